@@ -1,0 +1,122 @@
+version: "2"
+
+run:
+  tests: true
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errname
+    - errorlint
+    - exhaustive
+    - forbidigo
+    - gocognit
+    - gocritic
+    - gosec
+    - intrange
+    - modernize
+    - nilerr
+    - nolintlint
+    - predeclared
+    - revive
+    - rowserrcheck
+    - sloglint
+    - sqlclosecheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - usetesting
+  settings:
+    depguard:
+      rules:
+        pure:
+          files: ["**/internal/{model,lifecycle,placement}/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - cmp
+            - errors
+            - fmt
+            - hash/fnv
+            - iter
+            - maps
+            - math$
+            - net/netip
+            - path$
+            - regexp
+            - slices
+            - strconv
+            - strings
+            - time
+            - unicode
+            - golang.org/x/net/idna
+            - github.com/dustin/go-humanize
+            - google.golang.org/protobuf
+            - github.com/belay-run/belay/internal/model
+        only-through-the-api:
+          files: ["**/internal/{cell,keeper,runner,router,cli,client,manifest}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/belay-run/belay/internal/api$, desc: reach the server through client}
+            - {pkg: github.com/belay-run/belay/internal/control, desc: reach the server through client}
+            - {pkg: github.com/belay-run/belay/internal/lifecycle, desc: reach the server through client}
+            - {pkg: github.com/belay-run/belay/internal/placement, desc: reach the server through client}
+            - {pkg: github.com/belay-run/belay/internal/server, desc: reach the server through client}
+            - {pkg: github.com/belay-run/belay/internal/sqlstore, desc: reach the server through client}
+            - {pkg: github.com/belay-run/belay/internal/state, desc: reach the server through client}
+        state:
+          files: ["**/internal/state/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, github.com/tidwall/btree, google.golang.org/protobuf, github.com/belay-run/belay/internal/model]
+        control:
+          files: ["**/internal/control/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/belay-run/belay/internal/api, desc: control knows no protocol}
+            - {pkg: github.com/belay-run/belay/internal/sqlstore, desc: control knows no database}
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    exhaustive:
+      default-signifies-exhaustive: true
+      ignore-enum-members: _UNSPECIFIED$
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.Sleep$
+          msg: wait for a condition, not for a time
+        - pattern: ^(time\.(Now|Since|Until|After|AfterFunc|Tick|NewTimer|NewTicker)|timestamppb\.Now)$
+          msg: a pure package takes the time as an argument
+    gocognit:
+      min-complexity: 30
+    gosec:
+      # belay's job is to run commands, open files and dial addresses that its users name, and its
+      # counts are bounded by the limits in package model.
+      excludes: [G104, G115, G204, G304, G702, G703, G704]
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        text: a pure package takes
+        path-except: internal/(model|lifecycle|placement)/
+      - linters: [gosec]
+        path: (_test\.go$|^test/|^bench/)
+      # Under testing/synctest a sleep moves the simulated clock.
+      - linters: [forbidigo]
+        text: time\.Sleep
+        path: (_test\.go$|^test/)
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/belay-run/belay]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,12 @@
+// Package apiv1 is the generated form of the native API: its messages, handlers and clients.
+// It shares only the specs with package model.
+package apiv1
+
+import "time"
+
+// Heartbeat is the longest that a healthy server, cell or router stays silent.
+const Heartbeat = 2 * time.Second
+
+// ServerName is the name in every server's certificate. Clients check it in place of the address that
+// they dialled, so a server may sit behind any address or proxy.
+const ServerName = "server.belay.internal"

@@ -1,0 +1,93 @@
+// Package client is the only way from a cell, a router or the CLI to a server. It trusts a server only
+// if its certificate leads to the authority that the token names, and leaves one that has gone silent.
+//
+// It may import the generated API, but nothing of the server.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/token"
+)
+
+// Client calls a cluster with one token.
+type Client struct {
+	Cluster  apiv1.ClusterServiceClient
+	Machines apiv1.MachineServiceClient
+	Cells    apiv1.CellServiceClient
+	Routers  apiv1.RouterServiceClient
+
+	transport *http.Transport
+}
+
+// New prepares a client. It connects at the first call.
+func New(config Config) (*Client, error) {
+	if len(config.Addresses) == 0 {
+		return nil, errors.New("no server address is given")
+	}
+	bearer, err := token.Parse(config.Token)
+	if err != nil {
+		return nil, err
+	}
+	dialer, err := newDialer(config.Addresses, bearer.Authority)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialTLSContext:     dialer.dial,
+		Protocols:          new(http.Protocols),
+		DisableCompression: true,
+		HTTP2:              &http.HTTP2Config{SendPingTimeout: 3 * time.Second, PingTimeout: 6 * time.Second},
+	}
+	transport.Protocols.SetHTTP2(true)
+
+	web := &http.Client{Transport: authorizer{next: transport, header: "Bearer " + bearer.Text()}}
+	base := "https://" + apiv1.ServerName
+	plain := connect.WithAcceptCompression("gzip", nil, nil)
+	return &Client{
+		Cluster:   apiv1.NewClusterServiceClient(web, base, plain),
+		Machines:  apiv1.NewMachineServiceClient(web, base, plain),
+		Cells:     apiv1.NewCellServiceClient(web, base, plain),
+		Routers:   apiv1.NewRouterServiceClient(web, base, plain),
+		transport: transport,
+	}, nil
+}
+
+// Close drops the connections that no call is using.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+type authorizer struct {
+	next   http.RoundTripper
+	header string
+}
+
+func (a authorizer) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("Authorization", a.header)
+	return a.next.RoundTrip(request)
+}
+
+// Explain words the error of a call for a person, without the protocol's codes.
+func Explain(err error) string {
+	if unreachable, ok := errors.AsType[*UnreachableError](err); ok {
+		return unreachable.Error()
+	}
+	failure, ok := errors.AsType[*connect.Error](err)
+	switch {
+	case !ok:
+		return err.Error()
+	case connect.IsWireError(failure):
+		return failure.Message()
+	case errors.Is(err, context.DeadlineExceeded):
+		return "the server did not answer in time"
+	default:
+		return fmt.Sprintf("the connection to the server broke: %s", failure.Message())
+	}
+}

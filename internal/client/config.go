@@ -1,0 +1,82 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/goccy/go-yaml"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// ConfigFile is the name under which a server writes a Config into its data folder.
+const ConfigFile = "client.yaml"
+
+// Config is what it takes to call a cluster.
+type Config struct {
+	Addresses []string `yaml:"addresses"`
+	// CA is the authority's certificate in PEM, for clients such as curl. A token carries its fingerprint.
+	CA    string `yaml:"ca,omitempty"`
+	Token string `yaml:"token"`
+}
+
+// DefaultDataDir is belay's folder under the XDG state folder.
+func DefaultDataDir() (string, error) {
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return filepath.Join(state, "belay"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no default data folder: %w", err)
+	}
+	return filepath.Join(home, ".local", "state", "belay"), nil
+}
+
+// FindConfig reads the file that BELAY_CONFIG names, or else the one in the default data folder.
+func FindConfig() (Config, error) {
+	if path := os.Getenv("BELAY_CONFIG"); path != "" {
+		config, err := ReadConfig(path)
+		if err != nil {
+			return Config{}, fmt.Errorf("BELAY_CONFIG: %w", err)
+		}
+		return config, nil
+	}
+	dir, err := DefaultDataDir()
+	if err != nil {
+		return Config{}, fmt.Errorf("%w; set BELAY_CONFIG to a server's %s", err, ConfigFile)
+	}
+	path := filepath.Join(dir, ConfigFile)
+	config, err := ReadConfig(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Config{}, fmt.Errorf("there is no %s: start `belay up`, or set BELAY_CONFIG to a server's %s", path, ConfigFile)
+	}
+	return config, err
+}
+
+// ReadConfig reads a client.yaml, also as an editor on Windows saves it.
+func ReadConfig(path string) (Config, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return Config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	var config Config
+	if err := yaml.Unmarshal(data, &config); err != nil {
+		// Without the source lines, since one of them holds the token.
+		return Config{}, fmt.Errorf("%s: %s", path, yaml.FormatError(err, false, false))
+	}
+	if len(config.Addresses) == 0 || config.Token == "" {
+		return Config{}, fmt.Errorf("%s needs `addresses` and `token`; copy the %s from a server's data folder", path, ConfigFile)
+	}
+	return config, nil
+}
+
+// Marshal gives the text of a client.yaml.
+func (c Config) Marshal() ([]byte, error) {
+	return yaml.MarshalWithOptions(c, yaml.UseLiteralStyleIfMultiline(true))
+}

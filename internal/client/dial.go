@@ -1,0 +1,91 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/token"
+)
+
+const dialTimeout = 12 * time.Second
+
+// ErrOtherCluster says that a server's certificate does not lead to the token's authority.
+var ErrOtherCluster = errors.New("it belongs to another cluster than this token does")
+
+// UnreachableError says that no server could be reached, so the call was never sent.
+type UnreachableError struct {
+	Addresses []string
+	Causes    []error
+}
+
+func (e *UnreachableError) Error() string {
+	parts := make([]string, len(e.Causes))
+	for i, cause := range e.Causes {
+		if op, ok := errors.AsType[*net.OpError](cause); ok {
+			cause = op.Err
+		}
+		parts[i] = fmt.Sprintf("%s: %v", e.Addresses[i], cause)
+	}
+	return "cannot reach a server at " + strings.Join(parts, "; at ")
+}
+
+func (e *UnreachableError) Unwrap() []error { return e.Causes }
+
+type dialer struct {
+	addresses []string
+	tls       tls.Dialer
+	// next moves on with each dial: the need for a new connection means that the last server failed.
+	next atomic.Uint32
+}
+
+func newDialer(addresses []string, authority string) (*dialer, error) {
+	for _, address := range addresses {
+		if host, port, err := net.SplitHostPort(address); err != nil || host == "" || port == "" {
+			return nil, fmt.Errorf("the server address %q is not a host and a port, such as 10.0.0.1:7400", address)
+		}
+	}
+	return &dialer{addresses: addresses, tls: tls.Dialer{Config: &tls.Config{
+		MinVersion:         tls.VersionTLS13,
+		ServerName:         apiv1.ServerName,
+		NextProtos:         []string{"h2"},
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection checks the chain, against the token's authority.
+		VerifyConnection:   func(s tls.ConnectionState) error { return verify(s.PeerCertificates, authority) },
+	}}}, nil
+}
+
+func (d *dialer) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	var failure UnreachableError
+	first := int(d.next.Add(1) - 1)
+	for i := range d.addresses {
+		address := d.addresses[(first+i)%len(d.addresses)]
+		attempt, cancel := context.WithTimeout(ctx, dialTimeout)
+		conn, err := d.tls.DialContext(attempt, "tcp", address)
+		cancel()
+		if err == nil {
+			return conn, nil
+		}
+		failure.Addresses = append(failure.Addresses, address)
+		failure.Causes = append(failure.Causes, err)
+	}
+	return nil, &failure
+}
+
+// verify checks a chain that ends with the authority's own certificate, which is how a server sends it.
+func verify(chain []*x509.Certificate, authority string) error {
+	root := chain[len(chain)-1]
+	if token.Fingerprint(root.Raw) != authority {
+		return ErrOtherCluster
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(root)
+	_, err := chain[0].Verify(x509.VerifyOptions{DNSName: apiv1.ServerName, Roots: roots})
+	return err
+}
