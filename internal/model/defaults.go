@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -10,9 +11,11 @@ import (
 
 // WithDefaults returns a copy of spec in which every setting has a value, so that two specs that mean
 // the same are equal. Surge and the ready check stay unset: their defaults follow the instance count and
-// the routes, and a change to those must restart nothing.
+// the routes, and a change to those must restart nothing. Tags, whose order means nothing, are sorted.
 func WithDefaults(spec *Spec) *Spec {
 	s := proto.CloneOf(spec)
+	slices.Sort(s.Tags)
+	s.Tags = slices.Compact(s.Tags)
 	s.Strategy = cmp.Or(s.Strategy, Strategy_STRATEGY_HANDOVER)
 	s.Protocol = cmp.Or(s.Protocol, Protocol_PROTOCOL_HTTP1)
 	s.StartTimeout = cmp.Or(s.StartTimeout, durationpb.New(time.Minute))

@@ -1,19 +1,60 @@
 package model
 
-import "regexp"
+import (
+	"iter"
+	"regexp"
+	"strings"
+)
 
 var placeholder = regexp.MustCompile(`\$?\$\{[^${}]*\}`)
 
 // Expand replaces each ${NAME} that vars holds with its value, and each $${...} with the text ${...}.
 // Any other ${...} stays as written, and values are not expanded again.
 func Expand(text string, vars map[string]string) string {
-	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
-		if match[1] == '$' {
-			return match[1:]
+	var out strings.Builder
+	for piece := range Pieces(text) {
+		if value, ok := vars[piece.Name]; ok && piece.Reference {
+			out.WriteString(value)
+		} else {
+			out.WriteString(piece.Text)
 		}
-		if value, ok := vars[match[2:len(match)-1]]; ok {
-			return value
+	}
+	return out.String()
+}
+
+// Escape returns the text that Expand turns into exactly text.
+func Escape(text string) string {
+	return placeholder.ReplaceAllStringFunc(text, func(match string) string { return "$" + match })
+}
+
+// Piece is a stretch of a text as Expand sees it.
+type Piece struct {
+	// Text is what the piece becomes unless it is replaced.
+	Text string
+	// Reference is set for a ${NAME} that is not escaped, and then Name is NAME.
+	Reference bool
+	Name      string
+}
+
+// Pieces splits text into references and the plain text around them.
+func Pieces(text string) iter.Seq[Piece] {
+	return func(yield func(Piece) bool) {
+		for rest := text; rest != ""; {
+			piece, end := Piece{Text: rest}, len(rest)
+			switch at := placeholder.FindStringIndex(rest); {
+			case at == nil:
+			case at[0] > 0:
+				piece.Text, end = rest[:at[0]], at[0]
+			case rest[1] == '$':
+				piece.Text, end = rest[1:at[1]], at[1]
+			default:
+				end = at[1]
+				piece = Piece{Text: rest[:end], Reference: true, Name: rest[2 : end-1]}
+			}
+			if !yield(piece) {
+				return
+			}
+			rest = rest[end:]
 		}
-		return match
-	})
+	}
 }
