@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-var placeholder = regexp.MustCompile(`\$?\$\{[^${}]*\}`)
+var placeholder = regexp.MustCompile(`\$\$?\{[^${}]*\}`)
 
 // Expand replaces each ${NAME} that vars holds with its value, and each $${...} with the text ${...}.
 // Any other ${...} stays as written, and values are not expanded again.

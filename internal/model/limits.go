@@ -9,7 +9,8 @@ const (
 	MaxLabel       = 128
 	MaxUserName    = 256
 	MaxEnvName     = 256
-	MaxPath        = 1024 // of a folder, a file, a route or an HTTP check
+	MaxFileName    = 255  // with its folders
+	MaxPath        = 1024 // of dir, a route or an HTTP check
 )
 
 // Limits on counts, for each app.

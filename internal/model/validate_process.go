@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"maps"
 	"path"
 	"regexp"
@@ -117,11 +118,8 @@ func checkFileName(name string) error {
 		return invalid(fix, "the path leads outside the instance's files")
 	case clean != name:
 		return invalid("write "+Quote(clean), "the path is not in its shortest form")
-	}
-	for part := range strings.SplitSeq(name, "/") {
-		if len(part) > 255 {
-			return invalid("use at most 255 bytes between slashes", "the name is too long")
-		}
+	case len(name) > MaxFileName:
+		return invalid(fmt.Sprintf("use at most %d bytes", MaxFileName), "the path is too long")
 	}
 	return nil
 }

@@ -1,0 +1,155 @@
+package manifest
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+var (
+	strategies = map[string]model.Strategy{
+		"handover": model.Strategy_STRATEGY_HANDOVER,
+		"recreate": model.Strategy_STRATEGY_RECREATE,
+	}
+	protocols = map[string]model.Protocol{
+		"http1": model.Protocol_PROTOCOL_HTTP1,
+		"h2c":   model.Protocol_PROTOCOL_H2C,
+	}
+)
+
+// missingFields are known by name, so that their error does not send the user looking for a typo.
+var missingFields = []string{
+	"image", "port", "entrypoint", "pull_secret", "source", "tls", "memory_limit", "release", "jobs",
+	"volume", "expose_members", "hooks", "stop_order", "may_stop", "before_stop", "before_remove",
+}
+
+// app reads a document of kind App.
+func (d *document) app(root value) *model.Manifest {
+	s := &model.Spec{}
+	m := &model.Manifest{Spec: s}
+	d.object(root, "name: web", fields{
+		"name":          func(v value) { m.Name = d.text(v) },
+		"instances":     func(v value) { m.Instances = new(d.integer(v)) },
+		"command":       func(v value) { s.Command = d.command(v) },
+		"dir":           func(v value) { s.Dir = d.dir(v) },
+		"user":          func(v value) { s.User = d.text(v) },
+		"env":           func(v value) { s.Env = d.env(v) },
+		"extra_ports":   func(v value) { s.ExtraPorts = items(d, v, d.text) },
+		"routes":        func(v value) { m.Routes = items(d, v, d.route) },
+		"protocol":      func(v value) { s.Protocol = choice(d, v, protocols) },
+		"ready":         func(v value) { s.Ready = d.probe(v) },
+		"live":          func(v value) { s.Live = d.probe(v) },
+		"memory":        func(v value) { s.Memory = d.size(v) },
+		"tags":          func(v value) { s.Tags = items(d, v, d.text) },
+		"strategy":      func(v value) { s.Strategy = choice(d, v, strategies) },
+		"surge":         func(v value) { s.Surge = d.positive(v) },
+		"start_timeout": func(v value) { s.StartTimeout = d.duration(v) },
+		"drain_timeout": func(v value) { s.DrainTimeout = d.duration(v) },
+		"stop_timeout":  func(v value) { s.StopTimeout = d.duration(v) },
+		"on_crash":      func(v value) { s.OnCrash = d.crashPolicy(v) },
+		"files":         func(v value) { s.Files = d.files(v) },
+	}, missingFields...)
+	if _, written := d.lines["dir"]; !written && isRelative(s.Command) {
+		s.Dir = d.folder
+	}
+	return m
+}
+
+// isRelative reports whether c names its program by a path that an empty scratch folder could not hold.
+func isRelative(c *model.Command) bool {
+	program := strings.TrimLeft(c.GetShell(), " \t\n\"'")
+	if len(c.GetArgs()) > 0 {
+		program = c.GetArgs()[0]
+	}
+	return strings.HasPrefix(program, "./") || strings.HasPrefix(program, "../")
+}
+
+func (d *document) command(v value) *model.Command {
+	if v.shape == scalar {
+		return &model.Command{Shell: d.text(v)}
+	}
+	return &model.Command{Args: items(d, v, d.template)}
+}
+
+func (d *document) dir(v value) string {
+	dir := d.text(v)
+	switch {
+	case dir == "":
+		return ""
+	case strings.HasPrefix(dir, "~"):
+		d.fail(v, "only a shell knows what ~ stands for", "write the folder's whole path")
+	case !filepath.IsAbs(dir):
+		dir = filepath.Join(d.folder, dir)
+	}
+	return filepath.Clean(dir)
+}
+
+func (d *document) env(v value) map[string]string {
+	env := map[string]string{}
+	for name, entry := range d.entries(v, "{NAME: value}") {
+		if entry.shape == nothing && strings.ContainsAny(name, ":=") {
+			d.fail(entry, "there is no value", "put a colon and a space after the name")
+		}
+		env[name] = d.template(entry)
+	}
+	return env
+}
+
+func (d *document) files(v value) map[string]*model.File {
+	files := map[string]*model.File{}
+	for name, entry := range d.entries(v, `{app.conf: {content: "..."}}`) {
+		file, problems, written := &model.File{}, len(d.problems), false
+		d.object(entry, `{content: "..."}`, fields{
+			"content": func(v value) { file.Content, written = d.template(v), true },
+		}, "on_change")
+		if !written && len(d.problems) == problems {
+			d.fail(entry, "the file has no content", `write {content: ""} for an empty one`)
+		}
+		files[name] = file
+	}
+	return files
+}
+
+func (d *document) probe(v value) *model.Probe {
+	p := &model.Probe{}
+	first := ""
+	only := func(v value) value {
+		if first != "" {
+			d.fail(v, fmt.Sprintf("the probe already has the check %q", first), "keep one of http, tcp and command")
+		}
+		first = v.key
+		return v
+	}
+	d.object(v, "{http: /healthz}", fields{
+		"http":     func(v value) { p.Check = &model.Probe_Http{Http: d.text(only(v))} },
+		"tcp":      func(v value) { p.Check = &model.Probe_Tcp{Tcp: d.tcp(only(v))} },
+		"command":  func(v value) { p.Check = &model.Probe_Command{Command: d.command(only(v))} },
+		"every":    func(v value) { p.Every = d.duration(v) },
+		"timeout":  func(v value) { p.Timeout = d.duration(v) },
+		"failures": func(v value) { p.Failures = d.positive(v) },
+	})
+	return p
+}
+
+func (d *document) tcp(v value) bool {
+	switch text := d.text(v); strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true
+	case "false", "no", "off":
+	default:
+		d.fail(v, model.Quote(text)+" is not true or false", "write true: the check connects to the instance's own port")
+	}
+	return false
+}
+
+func (d *document) crashPolicy(v value) *model.CrashPolicy {
+	p := &model.CrashPolicy{}
+	d.object(v, "{immediate: 2, backoff: 30s, max_backoff: 16m}", fields{
+		"immediate":   func(v value) { p.Immediate = new(d.integer(v)) },
+		"backoff":     func(v value) { p.Backoff = d.duration(v) },
+		"max_backoff": func(v value) { p.MaxBackoff = d.duration(v) },
+	})
+	return p
+}
