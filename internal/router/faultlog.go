@@ -1,0 +1,54 @@
+package router
+
+import (
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	faultWindow = 10 * time.Second
+	faultLines  = 20
+)
+
+// faultLog logs one failure for each app in a window, for a bounded number of apps. The next line
+// says how many it left out.
+type faultLog struct {
+	log *slog.Logger
+
+	mu      sync.Mutex
+	since   time.Time
+	apps    []string
+	omitted int
+}
+
+func (f *faultLog) request(app string, cause error) {
+	if omitted, ok := f.admit(app, time.Now()); ok {
+		f.log.Warn("a request failed", "app", app, "cause", cause, "omitted", omitted)
+	}
+}
+
+// Write takes net/http's own complaints, which a client can provoke at will.
+func (f *faultLog) Write(line []byte) (int, error) {
+	if omitted, ok := f.admit("", time.Now()); ok {
+		f.log.Warn("a connection failed", "cause", strings.TrimSpace(string(line)), "omitted", omitted)
+	}
+	return len(line), nil
+}
+
+func (f *faultLog) admit(app string, now time.Time) (omitted int, ok bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if now.Sub(f.since) >= faultWindow {
+		f.since, f.apps = now, f.apps[:0]
+	}
+	if len(f.apps) == faultLines || slices.Contains(f.apps, app) {
+		f.omitted++
+		return 0, false
+	}
+	f.apps = append(f.apps, app)
+	omitted, f.omitted = f.omitted, 0
+	return omitted, true
+}

@@ -1,0 +1,84 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+)
+
+// errStopping is why a request that outlasted the router's stop was cancelled.
+var errStopping = errors.New("the router stopped before the request ended")
+
+// front is the public HTTP server, and the order in which it stops.
+type front struct {
+	server *http.Server
+	proxy  *proxy
+	// Each request holds open for reading. stop takes it for good.
+	open           sync.RWMutex
+	cancelRequests context.CancelCauseFunc
+	closeTunnels   context.CancelFunc
+	// silent holds the connections that have not sent a request yet.
+	silent sync.Map
+}
+
+func newFront(table *table, limits limits, logger *slog.Logger) *front {
+	requests, cancelRequests := context.WithCancelCause(context.Background())
+	tunnels, closeTunnels := context.WithCancel(context.Background())
+	f := &front{
+		proxy:          &proxy{table: table, limits: limits, faults: &faultLog{log: logger}, h2c: newH2CTransport(), tunnels: tunnels},
+		cancelRequests: cancelRequests,
+		closeTunnels:   closeTunnels,
+	}
+	f.server = &http.Server{
+		Handler:           f,
+		Protocols:         new(http.Protocols),
+		ReadHeaderTimeout: limits.head,
+		IdleTimeout:       clientIdleTimeout,
+		MaxHeaderBytes:    requestHeadBytes,
+		// With equal windows, one upload that waits would stall every stream of its connection.
+		HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerStream: 512 << 10, MaxReceiveBufferPerConnection: 3 << 20},
+		ErrorLog:    log.New(f.proxy.faults, "", 0),
+		BaseContext: func(net.Listener) context.Context { return requests },
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateNew {
+				f.silent.Store(conn, nil)
+			} else {
+				f.silent.Delete(conn)
+			}
+		},
+	}
+	f.server.Protocols.SetHTTP1(true)
+	f.server.Protocols.SetUnencryptedHTTP2(true)
+	// Shutdown would wait five seconds for a browser's spare connection, and serve nothing on it.
+	f.server.RegisterOnShutdown(func() {
+		for conn := range f.silent.Range {
+			_ = conn.(net.Conn).Close()
+		}
+	})
+	return f
+}
+
+func (f *front) serve(listener net.Listener) error { return f.server.Serve(listener) }
+
+func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !f.open.TryRLock() {
+		panic(http.ErrAbortHandler)
+	}
+	defer f.open.RUnlock()
+	f.proxy.serve(w, r)
+}
+
+// stop returns once no request is in flight and none can begin.
+func (f *front) stop() {
+	f.closeTunnels()
+	ctx, cancel := context.WithTimeout(context.Background(), f.proxy.limits.drain)
+	defer cancel()
+	_ = f.server.Shutdown(ctx) // Whatever it leaves is ended next.
+	f.cancelRequests(errStopping)
+	_ = f.server.Close()
+	f.open.Lock()
+}

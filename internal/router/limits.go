@@ -1,0 +1,63 @@
+package router
+
+import "time"
+
+// docs/router.md lists these, and those of defaultLimits.
+const (
+	requestHeadBytes  = 64 << 10
+	responseHeadBytes = 256 << 10
+	// replayBytes is the largest body that is kept for a second attempt.
+	replayBytes = 64 << 10
+	// maxSends counts the attempts that got a connection. Failed dials are not among them.
+	maxSends         = 3
+	maxInterim       = 16
+	maxIdlePerTarget = 512
+
+	clientIdleTimeout = 3 * time.Minute
+	// dialTimeout leaves room for one lost SYN, which Linux sends again after a second.
+	dialTimeout = 2 * time.Second
+	// unacknowledgedTimeout is how long an instance's machine may take no bytes and answer no probe.
+	unacknowledgedTimeout = time.Minute
+	leaveTimeout          = 2 * time.Second
+)
+
+// limits are the bounds that tests stretch or shrink.
+type limits struct {
+	// head is the time for a request's headers, and stall the longest pause in a body that is read ahead.
+	head, stall time.Duration
+	// fresh is the longest that a connection may have been idle for a request that cannot be repeated.
+	fresh time.Duration
+	// idle is how long an unused connection to an instance is kept.
+	idle time.Duration
+	// avoid is how long a target is the last resort after a failed dial.
+	avoid time.Duration
+	// proceed is how long a body waits for the app's 100 Continue.
+	proceed time.Duration
+	// arrival is how long after a route lost its last target its requests may wait for another.
+	arrival time.Duration
+	// refused is how long a request that no target accepted waits for the table to change.
+	refused time.Duration
+	// held and heldPerApp bound the requests that wait for either reason.
+	held, heldPerApp int64
+	// linger is how long a client may go on sending once the app has finished.
+	linger time.Duration
+	// drain is how long a stopping router waits for the requests in flight.
+	drain time.Duration
+}
+
+func defaultLimits() limits {
+	return limits{
+		head:       10 * time.Second,
+		stall:      time.Minute,
+		fresh:      250 * time.Millisecond,
+		idle:       30 * time.Second,
+		avoid:      3 * time.Second,
+		proceed:    time.Second,
+		arrival:    10 * time.Second,
+		refused:    2 * time.Second,
+		held:       16384,
+		heldPerApp: 4096,
+		linger:     5 * time.Second,
+		drain:      30 * time.Second,
+	}
+}

@@ -1,0 +1,190 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// proxy decides what becomes of each request: where it goes, whether it goes again, and whether it waits.
+type proxy struct {
+	table  *table
+	limits limits
+	faults *faultLog
+	h2c    *http.Transport
+	// tunnels ends when upgraded connections must close.
+	tunnels context.Context
+	held    atomic.Int64
+}
+
+// reach says how far a failed attempt got.
+type reach uint8
+
+const (
+	// notConnected means that the dial failed, and nothing of the body was read.
+	notConnected reach = iota
+	// notProcessed means that HTTP/2 guarantees that the app did not act on the request.
+	notProcessed
+	mayHaveArrived
+)
+
+// failure is an attempt that brought no response.
+type failure struct {
+	reach reach
+	cause error
+}
+
+// call is an attempt that has brought a response.
+type call interface {
+	response() *http.Response
+	// buffered reports whether some of the response's body is known to have arrived.
+	buffered() bool
+	// end gives the connection back or closes it. whole says that the body was read to its end.
+	end(whole bool)
+}
+
+func (p *proxy) serve(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{proxy: p, w: w, r: r}
+	if refusal := x.prepare(); refusal != nil {
+		x.refuse(refusal)
+	} else {
+		x.forward()
+	}
+	x.endUpload()
+	if x.aborted {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+func (x *exchange) forward() {
+	host := hostName(x.r.Host)
+	for again := true; again; {
+		c := x.table.acquire(host, x.r.URL.Path, x.tried)
+		switch x.app = c.app; {
+		case c.app == nil:
+			x.refuse(c.refusal)
+			return
+		case c.target == nil:
+			again = x.wait(c)
+		default:
+			again = x.attempt(c.target)
+		}
+	}
+}
+
+// attempt sends the request to a target that it is counted against, and reports whether to try again.
+// A request is tallied before its release, so that the confirmation which frees an instance includes it.
+func (x *exchange) attempt(t *target) (again bool) {
+	defer x.table.release(t.instance)
+	send := x.sendHTTP1
+	if (t.h2c || x.grpc) && len(x.upgrades) == 0 {
+		send = x.sendH2C
+	}
+	call, failed := send(t)
+	if failed == nil {
+		x.relay(call, t)
+		return false
+	}
+	if x.abandoned() {
+		return false
+	}
+
+	if x.tried == nil {
+		x.tried = map[*target]standing{}
+	}
+	cause := fmt.Errorf("instance %s: %w", t.id, failed.cause)
+	if failed.reach == notConnected {
+		t.avoidUntil.Store(new(time.Now().Add(x.limits.avoid)))
+		x.tried[t], x.dialError = refused, cause
+		return true
+	}
+	x.tried[t] = brokeOff
+	x.sends++
+	if x.sends < maxSends && (failed.reach == notProcessed || x.idempotent()) && x.upload.replayable() && !x.hinted() {
+		return true
+	}
+	x.fail(cause)
+	x.refuse(noAnswer)
+	return false
+}
+
+// maxIdle says how long the connection for the next attempt may have been idle. After one has broken,
+// the others are suspect too.
+func (x *exchange) maxIdle() time.Duration {
+	switch {
+	case x.sends > 0:
+		return noReuse
+	case x.idempotent() && x.upload == nil:
+		return x.limits.idle
+	default:
+		return x.limits.fresh
+	}
+}
+
+// wait holds a request that has no target, if one may come, and reports whether to try again.
+func (x *exchange) wait(c choice) (again bool) {
+	until, cause := c.waitUntil, error(c.refusal)
+	if c.refusal == unreachable {
+		if x.giveUp.IsZero() {
+			x.giveUp = time.Now().Add(x.limits.refused)
+		}
+		until, cause = x.giveUp, x.dialError
+	}
+	if left := time.Until(until); left > 0 {
+		if x.hold(c, left) {
+			clear(x.tried)
+			return !x.abandoned()
+		}
+		cause = fmt.Errorf("too many requests are waiting already: %w", cause)
+	}
+	if !x.abandoned() {
+		x.fail(cause)
+		x.refuse(c.refusal)
+	}
+	return false
+}
+
+// hold reports false, at once, if there is no room.
+func (x *exchange) hold(c choice, longest time.Duration) bool {
+	defer c.app.held.Add(-1)
+	if c.app.held.Add(1) > x.limits.heldPerApp {
+		return false
+	}
+	defer x.held.Add(-1)
+	if x.held.Add(1) > x.limits.held {
+		return false
+	}
+	select {
+	case <-c.changed:
+	case <-time.After(longest):
+	case <-x.r.Context().Done():
+	}
+	return true
+}
+
+// abandoned ends the exchange if its trouble is not the app's: the client has gone or has sent a
+// broken body, or the router has stopped.
+func (x *exchange) abandoned() bool {
+	switch cause := context.Cause(x.r.Context()); {
+	case cause != nil:
+		if errors.Is(cause, errStopping) {
+			x.fail(cause)
+		}
+		x.aborted = true
+	case !x.upload.broken():
+		return false
+	case x.answered:
+		x.aborted = true
+	default:
+		x.refuse(brokenBody)
+	}
+	return true
+}
+
+func (x *exchange) fail(cause error) {
+	x.app.counter.failed.Add(1)
+	x.faults.request(x.app.name, cause)
+}

@@ -1,0 +1,106 @@
+package router
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+)
+
+type buffer [32 << 10]byte
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+var errClientGone = errors.New("the client has gone")
+
+// relay passes the app's response to the client, and tallies the request.
+func (x *exchange) relay(c call, t *target) {
+	response := c.response()
+	if upgraded, ok := c.(*http1Call); ok && response.StatusCode == http.StatusSwitchingProtocols {
+		x.tunnel(upgraded, t)
+		return
+	}
+
+	x.beginAnswer()
+	header := x.w.Header()
+	copyEndToEnd(header, response.Header)
+	if _, typed := header["Content-Type"]; !typed {
+		header["Content-Type"] = nil // Or net/http would guess one.
+	}
+	if len(response.Trailer) > 0 {
+		header["Trailer"] = []string{strings.Join(slices.Sorted(maps.Keys(response.Trailer)), ", ")}
+	}
+	if x.r.ProtoMajor == 1 && (len(response.Trailer) > 0 || x.grpc) {
+		delete(header, "Content-Length") // Only a chunked body can have trailers.
+	}
+	x.w.WriteHeader(response.StatusCode)
+
+	err := x.copyBody(c)
+	c.end(err == nil)
+	switch {
+	case err == nil:
+		x.copyTrailers(response.Trailer)
+		x.app.counter.served.Add(1)
+	case x.abandoned():
+	case errors.Is(err, errClientGone):
+		x.aborted = true
+	default:
+		x.fail(fmt.Errorf("instance %s: its answer broke off: %w", t.id, err))
+		if x.grpc && isGRPC(response.Header) {
+			noAnswer.setGRPCStatus(header, http.TrailerPrefix)
+		} else {
+			_ = http.NewResponseController(x.w).Flush()
+			x.aborted = true // A proper end would pass the part off as the whole.
+		}
+	}
+}
+
+// copyBody flushes before every read that may wait, so nothing is ever held back. A short response
+// still leaves in one write, and one without a body in one HTTP/2 frame, which gRPC depends on.
+func (x *exchange) copyBody(c call) error {
+	response := c.response()
+	if response.Body == http.NoBody {
+		return nil
+	}
+	control := http.NewResponseController(x.w)
+	empty := response.ContentLength == 0 || x.r.Method == http.MethodHead
+	if !empty && !c.buffered() && control.Flush() != nil {
+		return errClientGone
+	}
+	buffer := buffers.Get().(*buffer)
+	defer buffers.Put(buffer)
+	for {
+		n, err := response.Body.Read(buffer[:])
+		if n > 0 {
+			if _, err := x.w.Write(buffer[:n]); errors.Is(err, http.ErrBodyNotAllowed) {
+				return err
+			} else if err != nil {
+				return errClientGone
+			}
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case control.Flush() != nil:
+			return errClientGone
+		}
+	}
+}
+
+func (x *exchange) copyTrailers(trailers http.Header) {
+	if len(trailers) == 0 {
+		return
+	}
+	_ = http.NewResponseController(x.w).Flush() // Or a short body would get a length, and lose them.
+	header := x.w.Header()
+	for name, values := range trailers {
+		delete(header, name) // A header of the same name is sent already, and would be repeated.
+		header[http.TrailerPrefix+name] = values
+	}
+}

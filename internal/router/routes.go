@@ -1,0 +1,132 @@
+package router
+
+import (
+	"path"
+	"strings"
+)
+
+// route is a host, which may be "*.example.com", and a path that is empty or starts with a slash.
+type route struct{ host, path string }
+
+// routes finds the app for a host and a path.
+type routes struct {
+	// Wildcards are keyed by what follows "*.".
+	exact, wildcard map[string]*site
+}
+
+// site holds the routes of one host.
+type site struct {
+	host  string
+	paths map[string]*app
+	// longest is at least the length of any path, so that a huge request path is not hashed again and again.
+	longest int
+}
+
+func newRoutes() routes { return routes{exact: map[string]*site{}, wildcard: map[string]*site{}} }
+
+func (rs routes) sitesOf(host string) (sites map[string]*site, key string) {
+	if parent, ok := strings.CutPrefix(host, "*."); ok {
+		return rs.wildcard, parent
+	}
+	return rs.exact, host
+}
+
+func (rs routes) owner(r route) *app {
+	if sites, key := rs.sitesOf(r.host); sites[key] != nil {
+		return sites[key].paths[r.path]
+	}
+	return nil
+}
+
+func (rs routes) add(r route, a *app) {
+	sites, key := rs.sitesOf(r.host)
+	s := sites[key]
+	if s == nil {
+		s = &site{host: r.host, paths: map[string]*app{}}
+		sites[key] = s
+	}
+	s.paths[r.path] = a
+	s.longest = max(s.longest, len(r.path))
+}
+
+// remove does nothing if the route has gone to another app.
+func (rs routes) remove(r route, a *app) {
+	if rs.owner(r) != a {
+		return
+	}
+	sites, key := rs.sitesOf(r.host)
+	delete(sites[key].paths, r.path)
+	if len(sites[key].paths) == 0 {
+		delete(sites, key)
+	}
+}
+
+// match takes a host from hostName and a decoded path. It gives an app or a refusal.
+//
+// The app gets the path as it was sent, and apps differ in how they resolve it. So where the path
+// decides the route, it is refused unless it stays within that route however it is read.
+func (rs routes) match(host, decoded string) (*app, route, *refusal) {
+	sites := [2]*site{rs.exact[host]}
+	if label, parent, _ := strings.Cut(host, "."); label != "" {
+		sites[1] = rs.wildcard[parent]
+	}
+	if sites[0] == nil && sites[1] == nil {
+		return nil, route{}, unknownHost
+	}
+	found, at := longestPrefix(sites, decoded)
+	if sites[0].hasPaths() || sites[1].hasPaths() {
+		if climbs(decoded) {
+			return nil, route{}, ambiguousPath
+		}
+		if strings.Contains(decoded, "//") || strings.Contains(decoded, "/./") {
+			if _, cleaned := longestPrefix(sites, path.Clean(decoded)); cleaned != at {
+				return nil, route{}, ambiguousPath
+			}
+		}
+	}
+	if found == nil {
+		return nil, route{}, unknownPath
+	}
+	return found, at, nil
+}
+
+func (s *site) hasPaths() bool { return s != nil && (len(s.paths) > 1 || s.paths[""] == nil) }
+
+func longestPrefix(sites [2]*site, whole string) (*app, route) {
+	for _, s := range sites {
+		if s == nil {
+			continue
+		}
+		for end := len(whole); end >= 0; end = strings.LastIndexByte(whole[:end], '/') {
+			if end > s.longest {
+				continue
+			}
+			if a := s.paths[whole[:end]]; a != nil {
+				return a, route{s.host, whole[:end]}
+			}
+		}
+	}
+	return nil, route{}
+}
+
+// climbs reports whether some server would find a ".." segment: some take a backslash for a slash,
+// and some end a segment at its parameters, a fragment or a NUL.
+func climbs(decoded string) bool {
+	if !strings.Contains(decoded, "..") {
+		return false
+	}
+	for segment := range strings.FieldsFuncSeq(decoded, func(r rune) bool { return r == '/' || r == '\\' }) {
+		if rest, ok := strings.CutPrefix(segment, ".."); ok && (rest == "" || strings.ContainsAny(rest[:1], ";#?\x00")) {
+			return true
+		}
+	}
+	return false
+}
+
+// hostName gives a Host header as routes spell it.
+func hostName(header string) string {
+	if colon := strings.LastIndexByte(header, ':'); colon > strings.LastIndexByte(header, ']') {
+		header = header[:colon]
+	}
+	return strings.ToLower(strings.TrimSuffix(header, "."))
+}

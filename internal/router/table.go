@@ -1,0 +1,154 @@
+package router
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+// table is where requests may go, and which instances still have some.
+//
+// One goroutine applies messages. It alone changes apps, targets and tallies, so it may read them
+// without the lock.
+type table struct {
+	limits limits
+	// news has a value when the server should hear from the router before its next heartbeat.
+	news chan struct{}
+
+	mu       sync.RWMutex
+	position *apiv1.Position
+	routes   routes
+	apps     map[string]*app
+	targets  map[string]*target
+	// busy holds the instances outside the table that have a request in flight.
+	busy map[string]*instance
+	// lost says when a route lost its last target. Entries go some time after they stop mattering.
+	lost    map[route]time.Time
+	pruned  time.Time
+	tallies tallies
+}
+
+type app struct {
+	name     string
+	routes   []route
+	reason   string
+	arriving bool
+	targets  []*target
+	counter  *counter
+	// changed is closed and replaced whenever a message touches the app.
+	changed chan struct{}
+	held    atomic.Int64
+
+	// choosing guards turn, and each target's chosen.
+	choosing sync.Mutex
+	turn     uint64
+}
+
+// instance counts the requests in flight to one ID, across its stays in the table.
+type instance struct {
+	id       string
+	inFlight atomic.Int64
+	dropped  atomic.Bool
+}
+
+// target is one stay of an instance in the table.
+type target struct {
+	*instance
+	app *app
+	h2c bool
+	// index is its place in app.targets.
+	index int
+	// chosen is the app's turn at which it last got a request.
+	chosen uint64
+	// avoidUntil is set after a failed dial.
+	avoidUntil atomic.Pointer[time.Time]
+	pool       pool
+}
+
+func newTable(limits limits) *table {
+	return &table{
+		limits:  limits,
+		news:    make(chan struct{}, 1),
+		routes:  newRoutes(),
+		apps:    map[string]*app{},
+		targets: map[string]*target{},
+		busy:    map[string]*instance{},
+		lost:    map[route]time.Time{},
+		tallies: newTallies(),
+	}
+}
+
+// choice is the table's answer to a request: a target, or why there is none.
+type choice struct {
+	// app is nil if no route matches.
+	app *app
+	// target has the request counted against it, until release.
+	target *target
+	// refusal is the answer if there is no target and waiting does not help.
+	refusal *refusal
+	// waitUntil is set if an instance is arriving.
+	waitUntil time.Time
+	// changed is closed when it is worth asking again.
+	changed <-chan struct{}
+}
+
+// acquire chooses a target and counts a request against it, in one step against apply.
+func (t *table) acquire(host, path string, tried map[*target]standing) choice {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	a, at, refusal := t.routes.match(host, path)
+	if a == nil {
+		return choice{refusal: refusal}
+	}
+	c := choice{app: a, changed: a.changed}
+	if len(a.targets) == 0 {
+		c.refusal = notReady(a.reason)
+		if since, ok := t.lost[at]; ok && a.arriving {
+			c.waitUntil = since.Add(t.limits.arrival)
+		}
+	} else if c.target = a.choose(tried); c.target == nil {
+		c.refusal = unreachable
+	}
+	return c
+}
+
+// release ends a request that acquire counted.
+//
+// apply sets dropped and then reads inFlight, and this does the reverse, so at least one of the two
+// sees that a dropped instance has become idle.
+func (t *table) release(i *instance) {
+	if i.inFlight.Add(-1) > 0 || !i.dropped.Load() {
+		return
+	}
+	t.mu.Lock()
+	if t.busy[i.id] == i && i.inFlight.Load() == 0 {
+		delete(t.busy, i.id)
+	}
+	t.mu.Unlock()
+	t.announce()
+}
+
+func (t *table) announce() {
+	select {
+	case t.news <- struct{}{}:
+	default:
+	}
+}
+
+// reading gives the position, the busy instances and the counts of one moment.
+func (t *table) reading() *apiv1.ConfirmRequest {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return &apiv1.ConfirmRequest{Applied: t.position, Busy: slices.Sorted(maps.Keys(t.busy)), Counts: t.tallies.counts()}
+}
+
+// closeConnections is for when requests and messages have both ended.
+func (t *table) closeConnections() {
+	for _, target := range t.targets {
+		target.pool.close()
+	}
+}

@@ -1,0 +1,81 @@
+package router
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// switchesAsOffered reports whether a 101 names only protocols that the app was offered.
+func (x *exchange) switchesAsOffered(response *http.Response) bool {
+	chosen := slices.Collect(tokens(response.Header["Upgrade"]))
+	for _, protocol := range chosen {
+		if !slices.ContainsFunc(x.upgrades, func(offer string) bool { return strings.EqualFold(offer, protocol) }) {
+			return false
+		}
+	}
+	return len(chosen) > 0
+}
+
+// tunnel carries an upgraded connection until it ends or the router stops.
+func (x *exchange) tunnel(c *http1Call, t *target) {
+	defer c.end(false)
+	x.beginAnswer()
+	client, pending, err := http.NewResponseController(x.w).Hijack()
+	if err != nil {
+		x.fail(fmt.Errorf("instance %s: the client's connection cannot be upgraded: %w", t.id, err))
+		x.aborted = true
+		return
+	}
+	// A client that closes only its sending side cancels the request, and must still hear the app.
+	c.unwatch()
+	cut := func() {
+		_ = client.Close()
+		_ = c.conn.Close()
+	}
+	defer cut()
+	defer context.AfterFunc(x.tunnels, cut)()
+
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": c.answer.Header["Upgrade"]}
+	copyEndToEnd(header, c.answer.Header)
+	// The writer keeps its first error for Flush.
+	_, _ = pending.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
+	_ = header.Write(pending)
+	_, _ = pending.WriteString("\r\n")
+	x.app.counter.served.Add(1)
+	if pending.Flush() != nil {
+		return
+	}
+
+	var inbound sync.WaitGroup
+	inbound.Go(func() {
+		if carry(c.conn.TCPConn, pending.Reader) != nil {
+			cut()
+		}
+	})
+	if carry(client, c.conn.reader) != nil {
+		cut()
+	}
+	// A client that ignores the app's end must not keep the instance busy.
+	_ = client.SetReadDeadline(time.Now().Add(x.limits.linger))
+	inbound.Wait()
+}
+
+// carry copies one direction, and passes its end on.
+func carry(to net.Conn, from *bufio.Reader) error {
+	// The wrappers rule out splice, whose pipes would triple the descriptors of an idle tunnel.
+	if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 8<<10)); err != nil {
+		return err
+	}
+	if half, ok := to.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return to.Close()
+}

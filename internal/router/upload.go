@@ -1,0 +1,190 @@
+package router
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// lastReadTimeout is how long a finished exchange waits for a read of the client's body to return.
+const lastReadTimeout = 100 * time.Millisecond
+
+var errAttemptOver = errors.New("the attempt is over")
+
+// upload is a request body that is passed on as it arrives. It keeps its start for another attempt.
+//
+// A read from the client cannot be interrupted without losing the request, so the sender of a failed
+// attempt may still be in one when the next begins. What that read brings is kept, too.
+type upload struct {
+	source  io.Reader
+	expects bool
+	senders sync.WaitGroup
+	// turn is held by the sender that may read the source.
+	turn sync.Mutex
+
+	mu   sync.Mutex
+	kept []byte
+	// spilled means that kept no longer holds all that was read.
+	spilled  bool
+	answered bool
+	// err ended the source. It is io.EOF if the body was whole.
+	err error
+}
+
+// sending is one attempt's hold on the upload.
+type sending struct {
+	// keep says that another attempt may follow.
+	keep bool
+	// stop is closed when the attempt is over, and wanted has a value once the app has sent 100 Continue.
+	stop, wanted chan struct{}
+}
+
+func newSending(keep bool) *sending {
+	return &sending{keep: keep, stop: make(chan struct{}), wanted: make(chan struct{}, 1)}
+}
+
+// want and end do nothing for a request without an upload.
+func (s *sending) want() {
+	if s != nil {
+		select {
+		case s.wanted <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (s *sending) end() {
+	if s != nil {
+		close(s.stop)
+	}
+}
+
+// sendUpload writes the body from its start.
+func (x *exchange) sendUpload(to io.Writer, s *sending) error {
+	u := x.upload
+	if u.expects {
+		select {
+		case <-s.wanted:
+		case <-time.After(x.limits.proceed): // Not every app knows of Expect.
+		case <-s.stop:
+			return errAttemptOver
+		}
+		x.invite()
+	}
+
+	// The client may send no more until the app has answered what is kept, so that goes before the turn.
+	sent, err := u.replay(to, 0)
+	if err != nil {
+		return err
+	}
+	u.turn.Lock()
+	defer u.turn.Unlock()
+	if _, err := u.replay(to, sent); err != nil {
+		return err
+	}
+
+	buffer := buffers.Get().(*buffer)
+	defer buffers.Put(buffer)
+	for {
+		n, err := u.read(buffer[:], s)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func (u *upload) replay(to io.Writer, from int) (int, error) {
+	u.mu.Lock()
+	kept := u.kept
+	u.mu.Unlock()
+	if len(kept) <= from {
+		return from, nil
+	}
+	_, err := to.Write(kept[from:])
+	return len(kept), err
+}
+
+func (u *upload) read(into []byte, s *sending) (int, error) {
+	if err := u.beforeRead(s); err != nil {
+		return 0, err
+	}
+	n, err := u.source.Read(into)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !u.spilled {
+		u.kept = append(u.kept, into[:n]...)
+	}
+	u.err = err
+	return n, err
+}
+
+// beforeRead alone decides to spill, and never for an attempt that is over. So what replayable says
+// after an attempt stays true.
+func (u *upload) beforeRead(s *sending) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	select {
+	case <-s.stop:
+		return errAttemptOver
+	default:
+	}
+	if u.err == nil && (!s.keep || u.answered || len(u.kept) > replayBytes) {
+		u.kept, u.spilled = nil, true
+	}
+	return u.err
+}
+
+// replayable and broken also take a request without an upload.
+func (u *upload) replayable() bool {
+	if u == nil {
+		return true
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return !u.spilled
+}
+
+// broken reports whether the client failed to deliver the body.
+func (u *upload) broken() bool {
+	if u == nil {
+		return false
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.err != nil && !errors.Is(u.err, io.EOF)
+}
+
+// answer notes that no attempt will follow, and reports whether the client has sent everything.
+func (u *upload) answer() (complete bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.answered = true
+	return errors.Is(u.err, io.EOF)
+}
+
+// endUpload waits for the senders, since nothing may read a body once its handler has returned.
+func (x *exchange) endUpload() {
+	switch {
+	case x.upload == nil:
+	case x.upload.answer():
+		x.upload.senders.Wait()
+	case x.r.ProtoMajor > 1:
+		_ = x.r.Body.Close()
+		x.upload.senders.Wait()
+	default:
+		control := http.NewResponseController(x.w)
+		_ = control.SetReadDeadline(time.Now().Add(lastReadTimeout))
+		x.upload.senders.Wait()
+		// net/http now discards some more, so that closing does not reset the answer away.
+		_ = control.SetReadDeadline(time.Now().Add(x.limits.linger))
+	}
+}
