@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Apply stores the manifests, shows progress, waits and prints the apps' URLs, as `belay apply` does. It
+// handles no signal: when ctx ends it returns ctx's cause. If stdout is a terminal's *os.File, progress
+// is redrawn in place, and whatever else is written to that terminal meanwhile may be overwritten.
+func Apply(ctx context.Context, c *client.Client, manifests []*model.Manifest, stdout, stderr io.Writer) error {
+	s := newSession(stdout, stderr)
+	s.client = c
+	return s.apply(ctx, manifests, false)
+}
+
+func (s *session) apply(ctx context.Context, manifests []*model.Manifest, detach bool) error {
+	response, err := write(ctx, s, cluster.Apply, &apiv1.ApplyRequest{Manifests: manifests})
+	if err != nil {
+		return err
+	}
+	changes := response.GetChanges()
+	var all []*awaited
+	var broken []error
+	byApp := make(map[string]*awaited)
+	for _, change := range changes {
+		app := change.GetAfter().GetName()
+		s.progress().Print(about(app, screen.Plain.Text(applied(change))))
+		if change.GetOperation() != 0 {
+			byApp[app] = started(change.GetOperation(), app, "")
+			all = append(all, byApp[app])
+		} else if change.GetFailure() != nil {
+			broken = append(broken, withCode(errors.New(joined(neverStarted(app, change.GetFailure())))))
+		}
+	}
+	err = errors.Join(append(broken, s.await(ctx, all, detach))...)
+
+	var routed []*model.Manifest
+	for _, change := range changes {
+		works := change.GetFailure() == nil
+		if a := byApp[change.GetAfter().GetName()]; a != nil {
+			works = detach || succeeded(a.op)
+		}
+		if works && len(change.GetAfter().GetRoutes()) > 0 {
+			routed = append(routed, change.GetAfter())
+		}
+	}
+	urls := s.showURLs(ctx, routed)
+	if s.json {
+		screen.JSON(s.out, applyJSON{
+			Changes: each(changes, func(change *apiv1.Change) appliedJSON {
+				return appliedJSON{changeJSON: toChangeJSON(change), URLs: list(urls[change.GetAfter().GetName()])}
+			}),
+			resultJSON: toResultJSON(all),
+		})
+	}
+	return err
+}
+
+// showURLs prints where the apps answer. The apply has succeeded whether or not that can be found out.
+func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[string][]string {
+	if len(apps) == 0 || ctx.Err() != nil {
+		return nil
+	}
+	response, err := call(ctx, s, cluster.ListRouters, &apiv1.ListRoutersRequest{})
+	if err != nil {
+		s.warn("cannot show the URLs: " + client.Explain(err))
+		return nil
+	}
+	port, ok := routerPort(response.GetRouters())
+	if !ok {
+		s.warn("no router is live, so nothing answers on the routes yet; start one with `belay router`")
+		return nil
+	}
+	urls := make(map[string][]string)
+	for _, app := range apps {
+		for _, route := range app.GetRoutes() {
+			address := routeURL(route, port)
+			urls[app.GetName()] = append(urls[app.GetName()], address)
+			s.progress().Print(about(app.GetName(), screen.Cyan.Text(address)))
+		}
+	}
+	return urls
+}
+
+// routerPort is the port of the first live router.
+func routerPort(routers []*apiv1.Router) (string, bool) {
+	for _, router := range routers {
+		if _, port, err := net.SplitHostPort(router.GetAddress()); err == nil && !router.GetLost() {
+			return port, true
+		}
+	}
+	return "", false
+}
+
+func routeURL(route *model.Route, port string) string {
+	host := strings.TrimSuffix(net.JoinHostPort(route.GetHost(), port), ":80")
+	return (&url.URL{Scheme: "http", Host: host, Path: route.GetPath()}).String()
+}
+
+// What a manifest does to its app.
+const (
+	actionCreate = "create"
+	actionUpdate = "update"
+	actionNone   = "none"
+)
+
+func actionOf(change *apiv1.Change) string {
+	switch {
+	case change.GetBefore() == nil:
+		return actionCreate
+	case proto.Equal(change.GetBefore(), change.GetAfter()):
+		return actionNone
+	default:
+		return actionUpdate
+	}
+}
+
+// applied says what has been stored.
+func applied(change *apiv1.Change) string {
+	action := actionOf(change)
+	if action == actionNone {
+		return "unchanged"
+	}
+	return fmt.Sprintf("%sd (revision %d; %s)", action, change.GetRevision(), effects(change))
+}
+
+// effects says what a change does to the instances.
+func effects(change *apiv1.Change) string {
+	var parts []string
+	add := func(n int32, verb string) {
+		if n > 0 {
+			parts = append(parts, count(n, "instance")+" to "+verb)
+		}
+	}
+	add(change.GetRestarts(), "restart")
+	add(change.GetStarts(), "start")
+	add(change.GetStops(), "stop")
+	if len(parts) == 0 {
+		return "nothing restarts"
+	}
+	return strings.Join(parts, ", ")
+}
+
+// neverStarted explains why an unchanged app is no success.
+func neverStarted(app string, crash *apiv1.Crash) []screen.Line {
+	lines := []screen.Line{screen.Linef("%s: revision %d has failed to start: %s", app, crash.GetRevision(), crash.GetReason())}
+	lines = append(lines, quoted(crash.GetOutput())...)
+	return append(lines, screen.Linef("Change the app, or try it again with `belay restart %s`.", app))
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// takes checks a command's arguments against their names. Those in brackets may be left out.
+func takes(names ...string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) > len(names) {
+			return Usagef("unexpected argument %q; the form is: %s", args[len(names)], form(command))
+		}
+		if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
+			return Usagef("%s is missing; the form is: %s", names[len(args)], form(command))
+		}
+		return nil
+	}
+}
+
+// takesCommand checks for one argument, then "--", then a command. Without the dashes the command's own
+// flags would be taken for belay's.
+func takesCommand(name string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		dash := command.ArgsLenAtDash()
+		if dash < 0 && len(args) > 1 {
+			return Usagef("put -- before the command; the form is: %s", form(command))
+		}
+		if dash < 0 {
+			dash = len(args)
+		}
+		if err := takes(name)(command, args[:dash]); err != nil {
+			return err
+		}
+		if dash == len(args) {
+			return Usagef("the command is missing; the form is: %s", form(command))
+		}
+		for _, arg := range args[dash:] {
+			if !utf8.ValidString(arg) {
+				return Usagef("the argument %q is not valid UTF-8", arg)
+			}
+		}
+		return nil
+	}
+}
+
+func form(command *cobra.Command) string {
+	return strings.Replace(command.UseLine(), " [flags]", "", 1)
+}
+
+func asUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return Usagef("%w", err)
+}
+
+func checkApp(name string) error { return asUsage(model.ValidateAppName(name)) }
+
+func checkMachine(name string) error { return asUsage(model.ValidateMachineName(name)) }
+
+// parseSlot reads APP or APP/INDEX.
+func parseSlot(text string) (app string, index *int32, err error) {
+	app, number, indexed := strings.Cut(text, "/")
+	if err := checkApp(app); err != nil || !indexed {
+		return app, nil, err
+	}
+	n, err := parseNumber("index", number, 0, model.MaxInstances-1)
+	return app, &n, err
+}
+
+func parseRevision(text string) (int32, error) {
+	return parseNumber("revision", text, 1, math.MaxInt32)
+}
+
+func parseInstances(text string) (int32, error) {
+	return parseNumber("instance count", text, 0, model.MaxInstances)
+}
+
+// parseNumber reads decimal digits only: as a flag, pflag would take 010 for eight.
+func parseNumber(what, text string, least, most int32) (int32, error) {
+	n, err := strconv.ParseUint(text, 10, 31)
+	if err != nil || int32(n) < least || int32(n) > most {
+		return 0, Usagef("the %s %q is not a whole number from %d to %d", what, text, least, most)
+	}
+	return int32(n), nil
+}

@@ -1,0 +1,141 @@
+// Package cli is belay's command line: the commands that call a server, their output and their exit codes.
+//
+// Results go to stdout and errors to stderr, both through package screen, so that only `exec` can pass
+// on an escape sequence. A call that changes something is sent once; only reads and watches are repeated.
+// What a command shows is a pure function of the server's answer.
+//
+// It reaches a server only through package client, and it builds for macOS too.
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/buildinfo"
+	"github.com/belay-run/belay/internal/cli/screen"
+)
+
+// Main runs the command line, given without the program's name, and returns the exit code. The daemons
+// get a help group of their own, and handle their own signals.
+func Main(args []string, daemons ...*cobra.Command) int {
+	return execute(newRoot(daemons), args, os.Stdout, os.Stderr)
+}
+
+func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	command, err := root.ExecuteC()
+	code := exitCode(err)
+	if text := Describe(err); text != "" {
+		errs := screen.NewPrinter(stderr)
+		first, rest, more := strings.Cut(text, "\n")
+		errs.Print(screen.Line{screen.Red.Text("belay: "), screen.Plain.Text(first)})
+		if more {
+			for line := range strings.SplitSeq(rest, "\n") {
+				errs.Print(screen.Linef("%s", line))
+			}
+		}
+		if code == exitUsage {
+			errs.Print(screen.Linef("See `%s --help`.", command.CommandPath()))
+		}
+	}
+	return code
+}
+
+func init() {
+	cobra.EnableCommandSorting = false // The help lists commands in the order in which people need them.
+}
+
+func newRoot(daemons []*cobra.Command) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "belay",
+		Short: "Keep processes running, and replace them without losing a request",
+		Long: `belay keeps processes running and routes traffic to them. It restarts, deploys
+and drains without losing a request.
+
+Commands find their server in the file that BELAY_CONFIG names, or else in the
+client.yaml of the default data folder.`,
+		Example: `  belay up
+  belay run web --route web.localhost -- python3 -m http.server '${PORT}'
+  belay restart web`,
+		Version:           buildinfo.Version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.SetVersionTemplate("belay {{.Version}}\n")
+	group := func(id, title string, commands ...*cobra.Command) {
+		if len(commands) > 0 {
+			root.AddGroup(&cobra.Group{ID: id, Title: title})
+		}
+		for _, command := range commands {
+			command.GroupID = id
+			root.AddCommand(command)
+		}
+	}
+	group("daemons", "Run belay:", daemons...)
+	group("change", "Change apps:",
+		scaleCommand(), restartCommand(), rollbackCommand(), pauseCommand(), resumeCommand(), deleteCommand())
+	group("look", "Look at apps:",
+		appsCommand(), psCommand(), statusCommand(), historyCommand())
+	group("cluster", "Look after the cluster:",
+		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(), tokenCommand())
+	help := helpCommand()
+	root.SetHelpCommand(help)
+	group("other", "Other commands:", versionCommand(), completionCommand(), help)
+	ownErrors(root)
+	return root
+}
+
+// ownErrors gives a code to the errors of the commands' own functions. Any error without one is then
+// cobra's, about the command line.
+func ownErrors(command *cobra.Command) {
+	for _, hook := range []*func(*cobra.Command, []string) error{
+		&command.PersistentPreRunE, &command.PreRunE, &command.RunE, &command.PostRunE, &command.PersistentPostRunE,
+	} {
+		if run := *hook; run != nil {
+			*hook = func(command *cobra.Command, args []string) error { return withCode(run(command, args)) }
+		}
+	}
+	for _, child := range command.Commands() {
+		ownErrors(child)
+	}
+}
+
+func helpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "help [COMMAND]",
+		Short:   "Explain a command",
+		Example: "  belay help apply",
+		ValidArgsFunction: func(command *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			var names []cobra.Completion
+			if topic, _, err := command.Root().Find(args); err == nil {
+				for _, child := range topic.Commands() {
+					if child.IsAvailableCommand() {
+						names = append(names, cobra.CompletionWithDesc(child.Name(), child.Short))
+					}
+				}
+			}
+			return names, cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(command *cobra.Command, args []string) error {
+			topic, rest, err := command.Root().Find(args)
+			if err != nil {
+				return Usagef("%w", err)
+			}
+			if len(rest) > 0 {
+				return Usagef("unknown command %q for %q", rest[0], topic.CommandPath())
+			}
+			topic.InitDefaultHelpFlag()
+			if err := topic.Help(); err != nil {
+				return fmt.Errorf("cannot show the help: %w", err)
+			}
+			return nil
+		},
+	}
+}

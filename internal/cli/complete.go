@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// completionTimeout is how long the Tab key may hold up a shell.
+const completionTimeout = 2 * time.Second
+
+func completionCommand() *cobra.Command {
+	shells := []string{"bash", "zsh", "fish", "powershell"}
+	return &cobra.Command{
+		Use:   "completion " + strings.Join(shells, "|"),
+		Short: "Print a shell's completion script",
+		Long:  "Print the script with which a shell completes commands, flags, and the names of\napps and cells.",
+		Example: `  source <(belay completion bash)
+  belay completion zsh > "${fpath[1]}/_belay"
+  belay completion fish > ~/.config/fish/completions/belay.fish`,
+		Args:      takes("the shell"),
+		ValidArgs: shells,
+		RunE: func(command *cobra.Command, args []string) error {
+			root, out := command.Root(), command.OutOrStdout()
+			switch args[0] {
+			case "bash":
+				return outputError(root.GenBashCompletionV2(out, true))
+			case "zsh":
+				return outputError(root.GenZshCompletion(out))
+			case "fish":
+				return outputError(root.GenFishCompletion(out, true))
+			case "powershell":
+				return outputError(root.GenPowerShellCompletionWithDesc(out))
+			default:
+				return Usagef("there is no completion for %q; the form is: %s", args[0], form(command))
+			}
+		},
+	}
+}
+
+// candidate is a name to offer, with a few words about it.
+type candidate struct{ name, about string }
+
+// source asks the server for names. It has no way to report an error, so it offers nothing then.
+type source func(ctx context.Context, s *session, typed string) []candidate
+
+// completeFirst completes a command's first argument.
+func completeFirst(from source) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(command.Context(), from, typed), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func completeRollback(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) != 1 {
+		return completeFirst(apps)(command, args, typed)
+	}
+	revisions := func(ctx context.Context, s *session, _ string) []candidate {
+		response, _ := call(ctx, s, cluster.ListRevisions, &apiv1.ListRevisionsRequest{App: args[0]})
+		return each(response.GetRevisions(), func(r *apiv1.Revision) candidate {
+			return candidate{strconv.Itoa(int(r.GetNumber())), word(r.GetState())}
+		})
+	}
+	return complete(command.Context(), revisions, typed), cobra.ShellCompDirectiveNoFileComp
+}
+
+func complete(ctx context.Context, from source, typed string) []cobra.Completion {
+	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
+	defer cancel()
+	s := newSession(io.Discard, io.Discard)
+	defer s.close()
+	var completions []cobra.Completion
+	for _, c := range from(ctx, s, typed) {
+		if strings.HasPrefix(c.name, typed) {
+			completions = append(completions, cobra.CompletionWithDesc(screen.Visible(c.name), c.about))
+		}
+	}
+	return completions
+}
+
+func apps(ctx context.Context, s *session, _ string) []candidate {
+	response, _ := call(ctx, s, cluster.ListApps, &apiv1.ListAppsRequest{})
+	return each(response.GetApps(), func(app *apiv1.App) candidate { return candidate{app.GetName(), word(app.GetState())} })
+}
+
+// slots offers apps, and an app's slots once the slash is typed.
+func slots(ctx context.Context, s *session, typed string) []candidate {
+	name, _, indexed := strings.Cut(typed, "/")
+	if !indexed {
+		return apps(ctx, s, typed)
+	}
+	response, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: name})
+	var found []candidate
+	for index := range min(response.GetApp().GetInstances(), model.MaxInstances) {
+		found = append(found, candidate{name: slotName(name, index)})
+	}
+	return found
+}
+
+func cells(ctx context.Context, s *session, _ string) []candidate {
+	response, _ := call(ctx, s, cluster.ListCells, &apiv1.ListCellsRequest{})
+	return each(response.GetCells(), func(cell *apiv1.Cell) candidate { return candidate{cell.GetName(), word(cell.GetState())} })
+}
+
+// machines offers the names of cells and of routers, each once.
+func machines(ctx context.Context, s *session, typed string) []candidate {
+	found := cells(ctx, s, typed)
+	response, _ := call(ctx, s, cluster.ListRouters, &apiv1.ListRoutersRequest{})
+	for _, router := range response.GetRouters() {
+		if !slices.ContainsFunc(found, func(c candidate) bool { return c.name == router.GetName() }) {
+			found = append(found, candidate{router.GetName(), routerState(router)})
+		}
+	}
+	return found
+}

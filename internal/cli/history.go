@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/model"
+)
+
+func historyCommand() *cobra.Command {
+	return defineWithJSON(&cobra.Command{
+		Use:               "history APP",
+		Short:             "List an app's revisions",
+		Long:              "List an app's revisions, oldest first, with the fields in which each differs from\nthe one above it.",
+		Example:           "  belay history web",
+		Args:              takes("APP"),
+		ValidArgsFunction: completeFirst(apps),
+	}, func(ctx context.Context, s *session, args []string) error {
+		if err := checkApp(args[0]); err != nil {
+			return err
+		}
+		response, err := read(ctx, s, cluster.ListRevisions, &apiv1.ListRevisionsRequest{App: args[0]})
+		if err != nil {
+			return err
+		}
+		table := func(all []revision) []screen.Line { return revisionTable(all, time.Now()) }
+		showList(s, compareRevisions(response.GetRevisions()), toRevisionJSON, table, args[0]+" has no revisions.")
+		return nil
+	})
+}
+
+// revision is one of a history, with the fields in which it differs from the one before.
+type revision struct {
+	*apiv1.Revision
+	changed []string
+}
+
+func compareRevisions(history []*apiv1.Revision) []revision {
+	all := make([]revision, len(history))
+	for i, r := range history {
+		all[i].Revision = r
+		if i > 0 {
+			all[i].changed = changedFields(history[i-1].GetSpec(), r.GetSpec())
+		}
+	}
+	return all
+}
+
+// changedFields names the manifest's fields that differ, and of env and files the entries.
+func changedFields(before, after *model.Spec) []string {
+	var names []string
+	a, b := before.ProtoReflect(), after.ProtoReflect()
+	fields := a.Descriptor().Fields()
+	for i := range fields.Len() {
+		field := fields.Get(i)
+		switch {
+		case field.IsMap():
+			for _, key := range changedKeys(a.Get(field).Map(), b.Get(field).Map()) {
+				names = append(names, string(field.Name())+"."+key)
+			}
+		case !a.Get(field).Equal(b.Get(field)):
+			names = append(names, string(field.Name()))
+		}
+	}
+	return names
+}
+
+func changedKeys(a, b protoreflect.Map) []string {
+	changed := make(map[string]bool)
+	for _, side := range []protoreflect.Map{a, b} {
+		for key := range side.Range {
+			if !a.Get(key).Equal(b.Get(key)) {
+				changed[key.String()] = true
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(changed))
+}
+
+func revisionTable(all []revision, now time.Time) []screen.Line {
+	const mostNames = 6
+	header := []string{"REVISION", "STATE", "AGE", "CHANGED"}
+	failures := slices.ContainsFunc(all, func(r revision) bool { return r.GetFailure() != nil })
+	if failures {
+		header = append(header, "FAILURE")
+	}
+	return screen.Table(header, each(all, func(r revision) []screen.Span {
+		changed := strings.Join(r.changed[:min(len(r.changed), mostNames)], ", ")
+		if more := len(r.changed) - mostNames; more > 0 {
+			changed += fmt.Sprintf(" and %d more", more)
+		}
+		row := []screen.Span{number(r.GetNumber()), health(word(r.GetState())), since(r.GetCreatedAt(), now), screen.Plain.Text(changed)}
+		if failures {
+			row = append(row, screen.Plain.Text(r.GetFailure().GetReason()))
+		}
+		return row
+	}))
+}

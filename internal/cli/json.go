@@ -1,0 +1,304 @@
+package cli
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// The types in this file are all that -o json prints. Scripts rely on them, so a field may be added but
+// never renamed or removed.
+
+// each converts a list. The result is never nil, so that JSON shows [] for an empty one.
+func each[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
+}
+
+func list(items []string) []string { return append([]string{}, items...) }
+
+func moment(t *timestamppb.Timestamp) *time.Time {
+	if t == nil {
+		return nil
+	}
+	return new(t.AsTime())
+}
+
+type appJSON struct {
+	Name      string   `json:"name"`
+	State     string   `json:"state"`
+	Instances int32    `json:"instances"`
+	Ready     int32    `json:"ready"`
+	Revision  int32    `json:"revision"`
+	Routes    []string `json:"routes"`
+	Paused    bool     `json:"paused"`
+}
+
+func toAppJSON(app *apiv1.App) appJSON {
+	return appJSON{
+		Name: app.GetName(), State: word(app.GetState()), Instances: app.GetInstances(), Ready: app.GetReady(),
+		Revision: app.GetRevision(), Routes: each(app.GetRoutes(), (*model.Route).Text), Paused: app.GetPaused(),
+	}
+}
+
+type instanceJSON struct {
+	App        string           `json:"app"`
+	Index      int32            `json:"index"`
+	ID         string           `json:"id"`
+	Cell       string           `json:"cell"`
+	State      string           `json:"state"`
+	Role       string           `json:"role"`
+	Ready      bool             `json:"ready"`
+	Revision   int32            `json:"revision"`
+	PID        int32            `json:"pid"`
+	Address    string           `json:"address"`
+	ExtraPorts map[string]int32 `json:"extra_ports"`
+	Crashes    int32            `json:"crashes"`
+	CreatedAt  *time.Time       `json:"created_at"`
+}
+
+func toInstanceJSON(i *apiv1.Instance) instanceJSON {
+	ports := i.GetExtraPorts()
+	if ports == nil {
+		ports = map[string]int32{}
+	}
+	return instanceJSON{
+		App: i.GetApp(), Index: i.GetIndex(), ID: i.GetId(), Cell: i.GetCell(), State: word(i.GetState()), Role: word(i.GetRole()),
+		Ready: i.GetReady(), Revision: i.GetRevision(), PID: i.GetPid(), Address: i.GetAddress(), ExtraPorts: ports,
+		Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()),
+	}
+}
+
+type crashJSON struct {
+	Instance string     `json:"instance"`
+	Index    int32      `json:"index"`
+	Revision int32      `json:"revision"`
+	Cell     string     `json:"cell"`
+	Time     *time.Time `json:"time"`
+	Reason   string     `json:"reason"`
+	ExitCode *int32     `json:"exit_code"`
+	Output   []string   `json:"output"`
+}
+
+func toCrashJSON(c *apiv1.Crash) *crashJSON {
+	if c == nil {
+		return nil
+	}
+	return &crashJSON{
+		Instance: c.GetInstance(), Index: c.GetIndex(), Revision: c.GetRevision(), Cell: c.GetCell(), Time: moment(c.GetTime()),
+		Reason: c.GetReason(), ExitCode: c.ExitCode, Output: list(c.GetOutput()),
+	}
+}
+
+type operationJSON struct {
+	ID         uint64     `json:"id"`
+	Kind       string     `json:"kind"`
+	State      string     `json:"state"`
+	App        string     `json:"app"`
+	Cell       string     `json:"cell"`
+	Revision   int32      `json:"revision"`
+	StartedAt  *time.Time `json:"started_at"`
+	FinishedAt *time.Time `json:"finished_at"`
+	Done       int32      `json:"done"`
+	Total      int32      `json:"total"`
+	Waiting    []string   `json:"waiting"`
+	Error      string     `json:"error"`
+	Output     []string   `json:"output"`
+	Served     uint64     `json:"requests_served"`
+	Failed     uint64     `json:"requests_failed"`
+}
+
+func toOperationJSON(op *apiv1.Operation) operationJSON {
+	return operationJSON{
+		ID: op.GetId(), Kind: word(op.GetKind()), State: word(op.GetState()), App: op.GetApp(), Cell: op.GetCell(),
+		Revision: op.GetRevision(), StartedAt: moment(op.GetStartedAt()), FinishedAt: moment(op.GetFinishedAt()),
+		Done: op.GetDone(), Total: op.GetTotal(), Waiting: list(op.GetWaiting()), Error: op.GetError(),
+		Output: list(op.GetOutput()), Served: op.GetServed(), Failed: op.GetFailed(),
+	}
+}
+
+// resultJSON is what every waiting command prints.
+type resultJSON struct {
+	Operations []operationJSON `json:"operations"`
+}
+
+func toResultJSON(all []*awaited) resultJSON {
+	return resultJSON{Operations: each(all, func(a *awaited) operationJSON { return toOperationJSON(a.op) })}
+}
+
+type changeJSON struct {
+	App      string     `json:"app"`
+	Action   string     `json:"action"`
+	Revision int32      `json:"revision"`
+	Restarts int32      `json:"restarts"`
+	Starts   int32      `json:"starts"`
+	Stops    int32      `json:"stops"`
+	Failure  *crashJSON `json:"failure"`
+}
+
+func toChangeJSON(c *apiv1.Change) changeJSON {
+	return changeJSON{
+		App: c.GetAfter().GetName(), Action: actionOf(c), Revision: c.GetRevision(),
+		Restarts: c.GetRestarts(), Starts: c.GetStarts(), Stops: c.GetStops(), Failure: toCrashJSON(c.GetFailure()),
+	}
+}
+
+type plannedJSON struct {
+	changeJSON
+	Diff string `json:"diff"`
+}
+
+type appliedJSON struct {
+	changeJSON
+	URLs []string `json:"urls"`
+}
+
+type applyJSON struct {
+	Changes []appliedJSON `json:"changes"`
+	resultJSON
+}
+
+type statusJSON struct {
+	App        string          `json:"app"`
+	State      string          `json:"state"`
+	Wanted     int32           `json:"wanted"`
+	Ready      int32           `json:"ready"`
+	Revision   int32           `json:"revision"`
+	Routes     []string        `json:"routes"`
+	Paused     bool            `json:"paused"`
+	Waiting    []string        `json:"waiting"`
+	Instances  []instanceJSON  `json:"instances"`
+	Operations []operationJSON `json:"operations"`
+	LastCrash  *crashJSON      `json:"last_crash"`
+}
+
+func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
+	app := toAppJSON(status.GetApp())
+	return statusJSON{
+		App: app.Name, State: app.State, Wanted: app.Instances, Ready: app.Ready, Revision: app.Revision, Routes: app.Routes,
+		Paused: app.Paused, Waiting: list(status.GetWaiting()), Instances: each(status.GetInstances(), toInstanceJSON),
+		Operations: each(status.GetOperations(), toOperationJSON), LastCrash: toCrashJSON(status.GetLastCrash()),
+	}
+}
+
+type revisionJSON struct {
+	Revision  int32      `json:"revision"`
+	State     string     `json:"state"`
+	CreatedAt *time.Time `json:"created_at"`
+	Changed   []string   `json:"changed"`
+	Failure   *crashJSON `json:"failure"`
+}
+
+func toRevisionJSON(r revision) revisionJSON {
+	return revisionJSON{
+		Revision: r.GetNumber(), State: word(r.GetState()), CreatedAt: moment(r.GetCreatedAt()),
+		Changed: list(r.changed), Failure: toCrashJSON(r.GetFailure()),
+	}
+}
+
+type cellJSON struct {
+	Name           string   `json:"name"`
+	State          string   `json:"state"`
+	IP             string   `json:"ip"`
+	Zone           string   `json:"zone"`
+	Tags           []string `json:"tags"`
+	Memory         int64    `json:"memory"`
+	MemoryReserved int64    `json:"memory_reserved"`
+	Instances      int32    `json:"instances"`
+	Version        string   `json:"version"`
+}
+
+func toCellJSON(c *apiv1.Cell) cellJSON {
+	return cellJSON{
+		Name: c.GetName(), State: word(c.GetState()), IP: c.GetIp(), Zone: c.GetZone(), Tags: list(c.GetTags()),
+		Memory: c.GetMemory(), MemoryReserved: c.GetMemoryReserved(), Instances: c.GetInstances(), Version: c.GetVersion(),
+	}
+}
+
+type routerJSON struct {
+	Name    string `json:"name"`
+	State   string `json:"state"`
+	ID      string `json:"id"`
+	Address string `json:"address"`
+	Version string `json:"version"`
+}
+
+func toRouterJSON(r *apiv1.Router) routerJSON {
+	return routerJSON{Name: r.GetName(), State: routerState(r), ID: r.GetId(), Address: r.GetAddress(), Version: r.GetVersion()}
+}
+
+type eventJSON struct {
+	Seq       uint64     `json:"seq"`
+	Time      *time.Time `json:"time"`
+	Type      string     `json:"type"`
+	Message   string     `json:"message"`
+	App       string     `json:"app,omitempty"`
+	Cell      string     `json:"cell,omitempty"`
+	Revision  int32      `json:"revision,omitempty"`
+	Operation uint64     `json:"operation,omitempty"`
+	*eventInstanceJSON
+}
+
+type eventInstanceJSON struct {
+	Instance string `json:"instance"`
+	Index    int32  `json:"index"`
+	State    string `json:"state"`
+	Role     string `json:"role"`
+	Ready    bool   `json:"ready"`
+	ExitCode *int32 `json:"exit_code,omitempty"`
+}
+
+func toEventJSON(e *apiv1.Event) eventJSON {
+	event := eventJSON{
+		Seq: e.GetSeq(), Time: moment(e.GetTime()), Type: e.GetType(), Message: e.GetMessage(),
+		App: e.GetApp(), Cell: e.GetCell(), Revision: e.GetRevision(), Operation: e.GetOperation(),
+	}
+	if i := e.GetInstance(); i != nil {
+		event.eventInstanceJSON = &eventInstanceJSON{
+			Instance: i.GetId(), Index: i.GetIndex(), State: word(i.GetState()), Role: word(i.GetRole()), Ready: i.GetReady(), ExitCode: i.ExitCode,
+		}
+	}
+	return event
+}
+
+type logJSON struct {
+	Time     *time.Time `json:"time"`
+	App      string     `json:"app"`
+	Index    int32      `json:"index"`
+	Instance string     `json:"instance"`
+	Stream   string     `json:"stream"`
+	Text     string     `json:"text"`
+}
+
+func toLogJSON(app string, l *apiv1.LogLine) logJSON {
+	stream := "stdout"
+	if l.GetStderr() {
+		stream = "stderr"
+	}
+	return logJSON{Time: moment(l.GetTime()), App: app, Index: l.GetIndex(), Instance: l.GetInstance(), Stream: stream, Text: string(l.GetText())}
+}
+
+type versionJSON struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+// showList prints a list as JSON, or as a table. For an empty table it says none, on stderr.
+func showList[Item, JSON any](s *session, items []Item, toJSON func(Item) JSON, table func([]Item) []screen.Line, none string) {
+	switch {
+	case s.json:
+		screen.JSON(s.out, each(items, toJSON))
+	case len(items) == 0:
+		s.errs.Print(screen.Linef("%s", none))
+	default:
+		s.out.Print(table(items)...)
+	}
+}

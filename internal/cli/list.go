@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/model"
+)
+
+const howToStart = "Start one with `belay apply` or `belay run`."
+
+func appsCommand() *cobra.Command {
+	return defineWithJSON(&cobra.Command{
+		Use:        "apps",
+		Short:      "List the apps",
+		Example:    "  belay apps\n  belay apps -o json",
+		SuggestFor: []string{"ls", "list", "get"},
+		Args:       takes(),
+	}, func(ctx context.Context, s *session, _ []string) error {
+		response, err := read(ctx, s, cluster.ListApps, &apiv1.ListAppsRequest{})
+		if err != nil {
+			return err
+		}
+		showList(s, response.GetApps(), toAppJSON, appTable, "There are no apps. "+howToStart)
+		return nil
+	})
+}
+
+func appTable(all []*apiv1.App) []screen.Line {
+	return screen.Table([]string{"APP", "STATE", "READY", "REVISION", "PAUSED", "ROUTES"}, each(all, func(app *apiv1.App) []screen.Span {
+		return []screen.Span{
+			screen.Plain.Text(app.GetName()), health(word(app.GetState())), screen.Plain.Textf("%d/%d", app.GetReady(), app.GetInstances()),
+			number(app.GetRevision()), yesNo(app.GetPaused()), screen.Plain.Text(strings.Join(each(app.GetRoutes(), (*model.Route).Text), ",")),
+		}
+	}))
+}
+
+func psCommand() *cobra.Command {
+	return defineWithJSON(&cobra.Command{
+		Use:   "ps [APP]",
+		Short: "List instances",
+		Long: `List the instances of one app, or of all. During a handover a slot has several,
+each in its own role.`,
+		Example:           "  belay ps\n  belay ps web -o json",
+		Args:              takes("[APP]"),
+		ValidArgsFunction: completeFirst(apps),
+	}, func(ctx context.Context, s *session, args []string) error {
+		request, none := &apiv1.ListInstancesRequest{}, "There are no instances. "+howToStart
+		if len(args) > 0 {
+			if err := checkApp(args[0]); err != nil {
+				return err
+			}
+			request.App, none = args[0], args[0]+" has no instances."
+		}
+		response, err := read(ctx, s, cluster.ListInstances, request)
+		if err != nil {
+			return err
+		}
+		table := func(all []*apiv1.Instance) []screen.Line { return instanceTable(all, time.Now()) }
+		showList(s, response.GetInstances(), toInstanceJSON, table, none)
+		return nil
+	})
+}
+
+func instanceTable(all []*apiv1.Instance, now time.Time) []screen.Line {
+	header := []string{"SLOT", "ID", "CELL", "STATE", "ROLE", "READY", "REV", "PID", "ADDRESS", "CRASHES", "AGE"}
+	return screen.Table(header, each(all, func(i *apiv1.Instance) []screen.Span {
+		var pid screen.Span
+		if i.GetPid() != 0 {
+			pid = number(i.GetPid())
+		}
+		return []screen.Span{
+			screen.Plain.Text(slotName(i.GetApp(), i.GetIndex())), screen.Plain.Text(i.GetId()), screen.Plain.Text(i.GetCell()),
+			health(word(i.GetState())), health(word(i.GetRole())), yesNo(i.GetReady()), number(i.GetRevision()), pid,
+			screen.Plain.Text(i.GetAddress()), number(i.GetCrashes()), since(i.GetCreatedAt(), now),
+		}
+	}))
+}
+
+func cellsCommand() *cobra.Command {
+	return defineWithJSON(&cobra.Command{
+		Use:        "cells",
+		Short:      "List the cells, and how full they are",
+		Example:    "  belay cells\n  belay cells -o json",
+		SuggestFor: []string{"nodes"},
+		Args:       takes(),
+	}, func(ctx context.Context, s *session, _ []string) error {
+		response, err := read(ctx, s, cluster.ListCells, &apiv1.ListCellsRequest{})
+		if err != nil {
+			return err
+		}
+		showList(s, response.GetCells(), toCellJSON, cellTable, "There are no cells. Start one with `belay cell`.")
+		return nil
+	})
+}
+
+func cellTable(all []*apiv1.Cell) []screen.Line {
+	header := []string{"CELL", "STATE", "INSTANCES", "MEMORY", "IP", "ZONE", "TAGS", "VERSION"}
+	return screen.Table(header, each(all, func(c *apiv1.Cell) []screen.Span {
+		return []screen.Span{
+			screen.Plain.Text(c.GetName()), health(word(c.GetState())), number(c.GetInstances()),
+			screen.Plain.Text(roundSize(c.GetMemoryReserved()) + "/" + roundSize(c.GetMemory())), screen.Plain.Text(c.GetIp()),
+			screen.Plain.Text(c.GetZone()), screen.Plain.Text(strings.Join(c.GetTags(), ",")), screen.Plain.Text(c.GetVersion()),
+		}
+	}))
+}
+
+// roundSize gives a size to one decimal, with the units of a manifest.
+func roundSize(bytes int64) string {
+	size, unit := float64(bytes), ""
+	for _, next := range []string{"K", "M", "G", "T"} {
+		if size >= 1024 {
+			size, unit = size/1024, next
+		}
+	}
+	return fmt.Sprintf("%s%s", humanize.FtoaWithDigits(size, 1), unit)
+}
+
+func routersCommand() *cobra.Command {
+	return defineWithJSON(&cobra.Command{
+		Use:     "routers",
+		Short:   "List the routers",
+		Example: "  belay routers\n  belay routers -o json",
+		Args:    takes(),
+	}, func(ctx context.Context, s *session, _ []string) error {
+		response, err := read(ctx, s, cluster.ListRouters, &apiv1.ListRoutersRequest{})
+		if err != nil {
+			return err
+		}
+		showList(s, response.GetRouters(), toRouterJSON, routerTable, "There are no routers. Start one with `belay router`.")
+		return nil
+	})
+}
+
+func routerTable(all []*apiv1.Router) []screen.Line {
+	return screen.Table([]string{"ROUTER", "STATE", "ADDRESS", "ID", "VERSION"}, each(all, func(r *apiv1.Router) []screen.Span {
+		return []screen.Span{
+			screen.Plain.Text(r.GetName()), health(routerState(r)), screen.Plain.Text(r.GetAddress()),
+			screen.Plain.Text(r.GetId()), screen.Plain.Text(r.GetVersion()),
+		}
+	}))
+}
+
+func routerState(router *apiv1.Router) string {
+	if router.GetLost() {
+		return "lost"
+	}
+	return "live"
+}
+
+func number(n int32) screen.Span { return screen.Plain.Text(strconv.Itoa(int(n))) }
+
+func yesNo(yes bool) screen.Span {
+	if yes {
+		return screen.Plain.Text("yes")
+	}
+	return screen.Plain.Text("no")
+}
+
+func since(then *timestamppb.Timestamp, now time.Time) screen.Span {
+	if then == nil {
+		return screen.Span{}
+	}
+	return screen.Plain.Text(age(now.Sub(then.AsTime())))
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"connectrpc.com/connect"
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/client"
+)
+
+// cluster names the API's methods, as in read(ctx, s, cluster.ListApps, request).
+type cluster = apiv1.ClusterServiceClient
+
+// session is one run of a command: where it prints, and whom it calls.
+type session struct {
+	out, errs *screen.Printer
+	json      bool
+
+	// Both are set by the first call, so that a wrong command line is reported even without a server.
+	config client.Config
+	client *client.Client
+}
+
+func newSession(stdout, stderr io.Writer) *session {
+	return &session{out: screen.NewPrinter(stdout), errs: screen.NewPrinter(stderr)}
+}
+
+// action is the body of a command.
+type action func(ctx context.Context, s *session, args []string) error
+
+// define gives a command its body.
+func define(command *cobra.Command, run action) *cobra.Command {
+	if command.ValidArgsFunction == nil && command.ValidArgs == nil {
+		command.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	command.RunE = func(command *cobra.Command, args []string) error {
+		s := newSession(command.OutOrStdout(), command.ErrOrStderr())
+		defer s.close()
+		if output := command.Flag("output"); output != nil {
+			s.json = output.Value.String() == "json"
+		}
+		if err := run(command.Context(), s, args); err != nil {
+			return err
+		}
+		return outputError(s.out.Err())
+	}
+	return command
+}
+
+// defineWithJSON is define for a command that has -o.
+func defineWithJSON(command *cobra.Command, run action) *cobra.Command {
+	addChoice(command, "output", "o", "text", "print the result as text or json", "text", "json")
+	return define(command, run)
+}
+
+func (s *session) connect() (cluster, error) {
+	if s.client == nil {
+		var err error
+		if s.config, err = client.FindConfig(); err != nil {
+			return nil, err
+		}
+		if s.client, err = client.New(s.config); err != nil {
+			return nil, err
+		}
+	}
+	return s.client.Cluster, nil
+}
+
+func (s *session) close() {
+	if s.client != nil {
+		s.client.Close()
+	}
+}
+
+// progress is where news for people goes. It leaves stdout to JSON.
+func (s *session) progress() *screen.Printer {
+	if s.json {
+		return s.errs
+	}
+	return s.out
+}
+
+func (s *session) warn(text string) {
+	s.errs.Print(screen.Line{screen.Yellow.Text("belay: "), screen.Plain.Text(text)})
+}
+
+// method is a call of the API that has one answer.
+type method[Request, Response any] func(cluster, context.Context, *Request) (*Response, error)
+
+func call[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {
+	api, err := s.connect()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
+	defer cancel()
+	return m(api, ctx, request)
+}
+
+// read makes a call that changes nothing.
+func read[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {
+	response, err := call(ctx, s, m, request)
+	return response, withAdvice(err)
+}
+
+// write makes a call that changes something. It is never sent again: a lost answer leaves it open
+// whether the change was stored, and the user is told so.
+func write[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {
+	const doubt = "The change may or may not have been stored. `belay events` shows what was."
+	response, err := call(ctx, s, m, request)
+	switch {
+	case err == nil:
+		return response, nil
+	case ctx.Err() != nil:
+		return nil, stopped(ctx, "the server's answer\n"+doubt)
+	case client.Transient(err) && !unreachable(err):
+		return nil, advise(err, doubt)
+	default:
+		return nil, withAdvice(err)
+	}
+}
+
+func unreachable(err error) bool {
+	_, ok := errors.AsType[*client.UnreachableError](err)
+	return ok
+}
+
+// withAdvice says what to do if the way to the server, and not the request, is at fault.
+func withAdvice(err error) error {
+	switch {
+	case errors.Is(err, client.ErrOtherCluster), connect.CodeOf(err) == connect.CodeUnauthenticated:
+		return advise(err, "Set BELAY_CONFIG to the client.yaml in this server's data folder.")
+	case unreachable(err):
+		return advise(err, "Start one with `belay up`, or set BELAY_CONFIG to the client.yaml of one that runs.")
+	default:
+		return err
+	}
+}
