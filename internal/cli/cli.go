@@ -80,9 +80,10 @@ client.yaml of the default data folder.`,
 	}
 	group("daemons", "Run belay:", daemons...)
 	group("change", "Change apps:",
-		scaleCommand(), restartCommand(), rollbackCommand(), pauseCommand(), resumeCommand(), deleteCommand())
+		applyCommand(), planCommand(), runCommand(), scaleCommand(), restartCommand(), rollbackCommand(),
+		pauseCommand(), resumeCommand(), deleteCommand())
 	group("look", "Look at apps:",
-		appsCommand(), psCommand(), statusCommand(), historyCommand())
+		appsCommand(), psCommand(), statusCommand(), historyCommand(), logsCommand(), execCommand(), eventsCommand())
 	group("cluster", "Look after the cluster:",
 		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(), tokenCommand())
 	help := helpCommand()

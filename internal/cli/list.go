@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -122,7 +121,7 @@ func roundSize(bytes int64) string {
 			size, unit = size/1024, next
 		}
 	}
-	return fmt.Sprintf("%s%s", humanize.FtoaWithDigits(size, 1), unit)
+	return humanize.FtoaWithDigits(size, 1) + unit
 }
 
 func routersCommand() *cobra.Command {

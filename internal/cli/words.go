@@ -23,19 +23,21 @@ func word(value protoreflect.Enum) string {
 }
 
 // health colours a state or a role by how much attention it needs.
-func health(state string) screen.Span {
-	style := screen.Plain
+func health(state string) screen.Span { return healthStyle(state).Text(state) }
+
+func healthStyle(state string) screen.Style {
 	switch state {
 	case "ready", "running", "up", "live", "succeeded":
-		style = screen.Green
+		return screen.Green
 	case "pending", "starting", "updating", "deploying", "degraded", "deleting", "draining", "outgoing", "suspect":
-		style = screen.Yellow
+		return screen.Yellow
 	case "crashed", "down", "lost", "failed":
-		style = screen.Red
+		return screen.Red
 	case "retiring", "stopped", "drained", "superseded":
-		style = screen.Dim
+		return screen.Dim
+	default:
+		return screen.Plain
 	}
-	return style.Text(state)
 }
 
 // count gives "1 request" or "4,812 requests".

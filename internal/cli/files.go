@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/model"
+)
+
+func applyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Make the apps in manifests run",
+		Long: `Store the apps in the manifests, all or none, and wait until their new instances
+take traffic. A deploy that fails goes back by itself. Applying the same file
+again changes nothing and restarts nothing.`,
+		Example: `  belay apply -f web.yaml
+  belay apply -f apps/ --var version=1.4 --timeout 5m
+  ./render | belay apply -f -`,
+		SuggestFor: []string{"deploy", "create", "push"},
+	}
+	files := addFileFlags(command)
+	return defineWaiting(command, func(ctx context.Context, s *session, _ []string, detach bool) error {
+		manifests, err := files.load(ctx, command.InOrStdin())
+		if err != nil {
+			return err
+		}
+		return s.apply(ctx, manifests, detach)
+	})
+}
+
+func planCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "plan -f FILE",
+		Short: "Show what apply would change",
+		Long: `Show how the manifests differ from what is stored, and how many instances would
+restart, start and stop. It changes nothing, and exits 0 whether or not they differ.`,
+		Example:    "  belay plan -f web.yaml\n  belay plan -f apps/ --var version=1.4 -o json",
+		SuggestFor: []string{"diff"},
+	}
+	files := addFileFlags(command)
+	return defineWithJSON(command, func(ctx context.Context, s *session, _ []string) error {
+		manifests, err := files.load(ctx, command.InOrStdin())
+		if err != nil {
+			return err
+		}
+		response, err := read(ctx, s, cluster.Plan, &apiv1.PlanRequest{Manifests: manifests})
+		if err != nil {
+			return err
+		}
+		showList(s, response.GetChanges(), func(change *apiv1.Change) plannedJSON {
+			return plannedJSON{changeJSON: toChangeJSON(change), Diff: diff(change)}
+		}, planLines, "The manifests hold no apps.")
+		return nil
+	})
+}
+
+// fileFlags say which manifests a command reads.
+type fileFlags struct{ paths, vars []string }
+
+func addFileFlags(command *cobra.Command) *fileFlags {
+	var f fileFlags
+	command.Flags().StringArrayVarP(&f.paths, "file", "f", nil, "read this `FILE`, a folder's manifests, or - for stdin (repeatable)")
+	command.Flags().StringArrayVar(&f.vars, "var", nil, "with `K=V`, make ${var.K} stand for V (repeatable)")
+	cobra.CheckErr(command.MarkFlagFilename("file", "yaml", "yml", "json"))
+	command.Args = func(command *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return Usagef("unexpected argument %q; put -f before each file", args[0])
+		}
+		if len(f.paths) == 0 {
+			return Usagef("-f is missing; the form is: %s", form(command))
+		}
+		return nil
+	}
+	return &f
+}
+
+func (f *fileFlags) load(ctx context.Context, stdin io.Reader) ([]*model.Manifest, error) {
+	vars, err := ParseVars(f.vars)
+	if err != nil {
+		return nil, err
+	}
+	// A read of stdin cannot be cancelled. If the user stops the command first, it ends with the process.
+	var manifests []*model.Manifest
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		manifests, err = manifest.Load(f.paths, stdin, vars)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return manifests, err
+	case <-ctx.Done():
+		return nil, stopped(ctx, "the manifests; nothing was changed")
+	}
+}
+
+// diff gives a change as the hunks of a unified diff.
+func diff(change *apiv1.Change) string {
+	unified := udiff.Unified("before", "after", manifest.Format(change.GetBefore()), manifest.Format(change.GetAfter()))
+	if start := strings.Index(unified, "@@"); start >= 0 {
+		return unified[start:]
+	}
+	return ""
+}
+
+func planLines(changes []*apiv1.Change) []screen.Line {
+	var lines []screen.Line
+	for i, change := range changes {
+		app, action := change.GetAfter().GetName(), actionOf(change)
+		if action == actionNone {
+			lines = append(lines, about(app, screen.Plain.Text(unchangedPlan(change))))
+			continue
+		}
+		lines = append(lines, about(app, screen.Plain.Textf("would be %sd (revision %d; %s)", action, change.GetRevision(), effects(change))))
+		for text := range strings.Lines(diff(change)) {
+			lines = append(lines, screen.Line{diffStyle(text).Text(strings.TrimSuffix(text, "\n"))})
+		}
+		if i < len(changes)-1 {
+			lines = append(lines, nil)
+		}
+	}
+	return lines
+}
+
+func unchangedPlan(change *apiv1.Change) string {
+	switch {
+	case change.GetOperation() != 0:
+		return "unchanged; an earlier change is still under way"
+	case change.GetFailure() != nil:
+		return "unchanged; it has failed to start: " + change.GetFailure().GetReason()
+	default:
+		return "unchanged"
+	}
+}
+
+func diffStyle(line string) screen.Style {
+	switch line[0] {
+	case '+':
+		return screen.Green
+	case '-':
+		return screen.Red
+	case '@':
+		return screen.Dim
+	default:
+		return screen.Plain
+	}
+}
