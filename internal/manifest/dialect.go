@@ -23,11 +23,14 @@ var (
 // The braces of ${NAME} would end a value inside [...] or {...}, and the parser takes U+2028 and U+2029
 // for line ends, which JSON and YAML 1.2 do not. Private-use characters stand in for those four.
 func adapt(text string) (string, *strings.Replacer) {
-	if json.Valid([]byte(text)) {
-		text = surrogatePair.ReplaceAllStringFunc(text, joinSurrogates)
+	documents := strings.Split("\n"+text, "\n---")
+	for i, document := range documents {
+		if surrogatePair.MatchString(document) && json.Valid([]byte(document)) {
+			documents[i] = surrogatePair.ReplaceAllStringFunc(document, joinSurrogates)
+		}
 	}
 	// The versions differ in how they type a scalar, and here a scalar's field decides that.
-	text = strings.ReplaceAll("\n"+text, "\n%YAML 1.2", "\n%YAML 1.1")[1:]
+	text = strings.ReplaceAll(strings.Join(documents, "\n---"), "\n%YAML 1.2", "\n%YAML 1.1")[1:]
 
 	spare := unusedCharacters(text, 4)
 	if spare == nil {

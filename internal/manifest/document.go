@@ -68,7 +68,7 @@ func (d *document) header(root *node) func(*document, value) *model.Manifest {
 			return false
 		case n.shape == nothing:
 		case n.key == "version":
-			if version := d.text(v); version != "1" {
+			if version := d.text(v); version != "1" && version != "1.0" {
 				d.fail(v, "this version of belay does not have manifests of version "+model.Quote(version), "write 1, which is the format's version and not the app's, or upgrade belay")
 			}
 		default:

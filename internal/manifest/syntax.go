@@ -28,8 +28,8 @@ var syntaxAdvice = []struct {
 	{"did not find expected key", false, "a key was expected here", "line it up with its neighbours, or put quotes around the whole value"},
 	{"did not find expected '-'", false, "a list item was expected here", `line it up with its neighbours, and start it with "- "`},
 	{"block sequence entries are not allowed", false, "a list cannot start here", "start it on a new line, or put the value in quotes"},
-	{"',' or ']'", true, "the list that starts here is not closed, or lacks a comma", "close it with ], and put quotes around items that hold any of []{}"},
-	{"',' or '}'", true, "the mapping that starts here is not closed, or lacks a comma", "close it with }, and put quotes around values that hold any of []{}"},
+	{"',' or ']'", true, "the list that starts here lacks a comma or its ]", "add it, and put quotes around items that hold any of []{}"},
+	{"',' or '}'", true, "the mapping that starts here lacks a comma or its }", "add it, and put quotes around values that hold any of []{}"},
 	{"unexpected end of stream", true, "the quote that opens here is never closed", "close it"},
 	{"unexpected document indicator", true, "the quote that opens here is never closed", "close it"},
 	{"unknown escape", false, "a backslash starts no known escape", `write \\ for a backslash, or use single quotes`},
@@ -65,11 +65,20 @@ func explainSyntax(err error, text string) *Problem {
 			if advice.atStart {
 				problem.Line = within(failure.ContextMark.Line)
 			}
+			if last := within(failure.Mark.Line); last > problem.Line && strings.Contains(advice.complaint, "','") {
+				problem.Cause += fmt.Sprintf(" by line %d", last)
+			}
 			break
 		}
 	}
-	// A character that only looks right is the likelier cause, and the parser often stumbles a line later.
+	// What was pasted from elsewhere is the likelier cause, and the parser often stumbles a line later.
 	for _, line := range []int{problem.Line, within(problem.Line - 1)} {
+		switch start := strings.TrimSpace(lines[line-1]); {
+		case strings.HasPrefix(start, "```"):
+			return &Problem{Line: line, Cause: "this is a Markdown code fence", Fix: "remove both fences"}
+		case strings.HasPrefix(start, "//"):
+			return &Problem{Line: line, Cause: "// does not start a comment", Fix: "use #"}
+		}
 		for word := range strings.SplitSeq(lines[line-1], " ") {
 			if strings.HasPrefix(word, "#") {
 				break

@@ -41,6 +41,10 @@ type node struct {
 // parse yields the documents of a file that are neither empty nor malformed.
 func (l *loader) parse(file, text string) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
+		if problem := screen(text); problem != nil {
+			l.report(place{file, problem.Line}, problem.Cause, problem.Fix)
+			return
+		}
 		adapted, restore := adapt(text)
 		// Aliases stay references in a yaml.Node, so only the depth needs a bound while it is parsed.
 		parser, err := yaml.NewLoader(strings.NewReader(adapted), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
@@ -60,6 +64,21 @@ func (l *loader) parse(file, text string) iter.Seq[*node] {
 			l.report(place{file, problem.Line}, problem.Cause, problem.Fix)
 		}
 	}
+}
+
+// screen refuses what would cost the parser seconds or gigabytes even in a file of a fair size: it holds all
+// of a [...] or {...} as tokens at once, and compares each %TAG with every other.
+func screen(text string) *Problem {
+	if before, _, found := strings.Cut("\n"+text, "\n%TAG"); found {
+		return &Problem{Line: strings.Count(before, "\n") + 1, Cause: "manifests have no use for %TAG", Fix: "remove the line"}
+	}
+	if strings.Count(text, ",")+strings.Count(text, ":")+strings.Count(text, "[")+strings.Count(text, "{") > maxValues {
+		return &Problem{
+			Cause: fmt.Sprintf("the file has more than %d commas, colons and opening brackets", maxValues),
+			Fix:   "split it, or keep large data in the app's dir",
+		}
+	}
+	return nil
 }
 
 // tree builds nodes from the parser's.

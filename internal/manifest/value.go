@@ -98,7 +98,8 @@ func items[T any](d *document, v value, read func(value) T) []T {
 
 func (d *document) integer(v value) int32 {
 	text := d.text(v)
-	n, err := strconv.ParseInt(text, 10, 32)
+	// Programs that write JSON often give a whole number as 3.0.
+	n, err := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, 32)
 	if errors.Is(err, strconv.ErrRange) {
 		d.fail(v, model.Quote(text)+" is out of range", "check the number")
 	} else if err != nil {

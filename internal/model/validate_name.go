@@ -41,7 +41,7 @@ var (
 func (r nameRule) check(kind, name string) error {
 	switch {
 	case name == "":
-		return invalid(r.fix, "the %s is empty", kind)
+		return invalid("give one, and "+r.fix, "the %s is missing", kind)
 	case len(name) > r.longest:
 		return invalid(fmt.Sprintf("use at most %d characters", r.longest), "the %s %s is too long", kind, Quote(name))
 	case !r.form.MatchString(name):

@@ -1,0 +1,31 @@
+# Every field of an App.
+version: 1
+kind: App
+name: web # a comment
+instances: 3
+command: [./server, --port, ${PORT}]
+dir: /srv/web
+user: web
+env:
+  GREETING: héllo 😀
+  VERSION: 1.10
+extra_ports: [admin]
+routes:
+  - Example.com/api/
+  - "*.example.com"
+protocol: h2c
+ready: {http: /healthz, every: 1s}
+live: {tcp: true, timeout: 2s, failures: 5}
+memory: 1.5G
+tags: [gpu, disk=ssd]
+strategy: recreate
+surge: 2
+start_timeout: 90s
+drain_timeout: 1h
+stop_timeout: 0
+on_crash: {immediate: 0, backoff: 5s, max_backoff: 1m}
+files:
+  conf/app.conf:
+    content: |
+      listen ${PORT}
+      	quiet 

@@ -1,0 +1,73 @@
+package manifest
+
+import (
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+func TestVariablesWorkInAnyField(t *testing.T) {
+	vars := map[string]string{"n": "3", "stage": "test", "key": "A"}
+	got := mustLoad(t, `
+name: web-${var.stage}
+instances: ${var.n}
+command: [server, ${var.n}, --stage=${var.stage}]  # ${var.unknown}
+routes: [web.${var.stage}]
+ready: {every: ${var.n}s}
+env: {${var.key}: b}
+`, vars)
+	wantEqual(t, got, mustLoad(t, `
+name: web-test
+instances: 3
+command: [server, 3, --stage=test]
+routes: [web.test]
+ready: {every: 3s}
+env: {A: b}
+`, nil))
+	wantProblem(t, minimal+"env:\n  A: a\n  ${var.key}: b\n", vars, "stdin:5: env.A: it is already set on line 4")
+}
+
+func TestEscapesAreUndoneOnce(t *testing.T) {
+	const written = "$${PORT} ${PORT} $${var.a} $${secret.a} ${HOME}"
+	spec := mustLoad(t, "name: web\ncommand: "+written+"\nenv:\n  A: "+written, nil).Spec
+	wantEqual(t, spec.Command.Shell, "${PORT} ${PORT} ${var.a} ${secret.a} ${HOME}")
+	wantEqual(t, model.Expand(spec.Env["A"], map[string]string{"PORT": "80"}), "${PORT} 80 ${var.a} ${secret.a} ${HOME}")
+}
+
+func TestVariableCannotEscapeAReference(t *testing.T) {
+	wantProblem(t, minimal+"env:\n  A: ${var.a}${PORT}\n", map[string]string{"a": "5$"}, "stdin:4: env.A: a variable leaves a $")
+}
+
+// awkwardText draws text that is thick with what YAML and Expand give a meaning to.
+func awkwardText() *rapid.Generator[string] {
+	parts := rapid.SampledFrom([]string{
+		"$", "{", "}", "${PORT}", "$${", "${var.a}", "${secret.a}", "PORT", "a", "é", "1", "null", "~", "<<",
+		" ", "\t", "\n", "\n", "\r", ": ", ":", " #", "-", "---", "...", ",", "[", "]", `"`, "'", `\`, "|", "*", "&", "!",
+		"\x1b", "\u0085", "\u00a0", "\u2028", "\uFEFF", "“", "\U000F0000", `\U000F0001`, "%YAML 1.2",
+	})
+	return rapid.Map(rapid.SliceOfN(parts, 0, 6), func(parts []string) string { return strings.Join(parts, "") })
+}
+
+func TestVariablesStayText(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := awkwardText().Draw(t, "a"), awkwardText().Draw(t, "b")
+		const written = "${var.a}${var.b}/${PORT}"
+		apps, err := loadText("name: web\ncommand: [x, "+written+"]\nenv: {A: "+written+"}\nfiles:\n  a:\n    content: "+written+
+			"\nready:\n  command: x ${var.a}", map[string]string{"a": a, "b": b})
+		if err != nil {
+			t.Fatal(err)
+		}
+		spec := apps[0].Spec
+		for _, stored := range []string{spec.Command.Args[1], spec.Env["A"], spec.Files["a"].Content} {
+			if got := model.Expand(stored, map[string]string{"PORT": "80"}); got != a+b+"/80" {
+				t.Fatalf("%q expands to %q", stored, got)
+			}
+		}
+		if got := spec.Ready.GetCommand().Shell; got != "x "+a {
+			t.Fatalf("the line for sh is %q", got)
+		}
+	})
+}
