@@ -68,7 +68,7 @@ func drawManifest(t *rapid.T) *model.Manifest {
 	word := rapid.SampledFrom([]string{"a", "b-1", "null", "no", "1e3", "0x1f"})
 	words := rapid.SliceOfNDistinct(word, 0, 3, rapid.ID)
 	count := rapid.Int32Range(0, 4)
-	template := rapid.Map(awkwardText(), func(text string) string { return model.Escape(text) })
+	template := rapid.Map(awkwardText(), model.Escape)
 	template = rapid.OneOf(template, rapid.Map(template, func(text string) string { return "${PORT}" + text }))
 	name := rapid.Map(awkwardText(), func(text string) string {
 		return strings.Map(func(r rune) rune {

@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
@@ -72,7 +71,7 @@ func inUTF16(text string, order binary.AppendByteOrder) string {
 }
 
 func TestEveryFieldHoweverTheFileIsSaved(t *testing.T) {
-	seconds := func(n time.Duration) *durationpb.Duration { return durationpb.New(n * time.Second) }
+	seconds := func(n int64) *durationpb.Duration { return &durationpb.Duration{Seconds: n} }
 	want := &model.Manifest{
 		Name:      "web",
 		Instances: new(int32(3)),

@@ -29,6 +29,9 @@ var separators = strings.NewReplacer("_", "", "-", "", " ", "")
 
 // suggest returns the fix for a word that is none of known: the nearest of them, or else all of them.
 func suggest(word string, known []string) string {
+	if strings.HasPrefix(word, "//") {
+		return "start a comment with #"
+	}
 	if i := strings.IndexAny(word, ":="); i > 0 && slices.Contains(known, word[:i]) {
 		return fmt.Sprintf("put a colon and a space after %q", word[:i])
 	}

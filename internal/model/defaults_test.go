@@ -9,7 +9,7 @@ import (
 )
 
 func TestWithDefaults(t *testing.T) {
-	seconds := func(n time.Duration) *durationpb.Duration { return durationpb.New(n * time.Second) }
+	seconds := func(n int64) *durationpb.Duration { return &durationpb.Duration{Seconds: n} }
 	given := &Spec{Live: &Probe{}, Tags: []string{"b", "a", "b"}, StopTimeout: seconds(0)}
 	before := proto.CloneOf(given)
 	want := &Spec{
