@@ -130,7 +130,7 @@ func drawManifest(t *rapid.T) *model.Manifest {
 	for file, content := range rapid.MapOfN(name, template, 0, 4).Draw(t, "files") {
 		s.Files[file] = &model.File{Content: content}
 	}
-	routes := rapid.SampledFrom([]*model.Route{{Host: "a"}, {Host: "*.a"}, {Host: "::1", Path: "/é"}, {Host: "10.0.0.1", Path: "/${var.a}"}})
+	routes := rapid.SampledFrom([]*model.Route{{Host: "a"}, {Host: "*.a"}, {Host: "[::1]", Path: "/é"}, {Host: "10.0.0.1", Path: "/${var.a}"}})
 	return &model.Manifest{
 		Name:      word.Draw(t, "name"),
 		Instances: rapid.Ptr(count, true).Draw(t, "instances"),

@@ -21,7 +21,7 @@ var (
 )
 
 // ParseRoute reads host[/path] and returns its canonical form: the host in lower-case ASCII with no final
-// dot, an IPv6 address with no brackets, and the path with no final slash.
+// dot, an IPv6 address in brackets as in a Host header, and the path with no final slash.
 func ParseRoute(text string) (*Route, error) {
 	if parts := routeScheme.FindStringSubmatch(text); parts != nil {
 		if strings.EqualFold(parts[1], "tcp") {
@@ -45,9 +45,6 @@ func ParseRoute(text string) (*Route, error) {
 
 // Text returns the route as ParseRoute reads it.
 func (r *Route) Text() string {
-	if strings.Contains(r.GetHost(), ":") {
-		return "[" + r.GetHost() + "]" + r.GetPath()
-	}
 	return r.GetHost() + r.GetPath()
 }
 
@@ -66,7 +63,10 @@ func canonicalHost(host string) (string, error) {
 		literal = host[1 : len(host)-1]
 	}
 	if addr, err := netip.ParseAddr(literal); err == nil && addr.Zone() == "" {
-		return addr.Unmap().String(), nil
+		if addr.Is6() {
+			return "[" + addr.String() + "]", nil
+		}
+		return addr.String(), nil
 	}
 	if hostPort.MatchString(host) {
 		return "", invalid("leave it out: a route applies on whichever port the router listens", "the host %s has a port", Quote(host))

@@ -14,8 +14,8 @@ func TestParseRoute(t *testing.T) {
 		"*.Bücher.test":      {"*.xn--bcher-kva.test", ""},
 		"r3---a.my_app.test": {"r3---a.my_app.test", ""},
 		"10.0.0.1/a":         {"10.0.0.1", "/a"},
-		"[2001:DB8:0::1]/a":  {"2001:db8::1", "/a"},
-		"::1":                {"::1", ""},
+		"[2001:DB8:0::1]/a":  {"[2001:db8::1]", "/a"},
+		"::1":                {"[::1]", ""},
 	} {
 		route, err := ParseRoute(text)
 		if err != nil || route.Host != want[0] || route.Path != want[1] {
