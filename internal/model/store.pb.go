@@ -712,8 +712,8 @@ type Instance struct {
 	Problem string `protobuf:"bytes,13,opt,name=problem,proto3" json:"problem,omitempty"`
 	// Its app has a route, so by default it is ready when it accepts a connection.
 	AwaitPort bool `protobuf:"varint,14,opt,name=await_port,json=awaitPort,proto3" json:"await_port,omitempty"`
-	// It has been in a route table, so routers must confirm before it is signalled.
-	Carried bool `protobuf:"varint,15,opt,name=carried,proto3" json:"carried,omitempty"`
+	// The commit that first put it in the route table, or zero. If set, routers confirm before a signal.
+	CarriedAt uint64 `protobuf:"varint,15,opt,name=carried_at,json=carriedAt,proto3" json:"carried_at,omitempty"`
 	// It is owed a handover, whatever its revision and its cell.
 	Mark Mark `protobuf:"varint,16,opt,name=mark,proto3,enum=belay.store.v1.Mark" json:"mark,omitempty"`
 	// Where a rebalance wants it, or its replacement.
@@ -858,11 +858,11 @@ func (x *Instance) GetAwaitPort() bool {
 	return false
 }
 
-func (x *Instance) GetCarried() bool {
+func (x *Instance) GetCarriedAt() uint64 {
 	if x != nil {
-		return x.Carried
+		return x.CarriedAt
 	}
-	return false
+	return 0
 }
 
 func (x *Instance) GetMark() Mark {
@@ -1172,8 +1172,9 @@ type Router struct {
 	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	// The commit that stored it. It has seen no older table.
 	JoinedAt uint64 `protobuf:"varint,5,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
-	// Releases no longer wait for it, but the ports in its last table stay held.
-	Lost          bool   `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
+	// The commit that gave it up as silent, or zero. It is sent no newer table, and releases do not wait
+	// for it, but the ports in its last table stay held.
+	LostAt        uint64 `protobuf:"varint,6,opt,name=lost_at,json=lostAt,proto3" json:"lost_at,omitempty"`
 	Version       string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1244,11 +1245,11 @@ func (x *Router) GetJoinedAt() uint64 {
 	return 0
 }
 
-func (x *Router) GetLost() bool {
+func (x *Router) GetLostAt() uint64 {
 	if x != nil {
-		return x.Lost
+		return x.LostAt
 	}
-	return false
+	return 0
 }
 
 func (x *Router) GetVersion() string {
@@ -1264,10 +1265,11 @@ type PortHold struct {
 	Cell     string                 `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
 	Instance string                 `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
 	Ports    []int32                `protobuf:"varint,3,rep,packed,name=ports,proto3" json:"ports,omitempty"`
-	// They are held until every router has confirmed this commit...
-	UnroutedAt uint64 `protobuf:"varint,4,opt,name=unrouted_at,json=unroutedAt,proto3" json:"unrouted_at,omitempty"`
-	// ...and, if the cell found one of them taken, until this time.
-	Until         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
+	// They are held while a router may use a table from between these commits.
+	CarriedAt  uint64 `protobuf:"varint,4,opt,name=carried_at,json=carriedAt,proto3" json:"carried_at,omitempty"`
+	UnroutedAt uint64 `protobuf:"varint,5,opt,name=unrouted_at,json=unroutedAt,proto3" json:"unrouted_at,omitempty"`
+	// If the cell found one of them taken, they are held until this time.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1323,6 +1325,13 @@ func (x *PortHold) GetPorts() []int32 {
 	return nil
 }
 
+func (x *PortHold) GetCarriedAt() uint64 {
+	if x != nil {
+		return x.CarriedAt
+	}
+	return 0
+}
+
 func (x *PortHold) GetUnroutedAt() uint64 {
 	if x != nil {
 		return x.UnroutedAt
@@ -1351,7 +1360,7 @@ type Operation struct {
 	// The app's slots that it waits for: from first_index up to, but without, end_index.
 	FirstIndex int32 `protobuf:"varint,7,opt,name=first_index,json=firstIndex,proto3" json:"first_index,omitempty"`
 	EndIndex   int32 `protobuf:"varint,8,opt,name=end_index,json=endIndex,proto3" json:"end_index,omitempty"`
-	// The apps whose requests the receipt counts.
+	// The apps that it touches. The receipt counts their requests.
 	Apps       []string               `protobuf:"bytes,9,rep,name=apps,proto3" json:"apps,omitempty"`
 	StartedAt  *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	FinishedAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
@@ -1361,10 +1370,12 @@ type Operation struct {
 	// The commit that finished its work. It ends when the routers have applied that.
 	FinishedIn uint64 `protobuf:"varint,15,opt,name=finished_in,json=finishedIn,proto3" json:"finished_in,omitempty"`
 	// Why it failed or was superseded. A failed deploy has this while it goes back.
-	Error         string   `protobuf:"bytes,16,opt,name=error,proto3" json:"error,omitempty"`
-	Output        []string `protobuf:"bytes,17,rep,name=output,proto3" json:"output,omitempty"`
-	Served        uint64   `protobuf:"varint,18,opt,name=served,proto3" json:"served,omitempty"`
-	Failed        uint64   `protobuf:"varint,19,opt,name=failed,proto3" json:"failed,omitempty"`
+	Error  string   `protobuf:"bytes,16,opt,name=error,proto3" json:"error,omitempty"`
+	Output []string `protobuf:"bytes,17,rep,name=output,proto3" json:"output,omitempty"`
+	Served uint64   `protobuf:"varint,18,opt,name=served,proto3" json:"served,omitempty"`
+	Failed uint64   `protobuf:"varint,19,opt,name=failed,proto3" json:"failed,omitempty"`
+	// One of its apps has or had a route, so routers take part.
+	Routed        bool `protobuf:"varint,20,opt,name=routed,proto3" json:"routed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1530,6 +1541,13 @@ func (x *Operation) GetFailed() uint64 {
 		return x.Failed
 	}
 	return 0
+}
+
+func (x *Operation) GetRouted() bool {
+	if x != nil {
+		return x.Routed
+	}
+	return false
 }
 
 // Token lets its bearer call the API.
@@ -1893,7 +1911,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"last_crash\x18\t \x01(\v2\x15.belay.store.v1.CrashR\tlastCrash\x12!\n" +
 	"\frecent_cells\x18\n" +
-	" \x03(\tR\vrecentCells\"\xa5\x05\n" +
+	" \x03(\tR\vrecentCells\"\xaa\x05\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12+\n" +
@@ -1911,8 +1929,9 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x03pid\x18\f \x01(\x05R\x03pid\x12\x18\n" +
 	"\aproblem\x18\r \x01(\tR\aproblem\x12\x1d\n" +
 	"\n" +
-	"await_port\x18\x0e \x01(\bR\tawaitPort\x12\x18\n" +
-	"\acarried\x18\x0f \x01(\bR\acarried\x12(\n" +
+	"await_port\x18\x0e \x01(\bR\tawaitPort\x12\x1d\n" +
+	"\n" +
+	"carried_at\x18\x0f \x01(\x04R\tcarriedAt\x12(\n" +
 	"\x04mark\x18\x10 \x01(\x0e2\x14.belay.store.v1.MarkR\x04mark\x12\x17\n" +
 	"\amove_to\x18\x11 \x01(\tR\x06moveTo\x12\x1f\n" +
 	"\vunrouted_at\x18\x12 \x01(\x04R\n" +
@@ -1947,22 +1966,24 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	" \x01(\tR\aversion\x12\x1a\n" +
 	"\bcordoned\x18\v \x01(\bR\bcordoned\x12%\n" +
 	"\x0eallow_downtime\x18\f \x01(\bR\rallowDowntime\x12\x12\n" +
-	"\x04lost\x18\r \x01(\bR\x04lost\"\xa7\x01\n" +
+	"\x04lost\x18\r \x01(\bR\x04lost\"\xac\x01\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x18\n" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1b\n" +
-	"\tjoined_at\x18\x05 \x01(\x04R\bjoinedAt\x12\x12\n" +
-	"\x04lost\x18\x06 \x01(\bR\x04lost\x12\x18\n" +
-	"\aversion\x18\a \x01(\tR\aversion\"\xa3\x01\n" +
+	"\tjoined_at\x18\x05 \x01(\x04R\bjoinedAt\x12\x17\n" +
+	"\alost_at\x18\x06 \x01(\x04R\x06lostAt\x12\x18\n" +
+	"\aversion\x18\a \x01(\tR\aversion\"\xc2\x01\n" +
 	"\bPortHold\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x14\n" +
-	"\x05ports\x18\x03 \x03(\x05R\x05ports\x12\x1f\n" +
-	"\vunrouted_at\x18\x04 \x01(\x04R\n" +
+	"\x05ports\x18\x03 \x03(\x05R\x05ports\x12\x1d\n" +
+	"\n" +
+	"carried_at\x18\x04 \x01(\x04R\tcarriedAt\x12\x1f\n" +
+	"\vunrouted_at\x18\x05 \x01(\x04R\n" +
 	"unroutedAt\x120\n" +
-	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xd3\x04\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xeb\x04\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1d.belay.store.v1.OperationKindR\x04kind\x124\n" +
@@ -1987,7 +2008,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x05error\x18\x10 \x01(\tR\x05error\x12\x16\n" +
 	"\x06output\x18\x11 \x03(\tR\x06output\x12\x16\n" +
 	"\x06served\x18\x12 \x01(\x04R\x06served\x12\x16\n" +
-	"\x06failed\x18\x13 \x01(\x04R\x06failed\"\xb4\x01\n" +
+	"\x06failed\x18\x13 \x01(\x04R\x06failed\x12\x16\n" +
+	"\x06routed\x18\x14 \x01(\bR\x06routed\"\xb4\x01\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12.\n" +

@@ -1,0 +1,72 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// verdict is the first filter that rejects a cell.
+type verdict int
+
+const (
+	fits verdict = iota
+	lost
+	cordoned
+	lacksTag
+	lacksMemory
+	lacksPorts
+
+	verdicts
+)
+
+func reject(cell *Cell, request Request) verdict {
+	switch {
+	case cell.Lost:
+		return lost
+	case cell.Cordoned:
+		return cordoned
+	case slices.ContainsFunc(request.Tags, func(tag string) bool { return !slices.Contains(cell.Tags, tag) }):
+		return lacksTag
+	case request.Memory > 0 && request.Memory > cell.Memory-cell.Reserved+request.Frees[cell.Name]:
+		return lacksMemory
+	case request.Ports > cell.FreePorts:
+		return lacksPorts
+	default:
+		return fits
+	}
+}
+
+// rejections counts cells by the filter that rejected them.
+type rejections [verdicts]int
+
+// explain holds no figure that moves with other apps' instances, since its text is stored.
+func (r rejections) explain(request Request) string {
+	var parts []string
+	say := func(why verdict, one, many, rest string) {
+		switch n := r[why]; {
+		case n == 1:
+			parts = append(parts, "1 cell "+one+" "+rest)
+		case n > 1:
+			parts = append(parts, fmt.Sprintf("%d cells %s %s", n, many, rest))
+		}
+	}
+	say(lacksMemory, "has", "have", "less than "+model.FormatSize(request.Memory)+" of memory free")
+	say(lacksTag, "lacks", "lack", tagPhrase(request.Tags))
+	say(lacksPorts, "has", "have", "no free port")
+	say(cordoned, "is", "are", "draining or drained")
+	say(lost, "is", "are", "lost")
+	if len(parts) == 0 {
+		return "no cell has joined"
+	}
+	return strings.Join(parts, ", ")
+}
+
+func tagPhrase(tags []string) string {
+	if len(tags) == 1 {
+		return "the tag " + tags[0]
+	}
+	return "one of the tags " + strings.Join(tags, ", ")
+}

@@ -1,0 +1,74 @@
+package placement
+
+import "slices"
+
+// Resident is an instance that could move.
+type Resident struct {
+	Request
+	Cell string
+}
+
+// rebalanceRounds bounds the search. One round does nearly all of the work.
+const rebalanceRounds = 8
+
+// Rebalance returns, for each resident, the cell to move it to, or "" to leave it. An instance moves only
+// if it would be placed better elsewhere, and only into room that is free now: the room that another
+// move frees comes too late, since each replacement starts before its predecessor stops.
+func Rebalance(cells []Cell, spreads map[string]Spread, residents []Resident) []string {
+	a := newAuction(cells, spreads)
+	room := slices.Clone(cells)
+	number := make(map[string]int, len(cells))
+	for i := range a.cells {
+		a.cells[i].Starting = 0
+		number[a.cells[i].Name] = i
+	}
+	take := func(r Resident, i, sign int) {
+		if room[i].Name != r.Cell {
+			room[i].Reserved += int64(sign) * r.Memory
+			room[i].FreePorts -= sign * r.Ports
+		}
+	}
+
+	at := make([]int, len(residents))
+	for i, r := range residents {
+		at[i] = number[r.Cell]
+	}
+	for range rebalanceRounds {
+		moved := false
+		for i, r := range residents {
+			from := at[i]
+			a.add(r.Request, &a.cells[from], -1)
+			take(r, from, -1)
+			at[i] = a.betterThan(from, r, room)
+			a.add(r.Request, &a.cells[at[i]], +1)
+			take(r, at[i], +1)
+			moved = moved || at[i] != from
+		}
+		if !moved {
+			break
+		}
+	}
+
+	moves := make([]string, len(residents))
+	for i, r := range residents {
+		if name := cells[at[i]].Name; name != r.Cell {
+			moves[i] = name
+		}
+	}
+	return moves
+}
+
+// betterThan returns the best cell for a resident, which is the given one unless another beats it.
+func (a *auction) betterThan(winner int, r Resident, room []Cell) int {
+	p := a.presence(r.App)
+	best := p.bid(&a.cells[winner], r.Request)
+	for i := range a.cells {
+		if room[i].Name != r.Cell && reject(&room[i], r.Request) != fits {
+			continue
+		}
+		if b := p.bid(&a.cells[i], r.Request); b.beats(best) {
+			winner, best = i, b
+		}
+	}
+	return winner
+}

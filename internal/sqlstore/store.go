@@ -1,0 +1,144 @@
+package sqlstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/belay-run/belay/internal/state"
+)
+
+// ErrOvertaken says that another writer has taken the store over.
+var ErrOvertaken = errors.New("another writer has taken the store over")
+
+// Store is an open database.
+type Store struct {
+	// Readers have connections of their own, so that they never keep the writer waiting.
+	writes, reads *sql.DB
+}
+
+// Close closes the database.
+func (s *Store) Close() error { return errors.Join(s.reads.Close(), s.writes.Close()) }
+
+func (s *Store) transact(ctx context.Context, work func(*sql.Tx) error) error {
+	tx, err := s.writes.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := work(tx); err != nil {
+		_ = tx.Rollback() // The cause matters; after some failures the database has rolled back already.
+		return err
+	}
+	return tx.Commit()
+}
+
+// Take implements state.Store.
+func (s *Store) Take(ctx context.Context, each func(state.Row) error) (state.Head, error) {
+	var head state.Head
+	err := s.transact(ctx, func(tx *sql.Tx) error {
+		err := tx.QueryRowContext(ctx, `UPDATE head SET epoch = epoch + 1 RETURNING history, epoch, seq, event_seq`).
+			Scan(&head.History, &head.Epoch, &head.Seq, &head.EventSeq)
+		if err != nil {
+			return fmt.Errorf("begin an epoch: %w", err)
+		}
+		rows, err := tx.QueryContext(ctx, `SELECT kind, name, value FROM records`)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			var row state.Row
+			if err := rows.Scan(&row.Kind, &row.Name, &row.Value); err != nil {
+				return err
+			}
+			if err := each(row); err != nil {
+				return err
+			}
+		}
+		return rows.Err()
+	})
+	return head, err
+}
+
+// Commit implements state.Store.
+func (s *Store) Commit(ctx context.Context, batch state.Batch) error {
+	return s.transact(ctx, func(tx *sql.Tx) error {
+		if err := advance(ctx, tx, batch.From, batch.To); err != nil {
+			return err
+		}
+		if err := writeRows(ctx, tx, batch.Rows); err != nil {
+			return err
+		}
+		return writeEvents(ctx, tx, batch)
+	})
+}
+
+func advance(ctx context.Context, tx *sql.Tx, from, to state.Head) error {
+	result, err := tx.ExecContext(ctx, `UPDATE head SET seq = $1, event_seq = $2 WHERE history = $3 AND epoch = $4 AND seq = $5`,
+		to.Seq, to.EventSeq, from.History, from.Epoch, from.Seq)
+	if err != nil {
+		return err
+	}
+	advanced, err := result.RowsAffected()
+	if err == nil && advanced == 0 {
+		return ErrOvertaken
+	}
+	return err
+}
+
+func writeRows(ctx context.Context, tx *sql.Tx, rows []state.Row) error {
+	put, err := tx.PrepareContext(ctx,
+		`INSERT INTO records VALUES ($1, $2, $3) ON CONFLICT (kind, name) DO UPDATE SET value = excluded.value`)
+	if err != nil {
+		return err
+	}
+	defer put.Close()
+	for _, row := range rows {
+		if row.Value == nil {
+			_, err = tx.ExecContext(ctx, `DELETE FROM records WHERE kind = $1 AND name = $2`, int(row.Kind), row.Name)
+		} else {
+			_, err = put.ExecContext(ctx, int(row.Kind), row.Name, row.Value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeEvents(ctx context.Context, tx *sql.Tx, batch state.Batch) error {
+	if len(batch.Events) == 0 {
+		return nil
+	}
+	add, err := tx.PrepareContext(ctx, `INSERT INTO events VALUES ($1, $2)`)
+	if err != nil {
+		return err
+	}
+	defer add.Close()
+	for i, event := range batch.Events {
+		if _, err := add.ExecContext(ctx, batch.From.EventSeq+1+uint64(i), event); err != nil {
+			return err
+		}
+	}
+	_, err = tx.ExecContext(ctx, `DELETE FROM events WHERE seq <= $1`, batch.DropEventsThrough)
+	return err
+}
+
+// Events implements state.Store.
+func (s *Store) Events(ctx context.Context, after uint64, limit int) ([][]byte, error) {
+	rows, err := s.reads.QueryContext(ctx, `SELECT value FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var events [][]byte
+	for rows.Next() {
+		var event []byte
+		if err := rows.Scan(&event); err != nil {
+			return nil, err
+		}
+		events = append(events, event)
+	}
+	return events, rows.Err()
+}

@@ -1,0 +1,12 @@
+// Package state holds the cluster's state in memory, its single writer and its ordered log. It knows
+// what is stored and how that is indexed, but no command and no rule.
+//
+// The writer takes every command that queued during the last commit, applies each to an overlay, lets
+// the reconciler finish the job, and stores the changes with their events in one transaction. Then it
+// publishes the snapshot, wakes the watchers and replies, in that order. Refusals wait for the commit
+// too, since they may rest on it. After a commit that failed, whose outcome is unknown, it reloads.
+//
+// Snapshots and the values in them never change, so readers take no lock and never hold up the writer.
+//
+// It imports only package model. Databases implement [Store].
+package state

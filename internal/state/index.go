@@ -1,0 +1,119 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/tidwall/btree"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Load is what a cell's instances and held ports take of it.
+type Load struct {
+	Memory    int64
+	Instances int
+	Starting  int
+	Ports     int
+}
+
+// index is what a snapshot derives from its records, so that no lookup needs a scan.
+type index struct {
+	slotsByCell     *btree.Map[string, *model.Slot]
+	loads           *btree.Map[string, Load]
+	routeOwners     *btree.Map[string, string]
+	operationsByApp *btree.Map[string, *model.Operation]
+	running         *btree.Map[string, *model.Operation]
+}
+
+func newIndex() index {
+	return index{
+		slotsByCell:     new(btree.Map[string, *model.Slot]),
+		loads:           new(btree.Map[string, Load]),
+		routeOwners:     new(btree.Map[string, string]),
+		operationsByApp: new(btree.Map[string, *model.Operation]),
+		running:         new(btree.Map[string, *model.Operation]),
+	}
+}
+
+func (x index) fork() index {
+	return index{x.slotsByCell.Copy(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy()}
+}
+
+func (x index) add(name string, record proto.Message)    { x.enter(name, record, +1) }
+func (x index) remove(name string, record proto.Message) { x.enter(name, record, -1) }
+
+// enter adds a record's entries if sign is +1, and removes them if it is -1.
+func (x index) enter(name string, record proto.Message, sign int) {
+	switch r := record.(type) {
+	case *model.Slot:
+		for _, instance := range r.Instances() {
+			if instance.Cell == "" {
+				continue
+			}
+			enter(x.slotsByCell, instance.Cell+"\x00"+name, r, sign)
+			load := Load{Memory: instance.Memory, Instances: 1, Ports: len(instance.Ports)}
+			if instance.State == model.State_STATE_STARTING {
+				load.Starting = 1
+			}
+			x.charge(instance.Cell, load, sign)
+		}
+	case *model.PortHold:
+		x.charge(r.Cell, Load{Ports: len(r.Ports)}, sign)
+	case *model.App:
+		// The app's name is part of the key because two apps that swap routes are stored one by one.
+		for _, route := range r.Routes {
+			enter(x.routeOwners, route.Text()+"\x00"+name, name, sign)
+		}
+	case *model.Operation:
+		enter(x.operationsByApp, r.App+"\x00"+name, r, sign)
+		if r.Running() {
+			enter(x.running, name, r, sign)
+		}
+	}
+}
+
+func enter[V any](tree *btree.Map[string, V], key string, value V, sign int) {
+	if sign > 0 {
+		tree.Set(key, value)
+	} else {
+		tree.Delete(key)
+	}
+}
+
+func (x index) charge(cell string, by Load, sign int) {
+	load, _ := x.loads.Get(cell)
+	load.Memory += int64(sign) * by.Memory
+	load.Instances += sign * by.Instances
+	load.Starting += sign * by.Starting
+	load.Ports += sign * by.Ports
+	if load == (Load{}) {
+		x.loads.Delete(cell)
+	} else {
+		x.loads.Set(cell, load)
+	}
+}
+
+// SlotsOn lists the slots that have an instance on a cell.
+func (s *Snapshot) SlotsOn(cell string) iter.Seq[*model.Slot] {
+	return under(s.index.slotsByCell, cell+"\x00")
+}
+
+// Load is what is taken of a cell.
+func (s *Snapshot) Load(cell string) Load {
+	load, _ := s.index.loads.Get(cell)
+	return load
+}
+
+// RouteOwners lists the apps that have a route.
+func (s *Snapshot) RouteOwners(route *model.Route) iter.Seq[string] {
+	return under(s.index.routeOwners, route.Text()+"\x00")
+}
+
+// OperationsOf lists an app's operations, oldest first; for the empty name, those that are no one app's.
+func (s *Snapshot) OperationsOf(app string) iter.Seq[*model.Operation] {
+	return under(s.index.operationsByApp, app+"\x00")
+}
+
+// RunningOperations lists the operations that have not ended, oldest first.
+func (s *Snapshot) RunningOperations() iter.Seq[*model.Operation] { return under(s.index.running, "") }

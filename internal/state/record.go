@@ -1,0 +1,90 @@
+package state
+
+import (
+	"fmt"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Kind is the type of a record. Kinds and keys are stored, so neither may ever change.
+type Kind int
+
+// The kinds of record.
+const (
+	KindAuthority Kind = iota + 1
+	KindToken
+	KindApp
+	KindRevision
+	KindSlot
+	KindCell
+	KindRouter
+	KindPortHold
+	KindOperation
+
+	kindLimit
+)
+
+var prototypes = [kindLimit]proto.Message{
+	KindAuthority: (*model.Authority)(nil),
+	KindToken:     (*model.Token)(nil),
+	KindApp:       (*model.App)(nil),
+	KindRevision:  (*model.Revision)(nil),
+	KindSlot:      (*model.Slot)(nil),
+	KindCell:      (*model.Cell)(nil),
+	KindRouter:    (*model.Router)(nil),
+	KindPortHold:  (*model.PortHold)(nil),
+	KindOperation: (*model.Operation)(nil),
+}
+
+// Key says where a record is kept.
+type Key struct {
+	Kind Kind
+	Name string
+}
+
+func keyOf(record proto.Message) Key {
+	switch r := record.(type) {
+	case *model.Authority:
+		return Key{KindAuthority, ""}
+	case *model.Token:
+		return Key{KindToken, r.Id}
+	case *model.App:
+		return Key{KindApp, r.Name}
+	case *model.Revision:
+		return Key{KindRevision, numbered(r.App, r.Number)}
+	case *model.Slot:
+		return Key{KindSlot, numbered(r.App, r.Index)}
+	case *model.Cell:
+		return Key{KindCell, r.Name}
+	case *model.Router:
+		return Key{KindRouter, r.Id}
+	case *model.PortHold:
+		return Key{KindPortHold, r.Cell + "/" + r.Instance}
+	case *model.Operation:
+		return Key{KindOperation, sortable(r.Id)}
+	default:
+		panic(fmt.Sprintf("state: %T is not a record", record))
+	}
+}
+
+func numbered(app string, number int32) string { return app + "/" + sortable(uint64(number)) }
+
+// sortable writes a number so that text order is number order: a letter gives the count of its digits.
+func sortable(n uint64) string {
+	digits := strconv.FormatUint(n, 10)
+	return string(rune('a'+len(digits)-1)) + digits
+}
+
+func decode(row Row) (proto.Message, error) {
+	if row.Kind < 1 || row.Kind >= kindLimit {
+		return nil, fmt.Errorf("record %q is of kind %d, which only a newer belay knows", row.Name, row.Kind)
+	}
+	record := prototypes[row.Kind].ProtoReflect().New().Interface()
+	if err := proto.Unmarshal(row.Value, record); err != nil {
+		return nil, fmt.Errorf("record %q of kind %d is damaged: %w", row.Name, row.Kind, err)
+	}
+	return record, nil
+}

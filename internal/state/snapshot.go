@@ -1,0 +1,140 @@
+package state
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/tidwall/btree"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Snapshot is the whole state at one commit. Lookups return nil for what does not exist, and lists come
+// in the order of their names and numbers.
+type Snapshot struct {
+	Head Head
+
+	tables [kindLimit]*btree.Map[string, proto.Message]
+	index  index
+}
+
+func newSnapshot() *Snapshot {
+	s := &Snapshot{index: newIndex()}
+	for kind := range s.tables {
+		s.tables[kind] = new(btree.Map[string, proto.Message])
+	}
+	return s
+}
+
+// fork returns a copy that shares the trees' nodes until they are written. Only the writer may call it.
+func (s *Snapshot) fork() *Snapshot {
+	next := &Snapshot{Head: s.Head, index: s.index.fork()}
+	for kind, table := range s.tables {
+		next.tables[kind] = table.Copy()
+	}
+	return next
+}
+
+// set stores a record, or with nil removes it.
+func (s *Snapshot) set(key Key, record proto.Message) {
+	var before proto.Message
+	if record == nil {
+		before, _ = s.tables[key.Kind].Delete(key.Name)
+	} else {
+		before, _ = s.tables[key.Kind].Set(key.Name, record)
+	}
+	s.index.remove(key.Name, before)
+	s.index.add(key.Name, record)
+}
+
+func get[R proto.Message](s *Snapshot, kind Kind, name string) R {
+	found, _ := s.tables[kind].Get(name)
+	record, _ := found.(R)
+	return record
+}
+
+func under[V any](tree *btree.Map[string, V], prefix string) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		tree.Ascend(prefix, func(name string, value V) bool {
+			return strings.HasPrefix(name, prefix) && yield(value)
+		})
+	}
+}
+
+func list[R proto.Message](s *Snapshot, kind Kind, prefix string) iter.Seq[R] {
+	return func(yield func(R) bool) {
+		for record := range under(s.tables[kind], prefix) {
+			if !yield(record.(R)) {
+				return
+			}
+		}
+	}
+}
+
+// Count is the number of records of a kind.
+func (s *Snapshot) Count(kind Kind) int { return s.tables[kind].Len() }
+
+// Authority is the cluster's certificate authority.
+func (s *Snapshot) Authority() *model.Authority { return get[*model.Authority](s, KindAuthority, "") }
+
+// Token finds a token by its ID.
+func (s *Snapshot) Token(id string) *model.Token { return get[*model.Token](s, KindToken, id) }
+
+// App finds an app.
+func (s *Snapshot) App(name string) *model.App { return get[*model.App](s, KindApp, name) }
+
+// Apps lists the apps.
+func (s *Snapshot) Apps() iter.Seq[*model.App] { return list[*model.App](s, KindApp, "") }
+
+// Revision finds a revision of an app.
+func (s *Snapshot) Revision(app string, number int32) *model.Revision {
+	return get[*model.Revision](s, KindRevision, numbered(app, number))
+}
+
+// Revisions lists an app's revisions.
+func (s *Snapshot) Revisions(app string) iter.Seq[*model.Revision] {
+	return list[*model.Revision](s, KindRevision, app+"/")
+}
+
+// Slot finds a slot.
+func (s *Snapshot) Slot(app string, index int32) *model.Slot {
+	return get[*model.Slot](s, KindSlot, numbered(app, index))
+}
+
+// Slots lists an app's slots.
+func (s *Snapshot) Slots(app string) iter.Seq[*model.Slot] {
+	return list[*model.Slot](s, KindSlot, app+"/")
+}
+
+// Cell finds a cell.
+func (s *Snapshot) Cell(name string) *model.Cell { return get[*model.Cell](s, KindCell, name) }
+
+// Cells lists the cells.
+func (s *Snapshot) Cells() iter.Seq[*model.Cell] { return list[*model.Cell](s, KindCell, "") }
+
+// Router finds a router process by its ID.
+func (s *Snapshot) Router(id string) *model.Router { return get[*model.Router](s, KindRouter, id) }
+
+// Routers lists the router processes.
+func (s *Snapshot) Routers() iter.Seq[*model.Router] { return list[*model.Router](s, KindRouter, "") }
+
+// PortHolds lists every hold.
+func (s *Snapshot) PortHolds() iter.Seq[*model.PortHold] {
+	return list[*model.PortHold](s, KindPortHold, "")
+}
+
+// PortHoldsOn lists the holds on one cell's ports.
+func (s *Snapshot) PortHoldsOn(cell string) iter.Seq[*model.PortHold] {
+	return list[*model.PortHold](s, KindPortHold, cell+"/")
+}
+
+// Operation finds an operation.
+func (s *Snapshot) Operation(id uint64) *model.Operation {
+	return get[*model.Operation](s, KindOperation, sortable(id))
+}
+
+// Operations lists the operations, oldest first.
+func (s *Snapshot) Operations() iter.Seq[*model.Operation] {
+	return list[*model.Operation](s, KindOperation, "")
+}

@@ -1,0 +1,202 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// queueLength bounds the commands that wait, and so a batch. When it is full, Do waits its turn.
+	queueLength = 1024
+	// reloadPause is the least time between two reloads, so that a broken store is not hammered.
+	reloadPause = time.Second
+)
+
+// Command reads and writes the state. If it returns an error, its writes are taken back.
+type Command func(*Tx) error
+
+// Reconciler brings about what commands imply. It is called only from the writer's goroutine.
+type Reconciler interface {
+	// Reset says that the state was loaded anew, so all that was derived from it is void.
+	Reset()
+	// Reconcile ends each batch. It returns when it wants to run again, should no command come first.
+	Reconcile(*Tx) time.Time
+}
+
+// UnavailableError says that the store could not take a commit.
+type UnavailableError struct {
+	Cause error
+	// Uncertain says that the command may have been stored all the same.
+	Uncertain bool
+}
+
+func (e *UnavailableError) Error() string {
+	if e.Uncertain {
+		return fmt.Sprintf("the store failed, and the change may or may not have been made: %v", e.Cause)
+	}
+	return fmt.Sprintf("the store takes no changes just now: %v", e.Cause)
+}
+
+func (e *UnavailableError) Unwrap() error { return e.Cause }
+
+var errStopped = errors.New("the server is stopping")
+
+// Writer is the only one to change the state.
+type Writer struct {
+	store Store
+	log   *slog.Logger
+
+	queue     chan request
+	stopped   chan struct{}
+	published atomic.Pointer[publication]
+	// overlay is the published snapshot's fork, on which the next commit is built.
+	overlay *Snapshot
+}
+
+type request struct {
+	command Command
+	reply   chan error
+}
+
+// Open takes the store over and loads it. Commands wait until Run is called.
+func Open(ctx context.Context, store Store, log *slog.Logger) (*Writer, error) {
+	w := &Writer{store: store, log: log, queue: make(chan request, queueLength), stopped: make(chan struct{})}
+	if err := w.load(ctx); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func (w *Writer) load(ctx context.Context) error {
+	snapshot := newSnapshot()
+	head, err := w.store.Take(ctx, func(row Row) error {
+		record, err := decode(row)
+		if err == nil {
+			snapshot.set(row.Key, record)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("load the state: %w", err)
+	}
+	snapshot.Head = head
+	w.publish(snapshot, nil)
+	return nil
+}
+
+// Do runs a command, and returns once its commit is stored and published. If ctx ends first, the command
+// may still run, so the caller must not read what the command writes to.
+func (w *Writer) Do(ctx context.Context, command Command) error {
+	r := request{command, make(chan error, 1)}
+	select {
+	case w.queue <- r:
+	case <-w.stopped:
+		return &UnavailableError{Cause: errStopped}
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-r.reply:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-w.stopped:
+		select {
+		case err := <-r.reply:
+			return err
+		default:
+			return &UnavailableError{Cause: errStopped}
+		}
+	}
+}
+
+// Run writes until ctx ends. It finishes the commit that is under way.
+func (w *Writer) Run(ctx context.Context, reconciler Reconciler) {
+	defer close(w.stopped)
+	reconciler.Reset()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		var batch []request
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		case r := <-w.queue:
+			batch = append(batch, r)
+		}
+		for range len(w.queue) {
+			batch = append(batch, <-w.queue)
+		}
+
+		next, err := w.step(context.WithoutCancel(ctx), batch, reconciler)
+		if err != nil {
+			if !w.reload(ctx, err) {
+				return
+			}
+			reconciler.Reset()
+		}
+		timer.Reset(time.Until(next))
+	}
+}
+
+func (w *Writer) step(ctx context.Context, batch []request, reconciler Reconciler) (time.Time, error) {
+	tx := &Tx{Snapshot: w.overlay, Now: time.Now()}
+	replies := make([]error, len(batch))
+	for i, r := range batch {
+		replies[i] = tx.Try(true, r.command)
+	}
+	next := reconciler.Reconcile(tx)
+
+	if err := w.commit(ctx, tx); err != nil {
+		for _, r := range batch {
+			r.reply <- &UnavailableError{Cause: err, Uncertain: true}
+		}
+		return time.Time{}, err
+	}
+	for i, r := range batch {
+		r.reply <- replies[i]
+	}
+	return next, nil
+}
+
+func (w *Writer) commit(ctx context.Context, tx *Tx) error {
+	changes := tx.changes()
+	if len(changes) == 0 && len(tx.events) == 0 {
+		return nil
+	}
+	batch, err := tx.batch(changes)
+	if err != nil {
+		return err
+	}
+	if err := w.store.Commit(ctx, batch); err != nil {
+		return err
+	}
+	tx.Head = batch.To
+	w.publish(tx.Snapshot, &Commit{Seq: batch.To.Seq, Changes: changes})
+	return nil
+}
+
+// reload refuses commands until the store can be loaded again. It returns false if ctx ends first.
+func (w *Writer) reload(ctx context.Context, cause error) bool {
+	w.log.Error("the store failed; taking no changes until it is loaded again", "error", cause)
+	retry := time.NewTicker(reloadPause)
+	defer retry.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case r := <-w.queue:
+			r.reply <- &UnavailableError{Cause: cause}
+		case <-retry.C:
+			if cause = w.load(ctx); cause == nil {
+				w.log.Info("the store is loaded again")
+				return true
+			}
+		}
+	}
+}
