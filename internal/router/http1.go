@@ -72,7 +72,7 @@ func (x *exchange) sendHTTP1(t *target) (call, *failure) {
 		})
 	}
 
-	if c.answer, err = x.readResponse(c); err != nil {
+	if c.answer, err = x.readResponse(c); err != nil { //nolint:bodyclose // Close would read the rest; end closes the connection.
 		c.end(false)
 		return nil, &failure{mayHaveArrived, err}
 	}

@@ -18,7 +18,6 @@ const (
 	dialTimeout = 2 * time.Second
 	// unacknowledgedTimeout is how long an instance's machine may take no bytes and answer no probe.
 	unacknowledgedTimeout = time.Minute
-	leaveTimeout          = 2 * time.Second
 )
 
 // limits are the bounds that tests stretch or shrink.
@@ -41,8 +40,9 @@ type limits struct {
 	held, heldPerApp int64
 	// linger is how long a client may go on sending once the app has finished.
 	linger time.Duration
-	// drain is how long a stopping router waits for the requests in flight.
-	drain time.Duration
+	// drain is how long a stopping router waits for the requests in flight, and leave for the answer to
+	// its goodbye.
+	drain, leave time.Duration
 }
 
 func defaultLimits() limits {
@@ -59,5 +59,6 @@ func defaultLimits() limits {
 		heldPerApp: 4096,
 		linger:     5 * time.Second,
 		drain:      30 * time.Second,
+		leave:      2 * time.Second,
 	}
 }

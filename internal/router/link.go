@@ -114,7 +114,7 @@ func (l *link) persist(ctx context.Context, trouble string, attempt func(context
 
 // leave must be called only once the process can send no more requests.
 func (l *link) leave(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.table.limits.leave)
 	defer cancel()
 	if _, err := l.server.LeaveRouter(ctx, &apiv1.LeaveRouterRequest{Id: l.id, Counts: l.table.reading().GetCounts()}); err != nil {
 		l.warn("the router could not say goodbye, so handovers may wait for it until it times out")(err)

@@ -80,8 +80,7 @@ func (p *pool) reserve(maxIdle time.Duration) *h2cConn {
 	defer func() { closeAll(spent) }()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for i := len(p.shared) - 1; i >= 0; i-- {
-		c := p.shared[i]
+	for i, c := range slices.Backward(p.shared) {
 		closed, _ := c.socket.probe()
 		inUse := c.calls > 0 && c.InFlight() > 0
 		if !closed && (inUse || time.Since(c.used) <= maxIdle) && c.Reserve() == nil {

@@ -126,7 +126,7 @@ func (x *exchange) maxIdle() time.Duration {
 
 // wait holds a request that has no target, if one may come, and reports whether to try again.
 func (x *exchange) wait(c choice) (again bool) {
-	until, cause := c.waitUntil, error(c.refusal)
+	until, cause := c.waitUntil, errors.New(c.refusal.text)
 	if c.refusal == unreachable {
 		if x.giveUp.IsZero() {
 			x.giveUp = time.Now().Add(x.limits.refused)

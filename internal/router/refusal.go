@@ -42,8 +42,6 @@ func printable(r rune) rune {
 	return r
 }
 
-func (r *refusal) Error() string { return r.text }
-
 func (r *refusal) write(w http.ResponseWriter, grpc bool) {
 	h := w.Header()
 	h.Set("X-Content-Type-Options", "nosniff")

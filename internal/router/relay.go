@@ -19,7 +19,7 @@ var errClientGone = errors.New("the client has gone")
 
 // relay passes the app's response to the client, and tallies the request.
 func (x *exchange) relay(c call, t *target) {
-	response := c.response()
+	response := c.response() //nolint:bodyclose // end does.
 	if upgraded, ok := c.(*http1Call); ok && response.StatusCode == http.StatusSwitchingProtocols {
 		x.tunnel(upgraded, t)
 		return
@@ -34,12 +34,13 @@ func (x *exchange) relay(c call, t *target) {
 	if len(response.Trailer) > 0 {
 		header["Trailer"] = []string{strings.Join(slices.Sorted(maps.Keys(response.Trailer)), ", ")}
 	}
-	if x.r.ProtoMajor == 1 && (len(response.Trailer) > 0 || x.grpc) {
-		delete(header, "Content-Length") // Only a chunked body can have trailers.
+	// HTTP/2 lets contradictory lengths through, and in HTTP/1.1 only a chunked body can have trailers.
+	if response.ContentLength < 0 || x.r.ProtoMajor == 1 && (len(response.Trailer) > 0 || x.grpc) {
+		delete(header, "Content-Length")
 	}
 	x.w.WriteHeader(response.StatusCode)
 
-	err := x.copyBody(c)
+	err := x.copyBody(response, c.buffered())
 	c.end(err == nil)
 	switch {
 	case err == nil:
@@ -61,14 +62,13 @@ func (x *exchange) relay(c call, t *target) {
 
 // copyBody flushes before every read that may wait, so nothing is ever held back. A short response
 // still leaves in one write, and one without a body in one HTTP/2 frame, which gRPC depends on.
-func (x *exchange) copyBody(c call) error {
-	response := c.response()
-	if response.Body == http.NoBody {
+func (x *exchange) copyBody(response *http.Response, buffered bool) error {
+	if response.Body == http.NoBody || response.StatusCode == http.StatusNoContent || response.StatusCode == http.StatusNotModified {
 		return nil
 	}
 	control := http.NewResponseController(x.w)
 	empty := response.ContentLength == 0 || x.r.Method == http.MethodHead
-	if !empty && !c.buffered() && control.Flush() != nil {
+	if !empty && !buffered && control.Flush() != nil {
 		return errClientGone
 	}
 	buffer := buffers.Get().(*buffer)
@@ -76,9 +76,7 @@ func (x *exchange) copyBody(c call) error {
 	for {
 		n, err := response.Body.Read(buffer[:])
 		if n > 0 {
-			if _, err := x.w.Write(buffer[:n]); errors.Is(err, http.ErrBodyNotAllowed) {
-				return err
-			} else if err != nil {
+			if _, err := x.w.Write(buffer[:n]); err != nil {
 				return errClientGone
 			}
 		}

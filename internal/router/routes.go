@@ -1,6 +1,7 @@
 package router
 
 import (
+	"net/netip"
 	"path"
 	"strings"
 )
@@ -127,6 +128,11 @@ func climbs(decoded string) bool {
 func hostName(header string) string {
 	if colon := strings.LastIndexByte(header, ':'); colon > strings.LastIndexByte(header, ']') {
 		header = header[:colon]
+	}
+	if strings.HasPrefix(header, "[") {
+		if ip, err := netip.ParseAddr(strings.TrimSuffix(header[1:], "]")); err == nil {
+			return "[" + ip.String() + "]"
+		}
 	}
 	return strings.ToLower(strings.TrimSuffix(header, "."))
 }

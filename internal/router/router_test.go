@@ -1,0 +1,266 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/client"
+)
+
+// cluster is a server that the test speaks for, with one router running against it.
+type cluster struct {
+	visitor
+	// A nil message ends the stream.
+	messages chan *message
+	// refusal, unless it is zero, is the code with which every call fails.
+	refusal   atomic.Uint32
+	refused   atomic.Int64
+	joined    atomic.Pointer[apiv1.JoinRouterRequest]
+	confirmed atomic.Pointer[apiv1.ConfirmRequest]
+	left      atomic.Pointer[apiv1.LeaveRouterRequest]
+
+	ready chan struct{}
+	stop  context.CancelFunc
+	done  chan error
+}
+
+func newCluster(t *testing.T, refusal connect.Code, limits limits) *cluster {
+	listener := listen()
+	c := &cluster{visitor: newVisitor(t, listener.Addr().String(), false), messages: make(chan *message, 1), ready: make(chan struct{}), done: make(chan error, 1)}
+	c.refusal.Store(uint32(refusal))
+	limits.leave = patience
+	_, handler := apiv1.NewRouterServiceHandler(c)
+	api := newVisitor(t, newBackend(t, handler.ServeHTTP).address, true)
+
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(t.Context())
+	go func() {
+		defer close(c.done)
+		c.done <- run(ctx, Config{
+			Client:   &client.Client{Routers: apiv1.NewRouterServiceClient(api.client, "http://"+api.address)},
+			Listener: listener,
+			Log:      slog.New(slog.DiscardHandler),
+			Ready:    func() { close(c.ready) },
+		}, limits)
+	}()
+	t.Cleanup(func() { _ = receive(t, c.done) })
+	return c
+}
+
+func (c *cluster) refuse() error {
+	if code := c.refusal.Load(); code != 0 {
+		c.refused.Add(1)
+		return connect.NewError(connect.Code(code), errors.New("the server says no"))
+	}
+	return nil
+}
+
+func (c *cluster) JoinRouter(_ context.Context, r *apiv1.JoinRouterRequest) (*apiv1.JoinRouterResponse, error) {
+	c.joined.Store(r)
+	return &apiv1.JoinRouterResponse{}, c.refuse()
+}
+
+func (c *cluster) WatchRoutes(ctx context.Context, _ *apiv1.WatchRoutesRequest, stream *connect.ServerStream[message]) error {
+	if err := c.refuse(); err != nil {
+		return err
+	}
+	for {
+		select {
+		case m := <-c.messages:
+			if m == nil {
+				return nil
+			}
+			if err := stream.Send(m); err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (c *cluster) Confirm(_ context.Context, r *apiv1.ConfirmRequest) (*apiv1.ConfirmResponse, error) {
+	if err := c.refuse(); err != nil {
+		return nil, err
+	}
+	if last := c.confirmed.Swap(r); r.GetNumber() <= last.GetNumber() || r.GetId() != c.joined.Load().GetId() {
+		c.t.Errorf("%v came after %v", r, last)
+	}
+	return &apiv1.ConfirmResponse{}, nil
+}
+
+func (c *cluster) LeaveRouter(_ context.Context, r *apiv1.LeaveRouterRequest) (*apiv1.LeaveRouterResponse, error) {
+	c.left.Store(r)
+	return &apiv1.LeaveRouterResponse{}, nil
+}
+
+// send sends a complete table, in which web has one target.
+func (c *cluster) send(seq uint64, id string, b *backend) {
+	c.messages <- &message{
+		Position: &apiv1.Position{History: "h", Seq: seq},
+		Complete: true,
+		Apps:     []*apiv1.RoutedApp{routed("web", "web.test")},
+		Targets:  []*apiv1.Target{{App: "web", Id: id, Address: b.address}},
+		Tallies:  []*apiv1.Tally{{Operation: 7, Apps: []string{"web"}}},
+	}
+}
+
+func (c *cluster) confirms(seq uint64, busy string) {
+	c.t.Helper()
+	eventually(c.t, fmt.Sprintf("%d is confirmed with %q busy", seq, busy), func() bool {
+		last := c.confirmed.Load()
+		return last.GetApplied().GetSeq() == seq && strings.Join(last.GetBusy(), " ") == busy
+	})
+}
+
+// slow is an instance that answers when it is told to.
+func slow(t *testing.T) (b *backend, began, finish chan struct{}) {
+	began, finish = make(chan struct{}, 1), make(chan struct{})
+	return newBackend(t, func(w http.ResponseWriter, q *http.Request) {
+		if q.Header.Get("Upgrade") != "" {
+			upgrades(w, q)
+			return
+		}
+		began <- struct{}{}
+		select {
+		case <-finish:
+			fmt.Fprint(w, "slow")
+		case <-q.Context().Done():
+		}
+	}), began, finish
+}
+
+func TestRequestsWaitForTheFirstTable(t *testing.T) {
+	c := newCluster(t, connect.CodeUnavailable, defaultLimits())
+	early := c.dial("GET / HTTP/1.1\r\nHost: web.test\r\n\r\n")
+	eventually(t, "the router has tried to join again", func() bool { return c.refused.Load() > 1 })
+	c.refusal.Store(0)
+	c.send(1, "a", newBackend(t, says("hi")))
+	receive(t, c.ready)
+	equal(t, "reply", early.reply().String(), "200 hi")
+	equal(t, "the address it joined with", c.joined.Load().GetAddress(), c.address)
+}
+
+func TestConfirmsAHandover(t *testing.T) {
+	c := newCluster(t, 0, defaultLimits())
+	old, began, finish := slow(t)
+	c.send(1, "old", old)
+	long := c.start(c.request(http.MethodGet, "/", nil))
+	receive(t, began)
+	c.send(2, "new", newBackend(t, says("new")))
+	c.confirms(2, "old")
+	equal(t, "reply", c.get("/").String(), "200 new")
+	c.send(3, "old", old)
+	c.confirms(3, "")
+	c.messages <- &message{Position: &apiv1.Position{History: "h", Seq: 4}, RemovedApps: []string{"web"}}
+	c.confirms(4, "old")
+	close(finish)
+	equal(t, "the long request", receive(t, long).String(), "200 slow")
+	c.confirms(4, "")
+	equal(t, "served", c.confirmed.Load().GetCounts()[0].GetServed(), 2)
+}
+
+func TestHeartbeat(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a heartbeat")
+	}
+	c := newCluster(t, 0, defaultLimits())
+	eventually(t, "it confirms without a table", func() bool { return c.confirmed.Load() != nil })
+	equal(t, "applied", c.confirmed.Load().GetApplied(), nil)
+}
+
+func TestRoutesWhileTheServersAreInTrouble(t *testing.T) {
+	for _, code := range []connect.Code{connect.CodeUnavailable, connect.CodeResourceExhausted} {
+		c := newCluster(t, 0, defaultLimits())
+		c.send(1, "a", newBackend(t, says("a")))
+		c.confirms(1, "")
+		c.refusal.Store(uint32(code))
+		c.messages <- nil
+		eventually(t, "it has been refused", func() bool { return c.refused.Load() > 0 })
+		equal(t, "reply", c.get("/").String(), "200 a")
+		c.refusal.Store(0)
+		c.send(2, "b", newBackend(t, says("b")))
+		c.confirms(2, "")
+		equal(t, "reply", c.get("/").String(), "200 b")
+	}
+}
+
+func TestStopsWhenDisowned(t *testing.T) {
+	for _, code := range []connect.Code{connect.CodeFailedPrecondition, connect.CodeUnauthenticated} {
+		c := newCluster(t, 0, defaultLimits())
+		c.send(1, "a", newBackend(t, says("a")))
+		c.confirms(1, "")
+		c.refusal.Store(uint32(code))
+		c.messages <- nil
+		if err := receive(t, c.done); !errors.Is(err, errDisowned) || !strings.Contains(err.Error(), "the server says no") {
+			t.Errorf("after %v it returned %v", code, err)
+		}
+	}
+	err := receive(t, newCluster(t, connect.CodeUnauthenticated, defaultLimits()).done)
+	equal(t, "error", fmt.Sprint(err), "the router cannot join: the server says no; check the server's address and this machine's token")
+}
+
+func TestStopFinishesRequestsBeforeItLeaves(t *testing.T) {
+	limits := defaultLimits()
+	limits.drain = time.Hour
+	c := newCluster(t, 0, limits)
+	old, began, finish := slow(t)
+	c.send(1, "old", old)
+	spare, tunnel := c.dial(""), c.dial(upgradeRequest)
+	equal(t, "status", tunnel.reply().status, http.StatusSwitchingProtocols)
+	long := c.start(c.request(http.MethodGet, "/", nil))
+	receive(t, began)
+
+	c.stop()
+	for _, client := range []wire{tunnel, spare} {
+		_, err := io.ReadAll(client.reader)
+		equal(t, "the connection stayed open", os.IsTimeout(err), false)
+	}
+	c.send(2, "new", newBackend(t, says("new")))
+	c.confirms(2, "old")
+	equal(t, "goodbye", c.left.Load(), nil)
+
+	close(finish)
+	equal(t, "the long request", receive(t, long).String(), "200 slow")
+	equal(t, "error", receive(t, c.done), nil)
+	equal(t, "served", c.goodbye().GetServed(), 2)
+}
+
+// goodbye gives the tally's count in the router's last call.
+func (c *cluster) goodbye() *apiv1.Count {
+	eventually(c.t, "it has left", func() bool { return c.left.Load() != nil })
+	return c.left.Load().GetCounts()[0]
+}
+
+func TestStopCutsRequestsThatOutlastIt(t *testing.T) {
+	limits := defaultLimits()
+	limits.drain = time.Millisecond
+	c := newCluster(t, 0, limits)
+	b, began, _ := slow(t)
+	c.send(1, "a", b)
+	long := c.start(c.request(http.MethodGet, "/", nil))
+	receive(t, began)
+	c.stop()
+	equal(t, "error", receive(t, c.done), nil)
+	equal(t, "the request was cut", receive(t, long).err != nil, true)
+	equal(t, "failed", c.goodbye().GetFailed(), 1)
+}
+
+func TestStopBeforeItHasJoined(t *testing.T) {
+	c := newCluster(t, connect.CodeUnavailable, defaultLimits())
+	eventually(t, "it has been refused", func() bool { return c.refused.Load() > 0 })
+	c.stop()
+	equal(t, "error", receive(t, c.done), nil)
+}

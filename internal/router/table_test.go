@@ -1,0 +1,327 @@
+package router
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // The command line, parsed later, may give another.
+	os.Exit(m.Run())
+}
+
+func TestMatching(t *testing.T) {
+	table := newTable(defaultLimits())
+	table.apply(&message{Apps: []*apiv1.RoutedApp{
+		routed("site", "example.com"), routed("api", "example.com/api", "only.test/api", "docs.example.com/api"),
+		routed("v2", "example.com/api/v2"), routed("any", "*.example.com"), routed("www", "www.example.com"),
+		routed("whole", "whole.test", "[::1]", "10.0.0.1"),
+	}})
+	for _, c := range []struct{ host, path, want string }{
+		{"example.com", "/", "site"},
+		{"EXAMPLE.com.:8080", "/api", "api"},
+		{"example.com", "", "site"},
+		{"example.com", "/api/", "api"},
+		{"example.com", "/apiary", "site"},
+		{"example.com", "/API", "site"},
+		{"example.com", "/api/v2/x", "v2"},
+		{"example.com", "/api/v22", "api"},
+		{"example.com", "/api/x//y/./z", "api"},
+		{"example.com", "/api/a..b/...", "api"},
+		{"www.example.com", "/", "www"},
+		{"a.example.com", "/api", "any"},
+		{"docs.example.com", "/api", "api"},
+		{"docs.example.com", "/guide", "any"},
+		{"[::1]:80", "/", "whole"},
+		{"[0:0::1]", "/", "whole"},
+		{"10.0.0.1:80", "/", "whole"},
+		{"whole.test", "//a/../b", "whole"},
+		{"a.b.example.com", "/", unknownHost.text},
+		{".example.com", "/", unknownHost.text},
+		{"", "/", unknownHost.text},
+		{"[", "/", unknownHost.text},
+		{"only.test", "/", unknownPath.text},
+		{"only.test", "/api/../admin", ambiguousPath.text},
+		{"only.test", "/admin/../api", ambiguousPath.text},
+		{"only.test", "/api/..", ambiguousPath.text},
+		{"only.test", "/api/..;x/admin", ambiguousPath.text},
+		{"only.test", `/api/x\..\..\admin`, ambiguousPath.text},
+		{"example.com", "//api", ambiguousPath.text},
+		{"example.com", "/./api", ambiguousPath.text},
+		{"example.com", "/api//v2", ambiguousPath.text},
+	} {
+		var got string
+		if a, _, refusal := table.routes.match(hostName(c.host), c.path); a != nil {
+			got = a.name
+		} else {
+			got = refusal.text
+		}
+		if got != c.want {
+			t.Errorf("%s %s: got %q, want %q", c.host, c.path, got, c.want)
+		}
+	}
+}
+
+func tableOf(targets int) *table {
+	m := &message{Apps: []*apiv1.RoutedApp{routed("web", "web.test")}}
+	for i := range targets {
+		m.Targets = append(m.Targets, &apiv1.Target{App: "web", Id: fmt.Sprint(i)})
+	}
+	table := newTable(defaultLimits())
+	table.apply(m)
+	return table
+}
+
+func TestChoiceSpreadsRequests(t *testing.T) {
+	// A large app's choice is partly random, so its spread is only near to even.
+	for targets, slack := range map[int]int{1: 0, 4: 0, fullScan: 0, 50: 50} {
+		for _, lasting := range []bool{false, true} {
+			table, got := tableOf(targets), map[string]int{}
+			for range 100 * targets {
+				target := table.acquire("web.test", "/", nil).target
+				got[target.id]++
+				if !lasting {
+					table.release(target.instance)
+				}
+			}
+			for id := range table.targets {
+				if got[id] < 100-slack || got[id] > 100+slack {
+					t.Errorf("target %s of %d got %d requests, want 100 ± %d", id, targets, got[id], slack)
+				}
+			}
+		}
+	}
+}
+
+func TestChoiceShunsTheLoadedAndTheAvoided(t *testing.T) {
+	table := tableOf(3)
+	table.targets["0"].inFlight.Add(100)
+	table.targets["1"].avoidUntil.Store(new(time.Now().Add(patience)))
+	tried := map[*target]standing{}
+	for _, want := range []string{"2", "0", "1"} {
+		got := table.acquire("web.test", "/", tried).target
+		equal(t, "target", got.id, want)
+		tried[got] = refused
+	}
+	equal(t, "refusal", table.acquire("web.test", "/", tried).refusal, unreachable)
+}
+
+func TestEveryTargetOfALargeAppIsTriedOnce(t *testing.T) {
+	table, tried := tableOf(100), map[*target]standing{}
+	for range 100 {
+		tried[table.acquire("web.test", "/", tried).target] = refused
+	}
+	equal(t, "targets tried", len(tried), 100)
+	equal(t, "refusal", table.acquire("web.test", "/", tried).refusal, unreachable)
+}
+
+// world is the plain model that the table is compared with.
+type world struct {
+	table   *table
+	owners  map[string]string // By host.
+	targets map[string]bool   // An ID is its app's name and a digit.
+	flying  []*target
+}
+
+var (
+	someApp  = rapid.SampledFrom([]string{"a", "b", "c"})
+	someHost = rapid.SampledFrom([]string{"x.test", "y.test", "z.test"})
+)
+
+func (w *world) routed(name string) *apiv1.RoutedApp {
+	var hosts []string
+	for _, host := range slices.Sorted(maps.Keys(w.owners)) {
+		if w.owners[host] == name {
+			hosts = append(hosts, host)
+		}
+	}
+	return routed(name, hosts...)
+}
+
+// change makes a few changes to the model, and sends them as a difference or as a complete table.
+func (w *world) change(t *rapid.T) {
+	before := maps.Clone(w.targets)
+	for range rapid.IntRange(1, 4).Draw(t, "changes") {
+		name := someApp.Draw(t, "app")
+		switch rapid.IntRange(0, 4).Draw(t, "kind") {
+		case 0:
+			w.owners[someHost.Draw(t, "host")] = name
+		case 1:
+			delete(w.owners, someHost.Draw(t, "host"))
+		default:
+			id := name + fmt.Sprint(rapid.IntRange(0, 2).Draw(t, "index"))
+			w.targets[id] = !w.targets[id]
+		}
+	}
+	m := &message{Complete: rapid.Bool().Draw(t, "complete")}
+	for _, name := range []string{"a", "b", "c"} {
+		a := w.routed(name)
+		if len(a.GetRoutes()) > 0 {
+			m.Apps = append(m.Apps, a)
+		} else if !m.Complete {
+			m.RemovedApps = append(m.RemovedApps, name)
+		}
+		for _, id := range []string{name + "0", name + "1", name + "2"} {
+			switch {
+			case len(a.GetRoutes()) == 0:
+				delete(w.targets, id)
+			case w.targets[id] && (m.Complete || !before[id]):
+				m.Targets = append(m.Targets, &apiv1.Target{App: name, Id: id})
+			case !w.targets[id] && before[id] && !m.Complete:
+				m.RemovedTargets = append(m.RemovedTargets, &apiv1.TargetRef{App: name, Id: id})
+			}
+		}
+	}
+	w.table.apply(m)
+}
+
+func (w *world) begin(t *rapid.T) {
+	host := someHost.Draw(t, "host")
+	owner, c := w.owners[host], w.table.acquire(host, "/", nil)
+	switch {
+	case owner == "":
+		if c.refusal != unknownHost {
+			t.Fatalf("%s has no route, but got %+v", host, c)
+		}
+	case c.target == nil:
+		if c.app == nil || w.targets[owner+"0"] || w.targets[owner+"1"] || w.targets[owner+"2"] {
+			t.Fatalf("%s was refused: %v", host, c.refusal)
+		}
+	case !w.targets[c.target.id] || !strings.HasPrefix(c.target.id, owner):
+		t.Fatalf("a request for app %s went to %s", owner, c.target.id)
+	default:
+		w.flying = append(w.flying, c.target)
+	}
+}
+
+func (w *world) end(t *rapid.T) {
+	if len(w.flying) == 0 {
+		t.Skip()
+	}
+	i := rapid.IntRange(0, len(w.flying)-1).Draw(t, "request")
+	w.table.release(w.flying[i].instance)
+	w.flying = slices.Delete(w.flying, i, i+1)
+}
+
+func (w *world) check(t *rapid.T) {
+	busy := map[string]bool{}
+	for _, target := range w.flying {
+		if !w.targets[target.id] {
+			busy[target.id] = true
+		}
+	}
+	if got, want := w.table.reading().GetBusy(), slices.Sorted(maps.Keys(busy)); !slices.Equal(got, want) {
+		t.Fatalf("busy is %v, want %v", got, want)
+	}
+	if len(w.table.tallies.counters) != len(w.table.apps) || len(w.table.routes.exact) != len(w.owners) {
+		t.Fatal("a removed app or route left something behind")
+	}
+}
+
+func TestTableFollowsItsModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := &world{table: newTable(defaultLimits()), owners: map[string]string{}, targets: map[string]bool{}}
+		t.Repeat(map[string]func(*rapid.T){"change": w.change, "begin": w.begin, "begin too": w.begin, "end": w.end, "": w.check})
+	})
+}
+
+func TestNothingReachesAnInstanceOnceItIsConfirmedIdle(t *testing.T) {
+	const handovers = 500
+	table := tableOf(1)
+	var signalled sync.Map
+	var done atomic.Bool
+	var load sync.WaitGroup
+	defer load.Wait()
+	defer done.Store(true)
+	for range 4 {
+		load.Go(func() {
+			for !done.Load() {
+				target := table.acquire("web.test", "/", nil).target
+				if target == nil {
+					t.Error("a table had neither the old instance nor the new")
+					return
+				}
+				runtime.Gosched()
+				if _, late := signalled.Load(target.id); late {
+					t.Errorf("a request was in flight to %s after its confirmation", target.id)
+				}
+				table.release(target.instance)
+			}
+		})
+	}
+	for i := range handovers {
+		table.apply(&message{
+			Position:       &apiv1.Position{Seq: uint64(i)},
+			Targets:        []*apiv1.Target{{App: "web", Id: fmt.Sprint(i + 1)}},
+			RemovedTargets: []*apiv1.TargetRef{{App: "web", Id: fmt.Sprint(i)}},
+		})
+		// Like the link, this looks only when there is news, so a lost announcement would hang it.
+		for receive(t, table.news); len(table.reading().GetBusy()) > 0; {
+			receive(t, table.news)
+		}
+		signalled.Store(fmt.Sprint(i), true)
+		runtime.Gosched()
+	}
+}
+
+func TestTallies(t *testing.T) {
+	table := tableOf(1)
+	serve := func(host string) { table.acquire(host, "/", nil).app.counter.served.Add(1) }
+	expect := func(want string) {
+		t.Helper()
+		var got []string
+		for _, count := range table.reading().GetCounts() {
+			got = append(got, fmt.Sprint(count.GetOperation(), ":", count.GetServed()))
+		}
+		equal(t, "counts", strings.Join(got, " "), want)
+	}
+	first, second := &apiv1.Tally{Operation: 1, Apps: []string{"web", "api", "web"}}, &apiv1.Tally{Operation: 2, Apps: []string{"web"}}
+
+	serve("web.test")
+	table.apply(&message{Tallies: []*apiv1.Tally{first}})
+	serve("web.test")
+	expect("1:1")
+
+	table.apply(&message{Complete: true, Apps: []*apiv1.RoutedApp{routed("web", "web.test"), routed("api", "api.test")}, Tallies: []*apiv1.Tally{first, second}})
+	serve("web.test")
+	serve("api.test")
+	expect("1:3 2:1")
+
+	inFlight := table.acquire("web.test", "/", nil)
+	table.apply(&message{RemovedApps: []string{"web"}})
+	inFlight.app.counter.served.Add(1)
+	table.apply(&message{Apps: []*apiv1.RoutedApp{routed("web", "web.test")}, RemovedTallies: []uint64{1}})
+	serve("web.test")
+	expect("2:3")
+
+	table.apply(&message{Complete: true})
+	expect("")
+	equal(t, "counters left", len(table.tallies.counters), 0)
+}
+
+func TestFaultLogIsBounded(t *testing.T) {
+	var f faultLog
+	now, lines := time.Now(), 0
+	for i := range 1000 {
+		if _, ok := f.admit(fmt.Sprint(i/10), now); ok {
+			lines++
+		}
+	}
+	equal(t, "lines", lines, faultLines)
+	omitted, ok := f.admit("0", now.Add(faultWindow))
+	equal(t, "a line in the next window", ok, true)
+	equal(t, "failures omitted since the last line", omitted, 809)
+}
