@@ -67,7 +67,7 @@ func changedFields(before, after *model.Spec) []string {
 			for _, key := range changedKeys(a.Get(field).Map(), b.Get(field).Map()) {
 				names = append(names, string(field.Name())+"."+key)
 			}
-		case !a.Get(field).Equal(b.Get(field)):
+		case a.Has(field) != b.Has(field), !a.Get(field).Equal(b.Get(field)):
 			names = append(names, string(field.Name()))
 		}
 	}

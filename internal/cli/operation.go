@@ -121,7 +121,7 @@ func frame(ops []*apiv1.Operation, elapsed time.Duration, width, height int) []s
 	}
 	var lines, rest []screen.Line
 	if len(ops) > height {
-		rest = []screen.Line{{screen.Dim.Textf("… and %d more", len(ops)-height+1)}}
+		rest = []screen.Line{screen.Line{screen.Dim.Textf("… and %d more", len(ops)-height+1)}.Cut(width)}
 		ops = ops[:height-1]
 	}
 	labels, fractions := 0, 0

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 
 	"connectrpc.com/connect"
 
@@ -41,8 +40,7 @@ func stream[Request, Response any](
 	}
 
 	err = attempt(ctx)
-	absent := !heard && (unreachable(err) || errors.Is(err, client.ErrSilent))
-	if !follow || absent || !client.Transient(err) {
+	if !follow || !heard || !client.Transient(err) {
 		return withAdvice(err)
 	}
 	return withAdvice(client.Retry(ctx, nil, func(ctx context.Context) error {

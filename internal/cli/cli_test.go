@@ -1,0 +1,242 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/token"
+)
+
+func belay(line string, daemons ...*cobra.Command) (code int, stdout, stderr string) {
+	var out, errs bytes.Buffer
+	code = execute(newRoot(daemons), strings.Fields(line), &out, &errs)
+	return code, out.String(), errs.String()
+}
+
+func TestWrongCommandLinesExit2(t *testing.T) {
+	t.Setenv("BELAY_CONFIG", filepath.Join(t.TempDir(), "none"))
+	for line, want := range map[string]string{
+		"restrat web":                    "Did you mean this?\n\trestart",
+		"rm web":                         "delete",
+		"help nonsense":                  `unknown command "nonsense"`,
+		"help token nonsense":            `unknown command "nonsense"`,
+		"token":                          "belay token create",
+		"token burn":                     `unknown command "burn"`,
+		"token create":                   "--role is missing",
+		"token create --role root":       "use admin or cell",
+		"completion":                     "the shell is missing",
+		"completion csh":                 `no completion for "csh"`,
+		"ps --wide":                      "unknown flag: --wide",
+		"ps -o yaml":                     "use text or json",
+		"ps a b":                         `unexpected argument "b"`,
+		"status":                         "APP is missing; the form is: belay status APP\n",
+		"status ../etc":                  `"../etc"`,
+		"status \x1b[2J":                 `\x1b[2J`,
+		"ps --\x1b[2J":                   `\x1b[2J`,
+		"apply":                          "-f is missing",
+		"apply web.yaml":                 "put -f before each file",
+		"plan -f x --var novalue":        "KEY=VALUE",
+		"scale web":                      "N is missing",
+		"scale web many":                 "from 0 to 10000",
+		"scale web 10001":                "from 0 to 10000",
+		"scale web 4294967297":           "from 0 to 10000",
+		"restart web/":                   `the index ""`,
+		"restart web/-1":                 `the index "-1"`,
+		"restart web --timeout 5":        "missing unit",
+		"restart web --timeout -5s":      "negative",
+		"rollback web 0":                 `the revision "0"`,
+		"drain a/b":                      `"a/b"`,
+		"run web":                        "the command is missing",
+		"run web ./server":               "put -- before the command",
+		"run -- ./server":                "NAME is missing",
+		"run Web -- x":                   `"Web"`,
+		"run web -n x -- x":              "instance count",
+		"run web -e A -- x":              "KEY=VALUE",
+		"run web --memory lots -- x":     "--memory",
+		"run web --route a.test:80 -- x": "has a port",
+		"exec web/0":                     "the command is missing",
+		"exec web/0 -- \xff":             "not valid UTF-8",
+		"logs web --tail some":           "line count",
+		"events --since yesterday":       "not an event's number",
+	} {
+		code, stdout, stderr := belay(line)
+		if code != 2 || stdout != "" || !strings.Contains(stderr, want) || !strings.HasSuffix(stderr, " --help`.\n") {
+			t.Errorf("%q: exit %d, stdout %q, stderr %q; want exit 2 and %q", line, code, stdout, stderr, want)
+		}
+	}
+}
+
+func TestDaemonsErrors(t *testing.T) {
+	for _, c := range []struct {
+		line string
+		err  error
+		want int
+	}{
+		{"serve", nil, 0},
+		{"serve", errors.New("the port is taken"), 1},
+		{"serve", Usagef("--join is missing"), 2},
+		{"serve extra", nil, 2},
+	} {
+		daemon := &cobra.Command{Use: "serve", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error { return c.err }}
+		if code, _, stderr := belay(c.line, daemon); code != c.want || !strings.Contains(stderr, Describe(c.err)) {
+			t.Errorf("%+v: exit %d, stderr %q", c, code, stderr)
+		}
+	}
+}
+
+// serveOn points the commands at a listener that is no belay server.
+func serveOn(t *testing.T) net.Listener {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = listener.Close() })
+	data, err := client.Config{Addresses: []string{listener.Addr().String()}, Token: token.New(token.Fingerprint(nil)).Text()}.Marshal()
+	path := filepath.Join(t.TempDir(), client.ConfigFile)
+	if err := errors.Join(err, os.WriteFile(path, data, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("BELAY_CONFIG", path)
+	return listener
+}
+
+// answerWith points the commands at a listener that says this, and hangs up.
+func answerWith(t *testing.T, text string) {
+	t.Helper()
+	listener := serveOn(t)
+	var server sync.WaitGroup
+	server.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_, _ = conn.Read(make([]byte, 1<<16))
+			_, _ = conn.Write([]byte(text))
+			_ = conn.Close()
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		server.Wait()
+	})
+}
+
+var eachKindOfCall = []string{"ps", "restart web", "run web -- x", "events -f", "logs -f web", "exec web -- x"}
+
+func TestNoServerFailsAtOnceWithAdvice(t *testing.T) {
+	answerWith(t, "HTTP/1.1 400 Bad Request\r\n\r\n")
+	for _, line := range eachKindOfCall {
+		code, stdout, stderr := belay(line)
+		if code != 1 || stdout != "" || !strings.Contains(stderr, "cannot reach a server at 127.0.0.1:") ||
+			!strings.Contains(stderr, "`belay up`") || strings.Contains(stderr, "may not have been stored") {
+			t.Errorf("%q: exit %d, stdout %q, stderr %q", line, code, stdout, stderr)
+		}
+	}
+}
+
+func TestHangingUpFailsAtOnce(t *testing.T) {
+	answerWith(t, "")
+	for _, line := range eachKindOfCall {
+		if code, stdout, stderr := belay(line); code != 1 || stdout != "" || !strings.Contains(stderr, "server") {
+			t.Errorf("%q: exit %d, stdout %q, stderr %q", line, code, stdout, stderr)
+		}
+	}
+}
+
+func TestFrozenServer(t *testing.T) {
+	serveOn(t)
+	if code, _, stderr := belay("restart web --timeout 50ms"); code != 3 || !strings.Contains(stderr, "timed out after 50ms, waiting for the server's answer") {
+		t.Errorf("exit %d, stderr %q", code, stderr)
+	}
+	if code, stdout, _ := belay("__complete status w"); code != 0 || stdout != ":4\n" {
+		t.Errorf("completion: exit %d, stdout %q", code, stdout)
+	}
+}
+
+func TestUnwritableOutputIsAFailure(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	_ = reader.Close()
+	var stderr bytes.Buffer
+	if code := execute(newRoot(nil), []string{"version"}, writer, &stderr); code != 141 || stderr.Len() > 0 {
+		t.Errorf("closed pipe: exit %d, stderr %q", code, &stderr)
+	}
+	_ = writer.Close()
+	if code := execute(newRoot(nil), []string{"version"}, writer, &stderr); code != 1 || !strings.Contains(stderr.String(), "cannot write the output") {
+		t.Errorf("closed file: exit %d, stderr %q", code, &stderr)
+	}
+}
+
+// section returns the text under the first heading of the reference that starts with any of the prefixes.
+func section(t *testing.T, prefixes ...string) string {
+	t.Helper()
+	data, err := os.ReadFile("../../docs/commands.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for part := range strings.SplitSeq(string(data), "\n#") {
+		part = strings.TrimLeft(part, "# ")
+		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(part, prefix) }) {
+			return part
+		}
+	}
+	t.Fatalf("docs/commands.md has no section %q", prefixes[0])
+	return ""
+}
+
+func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
+	var check func(*cobra.Command)
+	check = func(command *cobra.Command) {
+		path := command.CommandPath()
+		if !strings.Contains(command.Example, path) {
+			t.Errorf("%s has no example", path)
+		}
+		for _, child := range command.Commands() {
+			check(child)
+		}
+		if command.HasSubCommands() {
+			return
+		}
+		text := section(t, "`"+path+"`", "`"+path+" ")
+		if waiting := section(t, "Waiting"); strings.Contains(strings.Split(waiting, "start operations")[0], "`"+command.Name()+"`") {
+			text += waiting
+		}
+		text += section(t, "Output")
+		command.Flags().VisitAll(func(flag *pflag.Flag) {
+			if !strings.Contains(text, "`--"+flag.Name) || flag.Shorthand != "" && !strings.Contains(text, "`-"+flag.Shorthand+"`") {
+				t.Errorf("docs/commands.md lacks --%s of %s", flag.Name, path)
+			}
+		})
+	}
+	check(newRoot(nil))
+}
+
+func TestEveryJSONFieldIsDocumented(t *testing.T) {
+	rows := strings.Split(section(t, "JSON"), "\n")
+	for object, shape := range map[string]reflect.Type{
+		"App": reflect.TypeFor[appJSON](), "Instance": reflect.TypeFor[instanceJSON](), "Status": reflect.TypeFor[statusJSON](),
+		"Revision": reflect.TypeFor[revisionJSON](), "Crash": reflect.TypeFor[crashJSON](), "Change": reflect.TypeFor[changeJSON](),
+		"Operation": reflect.TypeFor[operationJSON](), "Cell": reflect.TypeFor[cellJSON](), "Router": reflect.TypeFor[routerJSON](),
+		"Event": reflect.TypeFor[eventJSON](), "Log line": reflect.TypeFor[logJSON](), "Version": reflect.TypeFor[versionJSON](),
+	} {
+		row := slices.IndexFunc(rows, func(row string) bool { return strings.HasPrefix(row, "| "+object+" |") })
+		for _, field := range reflect.VisibleFields(shape) {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if !field.Anonymous && (row < 0 || !strings.Contains(rows[row], "`"+name+"`")) {
+				t.Errorf("docs/commands.md lacks the field %q of %s", name, object)
+			}
+		}
+	}
+}
