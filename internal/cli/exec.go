@@ -128,7 +128,7 @@ func execError(ctx context.Context, err error) error {
 	case unreachable(err), failure != nil && connect.IsWireError(failure):
 		return withAdvice(err)
 	case errors.Is(err, io.EOF):
-		return errors.New("the server ended the call early\n" + doubt)
+		return advise(errHungUp, doubt)
 	case client.Transient(err):
 		return advise(err, doubt)
 	default:

@@ -45,14 +45,15 @@ type revision struct {
 }
 
 func compareRevisions(history []*apiv1.Revision) []revision {
-	all := make([]revision, len(history))
-	for i, r := range history {
-		all[i].Revision = r
-		if i > 0 {
-			all[i].changed = changedFields(history[i-1].GetSpec(), r.GetSpec())
+	var before *model.Spec
+	return each(history, func(r *apiv1.Revision) revision {
+		compared := revision{Revision: r}
+		if before != nil {
+			compared.changed = changedFields(before, r.GetSpec())
 		}
-	}
-	return all
+		before = r.GetSpec()
+		return compared
+	})
 }
 
 // changedFields names the manifest's fields that differ, and of env and files the entries.

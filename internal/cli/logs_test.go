@@ -12,8 +12,8 @@ import (
 // Wherever the connection breaks, and however often, the lines shown are those of an unbroken stream.
 func TestLogsResumeWithNoGapOrRepeat(t *testing.T) {
 	var all []*apiv1.LogLine
-	write := func(instance string, seconds time.Duration) {
-		all = append(all, &apiv1.LogLine{Instance: instance, Time: ago(-seconds * time.Second), Text: fmt.Append(nil, len(all))})
+	write := func(instance string, seconds int) {
+		all = append(all, &apiv1.LogLine{Instance: instance, Time: ago(-time.Duration(seconds) * time.Second), Text: fmt.Append(nil, len(all))})
 	}
 	write("a", -90)
 	write("a", -2)
@@ -36,8 +36,8 @@ func TestLogsResumeWithNoGapOrRepeat(t *testing.T) {
 	}
 	for _, query := range []*apiv1.LogQuery{{}, {Tail: new(int32(0))}, {Tail: new(int32(1))}} {
 		want := answer(query)
-		for first := range len(all) {
-			for second := range len(all) {
+		for first := range all {
+			for second := range all {
 				cursor := newLogCursor(query, noon)
 				var got []*apiv1.LogLine
 				for _, limit := range []int{first, second, len(all)} {
