@@ -1,31 +1,197 @@
-// Package cell is the agent on a machine.
+// Package cell is the agent on a machine. It makes the instances that run there match the server's
+// assignments, probes them, reports their state, and answers calls for their output and for commands.
+//
+// It spawns an ID at most once, and signals an instance only when the server has released it or no longer
+// has it, or on ErrStopInstances. The processes belong to the keeper, so the agent may die at any moment.
+//
+// It reaches the server only through package client.
 package cell
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
 
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/runner/keeper"
 )
 
 // Config says what a cell is and what it offers.
 type Config struct {
-	Client              *client.Client
-	Dir                 string
-	Name                string
-	IP                  netip.Addr
-	Memory              int64
-	Zone                string
-	Tags                []string
+	Client *client.Client
+	// Dir is the cell's own folder. The caller sees to it that only one agent uses it at a time.
+	Dir    string
+	Name   string
+	IP     netip.Addr
+	Memory int64
+	Zone   string
+	Tags   []string
+	// The ports that the server may give to instances, both ends included.
 	FirstPort, LastPort int32
 	Log                 *slog.Logger
-	Ready               func()
+	// Ready is called once, after the first complete assignments and the first acknowledged report.
+	Ready func()
 }
 
-// ErrStopInstances, as the cause of the end of Run's context, has every instance stopped.
+// ErrStopInstances, as the cause of the end of Run's context, has every instance stopped. The next run
+// reports them as interrupted.
 var ErrStopInstances = errors.New("belay was interrupted")
 
-// Run runs the agent until ctx ends.
-func Run(context.Context, Config) error { return errors.ErrUnsupported }
+type agent struct {
+	Config
+	run     string
+	folder  folder
+	keeper  *keeper.Client
+	reports *reports
+	// workers are the goroutines of instances and calls.
+	workers sync.WaitGroup
+	// disk bounds the instances that write at once, since each may hold a thread.
+	disk chan struct{}
+	// starting counts the instances that are being probed eagerly.
+	starting atomic.Int64
+
+	mu        sync.Mutex
+	history   string
+	instances map[string]*instance
+	calls     map[string]bool
+}
+
+// Run runs the agent until ctx ends, and then returns nil with the instances left running, unless the
+// cause is ErrStopInstances. It outlasts any absence of the server, but not a refusal.
+func Run(ctx context.Context, c Config) error {
+	if c.Log == nil {
+		c.Log = slog.New(slog.DiscardHandler)
+	}
+	if err := checkAddress(c); err != nil {
+		return err
+	}
+	dir, err := openFolder(c.Dir)
+	if err != nil {
+		return err
+	}
+	a := &agent{
+		Config: c, run: rand.Text(), folder: dir, reports: newReports(), disk: make(chan struct{}, 4),
+		instances: map[string]*instance{}, calls: map[string]bool{},
+	}
+	// An interrupt during the start must still reach the instances.
+	if a.keeper, err = keeper.Connect(context.WithoutCancel(ctx), string(dir), c.Log); err != nil {
+		return err
+	}
+
+	err = a.serve(ctx)
+	if !errors.Is(context.Cause(ctx), ErrStopInstances) {
+		a.keeper.Close()
+		return err
+	}
+	if err := a.keeper.Interrupt(); err != nil {
+		return fmt.Errorf("stopping the instances: %w", err)
+	}
+	dir.sweep(func(string) bool { return false }, c.Log)
+	return nil
+}
+
+func (a *agent) serve(parent context.Context) error {
+	ctx, fail := context.WithCancelCause(parent)
+	defer fail(nil)
+	adopted := a.adopt(ctx)
+	if err := a.join(ctx); err != nil {
+		fail(err)
+	}
+	assigned := make(chan struct{})
+	var loops sync.WaitGroup
+	loops.Go(func() { fail(a.watch(ctx, sync.OnceFunc(func() { close(assigned) }))) })
+	loops.Go(func() {
+		// The server takes any report to mean that all the rest is as it was.
+		for _, known := range append(adopted, assigned) {
+			select {
+			case <-known:
+			case <-ctx.Done():
+				return
+			}
+		}
+		fail(a.report(ctx))
+	})
+	loops.Wait()
+	a.workers.Wait()
+	if parent.Err() != nil {
+		return nil //nolint:nilerr // This is how Run is asked to return.
+	}
+	return context.Cause(ctx)
+}
+
+func (a *agent) join(ctx context.Context) error {
+	err := client.Retry(ctx, a.outage, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
+		defer cancel()
+		_, err := a.Client.Cells.JoinCell(ctx, &apiv1.JoinCellRequest{
+			Run: a.run, Ip: a.IP.String(), Memory: a.Memory, Zone: a.Zone, Tags: a.Tags,
+			FirstPort: a.FirstPort, LastPort: a.LastPort, Version: buildinfo.Version(),
+		})
+		return err
+	})
+	if err != nil {
+		return &refusalError{cell: a.Name, cause: err}
+	}
+	return nil
+}
+
+// persist is client.Retry for a cell that has joined, which gives up only if it is no longer that cell.
+func (a *agent) persist(ctx context.Context, failed func(error), attempt func(context.Context) error) error {
+	for first := true; ; first = false {
+		err := client.Retry(ctx, failed, attempt)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		code := connect.CodeOf(err)
+		if code == connect.CodeUnauthenticated || code == connect.CodeFailedPrecondition || errors.Is(err, client.ErrOtherCluster) {
+			return &refusalError{cell: a.Name, cause: err}
+		}
+		if first {
+			a.Log.Error("the server refuses a call; trying again", "error", client.Explain(err))
+		}
+		pause(ctx, time.Second)
+	}
+}
+
+func (a *agent) outage(err error) {
+	a.Log.Warn("the cell has no server; its instances keep running", "error", client.Explain(err))
+}
+
+func (a *agent) withDisk(do func()) {
+	a.disk <- struct{}{}
+	defer func() { <-a.disk }()
+	do()
+}
+
+// refusalError says that the server will not have this run of the cell.
+type refusalError struct {
+	cell  string
+	cause error
+}
+
+func (e *refusalError) Unwrap() error { return e.cause }
+
+func (e *refusalError) Error() string {
+	text := fmt.Sprintf("the server refuses cell %s: %s", e.cell, client.Explain(e.cause))
+	if connect.CodeOf(e.cause) == connect.CodeUnauthenticated {
+		text += "; if it was forgotten, join again with a token from `belay token create --role cell`"
+	}
+	return text
+}
+
+func poke(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

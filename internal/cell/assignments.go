@@ -1,0 +1,129 @@
+package cell
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/output"
+)
+
+// order is what the server wants of an instance. It is zero until the server has been heard.
+type order struct {
+	// assignment is nil if the server, at position, does not have the instance.
+	assignment *apiv1.Assignment
+	spec       *model.Spec
+	position   *apiv1.Position
+}
+
+func (o order) unassigned() bool { return o.position != nil && o.assignment == nil }
+
+// stops says whether an instance must be stopped. Its absence from another history, or from an earlier
+// point of its own, shows only that this server has lost sight of it.
+func (o order) stops(n note) bool {
+	return o.assignment.GetReleased() ||
+		o.unassigned() && o.position.GetHistory() == n.History && o.position.GetSeq() >= n.Seq
+}
+
+// IDs and app names become file names.
+var safeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$`)
+
+// watch follows the assignments, and calls assigned whenever it has taken in all of them.
+func (a *agent) watch(ctx context.Context, assigned func()) error {
+	return a.persist(ctx, a.outage, func(attempt context.Context) error {
+		err := client.Follow(attempt, a.Client.Cells.WatchCell, &apiv1.WatchCellRequest{Run: a.run}, func(message *apiv1.WatchCellResponse) error {
+			a.apply(ctx, message)
+			if message.GetComplete() {
+				assigned()
+			}
+			return nil
+		})
+		if err == nil {
+			return connect.NewError(connect.CodeUnavailable, errors.New("the server ended the stream"))
+		}
+		return err
+	})
+}
+
+// apply only passes the news on, and never waits.
+func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	position := cmp.Or(message.GetPosition(), &apiv1.Position{})
+	listed := map[string]bool{}
+	for _, assignment := range message.GetAssignments() {
+		listed[assignment.GetId()] = true
+		o := order{assignment: assignment, position: position}
+		if at := int(assignment.GetSpec()); at >= 0 && at < len(message.GetSpecs()) {
+			o.spec = message.GetSpecs()[at]
+		}
+		a.assign(ctx, o)
+	}
+	for _, id := range message.GetRemoved() {
+		if in := a.instances[id]; in != nil {
+			in.tell(order{position: position})
+		}
+	}
+	if message.GetComplete() {
+		for id, in := range a.instances {
+			if !listed[id] {
+				in.tell(order{position: position})
+			}
+		}
+		if a.history != "" && a.history != position.GetHistory() {
+			a.reports.repeatAll() // What the last history acknowledged, this one may never have heard.
+		}
+		a.history = position.GetHistory()
+	}
+	for _, call := range message.GetCalls() {
+		a.takeCall(ctx, call)
+	}
+}
+
+func (a *agent) assign(ctx context.Context, o order) {
+	if in := a.instances[o.assignment.GetId()]; in != nil {
+		in.tell(o)
+		return
+	}
+	in := a.newInstance(output.Source{App: o.assignment.GetApp(), Index: o.assignment.GetIndex(), Instance: o.assignment.GetId()})
+	in.tell(o)
+	// These verdicts come at once, so that they are in the first report.
+	switch {
+	case o.assignment.GetSpawned():
+		in.conclude(apiv1.Condition_CONDITION_INTERRUPTED, "its cell has no trace of it")
+	case o.assignment.GetReleased():
+		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
+	case o.spec == nil || !safeName.MatchString(in.Instance) || !safeName.MatchString(in.App):
+		in.conclude(apiv1.Condition_CONDITION_EXITED, "this cell cannot read its assignment; upgrade the cell")
+	default:
+		a.workers.Go(func() { in.launch(ctx) })
+		return
+	}
+	a.workers.Go(func() { in.retire(ctx) })
+}
+
+// adopt takes up what the keeper has. Each channel is closed once an instance's state is ready to report.
+func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
+	records := a.keeper.Records()
+	kept := map[string]bool{}
+	for _, record := range records {
+		kept[record.Instance] = true
+	}
+	a.folder.sweep(func(id string) bool { return kept[id] }, a.Log)
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var known []<-chan struct{}
+	for _, record := range records {
+		in := a.newInstance(record.Source)
+		known = append(known, in.known)
+		a.workers.Go(func() { in.adopt(ctx, record) })
+	}
+	return known
+}

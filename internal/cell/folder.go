@@ -1,0 +1,104 @@
+package cell
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/belay-run/belay/internal/runner/keeper"
+)
+
+// folderVersion covers every file in a cell's folder, the keeper's too. It rises only for a change that an
+// older belay would misread.
+const folderVersion = 1
+
+// folder is the absolute path of a cell's folder.
+type folder string
+
+func (f folder) logs() string              { return keeper.LogDir(string(f)) }
+func (f folder) notes() string             { return filepath.Join(string(f), "notes") }
+func (f folder) note(id string) string     { return filepath.Join(f.notes(), id) }
+func (f folder) instances() string         { return filepath.Join(string(f), "instances") }
+func (f folder) instance(id string) string { return filepath.Join(f.instances(), id) }
+func (f folder) files(id string) string    { return filepath.Join(f.instance(id), "files") }
+func (f folder) scratch(id string) string  { return filepath.Join(f.instance(id), "scratch") }
+
+// openFolder changes nothing in a folder that it cannot read.
+func openFolder(dir string) (folder, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	f, path := folder(dir), filepath.Join(dir, "version")
+	text, err := os.ReadFile(path)
+	version, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		if err = makeDir(dir, 0o711); err == nil {
+			err = renameio.WriteFile(path, fmt.Appendln(nil, folderVersion), 0o600, renameio.WithTempDir(dir))
+		}
+	case err != nil:
+	case version > folderVersion:
+		return "", fmt.Errorf("%s was written by a newer belay: it has version %d, and this one reads up to %d; run the newer belay", dir, version, folderVersion)
+	case version < 1:
+		return "", fmt.Errorf("%s does not hold a version number; restore it, or use another data folder", path)
+	}
+	if err == nil {
+		err = errors.Join(makeDir(f.notes(), 0o700), makeDir(f.instances(), 0o711))
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot use the cell's folder: %w", err)
+	}
+	return f, nil
+}
+
+// makeDir gives the folder this mode whatever the umask.
+func makeDir(path string, mode fs.FileMode) error {
+	if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
+// clear removes what an instance needed while it ran.
+func (f folder) clear(id string, log *slog.Logger) {
+	if err := errors.Join(removeTree(f.instance(id)), os.RemoveAll(f.note(id))); err != nil {
+		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
+	}
+}
+
+// sweep clears every instance that is not in use.
+func (f folder) sweep(inUse func(id string) bool, log *slog.Logger) {
+	for _, dir := range []string{f.instances(), f.notes()} {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if !inUse(entry.Name()) {
+				f.clear(entry.Name(), log)
+			}
+		}
+	}
+}
+
+// removeTree also removes folders that an app has made read-only.
+func removeTree(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	if root, err := os.OpenRoot(path); err == nil {
+		defer root.Close()
+		_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = root.Chmod(name, 0o700)
+			}
+			return nil
+		})
+	}
+	return os.RemoveAll(path)
+}

@@ -1,0 +1,90 @@
+package cell
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+)
+
+const (
+	// quietStart is how long nothing is reported of a starting instance, so that a quick start costs the
+	// server one commit.
+	quietStart = time.Second
+	// settleTime is how long an instance with no check must live to be ready.
+	settleTime = 2 * time.Second
+)
+
+// health is what the probes have shown of a running instance. Its methods are pure.
+type health struct {
+	// Condition is unspecified during a quiet start.
+	Condition apiv1.Condition `json:"condition"`
+	Reason    string          `json:"reason,omitempty"`
+	WasReady  bool            `json:"was_ready"`
+
+	// problem is the last failure of the ready probe.
+	problem                     string
+	readyFailures, liveFailures int32
+}
+
+// failed reports a condition that lasts until the instance exits.
+func (h health) failed() bool {
+	return h.Condition == apiv1.Condition_CONDITION_START_TIMEOUT || h.Condition == apiv1.Condition_CONDITION_NOT_LIVE
+}
+
+// afterReady takes in a check of the ready probe. An empty problem is a pass.
+func (h health) afterReady(problem string, probe *model.Probe) health {
+	if h.failed() {
+		return h
+	}
+	h.problem = problem
+	if problem == "" {
+		h.Condition, h.Reason, h.WasReady, h.readyFailures = apiv1.Condition_CONDITION_READY, "", true, 0
+		return h
+	}
+	h.readyFailures = min(h.readyFailures+1, probe.GetFailures())
+	if h.Condition == apiv1.Condition_CONDITION_NOT_READY || h.WasReady && h.readyFailures == probe.GetFailures() {
+		h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_READY, problem
+	}
+	return h
+}
+
+// afterLive takes in a check of the liveness probe.
+func (h health) afterLive(problem string, probe *model.Probe) health {
+	if problem == "" || h.failed() {
+		h.liveFailures = 0
+		return h
+	}
+	if h.liveFailures++; h.liveFailures >= probe.GetFailures() {
+		h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_LIVE, "failed its liveness probe: "+problem
+	}
+	return h
+}
+
+// atAge takes in the passing of time, and returns the age at which that next matters, or zero.
+func (h health) atAge(age, startTimeout time.Duration) (health, time.Duration) {
+	problem := cmp.Or(h.problem, "its ready probe has not answered")
+	switch {
+	case h.WasReady || h.failed():
+		return h, 0
+	case age >= startTimeout:
+		h.Condition, h.Reason = apiv1.Condition_CONDITION_START_TIMEOUT, fmt.Sprintf("was not ready within %s: %s", startTimeout, problem)
+		return h, 0
+	case age < quietStart:
+		return h, min(quietStart, startTimeout)
+	}
+	h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_READY, problem
+	return h, startTimeout
+}
+
+// eagerPause is the pause between checks of an instance that has never been ready. It adds about an eighth
+// to a start, and grows with the number of instances that are starting, which need the processor more.
+func eagerPause(probe *model.Probe, age time.Duration, starting int64) time.Duration {
+	cost, longest := 500*time.Microsecond, 250*time.Millisecond
+	if probe.GetCommand() != nil {
+		cost, longest = 5*time.Millisecond, time.Second
+	}
+	return min(max(age/8, cost*time.Duration(max(starting, 4))), longest, probe.GetEvery().AsDuration())
+}

@@ -1,0 +1,198 @@
+package cell
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/runner/keeper"
+	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+const releasedEarly = "it was released before it started"
+
+// instance has one goroutine, which launches or adopts it, tends it, and retires it.
+type instance struct {
+	output.Source
+	agent *agent
+	log   *slog.Logger
+	// wake says that the order has changed.
+	wake chan struct{}
+	// known is closed once the instance has a report, and ended once that is its last.
+	known, ended chan struct{}
+	// stored is closed once the server has its latest report.
+	stored <-chan struct{}
+
+	mu      sync.Mutex
+	order   order
+	setting *process.Setting // Nil until it runs.
+}
+
+// newInstance needs a.mu.
+func (a *agent) newInstance(source output.Source) *instance {
+	in := &instance{
+		Source: source, agent: a, log: a.Log.With("app", source.App, "index", source.Index, "instance", source.Instance),
+		wake: make(chan struct{}, 1), known: make(chan struct{}), ended: make(chan struct{}),
+	}
+	a.instances[source.Instance] = in
+	return in
+}
+
+func (in *instance) tell(o order) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.order = o
+	poke(in.wake)
+}
+
+func (in *instance) ordered() order {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.order
+}
+
+// launch spawns a new instance and sees it to its end.
+func (in *instance) launch(ctx context.Context) {
+	a := in.agent
+	var n note
+	var launch *keeper.Launch
+	a.withDisk(func() {
+		if ctx.Err() == nil {
+			n, launch = in.prepare()
+		}
+	})
+	if launch != nil {
+		record, err := a.keeper.Start(ctx, *launch)
+		if err != nil {
+			return
+		}
+		if !(&tender{instance: in, note: n, record: record}).tend(ctx) {
+			return
+		}
+	}
+	in.retire(ctx)
+}
+
+// prepare does all that comes before the spawn, or concludes the instance.
+func (in *instance) prepare() (note, *keeper.Launch) {
+	a, o := in.agent, in.ordered()
+	if o.assignment == nil || o.assignment.GetReleased() {
+		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
+		return note{}, nil
+	}
+	if port, taken := takenPort(a.IP, o.assignment.GetPorts()); taken {
+		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("another program has port %d on %s", port, a.IP))
+		return note{}, nil
+	}
+	n, err := a.describe(o.assignment, o.spec)
+	n.follow(o)
+	if err == nil {
+		err = a.folder.furnish(in.Instance, n, o.spec)
+	}
+	launch := &keeper.Launch{Source: in.Source, StopTimeout: o.spec.GetStopTimeout().AsDuration()}
+	if err == nil {
+		launch.Command, err = n.command(o.spec.GetCommand())
+	}
+	if err == nil {
+		err = a.folder.writeNote(in.Instance, n)
+	}
+	if err != nil {
+		in.conclude(apiv1.Condition_CONDITION_EXITED, err.Error())
+		return note{}, nil
+	}
+	return n, launch
+}
+
+// adopt sees an instance of an earlier agent to its end.
+func (in *instance) adopt(ctx context.Context, record keeper.Record) {
+	n, err := in.agent.folder.readNote(in.Instance)
+	if err != nil && !record.Ended {
+		// It cannot be probed, so the server had better replace it. It runs on until it is released.
+		in.log.Error("cannot read the note of an instance", "error", err)
+		n = note{Health: health{Condition: apiv1.Condition_CONDITION_NOT_LIVE, Reason: "its cell has lost the note of how to probe it"}}
+	}
+	if (&tender{instance: in, note: n, record: record, adopted: true, unverified: true}).tend(ctx) {
+		in.retire(ctx)
+	}
+}
+
+func (in *instance) publish(report *apiv1.InstanceReport) {
+	report.Id, report.App, report.Index = in.Instance, in.App, in.Index
+	report.Reason = clip(report.GetReason(), maxReason)
+	first := in.stored == nil
+	in.stored = in.agent.reports.set(report)
+	if first {
+		close(in.known)
+	}
+}
+
+// conclude reports the end of an instance that has no process.
+func (in *instance) conclude(condition apiv1.Condition, reason string) {
+	in.publish(&apiv1.InstanceReport{Condition: condition, Reason: reason})
+	close(in.ended)
+}
+
+// finish reports the end that the keeper has recorded.
+func (in *instance) finish(record keeper.Record, h health) {
+	report := &apiv1.InstanceReport{Condition: apiv1.Condition_CONDITION_EXITED, Pid: int32(record.Leader.PID)}
+	switch {
+	case record.Interrupted != "":
+		report.Condition, report.Reason = apiv1.Condition_CONDITION_INTERRUPTED, record.Interrupted
+	case record.Failure != "":
+		report.Reason = record.Failure
+	case record.Exit == nil:
+		report.Reason = "ended with an unknown exit code, because its keeper had been killed"
+	default:
+		report.Reason = record.Exit.String()
+	}
+	if record.Exit != nil {
+		report.ExitCode = proto.Int32(int32(record.Exit.Code))
+	}
+	if record.Interrupted == "" && (record.KillAt == 0 || h.failed()) {
+		report.Output = in.lastOutput()
+	}
+	in.publish(report)
+	close(in.ended)
+}
+
+func (in *instance) lastOutput() []string {
+	lines, err := output.Last(in.agent.folder.logs(), in.Source, maxOutputLines)
+	if err != nil {
+		in.log.Warn("cannot read the output of an instance", "error", err)
+	}
+	return excerpt(lines)
+}
+
+// retire removes an ended instance's files at once. Its record stays until the server has stored the end
+// and no longer assigns it, so that it is neither lost nor spawned again.
+func (in *instance) retire(ctx context.Context) {
+	a := in.agent
+	if safeName.MatchString(in.Instance) {
+		a.folder.clear(in.Instance, a.Log)
+	}
+	for stored := in.stored; ; {
+		select {
+		case <-stored:
+			stored = nil
+		case <-in.wake:
+		case <-ctx.Done():
+			return
+		}
+		a.mu.Lock()
+		gone := stored == nil && in.stored != nil && in.ordered().unassigned()
+		if gone {
+			delete(a.instances, in.Instance)
+			a.reports.drop(in.Instance)
+		}
+		a.mu.Unlock()
+		if gone {
+			a.keeper.Forget(in.Instance)
+			return
+		}
+	}
+}

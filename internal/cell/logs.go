@@ -1,0 +1,61 @@
+package cell
+
+import (
+	"bytes"
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/runner/output"
+)
+
+// batchSize is the size at which a batch of lines is sent.
+const batchSize = 128 << 10
+
+func (a *agent) answerLogs(ctx context.Context, s *answer, query *apiv1.LogQuery) error {
+	q := output.Query{Tail: query.Tail, Match: func(source output.Source) bool {
+		return source.App == query.GetApp() && (query.Index == nil || source.Index == query.GetIndex())
+	}}
+	if query.GetSince() != nil {
+		q.Since = query.GetSince().AsTime()
+	}
+	reader, err := output.NewReader(a.folder.logs(), q)
+	if err != nil {
+		return err
+	}
+	b := &batcher{answer: s}
+	if err := reader.Read(b.add); err != nil {
+		return err
+	}
+	if err := b.send(true); err != nil || !query.GetFollow() {
+		return err
+	}
+	return reader.Follow(ctx, b.add, func() error { return b.send(false) })
+}
+
+type batcher struct {
+	answer *answer
+	lines  []*apiv1.LogLine
+	size   int
+}
+
+func (b *batcher) add(line output.Line) error {
+	b.lines = append(b.lines, &apiv1.LogLine{
+		Time: timestamppb.New(line.Time), Index: line.Index, Instance: line.Instance, Stderr: line.Stderr, Text: bytes.Clone(line.Text),
+	})
+	const otherFields = 40
+	if b.size += len(line.Text) + len(line.Instance) + otherFields; b.size < batchSize {
+		return nil
+	}
+	return b.send(false)
+}
+
+func (b *batcher) send(caughtUp bool) error {
+	if len(b.lines) == 0 && !caughtUp {
+		return nil
+	}
+	batch := &apiv1.LogBatch{Lines: b.lines, CaughtUp: caughtUp}
+	b.lines, b.size = nil, 0
+	return b.answer.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Logs{Logs: batch}})
+}

@@ -1,0 +1,81 @@
+package cell
+
+import (
+	"encoding/json"
+	"net/netip"
+	"os"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// note is what the next agent needs to carry on with an instance, with or without a server. It is never
+// synced, since no instance outlives a boot.
+type note struct {
+	// History and Seq are a position at which the server had the instance.
+	History string `json:"history"`
+	Seq     uint64 `json:"seq"`
+
+	Address   netip.AddrPort    `json:"address"`
+	AwaitPort bool              `json:"await_port"`
+	Setting   process.Setting   `json:"setting"`
+	Variables map[string]string `json:"variables"`
+	Checks    checks            `json:"checks"`
+	Health    health            `json:"health"`
+}
+
+// checks is the part of a spec that says how an instance is probed.
+type checks struct{ *model.Spec }
+
+func checksOf(spec *model.Spec) checks {
+	return checks{&model.Spec{Ready: spec.GetReady(), Live: spec.GetLive(), StartTimeout: spec.GetStartTimeout(), Protocol: spec.GetProtocol()}}
+}
+
+func (c checks) MarshalJSON() ([]byte, error) {
+	wire, err := proto.Marshal(c.Spec)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(wire)
+}
+
+func (c *checks) UnmarshalJSON(data []byte) error {
+	var wire []byte
+	if err := json.Unmarshal(data, &wire); err != nil {
+		return err
+	}
+	c.Spec = new(model.Spec)
+	return proto.Unmarshal(wire, c.Spec)
+}
+
+func (f folder) writeNote(id string, n note) error {
+	data, err := json.Marshal(n)
+	if err != nil {
+		return err
+	}
+	next := f.note(id) + ".new"
+	if err := os.WriteFile(next, data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(next, f.note(id))
+}
+
+func (f folder) readNote(id string) (note, error) {
+	var n note
+	data, err := os.ReadFile(f.note(id))
+	if err == nil {
+		err = json.Unmarshal(data, &n)
+	}
+	return n, err
+}
+
+// follow takes in an assignment, and reports whether that changed anything.
+func (n *note) follow(o order) bool {
+	if o.assignment == nil || n.History == o.position.GetHistory() && n.AwaitPort == o.assignment.GetAwaitPort() {
+		return false
+	}
+	n.History, n.Seq, n.AwaitPort = o.position.GetHistory(), o.position.GetSeq(), o.assignment.GetAwaitPort()
+	return true
+}

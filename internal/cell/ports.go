@@ -1,0 +1,61 @@
+package cell
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func checkAddress(c Config) error {
+	if !c.IP.IsValid() || c.IP.IsUnspecified() || c.IP.IsMulticast() {
+		return fmt.Errorf("instances cannot be reached at %s; give one of this machine's addresses with --ip", c.IP)
+	}
+	if err := tryBind(c.IP, 0); errors.Is(err, unix.EADDRNOTAVAIL) {
+		return fmt.Errorf("%s is not an address of this machine; give one that is with --ip", c.IP)
+	} else if err != nil {
+		return fmt.Errorf("instances cannot listen on %s: %w; give another address with --ip", c.IP, err)
+	}
+	var first, last int32
+	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
+	if _, err := fmt.Sscan(string(text), &first, &last); err == nil && c.FirstPort <= last && first <= c.LastPort {
+		c.Log.Warn("the instances' ports overlap the ephemeral range, so an outgoing connection may take one; change net.ipv4.ip_local_port_range",
+			"ports", fmt.Sprintf("%d-%d", c.FirstPort, c.LastPort), "ephemeral", fmt.Sprintf("%d-%d", first, last))
+	}
+	return nil
+}
+
+// takenPort finds a port that an instance could not listen on.
+func takenPort(ip netip.Addr, ports []int32) (int32, bool) {
+	for _, port := range ports {
+		if errors.Is(tryBind(ip, port), unix.EADDRINUSE) {
+			return port, true
+		}
+	}
+	return 0, false
+}
+
+// tryBind binds as a server would, so that connections in TIME_WAIT do not count. It does not listen,
+// so nobody can connect to it.
+func tryBind(ip netip.Addr, port int32) error {
+	ip = ip.Unmap()
+	family, address := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: ip.As16(), Port: int(port)})
+	if ip.Is4() {
+		family, address = unix.AF_INET, &unix.SockaddrInet4{Addr: ip.As4(), Port: int(port)}
+	}
+	// A child forked meanwhile would hold the port until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if err := unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err != nil {
+		return err
+	}
+	return unix.Bind(fd, address)
+}

@@ -1,0 +1,132 @@
+package cell
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/netip"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// defaultPath is for a cell that was started with none.
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// describe works out an instance's surroundings, and changes nothing.
+func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, error) {
+	id, ports := assignment.GetId(), assignment.GetPorts()
+	n := note{Checks: checksOf(spec), Setting: process.Setting{Dir: cmp.Or(spec.GetDir(), a.folder.scratch(id))}}
+	if want := 1 + len(spec.GetExtraPorts()); len(ports) != want {
+		return n, fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
+	}
+	n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
+	n.Variables = map[string]string{
+		"PORT":           strconv.Itoa(int(ports[0])),
+		"BELAY_IP":       a.IP.String(),
+		"BELAY_APP":      assignment.GetApp(),
+		"BELAY_INDEX":    strconv.Itoa(int(assignment.GetIndex())),
+		"BELAY_INSTANCE": id,
+		"BELAY_REVISION": strconv.Itoa(int(assignment.GetRevision())),
+		"BELAY_CELL":     a.Name,
+		"BELAY_FILES":    a.folder.files(id),
+	}
+	for i, name := range spec.GetExtraPorts() {
+		n.Variables[model.PortVariable(name)] = strconv.Itoa(int(ports[i+1]))
+	}
+
+	env := map[string]string{"PATH": defaultPath}
+	for _, name := range []string{"PATH", "HOME", "LANG", "TZ"} {
+		if value, ok := os.LookupEnv(name); ok {
+			env[name] = value
+		}
+	}
+	if spec.GetUser() != "" {
+		var err error
+		if n.Setting.User, env["HOME"], err = process.LookupUser(spec.GetUser()); err != nil {
+			return n, err
+		}
+	}
+	for name, value := range spec.GetEnv() {
+		env[name] = model.Expand(value, n.Variables)
+	}
+	maps.Copy(env, n.Variables)
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		n.Setting.Env = append(n.Setting.Env, name+"="+env[name])
+	}
+	return n, nil
+}
+
+// command finds the program of an instance's command, or of one of its probes.
+func (n note) command(command *model.Command) (process.Command, error) {
+	if line := command.GetShell(); line != "" {
+		return n.Setting.Command([]string{"/bin/sh", "-c", line})
+	}
+	args := slices.Clone(command.GetArgs())
+	for i, arg := range args {
+		args[i] = model.Expand(arg, n.Variables)
+	}
+	return n.Setting.Command(args)
+}
+
+// furnish makes an instance's folders and files.
+func (f folder) furnish(id string, n note, spec *model.Spec) error {
+	user := n.Setting.User
+	if len(spec.GetFiles()) > 0 || spec.GetDir() == "" {
+		if barrier := user.Barrier(f.instances()); barrier != "" {
+			return fmt.Errorf("user %q may not enter %s, which holds the instance's files; run chmod o+x on it, or use a --data-dir such as /var/lib/belay", user.Name, barrier)
+		}
+	}
+	err := makeDir(f.instance(id), 0o711)
+	if err == nil {
+		err = writeFiles(f.files(id), spec.GetFiles(), n)
+	}
+	if err == nil && spec.GetDir() == "" {
+		err = writeFiles(f.scratch(id), nil, n)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write its files: %w", err)
+	}
+	return nil
+}
+
+// writeFiles makes a folder that only the instance's user can read.
+func writeFiles(dir string, files map[string]*model.File, n note) error {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for name, file := range files {
+		if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
+			return err
+		}
+		if err := root.WriteFile(name, []byte(model.Expand(file.GetContent(), n.Variables)), 0o600); err != nil {
+			return err
+		}
+	}
+	user := n.Setting.User
+	if user == nil {
+		return nil
+	}
+	// The folder itself comes last, so that the user cannot change what is being walked.
+	err = fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		return root.Lchown(name, int(user.UID), int(user.GID))
+	})
+	if err != nil {
+		return err
+	}
+	return os.Lchown(dir, int(user.UID), int(user.GID))
+}

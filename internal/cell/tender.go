@@ -1,0 +1,156 @@
+package cell
+
+import (
+	"context"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/runner/keeper"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// verifyTime is how long the first report waits for the check of an adopted instance.
+const verifyTime = time.Second
+
+// tender looks after an instance while it runs.
+type tender struct {
+	*instance
+	note   note
+	record keeper.Record
+	// unverified says that it was adopted, and has not been checked since.
+	unverified bool
+	adopted    bool
+	stopping   bool
+	warned     bool
+	// probes is nil while none run.
+	probes   *monitor
+	reported health
+}
+
+// tend reports whether the instance ended before ctx did.
+func (t *tender) tend(ctx context.Context) bool {
+	defer t.stopProbes()
+	if setting := t.note.Setting; setting.Dir != "" {
+		t.mu.Lock()
+		t.setting = &setting
+		t.mu.Unlock()
+	}
+	var verifyBy <-chan time.Time
+	if t.unverified {
+		verifyBy = time.After(verifyTime)
+	}
+	for ctx.Err() == nil {
+		var changed <-chan struct{}
+		if t.record, changed = t.agent.keeper.Watch(t.Instance); t.record.Ended {
+			t.finish(t.record, t.note.Health)
+			return true
+		}
+		t.obey()
+		due := t.assess(verifyBy != nil)
+		var ready, live <-chan string
+		if t.stopping || t.note.Health.failed() {
+			t.stopProbes()
+		} else {
+			if t.probes == nil {
+				t.probes = t.agent.monitor(ctx, t.note, t.record.Started)
+			}
+			ready, live = t.probes.ready, t.probes.live
+		}
+
+		select {
+		case problem := <-ready:
+			t.unverified = false
+			t.note.Health = t.note.Health.afterReady(problem, t.note.Checks.GetReady())
+		case problem := <-live:
+			t.note.Health = t.note.Health.afterLive(problem, t.note.Checks.GetLive())
+		case <-verifyBy:
+			verifyBy = nil
+		case <-due:
+		case <-changed:
+		case <-t.wake:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
+func (t *tender) stopProbes() {
+	if t.probes != nil {
+		t.probes.stop()
+		t.probes = nil
+	}
+}
+
+// obey carries out the server's order.
+func (t *tender) obey() {
+	o := t.ordered()
+	awaited := t.note.AwaitPort
+	if t.note.follow(o) {
+		t.saveNote()
+	}
+	if awaited != t.note.AwaitPort && t.note.Checks.GetReady().GetCheck() == nil {
+		t.stopProbes() // They start again, with the other check.
+	}
+	switch {
+	case t.stopping:
+	case t.record.KillAt != 0:
+		t.stopping = true
+	case o.stops(t.note):
+		if o.unassigned() {
+			t.log.Warn("stopping an instance that the server no longer has")
+		}
+		t.stopping = true
+		t.agent.keeper.Stop(t.Instance)
+	case o.unassigned() && !t.warned:
+		t.warned = true
+		t.log.Warn("keeping an instance that the server does not know, since it comes from another history of the store", "pid", t.record.Leader.PID)
+	}
+}
+
+// assess reports any change of health, and returns when to assess again if nothing else happens.
+func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
+	h := &t.note.Health
+	switch {
+	case h.failed():
+	case t.stopping && t.stored != nil:
+		return nil // The server asked for this, so a report would only cost it a commit.
+	case t.stopping:
+		if t.unverified {
+			h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_READY, "it is stopping"
+		}
+	case t.unverified && mayWait:
+		return nil
+	case t.unverified:
+		// It may have turned ready while there was no agent, so only a check can make it miss start_timeout.
+	default:
+		age := process.Uptime() - t.record.Started
+		var next time.Duration
+		if *h, next = h.atAge(age, t.note.Checks.GetStartTimeout().AsDuration()); next != 0 {
+			due = time.After(next - age)
+		}
+	}
+	// The first report must mention an adopted instance, however young.
+	if h.Condition == apiv1.Condition_CONDITION_UNSPECIFIED && t.adopted {
+		h.Condition = apiv1.Condition_CONDITION_NOT_READY
+	}
+	if h.Condition == t.reported.Condition && h.Reason == t.reported.Reason {
+		return due
+	}
+	t.reported = *h
+	// The note comes first, so that the next agent does not contradict this report.
+	t.saveNote()
+	report := &apiv1.InstanceReport{Condition: h.Condition, Reason: h.Reason, Pid: int32(t.record.Leader.PID)}
+	if h.failed() {
+		report.Output = t.lastOutput()
+	}
+	t.publish(report)
+	return due
+}
+
+func (t *tender) saveNote() {
+	t.agent.withDisk(func() {
+		if err := t.agent.folder.writeNote(t.Instance, t.note); err != nil {
+			t.log.Warn("cannot write the note of an instance", "error", err)
+		}
+	})
+}

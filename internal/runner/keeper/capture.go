@@ -1,0 +1,96 @@
+package keeper
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// capture moves an instance's output from its two FIFOs to its log.
+//
+// The instance holds each FIFO open for reading too. So with no keeper it gets no SIGPIPE, and what it
+// writes waits there for the next one.
+type capture struct {
+	log   *output.Log
+	pipes []*os.File
+	pumps sync.WaitGroup
+}
+
+type readBuffer [32 << 10]byte
+
+var readBuffers = sync.Pool{New: func() any { return new(readBuffer) }}
+
+// makePipe creates a FIFO and returns the instance's end, which blocks.
+func makePipe(path string, user *process.User) (*os.File, error) {
+	if err := unix.Mkfifo(path, 0o600); err != nil && !errors.Is(err, unix.EEXIST) {
+		return nil, &os.PathError{Op: "mkfifo", Path: path, Err: err}
+	}
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	file := os.NewFile(uintptr(fd), path)
+	if err := user.Own(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func (c *capture) open(dir folder, id string) error {
+	for _, stderr := range []bool{false, true} {
+		pipe, err := os.OpenFile(dir.pipe(id, stderr), os.O_RDWR|unix.O_NONBLOCK, 0)
+		if err != nil {
+			return err
+		}
+		c.pipes = append(c.pipes, pipe)
+		c.pumps.Go(func() { c.pump(pipe, stderr) })
+	}
+	return nil
+}
+
+// pump holds a buffer only while there is something to read.
+func (c *capture) pump(pipe *os.File, stderr bool) {
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return
+	}
+	move := func(fd uintptr) bool {
+		buffer := readBuffers.Get().(*readBuffer)
+		defer readBuffers.Put(buffer)
+		n, _ := unix.Read(int(fd), buffer[:])
+		if n > 0 {
+			c.log.Write(stderr, buffer[:n])
+		}
+		return n > 0
+	}
+	for err == nil {
+		err = raw.Read(move)
+	}
+	// A stranger that was handed the pipe could write for ever, so this takes no more than a pipe can hold.
+	const largestPipe = 1 << 20
+	_ = raw.Control(func(fd uintptr) {
+		for range largestPipe / len(readBuffer{}) {
+			if !move(fd) {
+				return
+			}
+		}
+	})
+}
+
+// close takes what is left in the pipes, and ends the log.
+func (c *capture) close() {
+	for _, pipe := range c.pipes {
+		_ = pipe.SetReadDeadline(time.Now())
+	}
+	c.pumps.Wait()
+	for _, pipe := range c.pipes {
+		_ = pipe.Close()
+	}
+	c.log.Close()
+}

@@ -1,0 +1,107 @@
+package keeper
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// Record is all that a keeper knows of an instance. Its times are those of process.Uptime.
+type Record struct {
+	output.Source
+	process.Root
+	Boot        string        `json:"boot"`
+	StopTimeout time.Duration `json:"stop_timeout"`
+	Started     time.Duration `json:"started,omitzero"`
+	// KillAt is set once it has been told to stop.
+	KillAt time.Duration `json:"kill_at,omitzero"`
+	// Interrupted says that its end is no fault of its own, and why.
+	Interrupted string `json:"interrupted,omitempty"`
+
+	// Ended says that all its processes have gone, and its output is in its log.
+	Ended bool `json:"ended,omitzero"`
+	// Exit is nil if it never ran, or outlived the keeper that started it.
+	Exit *process.Exit `json:"exit,omitempty"`
+	// Failure is why it could not be spawned.
+	Failure string `json:"failure,omitempty"`
+}
+
+// A record's file gains a line at each of its few changes, and the last whole line counts. That is atomic,
+// and unlike a rename it seldom needs room that a full disk lacks.
+func (f folder) save(record Record, flags int) error {
+	line, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(f.record(record.Source), os.O_WRONLY|os.O_APPEND|flags, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append([]byte("\n"), line...))
+	return errors.Join(err, file.Close())
+}
+
+// load reads every record. One that a power cut left empty has only its name, and no boot.
+func (f folder) load() ([]Record, error) {
+	entries, err := os.ReadDir(f.records())
+	if err != nil {
+		return nil, err
+	}
+	var records []Record
+	for _, entry := range entries {
+		source, ok := output.ParseName(entry.Name())
+		if !ok {
+			continue
+		}
+		data, err := os.ReadFile(f.record(source))
+		if err != nil {
+			return nil, err
+		}
+		last := Record{Source: source}
+		for line := range bytes.Lines(data) {
+			var record Record
+			if json.Unmarshal(line, &record) == nil {
+				last = record
+			}
+		}
+		records = append(records, last)
+	}
+	return records, nil
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
+}
+
+// groupSync lets callers that arrive together share one sync of a folder.
+type groupSync struct {
+	mu    sync.Mutex
+	begun time.Time
+}
+
+// sync returns once the entries that the folder had at the call are durable.
+func (g *groupSync) sync(dir string) error {
+	asked := time.Now()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.begun.After(asked) {
+		return nil
+	}
+	begun := time.Now()
+	if err := syncPath(dir); err != nil {
+		return err
+	}
+	g.begun = begun
+	return nil
+}

@@ -1,0 +1,118 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Setting is all that a command takes from its surroundings.
+type Setting struct {
+	Dir string   `json:"dir"`
+	Env []string `json:"env"`
+	// User is nil for this process's own.
+	User *User `json:"user,omitempty"`
+}
+
+// Command is a program that has been found, with its arguments.
+type Command struct {
+	Setting
+	Path string   `json:"path"`
+	Args []string `json:"args"`
+}
+
+// Command finds the program that args begin with, as a shell in this setting would.
+func (s Setting) Command(args []string) (Command, error) {
+	if len(args) == 0 || args[0] == "" {
+		return Command{}, errors.New("the command is empty")
+	}
+	switch info, err := os.Stat(s.Dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return Command{}, fmt.Errorf("the folder %q does not exist on this cell; create it there, or change `dir`", s.Dir)
+	case err != nil:
+		return Command{}, fmt.Errorf("cannot use the folder %q: %w; change `dir`", s.Dir, errors.Unwrap(err))
+	case !info.IsDir():
+		return Command{}, fmt.Errorf("%q is not a folder; change `dir`", s.Dir)
+	}
+	path, err := s.find(args[0])
+	return Command{Setting: s, Path: path, Args: args}, err
+}
+
+func (s Setting) find(program string) (string, error) {
+	if strings.Contains(program, "/") {
+		path := s.absolute(program)
+		return path, checkProgram(path)
+	}
+	var search string
+	for _, variable := range s.Env {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			search = value
+		}
+	}
+	for _, dir := range filepath.SplitList(search) {
+		if path := s.absolute(filepath.Join(dir, program)); checkProgram(path) == nil {
+			return path, nil
+		}
+	}
+	advice := "install it on this cell, or give its full path"
+	if checkProgram(s.absolute(program)) == nil {
+		advice = fmt.Sprintf("write %q for the one in %s", "./"+program, s.Dir)
+	} else if strings.Contains(program, " ") {
+		advice = "give each argument as an item of its own"
+	}
+	return "", fmt.Errorf("the program %q is not in PATH; %s (PATH is %s)", program, advice, search)
+}
+
+func (s Setting) absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	// Not Join, which would resolve ".." without regard to symbolic links.
+	return strings.TrimSuffix(s.Dir, "/") + "/" + strings.TrimPrefix(path, "./")
+}
+
+func checkProgram(path string) error {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("the program %q does not exist on this cell; put it there, or check `command` and `dir`", path)
+	case err != nil:
+		return fmt.Errorf("cannot run %q: %w", path, errors.Unwrap(err))
+	case info.IsDir():
+		return fmt.Errorf("%q is a folder, not a program; check `command`", path)
+	case info.Mode()&0o111 == 0:
+		return fmt.Errorf("%q is not executable; run chmod +x on it", path)
+	}
+	return nil
+}
+
+// explain words a failure to start a program that was there a moment ago.
+func (c Command) explain(err error) error {
+	var advice string
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		advice = "its interpreter is missing: check its #! line, also for a Windows line end, or the C library that it was built for"
+	case errors.Is(err, unix.ENOEXEC):
+		advice = "it is built for another kind of machine, or is a script with no #! line"
+	case errors.Is(err, unix.E2BIG):
+		advice = "its arguments or environment are too large: put large values in `files`"
+	case errors.Is(err, unix.ETXTBSY):
+		advice = "it is still being written"
+	case errors.Is(err, unix.EACCES) && c.User != nil:
+		advice = fmt.Sprintf("user %q may not run it: check its mode", c.User.Name)
+		for _, dir := range []string{filepath.Dir(c.Path), c.Dir} {
+			if barrier := c.User.Barrier(dir); barrier != "" {
+				advice = fmt.Sprintf("user %q may not enter %s on the way to %s: run chmod o+x on it, or use another folder", c.User.Name, barrier, dir)
+			}
+		}
+	case errors.Is(err, unix.EACCES):
+		advice = "check its mode and that of " + c.Dir + ", and that its file system is not mounted noexec"
+	default:
+		return fmt.Errorf("cannot run %q: %w", c.Path, err)
+	}
+	return fmt.Errorf("cannot run %q: %w; %s", c.Path, err, advice)
+}

@@ -1,0 +1,89 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Identity names one process of one boot. A PID alone does not, since it is used again.
+type Identity struct {
+	PID int `json:"pid"`
+	// Start is in clock ticks since the boot.
+	Start uint64 `json:"start"`
+}
+
+// Identify names the process that has this PID now.
+func Identify(pid int) (Identity, error) {
+	e, err := readEntry(pid)
+	return e.Identity, err
+}
+
+// BootID differs after each boot of the machine.
+func BootID() (string, error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id)), err
+}
+
+// Uptime is a clock that all processes of one boot share, and that nobody can set.
+func Uptime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // It fails only for a clock that does not exist.
+	return time.Duration(now.Nano())
+}
+
+// Alive reports whether the process still runs. In doubt, such as with no file descriptor to spare, it does.
+func (id Identity) Alive() bool {
+	e, err := readEntry(id.PID)
+	if err != nil {
+		return !vanished(err)
+	}
+	return e.Start == id.Start && !e.dead
+}
+
+// signal reaches this process or none: the descriptor pins the PID's owner before it is checked.
+func (id Identity) signal(signal syscall.Signal) {
+	fd, noDescriptor := unix.PidfdOpen(id.PID, 0)
+	if noDescriptor == nil {
+		defer unix.Close(fd)
+	}
+	if now, err := Identify(id.PID); err != nil || now != id {
+		return
+	}
+	if noDescriptor != nil || errors.Is(unix.PidfdSendSignal(fd, signal, nil, 0), unix.ENOSYS) {
+		_ = unix.Kill(id.PID, signal)
+	}
+}
+
+// AwaitExit waits until the process, which need not be a child, has ended, or until ctx ends.
+func (id Identity) AwaitExit(ctx context.Context) error {
+	id.awaitDescriptor(ctx)
+	// Only kernels before 5.3, and some sandboxes, get any further than the first look.
+	for pause := time.Millisecond; id.Alive(); pause = min(2*pause, 250*time.Millisecond) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+func (id Identity) awaitDescriptor(ctx context.Context) {
+	fd, err := unix.PidfdOpen(id.PID, 0)
+	if err != nil {
+		return
+	}
+	_ = unix.SetNonblock(fd, true) // The runtime then polls it, and no thread waits.
+	file := os.NewFile(uintptr(fd), "pidfd")
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) })()
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) bool { return !id.Alive() })
+	}
+}

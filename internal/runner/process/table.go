@@ -1,0 +1,154 @@
+package process
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// entry is a process as /proc shows it.
+type entry struct {
+	Identity
+	parent, group, session int
+	dead                   bool
+	tag                    Tag
+}
+
+func vanished(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
+
+// readProc costs a third of the system calls of os.ReadFile, which counts when every process is read.
+func readProc(pid int, name string, buffer []byte) ([]byte, error) {
+	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	n, err := unix.Read(fd, buffer)
+	return buffer[:max(n, 0)], err
+}
+
+// readEntry leaves out the tag.
+func readEntry(pid int) (entry, error) {
+	var buffer [1024]byte
+	stat, err := readProc(pid, "stat", buffer[:])
+	if err != nil {
+		return entry{}, err
+	}
+	// The name before these fields may hold spaces and brackets.
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) < 20 {
+		return entry{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
+	}
+	e := entry{Identity: Identity{PID: pid}}
+	var threads int
+	var errs [5]error
+	e.parent, errs[0] = strconv.Atoi(fields[1])
+	e.group, errs[1] = strconv.Atoi(fields[2])
+	e.session, errs[2] = strconv.Atoi(fields[3])
+	threads, errs[3] = strconv.Atoi(fields[17])
+	e.Start, errs[4] = strconv.ParseUint(fields[19], 10, 64)
+	// A process whose first thread has ended shows as a zombie while its other threads run.
+	e.dead = (fields[0] == "Z" || fields[0] == "X") && threads <= 1
+	return e, errors.Join(errs[:]...)
+}
+
+// readTable lists the machine's live processes.
+func readTable() ([]entry, error) {
+	var table []entry
+	seen := map[int]bool{}
+	// A process that ends between the listing and its turn may have left a child that is not listed.
+	for again, round := true, 0; again && round < 16; round++ {
+		again = false
+		pids, err := listNumbers("/proc")
+		if err != nil {
+			return nil, err
+		}
+		for _, pid := range pids {
+			if seen[pid] {
+				continue
+			}
+			seen[pid] = true
+			e, err := readEntry(pid)
+			if err == nil && e.session != 0 { // Kernel threads have no session.
+				e.tag, err = readTag(pid)
+			}
+			switch {
+			case vanished(err) || e.dead:
+				again = true
+			case err == nil:
+				table = append(table, e)
+			case !errors.Is(err, fs.ErrPermission): // hidepid hides those of other users.
+				return nil, err
+			}
+		}
+	}
+	return table, nil
+}
+
+func listNumbers(path string) ([]int, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	return numbers(names), err
+}
+
+func numbers(words []string) []int {
+	var all []int
+	for _, word := range words {
+		if n, err := strconv.Atoi(word); err == nil {
+			all = append(all, n)
+		}
+	}
+	return all
+}
+
+// ownChildren is exact only while no child is being reaped.
+func ownChildren() ([]int, error) {
+	threads, err := listNumbers("/proc/self/task")
+	if err != nil {
+		return nil, err
+	}
+	var children []int
+	for _, thread := range threads {
+		list, err := os.ReadFile("/proc/self/task/" + strconv.Itoa(thread) + "/children")
+		if err != nil {
+			return nil, err
+		}
+		children = append(children, numbers(strings.Fields(string(list)))...)
+	}
+	return children, nil
+}
+
+// sharedTable lets trees that end together share one reading of /proc.
+type sharedTable struct {
+	mu    sync.Mutex
+	begun time.Time
+	table []entry
+}
+
+// read returns a table that is no older than the call.
+func (s *sharedTable) read() ([]entry, error) {
+	asked := time.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.begun.After(asked) {
+		begun := time.Now()
+		table, err := readTable()
+		if err != nil {
+			return nil, err
+		}
+		s.begun, s.table = begun, table
+	}
+	return s.table, nil
+}

@@ -1,0 +1,145 @@
+package process
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Tree is a leader and everything that it started.
+type Tree struct {
+	Root
+	reaper *Reaper
+	child  bool
+	exited chan struct{}
+	exit   *Exit // Guarded by reaper.mu. Only a child has one.
+}
+
+// Exit is how a leader ended.
+type Exit struct {
+	// Code is 128 plus the signal's number after a death by a signal.
+	Code   int `json:"code"`
+	Signal int `json:"signal,omitzero"`
+}
+
+func exitOf(status unix.WaitStatus) *Exit {
+	if status.Signaled() {
+		return &Exit{Code: 128 + int(status.Signal()), Signal: int(status.Signal())}
+	}
+	return &Exit{Code: status.ExitStatus()}
+}
+
+func (e Exit) String() string {
+	if e.Signal == 0 {
+		return fmt.Sprintf("exited with code %d", e.Code)
+	}
+	if name := unix.SignalName(syscall.Signal(e.Signal)); name != "" {
+		return "was killed by " + name
+	}
+	return fmt.Sprintf("was killed by signal %d", e.Signal)
+}
+
+// Stop asks for a tree to end. The zero Stop kills it at once.
+type Stop struct {
+	// Terminate sends SIGTERM to the leader's process group.
+	Terminate bool
+	// KillAt is when whatever remains gets SIGKILL.
+	KillAt time.Time
+}
+
+// Wait returns once the whole tree has gone, with the leader's exit unless the tree was adopted. It obeys
+// the first Stop. If the leader ends with none, the rest is killed at once.
+func (t *Tree) Wait(stops <-chan Stop) *Exit {
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	if !t.child {
+		watcher.Go(func() {
+			_ = t.Leader.AwaitExit(context.Background())
+			close(t.exited)
+		})
+	}
+
+	var stop Stop
+	select {
+	case stop = <-stops:
+	case <-t.exited:
+		select {
+		case stop = <-stops:
+		default:
+		}
+	}
+	if stop.Terminate {
+		t.signalGroup(unix.SIGTERM)
+		t.signalGroup(unix.SIGCONT) // A suspended process could not act on it.
+	}
+	select {
+	case <-t.exited:
+	case <-time.After(time.Until(stop.KillAt)):
+		t.signalGroup(unix.SIGKILL)
+		<-t.exited
+	}
+	clearOut(func() ([]entry, error) { return t.reaper.members(t) }, t.Leader.PID, stop.KillAt)
+	t.reaper.remove(t)
+	return t.exit
+}
+
+func (t *Tree) signalGroup(signal syscall.Signal) {
+	t.reaper.mu.Lock()
+	defer t.reaper.mu.Unlock()
+	// A leader cannot leave its group, so the number is ours for as long as the leader holds its PID.
+	held := t.child && t.exit == nil
+	if !t.child {
+		now, err := Identify(t.Leader.PID)
+		held = err == nil && now == t.Leader
+	}
+	if held {
+		_ = unix.Kill(-t.Leader.PID, signal)
+	}
+}
+
+// Kill ends a tree whose reaper has died, and returns once it has gone.
+func (r Root) Kill() {
+	clearOut(func() ([]entry, error) {
+		table, err := readTable()
+		return members(table, r, -1, nil), err
+	}, r.Leader.PID, time.Time{})
+}
+
+// clearOut returns once find finds nothing. The group has until killAt, since a shell dies of SIGTERM
+// while its child is still finishing. Processes outside the group get their SIGTERM when it is empty: until
+// then, whoever started them may be stopping them in an order of its own.
+func clearOut(find func() ([]entry, error), group int, killAt time.Time) {
+	const lookAgain = time.Second
+	for terminated := false; ; {
+		left, err := find()
+		if err != nil {
+			<-time.After(lookAgain)
+			continue
+		}
+		if len(left) == 0 {
+			return
+		}
+		awaited := slices.IndexFunc(left, func(e entry) bool { return e.group == group })
+		patience := time.Until(killAt)
+		switch {
+		case patience <= 0:
+			patience = lookAgain
+			for _, e := range left {
+				e.signal(unix.SIGKILL)
+			}
+		case awaited < 0 && !terminated:
+			terminated = true
+			for _, e := range left {
+				e.signal(unix.SIGTERM)
+			}
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		_ = left[max(awaited, 0)].AwaitExit(ctx)
+		cancel()
+	}
+}
