@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -67,8 +67,7 @@ func ReadConfig(path string) (Config, error) {
 	}
 	var config Config
 	if err := yaml.Unmarshal(data, &config); err != nil {
-		// Without the source lines, since one of them holds the token.
-		return Config{}, fmt.Errorf("%s: %s", path, yaml.FormatError(err, false, false))
+		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	if len(config.Addresses) == 0 || config.Token == "" {
 		return Config{}, fmt.Errorf("%s needs `addresses` and `token`; copy the %s from a server's data folder", path, ConfigFile)
@@ -77,6 +76,4 @@ func ReadConfig(path string) (Config, error) {
 }
 
 // Marshal gives the text of a client.yaml.
-func (c Config) Marshal() ([]byte, error) {
-	return yaml.MarshalWithOptions(c, yaml.UseLiteralStyleIfMultiline(true))
-}
+func (c Config) Marshal() ([]byte, error) { return yaml.Marshal(c) }

@@ -1,0 +1,99 @@
+// Package api serves the native API: it decides who may call what, turns requests into commands and
+// snapshots into views, and feeds cells, routers and people the changes that concern them.
+//
+// Handlers return the errors of package control and package state, which are given their codes in one place.
+// Reads use snapshots, and watches pull, so no caller can hold up the writer.
+package api
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+const maxRequestBytes = 4 << 20
+
+type service struct {
+	writer  *state.Writer
+	control *control.Controller
+	relay   *relay
+}
+
+// Handler serves every service of the API. It must be served over TLS.
+func Handler(writer *state.Writer, controller *control.Controller, log *slog.Logger) http.Handler {
+	s := &service{writer: writer, control: controller, relay: newRelay()}
+	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}))
+
+	mux := http.NewServeMux()
+	only := func(allowed ...model.Access) func(string, http.Handler) {
+		return func(path string, handler http.Handler) { mux.Handle(path, guard(writer, allowed, handler)) }
+	}
+	only(model.Access_ACCESS_ADMIN)(apiv1.NewClusterServiceHandler(s, options))
+	only(model.Access_ACCESS_ADMIN, model.Access_ACCESS_JOIN)(apiv1.NewMachineServiceHandler(s, options))
+	only(model.Access_ACCESS_MACHINE)(apiv1.NewCellServiceHandler(s, options))
+	only(model.Access_ACCESS_MACHINE)(apiv1.NewRouterServiceHandler(s, options))
+	return mux
+}
+
+// errorCodes gives each error of a handler its code.
+type errorCodes struct{ log *slog.Logger }
+
+func (e errorCodes) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		response, err := next(ctx, request)
+		return response, e.code(request.Spec(), err)
+	}
+}
+
+func (e errorCodes) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
+	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
+		return e.code(conn.Spec(), next(ctx, conn))
+	}
+}
+
+func (errorCodes) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
+	return next
+}
+
+var refusalCodes = map[control.Ground]connect.Code{
+	control.Invalid:  connect.CodeInvalidArgument,
+	control.NotFound: connect.CodeNotFound,
+	control.Conflict: connect.CodeFailedPrecondition,
+	control.Unknown:  connect.CodeUnauthenticated,
+}
+
+func (e errorCodes) code(call connect.Spec, err error) error {
+	if _, coded := errors.AsType[*connect.Error](err); coded || err == nil {
+		return err
+	}
+	if refusal, ok := errors.AsType[*control.RefusalError](err); ok {
+		return connect.NewError(refusalCodes[refusal.Ground], err)
+	}
+	if _, ok := errors.AsType[*state.GapError](err); ok {
+		return connect.NewError(connect.CodeOutOfRange, err)
+	}
+	if _, ok := errors.AsType[*state.UnavailableError](err); ok {
+		return connect.NewError(connect.CodeUnavailable, err)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return connect.NewError(connect.CodeDeadlineExceeded, errors.New("the server did not finish in time"))
+	}
+	if errors.Is(err, context.Canceled) {
+		// A caller that is still there to read this did not cancel the call itself.
+		return connect.NewError(connect.CodeUnavailable, errors.New("the server is stopping"))
+	}
+	e.log.Error("a call failed", "call", call.Procedure, "error", err)
+	return connect.NewError(connect.CodeInternal, err)
+}
+
+func fail(code connect.Code, message string) error {
+	return connect.NewError(code, errors.New(message))
+}

@@ -1,0 +1,93 @@
+package api
+
+import (
+	"cmp"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// assignments is what a cell that knows the last snapshot must be told of an update, or nil.
+func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.WatchCellResponse {
+	b := assignmentBuilder{cell: cell, now: update.Snapshot}
+	if update.Resync {
+		b.message.Complete = true
+		for slot := range b.now.SlotsOn(cell) {
+			b.compare(nil, slot)
+		}
+	}
+
+	var seen map[state.Key]bool
+	for change := range update.Changes() {
+		before, after := state.Records[*model.Slot](change)
+		if !b.concerns(before) && !b.concerns(after) || seen[change.Key] {
+			continue
+		}
+		if seen == nil {
+			seen = map[state.Key]bool{}
+		}
+		seen[change.Key] = true
+		slot := cmp.Or(before, after)
+		b.compare(last.Slot(slot.App, slot.Index), b.now.Slot(slot.App, slot.Index))
+	}
+
+	if !b.message.Complete && len(b.message.Assignments) == 0 && len(b.message.Removed) == 0 {
+		return nil
+	}
+	b.message.Position = position(b.now)
+	return &b.message
+}
+
+type assignmentBuilder struct {
+	cell    string
+	now     *state.Snapshot
+	message apiv1.WatchCellResponse
+	specs   map[*model.Spec]int32
+}
+
+func (b *assignmentBuilder) assigned(instance *model.Instance) bool {
+	return instance.Assigned() && instance.Cell == b.cell
+}
+
+func (b *assignmentBuilder) concerns(slot *model.Slot) bool {
+	for _, instance := range slot.Instances() {
+		if b.assigned(instance) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *assignmentBuilder) compare(before, after *model.Slot) {
+	for _, was := range before.Instances() {
+		if instance, _ := after.Find(was.Id); b.assigned(was) && instance == nil {
+			b.message.Removed = append(b.message.Removed, was.Id)
+		}
+	}
+	for _, instance := range after.Instances() {
+		was, _ := before.Find(instance.Id)
+		// A cell that reported a process needs no message to say that it has one.
+		if !b.assigned(instance) || b.assigned(was) && was.AwaitPort == instance.AwaitPort && was.Released == instance.Released {
+			continue
+		}
+		b.message.Assignments = append(b.message.Assignments, &apiv1.Assignment{
+			Id: instance.Id, App: after.App, Index: after.Index, Revision: instance.Revision, Ports: instance.Ports,
+			Spec:      b.spec(b.now.Revision(after.App, instance.Revision).Spec),
+			AwaitPort: instance.AwaitPort, Spawned: instance.Pid != 0, Released: instance.Released,
+		})
+	}
+}
+
+// spec puts a spec in the message once, however many instances have it.
+func (b *assignmentBuilder) spec(spec *model.Spec) int32 {
+	index, ok := b.specs[spec]
+	if !ok {
+		if b.specs == nil {
+			b.specs = map[*model.Spec]int32{}
+		}
+		index = int32(len(b.message.Specs))
+		b.specs[spec], b.message.Specs = index, append(b.message.Specs, spec)
+	}
+	return index
+}

@@ -1,0 +1,78 @@
+package api
+
+import (
+	"context"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// What a cell says is stored, so it is cut to size whatever the cell sends.
+const (
+	maxReasonBytes = 500
+	maxOutputLines = 20
+	maxLineBytes   = 2048
+)
+
+func (s *service) JoinCell(ctx context.Context, r *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
+	return &apiv1.JoinCellResponse{}, s.control.JoinCell(ctx, callerOf(ctx).token, &model.Cell{
+		Run: r.Run, Ip: r.Ip, Memory: r.Memory, Zone: r.Zone, Tags: r.Tags, FirstPort: r.FirstPort, LastPort: r.LastPort, Version: r.Version,
+	})
+}
+
+var conditions = map[apiv1.Condition]lifecycle.Condition{
+	apiv1.Condition_CONDITION_NOT_READY:     lifecycle.NotReady,
+	apiv1.Condition_CONDITION_READY:         lifecycle.Ready,
+	apiv1.Condition_CONDITION_START_TIMEOUT: lifecycle.MissedStartTimeout,
+	apiv1.Condition_CONDITION_NOT_LIVE:      lifecycle.NotLive,
+	apiv1.Condition_CONDITION_EXITED:        lifecycle.Exited,
+	apiv1.Condition_CONDITION_INTERRUPTED:   lifecycle.Interrupted,
+	apiv1.Condition_CONDITION_PORT_TAKEN:    lifecycle.PortTaken,
+}
+
+func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*apiv1.ReportCellResponse, error) {
+	seen := make([]control.Observation, len(r.Instances))
+	for i, in := range r.Instances {
+		condition, ok := conditions[in.Condition]
+		if !ok {
+			return nil, fail(connect.CodeInvalidArgument, "a report has a condition that this server does not know; upgrade the servers first")
+		}
+		report := lifecycle.Report{Instance: in.Id, Condition: condition, PID: in.Pid, Reason: cut(in.Reason, maxReasonBytes), ExitCode: in.ExitCode}
+		for _, line := range in.Output[max(0, len(in.Output)-maxOutputLines):] {
+			report.Output = append(report.Output, cut(line, maxLineBytes))
+		}
+		seen[i] = control.Observation{App: in.App, Index: in.Index, Report: report}
+	}
+	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen)
+}
+
+func cut(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
+}
+
+func (s *service) WatchCell(ctx context.Context, r *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse]) error {
+	machine := callerOf(ctx).token
+	if _, err := control.OwnCell(s.writer.Snapshot(), machine, r.Run); err != nil {
+		return err
+	}
+	calls, stop := s.relay.listen(machine.Machine)
+	defer stop()
+	return watch(ctx, s.writer, stream, calls, func(last *state.Snapshot, update state.Update) error {
+		if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {
+			return err
+		}
+		if message := assignments(machine.Machine, last, update); message != nil {
+			return stream.Send(message)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,88 @@
+package api
+
+import (
+	"context"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+)
+
+func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.ApplyResponse, error) {
+	changes, err := s.control.Apply(ctx, r.Manifests)
+	return &apiv1.ApplyResponse{Changes: changeViews(changes)}, err
+}
+
+func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanResponse, error) {
+	changes, err := s.control.Plan(ctx, r.Manifests)
+	return &apiv1.PlanResponse{Changes: changeViews(changes)}, err
+}
+
+func (s *service) Scale(ctx context.Context, r *apiv1.ScaleRequest) (*apiv1.ScaleResponse, error) {
+	id, err := s.control.Scale(ctx, r.App, r.Instances)
+	return &apiv1.ScaleResponse{Operation: id}, err
+}
+
+func (s *service) Restart(ctx context.Context, r *apiv1.RestartRequest) (*apiv1.RestartResponse, error) {
+	id, err := s.control.Restart(ctx, r.App, r.Index, r.Now)
+	return &apiv1.RestartResponse{Operation: id}, err
+}
+
+func (s *service) Rollback(ctx context.Context, r *apiv1.RollbackRequest) (*apiv1.RollbackResponse, error) {
+	id, err := s.control.Rollback(ctx, r.App, r.Revision)
+	return &apiv1.RollbackResponse{Operation: id}, err
+}
+
+func (s *service) Delete(ctx context.Context, r *apiv1.DeleteRequest) (*apiv1.DeleteResponse, error) {
+	id, err := s.control.Delete(ctx, r.App)
+	return &apiv1.DeleteResponse{Operation: id}, err
+}
+
+func (s *service) Pause(ctx context.Context, r *apiv1.PauseRequest) (*apiv1.PauseResponse, error) {
+	_, err := s.control.SetPaused(ctx, r.App, true)
+	return &apiv1.PauseResponse{}, err
+}
+
+func (s *service) Resume(ctx context.Context, r *apiv1.ResumeRequest) (*apiv1.ResumeResponse, error) {
+	ids, err := s.control.SetPaused(ctx, r.App, false)
+	return &apiv1.ResumeResponse{Operations: ids}, err
+}
+
+func (s *service) Drain(ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) {
+	id, err := s.control.Drain(ctx, r.Cell, r.AllowDowntime)
+	return &apiv1.DrainResponse{Operation: id}, err
+}
+
+func (s *service) Uncordon(ctx context.Context, r *apiv1.UncordonRequest) (*apiv1.UncordonResponse, error) {
+	id, err := s.control.Uncordon(ctx, r.Cell)
+	return &apiv1.UncordonResponse{Operation: id}, err
+}
+
+func (s *service) Forget(ctx context.Context, r *apiv1.ForgetRequest) (*apiv1.ForgetResponse, error) {
+	forgotten, err := s.control.Forget(ctx, r.Name)
+	return &apiv1.ForgetResponse{Cell: forgotten.Cell, Routers: forgotten.Routers}, err
+}
+
+func (s *service) Rebalance(ctx context.Context, _ *apiv1.RebalanceRequest) (*apiv1.RebalanceResponse, error) {
+	id, err := s.control.Rebalance(ctx)
+	return &apiv1.RebalanceResponse{Operation: id}, err
+}
+
+var roleAccess = map[apiv1.TokenRole]model.Access{
+	apiv1.TokenRole_TOKEN_ROLE_ADMIN: model.Access_ACCESS_ADMIN,
+	apiv1.TokenRole_TOKEN_ROLE_CELL:  model.Access_ACCESS_JOIN,
+}
+
+func (s *service) CreateToken(ctx context.Context, r *apiv1.CreateTokenRequest) (*apiv1.CreateTokenResponse, error) {
+	access, ok := roleAccess[r.Role]
+	if !ok {
+		return nil, fail(connect.CodeInvalidArgument, "a token's role is admin or cell")
+	}
+	token, err := s.control.CreateToken(ctx, access)
+	return &apiv1.CreateTokenResponse{Token: token.Text()}, err
+}
+
+func (s *service) Enrol(ctx context.Context, r *apiv1.EnrolRequest) (*apiv1.EnrolResponse, error) {
+	return &apiv1.EnrolResponse{}, s.control.Enrol(ctx, r.Name, r.TokenId, r.TokenDigest)
+}

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/model"
+)
+
+func (s *service) ListApps(context.Context, *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
+	snapshot, response := s.writer.Snapshot(), new(apiv1.ListAppsResponse)
+	for app := range snapshot.Apps() {
+		response.Apps = append(response.Apps, appView(snapshot, app))
+	}
+	return response, nil
+}
+
+func (s *service) GetStatus(_ context.Context, r *apiv1.GetStatusRequest) (*apiv1.GetStatusResponse, error) {
+	snapshot := s.writer.Snapshot()
+	app, err := control.FindApp(snapshot, r.App)
+	if err != nil {
+		return nil, err
+	}
+	response := &apiv1.GetStatusResponse{
+		App:       appView(snapshot, app),
+		Instances: appendInstanceViews(nil, snapshot, app),
+		Waiting:   s.control.Waiting(snapshot, app),
+	}
+
+	var ended *model.Operation
+	for op := range snapshot.OperationsOf(app.Name) {
+		if op.Running() {
+			response.Operations = append(response.Operations, operationView(op))
+		} else if !op.FinishedAt.AsTime().Before(ended.GetFinishedAt().AsTime()) {
+			ended = op
+		}
+	}
+	if ended != nil {
+		response.Operations = slices.Insert(response.Operations, 0, operationView(ended))
+	}
+
+	var crash *model.Crash
+	for slot := range snapshot.Slots(app.Name) {
+		if slot.LastCrash.GetTime().AsTime().After(crash.GetTime().AsTime()) {
+			crash = slot.LastCrash
+		}
+	}
+	response.LastCrash = crashView(crash)
+	return response, nil
+}
+
+func (s *service) ListInstances(_ context.Context, r *apiv1.ListInstancesRequest) (*apiv1.ListInstancesResponse, error) {
+	snapshot := s.writer.Snapshot()
+	apps := snapshot.Apps()
+	if r.App != "" {
+		app, err := control.FindApp(snapshot, r.App)
+		if err != nil {
+			return nil, err
+		}
+		apps = slices.Values([]*model.App{app})
+	}
+	response := &apiv1.ListInstancesResponse{EventSeq: snapshot.Head.EventSeq}
+	for app := range apps {
+		response.Instances = appendInstanceViews(response.Instances, snapshot, app)
+	}
+	return response, nil
+}
+
+func (s *service) ListRevisions(_ context.Context, r *apiv1.ListRevisionsRequest) (*apiv1.ListRevisionsResponse, error) {
+	snapshot := s.writer.Snapshot()
+	app, err := control.FindApp(snapshot, r.App)
+	if err != nil {
+		return nil, err
+	}
+	response := new(apiv1.ListRevisionsResponse)
+	for revision := range snapshot.Revisions(app.Name) {
+		response.Revisions = append(response.Revisions, revisionView(app, revision))
+	}
+	return response, nil
+}
+
+func (s *service) ListCells(context.Context, *apiv1.ListCellsRequest) (*apiv1.ListCellsResponse, error) {
+	snapshot, response := s.writer.Snapshot(), new(apiv1.ListCellsResponse)
+	for cell := range snapshot.Cells() {
+		response.Cells = append(response.Cells, cellView(cell, snapshot.Load(cell.Name)))
+	}
+	return response, nil
+}
+
+func (s *service) ListRouters(context.Context, *apiv1.ListRoutersRequest) (*apiv1.ListRoutersResponse, error) {
+	response := new(apiv1.ListRoutersResponse)
+	for r := range s.writer.Snapshot().Routers() {
+		response.Routers = append(response.Routers, &apiv1.Router{Id: r.Id, Name: r.Name, Address: r.Address, Lost: r.LostAt != 0, Version: r.Version})
+	}
+	slices.SortStableFunc(response.Routers, func(a, b *apiv1.Router) int { return cmp.Compare(a.Name, b.Name) })
+	return response, nil
+}

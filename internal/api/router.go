@@ -1,0 +1,57 @@
+package api
+
+import (
+	"context"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/state"
+)
+
+func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*apiv1.JoinRouterResponse, error) {
+	return &apiv1.JoinRouterResponse{}, s.control.JoinRouter(ctx, callerOf(ctx).token, r.Id, r.Address, r.Version)
+}
+
+func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.ConfirmResponse, error) {
+	return &apiv1.ConfirmResponse{}, s.control.Confirm(ctx, callerOf(ctx).token, r.Id, control.Confirmation{
+		Number: r.Number, History: r.Applied.GetHistory(), Applied: r.Applied.GetSeq(), Busy: r.Busy, Counts: counts(r.Counts),
+	})
+}
+
+func (s *service) LeaveRouter(ctx context.Context, r *apiv1.LeaveRouterRequest) (*apiv1.LeaveRouterResponse, error) {
+	return &apiv1.LeaveRouterResponse{}, s.control.LeaveRouter(ctx, callerOf(ctx).token, r.Id, counts(r.Counts))
+}
+
+func counts(sent []*apiv1.Count) []control.Count {
+	result := make([]control.Count, len(sent))
+	for i, c := range sent {
+		result[i] = control.Count{Operation: c.Operation, Served: c.Served, Failed: c.Failed}
+	}
+	return result
+}
+
+func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, stream *connect.ServerStream[apiv1.WatchRoutesResponse]) error {
+	machine := callerOf(ctx).token
+	withheld := false
+	return watch(ctx, s.writer, stream, nil, func(last *state.Snapshot, update state.Update) error {
+		router, err := control.OwnRouter(update.Snapshot, machine, r.Id)
+		if err != nil {
+			return err
+		}
+		// A lost router gets no table until it is heard again. That bounds the ports that it may hold.
+		if router.LostAt != 0 {
+			withheld = true
+			return nil
+		}
+		if update.Resync || withheld {
+			withheld = false
+			return stream.Send(wholeTable(update.Snapshot))
+		}
+		if message := tableChanges(last, update); message != nil {
+			return stream.Send(message)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,145 @@
+package api
+
+import (
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// The API's states, roles and kinds have the numbers of the stored ones, which a test holds them to.
+
+func appView(s *state.Snapshot, app *model.App) *apiv1.App {
+	view := &apiv1.App{Name: app.Name, Instances: app.Instances, Revision: app.Revision, Routes: app.Routes, Paused: app.Paused}
+	updating := false
+	for slot := range s.Slots(app.Name) {
+		if slot.Serves() {
+			view.Ready++
+		}
+		updating = updating || slot.HandingOver || slot.Suspect != nil || slot.Current != nil && slot.Current.Revision != app.Revision
+	}
+	for op := range s.OperationsOf(app.Name) {
+		updating = updating || op.Running()
+	}
+
+	switch {
+	case app.Deleted:
+		view.State = apiv1.AppState_APP_STATE_DELETING
+	case app.Instances == 0:
+		view.State = apiv1.AppState_APP_STATE_STOPPED
+	case updating:
+		view.State = apiv1.AppState_APP_STATE_UPDATING
+	case view.Ready == 0:
+		view.State = apiv1.AppState_APP_STATE_DOWN
+	case view.Ready < app.Instances:
+		view.State = apiv1.AppState_APP_STATE_DEGRADED
+	default:
+		view.State = apiv1.AppState_APP_STATE_READY
+	}
+	return view
+}
+
+func appendInstanceViews(views []*apiv1.Instance, s *state.Snapshot, app *model.App) []*apiv1.Instance {
+	for slot := range s.Slots(app.Name) {
+		for role, instance := range slot.Instances() {
+			view := &apiv1.Instance{
+				App: app.Name, Index: slot.Index, Id: instance.Id, Cell: instance.Cell,
+				State: apiv1.State(instance.State), Role: apiv1.Role(role), Ready: instance.Ready,
+				Revision: instance.Revision, Pid: instance.Pid, Address: instance.Address(), CreatedAt: instance.CreatedAt,
+			}
+			if role == model.Role_ROLE_CURRENT {
+				view.Crashes = slot.Crashes
+			}
+			if len(instance.Ports) > 1 {
+				view.ExtraPorts = map[string]int32{}
+				for i, name := range s.Revision(app.Name, instance.Revision).Spec.ExtraPorts {
+					view.ExtraPorts[name] = instance.Ports[i+1]
+				}
+			}
+			views = append(views, view)
+		}
+	}
+	return views
+}
+
+func crashView(c *model.Crash) *apiv1.Crash {
+	if c == nil {
+		return nil
+	}
+	return &apiv1.Crash{
+		Instance: c.Instance, Index: c.Index, Revision: c.Revision, Cell: c.Cell, Time: c.Time,
+		Reason: c.Reason, ExitCode: c.ExitCode, Output: c.Output,
+	}
+}
+
+func revisionView(app *model.App, r *model.Revision) *apiv1.Revision {
+	view := &apiv1.Revision{Number: r.Number, CreatedAt: r.CreatedAt, Spec: r.Spec, Failure: crashView(r.Failure)}
+	switch {
+	case r.Failure != nil:
+		view.State = apiv1.RevisionState_REVISION_STATE_FAILED
+	case r.Number == app.Revision && r.Number == app.GoodRevision:
+		view.State = apiv1.RevisionState_REVISION_STATE_CURRENT
+	case r.Number == app.Revision:
+		view.State = apiv1.RevisionState_REVISION_STATE_DEPLOYING
+	case r.Proven:
+		view.State = apiv1.RevisionState_REVISION_STATE_GOOD
+	default:
+		view.State = apiv1.RevisionState_REVISION_STATE_SUPERSEDED
+	}
+	return view
+}
+
+func cellView(c *model.Cell, load state.Load) *apiv1.Cell {
+	view := &apiv1.Cell{
+		Name: c.Name, Ip: c.Ip, Zone: c.Zone, Tags: c.Tags, Version: c.Version,
+		Memory: c.Memory, MemoryReserved: load.Memory, Instances: int32(load.Instances),
+	}
+	switch {
+	case c.Cordoned && load.Instances == 0:
+		view.State = apiv1.CellState_CELL_STATE_DRAINED // Being switched off is what it was drained for.
+	case c.Lost:
+		view.State = apiv1.CellState_CELL_STATE_LOST
+	case c.Cordoned:
+		view.State = apiv1.CellState_CELL_STATE_DRAINING
+	default:
+		view.State = apiv1.CellState_CELL_STATE_UP
+	}
+	return view
+}
+
+func operationView(op *model.Operation) *apiv1.Operation {
+	return &apiv1.Operation{
+		Id: op.Id, Kind: apiv1.OperationKind(op.Kind), State: apiv1.OperationState(op.State),
+		App: op.App, Cell: op.Cell, Revision: op.Revision, StartedAt: op.StartedAt, FinishedAt: op.FinishedAt,
+		Done: op.Done, Total: op.Total, Waiting: op.Waiting, Error: op.Error, Output: op.Output,
+		Served: op.Served, Failed: op.Failed,
+	}
+}
+
+func eventView(e *model.Event) *apiv1.Event {
+	view := &apiv1.Event{
+		Seq: e.Seq, Time: e.Time, Type: e.Type, Message: e.Message,
+		App: e.App, Cell: e.Cell, Revision: e.Revision, Operation: e.Operation,
+	}
+	if i := e.Instance; i != nil {
+		view.Instance = &apiv1.EventInstance{
+			Id: i.Id, Index: i.Index, State: apiv1.State(i.State), Role: apiv1.Role(i.Role), Ready: i.Ready, ExitCode: i.ExitCode,
+		}
+	}
+	return view
+}
+
+func changeViews(changes []control.Change) []*apiv1.Change {
+	views := make([]*apiv1.Change, len(changes))
+	for i, c := range changes {
+		views[i] = &apiv1.Change{
+			Before: c.Before, After: c.After, Revision: c.Revision, Restarts: c.Restarts, Starts: c.Starts, Stops: c.Stops,
+			Operation: c.Operation, Failure: crashView(c.Failure),
+		}
+	}
+	return views
+}
+
+func position(s *state.Snapshot) *apiv1.Position {
+	return &apiv1.Position{History: s.Head.History, Seq: s.Head.Seq}
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// errDone ends a watch without an error.
+var errDone = errors.New("the watch is done")
+
+// watch calls step with the state as it is, and again whenever it has changed, and sends heartbeats
+// between. Step gets the snapshot of its last call, which is nil at first. Messages that arrive on extra
+// are sent as they are.
+func watch[Response any](
+	ctx context.Context, writer *state.Writer, stream *connect.ServerStream[Response], extra <-chan *Response,
+	step func(last *state.Snapshot, update state.Update) error,
+) error {
+	heartbeat := time.NewTicker(apiv1.Heartbeat)
+	defer heartbeat.Stop()
+	var last *state.Snapshot
+	for {
+		update := writer.Since(last)
+		err := step(last, update)
+		last = update.Snapshot
+		for changed := false; err == nil && !changed; {
+			select {
+			case <-ctx.Done():
+				err = context.Cause(ctx)
+			case <-heartbeat.C:
+				err = stream.Send(new(Response))
+			case message := <-extra:
+				err = stream.Send(message)
+			case <-update.Outdated:
+				changed = true
+			}
+		}
+		if errors.Is(err, errDone) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationRequest, stream *connect.ServerStream[apiv1.WatchOperationResponse]) error {
+	var sent *model.Operation
+	return watch(ctx, s.writer, stream, nil, func(_ *state.Snapshot, update state.Update) error {
+		op := update.Snapshot.Operation(r.Id)
+		if op == nil {
+			return fail(connect.CodeNotFound, fmt.Sprintf("there is no operation %d", r.Id))
+		}
+		if op == sent {
+			return nil
+		}
+		sent = op
+		if err := stream.Send(&apiv1.WatchOperationResponse{Operation: operationView(op)}); err != nil || op.Running() {
+			return err
+		}
+		return errDone
+	})
+}
+
+// WatchEvents reads the stored log, not the commits in memory, so a follower is never too slow unless the
+// log itself has moved past it.
+func (s *service) WatchEvents(ctx context.Context, r *apiv1.WatchEventsRequest, stream *connect.ServerStream[apiv1.WatchEventsResponse]) error {
+	cursor, history := r.Since, r.History
+	return watch(ctx, s.writer, stream, nil, func(last *state.Snapshot, update state.Update) error {
+		if history != "" && history != update.Snapshot.Head.History {
+			return fail(connect.CodeOutOfRange, "the cursor belongs to another history of the cluster")
+		}
+		history = update.Snapshot.Head.History
+		for first := last == nil; ; first = false {
+			events, err := s.writer.Events(ctx, update.Snapshot, cursor)
+			if err != nil {
+				return err
+			}
+			if len(events) == 0 && !first {
+				break
+			}
+			response := &apiv1.WatchEventsResponse{History: history}
+			for _, event := range events {
+				response.Events, cursor = append(response.Events, eventView(event)), &event.Seq
+			}
+			if err := stream.Send(response); err != nil {
+				return err
+			}
+		}
+		if !r.Follow {
+			return errDone
+		}
+		return nil
+	})
+}

@@ -1,0 +1,117 @@
+package control
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// Scale sets an app's instance count.
+func (c *Controller) Scale(ctx context.Context, name string, instances int32) (uint64, error) {
+	if instances < 0 || instances > model.MaxInstances {
+		return 0, refuse(Invalid, "an app has from 0 to %d instances, not %d", model.MaxInstances, instances)
+	}
+	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+		app, err := findLiveApp(tx.Snapshot, name)
+		if err != nil {
+			return 0, err
+		}
+		op := &model.Operation{Kind: kindScale, App: name, EndIndex: instances}
+		if instances != app.Instances {
+			c.rescale(tx, op, app.Instances, instances)
+			app = proto.CloneOf(app)
+			app.Instances = instances
+			tx.Put(app)
+		}
+		return begin(tx, op), nil
+	})
+}
+
+// rescale makes op wait for the slots that a new count adds, and for those that an earlier one still owes.
+func (c *Controller) rescale(tx *state.Tx, op *model.Operation, from, to int32) {
+	op.Kind, op.FirstIndex, op.EndIndex, op.Total = kindScale, from, to, max(from-to, to-from)
+	earlier := running(tx.Snapshot, op.App, kindScale)
+	for _, other := range earlier {
+		op.FirstIndex = min(op.FirstIndex, other.FirstIndex)
+	}
+	c.supersede(tx, earlier, fmt.Sprintf("a scale to %d", to))
+	tx.Emit(&model.Event{Type: "app.scaled", App: op.App, Message: fmt.Sprintf("from %d to %d", from, to)})
+}
+
+// Restart replaces the instance in one of an app's slots, or with a nil index in all.
+func (c *Controller) Restart(ctx context.Context, name string, index *int32, now bool) (uint64, error) {
+	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+		app, err := findLiveApp(tx.Snapshot, name)
+		if err != nil {
+			return 0, err
+		}
+		op := &model.Operation{Kind: kindRestart, App: name, EndIndex: app.Instances}
+		picked := lifecycle.App{App: app}
+		if index == nil {
+			picked = withSlots(tx.Snapshot, app)
+		} else {
+			slot, err := FindSlot(tx.Snapshot, app, *index)
+			if err != nil {
+				return 0, err
+			}
+			picked.Slots, op.FirstIndex, op.EndIndex = []*model.Slot{slot}, *index, *index+1
+		}
+
+		id := begin(tx, op)
+		restart := lifecycle.Restart
+		if now {
+			restart = lifecycle.RestartNow
+		}
+		store(tx, app, restart(c.world(tx), picked))
+		return id, nil
+	})
+}
+
+// Delete takes an app's routes away and stops its instances. Its record goes with the last of them.
+func (c *Controller) Delete(ctx context.Context, name string) (uint64, error) {
+	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+		app, err := FindApp(tx.Snapshot, name)
+		if err != nil {
+			return 0, err
+		}
+		for _, op := range running(tx.Snapshot, name, kindDelete) {
+			return op.Id, nil
+		}
+		c.supersede(tx, running(tx.Snapshot, name, kindDeploy, kindRollback, kindRestart, kindScale, kindRoute), "a delete")
+		id := begin(tx, &model.Operation{Kind: kindDelete, App: name})
+		app = proto.CloneOf(app)
+		app.Deleted, app.Instances, app.Routes = true, 0, nil
+		tx.Put(app)
+		return id, nil
+	})
+}
+
+// SetPaused pauses or resumes an app's deploys and restarts. It returns those that are under way.
+func (c *Controller) SetPaused(ctx context.Context, name string, paused bool) ([]uint64, error) {
+	return ask(ctx, c, func(tx *state.Tx) ([]uint64, error) {
+		app, err := findLiveApp(tx.Snapshot, name)
+		if err != nil {
+			return nil, err
+		}
+		if app.Paused != paused {
+			app = proto.CloneOf(app)
+			app.Paused = paused
+			tx.Put(app)
+			event := &model.Event{Type: "app.resumed", App: name}
+			if paused {
+				event.Type = "app.paused"
+			}
+			tx.Emit(event)
+		}
+		var ids []uint64
+		for _, op := range running(tx.Snapshot, name, kindDeploy, kindRollback, kindRestart) {
+			ids = append(ids, op.Id)
+		}
+		return ids, nil
+	})
+}

@@ -1,0 +1,180 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// Change is what a manifest does to its app.
+type Change struct {
+	// Before is nil for a new app. Both have their defaults filled in.
+	Before, After           *model.Manifest
+	Revision                int32
+	Restarts, Starts, Stops int32
+	// Operation is the one to wait for, or zero.
+	Operation uint64
+	// Failure is set for an unchanged app whose revision failed and has not started since.
+	Failure *model.Crash
+}
+
+// Apply stores all of the manifests, or none.
+func (c *Controller) Apply(ctx context.Context, manifests []*model.Manifest) ([]Change, error) {
+	return c.applyAll(ctx, manifests, true)
+}
+
+// Plan says what Apply would do. It is the same code, with its writes taken back.
+func (c *Controller) Plan(ctx context.Context, manifests []*model.Manifest) ([]Change, error) {
+	changes, err := c.applyAll(ctx, manifests, false)
+	for i := range changes {
+		changes[i].Operation = 0
+	}
+	return changes, err
+}
+
+func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, keep bool) ([]Change, error) {
+	manifests, err := canonical(manifests)
+	if err != nil {
+		return nil, err
+	}
+	return ask(ctx, c, func(tx *state.Tx) (changes []Change, err error) {
+		err = tx.Try(keep, func(tx *state.Tx) error {
+			for _, manifest := range manifests {
+				changes = append(changes, c.apply(tx, manifest))
+			}
+			// Only now, so that one apply can move a route from one app to another.
+			return checkRoutes(tx.Snapshot, manifests)
+		})
+		return changes, err
+	})
+}
+
+// canonical validates manifests, and returns them in the form in which equal ones compare equal.
+func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
+	if len(manifests) == 0 {
+		return nil, refuse(Invalid, "there is no manifest to apply")
+	}
+	seen := set{}
+	result := make([]*model.Manifest, len(manifests))
+	for i, m := range manifests {
+		if err := model.ValidateManifest(m); err != nil {
+			return nil, refuse(Invalid, "app %s: %v", model.Quote(m.GetName()), err)
+		}
+		if seen[m.Name] {
+			return nil, refuse(Invalid, "there are two manifests for %s; keep one", m.Name)
+		}
+		seen[m.Name] = true
+		result[i] = &model.Manifest{
+			Name: m.Name, Instances: m.Instances, Spec: model.WithDefaults(m.Spec),
+			Routes: slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
+		}
+	}
+	return result, nil
+}
+
+func checkRoutes(s *state.Snapshot, manifests []*model.Manifest) error {
+	for _, m := range manifests {
+		for _, route := range m.Routes {
+			for owner := range s.RouteOwners(route) {
+				if owner != m.Name {
+					return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; to move it, apply both apps together",
+						m.Name, route.Text(), owner)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
+	var change Change
+	old := tx.App(m.Name)
+	app := &model.App{Name: m.Name}
+	if old != nil {
+		app = proto.CloneOf(old)
+	}
+	if old == nil || old.Deleted {
+		c.supersede(tx, running(tx.Snapshot, m.Name, kindDelete), "a new apply")
+		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = 1, false, false, 0, 0
+		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
+	} else {
+		change.Before = manifestOf(tx.Snapshot, old)
+	}
+	if m.Instances != nil {
+		app.Instances = *m.Instances
+	}
+	app.Routes = m.Routes
+	newRevision := setRevision(tx, app, m.Spec)
+	tx.Put(app)
+
+	change.After, change.Revision = manifestOf(tx.Snapshot, app), app.Revision
+	change.Starts, change.Stops = max(0, app.Instances-old.GetInstances()), max(0, old.GetInstances()-app.Instances)
+	rerouted := !slices.EqualFunc(old.GetRoutes(), app.Routes, func(a, b *model.Route) bool { return proto.Equal(a, b) })
+	if rerouted {
+		tx.Emit(&model.Event{Type: "app.routed", App: app.Name, Message: routeList(app.Routes)})
+	}
+
+	op := &model.Operation{Kind: kindRoute, App: app.Name, Routed: rerouted}
+	if app.Instances != old.GetInstances() && change.Before != nil {
+		c.rescale(tx, op, old.Instances, app.Instances)
+	}
+	switch {
+	case newRevision:
+		change.Restarts = outdated(tx.Snapshot, app)
+		change.Operation = c.beginRollout(tx, app, kindDeploy, rerouted)
+	case op.Kind == kindScale || rerouted:
+		change.Operation = begin(tx, op)
+	default:
+		change.Operation, change.Failure = unfinished(tx.Snapshot, app)
+	}
+	return change
+}
+
+// unfinished says what keeps an unchanged app from being as its manifest says, if anything.
+func unfinished(s *state.Snapshot, app *model.App) (uint64, *model.Crash) {
+	for _, kinds := range [][]model.OperationKind{{kindDeploy, kindRollback}, {kindScale}, {kindRoute}} {
+		for _, op := range slices.Backward(running(s, app.Name, kinds...)) {
+			if op.Error == "" {
+				return op.Id, nil
+			}
+		}
+	}
+	if app.Revision != app.GoodRevision {
+		return 0, s.Revision(app.Name, app.Revision).Failure
+	}
+	return 0, nil
+}
+
+func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
+	return &model.Manifest{
+		Name: app.Name, Instances: proto.Int32(app.Instances), Routes: app.Routes, Spec: s.Revision(app.Name, app.Revision).Spec,
+	}
+}
+
+// outdated counts the slots that stay and run another revision than the app's.
+func outdated(s *state.Snapshot, app *model.App) int32 {
+	var n int32
+	for slot := range s.Slots(app.Name) {
+		if slot.Index < app.Instances && slot.Current != nil &&
+			slot.Current.Revision != app.Revision && slot.Outgoing.GetRevision() != app.Revision {
+			n++
+		}
+	}
+	return n
+}
+
+func routeList(routes []*model.Route) string {
+	switch len(routes) {
+	case 0:
+		return "no route"
+	case 1:
+		return routes[0].Text()
+	default:
+		return fmt.Sprintf("%s and %d more", routes[0].Text(), len(routes)-1)
+	}
+}

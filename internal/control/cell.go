@@ -1,0 +1,128 @@
+package control
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// JoinCell stores a new run of a machine's cell, and what it offers.
+func (c *Controller) JoinCell(ctx context.Context, machine *model.Token, offer *model.Cell) error {
+	if err := validateOffer(offer); err != nil {
+		return err
+	}
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		if err := checkEnrolled(tx.Snapshot, machine); err != nil {
+			return err
+		}
+		old := tx.Cell(machine.Machine)
+		if old != nil && old.Owner != machine.Id {
+			return refuse(Conflict, "another machine is the cell %s; give this one another --name, or if that one is gone for good, run `belay forget %s`",
+				old.Name, old.Name)
+		}
+		if old.GetRun() == offer.Run {
+			return nil
+		}
+		for other := range tx.Cells() {
+			if other.Ip == offer.Ip && other != old {
+				return refuse(Conflict, "the cell %s already has the address %s; give each cell its own --ip (on one machine, 127.0.0.2 and so on)",
+					other.Name, other.Ip)
+			}
+		}
+
+		cell := proto.CloneOf(offer)
+		cell.Name, cell.Owner = machine.Machine, machine.Id
+		// A lost cell is back only with its first report, which says what has become of its instances.
+		cell.Cordoned, cell.AllowDowntime, cell.Lost = old.GetCordoned(), old.GetAllowDowntime(), old.GetLost()
+		tx.Put(cell)
+		tx.Emit(&model.Event{Type: "cell.joined", Cell: cell.Name})
+		if old != nil && old.Ip != cell.Ip {
+			// Routers have its instances under the old address.
+			for _, slot := range slices.Collect(tx.SlotsOn(cell.Name)) {
+				app := tx.App(slot.App)
+				store(tx, app, lifecycle.Restart(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}))
+			}
+		}
+		c.contacts.cells[cell.Name] = cellContact{heard: tx.Now}
+		return nil
+	})
+}
+
+func validateOffer(offer *model.Cell) error {
+	ip, err := netip.ParseAddr(offer.Ip)
+	switch {
+	case err != nil || ip.IsUnspecified() || ip.IsMulticast() || ip.Zone() != "" || ip.Unmap().String() != offer.Ip:
+		return refuse(Invalid, "%s is not an address at which a cell can be reached", model.Quote(offer.Ip))
+	case offer.Memory <= 0:
+		return refuse(Invalid, "a cell must offer some memory")
+	case offer.FirstPort < 1 || offer.LastPort > 65535 || offer.FirstPort > offer.LastPort:
+		return refuse(Invalid, "%d-%d is not a range of ports", offer.FirstPort, offer.LastPort)
+	case len(offer.Tags) > model.MaxTags:
+		return refuse(Invalid, "a cell has at most %d tags", model.MaxTags)
+	}
+	if offer.Zone != "" {
+		if err := model.ValidateLabel("zone", offer.Zone); err != nil {
+			return invalid(err)
+		}
+	}
+	for _, tag := range offer.Tags {
+		if err := model.ValidateLabel("tag", tag); err != nil {
+			return invalid(err)
+		}
+	}
+	return validateProcess(offer.Run, offer.Version)
+}
+
+// OwnCell returns a machine's cell, if run is the last to have joined as it.
+func OwnCell(s *state.Snapshot, machine *model.Token, run string) (*model.Cell, error) {
+	if err := checkEnrolled(s, machine); err != nil {
+		return nil, err
+	}
+	cell := s.Cell(machine.Machine)
+	switch {
+	case cell.GetOwner() != machine.Id:
+		return nil, refuse(Conflict, "this machine is not the cell %s: it has not joined, or was forgotten", machine.Machine)
+	case cell.Run != run:
+		return nil, refuse(Conflict, "another process has joined as the cell %s; was its data folder copied?", cell.Name)
+	}
+	return cell, nil
+}
+
+// Observation is a report and the slot that it is about.
+type Observation struct {
+	App    string
+	Index  int32
+	Report lifecycle.Report
+}
+
+// ReportCell takes in a cell's heartbeat, and what it has seen since its last acknowledged one.
+func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run string, number uint64, seen []Observation) error {
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		cell, err := OwnCell(tx.Snapshot, machine, run)
+		if err != nil || number <= c.contacts.cells[cell.Name].report {
+			return err
+		}
+		if cell.Lost {
+			cell = proto.CloneOf(cell)
+			cell.Lost = false
+			tx.Put(cell)
+			tx.Emit(&model.Event{Type: "cell.returned", Cell: cell.Name})
+		}
+		w := c.world(tx)
+		for _, o := range seen {
+			if slot := tx.Slot(o.App, o.Index); slot != nil {
+				app := tx.App(o.App)
+				o.Report.Cell = cell.Name
+				store(tx, app, lifecycle.Observe(w, app, slot, o.Report))
+			}
+		}
+		c.contacts.cells[cell.Name] = cellContact{heard: tx.Now, report: number}
+		return nil
+	})
+}

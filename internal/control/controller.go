@@ -1,0 +1,103 @@
+// Package control turns commands, reports and the passing of time into commits. The rules are in the pure
+// packages; this one gathers what they need, stores what they plan, and knows when to ask them again.
+//
+// Everything here runs on the writer's goroutine, in the commit that gave cause for it, and touches only
+// the apps that changed or whose timer fired. What it keeps in memory is either derived from the state or
+// heard from cells and routers, and starts afresh whenever the state is loaded.
+//
+// It knows no protocol and no database.
+package control
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// Controller is a server's commands and its reconciler.
+type Controller struct {
+	writer *state.Writer
+	log    *slog.Logger
+
+	// routers is the last that each router confirmed, published for readers.
+	routers  atomic.Pointer[lifecycle.Routers]
+	findings atomic.Int64
+
+	// These belong to the writer's goroutine.
+	contacts contacts
+	agenda   agenda
+	audit    audit
+}
+
+// New makes the controller of a writer.
+func New(writer *state.Writer, log *slog.Logger) *Controller {
+	c := &Controller{writer: writer, log: log}
+	c.Reset()
+	return c
+}
+
+// Run writes until ctx ends.
+func (c *Controller) Run(ctx context.Context) { c.writer.Run(ctx, c) }
+
+// Reset implements state.Reconciler.
+func (c *Controller) Reset() {
+	c.contacts, c.agenda, c.audit = newContacts(), newAgenda(), audit{}
+	c.routers.Store(new(lifecycle.Routers))
+}
+
+// ask runs a command that has a result.
+func ask[R any](ctx context.Context, c *Controller, command func(*state.Tx) (R, error)) (R, error) {
+	var result R
+	err := c.writer.Do(ctx, func(tx *state.Tx) (err error) {
+		result, err = command(tx)
+		return err
+	})
+	if err != nil {
+		var zero R
+		return zero, err // The command may yet write to result.
+	}
+	return result, nil
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
+func (c *Controller) world(tx *state.Tx) lifecycle.World {
+	w := c.worldAt(tx.Snapshot, tx.Now)
+	w.Seq, w.NewID = tx.Seq(), newID
+	return w
+}
+
+func (c *Controller) worldAt(s *state.Snapshot, now time.Time) lifecycle.World {
+	return lifecycle.World{
+		Now:     now,
+		Cell:    s.Cell,
+		Spec:    func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
+		Routers: *c.routers.Load(),
+	}
+}
+
+func withSlots(s *state.Snapshot, app *model.App) lifecycle.App {
+	return lifecycle.App{App: app, Slots: slices.Collect(s.Slots(app.Name))}
+}
+
+// Waiting says what an app is waiting for and why. Any goroutine may call it.
+func (c *Controller) Waiting(s *state.Snapshot, app *model.App) []string {
+	waiting := lifecycle.Waiting(c.worldAt(s, time.Time{}), withSlots(s, app))
+	if len(waiting) > 0 {
+		return waiting
+	}
+	for op := range s.OperationsOf(app.Name) {
+		if op.Running() {
+			return op.Waiting
+		}
+	}
+	return nil
+}

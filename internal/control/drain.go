@@ -1,0 +1,119 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/placement"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// Drain cordons a cell, which makes each of its instances due for a handover.
+func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool) (uint64, error) {
+	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+		cell, err := findCell(tx.Snapshot, name)
+		if err != nil {
+			return 0, err
+		}
+		allow := allowDowntime || cell.AllowDowntime
+		if down := needDowntime(tx.Snapshot, name); len(down) > 0 && !allow {
+			return 0, refuse(Conflict, "draining %s would take down %s, with one instance and the recreate strategy; add --allow-downtime to go ahead",
+				name, strings.Join(down, ", "))
+		}
+		setCordoned(tx, cell, true, allow)
+		c.supersede(tx, runningOn(tx.Snapshot, name, kindUncordon), "a drain")
+		for _, op := range runningOn(tx.Snapshot, name, kindDrain) {
+			return op.Id, nil
+		}
+		return begin(tx, &model.Operation{Kind: kindDrain, Cell: name, Apps: appsOn(tx.Snapshot, name)}), nil
+	})
+}
+
+// Uncordon lets a cell take instances again, and calls off what is left of its drain.
+func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) {
+	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+		cell, err := findCell(tx.Snapshot, name)
+		if err != nil {
+			return 0, err
+		}
+		setCordoned(tx, cell, false, false)
+		c.supersede(tx, runningOn(tx.Snapshot, name, kindDrain), "an uncordon")
+		for _, op := range runningOn(tx.Snapshot, name, kindUncordon) {
+			return op.Id, nil
+		}
+		return begin(tx, &model.Operation{Kind: kindUncordon, Cell: name}), nil
+	})
+}
+
+func setCordoned(tx *state.Tx, cell *model.Cell, cordoned, allowDowntime bool) {
+	if cell.Cordoned != cordoned {
+		event := &model.Event{Type: "cell.uncordoned", Cell: cell.Name}
+		if cordoned {
+			event.Type = "cell.cordoned"
+		}
+		tx.Emit(event)
+	}
+	cell = proto.CloneOf(cell)
+	cell.Cordoned, cell.AllowDowntime = cordoned, allowDowntime
+	tx.Put(cell)
+}
+
+func runningOn(s *state.Snapshot, cell string, kind model.OperationKind) []*model.Operation {
+	return slices.DeleteFunc(running(s, "", kind), func(op *model.Operation) bool { return op.Cell != cell })
+}
+
+func appsOn(s *state.Snapshot, cell string) []string {
+	apps := set{}
+	for slot := range s.SlotsOn(cell) {
+		apps[slot.App] = true
+	}
+	return apps.sorted()
+}
+
+func needDowntime(s *state.Snapshot, cell string) []string {
+	var apps []string
+	for slot := range s.SlotsOn(cell) {
+		app := s.App(slot.App)
+		if slot.Current.GetCell() == cell && slot.Current.Ready && lifecycle.NeedsDowntime(app, s.Revision(app.Name, app.Revision).Spec) {
+			apps = append(apps, app.Name)
+		}
+	}
+	return apps
+}
+
+// Rebalance hands over the instances that would be placed better elsewhere.
+func (c *Controller) Rebalance(ctx context.Context) (uint64, error) {
+	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+		for _, op := range running(tx.Snapshot, "", kindRebalance) {
+			return op.Id, nil
+		}
+		w := c.world(tx)
+		var slots []*model.Slot
+		var residents []placement.Resident
+		spreads := map[string]placement.Spread{}
+		for app := range tx.Apps() {
+			whole := withSlots(tx.Snapshot, app)
+			spreads[app.Name] = spread(whole)
+			for _, slot := range whole.Slots {
+				if lifecycle.Movable(w, app, slot) {
+					slots = append(slots, slot)
+					residents = append(residents, placement.Resident{Request: requestFor(tx.Snapshot, slot), Cell: slot.Current.Cell})
+				}
+			}
+		}
+
+		apps := set{}
+		for i, cell := range placement.Rebalance(offers(tx.Snapshot), spreads, residents) {
+			if cell != "" {
+				apps[slots[i].App] = true
+				putSlot(tx, lifecycle.Move(slots[i], cell))
+			}
+		}
+		return begin(tx, &model.Operation{Kind: kindRebalance, Apps: apps.sorted()}), nil
+	})
+}

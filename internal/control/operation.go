@@ -1,0 +1,131 @@
+package control
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// An operation that has ended is kept while it is among the newest, and long enough for whoever waits.
+const (
+	keptOperations = 1000
+	operationGrace = 10 * time.Minute
+)
+
+const (
+	kindDeploy    = model.OperationKind_OPERATION_KIND_DEPLOY
+	kindRollback  = model.OperationKind_OPERATION_KIND_ROLLBACK
+	kindRestart   = model.OperationKind_OPERATION_KIND_RESTART
+	kindScale     = model.OperationKind_OPERATION_KIND_SCALE
+	kindRoute     = model.OperationKind_OPERATION_KIND_ROUTE
+	kindDelete    = model.OperationKind_OPERATION_KIND_DELETE
+	kindDrain     = model.OperationKind_OPERATION_KIND_DRAIN
+	kindUncordon  = model.OperationKind_OPERATION_KIND_UNCORDON
+	kindRebalance = model.OperationKind_OPERATION_KIND_REBALANCE
+)
+
+// begin stores a new operation. Its ID is the number of the event that announces it.
+func begin(tx *state.Tx, op *model.Operation) uint64 {
+	op.Id, op.State, op.StartedAt = tx.NextEvent(), model.OperationState_OPERATION_STATE_RUNNING, timestamppb.New(tx.Now)
+	if op.App != "" {
+		op.Apps = []string{op.App}
+	}
+	op.Routed = op.Routed || slices.ContainsFunc(op.Apps, func(name string) bool { return len(tx.App(name).GetRoutes()) > 0 })
+	tx.Put(op)
+	announce(tx, op, "started", op.Kind.Word())
+	return op.Id
+}
+
+func announce(tx *state.Tx, op *model.Operation, what, message string) {
+	tx.Emit(&model.Event{Type: "operation." + what, Operation: op.Id, App: op.App, Cell: op.Cell, Revision: op.Revision, Message: message})
+}
+
+// running lists the operations of some kinds that are under way for an app, or for none.
+func running(s *state.Snapshot, app string, kinds ...model.OperationKind) []*model.Operation {
+	var ops []*model.Operation
+	for op := range s.OperationsOf(app) {
+		if op.Running() && slices.Contains(kinds, op.Kind) {
+			ops = append(ops, op)
+		}
+	}
+	return ops
+}
+
+// supersede ends operations whose goal a newer command has replaced. One that had failed stays failed.
+func (c *Controller) supersede(tx *state.Tx, ops []*model.Operation, by string) {
+	for _, op := range ops {
+		op = proto.CloneOf(op)
+		op.State, op.Waiting, op.FinishedAt = model.OperationState_OPERATION_STATE_FAILED, nil, timestamppb.New(tx.Now)
+		if op.Error == "" {
+			op.State, op.Error = model.OperationState_OPERATION_STATE_SUPERSEDED, by+" took its place"
+		}
+		c.end(tx, op)
+	}
+}
+
+// end stores an operation that has ended, with its receipt.
+func (c *Controller) end(tx *state.Tx, op *model.Operation) {
+	for _, count := range c.contacts.counts[op.Id] {
+		op.Served += count.Served
+		op.Failed += count.Failed
+	}
+	tx.Put(op)
+	message := fmt.Sprintf("%s: %d requests served, %d failed", op.Kind.Word(), op.Served, op.Failed)
+	if op.Error != "" {
+		message = op.Kind.Word() + ": " + op.Error
+	}
+	announce(tx, op, op.State.Word(), message)
+}
+
+// advanceOperations updates the operations that this commit may have moved on.
+func (c *Controller) advanceOperations(tx *state.Tx, touched set, routersMoved bool) {
+	if len(touched) == 0 && len(tx.Journal()) == 0 && !routersMoved {
+		return
+	}
+	w := c.world(tx)
+	for _, op := range slices.Collect(tx.RunningOperations()) {
+		fresh := op.Id > tx.Head.EventSeq
+		if !fresh && op.Kind != kindUncordon && (op.FinishedIn == 0 || !routersMoved) &&
+			!slices.ContainsFunc(op.Apps, func(app string) bool { return touched[app] }) {
+			continue
+		}
+		var apps []lifecycle.App
+		for _, name := range op.Apps {
+			if app := tx.App(name); app != nil {
+				apps = append(apps, withSlots(tx.Snapshot, app))
+			}
+		}
+		if op = lifecycle.Advance(w, op, apps); op.Running() {
+			tx.Put(op)
+		} else {
+			c.end(tx, op)
+		}
+	}
+}
+
+func (c *Controller) dropOldOperations(tx *state.Tx) {
+	for id := range c.contacts.counts {
+		if !tx.Operation(id).Running() {
+			delete(c.contacts.counts, id)
+		}
+	}
+	var old []*model.Operation
+	for op := range tx.Operations() {
+		if tx.Count(state.KindOperation)-len(old) <= keptOperations || tx.Now.Sub(op.StartedAt.AsTime()) < operationGrace {
+			break
+		}
+		if !op.Running() && tx.Now.Sub(op.FinishedAt.AsTime()) >= operationGrace {
+			old = append(old, op)
+		}
+	}
+	for _, op := range old {
+		tx.Delete(op)
+	}
+}

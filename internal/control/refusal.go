@@ -1,0 +1,103 @@
+package control
+
+import (
+	"fmt"
+
+	"github.com/agnivade/levenshtein"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// Ground is why a command was refused.
+type Ground int
+
+// The grounds.
+const (
+	// Invalid says that the request could never succeed.
+	Invalid Ground = iota + 1
+	NotFound
+	// Conflict says that the request does not go with the present state.
+	Conflict
+	// Unknown says that the caller's token is no longer stored.
+	Unknown
+)
+
+// RefusalError says that a command changed nothing, and why.
+type RefusalError struct {
+	Ground  Ground
+	Message string
+}
+
+func (e *RefusalError) Error() string { return e.Message }
+
+func refuse(ground Ground, format string, args ...any) error {
+	return &RefusalError{ground, fmt.Sprintf(format, args...)}
+}
+
+func invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &RefusalError{Invalid, err.Error()}
+}
+
+// FindApp returns an app, or a refusal that suggests the nearest name.
+func FindApp(s *state.Snapshot, name string) (*model.App, error) {
+	if app := s.App(name); app != nil {
+		return app, nil
+	}
+	var known []string
+	for app := range s.Apps() {
+		known = append(known, app.Name)
+	}
+	return nil, notFound("app", name, known)
+}
+
+// findLiveApp is FindApp for commands that make no sense while an app is being deleted.
+func findLiveApp(s *state.Snapshot, name string) (*model.App, error) {
+	app, err := FindApp(s, name)
+	if app.GetDeleted() {
+		return nil, refuse(Conflict, "%s is being deleted; apply its manifest to bring it back", name)
+	}
+	return app, err
+}
+
+// FindSlot returns one of an app's slots.
+func FindSlot(s *state.Snapshot, app *model.App, index int32) (*model.Slot, error) {
+	switch {
+	case app.Instances == 0:
+		return nil, refuse(NotFound, "there is no %s/%d: %s has no instances", app.Name, index, app.Name)
+	case index < 0 || index >= app.Instances:
+		return nil, refuse(NotFound, "there is no %s/%d: its indices go from 0 to %d", app.Name, index, app.Instances-1)
+	}
+	if slot := s.Slot(app.Name, index); slot != nil {
+		return slot, nil
+	}
+	return &model.Slot{App: app.Name, Index: index}, nil // It was asked for in this very commit.
+}
+
+func findCell(s *state.Snapshot, name string) (*model.Cell, error) {
+	if cell := s.Cell(name); cell != nil {
+		return cell, nil
+	}
+	var known []string
+	for cell := range s.Cells() {
+		known = append(known, cell.Name)
+	}
+	return nil, notFound("cell", name, known)
+}
+
+func notFound(kind, name string, known []string) error {
+	const longestCompared, mostEdits = 253, 2
+	advice, best := fmt.Sprintf("`belay %ss` lists them", kind), min(mostEdits+1, len(name))
+	for _, candidate := range known {
+		if len(name) > longestCompared {
+			break
+		}
+		if edits := levenshtein.ComputeDistance(name, candidate); edits < best {
+			advice, best = fmt.Sprintf("did you mean %s?", candidate), edits
+		}
+	}
+	return refuse(NotFound, "there is no %s named %s; %s", kind, model.Quote(name), advice)
+}

@@ -1,0 +1,113 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// keptRevisions is how many of an app's newest revisions are kept, beside any that are in use.
+const keptRevisions = 20
+
+// setRevision points app, which the caller has yet to store, at a revision with this spec. It reports
+// whether that is another than before.
+func setRevision(tx *state.Tx, app *model.App, spec *model.Spec) bool {
+	if proto.Equal(spec, tx.Revision(app.Name, app.Revision).GetSpec()) {
+		return false
+	}
+	// Applying the last good file again, to call off a deploy, must not restart what still runs it.
+	if proto.Equal(spec, tx.Revision(app.Name, app.GoodRevision).GetSpec()) {
+		app.Revision = app.GoodRevision
+		return true
+	}
+	app.LastRevision++
+	app.Revision = app.LastRevision
+	tx.Put(&model.Revision{
+		App: app.Name, Number: app.Revision, Spec: spec, CreatedAt: timestamppb.New(tx.Now), Previous: app.GoodRevision,
+	})
+	tx.Emit(&model.Event{Type: "revision.created", App: app.Name, Revision: app.Revision})
+	dropOldRevisions(tx, app)
+	return true
+}
+
+func dropOldRevisions(tx *state.Tx, app *model.App) {
+	revisions := slices.Collect(tx.Revisions(app.Name))
+	if len(revisions) <= keptRevisions {
+		return
+	}
+	inUse := map[int32]bool{app.GoodRevision: true, tx.Revision(app.Name, app.GoodRevision).GetPrevious(): true}
+	for slot := range tx.Slots(app.Name) {
+		for _, instance := range slot.Instances() {
+			inUse[instance.Revision] = true
+		}
+	}
+	for _, revision := range revisions[:len(revisions)-keptRevisions] {
+		if !inUse[revision.Number] {
+			tx.Delete(revision)
+		}
+	}
+}
+
+// beginRollout begins the operation that follows an app to its revision.
+func (c *Controller) beginRollout(tx *state.Tx, app *model.App, kind model.OperationKind, rerouted bool) uint64 {
+	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback), fmt.Sprintf("a %s to revision %d", kind.Word(), app.Revision))
+	return begin(tx, &model.Operation{Kind: kind, App: app.Name, Revision: app.Revision, Routed: rerouted})
+}
+
+// Rollback turns an app to a revision that it had, or with zero to the good one before its present one.
+func (c *Controller) Rollback(ctx context.Context, name string, number int32) (uint64, error) {
+	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+		app, err := findLiveApp(tx.Snapshot, name)
+		if err != nil {
+			return 0, err
+		}
+		target := number
+		if target == 0 {
+			if target = app.GoodRevision; target == app.Revision {
+				target = tx.Revision(name, target).Previous
+			}
+			if target == 0 {
+				return 0, refuse(Conflict, "%s has no good revision before revision %d; `belay history %s` lists what it has", name, app.Revision, name)
+			}
+		}
+		revision := proto.CloneOf(tx.Revision(name, target))
+		if revision == nil {
+			return 0, refuse(NotFound, "%s has no revision %d; `belay history %s` lists those that are kept", name, target, name)
+		}
+		revision.Failure = nil // It gets another try.
+		tx.Put(revision)
+		app = proto.CloneOf(app)
+		app.Revision = target
+		tx.Put(app)
+		return c.beginRollout(tx, app, kindRollback, false), nil
+	})
+}
+
+// failRevision records the crash that failed a revision, on the revision and on the operation that led to it.
+func failRevision(tx *state.Tx, app *model.App, crash *model.Crash) {
+	revision := proto.CloneOf(tx.Revision(app.Name, crash.Revision))
+	if revision.Failure != nil {
+		return
+	}
+	revision.Failure = crash
+	tx.Put(revision)
+
+	message := fmt.Sprintf("%s/%d failed to start: %s", app.Name, crash.Index, crash.Reason)
+	if app.Revision != crash.Revision {
+		message += fmt.Sprintf("; %s went back to revision %d", app.Name, app.Revision)
+	}
+	tx.Emit(&model.Event{Type: "revision.failed", App: app.Name, Revision: crash.Revision, Message: message})
+	for _, op := range running(tx.Snapshot, app.Name, kindDeploy, kindRollback) {
+		if op.Revision == crash.Revision {
+			op = proto.CloneOf(op)
+			op.Error, op.Output, op.FinishedIn = message, crash.Output, 0
+			tx.Put(op)
+		}
+	}
+}

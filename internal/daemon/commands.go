@@ -1,0 +1,108 @@
+// Package daemon is the commands that stay running: up, server, cell and router. Each locks a data folder,
+// starts its parts in order, and stops them in reverse. The parts talk only through the API, also when
+// they share a process.
+package daemon
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/cli"
+	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Commands returns the four commands.
+func Commands() []*cobra.Command {
+	return []*cobra.Command{upCommand(), serverCommand(), cellCommand(), routerCommand()}
+}
+
+func upCommand() *cobra.Command {
+	var o options
+	var vars []string
+	command := &cobra.Command{
+		Use:   "up [FILE...]",
+		Short: "Run a server, a cell and a router in one process",
+		Long: `Run a server, a cell and a router in one process, apply the files, and print their URLs.
+
+Ctrl-C stops the instances, and they start again with the next "belay up". SIGTERM leaves them
+running, to be adopted at the next start.`,
+		Example: "  belay up\n  belay up app.yaml --http :80",
+		RunE: func(command *cobra.Command, files []string) error {
+			values, err := cli.ParseVars(vars)
+			if err != nil {
+				return err
+			}
+			var manifests []*model.Manifest
+			if len(files) > 0 {
+				if manifests, err = manifest.Load(files, command.InOrStdin(), values); err != nil {
+					return err
+				}
+			}
+			o.server, o.cell, o.stopInstances = true, true, true
+			return run(command, o, manifests)
+		},
+	}
+	o.addCommonFlags(command)
+	o.addServerFlags(command)
+	o.addCellFlags(command)
+	o.addRouterFlags(command, "127.0.0.1:8080")
+	command.Flags().StringArrayVar(&vars, "var", nil, "a value for ${var.K} in the files, as `K=V`; may be repeated")
+	return command
+}
+
+func serverCommand() *cobra.Command {
+	o := options{server: true}
+	command := &cobra.Command{
+		Use:   "server",
+		Short: "Run a server, which holds the state and decides",
+		Long: `Run a server, which holds the state and decides.
+
+It writes client.yaml in its data folder. Point BELAY_CONFIG at that file to use the other commands.`,
+		Example: "  belay server --api :7400 --data-dir /var/lib/belay",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return run(command, o, nil) },
+	}
+	o.addCommonFlags(command)
+	o.addServerFlags(command)
+	return command
+}
+
+func cellCommand() *cobra.Command {
+	o := options{cell: true}
+	command := &cobra.Command{
+		Use:   "cell --join ADDR[,ADDR...] --token TOKEN",
+		Short: "Run a cell, which runs instances on this machine",
+		Long: `Run a cell, which runs instances on this machine, and with --http a router too.
+
+Stopping it leaves its instances running, to be adopted at its next start. To empty it, use "belay drain".`,
+		Example: "  belay cell --join 10.0.0.1:7400 --token \"$TOKEN\" --zone a --tag ssd --http :80",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return run(command, o, nil) },
+	}
+	o.addCommonFlags(command)
+	o.addJoinFlags(command)
+	o.addCellFlags(command)
+	o.addRouterFlags(command, "")
+	return command
+}
+
+func routerCommand() *cobra.Command {
+	var o options
+	command := &cobra.Command{
+		Use:     "router --join ADDR[,ADDR...] --token TOKEN --http ADDR",
+		Short:   "Run a router, which carries traffic to ready instances",
+		Long:    "Run a router, which carries traffic to ready instances. It joins with a cell token.",
+		Example: "  belay router --join 10.0.0.1:7400 --token \"$TOKEN\" --http :80",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if o.http == "" {
+				return cli.Usagef("a router needs an address to listen on, such as --http :80")
+			}
+			return run(command, o, nil)
+		},
+	}
+	o.addCommonFlags(command)
+	o.addJoinFlags(command)
+	o.addRouterFlags(command, "")
+	return command
+}

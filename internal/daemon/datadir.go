@@ -1,0 +1,51 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/client"
+)
+
+// Others may pass through the data folder, since an instance with a `user` has its files below it. Every
+// file in it that holds a secret is its owner's alone.
+const dataDirMode = 0o711
+
+// lockDataDir creates a data folder if need be, and keeps other processes out of it until the returned
+// file is closed or this process ends.
+func lockDataDir(dir string) (absolute string, lock *os.File, err error) {
+	if dir == "" {
+		if dir, err = client.DefaultDataDir(); err != nil {
+			return "", nil, fmt.Errorf("%w; give one with --data-dir", err)
+		}
+	}
+	if dir, err = filepath.Abs(dir); err == nil {
+		err = os.MkdirAll(dir, dataDirMode)
+	}
+	if err == nil {
+		lock, err = os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("cannot use the data folder: %w; choose another with --data-dir", err)
+	}
+
+	// A record lock, unlike flock, is never held by a child between its fork and its exec.
+	wanted := unix.Flock_t{Type: unix.F_WRLCK}
+	if err = unix.FcntlFlock(lock.Fd(), unix.F_SETLK, &wanted); err == nil {
+		return dir, lock, nil
+	}
+	defer lock.Close()
+	if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES) {
+		return "", nil, fmt.Errorf("lock the data folder %s: %w", dir, err)
+	}
+	holder := "another belay process"
+	if unix.FcntlFlock(lock.Fd(), unix.F_GETLK, &wanted) == nil && wanted.Pid > 0 {
+		holder += " (PID " + strconv.Itoa(int(wanted.Pid)) + ")"
+	}
+	return "", nil, fmt.Errorf("the data folder %s is in use by %s; stop that one, or give this one its own --data-dir", dir, holder)
+}

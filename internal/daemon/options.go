@@ -1,0 +1,163 @@
+package daemon
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/cell"
+	"github.com/belay-run/belay/internal/cli"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/token"
+)
+
+// options are a daemon's parts and its flags. It has a router if http is set.
+type options struct {
+	server, cell bool
+	// stopInstances says that Ctrl-C stops the cell's instances.
+	stopInstances bool
+
+	dataDir, name    string
+	api, http        string
+	join             []string
+	token, tokenFile string
+	ip, memory, zone string
+	tags             []string
+	ports            string
+}
+
+func (o *options) addCommonFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&o.dataDir, "data-dir", "", "the `DIR` for all that this process stores (default: belay in the XDG state folder)")
+	flags.StringVar(&o.name, "name", "", "this machine's `NAME` in the cluster (default: the host name)")
+}
+
+func (o *options) addServerFlags(command *cobra.Command) {
+	command.Flags().StringVar(&o.api, "api", "127.0.0.1:7400", "the `ADDR` of the API, which is always TLS with a token")
+}
+
+func (o *options) addJoinFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringSliceVar(&o.join, "join", nil, "the `ADDR` of a server's API; needed only the first time")
+	flags.StringVar(&o.token, "token", "", "a cell `TOKEN`; needed only the first time (default: $BELAY_TOKEN)")
+	flags.StringVar(&o.tokenFile, "token-file", "", "read the token from this `FILE`")
+	command.MarkFlagsMutuallyExclusive("token", "token-file")
+}
+
+func (o *options) addCellFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&o.ip, "ip", "", "the `IP` at which instances are reached (default: the one that reaches the server)")
+	flags.StringVar(&o.memory, "memory", "", "the `SIZE` of memory on offer, such as 8G (default: the machine's)")
+	flags.StringVar(&o.zone, "zone", "", "this cell's `ZONE`; an app is spread over zones")
+	flags.StringSliceVar(&o.tags, "tag", nil, "a `TAG` that apps may ask for; may be repeated")
+	flags.StringVar(&o.ports, "ports", "20000-29999", "the `RANGE` of ports for instances")
+}
+
+func (o *options) addRouterFlags(command *cobra.Command, http string) {
+	command.Flags().StringVar(&o.http, "http", http, "the `ADDR` on which the router takes HTTP")
+}
+
+// check refuses bad addresses and names before anything is stored or started.
+func (o *options) check() error {
+	type flag struct{ name, value string }
+	addresses := []flag{{"api", o.api}, {"http", o.http}}
+	for _, address := range o.join {
+		addresses = append(addresses, flag{"join", address})
+	}
+	for _, f := range addresses {
+		if f.value == "" && (f.name == "http" || f.name == "api" && !o.server) {
+			continue
+		}
+		host, port, err := net.SplitHostPort(f.value)
+		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || f.name == "join" && host == "" {
+			return cli.Usagef("--%s: %s is not a host and a port, such as 127.0.0.1:7400", f.name, model.Quote(f.value))
+		}
+	}
+	if o.name != "" {
+		if err := model.ValidateMachineName(o.name); err != nil {
+			return cli.Usagef("--name: %v", err)
+		}
+	}
+	return nil
+}
+
+// joinToken returns the token from the flags or the environment, or nil if there is none.
+func (o *options) joinToken() (*token.Token, error) {
+	text, source := o.token, "--token"
+	if o.tokenFile != "" {
+		data, err := os.ReadFile(o.tokenFile)
+		if err != nil {
+			return nil, fmt.Errorf("--token-file: %w", err)
+		}
+		text, source = string(data), o.tokenFile
+	} else if text == "" {
+		if text, source = os.Getenv("BELAY_TOKEN"), "BELAY_TOKEN"; text == "" {
+			return nil, nil
+		}
+	}
+	t, err := token.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source, err)
+	}
+	return &t, nil
+}
+
+// offer is what the flags say of the cell. Its IP is left invalid if they name none.
+func (o *options) offer() (cell.Config, error) {
+	c := cell.Config{Zone: o.zone, Tags: o.tags}
+	var err error
+	if o.ip != "" {
+		if c.IP, err = netip.ParseAddr(o.ip); err != nil || c.IP.IsUnspecified() {
+			return c, cli.Usagef("--ip: %s is not one address of this machine, such as 10.0.0.2", model.Quote(o.ip))
+		}
+		c.IP = c.IP.Unmap()
+	}
+	if c.Memory, err = o.memoryOnOffer(); err != nil {
+		return c, err
+	}
+	if o.zone != "" {
+		if err := model.ValidateLabel("zone", o.zone); err != nil {
+			return c, cli.Usagef("--zone: %v", err)
+		}
+	}
+	for _, tag := range o.tags {
+		if err := model.ValidateLabel("tag", tag); err != nil {
+			return c, cli.Usagef("--tag: %v", err)
+		}
+	}
+
+	from, to, _ := strings.Cut(o.ports, "-")
+	first, badFirst := strconv.ParseUint(from, 10, 16)
+	last, badLast := strconv.ParseUint(to, 10, 16)
+	if badFirst != nil || badLast != nil || first == 0 || first > last {
+		return c, cli.Usagef("--ports: %s is not a range of ports, such as 20000-29999", model.Quote(o.ports))
+	}
+	c.FirstPort, c.LastPort = int32(first), int32(last)
+	return c, nil
+}
+
+func (o *options) memoryOnOffer() (int64, error) {
+	if o.memory == "" {
+		var info unix.Sysinfo_t
+		if err := unix.Sysinfo(&info); err != nil {
+			return 0, fmt.Errorf("find this machine's memory: %w; give it with --memory", err)
+		}
+		const mebibyte = 1 << 20
+		return int64(info.Totalram) * int64(info.Unit) / mebibyte * mebibyte, nil
+	}
+	size, err := model.ParseSize(o.memory)
+	if err != nil {
+		return 0, cli.Usagef("--memory: %v", err)
+	}
+	if size <= 0 {
+		return 0, cli.Usagef("--memory: a cell must offer some memory")
+	}
+	return size, nil
+}

@@ -1,0 +1,94 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+)
+
+// The causes with which a signal ends a daemon's context.
+var (
+	errInterrupted = errors.New("interrupted")
+	errTerminated  = errors.New("terminated")
+)
+
+// parts runs the parts of a daemon. Its context ends with a signal, or with the first part that fails.
+type parts struct {
+	ctx     context.Context
+	fail    context.CancelCauseFunc
+	started []part
+	signals sync.WaitGroup
+}
+
+type part struct {
+	stop context.CancelCauseFunc
+	done chan error
+}
+
+func newParts(ctx context.Context) *parts {
+	p := new(parts)
+	p.ctx, p.fail = context.WithCancelCause(ctx)
+
+	// A closed pipe on stdout or stderr must not take a router down.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	p.signals.Go(func() {
+		defer signal.Stop(signals) // A second signal then ends the process at once.
+		select {
+		case received := <-signals:
+			if received == syscall.SIGINT {
+				p.fail(errInterrupted)
+			} else {
+				p.fail(errTerminated)
+			}
+		case <-p.ctx.Done():
+		}
+	})
+	return p
+}
+
+// start runs a part, which calls ready when it serves. The returned channel is closed then.
+func (p *parts) start(run func(ctx context.Context, ready func()) error) <-chan struct{} {
+	ctx, stop := context.WithCancelCause(context.WithoutCancel(p.ctx))
+	started := part{stop, make(chan error, 1)}
+	p.started = append(p.started, started)
+	ready := make(chan struct{})
+	go func() {
+		err := run(ctx, sync.OnceFunc(func() { close(ready) }))
+		if err != nil && ctx.Err() == nil {
+			p.fail(err)
+			err = nil
+		}
+		started.done <- err
+	}()
+	return ready
+}
+
+// await returns nil once a part is ready, or what has ended the daemon first.
+func (p *parts) await(ready <-chan struct{}) error {
+	select {
+	case <-ready:
+		return nil
+	case <-p.ctx.Done():
+		return context.Cause(p.ctx)
+	}
+}
+
+// stop ends the parts one by one, the last first, giving them cause. It returns what went wrong in that.
+func (p *parts) stop(cause error) error {
+	p.fail(nil)
+	p.signals.Wait()
+	var failures error
+	for _, part := range slices.Backward(p.started) {
+		part.stop(cause)
+		if err := <-part.done; !errors.Is(err, context.Canceled) {
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
+}

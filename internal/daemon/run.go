@@ -1,0 +1,234 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+
+	"connectrpc.com/connect"
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/cell"
+	"github.com/belay-run/belay/internal/cli"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/router"
+	"github.com/belay-run/belay/internal/server"
+	"github.com/belay-run/belay/internal/token"
+)
+
+// daemon is one run of up, server, cell or router.
+type daemon struct {
+	options
+	parts          *parts
+	dir            string
+	log            *slog.Logger
+	stdout, stderr io.Writer
+
+	offer      cell.Config
+	invitation invitation
+	// Each is nil if the daemon has no such part.
+	apiListener, httpListener net.Listener
+	admin                     *client.Client
+}
+
+func run(command *cobra.Command, o options, manifests []*model.Manifest) error {
+	d := &daemon{options: o, stdout: command.OutOrStdout(), stderr: command.ErrOrStderr()}
+	d.log = slog.New(slog.NewTextHandler(d.stderr, nil))
+	if err := d.readOptions(); err != nil {
+		return err
+	}
+	dir, lock, err := lockDataDir(o.dataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	d.dir, d.parts = dir, newParts(command.Context())
+
+	err = d.start()
+	if err == nil {
+		if len(manifests) > 0 {
+			d.apply(manifests)
+		}
+		<-d.parts.ctx.Done()
+		err = context.Cause(d.parts.ctx)
+	}
+	return d.stop(err)
+}
+
+func (d *daemon) readOptions() (err error) {
+	if err := d.check(); err != nil {
+		return err
+	}
+	if d.cell {
+		if d.offer, err = d.options.offer(); err != nil {
+			return err
+		}
+	}
+	d.invitation = invitation{name: d.name, addresses: d.join}
+	d.invitation.hostname, _ = os.Hostname() // Without one, the user is asked for --name.
+	if !d.server {
+		d.invitation.token, err = d.joinToken()
+	}
+	return err
+}
+
+func (d *daemon) start() (err error) {
+	// The ports come first, so that one that is taken is found before anything has changed.
+	if d.server {
+		if d.apiListener, err = listen(d.parts.ctx, "api", d.api); err != nil {
+			return err
+		}
+	}
+	if d.http != "" {
+		if d.httpListener, err = listen(d.parts.ctx, "http", d.http); err != nil {
+			return err
+		}
+	}
+	var facts [][2]string
+	if d.server {
+		if err := d.startServer(); err != nil {
+			return err
+		}
+		facts = append(facts, [2]string{"API", "https://" + d.apiListener.Addr().String()}, [2]string{"config", filepath.Join(d.dir, client.ConfigFile)})
+	}
+	if d.cell || d.http != "" {
+		if err := d.startMachine(); err != nil {
+			return err
+		}
+	}
+	if d.cell {
+		facts = append(facts, [2]string{"cell", fmt.Sprintf("%s at %s", d.offer.Name, d.offer.IP)})
+	}
+	if d.http != "" {
+		facts = append(facts, [2]string{"router", "http://" + d.httpListener.Addr().String()})
+	}
+
+	banner := "belay is up\n"
+	for _, fact := range facts {
+		banner += fmt.Sprintf("  %-7s %s\n", fact[0], fact[1])
+	}
+	fmt.Fprint(d.stdout, banner)
+	return nil
+}
+
+func (d *daemon) startServer() error {
+	var admin client.Config
+	err := d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
+		return server.Run(ctx, server.Config{
+			Dir: d.dir, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
+			Ready: func(config client.Config) { admin = config; ready() },
+		})
+	}))
+	if err != nil {
+		return err
+	}
+	own, err := token.Parse(admin.Token)
+	if err != nil {
+		return err
+	}
+	d.invitation.addresses, d.invitation.token = admin.Addresses, &own
+	d.admin, err = client.New(admin)
+	return err
+}
+
+// startMachine joins the cluster, and starts the cell and the router.
+func (d *daemon) startMachine() error {
+	m, err := readMachine(d.dir)
+	if err != nil {
+		return err
+	}
+	if m, err = m.accept(d.invitation); err != nil {
+		return err
+	}
+	if err := m.write(d.dir); err != nil {
+		return err
+	}
+	if join := d.invitation.token; join != nil {
+		if err := m.enrol(d.parts.ctx, *join, d.log); err != nil {
+			return err
+		}
+	}
+
+	config := client.Config{Addresses: m.Addresses, Token: m.Token}
+	if d.cell {
+		d.offer.Name, d.offer.Dir, d.offer.Log = m.Name, filepath.Join(d.dir, "cell"), d.log
+		if !d.offer.IP.IsValid() {
+			if d.offer.IP, err = addressTowards(d.parts.ctx, m.Addresses); err != nil {
+				return err
+			}
+		}
+		if err := os.MkdirAll(d.offer.Dir, dataDirMode); err != nil {
+			return err
+		}
+		err = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
+			offer := d.offer
+			offer.Client, offer.Ready = c, ready
+			return cell.Run(ctx, offer)
+		})
+	}
+	// The router comes after the cell has reported, so that its first table has no instance that died meanwhile.
+	if err == nil && d.http != "" {
+		err = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
+			return router.Run(ctx, router.Config{Client: c, Listener: d.httpListener, Log: d.log, Ready: ready})
+		})
+	}
+	if err != nil || m.Joined {
+		return err
+	}
+	m.Joined = true
+	return m.write(d.dir)
+}
+
+// startPart gives each part a connection of its own, so that a cell's logs never delay a router's table.
+func (d *daemon) startPart(config client.Config, run func(context.Context, *client.Client, func()) error) error {
+	c, err := client.New(config)
+	if err != nil {
+		return err
+	}
+	return d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
+		defer c.Close()
+		err := run(ctx, c, ready)
+		if connect.CodeOf(err) == connect.CodeUnauthenticated {
+			return errors.New("the cluster has forgotten this machine; to join again, start it with a --token")
+		}
+		return err
+	}))
+}
+
+// stop ends the daemon for a reason, and returns the error to exit with.
+func (d *daemon) stop(reason error) error {
+	var cause error
+	if errors.Is(reason, errInterrupted) && d.stopInstances {
+		cause = cell.ErrStopInstances
+		fmt.Fprintln(d.stderr, "Stopping the instances. They start again with `belay up`.")
+	}
+	if errors.Is(reason, errInterrupted) || errors.Is(reason, errTerminated) {
+		reason = nil
+	}
+	if d.admin != nil {
+		d.admin.Close()
+	}
+	for _, listener := range []net.Listener{d.apiListener, d.httpListener} {
+		if listener != nil {
+			defer listener.Close() // It may never have been handed to its part.
+		}
+	}
+	return errors.Join(reason, d.parts.stop(cause))
+}
+
+// apply applies the files of `belay up`. A failure is reported, and what does run keeps running.
+func (d *daemon) apply(manifests []*model.Manifest) {
+	err := awaitStarts(d.parts.ctx, d.admin, manifests)
+	if err == nil {
+		err = cli.Apply(d.parts.ctx, d.admin, manifests, d.stdout, d.stderr)
+	}
+	if err != nil && d.parts.ctx.Err() == nil {
+		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; mend the cause and run `belay apply`.\n", cli.Describe(err))
+	}
+}

@@ -1,0 +1,52 @@
+package lifecycle
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Outage is what routers are told of an app that has no ready instance.
+type Outage struct {
+	// Reason is fit for the public: it holds no name of a cell and none of the app's output.
+	Reason string
+	// Arriving says that an instance is on its way, so that a request may be worth holding.
+	Arriving bool
+}
+
+// Down returns an app's outage, or the zero value if it has an instance that serves.
+func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
+	var arriving, unplaced, backingOff, unready int
+	for s := range slots {
+		switch c := s.Current; {
+		case s.Serves():
+			return Outage{}
+		case c == nil:
+		case c.State == crashed:
+			backingOff++
+		case c.State == running:
+			unready++
+		case c.Cell == "":
+			unplaced++
+		default:
+			arriving++
+		}
+	}
+	if app.Instances == 0 {
+		return Outage{Reason: app.Name + " is scaled to zero"}
+	}
+
+	var parts []string
+	count := func(n int, what string) {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, what))
+		}
+	}
+	count(arriving, "starting")
+	count(unready, "failing the readiness check")
+	count(backingOff, "crashed")
+	count(unplaced, "waiting for room on a cell")
+	return Outage{Reason: app.Name + " has no ready instance: " + strings.Join(parts, ", "), Arriving: arriving > 0}
+}

@@ -1,0 +1,100 @@
+package lifecycle
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// World is all that the rules may know beyond the app itself.
+type World struct {
+	Now time.Time
+	// Seq is the commit that will store the plan.
+	Seq     uint64
+	NewID   func() string
+	Cell    func(name string) *model.Cell
+	Spec    func(app string, revision int32) *model.Spec
+	Routers Routers
+}
+
+// App is an app with its slots, in the order of their indices.
+type App struct {
+	*model.App
+	Slots []*model.Slot
+}
+
+// Plan is what should change.
+type Plan struct {
+	// App is nil if the app's record stays as it is.
+	App *model.App
+	// Slots are those that changed. One with no instance left is to be deleted.
+	Slots []*model.Slot
+	Holds []*model.PortHold
+	// Failure is the crash that fails the deploy of its revision.
+	Failure *model.Crash
+}
+
+// planner applies rules to working copies, and collects the plan.
+type planner struct {
+	World
+	app   *model.App
+	slots []*slot
+	plan  Plan
+}
+
+// slot is a working copy. It shares the stored value until edit is called, so a rule calls that before
+// it changes anything, and takes its pointers afterwards.
+type slot struct {
+	*model.Slot
+	edited bool
+}
+
+func (s *slot) edit() {
+	if !s.edited {
+		s.Slot, s.edited = proto.CloneOf(s.Slot), true
+	}
+}
+
+func newPlanner(w World, app App) *planner {
+	p := &planner{World: w, app: app.App, slots: make([]*slot, len(app.Slots))}
+	copies := make([]slot, len(app.Slots))
+	for i, stored := range app.Slots {
+		copies[i].Slot = stored
+		p.slots[i] = &copies[i]
+	}
+	return p
+}
+
+func (p *planner) editApp() {
+	if p.plan.App == nil {
+		p.app = proto.CloneOf(p.app)
+		p.plan.App = p.app
+	}
+}
+
+func (p *planner) finish() Plan {
+	for _, s := range p.slots {
+		if s.edited {
+			p.plan.Slots = append(p.plan.Slots, s.Slot)
+		}
+	}
+	return p.plan
+}
+
+func (p *planner) spec(revision int32) *model.Spec { return p.Spec(p.app.Name, revision) }
+
+func (p *planner) stamp() *timestamppb.Timestamp { return timestamppb.New(p.Now) }
+
+// wanted reports whether the app should have an instance in this slot.
+func (p *planner) wanted(s *slot) bool { return s.Index < p.app.Instances }
+
+func (p *planner) onLostCell(instance *model.Instance) bool {
+	return instance.GetCell() != "" && p.Cell(instance.Cell).GetLost()
+}
+
+func (p *planner) onCordonedCell(instance *model.Instance) bool {
+	return instance.GetCell() != "" && p.Cell(instance.Cell).GetCordoned()
+}

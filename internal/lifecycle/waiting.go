@@ -1,0 +1,162 @@
+package lifecycle
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Waiting says what an app is waiting for and why, a sentence for each reason.
+func Waiting(w World, app App) []string {
+	p := newPlanner(w, app)
+	var all reasons
+	for _, s := range p.slots {
+		all.add(s, p.awaitsCurrent(s))
+		for _, instance := range s.Retiring {
+			all.add(s, p.awaitsRetiring(instance))
+		}
+	}
+	return all.sentences()
+}
+
+// awaitsCurrent says why the slot's current instance is not ready, or not the one that is wanted.
+func (p *planner) awaitsCurrent(s *slot) string {
+	c := s.Current
+	switch {
+	case c == nil:
+		return ""
+	case c.ReadyAt != nil && s.Outgoing == nil && p.due(c):
+		return p.awaitsTurn(s)
+	case c.Ready:
+		return ""
+	}
+
+	reason := p.awaitsReadiness(s)
+	if s.Suspect != nil && p.onLostCell(s.Suspect) && !p.recreates(c.Revision) {
+		reason = fmt.Sprintf("cell %s is silent, and the replacement %s", s.Suspect.Cell, reason)
+	} else if s.Outgoing != nil || s.Suspect != nil {
+		reason = "the replacement " + reason
+	}
+	if s.Outgoing.GetReady() {
+		reason += "; the old instance keeps serving"
+	}
+	return reason
+}
+
+func (p *planner) awaitsTurn(s *slot) string {
+	switch {
+	case !p.dueNow(s.Current):
+		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
+	case p.drainWouldTakeDown(s):
+		return fmt.Sprintf("the last ready instance of an app with the recreate strategy; `belay drain %s --allow-downtime` moves it",
+			s.Current.Cell)
+	default:
+		return fmt.Sprintf("queued, with a surge of %d", Surge(p.spec(p.app.Revision), p.app.Instances))
+	}
+}
+
+func (p *planner) awaitsReadiness(s *slot) string {
+	c := s.Current
+	switch c.State {
+	case crashed:
+		return fmt.Sprintf("crashed %s: %s; the next try is at %s",
+			times(s.Crashes), s.LastCrash.GetReason(), c.RetryAt.AsTime().Format("15:04:05 MST"))
+	case pending:
+		for old := range p.predecessors(s) {
+			if p.onLostCell(old) {
+				return "starts once the old instance has exited, but " + silent(old.Cell)
+			}
+		}
+		if c.Cell != "" {
+			return "starts once the old instance has exited"
+		}
+		return "fits nowhere: " + c.Problem
+	case starting:
+		reason := "is starting on " + c.Cell
+		if c.Problem != "" {
+			reason += ": " + c.Problem
+		}
+		if s.Crashes > 0 {
+			reason += fmt.Sprintf("; it has crashed %s: %s", times(s.Crashes), s.LastCrash.GetReason())
+		}
+		return reason
+	default:
+		return "is not ready: " + c.Problem
+	}
+}
+
+func (p *planner) awaitsRetiring(instance *model.Instance) string {
+	if instance.Released {
+		if p.onLostCell(instance) {
+			return "the old instance has to exit, but " + silent(instance.Cell)
+		}
+		return "the old instance is stopping on " + instance.Cell
+	}
+	if behind := p.Routers.Behind(instance.UnroutedAt); len(behind) > 0 {
+		return routerPhrase(behind) + " yet to drop the old instance"
+	}
+	return fmt.Sprintf("%s requests in flight to the old instance, which get up to %s",
+		routerPhrase(p.Routers.BusyWith(instance.Id)), p.spec(instance.Revision).DrainTimeout.AsDuration())
+}
+
+func silent(cell string) string {
+	return fmt.Sprintf("cell %s is silent; if it is dead, run `belay forget %s`", cell, cell)
+}
+
+func routerPhrase(names []string) string {
+	if len(names) == 1 {
+		return "router " + names[0] + " has"
+	}
+	return "routers " + some(names) + " have"
+}
+
+func times(n int32) string {
+	if n == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times", n)
+}
+
+// some lists the first few names, and counts the rest.
+func some(names []string) string {
+	const shown = 3
+	if len(names) <= shown+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+// reasons groups slots by what they wait for, so that a large app still takes a few lines.
+type reasons struct {
+	order []string
+	slots map[string][]string
+}
+
+func (r *reasons) add(s *slot, reason string) {
+	if reason == "" {
+		return
+	}
+	if r.slots == nil {
+		r.slots = map[string][]string{}
+	}
+	names := r.slots[reason]
+	if len(names) == 0 {
+		r.order = append(r.order, reason)
+	} else if names[len(names)-1] == s.Name() {
+		return
+	}
+	r.slots[reason] = append(names, s.Name())
+}
+
+func (r *reasons) sentences() []string {
+	const most = 12
+	var sentences []string
+	for _, reason := range r.order[:min(len(r.order), most)] {
+		sentences = append(sentences, some(r.slots[reason])+": "+strings.TrimPrefix(reason, "is "))
+	}
+	if rest := len(r.order) - most; rest > 0 {
+		sentences = append(sentences, fmt.Sprintf("and %d more reasons; `belay ps` lists every instance", rest))
+	}
+	return sentences
+}

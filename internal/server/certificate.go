@@ -1,0 +1,103 @@
+package server
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+)
+
+const (
+	authorityYears  = 50
+	certificateLife = 90 * 24 * time.Hour
+	// clockSkew backdates certificates, for clients whose clocks run behind.
+	clockSkew = 24 * time.Hour
+)
+
+func newAuthority(now time.Time) (*model.Authority, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: "belay cluster authority"},
+		NotBefore: now.Add(-clockSkew), NotAfter: now.AddDate(authorityYears, 0, 0),
+		KeyUsage: x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
+	}
+	authority := new(model.Authority)
+	if authority.Certificate, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key); err != nil {
+		return nil, err
+	}
+	authority.Key, err = x509.MarshalECPrivateKey(key)
+	return authority, err
+}
+
+// issuer keeps the server's certificate in memory, and makes a new one halfway through its life.
+type issuer struct {
+	authority *x509.Certificate
+	key       *ecdsa.PrivateKey
+	names     []string
+	ips       []net.IP
+
+	mu              sync.Mutex
+	current         *tls.Certificate
+	issued, renewAt time.Time
+}
+
+func newIssuer(authority *model.Authority, addresses []string) (*issuer, error) {
+	i := &issuer{names: []string{apiv1.ServerName, "localhost"}}
+	var err error
+	if i.authority, err = x509.ParseCertificate(authority.Certificate); err == nil {
+		i.key, err = x509.ParseECPrivateKey(authority.Key)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the stored certificate authority is damaged: %w", err)
+	}
+	// belay's own clients check only the first name. The others are for curl and its like.
+	if host, err := os.Hostname(); err == nil && model.ValidateMachineName(host) == nil {
+		i.names = append(i.names, host)
+	}
+	for _, address := range addresses {
+		host, _, _ := net.SplitHostPort(address)
+		if ip := net.ParseIP(host); ip != nil {
+			i.ips = append(i.ips, ip)
+		}
+	}
+	return i, nil
+}
+
+func (i *issuer) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	now := time.Now().Round(0) // Certificates go by the wall clock, also when that is set.
+	if i.current != nil && now.Before(i.renewAt) && !now.Before(i.issued) {
+		return i.current, nil
+	}
+
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject: pkix.Name{CommonName: apiv1.ServerName}, DNSNames: i.names, IPAddresses: i.ips,
+		NotBefore: now.Add(-clockSkew), NotAfter: now.Add(certificateLife),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, i.authority, key.Public(), i.key)
+	if err != nil {
+		return nil, err
+	}
+	// The chain ends with the authority, since a joining machine knows only its fingerprint.
+	i.current = &tls.Certificate{Certificate: [][]byte{leaf, i.authority.Raw}, PrivateKey: key}
+	i.issued, i.renewAt = now, now.Add(certificateLife/2)
+	return i.current, nil
+}
