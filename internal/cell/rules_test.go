@@ -1,0 +1,115 @@
+package cell
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+)
+
+func TestHealth(t *testing.T) {
+	probe := &model.Probe{Failures: 2}
+	checkReady := func(problem string) func(health) health {
+		return func(h health) health { return h.afterReady(problem, probe) }
+	}
+	checkLive := func(problem string) func(health) health {
+		return func(h health) health { return h.afterLive(problem, probe) }
+	}
+	age := func(age time.Duration) func(health) health {
+		return func(h health) health {
+			h, _ = h.atAge(age, time.Minute)
+			return h
+		}
+	}
+	type step struct {
+		do   func(health) health
+		want string
+	}
+	for name, steps := range map[string][]step{
+		"a quick start": {
+			{checkReady("refused"), "UNSPECIFIED"},
+			{checkReady("refused"), "UNSPECIFIED"},
+			{age(999 * time.Millisecond), "UNSPECIFIED"},
+			{checkReady(""), "READY"},
+			{checkReady("503"), "READY"},
+			{checkReady(""), "READY"},
+			{checkReady("503"), "READY"},
+			{checkReady("503"), "NOT_READY 503"},
+			{age(time.Hour), "NOT_READY 503"},
+			{checkReady(""), "READY"},
+			{checkLive("500"), "READY"},
+			{checkLive(""), "READY"},
+			{checkLive("500"), "READY"},
+			{checkLive("500"), "NOT_LIVE failed its liveness probe: 500"},
+			{checkReady(""), "NOT_LIVE failed its liveness probe: 500"},
+		},
+		"no start": {
+			{age(time.Second), "NOT_READY its ready probe has not answered"},
+			{checkReady("503"), "NOT_READY 503"},
+			{age(time.Minute), "START_TIMEOUT was not ready within 1m0s: 503"},
+			{checkReady(""), "START_TIMEOUT was not ready within 1m0s: 503"},
+		},
+	} {
+		var h health
+		for i, step := range steps {
+			h = step.do(h)
+			if got := strings.TrimSpace(strings.TrimPrefix(h.Condition.String(), "CONDITION_") + " " + h.Reason); got != step.want {
+				t.Errorf("%s, step %d: got %q, want %q", name, i, got, step.want)
+			}
+		}
+	}
+}
+
+func TestOnlyALaterPointOfTheSameHistoryStops(t *testing.T) {
+	n := note{History: "a", Seq: 5}
+	for _, c := range []struct {
+		order order
+		want  bool
+	}{
+		{order{}, false},
+		{order{position: &apiv1.Position{History: "a", Seq: 6}}, true},
+		{order{position: &apiv1.Position{History: "a", Seq: 4}}, false},
+		{order{position: &apiv1.Position{History: "b", Seq: 6}}, false},
+		{order{position: &apiv1.Position{History: "a", Seq: 6}, assignment: &apiv1.Assignment{}}, false},
+		{order{position: &apiv1.Position{History: "b"}, assignment: &apiv1.Assignment{Released: true}}, true},
+	} {
+		if got := c.order.stops(n); got != c.want {
+			t.Errorf("%v: got %v", c.order, got)
+		}
+	}
+}
+
+func TestLargeReportsLoseOutputFirst(t *testing.T) {
+	crash := &apiv1.InstanceReport{Id: "id", Reason: "exited with code 1", Output: []string{strings.Repeat("x", maxOutput)}}
+	fitted := fit(slices.Repeat([]*apiv1.InstanceReport{crash}, 2000), maxRequest)
+	if size := proto.Size(&apiv1.ReportCellRequest{Instances: fitted}); size > maxRequest || len(fitted) != 2000 {
+		t.Fatalf("%d reports take %d bytes", len(fitted), size)
+	}
+	if first, last := fitted[0], fitted[1999]; first.GetReason() == "" || first.GetOutput() != nil || last.GetOutput() == nil {
+		t.Errorf("the first is %v, and the last has %d lines", first, len(last.GetOutput()))
+	}
+	if few := fit(fitted, 80); len(few) != 10 {
+		t.Errorf("%d reports in 80 bytes", len(few))
+	}
+}
+
+func TestAnswerToAnOlderReportDoesNotCount(t *testing.T) {
+	r := newReports()
+	r.set(&apiv1.InstanceReport{Id: "a", Condition: apiv1.Condition_CONDITION_READY})
+	sent := r.pending()
+	stored := r.set(&apiv1.InstanceReport{Id: "a", Condition: apiv1.Condition_CONDITION_EXITED})
+	r.acknowledge(sent)
+	if sent = r.pending(); len(sent) != 1 || sent[0].GetCondition() != apiv1.Condition_CONDITION_EXITED {
+		t.Fatalf("pending: %v", sent)
+	}
+	r.acknowledge(sent)
+	<-stored
+	if left := r.pending(); len(left) > 0 {
+		t.Errorf("pending: %v", left)
+	}
+}
