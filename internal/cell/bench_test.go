@@ -5,8 +5,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
 )
 
 // BenchmarkStart starts 50 web apps, bare and then as instances, until all are ready.
@@ -57,4 +60,20 @@ func BenchmarkStart(b *testing.B) {
 	b.ReportMetric(bare.Seconds()*1000/float64(b.N), "bare-ms")
 	b.ReportMetric(kept.Seconds()*1000/float64(b.N), "cell-ms")
 	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkReplace kills a web app, and assigns another as soon as that is reported, until it is ready.
+func BenchmarkReplace(b *testing.B) {
+	r := newRig(b)
+	r.start()
+	r.assign("i0", r.web())
+	pid := r.await("i0", ready, "").GetPid()
+	for i := 0; b.Loop(); i++ {
+		r.must(syscall.Kill(int(pid), syscall.SIGKILL))
+		last, next := fmt.Sprint("i", i), fmt.Sprint("i", i+1)
+		r.await(last, exited, "")
+		r.change(func() { delete(r.assignments, last) })
+		r.assign(next, r.web(), func(a *apiv1.Assignment) { a.Index, a.Ports = 0, []int32{20000} })
+		pid = r.await(next, ready, "").GetPid()
+	}
 }

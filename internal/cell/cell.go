@@ -43,7 +43,7 @@ type Config struct {
 	Ready func()
 }
 
-// ErrStopInstances, as the cause of the end of Run's context, has every instance stopped. The next run
+// ErrStopInstances has every instance stopped, if it is the cause of the end of Run's context. The next run
 // reports them as interrupted.
 var ErrStopInstances = errors.New("belay was interrupted")
 
@@ -124,7 +124,7 @@ func (a *agent) serve(parent context.Context) error {
 	loops.Wait()
 	a.workers.Wait()
 	if parent.Err() != nil {
-		return nil //nolint:nilerr // This is how Run is asked to return.
+		return nil
 	}
 	return context.Cause(ctx)
 }

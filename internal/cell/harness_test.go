@@ -59,7 +59,10 @@ func TestMain(m *testing.M) {
 		fmt.Println(cell.Run(context.Background(), config(os.Args[2], os.Args[3], netip.MustParseAddr(os.Args[4]))))
 		os.Exit(1)
 	case "web":
-		fmt.Println(http.ListenAndServe(os.Getenv("BELAY_IP")+":"+os.Getenv("PORT"), http.HandlerFunc(web)))
+		server := &http.Server{Addr: os.Getenv("BELAY_IP") + ":" + os.Getenv("PORT"), Handler: http.HandlerFunc(web), Protocols: new(http.Protocols)}
+		server.Protocols.SetHTTP1(os.Getenv("H2C") == "")
+		server.Protocols.SetUnencryptedHTTP2(os.Getenv("H2C") != "")
+		fmt.Println(server.ListenAndServe())
 		os.Exit(1)
 	}
 	_ = os.Setenv("GORACE", "atexit_sleep_ms=0")

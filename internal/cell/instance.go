@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"sync"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/output"
@@ -151,7 +149,7 @@ func (in *instance) finish(record keeper.Record, h health) {
 		report.Reason = record.Exit.String()
 	}
 	if record.Exit != nil {
-		report.ExitCode = proto.Int32(int32(record.Exit.Code))
+		report.ExitCode = new(int32(record.Exit.Code))
 	}
 	if record.Interrupted == "" && (record.KillAt == 0 || h.failed()) {
 		report.Output = in.lastOutput()

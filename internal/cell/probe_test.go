@@ -109,3 +109,15 @@ func TestCommandProbeLeavesNothingAtItsTimeout(t *testing.T) {
 		t.Error("the child of the first check is left")
 	}
 }
+
+func TestHTTPProbeSpeaksTheAppsProtocol(t *testing.T) {
+	r := newRig(t)
+	h2c, wrong := r.web(), r.web()
+	h2c.Env, h2c.Protocol = map[string]string{"H2C": "only"}, model.Protocol_PROTOCOL_H2C
+	wrong.Env = h2c.GetEnv()
+	r.assign("h2c", h2c)
+	r.assign("wrong", wrong)
+	r.start()
+	r.await("h2c", ready, "")
+	r.await("wrong", notReady, "GET /ready got no valid answer")
+}
