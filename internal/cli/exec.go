@@ -70,9 +70,12 @@ func execIn(ctx context.Context, api cluster, target *apiv1.ExecTarget, interact
 	defer cancel()
 
 	stream, err := api.Exec(ctx)
-	if err == nil {
-		err = stream.Send(&apiv1.ExecRequest{Message: &apiv1.ExecRequest_Start{Start: target}})
+	if err != nil {
+		return execError(ctx, err)
 	}
+	// HTTP/2 does not notice the context while it awaits more of the request. Closing that frees a sender too.
+	context.AfterFunc(ctx, func() { _ = stream.CloseRequest() })
+	err = stream.Send(&apiv1.ExecRequest{Message: &apiv1.ExecRequest_Start{Start: target}})
 	if err != nil && !errors.Is(err, io.EOF) { // After EOF, Receive has the reason.
 		return execError(ctx, err)
 	}
@@ -94,7 +97,15 @@ func execIn(ctx context.Context, api cluster, target *apiv1.ExecTarget, interact
 	if tty {
 		resizer.Go(func() { input.followWindow(ctx, target.GetCommand().GetTerminal()) })
 	}
-	return relayOutput(ctx, stream)
+	// Nor can a write to stdout be cancelled, and a signal must not wait for one.
+	relayed := make(chan error, 1)
+	go func() { relayed <- relayOutput(ctx, stream) }()
+	select {
+	case err := <-relayed:
+		return err
+	case <-ctx.Done():
+		return stopped(ctx, "the command")
+	}
 }
 
 func relayOutput(ctx context.Context, stream *execStream) error {

@@ -92,10 +92,10 @@ func receipt(op *apiv1.Operation) screen.Line {
 	if op.GetFailed() > 0 {
 		lost = screen.Red
 	}
-	took := op.GetFinishedAt().AsTime().Sub(op.GetStartedAt().AsTime())
+	lasted := op.GetFinishedAt().AsTime().Sub(op.GetStartedAt().AsTime())
 	return screen.Line{
 		screen.Plain.Text(title(op) + " "), outcome,
-		screen.Plain.Textf(" %s: %s served, ", stopwatch(took), count(op.GetServed(), "request")),
+		screen.Plain.Textf(" %s: %s served, ", took(lasted), count(op.GetServed(), "request")),
 		lost.Text(humanize.Comma(int64(op.GetFailed())) + " failed"),
 	}
 }

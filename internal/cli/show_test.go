@@ -16,9 +16,9 @@ func TestWords(t *testing.T) {
 		word(apiv1.State_STATE_RUNNING), word(apiv1.CellState_CELL_STATE_UP), word(apiv1.Role(0)), word(apiv1.Role(99)),
 		count(1, "request"), count(1234567, "request"),
 		age(-time.Second), age(119 * time.Second), age(time.Hour), age(47 * time.Hour), age(72 * time.Hour),
-		stopwatch(1240 * time.Millisecond), stopwatch(61500 * time.Millisecond),
+		took(42 * time.Millisecond), took(1240 * time.Millisecond), took(61500 * time.Millisecond),
 		roundSize(0), roundSize(256 << 20), roundSize(7<<30 + 800<<20),
-	}, "|"), "running|up|unknown|unknown|1 request|1,234,567 requests|0s|119s|60m|47h|3d|1.2s|1m1s|0|256M|7.7G")
+	}, "|"), "running|up|unknown|unknown|1 request|1,234,567 requests|0s|119s|60m|47h|3d|42ms|1.2s|1m1s|0|256M|7.7G")
 }
 
 func TestStatus(t *testing.T) {

@@ -63,7 +63,15 @@ func age(d time.Duration) string {
 	}
 }
 
-// stopwatch gives how long something took, to a tenth of a second while that matters.
+// took gives how long something lasted.
+func took(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%dms", max(d, 0).Milliseconds())
+	}
+	return stopwatch(d)
+}
+
+// stopwatch gives a time that is running, to a tenth of a second while that matters.
 func stopwatch(d time.Duration) string {
 	if d < time.Minute {
 		return fmt.Sprintf("%.1fs", max(d, 0).Seconds())
