@@ -32,7 +32,7 @@ func (p *planner) beginHandovers() {
 	for _, s := range p.slots {
 		if s.HandingOver {
 			room--
-		} else if s.Current != nil && p.dueNow(s.Current) {
+		} else if s.Current != nil && p.dueNow(s.Current) && !s.mayFallBack() {
 			queue = append(queue, s)
 		}
 	}
@@ -113,8 +113,7 @@ func (p *planner) takeBack(s *slot) {
 // endHandover gives a slot's share of the surge back once the old instance can no longer return. It does
 // not wait for the exit, which may be slow.
 func (p *planner) endHandover(s *slot) {
-	if s.HandingOver && s.Outgoing == nil && s.Current.GetReadyAt() != nil &&
-		!slices.ContainsFunc(s.Retiring, func(i *model.Instance) bool { return i.Fallback == outgoing }) {
+	if s.HandingOver && s.Outgoing == nil && s.Current.GetReadyAt() != nil && !s.mayFallBack() {
 		s.edit()
 		s.HandingOver = false
 	}

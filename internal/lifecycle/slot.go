@@ -33,6 +33,11 @@ func (s *slot) seat(role model.Role) **model.Instance {
 	}
 }
 
+// mayFallBack reports whether a retiring instance could still be called back.
+func (s *slot) mayFallBack() bool {
+	return slices.ContainsFunc(s.Retiring, func(i *model.Instance) bool { return i.Fallback != noRole })
+}
+
 // take removes an instance from the slot and returns it, ready to be changed.
 func (s *slot) take(id string) *model.Instance {
 	s.edit()
@@ -64,7 +69,7 @@ func (p *planner) retireAll(s *slot) {
 	for _, role := range []model.Role{current, outgoing, suspect} {
 		p.retire(s, role)
 	}
-	if s.HandingOver || slices.ContainsFunc(s.Retiring, func(i *model.Instance) bool { return i.Fallback != noRole }) {
+	if s.HandingOver || s.mayFallBack() {
 		s.edit()
 		s.HandingOver = false
 		for _, instance := range s.Retiring {
