@@ -18,6 +18,6 @@ func main() {
 		Handler:           http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, greeting) }),
 		ReadHeaderTimeout: 10 * time.Second,
 	}
-	log.Println("listening on", server.Addr)
+	fmt.Println("listening on", server.Addr)
 	log.Fatal(server.ListenAndServe())
 }

@@ -73,6 +73,9 @@ func (s *service) WatchLogs(ctx context.Context, r *apiv1.WatchLogsRequest, stre
 		if !query.Follow {
 			return nil
 		}
+		if update.Snapshot.App(query.App) == nil {
+			return fail(connect.CodeNotFound, query.App+" has been deleted")
+		}
 		for cell := range logCells(update.Snapshot, query) {
 			if cells[cell] {
 				continue

@@ -77,7 +77,7 @@ func revisionView(app *model.App, r *model.Revision) *apiv1.Revision {
 	switch {
 	case r.Failure != nil:
 		view.State = apiv1.RevisionState_REVISION_STATE_FAILED
-	case r.Number == app.Revision && r.Number == app.GoodRevision:
+	case r.Number == app.Revision && app.Revision == app.GoodRevision:
 		view.State = apiv1.RevisionState_REVISION_STATE_CURRENT
 	case r.Number == app.Revision:
 		view.State = apiv1.RevisionState_REVISION_STATE_DEPLOYING

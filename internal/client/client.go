@@ -7,8 +7,8 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -87,7 +87,11 @@ func Explain(err error) string {
 		return failure.Message()
 	case errors.Is(err, context.DeadlineExceeded):
 		return "the server did not answer in time"
+	case errors.Is(err, ErrSilent):
+		return ErrSilent.Error()
 	default:
-		return fmt.Sprintf("the connection to the server broke: %s", failure.Message())
+		// The last words say what happened; those before them name layers of the protocol.
+		causes := strings.Split(failure.Message(), ": ")
+		return "the connection to the server broke: " + causes[len(causes)-1]
 	}
 }

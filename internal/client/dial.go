@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -31,6 +32,9 @@ func (e *UnreachableError) Error() string {
 	for i, cause := range e.Causes {
 		if op, ok := errors.AsType[*net.OpError](cause); ok {
 			cause = op.Err
+		}
+		if errors.Is(cause, context.DeadlineExceeded) {
+			cause = errors.New("it does not answer")
 		}
 		parts[i] = fmt.Sprintf("%s: %v", e.Addresses[i], cause)
 	}
@@ -71,6 +75,10 @@ func (d *dialer) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 		cancel()
 		if err == nil {
 			return conn, nil
+		}
+		if errors.Is(err, io.EOF) {
+			// The protocol would take an EOF for the end of an answer, and lose the fact that nothing was sent.
+			err = errors.New("it closed the connection at once")
 		}
 		failure.Addresses = append(failure.Addresses, address)
 		failure.Causes = append(failure.Causes, err)

@@ -152,7 +152,7 @@ func unfinished(s *state.Snapshot, app *model.App) (uint64, *model.Crash) {
 
 func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
 	return &model.Manifest{
-		Name: app.Name, Instances: proto.Int32(app.Instances), Routes: app.Routes, Spec: s.Revision(app.Name, app.Revision).Spec,
+		Name: app.Name, Instances: new(app.Instances), Routes: app.Routes, Spec: s.Revision(app.Name, app.Revision).Spec,
 	}
 }
 

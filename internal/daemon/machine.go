@@ -64,7 +64,7 @@ func readMachine(dir string) (machine, error) {
 }
 
 func (m machine) write(dir string) error {
-	data, err := json.MarshalIndent(m, "", "  ") //nolint:gosec // Keeping the token is what this file is for.
+	data, err := json.MarshalIndent(m, "", "  ")
 	if err == nil {
 		err = renameio.WriteFile(filepath.Join(dir, machineFile), append(data, '\n'), 0o600, renameio.WithTempDir(dir))
 	}

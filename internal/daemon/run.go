@@ -90,12 +90,12 @@ func (d *daemon) start() (err error) {
 			return err
 		}
 	}
-	var facts [][2]string
+	banner := "belay is up\n"
 	if d.server {
 		if err := d.startServer(); err != nil {
 			return err
 		}
-		facts = append(facts, [2]string{"API", "https://" + d.apiListener.Addr().String()}, [2]string{"config", filepath.Join(d.dir, client.ConfigFile)})
+		banner += fmt.Sprintf("  API     https://%s\n  config  %s\n", d.apiListener.Addr(), filepath.Join(d.dir, client.ConfigFile))
 	}
 	if d.cell || d.http != "" {
 		if err := d.startMachine(); err != nil {
@@ -103,15 +103,10 @@ func (d *daemon) start() (err error) {
 		}
 	}
 	if d.cell {
-		facts = append(facts, [2]string{"cell", fmt.Sprintf("%s at %s", d.offer.Name, d.offer.IP)})
+		banner += fmt.Sprintf("  cell    %s at %s\n", d.offer.Name, d.offer.IP)
 	}
 	if d.http != "" {
-		facts = append(facts, [2]string{"router", "http://" + d.httpListener.Addr().String()})
-	}
-
-	banner := "belay is up\n"
-	for _, fact := range facts {
-		banner += fmt.Sprintf("  %-7s %s\n", fact[0], fact[1])
+		banner += fmt.Sprintf("  router  http://%s\n", d.httpListener.Addr())
 	}
 	fmt.Fprint(d.stdout, banner)
 	return nil
@@ -226,7 +221,8 @@ func (d *daemon) stop(reason error) error {
 func (d *daemon) apply(manifests []*model.Manifest) {
 	err := awaitStarts(d.parts.ctx, d.admin, manifests)
 	if err == nil {
-		err = cli.Apply(d.parts.ctx, d.admin, manifests, d.stdout, d.stderr)
+		// Plain lines, on a terminal too: progress that is redrawn would wipe out the log between.
+		err = cli.Apply(d.parts.ctx, d.admin, manifests, struct{ io.Writer }{d.stdout}, d.stderr)
 	}
 	if err != nil && d.parts.ctx.Err() == nil {
 		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; mend the cause and run `belay apply`.\n", cli.Describe(err))

@@ -1,0 +1,207 @@
+package control_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// serving sets up an app with one instance on cell a, and a router r.
+func serving(w *world) {
+	w.addCell("a")
+	w.addRouter("r")
+	w.apply(manifest("web", "serve", 1, "x"))
+	w.hear("a", "r")
+}
+
+func TestAQuietClusterWritesNothing(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		before := w.now()
+		w.pass(3*time.Minute, "a", "r")
+		if w.now() != before {
+			t.Errorf("the head moved from %v to %v", before.Head, w.now().Head)
+		}
+	})
+}
+
+func TestSilenceCountsOnlyWhileTheServerCouldListen(t *testing.T) {
+	for name, outage := range map[string]func(*world){
+		"a restart": func(w *world) { w.stop(); time.Sleep(time.Hour); w.start() },
+		"a stuck commit": func(w *world) {
+			w.store.delay.Store(int64(time.Hour))
+			w.apply(manifest("other", "serve", 0))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				serving(w)
+				w.pass(9 * time.Second)
+				outage(w)
+				w.pass(9 * time.Second)
+				if w.now().Cell("a").Lost {
+					t.Fatal("the cell is lost too soon")
+				}
+				w.pass(2 * time.Second)
+				if !w.now().Cell("a").Lost || w.now().Slot("web", 0).Suspect == nil {
+					t.Fatal("the cell is not lost")
+				}
+				w.pass(18 * time.Second)
+				if w.now().Router("r").LostAt != 0 {
+					t.Fatal("the router is lost too soon")
+				}
+				w.pass(2 * time.Second)
+				if w.now().Router("r").LostAt == 0 {
+					t.Fatal("the router is not lost")
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyATrueConfirmationReleases(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		w.addRouter("other")
+		restart := must(w.Restart(w.ctx, "web", nil, false))(w)
+		w.hear("a", "other")
+		head := w.now().Head
+		for _, confirmation := range []control.Confirmation{
+			{Number: 1, History: head.History, Applied: head.Seq},
+			{Number: 1000, History: "another", Applied: head.Seq},
+			{Number: 1001, History: head.History, Applied: head.Seq + 100},
+		} {
+			w.ok(w.Confirm(w.ctx, w.machines["r"], "r", confirmation))
+		}
+		w.refused(w.Confirm(w.ctx, w.machines["other"], "r", control.Confirmation{Number: 1002, History: head.History, Applied: head.Seq}),
+			control.Conflict, "not a router of other")
+		w.expect(restart, "running", "router r has yet to confirm")
+		if w.now().Slot("web", 0).Retiring[0].Released {
+			t.Fatal("it was released")
+		}
+
+		w.calls = 2000
+		w.confirm("other", control.Count{Operation: restart, Served: 5})
+		w.ok(w.LeaveRouter(w.ctx, w.machines["other"], "other", []control.Count{{Operation: restart, Served: 7, Failed: 1}}))
+		w.confirm("r", control.Count{Operation: restart, Served: 30})
+		if op := w.now().Operation(restart); op.Running() || op.Served != 37 || op.Failed != 1 || !w.now().Slot("web", 0).Retiring[0].Released {
+			t.Errorf("%v left %v", op, w.now().Slot("web", 0))
+		}
+	})
+}
+
+func TestADeadRouterHoldsPortsUntilItIsKnownToBeDead(t *testing.T) {
+	for name, giveUp := range map[string]func(*world){
+		"forgotten": func(w *world) { must(w.Forget(w.ctx, "r"))(w) },
+		"succeeded": func(w *world) { w.ok(w.JoinRouter(w.ctx, w.machines["r"], "next", "127.0.0.1:80", "")) },
+		"returned":  func(w *world) { w.hear("r") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				serving(w)
+				held := w.web().Ports[0]
+				must(w.Delete(w.ctx, "web"))(w)
+				w.pass(31*time.Second, "a")
+				other := w.apply(manifest("other", "serve", 10))
+				w.hear("a")
+				w.expect(other.Operation, "running", "other/9: fits nowhere: 1 cell has no free port")
+				giveUp(w)
+				w.hear("a")
+				if ports := w.now().Slot("other", 9).Current.Ports; !slices.Equal(ports, []int32{held}) {
+					t.Errorf("the last instance has the ports %v, want %d", ports, held)
+				}
+			})
+		})
+	}
+}
+
+func TestACellSpeaksOnlyForItself(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		w.addCell("b")
+		impostor := w.enrol("a")
+		before := w.now()
+		exit := []control.Observation{{App: "web", Report: lifecycle.Report{Cell: "a", Instance: w.web().Id, Condition: lifecycle.Exited}}}
+
+		w.ok(w.ReportCell(w.ctx, w.machines["b"], "run", 1000, exit))
+		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", 1, exit)) // It is late.
+		w.refused(w.ReportCell(w.ctx, w.machines["a"], "earlier", 1000, exit), control.Conflict, "another process")
+		w.refused(w.ReportCell(w.ctx, impostor, "run", 1000, exit), control.Conflict, "not the cell a")
+		w.refused(w.JoinCell(w.ctx, impostor, offer("127.0.0.99")), control.Conflict, "another machine is the cell a")
+		w.refused(w.JoinCell(w.ctx, w.machines["r"], offer("127.0.0.1")), control.Conflict, "the cell a already has the address")
+		if w.now() != before {
+			t.Error("something changed")
+		}
+	})
+}
+
+func TestDrainWaitsForRoomAndSurvivesARestart(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		drain := must(w.Drain(w.ctx, "a", false))(w)
+		w.expect(drain, "running", "fits nowhere: 1 cell is draining or drained; the old instance keeps serving")
+		w.stop()
+		w.start()
+		w.addCell("b")
+		w.hear("b", "r")
+		w.expect(drain, "running", "stopping on a")
+		w.hear("a", "r")
+		w.expect(drain, "succeeded", "")
+
+		rejoin := offer("127.0.0.1")
+		rejoin.Run = "later"
+		w.ok(w.JoinCell(w.ctx, w.machines["a"], rejoin))
+		if !w.now().Cell("a").Cordoned {
+			t.Error("joining again uncordoned it")
+		}
+	})
+}
+
+func TestDrainAsksBeforeDowntime(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addCell("a")
+		single := manifest("single", "serve", 1)
+		single.Spec.Strategy = model.Strategy_STRATEGY_RECREATE
+		w.apply(single)
+		w.hear("a")
+		w.addCell("b")
+		_, err := w.Drain(w.ctx, "a", false)
+		w.refused(err, control.Conflict, "--allow-downtime")
+		drain := must(w.Drain(w.ctx, "a", true))(w)
+		w.hear("a")
+		w.expect(drain, "running", "starting on b")
+		w.hear("b")
+		w.expect(drain, "succeeded", "")
+	})
+}
+
+func TestForgetNeedsSilenceAndRevokesTheMachine(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		_, err := w.Forget(w.ctx, "a")
+		w.refused(err, control.Conflict, "drain it or stop it first")
+		w.addCell("b")
+		w.pass(4*time.Second, "b", "r")
+		must(w.Forget(w.ctx, "a"))(w)
+		w.refused(w.ReportCell(w.ctx, w.machines["a"], "run", 1000, nil), control.Unknown, "forgotten")
+		if got := w.web().Cell; got != "b" {
+			t.Errorf("the instance is on %q", got)
+		}
+	})
+}
+
+func TestACellWithANewAddressHandsItsInstancesOver(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		moved := offer("127.0.0.77")
+		moved.Run = "later"
+		w.ok(w.JoinCell(w.ctx, w.machines["a"], moved))
+		if slot := w.now().Slot("web", 0); slot.Current.Ip != moved.Ip || slot.Outgoing == nil {
+			t.Errorf("the slot is %v", slot)
+		}
+	})
+}

@@ -1,0 +1,192 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/token"
+)
+
+func start(t *testing.T, dir string) (config client.Config, stop func()) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	ready, done := make(chan client.Config, 1), make(chan error, 1)
+	go func() {
+		done <- Run(ctx, Config{
+			Dir: dir, Listener: listener, Addresses: []string{listener.Addr().String()},
+			Log: slog.New(slog.DiscardHandler), Ready: func(c client.Config) { ready <- c },
+		})
+	}()
+	select {
+	case config = <-ready:
+	case err := <-done:
+		t.Fatal(err)
+	}
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(stop)
+	return config, stop
+}
+
+func dial(t *testing.T, config client.Config) *client.Client {
+	c, err := client.New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Close)
+	return c
+}
+
+// TestEveryCallChecksItsToken calls as curl would, trusting only the CA in client.yaml.
+func TestEveryCallChecksItsToken(t *testing.T) {
+	config, _ := start(t, t.TempDir())
+	admin := dial(t, config)
+	join, err := admin.Cluster.CreateToken(t.Context(), &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_CELL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	forged, _ := token.Parse(config.Token)
+	machine := token.New(forged.Authority)
+	forged.Secret = machine.Secret
+	if _, err := admin.Machines.Enrol(t.Context(), &apiv1.EnrolRequest{Name: "m", TokenId: machine.ID, TokenDigest: machine.Digest()}); err != nil {
+		t.Fatal(err)
+	}
+	tokens := map[string]string{
+		"admin": config.Token, "cell": join.Token, "machine": machine.Text(), "no": "", "forged": forged.Text(), "unknown": token.New(forged.Authority).Text(),
+	}
+	allowed := map[protoreflect.Name][]string{
+		"ClusterService": {"admin"}, "MachineService": {"admin", "cell"}, "CellService": {"machine"}, "RouterService": {"machine"},
+	}
+
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(config.CA))
+	web := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
+	defer web.CloseIdleConnections()
+	calls := 0
+	for procedure, service := range procedures {
+		for kind, text := range tokens {
+			// The body is broken, so a call that is let in fails without doing anything.
+			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+config.Addresses[0]+procedure, strings.NewReader("{"))
+			request.Header.Set("Content-Type", "application/json")
+			if text != "" {
+				request.Header.Set("Authorization", "Bearer "+text)
+			}
+			response, err := web.Do(request)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_, _ = io.Copy(io.Discard, response.Body)
+			response.Body.Close()
+			want := []int{http.StatusUnauthorized}
+			if slices.Contains(allowed[service], kind) {
+				want = []int{http.StatusBadRequest, http.StatusUnsupportedMediaType}
+			} else if kind == "admin" || kind == "cell" || kind == "machine" {
+				want = []int{http.StatusForbidden}
+			}
+			if calls++; !slices.Contains(want, response.StatusCode) {
+				t.Errorf("%s with %s token: %s, want %v", procedure, kind, response.Status, want)
+			}
+		}
+	}
+	if calls == 0 {
+		t.Error("no call was found")
+	}
+}
+
+func procedures(yield func(string, protoreflect.Name) bool) {
+	protoregistry.GlobalFiles.RangeFilesByPackage("belay.api.v1", func(file protoreflect.FileDescriptor) bool {
+		for i := range file.Services().Len() {
+			service := file.Services().Get(i)
+			for j := range service.Methods().Len() {
+				if !yield("/"+string(service.FullName())+"/"+string(service.Methods().Get(j).Name()), service.Name()) {
+					return false
+				}
+			}
+		}
+		return true
+	})
+}
+
+func TestTheClientFileIsPrivateAndOutlastsARestart(t *testing.T) {
+	dir := t.TempDir()
+	first, stop := start(t, dir)
+	stop()
+	second, _ := start(t, dir)
+	path := filepath.Join(dir, client.ConfigFile)
+	written, err := client.ReadConfig(path)
+	if err != nil || written.Token != first.Token || written.CA != first.CA || !slices.Equal(written.Addresses, second.Addresses) {
+		t.Errorf("the file changed, or has the old address: %v", err)
+	}
+	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the file is %v, %v", info, err)
+	}
+}
+
+func TestAClientLeavesADeadServerAndShunsAStrangeOne(t *testing.T) {
+	dead, stop := start(t, t.TempDir())
+	stop()
+	strange, _ := start(t, t.TempDir())
+	own, _ := start(t, t.TempDir())
+
+	c := dial(t, client.Config{Addresses: slices.Concat(dead.Addresses, strange.Addresses, own.Addresses), Token: own.Token})
+	if _, err := c.Cluster.ListApps(t.Context(), &apiv1.ListAppsRequest{}); err != nil {
+		t.Error(err)
+	}
+	_, err := dial(t, client.Config{Addresses: strange.Addresses, Token: own.Token}).Cluster.ListApps(t.Context(), &apiv1.ListAppsRequest{})
+	if !errors.Is(err, client.ErrOtherCluster) || client.Transient(err) {
+		t.Errorf("a strange server gave %v", err)
+	}
+	_, err = dial(t, dead).Cluster.ListApps(t.Context(), &apiv1.ListAppsRequest{})
+	if !client.Transient(err) || !strings.HasPrefix(client.Explain(err), "cannot reach a server at "+dead.Addresses[0]) {
+		t.Errorf("a dead server gave %v", err)
+	}
+}
+
+func TestTheCertificateIsRenewedBeforeItExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		authority, err := newAuthority(time.Now())
+		if err != nil {
+			t.Fatal(err)
+		}
+		issuer, err := newIssuer(authority, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 12 {
+			certificate, err := issuer.certificate(nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if leaf, err := x509.ParseCertificate(certificate.Certificate[0]); err != nil || time.Until(leaf.NotAfter) < certificateLife/2 {
+				t.Fatalf("at %s the certificate is near its end: %v", time.Now(), err)
+			}
+			time.Sleep(30 * 24 * time.Hour)
+		}
+	})
+}
