@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/belay-run/belay/internal/runner/keeper"
+	"github.com/belay-run/belay/internal/runner/process"
 )
 
 // folderVersion covers every file in a cell's folder, the keeper's too. It rises only for a change that an
@@ -27,8 +28,33 @@ func (f folder) notes() string             { return filepath.Join(string(f), "no
 func (f folder) note(id string) string     { return filepath.Join(f.notes(), id) }
 func (f folder) instances() string         { return filepath.Join(string(f), "instances") }
 func (f folder) instance(id string) string { return filepath.Join(f.instances(), id) }
-func (f folder) files(id string) string    { return filepath.Join(f.instance(id), "files") }
-func (f folder) scratch(id string) string  { return filepath.Join(f.instance(id), "scratch") }
+
+// home is an instance's own folder.
+type home string
+
+func (h home) files() string   { return filepath.Join(string(h), "files") }
+func (h home) scratch() string { return filepath.Join(string(h), "scratch") }
+
+// outsideHomes takes the home of an instance whose user cannot enter the data folder, as nobody but root
+// can enter root's default one.
+const outsideHomes = "/var/lib/belay-instances"
+
+func (f folder) homeFor(id string, user *process.User) home {
+	if user.Barrier(f.instances()) != "" {
+		return home(filepath.Join(outsideHomes, id))
+	}
+	return home(f.instance(id))
+}
+
+// makeHome links to a home that is outside before it makes it, so that it is always found and cleared.
+func (f folder) makeHome(id string, h home) error {
+	if string(h) != f.instance(id) {
+		if err := errors.Join(os.Symlink(string(h), f.instance(id)), makeDir(outsideHomes, 0o711)); err != nil {
+			return err
+		}
+	}
+	return makeDir(string(h), 0o711)
+}
 
 // openFolder changes nothing in a folder that it cannot read.
 func openFolder(dir string) (folder, error) {
@@ -69,7 +95,11 @@ func makeDir(path string, mode fs.FileMode) error {
 
 // clear removes what an instance needed while it ran.
 func (f folder) clear(id string, log *slog.Logger) {
-	if err := errors.Join(removeTree(f.instance(id)), os.RemoveAll(f.note(id))); err != nil {
+	var outside error
+	if target, _ := os.Readlink(f.instance(id)); target == filepath.Join(outsideHomes, id) {
+		outside = removeTree(target)
+	}
+	if err := errors.Join(outside, removeTree(f.instance(id)), os.RemoveAll(f.note(id))); err != nil {
 		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
 	}
 }

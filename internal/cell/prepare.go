@@ -22,25 +22,10 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // describe works out an instance's surroundings, and changes nothing.
 func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, error) {
 	id, ports := assignment.GetId(), assignment.GetPorts()
-	n := note{Checks: checksOf(spec), Setting: process.Setting{Dir: cmp.Or(spec.GetDir(), a.folder.scratch(id))}}
+	n := note{Checks: checksOf(spec)}
 	if want := 1 + len(spec.GetExtraPorts()); len(ports) != want {
 		return n, fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
 	}
-	n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
-	n.Variables = map[string]string{
-		"PORT":           strconv.Itoa(int(ports[0])),
-		"BELAY_IP":       a.IP.String(),
-		"BELAY_APP":      assignment.GetApp(),
-		"BELAY_INDEX":    strconv.Itoa(int(assignment.GetIndex())),
-		"BELAY_INSTANCE": id,
-		"BELAY_REVISION": strconv.Itoa(int(assignment.GetRevision())),
-		"BELAY_CELL":     a.Name,
-		"BELAY_FILES":    a.folder.files(id),
-	}
-	for i, name := range spec.GetExtraPorts() {
-		n.Variables[model.PortVariable(name)] = strconv.Itoa(int(ports[i+1]))
-	}
-
 	env := map[string]string{"PATH": defaultPath}
 	for _, name := range []string{"PATH", "HOME", "LANG", "TZ"} {
 		if value, ok := os.LookupEnv(name); ok {
@@ -53,6 +38,23 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, 
 			return n, err
 		}
 	}
+	home := a.folder.homeFor(id, n.Setting.User)
+	n.Setting.Dir = cmp.Or(spec.GetDir(), home.scratch())
+	n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
+	n.Variables = map[string]string{
+		"PORT":           strconv.Itoa(int(ports[0])),
+		"BELAY_IP":       a.IP.String(),
+		"BELAY_APP":      assignment.GetApp(),
+		"BELAY_INDEX":    strconv.Itoa(int(assignment.GetIndex())),
+		"BELAY_INSTANCE": id,
+		"BELAY_REVISION": strconv.Itoa(int(assignment.GetRevision())),
+		"BELAY_CELL":     a.Name,
+		"BELAY_FILES":    home.files(),
+	}
+	for i, name := range spec.GetExtraPorts() {
+		n.Variables[model.PortVariable(name)] = strconv.Itoa(int(ports[i+1]))
+	}
+
 	for name, value := range spec.GetEnv() {
 		env[name] = model.Expand(value, n.Variables)
 	}
@@ -77,18 +79,13 @@ func (n note) command(command *model.Command) (process.Command, error) {
 
 // furnish makes an instance's folders and files.
 func (f folder) furnish(id string, n note, spec *model.Spec) error {
-	user := n.Setting.User
-	if len(spec.GetFiles()) > 0 || spec.GetDir() == "" {
-		if barrier := user.Barrier(f.instances()); barrier != "" {
-			return fmt.Errorf("user %q may not enter %s, which holds the instance's files; run chmod o+x on it, or use a --data-dir such as /var/lib/belay", user.Name, barrier)
-		}
-	}
-	err := makeDir(f.instance(id), 0o711)
+	home := f.homeFor(id, n.Setting.User)
+	err := f.makeHome(id, home)
 	if err == nil {
-		err = writeFiles(f.files(id), spec.GetFiles(), n)
+		err = writeFiles(home.files(), spec.GetFiles(), n)
 	}
 	if err == nil && spec.GetDir() == "" {
-		err = writeFiles(f.scratch(id), nil, n)
+		err = writeFiles(home.scratch(), nil, n)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write its files: %w", err)

@@ -126,6 +126,26 @@ func TestUser(t *testing.T) {
 	r.await("barred", exited, `user "nobody" may not enter `+r.work+"/private")
 }
 
+func TestUserWhoCannotEnterTheDataFolder(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("changing the user needs root")
+	}
+	r := newRig(t)
+	r.must(os.Chmod(r.work+"/..", 0o700))
+	r.assign("outside", &model.Spec{
+		User: "54321", Command: &model.Command{Shell: `cat $BELAY_FILES/f; touch here && pwd`}, Files: map[string]*model.File{"f": {Content: "text\n"}},
+	})
+	r.start()
+	const home = "/var/lib/belay-instances/outside"
+	if diff := cmp.Diff([]string{"text", home + "/scratch"}, r.await("outside", exited, "code 0").GetOutput()); diff != "" {
+		t.Error(diff)
+	}
+	r.eventually("its folder has gone", func() bool {
+		_, err := os.Stat(home)
+		return os.IsNotExist(err)
+	})
+}
+
 func TestWhatCannotRunSaysWhy(t *testing.T) {
 	r := newRig(t)
 	r.write("local", "#!/bin/sh\nexit 4\n")
