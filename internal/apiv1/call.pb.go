@@ -35,7 +35,12 @@ type LogQuery struct {
 	// Go on with new lines, those of new instances too.
 	Follow bool `protobuf:"varint,4,opt,name=follow,proto3" json:"follow,omitempty"`
 	// Only lines written after this time.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	// A task's output, in place of an app's. Following it ends when the task has, and all is sent.
+	Task string `protobuf:"bytes,6,opt,name=task,proto3" json:"task,omitempty"`
+	// From a server to a cell: end the following once this instance has ended, or is not known to the
+	// cell, and all of its lines are sent.
+	UntilExitOf   string `protobuf:"bytes,7,opt,name=until_exit_of,json=untilExitOf,proto3" json:"until_exit_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -103,6 +108,20 @@ func (x *LogQuery) GetSince() *timestamppb.Timestamp {
 		return x.Since
 	}
 	return nil
+}
+
+func (x *LogQuery) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *LogQuery) GetUntilExitOf() string {
+	if x != nil {
+		return x.UntilExitOf
+	}
+	return ""
 }
 
 type LogLine struct {
@@ -497,13 +516,15 @@ var File_belay_api_v1_call_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x17belay/api/v1/call.proto\x12\fbelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xad\x01\n" +
+	"\x17belay/api/v1/call.proto\x12\fbelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe5\x01\n" +
 	"\bLogQuery\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x19\n" +
 	"\x05index\x18\x02 \x01(\x05H\x00R\x05index\x88\x01\x01\x12\x17\n" +
 	"\x04tail\x18\x03 \x01(\x05H\x01R\x04tail\x88\x01\x01\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x120\n" +
-	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05sinceB\b\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x12\n" +
+	"\x04task\x18\x06 \x01(\tR\x04task\x12\"\n" +
+	"\runtil_exit_of\x18\a \x01(\tR\vuntilExitOfB\b\n" +
 	"\x06_indexB\a\n" +
 	"\x05_tail\"\x97\x01\n" +
 	"\aLogLine\x12.\n" +

@@ -100,9 +100,12 @@ type JoinCellRequest struct {
 	Zone   string   `protobuf:"bytes,4,opt,name=zone,proto3" json:"zone,omitempty"`
 	Tags   []string `protobuf:"bytes,5,rep,name=tags,proto3" json:"tags,omitempty"`
 	// The ports that the server may give to instances, both ends included.
-	FirstPort     int32  `protobuf:"varint,6,opt,name=first_port,json=firstPort,proto3" json:"first_port,omitempty"`
-	LastPort      int32  `protobuf:"varint,7,opt,name=last_port,json=lastPort,proto3" json:"last_port,omitempty"`
-	Version       string `protobuf:"bytes,8,opt,name=version,proto3" json:"version,omitempty"`
+	FirstPort int32  `protobuf:"varint,6,opt,name=first_port,json=firstPort,proto3" json:"first_port,omitempty"`
+	LastPort  int32  `protobuf:"varint,7,opt,name=last_port,json=lastPort,proto3" json:"last_port,omitempty"`
+	Version   string `protobuf:"bytes,8,opt,name=version,proto3" json:"version,omitempty"`
+	Disk      int64  `protobuf:"varint,9,opt,name=disk,proto3" json:"disk,omitempty"`
+	// The names of the stacks that it runs, as plain processes.
+	Stacks        []string `protobuf:"bytes,10,rep,name=stacks,proto3" json:"stacks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,6 +194,20 @@ func (x *JoinCellRequest) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *JoinCellRequest) GetDisk() int64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *JoinCellRequest) GetStacks() []string {
+	if x != nil {
+		return x.Stacks
+	}
+	return nil
 }
 
 type JoinCellResponse struct {
@@ -361,7 +378,7 @@ func (x *WatchCellResponse) GetCalls() []*Call {
 	return nil
 }
 
-// Assignment is an instance that a cell should run. Only the last three fields ever change.
+// Assignment is an instance that a cell should run. Only await_port, spawned and released ever change.
 type Assignment struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -377,7 +394,10 @@ type Assignment struct {
 	// The cell has reported its process, so it must not be spawned again.
 	Spawned bool `protobuf:"varint,8,opt,name=spawned,proto3" json:"spawned,omitempty"`
 	// Stop it. Nothing else allows a signal.
-	Released      bool `protobuf:"varint,9,opt,name=released,proto3" json:"released,omitempty"`
+	Released bool `protobuf:"varint,9,opt,name=released,proto3" json:"released,omitempty"`
+	// Set if this is a task's run. It has no ports and no probes, and is reported NOT_READY once it is
+	// spawned and EXITED at its end. Its app is then only the name under which its output is kept.
+	Task          *TaskRun `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +495,67 @@ func (x *Assignment) GetReleased() bool {
 	return false
 }
 
+func (x *Assignment) GetTask() *TaskRun {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+type TaskRun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The value of BELAY_TASK.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The value of BELAY_APP, or empty for none.
+	App           string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskRun) Reset() {
+	*x = TaskRun{}
+	mi := &file_belay_api_v1_cell_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskRun) ProtoMessage() {}
+
+func (x *TaskRun) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cell_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskRun.ProtoReflect.Descriptor instead.
+func (*TaskRun) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *TaskRun) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *TaskRun) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
 // Call asks the cell to open an Answer stream.
 type Call struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -490,7 +571,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[5]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +583,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[5]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +596,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{5}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Call) GetId() string {
@@ -576,7 +657,7 @@ type ExecCall struct {
 
 func (x *ExecCall) Reset() {
 	*x = ExecCall{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[6]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +669,7 @@ func (x *ExecCall) String() string {
 func (*ExecCall) ProtoMessage() {}
 
 func (x *ExecCall) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[6]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +682,7 @@ func (x *ExecCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecCall.ProtoReflect.Descriptor instead.
 func (*ExecCall) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{6}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ExecCall) GetInstance() string {
@@ -632,7 +713,7 @@ type ReportCellRequest struct {
 
 func (x *ReportCellRequest) Reset() {
 	*x = ReportCellRequest{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[7]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +725,7 @@ func (x *ReportCellRequest) String() string {
 func (*ReportCellRequest) ProtoMessage() {}
 
 func (x *ReportCellRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[7]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +738,7 @@ func (x *ReportCellRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportCellRequest.ProtoReflect.Descriptor instead.
 func (*ReportCellRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{7}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ReportCellRequest) GetRun() string {
@@ -689,7 +770,7 @@ type ReportCellResponse struct {
 
 func (x *ReportCellResponse) Reset() {
 	*x = ReportCellResponse{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +782,7 @@ func (x *ReportCellResponse) String() string {
 func (*ReportCellResponse) ProtoMessage() {}
 
 func (x *ReportCellResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +795,7 @@ func (x *ReportCellResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportCellResponse.ProtoReflect.Descriptor instead.
 func (*ReportCellResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{8}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{9}
 }
 
 // InstanceReport is the whole present state of an instance.
@@ -731,14 +812,16 @@ type InstanceReport struct {
 	// Death by a signal is 128 plus its number.
 	ExitCode *int32 `protobuf:"varint,7,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// The last lines of output, if it failed or ended unasked.
-	Output        []string `protobuf:"bytes,8,rep,name=output,proto3" json:"output,omitempty"`
+	Output []string `protobuf:"bytes,8,rep,name=output,proto3" json:"output,omitempty"`
+	// The content of the result file of a task that exited 0, which is at most 10 KiB.
+	Result        []byte `protobuf:"bytes,9,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InstanceReport) Reset() {
 	*x = InstanceReport{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +833,7 @@ func (x *InstanceReport) String() string {
 func (*InstanceReport) ProtoMessage() {}
 
 func (x *InstanceReport) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +846,7 @@ func (x *InstanceReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceReport.ProtoReflect.Descriptor instead.
 func (*InstanceReport) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{9}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *InstanceReport) GetId() string {
@@ -822,6 +905,13 @@ func (x *InstanceReport) GetOutput() []string {
 	return nil
 }
 
+func (x *InstanceReport) GetResult() []byte {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
 // The cell closes its side when it has no more to say. The server ends the stream when the user has gone.
 type AnswerRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -838,7 +928,7 @@ type AnswerRequest struct {
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +940,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +953,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{10}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AnswerRequest) GetMessage() isAnswerRequest_Message {
@@ -951,7 +1041,7 @@ type LogBatch struct {
 
 func (x *LogBatch) Reset() {
 	*x = LogBatch{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1053,7 @@ func (x *LogBatch) String() string {
 func (*LogBatch) ProtoMessage() {}
 
 func (x *LogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1066,7 @@ func (x *LogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogBatch.ProtoReflect.Descriptor instead.
 func (*LogBatch) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{11}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LogBatch) GetLines() []*LogLine {
@@ -1002,7 +1092,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1104,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1117,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{12}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AnswerResponse) GetInput() *ExecInput {
@@ -1041,7 +1131,7 @@ var File_belay_api_v1_cell_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\n" +
-	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xc9\x01\n" +
+	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xf5\x01\n" +
 	"\x0fJoinCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x0e\n" +
 	"\x02ip\x18\x02 \x01(\tR\x02ip\x12\x16\n" +
@@ -1051,7 +1141,10 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\n" +
 	"first_port\x18\x06 \x01(\x05R\tfirstPort\x12\x1b\n" +
 	"\tlast_port\x18\a \x01(\x05R\blastPort\x12\x18\n" +
-	"\aversion\x18\b \x01(\tR\aversion\"\x12\n" +
+	"\aversion\x18\b \x01(\tR\aversion\x12\x12\n" +
+	"\x04disk\x18\t \x01(\x03R\x04disk\x12\x16\n" +
+	"\x06stacks\x18\n" +
+	" \x03(\tR\x06stacks\"\x12\n" +
 	"\x10JoinCellResponse\"$\n" +
 	"\x10WatchCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\"\x8e\x02\n" +
@@ -1061,7 +1154,7 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\vassignments\x18\x03 \x03(\v2\x18.belay.api.v1.AssignmentR\vassignments\x12)\n" +
 	"\x05specs\x18\x04 \x03(\v2\x13.belay.spec.v1.SpecR\x05specs\x12\x18\n" +
 	"\aremoved\x18\x05 \x03(\tR\aremoved\x12(\n" +
-	"\x05calls\x18\x06 \x03(\v2\x12.belay.api.v1.CallR\x05calls\"\xdf\x01\n" +
+	"\x05calls\x18\x06 \x03(\v2\x12.belay.api.v1.CallR\x05calls\"\x8a\x02\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
@@ -1073,7 +1166,12 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\n" +
 	"await_port\x18\a \x01(\bR\tawaitPort\x12\x18\n" +
 	"\aspawned\x18\b \x01(\bR\aspawned\x12\x1a\n" +
-	"\breleased\x18\t \x01(\bR\breleased\"z\n" +
+	"\breleased\x18\t \x01(\bR\breleased\x12)\n" +
+	"\x04task\x18\n" +
+	" \x01(\v2\x15.belay.api.v1.TaskRunR\x04task\"+\n" +
+	"\aTaskRun\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\"z\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\x04logs\x18\x02 \x01(\v2\x16.belay.api.v1.LogQueryH\x00R\x04logs\x12,\n" +
@@ -1086,7 +1184,7 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12:\n" +
 	"\tinstances\x18\x03 \x03(\v2\x1c.belay.api.v1.InstanceReportR\tinstances\"\x14\n" +
-	"\x12ReportCellResponse\"\xf1\x01\n" +
+	"\x12ReportCellResponse\"\x89\x02\n" +
 	"\x0eInstanceReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x14\n" +
@@ -1095,7 +1193,8 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x03pid\x18\x05 \x01(\x05R\x03pid\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12 \n" +
 	"\texit_code\x18\a \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
-	"\x06output\x18\b \x03(\tR\x06outputB\f\n" +
+	"\x06output\x18\b \x03(\tR\x06output\x12\x16\n" +
+	"\x06result\x18\t \x01(\fR\x06resultB\f\n" +
 	"\n" +
 	"_exit_code\"\xaa\x01\n" +
 	"\rAnswerRequest\x12\x14\n" +
@@ -1138,7 +1237,7 @@ func file_belay_api_v1_cell_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cell_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_belay_api_v1_cell_proto_goTypes = []any{
 	(Condition)(0),             // 0: belay.api.v1.Condition
 	(*JoinCellRequest)(nil),    // 1: belay.api.v1.JoinCellRequest
@@ -1146,49 +1245,51 @@ var file_belay_api_v1_cell_proto_goTypes = []any{
 	(*WatchCellRequest)(nil),   // 3: belay.api.v1.WatchCellRequest
 	(*WatchCellResponse)(nil),  // 4: belay.api.v1.WatchCellResponse
 	(*Assignment)(nil),         // 5: belay.api.v1.Assignment
-	(*Call)(nil),               // 6: belay.api.v1.Call
-	(*ExecCall)(nil),           // 7: belay.api.v1.ExecCall
-	(*ReportCellRequest)(nil),  // 8: belay.api.v1.ReportCellRequest
-	(*ReportCellResponse)(nil), // 9: belay.api.v1.ReportCellResponse
-	(*InstanceReport)(nil),     // 10: belay.api.v1.InstanceReport
-	(*AnswerRequest)(nil),      // 11: belay.api.v1.AnswerRequest
-	(*LogBatch)(nil),           // 12: belay.api.v1.LogBatch
-	(*AnswerResponse)(nil),     // 13: belay.api.v1.AnswerResponse
-	(*Position)(nil),           // 14: belay.api.v1.Position
-	(*model.Spec)(nil),         // 15: belay.spec.v1.Spec
-	(*LogQuery)(nil),           // 16: belay.api.v1.LogQuery
-	(*ExecCommand)(nil),        // 17: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),         // 18: belay.api.v1.ExecOutput
-	(*LogLine)(nil),            // 19: belay.api.v1.LogLine
-	(*ExecInput)(nil),          // 20: belay.api.v1.ExecInput
+	(*TaskRun)(nil),            // 6: belay.api.v1.TaskRun
+	(*Call)(nil),               // 7: belay.api.v1.Call
+	(*ExecCall)(nil),           // 8: belay.api.v1.ExecCall
+	(*ReportCellRequest)(nil),  // 9: belay.api.v1.ReportCellRequest
+	(*ReportCellResponse)(nil), // 10: belay.api.v1.ReportCellResponse
+	(*InstanceReport)(nil),     // 11: belay.api.v1.InstanceReport
+	(*AnswerRequest)(nil),      // 12: belay.api.v1.AnswerRequest
+	(*LogBatch)(nil),           // 13: belay.api.v1.LogBatch
+	(*AnswerResponse)(nil),     // 14: belay.api.v1.AnswerResponse
+	(*Position)(nil),           // 15: belay.api.v1.Position
+	(*model.Spec)(nil),         // 16: belay.spec.v1.Spec
+	(*LogQuery)(nil),           // 17: belay.api.v1.LogQuery
+	(*ExecCommand)(nil),        // 18: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),         // 19: belay.api.v1.ExecOutput
+	(*LogLine)(nil),            // 20: belay.api.v1.LogLine
+	(*ExecInput)(nil),          // 21: belay.api.v1.ExecInput
 }
 var file_belay_api_v1_cell_proto_depIdxs = []int32{
-	14, // 0: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
+	15, // 0: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
 	5,  // 1: belay.api.v1.WatchCellResponse.assignments:type_name -> belay.api.v1.Assignment
-	15, // 2: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
-	6,  // 3: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
-	16, // 4: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
-	7,  // 5: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
-	17, // 6: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
-	10, // 7: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
-	0,  // 8: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
-	12, // 9: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
-	18, // 10: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
-	19, // 11: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
-	20, // 12: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
-	1,  // 13: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
-	3,  // 14: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
-	8,  // 15: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
-	11, // 16: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
-	2,  // 17: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
-	4,  // 18: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
-	9,  // 19: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
-	13, // 20: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
-	17, // [17:21] is the sub-list for method output_type
-	13, // [13:17] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	16, // 2: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
+	7,  // 3: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
+	6,  // 4: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
+	17, // 5: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
+	8,  // 6: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
+	18, // 7: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
+	11, // 8: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
+	0,  // 9: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
+	13, // 10: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
+	19, // 11: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
+	20, // 12: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
+	21, // 13: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
+	1,  // 14: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
+	3,  // 15: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
+	9,  // 16: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
+	12, // 17: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
+	2,  // 18: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
+	4,  // 19: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
+	10, // 20: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
+	14, // 21: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
+	18, // [18:22] is the sub-list for method output_type
+	14, // [14:18] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cell_proto_init() }
@@ -1198,12 +1299,12 @@ func file_belay_api_v1_cell_proto_init() {
 	}
 	file_belay_api_v1_call_proto_init()
 	file_belay_api_v1_views_proto_init()
-	file_belay_api_v1_cell_proto_msgTypes[5].OneofWrappers = []any{
+	file_belay_api_v1_cell_proto_msgTypes[6].OneofWrappers = []any{
 		(*Call_Logs)(nil),
 		(*Call_Exec)(nil),
 	}
-	file_belay_api_v1_cell_proto_msgTypes[9].OneofWrappers = []any{}
-	file_belay_api_v1_cell_proto_msgTypes[10].OneofWrappers = []any{
+	file_belay_api_v1_cell_proto_msgTypes[10].OneofWrappers = []any{}
+	file_belay_api_v1_cell_proto_msgTypes[11].OneofWrappers = []any{
 		(*AnswerRequest_Call)(nil),
 		(*AnswerRequest_Logs)(nil),
 		(*AnswerRequest_Output)(nil),
@@ -1215,7 +1316,7 @@ func file_belay_api_v1_cell_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cell_proto_rawDesc), len(file_belay_api_v1_cell_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

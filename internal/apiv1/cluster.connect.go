@@ -85,6 +85,17 @@ const (
 	ClusterServiceWatchLogsProcedure = "/belay.api.v1.ClusterService/WatchLogs"
 	// ClusterServiceExecProcedure is the fully-qualified name of the ClusterService's Exec RPC.
 	ClusterServiceExecProcedure = "/belay.api.v1.ClusterService/Exec"
+	// ClusterServiceRunTaskProcedure is the fully-qualified name of the ClusterService's RunTask RPC.
+	ClusterServiceRunTaskProcedure = "/belay.api.v1.ClusterService/RunTask"
+	// ClusterServiceCancelTaskProcedure is the fully-qualified name of the ClusterService's CancelTask
+	// RPC.
+	ClusterServiceCancelTaskProcedure = "/belay.api.v1.ClusterService/CancelTask"
+	// ClusterServiceListTasksProcedure is the fully-qualified name of the ClusterService's ListTasks
+	// RPC.
+	ClusterServiceListTasksProcedure = "/belay.api.v1.ClusterService/ListTasks"
+	// ClusterServiceWatchTaskProcedure is the fully-qualified name of the ClusterService's WatchTask
+	// RPC.
+	ClusterServiceWatchTaskProcedure = "/belay.api.v1.ClusterService/WatchTask"
 	// ClusterServiceCreateTokenProcedure is the fully-qualified name of the ClusterService's
 	// CreateToken RPC.
 	ClusterServiceCreateTokenProcedure = "/belay.api.v1.ClusterService/CreateToken"
@@ -120,6 +131,14 @@ type ClusterServiceClient interface {
 	WatchEvents(context.Context, *WatchEventsRequest) (*connect.ServerStreamForClient[WatchEventsResponse], error)
 	WatchLogs(context.Context, *WatchLogsRequest) (*connect.ServerStreamForClient[WatchLogsResponse], error)
 	Exec(context.Context) (*connect.BidiStreamForClientSimple[ExecRequest, ExecResponse], error)
+	// RunTask may be repeated with the same ID, and starts the task once.
+	RunTask(context.Context, *RunTaskRequest) (*RunTaskResponse, error)
+	// CancelTask fails a task that has not completed, and has its process stopped.
+	CancelTask(context.Context, *CancelTaskRequest) (*CancelTaskResponse, error)
+	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
+	// WatchTask sends the task as it is and after each change. It ends once the task has completed and
+	// has no process, or its cell is lost.
+	WatchTask(context.Context, *WatchTaskRequest) (*connect.ServerStreamForClient[WatchTaskResponse], error)
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 }
 
@@ -266,6 +285,30 @@ func NewClusterServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(clusterServiceMethods.ByName("Exec")),
 			connect.WithClientOptions(opts...),
 		),
+		runTask: connect.NewClient[RunTaskRequest, RunTaskResponse](
+			httpClient,
+			baseURL+ClusterServiceRunTaskProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("RunTask")),
+			connect.WithClientOptions(opts...),
+		),
+		cancelTask: connect.NewClient[CancelTaskRequest, CancelTaskResponse](
+			httpClient,
+			baseURL+ClusterServiceCancelTaskProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("CancelTask")),
+			connect.WithClientOptions(opts...),
+		),
+		listTasks: connect.NewClient[ListTasksRequest, ListTasksResponse](
+			httpClient,
+			baseURL+ClusterServiceListTasksProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("ListTasks")),
+			connect.WithClientOptions(opts...),
+		),
+		watchTask: connect.NewClient[WatchTaskRequest, WatchTaskResponse](
+			httpClient,
+			baseURL+ClusterServiceWatchTaskProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("WatchTask")),
+			connect.WithClientOptions(opts...),
+		),
 		createToken: connect.NewClient[CreateTokenRequest, CreateTokenResponse](
 			httpClient,
 			baseURL+ClusterServiceCreateTokenProcedure,
@@ -299,6 +342,10 @@ type clusterServiceClient struct {
 	watchEvents    *connect.Client[WatchEventsRequest, WatchEventsResponse]
 	watchLogs      *connect.Client[WatchLogsRequest, WatchLogsResponse]
 	exec           *connect.Client[ExecRequest, ExecResponse]
+	runTask        *connect.Client[RunTaskRequest, RunTaskResponse]
+	cancelTask     *connect.Client[CancelTaskRequest, CancelTaskResponse]
+	listTasks      *connect.Client[ListTasksRequest, ListTasksResponse]
+	watchTask      *connect.Client[WatchTaskRequest, WatchTaskResponse]
 	createToken    *connect.Client[CreateTokenRequest, CreateTokenResponse]
 }
 
@@ -484,6 +531,38 @@ func (c *clusterServiceClient) Exec(ctx context.Context) (*connect.BidiStreamFor
 	return c.exec.CallBidiStreamSimple(ctx)
 }
 
+// RunTask calls belay.api.v1.ClusterService.RunTask.
+func (c *clusterServiceClient) RunTask(ctx context.Context, req *RunTaskRequest) (*RunTaskResponse, error) {
+	response, err := c.runTask.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// CancelTask calls belay.api.v1.ClusterService.CancelTask.
+func (c *clusterServiceClient) CancelTask(ctx context.Context, req *CancelTaskRequest) (*CancelTaskResponse, error) {
+	response, err := c.cancelTask.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListTasks calls belay.api.v1.ClusterService.ListTasks.
+func (c *clusterServiceClient) ListTasks(ctx context.Context, req *ListTasksRequest) (*ListTasksResponse, error) {
+	response, err := c.listTasks.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// WatchTask calls belay.api.v1.ClusterService.WatchTask.
+func (c *clusterServiceClient) WatchTask(ctx context.Context, req *WatchTaskRequest) (*connect.ServerStreamForClient[WatchTaskResponse], error) {
+	return c.watchTask.CallServerStream(ctx, connect.NewRequest(req))
+}
+
 // CreateToken calls belay.api.v1.ClusterService.CreateToken.
 func (c *clusterServiceClient) CreateToken(ctx context.Context, req *CreateTokenRequest) (*CreateTokenResponse, error) {
 	response, err := c.createToken.CallUnary(ctx, connect.NewRequest(req))
@@ -523,6 +602,14 @@ type ClusterServiceHandler interface {
 	WatchEvents(context.Context, *WatchEventsRequest, *connect.ServerStream[WatchEventsResponse]) error
 	WatchLogs(context.Context, *WatchLogsRequest, *connect.ServerStream[WatchLogsResponse]) error
 	Exec(context.Context, *connect.BidiStream[ExecRequest, ExecResponse]) error
+	// RunTask may be repeated with the same ID, and starts the task once.
+	RunTask(context.Context, *RunTaskRequest) (*RunTaskResponse, error)
+	// CancelTask fails a task that has not completed, and has its process stopped.
+	CancelTask(context.Context, *CancelTaskRequest) (*CancelTaskResponse, error)
+	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
+	// WatchTask sends the task as it is and after each change. It ends once the task has completed and
+	// has no process, or its cell is lost.
+	WatchTask(context.Context, *WatchTaskRequest, *connect.ServerStream[WatchTaskResponse]) error
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 }
 
@@ -665,6 +752,30 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 		connect.WithSchema(clusterServiceMethods.ByName("Exec")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clusterServiceRunTaskHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceRunTaskProcedure,
+		svc.RunTask,
+		connect.WithSchema(clusterServiceMethods.ByName("RunTask")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceCancelTaskHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceCancelTaskProcedure,
+		svc.CancelTask,
+		connect.WithSchema(clusterServiceMethods.ByName("CancelTask")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceListTasksHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceListTasksProcedure,
+		svc.ListTasks,
+		connect.WithSchema(clusterServiceMethods.ByName("ListTasks")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceWatchTaskHandler := connect.NewServerStreamHandlerSimple(
+		ClusterServiceWatchTaskProcedure,
+		svc.WatchTask,
+		connect.WithSchema(clusterServiceMethods.ByName("WatchTask")),
+		connect.WithHandlerOptions(opts...),
+	)
 	clusterServiceCreateTokenHandler := connect.NewUnaryHandlerSimple(
 		ClusterServiceCreateTokenProcedure,
 		svc.CreateToken,
@@ -717,6 +828,14 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 			clusterServiceWatchLogsHandler.ServeHTTP(w, r)
 		case ClusterServiceExecProcedure:
 			clusterServiceExecHandler.ServeHTTP(w, r)
+		case ClusterServiceRunTaskProcedure:
+			clusterServiceRunTaskHandler.ServeHTTP(w, r)
+		case ClusterServiceCancelTaskProcedure:
+			clusterServiceCancelTaskHandler.ServeHTTP(w, r)
+		case ClusterServiceListTasksProcedure:
+			clusterServiceListTasksHandler.ServeHTTP(w, r)
+		case ClusterServiceWatchTaskProcedure:
+			clusterServiceWatchTaskHandler.ServeHTTP(w, r)
 		case ClusterServiceCreateTokenProcedure:
 			clusterServiceCreateTokenHandler.ServeHTTP(w, r)
 		default:
@@ -814,6 +933,22 @@ func (UnimplementedClusterServiceHandler) WatchLogs(context.Context, *WatchLogsR
 
 func (UnimplementedClusterServiceHandler) Exec(context.Context, *connect.BidiStream[ExecRequest, ExecResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.Exec is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) RunTask(context.Context, *RunTaskRequest) (*RunTaskResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.RunTask is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) CancelTask(context.Context, *CancelTaskRequest) (*CancelTaskResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.CancelTask is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.ListTasks is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) WatchTask(context.Context, *WatchTaskRequest, *connect.ServerStream[WatchTaskResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.WatchTask is not implemented"))
 }
 
 func (UnimplementedClusterServiceHandler) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {

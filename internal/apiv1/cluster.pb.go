@@ -2399,6 +2399,388 @@ func (x *CreateTokenResponse) GetToken() string {
 	return ""
 }
 
+type RunTaskRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the form of an app's name. The caller picks it at random.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// If set, the task has the folder, user, environment, files, memory and tags of this app's revision.
+	App     string         `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	Command *model.Command `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
+	// These come on top of the app's.
+	Env           map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Dir           string            `protobuf:"bytes,5,opt,name=dir,proto3" json:"dir,omitempty"`
+	Memory        int64             `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunTaskRequest) Reset() {
+	*x = RunTaskRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunTaskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunTaskRequest) ProtoMessage() {}
+
+func (x *RunTaskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunTaskRequest.ProtoReflect.Descriptor instead.
+func (*RunTaskRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *RunTaskRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RunTaskRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *RunTaskRequest) GetCommand() *model.Command {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *RunTaskRequest) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *RunTaskRequest) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
+func (x *RunTaskRequest) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+type RunTaskResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunTaskResponse) Reset() {
+	*x = RunTaskResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunTaskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunTaskResponse) ProtoMessage() {}
+
+func (x *RunTaskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunTaskResponse.ProtoReflect.Descriptor instead.
+func (*RunTaskResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{49}
+}
+
+type CancelTaskRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelTaskRequest) Reset() {
+	*x = CancelTaskRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelTaskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelTaskRequest) ProtoMessage() {}
+
+func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelTaskRequest.ProtoReflect.Descriptor instead.
+func (*CancelTaskRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *CancelTaskRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type CancelTaskResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelTaskResponse) Reset() {
+	*x = CancelTaskResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelTaskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelTaskResponse) ProtoMessage() {}
+
+func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelTaskResponse.ProtoReflect.Descriptor instead.
+func (*CancelTaskResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{51}
+}
+
+type ListTasksRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for every task.
+	App           string `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTasksRequest) Reset() {
+	*x = ListTasksRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTasksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTasksRequest) ProtoMessage() {}
+
+func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
+func (*ListTasksRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{52}
+}
+
+func (x *ListTasksRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+type ListTasksResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Tasks         []*Task `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTasksResponse) Reset() {
+	*x = ListTasksResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTasksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTasksResponse) ProtoMessage() {}
+
+func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
+func (*ListTasksResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{53}
+}
+
+func (x *ListTasksResponse) GetTasks() []*Task {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+type WatchTaskRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTaskRequest) Reset() {
+	*x = WatchTaskRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTaskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTaskRequest) ProtoMessage() {}
+
+func (x *WatchTaskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTaskRequest.ProtoReflect.Descriptor instead.
+func (*WatchTaskRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *WatchTaskRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type WatchTaskResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset in a heartbeat.
+	Task          *Task `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTaskResponse) Reset() {
+	*x = WatchTaskResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTaskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTaskResponse) ProtoMessage() {}
+
+func (x *WatchTaskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTaskResponse.ProtoReflect.Descriptor instead.
+func (*WatchTaskResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *WatchTaskResponse) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
 var File_belay_api_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cluster_proto_rawDesc = "" +
@@ -2528,11 +2910,33 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x12CreateTokenRequest\x12+\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x17.belay.api.v1.TokenRoleR\x04role\"+\n" +
 	"\x13CreateTokenResponse\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token*R\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\"\xff\x01\n" +
+	"\x0eRunTaskRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x120\n" +
+	"\acommand\x18\x03 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x127\n" +
+	"\x03env\x18\x04 \x03(\v2%.belay.api.v1.RunTaskRequest.EnvEntryR\x03env\x12\x10\n" +
+	"\x03dir\x18\x05 \x01(\tR\x03dir\x12\x16\n" +
+	"\x06memory\x18\x06 \x01(\x03R\x06memory\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x11\n" +
+	"\x0fRunTaskResponse\"#\n" +
+	"\x11CancelTaskRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x14\n" +
+	"\x12CancelTaskResponse\"$\n" +
+	"\x10ListTasksRequest\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"=\n" +
+	"\x11ListTasksResponse\x12(\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x12.belay.api.v1.TaskR\x05tasks\"\"\n" +
+	"\x10WatchTaskRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\";\n" +
+	"\x11WatchTaskResponse\x12&\n" +
+	"\x04task\x18\x01 \x01(\v2\x12.belay.api.v1.TaskR\x04task*R\n" +
 	"\tTokenRole\x12\x1a\n" +
 	"\x16TOKEN_ROLE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10TOKEN_ROLE_ADMIN\x10\x01\x12\x13\n" +
-	"\x0fTOKEN_ROLE_CELL\x10\x022\xdd\r\n" +
+	"\x0fTOKEN_ROLE_CELL\x10\x022\x94\x10\n" +
 	"\x0eClusterService\x12@\n" +
 	"\x05Apply\x12\x1a.belay.api.v1.ApplyRequest\x1a\x1b.belay.api.v1.ApplyResponse\x12=\n" +
 	"\x04Plan\x12\x19.belay.api.v1.PlanRequest\x1a\x1a.belay.api.v1.PlanResponse\x12@\n" +
@@ -2555,7 +2959,12 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x0eWatchOperation\x12#.belay.api.v1.WatchOperationRequest\x1a$.belay.api.v1.WatchOperationResponse0\x01\x12T\n" +
 	"\vWatchEvents\x12 .belay.api.v1.WatchEventsRequest\x1a!.belay.api.v1.WatchEventsResponse0\x01\x12N\n" +
 	"\tWatchLogs\x12\x1e.belay.api.v1.WatchLogsRequest\x1a\x1f.belay.api.v1.WatchLogsResponse0\x01\x12A\n" +
-	"\x04Exec\x12\x19.belay.api.v1.ExecRequest\x1a\x1a.belay.api.v1.ExecResponse(\x010\x01\x12R\n" +
+	"\x04Exec\x12\x19.belay.api.v1.ExecRequest\x1a\x1a.belay.api.v1.ExecResponse(\x010\x01\x12F\n" +
+	"\aRunTask\x12\x1c.belay.api.v1.RunTaskRequest\x1a\x1d.belay.api.v1.RunTaskResponse\x12O\n" +
+	"\n" +
+	"CancelTask\x12\x1f.belay.api.v1.CancelTaskRequest\x1a .belay.api.v1.CancelTaskResponse\x12L\n" +
+	"\tListTasks\x12\x1e.belay.api.v1.ListTasksRequest\x1a\x1f.belay.api.v1.ListTasksResponse\x12N\n" +
+	"\tWatchTask\x12\x1e.belay.api.v1.WatchTaskRequest\x1a\x1f.belay.api.v1.WatchTaskResponse0\x01\x12R\n" +
 	"\vCreateToken\x12 .belay.api.v1.CreateTokenRequest\x1a!.belay.api.v1.CreateTokenResponseB+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
 
 var (
@@ -2571,7 +2980,7 @@ func file_belay_api_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(TokenRole)(0),                 // 0: belay.api.v1.TokenRole
 	(*ApplyRequest)(nil),           // 1: belay.api.v1.ApplyRequest
@@ -2622,98 +3031,121 @@ var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(*ExecResponse)(nil),           // 46: belay.api.v1.ExecResponse
 	(*CreateTokenRequest)(nil),     // 47: belay.api.v1.CreateTokenRequest
 	(*CreateTokenResponse)(nil),    // 48: belay.api.v1.CreateTokenResponse
-	(*model.Manifest)(nil),         // 49: belay.spec.v1.Manifest
-	(*Crash)(nil),                  // 50: belay.api.v1.Crash
-	(*App)(nil),                    // 51: belay.api.v1.App
-	(*Instance)(nil),               // 52: belay.api.v1.Instance
-	(*Operation)(nil),              // 53: belay.api.v1.Operation
-	(*Revision)(nil),               // 54: belay.api.v1.Revision
-	(*Cell)(nil),                   // 55: belay.api.v1.Cell
-	(*Router)(nil),                 // 56: belay.api.v1.Router
-	(*Event)(nil),                  // 57: belay.api.v1.Event
-	(*LogQuery)(nil),               // 58: belay.api.v1.LogQuery
-	(*LogLine)(nil),                // 59: belay.api.v1.LogLine
-	(*ExecInput)(nil),              // 60: belay.api.v1.ExecInput
-	(*ExecCommand)(nil),            // 61: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),             // 62: belay.api.v1.ExecOutput
+	(*RunTaskRequest)(nil),         // 49: belay.api.v1.RunTaskRequest
+	(*RunTaskResponse)(nil),        // 50: belay.api.v1.RunTaskResponse
+	(*CancelTaskRequest)(nil),      // 51: belay.api.v1.CancelTaskRequest
+	(*CancelTaskResponse)(nil),     // 52: belay.api.v1.CancelTaskResponse
+	(*ListTasksRequest)(nil),       // 53: belay.api.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),      // 54: belay.api.v1.ListTasksResponse
+	(*WatchTaskRequest)(nil),       // 55: belay.api.v1.WatchTaskRequest
+	(*WatchTaskResponse)(nil),      // 56: belay.api.v1.WatchTaskResponse
+	nil,                            // 57: belay.api.v1.RunTaskRequest.EnvEntry
+	(*model.Manifest)(nil),         // 58: belay.spec.v1.Manifest
+	(*Crash)(nil),                  // 59: belay.api.v1.Crash
+	(*App)(nil),                    // 60: belay.api.v1.App
+	(*Instance)(nil),               // 61: belay.api.v1.Instance
+	(*Operation)(nil),              // 62: belay.api.v1.Operation
+	(*Revision)(nil),               // 63: belay.api.v1.Revision
+	(*Cell)(nil),                   // 64: belay.api.v1.Cell
+	(*Router)(nil),                 // 65: belay.api.v1.Router
+	(*Event)(nil),                  // 66: belay.api.v1.Event
+	(*LogQuery)(nil),               // 67: belay.api.v1.LogQuery
+	(*LogLine)(nil),                // 68: belay.api.v1.LogLine
+	(*ExecInput)(nil),              // 69: belay.api.v1.ExecInput
+	(*ExecCommand)(nil),            // 70: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),             // 71: belay.api.v1.ExecOutput
+	(*model.Command)(nil),          // 72: belay.spec.v1.Command
+	(*Task)(nil),                   // 73: belay.api.v1.Task
 }
 var file_belay_api_v1_cluster_proto_depIdxs = []int32{
-	49, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
+	58, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
 	5,  // 1: belay.api.v1.ApplyResponse.changes:type_name -> belay.api.v1.Change
-	49, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
+	58, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
 	5,  // 3: belay.api.v1.PlanResponse.changes:type_name -> belay.api.v1.Change
-	49, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
-	49, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
-	50, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
-	51, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
-	51, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
-	52, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
-	53, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
-	50, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
-	52, // 12: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
-	54, // 13: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
-	55, // 14: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
-	56, // 15: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
-	53, // 16: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
-	57, // 17: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
-	58, // 18: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
-	59, // 19: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
+	58, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
+	58, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
+	59, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
+	60, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
+	60, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
+	61, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
+	62, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
+	59, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
+	61, // 12: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
+	63, // 13: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
+	64, // 14: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
+	65, // 15: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
+	62, // 16: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
+	66, // 17: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
+	67, // 18: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
+	68, // 19: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
 	45, // 20: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
-	60, // 21: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
-	61, // 22: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
-	62, // 23: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
+	69, // 21: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
+	70, // 22: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
+	71, // 23: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
 	0,  // 24: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
-	1,  // 25: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
-	3,  // 26: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
-	6,  // 27: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
-	8,  // 28: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
-	10, // 29: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
-	12, // 30: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
-	14, // 31: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
-	16, // 32: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
-	18, // 33: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
-	20, // 34: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
-	22, // 35: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
-	24, // 36: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
-	26, // 37: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
-	28, // 38: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
-	30, // 39: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
-	32, // 40: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
-	34, // 41: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
-	36, // 42: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
-	38, // 43: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
-	40, // 44: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
-	42, // 45: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
-	44, // 46: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
-	47, // 47: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
-	2,  // 48: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
-	4,  // 49: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
-	7,  // 50: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
-	9,  // 51: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
-	11, // 52: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
-	13, // 53: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
-	15, // 54: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
-	17, // 55: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
-	19, // 56: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
-	21, // 57: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
-	23, // 58: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
-	25, // 59: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
-	27, // 60: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
-	29, // 61: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
-	31, // 62: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
-	33, // 63: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
-	35, // 64: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
-	37, // 65: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
-	39, // 66: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
-	41, // 67: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
-	43, // 68: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
-	46, // 69: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
-	48, // 70: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
-	48, // [48:71] is the sub-list for method output_type
-	25, // [25:48] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	72, // 25: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
+	57, // 26: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
+	73, // 27: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
+	73, // 28: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
+	1,  // 29: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
+	3,  // 30: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
+	6,  // 31: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
+	8,  // 32: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
+	10, // 33: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
+	12, // 34: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
+	14, // 35: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
+	16, // 36: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
+	18, // 37: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
+	20, // 38: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
+	22, // 39: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
+	24, // 40: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
+	26, // 41: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
+	28, // 42: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
+	30, // 43: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
+	32, // 44: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
+	34, // 45: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
+	36, // 46: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
+	38, // 47: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
+	40, // 48: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
+	42, // 49: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
+	44, // 50: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
+	49, // 51: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
+	51, // 52: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
+	53, // 53: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
+	55, // 54: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
+	47, // 55: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
+	2,  // 56: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
+	4,  // 57: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
+	7,  // 58: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
+	9,  // 59: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
+	11, // 60: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
+	13, // 61: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
+	15, // 62: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
+	17, // 63: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
+	19, // 64: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
+	21, // 65: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
+	23, // 66: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
+	25, // 67: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
+	27, // 68: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
+	29, // 69: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
+	31, // 70: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
+	33, // 71: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
+	35, // 72: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
+	37, // 73: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
+	39, // 74: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
+	41, // 75: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
+	43, // 76: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
+	46, // 77: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
+	50, // 78: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
+	52, // 79: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
+	54, // 80: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
+	56, // 81: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
+	48, // 82: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
+	56, // [56:83] is the sub-list for method output_type
+	29, // [29:56] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cluster_proto_init() }
@@ -2735,7 +3167,7 @@ func file_belay_api_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cluster_proto_rawDesc), len(file_belay_api_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   48,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -271,9 +271,10 @@ func (x *WatchRoutesResponse) GetRemovedTallies() []uint64 {
 }
 
 type RoutedApp struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Routes []*model.Route         `protobuf:"bytes,2,rep,name=routes,proto3" json:"routes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Several apps may have the same host and path, and then share its requests.
+	Routes []*model.Route `protobuf:"bytes,2,rep,name=routes,proto3" json:"routes,omitempty"`
 	// While it has no target: why, in words fit for the public.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// While it has no target: an instance is on its way, so a short wait may save a request.
@@ -342,13 +343,16 @@ func (x *RoutedApp) GetArriving() bool {
 
 // Target is a ready instance.
 type Target struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	App           string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Address       string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
-	Protocol      model.Protocol         `protobuf:"varint,4,opt,name=protocol,proto3,enum=belay.spec.v1.Protocol" json:"protocol,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	App      string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	Id       string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Address  string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	Protocol model.Protocol         `protobuf:"varint,4,opt,name=protocol,proto3,enum=belay.spec.v1.Protocol" json:"protocol,omitempty"`
+	// By name, for the routes that name a port. A target takes no request for a port that it lacks, and its
+	// address is empty if it lacks the main one. A target that is sent again under its ID may have new addresses.
+	ExtraAddresses map[string]string `protobuf:"bytes,5,rep,name=extra_addresses,json=extraAddresses,proto3" json:"extra_addresses,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Target) Reset() {
@@ -407,6 +411,13 @@ func (x *Target) GetProtocol() model.Protocol {
 		return x.Protocol
 	}
 	return model.Protocol(0)
+}
+
+func (x *Target) GetExtraAddresses() map[string]string {
+	if x != nil {
+		return x.ExtraAddresses
+	}
+	return nil
 }
 
 type TargetRef struct {
@@ -806,12 +817,16 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x06routes\x18\x02 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
-	"\barriving\x18\x04 \x01(\bR\barriving\"y\n" +
+	"\barriving\x18\x04 \x01(\bR\barriving\"\x8f\x02\n" +
 	"\x06Target\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x123\n" +
-	"\bprotocol\x18\x04 \x01(\x0e2\x17.belay.spec.v1.ProtocolR\bprotocol\"-\n" +
+	"\bprotocol\x18\x04 \x01(\x0e2\x17.belay.spec.v1.ProtocolR\bprotocol\x12Q\n" +
+	"\x0fextra_addresses\x18\x05 \x03(\v2(.belay.api.v1.Target.ExtraAddressesEntryR\x0eextraAddresses\x1aA\n" +
+	"\x13ExtraAddressesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"-\n" +
 	"\tTargetRef\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"9\n" +
@@ -852,7 +867,7 @@ func file_belay_api_v1_router_proto_rawDescGZIP() []byte {
 	return file_belay_api_v1_router_proto_rawDescData
 }
 
-var file_belay_api_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_belay_api_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_belay_api_v1_router_proto_goTypes = []any{
 	(*JoinRouterRequest)(nil),   // 0: belay.api.v1.JoinRouterRequest
 	(*JoinRouterResponse)(nil),  // 1: belay.api.v1.JoinRouterResponse
@@ -867,34 +882,36 @@ var file_belay_api_v1_router_proto_goTypes = []any{
 	(*ConfirmResponse)(nil),     // 10: belay.api.v1.ConfirmResponse
 	(*LeaveRouterRequest)(nil),  // 11: belay.api.v1.LeaveRouterRequest
 	(*LeaveRouterResponse)(nil), // 12: belay.api.v1.LeaveRouterResponse
-	(*Position)(nil),            // 13: belay.api.v1.Position
-	(*model.Route)(nil),         // 14: belay.spec.v1.Route
-	(model.Protocol)(0),         // 15: belay.spec.v1.Protocol
+	nil,                         // 13: belay.api.v1.Target.ExtraAddressesEntry
+	(*Position)(nil),            // 14: belay.api.v1.Position
+	(*model.Route)(nil),         // 15: belay.spec.v1.Route
+	(model.Protocol)(0),         // 16: belay.spec.v1.Protocol
 }
 var file_belay_api_v1_router_proto_depIdxs = []int32{
-	13, // 0: belay.api.v1.WatchRoutesResponse.position:type_name -> belay.api.v1.Position
+	14, // 0: belay.api.v1.WatchRoutesResponse.position:type_name -> belay.api.v1.Position
 	4,  // 1: belay.api.v1.WatchRoutesResponse.apps:type_name -> belay.api.v1.RoutedApp
 	5,  // 2: belay.api.v1.WatchRoutesResponse.targets:type_name -> belay.api.v1.Target
 	6,  // 3: belay.api.v1.WatchRoutesResponse.removed_targets:type_name -> belay.api.v1.TargetRef
 	7,  // 4: belay.api.v1.WatchRoutesResponse.tallies:type_name -> belay.api.v1.Tally
-	14, // 5: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
-	15, // 6: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
-	13, // 7: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
-	9,  // 8: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
-	9,  // 9: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
-	0,  // 10: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
-	2,  // 11: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
-	8,  // 12: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
-	11, // 13: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
-	1,  // 14: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
-	3,  // 15: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
-	10, // 16: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
-	12, // 17: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
-	14, // [14:18] is the sub-list for method output_type
-	10, // [10:14] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	15, // 5: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
+	16, // 6: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
+	13, // 7: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
+	14, // 8: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
+	9,  // 9: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
+	9,  // 10: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
+	0,  // 11: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
+	2,  // 12: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
+	8,  // 13: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
+	11, // 14: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
+	1,  // 15: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
+	3,  // 16: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
+	10, // 17: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
+	12, // 18: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
+	15, // [15:19] is the sub-list for method output_type
+	11, // [11:15] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_router_proto_init() }
@@ -909,7 +926,7 @@ func file_belay_api_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_router_proto_rawDesc), len(file_belay_api_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -441,6 +441,62 @@ func (OperationState) EnumDescriptor() ([]byte, []int) {
 	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{6}
 }
 
+type TaskState int32
+
+const (
+	TaskState_TASK_STATE_UNSPECIFIED TaskState = 0
+	TaskState_TASK_STATE_PENDING     TaskState = 1
+	TaskState_TASK_STATE_RUNNING     TaskState = 2
+	TaskState_TASK_STATE_COMPLETED   TaskState = 3
+	// It has completed, and a client of the BBS API is dealing with its result.
+	TaskState_TASK_STATE_RESOLVING TaskState = 4
+)
+
+// Enum value maps for TaskState.
+var (
+	TaskState_name = map[int32]string{
+		0: "TASK_STATE_UNSPECIFIED",
+		1: "TASK_STATE_PENDING",
+		2: "TASK_STATE_RUNNING",
+		3: "TASK_STATE_COMPLETED",
+		4: "TASK_STATE_RESOLVING",
+	}
+	TaskState_value = map[string]int32{
+		"TASK_STATE_UNSPECIFIED": 0,
+		"TASK_STATE_PENDING":     1,
+		"TASK_STATE_RUNNING":     2,
+		"TASK_STATE_COMPLETED":   3,
+		"TASK_STATE_RESOLVING":   4,
+	}
+)
+
+func (x TaskState) Enum() *TaskState {
+	p := new(TaskState)
+	*p = x
+	return p
+}
+
+func (x TaskState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TaskState) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_api_v1_views_proto_enumTypes[7].Descriptor()
+}
+
+func (TaskState) Type() protoreflect.EnumType {
+	return &file_belay_api_v1_views_proto_enumTypes[7]
+}
+
+func (x TaskState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TaskState.Descriptor instead.
+func (TaskState) EnumDescriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{7}
+}
+
 // Position is a commit in one history of the store. Numbers of two histories do not compare.
 type Position struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -917,6 +973,10 @@ type Cell struct {
 	MemoryReserved int64                  `protobuf:"varint,7,opt,name=memory_reserved,json=memoryReserved,proto3" json:"memory_reserved,omitempty"`
 	Instances      int32                  `protobuf:"varint,8,opt,name=instances,proto3" json:"instances,omitempty"`
 	Version        string                 `protobuf:"bytes,9,opt,name=version,proto3" json:"version,omitempty"`
+	Stacks         []string               `protobuf:"bytes,10,rep,name=stacks,proto3" json:"stacks,omitempty"`
+	Disk           int64                  `protobuf:"varint,11,opt,name=disk,proto3" json:"disk,omitempty"`
+	DiskReserved   int64                  `protobuf:"varint,12,opt,name=disk_reserved,json=diskReserved,proto3" json:"disk_reserved,omitempty"`
+	Tasks          int32                  `protobuf:"varint,13,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1012,6 +1072,34 @@ func (x *Cell) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *Cell) GetStacks() []string {
+	if x != nil {
+		return x.Stacks
+	}
+	return nil
+}
+
+func (x *Cell) GetDisk() int64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *Cell) GetDiskReserved() int64 {
+	if x != nil {
+		return x.DiskReserved
+	}
+	return 0
+}
+
+func (x *Cell) GetTasks() int32 {
+	if x != nil {
+		return x.Tasks
+	}
+	return 0
 }
 
 type Router struct {
@@ -1268,6 +1356,7 @@ type Event struct {
 	Revision      int32          `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
 	Operation     uint64         `protobuf:"varint,8,opt,name=operation,proto3" json:"operation,omitempty"`
 	Instance      *EventInstance `protobuf:"bytes,9,opt,name=instance,proto3" json:"instance,omitempty"`
+	Task          string         `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1365,6 +1454,13 @@ func (x *Event) GetInstance() *EventInstance {
 	return nil
 }
 
+func (x *Event) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
 // EventInstance is an instance as an event left it.
 type EventInstance struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1450,6 +1546,152 @@ func (x *EventInstance) GetExitCode() int32 {
 	return 0
 }
 
+type Task struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	State TaskState              `protobuf:"varint,2,opt,name=state,proto3,enum=belay.api.v1.TaskState" json:"state,omitempty"`
+	// The app and the revision whose surroundings it has, if any.
+	App      string `protobuf:"bytes,3,opt,name=app,proto3" json:"app,omitempty"`
+	Revision int32  `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Unset for a task that came through the BBS API, which has a domain instead.
+	Command *model.Command `protobuf:"bytes,5,opt,name=command,proto3" json:"command,omitempty"`
+	Domain  string         `protobuf:"bytes,6,opt,name=domain,proto3" json:"domain,omitempty"`
+	// The cell that has or had it.
+	Cell        string                 `protobuf:"bytes,7,opt,name=cell,proto3" json:"cell,omitempty"`
+	CreatedAt   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	CompletedAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=completed_at,json=completedAt,proto3" json:"completed_at,omitempty"`
+	// Why it is still pending.
+	Waiting string `protobuf:"bytes,10,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Failed  bool   `protobuf:"varint,11,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Why it failed.
+	Reason string `protobuf:"bytes,12,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Unset unless its process exited by itself. Death by a signal is 128 plus its number.
+	ExitCode      *int32 `protobuf:"varint,13,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Task) Reset() {
+	*x = Task{}
+	mi := &file_belay_api_v1_views_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Task) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Task) ProtoMessage() {}
+
+func (x *Task) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_views_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Task.ProtoReflect.Descriptor instead.
+func (*Task) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Task) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Task) GetState() TaskState {
+	if x != nil {
+		return x.State
+	}
+	return TaskState_TASK_STATE_UNSPECIFIED
+}
+
+func (x *Task) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Task) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Task) GetCommand() *model.Command {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *Task) GetDomain() string {
+	if x != nil {
+		return x.Domain
+	}
+	return ""
+}
+
+func (x *Task) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+func (x *Task) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Task) GetCompletedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CompletedAt
+	}
+	return nil
+}
+
+func (x *Task) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
+func (x *Task) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+func (x *Task) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Task) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
 var File_belay_api_v1_views_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_views_proto_rawDesc = "" +
@@ -1503,7 +1745,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12'\n" +
 	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12-\n" +
-	"\afailure\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\afailure\"\xfa\x01\n" +
+	"\afailure\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\afailure\"\xe1\x02\n" +
 	"\x04Cell\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.belay.api.v1.CellStateR\x05state\x12\x0e\n" +
@@ -1513,7 +1755,12 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x06memory\x18\x06 \x01(\x03R\x06memory\x12'\n" +
 	"\x0fmemory_reserved\x18\a \x01(\x03R\x0ememoryReserved\x12\x1c\n" +
 	"\tinstances\x18\b \x01(\x05R\tinstances\x12\x18\n" +
-	"\aversion\x18\t \x01(\tR\aversion\"t\n" +
+	"\aversion\x18\t \x01(\tR\aversion\x12\x16\n" +
+	"\x06stacks\x18\n" +
+	" \x03(\tR\x06stacks\x12\x12\n" +
+	"\x04disk\x18\v \x01(\x03R\x04disk\x12#\n" +
+	"\rdisk_reserved\x18\f \x01(\x03R\fdiskReserved\x12\x14\n" +
+	"\x05tasks\x18\r \x01(\x05R\x05tasks\"t\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1538,7 +1785,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x05error\x18\f \x01(\tR\x05error\x12\x16\n" +
 	"\x06output\x18\r \x03(\tR\x06output\x12\x16\n" +
 	"\x06served\x18\x0e \x01(\x04R\x06served\x12\x16\n" +
-	"\x06failed\x18\x0f \x01(\x04R\x06failed\"\x90\x02\n" +
+	"\x06failed\x18\x0f \x01(\x04R\x06failed\"\xa4\x02\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -1548,7 +1795,9 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x04cell\x18\x06 \x01(\tR\x04cell\x12\x1a\n" +
 	"\brevision\x18\a \x01(\x05R\brevision\x12\x1c\n" +
 	"\toperation\x18\b \x01(\x04R\toperation\x127\n" +
-	"\binstance\x18\t \x01(\v2\x1b.belay.api.v1.EventInstanceR\binstance\"\xce\x01\n" +
+	"\binstance\x18\t \x01(\v2\x1b.belay.api.v1.EventInstanceR\binstance\x12\x12\n" +
+	"\x04task\x18\n" +
+	" \x01(\tR\x04task\"\xce\x01\n" +
 	"\rEventInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12)\n" +
@@ -1556,6 +1805,24 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x04role\x18\x04 \x01(\x0e2\x12.belay.api.v1.RoleR\x04role\x12\x14\n" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12 \n" +
 	"\texit_code\x18\x06 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
+	"\n" +
+	"_exit_code\"\xc5\x03\n" +
+	"\x04Task\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x17.belay.api.v1.TaskStateR\x05state\x12\x10\n" +
+	"\x03app\x18\x03 \x01(\tR\x03app\x12\x1a\n" +
+	"\brevision\x18\x04 \x01(\x05R\brevision\x120\n" +
+	"\acommand\x18\x05 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x12\x16\n" +
+	"\x06domain\x18\x06 \x01(\tR\x06domain\x12\x12\n" +
+	"\x04cell\x18\a \x01(\tR\x04cell\x129\n" +
+	"\n" +
+	"created_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12=\n" +
+	"\fcompleted_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\vcompletedAt\x12\x18\n" +
+	"\awaiting\x18\n" +
+	" \x01(\tR\awaiting\x12\x16\n" +
+	"\x06failed\x18\v \x01(\bR\x06failed\x12\x16\n" +
+	"\x06reason\x18\f \x01(\tR\x06reason\x12 \n" +
+	"\texit_code\x18\r \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
 	"\n" +
 	"_exit_code*\xad\x01\n" +
 	"\bAppState\x12\x19\n" +
@@ -1607,7 +1874,13 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x17OPERATION_STATE_RUNNING\x10\x01\x12\x1d\n" +
 	"\x19OPERATION_STATE_SUCCEEDED\x10\x02\x12\x1a\n" +
 	"\x16OPERATION_STATE_FAILED\x10\x03\x12\x1e\n" +
-	"\x1aOPERATION_STATE_SUPERSEDED\x10\x04B+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
+	"\x1aOPERATION_STATE_SUPERSEDED\x10\x04*\x8b\x01\n" +
+	"\tTaskState\x12\x1a\n" +
+	"\x16TASK_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12TASK_STATE_PENDING\x10\x01\x12\x16\n" +
+	"\x12TASK_STATE_RUNNING\x10\x02\x12\x18\n" +
+	"\x14TASK_STATE_COMPLETED\x10\x03\x12\x18\n" +
+	"\x14TASK_STATE_RESOLVING\x10\x04B+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
 
 var (
 	file_belay_api_v1_views_proto_rawDescOnce sync.Once
@@ -1621,8 +1894,8 @@ func file_belay_api_v1_views_proto_rawDescGZIP() []byte {
 	return file_belay_api_v1_views_proto_rawDescData
 }
 
-var file_belay_api_v1_views_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_belay_api_v1_views_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
+var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_belay_api_v1_views_proto_goTypes = []any{
 	(AppState)(0),                 // 0: belay.api.v1.AppState
 	(State)(0),                    // 1: belay.api.v1.State
@@ -1631,47 +1904,54 @@ var file_belay_api_v1_views_proto_goTypes = []any{
 	(CellState)(0),                // 4: belay.api.v1.CellState
 	(OperationKind)(0),            // 5: belay.api.v1.OperationKind
 	(OperationState)(0),           // 6: belay.api.v1.OperationState
-	(*Position)(nil),              // 7: belay.api.v1.Position
-	(*App)(nil),                   // 8: belay.api.v1.App
-	(*Instance)(nil),              // 9: belay.api.v1.Instance
-	(*Crash)(nil),                 // 10: belay.api.v1.Crash
-	(*Revision)(nil),              // 11: belay.api.v1.Revision
-	(*Cell)(nil),                  // 12: belay.api.v1.Cell
-	(*Router)(nil),                // 13: belay.api.v1.Router
-	(*Operation)(nil),             // 14: belay.api.v1.Operation
-	(*Event)(nil),                 // 15: belay.api.v1.Event
-	(*EventInstance)(nil),         // 16: belay.api.v1.EventInstance
-	nil,                           // 17: belay.api.v1.Instance.ExtraPortsEntry
-	(*model.Route)(nil),           // 18: belay.spec.v1.Route
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*model.Spec)(nil),            // 20: belay.spec.v1.Spec
+	(TaskState)(0),                // 7: belay.api.v1.TaskState
+	(*Position)(nil),              // 8: belay.api.v1.Position
+	(*App)(nil),                   // 9: belay.api.v1.App
+	(*Instance)(nil),              // 10: belay.api.v1.Instance
+	(*Crash)(nil),                 // 11: belay.api.v1.Crash
+	(*Revision)(nil),              // 12: belay.api.v1.Revision
+	(*Cell)(nil),                  // 13: belay.api.v1.Cell
+	(*Router)(nil),                // 14: belay.api.v1.Router
+	(*Operation)(nil),             // 15: belay.api.v1.Operation
+	(*Event)(nil),                 // 16: belay.api.v1.Event
+	(*EventInstance)(nil),         // 17: belay.api.v1.EventInstance
+	(*Task)(nil),                  // 18: belay.api.v1.Task
+	nil,                           // 19: belay.api.v1.Instance.ExtraPortsEntry
+	(*model.Route)(nil),           // 20: belay.spec.v1.Route
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*model.Spec)(nil),            // 22: belay.spec.v1.Spec
+	(*model.Command)(nil),         // 23: belay.spec.v1.Command
 }
 var file_belay_api_v1_views_proto_depIdxs = []int32{
 	0,  // 0: belay.api.v1.App.state:type_name -> belay.api.v1.AppState
-	18, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
+	20, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
 	1,  // 2: belay.api.v1.Instance.state:type_name -> belay.api.v1.State
 	2,  // 3: belay.api.v1.Instance.role:type_name -> belay.api.v1.Role
-	17, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
-	19, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	19, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	19, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
+	21, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	21, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
 	3,  // 7: belay.api.v1.Revision.state:type_name -> belay.api.v1.RevisionState
-	19, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	20, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	10, // 10: belay.api.v1.Revision.failure:type_name -> belay.api.v1.Crash
+	21, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	22, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	11, // 10: belay.api.v1.Revision.failure:type_name -> belay.api.v1.Crash
 	4,  // 11: belay.api.v1.Cell.state:type_name -> belay.api.v1.CellState
 	5,  // 12: belay.api.v1.Operation.kind:type_name -> belay.api.v1.OperationKind
 	6,  // 13: belay.api.v1.Operation.state:type_name -> belay.api.v1.OperationState
-	19, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	19, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	19, // 16: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
-	16, // 17: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
+	21, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	21, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	21, // 16: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
+	17, // 17: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
 	1,  // 18: belay.api.v1.EventInstance.state:type_name -> belay.api.v1.State
 	2,  // 19: belay.api.v1.EventInstance.role:type_name -> belay.api.v1.Role
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	7,  // 20: belay.api.v1.Task.state:type_name -> belay.api.v1.TaskState
+	23, // 21: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
+	21, // 22: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	21, // 23: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_views_proto_init() }
@@ -1681,13 +1961,14 @@ func file_belay_api_v1_views_proto_init() {
 	}
 	file_belay_api_v1_views_proto_msgTypes[3].OneofWrappers = []any{}
 	file_belay_api_v1_views_proto_msgTypes[9].OneofWrappers = []any{}
+	file_belay_api_v1_views_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_views_proto_rawDesc), len(file_belay_api_v1_views_proto_rawDesc)),
-			NumEnums:      7,
-			NumMessages:   11,
+			NumEnums:      8,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -87,3 +87,6 @@ func word(name, prefix string) string { return strings.ToLower(strings.TrimPrefi
 
 // Running reports whether the operation has yet to end.
 func (o *Operation) Running() bool { return o.GetState() == OperationState_OPERATION_STATE_RUNNING }
+
+// Word is the state as people read it.
+func (s TaskState) Word() string { return word(s.String(), "TASK_STATE_") }

@@ -200,7 +200,9 @@ type Route struct {
 	// In lower case, with no port. "*.example.com" matches one more label.
 	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
 	// Empty for the whole host; otherwise it starts with a slash and does not end with one.
-	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The name of the extra port that takes its requests, or empty for the main one. Not for manifests.
+	Port          string `protobuf:"bytes,3,opt,name=port,proto3" json:"port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,6 +251,13 @@ func (x *Route) GetPath() string {
 	return ""
 }
 
+func (x *Route) GetPort() string {
+	if x != nil {
+		return x.Port
+	}
+	return ""
+}
+
 // Spec is all of an app that a revision fixes.
 type Spec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -272,8 +281,16 @@ type Spec struct {
 	StopTimeout  *durationpb.Duration `protobuf:"bytes,14,opt,name=stop_timeout,json=stopTimeout,proto3" json:"stop_timeout,omitempty"`
 	OnCrash      *CrashPolicy         `protobuf:"bytes,15,opt,name=on_crash,json=onCrash,proto3" json:"on_crash,omitempty"`
 	// By path under $BELAY_FILES.
-	Files         map[string]*File `protobuf:"bytes,16,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Protocol      Protocol         `protobuf:"varint,17,opt,name=protocol,proto3,enum=belay.spec.v1.Protocol" json:"protocol,omitempty"`
+	Files    map[string]*File `protobuf:"bytes,16,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Protocol Protocol         `protobuf:"varint,17,opt,name=protocol,proto3,enum=belay.spec.v1.Protocol" json:"protocol,omitempty"`
+	// It runs in place of a command, and brings its own checks in place of ready and live.
+	Program *Program `protobuf:"bytes,18,opt,name=program,proto3" json:"program,omitempty"`
+	// The cell must offer the stack of this name.
+	Stack string `protobuf:"bytes,19,opt,name=stack,proto3" json:"stack,omitempty"`
+	// Bytes reserved for placement.
+	Disk int64 `protobuf:"varint,20,opt,name=disk,proto3" json:"disk,omitempty"`
+	// It asks for something that no cell can give, and this says what. It is never placed.
+	Obstacle      string `protobuf:"bytes,21,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -425,6 +442,34 @@ func (x *Spec) GetProtocol() Protocol {
 		return x.Protocol
 	}
 	return Protocol_PROTOCOL_UNSPECIFIED
+}
+
+func (x *Spec) GetProgram() *Program {
+	if x != nil {
+		return x.Program
+	}
+	return nil
+}
+
+func (x *Spec) GetStack() string {
+	if x != nil {
+		return x.Stack
+	}
+	return ""
+}
+
+func (x *Spec) GetDisk() int64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *Spec) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
 }
 
 // Command has exactly one of its fields set.
@@ -615,8 +660,10 @@ type CrashPolicy struct {
 	// How many crashes are replaced at once.
 	Immediate *int32 `protobuf:"varint,1,opt,name=immediate,proto3,oneof" json:"immediate,omitempty"`
 	// The first wait. It doubles with each further crash.
-	Backoff       *durationpb.Duration `protobuf:"bytes,2,opt,name=backoff,proto3" json:"backoff,omitempty"`
-	MaxBackoff    *durationpb.Duration `protobuf:"bytes,3,opt,name=max_backoff,json=maxBackoff,proto3" json:"max_backoff,omitempty"`
+	Backoff    *durationpb.Duration `protobuf:"bytes,2,opt,name=backoff,proto3" json:"backoff,omitempty"`
+	MaxBackoff *durationpb.Duration `protobuf:"bytes,3,opt,name=max_backoff,json=maxBackoff,proto3" json:"max_backoff,omitempty"`
+	// After this many crashes there is no replacement. Zero means never. Not for manifests.
+	GiveUp        int32 `protobuf:"varint,4,opt,name=give_up,json=giveUp,proto3" json:"give_up,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -672,6 +719,13 @@ func (x *CrashPolicy) GetMaxBackoff() *durationpb.Duration {
 	return nil
 }
 
+func (x *CrashPolicy) GetGiveUp() int32 {
+	if x != nil {
+		return x.GiveUp
+	}
+	return 0
+}
+
 // File is written for each instance before it starts.
 type File struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -717,6 +771,804 @@ func (x *File) GetContent() string {
 	return ""
 }
 
+// Program is an instance or a task that takes several steps. A relative path in it starts at the
+// instance's scratch folder, which is also its HOME.
+type Program struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It runs first, to its end.
+	Setup *Step `protobuf:"bytes,1,opt,name=setup,proto3" json:"setup,omitempty"`
+	// The program ends when this or a sidecar does.
+	Main     *Step   `protobuf:"bytes,2,opt,name=main,proto3" json:"main,omitempty"`
+	Sidecars []*Step `protobuf:"bytes,3,rep,name=sidecars,proto3" json:"sidecars,omitempty"`
+	// With neither of these, it has started once main has. Otherwise it has started once they all pass, and
+	// from then on a failure of one means that it is not live. If there are checks, the monitor is not used.
+	Monitor *Step    `protobuf:"bytes,4,opt,name=monitor,proto3" json:"monitor,omitempty"`
+	Checks  []*Check `protobuf:"bytes,5,rep,name=checks,proto3" json:"checks,omitempty"`
+	// Once it has started, it is ready while all of these pass.
+	ReadyChecks []*Check `protobuf:"bytes,6,rep,name=ready_checks,json=readyChecks,proto3" json:"ready_checks,omitempty"`
+	// The file whose content is the result of a task that succeeds.
+	ResultFile    string `protobuf:"bytes,7,opt,name=result_file,json=resultFile,proto3" json:"result_file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Program) Reset() {
+	*x = Program{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Program) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Program) ProtoMessage() {}
+
+func (x *Program) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Program.ProtoReflect.Descriptor instead.
+func (*Program) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Program) GetSetup() *Step {
+	if x != nil {
+		return x.Setup
+	}
+	return nil
+}
+
+func (x *Program) GetMain() *Step {
+	if x != nil {
+		return x.Main
+	}
+	return nil
+}
+
+func (x *Program) GetSidecars() []*Step {
+	if x != nil {
+		return x.Sidecars
+	}
+	return nil
+}
+
+func (x *Program) GetMonitor() *Step {
+	if x != nil {
+		return x.Monitor
+	}
+	return nil
+}
+
+func (x *Program) GetChecks() []*Check {
+	if x != nil {
+		return x.Checks
+	}
+	return nil
+}
+
+func (x *Program) GetReadyChecks() []*Check {
+	if x != nil {
+		return x.ReadyChecks
+	}
+	return nil
+}
+
+func (x *Program) GetResultFile() string {
+	if x != nil {
+		return x.ResultFile
+	}
+	return ""
+}
+
+// Step is one piece of a program's work, which succeeds or fails.
+type Step struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Step_Run
+	//	*Step_Download
+	//	*Step_Upload
+	//	*Step_Serial
+	//	*Step_Parallel
+	//	*Step_Codependent
+	//	*Step_Timeout
+	//	*Step_Attempt
+	//	*Step_Announce
+	Kind          isStep_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Step) GetKind() isStep_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Step) GetRun() *RunStep {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Run); ok {
+			return x.Run
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetDownload() *DownloadStep {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Download); ok {
+			return x.Download
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetUpload() *UploadStep {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Upload); ok {
+			return x.Upload
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetSerial() *Steps {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Serial); ok {
+			return x.Serial
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetParallel() *Steps {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Parallel); ok {
+			return x.Parallel
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetCodependent() *Steps {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Codependent); ok {
+			return x.Codependent
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetTimeout() *TimeoutStep {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Timeout); ok {
+			return x.Timeout
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetAttempt() *Step {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Attempt); ok {
+			return x.Attempt
+		}
+	}
+	return nil
+}
+
+func (x *Step) GetAnnounce() *AnnounceStep {
+	if x != nil {
+		if x, ok := x.Kind.(*Step_Announce); ok {
+			return x.Announce
+		}
+	}
+	return nil
+}
+
+type isStep_Kind interface {
+	isStep_Kind()
+}
+
+type Step_Run struct {
+	Run *RunStep `protobuf:"bytes,1,opt,name=run,proto3,oneof"`
+}
+
+type Step_Download struct {
+	Download *DownloadStep `protobuf:"bytes,2,opt,name=download,proto3,oneof"`
+}
+
+type Step_Upload struct {
+	Upload *UploadStep `protobuf:"bytes,3,opt,name=upload,proto3,oneof"`
+}
+
+type Step_Serial struct {
+	// One after another, until one fails.
+	Serial *Steps `protobuf:"bytes,4,opt,name=serial,proto3,oneof"`
+}
+
+type Step_Parallel struct {
+	// All at once, each to its end. It fails if any does.
+	Parallel *Steps `protobuf:"bytes,5,opt,name=parallel,proto3,oneof"`
+}
+
+type Step_Codependent struct {
+	// All at once. When one ends the others are stopped, and it fails.
+	Codependent *Steps `protobuf:"bytes,6,opt,name=codependent,proto3,oneof"`
+}
+
+type Step_Timeout struct {
+	Timeout *TimeoutStep `protobuf:"bytes,7,opt,name=timeout,proto3,oneof"`
+}
+
+type Step_Attempt struct {
+	// It succeeds whatever becomes of this.
+	Attempt *Step `protobuf:"bytes,8,opt,name=attempt,proto3,oneof"`
+}
+
+type Step_Announce struct {
+	Announce *AnnounceStep `protobuf:"bytes,9,opt,name=announce,proto3,oneof"`
+}
+
+func (*Step_Run) isStep_Kind() {}
+
+func (*Step_Download) isStep_Kind() {}
+
+func (*Step_Upload) isStep_Kind() {}
+
+func (*Step_Serial) isStep_Kind() {}
+
+func (*Step_Parallel) isStep_Kind() {}
+
+func (*Step_Codependent) isStep_Kind() {}
+
+func (*Step_Timeout) isStep_Kind() {}
+
+func (*Step_Attempt) isStep_Kind() {}
+
+func (*Step_Announce) isStep_Kind() {}
+
+type Steps struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Steps         []*Step                `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Steps) Reset() {
+	*x = Steps{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Steps) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Steps) ProtoMessage() {}
+
+func (x *Steps) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Steps.ProtoReflect.Descriptor instead.
+func (*Steps) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Steps) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+type RunStep struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The program and its arguments, taken literally.
+	Args []string `protobuf:"bytes,1,rep,name=args,proto3" json:"args,omitempty"`
+	Dir  string   `protobuf:"bytes,2,opt,name=dir,proto3" json:"dir,omitempty"`
+	// On top of the spec's, and expanded like it.
+	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Empty for the cell's own.
+	User         string  `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
+	MaxOpenFiles *uint64 `protobuf:"varint,5,opt,name=max_open_files,json=maxOpenFiles,proto3,oneof" json:"max_open_files,omitempty"`
+	MaxProcesses *uint64 `protobuf:"varint,6,opt,name=max_processes,json=maxProcesses,proto3,oneof" json:"max_processes,omitempty"`
+	// Its output is discarded.
+	Quiet         bool `protobuf:"varint,7,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunStep) Reset() {
+	*x = RunStep{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunStep) ProtoMessage() {}
+
+func (x *RunStep) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunStep.ProtoReflect.Descriptor instead.
+func (*RunStep) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RunStep) GetArgs() []string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *RunStep) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
+func (x *RunStep) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *RunStep) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *RunStep) GetMaxOpenFiles() uint64 {
+	if x != nil && x.MaxOpenFiles != nil {
+		return *x.MaxOpenFiles
+	}
+	return 0
+}
+
+func (x *RunStep) GetMaxProcesses() uint64 {
+	if x != nil && x.MaxProcesses != nil {
+		return *x.MaxProcesses
+	}
+	return 0
+}
+
+func (x *RunStep) GetQuiet() bool {
+	if x != nil {
+		return x.Quiet
+	}
+	return false
+}
+
+// DownloadStep unpacks an archive (tar, gzipped tar or zip) into a folder.
+type DownloadStep struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to call it in the output, if anything.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Url  string `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
+	To   string `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	// If set, the cell keeps the archive under this key, and asks the server whether it has changed.
+	CacheKey string `protobuf:"bytes,4,opt,name=cache_key,json=cacheKey,proto3" json:"cache_key,omitempty"`
+	User     string `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	// md5, sha1, sha256 or sha512, and the digest in hex; or neither.
+	ChecksumAlgorithm string `protobuf:"bytes,6,opt,name=checksum_algorithm,json=checksumAlgorithm,proto3" json:"checksum_algorithm,omitempty"`
+	Checksum          string `protobuf:"bytes,7,opt,name=checksum,proto3" json:"checksum,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *DownloadStep) Reset() {
+	*x = DownloadStep{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DownloadStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DownloadStep) ProtoMessage() {}
+
+func (x *DownloadStep) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DownloadStep.ProtoReflect.Descriptor instead.
+func (*DownloadStep) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DownloadStep) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DownloadStep) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *DownloadStep) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
+func (x *DownloadStep) GetCacheKey() string {
+	if x != nil {
+		return x.CacheKey
+	}
+	return ""
+}
+
+func (x *DownloadStep) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *DownloadStep) GetChecksumAlgorithm() string {
+	if x != nil {
+		return x.ChecksumAlgorithm
+	}
+	return ""
+}
+
+func (x *DownloadStep) GetChecksum() string {
+	if x != nil {
+		return x.Checksum
+	}
+	return ""
+}
+
+// UploadStep posts a file.
+type UploadStep struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	From          string                 `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	Url           string                 `protobuf:"bytes,3,opt,name=url,proto3" json:"url,omitempty"`
+	User          string                 `protobuf:"bytes,4,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UploadStep) Reset() {
+	*x = UploadStep{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UploadStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UploadStep) ProtoMessage() {}
+
+func (x *UploadStep) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UploadStep.ProtoReflect.Descriptor instead.
+func (*UploadStep) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *UploadStep) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UploadStep) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *UploadStep) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *UploadStep) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+type TimeoutStep struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Step          *Step                  `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	Timeout       *durationpb.Duration   `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TimeoutStep) Reset() {
+	*x = TimeoutStep{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimeoutStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimeoutStep) ProtoMessage() {}
+
+func (x *TimeoutStep) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimeoutStep.ProtoReflect.Descriptor instead.
+func (*TimeoutStep) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *TimeoutStep) GetStep() *Step {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *TimeoutStep) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+// AnnounceStep writes a line of output before a step and after it. Any of them may be empty.
+type AnnounceStep struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Step    *Step                  `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	Start   string                 `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	Success string                 `protobuf:"bytes,3,opt,name=success,proto3" json:"success,omitempty"`
+	// It is followed by the reason.
+	Failure       string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnnounceStep) Reset() {
+	*x = AnnounceStep{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnnounceStep) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnnounceStep) ProtoMessage() {}
+
+func (x *AnnounceStep) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnnounceStep.ProtoReflect.Descriptor instead.
+func (*AnnounceStep) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *AnnounceStep) GetStep() *Step {
+	if x != nil {
+		return x.Step
+	}
+	return nil
+}
+
+func (x *AnnounceStep) GetStart() string {
+	if x != nil {
+		return x.Start
+	}
+	return ""
+}
+
+func (x *AnnounceStep) GetSuccess() string {
+	if x != nil {
+		return x.Success
+	}
+	return ""
+}
+
+func (x *AnnounceStep) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+// Check asks one of an instance's ports how it is.
+type Check struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of an extra port, or empty for the main one.
+	Port string `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
+	// A path to GET, which must answer with a status from 200 to 299. If empty, a connection is enough.
+	Http    string               `protobuf:"bytes,2,opt,name=http,proto3" json:"http,omitempty"`
+	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// The pause between checks once it has started.
+	Every         *durationpb.Duration `protobuf:"bytes,4,opt,name=every,proto3" json:"every,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Check) Reset() {
+	*x = Check{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Check) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Check) ProtoMessage() {}
+
+func (x *Check) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Check.ProtoReflect.Descriptor instead.
+func (*Check) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Check) GetPort() string {
+	if x != nil {
+		return x.Port
+	}
+	return ""
+}
+
+func (x *Check) GetHttp() string {
+	if x != nil {
+		return x.Http
+	}
+	return ""
+}
+
+func (x *Check) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *Check) GetEvery() *durationpb.Duration {
+	if x != nil {
+		return x.Every
+	}
+	return nil
+}
+
 var File_belay_spec_v1_spec_proto protoreflect.FileDescriptor
 
 const file_belay_spec_v1_spec_proto_rawDesc = "" +
@@ -728,10 +1580,11 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\x06routes\x18\x03 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12'\n" +
 	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04specB\f\n" +
 	"\n" +
-	"_instances\"/\n" +
+	"_instances\"C\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
-	"\x04path\x18\x02 \x01(\tR\x04path\"\xe3\x06\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
+	"\x04port\x18\x03 \x01(\tR\x04port\"\xdb\a\n" +
 	"\x04Spec\x120\n" +
 	"\acommand\x18\x01 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\x12\x12\n" +
@@ -751,7 +1604,11 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\fstop_timeout\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\vstopTimeout\x125\n" +
 	"\bon_crash\x18\x0f \x01(\v2\x1a.belay.spec.v1.CrashPolicyR\aonCrash\x124\n" +
 	"\x05files\x18\x10 \x03(\v2\x1e.belay.spec.v1.Spec.FilesEntryR\x05files\x123\n" +
-	"\bprotocol\x18\x11 \x01(\x0e2\x17.belay.spec.v1.ProtocolR\bprotocol\x1a6\n" +
+	"\bprotocol\x18\x11 \x01(\x0e2\x17.belay.spec.v1.ProtocolR\bprotocol\x120\n" +
+	"\aprogram\x18\x12 \x01(\v2\x16.belay.spec.v1.ProgramR\aprogram\x12\x14\n" +
+	"\x05stack\x18\x13 \x01(\tR\x05stack\x12\x12\n" +
+	"\x04disk\x18\x14 \x01(\x03R\x04disk\x12\x1a\n" +
+	"\bobstacle\x18\x15 \x01(\tR\bobstacle\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1aM\n" +
@@ -769,16 +1626,79 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\x05every\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05every\x123\n" +
 	"\atimeout\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x1a\n" +
 	"\bfailures\x18\x06 \x01(\x05R\bfailuresB\a\n" +
-	"\x05check\"\xaf\x01\n" +
+	"\x05check\"\xc8\x01\n" +
 	"\vCrashPolicy\x12!\n" +
 	"\timmediate\x18\x01 \x01(\x05H\x00R\timmediate\x88\x01\x01\x123\n" +
 	"\abackoff\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\abackoff\x12:\n" +
 	"\vmax_backoff\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"maxBackoffB\f\n" +
+	"maxBackoff\x12\x17\n" +
+	"\agive_up\x18\x04 \x01(\x05R\x06giveUpB\f\n" +
 	"\n" +
 	"_immediate\" \n" +
 	"\x04File\x12\x18\n" +
-	"\acontent\x18\x01 \x01(\tR\acontent*R\n" +
+	"\acontent\x18\x01 \x01(\tR\acontent\"\xc5\x02\n" +
+	"\aProgram\x12)\n" +
+	"\x05setup\x18\x01 \x01(\v2\x13.belay.spec.v1.StepR\x05setup\x12'\n" +
+	"\x04main\x18\x02 \x01(\v2\x13.belay.spec.v1.StepR\x04main\x12/\n" +
+	"\bsidecars\x18\x03 \x03(\v2\x13.belay.spec.v1.StepR\bsidecars\x12-\n" +
+	"\amonitor\x18\x04 \x01(\v2\x13.belay.spec.v1.StepR\amonitor\x12,\n" +
+	"\x06checks\x18\x05 \x03(\v2\x14.belay.spec.v1.CheckR\x06checks\x127\n" +
+	"\fready_checks\x18\x06 \x03(\v2\x14.belay.spec.v1.CheckR\vreadyChecks\x12\x1f\n" +
+	"\vresult_file\x18\a \x01(\tR\n" +
+	"resultFile\"\xec\x03\n" +
+	"\x04Step\x12*\n" +
+	"\x03run\x18\x01 \x01(\v2\x16.belay.spec.v1.RunStepH\x00R\x03run\x129\n" +
+	"\bdownload\x18\x02 \x01(\v2\x1b.belay.spec.v1.DownloadStepH\x00R\bdownload\x123\n" +
+	"\x06upload\x18\x03 \x01(\v2\x19.belay.spec.v1.UploadStepH\x00R\x06upload\x12.\n" +
+	"\x06serial\x18\x04 \x01(\v2\x14.belay.spec.v1.StepsH\x00R\x06serial\x122\n" +
+	"\bparallel\x18\x05 \x01(\v2\x14.belay.spec.v1.StepsH\x00R\bparallel\x128\n" +
+	"\vcodependent\x18\x06 \x01(\v2\x14.belay.spec.v1.StepsH\x00R\vcodependent\x126\n" +
+	"\atimeout\x18\a \x01(\v2\x1a.belay.spec.v1.TimeoutStepH\x00R\atimeout\x12/\n" +
+	"\aattempt\x18\b \x01(\v2\x13.belay.spec.v1.StepH\x00R\aattempt\x129\n" +
+	"\bannounce\x18\t \x01(\v2\x1b.belay.spec.v1.AnnounceStepH\x00R\bannounceB\x06\n" +
+	"\x04kind\"2\n" +
+	"\x05Steps\x12)\n" +
+	"\x05steps\x18\x01 \x03(\v2\x13.belay.spec.v1.StepR\x05steps\"\xbe\x02\n" +
+	"\aRunStep\x12\x12\n" +
+	"\x04args\x18\x01 \x03(\tR\x04args\x12\x10\n" +
+	"\x03dir\x18\x02 \x01(\tR\x03dir\x121\n" +
+	"\x03env\x18\x03 \x03(\v2\x1f.belay.spec.v1.RunStep.EnvEntryR\x03env\x12\x12\n" +
+	"\x04user\x18\x04 \x01(\tR\x04user\x12)\n" +
+	"\x0emax_open_files\x18\x05 \x01(\x04H\x00R\fmaxOpenFiles\x88\x01\x01\x12(\n" +
+	"\rmax_processes\x18\x06 \x01(\x04H\x01R\fmaxProcesses\x88\x01\x01\x12\x14\n" +
+	"\x05quiet\x18\a \x01(\bR\x05quiet\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
+	"\x0f_max_open_filesB\x10\n" +
+	"\x0e_max_processes\"\xc0\x01\n" +
+	"\fDownloadStep\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
+	"\x03url\x18\x02 \x01(\tR\x03url\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\x12\x1b\n" +
+	"\tcache_key\x18\x04 \x01(\tR\bcacheKey\x12\x12\n" +
+	"\x04user\x18\x05 \x01(\tR\x04user\x12-\n" +
+	"\x12checksum_algorithm\x18\x06 \x01(\tR\x11checksumAlgorithm\x12\x1a\n" +
+	"\bchecksum\x18\a \x01(\tR\bchecksum\"Z\n" +
+	"\n" +
+	"UploadStep\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12\x10\n" +
+	"\x03url\x18\x03 \x01(\tR\x03url\x12\x12\n" +
+	"\x04user\x18\x04 \x01(\tR\x04user\"k\n" +
+	"\vTimeoutStep\x12'\n" +
+	"\x04step\x18\x01 \x01(\v2\x13.belay.spec.v1.StepR\x04step\x123\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x81\x01\n" +
+	"\fAnnounceStep\x12'\n" +
+	"\x04step\x18\x01 \x01(\v2\x13.belay.spec.v1.StepR\x04step\x12\x14\n" +
+	"\x05start\x18\x02 \x01(\tR\x05start\x12\x18\n" +
+	"\asuccess\x18\x03 \x01(\tR\asuccess\x12\x18\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\"\x95\x01\n" +
+	"\x05Check\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\tR\x04port\x12\x12\n" +
+	"\x04http\x18\x02 \x01(\tR\x04http\x123\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12/\n" +
+	"\x05every\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05every*R\n" +
 	"\bStrategy\x12\x18\n" +
 	"\x14STRATEGY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11STRATEGY_HANDOVER\x10\x01\x12\x15\n" +
@@ -801,7 +1721,7 @@ func file_belay_spec_v1_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_spec_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_belay_spec_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_belay_spec_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_belay_spec_v1_spec_proto_goTypes = []any{
 	(Strategy)(0),               // 0: belay.spec.v1.Strategy
 	(Protocol)(0),               // 1: belay.spec.v1.Protocol
@@ -812,35 +1732,68 @@ var file_belay_spec_v1_spec_proto_goTypes = []any{
 	(*Probe)(nil),               // 6: belay.spec.v1.Probe
 	(*CrashPolicy)(nil),         // 7: belay.spec.v1.CrashPolicy
 	(*File)(nil),                // 8: belay.spec.v1.File
-	nil,                         // 9: belay.spec.v1.Spec.EnvEntry
-	nil,                         // 10: belay.spec.v1.Spec.FilesEntry
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
+	(*Program)(nil),             // 9: belay.spec.v1.Program
+	(*Step)(nil),                // 10: belay.spec.v1.Step
+	(*Steps)(nil),               // 11: belay.spec.v1.Steps
+	(*RunStep)(nil),             // 12: belay.spec.v1.RunStep
+	(*DownloadStep)(nil),        // 13: belay.spec.v1.DownloadStep
+	(*UploadStep)(nil),          // 14: belay.spec.v1.UploadStep
+	(*TimeoutStep)(nil),         // 15: belay.spec.v1.TimeoutStep
+	(*AnnounceStep)(nil),        // 16: belay.spec.v1.AnnounceStep
+	(*Check)(nil),               // 17: belay.spec.v1.Check
+	nil,                         // 18: belay.spec.v1.Spec.EnvEntry
+	nil,                         // 19: belay.spec.v1.Spec.FilesEntry
+	nil,                         // 20: belay.spec.v1.RunStep.EnvEntry
+	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
 }
 var file_belay_spec_v1_spec_proto_depIdxs = []int32{
 	3,  // 0: belay.spec.v1.Manifest.routes:type_name -> belay.spec.v1.Route
 	4,  // 1: belay.spec.v1.Manifest.spec:type_name -> belay.spec.v1.Spec
 	5,  // 2: belay.spec.v1.Spec.command:type_name -> belay.spec.v1.Command
-	9,  // 3: belay.spec.v1.Spec.env:type_name -> belay.spec.v1.Spec.EnvEntry
+	18, // 3: belay.spec.v1.Spec.env:type_name -> belay.spec.v1.Spec.EnvEntry
 	6,  // 4: belay.spec.v1.Spec.ready:type_name -> belay.spec.v1.Probe
 	6,  // 5: belay.spec.v1.Spec.live:type_name -> belay.spec.v1.Probe
 	0,  // 6: belay.spec.v1.Spec.strategy:type_name -> belay.spec.v1.Strategy
-	11, // 7: belay.spec.v1.Spec.start_timeout:type_name -> google.protobuf.Duration
-	11, // 8: belay.spec.v1.Spec.drain_timeout:type_name -> google.protobuf.Duration
-	11, // 9: belay.spec.v1.Spec.stop_timeout:type_name -> google.protobuf.Duration
+	21, // 7: belay.spec.v1.Spec.start_timeout:type_name -> google.protobuf.Duration
+	21, // 8: belay.spec.v1.Spec.drain_timeout:type_name -> google.protobuf.Duration
+	21, // 9: belay.spec.v1.Spec.stop_timeout:type_name -> google.protobuf.Duration
 	7,  // 10: belay.spec.v1.Spec.on_crash:type_name -> belay.spec.v1.CrashPolicy
-	10, // 11: belay.spec.v1.Spec.files:type_name -> belay.spec.v1.Spec.FilesEntry
+	19, // 11: belay.spec.v1.Spec.files:type_name -> belay.spec.v1.Spec.FilesEntry
 	1,  // 12: belay.spec.v1.Spec.protocol:type_name -> belay.spec.v1.Protocol
-	5,  // 13: belay.spec.v1.Probe.command:type_name -> belay.spec.v1.Command
-	11, // 14: belay.spec.v1.Probe.every:type_name -> google.protobuf.Duration
-	11, // 15: belay.spec.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	11, // 16: belay.spec.v1.CrashPolicy.backoff:type_name -> google.protobuf.Duration
-	11, // 17: belay.spec.v1.CrashPolicy.max_backoff:type_name -> google.protobuf.Duration
-	8,  // 18: belay.spec.v1.Spec.FilesEntry.value:type_name -> belay.spec.v1.File
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	9,  // 13: belay.spec.v1.Spec.program:type_name -> belay.spec.v1.Program
+	5,  // 14: belay.spec.v1.Probe.command:type_name -> belay.spec.v1.Command
+	21, // 15: belay.spec.v1.Probe.every:type_name -> google.protobuf.Duration
+	21, // 16: belay.spec.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	21, // 17: belay.spec.v1.CrashPolicy.backoff:type_name -> google.protobuf.Duration
+	21, // 18: belay.spec.v1.CrashPolicy.max_backoff:type_name -> google.protobuf.Duration
+	10, // 19: belay.spec.v1.Program.setup:type_name -> belay.spec.v1.Step
+	10, // 20: belay.spec.v1.Program.main:type_name -> belay.spec.v1.Step
+	10, // 21: belay.spec.v1.Program.sidecars:type_name -> belay.spec.v1.Step
+	10, // 22: belay.spec.v1.Program.monitor:type_name -> belay.spec.v1.Step
+	17, // 23: belay.spec.v1.Program.checks:type_name -> belay.spec.v1.Check
+	17, // 24: belay.spec.v1.Program.ready_checks:type_name -> belay.spec.v1.Check
+	12, // 25: belay.spec.v1.Step.run:type_name -> belay.spec.v1.RunStep
+	13, // 26: belay.spec.v1.Step.download:type_name -> belay.spec.v1.DownloadStep
+	14, // 27: belay.spec.v1.Step.upload:type_name -> belay.spec.v1.UploadStep
+	11, // 28: belay.spec.v1.Step.serial:type_name -> belay.spec.v1.Steps
+	11, // 29: belay.spec.v1.Step.parallel:type_name -> belay.spec.v1.Steps
+	11, // 30: belay.spec.v1.Step.codependent:type_name -> belay.spec.v1.Steps
+	15, // 31: belay.spec.v1.Step.timeout:type_name -> belay.spec.v1.TimeoutStep
+	10, // 32: belay.spec.v1.Step.attempt:type_name -> belay.spec.v1.Step
+	16, // 33: belay.spec.v1.Step.announce:type_name -> belay.spec.v1.AnnounceStep
+	10, // 34: belay.spec.v1.Steps.steps:type_name -> belay.spec.v1.Step
+	20, // 35: belay.spec.v1.RunStep.env:type_name -> belay.spec.v1.RunStep.EnvEntry
+	10, // 36: belay.spec.v1.TimeoutStep.step:type_name -> belay.spec.v1.Step
+	21, // 37: belay.spec.v1.TimeoutStep.timeout:type_name -> google.protobuf.Duration
+	10, // 38: belay.spec.v1.AnnounceStep.step:type_name -> belay.spec.v1.Step
+	21, // 39: belay.spec.v1.Check.timeout:type_name -> google.protobuf.Duration
+	21, // 40: belay.spec.v1.Check.every:type_name -> google.protobuf.Duration
+	8,  // 41: belay.spec.v1.Spec.FilesEntry.value:type_name -> belay.spec.v1.File
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_belay_spec_v1_spec_proto_init() }
@@ -855,13 +1808,25 @@ func file_belay_spec_v1_spec_proto_init() {
 		(*Probe_Command)(nil),
 	}
 	file_belay_spec_v1_spec_proto_msgTypes[5].OneofWrappers = []any{}
+	file_belay_spec_v1_spec_proto_msgTypes[8].OneofWrappers = []any{
+		(*Step_Run)(nil),
+		(*Step_Download)(nil),
+		(*Step_Upload)(nil),
+		(*Step_Serial)(nil),
+		(*Step_Parallel)(nil),
+		(*Step_Codependent)(nil),
+		(*Step_Timeout)(nil),
+		(*Step_Attempt)(nil),
+		(*Step_Announce)(nil),
+	}
+	file_belay_spec_v1_spec_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_spec_v1_spec_proto_rawDesc), len(file_belay_spec_v1_spec_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   9,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -369,6 +369,63 @@ func (Access) EnumDescriptor() ([]byte, []int) {
 	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
+// TaskState is how far a task has come.
+type TaskState int32
+
+const (
+	TaskState_TASK_STATE_UNSPECIFIED TaskState = 0
+	TaskState_TASK_STATE_PENDING     TaskState = 1
+	TaskState_TASK_STATE_RUNNING     TaskState = 2
+	TaskState_TASK_STATE_COMPLETED   TaskState = 3
+	// One client has taken it upon itself to deal with the result, and then to delete the task.
+	TaskState_TASK_STATE_RESOLVING TaskState = 4
+)
+
+// Enum value maps for TaskState.
+var (
+	TaskState_name = map[int32]string{
+		0: "TASK_STATE_UNSPECIFIED",
+		1: "TASK_STATE_PENDING",
+		2: "TASK_STATE_RUNNING",
+		3: "TASK_STATE_COMPLETED",
+		4: "TASK_STATE_RESOLVING",
+	}
+	TaskState_value = map[string]int32{
+		"TASK_STATE_UNSPECIFIED": 0,
+		"TASK_STATE_PENDING":     1,
+		"TASK_STATE_RUNNING":     2,
+		"TASK_STATE_COMPLETED":   3,
+		"TASK_STATE_RESOLVING":   4,
+	}
+)
+
+func (x TaskState) Enum() *TaskState {
+	p := new(TaskState)
+	*p = x
+	return p
+}
+
+func (x TaskState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TaskState) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_store_v1_store_proto_enumTypes[6].Descriptor()
+}
+
+func (TaskState) Type() protoreflect.EnumType {
+	return &file_belay_store_v1_store_proto_enumTypes[6]
+}
+
+func (x TaskState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TaskState.Descriptor instead.
+func (TaskState) EnumDescriptor() ([]byte, []int) {
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{6}
+}
+
 // App is what should run.
 type App struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -383,7 +440,10 @@ type App struct {
 	LastRevision int32 `protobuf:"varint,6,opt,name=last_revision,json=lastRevision,proto3" json:"last_revision,omitempty"`
 	Paused       bool  `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
 	// The record stays until the last instance has exited.
-	Deleted       bool `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Deleted bool `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// It came through the BBS API, which alone changes it. Its slots start out among that guest's own
+	// records, and become ours when one of our cells takes them.
+	Guest         bool `protobuf:"varint,9,opt,name=guest,proto3" json:"guest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -470,6 +530,13 @@ func (x *App) GetPaused() bool {
 func (x *App) GetDeleted() bool {
 	if x != nil {
 		return x.Deleted
+	}
+	return false
+}
+
+func (x *App) GetGuest() bool {
+	if x != nil {
+		return x.Guest
 	}
 	return false
 }
@@ -725,7 +792,12 @@ type Instance struct {
 	// Its cell may signal it.
 	Released bool `protobuf:"varint,20,opt,name=released,proto3" json:"released,omitempty"`
 	// Its replacement starts without awaiting its exit, whatever the strategy.
-	Overlap       bool `protobuf:"varint,21,opt,name=overlap,proto3" json:"overlap,omitempty"`
+	Overlap bool  `protobuf:"varint,21,opt,name=overlap,proto3" json:"overlap,omitempty"`
+	Disk    int64 `protobuf:"varint,22,opt,name=disk,proto3" json:"disk,omitempty"`
+	// It rises with each change of its role, state, readiness, cell or problem.
+	Version uint32 `protobuf:"varint,23,opt,name=version,proto3" json:"version,omitempty"`
+	// When its state last changed.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -907,6 +979,27 @@ func (x *Instance) GetOverlap() bool {
 	return false
 }
 
+func (x *Instance) GetDisk() int64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *Instance) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Instance) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 // Crash is an instance's unasked end.
 type Crash struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1035,8 +1128,10 @@ type Cell struct {
 	Version   string   `protobuf:"bytes,10,opt,name=version,proto3" json:"version,omitempty"`
 	Cordoned  bool     `protobuf:"varint,11,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
 	// Its drain may stop an app's last ready instance.
-	AllowDowntime bool `protobuf:"varint,12,opt,name=allow_downtime,json=allowDowntime,proto3" json:"allow_downtime,omitempty"`
-	Lost          bool `protobuf:"varint,13,opt,name=lost,proto3" json:"lost,omitempty"`
+	AllowDowntime bool     `protobuf:"varint,12,opt,name=allow_downtime,json=allowDowntime,proto3" json:"allow_downtime,omitempty"`
+	Lost          bool     `protobuf:"varint,13,opt,name=lost,proto3" json:"lost,omitempty"`
+	Disk          int64    `protobuf:"varint,14,opt,name=disk,proto3" json:"disk,omitempty"`
+	Stacks        []string `protobuf:"bytes,15,rep,name=stacks,proto3" json:"stacks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1160,6 +1255,20 @@ func (x *Cell) GetLost() bool {
 		return x.Lost
 	}
 	return false
+}
+
+func (x *Cell) GetDisk() int64 {
+	if x != nil {
+		return x.Disk
+	}
+	return 0
+}
+
+func (x *Cell) GetStacks() []string {
+	if x != nil {
+		return x.Stacks
+	}
+	return nil
 }
 
 // Router is one router process.
@@ -1694,6 +1803,7 @@ type Event struct {
 	Revision      int32                  `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
 	Operation     uint64                 `protobuf:"varint,8,opt,name=operation,proto3" json:"operation,omitempty"`
 	Instance      *EventInstance         `protobuf:"bytes,9,opt,name=instance,proto3" json:"instance,omitempty"`
+	Task          string                 `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1791,6 +1901,13 @@ func (x *Event) GetInstance() *EventInstance {
 	return nil
 }
 
+func (x *Event) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
 // EventInstance is an instance as an event left it.
 type EventInstance struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1876,11 +1993,308 @@ func (x *EventInstance) GetExitCode() int32 {
 	return 0
 }
 
+// Task is a command that runs at most once.
+type Task struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	State TaskState              `protobuf:"varint,2,opt,name=state,proto3,enum=belay.store.v1.TaskState" json:"state,omitempty"`
+	Spec  *Spec                  `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	// The app and the revision whose surroundings it has, if any.
+	App      string `protobuf:"bytes,4,opt,name=app,proto3" json:"app,omitempty"`
+	Revision int32  `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	// For a task that came through the BBS API: its definition there, which only that guest reads.
+	Definition  []byte                 `protobuf:"bytes,6,opt,name=definition,proto3" json:"definition,omitempty"`
+	Domain      string                 `protobuf:"bytes,7,opt,name=domain,proto3" json:"domain,omitempty"`
+	CreatedAt   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	UpdatedAt   *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	CompletedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=completed_at,json=completedAt,proto3" json:"completed_at,omitempty"`
+	// The cell that has or had it.
+	Cell string `protobuf:"bytes,11,opt,name=cell,proto3" json:"cell,omitempty"`
+	// The ID of its run, if that cell is one of ours. A task gets no second one.
+	Run string `protobuf:"bytes,12,opt,name=run,proto3" json:"run,omitempty"`
+	// Why it fits nowhere.
+	Problem       string `protobuf:"bytes,13,opt,name=problem,proto3" json:"problem,omitempty"`
+	Rejections    int32  `protobuf:"varint,14,opt,name=rejections,proto3" json:"rejections,omitempty"`
+	Rejection     string `protobuf:"bytes,15,opt,name=rejection,proto3" json:"rejection,omitempty"`
+	Failed        bool   `protobuf:"varint,16,opt,name=failed,proto3" json:"failed,omitempty"`
+	Reason        string `protobuf:"bytes,17,opt,name=reason,proto3" json:"reason,omitempty"`
+	Result        string `protobuf:"bytes,18,opt,name=result,proto3" json:"result,omitempty"`
+	ExitCode      *int32 `protobuf:"varint,19,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Task) Reset() {
+	*x = Task{}
+	mi := &file_belay_store_v1_store_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Task) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Task) ProtoMessage() {}
+
+func (x *Task) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_store_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Task.ProtoReflect.Descriptor instead.
+func (*Task) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Task) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Task) GetState() TaskState {
+	if x != nil {
+		return x.State
+	}
+	return TaskState_TASK_STATE_UNSPECIFIED
+}
+
+func (x *Task) GetSpec() *Spec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Task) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Task) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Task) GetDefinition() []byte {
+	if x != nil {
+		return x.Definition
+	}
+	return nil
+}
+
+func (x *Task) GetDomain() string {
+	if x != nil {
+		return x.Domain
+	}
+	return ""
+}
+
+func (x *Task) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Task) GetUpdatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UpdatedAt
+	}
+	return nil
+}
+
+func (x *Task) GetCompletedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CompletedAt
+	}
+	return nil
+}
+
+func (x *Task) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+func (x *Task) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Task) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Task) GetRejections() int32 {
+	if x != nil {
+		return x.Rejections
+	}
+	return 0
+}
+
+func (x *Task) GetRejection() string {
+	if x != nil {
+		return x.Rejection
+	}
+	return ""
+}
+
+func (x *Task) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
+func (x *Task) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Task) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
+}
+
+func (x *Task) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
+// Run is a task's process on one of our cells. It holds its room until the cell reports the exit, even
+// if the task has been cancelled and deleted by then.
+type Run struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Cell     string                 `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	Task     string                 `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
+	Spec     *Spec                  `protobuf:"bytes,4,opt,name=spec,proto3" json:"spec,omitempty"`
+	App      string                 `protobuf:"bytes,5,opt,name=app,proto3" json:"app,omitempty"`
+	Revision int32                  `protobuf:"varint,6,opt,name=revision,proto3" json:"revision,omitempty"`
+	Pid      int32                  `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
+	// Its cell may signal it.
+	Released      bool `protobuf:"varint,8,opt,name=released,proto3" json:"released,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Run) Reset() {
+	*x = Run{}
+	mi := &file_belay_store_v1_store_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Run) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Run) ProtoMessage() {}
+
+func (x *Run) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_store_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Run.ProtoReflect.Descriptor instead.
+func (*Run) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Run) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Run) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+func (x *Run) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Run) GetSpec() *Spec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *Run) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Run) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Run) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Run) GetReleased() bool {
+	if x != nil {
+		return x.Released
+	}
+	return false
+}
+
 var File_belay_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfd\x01\n" +
+	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x93\x02\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tinstances\x18\x02 \x01(\x05R\tinstances\x12,\n" +
@@ -1889,7 +2303,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\rgood_revision\x18\x05 \x01(\x05R\fgoodRevision\x12#\n" +
 	"\rlast_revision\x18\x06 \x01(\x05R\flastRevision\x12\x16\n" +
 	"\x06paused\x18\a \x01(\bR\x06paused\x12\x18\n" +
-	"\adeleted\x18\b \x01(\bR\adeleted\"\xfd\x01\n" +
+	"\adeleted\x18\b \x01(\bR\adeleted\x12\x14\n" +
+	"\x05guest\x18\t \x01(\bR\x05guest\"\xfd\x01\n" +
 	"\bRevision\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12'\n" +
@@ -1911,7 +2326,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"last_crash\x18\t \x01(\v2\x15.belay.store.v1.CrashR\tlastCrash\x12!\n" +
 	"\frecent_cells\x18\n" +
-	" \x03(\tR\vrecentCells\"\xaa\x05\n" +
+	" \x03(\tR\vrecentCells\"\x8a\x06\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12+\n" +
@@ -1938,7 +2353,10 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"unroutedAt\x120\n" +
 	"\bfallback\x18\x13 \x01(\x0e2\x14.belay.store.v1.RoleR\bfallback\x12\x1a\n" +
 	"\breleased\x18\x14 \x01(\bR\breleased\x12\x18\n" +
-	"\aoverlap\x18\x15 \x01(\bR\aoverlap\"\xab\x02\n" +
+	"\aoverlap\x18\x15 \x01(\bR\aoverlap\x12\x12\n" +
+	"\x04disk\x18\x16 \x01(\x03R\x04disk\x12\x18\n" +
+	"\aversion\x18\x17 \x01(\rR\aversion\x120\n" +
+	"\x05since\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xab\x02\n" +
 	"\x05Crash\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x1a\n" +
@@ -1950,7 +2368,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x14missed_start_timeout\x18\b \x01(\bR\x12missedStartTimeout\x12\x16\n" +
 	"\x06output\x18\t \x03(\tR\x06outputB\f\n" +
 	"\n" +
-	"_exit_code\"\xbf\x02\n" +
+	"_exit_code\"\xeb\x02\n" +
 	"\x04Cell\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x10\n" +
@@ -1966,7 +2384,9 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	" \x01(\tR\aversion\x12\x1a\n" +
 	"\bcordoned\x18\v \x01(\bR\bcordoned\x12%\n" +
 	"\x0eallow_downtime\x18\f \x01(\bR\rallowDowntime\x12\x12\n" +
-	"\x04lost\x18\r \x01(\bR\x04lost\"\xac\x01\n" +
+	"\x04lost\x18\r \x01(\bR\x04lost\x12\x12\n" +
+	"\x04disk\x18\x0e \x01(\x03R\x04disk\x12\x16\n" +
+	"\x06stacks\x18\x0f \x03(\tR\x06stacks\"\xac\x01\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -2019,7 +2439,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"?\n" +
 	"\tAuthority\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"\x92\x02\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\xa6\x02\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -2029,7 +2449,9 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x04cell\x18\x06 \x01(\tR\x04cell\x12\x1a\n" +
 	"\brevision\x18\a \x01(\x05R\brevision\x12\x1c\n" +
 	"\toperation\x18\b \x01(\x04R\toperation\x129\n" +
-	"\binstance\x18\t \x01(\v2\x1d.belay.store.v1.EventInstanceR\binstance\"\xd2\x01\n" +
+	"\binstance\x18\t \x01(\v2\x1d.belay.store.v1.EventInstanceR\binstance\x12\x12\n" +
+	"\x04task\x18\n" +
+	" \x01(\tR\x04task\"\xd2\x01\n" +
 	"\rEventInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12+\n" +
@@ -2038,7 +2460,45 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12 \n" +
 	"\texit_code\x18\x06 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
 	"\n" +
-	"_exit_code*k\n" +
+	"_exit_code\"\x81\x05\n" +
+	"\x04Task\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x19.belay.store.v1.TaskStateR\x05state\x12'\n" +
+	"\x04spec\x18\x03 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12\x10\n" +
+	"\x03app\x18\x04 \x01(\tR\x03app\x12\x1a\n" +
+	"\brevision\x18\x05 \x01(\x05R\brevision\x12\x1e\n" +
+	"\n" +
+	"definition\x18\x06 \x01(\fR\n" +
+	"definition\x12\x16\n" +
+	"\x06domain\x18\a \x01(\tR\x06domain\x129\n" +
+	"\n" +
+	"created_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12=\n" +
+	"\fcompleted_at\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\vcompletedAt\x12\x12\n" +
+	"\x04cell\x18\v \x01(\tR\x04cell\x12\x10\n" +
+	"\x03run\x18\f \x01(\tR\x03run\x12\x18\n" +
+	"\aproblem\x18\r \x01(\tR\aproblem\x12\x1e\n" +
+	"\n" +
+	"rejections\x18\x0e \x01(\x05R\n" +
+	"rejections\x12\x1c\n" +
+	"\trejection\x18\x0f \x01(\tR\trejection\x12\x16\n" +
+	"\x06failed\x18\x10 \x01(\bR\x06failed\x12\x16\n" +
+	"\x06reason\x18\x11 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06result\x18\x12 \x01(\tR\x06result\x12 \n" +
+	"\texit_code\x18\x13 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
+	"\n" +
+	"_exit_code\"\xc2\x01\n" +
+	"\x03Run\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04cell\x18\x02 \x01(\tR\x04cell\x12\x12\n" +
+	"\x04task\x18\x03 \x01(\tR\x04task\x12'\n" +
+	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12\x10\n" +
+	"\x03app\x18\x05 \x01(\tR\x03app\x12\x1a\n" +
+	"\brevision\x18\x06 \x01(\x05R\brevision\x12\x10\n" +
+	"\x03pid\x18\a \x01(\x05R\x03pid\x12\x1a\n" +
+	"\breleased\x18\b \x01(\bR\breleased*k\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_PENDING\x10\x01\x12\x12\n" +
@@ -2076,7 +2536,13 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fACCESS_ADMIN\x10\x01\x12\x0f\n" +
 	"\vACCESS_JOIN\x10\x02\x12\x12\n" +
-	"\x0eACCESS_MACHINE\x10\x03B+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
+	"\x0eACCESS_MACHINE\x10\x03*\x8b\x01\n" +
+	"\tTaskState\x12\x1a\n" +
+	"\x16TASK_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12TASK_STATE_PENDING\x10\x01\x12\x16\n" +
+	"\x12TASK_STATE_RUNNING\x10\x02\x12\x18\n" +
+	"\x14TASK_STATE_COMPLETED\x10\x03\x12\x18\n" +
+	"\x14TASK_STATE_RESOLVING\x10\x04B+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
 
 var (
 	file_belay_store_v1_store_proto_rawDescOnce sync.Once
@@ -2090,8 +2556,8 @@ func file_belay_store_v1_store_proto_rawDescGZIP() []byte {
 	return file_belay_store_v1_store_proto_rawDescData
 }
 
-var file_belay_store_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_belay_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_belay_store_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_belay_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_belay_store_v1_store_proto_goTypes = []any{
 	(State)(0),                    // 0: belay.store.v1.State
 	(Role)(0),                     // 1: belay.store.v1.Role
@@ -2099,56 +2565,66 @@ var file_belay_store_v1_store_proto_goTypes = []any{
 	(OperationKind)(0),            // 3: belay.store.v1.OperationKind
 	(OperationState)(0),           // 4: belay.store.v1.OperationState
 	(Access)(0),                   // 5: belay.store.v1.Access
-	(*App)(nil),                   // 6: belay.store.v1.App
-	(*Revision)(nil),              // 7: belay.store.v1.Revision
-	(*Slot)(nil),                  // 8: belay.store.v1.Slot
-	(*Instance)(nil),              // 9: belay.store.v1.Instance
-	(*Crash)(nil),                 // 10: belay.store.v1.Crash
-	(*Cell)(nil),                  // 11: belay.store.v1.Cell
-	(*Router)(nil),                // 12: belay.store.v1.Router
-	(*PortHold)(nil),              // 13: belay.store.v1.PortHold
-	(*Operation)(nil),             // 14: belay.store.v1.Operation
-	(*Token)(nil),                 // 15: belay.store.v1.Token
-	(*Authority)(nil),             // 16: belay.store.v1.Authority
-	(*Event)(nil),                 // 17: belay.store.v1.Event
-	(*EventInstance)(nil),         // 18: belay.store.v1.EventInstance
-	(*Route)(nil),                 // 19: belay.spec.v1.Route
-	(*Spec)(nil),                  // 20: belay.spec.v1.Spec
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(TaskState)(0),                // 6: belay.store.v1.TaskState
+	(*App)(nil),                   // 7: belay.store.v1.App
+	(*Revision)(nil),              // 8: belay.store.v1.Revision
+	(*Slot)(nil),                  // 9: belay.store.v1.Slot
+	(*Instance)(nil),              // 10: belay.store.v1.Instance
+	(*Crash)(nil),                 // 11: belay.store.v1.Crash
+	(*Cell)(nil),                  // 12: belay.store.v1.Cell
+	(*Router)(nil),                // 13: belay.store.v1.Router
+	(*PortHold)(nil),              // 14: belay.store.v1.PortHold
+	(*Operation)(nil),             // 15: belay.store.v1.Operation
+	(*Token)(nil),                 // 16: belay.store.v1.Token
+	(*Authority)(nil),             // 17: belay.store.v1.Authority
+	(*Event)(nil),                 // 18: belay.store.v1.Event
+	(*EventInstance)(nil),         // 19: belay.store.v1.EventInstance
+	(*Task)(nil),                  // 20: belay.store.v1.Task
+	(*Run)(nil),                   // 21: belay.store.v1.Run
+	(*Route)(nil),                 // 22: belay.spec.v1.Route
+	(*Spec)(nil),                  // 23: belay.spec.v1.Spec
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_belay_store_v1_store_proto_depIdxs = []int32{
-	19, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
-	20, // 1: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	21, // 2: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	10, // 3: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
-	9,  // 4: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
-	9,  // 5: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
-	9,  // 6: belay.store.v1.Slot.suspect:type_name -> belay.store.v1.Instance
-	9,  // 7: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
-	10, // 8: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
+	22, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
+	23, // 1: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	24, // 2: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	11, // 3: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
+	10, // 4: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
+	10, // 5: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
+	10, // 6: belay.store.v1.Slot.suspect:type_name -> belay.store.v1.Instance
+	10, // 7: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
+	11, // 8: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
 	0,  // 9: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
-	21, // 10: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	21, // 11: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
-	21, // 12: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
+	24, // 10: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	24, // 11: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
+	24, // 12: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
 	2,  // 13: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
 	1,  // 14: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
-	21, // 15: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
-	21, // 16: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
-	3,  // 17: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
-	4,  // 18: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
-	21, // 19: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	21, // 20: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	5,  // 21: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
-	21, // 22: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	21, // 23: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
-	18, // 24: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
-	0,  // 25: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
-	1,  // 26: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	24, // 15: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
+	24, // 16: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	24, // 17: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
+	3,  // 18: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
+	4,  // 19: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
+	24, // 20: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	24, // 21: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	5,  // 22: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
+	24, // 23: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	24, // 24: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
+	19, // 25: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
+	0,  // 26: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
+	1,  // 27: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
+	6,  // 28: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
+	23, // 29: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
+	24, // 30: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	24, // 31: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	24, // 32: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	23, // 33: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_store_proto_init() }
@@ -2159,13 +2635,14 @@ func file_belay_store_v1_store_proto_init() {
 	file_belay_spec_v1_spec_proto_init()
 	file_belay_store_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[12].OneofWrappers = []any{}
+	file_belay_store_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_store_v1_store_proto_rawDesc), len(file_belay_store_v1_store_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   13,
+			NumEnums:      7,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

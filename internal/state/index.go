@@ -9,10 +9,12 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
-// Load is what a cell's instances and held ports take of it.
+// Load is what a cell's instances, tasks and held ports take of it.
 type Load struct {
 	Memory    int64
+	Disk      int64
 	Instances int
+	Tasks     int
 	Starting  int
 	Ports     int
 }
@@ -52,12 +54,14 @@ func (x index) enter(name string, record proto.Message, sign int) {
 				continue
 			}
 			enter(x.slotsByCell, instance.Cell+"\x00"+name, r, sign)
-			load := Load{Memory: instance.Memory, Instances: 1, Ports: len(instance.Ports)}
+			load := Load{Memory: instance.Memory, Disk: instance.Disk, Instances: 1, Ports: len(instance.Ports)}
 			if instance.State == model.State_STATE_STARTING {
 				load.Starting = 1
 			}
 			x.charge(instance.Cell, load, sign)
 		}
+	case *model.Run:
+		x.charge(r.Cell, Load{Memory: r.Spec.GetMemory(), Disk: r.Spec.GetDisk(), Tasks: 1}, sign)
 	case *model.PortHold:
 		x.charge(r.Cell, Load{Ports: len(r.Ports)}, sign)
 	case *model.App:
@@ -84,6 +88,8 @@ func enter[V any](tree *btree.Map[string, V], key string, value V, sign int) {
 func (x index) charge(cell string, by Load, sign int) {
 	load, _ := x.loads.Get(cell)
 	load.Memory += int64(sign) * by.Memory
+	load.Disk += int64(sign) * by.Disk
+	load.Tasks += sign * by.Tasks
 	load.Instances += sign * by.Instances
 	load.Starting += sign * by.Starting
 	load.Ports += sign * by.Ports
@@ -93,6 +99,9 @@ func (x index) charge(cell string, by Load, sign int) {
 		x.loads.Set(cell, load)
 	}
 }
+
+// Idle reports whether nothing runs on the cell.
+func (l Load) Idle() bool { return l.Instances == 0 && l.Tasks == 0 }
 
 // SlotsOn lists the slots that have an instance on a cell.
 func (s *Snapshot) SlotsOn(cell string) iter.Seq[*model.Slot] {

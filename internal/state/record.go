@@ -23,6 +23,8 @@ const (
 	KindRouter
 	KindPortHold
 	KindOperation
+	KindTask
+	KindRun
 
 	kindLimit
 )
@@ -37,6 +39,8 @@ var prototypes = [kindLimit]proto.Message{
 	KindRouter:    (*model.Router)(nil),
 	KindPortHold:  (*model.PortHold)(nil),
 	KindOperation: (*model.Operation)(nil),
+	KindTask:      (*model.Task)(nil),
+	KindRun:       (*model.Run)(nil),
 }
 
 // Key says where a record is kept.
@@ -65,6 +69,10 @@ func keyOf(record proto.Message) Key {
 		return Key{KindPortHold, r.Cell + "/" + r.Instance}
 	case *model.Operation:
 		return Key{KindOperation, sortable(r.Id)}
+	case *model.Task:
+		return Key{KindTask, r.Id}
+	case *model.Run:
+		return Key{KindRun, r.Cell + "/" + r.Id}
 	default:
 		panic(fmt.Sprintf("state: %T is not a record", record))
 	}

@@ -138,3 +138,15 @@ func (s *Snapshot) Operation(id uint64) *model.Operation {
 func (s *Snapshot) Operations() iter.Seq[*model.Operation] {
 	return list[*model.Operation](s, KindOperation, "")
 }
+
+// Task finds a task.
+func (s *Snapshot) Task(id string) *model.Task { return get[*model.Task](s, KindTask, id) }
+
+// Tasks lists the tasks.
+func (s *Snapshot) Tasks() iter.Seq[*model.Task] { return list[*model.Task](s, KindTask, "") }
+
+// Run finds a task's run on a cell.
+func (s *Snapshot) Run(cell, id string) *model.Run { return get[*model.Run](s, KindRun, cell+"/"+id) }
+
+// RunsOn lists the runs on a cell.
+func (s *Snapshot) RunsOn(cell string) iter.Seq[*model.Run] { return list[*model.Run](s, KindRun, cell+"/") }
