@@ -34,8 +34,11 @@ type Config struct {
 	Name   string
 	IP     netip.Addr
 	Memory int64
+	Disk   int64
 	Zone   string
 	Tags   []string
+	// Stacks are the names of the stacks that it runs, as plain processes.
+	Stacks []string
 	// The ports that the server may give to instances, both ends included.
 	FirstPort, LastPort int32
 	Log                 *slog.Logger
@@ -134,7 +137,7 @@ func (a *agent) join(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 		defer cancel()
 		_, err := a.Client.Cells.JoinCell(ctx, &apiv1.JoinCellRequest{
-			Run: a.run, Ip: a.IP.String(), Memory: a.Memory, Zone: a.Zone, Tags: a.Tags,
+			Run: a.run, Ip: a.IP.String(), Memory: a.Memory, Disk: a.Disk, Zone: a.Zone, Tags: a.Tags, Stacks: a.Stacks,
 			FirstPort: a.FirstPort, LastPort: a.LastPort, Version: buildinfo.Version(),
 		})
 		return err
