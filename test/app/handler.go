@@ -1,0 +1,119 @@
+package main
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/coder/websocket"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/belay-run/belay/test/app/journal"
+	"github.com/belay-run/belay/test/app/steer"
+)
+
+func (a app) handler() http.Handler {
+	checks := health.NewServer()
+	checks.SetServingStatus(a.name, grpc_health_v1.HealthCheckResponse_SERVING)
+	calls := grpc.NewServer()
+	grpc_health_v1.RegisterHealthServer(calls, checks)
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", a.answer)
+	mux.Handle("/grpc.health.v1.Health/", calls)
+	mux.Handle("/ready", a.probe(steer.Unready))
+	mux.Handle("/live", a.probe(steer.Unlive))
+	mux.HandleFunc("/stream", a.stream)
+	mux.HandleFunc("/socket", echo)
+	mux.HandleFunc("/self", describeSelf)
+	mux.HandleFunc("/abort", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	mux.HandleFunc("/exit", func(_ http.ResponseWriter, r *http.Request) {
+		code, _ := strconv.Atoi(r.URL.Query().Get("code"))
+		os.Exit(code)
+	})
+	return mux
+}
+
+// answer journals the request under its ?id, spends its ?work on it, and says what arrived.
+func (a app) answer(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	id := r.URL.Query().Get("id")
+	a.record(journal.Entry{Kind: journal.Request, ID: id, Method: r.Method})
+	work, _ := time.ParseDuration(r.URL.Query().Get("work"))
+	time.Sleep(work)
+	if r.URL.Path == "/hold" {
+		a.awaitOff(steer.Hold)
+		a.record(journal.Entry{Kind: journal.Finished, ID: id, Method: r.Method})
+	}
+	_ = json.NewEncoder(w).Encode(steer.Answer{
+		App: a.name, Instance: a.instance, Revision: a.revision,
+		ID: id, Proto: r.Proto, Host: r.Host, URI: r.RequestURI, Header: r.Header, Digest: sha256.Sum256(body),
+	})
+}
+
+func (a app) probe(fails steer.Switch) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if a.on(fails) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}
+}
+
+func (a app) stream(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Trailer", "Lines")
+	fmt.Fprintln(w, "first")
+	_ = http.NewResponseController(w).Flush()
+	a.awaitOff(steer.Hold)
+	fmt.Fprintln(w, "last")
+	w.Header().Set("Lines", "2")
+}
+
+func echo(w http.ResponseWriter, r *http.Request) {
+	conn, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.CloseNow() }()
+	for {
+		kind, message, err := conn.Read(r.Context())
+		if err != nil || conn.Write(r.Context(), kind, message) != nil {
+			return
+		}
+	}
+}
+
+func describeSelf(w http.ResponseWriter, _ *http.Request) {
+	self := steer.Self{UID: os.Getuid(), Env: map[string]string{}, Files: map[string]string{}}
+	self.Dir, _ = os.Getwd()
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		self.Env[name] = value
+	}
+	files := os.DirFS(os.Getenv("BELAY_FILES"))
+	err := fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := fs.ReadFile(files, path)
+		self.Files[path] = string(content)
+		return err
+	})
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(self)
+}

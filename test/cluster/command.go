@@ -1,0 +1,167 @@
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Command is one run of the binary.
+type Command struct {
+	c              *Cluster
+	args           []string
+	process        *os.Process
+	stdout, stderr transcript
+	done           chan struct{}
+	code           int
+}
+
+// transcript is output that can be read while it is written.
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.Write(p)
+}
+
+func (t *transcript) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.String()
+}
+
+// Run runs `belay ARGS` to its end, which must be a success.
+func (c *Cluster) Run(args ...string) *Command {
+	c.t.Helper()
+	return c.Start(args...).Exits(0)
+}
+
+// Start begins `belay ARGS`, in the root of belay's source.
+func (c *Cluster) Start(args ...string) *Command {
+	c.t.Helper()
+	config := ""
+	if c.server != nil {
+		config = c.server.Config
+	}
+	return c.start(config, args)
+}
+
+func (c *Cluster) start(config string, args []string) *Command {
+	c.t.Helper()
+	command := &Command{c: c, args: args, done: make(chan struct{})}
+	run := exec.Command(filepath.Join(os.Getenv(runVariable), "belay"), args...)
+	run.Dir, run.Stdout, run.Stderr = Root(), &command.stdout, &command.stderr
+	run.Env = append(
+		slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "BELAY_") }),
+		"BELAY_CONFIG="+config,
+		"XDG_STATE_HOME="+c.Dir, // A belay that the developer runs is never the default.
+		"GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(c.Dir, "race"),
+	)
+	c.must(run.Start())
+	command.process = run.Process
+	c.commands = append(c.commands, command)
+	go func() {
+		defer close(command.done)
+		_ = run.Wait() // The code says all.
+		command.code = run.ProcessState.ExitCode()
+	}()
+	return command
+}
+
+// Stdout is what it has printed there so far.
+func (m *Command) Stdout() string { return m.stdout.String() }
+
+// Stderr is what it has printed there so far.
+func (m *Command) Stderr() string { return m.stderr.String() }
+
+// PID is its process's.
+func (m *Command) PID() int { return m.process.Pid }
+
+func (m *Command) String() string {
+	return fmt.Sprintf("`belay %s` printed:\n%s%s", strings.Join(m.args, " "), m.Stdout(), m.Stderr())
+}
+
+// Running reports whether it has yet to exit.
+func (m *Command) Running() bool {
+	select {
+	case <-m.done:
+		return false
+	default:
+		return true
+	}
+}
+
+// Wait returns its exit code, which is -1 if a signal killed it.
+func (m *Command) Wait() int {
+	m.c.t.Helper()
+	select {
+	case <-m.done:
+	case <-time.After(Patience):
+		m.c.t.Fatalf("still running after %s: %s", Patience, m)
+	}
+	return m.code
+}
+
+// Exits waits for it to end with a code.
+func (m *Command) Exits(want int) *Command {
+	m.c.t.Helper()
+	if code := m.Wait(); code != want {
+		m.c.t.Fatalf("exit code %d, want %d: %s", code, want, m)
+	}
+	return m
+}
+
+// Says waits until it has printed each text, on either stream.
+func (m *Command) Says(texts ...string) *Command {
+	m.c.t.Helper()
+	for _, text := range texts {
+		m.c.Await(func() error {
+			m.c.t.Helper()
+			running := m.Running()
+			if strings.Contains(m.Stdout(), text) || strings.Contains(m.Stderr(), text) {
+				return nil
+			}
+			err := fmt.Errorf("no %q: %s", text, m)
+			if !running {
+				m.c.t.Fatal(err)
+			}
+			return err
+		})
+	}
+	return m
+}
+
+// Decode reads the JSON that a command has printed.
+func Decode[T any](m *Command) T {
+	m.c.t.Helper()
+	var value T
+	if err := json.Unmarshal([]byte(m.Stdout()), &value); err != nil {
+		m.c.t.Fatalf("%v: %s", err, m)
+	}
+	return value
+}
+
+// DecodeLines reads the whole lines that a command has printed so far, each of them JSON.
+func DecodeLines[T any](m *Command) []T {
+	m.c.t.Helper()
+	var values []T
+	text := m.Stdout()
+	for line := range strings.Lines(text[:strings.LastIndexByte(text, '\n')+1]) {
+		var value T
+		if err := json.Unmarshal([]byte(line), &value); err != nil {
+			m.c.t.Fatalf("%v in the line %q", err, line)
+		}
+		values = append(values, value)
+	}
+	return values
+}
