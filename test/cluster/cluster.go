@@ -56,7 +56,7 @@ func New(t testing.TB) *Cluster {
 	}
 	c := &Cluster{t: t}
 	var err error
-	c.Dir, err = os.MkdirTemp(os.Getenv(runVariable), "")
+	c.Dir, err = os.MkdirTemp(os.Getenv(runVariable), "") //nolint:usetesting // The supervisor has to be able to remove it.
 	c.must(err)
 	c.must(os.Chmod(c.Dir, 0o755))
 	c.must(journal.Create(c.Dir))

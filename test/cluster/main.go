@@ -43,9 +43,6 @@ func Main(m *testing.M) int {
 	if err == nil {
 		err = supervise()
 	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
-		return exit.ExitCode()
-	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
@@ -120,7 +117,7 @@ func goTool(dir string, env []string, args ...string) (string, error) {
 	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), env...), os.Stderr
 	output, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("go %s: %s", strings.Join(args, " "), err.Error())
+		return "", fmt.Errorf("go %s: %w", strings.Join(args, " "), err)
 	}
 	return strings.TrimSpace(string(output)), nil
 }

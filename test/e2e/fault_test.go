@@ -97,12 +97,12 @@ func TestF5AWatcherThatKeepsReconnectingSeesEveryEventOnce(t *testing.T) {
 		}
 		churn.Exits(0)
 		// It catches up each time, so that the next cut has a connection to break.
-		awaitCatchUp(c, watcher, c.Events())
+		awaitCatchUp(watcher, c.Events())
 	}
 
 	instances := c.Settled("web", 4)
 	stored := c.Events()
-	seen := awaitCatchUp(c, watcher, stored)
+	seen := awaitCatchUp(watcher, stored)
 	equal(t, "the events", seen, stored)
 	v := view{}
 	for i, event := range seen {
@@ -125,7 +125,7 @@ func TestF5AWatcherThatKeepsReconnectingSeesEveryEventOnce(t *testing.T) {
 }
 
 // awaitCatchUp returns as many of a watcher's events as there are stored ones.
-func awaitCatchUp(c *cluster.Cluster, watcher *cluster.Command, stored []cluster.Event) []cluster.Event {
+func awaitCatchUp(watcher *cluster.Command, stored []cluster.Event) []cluster.Event {
 	watcher.Says(fmt.Sprintf(`"seq":%d,`, stored[len(stored)-1].Seq))
 	seen := cluster.DecodeLines[cluster.Event](watcher)
 	return seen[:min(len(seen), len(stored))]
@@ -288,7 +288,7 @@ func TestCrashesBackOffAndARestartForgetsThem(t *testing.T) {
 	for _, event := range c.Events() {
 		if event.Type == "instance.crashed" {
 			crashed = event.Time
-		} else if event.State == "starting" && !crashed.IsZero() {
+		} else if event.Type == "instance.starting" && !crashed.IsZero() {
 			waits, crashed = append(waits, event.Time.Sub(crashed)), time.Time{}
 		}
 	}

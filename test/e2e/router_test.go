@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -107,7 +108,7 @@ func TestR3ARouteThatWasRemovedAndAddedAgainStays(t *testing.T) {
 	web := c.App("web", 1)
 	routed := func(routes ...string) cluster.App {
 		app := web
-		app.Routes = append(routes, "web.test")
+		app.Routes = slices.Concat(routes, web.Routes)
 		return app
 	}
 	c.Apply(routed("shop.test", "old.test"))
