@@ -112,7 +112,7 @@ func operationView(op *model.Operation) *apiv1.Operation {
 		Id: op.Id, Kind: apiv1.OperationKind(op.Kind), State: apiv1.OperationState(op.State),
 		App: op.App, Cell: op.Cell, Revision: op.Revision, StartedAt: op.StartedAt, FinishedAt: op.FinishedAt,
 		Done: op.Done, Total: op.Total, Waiting: op.Waiting, Error: op.Error, Output: op.Output,
-		Served: op.Served, Failed: op.Failed,
+		Served: op.Served, Failed: op.Failed, Draining: op.Draining,
 	}
 }
 

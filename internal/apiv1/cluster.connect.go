@@ -105,7 +105,7 @@ type ClusterServiceClient interface {
 	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	Uncordon(context.Context, *UncordonRequest) (*UncordonResponse, error)
-	// Forget gives up on the cell and the routers of that name. They must be silent, or drained.
+	// Forget gives up on the cell and the routers of that name. They must be silent, or a drained cell with no router.
 	Forget(context.Context, *ForgetRequest) (*ForgetResponse, error)
 	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
 	ListApps(context.Context, *ListAppsRequest) (*ListAppsResponse, error)
@@ -508,7 +508,7 @@ type ClusterServiceHandler interface {
 	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	Uncordon(context.Context, *UncordonRequest) (*UncordonResponse, error)
-	// Forget gives up on the cell and the routers of that name. They must be silent, or drained.
+	// Forget gives up on the cell and the routers of that name. They must be silent, or a drained cell with no router.
 	Forget(context.Context, *ForgetRequest) (*ForgetResponse, error)
 	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
 	ListApps(context.Context, *ListAppsRequest) (*ListAppsResponse, error)

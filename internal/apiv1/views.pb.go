@@ -1113,8 +1113,10 @@ type Operation struct {
 	// The last lines from the instance that failed it.
 	Output []string `protobuf:"bytes,13,rep,name=output,proto3" json:"output,omitempty"`
 	// The receipt, once it has ended: what the routers counted for its apps meanwhile.
-	Served        uint64 `protobuf:"varint,14,opt,name=served,proto3" json:"served,omitempty"`
-	Failed        uint64 `protobuf:"varint,15,opt,name=failed,proto3" json:"failed,omitempty"`
+	Served uint64 `protobuf:"varint,14,opt,name=served,proto3" json:"served,omitempty"`
+	Failed uint64 `protobuf:"varint,15,opt,name=failed,proto3" json:"failed,omitempty"`
+	// How many old instances still had requests in flight by then, which the receipt cannot count.
+	Draining      int32 `protobuf:"varint,16,opt,name=draining,proto3" json:"draining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1250,6 +1252,13 @@ func (x *Operation) GetServed() uint64 {
 func (x *Operation) GetFailed() uint64 {
 	if x != nil {
 		return x.Failed
+	}
+	return 0
+}
+
+func (x *Operation) GetDraining() int32 {
+	if x != nil {
+		return x.Draining
 	}
 	return 0
 }
@@ -1519,7 +1528,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversion\"\xdc\x03\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\"\xf8\x03\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12/\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1b.belay.api.v1.OperationKindR\x04kind\x122\n" +
@@ -1538,7 +1547,8 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x05error\x18\f \x01(\tR\x05error\x12\x16\n" +
 	"\x06output\x18\r \x03(\tR\x06output\x12\x16\n" +
 	"\x06served\x18\x0e \x01(\x04R\x06served\x12\x16\n" +
-	"\x06failed\x18\x0f \x01(\x04R\x06failed\"\x90\x02\n" +
+	"\x06failed\x18\x0f \x01(\x04R\x06failed\x12\x1a\n" +
+	"\bdraining\x18\x10 \x01(\x05R\bdraining\"\x90\x02\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +

@@ -177,7 +177,7 @@ exited. The cell gets no new instance until "belay uncordon", even after a reboo
 		Args:              takes("CELL"),
 		ValidArgsFunction: completeFirst(cells),
 	}
-	allowDowntime := command.Flags().Bool("allow-downtime", false, "go on even where that takes an app down")
+	allowDowntime := command.Flags().Bool("allow-downtime", false, "also move a recreate app that has no other ready instance")
 	return defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
 		if err := checkMachine(args[0]); err != nil {
 			return err
@@ -231,7 +231,7 @@ func forgetCommand() *cobra.Command {
 	return define(&cobra.Command{
 		Use:   "forget NAME",
 		Short: "Give up on a machine that will not return",
-		Long: `Remove the cell and the routers of this name, which must be silent or drained.
+		Long: `Remove the cell and the routers of this name, which must have stopped, and revoke its token.
 Make sure that they are gone for good: the ports held for their sake are used again.`,
 		Example:           "  belay forget node-2",
 		Args:              takes("NAME"),

@@ -113,6 +113,7 @@ type operationJSON struct {
 	Output     []string   `json:"output"`
 	Served     uint64     `json:"requests_served"`
 	Failed     uint64     `json:"requests_failed"`
+	Draining   int32      `json:"instances_draining"`
 }
 
 func toOperationJSON(op *apiv1.Operation) operationJSON {
@@ -120,7 +121,7 @@ func toOperationJSON(op *apiv1.Operation) operationJSON {
 		ID: op.GetId(), Kind: word(op.GetKind()), State: word(op.GetState()), App: op.GetApp(), Cell: op.GetCell(),
 		Revision: op.GetRevision(), StartedAt: moment(op.GetStartedAt()), FinishedAt: moment(op.GetFinishedAt()),
 		Done: op.GetDone(), Total: op.GetTotal(), Waiting: list(op.GetWaiting()), Error: op.GetError(),
-		Output: list(op.GetOutput()), Served: op.GetServed(), Failed: op.GetFailed(),
+		Output: list(op.GetOutput()), Served: op.GetServed(), Failed: op.GetFailed(), Draining: op.GetDraining(),
 	}
 }
 

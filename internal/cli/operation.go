@@ -93,11 +93,15 @@ func receipt(op *apiv1.Operation) screen.Line {
 		lost = screen.Red
 	}
 	lasted := op.GetFinishedAt().AsTime().Sub(op.GetStartedAt().AsTime())
-	return screen.Line{
+	line := screen.Line{
 		screen.Plain.Text(title(op) + " "), outcome,
 		screen.Plain.Textf(" %s: %s served, ", took(lasted), count(op.GetServed(), "request")),
 		lost.Text(humanize.Comma(int64(op.GetFailed())) + " failed"),
 	}
+	if n := op.GetDraining(); n > 0 {
+		line = append(line, screen.Plain.Textf(" so far; requests to %s are still in flight, for up to drain_timeout", count(uint64(n), "old instance")))
+	}
+	return line
 }
 
 // failure says why an operation did not succeed.

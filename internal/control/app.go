@@ -28,7 +28,7 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 			app.Instances = instances
 			tx.Put(app)
 		}
-		return begin(tx, op), nil
+		return beginOrJoin(tx, op), nil
 	})
 }
 
@@ -62,7 +62,7 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 			picked.Slots, op.FirstIndex, op.EndIndex = []*model.Slot{slot}, *index, *index+1
 		}
 
-		id := begin(tx, op)
+		id := beginOrJoin(tx, op)
 		restart := lifecycle.Restart
 		if now {
 			restart = lifecycle.RestartNow

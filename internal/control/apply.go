@@ -123,29 +123,46 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
 	if app.Instances != old.GetInstances() && change.Before != nil {
 		c.rescale(tx, op, old.Instances, app.Instances)
 	}
-	switch {
-	case newRevision:
+	if newRevision {
 		change.Restarts = outdated(tx.Snapshot, app)
 		change.Operation = c.beginRollout(tx, app, kindDeploy, rerouted)
-	case op.Kind == kindScale || rerouted:
-		change.Operation = begin(tx, op)
-	default:
-		change.Operation, change.Failure = unfinished(tx.Snapshot, app)
+		return change
 	}
+	if op.Kind == kindScale || rerouted {
+		begin(tx, op)
+	}
+	change.Operation, change.Failure = c.unfinished(tx, app, rerouted)
 	return change
 }
 
-// unfinished says what keeps an unchanged app from being as its manifest says, if anything.
-func unfinished(s *state.Snapshot, app *model.App) (uint64, *model.Crash) {
-	for _, kinds := range [][]model.OperationKind{{kindDeploy, kindRollback}, {kindScale}, {kindRoute}} {
-		for _, op := range slices.Backward(running(s, app.Name, kinds...)) {
-			if op.Error == "" {
-				return op.Id, nil
+// unfinished says what keeps an app whose revision stays from being as its manifest says: the operation
+// whose end means that it is, or the failure of its only revision.
+func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (uint64, *model.Crash) {
+	for _, op := range running(tx.Snapshot, app.Name, kindDeploy, kindRollback) {
+		if op.Error == "" {
+			// It waits for every slot, and now for the routers to have this commit too.
+			op = proto.CloneOf(op)
+			if rerouted {
+				op.Routed, op.FinishedIn = true, 0
+			}
+			tx.Put(op)
+			return op.Id, nil
+		}
+	}
+	if failure := tx.Revision(app.Name, app.Revision).Failure; failure != nil && app.Instances > 0 {
+		return 0, failure
+	}
+	for slot := range tx.Slots(app.Name) {
+		for instance := range slot.Serving() {
+			if instance.Revision != app.Revision {
+				return c.beginRollout(tx, app, kindRollback, rerouted), nil // It is still going back from a failed deploy.
 			}
 		}
 	}
-	if app.Revision != app.GoodRevision {
-		return 0, s.Revision(app.Name, app.Revision).Failure
+	for _, kind := range []model.OperationKind{kindScale, kindRoute} {
+		for _, op := range slices.Backward(running(tx.Snapshot, app.Name, kind)) {
+			return op.Id, nil
+		}
 	}
 	return 0, nil
 }

@@ -132,7 +132,7 @@ func TestAFailedFirstDeployIsReportedUntilItStarts(t *testing.T) {
 		first := w.apply(manifest("web", "bad", 1))
 		w.report("a", lifecycle.MissedStartTimeout)
 		w.expect(first.Operation, "failed", "a reason")
-		if w.apply(manifest("web", "bad", 1)).Failure == nil {
+		if w.apply(manifest("web", "bad", 1)).Failure == nil || w.apply(manifest("web", "bad", 1, "x")).Failure == nil {
 			t.Error("applying it again looks like a success")
 		}
 		w.hear("a")
@@ -190,5 +190,39 @@ func TestUnknownNamesSuggestTheNearest(t *testing.T) {
 		w.refused(err, control.NotFound, "from 0 to 1")
 		_, err = w.Drain(w.ctx, "\x1b[2J", false)
 		w.refused(err, control.NotFound, `"\x1b[2J"`)
+	})
+}
+
+func TestApplySucceedsOnlyOnceTheFilesRevisionServes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addCell("a")
+		w.apply(manifest("web", "good", 2))
+		w.hear("a")
+		deploy := w.apply(manifest("web", "bad", 2)).Operation
+		for _, m := range []*model.Manifest{manifest("web", "bad", 2, "x"), manifest("web", "bad", 3, "x"), manifest("web", "bad", 2, "x")} {
+			if got := w.apply(m).Operation; got != deploy {
+				t.Errorf("%v waits for %v, not for the deploy", m, w.now().Operation(got))
+			}
+		}
+
+		w.report("a", lifecycle.Ready)
+		w.calls++
+		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", w.calls, []control.Observation{{App: "web", Index: 1, Report: lifecycle.Report{
+			Instance: w.now().Slot("web", 1).Current.Id, Condition: lifecycle.MissedStartTimeout,
+		}}}))
+		back := w.apply(manifest("web", "good", 2, "x")).Operation
+		w.expect(back, "running", "web/0: the replacement is starting")
+		w.hear("a")
+		w.expect(back, "succeeded", "")
+	})
+}
+
+func TestRepeatsJoinTheRunningOperation(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.apply(manifest("web", "serve", 2))
+		first := must(w.Restart(w.ctx, "web", nil, false))(w)
+		if again, one := must(w.Restart(w.ctx, "web", nil, false))(w), must(w.Restart(w.ctx, "web", new(int32(1)), false))(w); again != first || one == first {
+			t.Errorf("the operations are %d, %d and %d", first, again, one)
+		}
 	})
 }

@@ -122,7 +122,7 @@ func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run s
 				store(tx, app, lifecycle.Observe(w, app, slot, o.Report))
 			}
 		}
-		c.contacts.cells[cell.Name] = cellContact{heard: tx.Now, report: number}
+		c.contacts.cells[cell.Name] = cellContact{heard: tx.Now, report: number, event: tx.NextEvent() - 1}
 		return nil
 	})
 }

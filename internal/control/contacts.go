@@ -38,6 +38,8 @@ type contacts struct {
 type cellContact struct {
 	heard  time.Time
 	report uint64
+	// event is the last one before its last report.
+	event uint64
 }
 
 type routerContact struct {

@@ -72,6 +72,7 @@ func newID() string { return strings.ToLower(rand.Text()[:12]) }
 func (c *Controller) world(tx *state.Tx) lifecycle.World {
 	w := c.worldAt(tx.Snapshot, tx.Now)
 	w.Seq, w.NewID = tx.Seq(), newID
+	w.HeardSince = func(cell string, event uint64) bool { return c.contacts.cells[cell].event >= event }
 	return w
 }
 

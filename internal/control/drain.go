@@ -27,10 +27,7 @@ func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool)
 		}
 		setCordoned(tx, cell, true, allow)
 		c.supersede(tx, runningOn(tx.Snapshot, name, kindUncordon), "a drain")
-		for _, op := range runningOn(tx.Snapshot, name, kindDrain) {
-			return op.Id, nil
-		}
-		return begin(tx, &model.Operation{Kind: kindDrain, Cell: name, Apps: appsOn(tx.Snapshot, name)}), nil
+		return beginOrJoin(tx, &model.Operation{Kind: kindDrain, Cell: name, Apps: appsOn(tx.Snapshot, name)}), nil
 	})
 }
 
@@ -43,10 +40,7 @@ func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) 
 		}
 		setCordoned(tx, cell, false, false)
 		c.supersede(tx, runningOn(tx.Snapshot, name, kindDrain), "an uncordon")
-		for _, op := range runningOn(tx.Snapshot, name, kindUncordon) {
-			return op.Id, nil
-		}
-		return begin(tx, &model.Operation{Kind: kindUncordon, Cell: name}), nil
+		return beginOrJoin(tx, &model.Operation{Kind: kindUncordon, Cell: name}), nil
 	})
 }
 

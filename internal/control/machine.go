@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"regexp"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -61,38 +62,48 @@ type Forgotten struct {
 	Routers int32
 }
 
-// Forget gives up on the cell and the routers of a name, as far as they are silent or drained.
+// Forget gives up on the cell and the routers of a name, as far as they are silent, and revokes the tokens
+// that then speak for nothing. A drained cell need not be silent, unless its exit would take a router along.
 func (c *Controller) Forget(ctx context.Context, name string) (Forgotten, error) {
 	return ask(ctx, c, func(tx *state.Tx) (Forgotten, error) {
 		var forgotten Forgotten
-		owners, known := set{}, false
-		if cell := tx.Cell(name); cell != nil {
-			known = true
-			drained := cell.Cordoned && tx.Load(name).Instances == 0
-			if drained || cell.Lost || c.contacts.silence(c.contacts.cells[name].heard, tx.Now) >= quietEnough {
-				c.forgetCell(tx, cell)
-				owners[cell.Owner], forgotten.Cell = true, true
+		quiet := func(heard time.Time) bool { return c.contacts.silence(heard, tx.Now) >= quietEnough }
+		inUse := set{}
+		for _, router := range slices.Collect(tx.Routers()) {
+			switch {
+			case router.Name != name:
+			case router.LostAt != 0 || quiet(c.contacts.routers[router.Id].heard):
+				c.removeRouter(tx, router, "router.forgotten")
+				forgotten.Routers++
+			default:
+				inUse[router.Owner] = true
 			}
 		}
-		for _, router := range slices.Collect(tx.Routers()) {
-			if router.Name != name {
-				continue
-			}
-			known = true
-			if router.LostAt != 0 || c.contacts.silence(c.contacts.routers[router.Id].heard, tx.Now) >= quietEnough {
-				c.removeRouter(tx, router, "router.forgotten")
-				owners[router.Owner] = true
-				forgotten.Routers++
-			}
+		switch cell := tx.Cell(name); {
+		case cell == nil:
+		case cell.Lost || quiet(c.contacts.cells[name].heard) || cell.Cordoned && tx.Load(name).Instances == 0 && !inUse[cell.Owner]:
+			c.forgetCell(tx, cell)
+			forgotten.Cell = true
+		default:
+			inUse[cell.Owner] = true
 		}
 
-		switch {
-		case !known:
-			return forgotten, refuse(NotFound, "there is no cell or router named %s; `belay cells` and `belay routers` list them", model.Quote(name))
-		case len(owners) == 0:
-			return forgotten, refuse(Conflict, "%s was heard from in the last %s; drain it or stop it first", name, quietEnough)
+		revoked := false
+		for _, t := range slices.Collect(tx.Tokens()) {
+			if t.Machine == name && name != "" && !inUse[t.Id] {
+				tx.Delete(t)
+				revoked = true
+			}
 		}
-		dropIdleTokens(tx, name, owners)
+		switch {
+		case revoked:
+			tx.Emit(&model.Event{Type: "machine.forgotten", Message: name})
+		case forgotten != Forgotten{}:
+		case len(inUse) > 0:
+			return forgotten, refuse(Conflict, "%s was heard from in the last %s; drain it if it is a cell, and stop it first", name, quietEnough)
+		default:
+			return forgotten, refuse(NotFound, "there is no machine named %s; `belay cells` and `belay routers` list them", model.Quote(name))
+		}
 		return forgotten, nil
 	})
 }
@@ -106,15 +117,4 @@ func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
 	tx.Delete(cell)
 	tx.Emit(&model.Event{Type: "cell.forgotten", Cell: cell.Name})
 	delete(c.contacts.cells, cell.Name)
-}
-
-// dropIdleTokens revokes those of these machines' tokens that no longer speak for a cell or a router.
-func dropIdleTokens(tx *state.Tx, name string, owners set) {
-	delete(owners, tx.Cell(name).GetOwner())
-	for router := range tx.Routers() {
-		delete(owners, router.Owner)
-	}
-	for _, id := range owners.sorted() {
-		tx.Delete(&model.Token{Id: id})
-	}
 }

@@ -183,7 +183,7 @@ func TestForgetNeedsSilenceAndRevokesTheMachine(t *testing.T) {
 	inWorld(t, func(w *world) {
 		serving(w)
 		_, err := w.Forget(w.ctx, "a")
-		w.refused(err, control.Conflict, "drain it or stop it first")
+		w.refused(err, control.Conflict, "stop it first")
 		w.addCell("b")
 		w.pass(4*time.Second, "b", "r")
 		must(w.Forget(w.ctx, "a"))(w)
@@ -202,6 +202,68 @@ func TestACellWithANewAddressHandsItsInstancesOver(t *testing.T) {
 		w.ok(w.JoinCell(w.ctx, w.machines["a"], moved))
 		if slot := w.now().Slot("web", 0); slot.Current.Ip != moved.Ip || slot.Outgoing == nil {
 			t.Errorf("the slot is %v", slot)
+		}
+	})
+}
+
+func TestForgetNeverTakesALiveRouterDown(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addCell("a")
+		w.ok(w.JoinRouter(w.ctx, w.machines["a"], "a", "127.0.0.1:80", ""))
+		must(w.Drain(w.ctx, "a", false))(w)
+		_, err := w.Forget(w.ctx, "a")
+		w.refused(err, control.Conflict, "stop it first")
+		w.ok(w.LeaveRouter(w.ctx, w.machines["a"], "a", nil))
+		if forgotten := must(w.Forget(w.ctx, "a"))(w); !forgotten.Cell {
+			t.Error("the drained cell is still there")
+		}
+	})
+}
+
+func TestARouterThatLeftCanBeForgotten(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addRouter("r")
+		w.ok(w.LeaveRouter(w.ctx, w.machines["r"], "r", nil))
+		must(w.Forget(w.ctx, "r"))(w)
+		w.refused(w.JoinRouter(w.ctx, w.machines["r"], "again", "127.0.0.1:80", ""), control.Unknown, "forgotten")
+	})
+}
+
+func TestHeldPortsPassWithTheAddressToAnotherCell(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		must(w.Delete(w.ctx, "web"))(w)
+		w.pass(31*time.Second, "a")
+		w.pass(4 * time.Second)
+		must(w.Forget(w.ctx, "a"))(w)
+		w.machines["b"] = w.enrol("b")
+		w.ok(w.JoinCell(w.ctx, w.machines["b"], offer("127.0.0.1")))
+		w.expect(w.apply(manifest("other", "serve", 10)).Operation, "running", "other/9: fits nowhere: 1 cell has no free port")
+	})
+}
+
+func TestUncordonWaitsToHearFromTheCell(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addCell("a")
+		w.hear("a")
+		must(w.Drain(w.ctx, "a", false))(w)
+		uncordon := must(w.Uncordon(w.ctx, "a"))(w)
+		w.expect(uncordon, "running", "cell a has yet to be heard from")
+		w.hear("a")
+		w.expect(uncordon, "succeeded", "")
+	})
+}
+
+func TestAReceiptOwnsUpToRequestsInFlight(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		old := w.web().Id
+		restart := must(w.Restart(w.ctx, "web", nil, false))(w)
+		w.hear("a")
+		head := w.now().Head
+		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{Number: 1000, History: head.History, Applied: head.Seq, Busy: []string{old}}))
+		if op := w.now().Operation(restart); op.Running() || op.Draining != 1 {
+			t.Errorf("the operation is %v", op)
 		}
 	})
 }

@@ -43,6 +43,16 @@ func begin(tx *state.Tx, op *model.Operation) uint64 {
 	return op.Id
 }
 
+// beginOrJoin is begin, unless a running operation waits for the very same, so that repeats do not pile up.
+func beginOrJoin(tx *state.Tx, op *model.Operation) uint64 {
+	for _, other := range running(tx.Snapshot, op.App, op.Kind) {
+		if other.Cell == op.Cell && other.FirstIndex == op.FirstIndex && other.EndIndex == op.EndIndex {
+			return other.Id
+		}
+	}
+	return begin(tx, op)
+}
+
 func announce(tx *state.Tx, op *model.Operation, what, message string) {
 	tx.Emit(&model.Event{Type: "operation." + what, Operation: op.Id, App: op.App, Cell: op.Cell, Revision: op.Revision, Message: message})
 }
@@ -86,9 +96,10 @@ func (c *Controller) end(tx *state.Tx, op *model.Operation) {
 
 // advanceOperations updates the operations that this commit may have moved on.
 func (c *Controller) advanceOperations(tx *state.Tx, touched set, routersMoved bool) {
-	if len(touched) == 0 && len(tx.Journal()) == 0 && !routersMoved {
+	if len(touched) == 0 && len(tx.Journal()) == 0 && !routersMoved && !c.agenda.uncordoning {
 		return
 	}
+	c.agenda.uncordoning = false
 	w := c.world(tx)
 	for _, op := range slices.Collect(tx.RunningOperations()) {
 		fresh := op.Id > tx.Head.EventSeq
@@ -104,6 +115,7 @@ func (c *Controller) advanceOperations(tx *state.Tx, touched set, routersMoved b
 		}
 		if op = lifecycle.Advance(w, op, apps); op.Running() {
 			tx.Put(op)
+			c.agenda.uncordoning = c.agenda.uncordoning || op.Kind == kindUncordon
 		} else {
 			c.end(tx, op)
 		}

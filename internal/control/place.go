@@ -43,7 +43,7 @@ func (c *Controller) place(tx *state.Tx, apps []string) {
 		}
 		cell := tx.Cell(choice.Cell)
 		if used[cell.Name] == nil {
-			used[cell.Name] = usedPorts(tx.Snapshot, cell.Name)
+			used[cell.Name] = usedPorts(tx.Snapshot, cell)
 		}
 		ports := placement.Ports(cell.FirstPort, cell.LastPort, used[cell.Name], requests[i].Ports, slot.Current.Id)
 		putSlot(tx, lifecycle.Placed(slot, lifecycle.Room{Cell: cell, Ports: ports, Memory: requests[i].Memory}))
@@ -81,21 +81,21 @@ func offers(s *state.Snapshot) []placement.Cell {
 	return cells
 }
 
-func usedPorts(s *state.Snapshot, cell string) map[int32]bool {
+func usedPorts(s *state.Snapshot, cell *model.Cell) map[int32]bool {
 	used := map[int32]bool{}
 	mark := func(ports []int32) {
 		for _, port := range ports {
 			used[port] = true
 		}
 	}
-	for slot := range s.SlotsOn(cell) {
+	for slot := range s.SlotsOn(cell.Name) {
 		for _, instance := range slot.Instances() {
-			if instance.Cell == cell {
+			if instance.Cell == cell.Name {
 				mark(instance.Ports)
 			}
 		}
 	}
-	for hold := range s.PortHoldsOn(cell) {
+	for hold := range s.PortHoldsAt(cell.Ip) {
 		mark(hold.Ports)
 	}
 	return used

@@ -56,7 +56,7 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 		delete(c.agenda.watches, name)
 		return
 	}
-	plan, watch := lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), c.agenda.watches[name].Drains)
+	plan, watch := lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), c.agenda.watches[name].Timers)
 	c.agenda.watch(name, watch)
 	store(tx, app, plan)
 

@@ -69,14 +69,19 @@ func (p *parts) start(run func(ctx context.Context, ready func()) error) <-chan 
 	return ready
 }
 
-// await returns nil once a part is ready, or what has ended the daemon first.
-func (p *parts) await(ready <-chan struct{}) error {
-	select {
-	case <-ready:
-		return nil
-	case <-p.ctx.Done():
-		return context.Cause(p.ctx)
+// await returns nil once these parts are ready, or what has ended the daemon first. Nil stands for no part.
+func (p *parts) await(all ...<-chan struct{}) error {
+	for _, ready := range all {
+		if ready == nil {
+			continue
+		}
+		select {
+		case <-ready:
+		case <-p.ctx.Done():
+			return context.Cause(p.ctx)
+		}
 	}
+	return nil
 }
 
 // stop ends the parts one by one, the last first, giving them cause. It returns what went wrong in that.

@@ -151,6 +151,7 @@ func (d *daemon) startMachine() error {
 	}
 
 	config := client.Config{Addresses: m.Addresses, Token: m.Token}
+	var cellReady, routerReady <-chan struct{}
 	if d.cell {
 		d.offer.Name, d.offer.Dir, d.offer.Log = m.Name, filepath.Join(d.dir, "cell"), d.log
 		if !d.offer.IP.IsValid() {
@@ -161,19 +162,25 @@ func (d *daemon) startMachine() error {
 		if err := os.MkdirAll(d.offer.Dir, dataDirMode); err != nil {
 			return err
 		}
-		err = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
+		cellReady = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
 			offer := d.offer
 			offer.Client, offer.Ready = c, ready
 			return cell.Run(ctx, offer)
 		})
 	}
-	// The router comes after the cell has reported, so that its first table has no instance that died meanwhile.
-	if err == nil && d.http != "" {
-		err = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
+	// Beside a server, the router comes after the cell has reported, so that its first table has no instance
+	// that died meanwhile. Otherwise that could take any time, in which its port would not answer.
+	if d.server {
+		if err := d.parts.await(cellReady); err != nil {
+			return err
+		}
+	}
+	if d.http != "" {
+		routerReady = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
 			return router.Run(ctx, router.Config{Client: c, Listener: d.httpListener, Log: d.log, Ready: ready})
 		})
 	}
-	if err != nil || m.Joined {
+	if err := d.parts.await(cellReady, routerReady); err != nil || m.Joined {
 		return err
 	}
 	m.Joined = true
@@ -181,19 +188,18 @@ func (d *daemon) startMachine() error {
 }
 
 // startPart gives each part a connection of its own, so that a cell's logs never delay a router's table.
-func (d *daemon) startPart(config client.Config, run func(context.Context, *client.Client, func()) error) error {
-	c, err := client.New(config)
-	if err != nil {
-		return err
-	}
-	return d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
+func (d *daemon) startPart(config client.Config, run func(context.Context, *client.Client, func()) error) <-chan struct{} {
+	return d.parts.start(func(ctx context.Context, ready func()) error {
+		c, err := client.New(config)
+		if err != nil {
+			return err
+		}
 		defer c.Close()
-		err := run(ctx, c, ready)
-		if connect.CodeOf(err) == connect.CodeUnauthenticated {
+		if err = run(ctx, c, ready); connect.CodeOf(err) == connect.CodeUnauthenticated {
 			return errors.New("the cluster has forgotten this machine; to join again, start it with a --token")
 		}
 		return err
-	}))
+	})
 }
 
 // stop ends the daemon for a reason, and returns the error to exit with.

@@ -41,16 +41,16 @@ func (p *planner) crash(s *slot, failed *model.Instance) {
 		s.Current.State, s.Current.RetryAt = crashed, timestamppb.New(p.Now.Add(wait))
 	}
 	if wait > 0 || s.LastCrash.MissedStartTimeout {
-		p.failDeploy(s)
+		p.failDeploy(s, s.LastCrash)
 	}
 }
 
-func (p *planner) endBackoff(s *slot, watch *Watch) {
+func (p *planner) endBackoff(s *slot) {
 	if s.Current.State != crashed {
 		return
 	}
 	if at := s.Current.RetryAt.AsTime(); p.Now.Before(at) {
-		watch.wakeAt(at)
+		p.watch.wakeAt(at)
 		return
 	}
 	s.edit()

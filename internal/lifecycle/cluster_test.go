@@ -94,7 +94,7 @@ func (c *cluster) commit(command func()) {
 	command()
 	for placed := true; placed; {
 		var plan lifecycle.Plan
-		plan, c.watch = lifecycle.Reconcile(c.world(), c.whole(), c.watch.Drains)
+		plan, c.watch = lifecycle.Reconcile(c.world(), c.whole(), c.watch.Timers)
 		c.store(plan)
 		placed = false
 		for _, need := range lifecycle.Needs(c.world(), c.whole()) {

@@ -48,11 +48,12 @@ func (p *planner) beginHandovers() {
 	}
 	slices.SortStableFunc(queue, func(a, b *slot) int { return urgency(a) - urgency(b) })
 
+	doubt := p.doubt()
 	for _, s := range queue {
 		if room <= 0 {
 			break
 		}
-		if p.drainWouldTakeDown(s) {
+		if p.drainWouldTakeDown(s) || doubt && s.Current.Ready && s.Current.Revision != p.revisionAfter(s.Current) {
 			continue
 		}
 		p.displace(s, outgoing)

@@ -35,7 +35,7 @@ func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
 		}
 	}
 	if app.Instances == 0 {
-		return Outage{Reason: app.Name + " is scaled to zero"}
+		return Outage{Reason: "it is scaled to zero"}
 	}
 
 	var parts []string
@@ -48,5 +48,5 @@ func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
 	count(unready, "failing the readiness check")
 	count(backingOff, "crashed")
 	count(unplaced, "waiting for room on a cell")
-	return Outage{Reason: app.Name + " has no ready instance: " + strings.Join(parts, ", "), Arriving: arriving > 0}
+	return Outage{Reason: strings.Join(parts, ", "), Arriving: arriving > 0}
 }

@@ -27,8 +27,8 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 		op.Total = max(op.Total, left)
 		op.Done = op.Total - left
 	}
-	if op.Kind == model.OperationKind_OPERATION_KIND_UNCORDON && w.Cell(op.Cell).GetLost() {
-		op.Waiting, left = []string{"cell " + op.Cell + " is silent"}, 1
+	if op.Kind == model.OperationKind_OPERATION_KIND_UNCORDON && !w.HeardSince(op.Cell, op.Id) {
+		op.Waiting, left = []string{"cell " + op.Cell + " has yet to be heard from"}, 1
 	}
 	if left > 0 {
 		op.FinishedIn = 0
@@ -42,12 +42,26 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 		op.Waiting = []string{routerPhrase(behind) + " yet to confirm"}
 		return op
 	}
-	op.Waiting, op.FinishedAt = nil, timestamppb.New(w.Now)
+	op.Waiting, op.FinishedAt, op.Draining = nil, timestamppb.New(w.Now), draining(w, apps)
 	op.State = model.OperationState_OPERATION_STATE_SUCCEEDED
 	if op.Error != "" {
 		op.State = model.OperationState_OPERATION_STATE_FAILED
 	}
 	return op
+}
+
+func draining(w World, apps []App) int32 {
+	var n int32
+	for _, app := range apps {
+		for _, s := range app.Slots {
+			for _, instance := range s.Retiring {
+				if len(w.Routers.BusyWith(instance.Id)) > 0 {
+					n++
+				}
+			}
+		}
+	}
+	return n
 }
 
 // outstanding counts the slots that an operation still waits for, and adds why.

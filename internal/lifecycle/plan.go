@@ -18,6 +18,8 @@ type World struct {
 	Cell    func(name string) *model.Cell
 	Spec    func(app string, revision int32) *model.Spec
 	Routers Routers
+	// HeardSince reports whether a cell has reported since the event of this number.
+	HeardSince func(cell string, event uint64) bool
 }
 
 // App is an app with its slots, in the order of their indices.
@@ -40,9 +42,12 @@ type Plan struct {
 // planner applies rules to working copies, and collects the plan.
 type planner struct {
 	World
-	app   *model.App
-	slots []*slot
-	plan  Plan
+	app     *model.App
+	slots   []*slot
+	plan    Plan
+	timers  Timers
+	watch   Watch
+	doubted *bool
 }
 
 // slot is a working copy. It shares the stored value until edit is called, so a rule calls that before

@@ -151,7 +151,7 @@ func (r *run) step(t *rapid.T, command func()) {
 	if !proto.Equal(before.App, copies.App) || !slices.EqualFunc(before.Slots, copies.Slots, func(a, b *model.Slot) bool { return proto.Equal(a, b) }) {
 		t.Fatal("a stored value was changed")
 	}
-	if plan, _ := lifecycle.Reconcile(r.world(), r.whole(), r.watch.Drains); plan.App != nil || len(plan.Slots) > 0 {
+	if plan, _ := lifecycle.Reconcile(r.world(), r.whole(), r.watch.Timers); plan.App != nil || len(plan.Slots) > 0 {
 		t.Fatalf("reconciling again plans more: %v", plan)
 	}
 	was := map[int32]*model.Slot{}
@@ -277,7 +277,7 @@ func (r *run) checkConvergence(t *rapid.T) {
 		t.Fatal("it never comes to rest")
 	}
 	all := r.instances()
-	if len(all) != int(r.app.Instances) || r.app.GoodRevision != r.app.Revision || len(r.holds) > 0 {
+	if len(all) != int(r.app.Instances) || len(all) > 0 && r.app.GoodRevision != r.app.Revision || len(r.holds) > 0 {
 		t.Fatalf("%v came to rest with %v and the holds %v", r.app, all, r.holds)
 	}
 	for _, i := range all {

@@ -6,18 +6,18 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
-// Drains remembers, for each commit that unrouted some of an app's instances, when every live router was
-// first seen to have applied it. It is not stored, so drain timeouts start anew after an outage.
-type Drains map[uint64]time.Time
+// Timers remembers since when each thing that has a time limit has been so. It is not stored, so the
+// limits start anew after an outage.
+type Timers map[string]time.Time
 
 // Watch says what, besides a change to the app, its slots or their cells, calls for the next Reconcile.
 type Watch struct {
-	// Wake is when a back-off or a drain timeout ends, or zero.
+	// Wake is when a back-off or a timer ends, or zero.
 	Wake time.Time
 	// Routers says that an instance awaits the routers' confirmation.
 	Routers bool
-	// Drains is to be passed to the next Reconcile.
-	Drains Drains
+	// Timers is to be passed to the next Reconcile.
+	Timers Timers
 }
 
 func (w *Watch) wakeAt(t time.Time) {
@@ -26,19 +26,37 @@ func (w *Watch) wakeAt(t time.Time) {
 	}
 }
 
+// lasted reports whether something has been so for a time. Its timer runs for as long as each Reconcile asks.
+func (p *planner) lasted(what string, limit time.Duration) bool {
+	since, seen := p.timers[what]
+	if !seen {
+		since = p.Now
+	}
+	if !p.Now.Before(since.Add(limit)) {
+		return true
+	}
+	if p.watch.Timers == nil {
+		p.watch.Timers = Timers{}
+	}
+	p.watch.Timers[what] = since
+	p.watch.wakeAt(since.Add(limit))
+	return false
+}
+
 // Reconcile takes every step that is due in an app, given all of its slots. Applied to its own result, it
 // plans nothing more.
-func Reconcile(w World, app App, drains Drains) (Plan, Watch) {
+func Reconcile(w World, app App, timers Timers) (Plan, Watch) {
 	p := newPlanner(w, app)
-	var watch Watch
+	p.timers = timers
 	p.addMissingSlots()
+	p.failUnready()
 	for _, s := range p.slots {
 		if p.wanted(s) {
-			p.tend(s, &watch)
+			p.tend(s)
 		} else {
 			p.retireAll(s)
 		}
-		p.release(s, drains, &watch)
+		p.release(s)
 		p.endHandover(s)
 	}
 	p.prove()
@@ -46,11 +64,11 @@ func Reconcile(w World, app App, drains Drains) (Plan, Watch) {
 	for _, s := range p.slots {
 		p.followRoutes(s)
 	}
-	return p.finish(), watch
+	return p.finish(), p.watch
 }
 
 // tend applies the rules of one wanted slot. Each may give the next something to do, so the order matters.
-func (p *planner) tend(s *slot, watch *Watch) {
+func (p *planner) tend(s *slot) {
 	if s.Current == nil {
 		p.succeed(s, nil)
 	}
@@ -60,7 +78,7 @@ func (p *planner) tend(s *slot, watch *Watch) {
 	p.takeBack(s)
 	p.refresh(s)
 	p.switchOver(s)
-	p.endBackoff(s, watch)
+	p.endBackoff(s)
 	p.launch(s)
 }
 

@@ -1,12 +1,16 @@
 package lifecycle
 
-import "github.com/belay-run/belay/internal/model"
+import (
+	"fmt"
+
+	"github.com/belay-run/belay/internal/model"
+)
 
 // release is steps 3 and 4. It runs after fallBack, so an instance that has a fallback also has a ready
 // replacement.
-func (p *planner) release(s *slot, drains Drains, watch *Watch) {
+func (p *planner) release(s *slot) {
 	for i := range s.Retiring {
-		if s.Retiring[i].Released || !p.drained(s.Retiring[i], drains, watch) {
+		if s.Retiring[i].Released || !p.drained(s.Retiring[i]) {
 			continue
 		}
 		s.edit()
@@ -16,30 +20,18 @@ func (p *planner) release(s *slot, drains Drains, watch *Watch) {
 
 // drained reports whether every live router has dropped an instance, and either has no request in flight
 // to it or has had drain_timeout for them.
-func (p *planner) drained(instance *model.Instance, drains Drains, watch *Watch) bool {
+func (p *planner) drained(instance *model.Instance) bool {
 	if instance.CarriedAt == 0 {
 		return true
 	}
 	if len(p.Routers.Behind(instance.UnroutedAt)) > 0 {
-		watch.Routers = true
+		p.watch.Routers = true
 		return false
 	}
-	if len(p.Routers.BusyWith(instance.Id)) == 0 {
+	if len(p.Routers.BusyWith(instance.Id)) == 0 ||
+		p.lasted(fmt.Sprint("draining ", instance.Id, " ", instance.UnroutedAt), p.spec(instance.Revision).DrainTimeout.AsDuration()) {
 		return true
 	}
-
-	since, seen := drains[instance.UnroutedAt]
-	if !seen {
-		since = p.Now
-	}
-	deadline := since.Add(p.spec(instance.Revision).DrainTimeout.AsDuration())
-	if !p.Now.Before(deadline) {
-		return true
-	}
-	if watch.Drains == nil {
-		watch.Drains = Drains{}
-	}
-	watch.Drains[instance.UnroutedAt], watch.Routers = since, true
-	watch.wakeAt(deadline)
+	p.watch.Routers = true
 	return false
 }

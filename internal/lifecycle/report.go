@@ -68,7 +68,7 @@ func Observe(w World, app *model.App, stored *model.Slot, report Report) Plan {
 		}
 		if report.Condition == PortTaken {
 			p.plan.Holds = append(p.plan.Holds, &model.PortHold{
-				Cell: instance.Cell, Instance: instance.Id, Ports: instance.Ports, Until: timestamppb.New(w.Now.Add(takenPortHold)),
+				Ip: instance.Ip, Instance: instance.Id, Ports: instance.Ports, Until: timestamppb.New(w.Now.Add(takenPortHold)),
 			})
 		}
 	}

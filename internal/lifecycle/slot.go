@@ -118,7 +118,7 @@ func (p *planner) remove(s *slot, id string) *model.Instance {
 		return instance
 	}
 	hold := &model.PortHold{
-		Cell: instance.Cell, Instance: id, Ports: instance.Ports,
+		Ip: instance.Ip, Instance: id, Ports: instance.Ports,
 		CarriedAt: instance.CarriedAt, UnroutedAt: instance.UnroutedAt,
 	}
 	if hold.UnroutedAt == 0 {

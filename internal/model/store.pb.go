@@ -1261,10 +1261,11 @@ func (x *Router) GetVersion() string {
 
 // PortHold keeps the ports of an instance that has gone from being used again.
 type PortHold struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Cell     string                 `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
-	Instance string                 `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
-	Ports    []int32                `protobuf:"varint,3,rep,packed,name=ports,proto3" json:"ports,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Routers know an address, not a cell, and the address may pass to another cell.
+	Ip       string  `protobuf:"bytes,1,opt,name=ip,proto3" json:"ip,omitempty"`
+	Instance string  `protobuf:"bytes,2,opt,name=instance,proto3" json:"instance,omitempty"`
+	Ports    []int32 `protobuf:"varint,3,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	// They are held while a router may use a table from between these commits.
 	CarriedAt  uint64 `protobuf:"varint,4,opt,name=carried_at,json=carriedAt,proto3" json:"carried_at,omitempty"`
 	UnroutedAt uint64 `protobuf:"varint,5,opt,name=unrouted_at,json=unroutedAt,proto3" json:"unrouted_at,omitempty"`
@@ -1304,9 +1305,9 @@ func (*PortHold) Descriptor() ([]byte, []int) {
 	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *PortHold) GetCell() string {
+func (x *PortHold) GetIp() string {
 	if x != nil {
-		return x.Cell
+		return x.Ip
 	}
 	return ""
 }
@@ -1375,7 +1376,9 @@ type Operation struct {
 	Served uint64   `protobuf:"varint,18,opt,name=served,proto3" json:"served,omitempty"`
 	Failed uint64   `protobuf:"varint,19,opt,name=failed,proto3" json:"failed,omitempty"`
 	// One of its apps has or had a route, so routers take part.
-	Routed        bool `protobuf:"varint,20,opt,name=routed,proto3" json:"routed,omitempty"`
+	Routed bool `protobuf:"varint,20,opt,name=routed,proto3" json:"routed,omitempty"`
+	// How many old instances still had requests in flight when it ended. The receipt cannot count those.
+	Draining      int32 `protobuf:"varint,21,opt,name=draining,proto3" json:"draining,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1548,6 +1551,13 @@ func (x *Operation) GetRouted() bool {
 		return x.Routed
 	}
 	return false
+}
+
+func (x *Operation) GetDraining() int32 {
+	if x != nil {
+		return x.Draining
+	}
+	return 0
 }
 
 // Token lets its bearer call the API.
@@ -1974,16 +1984,16 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tjoined_at\x18\x05 \x01(\x04R\bjoinedAt\x12\x17\n" +
 	"\alost_at\x18\x06 \x01(\x04R\x06lostAt\x12\x18\n" +
-	"\aversion\x18\a \x01(\tR\aversion\"\xc2\x01\n" +
-	"\bPortHold\x12\x12\n" +
-	"\x04cell\x18\x01 \x01(\tR\x04cell\x12\x1a\n" +
+	"\aversion\x18\a \x01(\tR\aversion\"\xbe\x01\n" +
+	"\bPortHold\x12\x0e\n" +
+	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x14\n" +
 	"\x05ports\x18\x03 \x03(\x05R\x05ports\x12\x1d\n" +
 	"\n" +
 	"carried_at\x18\x04 \x01(\x04R\tcarriedAt\x12\x1f\n" +
 	"\vunrouted_at\x18\x05 \x01(\x04R\n" +
 	"unroutedAt\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xeb\x04\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x87\x05\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1d.belay.store.v1.OperationKindR\x04kind\x124\n" +
@@ -2009,7 +2019,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x06output\x18\x11 \x03(\tR\x06output\x12\x16\n" +
 	"\x06served\x18\x12 \x01(\x04R\x06served\x12\x16\n" +
 	"\x06failed\x18\x13 \x01(\x04R\x06failed\x12\x16\n" +
-	"\x06routed\x18\x14 \x01(\bR\x06routed\"\xb4\x01\n" +
+	"\x06routed\x18\x14 \x01(\bR\x06routed\x12\x1a\n" +
+	"\bdraining\x18\x15 \x01(\x05R\bdraining\"\xb4\x01\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12.\n" +

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // errStopping is why a request that outlasted the router's stop was cancelled.
@@ -17,6 +18,8 @@ var errStopping = errors.New("the router stopped before the request ended")
 type front struct {
 	server *http.Server
 	proxy  *proxy
+	// loaded is closed once there is a table.
+	loaded <-chan struct{}
 	// Each request holds open for reading. stop takes it for good.
 	open           sync.RWMutex
 	cancelRequests context.CancelCauseFunc
@@ -25,11 +28,12 @@ type front struct {
 	silent sync.Map
 }
 
-func newFront(table *table, limits limits, logger *slog.Logger) *front {
+func newFront(table *table, loaded <-chan struct{}, limits limits, logger *slog.Logger) *front {
 	requests, cancelRequests := context.WithCancelCause(context.Background())
 	tunnels, closeTunnels := context.WithCancel(context.Background())
 	f := &front{
 		proxy:          &proxy{table: table, limits: limits, faults: &faultLog{log: logger}, h2c: newH2CTransport(), tunnels: tunnels},
+		loaded:         loaded,
 		cancelRequests: cancelRequests,
 		closeTunnels:   closeTunnels,
 	}
@@ -69,7 +73,26 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer f.open.RUnlock()
+	if !f.awaitTable() {
+		noTable.write(w, isGRPC(r.Header))
+		return
+	}
 	f.proxy.serve(w, r)
+}
+
+// awaitTable rides out an ordinary start. If the servers are away, a load balancer had better move on.
+func (f *front) awaitTable() bool {
+	select {
+	case <-f.loaded:
+		return true
+	default:
+	}
+	select {
+	case <-f.loaded:
+		return true
+	case <-time.After(f.proxy.limits.firstTable):
+		return false
+	}
 }
 
 // stop returns once no request is in flight and none can begin.

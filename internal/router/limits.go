@@ -22,6 +22,8 @@ const (
 
 // limits are the bounds that tests stretch or shrink.
 type limits struct {
+	// firstTable is how long a request waits for the router to get its routes.
+	firstTable time.Duration
 	// head is the time for a request's headers, and stall the longest pause in a body that is read ahead.
 	head, stall time.Duration
 	// fresh is the longest that a connection may have been idle for a request that cannot be repeated.
@@ -47,6 +49,7 @@ type limits struct {
 
 func defaultLimits() limits {
 	return limits{
+		firstTable: 3 * time.Second,
 		head:       10 * time.Second,
 		stall:      time.Minute,
 		fresh:      250 * time.Millisecond,

@@ -23,6 +23,7 @@ var (
 	unknownHost   = &refusal{http.StatusNotFound, "No app has a route for this host."}
 	unknownPath   = &refusal{http.StatusNotFound, "No app has a route for this path."}
 	noConnect     = &refusal{http.StatusNotImplemented, "This router does not carry CONNECT requests."}
+	noTable       = &refusal{http.StatusServiceUnavailable, "This router has yet to get its routes from a server."}
 	unreachable   = &refusal{http.StatusBadGateway, "No instance of the app accepted a connection."}
 	noAnswer      = &refusal{http.StatusBadGateway, "The app's instance gave no valid answer."}
 )

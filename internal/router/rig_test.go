@@ -263,7 +263,9 @@ func newRig(t testing.TB, adjust ...func(*limits)) *rig {
 	}
 	listener := listen()
 	r := &rig{visitor: newVisitor(t, listener.Addr().String(), false), table: newTable(limits)}
-	r.front = newFront(r.table, limits, slog.New(slog.DiscardHandler))
+	loaded := make(chan struct{})
+	close(loaded)
+	r.front = newFront(r.table, loaded, limits, slog.New(slog.DiscardHandler))
 	r.table.apply(&message{Apps: []*apiv1.RoutedApp{routed("web", "web.test")}, Tallies: []*apiv1.Tally{{Operation: 1, Apps: []string{"web"}}}})
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = r.front.serve(listener) })

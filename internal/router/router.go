@@ -32,7 +32,7 @@ type Config struct {
 }
 
 // Run routes until ctx ends, then finishes the requests in flight, says goodbye and returns nil.
-// Until the first table, connections wait in the listener's backlog. While the servers are away it
+// Until the first table, requests wait briefly and then get 503. While the servers are away it
 // routes by the last table; if they disown it, it stops with an error.
 func Run(ctx context.Context, c Config) error {
 	return run(ctx, c, defaultLimits())
@@ -46,37 +46,31 @@ func run(ctx context.Context, c Config, limits limits) error {
 	table := newTable(limits)
 	link := &link{id: strings.ToLower(rand.Text()), server: c.Client.Routers, table: table, log: c.Log, loaded: make(chan struct{})}
 
-	if err := link.join(ctx, c.Listener.Addr().String()); err != nil {
-		if ctx.Err() == nil {
-			return err
-		}
-		link.leave(ctx) // The server may have stored a join whose answer never came.
-		return nil
-	}
-
 	// The link outlives ctx: a handover may be waiting for the requests that are still finishing.
 	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	failed := make(chan error, 3) // One place for each goroutine.
 	var running sync.WaitGroup
-	running.Go(func() { failed <- link.follow(linked) })
-	running.Go(func() { failed <- link.confirm(linked) })
+	front := newFront(table, link.loaded, limits, c.Log)
+	running.Go(func() {
+		failed <- fmt.Errorf("the router cannot accept connections on %s: %w", c.Listener.Addr(), front.serve(c.Listener))
+	})
 
-	front := newFront(table, limits, c.Log)
-	var err error
-	select {
-	case <-link.loaded:
-		running.Go(func() {
-			failed <- fmt.Errorf("the router cannot accept connections on %s: %w", c.Listener.Addr(), front.serve(c.Listener))
-		})
-		if c.Ready != nil {
-			c.Ready()
-		}
+	err := link.join(ctx, c.Listener.Addr().String())
+	if err == nil {
+		running.Go(func() { failed <- link.follow(linked) })
+		running.Go(func() { failed <- link.confirm(linked) })
+	} else if ctx.Err() != nil {
+		err = nil // It still says goodbye, since the server may have stored a join whose answer never came.
+	}
+	for loaded := link.loaded; err == nil && ctx.Err() == nil; {
 		select {
+		case <-loaded:
+			if loaded = nil; c.Ready != nil {
+				c.Ready()
+			}
 		case <-ctx.Done():
 		case err = <-failed:
 		}
-	case <-ctx.Done():
-	case err = <-failed:
 	}
 
 	front.stop()

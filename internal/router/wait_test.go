@@ -2,7 +2,10 @@ package router
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -111,4 +114,12 @@ func TestHeldWhenEveryTargetRefuses(t *testing.T) {
 	r.add("dead", deadAddress(t))
 	equal(t, "reply", r.get("/").String(), "502 No instance of the app accepted a connection.")
 	r.tallied(0, 1)
+}
+
+func TestWithoutATableARequestGetsAnAnswer(t *testing.T) {
+	limits := defaultLimits()
+	limits.firstTable = time.Millisecond
+	response := httptest.NewRecorder()
+	newFront(newTable(limits), nil, limits, slog.New(slog.DiscardHandler)).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "http://web.test/", nil))
+	equal(t, "reply", fmt.Sprint(response.Code, " ", response.Body), "503 This router has yet to get its routes from a server.\n")
 }

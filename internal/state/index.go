@@ -59,7 +59,7 @@ func (x index) enter(name string, record proto.Message, sign int) {
 			x.charge(instance.Cell, load, sign)
 		}
 	case *model.PortHold:
-		x.charge(r.Cell, Load{Ports: len(r.Ports)}, sign)
+		x.charge(heldAt(r.Ip), Load{Ports: len(r.Ports)}, sign)
 	case *model.App:
 		// The app's name is part of the key because two apps that swap routes are stored one by one.
 		for _, route := range r.Routes {
@@ -102,8 +102,13 @@ func (s *Snapshot) SlotsOn(cell string) iter.Seq[*model.Slot] {
 // Load is what is taken of a cell.
 func (s *Snapshot) Load(cell string) Load {
 	load, _ := s.index.loads.Get(cell)
+	held, _ := s.index.loads.Get(heldAt(s.Cell(cell).GetIp()))
+	load.Ports += held.Ports
 	return load
 }
+
+// heldAt is where an address's holds are counted. No cell has such a name.
+func heldAt(ip string) string { return "@" + ip }
 
 // RouteOwners lists the apps that have a route.
 func (s *Snapshot) RouteOwners(route *model.Route) iter.Seq[string] {

@@ -62,7 +62,7 @@ func keyOf(record proto.Message) Key {
 	case *model.Router:
 		return Key{KindRouter, r.Id}
 	case *model.PortHold:
-		return Key{KindPortHold, r.Cell + "/" + r.Instance}
+		return Key{KindPortHold, r.Ip + "/" + r.Instance}
 	case *model.Operation:
 		return Key{KindOperation, sortable(r.Id)}
 	default:

@@ -81,6 +81,9 @@ func (s *Snapshot) Authority() *model.Authority { return get[*model.Authority](s
 // Token finds a token by its ID.
 func (s *Snapshot) Token(id string) *model.Token { return get[*model.Token](s, KindToken, id) }
 
+// Tokens lists the tokens.
+func (s *Snapshot) Tokens() iter.Seq[*model.Token] { return list[*model.Token](s, KindToken, "") }
+
 // App finds an app.
 func (s *Snapshot) App(name string) *model.App { return get[*model.App](s, KindApp, name) }
 
@@ -124,9 +127,9 @@ func (s *Snapshot) PortHolds() iter.Seq[*model.PortHold] {
 	return list[*model.PortHold](s, KindPortHold, "")
 }
 
-// PortHoldsOn lists the holds on one cell's ports.
-func (s *Snapshot) PortHoldsOn(cell string) iter.Seq[*model.PortHold] {
-	return list[*model.PortHold](s, KindPortHold, cell+"/")
+// PortHoldsAt lists the holds on the ports of one address.
+func (s *Snapshot) PortHoldsAt(ip string) iter.Seq[*model.PortHold] {
+	return list[*model.PortHold](s, KindPortHold, ip+"/")
 }
 
 // Operation finds an operation.

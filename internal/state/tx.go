@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -71,7 +72,7 @@ func (tx *Tx) Try(keep bool, command Command) (err error) {
 	defer func() {
 		// One bad request must not take the cluster's only writer down.
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a bug in belay stopped this command, and nothing was changed: %v", cause)
+			err = fmt.Errorf("a bug in belay stopped this change: %v\n%s", cause, debug.Stack())
 		}
 		if err == nil && keep {
 			return

@@ -150,9 +150,16 @@ func (w *Writer) step(ctx context.Context, batch []request, reconciler Reconcile
 	for i, r := range batch {
 		replies[i] = tx.Try(true, r.command)
 	}
-	next := reconciler.Reconcile(tx)
-
-	if err := w.commit(ctx, tx); err != nil {
+	// A bug in reconciling is treated as a failed commit, so that it does not take a router in this process down.
+	var next time.Time
+	err := tx.Try(true, func(tx *Tx) error {
+		next = reconciler.Reconcile(tx)
+		return nil
+	})
+	if err == nil {
+		err = w.commit(ctx, tx)
+	}
+	if err != nil {
 		for _, r := range batch {
 			r.reply <- &UnavailableError{Cause: err, Uncertain: true}
 		}
