@@ -92,7 +92,7 @@ func BenchmarkTable(b *testing.B) {
 		b.Run(fmt.Sprint("handover/", size), func(b *testing.B) {
 			for b.Loop() {
 				table.apply(&message{
-					Targets:        []*apiv1.Target{{App: "web", Id: fmt.Sprint(oldest + size)}},
+					Targets:        []*apiv1.Target{{App: "web", Id: fmt.Sprint(oldest + size), Address: nowhere}},
 					RemovedTargets: []*apiv1.TargetRef{{App: "web", Id: fmt.Sprint(oldest)}},
 				})
 				oldest++

@@ -2,6 +2,7 @@ package router
 
 import (
 	"math/rand/v2"
+	"sync"
 	"time"
 )
 
@@ -21,33 +22,57 @@ const (
 	refused
 )
 
-// choose counts a request against the least loaded target, and among equals against the one that has
-// waited longest. In a large app it compares only the next in turn with one at random, unless both are
-// in trouble. It gives nil if all have refused.
-func (a *app) choose(tried map[*target]standing) *target {
-	a.choosing.Lock()
-	defer a.choosing.Unlock()
-	a.turn++
-	best := candidate{standing: refused}
-	n := len(a.targets)
+// rota makes choices one at a time, and numbers them.
+type rota struct {
+	sync.Mutex
+	turn uint64
+}
+
+// choose counts a request against the least loaded of the n targets, and equals take turns. Of many it
+// compares only the next in turn with one at random, unless both are in trouble. It gives nil if all have
+// refused.
+func (d *destination) choose(n int, tried map[*target]standing) *target {
+	shared, r := len(d.ports) > 1, &d.rota
+	if !shared {
+		r = &d.ports[0].rota
+	}
+	r.Lock()
+	defer r.Unlock()
+	r.turn++
+	next, best := int(r.turn%uint64(n)), candidate{standing: refused}
+	consider := func(i int, t *target) {
+		if shared {
+			// It keeps turns of its own, or an app that has other routes too would always lose a tie.
+			best.consider(t, uint64((i+n-next)%n), tried)
+		} else {
+			best.consider(t, t.chosen, tried)
+		}
+	}
 	if n > fullScan {
-		best.consider(a.targets[a.turn%uint64(n)], tried)
+		consider(next, d.target(next))
 		for range fullScan {
-			best.consider(a.targets[rand.IntN(n)], tried) //nolint:gosec // Balancing needs no secrecy.
-			if best.standing == sound {
+			i := rand.IntN(n) //nolint:gosec // Balancing needs no secrecy.
+			if consider(i, d.target(i)); best.standing == sound {
 				break
 			}
 		}
 	}
 	if best.standing != sound {
-		for _, t := range a.targets {
-			best.consider(t, tried)
+		i := 0
+		for _, p := range d.ports {
+			for _, t := range p.targets {
+				consider(i, t)
+				i++
+			}
 		}
 	}
-	if best.target != nil {
-		best.target.chosen = a.turn
-		best.target.inFlight.Add(1)
+	if best.target == nil {
+		return nil
 	}
+	if !shared {
+		best.target.chosen = r.turn
+	}
+	best.target.inFlight.Add(1)
 	return best.target
 }
 
@@ -55,11 +80,13 @@ type candidate struct {
 	target   *target
 	standing standing
 	load     int64
+	// place is lower for a target whose turn comes sooner.
+	place uint64
 }
 
 // consider replaces c if t is better.
-func (c *candidate) consider(t *target, tried map[*target]standing) {
-	next := candidate{target: t, standing: tried[t], load: t.inFlight.Load()}
+func (c *candidate) consider(t *target, place uint64, tried map[*target]standing) {
+	next := candidate{target: t, standing: tried[t], load: t.inFlight.Load(), place: place}
 	if until := t.avoidUntil.Load(); until != nil && time.Until(*until) > 0 {
 		next.standing = max(next.standing, avoided)
 	}
@@ -75,6 +102,6 @@ func (c *candidate) beats(other candidate) bool {
 	case c.load != other.load:
 		return c.load < other.load
 	default:
-		return c.target.chosen < other.target.chosen
+		return c.place < other.place
 	}
 }

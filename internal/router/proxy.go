@@ -63,7 +63,10 @@ func (x *exchange) forward() {
 	host := hostName(x.r.Host)
 	for again := true; again; {
 		c := x.table.acquire(host, x.r.URL.Path, x.tried)
-		switch x.app = c.app; {
+		if c.refusal != unreachable { // Then it stays with the app that refused it last.
+			x.app = c.app
+		}
+		switch {
 		case c.app == nil:
 			x.refuse(c.refusal)
 			return
@@ -149,8 +152,8 @@ func (x *exchange) wait(c choice) (again bool) {
 
 // hold reports false, at once, if there is no room.
 func (x *exchange) hold(c choice, longest time.Duration) bool {
-	defer c.app.held.Add(-1)
-	if c.app.held.Add(1) > x.limits.heldPerApp {
+	defer x.app.held.Add(-1)
+	if x.app.held.Add(1) > x.limits.heldPerApp {
 		return false
 	}
 	defer x.held.Add(-1)

@@ -30,7 +30,7 @@ func TestRefusedDialLeavesTheBodyIntact(t *testing.T) {
 		body := pattern(1 << 20)
 		equal(t, "the body came back", r.post(body).body == body, true)
 		equal(t, "runs", runs.Load(), 1)
-		equal(t, "the first was tried, and is avoided", r.table.targets["dead0"].avoidUntil.Load() != nil, true)
+		equal(t, "the first was tried, and is avoided", r.table.members["dead0"].targets[0].avoidUntil.Load() != nil, true)
 		r.tallied(1, 0)
 	})
 }
@@ -43,7 +43,7 @@ func TestSilentMachineIsLeftBehind(t *testing.T) {
 	r.add("silent", silentAddress(t))
 	r.serve(echoes)
 	equal(t, "reply", r.post("body").String(), "200 body")
-	equal(t, "it was tried, and is avoided", r.table.targets["silent"].avoidUntil.Load() != nil, true)
+	equal(t, "it was tried, and is avoided", r.table.members["silent"].targets[0].avoidUntil.Load() != nil, true)
 }
 
 func TestPooledConnectionsToDeadInstances(t *testing.T) {

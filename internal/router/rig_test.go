@@ -309,7 +309,7 @@ func (r *rig) serve(handler http.HandlerFunc) *backend {
 func (r *rig) settle() {
 	r.t.Helper()
 	eventually(r.t, "no request is in flight", func() bool {
-		for _, t := range r.table.targets {
+		for _, t := range r.table.members {
 			if t.inFlight.Load() > 0 {
 				return false
 			}

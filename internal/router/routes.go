@@ -3,13 +3,14 @@ package router
 import (
 	"net/netip"
 	"path"
+	"slices"
 	"strings"
 )
 
 // route is a host, which may be "*.example.com", and a path that is empty or starts with a slash.
 type route struct{ host, path string }
 
-// routes finds the app for a host and a path.
+// routes finds the destination for a host and a path.
 type routes struct {
 	// Wildcards are keyed by what follows "*.".
 	exact, wildcard map[string]*site
@@ -17,8 +18,7 @@ type routes struct {
 
 // site holds the routes of one host.
 type site struct {
-	host  string
-	paths map[string]*app
+	paths map[string]*destination
 	// longest is at least the length of any path, so that a huge request path is not hashed again and again.
 	longest int
 }
@@ -32,27 +32,34 @@ func (rs routes) sitesOf(host string) (sites map[string]*site, key string) {
 	return rs.exact, host
 }
 
-func (rs routes) owner(r route) *app {
+func (rs routes) find(r route) *destination {
 	if sites, key := rs.sitesOf(r.host); sites[key] != nil {
 		return sites[key].paths[r.path]
 	}
 	return nil
 }
 
-func (rs routes) add(r route, a *app) {
+func (rs routes) add(r route, p *port) {
 	sites, key := rs.sitesOf(r.host)
 	s := sites[key]
 	if s == nil {
-		s = &site{host: r.host, paths: map[string]*app{}}
+		s = &site{paths: map[string]*destination{}}
 		sites[key] = s
 	}
-	s.paths[r.path] = a
+	if s.paths[r.path] == nil {
+		s.paths[r.path] = &destination{route: r}
+	}
+	s.paths[r.path].add(p)
 	s.longest = max(s.longest, len(r.path))
 }
 
-// remove does nothing if the route has gone to another app.
-func (rs routes) remove(r route, a *app) {
-	if rs.owner(r) != a {
+// remove leaves the route to the other ports that have it, if there are any.
+func (rs routes) remove(r route, p *port) {
+	d := rs.find(r)
+	if d == nil {
+		return
+	}
+	if d.ports = slices.DeleteFunc(d.ports, func(other *port) bool { return other == p }); len(d.ports) > 0 {
 		return
 	}
 	sites, key := rs.sitesOf(r.host)
@@ -62,38 +69,38 @@ func (rs routes) remove(r route, a *app) {
 	}
 }
 
-// match takes a host from hostName and a decoded path. It gives an app or a refusal.
+// match takes a host from hostName and a decoded path. It gives a destination or a refusal.
 //
 // The app gets the path as it was sent, and apps differ in how they resolve it. So where the path
 // decides the route, it is refused unless it stays within that route however it is read.
-func (rs routes) match(host, decoded string) (*app, route, *refusal) {
+func (rs routes) match(host, decoded string) (*destination, *refusal) {
 	sites := [2]*site{rs.exact[host]}
 	if label, parent, _ := strings.Cut(host, "."); label != "" {
 		sites[1] = rs.wildcard[parent]
 	}
 	if sites[0] == nil && sites[1] == nil {
-		return nil, route{}, unknownHost
+		return nil, unknownHost
 	}
-	found, at := longestPrefix(sites, decoded)
+	found := longestPrefix(sites, decoded)
 	if sites[0].hasPaths() || sites[1].hasPaths() {
 		if climbs(decoded) {
-			return nil, route{}, ambiguousPath
+			return nil, ambiguousPath
 		}
 		if strings.Contains(decoded, "//") || strings.Contains(decoded, "/./") {
-			if _, cleaned := longestPrefix(sites, path.Clean(decoded)); cleaned != at {
-				return nil, route{}, ambiguousPath
+			if longestPrefix(sites, path.Clean(decoded)) != found {
+				return nil, ambiguousPath
 			}
 		}
 	}
 	if found == nil {
-		return nil, route{}, unknownPath
+		return nil, unknownPath
 	}
-	return found, at, nil
+	return found, nil
 }
 
 func (s *site) hasPaths() bool { return s != nil && (len(s.paths) > 1 || s.paths[""] == nil) }
 
-func longestPrefix(sites [2]*site, whole string) (*app, route) {
+func longestPrefix(sites [2]*site, whole string) *destination {
 	for _, s := range sites {
 		if s == nil {
 			continue
@@ -102,12 +109,12 @@ func longestPrefix(sites [2]*site, whole string) (*app, route) {
 			if end > s.longest {
 				continue
 			}
-			if a := s.paths[whole[:end]]; a != nil {
-				return a, route{s.host, whole[:end]}
+			if d := s.paths[whole[:end]]; d != nil {
+				return d
 			}
 		}
 	}
-	return nil, route{}
+	return nil
 }
 
 // climbs reports whether some server would find a ".." segment: some take a backslash for a slash,

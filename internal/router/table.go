@@ -12,7 +12,7 @@ import (
 
 // table is where requests may go, and which instances still have some.
 //
-// One goroutine applies messages. It alone changes apps, targets and tallies, so it may read them
+// One goroutine applies messages. It alone changes apps, members and tallies, so it may read them
 // without the lock.
 type table struct {
 	limits limits
@@ -23,7 +23,7 @@ type table struct {
 	position *apiv1.Position
 	routes   routes
 	apps     map[string]*app
-	targets  map[string]*target
+	members  map[string]*member
 	// busy holds the instances outside the table that have a request in flight.
 	busy map[string]*instance
 	// lost says when a route lost its last target. Entries go some time after they stop mattering.
@@ -34,18 +34,31 @@ type table struct {
 
 type app struct {
 	name     string
-	routes   []route
+	bindings []binding
 	reason   string
 	arriving bool
-	targets  []*target
-	counter  *counter
-	// changed is closed and replaced whenever a message touches the app.
-	changed chan struct{}
+	members  []*member
+	// ports holds those that a route names or a member has. The main one's name is empty.
+	ports   map[string]*port
+	counter *counter
 	held    atomic.Int64
+}
 
-	// choosing guards turn, and each target's chosen.
-	choosing sync.Mutex
-	turn     uint64
+// binding is one of an app's routes, with the name of the port that it leads to.
+type binding struct {
+	route
+	port string
+}
+
+// port holds the targets of one app that have the same port.
+type port struct {
+	app     *app
+	name    string
+	targets []*target
+	// bindings counts the app's that name it.
+	bindings int
+	// rota is for the routes that lead here alone. It guards each target's chosen.
+	rota rota
 }
 
 // instance counts the requests in flight to one ID, across its stays in the table.
@@ -55,14 +68,23 @@ type instance struct {
 	dropped  atomic.Bool
 }
 
-// target is one stay of an instance in the table.
-type target struct {
+// member is one stay of an instance in the table.
+type member struct {
 	*instance
 	app *app
-	h2c bool
-	// index is its place in app.targets.
+	// index is its place in app.members.
+	index   int
+	targets []*target
+}
+
+// target is one of a member's addresses.
+type target struct {
+	*instance
+	port *port
+	h2c  bool
+	// index is its place in port.targets.
 	index int
-	// chosen is the app's turn at which it last got a request.
+	// chosen is the port's turn at which it last got a request.
 	chosen uint64
 	// avoidUntil is set after a failed dial.
 	avoidUntil atomic.Pointer[time.Time]
@@ -75,7 +97,7 @@ func newTable(limits limits) *table {
 		news:    make(chan struct{}, 1),
 		routes:  newRoutes(),
 		apps:    map[string]*app{},
-		targets: map[string]*target{},
+		members: map[string]*member{},
 		busy:    map[string]*instance{},
 		lost:    map[route]time.Time{},
 		tallies: newTallies(),
@@ -100,18 +122,20 @@ type choice struct {
 func (t *table) acquire(host, path string, tried map[*target]standing) choice {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	a, at, refusal := t.routes.match(host, path)
-	if a == nil {
+	d, refusal := t.routes.match(host, path)
+	if d == nil {
 		return choice{refusal: refusal}
 	}
-	c := choice{app: a, changed: a.changed}
-	if len(a.targets) == 0 {
-		c.refusal = notReady(a.reason)
-		if since, ok := t.lost[at]; ok && a.arriving {
-			c.waitUntil = since.Add(t.limits.arrival)
+	if n := d.size(); n > 0 {
+		if chosen := d.choose(n, tried); chosen != nil {
+			return choice{app: chosen.port.app, target: chosen}
 		}
-	} else if c.target = a.choose(tried); c.target == nil {
-		c.refusal = unreachable
+		return choice{app: d.answerable(), refusal: unreachable, changed: d.watch()}
+	}
+	a := d.answerable()
+	c := choice{app: a, refusal: notReady(a.reason), changed: d.watch()}
+	if since, ok := t.lost[d.route]; ok && a.arriving {
+		c.waitUntil = since.Add(t.limits.arrival)
 	}
 	return c
 }
@@ -148,7 +172,9 @@ func (t *table) reading() *apiv1.ConfirmRequest {
 
 // closeConnections is for when requests and messages have both ended.
 func (t *table) closeConnections() {
-	for _, target := range t.targets {
-		target.pool.close()
+	for _, m := range t.members {
+		for _, target := range m.targets {
+			target.pool.close()
+		}
 	}
 }

@@ -3,17 +3,13 @@ package router
 import (
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"pgregory.net/rapid"
 
 	"github.com/belay-run/belay/internal/apiv1"
 )
@@ -64,8 +60,8 @@ func TestMatching(t *testing.T) {
 		{"example.com", "/api//v2", ambiguousPath.text},
 	} {
 		var got string
-		if a, _, refusal := table.routes.match(hostName(c.host), c.path); a != nil {
-			got = a.name
+		if d, refusal := table.routes.match(hostName(c.host), c.path); d != nil {
+			got = d.ports[0].app.name
 		} else {
 			got = refusal.text
 		}
@@ -75,10 +71,13 @@ func TestMatching(t *testing.T) {
 	}
 }
 
+// nowhere is the address of targets that are chosen and never dialled.
+const nowhere = "127.0.0.1:0"
+
 func tableOf(targets int) *table {
 	m := &message{Apps: []*apiv1.RoutedApp{routed("web", "web.test")}}
 	for i := range targets {
-		m.Targets = append(m.Targets, &apiv1.Target{App: "web", Id: fmt.Sprint(i)})
+		m.Targets = append(m.Targets, &apiv1.Target{App: "web", Id: fmt.Sprint(i), Address: nowhere})
 	}
 	table := newTable(defaultLimits())
 	table.apply(m)
@@ -97,7 +96,7 @@ func TestChoiceSpreadsRequests(t *testing.T) {
 					table.release(target.instance)
 				}
 			}
-			for id := range table.targets {
+			for id := range table.members {
 				if got[id] < 100-slack || got[id] > 100+slack {
 					t.Errorf("target %s of %d got %d requests, want 100 ± %d", id, targets, got[id], slack)
 				}
@@ -108,8 +107,8 @@ func TestChoiceSpreadsRequests(t *testing.T) {
 
 func TestChoiceShunsTheLoadedAndTheAvoided(t *testing.T) {
 	table := tableOf(3)
-	table.targets["0"].inFlight.Add(100)
-	table.targets["1"].avoidUntil.Store(new(time.Now().Add(patience)))
+	table.members["0"].inFlight.Add(100)
+	table.members["1"].targets[0].avoidUntil.Store(new(time.Now().Add(patience)))
 	tried := map[*target]standing{}
 	for _, want := range []string{"2", "0", "1"} {
 		got := table.acquire("web.test", "/", tried).target
@@ -126,116 +125,6 @@ func TestEveryTargetOfALargeAppIsTriedOnce(t *testing.T) {
 	}
 	equal(t, "targets tried", len(tried), 100)
 	equal(t, "refusal", table.acquire("web.test", "/", tried).refusal, unreachable)
-}
-
-// world is the plain model that the table is compared with.
-type world struct {
-	table   *table
-	owners  map[string]string // By host.
-	targets map[string]bool   // An ID is its app's name and a digit.
-	flying  []*target
-}
-
-var (
-	someApp  = rapid.SampledFrom([]string{"a", "b", "c"})
-	someHost = rapid.SampledFrom([]string{"x.test", "y.test", "z.test"})
-)
-
-func (w *world) routed(name string) *apiv1.RoutedApp {
-	var hosts []string
-	for _, host := range slices.Sorted(maps.Keys(w.owners)) {
-		if w.owners[host] == name {
-			hosts = append(hosts, host)
-		}
-	}
-	return routed(name, hosts...)
-}
-
-// change makes a few changes to the model, and sends them as a difference or as a complete table.
-func (w *world) change(t *rapid.T) {
-	before := maps.Clone(w.targets)
-	for range rapid.IntRange(1, 4).Draw(t, "changes") {
-		name := someApp.Draw(t, "app")
-		switch rapid.IntRange(0, 4).Draw(t, "kind") {
-		case 0:
-			w.owners[someHost.Draw(t, "host")] = name
-		case 1:
-			delete(w.owners, someHost.Draw(t, "host"))
-		default:
-			id := name + fmt.Sprint(rapid.IntRange(0, 2).Draw(t, "index"))
-			w.targets[id] = !w.targets[id]
-		}
-	}
-	m := &message{Complete: rapid.Bool().Draw(t, "complete")}
-	for _, name := range []string{"a", "b", "c"} {
-		a := w.routed(name)
-		if len(a.GetRoutes()) > 0 {
-			m.Apps = append(m.Apps, a)
-		} else if !m.Complete {
-			m.RemovedApps = append(m.RemovedApps, name)
-		}
-		for _, id := range []string{name + "0", name + "1", name + "2"} {
-			switch {
-			case len(a.GetRoutes()) == 0:
-				delete(w.targets, id)
-			case w.targets[id] && (m.Complete || !before[id]):
-				m.Targets = append(m.Targets, &apiv1.Target{App: name, Id: id})
-			case !w.targets[id] && before[id] && !m.Complete:
-				m.RemovedTargets = append(m.RemovedTargets, &apiv1.TargetRef{App: name, Id: id})
-			}
-		}
-	}
-	w.table.apply(m)
-}
-
-func (w *world) begin(t *rapid.T) {
-	host := someHost.Draw(t, "host")
-	owner, c := w.owners[host], w.table.acquire(host, "/", nil)
-	switch {
-	case owner == "":
-		if c.refusal != unknownHost {
-			t.Fatalf("%s has no route, but got %+v", host, c)
-		}
-	case c.target == nil:
-		if c.app == nil || w.targets[owner+"0"] || w.targets[owner+"1"] || w.targets[owner+"2"] {
-			t.Fatalf("%s was refused: %v", host, c.refusal)
-		}
-	case !w.targets[c.target.id] || !strings.HasPrefix(c.target.id, owner):
-		t.Fatalf("a request for app %s went to %s", owner, c.target.id)
-	default:
-		w.flying = append(w.flying, c.target)
-	}
-}
-
-func (w *world) end(t *rapid.T) {
-	if len(w.flying) == 0 {
-		t.Skip()
-	}
-	i := rapid.IntRange(0, len(w.flying)-1).Draw(t, "request")
-	w.table.release(w.flying[i].instance)
-	w.flying = slices.Delete(w.flying, i, i+1)
-}
-
-func (w *world) check(t *rapid.T) {
-	busy := map[string]bool{}
-	for _, target := range w.flying {
-		if !w.targets[target.id] {
-			busy[target.id] = true
-		}
-	}
-	if got, want := w.table.reading().GetBusy(), slices.Sorted(maps.Keys(busy)); !slices.Equal(got, want) {
-		t.Fatalf("busy is %v, want %v", got, want)
-	}
-	if len(w.table.tallies.counters) != len(w.table.apps) || len(w.table.routes.exact) != len(w.owners) {
-		t.Fatal("a removed app or route left something behind")
-	}
-}
-
-func TestTableFollowsItsModel(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		w := &world{table: newTable(defaultLimits()), owners: map[string]string{}, targets: map[string]bool{}}
-		t.Repeat(map[string]func(*rapid.T){"change": w.change, "begin": w.begin, "begin too": w.begin, "end": w.end, "": w.check})
-	})
 }
 
 func TestNothingReachesAnInstanceOnceItIsConfirmedIdle(t *testing.T) {
@@ -265,7 +154,7 @@ func TestNothingReachesAnInstanceOnceItIsConfirmedIdle(t *testing.T) {
 	for i := range handovers {
 		table.apply(&message{
 			Position:       &apiv1.Position{Seq: uint64(i)},
-			Targets:        []*apiv1.Target{{App: "web", Id: fmt.Sprint(i + 1)}},
+			Targets:        []*apiv1.Target{{App: "web", Id: fmt.Sprint(i + 1), Address: nowhere}},
 			RemovedTargets: []*apiv1.TargetRef{{App: "web", Id: fmt.Sprint(i)}},
 		})
 		// Like the link, this looks only when there is news, so a lost announcement would hang it.

@@ -1,0 +1,73 @@
+package router
+
+import (
+	"slices"
+	"strings"
+	"sync"
+)
+
+// destination is where one route's requests go: usually one app's port, but several may share them.
+//
+// It refers to the apps' own lists of targets, so a handover does not change it.
+type destination struct {
+	route route
+	// ports is in the order of the apps' names.
+	ports []*port
+	// rota is for when there are several ports.
+	rota rota
+
+	// watching guards changed between requests. The table's lock keeps wake apart from them.
+	watching sync.Mutex
+	changed  chan struct{}
+}
+
+func (d *destination) add(p *port) {
+	if !slices.Contains(d.ports, p) {
+		i, _ := slices.BinarySearchFunc(d.ports, p.app.name, func(p *port, name string) int { return strings.Compare(p.app.name, name) })
+		d.ports = slices.Insert(d.ports, i, p)
+	}
+	d.wake()
+}
+
+func (d *destination) size() int {
+	n := 0
+	for _, p := range d.ports {
+		n += len(p.targets)
+	}
+	return n
+}
+
+// target counts through all the ports' targets. i is less than size.
+func (d *destination) target(i int) *target {
+	ports := d.ports
+	for i >= len(ports[0].targets) {
+		i, ports = i-len(ports[0].targets), ports[1:]
+	}
+	return ports[0].targets[i]
+}
+
+func (d *destination) served() bool {
+	return slices.ContainsFunc(d.ports, func(p *port) bool { return len(p.targets) > 0 })
+}
+
+// answerable gives the app that answers for a request which no target takes.
+func (d *destination) answerable() *app {
+	return d.ports[max(0, slices.IndexFunc(d.ports, func(p *port) bool { return p.app.arriving }))].app
+}
+
+// watch gives a channel that is closed when a message touches one of the route's apps, or brings another.
+func (d *destination) watch() <-chan struct{} {
+	d.watching.Lock()
+	defer d.watching.Unlock()
+	if d.changed == nil {
+		d.changed = make(chan struct{})
+	}
+	return d.changed
+}
+
+func (d *destination) wake() {
+	if d.changed != nil {
+		close(d.changed)
+		d.changed = nil
+	}
+}
