@@ -2,6 +2,7 @@ package cli
 
 import (
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -24,18 +25,18 @@ func takes(names ...string) cobra.PositionalArgs {
 	}
 }
 
-// takesCommand checks for one argument, then "--", then a command. Without the dashes the command's own
+// takesCommand checks for the named arguments, then "--", then a command. Without the dashes the command's own
 // flags would be taken for belay's.
-func takesCommand(name string) cobra.PositionalArgs {
+func takesCommand(names ...string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		dash := command.ArgsLenAtDash()
-		if dash < 0 && len(args) > 1 {
+		if dash < 0 && len(args) > len(names) {
 			return Usagef("put -- before the command; the form is: %s", form(command))
 		}
 		if dash < 0 {
 			dash = len(args)
 		}
-		if err := takes(name)(command, args[:dash]); err != nil {
+		if err := takes(names...)(command, args[:dash]); err != nil {
 			return err
 		}
 		if dash == len(args) {
@@ -61,7 +62,19 @@ func asUsage(err error) error {
 	return Usagef("%w", err)
 }
 
-func checkApp(name string) error { return asUsage(model.ValidateAppName(name)) }
+// existingName is wider than the names that a manifest may give, since the BBS API allows more.
+var existingName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`)
+
+func checkExisting(kind, name string) error {
+	if !existingName.MatchString(name) {
+		return Usagef("%s is not a valid %s; use up to 200 letters, digits, hyphens and underscores", model.Quote(name), kind)
+	}
+	return nil
+}
+
+func checkApp(name string) error { return checkExisting("app name", name) }
+
+func checkTask(id string) error { return checkExisting("task ID", id) }
 
 func checkMachine(name string) error { return asUsage(model.ValidateMachineName(name)) }
 

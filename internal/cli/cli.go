@@ -1,7 +1,7 @@
 // Package cli is belay's command line: the commands that call a server, their output and their exit codes.
 //
 // Results go to stdout and errors to stderr, both through package screen, so that only `exec` can pass
-// on an escape sequence. A call that changes something is sent once; only reads and watches are repeated.
+// on an escape sequence. A call that changes something is sent once, unless an ID makes it safe to repeat.
 // What a command shows is a pure function of the server's answer.
 //
 // It reaches a server only through package client, and it builds for macOS too.
@@ -84,6 +84,7 @@ client.yaml of the default data folder.`,
 		pauseCommand(), resumeCommand(), deleteCommand())
 	group("look", "Look at apps:",
 		appsCommand(), psCommand(), statusCommand(), historyCommand(), logsCommand(), execCommand(), eventsCommand())
+	group("tasks", "Run tasks:", taskCommand())
 	group("cluster", "Look after the cluster:",
 		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(), tokenCommand())
 	help := helpCommand()

@@ -68,6 +68,19 @@ func TestWrongCommandLinesExit2(t *testing.T) {
 		"run web --route a.test:80 -- x": "has a port",
 		"exec web/0":                     "the command is missing",
 		"exec web/0 -- \xff":             "not valid UTF-8",
+		"task":                           "belay task run",
+		"task stop":                      `unknown command "stop"`,
+		"task run":                       "the command is missing",
+		"task run ./migrate":             "put -- before the command",
+		"task run web -- x":              `unexpected argument "web"`,
+		"task run --app= -- x":           "not a valid app name",
+		"task run --app web --dir= -- x": "--dir is empty",
+		"task run -e 1=2 -- x":           `"1"`,
+		"task run --memory lots -- x":    "--memory",
+		"task ls a/b":                    `"a/b"`,
+		"task logs":                      "ID is missing",
+		"task cancel ../x":               "not a valid task ID",
+		"ps " + strings.Repeat("a", 201): "up to 200",
 		"logs web --tail some":           "line count",
 		"events --since yesterday":       "not an event's number",
 	} {
@@ -131,7 +144,7 @@ func answerWith(t *testing.T, text string) {
 	})
 }
 
-var eachKindOfCall = []string{"ps", "restart web", "run web -- x", "events -f", "logs -f web", "exec web -- x"}
+var eachKindOfCall = []string{"ps", "restart web", "run web -- x", "events -f", "logs -f web", "exec web -- x", "task run -- x", "task logs -f t", "task cancel t"}
 
 func TestNoServerFailsAtOnceWithAdvice(t *testing.T) {
 	answerWith(t, "HTTP/1.1 400 Bad Request\r\n\r\n")
@@ -140,6 +153,16 @@ func TestNoServerFailsAtOnceWithAdvice(t *testing.T) {
 		if code != 1 || stdout != "" || !strings.Contains(stderr, "cannot reach a server at 127.0.0.1:") ||
 			!strings.Contains(stderr, "`belay up`") || strings.Contains(stderr, "may not have been stored") {
 			t.Errorf("%q: exit %d, stdout %q, stderr %q", line, code, stdout, stderr)
+		}
+	}
+}
+
+func TestNamesFromTheBBSAPIAreAccepted(t *testing.T) {
+	answerWith(t, "HTTP/1.1 400 Bad Request\r\n\r\n")
+	name := "Guid_" + strings.Repeat("-", 195)
+	for _, line := range []string{"ps APP", "status APP", "history APP", "logs APP/1", "exec APP/1 -- x", "restart APP", "task ls APP"} {
+		if code, _, stderr := belay(strings.Replace(line, "APP", name, 1)); code != 1 || !strings.Contains(stderr, "cannot reach a server") {
+			t.Errorf("%q: exit %d, stderr %q", line, code, stderr)
 		}
 	}
 }
@@ -157,6 +180,9 @@ func TestFrozenServer(t *testing.T) {
 	serveOn(t)
 	if code, _, stderr := belay("restart web --timeout 50ms"); code != 3 || !strings.Contains(stderr, "timed out after 50ms, waiting for the server's answer") {
 		t.Errorf("exit %d, stderr %q", code, stderr)
+	}
+	if code, _, stderr := belay("task run --timeout 50ms -- x"); code != 3 || !strings.Contains(stderr, "may or may not have been stored") {
+		t.Errorf("task run: exit %d, stderr %q", code, stderr)
 	}
 	if code, stdout, _ := belay("__complete status w"); code != 0 || stdout != ":4\n" {
 		t.Errorf("completion: exit %d, stdout %q", code, stdout)
@@ -229,6 +255,7 @@ func TestEveryJSONFieldIsDocumented(t *testing.T) {
 		"App": reflect.TypeFor[appJSON](), "Instance": reflect.TypeFor[instanceJSON](), "Status": reflect.TypeFor[statusJSON](),
 		"Revision": reflect.TypeFor[revisionJSON](), "Crash": reflect.TypeFor[crashJSON](), "Change": reflect.TypeFor[changeJSON](),
 		"Operation": reflect.TypeFor[operationJSON](), "Cell": reflect.TypeFor[cellJSON](), "Router": reflect.TypeFor[routerJSON](),
+		"Task": reflect.TypeFor[taskJSON](), "Task's log line": reflect.TypeFor[taskLogJSON](),
 		"Event": reflect.TypeFor[eventJSON](), "Log line": reflect.TypeFor[logJSON](), "Version": reflect.TypeFor[versionJSON](),
 	} {
 		row := slices.IndexFunc(rows, func(row string) bool { return strings.HasPrefix(row, "| "+object+" |") })

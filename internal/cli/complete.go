@@ -23,7 +23,7 @@ func completionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion " + strings.Join(shells, "|"),
 		Short: "Print a shell's completion script",
-		Long:  "Print the script with which a shell completes commands, flags, and the names of\napps and cells.",
+		Long:  "Print the script with which a shell completes commands, flags, and the names of\napps, cells and tasks.",
 		Example: `  source <(belay completion bash)
   belay completion zsh > "${fpath[1]}/_belay"
   belay completion fish > ~/.config/fish/completions/belay.fish`,
@@ -60,6 +60,12 @@ func completeFirst(from source) cobra.CompletionFunc {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		return complete(command.Context(), from, typed), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func completeFlag(from source) cobra.CompletionFunc {
+	return func(command *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		return completeFirst(from)(command, nil, typed)
 	}
 }
 
@@ -112,6 +118,19 @@ func slots(ctx context.Context, s *session, typed string) []candidate {
 func cells(ctx context.Context, s *session, _ string) []candidate {
 	response, _ := call(ctx, s, cluster.ListCells, &apiv1.ListCellsRequest{})
 	return each(response.GetCells(), func(cell *apiv1.Cell) candidate { return candidate{cell.GetName(), word(cell.GetState())} })
+}
+
+func tasks(offered func(*apiv1.Task) bool) source {
+	return func(ctx context.Context, s *session, _ string) []candidate {
+		response, _ := call(ctx, s, cluster.ListTasks, &apiv1.ListTasksRequest{})
+		var found []candidate
+		for _, task := range response.GetTasks() {
+			if offered(task) {
+				found = append(found, candidate{task.GetId(), taskOutcome(task)})
+			}
+		}
+		return found
+	}
 }
 
 // machines offers the names of cells and of routers, each once.

@@ -35,9 +35,9 @@ through a server's restart with no gap and no repeat, or exits 1 if it cannot.`,
 			}
 			cursor = &seq
 		}
-		err := stream(ctx, s, cluster.WatchEvents, *follow, func() *apiv1.WatchEventsRequest {
+		err := stream(ctx, s, cluster.WatchEvents, foreverIf(*follow), func() *apiv1.WatchEventsRequest {
 			return &apiv1.WatchEventsRequest{Since: cursor, History: history, Follow: *follow}
-		}, func(message *apiv1.WatchEventsResponse) {
+		}, func(message *apiv1.WatchEventsResponse) error {
 			if message.GetHistory() != "" {
 				history = message.GetHistory()
 			}
@@ -50,6 +50,7 @@ through a server's restart with no gap and no repeat, or exits 1 if it cannot.`,
 			} else {
 				s.out.Print(each(events, func(event *apiv1.Event) screen.Line { return eventLine(event, time.Local) })...)
 			}
+			return nil
 		})
 		if connect.CodeOf(err) == connect.CodeOutOfRange {
 			return advise(err, "To resync, read the state again with `belay ps`, and run `belay events` without --since.")
@@ -63,6 +64,13 @@ func eventLine(event *apiv1.Event, zone *time.Location) screen.Line {
 	name, cell := event.GetApp(), event.GetCell()
 	if instance := event.GetInstance(); instance != nil {
 		name = fmt.Sprintf("%s (%s)", slotName(name, instance.GetIndex()), instance.GetId())
+	}
+	switch task := "task " + event.GetTask(); {
+	case event.GetTask() == "":
+	case name == "":
+		name = task
+	default:
+		name = task + " of " + name
 	}
 	if name != "" && cell != "" {
 		cell = "on " + cell

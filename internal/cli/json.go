@@ -214,12 +214,17 @@ type cellJSON struct {
 	MemoryReserved int64    `json:"memory_reserved"`
 	Instances      int32    `json:"instances"`
 	Version        string   `json:"version"`
+	Stacks         []string `json:"stacks"`
+	Disk           int64    `json:"disk"`
+	DiskReserved   int64    `json:"disk_reserved"`
+	Tasks          int32    `json:"tasks"`
 }
 
 func toCellJSON(c *apiv1.Cell) cellJSON {
 	return cellJSON{
 		Name: c.GetName(), State: word(c.GetState()), IP: c.GetIp(), Zone: c.GetZone(), Tags: list(c.GetTags()),
 		Memory: c.GetMemory(), MemoryReserved: c.GetMemoryReserved(), Instances: c.GetInstances(), Version: c.GetVersion(),
+		Stacks: list(c.GetStacks()), Disk: c.GetDisk(), DiskReserved: c.GetDiskReserved(), Tasks: c.GetTasks(),
 	}
 }
 
@@ -244,6 +249,7 @@ type eventJSON struct {
 	Cell      string     `json:"cell,omitempty"`
 	Revision  int32      `json:"revision,omitempty"`
 	Operation uint64     `json:"operation,omitempty"`
+	Task      string     `json:"task,omitempty"`
 	*eventInstanceJSON
 }
 
@@ -259,7 +265,7 @@ type eventInstanceJSON struct {
 func toEventJSON(e *apiv1.Event) eventJSON {
 	event := eventJSON{
 		Seq: e.GetSeq(), Time: moment(e.GetTime()), Type: e.GetType(), Message: e.GetMessage(),
-		App: e.GetApp(), Cell: e.GetCell(), Revision: e.GetRevision(), Operation: e.GetOperation(),
+		App: e.GetApp(), Cell: e.GetCell(), Revision: e.GetRevision(), Operation: e.GetOperation(), Task: e.GetTask(),
 	}
 	if i := e.GetInstance(); i != nil {
 		event.eventInstanceJSON = &eventInstanceJSON{
@@ -279,11 +285,53 @@ type logJSON struct {
 }
 
 func toLogJSON(app string, l *apiv1.LogLine) logJSON {
-	stream := "stdout"
+	return logJSON{Time: moment(l.GetTime()), App: app, Index: l.GetIndex(), Instance: l.GetInstance(), Stream: streamOf(l), Text: string(l.GetText())}
+}
+
+func streamOf(l *apiv1.LogLine) string {
 	if l.GetStderr() {
-		stream = "stderr"
+		return "stderr"
 	}
-	return logJSON{Time: moment(l.GetTime()), App: app, Index: l.GetIndex(), Instance: l.GetInstance(), Stream: stream, Text: string(l.GetText())}
+	return "stdout"
+}
+
+type taskJSON struct {
+	ID          string     `json:"id"`
+	State       string     `json:"state"`
+	App         string     `json:"app"`
+	Revision    int32      `json:"revision"`
+	Command     []string   `json:"command"`
+	Domain      string     `json:"domain"`
+	Cell        string     `json:"cell"`
+	CreatedAt   *time.Time `json:"created_at"`
+	CompletedAt *time.Time `json:"completed_at"`
+	Waiting     []string   `json:"waiting"`
+	Failed      bool       `json:"failed"`
+	Reason      string     `json:"reason"`
+	ExitCode    *int32     `json:"exit_code"`
+}
+
+func toTaskJSON(t *apiv1.Task) taskJSON {
+	waiting := []string{} // A list, as it is for an app and an operation.
+	if t.GetWaiting() != "" {
+		waiting = append(waiting, t.GetWaiting())
+	}
+	return taskJSON{
+		ID: t.GetId(), State: word(t.GetState()), App: t.GetApp(), Revision: t.GetRevision(), Command: list(commandOf(t)),
+		Domain: t.GetDomain(), Cell: t.GetCell(), CreatedAt: moment(t.GetCreatedAt()), CompletedAt: moment(t.GetCompletedAt()),
+		Waiting: waiting, Failed: t.GetFailed(), Reason: t.GetReason(), ExitCode: t.ExitCode,
+	}
+}
+
+type taskLogJSON struct {
+	Time   *time.Time `json:"time"`
+	Task   string     `json:"task"`
+	Stream string     `json:"stream"`
+	Text   string     `json:"text"`
+}
+
+func toTaskLogJSON(task string, l *apiv1.LogLine) taskLogJSON {
+	return taskLogJSON{Time: moment(l.GetTime()), Task: task, Stream: streamOf(l), Text: string(l.GetText())}
 }
 
 type versionJSON struct {

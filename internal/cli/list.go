@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -104,13 +105,37 @@ func cellsCommand() *cobra.Command {
 
 func cellTable(all []*apiv1.Cell) []screen.Line {
 	header := []string{"CELL", "STATE", "INSTANCES", "MEMORY", "IP", "ZONE", "TAGS", "VERSION"}
+	// These come last, so that the others keep their places.
+	extras := slices.DeleteFunc([]cellColumn{
+		{"TASKS", func(c *apiv1.Cell) (string, bool) { return strconv.Itoa(int(c.GetTasks())), c.GetTasks() > 0 }},
+		{"DISK", func(c *apiv1.Cell) (string, bool) {
+			return roundSize(c.GetDiskReserved()) + "/" + roundSize(c.GetDisk()), c.GetDisk() > 0
+		}},
+		{"STACKS", func(c *apiv1.Cell) (string, bool) { return strings.Join(c.GetStacks(), ","), len(c.GetStacks()) > 0 }},
+	}, func(column cellColumn) bool {
+		return !slices.ContainsFunc(all, func(c *apiv1.Cell) bool { _, has := column.value(c); return has })
+	})
+	for _, column := range extras {
+		header = append(header, column.name)
+	}
 	return screen.Table(header, each(all, func(c *apiv1.Cell) []screen.Span {
-		return []screen.Span{
+		row := []screen.Span{
 			screen.Plain.Text(c.GetName()), health(word(c.GetState())), number(c.GetInstances()),
 			screen.Plain.Text(roundSize(c.GetMemoryReserved()) + "/" + roundSize(c.GetMemory())), screen.Plain.Text(c.GetIp()),
 			screen.Plain.Text(c.GetZone()), screen.Plain.Text(strings.Join(c.GetTags(), ",")), screen.Plain.Text(c.GetVersion()),
 		}
+		for _, column := range extras {
+			text, _ := column.value(c)
+			row = append(row, screen.Plain.Text(text))
+		}
+		return row
 	}))
+}
+
+// cellColumn is shown only if some cell has what it tells of.
+type cellColumn struct {
+	name  string
+	value func(*apiv1.Cell) (text string, has bool)
 }
 
 // roundSize gives a size to one decimal, with the units of a manifest.

@@ -41,20 +41,27 @@ included. With -f it goes on through deploys, and through a server's restart.`,
 			}
 			query.Tail = &n
 		}
-		cursor := newLogCursor(query, time.Now())
-		return stream(ctx, s, cluster.WatchLogs, *follow, func() *apiv1.WatchLogsRequest {
-			return &apiv1.WatchLogsRequest{Query: cursor.open()}
-		}, func(message *apiv1.WatchLogsResponse) {
-			if message.GetWarning() != "" {
-				s.warn(message.GetWarning())
-			}
-			lines := slices.DeleteFunc(message.GetLines(), cursor.repeats)
+		return s.logs(ctx, query, foreverIf(*follow), func(lines []*apiv1.LogLine) {
 			if s.json {
 				screen.JSONLines(s.out, each(lines, func(line *apiv1.LogLine) logJSON { return toLogJSON(app, line) }))
 			} else {
 				s.out.Print(each(lines, func(line *apiv1.LogLine) screen.Line { return logLine(app, line, *timestamps) })...)
 			}
 		})
+	})
+}
+
+// logs shows each line that the query picks, once.
+func (s *session) logs(ctx context.Context, query *apiv1.LogQuery, how persistence, show func([]*apiv1.LogLine)) error {
+	cursor := newLogCursor(query, time.Now())
+	return stream(ctx, s, cluster.WatchLogs, how, func() *apiv1.WatchLogsRequest {
+		return &apiv1.WatchLogsRequest{Query: cursor.open()}
+	}, func(message *apiv1.WatchLogsResponse) error {
+		if message.GetWarning() != "" {
+			s.warn(message.GetWarning())
+		}
+		show(slices.DeleteFunc(message.GetLines(), cursor.repeats))
+		return nil
 	})
 }
 

@@ -37,12 +37,6 @@ put those in single quotes. Running it again with other settings is a deploy.`,
 		if flags.Changed("memory") {
 			f.memory = memory
 		}
-		if f.dir != "" {
-			var err error
-			if f.dir, err = filepath.Abs(f.dir); err != nil {
-				return fmt.Errorf("cannot find the working folder: %w; give --dir", err)
-			}
-		}
 		app, err := f.manifest(args[0], args[1:])
 		if err != nil {
 			return err
@@ -51,7 +45,7 @@ put those in single quotes. Running it again with other settings is a deploy.`,
 	})
 }
 
-// runFlags are the settings of `belay run` as they were typed. A pointer is nil for a flag that was not.
+// runFlags are the settings of `belay run` or `belay task run` as they were typed. A pointer is nil for a flag that was not.
 type runFlags struct {
 	routes, env       []string
 	dir               string
@@ -63,7 +57,13 @@ func (f *runFlags) manifest(name string, args []string) (*model.Manifest, error)
 	if err != nil {
 		return nil, err
 	}
-	app := &model.Manifest{Name: name, Spec: &model.Spec{Command: &model.Command{Args: args}, Dir: f.dir, Env: env}}
+	dir := f.dir
+	if dir != "" {
+		if dir, err = filepath.Abs(dir); err != nil {
+			return nil, fmt.Errorf("cannot find the working folder: %w; give --dir", err)
+		}
+	}
+	app := &model.Manifest{Name: name, Spec: &model.Spec{Command: &model.Command{Args: args}, Dir: dir, Env: env}}
 	if f.instances != nil {
 		n, err := parseInstances(*f.instances)
 		if err != nil {

@@ -24,6 +24,8 @@ type session struct {
 	// Both are set by the first call, so that a wrong command line is reported even without a server.
 	config client.Config
 	client *client.Client
+	// answered says that there has been a server, which is then worth waiting for.
+	answered bool
 }
 
 func newSession(stdout, stderr io.Writer) *session {
@@ -89,6 +91,8 @@ func (s *session) warn(text string) {
 	s.errs.Print(screen.Line{screen.Yellow.Text("belay: "), screen.Plain.Text(text)})
 }
 
+func (s *session) note(text string) { s.errs.Print(screen.Line{screen.Dim.Text("belay: " + text)}) }
+
 // method is a call of the API that has one answer.
 type method[Request, Response any] func(cluster, context.Context, *Request) (*Response, error)
 
@@ -99,7 +103,9 @@ func call[Request, Response any](ctx context.Context, s *session, m method[Reque
 	}
 	ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 	defer cancel()
-	return m(api, ctx, request)
+	response, err := m(api, ctx, request)
+	s.answered = s.answered || err == nil
+	return response, err
 }
 
 // read makes a call that changes nothing.

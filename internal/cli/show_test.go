@@ -84,6 +84,26 @@ REVISION  STATE    AGE  CHANGED              FAILURE
 3         failed   0s   command, live, tags  never ready`)
 }
 
+func TestHistoryOfAProgram(t *testing.T) {
+	program := func(args ...string) *apiv1.Revision {
+		return &apiv1.Revision{Spec: &model.Spec{Program: &model.Program{Main: &model.Step{Kind: &model.Step_Run{Run: &model.RunStep{Args: args}}}}}}
+	}
+	changes := each(compareRevisions([]*apiv1.Revision{program("a"), program("a"), program("b")}), func(r revision) string { return strings.Join(r.changed, ",") })
+	expect(t, strings.Join(changes, "|"), "||program")
+}
+
+func TestCellsShowOnlyWhatSomeCellHas(t *testing.T) {
+	plain := &apiv1.Cell{Name: "a", State: apiv1.CellState_CELL_STATE_UP, Memory: 1 << 30}
+	full := &apiv1.Cell{Name: "b", State: apiv1.CellState_CELL_STATE_UP, Tasks: 2, Disk: 8 << 30, DiskReserved: 1 << 30, Stacks: []string{"x", "y"}}
+	expect(t, joined(cellTable([]*apiv1.Cell{plain})), `
+CELL  STATE  INSTANCES  MEMORY  IP  ZONE  TAGS  VERSION
+a     up     0          0/1G    -   -     -     -`)
+	expect(t, joined(cellTable([]*apiv1.Cell{plain, full})), `
+CELL  STATE  INSTANCES  MEMORY  IP  ZONE  TAGS  VERSION  TASKS  DISK   STACKS
+a     up     0          0/1G    -   -     -     -        0      0/0    -
+b     up     0          0/0     -   -     -     -        2      1G/8G  x,y`)
+}
+
 func TestPlan(t *testing.T) {
 	before := &model.Manifest{Name: "web", Instances: new(int32(2)), Spec: spec("old", nil)}
 	after := &model.Manifest{Name: "web", Instances: new(int32(3)), Spec: spec("old", map[string]string{"A": "b"})}
@@ -122,17 +142,20 @@ func TestEvents(t *testing.T) {
 			Seq: 2, Time: ago(0), Type: "instance.crashed", Message: "exited", App: "web", Cell: "a", Revision: 1,
 			Instance: &apiv1.EventInstance{Id: "x1", State: apiv1.State_STATE_CRASHED, Role: apiv1.Role_ROLE_CURRENT, ExitCode: new(int32(0))},
 		},
+		{Seq: 3, Time: ago(0), Type: "task.started", App: "web", Cell: "a", Task: "t1"},
 	}
 	expect(t, joined(each(events, func(event *apiv1.Event) screen.Line { return eventLine(event, time.UTC) })), `
 1     2030-01-02 12:00:00  cell.joined           a
-2     2030-01-02 12:00:00  instance.crashed      web/0 (x1) on a: exited`)
+2     2030-01-02 12:00:00  instance.crashed      web/0 (x1) on a: exited
+3     2030-01-02 12:00:00  task.started          task t1 of web on a`)
 
 	var out bytes.Buffer
 	screen.JSONLines(screen.NewPrinter(&out), each(events, toEventJSON))
 	expect(t, out.String(), `
 {"seq":1,"time":"2030-01-02T12:00:00Z","type":"cell.joined","message":"","cell":"a"}
 {"seq":2,"time":"2030-01-02T12:00:00Z","type":"instance.crashed","message":"exited","app":"web","cell":"a","revision":1,`+
-		`"instance":"x1","index":0,"state":"crashed","role":"current","ready":false,"exit_code":0}`)
+		`"instance":"x1","index":0,"state":"crashed","role":"current","ready":false,"exit_code":0}
+{"seq":3,"time":"2030-01-02T12:00:00Z","type":"task.started","message":"","app":"web","cell":"a","task":"t1"}`)
 }
 
 func TestJSONKeepsZeroValues(t *testing.T) {

@@ -107,13 +107,12 @@ func (s *session) await(ctx context.Context, all []*awaited, detach bool) error 
 
 // glimpse learns how an operation stands, if the server answers. The change is stored whether it does or not.
 func (s *session) glimpse(ctx context.Context, a *awaited) {
-	enough := errors.New("enough")
 	_ = client.Follow(ctx, s.client.Cluster.WatchOperation, &apiv1.WatchOperationRequest{Id: a.op.GetId()},
 		func(message *apiv1.WatchOperationResponse) error {
 			if op := message.GetOperation(); op != nil {
 				a.op, a.heard = op, true
 			}
-			return enough
+			return errEnough
 		})
 }
 

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+)
+
+// trackedTask is a task as far as the command knows it.
+type trackedTask struct {
+	*session
+	// task holds only the ID until the server has been heard.
+	task *apiv1.Task
+}
+
+func (s *session) trackTask(id string) *trackedTask {
+	return &trackedTask{session: s, task: &apiv1.Task{Id: id}}
+}
+
+// watch follows the task through any outage, until enough holds or the server has no more to tell. It
+// says each new thing that the task waits for.
+func (t *trackedTask) watch(ctx context.Context, enough func(*apiv1.Task) bool) error {
+	request := &apiv1.WatchTaskRequest{Id: t.task.GetId()}
+	err := stream(ctx, t.session, cluster.WatchTask, toTheEnd, func() *apiv1.WatchTaskRequest { return request },
+		func(message *apiv1.WatchTaskResponse) error {
+			task := message.GetTask()
+			if task == nil {
+				return nil
+			}
+			if task.GetWaiting() != "" && task.GetWaiting() != t.task.GetWaiting() {
+				t.warn("task " + task.GetId() + " is waiting: " + task.GetWaiting())
+			}
+			if t.task = task; enough(task) {
+				return errEnough
+			}
+			return nil
+		})
+	switch {
+	case errors.Is(err, errEnough):
+		return nil
+	case err == nil && !completed(t.task):
+		return errHungUp
+	default:
+		return err
+	}
+}
+
+// awaitEnd waits until the task has completed and its process has gone.
+func (t *trackedTask) awaitEnd(ctx context.Context) error {
+	return t.watch(ctx, func(*apiv1.Task) bool { return false })
+}
+
+// followOutput shows all that the task writes, and returns after its last line.
+func (t *trackedTask) followOutput(ctx context.Context, show func([]*apiv1.LogLine)) error {
+	if err := t.watch(ctx, func(task *apiv1.Task) bool { return task.GetState() != apiv1.TaskState_TASK_STATE_PENDING }); err != nil {
+		return err
+	}
+	return t.logs(ctx, &apiv1.LogQuery{Task: t.task.GetId(), Follow: true}, toTheEnd, show)
+}
+
+// passOn shows a task's lines as it wrote them: its stderr on ours, and the rest on stdout.
+func (t *trackedTask) passOn(stdout *screen.Printer) func([]*apiv1.LogLine) {
+	return func(lines []*apiv1.LogLine) {
+		for len(lines) > 0 {
+			n, to := 1, stdout
+			for n < len(lines) && lines[n].GetStderr() == lines[0].GetStderr() {
+				n++
+			}
+			if lines[0].GetStderr() {
+				to = t.errs
+			}
+			to.Print(each(lines[:n], func(line *apiv1.LogLine) screen.Line { return screen.Line{screen.Output(string(line.GetText()))} })...)
+			lines = lines[n:]
+		}
+	}
+}
+
+// glimpse learns how the task stands, if JSON will tell and the server answers.
+func (t *trackedTask) glimpse(ctx context.Context) {
+	if !t.json {
+		return
+	}
+	request := &apiv1.WatchTaskRequest{Id: t.task.GetId()}
+	_ = stream(ctx, t.session, cluster.WatchTask, once, func() *apiv1.WatchTaskRequest { return request },
+		func(message *apiv1.WatchTaskResponse) error {
+			if task := message.GetTask(); task != nil {
+				t.task = task
+			}
+			return errEnough
+		})
+}
+
+func (t *trackedTask) printJSON() {
+	if t.json {
+		screen.JSON(t.out, toTaskJSON(t.task))
+	}
+}
+
+// awaited goes after the task's name, and says how it last stood.
+func (t *trackedTask) awaited() string {
+	switch {
+	case t.task.GetWaiting() != "":
+		return ", which is pending: " + t.task.GetWaiting()
+	case t.task.GetState() == apiv1.TaskState_TASK_STATE_RUNNING:
+		return " on " + t.task.GetCell()
+	default:
+		return ""
+	}
+}
