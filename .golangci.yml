@@ -34,7 +34,7 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/internal/{model,lifecycle,placement}/*.go", "!$test"]
+          files: ["**/internal/{model,lifecycle,placement,tasks,bbs/foreign,bbs/translate}/*.go", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -56,6 +56,10 @@ linters:
             - github.com/dustin/go-humanize
             - google.golang.org/protobuf
             - github.com/belay-run/belay/internal/model
+            - github.com/belay-run/belay/internal/lifecycle
+            - github.com/belay-run/belay/internal/bbs/diego
+            - encoding/json
+            - net/url
         only-through-the-api:
           files: ["**/internal/{cell,keeper,runner,router,cli,client,manifest}/**", "!$test"]
           list-mode: lax
@@ -70,7 +74,12 @@ linters:
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/tidwall/btree, google.golang.org/protobuf, github.com/belay-run/belay/internal/model]
+          allow: [$gostd, github.com/tidwall/btree, google.golang.org/protobuf, github.com/belay-run/belay/internal/model, github.com/belay-run/belay/internal/bbs/diego]
+        no-diego-in-the-core:
+          files: ["**/internal/{model,lifecycle,placement,tasks,control,api,cell,runner,router,cli}/**"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/belay-run/belay/internal/bbs, desc: Diego's words stay in internal/bbs}
         control:
           files: ["**/internal/control/*.go", "!$test"]
           list-mode: lax
@@ -103,7 +112,7 @@ linters:
     rules:
       - linters: [forbidigo]
         text: a pure package takes
-        path-except: internal/(model|lifecycle|placement)/
+        path-except: internal/(model|lifecycle|placement|tasks|bbs/foreign|bbs/translate)/
       - linters: [gosec]
         path: (_test\.go$|^test/|^bench/)
       # Under testing/synctest a sleep moves the simulated clock.

@@ -16,20 +16,27 @@ func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 		for slot := range b.now.SlotsOn(cell) {
 			b.compare(nil, slot)
 		}
+		for run := range b.now.RunsOn(cell) {
+			b.compareRun(nil, run)
+		}
 	}
 
 	var seen map[state.Key]bool
 	for change := range update.Changes() {
 		before, after := state.Records[*model.Slot](change)
-		if !b.concerns(before) && !b.concerns(after) || seen[change.Key] {
+		run := cmp.Or(state.Records[*model.Run](change))
+		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != cell || seen[change.Key] {
 			continue
 		}
 		if seen == nil {
 			seen = map[state.Key]bool{}
 		}
 		seen[change.Key] = true
-		slot := cmp.Or(before, after)
-		b.compare(last.Slot(slot.App, slot.Index), b.now.Slot(slot.App, slot.Index))
+		if slot := cmp.Or(before, after); slot != nil {
+			b.compare(last.Slot(slot.App, slot.Index), b.now.Slot(slot.App, slot.Index))
+		} else {
+			b.compareRun(last.Run(cell, run.Id), b.now.Run(cell, run.Id))
+		}
 	}
 
 	if !b.message.Complete && len(b.message.Assignments) == 0 && len(b.message.Removed) == 0 {
@@ -75,6 +82,18 @@ func (b *assignmentBuilder) compare(before, after *model.Slot) {
 			Id: instance.Id, App: after.App, Index: after.Index, Revision: instance.Revision, Ports: instance.Ports,
 			Spec:      b.spec(b.now.Revision(after.App, instance.Revision).Spec),
 			AwaitPort: instance.AwaitPort, Spawned: instance.Pid != 0, Released: instance.Released,
+		})
+	}
+}
+
+func (b *assignmentBuilder) compareRun(before, after *model.Run) {
+	switch {
+	case after == nil && before != nil:
+		b.message.Removed = append(b.message.Removed, before.Id)
+	case after != nil && (before == nil || before.Released != after.Released):
+		b.message.Assignments = append(b.message.Assignments, &apiv1.Assignment{
+			Id: after.Id, App: taskOutput(after.Id), Revision: after.Revision, Spec: b.spec(after.Spec),
+			Spawned: after.Pid != 0, Released: after.Released, Task: &apiv1.TaskRun{Id: after.Task, App: after.App},
 		})
 	}
 }

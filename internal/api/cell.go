@@ -17,12 +17,14 @@ import (
 const (
 	maxReasonBytes = 500
 	maxOutputLines = 20
+	maxResultBytes = 10 << 10
 	maxLineBytes   = 2048
 )
 
 func (s *service) JoinCell(ctx context.Context, r *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
 	return &apiv1.JoinCellResponse{}, s.control.JoinCell(ctx, callerOf(ctx).token, &model.Cell{
 		Run: r.Run, Ip: r.Ip, Memory: r.Memory, Zone: r.Zone, Tags: r.Tags, FirstPort: r.FirstPort, LastPort: r.LastPort, Version: r.Version,
+		Disk: r.Disk, Stacks: r.Stacks,
 	})
 }
 
@@ -47,7 +49,7 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 		for _, line := range in.Output[max(0, len(in.Output)-maxOutputLines):] {
 			report.Output = append(report.Output, cut(line, maxLineBytes))
 		}
-		seen[i] = control.Observation{App: in.App, Index: in.Index, Report: report}
+		seen[i] = control.Observation{App: in.App, Index: in.Index, Report: report, Result: in.Result[:min(len(in.Result), maxResultBytes)]}
 	}
 	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen)
 }

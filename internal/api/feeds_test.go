@@ -29,7 +29,7 @@ import (
 func TestViewsNumberTheirEnumsAsTheStoreDoes(t *testing.T) {
 	for _, pair := range [][2]protoreflect.Enum{
 		{model.State(0), apiv1.State(0)}, {model.Role(0), apiv1.Role(0)},
-		{model.OperationKind(0), apiv1.OperationKind(0)}, {model.OperationState(0), apiv1.OperationState(0)},
+		{model.TaskState(0), apiv1.TaskState(0)}, {model.OperationKind(0), apiv1.OperationKind(0)}, {model.OperationState(0), apiv1.OperationState(0)},
 	} {
 		stored, shown := pair[0].Descriptor().Values(), pair[1].Descriptor().Values()
 		for i := range stored.Len() {
@@ -85,7 +85,7 @@ func newChurn(t *testing.T, seed uint64) *churn {
 	log := slog.New(slog.NewTextHandler(t.Output(), nil))
 	c.writer, err = state.Open(c.ctx, db, log)
 	c.ok(err)
-	c.control = control.New(c.writer, log)
+	c.control = control.New(c.writer, log, control.Options{})
 	var running sync.WaitGroup
 	running.Go(func() { c.control.Run(c.ctx) })
 	t.Cleanup(func() { running.Wait(); db.Close() })
@@ -217,10 +217,10 @@ func (t table) apply(message *apiv1.WatchRoutesResponse) table {
 func (c *churn) runRouter() {
 	last := c.seen["r"]
 	update := c.writer.Since(last)
-	whole := wholeTable(update.Snapshot)
+	whole := wholeTable(c.control, update.Snapshot)
 	message := whole
 	if !update.Resync {
-		message = tableChanges(last, update)
+		message = tableChanges(c.control, last, update)
 	}
 	if c.seen["r"], c.table = update.Snapshot, c.table.apply(message); message != nil {
 		c.applied = message.Position

@@ -45,6 +45,12 @@ type logSource struct {
 
 func (s *service) WatchLogs(ctx context.Context, r *apiv1.WatchLogsRequest, stream *connect.ServerStream[apiv1.WatchLogsResponse]) error {
 	snapshot, query := s.writer.Snapshot(), r.GetQuery()
+	if query.GetTail() < 0 || query.GetTail() > maxTail {
+		return fail(connect.CodeInvalidArgument, fmt.Sprintf("a tail has from 0 to %d lines; leave it out for all that are kept", maxTail))
+	}
+	if query.GetTask() != "" {
+		return s.watchTaskLogs(ctx, query, stream)
+	}
 	if err := checkLogQuery(snapshot, query); err != nil {
 		return err
 	}
@@ -94,9 +100,6 @@ func checkLogQuery(s *state.Snapshot, query *apiv1.LogQuery) error {
 	app, err := control.FindApp(s, query.GetApp())
 	if err != nil {
 		return err
-	}
-	if query.GetTail() < 0 || query.GetTail() > maxTail {
-		return fail(connect.CodeInvalidArgument, fmt.Sprintf("a tail has from 0 to %d lines; leave it out for all that are kept", maxTail))
 	}
 	if query.Index != nil && s.Slot(app.Name, *query.Index) == nil {
 		_, err = control.FindSlot(s, app, *query.Index)

@@ -13,7 +13,7 @@ import (
 func (s *service) ListApps(context.Context, *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
 	snapshot, response := s.writer.Snapshot(), new(apiv1.ListAppsResponse)
 	for app := range snapshot.Apps() {
-		response.Apps = append(response.Apps, appView(snapshot, app))
+		response.Apps = append(response.Apps, appView(s.control, snapshot, app))
 	}
 	return response, nil
 }
@@ -25,8 +25,8 @@ func (s *service) GetStatus(_ context.Context, r *apiv1.GetStatusRequest) (*apiv
 		return nil, err
 	}
 	response := &apiv1.GetStatusResponse{
-		App:       appView(snapshot, app),
-		Instances: appendInstanceViews(nil, snapshot, app),
+		App:       appView(s.control, snapshot, app),
+		Instances: appendInstanceViews(nil, s.control, snapshot, app),
 		Waiting:   s.control.Waiting(snapshot, app),
 	}
 
@@ -64,7 +64,7 @@ func (s *service) ListInstances(_ context.Context, r *apiv1.ListInstancesRequest
 	}
 	response := &apiv1.ListInstancesResponse{EventSeq: snapshot.Head.EventSeq}
 	for app := range apps {
-		response.Instances = appendInstanceViews(response.Instances, snapshot, app)
+		response.Instances = appendInstanceViews(response.Instances, s.control, snapshot, app)
 	}
 	return response, nil
 }

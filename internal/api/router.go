@@ -47,9 +47,9 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 		}
 		if update.Resync || withheld {
 			withheld = false
-			return stream.Send(wholeTable(update.Snapshot))
+			return stream.Send(wholeTable(s.control, update.Snapshot))
 		}
-		if message := tableChanges(last, update); message != nil {
+		if message := tableChanges(s.control, last, update); message != nil {
 			return stream.Send(message)
 		}
 		return nil

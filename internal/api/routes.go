@@ -7,17 +7,18 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
 
 // wholeTable is the route table at a snapshot.
-func wholeTable(s *state.Snapshot) *apiv1.WatchRoutesResponse {
-	b := tableBuilder{now: s}
+func wholeTable(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
+	b := tableBuilder{control: c, now: s}
 	b.message.Position, b.message.Complete = position(s), true
 	for app := range s.Apps() {
-		if routed := routedApp(s, app.Name); routed != nil {
+		if routed := b.routedApp(s, app.Name); routed != nil {
 			b.addApp(routed)
 		}
 	}
@@ -29,25 +30,37 @@ func wholeTable(s *state.Snapshot) *apiv1.WatchRoutesResponse {
 
 // tableChanges is what a router that knows the last snapshot must be told of an update, or nil. It leads
 // straight to the newest table, so a late router never uses one that has already been taken back.
-func tableChanges(last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
-	b := tableBuilder{last: last, now: update.Snapshot}
-	seen, apps := map[state.Key]bool{}, map[string]bool{}
+func tableChanges(c *control.Controller, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
+	b := tableBuilder{control: c, last: last, now: update.Snapshot}
+	type slotKey struct {
+		app   string
+		index int32
+	}
+	slots, apps, operations := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}
 	for change := range update.Changes() {
-		if seen[change.Key] {
-			continue
+		if app, index, ok := c.SlotOf(change); ok {
+			apps[app], slots[slotKey{app, index}] = true, true
 		}
-		seen[change.Key] = true
 		switch record := cmp.Or(change.Before, change.After).(type) {
 		case *model.App:
 			apps[record.Name] = true
-		case *model.Slot:
-			apps[record.App] = true
-			b.compareSlot(record.App, record.Index)
+			// What a guest's own instances offer follows its app's spec.
+			if app := b.now.App(record.Name); app.GetGuest() && app.Revision != last.App(app.Name).GetRevision() {
+				for slot := range c.Slots(b.now, app) {
+					slots[slotKey{app.Name, slot.Index}] = true
+				}
+			}
 		case *model.PortHold:
 			b.awaited = b.awaited || record.UnroutedAt > last.Head.Seq
 		case *model.Operation:
-			b.compareOperation(last.Operation(record.Id), b.now.Operation(record.Id))
+			operations[record.Id] = true
 		}
+	}
+	for key := range slots {
+		b.compareSlot(key.app, key.index)
+	}
+	for id := range operations {
+		b.compareOperation(last.Operation(id), b.now.Operation(id))
 	}
 	for name := range apps {
 		b.compareApp(name)
@@ -60,6 +73,7 @@ func tableChanges(last *state.Snapshot, update state.Update) *apiv1.WatchRoutesR
 }
 
 type tableBuilder struct {
+	control   *control.Controller
 	last, now *state.Snapshot
 	message   apiv1.WatchRoutesResponse
 	// awaited says that the server waits for this update to be confirmed, even if the table is the same.
@@ -68,32 +82,51 @@ type tableBuilder struct {
 
 func hasRoute(s *state.Snapshot, app string) bool { return len(s.App(app).GetRoutes()) > 0 }
 
-func routedApp(s *state.Snapshot, name string) *apiv1.RoutedApp {
+func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedApp {
 	if !hasRoute(s, name) {
 		return nil
 	}
 	app := s.App(name)
-	outage := lifecycle.Down(app, s.Slots(name))
+	outage := lifecycle.Down(app, b.control.Slots(s, app))
 	return &apiv1.RoutedApp{Name: name, Routes: app.Routes, Reason: outage.Reason, Arriving: outage.Arriving}
 }
 
-func (b *tableBuilder) addApp(app *apiv1.RoutedApp) {
-	b.message.Apps = append(b.message.Apps, app)
-	for slot := range b.now.Slots(app.Name) {
-		for instance := range slot.Serving() {
-			b.addTarget(app.Name, instance)
-		}
+func (b *tableBuilder) addApp(routed *apiv1.RoutedApp) {
+	b.message.Apps = append(b.message.Apps, routed)
+	app := b.now.App(routed.Name)
+	for slot := range b.control.Slots(b.now, app) {
+		b.message.Targets = appendTargets(b.message.Targets, b.now, app, slot)
 	}
 }
 
-func (b *tableBuilder) addTarget(app string, instance *model.Instance) {
-	b.message.Targets = append(b.message.Targets, &apiv1.Target{
-		App: app, Id: instance.Id, Address: instance.Address(), Protocol: b.now.Revision(app, instance.Revision).Spec.Protocol,
-	})
+func appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, slot *model.Slot) []*apiv1.Target {
+	for instance := range slot.Serving() {
+		spec := specOf(s, app, instance)
+		target := &apiv1.Target{App: app.Name, Id: instance.Id, Address: instance.Address(), Protocol: spec.Protocol}
+		// Only a guest's routes name ports.
+		if app.Guest && len(spec.ExtraPorts) > 0 {
+			target.ExtraAddresses = map[string]string{}
+			for i, name := range spec.ExtraPorts {
+				if address := instance.AddressOf(i + 1); address != "" {
+					target.ExtraAddresses[name] = address
+				}
+			}
+		}
+		targets = append(targets, target)
+	}
+	return targets
+}
+
+func (b *tableBuilder) targetsAt(s *state.Snapshot, name string, index int32) (targets []*apiv1.Target) {
+	app := s.App(name)
+	for _, slot := range b.control.SlotsAt(s, app, index) {
+		targets = appendTargets(targets, s, app, slot)
+	}
+	return targets
 }
 
 func (b *tableBuilder) compareApp(name string) {
-	switch before, after := routedApp(b.last, name), routedApp(b.now, name); {
+	switch before, after := b.routedApp(b.last, name), b.routedApp(b.now, name); {
 	case proto.Equal(before, after):
 	case after == nil:
 		b.message.RemovedApps = append(b.message.RemovedApps, name)
@@ -105,29 +138,24 @@ func (b *tableBuilder) compareApp(name string) {
 }
 
 func (b *tableBuilder) compareSlot(app string, index int32) {
-	before, after := b.last.Slot(app, index), b.now.Slot(app, index)
-	for _, instance := range after.GetRetiring() {
+	for _, instance := range b.now.Slot(app, index).GetRetiring() {
 		b.awaited = b.awaited || instance.CarriedAt != 0 && instance.UnroutedAt > b.last.Head.Seq
 	}
 	// An app that gains its first route or loses its last comes or goes whole.
 	if !hasRoute(b.last, app) || !hasRoute(b.now, app) {
 		return
 	}
-	was, is := slices.Collect(before.Serving()), slices.Collect(after.Serving())
-	for _, instance := range is {
-		if !hasInstance(was, instance.Id) {
-			b.addTarget(app, instance)
+	was, is := b.targetsAt(b.last, app, index), b.targetsAt(b.now, app, index)
+	for _, target := range is {
+		if !slices.ContainsFunc(was, func(t *apiv1.Target) bool { return proto.Equal(t, target) }) {
+			b.message.Targets = append(b.message.Targets, target)
 		}
 	}
-	for _, instance := range was {
-		if !hasInstance(is, instance.Id) {
-			b.message.RemovedTargets = append(b.message.RemovedTargets, &apiv1.TargetRef{App: app, Id: instance.Id})
+	for _, target := range was {
+		if !slices.ContainsFunc(is, func(t *apiv1.Target) bool { return t.Id == target.Id }) {
+			b.message.RemovedTargets = append(b.message.RemovedTargets, &apiv1.TargetRef{App: app, Id: target.Id})
 		}
 	}
-}
-
-func hasInstance(instances []*model.Instance, id string) bool {
-	return slices.ContainsFunc(instances, func(i *model.Instance) bool { return i.Id == id })
 }
 
 func (b *tableBuilder) compareOperation(before, after *model.Operation) {

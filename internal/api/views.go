@@ -1,6 +1,9 @@
 package api
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/model"
@@ -9,15 +12,18 @@ import (
 
 // The API's states, roles and kinds have the numbers of the stored ones, which a test holds them to.
 
-func appView(s *state.Snapshot, app *model.App) *apiv1.App {
+func appView(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
 	view := &apiv1.App{Name: app.Name, Instances: app.Instances, Revision: app.Revision, Routes: app.Routes, Paused: app.Paused}
 	updating := false
-	for slot := range s.Slots(app.Name) {
+	serving := map[int32]bool{}
+	for slot := range c.Slots(s, app) {
 		if slot.Serves() {
-			view.Ready++
+			serving[slot.Index] = true
 		}
-		updating = updating || slot.HandingOver || slot.Suspect != nil || slot.Current != nil && slot.Current.Revision != app.Revision
+		updating = updating || slot.Outgoing != nil || slot.HandingOver || slot.Suspect != nil ||
+			cmp.Or(slot.Current.GetRevision(), app.Revision) != app.Revision
 	}
+	view.Ready = int32(len(serving))
 	for op := range s.OperationsOf(app.Name) {
 		updating = updating || op.Running()
 	}
@@ -39,8 +45,13 @@ func appView(s *state.Snapshot, app *model.App) *apiv1.App {
 	return view
 }
 
-func appendInstanceViews(views []*apiv1.Instance, s *state.Snapshot, app *model.App) []*apiv1.Instance {
-	for slot := range s.Slots(app.Name) {
+// specOf allows for a guest's own instances, which have no revision.
+func specOf(s *state.Snapshot, app *model.App, instance *model.Instance) *model.Spec {
+	return s.Revision(app.Name, cmp.Or(instance.Revision, app.Revision)).Spec
+}
+
+func appendInstanceViews(views []*apiv1.Instance, c *control.Controller, s *state.Snapshot, app *model.App) []*apiv1.Instance {
+	for _, slot := range slices.SortedStableFunc(c.Slots(s, app), func(a, b *model.Slot) int { return cmp.Compare(a.Index, b.Index) }) {
 		for role, instance := range slot.Instances() {
 			view := &apiv1.Instance{
 				App: app.Name, Index: slot.Index, Id: instance.Id, Cell: instance.Cell,
@@ -52,7 +63,8 @@ func appendInstanceViews(views []*apiv1.Instance, s *state.Snapshot, app *model.
 			}
 			if len(instance.Ports) > 1 {
 				view.ExtraPorts = map[string]int32{}
-				for i, name := range s.Revision(app.Name, instance.Revision).Spec.ExtraPorts {
+				names := specOf(s, app, instance).ExtraPorts
+				for i, name := range names[:min(len(names), len(instance.Ports)-1)] {
 					view.ExtraPorts[name] = instance.Ports[i+1]
 				}
 			}
@@ -93,9 +105,10 @@ func cellView(c *model.Cell, load state.Load) *apiv1.Cell {
 	view := &apiv1.Cell{
 		Name: c.Name, Ip: c.Ip, Zone: c.Zone, Tags: c.Tags, Version: c.Version,
 		Memory: c.Memory, MemoryReserved: load.Memory, Instances: int32(load.Instances),
+		Stacks: c.Stacks, Disk: c.Disk, DiskReserved: load.Disk, Tasks: int32(load.Tasks),
 	}
 	switch {
-	case c.Cordoned && load.Instances == 0:
+	case c.Cordoned && load.Idle():
 		view.State = apiv1.CellState_CELL_STATE_DRAINED // Being switched off is what it was drained for.
 	case c.Lost:
 		view.State = apiv1.CellState_CELL_STATE_LOST
@@ -119,7 +132,7 @@ func operationView(op *model.Operation) *apiv1.Operation {
 func eventView(e *model.Event) *apiv1.Event {
 	view := &apiv1.Event{
 		Seq: e.Seq, Time: e.Time, Type: e.Type, Message: e.Message,
-		App: e.App, Cell: e.Cell, Revision: e.Revision, Operation: e.Operation,
+		App: e.App, Cell: e.Cell, Revision: e.Revision, Operation: e.Operation, Task: e.Task,
 	}
 	if i := e.Instance; i != nil {
 		view.Instance = &apiv1.EventInstance{

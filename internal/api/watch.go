@@ -18,7 +18,7 @@ var errDone = errors.New("the watch is done")
 
 // watch calls step with the state as it is, and again whenever it has changed, and sends heartbeats
 // between. Step gets the snapshot of its last call, which is nil at first. Messages that arrive on extra
-// are sent as they are.
+// are sent as they are, but after the step for any change that came before them.
 func watch[Response any](
 	ctx context.Context, writer *state.Writer, stream *connect.ServerStream[Response], extra <-chan *Response,
 	step func(last *state.Snapshot, update state.Update) error,
@@ -26,10 +26,13 @@ func watch[Response any](
 	heartbeat := time.NewTicker(apiv1.Heartbeat)
 	defer heartbeat.Stop()
 	var last *state.Snapshot
+	var held *Response
 	for {
 		update := writer.Since(last)
 		err := step(last, update)
-		last = update.Snapshot
+		if last = update.Snapshot; err == nil && held != nil {
+			err, held = stream.Send(held), nil
+		}
 		for changed := false; err == nil && !changed; {
 			select {
 			case <-ctx.Done():
@@ -37,7 +40,11 @@ func watch[Response any](
 			case <-heartbeat.C:
 				err = stream.Send(new(Response))
 			case message := <-extra:
-				err = stream.Send(message)
+				if changed = writer.Snapshot() != last; changed {
+					held = message
+				} else {
+					err = stream.Send(message)
+				}
 			case <-update.Outdated:
 				changed = true
 			}

@@ -1,7 +1,6 @@
 package control
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -27,6 +26,11 @@ type agenda struct {
 	// unplaced are the apps with an instance that fits nowhere.
 	unplaced set
 
+	// The same for tasks.
+	dueTasks      set
+	taskWakes     map[string]time.Time
+	unplacedTasks set
+
 	// routersMoved says that a router confirmed something new, came or went.
 	routersMoved bool
 	// roomMoved says that some cell's free room, or its fitness, changed.
@@ -38,7 +42,10 @@ type agenda struct {
 }
 
 func newAgenda() agenda {
-	return agenda{due: set{}, watches: map[string]lifecycle.Watch{}, unplaced: set{}, routersMoved: true}
+	return agenda{
+		due: set{}, watches: map[string]lifecycle.Watch{}, unplaced: set{}, routersMoved: true,
+		dueTasks: set{}, taskWakes: map[string]time.Time{}, unplacedTasks: set{},
+	}
 }
 
 // begin puts on the agenda what the clock has made due.
@@ -49,17 +56,26 @@ func (a *agenda) begin(tx *state.Tx) {
 		for app := range tx.Apps() {
 			a.due[app.Name] = true
 		}
+		for task := range tx.Tasks() {
+			a.dueTasks[task.Id] = true
+		}
 	}
 	if a.wake.IsZero() || tx.Now.Before(a.wake) {
 		return
 	}
 	a.wake = time.Time{}
-	for app, watch := range a.watches {
-		if !watch.Wake.IsZero() && !tx.Now.Before(watch.Wake) {
-			a.due[app] = true
+	check := func(due set, name string, wake time.Time) {
+		if !wake.IsZero() && !tx.Now.Before(wake) {
+			due[name] = true
 		} else {
-			a.wake = earlier(a.wake, watch.Wake)
+			a.wake = earlier(a.wake, wake)
 		}
+	}
+	for app, watch := range a.watches {
+		check(a.due, app, watch.Wake)
+	}
+	for id, wake := range a.taskWakes {
+		check(a.dueTasks, id, wake)
 	}
 }
 
@@ -80,32 +96,43 @@ func (a *agenda) watch(app string, watch lifecycle.Watch) {
 	a.wake = earlier(a.wake, watch.Wake)
 }
 
-// catchUp puts on the agenda what the commit's writes since the last call have made due.
-func (a *agenda) catchUp(tx *state.Tx) {
-	journal := tx.Journal()
-	for _, change := range journal[a.read:] {
-		switch change.Kind {
-		case state.KindApp:
-			a.due[change.Name] = true
-		case state.KindSlot:
-			before, after := state.Records[*model.Slot](change)
-			a.due[cmp.Or(before, after).App] = true
-			a.roomMoved = a.roomMoved || placed(before) != placed(after)
-		case state.KindCell:
-			a.roomMoved = true
-			for slot := range tx.SlotsOn(change.Name) {
-				a.due[slot.App] = true
-			}
-		case state.KindPortHold:
-			a.roomMoved = true
-		default:
-		}
+func (a *agenda) wakeTask(id string, wake time.Time) {
+	if wake.IsZero() {
+		delete(a.taskWakes, id)
+		return
 	}
-	a.read = len(journal)
+	a.taskWakes[id], a.wake = wake, earlier(a.wake, wake)
+}
 
-	if a.roomMoved {
-		a.roomMoved = false
-		maps.Copy(a.due, a.unplaced)
+// unread returns the commit's writes since the last call.
+func (a *agenda) unread(tx *state.Tx) []state.Change {
+	journal := tx.Journal()
+	changes := journal[a.read:]
+	a.read = len(journal)
+	return changes
+}
+
+// note puts on the agenda what a write has made due, beyond the app of a slot.
+func (a *agenda) note(tx *state.Tx, change state.Change) {
+	switch change.Kind {
+	case state.KindApp:
+		a.due[change.Name] = true
+	case state.KindTask:
+		a.dueTasks[change.Name] = true
+	case state.KindSlot:
+		before, after := state.Records[*model.Slot](change)
+		a.roomMoved = a.roomMoved || placed(before) != placed(after)
+	case state.KindCell:
+		a.roomMoved = true
+		for slot := range tx.SlotsOn(change.Name) {
+			a.due[slot.App] = true
+		}
+		for run := range tx.RunsOn(change.Name) {
+			a.dueTasks[run.Task] = true
+		}
+	case state.KindPortHold, state.KindRun:
+		a.roomMoved = a.roomMoved || change.Before == nil || change.After == nil
+	default:
 	}
 }
 
@@ -129,8 +156,15 @@ func (a *agenda) wakeForRouters() {
 	}
 }
 
-func (a *agenda) takeDue() []string {
-	apps := a.due.sorted()
+// takeDue returns the apps and the tasks that are due, with all that did not fit if there may now be room.
+func (a *agenda) takeDue() (apps, tasks []string) {
+	if a.roomMoved {
+		a.roomMoved = false
+		maps.Copy(a.due, a.unplaced)
+		maps.Copy(a.dueTasks, a.unplacedTasks)
+	}
+	apps, tasks = a.due.sorted(), a.dueTasks.sorted()
 	clear(a.due)
-	return apps
+	clear(a.dueTasks)
+	return apps, tasks
 }

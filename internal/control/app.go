@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -17,7 +18,7 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 		return 0, refuse(Invalid, "an app has from 0 to %d instances, not %d", model.MaxInstances, instances)
 	}
 	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
-		app, err := findLiveApp(tx.Snapshot, name)
+		app, err := findOwnApp(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
 		}
@@ -40,7 +41,11 @@ func (c *Controller) rescale(tx *state.Tx, op *model.Operation, from, to int32) 
 		op.FirstIndex = min(op.FirstIndex, other.FirstIndex)
 	}
 	c.supersede(tx, earlier, fmt.Sprintf("a scale to %d", to))
-	tx.Emit(&model.Event{Type: "app.scaled", App: op.App, Message: fmt.Sprintf("from %d to %d", from, to)})
+	announceScale(tx, op.App, from, to)
+}
+
+func announceScale(tx *state.Tx, app string, from, to int32) {
+	tx.Emit(&model.Event{Type: "app.scaled", App: app, Message: fmt.Sprintf("from %d to %d", from, to)})
 }
 
 // Restart replaces the instance in one of an app's slots, or with a nil index in all.
@@ -59,6 +64,9 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 			if err != nil {
 				return 0, err
 			}
+			if app.Guest && slot.Current == nil {
+				return 0, refuse(Conflict, "%s is not on one of belay's cells", slot.Name())
+			}
 			picked.Slots, op.FirstIndex, op.EndIndex = []*model.Slot{slot}, *index, *index+1
 		}
 
@@ -76,19 +84,20 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 func (c *Controller) Delete(ctx context.Context, name string) (uint64, error) {
 	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		app, err := FindApp(tx.Snapshot, name)
-		if err != nil {
+		if err := cmp.Or(err, checkOwn(app)); err != nil {
 			return 0, err
 		}
-		for _, op := range running(tx.Snapshot, name, kindDelete) {
-			return op.Id, nil
-		}
-		c.supersede(tx, running(tx.Snapshot, name, kindDeploy, kindRollback, kindRestart, kindScale, kindRoute), "a delete")
-		id := begin(tx, &model.Operation{Kind: kindDelete, App: name})
-		app = proto.CloneOf(app)
-		app.Deleted, app.Instances, app.Routes = true, 0, nil
-		tx.Put(app)
+		id := beginOrJoin(tx, &model.Operation{Kind: kindDelete, App: name})
+		c.markDeleted(tx, app)
 		return id, nil
 	})
+}
+
+func (c *Controller) markDeleted(tx *state.Tx, app *model.App) {
+	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback, kindRestart, kindScale, kindRoute), "a delete")
+	app = proto.CloneOf(app)
+	app.Deleted, app.Instances, app.Routes = true, 0, nil
+	tx.Put(app)
 }
 
 // SetPaused pauses or resumes an app's deploys and restarts. It returns those that are under way.

@@ -45,6 +45,9 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 	return ask(ctx, c, func(tx *state.Tx) (changes []Change, err error) {
 		err = tx.Try(keep, func(tx *state.Tx) error {
 			for _, manifest := range manifests {
+				if err := checkOwn(tx.App(manifest.Name)); err != nil {
+					return err
+				}
 				changes = append(changes, c.apply(tx, manifest))
 			}
 			// Only now, so that one apply can move a route from one app to another.
@@ -114,10 +117,7 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
 
 	change.After, change.Revision = manifestOf(tx.Snapshot, app), app.Revision
 	change.Starts, change.Stops = max(0, app.Instances-old.GetInstances()), max(0, old.GetInstances()-app.Instances)
-	rerouted := !slices.EqualFunc(old.GetRoutes(), app.Routes, func(a, b *model.Route) bool { return proto.Equal(a, b) })
-	if rerouted {
-		tx.Emit(&model.Event{Type: "app.routed", App: app.Name, Message: routeList(app.Routes)})
-	}
+	rerouted := announceRoutes(tx, old, app)
 
 	op := &model.Operation{Kind: kindRoute, App: app.Name, Routed: rerouted}
 	if app.Instances != old.GetInstances() && change.Before != nil {
@@ -183,6 +183,15 @@ func outdated(s *state.Snapshot, app *model.App) int32 {
 		}
 	}
 	return n
+}
+
+// announceRoutes reports whether an app's routes have changed, and says so in the log.
+func announceRoutes(tx *state.Tx, old, app *model.App) bool {
+	if slices.EqualFunc(old.GetRoutes(), app.Routes, func(a, b *model.Route) bool { return proto.Equal(a, b) }) {
+		return false
+	}
+	tx.Emit(&model.Event{Type: "app.routed", App: app.Name, Message: routeList(app.Routes)})
+	return true
 }
 
 func routeList(routes []*model.Route) string {

@@ -63,16 +63,18 @@ func validateOffer(offer *model.Cell) error {
 		return refuse(Invalid, "a cell must offer some memory")
 	case offer.FirstPort < 1 || offer.LastPort > 65535 || offer.FirstPort > offer.LastPort:
 		return refuse(Invalid, "%d-%d is not a range of ports", offer.FirstPort, offer.LastPort)
-	case len(offer.Tags) > model.MaxTags:
-		return refuse(Invalid, "a cell has at most %d tags", model.MaxTags)
+	case offer.Disk < 0:
+		return refuse(Invalid, "a cell cannot offer less than no disk")
+	case len(offer.Tags) > model.MaxTags || len(offer.Stacks) > model.MaxTags:
+		return refuse(Invalid, "a cell has at most %d tags, and as many stacks", model.MaxTags)
 	}
 	if offer.Zone != "" {
 		if err := model.ValidateLabel("zone", offer.Zone); err != nil {
 			return invalid(err)
 		}
 	}
-	for _, tag := range offer.Tags {
-		if err := model.ValidateLabel("tag", tag); err != nil {
+	for _, label := range slices.Concat(offer.Tags, offer.Stacks) {
+		if err := model.ValidateLabel("tag or stack", label); err != nil {
 			return invalid(err)
 		}
 	}
@@ -99,6 +101,8 @@ type Observation struct {
 	App    string
 	Index  int32
 	Report lifecycle.Report
+	// Result is that of a task.
+	Result []byte
 }
 
 // ReportCell takes in a cell's heartbeat, and what it has seen since its last acknowledged one.
@@ -116,7 +120,9 @@ func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run s
 		}
 		w := c.world(tx)
 		for _, o := range seen {
-			if slot := tx.Slot(o.App, o.Index); slot != nil {
+			if run := tx.Run(cell.Name, o.Report.Instance); run != nil {
+				observeRun(tx, run, o)
+			} else if slot := tx.Slot(o.App, o.Index); slot != nil {
 				app := tx.App(o.App)
 				o.Report.Cell = cell.Name
 				store(tx, app, lifecycle.Observe(w, app, slot, o.Report))

@@ -24,8 +24,9 @@ import (
 
 // Controller is a server's commands and its reconciler.
 type Controller struct {
-	writer *state.Writer
-	log    *slog.Logger
+	writer  *state.Writer
+	log     *slog.Logger
+	options Options
 
 	// routers is the last that each router confirmed, published for readers.
 	routers  atomic.Pointer[lifecycle.Routers]
@@ -37,9 +38,17 @@ type Controller struct {
 	audit    audit
 }
 
+// Options say how a controller treats its guest.
+type Options struct {
+	// Guest may be nil if there never was one.
+	Guest Guest
+	// GuestUnrouteDelay is how long the guest's own routers, which cannot confirm, get to drop an instance.
+	GuestUnrouteDelay time.Duration
+}
+
 // New makes the controller of a writer.
-func New(writer *state.Writer, log *slog.Logger) *Controller {
-	c := &Controller{writer: writer, log: log}
+func New(writer *state.Writer, log *slog.Logger, options Options) *Controller {
+	c := &Controller{writer: writer, log: log, options: options}
 	c.Reset()
 	return c
 }
@@ -51,6 +60,9 @@ func (c *Controller) Run(ctx context.Context) { c.writer.Run(ctx, c) }
 func (c *Controller) Reset() {
 	c.contacts, c.agenda, c.audit = newContacts(), newAgenda(), audit{}
 	c.routers.Store(new(lifecycle.Routers))
+	if guest := c.options.Guest; guest != nil {
+		guest.Reset()
+	}
 }
 
 // ask runs a command that has a result.
@@ -78,10 +90,17 @@ func (c *Controller) world(tx *state.Tx) lifecycle.World {
 
 func (c *Controller) worldAt(s *state.Snapshot, now time.Time) lifecycle.World {
 	return lifecycle.World{
-		Now:     now,
-		Cell:    s.Cell,
-		Spec:    func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
-		Routers: *c.routers.Load(),
+		Now:        now,
+		Cell:       s.Cell,
+		Spec:       func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
+		Routers:    *c.routers.Load(),
+		GuestDelay: c.options.GuestUnrouteDelay,
+		TasksOn: func(cell string) (ids []string) {
+			for run := range s.RunsOn(cell) {
+				ids = append(ids, run.Task)
+			}
+			return ids
+		},
 	}
 }
 
@@ -91,7 +110,7 @@ func withSlots(s *state.Snapshot, app *model.App) lifecycle.App {
 
 // Waiting says what an app is waiting for and why. Any goroutine may call it.
 func (c *Controller) Waiting(s *state.Snapshot, app *model.App) []string {
-	waiting := lifecycle.Waiting(c.worldAt(s, time.Time{}), withSlots(s, app))
+	waiting := lifecycle.Waiting(c.worldAt(s, time.Time{}), withSlots(s, app), slices.Collect(c.guestSlots(s, app))...)
 	if len(waiting) > 0 {
 		return waiting
 	}

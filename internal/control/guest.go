@@ -1,9 +1,13 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"iter"
+	"slices"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
@@ -39,17 +43,88 @@ type Guest interface {
 }
 
 // Do runs a command of the guest's, and returns once its commit is stored.
-func (c *Controller) Do(ctx context.Context, command state.Command) error { return c.writer.Do(ctx, command) }
+func (c *Controller) Do(ctx context.Context, command state.Command) error {
+	return c.writer.Do(ctx, command)
+}
 
 // PutGuestApp makes or changes one of the guest's apps. A new spec is rolled out like any deploy. It
 // refuses a name that one of our own apps has, and leaves out any route that one of them has.
 func (c *Controller) PutGuestApp(tx *state.Tx, m *model.Manifest) error {
-	panic("to come")
+	old := tx.App(m.Name)
+	if old != nil && !old.Guest {
+		return refuse(Conflict, "%s is the name of one of belay's own apps", m.Name)
+	}
+	app := &model.App{Name: m.Name, Guest: true, LastRevision: old.GetLastRevision()}
+	if old == nil || old.Deleted {
+		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
+	} else {
+		app = proto.CloneOf(old)
+		if old.Instances != m.GetInstances() {
+			announceScale(tx, m.Name, old.Instances, m.GetInstances())
+		}
+	}
+	app.Instances = m.GetInstances()
+	app.Routes = slices.DeleteFunc(slices.Clone(m.Routes), func(route *model.Route) bool {
+		for owner := range tx.RouteOwners(route) {
+			if !tx.App(owner).Guest {
+				return true
+			}
+		}
+		return false
+	})
+	announceRoutes(tx, old, app)
+	setRevision(tx, app, m.Spec)
+	tx.Put(app)
+	return nil
 }
 
 // DeleteGuestApp unroutes one of the guest's apps and stops its instances on our cells.
 func (c *Controller) DeleteGuestApp(tx *state.Tx, name string) {
-	panic("to come")
+	if app := tx.App(name); app.GetGuest() {
+		c.markDeleted(tx, app)
+	}
+}
+
+func (c *Controller) guestSlots(s *state.Snapshot, app *model.App) iter.Seq[*model.Slot] {
+	if !app.GetGuest() || c.options.Guest == nil {
+		return slices.Values([]*model.Slot(nil))
+	}
+	return c.options.Guest.Slots(s, app.Name)
+}
+
+// Slots lists an app's slots and then the guest's, so an index may come twice. Any goroutine may call
+// it and the next two.
+func (c *Controller) Slots(s *state.Snapshot, app *model.App) iter.Seq[*model.Slot] {
+	return func(yield func(*model.Slot) bool) {
+		for _, slots := range []iter.Seq[*model.Slot]{s.Slots(app.Name), c.guestSlots(s, app)} {
+			for slot := range slots {
+				if !yield(slot) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// SlotsAt returns the slot at an index, and the guest's. Either may be nil.
+func (c *Controller) SlotsAt(s *state.Snapshot, app *model.App, index int32) [2]*model.Slot {
+	slots := [2]*model.Slot{s.Slot(app.GetName(), index)}
+	if app.GetGuest() && c.options.Guest != nil {
+		slots[1] = c.options.Guest.Slot(s, app.Name, index)
+	}
+	return slots
+}
+
+// SlotOf says which index of which app a change is about, if any.
+func (c *Controller) SlotOf(change state.Change) (app string, index int32, ok bool) {
+	if before, after := state.Records[*model.Slot](change); change.Kind == state.KindSlot {
+		slot := cmp.Or(before, after)
+		return slot.App, slot.Index, true
+	}
+	if c.options.Guest == nil {
+		return "", 0, false
+	}
+	return c.options.Guest.SlotOf(change)
 }
 
 // Retire unroutes the current instance of one of our slots, and starts its replacement without awaiting the exit.

@@ -81,7 +81,7 @@ func (c *Controller) Forget(ctx context.Context, name string) (Forgotten, error)
 		}
 		switch cell := tx.Cell(name); {
 		case cell == nil:
-		case cell.Lost || quiet(c.contacts.cells[name].heard) || cell.Cordoned && tx.Load(name).Instances == 0 && !inUse[cell.Owner]:
+		case cell.Lost || quiet(c.contacts.cells[name].heard) || cell.Cordoned && tx.Load(name).Idle() && !inUse[cell.Owner]:
 			c.forgetCell(tx, cell)
 			forgotten.Cell = true
 		default:
@@ -113,6 +113,7 @@ func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
 		app := tx.App(slot.App)
 		store(tx, app, lifecycle.Forget(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}, cell.Name))
 	}
+	c.forgetRuns(tx, cell.Name)
 	c.supersede(tx, runningOn(tx.Snapshot, cell.Name, kindUncordon), "a forget")
 	tx.Delete(cell)
 	tx.Emit(&model.Event{Type: "cell.forgotten", Cell: cell.Name})

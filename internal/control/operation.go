@@ -95,16 +95,16 @@ func (c *Controller) end(tx *state.Tx, op *model.Operation) {
 }
 
 // advanceOperations updates the operations that this commit may have moved on.
-func (c *Controller) advanceOperations(tx *state.Tx, touched set, routersMoved bool) {
-	if len(touched) == 0 && len(tx.Journal()) == 0 && !routersMoved && !c.agenda.uncordoning {
+func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersMoved bool) {
+	if len(touched.apps) == 0 && len(tx.Journal()) == 0 && !routersMoved && !c.agenda.uncordoning {
 		return
 	}
 	c.agenda.uncordoning = false
 	w := c.world(tx)
 	for _, op := range slices.Collect(tx.RunningOperations()) {
 		fresh := op.Id > tx.Head.EventSeq
-		if !fresh && op.Kind != kindUncordon && (op.FinishedIn == 0 || !routersMoved) &&
-			!slices.ContainsFunc(op.Apps, func(app string) bool { return touched[app] }) {
+		if !fresh && op.Kind != kindUncordon && (op.FinishedIn == 0 || !routersMoved) && !touched.cells[op.Cell] &&
+			!slices.ContainsFunc(op.Apps, func(app string) bool { return touched.apps[app] }) {
 			continue
 		}
 		var apps []lifecycle.App

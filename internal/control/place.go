@@ -1,60 +1,128 @@
 package control
 
 import (
+	"cmp"
+
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/placement"
 	"github.com/belay-run/belay/internal/state"
 )
 
-// place holds one auction for all that these apps need.
-func (c *Controller) place(tx *state.Tx, apps []string) {
-	var slots []*model.Slot
-	var requests []placement.Request
-	spreads := map[string]placement.Spread{}
-	w := c.world(tx)
+// lot is one thing that needs a cell, and what to do with the answer.
+type lot struct {
+	request  placement.Request
+	placed   func(*model.Cell)
+	unplaced func(reason string)
+}
+
+// auction gathers the lots of one round.
+type auction struct {
+	*Controller
+	tx      *state.Tx
+	lots    []lot
+	spreads map[string]placement.Spread
+	// used is the ports in use, by cell, filled as each cell comes up.
+	used map[string]map[int32]bool
+}
+
+// place holds one auction for all that these apps and tasks need.
+func (c *Controller) place(tx *state.Tx, apps, tasks []string) {
+	a := auction{Controller: c, tx: tx, spreads: map[string]placement.Spread{}, used: map[string]map[int32]bool{}}
 	for _, name := range apps {
 		delete(c.agenda.unplaced, name)
-		app := tx.App(name)
-		if app == nil {
-			continue
-		}
-		whole := withSlots(tx.Snapshot, app)
-		for _, need := range lifecycle.Needs(w, whole) {
-			if spreads[name] == nil {
-				spreads[name] = spread(whole)
-			}
-			request := requestFor(tx.Snapshot, need.Slot)
-			request.Frees = need.Frees
-			slots, requests = append(slots, need.Slot), append(requests, request)
+		if app := tx.App(name); app != nil {
+			a.addApp(app)
 		}
 	}
-	if len(requests) == 0 {
+	for _, id := range tasks {
+		delete(c.agenda.unplacedTasks, id)
+		a.addTask(tx.Task(id))
+	}
+	if len(a.lots) == 0 {
 		return
 	}
 
-	used := map[string]map[int32]bool{}
-	for i, choice := range placement.Place(offers(tx.Snapshot), spreads, requests) {
-		slot := slots[i]
+	requests := make([]placement.Request, len(a.lots))
+	for i, lot := range a.lots {
+		requests[i] = lot.request
+	}
+	for i, choice := range placement.Place(offers(tx.Snapshot), a.spreads, requests) {
 		if choice.Cell == "" {
-			c.agenda.unplaced[slot.App] = true
-			putSlot(tx, lifecycle.Unplaced(slot, choice.Reason))
-			continue
+			a.lots[i].unplaced(choice.Reason)
+		} else {
+			a.lots[i].placed(tx.Cell(choice.Cell))
 		}
-		cell := tx.Cell(choice.Cell)
-		if used[cell.Name] == nil {
-			used[cell.Name] = usedPorts(tx.Snapshot, cell)
-		}
-		ports := placement.Ports(cell.FirstPort, cell.LastPort, used[cell.Name], requests[i].Ports, slot.Current.Id)
-		putSlot(tx, lifecycle.Placed(slot, lifecycle.Room{Cell: cell, Ports: ports, Memory: requests[i].Memory}))
 	}
 }
 
-func requestFor(s *state.Snapshot, slot *model.Slot) placement.Request {
-	spec := s.Revision(slot.App, slot.Current.Revision).Spec
-	return placement.Request{
-		App: slot.App, Memory: spec.Memory, Ports: 1 + len(spec.ExtraPorts), Tags: spec.Tags, Prefer: slot.Current.MoveTo,
+func (a *auction) addApp(app *model.App) {
+	tx, w, lots := a.tx, a.world(a.tx), len(a.lots)
+	whole := withSlots(tx.Snapshot, app)
+	for _, need := range lifecycle.Needs(w, whole) {
+		request := requestFor(tx.Snapshot, need.Slot)
+		request.Frees = need.Frees
+		a.lots = append(a.lots, lot{
+			request: request,
+			placed:  func(cell *model.Cell) { a.reserve(need.Slot, cell) },
+			unplaced: func(reason string) {
+				a.agenda.unplaced[app.Name] = true
+				putSlot(tx, lifecycle.Unplaced(need.Slot, reason))
+			},
+		})
 	}
+
+	if app.Guest && tx.Count(state.KindCell) == 0 {
+		a.agenda.unplaced[app.Name] = true // Foreign cells may take its slots, so this is no failure.
+		return
+	}
+	for vacant := range a.guestSlots(tx.Snapshot, app) {
+		index := vacant.Index
+		if vacant.Current.GetState() != model.State_STATE_PENDING || index >= app.Instances || tx.Slot(app.Name, index).GetCurrent() != nil {
+			continue
+		}
+		a.lots = append(a.lots, lot{
+			request: instanceRequest(app.Name, tx.Revision(app.Name, app.Revision).Spec),
+			placed: func(cell *model.Cell) {
+				a.options.Guest.Yield(tx, app.Name, index)
+				slot := lifecycle.Adopt(w, app, cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index}))
+				putSlot(tx, slot)
+				a.reserve(slot, cell)
+			},
+			unplaced: func(reason string) {
+				a.agenda.unplaced[app.Name] = true
+				a.options.Guest.Unplaced(tx, app.Name, index, reason)
+			},
+		})
+	}
+	if len(a.lots) > lots {
+		a.spreads[app.Name] = spread(whole)
+	}
+}
+
+func (a *auction) reserve(slot *model.Slot, cell *model.Cell) {
+	if a.used[cell.Name] == nil {
+		a.used[cell.Name] = usedPorts(a.tx.Snapshot, cell)
+	}
+	request := requestFor(a.tx.Snapshot, slot)
+	ports := placement.Ports(cell.FirstPort, cell.LastPort, a.used[cell.Name], request.Ports, slot.Current.Id)
+	putSlot(a.tx, lifecycle.Placed(slot, lifecycle.Room{Cell: cell, Ports: ports, Memory: request.Memory, Disk: request.Disk}))
+}
+
+func requestFor(s *state.Snapshot, slot *model.Slot) placement.Request {
+	request := instanceRequest(slot.App, s.Revision(slot.App, slot.Current.Revision).Spec)
+	request.Prefer = slot.Current.MoveTo
+	return request
+}
+
+func instanceRequest(app string, spec *model.Spec) placement.Request {
+	request := specRequest(spec)
+	request.App, request.Ports = app, 1+len(spec.ExtraPorts)
+	return request
+}
+
+func specRequest(spec *model.Spec) placement.Request {
+	return placement.Request{Memory: spec.GetMemory(), Disk: spec.GetDisk(), Tags: spec.GetTags(), Stack: spec.GetStack(), Obstacle: spec.GetObstacle()}
 }
 
 // spread counts only current instances, since the others are on their way out.
@@ -73,9 +141,9 @@ func offers(s *state.Snapshot) []placement.Cell {
 	for cell := range s.Cells() {
 		load := s.Load(cell.Name)
 		cells = append(cells, placement.Cell{
-			Name: cell.Name, Zone: cell.Zone, Tags: cell.Tags, Cordoned: cell.Cordoned, Lost: cell.Lost,
+			Name: cell.Name, Zone: cell.Zone, Tags: cell.Tags, Stacks: cell.Stacks, Cordoned: cell.Cordoned, Lost: cell.Lost,
 			Memory: cell.Memory, Reserved: load.Memory, FreePorts: int(cell.LastPort-cell.FirstPort+1) - load.Ports,
-			Instances: load.Instances, Starting: load.Starting,
+			FreeDisk: cell.Disk - load.Disk, Instances: load.Instances + load.Tasks, Starting: load.Starting,
 		})
 	}
 	return cells

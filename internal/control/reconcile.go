@@ -36,18 +36,54 @@ func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 	return earlier(c.contacts.nextTick, c.agenda.wake)
 }
 
-// settle reconciles and places until nothing more is due. It returns the apps that it looked at.
-func (c *Controller) settle(tx *state.Tx) set {
-	touched := set{}
-	for c.agenda.catchUp(tx); len(c.agenda.due) > 0; c.agenda.catchUp(tx) {
-		apps := c.agenda.takeDue()
+// scope is what a commit has looked at.
+type scope struct{ apps, cells set }
+
+// settle reconciles and places until nothing more is due.
+func (c *Controller) settle(tx *state.Tx) scope {
+	touched := scope{apps: set{}, cells: set{}}
+	for {
+		c.catchUp(tx, touched)
+		apps, tasks := c.agenda.takeDue()
+		if len(apps) == 0 && len(tasks) == 0 {
+			return touched
+		}
 		for _, name := range apps {
-			touched[name] = true
+			touched.apps[name] = true
 			c.reconcileApp(tx, name)
 		}
-		c.place(tx, apps)
+		for _, id := range tasks {
+			c.reconcileTask(tx, id)
+		}
+		// The guest must see what reconciling has left before it is asked what wants a cell.
+		c.catchUp(tx, touched)
+		c.place(tx, apps, tasks)
 	}
-	return touched
+}
+
+// catchUp shows the commit's new writes to the agenda and the guest, until neither writes any more.
+func (c *Controller) catchUp(tx *state.Tx, touched scope) {
+	for first := true; ; first = false {
+		changes := c.agenda.unread(tx)
+		if len(changes) == 0 && !first {
+			return
+		}
+		for _, change := range changes {
+			c.agenda.note(tx, change)
+			if app, _, ok := c.SlotOf(change); ok {
+				c.agenda.due[app] = true
+			}
+			if run, _ := state.Records[*model.Run](change); run != nil {
+				touched.cells[run.Cell] = true
+			}
+			if change.Kind == state.KindTask {
+				followTask(tx, change)
+			}
+		}
+		if guest := c.options.Guest; guest != nil {
+			guest.Reconcile(tx, changes, c.contacts.able)
+		}
+	}
 }
 
 func (c *Controller) reconcileApp(tx *state.Tx, name string) {
@@ -92,7 +128,9 @@ func store(tx *state.Tx, app *model.App, plan lifecycle.Plan) {
 }
 
 func putSlot(tx *state.Tx, slot *model.Slot) {
-	for _, event := range lifecycle.Events(tx.Slot(slot.App, slot.Index), slot) {
+	before := tx.Slot(slot.App, slot.Index)
+	lifecycle.Stamp(before, slot, tx.Now)
+	for _, event := range lifecycle.Events(before, slot) {
 		tx.Emit(event)
 	}
 	if lifecycle.Empty(slot) {

@@ -63,6 +63,22 @@ func findLiveApp(s *state.Snapshot, name string) (*model.App, error) {
 	return app, err
 }
 
+// checkOwn refuses to change what a guest has asked for, since the guest would not know.
+func checkOwn(app *model.App) error {
+	if app.GetGuest() {
+		return refuse(Conflict, "%s was desired through the BBS API; change or remove it there", app.Name)
+	}
+	return nil
+}
+
+// findOwnApp is findLiveApp for commands that change what an app should be.
+func findOwnApp(s *state.Snapshot, name string) (*model.App, error) {
+	if err := checkOwn(s.App(name)); err != nil {
+		return nil, err
+	}
+	return findLiveApp(s, name)
+}
+
 // FindSlot returns one of an app's slots.
 func FindSlot(s *state.Snapshot, app *model.App, index int32) (*model.Slot, error) {
 	switch {

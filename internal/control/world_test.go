@@ -65,7 +65,7 @@ func inWorld(t *testing.T, test func(*world)) {
 func (w *world) start() {
 	log := slog.New(slog.NewTextHandler(w.t.Output(), nil))
 	w.writer = must(state.Open(w.ctx, w.store, log))(w)
-	w.Controller = control.New(w.writer, log)
+	w.Controller = control.New(w.writer, log, control.Options{})
 	ctx, cancel := context.WithCancel(w.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { w.Run(ctx) })

@@ -49,3 +49,11 @@ func lockDataDir(dir string) (absolute string, lock *os.File, err error) {
 	}
 	return "", nil, fmt.Errorf("the data folder %s is in use by %s; stop that one, or give this one its own --data-dir", dir, holder)
 }
+
+func diskSize(dir string) (int64, error) {
+	var info unix.Statfs_t
+	if err := unix.Statfs(dir, &info); err != nil {
+		return 0, fmt.Errorf("find the size of the disk: %w; give it with --disk", err)
+	}
+	return wholeMebibytes(int64(info.Blocks) * info.Bsize), nil
+}

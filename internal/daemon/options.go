@@ -29,7 +29,8 @@ type options struct {
 	token, tokenFile string
 	ip, memory, zone string
 	tags             []string
-	ports            string
+	ports, disk      string
+	stacks           []string
 }
 
 func (o *options) addCommonFlags(command *cobra.Command) {
@@ -58,6 +59,8 @@ func (o *options) addCellFlags(command *cobra.Command) {
 	flags.StringVar(&o.zone, "zone", "", "this cell's `ZONE`; an app is spread over zones")
 	flags.StringSliceVar(&o.tags, "tag", nil, "a `TAG` that apps may ask for; may be repeated")
 	flags.StringVar(&o.ports, "ports", "20000-29999", "the `RANGE` of ports for instances")
+	flags.StringVar(&o.disk, "disk", "", "the `SIZE` of disk on offer to Diego's apps and tasks (default: the data folder's file system)")
+	flags.StringArrayVar(&o.stacks, "stack", nil, "run Diego's preloaded:NAME as plain processes, given as `NAME=host`; may be repeated")
 }
 
 func (o *options) addRouterFlags(command *cobra.Command, http string) {
@@ -132,6 +135,21 @@ func (o *options) offer() (cell.Config, error) {
 			return c, cli.Usagef("--tag: %v", err)
 		}
 	}
+	if o.disk != "" {
+		if c.Disk, err = model.ParseSize(o.disk); err != nil {
+			return c, cli.Usagef("--disk: %v", err)
+		}
+	}
+	for _, stack := range o.stacks {
+		name, runner, _ := strings.Cut(stack, "=")
+		if runner != "host" {
+			return c, cli.Usagef("--stack: %s is not NAME=host; this version of belay runs a stack only as plain processes", model.Quote(stack))
+		}
+		if err := model.ValidateLabel("stack", name); err != nil {
+			return c, cli.Usagef("--stack: %v", err)
+		}
+		c.Stacks = append(c.Stacks, name)
+	}
 
 	from, to, _ := strings.Cut(o.ports, "-")
 	first, badFirst := strconv.ParseUint(from, 10, 16)
@@ -149,8 +167,7 @@ func (o *options) memoryOnOffer() (int64, error) {
 		if err := unix.Sysinfo(&info); err != nil {
 			return 0, fmt.Errorf("find this machine's memory: %w; give it with --memory", err)
 		}
-		const mebibyte = 1 << 20
-		return int64(info.Totalram) * int64(info.Unit) / mebibyte * mebibyte, nil
+		return wholeMebibytes(int64(info.Totalram) * int64(info.Unit)), nil
 	}
 	size, err := model.ParseSize(o.memory)
 	if err != nil {
@@ -161,3 +178,5 @@ func (o *options) memoryOnOffer() (int64, error) {
 	}
 	return size, nil
 }
+
+func wholeMebibytes(size int64) int64 { return size >> 20 << 20 }

@@ -162,6 +162,11 @@ func (d *daemon) startMachine() error {
 		if err := os.MkdirAll(d.offer.Dir, dataDirMode); err != nil {
 			return err
 		}
+		if d.disk == "" {
+			if d.offer.Disk, err = diskSize(d.dir); err != nil {
+				return err
+			}
+		}
 		cellReady = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
 			offer := d.offer
 			offer.Client, offer.Ready = c, ready

@@ -36,8 +36,11 @@ func (p *planner) crash(s *slot, failed *model.Instance) {
 		return // The new revision starts with a clean record.
 	}
 	s.Crashes++
-	wait := Backoff(p.spec(failed.Revision).OnCrash, s.Crashes)
-	if wait > 0 {
+	policy := p.spec(failed.Revision).OnCrash
+	wait := Backoff(policy, s.Crashes)
+	if policy.GiveUp > 0 && s.Crashes >= policy.GiveUp {
+		s.Current.State = crashed
+	} else if wait > 0 {
 		s.Current.State, s.Current.RetryAt = crashed, timestamppb.New(p.Now.Add(wait))
 	}
 	if wait > 0 || s.LastCrash.MissedStartTimeout {
@@ -46,7 +49,7 @@ func (p *planner) crash(s *slot, failed *model.Instance) {
 }
 
 func (p *planner) endBackoff(s *slot) {
-	if s.Current.State != crashed {
+	if s.Current.RetryAt == nil {
 		return
 	}
 	if at := s.Current.RetryAt.AsTime(); p.Now.Before(at) {

@@ -1,6 +1,26 @@
 package lifecycle
 
-import "github.com/belay-run/belay/internal/model"
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Stamp gives each instance that has changed its next version. After must be a plan's copy, or unchanged.
+func Stamp(before, after *model.Slot, now time.Time) {
+	for role, instance := range after.Instances() {
+		was, wasRole := before.Find(instance.Id)
+		if was == nil || was.State != instance.State {
+			instance.Since = timestamppb.New(now)
+		}
+		if was != nil && (was.State != instance.State || wasRole != role || was.Ready != instance.Ready ||
+			was.Cell != instance.Cell || was.Problem != instance.Problem) {
+			instance.Version = was.Version + 1
+		}
+	}
+}
 
 // Events tells what became of a slot's instances. Either side may be nil.
 //

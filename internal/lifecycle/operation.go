@@ -23,6 +23,13 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 
 	op := proto.CloneOf(stored)
 	op.Waiting = waits.sentences()
+	if op.Kind == model.OperationKind_OPERATION_KIND_DRAIN {
+		// A task runs at most once, so it cannot move.
+		if tasks := w.TasksOn(op.Cell); len(tasks) > 0 {
+			left += int32(len(tasks))
+			op.Waiting = append(op.Waiting, "tasks have yet to end: "+some(tasks)+"; `belay task cancel` stops one")
+		}
+	}
 	if op.Error == "" {
 		op.Total = max(op.Total, left)
 		op.Done = op.Total - left

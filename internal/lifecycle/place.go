@@ -35,11 +35,20 @@ func Needs(w World, app App) []Need {
 	return needs
 }
 
+// Adopt returns a slot with a new pending instance, for an index that a guest hands over. Stored is the
+// slot as it is, which may have retiring instances or none.
+func Adopt(w World, app *model.App, stored *model.Slot) *model.Slot {
+	s := slot{Slot: stored}
+	(&planner{World: w, app: app}).succeed(&s, nil)
+	return s.Slot
+}
+
 // Room is what placement found for an instance.
 type Room struct {
 	Cell   *model.Cell
 	Ports  []int32
 	Memory int64
+	Disk   int64
 }
 
 // Placed returns the slot with room reserved for its current instance. Reconcile then starts it.
@@ -47,7 +56,7 @@ func Placed(stored *model.Slot, room Room) *model.Slot {
 	s := slot{Slot: stored}
 	s.edit()
 	c := s.Current
-	c.Cell, c.Ip, c.Ports, c.Memory = room.Cell.Name, room.Cell.Ip, room.Ports, room.Memory
+	c.Cell, c.Ip, c.Ports, c.Memory, c.Disk = room.Cell.Name, room.Cell.Ip, room.Ports, room.Memory, room.Disk
 	c.Problem, c.MoveTo = "", ""
 	others := slices.DeleteFunc(s.RecentCells, func(name string) bool { return name == c.Cell })
 	s.RecentCells = append([]string{c.Cell}, others[:min(len(others), recentCells-1)]...)

@@ -18,6 +18,11 @@ type World struct {
 	Cell    func(name string) *model.Cell
 	Spec    func(app string, revision int32) *model.Spec
 	Routers Routers
+	// GuestDelay is the least time between the unrouting and the release of a guest's instance, whose
+	// own routers cannot confirm.
+	GuestDelay time.Duration
+	// TasksOn names the tasks that have a process on a cell.
+	TasksOn func(cell string) []string
 	// HeardSince reports whether a cell has reported since the event of this number.
 	HeardSince func(cell string, event uint64) bool
 }
@@ -93,8 +98,11 @@ func (p *planner) spec(revision int32) *model.Spec { return p.Spec(p.app.Name, r
 
 func (p *planner) stamp() *timestamppb.Timestamp { return timestamppb.New(p.Now) }
 
-// wanted reports whether the app should have an instance in this slot.
-func (p *planner) wanted(s *slot) bool { return s.Index < p.app.Instances }
+// wanted reports whether the app should have an instance in this slot. A guest hands its slots over one
+// by one, through Adopt, and keeps the others itself.
+func (p *planner) wanted(s *slot) bool {
+	return s.Index < p.app.Instances && (!p.app.Guest || s.Current != nil)
+}
 
 func (p *planner) onLostCell(instance *model.Instance) bool {
 	return instance.GetCell() != "" && p.Cell(instance.Cell).GetLost()

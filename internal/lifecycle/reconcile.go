@@ -32,13 +32,13 @@ func (p *planner) lasted(what string, limit time.Duration) bool {
 	if !seen {
 		since = p.Now
 	}
-	if !p.Now.Before(since.Add(limit)) {
-		return true
-	}
 	if p.watch.Timers == nil {
 		p.watch.Timers = Timers{}
 	}
 	p.watch.Timers[what] = since
+	if !p.Now.Before(since.Add(limit)) {
+		return true
+	}
 	p.watch.wakeAt(since.Add(limit))
 	return false
 }
@@ -83,6 +83,9 @@ func (p *planner) tend(s *slot) {
 }
 
 func (p *planner) addMissingSlots() {
+	if p.app.Guest {
+		return
+	}
 	stored := p.slots
 	p.slots = make([]*slot, 0, max(len(stored), int(p.app.Instances)))
 	for index := range p.app.Instances {

@@ -10,7 +10,11 @@ import (
 // replacement.
 func (p *planner) release(s *slot) {
 	for i := range s.Retiring {
-		if s.Retiring[i].Released || !p.drained(s.Retiring[i]) {
+		if s.Retiring[i].Released {
+			continue
+		}
+		// Both are asked, so that their times run side by side.
+		if drained, lingered := p.drained(s.Retiring[i]), p.lingered(s.Retiring[i]); !drained || !lingered {
 			continue
 		}
 		s.edit()
@@ -34,4 +38,9 @@ func (p *planner) drained(instance *model.Instance) bool {
 	}
 	p.watch.Routers = true
 	return false
+}
+
+// lingered reports whether routers that cannot confirm have had their time to drop an instance.
+func (p *planner) lingered(instance *model.Instance) bool {
+	return !p.app.Guest || instance.ReadyAt == nil || p.lasted(fmt.Sprint("lingering ", instance.Id, " ", instance.UnroutedAt), p.GuestDelay)
 }

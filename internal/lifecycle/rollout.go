@@ -23,12 +23,12 @@ func (p *planner) revisionAfter(predecessor *model.Instance) int32 {
 // prove makes the app's revision the good one, once it is ready in every slot and the routers send
 // nothing new to what it replaced. With no instance, nothing is proven.
 func (p *planner) prove() {
-	if p.app.GoodRevision == p.app.Revision || p.app.Instances == 0 {
+	if p.app.GoodRevision == p.app.Revision || !slices.ContainsFunc(p.slots, p.wanted) {
 		return
 	}
 	for _, s := range p.slots {
 		if !p.wanted(s) {
-			break
+			continue
 		}
 		unconfirmed := slices.ContainsFunc(s.Retiring, func(i *model.Instance) bool {
 			return i.Fallback != noRole && len(p.Routers.Behind(i.UnroutedAt)) > 0

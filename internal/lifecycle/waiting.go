@@ -7,8 +7,9 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
-// Waiting says what an app is waiting for and why, a sentence for each reason.
-func Waiting(w World, app App) []string {
+// Waiting says what an app is waiting for and why, a sentence for each reason. Elsewhere are the slots
+// that a guest has not handed over.
+func Waiting(w World, app App, elsewhere ...*model.Slot) []string {
 	p := newPlanner(w, app)
 	var all reasons
 	for _, s := range p.slots {
@@ -17,7 +18,25 @@ func Waiting(w World, app App) []string {
 			all.add(s, p.awaitsRetiring(instance))
 		}
 	}
+	for _, s := range elsewhere {
+		all.add(&slot{Slot: s}, awaitsElsewhere(s.Current))
+	}
 	return all.sentences()
+}
+
+func awaitsElsewhere(c *model.Instance) string {
+	switch {
+	case c == nil || c.Ready:
+		return ""
+	case c.State == crashed:
+		return "crashed on a foreign cell"
+	case c.State != pending:
+		return "is not ready on the foreign cell " + c.Cell
+	case c.Problem != "":
+		return "fits nowhere: " + c.Problem
+	default:
+		return "fits nowhere: no cell has joined"
+	}
 }
 
 // awaitsCurrent says why the slot's current instance is not ready, or not the one that is wanted.
@@ -62,6 +81,9 @@ func (p *planner) awaitsReadiness(s *slot) string {
 	c := s.Current
 	switch c.State {
 	case crashed:
+		if c.RetryAt == nil {
+			return fmt.Sprintf("crashed %s: %s; only a restart tries again", times(s.Crashes), s.LastCrash.GetReason())
+		}
 		return fmt.Sprintf("crashed %s: %s; the next try is at %s",
 			times(s.Crashes), s.LastCrash.GetReason(), c.RetryAt.AsTime().Format("15:04:05 MST"))
 	case pending:
@@ -98,8 +120,14 @@ func (p *planner) awaitsRetiring(instance *model.Instance) string {
 	if behind := p.Routers.Behind(instance.UnroutedAt); len(behind) > 0 {
 		return routerPhrase(behind) + " yet to drop the old instance"
 	}
-	return fmt.Sprintf("%s requests in flight to the old instance, which get up to %s",
-		routerPhrase(p.Routers.BusyWith(instance.Id)), p.spec(instance.Revision).DrainTimeout.AsDuration())
+	if busy := p.Routers.BusyWith(instance.Id); len(busy) > 0 {
+		return fmt.Sprintf("%s requests in flight to the old instance, which get up to %s",
+			routerPhrase(busy), p.spec(instance.Revision).DrainTimeout.AsDuration())
+	}
+	if p.app.Guest {
+		return fmt.Sprintf("outside routers get %s to drop the old instance", p.GuestDelay)
+	}
+	return "the old instance is about to be released"
 }
 
 func silent(cell string) string {

@@ -63,12 +63,15 @@ func (i *Instance) Assigned() bool {
 }
 
 // Address is the host and main port of an instance, or empty until it is placed.
-func (i *Instance) Address() string {
+func (i *Instance) Address() string { return i.AddressOf(0) }
+
+// AddressOf is the host and the nth port of an instance, or empty if it has no such port.
+func (i *Instance) AddressOf(n int) string {
 	ip, err := netip.ParseAddr(i.Ip)
-	if err != nil || len(i.Ports) == 0 {
+	if err != nil || n >= len(i.Ports) || i.Ports[n] == 0 {
 		return ""
 	}
-	return netip.AddrPortFrom(ip, uint16(i.Ports[0])).String()
+	return netip.AddrPortFrom(ip, uint16(i.Ports[n])).String()
 }
 
 // Word is the state as people read it.

@@ -94,6 +94,8 @@ func (v *validator) routes(routes []*Route) {
 		switch {
 		case err != nil:
 			v.add(path, err)
+		case route.Port != "":
+			v.refuse(path, "leave its port out", "a manifest's route goes to the main port")
 		case CompareRoutes(route, canonical) != 0:
 			v.refuse(path, "give the host "+Quote(canonical.Host)+" and the path "+Quote(canonical.Path), "the route %s is not in canonical form", Quote(text))
 		case seen[text]:
@@ -136,6 +138,9 @@ func (v *validator) spec(s *Spec) {
 	v.crashPolicy(s.OnCrash)
 	v.files(s.Files)
 	v.enum("protocol", s.Protocol)
+	if s.Program != nil || s.Stack != "" || s.Disk != 0 || s.Obstacle != "" || s.OnCrash.GetGiveUp() != 0 {
+		v.refuse("spec", "leave them out", "program, stack, disk, obstacle and give_up are only for what comes through the BBS API")
+	}
 }
 
 func (v *validator) probe(path FieldPath, p *Probe, env map[string]string) {

@@ -1,7 +1,7 @@
 // Package placement decides which cell runs each instance. It is pure: cells and requests go in, and
 // choices, or the reasons for having none, come out.
 //
-// It never promises more memory or ports than a cell has. Within that it spreads an app over zones, then
+// It never promises more memory, disk or ports than a cell has. Within that it spreads an app over zones, then
 // over cells, and then prefers the emptier cell and the one with fewer instances starting.
 package placement
 
@@ -16,11 +16,13 @@ type Cell struct {
 	Name     string
 	Zone     string
 	Tags     []string
+	Stacks   []string
 	Cordoned bool
 	Lost     bool
 
 	Memory    int64
 	Reserved  int64
+	FreeDisk  int64
 	FreePorts int
 	Instances int
 	Starting  int
@@ -30,8 +32,13 @@ type Cell struct {
 type Request struct {
 	App    string
 	Memory int64
+	Disk   int64
 	Ports  int
 	Tags   []string
+	// Stack, if set, must be one of the cell's.
+	Stack string
+	// Obstacle, if set, is why no cell can run it.
+	Obstacle string
 	// Prefer names a cell that wins if the instance fits there.
 	Prefer string
 	// Frees is the memory, by cell, of instances that will have exited before this one starts.
@@ -106,6 +113,7 @@ func (a *auction) add(request Request, cell *Cell, sign int) {
 	p.cells[cell.Name] += sign
 	p.zones[cell.Zone] += sign
 	cell.Reserved += int64(sign) * request.Memory
+	cell.FreeDisk -= int64(sign) * request.Disk
 	cell.FreePorts -= sign * request.Ports
 	cell.Instances += sign
 }

@@ -13,10 +13,13 @@ type verdict int
 
 const (
 	fits verdict = iota
+	impossible
 	lost
 	cordoned
+	lacksStack
 	lacksTag
 	lacksMemory
+	lacksDisk
 	lacksPorts
 
 	verdicts
@@ -24,14 +27,20 @@ const (
 
 func reject(cell *Cell, request Request) verdict {
 	switch {
+	case request.Obstacle != "":
+		return impossible
 	case cell.Lost:
 		return lost
 	case cell.Cordoned:
 		return cordoned
+	case request.Stack != "" && !slices.Contains(cell.Stacks, request.Stack):
+		return lacksStack
 	case slices.ContainsFunc(request.Tags, func(tag string) bool { return !slices.Contains(cell.Tags, tag) }):
 		return lacksTag
 	case request.Memory > 0 && request.Memory > cell.Memory-cell.Reserved+request.Frees[cell.Name]:
 		return lacksMemory
+	case request.Disk > 0 && request.Disk > cell.FreeDisk:
+		return lacksDisk
 	case request.Ports > cell.FreePorts:
 		return lacksPorts
 	default:
@@ -44,6 +53,9 @@ type rejections [verdicts]int
 
 // explain holds no figure that moves with other apps' instances, since its text is stored.
 func (r rejections) explain(request Request) string {
+	if request.Obstacle != "" {
+		return request.Obstacle
+	}
 	var parts []string
 	say := func(why verdict, one, many, rest string) {
 		switch n := r[why]; {
@@ -54,6 +66,8 @@ func (r rejections) explain(request Request) string {
 		}
 	}
 	say(lacksMemory, "has", "have", "less than "+model.FormatSize(request.Memory)+" of memory free")
+	say(lacksDisk, "has", "have", "less than "+model.FormatSize(request.Disk)+" of disk free")
+	say(lacksStack, "lacks", "lack", "the stack "+request.Stack)
 	say(lacksTag, "lacks", "lack", tagPhrase(request.Tags))
 	say(lacksPorts, "has", "have", "no free port")
 	say(cordoned, "is", "are", "draining or drained")

@@ -52,7 +52,7 @@ func Run(ctx context.Context, c Config) (err error) {
 	}
 
 	// The writer outlasts the API, so that calls under way get their answers.
-	controller := control.New(writer, c.Log)
+	controller := control.New(writer, c.Log, control.Options{})
 	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
 	var group sync.WaitGroup
 	defer group.Wait()

@@ -65,7 +65,9 @@ func New(task *model.Task, now time.Time) *model.Task {
 }
 
 // Ended reports whether a task has its outcome.
-func Ended(task *model.Task) bool { return task.GetState() == Completed || task.GetState() == Resolving }
+func Ended(task *model.Task) bool {
+	return task.GetState() == Completed || task.GetState() == Resolving
+}
 
 // Start gives a pending task to a cell. Run is the ID of its run, or empty if the cell is not one of ours.
 // The same cell may ask again, which changes nothing and must start nothing.
@@ -113,7 +115,8 @@ func Abandon(task *model.Task, now time.Time) (*model.Task, error) {
 func end(task *model.Task, outcome Outcome, now time.Time) *model.Task {
 	task = change(task, Completed, now)
 	task.CompletedAt, task.Problem = task.UpdatedAt, ""
-	task.Failed, task.Reason, task.Result, task.ExitCode = outcome.Failed, cut(outcome.Reason), outcome.Result, outcome.ExitCode
+	task.Failed, task.Reason, task.ExitCode = outcome.Failed, cut(outcome.Reason), outcome.ExitCode
+	task.Result = strings.ToValidUTF8(outcome.Result, "\uFFFD") // A result is text.
 	return task
 }
 

@@ -1,0 +1,191 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/tasks"
+)
+
+// RunTask stores a task, unless it has been stored already. With an app, the task has the surroundings of
+// that app's revision, and what its own spec sets comes on top.
+func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model.Spec) error {
+	if err := model.ValidateManifest(&model.Manifest{Name: id, Spec: own}); err != nil {
+		return invalid(err)
+	}
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		if known := tx.Task(id); known != nil {
+			if known.App != appName || !proto.Equal(known.Spec.GetCommand(), own.Command) {
+				return refuse(Conflict, "another task has the ID %s", id)
+			}
+			return nil
+		}
+		task := &model.Task{Id: id, Spec: model.WithDefaults(own)}
+		if appName != "" {
+			app, err := findLiveApp(tx.Snapshot, appName)
+			if err != nil {
+				return err
+			}
+			task.App, task.Revision, task.Spec = app.Name, app.Revision, within(tx.Revision(app.Name, app.Revision).Spec, own)
+		}
+		tx.Put(tasks.New(task, tx.Now))
+		return nil
+	})
+}
+
+func within(app, own *model.Spec) *model.Spec {
+	env := map[string]string{}
+	maps.Copy(env, app.Env)
+	maps.Copy(env, own.Env)
+	return model.WithDefaults(&model.Spec{
+		Command: own.Command, Dir: cmp.Or(own.Dir, app.Dir), User: app.User, Env: env, Files: app.Files,
+		Memory: cmp.Or(own.Memory, app.Memory), Tags: app.Tags, Stack: app.Stack, Obstacle: app.Obstacle, StopTimeout: app.StopTimeout,
+	})
+}
+
+// FindTask returns a task, or a refusal.
+func FindTask(s *state.Snapshot, id string) (*model.Task, error) {
+	if task := s.Task(id); task != nil {
+		return task, nil
+	}
+	return nil, refuse(NotFound, "there is no task %s; `belay task ls` lists them", model.Quote(id))
+}
+
+// CancelTask fails a task that has not ended, which releases its process.
+func (c *Controller) CancelTask(ctx context.Context, id string) error {
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		task, err := FindTask(tx.Snapshot, id)
+		if err != nil {
+			return err
+		}
+		task, err = tasks.Cancel(task, tx.Now)
+		if _, ended := errors.AsType[*tasks.StateError](err); ended {
+			return refuse(Conflict, "the task %s has already ended", id)
+		}
+		if err == nil {
+			tx.Put(task)
+		}
+		return err
+	})
+}
+
+// followTask does what any change of a task implies, whoever made it.
+func followTask(tx *state.Tx, change state.Change) {
+	before, after := state.Records[*model.Task](change)
+	task := cmp.Or(after, before)
+	if run := tx.Run(task.Cell, task.Run); run != nil && after.GetState() != tasks.Running {
+		run = proto.CloneOf(run)
+		run.Released = true
+		tx.Put(run)
+	}
+
+	event := &model.Event{Task: task.Id, App: task.App, Revision: task.Revision, Cell: task.Cell}
+	switch {
+	case before == nil:
+		event.Type = "task.created"
+	case after == nil:
+		event.Type = "task.removed"
+	case tasks.Ended(after) && !tasks.Ended(before) && after.Failed:
+		event.Type, event.Message = "task.failed", after.Reason
+	case tasks.Ended(after) && !tasks.Ended(before):
+		event.Type = "task.succeeded"
+	case after.State == tasks.Running && before.State != tasks.Running:
+		event.Type = "task.started"
+	case after.Rejections != before.Rejections:
+		event.Type, event.Message = "task.rejected", after.Rejection
+	default:
+		return
+	}
+	tx.Emit(event)
+}
+
+func (c *Controller) reconcileTask(tx *state.Tx, id string) {
+	task := tx.Task(id)
+	if task == nil {
+		delete(c.agenda.taskWakes, id)
+		return
+	}
+	if cell := tx.Cell(task.Cell); task.State == tasks.Running && task.Run != "" && (cell == nil || cell.Lost) {
+		task, _ = tasks.Abandon(task, tx.Now) // It is running, so this is not refused.
+	}
+	aged := tasks.Age(task, tx.Now)
+	if aged == nil {
+		tx.Delete(task)
+		return
+	}
+	tx.Put(aged)
+	// A try that is due now is made by the auction, which then writes the task and so sets the next.
+	if wake := tasks.Wake(aged); wake.IsZero() || wake.After(tx.Now) {
+		c.agenda.wakeTask(id, wake)
+	} else {
+		c.agenda.wakeTask(id, tx.Now.Add(time.Minute))
+	}
+}
+
+// addTask puts a pending task up for auction. Its claim is in the commit that first tells a cell of it.
+func (a *auction) addTask(task *model.Task) {
+	if task.GetState() != tasks.Pending {
+		return
+	}
+	tx := a.tx
+	if task.Domain != "" && tx.Count(state.KindCell) == 0 {
+		a.agenda.unplacedTasks[task.Id] = true // A foreign cell may take it, so this is no rejection.
+		return
+	}
+	request := specRequest(task.Spec)
+	request.App = "task/" + task.Id // It has no siblings to be spread from.
+	a.lots = append(a.lots, lot{
+		request: request,
+		placed: func(cell *model.Cell) {
+			run := &model.Run{Id: newID(), Cell: cell.Name, Task: task.Id, Spec: task.Spec, App: task.App, Revision: task.Revision}
+			started, _ := tasks.Start(task, cell.Name, run.Id, tx.Now) // It is pending, so this is not refused.
+			tx.Put(started)
+			tx.Put(run)
+		},
+		unplaced: func(reason string) {
+			a.agenda.unplacedTasks[task.Id] = true
+			tx.Put(tasks.Unplaced(task, reason, tx.Now))
+		},
+	})
+}
+
+// observeRun takes in a cell's report on a task's process.
+func observeRun(tx *state.Tx, run *model.Run, o Observation) {
+	report := o.Report
+	if report.Condition != lifecycle.Exited && report.Condition != lifecycle.Interrupted {
+		run = proto.CloneOf(run)
+		run.Pid = report.PID
+		tx.Put(run)
+		return
+	}
+	tx.Delete(run)
+	outcome := tasks.Outcome{Failed: true, Reason: report.Reason}
+	if report.Condition == lifecycle.Exited {
+		if outcome.ExitCode = report.ExitCode; report.ExitCode != nil && *report.ExitCode == 0 {
+			outcome = tasks.Outcome{Result: string(o.Result), ExitCode: report.ExitCode}
+		}
+	}
+	// It is refused if the task was cancelled or given up on meanwhile, and that outcome stands.
+	if task := tx.Task(run.Task); task != nil {
+		if task, err := tasks.Complete(task, run.Cell, run.Id, outcome, tx.Now); err == nil {
+			tx.Put(task)
+		}
+	}
+}
+
+// forgetRuns drops the processes of a cell that will not return. Their tasks then fail.
+func (c *Controller) forgetRuns(tx *state.Tx, cell string) {
+	for _, run := range slices.Collect(tx.RunsOn(cell)) {
+		tx.Delete(run)
+		c.agenda.dueTasks[run.Task] = true
+	}
+}
