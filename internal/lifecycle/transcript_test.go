@@ -88,6 +88,8 @@ func specOf(t *testing.T, spec *model.Spec, settings []string) *model.Spec {
 	for _, setting := range settings {
 		if surge, ok := strings.CutPrefix(setting, "surge="); ok {
 			spec.Surge = number(t, surge)
+		} else if most, ok := strings.CutPrefix(setting, "give-up="); ok {
+			spec.OnCrash = &model.CrashPolicy{GiveUp: number(t, most)}
 		} else if setting == "recreate" {
 			spec.Strategy = model.Strategy_STRATEGY_RECREATE
 		} else {
@@ -127,6 +129,8 @@ func perform(t *testing.T, c *cluster, words []string) {
 		c.editApp(func(app *model.App) { app.Instances = number(t, args[0]) })
 	case "pause", "resume":
 		c.editApp(func(app *model.App) { app.Paused = verb == "pause" })
+	case "guest":
+		c.editApp(func(app *model.App) { app.Guest = true })
 	case "unroute":
 		c.editApp(func(app *model.App) { app.Routes = nil })
 	case "drain", "uncordon":

@@ -55,6 +55,13 @@ func TestPlace(t *testing.T) {
 		{"a preference", []placement.Cell{cell("a", ""), cell("b", "")}, placement.Spread{"b": 5}, []placement.Request{{App: "web", Prefer: "b"}}, "b"},
 		{"a preference that is full", []placement.Cell{full, cell("b", "")}, nil, []placement.Request{{App: "web", Memory: gig, Prefer: "a"}}, "b"},
 		{"room that a predecessor frees", []placement.Cell{full}, nil, []placement.Request{{App: "web", Memory: gig, Frees: map[string]int64{"a": gig}}}, "a"},
+		{"an obstacle", []placement.Cell{cell("a", "")}, nil, []placement.Request{{Obstacle: "it needs a container"}}, "it needs a container"},
+		{
+			"stacks and disk",
+			[]placement.Cell{cell("a", ""), with(cell("b", ""), func(c *placement.Cell) { c.Stacks, c.FreeDisk = []string{"s"}, gig })},
+			nil, []placement.Request{{Stack: "s", Disk: gig}, {Stack: "s", Disk: gig}},
+			"b 1 cell has less than 1G of disk free, 1 cell lacks the stack s",
+		},
 		{"no cell", nil, nil, []placement.Request{web}, "no cell has joined"},
 		{
 			"every reason",
