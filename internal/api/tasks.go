@@ -98,14 +98,15 @@ func (s *service) watchTaskLogs(ctx context.Context, query *apiv1.LogQuery, stre
 		}
 		reader.query = proto.CloneOf(query)
 		reader.query.App, reader.query.Index, reader.query.Task, reader.query.UntilExitOf = taskOutput(task.Run), nil, "", task.Run
-		reader.group.Go(func() { end(reader.passTask(ctx, task)) })
+		cell := update.Snapshot.Cell(task.Cell)
+		reader.group.Go(func() { end(reader.passTask(ctx, task.Cell, query.Follow && cell != nil && !cell.Lost)) })
 		return nil
 	})
 }
 
-// passTask returns errDone once all is sent, or an error on which a follower should come back.
-func (r *logReader) passTask(ctx context.Context, task *model.Task) error {
-	source := &logSource{cell: task.Cell}
+// passTask returns errDone once all is sent, or if the caller may retry, an error on which it should.
+func (r *logReader) passTask(ctx context.Context, cell string, mayRetry bool) error {
+	source := &logSource{cell: cell}
 	err := r.dial(ctx, source, r.query)
 	if err == nil {
 		for message := range source.call.from {
@@ -113,7 +114,7 @@ func (r *logReader) passTask(ctx context.Context, task *model.Task) error {
 		}
 		err = source.call.err
 	}
-	if err != nil && r.query.Follow && !tasks.Ended(task) {
+	if err != nil && mayRetry {
 		return connect.NewError(connect.CodeUnavailable, err)
 	}
 	if err != nil {
