@@ -17,8 +17,8 @@ const (
 
 // Limits that belay adds to model.MaxInstances.
 const (
-	// MaxProcessGuid bounds the guid of a desired LRP, in characters.
-	MaxProcessGuid = 200
+	// MaxProcessGUID bounds the guid of a desired LRP, in characters.
+	MaxProcessGUID = 200
 	// MaxName bounds any other guid, a domain, a cell ID and an address, as Diego's database does.
 	MaxName = 255
 	// MaxActionDepth bounds how deep actions nest.

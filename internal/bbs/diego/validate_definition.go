@@ -51,7 +51,7 @@ func (d *DesiredLRP) Validate() error {
 		mounted += len(file.GetContent())
 	}
 	return cmp.Or(
-		guid("process_guid", d.ProcessGuid, MaxProcessGuid),
+		guid("process_guid", d.ProcessGuid, MaxProcessGUID),
 		name("domain", d.Domain),
 		storable("log_guid", d.LogGuid),
 		validateInstances(d.Instances),

@@ -124,8 +124,8 @@ func TestRulesForLRPs(t *testing.T) {
 	for text, field := range map[string]string{
 		`process_guid: "a.b"`:                       "process_guid",
 		`process_guid: "a\n"`:                       "process_guid",
-		`process_guid: ` + quoted(MaxProcessGuid):   "",
-		`process_guid: ` + quoted(MaxProcessGuid+1): "process_guid",
+		`process_guid: ` + quoted(MaxProcessGUID):   "",
+		`process_guid: ` + quoted(MaxProcessGUID+1): "process_guid",
 		`domain: "a\0"`:                             "domain",
 		`domain: "\xff"`:                            "domain",
 		`instances: 10000`:                          "",

@@ -1,10 +1,9 @@
 package translate
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"hash/fnv"
 
 	"github.com/belay-run/belay/internal/bbs/diego"
 	"github.com/belay-run/belay/internal/model"
@@ -50,8 +49,9 @@ func Desired(app *model.App, spec *model.Spec) *diego.DesiredLRP {
 		d.Routes.Routes = map[string][]byte{httpRouter: document}
 	}
 	// The revision fixes all the rest.
-	digest := sha256.Sum256(fmt.Appendf(nil, "%s %d %d %q", app.GetName(), app.GetRevision(), app.GetInstances(), entry.Hostnames))
-	d.ModificationTag = &diego.ModificationTag{Epoch: hex.EncodeToString(digest[:16]), Index: uint32(app.GetRevision())}
+	digest := fnv.New128a()
+	fmt.Fprintf(digest, "%s %d %d %q", app.GetName(), app.GetRevision(), app.GetInstances(), entry.Hostnames)
+	d.ModificationTag = &diego.ModificationTag{Epoch: fmt.Sprintf("%x", digest.Sum(nil)), Index: uint32(app.GetRevision())}
 	return d
 }
 
