@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"regexp"
 
 	"connectrpc.com/connect"
@@ -32,7 +33,7 @@ func (o order) stops(n note) bool {
 }
 
 // IDs and app names become file names.
-var safeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$`)
+var safeName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`)
 
 // watch follows the assignments, and calls assigned whenever it has taken in all of them.
 func (a *agent) watch(ctx context.Context, assigned func()) error {
@@ -116,6 +117,12 @@ func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
 		kept[record.Instance] = true
 	}
 	a.folder.sweep(func(id string) bool { return kept[id] }, a.Log)
+	programs, _ := os.ReadDir(a.folder.programs())
+	for _, entry := range programs {
+		if !kept[entry.Name()] {
+			a.folder.forget(entry.Name(), a.Log)
+		}
+	}
 
 	a.mu.Lock()
 	defer a.mu.Unlock()

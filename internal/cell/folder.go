@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/runner/program"
 )
 
 // folderVersion covers every file in a cell's folder, the keeper's too. It rises only for a change that an
@@ -28,6 +30,12 @@ func (f folder) notes() string             { return filepath.Join(string(f), "no
 func (f folder) note(id string) string     { return filepath.Join(f.notes(), id) }
 func (f folder) instances() string         { return filepath.Join(string(f), "instances") }
 func (f folder) instance(id string) string { return filepath.Join(f.instances(), id) }
+func (f folder) cache() string             { return filepath.Join(string(f), "cache") }
+func (f folder) programs() string          { return filepath.Join(string(f), "programs") }
+
+func (f folder) program(id string) program.Folder {
+	return program.Folder(filepath.Join(f.programs(), id))
+}
 
 // home is an instance's own folder.
 type home string
@@ -39,8 +47,8 @@ func (h home) scratch() string { return filepath.Join(string(h), "scratch") }
 // can enter root's default one.
 const outsideHomes = "/var/lib/belay-instances"
 
-func (f folder) homeFor(id string, user *process.User) home {
-	if user.Barrier(f.instances()) != "" {
+func (f folder) homeFor(id string, users []*process.User) home {
+	if slices.ContainsFunc(users, func(user *process.User) bool { return user.Barrier(f.instances()) != "" }) {
 		return home(filepath.Join(outsideHomes, id))
 	}
 	return home(f.instance(id))
@@ -77,7 +85,7 @@ func openFolder(dir string) (folder, error) {
 		return "", fmt.Errorf("%s does not hold a version number; restore it, or use another data folder", path)
 	}
 	if err == nil {
-		err = errors.Join(makeDir(f.notes(), 0o700), makeDir(f.instances(), 0o711))
+		err = errors.Join(makeDir(f.notes(), 0o700), makeDir(f.programs(), 0o700), makeDir(f.instances(), 0o711))
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot use the cell's folder: %w", err)
@@ -100,6 +108,13 @@ func (f folder) clear(id string, log *slog.Logger) {
 		outside = removeTree(target)
 	}
 	if err := errors.Join(outside, removeTree(f.instance(id)), os.RemoveAll(f.note(id))); err != nil {
+		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
+	}
+}
+
+// forget removes the last of an instance: its supervisor's status, which holds a task's result.
+func (f folder) forget(id string, log *slog.Logger) {
+	if err := os.RemoveAll(string(f.program(id))); err != nil {
 		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
 	}
 }

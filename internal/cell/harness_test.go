@@ -35,6 +35,7 @@ import (
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/runner/program"
 )
 
 const (
@@ -54,6 +55,8 @@ func TestMain(m *testing.M) {
 	switch append(os.Args, "")[1] {
 	case keeper.Command:
 		os.Exit(keeper.Main(os.Args[2:]))
+	case program.Command:
+		os.Exit(program.Main(os.Args[2:]))
 	case "agent":
 		signal.Ignore(syscall.SIGHUP, syscall.SIGTSTP) // As under nohup, or in the background.
 		fmt.Println(cell.Run(context.Background(), config(os.Args[2], os.Args[3], netip.MustParseAddr(os.Args[4]))))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/program"
 )
 
 const (
@@ -59,6 +60,23 @@ func (h health) afterLive(problem string, probe *model.Probe) health {
 	}
 	if h.liveFailures++; h.liveFailures >= probe.GetFailures() {
 		h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_LIVE, "failed its liveness probe: "+problem
+	}
+	return h
+}
+
+// afterStatus takes in what a program's supervisor says.
+func (h health) afterStatus(status program.Status) health {
+	switch status.Phase {
+	case program.Ready:
+		return h.afterReady("", nil)
+	case program.NotReady:
+		return h.afterReady(status.Reason, nil)
+	case program.StartTimeout:
+		h.Condition, h.Reason = apiv1.Condition_CONDITION_START_TIMEOUT, status.Reason
+	case program.NotLive:
+		h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_LIVE, status.Reason
+	case program.Ended: // The keeper is about to say so.
+		h.problem = cmp.Or(h.problem, "it is stopping")
 	}
 	return h
 }

@@ -93,7 +93,9 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 		err = a.folder.furnish(in.Instance, n, o.spec)
 	}
 	launch := &keeper.Launch{Source: in.Source, StopTimeout: o.spec.GetStopTimeout().AsDuration()}
-	if err == nil {
+	if err == nil && n.Program {
+		err = a.supervise(launch, o, n)
+	} else if err == nil {
 		launch.Command, err = n.command(o.spec.GetCommand())
 	}
 	if err == nil {
@@ -151,6 +153,9 @@ func (in *instance) finish(record keeper.Record, h health) {
 	if record.Exit != nil {
 		report.ExitCode = new(int32(record.Exit.Code))
 	}
+	if record.Interrupted == "" {
+		in.addOutcome(report)
+	}
 	if record.Interrupted == "" && (record.KillAt == 0 || h.failed()) {
 		report.Output = in.lastOutput()
 	}
@@ -166,7 +171,7 @@ func (in *instance) lastOutput() []string {
 	return excerpt(lines)
 }
 
-// retire removes an ended instance's files at once. Its record stays until the server has stored the end
+// retire removes an ended instance's files at once. Its record and its result stay until the server has stored the end
 // and no longer assigns it, so that it is neither lost nor spawned again.
 func (in *instance) retire(ctx context.Context) {
 	a := in.agent
@@ -190,6 +195,9 @@ func (in *instance) retire(ctx context.Context) {
 		a.mu.Unlock()
 		if gone {
 			a.keeper.Forget(in.Instance)
+			if safeName.MatchString(in.Instance) {
+				a.folder.forget(in.Instance, a.Log)
+			}
 			return
 		}
 	}

@@ -3,6 +3,8 @@ package cell
 import (
 	"bytes"
 	"context"
+	"errors"
+	"sync"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -31,7 +33,38 @@ func (a *agent) answerLogs(ctx context.Context, s *answer, query *apiv1.LogQuery
 	if err := b.send(true); err != nil || !query.GetFollow() {
 		return err
 	}
-	return reader.Follow(ctx, b.add, func() error { return b.send(false) })
+	following, stop := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer stop(nil)
+	if id := query.GetUntilExitOf(); id != "" {
+		watcher.Go(func() {
+			a.awaitEnd(following, id)
+			stop(errEnded)
+		})
+	}
+	if err := reader.Follow(following, b.add, func() error { return b.send(false) }); !errors.Is(err, errEnded) {
+		return err
+	}
+	if err := reader.CatchUp(b.add); err != nil {
+		return err
+	}
+	return b.send(false)
+}
+
+var errEnded = errors.New("the instance has ended")
+
+// awaitEnd returns once all of an instance's output is in its log, or ctx ends.
+func (a *agent) awaitEnd(ctx context.Context, id string) {
+	a.mu.Lock()
+	in := a.instances[id]
+	a.mu.Unlock()
+	if in != nil {
+		select {
+		case <-in.ended:
+		case <-ctx.Done():
+		}
+	}
 }
 
 type batcher struct {

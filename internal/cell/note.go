@@ -24,6 +24,12 @@ type note struct {
 	Variables map[string]string `json:"variables"`
 	Checks    checks            `json:"checks"`
 	Health    health            `json:"health"`
+	// Task says that it has no health, and Program that its supervisor tells it. Neither is probed.
+	Task    bool `json:"task,omitzero"`
+	Program bool `json:"program,omitzero"`
+
+	// users are those whom its folders must let in. They matter only before the spawn.
+	users []*process.User
 }
 
 // checks is the part of a spec that says how an instance is probed.

@@ -22,8 +22,8 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // describe works out an instance's surroundings, and changes nothing.
 func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, error) {
 	id, ports := assignment.GetId(), assignment.GetPorts()
-	n := note{Checks: checksOf(spec)}
-	if want := 1 + len(spec.GetExtraPorts()); len(ports) != want {
+	n := note{Checks: checksOf(spec), Task: assignment.GetTask() != nil, Program: spec.GetProgram() != nil}
+	if want := 1 + len(spec.GetExtraPorts()); len(ports) != want && !n.Task {
 		return n, fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
 	}
 	env := map[string]string{"PATH": defaultPath}
@@ -32,28 +32,26 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, 
 			env[name] = value
 		}
 	}
-	if spec.GetUser() != "" {
+	if n.Program {
+		n.Setting.User, n.users = usersOf(spec.GetProgram())
+	} else if spec.GetUser() != "" {
 		var err error
 		if n.Setting.User, env["HOME"], err = process.LookupUser(spec.GetUser()); err != nil {
 			return n, err
 		}
+		if n.Setting.User != nil {
+			n.users = []*process.User{n.Setting.User}
+		}
 	}
-	home := a.folder.homeFor(id, n.Setting.User)
+	home := a.folder.homeFor(id, n.users)
 	n.Setting.Dir = cmp.Or(spec.GetDir(), home.scratch())
-	n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
-	n.Variables = map[string]string{
-		"PORT":           strconv.Itoa(int(ports[0])),
-		"BELAY_IP":       a.IP.String(),
-		"BELAY_APP":      assignment.GetApp(),
-		"BELAY_INDEX":    strconv.Itoa(int(assignment.GetIndex())),
-		"BELAY_INSTANCE": id,
-		"BELAY_REVISION": strconv.Itoa(int(assignment.GetRevision())),
-		"BELAY_CELL":     a.Name,
-		"BELAY_FILES":    home.files(),
+	if n.Program {
+		n.Setting.Dir, env["HOME"] = home.scratch(), home.scratch()
 	}
-	for i, name := range spec.GetExtraPorts() {
-		n.Variables[model.PortVariable(name)] = strconv.Itoa(int(ports[i+1]))
+	if !n.Task {
+		n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
 	}
+	n.Variables = a.variables(assignment, spec, home)
 
 	for name, value := range spec.GetEnv() {
 		env[name] = model.Expand(value, n.Variables)
@@ -63,6 +61,26 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, 
 		n.Setting.Env = append(n.Setting.Env, name+"="+env[name])
 	}
 	return n, nil
+}
+
+func (a *agent) variables(assignment *apiv1.Assignment, spec *model.Spec, home home) map[string]string {
+	variables := map[string]string{"BELAY_IP": a.IP.String(), "BELAY_CELL": a.Name, "BELAY_FILES": home.files()}
+	app := assignment.GetApp()
+	if task := assignment.GetTask(); task != nil {
+		app, variables["BELAY_TASK"] = task.GetApp(), task.GetId()
+	} else {
+		ports := assignment.GetPorts()
+		variables["BELAY_INDEX"] = strconv.Itoa(int(assignment.GetIndex()))
+		variables["BELAY_INSTANCE"] = assignment.GetId()
+		variables["PORT"] = strconv.Itoa(int(ports[0]))
+		for i, name := range spec.GetExtraPorts() {
+			variables[model.PortVariable(name)] = strconv.Itoa(int(ports[i+1]))
+		}
+	}
+	if app != "" {
+		variables["BELAY_APP"], variables["BELAY_REVISION"] = app, strconv.Itoa(int(assignment.GetRevision()))
+	}
+	return variables
 }
 
 // command finds the program of an instance's command, or of one of its probes.
@@ -79,13 +97,17 @@ func (n note) command(command *model.Command) (process.Command, error) {
 
 // furnish makes an instance's folders and files.
 func (f folder) furnish(id string, n note, spec *model.Spec) error {
-	home := f.homeFor(id, n.Setting.User)
+	home := f.homeFor(id, n.users)
 	err := f.makeHome(id, home)
 	if err == nil {
 		err = writeFiles(home.files(), spec.GetFiles(), n)
 	}
-	if err == nil && spec.GetDir() == "" {
+	if err == nil && n.Setting.Dir == home.scratch() {
 		err = writeFiles(home.scratch(), nil, n)
+	}
+	if err == nil && len(n.users) > 1 {
+		// No one owner would do, so it is shared as /tmp is.
+		err = os.Chmod(home.scratch(), fs.ModeSticky|0o777)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot write its files: %w", err)
@@ -111,10 +133,10 @@ func writeFiles(dir string, files map[string]*model.File, n note) error {
 			return err
 		}
 	}
-	user := n.Setting.User
-	if user == nil {
+	if len(n.users) == 0 {
 		return nil
 	}
+	user := n.users[0]
 	// The folder itself comes last, so that the user cannot change what is being walked.
 	err = fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || name == "." {

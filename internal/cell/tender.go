@@ -2,6 +2,7 @@ package cell
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -25,11 +26,18 @@ type tender struct {
 	// probes is nil while none run.
 	probes   *monitor
 	reported health
+	// stopListening is nil unless a supervisor's news wakes it.
+	stopListening func()
 }
 
 // tend reports whether the instance ended before ctx did.
 func (t *tender) tend(ctx context.Context) bool {
 	defer t.stopProbes()
+	defer func() {
+		if t.stopListening != nil {
+			t.stopListening()
+		}
+	}()
 	if setting := t.note.Setting; setting.Dir != "" {
 		t.mu.Lock()
 		t.setting = &setting
@@ -46,9 +54,13 @@ func (t *tender) tend(ctx context.Context) bool {
 			return true
 		}
 		t.obey()
+		var again <-chan time.Time
+		if t.note.Program && !t.note.Task && !t.stopping {
+			again = t.hear()
+		}
 		due := t.assess(verifyBy != nil)
 		var ready, live <-chan string
-		if t.stopping || t.note.Health.failed() {
+		if t.stopping || t.note.Health.failed() || t.note.Program || t.note.Task {
 			t.stopProbes()
 		} else {
 			if t.probes == nil {
@@ -66,6 +78,7 @@ func (t *tender) tend(ctx context.Context) bool {
 		case <-verifyBy:
 			verifyBy = nil
 		case <-due:
+		case <-again:
 		case <-changed:
 		case <-t.wake:
 		case <-ctx.Done():
@@ -112,6 +125,8 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 	h := &t.note.Health
 	switch {
 	case h.failed():
+	case t.note.Task:
+		h.Condition = apiv1.Condition_CONDITION_NOT_READY
 	case t.stopping && t.stored != nil:
 		return nil // The server asked for this, so a report would only cost it a commit.
 	case t.stopping:
@@ -124,8 +139,12 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 		// It may have turned ready while there was no agent, so only a check can make it miss start_timeout.
 	default:
 		age := process.Uptime() - t.record.Started
+		limit := t.note.Checks.GetStartTimeout().AsDuration()
+		if t.note.Program {
+			limit = math.MaxInt64 // Its supervisor keeps the time.
+		}
 		var next time.Duration
-		if *h, next = h.atAge(age, t.note.Checks.GetStartTimeout().AsDuration()); next != 0 {
+		if *h, next = h.atAge(age, limit); next != 0 {
 			due = time.After(next - age)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -109,6 +110,20 @@ func (c *Client) update(records []Record) {
 			delete(c.changes, id)
 		}
 	}
+}
+
+// Binary is a path by which the keeper can run the agent's own binary, even if that has been replaced on disk.
+func (c *Client) Binary() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	const self = "/proc/self/exe"
+	if c.link != nil {
+		ours, _ := os.Stat(self)
+		if its, err := os.Stat(fmt.Sprintf("/proc/%d/exe", c.link.keeper.PID)); err != nil || !os.SameFile(ours, its) {
+			return fmt.Sprintf("/proc/%d/exe", os.Getpid())
+		}
+	}
+	return self // Unlike the other, this holds if the agent dies before the spawn.
 }
 
 // Records lists the instances that have been spawned and not forgotten.

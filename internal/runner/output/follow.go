@@ -22,10 +22,7 @@ func (r *Reader) Follow(ctx context.Context, each func(Line) error, idle func() 
 	r.watch = newWatch(r.dir)
 	defer r.watch.close()
 	for {
-		if err := r.look(); err != nil {
-			return err
-		}
-		if err := r.Read(each); err != nil {
+		if err := r.CatchUp(each); err != nil {
 			return err
 		}
 		if err := idle(); err != nil {
@@ -35,6 +32,14 @@ func (r *Reader) Follow(ctx context.Context, each func(Line) error, idle func() 
 			return err
 		}
 	}
+}
+
+// CatchUp hands over the lines that have been written until now and not been read.
+func (r *Reader) CatchUp(each func(Line) error) error {
+	if err := r.look(); err != nil {
+		return err
+	}
+	return r.Read(each)
 }
 
 // watch knows which logs have not changed.

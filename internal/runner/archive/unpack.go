@@ -1,0 +1,107 @@
+// Package archive unpacks tar, gzipped tar and zip archives that nobody vouches for.
+//
+// An archive is read to its end and found sound before anything is written. Nothing is written outside
+// the folder, and no link in it leads outside. Each file appears whole, by a rename, so any number of
+// processes may unpack into one folder while others run what is in it.
+//
+// It imports no other package of belay.
+package archive
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+)
+
+// Unpack adds an archive's entries to a folder, which it makes if need be. All its work on files is done
+// on the calling goroutine.
+func Unpack(ctx context.Context, archive *io.SectionReader, dir string, limits Limits) error {
+	s := &survey{limits: limits, nodes: map[string]node{".": {kind: folder}}}
+	if err := read(ctx, archive, limits, s.add); err != nil {
+		return err
+	}
+	if err := s.checkLinks(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil { //nolint:gosec // Steps of other users may need what is in it.
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := s.checkRoom(root); err != nil {
+		return err
+	}
+	for _, name := range s.sorted() {
+		if n := s.nodes[name]; n.kind == folder {
+			if err := makeFolder(root, name, n.mode); err != nil {
+				return err
+			}
+		}
+	}
+	return read(ctx, archive, limits, func(e entry) error { return replace(root, e) })
+}
+
+// makeFolder leaves one that exists as it is. A new one is open to its owner, who may unpack there again.
+func makeFolder(root *os.Root, name string, mode fs.FileMode) error {
+	switch err := root.Mkdir(name, mode|0o700); {
+	case errors.Is(err, fs.ErrExist):
+		return nil
+	case err != nil:
+		return err
+	}
+	return root.Chmod(name, mode|0o700)
+}
+
+func replace(root *os.Root, e entry) (err error) {
+	name := path.Clean(e.name)
+	draft := path.Join(path.Dir(name), ".belay-"+rand.Text())
+	switch e.kind {
+	case regular:
+		err = writeFile(root, draft, e)
+	case symlink:
+		err = root.Symlink(e.target, draft)
+	case hardLink:
+		// It fails if another process replaces the target in the middle of the call.
+		for range 10 {
+			if err = root.Link(path.Clean(e.target), draft); !errors.Is(err, fs.ErrNotExist) {
+				break
+			}
+		}
+	default:
+		return nil
+	}
+	if err == nil {
+		err = root.Rename(draft, name)
+	}
+	if err != nil || e.kind == hardLink { // A rename between two links to one file leaves both.
+		_ = root.Remove(draft)
+	}
+	if cause := errors.Unwrap(err); cause != nil { // The draft's name would tell the user nothing.
+		return &fs.PathError{Op: "writing", Path: path.Join(root.Name(), name), Err: cause}
+	}
+	return err
+}
+
+func writeFile(root *os.Root, name string, e entry) error {
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(file, e.content); err == nil {
+		err = file.Chmod(e.mode)
+	}
+	if closing := file.Close(); err == nil {
+		err = closing
+	}
+	if err != nil {
+		return err
+	}
+	return root.Chtimes(name, e.modified, e.modified)
+}

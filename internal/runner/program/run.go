@@ -1,0 +1,87 @@
+package program
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// exitError is a run step's exit code. Clients of the BBS API look for its wording.
+type exitError int
+
+func (e exitError) Error() string { return fmt.Sprintf("Exited with status %d", int(e)) }
+
+func (p performer) runProcess(ctx context.Context, step *model.RunStep) error {
+	user, err := lookupUser(step.GetUser())
+	if err != nil {
+		return err
+	}
+	setting := process.Setting{Dir: p.absolute(step.GetDir()), Env: p.environment(step.GetEnv()), User: user}
+	command, err := setting.Command(step.GetArgs())
+	if err != nil {
+		return err
+	}
+	// It has no tag of its own: by the instance's, the keeper finds it even if the supervisor is killed.
+	options := process.Options{Stdio: [3]*os.File{p.null, p.stdout, p.stderr}}
+	if step.GetQuiet() {
+		options.Stdio = [3]*os.File{p.null, p.null, p.null}
+	}
+	if step.MaxOpenFiles == nil && step.MaxProcesses == nil {
+		return p.await(ctx, command, options)
+	}
+	c := confinement{Command: command, OpenFiles: step.MaxOpenFiles, Processes: step.MaxProcesses}
+	return c.run(func(command process.Command, stdin *os.File) error {
+		options.Stdio[0] = stdin
+		return p.await(ctx, command, options)
+	})
+}
+
+func (p performer) await(ctx context.Context, command process.Command, options process.Options) error {
+	tree, err := p.reaper.Start(command, options)
+	if err != nil {
+		return err
+	}
+	p.spawned()
+	stops := make(chan process.Stop, 1)
+	defer context.AfterFunc(ctx, func() { stops <- process.Stop{Terminate: true, KillAt: time.Now().Add(p.StopTimeout)} })()
+	if exit := tree.Wait(stops); exit.Code != 0 {
+		return exitError(exit.Code)
+	}
+	return nil
+}
+
+func (p Plan) absolute(path string) string {
+	switch {
+	case path == "":
+		return p.Scratch
+	case filepath.IsAbs(path):
+		return path
+	}
+	return p.Scratch + "/" + path
+}
+
+// environment lets a step set anything but the instance's own variables, as a spec may.
+func (p Plan) environment(own map[string]string) []string {
+	env := map[string]string{}
+	for _, variable := range p.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	for name, value := range own {
+		env[name] = model.Expand(value, p.Variables)
+	}
+	maps.Copy(env, p.Variables)
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	return list
+}

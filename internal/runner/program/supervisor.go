@@ -1,0 +1,156 @@
+// Package program runs an instance or a task that takes several steps.
+//
+// The instance's main process is a supervisor: belay's own binary, which the keeper spawns like any other
+// command. It runs the steps and the checks with or without an agent, and leaves its status in a file. It
+// passes a SIGTERM on to each step once, and exits last. A failed check signals nothing.
+//
+// It may import model and the other packages under runner, and knows nothing of the API.
+package program
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// Command is the first argument of a belay process that is to be a supervisor.
+const Command = "supervisor"
+
+type supervisor struct {
+	Plan
+	folder    Folder
+	reaper    *process.Reaper
+	null      *os.File
+	downloads downloadClock
+}
+
+// Main runs a supervisor, given the arguments after Command, and returns its exit code.
+func Main(args []string) int {
+	if len(args) == 1 && args[0] == confineArgument {
+		return confine()
+	}
+	if len(args) != 1 {
+		fmt.Fprintln(os.Stderr, "belay: a cell starts its own supervisors; run `belay up` or `belay cell`")
+		return 2
+	}
+	ctx, release := signal.NotifyContext(context.Background(), unix.SIGTERM)
+	defer release()
+	s := &supervisor{folder: Folder(args[0])}
+	if err := s.open(); err != nil {
+		fmt.Fprintln(os.Stderr, "belay: cannot start the program:", err)
+		return 1
+	}
+	err := s.run(ctx)
+	s.reaper.Close()
+	status := Status{Phase: Ended, Reason: exitError(0).Error()}
+	if err == nil && s.Task && s.Program.GetResultFile() != "" {
+		status.Result, err = s.result()
+	}
+	if err != nil {
+		code, _ := errors.AsType[exitError](err)
+		status.Reason, status.Code = err.Error(), max(int(code), 1)
+	}
+	if err := s.folder.post(status); err != nil {
+		fmt.Fprintln(os.Stderr, "belay: cannot note how the program ended:", err)
+		return max(status.Code, 1)
+	}
+	return status.Code
+}
+
+func (s *supervisor) open() (err error) {
+	if s.Plan, err = s.folder.takePlan(); err != nil {
+		return err
+	}
+	_ = os.WriteFile("/proc/self/comm", []byte("belay-program"), 0)
+	// Any step's user may open /dev/stdout. Nobody else can reach the pipes, whose folder is closed.
+	for _, pipe := range []*os.File{os.Stdout, os.Stderr} {
+		if info, err := pipe.Stat(); err == nil && info.Mode().Type() == os.ModeNamedPipe {
+			_ = pipe.Chmod(0o622)
+		}
+	}
+	if s.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+		return err
+	}
+	s.reaper, err = process.NewReaper()
+	return err
+}
+
+// run returns once every step has ended, with the outcome of the first of main and the sidecars to do so.
+func (s *supervisor) run(parent context.Context) error {
+	aside := performer{supervisor: s, stdout: os.Stdout, stderr: os.Stderr, spawned: func() {}, clock: &s.downloads}
+	if err := aside.perform(parent, s.Program.GetSetup()); err != nil {
+		return err
+	}
+	started := make(chan struct{})
+	main := aside
+	main.spawned = sync.OnceFunc(func() { close(started) })
+
+	ctx, stop := context.WithCancel(parent)
+	defer stop()
+	sidecars := s.Program.GetSidecars()
+	outcomes := make(chan error, 1+len(sidecars))
+	var steps, watcher sync.WaitGroup
+	defer steps.Wait()
+	steps.Go(func() { outcomes <- main.perform(ctx, s.Program.GetMain()) })
+	for _, sidecar := range sidecars {
+		steps.Go(func() { outcomes <- aside.perform(ctx, sidecar) })
+	}
+	h := &health{supervisor: s}
+	if !s.Task {
+		watcher.Go(func() { h.watch(ctx, started) })
+	}
+	err := <-outcomes
+	stop()
+	watcher.Wait()
+	if len(sidecars) > 0 && h.status.Phase == Ready {
+		// The others may take long to stop, and it should get no requests meanwhile.
+		_ = s.folder.post(Status{Phase: NotReady, Reason: "it is stopping"})
+	}
+	return err
+}
+
+// shrink gives back the memory that a transfer took, since the supervisor may now wait for months.
+func shrink() { debug.FreeOSMemory() }
+
+// Users lists, once each, the users that a program's steps name, main's first. The cell's own is "".
+func Users(p *model.Program) []string {
+	var users []string
+	seen := map[string]bool{}
+	var visit func(...*model.Step)
+	visit = func(steps ...*model.Step) {
+		for _, step := range steps {
+			var user string
+			switch kind := step.GetKind().(type) {
+			case nil:
+				continue
+			case *model.Step_Run:
+				user = kind.Run.GetUser()
+			case *model.Step_Download:
+				user = kind.Download.GetUser()
+			case *model.Step_Upload:
+				user = kind.Upload.GetUser()
+			default:
+				visit(step.GetTimeout().GetStep(), step.GetAttempt(), step.GetAnnounce().GetStep())
+				visit(step.GetSerial().GetSteps()...)
+				visit(step.GetParallel().GetSteps()...)
+				visit(step.GetCodependent().GetSteps()...)
+				continue
+			}
+			if !seen[user] {
+				seen[user], users = true, append(users, user)
+			}
+		}
+	}
+	visit(p.GetMain(), p.GetSetup(), p.GetMonitor())
+	visit(p.GetSidecars()...)
+	return users
+}

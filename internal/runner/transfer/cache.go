@@ -1,0 +1,137 @@
+package transfer
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	lockName    = "lock"
+	draftSuffix = ".part"
+)
+
+// label is the first line of a file in the cache. The content follows, so that one rename replaces both.
+type label struct {
+	// Origin is a digest of where it came from. The other fields mean nothing to another place.
+	Origin       string `json:"origin"`
+	ETag         string `json:"etag,omitempty"`
+	LastModified string `json:"last_modified,omitempty"`
+}
+
+func (l label) validates() bool { return l.ETag != "" || l.LastModified != "" }
+
+// File is a download. It stays readable if the cache drops it meanwhile.
+type File struct {
+	Content *io.SectionReader
+	file    *os.File
+	label   label
+}
+
+// Close ends the use of Content.
+func (f *File) Close() error { return f.file.Close() }
+
+// openKept returns nil if there is no such file that it can read.
+func openKept(path string) *File {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	f := &File{file: file}
+	line, _ := bufio.NewReader(io.LimitReader(file, 1<<20)).ReadBytes('\n')
+	info, err := file.Stat()
+	if err != nil || json.Unmarshal(line, &f.label) != nil {
+		_ = file.Close()
+		return nil
+	}
+	f.Content = io.NewSectionReader(file, int64(len(line)), info.Size()-int64(len(line)))
+	_ = os.Chtimes(path, time.Time{}, time.Now()) // For evict.
+	return f
+}
+
+// createDraft leaves the file without a name unless it is to be kept, so that it goes when its process does.
+func createDraft(path string, l label, keep bool) (*File, error) {
+	_ = os.Remove(path)
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if !keep {
+		_ = os.Remove(path)
+	}
+	return &File{file: file, label: l}, nil
+}
+
+func (f *File) fill(content io.Reader) error {
+	line, err := json.Marshal(f.label)
+	if err != nil {
+		return err
+	}
+	start, err := f.file.Write(append(line, '\n'))
+	if err != nil {
+		return err
+	}
+	// With the file's ReadFrom in sight, an error of the network would be worded as one of the file.
+	size, err := io.Copy(struct{ io.Writer }{f.file}, content)
+	f.Content = io.NewSectionReader(f.file, int64(start), size)
+	return err
+}
+
+// lock has those who want one key take turns, so that they download it once. Each key is a byte of one file.
+func (c Client) lock(ctx context.Context, key string) (unlock func(), _ error) {
+	file, err := os.OpenFile(filepath.Join(c.Dir, lockName), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	unlock = func() { _ = file.Close() }
+	digest := sha256.Sum256([]byte(key))
+	region := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(binary.BigEndian.Uint64(digest[:]) >> 2), Len: 1}
+	// A call that waited for the lock could not be stopped.
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		switch err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &region); {
+		case err == nil:
+			return unlock, nil
+		case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES):
+			unlock()
+			return nil, fmt.Errorf("cannot lock the cell's cache: %w", err)
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			unlock()
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// evict removes the files that were used longest ago, until the rest fit.
+func (c Client) evict() {
+	// Counting a small file as this much bounds their number.
+	const smallest = 256 << 10
+	entries, _ := os.ReadDir(c.Dir)
+	var files []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && info.Name() != lockName {
+			files = append(files, info)
+		}
+	}
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	room := c.MaxCache
+	for _, info := range files {
+		if room -= max(info.Size(), smallest); room < 0 {
+			_ = os.Remove(filepath.Join(c.Dir, info.Name()))
+		}
+	}
+}
