@@ -179,8 +179,10 @@ func (r *rig) start() <-chan struct{} {
 }
 
 // startProcess runs an agent in a process of its own, which stop kills.
-func (r *rig) startProcess() {
-	agent := exec.Command(self(r), "agent", r.url, r.dir, r.ip.String())
+func (r *rig) startProcess() { r.startBinary(self(r)) }
+
+func (r *rig) startBinary(path string) {
+	agent := exec.Command(path, "agent", r.url, r.dir, r.ip.String())
 	agent.Stdout, agent.Stderr = r.Output(), r.Output() // Wait would hang if the keeper held these.
 	r.must(agent.Start())
 	r.stop = func(error) error {

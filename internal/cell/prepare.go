@@ -57,6 +57,9 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, 
 		env[name] = model.Expand(value, n.Variables)
 	}
 	maps.Copy(env, n.Variables)
+	if port, set := spec.GetEnv()["PORT"]; set && n.Program { // It may point at another of its ports.
+		env["PORT"] = model.Expand(port, n.Variables)
+	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		n.Setting.Env = append(n.Setting.Env, name+"="+env[name])
 	}

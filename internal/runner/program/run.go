@@ -68,7 +68,7 @@ func (p Plan) absolute(path string) string {
 	return p.Scratch + "/" + path
 }
 
-// environment lets a step set anything but the instance's own variables, as a spec may.
+// environment lets a step set anything but the instance's own variables. PORT it may point at another port.
 func (p Plan) environment(own map[string]string) []string {
 	env := map[string]string{}
 	for _, variable := range p.Env {
@@ -76,9 +76,10 @@ func (p Plan) environment(own map[string]string) []string {
 		env[name] = value
 	}
 	for name, value := range own {
-		env[name] = model.Expand(value, p.Variables)
+		if _, fixed := p.Variables[name]; !fixed || name == "PORT" {
+			env[name] = model.Expand(value, p.Variables)
+		}
 	}
-	maps.Copy(env, p.Variables)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		list = append(list, name+"="+env[name])
