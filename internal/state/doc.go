@@ -8,5 +8,5 @@
 //
 // Snapshots and the values in them never change, so readers take no lock and never hold up the writer.
 //
-// It imports only package model. Databases implement [Store].
+// It imports only the packages that define its records, model and diego. Databases implement [Store].
 package state

@@ -26,6 +26,7 @@ type index struct {
 	routeOwners     *btree.Map[string, string]
 	operationsByApp *btree.Map[string, *model.Operation]
 	running         *btree.Map[string, *model.Operation]
+	guest           guestIndex
 }
 
 func newIndex() index {
@@ -35,11 +36,14 @@ func newIndex() index {
 		routeOwners:     new(btree.Map[string, string]),
 		operationsByApp: new(btree.Map[string, *model.Operation]),
 		running:         new(btree.Map[string, *model.Operation]),
+		guest:           newGuestIndex(),
 	}
 }
 
 func (x index) fork() index {
-	return index{x.slotsByCell.Copy(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy()}
+	return index{
+		x.slotsByCell.Copy(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(), x.guest.fork(),
+	}
 }
 
 func (x index) add(name string, record proto.Message)    { x.enter(name, record, +1) }
@@ -47,6 +51,7 @@ func (x index) remove(name string, record proto.Message) { x.enter(name, record,
 
 // enter adds a record's entries if sign is +1, and removes them if it is -1.
 func (x index) enter(name string, record proto.Message, sign int) {
+	x.guest.enter(name, record, sign)
 	switch r := record.(type) {
 	case *model.Slot:
 		for _, instance := range r.Instances() {

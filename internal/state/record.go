@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/bbs/diego"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -25,6 +26,9 @@ const (
 	KindOperation
 	KindTask
 	KindRun
+	KindGuestApp
+	KindGuestSlot
+	KindGuestDomain
 
 	kindLimit
 )
@@ -41,6 +45,10 @@ var prototypes = [kindLimit]proto.Message{
 	KindOperation: (*model.Operation)(nil),
 	KindTask:      (*model.Task)(nil),
 	KindRun:       (*model.Run)(nil),
+
+	KindGuestApp:    (*diego.DesiredLRP)(nil),
+	KindGuestSlot:   (*diego.Slot)(nil),
+	KindGuestDomain: (*diego.Domain)(nil),
 }
 
 // Key says where a record is kept.
@@ -73,6 +81,12 @@ func keyOf(record proto.Message) Key {
 		return Key{KindTask, r.Id}
 	case *model.Run:
 		return Key{KindRun, r.Cell + "/" + r.Id}
+	case *diego.DesiredLRP:
+		return Key{KindGuestApp, r.ProcessGuid}
+	case *diego.Slot:
+		return Key{KindGuestSlot, numbered(r.ProcessGuid, r.Index)}
+	case *diego.Domain:
+		return Key{KindGuestDomain, r.Name}
 	default:
 		panic(fmt.Sprintf("state: %T is not a record", record))
 	}

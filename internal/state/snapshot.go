@@ -152,4 +152,6 @@ func (s *Snapshot) Tasks() iter.Seq[*model.Task] { return list[*model.Task](s, K
 func (s *Snapshot) Run(cell, id string) *model.Run { return get[*model.Run](s, KindRun, cell+"/"+id) }
 
 // RunsOn lists the runs on a cell.
-func (s *Snapshot) RunsOn(cell string) iter.Seq[*model.Run] { return list[*model.Run](s, KindRun, cell+"/") }
+func (s *Snapshot) RunsOn(cell string) iter.Seq[*model.Run] {
+	return list[*model.Run](s, KindRun, cell+"/")
+}

@@ -1,0 +1,42 @@
+package bbs
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/belay-run/belay/internal/bbs/foreign"
+)
+
+// contacts is when each foreign cell last called. None of it is stored.
+type contacts struct {
+	mu    sync.Mutex
+	heard map[string]time.Time
+	// able is since when the server has been able to take calls. Silence from before then does not count.
+	able time.Time
+}
+
+func (c *contacts) hear(cell string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.heard[cell] = time.Now()
+}
+
+func (c *contacts) listenSince(able time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.able = able
+}
+
+func (c *contacts) standing(cell string, now time.Time) foreign.Standing {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return foreign.StandingOf(c.heard[cell], c.able, now)
+}
+
+// prune forgets the calls that are too old to count.
+func (c *contacts) prune(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.heard, func(_ string, heard time.Time) bool { return now.Sub(heard) >= foreign.Silence })
+}

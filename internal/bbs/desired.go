@@ -1,0 +1,187 @@
+package bbs
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/bbs/diego"
+	"github.com/belay-run/belay/internal/bbs/foreign"
+	"github.com/belay-run/belay/internal/bbs/translate"
+	"github.com/belay-run/belay/internal/state"
+)
+
+func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) (*diego.DesiredLRPLifecycleResponse, error) {
+	desired := r.DesiredLrp.AsStored()
+	if err := checkDomain(desired.Domain); err != nil {
+		return nil, err
+	}
+	desired.ModificationTag = &diego.ModificationTag{Epoch: newEpoch()}
+	guid, manifest := desired.ProcessGuid, translate.Manifest(desired)
+	return &diego.DesiredLRPLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+		if tx.GuestApp(guid) != nil {
+			return refuse(diego.Error_ResourceExists, "%q is already desired; update or remove it", guid)
+		}
+		if native(tx.App(guid)) {
+			return refuse(diego.Error_ResourceExists, "%q is one of belay's own apps; choose another process guid", guid)
+		}
+		tx.Put(desired)
+		h.rescale(tx, guid, 0, desired.Instances)
+		return h.control.PutGuestApp(tx, manifest)
+	})
+}
+
+// updateDesired moves the tag even if nothing else changes, as Diego does.
+func (h *handler) updateDesired(ctx context.Context, r *diego.UpdateDesiredLRPRequest) (*diego.DesiredLRPLifecycleResponse, error) {
+	if r.Update == nil {
+		r.Update = &diego.DesiredLRPUpdate{}
+	}
+	return &diego.DesiredLRPLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+		before, err := findWritable(tx.Snapshot, r.ProcessGuid)
+		if err != nil {
+			return err
+		}
+		after := before.Updated(r.Update)
+		after.ModificationTag = &diego.ModificationTag{Epoch: before.ModificationTag.GetEpoch(), Index: before.ModificationTag.GetIndex() + 1}
+		tx.Put(after)
+		if after.Instances < before.Instances {
+			undesire(tx, r.ProcessGuid, after.Instances)
+		}
+		if after.Instances != before.Instances {
+			h.rescale(tx, r.ProcessGuid, before.Instances, after.Instances)
+		}
+		return h.control.PutGuestApp(tx, translate.Manifest(after))
+	})
+}
+
+func (h *handler) removeDesired(ctx context.Context, r *diego.RemoveDesiredLRPRequest) (*diego.DesiredLRPLifecycleResponse, error) {
+	return &diego.DesiredLRPLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+		desired, err := findWritable(tx.Snapshot, r.ProcessGuid)
+		if err != nil {
+			return err
+		}
+		tx.Delete(desired)
+		undesire(tx, r.ProcessGuid, 0)
+		h.rescale(tx, r.ProcessGuid, desired.Instances, 0)
+		h.control.DeleteGuestApp(tx, r.ProcessGuid)
+		return nil
+	})
+}
+
+func findWritable(s *state.Snapshot, guid string) (*diego.DesiredLRP, error) {
+	if desired := s.GuestApp(guid); desired != nil {
+		return desired, nil
+	}
+	if native(s.App(guid)) {
+		return nil, refuse(diego.Error_InvalidRequest, "%q is one of belay's own apps; change it with the belay command", guid)
+	}
+	return nil, notDesired(guid)
+}
+
+func notDesired(guid string) error {
+	return refuse(diego.Error_ResourceNotFound, "there is no desired LRP %.200q", guid)
+}
+
+func undesire(tx *state.Tx, guid string, from int32) {
+	for _, slot := range slices.Collect(tx.GuestSlotsOf(guid)) {
+		if slot.Index >= from {
+			put(tx, slot, foreign.Undesire(slot))
+		}
+	}
+}
+
+// rescale converges the slots that a desired LRP has, and those that its new count adds.
+func (h *handler) rescale(tx *state.Tx, guid string, from, to int32) {
+	h.guest.converge(tx, slices.Collect(tx.GuestSlotsOf(guid))...)
+	for index := from; index < to; index++ {
+		h.guest.converge(tx, slotAt(tx.Snapshot, guid, index))
+	}
+}
+
+// selectDesired shows each desired LRP that passes the request's filters.
+func selectDesired[Shown any](s *state.Snapshot, r *diego.DesiredLRPsRequest, show func(*diego.DesiredLRP) Shown) []Shown {
+	var found []Shown
+	prefixes := newPrefixSet(r.AppGuids)
+	keep := func(d *diego.DesiredLRP) {
+		if d != nil && (r.Domain == "" || r.Domain == d.Domain) && (len(prefixes) == 0 || prefixes.matches(d.ProcessGuid)) {
+			found = append(found, show(d))
+		}
+	}
+	v := &view{snapshot: s}
+	if len(r.ProcessGuids) > 0 {
+		for _, guid := range distinct(r.ProcessGuids) {
+			keep(v.desired(guid))
+		}
+		return found
+	}
+	for desired := range s.GuestApps() {
+		keep(desired)
+	}
+	for app := range s.Apps() {
+		if native(app) {
+			keep(v.desired(app.Name))
+		}
+	}
+	return found
+}
+
+// prefixSet is sorted, and none of its members starts with another.
+type prefixSet []string
+
+func newPrefixSet(prefixes []string) prefixSet {
+	var set prefixSet
+	for _, prefix := range distinct(prefixes) {
+		if !set.matches(prefix) {
+			set = append(set, prefix)
+		}
+	}
+	return set
+}
+
+func (p prefixSet) matches(name string) bool {
+	i, found := slices.BinarySearch(p, name)
+	return found || i > 0 && strings.HasPrefix(name, p[i-1])
+}
+
+func (h *handler) findDesired(guid string) (*diego.DesiredLRP, error) {
+	if desired := (&view{snapshot: h.writer.Snapshot()}).desired(guid); desired != nil {
+		return desired, nil
+	}
+	return nil, notDesired(guid)
+}
+
+func (h *handler) listDesired(version diego.Version) func(context.Context, *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+	show := func(d *diego.DesiredLRP) *diego.DesiredLRP { return d.Downgrade(version) }
+	return func(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+		return &diego.DesiredLRPsResponse{DesiredLrps: selectDesired(h.writer.Snapshot(), r, show)}, nil
+	}
+}
+
+func (h *handler) getDesired(version diego.Version) func(context.Context, *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
+	return func(_ context.Context, r *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
+		desired, err := h.findDesired(r.ProcessGuid)
+		if err != nil {
+			return nil, err
+		}
+		return &diego.DesiredLRPResponse{DesiredLrp: desired.Downgrade(version)}, nil
+	}
+}
+
+func (h *handler) listRoutingInfos(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+	return &diego.DesiredLRPsResponse{DesiredLrps: selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).RoutingInfo)}, nil
+}
+
+func (h *handler) listSchedulingInfos(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPSchedulingInfosResponse, error) {
+	infos := selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).SchedulingInfo)
+	return &diego.DesiredLRPSchedulingInfosResponse{DesiredLrpSchedulingInfos: infos}, nil
+}
+
+func (h *handler) getSchedulingInfo(
+	_ context.Context, r *diego.DesiredLRPByProcessGuidRequest,
+) (*diego.DesiredLRPSchedulingInfoByProcessGuidResponse, error) {
+	desired, err := h.findDesired(r.ProcessGuid)
+	if err != nil {
+		return nil, err
+	}
+	return &diego.DesiredLRPSchedulingInfoByProcessGuidResponse{DesiredLrpSchedulingInfo: desired.SchedulingInfo()}, nil
+}

@@ -1,0 +1,180 @@
+package bbs
+
+import (
+	"cmp"
+	"crypto/rand"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/bbs/diego"
+	"github.com/belay-run/belay/internal/bbs/foreign"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/tasks"
+)
+
+const (
+	rollCallEvery = time.Second
+	pruneEvery    = time.Minute
+)
+
+// Guest keeps the BBS API's records in step with belay's own and with the clock. It implements control.Guest.
+type Guest struct {
+	log      *slog.Logger
+	contacts contacts
+
+	// These belong to the writer's goroutine. Standings are those that the records were last converged with.
+	standings    map[string]foreign.Standing
+	nextRollCall time.Time
+	nextPrune    time.Time
+}
+
+// NewGuest makes the guest of one controller.
+func NewGuest(log *slog.Logger) *Guest {
+	return &Guest{log: log, contacts: contacts{heard: map[string]time.Time{}}}
+}
+
+// Reset implements control.Guest.
+func (g *Guest) Reset() {
+	g.standings, g.nextRollCall = nil, time.Time{}
+	g.contacts.listenSince(time.Time{})
+}
+
+// Reconcile implements control.Guest. The API's own commands have already converged what they touched.
+func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) {
+	g.contacts.listenSince(able)
+	for _, change := range changes {
+		switch change.Kind {
+		case state.KindSlot:
+			before, after := state.Records[*model.Slot](change)
+			if slot := cmp.Or(before, after); holdOf(before) != holdOf(after) {
+				g.converge(tx, slotAt(tx.Snapshot, slot.App, slot.Index))
+			}
+		case state.KindApp:
+			if before, after := state.Records[*model.App](change); native(after) && !native(before) {
+				g.converge(tx, slices.Collect(tx.GuestSlotsOf(after.Name))...)
+			}
+		default:
+		}
+	}
+	g.converge(tx, slices.Collect(tx.GuestSlotsDue(tx.Now))...)
+
+	if !tx.Now.Before(g.nextRollCall) {
+		g.nextRollCall = tx.Now.Add(rollCallEvery)
+		g.rollCall(tx)
+	}
+	if !tx.Now.Before(g.nextPrune) {
+		g.nextPrune = tx.Now.Add(pruneEvery)
+		g.contacts.prune(tx.Now)
+		pruneDomains(tx)
+	}
+}
+
+// rollCall converges what the foreign cells hold whose standing has changed.
+func (g *Guest) rollCall(tx *state.Tx) {
+	cells := tx.GuestCells()
+	standings := make(map[string]foreign.Standing, len(cells))
+	for _, cell := range cells {
+		standing := g.contacts.standing(cell, tx.Now)
+		standings[cell] = standing
+		if standing == g.standings[cell] || standing == foreign.Unheard {
+			continue
+		}
+		g.converge(tx, slices.Collect(tx.GuestSlotsOn(cell))...)
+		if standing != foreign.Lost {
+			continue
+		}
+		g.log.Warn("a foreign cell is lost", "cell", cell, "silence", foreign.Silence)
+		for _, task := range slices.Collect(tx.GuestTasksOn(cell)) {
+			if failed, err := tasks.Abandon(task, tx.Now); err == nil {
+				tx.Put(failed)
+			}
+		}
+	}
+	g.standings = standings
+}
+
+// Unplaced implements control.Guest.
+func (g *Guest) Unplaced(tx *state.Tx, app string, index int32, reason string) {
+	slot := slotAt(tx.Snapshot, app, index)
+	put(tx, slot, foreign.Unplaced(g.world(tx.Snapshot, tx.Now, slot), slot, reason))
+}
+
+// Yield implements control.Guest. The slot converges once belay's own has appeared.
+func (g *Guest) Yield(tx *state.Tx, app string, index int32) {
+	slot := slotAt(tx.Snapshot, app, index)
+	put(tx, slot, foreign.Yield(slot))
+}
+
+func (g *Guest) converge(tx *state.Tx, slots ...*diego.Slot) {
+	for _, slot := range slots {
+		put(tx, slot, foreign.Converge(g.world(tx.Snapshot, tx.Now, slot), slot))
+	}
+}
+
+func put(tx *state.Tx, before, after *diego.Slot) {
+	switch {
+	case after == before:
+	case foreign.Empty(after):
+		tx.Delete(after)
+	default:
+		tx.Put(after)
+	}
+}
+
+// slotAt returns the stored slot, or an empty one.
+func slotAt(s *state.Snapshot, guid string, index int32) *diego.Slot {
+	if slot := s.GuestSlot(guid, index); slot != nil {
+		return slot
+	}
+	return &diego.Slot{ProcessGuid: guid, Index: index}
+}
+
+func (g *Guest) world(s *state.Snapshot, now time.Time, slot *diego.Slot) foreign.World {
+	guid := slot.ProcessGuid
+	w := foreign.World{
+		Now: now, NewID: newEpoch, Desired: s.GuestApp(guid), Hold: holdOf(s.Slot(guid, slot.Index)),
+		Fresh:        func(domain string) bool { return fresh(s.GuestDomain(domain), now) },
+		Standing:     func(cell string) foreign.Standing { return g.contacts.standing(cell, now) },
+		CountRunning: func() int { return countRunning(s, guid) },
+	}
+	if w.Desired == nil && native(s.App(guid)) {
+		w.Hold = foreign.HeldNative
+	}
+	return w
+}
+
+func newEpoch() string { return strings.ToLower(rand.Text()) }
+
+func native(app *model.App) bool { return app != nil && !app.Guest }
+
+func holdOf(slot *model.Slot) foreign.Hold {
+	switch current := slot.GetCurrent(); {
+	case current == nil:
+		return foreign.NotHeld
+	// An outgoing or a suspect instance has run too.
+	case current.State == model.State_STATE_RUNNING || slot.Outgoing != nil || slot.Suspect != nil:
+		return foreign.HeldRunning
+	case current.State == model.State_STATE_CRASHED:
+		return foreign.HeldCrashed
+	default:
+		return foreign.HeldStarting
+	}
+}
+
+func countRunning(s *state.Snapshot, guid string) int {
+	n := 0
+	for slot := range s.GuestSlotsOf(guid) {
+		if slot.Ordinary.GetState() == foreign.Running {
+			n++
+		}
+	}
+	for slot := range s.Slots(guid) {
+		if slot.Current.GetState() == model.State_STATE_RUNNING {
+			n++
+		}
+	}
+	return n
+}

@@ -1,0 +1,188 @@
+package bbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/bbs/diego"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/state"
+)
+
+const (
+	maxBodyBytes = 4 << 20
+	// maxNesting counts messages, of which each level of actions takes two.
+	maxNesting = 256
+	// A client gets this long to send its request, and as long again to take the response.
+	transferTimeout = time.Minute
+)
+
+type handler struct {
+	writer  *state.Writer
+	control *control.Controller
+	guest   *Guest
+	log     *slog.Logger
+	feed    feed
+}
+
+// Handler serves every route of the BBS API. It leaves authentication to its server, and a stream lasts
+// until its request's context ends.
+func Handler(w *state.Writer, c *control.Controller, g *Guest, log *slog.Logger) http.Handler {
+	h := &handler{writer: w, control: c, guest: g, log: log}
+	mux := http.NewServeMux()
+	for pattern, serve := range h.routes() {
+		mux.Handle(pattern, serve)
+	}
+	return mux
+}
+
+func (h *handler) routes() map[string]http.HandlerFunc {
+	return map[string]http.HandlerFunc{
+		"POST /v1/ping":           bodiless(ping),
+		"POST /v1/cells/list.r1":  bodiless(h.listCells),
+		"POST /v1/domains/list":   bodiless(h.listDomains),
+		"POST /v1/domains/upsert": unary(h.upsertDomain),
+
+		"POST /v1/actual_lrps/list":                                unary(h.listActuals),
+		"POST /v1/actual_lrps/list_by_process_guids":               unary(h.listActualsOf),
+		"POST /v1/actual_lrp_groups/list":                          unary(h.listGroups),
+		"POST /v1/actual_lrp_groups/list_by_process_guid":          unary(h.listGroupsOf),
+		"POST /v1/actual_lrp_groups/get_by_process_guid_and_index": unary(h.getGroup),
+
+		"POST /v1/actual_lrps/claim":    unary(h.claim),
+		"POST /v1/actual_lrps/start":    unary(h.startWithoutRoutes),
+		"POST /v1/actual_lrps/start.r1": unary(h.start),
+		"POST /v1/actual_lrps/crash":    unary(h.crash),
+		"POST /v1/actual_lrps/fail":     unary(h.fail),
+		"POST /v1/actual_lrps/remove":   unary(h.remove),
+		"POST /v1/actual_lrps/retire":   unary(h.retire),
+
+		"POST /v1/actual_lrps/remove_evacuating":   unary(h.removeEvacuating),
+		"POST /v1/actual_lrps/evacuate_claimed":    unaryOr(keepContainer, h.evacuateClaimed),
+		"POST /v1/actual_lrps/evacuate_crashed":    unary(h.evacuateCrashed),
+		"POST /v1/actual_lrps/evacuate_stopped":    unary(h.evacuateStopped),
+		"POST /v1/actual_lrps/evacuate_running":    unaryOr(keepContainer, h.evacuateRunningWithoutRoutes),
+		"POST /v1/actual_lrps/evacuate_running.r1": unaryOr(keepContainer, h.evacuateRunning),
+
+		"POST /v1/desired_lrp_scheduling_infos/list":                unary(h.listSchedulingInfos),
+		"POST /v1/desired_lrp_scheduling_infos/get_by_process_guid": unary(h.getSchedulingInfo),
+		"POST /v1/desired_lrp_routing_infos/list":                   unary(h.listRoutingInfos),
+		"POST /v1/desired_lrps/list.r2":                             unary(h.listDesired(diego.V2)),
+		"POST /v1/desired_lrps/list.r3":                             unary(h.listDesired(diego.V3)),
+		"POST /v1/desired_lrps/get_by_process_guid.r2":              unary(h.getDesired(diego.V2)),
+		"POST /v1/desired_lrps/get_by_process_guid.r3":              unary(h.getDesired(diego.V3)),
+		"POST /v1/desired_lrp/desire.r2":                            unary(h.desire),
+		"POST /v1/desired_lrp/update":                               unary(h.updateDesired),
+		"POST /v1/desired_lrp/remove":                               unary(h.removeDesired),
+
+		"POST /v1/tasks/list.r2":             unary(h.listTasks(diego.V2)),
+		"POST /v1/tasks/list.r3":             unary(h.listTasks(diego.V3)),
+		"POST /v1/tasks/get_by_task_guid.r2": unary(h.getTask(diego.V2)),
+		"POST /v1/tasks/get_by_task_guid.r3": unary(h.getTask(diego.V3)),
+		"POST /v1/tasks/desire.r2":           unary(h.desireTask),
+		"POST /v1/tasks/start":               unary(h.startTask),
+		"POST /v1/tasks/cancel":              unary(h.cancelTask),
+		"POST /v1/tasks/fail":                unary(h.failTask),
+		"POST /v1/tasks/reject":              unary(h.rejectTask),
+		"POST /v1/tasks/complete":            unary(h.completeTask),
+		"POST /v1/tasks/resolving":           unary(h.resolveTask),
+		"POST /v1/tasks/delete":              unary(h.deleteTask),
+
+		"GET /v1/events":                   h.stream(desiredV0, groups),
+		"GET /v1/events.r1":                h.stream(desiredV3, groups),
+		"POST /v1/events/lrp_instances":    h.stream(desiredV0, instances),
+		"POST /v1/events/lrp_instances.r1": h.stream(desiredV3, instances),
+		"POST /v1/events/tasks":            h.stream(tasksV0),
+		"POST /v1/events/tasks.r1":         h.stream(tasksV3),
+	}
+}
+
+// message is a pointer to the generated type T.
+type message[T any] interface {
+	*T
+	proto.Message
+}
+
+func bodiless[Response proto.Message](serve func() Response) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { respond(w, serve()) }
+}
+
+// unary serves a call whose failure is told by the error alone. That is the first field of every response,
+// so one type of message does for all.
+func unary[T any, Request message[T], Response proto.Message](serve func(context.Context, Request) (Response, error)) http.HandlerFunc {
+	return unaryOr(func(e *diego.Error) proto.Message { return &diego.ActualLRPLifecycleResponse{Error: e} }, serve)
+}
+
+func unaryOr[T any, Request message[T], Response proto.Message](
+	failure func(*diego.Error) proto.Message, serve func(context.Context, Request) (Response, error),
+) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		request := Request(new(T))
+		var response proto.Message
+		err := decode(w, r, request)
+		if err == nil {
+			response, err = serve(r.Context(), request)
+		}
+		if err != nil {
+			response = failure(errorOf(err))
+		}
+		respond(w, response)
+	}
+}
+
+func decode(w http.ResponseWriter, r *http.Request, request proto.Message) error {
+	connection := http.NewResponseController(w)
+	connection.SetReadDeadline(time.Now().Add(transferTimeout)) //nolint:errcheck // Without a deadline, the server's own apply.
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refuse(diego.Error_InvalidRequest, "the request is larger than %d MiB", maxBodyBytes>>20)
+	} else if err != nil {
+		return fmt.Errorf("read the request: %w", err)
+	}
+	connection.SetReadDeadline(time.Time{}) //nolint:errcheck // As above.
+
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxNesting}).Unmarshal(body, request); err != nil {
+		return refuse(diego.Error_InvalidRequest, "the body is not a %s: %v", request.ProtoReflect().Descriptor().Name(), err)
+	}
+	if checked, ok := request.(interface{ Validate() error }); ok {
+		if err := checked.Validate(); err != nil {
+			return refuse(diego.Error_InvalidRequest, "%v", err)
+		}
+	}
+	return nil
+}
+
+// respond answers with status 200 whatever the outcome, since Diego's clients read errors from the body.
+func respond(w http.ResponseWriter, response proto.Message) {
+	body, err := proto.Marshal(response)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) //nolint:errcheck // As in decode.
+	w.Header().Set("Content-Type", "application/x-protobuf")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.Write(body) //nolint:errcheck // There is no one left to tell.
+}
+
+// ask runs a command that has a result.
+func ask[R any](ctx context.Context, h *handler, command func(*state.Tx) (R, error)) (R, error) {
+	var result R
+	err := h.control.Do(ctx, func(tx *state.Tx) (err error) {
+		result, err = command(tx)
+		return err
+	})
+	if err != nil {
+		var zero R
+		return zero, err // The command may yet write to result.
+	}
+	return result, nil
+}

@@ -1,0 +1,138 @@
+package state
+
+import (
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/tidwall/btree"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/bbs/diego"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// guestIndex is the part of the index that serves the guest.
+type guestIndex struct {
+	slotsByCell *btree.Map[string, *diego.Slot]
+	slotsByDue  *btree.Map[string, *diego.Slot]
+	extras      *btree.Map[string, *diego.Slot]
+	tasksByCell *btree.Map[string, *model.Task]
+	// cells counts the entries that each cell has in slotsByCell and tasksByCell.
+	cells *btree.Map[string, int]
+}
+
+func newGuestIndex() guestIndex {
+	return guestIndex{
+		slotsByCell: new(btree.Map[string, *diego.Slot]),
+		slotsByDue:  new(btree.Map[string, *diego.Slot]),
+		extras:      new(btree.Map[string, *diego.Slot]),
+		tasksByCell: new(btree.Map[string, *model.Task]),
+		cells:       new(btree.Map[string, int]),
+	}
+}
+
+func (x guestIndex) fork() guestIndex {
+	return guestIndex{x.slotsByCell.Copy(), x.slotsByDue.Copy(), x.extras.Copy(), x.tasksByCell.Copy(), x.cells.Copy()}
+}
+
+// prefixFor starts the keys under a name that may have any byte in it, and no others.
+func prefixFor(name string) string { return strconv.Itoa(len(name)) + ":" + name }
+
+func (x guestIndex) enter(name string, record proto.Message, sign int) {
+	switch r := record.(type) {
+	case *diego.Slot:
+		for _, held := range [...]*diego.ActualLRP{r.Ordinary, r.Evacuating, r.Suspect} {
+			if cell := held.GetActualLrpInstanceKey().GetCellId(); cell != "" {
+				enter(x.slotsByCell, prefixFor(cell)+name, r, sign)
+				x.count(cell, sign)
+			}
+		}
+		if r.Due != 0 {
+			enter(x.slotsByDue, sortable(uint64(r.Due))+name, r, sign)
+		}
+		if r.ExtraIn != "" {
+			enter(x.extras, prefixFor(r.ExtraIn)+name, r, sign)
+		}
+	case *model.Task:
+		if r.State == model.TaskState_TASK_STATE_RUNNING && r.Run == "" {
+			enter(x.tasksByCell, prefixFor(r.Cell)+name, r, sign)
+			x.count(r.Cell, sign)
+		}
+	}
+}
+
+func (x guestIndex) count(cell string, sign int) {
+	if n, _ := x.cells.Get(cell); n+sign == 0 {
+		x.cells.Delete(cell)
+	} else {
+		x.cells.Set(cell, n+sign)
+	}
+}
+
+// GuestApp finds the guest's own record of an app.
+func (s *Snapshot) GuestApp(name string) *diego.DesiredLRP {
+	return get[*diego.DesiredLRP](s, KindGuestApp, name)
+}
+
+// GuestApps lists the guest's own records of its apps.
+func (s *Snapshot) GuestApps() iter.Seq[*diego.DesiredLRP] {
+	return list[*diego.DesiredLRP](s, KindGuestApp, "")
+}
+
+// GuestSlot finds one of the guest's slots.
+func (s *Snapshot) GuestSlot(app string, index int32) *diego.Slot {
+	return get[*diego.Slot](s, KindGuestSlot, numbered(app, index))
+}
+
+// GuestSlots lists all of the guest's slots.
+func (s *Snapshot) GuestSlots() iter.Seq[*diego.Slot] { return list[*diego.Slot](s, KindGuestSlot, "") }
+
+// GuestSlotsOf lists the guest's slots of one app.
+func (s *Snapshot) GuestSlotsOf(app string) iter.Seq[*diego.Slot] {
+	return func(yield func(*diego.Slot) bool) {
+		for slot := range list[*diego.Slot](s, KindGuestSlot, app+"/") {
+			// Another app's name may go on after a slash.
+			if slot.ProcessGuid == app && !yield(slot) {
+				return
+			}
+		}
+	}
+}
+
+// GuestSlotsOn lists the guest's slots that have a record on a cell.
+func (s *Snapshot) GuestSlotsOn(cell string) iter.Seq[*diego.Slot] {
+	return under(s.index.guest.slotsByCell, prefixFor(cell))
+}
+
+// GuestSlotsDue lists the guest's slots whose time has come, the earliest first.
+func (s *Snapshot) GuestSlotsDue(now time.Time) iter.Seq[*diego.Slot] {
+	return func(yield func(*diego.Slot) bool) {
+		s.index.guest.slotsByDue.Scan(func(_ string, slot *diego.Slot) bool {
+			return slot.Due <= now.UnixNano() && yield(slot)
+		})
+	}
+}
+
+// GuestExtras lists the guest's slots that wait for a domain to turn fresh.
+func (s *Snapshot) GuestExtras(domain string) iter.Seq[*diego.Slot] {
+	return under(s.index.guest.extras, prefixFor(domain))
+}
+
+// GuestTasksOn lists the tasks that are running on a cell that is not ours.
+func (s *Snapshot) GuestTasksOn(cell string) iter.Seq[*model.Task] {
+	return under(s.index.guest.tasksByCell, prefixFor(cell))
+}
+
+// GuestCells lists the cells for which GuestSlotsOn or GuestTasksOn has anything.
+func (s *Snapshot) GuestCells() []string { return s.index.guest.cells.Keys() }
+
+// GuestDomain finds one of the guest's domains.
+func (s *Snapshot) GuestDomain(name string) *diego.Domain {
+	return get[*diego.Domain](s, KindGuestDomain, name)
+}
+
+// GuestDomains lists the guest's domains.
+func (s *Snapshot) GuestDomains() iter.Seq[*diego.Domain] {
+	return list[*diego.Domain](s, KindGuestDomain, "")
+}
