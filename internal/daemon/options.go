@@ -5,8 +5,10 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -23,14 +25,16 @@ type options struct {
 	// stopInstances says that Ctrl-C stops the cell's instances.
 	stopInstances bool
 
-	dataDir, name    string
-	api, http        string
-	join             []string
-	token, tokenFile string
-	ip, memory, zone string
-	tags             []string
-	ports, disk      string
-	stacks           []string
+	dataDir, name               string
+	api, http                   string
+	bbs, bbsCA, bbsCert, bbsKey string
+	unrouteDelay                time.Duration
+	join                        []string
+	token, tokenFile            string
+	ip, memory, zone            string
+	tags                        []string
+	ports, disk                 string
+	stacks                      []string
 }
 
 func (o *options) addCommonFlags(command *cobra.Command) {
@@ -41,7 +45,13 @@ func (o *options) addCommonFlags(command *cobra.Command) {
 }
 
 func (o *options) addServerFlags(command *cobra.Command) {
-	command.Flags().StringVar(&o.api, "api", "127.0.0.1:7400", "the `ADDR` of the API, which is always TLS with a token")
+	flags := command.Flags()
+	flags.StringVar(&o.api, "api", "127.0.0.1:7400", "the `ADDR` of the API, which is always TLS with a token")
+	flags.StringVar(&o.bbs, "bbs", "", "the `ADDR` on which to serve Diego's BBS API, over mutual TLS")
+	flags.StringVar(&o.bbsCA, "bbs-ca", "", "the `FILE` of the authority whose clients the BBS API lets in")
+	flags.StringVar(&o.bbsCert, "bbs-cert", "", "the `FILE` of the BBS API's certificate")
+	flags.StringVar(&o.bbsKey, "bbs-key", "", "the `FILE` of that certificate's key")
+	flags.DurationVar(&o.unrouteDelay, "bbs-unroute-delay", 5*time.Second, "the `TIME` that Diego's own routers get to drop an instance before it is signalled")
 }
 
 func (o *options) addJoinFlags(command *cobra.Command) {
@@ -70,18 +80,24 @@ func (o *options) addRouterFlags(command *cobra.Command, http string) {
 // check refuses bad addresses and names before anything is stored or started.
 func (o *options) check() error {
 	type flag struct{ name, value string }
-	addresses := []flag{{"api", o.api}, {"http", o.http}}
+	addresses := []flag{{"api", o.api}, {"http", o.http}, {"bbs", o.bbs}}
 	for _, address := range o.join {
 		addresses = append(addresses, flag{"join", address})
 	}
 	for _, f := range addresses {
-		if f.value == "" && (f.name == "http" || f.name == "api" && !o.server) {
+		if f.value == "" && (f.name == "http" || f.name == "bbs" || f.name == "api" && !o.server) {
 			continue
 		}
 		host, port, err := net.SplitHostPort(f.value)
 		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || f.name == "join" && host == "" {
 			return cli.Usagef("--%s: %s is not a host and a port, such as 127.0.0.1:7400", f.name, model.Quote(f.value))
 		}
+	}
+	if given := []string{o.bbs, o.bbsCA, o.bbsCert, o.bbsKey}; slices.Contains(given, "") && strings.Join(given, "") != "" {
+		return cli.Usagef("the BBS API is served only over mutual TLS, so it needs all of --bbs, --bbs-ca, --bbs-cert and --bbs-key")
+	}
+	if o.unrouteDelay < 0 || o.unrouteDelay > time.Hour {
+		return cli.Usagef("--bbs-unroute-delay: give from 0s to 1h, not %s", o.unrouteDelay)
 	}
 	if o.name != "" {
 		if err := model.ValidateMachineName(o.name); err != nil {

@@ -33,8 +33,9 @@ type daemon struct {
 	offer      cell.Config
 	invitation invitation
 	// Each is nil if the daemon has no such part.
-	apiListener, httpListener net.Listener
-	admin                     *client.Client
+	apiListener, httpListener, bbsListener net.Listener
+	bbsTLS                                 *server.MutualTLS
+	admin                                  *client.Client
 }
 
 func run(command *cobra.Command, o options, manifests []*model.Manifest) error {
@@ -70,6 +71,11 @@ func (d *daemon) readOptions() (err error) {
 			return err
 		}
 	}
+	if d.bbs != "" {
+		if d.bbsTLS, err = server.LoadMutualTLS(d.bbsCA, d.bbsCert, d.bbsKey); err != nil {
+			return fmt.Errorf("the BBS API's certificates: %w", err)
+		}
+	}
 	d.invitation = invitation{name: d.name, addresses: d.join}
 	d.invitation.hostname, _ = os.Hostname() // Without one, the user is asked for --name.
 	if !d.server {
@@ -80,13 +86,14 @@ func (d *daemon) readOptions() (err error) {
 
 func (d *daemon) start() (err error) {
 	// The ports come first, so that one that is taken is found before anything has changed.
-	if d.server {
-		if d.apiListener, err = listen(d.parts.ctx, "api", d.api); err != nil {
-			return err
+	for _, port := range []struct {
+		flag, address string
+		listener      *net.Listener
+	}{{"api", d.api, &d.apiListener}, {"http", d.http, &d.httpListener}, {"bbs", d.bbs, &d.bbsListener}} {
+		if port.address == "" {
+			continue
 		}
-	}
-	if d.http != "" {
-		if d.httpListener, err = listen(d.parts.ctx, "http", d.http); err != nil {
+		if *port.listener, err = listen(d.parts.ctx, port.flag, port.address); err != nil {
 			return err
 		}
 	}
@@ -96,6 +103,9 @@ func (d *daemon) start() (err error) {
 			return err
 		}
 		banner += fmt.Sprintf("  API     https://%s\n  config  %s\n", d.apiListener.Addr(), filepath.Join(d.dir, client.ConfigFile))
+	}
+	if d.bbs != "" {
+		banner += fmt.Sprintf("  BBS     https://%s\n", d.bbsListener.Addr())
 	}
 	if d.cell || d.http != "" {
 		if err := d.startMachine(); err != nil {
@@ -114,9 +124,14 @@ func (d *daemon) start() (err error) {
 
 func (d *daemon) startServer() error {
 	var admin client.Config
+	var bbs *server.BBS
+	if d.bbs != "" {
+		bbs = &server.BBS{Listener: d.bbsListener, TLS: d.bbsTLS}
+	}
 	err := d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
 			Dir: d.dir, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
+			BBS: bbs, UnrouteDelay: d.unrouteDelay,
 			Ready: func(config client.Config) { admin = config; ready() },
 		})
 	}))
@@ -220,7 +235,7 @@ func (d *daemon) stop(reason error) error {
 	if d.admin != nil {
 		d.admin.Close()
 	}
-	for _, listener := range []net.Listener{d.apiListener, d.httpListener} {
+	for _, listener := range []net.Listener{d.apiListener, d.httpListener, d.bbsListener} {
 		if listener != nil {
 			defer listener.Close() // It may never have been handed to its part.
 		}

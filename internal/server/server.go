@@ -1,4 +1,4 @@
-// Package server puts a server together: the store, the writer, the controller and the API over TLS.
+// Package server puts a server together: the store, the writer, the controller and the APIs over TLS.
 package server
 
 import (
@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/belay-run/belay/internal/api"
+	"github.com/belay-run/belay/internal/bbs"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/sqlstore"
@@ -23,8 +23,6 @@ import (
 // StoreFile is the database in a server's data folder.
 const StoreFile = "state.db"
 
-const shutdownGrace = 2 * time.Second
-
 // Config is what a server needs.
 type Config struct {
 	// Dir is the data folder, which the caller has locked.
@@ -33,7 +31,11 @@ type Config struct {
 	Listener net.Listener
 	// Addresses are where clients reach the listener.
 	Addresses []string
-	Log       *slog.Logger
+	// BBS is nil if the BBS API is off. What came through it is looked after all the same.
+	BBS *BBS
+	// UnrouteDelay is how long routers that follow the BBS API get to drop an instance.
+	UnrouteDelay time.Duration
+	Log          *slog.Logger
 	// Ready is called once the API serves, with what has been written to client.yaml.
 	Ready func(client.Config)
 }
@@ -52,7 +54,8 @@ func Run(ctx context.Context, c Config) (err error) {
 	}
 
 	// The writer outlasts the API, so that calls under way get their answers.
-	controller := control.New(writer, c.Log, control.Options{})
+	guest := bbs.NewGuest(c.Log)
+	controller := control.New(writer, c.Log, control.Options{Guest: guest, GuestUnrouteDelay: c.UnrouteDelay})
 	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
 	var group sync.WaitGroup
 	defer group.Wait()
@@ -72,37 +75,29 @@ func Run(ctx context.Context, c Config) (err error) {
 		return err
 	}
 
-	web := &http.Server{
-		Handler:           api.Handler(writer, controller, c.Log),
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: issuer.certificate},
-		HTTP2:             &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 15 * time.Second, WriteByteTimeout: time.Minute},
-		ReadHeaderTimeout: 30 * time.Second,
-		IdleTimeout:       5 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		// Mostly failed handshakes, which any port scan or health check causes.
-		ErrorLog: slog.NewLogLogger(c.Log.Handler(), slog.LevelDebug),
+	// The parts that serve end with the first of them that fails, as well as with ctx.
+	ctx, fail := context.WithCancelCause(ctx)
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	defer fail(nil)
+	serving.Go(func() {
+		config := &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: issuer.certificate}
+		fail(serve(ctx, c.Listener, config, api.Handler(writer, controller, c.Log), c.Log))
+	})
+	if c.BBS != nil {
+		serving.Go(func() {
+			fail(serve(ctx, c.BBS.Listener, c.BBS.TLS.serving(), bbs.Handler(writer, controller, guest, c.Log), c.Log))
+		})
+		serving.Go(func() { bbs.RunCallbacks(ctx, writer, c.BBS.TLS.calling(), c.Log) })
 	}
-	served := make(chan error, 1)
-	group.Go(func() { served <- web.ServeTLS(c.Listener, "", "") })
-	defer stop(ctx, web)
 
 	if err := writeConfig(c.Dir, admin); err != nil {
 		return err
 	}
 	c.Ready(admin)
-	select {
-	case err := <-served:
-		return fmt.Errorf("serve the API: %w", err)
-	case <-ctx.Done():
-		return nil
+	<-ctx.Done()
+	if failure, ok := errors.AsType[*serveError](context.Cause(ctx)); ok {
+		return failure
 	}
-}
-
-func stop(ctx context.Context, web *http.Server) {
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	if web.Shutdown(grace) != nil {
-		_ = web.Close() // Whoever is left has stopped reading.
-	}
+	return nil
 }

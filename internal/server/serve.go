@@ -1,0 +1,51 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+)
+
+const shutdownGrace = 2 * time.Second
+
+// serveError says that a listener has failed.
+type serveError struct {
+	address net.Addr
+	cause   error
+}
+
+func (e *serveError) Error() string { return fmt.Sprintf("serve on %s: %v", e.address, e.cause) }
+
+// serve returns nil once ctx has ended, which ends every request too, and the answers have gone out.
+func serve(ctx context.Context, listener net.Listener, config *tls.Config, handler http.Handler, log *slog.Logger) error {
+	web := &http.Server{
+		Handler:           handler,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		TLSConfig:         config,
+		HTTP2:             &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 15 * time.Second, WriteByteTimeout: time.Minute},
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       5 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		// Mostly failed handshakes, which any port scan or health check causes.
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	served := make(chan error, 1)
+	go func() { served <- web.ServeTLS(listener, "", "") }()
+	select {
+	case err := <-served:
+		_ = web.Close()
+		return &serveError{listener.Addr(), err}
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if web.Shutdown(grace) != nil {
+		_ = web.Close() // Whoever is left has stopped reading.
+	}
+	<-served
+	return nil
+}
