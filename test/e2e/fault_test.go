@@ -170,7 +170,7 @@ func TestForgettingADeadCellLetsARecreatedAppMoveOn(t *testing.T) {
 	c.Apply(web)
 	old := c.Settled("web", 1)[0]
 	c.Cell("b")
-	c.Start("forget", "a").Exits(1).Says("drain it or stop it first")
+	c.Start("forget", "a").Exits(1).Says("was heard from", "drain it")
 
 	a.Stop(syscall.SIGKILL)
 	c.Kill(old.PID)
