@@ -16,7 +16,7 @@ const (
 	cellSilence   = 10 * time.Second
 	routerSilence = 30 * time.Second
 	// quietEnough is how long a machine must have been silent before an operator may give up on it.
-	quietEnough = 3 * time.Second
+	quietEnough = 4 * time.Second
 
 	tickEvery = 500 * time.Millisecond
 	// A tick that comes this late shows that the writer was frozen or stuck in a commit.

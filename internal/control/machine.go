@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"regexp"
 	"slices"
 	"time"
@@ -65,6 +66,20 @@ type Forgotten struct {
 // Forget gives up on the cell and the routers of a name, as far as they are silent, and revokes the tokens
 // that then speak for nothing. A drained cell need not be silent, unless its exit would take a router along.
 func (c *Controller) Forget(ctx context.Context, name string) (Forgotten, error) {
+	forgotten, err := c.forget(ctx, name)
+	if refusal, ok := errors.AsType[*RefusalError](err); !ok || refusal.Ground != Conflict {
+		return forgotten, err
+	}
+	// It may have died just now. Only its silence can show that.
+	select {
+	case <-time.After(quietEnough):
+		return c.forget(ctx, name)
+	case <-ctx.Done():
+		return Forgotten{}, ctx.Err()
+	}
+}
+
+func (c *Controller) forget(ctx context.Context, name string) (Forgotten, error) {
 	return ask(ctx, c, func(tx *state.Tx) (Forgotten, error) {
 		var forgotten Forgotten
 		quiet := func(heard time.Time) bool { return c.contacts.silence(heard, tx.Now) >= quietEnough }

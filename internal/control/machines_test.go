@@ -179,13 +179,27 @@ func TestDrainAsksBeforeDowntime(t *testing.T) {
 	})
 }
 
+func (w *world) forgetAWhileHeard(heartbeat func()) error {
+	result := make(chan error, 1)
+	go func() {
+		_, err := w.Forget(w.ctx, "a")
+		result <- err
+	}()
+	for {
+		select {
+		case err := <-result:
+			return err
+		case <-time.After(time.Second):
+			heartbeat()
+		}
+	}
+}
+
 func TestForgetNeedsSilenceAndRevokesTheMachine(t *testing.T) {
 	inWorld(t, func(w *world) {
 		serving(w)
-		_, err := w.Forget(w.ctx, "a")
-		w.refused(err, control.Conflict, "stop it first")
+		w.refused(w.forgetAWhileHeard(func() { w.hear("a", "r") }), control.Conflict, "stop it first")
 		w.addCell("b")
-		w.pass(4*time.Second, "b", "r")
 		must(w.Forget(w.ctx, "a"))(w)
 		w.refused(w.ReportCell(w.ctx, w.machines["a"], "run", 1000, nil), control.Unknown, "forgotten")
 		if got := w.web().Cell; got != "b" {
@@ -211,8 +225,7 @@ func TestForgetNeverTakesALiveRouterDown(t *testing.T) {
 		w.addCell("a")
 		w.ok(w.JoinRouter(w.ctx, w.machines["a"], "a", "127.0.0.1:80", ""))
 		must(w.Drain(w.ctx, "a", false))(w)
-		_, err := w.Forget(w.ctx, "a")
-		w.refused(err, control.Conflict, "stop it first")
+		w.refused(w.forgetAWhileHeard(func() { w.confirm("a"); w.hear("a") }), control.Conflict, "stop it first")
 		w.ok(w.LeaveRouter(w.ctx, w.machines["a"], "a", nil))
 		if forgotten := must(w.Forget(w.ctx, "a"))(w); !forgotten.Cell {
 			t.Error("the drained cell is still there")
