@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/bbs/diego"
+	"github.com/belay-run/belay/internal/bbs/translate"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
@@ -95,6 +96,12 @@ func desiredChange(change state.Change) bool {
 	return change.Kind == state.KindGuestApp || native(before) || native(after)
 }
 
+// sameLRP tells an update from a removal and a new desire. A native app's epoch moves with every update.
+func sameLRP(before, after *diego.DesiredLRP) bool {
+	return before.Domain == after.Domain &&
+		(after.Domain == translate.NativeDomain || before.ModificationTag.GetEpoch() == after.ModificationTag.GetEpoch())
+}
+
 func (t *transition) desiredEvents(e *encoder, version diego.Version) {
 	seen := map[string]bool{}
 	for _, change := range t.commit.Changes {
@@ -103,7 +110,7 @@ func (t *transition) desiredEvents(e *encoder, version diego.Version) {
 		}
 		seen[change.Name] = true
 		before, after := t.before.desired(change.Name), t.after.desired(change.Name)
-		if before != nil && after != nil && before.ModificationTag.GetEpoch() == after.ModificationTag.GetEpoch() {
+		if before != nil && after != nil && sameLRP(before, after) {
 			if !proto.Equal(before, after) {
 				e.emit("desired_lrp_changed", &diego.DesiredLRPChangedEvent{Before: before.Downgrade(version), After: after.Downgrade(version)})
 			}
