@@ -10,6 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/output"
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/runner/program"
 )
 
 const releasedEarly = "it was released before it started"
@@ -87,6 +88,7 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("another program has port %d on %s", port, a.IP))
 		return note{}, nil
 	}
+	o.spec = program.WithStandIns(o.spec)
 	n, err := a.describe(o.assignment, o.spec)
 	n.follow(o)
 	if err == nil {

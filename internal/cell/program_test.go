@@ -184,6 +184,7 @@ func TestStepsHaveOnlyTheirUsersRights(t *testing.T) {
 	r.write("private/secret", "text\n")
 	const one, other = "54321", "54322"
 	r.assign("result", r.program(&model.Program{Main: shAs(one, "ln -s $WORK/private/secret r"), ResultFile: "r"}), asTask(""))
+	r.assign("stand-in", r.program(&model.Program{Main: shAs("absent", "id -un; exit 3"), OptionalUsers: []string{"absent"}}), asTask(""))
 	r.runSteps(map[string]stepCase{
 		"own": {serial(download(&model.DownloadStep{Url: url, User: one}), shAs(one, "stat -c %u:%a . bin/hello >/dev/stdout")), 0, "", []string{"54321:700", "54321:755"}},
 		"two": {serial(shAs(one, "touch a"), shAs(other, "touch b"), sh("stat -c %u a b")), 0, "", []string{one, other}},
@@ -194,6 +195,9 @@ func TestStepsHaveOnlyTheirUsersRights(t *testing.T) {
 		"after": {serial(download(&model.DownloadStep{Url: url, User: one}), upload(&model.UploadStep{Url: url, From: private + "/secret"})), 0, "", nil},
 	})
 	r.await("result", exited, `cannot read the result file "r": permission denied`)
+	if output := r.await("stand-in", exited, "status 3").GetOutput(); !slices.Contains(output, "nobody") {
+		t.Errorf("the stand-in said %q", output)
+	}
 }
 
 // stubborn notes each SIGTERM and carries on.

@@ -787,7 +787,10 @@ type Program struct {
 	// Once it has started, it is ready while all of these pass.
 	ReadyChecks []*Check `protobuf:"bytes,6,rep,name=ready_checks,json=readyChecks,proto3" json:"ready_checks,omitempty"`
 	// The file whose content is the result of a task that succeeds.
-	ResultFile    string `protobuf:"bytes,7,opt,name=result_file,json=resultFile,proto3" json:"result_file,omitempty"`
+	ResultFile string `protobuf:"bytes,7,opt,name=result_file,json=resultFile,proto3" json:"result_file,omitempty"`
+	// Users that a cell need not have. Where it cannot be one, the steps run as nobody instead, or on a cell
+	// that is not root as its own user.
+	OptionalUsers []string `protobuf:"bytes,8,rep,name=optional_users,json=optionalUsers,proto3" json:"optional_users,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -869,6 +872,13 @@ func (x *Program) GetResultFile() string {
 		return x.ResultFile
 	}
 	return ""
+}
+
+func (x *Program) GetOptionalUsers() []string {
+	if x != nil {
+		return x.OptionalUsers
+	}
+	return nil
 }
 
 // Step is one piece of a program's work, which succeeds or fails.
@@ -1636,7 +1646,7 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\n" +
 	"_immediate\" \n" +
 	"\x04File\x12\x18\n" +
-	"\acontent\x18\x01 \x01(\tR\acontent\"\xc5\x02\n" +
+	"\acontent\x18\x01 \x01(\tR\acontent\"\xec\x02\n" +
 	"\aProgram\x12)\n" +
 	"\x05setup\x18\x01 \x01(\v2\x13.belay.spec.v1.StepR\x05setup\x12'\n" +
 	"\x04main\x18\x02 \x01(\v2\x13.belay.spec.v1.StepR\x04main\x12/\n" +
@@ -1645,7 +1655,8 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\x06checks\x18\x05 \x03(\v2\x14.belay.spec.v1.CheckR\x06checks\x127\n" +
 	"\fready_checks\x18\x06 \x03(\v2\x14.belay.spec.v1.CheckR\vreadyChecks\x12\x1f\n" +
 	"\vresult_file\x18\a \x01(\tR\n" +
-	"resultFile\"\xec\x03\n" +
+	"resultFile\x12%\n" +
+	"\x0eoptional_users\x18\b \x03(\tR\roptionalUsers\"\xec\x03\n" +
 	"\x04Step\x12*\n" +
 	"\x03run\x18\x01 \x01(\v2\x16.belay.spec.v1.RunStepH\x00R\x03run\x129\n" +
 	"\bdownload\x18\x02 \x01(\v2\x1b.belay.spec.v1.DownloadStepH\x00R\bdownload\x123\n" +

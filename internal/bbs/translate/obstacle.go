@@ -26,7 +26,7 @@ func (t *translator) rootFS(text string) (stack string, layer []*model.Step) {
 		if digest := query.Get("layer_digest"); digest != "" {
 			action.ChecksumAlgorithm, action.ChecksumValue = "sha256", digest
 		}
-		layer = append(layer, download(action))
+		layer = append(layer, t.download(action))
 	}
 	return root.Opaque, layer
 }

@@ -58,14 +58,15 @@ type translator struct {
 	ports     portList
 	obstacles []string
 	// unenforced names the fields that ask for isolation which no cell gives.
-	unenforced []string
+	unenforced    []string
+	optionalUsers []string
 }
 
 // spec translates what LRPs and tasks have in common. Diego's variables override the definition's.
 func (t *translator) spec(d diego.Definition, setup *diego.Action, variables map[string]string) *model.Spec {
 	stack, layer := t.rootFS(d.GetRootFs())
 	t.noteIsolation(d)
-	first := slices.Concat(layer, downloads(d))
+	first := slices.Concat(layer, t.downloads(d))
 	if setup != nil {
 		first = append(first, t.step(setup))
 	}
@@ -85,6 +86,7 @@ func (t *translator) finish(spec *model.Spec) *model.Spec {
 	if len(spec.ExtraPorts) > model.MaxExtraPorts {
 		t.obstruct("ports has more than %d entries", 1+model.MaxExtraPorts)
 	}
+	spec.Program.OptionalUsers = t.optionalUsers
 	encoded, err := proto.Marshal(spec)
 	if err != nil {
 		t.obstruct("the definition has text that is not UTF-8")
@@ -100,4 +102,15 @@ func (t *translator) finish(spec *model.Spec) *model.Spec {
 
 func milliseconds(ms uint64, longest time.Duration) *durationpb.Duration {
 	return durationpb.New(time.Duration(min(ms, uint64(longest.Milliseconds()))) * time.Millisecond)
+}
+
+// stackUser is the unprivileged user that Cloud Foundry's root file systems bring with them, and that
+// nearly every client names. A host stack has it only if the machine does.
+const stackUser = "vcap"
+
+func (t *translator) user(name string) string {
+	if name == stackUser {
+		t.optionalUsers = []string{name}
+	}
+	return name
 }

@@ -23,9 +23,9 @@ func (t *translator) step(action *diego.Action) *model.Step {
 	case *diego.RunAction:
 		return &model.Step{Kind: &model.Step_Run{Run: t.run(a)}}
 	case *diego.DownloadAction:
-		return download(a)
+		return t.download(a)
 	case *diego.UploadAction:
-		return &model.Step{Kind: &model.Step_Upload{Upload: &model.UploadStep{Name: a.Artifact, From: a.From, Url: a.To, User: a.User}}}
+		return &model.Step{Kind: &model.Step_Upload{Upload: &model.UploadStep{Name: a.Artifact, From: a.From, Url: a.To, User: t.user(a.User)}}}
 	case *diego.TimeoutAction:
 		timeout := milliseconds(uint64(a.TimeoutMs), time.Duration(math.MaxInt64))
 		return &model.Step{Kind: &model.Step_Timeout{Timeout: &model.TimeoutStep{Step: t.step(a.Action), Timeout: timeout}}}
@@ -56,7 +56,7 @@ func (t *translator) steps(actions []*diego.Action) *model.Steps {
 func (t *translator) run(a *diego.RunAction) *model.RunStep {
 	t.need("volume_mounted_files", len(a.VolumeMountedFiles) > 0)
 	run := &model.RunStep{
-		Args: slices.Concat([]string{a.Path}, a.Args), Dir: a.Dir, Env: t.environment(a.Env, nil), User: a.User, Quiet: a.SuppressLogOutput,
+		Args: slices.Concat([]string{a.Path}, a.Args), Dir: a.Dir, Env: t.environment(a.Env, nil), User: t.user(a.User), Quiet: a.SuppressLogOutput,
 	}
 	if limits := a.ResourceLimits; limits != nil {
 		run.MaxOpenFiles, run.MaxProcesses = limits.Nofile, limits.Nproc
@@ -64,9 +64,9 @@ func (t *translator) run(a *diego.RunAction) *model.RunStep {
 	return run
 }
 
-func download(a *diego.DownloadAction) *model.Step {
+func (t *translator) download(a *diego.DownloadAction) *model.Step {
 	return &model.Step{Kind: &model.Step_Download{Download: &model.DownloadStep{
-		Name: a.Artifact, Url: a.From, To: a.To, CacheKey: a.CacheKey, User: a.User,
+		Name: a.Artifact, Url: a.From, To: a.To, CacheKey: a.CacheKey, User: t.user(a.User),
 		ChecksumAlgorithm: strings.ToLower(a.ChecksumAlgorithm),
 		// A checksum that was taken from an ETag keeps its quotes.
 		Checksum: strings.ToLower(strings.Trim(a.ChecksumValue, `"`)),
@@ -74,16 +74,16 @@ func download(a *diego.DownloadAction) *model.Step {
 }
 
 // downloads fetches a definition's dependencies through the cell's cache, and its exclusive layers past it.
-func downloads(d diego.Definition) []*model.Step {
+func (t *translator) downloads(d diego.Definition) []*model.Step {
 	var steps []*model.Step
 	for _, dependency := range diego.Dependencies(d) {
 		action := dependency.Download(d.GetLegacyDownloadUser())
 		action.CacheKey = cmp.Or(action.CacheKey, action.From)
-		steps = append(steps, download(action))
+		steps = append(steps, t.download(action))
 	}
 	for _, action := range diego.ExclusiveDownloads(d) {
 		action.CacheKey = ""
-		steps = append(steps, download(action))
+		steps = append(steps, t.download(action))
 	}
 	return steps
 }

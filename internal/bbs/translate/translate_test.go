@@ -237,3 +237,8 @@ func FuzzAValidLRPCanBeStored(f *testing.F) {
 		}
 	})
 }
+
+func TestTheStacksOwnUserIsOptional(t *testing.T) {
+	spec := TaskSpec(parse(t, &diego.TaskDefinition{}, `root_fs: "preloaded:linux" action {run_action {path: "a" user: "vcap"}}`))
+	same(t, "the optional users", spec.Program.OptionalUsers, []string{"vcap"})
+}

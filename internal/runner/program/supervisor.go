@@ -18,7 +18,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/process"
 )
 
@@ -120,37 +119,3 @@ func (s *supervisor) run(parent context.Context) error {
 
 // shrink gives back the memory that a transfer took, since the supervisor may now wait for months.
 func shrink() { debug.FreeOSMemory() }
-
-// Users lists, once each, the users that a program's steps name, main's first. The cell's own is "".
-func Users(p *model.Program) []string {
-	var users []string
-	seen := map[string]bool{}
-	var visit func(...*model.Step)
-	visit = func(steps ...*model.Step) {
-		for _, step := range steps {
-			var user string
-			switch kind := step.GetKind().(type) {
-			case nil:
-				continue
-			case *model.Step_Run:
-				user = kind.Run.GetUser()
-			case *model.Step_Download:
-				user = kind.Download.GetUser()
-			case *model.Step_Upload:
-				user = kind.Upload.GetUser()
-			default:
-				visit(step.GetTimeout().GetStep(), step.GetAttempt(), step.GetAnnounce().GetStep())
-				visit(step.GetSerial().GetSteps()...)
-				visit(step.GetParallel().GetSteps()...)
-				visit(step.GetCodependent().GetSteps()...)
-				continue
-			}
-			if !seen[user] {
-				seen[user], users = true, append(users, user)
-			}
-		}
-	}
-	visit(p.GetMain(), p.GetSetup(), p.GetMonitor())
-	visit(p.GetSidecars()...)
-	return users
-}

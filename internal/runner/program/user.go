@@ -2,10 +2,13 @@ package program
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/process"
 )
 
@@ -47,4 +50,63 @@ func as(user *process.User, do func() error) error {
 		outcome <- do()
 	}()
 	return <-outcome
+}
+
+// userFields lists the field of each step that names a user, main's first.
+func userFields(p *model.Program) []*string {
+	var fields []*string
+	var visit func(...*model.Step)
+	visit = func(steps ...*model.Step) {
+		for _, step := range steps {
+			switch kind := step.GetKind().(type) {
+			case nil:
+			case *model.Step_Run:
+				fields = append(fields, &kind.Run.User)
+			case *model.Step_Download:
+				fields = append(fields, &kind.Download.User)
+			case *model.Step_Upload:
+				fields = append(fields, &kind.Upload.User)
+			default:
+				visit(step.GetTimeout().GetStep(), step.GetAttempt(), step.GetAnnounce().GetStep())
+				visit(step.GetSerial().GetSteps()...)
+				visit(step.GetParallel().GetSteps()...)
+				visit(step.GetCodependent().GetSteps()...)
+			}
+		}
+	}
+	visit(p.GetMain(), p.GetSetup(), p.GetMonitor())
+	visit(p.GetSidecars()...)
+	return fields
+}
+
+// Users lists, once each, the users that a program's steps name, main's first. The cell's own is "".
+func Users(p *model.Program) []string {
+	var users []string
+	seen := map[string]bool{}
+	for _, field := range userFields(p) {
+		if !seen[*field] {
+			seen[*field], users = true, append(users, *field)
+		}
+	}
+	return users
+}
+
+// WithStandIns returns a spec whose program names none of those optional users that this cell cannot be.
+// A stand-in is never root.
+func WithStandIns(spec *model.Spec) *model.Spec {
+	for _, name := range spec.GetProgram().GetOptionalUsers() {
+		if _, err := lookupUser(name); err == nil {
+			continue
+		}
+		spec = proto.CloneOf(spec)
+		for _, field := range userFields(spec.Program) {
+			if *field != name {
+				continue
+			}
+			if *field = ""; os.Geteuid() == 0 {
+				*field = "nobody"
+			}
+		}
+	}
+	return spec
 }
