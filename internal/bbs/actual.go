@@ -226,7 +226,7 @@ func (h *handler) evacuateStopped(ctx context.Context, r *diego.EvacuateStoppedA
 
 func (h *handler) evacuateRunning(ctx context.Context, r *diego.EvacuateRunningActualLRPRequest) (*diego.EvacuationResponse, error) {
 	report, err := reportOf(r, r.Routable)
-	if err != nil {
+	if err := cmp.Or(err, checkDomain(report.Key.GetDomain())); err != nil {
 		return nil, err
 	}
 	return h.evacuation(ctx, call{

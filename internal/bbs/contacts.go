@@ -12,6 +12,8 @@ import (
 type contacts struct {
 	mu    sync.Mutex
 	heard map[string]time.Time
+	// returned are the cells whose first call, or first after a silence, has yet to be acted on.
+	returned []string
 	// able is since when the server has been able to take calls. Silence from before then does not count.
 	able time.Time
 }
@@ -19,7 +21,26 @@ type contacts struct {
 func (c *contacts) hear(cell string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.heard[cell] = time.Now()
+	now := time.Now()
+	if now.Sub(c.heard[cell]) >= foreign.Silence {
+		c.returned = append(c.returned, cell)
+	}
+	c.heard[cell] = now
+}
+
+func (c *contacts) takeReturned() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	returned := c.returned
+	c.returned = nil
+	return returned
+}
+
+func (c *contacts) reset() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.heard)
+	c.returned, c.able = nil, time.Time{}
 }
 
 func (c *contacts) listenSince(able time.Time) {

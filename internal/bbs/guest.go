@@ -25,8 +25,8 @@ type Guest struct {
 	log      *slog.Logger
 	contacts contacts
 
-	// These belong to the writer's goroutine. Standings are those that the records were last converged with.
-	standings    map[string]foreign.Standing
+	// These belong to the writer's goroutine.
+	lost         map[string]bool
 	nextRollCall time.Time
 	nextPrune    time.Time
 }
@@ -38,8 +38,8 @@ func NewGuest(log *slog.Logger) *Guest {
 
 // Reset implements control.Guest.
 func (g *Guest) Reset() {
-	g.standings, g.nextRollCall = nil, time.Time{}
-	g.contacts.listenSince(time.Time{})
+	g.lost, g.nextRollCall = nil, time.Time{}
+	g.contacts.reset()
 }
 
 // Reconcile implements control.Guest. The API's own commands have already converged what they touched.
@@ -72,28 +72,28 @@ func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) 
 	}
 }
 
-// rollCall converges what the foreign cells hold whose standing has changed.
+// rollCall converges what the foreign cells hold that have returned or been lost since the last time.
 func (g *Guest) rollCall(tx *state.Tx) {
-	cells := tx.GuestCells()
-	standings := make(map[string]foreign.Standing, len(cells))
-	for _, cell := range cells {
-		standing := g.contacts.standing(cell, tx.Now)
-		standings[cell] = standing
-		if standing == g.standings[cell] || standing == foreign.Unheard {
+	for _, cell := range g.contacts.takeReturned() {
+		g.converge(tx, slices.Collect(tx.GuestSlotsOn(cell))...)
+	}
+	lost := map[string]bool{}
+	for _, cell := range tx.GuestCells() {
+		if g.contacts.standing(cell, tx.Now) != foreign.Lost {
 			continue
 		}
-		g.converge(tx, slices.Collect(tx.GuestSlotsOn(cell))...)
-		if standing != foreign.Lost {
+		if lost[cell] = true; g.lost[cell] {
 			continue
 		}
 		g.log.Warn("a foreign cell is lost", "cell", cell, "silence", foreign.Silence)
+		g.converge(tx, slices.Collect(tx.GuestSlotsOn(cell))...)
 		for _, task := range slices.Collect(tx.GuestTasksOn(cell)) {
 			if failed, err := tasks.Abandon(task, tx.Now); err == nil {
 				tx.Put(failed)
 			}
 		}
 	}
-	g.standings = standings
+	g.lost = lost
 }
 
 // Unplaced implements control.Guest.
