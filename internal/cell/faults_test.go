@@ -99,22 +99,29 @@ func TestServerIsAway(t *testing.T) {
 	r.await("crasher", exited, "code 9")
 }
 
+// orphansBeforeStartTimeout starts two instances that are not ready, and stops their agent before their
+// start_timeout. On a machine that is too busy for that, it tries again with a longer one.
+func orphansBeforeStartTimeout(t *testing.T) (*rig, time.Duration) {
+	for limit := 2 * time.Second; ; limit *= 2 {
+		r := newRig(t)
+		for _, id := range []string{"never", "meanwhile"} {
+			spec := r.shell("echo >$BELAY_INSTANCE.up; sleep 600")
+			spec.Ready, spec.StartTimeout = commandProbe("test -e $BELAY_INSTANCE"), durationpb.New(limit)
+			r.assign(id, spec)
+		}
+		began := time.Now()
+		r.start()
+		r.read("never.up")
+		r.read("meanwhile.up")
+		r.must(r.stop(nil))
+		if time.Since(began) < limit {
+			return r, limit
+		}
+	}
+}
+
 func TestAdoptedInstanceKeepsItsStartTimeout(t *testing.T) {
-	r := newRig(t)
-	const limit = 2 * time.Second
-	for _, id := range []string{"never", "meanwhile"} {
-		spec := r.shell("echo >$BELAY_INSTANCE.up; sleep 600")
-		spec.Ready, spec.StartTimeout = commandProbe("test -e $BELAY_INSTANCE"), durationpb.New(limit)
-		r.assign(id, spec)
-	}
-	began := time.Now()
-	r.start()
-	r.read("never.up")
-	r.read("meanwhile.up")
-	r.must(r.stop(nil))
-	if time.Since(began) >= limit {
-		t.Skip("the machine is too slow for the first agent to stop before start_timeout")
-	}
+	r, limit := orphansBeforeStartTimeout(t)
 	r.write("meanwhile", "")
 	time.Sleep(limit) // The passing of this time is what is tested.
 	var before string // An agent may repeat the last one's report until it has checked.
