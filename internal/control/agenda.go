@@ -35,8 +35,8 @@ type agenda struct {
 	routersMoved bool
 	// roomMoved says that some cell's free room, or its fitness, changed.
 	roomMoved bool
-	// uncordoning says that an operation waits to hear from a cell, which writes nothing.
-	uncordoning bool
+	// polling says that some operation must be looked at in every round.
+	polling bool
 	// read is how much of the commit's journal has been taken into account.
 	read int
 }

@@ -275,6 +275,8 @@ func TestAReceiptOwnsUpToRequestsInFlight(t *testing.T) {
 		w.hear("a")
 		head := w.now().Head
 		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{Number: 1000, History: head.History, Applied: head.Seq, Busy: []string{old}}))
+		w.expect(restart, "running", "in flight")
+		w.pass(2*time.Second, "a")
 		if op := w.now().Operation(restart); op.Running() || op.Draining != 1 {
 			t.Errorf("the operation is %v", op)
 		}

@@ -96,14 +96,14 @@ func (c *Controller) end(tx *state.Tx, op *model.Operation) {
 
 // advanceOperations updates the operations that this commit may have moved on.
 func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersMoved bool) {
-	if len(touched.apps) == 0 && len(tx.Journal()) == 0 && !routersMoved && !c.agenda.uncordoning {
+	if len(touched.apps) == 0 && len(tx.Journal()) == 0 && !routersMoved && !c.agenda.polling {
 		return
 	}
-	c.agenda.uncordoning = false
+	c.agenda.polling = false
 	w := c.world(tx)
 	for _, op := range slices.Collect(tx.RunningOperations()) {
 		fresh := op.Id > tx.Head.EventSeq
-		if !fresh && op.Kind != kindUncordon && (op.FinishedIn == 0 || !routersMoved) && !touched.cells[op.Cell] &&
+		if !fresh && !polls(op) && (op.FinishedIn == 0 || !routersMoved) && !touched.cells[op.Cell] &&
 			!slices.ContainsFunc(op.Apps, func(app string) bool { return touched.apps[app] }) {
 			continue
 		}
@@ -115,12 +115,15 @@ func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersMoved
 		}
 		if op = lifecycle.Advance(w, op, apps); op.Running() {
 			tx.Put(op)
-			c.agenda.uncordoning = c.agenda.uncordoning || op.Kind == kindUncordon
+			c.agenda.polling = c.agenda.polling || polls(op)
 		} else {
 			c.end(tx, op)
 		}
 	}
 }
+
+// polls reports whether an operation waits for something that writes nothing: a heartbeat, or a time.
+func polls(op *model.Operation) bool { return op.Kind == kindUncordon || op.GraceUntil != nil }
 
 func (c *Controller) dropOldOperations(tx *state.Tx) {
 	for id := range c.contacts.counts {

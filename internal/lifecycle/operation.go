@@ -1,13 +1,18 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/model"
 )
+
+// receiptGrace is how long an operation that is done waits for the requests in flight to old instances.
+const receiptGrace = time.Second
 
 // Advance returns an operation with its progress, given those of its apps that exist.
 //
@@ -38,7 +43,7 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 		op.Waiting, left = []string{"cell " + op.Cell + " has yet to be heard from"}, 1
 	}
 	if left > 0 {
-		op.FinishedIn = 0
+		op.FinishedIn, op.GraceUntil = 0, nil
 		return op
 	}
 
@@ -49,7 +54,15 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 		op.Waiting = []string{routerPhrase(behind) + " yet to confirm"}
 		return op
 	}
-	op.Waiting, op.FinishedAt, op.Draining = nil, timestamppb.New(w.Now), draining(w, apps)
+	busy := draining(w, apps)
+	if busy > 0 {
+		op.GraceUntil = cmp.Or(op.GraceUntil, timestamppb.New(w.Now.Add(receiptGrace)))
+		if w.Now.Before(op.GraceUntil.AsTime()) {
+			op.Waiting = []string{"the last requests to old instances are in flight"}
+			return op
+		}
+	}
+	op.Waiting, op.FinishedAt, op.Draining = nil, timestamppb.New(w.Now), busy
 	op.State = model.OperationState_OPERATION_STATE_SUCCEEDED
 	if op.Error != "" {
 		op.State = model.OperationState_OPERATION_STATE_FAILED

@@ -1487,7 +1487,9 @@ type Operation struct {
 	// One of its apps has or had a route, so routers take part.
 	Routed bool `protobuf:"varint,20,opt,name=routed,proto3" json:"routed,omitempty"`
 	// How many old instances still had requests in flight when it ended. The receipt cannot count those.
-	Draining      int32 `protobuf:"varint,21,opt,name=draining,proto3" json:"draining,omitempty"`
+	Draining int32 `protobuf:"varint,21,opt,name=draining,proto3" json:"draining,omitempty"`
+	// Until then it waits for such requests, so that ordinary ones are on the receipt.
+	GraceUntil    *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=grace_until,json=graceUntil,proto3" json:"grace_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1667,6 +1669,13 @@ func (x *Operation) GetDraining() int32 {
 		return x.Draining
 	}
 	return 0
+}
+
+func (x *Operation) GetGraceUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.GraceUntil
+	}
+	return nil
 }
 
 // Token lets its bearer call the API.
@@ -2413,7 +2422,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"carried_at\x18\x04 \x01(\x04R\tcarriedAt\x12\x1f\n" +
 	"\vunrouted_at\x18\x05 \x01(\x04R\n" +
 	"unroutedAt\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\x87\x05\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xc4\x05\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1d.belay.store.v1.OperationKindR\x04kind\x124\n" +
@@ -2440,7 +2449,9 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x06served\x18\x12 \x01(\x04R\x06served\x12\x16\n" +
 	"\x06failed\x18\x13 \x01(\x04R\x06failed\x12\x16\n" +
 	"\x06routed\x18\x14 \x01(\bR\x06routed\x12\x1a\n" +
-	"\bdraining\x18\x15 \x01(\x05R\bdraining\"\xb4\x01\n" +
+	"\bdraining\x18\x15 \x01(\x05R\bdraining\x12;\n" +
+	"\vgrace_until\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"graceUntil\"\xb4\x01\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12.\n" +
@@ -2619,23 +2630,24 @@ var file_belay_store_v1_store_proto_depIdxs = []int32{
 	4,  // 19: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
 	24, // 20: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
 	24, // 21: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	5,  // 22: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
-	24, // 23: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	24, // 24: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
-	19, // 25: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
-	0,  // 26: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
-	1,  // 27: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
-	6,  // 28: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
-	23, // 29: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
-	24, // 30: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	24, // 31: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	24, // 32: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	23, // 33: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	24, // 22: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
+	5,  // 23: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
+	24, // 24: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	24, // 25: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
+	19, // 26: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
+	0,  // 27: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
+	1,  // 28: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
+	6,  // 29: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
+	23, // 30: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
+	24, // 31: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	24, // 32: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	24, // 33: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	23, // 34: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_store_proto_init() }
