@@ -74,7 +74,7 @@ func TestCellSideCallsLeaveBelaysInstancesAlone(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.join("a", "")
 		w.do("desired_lrp/desire.r2", lrp("web", 1))
-		w.applyNative("native", "serve")
+		w.applyNative()
 		w.report("a", lifecycle.Ready)
 		before := w.now()
 
@@ -110,7 +110,7 @@ func TestANativeApp(t *testing.T) {
 		w.do(on("x", "native", 0).call("start.r1"))
 		w.join("a", "")
 		f := w.subscribe(instanceStream, "a").read()
-		w.applyNative("native", "serve")
+		w.applyNative()
 		w.report("a", lifecycle.Ready)
 		f.saw("desired_lrp_created", "changed native/0 ordinary claimed a", "changed native/0 ordinary running a")
 		w.equal(w.listing(), "native/0 ordinary running a")
@@ -141,15 +141,17 @@ func TestAForeignCellEvacuatesToBelays(t *testing.T) {
 		w.join("a", "")
 		f.saw("desired_lrp_created", "created web/0 ordinary unclaimed", "changed web/0 ordinary running x")
 
+		id := w.guest.Slot(w.now(), "web", 0).Current.Id
 		w.equal(keep(), "true")
+		w.equal([]string{w.guest.Slot(w.now(), "web", 0).Outgoing.Id}, id) // Routers see no change.
 		f.saw("changed web/0 evacuating running x", "created web/0 ordinary unclaimed", "changed web/0 ordinary claimed a")
 		w.equal(keep(), "true")
-		w.equal(w.routed("web"), "127.0.0.9:61000")
+		w.equal(w.routed(), "127.0.0.9:61000")
 
 		w.report("a", lifecycle.Ready)
 		f.saw("changed web/0 ordinary running a", "removed web/0 evacuating running x")
 		w.equal(keep(), "false")
-		w.equal(w.routed("web"))
+		w.equal(w.routed())
 	})
 }
 
@@ -176,11 +178,11 @@ func TestOnlyWantedForeignInstancesWithAnAddressAreRouted(t *testing.T) {
 		w.do(on("x", "web", 1).call("claim"))
 		w.do(on("x", "web", 1).call("evacuate_running.r1"))
 		w.do(on("x", "web", 2).call("start.r1"))
-		w.equal(w.routed("web"), "127.0.0.9:61000", "127.0.0.9:61000")
+		w.equal(w.routed(), "127.0.0.9:61000", "127.0.0.9:61000")
 		w.do("desired_lrp/update", scale("web", 2))
-		w.equal(w.routed("web"), "127.0.0.9:61000")
+		w.equal(w.routed(), "127.0.0.9:61000")
 		w.do(on("", "web", 0).call("retire"))
-		w.equal(w.routed("web"))
+		w.equal(w.routed())
 		w.equal(w.listing(), "web/0 ordinary running x", "web/1 ordinary unclaimed", "web/1 evacuating running x", "web/2 ordinary running x")
 	})
 }
@@ -209,7 +211,7 @@ func TestSilenceOfAForeignCell(t *testing.T) {
 		pass(3 * time.Second)
 		suspects := []string{"web/0 ordinary unclaimed", "web/0 suspect running x", "web/1 ordinary unclaimed", "web/1 suspect running x"}
 		w.equal(w.listing(), suspects...)
-		w.equal(w.routed("web"), "127.0.0.9:61000", "127.0.0.9:61000")
+		w.equal(w.routed(), "127.0.0.9:61000", "127.0.0.9:61000")
 		tasks.saw("task_changed Completed cell disappeared before completion")
 
 		w.restart()

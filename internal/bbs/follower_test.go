@@ -52,7 +52,7 @@ func (w *world) subscribe(route, cell string) *follower {
 	if !strings.Contains(route, "/") {
 		method = http.MethodGet
 	}
-	response, err := w.open(method, route, encode(&diego.EventsByCellId{CellId: cell})) //nolint:bodyclose // It is closed with the test.
+	response, err := w.open(method, route, encode(&diego.EventsByCellId{CellId: cell}))
 	w.ok(err)
 	w.t.Cleanup(func() { response.Body.Close() })
 	return &follower{w: w, body: response.Body, filtered: cell != "", stopped: map[string]bool{}}

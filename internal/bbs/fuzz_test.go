@@ -80,7 +80,7 @@ func FuzzHandler(f *testing.F) {
 	}
 	w := newWorld(f, io.Discard)
 	w.join("a", "")
-	w.applyNative("native", "serve")
+	w.applyNative()
 	w.report("a", lifecycle.Ready)
 	ended, cancel := context.WithCancel(w.ctx)
 	cancel()

@@ -144,7 +144,7 @@ func (s *subscriber) extend() {
 // Write sends bytes at once. The deadline is lifted afterwards, since a quiet stream has not stalled.
 func (s *subscriber) Write(p []byte) (int, error) {
 	s.extend()
-	n, err := s.response.Write(p) //nolint:gosec // It is an event stream of base64, not a page.
+	n, err := s.response.Write(p)
 	if err == nil {
 		err = s.connection.Flush()
 	}

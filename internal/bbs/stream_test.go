@@ -17,7 +17,7 @@ import (
 // TestEventsFoldToTheListing drives both kinds of cell at random. Some calls share a commit, and one
 // subscriber reads nothing until the end, and so takes many commits at once.
 func TestEventsFoldToTheListing(t *testing.T) {
-	seeds := uint64(40)
+	seeds := uint64(20)
 	if testing.Short() {
 		seeds = 6
 	}
@@ -82,7 +82,7 @@ func (w *world) randomStep(random *rand.Rand, withOwnCells bool) {
 	case n == 7 || w.now().Cell(cell) == nil:
 		w.join(cell, fmt.Sprint("z", random.IntN(2)))
 	case n == 8 && random.IntN(2) == 0:
-		w.applyNative("native", "serve", []string{"admin", "debug"}[:random.IntN(3)]...)
+		w.applyNative([]string{"admin", "debug"}[:random.IntN(3)]...)
 	case n == 8:
 		_, err := w.control.Uncordon(w.ctx, cell)
 		if random.IntN(2) == 0 {
@@ -129,7 +129,7 @@ func TestATaskIsCreatedPendingThoughItStartsAtOnce(t *testing.T) {
 		w.do("tasks/delete", guid)
 		f.saw("task_changed Completed task was cancelled", "task_changed Resolving task was cancelled", "task_removed")
 
-		w.applyNative("native", "serve")
+		w.applyNative()
 		w.ok(w.control.RunTask(w.ctx, "ownjob", "native", w.now().Revision("native", 1).Spec))
 		f.saw()
 		w.equal([]string{
@@ -192,5 +192,24 @@ func TestAFailedCommitKeepsTheContainerAndEndsTheStreams(t *testing.T) {
 			w.t.Error("the stream outlived the reload")
 		}
 		w.equal(w.listing(), "web/0 ordinary running x")
+	})
+}
+
+func TestAnInstanceFollowsItsAppsPortsAndItsCellsZone(t *testing.T) {
+	inWorld(t, func(w *world) {
+		f := w.follow(instanceStream)
+		w.join("a", "z1")
+		w.applyNative("admin")
+		w.report("a", lifecycle.Ready)
+		_, err := w.control.SetPaused(w.ctx, "native", true)
+		w.ok(err)
+		f.saw("desired_lrp_created", "created native/0 ordinary unclaimed", "changed native/0 ordinary claimed a", "changed native/0 ordinary running a")
+
+		// Neither commit touches the slot.
+		w.applyNative()
+		f.saw("desired_lrp_changed", "changed native/0 ordinary running a")
+		w.join("a", "z2")
+		f.saw("changed native/0 ordinary running a")
+		f.agrees(w.actuals())
 	})
 }

@@ -274,10 +274,10 @@ func brief(a *diego.ActualLRP) string {
 		a.ActualLrpKey.ProcessGuid, a.ActualLrpKey.Index, a.Presence, a.State, a.ActualLrpInstanceKey.CellId)))
 }
 
-// routed lists the addresses of an app's foreign instances that routers would be given.
-func (w *world) routed(app string) []string {
+// routed lists the addresses of web's foreign instances that routers would be given.
+func (w *world) routed() []string {
 	var addresses []string
-	for slot := range w.guest.Slots(w.now(), app) {
+	for slot := range w.guest.Slots(w.now(), "web") {
 		for instance := range slot.Serving() {
 			addresses = append(addresses, instance.Address())
 		}
@@ -293,7 +293,7 @@ func (w *world) join(name, zone string) {
 		w.machines[name] = w.now().Token(t.ID)
 	}
 	w.ok(w.control.JoinCell(w.ctx, w.machines[name], &model.Cell{
-		Run: "run", Ip: fmt.Sprint("127.0.0.", name[0]), Zone: zone, Memory: 1 << 30, Disk: 1 << 30,
+		Run: "run" + zone, Ip: fmt.Sprint("127.0.0.", name[0]), Zone: zone, Memory: 1 << 30, Disk: 1 << 30,
 		FirstPort: 20000, LastPort: 20099, Stacks: []string{"linux"},
 	}))
 }
@@ -312,12 +312,12 @@ func (w *world) report(cell string, condition lifecycle.Condition) {
 		}
 	}
 	w.reports++
-	w.ok(w.control.ReportCell(w.ctx, w.machines[cell], "run", w.reports, seen))
+	w.ok(w.control.ReportCell(w.ctx, w.machines[cell], w.now().Cell(cell).Run, w.reports, seen))
 }
 
-func (w *world) applyNative(name, command string, extraPorts ...string) {
-	spec := &model.Spec{Command: &model.Command{Shell: command}, ExtraPorts: extraPorts}
-	_, err := w.control.Apply(w.ctx, []*model.Manifest{{Name: name, Spec: spec}})
+func (w *world) applyNative(extraPorts ...string) {
+	spec := &model.Spec{Command: &model.Command{Shell: "serve"}, ExtraPorts: extraPorts}
+	_, err := w.control.Apply(w.ctx, []*model.Manifest{{Name: "native", Spec: spec}})
 	w.ok(err)
 }
 
