@@ -10,6 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/bbs/diego"
 	"github.com/belay-run/belay/internal/bbs/foreign"
 	"github.com/belay-run/belay/internal/bbs/translate"
+	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/state"
 )
 
@@ -57,7 +58,7 @@ func (h *handler) apply(ctx context.Context, c call) (foreign.Answer, error) {
 			return answer, nil
 		}
 	}
-	return ask(ctx, h, func(tx *state.Tx) (foreign.Answer, error) { return h.guest.apply(tx, c.slotKey, c.rule), nil })
+	return control.Ask(ctx, h.control, func(tx *state.Tx) (foreign.Answer, error) { return h.guest.apply(tx, c.slotKey, c.rule), nil })
 }
 
 func (g *Guest) apply(tx *state.Tx, key slotKey, rule func(foreign.World, *diego.Slot) foreign.Answer) foreign.Answer {
@@ -175,7 +176,7 @@ func (h *handler) remove(ctx context.Context, r *diego.RemoveActualLRPRequest) (
 
 func (h *handler) retire(ctx context.Context, r *diego.RetireActualLRPRequest) (*diego.ActualLRPLifecycleResponse, error) {
 	key := keyOf(r.ActualLrpKey)
-	return ask(ctx, h, func(tx *state.Tx) (*diego.ActualLRPLifecycleResponse, error) {
+	return control.Ask(ctx, h.control, func(tx *state.Tx) (*diego.ActualLRPLifecycleResponse, error) {
 		if slot := tx.Slot(key.guid, key.index); slot.GetCurrent() != nil {
 			h.control.Retire(tx, slot)
 			return &diego.ActualLRPLifecycleResponse{}, nil

@@ -172,17 +172,3 @@ func respond(w http.ResponseWriter, response proto.Message) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.Write(body) //nolint:errcheck // There is no one left to tell.
 }
-
-// ask runs a command that has a result.
-func ask[R any](ctx context.Context, h *handler, command func(*state.Tx) (R, error)) (R, error) {
-	var result R
-	err := h.control.Do(ctx, func(tx *state.Tx) (err error) {
-		result, err = command(tx)
-		return err
-	})
-	if err != nil {
-		var zero R
-		return zero, err // The command may yet write to result.
-	}
-	return result, nil
-}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/bbs/diego"
 	"github.com/belay-run/belay/internal/bbs/translate"
+	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 	"github.com/belay-run/belay/internal/tasks"
@@ -104,7 +105,7 @@ type taskStep func(*model.Task, time.Time) (*model.Task, error)
 
 // stepTask reports whether the step changed the task.
 func (h *handler) stepTask(ctx context.Context, guid string, step taskStep) (bool, error) {
-	return ask(ctx, h, func(tx *state.Tx) (bool, error) {
+	return control.Ask(ctx, h.control, func(tx *state.Tx) (bool, error) {
 		before, err := findTask(tx.Snapshot, guid)
 		if err != nil {
 			return false, err

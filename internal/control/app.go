@@ -17,7 +17,7 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 	if instances < 0 || instances > model.MaxInstances {
 		return 0, refuse(Invalid, "an app has from 0 to %d instances, not %d", model.MaxInstances, instances)
 	}
-	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		app, err := findOwnApp(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
@@ -50,7 +50,7 @@ func announceScale(tx *state.Tx, app string, from, to int32) {
 
 // Restart replaces the instance in one of an app's slots, or with a nil index in all.
 func (c *Controller) Restart(ctx context.Context, name string, index *int32, now bool) (uint64, error) {
-	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		app, err := findLiveApp(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
@@ -82,7 +82,7 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 
 // Delete takes an app's routes away and stops its instances. Its record goes with the last of them.
 func (c *Controller) Delete(ctx context.Context, name string) (uint64, error) {
-	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		app, err := FindApp(tx.Snapshot, name)
 		if err := cmp.Or(err, checkOwn(app)); err != nil {
 			return 0, err
@@ -102,7 +102,7 @@ func (c *Controller) markDeleted(tx *state.Tx, app *model.App) {
 
 // SetPaused pauses or resumes an app's deploys and restarts. It returns those that are under way.
 func (c *Controller) SetPaused(ctx context.Context, name string, paused bool) ([]uint64, error) {
-	return ask(ctx, c, func(tx *state.Tx) ([]uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) ([]uint64, error) {
 		app, err := findLiveApp(tx.Snapshot, name)
 		if err != nil {
 			return nil, err

@@ -42,7 +42,7 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 	if err != nil {
 		return nil, err
 	}
-	return ask(ctx, c, func(tx *state.Tx) (changes []Change, err error) {
+	return Ask(ctx, c, func(tx *state.Tx) (changes []Change, err error) {
 		err = tx.Try(keep, func(tx *state.Tx) error {
 			for _, manifest := range manifests {
 				if err := checkOwn(tx.App(manifest.Name)); err != nil {

@@ -65,8 +65,8 @@ func (c *Controller) Reset() {
 	}
 }
 
-// ask runs a command that has a result.
-func ask[R any](ctx context.Context, c *Controller, command func(*state.Tx) (R, error)) (R, error) {
+// Ask runs a command that has a result, and returns once its commit is stored.
+func Ask[R any](ctx context.Context, c *Controller, command func(*state.Tx) (R, error)) (R, error) {
 	var result R
 	err := c.writer.Do(ctx, func(tx *state.Tx) (err error) {
 		result, err = command(tx)

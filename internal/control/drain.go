@@ -15,7 +15,7 @@ import (
 
 // Drain cordons a cell, which makes each of its instances due for a handover.
 func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool) (uint64, error) {
-	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		cell, err := findCell(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
@@ -33,7 +33,7 @@ func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool)
 
 // Uncordon lets a cell take instances again, and calls off what is left of its drain.
 func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) {
-	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		cell, err := findCell(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
@@ -82,7 +82,7 @@ func needDowntime(s *state.Snapshot, cell string) []string {
 
 // Rebalance hands over the instances that would be placed better elsewhere.
 func (c *Controller) Rebalance(ctx context.Context) (uint64, error) {
-	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		for _, op := range running(tx.Snapshot, "", kindRebalance) {
 			return op.Id, nil
 		}

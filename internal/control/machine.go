@@ -80,7 +80,7 @@ func (c *Controller) Forget(ctx context.Context, name string) (Forgotten, error)
 }
 
 func (c *Controller) forget(ctx context.Context, name string) (Forgotten, error) {
-	return ask(ctx, c, func(tx *state.Tx) (Forgotten, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (Forgotten, error) {
 		var forgotten Forgotten
 		quiet := func(heard time.Time) bool { return c.contacts.silence(heard, tx.Now) >= quietEnough }
 		inUse := set{}

@@ -62,7 +62,7 @@ func (c *Controller) beginRollout(tx *state.Tx, app *model.App, kind model.Opera
 
 // Rollback turns an app to a revision that it had, or with zero to the good one before its present one.
 func (c *Controller) Rollback(ctx context.Context, name string, number int32) (uint64, error) {
-	return ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		app, err := findOwnApp(tx.Snapshot, name)
 		if err != nil {
 			return 0, err

@@ -14,7 +14,7 @@ import (
 
 // EnsureAuthority returns the cluster's certificate authority, which a new store gets from create.
 func (c *Controller) EnsureAuthority(ctx context.Context, create func(time.Time) (*model.Authority, error)) (*model.Authority, error) {
-	return ask(ctx, c, func(tx *state.Tx) (*model.Authority, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (*model.Authority, error) {
 		if authority := tx.Authority(); authority != nil {
 			return authority, nil
 		}
@@ -28,7 +28,7 @@ func (c *Controller) EnsureAuthority(ctx context.Context, create func(time.Time)
 
 // CreateToken makes a token. Only its digest is stored, so this is the one time that it is seen whole.
 func (c *Controller) CreateToken(ctx context.Context, access model.Access) (token.Token, error) {
-	return ask(ctx, c, func(tx *state.Tx) (token.Token, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (token.Token, error) {
 		t := token.New(token.Fingerprint(tx.Authority().GetCertificate()))
 		tx.Put(&model.Token{Id: t.ID, Digest: t.Digest(), Access: access, CreatedAt: timestamppb.New(tx.Now)})
 		tx.Emit(&model.Event{Type: "token.created", Message: t.ID})
