@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -46,6 +47,8 @@ func serve(ctx context.Context, listener net.Listener, config *tls.Config, handl
 	if web.Shutdown(grace) != nil {
 		_ = web.Close() // Whoever is left has stopped reading.
 	}
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return &serveError{listener.Addr(), err}
+	}
 	return nil
 }
