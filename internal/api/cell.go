@@ -45,7 +45,7 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 		if !ok {
 			return nil, fail(connect.CodeInvalidArgument, "a report has a condition that this server does not know; upgrade the servers first")
 		}
-		report := lifecycle.Report{Instance: in.Id, Condition: condition, PID: in.Pid, Reason: cut(in.Reason, maxReasonBytes), ExitCode: in.ExitCode}
+		report := lifecycle.Report{Instance: in.Id, Condition: condition, PID: in.Pid, Started: in.Started, Reason: cut(in.Reason, maxReasonBytes), ExitCode: in.ExitCode}
 		for _, line := range in.Output[max(0, len(in.Output)-maxOutputLines):] {
 			report.Output = append(report.Output, cut(line, maxLineBytes))
 		}

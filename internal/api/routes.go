@@ -44,6 +44,13 @@ func tableChanges(c *control.Controller, last *state.Snapshot, update state.Upda
 		switch record := cmp.Or(change.Before, change.After).(type) {
 		case *model.App:
 			apps[record.Name] = true
+			// A route that it takes or gives up may be one that a guest's app asks for too.
+			before, after := state.Records[*model.App](change)
+			for _, route := range slices.Concat(before.GetRoutes(), after.GetRoutes()) {
+				for owner := range b.now.RouteOwners(route) {
+					apps[owner] = true
+				}
+			}
 			// What a guest's own instances offer follows its app's spec.
 			if app := b.now.App(record.Name); app.GetGuest() && app.Revision != last.App(app.Name).GetRevision() {
 				for slot := range c.Slots(b.now, app) {
@@ -88,7 +95,7 @@ func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedAp
 	}
 	app := s.App(name)
 	outage := lifecycle.Down(app, b.control.Slots(s, app))
-	return &apiv1.RoutedApp{Name: name, Routes: app.Routes, Reason: outage.Reason, Arriving: outage.Arriving}
+	return &apiv1.RoutedApp{Name: name, Routes: control.Routes(s, app), Reason: outage.Reason, Arriving: outage.Arriving}
 }
 
 func (b *tableBuilder) addApp(routed *apiv1.RoutedApp) {

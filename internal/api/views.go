@@ -13,7 +13,7 @@ import (
 // The API's states, roles and kinds have the numbers of the stored ones, which a test holds them to.
 
 func appView(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
-	view := &apiv1.App{Name: app.Name, Instances: app.Instances, Revision: app.Revision, Routes: app.Routes, Paused: app.Paused}
+	view := &apiv1.App{Name: app.Name, Instances: app.Instances, Revision: app.Revision, Routes: control.Routes(s, app), Paused: app.Paused}
 	updating := false
 	serving := map[int32]bool{}
 	for slot := range c.Slots(s, app) {

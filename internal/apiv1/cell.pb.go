@@ -814,7 +814,9 @@ type InstanceReport struct {
 	// The last lines of output, if it failed or ended unasked.
 	Output []string `protobuf:"bytes,8,rep,name=output,proto3" json:"output,omitempty"`
 	// The content of the result file of a task that exited 0, which is at most 10 KiB.
-	Result        []byte `protobuf:"bytes,9,opt,name=result,proto3" json:"result,omitempty"`
+	Result []byte `protobuf:"bytes,9,opt,name=result,proto3" json:"result,omitempty"`
+	// It is a program that has started: only its ready checks can keep it from being ready.
+	Started       bool `protobuf:"varint,10,opt,name=started,proto3" json:"started,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -910,6 +912,13 @@ func (x *InstanceReport) GetResult() []byte {
 		return x.Result
 	}
 	return nil
+}
+
+func (x *InstanceReport) GetStarted() bool {
+	if x != nil {
+		return x.Started
+	}
+	return false
 }
 
 // The cell closes its side when it has no more to say. The server ends the stream when the user has gone.
@@ -1184,7 +1193,7 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12:\n" +
 	"\tinstances\x18\x03 \x03(\v2\x1c.belay.api.v1.InstanceReportR\tinstances\"\x14\n" +
-	"\x12ReportCellResponse\"\x89\x02\n" +
+	"\x12ReportCellResponse\"\xa3\x02\n" +
 	"\x0eInstanceReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x14\n" +
@@ -1194,7 +1203,9 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12 \n" +
 	"\texit_code\x18\a \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
 	"\x06output\x18\b \x03(\tR\x06output\x12\x16\n" +
-	"\x06result\x18\t \x01(\fR\x06resultB\f\n" +
+	"\x06result\x18\t \x01(\fR\x06result\x12\x18\n" +
+	"\astarted\x18\n" +
+	" \x01(\bR\astartedB\f\n" +
 	"\n" +
 	"_exit_code\"\xaa\x01\n" +
 	"\rAnswerRequest\x12\x14\n" +

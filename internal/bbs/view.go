@@ -153,7 +153,11 @@ func (o *ownSlots) actual(slot *model.Slot, instance *model.Instance, presence d
 		Presence:        presence,
 		Routable:        new(instance.Ready),
 	}
-	switch instance.State {
+	state := instance.State
+	if instance.Started {
+		state = model.State_STATE_RUNNING // To Diego that follows the checks, and readiness only makes it routable.
+	}
+	switch state {
 	case model.State_STATE_STARTING:
 		a.State = foreign.Claimed
 	case model.State_STATE_RUNNING:

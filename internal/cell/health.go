@@ -24,6 +24,8 @@ type health struct {
 	Condition apiv1.Condition `json:"condition"`
 	Reason    string          `json:"reason,omitempty"`
 	WasReady  bool            `json:"was_ready"`
+	// Started is that of a program's status.
+	Started bool `json:"started,omitzero"`
 
 	// problem is the last failure of the ready probe.
 	problem                     string
@@ -66,6 +68,7 @@ func (h health) afterLive(problem string, probe *model.Probe) health {
 
 // afterStatus takes in what a program's supervisor says.
 func (h health) afterStatus(status program.Status) health {
+	h.Started = h.Started || status.Started
 	switch status.Phase {
 	case program.Ready:
 		return h.afterReady("", nil)

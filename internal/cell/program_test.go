@@ -247,6 +247,22 @@ func TestAProgramEndsWithItsSupervisorSetupOrSidecar(t *testing.T) {
 	r.await("sidecar", exited, "Exited with status 7")
 }
 
+func TestAMonitoredProgramMayLeaveADaemon(t *testing.T) {
+	r := newRig(t)
+	r.assign("a", r.program(&model.Program{
+		Main:    sh(`cd $WORK; echo $$ >main; sh -c 'trap "echo term >terms; exit" TERM; echo $$ >daemon; while :; do sleep 600 & wait; done' &`),
+		Monitor: sh(`cd $WORK; ! kill -0 $(cat main) && kill -0 $(cat daemon)`),
+	}))
+	r.start()
+	r.await("a", ready, "")
+	daemon := r.process("daemon")
+	r.release("a")
+	r.await("a", exited, "")
+	if daemon.Alive() || r.read("terms") != "term" {
+		t.Error("the daemon was not stopped with a SIGTERM")
+	}
+}
+
 func TestChecksGoOnWithoutTheAgent(t *testing.T) {
 	r := newRig(t)
 	check := func(path string) []*model.Check {

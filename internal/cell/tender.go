@@ -152,13 +152,13 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 	if h.Condition == apiv1.Condition_CONDITION_UNSPECIFIED && t.adopted {
 		h.Condition = apiv1.Condition_CONDITION_NOT_READY
 	}
-	if h.Condition == t.reported.Condition && h.Reason == t.reported.Reason {
+	if h.Condition == t.reported.Condition && h.Reason == t.reported.Reason && h.Started == t.reported.Started {
 		return due
 	}
 	t.reported = *h
 	// The note comes first, so that the next agent does not contradict this report.
 	t.saveNote()
-	report := &apiv1.InstanceReport{Condition: h.Condition, Reason: h.Reason, Pid: int32(t.record.Leader.PID)}
+	report := &apiv1.InstanceReport{Condition: h.Condition, Reason: h.Reason, Started: h.Started, Pid: int32(t.record.Leader.PID)}
 	if h.failed() {
 		report.Output = t.lastOutput()
 	}

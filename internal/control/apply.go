@@ -43,6 +43,9 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 		return nil, err
 	}
 	return Ask(ctx, c, func(tx *state.Tx) (changes []Change, err error) {
+		if err := checkGuestRoutes(tx.Snapshot, manifests); err != nil {
+			return nil, err
+		}
 		err = tx.Try(keep, func(tx *state.Tx) error {
 			for _, manifest := range manifests {
 				if err := checkOwn(tx.App(manifest.Name)); err != nil {
@@ -84,10 +87,23 @@ func checkRoutes(s *state.Snapshot, manifests []*model.Manifest) error {
 	for _, m := range manifests {
 		for _, route := range m.Routes {
 			for owner := range s.RouteOwners(route) {
-				if owner != m.Name {
+				if owner != m.Name && !s.App(owner).Guest {
 					return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; to move it, apply both apps together",
 						m.Name, route.Text(), owner)
 				}
+			}
+		}
+	}
+	return nil
+}
+
+// checkGuestRoutes refuses to take a route from a guest's app that routers serve it.
+func checkGuestRoutes(s *state.Snapshot, manifests []*model.Manifest) error {
+	for _, m := range manifests {
+		for _, route := range m.Routes {
+			owners := slices.Collect(s.RouteOwners(route))
+			if len(owners) > 0 && !slices.ContainsFunc(owners, func(name string) bool { return !s.App(name).Guest }) {
+				return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; remove it through the BBS API first", m.Name, route.Text(), owners[0])
 			}
 		}
 	}

@@ -48,7 +48,7 @@ func (c *Controller) Do(ctx context.Context, command state.Command) error {
 }
 
 // PutGuestApp makes or changes one of the guest's apps. A new spec is rolled out like any deploy. It
-// refuses a name that one of our own apps has, and leaves out any route that one of them has.
+// refuses a name that one of our own apps has.
 func (c *Controller) PutGuestApp(tx *state.Tx, m *model.Manifest) error {
 	old := tx.App(m.Name)
 	if old != nil && !old.Guest {
@@ -63,19 +63,27 @@ func (c *Controller) PutGuestApp(tx *state.Tx, m *model.Manifest) error {
 			announceScale(tx, m.Name, old.Instances, m.GetInstances())
 		}
 	}
-	app.Instances = m.GetInstances()
-	app.Routes = slices.DeleteFunc(slices.Clone(m.Routes), func(route *model.Route) bool {
-		for owner := range tx.RouteOwners(route) {
-			if !tx.App(owner).Guest {
+	app.Instances, app.Routes = m.GetInstances(), m.Routes
+	announceRoutes(tx, old, app)
+	setRevision(tx, app, m.Spec)
+	tx.Put(app)
+	return nil
+}
+
+// Routes returns those of an app's routes that routers serve: a guest's app does not get one for as long as
+// an app of our own has it.
+func Routes(s *state.Snapshot, app *model.App) []*model.Route {
+	if !app.Guest {
+		return app.Routes
+	}
+	return slices.DeleteFunc(slices.Clone(app.Routes), func(route *model.Route) bool {
+		for owner := range s.RouteOwners(route) {
+			if !s.App(owner).Guest {
 				return true
 			}
 		}
 		return false
 	})
-	announceRoutes(tx, old, app)
-	setRevision(tx, app, m.Spec)
-	tx.Put(app)
-	return nil
 }
 
 // DeleteGuestApp unroutes one of the guest's apps and stops its instances on our cells.
@@ -130,5 +138,5 @@ func (c *Controller) SlotOf(change state.Change) (app string, index int32, ok bo
 // Retire unroutes the current instance of one of our slots, and starts its replacement without awaiting the exit.
 func (c *Controller) Retire(tx *state.Tx, slot *model.Slot) {
 	app := tx.App(slot.App)
-	store(tx, app, lifecycle.RestartNow(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}))
+	store(tx, app, lifecycle.Retire(c.world(tx), app, slot))
 }

@@ -85,7 +85,7 @@ func (a *auction) addApp(app *model.App) {
 			request: instanceRequest(app.Name, tx.Revision(app.Name, app.Revision).Spec),
 			placed: func(cell *model.Cell) {
 				a.options.Guest.Yield(tx, app.Name, index)
-				slot := lifecycle.Adopt(w, app, cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index}))
+				slot := lifecycle.Adopt(w, app, cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index}), vacant.Crashes)
 				putSlot(tx, slot)
 				a.reserve(slot, cell)
 			},

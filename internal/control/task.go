@@ -35,6 +35,9 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 			if err != nil {
 				return err
 			}
+			if app.Guest {
+				return refuse(Conflict, "%s was desired through the BBS API, and its user and files come from its actions; use `belay exec`, or desire a task there", app.Name)
+			}
 			task.App, task.Revision, task.Spec = app.Name, app.Revision, within(tx.Revision(app.Name, app.Revision).Spec, own)
 		}
 		tx.Put(tasks.New(task, tx.Now))
@@ -48,7 +51,7 @@ func within(app, own *model.Spec) *model.Spec {
 	maps.Copy(env, own.Env)
 	return model.WithDefaults(&model.Spec{
 		Command: own.Command, Dir: cmp.Or(own.Dir, app.Dir), User: app.User, Env: env, Files: app.Files,
-		Memory: cmp.Or(own.Memory, app.Memory), Tags: app.Tags, Stack: app.Stack, Obstacle: app.Obstacle, StopTimeout: app.StopTimeout,
+		Memory: cmp.Or(own.Memory, app.Memory), Tags: app.Tags, StopTimeout: app.StopTimeout,
 	})
 }
 

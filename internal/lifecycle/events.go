@@ -16,7 +16,7 @@ func Stamp(before, after *model.Slot, now time.Time) {
 			instance.Since = timestamppb.New(now)
 		}
 		if was != nil && (was.State != instance.State || wasRole != role || was.Ready != instance.Ready ||
-			was.Cell != instance.Cell || was.Problem != instance.Problem) {
+			was.Cell != instance.Cell || was.Problem != instance.Problem || was.Started != instance.Started) {
 			instance.Version = was.Version + 1
 		}
 	}

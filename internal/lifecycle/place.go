@@ -36,10 +36,11 @@ func Needs(w World, app App) []Need {
 }
 
 // Adopt returns a slot with a new pending instance, for an index that a guest hands over. Stored is the
-// slot as it is, which may have retiring instances or none.
-func Adopt(w World, app *model.App, stored *model.Slot) *model.Slot {
+// slot as it is, which may have retiring instances or none. The index keeps its count of crashes.
+func Adopt(w World, app *model.App, stored *model.Slot, crashes int32) *model.Slot {
 	s := slot{Slot: stored}
 	(&planner{World: w, app: app}).succeed(&s, nil)
+	s.Crashes = crashes
 	return s.Slot
 }
 

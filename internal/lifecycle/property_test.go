@@ -69,7 +69,7 @@ func (r *run) act(t *rapid.T) {
 	cell := func() *model.Cell { return r.cells[rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "cell")] }
 	switch action := rapid.SampledFrom([]string{
 		"progress", "progress", "progress", "progress", "confirm", "confirm", "confirm", "fault", "fault", "deploy", "rollback",
-		"restart", "restart-now", "scale", "pause", "cordon", "silence", "forget", "full", "lose-router", "wait",
+		"restart", "restart-now", "retire", "scale", "pause", "cordon", "silence", "forget", "full", "lose-router", "wait",
 	}).Draw(t, "action"); action {
 	case "progress", "fault":
 		r.reportSomething(t, action == "fault")
@@ -92,6 +92,11 @@ func (r *run) act(t *rapid.T) {
 			r.excused[instance.Id] = true
 		}
 		r.store(lifecycle.RestartNow(r.world(), r.whole()))
+	case "retire":
+		if slot := r.slots[0]; slot != nil {
+			r.excused[slot.Current.GetId()] = true
+			r.store(lifecycle.Retire(r.world(), r.app, slot))
+		}
 	case "scale":
 		r.editApp(func(app *model.App) { app.Instances = rapid.Int32Range(0, 5).Draw(t, "instances") })
 	case "pause":

@@ -31,6 +31,7 @@ type Report struct {
 	Instance  string
 	Condition Condition
 	PID       int32
+	Started   bool
 	Reason    string
 	ExitCode  *int32
 	Output    []string
@@ -80,12 +81,12 @@ func (p *planner) observeReadiness(s *slot, instance *model.Instance, report Rep
 	if ready {
 		problem = ""
 	}
-	if instance.Released || instance.Ready == ready && instance.Pid == report.PID && instance.Problem == problem {
+	if instance.Released || instance.Ready == ready && instance.Pid == report.PID && instance.Problem == problem && instance.Started == report.Started {
 		return
 	}
 	s.edit()
 	instance, _ = s.Find(instance.Id)
-	instance.Ready, instance.Pid, instance.Problem = ready, report.PID, problem
+	instance.Ready, instance.Pid, instance.Problem, instance.Started = ready, report.PID, problem, report.Started
 	if ready && instance.ReadyAt == nil {
 		instance.State, instance.ReadyAt = running, p.stamp()
 	}

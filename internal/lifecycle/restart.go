@@ -37,6 +37,18 @@ func RestartNow(w World, app App) Plan {
 	return p.finish()
 }
 
+// Retire is RestartNow for a slot's current instance alone. One that stands in for it serves on.
+func Retire(w World, app *model.App, stored *model.Slot) Plan {
+	p := newPlanner(w, App{app, []*model.Slot{stored}})
+	s := p.slots[0]
+	if old := p.retire(s, current); old != nil {
+		old.Overlap = true
+		p.succeed(s, old)
+		s.Crashes = 0
+	}
+	return p.finish()
+}
+
 // Movable reports whether a rebalance may move the slot's instance: it serves, nothing else is under way
 // for it, and its app stays up meanwhile.
 func Movable(w World, app *model.App, stored *model.Slot) bool {

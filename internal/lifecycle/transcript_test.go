@@ -123,6 +123,8 @@ func perform(t *testing.T, c *cluster, words []string) {
 		c.store(lifecycle.Restart(c.world(), c.whole()))
 	case "restart-now":
 		c.store(lifecycle.RestartNow(c.world(), c.whole()))
+	case "retire":
+		c.store(lifecycle.Retire(c.world(), c.app, c.slots[number(t, args[0])]))
 	case "deploy":
 		c.deploy(func(spec *model.Spec) { specOf(t, spec, args) })
 	case "scale":

@@ -777,7 +777,8 @@ type Program struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// It runs first, to its end.
 	Setup *Step `protobuf:"bytes,1,opt,name=setup,proto3" json:"setup,omitempty"`
-	// The program ends when this or a sidecar does.
+	// The program ends when this or a sidecar does. But if it has a monitor or checks and no sidecar, this may
+	// succeed and leave a daemon, which they go on watching.
 	Main     *Step   `protobuf:"bytes,2,opt,name=main,proto3" json:"main,omitempty"`
 	Sidecars []*Step `protobuf:"bytes,3,rep,name=sidecars,proto3" json:"sidecars,omitempty"`
 	// With neither of these, it has started once main has. Otherwise it has started once they all pass, and

@@ -797,7 +797,9 @@ type Instance struct {
 	// It rises with each change of its role, state, readiness, cell or problem.
 	Version uint32 `protobuf:"varint,23,opt,name=version,proto3" json:"version,omitempty"`
 	// When its state last changed.
-	Since         *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=since,proto3" json:"since,omitempty"`
+	Since *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=since,proto3" json:"since,omitempty"`
+	// It is a program that has started, which it may have without ever being ready.
+	Started       bool `protobuf:"varint,25,opt,name=started,proto3" json:"started,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -998,6 +1000,13 @@ func (x *Instance) GetSince() *timestamppb.Timestamp {
 		return x.Since
 	}
 	return nil
+}
+
+func (x *Instance) GetStarted() bool {
+	if x != nil {
+		return x.Started
+	}
+	return false
 }
 
 // Crash is an instance's unasked end.
@@ -2345,7 +2354,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"last_crash\x18\t \x01(\v2\x15.belay.store.v1.CrashR\tlastCrash\x12!\n" +
 	"\frecent_cells\x18\n" +
-	" \x03(\tR\vrecentCells\"\x8a\x06\n" +
+	" \x03(\tR\vrecentCells\"\xa4\x06\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12+\n" +
@@ -2375,7 +2384,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\aoverlap\x18\x15 \x01(\bR\aoverlap\x12\x12\n" +
 	"\x04disk\x18\x16 \x01(\x03R\x04disk\x12\x18\n" +
 	"\aversion\x18\x17 \x01(\rR\aversion\x120\n" +
-	"\x05since\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xab\x02\n" +
+	"\x05since\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x18\n" +
+	"\astarted\x18\x19 \x01(\bR\astarted\"\xab\x02\n" +
 	"\x05Crash\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x1a\n" +

@@ -27,11 +27,8 @@ const (
 	Resolving = model.TaskState_TASK_STATE_RESOLVING
 )
 
-const (
-	// maxRetries is how often a rejected task is tried again.
-	maxRetries     = 3
-	maxReasonBytes = 1024
-)
+// maxRetries is how often a rejected task is tried again.
+const maxRetries = 3
 
 // ErrOtherCell says that a task is running on another cell than the one that speaks of it.
 var ErrOtherCell = errors.New("the task is running on another cell")
@@ -115,7 +112,7 @@ func Abandon(task *model.Task, now time.Time) (*model.Task, error) {
 func end(task *model.Task, outcome Outcome, now time.Time) *model.Task {
 	task = change(task, Completed, now)
 	task.CompletedAt, task.Problem = task.UpdatedAt, ""
-	task.Failed, task.Reason, task.ExitCode = outcome.Failed, cut(outcome.Reason), outcome.ExitCode
+	task.Failed, task.Reason, task.ExitCode = outcome.Failed, storable(outcome.Reason), outcome.ExitCode
 	task.Result = strings.ToValidUTF8(outcome.Result, "\uFFFD") // A result is text.
 	return task
 }
@@ -130,7 +127,7 @@ func Reject(task *model.Task, reason string, now time.Time) (*model.Task, error)
 		return nil, ErrOtherCell
 	}
 	task = change(task, Pending, now)
-	task.Rejections, task.Rejection = task.Rejections+1, cut(reason)
+	task.Rejections, task.Rejection = task.Rejections+1, storable(reason)
 	if task.Rejections > maxRetries {
 		return end(task, Outcome{Failed: true, Reason: reason}, now), nil
 	}
@@ -153,6 +150,4 @@ func MayDelete(task *model.Task) error {
 	return nil
 }
 
-func cut(reason string) string {
-	return strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
-}
+func storable(reason string) string { return strings.ToValidUTF8(model.CutReason(reason), "") }

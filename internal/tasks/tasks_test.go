@@ -121,3 +121,10 @@ func TestATaskThatCanNeverFitFailsAtOnce(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestALongReasonIsCutAndMarked(t *testing.T) {
+	task, err := tasks.Fail(tasks.New(&model.Task{}, time.Time{}), strings.Repeat("x", 1024), time.Time{})
+	if err != nil || task.Reason != strings.Repeat("x", 1013)+"(truncated)" {
+		t.Errorf("got %q, %v", task.GetReason(), err)
+	}
+}

@@ -214,3 +214,57 @@ func TestANativeAppIsListedAndCanBeRetired(t *testing.T) {
 	s.AwaitExit(old.PID)
 	equal(t, "the replacement", s.running("native", 1)[0].InstanceGuid, s.Settled("native", 1)[0].ID)
 }
+
+func TestRetiringAReplacementKeepsTheEvacuatingInstance(t *testing.T) {
+	s := newSite(t, "a")
+	router := s.Router("front")
+	lrp, app := s.web(1)
+	must(t, s.client.DesireLRP(log, trace, lrp))
+	old := s.running("web", 1)[0]
+	s.answers(router, app.URL("/"), old.InstanceGuid)
+	load := router.Load(app)
+
+	s.Run("drain", "a", "--detach")
+	must(t, s.client.RetireActualLRP(log, trace, &old.ActualLRPKey))
+	if !slices.ContainsFunc(s.actuals("web"), func(a *models.ActualLRP) bool {
+		return a.InstanceGuid == old.InstanceGuid && a.Presence == models.ActualLRP_Evacuating
+	}) {
+		t.Fatalf("the evacuating instance has gone: %v", s.actuals("web"))
+	}
+	s.addCell("b")
+	equal(t, "the cell", s.running("web", 1)[0].CellId, "b")
+	load.Clean()
+}
+
+func TestReadinessOnlyMakesARunningInstanceRoutable(t *testing.T) {
+	s := newSite(t, "a")
+	lrp, _ := s.web(1)
+	lrp.Ports = append(lrp.Ports, 8081)
+	lrp.Setup, lrp.Action = nil, models.WrapAction(s.shell("exec sleep 600"))
+	lrp.CheckDefinition = &models.CheckDefinition{ReadinessChecks: []*models.Check{{TcpCheck: &models.TCPCheck{Port: 8081}}}}
+	must(t, s.client.DesireLRP(log, trace, lrp))
+	s.Await(func() error {
+		if a := s.actuals("web")[0]; a.State != models.ActualLRPStateRunning || a.GetRoutable() {
+			return fmt.Errorf("it is %v", a)
+		}
+		return nil
+	})
+	s.Start("task", "run", "--app", "web", "--", "id").Exits(1).Says("desired through the BBS API")
+}
+
+func TestARoutePassesFromANativeAppToAnLRP(t *testing.T) {
+	s := newSite(t, "a")
+	router := s.Router("front")
+	native := s.App("native", 1)
+	s.Apply(native)
+	lrp, _ := s.web(1)
+	lrp.Routes = routes(`[{"hostnames":["` + native.Routes[0] + `"]}]`)
+	must(t, s.client.DesireLRP(log, trace, lrp))
+	instance := s.running("web", 1)[0].InstanceGuid
+	s.Apply(native)
+	router.Load(native).Clean()
+
+	s.Run("delete", "native")
+	s.answers(router, native.URL("/"), instance)
+	s.Start("apply", "-f", s.Manifest(native)).Exits(1).Says("remove it through the BBS API first")
+}

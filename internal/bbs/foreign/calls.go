@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/bbs/diego"
+	"github.com/belay-run/belay/internal/model"
 )
 
 // Claim gives an unclaimed record to a cell. The holder's own claim turns running back to claimed.
@@ -64,13 +65,13 @@ func Fail(w World, s *diego.Slot, reason string) Answer {
 		return inTheWay(w, s, diego.Error_ActualLRPCannotBeFailed)
 	}
 	a := w.next(s.Ordinary, Unclaimed)
-	a.PlacementError = cut(reason)
+	a.PlacementError = model.CutReason(reason)
 	return Answer{Slot: withOrdinary(s, a)}
 }
 
 // Unplaced is Fail for belay's own auction, which may repeat itself any number of times.
 func Unplaced(w World, s *diego.Slot, reason string) *diego.Slot {
-	if s.Ordinary.GetPlacementError() == cut(reason) {
+	if s.Ordinary.GetPlacementError() == model.CutReason(reason) {
 		return s
 	}
 	return Fail(w, s, reason).Slot

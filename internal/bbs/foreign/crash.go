@@ -35,7 +35,7 @@ func Crash(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey, reason 
 func (w World) crash(s *diego.Slot, reason string) *diego.Slot {
 	was := s.Ordinary
 	a := w.offCell(was, Crashed)
-	a.CrashCount, a.CrashReason = was.CrashCount+1, cut(reason)
+	a.CrashCount, a.CrashReason = was.CrashCount+1, model.CutReason(reason)
 	if was.State == Running && w.Now.Sub(time.Unix(0, was.Since)) > steadyRun {
 		a.CrashCount = 1
 	}

@@ -24,8 +24,6 @@ const (
 	Crashed   = "CRASHED"
 )
 
-const maxReasonBytes = 1024
-
 // Hold says whether belay's cells have an index, and how far its instance has come there.
 type Hold int
 
@@ -175,12 +173,4 @@ func (w World) offCell(a *diego.ActualLRP, state string) *diego.ActualLRP {
 	a = w.next(a, state)
 	a.ActualLrpInstanceKey, a.ActualLrpNetInfo = &diego.ActualLRPInstanceKey{}, &diego.ActualLRPNetInfo{}
 	return a
-}
-
-func cut(reason string) string {
-	const mark = "(truncated)"
-	if len(reason) < maxReasonBytes {
-		return reason
-	}
-	return strings.ToValidUTF8(reason[:maxReasonBytes-len(mark)], "") + mark
 }

@@ -88,6 +88,24 @@ func (t *Tree) Wait(stops <-chan Stop) *Exit {
 	return t.exit
 }
 
+// Detached waits for the leader of a tree that this process started, and reports whether it exited 0 before
+// ctx ended. What it left behind then runs on until End. Otherwise the tree is still to be waited for.
+func (t *Tree) Detached(ctx context.Context) bool {
+	select {
+	case <-t.exited:
+		return t.exit.Code == 0 && ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// End gives what is left of a detached tree SIGTERM, and SIGKILL at killAt. It returns once all has gone.
+func (t *Tree) End(killAt time.Time) {
+	const noGroup = -1
+	clearOut(func() ([]entry, error) { return t.reaper.members(t) }, noGroup, killAt)
+	t.reaper.remove(t)
+}
+
 func (t *Tree) signalGroup(signal syscall.Signal) {
 	t.reaper.mu.Lock()
 	defer t.reaper.mu.Unlock()

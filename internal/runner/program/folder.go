@@ -104,6 +104,8 @@ const (
 type Status struct {
 	Phase  Phase  `json:"phase"`
 	Reason string `json:"reason,omitempty"`
+	// Started says that its checks have passed, so that only its ready checks can keep it from being ready.
+	Started bool `json:"started,omitzero"`
 	// Code is zero if it ended well, and then a task has its Result.
 	Code   int    `json:"code,omitzero"`
 	Result []byte `json:"result,omitempty"`

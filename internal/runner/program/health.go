@@ -29,8 +29,9 @@ type test struct {
 // health turns the tests' verdicts into a status.
 type health struct {
 	*supervisor
-	mu     sync.Mutex
-	status Status
+	mu      sync.Mutex
+	status  Status
+	started bool
 }
 
 // watch returns when ctx ends, or the program has failed for good.
@@ -47,6 +48,7 @@ func (h *health) watch(parent context.Context, started <-chan struct{}) {
 	if !h.awaitStart(parent, live) {
 		return
 	}
+	h.started = true // No other goroutine of its own runs just now.
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
 	var tests sync.WaitGroup
@@ -127,9 +129,10 @@ func (h *health) watchReadiness(ctx context.Context, tests []test) {
 func (h *health) set(ctx context.Context, status Status) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if ctx.Err() != nil || h.status.Phase == NotLive || h.status.Phase == status.Phase && h.status.Reason == status.Reason {
+	if ctx.Err() != nil || h.status.Phase == NotLive || h.status.Phase == status.Phase && h.status.Reason == status.Reason && h.status.Started == h.started {
 		return
 	}
+	status.Started = h.started
 	h.status = status
 	for h.folder.post(status) != nil {
 		if !pause(ctx, time.Second) {

@@ -50,6 +50,10 @@ func (p performer) await(ctx context.Context, command process.Command, options p
 		return err
 	}
 	p.spawned()
+	if p.detached != nil && tree.Detached(ctx) {
+		p.detached(tree)
+		return nil
+	}
 	stops := make(chan process.Stop, 1)
 	defer context.AfterFunc(ctx, func() { stops <- process.Stop{Terminate: true, KillAt: time.Now().Add(p.StopTimeout)} })()
 	if exit := tree.Wait(stops); exit.Code != 0 {

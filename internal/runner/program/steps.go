@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/process"
 )
 
 var errStopped = errors.New("it was stopped")
@@ -20,10 +21,12 @@ type performer struct {
 	stdout, stderr *os.File
 	// spawned is called whenever a run step has its process.
 	spawned func()
-	clock   *downloadClock
+	// detached, if set, takes over what a run step that succeeded has left running.
+	detached func(*process.Tree)
+	clock    *downloadClock
 }
 
-// perform returns once all of a step's processes have gone. The end of ctx stops it. A nil step succeeds.
+// perform returns once all of a step's processes have gone, or detached. The end of ctx stops it. A nil step succeeds.
 func (p performer) perform(ctx context.Context, step *model.Step) error {
 	if ctx.Err() != nil {
 		return errStopped

@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -99,7 +100,24 @@ func (s *supervisor) run(parent context.Context) error {
 	outcomes := make(chan error, 1+len(sidecars))
 	var steps, watcher sync.WaitGroup
 	defer steps.Wait()
-	steps.Go(func() { outcomes <- main.perform(ctx, s.Program.GetMain()) })
+	// With checks to watch it by, and no sidecar whose end is tied to it, main may leave a daemon and exit.
+	daemons := !s.Task && len(sidecars) == 0 && (len(s.Program.GetChecks()) > 0 || s.Program.GetMonitor() != nil)
+	if daemons {
+		main.detached = func(tree *process.Tree) {
+			steps.Go(func() {
+				<-ctx.Done()
+				tree.End(time.Now().Add(s.StopTimeout))
+			})
+		}
+	}
+	steps.Go(func() {
+		err := main.perform(ctx, s.Program.GetMain())
+		if err == nil && daemons {
+			main.spawned() // Even if it had no process, the checks have the word now.
+			<-ctx.Done()
+		}
+		outcomes <- err
+	})
 	for _, sidecar := range sidecars {
 		steps.Go(func() { outcomes <- aside.perform(ctx, sidecar) })
 	}
