@@ -91,7 +91,7 @@ func followTask(tx *state.Tx, change state.Change) {
 		tx.Put(run)
 	}
 
-	event := &model.Event{Task: task.Id, App: task.App, Revision: task.Revision, Cell: task.Cell}
+	event := &model.Event{Task: task.Id, App: task.App, Revision: task.Revision, Cell: task.Cell, Actor: change.Actor}
 	switch {
 	case before == nil:
 		event.Type = "task.created"

@@ -324,6 +324,10 @@ const (
 	Access_ACCESS_JOIN Access = 2
 	// To speak for one machine's cell and router.
 	Access_ACCESS_MACHINE Access = 3
+	// To look, and to change and enter apps.
+	Access_ACCESS_DEPLOY Access = 4
+	// Only to look.
+	Access_ACCESS_READ Access = 5
 )
 
 // Enum value maps for Access.
@@ -333,12 +337,16 @@ var (
 		1: "ACCESS_ADMIN",
 		2: "ACCESS_JOIN",
 		3: "ACCESS_MACHINE",
+		4: "ACCESS_DEPLOY",
+		5: "ACCESS_READ",
 	}
 	Access_value = map[string]int32{
 		"ACCESS_UNSPECIFIED": 0,
 		"ACCESS_ADMIN":       1,
 		"ACCESS_JOIN":        2,
 		"ACCESS_MACHINE":     3,
+		"ACCESS_DEPLOY":      4,
+		"ACCESS_READ":        5,
 	}
 )
 
@@ -1498,7 +1506,9 @@ type Operation struct {
 	// How many old instances still had requests in flight when it ended. The receipt cannot count those.
 	Draining int32 `protobuf:"varint,21,opt,name=draining,proto3" json:"draining,omitempty"`
 	// Until then it waits for such requests, so that ordinary ones are on the receipt.
-	GraceUntil    *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=grace_until,json=graceUntil,proto3" json:"grace_until,omitempty"`
+	GraceUntil *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=grace_until,json=graceUntil,proto3" json:"grace_until,omitempty"`
+	// Who began it.
+	Actor         *Actor `protobuf:"bytes,23,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1687,6 +1697,13 @@ func (x *Operation) GetGraceUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Operation) GetActor() *Actor {
+	if x != nil {
+		return x.Actor
+	}
+	return nil
+}
+
 // Token lets its bearer call the API.
 type Token struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1695,8 +1712,14 @@ type Token struct {
 	Digest []byte `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
 	Access Access `protobuf:"varint,3,opt,name=access,proto3,enum=belay.store.v1.Access" json:"access,omitempty"`
 	// The name that a machine's token speaks for.
-	Machine       string                 `protobuf:"bytes,4,opt,name=machine,proto3" json:"machine,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	Machine   string                 `protobuf:"bytes,4,opt,name=machine,proto3" json:"machine,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// A label for people.
+	Name string `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	// If there are any, it reaches only these apps. They are sorted.
+	Apps []string `protobuf:"bytes,7,rep,name=apps,proto3" json:"apps,omitempty"`
+	// Unset if it never expires.
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1766,6 +1789,88 @@ func (x *Token) GetCreatedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Token) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Token) GetApps() []string {
+	if x != nil {
+		return x.Apps
+	}
+	return nil
+}
+
+func (x *Token) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+// Actor is who made a change: a token with its label, or a machine.
+type Actor struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Machine       string                 `protobuf:"bytes,3,opt,name=machine,proto3" json:"machine,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Actor) Reset() {
+	*x = Actor{}
+	mi := &file_belay_store_v1_store_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Actor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Actor) ProtoMessage() {}
+
+func (x *Actor) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_store_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Actor.ProtoReflect.Descriptor instead.
+func (*Actor) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Actor) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Actor) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Actor) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
 // Authority signs the servers' certificates. Both fields are DER.
 type Authority struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1777,7 +1882,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[10]
+	mi := &file_belay_store_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +1894,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[10]
+	mi := &file_belay_store_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +1907,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -1821,24 +1926,26 @@ func (x *Authority) GetKey() []byte {
 
 // Event is one entry of the ordered log.
 type Event struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
-	Type          string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
-	Message       string                 `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
-	App           string                 `protobuf:"bytes,5,opt,name=app,proto3" json:"app,omitempty"`
-	Cell          string                 `protobuf:"bytes,6,opt,name=cell,proto3" json:"cell,omitempty"`
-	Revision      int32                  `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
-	Operation     uint64                 `protobuf:"varint,8,opt,name=operation,proto3" json:"operation,omitempty"`
-	Instance      *EventInstance         `protobuf:"bytes,9,opt,name=instance,proto3" json:"instance,omitempty"`
-	Task          string                 `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Seq       uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Time      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	Type      string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
+	Message   string                 `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	App       string                 `protobuf:"bytes,5,opt,name=app,proto3" json:"app,omitempty"`
+	Cell      string                 `protobuf:"bytes,6,opt,name=cell,proto3" json:"cell,omitempty"`
+	Revision  int32                  `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
+	Operation uint64                 `protobuf:"varint,8,opt,name=operation,proto3" json:"operation,omitempty"`
+	Instance  *EventInstance         `protobuf:"bytes,9,opt,name=instance,proto3" json:"instance,omitempty"`
+	Task      string                 `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	// Unset for what belay did by itself.
+	Actor         *Actor `protobuf:"bytes,11,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[11]
+	mi := &file_belay_store_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1957,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[11]
+	mi := &file_belay_store_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1970,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -1936,6 +2043,13 @@ func (x *Event) GetTask() string {
 	return ""
 }
 
+func (x *Event) GetActor() *Actor {
+	if x != nil {
+		return x.Actor
+	}
+	return nil
+}
+
 // EventInstance is an instance as an event left it.
 type EventInstance struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1951,7 +2065,7 @@ type EventInstance struct {
 
 func (x *EventInstance) Reset() {
 	*x = EventInstance{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[12]
+	mi := &file_belay_store_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1963,7 +2077,7 @@ func (x *EventInstance) String() string {
 func (*EventInstance) ProtoMessage() {}
 
 func (x *EventInstance) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[12]
+	mi := &file_belay_store_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1976,7 +2090,7 @@ func (x *EventInstance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventInstance.ProtoReflect.Descriptor instead.
 func (*EventInstance) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EventInstance) GetId() string {
@@ -2054,7 +2168,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[13]
+	mi := &file_belay_store_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2180,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[13]
+	mi := &file_belay_store_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2193,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Task) GetId() string {
@@ -2234,7 +2348,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[14]
+	mi := &file_belay_store_v1_store_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2246,7 +2360,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[14]
+	mi := &file_belay_store_v1_store_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2259,7 +2373,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Run) GetId() string {
@@ -2432,7 +2546,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"carried_at\x18\x04 \x01(\x04R\tcarriedAt\x12\x1f\n" +
 	"\vunrouted_at\x18\x05 \x01(\x04R\n" +
 	"unroutedAt\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xc4\x05\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xf1\x05\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1d.belay.store.v1.OperationKindR\x04kind\x124\n" +
@@ -2461,17 +2575,26 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x06routed\x18\x14 \x01(\bR\x06routed\x12\x1a\n" +
 	"\bdraining\x18\x15 \x01(\x05R\bdraining\x12;\n" +
 	"\vgrace_until\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"graceUntil\"\xb4\x01\n" +
+	"graceUntil\x12+\n" +
+	"\x05actor\x18\x17 \x01(\v2\x15.belay.store.v1.ActorR\x05actor\"\x97\x02\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12.\n" +
 	"\x06access\x18\x03 \x01(\x0e2\x16.belay.store.v1.AccessR\x06access\x12\x18\n" +
 	"\amachine\x18\x04 \x01(\tR\amachine\x129\n" +
 	"\n" +
-	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"?\n" +
+	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x12\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12\x12\n" +
+	"\x04apps\x18\a \x03(\tR\x04apps\x129\n" +
+	"\n" +
+	"expires_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"K\n" +
+	"\x05Actor\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\amachine\x18\x03 \x01(\tR\amachine\"?\n" +
 	"\tAuthority\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\fR\x03key\"\xa6\x02\n" +
+	"\x03key\x18\x02 \x01(\fR\x03key\"\xd3\x02\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -2483,7 +2606,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\toperation\x18\b \x01(\x04R\toperation\x129\n" +
 	"\binstance\x18\t \x01(\v2\x1d.belay.store.v1.EventInstanceR\binstance\x12\x12\n" +
 	"\x04task\x18\n" +
-	" \x01(\tR\x04task\"\xd2\x01\n" +
+	" \x01(\tR\x04task\x12+\n" +
+	"\x05actor\x18\v \x01(\v2\x15.belay.store.v1.ActorR\x05actor\"\xd2\x01\n" +
 	"\rEventInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12+\n" +
@@ -2563,12 +2687,14 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x17OPERATION_STATE_RUNNING\x10\x01\x12\x1d\n" +
 	"\x19OPERATION_STATE_SUCCEEDED\x10\x02\x12\x1a\n" +
 	"\x16OPERATION_STATE_FAILED\x10\x03\x12\x1e\n" +
-	"\x1aOPERATION_STATE_SUPERSEDED\x10\x04*W\n" +
+	"\x1aOPERATION_STATE_SUPERSEDED\x10\x04*{\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fACCESS_ADMIN\x10\x01\x12\x0f\n" +
 	"\vACCESS_JOIN\x10\x02\x12\x12\n" +
-	"\x0eACCESS_MACHINE\x10\x03*\x8b\x01\n" +
+	"\x0eACCESS_MACHINE\x10\x03\x12\x11\n" +
+	"\rACCESS_DEPLOY\x10\x04\x12\x0f\n" +
+	"\vACCESS_READ\x10\x05*\x8b\x01\n" +
 	"\tTaskState\x12\x1a\n" +
 	"\x16TASK_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TASK_STATE_PENDING\x10\x01\x12\x16\n" +
@@ -2589,7 +2715,7 @@ func file_belay_store_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_store_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_belay_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_belay_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_belay_store_v1_store_proto_goTypes = []any{
 	(State)(0),                    // 0: belay.store.v1.State
 	(Role)(0),                     // 1: belay.store.v1.Role
@@ -2608,19 +2734,20 @@ var file_belay_store_v1_store_proto_goTypes = []any{
 	(*PortHold)(nil),              // 14: belay.store.v1.PortHold
 	(*Operation)(nil),             // 15: belay.store.v1.Operation
 	(*Token)(nil),                 // 16: belay.store.v1.Token
-	(*Authority)(nil),             // 17: belay.store.v1.Authority
-	(*Event)(nil),                 // 18: belay.store.v1.Event
-	(*EventInstance)(nil),         // 19: belay.store.v1.EventInstance
-	(*Task)(nil),                  // 20: belay.store.v1.Task
-	(*Run)(nil),                   // 21: belay.store.v1.Run
-	(*Route)(nil),                 // 22: belay.spec.v1.Route
-	(*Spec)(nil),                  // 23: belay.spec.v1.Spec
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Actor)(nil),                 // 17: belay.store.v1.Actor
+	(*Authority)(nil),             // 18: belay.store.v1.Authority
+	(*Event)(nil),                 // 19: belay.store.v1.Event
+	(*EventInstance)(nil),         // 20: belay.store.v1.EventInstance
+	(*Task)(nil),                  // 21: belay.store.v1.Task
+	(*Run)(nil),                   // 22: belay.store.v1.Run
+	(*Route)(nil),                 // 23: belay.spec.v1.Route
+	(*Spec)(nil),                  // 24: belay.spec.v1.Spec
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
 }
 var file_belay_store_v1_store_proto_depIdxs = []int32{
-	22, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
-	23, // 1: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	24, // 2: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	23, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
+	24, // 1: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	25, // 2: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
 	11, // 3: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
 	10, // 4: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
 	10, // 5: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
@@ -2628,36 +2755,39 @@ var file_belay_store_v1_store_proto_depIdxs = []int32{
 	10, // 7: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
 	11, // 8: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
 	0,  // 9: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
-	24, // 10: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	24, // 11: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
-	24, // 12: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
+	25, // 10: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	25, // 11: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
+	25, // 12: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
 	2,  // 13: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
 	1,  // 14: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
-	24, // 15: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
-	24, // 16: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
-	24, // 17: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
+	25, // 15: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
+	25, // 16: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	25, // 17: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
 	3,  // 18: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
 	4,  // 19: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
-	24, // 20: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	24, // 21: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	24, // 22: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
-	5,  // 23: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
-	24, // 24: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	24, // 25: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
-	19, // 26: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
-	0,  // 27: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
-	1,  // 28: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
-	6,  // 29: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
-	23, // 30: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
-	24, // 31: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	24, // 32: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	24, // 33: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	23, // 34: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	25, // 20: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	25, // 21: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	25, // 22: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
+	17, // 23: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
+	5,  // 24: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
+	25, // 25: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	25, // 26: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	25, // 27: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
+	20, // 28: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
+	17, // 29: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
+	0,  // 30: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
+	1,  // 31: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
+	6,  // 32: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
+	24, // 33: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
+	25, // 34: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	25, // 35: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	25, // 36: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	24, // 37: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_store_proto_init() }
@@ -2667,15 +2797,15 @@ func file_belay_store_v1_store_proto_init() {
 	}
 	file_belay_spec_v1_spec_proto_init()
 	file_belay_store_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
-	file_belay_store_v1_store_proto_msgTypes[12].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
+	file_belay_store_v1_store_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_store_v1_store_proto_rawDesc), len(file_belay_store_v1_store_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -16,6 +17,8 @@ import (
 type Change struct {
 	Key
 	Before, After proto.Message
+	// Actor is who made a write in the journal, or nil for belay itself.
+	Actor *model.Actor
 }
 
 // Records returns both sides of a change to a record of type R. A side that is absent, or of another
@@ -34,6 +37,37 @@ type Tx struct {
 
 	journal []Change
 	events  []*model.Event
+	// actor is set while a command runs on someone's behalf.
+	actor *model.Actor
+}
+
+type behalfKey struct{}
+
+type behalf struct {
+	actor *model.Actor
+	admit Command
+}
+
+// OnBehalfOf makes the commands that are run with the returned context an actor's: their events and the
+// operations that they begin name it. Admit runs before each, in the same commit, and may refuse it.
+func OnBehalfOf(ctx context.Context, actor *model.Actor, admit Command) context.Context {
+	return context.WithValue(ctx, behalfKey{}, behalf{actor, admit})
+}
+
+// attributed wraps a command in what OnBehalfOf has put in its context.
+func attributed(ctx context.Context, command Command) Command {
+	b, ok := ctx.Value(behalfKey{}).(behalf)
+	if !ok {
+		return command
+	}
+	return func(tx *Tx) error {
+		if err := b.admit(tx); err != nil {
+			return err
+		}
+		tx.actor = b.actor
+		defer func() { tx.actor = nil }()
+		return command(tx)
+	}
 }
 
 // Seq is the number that this commit will have.
@@ -53,13 +87,19 @@ func (tx *Tx) write(key Key, record proto.Message) {
 	if proto.Equal(before, record) {
 		return
 	}
+	if op, ok := record.(*model.Operation); ok && before == nil && tx.actor != nil {
+		op.Actor = tx.actor
+	}
 	tx.set(key, record)
-	tx.journal = append(tx.journal, Change{key, before, record})
+	tx.journal = append(tx.journal, Change{key, before, record, tx.actor})
 }
 
-// Emit gives an event its number and time, and appends it to the log.
+// Emit gives an event its number, its time and the command's actor, and appends it to the log.
 func (tx *Tx) Emit(event *model.Event) {
 	event.Seq, event.Time = tx.NextEvent(), timestamppb.New(tx.Now)
+	if tx.actor != nil {
+		event.Actor = tx.actor
+	}
 	tx.events = append(tx.events, event)
 }
 
