@@ -15,7 +15,6 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
 
@@ -30,17 +29,14 @@ type service struct {
 // Handler serves every service of the API. It must be served over TLS.
 func Handler(writer *state.Writer, controller *control.Controller, log *slog.Logger) http.Handler {
 	s := &service{writer: writer, control: controller, relay: newRelay()}
-	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}))
+	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}))
 
 	mux := http.NewServeMux()
-	only := func(allowed ...model.Access) func(string, http.Handler) {
-		return func(path string, handler http.Handler) { mux.Handle(path, guard(writer, allowed, handler)) }
-	}
-	only(model.Access_ACCESS_ADMIN)(apiv1.NewClusterServiceHandler(s, options))
-	only(model.Access_ACCESS_ADMIN, model.Access_ACCESS_JOIN)(apiv1.NewMachineServiceHandler(s, options))
-	only(model.Access_ACCESS_MACHINE)(apiv1.NewCellServiceHandler(s, options))
-	only(model.Access_ACCESS_MACHINE)(apiv1.NewRouterServiceHandler(s, options))
-	return mux
+	mux.Handle(apiv1.NewClusterServiceHandler(s, options))
+	mux.Handle(apiv1.NewMachineServiceHandler(s, options))
+	mux.Handle(apiv1.NewCellServiceHandler(s, options))
+	mux.Handle(apiv1.NewRouterServiceHandler(s, options))
+	return guard(writer, mux)
 }
 
 // errorCodes gives each error of a handler its code.

@@ -3,10 +3,7 @@ package api
 import (
 	"context"
 
-	"connectrpc.com/connect"
-
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
 )
 
 func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.ApplyResponse, error) {
@@ -16,6 +13,12 @@ func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.Appl
 
 func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanResponse, error) {
 	changes, err := s.control.Plan(ctx, r.Manifests)
+	if !seesValues(callerOf(ctx).token) {
+		for i := range changes {
+			hide := hider{}
+			changes[i].Before, changes[i].After = hide.manifest(changes[i].Before), hide.manifest(changes[i].After)
+		}
+	}
 	return &apiv1.PlanResponse{Changes: changeViews(changes)}, err
 }
 
@@ -67,20 +70,6 @@ func (s *service) Forget(ctx context.Context, r *apiv1.ForgetRequest) (*apiv1.Fo
 func (s *service) Rebalance(ctx context.Context, _ *apiv1.RebalanceRequest) (*apiv1.RebalanceResponse, error) {
 	id, err := s.control.Rebalance(ctx)
 	return &apiv1.RebalanceResponse{Operation: id}, err
-}
-
-var roleAccess = map[apiv1.TokenRole]model.Access{
-	apiv1.TokenRole_TOKEN_ROLE_ADMIN: model.Access_ACCESS_ADMIN,
-	apiv1.TokenRole_TOKEN_ROLE_CELL:  model.Access_ACCESS_JOIN,
-}
-
-func (s *service) CreateToken(ctx context.Context, r *apiv1.CreateTokenRequest) (*apiv1.CreateTokenResponse, error) {
-	access, ok := roleAccess[r.Role]
-	if !ok {
-		return nil, fail(connect.CodeInvalidArgument, "a token's role is admin or cell")
-	}
-	token, err := s.control.CreateToken(ctx, access)
-	return &apiv1.CreateTokenResponse{Token: token.Text()}, err
 }
 
 func (s *service) Enrol(ctx context.Context, r *apiv1.EnrolRequest) (*apiv1.EnrolResponse, error) {

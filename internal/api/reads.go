@@ -8,19 +8,25 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
 )
 
-func (s *service) ListApps(context.Context, *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
+// appsFor lists the apps that a token reaches.
+func appsFor(s *state.Snapshot, token *model.Token) []*model.App {
+	return slices.DeleteFunc(slices.Collect(s.Apps()), func(app *model.App) bool { return !control.Reaches(token, app.Name) })
+}
+
+func (s *service) ListApps(ctx context.Context, _ *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
 	snapshot, response := s.writer.Snapshot(), new(apiv1.ListAppsResponse)
-	for app := range snapshot.Apps() {
+	for _, app := range appsFor(snapshot, callerOf(ctx).token) {
 		response.Apps = append(response.Apps, appView(s.control, snapshot, app))
 	}
 	return response, nil
 }
 
-func (s *service) GetStatus(_ context.Context, r *apiv1.GetStatusRequest) (*apiv1.GetStatusResponse, error) {
+func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*apiv1.GetStatusResponse, error) {
 	snapshot := s.writer.Snapshot()
-	app, err := control.FindApp(snapshot, r.App)
+	app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
 	if err != nil {
 		return nil, err
 	}
@@ -52,32 +58,38 @@ func (s *service) GetStatus(_ context.Context, r *apiv1.GetStatusRequest) (*apiv
 	return response, nil
 }
 
-func (s *service) ListInstances(_ context.Context, r *apiv1.ListInstancesRequest) (*apiv1.ListInstancesResponse, error) {
+func (s *service) ListInstances(ctx context.Context, r *apiv1.ListInstancesRequest) (*apiv1.ListInstancesResponse, error) {
 	snapshot := s.writer.Snapshot()
-	apps := snapshot.Apps()
-	if r.App != "" {
-		app, err := control.FindApp(snapshot, r.App)
+	var apps []*model.App
+	if r.App == "" {
+		apps = appsFor(snapshot, callerOf(ctx).token)
+	} else {
+		app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
 		if err != nil {
 			return nil, err
 		}
-		apps = slices.Values([]*model.App{app})
+		apps = []*model.App{app}
 	}
 	response := &apiv1.ListInstancesResponse{EventSeq: snapshot.Head.EventSeq}
-	for app := range apps {
+	for _, app := range apps {
 		response.Instances = appendInstanceViews(response.Instances, s.control, snapshot, app)
 	}
 	return response, nil
 }
 
-func (s *service) ListRevisions(_ context.Context, r *apiv1.ListRevisionsRequest) (*apiv1.ListRevisionsResponse, error) {
+func (s *service) ListRevisions(ctx context.Context, r *apiv1.ListRevisionsRequest) (*apiv1.ListRevisionsResponse, error) {
 	snapshot := s.writer.Snapshot()
-	app, err := control.FindApp(snapshot, r.App)
+	app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
 	if err != nil {
 		return nil, err
 	}
-	response := new(apiv1.ListRevisionsResponse)
+	response, hide := new(apiv1.ListRevisionsResponse), hider{}
 	for revision := range snapshot.Revisions(app.Name) {
-		response.Revisions = append(response.Revisions, revisionView(app, revision))
+		view := revisionView(app, revision)
+		if !seesValues(callerOf(ctx).token) {
+			view.Spec = hide.spec(view.Spec)
+		}
+		response.Revisions = append(response.Revisions, view)
 	}
 	return response, nil
 }

@@ -26,16 +26,17 @@ func (s *service) CancelTask(ctx context.Context, r *apiv1.CancelTaskRequest) (*
 	return &apiv1.CancelTaskResponse{}, s.control.CancelTask(ctx, r.Id)
 }
 
-func (s *service) ListTasks(_ context.Context, r *apiv1.ListTasksRequest) (*apiv1.ListTasksResponse, error) {
+func (s *service) ListTasks(ctx context.Context, r *apiv1.ListTasksRequest) (*apiv1.ListTasksResponse, error) {
 	snapshot, response := s.writer.Snapshot(), new(apiv1.ListTasksResponse)
+	token := callerOf(ctx).token
 	for task := range snapshot.Tasks() {
-		if r.App == "" || r.App == task.App {
+		if (r.App == "" || r.App == task.App) && control.Reaches(token, task.App) {
 			response.Tasks = append(response.Tasks, taskView(task))
 		}
 	}
 	// An app's tasks outlast it, so its name need not be known if there are any.
 	if r.App != "" && len(response.Tasks) == 0 {
-		if _, err := control.FindApp(snapshot, r.App); err != nil {
+		if _, err := control.FindAppFor(snapshot, token, r.App); err != nil {
 			return nil, err
 		}
 	}

@@ -125,14 +125,21 @@ func operationView(op *model.Operation) *apiv1.Operation {
 		Id: op.Id, Kind: apiv1.OperationKind(op.Kind), State: apiv1.OperationState(op.State),
 		App: op.App, Cell: op.Cell, Revision: op.Revision, StartedAt: op.StartedAt, FinishedAt: op.FinishedAt,
 		Done: op.Done, Total: op.Total, Waiting: op.Waiting, Error: op.Error, Output: op.Output,
-		Served: op.Served, Failed: op.Failed, Draining: op.Draining,
+		Served: op.Served, Failed: op.Failed, Draining: op.Draining, Actor: actorView(op.Actor),
 	}
+}
+
+func actorView(a *model.Actor) *apiv1.Actor {
+	if a == nil {
+		return nil
+	}
+	return &apiv1.Actor{Token: a.Token, Name: a.Name, Machine: a.Machine}
 }
 
 func eventView(e *model.Event) *apiv1.Event {
 	view := &apiv1.Event{
 		Seq: e.Seq, Time: e.Time, Type: e.Type, Message: e.Message,
-		App: e.App, Cell: e.Cell, Revision: e.Revision, Operation: e.Operation, Task: e.Task,
+		App: e.App, Cell: e.Cell, Revision: e.Revision, Operation: e.Operation, Task: e.Task, Actor: actorView(e.Actor),
 	}
 	if i := e.Instance; i != nil {
 		view.Instance = &apiv1.EventInstance{

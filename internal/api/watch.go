@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
@@ -62,7 +63,7 @@ func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationReq
 	var sent *model.Operation
 	return watch(ctx, s.writer, stream, nil, func(_ *state.Snapshot, update state.Update) error {
 		op := update.Snapshot.Operation(r.Id)
-		if op == nil {
+		if op == nil || !control.Reaches(callerOf(ctx).token, op.App) {
 			return fail(connect.CodeNotFound, fmt.Sprintf("there is no operation %d", r.Id))
 		}
 		if op == sent {
@@ -79,7 +80,7 @@ func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationReq
 // WatchEvents reads the stored log, not the commits in memory, so a follower is never too slow unless the
 // log itself has moved past it.
 func (s *service) WatchEvents(ctx context.Context, r *apiv1.WatchEventsRequest, stream *connect.ServerStream[apiv1.WatchEventsResponse]) error {
-	cursor, history := r.Since, r.History
+	cursor, history, token := r.Since, r.History, callerOf(ctx).token
 	return watch(ctx, s.writer, stream, nil, func(last *state.Snapshot, update state.Update) error {
 		if history != "" && history != update.Snapshot.Head.History {
 			return fail(connect.CodeOutOfRange, "the cursor belongs to another history of the cluster")
@@ -95,7 +96,10 @@ func (s *service) WatchEvents(ctx context.Context, r *apiv1.WatchEventsRequest, 
 			}
 			response := &apiv1.WatchEventsResponse{History: history}
 			for _, event := range events {
-				response.Events, cursor = append(response.Events, eventView(event)), &event.Seq
+				response.Through, cursor = event.Seq, &event.Seq
+				if control.Reaches(token, event.App) {
+					response.Events = append(response.Events, eventView(event))
+				}
 			}
 			if err := stream.Send(response); err != nil {
 				return err

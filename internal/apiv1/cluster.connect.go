@@ -99,6 +99,12 @@ const (
 	// ClusterServiceCreateTokenProcedure is the fully-qualified name of the ClusterService's
 	// CreateToken RPC.
 	ClusterServiceCreateTokenProcedure = "/belay.api.v1.ClusterService/CreateToken"
+	// ClusterServiceListTokensProcedure is the fully-qualified name of the ClusterService's ListTokens
+	// RPC.
+	ClusterServiceListTokensProcedure = "/belay.api.v1.ClusterService/ListTokens"
+	// ClusterServiceRevokeTokenProcedure is the fully-qualified name of the ClusterService's
+	// RevokeToken RPC.
+	ClusterServiceRevokeTokenProcedure = "/belay.api.v1.ClusterService/RevokeToken"
 )
 
 // ClusterServiceClient is a client for the belay.api.v1.ClusterService service.
@@ -140,6 +146,10 @@ type ClusterServiceClient interface {
 	// has no process, or its cell is lost.
 	WatchTask(context.Context, *WatchTaskRequest) (*connect.ServerStreamForClient[WatchTaskResponse], error)
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
+	// ListTokens leaves out those that have expired, and machines' own.
+	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
+	// RevokeToken refuses a machine's own token, and the last admin token that does not expire.
+	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
 }
 
 // NewClusterServiceClient constructs a client for the belay.api.v1.ClusterService service. By
@@ -315,6 +325,18 @@ func NewClusterServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(clusterServiceMethods.ByName("CreateToken")),
 			connect.WithClientOptions(opts...),
 		),
+		listTokens: connect.NewClient[ListTokensRequest, ListTokensResponse](
+			httpClient,
+			baseURL+ClusterServiceListTokensProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("ListTokens")),
+			connect.WithClientOptions(opts...),
+		),
+		revokeToken: connect.NewClient[RevokeTokenRequest, RevokeTokenResponse](
+			httpClient,
+			baseURL+ClusterServiceRevokeTokenProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("RevokeToken")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -347,6 +369,8 @@ type clusterServiceClient struct {
 	listTasks      *connect.Client[ListTasksRequest, ListTasksResponse]
 	watchTask      *connect.Client[WatchTaskRequest, WatchTaskResponse]
 	createToken    *connect.Client[CreateTokenRequest, CreateTokenResponse]
+	listTokens     *connect.Client[ListTokensRequest, ListTokensResponse]
+	revokeToken    *connect.Client[RevokeTokenRequest, RevokeTokenResponse]
 }
 
 // Apply calls belay.api.v1.ClusterService.Apply.
@@ -572,6 +596,24 @@ func (c *clusterServiceClient) CreateToken(ctx context.Context, req *CreateToken
 	return nil, err
 }
 
+// ListTokens calls belay.api.v1.ClusterService.ListTokens.
+func (c *clusterServiceClient) ListTokens(ctx context.Context, req *ListTokensRequest) (*ListTokensResponse, error) {
+	response, err := c.listTokens.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RevokeToken calls belay.api.v1.ClusterService.RevokeToken.
+func (c *clusterServiceClient) RevokeToken(ctx context.Context, req *RevokeTokenRequest) (*RevokeTokenResponse, error) {
+	response, err := c.revokeToken.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ClusterServiceHandler is an implementation of the belay.api.v1.ClusterService service.
 type ClusterServiceHandler interface {
 	// Apply stores all of the manifests or none.
@@ -611,6 +653,10 @@ type ClusterServiceHandler interface {
 	// has no process, or its cell is lost.
 	WatchTask(context.Context, *WatchTaskRequest, *connect.ServerStream[WatchTaskResponse]) error
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
+	// ListTokens leaves out those that have expired, and machines' own.
+	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
+	// RevokeToken refuses a machine's own token, and the last admin token that does not expire.
+	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
 }
 
 // NewClusterServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -782,6 +828,18 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 		connect.WithSchema(clusterServiceMethods.ByName("CreateToken")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clusterServiceListTokensHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceListTokensProcedure,
+		svc.ListTokens,
+		connect.WithSchema(clusterServiceMethods.ByName("ListTokens")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceRevokeTokenHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceRevokeTokenProcedure,
+		svc.RevokeToken,
+		connect.WithSchema(clusterServiceMethods.ByName("RevokeToken")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/belay.api.v1.ClusterService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ClusterServiceApplyProcedure:
@@ -838,6 +896,10 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 			clusterServiceWatchTaskHandler.ServeHTTP(w, r)
 		case ClusterServiceCreateTokenProcedure:
 			clusterServiceCreateTokenHandler.ServeHTTP(w, r)
+		case ClusterServiceListTokensProcedure:
+			clusterServiceListTokensHandler.ServeHTTP(w, r)
+		case ClusterServiceRevokeTokenProcedure:
+			clusterServiceRevokeTokenHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -953,4 +1015,12 @@ func (UnimplementedClusterServiceHandler) WatchTask(context.Context, *WatchTaskR
 
 func (UnimplementedClusterServiceHandler) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.CreateToken is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.ListTokens is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.RevokeToken is not implemented"))
 }

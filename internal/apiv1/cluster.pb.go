@@ -10,6 +10,8 @@ import (
 	model "github.com/belay-run/belay/internal/model"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -28,6 +30,8 @@ const (
 	TokenRole_TOKEN_ROLE_UNSPECIFIED TokenRole = 0
 	TokenRole_TOKEN_ROLE_ADMIN       TokenRole = 1
 	TokenRole_TOKEN_ROLE_CELL        TokenRole = 2
+	TokenRole_TOKEN_ROLE_DEPLOY      TokenRole = 3
+	TokenRole_TOKEN_ROLE_READ        TokenRole = 4
 )
 
 // Enum value maps for TokenRole.
@@ -36,11 +40,15 @@ var (
 		0: "TOKEN_ROLE_UNSPECIFIED",
 		1: "TOKEN_ROLE_ADMIN",
 		2: "TOKEN_ROLE_CELL",
+		3: "TOKEN_ROLE_DEPLOY",
+		4: "TOKEN_ROLE_READ",
 	}
 	TokenRole_value = map[string]int32{
 		"TOKEN_ROLE_UNSPECIFIED": 0,
 		"TOKEN_ROLE_ADMIN":       1,
 		"TOKEN_ROLE_CELL":        2,
+		"TOKEN_ROLE_DEPLOY":      3,
+		"TOKEN_ROLE_READ":        4,
 	}
 )
 
@@ -1974,9 +1982,11 @@ func (x *WatchEventsRequest) GetFollow() bool {
 }
 
 type WatchEventsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	History       string                 `protobuf:"bytes,1,opt,name=history,proto3" json:"history,omitempty"`
-	Events        []*Event               `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	History string                 `protobuf:"bytes,1,opt,name=history,proto3" json:"history,omitempty"`
+	Events  []*Event               `protobuf:"bytes,2,rep,name=events,proto3" json:"events,omitempty"`
+	// The cursor to go on from, or zero if it has not moved. It also passes events that the token may not see.
+	Through       uint64 `protobuf:"varint,3,opt,name=through,proto3" json:"through,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2023,6 +2033,13 @@ func (x *WatchEventsResponse) GetEvents() []*Event {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *WatchEventsResponse) GetThrough() uint64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
 }
 
 type WatchLogsRequest struct {
@@ -2312,8 +2329,14 @@ func (x *ExecResponse) GetOutput() *ExecOutput {
 }
 
 type CreateTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Role          TokenRole              `protobuf:"varint,1,opt,name=role,proto3,enum=belay.api.v1.TokenRole" json:"role,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Role  TokenRole              `protobuf:"varint,1,opt,name=role,proto3,enum=belay.api.v1.TokenRole" json:"role,omitempty"`
+	// A label for people, which need not be unique.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Limits a deploy or read token to these apps, which need not exist yet.
+	Apps []string `protobuf:"bytes,3,rep,name=apps,proto3" json:"apps,omitempty"`
+	// Unset if it never expires.
+	Lifetime      *durationpb.Duration `protobuf:"bytes,4,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2353,6 +2376,27 @@ func (x *CreateTokenRequest) GetRole() TokenRole {
 		return x.Role
 	}
 	return TokenRole_TOKEN_ROLE_UNSPECIFIED
+}
+
+func (x *CreateTokenRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CreateTokenRequest) GetApps() []string {
+	if x != nil {
+		return x.Apps
+	}
+	return nil
+}
+
+func (x *CreateTokenRequest) GetLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.Lifetime
+	}
+	return nil
 }
 
 type CreateTokenResponse struct {
@@ -2399,6 +2443,254 @@ func (x *CreateTokenResponse) GetToken() string {
 	return ""
 }
 
+// Token is all of a token but its secret.
+type Token struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Role  TokenRole              `protobuf:"varint,2,opt,name=role,proto3,enum=belay.api.v1.TokenRole" json:"role,omitempty"`
+	Name  string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// Empty if it is not limited to apps.
+	Apps      []string               `protobuf:"bytes,4,rep,name=apps,proto3" json:"apps,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// Unset if it never expires.
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Token) Reset() {
+	*x = Token{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Token) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Token) ProtoMessage() {}
+
+func (x *Token) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Token.ProtoReflect.Descriptor instead.
+func (*Token) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *Token) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Token) GetRole() TokenRole {
+	if x != nil {
+		return x.Role
+	}
+	return TokenRole_TOKEN_ROLE_UNSPECIFIED
+}
+
+func (x *Token) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Token) GetApps() []string {
+	if x != nil {
+		return x.Apps
+	}
+	return nil
+}
+
+func (x *Token) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Token) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+type ListTokensRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTokensRequest) Reset() {
+	*x = ListTokensRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTokensRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTokensRequest) ProtoMessage() {}
+
+func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
+func (*ListTokensRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{49}
+}
+
+type ListTokensResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Tokens        []*Token `protobuf:"bytes,1,rep,name=tokens,proto3" json:"tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTokensResponse) Reset() {
+	*x = ListTokensResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTokensResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTokensResponse) ProtoMessage() {}
+
+func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
+func (*ListTokensResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *ListTokensResponse) GetTokens() []*Token {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
+type RevokeTokenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeTokenRequest) Reset() {
+	*x = RevokeTokenRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeTokenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeTokenRequest) ProtoMessage() {}
+
+func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
+func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *RevokeTokenRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type RevokeTokenResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeTokenResponse) Reset() {
+	*x = RevokeTokenResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeTokenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeTokenResponse) ProtoMessage() {}
+
+func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
+func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{52}
+}
+
 type RunTaskRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Of the form of an app's name. The caller picks it at random.
@@ -2416,7 +2708,7 @@ type RunTaskRequest struct {
 
 func (x *RunTaskRequest) Reset() {
 	*x = RunTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2428,7 +2720,7 @@ func (x *RunTaskRequest) String() string {
 func (*RunTaskRequest) ProtoMessage() {}
 
 func (x *RunTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2441,7 +2733,7 @@ func (x *RunTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTaskRequest.ProtoReflect.Descriptor instead.
 func (*RunTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{48}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *RunTaskRequest) GetId() string {
@@ -2494,7 +2786,7 @@ type RunTaskResponse struct {
 
 func (x *RunTaskResponse) Reset() {
 	*x = RunTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2506,7 +2798,7 @@ func (x *RunTaskResponse) String() string {
 func (*RunTaskResponse) ProtoMessage() {}
 
 func (x *RunTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2519,7 +2811,7 @@ func (x *RunTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTaskResponse.ProtoReflect.Descriptor instead.
 func (*RunTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{49}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{54}
 }
 
 type CancelTaskRequest struct {
@@ -2531,7 +2823,7 @@ type CancelTaskRequest struct {
 
 func (x *CancelTaskRequest) Reset() {
 	*x = CancelTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2543,7 +2835,7 @@ func (x *CancelTaskRequest) String() string {
 func (*CancelTaskRequest) ProtoMessage() {}
 
 func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2556,7 +2848,7 @@ func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskRequest.ProtoReflect.Descriptor instead.
 func (*CancelTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{50}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *CancelTaskRequest) GetId() string {
@@ -2574,7 +2866,7 @@ type CancelTaskResponse struct {
 
 func (x *CancelTaskResponse) Reset() {
 	*x = CancelTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2586,7 +2878,7 @@ func (x *CancelTaskResponse) String() string {
 func (*CancelTaskResponse) ProtoMessage() {}
 
 func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2599,7 +2891,7 @@ func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskResponse.ProtoReflect.Descriptor instead.
 func (*CancelTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{51}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{56}
 }
 
 type ListTasksRequest struct {
@@ -2612,7 +2904,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2624,7 +2916,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2637,7 +2929,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{52}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ListTasksRequest) GetApp() string {
@@ -2657,7 +2949,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2669,7 +2961,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2682,7 +2974,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{53}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ListTasksResponse) GetTasks() []*Task {
@@ -2701,7 +2993,7 @@ type WatchTaskRequest struct {
 
 func (x *WatchTaskRequest) Reset() {
 	*x = WatchTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2713,7 +3005,7 @@ func (x *WatchTaskRequest) String() string {
 func (*WatchTaskRequest) ProtoMessage() {}
 
 func (x *WatchTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2726,7 +3018,7 @@ func (x *WatchTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTaskRequest.ProtoReflect.Descriptor instead.
 func (*WatchTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{54}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *WatchTaskRequest) GetId() string {
@@ -2746,7 +3038,7 @@ type WatchTaskResponse struct {
 
 func (x *WatchTaskResponse) Reset() {
 	*x = WatchTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2758,7 +3050,7 @@ func (x *WatchTaskResponse) String() string {
 func (*WatchTaskResponse) ProtoMessage() {}
 
 func (x *WatchTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2771,7 +3063,7 @@ func (x *WatchTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTaskResponse.ProtoReflect.Descriptor instead.
 func (*WatchTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{55}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *WatchTaskResponse) GetTask() *Task {
@@ -2785,7 +3077,7 @@ var File_belay_api_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/api/v1/cluster.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"E\n" +
+	"\x1abelay/api/v1/cluster.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"E\n" +
 	"\fApplyRequest\x125\n" +
 	"\tmanifests\x18\x01 \x03(\v2\x17.belay.spec.v1.ManifestR\tmanifests\"?\n" +
 	"\rApplyResponse\x12.\n" +
@@ -2887,10 +3179,11 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x05since\x18\x01 \x01(\x04H\x00R\x05since\x88\x01\x01\x12\x18\n" +
 	"\ahistory\x18\x02 \x01(\tR\ahistory\x12\x16\n" +
 	"\x06follow\x18\x03 \x01(\bR\x06followB\b\n" +
-	"\x06_since\"\\\n" +
+	"\x06_since\"v\n" +
 	"\x13WatchEventsResponse\x12\x18\n" +
 	"\ahistory\x18\x01 \x01(\tR\ahistory\x12+\n" +
-	"\x06events\x18\x02 \x03(\v2\x13.belay.api.v1.EventR\x06events\"@\n" +
+	"\x06events\x18\x02 \x03(\v2\x13.belay.api.v1.EventR\x06events\x12\x18\n" +
+	"\athrough\x18\x03 \x01(\x04R\athrough\"@\n" +
 	"\x10WatchLogsRequest\x12,\n" +
 	"\x05query\x18\x01 \x01(\v2\x16.belay.api.v1.LogQueryR\x05query\"Z\n" +
 	"\x11WatchLogsResponse\x12+\n" +
@@ -2906,11 +3199,29 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x123\n" +
 	"\acommand\x18\x03 \x01(\v2\x19.belay.api.v1.ExecCommandR\acommand\"@\n" +
 	"\fExecResponse\x120\n" +
-	"\x06output\x18\x01 \x01(\v2\x18.belay.api.v1.ExecOutputR\x06output\"A\n" +
+	"\x06output\x18\x01 \x01(\v2\x18.belay.api.v1.ExecOutputR\x06output\"\xa0\x01\n" +
 	"\x12CreateTokenRequest\x12+\n" +
-	"\x04role\x18\x01 \x01(\x0e2\x17.belay.api.v1.TokenRoleR\x04role\"+\n" +
+	"\x04role\x18\x01 \x01(\x0e2\x17.belay.api.v1.TokenRoleR\x04role\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04apps\x18\x03 \x03(\tR\x04apps\x125\n" +
+	"\blifetime\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"+\n" +
 	"\x13CreateTokenResponse\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token\"\xff\x01\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\"\xe2\x01\n" +
+	"\x05Token\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12+\n" +
+	"\x04role\x18\x02 \x01(\x0e2\x17.belay.api.v1.TokenRoleR\x04role\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x12\n" +
+	"\x04apps\x18\x04 \x03(\tR\x04apps\x129\n" +
+	"\n" +
+	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
+	"\n" +
+	"expires_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\x13\n" +
+	"\x11ListTokensRequest\"A\n" +
+	"\x12ListTokensResponse\x12+\n" +
+	"\x06tokens\x18\x01 \x03(\v2\x13.belay.api.v1.TokenR\x06tokens\"$\n" +
+	"\x12RevokeTokenRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x15\n" +
+	"\x13RevokeTokenResponse\"\xff\x01\n" +
 	"\x0eRunTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x120\n" +
@@ -2932,11 +3243,13 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x10WatchTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\";\n" +
 	"\x11WatchTaskResponse\x12&\n" +
-	"\x04task\x18\x01 \x01(\v2\x12.belay.api.v1.TaskR\x04task*R\n" +
+	"\x04task\x18\x01 \x01(\v2\x12.belay.api.v1.TaskR\x04task*~\n" +
 	"\tTokenRole\x12\x1a\n" +
 	"\x16TOKEN_ROLE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10TOKEN_ROLE_ADMIN\x10\x01\x12\x13\n" +
-	"\x0fTOKEN_ROLE_CELL\x10\x022\x94\x10\n" +
+	"\x0fTOKEN_ROLE_CELL\x10\x02\x12\x15\n" +
+	"\x11TOKEN_ROLE_DEPLOY\x10\x03\x12\x13\n" +
+	"\x0fTOKEN_ROLE_READ\x10\x042\xb9\x11\n" +
 	"\x0eClusterService\x12@\n" +
 	"\x05Apply\x12\x1a.belay.api.v1.ApplyRequest\x1a\x1b.belay.api.v1.ApplyResponse\x12=\n" +
 	"\x04Plan\x12\x19.belay.api.v1.PlanRequest\x1a\x1a.belay.api.v1.PlanResponse\x12@\n" +
@@ -2965,7 +3278,10 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"CancelTask\x12\x1f.belay.api.v1.CancelTaskRequest\x1a .belay.api.v1.CancelTaskResponse\x12L\n" +
 	"\tListTasks\x12\x1e.belay.api.v1.ListTasksRequest\x1a\x1f.belay.api.v1.ListTasksResponse\x12N\n" +
 	"\tWatchTask\x12\x1e.belay.api.v1.WatchTaskRequest\x1a\x1f.belay.api.v1.WatchTaskResponse0\x01\x12R\n" +
-	"\vCreateToken\x12 .belay.api.v1.CreateTokenRequest\x1a!.belay.api.v1.CreateTokenResponseB+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
+	"\vCreateToken\x12 .belay.api.v1.CreateTokenRequest\x1a!.belay.api.v1.CreateTokenResponse\x12O\n" +
+	"\n" +
+	"ListTokens\x12\x1f.belay.api.v1.ListTokensRequest\x1a .belay.api.v1.ListTokensResponse\x12R\n" +
+	"\vRevokeToken\x12 .belay.api.v1.RevokeTokenRequest\x1a!.belay.api.v1.RevokeTokenResponseB+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
 
 var (
 	file_belay_api_v1_cluster_proto_rawDescOnce sync.Once
@@ -2980,7 +3296,7 @@ func file_belay_api_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
 var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(TokenRole)(0),                 // 0: belay.api.v1.TokenRole
 	(*ApplyRequest)(nil),           // 1: belay.api.v1.ApplyRequest
@@ -3031,121 +3347,137 @@ var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(*ExecResponse)(nil),           // 46: belay.api.v1.ExecResponse
 	(*CreateTokenRequest)(nil),     // 47: belay.api.v1.CreateTokenRequest
 	(*CreateTokenResponse)(nil),    // 48: belay.api.v1.CreateTokenResponse
-	(*RunTaskRequest)(nil),         // 49: belay.api.v1.RunTaskRequest
-	(*RunTaskResponse)(nil),        // 50: belay.api.v1.RunTaskResponse
-	(*CancelTaskRequest)(nil),      // 51: belay.api.v1.CancelTaskRequest
-	(*CancelTaskResponse)(nil),     // 52: belay.api.v1.CancelTaskResponse
-	(*ListTasksRequest)(nil),       // 53: belay.api.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),      // 54: belay.api.v1.ListTasksResponse
-	(*WatchTaskRequest)(nil),       // 55: belay.api.v1.WatchTaskRequest
-	(*WatchTaskResponse)(nil),      // 56: belay.api.v1.WatchTaskResponse
-	nil,                            // 57: belay.api.v1.RunTaskRequest.EnvEntry
-	(*model.Manifest)(nil),         // 58: belay.spec.v1.Manifest
-	(*Crash)(nil),                  // 59: belay.api.v1.Crash
-	(*App)(nil),                    // 60: belay.api.v1.App
-	(*Instance)(nil),               // 61: belay.api.v1.Instance
-	(*Operation)(nil),              // 62: belay.api.v1.Operation
-	(*Revision)(nil),               // 63: belay.api.v1.Revision
-	(*Cell)(nil),                   // 64: belay.api.v1.Cell
-	(*Router)(nil),                 // 65: belay.api.v1.Router
-	(*Event)(nil),                  // 66: belay.api.v1.Event
-	(*LogQuery)(nil),               // 67: belay.api.v1.LogQuery
-	(*LogLine)(nil),                // 68: belay.api.v1.LogLine
-	(*ExecInput)(nil),              // 69: belay.api.v1.ExecInput
-	(*ExecCommand)(nil),            // 70: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),             // 71: belay.api.v1.ExecOutput
-	(*model.Command)(nil),          // 72: belay.spec.v1.Command
-	(*Task)(nil),                   // 73: belay.api.v1.Task
+	(*Token)(nil),                  // 49: belay.api.v1.Token
+	(*ListTokensRequest)(nil),      // 50: belay.api.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),     // 51: belay.api.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),     // 52: belay.api.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),    // 53: belay.api.v1.RevokeTokenResponse
+	(*RunTaskRequest)(nil),         // 54: belay.api.v1.RunTaskRequest
+	(*RunTaskResponse)(nil),        // 55: belay.api.v1.RunTaskResponse
+	(*CancelTaskRequest)(nil),      // 56: belay.api.v1.CancelTaskRequest
+	(*CancelTaskResponse)(nil),     // 57: belay.api.v1.CancelTaskResponse
+	(*ListTasksRequest)(nil),       // 58: belay.api.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),      // 59: belay.api.v1.ListTasksResponse
+	(*WatchTaskRequest)(nil),       // 60: belay.api.v1.WatchTaskRequest
+	(*WatchTaskResponse)(nil),      // 61: belay.api.v1.WatchTaskResponse
+	nil,                            // 62: belay.api.v1.RunTaskRequest.EnvEntry
+	(*model.Manifest)(nil),         // 63: belay.spec.v1.Manifest
+	(*Crash)(nil),                  // 64: belay.api.v1.Crash
+	(*App)(nil),                    // 65: belay.api.v1.App
+	(*Instance)(nil),               // 66: belay.api.v1.Instance
+	(*Operation)(nil),              // 67: belay.api.v1.Operation
+	(*Revision)(nil),               // 68: belay.api.v1.Revision
+	(*Cell)(nil),                   // 69: belay.api.v1.Cell
+	(*Router)(nil),                 // 70: belay.api.v1.Router
+	(*Event)(nil),                  // 71: belay.api.v1.Event
+	(*LogQuery)(nil),               // 72: belay.api.v1.LogQuery
+	(*LogLine)(nil),                // 73: belay.api.v1.LogLine
+	(*ExecInput)(nil),              // 74: belay.api.v1.ExecInput
+	(*ExecCommand)(nil),            // 75: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),             // 76: belay.api.v1.ExecOutput
+	(*durationpb.Duration)(nil),    // 77: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 78: google.protobuf.Timestamp
+	(*model.Command)(nil),          // 79: belay.spec.v1.Command
+	(*Task)(nil),                   // 80: belay.api.v1.Task
 }
 var file_belay_api_v1_cluster_proto_depIdxs = []int32{
-	58, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
+	63, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
 	5,  // 1: belay.api.v1.ApplyResponse.changes:type_name -> belay.api.v1.Change
-	58, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
+	63, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
 	5,  // 3: belay.api.v1.PlanResponse.changes:type_name -> belay.api.v1.Change
-	58, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
-	58, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
-	59, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
-	60, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
-	60, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
-	61, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
-	62, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
-	59, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
-	61, // 12: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
-	63, // 13: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
-	64, // 14: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
-	65, // 15: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
-	62, // 16: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
-	66, // 17: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
-	67, // 18: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
-	68, // 19: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
+	63, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
+	63, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
+	64, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
+	65, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
+	65, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
+	66, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
+	67, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
+	64, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
+	66, // 12: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
+	68, // 13: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
+	69, // 14: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
+	70, // 15: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
+	67, // 16: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
+	71, // 17: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
+	72, // 18: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
+	73, // 19: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
 	45, // 20: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
-	69, // 21: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
-	70, // 22: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
-	71, // 23: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
+	74, // 21: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
+	75, // 22: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
+	76, // 23: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
 	0,  // 24: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
-	72, // 25: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
-	57, // 26: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
-	73, // 27: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
-	73, // 28: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
-	1,  // 29: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
-	3,  // 30: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
-	6,  // 31: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
-	8,  // 32: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
-	10, // 33: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
-	12, // 34: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
-	14, // 35: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
-	16, // 36: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
-	18, // 37: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
-	20, // 38: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
-	22, // 39: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
-	24, // 40: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
-	26, // 41: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
-	28, // 42: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
-	30, // 43: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
-	32, // 44: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
-	34, // 45: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
-	36, // 46: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
-	38, // 47: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
-	40, // 48: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
-	42, // 49: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
-	44, // 50: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
-	49, // 51: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
-	51, // 52: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
-	53, // 53: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
-	55, // 54: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
-	47, // 55: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
-	2,  // 56: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
-	4,  // 57: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
-	7,  // 58: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
-	9,  // 59: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
-	11, // 60: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
-	13, // 61: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
-	15, // 62: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
-	17, // 63: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
-	19, // 64: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
-	21, // 65: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
-	23, // 66: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
-	25, // 67: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
-	27, // 68: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
-	29, // 69: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
-	31, // 70: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
-	33, // 71: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
-	35, // 72: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
-	37, // 73: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
-	39, // 74: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
-	41, // 75: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
-	43, // 76: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
-	46, // 77: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
-	50, // 78: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
-	52, // 79: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
-	54, // 80: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
-	56, // 81: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
-	48, // 82: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
-	56, // [56:83] is the sub-list for method output_type
-	29, // [29:56] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	77, // 25: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	0,  // 26: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
+	78, // 27: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	78, // 28: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	49, // 29: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
+	79, // 30: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
+	62, // 31: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
+	80, // 32: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
+	80, // 33: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
+	1,  // 34: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
+	3,  // 35: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
+	6,  // 36: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
+	8,  // 37: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
+	10, // 38: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
+	12, // 39: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
+	14, // 40: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
+	16, // 41: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
+	18, // 42: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
+	20, // 43: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
+	22, // 44: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
+	24, // 45: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
+	26, // 46: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
+	28, // 47: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
+	30, // 48: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
+	32, // 49: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
+	34, // 50: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
+	36, // 51: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
+	38, // 52: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
+	40, // 53: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
+	42, // 54: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
+	44, // 55: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
+	54, // 56: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
+	56, // 57: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
+	58, // 58: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
+	60, // 59: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
+	47, // 60: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
+	50, // 61: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
+	52, // 62: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
+	2,  // 63: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
+	4,  // 64: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
+	7,  // 65: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
+	9,  // 66: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
+	11, // 67: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
+	13, // 68: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
+	15, // 69: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
+	17, // 70: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
+	19, // 71: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
+	21, // 72: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
+	23, // 73: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
+	25, // 74: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
+	27, // 75: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
+	29, // 76: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
+	31, // 77: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
+	33, // 78: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
+	35, // 79: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
+	37, // 80: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
+	39, // 81: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
+	41, // 82: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
+	43, // 83: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
+	46, // 84: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
+	55, // 85: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
+	57, // 86: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
+	59, // 87: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
+	61, // 88: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
+	48, // 89: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
+	51, // 90: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
+	53, // 91: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
+	63, // [63:92] is the sub-list for method output_type
+	34, // [34:63] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cluster_proto_init() }
@@ -3167,7 +3499,7 @@ func file_belay_api_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cluster_proto_rawDesc), len(file_belay_api_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   57,
+			NumMessages:   62,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1204,7 +1204,9 @@ type Operation struct {
 	Served uint64 `protobuf:"varint,14,opt,name=served,proto3" json:"served,omitempty"`
 	Failed uint64 `protobuf:"varint,15,opt,name=failed,proto3" json:"failed,omitempty"`
 	// How many old instances still had requests in flight by then, which the receipt cannot count.
-	Draining      int32 `protobuf:"varint,16,opt,name=draining,proto3" json:"draining,omitempty"`
+	Draining int32 `protobuf:"varint,16,opt,name=draining,proto3" json:"draining,omitempty"`
+	// Who began it.
+	Actor         *Actor `protobuf:"bytes,17,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1351,21 +1353,30 @@ func (x *Operation) GetDraining() int32 {
 	return 0
 }
 
+func (x *Operation) GetActor() *Actor {
+	if x != nil {
+		return x.Actor
+	}
+	return nil
+}
+
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// It rises by one.
+	// It rises by one. A token that is limited to apps is sent only their events.
 	Seq  uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// Such as "instance.ready".
 	Type string `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
 	// A few words for people, beside the fields below.
-	Message       string         `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
-	App           string         `protobuf:"bytes,5,opt,name=app,proto3" json:"app,omitempty"`
-	Cell          string         `protobuf:"bytes,6,opt,name=cell,proto3" json:"cell,omitempty"`
-	Revision      int32          `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
-	Operation     uint64         `protobuf:"varint,8,opt,name=operation,proto3" json:"operation,omitempty"`
-	Instance      *EventInstance `protobuf:"bytes,9,opt,name=instance,proto3" json:"instance,omitempty"`
-	Task          string         `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	Message   string         `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
+	App       string         `protobuf:"bytes,5,opt,name=app,proto3" json:"app,omitempty"`
+	Cell      string         `protobuf:"bytes,6,opt,name=cell,proto3" json:"cell,omitempty"`
+	Revision  int32          `protobuf:"varint,7,opt,name=revision,proto3" json:"revision,omitempty"`
+	Operation uint64         `protobuf:"varint,8,opt,name=operation,proto3" json:"operation,omitempty"`
+	Instance  *EventInstance `protobuf:"bytes,9,opt,name=instance,proto3" json:"instance,omitempty"`
+	Task      string         `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	// Unset for what belay did by itself.
+	Actor         *Actor `protobuf:"bytes,11,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1470,6 +1481,75 @@ func (x *Event) GetTask() string {
 	return ""
 }
 
+func (x *Event) GetActor() *Actor {
+	if x != nil {
+		return x.Actor
+	}
+	return nil
+}
+
+// Actor is who made a change: a token or a machine.
+type Actor struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token's ID, and its label if it has one.
+	Token         string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Machine       string `protobuf:"bytes,3,opt,name=machine,proto3" json:"machine,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Actor) Reset() {
+	*x = Actor{}
+	mi := &file_belay_api_v1_views_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Actor) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Actor) ProtoMessage() {}
+
+func (x *Actor) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_views_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Actor.ProtoReflect.Descriptor instead.
+func (*Actor) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Actor) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Actor) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Actor) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
 // EventInstance is an instance as an event left it.
 type EventInstance struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1485,7 +1565,7 @@ type EventInstance struct {
 
 func (x *EventInstance) Reset() {
 	*x = EventInstance{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[9]
+	mi := &file_belay_api_v1_views_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1577,7 @@ func (x *EventInstance) String() string {
 func (*EventInstance) ProtoMessage() {}
 
 func (x *EventInstance) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[9]
+	mi := &file_belay_api_v1_views_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1590,7 @@ func (x *EventInstance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventInstance.ProtoReflect.Descriptor instead.
 func (*EventInstance) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{9}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EventInstance) GetId() string {
@@ -1582,7 +1662,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[10]
+	mi := &file_belay_api_v1_views_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1594,7 +1674,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[10]
+	mi := &file_belay_api_v1_views_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1607,7 +1687,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{10}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Task) GetId() string {
@@ -1775,7 +1855,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversion\"\xf8\x03\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\"\xa3\x04\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12/\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1b.belay.api.v1.OperationKindR\x04kind\x122\n" +
@@ -1795,7 +1875,8 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x06output\x18\r \x03(\tR\x06output\x12\x16\n" +
 	"\x06served\x18\x0e \x01(\x04R\x06served\x12\x16\n" +
 	"\x06failed\x18\x0f \x01(\x04R\x06failed\x12\x1a\n" +
-	"\bdraining\x18\x10 \x01(\x05R\bdraining\"\xa4\x02\n" +
+	"\bdraining\x18\x10 \x01(\x05R\bdraining\x12)\n" +
+	"\x05actor\x18\x11 \x01(\v2\x13.belay.api.v1.ActorR\x05actor\"\xcf\x02\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -1807,7 +1888,12 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\toperation\x18\b \x01(\x04R\toperation\x127\n" +
 	"\binstance\x18\t \x01(\v2\x1b.belay.api.v1.EventInstanceR\binstance\x12\x12\n" +
 	"\x04task\x18\n" +
-	" \x01(\tR\x04task\"\xce\x01\n" +
+	" \x01(\tR\x04task\x12)\n" +
+	"\x05actor\x18\v \x01(\v2\x13.belay.api.v1.ActorR\x05actor\"K\n" +
+	"\x05Actor\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\amachine\x18\x03 \x01(\tR\amachine\"\xce\x01\n" +
 	"\rEventInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12)\n" +
@@ -1905,7 +1991,7 @@ func file_belay_api_v1_views_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_views_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
-var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_belay_api_v1_views_proto_goTypes = []any{
 	(AppState)(0),                 // 0: belay.api.v1.AppState
 	(State)(0),                    // 1: belay.api.v1.State
@@ -1924,44 +2010,47 @@ var file_belay_api_v1_views_proto_goTypes = []any{
 	(*Router)(nil),                // 14: belay.api.v1.Router
 	(*Operation)(nil),             // 15: belay.api.v1.Operation
 	(*Event)(nil),                 // 16: belay.api.v1.Event
-	(*EventInstance)(nil),         // 17: belay.api.v1.EventInstance
-	(*Task)(nil),                  // 18: belay.api.v1.Task
-	nil,                           // 19: belay.api.v1.Instance.ExtraPortsEntry
-	(*model.Route)(nil),           // 20: belay.spec.v1.Route
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*model.Spec)(nil),            // 22: belay.spec.v1.Spec
-	(*model.Command)(nil),         // 23: belay.spec.v1.Command
+	(*Actor)(nil),                 // 17: belay.api.v1.Actor
+	(*EventInstance)(nil),         // 18: belay.api.v1.EventInstance
+	(*Task)(nil),                  // 19: belay.api.v1.Task
+	nil,                           // 20: belay.api.v1.Instance.ExtraPortsEntry
+	(*model.Route)(nil),           // 21: belay.spec.v1.Route
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*model.Spec)(nil),            // 23: belay.spec.v1.Spec
+	(*model.Command)(nil),         // 24: belay.spec.v1.Command
 }
 var file_belay_api_v1_views_proto_depIdxs = []int32{
 	0,  // 0: belay.api.v1.App.state:type_name -> belay.api.v1.AppState
-	20, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
+	21, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
 	1,  // 2: belay.api.v1.Instance.state:type_name -> belay.api.v1.State
 	2,  // 3: belay.api.v1.Instance.role:type_name -> belay.api.v1.Role
-	19, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
-	21, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	21, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	20, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
+	22, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	22, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
 	3,  // 7: belay.api.v1.Revision.state:type_name -> belay.api.v1.RevisionState
-	21, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	22, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	22, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	23, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
 	11, // 10: belay.api.v1.Revision.failure:type_name -> belay.api.v1.Crash
 	4,  // 11: belay.api.v1.Cell.state:type_name -> belay.api.v1.CellState
 	5,  // 12: belay.api.v1.Operation.kind:type_name -> belay.api.v1.OperationKind
 	6,  // 13: belay.api.v1.Operation.state:type_name -> belay.api.v1.OperationState
-	21, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	21, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	21, // 16: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
-	17, // 17: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
-	1,  // 18: belay.api.v1.EventInstance.state:type_name -> belay.api.v1.State
-	2,  // 19: belay.api.v1.EventInstance.role:type_name -> belay.api.v1.Role
-	7,  // 20: belay.api.v1.Task.state:type_name -> belay.api.v1.TaskState
-	23, // 21: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
-	21, // 22: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	21, // 23: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	22, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	22, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	17, // 16: belay.api.v1.Operation.actor:type_name -> belay.api.v1.Actor
+	22, // 17: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
+	18, // 18: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
+	17, // 19: belay.api.v1.Event.actor:type_name -> belay.api.v1.Actor
+	1,  // 20: belay.api.v1.EventInstance.state:type_name -> belay.api.v1.State
+	2,  // 21: belay.api.v1.EventInstance.role:type_name -> belay.api.v1.Role
+	7,  // 22: belay.api.v1.Task.state:type_name -> belay.api.v1.TaskState
+	24, // 23: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
+	22, // 24: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	22, // 25: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_views_proto_init() }
@@ -1970,15 +2059,15 @@ func file_belay_api_v1_views_proto_init() {
 		return
 	}
 	file_belay_api_v1_views_proto_msgTypes[3].OneofWrappers = []any{}
-	file_belay_api_v1_views_proto_msgTypes[9].OneofWrappers = []any{}
 	file_belay_api_v1_views_proto_msgTypes[10].OneofWrappers = []any{}
+	file_belay_api_v1_views_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_views_proto_rawDesc), len(file_belay_api_v1_views_proto_rawDesc)),
 			NumEnums:      8,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -144,3 +144,8 @@ func machines(ctx context.Context, s *session, typed string) []candidate {
 	}
 	return found
 }
+
+func tokens(ctx context.Context, s *session, _ string) []candidate {
+	response, _ := call(ctx, s, cluster.ListTokens, &apiv1.ListTokensRequest{})
+	return each(response.GetTokens(), func(t *apiv1.Token) candidate { return candidate{t.GetId(), word(t.GetRole())} })
+}

@@ -18,8 +18,9 @@ func eventsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "events",
 		Short: "Show what has happened, in order",
-		Long: `Show the stored events, oldest first. Their numbers rise by one. With -f it goes on
-through a server's restart with no gap and no repeat, or exits 1 if it cannot.`,
+		Long: `Show the stored events, oldest first. Their numbers rise by one, except that a token
+that is limited to apps is shown only theirs. With -f it goes on through a server's
+restart with none missed or repeated, or exits 1 if it cannot.`,
 		Example: "  belay events -f\n  belay events --since 1200 -o json",
 		Args:    takes(),
 	}
@@ -42,8 +43,10 @@ through a server's restart with no gap and no repeat, or exits 1 if it cannot.`,
 				history = message.GetHistory()
 			}
 			events := message.GetEvents()
-			if len(events) > 0 {
-				cursor = new(events[len(events)-1].GetSeq())
+			if through := message.GetThrough(); through != 0 {
+				cursor = &through
+			} else if len(events) > 0 {
+				cursor = new(events[len(events)-1].GetSeq()) // An older server sends every event, and no cursor.
 			}
 			if s.json {
 				screen.JSONLines(s.out, each(events, toEventJSON))
@@ -82,9 +85,15 @@ func eventLine(event *apiv1.Event, zone *time.Location) screen.Line {
 		parts = append(parts, event.GetMessage())
 	}
 	_, outcome, _ := strings.Cut(event.GetType(), ".")
-	return screen.Line{
+	line := screen.Line{
 		screen.Dim.Textf("%-5d %s  ", event.GetSeq(), event.GetTime().AsTime().In(zone).Format(time.DateTime)),
 		healthStyle(outcome).Textf("%-20s", event.GetType()),
 		screen.Plain.Text("  " + strings.Join(parts, ": ")),
 	}
+	if actor := event.GetActor(); actor.GetToken() != "" {
+		line = append(line, screen.Dim.Text(strings.TrimRight("  by "+actor.GetToken()+" "+actor.GetName(), " ")))
+	} else if actor != nil {
+		line = append(line, screen.Dim.Text("  by machine "+actor.GetMachine()))
+	}
+	return line
 }

@@ -114,6 +114,7 @@ type operationJSON struct {
 	Served     uint64     `json:"requests_served"`
 	Failed     uint64     `json:"requests_failed"`
 	Draining   int32      `json:"instances_draining"`
+	Actor      *actorJSON `json:"actor"`
 }
 
 func toOperationJSON(op *apiv1.Operation) operationJSON {
@@ -122,6 +123,7 @@ func toOperationJSON(op *apiv1.Operation) operationJSON {
 		Revision: op.GetRevision(), StartedAt: moment(op.GetStartedAt()), FinishedAt: moment(op.GetFinishedAt()),
 		Done: op.GetDone(), Total: op.GetTotal(), Waiting: list(op.GetWaiting()), Error: op.GetError(),
 		Output: list(op.GetOutput()), Served: op.GetServed(), Failed: op.GetFailed(), Draining: op.GetDraining(),
+		Actor: toActorJSON(op.GetActor()),
 	}
 }
 
@@ -240,6 +242,35 @@ func toRouterJSON(r *apiv1.Router) routerJSON {
 	return routerJSON{Name: r.GetName(), State: routerState(r), ID: r.GetId(), Address: r.GetAddress(), Version: r.GetVersion()}
 }
 
+type actorJSON struct {
+	Token   string `json:"token"`
+	Name    string `json:"name"`
+	Machine string `json:"machine"`
+}
+
+func toActorJSON(a *apiv1.Actor) *actorJSON {
+	if a == nil {
+		return nil
+	}
+	return &actorJSON{Token: a.GetToken(), Name: a.GetName(), Machine: a.GetMachine()}
+}
+
+type tokenJSON struct {
+	ID        string     `json:"id"`
+	Name      string     `json:"name"`
+	Role      string     `json:"role"`
+	Apps      []string   `json:"apps"`
+	CreatedAt *time.Time `json:"created_at"`
+	ExpiresAt *time.Time `json:"expires_at"`
+}
+
+func toTokenJSON(t *apiv1.Token) tokenJSON {
+	return tokenJSON{
+		ID: t.GetId(), Name: t.GetName(), Role: word(t.GetRole()), Apps: list(t.GetApps()),
+		CreatedAt: moment(t.GetCreatedAt()), ExpiresAt: moment(t.GetExpiresAt()),
+	}
+}
+
 type eventJSON struct {
 	Seq       uint64     `json:"seq"`
 	Time      *time.Time `json:"time"`
@@ -250,6 +281,7 @@ type eventJSON struct {
 	Revision  int32      `json:"revision,omitempty"`
 	Operation uint64     `json:"operation,omitempty"`
 	Task      string     `json:"task,omitempty"`
+	Actor     *actorJSON `json:"actor,omitempty"`
 	*eventInstanceJSON
 }
 
@@ -266,6 +298,7 @@ func toEventJSON(e *apiv1.Event) eventJSON {
 	event := eventJSON{
 		Seq: e.GetSeq(), Time: moment(e.GetTime()), Type: e.GetType(), Message: e.GetMessage(),
 		App: e.GetApp(), Cell: e.GetCell(), Revision: e.GetRevision(), Operation: e.GetOperation(), Task: e.GetTask(),
+		Actor: toActorJSON(e.GetActor()),
 	}
 	if i := e.GetInstance(); i != nil {
 		event.eventInstanceJSON = &eventInstanceJSON{

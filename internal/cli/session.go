@@ -139,7 +139,9 @@ func unreachable(err error) bool {
 // withAdvice says what to do if the way to the server, and not the request, is at fault.
 func withAdvice(err error) error {
 	switch {
-	case errors.Is(err, client.ErrOtherCluster), connect.CodeOf(err) == connect.CodeUnauthenticated:
+	case connect.CodeOf(err) == connect.CodeUnauthenticated && !errors.Is(err, client.ErrOtherCluster):
+		return advise(err, "Set BELAY_CONFIG to a client.yaml from `belay token create --config`, or to the one in the server's data folder.")
+	case errors.Is(err, client.ErrOtherCluster):
 		return advise(err, "Set BELAY_CONFIG to the client.yaml in this server's data folder.")
 	case unreachable(err):
 		return advise(err, "Start one with `belay up`, or set BELAY_CONFIG to the client.yaml of one that runs.")

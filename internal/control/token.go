@@ -3,6 +3,9 @@ package control
 import (
 	"context"
 	"crypto/subtle"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -26,18 +29,115 @@ func (c *Controller) EnsureAuthority(ctx context.Context, create func(time.Time)
 	})
 }
 
-// CreateToken makes a token. Only its digest is stored, so this is the one time that it is seen whole.
+// Grant is what a new token is to be.
+type Grant struct {
+	Access model.Access
+	// Name is a label for people, or empty.
+	Name string
+	// Apps, if there are any, are the only ones that it reaches.
+	Apps []string
+	// Lifetime is zero if it never expires.
+	Lifetime time.Duration
+}
+
+const maxTokenApps = 1000
+
+// appName is wider than the names that a manifest may give, since a guest's apps may have others.
+var appName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`)
+
+func (g Grant) validate() error {
+	switch {
+	case len(g.Apps) > 0 && g.Access != model.Access_ACCESS_DEPLOY && g.Access != model.Access_ACCESS_READ:
+		return refuse(Invalid, "only a deploy or a read token can be limited to apps")
+	case len(g.Apps) > maxTokenApps:
+		return refuse(Invalid, "a token can be limited to at most %d apps", maxTokenApps)
+	}
+	for _, app := range g.Apps {
+		if !appName.MatchString(app) {
+			return refuse(Invalid, "%s is not a valid app name", model.Quote(app))
+		}
+	}
+	if g.Name == "" {
+		return nil
+	}
+	return invalid(model.ValidateLabel("token name", g.Name))
+}
+
+// CreateToken makes the token that a server keeps for itself, which has no limits.
 func (c *Controller) CreateToken(ctx context.Context, access model.Access) (token.Token, error) {
+	return c.GrantToken(ctx, Grant{Access: access, Name: "server"})
+}
+
+// GrantToken makes a token. Only its digest is stored, so this is the one time that it is seen whole.
+// It also drops the tokens that have expired, which therefore cannot pile up.
+func (c *Controller) GrantToken(ctx context.Context, g Grant) (token.Token, error) {
+	if err := g.validate(); err != nil {
+		return token.Token{}, err
+	}
+	apps := slices.Compact(slices.Sorted(slices.Values(g.Apps)))
 	return Ask(ctx, c, func(tx *state.Tx) (token.Token, error) {
+		for _, old := range slices.Collect(tx.Tokens()) {
+			if Expired(old, tx.Now) {
+				tx.Delete(old)
+			}
+		}
 		t := token.New(token.Fingerprint(tx.Authority().GetCertificate()))
-		tx.Put(&model.Token{Id: t.ID, Digest: t.Digest(), Access: access, CreatedAt: timestamppb.New(tx.Now)})
-		tx.Emit(&model.Event{Type: "token.created", Message: t.ID})
+		record := &model.Token{Id: t.ID, Digest: t.Digest(), Access: g.Access, Name: g.Name, Apps: apps, CreatedAt: timestamppb.New(tx.Now)}
+		if g.Lifetime != 0 {
+			record.ExpiresAt = timestamppb.New(tx.Now.Add(g.Lifetime))
+		}
+		tx.Put(record)
+		announceToken(tx, "token.created", record)
 		return t, nil
 	})
 }
 
-// Authenticate returns the record of the token that has this text, or nil.
+// RevokeToken removes a token, unless that could lock everyone out or would strand a machine.
+func (c *Controller) RevokeToken(ctx context.Context, id string) error {
+	if !token.ValidID(id) {
+		// It is not quoted, since it may be a secret.
+		return refuse(Invalid, "that is not a token's ID; `belay token ls` lists them")
+	}
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		t := tx.Token(id)
+		switch {
+		case t == nil:
+			return refuse(NotFound, "there is no token %s; `belay token ls` lists them", id)
+		case t.Machine != "":
+			return refuse(Conflict, "%s is the machine %s's own token; stop that machine and run `belay forget %s`", id, t.Machine, t.Machine)
+		case lastingAdmin(t) && !slices.ContainsFunc(slices.Collect(tx.Tokens()), func(o *model.Token) bool { return o != t && lastingAdmin(o) }):
+			return refuse(Conflict, "%s is the last admin token that does not expire, and without one you could be locked out; "+
+				"first make another with `belay token create --role admin`", id)
+		}
+		tx.Delete(t)
+		announceToken(tx, "token.revoked", t)
+		return nil
+	})
+}
+
+func lastingAdmin(t *model.Token) bool {
+	return t.Access == model.Access_ACCESS_ADMIN && t.ExpiresAt == nil
+}
+
+func announceToken(tx *state.Tx, what string, t *model.Token) {
+	tx.Emit(&model.Event{Type: what, Message: strings.TrimSpace(t.Id + " " + t.Name)})
+}
+
+// Expired reports whether a token's time is over.
+func Expired(t *model.Token, now time.Time) bool {
+	return t.ExpiresAt != nil && !now.Before(t.ExpiresAt.AsTime())
+}
+
+// Authenticate returns the record of the token that has this text and has not expired, or nil.
 func Authenticate(s *state.Snapshot, text string) *model.Token {
+	if t := Identify(s, text); t != nil && !Expired(t, time.Now()) {
+		return t
+	}
+	return nil
+}
+
+// Identify is Authenticate for a caller that goes on to CheckToken, and so can say that a token has expired.
+func Identify(s *state.Snapshot, text string) *model.Token {
 	t, err := token.Parse(text)
 	if err != nil {
 		return nil
@@ -46,4 +146,33 @@ func Authenticate(s *state.Snapshot, text string) *model.Token {
 		return stored
 	}
 	return nil
+}
+
+// CheckToken refuses a token that has expired, or was revoked since it was authenticated.
+func CheckToken(s *state.Snapshot, t *model.Token, now time.Time) error {
+	switch {
+	case Expired(t, now):
+		return refuse(Unknown, "the token %s expired at %s", t.Id, t.ExpiresAt.AsTime().Format(time.RFC3339))
+	case s.Token(t.Id) == nil:
+		return refuse(Unknown, "the token %s has been revoked", t.Id)
+	}
+	return nil
+}
+
+// Reaches reports whether a token may know of an app. With no name, it reports whether the token may know
+// of what belongs to no app.
+func Reaches(t *model.Token, app string) bool {
+	_, own := slices.BinarySearch(t.Apps, app)
+	return own || len(t.Apps) == 0
+}
+
+// FindAppFor is FindApp among the apps that a token reaches. Its refusal suggests no other.
+func FindAppFor(s *state.Snapshot, t *model.Token, name string) (*model.App, error) {
+	if len(t.Apps) == 0 {
+		return FindApp(s, name)
+	}
+	if app := s.App(name); app != nil && Reaches(t, name) {
+		return app, nil
+	}
+	return nil, notFound("app", name, slices.DeleteFunc(slices.Clone(t.Apps), func(own string) bool { return s.App(own) == nil }))
 }

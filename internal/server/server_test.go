@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -18,8 +19,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"connectrpc.com/connect"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
@@ -63,25 +66,62 @@ func dial(t *testing.T, config client.Config) *client.Client {
 	return c
 }
 
+func grant(t *testing.T, admin *client.Client, request *apiv1.CreateTokenRequest) string {
+	t.Helper()
+	response, err := admin.Cluster.CreateToken(t.Context(), request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return response.Token
+}
+
+func revoke(t *testing.T, admin *client.Client, text string) error {
+	whole, _ := token.Parse(text)
+	_, err := admin.Cluster.RevokeToken(t.Context(), &apiv1.RevokeTokenRequest{Id: whole.ID})
+	return err
+}
+
+// whoMay has every call, under the roles that may make it.
+var whoMay = map[string]string{
+	"admin deploy read": "Plan ListApps GetStatus ListInstances ListRevisions ListCells ListRouters ListTasks " +
+		"WatchOperation WatchEvents WatchLogs WatchTask",
+	"admin deploy": "Apply Scale Restart Rollback Delete Pause Resume Exec RunTask CancelTask",
+	"admin":        "Drain Uncordon Forget Rebalance CreateToken ListTokens RevokeToken",
+	"admin cell":   "Enrol",
+	"machine":      "JoinCell WatchCell ReportCell Answer JoinRouter WatchRoutes Confirm LeaveRouter",
+}
+
 // TestEveryCallChecksItsToken calls as curl would, trusting only the CA in client.yaml.
 func TestEveryCallChecksItsToken(t *testing.T) {
 	config, _ := start(t, t.TempDir())
 	admin := dial(t, config)
-	join, err := admin.Cluster.CreateToken(t.Context(), &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_CELL})
-	if err != nil {
-		t.Fatal(err)
-	}
 	forged, _ := token.Parse(config.Token)
 	machine := token.New(forged.Authority)
 	forged.Secret = machine.Secret
 	if _, err := admin.Machines.Enrol(t.Context(), &apiv1.EnrolRequest{Name: "m", TokenId: machine.ID, TokenDigest: machine.Digest()}); err != nil {
 		t.Fatal(err)
 	}
-	tokens := map[string]string{
-		"admin": config.Token, "cell": join.Token, "machine": machine.Text(), "no": "", "forged": forged.Text(), "unknown": token.New(forged.Authority).Text(),
+	role := func(role apiv1.TokenRole, apps ...string) string {
+		return grant(t, admin, &apiv1.CreateTokenRequest{Role: role, Apps: apps})
 	}
-	allowed := map[protoreflect.Name][]string{
-		"ClusterService": {"admin"}, "MachineService": {"admin", "cell"}, "CellService": {"machine"}, "RouterService": {"machine"},
+	good := map[string]string{
+		"admin": config.Token, "cell": role(apiv1.TokenRole_TOKEN_ROLE_CELL), "machine": machine.Text(),
+		"deploy": role(apiv1.TokenRole_TOKEN_ROLE_DEPLOY), "limited deploy": role(apiv1.TokenRole_TOKEN_ROLE_DEPLOY, "web"),
+		"read": role(apiv1.TokenRole_TOKEN_ROLE_READ), "limited read": role(apiv1.TokenRole_TOKEN_ROLE_READ, "web"),
+	}
+	tokens := map[string]string{
+		"no": "", "forged": forged.Text(), "unknown": token.New(forged.Authority).Text(), "revoked": role(apiv1.TokenRole_TOKEN_ROLE_ADMIN),
+		"expired": grant(t, admin, &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_ADMIN, Lifetime: durationpb.New(1)}),
+	}
+	maps.Copy(tokens, good)
+	if err := revoke(t, admin, tokens["revoked"]); err != nil {
+		t.Fatal(err)
+	}
+	allowed := map[protoreflect.Name][]string{}
+	for roles, names := range whoMay {
+		for name := range strings.FieldsSeq(names) {
+			allowed[protoreflect.Name(name)] = strings.Fields(roles)
+		}
 	}
 
 	roots := x509.NewCertPool()
@@ -89,7 +129,10 @@ func TestEveryCallChecksItsToken(t *testing.T) {
 	web := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
 	defer web.CloseIdleConnections()
 	calls := 0
-	for procedure, service := range procedures {
+	for procedure, name := range procedures {
+		if calls++; allowed[name] == nil {
+			t.Errorf("%s has no rule: add it to whoMay, and to the rules in package api", procedure)
+		}
 		for kind, text := range tokens {
 			// The body is broken, so a call that is let in fails without doing anything.
 			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+config.Addresses[0]+procedure, strings.NewReader("{"))
@@ -104,18 +147,18 @@ func TestEveryCallChecksItsToken(t *testing.T) {
 			_, _ = io.Copy(io.Discard, response.Body)
 			response.Body.Close()
 			want := []int{http.StatusUnauthorized}
-			if slices.Contains(allowed[service], kind) {
+			if slices.Contains(allowed[name], strings.TrimPrefix(kind, "limited ")) {
 				want = []int{http.StatusBadRequest, http.StatusUnsupportedMediaType}
-			} else if kind == "admin" || kind == "cell" || kind == "machine" {
+			} else if good[kind] != "" {
 				want = []int{http.StatusForbidden}
 			}
-			if calls++; !slices.Contains(want, response.StatusCode) {
+			if !slices.Contains(want, response.StatusCode) {
 				t.Errorf("%s with %s token: %s, want %v", procedure, kind, response.Status, want)
 			}
 		}
 	}
-	if calls == 0 {
-		t.Error("no call was found")
+	if calls != len(allowed) {
+		t.Errorf("the API has %d calls, and the table %d", calls, len(allowed))
 	}
 }
 
@@ -124,13 +167,32 @@ func procedures(yield func(string, protoreflect.Name) bool) {
 		for i := range file.Services().Len() {
 			service := file.Services().Get(i)
 			for j := range service.Methods().Len() {
-				if !yield("/"+string(service.FullName())+"/"+string(service.Methods().Get(j).Name()), service.Name()) {
+				if !yield("/"+string(service.FullName())+"/"+string(service.Methods().Get(j).Name()), service.Methods().Get(j).Name()) {
 					return false
 				}
 			}
 		}
 		return true
 	})
+}
+
+func TestARevokedClientFileIsReplacedAtTheNextStart(t *testing.T) {
+	dir := t.TempDir()
+	first, stop := start(t, dir)
+	admin := dial(t, first)
+	grant(t, admin, &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_ADMIN, Lifetime: durationpb.New(time.Hour)})
+	if err := revoke(t, admin, first.Token); connect.CodeOf(err) != connect.CodeFailedPrecondition {
+		t.Fatalf("revoking the last lasting admin token gave %v", err)
+	}
+	grant(t, admin, &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_ADMIN})
+	if err := revoke(t, admin, first.Token); err != nil {
+		t.Fatal(err)
+	}
+	stop()
+	second, _ := start(t, dir)
+	if _, err := dial(t, second).Cluster.ListTokens(t.Context(), &apiv1.ListTokensRequest{}); err != nil || second.Token == first.Token {
+		t.Errorf("the token is the old one, or does not work: %v", err)
+	}
 }
 
 func TestTheClientFileIsPrivateAndOutlastsARestart(t *testing.T) {

@@ -1,0 +1,141 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// reach refuses a request that goes beyond the apps that a token is limited to. A refusal names no other
+// app, and is the same whether or not that app exists.
+type reach func(s *state.Snapshot, token *model.Token, request any) error
+
+// about makes a reach of a check for one type of request. It refuses any other type.
+func about[Request any](check func(*state.Snapshot, *model.Token, Request) error) reach {
+	return func(s *state.Snapshot, token *model.Token, request any) error {
+		typed, ok := request.(Request)
+		if !ok {
+			return fmt.Errorf("the rule for %T is for another type of request", request)
+		}
+		return check(s, token, typed)
+	}
+}
+
+type (
+	appRequest       interface{ GetApp() string }
+	taskRequest      interface{ GetId() string }
+	manifestsRequest interface{ GetManifests() []*model.Manifest }
+)
+
+var (
+	// filtered is for calls whose handlers leave out what the token does not reach.
+	filtered reach = func(*state.Snapshot, *model.Token, any) error { return nil }
+	// namesNoApp is for calls whose answers need no such filter.
+	namesNoApp = filtered
+
+	ownApp = about(func(s *state.Snapshot, token *model.Token, r appRequest) error {
+		return checkApp(s, token, r.GetApp())
+	})
+	ownAppOrAll = about(func(_ *state.Snapshot, token *model.Token, r appRequest) error {
+		if r.GetApp() == "" {
+			return nil // The answer is filtered.
+		}
+		return checkName(token, r.GetApp())
+	})
+	ownManifests = about(func(s *state.Snapshot, token *model.Token, r manifestsRequest) error {
+		for _, m := range r.GetManifests() {
+			if err := checkName(token, m.GetName()); err != nil {
+				return err
+			}
+		}
+		return checkRoutes(s, token, r.GetManifests())
+	})
+	ownExec = about(func(s *state.Snapshot, token *model.Token, r *apiv1.ExecRequest) error {
+		if r.GetStart() == nil {
+			return nil // It is input for a command that was checked.
+		}
+		return checkApp(s, token, r.GetStart().App)
+	})
+	ownNewTask = about(func(s *state.Snapshot, token *model.Token, r *apiv1.RunTaskRequest) error {
+		if r.App == "" {
+			return fail(connect.CodePermissionDenied, limitOf(token)+", so its tasks need --app")
+		}
+		return checkApp(s, token, r.App)
+	})
+	ownTask = about(func(s *state.Snapshot, token *model.Token, r taskRequest) error {
+		return checkTask(s, token, r.GetId())
+	})
+	ownLogs = about(func(s *state.Snapshot, token *model.Token, r *apiv1.WatchLogsRequest) error {
+		if task := r.GetQuery().GetTask(); task != "" {
+			return checkTask(s, token, task)
+		}
+		return checkApp(s, token, r.GetQuery().GetApp())
+	})
+)
+
+func limitOf(token *model.Token) string {
+	const mostNames = 10
+	text := "this token is limited to " + strings.Join(token.Apps[:min(len(token.Apps), mostNames)], ", ")
+	if more := len(token.Apps) - mostNames; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
+}
+
+func checkName(token *model.Token, app string) error {
+	if control.Reaches(token, app) {
+		return nil
+	}
+	return fail(connect.CodePermissionDenied, fmt.Sprintf("%s; %s needs another token", limitOf(token), model.Quote(app)))
+}
+
+// checkApp also refuses an app that does not exist, before a command can suggest somebody else's.
+func checkApp(s *state.Snapshot, token *model.Token, app string) error {
+	if err := checkName(token, app); err != nil {
+		return err
+	}
+	_, err := control.FindAppFor(s, token, app)
+	return err
+}
+
+func checkTask(s *state.Snapshot, token *model.Token, id string) error {
+	if control.Reaches(token, s.Task(id).GetApp()) {
+		return nil
+	}
+	return fail(connect.CodeNotFound, fmt.Sprintf("this token's apps have no task %s; `belay task ls` lists those that they have", model.Quote(id)))
+}
+
+// checkRoutes keeps a token from taking requests that go to another's app, whether by the same route or a
+// narrower one. A route that one of its own apps has already is its to keep or move.
+func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manifest) error {
+	own, others := map[string]bool{}, map[string][]string{}
+	for app := range s.Apps() {
+		for _, route := range app.Routes {
+			if control.Reaches(token, app.Name) {
+				own[route.Text()] = true
+			} else {
+				others[route.Host] = append(others[route.Host], route.Path)
+			}
+		}
+	}
+	for _, m := range manifests {
+		for _, route := range m.Routes {
+			_, parent, _ := strings.Cut(route.Host, ".")
+			covers := func(path string) bool { return strings.HasPrefix(route.Path+"/", path+"/") }
+			underWildcard := route.Host != "*."+parent && len(others["*."+parent]) > 0
+			if !own[route.Text()] && (underWildcard || slices.ContainsFunc(others[route.Host], covers)) {
+				return fail(connect.CodePermissionDenied, fmt.Sprintf(
+					"%s cannot have the route %s, which would take requests from an app that this token does not reach; apply it once with a token that reaches both",
+					m.Name, model.Quote(route.Text())))
+			}
+		}
+	}
+	return nil
+}
