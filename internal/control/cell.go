@@ -42,6 +42,10 @@ func (c *Controller) JoinCell(ctx context.Context, machine *model.Token, offer *
 		cell.Cordoned, cell.AllowDowntime, cell.Lost = old.GetCordoned(), old.GetAllowDowntime(), old.GetLost()
 		tx.Put(cell)
 		tx.Emit(&model.Event{Type: "cell.joined", Cell: cell.Name})
+		if old == nil {
+			// The drain of a forgotten cell of this name would wait for what is placed on this one.
+			c.supersede(tx, runningOn(tx.Snapshot, cell.Name, kindDrain), "a new cell of that name")
+		}
 		if old != nil && old.Ip != cell.Ip {
 			// Routers have its instances under the old address.
 			for _, slot := range slices.Collect(tx.SlotsOn(cell.Name)) {

@@ -208,6 +208,17 @@ func TestForgetNeedsSilenceAndRevokesTheMachine(t *testing.T) {
 	})
 }
 
+func TestANewCellDoesNotInheritTheDrainOfAForgottenOne(t *testing.T) {
+	inWorld(t, func(w *world) {
+		serving(w)
+		drain := must(w.Drain(w.ctx, "a", false))(w)
+		must(w.Forget(w.ctx, "a"))(w)
+		w.expect(drain, "running", "fits nowhere")
+		w.addCell("a")
+		w.expect(drain, "superseded", "a new cell of that name")
+	})
+}
+
 func TestACellWithANewAddressHandsItsInstancesOver(t *testing.T) {
 	inWorld(t, func(w *world) {
 		serving(w)
