@@ -38,16 +38,21 @@ type Controller struct {
 	audit    audit
 }
 
-// Options say how a controller treats its guest.
+// Options say how a controller treats its guest, and where its IDs come from.
 type Options struct {
 	// Guest may be nil if there never was one.
 	Guest Guest
 	// GuestUnrouteDelay is how long the guest's own routers, which cannot confirm, get to drop an instance.
 	GuestUnrouteDelay time.Duration
+	// NewID names instances and tasks' runs, and must never repeat itself. With nil the names are random.
+	NewID func() string
 }
 
 // New makes the controller of a writer.
 func New(writer *state.Writer, log *slog.Logger, options Options) *Controller {
+	if options.NewID == nil {
+		options.NewID = newID
+	}
 	c := &Controller{writer: writer, log: log, options: options}
 	c.Reset()
 	return c
@@ -83,7 +88,7 @@ func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
 func (c *Controller) world(tx *state.Tx) lifecycle.World {
 	w := c.worldAt(tx.Snapshot, tx.Now)
-	w.Seq, w.NewID = tx.Seq(), newID
+	w.Seq, w.NewID = tx.Seq(), c.options.NewID
 	w.HeardSince = func(cell string, event uint64) bool { return c.contacts.cells[cell].event >= event }
 	return w
 }

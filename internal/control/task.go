@@ -149,7 +149,7 @@ func (a *auction) addTask(task *model.Task) {
 	a.lots = append(a.lots, lot{
 		request: request,
 		placed: func(cell *model.Cell) {
-			run := &model.Run{Id: newID(), Cell: cell.Name, Task: task.Id, Spec: task.Spec, App: task.App, Revision: task.Revision}
+			run := &model.Run{Id: a.options.NewID(), Cell: cell.Name, Task: task.Id, Spec: task.Spec, App: task.App, Revision: task.Revision}
 			started, _ := tasks.Start(task, cell.Name, run.Id, tx.Now) // It is pending, so this is not refused.
 			tx.Put(started)
 			tx.Put(run)

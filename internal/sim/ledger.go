@@ -1,0 +1,118 @@
+package sim
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// ledger is what the store holds, decoded from the batches that it took. The checks go by it, and not by
+// what a server believes.
+type ledger struct {
+	records map[state.Key]proto.Message
+	apps    map[string]*model.App
+	specs   map[revision]*model.Spec
+	routers map[string]*model.Router
+	events  []*model.Event
+	// last is the newest batch.
+	last state.Batch
+
+	// replaced holds the instances that were unrouted for a ready replacement.
+	replaced map[string]bool
+	// excused holds the routers that had been given up as silent when an instance was released.
+	excused map[[2]string]bool
+	// ran holds the tasks that have been spawned.
+	ran map[string]bool
+	// slotWrites counts the changes to slots.
+	slotWrites int
+}
+
+type revision struct {
+	app    string
+	number int32
+}
+
+func newLedger() *ledger {
+	return &ledger{
+		records: map[state.Key]proto.Message{}, apps: map[string]*model.App{}, specs: map[revision]*model.Spec{},
+		routers: map[string]*model.Router{}, replaced: map[string]bool{}, excused: map[[2]string]bool{}, ran: map[string]bool{},
+	}
+}
+
+var checkedKinds = map[state.Kind]proto.Message{
+	state.KindApp: (*model.App)(nil), state.KindRevision: (*model.Revision)(nil), state.KindSlot: (*model.Slot)(nil),
+	state.KindCell: (*model.Cell)(nil), state.KindRouter: (*model.Router)(nil), state.KindTask: (*model.Task)(nil),
+}
+
+func (w *world) decode(value []byte, like proto.Message) proto.Message {
+	record := like.ProtoReflect().New().Interface()
+	if err := proto.Unmarshal(value, record); err != nil {
+		w.broken(Acknowledged, "a stored %T is damaged: %v", like, err)
+	}
+	return record
+}
+
+// enter takes in a batch that has been stored, and checks what it did.
+func (w *world) enter(batch state.Batch) {
+	l := w.ledger
+	l.last = batch
+	for _, value := range batch.Events {
+		event := w.decode(value, (*model.Event)(nil)).(*model.Event)
+		if l.events = append(l.events, event); event.Seq != uint64(len(l.events)) {
+			w.broken(Acknowledged, "event %d is stored in place %d", event.Seq, len(l.events))
+		}
+		if w.trace != nil {
+			w.say(fmt.Sprint("#", batch.To.Seq), "%s", describe(event))
+		}
+	}
+	var changes []state.Change
+	for _, row := range batch.Rows {
+		like := checkedKinds[row.Kind]
+		if like == nil {
+			continue
+		}
+		change := state.Change{Key: row.Key, Before: l.records[row.Key]}
+		if row.Value != nil {
+			change.After = w.decode(row.Value, like)
+		}
+		l.set(change)
+		changes = append(changes, change)
+	}
+	for _, change := range changes {
+		w.checkChange(change)
+	}
+}
+
+func (l *ledger) set(change state.Change) {
+	l.records[change.Key] = change.After
+	switch change.Kind {
+	case state.KindApp:
+		_, l.apps[change.Name] = state.Records[*model.App](change)
+	case state.KindRouter:
+		_, l.routers[change.Name] = state.Records[*model.Router](change)
+	case state.KindRevision:
+		if before, after := state.Records[*model.Revision](change); after != nil {
+			l.specs[revision{after.App, after.Number}] = after.Spec
+		} else {
+			delete(l.specs, revision{before.App, before.Number})
+		}
+	case state.KindSlot:
+		l.slotWrites++
+	default:
+	}
+}
+
+func describe(e *model.Event) string {
+	words := []string{e.Type, e.App, e.Task}
+	if i := e.Instance; i != nil {
+		words = []string{e.Type, fmt.Sprint(e.App, "/", i.Index), i.Id, i.Role.Word()}
+	}
+	if e.Revision != 0 {
+		words = append(words, fmt.Sprint("r", e.Revision))
+	}
+	return strings.Join(strings.Fields(strings.Join(append(words, e.Cell, e.Message), " ")), " ")
+}

@@ -1,0 +1,109 @@
+package sim_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/belay-run/belay/internal/sim"
+)
+
+// A mutant is a rule with a fault. In the patched text, BROKEN is true while that mutant is on trial.
+type mutant struct {
+	name          string
+	caughtBy      sim.Promise
+	file          string
+	text, patched string
+}
+
+var mutants = []mutant{
+	{"the old instance is unrouted as soon as the new one has a process", sim.StartBeforeStop, "lifecycle/handover.go",
+		"if !s.Current.Ready {\n\t\treturn", "if !s.Current.Ready && !(BROKEN && s.Current.Pid != 0) {\n\t\treturn"},
+	{"the old instance is released though the new one has failed", sim.StartBeforeStop, "lifecycle/reconcile.go",
+		"p.fallBack(s)", "if !BROKEN { p.fallBack(s) }"},
+	{"a release does not wait for the routers", sim.UnrouteBeforeSignal, "lifecycle/release.go",
+		"len(p.Routers.Behind(instance.UnroutedAt)) > 0", "!BROKEN && len(p.Routers.Behind(instance.UnroutedAt)) > 0"},
+	{"a release does not wait for requests", sim.UnrouteBeforeSignal, "lifecycle/release.go",
+		"if len(p.Routers.BusyWith(instance.Id)) == 0", "if BROKEN || len(p.Routers.BusyWith(instance.Id)) == 0"},
+	{"no port is held for a router that is cut off", sim.NothingInUse, "lifecycle/routers.go",
+		"r.LostAt <= hold.CarriedAt", "(BROKEN || r.LostAt <= hold.CarriedAt)"},
+	{"a record goes before the exit", sim.NothingInUse, "lifecycle/slot.go",
+		"if instance.Assigned() {", "if instance.Assigned() && !(BROKEN && instance.ReadyAt == nil) {"},
+	{"a failed commit is acknowledged", sim.Acknowledged, "state/writer.go",
+		"w.store.Commit(ctx, batch); err != nil", "w.store.Commit(ctx, batch); err != nil && !BROKEN"},
+	{"a watcher misses the first event of a page", sim.Acknowledged, "state/events.go",
+		"events = append(events, event)", "if !BROKEN || i > 0 { events = append(events, event) }"},
+	{"an outage counts as silence", sim.NotInThePath, "control/contacts.go",
+		"return min(now.Sub(heard)", "if BROKEN { return now.Sub(heard) }\nreturn min(now.Sub(heard)"},
+	{"the task of a lost cell is tried again", sim.AtMostOnce, "control/task.go",
+		"task, _ = tasks.Abandon(task, tx.Now)", "if task, _ = tasks.Abandon(task, tx.Now); BROKEN { task = tasks.New(task, tx.Now) }"},
+	{"new room does not wake what fitted nowhere", sim.Converges, "control/agenda.go",
+		"maps.Copy(a.due, a.unplaced)", "if !BROKEN { maps.Copy(a.due, a.unplaced) }"},
+	{"a cell does not repeat its reports to a new server", sim.Converges, "sim/cell.go",
+		"if s.Head.Epoch != c.epoch {", "if s.Head.Epoch != c.epoch && !BROKEN {"},
+}
+
+// TestBrokenRulesAreCaught builds these tests once more, from patched copies of the rules, and expects the
+// fixed seeds to catch each fault as a breach of the right promise.
+func TestBrokenRulesAreCaught(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs the compiler")
+	}
+	binary := buildMutants(t)
+	caught := regexp.MustCompile(`seed \d+: broken at [\d.]+s: ([^:]+):.*`)
+	for i, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			trial := exec.CommandContext(t.Context(), binary, "-test.run=^TestSeeds$", "-test.cpu=1", "-test.timeout=10m")
+			trial.Env = append(os.Environ(), fmt.Sprint("MUTANT=", i))
+			output, err := trial.CombinedOutput()
+			found := caught.FindStringSubmatch(string(output))
+			if err == nil || found == nil || sim.Promise(found[1]) != m.caughtBy {
+				t.Fatalf("want a breach of %q, got:\n%s", m.caughtBy, output)
+			}
+			t.Log(found[0])
+		})
+	}
+}
+
+func buildMutants(t *testing.T) string {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	folder, sources := t.TempDir(), map[string]string{}
+	for i, m := range mutants {
+		path, err := filepath.Abs(filepath.Join("..", m.file))
+		check(err)
+		if sources[path] == "" {
+			source, err := os.ReadFile(path)
+			check(err)
+			sources[path] = string(source)
+		}
+		if n := strings.Count(sources[path], m.text); n != 1 {
+			t.Fatalf("%s has %q %d times; bring the mutant %q up to date", m.file, m.text, n, m.name)
+		}
+		sources[path] = strings.Replace(sources[path], m.text, strings.ReplaceAll(m.patched, "BROKEN", fmt.Sprintf(`(mutant == "%d")`, i)), 1)
+		home := filepath.Dir(path)
+		sources[filepath.Join(home, "mutant.go")] = fmt.Sprintf("package %s\nimport \"os\"\nvar mutant = os.Getenv(\"MUTANT\")\n", filepath.Base(home))
+	}
+	replace := map[string]string{}
+	for path, source := range sources {
+		replace[path] = filepath.Join(folder, fmt.Sprint(len(replace), ".go"))
+		check(os.WriteFile(replace[path], []byte(source), 0o644))
+	}
+	overlay, err := json.Marshal(map[string]map[string]string{"Replace": replace})
+	check(err)
+	overlayPath, binary := filepath.Join(folder, "overlay.json"), filepath.Join(folder, "mutants")
+	check(os.WriteFile(overlayPath, overlay, 0o644))
+	if output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlayPath, "-o", binary).CombinedOutput(); err != nil {
+		t.Fatalf("build the mutants: %v\n%s", err, output)
+	}
+	return binary
+}

@@ -1,0 +1,222 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// These are the documented times, stated again so that a change to the product's shows.
+const (
+	cellSilence   = 10 * time.Second
+	routerSilence = 30 * time.Second
+	// A commit that takes longer than longStall is an outage.
+	longStall = 3 * time.Second
+)
+
+const retiring = model.Role_ROLE_RETIRING
+
+func (w *world) checkChange(change state.Change) {
+	switch change.Kind {
+	case state.KindSlot:
+		before, after := state.Records[*model.Slot](change)
+		w.checkHandover(before, after)
+		w.checkReleases(before, after)
+		w.checkKept(before, after)
+	case state.KindCell:
+		before, after := state.Records[*model.Cell](change)
+		for _, c := range w.cells {
+			if c.name == change.Name && after.GetLost() && !before.GetLost() {
+				w.checkSilent(&c.host, cellSilence, NotInThePath)
+			}
+		}
+	case state.KindRouter:
+		before, after := state.Records[*model.Router](change)
+		for _, r := range w.routers {
+			if r.process == change.Name && after.GetLostAt() != 0 && before.GetLostAt() == 0 {
+				w.checkSilent(&r.host, routerSilence, UnrouteBeforeSignal)
+			}
+		}
+	default:
+	}
+}
+
+// checkSilent holds that a machine is given up only after its time, counted while the server could commit.
+func (w *world) checkSilent(h *host, limit time.Duration, promise Promise) {
+	if w.server != nil && w.now()-w.server.able < limit {
+		w.broken(NotInThePath, "%s is given up %s after an outage", h.name, w.now()-w.server.able)
+	}
+	if w.now()-h.heard < limit {
+		w.broken(promise, "%s is given up %s after it was heard", h.name, w.now()-h.heard)
+	}
+}
+
+// checkHandover holds that a ready instance is unrouted, and then released, only while another serves in
+// its slot, unless the user asked for a gap.
+func (w *world) checkHandover(before, after *model.Slot) {
+	l := w.ledger
+	for _, instance := range after.GetRetiring() {
+		was, role := before.Find(instance.Id)
+		if was == nil || !instance.Ready || was.Released {
+			continue
+		}
+		gap := after.Index >= l.apps[after.App].GetInstances() || instance.Overlap ||
+			l.specs[revision{after.App, after.Current.GetRevision()}].GetStrategy() == model.Strategy_STRATEGY_RECREATE
+		if role != retiring {
+			l.replaced[instance.Id] = was.Ready
+		}
+		switch {
+		case gap:
+			l.replaced[instance.Id] = false
+		case !l.replaced[instance.Id] || after.Serves():
+		case role != retiring:
+			w.broken(StartBeforeStop, "%s is unrouted, and nothing else serves in %s", instance.Id, after.Name())
+		case instance.Released:
+			w.broken(StartBeforeStop, "%s is released, and nothing else serves in %s", instance.Id, after.Name())
+		}
+	}
+}
+
+func (w *world) checkReleases(before, after *model.Slot) {
+	for _, instance := range after.Instances() {
+		if was, _ := before.Find(instance.Id); !instance.Released || was.GetReleased() {
+			continue
+		}
+		for _, r := range w.routers {
+			if w.ledger.routers[r.process].GetLostAt() != 0 {
+				w.ledger.excused[[2]string{instance.Id, r.process}] = true
+			}
+		}
+		w.checkUnrouted(instance.Id, "released")
+	}
+}
+
+// checkUnrouted holds that no router has an instance, or a request to it that drain_timeout still protects.
+func (w *world) checkUnrouted(id, what string) {
+	for _, r := range w.routers {
+		if w.ledger.excused[[2]string{id, r.process}] {
+			continue
+		}
+		if slices.ContainsFunc(r.table, func(t target) bool { return t.id == id }) {
+			w.broken(UnrouteBeforeSignal, "%s is %s while %s routes to it", id, what, r.name)
+		}
+		if slices.ContainsFunc(r.flights, func(f *flight) bool { return f.id == id && w.now()-f.dropped < drainTimeout }) {
+			w.broken(UnrouteBeforeSignal, "%s is %s while %s has a request in flight to it", id, what, r.name)
+		}
+	}
+}
+
+// checkKept holds that an instance's record, and with it its ports, stays while it runs, as does its revision.
+func (w *world) checkKept(before, after *model.Slot) {
+	for _, was := range before.Instances() {
+		if instance, _ := after.Find(was.Id); instance == nil && w.running(was.Id) != nil {
+			w.broken(NothingInUse, "the record of %s goes while it runs", was.Id)
+		}
+	}
+	for _, instance := range after.Instances() {
+		if w.ledger.specs[revision{after.App, instance.Revision}] == nil {
+			w.broken(NothingInUse, "revision %d of %s has gone", instance.Revision, instance.Id)
+		}
+	}
+}
+
+func (w *world) running(id string) *process {
+	for _, c := range w.cells {
+		for _, p := range c.processes {
+			if p.id == id && p.alive {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+func (w *world) checkSpawn(c *cell, p *process) {
+	if p.task != "" {
+		if task, _ := w.ledger.records[state.Key{Kind: state.KindTask, Name: p.task}].(*model.Task); task.GetRun() == "" || w.ledger.ran[p.task] {
+			w.broken(AtMostOnce, "%s is spawned again, or with no stored claim", p.task)
+		}
+		w.ledger.ran[p.task] = true
+		return
+	}
+	for _, other := range c.processes {
+		if other != p && other.alive && other.address == p.address {
+			w.broken(NothingInUse, "%s is given %s, where %s still runs", p.id, p.address, other.id)
+		}
+	}
+	for _, r := range w.routers {
+		w.checkAddress(r, p)
+	}
+}
+
+func (w *world) checkAddresses(r *router) {
+	for _, c := range w.cells {
+		for _, p := range c.processes {
+			if p.alive {
+				w.checkAddress(r, p)
+			}
+		}
+	}
+}
+
+// checkAddress holds that no router, even one that is cut off, takes a process for another.
+func (w *world) checkAddress(r *router, p *process) {
+	mistaken := func(t target) bool { return t.address == p.address && t.id != p.id }
+	if slices.ContainsFunc(r.table, mistaken) || slices.ContainsFunc(r.flights, func(f *flight) bool { return mistaken(f.target) }) {
+		w.broken(NothingInUse, "%s has %s, where %s still sends another instance's requests", p.id, p.address, r.name)
+	}
+}
+
+// checkPublished holds that readers see what is stored and nothing else, commit by commit.
+func (w *world) checkPublished(last *state.Snapshot, update state.Update) {
+	stored := w.ledger.last
+	if head := update.Snapshot.Head; head.Seq != stored.To.Seq || head.EventSeq != stored.To.EventSeq {
+		w.broken(Acknowledged, "commit %d is published, and the store is at %d", head.Seq, stored.To.Seq)
+	}
+	if update.Resync {
+		return
+	}
+	if len(update.Commits) != 1 || update.Commits[0].Seq != last.Head.Seq+1 || len(update.Commits[0].Changes) != len(stored.Rows) {
+		w.broken(Acknowledged, "watchers are not told of commit %d as it was stored", stored.To.Seq)
+	}
+	for change := range update.Changes() {
+		if checkedKinds[change.Kind] != nil && !proto.Equal(change.After, w.ledger.records[change.Key]) {
+			w.broken(Acknowledged, "%s is not published as it was stored", change.Name)
+		}
+	}
+}
+
+// checkStored holds that the operation which a command was answered with is in the store.
+func (w *world) checkStored(operation uint64, command string) {
+	if events := w.ledger.events; operation > uint64(len(events)) || events[operation-1].Operation != operation {
+		w.broken(Acknowledged, "%q was answered with operation %d, which is not stored", command, operation)
+	}
+}
+
+// watcher follows the event log from server to server by its cursor.
+type watcher struct{ cursor uint64 }
+
+// watch holds that the watcher gets each event once, in order, as it was stored.
+func (w *world) watch() {
+	if w.server == nil {
+		return
+	}
+	events, err := w.server.writer.Events(w.server.ctx, w.server.published, new(w.watcher.cursor))
+	if err != nil {
+		if gap, ok := errors.AsType[*state.GapError](err); ok {
+			w.broken(Acknowledged, "a watcher must resync, though no event has been dropped: %v", gap)
+		}
+		return
+	}
+	for _, event := range events {
+		if next := w.watcher.cursor; next >= uint64(len(w.ledger.events)) || !proto.Equal(event, w.ledger.events[next]) {
+			w.broken(Acknowledged, "after event %d a watcher gets event %d: %s", next, event.Seq, event.Type)
+		}
+		w.watcher.cursor++
+	}
+}

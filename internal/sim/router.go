@@ -1,0 +1,117 @@
+package sim
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// router models a machine with a router. Its table and its requests die with the process.
+type router struct {
+	host
+	w       *world
+	applied state.Head
+	table   []target
+	flights []*flight
+}
+
+type target struct{ id, address string }
+
+// flight is a request that is under way.
+type flight struct {
+	target
+	// dropped is when its instance left the table, or zero.
+	dropped time.Duration
+}
+
+func (r *router) start() {
+	if r.process == "" && !r.gone {
+		r.w.launch(&r.host)
+		r.confirm()
+	}
+}
+
+func (r *router) kill() {
+	r.process, r.joined, r.applied, r.table, r.flights = "", false, state.Head{}, nil, nil
+}
+
+// leave stops the process and says so.
+func (r *router) leave() {
+	token, id := r.token, r.process
+	r.kill()
+	r.w.send(&r.host, func() {
+		r.w.serve(func(ctx context.Context, s *control.Controller) error { return s.LeaveRouter(ctx, token, id, nil) }, func(error) {})
+	})
+}
+
+func tableAt(s *state.Snapshot) (table []target) {
+	for app := range s.Apps() {
+		if len(app.Routes) == 0 {
+			continue
+		}
+		for slot := range s.Slots(app.Name) {
+			for instance := range slot.Serving() {
+				table = append(table, target{instance.Id, instance.Address()})
+			}
+		}
+	}
+	return table
+}
+
+func (r *router) apply(s *state.Snapshot) {
+	table := tableAt(s)
+	changed := !slices.Equal(table, r.table)
+	r.applied, r.table = s.Head, table
+	for _, f := range r.flights {
+		if slices.Contains(table, f.target) {
+			f.dropped = 0
+		} else if f.dropped == 0 {
+			f.dropped = r.w.now()
+		}
+	}
+	if changed {
+		r.w.say(r.name, "routes to %v as of commit %d", table, s.Head.Seq)
+		r.w.checkAddresses(r)
+		r.confirm()
+	}
+}
+
+// request sends a request to some instance. A few outlast the drain timeout.
+func (r *router) request() {
+	if len(r.table) == 0 {
+		return
+	}
+	f := &flight{target: pick(r.w, r.table...)}
+	r.flights = append(r.flights, f)
+	r.w.after(r.w.upTo(pick(r.w, time.Second, 3*time.Second, 3*drainTimeout)), func() {
+		r.flights = slices.DeleteFunc(r.flights, func(other *flight) bool { return other == f })
+		if f.dropped != 0 {
+			r.w.say(r.name, "ends a request to %s", f.id)
+			r.confirm()
+		}
+	})
+}
+
+func (r *router) confirm() {
+	token, id := r.token, r.process
+	if id == "" {
+		return
+	}
+	if !r.joined {
+		r.w.join(&r.host, func(ctx context.Context, s *control.Controller) error {
+			return s.JoinRouter(ctx, token, id, "127.0.0.1:80", "")
+		}, r.confirm)
+		return
+	}
+	r.sent++
+	confirmation := control.Confirmation{Number: r.sent, History: r.applied.History, Applied: r.applied.Seq}
+	for _, f := range r.flights {
+		if f.dropped != 0 {
+			confirmation.Busy = append(confirmation.Busy, f.id)
+		}
+	}
+	r.w.beat(&r.host, func(ctx context.Context, s *control.Controller) error { return s.Confirm(ctx, token, id, confirmation) }, nil)
+}

@@ -1,0 +1,191 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"testing/synctest"
+	"time"
+
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// server is one process of the real thing.
+type server struct {
+	writer  *state.Writer
+	control *control.Controller
+	session *session
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	calls []*call
+	// published is the snapshot that the world saw last.
+	published *state.Snapshot
+	// able is since when it has been able to commit.
+	able time.Duration
+	bugs bugLog
+}
+
+// request is what a caller asks of the server.
+type request func(context.Context, *control.Controller) error
+
+type call struct {
+	result chan error
+	cancel context.CancelFunc
+	answer func(error)
+}
+
+// bugLog keeps the line in which the server owns up to a bug: a panic, or a finding of the audit.
+type bugLog struct{ line atomic.Pointer[string] }
+
+func (l *bugLog) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("bug in belay")) {
+		l.line.Store(new(string(line)))
+	}
+	return len(line), nil
+}
+
+func (w *world) startServer() {
+	if w.server != nil {
+		return
+	}
+	s := &server{session: &session{
+		store: w.store, nudge: w.nudge, commits: make(chan state.Batch, 1), fates: make(chan error, 1), closed: make(chan struct{}),
+	}}
+	log := slog.New(slog.NewTextHandler(&s.bugs, nil))
+	var err error
+	if s.writer, err = state.Open(context.Background(), s.session, log); err != nil {
+		w.after(time.Second, w.startServer)
+		return
+	}
+	w.say("server", "starts")
+	// It counts for itself, since a dying server may or may not take another ID.
+	epoch, ids := s.writer.Snapshot().Head.Epoch, 0
+	s.control = control.New(s.writer, log, control.Options{NewID: func() string {
+		ids++
+		return fmt.Sprintf("i%d-%d", epoch, ids)
+	}})
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.running.Go(func() { s.control.Run(s.ctx) })
+	w.server = s
+	w.attend()
+}
+
+// stopServer is a crash: nothing more is answered. A commit that has left the server may still be stored.
+func (w *world) stopServer() {
+	s := w.server
+	if s == nil {
+		return
+	}
+	w.say("server", "dies")
+	w.server = nil
+	close(s.session.closed)
+	s.cancel()
+	s.running.Wait()
+}
+
+// serve begins a call. The caller hangs up after patience, though what it asked for may still be done.
+func (w *world) serve(ask request, answer func(error)) {
+	s := w.server
+	ctx, cancel := context.WithCancel(s.ctx)
+	c := &call{result: make(chan error, 1), cancel: cancel, answer: answer}
+	s.calls = append(s.calls, c)
+	s.running.Go(func() {
+		c.result <- ask(ctx, s.control)
+		s.session.wake()
+	})
+	w.attend()
+	if ctx.Err() == nil {
+		w.after(patience, func() {
+			cancel()
+			w.attend()
+		})
+	}
+}
+
+// attend waits until the server is at rest, and deals with all that it has done.
+func (w *world) attend() {
+	for s := w.server; s != nil; {
+		synctest.Wait()
+		select {
+		case <-w.nudge:
+		default:
+		}
+		if line := s.bugs.line.Load(); line != nil {
+			w.broken(Converges, "the server logged: %s", *line)
+		}
+		w.notePublished(s)
+		waiting := s.calls[:0]
+		for _, c := range s.calls {
+			select {
+			case err := <-c.result:
+				c.cancel()
+				c.answer(err)
+			default:
+				waiting = append(waiting, c)
+			}
+		}
+		s.calls = waiting
+		select {
+		case batch := <-s.session.commits:
+			w.decide(s, batch)
+		default:
+			return
+		}
+	}
+}
+
+func (w *world) notePublished(s *server) {
+	update := s.writer.Since(s.published)
+	if update.Snapshot == s.published {
+		return
+	}
+	if update.Resync {
+		s.able = w.now()
+	}
+	w.checkPublished(s.published, update)
+	s.published = update.Snapshot
+	w.feedAll()
+}
+
+// decide gives a commit its fate: stored, lost, or stored without the server learning so; at once or late.
+func (w *world) decide(s *server, batch state.Batch) {
+	stored, told, delay := true, true, time.Duration(0)
+	if w.chance(w.weather.failedCommits) {
+		stored, told = w.chance(0.5), false
+	}
+	switch {
+	case w.weather.freeze > 0:
+		delay, w.weather.freeze = w.weather.freeze, 0
+		w.say("server", "is stuck in a commit for %s", delay.Round(time.Millisecond))
+	case w.chance(w.weather.slowCommits):
+		delay = w.upTo(400 * time.Millisecond)
+	}
+	finish := func() {
+		if stored = stored && w.store.write(batch); stored {
+			w.enter(batch)
+		}
+		if delay > longStall {
+			s.able = w.now()
+		}
+		if stored && told {
+			s.session.fates <- nil
+			return
+		}
+		w.say("store", "fails commit %d (stored: %t)", batch.To.Seq, stored)
+		s.session.fates <- errStore
+	}
+	if delay == 0 {
+		finish()
+		return
+	}
+	w.after(delay, func() {
+		finish()
+		w.attend()
+	})
+}

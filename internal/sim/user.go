@@ -1,0 +1,195 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// What a process does, as the first word of its command.
+const (
+	serves  = "serves"
+	crashes = "crashes"
+	hangs   = "hangs"
+	// An oversized revision fits on no cell.
+	oversized = "oversized"
+	// A task works for a while and exits.
+	works = "works"
+)
+
+const (
+	memory       = 128 << 20
+	startTimeout = 5 * time.Second
+	drainTimeout = 6 * time.Second
+)
+
+var appNames = []string{"web", "api", "jobs"}
+
+// command sends what a user typed. Its result is the operation that it began or joined, or zero.
+func (w *world) command(text string, do func(context.Context, *control.Controller) (uint64, error), acknowledged ...func()) {
+	w.send(&host{}, func() {
+		w.say("user", "%s", text)
+		var operation uint64
+		w.serve(func(ctx context.Context, c *control.Controller) (err error) {
+			operation, err = do(ctx, c)
+			return err
+		}, func(err error) {
+			if err != nil {
+				w.say("user", "%s: %v", text, err)
+				return
+			}
+			if operation != 0 {
+				w.checkStored(operation, text)
+			}
+			for _, then := range acknowledged {
+				then()
+			}
+		})
+	})
+}
+
+func (w *world) apply(app, does string) {
+	spec := &model.Spec{
+		Command: &model.Command{Shell: w.newID(does + " ")}, Memory: memory, Surge: w.rand.Int32N(3),
+		StartTimeout: durationpb.New(startTimeout), DrainTimeout: durationpb.New(drainTimeout),
+		OnCrash: &model.CrashPolicy{Backoff: durationpb.New(2 * time.Second), MaxBackoff: durationpb.New(8 * time.Second)},
+	}
+	if does == oversized {
+		spec.Memory = 2 * cellRoom * memory
+	}
+	if w.chance(0.2) {
+		spec.Strategy, spec.Surge = model.Strategy_STRATEGY_RECREATE, 0
+	}
+	m := &model.Manifest{Name: app, Instances: new(1 + w.rand.Int32N(3)), Spec: spec}
+	if w.chance(0.85) {
+		m.Routes = []*model.Route{{Host: app + ".example.com"}}
+	}
+	text := fmt.Sprintf("apply %s (%s, %d instances, %d routes, surge %d, recreate: %t)",
+		app, does, *m.Instances, len(m.Routes), spec.Surge, spec.Strategy == model.Strategy_STRATEGY_RECREATE)
+	w.command(text, func(ctx context.Context, c *control.Controller) (uint64, error) {
+		changes, err := c.Apply(ctx, []*model.Manifest{m})
+		if err != nil {
+			return 0, err
+		}
+		return changes[0].Operation, nil
+	})
+}
+
+func (w *world) drain(cell string, allowDowntime bool) {
+	w.command(fmt.Sprintf("drain %s (downtime: %t)", cell, allowDowntime), func(ctx context.Context, c *control.Controller) (uint64, error) {
+		return c.Drain(ctx, cell, allowDowntime)
+	})
+}
+
+func (w *world) uncordon(cell string) {
+	w.command("uncordon "+cell, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Uncordon(ctx, cell) })
+}
+
+func (w *world) pause(app string, paused bool) {
+	w.command(fmt.Sprintf("pause %s: %t", app, paused), func(ctx context.Context, c *control.Controller) (uint64, error) {
+		_, err := c.SetPaused(ctx, app, paused)
+		return 0, err
+	})
+}
+
+func (w *world) restart(app string) {
+	now, text := w.chance(0.2), "restart "+app
+	var index *int32
+	if w.chance(0.3) {
+		index = new(w.rand.Int32N(3))
+		text += fmt.Sprint("/", *index)
+	}
+	w.command(fmt.Sprintf("%s (now: %t)", text, now), func(ctx context.Context, c *control.Controller) (uint64, error) {
+		return c.Restart(ctx, app, index, now)
+	})
+}
+
+func (w *world) runTask() {
+	id := w.newID("task-")
+	w.command("run "+id, func(ctx context.Context, c *control.Controller) (uint64, error) {
+		return 0, c.RunTask(ctx, id, "", &model.Spec{Command: &model.Command{Shell: works}, Memory: memory})
+	}, func() {
+		if w.ledger.records[state.Key{Kind: state.KindTask, Name: id}] == nil {
+			w.broken(Acknowledged, "%s was acknowledged, and is not stored", id)
+		}
+	})
+	if w.chance(0.3) {
+		w.after(w.upTo(5*time.Second), func() {
+			w.command("cancel "+id, func(ctx context.Context, c *control.Controller) (uint64, error) { return 0, c.CancelTask(ctx, id) })
+		})
+	}
+}
+
+// forget gives up on a dead machine, again and again until it is forgotten. Then a new one takes its name
+// and its address, once no late repeat of the command can hit it.
+func (w *world) forget(h *host, replace func()) {
+	w.after(2*heartbeat, func() {
+		if w.server == nil || w.server.published.Token(h.token.Id) != nil || w.server.published.Cell(h.name) != nil {
+			w.command("forget "+h.name, func(ctx context.Context, c *control.Controller) (uint64, error) {
+				_, err := c.Forget(ctx, h.name)
+				return 0, err
+			})
+			w.forget(h, replace)
+			return
+		}
+		w.after(longestDelay, func() {
+			h.gone, h.token = false, w.newToken(h.name)
+			replace()
+		})
+	})
+}
+
+func (w *world) newToken(machine string) *model.Token {
+	id := make([]byte, 12)
+	for i := range id {
+		id[i] = 'a' + byte(w.rand.IntN(26))
+	}
+	return &model.Token{Id: string(id), Machine: machine}
+}
+
+// operate has a user do something, whatever else is under way.
+func (w *world) operate() {
+	app, cell := pick(w, appNames...), pick(w, w.cells...).name
+	switch w.rand.IntN(16) {
+	case 0, 1, 2:
+		w.apply(app, serves)
+	case 3, 4:
+		w.apply(app, pick(w, crashes, crashes, hangs, oversized))
+	case 5, 6:
+		w.restart(app)
+	case 7:
+		n := w.rand.Int32N(4)
+		w.command(fmt.Sprint("scale ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Scale(ctx, app, n) })
+	case 8:
+		w.drain(cell, w.chance(0.5))
+	case 9:
+		w.uncordon(cell)
+	case 10:
+		w.command("rebalance", func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Rebalance(ctx) })
+	case 11:
+		n := w.rand.Int32N(3)
+		w.command(fmt.Sprint("rollback ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Rollback(ctx, app, n) })
+	case 12:
+		w.command("delete "+app, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Delete(ctx, app) })
+	case 13:
+		w.pause(app, w.chance(0.6))
+	case 14:
+		w.runTask()
+	default:
+		w.audit()
+	}
+}
+
+// audit has the server look at every app. It logs what it finds, which ends the run.
+func (w *world) audit(done ...func()) {
+	w.command("audit", func(ctx context.Context, c *control.Controller) (uint64, error) {
+		_, err := c.Audit(ctx)
+		return 0, err
+	}, done...)
+}
