@@ -166,10 +166,12 @@ func (w *world) converge() {
 			w.unblock(w.server.published)
 		}
 	}
-	audited := false
-	w.audit(func() { audited = true })
-	if w.pass(time.Second); !audited {
-		w.broken(Converges, "the audit is not answered")
+	// The server may yet be stuck in a commit, or waiting for its store.
+	for audited := false; !audited && w.violation == nil; w.pass(time.Second) {
+		if w.now() > deadline {
+			w.broken(Converges, "the audit is not answered")
+		}
+		w.audit(func() { audited = true })
 	}
 }
 
