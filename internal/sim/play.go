@@ -167,11 +167,13 @@ func (w *world) converge() {
 		}
 	}
 	// The server may yet be stuck in a commit, or waiting for its store.
-	for audited := false; !audited && w.violation == nil; w.pass(time.Second) {
+	audited := false
+	for !audited && w.violation == nil {
 		if w.now() > deadline {
 			w.broken(Converges, "the audit is not answered")
 		}
 		w.audit(func() { audited = true })
+		w.pass(time.Second)
 	}
 }
 
