@@ -116,6 +116,7 @@ func (w *world) fault() {
 func (w *world) storeOutage(lasts time.Duration) {
 	w.say("store", "is down for %s", lasts.Round(time.Millisecond))
 	w.store.setDown(true)
+	w.outageUntil = max(w.outageUntil, w.now()+lasts)
 	w.after(lasts, func() { w.store.setDown(false) })
 }
 
@@ -166,14 +167,10 @@ func (w *world) converge() {
 			w.unblock(w.server.published)
 		}
 	}
-	// The server may yet be stuck in a commit, or waiting for its store.
 	audited := false
-	for !audited && w.violation == nil {
-		if w.now() > deadline {
-			w.broken(Converges, "the audit is not answered")
-		}
-		w.audit(func() { audited = true })
-		w.pass(time.Second)
+	w.audit(func() { audited = true })
+	if w.pass(time.Second); !audited {
+		w.broken(Converges, "the audit is not answered")
 	}
 }
 
@@ -205,7 +202,7 @@ func (w *world) unblock(s *state.Snapshot) {
 
 // amiss says what keeps the cluster from having converged, or nothing.
 func (w *world) amiss() string {
-	if w.server == nil || w.server.published.Head.Seq != w.ledger.last.To.Seq {
+	if w.server == nil || w.now() < w.outageUntil+heartbeat || w.server.published.Head.Seq != w.ledger.last.To.Seq {
 		return "the server is away"
 	}
 	s := w.server.published

@@ -162,6 +162,7 @@ func (w *world) decide(s *server, batch state.Batch) {
 	switch {
 	case w.weather.freeze > 0:
 		delay, w.weather.freeze = w.weather.freeze, 0
+		w.outageUntil = max(w.outageUntil, w.now()+delay)
 		w.say("server", "is stuck in a commit for %s", delay.Round(time.Millisecond))
 	case w.chance(w.weather.slowCommits):
 		delay = w.upTo(400 * time.Millisecond)

@@ -62,6 +62,8 @@ type world struct {
 	// nudge says that the server has done something by itself.
 	nudge chan struct{}
 	ids   int
+	// outageUntil is when the store is back and no commit is stuck. Until then commands may be queued.
+	outageUntil time.Duration
 
 	weather weather
 	store   *store
