@@ -16,7 +16,10 @@ import (
 	"github.com/belay-run/belay/internal/token"
 )
 
-const dialTimeout = 12 * time.Second
+const (
+	dialTimeout   = 12 * time.Second
+	dialHeadStart = 300 * time.Millisecond
+)
 
 // ErrOtherCluster says that a server's certificate does not lead to the token's authority.
 var ErrOtherCluster = errors.New("it belongs to another cluster than this token does")
@@ -65,25 +68,55 @@ func newDialer(addresses []string, authority string) (*dialer, error) {
 	}}}, nil
 }
 
-func (d *dialer) dial(ctx context.Context, _, _ string) (net.Conn, error) {
-	var failure UnreachableError
-	first := int(d.next.Add(1) - 1)
-	for i := range d.addresses {
-		address := d.addresses[(first+i)%len(d.addresses)]
-		attempt, cancel := context.WithTimeout(ctx, dialTimeout)
-		conn, err := d.tls.DialContext(attempt, "tcp", address)
-		cancel()
-		if err == nil {
-			return conn, nil
-		}
-		if errors.Is(err, io.EOF) {
-			// The protocol would take an EOF for the end of an answer, and lose the fact that nothing was sent.
-			err = errors.New("it closed the connection at once")
-		}
-		failure.Addresses = append(failure.Addresses, address)
-		failure.Causes = append(failure.Causes, err)
+// dial tries the addresses in turn, and gives each a head start on the next rather than its whole timeout:
+// a frozen server takes a connection, and then says nothing.
+func (d *dialer) dial(ctx context.Context, _, _ string) (winner net.Conn, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	type attempt struct {
+		address string
+		conn    net.Conn
+		err     error
 	}
-	return nil, &failure
+	attempts := make(chan attempt)
+	var failure UnreachableError
+	first, begun := int(d.next.Add(1)-1), 0
+	for open := 0; open > 0 || winner == nil && begun < len(d.addresses); {
+		var headStart <-chan time.Time
+		if winner == nil && begun < len(d.addresses) {
+			address := d.addresses[(first+begun)%len(d.addresses)]
+			begun, open, headStart = begun+1, open+1, time.After(dialHeadStart)
+			go func() {
+				conn, err := d.tls.DialContext(ctx, "tcp", address)
+				attempts <- attempt{address, conn, err}
+			}()
+		}
+		select {
+		case <-headStart:
+		case a := <-attempts:
+			switch open--; {
+			case a.err != nil:
+				failure.add(a.address, a.err)
+			case winner == nil:
+				winner = a.conn
+				cancel()
+			default:
+				_ = a.conn.Close()
+			}
+		}
+	}
+	if winner == nil {
+		return nil, &failure
+	}
+	return winner, nil
+}
+
+func (e *UnreachableError) add(address string, cause error) {
+	if errors.Is(cause, io.EOF) {
+		// The protocol would take an EOF for the end of an answer, and lose the fact that nothing was sent.
+		cause = errors.New("it closed the connection at once")
+	}
+	e.Addresses, e.Causes = append(e.Addresses, address), append(e.Causes, cause)
 }
 
 // verify checks a chain that ends with the authority's own certificate, which is how a server sends it.

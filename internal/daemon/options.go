@@ -12,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cli"
@@ -26,6 +28,7 @@ type options struct {
 	stopInstances bool
 
 	dataDir, name               string
+	db, dbFile                  string
 	api, http                   string
 	bbs, bbsCA, bbsCert, bbsKey string
 	unrouteDelay                time.Duration
@@ -47,6 +50,9 @@ func (o *options) addCommonFlags(command *cobra.Command) {
 func (o *options) addServerFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&o.api, "api", "127.0.0.1:7400", "the `ADDR` of the API, which is always TLS with a token")
+	flags.StringVar(&o.db, "db", "", "the `URL` of a PostgreSQL database that several servers share (default: $BELAY_DB, or SQLite in the data folder)")
+	flags.StringVar(&o.dbFile, "db-file", "", "read the database's URL from this `FILE`")
+	command.MarkFlagsMutuallyExclusive("db", "db-file")
 	flags.StringVar(&o.bbs, "bbs", "", "the `ADDR` on which to serve Diego's BBS API, over mutual TLS")
 	flags.StringVar(&o.bbsCA, "bbs-ca", "", "the `FILE` of the authority whose clients the BBS API lets in")
 	flags.StringVar(&o.bbsCert, "bbs-cert", "", "the `FILE` of the BBS API's certificate")
@@ -107,19 +113,35 @@ func (o *options) check() error {
 	return nil
 }
 
+// secretSetting returns what a flag says, or the file that its twin names, or else the environment, and
+// which of them it was. The last two keep a secret out of `ps`.
+func secretSetting(flag, value, file, variable string) (text, source string, _ error) {
+	switch {
+	case file != "":
+		data, err := os.ReadFile(file)
+		if err == nil {
+			data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+		}
+		text = strings.TrimSpace(string(data))
+		if err == nil && text == "" {
+			err = fmt.Errorf("%s is empty", file)
+		}
+		if err != nil {
+			return "", "", fmt.Errorf("--%s-file: %w", flag, err)
+		}
+		return text, file, nil
+	case value != "":
+		return value, "--" + flag, nil
+	default:
+		return os.Getenv(variable), variable, nil
+	}
+}
+
 // joinToken returns the token from the flags or the environment, or nil if there is none.
 func (o *options) joinToken() (*token.Token, error) {
-	text, source := o.token, "--token"
-	if o.tokenFile != "" {
-		data, err := os.ReadFile(o.tokenFile)
-		if err != nil {
-			return nil, fmt.Errorf("--token-file: %w", err)
-		}
-		text, source = string(data), o.tokenFile
-	} else if text == "" {
-		if text, source = os.Getenv("BELAY_TOKEN"), "BELAY_TOKEN"; text == "" {
-			return nil, nil
-		}
+	text, source, err := secretSetting("token", o.token, o.tokenFile, "BELAY_TOKEN")
+	if text == "" {
+		return nil, err
 	}
 	t, err := token.Parse(text)
 	if err != nil {

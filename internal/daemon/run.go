@@ -78,7 +78,9 @@ func (d *daemon) readOptions() (err error) {
 	}
 	d.invitation = invitation{name: d.name, addresses: d.join}
 	d.invitation.hostname, _ = os.Hostname() // Without one, the user is asked for --name.
-	if !d.server {
+	if d.server {
+		d.db, _, err = secretSetting("db", d.db, d.dbFile, "BELAY_DB")
+	} else {
 		d.invitation.token, err = d.joinToken()
 	}
 	return err
@@ -130,7 +132,7 @@ func (d *daemon) startServer() error {
 	}
 	err := d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
-			Dir: d.dir, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
+			Dir: d.dir, Database: d.db, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
 			BBS: bbs, UnrouteDelay: d.unrouteDelay,
 			Ready: func(config client.Config) { admin = config; ready() },
 		})

@@ -5,34 +5,88 @@ import (
 	"encoding/pem"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"time"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/sqlstore"
 	"github.com/belay-run/belay/internal/state"
 )
 
-// adminConfig keeps the token of the last client.yaml if it is still good, so that copies of the file go
-// on working. Otherwise it makes a new one: whoever can read the data folder owns the cluster anyway.
-func adminConfig(ctx context.Context, c Config, writer *state.Writer, controller *control.Controller) (client.Config, error) {
-	snapshot := writer.Snapshot()
-	config := client.Config{
-		Addresses: c.Addresses,
-		CA:        string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: snapshot.Authority().Certificate})),
-	}
-	last, err := client.ReadConfig(filepath.Join(c.Dir, client.ConfigFile))
-	if err == nil && control.Authenticate(snapshot, last.Token).GetAccess() == model.Access_ACCESS_ADMIN {
-		config.Token = last.Token
-		return config, nil
+// announceEvery is how soon a server's client.yaml names a new server.
+const announceEvery = 2 * time.Second
+
+// adminToken keeps the token of the last client.yaml if it is still good, so that copies of the file go on
+// working. Otherwise it makes a new one: whoever can read the store owns the cluster anyway.
+func adminToken(ctx context.Context, writer *state.Writer, controller *control.Controller, last string) (string, error) {
+	if control.Authenticate(writer.Snapshot(), last).GetAccess() == model.Access_ACCESS_ADMIN {
+		return last, nil
 	}
 	token, err := controller.CreateToken(ctx, model.Access_ACCESS_ADMIN)
+	return token.Text(), err
+}
+
+// keepClientFile writes client.yaml, says that the server is ready, and keeps the file's addresses current
+// until ctx ends.
+func (s *server) keepClientFile(ctx context.Context, issuer *issuer, shared *sqlstore.Postgres) error {
+	last, _ := client.ReadConfig(filepath.Join(s.Dir, client.ConfigFile)) // Without one, there is no token to keep.
+	token, err := s.askForAdminToken(ctx, last.Token)
 	if err != nil {
-		return client.Config{}, fmt.Errorf("make an admin token: %w", err)
+		return err
 	}
-	config.Token = token.Text()
-	return config, nil
+	config := client.Config{Token: token, CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.authority.Raw}))}
+
+	ticker := time.NewTicker(announceEvery)
+	defer ticker.Stop()
+	for others := []string(nil); ; {
+		if shared != nil {
+			attempt, cancel := context.WithTimeout(ctx, announceEvery)
+			if now, err := shared.Announce(attempt, s.Addresses[0]); err == nil {
+				others = now
+			}
+			cancel()
+		}
+		if addresses, first := slices.Concat(s.Addresses, others), config.Addresses == nil; !slices.Equal(addresses, config.Addresses) {
+			config.Addresses = addresses
+			switch err := writeConfig(s.Dir, config); {
+			case first && err != nil:
+				return err
+			case first:
+				s.Ready(config)
+			case err != nil:
+				s.Log.Warn("cannot add the other servers to the client's file", "error", err)
+			}
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// askForAdminToken outlasts a leader that has died and whose lease has yet to run out.
+func (s *server) askForAdminToken(ctx context.Context, last string) (string, error) {
+	for {
+		leader, err := s.front.await(ctx, nil)
+		if err != nil {
+			return "", err
+		}
+		attempt, cancel := leader.bind(ctx)
+		token, err := leader.adminToken(attempt, last)
+		cancel()
+		if err == nil {
+			return token, nil
+		}
+		s.Log.Warn("waiting for the leader to give this server an admin token", "cause", err)
+		patience, cancel := context.WithTimeout(ctx, leaseTerm)
+		_, _ = s.front.await(patience, leader) // With no new leader by then, the same is asked again.
+		cancel()
+	}
 }
 
 func writeConfig(dir string, config client.Config) error {

@@ -52,8 +52,13 @@ func (m *MutualTLS) serving() *tls.Config {
 	}
 }
 
-// calling is for completion callbacks, whose receivers may ask for the certificate in turn.
-func (m *MutualTLS) calling() *tls.Config {
+// calling is for completion callbacks, whose receivers may ask for the certificate in turn. A leader with
+// the API off still owes those of the tasks that came through other servers.
+func (b *BBS) calling() *tls.Config {
+	if b == nil {
+		return &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	m := b.TLS
 	roots, err := x509.SystemCertPool()
 	if err != nil {
 		roots = x509.NewCertPool()

@@ -76,6 +76,24 @@ func newIssuer(authority *model.Authority, addresses []string) (*issuer, error) 
 	return i, nil
 }
 
+func (i *issuer) roots() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(i.authority)
+	return pool
+}
+
+// serving lets a caller show that it is another server. Only servers have certificates from the authority.
+func (i *issuer) serving() *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: i.certificate, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: i.roots()}
+}
+
+func (i *issuer) calling() *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, ServerName: apiv1.ServerName, RootCAs: i.roots(),
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return i.certificate(nil) },
+	}
+}
+
 func (i *issuer) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -91,7 +109,7 @@ func (i *issuer) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject: pkix.Name{CommonName: apiv1.ServerName}, DNSNames: i.names, IPAddresses: i.ips,
 		NotBefore: now.Add(-clockSkew), NotAfter: now.Add(certificateLife),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}, i.authority, key.Public(), i.key)
 	if err != nil {
 		return nil, err

@@ -1,23 +1,19 @@
 // Package server puts a server together: the store, the writer, the controller and the APIs over TLS.
+//
+// On PostgreSQL several servers share a store. The one that holds the lease leads: it alone loads the state
+// and writes. The others pass every call on to it, so any server answers any call, and never from an old state.
 package server
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"path/filepath"
 	"sync"
 	"time"
 
-	"github.com/belay-run/belay/internal/api"
-	"github.com/belay-run/belay/internal/bbs"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/sqlstore"
-	"github.com/belay-run/belay/internal/state"
 )
 
 // StoreFile is the database in a server's data folder.
@@ -27,9 +23,11 @@ const StoreFile = "state.db"
 type Config struct {
 	// Dir is the data folder, which the caller has locked.
 	Dir string
+	// Database is the URL of a PostgreSQL database, or empty for SQLite in the data folder.
+	Database string
 	// Listener is the API's. Run closes it.
 	Listener net.Listener
-	// Addresses are where clients reach the listener.
+	// Addresses are where clients reach the listener. Other servers use the first.
 	Addresses []string
 	// BBS is nil if the BBS API is off. What came through it is looked after all the same.
 	BBS *BBS
@@ -40,64 +38,60 @@ type Config struct {
 	Ready func(client.Config)
 }
 
+// server is one run of a server.
+type server struct {
+	Config
+	front *front
+	// fail ends the run, with a cause that Run returns.
+	fail  func(error)
+	parts sync.WaitGroup
+}
+
 // Run serves until ctx ends.
-func Run(ctx context.Context, c Config) (err error) {
+func Run(parent context.Context, c Config) (err error) {
 	defer c.Listener.Close()
-	store, err := sqlstore.OpenSQLite(ctx, filepath.Join(c.Dir, StoreFile))
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, store.Close()) }()
-	writer, err := state.Open(ctx, store, c.Log)
-	if err != nil {
-		return err
-	}
+	// Why the parent ended is not the business of the calls that end with it.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	defer cancel()
+	defer context.AfterFunc(parent, cancel)()
+	var first sync.Once
+	var failure error
+	s := &server{Config: c, front: newFront(), fail: func(err error) {
+		if err != nil && ctx.Err() == nil {
+			first.Do(func() { failure = err })
+		}
+		cancel()
+	}}
 
-	// The writer outlasts the API, so that calls under way get their answers.
-	guest := bbs.NewGuest(c.Log)
-	controller := control.New(writer, c.Log, control.Options{Guest: guest, GuestUnrouteDelay: c.UnrouteDelay})
-	writing, stopWriting := context.WithCancel(context.WithoutCancel(ctx))
-	var group sync.WaitGroup
-	defer group.Wait()
-	defer stopWriting()
-	group.Go(func() { controller.Run(writing) })
-
-	authority, err := controller.EnsureAuthority(ctx, newAuthority)
-	if err != nil {
-		return fmt.Errorf("make the certificate authority: %w", err)
+	var shared *sqlstore.Postgres
+	if c.Database == "" {
+		store, err := sqlstore.OpenSQLite(ctx, filepath.Join(c.Dir, StoreFile))
+		if err != nil {
+			return err
+		}
+		defer store.Close()
+		s.parts.Go(func() { s.fail(s.lead(ctx, store, func() bool { return true })) })
+	} else {
+		if shared, err = sqlstore.OpenPostgres(ctx, c.Database); err != nil {
+			return err
+		}
+		defer shared.Close()
+		s.parts.Go(func() { s.takePart(ctx, shared) })
 	}
-	issuer, err := newIssuer(authority, c.Addresses)
+	s.fail(s.open(ctx, shared))
+	s.parts.Wait()
+	return failure
+}
+
+// open serves, once there is a leader, until ctx ends. Shared is nil for a server that is alone.
+func (s *server) open(ctx context.Context, shared *sqlstore.Postgres) error {
+	leader, err := s.front.await(ctx, nil)
 	if err != nil {
 		return err
 	}
-	admin, err := adminConfig(ctx, c, writer, controller)
-	if err != nil {
-		return err
+	s.parts.Go(func() { s.fail(serve(ctx, s.Listener, leader.issuer.serving(), s.front.api(), s.Log)) })
+	if s.BBS != nil {
+		s.parts.Go(func() { s.fail(serve(ctx, s.BBS.Listener, s.BBS.TLS.serving(), s.front.bbs(), s.Log)) })
 	}
-
-	// The parts that serve end with the first of them that fails, as well as with ctx.
-	ctx, fail := context.WithCancelCause(ctx)
-	var serving sync.WaitGroup
-	defer serving.Wait()
-	defer fail(nil)
-	serving.Go(func() {
-		config := &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: issuer.certificate}
-		fail(serve(ctx, c.Listener, config, api.Handler(writer, controller, c.Log), c.Log))
-	})
-	if c.BBS != nil {
-		serving.Go(func() {
-			fail(serve(ctx, c.BBS.Listener, c.BBS.TLS.serving(), bbs.Handler(writer, controller, guest, c.Log), c.Log))
-		})
-		serving.Go(func() { bbs.RunCallbacks(ctx, writer, c.BBS.TLS.calling(), c.Log) })
-	}
-
-	if err := writeConfig(c.Dir, admin); err != nil {
-		return err
-	}
-	c.Ready(admin)
-	<-ctx.Done()
-	if failure, ok := errors.AsType[*serveError](context.Cause(ctx)); ok {
-		return failure
-	}
-	return nil
+	return s.keepClientFile(ctx, leader.issuer, shared)
 }

@@ -40,6 +40,9 @@ func (w *world) checkChange(change state.Change) {
 		for _, r := range w.routers {
 			if r.process == change.Name && after.GetLostAt() != 0 && before.GetLostAt() == 0 {
 				w.checkSilent(&r.host, routerSilence, UnrouteBeforeSignal)
+				for _, f := range r.flights {
+					f.cutOff = true
+				}
 			}
 		}
 	default:
@@ -105,7 +108,7 @@ func (w *world) checkUnrouted(id, what string) {
 		if slices.ContainsFunc(r.table, func(t target) bool { return t.id == id }) {
 			w.broken(UnrouteBeforeSignal, "%s is %s while %s routes to it", id, what, r.name)
 		}
-		if slices.ContainsFunc(r.flights, func(f *flight) bool { return f.id == id && w.now()-f.dropped < drainTimeout }) {
+		if slices.ContainsFunc(r.flights, func(f *flight) bool { return f.id == id && !f.cutOff && w.now()-f.dropped < drainTimeout }) {
 			w.broken(UnrouteBeforeSignal, "%s is %s while %s has a request in flight to it", id, what, r.name)
 		}
 	}

@@ -25,6 +25,8 @@ type flight struct {
 	target
 	// dropped is when its instance left the table, or zero.
 	dropped time.Duration
+	// cutOff says that its router was given up as silent meanwhile, so drain_timeout may have begun without it.
+	cutOff bool
 }
 
 func (r *router) start() {
@@ -84,7 +86,7 @@ func (r *router) request() {
 	if len(r.table) == 0 {
 		return
 	}
-	f := &flight{target: pick(r.w, r.table...)}
+	f := &flight{target: pick(r.w, r.table...), cutOff: r.w.ledger.routers[r.process].GetLostAt() != 0}
 	r.flights = append(r.flights, f)
 	r.w.after(r.w.upTo(pick(r.w, time.Second, 3*time.Second, 3*drainTimeout)), func() {
 		r.flights = slices.DeleteFunc(r.flights, func(other *flight) bool { return other == f })

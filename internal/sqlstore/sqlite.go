@@ -1,38 +1,28 @@
-// Package sqlstore keeps the state in a database: records, the event log and the head that fences
-// writers. A commit is on disk when it returns. The schema is versioned, and a store from a newer belay
-// is refused untouched.
-//
-// It implements state.Store, and knows nothing of what the records mean.
 package sqlstore
 
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // The driver.
+
+	"github.com/belay-run/belay/internal/state"
 )
 
-//go:embed migrations/*.sql
-var migrations embed.FS
-
-// NewerError says that a store was written by a newer belay.
-type NewerError struct{ Found, Known int64 }
-
-func (e *NewerError) Error() string {
-	return fmt.Sprintf("it is in format %d, from a newer belay, and this one reads up to format %d; run the newer belay",
-		e.Found, e.Known)
+// SQLite is a database in a file, for one server.
+type SQLite struct {
+	// Readers have connections of their own, so that they never keep the writer waiting.
+	writes, reads *sql.DB
 }
 
 // OpenSQLite opens the database in a file, creating it if need be, and migrates it.
-func OpenSQLite(ctx context.Context, path string) (*Store, error) {
+func OpenSQLite(ctx context.Context, path string) (*SQLite, error) {
 	store, err := openSQLite(ctx, path)
 	if err != nil {
 		return nil, fmt.Errorf("the store %s: %w", path, err)
@@ -40,7 +30,7 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 	return store, nil
 }
 
-func openSQLite(ctx context.Context, path string) (*Store, error) {
+func openSQLite(ctx context.Context, path string) (*SQLite, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -59,7 +49,7 @@ func openSQLite(ctx context.Context, path string) (*Store, error) {
 		"_txlock": {"immediate"},
 	}
 	source := (&url.URL{Scheme: "file", Path: path, RawQuery: settings.Encode()}).String()
-	store := new(Store)
+	store := new(SQLite)
 	if store.writes, err = sql.Open("sqlite", source); err != nil {
 		return nil, err
 	}
@@ -68,28 +58,133 @@ func openSQLite(ctx context.Context, path string) (*Store, error) {
 	}
 	store.writes.SetMaxOpenConns(1)
 	store.reads.SetMaxOpenConns(2)
-	if err := migrate(ctx, store.writes); err != nil {
+	if err := migrate(ctx, store.writes, goose.DialectSQLite3, "sqlite", "migrations"); err != nil {
 		return nil, errors.Join(err, store.Close())
 	}
 	return store, nil
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
+// Close closes the database.
+func (s *SQLite) Close() error { return errors.Join(s.reads.Close(), s.writes.Close()) }
+
+func (s *SQLite) transact(ctx context.Context, work func(*sql.Tx) error) error {
+	tx, err := s.writes.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files, goose.WithTableName("migrations"))
+	if err := work(tx); err != nil {
+		_ = tx.Rollback() // The cause matters; after some failures the database has rolled back already.
+		return err
+	}
+	return tx.Commit()
+}
+
+// Take implements state.Store.
+func (s *SQLite) Take(ctx context.Context, each func(state.Row) error) (state.Head, error) {
+	var head state.Head
+	err := s.transact(ctx, func(tx *sql.Tx) error {
+		err := tx.QueryRowContext(ctx, `UPDATE head SET epoch = epoch + 1 RETURNING history, epoch, seq, event_seq`).
+			Scan(&head.History, &head.Epoch, &head.Seq, &head.EventSeq)
+		if err != nil {
+			return fmt.Errorf("begin an epoch: %w", err)
+		}
+		rows, err := tx.QueryContext(ctx, `SELECT kind, name, value FROM records`)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			var row state.Row
+			if err := rows.Scan(&row.Kind, &row.Name, &row.Value); err != nil {
+				return err
+			}
+			if err := each(row); err != nil {
+				return err
+			}
+		}
+		return rows.Err()
+	})
+	return head, err
+}
+
+// Commit implements state.Store.
+func (s *SQLite) Commit(ctx context.Context, batch state.Batch) error {
+	return s.transact(ctx, func(tx *sql.Tx) error {
+		if err := advance(ctx, tx, batch.From, batch.To); err != nil {
+			return err
+		}
+		if err := writeRows(ctx, tx, batch.Rows); err != nil {
+			return err
+		}
+		return writeEvents(ctx, tx, batch)
+	})
+}
+
+func advance(ctx context.Context, tx *sql.Tx, from, to state.Head) error {
+	result, err := tx.ExecContext(ctx, `UPDATE head SET seq = $1, event_seq = $2 WHERE history = $3 AND epoch = $4 AND seq = $5`,
+		to.Seq, to.EventSeq, from.History, from.Epoch, from.Seq)
 	if err != nil {
 		return err
 	}
-	found, known, err := provider.GetVersions(ctx)
-	if err != nil {
-		return err
+	advanced, err := result.RowsAffected()
+	if err == nil && advanced == 0 {
+		return ErrOvertaken
 	}
-	if found > known {
-		return &NewerError{Found: found, Known: known}
-	}
-	_, err = provider.Up(ctx)
 	return err
+}
+
+func writeRows(ctx context.Context, tx *sql.Tx, rows []state.Row) error {
+	put, err := tx.PrepareContext(ctx,
+		`INSERT INTO records VALUES ($1, $2, $3) ON CONFLICT (kind, name) DO UPDATE SET value = excluded.value`)
+	if err != nil {
+		return err
+	}
+	defer put.Close()
+	for _, row := range rows {
+		if row.Value == nil {
+			_, err = tx.ExecContext(ctx, `DELETE FROM records WHERE kind = $1 AND name = $2`, int(row.Kind), row.Name)
+		} else {
+			_, err = put.ExecContext(ctx, int(row.Kind), row.Name, row.Value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeEvents(ctx context.Context, tx *sql.Tx, batch state.Batch) error {
+	if len(batch.Events) == 0 {
+		return nil
+	}
+	add, err := tx.PrepareContext(ctx, `INSERT INTO events VALUES ($1, $2)`)
+	if err != nil {
+		return err
+	}
+	defer add.Close()
+	for i, event := range batch.Events {
+		if _, err := add.ExecContext(ctx, batch.From.EventSeq+1+uint64(i), event); err != nil {
+			return err
+		}
+	}
+	_, err = tx.ExecContext(ctx, `DELETE FROM events WHERE seq <= $1`, batch.DropEventsThrough)
+	return err
+}
+
+// Events implements state.Store.
+func (s *SQLite) Events(ctx context.Context, after uint64, limit int) ([][]byte, error) {
+	rows, err := s.reads.QueryContext(ctx, `SELECT value FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var events [][]byte
+	for rows.Next() {
+		var event []byte
+		if err := rows.Scan(&event); err != nil {
+			return nil, err
+		}
+		events = append(events, event)
+	}
+	return events, rows.Err()
 }

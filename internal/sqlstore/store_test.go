@@ -7,13 +7,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/belay-run/belay/internal/state"
 )
 
-func open(t *testing.T, path string) *Store {
+func open(t *testing.T, path string) *SQLite {
 	t.Helper()
 	store, err := OpenSQLite(t.Context(), path)
 	if err != nil {
@@ -23,7 +24,7 @@ func open(t *testing.T, path string) *Store {
 	return store
 }
 
-func take(t *testing.T, store *Store) (state.Head, map[string]string) {
+func take(t *testing.T, store state.Store) (state.Head, map[string]string) {
 	t.Helper()
 	rows := map[string]string{}
 	head, err := store.Take(t.Context(), func(row state.Row) error {
@@ -47,31 +48,62 @@ func row(name string, value []byte) state.Row {
 	return state.Row{Key: state.Key{Kind: state.KindApp, Name: name}, Value: value}
 }
 
-func TestCommitsSurviveReopening(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "odd ?#% name.db")
-	store := open(t, path)
-	head, _ := take(t, store)
-	first := batch(head, "e1 e2", row("a", []byte("1")), row("b", []byte("2")), row("empty", []byte{}))
-	second := batch(first.To, "e3", row("a", nil), row("b", []byte("3")))
-	second.DropEventsThrough = 1
-	if err := errors.Join(store.Commit(t.Context(), first), store.Commit(t.Context(), second), store.Close()); err != nil {
+// onBoth runs a test on each database. Every call of reopen is a new writer's connection to the same one.
+func onBoth(t *testing.T, test func(t *testing.T, reopen func() state.Store)) {
+	t.Run("SQLite", func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "odd ?#% name.db")
+		test(t, func() state.Store { return open(t, path) })
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
+			t.Errorf("the file is %v, %v", info, err)
+		}
+	})
+	t.Run("PostgreSQL", func(t *testing.T) {
+		url := startPostgres(t)
+		var last *Postgres
+		test(t, func() state.Store {
+			if last != nil {
+				must(t, last.Resign(t.Context()))
+			}
+			last = connect(t, url)
+			campaign(t, last, time.Hour)
+			return last
+		})
+	})
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
+}
 
-	store = open(t, path)
-	got, rows := take(t, store)
-	if want := (state.Head{History: head.History, Epoch: 2, Seq: 2, EventSeq: 3}); got != want || head.History == "" {
-		t.Errorf("the head is %+v, want %+v", got, want)
-	}
-	if diff := cmp.Diff(map[string]string{"b": "3", "empty": ""}, rows); diff != "" {
-		t.Error(diff)
-	}
-	if events, err := store.Events(t.Context(), 0, 10); err != nil || string(bytes.Join(events, []byte(" "))) != "e2 e3" {
-		t.Errorf("the events are %q, %v", events, err)
-	}
-	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
-		t.Errorf("the file is %v, %v", info, err)
-	}
+func TestCommitsSurviveReopening(t *testing.T) {
+	onBoth(t, func(t *testing.T, reopen func() state.Store) {
+		store := reopen()
+		head, _ := take(t, store)
+		first := batch(head, "e1 e2", row("a", []byte("1")), row("b", []byte("2")), row("empty", []byte{}), row("", []byte("4")))
+		second := batch(first.To, "e3 e4 e5", row("a", nil), row("b", []byte("3")))
+		second.DropEventsThrough = 3
+		third := batch(second.To, "")
+		for _, b := range []state.Batch{first, second, third} {
+			must(t, store.Commit(t.Context(), b))
+		}
+
+		store = reopen()
+		got, rows := take(t, store)
+		if want := (state.Head{History: head.History, Epoch: 2, Seq: 3, EventSeq: 5}); got != want || head.History == "" {
+			t.Errorf("the head is %+v, want %+v", got, want)
+		}
+		if diff := cmp.Diff(map[string]string{"b": "3", "empty": "", "": "4"}, rows); diff != "" {
+			t.Error(diff)
+		}
+		for after, want := range map[uint64]string{0: "e4 e5", 4: "e5", 5: ""} {
+			if events, err := store.Events(t.Context(), after, 10); err != nil || string(bytes.Join(events, []byte(" "))) != want {
+				t.Errorf("the events after %d are %q, %v", after, events, err)
+			}
+		}
+	})
 }
 
 func TestCommitsAreSynced(t *testing.T) {
@@ -84,15 +116,23 @@ func TestCommitsAreSynced(t *testing.T) {
 }
 
 func TestAnOvertakenWriterStoresNothing(t *testing.T) {
-	store := open(t, filepath.Join(t.TempDir(), "state.db"))
-	old, _ := take(t, store)
-	take(t, store)
-	if err := store.Commit(t.Context(), batch(old, "e1", row("a", []byte("1")))); !errors.Is(err, ErrOvertaken) {
-		t.Errorf("got %v", err)
-	}
-	if head, rows := take(t, store); head.Seq != 0 || len(rows) != 0 {
-		t.Errorf("it stored %+v and %v", head, rows)
-	}
+	onBoth(t, func(t *testing.T, reopen func() state.Store) {
+		old := reopen()
+		head, _ := take(t, old)
+		kept := batch(head, "e1", row("a", []byte("1")))
+		must(t, old.Commit(t.Context(), kept))
+		take(t, reopen())
+
+		late := batch(kept.To, "e2", row("a", nil), row("b", []byte("2")))
+		late.DropEventsThrough = 1
+		if err := old.Commit(t.Context(), late); !errors.Is(err, ErrOvertaken) {
+			t.Errorf("got %v", err)
+		}
+		events, err := old.Events(t.Context(), 0, 10)
+		if head, rows := take(t, reopen()); head.Seq != 1 || !cmp.Equal(rows, map[string]string{"a": "1"}) || len(events) != 1 || string(events[0]) != "e1" {
+			t.Errorf("it left %+v, %v and %q, %v", head, rows, events, err)
+		}
+	})
 }
 
 func TestAFullDiskStoresNoPartOfACommit(t *testing.T) {

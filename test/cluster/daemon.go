@@ -32,6 +32,25 @@ func (c *Cluster) Server(flags ...string) *Daemon {
 	return d
 }
 
+// AnotherServer starts a further `belay server`, which needs a --db. Commands still go to the first.
+func (c *Cluster) AnotherServer(name string, flags ...string) *Daemon {
+	c.t.Helper()
+	d := c.newDaemon("server", name)
+	return d.launch([]string{"--api", d.IP + ":0"}, flags)
+}
+
+// Signal sends a signal that the daemon lives through.
+func (d *Daemon) Signal(signal syscall.Signal) {
+	d.c.t.Helper()
+	d.c.must(d.process.Signal(signal))
+}
+
+// Client starts a command with this server's client.yaml.
+func (d *Daemon) Client(args ...string) *Command {
+	d.c.t.Helper()
+	return d.c.start(d.Config, args)
+}
+
 // Up starts `belay up` as the machine "up", and has the cluster's commands call it.
 func (c *Cluster) Up(flags ...string) *Daemon {
 	c.t.Helper()

@@ -1,0 +1,115 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/belay-run/belay/internal/sqlstore"
+)
+
+const (
+	// leaseTerm is how long after a leader's last renewal another may take over.
+	leaseTerm = 6 * time.Second
+	// leaseMargin is how much sooner than that a leader stands down by itself. Commits do not rest on it:
+	// the epoch fences them.
+	leaseMargin = time.Second
+	renewEvery  = time.Second
+	// pollEvery is how soon a follower notices a free lease.
+	pollEvery = 250 * time.Millisecond
+	// electionPatience is how long a call waits for there to be a leader.
+	electionPatience = leaseTerm + time.Second
+)
+
+// role is what a server does for as long as one leader lasts: it leads, follows, or with none waits.
+type role struct {
+	leader sqlstore.Leader
+	ctx    context.Context
+	end    context.CancelFunc
+	done   sync.WaitGroup
+	// heldUntil is when this server must stand down, if it leads, and standDown sees to that.
+	heldUntil atomic.Pointer[time.Time]
+	standDown *time.Timer
+}
+
+// takePart campaigns until ctx ends, and leads or follows as the lease says.
+func (s *server) takePart(ctx context.Context, store *sqlstore.Postgres) {
+	var roles sync.WaitGroup
+	var current *role
+	for outage := false; ctx.Err() == nil; {
+		asked := time.Now()
+		attempt, cancel := context.WithTimeout(ctx, leaseTerm-leaseMargin)
+		leader, err := store.Campaign(attempt, s.Addresses[0], leaseTerm)
+		cancel()
+		if err != nil && !outage && ctx.Err() == nil {
+			s.Log.Error("cannot reach the database; instances and routers carry on, but nothing can change", "error", err)
+		}
+		if outage = err != nil; !outage {
+			if current == nil || current.leader != leader || current.ctx.Err() != nil {
+				current = s.takeRole(ctx, &roles, store, current, leader, asked)
+			}
+			current.renewed(asked)
+		}
+
+		pause := pollEvery
+		if leader.Self {
+			pause = renewEvery
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+
+	roles.Wait()
+	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseMargin)
+	defer cancel()
+	_ = store.Resign(parting) // Otherwise the lease runs out.
+}
+
+// takeRole ends the last role, and begins the next once that has stopped. Neither holds up the renewals.
+func (s *server) takeRole(ctx context.Context, roles *sync.WaitGroup, store *sqlstore.Postgres, last *role, leader sqlstore.Leader, asked time.Time) *role {
+	r := &role{leader: leader}
+	r.ctx, r.end = context.WithCancel(ctx)
+	if leader.Self {
+		r.standDown = time.AfterFunc(leaseTerm, r.end)
+		r.renewed(asked)
+	}
+	if last != nil {
+		last.end()
+	}
+	r.done.Add(1)
+	roles.Go(func() {
+		defer r.done.Done()
+		defer r.end() // If it failed, the next campaign begins it again.
+		if last != nil {
+			last.done.Wait()
+		}
+		var err error
+		switch {
+		case leader.Self:
+			s.Log.Info("this server leads")
+			err = s.lead(r.ctx, store, r.held)
+		case leader.ID != "":
+			err = s.follow(r.ctx, store, leader.Address)
+		default:
+			<-r.ctx.Done()
+		}
+		if err != nil && r.ctx.Err() == nil {
+			s.Log.Warn("cannot take up this server's part; trying again", "error", err)
+		}
+	})
+	return r
+}
+
+// renewed counts a leader's term from when it asked, which is no later than when the database granted it.
+func (r *role) renewed(asked time.Time) {
+	if r.standDown != nil {
+		until := asked.Add(leaseTerm - leaseMargin)
+		r.heldUntil.Store(&until)
+		r.standDown.Reset(time.Until(until))
+	}
+}
+
+func (r *role) held() bool { return time.Now().Before(*r.heldUntil.Load()) }

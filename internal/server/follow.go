@@ -1,0 +1,140 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/sqlstore"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// forwardedHeader marks a call that a server has passed on, so that it is never passed on again, and says
+// on whose word: the caller's own token, or the server's.
+const (
+	forwardedHeader = "Belay-Forwarded"
+	forCaller       = "caller"
+	forPeer         = "peer"
+)
+
+var errNotSent = errors.New("the leader took no connection")
+
+// follow passes calls on to the leader at an address, until ctx ends.
+func (s *server) follow(ctx context.Context, store *sqlstore.Postgres, address string) error {
+	value, err := store.Read(ctx, state.Key{Kind: state.KindAuthority})
+	if err != nil {
+		return err
+	}
+	if value == nil {
+		return errors.New("the leader has yet to make the certificate authority")
+	}
+	authority := new(model.Authority)
+	if err := proto.Unmarshal(value, authority); err != nil {
+		return fmt.Errorf("the stored certificate authority is damaged: %w", err)
+	}
+	issuer, err := newIssuer(authority, s.Addresses)
+	if err != nil {
+		return err
+	}
+
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: electionPatience}, Config: issuer.calling()}
+	dialer.Config.NextProtos = []string{"h2"}
+	f := forwarder{address: address, log: s.Log, transport: &http.Transport{
+		Protocols: new(http.Protocols), DisableCompression: true,
+		HTTP2: &http.HTTP2Config{SendPingTimeout: leaseTerm, PingTimeout: leaseTerm},
+		DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, address)
+			if err != nil {
+				return nil, fmt.Errorf("%w: %w", errNotSent, err)
+			}
+			return conn, nil
+		},
+	}}
+	f.transport.Protocols.SetHTTP2(true)
+	defer f.transport.CloseIdleConnections()
+	s.front.set(&leader{ctx: ctx, issuer: issuer, api: f.passOn("", forCaller), bbs: f.passOn(peerBBS, forPeer), adminToken: f.adminToken})
+	<-ctx.Done()
+	return nil
+}
+
+type forwarder struct {
+	address   string
+	transport *http.Transport
+	log       *slog.Logger
+}
+
+func (f forwarder) passOn(prefix, word string) func(http.ResponseWriter, *http.Request) bool {
+	errorLog := slog.NewLogLogger(f.log.Handler(), slog.LevelDebug)
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Header.Get(forwardedHeader) != "" {
+			return false // Its sender takes this server for the leader, which it may be about to become.
+		}
+		body, answered := &untouchedBody{from: r.Body}, true
+		(&httputil.ReverseProxy{
+			Transport: f.transport, FlushInterval: -1, ErrorLog: errorLog,
+			Rewrite: func(p *httputil.ProxyRequest) {
+				p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.Path, p.Out.URL.RawPath = "https", f.address, prefix+r.URL.Path, ""
+				p.Out.Header.Set(forwardedHeader, word)
+				if p.Out.Body != nil {
+					p.Out.Body = body
+				}
+			},
+			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+				if answered = body.touched.Load() || !errors.Is(err, errNotSent); answered {
+					unavailable(w, r, "the leader went away during this call, so a change may or may not have been made")
+				}
+			},
+		}).ServeHTTP(w, r)
+		return answered
+	}
+}
+
+// untouchedBody keeps a request's body open for the next leader, and knows whether any of it has gone.
+type untouchedBody struct {
+	from    io.ReadCloser
+	touched atomic.Bool
+}
+
+func (b *untouchedBody) Read(p []byte) (int, error) {
+	b.touched.Store(true)
+	return b.from.Read(p)
+}
+
+func (b *untouchedBody) Close() error {
+	if !b.touched.Load() {
+		return nil
+	}
+	return b.from.Close()
+}
+
+func (f forwarder) adminToken(ctx context.Context, last string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+f.address+peerAdminToken, strings.NewReader(last))
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set(forwardedHeader, forPeer)
+	response, err := f.transport.RoundTrip(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(response.Body, maxTokenBytes))
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("the server at %s answered %s", f.address, response.Status)
+	}
+	return string(text), err
+}

@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+
+	"connectrpc.com/connect"
+)
+
+// leader is the way to whoever leads, which may be this server.
+type leader struct {
+	// ctx ends when it no longer does, and with it every call that went this way.
+	ctx    context.Context
+	issuer *issuer
+	// api and bbs answer a call. They return false, having touched nothing, if it must go to the next leader.
+	api, bbs   func(http.ResponseWriter, *http.Request) bool
+	adminToken func(ctx context.Context, last string) (string, error)
+}
+
+func (l *leader) bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(l.ctx, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// front hands each call to the leader of the moment, and holds it through an election.
+type front struct {
+	mu      sync.Mutex
+	leader  *leader
+	changed chan struct{}
+}
+
+func newFront() *front { return &front{changed: make(chan struct{})} }
+
+func (f *front) set(l *leader) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	close(f.changed)
+	f.leader, f.changed = l, make(chan struct{})
+}
+
+// now returns the leader, or nil, and a channel that is closed when there is another.
+func (f *front) now() (*leader, <-chan struct{}) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.leader == nil || f.leader.ctx.Err() != nil {
+		return nil, f.changed
+	}
+	return f.leader, f.changed
+}
+
+// await returns the leader, once there is one other than but.
+func (f *front) await(ctx context.Context, but *leader) (*leader, error) {
+	for {
+		l, changed := f.now()
+		if l != nil && l != but {
+			return l, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (f *front) api() http.Handler {
+	return f.handler(func(l *leader, w http.ResponseWriter, r *http.Request) bool { return l.api(w, r) })
+}
+
+func (f *front) bbs() http.Handler {
+	return f.handler(func(l *leader, w http.ResponseWriter, r *http.Request) bool { return l.bbs(w, r) })
+}
+
+func (f *front) handler(answer func(*leader, http.ResponseWriter, *http.Request) bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		try := func(l *leader) bool {
+			ctx, cancel := l.bind(r.Context())
+			defer cancel()
+			return answer(l, w, r.WithContext(ctx))
+		}
+		l, _ := f.now()
+		if l != nil && try(l) {
+			return
+		}
+		patience, cancel := context.WithTimeout(r.Context(), electionPatience)
+		defer cancel()
+		for {
+			var err error
+			if l, err = f.await(patience, l); err != nil {
+				unavailable(w, r, "this server can reach no leader, so nothing was changed; is the database up, and can the servers reach each other?")
+				return
+			}
+			if try(l) {
+				return
+			}
+		}
+	})
+}
+
+// unavailable answers in the API's own form if the caller speaks it, and with a 503 in any case if not.
+func unavailable(w http.ResponseWriter, r *http.Request, message string) {
+	_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeUnavailable, errors.New(message))) // If it fails, the caller has gone.
+}

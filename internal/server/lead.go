@@ -1,0 +1,91 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/belay-run/belay/internal/api"
+	"github.com/belay-run/belay/internal/bbs"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// lead loads the state and answers from it until ctx ends. Held says whether the lease still runs: after a
+// freeze, a call may get here before anything has noticed that it does not.
+func (s *server) lead(ctx context.Context, store state.Store, held func() bool) error {
+	writer, err := state.Open(ctx, store, s.Log)
+	if err != nil {
+		return err
+	}
+	guest := bbs.NewGuest(s.Log)
+	controller := control.New(writer, s.Log, control.Options{Guest: guest, GuestUnrouteDelay: s.UnrouteDelay})
+	ctx, cancel := context.WithCancel(ctx)
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	defer cancel()
+	parts.Go(func() { controller.Run(ctx) })
+	parts.Go(func() { bbs.RunCallbacks(ctx, writer, s.BBS.calling(), s.Log) })
+
+	authority, err := controller.EnsureAuthority(ctx, newAuthority)
+	if err != nil {
+		return fmt.Errorf("make the certificate authority: %w", err)
+	}
+	l := &leader{ctx: ctx, adminToken: func(ctx context.Context, last string) (string, error) {
+		return adminToken(ctx, writer, controller, last)
+	}}
+	if l.issuer, err = newIssuer(authority, s.Addresses); err != nil {
+		return err
+	}
+	whileHeld := func(handler http.Handler) func(http.ResponseWriter, *http.Request) bool {
+		return func(w http.ResponseWriter, r *http.Request) bool {
+			if !held() {
+				return false
+			}
+			handler.ServeHTTP(w, r)
+			return true
+		}
+	}
+	diego := bbs.Handler(writer, controller, guest, s.Log)
+	l.api, l.bbs = whileHeld(withPeers(api.Handler(writer, controller, s.Log), diego, l)), whileHeld(diego)
+	s.front.set(l)
+	<-ctx.Done()
+	return nil
+}
+
+// What only other servers may call, on the API's listener.
+const (
+	peerPrefix     = "/peer/"
+	peerBBS        = peerPrefix + "bbs"
+	peerAdminToken = peerPrefix + "admin-token"
+	maxTokenBytes  = 1024
+)
+
+func withPeers(native, diego http.Handler, l *leader) http.Handler {
+	peers := http.NewServeMux()
+	peers.Handle(peerBBS+"/", http.StripPrefix(peerBBS, diego))
+	peers.HandleFunc("POST "+peerAdminToken, func(w http.ResponseWriter, r *http.Request) {
+		last, _ := io.ReadAll(io.LimitReader(r.Body, maxTokenBytes)) // One that is cut short is no longer good.
+		token, err := l.adminToken(r.Context(), string(last))
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		w.Header().Set("Content-Type", "text/plain")
+		_, _ = io.WriteString(w, token)
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case !strings.HasPrefix(r.URL.Path, peerPrefix):
+			native.ServeHTTP(w, r)
+		// A server's certificate on a call that it only passes on for the API vouches for nothing.
+		case len(r.TLS.VerifiedChains) > 0 && r.Header.Get(forwardedHeader) == forPeer:
+			peers.ServeHTTP(w, r)
+		default:
+			http.Error(w, "this is only for the cluster's servers", http.StatusForbidden)
+		}
+	})
+}

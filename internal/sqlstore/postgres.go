@@ -1,0 +1,173 @@
+package sqlstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"github.com/belay-run/belay/internal/state"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	// commitTimeout gives up on a database that has gone silent.
+	commitTimeout = 30 * time.Second
+	// migrationLock is the advisory lock that servers which start together take in turn.
+	migrationLock = 0x62656c6179
+)
+
+// Postgres is one server process's connection to a database that several may share.
+//
+// Each write is a single statement, so a server that is frozen holds no lock and leaves no transaction open.
+type Postgres struct {
+	pool *pgxpool.Pool
+	// lease has connections of its own, so that no number of readers can cost a leader its place.
+	lease *pgxpool.Pool
+	// holder is this process's name in the lease.
+	holder string
+}
+
+// OpenPostgres connects to a database and migrates it. Its errors do not hold the password.
+func OpenPostgres(ctx context.Context, url string) (*Postgres, error) {
+	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
+		return nil, errors.New("the database's URL must start with postgres://")
+	}
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		// The parser's own words may quote the URL.
+		return nil, errors.New("the database's URL is not of the form postgres://USER:PASSWORD@HOST:PORT/NAME, or one of its settings is wrong; write special characters in a password as %XX")
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		// Any other setting waits at least for the local disk.
+		_, err := conn.Exec(ctx, `SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`)
+		return err
+	}
+
+	p := &Postgres{holder: rand.Text()}
+	if p.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+		return nil, err
+	}
+	if p.lease, err = pgxpool.NewWithConfig(ctx, config.Copy()); err != nil {
+		p.pool.Close()
+		return nil, err
+	}
+	if err := p.migrate(ctx); err != nil {
+		_ = p.Close()
+		return nil, fmt.Errorf("the database %s at %s:%d: %w", config.ConnConfig.Database, config.ConnConfig.Host, config.ConnConfig.Port, err)
+	}
+	return p, nil
+}
+
+func (p *Postgres) migrate(ctx context.Context) error {
+	return pgx.BeginFunc(ctx, p.lease, func(turn pgx.Tx) error {
+		if _, err := turn.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, migrationLock); err != nil {
+			return err
+		}
+		db := stdlib.OpenDBFromPool(p.pool)
+		return errors.Join(migrate(ctx, db, goose.DialectPostgres, "postgres", "belay_migrations"), db.Close())
+	})
+}
+
+// Close closes the connections.
+func (p *Postgres) Close() error {
+	p.pool.Close()
+	p.lease.Close()
+	return nil
+}
+
+// Take implements state.Store. Only the holder of the lease may, so a leader that was deposed while it
+// was frozen cannot shut out its successor.
+func (p *Postgres) Take(ctx context.Context, each func(state.Row) error) (state.Head, error) {
+	var head state.Head
+	err := p.pool.QueryRow(ctx, `
+		UPDATE belay_head SET epoch = epoch + 1
+		WHERE EXISTS (SELECT FROM belay_lease WHERE holder = $1 AND expires_at > clock_timestamp() FOR SHARE)
+		RETURNING history, epoch, seq, event_seq`, p.holder).Scan(&head.History, &head.Epoch, &head.Seq, &head.EventSeq)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return head, ErrOvertaken
+	}
+	if err != nil {
+		return head, fmt.Errorf("begin an epoch: %w", err)
+	}
+
+	rows, _ := p.pool.Query(ctx, `SELECT kind, name, value FROM belay_records`) // Its error comes with the rows.
+	var row state.Row
+	var name []byte
+	_, err = pgx.ForEachRow(rows, []any{(*int)(&row.Kind), &name, &row.Value}, func() error {
+		row.Name = string(name)
+		return each(row)
+	})
+	if err != nil {
+		return head, err
+	}
+	// If the epoch is still ours, nobody wrote while the rows were read.
+	var epoch uint64
+	if err = p.pool.QueryRow(ctx, `SELECT epoch FROM belay_head`).Scan(&epoch); err == nil && epoch != head.Epoch {
+		err = ErrOvertaken
+	}
+	return head, err
+}
+
+const commitStatement = `
+	WITH head AS (
+		UPDATE belay_head SET seq = $4, event_seq = $5 WHERE history = $1 AND epoch = $2 AND seq = $3 RETURNING seq
+	), rows AS (
+		SELECT r.* FROM head, unnest($6::integer[], $7::bytea[], $8::bytea[]) AS r (kind, name, value)
+	), put AS (
+		INSERT INTO belay_records SELECT * FROM rows WHERE value IS NOT NULL
+		ON CONFLICT (kind, name) DO UPDATE SET value = excluded.value
+	), deleted AS (
+		DELETE FROM belay_records AS b USING rows WHERE rows.value IS NULL AND (b.kind, b.name) = (rows.kind, rows.name)
+	), logged AS (
+		INSERT INTO belay_events SELECT $9::bigint + n, value FROM head, unnest($10::bytea[]) WITH ORDINALITY AS e (value, n)
+		WHERE $9::bigint + n > $11::bigint
+	), dropped AS (
+		DELETE FROM belay_events AS e USING head WHERE e.seq <= $11::bigint
+	)
+	SELECT EXISTS (SELECT FROM head)`
+
+// Commit implements state.Store.
+func (p *Postgres) Commit(ctx context.Context, batch state.Batch) error {
+	kinds, names, values := make([]int32, len(batch.Rows)), make([][]byte, len(batch.Rows)), make([][]byte, len(batch.Rows))
+	for i, row := range batch.Rows {
+		kinds[i], names[i], values[i] = int32(row.Kind), append([]byte{}, row.Name...), row.Value
+	}
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
+	defer cancel()
+	var advanced bool
+	err := p.pool.QueryRow(ctx, commitStatement,
+		batch.From.History, batch.From.Epoch, batch.From.Seq, batch.To.Seq, batch.To.EventSeq,
+		kinds, names, values, batch.From.EventSeq, batch.Events, batch.DropEventsThrough).Scan(&advanced)
+	if err == nil && !advanced {
+		return ErrOvertaken
+	}
+	return err
+}
+
+// Events implements state.Store.
+func (p *Postgres) Events(ctx context.Context, after uint64, limit int) ([][]byte, error) {
+	rows, _ := p.pool.Query(ctx, `SELECT value FROM belay_events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit)
+	return pgx.CollectRows(rows, pgx.RowTo[[]byte])
+}
+
+// Read returns one record's value, or nil, for a server that does not lead and so has no snapshot.
+func (p *Postgres) Read(ctx context.Context, key state.Key) ([]byte, error) {
+	var value []byte
+	err := p.pool.QueryRow(ctx, `SELECT value FROM belay_records WHERE kind = $1 AND name = $2`,
+		int32(key.Kind), append([]byte{}, key.Name...)).Scan(&value)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	}
+	return value, err
+}

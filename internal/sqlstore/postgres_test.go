@@ -1,0 +1,113 @@
+package sqlstore
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/state"
+)
+
+func startPostgres(t *testing.T) (url string) {
+	t.Helper()
+	const script = "../../scripts/postgres"
+	if testing.Short() || exec.Command(script, "check").Run() != nil {
+		t.Skip("it needs PostgreSQL")
+	}
+	dir, err := os.MkdirTemp("", "pg") // A socket's path must be short.
+	must(t, err)
+	t.Cleanup(func() { must(t, errors.Join(exec.Command(script, "stop", dir).Run(), os.RemoveAll(dir))) })
+	start := exec.Command(script, "start", dir)
+	start.Stderr = os.Stderr
+	out, err := start.Output()
+	must(t, err)
+	return strings.TrimSpace(string(out))
+}
+
+func connect(t *testing.T, url string) *Postgres {
+	t.Helper()
+	p, err := OpenPostgres(t.Context(), url)
+	must(t, err)
+	t.Cleanup(func() { p.Close() })
+	return p
+}
+
+func campaign(t *testing.T, p *Postgres, term time.Duration) Leader {
+	t.Helper()
+	leader, err := p.Campaign(t.Context(), "at "+p.holder, term)
+	must(t, err)
+	return leader
+}
+
+func TestServersThatStartTogetherElectOne(t *testing.T) {
+	url := startPostgres(t)
+	leaders := make([]Leader, 6)
+	var group sync.WaitGroup
+	for i := range leaders {
+		group.Go(func() {
+			p, err := OpenPostgres(t.Context(), url)
+			if err == nil {
+				defer p.Close()
+				leaders[i], err = p.Campaign(t.Context(), "somewhere", time.Hour)
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	if winners := slices.DeleteFunc(slices.Clone(leaders), func(l Leader) bool { return !l.Self }); len(winners) != 1 {
+		t.Errorf("they heard %+v", leaders)
+	}
+}
+
+func TestOnlyTheLeasesHolderTakesTheStore(t *testing.T) {
+	url := startPostgres(t)
+	one, other := connect(t, url), connect(t, url)
+	mayTake := func(p *Postgres) bool {
+		_, err := p.Take(t.Context(), func(state.Row) error { return nil })
+		if err != nil && !errors.Is(err, ErrOvertaken) {
+			t.Fatal(err)
+		}
+		return err == nil
+	}
+
+	campaign(t, one, time.Hour)
+	must(t, other.Resign(t.Context()))
+	if seen := campaign(t, other, time.Hour); seen.Self || seen.Address != "at "+one.holder || mayTake(other) || !mayTake(one) {
+		t.Errorf("while one leads, the other sees %+v", seen)
+	}
+	campaign(t, one, 0) // Its term is over at once.
+	if mayTake(one) || !campaign(t, other, time.Hour).Self || campaign(t, one, time.Hour).Self || mayTake(one) || !mayTake(other) {
+		t.Error("a lease that ran out did not pass to the other")
+	}
+}
+
+func TestPostgresCommitsAreSyncedWhateverItsSetting(t *testing.T) {
+	p := connect(t, startPostgres(t)+"&synchronous_commit=off")
+	var setting string
+	if err := p.pool.QueryRow(t.Context(), "SHOW synchronous_commit").Scan(&setting); err != nil || setting != "on" {
+		t.Errorf("it is %q, %v", setting, err)
+	}
+}
+
+func TestADatabaseThatCannotBeUsedSaysWhyAndKeepsThePassword(t *testing.T) {
+	newer := startPostgres(t)
+	_, err := connect(t, newer).pool.Exec(t.Context(), "INSERT INTO belay_migrations (version_id, is_applied) VALUES (99, true)")
+	must(t, err)
+	for url, want := range map[string]string{
+		newer:                                   "format 99, from a newer belay",
+		"postgres://u:hunter2@127.0.0.1:1/shop": "the database shop at 127.0.0.1:1",
+		"postgres://u:hunter2%@127.0.0.1/shop":  "is not of the form",
+		"mysql://u:hunter2@127.0.0.1/shop":      "must start with postgres://",
+	} {
+		if _, err := OpenPostgres(t.Context(), url); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

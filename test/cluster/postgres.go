@@ -1,0 +1,65 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// Postgres is a database of the cluster's own.
+type Postgres struct {
+	URL string
+	c   *Cluster
+	dir string
+}
+
+// Postgres starts one, or skips the test if there is none to start.
+func (c *Cluster) Postgres() *Postgres {
+	c.t.Helper()
+	p := &Postgres{c: c}
+	if _, err := p.script("check"); err != nil {
+		c.t.Skip("it needs PostgreSQL")
+	}
+	var err error
+	p.dir, err = os.MkdirTemp("", "pg") // A socket's path must be short, and its owner must reach it.
+	c.must(err)
+	c.t.Cleanup(func() {
+		_, err := p.script("stop", p.dir)
+		c.must(errors.Join(err, os.RemoveAll(p.dir)))
+	})
+	p.Start()
+	return p
+}
+
+func (p *Postgres) script(args ...string) (string, error) {
+	out, err := exec.Command(filepath.Join(Root(), "scripts", "postgres"), args...).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("%w: %s", err, exit.Stderr)
+	}
+	return strings.TrimSpace(string(out)), err
+}
+
+// Start starts it, and waits until it takes connections.
+func (p *Postgres) Start() {
+	p.c.t.Helper()
+	var err error
+	p.URL, err = p.script("start", p.dir)
+	p.c.must(err)
+}
+
+// Crash ends it with no checkpoint.
+func (p *Postgres) Crash() {
+	p.c.t.Helper()
+	_, err := p.script("stop", p.dir)
+	p.c.must(err)
+}
+
+// SQL runs a statement.
+func (p *Postgres) SQL(statement string) {
+	p.c.t.Helper()
+	_, err := p.script("sql", p.dir, statement)
+	p.c.must(err)
+}
