@@ -19,7 +19,7 @@ func startPostgres(t *testing.T) (url string) {
 	if testing.Short() || exec.Command(script, "check").Run() != nil {
 		t.Skip("it needs PostgreSQL")
 	}
-	dir, err := os.MkdirTemp("", "pg") // A socket's path must be short.
+	dir, err := os.MkdirTemp("", "pg") //nolint:usetesting // A socket's path must be short, and its owner must reach it.
 	must(t, err)
 	t.Cleanup(func() { must(t, errors.Join(exec.Command(script, "stop", dir).Run(), os.RemoveAll(dir))) })
 	start := exec.Command(script, "start", dir)
