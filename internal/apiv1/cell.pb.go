@@ -705,7 +705,8 @@ type ReportCellRequest struct {
 	// It rises with each request of a run, so that a late one is ignored.
 	Number uint64 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
 	// Every instance whose present state has not been acknowledged to this run. The server takes silence
-	// about an instance to mean that it is as last reported.
+	// about an instance to mean that it is as last reported. After each complete set of assignments the cell
+	// reports every instance again, since a server that has just loaded its state cannot tell a late report.
 	Instances     []*InstanceReport `protobuf:"bytes,3,rep,name=instances,proto3" json:"instances,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -77,10 +77,9 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 				in.tell(order{position: position})
 			}
 		}
-		if a.history != "" && a.history != position.GetHistory() {
-			a.reports.repeatAll() // What the last history acknowledged, this one may never have heard.
-		}
-		a.history = position.GetHistory()
+		// A server that has just loaded may have taken a late report for a new one, and another history
+		// may never have heard what the last acknowledged.
+		a.reports.repeatAll()
 	}
 	for _, call := range message.GetCalls() {
 		a.takeCall(ctx, call)

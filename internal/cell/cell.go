@@ -64,7 +64,6 @@ type agent struct {
 	starting atomic.Int64
 
 	mu        sync.Mutex
-	history   string
 	instances map[string]*instance
 	calls     map[string]bool
 }
