@@ -32,7 +32,12 @@ var bugs = []string{"audit found work", "a call failed", "panic:", "panic servin
 type Cluster struct {
 	t testing.TB
 	// Dir is removed when the test ends.
-	Dir    string
+	Dir string
+	// Machines says where the daemons of these names run. Any other runs beside the test, on loopback.
+	Machines map[string]Machine
+	// OnFailure, if set, gets the logs of a test that failed, which are then not printed.
+	OnFailure func(logs map[string]string)
+
 	subnet string
 	hosts  int
 	loads  int
@@ -173,6 +178,10 @@ func (c *Cluster) checkLogs() {
 }
 
 func (c *Cluster) dump() {
+	if c.OnFailure != nil {
+		c.OnFailure(c.logs())
+		return
+	}
 	for name, log := range c.logs() {
 		if log != "" {
 			c.t.Logf("the log of %s:\n%s", name, log)

@@ -56,17 +56,29 @@ func (c *Cluster) Start(args ...string) *Command {
 	return c.start(config, args)
 }
 
-func (c *Cluster) start(config string, args []string) *Command {
-	c.t.Helper()
-	command := &Command{c: c, args: args, done: make(chan struct{})}
-	run := exec.Command(filepath.Join(os.Getenv(runVariable), "belay"), args...)
-	run.Dir, run.Stdout, run.Stderr = Root(), &command.stdout, &command.stderr
+// Prepare returns `belay ARGS` with a client.yaml, for the caller to run. Any goroutine may use it.
+func (c *Cluster) Prepare(config string, args ...string) *exec.Cmd {
+	return c.prepare(nil, config, args)
+}
+
+func (c *Cluster) prepare(prefix []string, config string, args []string) *exec.Cmd {
+	line := slices.Concat(prefix, []string{filepath.Join(os.Getenv(runVariable), "belay")}, args)
+	run := exec.Command(line[0], line[1:]...)
+	run.Dir = Root()
 	run.Env = append(
 		slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "BELAY_") }),
 		"BELAY_CONFIG="+config,
 		"XDG_STATE_HOME="+c.Dir, // A belay that the developer runs is never the default.
 		"GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(c.Dir, "race"),
 	)
+	return run
+}
+
+func (c *Cluster) start(config string, args []string, prefix ...string) *Command {
+	c.t.Helper()
+	command := &Command{c: c, args: args, done: make(chan struct{})}
+	run := c.prepare(prefix, config, args)
+	run.Stdout, run.Stderr = &command.stdout, &command.stderr
 	c.must(run.Start())
 	command.process = run.Process
 	c.commands = append(c.commands, command)

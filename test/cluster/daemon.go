@@ -15,7 +15,7 @@ type Daemon struct {
 	Name, Dir, IP string
 	// API, HTTP and Config are empty if it has no such part.
 	API, HTTP, Config string
-	// Link carries all that a cell or a router says to the server.
+	// Link carries all that a cell or a router says to the server, unless it has a [Machine].
 	Link *Proxy
 
 	args      []string
@@ -75,6 +75,9 @@ func (c *Cluster) Router(name string, flags ...string) *Daemon {
 
 func (c *Cluster) newDaemon(kind, name string) *Daemon {
 	d := &Daemon{Command: &Command{c: c}, Name: name, Dir: filepath.Join(c.Dir, name), IP: c.NewIP()}
+	if machine, ok := c.Machines[name]; ok {
+		d.IP = machine.IP
+	}
 	d.args = []string{kind, "--data-dir", d.Dir, "--name", name}
 	return d
 }
@@ -84,6 +87,9 @@ func (d *Daemon) join() []string {
 	c.t.Helper()
 	if c.cellToken == "" {
 		c.cellToken = strings.TrimSpace(c.Run("token", "create", "--role", "cell").Stdout())
+	}
+	if _, ok := c.Machines[d.Name]; ok {
+		return []string{"--join", c.server.API, "--token", c.cellToken}
 	}
 	d.Link = c.Proxy(c.server.API)
 	return []string{"--join", d.Link.Address, "--token", c.cellToken}
@@ -116,7 +122,7 @@ func (d *Daemon) Args() []string { return slices.Clone(d.args) }
 // Start runs a daemon that has been stopped again, on the same ports, and waits until it is up.
 func (d *Daemon) Start() {
 	d.c.t.Helper()
-	d.Command, d.signalled = d.c.start("", d.args), false
+	d.Command, d.signalled = d.c.start("", d.args, d.c.Machines[d.Name].prefix()...), false
 	d.runs = append(d.runs, d.Command)
 	d.Says("belay is up")
 }

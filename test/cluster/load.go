@@ -34,10 +34,10 @@ var Steady = Pace{Clients: 4, Work: 60 * time.Millisecond, Jitter: 20 * time.Mil
 
 // Result is what became of one request.
 type Result struct {
-	ID, Method string
-	Sent       time.Time
-	Answer     steer.Answer
-	Err        error
+	ID, Method  string
+	Sent, Ended time.Time
+	Answer      steer.Answer
+	Err         error
 }
 
 // Load is numbered requests for one app, through one router.
@@ -92,6 +92,7 @@ func (l *Load) send() {
 	}
 	url := l.app.URL(fmt.Sprintf("/?id=%s&work=%s", result.ID, l.pace.Work))
 	result.Answer, result.Err = Call[steer.Answer](l.transport, result.Method, url, body)
+	result.Ended = time.Now()
 	if result.Err == nil && (result.Answer.ID != result.ID || result.Answer.Digest != sha256.Sum256(body)) {
 		result.Err = errors.New("the answer is not to this request and its body")
 	}

@@ -30,7 +30,12 @@ const (
 
 // Main is the TestMain of a package that uses clusters. It builds belay and the test app, and runs the tests
 // in a child process, so that what they started is ended even if they panic, time out or are interrupted.
-func Main(m *testing.M) int {
+func Main(m *testing.M) int { return mainIn(m, 0) }
+
+// MainInOwnNetwork is Main with the tests in a new network namespace, which needs root.
+func MainInOwnNetwork(m *testing.M) int { return mainIn(m, syscall.CLONE_NEWNET) }
+
+func mainIn(m *testing.M, namespaces uintptr) int {
 	flag.Parse()
 	if testing.Short() {
 		return m.Run()
@@ -41,7 +46,7 @@ func Main(m *testing.M) int {
 		return m.Run()
 	}
 	if err == nil {
-		err = supervise()
+		err = supervise(namespaces)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -53,7 +58,7 @@ func Main(m *testing.M) int {
 // Root is the folder of belay's own module.
 func Root() string { return os.Getenv(rootVariable) }
 
-func supervise() (err error) {
+func supervise(namespaces uintptr) (err error) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGQUIT, syscall.SIGHUP)
 	dir, err := os.MkdirTemp("", "belay-e2e-")
@@ -79,6 +84,7 @@ func supervise() (err error) {
 	tests := exec.Command("/proc/self/exe", append([]string{parallel}, args...)...)
 	tests.Env = append(os.Environ(), runVariable+"="+dir, rootVariable+"="+root)
 	tests.Stdout, tests.Stderr = os.Stdout, os.Stderr
+	tests.SysProcAttr = &syscall.SysProcAttr{Cloneflags: namespaces}
 	if err := tests.Start(); err != nil {
 		return err
 	}

@@ -14,12 +14,19 @@ type Postgres struct {
 	URL string
 	c   *Cluster
 	dir string
+	ip  string
 }
 
 // Postgres starts one, or skips the test if there is none to start.
 func (c *Cluster) Postgres() *Postgres {
 	c.t.Helper()
-	p := &Postgres{c: c}
+	return c.PostgresAt("")
+}
+
+// PostgresAt is Postgres for one that is reached by TCP. It trusts the address's whole subnet, which must be the test's own.
+func (c *Cluster) PostgresAt(ip string) *Postgres {
+	c.t.Helper()
+	p := &Postgres{c: c, ip: ip}
 	if _, err := p.script("check"); err != nil {
 		c.t.Skip("it needs PostgreSQL")
 	}
@@ -46,7 +53,7 @@ func (p *Postgres) script(args ...string) (string, error) {
 func (p *Postgres) Start() {
 	p.c.t.Helper()
 	var err error
-	p.URL, err = p.script("start", p.dir)
+	p.URL, err = p.script("start", p.dir, p.ip)
 	p.c.must(err)
 }
 
@@ -57,9 +64,10 @@ func (p *Postgres) Crash() {
 	p.c.must(err)
 }
 
-// SQL runs a statement.
-func (p *Postgres) SQL(statement string) {
+// SQL runs a statement, and returns its rows.
+func (p *Postgres) SQL(statement string) string {
 	p.c.t.Helper()
-	_, err := p.script("sql", p.dir, statement)
+	rows, err := p.script("sql", p.dir, statement)
 	p.c.must(err)
+	return rows
 }
