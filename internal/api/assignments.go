@@ -51,6 +51,8 @@ type assignmentBuilder struct {
 	now     *state.Snapshot
 	message apiv1.WatchCellResponse
 	specs   map[*model.Spec]int32
+	// supplied has the specs whose secrets are in the message.
+	supplied map[*model.Spec]bool
 }
 
 func (b *assignmentBuilder) assigned(instance *model.Instance) bool {
@@ -78,9 +80,8 @@ func (b *assignmentBuilder) compare(before, after *model.Slot) {
 		if !b.assigned(instance) || b.assigned(was) && was.AwaitPort == instance.AwaitPort && was.Released == instance.Released {
 			continue
 		}
-		b.message.Assignments = append(b.message.Assignments, &apiv1.Assignment{
+		b.add(b.now.Revision(after.App, instance.Revision).Spec, &apiv1.Assignment{
 			Id: instance.Id, App: after.App, Index: after.Index, Revision: instance.Revision, Ports: instance.Ports,
-			Spec:      b.spec(b.now.Revision(after.App, instance.Revision).Spec),
 			AwaitPort: instance.AwaitPort, Spawned: instance.Pid != 0, Released: instance.Released,
 		})
 	}
@@ -91,10 +92,27 @@ func (b *assignmentBuilder) compareRun(before, after *model.Run) {
 	case after == nil && before != nil:
 		b.message.Removed = append(b.message.Removed, before.Id)
 	case after != nil && (before == nil || before.Released != after.Released):
-		b.message.Assignments = append(b.message.Assignments, &apiv1.Assignment{
-			Id: after.Id, App: taskOutput(after.Id), Revision: after.Revision, Spec: b.spec(after.Spec),
+		b.add(after.Spec, &apiv1.Assignment{
+			Id: after.Id, App: taskOutput(after.Id), Revision: after.Revision,
 			Spawned: after.Pid != 0, Released: after.Released, Task: &apiv1.TaskRun{Id: after.Task, App: after.App},
 		})
+	}
+}
+
+func (b *assignmentBuilder) add(spec *model.Spec, assignment *apiv1.Assignment) {
+	assignment.Spec = b.spec(spec)
+	b.message.Assignments = append(b.message.Assignments, assignment)
+	if assignment.Spawned || assignment.Released || b.supplied[spec] {
+		return
+	}
+	if b.supplied == nil {
+		b.supplied, b.message.Secrets = map[*model.Spec]bool{}, map[string][]byte{}
+	}
+	b.supplied[spec] = true
+	for _, name := range spec.Secrets() {
+		if secret := b.now.Secret(name); secret != nil {
+			b.message.Secrets[name] = secret.Value
+		}
 	}
 }
 

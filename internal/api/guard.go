@@ -84,13 +84,18 @@ func (c caller) may(s *state.Snapshot, now time.Time, request any) error {
 	if c.isMachine() {
 		return nil
 	}
-	if err := control.CheckToken(s, c.token, now); err != nil || len(c.token.Apps) == 0 {
+	if err := control.CheckToken(s, c.token, now); err != nil {
 		return err
 	}
-	if c.rule.reach == nil {
-		return fail(connect.CodePermissionDenied, "this needs a token that is not limited to apps")
+	if len(c.token.Apps) > 0 {
+		if c.rule.reach == nil {
+			return fail(connect.CodePermissionDenied, "this needs a token that is not limited to apps")
+		}
+		if err := c.rule.reach(s, c.token, request); err != nil {
+			return err
+		}
 	}
-	return c.rule.reach(s, c.token, request)
+	return ownSecrets(s, c.token, request)
 }
 
 // limits holds a call that was let in to its token's apps and lifetime.

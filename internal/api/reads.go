@@ -31,9 +31,10 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 		return nil, err
 	}
 	response := &apiv1.GetStatusResponse{
-		App:       appView(s.control, snapshot, app),
-		Instances: appendInstanceViews(nil, s.control, snapshot, app),
-		Waiting:   s.control.Waiting(snapshot, app),
+		App:        appView(s.control, snapshot, app),
+		Instances:  appendInstanceViews(nil, s.control, snapshot, app),
+		Waiting:    s.control.Waiting(snapshot, app),
+		OldSecrets: oldSecretViews(snapshot, app),
 	}
 
 	var ended *model.Operation

@@ -300,8 +300,10 @@ type WatchCellResponse struct {
 	// The specs that this message's assignments point to.
 	Specs []*model.Spec `protobuf:"bytes,4,rep,name=specs,proto3" json:"specs,omitempty"`
 	// The IDs of instances whose record has gone. An ID never returns.
-	Removed       []string `protobuf:"bytes,5,rep,name=removed,proto3" json:"removed,omitempty"`
-	Calls         []*Call  `protobuf:"bytes,6,rep,name=calls,proto3" json:"calls,omitempty"`
+	Removed []string `protobuf:"bytes,5,rep,name=removed,proto3" json:"removed,omitempty"`
+	Calls   []*Call  `protobuf:"bytes,6,rep,name=calls,proto3" json:"calls,omitempty"`
+	// The values that this message's assignments need to be spawned, by name.
+	Secrets       map[string][]byte `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -374,6 +376,13 @@ func (x *WatchCellResponse) GetRemoved() []string {
 func (x *WatchCellResponse) GetCalls() []*Call {
 	if x != nil {
 		return x.Calls
+	}
+	return nil
+}
+
+func (x *WatchCellResponse) GetSecrets() map[string][]byte {
+	if x != nil {
+		return x.Secrets
 	}
 	return nil
 }
@@ -1157,14 +1166,18 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	" \x03(\tR\x06stacks\"\x12\n" +
 	"\x10JoinCellResponse\"$\n" +
 	"\x10WatchCellRequest\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\tR\x03run\"\x8e\x02\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\"\x92\x03\n" +
 	"\x11WatchCellResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bposition\x12\x1a\n" +
 	"\bcomplete\x18\x02 \x01(\bR\bcomplete\x12:\n" +
 	"\vassignments\x18\x03 \x03(\v2\x18.belay.api.v1.AssignmentR\vassignments\x12)\n" +
 	"\x05specs\x18\x04 \x03(\v2\x13.belay.spec.v1.SpecR\x05specs\x12\x18\n" +
 	"\aremoved\x18\x05 \x03(\tR\aremoved\x12(\n" +
-	"\x05calls\x18\x06 \x03(\v2\x12.belay.api.v1.CallR\x05calls\"\x8a\x02\n" +
+	"\x05calls\x18\x06 \x03(\v2\x12.belay.api.v1.CallR\x05calls\x12F\n" +
+	"\asecrets\x18\a \x03(\v2,.belay.api.v1.WatchCellResponse.SecretsEntryR\asecrets\x1a:\n" +
+	"\fSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8a\x02\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
@@ -1249,7 +1262,7 @@ func file_belay_api_v1_cell_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cell_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_belay_api_v1_cell_proto_goTypes = []any{
 	(Condition)(0),             // 0: belay.api.v1.Condition
 	(*JoinCellRequest)(nil),    // 1: belay.api.v1.JoinCellRequest
@@ -1266,42 +1279,44 @@ var file_belay_api_v1_cell_proto_goTypes = []any{
 	(*AnswerRequest)(nil),      // 12: belay.api.v1.AnswerRequest
 	(*LogBatch)(nil),           // 13: belay.api.v1.LogBatch
 	(*AnswerResponse)(nil),     // 14: belay.api.v1.AnswerResponse
-	(*Position)(nil),           // 15: belay.api.v1.Position
-	(*model.Spec)(nil),         // 16: belay.spec.v1.Spec
-	(*LogQuery)(nil),           // 17: belay.api.v1.LogQuery
-	(*ExecCommand)(nil),        // 18: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),         // 19: belay.api.v1.ExecOutput
-	(*LogLine)(nil),            // 20: belay.api.v1.LogLine
-	(*ExecInput)(nil),          // 21: belay.api.v1.ExecInput
+	nil,                        // 15: belay.api.v1.WatchCellResponse.SecretsEntry
+	(*Position)(nil),           // 16: belay.api.v1.Position
+	(*model.Spec)(nil),         // 17: belay.spec.v1.Spec
+	(*LogQuery)(nil),           // 18: belay.api.v1.LogQuery
+	(*ExecCommand)(nil),        // 19: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),         // 20: belay.api.v1.ExecOutput
+	(*LogLine)(nil),            // 21: belay.api.v1.LogLine
+	(*ExecInput)(nil),          // 22: belay.api.v1.ExecInput
 }
 var file_belay_api_v1_cell_proto_depIdxs = []int32{
-	15, // 0: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
+	16, // 0: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
 	5,  // 1: belay.api.v1.WatchCellResponse.assignments:type_name -> belay.api.v1.Assignment
-	16, // 2: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
+	17, // 2: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
 	7,  // 3: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
-	6,  // 4: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
-	17, // 5: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
-	8,  // 6: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
-	18, // 7: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
-	11, // 8: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
-	0,  // 9: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
-	13, // 10: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
-	19, // 11: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
-	20, // 12: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
-	21, // 13: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
-	1,  // 14: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
-	3,  // 15: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
-	9,  // 16: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
-	12, // 17: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
-	2,  // 18: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
-	4,  // 19: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
-	10, // 20: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
-	14, // 21: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
-	18, // [18:22] is the sub-list for method output_type
-	14, // [14:18] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	15, // 4: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
+	6,  // 5: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
+	18, // 6: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
+	8,  // 7: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
+	19, // 8: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
+	11, // 9: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
+	0,  // 10: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
+	13, // 11: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
+	20, // 12: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
+	21, // 13: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
+	22, // 14: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
+	1,  // 15: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
+	3,  // 16: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
+	9,  // 17: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
+	12, // 18: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
+	2,  // 19: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
+	4,  // 20: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
+	10, // 21: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
+	14, // 22: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
+	19, // [19:23] is the sub-list for method output_type
+	15, // [15:19] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cell_proto_init() }
@@ -1328,7 +1343,7 @@ func file_belay_api_v1_cell_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cell_proto_rawDesc), len(file_belay_api_v1_cell_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

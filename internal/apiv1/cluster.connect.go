@@ -105,6 +105,20 @@ const (
 	// ClusterServiceRevokeTokenProcedure is the fully-qualified name of the ClusterService's
 	// RevokeToken RPC.
 	ClusterServiceRevokeTokenProcedure = "/belay.api.v1.ClusterService/RevokeToken"
+	// ClusterServiceSetSecretProcedure is the fully-qualified name of the ClusterService's SetSecret
+	// RPC.
+	ClusterServiceSetSecretProcedure = "/belay.api.v1.ClusterService/SetSecret"
+	// ClusterServiceGetSecretProcedure is the fully-qualified name of the ClusterService's GetSecret
+	// RPC.
+	ClusterServiceGetSecretProcedure = "/belay.api.v1.ClusterService/GetSecret"
+	// ClusterServiceListSecretsProcedure is the fully-qualified name of the ClusterService's
+	// ListSecrets RPC.
+	ClusterServiceListSecretsProcedure = "/belay.api.v1.ClusterService/ListSecrets"
+	// ClusterServiceRemoveSecretProcedure is the fully-qualified name of the ClusterService's
+	// RemoveSecret RPC.
+	ClusterServiceRemoveSecretProcedure = "/belay.api.v1.ClusterService/RemoveSecret"
+	// ClusterServiceBackupProcedure is the fully-qualified name of the ClusterService's Backup RPC.
+	ClusterServiceBackupProcedure = "/belay.api.v1.ClusterService/Backup"
 )
 
 // ClusterServiceClient is a client for the belay.api.v1.ClusterService service.
@@ -150,6 +164,15 @@ type ClusterServiceClient interface {
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	// RevokeToken refuses a machine's own token, and the last admin token that does not expire.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// SetSecret restarts nothing. Instances that start afterwards get the new value.
+	SetSecret(context.Context, *SetSecretRequest) (*SetSecretResponse, error)
+	GetSecret(context.Context, *GetSecretRequest) (*GetSecretResponse, error)
+	// ListSecrets has no values.
+	ListSecrets(context.Context, *ListSecretsRequest) (*ListSecretsResponse, error)
+	// RemoveSecret refuses one that an app wants, or that an instance or a task which may still run refers to.
+	RemoveSecret(context.Context, *RemoveSecretRequest) (*RemoveSecretResponse, error)
+	// Backup sends a backup file in pieces. Only a stream that ends without an error has sent all of it.
+	Backup(context.Context, *BackupRequest) (*connect.ServerStreamForClient[BackupResponse], error)
 }
 
 // NewClusterServiceClient constructs a client for the belay.api.v1.ClusterService service. By
@@ -337,6 +360,36 @@ func NewClusterServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(clusterServiceMethods.ByName("RevokeToken")),
 			connect.WithClientOptions(opts...),
 		),
+		setSecret: connect.NewClient[SetSecretRequest, SetSecretResponse](
+			httpClient,
+			baseURL+ClusterServiceSetSecretProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("SetSecret")),
+			connect.WithClientOptions(opts...),
+		),
+		getSecret: connect.NewClient[GetSecretRequest, GetSecretResponse](
+			httpClient,
+			baseURL+ClusterServiceGetSecretProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("GetSecret")),
+			connect.WithClientOptions(opts...),
+		),
+		listSecrets: connect.NewClient[ListSecretsRequest, ListSecretsResponse](
+			httpClient,
+			baseURL+ClusterServiceListSecretsProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("ListSecrets")),
+			connect.WithClientOptions(opts...),
+		),
+		removeSecret: connect.NewClient[RemoveSecretRequest, RemoveSecretResponse](
+			httpClient,
+			baseURL+ClusterServiceRemoveSecretProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("RemoveSecret")),
+			connect.WithClientOptions(opts...),
+		),
+		backup: connect.NewClient[BackupRequest, BackupResponse](
+			httpClient,
+			baseURL+ClusterServiceBackupProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("Backup")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -371,6 +424,11 @@ type clusterServiceClient struct {
 	createToken    *connect.Client[CreateTokenRequest, CreateTokenResponse]
 	listTokens     *connect.Client[ListTokensRequest, ListTokensResponse]
 	revokeToken    *connect.Client[RevokeTokenRequest, RevokeTokenResponse]
+	setSecret      *connect.Client[SetSecretRequest, SetSecretResponse]
+	getSecret      *connect.Client[GetSecretRequest, GetSecretResponse]
+	listSecrets    *connect.Client[ListSecretsRequest, ListSecretsResponse]
+	removeSecret   *connect.Client[RemoveSecretRequest, RemoveSecretResponse]
+	backup         *connect.Client[BackupRequest, BackupResponse]
 }
 
 // Apply calls belay.api.v1.ClusterService.Apply.
@@ -614,6 +672,47 @@ func (c *clusterServiceClient) RevokeToken(ctx context.Context, req *RevokeToken
 	return nil, err
 }
 
+// SetSecret calls belay.api.v1.ClusterService.SetSecret.
+func (c *clusterServiceClient) SetSecret(ctx context.Context, req *SetSecretRequest) (*SetSecretResponse, error) {
+	response, err := c.setSecret.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetSecret calls belay.api.v1.ClusterService.GetSecret.
+func (c *clusterServiceClient) GetSecret(ctx context.Context, req *GetSecretRequest) (*GetSecretResponse, error) {
+	response, err := c.getSecret.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListSecrets calls belay.api.v1.ClusterService.ListSecrets.
+func (c *clusterServiceClient) ListSecrets(ctx context.Context, req *ListSecretsRequest) (*ListSecretsResponse, error) {
+	response, err := c.listSecrets.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RemoveSecret calls belay.api.v1.ClusterService.RemoveSecret.
+func (c *clusterServiceClient) RemoveSecret(ctx context.Context, req *RemoveSecretRequest) (*RemoveSecretResponse, error) {
+	response, err := c.removeSecret.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Backup calls belay.api.v1.ClusterService.Backup.
+func (c *clusterServiceClient) Backup(ctx context.Context, req *BackupRequest) (*connect.ServerStreamForClient[BackupResponse], error) {
+	return c.backup.CallServerStream(ctx, connect.NewRequest(req))
+}
+
 // ClusterServiceHandler is an implementation of the belay.api.v1.ClusterService service.
 type ClusterServiceHandler interface {
 	// Apply stores all of the manifests or none.
@@ -657,6 +756,15 @@ type ClusterServiceHandler interface {
 	ListTokens(context.Context, *ListTokensRequest) (*ListTokensResponse, error)
 	// RevokeToken refuses a machine's own token, and the last admin token that does not expire.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// SetSecret restarts nothing. Instances that start afterwards get the new value.
+	SetSecret(context.Context, *SetSecretRequest) (*SetSecretResponse, error)
+	GetSecret(context.Context, *GetSecretRequest) (*GetSecretResponse, error)
+	// ListSecrets has no values.
+	ListSecrets(context.Context, *ListSecretsRequest) (*ListSecretsResponse, error)
+	// RemoveSecret refuses one that an app wants, or that an instance or a task which may still run refers to.
+	RemoveSecret(context.Context, *RemoveSecretRequest) (*RemoveSecretResponse, error)
+	// Backup sends a backup file in pieces. Only a stream that ends without an error has sent all of it.
+	Backup(context.Context, *BackupRequest, *connect.ServerStream[BackupResponse]) error
 }
 
 // NewClusterServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -840,6 +948,36 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 		connect.WithSchema(clusterServiceMethods.ByName("RevokeToken")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clusterServiceSetSecretHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceSetSecretProcedure,
+		svc.SetSecret,
+		connect.WithSchema(clusterServiceMethods.ByName("SetSecret")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceGetSecretHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceGetSecretProcedure,
+		svc.GetSecret,
+		connect.WithSchema(clusterServiceMethods.ByName("GetSecret")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceListSecretsHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceListSecretsProcedure,
+		svc.ListSecrets,
+		connect.WithSchema(clusterServiceMethods.ByName("ListSecrets")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceRemoveSecretHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceRemoveSecretProcedure,
+		svc.RemoveSecret,
+		connect.WithSchema(clusterServiceMethods.ByName("RemoveSecret")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceBackupHandler := connect.NewServerStreamHandlerSimple(
+		ClusterServiceBackupProcedure,
+		svc.Backup,
+		connect.WithSchema(clusterServiceMethods.ByName("Backup")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/belay.api.v1.ClusterService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ClusterServiceApplyProcedure:
@@ -900,6 +1038,16 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 			clusterServiceListTokensHandler.ServeHTTP(w, r)
 		case ClusterServiceRevokeTokenProcedure:
 			clusterServiceRevokeTokenHandler.ServeHTTP(w, r)
+		case ClusterServiceSetSecretProcedure:
+			clusterServiceSetSecretHandler.ServeHTTP(w, r)
+		case ClusterServiceGetSecretProcedure:
+			clusterServiceGetSecretHandler.ServeHTTP(w, r)
+		case ClusterServiceListSecretsProcedure:
+			clusterServiceListSecretsHandler.ServeHTTP(w, r)
+		case ClusterServiceRemoveSecretProcedure:
+			clusterServiceRemoveSecretHandler.ServeHTTP(w, r)
+		case ClusterServiceBackupProcedure:
+			clusterServiceBackupHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -1023,4 +1171,24 @@ func (UnimplementedClusterServiceHandler) ListTokens(context.Context, *ListToken
 
 func (UnimplementedClusterServiceHandler) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.RevokeToken is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) SetSecret(context.Context, *SetSecretRequest) (*SetSecretResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.SetSecret is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) GetSecret(context.Context, *GetSecretRequest) (*GetSecretResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.GetSecret is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) ListSecrets(context.Context, *ListSecretsRequest) (*ListSecretsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.ListSecrets is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) RemoveSecret(context.Context, *RemoveSecretRequest) (*RemoveSecretResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.RemoveSecret is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) Backup(context.Context, *BackupRequest, *connect.ServerStream[BackupResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.Backup is not implemented"))
 }

@@ -1412,7 +1412,8 @@ type GetStatusResponse struct {
 	// The running operations, oldest first, after the last one that ended.
 	Operations []*Operation `protobuf:"bytes,4,rep,name=operations,proto3" json:"operations,omitempty"`
 	// The newest crash among its slots.
-	LastCrash     *Crash `protobuf:"bytes,5,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
+	LastCrash     *Crash       `protobuf:"bytes,5,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
+	OldSecrets    []*OldSecret `protobuf:"bytes,6,rep,name=old_secrets,json=oldSecrets,proto3" json:"old_secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1482,6 +1483,66 @@ func (x *GetStatusResponse) GetLastCrash() *Crash {
 	return nil
 }
 
+func (x *GetStatusResponse) GetOldSecrets() []*OldSecret {
+	if x != nil {
+		return x.OldSecrets
+	}
+	return nil
+}
+
+// OldSecret is a secret that has changed since some of an app's instances started.
+type OldSecret struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Indices       []int32                `protobuf:"varint,2,rep,packed,name=indices,proto3" json:"indices,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OldSecret) Reset() {
+	*x = OldSecret{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OldSecret) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OldSecret) ProtoMessage() {}
+
+func (x *OldSecret) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OldSecret.ProtoReflect.Descriptor instead.
+func (*OldSecret) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *OldSecret) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *OldSecret) GetIndices() []int32 {
+	if x != nil {
+		return x.Indices
+	}
+	return nil
+}
+
 type ListInstancesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for every app.
@@ -1492,7 +1553,7 @@ type ListInstancesRequest struct {
 
 func (x *ListInstancesRequest) Reset() {
 	*x = ListInstancesRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[29]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1565,7 @@ func (x *ListInstancesRequest) String() string {
 func (*ListInstancesRequest) ProtoMessage() {}
 
 func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[29]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1578,7 @@ func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesRequest.ProtoReflect.Descriptor instead.
 func (*ListInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListInstancesRequest) GetApp() string {
@@ -1538,7 +1599,7 @@ type ListInstancesResponse struct {
 
 func (x *ListInstancesResponse) Reset() {
 	*x = ListInstancesResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[30]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1611,7 @@ func (x *ListInstancesResponse) String() string {
 func (*ListInstancesResponse) ProtoMessage() {}
 
 func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[30]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1624,7 @@ func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesResponse.ProtoReflect.Descriptor instead.
 func (*ListInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListInstancesResponse) GetInstances() []*Instance {
@@ -1589,7 +1650,7 @@ type ListRevisionsRequest struct {
 
 func (x *ListRevisionsRequest) Reset() {
 	*x = ListRevisionsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[31]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1662,7 @@ func (x *ListRevisionsRequest) String() string {
 func (*ListRevisionsRequest) ProtoMessage() {}
 
 func (x *ListRevisionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[31]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1675,7 @@ func (x *ListRevisionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsRequest.ProtoReflect.Descriptor instead.
 func (*ListRevisionsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListRevisionsRequest) GetApp() string {
@@ -1634,7 +1695,7 @@ type ListRevisionsResponse struct {
 
 func (x *ListRevisionsResponse) Reset() {
 	*x = ListRevisionsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[32]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1707,7 @@ func (x *ListRevisionsResponse) String() string {
 func (*ListRevisionsResponse) ProtoMessage() {}
 
 func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[32]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1720,7 @@ func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsResponse.ProtoReflect.Descriptor instead.
 func (*ListRevisionsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListRevisionsResponse) GetRevisions() []*Revision {
@@ -1677,7 +1738,7 @@ type ListCellsRequest struct {
 
 func (x *ListCellsRequest) Reset() {
 	*x = ListCellsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[33]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1750,7 @@ func (x *ListCellsRequest) String() string {
 func (*ListCellsRequest) ProtoMessage() {}
 
 func (x *ListCellsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[33]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1763,7 @@ func (x *ListCellsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCellsRequest.ProtoReflect.Descriptor instead.
 func (*ListCellsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 type ListCellsResponse struct {
@@ -1714,7 +1775,7 @@ type ListCellsResponse struct {
 
 func (x *ListCellsResponse) Reset() {
 	*x = ListCellsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[34]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +1787,7 @@ func (x *ListCellsResponse) String() string {
 func (*ListCellsResponse) ProtoMessage() {}
 
 func (x *ListCellsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[34]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +1800,7 @@ func (x *ListCellsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCellsResponse.ProtoReflect.Descriptor instead.
 func (*ListCellsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListCellsResponse) GetCells() []*Cell {
@@ -1757,7 +1818,7 @@ type ListRoutersRequest struct {
 
 func (x *ListRoutersRequest) Reset() {
 	*x = ListRoutersRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[35]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +1830,7 @@ func (x *ListRoutersRequest) String() string {
 func (*ListRoutersRequest) ProtoMessage() {}
 
 func (x *ListRoutersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[35]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +1843,7 @@ func (x *ListRoutersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRoutersRequest.ProtoReflect.Descriptor instead.
 func (*ListRoutersRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 type ListRoutersResponse struct {
@@ -1794,7 +1855,7 @@ type ListRoutersResponse struct {
 
 func (x *ListRoutersResponse) Reset() {
 	*x = ListRoutersResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[36]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +1867,7 @@ func (x *ListRoutersResponse) String() string {
 func (*ListRoutersResponse) ProtoMessage() {}
 
 func (x *ListRoutersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[36]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +1880,7 @@ func (x *ListRoutersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRoutersResponse.ProtoReflect.Descriptor instead.
 func (*ListRoutersResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListRoutersResponse) GetRouters() []*Router {
@@ -1838,7 +1899,7 @@ type WatchOperationRequest struct {
 
 func (x *WatchOperationRequest) Reset() {
 	*x = WatchOperationRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[37]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1911,7 @@ func (x *WatchOperationRequest) String() string {
 func (*WatchOperationRequest) ProtoMessage() {}
 
 func (x *WatchOperationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[37]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1924,7 @@ func (x *WatchOperationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchOperationRequest.ProtoReflect.Descriptor instead.
 func (*WatchOperationRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *WatchOperationRequest) GetId() uint64 {
@@ -1883,7 +1944,7 @@ type WatchOperationResponse struct {
 
 func (x *WatchOperationResponse) Reset() {
 	*x = WatchOperationResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[38]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +1956,7 @@ func (x *WatchOperationResponse) String() string {
 func (*WatchOperationResponse) ProtoMessage() {}
 
 func (x *WatchOperationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[38]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +1969,7 @@ func (x *WatchOperationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchOperationResponse.ProtoReflect.Descriptor instead.
 func (*WatchOperationResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{38}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WatchOperationResponse) GetOperation() *Operation {
@@ -1932,7 +1993,7 @@ type WatchEventsRequest struct {
 
 func (x *WatchEventsRequest) Reset() {
 	*x = WatchEventsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[39]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2005,7 @@ func (x *WatchEventsRequest) String() string {
 func (*WatchEventsRequest) ProtoMessage() {}
 
 func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[39]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +2018,7 @@ func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEventsRequest.ProtoReflect.Descriptor instead.
 func (*WatchEventsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{39}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *WatchEventsRequest) GetSince() uint64 {
@@ -1993,7 +2054,7 @@ type WatchEventsResponse struct {
 
 func (x *WatchEventsResponse) Reset() {
 	*x = WatchEventsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[40]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2005,7 +2066,7 @@ func (x *WatchEventsResponse) String() string {
 func (*WatchEventsResponse) ProtoMessage() {}
 
 func (x *WatchEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[40]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2018,7 +2079,7 @@ func (x *WatchEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEventsResponse.ProtoReflect.Descriptor instead.
 func (*WatchEventsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{40}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *WatchEventsResponse) GetHistory() string {
@@ -2051,7 +2112,7 @@ type WatchLogsRequest struct {
 
 func (x *WatchLogsRequest) Reset() {
 	*x = WatchLogsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[41]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2063,7 +2124,7 @@ func (x *WatchLogsRequest) String() string {
 func (*WatchLogsRequest) ProtoMessage() {}
 
 func (x *WatchLogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[41]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2076,7 +2137,7 @@ func (x *WatchLogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchLogsRequest.ProtoReflect.Descriptor instead.
 func (*WatchLogsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{41}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *WatchLogsRequest) GetQuery() *LogQuery {
@@ -2098,7 +2159,7 @@ type WatchLogsResponse struct {
 
 func (x *WatchLogsResponse) Reset() {
 	*x = WatchLogsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[42]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2110,7 +2171,7 @@ func (x *WatchLogsResponse) String() string {
 func (*WatchLogsResponse) ProtoMessage() {}
 
 func (x *WatchLogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[42]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2123,7 +2184,7 @@ func (x *WatchLogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchLogsResponse.ProtoReflect.Descriptor instead.
 func (*WatchLogsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{42}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *WatchLogsResponse) GetLines() []*LogLine {
@@ -2153,7 +2214,7 @@ type ExecRequest struct {
 
 func (x *ExecRequest) Reset() {
 	*x = ExecRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[43]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2226,7 @@ func (x *ExecRequest) String() string {
 func (*ExecRequest) ProtoMessage() {}
 
 func (x *ExecRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[43]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2178,7 +2239,7 @@ func (x *ExecRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
 func (*ExecRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{43}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ExecRequest) GetMessage() isExecRequest_Message {
@@ -2235,7 +2296,7 @@ type ExecTarget struct {
 
 func (x *ExecTarget) Reset() {
 	*x = ExecTarget{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[44]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2247,7 +2308,7 @@ func (x *ExecTarget) String() string {
 func (*ExecTarget) ProtoMessage() {}
 
 func (x *ExecTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[44]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2260,7 +2321,7 @@ func (x *ExecTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecTarget.ProtoReflect.Descriptor instead.
 func (*ExecTarget) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{44}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ExecTarget) GetApp() string {
@@ -2293,7 +2354,7 @@ type ExecResponse struct {
 
 func (x *ExecResponse) Reset() {
 	*x = ExecResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[45]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2305,7 +2366,7 @@ func (x *ExecResponse) String() string {
 func (*ExecResponse) ProtoMessage() {}
 
 func (x *ExecResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[45]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2318,7 +2379,7 @@ func (x *ExecResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
 func (*ExecResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{45}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ExecResponse) GetOutput() *ExecOutput {
@@ -2343,7 +2404,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[46]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2355,7 +2416,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[46]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2368,7 +2429,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{46}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *CreateTokenRequest) GetRole() TokenRole {
@@ -2408,7 +2469,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[47]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2420,7 +2481,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[47]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2433,7 +2494,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{47}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2460,7 +2521,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2472,7 +2533,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2485,7 +2546,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{48}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Token) GetId() string {
@@ -2538,7 +2599,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2550,7 +2611,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2563,7 +2624,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{49}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{50}
 }
 
 type ListTokensResponse struct {
@@ -2576,7 +2637,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2588,7 +2649,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2601,7 +2662,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{50}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -2620,7 +2681,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2632,7 +2693,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2645,7 +2706,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{51}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *RevokeTokenRequest) GetId() string {
@@ -2663,7 +2724,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2675,7 +2736,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2688,7 +2749,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{52}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{53}
 }
 
 type RunTaskRequest struct {
@@ -2708,7 +2769,7 @@ type RunTaskRequest struct {
 
 func (x *RunTaskRequest) Reset() {
 	*x = RunTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2720,7 +2781,7 @@ func (x *RunTaskRequest) String() string {
 func (*RunTaskRequest) ProtoMessage() {}
 
 func (x *RunTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2733,7 +2794,7 @@ func (x *RunTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTaskRequest.ProtoReflect.Descriptor instead.
 func (*RunTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{53}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RunTaskRequest) GetId() string {
@@ -2786,7 +2847,7 @@ type RunTaskResponse struct {
 
 func (x *RunTaskResponse) Reset() {
 	*x = RunTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2798,7 +2859,7 @@ func (x *RunTaskResponse) String() string {
 func (*RunTaskResponse) ProtoMessage() {}
 
 func (x *RunTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2811,7 +2872,7 @@ func (x *RunTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTaskResponse.ProtoReflect.Descriptor instead.
 func (*RunTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{54}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{55}
 }
 
 type CancelTaskRequest struct {
@@ -2823,7 +2884,7 @@ type CancelTaskRequest struct {
 
 func (x *CancelTaskRequest) Reset() {
 	*x = CancelTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2835,7 +2896,7 @@ func (x *CancelTaskRequest) String() string {
 func (*CancelTaskRequest) ProtoMessage() {}
 
 func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2848,7 +2909,7 @@ func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskRequest.ProtoReflect.Descriptor instead.
 func (*CancelTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{55}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *CancelTaskRequest) GetId() string {
@@ -2866,7 +2927,7 @@ type CancelTaskResponse struct {
 
 func (x *CancelTaskResponse) Reset() {
 	*x = CancelTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2878,7 +2939,7 @@ func (x *CancelTaskResponse) String() string {
 func (*CancelTaskResponse) ProtoMessage() {}
 
 func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2891,7 +2952,7 @@ func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskResponse.ProtoReflect.Descriptor instead.
 func (*CancelTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{56}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{57}
 }
 
 type ListTasksRequest struct {
@@ -2904,7 +2965,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2916,7 +2977,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2929,7 +2990,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{57}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ListTasksRequest) GetApp() string {
@@ -2949,7 +3010,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2961,7 +3022,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2974,7 +3035,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{58}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ListTasksResponse) GetTasks() []*Task {
@@ -2993,7 +3054,7 @@ type WatchTaskRequest struct {
 
 func (x *WatchTaskRequest) Reset() {
 	*x = WatchTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3005,7 +3066,7 @@ func (x *WatchTaskRequest) String() string {
 func (*WatchTaskRequest) ProtoMessage() {}
 
 func (x *WatchTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3018,7 +3079,7 @@ func (x *WatchTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTaskRequest.ProtoReflect.Descriptor instead.
 func (*WatchTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{59}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *WatchTaskRequest) GetId() string {
@@ -3038,7 +3099,7 @@ type WatchTaskResponse struct {
 
 func (x *WatchTaskResponse) Reset() {
 	*x = WatchTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3050,7 +3111,7 @@ func (x *WatchTaskResponse) String() string {
 func (*WatchTaskResponse) ProtoMessage() {}
 
 func (x *WatchTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3063,12 +3124,516 @@ func (x *WatchTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTaskResponse.ProtoReflect.Descriptor instead.
 func (*WatchTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{60}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *WatchTaskResponse) GetTask() *Task {
 	if x != nil {
 		return x.Task
+	}
+	return nil
+}
+
+type SetSecretRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetSecretRequest) Reset() {
+	*x = SetSecretRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetSecretRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetSecretRequest) ProtoMessage() {}
+
+func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
+func (*SetSecretRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *SetSecretRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SetSecretRequest) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+type SetSecretResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Secret *Secret                `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// It had this value already.
+	Unchanged     bool `protobuf:"varint,2,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetSecretResponse) Reset() {
+	*x = SetSecretResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetSecretResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetSecretResponse) ProtoMessage() {}
+
+func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetSecretResponse.ProtoReflect.Descriptor instead.
+func (*SetSecretResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *SetSecretResponse) GetSecret() *Secret {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *SetSecretResponse) GetUnchanged() bool {
+	if x != nil {
+		return x.Unchanged
+	}
+	return false
+}
+
+// Secret is all of a secret but its value.
+type Secret struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// It is 1 at first, and rises with each new value.
+	Version int32                  `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	SetAt   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=set_at,json=setAt,proto3" json:"set_at,omitempty"`
+	// The apps that use it, as far as the token reaches them.
+	Apps          []string `protobuf:"bytes,4,rep,name=apps,proto3" json:"apps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Secret) Reset() {
+	*x = Secret{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Secret) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Secret) ProtoMessage() {}
+
+func (x *Secret) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Secret.ProtoReflect.Descriptor instead.
+func (*Secret) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *Secret) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Secret) GetVersion() int32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Secret) GetSetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SetAt
+	}
+	return nil
+}
+
+func (x *Secret) GetApps() []string {
+	if x != nil {
+		return x.Apps
+	}
+	return nil
+}
+
+type GetSecretRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSecretRequest) Reset() {
+	*x = GetSecretRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSecretRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSecretRequest) ProtoMessage() {}
+
+func (x *GetSecretRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSecretRequest.ProtoReflect.Descriptor instead.
+func (*GetSecretRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{65}
+}
+
+func (x *GetSecretRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetSecretResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Value         []byte                 `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSecretResponse) Reset() {
+	*x = GetSecretResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSecretResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSecretResponse) ProtoMessage() {}
+
+func (x *GetSecretResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSecretResponse.ProtoReflect.Descriptor instead.
+func (*GetSecretResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *GetSecretResponse) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+type ListSecretsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSecretsRequest) Reset() {
+	*x = ListSecretsRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSecretsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSecretsRequest) ProtoMessage() {}
+
+func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSecretsRequest.ProtoReflect.Descriptor instead.
+func (*ListSecretsRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{67}
+}
+
+type ListSecretsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Secrets       []*Secret              `protobuf:"bytes,1,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSecretsResponse) Reset() {
+	*x = ListSecretsResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSecretsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSecretsResponse) ProtoMessage() {}
+
+func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
+func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{68}
+}
+
+func (x *ListSecretsResponse) GetSecrets() []*Secret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
+type RemoveSecretRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveSecretRequest) Reset() {
+	*x = RemoveSecretRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[69]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveSecretRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveSecretRequest) ProtoMessage() {}
+
+func (x *RemoveSecretRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[69]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveSecretRequest.ProtoReflect.Descriptor instead.
+func (*RemoveSecretRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{69}
+}
+
+func (x *RemoveSecretRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RemoveSecretResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveSecretResponse) Reset() {
+	*x = RemoveSecretResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[70]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveSecretResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveSecretResponse) ProtoMessage() {}
+
+func (x *RemoveSecretResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[70]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveSecretResponse.ProtoReflect.Descriptor instead.
+func (*RemoveSecretResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{70}
+}
+
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[71]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[71]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{71}
+}
+
+type BackupResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[72]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[72]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{72}
+}
+
+func (x *BackupResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
 	}
 	return nil
 }
@@ -3146,7 +3711,7 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x10ListAppsResponse\x12%\n" +
 	"\x04apps\x18\x01 \x03(\v2\x11.belay.api.v1.AppR\x04apps\"$\n" +
 	"\x10GetStatusRequest\x12\x10\n" +
-	"\x03app\x18\x01 \x01(\tR\x03app\"\xf5\x01\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"\xaf\x02\n" +
 	"\x11GetStatusResponse\x12#\n" +
 	"\x03app\x18\x01 \x01(\v2\x11.belay.api.v1.AppR\x03app\x124\n" +
 	"\tinstances\x18\x02 \x03(\v2\x16.belay.api.v1.InstanceR\tinstances\x12\x18\n" +
@@ -3155,7 +3720,12 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"operations\x18\x04 \x03(\v2\x17.belay.api.v1.OperationR\n" +
 	"operations\x122\n" +
 	"\n" +
-	"last_crash\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\tlastCrash\"(\n" +
+	"last_crash\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\tlastCrash\x128\n" +
+	"\vold_secrets\x18\x06 \x03(\v2\x17.belay.api.v1.OldSecretR\n" +
+	"oldSecrets\"9\n" +
+	"\tOldSecret\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\aindices\x18\x02 \x03(\x05R\aindices\"(\n" +
 	"\x14ListInstancesRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\"j\n" +
 	"\x15ListInstancesResponse\x124\n" +
@@ -3243,13 +3813,37 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x10WatchTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\";\n" +
 	"\x11WatchTaskResponse\x12&\n" +
-	"\x04task\x18\x01 \x01(\v2\x12.belay.api.v1.TaskR\x04task*~\n" +
+	"\x04task\x18\x01 \x01(\v2\x12.belay.api.v1.TaskR\x04task\"<\n" +
+	"\x10SetSecretRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"_\n" +
+	"\x11SetSecretResponse\x12,\n" +
+	"\x06secret\x18\x01 \x01(\v2\x14.belay.api.v1.SecretR\x06secret\x12\x1c\n" +
+	"\tunchanged\x18\x02 \x01(\bR\tunchanged\"}\n" +
+	"\x06Secret\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x05R\aversion\x121\n" +
+	"\x06set_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05setAt\x12\x12\n" +
+	"\x04apps\x18\x04 \x03(\tR\x04apps\"&\n" +
+	"\x10GetSecretRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\")\n" +
+	"\x11GetSecretResponse\x12\x14\n" +
+	"\x05value\x18\x01 \x01(\fR\x05value\"\x14\n" +
+	"\x12ListSecretsRequest\"E\n" +
+	"\x13ListSecretsResponse\x12.\n" +
+	"\asecrets\x18\x01 \x03(\v2\x14.belay.api.v1.SecretR\asecrets\")\n" +
+	"\x13RemoveSecretRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x16\n" +
+	"\x14RemoveSecretResponse\"\x0f\n" +
+	"\rBackupRequest\"$\n" +
+	"\x0eBackupResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data*~\n" +
 	"\tTokenRole\x12\x1a\n" +
 	"\x16TOKEN_ROLE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10TOKEN_ROLE_ADMIN\x10\x01\x12\x13\n" +
 	"\x0fTOKEN_ROLE_CELL\x10\x02\x12\x15\n" +
 	"\x11TOKEN_ROLE_DEPLOY\x10\x03\x12\x13\n" +
-	"\x0fTOKEN_ROLE_READ\x10\x042\xb9\x11\n" +
+	"\x0fTOKEN_ROLE_READ\x10\x042\xc7\x14\n" +
 	"\x0eClusterService\x12@\n" +
 	"\x05Apply\x12\x1a.belay.api.v1.ApplyRequest\x1a\x1b.belay.api.v1.ApplyResponse\x12=\n" +
 	"\x04Plan\x12\x19.belay.api.v1.PlanRequest\x1a\x1a.belay.api.v1.PlanResponse\x12@\n" +
@@ -3281,7 +3875,12 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\vCreateToken\x12 .belay.api.v1.CreateTokenRequest\x1a!.belay.api.v1.CreateTokenResponse\x12O\n" +
 	"\n" +
 	"ListTokens\x12\x1f.belay.api.v1.ListTokensRequest\x1a .belay.api.v1.ListTokensResponse\x12R\n" +
-	"\vRevokeToken\x12 .belay.api.v1.RevokeTokenRequest\x1a!.belay.api.v1.RevokeTokenResponseB+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
+	"\vRevokeToken\x12 .belay.api.v1.RevokeTokenRequest\x1a!.belay.api.v1.RevokeTokenResponse\x12L\n" +
+	"\tSetSecret\x12\x1e.belay.api.v1.SetSecretRequest\x1a\x1f.belay.api.v1.SetSecretResponse\x12L\n" +
+	"\tGetSecret\x12\x1e.belay.api.v1.GetSecretRequest\x1a\x1f.belay.api.v1.GetSecretResponse\x12R\n" +
+	"\vListSecrets\x12 .belay.api.v1.ListSecretsRequest\x1a!.belay.api.v1.ListSecretsResponse\x12U\n" +
+	"\fRemoveSecret\x12!.belay.api.v1.RemoveSecretRequest\x1a\".belay.api.v1.RemoveSecretResponse\x12E\n" +
+	"\x06Backup\x12\x1b.belay.api.v1.BackupRequest\x1a\x1c.belay.api.v1.BackupResponse0\x01B+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
 
 var (
 	file_belay_api_v1_cluster_proto_rawDescOnce sync.Once
@@ -3296,7 +3895,7 @@ func file_belay_api_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 62)
+var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 74)
 var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(TokenRole)(0),                 // 0: belay.api.v1.TokenRole
 	(*ApplyRequest)(nil),           // 1: belay.api.v1.ApplyRequest
@@ -3328,156 +3927,182 @@ var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(*ListAppsResponse)(nil),       // 27: belay.api.v1.ListAppsResponse
 	(*GetStatusRequest)(nil),       // 28: belay.api.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),      // 29: belay.api.v1.GetStatusResponse
-	(*ListInstancesRequest)(nil),   // 30: belay.api.v1.ListInstancesRequest
-	(*ListInstancesResponse)(nil),  // 31: belay.api.v1.ListInstancesResponse
-	(*ListRevisionsRequest)(nil),   // 32: belay.api.v1.ListRevisionsRequest
-	(*ListRevisionsResponse)(nil),  // 33: belay.api.v1.ListRevisionsResponse
-	(*ListCellsRequest)(nil),       // 34: belay.api.v1.ListCellsRequest
-	(*ListCellsResponse)(nil),      // 35: belay.api.v1.ListCellsResponse
-	(*ListRoutersRequest)(nil),     // 36: belay.api.v1.ListRoutersRequest
-	(*ListRoutersResponse)(nil),    // 37: belay.api.v1.ListRoutersResponse
-	(*WatchOperationRequest)(nil),  // 38: belay.api.v1.WatchOperationRequest
-	(*WatchOperationResponse)(nil), // 39: belay.api.v1.WatchOperationResponse
-	(*WatchEventsRequest)(nil),     // 40: belay.api.v1.WatchEventsRequest
-	(*WatchEventsResponse)(nil),    // 41: belay.api.v1.WatchEventsResponse
-	(*WatchLogsRequest)(nil),       // 42: belay.api.v1.WatchLogsRequest
-	(*WatchLogsResponse)(nil),      // 43: belay.api.v1.WatchLogsResponse
-	(*ExecRequest)(nil),            // 44: belay.api.v1.ExecRequest
-	(*ExecTarget)(nil),             // 45: belay.api.v1.ExecTarget
-	(*ExecResponse)(nil),           // 46: belay.api.v1.ExecResponse
-	(*CreateTokenRequest)(nil),     // 47: belay.api.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 48: belay.api.v1.CreateTokenResponse
-	(*Token)(nil),                  // 49: belay.api.v1.Token
-	(*ListTokensRequest)(nil),      // 50: belay.api.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),     // 51: belay.api.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),     // 52: belay.api.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),    // 53: belay.api.v1.RevokeTokenResponse
-	(*RunTaskRequest)(nil),         // 54: belay.api.v1.RunTaskRequest
-	(*RunTaskResponse)(nil),        // 55: belay.api.v1.RunTaskResponse
-	(*CancelTaskRequest)(nil),      // 56: belay.api.v1.CancelTaskRequest
-	(*CancelTaskResponse)(nil),     // 57: belay.api.v1.CancelTaskResponse
-	(*ListTasksRequest)(nil),       // 58: belay.api.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),      // 59: belay.api.v1.ListTasksResponse
-	(*WatchTaskRequest)(nil),       // 60: belay.api.v1.WatchTaskRequest
-	(*WatchTaskResponse)(nil),      // 61: belay.api.v1.WatchTaskResponse
-	nil,                            // 62: belay.api.v1.RunTaskRequest.EnvEntry
-	(*model.Manifest)(nil),         // 63: belay.spec.v1.Manifest
-	(*Crash)(nil),                  // 64: belay.api.v1.Crash
-	(*App)(nil),                    // 65: belay.api.v1.App
-	(*Instance)(nil),               // 66: belay.api.v1.Instance
-	(*Operation)(nil),              // 67: belay.api.v1.Operation
-	(*Revision)(nil),               // 68: belay.api.v1.Revision
-	(*Cell)(nil),                   // 69: belay.api.v1.Cell
-	(*Router)(nil),                 // 70: belay.api.v1.Router
-	(*Event)(nil),                  // 71: belay.api.v1.Event
-	(*LogQuery)(nil),               // 72: belay.api.v1.LogQuery
-	(*LogLine)(nil),                // 73: belay.api.v1.LogLine
-	(*ExecInput)(nil),              // 74: belay.api.v1.ExecInput
-	(*ExecCommand)(nil),            // 75: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),             // 76: belay.api.v1.ExecOutput
-	(*durationpb.Duration)(nil),    // 77: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),  // 78: google.protobuf.Timestamp
-	(*model.Command)(nil),          // 79: belay.spec.v1.Command
-	(*Task)(nil),                   // 80: belay.api.v1.Task
+	(*OldSecret)(nil),              // 30: belay.api.v1.OldSecret
+	(*ListInstancesRequest)(nil),   // 31: belay.api.v1.ListInstancesRequest
+	(*ListInstancesResponse)(nil),  // 32: belay.api.v1.ListInstancesResponse
+	(*ListRevisionsRequest)(nil),   // 33: belay.api.v1.ListRevisionsRequest
+	(*ListRevisionsResponse)(nil),  // 34: belay.api.v1.ListRevisionsResponse
+	(*ListCellsRequest)(nil),       // 35: belay.api.v1.ListCellsRequest
+	(*ListCellsResponse)(nil),      // 36: belay.api.v1.ListCellsResponse
+	(*ListRoutersRequest)(nil),     // 37: belay.api.v1.ListRoutersRequest
+	(*ListRoutersResponse)(nil),    // 38: belay.api.v1.ListRoutersResponse
+	(*WatchOperationRequest)(nil),  // 39: belay.api.v1.WatchOperationRequest
+	(*WatchOperationResponse)(nil), // 40: belay.api.v1.WatchOperationResponse
+	(*WatchEventsRequest)(nil),     // 41: belay.api.v1.WatchEventsRequest
+	(*WatchEventsResponse)(nil),    // 42: belay.api.v1.WatchEventsResponse
+	(*WatchLogsRequest)(nil),       // 43: belay.api.v1.WatchLogsRequest
+	(*WatchLogsResponse)(nil),      // 44: belay.api.v1.WatchLogsResponse
+	(*ExecRequest)(nil),            // 45: belay.api.v1.ExecRequest
+	(*ExecTarget)(nil),             // 46: belay.api.v1.ExecTarget
+	(*ExecResponse)(nil),           // 47: belay.api.v1.ExecResponse
+	(*CreateTokenRequest)(nil),     // 48: belay.api.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 49: belay.api.v1.CreateTokenResponse
+	(*Token)(nil),                  // 50: belay.api.v1.Token
+	(*ListTokensRequest)(nil),      // 51: belay.api.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),     // 52: belay.api.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),     // 53: belay.api.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),    // 54: belay.api.v1.RevokeTokenResponse
+	(*RunTaskRequest)(nil),         // 55: belay.api.v1.RunTaskRequest
+	(*RunTaskResponse)(nil),        // 56: belay.api.v1.RunTaskResponse
+	(*CancelTaskRequest)(nil),      // 57: belay.api.v1.CancelTaskRequest
+	(*CancelTaskResponse)(nil),     // 58: belay.api.v1.CancelTaskResponse
+	(*ListTasksRequest)(nil),       // 59: belay.api.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),      // 60: belay.api.v1.ListTasksResponse
+	(*WatchTaskRequest)(nil),       // 61: belay.api.v1.WatchTaskRequest
+	(*WatchTaskResponse)(nil),      // 62: belay.api.v1.WatchTaskResponse
+	(*SetSecretRequest)(nil),       // 63: belay.api.v1.SetSecretRequest
+	(*SetSecretResponse)(nil),      // 64: belay.api.v1.SetSecretResponse
+	(*Secret)(nil),                 // 65: belay.api.v1.Secret
+	(*GetSecretRequest)(nil),       // 66: belay.api.v1.GetSecretRequest
+	(*GetSecretResponse)(nil),      // 67: belay.api.v1.GetSecretResponse
+	(*ListSecretsRequest)(nil),     // 68: belay.api.v1.ListSecretsRequest
+	(*ListSecretsResponse)(nil),    // 69: belay.api.v1.ListSecretsResponse
+	(*RemoveSecretRequest)(nil),    // 70: belay.api.v1.RemoveSecretRequest
+	(*RemoveSecretResponse)(nil),   // 71: belay.api.v1.RemoveSecretResponse
+	(*BackupRequest)(nil),          // 72: belay.api.v1.BackupRequest
+	(*BackupResponse)(nil),         // 73: belay.api.v1.BackupResponse
+	nil,                            // 74: belay.api.v1.RunTaskRequest.EnvEntry
+	(*model.Manifest)(nil),         // 75: belay.spec.v1.Manifest
+	(*Crash)(nil),                  // 76: belay.api.v1.Crash
+	(*App)(nil),                    // 77: belay.api.v1.App
+	(*Instance)(nil),               // 78: belay.api.v1.Instance
+	(*Operation)(nil),              // 79: belay.api.v1.Operation
+	(*Revision)(nil),               // 80: belay.api.v1.Revision
+	(*Cell)(nil),                   // 81: belay.api.v1.Cell
+	(*Router)(nil),                 // 82: belay.api.v1.Router
+	(*Event)(nil),                  // 83: belay.api.v1.Event
+	(*LogQuery)(nil),               // 84: belay.api.v1.LogQuery
+	(*LogLine)(nil),                // 85: belay.api.v1.LogLine
+	(*ExecInput)(nil),              // 86: belay.api.v1.ExecInput
+	(*ExecCommand)(nil),            // 87: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),             // 88: belay.api.v1.ExecOutput
+	(*durationpb.Duration)(nil),    // 89: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 90: google.protobuf.Timestamp
+	(*model.Command)(nil),          // 91: belay.spec.v1.Command
+	(*Task)(nil),                   // 92: belay.api.v1.Task
 }
 var file_belay_api_v1_cluster_proto_depIdxs = []int32{
-	63, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
+	75, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
 	5,  // 1: belay.api.v1.ApplyResponse.changes:type_name -> belay.api.v1.Change
-	63, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
+	75, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
 	5,  // 3: belay.api.v1.PlanResponse.changes:type_name -> belay.api.v1.Change
-	63, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
-	63, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
-	64, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
-	65, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
-	65, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
-	66, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
-	67, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
-	64, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
-	66, // 12: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
-	68, // 13: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
-	69, // 14: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
-	70, // 15: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
-	67, // 16: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
-	71, // 17: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
-	72, // 18: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
-	73, // 19: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
-	45, // 20: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
-	74, // 21: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
-	75, // 22: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
-	76, // 23: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
-	0,  // 24: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
-	77, // 25: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	0,  // 26: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
-	78, // 27: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	78, // 28: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	49, // 29: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
-	79, // 30: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
-	62, // 31: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
-	80, // 32: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
-	80, // 33: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
-	1,  // 34: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
-	3,  // 35: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
-	6,  // 36: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
-	8,  // 37: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
-	10, // 38: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
-	12, // 39: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
-	14, // 40: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
-	16, // 41: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
-	18, // 42: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
-	20, // 43: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
-	22, // 44: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
-	24, // 45: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
-	26, // 46: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
-	28, // 47: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
-	30, // 48: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
-	32, // 49: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
-	34, // 50: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
-	36, // 51: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
-	38, // 52: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
-	40, // 53: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
-	42, // 54: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
-	44, // 55: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
-	54, // 56: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
-	56, // 57: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
-	58, // 58: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
-	60, // 59: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
-	47, // 60: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
-	50, // 61: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
-	52, // 62: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
-	2,  // 63: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
-	4,  // 64: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
-	7,  // 65: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
-	9,  // 66: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
-	11, // 67: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
-	13, // 68: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
-	15, // 69: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
-	17, // 70: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
-	19, // 71: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
-	21, // 72: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
-	23, // 73: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
-	25, // 74: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
-	27, // 75: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
-	29, // 76: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
-	31, // 77: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
-	33, // 78: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
-	35, // 79: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
-	37, // 80: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
-	39, // 81: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
-	41, // 82: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
-	43, // 83: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
-	46, // 84: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
-	55, // 85: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
-	57, // 86: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
-	59, // 87: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
-	61, // 88: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
-	48, // 89: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
-	51, // 90: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
-	53, // 91: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
-	63, // [63:92] is the sub-list for method output_type
-	34, // [34:63] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	75, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
+	75, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
+	76, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
+	77, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
+	77, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
+	78, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
+	79, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
+	76, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
+	30, // 12: belay.api.v1.GetStatusResponse.old_secrets:type_name -> belay.api.v1.OldSecret
+	78, // 13: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
+	80, // 14: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
+	81, // 15: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
+	82, // 16: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
+	79, // 17: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
+	83, // 18: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
+	84, // 19: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
+	85, // 20: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
+	46, // 21: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
+	86, // 22: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
+	87, // 23: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
+	88, // 24: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
+	0,  // 25: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
+	89, // 26: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	0,  // 27: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
+	90, // 28: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	90, // 29: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	50, // 30: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
+	91, // 31: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
+	74, // 32: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
+	92, // 33: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
+	92, // 34: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
+	65, // 35: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
+	90, // 36: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
+	65, // 37: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
+	1,  // 38: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
+	3,  // 39: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
+	6,  // 40: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
+	8,  // 41: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
+	10, // 42: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
+	12, // 43: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
+	14, // 44: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
+	16, // 45: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
+	18, // 46: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
+	20, // 47: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
+	22, // 48: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
+	24, // 49: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
+	26, // 50: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
+	28, // 51: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
+	31, // 52: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
+	33, // 53: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
+	35, // 54: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
+	37, // 55: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
+	39, // 56: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
+	41, // 57: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
+	43, // 58: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
+	45, // 59: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
+	55, // 60: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
+	57, // 61: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
+	59, // 62: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
+	61, // 63: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
+	48, // 64: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
+	51, // 65: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
+	53, // 66: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
+	63, // 67: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
+	66, // 68: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
+	68, // 69: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
+	70, // 70: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
+	72, // 71: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
+	2,  // 72: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
+	4,  // 73: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
+	7,  // 74: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
+	9,  // 75: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
+	11, // 76: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
+	13, // 77: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
+	15, // 78: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
+	17, // 79: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
+	19, // 80: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
+	21, // 81: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
+	23, // 82: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
+	25, // 83: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
+	27, // 84: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
+	29, // 85: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
+	32, // 86: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
+	34, // 87: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
+	36, // 88: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
+	38, // 89: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
+	40, // 90: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
+	42, // 91: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
+	44, // 92: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
+	47, // 93: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
+	56, // 94: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
+	58, // 95: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
+	60, // 96: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
+	62, // 97: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
+	49, // 98: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
+	52, // 99: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
+	54, // 100: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
+	64, // 101: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
+	67, // 102: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
+	69, // 103: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
+	71, // 104: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
+	73, // 105: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
+	72, // [72:106] is the sub-list for method output_type
+	38, // [38:72] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cluster_proto_init() }
@@ -3488,8 +4113,8 @@ func file_belay_api_v1_cluster_proto_init() {
 	file_belay_api_v1_call_proto_init()
 	file_belay_api_v1_views_proto_init()
 	file_belay_api_v1_cluster_proto_msgTypes[7].OneofWrappers = []any{}
-	file_belay_api_v1_cluster_proto_msgTypes[39].OneofWrappers = []any{}
-	file_belay_api_v1_cluster_proto_msgTypes[43].OneofWrappers = []any{
+	file_belay_api_v1_cluster_proto_msgTypes[40].OneofWrappers = []any{}
+	file_belay_api_v1_cluster_proto_msgTypes[44].OneofWrappers = []any{
 		(*ExecRequest_Start)(nil),
 		(*ExecRequest_Input)(nil),
 	}
@@ -3499,7 +4124,7 @@ func file_belay_api_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cluster_proto_rawDesc), len(file_belay_api_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   62,
+			NumMessages:   74,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,6 +20,7 @@ type order struct {
 	// assignment is nil if the server, at position, does not have the instance.
 	assignment *apiv1.Assignment
 	spec       *model.Spec
+	secrets    map[string][]byte
 	position   *apiv1.Position
 }
 
@@ -60,7 +61,7 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 	listed := map[string]bool{}
 	for _, assignment := range message.GetAssignments() {
 		listed[assignment.GetId()] = true
-		o := order{assignment: assignment, position: position}
+		o := order{assignment: assignment, secrets: message.GetSecrets(), position: position}
 		if at := int(assignment.GetSpec()); at >= 0 && at < len(message.GetSpecs()) {
 			o.spec = message.GetSpecs()[at]
 		}

@@ -89,12 +89,12 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 		return note{}, nil
 	}
 	o.spec = program.WithStandIns(o.spec)
-	n, err := a.describe(o.assignment, o.spec)
+	n, err := a.describe(o.assignment, o.spec, o.secrets)
 	n.follow(o)
 	if err == nil {
 		err = a.folder.furnish(in.Instance, n, o.spec)
 	}
-	launch := &keeper.Launch{Source: in.Source, StopTimeout: o.spec.GetStopTimeout().AsDuration()}
+	launch := &keeper.Launch{Source: in.Source, StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv}
 	if err == nil && n.Program {
 		err = a.supervise(launch, o, n)
 	} else if err == nil {
@@ -118,6 +118,7 @@ func (in *instance) adopt(ctx context.Context, record keeper.Record) {
 		in.log.Error("cannot read the note of an instance", "error", err)
 		n = note{Health: health{Condition: apiv1.Condition_CONDITION_NOT_LIVE, Reason: "its cell has lost the note of how to probe it"}}
 	}
+	n.recall(record)
 	if (&tender{instance: in, note: n, record: record, adopted: true, unverified: true}).tend(ctx) {
 		in.retire(ctx)
 	}

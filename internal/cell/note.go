@@ -4,10 +4,13 @@ import (
 	"encoding/json"
 	"net/netip"
 	"os"
+	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/process"
 )
 
@@ -27,9 +30,30 @@ type note struct {
 	// Task says that it has no health, and Program that its supervisor tells it. Neither is probed.
 	Task    bool `json:"task,omitzero"`
 	Program bool `json:"program,omitzero"`
+	// SecretNames are the variables of Setting that have secrets in them. Their values are never written.
+	SecretNames []string `json:"secret_names,omitempty"`
 
-	// users are those whom its folders must let in. They matter only before the spawn.
-	users []*process.User
+	// The rest matters only before the spawn. users are those whom its folders must let in, private is
+	// Variables with its secrets, and secretEnv the part of its environment that SecretNames names.
+	users     []*process.User
+	private   map[string]string
+	secretEnv []string
+}
+
+// hasSecret reports whether a NAME=VALUE of the environment has a secret in it.
+func (n note) hasSecret(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return slices.Contains(n.SecretNames, name)
+}
+
+// recall gives a note that was read its secrets back, for probes and exec. The keeper remembers them. One
+// that is not the keeper of the spawn does not, and then only the process itself has them.
+func (n *note) recall(record keeper.Record) {
+	env := record.Unwritten
+	if len(env) == 0 && len(n.SecretNames) > 0 && !record.Ended {
+		env = slices.DeleteFunc(record.Leader.Environment(), func(variable string) bool { return !n.hasSecret(variable) })
+	}
+	n.Setting.Env = append(n.Setting.Env, env...)
 }
 
 // checks is the part of a spec that says how an instance is probed.
@@ -57,6 +81,7 @@ func (c *checks) UnmarshalJSON(data []byte) error {
 }
 
 func (f folder) writeNote(id string, n note) error {
+	n.Setting.Env = slices.DeleteFunc(slices.Clone(n.Setting.Env), n.hasSecret)
 	data, err := json.Marshal(n)
 	if err != nil {
 		return err

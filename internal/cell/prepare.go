@@ -20,7 +20,7 @@ import (
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // describe works out an instance's surroundings, and changes nothing.
-func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, error) {
+func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec, secrets map[string][]byte) (note, error) {
 	id, ports := assignment.GetId(), assignment.GetPorts()
 	n := note{Checks: checksOf(spec), Task: assignment.GetTask() != nil, Program: spec.GetProgram() != nil}
 	if want := 1 + len(spec.GetExtraPorts()); len(ports) != want && !n.Task {
@@ -52,9 +52,17 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, 
 		n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
 	}
 	n.Variables = a.variables(assignment, spec, home)
+	n.private = maps.Clone(n.Variables)
+	for _, name := range spec.Secrets() {
+		value, ok := secrets[name]
+		if !ok {
+			return n, fmt.Errorf("the server did not give it the secret %s", name)
+		}
+		n.private[model.SecretPrefix+name] = string(value)
+	}
 
 	for name, value := range spec.GetEnv() {
-		env[name] = model.Expand(value, n.Variables)
+		env[name] = model.Expand(value, n.private)
 	}
 	maps.Copy(env, n.Variables)
 	if port, set := spec.GetEnv()["PORT"]; set && n.Program { // It may point at another of its ports.
@@ -62,6 +70,9 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec) (note, 
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		n.Setting.Env = append(n.Setting.Env, name+"="+env[name])
+		if len(model.SecretsIn(spec.GetEnv()[name])) > 0 {
+			n.SecretNames, n.secretEnv = append(n.SecretNames, name), append(n.secretEnv, name+"="+env[name])
+		}
 	}
 	return n, nil
 }
@@ -132,7 +143,7 @@ func writeFiles(dir string, files map[string]*model.File, n note) error {
 		if err := root.MkdirAll(path.Dir(name), 0o700); err != nil {
 			return err
 		}
-		if err := root.WriteFile(name, []byte(model.Expand(file.GetContent(), n.Variables)), 0o600); err != nil {
+		if err := root.WriteFile(name, []byte(model.Expand(file.GetContent(), n.private)), 0o600); err != nil {
 			return err
 		}
 	}

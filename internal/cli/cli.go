@@ -81,7 +81,7 @@ client.yaml of the default data folder.`,
 	group("daemons", "Run belay:", daemons...)
 	group("change", "Change apps:",
 		applyCommand(), planCommand(), runCommand(), scaleCommand(), restartCommand(), rollbackCommand(),
-		pauseCommand(), resumeCommand(), deleteCommand())
+		pauseCommand(), resumeCommand(), deleteCommand(), secretCommand())
 	group("look", "Look at apps:",
 		appsCommand(), psCommand(), statusCommand(), historyCommand(), logsCommand(), execCommand(), eventsCommand())
 	group("tasks", "Run tasks:", taskCommand())

@@ -180,6 +180,7 @@ type statusJSON struct {
 	Instances  []instanceJSON  `json:"instances"`
 	Operations []operationJSON `json:"operations"`
 	LastCrash  *crashJSON      `json:"last_crash"`
+	OldSecrets []oldSecretJSON `json:"old_secrets"`
 }
 
 func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
@@ -188,6 +189,7 @@ func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
 		App: app.Name, State: app.State, Wanted: app.Instances, Ready: app.Ready, Revision: app.Revision, Routes: app.Routes,
 		Paused: app.Paused, Waiting: list(status.GetWaiting()), Instances: each(status.GetInstances(), toInstanceJSON),
 		Operations: each(status.GetOperations(), toOperationJSON), LastCrash: toCrashJSON(status.GetLastCrash()),
+		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON),
 	}
 }
 

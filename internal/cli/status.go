@@ -63,6 +63,9 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 		field("Operations", "none", operations...),
 		field("Last crash", "none", crashLines(app.GetName(), status.GetLastCrash(), now)...),
 	)
+	if old := status.GetOldSecrets(); len(old) > 0 {
+		lines = append(lines, field("Old secrets", "", oldSecretLines(app.GetName(), old)...)...)
+	}
 	if len(status.GetInstances()) > 0 {
 		lines = append(append(lines, nil), instanceTable(status.GetInstances(), now)...)
 	}

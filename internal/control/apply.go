@@ -51,6 +51,9 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 				if err := checkOwn(tx.App(manifest.Name)); err != nil {
 					return err
 				}
+				if err := checkSecrets(tx.Snapshot, manifest.Name, manifest.Spec); err != nil {
+					return err
+				}
 				changes = append(changes, c.apply(tx, manifest))
 			}
 			// Only now, so that one apply can move a route from one app to another.

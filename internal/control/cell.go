@@ -125,9 +125,11 @@ func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run s
 		w := c.world(tx)
 		for _, o := range seen {
 			if run := tx.Run(cell.Name, o.Report.Instance); run != nil {
+				o.Report = redact(tx.Snapshot, run.Spec, o.Report)
 				observeRun(tx, run, o)
 			} else if slot := tx.Slot(o.App, o.Index); slot != nil {
 				app := tx.App(o.App)
+				o.Report = redact(tx.Snapshot, specOf(tx.Snapshot, slot, o.Report.Instance), o.Report)
 				o.Report.Cell = cell.Name
 				store(tx, app, lifecycle.Observe(w, app, slot, o.Report))
 			}

@@ -105,8 +105,13 @@ func findCell(s *state.Snapshot, name string) (*model.Cell, error) {
 }
 
 func notFound(kind, name string, known []string) error {
+	return refuse(NotFound, "there is no %s named %s; %s", kind, model.Quote(name), suggest(name, known, fmt.Sprintf("`belay %ss` lists them", kind)))
+}
+
+// suggest asks whether the nearest known name was meant. If none is near, it returns the advice.
+func suggest(name string, known []string, advice string) string {
 	const longestCompared, mostEdits = 253, 2
-	advice, best := fmt.Sprintf("`belay %ss` lists them", kind), min(mostEdits+1, len(name))
+	best := min(mostEdits+1, len(name))
 	for _, candidate := range known {
 		if len(name) > longestCompared {
 			break
@@ -115,5 +120,5 @@ func notFound(kind, name string, known []string) error {
 			advice, best = fmt.Sprintf("did you mean %s?", candidate), edits
 		}
 	}
-	return refuse(NotFound, "there is no %s named %s; %s", kind, model.Quote(name), advice)
+	return advice
 }

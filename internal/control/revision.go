@@ -67,26 +67,38 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 		if err != nil {
 			return 0, err
 		}
-		target := number
-		if target == 0 {
-			if target = app.GoodRevision; target == app.Revision {
-				target = tx.Revision(name, target).Previous
-			}
-			if target == 0 {
-				return 0, refuse(Conflict, "%s has no good revision before revision %d; `belay history %s` lists what it has", name, app.Revision, name)
-			}
+		revision, err := RollbackTarget(tx.Snapshot, app, number)
+		if err != nil {
+			return 0, err
 		}
-		revision := proto.CloneOf(tx.Revision(name, target))
-		if revision == nil {
-			return 0, refuse(NotFound, "%s has no revision %d; `belay history %s` lists those that are kept", name, target, name)
+		if err := checkSecrets(tx.Snapshot, fmt.Sprintf("revision %d of %s", revision.Number, name), revision.Spec); err != nil {
+			return 0, err
 		}
+		revision = proto.CloneOf(revision)
 		revision.Failure = nil // It gets another try.
 		tx.Put(revision)
 		app = proto.CloneOf(app)
-		app.Revision = target
+		app.Revision = revision.Number
 		tx.Put(app)
 		return c.beginRollout(tx, app, kindRollback, false), nil
 	})
+}
+
+// RollbackTarget returns the revision that Rollback turns an app to.
+func RollbackTarget(s *state.Snapshot, app *model.App, number int32) (*model.Revision, error) {
+	name := app.Name
+	if number == 0 {
+		if number = app.GoodRevision; number == app.Revision {
+			number = s.Revision(name, number).GetPrevious()
+		}
+		if number == 0 {
+			return nil, refuse(Conflict, "%s has no good revision before revision %d; `belay history %s` lists what it has", name, app.Revision, name)
+		}
+	}
+	if revision := s.Revision(name, number); revision != nil {
+		return revision, nil
+	}
+	return nil, refuse(NotFound, "%s has no revision %d; `belay history %s` lists those that are kept", name, number, name)
 }
 
 // failRevision records the crash that failed a revision, on the revision and on the operation that led to it.

@@ -28,7 +28,7 @@ type options struct {
 	stopInstances bool
 
 	dataDir, name               string
-	db, dbFile                  string
+	db, dbFile, keyFile         string
 	api, http                   string
 	bbs, bbsCA, bbsCert, bbsKey string
 	unrouteDelay                time.Duration
@@ -53,6 +53,7 @@ func (o *options) addServerFlags(command *cobra.Command) {
 	flags.StringVar(&o.db, "db", "", "the `URL` of a PostgreSQL database that several servers share (default: $BELAY_DB, or SQLite in the data folder)")
 	flags.StringVar(&o.dbFile, "db-file", "", "read the database's URL from this `FILE`")
 	command.MarkFlagsMutuallyExclusive("db", "db-file")
+	flags.StringVar(&o.keyFile, "key-file", "", "the `FILE` of the key that encrypts the store, which a cluster's servers share (default: key in the data folder)")
 	flags.StringVar(&o.bbs, "bbs", "", "the `ADDR` on which to serve Diego's BBS API, over mutual TLS")
 	flags.StringVar(&o.bbsCA, "bbs-ca", "", "the `FILE` of the authority whose clients the BBS API lets in")
 	flags.StringVar(&o.bbsCert, "bbs-cert", "", "the `FILE` of the BBS API's certificate")

@@ -132,7 +132,7 @@ func (d *daemon) startServer() error {
 	}
 	err := d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
-			Dir: d.dir, Database: d.db, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
+			Dir: d.dir, Database: d.db, KeyFile: d.keyFile, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
 			BBS: bbs, UnrouteDelay: d.unrouteDelay,
 			Ready: func(config client.Config) { admin = config; ready() },
 		})

@@ -91,5 +91,5 @@ func (p *planner) launch(s *slot) {
 		return
 	}
 	s.edit()
-	s.Current.State = starting
+	s.Current.State, s.Current.AssignedIn = starting, p.Seq
 }

@@ -70,7 +70,7 @@ func (d *document) command(v value) *model.Command {
 	if v.shape == scalar {
 		return &model.Command{Shell: d.text(v)}
 	}
-	return &model.Command{Args: items(d, v, d.template)}
+	return &model.Command{Args: items(d, v, d.argument)}
 }
 
 func (d *document) dir(v value) string {
@@ -92,7 +92,7 @@ func (d *document) env(v value) map[string]string {
 		if entry.shape == nothing && strings.ContainsAny(name, ":=") {
 			d.fail(entry, "there is no value", "put a colon and a space after the name")
 		}
-		env[name] = d.template(entry)
+		env[name] = d.private(entry)
 	}
 	return env
 }
@@ -102,7 +102,7 @@ func (d *document) files(v value) map[string]*model.File {
 	for name, entry := range d.entries(v, `{app.conf: {content: "..."}}`) {
 		file, problems, written := &model.File{}, len(d.problems), false
 		d.object(entry, `{content: "..."}`, fields{
-			"content": func(v value) { file.Content, written = d.template(v), true },
+			"content": func(v value) { file.Content, written = d.private(v), true },
 		}, "on_change")
 		if !written && len(d.problems) == problems {
 			d.fail(entry, "the file has no content", `write {content: ""} for an empty one`)

@@ -10,17 +10,21 @@ import (
 // text reads a scalar that is used as it is stored: ${var.K} is replaced, and $${...} loses its escape.
 func (d *document) text(v value) string {
 	var out strings.Builder
-	for _, piece := range d.substitute(v) {
+	for _, piece := range d.substitute(v, model.ValidateReference) {
 		out.WriteString(piece.Text)
 	}
 	return out.String()
 }
 
+// argument reads a template that others can see, and private one that may have secrets.
+func (d *document) argument(v value) string { return d.template(v, model.ValidateReference) }
+func (d *document) private(v value) string  { return d.template(v, model.ValidatePrivateReference) }
+
 // template reads a scalar that the cell will pass through model.Expand. The references that were written
 // stay references, and all else stays text, whatever a variable's value holds or sits beside.
-func (d *document) template(v value) string {
+func (d *document) template(v value, check func(reference string) error) string {
 	var out, plain strings.Builder
-	for _, piece := range d.substitute(v) {
+	for _, piece := range d.substitute(v, check) {
 		if !piece.Reference {
 			plain.WriteString(piece.Text)
 			continue
@@ -34,11 +38,31 @@ func (d *document) template(v value) string {
 	return out.String() + model.Escape(plain.String())
 }
 
-// openReference finds the start of a reference whose name goes on with a variable.
-var openReference = regexp.MustCompile(`(?:^|[^$])\$\{((?:secret|app)\.[^${}]*)$`)
+// nestedReference finds a reference whose name has variables in it, such as ${secret.db-${var.stage}}.
+var nestedReference = regexp.MustCompile(`\$?\$\{(?:secret|app)\.(?:[^${}]*\$\{var\.[^${}]*\})+[^${}]*\}`)
+
+// flatten puts the variables' values into a nested reference.
+func (d *document) flatten(v value, nested string, check func(reference string) error) string {
+	if strings.HasPrefix(nested, "$$") {
+		return nested
+	}
+	var name strings.Builder
+	for piece := range model.Pieces(nested[2 : len(nested)-1]) {
+		if piece.Reference {
+			piece.Text = d.variable(v, strings.TrimPrefix(piece.Name, "var."))
+		}
+		name.WriteString(piece.Text)
+	}
+	// A name that passes has none of the characters that could end the reference.
+	if err := check(name.String()); err != nil {
+		d.check(v, err)
+		return ""
+	}
+	return "${" + name.String() + "}"
+}
 
 // substitute returns a scalar's pieces, with each ${var.K} turned into the plain text of its value.
-func (d *document) substitute(v value) []model.Piece {
+func (d *document) substitute(v value, check func(reference string) error) []model.Piece {
 	if v.shape == nothing {
 		d.fail(v, "there is no value", `write "" for an empty one, and put quotes around null, ~ and what starts with # or &`)
 	}
@@ -46,21 +70,17 @@ func (d *document) substitute(v value) []model.Piece {
 		return nil
 	}
 	var pieces []model.Piece
-	before := ""
-	for piece := range model.Pieces(v.text) {
-		written := piece.Text
+	text := nestedReference.ReplaceAllStringFunc(v.text, func(nested string) string { return d.flatten(v, nested, check) })
+	for piece := range model.Pieces(text) {
 		if name, isVar := strings.CutPrefix(piece.Name, "var."); isVar {
-			if open := openReference.FindStringSubmatch(before); open != nil {
-				d.check(v, model.ValidateReference(open[1]+written))
-			}
 			piece = model.Piece{Text: d.variable(v, name)}
 		} else {
-			d.check(v, model.ValidateReference(piece.Name))
+			d.check(v, check(piece.Name))
 		}
 		if d.stopped {
 			return nil
 		}
-		pieces, before = append(pieces, piece), written
+		pieces = append(pieces, piece)
 	}
 	return pieces
 }

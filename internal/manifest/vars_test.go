@@ -30,6 +30,13 @@ env: {A: b}
 	wantProblem(t, minimal+"env:\n  A: a\n  ${var.key}: b\n", vars, "stdin:5: env.A: it is already set on line 4")
 }
 
+func TestVariablesChooseASecret(t *testing.T) {
+	const file = minimal + "env:\n  A: x${secret.db-${var.stage}}y\n"
+	spec := mustLoad(t, file, map[string]string{"stage": "test"}).Spec
+	wantEqual(t, spec.Env["A"], "x${secret.db-test}y")
+	wantProblem(t, file, map[string]string{"stage": "a}${secret.b"}, `stdin:4: env.A: "db-a}${secret.b" is not a valid secret name`)
+}
+
 func TestEscapesAreUndoneOnce(t *testing.T) {
 	const written = "$${PORT} ${PORT} $${var.a} $${secret.a} ${HOME}"
 	spec := mustLoad(t, "name: web\ncommand: "+written+"\nenv:\n  A: "+written, nil).Spec

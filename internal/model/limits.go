@@ -38,6 +38,9 @@ const (
 	// MaxApplyBytes bounds the encoded manifests that are applied together, so that they fit in an API
 	// message of 4 MiB.
 	MaxApplyBytes = 3 << 20
+	// MaxSecretBytes bounds a secret's value, and MaxFilesBytes an instance's files with their secrets.
+	MaxSecretBytes = 1 << 20
+	MaxFilesBytes  = 8 << 20
 	// MaxMemory bounds what one instance reserves, so that sums over many cannot overflow.
 	MaxMemory = 64 << 40
 )

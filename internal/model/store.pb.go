@@ -807,7 +807,9 @@ type Instance struct {
 	// When its state last changed.
 	Since *timestamppb.Timestamp `protobuf:"bytes,24,opt,name=since,proto3" json:"since,omitempty"`
 	// It is a program that has started, which it may have without ever being ready.
-	Started       bool `protobuf:"varint,25,opt,name=started,proto3" json:"started,omitempty"`
+	Started bool `protobuf:"varint,25,opt,name=started,proto3" json:"started,omitempty"`
+	// The commit that gave it to its cell. It has the secrets' values of then, or newer ones.
+	AssignedIn    uint64 `protobuf:"varint,26,opt,name=assigned_in,json=assignedIn,proto3" json:"assigned_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1015,6 +1017,13 @@ func (x *Instance) GetStarted() bool {
 		return x.Started
 	}
 	return false
+}
+
+func (x *Instance) GetAssignedIn() uint64 {
+	if x != nil {
+		return x.AssignedIn
+	}
+	return 0
 }
 
 // Crash is an instance's unasked end.
@@ -1288,103 +1297,6 @@ func (x *Cell) GetStacks() []string {
 	return nil
 }
 
-// Router is one router process.
-type Router struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// The ID of the token that may speak for it.
-	Owner   string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
-	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
-	// The commit that stored it. It has seen no older table.
-	JoinedAt uint64 `protobuf:"varint,5,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
-	// The commit that gave it up as silent, or zero. It is sent no newer table, and releases do not wait
-	// for it, but the ports in its last table stay held.
-	LostAt        uint64 `protobuf:"varint,6,opt,name=lost_at,json=lostAt,proto3" json:"lost_at,omitempty"`
-	Version       string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Router) Reset() {
-	*x = Router{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Router) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Router) ProtoMessage() {}
-
-func (x *Router) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Router.ProtoReflect.Descriptor instead.
-func (*Router) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Router) GetId() string {
-	if x != nil {
-		return x.Id
-	}
-	return ""
-}
-
-func (x *Router) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Router) GetOwner() string {
-	if x != nil {
-		return x.Owner
-	}
-	return ""
-}
-
-func (x *Router) GetAddress() string {
-	if x != nil {
-		return x.Address
-	}
-	return ""
-}
-
-func (x *Router) GetJoinedAt() uint64 {
-	if x != nil {
-		return x.JoinedAt
-	}
-	return 0
-}
-
-func (x *Router) GetLostAt() uint64 {
-	if x != nil {
-		return x.LostAt
-	}
-	return 0
-}
-
-func (x *Router) GetVersion() string {
-	if x != nil {
-		return x.Version
-	}
-	return ""
-}
-
 // PortHold keeps the ports of an instance that has gone from being used again.
 type PortHold struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1403,7 +1315,7 @@ type PortHold struct {
 
 func (x *PortHold) Reset() {
 	*x = PortHold{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[7]
+	mi := &file_belay_store_v1_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1415,7 +1327,7 @@ func (x *PortHold) String() string {
 func (*PortHold) ProtoMessage() {}
 
 func (x *PortHold) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[7]
+	mi := &file_belay_store_v1_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1340,7 @@ func (x *PortHold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortHold.ProtoReflect.Descriptor instead.
 func (*PortHold) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{7}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PortHold) GetIp() string {
@@ -1515,7 +1427,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[8]
+	mi := &file_belay_store_v1_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1527,7 +1439,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[8]
+	mi := &file_belay_store_v1_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1540,7 +1452,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Operation) GetId() uint64 {
@@ -1726,7 +1638,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[9]
+	mi := &file_belay_store_v1_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1738,7 +1650,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[9]
+	mi := &file_belay_store_v1_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1751,7 +1663,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Token) GetId() string {
@@ -1822,7 +1734,7 @@ type Actor struct {
 
 func (x *Actor) Reset() {
 	*x = Actor{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[10]
+	mi := &file_belay_store_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +1746,7 @@ func (x *Actor) String() string {
 func (*Actor) ProtoMessage() {}
 
 func (x *Actor) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[10]
+	mi := &file_belay_store_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +1759,7 @@ func (x *Actor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Actor.ProtoReflect.Descriptor instead.
 func (*Actor) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Actor) GetToken() string {
@@ -1882,7 +1794,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[11]
+	mi := &file_belay_store_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +1806,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[11]
+	mi := &file_belay_store_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +1819,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -1945,7 +1857,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[12]
+	mi := &file_belay_store_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1957,7 +1869,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[12]
+	mi := &file_belay_store_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1970,7 +1882,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -2065,7 +1977,7 @@ type EventInstance struct {
 
 func (x *EventInstance) Reset() {
 	*x = EventInstance{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[13]
+	mi := &file_belay_store_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2077,7 +1989,7 @@ func (x *EventInstance) String() string {
 func (*EventInstance) ProtoMessage() {}
 
 func (x *EventInstance) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[13]
+	mi := &file_belay_store_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2090,7 +2002,7 @@ func (x *EventInstance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventInstance.ProtoReflect.Descriptor instead.
 func (*EventInstance) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EventInstance) GetId() string {
@@ -2168,7 +2080,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[14]
+	mi := &file_belay_store_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2180,7 +2092,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[14]
+	mi := &file_belay_store_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2193,7 +2105,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Task) GetId() string {
@@ -2348,7 +2260,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[15]
+	mi := &file_belay_store_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2360,7 +2272,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[15]
+	mi := &file_belay_store_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2373,7 +2285,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{15}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Run) GetId() string {
@@ -2468,7 +2380,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"last_crash\x18\t \x01(\v2\x15.belay.store.v1.CrashR\tlastCrash\x12!\n" +
 	"\frecent_cells\x18\n" +
-	" \x03(\tR\vrecentCells\"\xa4\x06\n" +
+	" \x03(\tR\vrecentCells\"\xc5\x06\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12+\n" +
@@ -2499,7 +2411,9 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x04disk\x18\x16 \x01(\x03R\x04disk\x12\x18\n" +
 	"\aversion\x18\x17 \x01(\rR\aversion\x120\n" +
 	"\x05since\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x18\n" +
-	"\astarted\x18\x19 \x01(\bR\astarted\"\xab\x02\n" +
+	"\astarted\x18\x19 \x01(\bR\astarted\x12\x1f\n" +
+	"\vassigned_in\x18\x1a \x01(\x04R\n" +
+	"assignedIn\"\xab\x02\n" +
 	"\x05Crash\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x1a\n" +
@@ -2529,15 +2443,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x0eallow_downtime\x18\f \x01(\bR\rallowDowntime\x12\x12\n" +
 	"\x04lost\x18\r \x01(\bR\x04lost\x12\x12\n" +
 	"\x04disk\x18\x0e \x01(\x03R\x04disk\x12\x16\n" +
-	"\x06stacks\x18\x0f \x03(\tR\x06stacks\"\xac\x01\n" +
-	"\x06Router\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
-	"\x05owner\x18\x03 \x01(\tR\x05owner\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1b\n" +
-	"\tjoined_at\x18\x05 \x01(\x04R\bjoinedAt\x12\x17\n" +
-	"\alost_at\x18\x06 \x01(\x04R\x06lostAt\x12\x18\n" +
-	"\aversion\x18\a \x01(\tR\aversion\"\xbe\x01\n" +
+	"\x06stacks\x18\x0f \x03(\tR\x06stacks\"\xbe\x01\n" +
 	"\bPortHold\x12\x0e\n" +
 	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x14\n" +
@@ -2715,7 +2621,7 @@ func file_belay_store_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_store_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_belay_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_belay_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_belay_store_v1_store_proto_goTypes = []any{
 	(State)(0),                    // 0: belay.store.v1.State
 	(Role)(0),                     // 1: belay.store.v1.Role
@@ -2730,24 +2636,23 @@ var file_belay_store_v1_store_proto_goTypes = []any{
 	(*Instance)(nil),              // 10: belay.store.v1.Instance
 	(*Crash)(nil),                 // 11: belay.store.v1.Crash
 	(*Cell)(nil),                  // 12: belay.store.v1.Cell
-	(*Router)(nil),                // 13: belay.store.v1.Router
-	(*PortHold)(nil),              // 14: belay.store.v1.PortHold
-	(*Operation)(nil),             // 15: belay.store.v1.Operation
-	(*Token)(nil),                 // 16: belay.store.v1.Token
-	(*Actor)(nil),                 // 17: belay.store.v1.Actor
-	(*Authority)(nil),             // 18: belay.store.v1.Authority
-	(*Event)(nil),                 // 19: belay.store.v1.Event
-	(*EventInstance)(nil),         // 20: belay.store.v1.EventInstance
-	(*Task)(nil),                  // 21: belay.store.v1.Task
-	(*Run)(nil),                   // 22: belay.store.v1.Run
-	(*Route)(nil),                 // 23: belay.spec.v1.Route
-	(*Spec)(nil),                  // 24: belay.spec.v1.Spec
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*PortHold)(nil),              // 13: belay.store.v1.PortHold
+	(*Operation)(nil),             // 14: belay.store.v1.Operation
+	(*Token)(nil),                 // 15: belay.store.v1.Token
+	(*Actor)(nil),                 // 16: belay.store.v1.Actor
+	(*Authority)(nil),             // 17: belay.store.v1.Authority
+	(*Event)(nil),                 // 18: belay.store.v1.Event
+	(*EventInstance)(nil),         // 19: belay.store.v1.EventInstance
+	(*Task)(nil),                  // 20: belay.store.v1.Task
+	(*Run)(nil),                   // 21: belay.store.v1.Run
+	(*Route)(nil),                 // 22: belay.spec.v1.Route
+	(*Spec)(nil),                  // 23: belay.spec.v1.Spec
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 }
 var file_belay_store_v1_store_proto_depIdxs = []int32{
-	23, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
-	24, // 1: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	25, // 2: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	22, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
+	23, // 1: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	24, // 2: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
 	11, // 3: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
 	10, // 4: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
 	10, // 5: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
@@ -2755,34 +2660,34 @@ var file_belay_store_v1_store_proto_depIdxs = []int32{
 	10, // 7: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
 	11, // 8: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
 	0,  // 9: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
-	25, // 10: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	25, // 11: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
-	25, // 12: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
+	24, // 10: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	24, // 11: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
+	24, // 12: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
 	2,  // 13: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
 	1,  // 14: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
-	25, // 15: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
-	25, // 16: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
-	25, // 17: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
+	24, // 15: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
+	24, // 16: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	24, // 17: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
 	3,  // 18: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
 	4,  // 19: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
-	25, // 20: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	25, // 21: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	25, // 22: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
-	17, // 23: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
+	24, // 20: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	24, // 21: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	24, // 22: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
+	16, // 23: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
 	5,  // 24: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
-	25, // 25: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	25, // 26: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 27: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
-	20, // 28: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
-	17, // 29: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
+	24, // 25: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	24, // 26: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	24, // 27: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
+	19, // 28: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
+	16, // 29: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
 	0,  // 30: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
 	1,  // 31: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
 	6,  // 32: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
-	24, // 33: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
-	25, // 34: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	25, // 35: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	25, // 36: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	24, // 37: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
+	23, // 33: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
+	24, // 34: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	24, // 35: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	24, // 36: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	23, // 37: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
 	38, // [38:38] is the sub-list for method output_type
 	38, // [38:38] is the sub-list for method input_type
 	38, // [38:38] is the sub-list for extension type_name
@@ -2797,15 +2702,15 @@ func file_belay_store_v1_store_proto_init() {
 	}
 	file_belay_spec_v1_spec_proto_init()
 	file_belay_store_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
+	file_belay_store_v1_store_proto_msgTypes[12].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
-	file_belay_store_v1_store_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_store_v1_store_proto_rawDesc), len(file_belay_store_v1_store_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   16,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -60,6 +60,11 @@ func ValidateMachineName(name string) error {
 	return machineName.check("machine name", name)
 }
 
+// ValidateSecretName accepts the same as ValidateMachineName.
+func ValidateSecretName(name string) error {
+	return machineName.check("secret name", name)
+}
+
 // ValidateLabel accepts a tag or a zone, such as ssd or disk=nvme. Kind is the error's word for it. A
 // label may hold a slash, so it is not a file's name.
 func ValidateLabel(kind, text string) error {

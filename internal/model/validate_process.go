@@ -27,7 +27,7 @@ func (v *validator) command(at FieldPath, c *Command, env map[string]string) {
 		v.refuse(at.Index(0), example, "the program's name is empty")
 	case v.fits(at, len(args), MaxArgs):
 		for i, arg := range args {
-			v.add(at.Index(i), checkTemplate(arg, MaxArgBytes))
+			v.add(at.Index(i), checkTemplate(arg, MaxArgBytes, ValidateReference))
 		}
 	}
 
@@ -79,7 +79,7 @@ func (v *validator) env(env map[string]string, ports map[string]bool) {
 		case strings.HasPrefix(name, "BELAY_"):
 			v.refuse(at, "choose another name", "names that start with BELAY_ are belay's own")
 		default:
-			v.add(at, checkTemplate(env[name], MaxArgBytes))
+			v.add(at, checkTemplate(env[name], MaxArgBytes, ValidatePrivateReference))
 		}
 	}
 }
@@ -102,7 +102,7 @@ func (v *validator) files(files map[string]*File) {
 				v.refuse(at, "rename one of them", "its folder %s is also a file", Quote(name[:i]))
 			}
 		}
-		v.add(at.Key("content"), checkTemplate(files[name].GetContent(), MaxManifestBytes))
+		v.add(at.Key("content"), checkTemplate(files[name].GetContent(), MaxManifestBytes, ValidatePrivateReference))
 	}
 }
 
@@ -163,12 +163,12 @@ func checkText(text string, longest int64) error {
 }
 
 // checkTemplate checks text that a cell will pass through Expand.
-func checkTemplate(text string, longest int64) error {
+func checkTemplate(text string, longest int64, checkReference func(string) error) error {
 	if err := checkText(text, longest); err != nil {
 		return err
 	}
 	for piece := range Pieces(text) {
-		if err := ValidateReference(piece.Name); err != nil {
+		if err := checkReference(piece.Name); err != nil {
 			return err
 		}
 	}
@@ -180,12 +180,20 @@ func ValidateReference(name string) error {
 	written := Quote("${" + name + "}")
 	const fix = "write the value itself, or start with $$ to keep it as text"
 	switch {
-	case strings.HasPrefix(name, "secret."):
-		return invalid(fix, "this version of belay does not have secrets, so %s has no value", written)
+	case strings.HasPrefix(name, SecretPrefix):
+		return invalid("set a variable in env to it, or start with $$ to keep it as text", "%s works only in the values of env and files", written)
 	case strings.HasPrefix(name, "app."):
 		return invalid(fix, "this version of belay does not have references to apps, so %s has no value", written)
 	case strings.HasPrefix(name, "var."):
 		return invalid(fix, "%s has a value only in a manifest file, from --var", written)
 	}
 	return nil
+}
+
+// ValidatePrivateReference is ValidateReference for the values of env and files, which may have secrets.
+func ValidatePrivateReference(name string) error {
+	if secret, ok := strings.CutPrefix(name, SecretPrefix); ok {
+		return ValidateSecretName(secret)
+	}
+	return ValidateReference(name)
 }

@@ -25,6 +25,8 @@ type Config struct {
 	Dir string
 	// Database is the URL of a PostgreSQL database, or empty for SQLite in the data folder.
 	Database string
+	// KeyFile holds the key that encrypts the store, or is empty for the one in the data folder.
+	KeyFile string
 	// Listener is the API's. Run closes it.
 	Listener net.Listener
 	// Addresses are where clients reach the listener. Other servers use the first.

@@ -29,6 +29,7 @@ const (
 	KindGuestApp
 	KindGuestSlot
 	KindGuestDomain
+	KindSecret
 
 	kindLimit
 )
@@ -45,6 +46,7 @@ var prototypes = [kindLimit]proto.Message{
 	KindOperation: (*model.Operation)(nil),
 	KindTask:      (*model.Task)(nil),
 	KindRun:       (*model.Run)(nil),
+	KindSecret:    (*model.Secret)(nil),
 
 	KindGuestApp:    (*diego.DesiredLRP)(nil),
 	KindGuestSlot:   (*diego.Slot)(nil),
@@ -81,6 +83,8 @@ func keyOf(record proto.Message) Key {
 		return Key{KindTask, r.Id}
 	case *model.Run:
 		return Key{KindRun, r.Cell + "/" + r.Id}
+	case *model.Secret:
+		return Key{KindSecret, r.Name}
 	case *diego.DesiredLRP:
 		return Key{KindGuestApp, r.ProcessGuid}
 	case *diego.Slot:

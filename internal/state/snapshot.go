@@ -155,3 +155,9 @@ func (s *Snapshot) Run(cell, id string) *model.Run { return get[*model.Run](s, K
 func (s *Snapshot) RunsOn(cell string) iter.Seq[*model.Run] {
 	return list[*model.Run](s, KindRun, cell+"/")
 }
+
+// Secret finds a secret.
+func (s *Snapshot) Secret(name string) *model.Secret { return get[*model.Secret](s, KindSecret, name) }
+
+// Secrets lists the secrets.
+func (s *Snapshot) Secrets() iter.Seq[*model.Secret] { return list[*model.Secret](s, KindSecret, "") }

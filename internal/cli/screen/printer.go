@@ -92,6 +92,17 @@ func (p *Printer) rewind() []byte {
 	return fmt.Appendf(nil, "\r\x1b[%dA", rows)
 }
 
+// Verbatim writes data as it is, for a program to read. A terminal gets it as lines of text instead.
+func (p *Printer) Verbatim(data []byte) {
+	if _, isFile := p.to.(*os.File); !isFile || !term.IsTerminal(p.fd) {
+		p.write(data)
+		return
+	}
+	for line := range bytes.Lines(data) {
+		p.Print(Linef("%s", string(bytes.TrimSuffix(line, []byte("\n")))))
+	}
+}
+
 // JSON writes a value, indented.
 func JSON[T any](p *Printer, value T) { encode(p, "  ", []T{value}) }
 

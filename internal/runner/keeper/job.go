@@ -37,7 +37,9 @@ func (k *keeper) start(launch Launch) {
 	if k.job(launch.Instance) != nil {
 		return
 	}
-	j := k.newJob(Record{Source: launch.Source, Root: process.Root{Tag: process.NewTag()}, Boot: k.boot, StopTimeout: launch.StopTimeout})
+	j := k.newJob(Record{
+		Source: launch.Source, Root: process.Root{Tag: process.NewTag()}, Boot: k.boot, StopTimeout: launch.StopTimeout, Unwritten: launch.Unwritten,
+	})
 	j.mu.Lock() // A stop waits for the spawn.
 	k.work(func() {
 		if k.logs.Has(launch.Source) {

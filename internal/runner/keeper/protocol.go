@@ -41,6 +41,8 @@ type Launch struct {
 	output.Source
 	Command     process.Command `json:"command"`
 	StopTimeout time.Duration   `json:"stop_timeout"`
+	// Unwritten is for the keeper to hold in memory, and to give to each agent in the record.
+	Unwritten []string `json:"unwritten,omitempty"`
 }
 
 // event has the records that changed. The first of a session has a welcome, and all of them.

@@ -23,6 +23,8 @@ type Record struct {
 	KillAt time.Duration `json:"kill_at,omitzero"`
 	// Interrupted says that its end is no fault of its own, and why.
 	Interrupted string `json:"interrupted,omitempty"`
+	// Unwritten is that of its launch. It is not saved, so it ends with the keeper.
+	Unwritten []string `json:"unwritten,omitempty"`
 
 	// Ended says that all its processes have gone, and its output is in its log.
 	Ended bool `json:"ended,omitzero"`
@@ -35,6 +37,7 @@ type Record struct {
 // A record's file gains a line at each of its few changes, and the last whole line counts. That is atomic,
 // and unlike a rename it seldom needs room that a full disk lacks.
 func (f folder) save(record Record, flags int) error {
+	record.Unwritten = nil
 	line, err := json.Marshal(record)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -44,6 +45,15 @@ func (id Identity) Alive() bool {
 		return !vanished(err)
 	}
 	return e.Start == id.Start && !e.dead
+}
+
+// Environment is what the process started with, unless it has written over that or may not be read.
+func (id Identity) Environment() []string {
+	data, err := os.ReadFile("/proc/" + strconv.Itoa(id.PID) + "/environ")
+	if err != nil || !id.Alive() {
+		return nil
+	}
+	return strings.Split(string(data), "\x00")
 }
 
 // signal reaches this process or none: the descriptor pins the PID's owner before it is checked.

@@ -1,0 +1,113 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+func (s *service) SetSecret(ctx context.Context, r *apiv1.SetSecretRequest) (*apiv1.SetSecretResponse, error) {
+	secret, changed, err := s.control.SetSecret(ctx, r.Name, r.Value)
+	if err != nil {
+		return nil, err
+	}
+	apps := appsAmong(control.SecretUsers(s.writer.Snapshot())[r.Name], callerOf(ctx).token)
+	return &apiv1.SetSecretResponse{Secret: secretView(secret, apps), Unchanged: !changed}, nil
+}
+
+func (s *service) GetSecret(_ context.Context, r *apiv1.GetSecretRequest) (*apiv1.GetSecretResponse, error) {
+	secret, err := control.FindSecret(s.writer.Snapshot(), r.Name)
+	return &apiv1.GetSecretResponse{Value: secret.GetValue()}, err
+}
+
+func (s *service) ListSecrets(ctx context.Context, _ *apiv1.ListSecretsRequest) (*apiv1.ListSecretsResponse, error) {
+	snapshot, token, response := s.writer.Snapshot(), callerOf(ctx).token, new(apiv1.ListSecretsResponse)
+	users := control.SecretUsers(snapshot)
+	for secret := range snapshot.Secrets() {
+		if apps := appsAmong(users[secret.Name], token); len(apps) > 0 || len(token.Apps) == 0 {
+			response.Secrets = append(response.Secrets, secretView(secret, apps))
+		}
+	}
+	return response, nil
+}
+
+func (s *service) RemoveSecret(ctx context.Context, r *apiv1.RemoveSecretRequest) (*apiv1.RemoveSecretResponse, error) {
+	return &apiv1.RemoveSecretResponse{}, s.control.RemoveSecret(ctx, r.Name)
+}
+
+func secretView(secret *model.Secret, apps []string) *apiv1.Secret {
+	return &apiv1.Secret{Name: secret.Name, Version: secret.Version, SetAt: secret.SetAt, Apps: apps}
+}
+
+func oldSecretViews(s *state.Snapshot, app *model.App) (views []*apiv1.OldSecret) {
+	old := control.OldSecrets(s, app)
+	for _, name := range slices.Sorted(maps.Keys(old)) {
+		views = append(views, &apiv1.OldSecret{Name: name, Indices: old[name]})
+	}
+	return views
+}
+
+// appsAmong lists the apps among a secret's users that a token reaches.
+func appsAmong(users []control.SecretUser, token *model.Token) (apps []string) {
+	for _, user := range users {
+		if user.App != "" && control.Reaches(token, user.App) {
+			apps = append(apps, user.App)
+		}
+	}
+	slices.Sort(apps)
+	return slices.Compact(apps)
+}
+
+// ownSecrets holds a deploy token, and a read token that is limited to apps, to the secrets that its apps
+// already use. A refusal is the same whether or not the secret exists.
+func ownSecrets(s *state.Snapshot, token *model.Token, request any) error {
+	if token.Access != model.Access_ACCESS_DEPLOY && len(token.Apps) == 0 {
+		return nil
+	}
+	names := secretsOf(s, request)
+	if len(names) == 0 {
+		return nil
+	}
+	users := control.SecretUsers(s)
+	_, sets := request.(*apiv1.SetSecretRequest)
+	for _, name := range names {
+		if len(appsAmong(users[name], token)) == 0 {
+			return fail(connect.CodePermissionDenied, fmt.Sprintf(
+				"this token reaches only the secrets that its apps already use, and %s is not one; an admin token must set a secret and first give it to an app", model.Quote(name)))
+		}
+		if sets && slices.ContainsFunc(users[name], func(u control.SecretUser) bool { return !control.Reaches(token, u.App) }) {
+			return fail(connect.CodePermissionDenied, fmt.Sprintf("%s is also used outside this token's apps; changing it needs a token that reaches all its users", name))
+		}
+	}
+	return nil
+}
+
+// secretsOf lists the secrets that a request would read, change or hand to a process.
+func secretsOf(s *state.Snapshot, request any) (names []string) {
+	switch r := request.(type) {
+	case *apiv1.SetSecretRequest:
+		return []string{r.Name}
+	case *apiv1.GetSecretRequest:
+		return []string{r.Name}
+	case *apiv1.RunTaskRequest:
+		return (&model.Spec{Env: r.Env}).Secrets()
+	case *apiv1.RollbackRequest:
+		if app := s.App(r.App); app != nil {
+			revision, _ := control.RollbackTarget(s, app, r.Revision) // The command refuses one that is not there.
+			return revision.GetSpec().Secrets()
+		}
+	case manifestsRequest:
+		for _, m := range r.GetManifests() {
+			names = append(names, m.GetSpec().Secrets()...)
+		}
+	}
+	return names
+}

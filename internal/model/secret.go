@@ -1,0 +1,97 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// SecretPrefix begins the name of a reference to a secret.
+const SecretPrefix = "secret."
+
+// SecretsIn lists the secrets that a template refers to, each as often as it does.
+func SecretsIn(template string) []string {
+	if !strings.Contains(template, "${"+SecretPrefix) {
+		return nil
+	}
+	var names []string
+	for piece := range Pieces(template) {
+		if name, ok := strings.CutPrefix(piece.Name, SecretPrefix); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Secrets lists the secrets that a spec refers to, sorted.
+func (s *Spec) Secrets() []string {
+	var names []string
+	for _, value := range s.GetEnv() {
+		names = append(names, SecretsIn(value)...)
+	}
+	for _, file := range s.GetFiles() {
+		names = append(names, SecretsIn(file.GetContent())...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// CheckSecretValues says why a process could not be given a spec with these values. It quotes none.
+func CheckSecretValues(s *Spec, value func(name string) []byte) error {
+	added := func(template string) (size int) {
+		for _, name := range SecretsIn(template) {
+			size += len(value(name))
+		}
+		return size
+	}
+	env := 0
+	for _, variable := range slices.Sorted(maps.Keys(s.Env)) {
+		template := s.Env[variable]
+		for _, name := range SecretsIn(template) {
+			if v := value(name); !utf8.Valid(v) || bytes.IndexByte(v, 0) >= 0 {
+				return fmt.Errorf("the secret %s is not text, which env.%s must be; put it in a file, or encode it as base64", name, variable)
+			}
+		}
+		size := added(template)
+		if size > 0 && len(template)+size > MaxArgBytes {
+			return fmt.Errorf("env.%s is over the limit of %s with its secrets; put them in a file", variable, FormatSize(MaxArgBytes))
+		}
+		env += size
+	}
+	if env > MaxExecBytes {
+		return fmt.Errorf("the secrets in env are over the limit of %s together; put some in files", FormatSize(MaxExecBytes))
+	}
+	files := 0
+	for _, file := range s.Files {
+		files += len(file.GetContent()) + added(file.GetContent())
+	}
+	if files > MaxFilesBytes {
+		return fmt.Errorf("the files are over the limit of %s with their secrets", FormatSize(MaxFilesBytes))
+	}
+	return nil
+}
+
+// Redactor returns what replaces each line of the secrets' values with the reference to that secret.
+// It leaves lines of under 4 bytes, which ordinary text is full of.
+func Redactor(secrets []*Secret) *strings.Replacer {
+	const shortest = 4
+	var pairs [][2]string
+	for _, secret := range secrets {
+		for line := range strings.Lines(string(secret.GetValue())) {
+			if line = strings.TrimSpace(line); len(line) >= shortest && utf8.ValidString(line) {
+				pairs = append(pairs, [2]string{line, "${" + SecretPrefix + secret.Name + "}"})
+			}
+		}
+	}
+	// One value may begin with another.
+	slices.SortStableFunc(pairs, func(a, b [2]string) int { return cmp.Compare(len(b[0]), len(a[0])) })
+	var flat []string
+	for _, pair := range pairs {
+		flat = append(flat, pair[:]...)
+	}
+	return strings.NewReplacer(flat...)
+}
