@@ -109,6 +109,7 @@ type rig struct {
 	history     string
 	assignments map[string]*apiv1.Assignment
 	specs       []*model.Spec
+	secrets     map[string][]byte
 	calls       []*apiv1.Call
 	// refusal is the answer to every call, while it is set.
 	refusal  error
@@ -402,6 +403,7 @@ func (r *rig) WatchCell(ctx context.Context, _ *apiv1.WatchCellRequest, stream *
 			}
 			return r.assignments[id] == nil
 		})
+		message.Secrets = r.secrets
 		refusal, changed := r.refusal, r.changed
 		history, r.calls = r.history, nil
 		r.mu.Unlock()

@@ -265,6 +265,7 @@ func TestEveryJSONFieldIsDocumented(t *testing.T) {
 		"Revision": reflect.TypeFor[revisionJSON](), "Crash": reflect.TypeFor[crashJSON](), "Change": reflect.TypeFor[changeJSON](),
 		"Operation": reflect.TypeFor[operationJSON](), "Cell": reflect.TypeFor[cellJSON](), "Router": reflect.TypeFor[routerJSON](),
 		"Task": reflect.TypeFor[taskJSON](), "Task's log line": reflect.TypeFor[taskLogJSON](),
+		"Secret": reflect.TypeFor[secretJSON](), "Old secret": reflect.TypeFor[oldSecretJSON](),
 		"Token": reflect.TypeFor[tokenJSON](), "Actor": reflect.TypeFor[actorJSON](),
 		"Event": reflect.TypeFor[eventJSON](), "Log line": reflect.TypeFor[logJSON](), "Version": reflect.TypeFor[versionJSON](),
 	} {

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -146,11 +147,15 @@ func secretNames(s *state.Snapshot) (names []string) {
 
 // checkSecrets refuses a spec that could not be given its secrets.
 func checkSecrets(s *state.Snapshot, who string, spec *model.Spec) error {
-	for _, name := range spec.Secrets() {
-		if s.Secret(name) == nil {
-			advice := suggest(name, secretNames(s), fmt.Sprintf("run `belay secret set %s` first", name))
-			return refuse(NotFound, "%s refers to the secret %s, which does not exist; %s", who, name, advice)
-		}
+	const mostNames = 20
+	switch missing := slices.DeleteFunc(spec.Secrets(), func(name string) bool { return s.Secret(name) != nil }); len(missing) {
+	case 0:
+	case 1:
+		advice := suggest(missing[0], secretNames(s), fmt.Sprintf("run `belay secret set %s` first", missing[0]))
+		return refuse(NotFound, "%s refers to the secret %s, which does not exist; %s", who, missing[0], advice)
+	default:
+		return refuse(NotFound, "%s refers to %d secrets that do not exist; first run `belay secret set` for %s",
+			who, len(missing), strings.Join(missing[:min(len(missing), mostNames)], ", "))
 	}
 	if err := model.CheckSecretValues(spec, func(name string) []byte { return s.Secret(name).Value }); err != nil {
 		return refuse(Invalid, "%s: %v", who, err)

@@ -1,0 +1,57 @@
+package cell_test
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+func TestSecretsInEnvOutliveAgentAndKeeperWithoutTheDisk(t *testing.T) {
+	const value = "tiger-lily"
+	r := newRig(t)
+	spec := r.shell("sleep 600")
+	spec.Env, spec.Ready = map[string]string{"A": "<${secret.a}>"}, commandProbe(`test -n "$A"`)
+	r.change(func() { r.secrets = map[string][]byte{"a": []byte(value)} })
+	r.assign("one", spec)
+	r.start()
+	pid := r.await("one", ready, "").GetPid()
+	r.change(func() { r.secrets = nil })
+
+	for _, keeperDies := range []bool{false, true} {
+		r.must(r.stop(nil))
+		if keeperDies {
+			r.killKeeper()
+		}
+		receive(r, r.start())
+		if got := r.finish(r.exec("one", &apiv1.ExecCommand{Args: []string{"printenv", "A"}})); got.stdout != "<"+value+">\n" {
+			t.Errorf("with keeperDies %t, exec gave %+v", keeperDies, got)
+		}
+	}
+	r.wantAlwaysReady("one", pid)
+	r.must(r.stop(nil))
+	r.must(filepath.WalkDir(r.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		if bytes.Contains(data, []byte(value)) {
+			t.Errorf("%s has the secret", path)
+		}
+		return err
+	}))
+}
+
+func TestInstanceWithoutItsSecretIsNotSpawned(t *testing.T) {
+	r := newRig(t)
+	spec := r.shell("sleep 600")
+	spec.Env = map[string]string{"A": "${secret.a}"}
+	r.assign("one", spec)
+	r.start()
+	if report := r.await("one", exited, "did not give it the secret a"); report.GetPid() != 0 {
+		t.Errorf("got %v", report)
+	}
+}
