@@ -2,10 +2,12 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/belay-run/belay/internal/seal"
 	"github.com/belay-run/belay/internal/sqlstore"
 )
 
@@ -98,9 +100,18 @@ func (s *server) takeRole(ctx context.Context, roles *sync.WaitGroup, store *sql
 		}
 		if err != nil && r.ctx.Err() == nil {
 			s.Log.Warn("cannot take up this server's part; trying again", "error", err)
+			s.leaveIfRekeyed(r.ctx, store)
 		}
 	})
 	return r
+}
+
+// leaveIfRekeyed ends a server that slept through a restore of another cluster's backup. It could never lead,
+// and would keep the lease from those that can.
+func (s *server) leaveIfRekeyed(ctx context.Context, store seal.Lock) {
+	if id, err := store.KeyID(ctx); err == nil && id != s.key.ID().String() {
+		s.fail(fmt.Errorf("the database has been replaced, and is no longer encrypted with this server's key %s; start it again with the new --key-file", s.key.ID()))
+	}
 }
 
 // renewed counts a leader's term from when it asked, which is no later than when the database granted it.

@@ -33,12 +33,16 @@ var errNotSent = errors.New("the leader took no connection")
 
 // follow passes calls on to the leader at an address, until ctx ends.
 func (s *server) follow(ctx context.Context, store *sqlstore.Postgres, address string) error {
-	value, err := store.Read(ctx, state.Key{Kind: state.KindAuthority})
+	key := state.Key{Kind: state.KindAuthority}
+	value, err := store.Read(ctx, key)
 	if err != nil {
 		return err
 	}
 	if value == nil {
 		return errors.New("the leader has yet to make the certificate authority")
+	}
+	if value, err = s.key.OpenRow(state.Row{Key: key, Value: value}); err != nil {
+		return err
 	}
 	authority := new(model.Authority)
 	if err := proto.Unmarshal(value, authority); err != nil {

@@ -17,7 +17,7 @@ import (
 // lead loads the state and answers from it until ctx ends. Held says whether the lease still runs: after a
 // freeze, a call may get here before anything has noticed that it does not.
 func (s *server) lead(ctx context.Context, store state.Store, held func() bool) error {
-	writer, err := state.Open(ctx, store, s.Log)
+	writer, err := state.Open(ctx, s.key.Store(store), s.Log)
 	if err != nil {
 		return err
 	}

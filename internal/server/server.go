@@ -5,6 +5,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -13,11 +14,15 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/seal"
 	"github.com/belay-run/belay/internal/sqlstore"
 )
 
 // StoreFile is the database in a server's data folder.
 const StoreFile = "state.db"
+
+// KeyPath is the key file that was named, or else the one in a data folder.
+func KeyPath(dir, named string) string { return cmp.Or(named, filepath.Join(dir, "key")) }
 
 // Config is what a server needs.
 type Config struct {
@@ -44,6 +49,7 @@ type Config struct {
 type server struct {
 	Config
 	front *front
+	key   *seal.Key
 	// fail ends the run, with a cause that Run returns.
 	fail  func(error)
 	parts sync.WaitGroup
@@ -65,6 +71,10 @@ func Run(parent context.Context, c Config) (err error) {
 		cancel()
 	}}
 
+	keyFile, err := seal.Find(KeyPath(c.Dir, c.KeyFile))
+	if err != nil {
+		return err
+	}
 	var shared *sqlstore.Postgres
 	if c.Database == "" {
 		store, err := sqlstore.OpenSQLite(ctx, filepath.Join(c.Dir, StoreFile))
@@ -72,12 +82,18 @@ func Run(parent context.Context, c Config) (err error) {
 			return err
 		}
 		defer store.Close()
+		if s.key, err = keyFile.Unlock(ctx, store); err != nil {
+			return err
+		}
 		s.parts.Go(func() { s.fail(s.lead(ctx, store, func() bool { return true })) })
 	} else {
 		if shared, err = sqlstore.OpenPostgres(ctx, c.Database); err != nil {
 			return err
 		}
 		defer shared.Close()
+		if s.key, err = keyFile.Unlock(ctx, shared); err != nil {
+			return err
+		}
 		s.parts.Go(func() { s.takePart(ctx, shared) })
 	}
 	s.fail(s.open(ctx, shared))

@@ -2,32 +2,15 @@ package sqlstore
 
 import (
 	"errors"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/belay-run/belay/internal/sqlstore/pgtest"
 	"github.com/belay-run/belay/internal/state"
 )
-
-func startPostgres(t *testing.T) (url string) {
-	t.Helper()
-	const script = "../../scripts/postgres"
-	if testing.Short() || exec.Command(script, "check").Run() != nil {
-		t.Skip("it needs PostgreSQL")
-	}
-	dir, err := os.MkdirTemp("", "pg") //nolint:usetesting // A socket's path must be short, and its owner must reach it.
-	must(t, err)
-	t.Cleanup(func() { must(t, errors.Join(exec.Command(script, "stop", dir).Run(), os.RemoveAll(dir))) })
-	start := exec.Command(script, "start", dir)
-	start.Stderr = os.Stderr
-	out, err := start.Output()
-	must(t, err)
-	return strings.TrimSpace(string(out))
-}
 
 func connect(t *testing.T, url string) *Postgres {
 	t.Helper()
@@ -45,7 +28,7 @@ func campaign(t *testing.T, p *Postgres, term time.Duration) Leader {
 }
 
 func TestServersThatStartTogetherElectOne(t *testing.T) {
-	url := startPostgres(t)
+	url := pgtest.Start(t).URL
 	leaders := make([]Leader, 6)
 	var group sync.WaitGroup
 	for i := range leaders {
@@ -67,7 +50,7 @@ func TestServersThatStartTogetherElectOne(t *testing.T) {
 }
 
 func TestOnlyTheLeasesHolderTakesTheStore(t *testing.T) {
-	url := startPostgres(t)
+	url := pgtest.Start(t).URL
 	one, other := connect(t, url), connect(t, url)
 	mayTake := func(p *Postgres) bool {
 		_, err := p.Take(t.Context(), func(state.Row) error { return nil })
@@ -89,7 +72,7 @@ func TestOnlyTheLeasesHolderTakesTheStore(t *testing.T) {
 }
 
 func TestPostgresCommitsAreSyncedWhateverItsSetting(t *testing.T) {
-	p := connect(t, startPostgres(t)+"&synchronous_commit=off")
+	p := connect(t, pgtest.Start(t).URL+"&synchronous_commit=off")
 	var setting string
 	if err := p.pool.QueryRow(t.Context(), "SHOW synchronous_commit").Scan(&setting); err != nil || setting != "on" {
 		t.Errorf("it is %q, %v", setting, err)
@@ -97,7 +80,7 @@ func TestPostgresCommitsAreSyncedWhateverItsSetting(t *testing.T) {
 }
 
 func TestADatabaseThatCannotBeUsedSaysWhyAndKeepsThePassword(t *testing.T) {
-	newer := startPostgres(t)
+	newer := pgtest.Start(t).URL
 	_, err := connect(t, newer).pool.Exec(t.Context(), "INSERT INTO belay_migrations (version_id, is_applied) VALUES (99, true)")
 	must(t, err)
 	for url, want := range map[string]string{

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/belay-run/belay/internal/sqlstore/pgtest"
 	"github.com/belay-run/belay/internal/state"
 )
 
@@ -58,7 +59,7 @@ func onBoth(t *testing.T, test func(t *testing.T, reopen func() state.Store)) {
 		}
 	})
 	t.Run("PostgreSQL", func(t *testing.T) {
-		url := startPostgres(t)
+		url := pgtest.Start(t).URL
 		var last *Postgres
 		test(t, func() state.Store {
 			if last != nil {

@@ -73,12 +73,18 @@ func (c *Cluster) Router(name string, flags ...string) *Daemon {
 	return d.launch(d.join(), []string{"--http", d.IP + ":0"}, flags)
 }
 
+// KeyFile is the one that all of the cluster's servers share. The first of them makes it.
+func (c *Cluster) KeyFile() string { return filepath.Join(c.Dir, "cluster.key") }
+
 func (c *Cluster) newDaemon(kind, name string) *Daemon {
 	d := &Daemon{Command: &Command{c: c}, Name: name, Dir: filepath.Join(c.Dir, name), IP: c.NewIP()}
 	if machine, ok := c.Machines[name]; ok {
 		d.IP = machine.IP
 	}
 	d.args = []string{kind, "--data-dir", d.Dir, "--name", name}
+	if kind == "server" || kind == "up" {
+		d.args = append(d.args, "--key-file", c.KeyFile())
+	}
 	return d
 }
 

@@ -71,3 +71,11 @@ func (p *Postgres) SQL(statement string) string {
 	p.c.must(err)
 	return rows
 }
+
+// Dump is all that it holds, with binary values in hex.
+func (p *Postgres) Dump() string {
+	p.c.t.Helper()
+	dump, err := p.script("dump", p.dir)
+	p.c.must(err)
+	return dump
+}

@@ -5,12 +5,14 @@ CREATE TABLE belay_head (
     history   text   NOT NULL,
     epoch     bigint NOT NULL,
     seq       bigint NOT NULL,
-    event_seq bigint NOT NULL
+    event_seq bigint NOT NULL,
+    -- Names the key that seals the values. It is empty until the first server has started.
+    key_id    text   NOT NULL
 );
 
-INSERT INTO belay_head VALUES (left(md5(gen_random_uuid()::text), 24), 0, 0, 0);
+INSERT INTO belay_head VALUES (left(md5(gen_random_uuid()::text), 24), 0, 0, 0, '');
 
--- Values are the messages of proto/belay/store.
+-- Values are the messages of proto/belay/store, sealed.
 CREATE TABLE belay_records (
     kind  integer NOT NULL,
     name  bytea   NOT NULL,

@@ -1,0 +1,67 @@
+// Package pgtest gives a test a real PostgreSQL of its own.
+package pgtest
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+// Database runs until its test ends.
+type Database struct {
+	URL string
+	t   testing.TB
+	dir string
+}
+
+func script(args ...string) *exec.Cmd {
+	_, here, _, _ := runtime.Caller(0)
+	return exec.Command(filepath.Join(filepath.Dir(here), "../../../scripts/postgres"), args...)
+}
+
+// Start starts one, or skips the test if there is none to start.
+func Start(t testing.TB) *Database {
+	t.Helper()
+	if testing.Short() || script("check").Run() != nil {
+		t.Skip("it needs PostgreSQL")
+	}
+	dir, err := os.MkdirTemp("", "pg") //nolint:usetesting // A socket's path must be short, and its owner must reach it.
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := &Database{t: t, dir: dir}
+	t.Cleanup(func() {
+		defer os.RemoveAll(dir)
+		d.run("stop")
+	})
+	d.URL = strings.TrimSpace(string(d.run("start")))
+	return d
+}
+
+// Dump is all that it holds, with binary values in hex.
+func (d *Database) Dump() []byte {
+	d.t.Helper()
+	var dump []byte
+	for line := range bytes.Lines(d.run("dump")) {
+		// These have a word that is new in each dump.
+		if !bytes.HasPrefix(line, []byte(`\restrict`)) && !bytes.HasPrefix(line, []byte(`\unrestrict`)) {
+			dump = append(dump, line...)
+		}
+	}
+	return dump
+}
+
+func (d *Database) run(verb string) []byte {
+	d.t.Helper()
+	command := script(verb, d.dir)
+	command.Stderr = os.Stderr
+	out, err := command.Output()
+	if err != nil {
+		d.t.Fatalf("%s PostgreSQL: %v", verb, err)
+	}
+	return out
+}
