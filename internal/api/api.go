@@ -24,11 +24,12 @@ type service struct {
 	writer  *state.Writer
 	control *control.Controller
 	relay   *relay
+	backups Backups
 }
 
 // Handler serves every service of the API. It must be served over TLS.
-func Handler(writer *state.Writer, controller *control.Controller, log *slog.Logger) http.Handler {
-	s := &service{writer: writer, control: controller, relay: newRelay()}
+func Handler(writer *state.Writer, controller *control.Controller, backups Backups, log *slog.Logger) http.Handler {
+	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups}
 	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}))
 
 	mux := http.NewServeMux()

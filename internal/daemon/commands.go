@@ -11,9 +11,9 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
-// Commands returns the four commands.
+// Commands returns those four, and restore, which works on a store while no server does.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{upCommand(), serverCommand(), cellCommand(), routerCommand()}
+	return []*cobra.Command{upCommand(), serverCommand(), cellCommand(), routerCommand(), restoreCommand()}
 }
 
 func upCommand() *cobra.Command {

@@ -16,7 +16,7 @@ import (
 
 // lead loads the state and answers from it until ctx ends. Held says whether the lease still runs: after a
 // freeze, a call may get here before anything has noticed that it does not.
-func (s *server) lead(ctx context.Context, store state.Store, held func() bool) error {
+func (s *server) lead(ctx context.Context, store database, held func() bool) error {
 	writer, err := state.Open(ctx, s.key.Store(store), s.Log)
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (s *server) lead(ctx context.Context, store state.Store, held func() bool) 
 		}
 	}
 	diego := bbs.Handler(writer, controller, guest, s.Log)
-	l.api, l.bbs = whileHeld(withPeers(api.Handler(writer, controller, s.Log), diego, l)), whileHeld(diego)
+	l.api, l.bbs = whileHeld(withPeers(api.Handler(writer, controller, s.backups(store), s.Log), diego, l)), whileHeld(diego)
 	s.front.set(l)
 	<-ctx.Done()
 	return nil

@@ -26,7 +26,7 @@ const (
 
 // Postgres is one server process's connection to a database that several may share.
 //
-// Each write is a single statement, so a server that is frozen holds no lock and leaves no transaction open.
+// Each of a server's writes is a single statement, so one that is frozen holds no lock that stops another.
 type Postgres struct {
 	pool *pgxpool.Pool
 	// lease has connections of its own, so that no number of readers can cost a leader its place.
@@ -64,9 +64,15 @@ func OpenPostgres(ctx context.Context, url string) (*Postgres, error) {
 	}
 	if err := p.migrate(ctx); err != nil {
 		_ = p.Close()
-		return nil, fmt.Errorf("the database %s at %s:%d: %w", config.ConnConfig.Database, config.ConnConfig.Host, config.ConnConfig.Port, err)
+		return nil, fmt.Errorf("%s: %w", p, err)
 	}
 	return p, nil
+}
+
+// String names the database, without the password.
+func (p *Postgres) String() string {
+	c := p.pool.Config().ConnConfig
+	return fmt.Sprintf("the database %s at %s:%d", c.Database, c.Host, c.Port)
 }
 
 func (p *Postgres) migrate(ctx context.Context) error {
@@ -102,13 +108,7 @@ func (p *Postgres) Take(ctx context.Context, each func(state.Row) error) (state.
 	}
 
 	rows, _ := p.pool.Query(ctx, `SELECT kind, name, value FROM belay_records`) // Its error comes with the rows.
-	var row state.Row
-	var name []byte
-	_, err = pgx.ForEachRow(rows, []any{(*int)(&row.Kind), &name, &row.Value}, func() error {
-		row.Name = string(name)
-		return each(row)
-	})
-	if err != nil {
+	if err := scanRows(rows, each); err != nil {
 		return head, err
 	}
 	// If the epoch is still ours, nobody wrote while the rows were read.
@@ -117,6 +117,24 @@ func (p *Postgres) Take(ctx context.Context, each func(state.Row) error) (state.
 		err = ErrOvertaken
 	}
 	return head, err
+}
+
+func scanRows(rows pgx.Rows, each func(state.Row) error) error {
+	var row state.Row
+	var name []byte
+	_, err := pgx.ForEachRow(rows, []any{(*int)(&row.Kind), &name, &row.Value}, func() error {
+		row.Name = string(name)
+		return each(row)
+	})
+	return err
+}
+
+func columns(rows []state.Row) (kinds []int32, names, values [][]byte) {
+	kinds, names, values = make([]int32, len(rows)), make([][]byte, len(rows)), make([][]byte, len(rows))
+	for i, row := range rows {
+		kinds[i], names[i], values[i] = int32(row.Kind), append([]byte{}, row.Name...), row.Value
+	}
+	return kinds, names, values
 }
 
 const commitStatement = `
@@ -139,10 +157,7 @@ const commitStatement = `
 
 // Commit implements state.Store.
 func (p *Postgres) Commit(ctx context.Context, batch state.Batch) error {
-	kinds, names, values := make([]int32, len(batch.Rows)), make([][]byte, len(batch.Rows)), make([][]byte, len(batch.Rows))
-	for i, row := range batch.Rows {
-		kinds[i], names[i], values[i] = int32(row.Kind), append([]byte{}, row.Name...), row.Value
-	}
+	kinds, names, values := columns(batch.Rows)
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	var advanced bool

@@ -88,23 +88,27 @@ func (s *SQLite) Take(ctx context.Context, each func(state.Row) error) (state.He
 		if err != nil {
 			return fmt.Errorf("begin an epoch: %w", err)
 		}
-		rows, err := tx.QueryContext(ctx, `SELECT kind, name, value FROM records`)
-		if err != nil {
-			return err
-		}
-		defer rows.Close()
-		for rows.Next() {
-			var row state.Row
-			if err := rows.Scan(&row.Kind, &row.Name, &row.Value); err != nil {
-				return err
-			}
-			if err := each(row); err != nil {
-				return err
-			}
-		}
-		return rows.Err()
+		return readRows(ctx, tx, each)
 	})
 	return head, err
+}
+
+func readRows(ctx context.Context, tx *sql.Tx, each func(state.Row) error) error {
+	rows, err := tx.QueryContext(ctx, `SELECT kind, name, value FROM records`)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var row state.Row
+		if err := rows.Scan(&row.Kind, &row.Name, &row.Value); err != nil {
+			return err
+		}
+		if err := each(row); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
 }
 
 // Commit implements state.Store.
@@ -173,7 +177,10 @@ func writeEvents(ctx context.Context, tx *sql.Tx, batch state.Batch) error {
 
 // Events implements state.Store.
 func (s *SQLite) Events(ctx context.Context, after uint64, limit int) ([][]byte, error) {
-	rows, err := s.reads.QueryContext(ctx, `SELECT value FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit)
+	return readEvents(s.reads.QueryContext(ctx, `SELECT value FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit))
+}
+
+func readEvents(rows *sql.Rows, err error) ([][]byte, error) {
 	if err != nil {
 		return nil, err
 	}

@@ -133,6 +133,13 @@ func (d *Daemon) Start() {
 	d.Says("belay is up")
 }
 
+// StartWith is Start with more flags, which it keeps.
+func (d *Daemon) StartWith(flags ...string) {
+	d.c.t.Helper()
+	d.args = append(d.args, flags...)
+	d.Start()
+}
+
 // Stop signals the daemon alone, and waits for its exit, which must be a success unless it was killed.
 func (d *Daemon) Stop(signal syscall.Signal) {
 	d.c.t.Helper()

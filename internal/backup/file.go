@@ -1,0 +1,116 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/seal"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// A body is two strings: the contents, and their SHA-256 sealed for this place.
+var proofPlace = []byte("backup")
+
+// Encode returns the file for a store's image, once it is sure that a server could start from it.
+func Encode(ctx context.Context, key *seal.Key, image state.Image, taken time.Time) ([]byte, error) {
+	if err := check(ctx, key, image); err != nil {
+		return nil, fmt.Errorf("the store is not fit to back up: %w", err)
+	}
+	return encode(key, image, taken), nil
+}
+
+func encode(key *seal.Key, image state.Image, taken time.Time) []byte {
+	contents := encodeContents(image, taken)
+	digest := sha256.Sum256(contents)
+	return wrap(protowire.AppendBytes(protowire.AppendBytes(nil, contents), key.Seal(proofPlace, digest[:])))
+}
+
+// File is a backup that is whole, as far as can be told without its key.
+type File struct {
+	// Taken is by the server's clock.
+	Taken time.Time
+
+	image  state.Image
+	digest [sha256.Size]byte
+	proof  []byte
+}
+
+// Read reads a backup to its end. Its errors are worded to follow the file's name.
+func Read(r io.Reader) (*File, error) {
+	body, err := unwrap(r)
+	if err != nil {
+		return nil, err
+	}
+	parts := fields{rest: body}
+	contents := parts.bytes()
+	f := &File{digest: sha256.Sum256(contents), proof: parts.bytes()}
+	var ok bool
+	if f.image, f.Taken, ok = decodeContents(contents); !ok || !parts.whole() {
+		return nil, fmt.Errorf("%w: its parts do not add up", errDamaged)
+	}
+	return f, nil
+}
+
+// KeyID names the key that opens it.
+func (f *File) KeyID() string { return f.image.KeyID }
+
+// String says how much it holds.
+func (f *File) String() string {
+	return english.Plural(len(f.image.Rows), "record", "") + " and " + english.Plural(len(f.image.Events), "event", "")
+}
+
+// Open returns the image, still sealed, if it is as it was written and this belay could start from it. Its
+// errors are worded to follow the file's name.
+func (f *File) Open(ctx context.Context, key *seal.Key) (state.Image, error) {
+	if digest, err := key.Open(proofPlace, f.proof); err != nil || !bytes.Equal(digest, f.digest[:]) {
+		return state.Image{}, fmt.Errorf("%w: it was altered after it was written", errDamaged)
+	}
+	if err := check(ctx, key, f.image); err != nil {
+		return state.Image{}, fmt.Errorf("cannot be restored: %w", err)
+	}
+	return f.image, nil
+}
+
+func check(ctx context.Context, key *seal.Key, image state.Image) error {
+	for i, sealed := range image.Events {
+		seq, event := image.EventsAfter()+1+uint64(i), new(model.Event)
+		value, err := key.OpenEvent(sealed)
+		if err == nil {
+			err = proto.Unmarshal(value, event)
+		}
+		if err != nil {
+			return fmt.Errorf("event %d is damaged: %w", seq, err)
+		}
+		if event.Seq != seq {
+			return fmt.Errorf("event %d stands where %d should", event.Seq, seq)
+		}
+	}
+	_, err := state.Open(ctx, key.Store(rehearsal{image}), slog.New(slog.DiscardHandler))
+	return err
+}
+
+// rehearsal is a store that a writer can load, and that keeps nothing.
+type rehearsal struct{ image state.Image }
+
+func (r rehearsal) Take(_ context.Context, each func(state.Row) error) (state.Head, error) {
+	for _, row := range r.image.Rows {
+		if err := each(row); err != nil {
+			return state.Head{}, err
+		}
+	}
+	return r.image.Head, nil
+}
+
+func (rehearsal) Commit(context.Context, state.Batch) error { return nil }
+
+func (rehearsal) Events(context.Context, uint64, int) ([][]byte, error) { return nil, nil }

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/backup"
+	"github.com/belay-run/belay/internal/cli/screen"
+)
+
+func backupCommand() *cobra.Command {
+	return define(&cobra.Command{
+		Use:   "backup FILE",
+		Short: "Save the cluster's state to a file",
+		Long: `Save the cluster's state and events to a file, as of one moment, while it runs.
+
+The file is encrypted with the servers' key, and does not hold that key. Keep a copy
+of their key file: "belay restore" needs it.`,
+		Example: "  belay backup /var/backups/belay.backup",
+		Args:    takes("FILE"),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			return nil, cobra.ShellCompDirectiveDefault
+		},
+	}, func(ctx context.Context, s *session, args []string) error {
+		if args[0] == "" || args[0] == "-" {
+			return Usagef("name a file; a backup is read back and checked, so it cannot go to stdout")
+		}
+		ctx, release := untilSignal(ctx, syscall.SIGINT, syscall.SIGTERM)
+		defer release()
+		file, err := saveBackup(ctx, s, args[0])
+		if err != nil && ctx.Err() != nil {
+			return stopped(ctx, "the backup; "+args[0]+" is as it was")
+		}
+		if err != nil {
+			return err
+		}
+		s.out.Print(screen.Linef("%s: saved %s, encrypted with the key %s", args[0], file, file.KeyID()))
+		return nil
+	})
+}
+
+// saveBackup leaves the path as it was unless a whole backup is on the disk.
+func saveBackup(ctx context.Context, s *session, path string) (*backup.File, error) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if err := mayReplace(path); err != nil {
+		return nil, err
+	}
+	unwritable := func(err error) error {
+		if failure, ok := errors.AsType[*fs.PathError](err); ok {
+			err = failure.Err // Its path is the draft's.
+		}
+		if err != nil {
+			return fmt.Errorf("cannot write %s: %w", path, err)
+		}
+		return nil
+	}
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return nil, unwritable(err)
+	}
+	defer func() { _ = draft.Cleanup() }() // The cause matters.
+
+	request := func() *apiv1.BackupRequest { return new(apiv1.BackupRequest) }
+	err = stream(ctx, s, cluster.Backup, once, request, func(piece *apiv1.BackupResponse) error {
+		_, err := draft.Write(piece.GetData())
+		return unwritable(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := draft.Seek(0, io.SeekStart); err != nil {
+		return nil, unwritable(err)
+	}
+	file, err := backup.Read(draft)
+	if err != nil {
+		return nil, fmt.Errorf("nothing was saved, since what the server sent %w", err)
+	}
+	if err := draft.CloseAtomicallyReplace(); err != nil {
+		return nil, unwritable(err)
+	}
+	return file, unwritable(syncFolder(filepath.Dir(path)))
+}
+
+// mayReplace keeps a slip of the hand from costing a key file or a store.
+func mayReplace(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return fmt.Errorf("%s is a folder or a device; name a file", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	start, err := io.ReadAll(io.LimitReader(file, int64(len(backup.Magic))))
+	if err == nil && len(start) > 0 && string(start) != backup.Magic {
+		return fmt.Errorf("%s exists and is not a belay backup, so it is left alone; name another file", path)
+	}
+	return err
+}
+
+func syncFolder(path string) error {
+	folder, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

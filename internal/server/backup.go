@@ -1,0 +1,102 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/belay-run/belay/internal/api"
+	"github.com/belay-run/belay/internal/backup"
+	"github.com/belay-run/belay/internal/seal"
+	"github.com/belay-run/belay/internal/sqlstore"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// database is a store of either kind.
+type database interface {
+	state.Store
+	Image(ctx context.Context) (state.Image, error)
+}
+
+// backups are made in memory, so that a slow caller keeps no transaction open.
+func (s *server) backups(store database) api.Backups {
+	return func(ctx context.Context) ([]byte, error) {
+		taken := time.Now()
+		image, err := store.Image(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the store for a backup: %w", err)
+		}
+		return backup.Encode(ctx, s.key, image, taken)
+	}
+}
+
+// OpenBackup reads a backup file and checks all of it, with the key in a key file.
+func OpenBackup(ctx context.Context, path, keyPath string) (*backup.File, state.Image, error) {
+	in, err := os.Open(path)
+	if err != nil {
+		return nil, state.Image{}, fmt.Errorf("cannot read the backup: %w", err)
+	}
+	defer in.Close()
+	file, err := backup.Read(in)
+	if err != nil {
+		return nil, state.Image{}, fmt.Errorf("%s %w", path, err)
+	}
+	keyFile, err := seal.Find(keyPath)
+	if err != nil {
+		return nil, state.Image{}, err
+	}
+	key, err := keyFile.For("the backup", file.KeyID())
+	if err != nil {
+		return nil, state.Image{}, err
+	}
+	image, err := file.Open(ctx, key)
+	if err != nil {
+		return nil, state.Image{}, fmt.Errorf("%s %w", path, err)
+	}
+	return file, image, nil
+}
+
+// RestoreFolder puts an image into the store of a data folder, which the caller has locked. It returns the
+// store's name.
+func RestoreFolder(ctx context.Context, dir string, image state.Image, replace bool) (name string, err error) {
+	path := filepath.Join(dir, StoreFile)
+	if _, absent := os.Lstat(path); errors.Is(absent, fs.ErrNotExist) {
+		defer func() {
+			if err != nil {
+				_ = os.Remove(path) // It holds nothing, if it was made at all.
+			}
+		}()
+	}
+	store, err := sqlstore.OpenSQLite(ctx, path)
+	if err != nil {
+		return "", fmt.Errorf("%w\nIf it is beyond use, move %s* out of the folder, and restore again", err, StoreFile)
+	}
+	name = "the store " + path
+	return name, errors.Join(refusal(name, store.Restore(ctx, image, replace)), store.Close())
+}
+
+// RestoreDatabase puts an image into a PostgreSQL database, and returns its name.
+func RestoreDatabase(ctx context.Context, url string, image state.Image, replace bool) (name string, err error) {
+	store, err := sqlstore.OpenPostgres(ctx, url)
+	if err != nil {
+		return "", err
+	}
+	defer store.Close()
+	return store.String(), refusal(store.String(), store.Restore(ctx, image, replace))
+}
+
+func refusal(name string, err error) error {
+	advice := ""
+	if _, leased := errors.AsType[*sqlstore.LeasedError](err); leased {
+		advice = fmt.Sprintf("; stop all of its servers first, and give one that was killed %s to lose its lease", leaseTerm)
+	} else if errors.Is(err, sqlstore.ErrOccupied) {
+		advice = "; restore into a new one, or add --replace to discard all that it holds"
+	} else if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot restore into %s: %w%s", name, err, advice)
+}

@@ -1,0 +1,88 @@
+package server
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/sqlstore/pgtest"
+	"github.com/belay-run/belay/internal/state"
+)
+
+func backUp(t *testing.T, admin *client.Client, keyPath string) state.Image {
+	t.Helper()
+	var data []byte
+	must(t, client.Follow(t.Context(), admin.Cluster.Backup, &apiv1.BackupRequest{}, func(piece *apiv1.BackupResponse) error {
+		data = append(data, piece.Data...)
+		return nil
+	}))
+	path := filepath.Join(t.TempDir(), "belay.backup")
+	must(t, os.WriteFile(path, data, 0o600))
+	_, image, err := OpenBackup(t.Context(), path, keyPath)
+	must(t, err)
+	return image
+}
+
+func TestAClusterMovesInEveryDirection(t *testing.T) {
+	keyFile := filepath.Join(t.TempDir(), "key")
+	server := launch(t, Config{Dir: t.TempDir(), KeyFile: keyFile})
+	must(t, server.failure)
+	token, value := server.Token, strings.Repeat("hunter2 ", 4000)
+	for _, name := range []string{"a", "b", "c"} { // Together they take more than one piece of the stream.
+		_, err := dial(t, server.Config).Cluster.SetSecret(t.Context(), &apiv1.SetSecretRequest{Name: name, Value: []byte(value)})
+		must(t, err)
+	}
+
+	for _, url := range []string{"", pgtest.Start(t).URL, pgtest.Start(t).URL, ""} {
+		image := backUp(t, dial(t, server.Config), keyFile)
+		must(t, server.stop())
+		next := Config{Dir: t.TempDir(), Database: url, KeyFile: keyFile}
+		var err error
+		if url == "" {
+			_, err = RestoreFolder(t.Context(), next.Dir, image, false)
+		} else {
+			_, err = RestoreDatabase(t.Context(), url, image, false)
+		}
+		must(t, err)
+
+		server = launch(t, next)
+		must(t, server.failure)
+		admin := dial(t, client.Config{Addresses: server.Addresses, Token: token})
+		secret, err := admin.Cluster.GetSecret(t.Context(), &apiv1.GetSecretRequest{Name: "c"})
+		if err != nil || string(secret.Value) != value {
+			t.Fatalf("the first server's token got another secret, or %v", err)
+		}
+		if now := backUp(t, admin, keyFile); now.Head.History == image.Head.History || now.EventsAfter() != 0 || len(now.Events) < len(image.Events) {
+			t.Errorf("%+v with %d events became %+v with %d", image.Head, len(image.Events), now.Head, len(now.Events))
+		}
+	}
+}
+
+func TestAServerLeavesADatabaseThatHasGotAnotherKey(t *testing.T) {
+	url := pgtest.Start(t).URL
+	server := launch(t, Config{Dir: t.TempDir(), Database: url})
+	must(t, server.failure)
+	_, image, err := OpenBackup(t.Context(), "../backup/testdata/v1.backup", "../backup/testdata/v1.key")
+	must(t, err)
+
+	// With its renewals refused it is as good as frozen, and the lease is free.
+	db, err := pgx.Connect(t.Context(), url)
+	must(t, err)
+	defer db.Close(t.Context())
+	_, err = db.Exec(t.Context(), `UPDATE belay_lease SET holder = '', expires_at = '-infinity'; ALTER TABLE belay_lease ADD CONSTRAINT frozen CHECK (holder = '')`)
+	must(t, err)
+	_, err = RestoreDatabase(t.Context(), url, image, true)
+	must(t, err)
+	_, err = db.Exec(t.Context(), `
+		ALTER TABLE belay_lease DROP CONSTRAINT frozen;
+		UPDATE belay_lease SET holder = 'another', address = '127.0.0.1:1', expires_at = 'infinity'`)
+	must(t, err)
+	if err := server.wait(); err == nil || !strings.Contains(err.Error(), "the database has been replaced") {
+		t.Errorf("got %v", err)
+	}
+}

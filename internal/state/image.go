@@ -1,0 +1,14 @@
+package state
+
+// Image is all that a store holds at one commit, as it is stored.
+type Image struct {
+	// KeyID names the key that the values are sealed with.
+	KeyID string
+	Head  Head
+	Rows  []Row
+	// Events are those that are kept, in order. The last has the number Head.EventSeq.
+	Events [][]byte
+}
+
+// EventsAfter is the number of the last event that is no longer kept.
+func (i Image) EventsAfter() uint64 { return i.Head.EventSeq - uint64(len(i.Events)) }
