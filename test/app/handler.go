@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coder/websocket"
@@ -30,8 +31,8 @@ func (a app) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/", a.answer)
 	mux.Handle("/grpc.health.v1.Health/", calls)
-	mux.Handle("/ready", a.probe(steer.Unready))
-	mux.Handle("/live", a.probe(steer.Unlive))
+	mux.Handle("/ready", a.probe(steer.Unready, sync.OnceFunc(func() { a.record(journal.Entry{Kind: journal.Ready}) })))
+	mux.Handle("/live", a.probe(steer.Unlive, func() {}))
 	mux.HandleFunc("/stream", a.stream)
 	mux.HandleFunc("/socket", echo)
 	mux.HandleFunc("/self", describeSelf)
@@ -64,10 +65,12 @@ func (a app) answer(w http.ResponseWriter, r *http.Request) {
 	})
 }
 
-func (a app) probe(fails steer.Switch) http.HandlerFunc {
+func (a app) probe(fails steer.Switch, passed func()) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		if a.on(fails) {
 			w.WriteHeader(http.StatusServiceUnavailable)
+		} else {
+			passed()
 		}
 	}
 }

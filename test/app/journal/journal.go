@@ -19,6 +19,7 @@ type Kind string
 // The kinds of entry.
 const (
 	Started  Kind = "started"
+	Ready    Kind = "ready"    // It has passed a check of /ready for the first time.
 	Request  Kind = "request"  // A request has arrived whole, and runs.
 	Finished Kind = "finished" // A held request is about to be answered.
 	Child    Kind = "child"    // A child of the instance is running, with the entry's PID.
