@@ -30,7 +30,7 @@ type service struct {
 // Handler serves every service of the API. It must be served over TLS.
 func Handler(writer *state.Writer, controller *control.Controller, backups Backups, log *slog.Logger) http.Handler {
 	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups}
-	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}))
+	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}, withHistory(writer)))
 
 	mux := http.NewServeMux()
 	mux.Handle(apiv1.NewClusterServiceHandler(s, options))

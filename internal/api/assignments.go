@@ -6,6 +6,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/tasks"
 )
 
 // assignments is what a cell that knows the last snapshot must be told of an update, or nil.
@@ -19,13 +20,20 @@ func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 		for run := range b.now.RunsOn(cell) {
 			b.compareRun(nil, run)
 		}
+		for stray := range b.now.StraysOn(cell) {
+			b.compareStray(nil, stray)
+		}
+		for _, task := range b.now.Inherited() {
+			b.message.InheritedTasks = append(b.message.InheritedTasks, tasks.Key(task))
+		}
 	}
 
 	var seen map[state.Key]bool
 	for change := range update.Changes() {
 		before, after := state.Records[*model.Slot](change)
 		run := cmp.Or(state.Records[*model.Run](change))
-		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != cell || seen[change.Key] {
+		stray := cmp.Or(state.Records[*model.Stray](change))
+		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != cell && stray.GetCell() != cell || seen[change.Key] {
 			continue
 		}
 		if seen == nil {
@@ -34,6 +42,8 @@ func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 		seen[change.Key] = true
 		if slot := cmp.Or(before, after); slot != nil {
 			b.compare(last.Slot(slot.App, slot.Index), b.now.Slot(slot.App, slot.Index))
+		} else if stray != nil {
+			b.compareStray(last.Stray(cell, stray.Id), b.now.Stray(cell, stray.Id))
 		} else {
 			b.compareRun(last.Run(cell, run.Id), b.now.Run(cell, run.Id))
 		}
@@ -94,7 +104,19 @@ func (b *assignmentBuilder) compareRun(before, after *model.Run) {
 	case after != nil && (before == nil || before.Released != after.Released):
 		b.add(after.Spec, &apiv1.Assignment{
 			Id: after.Id, App: taskOutput(after.Id), Revision: after.Revision,
-			Spawned: after.Pid != 0, Released: after.Released, Task: &apiv1.TaskRun{Id: after.Task, App: after.App},
+			Spawned: after.Pid != 0, Released: after.Released, Task: &apiv1.TaskRun{Id: after.Task, App: after.App, Key: tasks.Key(b.now.Task(after.Task))},
+		})
+	}
+}
+
+// compareStray assigns a stray as spawned, so that a cell which no longer has it says so.
+func (b *assignmentBuilder) compareStray(before, after *model.Stray) {
+	switch {
+	case after == nil && before != nil:
+		b.message.Removed = append(b.message.Removed, before.Id)
+	case after != nil && (before == nil || before.Released != after.Released):
+		b.message.Assignments = append(b.message.Assignments, &apiv1.Assignment{
+			Id: after.Id, App: after.App, Index: after.Index, Spec: -1, Spawned: true, Released: after.Released,
 		})
 	}
 }

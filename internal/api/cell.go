@@ -19,13 +19,19 @@ const (
 	maxOutputLines = 20
 	maxResultBytes = 10 << 10
 	maxLineBytes   = 2048
+	maxNameBytes   = 300
+	maxPorts       = 1000
 )
 
 func (s *service) JoinCell(ctx context.Context, r *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
-	return &apiv1.JoinCellResponse{}, s.control.JoinCell(ctx, callerOf(ctx).token, &model.Cell{
+	after, err := s.control.JoinCell(ctx, callerOf(ctx).token, &model.Cell{
 		Run: r.Run, Ip: r.Ip, Memory: r.Memory, Zone: r.Zone, Tags: r.Tags, FirstPort: r.FirstPort, LastPort: r.LastPort, Version: r.Version,
 		Disk: r.Disk, Stacks: r.Stacks,
-	})
+	}, control.Succession{Holder: r.Holder, Joined: positionOf(r.Joined)})
+	if after.Holder != r.Run {
+		return &apiv1.JoinCellResponse{Holder: &after.Holder}, err
+	}
+	return &apiv1.JoinCellResponse{Joined: &apiv1.Position{History: after.Joined.Term, Seq: after.Joined.Seq}}, err
 }
 
 var conditions = map[apiv1.Condition]lifecycle.Condition{
@@ -50,6 +56,16 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 			report.Output = append(report.Output, cut(line, maxLineBytes))
 		}
 		seen[i] = control.Observation{App: in.App, Index: in.Index, Report: report, Result: in.Result[:min(len(in.Result), maxResultBytes)]}
+		if h := in.Holding; h != nil && max(len(in.Id), len(in.App)) <= maxNameBytes {
+			seen[i].Holding = &control.Holding{
+				Assigned: positionOf(h.Assigned), Task: cut(h.Task, maxNameBytes), Ports: h.Ports[:min(len(h.Ports), maxPorts)], Memory: max(h.Memory, 0),
+			}
+		}
+	}
+	if ran := r.Ran; ran != nil {
+		if err := s.control.ReportRan(ctx, callerOf(ctx).token, r.Run, ran.History, ran.Keys); err != nil {
+			return nil, err
+		}
 	}
 	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen)
 }

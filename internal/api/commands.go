@@ -72,6 +72,11 @@ func (s *service) Rebalance(ctx context.Context, _ *apiv1.RebalanceRequest) (*ap
 	return &apiv1.RebalanceResponse{Operation: id}, err
 }
 
+func (s *service) Prune(ctx context.Context, r *apiv1.PruneRequest) (*apiv1.PruneResponse, error) {
+	id, err := s.control.Prune(ctx, r.Cell)
+	return &apiv1.PruneResponse{Operation: id}, err
+}
+
 func (s *service) Enrol(ctx context.Context, r *apiv1.EnrolRequest) (*apiv1.EnrolResponse, error) {
 	return &apiv1.EnrolResponse{}, s.control.Enrol(ctx, r.Name, r.TokenId, r.TokenDigest)
 }

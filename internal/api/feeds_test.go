@@ -94,9 +94,10 @@ func newChurn(t *testing.T, seed uint64) *churn {
 		own := token.New("")
 		c.ok(c.control.Enrol(c.ctx, name, own.ID, own.Digest()))
 		c.tokens[name] = c.writer.Snapshot().Token(own.ID)
-		c.ok(c.control.JoinCell(c.ctx, c.tokens[name], &model.Cell{
+		_, err = c.control.JoinCell(c.ctx, c.tokens[name], &model.Cell{
 			Run: "run", Ip: fmt.Sprint("127.0.0.", i+1), Memory: 1 << 30, FirstPort: 20000, LastPort: 20007,
-		}))
+		}, control.Succession{})
+		c.ok(err)
 	}
 	c.ok(c.control.JoinRouter(c.ctx, c.tokens["a"], "r", "127.0.0.1:80", ""))
 	return c

@@ -75,6 +75,9 @@ func (s *service) ListInstances(ctx context.Context, r *apiv1.ListInstancesReque
 	for _, app := range apps {
 		response.Instances = appendInstanceViews(response.Instances, s.control, snapshot, app)
 	}
+	response.Instances = appendStrayViews(response.Instances, snapshot, func(app string) bool {
+		return (r.App == "" || r.App == app) && control.Reaches(callerOf(ctx).token, app)
+	})
 	return response, nil
 }
 

@@ -54,6 +54,7 @@ var rules = map[string]rule{
 	apiv1.ClusterServiceDrainProcedure:        {roles: admins},
 	apiv1.ClusterServiceUncordonProcedure:     {roles: admins},
 	apiv1.ClusterServiceForgetProcedure:       {roles: admins},
+	apiv1.ClusterServicePruneProcedure:        {roles: admins},
 	apiv1.ClusterServiceRebalanceProcedure:    {roles: admins},
 	apiv1.ClusterServiceCreateTokenProcedure:  {roles: admins},
 	apiv1.ClusterServiceListTokensProcedure:   {roles: admins},

@@ -74,6 +74,24 @@ func appendInstanceViews(views []*apiv1.Instance, c *control.Controller, s *stat
 	return views
 }
 
+// appendStrayViews adds the strays of the apps that pass. A task's run belongs to none.
+func appendStrayViews(views []*apiv1.Instance, s *state.Snapshot, passes func(app string) bool) []*apiv1.Instance {
+	for stray := range s.Strays() {
+		view := &apiv1.Instance{
+			App: stray.App, Index: stray.Index, Id: stray.Id, Cell: stray.Cell, Pid: stray.Pid, Task: stray.Task,
+			State: apiv1.State_STATE_RUNNING, Role: apiv1.Role_ROLE_UNKNOWN,
+		}
+		if stray.Task != "" {
+			view.App = ""
+		}
+		view.Address = (&model.Instance{Ip: s.Cell(stray.Cell).GetIp(), Ports: stray.Ports}).Address()
+		if passes(view.App) {
+			views = append(views, view)
+		}
+	}
+	return views
+}
+
 func crashView(c *model.Crash) *apiv1.Crash {
 	if c == nil {
 		return nil
@@ -105,7 +123,7 @@ func cellView(c *model.Cell, load state.Load) *apiv1.Cell {
 	view := &apiv1.Cell{
 		Name: c.Name, Ip: c.Ip, Zone: c.Zone, Tags: c.Tags, Version: c.Version,
 		Memory: c.Memory, MemoryReserved: load.Memory, Instances: int32(load.Instances),
-		Stacks: c.Stacks, Disk: c.Disk, DiskReserved: load.Disk, Tasks: int32(load.Tasks),
+		Stacks: c.Stacks, Disk: c.Disk, DiskReserved: load.Disk, Tasks: int32(load.Tasks), Unknown: int32(load.Strays),
 	}
 	switch {
 	case c.Cordoned && load.Idle():
@@ -161,5 +179,9 @@ func changeViews(changes []control.Change) []*apiv1.Change {
 }
 
 func position(s *state.Snapshot) *apiv1.Position {
-	return &apiv1.Position{History: s.Head.History, Seq: s.Head.Seq}
+	return &apiv1.Position{History: s.Term(), Seq: s.Head.Seq}
+}
+
+func positionOf(p *apiv1.Position) state.Position {
+	return state.Position{Term: p.GetHistory(), Seq: p.GetSeq()}
 }

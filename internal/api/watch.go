@@ -14,6 +14,19 @@ import (
 	"github.com/belay-run/belay/internal/state"
 )
 
+// withHistory says in each answer which history its numbers belong to.
+func withHistory(writer *state.Writer) connect.UnaryInterceptorFunc {
+	return func(next connect.UnaryFunc) connect.UnaryFunc {
+		return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+			response, err := next(ctx, request)
+			if err == nil {
+				response.Header().Set(apiv1.HistoryHeader, writer.Snapshot().Term())
+			}
+			return response, err
+		}
+	}
+}
+
 // errDone ends a watch without an error.
 var errDone = errors.New("the watch is done")
 
@@ -61,7 +74,14 @@ func watch[Response any](
 
 func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationRequest, stream *connect.ServerStream[apiv1.WatchOperationResponse]) error {
 	var sent *model.Operation
+	history := r.History
 	return watch(ctx, s.writer, stream, nil, func(_ *state.Snapshot, update state.Update) error {
+		// An operation's ID is the number of an event, which may now be another's.
+		if history != "" && !update.Snapshot.FollowsEvent(history, r.Id) {
+			return fail(connect.CodeOutOfRange, fmt.Sprintf(
+				"the store was restored or has lost commits since operation %d began; check what it has, and run the command again", r.Id))
+		}
+		history = update.Snapshot.Term()
 		op := update.Snapshot.Operation(r.Id)
 		if op == nil || !control.Reaches(callerOf(ctx).token, op.App) {
 			return fail(connect.CodeNotFound, fmt.Sprintf("there is no operation %d", r.Id))
@@ -82,10 +102,11 @@ func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationReq
 func (s *service) WatchEvents(ctx context.Context, r *apiv1.WatchEventsRequest, stream *connect.ServerStream[apiv1.WatchEventsResponse]) error {
 	cursor, history, token := r.Since, r.History, callerOf(ctx).token
 	return watch(ctx, s.writer, stream, nil, func(last *state.Snapshot, update state.Update) error {
-		if history != "" && history != update.Snapshot.Head.History {
-			return fail(connect.CodeOutOfRange, "the cursor belongs to another history of the cluster")
+		if history != "" && cursor != nil && !update.Snapshot.FollowsEvent(history, *cursor) {
+			return fail(connect.CodeOutOfRange, fmt.Sprintf(
+				"events were lost: the store was restored or has lost commits, so the numbers up to %d may now be other events'", *cursor))
 		}
-		history = update.Snapshot.Head.History
+		history = update.Snapshot.Term()
 		for first := last == nil; ; first = false {
 			events, err := s.writer.Events(ctx, update.Snapshot, cursor)
 			if err != nil {

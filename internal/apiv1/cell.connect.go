@@ -44,7 +44,8 @@ const (
 
 // CellServiceClient is a client for the belay.api.v1.CellService service.
 type CellServiceClient interface {
-	// JoinCell may be repeated.
+	// JoinCell may be repeated, and may arrive late. A run that gets failed_precondition from another call tries
+	// it again, in case the store has lost its join.
 	JoinCell(context.Context, *JoinCellRequest) (*JoinCellResponse, error)
 	// WatchCell sends all that the cell should run and then the changes, with a heartbeat every two seconds.
 	WatchCell(context.Context, *WatchCellRequest) (*connect.ServerStreamForClient[WatchCellResponse], error)
@@ -130,7 +131,8 @@ func (c *cellServiceClient) Answer(ctx context.Context) (*connect.BidiStreamForC
 
 // CellServiceHandler is an implementation of the belay.api.v1.CellService service.
 type CellServiceHandler interface {
-	// JoinCell may be repeated.
+	// JoinCell may be repeated, and may arrive late. A run that gets failed_precondition from another call tries
+	// it again, in case the store has lost its join.
 	JoinCell(context.Context, *JoinCellRequest) (*JoinCellResponse, error)
 	// WatchCell sends all that the cell should run and then the changes, with a heartbeat every two seconds.
 	WatchCell(context.Context, *WatchCellRequest, *connect.ServerStream[WatchCellResponse]) error

@@ -105,7 +105,11 @@ type JoinCellRequest struct {
 	Version   string `protobuf:"bytes,8,opt,name=version,proto3" json:"version,omitempty"`
 	Disk      int64  `protobuf:"varint,9,opt,name=disk,proto3" json:"disk,omitempty"`
 	// The names of the stacks that it runs, as plain processes.
-	Stacks        []string `protobuf:"bytes,10,rep,name=stacks,proto3" json:"stacks,omitempty"`
+	Stacks []string `protobuf:"bytes,10,rep,name=stacks,proto3" json:"stacks,omitempty"`
+	// The run that it takes over from, as the last response named it.
+	Holder string `protobuf:"bytes,11,opt,name=holder,proto3" json:"holder,omitempty"`
+	// Where this run has joined before, if it has.
+	Joined        *Position `protobuf:"bytes,12,opt,name=joined,proto3" json:"joined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -210,8 +214,25 @@ func (x *JoinCellRequest) GetStacks() []string {
 	return nil
 }
 
+func (x *JoinCellRequest) GetHolder() string {
+	if x != nil {
+		return x.Holder
+	}
+	return ""
+}
+
+func (x *JoinCellRequest) GetJoined() *Position {
+	if x != nil {
+		return x.Joined
+	}
+	return nil
+}
+
 type JoinCellResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If set, nothing was changed, since the request did not name this run as the holder.
+	Holder        *string   `protobuf:"bytes,1,opt,name=holder,proto3,oneof" json:"holder,omitempty"`
+	Joined        *Position `protobuf:"bytes,2,opt,name=joined,proto3" json:"joined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,6 +265,20 @@ func (x *JoinCellResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use JoinCellResponse.ProtoReflect.Descriptor instead.
 func (*JoinCellResponse) Descriptor() ([]byte, []int) {
 	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *JoinCellResponse) GetHolder() string {
+	if x != nil && x.Holder != nil {
+		return *x.Holder
+	}
+	return ""
+}
+
+func (x *JoinCellResponse) GetJoined() *Position {
+	if x != nil {
+		return x.Joined
+	}
+	return nil
 }
 
 type WatchCellRequest struct {
@@ -303,9 +338,12 @@ type WatchCellResponse struct {
 	Removed []string `protobuf:"bytes,5,rep,name=removed,proto3" json:"removed,omitempty"`
 	Calls   []*Call  `protobuf:"bytes,6,rep,name=calls,proto3" json:"calls,omitempty"`
 	// The values that this message's assignments need to be spawned, by name.
-	Secrets       map[string][]byte `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Secrets map[string][]byte `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// With complete: the keys of the tasks that were pending when the server loaded its state. Lost commits may
+	// have started them, so they wait until each cell has answered with TasksRan.
+	InheritedTasks []string `protobuf:"bytes,8,rep,name=inherited_tasks,json=inheritedTasks,proto3" json:"inherited_tasks,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *WatchCellResponse) Reset() {
@@ -383,6 +421,13 @@ func (x *WatchCellResponse) GetCalls() []*Call {
 func (x *WatchCellResponse) GetSecrets() map[string][]byte {
 	if x != nil {
 		return x.Secrets
+	}
+	return nil
+}
+
+func (x *WatchCellResponse) GetInheritedTasks() []string {
+	if x != nil {
+		return x.InheritedTasks
 	}
 	return nil
 }
@@ -516,7 +561,9 @@ type TaskRun struct {
 	// The value of BELAY_TASK.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The value of BELAY_APP, or empty for none.
-	App           string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	App string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// It tells the task from any other that has had its ID.
+	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -561,6 +608,13 @@ func (x *TaskRun) GetId() string {
 func (x *TaskRun) GetApp() string {
 	if x != nil {
 		return x.App
+	}
+	return ""
+}
+
+func (x *TaskRun) GetKey() string {
+	if x != nil {
+		return x.Key
 	}
 	return ""
 }
@@ -717,6 +771,7 @@ type ReportCellRequest struct {
 	// about an instance to mean that it is as last reported. After each complete set of assignments the cell
 	// reports every instance again, since a server that has just loaded its state cannot tell a late report.
 	Instances     []*InstanceReport `protobuf:"bytes,3,rep,name=instances,proto3" json:"instances,omitempty"`
+	Ran           *TasksRan         `protobuf:"bytes,4,opt,name=ran,proto3" json:"ran,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -772,6 +827,66 @@ func (x *ReportCellRequest) GetInstances() []*InstanceReport {
 	return nil
 }
 
+func (x *ReportCellRequest) GetRan() *TasksRan {
+	if x != nil {
+		return x.Ran
+	}
+	return nil
+}
+
+// TasksRan is those of a history's inherited tasks that the cell has run.
+type TasksRan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	History       string                 `protobuf:"bytes,1,opt,name=history,proto3" json:"history,omitempty"`
+	Keys          []string               `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TasksRan) Reset() {
+	*x = TasksRan{}
+	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TasksRan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TasksRan) ProtoMessage() {}
+
+func (x *TasksRan) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TasksRan.ProtoReflect.Descriptor instead.
+func (*TasksRan) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *TasksRan) GetHistory() string {
+	if x != nil {
+		return x.History
+	}
+	return ""
+}
+
+func (x *TasksRan) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 type ReportCellResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -780,7 +895,7 @@ type ReportCellResponse struct {
 
 func (x *ReportCellResponse) Reset() {
 	*x = ReportCellResponse{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +907,7 @@ func (x *ReportCellResponse) String() string {
 func (*ReportCellResponse) ProtoMessage() {}
 
 func (x *ReportCellResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +920,7 @@ func (x *ReportCellResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportCellResponse.ProtoReflect.Descriptor instead.
 func (*ReportCellResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{9}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{10}
 }
 
 // InstanceReport is the whole present state of an instance.
@@ -826,14 +941,16 @@ type InstanceReport struct {
 	// The content of the result file of a task that exited 0, which is at most 10 KiB.
 	Result []byte `protobuf:"bytes,9,opt,name=result,proto3" json:"result,omitempty"`
 	// It is a program that has started: only its ready checks can keep it from being ready.
-	Started       bool `protobuf:"varint,10,opt,name=started,proto3" json:"started,omitempty"`
+	Started bool `protobuf:"varint,10,opt,name=started,proto3" json:"started,omitempty"`
+	// Set while it runs.
+	Holding       *Holding `protobuf:"bytes,11,opt,name=holding,proto3" json:"holding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InstanceReport) Reset() {
 	*x = InstanceReport{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +962,7 @@ func (x *InstanceReport) String() string {
 func (*InstanceReport) ProtoMessage() {}
 
 func (x *InstanceReport) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +975,7 @@ func (x *InstanceReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceReport.ProtoReflect.Descriptor instead.
 func (*InstanceReport) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{10}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InstanceReport) GetId() string {
@@ -931,6 +1048,85 @@ func (x *InstanceReport) GetStarted() bool {
 	return false
 }
 
+func (x *InstanceReport) GetHolding() *Holding {
+	if x != nil {
+		return x.Holding
+	}
+	return nil
+}
+
+// Holding is what a server needs to know of an instance if it has no record of it. It then assigns the instance
+// as spawned, with no spec, and releases it like any other.
+type Holding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A position at which the cell was assigned it.
+	Assigned *Position `protobuf:"bytes,1,opt,name=assigned,proto3" json:"assigned,omitempty"`
+	Ports    []int32   `protobuf:"varint,2,rep,packed,name=ports,proto3" json:"ports,omitempty"`
+	Memory   int64     `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	// The task whose run it is, if any.
+	Task          string `protobuf:"bytes,4,opt,name=task,proto3" json:"task,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Holding) Reset() {
+	*x = Holding{}
+	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Holding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Holding) ProtoMessage() {}
+
+func (x *Holding) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Holding.ProtoReflect.Descriptor instead.
+func (*Holding) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Holding) GetAssigned() *Position {
+	if x != nil {
+		return x.Assigned
+	}
+	return nil
+}
+
+func (x *Holding) GetPorts() []int32 {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *Holding) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *Holding) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
 // The cell closes its side when it has no more to say. The server ends the stream when the user has gone.
 type AnswerRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -947,7 +1143,7 @@ type AnswerRequest struct {
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1155,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1168,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{11}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AnswerRequest) GetMessage() isAnswerRequest_Message {
@@ -1060,7 +1256,7 @@ type LogBatch struct {
 
 func (x *LogBatch) Reset() {
 	*x = LogBatch{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1072,7 +1268,7 @@ func (x *LogBatch) String() string {
 func (*LogBatch) ProtoMessage() {}
 
 func (x *LogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1085,7 +1281,7 @@ func (x *LogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogBatch.ProtoReflect.Descriptor instead.
 func (*LogBatch) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{12}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LogBatch) GetLines() []*LogLine {
@@ -1111,7 +1307,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1319,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1332,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{13}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AnswerResponse) GetInput() *ExecInput {
@@ -1150,7 +1346,7 @@ var File_belay_api_v1_cell_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\n" +
-	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xf5\x01\n" +
+	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xbd\x02\n" +
 	"\x0fJoinCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x0e\n" +
 	"\x02ip\x18\x02 \x01(\tR\x02ip\x12\x16\n" +
@@ -1163,10 +1359,15 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\aversion\x18\b \x01(\tR\aversion\x12\x12\n" +
 	"\x04disk\x18\t \x01(\x03R\x04disk\x12\x16\n" +
 	"\x06stacks\x18\n" +
-	" \x03(\tR\x06stacks\"\x12\n" +
-	"\x10JoinCellResponse\"$\n" +
+	" \x03(\tR\x06stacks\x12\x16\n" +
+	"\x06holder\x18\v \x01(\tR\x06holder\x12.\n" +
+	"\x06joined\x18\f \x01(\v2\x16.belay.api.v1.PositionR\x06joined\"j\n" +
+	"\x10JoinCellResponse\x12\x1b\n" +
+	"\x06holder\x18\x01 \x01(\tH\x00R\x06holder\x88\x01\x01\x12.\n" +
+	"\x06joined\x18\x02 \x01(\v2\x16.belay.api.v1.PositionR\x06joinedB\t\n" +
+	"\a_holder\"$\n" +
 	"\x10WatchCellRequest\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\tR\x03run\"\x92\x03\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\"\xbb\x03\n" +
 	"\x11WatchCellResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bposition\x12\x1a\n" +
 	"\bcomplete\x18\x02 \x01(\bR\bcomplete\x12:\n" +
@@ -1174,7 +1375,8 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x05specs\x18\x04 \x03(\v2\x13.belay.spec.v1.SpecR\x05specs\x12\x18\n" +
 	"\aremoved\x18\x05 \x03(\tR\aremoved\x12(\n" +
 	"\x05calls\x18\x06 \x03(\v2\x12.belay.api.v1.CallR\x05calls\x12F\n" +
-	"\asecrets\x18\a \x03(\v2,.belay.api.v1.WatchCellResponse.SecretsEntryR\asecrets\x1a:\n" +
+	"\asecrets\x18\a \x03(\v2,.belay.api.v1.WatchCellResponse.SecretsEntryR\asecrets\x12'\n" +
+	"\x0finherited_tasks\x18\b \x03(\tR\x0einheritedTasks\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8a\x02\n" +
@@ -1191,10 +1393,11 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\aspawned\x18\b \x01(\bR\aspawned\x12\x1a\n" +
 	"\breleased\x18\t \x01(\bR\breleased\x12)\n" +
 	"\x04task\x18\n" +
-	" \x01(\v2\x15.belay.api.v1.TaskRunR\x04task\"+\n" +
+	" \x01(\v2\x15.belay.api.v1.TaskRunR\x04task\"=\n" +
 	"\aTaskRun\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
-	"\x03app\x18\x02 \x01(\tR\x03app\"z\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\"z\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\x04logs\x18\x02 \x01(\v2\x16.belay.api.v1.LogQueryH\x00R\x04logs\x12,\n" +
@@ -1202,12 +1405,16 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x04kind\"[\n" +
 	"\bExecCall\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x123\n" +
-	"\acommand\x18\x02 \x01(\v2\x19.belay.api.v1.ExecCommandR\acommand\"y\n" +
+	"\acommand\x18\x02 \x01(\v2\x19.belay.api.v1.ExecCommandR\acommand\"\xa3\x01\n" +
 	"\x11ReportCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12:\n" +
-	"\tinstances\x18\x03 \x03(\v2\x1c.belay.api.v1.InstanceReportR\tinstances\"\x14\n" +
-	"\x12ReportCellResponse\"\xa3\x02\n" +
+	"\tinstances\x18\x03 \x03(\v2\x1c.belay.api.v1.InstanceReportR\tinstances\x12(\n" +
+	"\x03ran\x18\x04 \x01(\v2\x16.belay.api.v1.TasksRanR\x03ran\"8\n" +
+	"\bTasksRan\x12\x18\n" +
+	"\ahistory\x18\x01 \x01(\tR\ahistory\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\tR\x04keys\"\x14\n" +
+	"\x12ReportCellResponse\"\xd4\x02\n" +
 	"\x0eInstanceReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x14\n" +
@@ -1219,9 +1426,15 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x06output\x18\b \x03(\tR\x06output\x12\x16\n" +
 	"\x06result\x18\t \x01(\fR\x06result\x12\x18\n" +
 	"\astarted\x18\n" +
-	" \x01(\bR\astartedB\f\n" +
+	" \x01(\bR\astarted\x12/\n" +
+	"\aholding\x18\v \x01(\v2\x15.belay.api.v1.HoldingR\aholdingB\f\n" +
 	"\n" +
-	"_exit_code\"\xaa\x01\n" +
+	"_exit_code\"\x7f\n" +
+	"\aHolding\x122\n" +
+	"\bassigned\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bassigned\x12\x14\n" +
+	"\x05ports\x18\x02 \x03(\x05R\x05ports\x12\x16\n" +
+	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x12\n" +
+	"\x04task\x18\x04 \x01(\tR\x04task\"\xaa\x01\n" +
 	"\rAnswerRequest\x12\x14\n" +
 	"\x04call\x18\x01 \x01(\tH\x00R\x04call\x12,\n" +
 	"\x04logs\x18\x02 \x01(\v2\x16.belay.api.v1.LogBatchH\x00R\x04logs\x122\n" +
@@ -1262,7 +1475,7 @@ func file_belay_api_v1_cell_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cell_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_belay_api_v1_cell_proto_goTypes = []any{
 	(Condition)(0),             // 0: belay.api.v1.Condition
 	(*JoinCellRequest)(nil),    // 1: belay.api.v1.JoinCellRequest
@@ -1274,49 +1487,56 @@ var file_belay_api_v1_cell_proto_goTypes = []any{
 	(*Call)(nil),               // 7: belay.api.v1.Call
 	(*ExecCall)(nil),           // 8: belay.api.v1.ExecCall
 	(*ReportCellRequest)(nil),  // 9: belay.api.v1.ReportCellRequest
-	(*ReportCellResponse)(nil), // 10: belay.api.v1.ReportCellResponse
-	(*InstanceReport)(nil),     // 11: belay.api.v1.InstanceReport
-	(*AnswerRequest)(nil),      // 12: belay.api.v1.AnswerRequest
-	(*LogBatch)(nil),           // 13: belay.api.v1.LogBatch
-	(*AnswerResponse)(nil),     // 14: belay.api.v1.AnswerResponse
-	nil,                        // 15: belay.api.v1.WatchCellResponse.SecretsEntry
-	(*Position)(nil),           // 16: belay.api.v1.Position
-	(*model.Spec)(nil),         // 17: belay.spec.v1.Spec
-	(*LogQuery)(nil),           // 18: belay.api.v1.LogQuery
-	(*ExecCommand)(nil),        // 19: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),         // 20: belay.api.v1.ExecOutput
-	(*LogLine)(nil),            // 21: belay.api.v1.LogLine
-	(*ExecInput)(nil),          // 22: belay.api.v1.ExecInput
+	(*TasksRan)(nil),           // 10: belay.api.v1.TasksRan
+	(*ReportCellResponse)(nil), // 11: belay.api.v1.ReportCellResponse
+	(*InstanceReport)(nil),     // 12: belay.api.v1.InstanceReport
+	(*Holding)(nil),            // 13: belay.api.v1.Holding
+	(*AnswerRequest)(nil),      // 14: belay.api.v1.AnswerRequest
+	(*LogBatch)(nil),           // 15: belay.api.v1.LogBatch
+	(*AnswerResponse)(nil),     // 16: belay.api.v1.AnswerResponse
+	nil,                        // 17: belay.api.v1.WatchCellResponse.SecretsEntry
+	(*Position)(nil),           // 18: belay.api.v1.Position
+	(*model.Spec)(nil),         // 19: belay.spec.v1.Spec
+	(*LogQuery)(nil),           // 20: belay.api.v1.LogQuery
+	(*ExecCommand)(nil),        // 21: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),         // 22: belay.api.v1.ExecOutput
+	(*LogLine)(nil),            // 23: belay.api.v1.LogLine
+	(*ExecInput)(nil),          // 24: belay.api.v1.ExecInput
 }
 var file_belay_api_v1_cell_proto_depIdxs = []int32{
-	16, // 0: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
-	5,  // 1: belay.api.v1.WatchCellResponse.assignments:type_name -> belay.api.v1.Assignment
-	17, // 2: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
-	7,  // 3: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
-	15, // 4: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
-	6,  // 5: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
-	18, // 6: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
-	8,  // 7: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
-	19, // 8: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
-	11, // 9: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
-	0,  // 10: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
-	13, // 11: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
-	20, // 12: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
-	21, // 13: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
-	22, // 14: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
-	1,  // 15: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
-	3,  // 16: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
-	9,  // 17: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
-	12, // 18: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
-	2,  // 19: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
-	4,  // 20: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
-	10, // 21: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
-	14, // 22: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
-	19, // [19:23] is the sub-list for method output_type
-	15, // [15:19] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	18, // 0: belay.api.v1.JoinCellRequest.joined:type_name -> belay.api.v1.Position
+	18, // 1: belay.api.v1.JoinCellResponse.joined:type_name -> belay.api.v1.Position
+	18, // 2: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
+	5,  // 3: belay.api.v1.WatchCellResponse.assignments:type_name -> belay.api.v1.Assignment
+	19, // 4: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
+	7,  // 5: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
+	17, // 6: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
+	6,  // 7: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
+	20, // 8: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
+	8,  // 9: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
+	21, // 10: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
+	12, // 11: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
+	10, // 12: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
+	0,  // 13: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
+	13, // 14: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
+	18, // 15: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
+	15, // 16: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
+	22, // 17: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
+	23, // 18: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
+	24, // 19: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
+	1,  // 20: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
+	3,  // 21: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
+	9,  // 22: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
+	14, // 23: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
+	2,  // 24: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
+	4,  // 25: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
+	11, // 26: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
+	16, // 27: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
+	24, // [24:28] is the sub-list for method output_type
+	20, // [20:24] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cell_proto_init() }
@@ -1326,12 +1546,13 @@ func file_belay_api_v1_cell_proto_init() {
 	}
 	file_belay_api_v1_call_proto_init()
 	file_belay_api_v1_views_proto_init()
+	file_belay_api_v1_cell_proto_msgTypes[1].OneofWrappers = []any{}
 	file_belay_api_v1_cell_proto_msgTypes[6].OneofWrappers = []any{
 		(*Call_Logs)(nil),
 		(*Call_Exec)(nil),
 	}
-	file_belay_api_v1_cell_proto_msgTypes[10].OneofWrappers = []any{}
-	file_belay_api_v1_cell_proto_msgTypes[11].OneofWrappers = []any{
+	file_belay_api_v1_cell_proto_msgTypes[11].OneofWrappers = []any{}
+	file_belay_api_v1_cell_proto_msgTypes[13].OneofWrappers = []any{
 		(*AnswerRequest_Call)(nil),
 		(*AnswerRequest_Logs)(nil),
 		(*AnswerRequest_Output)(nil),
@@ -1343,7 +1564,7 @@ func file_belay_api_v1_cell_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cell_proto_rawDesc), len(file_belay_api_v1_cell_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -57,6 +57,8 @@ const (
 	// ClusterServiceRebalanceProcedure is the fully-qualified name of the ClusterService's Rebalance
 	// RPC.
 	ClusterServiceRebalanceProcedure = "/belay.api.v1.ClusterService/Rebalance"
+	// ClusterServicePruneProcedure is the fully-qualified name of the ClusterService's Prune RPC.
+	ClusterServicePruneProcedure = "/belay.api.v1.ClusterService/Prune"
 	// ClusterServiceListAppsProcedure is the fully-qualified name of the ClusterService's ListApps RPC.
 	ClusterServiceListAppsProcedure = "/belay.api.v1.ClusterService/ListApps"
 	// ClusterServiceGetStatusProcedure is the fully-qualified name of the ClusterService's GetStatus
@@ -139,13 +141,16 @@ type ClusterServiceClient interface {
 	// Forget gives up on the cell and the routers of that name. They must be silent, or a drained cell with no router.
 	Forget(context.Context, *ForgetRequest) (*ForgetResponse, error)
 	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
+	// Prune stops the instances whose role is unknown.
+	Prune(context.Context, *PruneRequest) (*PruneResponse, error)
 	ListApps(context.Context, *ListAppsRequest) (*ListAppsResponse, error)
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error)
 	ListRevisions(context.Context, *ListRevisionsRequest) (*ListRevisionsResponse, error)
 	ListCells(context.Context, *ListCellsRequest) (*ListCellsResponse, error)
 	ListRouters(context.Context, *ListRoutersRequest) (*ListRoutersResponse, error)
-	// WatchOperation sends the operation as it is and after each change, and ends with it.
+	// WatchOperation sends the operation as it is and after each change, and ends with it. It fails with
+	// out_of_range if the store has lost the operation.
 	WatchOperation(context.Context, *WatchOperationRequest) (*connect.ServerStreamForClient[WatchOperationResponse], error)
 	// WatchEvents fails with out_of_range if it cannot go on from the cursor without a gap.
 	WatchEvents(context.Context, *WatchEventsRequest) (*connect.ServerStreamForClient[WatchEventsResponse], error)
@@ -256,6 +261,12 @@ func NewClusterServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			httpClient,
 			baseURL+ClusterServiceRebalanceProcedure,
 			connect.WithSchema(clusterServiceMethods.ByName("Rebalance")),
+			connect.WithClientOptions(opts...),
+		),
+		prune: connect.NewClient[PruneRequest, PruneResponse](
+			httpClient,
+			baseURL+ClusterServicePruneProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("Prune")),
 			connect.WithClientOptions(opts...),
 		),
 		listApps: connect.NewClient[ListAppsRequest, ListAppsResponse](
@@ -407,6 +418,7 @@ type clusterServiceClient struct {
 	uncordon       *connect.Client[UncordonRequest, UncordonResponse]
 	forget         *connect.Client[ForgetRequest, ForgetResponse]
 	rebalance      *connect.Client[RebalanceRequest, RebalanceResponse]
+	prune          *connect.Client[PruneRequest, PruneResponse]
 	listApps       *connect.Client[ListAppsRequest, ListAppsResponse]
 	getStatus      *connect.Client[GetStatusRequest, GetStatusResponse]
 	listInstances  *connect.Client[ListInstancesRequest, ListInstancesResponse]
@@ -533,6 +545,15 @@ func (c *clusterServiceClient) Forget(ctx context.Context, req *ForgetRequest) (
 // Rebalance calls belay.api.v1.ClusterService.Rebalance.
 func (c *clusterServiceClient) Rebalance(ctx context.Context, req *RebalanceRequest) (*RebalanceResponse, error) {
 	response, err := c.rebalance.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Prune calls belay.api.v1.ClusterService.Prune.
+func (c *clusterServiceClient) Prune(ctx context.Context, req *PruneRequest) (*PruneResponse, error) {
+	response, err := c.prune.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -731,13 +752,16 @@ type ClusterServiceHandler interface {
 	// Forget gives up on the cell and the routers of that name. They must be silent, or a drained cell with no router.
 	Forget(context.Context, *ForgetRequest) (*ForgetResponse, error)
 	Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error)
+	// Prune stops the instances whose role is unknown.
+	Prune(context.Context, *PruneRequest) (*PruneResponse, error)
 	ListApps(context.Context, *ListAppsRequest) (*ListAppsResponse, error)
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
 	ListInstances(context.Context, *ListInstancesRequest) (*ListInstancesResponse, error)
 	ListRevisions(context.Context, *ListRevisionsRequest) (*ListRevisionsResponse, error)
 	ListCells(context.Context, *ListCellsRequest) (*ListCellsResponse, error)
 	ListRouters(context.Context, *ListRoutersRequest) (*ListRoutersResponse, error)
-	// WatchOperation sends the operation as it is and after each change, and ends with it.
+	// WatchOperation sends the operation as it is and after each change, and ends with it. It fails with
+	// out_of_range if the store has lost the operation.
 	WatchOperation(context.Context, *WatchOperationRequest, *connect.ServerStream[WatchOperationResponse]) error
 	// WatchEvents fails with out_of_range if it cannot go on from the cursor without a gap.
 	WatchEvents(context.Context, *WatchEventsRequest, *connect.ServerStream[WatchEventsResponse]) error
@@ -844,6 +868,12 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 		ClusterServiceRebalanceProcedure,
 		svc.Rebalance,
 		connect.WithSchema(clusterServiceMethods.ByName("Rebalance")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServicePruneHandler := connect.NewUnaryHandlerSimple(
+		ClusterServicePruneProcedure,
+		svc.Prune,
+		connect.WithSchema(clusterServiceMethods.ByName("Prune")),
 		connect.WithHandlerOptions(opts...),
 	)
 	clusterServiceListAppsHandler := connect.NewUnaryHandlerSimple(
@@ -1004,6 +1034,8 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 			clusterServiceForgetHandler.ServeHTTP(w, r)
 		case ClusterServiceRebalanceProcedure:
 			clusterServiceRebalanceHandler.ServeHTTP(w, r)
+		case ClusterServicePruneProcedure:
+			clusterServicePruneHandler.ServeHTTP(w, r)
 		case ClusterServiceListAppsProcedure:
 			clusterServiceListAppsHandler.ServeHTTP(w, r)
 		case ClusterServiceGetStatusProcedure:
@@ -1103,6 +1135,10 @@ func (UnimplementedClusterServiceHandler) Forget(context.Context, *ForgetRequest
 
 func (UnimplementedClusterServiceHandler) Rebalance(context.Context, *RebalanceRequest) (*RebalanceResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.Rebalance is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) Prune(context.Context, *PruneRequest) (*PruneResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.Prune is not implemented"))
 }
 
 func (UnimplementedClusterServiceHandler) ListApps(context.Context, *ListAppsRequest) (*ListAppsResponse, error) {

@@ -1279,6 +1279,96 @@ func (x *RebalanceResponse) GetOperation() uint64 {
 	return 0
 }
 
+type PruneRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for every cell.
+	Cell          string `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PruneRequest) Reset() {
+	*x = PruneRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PruneRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PruneRequest) ProtoMessage() {}
+
+func (x *PruneRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PruneRequest.ProtoReflect.Descriptor instead.
+func (*PruneRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *PruneRequest) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+type PruneResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Zero if there are none.
+	Operation     uint64 `protobuf:"varint,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PruneResponse) Reset() {
+	*x = PruneResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PruneResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PruneResponse) ProtoMessage() {}
+
+func (x *PruneResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PruneResponse.ProtoReflect.Descriptor instead.
+func (*PruneResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *PruneResponse) GetOperation() uint64 {
+	if x != nil {
+		return x.Operation
+	}
+	return 0
+}
+
 type ListAppsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1287,7 +1377,7 @@ type ListAppsRequest struct {
 
 func (x *ListAppsRequest) Reset() {
 	*x = ListAppsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[25]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +1389,7 @@ func (x *ListAppsRequest) String() string {
 func (*ListAppsRequest) ProtoMessage() {}
 
 func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[25]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +1402,7 @@ func (x *ListAppsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsRequest.ProtoReflect.Descriptor instead.
 func (*ListAppsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{25}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 type ListAppsResponse struct {
@@ -1324,7 +1414,7 @@ type ListAppsResponse struct {
 
 func (x *ListAppsResponse) Reset() {
 	*x = ListAppsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[26]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1426,7 @@ func (x *ListAppsResponse) String() string {
 func (*ListAppsResponse) ProtoMessage() {}
 
 func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[26]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1439,7 @@ func (x *ListAppsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListAppsResponse.ProtoReflect.Descriptor instead.
 func (*ListAppsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{26}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListAppsResponse) GetApps() []*App {
@@ -1368,7 +1458,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[27]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1470,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[27]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1483,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{27}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetStatusRequest) GetApp() string {
@@ -1420,7 +1510,7 @@ type GetStatusResponse struct {
 
 func (x *GetStatusResponse) Reset() {
 	*x = GetStatusResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[28]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1522,7 @@ func (x *GetStatusResponse) String() string {
 func (*GetStatusResponse) ProtoMessage() {}
 
 func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[28]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1535,7 @@ func (x *GetStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusResponse.ProtoReflect.Descriptor instead.
 func (*GetStatusResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{28}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetStatusResponse) GetApp() *App {
@@ -1501,7 +1591,7 @@ type OldSecret struct {
 
 func (x *OldSecret) Reset() {
 	*x = OldSecret{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[29]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +1603,7 @@ func (x *OldSecret) String() string {
 func (*OldSecret) ProtoMessage() {}
 
 func (x *OldSecret) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[29]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +1616,7 @@ func (x *OldSecret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OldSecret.ProtoReflect.Descriptor instead.
 func (*OldSecret) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *OldSecret) GetName() string {
@@ -1553,7 +1643,7 @@ type ListInstancesRequest struct {
 
 func (x *ListInstancesRequest) Reset() {
 	*x = ListInstancesRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[30]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1655,7 @@ func (x *ListInstancesRequest) String() string {
 func (*ListInstancesRequest) ProtoMessage() {}
 
 func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[30]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +1668,7 @@ func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesRequest.ProtoReflect.Descriptor instead.
 func (*ListInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListInstancesRequest) GetApp() string {
@@ -1599,7 +1689,7 @@ type ListInstancesResponse struct {
 
 func (x *ListInstancesResponse) Reset() {
 	*x = ListInstancesResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[31]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1701,7 @@ func (x *ListInstancesResponse) String() string {
 func (*ListInstancesResponse) ProtoMessage() {}
 
 func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[31]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1714,7 @@ func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesResponse.ProtoReflect.Descriptor instead.
 func (*ListInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListInstancesResponse) GetInstances() []*Instance {
@@ -1650,7 +1740,7 @@ type ListRevisionsRequest struct {
 
 func (x *ListRevisionsRequest) Reset() {
 	*x = ListRevisionsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[32]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1662,7 +1752,7 @@ func (x *ListRevisionsRequest) String() string {
 func (*ListRevisionsRequest) ProtoMessage() {}
 
 func (x *ListRevisionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[32]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1675,7 +1765,7 @@ func (x *ListRevisionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsRequest.ProtoReflect.Descriptor instead.
 func (*ListRevisionsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListRevisionsRequest) GetApp() string {
@@ -1695,7 +1785,7 @@ type ListRevisionsResponse struct {
 
 func (x *ListRevisionsResponse) Reset() {
 	*x = ListRevisionsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[33]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1707,7 +1797,7 @@ func (x *ListRevisionsResponse) String() string {
 func (*ListRevisionsResponse) ProtoMessage() {}
 
 func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[33]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1720,7 +1810,7 @@ func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsResponse.ProtoReflect.Descriptor instead.
 func (*ListRevisionsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListRevisionsResponse) GetRevisions() []*Revision {
@@ -1738,7 +1828,7 @@ type ListCellsRequest struct {
 
 func (x *ListCellsRequest) Reset() {
 	*x = ListCellsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[34]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1840,7 @@ func (x *ListCellsRequest) String() string {
 func (*ListCellsRequest) ProtoMessage() {}
 
 func (x *ListCellsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[34]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1853,7 @@ func (x *ListCellsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCellsRequest.ProtoReflect.Descriptor instead.
 func (*ListCellsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 type ListCellsResponse struct {
@@ -1775,7 +1865,7 @@ type ListCellsResponse struct {
 
 func (x *ListCellsResponse) Reset() {
 	*x = ListCellsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[35]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1787,7 +1877,7 @@ func (x *ListCellsResponse) String() string {
 func (*ListCellsResponse) ProtoMessage() {}
 
 func (x *ListCellsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[35]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1800,7 +1890,7 @@ func (x *ListCellsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCellsResponse.ProtoReflect.Descriptor instead.
 func (*ListCellsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListCellsResponse) GetCells() []*Cell {
@@ -1818,7 +1908,7 @@ type ListRoutersRequest struct {
 
 func (x *ListRoutersRequest) Reset() {
 	*x = ListRoutersRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[36]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +1920,7 @@ func (x *ListRoutersRequest) String() string {
 func (*ListRoutersRequest) ProtoMessage() {}
 
 func (x *ListRoutersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[36]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +1933,7 @@ func (x *ListRoutersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRoutersRequest.ProtoReflect.Descriptor instead.
 func (*ListRoutersRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 type ListRoutersResponse struct {
@@ -1855,7 +1945,7 @@ type ListRoutersResponse struct {
 
 func (x *ListRoutersResponse) Reset() {
 	*x = ListRoutersResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[37]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +1957,7 @@ func (x *ListRoutersResponse) String() string {
 func (*ListRoutersResponse) ProtoMessage() {}
 
 func (x *ListRoutersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[37]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +1970,7 @@ func (x *ListRoutersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRoutersResponse.ProtoReflect.Descriptor instead.
 func (*ListRoutersResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListRoutersResponse) GetRouters() []*Router {
@@ -1891,15 +1981,17 @@ func (x *ListRoutersResponse) GetRouters() []*Router {
 }
 
 type WatchOperationRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The Belay-History header of the answer that gave the ID, if known.
+	History       string `protobuf:"bytes,2,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchOperationRequest) Reset() {
 	*x = WatchOperationRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[38]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1911,7 +2003,7 @@ func (x *WatchOperationRequest) String() string {
 func (*WatchOperationRequest) ProtoMessage() {}
 
 func (x *WatchOperationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[38]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1924,7 +2016,7 @@ func (x *WatchOperationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchOperationRequest.ProtoReflect.Descriptor instead.
 func (*WatchOperationRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{38}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *WatchOperationRequest) GetId() uint64 {
@@ -1932,6 +2024,13 @@ func (x *WatchOperationRequest) GetId() uint64 {
 		return x.Id
 	}
 	return 0
+}
+
+func (x *WatchOperationRequest) GetHistory() string {
+	if x != nil {
+		return x.History
+	}
+	return ""
 }
 
 type WatchOperationResponse struct {
@@ -1944,7 +2043,7 @@ type WatchOperationResponse struct {
 
 func (x *WatchOperationResponse) Reset() {
 	*x = WatchOperationResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[39]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1956,7 +2055,7 @@ func (x *WatchOperationResponse) String() string {
 func (*WatchOperationResponse) ProtoMessage() {}
 
 func (x *WatchOperationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[39]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1969,7 +2068,7 @@ func (x *WatchOperationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchOperationResponse.ProtoReflect.Descriptor instead.
 func (*WatchOperationResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{39}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *WatchOperationResponse) GetOperation() *Operation {
@@ -1983,7 +2082,7 @@ type WatchEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Send the events after this one. Unset, start with the oldest that is kept.
 	Since *uint64 `protobuf:"varint,1,opt,name=since,proto3,oneof" json:"since,omitempty"`
-	// The history that since belongs to, if known.
+	// The history that since belongs to, if known: that of the last response, or a Belay-History header.
 	History string `protobuf:"bytes,2,opt,name=history,proto3" json:"history,omitempty"`
 	// Without it the stream ends after the stored events.
 	Follow        bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
@@ -1993,7 +2092,7 @@ type WatchEventsRequest struct {
 
 func (x *WatchEventsRequest) Reset() {
 	*x = WatchEventsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[40]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2005,7 +2104,7 @@ func (x *WatchEventsRequest) String() string {
 func (*WatchEventsRequest) ProtoMessage() {}
 
 func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[40]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2018,7 +2117,7 @@ func (x *WatchEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEventsRequest.ProtoReflect.Descriptor instead.
 func (*WatchEventsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{40}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *WatchEventsRequest) GetSince() uint64 {
@@ -2054,7 +2153,7 @@ type WatchEventsResponse struct {
 
 func (x *WatchEventsResponse) Reset() {
 	*x = WatchEventsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[41]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2066,7 +2165,7 @@ func (x *WatchEventsResponse) String() string {
 func (*WatchEventsResponse) ProtoMessage() {}
 
 func (x *WatchEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[41]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2079,7 +2178,7 @@ func (x *WatchEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchEventsResponse.ProtoReflect.Descriptor instead.
 func (*WatchEventsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{41}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *WatchEventsResponse) GetHistory() string {
@@ -2112,7 +2211,7 @@ type WatchLogsRequest struct {
 
 func (x *WatchLogsRequest) Reset() {
 	*x = WatchLogsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[42]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2124,7 +2223,7 @@ func (x *WatchLogsRequest) String() string {
 func (*WatchLogsRequest) ProtoMessage() {}
 
 func (x *WatchLogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[42]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2137,7 +2236,7 @@ func (x *WatchLogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchLogsRequest.ProtoReflect.Descriptor instead.
 func (*WatchLogsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{42}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *WatchLogsRequest) GetQuery() *LogQuery {
@@ -2159,7 +2258,7 @@ type WatchLogsResponse struct {
 
 func (x *WatchLogsResponse) Reset() {
 	*x = WatchLogsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[43]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2171,7 +2270,7 @@ func (x *WatchLogsResponse) String() string {
 func (*WatchLogsResponse) ProtoMessage() {}
 
 func (x *WatchLogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[43]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2184,7 +2283,7 @@ func (x *WatchLogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchLogsResponse.ProtoReflect.Descriptor instead.
 func (*WatchLogsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{43}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *WatchLogsResponse) GetLines() []*LogLine {
@@ -2214,7 +2313,7 @@ type ExecRequest struct {
 
 func (x *ExecRequest) Reset() {
 	*x = ExecRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[44]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2226,7 +2325,7 @@ func (x *ExecRequest) String() string {
 func (*ExecRequest) ProtoMessage() {}
 
 func (x *ExecRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[44]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2239,7 +2338,7 @@ func (x *ExecRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
 func (*ExecRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{44}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ExecRequest) GetMessage() isExecRequest_Message {
@@ -2296,7 +2395,7 @@ type ExecTarget struct {
 
 func (x *ExecTarget) Reset() {
 	*x = ExecTarget{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[45]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2308,7 +2407,7 @@ func (x *ExecTarget) String() string {
 func (*ExecTarget) ProtoMessage() {}
 
 func (x *ExecTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[45]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2321,7 +2420,7 @@ func (x *ExecTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecTarget.ProtoReflect.Descriptor instead.
 func (*ExecTarget) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{45}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ExecTarget) GetApp() string {
@@ -2354,7 +2453,7 @@ type ExecResponse struct {
 
 func (x *ExecResponse) Reset() {
 	*x = ExecResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[46]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2366,7 +2465,7 @@ func (x *ExecResponse) String() string {
 func (*ExecResponse) ProtoMessage() {}
 
 func (x *ExecResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[46]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2379,7 +2478,7 @@ func (x *ExecResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
 func (*ExecResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{46}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ExecResponse) GetOutput() *ExecOutput {
@@ -2404,7 +2503,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[47]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2416,7 +2515,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[47]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2429,7 +2528,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{47}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *CreateTokenRequest) GetRole() TokenRole {
@@ -2469,7 +2568,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2481,7 +2580,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[48]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2494,7 +2593,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{48}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -2521,7 +2620,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2533,7 +2632,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[49]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2546,7 +2645,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{49}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Token) GetId() string {
@@ -2599,7 +2698,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2611,7 +2710,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[50]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2624,7 +2723,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{50}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{52}
 }
 
 type ListTokensResponse struct {
@@ -2637,7 +2736,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2649,7 +2748,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[51]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2662,7 +2761,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{51}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ListTokensResponse) GetTokens() []*Token {
@@ -2681,7 +2780,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2693,7 +2792,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[52]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2706,7 +2805,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{52}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *RevokeTokenRequest) GetId() string {
@@ -2724,7 +2823,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2736,7 +2835,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[53]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2749,7 +2848,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{53}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{55}
 }
 
 type RunTaskRequest struct {
@@ -2769,7 +2868,7 @@ type RunTaskRequest struct {
 
 func (x *RunTaskRequest) Reset() {
 	*x = RunTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2781,7 +2880,7 @@ func (x *RunTaskRequest) String() string {
 func (*RunTaskRequest) ProtoMessage() {}
 
 func (x *RunTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[54]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2794,7 +2893,7 @@ func (x *RunTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTaskRequest.ProtoReflect.Descriptor instead.
 func (*RunTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{54}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RunTaskRequest) GetId() string {
@@ -2847,7 +2946,7 @@ type RunTaskResponse struct {
 
 func (x *RunTaskResponse) Reset() {
 	*x = RunTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2859,7 +2958,7 @@ func (x *RunTaskResponse) String() string {
 func (*RunTaskResponse) ProtoMessage() {}
 
 func (x *RunTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[55]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2872,7 +2971,7 @@ func (x *RunTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunTaskResponse.ProtoReflect.Descriptor instead.
 func (*RunTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{55}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{57}
 }
 
 type CancelTaskRequest struct {
@@ -2884,7 +2983,7 @@ type CancelTaskRequest struct {
 
 func (x *CancelTaskRequest) Reset() {
 	*x = CancelTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +2995,7 @@ func (x *CancelTaskRequest) String() string {
 func (*CancelTaskRequest) ProtoMessage() {}
 
 func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[56]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2909,7 +3008,7 @@ func (x *CancelTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskRequest.ProtoReflect.Descriptor instead.
 func (*CancelTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{56}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *CancelTaskRequest) GetId() string {
@@ -2927,7 +3026,7 @@ type CancelTaskResponse struct {
 
 func (x *CancelTaskResponse) Reset() {
 	*x = CancelTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2939,7 +3038,7 @@ func (x *CancelTaskResponse) String() string {
 func (*CancelTaskResponse) ProtoMessage() {}
 
 func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[57]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2952,7 +3051,7 @@ func (x *CancelTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTaskResponse.ProtoReflect.Descriptor instead.
 func (*CancelTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{57}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{59}
 }
 
 type ListTasksRequest struct {
@@ -2965,7 +3064,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2977,7 +3076,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[58]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2990,7 +3089,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{58}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ListTasksRequest) GetApp() string {
@@ -3010,7 +3109,7 @@ type ListTasksResponse struct {
 
 func (x *ListTasksResponse) Reset() {
 	*x = ListTasksResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3022,7 +3121,7 @@ func (x *ListTasksResponse) String() string {
 func (*ListTasksResponse) ProtoMessage() {}
 
 func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[59]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3035,7 +3134,7 @@ func (x *ListTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksResponse.ProtoReflect.Descriptor instead.
 func (*ListTasksResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{59}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *ListTasksResponse) GetTasks() []*Task {
@@ -3054,7 +3153,7 @@ type WatchTaskRequest struct {
 
 func (x *WatchTaskRequest) Reset() {
 	*x = WatchTaskRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3066,7 +3165,7 @@ func (x *WatchTaskRequest) String() string {
 func (*WatchTaskRequest) ProtoMessage() {}
 
 func (x *WatchTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[60]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3079,7 +3178,7 @@ func (x *WatchTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTaskRequest.ProtoReflect.Descriptor instead.
 func (*WatchTaskRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{60}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *WatchTaskRequest) GetId() string {
@@ -3099,7 +3198,7 @@ type WatchTaskResponse struct {
 
 func (x *WatchTaskResponse) Reset() {
 	*x = WatchTaskResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[61]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3111,7 +3210,7 @@ func (x *WatchTaskResponse) String() string {
 func (*WatchTaskResponse) ProtoMessage() {}
 
 func (x *WatchTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[61]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3124,7 +3223,7 @@ func (x *WatchTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTaskResponse.ProtoReflect.Descriptor instead.
 func (*WatchTaskResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{61}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *WatchTaskResponse) GetTask() *Task {
@@ -3144,7 +3243,7 @@ type SetSecretRequest struct {
 
 func (x *SetSecretRequest) Reset() {
 	*x = SetSecretRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[62]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3156,7 +3255,7 @@ func (x *SetSecretRequest) String() string {
 func (*SetSecretRequest) ProtoMessage() {}
 
 func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[62]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3169,7 +3268,7 @@ func (x *SetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretRequest.ProtoReflect.Descriptor instead.
 func (*SetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{62}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *SetSecretRequest) GetName() string {
@@ -3197,7 +3296,7 @@ type SetSecretResponse struct {
 
 func (x *SetSecretResponse) Reset() {
 	*x = SetSecretResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[63]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3209,7 +3308,7 @@ func (x *SetSecretResponse) String() string {
 func (*SetSecretResponse) ProtoMessage() {}
 
 func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[63]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3222,7 +3321,7 @@ func (x *SetSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetSecretResponse.ProtoReflect.Descriptor instead.
 func (*SetSecretResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{63}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *SetSecretResponse) GetSecret() *Secret {
@@ -3254,7 +3353,7 @@ type Secret struct {
 
 func (x *Secret) Reset() {
 	*x = Secret{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[64]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3266,7 +3365,7 @@ func (x *Secret) String() string {
 func (*Secret) ProtoMessage() {}
 
 func (x *Secret) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[64]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3279,7 +3378,7 @@ func (x *Secret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secret.ProtoReflect.Descriptor instead.
 func (*Secret) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{64}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *Secret) GetName() string {
@@ -3319,7 +3418,7 @@ type GetSecretRequest struct {
 
 func (x *GetSecretRequest) Reset() {
 	*x = GetSecretRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[65]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3331,7 +3430,7 @@ func (x *GetSecretRequest) String() string {
 func (*GetSecretRequest) ProtoMessage() {}
 
 func (x *GetSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[65]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3344,7 +3443,7 @@ func (x *GetSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSecretRequest.ProtoReflect.Descriptor instead.
 func (*GetSecretRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{65}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *GetSecretRequest) GetName() string {
@@ -3363,7 +3462,7 @@ type GetSecretResponse struct {
 
 func (x *GetSecretResponse) Reset() {
 	*x = GetSecretResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[66]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3375,7 +3474,7 @@ func (x *GetSecretResponse) String() string {
 func (*GetSecretResponse) ProtoMessage() {}
 
 func (x *GetSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[66]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3388,7 +3487,7 @@ func (x *GetSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSecretResponse.ProtoReflect.Descriptor instead.
 func (*GetSecretResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{66}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *GetSecretResponse) GetValue() []byte {
@@ -3406,7 +3505,7 @@ type ListSecretsRequest struct {
 
 func (x *ListSecretsRequest) Reset() {
 	*x = ListSecretsRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[67]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3418,7 +3517,7 @@ func (x *ListSecretsRequest) String() string {
 func (*ListSecretsRequest) ProtoMessage() {}
 
 func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[67]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3431,7 +3530,7 @@ func (x *ListSecretsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsRequest.ProtoReflect.Descriptor instead.
 func (*ListSecretsRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{67}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{69}
 }
 
 type ListSecretsResponse struct {
@@ -3443,7 +3542,7 @@ type ListSecretsResponse struct {
 
 func (x *ListSecretsResponse) Reset() {
 	*x = ListSecretsResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[68]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3455,7 +3554,7 @@ func (x *ListSecretsResponse) String() string {
 func (*ListSecretsResponse) ProtoMessage() {}
 
 func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[68]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3468,7 +3567,7 @@ func (x *ListSecretsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSecretsResponse.ProtoReflect.Descriptor instead.
 func (*ListSecretsResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{68}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ListSecretsResponse) GetSecrets() []*Secret {
@@ -3487,7 +3586,7 @@ type RemoveSecretRequest struct {
 
 func (x *RemoveSecretRequest) Reset() {
 	*x = RemoveSecretRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[69]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3499,7 +3598,7 @@ func (x *RemoveSecretRequest) String() string {
 func (*RemoveSecretRequest) ProtoMessage() {}
 
 func (x *RemoveSecretRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[69]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3512,7 +3611,7 @@ func (x *RemoveSecretRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSecretRequest.ProtoReflect.Descriptor instead.
 func (*RemoveSecretRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{69}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *RemoveSecretRequest) GetName() string {
@@ -3530,7 +3629,7 @@ type RemoveSecretResponse struct {
 
 func (x *RemoveSecretResponse) Reset() {
 	*x = RemoveSecretResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[70]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3542,7 +3641,7 @@ func (x *RemoveSecretResponse) String() string {
 func (*RemoveSecretResponse) ProtoMessage() {}
 
 func (x *RemoveSecretResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[70]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3555,7 +3654,7 @@ func (x *RemoveSecretResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSecretResponse.ProtoReflect.Descriptor instead.
 func (*RemoveSecretResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{70}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{72}
 }
 
 type BackupRequest struct {
@@ -3566,7 +3665,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[71]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3578,7 +3677,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[71]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3591,7 +3690,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{71}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{73}
 }
 
 type BackupResponse struct {
@@ -3603,7 +3702,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[72]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3615,7 +3714,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cluster_proto_msgTypes[72]
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3628,7 +3727,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{72}
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *BackupResponse) GetData() []byte {
@@ -3706,6 +3805,10 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\arouters\x18\x02 \x01(\x05R\arouters\"\x12\n" +
 	"\x10RebalanceRequest\"1\n" +
 	"\x11RebalanceResponse\x12\x1c\n" +
+	"\toperation\x18\x01 \x01(\x04R\toperation\"\"\n" +
+	"\fPruneRequest\x12\x12\n" +
+	"\x04cell\x18\x01 \x01(\tR\x04cell\"-\n" +
+	"\rPruneResponse\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\"\x11\n" +
 	"\x0fListAppsRequest\"9\n" +
 	"\x10ListAppsResponse\x12%\n" +
@@ -3740,9 +3843,10 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x05cells\x18\x01 \x03(\v2\x12.belay.api.v1.CellR\x05cells\"\x14\n" +
 	"\x12ListRoutersRequest\"E\n" +
 	"\x13ListRoutersResponse\x12.\n" +
-	"\arouters\x18\x01 \x03(\v2\x14.belay.api.v1.RouterR\arouters\"'\n" +
+	"\arouters\x18\x01 \x03(\v2\x14.belay.api.v1.RouterR\arouters\"A\n" +
 	"\x15WatchOperationRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\"O\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
+	"\ahistory\x18\x02 \x01(\tR\ahistory\"O\n" +
 	"\x16WatchOperationResponse\x125\n" +
 	"\toperation\x18\x01 \x01(\v2\x17.belay.api.v1.OperationR\toperation\"k\n" +
 	"\x12WatchEventsRequest\x12\x19\n" +
@@ -3843,7 +3947,7 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x10TOKEN_ROLE_ADMIN\x10\x01\x12\x13\n" +
 	"\x0fTOKEN_ROLE_CELL\x10\x02\x12\x15\n" +
 	"\x11TOKEN_ROLE_DEPLOY\x10\x03\x12\x13\n" +
-	"\x0fTOKEN_ROLE_READ\x10\x042\xc7\x14\n" +
+	"\x0fTOKEN_ROLE_READ\x10\x042\x89\x15\n" +
 	"\x0eClusterService\x12@\n" +
 	"\x05Apply\x12\x1a.belay.api.v1.ApplyRequest\x1a\x1b.belay.api.v1.ApplyResponse\x12=\n" +
 	"\x04Plan\x12\x19.belay.api.v1.PlanRequest\x1a\x1a.belay.api.v1.PlanResponse\x12@\n" +
@@ -3856,7 +3960,8 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x05Drain\x12\x1a.belay.api.v1.DrainRequest\x1a\x1b.belay.api.v1.DrainResponse\x12I\n" +
 	"\bUncordon\x12\x1d.belay.api.v1.UncordonRequest\x1a\x1e.belay.api.v1.UncordonResponse\x12C\n" +
 	"\x06Forget\x12\x1b.belay.api.v1.ForgetRequest\x1a\x1c.belay.api.v1.ForgetResponse\x12L\n" +
-	"\tRebalance\x12\x1e.belay.api.v1.RebalanceRequest\x1a\x1f.belay.api.v1.RebalanceResponse\x12I\n" +
+	"\tRebalance\x12\x1e.belay.api.v1.RebalanceRequest\x1a\x1f.belay.api.v1.RebalanceResponse\x12@\n" +
+	"\x05Prune\x12\x1a.belay.api.v1.PruneRequest\x1a\x1b.belay.api.v1.PruneResponse\x12I\n" +
 	"\bListApps\x12\x1d.belay.api.v1.ListAppsRequest\x1a\x1e.belay.api.v1.ListAppsResponse\x12L\n" +
 	"\tGetStatus\x12\x1e.belay.api.v1.GetStatusRequest\x1a\x1f.belay.api.v1.GetStatusResponse\x12X\n" +
 	"\rListInstances\x12\".belay.api.v1.ListInstancesRequest\x1a#.belay.api.v1.ListInstancesResponse\x12X\n" +
@@ -3895,7 +4000,7 @@ func file_belay_api_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 74)
+var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 76)
 var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(TokenRole)(0),                 // 0: belay.api.v1.TokenRole
 	(*ApplyRequest)(nil),           // 1: belay.api.v1.ApplyRequest
@@ -3923,113 +4028,115 @@ var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(*ForgetResponse)(nil),         // 23: belay.api.v1.ForgetResponse
 	(*RebalanceRequest)(nil),       // 24: belay.api.v1.RebalanceRequest
 	(*RebalanceResponse)(nil),      // 25: belay.api.v1.RebalanceResponse
-	(*ListAppsRequest)(nil),        // 26: belay.api.v1.ListAppsRequest
-	(*ListAppsResponse)(nil),       // 27: belay.api.v1.ListAppsResponse
-	(*GetStatusRequest)(nil),       // 28: belay.api.v1.GetStatusRequest
-	(*GetStatusResponse)(nil),      // 29: belay.api.v1.GetStatusResponse
-	(*OldSecret)(nil),              // 30: belay.api.v1.OldSecret
-	(*ListInstancesRequest)(nil),   // 31: belay.api.v1.ListInstancesRequest
-	(*ListInstancesResponse)(nil),  // 32: belay.api.v1.ListInstancesResponse
-	(*ListRevisionsRequest)(nil),   // 33: belay.api.v1.ListRevisionsRequest
-	(*ListRevisionsResponse)(nil),  // 34: belay.api.v1.ListRevisionsResponse
-	(*ListCellsRequest)(nil),       // 35: belay.api.v1.ListCellsRequest
-	(*ListCellsResponse)(nil),      // 36: belay.api.v1.ListCellsResponse
-	(*ListRoutersRequest)(nil),     // 37: belay.api.v1.ListRoutersRequest
-	(*ListRoutersResponse)(nil),    // 38: belay.api.v1.ListRoutersResponse
-	(*WatchOperationRequest)(nil),  // 39: belay.api.v1.WatchOperationRequest
-	(*WatchOperationResponse)(nil), // 40: belay.api.v1.WatchOperationResponse
-	(*WatchEventsRequest)(nil),     // 41: belay.api.v1.WatchEventsRequest
-	(*WatchEventsResponse)(nil),    // 42: belay.api.v1.WatchEventsResponse
-	(*WatchLogsRequest)(nil),       // 43: belay.api.v1.WatchLogsRequest
-	(*WatchLogsResponse)(nil),      // 44: belay.api.v1.WatchLogsResponse
-	(*ExecRequest)(nil),            // 45: belay.api.v1.ExecRequest
-	(*ExecTarget)(nil),             // 46: belay.api.v1.ExecTarget
-	(*ExecResponse)(nil),           // 47: belay.api.v1.ExecResponse
-	(*CreateTokenRequest)(nil),     // 48: belay.api.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),    // 49: belay.api.v1.CreateTokenResponse
-	(*Token)(nil),                  // 50: belay.api.v1.Token
-	(*ListTokensRequest)(nil),      // 51: belay.api.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),     // 52: belay.api.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),     // 53: belay.api.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),    // 54: belay.api.v1.RevokeTokenResponse
-	(*RunTaskRequest)(nil),         // 55: belay.api.v1.RunTaskRequest
-	(*RunTaskResponse)(nil),        // 56: belay.api.v1.RunTaskResponse
-	(*CancelTaskRequest)(nil),      // 57: belay.api.v1.CancelTaskRequest
-	(*CancelTaskResponse)(nil),     // 58: belay.api.v1.CancelTaskResponse
-	(*ListTasksRequest)(nil),       // 59: belay.api.v1.ListTasksRequest
-	(*ListTasksResponse)(nil),      // 60: belay.api.v1.ListTasksResponse
-	(*WatchTaskRequest)(nil),       // 61: belay.api.v1.WatchTaskRequest
-	(*WatchTaskResponse)(nil),      // 62: belay.api.v1.WatchTaskResponse
-	(*SetSecretRequest)(nil),       // 63: belay.api.v1.SetSecretRequest
-	(*SetSecretResponse)(nil),      // 64: belay.api.v1.SetSecretResponse
-	(*Secret)(nil),                 // 65: belay.api.v1.Secret
-	(*GetSecretRequest)(nil),       // 66: belay.api.v1.GetSecretRequest
-	(*GetSecretResponse)(nil),      // 67: belay.api.v1.GetSecretResponse
-	(*ListSecretsRequest)(nil),     // 68: belay.api.v1.ListSecretsRequest
-	(*ListSecretsResponse)(nil),    // 69: belay.api.v1.ListSecretsResponse
-	(*RemoveSecretRequest)(nil),    // 70: belay.api.v1.RemoveSecretRequest
-	(*RemoveSecretResponse)(nil),   // 71: belay.api.v1.RemoveSecretResponse
-	(*BackupRequest)(nil),          // 72: belay.api.v1.BackupRequest
-	(*BackupResponse)(nil),         // 73: belay.api.v1.BackupResponse
-	nil,                            // 74: belay.api.v1.RunTaskRequest.EnvEntry
-	(*model.Manifest)(nil),         // 75: belay.spec.v1.Manifest
-	(*Crash)(nil),                  // 76: belay.api.v1.Crash
-	(*App)(nil),                    // 77: belay.api.v1.App
-	(*Instance)(nil),               // 78: belay.api.v1.Instance
-	(*Operation)(nil),              // 79: belay.api.v1.Operation
-	(*Revision)(nil),               // 80: belay.api.v1.Revision
-	(*Cell)(nil),                   // 81: belay.api.v1.Cell
-	(*Router)(nil),                 // 82: belay.api.v1.Router
-	(*Event)(nil),                  // 83: belay.api.v1.Event
-	(*LogQuery)(nil),               // 84: belay.api.v1.LogQuery
-	(*LogLine)(nil),                // 85: belay.api.v1.LogLine
-	(*ExecInput)(nil),              // 86: belay.api.v1.ExecInput
-	(*ExecCommand)(nil),            // 87: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),             // 88: belay.api.v1.ExecOutput
-	(*durationpb.Duration)(nil),    // 89: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),  // 90: google.protobuf.Timestamp
-	(*model.Command)(nil),          // 91: belay.spec.v1.Command
-	(*Task)(nil),                   // 92: belay.api.v1.Task
+	(*PruneRequest)(nil),           // 26: belay.api.v1.PruneRequest
+	(*PruneResponse)(nil),          // 27: belay.api.v1.PruneResponse
+	(*ListAppsRequest)(nil),        // 28: belay.api.v1.ListAppsRequest
+	(*ListAppsResponse)(nil),       // 29: belay.api.v1.ListAppsResponse
+	(*GetStatusRequest)(nil),       // 30: belay.api.v1.GetStatusRequest
+	(*GetStatusResponse)(nil),      // 31: belay.api.v1.GetStatusResponse
+	(*OldSecret)(nil),              // 32: belay.api.v1.OldSecret
+	(*ListInstancesRequest)(nil),   // 33: belay.api.v1.ListInstancesRequest
+	(*ListInstancesResponse)(nil),  // 34: belay.api.v1.ListInstancesResponse
+	(*ListRevisionsRequest)(nil),   // 35: belay.api.v1.ListRevisionsRequest
+	(*ListRevisionsResponse)(nil),  // 36: belay.api.v1.ListRevisionsResponse
+	(*ListCellsRequest)(nil),       // 37: belay.api.v1.ListCellsRequest
+	(*ListCellsResponse)(nil),      // 38: belay.api.v1.ListCellsResponse
+	(*ListRoutersRequest)(nil),     // 39: belay.api.v1.ListRoutersRequest
+	(*ListRoutersResponse)(nil),    // 40: belay.api.v1.ListRoutersResponse
+	(*WatchOperationRequest)(nil),  // 41: belay.api.v1.WatchOperationRequest
+	(*WatchOperationResponse)(nil), // 42: belay.api.v1.WatchOperationResponse
+	(*WatchEventsRequest)(nil),     // 43: belay.api.v1.WatchEventsRequest
+	(*WatchEventsResponse)(nil),    // 44: belay.api.v1.WatchEventsResponse
+	(*WatchLogsRequest)(nil),       // 45: belay.api.v1.WatchLogsRequest
+	(*WatchLogsResponse)(nil),      // 46: belay.api.v1.WatchLogsResponse
+	(*ExecRequest)(nil),            // 47: belay.api.v1.ExecRequest
+	(*ExecTarget)(nil),             // 48: belay.api.v1.ExecTarget
+	(*ExecResponse)(nil),           // 49: belay.api.v1.ExecResponse
+	(*CreateTokenRequest)(nil),     // 50: belay.api.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),    // 51: belay.api.v1.CreateTokenResponse
+	(*Token)(nil),                  // 52: belay.api.v1.Token
+	(*ListTokensRequest)(nil),      // 53: belay.api.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),     // 54: belay.api.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),     // 55: belay.api.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),    // 56: belay.api.v1.RevokeTokenResponse
+	(*RunTaskRequest)(nil),         // 57: belay.api.v1.RunTaskRequest
+	(*RunTaskResponse)(nil),        // 58: belay.api.v1.RunTaskResponse
+	(*CancelTaskRequest)(nil),      // 59: belay.api.v1.CancelTaskRequest
+	(*CancelTaskResponse)(nil),     // 60: belay.api.v1.CancelTaskResponse
+	(*ListTasksRequest)(nil),       // 61: belay.api.v1.ListTasksRequest
+	(*ListTasksResponse)(nil),      // 62: belay.api.v1.ListTasksResponse
+	(*WatchTaskRequest)(nil),       // 63: belay.api.v1.WatchTaskRequest
+	(*WatchTaskResponse)(nil),      // 64: belay.api.v1.WatchTaskResponse
+	(*SetSecretRequest)(nil),       // 65: belay.api.v1.SetSecretRequest
+	(*SetSecretResponse)(nil),      // 66: belay.api.v1.SetSecretResponse
+	(*Secret)(nil),                 // 67: belay.api.v1.Secret
+	(*GetSecretRequest)(nil),       // 68: belay.api.v1.GetSecretRequest
+	(*GetSecretResponse)(nil),      // 69: belay.api.v1.GetSecretResponse
+	(*ListSecretsRequest)(nil),     // 70: belay.api.v1.ListSecretsRequest
+	(*ListSecretsResponse)(nil),    // 71: belay.api.v1.ListSecretsResponse
+	(*RemoveSecretRequest)(nil),    // 72: belay.api.v1.RemoveSecretRequest
+	(*RemoveSecretResponse)(nil),   // 73: belay.api.v1.RemoveSecretResponse
+	(*BackupRequest)(nil),          // 74: belay.api.v1.BackupRequest
+	(*BackupResponse)(nil),         // 75: belay.api.v1.BackupResponse
+	nil,                            // 76: belay.api.v1.RunTaskRequest.EnvEntry
+	(*model.Manifest)(nil),         // 77: belay.spec.v1.Manifest
+	(*Crash)(nil),                  // 78: belay.api.v1.Crash
+	(*App)(nil),                    // 79: belay.api.v1.App
+	(*Instance)(nil),               // 80: belay.api.v1.Instance
+	(*Operation)(nil),              // 81: belay.api.v1.Operation
+	(*Revision)(nil),               // 82: belay.api.v1.Revision
+	(*Cell)(nil),                   // 83: belay.api.v1.Cell
+	(*Router)(nil),                 // 84: belay.api.v1.Router
+	(*Event)(nil),                  // 85: belay.api.v1.Event
+	(*LogQuery)(nil),               // 86: belay.api.v1.LogQuery
+	(*LogLine)(nil),                // 87: belay.api.v1.LogLine
+	(*ExecInput)(nil),              // 88: belay.api.v1.ExecInput
+	(*ExecCommand)(nil),            // 89: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),             // 90: belay.api.v1.ExecOutput
+	(*durationpb.Duration)(nil),    // 91: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 92: google.protobuf.Timestamp
+	(*model.Command)(nil),          // 93: belay.spec.v1.Command
+	(*Task)(nil),                   // 94: belay.api.v1.Task
 }
 var file_belay_api_v1_cluster_proto_depIdxs = []int32{
-	75, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
+	77, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
 	5,  // 1: belay.api.v1.ApplyResponse.changes:type_name -> belay.api.v1.Change
-	75, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
+	77, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
 	5,  // 3: belay.api.v1.PlanResponse.changes:type_name -> belay.api.v1.Change
-	75, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
-	75, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
-	76, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
-	77, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
-	77, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
-	78, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
-	79, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
-	76, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
-	30, // 12: belay.api.v1.GetStatusResponse.old_secrets:type_name -> belay.api.v1.OldSecret
-	78, // 13: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
-	80, // 14: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
-	81, // 15: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
-	82, // 16: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
-	79, // 17: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
-	83, // 18: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
-	84, // 19: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
-	85, // 20: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
-	46, // 21: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
-	86, // 22: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
-	87, // 23: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
-	88, // 24: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
+	77, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
+	77, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
+	78, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
+	79, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
+	79, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
+	80, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
+	81, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
+	78, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
+	32, // 12: belay.api.v1.GetStatusResponse.old_secrets:type_name -> belay.api.v1.OldSecret
+	80, // 13: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
+	82, // 14: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
+	83, // 15: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
+	84, // 16: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
+	81, // 17: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
+	85, // 18: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
+	86, // 19: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
+	87, // 20: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
+	48, // 21: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
+	88, // 22: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
+	89, // 23: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
+	90, // 24: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
 	0,  // 25: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
-	89, // 26: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	91, // 26: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
 	0,  // 27: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
-	90, // 28: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	90, // 29: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	50, // 30: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
-	91, // 31: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
-	74, // 32: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
-	92, // 33: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
-	92, // 34: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
-	65, // 35: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
-	90, // 36: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
-	65, // 37: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
+	92, // 28: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	92, // 29: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	52, // 30: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
+	93, // 31: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
+	76, // 32: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
+	94, // 33: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
+	94, // 34: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
+	67, // 35: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
+	92, // 36: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
+	67, // 37: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
 	1,  // 38: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
 	3,  // 39: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
 	6,  // 40: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
@@ -4042,64 +4149,66 @@ var file_belay_api_v1_cluster_proto_depIdxs = []int32{
 	20, // 47: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
 	22, // 48: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
 	24, // 49: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
-	26, // 50: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
-	28, // 51: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
-	31, // 52: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
-	33, // 53: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
-	35, // 54: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
-	37, // 55: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
-	39, // 56: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
-	41, // 57: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
-	43, // 58: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
-	45, // 59: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
-	55, // 60: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
-	57, // 61: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
-	59, // 62: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
-	61, // 63: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
-	48, // 64: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
-	51, // 65: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
-	53, // 66: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
-	63, // 67: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
-	66, // 68: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
-	68, // 69: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
-	70, // 70: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
-	72, // 71: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
-	2,  // 72: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
-	4,  // 73: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
-	7,  // 74: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
-	9,  // 75: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
-	11, // 76: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
-	13, // 77: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
-	15, // 78: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
-	17, // 79: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
-	19, // 80: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
-	21, // 81: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
-	23, // 82: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
-	25, // 83: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
-	27, // 84: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
-	29, // 85: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
-	32, // 86: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
-	34, // 87: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
-	36, // 88: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
-	38, // 89: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
-	40, // 90: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
-	42, // 91: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
-	44, // 92: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
-	47, // 93: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
-	56, // 94: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
-	58, // 95: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
-	60, // 96: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
-	62, // 97: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
-	49, // 98: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
-	52, // 99: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
-	54, // 100: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
-	64, // 101: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
-	67, // 102: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
-	69, // 103: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
-	71, // 104: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
-	73, // 105: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
-	72, // [72:106] is the sub-list for method output_type
-	38, // [38:72] is the sub-list for method input_type
+	26, // 50: belay.api.v1.ClusterService.Prune:input_type -> belay.api.v1.PruneRequest
+	28, // 51: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
+	30, // 52: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
+	33, // 53: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
+	35, // 54: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
+	37, // 55: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
+	39, // 56: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
+	41, // 57: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
+	43, // 58: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
+	45, // 59: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
+	47, // 60: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
+	57, // 61: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
+	59, // 62: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
+	61, // 63: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
+	63, // 64: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
+	50, // 65: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
+	53, // 66: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
+	55, // 67: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
+	65, // 68: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
+	68, // 69: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
+	70, // 70: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
+	72, // 71: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
+	74, // 72: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
+	2,  // 73: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
+	4,  // 74: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
+	7,  // 75: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
+	9,  // 76: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
+	11, // 77: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
+	13, // 78: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
+	15, // 79: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
+	17, // 80: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
+	19, // 81: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
+	21, // 82: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
+	23, // 83: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
+	25, // 84: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
+	27, // 85: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
+	29, // 86: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
+	31, // 87: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
+	34, // 88: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
+	36, // 89: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
+	38, // 90: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
+	40, // 91: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
+	42, // 92: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
+	44, // 93: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
+	46, // 94: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
+	49, // 95: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
+	58, // 96: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
+	60, // 97: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
+	62, // 98: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
+	64, // 99: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
+	51, // 100: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
+	54, // 101: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
+	56, // 102: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
+	66, // 103: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
+	69, // 104: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
+	71, // 105: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
+	73, // 106: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
+	75, // 107: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
+	73, // [73:108] is the sub-list for method output_type
+	38, // [38:73] is the sub-list for method input_type
 	38, // [38:38] is the sub-list for extension type_name
 	38, // [38:38] is the sub-list for extension extendee
 	0,  // [0:38] is the sub-list for field type_name
@@ -4113,8 +4222,8 @@ func file_belay_api_v1_cluster_proto_init() {
 	file_belay_api_v1_call_proto_init()
 	file_belay_api_v1_views_proto_init()
 	file_belay_api_v1_cluster_proto_msgTypes[7].OneofWrappers = []any{}
-	file_belay_api_v1_cluster_proto_msgTypes[40].OneofWrappers = []any{}
-	file_belay_api_v1_cluster_proto_msgTypes[44].OneofWrappers = []any{
+	file_belay_api_v1_cluster_proto_msgTypes[42].OneofWrappers = []any{}
+	file_belay_api_v1_cluster_proto_msgTypes[46].OneofWrappers = []any{
 		(*ExecRequest_Start)(nil),
 		(*ExecRequest_Input)(nil),
 	}
@@ -4124,7 +4233,7 @@ func file_belay_api_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cluster_proto_rawDesc), len(file_belay_api_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   74,
+			NumMessages:   76,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -10,3 +10,7 @@ const Heartbeat = 2 * time.Second
 // ServerName is the name in every server's certificate. Clients check it in place of the address that
 // they dialled, so a server may sit behind any address or proxy.
 const ServerName = "server.belay.internal"
+
+// HistoryHeader is in the answer to each call that is not a stream. It names the history that the answer's
+// numbers belong to.
+const HistoryHeader = "Belay-History"

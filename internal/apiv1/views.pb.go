@@ -152,6 +152,8 @@ const (
 	Role_ROLE_OUTGOING    Role = 2
 	Role_ROLE_SUSPECT     Role = 3
 	Role_ROLE_RETIRING    Role = 4
+	// Its cell runs it, and the store has lost its record. It has no route, and is kept until it is pruned.
+	Role_ROLE_UNKNOWN Role = 5
 )
 
 // Enum value maps for Role.
@@ -162,6 +164,7 @@ var (
 		2: "ROLE_OUTGOING",
 		3: "ROLE_SUSPECT",
 		4: "ROLE_RETIRING",
+		5: "ROLE_UNKNOWN",
 	}
 	Role_value = map[string]int32{
 		"ROLE_UNSPECIFIED": 0,
@@ -169,6 +172,7 @@ var (
 		"ROLE_OUTGOING":    2,
 		"ROLE_SUSPECT":     3,
 		"ROLE_RETIRING":    4,
+		"ROLE_UNKNOWN":     5,
 	}
 )
 
@@ -329,21 +333,23 @@ const (
 	OperationKind_OPERATION_KIND_DRAIN     OperationKind = 7
 	OperationKind_OPERATION_KIND_UNCORDON  OperationKind = 8
 	OperationKind_OPERATION_KIND_REBALANCE OperationKind = 9
+	OperationKind_OPERATION_KIND_PRUNE     OperationKind = 10
 )
 
 // Enum value maps for OperationKind.
 var (
 	OperationKind_name = map[int32]string{
-		0: "OPERATION_KIND_UNSPECIFIED",
-		1: "OPERATION_KIND_DEPLOY",
-		2: "OPERATION_KIND_ROLLBACK",
-		3: "OPERATION_KIND_RESTART",
-		4: "OPERATION_KIND_SCALE",
-		5: "OPERATION_KIND_ROUTE",
-		6: "OPERATION_KIND_DELETE",
-		7: "OPERATION_KIND_DRAIN",
-		8: "OPERATION_KIND_UNCORDON",
-		9: "OPERATION_KIND_REBALANCE",
+		0:  "OPERATION_KIND_UNSPECIFIED",
+		1:  "OPERATION_KIND_DEPLOY",
+		2:  "OPERATION_KIND_ROLLBACK",
+		3:  "OPERATION_KIND_RESTART",
+		4:  "OPERATION_KIND_SCALE",
+		5:  "OPERATION_KIND_ROUTE",
+		6:  "OPERATION_KIND_DELETE",
+		7:  "OPERATION_KIND_DRAIN",
+		8:  "OPERATION_KIND_UNCORDON",
+		9:  "OPERATION_KIND_REBALANCE",
+		10: "OPERATION_KIND_PRUNE",
 	}
 	OperationKind_value = map[string]int32{
 		"OPERATION_KIND_UNSPECIFIED": 0,
@@ -356,6 +362,7 @@ var (
 		"OPERATION_KIND_DRAIN":       7,
 		"OPERATION_KIND_UNCORDON":    8,
 		"OPERATION_KIND_REBALANCE":   9,
+		"OPERATION_KIND_PRUNE":       10,
 	}
 )
 
@@ -497,7 +504,8 @@ func (TaskState) EnumDescriptor() ([]byte, []int) {
 	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{7}
 }
 
-// Position is a commit in one history of the store. Numbers of two histories do not compare.
+// Position is a commit in one history of the store. A history has a new ID whenever a server loads the state,
+// and only a server can tell whether it goes on from another: lost commits' numbers are given out again.
 type Position struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	History       string                 `protobuf:"bytes,1,opt,name=history,proto3" json:"history,omitempty"`
@@ -658,8 +666,10 @@ type Instance struct {
 	Address    string           `protobuf:"bytes,10,opt,name=address,proto3" json:"address,omitempty"`
 	ExtraPorts map[string]int32 `protobuf:"bytes,11,rep,name=extra_ports,json=extraPorts,proto3" json:"extra_ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// The slot's crashes since the count was last reset.
-	Crashes       int32                  `protobuf:"varint,12,opt,name=crashes,proto3" json:"crashes,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	Crashes   int32                  `protobuf:"varint,12,opt,name=crashes,proto3" json:"crashes,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// Set in place of the app, if it is unknown and is the process of this task.
+	Task          string `protobuf:"bytes,14,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -783,6 +793,13 @@ func (x *Instance) GetCreatedAt() *timestamppb.Timestamp {
 		return x.CreatedAt
 	}
 	return nil
+}
+
+func (x *Instance) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
 }
 
 type Crash struct {
@@ -977,8 +994,10 @@ type Cell struct {
 	Disk           int64                  `protobuf:"varint,11,opt,name=disk,proto3" json:"disk,omitempty"`
 	DiskReserved   int64                  `protobuf:"varint,12,opt,name=disk_reserved,json=diskReserved,proto3" json:"disk_reserved,omitempty"`
 	Tasks          int32                  `protobuf:"varint,13,opt,name=tasks,proto3" json:"tasks,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// How many processes it runs whose records the store has lost.
+	Unknown       int32 `protobuf:"varint,14,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cell) Reset() {
@@ -1098,6 +1117,13 @@ func (x *Cell) GetDiskReserved() int64 {
 func (x *Cell) GetTasks() int32 {
 	if x != nil {
 		return x.Tasks
+	}
+	return 0
+}
+
+func (x *Cell) GetUnknown() int32 {
+	if x != nil {
+		return x.Unknown
 	}
 	return 0
 }
@@ -1796,7 +1822,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x05ready\x18\x04 \x01(\x05R\x05ready\x12\x1a\n" +
 	"\brevision\x18\x05 \x01(\x05R\brevision\x12,\n" +
 	"\x06routes\x18\x06 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12\x16\n" +
-	"\x06paused\x18\a \x01(\bR\x06paused\"\xe4\x03\n" +
+	"\x06paused\x18\a \x01(\bR\x06paused\"\xf8\x03\n" +
 	"\bInstance\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x0e\n" +
@@ -1813,7 +1839,8 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"extraPorts\x12\x18\n" +
 	"\acrashes\x18\f \x01(\x05R\acrashes\x129\n" +
 	"\n" +
-	"created_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x1a=\n" +
+	"created_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x12\n" +
+	"\x04task\x18\x0e \x01(\tR\x04task\x1a=\n" +
 	"\x0fExtraPortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xf9\x01\n" +
@@ -1834,7 +1861,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12'\n" +
 	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12-\n" +
-	"\afailure\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\afailure\"\xe1\x02\n" +
+	"\afailure\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\afailure\"\xfb\x02\n" +
 	"\x04Cell\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.belay.api.v1.CellStateR\x05state\x12\x0e\n" +
@@ -1849,7 +1876,8 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	" \x03(\tR\x06stacks\x12\x12\n" +
 	"\x04disk\x18\v \x01(\x03R\x04disk\x12#\n" +
 	"\rdisk_reserved\x18\f \x01(\x03R\fdiskReserved\x12\x14\n" +
-	"\x05tasks\x18\r \x01(\x05R\x05tasks\"t\n" +
+	"\x05tasks\x18\r \x01(\x05R\x05tasks\x12\x18\n" +
+	"\aunknown\x18\x0e \x01(\x05R\aunknown\"t\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -1934,13 +1962,14 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\rSTATE_PENDING\x10\x01\x12\x12\n" +
 	"\x0eSTATE_STARTING\x10\x02\x12\x11\n" +
 	"\rSTATE_RUNNING\x10\x03\x12\x11\n" +
-	"\rSTATE_CRASHED\x10\x04*f\n" +
+	"\rSTATE_CRASHED\x10\x04*x\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fROLE_CURRENT\x10\x01\x12\x11\n" +
 	"\rROLE_OUTGOING\x10\x02\x12\x10\n" +
 	"\fROLE_SUSPECT\x10\x03\x12\x11\n" +
-	"\rROLE_RETIRING\x10\x04*\xbc\x01\n" +
+	"\rROLE_RETIRING\x10\x04\x12\x10\n" +
+	"\fROLE_UNKNOWN\x10\x05*\xbc\x01\n" +
 	"\rRevisionState\x12\x1e\n" +
 	"\x1aREVISION_STATE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16REVISION_STATE_CURRENT\x10\x01\x12\x1c\n" +
@@ -1953,7 +1982,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\rCELL_STATE_UP\x10\x01\x12\x17\n" +
 	"\x13CELL_STATE_DRAINING\x10\x02\x12\x16\n" +
 	"\x12CELL_STATE_DRAINED\x10\x03\x12\x13\n" +
-	"\x0fCELL_STATE_LOST\x10\x04*\xa7\x02\n" +
+	"\x0fCELL_STATE_LOST\x10\x04*\xc1\x02\n" +
 	"\rOperationKind\x12\x1e\n" +
 	"\x1aOPERATION_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15OPERATION_KIND_DEPLOY\x10\x01\x12\x1b\n" +
@@ -1964,7 +1993,9 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x15OPERATION_KIND_DELETE\x10\x06\x12\x18\n" +
 	"\x14OPERATION_KIND_DRAIN\x10\a\x12\x1b\n" +
 	"\x17OPERATION_KIND_UNCORDON\x10\b\x12\x1c\n" +
-	"\x18OPERATION_KIND_REBALANCE\x10\t*\xa9\x01\n" +
+	"\x18OPERATION_KIND_REBALANCE\x10\t\x12\x18\n" +
+	"\x14OPERATION_KIND_PRUNE\x10\n" +
+	"*\xa9\x01\n" +
 	"\x0eOperationState\x12\x1f\n" +
 	"\x1bOPERATION_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17OPERATION_STATE_RUNNING\x10\x01\x12\x1d\n" +

@@ -292,10 +292,11 @@ func (w *world) join(name, zone string) {
 		w.ok(w.control.Enrol(w.ctx, name, t.ID, t.Digest()))
 		w.machines[name] = w.now().Token(t.ID)
 	}
-	w.ok(w.control.JoinCell(w.ctx, w.machines[name], &model.Cell{
+	_, err := w.control.JoinCell(w.ctx, w.machines[name], &model.Cell{
 		Run: "run" + zone, Ip: fmt.Sprint("127.0.0.", name[0]), Zone: zone, Memory: 1 << 30, Disk: 1 << 30,
 		FirstPort: 20000, LastPort: 20099, Stacks: []string{"linux"},
-	}))
+	}, control.Succession{Holder: w.now().Cell(name).GetRun()})
+	w.ok(err)
 }
 
 // report has one of belay's cells say the same of each instance that it has not been told to stop, and that

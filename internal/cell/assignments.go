@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"slices"
 
 	"connectrpc.com/connect"
 
@@ -26,8 +27,10 @@ type order struct {
 
 func (o order) unassigned() bool { return o.position != nil && o.assignment == nil }
 
+func (o order) wanted() bool { return o.assignment != nil && !o.assignment.GetReleased() }
+
 // stops says whether an instance must be stopped. Its absence from another history, or from an earlier
-// point of its own, shows only that this server has lost sight of it.
+// point of its own, may show only that the store has lost commits. The server decides, from its report.
 func (o order) stops(n note) bool {
 	return o.assignment.GetReleased() ||
 		o.unassigned() && o.position.GetHistory() == n.History && o.position.GetSeq() >= n.Seq
@@ -81,6 +84,11 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 		// A server that has just loaded may have taken a late report for a new one, and another history
 		// may never have heard what the last acknowledged.
 		a.reports.repeatAll()
+		if asked := message.GetInheritedTasks(); len(asked) > 0 {
+			ran := slices.DeleteFunc(slices.Clone(asked), func(key string) bool { return !a.spent.has(key) })
+			a.reports.ran.Store(&apiv1.TasksRan{History: position.GetHistory(), Keys: ran})
+			poke(a.reports.wake)
+		}
 	}
 	for _, call := range message.GetCalls() {
 		a.takeCall(ctx, call)
@@ -98,6 +106,8 @@ func (a *agent) assign(ctx context.Context, o order) {
 	switch {
 	case o.assignment.GetSpawned():
 		in.conclude(apiv1.Condition_CONDITION_INTERRUPTED, "its cell has no trace of it")
+	case a.spent.has(in.Instance):
+		in.conclude(apiv1.Condition_CONDITION_INTERRUPTED, "it has ended, and the store lost the commits that say how")
 	case o.assignment.GetReleased():
 		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
 	case o.spec == nil || !safeName.MatchString(in.Instance) || !safeName.MatchString(in.App):
@@ -130,7 +140,8 @@ func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
 	for _, record := range records {
 		in := a.newInstance(record.Source)
 		known = append(known, in.known)
-		a.workers.Go(func() { in.adopt(ctx, record) })
+		n := in.remember(record)
+		a.workers.Go(func() { in.adopt(ctx, record, n) })
 	}
 	return known
 }

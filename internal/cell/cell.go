@@ -56,12 +56,18 @@ type agent struct {
 	folder  folder
 	keeper  *keeper.Client
 	reports *reports
+	spent   *spent
+	ports   portClaims
 	// workers are the goroutines of instances and calls.
 	workers sync.WaitGroup
 	// disk bounds the instances that write at once, since each may hold a thread.
 	disk chan struct{}
 	// starting counts the instances that are being probed eagerly.
 	starting atomic.Int64
+
+	joining sync.Mutex
+	// joined is where this run joined, or nil.
+	joined *apiv1.Position
 
 	mu        sync.Mutex
 	instances map[string]*instance
@@ -83,7 +89,10 @@ func Run(ctx context.Context, c Config) error {
 	}
 	a := &agent{
 		Config: c, run: rand.Text(), folder: dir, reports: newReports(), disk: make(chan struct{}, 4),
-		instances: map[string]*instance{}, calls: map[string]bool{},
+		instances: map[string]*instance{}, calls: map[string]bool{}, ports: portClaims{holders: map[int32]string{}},
+	}
+	if a.spent, err = openSpent(dir.spent()); err != nil {
+		return fmt.Errorf("cannot use the cell's folder: %w", err)
 	}
 	// An interrupt during the start must still reach the instances.
 	if a.keeper, err = keeper.Connect(context.WithoutCancel(ctx), string(dir), c.Log); err != nil {
@@ -131,20 +140,32 @@ func (a *agent) serve(parent context.Context) error {
 	return context.Cause(ctx)
 }
 
+// join makes this run the cell's, in place of whichever the server has. It is refused if this run has joined
+// before, unless the store has lost that.
 func (a *agent) join(ctx context.Context) error {
-	err := client.Retry(ctx, a.outage, func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
-		defer cancel()
-		_, err := a.Client.Cells.JoinCell(ctx, &apiv1.JoinCellRequest{
-			Run: a.run, Ip: a.IP.String(), Memory: a.Memory, Disk: a.Disk, Zone: a.Zone, Tags: a.Tags, Stacks: a.Stacks,
-			FirstPort: a.FirstPort, LastPort: a.LastPort, Version: buildinfo.Version(),
-		})
-		return err
-	})
-	if err != nil {
-		return &refusalError{cell: a.Name, cause: err}
+	a.joining.Lock()
+	defer a.joining.Unlock()
+	request := &apiv1.JoinCellRequest{
+		Run: a.run, Ip: a.IP.String(), Memory: a.Memory, Disk: a.Disk, Zone: a.Zone, Tags: a.Tags, Stacks: a.Stacks,
+		FirstPort: a.FirstPort, LastPort: a.LastPort, Version: buildinfo.Version(), Joined: a.joined,
 	}
-	return nil
+	for {
+		var response *apiv1.JoinCellResponse
+		err := client.Retry(ctx, a.outage, func(ctx context.Context) (err error) {
+			ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
+			defer cancel()
+			response, err = a.Client.Cells.JoinCell(ctx, request)
+			return err
+		})
+		if err != nil {
+			return &refusalError{cell: a.Name, cause: err}
+		}
+		if response.Holder == nil {
+			a.joined = response.GetJoined()
+			return nil
+		}
+		request.Holder = response.GetHolder()
+	}
 }
 
 // persist is client.Retry for a cell that has joined, which gives up only if it is no longer that cell.
@@ -155,10 +176,15 @@ func (a *agent) persist(ctx context.Context, failed func(error), attempt func(co
 			return err
 		}
 		code := connect.CodeOf(err)
-		if code == connect.CodeUnauthenticated || code == connect.CodeFailedPrecondition || errors.Is(err, client.ErrOtherCluster) {
+		if code == connect.CodeUnauthenticated || errors.Is(err, client.ErrOtherCluster) {
 			return &refusalError{cell: a.Name, cause: err}
 		}
-		if first {
+		if code == connect.CodeFailedPrecondition {
+			if err := a.join(ctx); err != nil {
+				return err
+			}
+			a.Log.Warn("the store had lost this cell's join, so it has joined again")
+		} else if first {
 			a.Log.Error("the server refuses a call; trying again", "error", client.Explain(err))
 		}
 		pause(ctx, time.Second)
@@ -186,7 +212,7 @@ func (e *refusalError) Unwrap() error { return e.cause }
 func (e *refusalError) Error() string {
 	text := fmt.Sprintf("the server refuses cell %s: %s", e.cell, client.Explain(e.cause))
 	if connect.CodeOf(e.cause) == connect.CodeUnauthenticated {
-		text += "; if it was forgotten, join again with a token from `belay token create --role cell`"
+		text += "; if it was forgotten, or joined after the point that the store was restored to, join again with a token from `belay token create --role cell`"
 	}
 	return text
 }

@@ -30,6 +30,7 @@ func (f folder) notes() string             { return filepath.Join(string(f), "no
 func (f folder) note(id string) string     { return filepath.Join(f.notes(), id) }
 func (f folder) instances() string         { return filepath.Join(string(f), "instances") }
 func (f folder) instance(id string) string { return filepath.Join(f.instances(), id) }
+func (f folder) spent() string             { return filepath.Join(string(f), "spent") }
 func (f folder) cache() string             { return filepath.Join(string(f), "cache") }
 func (f folder) programs() string          { return filepath.Join(string(f), "programs") }
 

@@ -26,6 +26,8 @@ type instance struct {
 	known, ended chan struct{}
 	// stored is closed once the server has its latest report.
 	stored <-chan struct{}
+	// ports are those that it has claimed.
+	ports []int32
 
 	mu      sync.Mutex
 	order   order
@@ -79,9 +81,22 @@ func (in *instance) launch(ctx context.Context) {
 
 // prepare does all that comes before the spawn, or concludes the instance.
 func (in *instance) prepare() (note, *keeper.Launch) {
-	a, o := in.agent, in.ordered()
+	a := in.agent
+	// The order is read again afterwards, so a run that a new server was not told of is never spawned.
+	if key := in.ordered().assignment.GetTask().GetKey(); key != "" {
+		if err := a.spent.add(key); err != nil {
+			in.conclude(apiv1.Condition_CONDITION_EXITED, "cannot note that the task has run: "+err.Error())
+			return note{}, nil
+		}
+	}
+	o := in.ordered()
 	if o.assignment == nil || o.assignment.GetReleased() {
 		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
+		return note{}, nil
+	}
+	in.ports = o.assignment.GetPorts()
+	if port, holder := a.ports.claim(in.Instance, in.ports); holder != "" {
+		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("instance %s has port %d on %s", holder, port, a.IP))
 		return note{}, nil
 	}
 	if port, taken := takenPort(a.IP, o.assignment.GetPorts()); taken {
@@ -91,6 +106,7 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 	o.spec = program.WithStandIns(o.spec)
 	n, err := a.describe(o.assignment, o.spec, o.secrets)
 	n.follow(o)
+	n.Room = room{Ports: in.ports, Memory: o.spec.GetMemory(), Task: o.assignment.GetTask().GetId()}
 	if err == nil {
 		err = a.folder.furnish(in.Instance, n, o.spec)
 	}
@@ -110,14 +126,23 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 	return n, launch
 }
 
-// adopt sees an instance of an earlier agent to its end.
-func (in *instance) adopt(ctx context.Context, record keeper.Record) {
+// remember reads the note of an instance of an earlier agent, and claims its ports.
+func (in *instance) remember(record keeper.Record) note {
 	n, err := in.agent.folder.readNote(in.Instance)
 	if err != nil && !record.Ended {
 		// It cannot be probed, so the server had better replace it. It runs on until it is released.
 		in.log.Error("cannot read the note of an instance", "error", err)
 		n = note{Health: health{Condition: apiv1.Condition_CONDITION_NOT_LIVE, Reason: "its cell has lost the note of how to probe it"}}
 	}
+	if !record.Ended {
+		in.ports = n.Room.Ports
+		in.agent.ports.claim(in.Instance, in.ports)
+	}
+	return n
+}
+
+// adopt sees an instance of an earlier agent to its end.
+func (in *instance) adopt(ctx context.Context, record keeper.Record, n note) {
 	n.recall(record)
 	if (&tender{instance: in, note: n, record: record, adopted: true, unverified: true}).tend(ctx) {
 		in.retire(ctx)
@@ -136,7 +161,12 @@ func (in *instance) publish(report *apiv1.InstanceReport) {
 
 // conclude reports the end of an instance that has no process.
 func (in *instance) conclude(condition apiv1.Condition, reason string) {
-	in.publish(&apiv1.InstanceReport{Condition: condition, Reason: reason})
+	in.end(&apiv1.InstanceReport{Condition: condition, Reason: reason})
+}
+
+func (in *instance) end(report *apiv1.InstanceReport) {
+	in.agent.ports.release(in.Instance, in.ports)
+	in.publish(report)
 	close(in.ended)
 }
 
@@ -162,8 +192,7 @@ func (in *instance) finish(record keeper.Record, h health) {
 	if record.Interrupted == "" && (record.KillAt == 0 || h.failed()) {
 		report.Output = in.lastOutput()
 	}
-	in.publish(report)
-	close(in.ended)
+	in.end(report)
 }
 
 func (in *instance) lastOutput() []string {
@@ -181,6 +210,10 @@ func (in *instance) retire(ctx context.Context) {
 	if safeName.MatchString(in.Instance) {
 		a.folder.clear(in.Instance, a.Log)
 	}
+	var unnoted error
+	if safeName.MatchString(in.Instance) && !a.spent.has(in.Instance) {
+		a.withDisk(func() { unnoted = a.spent.add(in.Instance) })
+	}
 	for stored := in.stored; ; {
 		select {
 		case <-stored:
@@ -196,6 +229,10 @@ func (in *instance) retire(ctx context.Context) {
 			a.reports.drop(in.Instance)
 		}
 		a.mu.Unlock()
+		if gone && unnoted != nil {
+			in.log.Warn("cannot note that an instance has ended, so its marker stays", "error", unnoted)
+			return
+		}
 		if gone {
 			a.keeper.Forget(in.Instance)
 			if safeName.MatchString(in.Instance) {

@@ -20,6 +20,7 @@ type note struct {
 	// History and Seq are a position at which the server had the instance.
 	History string `json:"history"`
 	Seq     uint64 `json:"seq"`
+	Room    room   `json:"room"`
 
 	Address   netip.AddrPort    `json:"address"`
 	AwaitPort bool              `json:"await_port"`

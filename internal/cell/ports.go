@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,45 @@ func checkAddress(c Config) error {
 			"ports", fmt.Sprintf("%d-%d", c.FirstPort, c.LastPort), "ephemeral", fmt.Sprintf("%d-%d", first, last))
 	}
 	return nil
+}
+
+// room is what a process takes of the cell, and the task that it is for.
+type room struct {
+	Ports  []int32 `json:"ports,omitempty"`
+	Memory int64   `json:"memory"`
+	Task   string  `json:"task,omitempty"`
+}
+
+// portClaims knows the ports of the instances that have not ended, which need not be listening on them.
+// A server that has lost commits does not.
+type portClaims struct {
+	mu      sync.Mutex
+	holders map[int32]string
+}
+
+// claim takes all of the ports for an instance, or returns one that another has.
+func (c *portClaims) claim(id string, ports []int32) (port int32, holder string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, port := range ports {
+		if holder := c.holders[port]; holder != "" {
+			return port, holder
+		}
+	}
+	for _, port := range ports {
+		c.holders[port] = id
+	}
+	return 0, ""
+}
+
+func (c *portClaims) release(id string, ports []int32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, port := range ports {
+		if c.holders[port] == id {
+			delete(c.holders, port)
+		}
+	}
 }
 
 // takenPort finds a port that an instance could not listen on.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -25,6 +26,8 @@ const (
 // reports holds the latest report of each instance. Nothing that is done under its lock waits.
 type reports struct {
 	wake chan struct{}
+	// ran is an answer that the server has yet to get, or nil.
+	ran atomic.Pointer[apiv1.TasksRan]
 
 	mu       sync.Mutex
 	latest   map[string]*apiv1.InstanceReport
@@ -106,9 +109,10 @@ func (a *agent) report(ctx context.Context) error {
 			due = time.After(apiv1.Heartbeat)
 			number++
 			pending := a.reports.pending()
-			fitted := fit(pending, maxRequest)
-			_, err := a.Client.Cells.ReportCell(ctx, &apiv1.ReportCellRequest{Run: a.run, Number: number, Instances: fitted})
+			fitted, ran := fit(pending, maxRequest), a.reports.ran.Load()
+			_, err := a.Client.Cells.ReportCell(ctx, &apiv1.ReportCellRequest{Run: a.run, Number: number, Instances: fitted, Ran: ran})
 			if err == nil {
+				a.reports.ran.CompareAndSwap(ran, nil)
 				a.reports.acknowledge(pending[:len(fitted)])
 			}
 			return err

@@ -116,7 +116,7 @@ func (t *tender) obey() {
 		t.agent.keeper.Stop(t.Instance)
 	case o.unassigned() && !t.warned:
 		t.warned = true
-		t.log.Warn("keeping an instance that the server does not know, since it comes from another history of the store", "pid", t.record.Leader.PID)
+		t.log.Warn("keeping an instance that the server does not know, and reporting it", "pid", t.record.Leader.PID)
 	}
 }
 
@@ -127,6 +127,9 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 	case h.failed():
 	case t.note.Task:
 		h.Condition = apiv1.Condition_CONDITION_NOT_READY
+	case t.stopping && t.ordered().wanted():
+		// The store has lost its release, and would have it routed.
+		h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_READY, "it is stopping"
 	case t.stopping && t.stored != nil:
 		return nil // The server asked for this, so a report would only cost it a commit.
 	case t.stopping:
@@ -159,6 +162,9 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 	// The note comes first, so that the next agent does not contradict this report.
 	t.saveNote()
 	report := &apiv1.InstanceReport{Condition: h.Condition, Reason: h.Reason, Started: h.Started, Pid: int32(t.record.Leader.PID)}
+	report.Holding = &apiv1.Holding{
+		Assigned: &apiv1.Position{History: t.note.History, Seq: t.note.Seq}, Ports: t.note.Room.Ports, Memory: t.note.Room.Memory, Task: t.note.Room.Task,
+	}
 	if h.failed() {
 		report.Output = t.lastOutput()
 	}

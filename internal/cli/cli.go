@@ -86,7 +86,7 @@ client.yaml of the default data folder.`,
 		appsCommand(), psCommand(), statusCommand(), historyCommand(), logsCommand(), execCommand(), eventsCommand())
 	group("tasks", "Run tasks:", taskCommand())
 	group("cluster", "Look after the cluster:",
-		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(), tokenCommand(),
+		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(), pruneCommand(), tokenCommand(),
 		backupCommand())
 	help := helpCommand()
 	root.SetHelpCommand(help)

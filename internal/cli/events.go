@@ -20,7 +20,8 @@ func eventsCommand() *cobra.Command {
 		Short: "Show what has happened, in order",
 		Long: `Show the stored events, oldest first. Their numbers rise by one, except that a token
 that is limited to apps is shown only theirs. With -f it goes on through a server's
-restart with none missed or repeated, or exits 1 if it cannot.`,
+restart with none missed or repeated, or exits 1 if it cannot, as after a restore or a
+failover that has lost events that it showed.`,
 		Example: "  belay events -f\n  belay events --since 1200 -o json",
 		Args:    takes(),
 	}

@@ -62,6 +62,7 @@ type instanceJSON struct {
 	ExtraPorts map[string]int32 `json:"extra_ports"`
 	Crashes    int32            `json:"crashes"`
 	CreatedAt  *time.Time       `json:"created_at"`
+	Task       string           `json:"task,omitempty"`
 }
 
 func toInstanceJSON(i *apiv1.Instance) instanceJSON {
@@ -72,7 +73,7 @@ func toInstanceJSON(i *apiv1.Instance) instanceJSON {
 	return instanceJSON{
 		App: i.GetApp(), Index: i.GetIndex(), ID: i.GetId(), Cell: i.GetCell(), State: word(i.GetState()), Role: word(i.GetRole()),
 		Ready: i.GetReady(), Revision: i.GetRevision(), PID: i.GetPid(), Address: i.GetAddress(), ExtraPorts: ports,
-		Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()),
+		Task: i.GetTask(), Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()),
 	}
 }
 
@@ -222,13 +223,14 @@ type cellJSON struct {
 	Disk           int64    `json:"disk"`
 	DiskReserved   int64    `json:"disk_reserved"`
 	Tasks          int32    `json:"tasks"`
+	Unknown        int32    `json:"unknown"`
 }
 
 func toCellJSON(c *apiv1.Cell) cellJSON {
 	return cellJSON{
 		Name: c.GetName(), State: word(c.GetState()), IP: c.GetIp(), Zone: c.GetZone(), Tags: list(c.GetTags()),
 		Memory: c.GetMemory(), MemoryReserved: c.GetMemoryReserved(), Instances: c.GetInstances(), Version: c.GetVersion(),
-		Stacks: list(c.GetStacks()), Disk: c.GetDisk(), DiskReserved: c.GetDiskReserved(), Tasks: c.GetTasks(),
+		Stacks: list(c.GetStacks()), Disk: c.GetDisk(), DiskReserved: c.GetDiskReserved(), Tasks: c.GetTasks(), Unknown: c.GetUnknown(),
 	}
 }
 

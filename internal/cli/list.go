@@ -49,7 +49,8 @@ func psCommand() *cobra.Command {
 		Use:   "ps [APP]",
 		Short: "List instances",
 		Long: `List the instances of one app, or of all. During a handover a slot has several,
-each in its own role.`,
+each in its own role. The role "unknown" is for what a cell runs and the store has
+lost; see "belay prune".`,
 		Example:           "  belay ps\n  belay ps web -o json",
 		Args:              takes("[APP]"),
 		ValidArgsFunction: completeFirst(apps),
@@ -78,8 +79,12 @@ func instanceTable(all []*apiv1.Instance, now time.Time) []screen.Line {
 		if i.GetPid() != 0 {
 			pid = number(i.GetPid())
 		}
+		slot := slotName(i.GetApp(), i.GetIndex())
+		if i.GetTask() != "" {
+			slot = "task/" + i.GetTask()
+		}
 		return []screen.Span{
-			screen.Plain.Text(slotName(i.GetApp(), i.GetIndex())), screen.Plain.Text(i.GetId()), screen.Plain.Text(i.GetCell()),
+			screen.Plain.Text(slot), screen.Plain.Text(i.GetId()), screen.Plain.Text(i.GetCell()),
 			health(word(i.GetState())), health(word(i.GetRole())), yesNo(i.GetReady()), number(i.GetRevision()), pid,
 			screen.Plain.Text(i.GetAddress()), number(i.GetCrashes()), since(i.GetCreatedAt(), now),
 		}
@@ -112,6 +117,7 @@ func cellTable(all []*apiv1.Cell) []screen.Line {
 			return roundSize(c.GetDiskReserved()) + "/" + roundSize(c.GetDisk()), c.GetDisk() > 0
 		}},
 		{"STACKS", func(c *apiv1.Cell) (string, bool) { return strings.Join(c.GetStacks(), ","), len(c.GetStacks()) > 0 }},
+		{"UNKNOWN", func(c *apiv1.Cell) (string, bool) { return strconv.Itoa(int(c.GetUnknown())), c.GetUnknown() > 0 }},
 	}, func(column cellColumn) bool {
 		return !slices.ContainsFunc(all, func(c *apiv1.Cell) bool { _, has := column.value(c); return has })
 	})

@@ -26,6 +26,8 @@ type session struct {
 	client *client.Client
 	// answered says that there has been a server, which is then worth waiting for.
 	answered bool
+	// history is the one that the last answer belongs to.
+	history string
 }
 
 func newSession(stdout, stderr io.Writer) *session {
@@ -103,7 +105,9 @@ func call[Request, Response any](ctx context.Context, s *session, m method[Reque
 	}
 	ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 	defer cancel()
+	ctx, info := connect.NewClientContext(ctx)
 	response, err := m(api, ctx, request)
+	s.history = info.ResponseHeader().Get(apiv1.HistoryHeader)
 	s.answered = s.answered || err == nil
 	return response, err
 }

@@ -70,9 +70,9 @@ func (s *session) await(ctx context.Context, all []*awaited, detach bool) error 
 	defer cancel()
 	reports := make(chan report)
 	for _, a := range all {
-		id := a.op.GetId()
+		request := &apiv1.WatchOperationRequest{Id: a.op.GetId(), History: s.history}
 		watchers.Go(func() {
-			watch(watching, s.client.Cluster, id, func(r report) {
+			watch(watching, s.client.Cluster, request, func(r report) {
 				r.about = a
 				select {
 				case reports <- r:
@@ -107,7 +107,7 @@ func (s *session) await(ctx context.Context, all []*awaited, detach bool) error 
 
 // glimpse learns how an operation stands, if the server answers. The change is stored whether it does or not.
 func (s *session) glimpse(ctx context.Context, a *awaited) {
-	_ = client.Follow(ctx, s.client.Cluster.WatchOperation, &apiv1.WatchOperationRequest{Id: a.op.GetId()},
+	_ = client.Follow(ctx, s.client.Cluster.WatchOperation, &apiv1.WatchOperationRequest{Id: a.op.GetId(), History: s.history},
 		func(message *apiv1.WatchOperationResponse) error {
 			if op := message.GetOperation(); op != nil {
 				a.op, a.heard = op, true
@@ -127,10 +127,10 @@ type report struct {
 var errHungUp = connect.NewError(connect.CodeUnavailable, errors.New("the server ended the stream"))
 
 // watch tells how an operation fares until it ends, through any outage.
-func watch(ctx context.Context, api cluster, id uint64, tell func(report)) {
+func watch(ctx context.Context, api cluster, request *apiv1.WatchOperationRequest, tell func(report)) {
 	err := client.Retry(ctx, nil, func(ctx context.Context) error {
 		over := false
-		err := client.Follow(ctx, api.WatchOperation, &apiv1.WatchOperationRequest{Id: id}, func(message *apiv1.WatchOperationResponse) error {
+		err := client.Follow(ctx, api.WatchOperation, request, func(message *apiv1.WatchOperationResponse) error {
 			over = over || ended(message.GetOperation())
 			tell(report{op: message.GetOperation()})
 			return nil

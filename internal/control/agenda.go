@@ -30,6 +30,8 @@ type agenda struct {
 	dueTasks      set
 	taskWakes     map[string]time.Time
 	unplacedTasks set
+	// answered are the cells that have said which inherited tasks they ran.
+	answered set
 
 	// routersMoved says that a router confirmed something new, came or went.
 	routersMoved bool
@@ -44,7 +46,7 @@ type agenda struct {
 func newAgenda() agenda {
 	return agenda{
 		due: set{}, watches: map[string]lifecycle.Watch{}, unplaced: set{}, routersMoved: true,
-		dueTasks: set{}, taskWakes: map[string]time.Time{}, unplacedTasks: set{},
+		dueTasks: set{}, taskWakes: map[string]time.Time{}, unplacedTasks: set{}, answered: set{},
 	}
 }
 
@@ -130,7 +132,7 @@ func (a *agenda) note(tx *state.Tx, change state.Change) {
 		for run := range tx.RunsOn(change.Name) {
 			a.dueTasks[run.Task] = true
 		}
-	case state.KindPortHold, state.KindRun:
+	case state.KindPortHold, state.KindRun, state.KindStray:
 		a.roomMoved = a.roomMoved || change.Before == nil || change.After == nil
 	default:
 	}

@@ -12,32 +12,49 @@ import (
 	"github.com/belay-run/belay/internal/state"
 )
 
-// JoinCell stores a new run of a machine's cell, and what it offers.
-func (c *Controller) JoinCell(ctx context.Context, machine *model.Token, offer *model.Cell) error {
+// Succession is what an agent knows of its cell's runs, and what it learns by trying to join.
+type Succession struct {
+	// Holder is the run that it would take over from. An agent learns that by asking, so the late join of a dead
+	// one names a run that has been replaced, and changes nothing.
+	Holder string
+	// Joined is where it joined, or zero.
+	Joined state.Position
+}
+
+// JoinCell stores a new run of a machine's cell and what it offers, if it names the run that is stored.
+// It returns the holder afterwards, and if that is this run, where it joined.
+func (c *Controller) JoinCell(ctx context.Context, machine *model.Token, offer *model.Cell, known Succession) (Succession, error) {
 	if err := validateOffer(offer); err != nil {
-		return err
+		return Succession{}, err
 	}
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
+	return Ask(ctx, c, func(tx *state.Tx) (Succession, error) {
 		if err := checkEnrolled(tx.Snapshot, machine); err != nil {
-			return err
+			return Succession{}, err
 		}
 		old := tx.Cell(machine.Machine)
 		if old != nil && old.Owner != machine.Id {
-			return refuse(Conflict, "another machine is the cell %s; give this one another --name, or if that one is gone for good, run `belay forget %s`",
+			return Succession{}, refuse(Conflict, "another machine is the cell %s; give this one another --name, or if that one is gone for good, run `belay forget %s`",
 				old.Name, old.Name)
 		}
-		if old.GetRun() == offer.Run {
-			return nil
+		switch {
+		case old.GetRun() == offer.Run:
+			return Succession{old.Run, state.Position{Term: tx.Term(), Seq: old.JoinedAt}}, nil
+		case tx.Follows(known.Joined):
+			// The store has not lost its join, so it was replaced or forgotten.
+			_, err := OwnCell(tx.Snapshot, machine, offer.Run)
+			return Succession{}, err
+		case old.GetRun() != known.Holder:
+			return Succession{Holder: old.GetRun()}, nil
 		}
 		for other := range tx.Cells() {
 			if other.Ip == offer.Ip && other != old {
-				return refuse(Conflict, "the cell %s already has the address %s; give each cell its own --ip (on one machine, 127.0.0.2 and so on)",
+				return Succession{}, refuse(Conflict, "the cell %s already has the address %s; give each cell its own --ip (on one machine, 127.0.0.2 and so on)",
 					other.Name, other.Ip)
 			}
 		}
 
 		cell := proto.CloneOf(offer)
-		cell.Name, cell.Owner = machine.Machine, machine.Id
+		cell.Name, cell.Owner, cell.JoinedAt = machine.Machine, machine.Id, tx.Seq()
 		// A lost cell is back only with its first report, which says what has become of its instances.
 		cell.Cordoned, cell.AllowDowntime, cell.Lost = old.GetCordoned(), old.GetAllowDowntime(), old.GetLost()
 		tx.Put(cell)
@@ -54,7 +71,7 @@ func (c *Controller) JoinCell(ctx context.Context, machine *model.Token, offer *
 			}
 		}
 		c.contacts.cells[cell.Name] = cellContact{heard: tx.Now}
-		return nil
+		return Succession{cell.Run, state.Position{Term: tx.Term(), Seq: cell.JoinedAt}}, nil
 	})
 }
 
@@ -107,6 +124,8 @@ type Observation struct {
 	Report lifecycle.Report
 	// Result is that of a task.
 	Result []byte
+	// Holding is set for a process that runs.
+	Holding *Holding
 }
 
 // ReportCell takes in a cell's heartbeat, and what it has seen since its last acknowledged one.
@@ -124,14 +143,17 @@ func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run s
 		}
 		w := c.world(tx)
 		for _, o := range seen {
+			slot := tx.Slot(o.App, o.Index)
 			if run := tx.Run(cell.Name, o.Report.Instance); run != nil {
 				o.Report = redact(tx.Snapshot, run.Spec, o.Report)
 				observeRun(tx, run, o)
-			} else if slot := tx.Slot(o.App, o.Index); slot != nil {
+			} else if instance, _ := slot.Find(o.Report.Instance); instance.Assigned() {
 				app := tx.App(o.App)
 				o.Report = redact(tx.Snapshot, specOf(tx.Snapshot, slot, o.Report.Instance), o.Report)
 				o.Report.Cell = cell.Name
 				store(tx, app, lifecycle.Observe(w, app, slot, o.Report))
+			} else {
+				observeStray(tx, cell, o)
 			}
 		}
 		c.contacts.cells[cell.Name] = cellContact{heard: tx.Now, report: number, event: tx.NextEvent() - 1}

@@ -99,6 +99,8 @@ func (c *Controller) worldAt(s *state.Snapshot, now time.Time) lifecycle.World {
 		Cell:       s.Cell,
 		Spec:       func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
 		Routers:    *c.routers.Load(),
+		Strays:     s.Strays(),
+		MayHaveRun: s.InheritedID,
 		GuestDelay: c.options.GuestUnrouteDelay,
 		TasksOn: func(cell string) (ids []string) {
 			for run := range s.RunsOn(cell) {

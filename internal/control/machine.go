@@ -129,6 +129,9 @@ func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
 		store(tx, app, lifecycle.Forget(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}, cell.Name))
 	}
 	c.forgetRuns(tx, cell.Name)
+	for _, stray := range slices.Collect(tx.StraysOn(cell.Name)) {
+		removeStray(tx, cell, stray, "its cell was forgotten")
+	}
 	c.supersede(tx, runningOn(tx.Snapshot, cell.Name, kindUncordon), "a forget")
 	tx.Delete(cell)
 	tx.Emit(&model.Event{Type: "cell.forgotten", Cell: cell.Name})

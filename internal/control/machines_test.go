@@ -71,13 +71,13 @@ func TestOnlyATrueConfirmationReleases(t *testing.T) {
 		w.hear("a", "other")
 		head := w.now().Head
 		for _, confirmation := range []control.Confirmation{
-			{Number: 1, History: head.History, Applied: head.Seq},
+			{Number: 1, History: w.now().Term(), Applied: head.Seq},
 			{Number: 1000, History: "another", Applied: head.Seq},
-			{Number: 1001, History: head.History, Applied: head.Seq + 100},
+			{Number: 1001, History: w.now().Term(), Applied: head.Seq + 100},
 		} {
 			w.ok(w.Confirm(w.ctx, w.machines["r"], "r", confirmation))
 		}
-		w.refused(w.Confirm(w.ctx, w.machines["other"], "r", control.Confirmation{Number: 1002, History: head.History, Applied: head.Seq}),
+		w.refused(w.Confirm(w.ctx, w.machines["other"], "r", control.Confirmation{Number: 1002, History: w.now().Term(), Applied: head.Seq}),
 			control.Conflict, "not a router of other")
 		w.expect(restart, "running", "router r has yet to confirm")
 		if w.now().Slot("web", 0).Retiring[0].Released {
@@ -131,8 +131,8 @@ func TestACellSpeaksOnlyForItself(t *testing.T) {
 		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", 1, exit)) // It is late.
 		w.refused(w.ReportCell(w.ctx, w.machines["a"], "earlier", 1000, exit), control.Conflict, "another process")
 		w.refused(w.ReportCell(w.ctx, impostor, "run", 1000, exit), control.Conflict, "not the cell a")
-		w.refused(w.JoinCell(w.ctx, impostor, offer("127.0.0.99")), control.Conflict, "another machine is the cell a")
-		w.refused(w.JoinCell(w.ctx, w.machines["r"], offer("127.0.0.1")), control.Conflict, "the cell a already has the address")
+		w.refused(w.join(impostor, offer("127.0.0.99")), control.Conflict, "another machine is the cell a")
+		w.refused(w.join(w.machines["r"], offer("127.0.0.1")), control.Conflict, "the cell a already has the address")
 		if w.now() != before {
 			t.Error("something changed")
 		}
@@ -154,7 +154,7 @@ func TestDrainWaitsForRoomAndSurvivesARestart(t *testing.T) {
 
 		rejoin := offer("127.0.0.1")
 		rejoin.Run = "later"
-		w.ok(w.JoinCell(w.ctx, w.machines["a"], rejoin))
+		w.ok(w.join(w.machines["a"], rejoin))
 		if !w.now().Cell("a").Cordoned {
 			t.Error("joining again uncordoned it")
 		}
@@ -224,7 +224,7 @@ func TestACellWithANewAddressHandsItsInstancesOver(t *testing.T) {
 		serving(w)
 		moved := offer("127.0.0.77")
 		moved.Run = "later"
-		w.ok(w.JoinCell(w.ctx, w.machines["a"], moved))
+		w.ok(w.join(w.machines["a"], moved))
 		if slot := w.now().Slot("web", 0); slot.Current.Ip != moved.Ip || slot.Outgoing == nil {
 			t.Errorf("the slot is %v", slot)
 		}
@@ -261,7 +261,7 @@ func TestHeldPortsPassWithTheAddressToAnotherCell(t *testing.T) {
 		w.pass(4 * time.Second)
 		must(w.Forget(w.ctx, "a"))(w)
 		w.machines["b"] = w.enrol("b")
-		w.ok(w.JoinCell(w.ctx, w.machines["b"], offer("127.0.0.1")))
+		w.ok(w.join(w.machines["b"], offer("127.0.0.1")))
 		w.expect(w.apply(manifest("other", "serve", 10)).Operation, "running", "other/9: fits nowhere: 1 cell has no free port")
 	})
 }
@@ -285,7 +285,7 @@ func TestAReceiptOwnsUpToRequestsInFlight(t *testing.T) {
 		restart := must(w.Restart(w.ctx, "web", nil, false))(w)
 		w.hear("a")
 		head := w.now().Head
-		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{Number: 1000, History: head.History, Applied: head.Seq, Busy: []string{old}}))
+		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{Number: 1000, History: w.now().Term(), Applied: head.Seq, Busy: []string{old}}))
 		w.expect(restart, "running", "in flight")
 		w.pass(2*time.Second, "a")
 		if op := w.now().Operation(restart); op.Running() || op.Draining != 1 {

@@ -163,6 +163,9 @@ func usedPorts(s *state.Snapshot, cell *model.Cell) map[int32]bool {
 			}
 		}
 	}
+	for stray := range s.StraysOn(cell.Name) {
+		mark(stray.Ports)
+	}
 	for hold := range s.PortHoldsAt(cell.Ip) {
 		mark(hold.Ports)
 	}

@@ -24,7 +24,12 @@ func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 	if routersMoved || ticked {
 		c.dropHolds(tx)
 	}
-	c.advanceOperations(tx, c.settle(tx), routersMoved)
+	c.tendStrays(tx)
+	touched := c.settle(tx)
+	for stray := range tx.Strays() {
+		touched.addStray(stray)
+	}
+	c.advanceOperations(tx, touched, routersMoved)
 	if ticked {
 		c.dropOldOperations(tx)
 		c.auditSome(tx)
@@ -38,6 +43,9 @@ func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 
 // scope is what a commit has looked at.
 type scope struct{ apps, cells set }
+
+// addStray takes in the operations that may wait for a stray: those of its cell, and of the whole cluster.
+func (s scope) addStray(stray *model.Stray) { s.cells[stray.Cell], s.cells[""] = true, true }
 
 // settle reconciles and places until nothing more is due.
 func (c *Controller) settle(tx *state.Tx) scope {
@@ -75,6 +83,9 @@ func (c *Controller) catchUp(tx *state.Tx, touched scope) {
 			}
 			if run, _ := state.Records[*model.Run](change); run != nil {
 				touched.cells[run.Cell] = true
+			}
+			if stray, _ := state.Records[*model.Stray](change); stray != nil {
+				touched.addStray(stray)
 			}
 			if change.Kind == state.KindTask {
 				followTask(tx, change)

@@ -88,8 +88,8 @@ func (c *Controller) Confirm(ctx context.Context, machine *model.Token, id strin
 			c.putRouter(tx, router, "router.returned")
 		}
 		contact := routerContact{heard: tx.Now, confirmation: confirmation.Number, busy: busy}
-		// A table that this store never gave out confirms nothing.
-		if confirmation.History == tx.Head.History && confirmation.Applied <= tx.Head.Seq {
+		// Only a table of this term confirms anything: after any other, the router may have had one that is lost.
+		if confirmation.History == tx.Term() && confirmation.Applied <= tx.Head.Seq {
 			contact.applied = confirmation.Applied
 		}
 		c.contacts.routers[id] = contact

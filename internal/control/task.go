@@ -147,6 +147,10 @@ func (a *auction) addTask(task *model.Task) {
 		a.agenda.unplacedTasks[task.Id] = true // A foreign cell may take it, so this is no rejection.
 		return
 	}
+	if a.inDoubt(tx.Snapshot, task) {
+		a.agenda.unplacedTasks[task.Id] = true
+		return
+	}
 	request := specRequest(task.Spec)
 	request.App = "task/" + task.Id // It has no siblings to be spread from.
 	a.lots = append(a.lots, lot{

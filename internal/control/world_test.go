@@ -106,9 +106,15 @@ func offer(ip string) *model.Cell {
 	return &model.Cell{Run: "run", Ip: ip, Memory: 1 << 30, FirstPort: 20000, LastPort: 20009}
 }
 
+// join has a run take over from whichever holds the cell.
+func (w *world) join(machine *model.Token, offer *model.Cell) error {
+	_, err := w.JoinCell(w.ctx, machine, offer, control.Succession{Holder: w.now().Cell(machine.Machine).GetRun()})
+	return err
+}
+
 func (w *world) addCell(name string) {
 	w.machines[name] = w.enrol(name)
-	w.ok(w.JoinCell(w.ctx, w.machines[name], offer(fmt.Sprint("127.0.0.", len(w.machines)))))
+	w.ok(w.join(w.machines[name], offer(fmt.Sprint("127.0.0.", len(w.machines)))))
 }
 
 func (w *world) addRouter(name string) {
@@ -135,7 +141,7 @@ func (w *world) report(cell string, condition lifecycle.Condition) {
 func (w *world) confirm(router string, counts ...control.Count) {
 	w.calls++
 	head := w.now().Head
-	w.ok(w.Confirm(w.ctx, w.machines[router], router, control.Confirmation{Number: w.calls, History: head.History, Applied: head.Seq, Counts: counts}))
+	w.ok(w.Confirm(w.ctx, w.machines[router], router, control.Confirmation{Number: w.calls, History: w.now().Term(), Applied: head.Seq, Counts: counts}))
 }
 
 // hear lets these cells and routers do what is asked of them, until nothing more is.

@@ -53,9 +53,10 @@ func newCluster(spec *model.Spec, instances int32) *cluster {
 func (c *cluster) world() lifecycle.World {
 	return lifecycle.World{
 		Now: c.now, Seq: c.seq, Routers: c.routers, GuestDelay: 5 * time.Second,
-		NewID: func() string { c.ids++; return fmt.Sprint("i", c.ids) },
-		Cell:  func(name string) *model.Cell { return c.cells[name] },
-		Spec:  func(_ string, revision int32) *model.Spec { return c.specs[revision] },
+		NewID:      func() string { c.ids++; return fmt.Sprint("i", c.ids) },
+		MayHaveRun: func(string) bool { return false },
+		Cell:       func(name string) *model.Cell { return c.cells[name] },
+		Spec:       func(_ string, revision int32) *model.Spec { return c.specs[revision] },
 	}
 }
 

@@ -35,6 +35,10 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 			op.Waiting = append(op.Waiting, "tasks have yet to end: "+some(tasks)+"; `belay task cancel` stops one")
 		}
 	}
+	if op.Kind == model.OperationKind_OPERATION_KIND_DRAIN || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE {
+		strays, sentences := awaitsStrays(w, op)
+		left, op.Waiting = left+strays, append(op.Waiting, sentences...)
+	}
 	if op.Error == "" {
 		op.Total = max(op.Total, left)
 		op.Done = op.Total - left

@@ -91,5 +91,8 @@ func (p *planner) launch(s *slot) {
 		return
 	}
 	s.edit()
+	if p.MayHaveRun(s.Current.Id) {
+		s.Current.Id = p.NewID()
+	}
 	s.Current.State, s.Current.AssignedIn = starting, p.Seq
 }

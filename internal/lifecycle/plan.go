@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"iter"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -23,6 +24,10 @@ type World struct {
 	GuestDelay time.Duration
 	// TasksOn names the tasks that have a process on a cell.
 	TasksOn func(cell string) []string
+	// MayHaveRun reports whether commits that were lost may have given a pending instance to a cell.
+	MayHaveRun func(id string) bool
+	// Strays are the processes that cells run and that no slot or task has.
+	Strays iter.Seq[*model.Stray]
 	// HeardSince reports whether a cell has reported since the event of this number.
 	HeardSince func(cell string, event uint64) bool
 }

@@ -200,21 +200,23 @@ const (
 	OperationKind_OPERATION_KIND_DRAIN       OperationKind = 7
 	OperationKind_OPERATION_KIND_UNCORDON    OperationKind = 8
 	OperationKind_OPERATION_KIND_REBALANCE   OperationKind = 9
+	OperationKind_OPERATION_KIND_PRUNE       OperationKind = 10
 )
 
 // Enum value maps for OperationKind.
 var (
 	OperationKind_name = map[int32]string{
-		0: "OPERATION_KIND_UNSPECIFIED",
-		1: "OPERATION_KIND_DEPLOY",
-		2: "OPERATION_KIND_ROLLBACK",
-		3: "OPERATION_KIND_RESTART",
-		4: "OPERATION_KIND_SCALE",
-		5: "OPERATION_KIND_ROUTE",
-		6: "OPERATION_KIND_DELETE",
-		7: "OPERATION_KIND_DRAIN",
-		8: "OPERATION_KIND_UNCORDON",
-		9: "OPERATION_KIND_REBALANCE",
+		0:  "OPERATION_KIND_UNSPECIFIED",
+		1:  "OPERATION_KIND_DEPLOY",
+		2:  "OPERATION_KIND_ROLLBACK",
+		3:  "OPERATION_KIND_RESTART",
+		4:  "OPERATION_KIND_SCALE",
+		5:  "OPERATION_KIND_ROUTE",
+		6:  "OPERATION_KIND_DELETE",
+		7:  "OPERATION_KIND_DRAIN",
+		8:  "OPERATION_KIND_UNCORDON",
+		9:  "OPERATION_KIND_REBALANCE",
+		10: "OPERATION_KIND_PRUNE",
 	}
 	OperationKind_value = map[string]int32{
 		"OPERATION_KIND_UNSPECIFIED": 0,
@@ -227,6 +229,7 @@ var (
 		"OPERATION_KIND_DRAIN":       7,
 		"OPERATION_KIND_UNCORDON":    8,
 		"OPERATION_KIND_REBALANCE":   9,
+		"OPERATION_KIND_PRUNE":       10,
 	}
 )
 
@@ -1158,6 +1161,8 @@ type Cell struct {
 	Lost          bool     `protobuf:"varint,13,opt,name=lost,proto3" json:"lost,omitempty"`
 	Disk          int64    `protobuf:"varint,14,opt,name=disk,proto3" json:"disk,omitempty"`
 	Stacks        []string `protobuf:"bytes,15,rep,name=stacks,proto3" json:"stacks,omitempty"`
+	// The commit that stored its run.
+	JoinedAt      uint64 `protobuf:"varint,16,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1295,6 +1300,13 @@ func (x *Cell) GetStacks() []string {
 		return x.Stacks
 	}
 	return nil
+}
+
+func (x *Cell) GetJoinedAt() uint64 {
+	if x != nil {
+		return x.JoinedAt
+	}
+	return 0
 }
 
 // PortHold keeps the ports of an instance that has gone from being used again.
@@ -2425,7 +2437,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x14missed_start_timeout\x18\b \x01(\bR\x12missedStartTimeout\x12\x16\n" +
 	"\x06output\x18\t \x03(\tR\x06outputB\f\n" +
 	"\n" +
-	"_exit_code\"\xeb\x02\n" +
+	"_exit_code\"\x88\x03\n" +
 	"\x04Cell\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x10\n" +
@@ -2443,7 +2455,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x0eallow_downtime\x18\f \x01(\bR\rallowDowntime\x12\x12\n" +
 	"\x04lost\x18\r \x01(\bR\x04lost\x12\x12\n" +
 	"\x04disk\x18\x0e \x01(\x03R\x04disk\x12\x16\n" +
-	"\x06stacks\x18\x0f \x03(\tR\x06stacks\"\xbe\x01\n" +
+	"\x06stacks\x18\x0f \x03(\tR\x06stacks\x12\x1b\n" +
+	"\tjoined_at\x18\x10 \x01(\x04R\bjoinedAt\"\xbe\x01\n" +
 	"\bPortHold\x12\x0e\n" +
 	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x14\n" +
@@ -2576,7 +2589,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x04Mark\x12\x14\n" +
 	"\x10MARK_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fMARK_RESTART\x10\x01\x12\x12\n" +
-	"\x0eMARK_REBALANCE\x10\x02*\xa7\x02\n" +
+	"\x0eMARK_REBALANCE\x10\x02*\xc1\x02\n" +
 	"\rOperationKind\x12\x1e\n" +
 	"\x1aOPERATION_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15OPERATION_KIND_DEPLOY\x10\x01\x12\x1b\n" +
@@ -2587,7 +2600,9 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x15OPERATION_KIND_DELETE\x10\x06\x12\x18\n" +
 	"\x14OPERATION_KIND_DRAIN\x10\a\x12\x1b\n" +
 	"\x17OPERATION_KIND_UNCORDON\x10\b\x12\x1c\n" +
-	"\x18OPERATION_KIND_REBALANCE\x10\t*\xa9\x01\n" +
+	"\x18OPERATION_KIND_REBALANCE\x10\t\x12\x18\n" +
+	"\x14OPERATION_KIND_PRUNE\x10\n" +
+	"*\xa9\x01\n" +
 	"\x0eOperationState\x12\x1f\n" +
 	"\x1bOPERATION_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17OPERATION_STATE_RUNNING\x10\x01\x12\x1d\n" +

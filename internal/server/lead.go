@@ -28,6 +28,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	defer parts.Wait()
 	defer cancel()
 	parts.Go(func() { controller.Run(ctx) })
+	parts.Go(func() { writer.KeepChecking(ctx) })
 	parts.Go(func() { bbs.RunCallbacks(ctx, writer, s.BBS.calling(), s.Log) })
 
 	authority, err := controller.EnsureAuthority(ctx, newAuthority)

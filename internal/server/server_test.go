@@ -86,7 +86,7 @@ var whoMay = map[string]string{
 	"admin deploy read": "Plan ListApps GetStatus ListInstances ListRevisions ListCells ListRouters ListTasks " +
 		"WatchOperation WatchEvents WatchLogs WatchTask ListSecrets",
 	"admin deploy": "Apply Scale Restart Rollback Delete Pause Resume Exec RunTask CancelTask SetSecret GetSecret",
-	"admin":        "Drain Uncordon Forget Rebalance CreateToken ListTokens RevokeToken RemoveSecret Backup",
+	"admin":        "Drain Uncordon Forget Prune Rebalance CreateToken ListTokens RevokeToken RemoveSecret Backup",
 	"admin cell":   "Enrol",
 	"machine":      "JoinCell WatchCell ReportCell Answer JoinRouter WatchRoutes Confirm LeaveRouter",
 }

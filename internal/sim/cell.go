@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"crypto/sha256"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/tasks"
 )
 
 // cellRoom is how many instances a cell has memory and ports for. It is small, so that ports are soon reused.
@@ -23,8 +25,12 @@ type cell struct {
 	processes []*process
 	markers   map[string]bool
 	reporting bool
-	// epoch is that of the last assignments. A new one means a new stream.
-	epoch uint64
+	// term is that of the last assignments. A new one means a new stream.
+	term string
+	// succession is what the agent has learnt by joining.
+	succession control.Succession
+	// ran is the answer that it owes about the term's inherited tasks, or nil.
+	ran *[]string
 }
 
 // process is an instance or a task's run, from its assignment until its record has gone.
@@ -33,7 +39,9 @@ type process struct {
 	index                  int32
 	alive, signalled       bool
 	condition              lifecycle.Condition
-	pid                    int32
+	pid, port              int32
+	// born is where it was first assigned, and assigned is where in the latest term that did.
+	born, assigned state.Position
 	// version rises with each change of the condition. A report is owed until it has been acknowledged.
 	version, acknowledged int
 }
@@ -43,6 +51,7 @@ func (c *cell) start() {
 		return
 	}
 	c.w.launch(&c.host)
+	c.term, c.succession, c.ran = "", control.Succession{}, nil
 	c.oweAll()
 	c.report()
 }
@@ -85,14 +94,52 @@ func (c *cell) become(p *process, condition lifecycle.Condition) {
 	}
 }
 
+// join asks once to be the cell's run. The request may arrive when the agent is long dead.
+func (c *cell) join() {
+	w, token, run, known := c.w, c.token, c.process, c.succession
+	offer := &model.Cell{Run: run, Ip: c.ip, Zone: c.zone, Memory: cellRoom * memory, FirstPort: 20000, LastPort: 20000 + cellRoom - 1}
+	w.send(&c.host, func() {
+		alive := c.process == run
+		var after control.Succession
+		w.serve(func(ctx context.Context, s *control.Controller) (err error) {
+			if alive && known.Holder == "" {
+				err = s.Enrol(ctx, token.Machine, token.Id, make([]byte, sha256.Size))
+			}
+			if err == nil {
+				after, err = s.JoinCell(ctx, token, offer, known)
+			}
+			return err
+		}, func(err error) {
+			if conflict(err) && c.process == run {
+				w.broken(Converges, "the live agent of %s is refused: %v", c.name, err)
+			}
+			if err != nil {
+				return
+			}
+			w.reply(&c.host, run, func() {
+				switch {
+				case c.joined:
+					return
+				case after.Holder == run:
+					c.joined, c.succession = true, after
+				case after.Holder == c.succession.Holder:
+					return
+				default:
+					c.succession.Holder = after.Holder
+				}
+				c.report()
+			})
+		})
+	})
+}
+
 func (c *cell) report() {
 	token, run := c.token, c.process
 	if run == "" {
 		return
 	}
 	if !c.joined {
-		offer := &model.Cell{Run: run, Ip: c.ip, Zone: c.zone, Memory: cellRoom * memory, FirstPort: 20000, LastPort: 20000 + cellRoom - 1}
-		c.w.join(&c.host, func(ctx context.Context, s *control.Controller) error { return s.JoinCell(ctx, token, offer) }, c.report)
+		c.join()
 		return
 	}
 	var seen []control.Observation
@@ -103,12 +150,20 @@ func (c *cell) report() {
 			if p.task != "" && p.condition == lifecycle.Exited {
 				report.ExitCode = new(int32(0))
 			}
-			seen, versions[p] = append(seen, control.Observation{App: p.app, Index: p.index, Report: report}), p.version
+			holding := &control.Holding{Assigned: p.assigned, Task: p.task, Memory: memory}
+			if p.task == "" {
+				holding.Ports = []int32{p.port}
+			}
+			seen, versions[p] = append(seen, control.Observation{App: p.app, Index: p.index, Report: report, Holding: holding}), p.version
 		}
 	}
 	var acknowledged func()
-	if len(seen) > 0 {
+	term, ran := c.term, c.ran
+	if len(seen) > 0 || ran != nil {
 		acknowledged = func() {
+			if c.ran == ran {
+				c.ran = nil
+			}
 			for p, version := range versions {
 				p.acknowledged = max(p.acknowledged, version)
 			}
@@ -117,6 +172,11 @@ func (c *cell) report() {
 	c.sent++
 	number := c.sent
 	c.w.beat(&c.host, func(ctx context.Context, s *control.Controller) error {
+		if ran != nil {
+			if err := s.ReportRan(ctx, token, run, term, *ran); err != nil {
+				return err
+			}
+		}
 		return s.ReportCell(ctx, token, run, number, seen)
 	}, acknowledged)
 }
@@ -124,9 +184,10 @@ func (c *cell) report() {
 // assign acts on the cell's part of a snapshot.
 func (c *cell) assign(s *state.Snapshot) {
 	// A server that has just loaded cannot tell a late report from a new one, so it must hear everything again.
-	if s.Head.Epoch != c.epoch {
-		c.epoch = s.Head.Epoch
+	if s.Term() != c.term {
+		c.term = s.Term()
 		c.oweAll()
+		c.answer(s.Inherited())
 	}
 	var ids []string
 	for slot := range s.SlotsOn(c.name) {
@@ -136,21 +197,64 @@ func (c *cell) assign(s *state.Snapshot) {
 			}
 			ids = append(ids, i.Id)
 			if !c.markers[i.Id] {
-				c.spawn(&process{id: i.Id, app: slot.App, index: slot.Index, address: i.Address()}, s.Revision(slot.App, i.Revision).GetSpec(), i.Released)
-			} else if i.Released {
-				c.signal(i.Id)
+				p := &process{id: i.Id, app: slot.App, index: slot.Index, address: i.Address(), port: i.Ports[0]}
+				c.spawn(s, p, s.Revision(slot.App, i.Revision).GetSpec(), i.Released)
+			} else {
+				c.follow(s, i.Id, slot.App, slot.Index, i.Released)
 			}
 		}
 	}
 	for run := range s.RunsOn(c.name) {
 		ids = append(ids, run.Id)
 		if !c.markers[run.Id] {
-			c.spawn(&process{id: run.Id, task: run.Task}, run.Spec, run.Released)
-		} else if run.Released {
-			c.signal(run.Id)
+			c.spawn(s, &process{id: run.Id, task: run.Task}, run.Spec, run.Released)
+			c.markers[tasks.Key(s.Task(run.Task))] = true
+		} else {
+			c.follow(s, run.Id, "", 0, run.Released)
 		}
 	}
+	for stray := range s.StraysOn(c.name) {
+		ids = append(ids, stray.Id)
+		c.follow(s, stray.Id, stray.App, stray.Index, stray.Released)
+	}
 	c.processes = slices.DeleteFunc(c.processes, func(p *process) bool { return !p.alive && !slices.Contains(ids, p.id) })
+}
+
+func (c *cell) answer(inherited []*model.Task) {
+	if c.ran = nil; len(inherited) > 0 {
+		c.ran = new([]string)
+	}
+	for _, task := range inherited {
+		if key := tasks.Key(task); c.markers[key] {
+			*c.ran = append(*c.ran, key)
+		}
+	}
+}
+
+// follow acts on the assignment of an ID that has been spawned, and may be long gone.
+func (c *cell) follow(s *state.Snapshot, id, app string, index int32, released bool) {
+	at := slices.IndexFunc(c.processes, func(p *process) bool { return p.id == id })
+	if at < 0 {
+		p := &process{id: id, app: app, index: index, alive: true}
+		c.processes = append(c.processes, p)
+		c.become(p, lifecycle.Interrupted)
+		return
+	}
+	p := c.processes[at]
+	if p.assigned.Term != c.term {
+		p.assigned = s.Position()
+	}
+	if released && p.alive && !p.signalled {
+		c.signal(p, s.Position())
+	}
+}
+
+// strayAt reports whether an address is that of a process which no slot has.
+func (c *cell) strayAt(s *state.Snapshot, address string) bool {
+	return c.w.losses.count > 0 && slices.ContainsFunc(c.processes, func(p *process) bool {
+		instance, _ := s.Slot(p.app, p.index).Find(p.id)
+		return p.alive && p.address == address && instance == nil
+	})
 }
 
 // behaviour is the first word of a spec's command, which says what its process does.
@@ -159,15 +263,15 @@ func behaviour(spec *model.Spec) string {
 	return word
 }
 
-func (c *cell) spawn(p *process, spec *model.Spec, released bool) {
+func (c *cell) spawn(s *state.Snapshot, p *process, spec *model.Spec, released bool) {
 	w := c.w
-	c.markers[p.id], p.alive = true, true
+	c.markers[p.id], p.alive, p.born, p.assigned = true, true, s.Position(), s.Position()
 	c.processes = append(c.processes, p)
 	switch {
 	case released:
 		c.become(p, lifecycle.Exited)
 		return
-	case p.task == "" && w.chance(w.weather.takenPorts):
+	case p.task == "" && (w.chance(w.weather.takenPorts) || c.strayAt(s, p.address)):
 		c.become(p, lifecycle.PortTaken)
 		return
 	}
@@ -187,13 +291,11 @@ func (c *cell) spawn(p *process, spec *model.Spec, released bool) {
 	w.after(wait, func() { c.become(p, next) })
 }
 
-func (c *cell) signal(id string) {
-	for _, p := range c.processes {
-		if p.id == id && p.alive && !p.signalled {
-			p.signalled = true
-			c.w.say(c.name, "signals %s", id)
-			c.w.checkUnrouted(id, "signalled")
-			c.w.after(c.w.upTo(2*time.Second), func() { c.become(p, lifecycle.Exited) })
-		}
+func (c *cell) signal(p *process, release state.Position) {
+	p.signalled = true
+	c.w.say(c.name, "signals %s", p.id)
+	if c.w.ledger.has(release) {
+		c.w.checkUnrouted(p.id, "signalled")
 	}
+	c.w.after(c.w.upTo(2*time.Second), func() { c.become(p, lifecycle.Exited) })
 }

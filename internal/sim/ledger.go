@@ -17,7 +17,12 @@ type ledger struct {
 	apps    map[string]*model.App
 	specs   map[revision]*model.Spec
 	routers map[string]*model.Router
+	strays  map[string]*model.Stray
 	events  []*model.Event
+	// terms holds the term of each commit.
+	terms []string
+	// recorded holds the instances that have been routed, and the tasks.
+	recorded map[string]bool
 	// last is the newest batch.
 	last state.Batch
 
@@ -40,12 +45,14 @@ func newLedger() *ledger {
 	return &ledger{
 		records: map[state.Key]proto.Message{}, apps: map[string]*model.App{}, specs: map[revision]*model.Spec{},
 		routers: map[string]*model.Router{}, replaced: map[string]bool{}, excused: map[[2]string]bool{}, ran: map[string]bool{},
+		strays: map[string]*model.Stray{}, recorded: map[string]bool{},
 	}
 }
 
 var checkedKinds = map[state.Kind]proto.Message{
 	state.KindApp: (*model.App)(nil), state.KindRevision: (*model.Revision)(nil), state.KindSlot: (*model.Slot)(nil),
 	state.KindCell: (*model.Cell)(nil), state.KindRouter: (*model.Router)(nil), state.KindTask: (*model.Task)(nil),
+	state.KindStray: (*model.Stray)(nil), state.KindTimeline: (*model.Timeline)(nil),
 }
 
 func (w *world) decode(value []byte, like proto.Message) proto.Message {
@@ -82,6 +89,8 @@ func (w *world) enter(batch state.Batch) {
 		l.set(change)
 		changes = append(changes, change)
 	}
+	terms := l.records[state.Key{Kind: state.KindTimeline}].(*model.Timeline).Terms
+	l.terms = append(l.terms, terms[len(terms)-1].Id)
 	for _, change := range changes {
 		w.checkChange(change)
 	}
@@ -102,6 +111,18 @@ func (l *ledger) set(change state.Change) {
 		}
 	case state.KindSlot:
 		l.slotWrites++
+		_, after := state.Records[*model.Slot](change)
+		for _, instance := range after.Instances() {
+			if instance.CarriedAt != 0 {
+				l.recorded[instance.Id] = true
+			}
+		}
+	case state.KindTask:
+		l.recorded[change.Name] = true
+	case state.KindStray:
+		if _, l.strays[change.Name] = state.Records[*model.Stray](change); change.After == nil {
+			delete(l.strays, change.Name)
+		}
 	default:
 	}
 }

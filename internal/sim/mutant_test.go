@@ -45,7 +45,19 @@ var mutants = []mutant{
 	{"new room does not wake what fitted nowhere", sim.Converges, "control/agenda.go",
 		"maps.Copy(a.due, a.unplaced)", "if !BROKEN { maps.Copy(a.due, a.unplaced) }"},
 	{"a cell does not repeat its reports to a new server", sim.Converges, "sim/cell.go",
-		"if s.Head.Epoch != c.epoch {", "if s.Head.Epoch != c.epoch && !BROKEN {"},
+		"c.oweAll()\n\t\tc.answer", "if !BROKEN { c.oweAll() }\nc.answer"},
+	{"the late join of a dead agent counts", sim.Converges, "control/cell.go",
+		"case old.GetRun() != known.Holder:", "case old.GetRun() != known.Holder && !BROKEN:"},
+	{"a cursor goes on in any term that is known", sim.LossIsNoticed, "state/timeline.go",
+		"known && event <= last", "known && (BROKEN || event <= last)"},
+	{"a process that the store has lost counts as removed", sim.LossIsNoticed, "control/stray.go",
+		"if tx.Follows(o.Holding.Assigned) {", "if BROKEN || tx.Follows(o.Holding.Assigned) {"},
+	{"the ports of a stray are given out", sim.LossIsNoticed, "control/place.go",
+		"mark(stray.Ports)", "if !BROKEN { mark(stray.Ports) }"},
+	{"a pending instance keeps its ID through a load", sim.LossIsNoticed, "lifecycle/place.go",
+		"if p.MayHaveRun(s.Current.Id) {", "if !BROKEN && p.MayHaveRun(s.Current.Id) {"},
+	{"a table from lost commits confirms", sim.UnrouteBeforeSignal, "control/router.go",
+		"confirmation.History == tx.Term()", "(BROKEN || confirmation.History == tx.Term())"},
 }
 
 // TestBrokenRulesAreCaught builds these tests once more, from patched copies of the rules, and expects the

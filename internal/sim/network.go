@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"time"
 
 	"github.com/belay-run/belay/internal/control"
@@ -124,6 +125,9 @@ func (w *world) beat(h *host, ask request, acknowledged func()) {
 			h.arrived = number
 		}
 		w.serve(ask, func(err error) {
+			if conflict(err) {
+				w.reply(h, process, func() { h.joined = false }) // The store may have lost its join.
+			}
 			if err != nil {
 				return
 			}
@@ -135,6 +139,11 @@ func (w *world) beat(h *host, ask request, acknowledged func()) {
 			}
 		})
 	})
+}
+
+func conflict(err error) bool {
+	refusal, ok := errors.AsType[*control.RefusalError](err)
+	return ok && refusal.Ground == control.Conflict
 }
 
 func (w *world) launch(h *host) {

@@ -27,6 +27,9 @@ func (w *world) play() {
 		slowCommits: pick(w, 0, 0.2, 0.9), failedCommits: pick(w, 0, 0.01, 0.06), takenPorts: pick(w, 0, 0, 0.05),
 	}
 	w.say("weather", "%+v", w.weather)
+	if w.losses.possible = w.chance(0.3); w.losses.possible {
+		w.after(w.upTo(storm), func() { w.loseCommits(w.upTo(20 * time.Second)) })
+	}
 	for range 5 + w.rand.IntN(20) {
 		w.after(w.upTo(storm), w.operate)
 	}
@@ -103,9 +106,12 @@ func (w *world) fault() {
 		r.kill()
 		w.after(lasts, r.start)
 	case 10:
-		if w.chance(0.5) {
+		switch {
+		case w.losses.possible:
+			w.loseCommits(lasts / 3)
+		case w.chance(0.5):
 			w.destroy(&c.host, c.powerOff, c.start)
-		} else {
+		default:
 			w.destroy(&r.host, r.kill, r.start)
 		}
 	default:
@@ -175,8 +181,17 @@ func (w *world) converge() {
 }
 
 // unblock takes away what belay is documented to wait for without end: a pause, a drain that lacks room or
-// leave, and a revision that fits nowhere or has nothing to go back to.
+// leave, a revision that fits nowhere or has nothing to go back to, and strays.
 func (w *world) unblock(s *state.Snapshot) {
+	if w.stale() && s.Head.EventSeq == uint64(len(w.ledger.events)) {
+		w.runTask() // Only a commit finds a loss that has no event.
+	}
+	for stray := range s.Strays() {
+		if stray.UnwantedAt == nil {
+			w.prune(stray.Cell)
+			break
+		}
+	}
 	for app := range s.Apps() {
 		does := behaviour(s.Revision(app.Name, app.Revision).GetSpec())
 		switch {
@@ -202,7 +217,7 @@ func (w *world) unblock(s *state.Snapshot) {
 
 // amiss says what keeps the cluster from having converged, or nothing.
 func (w *world) amiss() string {
-	if w.server == nil || w.now() < w.outageUntil+heartbeat || w.server.published.Head.Seq != w.ledger.last.To.Seq {
+	if w.server == nil || w.stale() || w.now() < w.outageUntil+heartbeat || w.server.published.Head.Seq != w.ledger.last.To.Seq {
 		return "the server is away"
 	}
 	s := w.server.published
@@ -219,6 +234,16 @@ func (w *world) amiss() string {
 				return fmt.Sprintf("%s is %v", slot.Name(), slot)
 			}
 		}
+	}
+	for _, c := range w.cells {
+		for _, p := range c.processes {
+			if instance, _ := s.Slot(p.app, p.index).Find(p.id); p.alive && instance == nil {
+				return p.id + " still runs"
+			}
+		}
+	}
+	for stray := range s.Strays() {
+		return stray.Id + " is a stray"
 	}
 	for op := range s.RunningOperations() {
 		return fmt.Sprintf("%s %d waits for %q", op.Kind.Word(), op.Id, op.Waiting)

@@ -28,11 +28,15 @@ func (w *world) checkChange(change state.Change) {
 		w.checkHandover(before, after)
 		w.checkReleases(before, after)
 		w.checkKept(before, after)
+		w.checkStrayPorts(before, after)
+	case state.KindStray:
+		w.checkStray(state.Records[*model.Stray](change))
 	case state.KindCell:
 		before, after := state.Records[*model.Cell](change)
 		for _, c := range w.cells {
 			if c.name == change.Name && after.GetLost() && !before.GetLost() {
 				w.checkSilent(&c.host, cellSilence, NotInThePath)
+				w.losses.unheard = w.losses.unheard || w.losses.count > 0
 			}
 		}
 	case state.KindRouter:
@@ -87,22 +91,25 @@ func (w *world) checkHandover(before, after *model.Slot) {
 
 func (w *world) checkReleases(before, after *model.Slot) {
 	for _, instance := range after.Instances() {
-		if was, _ := before.Find(instance.Id); !instance.Released || was.GetReleased() {
-			continue
+		if was, _ := before.Find(instance.Id); instance.Released && !was.GetReleased() {
+			w.checkRelease(instance.Id)
 		}
-		for _, r := range w.routers {
-			if w.ledger.routers[r.process].GetLostAt() != 0 {
-				w.ledger.excused[[2]string{instance.Id, r.process}] = true
-			}
-		}
-		w.checkUnrouted(instance.Id, "released")
 	}
+}
+
+func (w *world) checkRelease(id string) {
+	for _, r := range w.routers {
+		if w.ledger.routers[r.process].GetLostAt() != 0 {
+			w.ledger.excused[[2]string{id, r.process}] = true
+		}
+	}
+	w.checkUnrouted(id, "released")
 }
 
 // checkUnrouted holds that no router has an instance, or a request to it that drain_timeout still protects.
 func (w *world) checkUnrouted(id, what string) {
 	for _, r := range w.routers {
-		if w.ledger.excused[[2]string{id, r.process}] {
+		if w.ledger.excused[[2]string{id, r.process}] || w.losses.strangers[r.process] || w.losses.unrecorded[id] {
 			continue
 		}
 		if slices.ContainsFunc(r.table, func(t target) bool { return t.id == id }) {
@@ -117,7 +124,7 @@ func (w *world) checkUnrouted(id, what string) {
 // checkKept holds that an instance's record, and with it its ports, stays while it runs, as does its revision.
 func (w *world) checkKept(before, after *model.Slot) {
 	for _, was := range before.Instances() {
-		if instance, _ := after.Find(was.Id); instance == nil && w.running(was.Id) != nil {
+		if instance, _ := after.Find(was.Id); instance == nil && w.running(was.Id) != nil && (was.Assigned() || w.ledger.has(w.running(was.Id).born)) {
 			w.broken(NothingInUse, "the record of %s goes while it runs", was.Id)
 		}
 	}
@@ -141,11 +148,19 @@ func (w *world) running(id string) *process {
 
 func (w *world) checkSpawn(c *cell, p *process) {
 	if p.task != "" {
-		if task, _ := w.ledger.records[state.Key{Kind: state.KindTask, Name: p.task}].(*model.Task); task.GetRun() == "" || w.ledger.ran[p.task] {
-			w.broken(AtMostOnce, "%s is spawned again, or with no stored claim", p.task)
+		if task, _ := w.ledger.records[state.Key{Kind: state.KindTask, Name: p.task}].(*model.Task); task.GetRun() == "" && w.ledger.has(p.born) {
+			w.broken(AtMostOnce, "%s is spawned with no stored claim", p.task)
+		}
+		if w.ledger.ran[p.task] && !w.losses.unrecorded[p.task] && !w.losses.unheard {
+			w.broken(AtMostOnce, "%s is spawned again", p.task)
 		}
 		w.ledger.ran[p.task] = true
 		return
+	}
+	for _, other := range w.cells {
+		if other != c && other.markers[p.id] {
+			w.broken(LossIsNoticed, "%s is spawned on %s and on %s", p.id, other.name, c.name)
+		}
 	}
 	for _, other := range c.processes {
 		if other != p && other.alive && other.address == p.address {
@@ -169,7 +184,10 @@ func (w *world) checkAddresses(r *router) {
 
 // checkAddress holds that no router, even one that is cut off, takes a process for another.
 func (w *world) checkAddress(r *router, p *process) {
-	mistaken := func(t target) bool { return t.address == p.address && t.id != p.id }
+	if w.losses.strangers[r.process] || !w.ledger.has(p.born) {
+		return
+	}
+	mistaken := func(t target) bool { return t.address == p.address && t.id != p.id && !w.losses.unrecorded[t.id] }
 	if slices.ContainsFunc(r.table, mistaken) || slices.ContainsFunc(r.flights, func(f *flight) bool { return mistaken(f.target) }) {
 		w.broken(NothingInUse, "%s has %s, where %s still sends another instance's requests", p.id, p.address, r.name)
 	}
@@ -196,19 +214,45 @@ func (w *world) checkPublished(last *state.Snapshot, update state.Update) {
 
 // checkStored holds that the operation which a command was answered with is in the store.
 func (w *world) checkStored(operation uint64, command string) {
+	if w.stale() {
+		return
+	}
 	if events := w.ledger.events; operation > uint64(len(events)) || events[operation-1].Operation != operation {
 		w.broken(Acknowledged, "%q was answered with operation %d, which is not stored", command, operation)
 	}
 }
 
 // watcher follows the event log from server to server by its cursor.
-type watcher struct{ cursor uint64 }
+type watcher struct {
+	term   string
+	cursor uint64
+	last   *model.Event
+}
 
-// watch holds that the watcher gets each event once, in order, as it was stored.
+// watch holds that the watcher gets each event once, in order, as it was stored, or is told that it cannot.
 func (w *world) watch() {
 	if w.server == nil {
 		return
 	}
+	if w.stale() {
+		w.server.writer.Check(w.server.ctx)
+		w.attend()
+		return
+	}
+	s, seen := w.server.published, &w.watcher
+	switch {
+	case seen.term == s.Term():
+	case seen.term == "" || s.FollowsEvent(seen.term, seen.cursor):
+		if stored := w.ledger.events; seen.last != nil && (seen.cursor > uint64(len(stored)) || !proto.Equal(seen.last, stored[seen.cursor-1])) {
+			w.broken(LossIsNoticed, "a watcher goes on after event %d, which the store has lost", seen.cursor)
+		}
+	case w.losses.count == 0:
+		w.broken(Acknowledged, "a watcher must resync, though no commit has been lost")
+	default:
+		w.say("watcher", "resyncs")
+		seen.cursor, seen.last = s.Head.EventSeq, nil
+	}
+	seen.term = s.Term()
 	events, err := w.server.writer.Events(w.server.ctx, w.server.published, new(w.watcher.cursor))
 	if err != nil {
 		if gap, ok := errors.AsType[*state.GapError](err); ok {
@@ -221,5 +265,6 @@ func (w *world) watch() {
 			w.broken(Acknowledged, "after event %d a watcher gets event %d: %s", next, event.Seq, event.Type)
 		}
 		w.watcher.cursor++
+		w.watcher.last = event
 	}
 }

@@ -13,7 +13,7 @@ import (
 type router struct {
 	host
 	w       *world
-	applied state.Head
+	applied state.Position
 	table   []target
 	flights []*flight
 }
@@ -37,7 +37,7 @@ func (r *router) start() {
 }
 
 func (r *router) kill() {
-	r.process, r.joined, r.applied, r.table, r.flights = "", false, state.Head{}, nil, nil
+	r.process, r.joined, r.applied, r.table, r.flights = "", false, state.Position{}, nil, nil
 }
 
 // leave stops the process and says so.
@@ -66,7 +66,7 @@ func tableAt(s *state.Snapshot) (table []target) {
 func (r *router) apply(s *state.Snapshot) {
 	table := tableAt(s)
 	changed := !slices.Equal(table, r.table)
-	r.applied, r.table = s.Head, table
+	r.applied, r.table = s.Position(), table
 	for _, f := range r.flights {
 		if slices.Contains(table, f.target) {
 			f.dropped = 0
@@ -109,7 +109,7 @@ func (r *router) confirm() {
 		return
 	}
 	r.sent++
-	confirmation := control.Confirmation{Number: r.sent, History: r.applied.History, Applied: r.applied.Seq}
+	confirmation := control.Confirmation{Number: r.sent, History: r.applied.Term, Applied: r.applied.Seq}
 	for _, f := range r.flights {
 		if f.dropped != 0 {
 			confirmation.Busy = append(confirmation.Busy, f.id)

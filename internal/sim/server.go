@@ -56,6 +56,7 @@ func (w *world) startServer() {
 	}
 	s := &server{session: &session{
 		store: w.store, nudge: w.nudge, commits: make(chan state.Batch, 1), fates: make(chan error, 1), closed: make(chan struct{}),
+		opening: w.enter,
 	}}
 	log := slog.New(slog.NewTextHandler(&s.bugs, nil))
 	var err error
@@ -63,12 +64,13 @@ func (w *world) startServer() {
 		w.after(time.Second, w.startServer)
 		return
 	}
+	s.session.opening = nil
 	w.say("server", "starts")
 	// It counts for itself, since a dying server may or may not take another ID.
-	epoch, ids := s.writer.Snapshot().Head.Epoch, 0
+	prefix, ids := w.newID("i"), 0
 	s.control = control.New(s.writer, log, control.Options{NewID: func() string {
 		ids++
-		return fmt.Sprintf("i%d-%d", epoch, ids)
+		return fmt.Sprintf("%s-%d", prefix, ids)
 	}})
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(func() { s.control.Run(s.ctx) })
@@ -167,8 +169,9 @@ func (w *world) decide(s *server, batch state.Batch) {
 	case w.chance(w.weather.slowCommits):
 		delay = w.upTo(400 * time.Millisecond)
 	}
+	database := w.losses.count // A commit that is on its way to one does not reach the next.
 	finish := func() {
-		if stored = stored && w.store.write(batch); stored {
+		if stored = stored && database == w.losses.count && w.store.write(batch); stored {
 			w.enter(batch)
 		}
 		if delay > longStall {

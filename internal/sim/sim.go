@@ -22,6 +22,7 @@ const (
 	Acknowledged        Promise = "acknowledged means stored"
 	NotInThePath        Promise = "losing the server stops nothing"
 	AtMostOnce          Promise = "a task runs at most once"
+	LossIsNoticed       Promise = "lost commits are noticed"
 	Converges           Promise = "the cluster converges"
 )
 
@@ -42,6 +43,7 @@ func Run(t *testing.T, seed uint64, trace io.Writer) (violation *Violation) {
 		w := &world{
 			rand:  rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // A run must follow from its seed.
 			began: time.Now(), trace: trace, store: newStore(), ledger: newLedger(), nudge: make(chan struct{}, 1),
+			losses: losses{strangers: map[string]bool{}, unrecorded: map[string]bool{}, asked: map[string]bool{}},
 		}
 		w.play()
 		w.stopServer()
@@ -72,6 +74,7 @@ type world struct {
 	cells   []*cell
 	routers []*router
 	watcher watcher
+	losses  losses
 }
 
 type step struct {

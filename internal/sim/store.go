@@ -3,6 +3,8 @@ package sim
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/belay-run/belay/internal/state"
@@ -12,14 +14,32 @@ var errStore = errors.New("the store is away")
 
 // store is what outlasts a server.
 type store struct {
-	mu     sync.Mutex
-	down   bool
+	mu   sync.Mutex
+	down bool
+	contents
+}
+
+type contents struct {
 	head   state.Head
 	rows   map[state.Key][]byte
 	events [][]byte
 }
 
-func newStore() *store { return &store{head: state.Head{History: "sim"}, rows: map[state.Key][]byte{}} }
+func newStore() *store {
+	return &store{contents: contents{head: state.Head{History: "sim"}, rows: map[state.Key][]byte{}}}
+}
+
+func (s *store) copy() contents {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return contents{s.head, maps.Clone(s.rows), slices.Clip(s.events)}
+}
+
+func (s *store) replace(c contents) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.contents = c
+}
 
 func (s *store) setDown(down bool) {
 	s.mu.Lock()
@@ -52,6 +72,8 @@ type session struct {
 	commits chan state.Batch
 	fates   chan error
 	closed  chan struct{}
+	// opening takes the commit with which a server starts, which the world itself waits for.
+	opening func(state.Batch)
 }
 
 func (s *session) wake() {
@@ -78,6 +100,13 @@ func (s *session) Take(_ context.Context, each func(state.Row) error) (state.Hea
 }
 
 func (s *session) Commit(_ context.Context, batch state.Batch) error {
+	if s.opening != nil {
+		if !s.store.write(batch) {
+			return errStore
+		}
+		s.opening(batch)
+		return nil
+	}
 	select {
 	case s.commits <- batch:
 		s.wake()

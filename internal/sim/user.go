@@ -82,6 +82,7 @@ func (w *world) apply(app, does string) {
 }
 
 func (w *world) drain(cell string, allowDowntime bool) {
+	w.losses.asked[cell] = true
 	w.command(fmt.Sprintf("drain %s (downtime: %t)", cell, allowDowntime), func(ctx context.Context, c *control.Controller) (uint64, error) {
 		return c.Drain(ctx, cell, allowDowntime)
 	})
@@ -115,7 +116,7 @@ func (w *world) runTask() {
 	w.command("run "+id, func(ctx context.Context, c *control.Controller) (uint64, error) {
 		return 0, c.RunTask(ctx, id, "", &model.Spec{Command: &model.Command{Shell: works}, Memory: memory})
 	}, func() {
-		if w.ledger.records[state.Key{Kind: state.KindTask, Name: id}] == nil {
+		if w.ledger.records[state.Key{Kind: state.KindTask, Name: id}] == nil && !w.stale() {
 			w.broken(Acknowledged, "%s was acknowledged, and is not stored", id)
 		}
 	})
@@ -182,6 +183,9 @@ func (w *world) operate() {
 	case 14:
 		w.runTask()
 	default:
+		if w.losses.count > 0 {
+			w.prune(cell)
+		}
 		w.audit()
 	}
 }

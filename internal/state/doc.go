@@ -6,6 +6,9 @@
 // publishes the snapshot, wakes the watchers and replies, in that order. Refusals wait for the commit
 // too, since they may rest on it. After a commit that failed, whose outcome is unknown, it reloads.
 //
+// Each load begins a term with a random ID, and the store keeps the line of terms. So a snapshot can tell
+// whether a commit that someone has seen is one of its own, or was lost in a restore or a failover.
+//
 // Snapshots and the values in them never change, so readers take no lock and never hold up the writer.
 //
 // It imports only the packages that define its records, model and diego. Databases implement [Store].

@@ -47,6 +47,16 @@ func (w *Writer) Events(ctx context.Context, at *Snapshot, cursor *uint64) ([]*m
 	if err != nil {
 		return nil, &UnavailableError{Cause: err}
 	}
+	if len(values) == 0 && newest >= at.term().FirstEvent {
+		select {
+		case w.rewound <- at.Term():
+		default:
+		}
+		return nil, &UnavailableError{Cause: ErrRewound}
+	}
+	if len(values) == 0 && cursor != nil {
+		return nil, &GapError{Cursor: after, Oldest: newest + 1, Newest: newest}
+	}
 	var events []*model.Event
 	for i, value := range values {
 		event := new(model.Event)

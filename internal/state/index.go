@@ -9,12 +9,13 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
-// Load is what a cell's instances, tasks and held ports take of it.
+// Load is what a cell's instances, tasks, strays and held ports take of it.
 type Load struct {
 	Memory    int64
 	Disk      int64
 	Instances int
 	Tasks     int
+	Strays    int
 	Starting  int
 	Ports     int
 }
@@ -67,6 +68,8 @@ func (x index) enter(name string, record proto.Message, sign int) {
 		}
 	case *model.Run:
 		x.charge(r.Cell, Load{Memory: r.Spec.GetMemory(), Disk: r.Spec.GetDisk(), Tasks: 1}, sign)
+	case *model.Stray:
+		x.charge(r.Cell, Load{Memory: r.Memory, Strays: 1, Ports: len(r.Ports)}, sign)
 	case *model.PortHold:
 		x.charge(heldAt(r.Ip), Load{Ports: len(r.Ports)}, sign)
 	case *model.App:
@@ -95,6 +98,7 @@ func (x index) charge(cell string, by Load, sign int) {
 	load.Memory += int64(sign) * by.Memory
 	load.Disk += int64(sign) * by.Disk
 	load.Tasks += sign * by.Tasks
+	load.Strays += sign * by.Strays
 	load.Instances += sign * by.Instances
 	load.Starting += sign * by.Starting
 	load.Ports += sign * by.Ports
@@ -106,7 +110,7 @@ func (x index) charge(cell string, by Load, sign int) {
 }
 
 // Idle reports whether nothing runs on the cell.
-func (l Load) Idle() bool { return l.Instances == 0 && l.Tasks == 0 }
+func (l Load) Idle() bool { return l.Instances == 0 && l.Tasks == 0 && l.Strays == 0 }
 
 // SlotsOn lists the slots that have an instance on a cell.
 func (s *Snapshot) SlotsOn(cell string) iter.Seq[*model.Slot] {

@@ -30,6 +30,8 @@ const (
 	KindGuestSlot
 	KindGuestDomain
 	KindSecret
+	KindTimeline
+	KindStray
 
 	kindLimit
 )
@@ -47,6 +49,8 @@ var prototypes = [kindLimit]proto.Message{
 	KindTask:      (*model.Task)(nil),
 	KindRun:       (*model.Run)(nil),
 	KindSecret:    (*model.Secret)(nil),
+	KindTimeline:  (*model.Timeline)(nil),
+	KindStray:     (*model.Stray)(nil),
 
 	KindGuestApp:    (*diego.DesiredLRP)(nil),
 	KindGuestSlot:   (*diego.Slot)(nil),
@@ -83,6 +87,10 @@ func keyOf(record proto.Message) Key {
 		return Key{KindTask, r.Id}
 	case *model.Run:
 		return Key{KindRun, r.Cell + "/" + r.Id}
+	case *model.Timeline:
+		return Key{KindTimeline, ""}
+	case *model.Stray:
+		return Key{KindStray, r.Cell + "/" + r.Id}
 	case *model.Secret:
 		return Key{KindSecret, r.Name}
 	case *diego.DesiredLRP:

@@ -15,8 +15,9 @@ import (
 type Snapshot struct {
 	Head Head
 
-	tables [kindLimit]*btree.Map[string, proto.Message]
-	index  index
+	tables    [kindLimit]*btree.Map[string, proto.Message]
+	index     index
+	inherited inheritance
 }
 
 func newSnapshot() *Snapshot {
@@ -29,7 +30,7 @@ func newSnapshot() *Snapshot {
 
 // fork returns a copy that shares the trees' nodes until they are written. Only the writer may call it.
 func (s *Snapshot) fork() *Snapshot {
-	next := &Snapshot{Head: s.Head, index: s.index.fork()}
+	next := &Snapshot{Head: s.Head, index: s.index.fork(), inherited: s.inherited}
 	for kind, table := range s.tables {
 		next.tables[kind] = table.Copy()
 	}

@@ -4,7 +4,7 @@ import "context"
 
 // Head says how far a store has come.
 type Head struct {
-	// History names this store's line of commits. Numbers of two histories do not compare.
+	// History names the store, and is new after a restore. Within it, a [Position] names a commit.
 	History string
 	// Epoch rises each time that a writer takes the store over.
 	Epoch uint64

@@ -62,8 +62,7 @@ func (w *Writer) Since(last *Snapshot) Update {
 	p := w.published.Load()
 	update := Update{Snapshot: p.snapshot, Outdated: p.outdated}
 	head := p.snapshot.Head
-	if last == nil || last.Head.History != head.History || last.Head.Epoch != head.Epoch ||
-		head.Seq-last.Head.Seq > uint64(len(p.window)) {
+	if last == nil || last.Term() != p.snapshot.Term() || head.Seq-last.Head.Seq > uint64(len(p.window)) {
 		update.Resync = true
 		return update
 	}

@@ -50,8 +50,10 @@ type Writer struct {
 	store Store
 	log   *slog.Logger
 
-	queue     chan request
-	stopped   chan struct{}
+	queue   chan request
+	stopped chan struct{}
+	// rewound gets a term whose commits a reader has missed in the store.
+	rewound   chan string
 	published atomic.Pointer[publication]
 	// overlay is the published snapshot's fork, on which the next commit is built.
 	overlay *Snapshot
@@ -62,9 +64,9 @@ type request struct {
 	reply   chan error
 }
 
-// Open takes the store over and loads it. Commands wait until Run is called.
+// Open takes the store over, loads it and begins a term. Commands wait until Run is called.
 func Open(ctx context.Context, store Store, log *slog.Logger) (*Writer, error) {
-	w := &Writer{store: store, log: log, queue: make(chan request, queueLength), stopped: make(chan struct{})}
+	w := &Writer{store: store, log: log, queue: make(chan request, queueLength), stopped: make(chan struct{}), rewound: make(chan string, 1)}
 	if err := w.load(ctx); err != nil {
 		return nil, err
 	}
@@ -84,6 +86,9 @@ func (w *Writer) load(ctx context.Context) error {
 		return fmt.Errorf("load the state: %w", err)
 	}
 	snapshot.Head = head
+	if err := w.beginTerm(ctx, snapshot); err != nil {
+		return fmt.Errorf("begin a term: %w", err)
+	}
 	w.publish(snapshot, nil)
 	return nil
 }
@@ -126,6 +131,13 @@ func (w *Writer) Run(ctx context.Context, reconciler Reconciler) {
 		case <-ctx.Done():
 			return
 		case <-timer.C:
+		case term := <-w.rewound:
+			if term == w.Snapshot().Term() {
+				if !w.reload(ctx, ErrRewound) {
+					return
+				}
+				reconciler.Reset()
+			}
 		case r := <-w.queue:
 			batch = append(batch, r)
 		}

@@ -8,6 +8,8 @@
 package tasks
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strings"
@@ -64,6 +66,12 @@ func New(task *model.Task, now time.Time) *model.Task {
 // Ended reports whether a task has its outcome.
 func Ended(task *model.Task) bool {
 	return task.GetState() == Completed || task.GetState() == Resolving
+}
+
+// Key tells a task from every other, even from one that has had its ID.
+func Key(task *model.Task) string {
+	sum := sha256.Sum256(fmt.Append(nil, task.GetCreatedAt().AsTime().UnixNano(), " ", task.GetId()))
+	return hex.EncodeToString(sum[:10])
 }
 
 // Start gives a pending task to a cell. Run is the ID of its run, or empty if the cell is not one of ours.

@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+func pruneCommand() *cobra.Command {
+	return defineWaiting(&cobra.Command{
+		Use:   "prune [CELL]",
+		Short: "Stop the instances that the server does not know",
+		Long: `After a restore, or a failover that lost commits, cells keep what the store has no
+record of. "belay ps" shows it with the role "unknown". This stops all of that, tasks
+included, on one cell or on every cell, and waits for the exits.`,
+		Example:           "  belay prune\n  belay prune node-2",
+		Args:              takes("[CELL]"),
+		ValidArgsFunction: completeFirst(cells),
+	}, func(ctx context.Context, s *session, args []string, detach bool) error {
+		request := &apiv1.PruneRequest{}
+		if len(args) > 0 {
+			if err := checkMachine(args[0]); err != nil {
+				return err
+			}
+			request.Cell = args[0]
+		}
+		response, err := write(ctx, s, cluster.Prune, request)
+		if err != nil {
+			return err
+		}
+		return s.conclude(ctx, "", request.GetCell(), detach, response.GetOperation())
+	})
+}
