@@ -99,7 +99,8 @@ func newChurn(t *testing.T, seed uint64) *churn {
 		}, control.Succession{})
 		c.ok(err)
 	}
-	c.ok(c.control.JoinRouter(c.ctx, c.tokens["a"], "r", "127.0.0.1:80", ""))
+	_, err = c.control.JoinRouter(c.ctx, c.tokens["a"], control.Arrival{ID: "r", Address: "127.0.0.1:80"})
+	c.ok(err)
 	return c
 }
 

@@ -11,12 +11,20 @@ import (
 )
 
 func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*apiv1.JoinRouterResponse, error) {
-	return &apiv1.JoinRouterResponse{}, s.control.JoinRouter(ctx, callerOf(ctx).token, r.Id, r.Address, r.Version)
+	admission, err := s.control.JoinRouter(ctx, callerOf(ctx).token, control.Arrival{
+		ID: r.Id, Address: r.Address, Version: r.Version, Health: r.Health, Running: r.Running, Dead: r.Dead,
+		Joined: positionOf(r.Joined), LastNumber: r.LastNumber,
+	})
+	if err != nil || len(admission.Others) > 0 {
+		return &apiv1.JoinRouterResponse{Others: admission.Others}, err
+	}
+	return &apiv1.JoinRouterResponse{Joined: &apiv1.Position{History: admission.Joined.Term, Seq: admission.Joined.Seq}}, nil
 }
 
 func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.ConfirmResponse, error) {
 	return &apiv1.ConfirmResponse{}, s.control.Confirm(ctx, callerOf(ctx).token, r.Id, control.Confirmation{
 		Number: r.Number, History: r.Applied.GetHistory(), Applied: r.Applied.GetSeq(), Busy: r.Busy, Counts: counts(r.Counts),
+		LeftFor: r.LeftFor,
 	})
 }
 
@@ -45,13 +53,17 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 			withheld = true
 			return nil
 		}
+		var message *apiv1.WatchRoutesResponse
 		if update.Resync || withheld {
-			withheld = false
-			return stream.Send(wholeTable(s.control, update.Snapshot))
+			message, withheld = wholeTable(s.control, update.Snapshot), false
+		} else if message = tableChanges(s.control, last, update); message == nil {
+			// After an uncordon the server waits for a confirmation, even if the router never heard of the drain.
+			if was := last.Router(r.Id); was.DrainedAt == router.DrainedAt && was.UncordonedAt == router.UncordonedAt {
+				return nil
+			}
+			message = &apiv1.WatchRoutesResponse{Position: position(update.Snapshot)}
 		}
-		if message := tableChanges(s.control, last, update); message != nil {
-			return stream.Send(message)
-		}
-		return nil
+		message.DrainedAt = router.DrainedAt
+		return stream.Send(message)
 	})
 }

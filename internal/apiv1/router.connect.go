@@ -47,7 +47,8 @@ const (
 
 // RouterServiceClient is a client for the belay.api.v1.RouterService service.
 type RouterServiceClient interface {
-	// JoinRouter stores the process, and reports every earlier one of this machine dead. It may be repeated.
+	// JoinRouter stores the process and removes those that it reports dead, but only if it accounts for every
+	// other router of the machine. So it may be late or repeated.
 	JoinRouter(context.Context, *JoinRouterRequest) (*JoinRouterResponse, error)
 	// WatchRoutes sends the whole table and then the changes, with a heartbeat every two seconds.
 	WatchRoutes(context.Context, *WatchRoutesRequest) (*connect.ServerStreamForClient[WatchRoutesResponse], error)
@@ -137,7 +138,8 @@ func (c *routerServiceClient) LeaveRouter(ctx context.Context, req *LeaveRouterR
 
 // RouterServiceHandler is an implementation of the belay.api.v1.RouterService service.
 type RouterServiceHandler interface {
-	// JoinRouter stores the process, and reports every earlier one of this machine dead. It may be repeated.
+	// JoinRouter stores the process and removes those that it reports dead, but only if it accounts for every
+	// other router of the machine. So it may be late or repeated.
 	JoinRouter(context.Context, *JoinRouterRequest) (*JoinRouterResponse, error)
 	// WatchRoutes sends the whole table and then the changes, with a heartbeat every two seconds.
 	WatchRoutes(context.Context, *WatchRoutesRequest, *connect.ServerStream[WatchRoutesResponse]) error

@@ -27,8 +27,17 @@ type JoinRouterRequest struct {
 	// Random, and new at each start.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Where it listens.
-	Address       string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	Version       string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Version string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	// The IDs of the machine's other routers: those that run beside it in an upgrade, and those that have ended.
+	Running []string `protobuf:"bytes,4,rep,name=running,proto3" json:"running,omitempty"`
+	Dead    []string `protobuf:"bytes,5,rep,name=dead,proto3" json:"dead,omitempty"`
+	// It answers the checks of outside load balancers, so a drain waits for it.
+	Health bool `protobuf:"varint,6,opt,name=health,proto3" json:"health,omitempty"`
+	// If it has joined before, the answer to that. It may then be using a table that the store never had.
+	Joined *Position `protobuf:"bytes,7,opt,name=joined,proto3" json:"joined,omitempty"`
+	// Its confirmations up to this number are from before this join, and count for nothing.
+	LastNumber    uint64 `protobuf:"varint,8,opt,name=last_number,json=lastNumber,proto3" json:"last_number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -84,8 +93,47 @@ func (x *JoinRouterRequest) GetVersion() string {
 	return ""
 }
 
+func (x *JoinRouterRequest) GetRunning() []string {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *JoinRouterRequest) GetDead() []string {
+	if x != nil {
+		return x.Dead
+	}
+	return nil
+}
+
+func (x *JoinRouterRequest) GetHealth() bool {
+	if x != nil {
+		return x.Health
+	}
+	return false
+}
+
+func (x *JoinRouterRequest) GetJoined() *Position {
+	if x != nil {
+		return x.Joined
+	}
+	return nil
+}
+
+func (x *JoinRouterRequest) GetLastNumber() uint64 {
+	if x != nil {
+		return x.LastNumber
+	}
+	return 0
+}
+
 type JoinRouterResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If there are any, nothing was stored: these are all the machine's other routers, to be accounted for.
+	Others []string `protobuf:"bytes,1,rep,name=others,proto3" json:"others,omitempty"`
+	// Otherwise, the commit that stored it.
+	Joined        *Position `protobuf:"bytes,2,opt,name=joined,proto3" json:"joined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -118,6 +166,20 @@ func (x *JoinRouterResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use JoinRouterResponse.ProtoReflect.Descriptor instead.
 func (*JoinRouterResponse) Descriptor() ([]byte, []int) {
 	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *JoinRouterResponse) GetOthers() []string {
+	if x != nil {
+		return x.Others
+	}
+	return nil
+}
+
+func (x *JoinRouterResponse) GetJoined() *Position {
+	if x != nil {
+		return x.Joined
+	}
+	return nil
 }
 
 type WatchRoutesRequest struct {
@@ -180,8 +242,10 @@ type WatchRoutesResponse struct {
 	RemovedTargets []*TargetRef `protobuf:"bytes,6,rep,name=removed_targets,json=removedTargets,proto3" json:"removed_targets,omitempty"`
 	Tallies        []*Tally     `protobuf:"bytes,7,rep,name=tallies,proto3" json:"tallies,omitempty"`
 	RemovedTallies []uint64     `protobuf:"varint,8,rep,packed,name=removed_tallies,json=removedTallies,proto3" json:"removed_tallies,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// In every message with a position: the commit since which the router's machine is drained, or zero.
+	DrainedAt     uint64 `protobuf:"varint,9,opt,name=drained_at,json=drainedAt,proto3" json:"drained_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchRoutesResponse) Reset() {
@@ -268,6 +332,13 @@ func (x *WatchRoutesResponse) GetRemovedTallies() []uint64 {
 		return x.RemovedTallies
 	}
 	return nil
+}
+
+func (x *WatchRoutesResponse) GetDrainedAt() uint64 {
+	if x != nil {
+		return x.DrainedAt
+	}
+	return 0
 }
 
 type RoutedApp struct {
@@ -536,7 +607,9 @@ type ConfirmRequest struct {
 	// The IDs of the instances outside that table that still have a request in flight.
 	Busy []string `protobuf:"bytes,4,rep,name=busy,proto3" json:"busy,omitempty"`
 	// One for each tally in that table.
-	Counts        []*Count `protobuf:"bytes,5,rep,name=counts,proto3" json:"counts,omitempty"`
+	Counts []*Count `protobuf:"bytes,5,rep,name=counts,proto3" json:"counts,omitempty"`
+	// The drained_at for which outside load balancers have left, or zero.
+	LeftFor       uint64 `protobuf:"varint,6,opt,name=left_for,json=leftFor,proto3" json:"left_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -604,6 +677,13 @@ func (x *ConfirmRequest) GetCounts() []*Count {
 		return x.Counts
 	}
 	return nil
+}
+
+func (x *ConfirmRequest) GetLeftFor() uint64 {
+	if x != nil {
+		return x.LeftFor
+	}
+	return 0
 }
 
 type Count struct {
@@ -796,14 +876,22 @@ var File_belay_api_v1_router_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19belay/api/v1/router.proto\x12\fbelay.api.v1\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"W\n" +
+	"\x19belay/api/v1/router.proto\x12\fbelay.api.v1\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xee\x01\n" +
 	"\x11JoinRouterRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\tR\aversion\"\x14\n" +
-	"\x12JoinRouterResponse\"$\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12\x18\n" +
+	"\arunning\x18\x04 \x03(\tR\arunning\x12\x12\n" +
+	"\x04dead\x18\x05 \x03(\tR\x04dead\x12\x16\n" +
+	"\x06health\x18\x06 \x01(\bR\x06health\x12.\n" +
+	"\x06joined\x18\a \x01(\v2\x16.belay.api.v1.PositionR\x06joined\x12\x1f\n" +
+	"\vlast_number\x18\b \x01(\x04R\n" +
+	"lastNumber\"\\\n" +
+	"\x12JoinRouterResponse\x12\x16\n" +
+	"\x06others\x18\x01 \x03(\tR\x06others\x12.\n" +
+	"\x06joined\x18\x02 \x01(\v2\x16.belay.api.v1.PositionR\x06joined\"$\n" +
 	"\x12WatchRoutesRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xff\x02\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x9e\x03\n" +
 	"\x13WatchRoutesResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bposition\x12\x1a\n" +
 	"\bcomplete\x18\x02 \x01(\bR\bcomplete\x12+\n" +
@@ -812,7 +900,9 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\atargets\x18\x05 \x03(\v2\x14.belay.api.v1.TargetR\atargets\x12@\n" +
 	"\x0fremoved_targets\x18\x06 \x03(\v2\x17.belay.api.v1.TargetRefR\x0eremovedTargets\x12-\n" +
 	"\atallies\x18\a \x03(\v2\x13.belay.api.v1.TallyR\atallies\x12'\n" +
-	"\x0fremoved_tallies\x18\b \x03(\x04R\x0eremovedTallies\"\x81\x01\n" +
+	"\x0fremoved_tallies\x18\b \x03(\x04R\x0eremovedTallies\x12\x1d\n" +
+	"\n" +
+	"drained_at\x18\t \x01(\x04R\tdrainedAt\"\x81\x01\n" +
 	"\tRoutedApp\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x06routes\x18\x02 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12\x16\n" +
@@ -832,13 +922,14 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"9\n" +
 	"\x05Tally\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\x12\x12\n" +
-	"\x04apps\x18\x02 \x03(\tR\x04apps\"\xab\x01\n" +
+	"\x04apps\x18\x02 \x03(\tR\x04apps\"\xc6\x01\n" +
 	"\x0eConfirmRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x120\n" +
 	"\aapplied\x18\x03 \x01(\v2\x16.belay.api.v1.PositionR\aapplied\x12\x12\n" +
 	"\x04busy\x18\x04 \x03(\tR\x04busy\x12+\n" +
-	"\x06counts\x18\x05 \x03(\v2\x13.belay.api.v1.CountR\x06counts\"U\n" +
+	"\x06counts\x18\x05 \x03(\v2\x13.belay.api.v1.CountR\x06counts\x12\x19\n" +
+	"\bleft_for\x18\x06 \x01(\x04R\aleftFor\"U\n" +
 	"\x05Count\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\x12\x16\n" +
 	"\x06served\x18\x02 \x01(\x04R\x06served\x12\x16\n" +
@@ -888,30 +979,32 @@ var file_belay_api_v1_router_proto_goTypes = []any{
 	(model.Protocol)(0),         // 16: belay.spec.v1.Protocol
 }
 var file_belay_api_v1_router_proto_depIdxs = []int32{
-	14, // 0: belay.api.v1.WatchRoutesResponse.position:type_name -> belay.api.v1.Position
-	4,  // 1: belay.api.v1.WatchRoutesResponse.apps:type_name -> belay.api.v1.RoutedApp
-	5,  // 2: belay.api.v1.WatchRoutesResponse.targets:type_name -> belay.api.v1.Target
-	6,  // 3: belay.api.v1.WatchRoutesResponse.removed_targets:type_name -> belay.api.v1.TargetRef
-	7,  // 4: belay.api.v1.WatchRoutesResponse.tallies:type_name -> belay.api.v1.Tally
-	15, // 5: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
-	16, // 6: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
-	13, // 7: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
-	14, // 8: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
-	9,  // 9: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
-	9,  // 10: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
-	0,  // 11: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
-	2,  // 12: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
-	8,  // 13: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
-	11, // 14: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
-	1,  // 15: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
-	3,  // 16: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
-	10, // 17: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
-	12, // 18: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
-	15, // [15:19] is the sub-list for method output_type
-	11, // [11:15] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	14, // 0: belay.api.v1.JoinRouterRequest.joined:type_name -> belay.api.v1.Position
+	14, // 1: belay.api.v1.JoinRouterResponse.joined:type_name -> belay.api.v1.Position
+	14, // 2: belay.api.v1.WatchRoutesResponse.position:type_name -> belay.api.v1.Position
+	4,  // 3: belay.api.v1.WatchRoutesResponse.apps:type_name -> belay.api.v1.RoutedApp
+	5,  // 4: belay.api.v1.WatchRoutesResponse.targets:type_name -> belay.api.v1.Target
+	6,  // 5: belay.api.v1.WatchRoutesResponse.removed_targets:type_name -> belay.api.v1.TargetRef
+	7,  // 6: belay.api.v1.WatchRoutesResponse.tallies:type_name -> belay.api.v1.Tally
+	15, // 7: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
+	16, // 8: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
+	13, // 9: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
+	14, // 10: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
+	9,  // 11: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
+	9,  // 12: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
+	0,  // 13: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
+	2,  // 14: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
+	8,  // 15: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
+	11, // 16: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
+	1,  // 17: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
+	3,  // 18: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
+	10, // 19: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
+	12, // 20: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
+	17, // [17:21] is the sub-list for method output_type
+	13, // [13:17] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_router_proto_init() }

@@ -46,6 +46,7 @@ type routerContact struct {
 	heard        time.Time
 	confirmation uint64
 	applied      uint64
+	leftFor      uint64
 	busy         set
 }
 
@@ -97,7 +98,7 @@ func (c *Controller) publishRouters(tx *state.Tx) {
 	routers := make(lifecycle.Routers, 0, tx.Count(state.KindRouter))
 	for router := range tx.Routers() {
 		contact := c.contacts.routers[router.Id]
-		routers = append(routers, lifecycle.Router{Router: router, Applied: contact.applied, Busy: contact.busy})
+		routers = append(routers, lifecycle.Router{Router: router, Applied: contact.applied, Busy: contact.busy, LeftFor: contact.leftFor})
 	}
 	c.routers.Store(&routers)
 }

@@ -13,35 +13,74 @@ import (
 	"github.com/belay-run/belay/internal/state"
 )
 
-// Drain cordons a cell, which makes each of its instances due for a handover.
+// Drain cordons a machine's cell, which makes each of its instances due for a handover, and has its routers
+// turn outside load balancers away.
 func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool) (uint64, error) {
 	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
-		cell, err := findCell(tx.Snapshot, name)
+		cell, err := findDrainable(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
 		}
-		allow := allowDowntime || cell.AllowDowntime
+		allow := allowDowntime || cell.GetAllowDowntime()
 		if down := needDowntime(tx.Snapshot, name); len(down) > 0 && !allow {
 			return 0, refuse(Conflict, "draining %s would take down %s, with one instance and the recreate strategy; add --allow-downtime to go ahead",
 				name, strings.Join(down, ", "))
 		}
-		setCordoned(tx, cell, true, allow)
+		if cell != nil {
+			setCordoned(tx, cell, true, allow)
+		}
+		c.setRoutersDrained(tx, name, true)
 		c.supersede(tx, runningOn(tx.Snapshot, name, kindUncordon), "a drain")
 		return beginOrJoin(tx, &model.Operation{Kind: kindDrain, Cell: name, Apps: appsOn(tx.Snapshot, name)}), nil
 	})
 }
 
-// Uncordon lets a cell take instances again, and calls off what is left of its drain.
+// Uncordon lets a machine take instances and traffic again, and calls off what is left of its drain.
 func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) {
 	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
-		cell, err := findCell(tx.Snapshot, name)
+		cell, err := findDrainable(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
 		}
-		setCordoned(tx, cell, false, false)
+		if cell != nil {
+			setCordoned(tx, cell, false, false)
+		}
+		c.setRoutersDrained(tx, name, false)
 		c.supersede(tx, runningOn(tx.Snapshot, name, kindDrain), "an uncordon")
 		return beginOrJoin(tx, &model.Operation{Kind: kindUncordon, Cell: name}), nil
 	})
+}
+
+// findDrainable returns a machine's cell, or nil if it has only a router, or was drained as such.
+func findDrainable(s *state.Snapshot, name string) (*model.Cell, error) {
+	if s.Cell(name) == nil && (slices.ContainsFunc(slices.Collect(s.Routers()), func(r *model.Router) bool { return r.Name == name }) ||
+		slices.ContainsFunc(slices.Collect(s.Tokens()), func(t *model.Token) bool { return t.Machine == name && t.Drained })) {
+		return nil, nil
+	}
+	return findCell(s, name)
+}
+
+func (c *Controller) setRoutersDrained(tx *state.Tx, name string, drained bool) {
+	for _, t := range slices.Collect(tx.Tokens()) {
+		if own := drained && tx.Cell(name) == nil; t.Machine == name && t.Drained != own {
+			t = proto.CloneOf(t)
+			t.Drained = own
+			tx.Put(t)
+		}
+	}
+	for _, router := range slices.Collect(tx.Routers()) {
+		if router.Name != name || drained == (router.DrainedAt != 0) {
+			continue
+		}
+		router = proto.CloneOf(router)
+		if drained {
+			router.DrainedAt = tx.Seq()
+			c.putRouter(tx, router, "router.drained")
+		} else {
+			router.DrainedAt, router.UncordonedAt = 0, tx.Seq()
+			c.putRouter(tx, router, "router.uncordoned")
+		}
+	}
 }
 
 func setCordoned(tx *state.Tx, cell *model.Cell, cordoned, allowDowntime bool) {

@@ -97,7 +97,7 @@ func TestOnlyATrueConfirmationReleases(t *testing.T) {
 func TestADeadRouterHoldsPortsUntilItIsKnownToBeDead(t *testing.T) {
 	for name, giveUp := range map[string]func(*world){
 		"forgotten": func(w *world) { must(w.Forget(w.ctx, "r"))(w) },
-		"succeeded": func(w *world) { w.ok(w.JoinRouter(w.ctx, w.machines["r"], "next", "127.0.0.1:80", "")) },
+		"succeeded": func(w *world) { w.joinRouter("r", control.Arrival{ID: "next", Dead: []string{"r"}}) },
 		"returned":  func(w *world) { w.hear("r") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -234,7 +234,7 @@ func TestACellWithANewAddressHandsItsInstancesOver(t *testing.T) {
 func TestForgetNeverTakesALiveRouterDown(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
-		w.ok(w.JoinRouter(w.ctx, w.machines["a"], "a", "127.0.0.1:80", ""))
+		w.joinRouter("a", control.Arrival{ID: "a"})
 		must(w.Drain(w.ctx, "a", false))(w)
 		w.refused(w.forgetAWhileHeard(func() { w.confirm("a"); w.hear("a") }), control.Conflict, "stop it first")
 		w.ok(w.LeaveRouter(w.ctx, w.machines["a"], "a", nil))
@@ -249,7 +249,8 @@ func TestARouterThatLeftCanBeForgotten(t *testing.T) {
 		w.addRouter("r")
 		w.ok(w.LeaveRouter(w.ctx, w.machines["r"], "r", nil))
 		must(w.Forget(w.ctx, "r"))(w)
-		w.refused(w.JoinRouter(w.ctx, w.machines["r"], "again", "127.0.0.1:80", ""), control.Unknown, "forgotten")
+		_, err := w.JoinRouter(w.ctx, w.machines["r"], control.Arrival{ID: "again", Address: "127.0.0.1:80"})
+		w.refused(err, control.Unknown, "forgotten")
 	})
 }
 

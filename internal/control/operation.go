@@ -103,7 +103,7 @@ func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersMoved
 	w := c.world(tx)
 	for _, op := range slices.Collect(tx.RunningOperations()) {
 		fresh := op.Id > tx.Head.EventSeq
-		if !fresh && !polls(op) && (op.FinishedIn == 0 || !routersMoved) && !touched.cells[op.Cell] &&
+		if !fresh && !polls(op) && (!routersMoved || !awaitsRouters(op)) && !touched.cells[op.Cell] &&
 			!slices.ContainsFunc(op.Apps, func(app string) bool { return touched.apps[app] }) {
 			continue
 		}
@@ -121,6 +121,8 @@ func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersMoved
 		}
 	}
 }
+
+func awaitsRouters(op *model.Operation) bool { return op.FinishedIn != 0 || op.Kind == kindDrain }
 
 // polls reports whether an operation waits for something that writes nothing: a heartbeat, or a time.
 func polls(op *model.Operation) bool { return op.Kind == kindUncordon || op.GraceUntil != nil }

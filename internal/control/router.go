@@ -25,36 +25,81 @@ type Confirmation struct {
 	Applied uint64
 	Busy    []string
 	Counts  []Count
+	// LeftFor is the DrainedAt for which outside load balancers have left.
+	LeftFor uint64
 }
 
-// JoinRouter stores a router process. A data folder has one process at a time, so the machine's earlier
-// routers are dead.
-func (c *Controller) JoinRouter(ctx context.Context, machine *model.Token, id, address, version string) error {
-	if _, err := netip.ParseAddrPort(address); err != nil {
-		return refuse(Invalid, "%s is not an address that a router can listen on", model.Quote(address))
+// Arrival is what a router process says of itself when it joins.
+type Arrival struct {
+	ID, Address, Version string
+	Health               bool
+	// Running and Dead are the machine's other routers, as far as it knows of them.
+	Running, Dead []string
+	// Joined is from its Admission if it has joined before, and LastNumber is then that of its last confirmation.
+	Joined     state.Position
+	LastNumber uint64
+}
+
+// Admission is the commit that stored a router, or else all the others of its machine, which it must account for.
+type Admission struct {
+	Joined state.Position
+	Others []string
+}
+
+// JoinRouter stores a router process, and removes those of its machine that it reports dead.
+//
+// It is a compare-and-swap: nothing changes unless the arrival names every other router of the machine. The
+// late join of a process that has died cannot name its successor, so it neither removes that nor is stored.
+func (c *Controller) JoinRouter(ctx context.Context, machine *model.Token, a Arrival) (Admission, error) {
+	if _, err := netip.ParseAddrPort(a.Address); err != nil {
+		return Admission{}, refuse(Invalid, "%s is not an address that a router can listen on", model.Quote(a.Address))
 	}
-	if err := validateProcess(id, version); err != nil {
-		return err
+	if err := validateProcess(a.ID, a.Version); err != nil {
+		return Admission{}, err
 	}
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
-		if err := checkEnrolled(tx.Snapshot, machine); err != nil {
-			return err
+	return Ask(ctx, c, func(tx *state.Tx) (Admission, error) {
+		router, err := OwnRouter(tx.Snapshot, machine, a.ID)
+		if tx.Router(a.ID) == nil {
+			err = checkEnrolled(tx.Snapshot, machine)
 		}
-		if tx.Router(id) != nil {
-			_, err := OwnRouter(tx.Snapshot, machine, id)
-			return err
+		if err != nil {
+			return Admission{}, err
 		}
-		for _, earlier := range slices.Collect(tx.Routers()) {
-			if earlier.Owner == machine.Id {
-				c.removeRouter(tx, earlier, "router.replaced")
+		others := slices.DeleteFunc(slices.Collect(tx.Routers()), func(r *model.Router) bool { return r.Owner != machine.Id || r == router })
+		if slices.ContainsFunc(others, func(r *model.Router) bool { return !slices.Contains(a.Running, r.Id) && !slices.Contains(a.Dead, r.Id) }) {
+			var refusal Admission
+			for _, other := range others {
+				refusal.Others = append(refusal.Others, other.Id)
 			}
+			return refusal, nil
 		}
-		c.putRouter(tx, &model.Router{
-			Id: id, Name: machine.Machine, Owner: machine.Id, Address: address, JoinedAt: tx.Seq(), Version: version,
-		}, "router.joined")
-		c.contacts.routers[id] = routerContact{heard: tx.Now}
-		return nil
+
+		dead := slices.DeleteFunc(others, func(r *model.Router) bool { return !slices.Contains(a.Dead, r.Id) })
+		// The store has not lost its join, so a later process that is not of its data folder has removed it.
+		if router == nil && tx.Follows(a.Joined) && slices.ContainsFunc(dead, func(r *model.Router) bool { return r.JoinedAt > a.Joined.Seq }) {
+			return Admission{}, refuse(Conflict, "another process has joined as the router %s; was its data folder copied?", machine.Machine)
+		}
+		for _, other := range dead {
+			c.removeRouter(tx, other, "router.replaced")
+		}
+		if router == nil {
+			router = c.admit(tx, machine, a)
+		}
+		return Admission{Joined: state.Position{Term: tx.Term(), Seq: router.JoinedAt}}, nil
 	})
+}
+
+func (c *Controller) admit(tx *state.Tx, machine *model.Token, a Arrival) *model.Router {
+	router := &model.Router{
+		Id: a.ID, Name: machine.Machine, Owner: machine.Id, Address: a.Address, Version: a.Version,
+		JoinedAt: tx.Seq(), Rejoined: a.Joined.Seq != 0, Health: a.Health,
+	}
+	if tx.Token(machine.Id).Drained || tx.Cell(machine.Machine).GetCordoned() {
+		router.DrainedAt = tx.Seq()
+	}
+	c.putRouter(tx, router, "router.joined")
+	c.contacts.routers[a.ID] = routerContact{heard: tx.Now, confirmation: a.LastNumber}
+	return router
 }
 
 // OwnRouter returns a router process if it is the machine's.
@@ -90,10 +135,10 @@ func (c *Controller) Confirm(ctx context.Context, machine *model.Token, id strin
 		contact := routerContact{heard: tx.Now, confirmation: confirmation.Number, busy: busy}
 		// Only a table of this term confirms anything: after any other, the router may have had one that is lost.
 		if confirmation.History == tx.Term() && confirmation.Applied <= tx.Head.Seq {
-			contact.applied = confirmation.Applied
+			contact.applied, contact.leftFor = confirmation.Applied, confirmation.LeftFor
 		}
 		c.contacts.routers[id] = contact
-		if contact.applied != last.applied || !maps.Equal(contact.busy, last.busy) {
+		if contact.applied != last.applied || contact.leftFor != last.leftFor || !maps.Equal(contact.busy, last.busy) {
 			c.agenda.routersMoved = true
 		}
 		c.count(tx, id, confirmation.Counts)

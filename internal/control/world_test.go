@@ -119,7 +119,7 @@ func (w *world) addCell(name string) {
 
 func (w *world) addRouter(name string) {
 	w.machines[name] = w.enrol(name)
-	w.ok(w.JoinRouter(w.ctx, w.machines[name], name, "127.0.0.1:80", ""))
+	w.joinRouter(name, control.Arrival{ID: name})
 }
 
 // report has a cell say the same of each instance that it has not been told to stop, and that the others exited.

@@ -1,6 +1,9 @@
 // Package daemon is the commands that stay running: up, server, cell and router. Each locks a data folder,
 // starts its parts in order, and stops them in reverse. The parts talk only through the API, also when
 // they share a process.
+//
+// The process that the user started is also the anchor, which keeps the lock, the listening sockets and its
+// PID through upgrades.
 package daemon
 
 import (
@@ -33,7 +36,7 @@ running, to be adopted at the next start.`,
 				return err
 			}
 			var manifests []*model.Manifest
-			if len(files) > 0 {
+			if len(files) > 0 && !anchored() { // An upgrade must not take back what was deployed since.
 				if manifests, err = manifest.Load(files, command.InOrStdin(), values); err != nil {
 					return err
 				}

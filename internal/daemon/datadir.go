@@ -16,18 +16,27 @@ import (
 // file in it that holds a secret is its owner's alone.
 const dataDirMode = 0o711
 
+// dataDirPath makes --data-dir absolute, or gives the default.
+func dataDirPath(dir string) (_ string, err error) {
+	if dir == "" {
+		dir, err = client.DefaultDataDir()
+	}
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%w; give one with --data-dir", err)
+	}
+	return dir, nil
+}
+
 // lockDataDir creates a data folder if need be, and keeps other processes out of it until the returned
 // file is closed or this process ends.
 func lockDataDir(dir string) (absolute string, lock *os.File, err error) {
-	if dir == "" {
-		if dir, err = client.DefaultDataDir(); err != nil {
-			return "", nil, fmt.Errorf("%w; give one with --data-dir", err)
-		}
+	if dir, err = dataDirPath(dir); err != nil {
+		return "", nil, err
 	}
-	if dir, err = filepath.Abs(dir); err == nil {
-		err = os.MkdirAll(dir, dataDirMode)
-	}
-	if err == nil {
+	if err = os.MkdirAll(dir, dataDirMode); err == nil {
 		lock, err = os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	}
 	if err != nil {

@@ -29,7 +29,7 @@ type options struct {
 
 	dataDir, name               string
 	db, dbFile, keyFile         string
-	api, http                   string
+	api, http, health           string
 	bbs, bbsCA, bbsCert, bbsKey string
 	unrouteDelay                time.Duration
 	join                        []string
@@ -82,23 +82,27 @@ func (o *options) addCellFlags(command *cobra.Command) {
 
 func (o *options) addRouterFlags(command *cobra.Command, http string) {
 	command.Flags().StringVar(&o.http, "http", http, "the `ADDR` on which the router takes HTTP")
+	command.Flags().StringVar(&o.health, "health", "", "the `ADDR` on which the router answers a load balancer's checks of /ready")
 }
 
 // check refuses bad addresses and names before anything is stored or started.
 func (o *options) check() error {
 	type flag struct{ name, value string }
-	addresses := []flag{{"api", o.api}, {"http", o.http}, {"bbs", o.bbs}}
+	addresses := []flag{{"api", o.api}, {"http", o.http}, {"health", o.health}, {"bbs", o.bbs}}
 	for _, address := range o.join {
 		addresses = append(addresses, flag{"join", address})
 	}
 	for _, f := range addresses {
-		if f.value == "" && (f.name == "http" || f.name == "bbs" || f.name == "api" && !o.server) {
+		if f.value == "" && f.name != "join" && (f.name != "api" || !o.server) {
 			continue
 		}
 		host, port, err := net.SplitHostPort(f.value)
 		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || f.name == "join" && host == "" {
 			return cli.Usagef("--%s: %s is not a host and a port, such as 127.0.0.1:7400", f.name, model.Quote(f.value))
 		}
+	}
+	if o.health != "" && o.http == "" {
+		return cli.Usagef("--health speaks for a router, so it needs --http")
 	}
 	if given := []string{o.bbs, o.bbsCA, o.bbsCert, o.bbsKey}; slices.Contains(given, "") && strings.Join(given, "") != "" {
 		return cli.Usagef("the BBS API is served only over mutual TLS, so it needs all of --bbs, --bbs-ca, --bbs-cert and --bbs-key")

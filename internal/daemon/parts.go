@@ -3,25 +3,15 @@ package daemon
 import (
 	"context"
 	"errors"
-	"os"
-	"os/signal"
 	"slices"
 	"sync"
-	"syscall"
 )
 
-// The causes with which a signal ends a daemon's context.
-var (
-	errInterrupted = errors.New("interrupted")
-	errTerminated  = errors.New("terminated")
-)
-
-// parts runs the parts of a daemon. Its context ends with a signal, or with the first part that fails.
+// parts runs some parts of a daemon. Its context ends with the daemon's, or with the first part that fails.
 type parts struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
 	started []part
-	signals sync.WaitGroup
 }
 
 type part struct {
@@ -32,23 +22,6 @@ type part struct {
 func newParts(ctx context.Context) *parts {
 	p := new(parts)
 	p.ctx, p.fail = context.WithCancelCause(ctx)
-
-	// A closed pipe on stdout or stderr must not take a router down.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	p.signals.Go(func() {
-		defer signal.Stop(signals) // A second signal then ends the process at once.
-		select {
-		case received := <-signals:
-			if received == syscall.SIGINT {
-				p.fail(errInterrupted)
-			} else {
-				p.fail(errTerminated)
-			}
-		case <-p.ctx.Done():
-		}
-	})
 	return p
 }
 
@@ -87,7 +60,6 @@ func (p *parts) await(all ...<-chan struct{}) error {
 // stop ends the parts one by one, the last first, giving them cause. It returns what went wrong in that.
 func (p *parts) stop(cause error) error {
 	p.fail(nil)
-	p.signals.Wait()
 	var failures error
 	for _, part := range slices.Backward(p.started) {
 		part.stop(cause)
@@ -95,5 +67,6 @@ func (p *parts) stop(cause error) error {
 			failures = errors.Join(failures, err)
 		}
 	}
+	p.started = nil
 	return failures
 }

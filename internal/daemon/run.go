@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
@@ -22,25 +23,42 @@ import (
 	"github.com/belay-run/belay/internal/token"
 )
 
-// daemon is one run of up, server, cell or router.
+// daemon is one binary's run of up, server, cell or router.
 type daemon struct {
 	options
-	parts          *parts
+	// parts are the server and the cell. The router is apart, since an upgrade stops it later.
+	parts, routing *parts
 	dir            string
 	log            *slog.Logger
 	stdout, stderr io.Writer
 
-	offer      cell.Config
-	invitation invitation
+	tie     *tie
+	sockets *sockets
+	// takesOver says that an upgrade has started it, in the place of a daemon that left it a legacy.
+	takesOver      bool
+	legacy         legacy
+	retired, exits chan struct{}
+
+	offer       cell.Config
+	cellStarted bool
+	invitation  invitation
+	machine     client.Config
 	// Each is nil if the daemon has no such part.
-	apiListener, httpListener, bbsListener net.Listener
-	bbsTLS                                 *server.MutualTLS
-	admin                                  *client.Client
+	apiListener, httpListener, healthListener, bbsListener net.Listener
+	bbsTLS                                                 *server.MutualTLS
+	admin                                                  *client.Client
+	checks                                                 *router.Health
 }
 
 func run(command *cobra.Command, o options, manifests []*model.Manifest) error {
-	d := &daemon{options: o, stdout: command.OutOrStdout(), stderr: command.ErrOrStderr()}
+	d := &daemon{options: o, stdout: command.OutOrStdout(), stderr: command.ErrOrStderr(), takesOver: anchored()}
 	d.log = slog.New(slog.NewTextHandler(d.stderr, nil))
+	disregard(syscall.SIGPIPE) // A closed pipe on stdout or stderr must not take a router down.
+	ctx := command.Context()
+	if d.takesOver {
+		return d.takeOver(ctx)
+	}
+
 	if err := d.readOptions(); err != nil {
 		return err
 	}
@@ -49,17 +67,43 @@ func run(command *cobra.Command, o options, manifests []*model.Manifest) error {
 		return err
 	}
 	defer lock.Close()
-	d.dir, d.parts = dir, newParts(command.Context())
-
-	err = d.start()
-	if err == nil {
-		if len(manifests) > 0 {
-			d.apply(manifests)
-		}
-		<-d.parts.ctx.Done()
-		err = context.Cause(d.parts.ctx)
+	d.dir = dir
+	a := &anchor{log: d.log}
+	if a.binary, err = binaryPath(); err != nil {
+		return fmt.Errorf("find belay's own binary: %w", err)
 	}
-	return d.stop(err)
+	if a.sockets, err = openSockets(ctx, o); err != nil {
+		return err
+	}
+	defer a.sockets.close()
+	if d.sockets, err = a.sockets.clone(); err != nil {
+		return err
+	}
+	return a.hold(ctx, func(t *tie) error { return d.serve(ctx, t, manifests, func() {}) })
+}
+
+// takeOver is run for a process that an anchor has started. Its failures are the anchor's to report.
+func (d *daemon) takeOver(ctx context.Context) error {
+	// A terminal sends these to the whole process group, and the anchor says what is to come of them.
+	disregard(syscall.SIGINT, syscall.SIGHUP)
+	ctx, release := untilSignal(ctx, syscall.SIGTERM)
+	defer release()
+	t, sockets, err := inherit()
+	if err != nil {
+		return err
+	}
+	d.sockets = sockets
+	if err = d.readOptions(); err == nil {
+		d.dir, err = dataDirPath(d.dataDir)
+	}
+	if err == nil {
+		// An anchor that was killed has let go of the data folder, and killing it was meant for this too.
+		err = d.serve(ctx, t, nil, func() { os.Exit(1) })
+	}
+	if err != nil {
+		t.send(message{Step: stepFailed, Error: cli.Describe(err)})
+	}
+	return nil
 }
 
 func (d *daemon) readOptions() (err error) {
@@ -80,25 +124,13 @@ func (d *daemon) readOptions() (err error) {
 	d.invitation.hostname, _ = os.Hostname() // Without one, the user is asked for --name.
 	if d.server {
 		d.db, _, err = secretSetting("db", d.db, d.dbFile, "BELAY_DB")
-	} else {
+	} else if !d.takesOver { // By then the machine has joined, and the token's file may have gone.
 		d.invitation.token, err = d.joinToken()
 	}
 	return err
 }
 
-func (d *daemon) start() (err error) {
-	// The ports come first, so that one that is taken is found before anything has changed.
-	for _, port := range []struct {
-		flag, address string
-		listener      *net.Listener
-	}{{"api", d.api, &d.apiListener}, {"http", d.http, &d.httpListener}, {"bbs", d.bbs, &d.bbsListener}} {
-		if port.address == "" {
-			continue
-		}
-		if *port.listener, err = listen(d.parts.ctx, port.flag, port.address); err != nil {
-			return err
-		}
-	}
+func (d *daemon) start() error {
 	banner := "belay is up\n"
 	if d.server {
 		if err := d.startServer(); err != nil {
@@ -120,17 +152,28 @@ func (d *daemon) start() (err error) {
 	if d.http != "" {
 		banner += fmt.Sprintf("  router  http://%s\n", d.httpListener.Addr())
 	}
-	fmt.Fprint(d.stdout, banner)
+	if d.health != "" {
+		banner += fmt.Sprintf("  health  http://%s/ready\n", d.healthListener.Addr())
+	}
+	if !d.takesOver {
+		fmt.Fprint(d.stdout, banner)
+	}
 	return nil
 }
 
-func (d *daemon) startServer() error {
+func (d *daemon) startServer() (err error) {
+	if d.apiListener, err = d.sockets.listener("api"); err != nil {
+		return err
+	}
 	var admin client.Config
 	var bbs *server.BBS
 	if d.bbs != "" {
+		if d.bbsListener, err = d.sockets.listener("bbs"); err != nil {
+			return err
+		}
 		bbs = &server.BBS{Listener: d.bbsListener, TLS: d.bbsTLS}
 	}
-	err := d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
+	err = d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
 			Dir: d.dir, Database: d.db, KeyFile: d.keyFile, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
 			BBS: bbs, UnrouteDelay: d.unrouteDelay,
@@ -167,7 +210,7 @@ func (d *daemon) startMachine() error {
 		}
 	}
 
-	config := client.Config{Addresses: m.Addresses, Token: m.Token}
+	d.machine = client.Config{Addresses: m.Addresses, Token: m.Token}
 	var cellReady, routerReady <-chan struct{}
 	if d.cell {
 		d.offer.Name, d.offer.Dir, d.offer.Log = m.Name, filepath.Join(d.dir, "cell"), d.log
@@ -184,24 +227,23 @@ func (d *daemon) startMachine() error {
 				return err
 			}
 		}
-		cellReady = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
-			offer := d.offer
-			offer.Client, offer.Ready = c, ready
-			return cell.Run(ctx, offer)
-		})
+		cellReady = d.startCell()
 	}
 	// Beside a server, the router comes after the cell has reported, so that its first table has no instance
 	// that died meanwhile. Otherwise that could take any time, in which its port would not answer.
-	if d.server {
+	// In an upgrade the old router answers, and this one must take no request unless all else has started.
+	if d.server || d.takesOver {
 		if err := d.parts.await(cellReady); err != nil {
 			return err
 		}
 	}
 	if d.http != "" {
-		routerReady = d.startPart(config, func(ctx context.Context, c *client.Client, ready func()) error {
-			return router.Run(ctx, router.Config{Client: c, Listener: d.httpListener, Log: d.log, Ready: ready})
-		})
+		if routerReady, err = d.startRouter(); err != nil {
+			return err
+		}
 	}
+	starting := d.parts
+	defer context.AfterFunc(d.routing.ctx, func() { starting.fail(context.Cause(d.routing.ctx)) })()
 	if err := d.parts.await(cellReady, routerReady); err != nil || m.Joined {
 		return err
 	}
@@ -209,10 +251,41 @@ func (d *daemon) startMachine() error {
 	return m.write(d.dir)
 }
 
+func (d *daemon) startCell() <-chan struct{} {
+	d.cellStarted = true
+	return d.startPart(d.parts, func(ctx context.Context, c *client.Client, ready func()) error {
+		offer := d.offer
+		offer.Client, offer.Ready = c, ready
+		return cell.Run(ctx, offer)
+	})
+}
+
+func (d *daemon) startRouter() (_ <-chan struct{}, err error) {
+	if d.httpListener, err = d.sockets.listener("http"); err != nil {
+		return nil, err
+	}
+	if d.health != "" {
+		if d.healthListener, err = d.sockets.listener("health"); err != nil {
+			return nil, err
+		}
+		d.checks = router.NewHealth(d.healthListener, d.legacy.Checkers)
+	}
+	return d.startPart(d.routing, func(ctx context.Context, c *client.Client, ready func()) error {
+		err := router.Run(ctx, router.Config{
+			Client: c, Dir: d.dir, Listener: d.httpListener, Health: d.checks, Log: d.log, Ready: ready,
+			TakesOver: d.takesOver, Retire: d.retired, Exits: d.exits,
+		})
+		if err == nil && ctx.Err() == nil {
+			return errRetired
+		}
+		return err
+	}), nil
+}
+
 // startPart gives each part a connection of its own, so that a cell's logs never delay a router's table.
-func (d *daemon) startPart(config client.Config, run func(context.Context, *client.Client, func()) error) <-chan struct{} {
-	return d.parts.start(func(ctx context.Context, ready func()) error {
-		c, err := client.New(config)
+func (d *daemon) startPart(among *parts, run func(context.Context, *client.Client, func()) error) <-chan struct{} {
+	return among.start(func(ctx context.Context, ready func()) error {
+		c, err := client.New(d.machine)
 		if err != nil {
 			return err
 		}
@@ -224,35 +297,28 @@ func (d *daemon) startPart(config client.Config, run func(context.Context, *clie
 	})
 }
 
-// stop ends the daemon for a reason, and returns the error to exit with.
-func (d *daemon) stop(reason error) error {
-	var cause error
-	if errors.Is(reason, errInterrupted) && d.stopInstances {
-		cause = cell.ErrStopInstances
-		fmt.Fprintln(d.stderr, "Stopping the instances. They start again with `belay up`.")
-	}
-	if errors.Is(reason, errInterrupted) || errors.Is(reason, errTerminated) {
-		reason = nil
-	}
+// stopParts stops the cell and the server.
+func (d *daemon) stopParts(cause error) error {
 	if d.admin != nil {
 		d.admin.Close()
 	}
-	for _, listener := range []net.Listener{d.apiListener, d.httpListener, d.bbsListener} {
+	for _, listener := range []net.Listener{d.apiListener, d.bbsListener} {
 		if listener != nil {
-			defer listener.Close() // It may never have been handed to its part.
+			defer listener.Close() // The server may have ended before it served on it.
 		}
 	}
-	return errors.Join(reason, d.parts.stop(cause))
+	d.cellStarted = false
+	return d.parts.stop(cause)
 }
 
 // apply applies the files of `belay up`. A failure is reported, and what does run keeps running.
-func (d *daemon) apply(manifests []*model.Manifest) {
-	err := awaitStarts(d.parts.ctx, d.admin, manifests)
+func (d *daemon) apply(ctx context.Context, admin *client.Client, manifests []*model.Manifest) {
+	err := awaitStarts(ctx, admin, manifests)
 	if err == nil {
 		// Plain lines, on a terminal too: progress that is redrawn would wipe out the log between.
-		err = cli.Apply(d.parts.ctx, d.admin, manifests, struct{ io.Writer }{d.stdout}, d.stderr)
+		err = cli.Apply(ctx, admin, manifests, struct{ io.Writer }{d.stdout}, d.stderr)
 	}
-	if err != nil && d.parts.ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil {
 		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; mend the cause and run `belay apply`.\n", cli.Describe(err))
 	}
 }

@@ -34,6 +34,10 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 			left += int32(len(tasks))
 			op.Waiting = append(op.Waiting, "tasks have yet to end: "+some(tasks)+"; `belay task cancel` stops one")
 		}
+		if w.Routers.Balanced(op.Cell) {
+			left++
+			op.Waiting = append(op.Waiting, "the load balancer has yet to see /ready fail and stop its traffic to "+op.Cell)
+		}
 	}
 	if op.Kind == model.OperationKind_OPERATION_KIND_DRAIN || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE {
 		strays, sentences := awaitsStrays(w, op)
@@ -43,8 +47,12 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 		op.Total = max(op.Total, left)
 		op.Done = op.Total - left
 	}
-	if op.Kind == model.OperationKind_OPERATION_KIND_UNCORDON && !w.HeardSince(op.Cell, op.Id) {
-		op.Waiting, left = []string{"cell " + op.Cell + " has yet to be heard from"}, 1
+	if op.Kind == model.OperationKind_OPERATION_KIND_UNCORDON {
+		if w.Cell(op.Cell) != nil && !w.HeardSince(op.Cell, op.Id) {
+			op.Waiting, left = []string{"cell " + op.Cell + " has yet to be heard from"}, 1
+		} else if w.Routers.Refusing(op.Cell) {
+			op.Waiting, left = []string{"router " + op.Cell + " has yet to pass the load balancer's checks again"}, 1
+		}
 	}
 	if left > 0 {
 		op.FinishedIn, op.GraceUntil = 0, nil

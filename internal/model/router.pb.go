@@ -29,12 +29,20 @@ type Router struct {
 	// The ID of the token that may speak for it.
 	Owner   string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
 	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
-	// The commit that stored it. It has seen no older table.
+	// The commit that stored it. It has seen no older table, unless it has rejoined.
 	JoinedAt uint64 `protobuf:"varint,5,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
 	// The commit that gave it up as silent, or zero. It is sent no newer table, and releases do not wait
 	// for it, but the ports in its last table stay held.
-	LostAt        uint64 `protobuf:"varint,6,opt,name=lost_at,json=lostAt,proto3" json:"lost_at,omitempty"`
-	Version       string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	LostAt  uint64 `protobuf:"varint,6,opt,name=lost_at,json=lostAt,proto3" json:"lost_at,omitempty"`
+	Version string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	// It was routing already when it was stored, by a table that this store may never have had.
+	Rejoined bool `protobuf:"varint,8,opt,name=rejoined,proto3" json:"rejoined,omitempty"`
+	// It answers the checks of outside load balancers.
+	Health bool `protobuf:"varint,9,opt,name=health,proto3" json:"health,omitempty"`
+	// The commit since which it is to turn them away, or zero.
+	DrainedAt uint64 `protobuf:"varint,10,opt,name=drained_at,json=drainedAt,proto3" json:"drained_at,omitempty"`
+	// The commit that last ended that, or zero.
+	UncordonedAt  uint64 `protobuf:"varint,11,opt,name=uncordoned_at,json=uncordonedAt,proto3" json:"uncordoned_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -118,11 +126,39 @@ func (x *Router) GetVersion() string {
 	return ""
 }
 
+func (x *Router) GetRejoined() bool {
+	if x != nil {
+		return x.Rejoined
+	}
+	return false
+}
+
+func (x *Router) GetHealth() bool {
+	if x != nil {
+		return x.Health
+	}
+	return false
+}
+
+func (x *Router) GetDrainedAt() uint64 {
+	if x != nil {
+		return x.DrainedAt
+	}
+	return 0
+}
+
+func (x *Router) GetUncordonedAt() uint64 {
+	if x != nil {
+		return x.UncordonedAt
+	}
+	return 0
+}
+
 var File_belay_store_v1_router_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbelay/store/v1/router.proto\x12\x0ebelay.store.v1\"\xac\x01\n" +
+	"\x1bbelay/store/v1/router.proto\x12\x0ebelay.store.v1\"\xa4\x02\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -130,7 +166,13 @@ const file_belay_store_v1_router_proto_rawDesc = "" +
 	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tjoined_at\x18\x05 \x01(\x04R\bjoinedAt\x12\x17\n" +
 	"\alost_at\x18\x06 \x01(\x04R\x06lostAt\x12\x18\n" +
-	"\aversion\x18\a \x01(\tR\aversionB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
+	"\aversion\x18\a \x01(\tR\aversion\x12\x1a\n" +
+	"\brejoined\x18\b \x01(\bR\brejoined\x12\x16\n" +
+	"\x06health\x18\t \x01(\bR\x06health\x12\x1d\n" +
+	"\n" +
+	"drained_at\x18\n" +
+	" \x01(\x04R\tdrainedAt\x12#\n" +
+	"\runcordoned_at\x18\v \x01(\x04R\funcordonedAtB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
 
 var (
 	file_belay_store_v1_router_proto_rawDescOnce sync.Once

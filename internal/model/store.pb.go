@@ -1643,7 +1643,9 @@ type Token struct {
 	// If there are any, it reaches only these apps. They are sorted.
 	Apps []string `protobuf:"bytes,7,rep,name=apps,proto3" json:"apps,omitempty"`
 	// Unset if it never expires.
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Its machine has routers but no cell, and is drained. Unlike a router's record, this outlasts a restart.
+	Drained       bool `protobuf:"varint,9,opt,name=drained,proto3" json:"drained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1732,6 +1734,13 @@ func (x *Token) GetExpiresAt() *timestamppb.Timestamp {
 		return x.ExpiresAt
 	}
 	return nil
+}
+
+func (x *Token) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
 }
 
 // Actor is who made a change: a token with its label, or a machine.
@@ -2495,7 +2504,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\bdraining\x18\x15 \x01(\x05R\bdraining\x12;\n" +
 	"\vgrace_until\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"graceUntil\x12+\n" +
-	"\x05actor\x18\x17 \x01(\v2\x15.belay.store.v1.ActorR\x05actor\"\x97\x02\n" +
+	"\x05actor\x18\x17 \x01(\v2\x15.belay.store.v1.ActorR\x05actor\"\xb1\x02\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\fR\x06digest\x12.\n" +
@@ -2506,7 +2515,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x04name\x18\x06 \x01(\tR\x04name\x12\x12\n" +
 	"\x04apps\x18\a \x03(\tR\x04apps\x129\n" +
 	"\n" +
-	"expires_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"K\n" +
+	"expires_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x18\n" +
+	"\adrained\x18\t \x01(\bR\adrained\"K\n" +
 	"\x05Actor\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +

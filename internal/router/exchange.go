@@ -153,6 +153,9 @@ func (x *exchange) beginAnswer() {
 	x.interim.Lock()
 	x.answered = true
 	x.interim.Unlock()
+	if x.retiring.Load() {
+		x.w.Header().Set("Connection", "close") // In HTTP/2 this becomes a GOAWAY.
+	}
 	if x.upload != nil && !x.upload.answer() {
 		x.closeAfterAnswer()
 		_ = http.NewResponseController(x.w).EnableFullDuplex()

@@ -16,16 +16,16 @@ var errStopping = errors.New("the router stopped before the request ended")
 
 // front is the public HTTP server, and the order in which it stops.
 type front struct {
-	server *http.Server
-	proxy  *proxy
+	*door
+	proxy *proxy
+	// health is nil if no load balancer checks.
+	health *Health
 	// loaded is closed once there is a table.
 	loaded <-chan struct{}
 	// Each request holds open for reading. stop takes it for good.
 	open           sync.RWMutex
 	cancelRequests context.CancelCauseFunc
 	closeTunnels   context.CancelFunc
-	// silent holds the connections that have not sent a request yet.
-	silent sync.Map
 }
 
 func newFront(table *table, loaded <-chan struct{}, limits limits, logger *slog.Logger) *front {
@@ -37,7 +37,7 @@ func newFront(table *table, loaded <-chan struct{}, limits limits, logger *slog.
 		cancelRequests: cancelRequests,
 		closeTunnels:   closeTunnels,
 	}
-	f.server = &http.Server{
+	f.door = newDoor(&http.Server{
 		Handler:           f,
 		Protocols:         new(http.Protocols),
 		ReadHeaderTimeout: limits.head,
@@ -47,32 +47,21 @@ func newFront(table *table, loaded <-chan struct{}, limits limits, logger *slog.
 		HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerStream: 512 << 10, MaxReceiveBufferPerConnection: 3 << 20},
 		ErrorLog:    log.New(f.proxy.faults, "", 0),
 		BaseContext: func(net.Listener) context.Context { return requests },
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			if state == http.StateNew {
-				f.silent.Store(conn, nil)
-			} else {
-				f.silent.Delete(conn)
-			}
-		},
-	}
+	})
 	f.server.Protocols.SetHTTP1(true)
 	f.server.Protocols.SetUnencryptedHTTP2(true)
-	// Shutdown would wait five seconds for a browser's spare connection, and serve nothing on it.
-	f.server.RegisterOnShutdown(func() {
-		for conn := range f.silent.Range {
-			_ = conn.(net.Conn).Close()
-		}
-	})
 	return f
 }
-
-func (f *front) serve(listener net.Listener) error { return f.server.Serve(listener) }
 
 func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !f.open.TryRLock() {
 		panic(http.ErrAbortHandler)
 	}
 	defer f.open.RUnlock()
+	if f.health != nil {
+		f.health.beginRequest()
+		defer f.health.endRequest()
+	}
 	if !f.awaitTable() {
 		noTable.write(w, isGRPC(r.Header))
 		return
@@ -93,6 +82,16 @@ func (f *front) awaitTable() bool {
 	case <-time.After(f.proxy.limits.firstTable):
 		return false
 	}
+}
+
+// awaitTunnels is for when only upgraded connections are left. It closes them if ctx ends.
+func (f *front) awaitTunnels(ctx context.Context) {
+	if ctx.Err() != nil {
+		return // Other requests may be left too, and stop sees to them.
+	}
+	defer context.AfterFunc(ctx, f.closeTunnels)()
+	f.open.Lock()
+	defer f.open.Unlock()
 }
 
 // stop returns once no request is in flight and none can begin.

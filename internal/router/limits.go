@@ -45,6 +45,8 @@ type limits struct {
 	// drain is how long a stopping router waits for the requests in flight, and leave for the answer to
 	// its goodbye.
 	drain, leave time.Duration
+	// balancer is the longest that a drain waits for outside load balancers to leave.
+	balancer time.Duration
 }
 
 func defaultLimits() limits {
@@ -63,5 +65,6 @@ func defaultLimits() limits {
 		linger:     5 * time.Second,
 		drain:      30 * time.Second,
 		leave:      2 * time.Second,
+		balancer:   3 * time.Minute,
 	}
 }

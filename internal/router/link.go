@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,38 +16,103 @@ import (
 	"github.com/belay-run/belay/internal/client"
 )
 
-// errDisowned says that no handover waits for this process any more, so it must not go on routing.
-var errDisowned = errors.New("the cluster no longer accepts this router")
+var (
+	// errDisowned says that no handover waits for this process any more, so it must not go on routing.
+	errDisowned = errors.New("the cluster no longer accepts this router")
+	// errUnknown says that the servers have no record of this process.
+	errUnknown = errors.New("the servers do not know this router")
+)
 
 // link is this process's conversation with the servers.
 type link struct {
-	id     string
-	server apiv1.RouterServiceClient
-	table  *table
-	log    *slog.Logger
+	id, address string
+	server      apiv1.RouterServiceClient
+	table       *table
+	health      *Health
+	present     presence
+	exits       <-chan struct{}
+	log         *slog.Logger
 	// loaded is closed when the first table is in use.
 	loaded chan struct{}
+
+	// joined is the commit that first stored the process, and number that of its last confirmation.
+	joined *apiv1.Position
+	number uint64
 }
 
-func (l *link) join(ctx context.Context, address string) error {
-	request := &apiv1.JoinRouterRequest{Id: l.id, Address: address, Version: buildinfo.Version()}
-	err := client.Retry(ctx, l.warn("the router cannot join yet, and keeps trying"), func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
-		defer cancel()
-		_, err := l.server.JoinRouter(ctx, request)
-		return err
-	})
-	if err != nil {
+// keep joins, follows and confirms until ctx ends or the router is disowned.
+func (l *link) keep(ctx context.Context) error {
+	if err := client.Retry(ctx, l.warn("the router cannot join yet, and keeps trying"), l.join); err != nil {
 		return fmt.Errorf("the router cannot join: %s; check the server's address and this machine's token", client.Explain(err))
 	}
-	return nil
+	loaded := sync.OnceFunc(func() { close(l.loaded) })
+	for {
+		session, end := context.WithCancelCause(ctx)
+		var following sync.WaitGroup
+		following.Go(func() { end(l.follow(session, loaded)) })
+		end(l.confirm(session))
+		following.Wait()
+		if err := context.Cause(session); !errors.Is(err, errUnknown) {
+			return err
+		}
+
+		l.log.Warn("the servers have no record of this router, so it joins again and keeps its routes meanwhile")
+		l.table.disown()
+		if err := l.rejoin(ctx); err != nil {
+			return err
+		}
+		l.table.announce()
+	}
 }
 
-// follow applies the server's messages until ctx ends or the router is disowned.
-func (l *link) follow(ctx context.Context) error {
-	loaded := sync.OnceFunc(func() { close(l.loaded) })
+// join has the process stored, and the data folder's dead ones removed. It may be repeated.
+//
+// The server takes it only if it accounts for every other router of the machine. So if this process dies, its
+// late join cannot touch one that started afterwards, or be stored beside it.
+func (l *link) join(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
+	defer cancel()
+	request := &apiv1.JoinRouterRequest{
+		Id: l.id, Address: l.address, Version: buildinfo.Version(), Health: l.health != nil, Joined: l.joined, LastNumber: l.number,
+	}
+	for {
+		response, err := l.server.JoinRouter(ctx, request)
+		if err != nil {
+			return err
+		}
+		if len(response.GetOthers()) == 0 {
+			l.joined = cmp.Or(l.joined, response.GetJoined())
+			return nil
+		}
+		request.Running, request.Dead = nil, nil
+		for _, other := range response.GetOthers() {
+			if l.present.runs(other) {
+				request.Running = append(request.Running, other)
+			} else {
+				request.Dead = append(request.Dead, other)
+			}
+		}
+	}
+}
+
+func (l *link) rejoin(ctx context.Context) error {
+	return l.persist(ctx, "the router cannot join again yet, and keeps trying", func(ctx context.Context) error {
+		err := l.join(ctx)
+		if connect.CodeOf(err) == connect.CodeFailedPrecondition {
+			return fmt.Errorf("%w: %s", errDisowned, client.Explain(err))
+		}
+		return err
+	})
+}
+
+// follow applies the server's messages until ctx ends or the router is unknown or disowned.
+func (l *link) follow(ctx context.Context, loaded func()) error {
 	return l.persist(ctx, "the router gets no updates, and keeps the routes that it has", func(ctx context.Context) error {
 		err := client.Follow(ctx, l.server.WatchRoutes, &apiv1.WatchRoutesRequest{Id: l.id}, func(m *apiv1.WatchRoutesResponse) error {
+			// This comes first, since applying leads to a confirmation.
+			if l.health != nil && m.GetPosition() != nil {
+				l.health.load(m.GetDrainedAt())
+			}
 			l.table.apply(m)
 			if m.GetComplete() {
 				loaded()
@@ -60,24 +126,30 @@ func (l *link) follow(ctx context.Context) error {
 	})
 }
 
-// confirm reports whenever there is news, and as a heartbeat, until ctx ends or the router is disowned.
+// confirm reports whenever there is news, and as a heartbeat, until ctx ends or the router is unknown or disowned.
 func (l *link) confirm(ctx context.Context) error {
 	heartbeat := time.NewTicker(apiv1.Heartbeat)
 	defer heartbeat.Stop()
-	var number uint64
 	for {
 		select {
 		case <-l.table.news:
 		case <-heartbeat.C:
+		case <-l.exits:
+			if err := l.rejoin(ctx); err != nil {
+				return err
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 		err := l.persist(ctx, "the router cannot confirm its routes, and keeps trying", func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 			defer cancel()
-			number++
+			l.number++
 			request := l.table.reading()
-			request.Id, request.Number = l.id, number
+			request.Id, request.Number = l.id, l.number
+			if l.health != nil {
+				request.LeftFor = l.health.leftFor(l.table.limits.balancer, l.log)
+			}
 			_, err := l.server.Confirm(ctx, request)
 			return err
 		})
@@ -87,17 +159,17 @@ func (l *link) confirm(ctx context.Context) error {
 	}
 }
 
-// persist is client.Retry, but outlasts every refusal that does not disown the router: a server in
+// persist is client.Retry, but outlasts every refusal that is not about the router itself: a server in
 // trouble is no reason to stop traffic.
 func (l *link) persist(ctx context.Context, trouble string, attempt func(context.Context) error) error {
 	warned := false
 	for {
 		err := client.Retry(ctx, l.warn(trouble), attempt)
 		switch code := connect.CodeOf(err); {
-		case err == nil || ctx.Err() != nil:
+		case err == nil || ctx.Err() != nil || errors.Is(err, errDisowned):
 			return err
 		case code == connect.CodeFailedPrecondition:
-			return fmt.Errorf("%w: %s; start it again, so that it joins anew", errDisowned, client.Explain(err))
+			return errUnknown
 		case code == connect.CodeUnauthenticated:
 			return fmt.Errorf("%w: %s; join again with a token from `belay token create --role cell`", errDisowned, client.Explain(err))
 		case !warned:

@@ -15,6 +15,8 @@ type proxy struct {
 	limits limits
 	faults *faultLog
 	h2c    *http.Transport
+	// retiring says that another process takes the new connections, and clients should move there.
+	retiring atomic.Bool
 	// tunnels ends when upgraded connections must close.
 	tunnels context.Context
 	held    atomic.Int64

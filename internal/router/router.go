@@ -24,61 +24,118 @@ import (
 // Config is what a router needs.
 type Config struct {
 	Client *client.Client
+	// Dir is the data folder, which the router shares with those before and after it in an upgrade.
+	Dir string
 	// Listener is the public one. Run closes it.
 	Listener net.Listener
-	Log      *slog.Logger
+	// Health may be nil.
+	Health *Health
+	Log    *slog.Logger
 	// Ready, if set, is called once, when the first table is in use.
 	Ready func()
+
+	// TakesOver says that another process serves on the same sockets, so this one accepts nothing without a table.
+	TakesOver bool
+	// Retire is closed when another process has taken over. This one then accepts no more connections, and
+	// Run returns nil when its clients have gone, however long that takes.
+	Retire <-chan struct{}
+	// Exits has a value when another process of the data folder has ended, which may not have said goodbye.
+	Exits <-chan struct{}
 }
 
 // Run routes until ctx ends, then finishes the requests in flight, says goodbye and returns nil.
-// Until the first table, requests wait briefly and then get 503. While the servers are away it
-// routes by the last table; if they disown it, it stops with an error.
+// Until the first table, requests wait briefly and then get 503. While the servers are away, or have lost
+// its record, it routes by the last table; if they disown it, it stops with an error.
 func Run(ctx context.Context, c Config) error {
 	return run(ctx, c, defaultLimits())
 }
 
 func run(ctx context.Context, c Config, limits limits) error {
 	defer c.Listener.Close()
+	if c.Health != nil {
+		defer c.Health.listener.Close()
+	}
 	if c.Log == nil {
 		c.Log = slog.Default()
 	}
+	id := strings.ToLower(rand.Text())
+	present, err := enter(c.Dir, id)
+	if err != nil {
+		return err
+	}
+	defer present.exit()
 	table := newTable(limits)
-	link := &link{id: strings.ToLower(rand.Text()), server: c.Client.Routers, table: table, log: c.Log, loaded: make(chan struct{})}
+	link := &link{
+		id: id, address: c.Listener.Addr().String(), server: c.Client.Routers, table: table, health: c.Health,
+		present: present, exits: c.Exits, log: c.Log, loaded: make(chan struct{}),
+	}
+	front := newFront(table, link.loaded, limits, c.Log)
+	front.health = c.Health
+	doors := map[net.Listener]*door{c.Listener: front.door}
+	if c.Health != nil {
+		doors[c.Health.listener] = c.Health.door(table.announce, c.Log)
+	}
 
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var accepting, linking sync.WaitGroup
+	accept := sync.OnceFunc(func() {
+		for listener, door := range doors {
+			accepting.Go(func() {
+				if err := door.serve(listener); !front.proxy.retiring.Load() {
+					fail(fmt.Errorf("the router cannot accept connections on %s: %w", listener.Addr(), err))
+				}
+			})
+		}
+	})
+	if !c.TakesOver {
+		accept()
+	}
 	// The link outlives ctx: a handover may be waiting for the requests that are still finishing.
 	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
-	failed := make(chan error, 3) // One place for each goroutine.
-	var running sync.WaitGroup
-	front := newFront(table, link.loaded, limits, c.Log)
-	running.Go(func() {
-		failed <- fmt.Errorf("the router cannot accept connections on %s: %w", c.Listener.Addr(), front.serve(c.Listener))
-	})
+	linking.Go(func() { fail(link.keep(linked)) })
 
-	err := link.join(ctx, c.Listener.Addr().String())
-	if err == nil {
-		running.Go(func() { failed <- link.follow(linked) })
-		running.Go(func() { failed <- link.confirm(linked) })
-	} else if ctx.Err() != nil {
-		err = nil // It still says goodbye, since the server may have stored a join whose answer never came.
-	}
-	for loaded := link.loaded; err == nil && ctx.Err() == nil; {
-		select {
-		case <-loaded:
-			if loaded = nil; c.Ready != nil {
-				c.Ready()
-			}
-		case <-ctx.Done():
-		case err = <-failed:
+	if awaitEither(running, link.loaded) {
+		if accept(); c.Ready != nil {
+			c.Ready()
 		}
 	}
+	if awaitEither(running, c.Retire) {
+		front.proxy.retiring.Store(true)
+		for listener := range doors {
+			_ = listener.Close() // The socket stays open in the process that has taken over.
+		}
+		accepting.Wait()
+		for _, door := range doors {
+			door.awaitEmpty(running)
+		}
+		front.awaitTunnels(running)
+	}
+	if ctx.Err() == nil {
+		err = context.Cause(running)
+	}
 
+	if c.Health != nil {
+		_ = doors[c.Health.listener].server.Close()
+	}
 	front.stop()
 	unlink()
-	running.Wait()
+	accepting.Wait()
+	linking.Wait()
 	table.closeConnections()
+	// Also if it never joined, since the server may have stored a join whose answer did not come.
 	if !errors.Is(err, errDisowned) {
 		link.leave(ctx)
 	}
 	return err
+}
+
+// awaitEither reports whether the channel was closed before ctx ended.
+func awaitEither(ctx context.Context, closed <-chan struct{}) bool {
+	select {
+	case <-closed:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -25,15 +26,17 @@ type cluster struct {
 	// A nil message ends the stream.
 	messages chan *message
 	// refusal, unless it is zero, is the code with which every call fails.
-	refusal   atomic.Uint32
-	refused   atomic.Int64
+	refusal atomic.Uint32
+	refused atomic.Int64
+	// unknown says that it has no record of the router, until that joins.
+	unknown   atomic.Bool
 	joined    atomic.Pointer[apiv1.JoinRouterRequest]
 	confirmed atomic.Pointer[apiv1.ConfirmRequest]
 	left      atomic.Pointer[apiv1.LeaveRouterRequest]
 
-	ready chan struct{}
-	stop  context.CancelFunc
-	done  chan error
+	ready, retire chan struct{}
+	stop          context.CancelFunc
+	done          chan error
 }
 
 func newCluster(t *testing.T, refusal connect.Code, limits limits) *cluster {
@@ -44,6 +47,8 @@ func newCluster(t *testing.T, refusal connect.Code, limits limits) *cluster {
 	_, handler := apiv1.NewRouterServiceHandler(c)
 	api := newVisitor(t, newBackend(t, handler.ServeHTTP).address, true)
 
+	c.retire = make(chan struct{})
+	dir := t.TempDir()
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(t.Context())
 	go func() {
@@ -51,6 +56,8 @@ func newCluster(t *testing.T, refusal connect.Code, limits limits) *cluster {
 		c.done <- run(ctx, Config{
 			Client:   &client.Client{Routers: apiv1.NewRouterServiceClient(api.client, "http://"+api.address)},
 			Listener: listener,
+			Dir:      dir,
+			Retire:   c.retire,
 			Log:      slog.New(slog.DiscardHandler),
 			Ready:    func() { close(c.ready) },
 		}, limits)
@@ -64,12 +71,16 @@ func (c *cluster) refuse() error {
 		c.refused.Add(1)
 		return connect.NewError(connect.Code(code), errors.New("the server says no"))
 	}
+	if c.unknown.Load() {
+		return connect.NewError(connect.CodeFailedPrecondition, errors.New("there is no such router"))
+	}
 	return nil
 }
 
 func (c *cluster) JoinRouter(_ context.Context, r *apiv1.JoinRouterRequest) (*apiv1.JoinRouterResponse, error) {
 	c.joined.Store(r)
-	return &apiv1.JoinRouterResponse{}, c.refuse()
+	c.unknown.Store(false)
+	return &apiv1.JoinRouterResponse{Joined: &apiv1.Position{History: "h", Seq: 1}}, c.refuse()
 }
 
 func (c *cluster) WatchRoutes(ctx context.Context, _ *apiv1.WatchRoutesRequest, stream *connect.ServerStream[message]) error {
@@ -210,6 +221,67 @@ func TestStopsWhenDisowned(t *testing.T) {
 	}
 	err := receive(t, newCluster(t, connect.CodeUnauthenticated, defaultLimits()).done)
 	equal(t, "error", fmt.Sprint(err), "the router cannot join: the server says no; check the server's address and this machine's token")
+}
+
+func TestJoinsAgainAndKeepsRoutingWhenTheServersHaveLostItsRecord(t *testing.T) {
+	c := newCluster(t, 0, defaultLimits())
+	c.send(100, "a", newBackend(t, says("a")))
+	c.confirms(100, "")
+	before := c.confirmed.Load().GetNumber()
+	c.unknown.Store(true)
+	c.messages <- nil
+	c.confirms(0, "") // Its table is of a history that has gone.
+	again := c.joined.Load()
+	equal(t, "it says that it has joined before", again.GetJoined().GetSeq(), 1)
+	equal(t, "it disowns its confirmations", again.GetLastNumber() >= before, true)
+	equal(t, "reply", c.get("/").String(), "200 a")
+
+	// The stream that it has given up may yet take a message.
+	b := newBackend(t, says("b"))
+	eventually(t, "it has resynced", func() bool {
+		c.send(5, "b", b)
+		return c.confirmed.Load().GetApplied().GetSeq() == 5
+	})
+	equal(t, "reply", c.get("/").String(), "200 b")
+}
+
+func TestARetiringRouterClosesNothingUnderAClient(t *testing.T) {
+	const post = "POST / HTTP/1.1\r\nHost: web.test\r\nContent-Length: 2\r\n\r\nhi"
+	limits := defaultLimits()
+	limits.drain = 0
+	c := newCluster(t, 0, limits)
+	old, _, _ := slow(t)
+	c.send(1, "old", old)
+	spare, tunnel := c.dial(""), c.dial(upgradeRequest)
+	equal(t, "status", tunnel.reply().status, http.StatusSwitchingProtocols)
+	c.send(2, "new", newBackend(t, echoes))
+	c.confirms(2, "old")
+	idle, h2c := c.dial(post), newVisitor(t, c.address, true)
+	equal(t, "reply", idle.reply().String(), "200 hi")
+	equal(t, "reply", h2c.post("hi").String(), "200 hi")
+
+	close(c.retire)
+	eventually(t, "it accepts no more", func() bool {
+		conn, err := net.Dial("tcp", c.address)
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err != nil
+	})
+	for _, client := range []wire{idle, spare} {
+		fmt.Fprint(client, post)
+		equal(t, "the last reply", client.reply().String(), "200 hi")
+		_, err := client.reader.ReadByte()
+		equal(t, "what follows it", err, io.EOF)
+	}
+	equal(t, "the last reply", h2c.post("hi").String(), "200 hi")
+	c.send(3, "newer", newBackend(t, echoes))
+	c.confirms(3, "old")
+	equal(t, "goodbye", c.left.Load(), nil)
+
+	_ = tunnel.Close()
+	equal(t, "error", receive(t, c.done), nil)
+	equal(t, "failed", c.goodbye().GetFailed(), 0)
 }
 
 func TestStopFinishesRequestsBeforeItLeaves(t *testing.T) {

@@ -170,6 +170,13 @@ func (t *table) reading() *apiv1.ConfirmRequest {
 	return &apiv1.ConfirmRequest{Applied: t.position, Busy: slices.Sorted(maps.Keys(t.busy)), Counts: t.tallies.counts()}
 }
 
+// disown keeps the routes, but confirms them no more: they are from a state that the servers have lost.
+func (t *table) disown() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.position = nil
+}
+
 // closeConnections is for when requests and messages have both ended.
 func (t *table) closeConnections() {
 	for _, m := range t.members {

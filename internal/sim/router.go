@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"slices"
 	"time"
 
@@ -16,6 +18,10 @@ type router struct {
 	applied state.Position
 	table   []target
 	flights []*flight
+	// predecessors are the machine's other routers that the server has told this process of.
+	predecessors []string
+	// admitted is the commit that first stored this process.
+	admitted state.Position
 }
 
 type target struct{ id, address string }
@@ -38,6 +44,7 @@ func (r *router) start() {
 
 func (r *router) kill() {
 	r.process, r.joined, r.applied, r.table, r.flights = "", false, state.Position{}, nil, nil
+	r.admitted, r.predecessors = state.Position{}, nil
 }
 
 // leave stops the process and says so.
@@ -97,15 +104,53 @@ func (r *router) request() {
 	})
 }
 
+// join may arrive after its process has died, and after the next has joined.
+func (r *router) join() {
+	w, token, id := r.w, r.token, r.process
+	arrival := control.Arrival{ID: id, Address: "127.0.0.1:80", Dead: r.predecessors, Joined: r.admitted, LastNumber: r.sent}
+	ask := func() {
+		var admission control.Admission
+		w.serve(func(ctx context.Context, s *control.Controller) (err error) {
+			admission, err = s.JoinRouter(ctx, token, arrival)
+			return err
+		}, func(err error) {
+			if err != nil {
+				return
+			}
+			w.reply(&r.host, id, func() {
+				if len(admission.Others) > 0 {
+					r.predecessors = admission.Others
+				} else {
+					r.joined, r.admitted = true, cmp.Or(r.admitted, admission.Joined)
+				}
+				r.confirm()
+			})
+		})
+	}
+	w.send(&r.host, func() {
+		if r.process != id {
+			ask()
+			return
+		}
+		w.serve(func(ctx context.Context, s *control.Controller) error {
+			return s.Enrol(ctx, token.Machine, token.Id, make([]byte, sha256.Size))
+		}, func(err error) {
+			w.after(0, func() {
+				if err == nil && w.server != nil {
+					ask()
+				}
+			})
+		})
+	})
+}
+
 func (r *router) confirm() {
 	token, id := r.token, r.process
 	if id == "" {
 		return
 	}
 	if !r.joined {
-		r.w.join(&r.host, func(ctx context.Context, s *control.Controller) error {
-			return s.JoinRouter(ctx, token, id, "127.0.0.1:80", "")
-		}, r.confirm)
+		r.join()
 		return
 	}
 	r.sent++

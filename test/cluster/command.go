@@ -62,7 +62,7 @@ func (c *Cluster) Prepare(config string, args ...string) *exec.Cmd {
 }
 
 func (c *Cluster) prepare(prefix []string, config string, args []string) *exec.Cmd {
-	line := slices.Concat(prefix, []string{filepath.Join(os.Getenv(runVariable), "belay")}, args)
+	line := slices.Concat(prefix, []string{c.binary(args)}, args)
 	run := exec.Command(line[0], line[1:]...)
 	run.Dir = Root()
 	run.Env = append(

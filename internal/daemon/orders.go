@@ -1,0 +1,178 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/belay-run/belay/internal/buildinfo"
+	"github.com/belay-run/belay/internal/cell"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/keeper"
+)
+
+// errRetired ends a daemon that has been replaced and has finished its requests.
+var errRetired = errors.New("retired")
+
+// serve runs the daemon as its anchor orders, and returns the error to exit with. Orphaned is called if the
+// anchor goes first.
+func (d *daemon) serve(parent context.Context, t *tie, manifests []*model.Manifest, orphaned func()) error {
+	ctx, end := context.WithCancelCause(parent)
+	d.tie, d.retired, d.exits = t, make(chan struct{}), make(chan struct{}, 1)
+	d.parts, d.routing = newParts(ctx), newParts(ctx)
+	// The anchor waits for the outcome of all but stepResume, so no more than two are ever queued.
+	orders := make(chan message, 2)
+	go func() { // It ends with the tie, which outlasts the daemon.
+		defer orphaned()
+		t.receive(func(m message) {
+			switch m.Step {
+			case stepTerminate:
+				end(errTerminated)
+			case stepInterrupt:
+				end(errInterrupted)
+			case stepExited:
+				poke(d.exits)
+			default:
+				select {
+				case orders <- m:
+				case <-ctx.Done():
+				}
+			}
+		})
+	}()
+
+	t.send(message{Step: stepPrepared, Version: buildinfo.Version()})
+	var applying sync.WaitGroup
+	reason := d.obey(ctx, orders, func() {
+		if admin := d.admin; len(manifests) > 0 {
+			applying.Go(func() { d.apply(ctx, admin, manifests) })
+		}
+	})
+	if !errors.Is(reason, errRetired) {
+		end(nil)
+	}
+	applying.Wait()
+	end(nil)
+	return d.stop(reason)
+}
+
+// obey returns the reason to stop.
+func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()) error {
+	// resumed is set while the server and the cell start again, and failed while they run.
+	var resumed chan error
+	var failed <-chan struct{}
+	awaitResume := func() {
+		if d.parts.fail(nil); resumed != nil {
+			<-resumed
+		}
+		resumed, failed = nil, nil
+	}
+	defer awaitResume()
+	for {
+		select {
+		case m := <-orders:
+			switch m.Step {
+			case stepStart:
+				_ = json.Unmarshal(m.Legacy, &d.legacy) // The first daemon has none.
+				if err := d.start(); err != nil {
+					return err
+				}
+				failed = d.parts.ctx.Done()
+				d.tie.send(message{Step: stepReady})
+				started()
+			case stepYield:
+				awaitResume()
+				d.yield()
+			case stepResume:
+				d.parts, resumed = newParts(ctx), make(chan error, 1)
+				go func(result chan<- error) { result <- d.resume() }(resumed)
+			case stepRetire:
+				if d.sockets.close(); d.http == "" {
+					return errRetired
+				}
+				close(d.retired)
+			default:
+			}
+		case err := <-resumed:
+			if resumed = nil; err == nil {
+				failed = d.parts.ctx.Done()
+			} else if err := d.limp(ctx, err); err != nil {
+				return err
+			}
+		case <-failed:
+			return context.Cause(d.parts.ctx)
+		case <-d.routing.ctx.Done():
+			return context.Cause(d.routing.ctx)
+		}
+	}
+}
+
+func (d *daemon) yield() {
+	if err := d.stopParts(nil); err != nil {
+		d.log.Warn("the server or the cell did not stop in good order", "cause", err)
+	}
+	var left legacy
+	if d.checks != nil {
+		left.Checkers = d.checks.Checkers()
+	}
+	text, _ := json.Marshal(left) // It holds nothing that could fail.
+	d.tie.send(message{Step: stepYielded, Legacy: text})
+}
+
+func (d *daemon) resume() error {
+	if d.server {
+		if err := d.startServer(); err != nil {
+			return err
+		}
+	}
+	if !d.cell {
+		return nil
+	}
+	return d.parts.await(d.startCell())
+}
+
+// limp keeps the router of a daemon that cannot resume, as when the binary that failed has migrated the
+// store. Without a router it returns the error to end with.
+func (d *daemon) limp(ctx context.Context, cause error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if d.http == "" {
+		return cause
+	}
+	d.log.Error("only the router runs on; install a belay that works, and send SIGHUP again", "cause", errors.Join(cause, d.stopParts(nil)))
+	return nil
+}
+
+// stop ends the daemon for a reason, and returns the error to exit with.
+func (d *daemon) stop(reason error) error {
+	d.sockets.close()
+	var cause error
+	if errors.Is(reason, errInterrupted) && d.stopInstances {
+		cause = cell.ErrStopInstances
+		fmt.Fprintln(d.stderr, "Stopping the instances. They start again with `belay up`.")
+	}
+	if errors.Is(reason, errInterrupted) || errors.Is(reason, errTerminated) || errors.Is(reason, errRetired) {
+		reason = nil
+	}
+	err := errors.Join(reason, d.routing.stop(nil))
+	yielded := d.offer.Dir != "" && !d.cellStarted
+	if err = errors.Join(err, d.stopParts(cause)); cause != nil && yielded {
+		err = errors.Join(err, d.interruptKeeper())
+	}
+	return err
+}
+
+// interruptKeeper stops the instances for a daemon that has no cell just now.
+func (d *daemon) interruptKeeper() error {
+	k, err := keeper.Connect(context.Background(), d.offer.Dir, d.log)
+	if err == nil {
+		err = k.Interrupt()
+	}
+	if err != nil {
+		return fmt.Errorf("stopping the instances: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// sockets keeps listening sockets open, by flag, while listeners on them come and go. Meanwhile connections
+// wait in the kernel. They are bare descriptors, since passing a listener's os.File to a process would make
+// the socket blocking for everyone who has it.
+type sockets struct {
+	mu          sync.Mutex
+	descriptors map[string]int
+}
+
+// openSockets comes before all else, so that a port that is taken is found before anything has changed.
+func openSockets(ctx context.Context, o options) (*sockets, error) {
+	s := &sockets{descriptors: map[string]int{}}
+	for _, port := range []struct{ flag, address string }{{"api", o.api}, {"http", o.http}, {"health", o.health}, {"bbs", o.bbs}} {
+		if port.address == "" {
+			continue
+		}
+		listener, err := listen(ctx, port.flag, port.address)
+		if err == nil {
+			err = errors.Join(s.keep(port.flag, listener.(*net.TCPListener)), listener.Close())
+		}
+		if err != nil {
+			s.close()
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *sockets) keep(flag string, listener *net.TCPListener) error {
+	raw, err := listener.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var failure error
+	err = raw.Control(func(fd uintptr) { failure = s.add(flag, int(fd)) })
+	return errors.Join(err, failure)
+}
+
+func (s *sockets) add(flag string, original int) error {
+	fd, err := duplicate(original)
+	if err != nil {
+		return fmt.Errorf("--%s: %w", flag, err)
+	}
+	s.descriptors[flag] = fd
+	return nil
+}
+
+func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
+
+// clone gives descriptors that are closed apart from these.
+func (s *sockets) clone() (*sockets, error) {
+	twin := &sockets{descriptors: map[string]int{}}
+	for flag, fd := range s.descriptors {
+		if err := twin.add(flag, fd); err != nil {
+			twin.close()
+			return nil, err
+		}
+	}
+	return twin, nil
+}
+
+// listener returns a new one for a flag, or nil if the flag was not given.
+func (s *sockets) listener(flag string) (net.Listener, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.descriptors == nil {
+		return nil, net.ErrClosed
+	}
+	kept, ok := s.descriptors[flag]
+	if !ok {
+		return nil, nil
+	}
+	fd, err := duplicate(kept)
+	if err != nil {
+		return nil, fmt.Errorf("--%s: %w", flag, err)
+	}
+	file := os.NewFile(uintptr(fd), "--"+flag)
+	defer file.Close()
+	return net.FileListener(file)
+}
+
+func (s *sockets) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, fd := range s.descriptors {
+		_ = unix.Close(fd)
+	}
+	s.descriptors = nil
+}
