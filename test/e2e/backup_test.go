@@ -31,7 +31,7 @@ func TestAClusterMovesFromSQLiteToPostgreSQLUnderLoad(t *testing.T) {
 	undisturbed(t, c, before...)
 	equal(t, "the instances", ids(c.Settled("web", 3)...), ids(before...))
 	equal(t, "the events from before the move", c.Events()[:len(events)], events)
-	watcher.Exits(1).Says("history")
+	watcher.Exits(1).Says("the store was restored")
 
 	// A backup through the server that does not lead; and no restore while one does.
 	second.Client("backup", file).Exits(0)
