@@ -112,9 +112,14 @@ type rig struct {
 	secrets     map[string][]byte
 	calls       []*apiv1.Call
 	// refusal is the answer to every call, while it is set.
-	refusal  error
-	requests []*apiv1.ReportCellRequest
-	reports  map[string][]*apiv1.InstanceReport
+	refusal error
+	// holder is the run that has joined.
+	holder string
+	// restarts counts the times that it has broken off its streams.
+	restarts  int
+	inherited []string
+	requests  []*apiv1.ReportCellRequest
+	reports   map[string][]*apiv1.InstanceReport
 }
 
 func newRig(t testing.TB) *rig {
@@ -360,10 +365,20 @@ func (r *rig) records() []string {
 	return paths
 }
 
-func (r *rig) JoinCell(context.Context, *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
+func (r *rig) JoinCell(_ context.Context, request *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return &apiv1.JoinCellResponse{}, r.refusal
+	switch {
+	case r.refusal != nil:
+		return nil, r.refusal
+	case request.GetRun() == r.holder:
+	case request.GetJoined().GetHistory() == r.history:
+		return nil, connect.NewError(connect.CodeFailedPrecondition, errors.New("another has joined"))
+	case request.GetHolder() != r.holder:
+		return &apiv1.JoinCellResponse{Holder: new(r.holder)}, nil
+	}
+	r.holder = request.GetRun()
+	return &apiv1.JoinCellResponse{Joined: &apiv1.Position{History: r.history}}, nil
 }
 
 func (r *rig) ReportCell(_ context.Context, request *apiv1.ReportCellRequest) (_ *apiv1.ReportCellResponse, err error) {
@@ -371,6 +386,9 @@ func (r *rig) ReportCell(_ context.Context, request *apiv1.ReportCellRequest) (_
 	defer r.mu.Unlock()
 	if r.refusal != nil {
 		return nil, r.refusal
+	}
+	if request.GetRun() != r.holder {
+		return nil, connect.NewError(connect.CodeFailedPrecondition, errors.New("it has not joined"))
 	}
 	r.requests = append(r.requests, request)
 	for _, report := range request.GetInstances() {
@@ -388,9 +406,16 @@ func (r *rig) ReportCell(_ context.Context, request *apiv1.ReportCellRequest) (_
 func (r *rig) WatchCell(ctx context.Context, _ *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse]) error {
 	var history string
 	sent := map[string]*apiv1.Assignment{}
+	r.mu.Lock()
+	restarts := r.restarts
+	r.mu.Unlock()
 	for {
 		r.mu.Lock()
-		message := &apiv1.WatchCellResponse{Position: &apiv1.Position{History: r.history, Seq: uint64(len(r.specs))}, Complete: history != r.history, Calls: r.calls}
+		if r.restarts != restarts {
+			r.mu.Unlock()
+			return connect.NewError(connect.CodeUnavailable, errors.New("the server restarts"))
+		}
+		message := &apiv1.WatchCellResponse{InheritedTasks: r.inherited, Position: &apiv1.Position{History: r.history, Seq: uint64(len(r.specs))}, Complete: history != r.history, Calls: r.calls}
 		for id, a := range r.assignments {
 			if message.Complete || !proto.Equal(sent[id], a) {
 				sent[id] = proto.CloneOf(a)

@@ -32,6 +32,8 @@ type agenda struct {
 	unplacedTasks set
 	// answered are the cells that have said which inherited tasks they ran.
 	answered set
+	// dropped is since when no router has had each stray that waits for its release.
+	dropped map[string]time.Time
 
 	// routersMoved says that a router confirmed something new, came or went.
 	routersMoved bool

@@ -64,7 +64,8 @@ func (c *Controller) Run(ctx context.Context) { c.writer.Run(ctx, c) }
 // Reset implements state.Reconciler.
 func (c *Controller) Reset() {
 	c.contacts, c.agenda, c.audit = newContacts(), newAgenda(), audit{}
-	c.routers.Store(new(lifecycle.Routers))
+	// The first commands come before any Reconcile, and must hold ports for the routers too.
+	c.publishRouters(&state.Tx{Snapshot: c.writer.Snapshot()})
 	if guest := c.options.Guest; guest != nil {
 		guest.Reset()
 	}

@@ -3,9 +3,9 @@ package control
 import (
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
@@ -38,7 +38,7 @@ func observeStray(tx *state.Tx, cell *model.Cell, o Observation) {
 		}
 		message := "the store has no record of it; it is kept, with no route, until `belay prune`"
 		if tx.Follows(o.Holding.Assigned) {
-			stray.UnwantedAt, message = timestamppb.New(tx.Now), "its record was removed, so it is stopped"
+			stray.Unwanted, message = true, "its record was removed, so it is stopped"
 		}
 		for hold := range tx.PortHoldsAt(cell.Ip) {
 			if hold.Instance == stray.Id {
@@ -68,9 +68,9 @@ func removeStray(tx *state.Tx, cell *model.Cell, stray *model.Stray, reason stri
 }
 
 func unwant(tx *state.Tx, stray *model.Stray) *model.Stray {
-	if stray.UnwantedAt == nil {
+	if !stray.Unwanted {
 		stray = proto.CloneOf(stray)
-		stray.UnwantedAt = timestamppb.New(tx.Now)
+		stray.Unwanted = true
 		tx.Put(stray)
 	}
 	return stray
@@ -102,7 +102,8 @@ func (c *Controller) tendStrays(tx *state.Tx) {
 	if tx.Count(state.KindStray) == 0 {
 		return
 	}
-	w, draining := c.world(tx), set{}
+	w, draining, dropped := c.world(tx), set{}, c.agenda.dropped
+	c.agenda.dropped = map[string]time.Time{}
 	for op := range tx.RunningOperations() {
 		draining[op.Cell] = draining[op.Cell] || op.Kind == kindDrain
 	}
@@ -111,7 +112,8 @@ func (c *Controller) tendStrays(tx *state.Tx) {
 		if draining[stray.Cell] && stray.Task == "" {
 			stray = unwant(tx, stray)
 		}
-		if !stray.Released && lifecycle.MayRelease(w, stray, c.contacts.able) {
+		var due bool
+		if due, c.agenda.dropped[stray.Id] = lifecycle.MayRelease(w, stray, dropped[stray.Id]); due && !stray.Released {
 			stray = proto.CloneOf(stray)
 			stray.Released = true
 			tx.Put(stray)

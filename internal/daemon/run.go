@@ -291,7 +291,7 @@ func (d *daemon) startPart(among *parts, run func(context.Context, *client.Clien
 		}
 		defer c.Close()
 		if err = run(ctx, c, ready); connect.CodeOf(err) == connect.CodeUnauthenticated {
-			return errors.New("the cluster has forgotten this machine; to join again, start it with a --token")
+			return errors.New("the cluster has forgotten this machine, or was restored to before it joined; to join again, start it with a --token")
 		}
 		return err
 	})

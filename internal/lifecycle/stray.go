@@ -11,12 +11,22 @@ import (
 // strayDrainTimeout stands in for the drain_timeout of a revision that the store does not have.
 const strayDrainTimeout = time.Minute
 
-// MayRelease reports whether a stray is unwanted and routers have let go of it. Time counts from able.
-func MayRelease(w World, stray *model.Stray, able time.Time) bool {
-	if stray.UnwantedAt == nil || stray.Task == "" && len(w.Routers.Behind(stray.UnroutedAt)) > 0 {
-		return false
+// MayRelease reports whether a stray is unwanted and routers have let go of it. Dropped is since when none
+// has had it, as the last call returned, or zero.
+func MayRelease(w World, stray *model.Stray, dropped time.Time) (bool, time.Time) {
+	if !stray.Unwanted || stray.Task == "" && len(mayCarry(w, stray)) > 0 {
+		return false, time.Time{}
 	}
-	return len(w.Routers.BusyWith(stray.Id)) == 0 || min(w.Now.Sub(stray.UnwantedAt.AsTime()), w.Now.Sub(able)) >= strayDrainTimeout
+	if dropped.IsZero() {
+		dropped = w.Now
+	}
+	return len(w.Routers.BusyWith(stray.Id)) == 0 || w.Now.Sub(dropped) >= strayDrainTimeout, dropped
+}
+
+// mayCarry names the live routers that have not confirmed a table without a stray. When one joined says
+// nothing, since it may have joined again with a table from lost commits.
+func mayCarry(w World, stray *model.Stray) []string {
+	return w.Routers.live(func(r Router) bool { return r.Applied < stray.UnroutedAt })
 }
 
 // awaitsStrays counts the strays that a drain or a prune still waits for, and says why.
@@ -24,7 +34,7 @@ func awaitsStrays(w World, op *model.Operation) (left int32, sentences []string)
 	var order []string
 	names := map[string][]string{}
 	for stray := range w.Strays {
-		if op.Cell != "" && stray.Cell != op.Cell || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE && stray.UnwantedAt == nil {
+		if op.Cell != "" && stray.Cell != op.Cell || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE && !stray.Unwanted {
 			continue
 		}
 		left++
@@ -41,13 +51,13 @@ func awaitsStrays(w World, op *model.Operation) (left int32, sentences []string)
 }
 
 func awaitsStray(w World, stray *model.Stray) string {
-	behind, busy := w.Routers.Behind(stray.UnroutedAt), w.Routers.BusyWith(stray.Id)
+	behind, busy := mayCarry(w, stray), w.Routers.BusyWith(stray.Id)
 	switch {
 	case w.Cell(stray.Cell).GetLost():
 		return silent(stray.Cell)
 	case stray.Released:
 		return "stopping"
-	case stray.UnwantedAt == nil:
+	case !stray.Unwanted:
 		return "a task has yet to end; `belay prune " + stray.Cell + "` stops it"
 	case len(behind) > 0:
 		return routerPhrase(behind) + " yet to confirm"

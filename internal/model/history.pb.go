@@ -9,7 +9,6 @@ package model
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -155,8 +154,8 @@ type Stray struct {
 	Memory int64   `protobuf:"varint,8,opt,name=memory,proto3" json:"memory,omitempty"`
 	// No route table has it from this commit on.
 	UnroutedAt uint64 `protobuf:"varint,9,opt,name=unrouted_at,json=unroutedAt,proto3" json:"unrouted_at,omitempty"`
-	// When it was asked to stop. Until then it is kept.
-	UnwantedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=unwanted_at,json=unwantedAt,proto3" json:"unwanted_at,omitempty"`
+	// It is to be stopped. Until then it is kept.
+	Unwanted bool `protobuf:"varint,10,opt,name=unwanted,proto3" json:"unwanted,omitempty"`
 	// Its cell may signal it.
 	Released      bool `protobuf:"varint,11,opt,name=released,proto3" json:"released,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -256,11 +255,11 @@ func (x *Stray) GetUnroutedAt() uint64 {
 	return 0
 }
 
-func (x *Stray) GetUnwantedAt() *timestamppb.Timestamp {
+func (x *Stray) GetUnwanted() bool {
 	if x != nil {
-		return x.UnwantedAt
+		return x.Unwanted
 	}
-	return nil
+	return false
 }
 
 func (x *Stray) GetReleased() bool {
@@ -274,7 +273,7 @@ var File_belay_store_v1_history_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_history_proto_rawDesc = "" +
 	"\n" +
-	"\x1cbelay/store/v1/history.proto\x12\x0ebelay.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"P\n" +
+	"\x1cbelay/store/v1/history.proto\x12\x0ebelay.store.v1\"P\n" +
 	"\bTimeline\x12\x18\n" +
 	"\ahistory\x18\x01 \x01(\tR\ahistory\x12*\n" +
 	"\x05terms\x18\x02 \x03(\v2\x14.belay.store.v1.TermR\x05terms\"T\n" +
@@ -282,7 +281,7 @@ const file_belay_store_v1_history_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tfirst_seq\x18\x02 \x01(\x04R\bfirstSeq\x12\x1f\n" +
 	"\vfirst_event\x18\x03 \x01(\x04R\n" +
-	"firstEvent\"\xa1\x02\n" +
+	"firstEvent\"\x80\x02\n" +
 	"\x05Stray\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\tR\x04cell\x12\x10\n" +
@@ -293,10 +292,9 @@ const file_belay_store_v1_history_proto_rawDesc = "" +
 	"\x05ports\x18\a \x03(\x05R\x05ports\x12\x16\n" +
 	"\x06memory\x18\b \x01(\x03R\x06memory\x12\x1f\n" +
 	"\vunrouted_at\x18\t \x01(\x04R\n" +
-	"unroutedAt\x12;\n" +
-	"\vunwanted_at\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"unwantedAt\x12\x1a\n" +
+	"unroutedAt\x12\x1a\n" +
+	"\bunwanted\x18\n" +
+	" \x01(\bR\bunwanted\x12\x1a\n" +
 	"\breleased\x18\v \x01(\bR\breleasedB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
 
 var (
@@ -313,19 +311,17 @@ func file_belay_store_v1_history_proto_rawDescGZIP() []byte {
 
 var file_belay_store_v1_history_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_belay_store_v1_history_proto_goTypes = []any{
-	(*Timeline)(nil),              // 0: belay.store.v1.Timeline
-	(*Term)(nil),                  // 1: belay.store.v1.Term
-	(*Stray)(nil),                 // 2: belay.store.v1.Stray
-	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
+	(*Timeline)(nil), // 0: belay.store.v1.Timeline
+	(*Term)(nil),     // 1: belay.store.v1.Term
+	(*Stray)(nil),    // 2: belay.store.v1.Stray
 }
 var file_belay_store_v1_history_proto_depIdxs = []int32{
 	1, // 0: belay.store.v1.Timeline.terms:type_name -> belay.store.v1.Term
-	3, // 1: belay.store.v1.Stray.unwanted_at:type_name -> google.protobuf.Timestamp
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_history_proto_init() }

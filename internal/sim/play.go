@@ -187,7 +187,7 @@ func (w *world) unblock(s *state.Snapshot) {
 		w.runTask() // Only a commit finds a loss that has no event.
 	}
 	for stray := range s.Strays() {
-		if stray.UnwantedAt == nil {
+		if !stray.Unwanted {
 			w.prune(stray.Cell)
 			break
 		}

@@ -93,7 +93,7 @@ func (w *world) stale() bool { return w.server != nil && !w.ledger.has(w.server.
 
 // checkStray holds that a process which the store has lost is stopped only at a user's wish, and like any other.
 func (w *world) checkStray(before, after *model.Stray) {
-	if after.GetUnwantedAt() != nil && w.running(after.Id) != nil && !w.losses.asked[after.Cell] {
+	if after.GetUnwanted() && w.running(after.Id) != nil && !w.losses.asked[after.Cell] {
 		w.broken(LossIsNoticed, "%s is to be stopped, though the store merely lost it", after.Id)
 	}
 	if after.GetReleased() && !before.GetReleased() {

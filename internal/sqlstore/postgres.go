@@ -139,7 +139,8 @@ func columns(rows []state.Row) (kinds []int32, names, values [][]byte) {
 
 const commitStatement = `
 	WITH head AS (
-		UPDATE belay_head SET seq = $4, event_seq = $5 WHERE history = $1 AND epoch = $2 AND seq = $3 RETURNING seq
+		UPDATE belay_head SET seq = $4, event_seq = $5 WHERE history = $1 AND epoch = $2 AND seq = $3
+		AND EXISTS (SELECT FROM belay_lease WHERE holder = $12) RETURNING seq
 	), rows AS (
 		SELECT r.* FROM head, unnest($6::integer[], $7::bytea[], $8::bytea[]) AS r (kind, name, value)
 	), put AS (
@@ -155,7 +156,7 @@ const commitStatement = `
 	)
 	SELECT EXISTS (SELECT FROM head)`
 
-// Commit implements state.Store.
+// Commit implements state.Store. It also needs the lease, since a database that has gone back gives out an epoch again.
 func (p *Postgres) Commit(ctx context.Context, batch state.Batch) error {
 	kinds, names, values := columns(batch.Rows)
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
@@ -163,7 +164,7 @@ func (p *Postgres) Commit(ctx context.Context, batch state.Batch) error {
 	var advanced bool
 	err := p.pool.QueryRow(ctx, commitStatement,
 		batch.From.History, batch.From.Epoch, batch.From.Seq, batch.To.Seq, batch.To.EventSeq,
-		kinds, names, values, batch.From.EventSeq, batch.Events, batch.DropEventsThrough).Scan(&advanced)
+		kinds, names, values, batch.From.EventSeq, batch.Events, batch.DropEventsThrough, p.holder).Scan(&advanced)
 	if err == nil && !advanced {
 		return ErrOvertaken
 	}
