@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"context"
-	"crypto/sha256"
 	"errors"
 	"time"
 
@@ -84,35 +82,6 @@ func (w *world) reply(to *host, process string, arrive func()) {
 		if to.process == process {
 			arrive()
 		}
-	})
-}
-
-// join enrols a host and has its process join. A join dies with its process.
-func (w *world) join(h *host, ask request, joined func()) {
-	process, token := h.process, h.token
-	succeeded := func(err error) bool { return err == nil && h.process == process }
-	answer := func(err error) {
-		if succeeded(err) {
-			w.reply(h, process, func() {
-				h.joined = true
-				joined()
-			})
-		}
-	}
-	enrol := func(ctx context.Context, c *control.Controller) error {
-		return c.Enrol(ctx, token.Machine, token.Id, make([]byte, sha256.Size))
-	}
-	w.send(h, func() {
-		if h.process != process {
-			return
-		}
-		w.serve(enrol, func(err error) {
-			w.after(0, func() {
-				if succeeded(err) && w.server != nil {
-					w.serve(ask, answer)
-				}
-			})
-		})
 	})
 }
 
