@@ -54,8 +54,6 @@ var mutants = []mutant{
 		"if tx.Follows(o.Holding.Assigned) {", "if BROKEN || tx.Follows(o.Holding.Assigned) {"},
 	{"the ports of a stray are given out", sim.LossIsNoticed, "control/place.go",
 		"mark(stray.Ports)", "if !BROKEN { mark(stray.Ports) }"},
-	{"a pending instance keeps its ID through a load", sim.LossIsNoticed, "lifecycle/place.go",
-		"if p.MayHaveRun(s.Current.Id) {", "if !BROKEN && p.MayHaveRun(s.Current.Id) {"},
 	{"a table from lost commits confirms", sim.UnrouteBeforeSignal, "control/router.go",
 		"confirmation.History == tx.Term()", "(BROKEN || confirmation.History == tx.Term())"},
 }

@@ -94,7 +94,13 @@ func (w *world) fault() {
 	case 7:
 		w.say(c.name, "loses its agent")
 		c.kill()
-		w.after(lasts, c.start)
+		w.after(lasts, func() {
+			if c.process == "" && w.chance(0.5) {
+				c.start() // This one dies at once, with its join on the way.
+				c.kill()
+			}
+			c.start()
+		})
 	case 8:
 		w.say(c.name, "reboots")
 		c.powerOff()
