@@ -13,6 +13,12 @@ import (
 // finish stops the writes, gives the cluster time to settle, stops the load and returns the whole history.
 func (r *rig) finish() history {
 	r.t.Helper()
+	r.Await(func() error { // A run of a few faults may be over before the writers have gone round.
+		if n := (history{writes: r.writers.recorded()}).acknowledged()[deploy]; n < 2*leastWrites {
+			return fmt.Errorf("only %d deploys were acknowledged", n)
+		}
+		return nil
+	})
 	r.writers.stop()
 	r.note("the writes have stopped")
 	h := r.history
@@ -30,10 +36,13 @@ func (r *rig) finish() history {
 	h.journal, h.writes = r.Journal(), r.writers.recorded()
 
 	// Events may still come, so the log and the watchers are all read up to the same one.
-	last := `"` + r.awaitWrite(r.servers[0]).app + `"`
+	last := r.awaitWrite(r.servers[0]).app
 	r.awaitWatchers(last)
 	upToLast := func(events []cluster.Event) []cluster.Event {
-		return events[:slices.IndexFunc(events, func(e cluster.Event) bool { return `"`+e.App+`"` == last })+1]
+		if i := slices.IndexFunc(events, func(e cluster.Event) bool { return e.App == last }); i >= 0 {
+			return events[:i+1]
+		}
+		return events
 	}
 	h.stored, h.end.apps = upToLast(r.Events()), cluster.Query[[]app](r.Cluster, "apps")
 	h.watched = map[string][]cluster.Event{}

@@ -42,7 +42,7 @@ func freeze(d *cluster.Daemon) { d.Signal(syscall.SIGSTOP) }
 
 // thaw first has the watchers show that they leave a frozen server by themselves.
 func (r *rig) thaw(server *cluster.Daemon) {
-	r.awaitWatchers(`"` + r.awaitWrite(server).app + `"`)
+	r.awaitWatchers(r.awaitWrite(server).app)
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.PID()))
 	if !strings.Contains(string(status), "(stopped)") {
 		r.t.Fatalf("%s was not frozen: %v\n%s", server.Name, err, status)

@@ -48,8 +48,7 @@ func newRig(t *testing.T, random *rand.Rand) *rig {
 	r := &rig{Cluster: cluster.New(t), t: t, random: random, watchers: map[string]*cluster.Command{}}
 	r.writers = &writers{c: r.Cluster}
 	r.OnFailure = r.keepLogs
-	t.Cleanup(func() { t.Logf("the timeline of -seed %d:\n%s", *seed, strings.Join(r.timeline, "\n")) })
-	r.note("the machines start")
+	r.note("the machines start, for -seed %d", *seed)
 	r.network = newNetwork(t, "server", "second", "cell-a", "cell-b", "cell-c", "router-a", "router-b")
 	r.Machines = r.network.machines
 	r.db = r.PostgresAt(bridgeIP)
@@ -90,8 +89,11 @@ func (r *rig) awaitBothAddresses(server *cluster.Daemon) {
 	})
 }
 
+// note adds a line to the timeline.
 func (r *rig) note(format string, args ...any) {
-	r.timeline = append(r.timeline, clock(time.Now())+" "+fmt.Sprintf(format, args...))
+	line := clock(time.Now()) + " " + fmt.Sprintf(format, args...)
+	r.timeline = append(r.timeline, line)
+	fmt.Fprintln(r.t.Output(), line)
 }
 
 // awaitWrite tries until a write is acknowledged, and returns it.
@@ -116,16 +118,15 @@ func (r *rig) awaitProgress() {
 	}
 }
 
-// awaitWatchers waits until each watcher has printed a text.
-func (r *rig) awaitWatchers(text string) {
+// awaitWatchers waits until each watcher has printed an event of an app.
+func (r *rig) awaitWatchers(app string) {
 	r.t.Helper()
 	for name, watcher := range r.watchers {
 		r.Await(func() error {
 			if !watcher.Running() {
-				r.t.Fatalf("the watcher of %s has exited: %s", name, watcher.Stderr())
-			}
-			if !strings.Contains(watcher.Stdout(), text) {
-				return fmt.Errorf("the watcher of %s has not printed %s", name, text)
+				r.t.Errorf("the watcher of %s has exited: %s", name, watcher.Stderr()) // The checks may say why.
+			} else if !strings.Contains(watcher.Stdout(), `"`+app+`"`) {
+				return fmt.Errorf("the watcher of %s has printed no event of %s", name, app)
 			}
 			return nil
 		})
