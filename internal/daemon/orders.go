@@ -63,10 +63,10 @@ func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()
 	// resumed is set while the server and the cell start again, and failed while they run.
 	var resumed chan error
 	var failed <-chan struct{}
+	var resuming sync.WaitGroup
 	awaitResume := func() {
-		if d.parts.fail(nil); resumed != nil {
-			<-resumed
-		}
+		d.parts.fail(nil)
+		resuming.Wait()
 		resumed, failed = nil, nil
 	}
 	defer awaitResume()
@@ -86,8 +86,9 @@ func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()
 				awaitResume()
 				d.yield()
 			case stepResume:
-				d.parts, resumed = newParts(ctx), make(chan error, 1)
-				go func(result chan<- error) { result <- d.resume() }(resumed)
+				result := make(chan error, 1)
+				d.parts, resumed = newParts(ctx), result
+				resuming.Go(func() { result <- d.resume() })
 			case stepRetire:
 				if d.sockets.close(); d.http == "" {
 					return errRetired

@@ -7,12 +7,16 @@ import (
 	"time"
 )
 
+// drain is when it begins. Times are in seconds.
+const drain = 600
+
+// checks say when each address asks.
+type checks map[string]func(second int) bool
+
 func TestWhenABalancerHasLeft(t *testing.T) {
-	const drain = 600 // Times are in seconds.
 	every := func(interval, from, until int) func(int) bool {
 		return func(s int) bool { return from <= s && s <= until && (s-from)%interval == 0 }
 	}
-	type checks = map[string]func(int) bool
 	for _, test := range []struct {
 		name   string
 		known  Checkers
@@ -33,32 +37,38 @@ func TestWhenABalancerHasLeft(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				h := NewHealth(nil, nil)
-				h.load(0)
-				for second := 0; second <= drain+test.want; second++ {
-					if second == drain {
-						if test.known != nil {
-							h = NewHealth(nil, test.known)
-						}
-						h.load(7)
-					}
-					for from, due := range test.checks {
-						if due(second) {
-							equal(t, "the check passes", h.check(from) == "", second < drain)
-						}
-					}
-					if second <= test.traffic {
-						h.beginRequest()
-						h.endRequest()
-					}
-					if left := h.leftFor(defaultLimits().balancer, slog.New(slog.DiscardHandler)) == 7; left != (second == drain+test.want) {
-						t.Fatalf("%d s into the drain, it has left: %v", second-drain, left)
-					}
-					time.Sleep(time.Second)
-				}
+				equal(t, "the seconds that the drain waits", playDrain(t, test.known, test.checks, test.traffic), test.want)
 			})
 		})
 	}
+}
+
+// playDrain returns how long a drain waits. With known, an upgrade comes just before it.
+func playDrain(t *testing.T, known Checkers, checks checks, traffic int) int {
+	h := NewHealth(nil, nil)
+	h.load(0)
+	for second := range 2 * drain {
+		if second == drain {
+			if known != nil {
+				h = NewHealth(nil, known)
+			}
+			h.load(7)
+		}
+		for from, due := range checks {
+			if due(second) {
+				equal(t, "the check passes", h.check(from) == "", second < drain)
+			}
+		}
+		if second <= traffic {
+			h.beginRequest()
+			h.endRequest()
+		}
+		if h.leftFor(defaultLimits().balancer, slog.New(slog.DiscardHandler)) == 7 {
+			return second - drain
+		}
+		time.Sleep(time.Second)
+	}
+	return drain
 }
 
 func TestEachDrainWaitsAfreshAndForRequestsInFlight(t *testing.T) {

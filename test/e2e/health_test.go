@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -69,6 +70,7 @@ func TestADrainJustAfterAnUpgradeStillWaitsForTheBalancer(t *testing.T) {
 	c := empty(t)
 	c.Release(1)
 	c.Server()
+	c.Cell("a")
 	front := c.Router("front", checkedAt(c)...)
 	// One check makes a checker, which only the first binary has seen.
 	equal(t, "the check", cluster.Check(t.Context(), front.ReadyURL()), http.StatusOK)
@@ -78,8 +80,11 @@ func TestADrainJustAfterAnUpgradeStillWaitsForTheBalancer(t *testing.T) {
 
 	drain := c.Start("drain", "front")
 	c.AwaitEvent("router.drained", "")
-	// Without a checker it would end with the router's next confirmation.
-	c.Start("drain", "front", "--timeout", "1s").Exits(3).Says(awaitsBalancer)
+	// Without a checker, the drain would end with the confirmation that this waits for.
+	c.Apply(c.App("web", 1))
+	if slices.ContainsFunc(c.Events(), func(e cluster.Event) bool { return e.Type == "operation.succeeded" && e.Cell == "front" }) {
+		t.Fatal("the drain did not wait")
+	}
 	c.Await(func() error {
 		if cluster.Check(t.Context(), front.ReadyURL()); drain.Running() {
 			return fmt.Errorf("the drain goes on: %s", drain)

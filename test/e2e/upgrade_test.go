@@ -77,13 +77,20 @@ func TestF7ReplacingTheBinaryLosesNoRequestAndRestartsNoInstance(t *testing.T) {
 	deploy := c.Start("apply", "-f", c.Manifest(shop))
 	c.AwaitInstance("shop", starting)
 	var last string
+	var serving int
 	for release := 2; release <= 4; release++ {
 		last = c.Release(release)
-		up.Upgrade(last)
+		serving = up.Upgrade(last)
 		awaitVersions(c, "cells", last)
 		awaitVersions(c, "routers", first, last)
 		if err := echo(patient(t), socket, last); err != nil {
 			t.Fatalf("the WebSocket did not outlast the upgrade to %s: %v", last, err)
+		}
+	}
+	// A terminal signals the whole process group, and only the first process must act on that.
+	for _, signal := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if err := syscall.Kill(serving, signal); err != nil {
+			t.Fatal(err)
 		}
 	}
 	c.Clear(steer.Unready, steer.Revision("shop", "2"))
@@ -108,6 +115,7 @@ func TestF7ReplacingTheBinaryLosesNoRequestAndRestartsNoInstance(t *testing.T) {
 		t.Log(load.Clean())
 	}
 	undisturbed(t, c, instances...)
+	equal(t, "the revision of shop, whose file an upgrade must not apply again", c.Status("shop").Revision, 2)
 	c.Start(up.Args()...).Exits(1).Says(fmt.Sprintf("(PID %d)", up.PID()))
 	up.Stop(syscall.SIGINT)
 	if slices.ContainsFunc(pids(instances...), cluster.Alive) {
