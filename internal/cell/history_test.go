@@ -148,3 +148,16 @@ func TestSpentIDsAreBounded(t *testing.T) {
 	r.await("recent", interrupted, "it has ended")
 	r.await("new", interrupted, "it has ended")
 }
+
+func TestNothingIsSpawnedWithoutItsMarker(t *testing.T) {
+	r := newRig(t)
+	receive(r, r.start())
+	r.must(os.Mkdir(r.dir+"/keeper/records/web.0.blocked", 0o700))
+	r.assign("blocked", r.shell("touch ran"))
+	r.await("blocked", exited, "web.0.blocked")
+	r.must(r.stop(nil))
+	if _, err := os.Stat(r.work + "/ran"); err == nil {
+		t.Error("the command ran")
+	}
+	r.must(errors.Join(os.RemoveAll(r.dir+"/keeper/records/web.0.blocked"), os.RemoveAll(r.dir+"/keeper/keeper.log")))
+}

@@ -8,8 +8,6 @@
 package tasks
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"strings"
@@ -68,10 +66,9 @@ func Ended(task *model.Task) bool {
 	return task.GetState() == Completed || task.GetState() == Resolving
 }
 
-// Key tells a task from every other, even from one that has had its ID.
+// Key tells a task from every other, even from one that has had its ID. It holds no space.
 func Key(task *model.Task) string {
-	sum := sha256.Sum256(fmt.Append(nil, task.GetCreatedAt().AsTime().UnixNano(), " ", task.GetId()))
-	return hex.EncodeToString(sum[:10])
+	return fmt.Sprintf("%x@%d", task.GetId(), task.GetCreatedAt().AsTime().UnixNano())
 }
 
 // Start gives a pending task to a cell. Run is the ID of its run, or empty if the cell is not one of ours.
