@@ -339,6 +339,10 @@ type WatchCellResponse struct {
 	Calls   []*Call  `protobuf:"bytes,6,rep,name=calls,proto3" json:"calls,omitempty"`
 	// The values that this message's assignments need to be spawned, by name.
 	Secrets map[string][]byte `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Those that have changed, and one for each member among the assignments.
+	Rosters []*Roster `protobuf:"bytes,10,rep,name=rosters,proto3" json:"rosters,omitempty"`
+	// The IDs of volumes to remove. They are repeated with each complete set of assignments.
+	RemoveVolumes []string `protobuf:"bytes,11,rep,name=remove_volumes,json=removeVolumes,proto3" json:"remove_volumes,omitempty"`
 	// With complete: the keys of the tasks that were pending when the server loaded its state. Lost commits may
 	// have started them, so they wait until each cell has answered with TasksRan.
 	InheritedTasks []string `protobuf:"bytes,8,rep,name=inherited_tasks,json=inheritedTasks,proto3" json:"inherited_tasks,omitempty"`
@@ -425,6 +429,20 @@ func (x *WatchCellResponse) GetSecrets() map[string][]byte {
 	return nil
 }
 
+func (x *WatchCellResponse) GetRosters() []*Roster {
+	if x != nil {
+		return x.Rosters
+	}
+	return nil
+}
+
+func (x *WatchCellResponse) GetRemoveVolumes() []string {
+	if x != nil {
+		return x.RemoveVolumes
+	}
+	return nil
+}
+
 func (x *WatchCellResponse) GetInheritedTasks() []string {
 	if x != nil {
 		return x.InheritedTasks
@@ -432,7 +450,8 @@ func (x *WatchCellResponse) GetInheritedTasks() []string {
 	return nil
 }
 
-// Assignment is an instance that a cell should run. Only await_port, spawned and released ever change.
+// Assignment is an instance that a cell should run. Only await_port, spawned and released ever change,
+// unless it is a member.
 type Assignment struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -451,7 +470,8 @@ type Assignment struct {
 	Released bool `protobuf:"varint,9,opt,name=released,proto3" json:"released,omitempty"`
 	// Set if this is a task's run. It has no ports and no probes, and is reported NOT_READY once it is
 	// spawned and EXITED at its end. Its app is then only the name under which its output is kept.
-	Task          *TaskRun `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	Task          *TaskRun    `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	Member        *Membership `protobuf:"bytes,15,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -552,6 +572,13 @@ func (x *Assignment) GetReleased() bool {
 func (x *Assignment) GetTask() *TaskRun {
 	if x != nil {
 		return x.Task
+	}
+	return nil
+}
+
+func (x *Assignment) GetMember() *Membership {
+	if x != nil {
+		return x.Member
 	}
 	return nil
 }
@@ -770,8 +797,11 @@ type ReportCellRequest struct {
 	// Every instance whose present state has not been acknowledged to this run. The server takes silence
 	// about an instance to mean that it is as last reported. After each complete set of assignments the cell
 	// reports every instance again, since a server that has just loaded its state cannot tell a late report.
-	Instances     []*InstanceReport `protobuf:"bytes,3,rep,name=instances,proto3" json:"instances,omitempty"`
-	Ran           *TasksRan         `protobuf:"bytes,4,opt,name=ran,proto3" json:"ran,omitempty"`
+	Instances []*InstanceReport `protobuf:"bytes,3,rep,name=instances,proto3" json:"instances,omitempty"`
+	// Set until a request that has it is acknowledged, after each complete set of assignments, each change
+	// of the list, and each order to remove a volume. A volume is in the list before an instance on it is reported.
+	Volumes       *VolumeList `protobuf:"bytes,10,opt,name=volumes,proto3" json:"volumes,omitempty"`
+	Ran           *TasksRan   `protobuf:"bytes,4,opt,name=ran,proto3" json:"ran,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -823,6 +853,13 @@ func (x *ReportCellRequest) GetNumber() uint64 {
 func (x *ReportCellRequest) GetInstances() []*InstanceReport {
 	if x != nil {
 		return x.Instances
+	}
+	return nil
+}
+
+func (x *ReportCellRequest) GetVolumes() *VolumeList {
+	if x != nil {
+		return x.Volumes
 	}
 	return nil
 }
@@ -942,6 +979,10 @@ type InstanceReport struct {
 	Result []byte `protobuf:"bytes,9,opt,name=result,proto3" json:"result,omitempty"`
 	// It is a program that has started: only its ready checks can keep it from being ready.
 	Started bool `protobuf:"varint,10,opt,name=started,proto3" json:"started,omitempty"`
+	// The last attempt that has ended beside a member. One that an earlier agent began "was interrupted".
+	Attempt *AttemptReport `protobuf:"bytes,15,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// The first line of the file that a member has as $BELAY_ABOUT, read when it turns ready.
+	About string `protobuf:"bytes,16,opt,name=about,proto3" json:"about,omitempty"`
 	// Set while it runs.
 	Holding       *Holding `protobuf:"bytes,11,opt,name=holding,proto3" json:"holding,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1046,6 +1087,20 @@ func (x *InstanceReport) GetStarted() bool {
 		return x.Started
 	}
 	return false
+}
+
+func (x *InstanceReport) GetAttempt() *AttemptReport {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *InstanceReport) GetAbout() string {
+	if x != nil {
+		return x.About
+	}
+	return ""
 }
 
 func (x *InstanceReport) GetHolding() *Holding {
@@ -1346,7 +1401,7 @@ var File_belay_api_v1_cell_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\n" +
-	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xbd\x02\n" +
+	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x19belay/api/v1/member.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xbd\x02\n" +
 	"\x0fJoinCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x0e\n" +
 	"\x02ip\x18\x02 \x01(\tR\x02ip\x12\x16\n" +
@@ -1367,7 +1422,7 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x06joined\x18\x02 \x01(\v2\x16.belay.api.v1.PositionR\x06joinedB\t\n" +
 	"\a_holder\"$\n" +
 	"\x10WatchCellRequest\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\tR\x03run\"\xbb\x03\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\"\x92\x04\n" +
 	"\x11WatchCellResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bposition\x12\x1a\n" +
 	"\bcomplete\x18\x02 \x01(\bR\bcomplete\x12:\n" +
@@ -1375,11 +1430,14 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x05specs\x18\x04 \x03(\v2\x13.belay.spec.v1.SpecR\x05specs\x12\x18\n" +
 	"\aremoved\x18\x05 \x03(\tR\aremoved\x12(\n" +
 	"\x05calls\x18\x06 \x03(\v2\x12.belay.api.v1.CallR\x05calls\x12F\n" +
-	"\asecrets\x18\a \x03(\v2,.belay.api.v1.WatchCellResponse.SecretsEntryR\asecrets\x12'\n" +
+	"\asecrets\x18\a \x03(\v2,.belay.api.v1.WatchCellResponse.SecretsEntryR\asecrets\x12.\n" +
+	"\arosters\x18\n" +
+	" \x03(\v2\x14.belay.api.v1.RosterR\arosters\x12%\n" +
+	"\x0eremove_volumes\x18\v \x03(\tR\rremoveVolumes\x12'\n" +
 	"\x0finherited_tasks\x18\b \x03(\tR\x0einheritedTasks\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8a\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xbc\x02\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
@@ -1393,7 +1451,8 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\aspawned\x18\b \x01(\bR\aspawned\x12\x1a\n" +
 	"\breleased\x18\t \x01(\bR\breleased\x12)\n" +
 	"\x04task\x18\n" +
-	" \x01(\v2\x15.belay.api.v1.TaskRunR\x04task\"=\n" +
+	" \x01(\v2\x15.belay.api.v1.TaskRunR\x04task\x120\n" +
+	"\x06member\x18\x0f \x01(\v2\x18.belay.api.v1.MembershipR\x06member\"=\n" +
 	"\aTaskRun\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x10\n" +
@@ -1405,16 +1464,18 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x04kind\"[\n" +
 	"\bExecCall\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x123\n" +
-	"\acommand\x18\x02 \x01(\v2\x19.belay.api.v1.ExecCommandR\acommand\"\xa3\x01\n" +
+	"\acommand\x18\x02 \x01(\v2\x19.belay.api.v1.ExecCommandR\acommand\"\xd7\x01\n" +
 	"\x11ReportCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12:\n" +
-	"\tinstances\x18\x03 \x03(\v2\x1c.belay.api.v1.InstanceReportR\tinstances\x12(\n" +
+	"\tinstances\x18\x03 \x03(\v2\x1c.belay.api.v1.InstanceReportR\tinstances\x122\n" +
+	"\avolumes\x18\n" +
+	" \x01(\v2\x18.belay.api.v1.VolumeListR\avolumes\x12(\n" +
 	"\x03ran\x18\x04 \x01(\v2\x16.belay.api.v1.TasksRanR\x03ran\"8\n" +
 	"\bTasksRan\x12\x18\n" +
 	"\ahistory\x18\x01 \x01(\tR\ahistory\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\"\x14\n" +
-	"\x12ReportCellResponse\"\xd4\x02\n" +
+	"\x12ReportCellResponse\"\xa1\x03\n" +
 	"\x0eInstanceReport\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x14\n" +
@@ -1426,7 +1487,9 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x06output\x18\b \x03(\tR\x06output\x12\x16\n" +
 	"\x06result\x18\t \x01(\fR\x06result\x12\x18\n" +
 	"\astarted\x18\n" +
-	" \x01(\bR\astarted\x12/\n" +
+	" \x01(\bR\astarted\x125\n" +
+	"\aattempt\x18\x0f \x01(\v2\x1b.belay.api.v1.AttemptReportR\aattempt\x12\x14\n" +
+	"\x05about\x18\x10 \x01(\tR\x05about\x12/\n" +
 	"\aholding\x18\v \x01(\v2\x15.belay.api.v1.HoldingR\aholdingB\f\n" +
 	"\n" +
 	"_exit_code\"\x7f\n" +
@@ -1497,11 +1560,15 @@ var file_belay_api_v1_cell_proto_goTypes = []any{
 	nil,                        // 17: belay.api.v1.WatchCellResponse.SecretsEntry
 	(*Position)(nil),           // 18: belay.api.v1.Position
 	(*model.Spec)(nil),         // 19: belay.spec.v1.Spec
-	(*LogQuery)(nil),           // 20: belay.api.v1.LogQuery
-	(*ExecCommand)(nil),        // 21: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),         // 22: belay.api.v1.ExecOutput
-	(*LogLine)(nil),            // 23: belay.api.v1.LogLine
-	(*ExecInput)(nil),          // 24: belay.api.v1.ExecInput
+	(*Roster)(nil),             // 20: belay.api.v1.Roster
+	(*Membership)(nil),         // 21: belay.api.v1.Membership
+	(*LogQuery)(nil),           // 22: belay.api.v1.LogQuery
+	(*ExecCommand)(nil),        // 23: belay.api.v1.ExecCommand
+	(*VolumeList)(nil),         // 24: belay.api.v1.VolumeList
+	(*AttemptReport)(nil),      // 25: belay.api.v1.AttemptReport
+	(*ExecOutput)(nil),         // 26: belay.api.v1.ExecOutput
+	(*LogLine)(nil),            // 27: belay.api.v1.LogLine
+	(*ExecInput)(nil),          // 28: belay.api.v1.ExecInput
 }
 var file_belay_api_v1_cell_proto_depIdxs = []int32{
 	18, // 0: belay.api.v1.JoinCellRequest.joined:type_name -> belay.api.v1.Position
@@ -1511,32 +1578,36 @@ var file_belay_api_v1_cell_proto_depIdxs = []int32{
 	19, // 4: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
 	7,  // 5: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
 	17, // 6: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
-	6,  // 7: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
-	20, // 8: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
-	8,  // 9: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
-	21, // 10: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
-	12, // 11: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
-	10, // 12: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
-	0,  // 13: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
-	13, // 14: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
-	18, // 15: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
-	15, // 16: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
-	22, // 17: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
-	23, // 18: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
-	24, // 19: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
-	1,  // 20: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
-	3,  // 21: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
-	9,  // 22: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
-	14, // 23: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
-	2,  // 24: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
-	4,  // 25: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
-	11, // 26: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
-	16, // 27: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
-	24, // [24:28] is the sub-list for method output_type
-	20, // [20:24] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	20, // 7: belay.api.v1.WatchCellResponse.rosters:type_name -> belay.api.v1.Roster
+	6,  // 8: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
+	21, // 9: belay.api.v1.Assignment.member:type_name -> belay.api.v1.Membership
+	22, // 10: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
+	8,  // 11: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
+	23, // 12: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
+	12, // 13: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
+	24, // 14: belay.api.v1.ReportCellRequest.volumes:type_name -> belay.api.v1.VolumeList
+	10, // 15: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
+	0,  // 16: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
+	25, // 17: belay.api.v1.InstanceReport.attempt:type_name -> belay.api.v1.AttemptReport
+	13, // 18: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
+	18, // 19: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
+	15, // 20: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
+	26, // 21: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
+	27, // 22: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
+	28, // 23: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
+	1,  // 24: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
+	3,  // 25: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
+	9,  // 26: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
+	14, // 27: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
+	2,  // 28: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
+	4,  // 29: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
+	11, // 30: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
+	16, // 31: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
+	28, // [28:32] is the sub-list for method output_type
+	24, // [24:28] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cell_proto_init() }
@@ -1545,6 +1616,7 @@ func file_belay_api_v1_cell_proto_init() {
 		return
 	}
 	file_belay_api_v1_call_proto_init()
+	file_belay_api_v1_member_proto_init()
 	file_belay_api_v1_views_proto_init()
 	file_belay_api_v1_cell_proto_msgTypes[1].OneofWrappers = []any{}
 	file_belay_api_v1_cell_proto_msgTypes[6].OneofWrappers = []any{

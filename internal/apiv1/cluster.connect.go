@@ -76,6 +76,15 @@ const (
 	// ClusterServiceListRoutersProcedure is the fully-qualified name of the ClusterService's
 	// ListRouters RPC.
 	ClusterServiceListRoutersProcedure = "/belay.api.v1.ClusterService/ListRouters"
+	// ClusterServiceListEndpointsProcedure is the fully-qualified name of the ClusterService's
+	// ListEndpoints RPC.
+	ClusterServiceListEndpointsProcedure = "/belay.api.v1.ClusterService/ListEndpoints"
+	// ClusterServiceListVolumesProcedure is the fully-qualified name of the ClusterService's
+	// ListVolumes RPC.
+	ClusterServiceListVolumesProcedure = "/belay.api.v1.ClusterService/ListVolumes"
+	// ClusterServiceRemoveVolumeProcedure is the fully-qualified name of the ClusterService's
+	// RemoveVolume RPC.
+	ClusterServiceRemoveVolumeProcedure = "/belay.api.v1.ClusterService/RemoveVolume"
 	// ClusterServiceWatchOperationProcedure is the fully-qualified name of the ClusterService's
 	// WatchOperation RPC.
 	ClusterServiceWatchOperationProcedure = "/belay.api.v1.ClusterService/WatchOperation"
@@ -149,6 +158,10 @@ type ClusterServiceClient interface {
 	ListRevisions(context.Context, *ListRevisionsRequest) (*ListRevisionsResponse, error)
 	ListCells(context.Context, *ListCellsRequest) (*ListCellsResponse, error)
 	ListRouters(context.Context, *ListRoutersRequest) (*ListRoutersResponse, error)
+	ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error)
+	ListVolumes(context.Context, *ListVolumesRequest) (*ListVolumesResponse, error)
+	// RemoveVolume refuses one that a member has. The record goes once its cell has removed the data.
+	RemoveVolume(context.Context, *RemoveVolumeRequest) (*RemoveVolumeResponse, error)
 	// WatchOperation sends the operation as it is and after each change, and ends with it. It fails with
 	// out_of_range if the store has lost the operation.
 	WatchOperation(context.Context, *WatchOperationRequest) (*connect.ServerStreamForClient[WatchOperationResponse], error)
@@ -305,6 +318,24 @@ func NewClusterServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(clusterServiceMethods.ByName("ListRouters")),
 			connect.WithClientOptions(opts...),
 		),
+		listEndpoints: connect.NewClient[ListEndpointsRequest, ListEndpointsResponse](
+			httpClient,
+			baseURL+ClusterServiceListEndpointsProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("ListEndpoints")),
+			connect.WithClientOptions(opts...),
+		),
+		listVolumes: connect.NewClient[ListVolumesRequest, ListVolumesResponse](
+			httpClient,
+			baseURL+ClusterServiceListVolumesProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("ListVolumes")),
+			connect.WithClientOptions(opts...),
+		),
+		removeVolume: connect.NewClient[RemoveVolumeRequest, RemoveVolumeResponse](
+			httpClient,
+			baseURL+ClusterServiceRemoveVolumeProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("RemoveVolume")),
+			connect.WithClientOptions(opts...),
+		),
 		watchOperation: connect.NewClient[WatchOperationRequest, WatchOperationResponse](
 			httpClient,
 			baseURL+ClusterServiceWatchOperationProcedure,
@@ -425,6 +456,9 @@ type clusterServiceClient struct {
 	listRevisions  *connect.Client[ListRevisionsRequest, ListRevisionsResponse]
 	listCells      *connect.Client[ListCellsRequest, ListCellsResponse]
 	listRouters    *connect.Client[ListRoutersRequest, ListRoutersResponse]
+	listEndpoints  *connect.Client[ListEndpointsRequest, ListEndpointsResponse]
+	listVolumes    *connect.Client[ListVolumesRequest, ListVolumesResponse]
+	removeVolume   *connect.Client[RemoveVolumeRequest, RemoveVolumeResponse]
 	watchOperation *connect.Client[WatchOperationRequest, WatchOperationResponse]
 	watchEvents    *connect.Client[WatchEventsRequest, WatchEventsResponse]
 	watchLogs      *connect.Client[WatchLogsRequest, WatchLogsResponse]
@@ -614,6 +648,33 @@ func (c *clusterServiceClient) ListRouters(ctx context.Context, req *ListRouters
 	return nil, err
 }
 
+// ListEndpoints calls belay.api.v1.ClusterService.ListEndpoints.
+func (c *clusterServiceClient) ListEndpoints(ctx context.Context, req *ListEndpointsRequest) (*ListEndpointsResponse, error) {
+	response, err := c.listEndpoints.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListVolumes calls belay.api.v1.ClusterService.ListVolumes.
+func (c *clusterServiceClient) ListVolumes(ctx context.Context, req *ListVolumesRequest) (*ListVolumesResponse, error) {
+	response, err := c.listVolumes.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RemoveVolume calls belay.api.v1.ClusterService.RemoveVolume.
+func (c *clusterServiceClient) RemoveVolume(ctx context.Context, req *RemoveVolumeRequest) (*RemoveVolumeResponse, error) {
+	response, err := c.removeVolume.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // WatchOperation calls belay.api.v1.ClusterService.WatchOperation.
 func (c *clusterServiceClient) WatchOperation(ctx context.Context, req *WatchOperationRequest) (*connect.ServerStreamForClient[WatchOperationResponse], error) {
 	return c.watchOperation.CallServerStream(ctx, connect.NewRequest(req))
@@ -760,6 +821,10 @@ type ClusterServiceHandler interface {
 	ListRevisions(context.Context, *ListRevisionsRequest) (*ListRevisionsResponse, error)
 	ListCells(context.Context, *ListCellsRequest) (*ListCellsResponse, error)
 	ListRouters(context.Context, *ListRoutersRequest) (*ListRoutersResponse, error)
+	ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error)
+	ListVolumes(context.Context, *ListVolumesRequest) (*ListVolumesResponse, error)
+	// RemoveVolume refuses one that a member has. The record goes once its cell has removed the data.
+	RemoveVolume(context.Context, *RemoveVolumeRequest) (*RemoveVolumeResponse, error)
 	// WatchOperation sends the operation as it is and after each change, and ends with it. It fails with
 	// out_of_range if the store has lost the operation.
 	WatchOperation(context.Context, *WatchOperationRequest, *connect.ServerStream[WatchOperationResponse]) error
@@ -912,6 +977,24 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 		connect.WithSchema(clusterServiceMethods.ByName("ListRouters")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clusterServiceListEndpointsHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceListEndpointsProcedure,
+		svc.ListEndpoints,
+		connect.WithSchema(clusterServiceMethods.ByName("ListEndpoints")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceListVolumesHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceListVolumesProcedure,
+		svc.ListVolumes,
+		connect.WithSchema(clusterServiceMethods.ByName("ListVolumes")),
+		connect.WithHandlerOptions(opts...),
+	)
+	clusterServiceRemoveVolumeHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceRemoveVolumeProcedure,
+		svc.RemoveVolume,
+		connect.WithSchema(clusterServiceMethods.ByName("RemoveVolume")),
+		connect.WithHandlerOptions(opts...),
+	)
 	clusterServiceWatchOperationHandler := connect.NewServerStreamHandlerSimple(
 		ClusterServiceWatchOperationProcedure,
 		svc.WatchOperation,
@@ -1048,6 +1131,12 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 			clusterServiceListCellsHandler.ServeHTTP(w, r)
 		case ClusterServiceListRoutersProcedure:
 			clusterServiceListRoutersHandler.ServeHTTP(w, r)
+		case ClusterServiceListEndpointsProcedure:
+			clusterServiceListEndpointsHandler.ServeHTTP(w, r)
+		case ClusterServiceListVolumesProcedure:
+			clusterServiceListVolumesHandler.ServeHTTP(w, r)
+		case ClusterServiceRemoveVolumeProcedure:
+			clusterServiceRemoveVolumeHandler.ServeHTTP(w, r)
 		case ClusterServiceWatchOperationProcedure:
 			clusterServiceWatchOperationHandler.ServeHTTP(w, r)
 		case ClusterServiceWatchEventsProcedure:
@@ -1163,6 +1252,18 @@ func (UnimplementedClusterServiceHandler) ListCells(context.Context, *ListCellsR
 
 func (UnimplementedClusterServiceHandler) ListRouters(context.Context, *ListRoutersRequest) (*ListRoutersResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.ListRouters is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.ListEndpoints is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) ListVolumes(context.Context, *ListVolumesRequest) (*ListVolumesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.ListVolumes is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) RemoveVolume(context.Context, *RemoveVolumeRequest) (*RemoveVolumeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.RemoveVolume is not implemented"))
 }
 
 func (UnimplementedClusterServiceHandler) WatchOperation(context.Context, *WatchOperationRequest, *connect.ServerStream[WatchOperationResponse]) error {

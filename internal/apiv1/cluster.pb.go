@@ -82,6 +82,7 @@ func (TokenRole) EnumDescriptor() ([]byte, []int) {
 type ApplyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Manifests     []*model.Manifest      `protobuf:"bytes,1,rep,name=manifests,proto3" json:"manifests,omitempty"`
+	Secrets       []*model.GivenSecret   `protobuf:"bytes,2,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,12 +124,21 @@ func (x *ApplyRequest) GetManifests() []*model.Manifest {
 	return nil
 }
 
+func (x *ApplyRequest) GetSecrets() []*model.GivenSecret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
 type ApplyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each manifest, in their order.
-	Changes       []*Change `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Changes []*Change `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	// The names of the given secrets that are new or have another value.
+	ChangedSecrets []string `protobuf:"bytes,2,rep,name=changed_secrets,json=changedSecrets,proto3" json:"changed_secrets,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ApplyResponse) Reset() {
@@ -168,9 +178,17 @@ func (x *ApplyResponse) GetChanges() []*Change {
 	return nil
 }
 
+func (x *ApplyResponse) GetChangedSecrets() []string {
+	if x != nil {
+		return x.ChangedSecrets
+	}
+	return nil
+}
+
 type PlanRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Manifests     []*model.Manifest      `protobuf:"bytes,1,rep,name=manifests,proto3" json:"manifests,omitempty"`
+	Secrets       []*model.GivenSecret   `protobuf:"bytes,2,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -212,11 +230,20 @@ func (x *PlanRequest) GetManifests() []*model.Manifest {
 	return nil
 }
 
+func (x *PlanRequest) GetSecrets() []*model.GivenSecret {
+	if x != nil {
+		return x.Secrets
+	}
+	return nil
+}
+
 type PlanResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Changes       []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Changes []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
+	// The names of the given secrets that are new or have another value.
+	ChangedSecrets []string `protobuf:"bytes,2,rep,name=changed_secrets,json=changedSecrets,proto3" json:"changed_secrets,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *PlanResponse) Reset() {
@@ -252,6 +279,13 @@ func (*PlanResponse) Descriptor() ([]byte, []int) {
 func (x *PlanResponse) GetChanges() []*Change {
 	if x != nil {
 		return x.Changes
+	}
+	return nil
+}
+
+func (x *PlanResponse) GetChangedSecrets() []string {
+	if x != nil {
+		return x.ChangedSecrets
 	}
 	return nil
 }
@@ -663,8 +697,11 @@ func (x *RollbackResponse) GetOperation() uint64 {
 }
 
 type DeleteRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	App           string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	App   string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	// If set, the app must have this ID, so that a late delete spares a newer app of that name. A stateful
+	// app needs it.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -702,6 +739,13 @@ func (*DeleteRequest) Descriptor() ([]byte, []int) {
 func (x *DeleteRequest) GetApp() string {
 	if x != nil {
 		return x.App
+	}
+	return ""
+}
+
+func (x *DeleteRequest) GetId() string {
+	if x != nil {
+		return x.Id
 	}
 	return ""
 }
@@ -923,8 +967,10 @@ type DrainRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cell          string                 `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
 	AllowDowntime bool                   `protobuf:"varint,2,opt,name=allow_downtime,json=allowDowntime,proto3" json:"allow_downtime,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The IDs of the volumes on that cell which their members may leave.
+	DiscardVolumes []string `protobuf:"bytes,5,rep,name=discard_volumes,json=discardVolumes,proto3" json:"discard_volumes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *DrainRequest) Reset() {
@@ -969,6 +1015,13 @@ func (x *DrainRequest) GetAllowDowntime() bool {
 		return x.AllowDowntime
 	}
 	return false
+}
+
+func (x *DrainRequest) GetDiscardVolumes() []string {
+	if x != nil {
+		return x.DiscardVolumes
+	}
+	return nil
 }
 
 type DrainResponse struct {
@@ -1104,10 +1157,12 @@ func (x *UncordonResponse) GetOperation() uint64 {
 }
 
 type ForgetRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The IDs of all the volumes that members have on that cell.
+	DiscardVolumes []string `protobuf:"bytes,2,rep,name=discard_volumes,json=discardVolumes,proto3" json:"discard_volumes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ForgetRequest) Reset() {
@@ -1145,6 +1200,13 @@ func (x *ForgetRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *ForgetRequest) GetDiscardVolumes() []string {
+	if x != nil {
+		return x.DiscardVolumes
+	}
+	return nil
 }
 
 type ForgetResponse struct {
@@ -1502,8 +1564,10 @@ type GetStatusResponse struct {
 	// The running operations, oldest first, after the last one that ended.
 	Operations []*Operation `protobuf:"bytes,4,rep,name=operations,proto3" json:"operations,omitempty"`
 	// The newest crash among its slots.
-	LastCrash     *Crash       `protobuf:"bytes,5,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
-	OldSecrets    []*OldSecret `protobuf:"bytes,6,rep,name=old_secrets,json=oldSecrets,proto3" json:"old_secrets,omitempty"`
+	LastCrash  *Crash       `protobuf:"bytes,5,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
+	OldSecrets []*OldSecret `protobuf:"bytes,6,rep,name=old_secrets,json=oldSecrets,proto3" json:"old_secrets,omitempty"`
+	// Set for a stateful app.
+	Stateful      *StatefulStatus `protobuf:"bytes,10,opt,name=stateful,proto3" json:"stateful,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1576,6 +1640,13 @@ func (x *GetStatusResponse) GetLastCrash() *Crash {
 func (x *GetStatusResponse) GetOldSecrets() []*OldSecret {
 	if x != nil {
 		return x.OldSecrets
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetStateful() *StatefulStatus {
+	if x != nil {
+		return x.Stateful
 	}
 	return nil
 }
@@ -3737,19 +3808,353 @@ func (x *BackupResponse) GetData() []byte {
 	return nil
 }
 
+type StatefulStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Every member is ready, up to date and not about to stop.
+	Settled bool `protobuf:"varint,1,opt,name=settled,proto3" json:"settled,omitempty"`
+	// The hooks that have yet to succeed.
+	OwedHooks []string `protobuf:"bytes,2,rep,name=owed_hooks,json=owedHooks,proto3" json:"owed_hooks,omitempty"`
+	// The spec that should run, with its values hidden from a read token.
+	Spec *model.Spec `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
+	// The revision that should run has failed, or a hook is failing.
+	Failing       bool `protobuf:"varint,4,opt,name=failing,proto3" json:"failing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatefulStatus) Reset() {
+	*x = StatefulStatus{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[75]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatefulStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatefulStatus) ProtoMessage() {}
+
+func (x *StatefulStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[75]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatefulStatus.ProtoReflect.Descriptor instead.
+func (*StatefulStatus) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{75}
+}
+
+func (x *StatefulStatus) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
+}
+
+func (x *StatefulStatus) GetOwedHooks() []string {
+	if x != nil {
+		return x.OwedHooks
+	}
+	return nil
+}
+
+func (x *StatefulStatus) GetSpec() *model.Spec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+func (x *StatefulStatus) GetFailing() bool {
+	if x != nil {
+		return x.Failing
+	}
+	return false
+}
+
+type ListEndpointsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for every app.
+	App           string `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEndpointsRequest) Reset() {
+	*x = ListEndpointsRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[76]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEndpointsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEndpointsRequest) ProtoMessage() {}
+
+func (x *ListEndpointsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[76]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEndpointsRequest.ProtoReflect.Descriptor instead.
+func (*ListEndpointsRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{76}
+}
+
+func (x *ListEndpointsRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+type ListEndpointsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Endpoints     []*Endpoint            `protobuf:"bytes,1,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEndpointsResponse) Reset() {
+	*x = ListEndpointsResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[77]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEndpointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEndpointsResponse) ProtoMessage() {}
+
+func (x *ListEndpointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[77]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEndpointsResponse.ProtoReflect.Descriptor instead.
+func (*ListEndpointsResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{77}
+}
+
+func (x *ListEndpointsResponse) GetEndpoints() []*Endpoint {
+	if x != nil {
+		return x.Endpoints
+	}
+	return nil
+}
+
+type ListVolumesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for every app. It need not exist any more.
+	App           string `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListVolumesRequest) Reset() {
+	*x = ListVolumesRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[78]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListVolumesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListVolumesRequest) ProtoMessage() {}
+
+func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[78]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListVolumesRequest.ProtoReflect.Descriptor instead.
+func (*ListVolumesRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{78}
+}
+
+func (x *ListVolumesRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+type ListVolumesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Volumes       []*Volume              `protobuf:"bytes,1,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListVolumesResponse) Reset() {
+	*x = ListVolumesResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[79]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListVolumesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListVolumesResponse) ProtoMessage() {}
+
+func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[79]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListVolumesResponse.ProtoReflect.Descriptor instead.
+func (*ListVolumesResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{79}
+}
+
+func (x *ListVolumesResponse) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+type RemoveVolumeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveVolumeRequest) Reset() {
+	*x = RemoveVolumeRequest{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[80]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveVolumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveVolumeRequest) ProtoMessage() {}
+
+func (x *RemoveVolumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[80]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveVolumeRequest.ProtoReflect.Descriptor instead.
+func (*RemoveVolumeRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{80}
+}
+
+func (x *RemoveVolumeRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type RemoveVolumeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveVolumeResponse) Reset() {
+	*x = RemoveVolumeResponse{}
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[81]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveVolumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveVolumeResponse) ProtoMessage() {}
+
+func (x *RemoveVolumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cluster_proto_msgTypes[81]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveVolumeResponse.ProtoReflect.Descriptor instead.
+func (*RemoveVolumeResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cluster_proto_rawDescGZIP(), []int{81}
+}
+
 var File_belay_api_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/api/v1/cluster.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"E\n" +
+	"\x1abelay/api/v1/cluster.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"{\n" +
 	"\fApplyRequest\x125\n" +
-	"\tmanifests\x18\x01 \x03(\v2\x17.belay.spec.v1.ManifestR\tmanifests\"?\n" +
+	"\tmanifests\x18\x01 \x03(\v2\x17.belay.spec.v1.ManifestR\tmanifests\x124\n" +
+	"\asecrets\x18\x02 \x03(\v2\x1a.belay.spec.v1.GivenSecretR\asecrets\"h\n" +
 	"\rApplyResponse\x12.\n" +
-	"\achanges\x18\x01 \x03(\v2\x14.belay.api.v1.ChangeR\achanges\"D\n" +
+	"\achanges\x18\x01 \x03(\v2\x14.belay.api.v1.ChangeR\achanges\x12'\n" +
+	"\x0fchanged_secrets\x18\x02 \x03(\tR\x0echangedSecrets\"z\n" +
 	"\vPlanRequest\x125\n" +
-	"\tmanifests\x18\x01 \x03(\v2\x17.belay.spec.v1.ManifestR\tmanifests\">\n" +
+	"\tmanifests\x18\x01 \x03(\v2\x17.belay.spec.v1.ManifestR\tmanifests\x124\n" +
+	"\asecrets\x18\x02 \x03(\v2\x1a.belay.spec.v1.GivenSecretR\asecrets\"g\n" +
 	"\fPlanResponse\x12.\n" +
-	"\achanges\x18\x01 \x03(\v2\x14.belay.api.v1.ChangeR\achanges\"\x9b\x02\n" +
+	"\achanges\x18\x01 \x03(\v2\x14.belay.api.v1.ChangeR\achanges\x12'\n" +
+	"\x0fchanged_secrets\x18\x02 \x03(\tR\x0echangedSecrets\"\x9b\x02\n" +
 	"\x06Change\x12/\n" +
 	"\x06before\x18\x01 \x01(\v2\x17.belay.spec.v1.ManifestR\x06before\x12-\n" +
 	"\x05after\x18\x02 \x01(\v2\x17.belay.spec.v1.ManifestR\x05after\x12\x1a\n" +
@@ -3775,9 +4180,10 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\"0\n" +
 	"\x10RollbackResponse\x12\x1c\n" +
-	"\toperation\x18\x01 \x01(\x04R\toperation\"!\n" +
+	"\toperation\x18\x01 \x01(\x04R\toperation\"1\n" +
 	"\rDeleteRequest\x12\x10\n" +
-	"\x03app\x18\x01 \x01(\tR\x03app\".\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\".\n" +
 	"\x0eDeleteResponse\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\" \n" +
 	"\fPauseRequest\x12\x10\n" +
@@ -3788,18 +4194,20 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x0eResumeResponse\x12\x1e\n" +
 	"\n" +
 	"operations\x18\x01 \x03(\x04R\n" +
-	"operations\"I\n" +
+	"operations\"r\n" +
 	"\fDrainRequest\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\x12%\n" +
-	"\x0eallow_downtime\x18\x02 \x01(\bR\rallowDowntime\"-\n" +
+	"\x0eallow_downtime\x18\x02 \x01(\bR\rallowDowntime\x12'\n" +
+	"\x0fdiscard_volumes\x18\x05 \x03(\tR\x0ediscardVolumes\"-\n" +
 	"\rDrainResponse\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\"%\n" +
 	"\x0fUncordonRequest\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\tR\x04cell\"0\n" +
 	"\x10UncordonResponse\x12\x1c\n" +
-	"\toperation\x18\x01 \x01(\x04R\toperation\"#\n" +
+	"\toperation\x18\x01 \x01(\x04R\toperation\"L\n" +
 	"\rForgetRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\">\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
+	"\x0fdiscard_volumes\x18\x02 \x03(\tR\x0ediscardVolumes\">\n" +
 	"\x0eForgetResponse\x12\x12\n" +
 	"\x04cell\x18\x01 \x01(\bR\x04cell\x12\x18\n" +
 	"\arouters\x18\x02 \x01(\x05R\arouters\"\x12\n" +
@@ -3814,7 +4222,7 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x10ListAppsResponse\x12%\n" +
 	"\x04apps\x18\x01 \x03(\v2\x11.belay.api.v1.AppR\x04apps\"$\n" +
 	"\x10GetStatusRequest\x12\x10\n" +
-	"\x03app\x18\x01 \x01(\tR\x03app\"\xaf\x02\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"\xe9\x02\n" +
 	"\x11GetStatusResponse\x12#\n" +
 	"\x03app\x18\x01 \x01(\v2\x11.belay.api.v1.AppR\x03app\x124\n" +
 	"\tinstances\x18\x02 \x03(\v2\x16.belay.api.v1.InstanceR\tinstances\x12\x18\n" +
@@ -3825,7 +4233,9 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"last_crash\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\tlastCrash\x128\n" +
 	"\vold_secrets\x18\x06 \x03(\v2\x17.belay.api.v1.OldSecretR\n" +
-	"oldSecrets\"9\n" +
+	"oldSecrets\x128\n" +
+	"\bstateful\x18\n" +
+	" \x01(\v2\x1c.belay.api.v1.StatefulStatusR\bstateful\"9\n" +
 	"\tOldSecret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aindices\x18\x02 \x03(\x05R\aindices\"(\n" +
@@ -3941,13 +4351,30 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x14RemoveSecretResponse\"\x0f\n" +
 	"\rBackupRequest\"$\n" +
 	"\x0eBackupResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data*~\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x8c\x01\n" +
+	"\x0eStatefulStatus\x12\x18\n" +
+	"\asettled\x18\x01 \x01(\bR\asettled\x12\x1d\n" +
+	"\n" +
+	"owed_hooks\x18\x02 \x03(\tR\towedHooks\x12'\n" +
+	"\x04spec\x18\x03 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12\x18\n" +
+	"\afailing\x18\x04 \x01(\bR\afailing\"(\n" +
+	"\x14ListEndpointsRequest\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"M\n" +
+	"\x15ListEndpointsResponse\x124\n" +
+	"\tendpoints\x18\x01 \x03(\v2\x16.belay.api.v1.EndpointR\tendpoints\"&\n" +
+	"\x12ListVolumesRequest\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"E\n" +
+	"\x13ListVolumesResponse\x12.\n" +
+	"\avolumes\x18\x01 \x03(\v2\x14.belay.api.v1.VolumeR\avolumes\"%\n" +
+	"\x13RemoveVolumeRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x16\n" +
+	"\x14RemoveVolumeResponse*~\n" +
 	"\tTokenRole\x12\x1a\n" +
 	"\x16TOKEN_ROLE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10TOKEN_ROLE_ADMIN\x10\x01\x12\x13\n" +
 	"\x0fTOKEN_ROLE_CELL\x10\x02\x12\x15\n" +
 	"\x11TOKEN_ROLE_DEPLOY\x10\x03\x12\x13\n" +
-	"\x0fTOKEN_ROLE_READ\x10\x042\x89\x15\n" +
+	"\x0fTOKEN_ROLE_READ\x10\x042\x8e\x17\n" +
 	"\x0eClusterService\x12@\n" +
 	"\x05Apply\x12\x1a.belay.api.v1.ApplyRequest\x1a\x1b.belay.api.v1.ApplyResponse\x12=\n" +
 	"\x04Plan\x12\x19.belay.api.v1.PlanRequest\x1a\x1a.belay.api.v1.PlanResponse\x12@\n" +
@@ -3967,7 +4394,10 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\rListInstances\x12\".belay.api.v1.ListInstancesRequest\x1a#.belay.api.v1.ListInstancesResponse\x12X\n" +
 	"\rListRevisions\x12\".belay.api.v1.ListRevisionsRequest\x1a#.belay.api.v1.ListRevisionsResponse\x12L\n" +
 	"\tListCells\x12\x1e.belay.api.v1.ListCellsRequest\x1a\x1f.belay.api.v1.ListCellsResponse\x12R\n" +
-	"\vListRouters\x12 .belay.api.v1.ListRoutersRequest\x1a!.belay.api.v1.ListRoutersResponse\x12]\n" +
+	"\vListRouters\x12 .belay.api.v1.ListRoutersRequest\x1a!.belay.api.v1.ListRoutersResponse\x12X\n" +
+	"\rListEndpoints\x12\".belay.api.v1.ListEndpointsRequest\x1a#.belay.api.v1.ListEndpointsResponse\x12R\n" +
+	"\vListVolumes\x12 .belay.api.v1.ListVolumesRequest\x1a!.belay.api.v1.ListVolumesResponse\x12U\n" +
+	"\fRemoveVolume\x12!.belay.api.v1.RemoveVolumeRequest\x1a\".belay.api.v1.RemoveVolumeResponse\x12]\n" +
 	"\x0eWatchOperation\x12#.belay.api.v1.WatchOperationRequest\x1a$.belay.api.v1.WatchOperationResponse0\x01\x12T\n" +
 	"\vWatchEvents\x12 .belay.api.v1.WatchEventsRequest\x1a!.belay.api.v1.WatchEventsResponse0\x01\x12N\n" +
 	"\tWatchLogs\x12\x1e.belay.api.v1.WatchLogsRequest\x1a\x1f.belay.api.v1.WatchLogsResponse0\x01\x12A\n" +
@@ -4000,7 +4430,7 @@ func file_belay_api_v1_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 76)
+var file_belay_api_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 83)
 var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(TokenRole)(0),                 // 0: belay.api.v1.TokenRole
 	(*ApplyRequest)(nil),           // 1: belay.api.v1.ApplyRequest
@@ -4078,140 +4508,163 @@ var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(*RemoveSecretResponse)(nil),   // 73: belay.api.v1.RemoveSecretResponse
 	(*BackupRequest)(nil),          // 74: belay.api.v1.BackupRequest
 	(*BackupResponse)(nil),         // 75: belay.api.v1.BackupResponse
-	nil,                            // 76: belay.api.v1.RunTaskRequest.EnvEntry
-	(*model.Manifest)(nil),         // 77: belay.spec.v1.Manifest
-	(*Crash)(nil),                  // 78: belay.api.v1.Crash
-	(*App)(nil),                    // 79: belay.api.v1.App
-	(*Instance)(nil),               // 80: belay.api.v1.Instance
-	(*Operation)(nil),              // 81: belay.api.v1.Operation
-	(*Revision)(nil),               // 82: belay.api.v1.Revision
-	(*Cell)(nil),                   // 83: belay.api.v1.Cell
-	(*Router)(nil),                 // 84: belay.api.v1.Router
-	(*Event)(nil),                  // 85: belay.api.v1.Event
-	(*LogQuery)(nil),               // 86: belay.api.v1.LogQuery
-	(*LogLine)(nil),                // 87: belay.api.v1.LogLine
-	(*ExecInput)(nil),              // 88: belay.api.v1.ExecInput
-	(*ExecCommand)(nil),            // 89: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),             // 90: belay.api.v1.ExecOutput
-	(*durationpb.Duration)(nil),    // 91: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),  // 92: google.protobuf.Timestamp
-	(*model.Command)(nil),          // 93: belay.spec.v1.Command
-	(*Task)(nil),                   // 94: belay.api.v1.Task
+	(*StatefulStatus)(nil),         // 76: belay.api.v1.StatefulStatus
+	(*ListEndpointsRequest)(nil),   // 77: belay.api.v1.ListEndpointsRequest
+	(*ListEndpointsResponse)(nil),  // 78: belay.api.v1.ListEndpointsResponse
+	(*ListVolumesRequest)(nil),     // 79: belay.api.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),    // 80: belay.api.v1.ListVolumesResponse
+	(*RemoveVolumeRequest)(nil),    // 81: belay.api.v1.RemoveVolumeRequest
+	(*RemoveVolumeResponse)(nil),   // 82: belay.api.v1.RemoveVolumeResponse
+	nil,                            // 83: belay.api.v1.RunTaskRequest.EnvEntry
+	(*model.Manifest)(nil),         // 84: belay.spec.v1.Manifest
+	(*model.GivenSecret)(nil),      // 85: belay.spec.v1.GivenSecret
+	(*Crash)(nil),                  // 86: belay.api.v1.Crash
+	(*App)(nil),                    // 87: belay.api.v1.App
+	(*Instance)(nil),               // 88: belay.api.v1.Instance
+	(*Operation)(nil),              // 89: belay.api.v1.Operation
+	(*Revision)(nil),               // 90: belay.api.v1.Revision
+	(*Cell)(nil),                   // 91: belay.api.v1.Cell
+	(*Router)(nil),                 // 92: belay.api.v1.Router
+	(*Event)(nil),                  // 93: belay.api.v1.Event
+	(*LogQuery)(nil),               // 94: belay.api.v1.LogQuery
+	(*LogLine)(nil),                // 95: belay.api.v1.LogLine
+	(*ExecInput)(nil),              // 96: belay.api.v1.ExecInput
+	(*ExecCommand)(nil),            // 97: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),             // 98: belay.api.v1.ExecOutput
+	(*durationpb.Duration)(nil),    // 99: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 100: google.protobuf.Timestamp
+	(*model.Command)(nil),          // 101: belay.spec.v1.Command
+	(*Task)(nil),                   // 102: belay.api.v1.Task
+	(*model.Spec)(nil),             // 103: belay.spec.v1.Spec
+	(*Endpoint)(nil),               // 104: belay.api.v1.Endpoint
+	(*Volume)(nil),                 // 105: belay.api.v1.Volume
 }
 var file_belay_api_v1_cluster_proto_depIdxs = []int32{
-	77, // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
-	5,  // 1: belay.api.v1.ApplyResponse.changes:type_name -> belay.api.v1.Change
-	77, // 2: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
-	5,  // 3: belay.api.v1.PlanResponse.changes:type_name -> belay.api.v1.Change
-	77, // 4: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
-	77, // 5: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
-	78, // 6: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
-	79, // 7: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
-	79, // 8: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
-	80, // 9: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
-	81, // 10: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
-	78, // 11: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
-	32, // 12: belay.api.v1.GetStatusResponse.old_secrets:type_name -> belay.api.v1.OldSecret
-	80, // 13: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
-	82, // 14: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
-	83, // 15: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
-	84, // 16: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
-	81, // 17: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
-	85, // 18: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
-	86, // 19: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
-	87, // 20: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
-	48, // 21: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
-	88, // 22: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
-	89, // 23: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
-	90, // 24: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
-	0,  // 25: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
-	91, // 26: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	0,  // 27: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
-	92, // 28: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	92, // 29: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	52, // 30: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
-	93, // 31: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
-	76, // 32: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
-	94, // 33: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
-	94, // 34: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
-	67, // 35: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
-	92, // 36: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
-	67, // 37: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
-	1,  // 38: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
-	3,  // 39: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
-	6,  // 40: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
-	8,  // 41: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
-	10, // 42: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
-	12, // 43: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
-	14, // 44: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
-	16, // 45: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
-	18, // 46: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
-	20, // 47: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
-	22, // 48: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
-	24, // 49: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
-	26, // 50: belay.api.v1.ClusterService.Prune:input_type -> belay.api.v1.PruneRequest
-	28, // 51: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
-	30, // 52: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
-	33, // 53: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
-	35, // 54: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
-	37, // 55: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
-	39, // 56: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
-	41, // 57: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
-	43, // 58: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
-	45, // 59: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
-	47, // 60: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
-	57, // 61: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
-	59, // 62: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
-	61, // 63: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
-	63, // 64: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
-	50, // 65: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
-	53, // 66: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
-	55, // 67: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
-	65, // 68: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
-	68, // 69: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
-	70, // 70: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
-	72, // 71: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
-	74, // 72: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
-	2,  // 73: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
-	4,  // 74: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
-	7,  // 75: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
-	9,  // 76: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
-	11, // 77: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
-	13, // 78: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
-	15, // 79: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
-	17, // 80: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
-	19, // 81: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
-	21, // 82: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
-	23, // 83: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
-	25, // 84: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
-	27, // 85: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
-	29, // 86: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
-	31, // 87: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
-	34, // 88: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
-	36, // 89: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
-	38, // 90: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
-	40, // 91: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
-	42, // 92: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
-	44, // 93: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
-	46, // 94: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
-	49, // 95: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
-	58, // 96: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
-	60, // 97: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
-	62, // 98: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
-	64, // 99: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
-	51, // 100: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
-	54, // 101: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
-	56, // 102: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
-	66, // 103: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
-	69, // 104: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
-	71, // 105: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
-	73, // 106: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
-	75, // 107: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
-	73, // [73:108] is the sub-list for method output_type
-	38, // [38:73] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	84,  // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
+	85,  // 1: belay.api.v1.ApplyRequest.secrets:type_name -> belay.spec.v1.GivenSecret
+	5,   // 2: belay.api.v1.ApplyResponse.changes:type_name -> belay.api.v1.Change
+	84,  // 3: belay.api.v1.PlanRequest.manifests:type_name -> belay.spec.v1.Manifest
+	85,  // 4: belay.api.v1.PlanRequest.secrets:type_name -> belay.spec.v1.GivenSecret
+	5,   // 5: belay.api.v1.PlanResponse.changes:type_name -> belay.api.v1.Change
+	84,  // 6: belay.api.v1.Change.before:type_name -> belay.spec.v1.Manifest
+	84,  // 7: belay.api.v1.Change.after:type_name -> belay.spec.v1.Manifest
+	86,  // 8: belay.api.v1.Change.failure:type_name -> belay.api.v1.Crash
+	87,  // 9: belay.api.v1.ListAppsResponse.apps:type_name -> belay.api.v1.App
+	87,  // 10: belay.api.v1.GetStatusResponse.app:type_name -> belay.api.v1.App
+	88,  // 11: belay.api.v1.GetStatusResponse.instances:type_name -> belay.api.v1.Instance
+	89,  // 12: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
+	86,  // 13: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
+	32,  // 14: belay.api.v1.GetStatusResponse.old_secrets:type_name -> belay.api.v1.OldSecret
+	76,  // 15: belay.api.v1.GetStatusResponse.stateful:type_name -> belay.api.v1.StatefulStatus
+	88,  // 16: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
+	90,  // 17: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
+	91,  // 18: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
+	92,  // 19: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
+	89,  // 20: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
+	93,  // 21: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
+	94,  // 22: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
+	95,  // 23: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
+	48,  // 24: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
+	96,  // 25: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
+	97,  // 26: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
+	98,  // 27: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
+	0,   // 28: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
+	99,  // 29: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	0,   // 30: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
+	100, // 31: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	100, // 32: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	52,  // 33: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
+	101, // 34: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
+	83,  // 35: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
+	102, // 36: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
+	102, // 37: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
+	67,  // 38: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
+	100, // 39: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
+	67,  // 40: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
+	103, // 41: belay.api.v1.StatefulStatus.spec:type_name -> belay.spec.v1.Spec
+	104, // 42: belay.api.v1.ListEndpointsResponse.endpoints:type_name -> belay.api.v1.Endpoint
+	105, // 43: belay.api.v1.ListVolumesResponse.volumes:type_name -> belay.api.v1.Volume
+	1,   // 44: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
+	3,   // 45: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
+	6,   // 46: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
+	8,   // 47: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
+	10,  // 48: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
+	12,  // 49: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
+	14,  // 50: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
+	16,  // 51: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
+	18,  // 52: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
+	20,  // 53: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
+	22,  // 54: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
+	24,  // 55: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
+	26,  // 56: belay.api.v1.ClusterService.Prune:input_type -> belay.api.v1.PruneRequest
+	28,  // 57: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
+	30,  // 58: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
+	33,  // 59: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
+	35,  // 60: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
+	37,  // 61: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
+	39,  // 62: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
+	77,  // 63: belay.api.v1.ClusterService.ListEndpoints:input_type -> belay.api.v1.ListEndpointsRequest
+	79,  // 64: belay.api.v1.ClusterService.ListVolumes:input_type -> belay.api.v1.ListVolumesRequest
+	81,  // 65: belay.api.v1.ClusterService.RemoveVolume:input_type -> belay.api.v1.RemoveVolumeRequest
+	41,  // 66: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
+	43,  // 67: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
+	45,  // 68: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
+	47,  // 69: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
+	57,  // 70: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
+	59,  // 71: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
+	61,  // 72: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
+	63,  // 73: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
+	50,  // 74: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
+	53,  // 75: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
+	55,  // 76: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
+	65,  // 77: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
+	68,  // 78: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
+	70,  // 79: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
+	72,  // 80: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
+	74,  // 81: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
+	2,   // 82: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
+	4,   // 83: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
+	7,   // 84: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
+	9,   // 85: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
+	11,  // 86: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
+	13,  // 87: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
+	15,  // 88: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
+	17,  // 89: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
+	19,  // 90: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
+	21,  // 91: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
+	23,  // 92: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
+	25,  // 93: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
+	27,  // 94: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
+	29,  // 95: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
+	31,  // 96: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
+	34,  // 97: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
+	36,  // 98: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
+	38,  // 99: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
+	40,  // 100: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
+	78,  // 101: belay.api.v1.ClusterService.ListEndpoints:output_type -> belay.api.v1.ListEndpointsResponse
+	80,  // 102: belay.api.v1.ClusterService.ListVolumes:output_type -> belay.api.v1.ListVolumesResponse
+	82,  // 103: belay.api.v1.ClusterService.RemoveVolume:output_type -> belay.api.v1.RemoveVolumeResponse
+	42,  // 104: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
+	44,  // 105: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
+	46,  // 106: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
+	49,  // 107: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
+	58,  // 108: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
+	60,  // 109: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
+	62,  // 110: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
+	64,  // 111: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
+	51,  // 112: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
+	54,  // 113: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
+	56,  // 114: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
+	66,  // 115: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
+	69,  // 116: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
+	71,  // 117: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
+	73,  // 118: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
+	75,  // 119: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
+	82,  // [82:120] is the sub-list for method output_type
+	44,  // [44:82] is the sub-list for method input_type
+	44,  // [44:44] is the sub-list for extension type_name
+	44,  // [44:44] is the sub-list for extension extendee
+	0,   // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cluster_proto_init() }
@@ -4233,7 +4686,7 @@ func file_belay_api_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cluster_proto_rawDesc), len(file_belay_api_v1_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   76,
+			NumMessages:   83,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

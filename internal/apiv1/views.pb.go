@@ -504,6 +504,119 @@ func (TaskState) EnumDescriptor() ([]byte, []int) {
 	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{7}
 }
 
+type EndpointKind int32
+
+const (
+	EndpointKind_ENDPOINT_KIND_UNSPECIFIED EndpointKind = 0
+	EndpointKind_ENDPOINT_KIND_INGRESS     EndpointKind = 1
+	EndpointKind_ENDPOINT_KIND_INTERNAL    EndpointKind = 2
+	EndpointKind_ENDPOINT_KIND_MEMBER      EndpointKind = 3
+	EndpointKind_ENDPOINT_KIND_HEADLESS    EndpointKind = 4
+)
+
+// Enum value maps for EndpointKind.
+var (
+	EndpointKind_name = map[int32]string{
+		0: "ENDPOINT_KIND_UNSPECIFIED",
+		1: "ENDPOINT_KIND_INGRESS",
+		2: "ENDPOINT_KIND_INTERNAL",
+		3: "ENDPOINT_KIND_MEMBER",
+		4: "ENDPOINT_KIND_HEADLESS",
+	}
+	EndpointKind_value = map[string]int32{
+		"ENDPOINT_KIND_UNSPECIFIED": 0,
+		"ENDPOINT_KIND_INGRESS":     1,
+		"ENDPOINT_KIND_INTERNAL":    2,
+		"ENDPOINT_KIND_MEMBER":      3,
+		"ENDPOINT_KIND_HEADLESS":    4,
+	}
+)
+
+func (x EndpointKind) Enum() *EndpointKind {
+	p := new(EndpointKind)
+	*p = x
+	return p
+}
+
+func (x EndpointKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (EndpointKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_api_v1_views_proto_enumTypes[8].Descriptor()
+}
+
+func (EndpointKind) Type() protoreflect.EnumType {
+	return &file_belay_api_v1_views_proto_enumTypes[8]
+}
+
+func (x EndpointKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use EndpointKind.Descriptor instead.
+func (EndpointKind) EnumDescriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{8}
+}
+
+type VolumeState int32
+
+const (
+	VolumeState_VOLUME_STATE_UNSPECIFIED VolumeState = 0
+	// A member has it, or an instance that may still run.
+	VolumeState_VOLUME_STATE_USED VolumeState = 1
+	// The next member of its app and index gets it.
+	VolumeState_VOLUME_STATE_UNUSED VolumeState = 2
+	// No member gets it again.
+	VolumeState_VOLUME_STATE_DISCARDED VolumeState = 3
+	VolumeState_VOLUME_STATE_REMOVING  VolumeState = 4
+)
+
+// Enum value maps for VolumeState.
+var (
+	VolumeState_name = map[int32]string{
+		0: "VOLUME_STATE_UNSPECIFIED",
+		1: "VOLUME_STATE_USED",
+		2: "VOLUME_STATE_UNUSED",
+		3: "VOLUME_STATE_DISCARDED",
+		4: "VOLUME_STATE_REMOVING",
+	}
+	VolumeState_value = map[string]int32{
+		"VOLUME_STATE_UNSPECIFIED": 0,
+		"VOLUME_STATE_USED":        1,
+		"VOLUME_STATE_UNUSED":      2,
+		"VOLUME_STATE_DISCARDED":   3,
+		"VOLUME_STATE_REMOVING":    4,
+	}
+)
+
+func (x VolumeState) Enum() *VolumeState {
+	p := new(VolumeState)
+	*p = x
+	return p
+}
+
+func (x VolumeState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (VolumeState) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_api_v1_views_proto_enumTypes[9].Descriptor()
+}
+
+func (VolumeState) Type() protoreflect.EnumType {
+	return &file_belay_api_v1_views_proto_enumTypes[9]
+}
+
+func (x VolumeState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use VolumeState.Descriptor instead.
+func (VolumeState) EnumDescriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{9}
+}
+
 // Position is a commit in one history of the store. A history has a new ID whenever a server loads the state,
 // and only a server can tell whether it goes on from another: lost commits' numbers are given out again.
 type Position struct {
@@ -564,10 +677,14 @@ type App struct {
 	State     AppState               `protobuf:"varint,2,opt,name=state,proto3,enum=belay.api.v1.AppState" json:"state,omitempty"`
 	Instances int32                  `protobuf:"varint,3,opt,name=instances,proto3" json:"instances,omitempty"`
 	// How many slots have an instance that serves.
-	Ready         int32          `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
-	Revision      int32          `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
-	Routes        []*model.Route `protobuf:"bytes,6,rep,name=routes,proto3" json:"routes,omitempty"`
-	Paused        bool           `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	Ready    int32          `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
+	Revision int32          `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	Routes   []*model.Route `protobuf:"bytes,6,rep,name=routes,proto3" json:"routes,omitempty"`
+	Paused   bool           `protobuf:"varint,7,opt,name=paused,proto3" json:"paused,omitempty"`
+	// It is new each time that an app of this name is created.
+	Id string `protobuf:"bytes,8,opt,name=id,proto3" json:"id,omitempty"`
+	// App, StatefulApp, or the kind that it was compiled from.
+	Kind          string `protobuf:"bytes,9,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -651,6 +768,20 @@ func (x *App) GetPaused() bool {
 	return false
 }
 
+func (x *App) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *App) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
 type Instance struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	App      string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
@@ -668,6 +799,9 @@ type Instance struct {
 	// The slot's crashes since the count was last reset.
 	Crashes   int32                  `protobuf:"varint,12,opt,name=crashes,proto3" json:"crashes,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// A member's volume, and what it says of itself.
+	Volume string `protobuf:"bytes,20,opt,name=volume,proto3" json:"volume,omitempty"`
+	About  string `protobuf:"bytes,21,opt,name=about,proto3" json:"about,omitempty"`
 	// Set in place of the app, if it is unknown and is the process of this task.
 	Task          string `protobuf:"bytes,14,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -793,6 +927,20 @@ func (x *Instance) GetCreatedAt() *timestamppb.Timestamp {
 		return x.CreatedAt
 	}
 	return nil
+}
+
+func (x *Instance) GetVolume() string {
+	if x != nil {
+		return x.Volume
+	}
+	return ""
+}
+
+func (x *Instance) GetAbout() string {
+	if x != nil {
+		return x.About
+	}
+	return ""
 }
 
 func (x *Instance) GetTask() string {
@@ -1807,6 +1955,177 @@ func (x *Task) GetExitCode() int32 {
 	return 0
 }
 
+type Endpoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	App   string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	Kind  EndpointKind           `protobuf:"varint,2,opt,name=kind,proto3,enum=belay.api.v1.EndpointKind" json:"kind,omitempty"`
+	// A route, a reference such as "${app.db}", or a member's host name.
+	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// Where it leads or is reached. It has no host if each cell's proxy listens on its own.
+	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	Wanted  bool   `protobuf:"varint,5,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	// The slots, such as "db/0", and the tasks that hold it.
+	UsedBy        []string `protobuf:"bytes,6,rep,name=used_by,json=usedBy,proto3" json:"used_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Endpoint) Reset() {
+	*x = Endpoint{}
+	mi := &file_belay_api_v1_views_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Endpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Endpoint) ProtoMessage() {}
+
+func (x *Endpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_views_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
+func (*Endpoint) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Endpoint) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Endpoint) GetKind() EndpointKind {
+	if x != nil {
+		return x.Kind
+	}
+	return EndpointKind_ENDPOINT_KIND_UNSPECIFIED
+}
+
+func (x *Endpoint) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Endpoint) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Endpoint) GetWanted() bool {
+	if x != nil {
+		return x.Wanted
+	}
+	return false
+}
+
+func (x *Endpoint) GetUsedBy() []string {
+	if x != nil {
+		return x.UsedBy
+	}
+	return nil
+}
+
+type Volume struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	App           string                 `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	Index         int32                  `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
+	Cell          string                 `protobuf:"bytes,4,opt,name=cell,proto3" json:"cell,omitempty"`
+	State         VolumeState            `protobuf:"varint,5,opt,name=state,proto3,enum=belay.api.v1.VolumeState" json:"state,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Volume) Reset() {
+	*x = Volume{}
+	mi := &file_belay_api_v1_views_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Volume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Volume) ProtoMessage() {}
+
+func (x *Volume) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_views_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Volume.ProtoReflect.Descriptor instead.
+func (*Volume) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Volume) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Volume) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Volume) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Volume) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+func (x *Volume) GetState() VolumeState {
+	if x != nil {
+		return x.State
+	}
+	return VolumeState_VOLUME_STATE_UNSPECIFIED
+}
+
+func (x *Volume) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
 var File_belay_api_v1_views_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_views_proto_rawDesc = "" +
@@ -1814,7 +2133,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x18belay/api/v1/views.proto\x12\fbelay.api.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"6\n" +
 	"\bPosition\x12\x18\n" +
 	"\ahistory\x18\x01 \x01(\tR\ahistory\x12\x10\n" +
-	"\x03seq\x18\x02 \x01(\x04R\x03seq\"\xdd\x01\n" +
+	"\x03seq\x18\x02 \x01(\x04R\x03seq\"\x81\x02\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.belay.api.v1.AppStateR\x05state\x12\x1c\n" +
@@ -1822,7 +2141,9 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x05ready\x18\x04 \x01(\x05R\x05ready\x12\x1a\n" +
 	"\brevision\x18\x05 \x01(\x05R\brevision\x12,\n" +
 	"\x06routes\x18\x06 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12\x16\n" +
-	"\x06paused\x18\a \x01(\bR\x06paused\"\xf8\x03\n" +
+	"\x06paused\x18\a \x01(\bR\x06paused\x12\x0e\n" +
+	"\x02id\x18\b \x01(\tR\x02id\x12\x12\n" +
+	"\x04kind\x18\t \x01(\tR\x04kind\"\xa6\x04\n" +
 	"\bInstance\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x0e\n" +
@@ -1839,7 +2160,9 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"extraPorts\x12\x18\n" +
 	"\acrashes\x18\f \x01(\x05R\acrashes\x129\n" +
 	"\n" +
-	"created_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x12\n" +
+	"created_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x16\n" +
+	"\x06volume\x18\x14 \x01(\tR\x06volume\x12\x14\n" +
+	"\x05about\x18\x15 \x01(\tR\x05about\x12\x12\n" +
 	"\x04task\x18\x0e \x01(\tR\x04task\x1a=\n" +
 	"\x0fExtraPortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1948,7 +2271,22 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x06reason\x18\f \x01(\tR\x06reason\x12 \n" +
 	"\texit_code\x18\r \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
 	"\n" +
-	"_exit_code*\xad\x01\n" +
+	"_exit_code\"\xab\x01\n" +
+	"\bEndpoint\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12.\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x1a.belay.api.v1.EndpointKindR\x04kind\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x18\n" +
+	"\aaddress\x18\x04 \x01(\tR\aaddress\x12\x16\n" +
+	"\x06wanted\x18\x05 \x01(\bR\x06wanted\x12\x17\n" +
+	"\aused_by\x18\x06 \x03(\tR\x06usedBy\"\xc0\x01\n" +
+	"\x06Volume\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x14\n" +
+	"\x05index\x18\x03 \x01(\x05R\x05index\x12\x12\n" +
+	"\x04cell\x18\x04 \x01(\tR\x04cell\x12/\n" +
+	"\x05state\x18\x05 \x01(\x0e2\x19.belay.api.v1.VolumeStateR\x05state\x129\n" +
+	"\n" +
+	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt*\xad\x01\n" +
 	"\bAppState\x12\x19\n" +
 	"\x15APP_STATE_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fAPP_STATE_READY\x10\x01\x12\x16\n" +
@@ -2007,7 +2345,19 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x12TASK_STATE_PENDING\x10\x01\x12\x16\n" +
 	"\x12TASK_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14TASK_STATE_COMPLETED\x10\x03\x12\x18\n" +
-	"\x14TASK_STATE_RESOLVING\x10\x04B+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
+	"\x14TASK_STATE_RESOLVING\x10\x04*\x9a\x01\n" +
+	"\fEndpointKind\x12\x1d\n" +
+	"\x19ENDPOINT_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15ENDPOINT_KIND_INGRESS\x10\x01\x12\x1a\n" +
+	"\x16ENDPOINT_KIND_INTERNAL\x10\x02\x12\x18\n" +
+	"\x14ENDPOINT_KIND_MEMBER\x10\x03\x12\x1a\n" +
+	"\x16ENDPOINT_KIND_HEADLESS\x10\x04*\x92\x01\n" +
+	"\vVolumeState\x12\x1c\n" +
+	"\x18VOLUME_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11VOLUME_STATE_USED\x10\x01\x12\x17\n" +
+	"\x13VOLUME_STATE_UNUSED\x10\x02\x12\x1a\n" +
+	"\x16VOLUME_STATE_DISCARDED\x10\x03\x12\x19\n" +
+	"\x15VOLUME_STATE_REMOVING\x10\x04B+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
 
 var (
 	file_belay_api_v1_views_proto_rawDescOnce sync.Once
@@ -2021,8 +2371,8 @@ func file_belay_api_v1_views_proto_rawDescGZIP() []byte {
 	return file_belay_api_v1_views_proto_rawDescData
 }
 
-var file_belay_api_v1_views_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
-var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_belay_api_v1_views_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
+var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_belay_api_v1_views_proto_goTypes = []any{
 	(AppState)(0),                 // 0: belay.api.v1.AppState
 	(State)(0),                    // 1: belay.api.v1.State
@@ -2032,56 +2382,63 @@ var file_belay_api_v1_views_proto_goTypes = []any{
 	(OperationKind)(0),            // 5: belay.api.v1.OperationKind
 	(OperationState)(0),           // 6: belay.api.v1.OperationState
 	(TaskState)(0),                // 7: belay.api.v1.TaskState
-	(*Position)(nil),              // 8: belay.api.v1.Position
-	(*App)(nil),                   // 9: belay.api.v1.App
-	(*Instance)(nil),              // 10: belay.api.v1.Instance
-	(*Crash)(nil),                 // 11: belay.api.v1.Crash
-	(*Revision)(nil),              // 12: belay.api.v1.Revision
-	(*Cell)(nil),                  // 13: belay.api.v1.Cell
-	(*Router)(nil),                // 14: belay.api.v1.Router
-	(*Operation)(nil),             // 15: belay.api.v1.Operation
-	(*Event)(nil),                 // 16: belay.api.v1.Event
-	(*Actor)(nil),                 // 17: belay.api.v1.Actor
-	(*EventInstance)(nil),         // 18: belay.api.v1.EventInstance
-	(*Task)(nil),                  // 19: belay.api.v1.Task
-	nil,                           // 20: belay.api.v1.Instance.ExtraPortsEntry
-	(*model.Route)(nil),           // 21: belay.spec.v1.Route
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*model.Spec)(nil),            // 23: belay.spec.v1.Spec
-	(*model.Command)(nil),         // 24: belay.spec.v1.Command
+	(EndpointKind)(0),             // 8: belay.api.v1.EndpointKind
+	(VolumeState)(0),              // 9: belay.api.v1.VolumeState
+	(*Position)(nil),              // 10: belay.api.v1.Position
+	(*App)(nil),                   // 11: belay.api.v1.App
+	(*Instance)(nil),              // 12: belay.api.v1.Instance
+	(*Crash)(nil),                 // 13: belay.api.v1.Crash
+	(*Revision)(nil),              // 14: belay.api.v1.Revision
+	(*Cell)(nil),                  // 15: belay.api.v1.Cell
+	(*Router)(nil),                // 16: belay.api.v1.Router
+	(*Operation)(nil),             // 17: belay.api.v1.Operation
+	(*Event)(nil),                 // 18: belay.api.v1.Event
+	(*Actor)(nil),                 // 19: belay.api.v1.Actor
+	(*EventInstance)(nil),         // 20: belay.api.v1.EventInstance
+	(*Task)(nil),                  // 21: belay.api.v1.Task
+	(*Endpoint)(nil),              // 22: belay.api.v1.Endpoint
+	(*Volume)(nil),                // 23: belay.api.v1.Volume
+	nil,                           // 24: belay.api.v1.Instance.ExtraPortsEntry
+	(*model.Route)(nil),           // 25: belay.spec.v1.Route
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*model.Spec)(nil),            // 27: belay.spec.v1.Spec
+	(*model.Command)(nil),         // 28: belay.spec.v1.Command
 }
 var file_belay_api_v1_views_proto_depIdxs = []int32{
 	0,  // 0: belay.api.v1.App.state:type_name -> belay.api.v1.AppState
-	21, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
+	25, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
 	1,  // 2: belay.api.v1.Instance.state:type_name -> belay.api.v1.State
 	2,  // 3: belay.api.v1.Instance.role:type_name -> belay.api.v1.Role
-	20, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
-	22, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	22, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	24, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
+	26, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	26, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
 	3,  // 7: belay.api.v1.Revision.state:type_name -> belay.api.v1.RevisionState
-	22, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	23, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	11, // 10: belay.api.v1.Revision.failure:type_name -> belay.api.v1.Crash
+	26, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	27, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	13, // 10: belay.api.v1.Revision.failure:type_name -> belay.api.v1.Crash
 	4,  // 11: belay.api.v1.Cell.state:type_name -> belay.api.v1.CellState
 	5,  // 12: belay.api.v1.Operation.kind:type_name -> belay.api.v1.OperationKind
 	6,  // 13: belay.api.v1.Operation.state:type_name -> belay.api.v1.OperationState
-	22, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	22, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	17, // 16: belay.api.v1.Operation.actor:type_name -> belay.api.v1.Actor
-	22, // 17: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
-	18, // 18: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
-	17, // 19: belay.api.v1.Event.actor:type_name -> belay.api.v1.Actor
+	26, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	26, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	19, // 16: belay.api.v1.Operation.actor:type_name -> belay.api.v1.Actor
+	26, // 17: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
+	20, // 18: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
+	19, // 19: belay.api.v1.Event.actor:type_name -> belay.api.v1.Actor
 	1,  // 20: belay.api.v1.EventInstance.state:type_name -> belay.api.v1.State
 	2,  // 21: belay.api.v1.EventInstance.role:type_name -> belay.api.v1.Role
 	7,  // 22: belay.api.v1.Task.state:type_name -> belay.api.v1.TaskState
-	24, // 23: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
-	22, // 24: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	22, // 25: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	28, // 23: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
+	26, // 24: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	26, // 25: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	8,  // 26: belay.api.v1.Endpoint.kind:type_name -> belay.api.v1.EndpointKind
+	9,  // 27: belay.api.v1.Volume.state:type_name -> belay.api.v1.VolumeState
+	26, // 28: belay.api.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_views_proto_init() }
@@ -2097,8 +2454,8 @@ func file_belay_api_v1_views_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_views_proto_rawDesc), len(file_belay_api_v1_views_proto_rawDesc)),
-			NumEnums:      8,
-			NumMessages:   13,
+			NumEnums:      10,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

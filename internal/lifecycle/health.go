@@ -18,16 +18,20 @@ type Outage struct {
 
 // Down returns an app's outage, or the zero value if it has an instance that serves.
 func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
-	var arriving, unplaced, backingOff, unready int
+	var arriving, unplaced, stopped, backingOff, unready int
 	for s := range slots {
 		switch c := s.Current; {
 		case s.Serves():
 			return Outage{}
+		case c == nil && s.Member != nil && s.Index < app.Instances && s.Suspect == nil:
+			arriving++ // It stops before it starts again.
 		case c == nil:
 		case c.State == crashed:
 			backingOff++
 		case c.State == running:
 			unready++
+		case c.Cell == "" && s.Member.GetCell() != "":
+			stopped++
 		case c.Cell == "":
 			unplaced++
 		default:
@@ -47,6 +51,7 @@ func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
 	count(arriving, "starting")
 	count(unready, "failing the readiness check")
 	count(backingOff, "crashed")
+	count(stopped, "stopped")
 	count(unplaced, "waiting for room on a cell")
 	return Outage{Reason: strings.Join(parts, ", "), Arriving: arriving > 0}
 }

@@ -100,21 +100,24 @@ func (p *planner) addMissingSlots() {
 
 // followRoutes notes on each instance what its app's routes mean for it.
 func (p *planner) followRoutes(s *slot) {
-	routed := len(p.app.Routes) > 0
 	for _, role := range []model.Role{current, outgoing, suspect} {
-		instance := *s.seat(role)
-		if instance == nil {
-			continue
+		if instance := *s.seat(role); instance != nil && !followsRoutes(p.app, instance) {
+			s.edit()
+			FollowRoutes(p.app, *s.seat(role), p.Seq)
 		}
-		enters := routed && instance.Ready && instance.CarriedAt == 0
-		if !enters && instance.AwaitPort == routed {
-			continue
-		}
-		s.edit()
-		instance = *s.seat(role)
-		instance.AwaitPort = routed
-		if enters {
-			instance.CarriedAt = p.Seq
-		}
+	}
+}
+
+func followsRoutes(app *model.App, instance *model.Instance) bool {
+	routed := len(app.Routes) > 0
+	return instance.AwaitPort == routed && (!routed || !instance.Ready || instance.CarriedAt != 0)
+}
+
+// FollowRoutes changes an instance that is not retiring to what its app's routes mean for it at a commit.
+func FollowRoutes(app *model.App, instance *model.Instance, seq uint64) {
+	routed := len(app.Routes) > 0
+	instance.AwaitPort = routed
+	if routed && instance.Ready && instance.CarriedAt == 0 {
+		instance.CarriedAt = seq
 	}
 }

@@ -54,7 +54,7 @@ func Retire(w World, app *model.App, stored *model.Slot) Plan {
 func Movable(w World, app *model.App, stored *model.Slot) bool {
 	p := &planner{World: w, app: app}
 	c := stored.Current
-	return c.GetReady() && !stored.HandingOver && !app.Paused && !p.due(c) && !p.recreates(c.Revision)
+	return c.GetReady() && !app.Stateful && !stored.HandingOver && !app.Paused && !p.due(c) && !p.recreates(c.Revision)
 }
 
 // Move returns the slot with its instance due for a handover to another cell.

@@ -12,9 +12,10 @@ import (
 // revision is never paused.
 func (p *planner) deployPaused() bool { return p.app.Paused && p.app.Revision != p.app.GoodRevision }
 
-// revisionAfter picks the revision of a new instance. A paused deploy spreads to no further slot.
+// revisionAfter picks the revision of a new instance. A paused deploy spreads to no further slot, and
+// a member's revision is for package members to change.
 func (p *planner) revisionAfter(predecessor *model.Instance) int32 {
-	if p.deployPaused() {
+	if p.deployPaused() || p.app.Stateful {
 		return cmp.Or(predecessor.GetRevision(), p.app.GoodRevision, p.app.Revision)
 	}
 	return p.app.Revision
@@ -78,6 +79,9 @@ func (p *planner) failDeploy(s *slot, failure *model.Crash) {
 		return
 	}
 	p.plan.Failure = failure
+	if p.app.Stateful {
+		return // Its data may no longer suit the old revision.
+	}
 	// With no good revision, one that serves is still better than one that cannot start.
 	if back := cmp.Or(p.app.GoodRevision, s.Outgoing.GetRevision()); back != 0 && back != p.app.Revision {
 		p.editApp()

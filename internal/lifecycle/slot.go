@@ -130,7 +130,7 @@ func (p *planner) remove(s *slot, id string) *model.Instance {
 	return instance
 }
 
-// Empty reports whether a slot has no instance, and so no reason to be stored.
+// Empty reports whether a slot has no instance and no member, and so no reason to be stored.
 func Empty(s *model.Slot) bool {
-	return s.Current == nil && s.Outgoing == nil && s.Suspect == nil && len(s.Retiring) == 0
+	return s.Current == nil && s.Outgoing == nil && s.Suspect == nil && len(s.Retiring) == 0 && s.Member == nil
 }

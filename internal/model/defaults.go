@@ -33,7 +33,20 @@ func WithDefaults(spec *Spec) *Spec {
 	longest := cmp.Or(s.OnCrash.MaxBackoff, durationpb.New(max(16*time.Minute, s.OnCrash.Backoff.AsDuration())))
 	s.OnCrash.MaxBackoff = longest
 	s.OnCrash.Backoff = cmp.Or(s.OnCrash.Backoff, durationpb.New(min(30*time.Second, longest.AsDuration())))
+
+	if s.Stateful != nil {
+		s.Strategy = Strategy_STRATEGY_RECREATE
+		s.Stateful.fillDefaults()
+	}
 	return s
+}
+
+func (s *Stateful) fillDefaults() {
+	const timeout = 5 * time.Minute
+	s.GuardTimeout = cmp.Or(s.GuardTimeout, durationpb.New(timeout))
+	for _, hook := range s.Hooks {
+		hook.RunOn, hook.Timeout = cmp.Or(hook.RunOn, RunOn_RUN_ON_EACH), cmp.Or(hook.Timeout, durationpb.New(timeout))
+	}
 }
 
 func (p *Probe) fillDefaults(every time.Duration, failures int32) {

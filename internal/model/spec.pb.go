@@ -124,16 +124,122 @@ func (Protocol) EnumDescriptor() ([]byte, []int) {
 	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{1}
 }
 
+type RunOn int32
+
+const (
+	RunOn_RUN_ON_UNSPECIFIED RunOn = 0
+	// One member after another.
+	RunOn_RUN_ON_EACH RunOn = 1
+	RunOn_RUN_ON_ONE  RunOn = 2
+)
+
+// Enum value maps for RunOn.
+var (
+	RunOn_name = map[int32]string{
+		0: "RUN_ON_UNSPECIFIED",
+		1: "RUN_ON_EACH",
+		2: "RUN_ON_ONE",
+	}
+	RunOn_value = map[string]int32{
+		"RUN_ON_UNSPECIFIED": 0,
+		"RUN_ON_EACH":        1,
+		"RUN_ON_ONE":         2,
+	}
+)
+
+func (x RunOn) Enum() *RunOn {
+	p := new(RunOn)
+	*p = x
+	return p
+}
+
+func (x RunOn) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RunOn) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_spec_v1_spec_proto_enumTypes[2].Descriptor()
+}
+
+func (RunOn) Type() protoreflect.EnumType {
+	return &file_belay_spec_v1_spec_proto_enumTypes[2]
+}
+
+func (x RunOn) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RunOn.Descriptor instead.
+func (RunOn) EnumDescriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{2}
+}
+
+// Occasion is something that has happened to a stateful app.
+type Occasion int32
+
+const (
+	Occasion_OCCASION_UNSPECIFIED Occasion = 0
+	Occasion_OCCASION_CREATE      Occasion = 1
+	Occasion_OCCASION_SCALE_UP    Occasion = 2
+	// Members were restarted, by a deploy, a rollback or a restart.
+	Occasion_OCCASION_ROLLOUT Occasion = 3
+)
+
+// Enum value maps for Occasion.
+var (
+	Occasion_name = map[int32]string{
+		0: "OCCASION_UNSPECIFIED",
+		1: "OCCASION_CREATE",
+		2: "OCCASION_SCALE_UP",
+		3: "OCCASION_ROLLOUT",
+	}
+	Occasion_value = map[string]int32{
+		"OCCASION_UNSPECIFIED": 0,
+		"OCCASION_CREATE":      1,
+		"OCCASION_SCALE_UP":    2,
+		"OCCASION_ROLLOUT":     3,
+	}
+)
+
+func (x Occasion) Enum() *Occasion {
+	p := new(Occasion)
+	*p = x
+	return p
+}
+
+func (x Occasion) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Occasion) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_spec_v1_spec_proto_enumTypes[3].Descriptor()
+}
+
+func (Occasion) Type() protoreflect.EnumType {
+	return &file_belay_spec_v1_spec_proto_enumTypes[3]
+}
+
+func (x Occasion) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Occasion.Descriptor instead.
+func (Occasion) EnumDescriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{3}
+}
+
 // Manifest is one app as a user describes it.
 type Manifest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Unset means 1 for a new app, and unchanged for an existing one.
-	Instances     *int32   `protobuf:"varint,2,opt,name=instances,proto3,oneof" json:"instances,omitempty"`
-	Routes        []*Route `protobuf:"bytes,3,rep,name=routes,proto3" json:"routes,omitempty"`
-	Spec          *Spec    `protobuf:"bytes,4,opt,name=spec,proto3" json:"spec,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Instances *int32   `protobuf:"varint,2,opt,name=instances,proto3,oneof" json:"instances,omitempty"`
+	Routes    []*Route `protobuf:"bytes,3,rep,name=routes,proto3" json:"routes,omitempty"`
+	Spec      *Spec    `protobuf:"bytes,4,opt,name=spec,proto3" json:"spec,omitempty"`
+	// The secrets that get a random value unless they exist. Only compiled kinds have any.
+	GeneratedSecrets []string `protobuf:"bytes,5,rep,name=generated_secrets,json=generatedSecrets,proto3" json:"generated_secrets,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -190,6 +296,13 @@ func (x *Manifest) GetRoutes() []*Route {
 func (x *Manifest) GetSpec() *Spec {
 	if x != nil {
 		return x.Spec
+	}
+	return nil
+}
+
+func (x *Manifest) GetGeneratedSecrets() []string {
+	if x != nil {
+		return x.GeneratedSecrets
 	}
 	return nil
 }
@@ -283,6 +396,8 @@ type Spec struct {
 	// By path under $BELAY_FILES.
 	Files    map[string]*File `protobuf:"bytes,16,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Protocol Protocol         `protobuf:"varint,17,opt,name=protocol,proto3,enum=belay.spec.v1.Protocol" json:"protocol,omitempty"`
+	// Set for a StatefulApp.
+	Stateful *Stateful `protobuf:"bytes,22,opt,name=stateful,proto3" json:"stateful,omitempty"`
 	// It runs in place of a command, and brings its own checks in place of ready and live.
 	Program *Program `protobuf:"bytes,18,opt,name=program,proto3" json:"program,omitempty"`
 	// The cell must offer the stack of this name.
@@ -442,6 +557,13 @@ func (x *Spec) GetProtocol() Protocol {
 		return x.Protocol
 	}
 	return Protocol_PROTOCOL_UNSPECIFIED
+}
+
+func (x *Spec) GetStateful() *Stateful {
+	if x != nil {
+		return x.Stateful
+	}
+	return nil
 }
 
 func (x *Spec) GetProgram() *Program {
@@ -728,8 +850,10 @@ func (x *CrashPolicy) GetGiveUp() int32 {
 
 // File is written for each instance before it starts.
 type File struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Content       string                 `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Content string                 `protobuf:"bytes,1,opt,name=content,proto3" json:"content,omitempty"`
+	// The hook that applies it, which makes it a live file. If empty, a change restarts the instance.
+	OnChange      string `protobuf:"bytes,2,opt,name=on_change,json=onChange,proto3" json:"on_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -767,6 +891,13 @@ func (*File) Descriptor() ([]byte, []int) {
 func (x *File) GetContent() string {
 	if x != nil {
 		return x.Content
+	}
+	return ""
+}
+
+func (x *File) GetOnChange() string {
+	if x != nil {
+		return x.OnChange
 	}
 	return ""
 }
@@ -1580,22 +1711,279 @@ func (x *Check) GetEvery() *durationpb.Duration {
 	return nil
 }
 
+// Stateful is what a StatefulApp has beyond an App. Of this, only volume and expose_members need a restart.
+type Stateful struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where an image mounts the volume. A process gets its folder as $BELAY_VOLUME.
+	Volume string `protobuf:"bytes,1,opt,name=volume,proto3" json:"volume,omitempty"`
+	// A domain. Member i is then also APP-i under it, and advertises that name.
+	ExposeMembers string           `protobuf:"bytes,2,opt,name=expose_members,json=exposeMembers,proto3" json:"expose_members,omitempty"`
+	Hooks         map[string]*Hook `protobuf:"bytes,3,rep,name=hooks,proto3" json:"hooks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// It prints the indices that may restart now, of those in $BELAY_DUE.
+	StopOrder *Command `protobuf:"bytes,4,opt,name=stop_order,json=stopOrder,proto3" json:"stop_order,omitempty"`
+	// These three run on the member that is to stop, with $BELAY_STOP_REASON, until they exit 0.
+	MayStop      *Command `protobuf:"bytes,5,opt,name=may_stop,json=mayStop,proto3" json:"may_stop,omitempty"`
+	BeforeRemove *Command `protobuf:"bytes,6,opt,name=before_remove,json=beforeRemove,proto3" json:"before_remove,omitempty"`
+	BeforeStop   *Command `protobuf:"bytes,7,opt,name=before_stop,json=beforeStop,proto3" json:"before_stop,omitempty"`
+	// The time for one run of any of those four.
+	GuardTimeout *durationpb.Duration `protobuf:"bytes,8,opt,name=guard_timeout,json=guardTimeout,proto3" json:"guard_timeout,omitempty"`
+	// The kind of document that it was compiled from.
+	Origin string `protobuf:"bytes,20,opt,name=origin,proto3" json:"origin,omitempty"`
+	// That document's settings as canonical YAML, which a plan shows in place of the spec. It holds no secret.
+	Source string `protobuf:"bytes,21,opt,name=source,proto3" json:"source,omitempty"`
+	// If set, why the count cannot go below a member that has joined.
+	NoScaleDown   string `protobuf:"bytes,22,opt,name=no_scale_down,json=noScaleDown,proto3" json:"no_scale_down,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stateful) Reset() {
+	*x = Stateful{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stateful) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stateful) ProtoMessage() {}
+
+func (x *Stateful) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stateful.ProtoReflect.Descriptor instead.
+func (*Stateful) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Stateful) GetVolume() string {
+	if x != nil {
+		return x.Volume
+	}
+	return ""
+}
+
+func (x *Stateful) GetExposeMembers() string {
+	if x != nil {
+		return x.ExposeMembers
+	}
+	return ""
+}
+
+func (x *Stateful) GetHooks() map[string]*Hook {
+	if x != nil {
+		return x.Hooks
+	}
+	return nil
+}
+
+func (x *Stateful) GetStopOrder() *Command {
+	if x != nil {
+		return x.StopOrder
+	}
+	return nil
+}
+
+func (x *Stateful) GetMayStop() *Command {
+	if x != nil {
+		return x.MayStop
+	}
+	return nil
+}
+
+func (x *Stateful) GetBeforeRemove() *Command {
+	if x != nil {
+		return x.BeforeRemove
+	}
+	return nil
+}
+
+func (x *Stateful) GetBeforeStop() *Command {
+	if x != nil {
+		return x.BeforeStop
+	}
+	return nil
+}
+
+func (x *Stateful) GetGuardTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.GuardTimeout
+	}
+	return nil
+}
+
+func (x *Stateful) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *Stateful) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Stateful) GetNoScaleDown() string {
+	if x != nil {
+		return x.NoScaleDown
+	}
+	return ""
+}
+
+// Hook changes a stateful app while it is settled. It runs at least once.
+type Hook struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Command *Command               `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	RunOn   RunOn                  `protobuf:"varint,2,opt,name=run_on,json=runOn,proto3,enum=belay.spec.v1.RunOn" json:"run_on,omitempty"`
+	// Unset for a hook that only files name.
+	After         Occasion             `protobuf:"varint,3,opt,name=after,proto3,enum=belay.spec.v1.Occasion" json:"after,omitempty"`
+	Timeout       *durationpb.Duration `protobuf:"bytes,4,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hook) Reset() {
+	*x = Hook{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hook) ProtoMessage() {}
+
+func (x *Hook) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hook.ProtoReflect.Descriptor instead.
+func (*Hook) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Hook) GetCommand() *Command {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *Hook) GetRunOn() RunOn {
+	if x != nil {
+		return x.RunOn
+	}
+	return RunOn_RUN_ON_UNSPECIFIED
+}
+
+func (x *Hook) GetAfter() Occasion {
+	if x != nil {
+		return x.After
+	}
+	return Occasion_OCCASION_UNSPECIFIED
+}
+
+func (x *Hook) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+// GivenSecret is a secret that is applied together with manifests.
+type GivenSecret struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value         []byte                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GivenSecret) Reset() {
+	*x = GivenSecret{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GivenSecret) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GivenSecret) ProtoMessage() {}
+
+func (x *GivenSecret) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GivenSecret.ProtoReflect.Descriptor instead.
+func (*GivenSecret) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GivenSecret) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GivenSecret) GetValue() []byte {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
 var File_belay_spec_v1_spec_proto protoreflect.FileDescriptor
 
 const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\n" +
-	"\x18belay/spec/v1/spec.proto\x12\rbelay.spec.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa6\x01\n" +
+	"\x18belay/spec/v1/spec.proto\x12\rbelay.spec.v1\x1a\x1egoogle/protobuf/duration.proto\"\xd3\x01\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\tinstances\x18\x02 \x01(\x05H\x00R\tinstances\x88\x01\x01\x12,\n" +
 	"\x06routes\x18\x03 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12'\n" +
-	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04specB\f\n" +
+	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12+\n" +
+	"\x11generated_secrets\x18\x05 \x03(\tR\x10generatedSecretsB\f\n" +
 	"\n" +
 	"_instances\"C\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
-	"\x04port\x18\x03 \x01(\tR\x04port\"\xdb\a\n" +
+	"\x04port\x18\x03 \x01(\tR\x04port\"\x90\b\n" +
 	"\x04Spec\x120\n" +
 	"\acommand\x18\x01 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\x12\x12\n" +
@@ -1615,7 +2003,8 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\fstop_timeout\x18\x0e \x01(\v2\x19.google.protobuf.DurationR\vstopTimeout\x125\n" +
 	"\bon_crash\x18\x0f \x01(\v2\x1a.belay.spec.v1.CrashPolicyR\aonCrash\x124\n" +
 	"\x05files\x18\x10 \x03(\v2\x1e.belay.spec.v1.Spec.FilesEntryR\x05files\x123\n" +
-	"\bprotocol\x18\x11 \x01(\x0e2\x17.belay.spec.v1.ProtocolR\bprotocol\x120\n" +
+	"\bprotocol\x18\x11 \x01(\x0e2\x17.belay.spec.v1.ProtocolR\bprotocol\x123\n" +
+	"\bstateful\x18\x16 \x01(\v2\x17.belay.spec.v1.StatefulR\bstateful\x120\n" +
 	"\aprogram\x18\x12 \x01(\v2\x16.belay.spec.v1.ProgramR\aprogram\x12\x14\n" +
 	"\x05stack\x18\x13 \x01(\tR\x05stack\x12\x12\n" +
 	"\x04disk\x18\x14 \x01(\x03R\x04disk\x12\x1a\n" +
@@ -1645,9 +2034,10 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"maxBackoff\x12\x17\n" +
 	"\agive_up\x18\x04 \x01(\x05R\x06giveUpB\f\n" +
 	"\n" +
-	"_immediate\" \n" +
+	"_immediate\"=\n" +
 	"\x04File\x12\x18\n" +
-	"\acontent\x18\x01 \x01(\tR\acontent\"\xec\x02\n" +
+	"\acontent\x18\x01 \x01(\tR\acontent\x12\x1b\n" +
+	"\ton_change\x18\x02 \x01(\tR\bonChange\"\xec\x02\n" +
 	"\aProgram\x12)\n" +
 	"\x05setup\x18\x01 \x01(\v2\x13.belay.spec.v1.StepR\x05setup\x12'\n" +
 	"\x04main\x18\x02 \x01(\v2\x13.belay.spec.v1.StepR\x04main\x12/\n" +
@@ -1710,7 +2100,33 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12\x12\n" +
 	"\x04http\x18\x02 \x01(\tR\x04http\x123\n" +
 	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12/\n" +
-	"\x05every\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05every*R\n" +
+	"\x05every\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05every\"\xc6\x04\n" +
+	"\bStateful\x12\x16\n" +
+	"\x06volume\x18\x01 \x01(\tR\x06volume\x12%\n" +
+	"\x0eexpose_members\x18\x02 \x01(\tR\rexposeMembers\x128\n" +
+	"\x05hooks\x18\x03 \x03(\v2\".belay.spec.v1.Stateful.HooksEntryR\x05hooks\x125\n" +
+	"\n" +
+	"stop_order\x18\x04 \x01(\v2\x16.belay.spec.v1.CommandR\tstopOrder\x121\n" +
+	"\bmay_stop\x18\x05 \x01(\v2\x16.belay.spec.v1.CommandR\amayStop\x12;\n" +
+	"\rbefore_remove\x18\x06 \x01(\v2\x16.belay.spec.v1.CommandR\fbeforeRemove\x127\n" +
+	"\vbefore_stop\x18\a \x01(\v2\x16.belay.spec.v1.CommandR\n" +
+	"beforeStop\x12>\n" +
+	"\rguard_timeout\x18\b \x01(\v2\x19.google.protobuf.DurationR\fguardTimeout\x12\x16\n" +
+	"\x06origin\x18\x14 \x01(\tR\x06origin\x12\x16\n" +
+	"\x06source\x18\x15 \x01(\tR\x06source\x12\"\n" +
+	"\rno_scale_down\x18\x16 \x01(\tR\vnoScaleDown\x1aM\n" +
+	"\n" +
+	"HooksEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.belay.spec.v1.HookR\x05value:\x028\x01\"\xc9\x01\n" +
+	"\x04Hook\x120\n" +
+	"\acommand\x18\x01 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x12+\n" +
+	"\x06run_on\x18\x02 \x01(\x0e2\x14.belay.spec.v1.RunOnR\x05runOn\x12-\n" +
+	"\x05after\x18\x03 \x01(\x0e2\x17.belay.spec.v1.OccasionR\x05after\x123\n" +
+	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"7\n" +
+	"\vGivenSecret\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value*R\n" +
 	"\bStrategy\x12\x18\n" +
 	"\x14STRATEGY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11STRATEGY_HANDOVER\x10\x01\x12\x15\n" +
@@ -1718,7 +2134,17 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\bProtocol\x12\x18\n" +
 	"\x14PROTOCOL_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0ePROTOCOL_HTTP1\x10\x01\x12\x10\n" +
-	"\fPROTOCOL_H2C\x10\x02B+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
+	"\fPROTOCOL_H2C\x10\x02*@\n" +
+	"\x05RunOn\x12\x16\n" +
+	"\x12RUN_ON_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vRUN_ON_EACH\x10\x01\x12\x0e\n" +
+	"\n" +
+	"RUN_ON_ONE\x10\x02*f\n" +
+	"\bOccasion\x12\x18\n" +
+	"\x14OCCASION_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fOCCASION_CREATE\x10\x01\x12\x15\n" +
+	"\x11OCCASION_SCALE_UP\x10\x02\x12\x14\n" +
+	"\x10OCCASION_ROLLOUT\x10\x03B+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
 
 var (
 	file_belay_spec_v1_spec_proto_rawDescOnce sync.Once
@@ -1732,80 +2158,98 @@ func file_belay_spec_v1_spec_proto_rawDescGZIP() []byte {
 	return file_belay_spec_v1_spec_proto_rawDescData
 }
 
-var file_belay_spec_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_belay_spec_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_belay_spec_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_belay_spec_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_belay_spec_v1_spec_proto_goTypes = []any{
 	(Strategy)(0),               // 0: belay.spec.v1.Strategy
 	(Protocol)(0),               // 1: belay.spec.v1.Protocol
-	(*Manifest)(nil),            // 2: belay.spec.v1.Manifest
-	(*Route)(nil),               // 3: belay.spec.v1.Route
-	(*Spec)(nil),                // 4: belay.spec.v1.Spec
-	(*Command)(nil),             // 5: belay.spec.v1.Command
-	(*Probe)(nil),               // 6: belay.spec.v1.Probe
-	(*CrashPolicy)(nil),         // 7: belay.spec.v1.CrashPolicy
-	(*File)(nil),                // 8: belay.spec.v1.File
-	(*Program)(nil),             // 9: belay.spec.v1.Program
-	(*Step)(nil),                // 10: belay.spec.v1.Step
-	(*Steps)(nil),               // 11: belay.spec.v1.Steps
-	(*RunStep)(nil),             // 12: belay.spec.v1.RunStep
-	(*DownloadStep)(nil),        // 13: belay.spec.v1.DownloadStep
-	(*UploadStep)(nil),          // 14: belay.spec.v1.UploadStep
-	(*TimeoutStep)(nil),         // 15: belay.spec.v1.TimeoutStep
-	(*AnnounceStep)(nil),        // 16: belay.spec.v1.AnnounceStep
-	(*Check)(nil),               // 17: belay.spec.v1.Check
-	nil,                         // 18: belay.spec.v1.Spec.EnvEntry
-	nil,                         // 19: belay.spec.v1.Spec.FilesEntry
-	nil,                         // 20: belay.spec.v1.RunStep.EnvEntry
-	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
+	(RunOn)(0),                  // 2: belay.spec.v1.RunOn
+	(Occasion)(0),               // 3: belay.spec.v1.Occasion
+	(*Manifest)(nil),            // 4: belay.spec.v1.Manifest
+	(*Route)(nil),               // 5: belay.spec.v1.Route
+	(*Spec)(nil),                // 6: belay.spec.v1.Spec
+	(*Command)(nil),             // 7: belay.spec.v1.Command
+	(*Probe)(nil),               // 8: belay.spec.v1.Probe
+	(*CrashPolicy)(nil),         // 9: belay.spec.v1.CrashPolicy
+	(*File)(nil),                // 10: belay.spec.v1.File
+	(*Program)(nil),             // 11: belay.spec.v1.Program
+	(*Step)(nil),                // 12: belay.spec.v1.Step
+	(*Steps)(nil),               // 13: belay.spec.v1.Steps
+	(*RunStep)(nil),             // 14: belay.spec.v1.RunStep
+	(*DownloadStep)(nil),        // 15: belay.spec.v1.DownloadStep
+	(*UploadStep)(nil),          // 16: belay.spec.v1.UploadStep
+	(*TimeoutStep)(nil),         // 17: belay.spec.v1.TimeoutStep
+	(*AnnounceStep)(nil),        // 18: belay.spec.v1.AnnounceStep
+	(*Check)(nil),               // 19: belay.spec.v1.Check
+	(*Stateful)(nil),            // 20: belay.spec.v1.Stateful
+	(*Hook)(nil),                // 21: belay.spec.v1.Hook
+	(*GivenSecret)(nil),         // 22: belay.spec.v1.GivenSecret
+	nil,                         // 23: belay.spec.v1.Spec.EnvEntry
+	nil,                         // 24: belay.spec.v1.Spec.FilesEntry
+	nil,                         // 25: belay.spec.v1.RunStep.EnvEntry
+	nil,                         // 26: belay.spec.v1.Stateful.HooksEntry
+	(*durationpb.Duration)(nil), // 27: google.protobuf.Duration
 }
 var file_belay_spec_v1_spec_proto_depIdxs = []int32{
-	3,  // 0: belay.spec.v1.Manifest.routes:type_name -> belay.spec.v1.Route
-	4,  // 1: belay.spec.v1.Manifest.spec:type_name -> belay.spec.v1.Spec
-	5,  // 2: belay.spec.v1.Spec.command:type_name -> belay.spec.v1.Command
-	18, // 3: belay.spec.v1.Spec.env:type_name -> belay.spec.v1.Spec.EnvEntry
-	6,  // 4: belay.spec.v1.Spec.ready:type_name -> belay.spec.v1.Probe
-	6,  // 5: belay.spec.v1.Spec.live:type_name -> belay.spec.v1.Probe
+	5,  // 0: belay.spec.v1.Manifest.routes:type_name -> belay.spec.v1.Route
+	6,  // 1: belay.spec.v1.Manifest.spec:type_name -> belay.spec.v1.Spec
+	7,  // 2: belay.spec.v1.Spec.command:type_name -> belay.spec.v1.Command
+	23, // 3: belay.spec.v1.Spec.env:type_name -> belay.spec.v1.Spec.EnvEntry
+	8,  // 4: belay.spec.v1.Spec.ready:type_name -> belay.spec.v1.Probe
+	8,  // 5: belay.spec.v1.Spec.live:type_name -> belay.spec.v1.Probe
 	0,  // 6: belay.spec.v1.Spec.strategy:type_name -> belay.spec.v1.Strategy
-	21, // 7: belay.spec.v1.Spec.start_timeout:type_name -> google.protobuf.Duration
-	21, // 8: belay.spec.v1.Spec.drain_timeout:type_name -> google.protobuf.Duration
-	21, // 9: belay.spec.v1.Spec.stop_timeout:type_name -> google.protobuf.Duration
-	7,  // 10: belay.spec.v1.Spec.on_crash:type_name -> belay.spec.v1.CrashPolicy
-	19, // 11: belay.spec.v1.Spec.files:type_name -> belay.spec.v1.Spec.FilesEntry
+	27, // 7: belay.spec.v1.Spec.start_timeout:type_name -> google.protobuf.Duration
+	27, // 8: belay.spec.v1.Spec.drain_timeout:type_name -> google.protobuf.Duration
+	27, // 9: belay.spec.v1.Spec.stop_timeout:type_name -> google.protobuf.Duration
+	9,  // 10: belay.spec.v1.Spec.on_crash:type_name -> belay.spec.v1.CrashPolicy
+	24, // 11: belay.spec.v1.Spec.files:type_name -> belay.spec.v1.Spec.FilesEntry
 	1,  // 12: belay.spec.v1.Spec.protocol:type_name -> belay.spec.v1.Protocol
-	9,  // 13: belay.spec.v1.Spec.program:type_name -> belay.spec.v1.Program
-	5,  // 14: belay.spec.v1.Probe.command:type_name -> belay.spec.v1.Command
-	21, // 15: belay.spec.v1.Probe.every:type_name -> google.protobuf.Duration
-	21, // 16: belay.spec.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	21, // 17: belay.spec.v1.CrashPolicy.backoff:type_name -> google.protobuf.Duration
-	21, // 18: belay.spec.v1.CrashPolicy.max_backoff:type_name -> google.protobuf.Duration
-	10, // 19: belay.spec.v1.Program.setup:type_name -> belay.spec.v1.Step
-	10, // 20: belay.spec.v1.Program.main:type_name -> belay.spec.v1.Step
-	10, // 21: belay.spec.v1.Program.sidecars:type_name -> belay.spec.v1.Step
-	10, // 22: belay.spec.v1.Program.monitor:type_name -> belay.spec.v1.Step
-	17, // 23: belay.spec.v1.Program.checks:type_name -> belay.spec.v1.Check
-	17, // 24: belay.spec.v1.Program.ready_checks:type_name -> belay.spec.v1.Check
-	12, // 25: belay.spec.v1.Step.run:type_name -> belay.spec.v1.RunStep
-	13, // 26: belay.spec.v1.Step.download:type_name -> belay.spec.v1.DownloadStep
-	14, // 27: belay.spec.v1.Step.upload:type_name -> belay.spec.v1.UploadStep
-	11, // 28: belay.spec.v1.Step.serial:type_name -> belay.spec.v1.Steps
-	11, // 29: belay.spec.v1.Step.parallel:type_name -> belay.spec.v1.Steps
-	11, // 30: belay.spec.v1.Step.codependent:type_name -> belay.spec.v1.Steps
-	15, // 31: belay.spec.v1.Step.timeout:type_name -> belay.spec.v1.TimeoutStep
-	10, // 32: belay.spec.v1.Step.attempt:type_name -> belay.spec.v1.Step
-	16, // 33: belay.spec.v1.Step.announce:type_name -> belay.spec.v1.AnnounceStep
-	10, // 34: belay.spec.v1.Steps.steps:type_name -> belay.spec.v1.Step
-	20, // 35: belay.spec.v1.RunStep.env:type_name -> belay.spec.v1.RunStep.EnvEntry
-	10, // 36: belay.spec.v1.TimeoutStep.step:type_name -> belay.spec.v1.Step
-	21, // 37: belay.spec.v1.TimeoutStep.timeout:type_name -> google.protobuf.Duration
-	10, // 38: belay.spec.v1.AnnounceStep.step:type_name -> belay.spec.v1.Step
-	21, // 39: belay.spec.v1.Check.timeout:type_name -> google.protobuf.Duration
-	21, // 40: belay.spec.v1.Check.every:type_name -> google.protobuf.Duration
-	8,  // 41: belay.spec.v1.Spec.FilesEntry.value:type_name -> belay.spec.v1.File
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	20, // 13: belay.spec.v1.Spec.stateful:type_name -> belay.spec.v1.Stateful
+	11, // 14: belay.spec.v1.Spec.program:type_name -> belay.spec.v1.Program
+	7,  // 15: belay.spec.v1.Probe.command:type_name -> belay.spec.v1.Command
+	27, // 16: belay.spec.v1.Probe.every:type_name -> google.protobuf.Duration
+	27, // 17: belay.spec.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	27, // 18: belay.spec.v1.CrashPolicy.backoff:type_name -> google.protobuf.Duration
+	27, // 19: belay.spec.v1.CrashPolicy.max_backoff:type_name -> google.protobuf.Duration
+	12, // 20: belay.spec.v1.Program.setup:type_name -> belay.spec.v1.Step
+	12, // 21: belay.spec.v1.Program.main:type_name -> belay.spec.v1.Step
+	12, // 22: belay.spec.v1.Program.sidecars:type_name -> belay.spec.v1.Step
+	12, // 23: belay.spec.v1.Program.monitor:type_name -> belay.spec.v1.Step
+	19, // 24: belay.spec.v1.Program.checks:type_name -> belay.spec.v1.Check
+	19, // 25: belay.spec.v1.Program.ready_checks:type_name -> belay.spec.v1.Check
+	14, // 26: belay.spec.v1.Step.run:type_name -> belay.spec.v1.RunStep
+	15, // 27: belay.spec.v1.Step.download:type_name -> belay.spec.v1.DownloadStep
+	16, // 28: belay.spec.v1.Step.upload:type_name -> belay.spec.v1.UploadStep
+	13, // 29: belay.spec.v1.Step.serial:type_name -> belay.spec.v1.Steps
+	13, // 30: belay.spec.v1.Step.parallel:type_name -> belay.spec.v1.Steps
+	13, // 31: belay.spec.v1.Step.codependent:type_name -> belay.spec.v1.Steps
+	17, // 32: belay.spec.v1.Step.timeout:type_name -> belay.spec.v1.TimeoutStep
+	12, // 33: belay.spec.v1.Step.attempt:type_name -> belay.spec.v1.Step
+	18, // 34: belay.spec.v1.Step.announce:type_name -> belay.spec.v1.AnnounceStep
+	12, // 35: belay.spec.v1.Steps.steps:type_name -> belay.spec.v1.Step
+	25, // 36: belay.spec.v1.RunStep.env:type_name -> belay.spec.v1.RunStep.EnvEntry
+	12, // 37: belay.spec.v1.TimeoutStep.step:type_name -> belay.spec.v1.Step
+	27, // 38: belay.spec.v1.TimeoutStep.timeout:type_name -> google.protobuf.Duration
+	12, // 39: belay.spec.v1.AnnounceStep.step:type_name -> belay.spec.v1.Step
+	27, // 40: belay.spec.v1.Check.timeout:type_name -> google.protobuf.Duration
+	27, // 41: belay.spec.v1.Check.every:type_name -> google.protobuf.Duration
+	26, // 42: belay.spec.v1.Stateful.hooks:type_name -> belay.spec.v1.Stateful.HooksEntry
+	7,  // 43: belay.spec.v1.Stateful.stop_order:type_name -> belay.spec.v1.Command
+	7,  // 44: belay.spec.v1.Stateful.may_stop:type_name -> belay.spec.v1.Command
+	7,  // 45: belay.spec.v1.Stateful.before_remove:type_name -> belay.spec.v1.Command
+	7,  // 46: belay.spec.v1.Stateful.before_stop:type_name -> belay.spec.v1.Command
+	27, // 47: belay.spec.v1.Stateful.guard_timeout:type_name -> google.protobuf.Duration
+	7,  // 48: belay.spec.v1.Hook.command:type_name -> belay.spec.v1.Command
+	2,  // 49: belay.spec.v1.Hook.run_on:type_name -> belay.spec.v1.RunOn
+	3,  // 50: belay.spec.v1.Hook.after:type_name -> belay.spec.v1.Occasion
+	27, // 51: belay.spec.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	10, // 52: belay.spec.v1.Spec.FilesEntry.value:type_name -> belay.spec.v1.File
+	21, // 53: belay.spec.v1.Stateful.HooksEntry.value:type_name -> belay.spec.v1.Hook
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_belay_spec_v1_spec_proto_init() }
@@ -1837,8 +2281,8 @@ func file_belay_spec_v1_spec_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_spec_v1_spec_proto_rawDesc), len(file_belay_spec_v1_spec_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   19,
+			NumEnums:      4,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -454,7 +454,11 @@ type App struct {
 	Deleted bool `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	// It came through the BBS API, which alone changes it. Its slots start out among that guest's own
 	// records, and become ours when one of our cells takes them.
-	Guest         bool `protobuf:"varint,9,opt,name=guest,proto3" json:"guest,omitempty"`
+	Guest bool `protobuf:"varint,9,opt,name=guest,proto3" json:"guest,omitempty"`
+	// It is new each time that an app of this name is created.
+	Id            string `protobuf:"bytes,10,opt,name=id,proto3" json:"id,omitempty"`
+	Stateful      bool   `protobuf:"varint,11,opt,name=stateful,proto3" json:"stateful,omitempty"`
+	Debts         *Debts `protobuf:"bytes,12,opt,name=debts,proto3" json:"debts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -550,6 +554,27 @@ func (x *App) GetGuest() bool {
 		return x.Guest
 	}
 	return false
+}
+
+func (x *App) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *App) GetStateful() bool {
+	if x != nil {
+		return x.Stateful
+	}
+	return false
+}
+
+func (x *App) GetDebts() *Debts {
+	if x != nil {
+		return x.Debts
+	}
+	return nil
 }
 
 // Revision is one numbered spec of an app.
@@ -662,7 +687,9 @@ type Slot struct {
 	Crashes     int32  `protobuf:"varint,8,opt,name=crashes,proto3" json:"crashes,omitempty"`
 	LastCrash   *Crash `protobuf:"bytes,9,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
 	// The last few cells that ran an instance here and may hold its output, newest first.
-	RecentCells   []string `protobuf:"bytes,10,rep,name=recent_cells,json=recentCells,proto3" json:"recent_cells,omitempty"`
+	RecentCells []string `protobuf:"bytes,10,rep,name=recent_cells,json=recentCells,proto3" json:"recent_cells,omitempty"`
+	// Set in a stateful app, whose slots may be without an instance for a moment.
+	Member        *Member `protobuf:"bytes,11,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -767,6 +794,13 @@ func (x *Slot) GetRecentCells() []string {
 	return nil
 }
 
+func (x *Slot) GetMember() *Member {
+	if x != nil {
+		return x.Member
+	}
+	return nil
+}
+
 // Instance is one run in a slot, on one cell.
 type Instance struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -812,7 +846,8 @@ type Instance struct {
 	// It is a program that has started, which it may have without ever being ready.
 	Started bool `protobuf:"varint,25,opt,name=started,proto3" json:"started,omitempty"`
 	// The commit that gave it to its cell. It has the secrets' values of then, or newer ones.
-	AssignedIn    uint64 `protobuf:"varint,26,opt,name=assigned_in,json=assignedIn,proto3" json:"assigned_in,omitempty"`
+	AssignedIn    uint64      `protobuf:"varint,26,opt,name=assigned_in,json=assignedIn,proto3" json:"assigned_in,omitempty"`
+	Membership    *Membership `protobuf:"bytes,30,opt,name=membership,proto3" json:"membership,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1029,6 +1064,13 @@ func (x *Instance) GetAssignedIn() uint64 {
 	return 0
 }
 
+func (x *Instance) GetMembership() *Membership {
+	if x != nil {
+		return x.Membership
+	}
+	return nil
+}
+
 // Crash is an instance's unasked end.
 type Crash struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1042,7 +1084,9 @@ type Crash struct {
 	ExitCode           *int32 `protobuf:"varint,7,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	MissedStartTimeout bool   `protobuf:"varint,8,opt,name=missed_start_timeout,json=missedStartTimeout,proto3" json:"missed_start_timeout,omitempty"`
 	// Its last lines of output.
-	Output        []string `protobuf:"bytes,9,rep,name=output,proto3" json:"output,omitempty"`
+	Output []string `protobuf:"bytes,9,rep,name=output,proto3" json:"output,omitempty"`
+	// It is the failure of this hook, and the instance runs on.
+	Hook          string `protobuf:"bytes,10,opt,name=hook,proto3" json:"hook,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1138,6 +1182,13 @@ func (x *Crash) GetOutput() []string {
 		return x.Output
 	}
 	return nil
+}
+
+func (x *Crash) GetHook() string {
+	if x != nil {
+		return x.Hook
+	}
+	return ""
 }
 
 // Cell is the agent on a machine.
@@ -2369,7 +2420,7 @@ var File_belay_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x93\x02\n" +
+	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1bbelay/store/v1/member.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xec\x02\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tinstances\x18\x02 \x01(\x05R\tinstances\x12,\n" +
@@ -2379,7 +2430,11 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\rlast_revision\x18\x06 \x01(\x05R\flastRevision\x12\x16\n" +
 	"\x06paused\x18\a \x01(\bR\x06paused\x12\x18\n" +
 	"\adeleted\x18\b \x01(\bR\adeleted\x12\x14\n" +
-	"\x05guest\x18\t \x01(\bR\x05guest\"\xfd\x01\n" +
+	"\x05guest\x18\t \x01(\bR\x05guest\x12\x0e\n" +
+	"\x02id\x18\n" +
+	" \x01(\tR\x02id\x12\x1a\n" +
+	"\bstateful\x18\v \x01(\bR\bstateful\x12+\n" +
+	"\x05debts\x18\f \x01(\v2\x15.belay.store.v1.DebtsR\x05debts\"\xfd\x01\n" +
 	"\bRevision\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12'\n" +
@@ -2388,7 +2443,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"created_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x1a\n" +
 	"\bprevious\x18\x05 \x01(\x05R\bprevious\x12\x16\n" +
 	"\x06proven\x18\x06 \x01(\bR\x06proven\x12/\n" +
-	"\afailure\x18\a \x01(\v2\x15.belay.store.v1.CrashR\afailure\"\x98\x03\n" +
+	"\afailure\x18\a \x01(\v2\x15.belay.store.v1.CrashR\afailure\"\xc8\x03\n" +
 	"\x04Slot\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x122\n" +
@@ -2401,7 +2456,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"last_crash\x18\t \x01(\v2\x15.belay.store.v1.CrashR\tlastCrash\x12!\n" +
 	"\frecent_cells\x18\n" +
-	" \x03(\tR\vrecentCells\"\xc5\x06\n" +
+	" \x03(\tR\vrecentCells\x12.\n" +
+	"\x06member\x18\v \x01(\v2\x16.belay.store.v1.MemberR\x06member\"\x81\a\n" +
 	"\bInstance\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\x12+\n" +
@@ -2434,7 +2490,10 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x05since\x18\x18 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x18\n" +
 	"\astarted\x18\x19 \x01(\bR\astarted\x12\x1f\n" +
 	"\vassigned_in\x18\x1a \x01(\x04R\n" +
-	"assignedIn\"\xab\x02\n" +
+	"assignedIn\x12:\n" +
+	"\n" +
+	"membership\x18\x1e \x01(\v2\x1a.belay.store.v1.MembershipR\n" +
+	"membership\"\xbf\x02\n" +
 	"\x05Crash\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x1a\n" +
@@ -2444,7 +2503,9 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12 \n" +
 	"\texit_code\x18\a \x01(\x05H\x00R\bexitCode\x88\x01\x01\x120\n" +
 	"\x14missed_start_timeout\x18\b \x01(\bR\x12missedStartTimeout\x12\x16\n" +
-	"\x06output\x18\t \x03(\tR\x06outputB\f\n" +
+	"\x06output\x18\t \x03(\tR\x06output\x12\x12\n" +
+	"\x04hook\x18\n" +
+	" \x01(\tR\x04hookB\f\n" +
 	"\n" +
 	"_exit_code\"\x88\x03\n" +
 	"\x04Cell\x12\x12\n" +
@@ -2671,53 +2732,59 @@ var file_belay_store_v1_store_proto_goTypes = []any{
 	(*Task)(nil),                  // 20: belay.store.v1.Task
 	(*Run)(nil),                   // 21: belay.store.v1.Run
 	(*Route)(nil),                 // 22: belay.spec.v1.Route
-	(*Spec)(nil),                  // 23: belay.spec.v1.Spec
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Debts)(nil),                 // 23: belay.store.v1.Debts
+	(*Spec)(nil),                  // 24: belay.spec.v1.Spec
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Member)(nil),                // 26: belay.store.v1.Member
+	(*Membership)(nil),            // 27: belay.store.v1.Membership
 }
 var file_belay_store_v1_store_proto_depIdxs = []int32{
 	22, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
-	23, // 1: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	24, // 2: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	11, // 3: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
-	10, // 4: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
-	10, // 5: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
-	10, // 6: belay.store.v1.Slot.suspect:type_name -> belay.store.v1.Instance
-	10, // 7: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
-	11, // 8: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
-	0,  // 9: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
-	24, // 10: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	24, // 11: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
-	24, // 12: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
-	2,  // 13: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
-	1,  // 14: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
-	24, // 15: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
-	24, // 16: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
-	24, // 17: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
-	3,  // 18: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
-	4,  // 19: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
-	24, // 20: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	24, // 21: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	24, // 22: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
-	16, // 23: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
-	5,  // 24: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
-	24, // 25: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	24, // 26: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	24, // 27: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
-	19, // 28: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
-	16, // 29: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
-	0,  // 30: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
-	1,  // 31: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
-	6,  // 32: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
-	23, // 33: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
-	24, // 34: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	24, // 35: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	24, // 36: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	23, // 37: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	23, // 1: belay.store.v1.App.debts:type_name -> belay.store.v1.Debts
+	24, // 2: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	25, // 3: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	11, // 4: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
+	10, // 5: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
+	10, // 6: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
+	10, // 7: belay.store.v1.Slot.suspect:type_name -> belay.store.v1.Instance
+	10, // 8: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
+	11, // 9: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
+	26, // 10: belay.store.v1.Slot.member:type_name -> belay.store.v1.Member
+	0,  // 11: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
+	25, // 12: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	25, // 13: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
+	25, // 14: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
+	2,  // 15: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
+	1,  // 16: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
+	25, // 17: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
+	27, // 18: belay.store.v1.Instance.membership:type_name -> belay.store.v1.Membership
+	25, // 19: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	25, // 20: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
+	3,  // 21: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
+	4,  // 22: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
+	25, // 23: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	25, // 24: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	25, // 25: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
+	16, // 26: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
+	5,  // 27: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
+	25, // 28: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	25, // 29: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	25, // 30: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
+	19, // 31: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
+	16, // 32: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
+	0,  // 33: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
+	1,  // 34: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
+	6,  // 35: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
+	24, // 36: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
+	25, // 37: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	25, // 38: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	25, // 39: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	24, // 40: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_store_proto_init() }
@@ -2726,6 +2793,7 @@ func file_belay_store_v1_store_proto_init() {
 		return
 	}
 	file_belay_spec_v1_spec_proto_init()
+	file_belay_store_v1_member_proto_init()
 	file_belay_store_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[12].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[13].OneofWrappers = []any{}

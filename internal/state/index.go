@@ -27,6 +27,8 @@ type index struct {
 	routeOwners     *btree.Map[string, string]
 	operationsByApp *btree.Map[string, *model.Operation]
 	running         *btree.Map[string, *model.Operation]
+	volumesByCell   *btree.Map[string, *model.Volume]
+	endpointsByPort *btree.Map[string, *model.Endpoint]
 	guest           guestIndex
 }
 
@@ -37,13 +39,16 @@ func newIndex() index {
 		routeOwners:     new(btree.Map[string, string]),
 		operationsByApp: new(btree.Map[string, *model.Operation]),
 		running:         new(btree.Map[string, *model.Operation]),
+		volumesByCell:   new(btree.Map[string, *model.Volume]),
+		endpointsByPort: new(btree.Map[string, *model.Endpoint]),
 		guest:           newGuestIndex(),
 	}
 }
 
 func (x index) fork() index {
 	return index{
-		x.slotsByCell.Copy(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(), x.guest.fork(),
+		x.slotsByCell.Copy(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(),
+		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.guest.fork(),
 	}
 }
 
@@ -61,10 +66,23 @@ func (x index) enter(name string, record proto.Message, sign int) {
 			}
 			enter(x.slotsByCell, instance.Cell+"\x00"+name, r, sign)
 			load := Load{Memory: instance.Memory, Disk: instance.Disk, Instances: 1, Ports: len(instance.Ports)}
+			if r.Member != nil {
+				load.Ports = 0 // They are its volume's.
+			}
 			if instance.State == model.State_STATE_STARTING {
 				load.Starting = 1
 			}
 			x.charge(instance.Cell, load, sign)
+		}
+		if r.Member.GetCell() != "" && r.OnVolume() == nil {
+			x.charge(r.Member.Cell, Load{Memory: r.Member.Memory}, sign)
+		}
+	case *model.Volume:
+		enter(x.volumesByCell, r.Cell+"\x00"+r.Id, r, sign)
+		x.charge(r.Cell, Load{Ports: len(r.Ports)}, sign)
+	case *model.Endpoint:
+		if r.Port != 0 {
+			enter(x.endpointsByPort, sortable(uint64(r.Port)), r, sign)
 		}
 	case *model.Run:
 		x.charge(r.Cell, Load{Memory: r.Spec.GetMemory(), Disk: r.Spec.GetDisk(), Tasks: 1}, sign)

@@ -30,6 +30,8 @@ const (
 	KindGuestSlot
 	KindGuestDomain
 	KindSecret
+	KindVolume
+	KindEndpoint
 	KindTimeline
 	KindStray
 
@@ -49,6 +51,8 @@ var prototypes = [kindLimit]proto.Message{
 	KindTask:      (*model.Task)(nil),
 	KindRun:       (*model.Run)(nil),
 	KindSecret:    (*model.Secret)(nil),
+	KindVolume:    (*model.Volume)(nil),
+	KindEndpoint:  (*model.Endpoint)(nil),
 	KindTimeline:  (*model.Timeline)(nil),
 	KindStray:     (*model.Stray)(nil),
 
@@ -93,6 +97,10 @@ func keyOf(record proto.Message) Key {
 		return Key{KindStray, r.Cell + "/" + r.Id}
 	case *model.Secret:
 		return Key{KindSecret, r.Name}
+	case *model.Volume:
+		return Key{KindVolume, numbered(r.App, r.Index) + "/" + r.Id}
+	case *model.Endpoint:
+		return Key{KindEndpoint, fmt.Sprintf("%s/%d/%s/%s/%s", r.App, r.Kind, r.Domain, sortable(uint64(r.Index)), r.Name)}
 	case *diego.DesiredLRP:
 		return Key{KindGuestApp, r.ProcessGuid}
 	case *diego.Slot:

@@ -1,0 +1,83 @@
+package members
+
+import (
+	"slices"
+	"time"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// portRetry is how soon an app looks again for a port that another app's endpoint may have given up.
+const portRetry = 10 * time.Second
+
+func forMembers(e *model.Endpoint) bool {
+	return e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER || e.Kind == model.EndpointKind_ENDPOINT_KIND_HEADLESS
+}
+
+// alike reports whether two endpoints are of one set, which its users share.
+func alike(a, b *model.Endpoint) bool { return a.Kind == b.Kind && a.Domain == b.Domain }
+
+// Wanted reports whether an app's spec asks for one of its members' endpoints. The count plays no part, so
+// that scaling down removes none.
+func Wanted(app *model.App, spec *model.Spec, e *model.Endpoint) bool {
+	return !app.Deleted && alike(e, spec.Advertised(app.Name, e.Index))
+}
+
+// Users names the slots that hold one of the members' endpoints. An instance holds the set that it was
+// created with, its peers' too, until its exit is confirmed.
+func Users(w lifecycle.World, app lifecycle.App, e *model.Endpoint) (names []string) {
+	for _, s := range app.Slots {
+		for _, instance := range s.Instances() {
+			if alike(e, w.Spec(app.Name, instance.Revision).Advertised(app.Name, s.Index)) {
+				names = append(names, s.Name())
+				break
+			}
+		}
+	}
+	return names
+}
+
+// tendEndpoints makes the endpoints that are wanted or advertised, and removes those that are neither wanted nor used.
+func (p *planner) tendEndpoints() {
+	type set struct {
+		kind   model.EndpointKind
+		domain string
+	}
+	exists, used := map[string]bool{}, map[set]bool{}
+	for _, e := range p.stored.Endpoints {
+		exists[e.Name] = forMembers(e)
+	}
+	need := func(e *model.Endpoint) {
+		used[set{e.Kind, e.Domain}] = true
+		if exists[e.Name] {
+			return
+		}
+		if e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER {
+			if e.Port = p.NewPort(); e.Port == 0 {
+				p.shared.WakeAt(p.Now.Add(portRetry))
+				return
+			}
+		}
+		exists[e.Name], p.plan.NewEndpoints = true, append(p.plan.NewEndpoints, e)
+	}
+	for _, s := range p.slots {
+		if !p.extra(s) {
+			need(p.wanted.Advertised(p.app.Name, s.Index))
+		}
+		for _, instance := range s.Instances() {
+			need(p.spec(instance.Revision).Advertised(p.app.Name, s.Index))
+		}
+	}
+	for _, e := range p.stored.Endpoints {
+		if forMembers(e) && !used[set{e.Kind, e.Domain}] && !Wanted(p.app, p.wanted, e) {
+			p.plan.OldEndpoints = append(p.plan.OldEndpoints, e)
+		}
+	}
+}
+
+// named reports whether the endpoint exists that a slot's current instance is to advertise.
+func (p *planner) named(s *model.Slot) bool {
+	name := p.spec(s.Current.Revision).Advertised(p.app.Name, s.Index).Name
+	return slices.ContainsFunc(p.stored.Endpoints, func(e *model.Endpoint) bool { return forMembers(e) && e.Name == name })
+}

@@ -1,0 +1,171 @@
+package members
+
+import (
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// due reports whether an instance should be restarted, sooner or later.
+func (p *planner) due(instance *model.Instance) bool {
+	return instance.Mark != model.Mark_MARK_UNSPECIFIED || p.outdated(instance)
+}
+
+// doubt reports whether some member is being stopped, or is not ready although it is as it should be. What
+// ails the others may then be the change itself.
+func (p *planner) doubt() bool {
+	for _, s := range p.slots {
+		if stopping(s).GetMembership().GetStop() != nil || !p.extra(s) && s.Current != nil && !s.Current.Ready && !p.due(s.Current) {
+			return true
+		}
+	}
+	return false
+}
+
+// hopeless reports whether a member keeps crashing.
+func (p *planner) hopeless(s *model.Slot) bool {
+	c := s.Current
+	return c != nil && c.ReadyAt == nil && lifecycle.Backoff(p.spec(c.Revision).OnCrash, s.Crashes) > 0
+}
+
+// spared reports whether a member that is due and not ready keeps its good revision while there is doubt.
+// So a bad revision takes one member down, even if others then lose their quorum or happen to crash.
+func (p *planner) spared(s *model.Slot, doubt bool) bool {
+	return doubt && !p.hopeless(s) && !p.differ(s.Current.Revision, p.app.GoodRevision)
+}
+
+// start gives each member that has no instance its next one, and hands those that have room to their cells.
+func (p *planner) start() {
+	for _, s := range p.slots {
+		if s.Member != nil && s.Current == nil && s.OnVolume() == nil {
+			revision := s.Member.Revision
+			if p.spec(revision) == nil {
+				revision = p.app.Revision
+			}
+			p.succeed(s, revision)
+		}
+	}
+	doubt := p.doubt()
+	for _, s := range p.slots {
+		if s.Current == nil || s.Current.Assigned() {
+			continue
+		}
+		p.refresh(s, doubt)
+		p.endBackoff(s)
+		if s.Current.State == pending && s.Current.Cell != "" {
+			p.launch(s)
+		}
+	}
+}
+
+func (p *planner) succeed(s *model.Slot, revision int32) {
+	s.Current = &model.Instance{Id: p.NewID(), Revision: revision, State: pending, CreatedAt: timestamppb.New(p.Now)}
+}
+
+// refresh brings an instance that has not started up to date.
+func (p *planner) refresh(s *model.Slot, doubt bool) {
+	c := s.Current
+	marked := c.Mark != model.Mark_MARK_UNSPECIFIED
+	switch {
+	case p.app.Paused || c.Cell != "":
+	case p.outdated(c) && !p.spared(s, doubt):
+		p.succeed(s, p.app.Revision)
+		s.Crashes = 0
+		p.occasion(model.Occasion_OCCASION_ROLLOUT)
+	case marked:
+		p.succeed(s, c.Revision)
+	}
+	if c = s.Current; !p.app.Paused && c.Revision != p.app.Revision && !p.outdated(c) {
+		// What it could not start with may have been a live file.
+		c.Revision, c.State, c.RetryAt, s.Crashes = p.app.Revision, pending, nil, 0
+	}
+}
+
+// endBackoff does not make a member wait that has just waited for its start timeout. It may need its peers
+// to turn ready, and then it must be there when they return.
+func (p *planner) endBackoff(s *model.Slot) {
+	c := s.Current
+	if c.RetryAt == nil {
+		return
+	}
+	if at := c.RetryAt.AsTime(); p.Now.Before(at) && !s.LastCrash.GetMissedStartTimeout() && !p.extra(s) {
+		p.shared.WakeAt(at)
+		return
+	}
+	c.State, c.RetryAt = pending, nil
+}
+
+// launch counts the live files as applied, since the member boots with them.
+func (p *planner) launch(s *model.Slot) {
+	c := s.Current
+	c.State, c.AssignedIn = starting, p.Seq
+	c.Membership = &model.Membership{Volume: s.Member.Volume, Applied: p.spec(c.Revision).LiveFiles(), StandIn: p.extra(s) && p.hopeless(s)}
+	s.Member.Revision = c.Revision
+}
+
+// giveLiveParts moves a running member that is up to date to the app's revision, which has its cell
+// rewrite the live files. They stay as they are under a hook.
+func (p *planner) giveLiveParts(s *model.Slot) {
+	if c := s.Current; c.Assigned() && !p.app.Paused && !p.outdated(c) && !runsHook(c) {
+		c.Revision, s.Member.Revision = p.app.Revision, p.app.Revision
+	}
+}
+
+// Need is a member whose next instance needs room.
+type Need struct {
+	Slot *model.Slot
+	// Ports is how many it needs beyond those of its volume.
+	Ports int
+}
+
+// Needs lists the members that should be placed now. One that has a volume fits only on its cell, where
+// its last instance's memory is still reserved for it.
+func Needs(w World, app App) (needs []Need) {
+	p := newPlanner(w, app, nil)
+	for i, s := range p.slots {
+		c, cell := s.Current, p.cell(s)
+		if c.GetState() != pending || s.OnVolume() != nil || cell.GetLost() || cell.GetCordoned() || !p.named(s) {
+			continue
+		}
+		need := Need{Slot: app.Slots[i]}
+		for _, name := range p.spec(c.Revision).PortNames() {
+			if p.volume(s).GetPorts()[name] == 0 {
+				need.Ports++
+			}
+		}
+		needs = append(needs, need)
+	}
+	return needs
+}
+
+// Placed reserves room for a member's instance, and gives it a volume if it has none. The room has the
+// ports that its Need asked for.
+func Placed(w World, app *model.App, stored *model.Slot, volume *model.Volume, room lifecycle.Room) Plan {
+	whole := App{App: lifecycle.App{App: app, Slots: []*model.Slot{stored}}}
+	if volume != nil {
+		whole.Volumes = []*model.Volume{volume}
+	}
+	p := newPlanner(w, whole, nil)
+	if volume == nil {
+		p.volumes = append(p.volumes, &model.Volume{
+			Id: p.NewID(), App: app.Name, Index: stored.Index, Cell: room.Cell.Name,
+			State: model.VolumeState_VOLUME_STATE_KEPT, CreatedAt: timestamppb.New(p.Now),
+		})
+	}
+	v, fresh := p.volumes[0], room.Ports
+	if v.Ports == nil {
+		v.Ports = map[string]int32{}
+	}
+	room.Ports = nil
+	for _, name := range p.spec(stored.Current.Revision).PortNames() {
+		if v.Ports[name] == 0 {
+			v.Ports[name], fresh = fresh[0], fresh[1:]
+		}
+		room.Ports = append(room.Ports, v.Ports[name])
+	}
+	s := lifecycle.Placed(stored, room)
+	s.Member.Volume, s.Member.Cell, s.Member.Memory = v.Id, v.Cell, room.Memory
+	p.slots[0] = s
+	return p.finish()
+}

@@ -1,0 +1,196 @@
+package members
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// reason says why a member should stop now, if it should. The weightiest comes first.
+func (p *planner) reason(s *model.Slot) model.StopReason {
+	switch instance := s.OnVolume(); {
+	case instance == nil:
+		return noReason
+	case p.extra(s):
+		return remove
+	case s.Member.GetDiscard():
+		return discard
+	case p.cell(s).GetCordoned():
+		return drain
+	case p.due(instance) && !p.app.Paused:
+		return restart
+	default:
+		return noReason
+	}
+}
+
+// mustLeave reports whether before_remove is owed for an extra member.
+func (p *planner) mustLeave(s *model.Slot) bool {
+	return !p.app.Deleted && p.wanted.GetStateful().GetBeforeRemove() != nil && p.volume(s).GetJoined()
+}
+
+// dropBroken stops, without asking anything, the members that are to stop and do not serve, and all of a
+// deleted app.
+func (p *planner) dropBroken() {
+	doubt := p.doubt()
+	for _, s := range p.slots {
+		instance, reason := s.OnVolume(), p.reason(s)
+		if !instance.Assigned() || instance == stopping(s) && !p.app.Deleted {
+			continue
+		}
+		var drop bool
+		switch reason {
+		case remove:
+			drop = p.app.Deleted || !p.volume(s).Joined || (!instance.Ready || s.Suspect != nil) && !p.mustLeave(s)
+		case drain, discard:
+			drop = s.Current == instance && instance.ReadyAt == nil
+		case restart:
+			drop = s.Current == instance && !instance.Ready && !p.spared(s, doubt)
+		default:
+		}
+		// A stand-in is of no use to a member that is wanted again.
+		if drop || instance.Membership.StandIn && reason != remove {
+			p.force(s, instance, cmp.Or(reason, restart))
+		}
+	}
+}
+
+// obstacle is the member that keeps another from stopping, if any: one at a time, and only while the rest serve.
+func (p *planner) obstacle(s *model.Slot, reason model.StopReason) *model.Slot {
+	leaving, down := reason == drain || reason == discard, !s.OnVolume().Ready
+	for _, other := range p.slots {
+		switch {
+		case other == s || other.Member == nil:
+		case reason == remove && other.Index > s.Index:
+			return other
+		case reason == restart && p.isNamed(s) && p.isNamed(other):
+		case stopping(other).GetMembership().GetStop() != nil:
+			return other
+		case other.Current.GetReady(), down:
+		case reason == remove && p.extra(other):
+		case leaving && (p.parked(other) || p.cell(s).GetAllowDowntime()):
+		default:
+			return other
+		}
+	}
+	return nil
+}
+
+// lastStanding reports whether a drain would take the app down without the operator having allowed that.
+func (p *planner) lastStanding(s *model.Slot, reason model.StopReason) bool {
+	return (reason == drain || reason == discard) && s.OnVolume().Ready && !p.cell(s).GetAllowDowntime() &&
+		!slices.ContainsFunc(p.slots, func(other *model.Slot) bool { return other != s && other.Current.GetReady() })
+}
+
+func (p *planner) free(s *model.Slot, reason model.StopReason) bool {
+	return p.obstacle(s, reason) == nil && !p.lastStanding(s, reason)
+}
+
+// queue lists the members that wait to be asked, highest first. They all have the weightiest reason among
+// them, a drain before a scale-down before a restart, so that one operation runs at a time.
+func (p *planner) queue() (queue []*model.Slot) {
+	rank := func(s *model.Slot) model.StopReason { return max(p.reason(s), drain) }
+	for _, s := range slices.Backward(p.slots) {
+		c, reason := s.Current, p.reason(s)
+		if reason == noReason || !c.Assigned() || reason == restart && !c.Ready {
+			continue
+		}
+		if len(queue) > 0 && rank(s) < rank(queue[0]) {
+			queue = nil
+		}
+		if len(queue) == 0 || rank(s) == rank(queue[0]) {
+			queue = append(queue, s)
+		}
+	}
+	return queue
+}
+
+// stopNext asks the members whose turn it is, and unroutes those that agree.
+func (p *planner) stopNext() {
+	queue := p.queue()
+	if p.hookRuns() {
+		queue = nil
+	}
+	var turn []*model.Slot
+	if len(queue) > 0 && p.reason(queue[0]) == restart && p.wanted.Stateful.StopOrder != nil {
+		turn = p.inOrder(queue)
+	} else if at := slices.IndexFunc(queue, p.canBeAsked); at >= 0 {
+		turn = queue[at : at+1]
+	}
+	for _, s := range p.slots {
+		if c := s.Current; c.Assigned() && !slices.Contains(turn, s) {
+			c.Membership.NamedFor = 0 // What stop_order saw no longer holds.
+		}
+	}
+	for _, s := range turn {
+		reason := p.reason(s)
+		// One that is being removed and does not serve has nothing left to guard.
+		if reason == remove && !s.Current.Ready || p.consult(s.Current, model.Purpose_PURPOSE_MAY_STOP, reason) {
+			p.retire(s, s.Current, &model.Stop{Reason: reason})
+		}
+	}
+}
+
+// canBeAsked leaves a member that is starting to finish that.
+func (p *planner) canBeAsked(s *model.Slot) bool {
+	c := s.Current
+	return (c.State == running || c.Membership.StandIn && c.Pid != 0) && p.free(s, p.reason(s))
+}
+
+func (p *planner) isNamed(s *model.Slot) bool {
+	return s.OnVolume().GetMembership().GetNamedFor() == p.app.Revision
+}
+
+// inOrder returns the members that stop_order has named. It is asked again once they are all back.
+func (p *planner) inOrder(queue []*model.Slot) []*model.Slot {
+	if !slices.ContainsFunc(queue, p.isNamed) && p.free(queue[0], restart) {
+		p.askOrder(queue)
+	}
+	return slices.DeleteFunc(queue, func(s *model.Slot) bool { return !p.isNamed(s) || !p.free(s, restart) })
+}
+
+// askOrder runs stop_order on the first member, at a moment when all of them are ready.
+func (p *planner) askOrder(queue []*model.Slot) {
+	var due []string
+	for _, s := range slices.Backward(queue) {
+		due = append(due, strconv.Itoa(int(s.Index)))
+	}
+	host := p.slots[0].Current
+	answer := p.ask(host, &model.Attempt{
+		Purpose: model.Purpose_PURPOSE_STOP_ORDER, Name: "stop_order", Command: p.wanted.Stateful.StopOrder,
+		Env: map[string]string{"BELAY_DUE": strings.Join(due, " ")}, Timeout: p.wanted.Stateful.GuardTimeout,
+	})
+	if answer == nil {
+		return
+	}
+	named, problem := readOrder(answer.Stdout, due)
+	if problem != "" {
+		p.reject(host, answer, problem)
+		return
+	}
+	for _, s := range queue {
+		if slices.Contains(named, strconv.Itoa(int(s.Index))) {
+			s.Current.Membership.NamedFor = p.app.Revision
+		}
+	}
+}
+
+// readOrder picks the due indices out of what stop_order printed.
+func readOrder(stdout string, due []string) (named []string, problem string) {
+	for word := range strings.FieldsSeq(strings.ReplaceAll(stdout, ",", " ")) {
+		index, err := strconv.ParseUint(word, 10, 31)
+		if err != nil {
+			return nil, "printed " + model.Quote(word) + ", which is not an index"
+		}
+		if word = strconv.FormatUint(index, 10); slices.Contains(due, word) {
+			named = append(named, word)
+		}
+	}
+	if len(named) == 0 {
+		return nil, "named no member that is due"
+	}
+	return named, ""
+}

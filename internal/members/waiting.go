@@ -1,0 +1,173 @@
+package members
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Waiting says what an app is waiting for and why, a sentence for each reason.
+func Waiting(w World, app App) []string { return newPlanner(w, app, nil).waiting() }
+
+func (p *planner) waiting() []string {
+	var all lifecycle.Reasons
+	for _, s := range p.slots {
+		for _, instance := range s.Retiring {
+			if instance.Released || instance.Membership.Attempt == nil {
+				all.Add(s, p.awaitsStop(instance))
+			}
+		}
+		all.Add(s, attempting(s.OnVolume()))
+		all.Add(s, p.awaitsMember(s))
+	}
+	sentences := all.Sentences()
+	if debts := p.debts(); len(debts) > 0 && (p.app.Paused || !p.settled()) {
+		until := "every member is ready and up to date"
+		if p.app.Paused {
+			until = "`belay resume " + p.app.Name + "`"
+		}
+		for _, d := range debts {
+			sentences = append(sentences, fmt.Sprintf("the hook %s is held until %s", d.name, until))
+		}
+	}
+	return sentences
+}
+
+func (p *planner) awaitsStop(instance *model.Instance) string {
+	if !instance.Released && p.hookRuns() {
+		return "stops once the hook has ended"
+	}
+	return p.shared.AwaitsRetiring(instance)
+}
+
+// attempting says what runs beside a member. While a command keeps failing, it has that command's own words.
+func attempting(instance *model.Instance) string {
+	a := instance.GetMembership().GetAttempt()
+	if a == nil {
+		return ""
+	}
+	name := a.Name
+	if a.Purpose == model.Purpose_PURPOSE_HOOK {
+		name = "the hook " + name
+	}
+	if a.Failures == 0 {
+		return name + " is running"
+	}
+	const mostLines = 6
+	lines := slices.DeleteFunc(slices.Clone(a.Output), func(line string) bool { return strings.TrimSpace(line) == "" })
+	words := strings.Join(strings.Fields(strings.Join(lines[max(0, len(lines)-mostLines):], " ")), " ")
+	if words != "" {
+		words = ": " + words
+	}
+	return fmt.Sprintf("%s %s, and is tried again%s", name, a.Reason, words)
+}
+
+// awaitsMember says why a member is not ready, or has not stopped although it is to.
+func (p *planner) awaitsMember(s *model.Slot) string {
+	c, cell := s.Current, p.cell(s)
+	leave := fmt.Sprintf("`belay drain %s --discard-volume %s` gives up its data", cell.GetName(), s.Name())
+	switch {
+	case s.Member == nil:
+		return ""
+	case cell.GetLost() && !p.parked(s):
+		return fmt.Sprintf("its volume is on cell %s, which is silent; if that is dead, %s", cell.Name, leave)
+	case p.parked(s):
+		return fmt.Sprintf("stopped with its volume until `belay uncordon %s`; or %s", cell.Name, leave)
+	case c == nil:
+		return ""
+	case c.State == pending && s.OnVolume() != nil:
+		return "starts once the old instance has exited"
+	case c.State == pending && !p.named(s):
+		return "every port for endpoints is taken; expose fewer members"
+	case c.State == pending && cell != nil:
+		return fmt.Sprintf("does not fit on cell %s, which has its volume: %s", cell.Name, c.Problem)
+	case c.Membership.GetStandIn() || c.Ready || c.State == running && p.reason(s) != noReason && p.reason(s) != restart:
+		return p.awaitsTurn(s)
+	}
+	reason := p.shared.AwaitsReadiness(s)
+	if p.due(c) && !p.app.Paused && c.Assigned() {
+		reason += fmt.Sprintf("; it is left alone while another member is down, unless you run `belay restart %s --now`", s.Name())
+	}
+	return reason
+}
+
+func (p *planner) awaitsTurn(s *model.Slot) string {
+	switch reason := p.reason(s); {
+	case reason == noReason && p.app.Paused && (p.due(s.Current) || s.Current.Revision != p.app.Revision):
+		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
+	case reason == noReason || s.Current.Membership.Attempt.GetPurpose() == model.Purpose_PURPOSE_MAY_STOP:
+		return ""
+	case p.hookRuns():
+		return "stops once the hook has ended"
+	case p.lastStanding(s, reason):
+		return fmt.Sprintf("the last member that serves; `belay drain %s --allow-downtime` stops it", s.Member.Cell)
+	case p.obstacle(s, reason) != nil:
+		return fmt.Sprintf("queued for a %s, behind %s", noun(reason), p.obstacle(s, reason).Name())
+	default:
+		return "queued for a " + noun(reason)
+	}
+}
+
+func noun(reason model.StopReason) string {
+	switch reason {
+	case remove:
+		return "scale-down"
+	case discard:
+		return "move"
+	default:
+		return reason.Word()
+	}
+}
+
+// Outstanding counts what an operation still waits for in an app, and says why.
+func Outstanding(w World, app App, op *model.Operation) (left int32, waiting []string) {
+	if op.Error != "" {
+		return 0, nil // Nothing goes back unasked.
+	}
+	p := newPlanner(w, app, nil)
+	for _, s := range p.slots {
+		if p.keepsWaiting(s, op) {
+			left++
+		}
+	}
+	// What a change owes is part of it. But one that is about some members does not wait for the others.
+	if whole := op.Kind == model.OperationKind_OPERATION_KIND_DEPLOY || op.Kind == model.OperationKind_OPERATION_KIND_ROLLBACK; left == 0 &&
+		op.App != "" && op.Kind != model.OperationKind_OPERATION_KIND_ROUTE && len(p.debts()) > 0 && (whole || p.settled() && !p.app.Paused) {
+		left = 1
+	}
+	if left == 0 {
+		return 0, nil
+	}
+	return left, p.waiting()
+}
+
+// keepsWaiting reports whether a slot is not yet as an operation wants it.
+func (p *planner) keepsWaiting(s *model.Slot, op *model.Operation) bool {
+	c := s.Current
+	inRange := op.FirstIndex <= s.Index && s.Index < op.EndIndex && !p.extra(s)
+	switch op.Kind {
+	case model.OperationKind_OPERATION_KIND_DEPLOY, model.OperationKind_OPERATION_KIND_ROLLBACK:
+		return s.Member != nil && (p.extra(s) || !c.GetReady() || c.Revision != op.Revision)
+	case model.OperationKind_OPERATION_KIND_RESTART:
+		return inRange && (!c.GetReady() || c.Mark == model.Mark_MARK_RESTART)
+	case model.OperationKind_OPERATION_KIND_SCALE:
+		return inRange && !c.GetReady() || p.extra(s) && s.Member != nil
+	case model.OperationKind_OPERATION_KIND_DELETE:
+		return true
+	case model.OperationKind_OPERATION_KIND_DRAIN:
+		for _, instance := range s.Instances() {
+			// One that was cut off from its volume may never be heard of again.
+			if instance.Cell == op.Cell && (instance == s.OnVolume() || !p.Cell(op.Cell).GetLost()) {
+				return true
+			}
+		}
+		return s.Member.GetLeftCell() == op.Cell
+	case model.OperationKind_OPERATION_KIND_UNCORDON:
+		return s.Member.GetCell() == op.Cell && !p.extra(s) && !c.GetReady()
+	default:
+		return false
+	}
+}

@@ -1,0 +1,128 @@
+package model
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+)
+
+// The files that a member's cell keeps current under $BELAY_FILES.
+const (
+	HostsFile   = "hosts"
+	MembersFile = "members.json"
+)
+
+// HeadlessDomain is the domain of the names that resolve straight to an app's members.
+func HeadlessDomain(app string) string { return app + ".internal" }
+
+// MemberName is a member's host name under a domain.
+func MemberName(app string, index int32, domain string) string {
+	return app + "-" + strconv.Itoa(int(index)) + "." + domain
+}
+
+// Advertised is the endpoint that a member of this spec advertises, without its port.
+func (s *Spec) Advertised(app string, index int32) *Endpoint {
+	e := &Endpoint{App: app, Kind: EndpointKind_ENDPOINT_KIND_HEADLESS, Index: index, Domain: HeadlessDomain(app)}
+	if domain := s.GetStateful().GetExposeMembers(); domain != "" {
+		e.Kind, e.Domain = EndpointKind_ENDPOINT_KIND_MEMBER, domain
+	}
+	e.Name = MemberName(app, index, e.Domain)
+	return e
+}
+
+// memberPort begins the port of a route to one member. No extra port's name has it.
+const memberPort = "#"
+
+// MemberPort is the port of the routes that lead to one member alone.
+func MemberPort(index int32) string { return memberPort + strconv.Itoa(int(index)) }
+
+// ToMember reports whether a route comes from expose_members, and not from an app's own list.
+func (r *Route) ToMember() bool { return strings.HasPrefix(r.GetPort(), memberPort) }
+
+// MemberRoutes lists the public routes to each of an app's members.
+func (s *Spec) MemberRoutes(app string, instances int32) (routes []*Route) {
+	if domain := s.GetStateful().GetExposeMembers(); domain != "" {
+		for index := range instances {
+			routes = append(routes, &Route{Host: MemberName(app, index, domain), Port: MemberPort(index)})
+		}
+	}
+	return routes
+}
+
+// Kind is what a manifest calls an app of this spec.
+func (s *Spec) Kind() string {
+	switch stateful := s.GetStateful(); {
+	case stateful == nil:
+		return "App"
+	case stateful.Origin == "":
+		return "StatefulApp"
+	default:
+		return stateful.Origin
+	}
+}
+
+// LiveFiles gives the digest of each file that a hook applies.
+func (s *Spec) LiveFiles() map[string]string {
+	digests := map[string]string{}
+	for path, file := range s.GetFiles() {
+		if file.GetOnChange() != "" {
+			sum := sha256.Sum256([]byte(file.Content))
+			digests[path] = hex.EncodeToString(sum[:12])
+		}
+	}
+	return digests
+}
+
+// NeedsRestart reports whether a member must restart to go from one spec to the other.
+func NeedsRestart(from, to *Spec) bool {
+	return from != to && !proto.Equal(bootPart(from), bootPart(to))
+}
+
+// bootPart leaves out of a spec what a running member can be given, and what only the server reads.
+func bootPart(s *Spec) *Spec {
+	s = proto.CloneOf(s)
+	maps.DeleteFunc(s.Files, func(_ string, file *File) bool { return file.GetOnChange() != "" })
+	s.DrainTimeout, s.OnCrash = nil, nil
+	s.Stateful = &Stateful{Volume: s.Stateful.GetVolume(), ExposeMembers: s.Stateful.GetExposeMembers()}
+	return s
+}
+
+// OnVolume is the instance that has, or is about to get, the volume that a member has now. There is at most one.
+func (s *Slot) OnVolume() *Instance {
+	for _, instance := range s.Instances() {
+		if instance.Cell != "" && (instance.Membership == nil || instance.Membership.Volume == s.Member.GetVolume()) {
+			return instance
+		}
+	}
+	return nil
+}
+
+// Uses reports whether a slot's member has a volume, or any of its instances may still have it open.
+func (s *Slot) Uses(volume string) bool {
+	for _, instance := range s.Instances() {
+		if instance.Membership.GetVolume() == volume {
+			return true
+		}
+	}
+	return s.GetMember().GetVolume() == volume
+}
+
+// PortNames lists an instance's ports in their order. The main one's name is empty.
+func (s *Spec) PortNames() []string { return slices.Concat([]string{""}, s.GetExtraPorts()) }
+
+// Running reports whether the attempt's cell has yet to report its end.
+func (a *Attempt) Running() bool { return a != nil && a.EndedAt == nil }
+
+// Word is the reason as commands get it.
+func (r StopReason) Word() string { return word(r.String(), "STOP_REASON_") }
+
+// Word is the occasion as a manifest has it.
+func (o Occasion) Word() string { return word(o.String(), "OCCASION_") }
+
+// Word is the kind as people read it.
+func (k EndpointKind) Word() string { return word(k.String(), "ENDPOINT_KIND_") }
