@@ -49,7 +49,8 @@ func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 		}
 	}
 
-	if !b.message.Complete && len(b.message.Assignments) == 0 && len(b.message.Removed) == 0 {
+	b.addMembers(last, update)
+	if m := &b.message; !m.Complete && len(m.Assignments)+len(m.Removed)+len(m.Rosters)+len(m.RemoveVolumes) == 0 {
 		return nil
 	}
 	b.message.Position = position(b.now)
@@ -87,12 +88,12 @@ func (b *assignmentBuilder) compare(before, after *model.Slot) {
 	for _, instance := range after.Instances() {
 		was, _ := before.Find(instance.Id)
 		// A cell that reported a process needs no message to say that it has one.
-		if !b.assigned(instance) || b.assigned(was) && was.AwaitPort == instance.AwaitPort && was.Released == instance.Released {
+		if !b.assigned(instance) || b.assigned(was) && sameOrders(was, instance) {
 			continue
 		}
 		b.add(b.now.Revision(after.App, instance.Revision).Spec, &apiv1.Assignment{
 			Id: instance.Id, App: after.App, Index: after.Index, Revision: instance.Revision, Ports: instance.Ports,
-			AwaitPort: instance.AwaitPort, Spawned: instance.Pid != 0, Released: instance.Released,
+			AwaitPort: instance.AwaitPort, Spawned: instance.Pid != 0, Released: instance.Released, Member: membership(b.now, after, instance),
 		})
 	}
 }
@@ -124,7 +125,7 @@ func (b *assignmentBuilder) compareStray(before, after *model.Stray) {
 func (b *assignmentBuilder) add(spec *model.Spec, assignment *apiv1.Assignment) {
 	assignment.Spec = b.spec(spec)
 	b.message.Assignments = append(b.message.Assignments, assignment)
-	if assignment.Spawned || assignment.Released || b.supplied[spec] {
+	if assignment.Spawned && assignment.Member == nil || assignment.Released || b.supplied[spec] {
 		return
 	}
 	if b.supplied == nil {

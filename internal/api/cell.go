@@ -52,10 +52,8 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 			return nil, fail(connect.CodeInvalidArgument, "a report has a condition that this server does not know; upgrade the servers first")
 		}
 		report := lifecycle.Report{Instance: in.Id, Condition: condition, PID: in.Pid, Started: in.Started, Reason: cut(in.Reason, maxReasonBytes), ExitCode: in.ExitCode}
-		for _, line := range in.Output[max(0, len(in.Output)-maxOutputLines):] {
-			report.Output = append(report.Output, cut(line, maxLineBytes))
-		}
-		seen[i] = control.Observation{App: in.App, Index: in.Index, Report: report, Result: in.Result[:min(len(in.Result), maxResultBytes)]}
+		report.Output = lastLines(in.Output)
+		seen[i] = control.Observation{App: in.App, Index: in.Index, Report: report, Result: in.Result[:min(len(in.Result), maxResultBytes)], Member: memberReport(in)}
 		if h := in.Holding; h != nil && max(len(in.Id), len(in.App)) <= maxNameBytes {
 			seen[i].Holding = &control.Holding{
 				Assigned: positionOf(h.Assigned), Task: cut(h.Task, maxNameBytes), Ports: h.Ports[:min(len(h.Ports), maxPorts)], Memory: max(h.Memory, 0),
@@ -67,7 +65,14 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 			return nil, err
 		}
 	}
-	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen)
+	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen, inventory(r.Volumes))
+}
+
+func lastLines(output []string) (lines []string) {
+	for _, line := range output[max(0, len(output)-maxOutputLines):] {
+		lines = append(lines, cut(line, maxLineBytes))
+	}
+	return lines
 }
 
 func cut(text string, most int) string {

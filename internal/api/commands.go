@@ -7,19 +7,20 @@ import (
 )
 
 func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.ApplyResponse, error) {
-	changes, err := s.control.Apply(ctx, r.Manifests)
-	return &apiv1.ApplyResponse{Changes: changeViews(changes)}, err
+	secrets := changedSecrets(s.writer.Snapshot(), callerOf(ctx).token, r.Secrets)
+	changes, err := s.control.Apply(ctx, r.Manifests, r.Secrets...)
+	return &apiv1.ApplyResponse{Changes: changeViews(changes), ChangedSecrets: secrets}, err
 }
 
 func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanResponse, error) {
-	changes, err := s.control.Plan(ctx, r.Manifests)
+	changes, err := s.control.Plan(ctx, r.Manifests, r.Secrets...)
 	if !seesValues(callerOf(ctx).token) {
 		for i := range changes {
 			hide := hider{}
 			changes[i].Before, changes[i].After = hide.manifest(changes[i].Before), hide.manifest(changes[i].After)
 		}
 	}
-	return &apiv1.PlanResponse{Changes: changeViews(changes)}, err
+	return &apiv1.PlanResponse{Changes: changeViews(changes), ChangedSecrets: changedSecrets(s.writer.Snapshot(), callerOf(ctx).token, r.Secrets)}, err
 }
 
 func (s *service) Scale(ctx context.Context, r *apiv1.ScaleRequest) (*apiv1.ScaleResponse, error) {
@@ -38,7 +39,7 @@ func (s *service) Rollback(ctx context.Context, r *apiv1.RollbackRequest) (*apiv
 }
 
 func (s *service) Delete(ctx context.Context, r *apiv1.DeleteRequest) (*apiv1.DeleteResponse, error) {
-	id, err := s.control.Delete(ctx, r.App)
+	id, err := s.control.Delete(ctx, r.App, r.Id)
 	return &apiv1.DeleteResponse{Operation: id}, err
 }
 
@@ -53,7 +54,7 @@ func (s *service) Resume(ctx context.Context, r *apiv1.ResumeRequest) (*apiv1.Re
 }
 
 func (s *service) Drain(ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) {
-	id, err := s.control.Drain(ctx, r.Cell, r.AllowDowntime)
+	id, err := s.control.Drain(ctx, r.Cell, r.AllowDowntime, r.DiscardVolumes...)
 	return &apiv1.DrainResponse{Operation: id}, err
 }
 
@@ -63,7 +64,7 @@ func (s *service) Uncordon(ctx context.Context, r *apiv1.UncordonRequest) (*apiv
 }
 
 func (s *service) Forget(ctx context.Context, r *apiv1.ForgetRequest) (*apiv1.ForgetResponse, error) {
-	forgotten, err := s.control.Forget(ctx, r.Name)
+	forgotten, err := s.control.Forget(ctx, r.Name, r.DiscardVolumes...)
 	return &apiv1.ForgetResponse{Cell: forgotten.Cell, Routers: forgotten.Routers}, err
 }
 

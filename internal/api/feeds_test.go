@@ -133,7 +133,7 @@ func (c *churn) command() {
 		_, _ = c.control.Uncordon(c.ctx, cell)
 	case 6:
 		[]func(){
-			func() { _, _ = c.control.Delete(c.ctx, app) },
+			func() { _, _ = c.control.Delete(c.ctx, app, "") },
 			func() { _, _ = c.control.Rollback(c.ctx, app, 0) },
 			func() { _, _ = c.control.Rebalance(c.ctx) },
 			func() { _, _ = c.control.SetPaused(c.ctx, app, c.rand.IntN(2) == 0) },
@@ -185,7 +185,7 @@ func (c *churn) runCell(name string, condition lifecycle.Condition) {
 		seen = append(seen, control.Observation{App: a.App, Index: a.Index, Report: report})
 	}
 	c.calls++
-	c.ok(c.control.ReportCell(c.ctx, c.tokens[name], "run", c.calls, seen))
+	c.ok(c.control.ReportCell(c.ctx, c.tokens[name], "run", c.calls, seen, nil))
 }
 
 // table is a router's view, flattened.

@@ -26,7 +26,10 @@ func (h hider) spec(spec *model.Spec) *model.Spec {
 		spec.Env[name] = h.value("env."+name, value)
 	}
 	for path, file := range spec.Files {
-		spec.Files[path] = &model.File{Content: h.value("files."+path, file.GetContent())}
+		spec.Files[path] = &model.File{Content: h.value("files."+path, file.GetContent()), OnChange: file.GetOnChange()}
+	}
+	if spec.Stateful.GetSource() != "" {
+		spec.Stateful.Source = "spec: " + h.value("source", spec.Stateful.Source) + "\n"
 	}
 	if spec.Program != nil {
 		spec.Program = new(model.Program) // Its steps have variables of their own, and URLs with passwords.

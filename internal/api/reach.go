@@ -31,7 +31,10 @@ func about[Request any](check func(*state.Snapshot, *model.Token, Request) error
 type (
 	appRequest       interface{ GetApp() string }
 	taskRequest      interface{ GetId() string }
-	manifestsRequest interface{ GetManifests() []*model.Manifest }
+	manifestsRequest interface {
+		GetManifests() []*model.Manifest
+		GetSecrets() []*model.GivenSecret
+	}
 )
 
 var (
@@ -126,7 +129,13 @@ func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manif
 		}
 	}
 	for _, m := range manifests {
-		for _, route := range m.Routes {
+		routes := m.GetRoutes()
+		// A scale may later add a route for any member, so a new domain must be free for them all.
+		if now := s.Revision(m.GetName(), s.App(m.GetName()).GetRevision()).GetSpec(); !slices.EqualFunc(
+			now.MemberRoutes(m.GetName(), 1), m.GetSpec().MemberRoutes(m.GetName(), 1), func(a, b *model.Route) bool { return a.Host == b.Host }) {
+			routes = slices.Concat(routes, m.GetSpec().MemberRoutes(m.GetName(), model.MaxMembers))
+		}
+		for _, route := range routes {
 			_, parent, _ := strings.Cut(route.Host, ".")
 			covers := func(path string) bool { return strings.HasPrefix(route.Path+"/", path+"/") }
 			underWildcard := route.Host != "*."+parent && len(others["*."+parent]) > 0

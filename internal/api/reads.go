@@ -34,6 +34,7 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 		App:        appView(s.control, snapshot, app),
 		Instances:  appendInstanceViews(nil, s.control, snapshot, app),
 		Waiting:    s.control.Waiting(snapshot, app),
+		Stateful:   statefulStatus(s.control, snapshot, app, callerOf(ctx).token),
 		OldSecrets: oldSecretViews(snapshot, app),
 	}
 

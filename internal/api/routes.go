@@ -110,7 +110,7 @@ func appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, s
 	for instance := range slot.Serving() {
 		spec := specOf(s, app, instance)
 		target := &apiv1.Target{App: app.Name, Id: instance.Id, Address: instance.Address(), Protocol: spec.Protocol}
-		// Only a guest's routes name ports.
+		// Only a guest's routes name ports, and those to single members.
 		if app.Guest && len(spec.ExtraPorts) > 0 {
 			target.ExtraAddresses = map[string]string{}
 			for i, name := range spec.ExtraPorts {
@@ -118,6 +118,9 @@ func appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, s
 					target.ExtraAddresses[name] = address
 				}
 			}
+		}
+		if app.Stateful {
+			target.ExtraAddresses = map[string]string{model.MemberPort(slot.Index): target.Address}
 		}
 		targets = append(targets, target)
 	}

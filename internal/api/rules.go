@@ -48,6 +48,8 @@ var rules = map[string]rule{
 	apiv1.ClusterServiceWatchOperationProcedure: {readers, filtered},
 	apiv1.ClusterServiceWatchEventsProcedure:    {readers, filtered},
 	apiv1.ClusterServiceListSecretsProcedure:    {readers, filtered},
+	apiv1.ClusterServiceListEndpointsProcedure:  {readers, ownAppOrAll},
+	apiv1.ClusterServiceListVolumesProcedure:    {readers, ownAppOrAll},
 	apiv1.ClusterServiceListCellsProcedure:      {readers, namesNoApp},
 	apiv1.ClusterServiceListRoutersProcedure:    {readers, namesNoApp},
 
@@ -59,6 +61,7 @@ var rules = map[string]rule{
 	apiv1.ClusterServiceCreateTokenProcedure:  {roles: admins},
 	apiv1.ClusterServiceListTokensProcedure:   {roles: admins},
 	apiv1.ClusterServiceRevokeTokenProcedure:  {roles: admins},
+	apiv1.ClusterServiceRemoveVolumeProcedure: {roles: admins},
 	apiv1.ClusterServiceRemoveSecretProcedure: {roles: admins},
 	apiv1.ClusterServiceBackupProcedure:       {roles: admins},
 

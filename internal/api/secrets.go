@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -72,41 +73,59 @@ func ownSecrets(s *state.Snapshot, token *model.Token, request any) error {
 	if token.Access != model.Access_ACCESS_DEPLOY && len(token.Apps) == 0 {
 		return nil
 	}
-	names := secretsOf(s, request)
-	if len(names) == 0 {
+	uses, sets := secretsOf(s, request)
+	if len(uses)+len(sets) == 0 {
 		return nil
 	}
 	users := control.SecretUsers(s)
-	_, sets := request.(*apiv1.SetSecretRequest)
-	for _, name := range names {
+	for _, name := range slices.Concat(uses, sets) {
 		if len(appsAmong(users[name], token)) == 0 {
 			return fail(connect.CodePermissionDenied, fmt.Sprintf(
 				"this token reaches only the secrets that its apps already use, and %s is not one; an admin token must set a secret and first give it to an app", model.Quote(name)))
 		}
-		if sets && slices.ContainsFunc(users[name], func(u control.SecretUser) bool { return !control.Reaches(token, u.App) }) {
+	}
+	for _, name := range sets {
+		if slices.ContainsFunc(users[name], func(u control.SecretUser) bool { return !control.Reaches(token, u.App) }) {
 			return fail(connect.CodePermissionDenied, fmt.Sprintf("%s is also used outside this token's apps; changing it needs a token that reaches all its users", name))
 		}
 	}
 	return nil
 }
 
-// secretsOf lists the secrets that a request would read, change or hand to a process.
-func secretsOf(s *state.Snapshot, request any) (names []string) {
+// secretsOf lists the secrets that a request would read or hand to a process, and those that it would change.
+// It leaves out those that are generated for the very app that gets them.
+func secretsOf(s *state.Snapshot, request any) (uses, sets []string) {
 	switch r := request.(type) {
 	case *apiv1.SetSecretRequest:
-		return []string{r.Name}
+		sets = []string{r.Name}
 	case *apiv1.GetSecretRequest:
-		return []string{r.Name}
+		uses = []string{r.Name}
 	case *apiv1.RunTaskRequest:
-		return (&model.Spec{Env: r.Env}).Secrets()
+		uses = (&model.Spec{Env: r.Env}).Secrets()
 	case *apiv1.RollbackRequest:
 		if app := s.App(r.App); app != nil {
 			revision, _ := control.RollbackTarget(s, app, r.Revision) // The command refuses one that is not there.
-			return revision.GetSpec().Secrets()
+			uses = revision.GetSpec().Secrets()
 		}
 	case manifestsRequest:
 		for _, m := range r.GetManifests() {
-			names = append(names, m.GetSpec().Secrets()...)
+			uses = append(uses, slices.DeleteFunc(m.GetSpec().Secrets(), func(name string) bool {
+				return slices.Contains(m.GeneratedSecrets, name) && (s.Secret(name) == nil || s.Secret(name).GeneratedFor == m.Name)
+			})...)
+		}
+		for _, given := range r.GetSecrets() {
+			sets = append(sets, given.GetName())
+		}
+	}
+	return uses, sets
+}
+
+// changedSecrets names the given secrets that differ from the stored ones. A token that may not see values
+// is told that they all do, or it could guess.
+func changedSecrets(s *state.Snapshot, token *model.Token, given []*model.GivenSecret) (names []string) {
+	for _, secret := range given {
+		if stored := s.Secret(secret.GetName()); stored == nil || !seesValues(token) || !bytes.Equal(stored.Value, secret.Value) {
+			names = append(names, secret.GetName())
 		}
 	}
 	return names

@@ -13,14 +13,17 @@ import (
 // The API's states, roles and kinds have the numbers of the stored ones, which a test holds them to.
 
 func appView(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
-	view := &apiv1.App{Name: app.Name, Instances: app.Instances, Revision: app.Revision, Routes: control.Routes(s, app), Paused: app.Paused}
+	view := &apiv1.App{
+		Name: app.Name, Instances: app.Instances, Revision: app.Revision, Paused: app.Paused,
+		Routes: control.OwnRoutes(control.Routes(s, app)), Id: app.Id, Kind: s.Revision(app.Name, app.Revision).GetSpec().Kind(),
+	}
 	updating := false
 	serving := map[int32]bool{}
 	for slot := range c.Slots(s, app) {
 		if slot.Serves() {
 			serving[slot.Index] = true
 		}
-		updating = updating || slot.Outgoing != nil || slot.HandingOver || slot.Suspect != nil ||
+		updating = updating || slot.Outgoing != nil || slot.HandingOver || slot.Suspect != nil && !app.Stateful ||
 			cmp.Or(slot.Current.GetRevision(), app.Revision) != app.Revision
 	}
 	view.Ready = int32(len(serving))
@@ -57,6 +60,7 @@ func appendInstanceViews(views []*apiv1.Instance, c *control.Controller, s *stat
 				App: app.Name, Index: slot.Index, Id: instance.Id, Cell: instance.Cell,
 				State: apiv1.State(instance.State), Role: apiv1.Role(role), Ready: instance.Ready,
 				Revision: instance.Revision, Pid: instance.Pid, Address: instance.Address(), CreatedAt: instance.CreatedAt,
+				Volume: cmp.Or(instance.Membership.GetVolume(), slot.Member.GetVolume()), About: instance.Membership.GetAbout(),
 			}
 			if role == model.Role_ROLE_CURRENT {
 				view.Crashes = slot.Crashes

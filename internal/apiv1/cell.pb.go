@@ -337,7 +337,7 @@ type WatchCellResponse struct {
 	// The IDs of instances whose record has gone. An ID never returns.
 	Removed []string `protobuf:"bytes,5,rep,name=removed,proto3" json:"removed,omitempty"`
 	Calls   []*Call  `protobuf:"bytes,6,rep,name=calls,proto3" json:"calls,omitempty"`
-	// The values that this message's assignments need to be spawned, by name.
+	// The values that this message's assignments need to be spawned, or a member's live files to be rewritten, by name.
 	Secrets map[string][]byte `protobuf:"bytes,7,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Those that have changed, and one for each member among the assignments.
 	Rosters []*Roster `protobuf:"bytes,10,rep,name=rosters,proto3" json:"rosters,omitempty"`

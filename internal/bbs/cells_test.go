@@ -122,7 +122,7 @@ func TestANativeApp(t *testing.T) {
 		f.saw("desired_lrp_changed", "changed native/1 ordinary claimed a")
 		w.do(on("", "native", 0).call("retire"))
 		f.saw("changed native/0 ordinary claimed a", "removed native/0 ordinary running a")
-		_, err = w.control.Delete(w.ctx, "native")
+		_, err = w.control.Delete(w.ctx, "native", "")
 		w.ok(err)
 		f.saw("desired_lrp_removed", "removed native/0 ordinary claimed a", "removed native/1 ordinary claimed a")
 	})

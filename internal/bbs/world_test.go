@@ -313,7 +313,7 @@ func (w *world) report(cell string, condition lifecycle.Condition) {
 		}
 	}
 	w.reports++
-	w.ok(w.control.ReportCell(w.ctx, w.machines[cell], w.now().Cell(cell).Run, w.reports, seen))
+	w.ok(w.control.ReportCell(w.ctx, w.machines[cell], w.now().Cell(cell).Run, w.reports, seen, nil))
 }
 
 func (w *world) applyNative(extraPorts ...string) {

@@ -134,6 +134,11 @@ func (a *agenda) note(tx *state.Tx, change state.Change) {
 		for run := range tx.RunsOn(change.Name) {
 			a.dueTasks[run.Task] = true
 		}
+		for _, slot := range membersOn(tx.Snapshot, change.Name) {
+			a.due[slot.App] = true
+		}
+	case state.KindVolume:
+		a.roomMoved = a.roomMoved || change.After == nil
 	case state.KindPortHold, state.KindRun, state.KindStray:
 		a.roomMoved = a.roomMoved || change.Before == nil || change.After == nil
 	default:
@@ -147,6 +152,9 @@ func placed(slot *model.Slot) int {
 		if instance.Cell != "" {
 			n++
 		}
+	}
+	if slot.GetMember().GetCell() != "" {
+		n++ // It has room set aside.
 	}
 	return n
 }

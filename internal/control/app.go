@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/members"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
@@ -23,13 +24,19 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 			return 0, err
 		}
 		op := &model.Operation{Kind: kindScale, App: name, EndIndex: instances}
+		if app.Stateful && instances > model.MaxMembers {
+			return 0, refuse(Invalid, "a stateful app has at most %d members, not %d", model.MaxMembers, instances)
+		}
+		if err := c.checkScaleDown(tx, app, tx.Revision(name, app.Revision).Spec, instances); err != nil {
+			return 0, err
+		}
 		if instances != app.Instances {
 			c.rescale(tx, op, app.Instances, instances)
 			app = proto.CloneOf(app)
 			app.Instances = instances
-			tx.Put(app)
+			op.Routed, err = reroute(tx, app)
 		}
-		return beginOrJoin(tx, op), nil
+		return beginOrJoin(tx, op), err
 	})
 }
 
@@ -71,21 +78,31 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 		}
 
 		id := beginOrJoin(tx, op)
-		restart := lifecycle.Restart
-		if now {
-			restart = lifecycle.RestartNow
+		switch {
+		case app.Stateful:
+			storeMembers(tx, app, members.Restart(c.memberWorld(tx), members.App{App: picked}, now))
+		case now:
+			store(tx, app, lifecycle.RestartNow(c.world(tx), picked))
+		default:
+			store(tx, app, lifecycle.Restart(c.world(tx), picked))
 		}
-		store(tx, app, restart(c.world(tx), picked))
 		return id, nil
 	})
 }
 
-// Delete takes an app's routes away and stops its instances. Its record goes with the last of them.
-func (c *Controller) Delete(ctx context.Context, name string) (uint64, error) {
+// Delete takes an app's routes away and stops its instances. Its record goes with the last of them. With an
+// ID, it spares an app of that name that has another.
+func (c *Controller) Delete(ctx context.Context, name, appID string) (uint64, error) {
 	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		app, err := FindApp(tx.Snapshot, name)
 		if err := cmp.Or(err, checkOwn(app)); err != nil {
 			return 0, err
+		}
+		switch {
+		case appID == "" && app.Stateful:
+			return 0, refuse(Invalid, "%s is stateful, so a delete must give its ID", name)
+		case appID != "" && appID != app.Id:
+			return 0, refuse(Conflict, "%s was deleted and created again since this delete was asked for, so it is left alone", name)
 		}
 		id := beginOrJoin(tx, &model.Operation{Kind: kindDelete, App: name})
 		c.markDeleted(tx, app)

@@ -1,12 +1,14 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/members"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
@@ -23,21 +25,24 @@ type Change struct {
 	Failure *model.Crash
 }
 
-// Apply stores all of the manifests, or none.
-func (c *Controller) Apply(ctx context.Context, manifests []*model.Manifest) ([]Change, error) {
-	return c.applyAll(ctx, manifests, true)
+// Apply stores all of the manifests and the secrets, or none.
+func (c *Controller) Apply(ctx context.Context, manifests []*model.Manifest, secrets ...*model.GivenSecret) ([]Change, error) {
+	return c.applyAll(ctx, manifests, secrets, true)
 }
 
 // Plan says what Apply would do. It is the same code, with its writes taken back.
-func (c *Controller) Plan(ctx context.Context, manifests []*model.Manifest) ([]Change, error) {
-	changes, err := c.applyAll(ctx, manifests, false)
+func (c *Controller) Plan(ctx context.Context, manifests []*model.Manifest, secrets ...*model.GivenSecret) ([]Change, error) {
+	changes, err := c.applyAll(ctx, manifests, secrets, false)
 	for i := range changes {
 		changes[i].Operation = 0
 	}
 	return changes, err
 }
 
-func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, keep bool) ([]Change, error) {
+func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, secrets []*model.GivenSecret, keep bool) ([]Change, error) {
+	if len(manifests) == 0 && len(secrets) == 0 {
+		return nil, refuse(Invalid, "there is no manifest to apply")
+	}
 	manifests, err := canonical(manifests)
 	if err != nil {
 		return nil, err
@@ -47,17 +52,22 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 			return nil, err
 		}
 		err = tx.Try(keep, func(tx *state.Tx) error {
+			if err := supplySecrets(tx, manifests, secrets); err != nil {
+				return err
+			}
 			for _, manifest := range manifests {
-				if err := checkOwn(tx.App(manifest.Name)); err != nil {
-					return err
-				}
-				if err := checkSecrets(tx.Snapshot, manifest.Name, manifest.Spec); err != nil {
+				if err := c.checkManifest(tx, manifest); err != nil {
 					return err
 				}
 				changes = append(changes, c.apply(tx, manifest))
 			}
 			// Only now, so that one apply can move a route from one app to another.
-			return checkRoutes(tx.Snapshot, manifests)
+			for _, manifest := range manifests {
+				if err := checkRoutes(tx.Snapshot, tx.App(manifest.Name)); err != nil {
+					return err
+				}
+			}
+			return nil
 		})
 		return changes, err
 	})
@@ -65,9 +75,6 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 
 // canonical validates manifests, and returns them in the form in which equal ones compare equal.
 func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
-	if len(manifests) == 0 {
-		return nil, refuse(Invalid, "there is no manifest to apply")
-	}
 	seen := set{}
 	result := make([]*model.Manifest, len(manifests))
 	for i, m := range manifests {
@@ -79,25 +86,51 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 		}
 		seen[m.Name] = true
 		result[i] = &model.Manifest{
-			Name: m.Name, Instances: m.Instances, Spec: model.WithDefaults(m.Spec),
+			Name: m.Name, Instances: m.Instances, Spec: model.WithDefaults(m.Spec), GeneratedSecrets: m.GeneratedSecrets,
 			Routes: slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
 		}
 	}
 	return result, nil
 }
 
-func checkRoutes(s *state.Snapshot, manifests []*model.Manifest) error {
-	for _, m := range manifests {
-		for _, route := range m.Routes {
-			for owner := range s.RouteOwners(route) {
-				if owner != m.Name && !s.App(owner).Guest {
-					return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; to move it, apply both apps together",
-						m.Name, route.Text(), owner)
-				}
+// checkManifest refuses one that does not go with the present state.
+func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
+	old := tx.App(m.Name)
+	if err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec)); err != nil || m.Instances == nil {
+		return err
+	}
+	return c.checkScaleDown(tx, old, m.Spec, *m.Instances)
+}
+
+func checkRoutes(s *state.Snapshot, app *model.App) error {
+	for _, route := range app.Routes {
+		for owner := range s.RouteOwners(route) {
+			if owner != app.Name && !s.App(owner).Guest {
+				return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; to move it, apply both apps together",
+					app.Name, route.Text(), owner)
 			}
 		}
 	}
 	return nil
+}
+
+// OwnRoutes leaves out of some routes those that lead to single members.
+func OwnRoutes(routes []*model.Route) []*model.Route {
+	return slices.DeleteFunc(slices.Clone(routes), (*model.Route).ToMember)
+}
+
+// setRoutes gives an app, which the caller has yet to store, its own routes and those that its revision and
+// its count give its members.
+func setRoutes(s *state.Snapshot, app *model.App, own []*model.Route) {
+	app.Routes = slices.Concat(own, s.Revision(app.Name, app.Revision).Spec.MemberRoutes(app.Name, app.Instances))
+}
+
+// reroute stores an app whose revision or count has changed, and reports whether its routes have with them.
+func reroute(tx *state.Tx, app *model.App) (bool, error) {
+	old := tx.App(app.Name)
+	setRoutes(tx.Snapshot, app, OwnRoutes(app.Routes))
+	tx.Put(app)
+	return announceRoutes(tx, old, app), checkRoutes(tx.Snapshot, app)
 }
 
 // checkGuestRoutes refuses to take a route from a guest's app that routers serve it.
@@ -123,6 +156,9 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
 	if old == nil || old.Deleted {
 		c.supersede(tx, running(tx.Snapshot, m.Name, kindDelete), "a new apply")
 		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = 1, false, false, 0, 0
+		if app.Id, app.Stateful, app.Debts = c.options.NewID(), m.Spec.Stateful != nil, nil; app.Stateful {
+			members.Arise(app, model.Occasion_OCCASION_CREATE, tx.Seq())
+		}
 		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
 	} else {
 		change.Before = manifestOf(tx.Snapshot, old)
@@ -130,8 +166,8 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
 	if m.Instances != nil {
 		app.Instances = *m.Instances
 	}
-	app.Routes = m.Routes
 	newRevision := setRevision(tx, app, m.Spec)
+	setRoutes(tx.Snapshot, app, m.Routes)
 	tx.Put(app)
 
 	change.After, change.Revision = manifestOf(tx.Snapshot, app), app.Revision
@@ -188,16 +224,21 @@ func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (ui
 
 func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
 	return &model.Manifest{
-		Name: app.Name, Instances: new(app.Instances), Routes: app.Routes, Spec: s.Revision(app.Name, app.Revision).Spec,
+		Name: app.Name, Instances: new(app.Instances), Routes: OwnRoutes(app.Routes), Spec: s.Revision(app.Name, app.Revision).Spec,
 	}
 }
 
-// outdated counts the slots that stay and run another revision than the app's.
+// outdated counts the slots that stay and must restart to have the app's revision.
 func outdated(s *state.Snapshot, app *model.App) int32 {
 	var n int32
 	for slot := range s.Slots(app.Name) {
-		if slot.Index < app.Instances && slot.Current != nil &&
-			slot.Current.Revision != app.Revision && slot.Outgoing.GetRevision() != app.Revision {
+		switch c := cmp.Or(slot.Current, slot.OnVolume()); {
+		case slot.Index >= app.Instances || c == nil:
+		case app.Stateful:
+			if model.NeedsRestart(s.Revision(app.Name, c.Revision).Spec, s.Revision(app.Name, app.Revision).Spec) {
+				n++
+			}
+		case c == slot.Current && c.Revision != app.Revision && slot.Outgoing.GetRevision() != app.Revision:
 			n++
 		}
 	}

@@ -116,7 +116,7 @@ func TestAFailedDeployEndsOnceItIsBack(t *testing.T) {
 		w.calls++
 		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", w.calls, []control.Observation{{App: "web", Index: 1, Report: lifecycle.Report{
 			Instance: second.Id, Condition: lifecycle.MissedStartTimeout, Reason: "too slow", Output: []string{"last words"},
-		}}}))
+		}}}, nil))
 		w.expect(deploy, "running", "web/1 failed to start: too slow; web went back to revision 1")
 		w.hear("a")
 		w.expect(deploy, "failed", "too slow")
@@ -162,7 +162,7 @@ func TestDeleteWaitsForTheExitsAndApplyBringsItBack(t *testing.T) {
 		w.addCell("a")
 		w.apply(manifest("web", "serve", 1))
 		w.hear("a")
-		first := must(w.Delete(w.ctx, "web"))(w)
+		first := must(w.Delete(w.ctx, "web", ""))(w)
 		w.expect(first, "running", "stopping on a")
 		_, err := w.Scale(w.ctx, "web", 2)
 		w.refused(err, control.Conflict, "being deleted")
@@ -172,7 +172,7 @@ func TestDeleteWaitsForTheExitsAndApplyBringsItBack(t *testing.T) {
 		w.hear("a")
 		w.expect(again.Operation, "succeeded", "")
 
-		second := must(w.Delete(w.ctx, "web"))(w)
+		second := must(w.Delete(w.ctx, "web", ""))(w)
 		w.hear("a")
 		w.expect(second, "succeeded", "")
 		if w.now().App("web") != nil || len(slices.Collect(w.now().Revisions("web"))) > 0 {
@@ -209,7 +209,7 @@ func TestApplySucceedsOnlyOnceTheFilesRevisionServes(t *testing.T) {
 		w.calls++
 		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", w.calls, []control.Observation{{App: "web", Index: 1, Report: lifecycle.Report{
 			Instance: w.now().Slot("web", 1).Current.Id, Condition: lifecycle.MissedStartTimeout,
-		}}}))
+		}}}, nil))
 		back := w.apply(manifest("web", "good", 2, "x")).Operation
 		w.expect(back, "running", "web/0: the replacement is starting")
 		w.hear("a")

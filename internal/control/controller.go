@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/members"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
@@ -118,7 +119,12 @@ func withSlots(s *state.Snapshot, app *model.App) lifecycle.App {
 
 // Waiting says what an app is waiting for and why. Any goroutine may call it.
 func (c *Controller) Waiting(s *state.Snapshot, app *model.App) []string {
-	waiting := lifecycle.Waiting(c.worldAt(s, time.Time{}), withSlots(s, app), slices.Collect(c.guestSlots(s, app))...)
+	var waiting []string
+	if w := c.worldAt(s, time.Time{}); app.Stateful {
+		waiting = members.Waiting(members.World{World: w}, withMembers(s, app))
+	} else {
+		waiting = lifecycle.Waiting(w, withSlots(s, app), slices.Collect(c.guestSlots(s, app))...)
+	}
 	if len(waiting) > 0 {
 		return waiting
 	}

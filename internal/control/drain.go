@@ -8,29 +8,34 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/members"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/placement"
 	"github.com/belay-run/belay/internal/state"
 )
 
 // Drain cordons a machine's cell, which makes each of its instances due for a handover, and has its routers
-// turn outside load balancers away.
-func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool) (uint64, error) {
+// turn outside load balancers away. Its members stop, and stay stopped unless their volume is among those to discard.
+func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool, discard ...string) (uint64, error) {
 	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		cell, err := findDrainable(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
 		}
+		if err := checkDiscards(tx.Snapshot, name, discard); err != nil {
+			return 0, err
+		}
 		allow := allowDowntime || cell.GetAllowDowntime()
 		if down := needDowntime(tx.Snapshot, name); len(down) > 0 && !allow {
-			return 0, refuse(Conflict, "draining %s would take down %s, with one instance and the recreate strategy; add --allow-downtime to go ahead",
-				name, strings.Join(down, ", "))
+			return 0, refuse(Conflict, "draining %s would take down %s; add --allow-downtime to go ahead",
+				name, strings.Join(down, ", and "))
 		}
 		if cell != nil {
 			setCordoned(tx, cell, true, allow)
 		}
 		c.setRoutersDrained(tx, name, true)
 		c.supersede(tx, runningOn(tx.Snapshot, name, kindUncordon), "a drain")
+		c.setDiscard(tx, name, true, func(volume string) bool { return slices.Contains(discard, volume) })
 		return beginOrJoin(tx, &model.Operation{Kind: kindDrain, Cell: name, Apps: appsOn(tx.Snapshot, name)}), nil
 	})
 }
@@ -47,7 +52,8 @@ func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) 
 		}
 		c.setRoutersDrained(tx, name, false)
 		c.supersede(tx, runningOn(tx.Snapshot, name, kindDrain), "an uncordon")
-		return beginOrJoin(tx, &model.Operation{Kind: kindUncordon, Cell: name}), nil
+		c.setDiscard(tx, name, false, func(string) bool { return true })
+		return beginOrJoin(tx, &model.Operation{Kind: kindUncordon, Cell: name, Apps: appsOf(membersOn(tx.Snapshot, name))}), nil
 	})
 }
 
@@ -101,19 +107,19 @@ func runningOn(s *state.Snapshot, cell string, kind model.OperationKind) []*mode
 }
 
 func appsOn(s *state.Snapshot, cell string) []string {
-	apps := set{}
-	for slot := range s.SlotsOn(cell) {
-		apps[slot.App] = true
-	}
-	return apps.sorted()
+	return appsOf(slices.AppendSeq(membersOn(s, cell), s.SlotsOn(cell)))
 }
 
-func needDowntime(s *state.Snapshot, cell string) []string {
-	var apps []string
-	for slot := range s.SlotsOn(cell) {
-		app := s.App(slot.App)
-		if slot.Current.GetCell() == cell && slot.Current.Ready && lifecycle.NeedsDowntime(app, s.Revision(app.Name, app.Revision).Spec) {
-			apps = append(apps, app.Name)
+// needDowntime names the apps that a drain would take down, each with the reason.
+func needDowntime(s *state.Snapshot, cell string) (apps []string) {
+	for _, name := range appsOn(s, cell) {
+		app := s.App(name)
+		if app.Stateful {
+			if members.NeedsDowntime(withSlots(s, app), cell) {
+				apps = append(apps, name+", with no member that serves elsewhere")
+			}
+		} else if c := s.Slot(name, 0).GetCurrent(); c.GetCell() == cell && c.Ready && lifecycle.NeedsDowntime(app, s.Revision(name, app.Revision).Spec) {
+			apps = append(apps, name+", with one instance and the recreate strategy")
 		}
 	}
 	return apps

@@ -65,23 +65,27 @@ type Forgotten struct {
 
 // Forget gives up on the cell and the routers of a name, as far as they are silent, and revokes the tokens
 // that then speak for nothing. A drained cell need not be silent, unless its exit would take a router along.
-func (c *Controller) Forget(ctx context.Context, name string) (Forgotten, error) {
-	forgotten, err := c.forget(ctx, name)
+// The volumes that members have there must all be among those to discard.
+func (c *Controller) Forget(ctx context.Context, name string, discard ...string) (Forgotten, error) {
+	forgotten, err := c.forget(ctx, name, discard)
 	if refusal, ok := errors.AsType[*RefusalError](err); !ok || refusal.Ground != Conflict {
 		return forgotten, err
 	}
 	// It may have died just now. Only its silence can show that.
 	select {
 	case <-time.After(quietEnough):
-		return c.forget(ctx, name)
+		return c.forget(ctx, name, discard)
 	case <-ctx.Done():
 		return Forgotten{}, ctx.Err()
 	}
 }
 
-func (c *Controller) forget(ctx context.Context, name string) (Forgotten, error) {
+func (c *Controller) forget(ctx context.Context, name string, discard []string) (Forgotten, error) {
 	return Ask(ctx, c, func(tx *state.Tx) (Forgotten, error) {
 		var forgotten Forgotten
+		if err := checkForget(tx.Snapshot, name, discard); err != nil {
+			return forgotten, err
+		}
 		quiet := func(heard time.Time) bool { return c.contacts.silence(heard, tx.Now) >= quietEnough }
 		inUse := set{}
 		for _, router := range slices.Collect(tx.Routers()) {
@@ -124,6 +128,7 @@ func (c *Controller) forget(ctx context.Context, name string) (Forgotten, error)
 }
 
 func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
+	c.forgetMembers(tx, cell.Name)
 	for _, slot := range slices.Collect(tx.SlotsOn(cell.Name)) {
 		app := tx.App(slot.App)
 		store(tx, app, lifecycle.Forget(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}, cell.Name))

@@ -104,7 +104,7 @@ func TestADeadRouterHoldsPortsUntilItIsKnownToBeDead(t *testing.T) {
 			inWorld(t, func(w *world) {
 				serving(w)
 				held := w.web().Ports[0]
-				must(w.Delete(w.ctx, "web"))(w)
+				must(w.Delete(w.ctx, "web", ""))(w)
 				w.pass(31*time.Second, "a")
 				other := w.apply(manifest("other", "serve", 10))
 				w.hear("a")
@@ -127,10 +127,10 @@ func TestACellSpeaksOnlyForItself(t *testing.T) {
 		before := w.now()
 		exit := []control.Observation{{App: "web", Report: lifecycle.Report{Cell: "a", Instance: w.web().Id, Condition: lifecycle.Exited}}}
 
-		w.ok(w.ReportCell(w.ctx, w.machines["b"], "run", 1000, exit))
-		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", 1, exit)) // It is late.
-		w.refused(w.ReportCell(w.ctx, w.machines["a"], "earlier", 1000, exit), control.Conflict, "another process")
-		w.refused(w.ReportCell(w.ctx, impostor, "run", 1000, exit), control.Conflict, "not the cell a")
+		w.ok(w.ReportCell(w.ctx, w.machines["b"], "run", 1000, exit, nil))
+		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", 1, exit, nil)) // It is late.
+		w.refused(w.ReportCell(w.ctx, w.machines["a"], "earlier", 1000, exit, nil), control.Conflict, "another process")
+		w.refused(w.ReportCell(w.ctx, impostor, "run", 1000, exit, nil), control.Conflict, "not the cell a")
 		w.refused(w.join(impostor, offer("127.0.0.99")), control.Conflict, "another machine is the cell a")
 		w.refused(w.join(w.machines["r"], offer("127.0.0.1")), control.Conflict, "the cell a already has the address")
 		if w.now() != before {
@@ -201,7 +201,7 @@ func TestForgetNeedsSilenceAndRevokesTheMachine(t *testing.T) {
 		w.refused(w.forgetAWhileHeard(func() { w.hear("a", "r") }), control.Conflict, "stop it first")
 		w.addCell("b")
 		must(w.Forget(w.ctx, "a"))(w)
-		w.refused(w.ReportCell(w.ctx, w.machines["a"], "run", 1000, nil), control.Unknown, "forgotten")
+		w.refused(w.ReportCell(w.ctx, w.machines["a"], "run", 1000, nil, nil), control.Unknown, "forgotten")
 		if got := w.web().Cell; got != "b" {
 			t.Errorf("the instance is on %q", got)
 		}
@@ -257,7 +257,7 @@ func TestARouterThatLeftCanBeForgotten(t *testing.T) {
 func TestHeldPortsPassWithTheAddressToAnotherCell(t *testing.T) {
 	inWorld(t, func(w *world) {
 		serving(w)
-		must(w.Delete(w.ctx, "web"))(w)
+		must(w.Delete(w.ctx, "web", ""))(w)
 		w.pass(31*time.Second, "a")
 		w.pass(4 * time.Second)
 		must(w.Forget(w.ctx, "a"))(w)

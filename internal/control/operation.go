@@ -110,7 +110,7 @@ func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersMoved
 		var apps []lifecycle.App
 		for _, name := range op.Apps {
 			if app := tx.App(name); app != nil {
-				apps = append(apps, withSlots(tx.Snapshot, app))
+				apps = append(apps, withProgress(w, tx.Snapshot, app))
 			}
 		}
 		if op = lifecycle.Advance(w, op, apps); op.Running() {

@@ -2,6 +2,8 @@ package control
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
@@ -31,7 +33,9 @@ func (c *Controller) place(tx *state.Tx, apps, tasks []string) {
 	a := auction{Controller: c, tx: tx, spreads: map[string]placement.Spread{}, used: map[string]map[int32]bool{}}
 	for _, name := range apps {
 		delete(c.agenda.unplaced, name)
-		if app := tx.App(name); app != nil {
+		if app := tx.App(name); app.GetStateful() {
+			a.addMembers(app)
+		} else if app != nil {
 			a.addApp(app)
 		}
 	}
@@ -101,12 +105,16 @@ func (a *auction) addApp(app *model.App) {
 }
 
 func (a *auction) reserve(slot *model.Slot, cell *model.Cell) {
+	request := requestFor(a.tx.Snapshot, slot)
+	ports := a.ports(cell, request.Ports, slot.Current.Id)
+	putSlot(a.tx, lifecycle.Placed(slot, lifecycle.Room{Cell: cell, Ports: ports, Memory: request.Memory, Disk: request.Disk}))
+}
+
+func (a *auction) ports(cell *model.Cell, count int, instance string) []int32 {
 	if a.used[cell.Name] == nil {
 		a.used[cell.Name] = usedPorts(a.tx.Snapshot, cell)
 	}
-	request := requestFor(a.tx.Snapshot, slot)
-	ports := placement.Ports(cell.FirstPort, cell.LastPort, a.used[cell.Name], request.Ports, slot.Current.Id)
-	putSlot(a.tx, lifecycle.Placed(slot, lifecycle.Room{Cell: cell, Ports: ports, Memory: request.Memory, Disk: request.Disk}))
+	return placement.Ports(cell.FirstPort, cell.LastPort, a.used[cell.Name], count, instance)
 }
 
 func requestFor(s *state.Snapshot, slot *model.Slot) placement.Request {
@@ -165,6 +173,9 @@ func usedPorts(s *state.Snapshot, cell *model.Cell) map[int32]bool {
 	}
 	for stray := range s.StraysOn(cell.Name) {
 		mark(stray.Ports)
+	}
+	for volume := range s.VolumesOn(cell.Name) {
+		mark(slices.Collect(maps.Values(volume.Ports)))
 	}
 	for hold := range s.PortHoldsAt(cell.Ip) {
 		mark(hold.Ports)

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/members"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
@@ -103,9 +104,15 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 		delete(c.agenda.watches, name)
 		return
 	}
-	plan, watch := lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), c.agenda.watches[name].Timers)
-	c.agenda.watch(name, watch)
-	store(tx, app, plan)
+	if timers := c.agenda.watches[name].Timers; app.Stateful {
+		plan, watch := members.Reconcile(c.memberWorld(tx), withMembers(tx.Snapshot, app), timers)
+		c.agenda.watch(name, watch)
+		storeMembers(tx, app, plan)
+	} else {
+		plan, watch := lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), timers)
+		c.agenda.watch(name, watch)
+		store(tx, app, plan)
+	}
 
 	if app.Deleted && len(slices.Collect(tx.Slots(name))) == 0 {
 		for _, revision := range slices.Collect(tx.Revisions(name)) {
@@ -143,6 +150,11 @@ func putSlot(tx *state.Tx, slot *model.Slot) {
 	lifecycle.Stamp(before, slot, tx.Now)
 	for _, event := range lifecycle.Events(before, slot) {
 		tx.Emit(event)
+	}
+	if slot.Member != nil {
+		for _, event := range members.Events(before, slot) {
+			tx.Emit(event)
+		}
 	}
 	if lifecycle.Empty(slot) {
 		tx.Delete(slot)

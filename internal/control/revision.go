@@ -46,6 +46,7 @@ func dropOldRevisions(tx *state.Tx, app *model.App) {
 		for _, instance := range slot.Instances() {
 			inUse[instance.Revision] = true
 		}
+		inUse[slot.Member.GetRevision()] = true
 	}
 	for _, revision := range revisions[:len(revisions)-keptRevisions] {
 		if !inUse[revision.Number] {
@@ -79,8 +80,8 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 		tx.Put(revision)
 		app = proto.CloneOf(app)
 		app.Revision = revision.Number
-		tx.Put(app)
-		return c.beginRollout(tx, app, kindRollback, false), nil
+		rerouted, err := reroute(tx, app)
+		return c.beginRollout(tx, app, kindRollback, rerouted), err
 	})
 }
 
@@ -111,6 +112,12 @@ func failRevision(tx *state.Tx, app *model.App, crash *model.Crash) {
 	tx.Put(revision)
 
 	message := fmt.Sprintf("%s/%d failed to start: %s", app.Name, crash.Index, crash.Reason)
+	if crash.Hook != "" {
+		message = fmt.Sprintf("the hook %s keeps failing on %s/%d: it %s", crash.Hook, app.Name, crash.Index, crash.Reason)
+	}
+	if app.Stateful && app.GoodRevision != 0 {
+		message += fmt.Sprintf("; belay keeps trying, and `belay rollback %s` goes back", app.Name)
+	}
 	if app.Revision != crash.Revision {
 		message += fmt.Sprintf("; %s went back to revision %d", app.Name, app.Revision)
 	}

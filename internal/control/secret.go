@@ -2,7 +2,9 @@ package control
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"iter"
 	"maps"
@@ -11,7 +13,6 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 	"github.com/belay-run/belay/internal/tasks"
@@ -85,33 +86,61 @@ func liveRevisions(s *state.Snapshot, app *model.App) map[int32]string {
 
 // SetSecret stores a value, and reports whether it is a new one. It restarts nothing.
 func (c *Controller) SetSecret(ctx context.Context, name string, value []byte) (secret *model.Secret, changed bool, err error) {
-	if err := model.ValidateSecretName(name); err != nil {
-		return nil, false, invalid(err)
-	}
-	if len(value) > model.MaxSecretBytes {
-		return nil, false, refuse(Invalid, "a secret has at most %s, and this one has %d bytes", model.FormatSize(model.MaxSecretBytes), len(value))
-	}
 	type result struct{ before, after *model.Secret }
 	r, err := Ask(ctx, c, func(tx *state.Tx) (result, error) {
-		old := tx.Secret(name)
-		if old != nil && bytes.Equal(old.Value, value) {
-			return result{old, old}, nil
-		}
-		next := &model.Secret{Name: name, Value: value, Version: old.GetVersion() + 1, SetIn: tx.Seq(), SetAt: timestamppb.New(tx.Now)}
-		tx.Put(next)
-		tx.Emit(&model.Event{Type: "secret.set", Message: fmt.Sprintf("%s, version %d", name, next.Version)})
-		if old == nil {
-			return result{nil, next}, nil
-		}
-		// A value that its users could not start with would fail them at their next restart.
-		for _, user := range SecretUsers(tx.Snapshot)[name] {
-			if err := checkSecrets(tx.Snapshot, user.Who, user.Spec); err != nil {
-				return result{}, err
-			}
-		}
-		return result{old, next}, nil
+		before := tx.Secret(name)
+		err := putSecret(tx, &model.Secret{Name: name, Value: value})
+		return result{before, tx.Secret(name)}, err
 	})
 	return r.after, r.before != r.after, err
+}
+
+// putSecret fills in and stores a secret, unless it has that value already.
+func putSecret(tx *state.Tx, secret *model.Secret) error {
+	if err := model.ValidateSecretName(secret.Name); err != nil {
+		return invalid(err)
+	}
+	if len(secret.Value) > model.MaxSecretBytes {
+		return refuse(Invalid, "a secret has at most %s, and %s has %d bytes", model.FormatSize(model.MaxSecretBytes), secret.Name, len(secret.Value))
+	}
+	old := tx.Secret(secret.Name)
+	if old != nil && bytes.Equal(old.Value, secret.Value) {
+		return nil
+	}
+	secret.Version, secret.SetIn, secret.SetAt = old.GetVersion()+1, tx.Seq(), timestamppb.New(tx.Now)
+	secret.GeneratedFor = cmp.Or(old.GetGeneratedFor(), secret.GeneratedFor)
+	tx.Put(secret)
+	tx.Emit(&model.Event{Type: "secret.set", Message: fmt.Sprintf("%s, version %d", secret.Name, secret.Version)})
+	if old == nil {
+		return nil
+	}
+	// A value that its users could not start with would fail them at their next restart.
+	for _, user := range SecretUsers(tx.Snapshot)[secret.Name] {
+		if err := checkSecrets(tx.Snapshot, user.Who, user.Spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// supplySecrets stores those that are given with some manifests, and generates those that are still missing.
+func supplySecrets(tx *state.Tx, manifests []*model.Manifest, given []*model.GivenSecret) error {
+	for _, secret := range given {
+		if err := putSecret(tx, &model.Secret{Name: secret.GetName(), Value: secret.GetValue()}); err != nil {
+			return err
+		}
+	}
+	for _, m := range manifests {
+		for _, name := range m.GeneratedSecrets {
+			if tx.Secret(name) != nil {
+				continue
+			}
+			if err := putSecret(tx, &model.Secret{Name: name, Value: []byte(strings.ToLower(rand.Text())), GeneratedFor: m.Name}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // RemoveSecret removes a secret that nothing uses.
@@ -184,31 +213,27 @@ func OldSecrets(s *state.Snapshot, app *model.App) map[string][]int32 {
 	return old
 }
 
-func specOf(s *state.Snapshot, slot *model.Slot, id string) *model.Spec {
-	for _, instance := range slot.Instances() {
-		if instance.Id == id {
-			return s.Revision(slot.App, instance.Revision).GetSpec()
-		}
-	}
-	return nil
-}
-
-// redact takes a spec's secrets out of what its process or a probe printed, before that is stored.
-func redact(s *state.Snapshot, spec *model.Spec, report lifecycle.Report) lifecycle.Report {
-	if report.Reason == "" && len(report.Output) == 0 {
-		return report
+// redact takes a spec's secrets out of what its process, a probe or a hook printed, before that is stored.
+func redact(s *state.Snapshot, spec *model.Spec, o Observation) Observation {
+	if o.Report.Reason == "" && len(o.Report.Output) == 0 && o.Member.Attempt == "" && o.Member.About == "" {
+		return o
 	}
 	var secrets []*model.Secret
 	for _, name := range spec.Secrets() {
 		secrets = append(secrets, s.Secret(name))
 	}
 	if len(secrets) == 0 {
-		return report
+		return o
 	}
 	redactor := model.Redactor(secrets)
-	report.Reason, report.Output = redactor.Replace(report.Reason), slices.Clone(report.Output)
-	for i, line := range report.Output {
-		report.Output[i] = redactor.Replace(line)
+	o.Report.Output, o.Member.Output = slices.Clone(o.Report.Output), slices.Clone(o.Member.Output)
+	for _, lines := range [][]string{o.Report.Output, o.Member.Output} {
+		for i, line := range lines {
+			lines[i] = redactor.Replace(line)
+		}
 	}
-	return report
+	for _, text := range []*string{&o.Report.Reason, &o.Member.Stdout, &o.Member.About} {
+		*text = redactor.Replace(*text)
+	}
+	return o
 }

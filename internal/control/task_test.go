@@ -21,7 +21,7 @@ func (w *world) exit(task *model.Task, code int32) {
 	w.calls++
 	w.ok(w.ReportCell(w.ctx, w.machines[task.Cell], "run", w.calls, []control.Observation{{
 		Report: lifecycle.Report{Instance: task.Run, Condition: lifecycle.Exited, ExitCode: &code, Reason: "it exited"}, Result: []byte("result"),
-	}}))
+	}}, nil))
 }
 
 func TestATaskRunsOnceInItsAppsSurroundings(t *testing.T) {

@@ -135,7 +135,7 @@ func (w *world) report(cell string, condition lifecycle.Condition) {
 		}
 	}
 	w.calls++
-	w.ok(w.ReportCell(w.ctx, w.machines[cell], "run", w.calls, seen))
+	w.ok(w.ReportCell(w.ctx, w.machines[cell], "run", w.calls, seen, nil))
 }
 
 func (w *world) confirm(router string, counts ...control.Count) {

@@ -21,13 +21,18 @@ const receiptGrace = time.Second
 func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 	var left int32
 	var waits reasons
+	var others []string
 	for _, app := range apps {
-		p := newPlanner(w, app)
-		left += p.outstanding(stored, &waits)
+		if app.Outstanding == nil {
+			left += newPlanner(w, app).outstanding(stored, &waits)
+		} else {
+			n, sentences := app.Outstanding(stored)
+			left, others = left+n, append(others, sentences...)
+		}
 	}
 
 	op := proto.CloneOf(stored)
-	op.Waiting = waits.sentences()
+	op.Waiting = append(waits.sentences(), others...)
 	if op.Kind == model.OperationKind_OPERATION_KIND_DRAIN {
 		// A task runs at most once, so it cannot move.
 		if tasks := w.TasksOn(op.Cell); len(tasks) > 0 {

@@ -36,6 +36,9 @@ type World struct {
 type App struct {
 	*model.App
 	Slots []*model.Slot
+	// Outstanding is set for an app that has rules of its own. It counts what an operation still waits for
+	// there, and says why.
+	Outstanding func(*model.Operation) (int32, []string)
 }
 
 // Plan is what should change.

@@ -44,7 +44,7 @@ func Observe(w World, app *model.App, stored *model.Slot, report Report) Plan {
 	if !instance.Assigned() || instance.Cell != report.Cell {
 		return Plan{}
 	}
-	p := newPlanner(w, App{app, []*model.Slot{stored}})
+	p := newPlanner(w, App{App: app, Slots: []*model.Slot{stored}})
 	s := p.slots[0]
 
 	switch report.Condition {

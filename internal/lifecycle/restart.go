@@ -39,7 +39,7 @@ func RestartNow(w World, app App) Plan {
 
 // Retire is RestartNow for a slot's current instance alone. One that stands in for it serves on.
 func Retire(w World, app *model.App, stored *model.Slot) Plan {
-	p := newPlanner(w, App{app, []*model.Slot{stored}})
+	p := newPlanner(w, App{App: app, Slots: []*model.Slot{stored}})
 	s := p.slots[0]
 	if old := p.retire(s, current); old != nil {
 		old.Overlap = true

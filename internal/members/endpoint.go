@@ -26,10 +26,10 @@ func Wanted(app *model.App, spec *model.Spec, e *model.Endpoint) bool {
 
 // Users names the slots that hold one of the members' endpoints. An instance holds the set that it was
 // created with, its peers' too, until its exit is confirmed.
-func Users(w lifecycle.World, app lifecycle.App, e *model.Endpoint) (names []string) {
+func Users(app lifecycle.App, spec func(revision int32) *model.Spec, e *model.Endpoint) (names []string) {
 	for _, s := range app.Slots {
 		for _, instance := range s.Instances() {
-			if alike(e, w.Spec(app.Name, instance.Revision).Advertised(app.Name, s.Index)) {
+			if alike(e, spec(instance.Revision).Advertised(app.Name, s.Index)) {
 				names = append(names, s.Name())
 				break
 			}

@@ -56,7 +56,7 @@ type planner struct {
 	volumes []*model.Volume
 	plan    Plan
 
-	// wanted is the spec of the app's revision. It is nil for an app that was deleted and has none.
+	// wanted is the spec of the app's revision.
 	wanted *model.Spec
 	// asked holds the instances whose attempt some rule still wants.
 	asked    map[string]bool

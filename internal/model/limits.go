@@ -16,6 +16,7 @@ const (
 // Limits on counts, for each app.
 const (
 	MaxInstances  = 10_000
+	MaxMembers    = 500
 	MaxRoutes     = 1000
 	MaxExtraPorts = 64
 	MaxTags       = 64

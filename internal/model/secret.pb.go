@@ -30,8 +30,10 @@ type Secret struct {
 	// It is 1 at first, and rises with each new value.
 	Version int32 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	// The commit that stored this value, and when.
-	SetIn         uint64                 `protobuf:"varint,4,opt,name=set_in,json=setIn,proto3" json:"set_in,omitempty"`
-	SetAt         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=set_at,json=setAt,proto3" json:"set_at,omitempty"`
+	SetIn uint64                 `protobuf:"varint,4,opt,name=set_in,json=setIn,proto3" json:"set_in,omitempty"`
+	SetAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=set_at,json=setAt,proto3" json:"set_at,omitempty"`
+	// The app whose manifest had it generated, if any.
+	GeneratedFor  string `protobuf:"bytes,6,opt,name=generated_for,json=generatedFor,proto3" json:"generated_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,17 +103,25 @@ func (x *Secret) GetSetAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Secret) GetGeneratedFor() string {
+	if x != nil {
+		return x.GeneratedFor
+	}
+	return ""
+}
+
 var File_belay_store_v1_secret_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_secret_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbelay/store/v1/secret.proto\x12\x0ebelay.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x96\x01\n" +
+	"\x1bbelay/store/v1/secret.proto\x12\x0ebelay.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbb\x01\n" +
 	"\x06Secret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\x05R\aversion\x12\x15\n" +
 	"\x06set_in\x18\x04 \x01(\x04R\x05setIn\x121\n" +
-	"\x06set_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05setAtB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
+	"\x06set_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05setAt\x12#\n" +
+	"\rgenerated_for\x18\x06 \x01(\tR\fgeneratedForB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
 
 var (
 	file_belay_store_v1_secret_proto_rawDescOnce sync.Once

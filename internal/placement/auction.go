@@ -41,6 +41,8 @@ type Request struct {
 	Obstacle string
 	// Prefer names a cell that wins if the instance fits there.
 	Prefer string
+	// Only, if set, names the one cell that it may have.
+	Only string
 	// Frees is the memory, by cell, of instances that will have exited before this one starts.
 	Frees map[string]int64
 }
@@ -113,6 +115,9 @@ func (a *auction) add(request Request, cell *Cell, sign int) {
 	p.cells[cell.Name] += sign
 	p.zones[cell.Zone] += sign
 	cell.Reserved += int64(sign) * request.Memory
+	if request.Only != "" {
+		cell.Reserved -= int64(sign) * request.Frees[cell.Name] // That was set aside for this very instance.
+	}
 	cell.FreeDisk -= int64(sign) * request.Disk
 	cell.FreePorts -= sign * request.Ports
 	cell.Instances += sign
@@ -123,6 +128,9 @@ func (a *auction) choose(request Request) (winner *Cell, rejected rejections) {
 	var best bid
 	for i := range a.cells {
 		cell := &a.cells[i]
+		if request.Only != "" && cell.Name != request.Only {
+			continue
+		}
 		if why := reject(cell, request); why != fits {
 			rejected[why]++
 			continue

@@ -84,9 +84,9 @@ func revoke(t *testing.T, admin *client.Client, text string) error {
 // whoMay has every call, under the roles that may make it.
 var whoMay = map[string]string{
 	"admin deploy read": "Plan ListApps GetStatus ListInstances ListRevisions ListCells ListRouters ListTasks " +
-		"WatchOperation WatchEvents WatchLogs WatchTask ListSecrets",
+		"WatchOperation WatchEvents WatchLogs WatchTask ListSecrets ListEndpoints ListVolumes",
 	"admin deploy": "Apply Scale Restart Rollback Delete Pause Resume Exec RunTask CancelTask SetSecret GetSecret",
-	"admin":        "Drain Uncordon Forget Prune Rebalance CreateToken ListTokens RevokeToken RemoveSecret Backup",
+	"admin":        "Drain Uncordon Forget Prune Rebalance CreateToken ListTokens RevokeToken RemoveSecret RemoveVolume Backup",
 	"admin cell":   "Enrol",
 	"machine":      "JoinCell WatchCell ReportCell Answer JoinRouter WatchRoutes Confirm LeaveRouter",
 }

@@ -177,7 +177,7 @@ func (c *cell) report() {
 				return err
 			}
 		}
-		return s.ReportCell(ctx, token, run, number, seen)
+		return s.ReportCell(ctx, token, run, number, seen, nil)
 	}, acknowledged)
 }
 

@@ -177,7 +177,7 @@ func (w *world) operate() {
 		n := w.rand.Int32N(3)
 		w.command(fmt.Sprint("rollback ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Rollback(ctx, app, n) })
 	case 12:
-		w.command("delete "+app, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Delete(ctx, app) })
+		w.command("delete "+app, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Delete(ctx, app, "") })
 	case 13:
 		w.pause(app, w.chance(0.6))
 	case 14:

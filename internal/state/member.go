@@ -35,6 +35,11 @@ func (s *Snapshot) EndpointsOf(app string) iter.Seq[*model.Endpoint] {
 	return list[*model.Endpoint](s, KindEndpoint, app+"/")
 }
 
+// Endpoint finds the stored endpoint that differs from this one only in its port.
+func (s *Snapshot) Endpoint(like *model.Endpoint) *model.Endpoint {
+	return get[*model.Endpoint](s, KindEndpoint, keyOf(like).Name)
+}
+
 // EndpointAt finds the endpoint that has a port of the cells' proxies.
 func (s *Snapshot) EndpointAt(port int32) *model.Endpoint {
 	endpoint, _ := s.index.endpointsByPort.Get(sortable(uint64(port)))

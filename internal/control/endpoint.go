@@ -1,0 +1,43 @@
+package control
+
+import (
+	"hash/fnv"
+	"slices"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// endpointRanges are the ports of the cells' proxies. They lie on either side of Linux's ephemeral range.
+var endpointRanges = [][2]int32{{30000, 32767}, {61000, 65535}}
+
+// endpointPorts returns what gives out free ports for endpoints, and zero once there is none. Each search
+// starts at random, so that a port is seldom used again soon.
+func (c *Controller) endpointPorts(s *state.Snapshot) func() int32 {
+	var given []int32
+	return func() int32 {
+		hash := fnv.New32a()
+		_, _ = hash.Write([]byte(c.options.NewID())) // It cannot fail.
+		for _, r := range endpointRanges {
+			size := r[1] - r[0] + 1
+			start := int32(hash.Sum32() % uint32(size))
+			for step := range size {
+				if port := r[0] + (start+step)%size; s.EndpointAt(port) == nil && !slices.Contains(given, port) {
+					given = append(given, port)
+					return port
+				}
+			}
+		}
+		return 0
+	}
+}
+
+func putEndpoint(tx *state.Tx, e *model.Endpoint) {
+	tx.Put(e)
+	tx.Emit(&model.Event{Type: "endpoint.created", App: e.App, Message: e.Kind.Word() + " " + e.Name})
+}
+
+func removeEndpoint(tx *state.Tx, e *model.Endpoint) {
+	tx.Delete(e)
+	tx.Emit(&model.Event{Type: "endpoint.removed", App: e.App, Message: e.Kind.Word() + " " + e.Name})
+}
