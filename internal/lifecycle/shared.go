@@ -20,6 +20,9 @@ func Share(w World, app *model.App, timers Timers) Shared {
 // Drained reports whether the routers have let go of a retiring instance.
 func (s Shared) Drained(instance *model.Instance) bool { return s.p.drained(instance) }
 
+// Lasted reports whether something has been so for a time. Its timer runs for as long as each pass asks.
+func (s Shared) Lasted(what string, limit time.Duration) bool { return s.p.lasted(what, limit) }
+
 // WakeAt asks for another pass at a time.
 func (s Shared) WakeAt(t time.Time) { s.p.watch.wakeAt(t) }
 

@@ -1,11 +1,16 @@
 package members
 
 import (
+	"time"
+
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
 )
+
+// recovery is the least time that a member which has served gets to turn ready again, before it counts as broken.
+const recovery = 10 * time.Second
 
 // due reports whether an instance should be restarted, sooner or later.
 func (p *planner) due(instance *model.Instance) bool {
@@ -32,7 +37,12 @@ func (p *planner) hopeless(s *model.Slot) bool {
 // spared reports whether a member that is due and not ready keeps its good revision while there is doubt.
 // So a bad revision takes one member down, even if others then lose their quorum or happen to crash.
 func (p *planner) spared(s *model.Slot, doubt bool) bool {
-	return doubt && !p.hopeless(s) && !p.differ(s.Current.Revision, p.app.GoodRevision)
+	c := s.Current
+	if p.hopeless(s) || p.differ(c.Revision, p.app.GoodRevision) {
+		return false
+	}
+	// One that missed a peer notices its return only at its next probes.
+	return doubt || c.ReadyAt != nil && !p.shared.Lasted("unready "+c.Id, max(recovery, 3*p.spec(c.Revision).Ready.Every.AsDuration()))
 }
 
 // start gives each member that has no instance its next one, and hands those that have room to their cells.

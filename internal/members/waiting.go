@@ -89,7 +89,7 @@ func (p *planner) awaitsMember(s *model.Slot) string {
 	}
 	reason := p.shared.AwaitsReadiness(s)
 	if p.due(c) && !p.app.Paused && c.Assigned() {
-		reason += fmt.Sprintf("; it is left alone while another member is down, unless you run `belay restart %s --now`", s.Name())
+		reason += fmt.Sprintf("; it may only miss its peers, so it is left alone for now; `belay restart %s --now` replaces it", s.Name())
 	}
 	return reason
 }
