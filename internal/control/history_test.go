@@ -54,7 +54,7 @@ func (w *world) see(id string, condition lifecycle.Condition, holding control.Ho
 	w.calls++
 	w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", w.calls, []control.Observation{{
 		App: "web", Index: 7, Report: lifecycle.Report{Instance: id, Condition: condition, PID: 9}, Holding: &holding,
-	}}))
+	}}, nil))
 }
 
 func TestWhatTheStoreHasLostIsKeptUntilItIsPruned(t *testing.T) {
