@@ -34,10 +34,13 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/internal/{model,lifecycle,placement,tasks,bbs/foreign,bbs/translate}/*.go", "!$test"]
+          files: ["**/internal/{model,lifecycle,members,placement,tasks,bbs/foreign,bbs/translate}/*.go", "!$test"]
           list-mode: strict
           allow:
+            - bytes
             - cmp
+            - crypto/sha256
+            - encoding/hex
             - errors
             - fmt
             - hash/fnv
@@ -68,6 +71,7 @@ linters:
             - {pkg: github.com/belay-run/belay/internal/control, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/lifecycle, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/placement, desc: reach the server through client}
+            - {pkg: github.com/belay-run/belay/internal/members, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/server, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/sqlstore, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/state, desc: reach the server through client}
@@ -76,7 +80,7 @@ linters:
           list-mode: strict
           allow: [$gostd, github.com/tidwall/btree, google.golang.org/protobuf, github.com/belay-run/belay/internal/model, github.com/belay-run/belay/internal/bbs/diego]
         no-diego-in-the-core:
-          files: ["**/internal/{model,lifecycle,placement,tasks,control,api,cell,runner,router,cli}/**"]
+          files: ["**/internal/{model,lifecycle,members,placement,tasks,control,api,cell,runner,router,cli}/**"]
           list-mode: lax
           deny:
             - {pkg: github.com/belay-run/belay/internal/bbs, desc: Diego's words stay in internal/bbs}
@@ -112,7 +116,7 @@ linters:
     rules:
       - linters: [forbidigo]
         text: a pure package takes
-        path-except: internal/(model|lifecycle|placement|tasks|bbs/foreign|bbs/translate)/
+        path-except: internal/(model|lifecycle|members|placement|tasks|bbs/foreign|bbs/translate)/
       - linters: [gosec]
         path: (_test\.go$|^test/|^bench/)
       # Under testing/synctest a sleep moves the simulated clock.

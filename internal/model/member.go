@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,3 +127,12 @@ func (o Occasion) Word() string { return word(o.String(), "OCCASION_") }
 
 // Word is the kind as people read it.
 func (k EndpointKind) Word() string { return word(k.String(), "ENDPOINT_KIND_") }
+
+// ProxyIP is where a cell's proxy listens. It is on loopback, and differs between cells that share a machine.
+func ProxyIP(cell netip.Addr) netip.Addr {
+	if cell = cell.Unmap(); cell.IsLoopback() {
+		return cell
+	}
+	bytes := cell.As16()
+	return netip.AddrFrom4([4]byte{127, bytes[13] & 0x7f, bytes[14], bytes[15]})
+}
