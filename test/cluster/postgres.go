@@ -31,7 +31,7 @@ func (c *Cluster) PostgresAt(ip string) *Postgres {
 		c.t.Skip("it needs PostgreSQL")
 	}
 	var err error
-	p.dir, err = os.MkdirTemp("", "pg") // A socket's path must be short, and its owner must reach it.
+	p.dir, err = os.MkdirTemp(os.Getenv(runVariable), "pg") // A socket's path must be short, and its owner must reach it.
 	c.must(err)
 	c.t.Cleanup(func() {
 		_, err := p.script("stop", p.dir)
