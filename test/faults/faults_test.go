@@ -149,7 +149,7 @@ func (r *rig) loseCell(cell *cluster.Daemon, cut func() (heal func())) {
 	heal := cut()
 	r.note("%s is cut off", cell.Name)
 	lost := r.awaitEvent(began, "cell.lost", cell.Name)
-	r.awaitEvent(lost, "instance.retiring", cell.Name)
+	r.awaitEvent(began, "instance.retiring", cell.Name) // Deploys may have replaced them all before it was lost.
 	heal()
 	r.note("%s was lost, and has its network again", cell.Name)
 	r.awaitEvent(lost, "cell.returned", cell.Name)

@@ -53,9 +53,9 @@ func needNamespaces(t *testing.T) {
 	}
 }
 
-func newNetwork(t *testing.T, names ...string) *network {
+func newNetwork(t *testing.T, dir string, names ...string) *network {
 	t.Helper()
-	n := &network{t: t, dir: t.TempDir(), hosts: map[string]*host{}, machines: map[string]cluster.Machine{}}
+	n := &network{t: t, dir: dir, hosts: map[string]*host{}, machines: map[string]cluster.Machine{}}
 	n.ip("link", "set", "lo", "up")
 	// Left alone, a bridge's address changes with its ports.
 	n.ip("link", "add", "name", bridge, "address", "02:00:00:00:00:01", "type", "bridge")

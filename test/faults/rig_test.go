@@ -49,7 +49,7 @@ func newRig(t *testing.T, random *rand.Rand) *rig {
 	r.writers = &writers{c: r.Cluster}
 	r.OnFailure = r.keepLogs
 	r.note("the machines start, for -seed %d", *seed)
-	r.network = newNetwork(t, "server", "second", "cell-a", "cell-b", "cell-c", "router-a", "router-b")
+	r.network = newNetwork(t, r.Dir, "server", "second", "cell-a", "cell-b", "cell-c", "router-a", "router-b")
 	r.Machines = r.network.machines
 	r.db = r.PostgresAt(bridgeIP)
 
