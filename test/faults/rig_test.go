@@ -152,7 +152,7 @@ func (r *rig) keepLogs(logs map[string]string) {
 	logs["writes"], logs["requests"], logs["journal"] = strings.Join(writes, ""), strings.Join(requests, ""), string(instances)
 	logs["timeline"] = strings.Join(r.timeline, "\n") + "\n"
 
-	dir, err := os.MkdirTemp("", "belay-faults-") //nolint:usetesting // It is for whoever reads the failure.
+	dir, err := os.MkdirTemp("", "belay-faults-") // It is for whoever reads the failure.
 	if err != nil {
 		r.t.Errorf("cannot keep the logs: %v", err)
 		return
