@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
@@ -58,7 +59,6 @@ func lead(t *testing.T, store state.Store) (writer *state.Writer, stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { writer.Run(ctx, idle{}) })
-	running.Go(func() { writer.KeepChecking(ctx) })
 	return writer, func() { cancel(); running.Wait() }
 }
 
@@ -127,11 +127,11 @@ func TestAnIdleWriterFindsThatItsStoreHasGoneBack(t *testing.T) {
 		behind := store.copy()
 		do(t, writer, func(tx *state.Tx) { tx.Put(&model.App{Name: "lost"}) })
 		last := emit(t, writer)
-		synctest.Wait()
 		*store = behind
-		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		writer.KeepChecking(ctx)
 
-		<-writer.Since(last).Outdated
 		update := writer.Since(last)
 		events, err := writer.Events(t.Context(), update.Snapshot, new(uint64(1)))
 		if !update.Resync || update.Snapshot.App("lost") != nil || err != nil || len(events) != 1 || events[0].Type != "store.rewound" {
