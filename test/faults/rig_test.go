@@ -49,7 +49,7 @@ func newRig(t *testing.T, random *rand.Rand) *rig {
 	r.writers = &writers{c: r.Cluster}
 	r.OnFailure = r.keepLogs
 	r.note("the machines start, for -seed %d", *seed)
-	r.network = newNetwork(t, "server", "second", "cell-a", "cell-b", "cell-c", "router-a", "router-b")
+	r.network = newNetwork(t, r.Dir, "server", "second", "cell-a", "cell-b", "cell-c", "router-a", "router-b")
 	r.Machines = r.network.machines
 	r.db = r.PostgresAt(bridgeIP)
 
@@ -152,7 +152,7 @@ func (r *rig) keepLogs(logs map[string]string) {
 	logs["writes"], logs["requests"], logs["journal"] = strings.Join(writes, ""), strings.Join(requests, ""), string(instances)
 	logs["timeline"] = strings.Join(r.timeline, "\n") + "\n"
 
-	dir, err := os.MkdirTemp("", "belay-faults-") //nolint:usetesting // It is for whoever reads the failure.
+	dir, err := os.MkdirTemp("", "belay-faults-") // It is for whoever reads the failure.
 	if err != nil {
 		r.t.Errorf("cannot keep the logs: %v", err)
 		return
