@@ -2,7 +2,9 @@ package manifest
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/internal/model"
@@ -22,14 +24,20 @@ var (
 // missingFields are known by name, so that their error does not send the user looking for a typo.
 var missingFields = []string{
 	"image", "port", "entrypoint", "pull_secret", "source", "tls", "memory_limit", "release", "jobs",
-	"volume", "expose_members", "hooks", "stop_order", "may_stop", "before_stop", "before_remove",
 }
 
 // app reads a document of kind App.
 func (d *document) app(root value) *model.Manifest {
-	s := &model.Spec{}
-	m := &model.Manifest{Spec: s}
-	d.object(root, "name: web", fields{
+	m := &model.Manifest{Spec: &model.Spec{}}
+	root = d.withoutStateful(root, slices.Collect(maps.Keys(d.statefulFields(nil)))...)
+	d.object(root, "name: web", d.appFields(m), missingFields...)
+	d.defaultDir(m.Spec)
+	return m
+}
+
+func (d *document) appFields(m *model.Manifest) fields {
+	s := m.Spec
+	return fields{
 		"name":          func(v value) { m.Name = d.text(v) },
 		"instances":     func(v value) { m.Instances = new(d.integer(v)) },
 		"command":       func(v value) { s.Command = d.command(v) },
@@ -49,12 +57,26 @@ func (d *document) app(root value) *model.Manifest {
 		"drain_timeout": func(v value) { s.DrainTimeout = d.duration(v) },
 		"stop_timeout":  func(v value) { s.StopTimeout = d.duration(v) },
 		"on_crash":      func(v value) { s.OnCrash = d.crashPolicy(v) },
-		"files":         func(v value) { s.Files = d.files(v) },
-	}, missingFields...)
-	if _, written := d.lines["dir"]; !written && isRelative(s.Command) {
+		"files":         func(v value) { s.Files = d.files(v, s.Stateful != nil) },
+	}
+}
+
+func (d *document) defaultDir(s *model.Spec) {
+	if _, written := d.lines["dir"]; !written && needsDir(s) {
 		s.Dir = d.folder
 	}
-	return m
+}
+
+// needsDir reports whether the command, a hook or a guard is relative.
+func needsDir(s *model.Spec) bool {
+	commands := []*model.Command{s.Command}
+	for _, hook := range s.Stateful.GetHooks() {
+		commands = append(commands, hook.Command)
+	}
+	for _, guard := range s.Stateful.Guards() {
+		commands = append(commands, guard.Command)
+	}
+	return slices.ContainsFunc(commands, isRelative)
 }
 
 // isRelative reports whether c names its program by a path that an empty scratch folder could not hold.
@@ -97,13 +119,17 @@ func (d *document) env(v value) map[string]string {
 	return env
 }
 
-func (d *document) files(v value) map[string]*model.File {
+func (d *document) files(v value, stateful bool) map[string]*model.File {
 	files := map[string]*model.File{}
 	for name, entry := range d.entries(v, `{app.conf: {content: "..."}}`) {
 		file, problems, written := &model.File{}, len(d.problems), false
-		d.object(entry, `{content: "..."}`, fields{
-			"content": func(v value) { file.Content, written = d.private(v), true },
-		}, "on_change")
+		known := fields{"content": func(v value) { file.Content, written = d.private(v), true }}
+		if stateful {
+			known["on_change"] = func(v value) { file.OnChange = d.onChange(v) }
+		} else {
+			entry = d.withoutStateful(entry, "on_change")
+		}
+		d.object(entry, `{content: "..."}`, known)
 		if !written && len(d.problems) == problems {
 			d.fail(entry, "the file has no content", `write {content: ""} for an empty one`)
 		}

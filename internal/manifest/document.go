@@ -12,11 +12,12 @@ import (
 
 // kinds reads the fields of each kind of document, other than version and kind, into an app.
 var kinds = map[string]func(*document, value) *model.Manifest{
-	"App": (*document).app,
+	"App":         (*document).app,
+	"StatefulApp": (*document).statefulApp,
 }
 
 // missingKinds are known by name, so that their error does not send the user looking for a typo.
-var missingKinds = []string{"StatefulApp", "RabbitmqCluster", "SolrCloud"}
+var missingKinds = []string{"RabbitmqCluster", "SolrCloud"}
 
 // document reads one document's tree.
 type document struct {

@@ -24,12 +24,16 @@ func Format(m *model.Manifest) string {
 	s := model.WithDefaults(cmp.Or(m.Spec, &model.Spec{}))
 	usual := model.WithDefaults(&model.Spec{Live: &model.Probe{}})
 	var w writer
+	if s.Stateful != nil {
+		w.line("kind: StatefulApp")
+		usual.Strategy = s.Strategy
+	}
 	w.text("name", m.Name)
 	if m.Instances != nil {
 		w.line("instances: " + strconv.Itoa(int(*m.Instances)))
 	}
-	w.command(s.Command)
-	if s.Dir == "" && isRelative(s.Command) {
+	w.command("command", s.Command)
+	if s.Dir == "" && needsDir(s) {
 		w.line(`dir: ""`)
 	}
 	w.text("dir", s.Dir)
@@ -64,9 +68,15 @@ func Format(m *model.Manifest) string {
 	})
 	w.section("files", func(w *writer) {
 		for _, name := range slices.Sorted(maps.Keys(s.Files)) {
-			w.section(inline(protect(name)), func(w *writer) { w.scalar("content:", s.Files[name].GetContent()) })
+			w.section(inline(protect(name)), func(w *writer) {
+				w.scalar("content:", s.Files[name].GetContent())
+				w.text("on_change", s.Files[name].GetOnChange())
+			})
 		}
 	})
+	if s.Stateful != nil {
+		w.stateful(s.Stateful)
+	}
 	return w.out.String()
 }
 
@@ -131,9 +141,9 @@ func (w *writer) duration(key string, d, usual *durationpb.Duration) {
 	w.line(key + ": " + text)
 }
 
-func (w *writer) command(c *model.Command) {
-	w.list("command", c.GetArgs())
-	w.text("command", c.GetShell())
+func (w *writer) command(key string, c *model.Command) {
+	w.list(key, c.GetArgs())
+	w.text(key, c.GetShell())
 }
 
 func (w *writer) probe(key string, p, usual *model.Probe) {
@@ -145,7 +155,7 @@ func (w *writer) probe(key string, p, usual *model.Probe) {
 		if p.GetTcp() {
 			w.line("tcp: true")
 		}
-		w.command(p.GetCommand())
+		w.command("command", p.GetCommand())
 		w.duration("every", p.Every, usual.Every)
 		w.duration("timeout", p.Timeout, usual.Timeout)
 		w.number("failures", p.Failures, usual.Failures)

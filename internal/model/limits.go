@@ -7,6 +7,7 @@ const (
 	MaxAppName     = 63 // a DNS label; it bounds the names of ports too
 	MaxMachineName = 253
 	MaxLabel       = 128
+	MaxHookName    = 63
 	MaxUserName    = 256
 	MaxEnvName     = 256
 	MaxFileName    = 255  // with its folders
@@ -24,6 +25,9 @@ const (
 	MaxEnv        = 1000
 	MaxFiles      = 256
 	MaxFailures   = 1000 // of a probe in a row, and of crashes that are replaced at once
+
+	MaxHooks            = 64
+	MaxGeneratedSecrets = 16
 )
 
 // Limits on sizes, in bytes.

@@ -19,9 +19,14 @@ const maxFieldErrors = 10
 func ValidateManifest(m *Manifest) error {
 	var v validator
 	v.add("name", ValidateAppName(m.GetName()))
-	v.number("instances", m.GetInstances(), MaxInstances)
+	if m.GetSpec().GetStateful() != nil {
+		v.number("instances", m.GetInstances(), MaxMembers)
+	} else {
+		v.number("instances", m.GetInstances(), MaxInstances)
+	}
 	v.routes(m.GetRoutes())
 	v.spec(m.GetSpec())
+	v.stateful(m)
 	if len(v.errs) == 0 {
 		v.whole(m)
 	}

@@ -1,0 +1,191 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// OnChangeRestart is what a manifest calls a file's empty on_change.
+const OnChangeRestart = "restart"
+
+var (
+	hookName = nameRule{machineName.form, MaxHookName, machineName.fix}
+	kindName = nameRule{regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`), MaxLabel, "use letters and digits, and start with a capital"}
+)
+
+// stateful holds the rules that tell a StatefulApp from an App.
+func (v *validator) stateful(m *Manifest) {
+	v.generatedSecrets(m)
+	spec := m.GetSpec()
+	s := spec.GetStateful()
+	dangling := v.liveFiles(spec)
+	if s == nil {
+		return
+	}
+	if longest := MaxAppName - len(fmt.Sprint("-", MaxMembers-1)); len(m.Name) > longest && len(m.Name) <= MaxAppName {
+		v.refuse("name", fmt.Sprintf("use at most %d characters", longest), "the name %s leaves no room for a member's index", Quote(m.Name))
+	}
+	const inTurn = "remove it: members restart one at a time, and each exits before its replacement starts"
+	if spec.Strategy == Strategy_STRATEGY_HANDOVER {
+		v.refuse("strategy", inTurn, "a StatefulApp has no handovers")
+	}
+	if spec.Surge > 0 {
+		v.refuse("surge", inTurn, "a StatefulApp has no handovers")
+	}
+	if s.Volume == "/" {
+		v.refuse("volume", "name a folder such as /var/lib/db", "a volume cannot be the root")
+	} else if s.Volume != "" {
+		v.add("volume", checkDir(s.Volume))
+	}
+	v.exposeMembers(m)
+	v.hooks(spec, dangling)
+	for _, guard := range s.Guards() {
+		v.command(FieldPath(guard.Name), guard.Command, spec.Env)
+	}
+	v.duration("guard_timeout", s.GuardTimeout, MinDuration)
+	v.compiled(s)
+}
+
+// NamedCommand is a command with the name of its field in a manifest.
+type NamedCommand struct {
+	Name    string
+	Command *Command
+}
+
+// Guards lists the commands that are set of those that run before a stop, in their order.
+func (s *Stateful) Guards() []NamedCommand {
+	return slices.DeleteFunc([]NamedCommand{
+		{"stop_order", s.GetStopOrder()},
+		{"may_stop", s.GetMayStop()},
+		{"before_remove", s.GetBeforeRemove()},
+		{"before_stop", s.GetBeforeStop()},
+	}, func(c NamedCommand) bool { return c.Command == nil })
+}
+
+// liveFiles reports whether a file names a hook that is not there.
+func (v *validator) liveFiles(spec *Spec) (dangling bool) {
+	if len(spec.GetFiles()) > MaxFiles {
+		return true
+	}
+	s := spec.GetStateful()
+	for _, name := range slices.Sorted(maps.Keys(spec.GetFiles())) {
+		at, hook := FieldPath("files").Key(name), spec.Files[name].GetOnChange()
+		if top, _, _ := strings.Cut(name, "/"); s != nil && (top == HostsFile || top == MembersFile) {
+			v.refuse(at, "choose another name", "belay writes $BELAY_FILES/%s for each member", top)
+		}
+		switch _, exists := s.GetHooks()[hook]; {
+		case hook == "" || exists:
+		case s == nil:
+			v.refuse(at.Key("on_change"), "write kind: StatefulApp, or remove it", "only a StatefulApp has hooks")
+		default:
+			dangling = true
+			v.refuse(at.Key("on_change"), "add it under hooks, or leave on_change out for a restart", "there is no hook %s", Quote(hook))
+		}
+	}
+	return dangling
+}
+
+// hooks does not call a hook unused while a dangling name may be a slip for it.
+func (v *validator) hooks(spec *Spec, dangling bool) {
+	hooks := spec.Stateful.Hooks
+	if !v.fits("hooks", len(hooks), MaxHooks) {
+		return
+	}
+	named := map[string]bool{}
+	for _, file := range spec.Files {
+		named[file.GetOnChange()] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(hooks)) {
+		at, hook := FieldPath("hooks").Key(name), hooks[name]
+		switch err := hookName.check("hook name", name); {
+		case err != nil:
+			v.add(at, err)
+		case name == OnChangeRestart:
+			v.refuse(at, "choose another name", "on_change: restart means a restart, so no hook can be called that")
+		case !named[name] && !dangling && hook.GetAfter() == Occasion_OCCASION_UNSPECIFIED:
+			v.refuse(at, "name it in a file's on_change, or add after: create, scale_up or rollout", "nothing would run this hook")
+		}
+		v.command(at.Key("command"), hook.GetCommand(), spec.Env)
+		v.enum(at.Key("run_on"), hook.GetRunOn())
+		v.enum(at.Key("after"), hook.GetAfter())
+		v.duration(at.Key("timeout"), hook.GetTimeout(), MinDuration)
+	}
+}
+
+// ParseDomain returns the canonical form of a domain that members' names can go under.
+func ParseDomain(text string) (string, error) {
+	domain, err := canonicalHost(text)
+	if _, notIP := netip.ParseAddr(domain); err != nil || notIP == nil || strings.ContainsAny(domain, "*[") {
+		return "", invalid("write a name such as db.example.com, with no scheme, port, path or *", "%s is not a domain", Quote(text))
+	}
+	return domain, nil
+}
+
+func (v *validator) exposeMembers(m *Manifest) {
+	const at = "expose_members"
+	domain := m.Spec.Stateful.ExposeMembers
+	if domain == "" {
+		return
+	}
+	switch canonical, err := ParseDomain(domain); {
+	case err != nil:
+		v.add(at, err)
+	case canonical != domain:
+		v.refuse(at, "write "+Quote(canonical), "the domain %s is not in canonical form", Quote(domain))
+	case domain == HeadlessDomain(m.Name):
+		v.refuse(at, "choose another, or leave expose_members out", "%s is the domain of the members' direct names", Quote(domain))
+	case len(MemberName(m.Name, MaxMembers-1, domain)) > maxHost:
+		v.refuse(at, "use a shorter domain", "a member's name under it would be over %d characters", maxHost)
+	case len(m.Routes) <= MaxRoutes:
+		members := map[string]bool{}
+		for _, route := range m.Spec.MemberRoutes(m.Name, MaxMembers) {
+			members[route.Host] = true
+		}
+		for i, route := range m.Routes {
+			if members[route.GetHost()] {
+				v.refuse(FieldPath("routes").Index(i), "remove the route", "expose_members gives the host %s to one member", Quote(route.Host))
+			}
+		}
+	}
+}
+
+// compiled checks the fields that only a kind that is compiled to a StatefulApp has.
+func (v *validator) compiled(s *Stateful) {
+	switch {
+	case s.Origin == "App" || s.Origin == "StatefulApp":
+		v.refuse("origin", "leave it out", "%s is not a compiled kind", s.Origin)
+	case s.Origin != "":
+		v.add("origin", kindName.check("kind", s.Origin))
+		v.add("source", checkText(s.Source, MaxManifestBytes))
+		v.add("no_scale_down", checkText(s.NoScaleDown, MaxPath))
+	case s.Source != "" || s.NoScaleDown != "":
+		v.refuse("spec", "leave them out", "source and no_scale_down are only for the kinds that are compiled to a StatefulApp")
+	}
+}
+
+// generatedSecrets holds an app to names of its own, so that it cannot claim one that another app will want.
+func (v *validator) generatedSecrets(m *Manifest) {
+	const at FieldPath = "generated_secrets"
+	names := m.GetGeneratedSecrets()
+	if len(names) > 0 && m.GetSpec().GetStateful().GetOrigin() == "" {
+		v.refuse(at, "leave it out, and use belay secret set", "only the kinds that are compiled to a StatefulApp generate secrets")
+		return
+	}
+	if !v.fits(at, len(names), MaxGeneratedSecrets) {
+		return
+	}
+	for i, name := range names {
+		switch rest, own := strings.CutPrefix(name, m.Name+"-"); {
+		case !own || rest == "":
+			v.refuse(at.Index(i), "start it with "+Quote(m.Name+"-"), "the secret %s is not named after the app", Quote(name))
+		case slices.Contains(names[:i], name):
+			v.refuse(at.Index(i), "remove one", "the secret %s is listed twice", Quote(name))
+		default:
+			v.add(at.Index(i), ValidateSecretName(name))
+		}
+	}
+}
