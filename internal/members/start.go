@@ -109,6 +109,9 @@ func (p *planner) endBackoff(s *model.Slot) {
 // launch counts the live files as applied, since the member boots with them.
 func (p *planner) launch(s *model.Slot) {
 	c := s.Current
+	if p.MayHaveRun(c.Id) {
+		c.Id = p.NewID()
+	}
 	c.State, c.AssignedIn = starting, p.Seq
 	c.Membership = &model.Membership{Volume: s.Member.Volume, Applied: p.spec(c.Revision).LiveFiles(), StandIn: p.extra(s) && p.hopeless(s)}
 	s.Member.Revision = c.Revision

@@ -98,7 +98,8 @@ func (p *planner) abandon(s *model.Slot) {
 	if instance := s.OnVolume(); instance.Assigned() {
 		p.force(s, instance, discard)
 	}
-	p.volume(s).State = model.VolumeState_VOLUME_STATE_DISCARDED
+	volume := p.volume(s)
+	volume.State, volume.Ports = model.VolumeState_VOLUME_STATE_DISCARDED, nil
 	s.Member, s.Current, s.Crashes = &model.Member{Revision: s.Member.Revision, LeftCell: s.Member.Cell}, nil, 0
 }
 

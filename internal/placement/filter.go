@@ -41,7 +41,7 @@ func reject(cell *Cell, request Request) verdict {
 		return lacksMemory
 	case request.Disk > 0 && request.Disk > cell.FreeDisk:
 		return lacksDisk
-	case request.Ports > cell.FreePorts:
+	case request.Ports > max(cell.FreePorts, 0):
 		return lacksPorts
 	default:
 		return fits

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"crypto/sha256"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +32,9 @@ type cell struct {
 	succession control.Succession
 	// ran is the answer that it owes about the term's inherited tasks, or nil.
 	ran *[]string
+	// volumes has the index that each was made for. listed says that the server has been told of just these.
+	volumes map[string]int32
+	listed  bool
 }
 
 // process is an instance or a task's run, from its assignment until its record has gone.
@@ -44,6 +48,7 @@ type process struct {
 	born, assigned state.Position
 	// version rises with each change of the condition. A report is owed until it has been acknowledged.
 	version, acknowledged int
+	*member
 }
 
 func (c *cell) start() {
@@ -57,12 +62,16 @@ func (c *cell) start() {
 }
 
 func (c *cell) oweAll() {
+	c.listed = false
 	for _, p := range c.processes {
 		p.version++
 	}
 }
 
-func (c *cell) kill() { c.process, c.joined = "", false }
+func (c *cell) kill() {
+	c.process, c.joined = "", false
+	c.interruptAttempts()
+}
 
 func (c *cell) powerOff() {
 	c.kill()
@@ -84,6 +93,10 @@ func (c *cell) become(p *process, condition lifecycle.Condition) {
 	}
 	c.w.say(c.name, "%s %s", p.id, conditionWords[condition])
 	p.condition, p.alive = condition, !ends
+	c.owe(p)
+}
+
+func (c *cell) owe(p *process) {
 	p.version++
 	if !c.reporting {
 		c.reporting = true
@@ -154,13 +167,18 @@ func (c *cell) report() {
 			if p.task == "" {
 				holding.Ports = []int32{p.port}
 			}
-			seen, versions[p] = append(seen, control.Observation{App: p.app, Index: p.index, Report: report, Holding: holding}), p.version
+			o := control.Observation{App: p.app, Index: p.index, Report: report, Holding: holding}
+			if p.member != nil {
+				o.Member = p.ended
+			}
+			seen, versions[p] = append(seen, o), p.version
 		}
 	}
 	var acknowledged func()
-	term, ran := c.term, c.ran
-	if len(seen) > 0 || ran != nil {
+	term, ran, inventory, volumes := c.term, c.ran, c.inventory(), maps.Clone(c.volumes)
+	if len(seen) > 0 || ran != nil || inventory != nil {
 		acknowledged = func() {
+			c.listed = c.listed || inventory != nil && term == c.term && maps.Equal(volumes, c.volumes)
 			if c.ran == ran {
 				c.ran = nil
 			}
@@ -177,7 +195,7 @@ func (c *cell) report() {
 				return err
 			}
 		}
-		return s.ReportCell(ctx, token, run, number, seen, nil)
+		return s.ReportCell(ctx, token, run, number, seen, inventory)
 	}, acknowledged)
 }
 
@@ -198,9 +216,12 @@ func (c *cell) assign(s *state.Snapshot) {
 			ids = append(ids, i.Id)
 			if !c.markers[i.Id] {
 				p := &process{id: i.Id, app: slot.App, index: slot.Index, address: i.Address(), port: i.Ports[0]}
-				c.spawn(s, p, s.Revision(slot.App, i.Revision).GetSpec(), i.Released)
+				c.spawn(s, p, asMember(p, i, s.Revision(slot.App, i.Revision).GetSpec()), i.Released)
 			} else {
 				c.follow(s, i.Id, slot.App, slot.Index, i.Released)
+			}
+			if i.Membership != nil {
+				c.tend(s, i)
 			}
 		}
 	}
@@ -217,6 +238,7 @@ func (c *cell) assign(s *state.Snapshot) {
 		ids = append(ids, stray.Id)
 		c.follow(s, stray.Id, stray.App, stray.Index, stray.Released)
 	}
+	c.removeVolumes(s)
 	c.processes = slices.DeleteFunc(c.processes, func(p *process) bool { return !p.alive && !slices.Contains(ids, p.id) })
 }
 
@@ -268,7 +290,7 @@ func (c *cell) spawn(s *state.Snapshot, p *process, spec *model.Spec, released b
 	c.markers[p.id], p.alive, p.born, p.assigned = true, true, s.Position(), s.Position()
 	c.processes = append(c.processes, p)
 	switch {
-	case released:
+	case released, p.member != nil && !c.mount(s, p):
 		c.become(p, lifecycle.Exited)
 		return
 	case p.task == "" && (w.chance(w.weather.takenPorts) || c.strayAt(s, p.address)):
@@ -278,6 +300,10 @@ func (c *cell) spawn(s *state.Snapshot, p *process, spec *model.Spec, released b
 	p.pid = int32(len(c.markers))
 	w.say(c.name, "spawns %s (%s) for %s%s", p.id, behaviour(spec), p.task, p.address)
 	w.checkSpawn(c, p)
+	if p.member != nil {
+		w.stateful.volumeOf[p.id] = p.volume
+		w.checkOnlyCopy(p)
+	}
 	c.become(p, lifecycle.NotReady)
 	next, wait := lifecycle.Ready, w.upTo(2*time.Second)
 	switch behaviour(spec) {
@@ -285,6 +311,8 @@ func (c *cell) spawn(s *state.Snapshot, p *process, spec *model.Spec, released b
 		next = lifecycle.Exited
 	case hangs:
 		next, wait = lifecycle.MissedStartTimeout, startTimeout
+	case waits:
+		return
 	case works:
 		next, wait = lifecycle.Exited, w.upTo(20*time.Second)
 	}
@@ -296,6 +324,9 @@ func (c *cell) signal(p *process, release state.Position) {
 	c.w.say(c.name, "signals %s", p.id)
 	if c.w.ledger.has(release) {
 		c.w.checkUnrouted(p.id, "signalled")
+	}
+	if p.member != nil {
+		c.w.checkNoHook(p)
 	}
 	c.w.after(c.w.upTo(2*time.Second), func() { c.become(p, lifecycle.Exited) })
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -18,6 +19,8 @@ type ledger struct {
 	specs   map[revision]*model.Spec
 	routers map[string]*model.Router
 	strays  map[string]*model.Stray
+	// members are db's slots, of which it never has more.
+	members [3]*model.Slot
 	events  []*model.Event
 	// terms holds the term of each commit.
 	terms []string
@@ -53,6 +56,7 @@ var checkedKinds = map[state.Kind]proto.Message{
 	state.KindApp: (*model.App)(nil), state.KindRevision: (*model.Revision)(nil), state.KindSlot: (*model.Slot)(nil),
 	state.KindCell: (*model.Cell)(nil), state.KindRouter: (*model.Router)(nil), state.KindTask: (*model.Task)(nil),
 	state.KindStray: (*model.Stray)(nil), state.KindTimeline: (*model.Timeline)(nil),
+	state.KindVolume: (*model.Volume)(nil), state.KindEndpoint: (*model.Endpoint)(nil),
 }
 
 func (w *world) decode(value []byte, like proto.Message) proto.Message {
@@ -111,7 +115,10 @@ func (l *ledger) set(change state.Change) {
 		}
 	case state.KindSlot:
 		l.slotWrites++
-		_, after := state.Records[*model.Slot](change)
+		before, after := state.Records[*model.Slot](change)
+		if slot := cmp.Or(before, after); slot.App == db {
+			l.members[slot.Index] = after
+		}
 		for _, instance := range after.Instances() {
 			if instance.CarriedAt != 0 {
 				l.recorded[instance.Id] = true

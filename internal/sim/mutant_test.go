@@ -56,6 +56,20 @@ var mutants = []mutant{
 		"mark(stray.Ports)", "if !BROKEN { mark(stray.Ports) }"},
 	{"a table from lost commits confirms", sim.UnrouteBeforeSignal, "control/router.go",
 		"confirmation.History == tx.Term()", "(BROKEN || confirmation.History == tx.Term())"},
+	{"all members being ready counts as settled", sim.NoCommandsWhileMoving, "members/reconcile.go",
+		"|| p.due(s.Current) || p.reason(s) != noReason {", "|| !BROKEN && (p.due(s.Current) || p.reason(s) != noReason) {"},
+	{"a hook does not hold a stop back", sim.NoCommandsWhileMoving, "members/hook.go",
+		"hookRuns() bool {\n\treturn", "hookRuns() bool {\n\treturn !BROKEN &&"},
+	{"a hook's success pays for newer content", sim.NoCommandsWhileMoving, "members/hook.go",
+		"spec := p.spec(instance.Revision)", "spec := p.spec(instance.Revision)\nif BROKEN { spec = p.wanted }"},
+	{"an unwanted endpoint goes at once", sim.NothingInUse, "members/endpoint.go",
+		"!used[set{e.Kind, e.Domain}] &&", "(BROKEN || !used[set{e.Kind, e.Domain}]) &&"},
+	{"a member leaves a silent cell unasked", sim.NothingInUse, "members/stop.go",
+		"s.Member.GetDiscard() && (", "(s.Member.GetDiscard() || BROKEN && p.cell(s).GetLost()) && ("},
+	{"a failed member's successor does not wait for its exit", sim.OneUser, "members/start.go",
+		"|| s.OnVolume() != nil || cell", "|| s.OnVolume() != nil && !(BROKEN && stopping(s) != nil) || cell"},
+	{"a member restarts while another is down", sim.OneAtATime, "members/turn.go",
+		"case other.Current.GetReady(), down:", "case other.Current.GetReady(), down, BROKEN:"},
 }
 
 // TestBrokenRulesAreCaught builds these tests once more, from patched copies of the rules, and expects the

@@ -48,10 +48,12 @@ func (w *world) play() {
 }
 
 func (w *world) build() {
+	w.apps = []string{"web", "api", pick(w, "jobs", db)}
+	w.hasDB = slices.Contains(w.apps, db)
 	w.startServer()
 	for i := range 3 {
 		name := fmt.Sprint("cell-", i+1)
-		c := &cell{host: host{name: name, token: w.newToken(name)}, w: w, ip: fmt.Sprint("127.0.0.", i+1), zone: pick(w, "a", "b"), markers: map[string]bool{}}
+		c := &cell{host: host{name: name, token: w.newToken(name)}, w: w, ip: fmt.Sprint("127.0.0.", i+1), zone: pick(w, "a", "b"), markers: map[string]bool{}, volumes: map[string]int32{}}
 		w.cells = append(w.cells, c)
 		c.start()
 		w.after(w.upTo(heartbeat), func() { w.every(heartbeat, c.report) })
@@ -70,7 +72,7 @@ func (w *world) build() {
 			r.request()
 		}
 	})
-	for _, app := range appNames {
+	for _, app := range w.apps {
 		w.apply(app, serves)
 	}
 }
@@ -116,7 +118,7 @@ func (w *world) fault() {
 		case w.losses.possible:
 			w.loseCommits(lasts / 3)
 		case w.chance(0.5):
-			w.destroy(&c.host, c.powerOff, c.start)
+			w.destroy(&c.host, func() { c.powerOff(); clear(c.volumes) }, c.start)
 		default:
 			w.destroy(&r.host, r.kill, r.start)
 		}
@@ -204,10 +206,12 @@ func (w *world) unblock(s *state.Snapshot) {
 		case app.Deleted:
 		case app.Paused:
 			w.pause(app.Name, false)
+		case app.Stateful:
 		case does == oversized || does != serves && app.GoodRevision == 0:
 			w.apply(app.Name, serves)
 		}
 	}
+	w.unblockMembers(s)
 	draining := false
 	for cell := range s.Cells() {
 		switch {
@@ -267,7 +271,7 @@ func (w *world) amiss() string {
 	if w.watcher.cursor != s.Head.EventSeq {
 		return fmt.Sprintf("a watcher has %d of %d events", w.watcher.cursor, s.Head.EventSeq)
 	}
-	return ""
+	return w.membersAmiss(s)
 }
 
 func (w *world) settled(s *state.Snapshot, app *model.App, slot *model.Slot) bool {

@@ -25,10 +25,18 @@ func (w *world) checkChange(change state.Change) {
 	switch change.Kind {
 	case state.KindSlot:
 		before, after := state.Records[*model.Slot](change)
-		w.checkHandover(before, after)
+		if after.GetApp() == db {
+			w.checkMember(before, after)
+		} else {
+			w.checkHandover(before, after)
+		}
 		w.checkReleases(before, after)
 		w.checkKept(before, after)
 		w.checkStrayPorts(before, after)
+	case state.KindVolume:
+		w.checkVolume(state.Records[*model.Volume](change))
+	case state.KindEndpoint:
+		w.checkEndpoint(state.Records[*model.Endpoint](change))
 	case state.KindStray:
 		w.checkStray(state.Records[*model.Stray](change))
 	case state.KindCell:
@@ -187,7 +195,10 @@ func (w *world) checkAddress(r *router, p *process) {
 	if w.losses.strangers[r.process] || !w.ledger.has(p.born) {
 		return
 	}
-	mistaken := func(t target) bool { return t.address == p.address && t.id != p.id && !w.losses.unrecorded[t.id] }
+	mistaken := func(t target) bool {
+		sameMember := p.member != nil && w.stateful.volumeOf[t.id] == p.volume
+		return t.address == p.address && t.id != p.id && !w.losses.unrecorded[t.id] && !sameMember
+	}
 	if slices.ContainsFunc(r.table, mistaken) || slices.ContainsFunc(r.flights, func(f *flight) bool { return mistaken(f.target) }) {
 		w.broken(NothingInUse, "%s has %s, where %s still sends another instance's requests", p.id, p.address, r.name)
 	}

@@ -106,8 +106,8 @@ func (w *world) checkStray(before, after *model.Stray) {
 // checkStrayPorts holds that no instance is given the port of a stray that is stored.
 func (w *world) checkStrayPorts(before, after *model.Slot) {
 	for _, instance := range after.Instances() {
-		// One that held its room may have got a new ID, and its cell then refuses the port.
-		if was, _ := before.Find(instance.Id); was.GetCell() != "" || slices.Equal(before.GetCurrent().GetPorts(), instance.Ports) {
+		// One that held its room may have got a new ID, and its cell then refuses the port. So it does a member's.
+		if was, _ := before.Find(instance.Id); was.GetCell() != "" || after.Member != nil || slices.Equal(before.GetCurrent().GetPorts(), instance.Ports) {
 			continue
 		}
 		for _, stray := range w.ledger.strays {

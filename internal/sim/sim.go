@@ -16,14 +16,17 @@ type Promise string
 
 // What a run checks.
 const (
-	StartBeforeStop     Promise = "start before stop"
-	UnrouteBeforeSignal Promise = "unroute before signal"
-	NothingInUse        Promise = "nothing in use is removed"
-	Acknowledged        Promise = "acknowledged means stored"
-	NotInThePath        Promise = "losing the server stops nothing"
-	AtMostOnce          Promise = "a task runs at most once"
-	LossIsNoticed       Promise = "lost commits are noticed"
-	Converges           Promise = "the cluster converges"
+	StartBeforeStop       Promise = "start before stop"
+	UnrouteBeforeSignal   Promise = "unroute before signal"
+	NothingInUse          Promise = "nothing in use is removed"
+	NoCommandsWhileMoving Promise = "no commands in a moving cluster"
+	OneUser               Promise = "a volume has one user"
+	OneAtATime            Promise = "members stop in turn"
+	Acknowledged          Promise = "acknowledged means stored"
+	NotInThePath          Promise = "losing the server stops nothing"
+	AtMostOnce            Promise = "a task runs at most once"
+	LossIsNoticed         Promise = "lost commits are noticed"
+	Converges             Promise = "the cluster converges"
 )
 
 // Violation is the first broken promise of a run.
@@ -43,7 +46,8 @@ func Run(t *testing.T, seed uint64, trace io.Writer) (violation *Violation) {
 		w := &world{
 			rand:  rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // A run must follow from its seed.
 			began: time.Now(), trace: trace, store: newStore(), ledger: newLedger(), nudge: make(chan struct{}, 1),
-			losses: losses{strangers: map[string]bool{}, unrecorded: map[string]bool{}, asked: map[string]bool{}},
+			losses:   losses{strangers: map[string]bool{}, unrecorded: map[string]bool{}, asked: map[string]bool{}},
+			stateful: stateful{discarded: map[string]bool{}, removed: map[string]bool{}, volumeOf: map[string]string{}},
 		}
 		w.play()
 		w.stopServer()
@@ -75,6 +79,10 @@ type world struct {
 	routers []*router
 	watcher watcher
 	losses  losses
+	// apps are the names that users apply. hasDB says that db is among them.
+	apps     []string
+	hasDB    bool
+	stateful stateful
 }
 
 type step struct {

@@ -21,6 +21,8 @@ const (
 	oversized = "oversized"
 	// A task works for a while and exits.
 	works = "works"
+	// A stand-in is never ready.
+	waits = "waits"
 )
 
 const (
@@ -28,8 +30,6 @@ const (
 	startTimeout = 5 * time.Second
 	drainTimeout = 6 * time.Second
 )
-
-var appNames = []string{"web", "api", "jobs"}
 
 // command sends what a user typed. Its result is the operation that it began or joined, or zero.
 func (w *world) command(text string, do func(context.Context, *control.Controller) (uint64, error), acknowledged ...func()) {
@@ -70,6 +70,9 @@ func (w *world) apply(app, does string) {
 	if w.chance(0.85) {
 		m.Routes = []*model.Route{{Host: app + ".example.com"}}
 	}
+	if app == db {
+		w.applyStateful(m, does)
+	}
 	text := fmt.Sprintf("apply %s (%s, %d instances, %d routes, surge %d, recreate: %t)",
 		app, does, *m.Instances, len(m.Routes), spec.Surge, spec.Strategy == model.Strategy_STRATEGY_RECREATE)
 	w.command(text, func(ctx context.Context, c *control.Controller) (uint64, error) {
@@ -81,10 +84,10 @@ func (w *world) apply(app, does string) {
 	})
 }
 
-func (w *world) drain(cell string, allowDowntime bool) {
+func (w *world) drain(cell string, allowDowntime bool, discard ...string) {
 	w.losses.asked[cell] = true
-	w.command(fmt.Sprintf("drain %s (downtime: %t)", cell, allowDowntime), func(ctx context.Context, c *control.Controller) (uint64, error) {
-		return c.Drain(ctx, cell, allowDowntime)
+	w.command(fmt.Sprintf("drain %s (downtime: %t, discard: %v)", cell, allowDowntime, discard), func(ctx context.Context, c *control.Controller) (uint64, error) {
+		return c.Drain(ctx, cell, allowDowntime, discard...)
 	})
 }
 
@@ -132,8 +135,9 @@ func (w *world) runTask() {
 func (w *world) forget(h *host, replace func()) {
 	w.after(2*heartbeat, func() {
 		if w.server == nil || w.server.published.Token(h.token.Id) != nil || w.server.published.Cell(h.name) != nil {
+			discard := w.volumesOn(h.name, 1)
 			w.command("forget "+h.name, func(ctx context.Context, c *control.Controller) (uint64, error) {
-				_, err := c.Forget(ctx, h.name)
+				_, err := c.Forget(ctx, h.name, discard...)
 				return 0, err
 			})
 			w.forget(h, replace)
@@ -156,7 +160,10 @@ func (w *world) newToken(machine string) *model.Token {
 
 // operate has a user do something, whatever else is under way.
 func (w *world) operate() {
-	app, cell := pick(w, appNames...), pick(w, w.cells...).name
+	app, cell := pick(w, w.apps...), pick(w, w.cells...).name
+	if w.hasDB && w.chance(0.4) {
+		app = db
+	}
 	switch w.rand.IntN(16) {
 	case 0, 1, 2:
 		w.apply(app, serves)
@@ -168,7 +175,7 @@ func (w *world) operate() {
 		n := w.rand.Int32N(4)
 		w.command(fmt.Sprint("scale ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Scale(ctx, app, n) })
 	case 8:
-		w.drain(cell, w.chance(0.5))
+		w.drain(cell, w.chance(0.5), w.volumesOn(cell, 0.3)...)
 	case 9:
 		w.uncordon(cell)
 	case 10:
@@ -177,7 +184,8 @@ func (w *world) operate() {
 		n := w.rand.Int32N(3)
 		w.command(fmt.Sprint("rollback ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Rollback(ctx, app, n) })
 	case 12:
-		w.command("delete "+app, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Delete(ctx, app, "") })
+		id := w.ledger.apps[app].GetId()
+		w.command("delete "+app, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Delete(ctx, app, id) })
 	case 13:
 		w.pause(app, w.chance(0.6))
 	case 14:
@@ -186,6 +194,7 @@ func (w *world) operate() {
 		if w.losses.count > 0 {
 			w.prune(cell)
 		}
+		w.removeAnyVolume()
 		w.audit()
 	}
 }

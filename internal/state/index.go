@@ -66,7 +66,7 @@ func (x index) enter(name string, record proto.Message, sign int) {
 			}
 			enter(x.slotsByCell, instance.Cell+"\x00"+name, r, sign)
 			load := Load{Memory: instance.Memory, Disk: instance.Disk, Instances: 1, Ports: len(instance.Ports)}
-			if r.Member != nil {
+			if r.Member != nil && instance == r.OnVolume() {
 				load.Ports = 0 // They are its volume's.
 			}
 			if instance.State == model.State_STATE_STARTING {
