@@ -189,8 +189,8 @@ func (w *world) converge() {
 // unblock takes away what belay is documented to wait for without end: a pause, a drain that lacks room or
 // leave, a revision that fits nowhere or has nothing to go back to, and strays.
 func (w *world) unblock(s *state.Snapshot) {
-	if w.stale() && s.Head.EventSeq == uint64(len(w.ledger.events)) {
-		w.runTask() // Only a commit finds a loss that has no event.
+	if w.stale() && (s.Head.EventSeq == uint64(len(w.ledger.events)) || !s.TermHasEvents()) {
+		w.runTask() // Only a commit finds a loss that has none of this leader's events.
 	}
 	for stray := range s.Strays() {
 		if !stray.Unwanted {

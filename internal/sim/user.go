@@ -130,8 +130,12 @@ func (w *world) runTask() {
 // forget gives up on a dead machine, again and again until it is forgotten. Then a new one takes its name
 // and its address, once no late repeat of the command can hit it.
 func (w *world) forget(h *host, replace func()) {
+	// Its enrolment may be late, or stuck in a commit.
+	known := func() bool {
+		return w.server == nil || w.now() < w.outageUntil || w.server.published.Token(h.token.Id) != nil || w.server.published.Cell(h.name) != nil
+	}
 	w.after(2*heartbeat, func() {
-		if w.server == nil || w.server.published.Token(h.token.Id) != nil || w.server.published.Cell(h.name) != nil {
+		if known() {
 			w.command("forget "+h.name, func(ctx context.Context, c *control.Controller) (uint64, error) {
 				_, err := c.Forget(ctx, h.name)
 				return 0, err
@@ -140,6 +144,10 @@ func (w *world) forget(h *host, replace func()) {
 			return
 		}
 		w.after(longestDelay, func() {
+			if known() {
+				w.forget(h, replace)
+				return
+			}
 			h.gone, h.token = false, w.newToken(h.name)
 			replace()
 		})

@@ -47,7 +47,7 @@ func (w *Writer) Events(ctx context.Context, at *Snapshot, cursor *uint64) ([]*m
 	if err != nil {
 		return nil, &UnavailableError{Cause: err}
 	}
-	if len(values) == 0 && newest >= at.term().FirstEvent {
+	if len(values) == 0 && at.TermHasEvents() {
 		select {
 		case w.rewound <- at.Term():
 		default:

@@ -134,10 +134,13 @@ func (w *Writer) beginTerm(ctx context.Context, loaded *Snapshot) error {
 	return err
 }
 
+// TermHasEvents reports whether the newest event is of this term.
+func (s *Snapshot) TermHasEvents() bool { return s.Head.EventSeq >= s.term().FirstEvent }
+
 // Check has the state loaded again if the store lacks the last event that this term wrote. A commit would
 // find that out too, but an idle writer would answer from lost commits for ever.
 func (w *Writer) Check(ctx context.Context) {
-	if s := w.Snapshot(); s.Head.EventSeq >= s.term().FirstEvent {
+	if s := w.Snapshot(); s.TermHasEvents() {
 		_, _ = w.Events(ctx, s, new(s.Head.EventSeq-1)) // An outage is no reason to reload.
 	}
 }
