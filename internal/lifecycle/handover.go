@@ -95,6 +95,9 @@ func (p *planner) fallBack(s *slot) {
 		}
 		instance = s.take(instance.Id)
 		instance.Fallback = noRole
+		if role == suspect && s.Suspect != nil {
+			role = outgoing // Its replacement is suspect too, and either may be the one that is left.
+		}
 		if *s.seat(role) == nil {
 			instance.UnroutedAt = 0
 			*s.seat(role) = instance
