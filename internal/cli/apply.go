@@ -149,9 +149,9 @@ func effects(change *apiv1.Change) string {
 	add(change.GetStarts(), "start")
 	add(change.GetStops(), "stop")
 	if len(parts) == 0 {
-		return "nothing restarts"
+		parts = []string{"nothing restarts"}
 	}
-	return strings.Join(parts, ", ")
+	return strings.Join(parts, ", ") + withoutRestart(change)
 }
 
 // neverStarted explains why an unchanged app is no success.

@@ -88,6 +88,18 @@ func parseSlot(text string) (app string, index *int32, err error) {
 	return app, &n, err
 }
 
+// parseMember reads APP/INDEX, and returns it as slotName writes it.
+func parseMember(text string) (string, error) {
+	app, index, err := parseSlot(text)
+	if err != nil {
+		return "", err
+	}
+	if index == nil {
+		return "", Usagef("%[1]s names no member; write APP/INDEX, such as %[1]s/0", app)
+	}
+	return slotName(app, *index), nil
+}
+
 func parseRevision(text string) (int32, error) {
 	return parseNumber("revision", text, 1, math.MaxInt32)
 }

@@ -107,7 +107,7 @@ func deleteCommand() *cobra.Command {
 		Use:   "delete APP",
 		Short: "Stop an app and remove it",
 		Long: `Take an app off its routes, let its requests finish, stop its instances and
-remove it with its history. It waits until they have exited.`,
+remove it with its history. It waits until they have exited. Volumes are kept.`,
 		Example:           "  belay delete web",
 		SuggestFor:        []string{"rm", "remove", "destroy"},
 		Args:              takes("APP"),
@@ -116,9 +116,16 @@ remove it with its history. It waits until they have exited.`,
 		if err := checkApp(args[0]); err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Delete, &apiv1.DeleteRequest{App: args[0]})
+		status, err := lookUp(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: args[0]})
 		if err != nil {
 			return err
+		}
+		response, err := write(ctx, s, cluster.Delete, &apiv1.DeleteRequest{App: args[0], Id: status.GetApp().GetId()})
+		if err != nil {
+			return err
+		}
+		if status.GetStateful() != nil {
+			s.progress().Print(about(args[0], screen.Plain.Textf("its volumes are kept; `belay volume ls %s` lists them, and `belay volume rm` removes them", args[0])))
 		}
 		return s.conclude(ctx, args[0], "", detach, response.GetOperation())
 	})
@@ -171,18 +178,24 @@ func drainCommand() *cobra.Command {
 		Use:   "drain CELL",
 		Short: "Move everything off a cell",
 		Long: `Hand a cell's instances over to other cells, and wait until the old ones have
-exited. The cell gets no new instance until "belay uncordon", even after a reboot.`,
+exited. The cell gets no new instance until "belay uncordon", even after a reboot.
+A stateful app's member stops, and stays stopped with its volume until then.`,
 		Example:           "  belay drain node-2\n  belay drain node-2 --allow-downtime --timeout 5m",
 		SuggestFor:        []string{"cordon"},
 		Args:              takes("CELL"),
 		ValidArgsFunction: completeFirst(cells),
 	}
-	allowDowntime := command.Flags().Bool("allow-downtime", false, "also move a recreate app that has no other ready instance")
+	allowDowntime := command.Flags().Bool("allow-downtime", false, "go ahead even if a recreate or stateful app has no other ready instance")
+	discard := addDiscardFlag(command)
 	return defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
 		if err := checkMachine(args[0]); err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Drain, &apiv1.DrainRequest{Cell: args[0], AllowDowntime: *allowDowntime})
+		ids, err := discard.resolve(ctx, s, args[0])
+		if err != nil {
+			return err
+		}
+		response, err := write(ctx, s, cluster.Drain, &apiv1.DrainRequest{Cell: args[0], AllowDowntime: *allowDowntime, DiscardVolumes: ids})
 		if err != nil {
 			return err
 		}
@@ -228,19 +241,25 @@ func rebalanceCommand() *cobra.Command {
 }
 
 func forgetCommand() *cobra.Command {
-	return define(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "forget NAME",
 		Short: "Give up on a machine that will not return",
 		Long: `Remove the cell and the routers of this name, which must have stopped, and revoke its token.
 Make sure that they are gone for good: the ports held for their sake are used again.`,
-		Example:           "  belay forget node-2",
+		Example:           "  belay forget node-2\n  belay forget node-2 --discard-volume db/1",
 		Args:              takes("NAME"),
 		ValidArgsFunction: completeFirst(machines),
-	}, func(ctx context.Context, s *session, args []string) error {
+	}
+	discard := addDiscardFlag(command)
+	return define(command, func(ctx context.Context, s *session, args []string) error {
 		if err := checkMachine(args[0]); err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Forget, &apiv1.ForgetRequest{Name: args[0]})
+		ids, err := discard.resolve(ctx, s, args[0])
+		if err != nil {
+			return err
+		}
+		response, err := write(ctx, s, cluster.Forget, &apiv1.ForgetRequest{Name: args[0], DiscardVolumes: ids})
 		if err != nil {
 			return err
 		}

@@ -83,11 +83,12 @@ client.yaml of the default data folder.`,
 		applyCommand(), planCommand(), runCommand(), scaleCommand(), restartCommand(), rollbackCommand(),
 		pauseCommand(), resumeCommand(), deleteCommand(), secretCommand())
 	group("look", "Look at apps:",
-		appsCommand(), psCommand(), statusCommand(), historyCommand(), logsCommand(), execCommand(), eventsCommand())
+		appsCommand(), psCommand(), statusCommand(), historyCommand(), logsCommand(), execCommand(), eventsCommand(),
+		endpointsCommand())
 	group("tasks", "Run tasks:", taskCommand())
 	group("cluster", "Look after the cluster:",
 		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(), pruneCommand(), tokenCommand(),
-		backupCommand())
+		volumeCommand(), backupCommand())
 	help := helpCommand()
 	root.SetHelpCommand(help)
 	group("other", "Other commands:", versionCommand(), completionCommand(), help)

@@ -133,6 +133,51 @@ func tasks(offered func(*apiv1.Task) bool) source {
 	}
 }
 
+func volumes(ctx context.Context, s *session) []*apiv1.Volume {
+	response, _ := call(ctx, s, cluster.ListVolumes, &apiv1.ListVolumesRequest{})
+	return slices.SortedFunc(slices.Values(response.GetVolumes()), compareVolumes)
+}
+
+// volumeApps offers the apps that have volumes, deleted ones too.
+func volumeApps(ctx context.Context, s *session, _ string) []candidate {
+	return slices.Compact(each(volumes(ctx, s), func(v *apiv1.Volume) candidate { return candidate{name: v.GetApp()} }))
+}
+
+// removableVolumes offers the unused volumes that are not yet given: by ID, and by slot where that is clear.
+func removableVolumes(given []string) source {
+	return func(ctx context.Context, s *session, _ string) []candidate {
+		all, inSlot := volumes(ctx, s), map[string]int{}
+		for _, v := range all {
+			inSlot[slotOf(v)]++
+		}
+		var found []candidate
+		for _, v := range all {
+			if v.GetState() == apiv1.VolumeState_VOLUME_STATE_USED || slices.Contains(given, v.GetId()) || slices.Contains(given, slotOf(v)) {
+				continue
+			}
+			about := word(v.GetState()) + ", on " + v.GetCell()
+			if inSlot[slotOf(v)] == 1 {
+				found = append(found, candidate{slotOf(v), about})
+			}
+			found = append(found, candidate{v.GetId(), slotOf(v) + ", " + about})
+		}
+		return found
+	}
+}
+
+// membersOn offers the members whose volumes are on the cell in args, or all until that is typed.
+func membersOn(args []string) source {
+	return func(ctx context.Context, s *session, _ string) []candidate {
+		var found []candidate
+		for _, v := range volumes(ctx, s) {
+			if v.GetState() == apiv1.VolumeState_VOLUME_STATE_USED && (len(args) == 0 || args[0] == v.GetCell()) {
+				found = append(found, candidate{slotOf(v), "on " + v.GetCell()})
+			}
+		}
+		return found
+	}
+}
+
 // machines offers the names of cells and of routers, each once.
 func machines(ctx context.Context, s *session, typed string) []candidate {
 	found := cells(ctx, s, typed)

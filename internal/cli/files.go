@@ -105,7 +105,8 @@ func (f *fileFlags) load(ctx context.Context, stdin io.Reader) ([]*model.Manifes
 
 // diff gives a change as the hunks of a unified diff.
 func diff(change *apiv1.Change) string {
-	unified := udiff.Unified("before", "after", manifest.Format(change.GetBefore()), manifest.Format(change.GetAfter()))
+	before, after := compared(change)
+	unified := udiff.Unified("before", "after", before, after)
 	if start := strings.Index(unified, "@@"); start >= 0 {
 		return unified[start:]
 	}

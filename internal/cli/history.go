@@ -2,10 +2,8 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -56,10 +55,24 @@ func compareRevisions(history []*apiv1.Revision) []revision {
 	})
 }
 
-// changedFields names the manifest's fields that differ, and of env and files the entries.
+// changedFields names the manifest's fields that differ, and of env, files and hooks the entries. For a
+// compiled kind they are those that its user wrote, unless only the compiled spec differs.
 func changedFields(before, after *model.Spec) []string {
+	a, b := before.GetStateful(), after.GetStateful()
+	if a.GetSource() != "" && b.GetSource() != "" {
+		if names := manifest.ChangedSettings(a.Source, b.Source); len(names) > 0 {
+			return names
+		}
+	}
+	if before.Kind() != after.Kind() {
+		return []string{"kind"}
+	}
+	names := slices.Concat(differingFields(before.ProtoReflect(), after.ProtoReflect()), differingFields(a.ProtoReflect(), b.ProtoReflect()))
+	return slices.DeleteFunc(names, func(name string) bool { return name == "stateful" })
+}
+
+func differingFields(a, b protoreflect.Message) []string {
 	var names []string
-	a, b := before.ProtoReflect(), after.ProtoReflect()
 	fields := a.Descriptor().Fields()
 	for i := range fields.Len() {
 		field := fields.Get(i)
@@ -88,18 +101,13 @@ func changedKeys(a, b protoreflect.Map) []string {
 }
 
 func revisionTable(all []revision, now time.Time) []screen.Line {
-	const mostNames = 6
 	header := []string{"REVISION", "STATE", "AGE", "CHANGED"}
 	failures := slices.ContainsFunc(all, func(r revision) bool { return r.GetFailure() != nil })
 	if failures {
 		header = append(header, "FAILURE")
 	}
 	return screen.Table(header, each(all, func(r revision) []screen.Span {
-		changed := strings.Join(r.changed[:min(len(r.changed), mostNames)], ", ")
-		if more := len(r.changed) - mostNames; more > 0 {
-			changed += fmt.Sprintf(" and %d more", more)
-		}
-		row := []screen.Span{number(r.GetNumber()), health(word(r.GetState())), since(r.GetCreatedAt(), now), screen.Plain.Text(changed)}
+		row := []screen.Span{number(r.GetNumber()), health(word(r.GetState())), since(r.GetCreatedAt(), now), screen.Plain.Text(firstFew(r.changed))}
 		if failures {
 			row = append(row, screen.Plain.Text(r.GetFailure().GetReason()))
 		}

@@ -39,12 +39,13 @@ type appJSON struct {
 	Revision  int32    `json:"revision"`
 	Routes    []string `json:"routes"`
 	Paused    bool     `json:"paused"`
+	Kind      string   `json:"kind"`
 }
 
 func toAppJSON(app *apiv1.App) appJSON {
 	return appJSON{
 		Name: app.GetName(), State: word(app.GetState()), Instances: app.GetInstances(), Ready: app.GetReady(),
-		Revision: app.GetRevision(), Routes: each(app.GetRoutes(), (*model.Route).Text), Paused: app.GetPaused(),
+		Revision: app.GetRevision(), Routes: each(app.GetRoutes(), (*model.Route).Text), Paused: app.GetPaused(), Kind: app.GetKind(),
 	}
 }
 
@@ -62,6 +63,8 @@ type instanceJSON struct {
 	ExtraPorts map[string]int32 `json:"extra_ports"`
 	Crashes    int32            `json:"crashes"`
 	CreatedAt  *time.Time       `json:"created_at"`
+	Volume     string           `json:"volume"`
+	About      string           `json:"about"`
 	Task       string           `json:"task,omitempty"`
 }
 
@@ -73,7 +76,7 @@ func toInstanceJSON(i *apiv1.Instance) instanceJSON {
 	return instanceJSON{
 		App: i.GetApp(), Index: i.GetIndex(), ID: i.GetId(), Cell: i.GetCell(), State: word(i.GetState()), Role: word(i.GetRole()),
 		Ready: i.GetReady(), Revision: i.GetRevision(), PID: i.GetPid(), Address: i.GetAddress(), ExtraPorts: ports,
-		Task: i.GetTask(), Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()),
+		Task: i.GetTask(), Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()), Volume: i.GetVolume(), About: i.GetAbout(),
 	}
 }
 
@@ -182,15 +185,23 @@ type statusJSON struct {
 	Operations []operationJSON `json:"operations"`
 	LastCrash  *crashJSON      `json:"last_crash"`
 	OldSecrets []oldSecretJSON `json:"old_secrets"`
+	Kind       string          `json:"kind"`
+	Settled    *bool           `json:"settled"`
+	OwedHooks  []string        `json:"owed_hooks"`
 }
 
 func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
 	app := toAppJSON(status.GetApp())
+	var settled *bool
+	if stateful := status.GetStateful(); stateful != nil {
+		settled = &stateful.Settled
+	}
 	return statusJSON{
 		App: app.Name, State: app.State, Wanted: app.Instances, Ready: app.Ready, Revision: app.Revision, Routes: app.Routes,
 		Paused: app.Paused, Waiting: list(status.GetWaiting()), Instances: each(status.GetInstances(), toInstanceJSON),
 		Operations: each(status.GetOperations(), toOperationJSON), LastCrash: toCrashJSON(status.GetLastCrash()),
 		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON),
+		Kind:       app.Kind, Settled: settled, OwedHooks: list(status.GetStateful().GetOwedHooks()),
 	}
 }
 
@@ -244,6 +255,36 @@ type routerJSON struct {
 
 func toRouterJSON(r *apiv1.Router) routerJSON {
 	return routerJSON{Name: r.GetName(), State: routerState(r), ID: r.GetId(), Address: r.GetAddress(), Version: r.GetVersion()}
+}
+
+type endpointJSON struct {
+	App     string   `json:"app"`
+	Kind    string   `json:"kind"`
+	Name    string   `json:"name"`
+	Address string   `json:"address"`
+	Wanted  bool     `json:"wanted"`
+	UsedBy  []string `json:"used_by"`
+}
+
+func toEndpointJSON(e *apiv1.Endpoint) endpointJSON {
+	return endpointJSON{
+		App: e.GetApp(), Kind: word(e.GetKind()), Name: e.GetName(), Address: e.GetAddress(), Wanted: e.GetWanted(), UsedBy: list(e.GetUsedBy()),
+	}
+}
+
+type volumeJSON struct {
+	ID        string     `json:"id"`
+	App       string     `json:"app"`
+	Index     int32      `json:"index"`
+	Cell      string     `json:"cell"`
+	State     string     `json:"state"`
+	CreatedAt *time.Time `json:"created_at"`
+}
+
+func toVolumeJSON(v *apiv1.Volume) volumeJSON {
+	return volumeJSON{
+		ID: v.GetId(), App: v.GetApp(), Index: v.GetIndex(), Cell: v.GetCell(), State: word(v.GetState()), CreatedAt: moment(v.GetCreatedAt()),
+	}
 }
 
 type actorJSON struct {

@@ -36,11 +36,16 @@ func appsCommand() *cobra.Command {
 }
 
 func appTable(all []*apiv1.App) []screen.Line {
-	return screen.Table([]string{"APP", "STATE", "READY", "REVISION", "PAUSED", "ROUTES"}, each(all, func(app *apiv1.App) []screen.Span {
+	header := []string{"APP", "STATE", "READY", "REVISION", "PAUSED", "ROUTES"}
+	if slices.ContainsFunc(all, func(app *apiv1.App) bool { return app.GetKind() != "App" }) {
+		header = append(header, "KIND")
+	}
+	return screen.Table(header, each(all, func(app *apiv1.App) []screen.Span {
 		return []screen.Span{
 			screen.Plain.Text(app.GetName()), health(word(app.GetState())), screen.Plain.Textf("%d/%d", app.GetReady(), app.GetInstances()),
 			number(app.GetRevision()), yesNo(app.GetPaused()), screen.Plain.Text(strings.Join(each(app.GetRoutes(), (*model.Route).Text), ",")),
-		}
+			screen.Plain.Text(app.GetKind()),
+		}[:len(header)]
 	}))
 }
 
@@ -74,6 +79,9 @@ lost; see "belay prune".`,
 
 func instanceTable(all []*apiv1.Instance, now time.Time) []screen.Line {
 	header := []string{"SLOT", "ID", "CELL", "STATE", "ROLE", "READY", "REV", "PID", "ADDRESS", "CRASHES", "AGE"}
+	if slices.ContainsFunc(all, func(i *apiv1.Instance) bool { return i.GetAbout() != "" }) {
+		header = append(header, "ABOUT")
+	}
 	return screen.Table(header, each(all, func(i *apiv1.Instance) []screen.Span {
 		var pid screen.Span
 		if i.GetPid() != 0 {
@@ -86,8 +94,8 @@ func instanceTable(all []*apiv1.Instance, now time.Time) []screen.Line {
 		return []screen.Span{
 			screen.Plain.Text(slot), screen.Plain.Text(i.GetId()), screen.Plain.Text(i.GetCell()),
 			health(word(i.GetState())), health(word(i.GetRole())), yesNo(i.GetReady()), number(i.GetRevision()), pid,
-			screen.Plain.Text(i.GetAddress()), number(i.GetCrashes()), since(i.GetCreatedAt(), now),
-		}
+			screen.Plain.Text(i.GetAddress()), number(i.GetCrashes()), since(i.GetCreatedAt(), now), screen.Plain.Text(i.GetAbout()),
+		}[:len(header)]
 	}))
 }
 

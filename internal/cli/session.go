@@ -118,6 +118,15 @@ func read[Request, Response any](ctx context.Context, s *session, m method[Reque
 	return response, withAdvice(err)
 }
 
+// lookUp is read for a command that goes on to change something, and that the user may stop first.
+func lookUp[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {
+	response, err := read(ctx, s, m, request)
+	if err != nil && ctx.Err() != nil {
+		return nil, stopped(ctx, "the server's answer; nothing was changed")
+	}
+	return response, err
+}
+
 // write makes a call that changes something. It is never sent again: a lost answer leaves it open
 // whether the change was stored, and the user is told so.
 func write[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {

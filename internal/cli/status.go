@@ -57,6 +57,7 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 	lines := slices.Concat(
 		field("App", "", screen.Linef("%s", app.GetName())),
 		field("State", "", state),
+		statefulLines(status),
 		field("Revision", "", screen.Linef("%d", app.GetRevision())),
 		field("Routes", "none", routes...),
 		field("Waiting", "for nothing", waiting...),

@@ -29,11 +29,11 @@ func healthStyle(state string) screen.Style {
 	switch state {
 	case "ready", "running", "up", "live", "succeeded":
 		return screen.Green
-	case "pending", "starting", "updating", "deploying", "degraded", "deleting", "draining", "outgoing", "suspect":
+	case "pending", "starting", "updating", "deploying", "degraded", "deleting", "draining", "outgoing", "suspect", "removing":
 		return screen.Yellow
 	case "crashed", "down", "lost", "failed":
 		return screen.Red
-	case "retiring", "stopped", "drained", "superseded":
+	case "retiring", "stopped", "drained", "superseded", "discarded":
 		return screen.Dim
 	default:
 		return screen.Plain
@@ -97,4 +97,13 @@ func joined(lines []screen.Line) string {
 		texts[i] = line.String()
 	}
 	return strings.Join(texts, "\n")
+}
+
+// firstFew lists names, or the first of many.
+func firstFew(names []string) string {
+	const most = 6
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }

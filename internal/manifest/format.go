@@ -28,10 +28,7 @@ func Format(m *model.Manifest) string {
 		w.line("kind: StatefulApp")
 		usual.Strategy = s.Strategy
 	}
-	w.text("name", m.Name)
-	if m.Instances != nil {
-		w.line("instances: " + strconv.Itoa(int(*m.Instances)))
-	}
+	w.identity(m)
 	w.command("command", s.Command)
 	if s.Dir == "" && needsDir(s) {
 		w.line(`dir: ""`)
@@ -44,11 +41,7 @@ func Format(m *model.Manifest) string {
 		}
 	})
 	w.list("extra_ports", s.ExtraPorts)
-	w.section("routes", func(w *writer) {
-		for _, route := range slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes) {
-			w.scalar("-", protect(route.Text()))
-		}
-	})
+	w.routes(m.Routes)
 	w.text("protocol", word(protocols, s.Protocol, usual.Protocol))
 	w.probe("ready", s.Ready, usual.Ready)
 	w.probe("live", s.Live, usual.Live)
@@ -139,6 +132,21 @@ func (w *writer) duration(key string, d, usual *durationpb.Duration) {
 		text = strings.Replace(strings.TrimSuffix(text, "0s"), "h0m", "h", 1)
 	}
 	w.line(key + ": " + text)
+}
+
+func (w *writer) identity(m *model.Manifest) {
+	w.text("name", m.Name)
+	if m.Instances != nil {
+		w.line("instances: " + strconv.Itoa(int(*m.Instances)))
+	}
+}
+
+func (w *writer) routes(routes []*model.Route) {
+	w.section("routes", func(w *writer) {
+		for _, route := range slices.SortedFunc(slices.Values(routes), model.CompareRoutes) {
+			w.scalar("-", protect(route.Text()))
+		}
+	})
 }
 
 func (w *writer) command(key string, c *model.Command) {
