@@ -23,6 +23,8 @@ type order struct {
 	spec       *model.Spec
 	secrets    map[string][]byte
 	position   *apiv1.Position
+	// roster is the last that has come for a member's app.
+	roster *apiv1.Roster
 }
 
 func (o order) unassigned() bool { return o.position != nil && o.assignment == nil }
@@ -64,12 +66,14 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 	listed := map[string]bool{}
 	for _, assignment := range message.GetAssignments() {
 		listed[assignment.GetId()] = true
-		o := order{assignment: assignment, secrets: message.GetSecrets(), position: position}
+		o := order{assignment: assignment, secrets: message.GetSecrets(), position: position, roster: rosterOf(message, assignment.GetApp())}
 		if at := int(assignment.GetSpec()); at >= 0 && at < len(message.GetSpecs()) {
 			o.spec = message.GetSpecs()[at]
 		}
 		a.assign(ctx, o)
 	}
+	a.tellRosters(message)
+	a.volumes.follow(message)
 	for _, id := range message.GetRemoved() {
 		if in := a.instances[id]; in != nil {
 			in.tell(order{position: position})
@@ -128,7 +132,8 @@ func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
 	}
 	a.folder.sweep(func(id string) bool { return kept[id] }, a.Log)
 	programs, _ := os.ReadDir(a.folder.programs())
-	for _, entry := range programs {
+	attempts, _ := os.ReadDir(a.folder.allAttempts())
+	for _, entry := range slices.Concat(programs, attempts) {
 		if !kept[entry.Name()] {
 			a.folder.forget(entry.Name(), a.Log)
 		}

@@ -58,6 +58,8 @@ type agent struct {
 	reports *reports
 	spent   *spent
 	ports   portClaims
+	volumes *volumes
+	binary  ownBinary
 	// workers are the goroutines of instances and calls.
 	workers sync.WaitGroup
 	// disk bounds the instances that write at once, since each may hold a thread.
@@ -91,7 +93,11 @@ func Run(ctx context.Context, c Config) error {
 		Config: c, run: rand.Text(), folder: dir, reports: newReports(), disk: make(chan struct{}, 4),
 		instances: map[string]*instance{}, calls: map[string]bool{}, ports: portClaims{holders: map[int32]string{}},
 	}
-	if a.spent, err = openSpent(dir.spent()); err != nil {
+	a.binary.path = dir.binary()
+	if a.spent, err = openSpent(dir.spent()); err == nil {
+		a.volumes, err = openVolumes(dir.shelf(), a.reports, c.Log)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot use the cell's folder: %w", err)
 	}
 	// An interrupt during the start must still reach the instances.
@@ -115,6 +121,7 @@ func (a *agent) serve(parent context.Context) error {
 	ctx, fail := context.WithCancelCause(parent)
 	defer fail(nil)
 	adopted := a.adopt(ctx)
+	a.workers.Go(func() { a.volumes.removeUnwanted(ctx, a.Log) })
 	if err := a.join(ctx); err != nil {
 		fail(err)
 	}

@@ -33,6 +33,10 @@ func (f folder) instance(id string) string { return filepath.Join(f.instances(),
 func (f folder) spent() string             { return filepath.Join(string(f), "spent") }
 func (f folder) cache() string             { return filepath.Join(string(f), "cache") }
 func (f folder) programs() string          { return filepath.Join(string(f), "programs") }
+func (f folder) shelf() shelf              { return shelf(filepath.Join(string(f), "volumes")) }
+func (f folder) binary() string            { return filepath.Join(string(f), "belay") }
+func (f folder) allAttempts() string       { return filepath.Join(string(f), "attempts") }
+func (f folder) attempts(id string) string { return filepath.Join(f.allAttempts(), id) }
 
 func (f folder) program(id string) program.Folder {
 	return program.Folder(filepath.Join(f.programs(), id))
@@ -43,6 +47,11 @@ type home string
 
 func (h home) files() string   { return filepath.Join(string(h), "files") }
 func (h home) scratch() string { return filepath.Join(string(h), "scratch") }
+
+// Only a member has these.
+func (h home) rendering() string { return filepath.Join(string(h), "rendering") }
+func (h home) about() string     { return filepath.Join(string(h), "about") }
+func (h home) binary() string    { return filepath.Join(string(h), "belay") }
 
 // outsideHomes takes the home of an instance whose user cannot enter the data folder, as nobody but root
 // can enter root's default one.
@@ -86,7 +95,8 @@ func openFolder(dir string) (folder, error) {
 		return "", fmt.Errorf("%s does not hold a version number; restore it, or use another data folder", path)
 	}
 	if err == nil {
-		err = errors.Join(makeDir(f.notes(), 0o700), makeDir(f.programs(), 0o700), makeDir(f.instances(), 0o711))
+		err = errors.Join(makeDir(f.notes(), 0o700), makeDir(f.programs(), 0o700), makeDir(f.instances(), 0o711),
+			makeDir(f.allAttempts(), 0o700), makeDir(string(f.shelf()), 0o711))
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot use the cell's folder: %w", err)
@@ -113,9 +123,9 @@ func (f folder) clear(id string, log *slog.Logger) {
 	}
 }
 
-// forget removes the last of an instance: its supervisor's status, which holds a task's result.
+// forget removes the last of an instance: its supervisor's status, which holds a task's result, and its attempts.
 func (f folder) forget(id string, log *slog.Logger) {
-	if err := os.RemoveAll(string(f.program(id))); err != nil {
+	if err := errors.Join(os.RemoveAll(string(f.program(id))), os.RemoveAll(f.attempts(id))); err != nil {
 		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
 	}
 }

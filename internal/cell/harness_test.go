@@ -111,6 +111,9 @@ type rig struct {
 	specs       []*model.Spec
 	secrets     map[string][]byte
 	calls       []*apiv1.Call
+	rosters     []*apiv1.Roster
+	// unwanted are the volumes to remove.
+	unwanted []string
 	// refusal is the answer to every call, while it is set.
 	refusal error
 	// holder is the run that has joined.
@@ -428,7 +431,7 @@ func (r *rig) WatchCell(ctx context.Context, _ *apiv1.WatchCellRequest, stream *
 			}
 			return r.assignments[id] == nil
 		})
-		message.Secrets = r.secrets
+		message.Secrets, message.Rosters, message.RemoveVolumes = r.secrets, r.rosters, r.unwanted
 		refusal, changed := r.refusal, r.changed
 		history, r.calls = r.history, nil
 		r.mu.Unlock()

@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -47,6 +48,7 @@ func (a *agent) newInstance(source output.Source) *instance {
 func (in *instance) tell(o order) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	o.roster = cmp.Or(o.roster, in.order.roster)
 	in.order = o
 	poke(in.wake)
 }
@@ -99,7 +101,7 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("instance %s has port %d on %s", holder, port, a.IP))
 		return note{}, nil
 	}
-	if port, taken := takenPort(a.IP, o.assignment.GetPorts()); taken {
+	if port, taken := takenPort(a.IP, o.assignment.GetPorts()); taken && !o.assignment.GetMember().GetStandIn() {
 		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("another program has port %d on %s", port, a.IP))
 		return note{}, nil
 	}
@@ -110,10 +112,17 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 	if err == nil {
 		err = a.folder.furnish(in.Instance, n, o.spec)
 	}
+	if err == nil && n.isMember() {
+		err = in.furnishMember(o, n)
+	}
 	launch := &keeper.Launch{Source: in.Source, StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv}
-	if err == nil && n.Program {
+	switch {
+	case err != nil:
+	case n.Member.StandIn:
+		launch.Command, err = n.command(standIn)
+	case n.Program:
 		err = a.supervise(launch, o, n)
-	} else if err == nil {
+	default:
 		launch.Command, err = n.command(o.spec.GetCommand())
 	}
 	if err == nil {
@@ -126,7 +135,7 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 	return n, launch
 }
 
-// remember reads the note of an instance of an earlier agent, and claims its ports.
+// remember reads the note of an instance of an earlier agent, and claims its ports and its volume.
 func (in *instance) remember(record keeper.Record) note {
 	n, err := in.agent.folder.readNote(in.Instance)
 	if err != nil && !record.Ended {
@@ -137,6 +146,10 @@ func (in *instance) remember(record keeper.Record) note {
 	if !record.Ended {
 		in.ports = n.Room.Ports
 		in.agent.ports.claim(in.Instance, in.ports)
+	}
+	// A member that has ended may have left an attempt.
+	if n.isMember() || n.Setting.Dir == "" && !record.Ended {
+		in.agent.volumes.hold(in.Source, n.Member.Volume)
 	}
 	return n
 }
@@ -166,13 +179,14 @@ func (in *instance) conclude(condition apiv1.Condition, reason string) {
 
 func (in *instance) end(report *apiv1.InstanceReport) {
 	in.agent.ports.release(in.Instance, in.ports)
+	in.agent.volumes.release(in.Source)
 	in.publish(report)
 	close(in.ended)
 }
 
 // finish reports the end that the keeper has recorded.
-func (in *instance) finish(record keeper.Record, h health) {
-	report := &apiv1.InstanceReport{Condition: apiv1.Condition_CONDITION_EXITED, Pid: int32(record.Leader.PID)}
+func (in *instance) finish(record keeper.Record, h health, attempt *apiv1.AttemptReport) {
+	report := &apiv1.InstanceReport{Condition: apiv1.Condition_CONDITION_EXITED, Pid: int32(record.Leader.PID), Attempt: attempt}
 	switch {
 	case record.Interrupted != "":
 		report.Condition, report.Reason = apiv1.Condition_CONDITION_INTERRUPTED, record.Interrupted

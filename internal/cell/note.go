@@ -29,8 +29,9 @@ type note struct {
 	Checks    checks            `json:"checks"`
 	Health    health            `json:"health"`
 	// Task says that it has no health, and Program that its supervisor tells it. Neither is probed.
-	Task    bool `json:"task,omitzero"`
-	Program bool `json:"program,omitzero"`
+	Task    bool       `json:"task,omitzero"`
+	Program bool       `json:"program,omitzero"`
+	Member  membership `json:"member,omitzero"`
 	// SecretNames are the variables of Setting that have secrets in them. Their values are never written.
 	SecretNames []string `json:"secret_names,omitempty"`
 
@@ -83,25 +84,39 @@ func (c *checks) UnmarshalJSON(data []byte) error {
 
 func (f folder) writeNote(id string, n note) error {
 	n.Setting.Env = slices.DeleteFunc(slices.Clone(n.Setting.Env), n.hasSecret)
-	data, err := json.Marshal(n)
-	if err != nil {
-		return err
-	}
-	next := f.note(id) + ".new"
-	if err := os.WriteFile(next, data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(next, f.note(id))
+	return writeJSON(f.note(id), n)
 }
 
 func (f folder) readNote(id string) (note, error) {
 	var n note
-	data, err := os.ReadFile(f.note(id))
-	if err == nil {
-		err = json.Unmarshal(data, &n)
-	}
+	err := readJSON(f.note(id), &n)
 	return n, err
 }
+
+// kept is what an agent leaves for the next.
+type kept interface{ note | attemptNote | rendering }
+
+func writeJSON[T kept](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	next := path + ".new"
+	if err := os.WriteFile(next, data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(next, path)
+}
+
+func readJSON[T kept](path string, value *T) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, value)
+}
+
+func (n note) isMember() bool { return n.Member.Home != "" }
 
 // follow takes in an assignment, and reports whether that changed anything.
 func (n *note) follow(o order) bool {

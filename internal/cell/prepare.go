@@ -52,13 +52,13 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec, secrets
 		n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
 	}
 	n.Variables = a.variables(assignment, spec, home)
-	n.private = maps.Clone(n.Variables)
-	for _, name := range spec.Secrets() {
-		value, ok := secrets[name]
-		if !ok {
-			return n, fmt.Errorf("the server did not give it the secret %s", name)
-		}
-		n.private[model.SecretPrefix+name] = string(value)
+	if m := assignment.GetMember(); m != nil {
+		n.Member = membership{Volume: m.GetVolume(), Home: home, StandIn: m.GetStandIn()}
+		maps.Copy(n.Variables, a.memberVariables(m, home, n.Setting.User))
+	}
+	var err error
+	if n.private, err = withSecrets(n.Variables, spec.Secrets(), secrets); err != nil {
+		return n, err
 	}
 
 	for name, value := range spec.GetEnv() {

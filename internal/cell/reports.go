@@ -28,6 +28,8 @@ type reports struct {
 	wake chan struct{}
 	// ran is an answer that the server has yet to get, or nil.
 	ran atomic.Pointer[apiv1.TasksRan]
+	// volumes is a list that the server has yet to get, or nil.
+	volumes atomic.Pointer[apiv1.VolumeList]
 
 	mu       sync.Mutex
 	latest   map[string]*apiv1.InstanceReport
@@ -110,9 +112,11 @@ func (a *agent) report(ctx context.Context) error {
 			number++
 			pending := a.reports.pending()
 			fitted, ran := fit(pending, maxRequest), a.reports.ran.Load()
-			_, err := a.Client.Cells.ReportCell(ctx, &apiv1.ReportCellRequest{Run: a.run, Number: number, Instances: fitted, Ran: ran})
+			volumes := a.reports.volumes.Load() // After the reports, so that it has the volumes of all of them.
+			_, err := a.Client.Cells.ReportCell(ctx, &apiv1.ReportCellRequest{Run: a.run, Number: number, Instances: fitted, Ran: ran, Volumes: volumes})
 			if err == nil {
 				a.reports.ran.CompareAndSwap(ran, nil)
+				a.reports.volumes.CompareAndSwap(volumes, nil)
 				a.reports.acknowledge(pending[:len(fitted)])
 			}
 			return err

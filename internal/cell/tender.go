@@ -2,6 +2,7 @@ package cell
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
@@ -28,6 +29,11 @@ type tender struct {
 	reported health
 	// stopListening is nil unless a supervisor's news wakes it.
 	stopListening func()
+	// upkeep is nil unless it is a member.
+	upkeep   *upkeep
+	attempts attempts
+	// reportedAttempt is the ID of the attempt in its last report.
+	reportedAttempt string
 }
 
 // tend reports whether the instance ended before ctx did.
@@ -43,6 +49,17 @@ func (t *tender) tend(ctx context.Context) bool {
 		t.setting = &setting
 		t.mu.Unlock()
 	}
+	t.attempts.instance = t.instance
+	defer t.attempts.stop()
+	if t.adopted {
+		t.attempts.recall()
+	}
+	var mend <-chan time.Time
+	if t.note.isMember() && !t.record.Ended {
+		t.upkeep = t.newUpkeep(t.note, t.adopted)
+		defer t.upkeep.ticker.Stop()
+		mend = t.upkeep.ticker.C
+	}
 	var verifyBy <-chan time.Time
 	if t.unverified {
 		verifyBy = time.After(verifyTime)
@@ -50,17 +67,19 @@ func (t *tender) tend(ctx context.Context) bool {
 	for ctx.Err() == nil {
 		var changed <-chan struct{}
 		if t.record, changed = t.agent.keeper.Watch(t.Instance); t.record.Ended {
-			t.finish(t.record, t.note.Health)
+			t.attempts.stop()
+			t.finish(t.record, t.note.Health, t.attempts.Last.report())
 			return true
 		}
 		t.obey()
+		t.serveMember(ctx)
 		var again <-chan time.Time
 		if t.note.Program && !t.note.Task && !t.stopping {
 			again = t.hear()
 		}
 		due := t.assess(verifyBy != nil)
 		var ready, live <-chan string
-		if t.stopping || t.note.Health.failed() || t.note.Program || t.note.Task {
+		if t.stopping || t.note.Health.failed() || t.note.Program || t.note.Task || t.note.Member.StandIn {
 			t.stopProbes()
 		} else {
 			if t.probes == nil {
@@ -77,6 +96,10 @@ func (t *tender) tend(ctx context.Context) bool {
 			t.note.Health = t.note.Health.afterLive(problem, t.note.Checks.GetLive())
 		case <-verifyBy:
 			verifyBy = nil
+		case end := <-t.attempts.ends:
+			t.attempts.settle(end)
+		case <-mend:
+			t.upkeep.check(t.ordered())
 		case <-due:
 		case <-again:
 		case <-changed:
@@ -120,17 +143,33 @@ func (t *tender) obey() {
 	}
 }
 
+// serveMember has a member's files follow an order, and only then its attempt.
+func (t *tender) serveMember(ctx context.Context) {
+	o := t.ordered()
+	obstacle := errNoteLost
+	if t.upkeep != nil {
+		t.upkeep.follow(o)
+		obstacle = t.upkeep.trouble
+	}
+	t.attempts.follow(ctx, o.assignment.GetMember().GetAttempt(), t.note, obstacle)
+}
+
+var errNoteLost = errors.New("its cell has lost the note of the member's surroundings")
+
 // assess reports any change of health, and returns when to assess again if nothing else happens.
 func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 	h := &t.note.Health
+	attempted := t.attempts.Last.ID != t.reportedAttempt
 	switch {
 	case h.failed():
 	case t.note.Task:
 		h.Condition = apiv1.Condition_CONDITION_NOT_READY
+	case t.note.Member.StandIn:
+		h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_READY, "it only stands in for the member"
 	case t.stopping && t.ordered().wanted():
 		// The store has lost its release, and would have it routed.
 		h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_READY, "it is stopping"
-	case t.stopping && t.stored != nil:
+	case t.stopping && t.stored != nil && !attempted:
 		return nil // The server asked for this, so a report would only cost it a commit.
 	case t.stopping:
 		if t.unverified {
@@ -151,17 +190,21 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 			due = time.After(next - age)
 		}
 	}
-	// The first report must mention an adopted instance, however young.
-	if h.Condition == apiv1.Condition_CONDITION_UNSPECIFIED && t.adopted {
+	// The first report must mention an adopted instance, however young, and an attempt's end waits for nothing.
+	if h.Condition == apiv1.Condition_CONDITION_UNSPECIFIED && (t.adopted || attempted) {
 		h.Condition = apiv1.Condition_CONDITION_NOT_READY
 	}
-	if h.Condition == t.reported.Condition && h.Reason == t.reported.Reason && h.Started == t.reported.Started {
+	if h.Condition == t.reported.Condition && h.Reason == t.reported.Reason && h.Started == t.reported.Started && !attempted {
 		return due
 	}
-	t.reported = *h
+	if t.note.isMember() && h.Condition == apiv1.Condition_CONDITION_READY && t.reported.Condition != h.Condition {
+		t.note.Member.About = t.note.Member.Home.readAbout()
+	}
+	t.reported, t.reportedAttempt = *h, t.attempts.Last.ID
 	// The note comes first, so that the next agent does not contradict this report.
 	t.saveNote()
 	report := &apiv1.InstanceReport{Condition: h.Condition, Reason: h.Reason, Started: h.Started, Pid: int32(t.record.Leader.PID)}
+	report.Attempt, report.About = t.attempts.Last.report(), t.note.Member.About
 	report.Holding = &apiv1.Holding{
 		Assigned: &apiv1.Position{History: t.note.History, Seq: t.note.Seq}, Ports: t.note.Room.Ports, Memory: t.note.Room.Memory, Task: t.note.Room.Task,
 	}

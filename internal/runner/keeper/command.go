@@ -19,6 +19,15 @@ var ErrLost = errors.New("the cell's keeper is being replaced; try again")
 // Run runs a command that does not outlive the call: when it exits or ctx ends, or the agent or the
 // keeper dies, all that it started is killed. With terminal, stdio[0] becomes its controlling terminal.
 func (c *Client) Run(ctx context.Context, command process.Command, stdio [3]*os.File, terminal bool) (process.Exit, error) {
+	return c.run(ctx, commandRequest{Command: command, Terminal: terminal}, stdio)
+}
+
+// RunTagged is Run for a caller that must be able to find the processes, should both it and the keeper die.
+func (c *Client) RunTagged(ctx context.Context, command process.Command, stdio [3]*os.File, tag process.Tag) (process.Exit, error) {
+	return c.run(ctx, commandRequest{Command: command, Tag: tag}, stdio)
+}
+
+func (c *Client) run(ctx context.Context, r commandRequest, stdio [3]*os.File) (process.Exit, error) {
 	conn, err := c.dir.dial()
 	if err != nil {
 		return process.Exit{}, ErrLost
@@ -34,7 +43,7 @@ func (c *Client) Run(ctx context.Context, command process.Command, stdio [3]*os.
 	_, _, err = conn.WriteMsgUnix([]byte{forCommand}, rights, nil)
 	runtime.KeepAlive(stdio)
 	if err == nil {
-		err = json.NewEncoder(conn).Encode(commandRequest{Command: command, Terminal: terminal})
+		err = json.NewEncoder(conn).Encode(r)
 	}
 	// Each outcome adds its field to those before it.
 	var o outcome

@@ -61,6 +61,8 @@ type welcome struct {
 type commandRequest struct {
 	Command  process.Command `json:"command"`
 	Terminal bool            `json:"terminal,omitempty"`
+	// Tag is for its processes. With none, the keeper picks one.
+	Tag process.Tag `json:"tag,omitzero,string"`
 }
 
 // outcome is a Failure, or else Started and then an Exit.
