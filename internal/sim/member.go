@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/members"
@@ -60,6 +62,19 @@ func (w *world) applyStateful(m *model.Manifest, does string) {
 	}
 	w.stateful.manifest = m
 	w.say("user", "db is to be %v", spec.Stateful)
+}
+
+// changeLive changes only db's live file, and may do so again while the hook for that runs.
+func (w *world) changeLive() {
+	m := proto.CloneOf(w.stateful.manifest)
+	m.Instances, m.Spec.Files["live"].Content = nil, w.newID("live")
+	w.command("apply db with only its live file changed", func(ctx context.Context, c *control.Controller) (uint64, error) {
+		_, err := c.Apply(ctx, []*model.Manifest{m})
+		return 0, err
+	})
+	if w.chance(0.5) && w.now() < storm {
+		w.after(w.upTo(time.Second), w.changeLive)
+	}
 }
 
 // volumesOn picks some of a cell's volumes, or all, to be discarded.

@@ -172,6 +172,10 @@ func (w *world) operate() {
 	if w.hasDB && w.chance(0.4) {
 		app = db
 	}
+	if app == db && w.chance(0.15) {
+		w.changeLive()
+		return
+	}
 	switch w.rand.IntN(16) {
 	case 0, 1, 2:
 		w.apply(app, serves)
