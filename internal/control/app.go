@@ -128,11 +128,7 @@ func (c *Controller) SetPaused(ctx context.Context, name string, paused bool) ([
 			app = proto.CloneOf(app)
 			app.Paused = paused
 			tx.Put(app)
-			event := &model.Event{Type: "app.resumed", App: name}
-			if paused {
-				event.Type = "app.paused"
-			}
-			tx.Emit(event)
+			announcePause(tx, app)
 		}
 		var ids []uint64
 		for _, op := range running(tx.Snapshot, name, kindDeploy, kindRollback, kindRestart) {
@@ -140,4 +136,12 @@ func (c *Controller) SetPaused(ctx context.Context, name string, paused bool) ([
 		}
 		return ids, nil
 	})
+}
+
+func announcePause(tx *state.Tx, app *model.App) {
+	event := &model.Event{Type: "app.resumed", App: app.Name}
+	if app.Paused {
+		event.Type = "app.paused"
+	}
+	tx.Emit(event)
 }

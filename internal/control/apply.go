@@ -166,6 +166,10 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
 	if m.Instances != nil {
 		app.Instances = *m.Instances
 	}
+	if paused := m.Spec.Stateful.GetPaused(); paused != change.Before.GetSpec().GetStateful().GetPaused() && paused != app.Paused {
+		app.Paused = paused
+		announcePause(tx, app)
+	}
 	newRevision := setRevision(tx, app, m.Spec)
 	setRoutes(tx.Snapshot, app, m.Routes)
 	tx.Put(app)

@@ -1732,7 +1732,9 @@ type Stateful struct {
 	// That document's settings as canonical YAML, which a plan shows in place of the spec. It holds no secret.
 	Source string `protobuf:"bytes,21,opt,name=source,proto3" json:"source,omitempty"`
 	// If set, why the count cannot go below a member that has joined.
-	NoScaleDown   string `protobuf:"bytes,22,opt,name=no_scale_down,json=noScaleDown,proto3" json:"no_scale_down,omitempty"`
+	NoScaleDown string `protobuf:"bytes,22,opt,name=no_scale_down,json=noScaleDown,proto3" json:"no_scale_down,omitempty"`
+	// The document asks for a pause. An apply that changes this pauses or resumes the app.
+	Paused        bool `protobuf:"varint,23,opt,name=paused,proto3" json:"paused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1842,6 +1844,13 @@ func (x *Stateful) GetNoScaleDown() string {
 		return x.NoScaleDown
 	}
 	return ""
+}
+
+func (x *Stateful) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
 }
 
 // Hook changes a stateful app while it is settled. It runs at least once.
@@ -2100,7 +2109,7 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12\x12\n" +
 	"\x04http\x18\x02 \x01(\tR\x04http\x123\n" +
 	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12/\n" +
-	"\x05every\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05every\"\xc6\x04\n" +
+	"\x05every\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x05every\"\xde\x04\n" +
 	"\bStateful\x12\x16\n" +
 	"\x06volume\x18\x01 \x01(\tR\x06volume\x12%\n" +
 	"\x0eexpose_members\x18\x02 \x01(\tR\rexposeMembers\x128\n" +
@@ -2114,7 +2123,8 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\rguard_timeout\x18\b \x01(\v2\x19.google.protobuf.DurationR\fguardTimeout\x12\x16\n" +
 	"\x06origin\x18\x14 \x01(\tR\x06origin\x12\x16\n" +
 	"\x06source\x18\x15 \x01(\tR\x06source\x12\"\n" +
-	"\rno_scale_down\x18\x16 \x01(\tR\vnoScaleDown\x1aM\n" +
+	"\rno_scale_down\x18\x16 \x01(\tR\vnoScaleDown\x12\x16\n" +
+	"\x06paused\x18\x17 \x01(\bR\x06paused\x1aM\n" +
 	"\n" +
 	"HooksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
