@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/output"
 	"github.com/belay-run/belay/internal/runner/process"
@@ -57,6 +58,8 @@ type attempts struct {
 	// kill and ends are nil unless one runs.
 	kill context.CancelFunc
 	ends chan attemptEnd
+	// secrets are those that the latest may print.
+	secrets []*model.Secret
 }
 
 // recall takes up an earlier agent's attempts.
@@ -76,7 +79,8 @@ func (s *attempts) save() (err error) {
 }
 
 // follow begins the attempt that is wanted, once any other has gone. It fails instead if there is an obstacle.
-func (s *attempts) follow(ctx context.Context, wanted *apiv1.Attempt, n note, obstacle error) {
+func (s *attempts) follow(ctx context.Context, o order, n note, obstacle error) {
+	wanted := o.assignment.GetMember().GetAttempt()
 	id := wanted.GetId()
 	switch {
 	case s.kill != nil:
@@ -101,8 +105,21 @@ func (s *attempts) follow(ctx context.Context, wanted *apiv1.Attempt, n note, ob
 	}
 	ends := make(chan attemptEnd, 1)
 	ctx, s.kill = context.WithCancel(ctx)
-	s.ends = ends
+	s.ends, s.secrets = ends, secretsOf(o, n)
 	go func() { ends <- s.agent.attempt(ctx, wanted, n, root) }()
+}
+
+// secretsOf includes the variables that have secrets in them, whose values may be older than the server's.
+func secretsOf(o order, n note) (secrets []*model.Secret) {
+	for name, value := range o.secrets {
+		secrets = append(secrets, &model.Secret{Name: name, Value: value})
+	}
+	for _, variable := range n.Setting.Env {
+		if name, value, _ := strings.Cut(variable, "="); n.hasSecret(variable) {
+			secrets = append(secrets, &model.Secret{Name: name, Value: []byte(value)})
+		}
+	}
+	return secrets
 }
 
 // settle takes in the end of an attempt.
@@ -112,7 +129,8 @@ func (s *attempts) settle(end attemptEnd) {
 	}
 	// A guard may refuse every few seconds for hours.
 	if end.Failure != "" && (end.Failure != s.Last.Failure || !slices.Equal(end.Output, s.Last.Output)) {
-		s.log.Warn("a member's hook or guard failed", "attempt", end.ID, "reason", end.Failure, "output", strings.Join(end.Output, "\n"))
+		said := model.Redactor(s.secrets).Replace(strings.Join(end.Output, "\n"))
+		s.log.Warn("a member's hook or guard failed", "attempt", end.ID, "reason", end.Failure, "output", said)
 	}
 	s.kill, s.ends, s.Running, s.Last = nil, nil, nil, end
 	if err := s.save(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -103,6 +104,8 @@ type rig struct {
 	// stop ends the agent that start began, and returns its error.
 	stop    func(cause error) error
 	streams chan *callStream
+	// log has what the agents that start began have logged.
+	log syncText
 
 	mu          sync.Mutex
 	changed     chan struct{}
@@ -123,6 +126,23 @@ type rig struct {
 	inherited []string
 	requests  []*apiv1.ReportCellRequest
 	reports   map[string][]*apiv1.InstanceReport
+}
+
+type syncText struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (s *syncText) Write(data []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.text.Write(data)
+}
+
+func (s *syncText) String() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.text.String()
 }
 
 func newRig(t testing.TB) *rig {
@@ -169,7 +189,7 @@ func (r *rig) must(err error) {
 
 func (r *rig) config() cell.Config {
 	c := config(r.url, r.dir, r.ip)
-	c.Log = slog.New(slog.NewTextHandler(r.Output(), nil))
+	c.Log = slog.New(slog.NewTextHandler(io.MultiWriter(r.Output(), &r.log), nil))
 	return c
 }
 

@@ -98,8 +98,9 @@ type upkeep struct {
 	user      *process.User
 	variables map[string]string
 	ticker    *time.Ticker
-	// files is nil if the rendering is lost.
-	files rendering
+	files     rendering
+	// placed has the paths that may have been written, also by a write that failed.
+	placed []string
 	// spec and roster are the last that the files have followed.
 	spec   *model.Spec
 	roster *apiv1.Roster
@@ -110,9 +111,10 @@ type upkeep struct {
 func (in *instance) newUpkeep(n note, adopted bool) *upkeep {
 	u := &upkeep{instance: in, home: n.Member.Home, user: n.Setting.User, variables: n.Variables, ticker: time.NewTicker(mendEvery)}
 	if err := readJSON(u.home.rendering(), &u.files); err != nil {
-		u.files, u.trouble = nil, fmt.Errorf("its cell has lost its copy of the member's files, until the member restarts: %w", err)
-		in.log.Error("cannot keep a member's files", "error", u.trouble)
+		u.files = rendering{}
+		in.log.Error("cannot read the copy of a member's files, so only its live ones are put back until it restarts", "error", err)
 	}
+	u.placed = slices.Collect(maps.Keys(u.files))
 	if adopted {
 		if err := in.agent.binary.lend(u.home.binary()); err != nil {
 			in.log.Warn("a member's BELAY_BINARY stays that of an earlier agent", "error", err)
@@ -130,9 +132,6 @@ func (u *upkeep) follow(o order) {
 
 // check brings the files up to an order, and puts back any that were changed by hand.
 func (u *upkeep) check(o order) {
-	if u.files == nil {
-		return
-	}
 	u.spec, u.roster = o.spec, o.roster
 	next, unrendered := u.files, error(nil)
 	if o.spec != nil && o.wanted() {
@@ -146,17 +145,22 @@ func (u *upkeep) check(o order) {
 	var unwritten error
 	u.agent.withDisk(func() { unwritten = u.write(next) })
 	err := errors.Join(unrendered, unwritten)
-	if err != nil && (u.trouble == nil || u.trouble.Error() != err.Error()) {
-		u.log.Error("cannot write a member's files; trying again", "error", err)
+	if err == nil {
+		u.trouble = nil
+		return
+	}
+	if err = fmt.Errorf("cannot write the member's files: %w", err); u.trouble == nil || u.trouble.Error() != err.Error() {
+		u.log.Error("a member's files are not as they should be; trying again", "error", err)
 	}
 	u.trouble = err
 }
 
 func (u *upkeep) write(next rendering) error {
-	gone := slices.DeleteFunc(slices.Collect(maps.Keys(u.files)), func(path string) bool {
+	gone := slices.DeleteFunc(u.placed, func(path string) bool {
 		_, stays := next[path]
 		return stays
 	})
+	u.placed = slices.AppendSeq(gone, maps.Keys(next))
 	mended, err := u.home.mend(next, gone, u.user)
 	if err != nil {
 		return err
@@ -172,6 +176,6 @@ func (u *upkeep) write(next rendering) error {
 			return err
 		}
 	}
-	u.files = next
+	u.files, u.placed = next, u.placed[len(gone):]
 	return nil
 }

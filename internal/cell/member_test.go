@@ -1,12 +1,15 @@
 package cell_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -98,4 +101,157 @@ func TestMemberSurroundings(t *testing.T) {
 	if text := r.attempt("a", "t2", `cat "$BELAY_FILES/members.json"`).GetStdout(); !strings.Contains(text, "127.0.0.8") {
 		t.Errorf("members.json is %s", text)
 	}
+}
+
+func (r *rig) revise(instance string, spec *model.Spec, attempt *apiv1.Attempt) {
+	r.change(func() {
+		a := r.assignments[instance]
+		a.Revision, a.Spec, a.Member.Attempt = a.Revision+1, int32(len(r.specs)), attempt
+		r.specs = append(r.specs, model.WithDefaults(spec))
+	})
+}
+
+func (r *rig) withFiles(files map[string]*model.File) *model.Spec {
+	spec := r.member("sleep 600")
+	spec.Files = files
+	return spec
+}
+
+func live(content string) *model.File { return &model.File{Content: content, OnChange: "reload"} }
+
+func TestLiveFilesAreRewrittenBeforeTheAttempt(t *testing.T) {
+	r := newRig(t)
+	boot, same := &model.File{Content: "${secret.s}"}, live("${secret.s} ${BELAY_REVISION}")
+	r.change(func() { r.secrets = map[string][]byte{"s": []byte("old")} })
+	r.assign("a", r.withFiles(map[string]*model.File{"boot": boot, "same": same, "edited": live("1"), "dropped": live("1"), "turns": live("1")}), on("v1"))
+	r.start()
+	pid := r.await("a", ready, "").GetPid()
+	r.must(r.stop(nil))
+	receive(r, r.start())
+
+	const list = `cd "$BELAY_FILES"; grep -r '' . --exclude hosts --exclude members.json | sort`
+	r.change(func() { r.secrets = map[string][]byte{"s": []byte("new")} })
+	files := map[string]*model.File{"boot": boot, "same": same, "edited": live("${secret.s} ${BELAY_REVISION} ${PORT}"), "turns/folder": live("2")}
+	r.revise("a", r.withFiles(files), attemptOf("t1", list))
+	if diff := cmp.Diff("./boot:old\n./edited:new 8 20000\n./same:old 7\n./turns/folder:2\n", r.ended("a", "t1").GetStdout()); diff != "" {
+		t.Error(diff)
+	}
+
+	r.revise("a", r.withFiles(map[string]*model.File{"edited": live("${secret.other}")}), attemptOf("t2", "true"))
+	if failure := r.ended("a", "t2").GetFailure(); !strings.Contains(failure, "did not give it the secret other") {
+		t.Errorf("an attempt with stale files gave %q", failure)
+	}
+	r.wantAlwaysReady("a", pid)
+	if log := r.log.String(); strings.Contains(log, "by hand") {
+		t.Errorf("it took its own changes for hand edits:\n%s", log)
+	}
+}
+
+func TestHandEditsArePutBackWithNoServer(t *testing.T) {
+	r := newRig(t)
+	outside := filepath.Join(r.work, "outside")
+	r.must(os.Mkdir(outside, 0o755))
+	r.write("outside/f", "mine")
+	replace := func(with func(path string) error) func(string) error {
+		return func(path string) error { return errors.Join(os.RemoveAll(path), with(path)) }
+	}
+	fifo := replace(func(path string) error { return syscall.Mkfifo(path, 0o600) })
+	edits := map[string]func(path string) error{
+		"edited":  func(path string) error { return os.WriteFile(path, []byte("TEXT"), 0o600) },
+		"deleted": os.Remove,
+		"opened":  func(path string) error { return os.Chmod(path, 0o644) },
+		"fifo":    fifo,
+		"link":    replace(func(path string) error { return os.Symlink(outside+"/f", path) }),
+		"hard":    replace(func(path string) error { return os.Link(outside+"/f", path) }),
+		"folder": replace(func(path string) error {
+			return errors.Join(os.MkdirAll(path+"/a/b", 0o700), os.Chmod(path+"/a", 0o500))
+		}),
+		"in-fifo/f":   func(path string) error { return fifo(filepath.Dir(path)) },
+		"in-closed/f": func(path string) error { return os.Chmod(filepath.Dir(path), 0) },
+		"in-link/f": func(path string) error {
+			return errors.Join(os.RemoveAll(filepath.Dir(path)), os.Symlink(outside, filepath.Dir(path)))
+		},
+	}
+	files := map[string]*model.File{}
+	for name := range edits {
+		files[name] = &model.File{Content: "text"}
+	}
+	spec := r.withFiles(files)
+	if os.Geteuid() == 0 {
+		spec.User = "54321"
+	}
+	r.assign("a", spec, on("v1"))
+	r.start()
+	pid := r.await("a", ready, "").GetPid()
+	r.must(r.stop(nil))
+	r.refuse(connect.CodeUnavailable)
+	for name, edit := range edits {
+		r.must(edit(r.file("a", name)))
+	}
+	r.must(errors.Join(os.Remove(r.file("a", "hosts")), os.WriteFile(r.file("a", "own"), []byte("own"), 0o600)))
+	r.start()
+	for name := range edits {
+		r.eventually(name+" is logged", func() bool { return strings.Contains(r.log.String(), "file="+strings.TrimSuffix(name, "/f")) })
+		r.awaitFile(r.file("a", name), "text")
+	}
+	r.awaitFile(r.file("a", "hosts"), "127.0.0.1 localhost\n")
+	r.awaitFile(r.file("a", "own"), "own")
+	if text, _ := os.ReadFile(outside + "/f"); string(text) != "mine" {
+		t.Errorf("a file outside now holds %q", text)
+	}
+
+	r.must(os.Rename(r.file("a", ""), r.work+"/moved"))
+	r.awaitFile(r.file("a", "in-link/f"), "text")
+	r.change(func() { r.refusal = nil })
+	if end := r.attempt("a", "t1", `cd "$BELAY_FILES"; cat edited in-closed/f`); end.GetStdout() != "texttext" {
+		t.Errorf("the member's user got %v", end)
+	}
+	r.wantAlwaysReady("a", pid)
+}
+
+func TestBinaryOutlivesItsAgentAndFollowsAnUpgrade(t *testing.T) {
+	r := newRig(t)
+	program, err := os.ReadFile(self(r))
+	r.must(err)
+	installed := filepath.Join(r.work, "installed")
+	install := func(version string) {
+		// A child that is forked while this process writes the file would keep it from being run.
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
+		r.must(os.WriteFile(installed, append(program, version...), 0o700))
+	}
+	spec := r.member("sleep 600")
+	if os.Geteuid() == 0 {
+		spec.User = "54321"
+	}
+	r.assign("a", spec, on("v1"))
+	for _, version := range []string{"v1", "v2"} {
+		install(version)
+		r.startBinary(installed)
+		r.must(os.Remove(installed))
+		end := r.attempt("a", version, `tail -c 2 "$BELAY_BINARY"; "$BELAY_BINARY" -test.list TestBinary`)
+		if want := version + t.Name() + "\n"; end.GetStdout() != want {
+			t.Errorf("got %v, want %q", end, want)
+		}
+		r.must(r.stop(nil))
+	}
+}
+
+func TestStandIn(t *testing.T) {
+	r := newRig(t)
+	spec := r.member("touch ran")
+	spec.Env, spec.StartTimeout = map[string]string{"PATH": "/nowhere"}, durationpb.New(time.Nanosecond)
+	spec.Ready = commandProbe("echo >probed")
+	r.assign("a", spec, on("v1"), func(a *apiv1.Assignment) { a.Member.StandIn = true })
+	r.start()
+	waiter := r.identify(r.await("a", notReady, "stands in").GetPid())
+	r.must(r.stop(nil))
+	receive(r, r.start())
+	if end := r.attempt("a", "t1", `echo * "$BELAY_VOLUME"`); end.GetStdout() != "* "+r.volume("v1")+"\n" {
+		t.Errorf("the command or its probe ran, or the volume is wrong: %v", end)
+	}
+	r.await("a", notReady, "stands in")
+	r.release("a")
+	r.await("a", exited, "SIGTERM")
+	r.wantGone(waiter)
 }

@@ -151,7 +151,7 @@ func (t *tender) serveMember(ctx context.Context) {
 		t.upkeep.follow(o)
 		obstacle = t.upkeep.trouble
 	}
-	t.attempts.follow(ctx, o.assignment.GetMember().GetAttempt(), t.note, obstacle)
+	t.attempts.follow(ctx, o, t.note, obstacle)
 }
 
 var errNoteLost = errors.New("its cell has lost the note of the member's surroundings")

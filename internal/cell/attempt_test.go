@@ -1,0 +1,156 @@
+package cell_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// begin starts an attempt that never ends by itself, and returns its leader and a child that has left its session.
+func (r *rig) begin(instance, id string) []process.Identity {
+	r.Helper()
+	r.ask(instance, attemptOf(id, fmt.Sprintf(`echo %[1]s >>runs; (setsid sleep 600 & echo $! >%[1]s.child); echo $$ >%[1]s; exec sleep 600`, id)))
+	return []process.Identity{r.process(id), r.process(id + ".child")}
+}
+
+func TestAttemptsOfAMemberThatIsNotReady(t *testing.T) {
+	r := newRig(t)
+	spec := r.member("sleep 600")
+	spec.Ready, spec.Env = commandProbe("false"), map[string]string{"A": "member's", "B": "member's", "KEY": "${secret.key}"}
+	r.change(func() { r.secrets = map[string][]byte{"key": []byte("snapdragon")} })
+	r.assign("a", spec, on("v1"))
+	first := attemptOf("t1", "")
+	first.Command = &model.Command{Args: []string{"sh", "-c", `cat; echo "$A $B $0 $KEY"`, "${PORT}"}}
+	first.Env = map[string]string{"B": "${PORT}"}
+	r.ask("a", first)
+	r.start()
+	if end := r.ended("a", "t1"); end.GetFailure() != "" || end.GetStdout() != "member's ${PORT} 20000 snapdragon\n" {
+		t.Errorf("got %v", end)
+	}
+	r.await("a", notReady, "")
+
+	end := r.attempt("a", "t2", `printf "no quorum with $KEY" >&2; exit 69`)
+	if end.GetFailure() != "exited with code 69" || end.GetStdout() != "" || !slices.Equal(end.GetOutput(), []string{"no quorum with snapdragon"}) {
+		t.Errorf("got %v", end)
+	}
+	if log := r.log.String(); !strings.Contains(log, "no quorum with") || strings.Contains(log, "snapdragon") {
+		t.Errorf("the cell logged:\n%s", log)
+	}
+
+	end = r.attempt("a", "t3", `printf '\377'; head -c 3000000 /dev/zero | tr '\0' x; echo; seq 100`)
+	if size := len(end.GetStdout()); size > 8<<10 || size < 8000 || !strings.HasPrefix(end.GetStdout(), "\uFFFDxx") {
+		t.Errorf("stdout has %d bytes: %.20q", size, end.GetStdout())
+	}
+	if lines := end.GetOutput(); len(lines) != 20 || lines[19] != "100" {
+		t.Errorf("the last lines are %q", lines)
+	}
+
+	r.ask("a", &apiv1.Attempt{Id: "t4", Command: &model.Command{Args: []string{"no-such-program"}}, Timeout: durationpb.New(time.Hour)})
+	if failure := r.ended("a", "t4").GetFailure(); !strings.Contains(failure, `"no-such-program" is not in PATH`) {
+		t.Errorf("got %q", failure)
+	}
+	slow := attemptOf("t5", "sleep 600")
+	slow.Timeout = quickly()
+	r.ask("a", slow)
+	if failure := r.ended("a", "t5").GetFailure(); failure != "took over 30ms" {
+		t.Errorf("got %q", failure)
+	}
+}
+
+func TestAttemptEndsWithAllItsProcessesAndRunsOnce(t *testing.T) {
+	r := newRig(t)
+	r.assign("a", r.member(until("quit")), on("v1"))
+	r.startProcess()
+	r.await("a", ready, "")
+	ends := []struct {
+		id string
+		by func()
+	}{
+		{"dropped", func() { r.ask("a", nil) }},
+		{"agent", func() {
+			r.must(r.stop(nil))
+			r.startProcess()
+		}},
+		{"keeper", r.killKeeper},
+		{"both", func() {
+			r.must(syscall.Kill(int(r.keeper()), syscall.SIGSTOP)) // So that it cannot clear up after the agent.
+			r.must(r.stop(nil))
+			r.killKeeper()
+			r.start()
+		}},
+		{"stopped", func() {
+			r.must(r.stop(nil))
+			r.start()
+		}},
+		{"member", func() { r.write("quit", "") }},
+	}
+	var ids []string
+	for _, end := range ends {
+		if end.id == "member" {
+			// A store that has gone back asks for an old one.
+			if again := r.attempt("a", "dropped", "echo again >>runs"); again.GetFailure() != "was interrupted" {
+				t.Errorf("an old ID gave %v", again)
+			}
+		}
+		processes := r.begin("a", end.id)
+		end.by()
+		if failure := r.ended("a", end.id).GetFailure(); failure != "was interrupted" {
+			t.Errorf("%s: got %q", end.id, failure)
+		}
+		r.wantGone(processes...)
+		ids = append(ids, end.id)
+	}
+	r.await("a", exited, "")
+	if diff := cmp.Diff(ids, strings.Fields(r.read("runs"))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestNextAttemptWaitsUntilTheLastHasGone(t *testing.T) {
+	r := newRig(t)
+	r.assign("a", r.member("sleep 600"), on("v1"))
+	r.start()
+	r.begin("a", "t1")
+	if end := r.attempt("a", "t2", `! kill -0 $(cat t1) && ! kill -0 $(cat t1.child)`); end.GetFailure() != "" {
+		t.Errorf("got %v", end)
+	}
+}
+
+func TestAttemptsResultOutlivesItsAgentAndItsMember(t *testing.T) {
+	r := newRig(t)
+	r.assign("a", r.member(until("quit")), on("v1"))
+	r.ask("a", attemptOf("t1", "echo >>runs; "+until("go")+"; echo done"))
+	r.start()
+	r.read("runs")
+	r.refuse(connect.CodeUnavailable)
+	r.write("go", "")
+	note := filepath.Join(r.dir, "attempts", "a")
+	r.eventually("its end is noted", func() bool {
+		text, _ := os.ReadFile(note)
+		return bytes.Contains(text, []byte("done"))
+	})
+	r.write("quit", "")
+	r.awaitAbsence(filepath.Join(r.dir, "notes", "a"))
+	r.must(r.stop(nil))
+	r.change(func() { r.refusal = nil })
+	r.start()
+	if end := r.await("a", exited, "code 0").GetAttempt(); end.GetId() != "t1" || end.GetFailure() != "" || end.GetStdout() != "done\n" {
+		t.Errorf("got %v", end)
+	}
+	r.change(func() { delete(r.assignments, "a") })
+	r.awaitAbsence(note)
+}
