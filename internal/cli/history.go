@@ -64,9 +64,6 @@ func changedFields(before, after *model.Spec) []string {
 			return names
 		}
 	}
-	if before.Kind() != after.Kind() {
-		return []string{"kind"}
-	}
 	names := slices.Concat(differingFields(before.ProtoReflect(), after.ProtoReflect()), differingFields(a.ProtoReflect(), b.ProtoReflect()))
 	return slices.DeleteFunc(names, func(name string) bool { return name == "stateful" })
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -130,6 +131,31 @@ func drawManifest(t *rapid.T) *model.Manifest {
 	for file, content := range rapid.MapOfN(name, template, 0, 4).Draw(t, "files") {
 		s.Files[file] = &model.File{Content: content}
 	}
+	if rapid.Bool().Draw(t, "stateful") {
+		guard := func() *model.Command {
+			if rapid.Bool().Draw(t, "has guard") {
+				return command()
+			}
+			return nil
+		}
+		s.Strategy, s.Surge = 0, 0
+		s.Stateful = &model.Stateful{
+			Volume:        rapid.SampledFrom([]string{"", "/a", "/${var.a}"}).Draw(t, "volume"),
+			ExposeMembers: rapid.SampledFrom([]string{"", "a.test", "null"}).Draw(t, "domain"),
+			Hooks:         map[string]*model.Hook{},
+			StopOrder:     guard(), MayStop: guard(), BeforeRemove: guard(), BeforeStop: guard(), GuardTimeout: duration(),
+		}
+		hooks := words.Draw(t, "hooks")
+		for _, hook := range hooks {
+			s.Stateful.Hooks[hook] = &model.Hook{
+				Command: command(), Timeout: duration(),
+				RunOn: model.RunOn(rapid.Int32Range(0, 2).Draw(t, "run on")), After: model.Occasion(rapid.Int32Range(0, 3).Draw(t, "after")),
+			}
+		}
+		for _, file := range slices.Sorted(maps.Keys(s.Files)) {
+			s.Files[file].OnChange = rapid.SampledFrom(append(hooks, "")).Draw(t, "on change")
+		}
+	}
 	routes := rapid.SampledFrom([]*model.Route{{Host: "a"}, {Host: "*.a"}, {Host: "[::1]", Path: "/é"}, {Host: "10.0.0.1", Path: "/${var.a}"}})
 	return &model.Manifest{
 		Name:      word.Draw(t, "name"),
@@ -142,7 +168,7 @@ func drawManifest(t *rapid.T) *model.Manifest {
 // FuzzLoad holds that any input gives either apps that survive Format, or an error that is short, safe to
 // print and points into the file.
 func FuzzLoad(f *testing.F) {
-	for _, file := range []string{"full.yaml", "full.json", "formatted.yaml"} {
+	for _, file := range []string{"full.yaml", "full.json", "formatted.yaml", "stateful.yaml"} {
 		f.Add(readFile(f, "testdata/"+file), "1")
 	}
 	for _, file := range txtar.Parse([]byte(readFile(f, problemsFile))).Files {

@@ -85,7 +85,7 @@ func (d *document) domain(v value) string {
 	}
 	domain, err := model.ParseDomain(text)
 	d.check(v, err)
-	if domain == "true" || domain == "false" {
+	if slices.Contains([]string{"true", "false", "yes", "no", "on", "off"}, domain) {
 		d.fail(v, "expected a domain but found "+domain, "write one such as db.localhost, or leave the field out")
 	}
 	return domain
@@ -94,15 +94,15 @@ func (d *document) domain(v value) string {
 func (d *document) hooks(v value) map[string]*model.Hook {
 	hooks := map[string]*model.Hook{}
 	for name, entry := range d.entries(v, "{reload: {command: [./ctl, reload]}}") {
-		hook := &model.Hook{}
+		hook, problems := &model.Hook{}, len(d.problems)
 		d.object(entry, "{command: [./ctl, reload]}", fields{
 			"command": func(v value) { hook.Command = d.command(v) },
 			"run_on":  func(v value) { hook.RunOn = choice(d, v, runOns) },
 			"after":   func(v value) { hook.After = choice(d, v, occasions) },
 			"timeout": func(v value) { hook.Timeout = d.duration(v) },
 		})
-		if _, written := d.lines[entry.path.Key("command")]; !written {
-			d.lines[entry.path.Key("command")] = entry.line
+		if hook.Command == nil && len(d.problems) == problems {
+			d.fail(entry, "the hook has no command", "add one, as in {command: [./ctl, reload]}")
 		}
 		hooks[name] = hook
 	}
