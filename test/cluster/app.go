@@ -40,6 +40,7 @@ type App struct {
 type Probe struct {
 	HTTP     string `json:"http,omitzero"`
 	Every    string `json:"every,omitzero"`
+	Timeout  string `json:"timeout,omitzero"`
 	Failures int    `json:"failures,omitzero"`
 }
 

@@ -28,7 +28,7 @@ const (
 	mostTests    = 24
 )
 
-// Main is the TestMain of a package that uses clusters. It builds belay and the test app, and runs the tests
+// Main is the TestMain of a package that uses clusters. It builds belay and the test programs, and runs the tests
 // in a child process, so that what they started is ended even if they panic, time out or are interrupted.
 func Main(m *testing.M) int { return mainIn(m, 0) }
 
@@ -114,7 +114,7 @@ func build(dir string) (root string, err error) {
 	if _, err := goTool(root, env, "build", "-race="+strconv.FormatBool(raceDetector), "-o", dir, "./cmd/belay"); err != nil {
 		return "", err
 	}
-	_, err = goTool(module, static, "build", "-race=false", "-o", dir, "./app")
+	_, err = goTool(module, static, "build", "-race=false", "-o", dir, "./app", "./member")
 	return root, err
 }
 

@@ -38,6 +38,8 @@ type Entry struct {
 	// ID and Method are those of a request.
 	ID     string `json:",omitempty"`
 	Method string `json:",omitempty"`
+	// Detail is for the kinds that the test member adds.
+	Detail json.RawMessage `json:",omitempty"`
 }
 
 func path(dir string) string { return filepath.Join(dir, "journal") }
