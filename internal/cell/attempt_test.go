@@ -2,6 +2,7 @@ package cell_test
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -87,7 +88,7 @@ func TestAttemptEndsWithAllItsProcessesAndRunsOnce(t *testing.T) {
 		}},
 		{"keeper", r.killKeeper},
 		{"both", func() {
-			r.must(syscall.Kill(int(r.keeper()), syscall.SIGSTOP)) // So that it cannot clear up after the agent.
+			r.must(syscall.Kill(r.identify(r.keeper()).PID, syscall.SIGSTOP)) // So that it cannot clear up after the agent.
 			r.must(r.stop(nil))
 			r.killKeeper()
 			r.start()
@@ -106,6 +107,7 @@ func TestAttemptEndsWithAllItsProcessesAndRunsOnce(t *testing.T) {
 				t.Errorf("an old ID gave %v", again)
 			}
 		}
+		r.eventually("there is a keeper", func() bool { return r.attempt("a", rand.Text(), "true").GetFailure() == "" })
 		processes := r.begin("a", end.id)
 		end.by()
 		if failure := r.ended("a", end.id).GetFailure(); failure != "was interrupted" {

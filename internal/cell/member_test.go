@@ -58,8 +58,9 @@ func (r *rig) attempt(instance, id, line string) *apiv1.AttemptReport {
 	return r.ended(instance, id)
 }
 
-func (r *rig) file(instance, name string) string {
-	return filepath.Join(r.dir, "instances", instance, "files", name)
+// file is the path of a file of the instance "a".
+func (r *rig) file(name string) string {
+	return filepath.Join(r.dir, "instances", "a", "files", name)
 }
 
 func (r *rig) awaitFile(path, want string) {
@@ -97,7 +98,7 @@ func TestMemberSurroundings(t *testing.T) {
 
 	second := &apiv1.Peer{Index: 1, Ip: "127.0.0.8", ProxiedNames: map[string]int32{"web-1.example.com": 30001}}
 	r.change(func() { r.rosters = []*apiv1.Roster{{App: "web", Instances: 2, Peers: []*apiv1.Peer{peer, second}}} })
-	r.awaitFile(r.file("a", "hosts"), hosts+"\n"+r.ip.String()+" web-1.example.com\n")
+	r.awaitFile(r.file("hosts"), hosts+"\n"+r.ip.String()+" web-1.example.com\n")
 	if text := r.attempt("a", "t2", `cat "$BELAY_FILES/members.json"`).GetStdout(); !strings.Contains(text, "127.0.0.8") {
 		t.Errorf("members.json is %s", text)
 	}
@@ -186,22 +187,22 @@ func TestHandEditsArePutBackWithNoServer(t *testing.T) {
 	r.must(r.stop(nil))
 	r.refuse(connect.CodeUnavailable)
 	for name, edit := range edits {
-		r.must(edit(r.file("a", name)))
+		r.must(edit(r.file(name)))
 	}
-	r.must(errors.Join(os.Remove(r.file("a", "hosts")), os.WriteFile(r.file("a", "own"), []byte("own"), 0o600)))
+	r.must(errors.Join(os.Remove(r.file("hosts")), os.WriteFile(r.file("own"), []byte("own"), 0o600)))
 	r.start()
 	for name := range edits {
 		r.eventually(name+" is logged", func() bool { return strings.Contains(r.log.String(), "file="+strings.TrimSuffix(name, "/f")) })
-		r.awaitFile(r.file("a", name), "text")
+		r.awaitFile(r.file(name), "text")
 	}
-	r.awaitFile(r.file("a", "hosts"), "127.0.0.1 localhost\n")
-	r.awaitFile(r.file("a", "own"), "own")
+	r.awaitFile(r.file("hosts"), "127.0.0.1 localhost\n")
+	r.awaitFile(r.file("own"), "own")
 	if text, _ := os.ReadFile(outside + "/f"); string(text) != "mine" {
 		t.Errorf("a file outside now holds %q", text)
 	}
 
-	r.must(os.Rename(r.file("a", ""), r.work+"/moved"))
-	r.awaitFile(r.file("a", "in-link/f"), "text")
+	r.must(os.Rename(r.file(""), r.work+"/moved"))
+	r.awaitFile(r.file("in-link/f"), "text")
 	r.change(func() { r.refusal = nil })
 	if end := r.attempt("a", "t1", `cd "$BELAY_FILES"; cat edited in-closed/f`); end.GetStdout() != "texttext" {
 		t.Errorf("the member's user got %v", end)
