@@ -38,7 +38,7 @@ type membership struct {
 func (a *agent) memberVariables(m *apiv1.Membership, home home, user *process.User) map[string]string {
 	return map[string]string{
 		"BELAY_VOLUME": a.folder.shelf().placeFor(m.GetVolume(), user), "BELAY_ADDRESS": m.GetAddress(),
-		"BELAY_BINARY": home.binary(), "BELAY_ABOUT": home.about(),
+		"BELAY_BINARY": home.binary(), "BELAY_ABOUT": home.about(), "BELAY_PATH": cmp.Or(os.Getenv("PATH"), defaultPath),
 	}
 }
 
