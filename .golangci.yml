@@ -75,6 +75,15 @@ linters:
             - {pkg: github.com/belay-run/belay/internal/server, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/sqlstore, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/state, desc: reach the server through client}
+        compilers:
+          files: ["**/internal/apps/*/*.go", "!$test"]
+          list-mode: strict
+          allow: [cmp, fmt, iter, maps, path$, regexp, slices, strings, time, go.yaml.in/yaml, google.golang.org/protobuf, github.com/belay-run/belay/internal/model]
+        no-app-in-the-core:
+          files: ["**/internal/{model,lifecycle,members,placement,tasks,state,control,api,cell,runner,router}/**"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/belay-run/belay/internal/apps, desc: the core knows no particular app}
         state:
           files: ["**/internal/state/*.go", "!$test"]
           list-mode: strict

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -14,23 +15,26 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/model"
 )
 
 // Apply stores the manifests, shows progress, waits and prints the apps' URLs, as `belay apply` does. It
 // handles no signal: when ctx ends it returns ctx's cause. If stdout is a terminal's *os.File, progress
 // is redrawn in place, and whatever else is written to that terminal meanwhile may be overwritten.
-func Apply(ctx context.Context, c *client.Client, manifests []*model.Manifest, stdout, stderr io.Writer) error {
+func Apply(ctx context.Context, c *client.Client, bundle manifest.Bundle, stdout, stderr io.Writer) error {
 	s := newSession(stdout, stderr)
 	s.client = c
-	return s.apply(ctx, manifests, false)
+	return s.apply(ctx, bundle, false)
 }
 
-func (s *session) apply(ctx context.Context, manifests []*model.Manifest, detach bool) error {
-	response, err := write(ctx, s, cluster.Apply, &apiv1.ApplyRequest{Manifests: manifests})
+func (s *session) apply(ctx context.Context, bundle manifest.Bundle, detach bool) error {
+	s.warnOf(bundle)
+	response, err := write(ctx, s, cluster.Apply, &apiv1.ApplyRequest{Manifests: bundle.Apps, Secrets: bundle.Secrets})
 	if err != nil {
 		return err
 	}
+	s.progress().Print(secretLines(bundle, response.GetChangedSecrets(), "stored")...)
 	changes := response.GetChanges()
 	var all []*awaited
 	var broken []error
@@ -38,7 +42,9 @@ func (s *session) apply(ctx context.Context, manifests []*model.Manifest, detach
 	for _, change := range changes {
 		app := change.GetAfter().GetName()
 		s.progress().Print(about(app, screen.Plain.Text(applied(change))))
-		if change.GetOperation() != 0 {
+		if change.GetAfter().GetSpec().GetStateful().GetPaused() {
+			s.progress().Print(about(app, screen.Plain.Text("its manifest pauses it, so nothing is waited for")))
+		} else if change.GetOperation() != 0 {
 			byApp[app] = started(change.GetOperation(), app, "")
 			all = append(all, byApp[app])
 		} else if change.GetFailure() != nil {
@@ -63,10 +69,27 @@ func (s *session) apply(ctx context.Context, manifests []*model.Manifest, detach
 			Changes: each(changes, func(change *apiv1.Change) appliedJSON {
 				return appliedJSON{changeJSON: toChangeJSON(change), URLs: list(urls[change.GetAfter().GetName()])}
 			}),
-			resultJSON: toResultJSON(all),
+			ChangedSecrets: list(response.GetChangedSecrets()),
+			resultJSON:     toResultJSON(all),
 		})
 	}
 	return err
+}
+
+func (s *session) warnOf(bundle manifest.Bundle) {
+	for _, warning := range bundle.Warnings {
+		s.warn(warning)
+	}
+}
+
+// secretLines names each given secret, and says whether it is among those that change.
+func secretLines(bundle manifest.Bundle, changed []string, change string) []screen.Line {
+	return each(bundle.Secrets, func(secret *model.GivenSecret) screen.Line {
+		if slices.Contains(changed, secret.GetName()) {
+			return about("secret "+secret.GetName(), screen.Plain.Text(change))
+		}
+		return about("secret "+secret.GetName(), screen.Plain.Text("unchanged"))
+	})
 }
 
 // showURLs prints where the apps answer. The apply has succeeded whether or not that can be found out.

@@ -11,7 +11,6 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/model"
 )
 
 func applyCommand() *cobra.Command {
@@ -28,11 +27,11 @@ again changes nothing and restarts nothing.`,
 	}
 	files := addFileFlags(command)
 	return defineWaiting(command, func(ctx context.Context, s *session, _ []string, detach bool) error {
-		manifests, err := files.load(ctx, command.InOrStdin())
+		bundle, err := files.load(ctx, command.InOrStdin())
 		if err != nil {
 			return err
 		}
-		return s.apply(ctx, manifests, detach)
+		return s.apply(ctx, bundle, detach)
 	})
 }
 
@@ -47,14 +46,16 @@ restart, start and stop. It changes nothing, and exits 0 whether or not they dif
 	}
 	files := addFileFlags(command)
 	return defineWithJSON(command, func(ctx context.Context, s *session, _ []string) error {
-		manifests, err := files.load(ctx, command.InOrStdin())
+		bundle, err := files.load(ctx, command.InOrStdin())
 		if err != nil {
 			return err
 		}
-		response, err := read(ctx, s, cluster.Plan, &apiv1.PlanRequest{Manifests: manifests})
+		s.warnOf(bundle)
+		response, err := read(ctx, s, cluster.Plan, &apiv1.PlanRequest{Manifests: bundle.Apps, Secrets: bundle.Secrets})
 		if err != nil {
 			return err
 		}
+		s.progress().Print(secretLines(bundle, response.GetChangedSecrets(), "would be stored")...)
 		showList(s, response.GetChanges(), func(change *apiv1.Change) plannedJSON {
 			return plannedJSON{changeJSON: toChangeJSON(change), Diff: diff(change)}
 		}, planLines, "The manifests hold no apps.")
@@ -82,24 +83,24 @@ func addFileFlags(command *cobra.Command) *fileFlags {
 	return &f
 }
 
-func (f *fileFlags) load(ctx context.Context, stdin io.Reader) ([]*model.Manifest, error) {
+func (f *fileFlags) load(ctx context.Context, stdin io.Reader) (manifest.Bundle, error) {
 	vars, err := ParseVars(f.vars)
 	if err != nil {
-		return nil, err
+		return manifest.Bundle{}, err
 	}
 	// A read of stdin cannot be cancelled. If the user stops the command first, it ends with the process.
-	var manifests []*model.Manifest
+	var bundle manifest.Bundle
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		manifests, err = manifest.Load(f.paths, stdin, vars)
+		bundle, err = manifest.Load(f.paths, stdin, vars)
 		done <- err
 	}()
 	select {
 	case err := <-done:
-		return manifests, err
+		return bundle, err
 	case <-ctx.Done():
-		return nil, stopped(ctx, "the manifests; nothing was changed")
+		return manifest.Bundle{}, stopped(ctx, "the manifests; nothing was changed")
 	}
 }
 

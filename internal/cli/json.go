@@ -168,7 +168,8 @@ type appliedJSON struct {
 }
 
 type applyJSON struct {
-	Changes []appliedJSON `json:"changes"`
+	Changes        []appliedJSON `json:"changes"`
+	ChangedSecrets []string      `json:"changed_secrets"`
 	resultJSON
 }
 
@@ -188,6 +189,7 @@ type statusJSON struct {
 	Kind       string          `json:"kind"`
 	Settled    *bool           `json:"settled"`
 	OwedHooks  []string        `json:"owed_hooks"`
+	Conditions []conditionJSON `json:"conditions"`
 }
 
 func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
@@ -201,7 +203,7 @@ func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
 		Paused: app.Paused, Waiting: list(status.GetWaiting()), Instances: each(status.GetInstances(), toInstanceJSON),
 		Operations: each(status.GetOperations(), toOperationJSON), LastCrash: toCrashJSON(status.GetLastCrash()),
 		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON),
-		Kind:       app.Kind, Settled: settled, OwedHooks: list(status.GetStateful().GetOwedHooks()),
+		Kind:       app.Kind, Settled: settled, OwedHooks: list(status.GetStateful().GetOwedHooks()), Conditions: conditions(status),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -41,7 +42,7 @@ put those in single quotes. Running it again with other settings is a deploy.`,
 		if err != nil {
 			return err
 		}
-		return s.apply(ctx, []*model.Manifest{app}, detach)
+		return s.apply(ctx, manifest.Bundle{Apps: []*model.Manifest{app}}, detach)
 	})
 }
 

@@ -58,6 +58,7 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 		field("App", "", screen.Linef("%s", app.GetName())),
 		field("State", "", state),
 		statefulLines(status),
+		conditionLines(status),
 		field("Revision", "", screen.Linef("%d", app.GetRevision())),
 		field("Routes", "none", routes...),
 		field("Waiting", "for nothing", waiting...),

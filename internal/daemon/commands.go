@@ -11,7 +11,6 @@ import (
 
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/model"
 )
 
 // Commands returns those four, and restore, which works on a store while no server does.
@@ -35,14 +34,14 @@ running, to be adopted at the next start.`,
 			if err != nil {
 				return err
 			}
-			var manifests []*model.Manifest
+			var bundle manifest.Bundle
 			if len(files) > 0 && !anchored() { // An upgrade must not take back what was deployed since.
-				if manifests, err = manifest.Load(files, command.InOrStdin(), values); err != nil {
+				if bundle, err = manifest.Load(files, command.InOrStdin(), values); err != nil {
 					return err
 				}
 			}
 			o.server, o.cell, o.stopInstances = true, true, true
-			return run(command, o, manifests)
+			return run(command, o, bundle)
 		},
 	}
 	o.addCommonFlags(command)
@@ -63,7 +62,7 @@ func serverCommand() *cobra.Command {
 It writes client.yaml in its data folder. Point BELAY_CONFIG at that file to use the other commands.`,
 		Example: "  belay server --api :7400 --data-dir /var/lib/belay",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return run(command, o, nil) },
+		RunE:    func(command *cobra.Command, _ []string) error { return run(command, o, manifest.Bundle{}) },
 	}
 	o.addCommonFlags(command)
 	o.addServerFlags(command)
@@ -80,7 +79,7 @@ func cellCommand() *cobra.Command {
 Stopping it leaves its instances running, to be adopted at its next start. To empty it, use "belay drain".`,
 		Example: "  belay cell --join 10.0.0.1:7400 --token \"$TOKEN\" --zone a --tag ssd --http :80",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return run(command, o, nil) },
+		RunE:    func(command *cobra.Command, _ []string) error { return run(command, o, manifest.Bundle{}) },
 	}
 	o.addCommonFlags(command)
 	o.addJoinFlags(command)
@@ -101,7 +100,7 @@ func routerCommand() *cobra.Command {
 			if o.http == "" {
 				return cli.Usagef("a router needs an address to listen on, such as --http :80")
 			}
-			return run(command, o, nil)
+			return run(command, o, manifest.Bundle{})
 		},
 	}
 	o.addCommonFlags(command)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/cell"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/runner/keeper"
 )
 
@@ -18,7 +18,7 @@ var errRetired = errors.New("retired")
 
 // serve runs the daemon as its anchor orders, and returns the error to exit with. Orphaned is called if the
 // anchor goes first.
-func (d *daemon) serve(parent context.Context, t *tie, manifests []*model.Manifest, orphaned func()) error {
+func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, orphaned func()) error {
 	ctx, end := context.WithCancelCause(parent)
 	d.tie, d.retired, d.exits = t, make(chan struct{}), make(chan struct{}, 1)
 	d.parts, d.routing = newParts(ctx), newParts(ctx)
@@ -46,8 +46,8 @@ func (d *daemon) serve(parent context.Context, t *tie, manifests []*model.Manife
 	t.send(message{Step: stepPrepared, Version: buildinfo.Version()})
 	var applying sync.WaitGroup
 	reason := d.obey(ctx, orders, func() {
-		if admin := d.admin; len(manifests) > 0 {
-			applying.Go(func() { d.apply(ctx, admin, manifests) })
+		if admin := d.admin; len(bundle.Apps)+len(bundle.Secrets) > 0 {
+			applying.Go(func() { d.apply(ctx, admin, bundle) })
 		}
 	})
 	if !errors.Is(reason, errRetired) {

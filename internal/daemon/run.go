@@ -17,7 +17,7 @@ import (
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/server"
 	"github.com/belay-run/belay/internal/token"
@@ -50,7 +50,7 @@ type daemon struct {
 	checks                                                 *router.Health
 }
 
-func run(command *cobra.Command, o options, manifests []*model.Manifest) error {
+func run(command *cobra.Command, o options, bundle manifest.Bundle) error {
 	d := &daemon{options: o, stdout: command.OutOrStdout(), stderr: command.ErrOrStderr(), takesOver: anchored()}
 	d.log = slog.New(slog.NewTextHandler(d.stderr, nil))
 	disregard(syscall.SIGPIPE) // A closed pipe on stdout or stderr must not take a router down.
@@ -79,7 +79,7 @@ func run(command *cobra.Command, o options, manifests []*model.Manifest) error {
 	if d.sockets, err = a.sockets.clone(); err != nil {
 		return err
 	}
-	return a.hold(ctx, func(t *tie) error { return d.serve(ctx, t, manifests, func() {}) })
+	return a.hold(ctx, func(t *tie) error { return d.serve(ctx, t, bundle, func() {}) })
 }
 
 // takeOver is run for a process that an anchor has started. Its failures are the anchor's to report.
@@ -98,7 +98,7 @@ func (d *daemon) takeOver(ctx context.Context) error {
 	}
 	if err == nil {
 		// An anchor that was killed has let go of the data folder, and killing it was meant for this too.
-		err = d.serve(ctx, t, nil, func() { os.Exit(1) })
+		err = d.serve(ctx, t, manifest.Bundle{}, func() { os.Exit(1) })
 	}
 	if err != nil {
 		t.send(message{Step: stepFailed, Error: cli.Describe(err)})
@@ -312,11 +312,11 @@ func (d *daemon) stopParts(cause error) error {
 }
 
 // apply applies the files of `belay up`. A failure is reported, and what does run keeps running.
-func (d *daemon) apply(ctx context.Context, admin *client.Client, manifests []*model.Manifest) {
-	err := awaitStarts(ctx, admin, manifests)
+func (d *daemon) apply(ctx context.Context, admin *client.Client, bundle manifest.Bundle) {
+	err := awaitStarts(ctx, admin, bundle.Apps)
 	if err == nil {
 		// Plain lines, on a terminal too: progress that is redrawn would wipe out the log between.
-		err = cli.Apply(ctx, admin, manifests, struct{ io.Writer }{d.stdout}, d.stderr)
+		err = cli.Apply(ctx, admin, bundle, struct{ io.Writer }{d.stdout}, d.stderr)
 	}
 	if err != nil && ctx.Err() == nil {
 		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; mend the cause and run `belay apply`.\n", cli.Describe(err))

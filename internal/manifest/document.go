@@ -17,7 +17,7 @@ var kinds = map[string]func(*document, value) *model.Manifest{
 }
 
 // missingKinds are known by name, so that their error does not send the user looking for a typo.
-var missingKinds = []string{"RabbitmqCluster", "SolrCloud"}
+var missingKinds = []string{"SolrCloud"}
 
 // document reads one document's tree.
 type document struct {
@@ -42,11 +42,16 @@ func (d *document) read(root *node) *model.Manifest {
 		d.fail(value{node: root}, "the document is "+root.shape.String()+", not an app", `start with "name: ...", and put a line of --- between two apps`)
 		return nil
 	}
-	problems := len(d.problems)
 	readKind := d.header(root)
 	if len(d.failed) > 0 {
 		return nil
 	}
+	return d.finish(root, readKind)
+}
+
+// finish is read for a document whose kind is known.
+func (d *document) finish(root *node, readKind func(*document, value) *model.Manifest) *model.Manifest {
+	problems := len(d.problems)
 	app := readKind(d, value{node: root})
 	if d.stopped {
 		return nil
@@ -76,7 +81,7 @@ func (d *document) header(root *node) func(*document, value) *model.Manifest {
 			if kind = d.text(v); slices.Contains(missingKinds, kind) {
 				d.fail(v, "this version of belay does not have the kind "+kind, "use App")
 			} else if kinds[kind] == nil {
-				d.fail(v, "unknown kind "+model.Quote(kind), suggest(kind, slices.Sorted(maps.Keys(kinds))))
+				d.fail(v, "unknown kind "+model.Quote(kind), suggest(kind, slices.Concat(slices.Sorted(maps.Keys(kinds)), slices.Sorted(maps.Keys(kubeKinds)))))
 			}
 		}
 		return true

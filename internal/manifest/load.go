@@ -5,10 +5,11 @@
 // likely fix, with nothing in them that a terminal would act on. Time and memory are bounded whatever the
 // input.
 //
-// It imports only model of belay's packages.
+// It imports only model, and the compilers under apps, of belay's packages.
 package manifest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -33,11 +34,19 @@ const (
 	maxTextBytes = 16 << 20
 )
 
+// Bundle is what some files hold.
+type Bundle struct {
+	Apps    []*model.Manifest
+	Secrets []*model.GivenSecret
+	// Warnings names each thing that is ignored, in a line that is safe to print.
+	Warnings []string
+}
+
 // Load reads the apps in paths, in order, and returns all of them or an *Error. The path "-" is stdin, and
 // a folder stands for its *.yaml, *.yml and *.json files in name order. Vars holds the value of each
 // ${var.K} under K. Routes and tags come sorted, and defaults are not filled in.
-func Load(paths []string, stdin io.Reader, vars map[string]string) ([]*model.Manifest, error) {
-	l := &loader{vars: vars, names: map[string]place{}, routes: map[string]place{}}
+func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, error) {
+	l := &loader{vars: vars, names: map[string]place{}, routes: map[string]place{}, objects: map[objectName]*object{}}
 	for _, path := range paths {
 		documents, problems := l.documents, len(l.problems)
 		name := path
@@ -51,10 +60,19 @@ func Load(paths []string, stdin io.Reader, vars map[string]string) ([]*model.Man
 			l.report(place{file: name}, "it describes no app", "write at least a name and a command")
 		}
 	}
-	if len(l.problems) > 0 {
-		return nil, &Error{Problems: l.problems}
+	for _, read := range l.deferred {
+		read()
 	}
-	return l.apps, nil
+	if len(l.problems) > 0 {
+		return Bundle{}, &Error{Problems: l.problems}
+	}
+	l.warnOfUnused()
+	slices.SortStableFunc(l.warnings, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	bundle := Bundle{Apps: l.apps, Secrets: l.secrets}
+	for _, warning := range l.warnings {
+		bundle.Warnings = append(bundle.Warnings, warning.String())
+	}
+	return bundle, nil
 }
 
 // loader is the state of one Load.
@@ -63,10 +81,14 @@ type loader struct {
 
 	apps          []*model.Manifest
 	names, routes map[string]place
+	secrets       []*model.GivenSecret
+	objects       map[objectName]*object
+	// deferred reads the apps that may refer to objects in later documents.
+	deferred []func()
 
 	documents, values, textBytes, appBytes int
 
-	problems []Problem
+	problems, warnings []Problem
 	// stopped is set once reading on would be of no use: a limit is passed, or problems is full.
 	stopped bool
 }
@@ -145,19 +167,27 @@ func (l *loader) read(file, folder string, from io.Reader) {
 		return
 	}
 	for root := range l.parse(file, text) {
-		if l.documents++; l.documents > maxDocuments {
-			l.stop(place{file, root.line}, fmt.Sprintf("there are more than %d documents", maxDocuments), "apply them in smaller groups")
+		if l.document(file, folder, root); l.stopped {
 			return
-		}
-		d := &document{loader: l, file: file, folder: folder, lines: map[model.FieldPath]int{"": root.line}}
-		if app := d.read(root); app != nil {
-			l.add(d, app)
 		}
 	}
 }
 
-// add applies the rules that span apps to one that is valid by itself.
-func (l *loader) add(d *document, app *model.Manifest) {
+func (l *loader) document(file, folder string, root *node) {
+	if l.documents++; l.documents > maxDocuments {
+		l.stop(place{file, root.line}, fmt.Sprintf("there are more than %d documents", maxDocuments), "apply them in smaller groups")
+		return
+	}
+	d := &document{loader: l, file: file, folder: folder, lines: map[model.FieldPath]int{"": root.line}}
+	if isKube(root) {
+		d.readKube(root)
+	} else if app := d.read(root); app != nil {
+		l.add(d, app, len(l.apps))
+	}
+}
+
+// add applies the rules that span apps to one that is valid by itself, and puts it at a position among them.
+func (l *loader) add(d *document, app *model.Manifest, position int) {
 	if first, taken := l.names[app.Name]; taken {
 		l.report(d.place("name"), fmt.Sprintf("the app %q is also described at %s", app.Name, first), "rename or remove one")
 		return
@@ -177,5 +207,5 @@ func (l *loader) add(d *document, app *model.Manifest) {
 	slices.SortFunc(app.Routes, model.CompareRoutes)
 	slices.Sort(app.Spec.Tags)
 	app.Spec.Tags = slices.Compact(app.Spec.Tags)
-	l.apps = append(l.apps, app)
+	l.apps = slices.Insert(l.apps, min(position, len(l.apps)), app)
 }

@@ -19,7 +19,8 @@ import (
 const minimal = "name: web\ncommand: [server]\n"
 
 func loadText(text string, vars map[string]string) ([]*model.Manifest, error) {
-	return Load([]string{"-"}, strings.NewReader(text), vars)
+	bundle, err := Load([]string{"-"}, strings.NewReader(text), vars)
+	return bundle.Apps, err
 }
 
 func mustLoad(t *testing.T, text string, vars map[string]string) *model.Manifest {
@@ -161,11 +162,11 @@ func TestDir(t *testing.T) {
 		text = "name: web\n" + text
 		folder := writeFiles(t, map[string]string{"apps/web.yaml": text})
 		t.Chdir(folder)
-		apps, err := Load([]string{"apps/web.yaml"}, nil, nil)
+		bundle, err := Load([]string{"apps/web.yaml"}, nil, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		wantEqual(t, apps[0].Spec.Dir, strings.Replace(want, "HERE", folder+"/apps", 1))
+		wantEqual(t, bundle.Apps[0].Spec.Dir, strings.Replace(want, "HERE", folder+"/apps", 1))
 		wantEqual(t, mustLoad(t, text, nil).Spec.Dir, strings.Replace(want, "HERE", folder, 1))
 	}
 }
@@ -176,12 +177,12 @@ func TestPathsAreReadInOrder(t *testing.T) {
 		"3.yaml": app("d"), "2.json": app("c"), "1.yml": app("b") + "---\n" + app("a"), "0.yaml": "# none\n",
 		"notes.txt": "?", ".#3.yaml": "?", "old.yaml/4.yaml": "?",
 	})
-	apps, err := Load([]string{folder, "-"}, strings.NewReader(app("e")), nil)
+	bundle, err := Load([]string{folder, "-"}, strings.NewReader(app("e")), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	names := ""
-	for _, app := range apps {
+	for _, app := range bundle.Apps {
 		names += app.Name
 	}
 	wantEqual(t, names, "bacde")
@@ -195,9 +196,9 @@ func TestProblemsAcrossFiles(t *testing.T) {
 		"empty.yaml":   "---\n",
 		"docs/read.me": "",
 	}))
-	apps, err := Load([]string{"a.yaml", "b.yaml", "c.yaml", "empty.yaml", "docs", "\x1b[2J.yaml"}, nil, nil)
-	if apps != nil || err == nil {
-		t.Fatalf("got %v and the error %v", apps, err)
+	bundle, err := Load([]string{"a.yaml", "b.yaml", "c.yaml", "empty.yaml", "docs", "\x1b[2J.yaml"}, nil, nil)
+	if bundle.Apps != nil || err == nil {
+		t.Fatalf("got %v and the error %v", bundle.Apps, err)
 	}
 	wantEqual(t, err.Error(), `b.yaml:2: the app "web" is also described at a.yaml:1; rename or remove one
 c.yaml:5: the route "a.test" is also claimed at a.yaml:3; give it to one app
