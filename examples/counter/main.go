@@ -21,12 +21,13 @@ type counter struct {
 }
 
 func (c *counter) reload() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var err error
-	if c.greeting, err = os.ReadFile(filepath.Join(os.Getenv("BELAY_FILES"), "greeting")); err != nil {
+	greeting, err := os.ReadFile(filepath.Join(os.Getenv("BELAY_FILES"), "greeting"))
+	if err != nil {
 		log.Fatal(err)
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.greeting = greeting
 }
 
 func (c *counter) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
