@@ -160,7 +160,7 @@ func TestOnlyATableOfThisTermConfirms(t *testing.T) {
 		earlier := w.now().Term()
 		w.stop()
 		w.start()
-		deleted := must(w.Delete(w.ctx, "web"))(w)
+		deleted := must(w.Delete(w.ctx, "web", ""))(w)
 		w.calls++
 		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{Number: w.calls, History: earlier, Applied: w.now().Head.Seq}))
 		w.expect(deleted, "running", "router r has yet to drop")
