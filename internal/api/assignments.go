@@ -53,7 +53,7 @@ func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 	if m := &b.message; !m.Complete && len(m.Assignments)+len(m.Removed)+len(m.Rosters)+len(m.RemoveVolumes) == 0 {
 		return nil
 	}
-	b.message.Position = position(b.now)
+	b.message.Position, b.message.Proxy = position(b.now), b.needsProxy()
 	return &b.message
 }
 
@@ -123,7 +123,7 @@ func (b *assignmentBuilder) compareStray(before, after *model.Stray) {
 }
 
 func (b *assignmentBuilder) add(spec *model.Spec, assignment *apiv1.Assignment) {
-	assignment.Spec = b.spec(spec)
+	assignment.Spec, assignment.ProxyPorts = b.spec(spec), proxyPorts(b.now, assignment.App, spec)
 	b.message.Assignments = append(b.message.Assignments, assignment)
 	if assignment.Spawned && assignment.Member == nil || assignment.Released || b.supplied[spec] {
 		return

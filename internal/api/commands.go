@@ -39,7 +39,11 @@ func (s *service) Rollback(ctx context.Context, r *apiv1.RollbackRequest) (*apiv
 }
 
 func (s *service) Delete(ctx context.Context, r *apiv1.DeleteRequest) (*apiv1.DeleteResponse, error) {
-	id, err := s.control.Delete(ctx, r.App, r.Id)
+	remove := s.control.Delete
+	if r.Force {
+		remove = s.control.ForceDelete
+	}
+	id, err := remove(ctx, r.App, r.Id)
 	return &apiv1.DeleteResponse{Operation: id}, err
 }
 

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -57,8 +58,18 @@ var (
 			if err := checkName(token, m.GetName()); err != nil {
 				return err
 			}
+			if err := checkReferences(s, token, m.GetSpec()); err != nil {
+				return err
+			}
 		}
 		return checkRoutes(s, token, r.GetManifests())
+	})
+	ownRollback = about(func(s *state.Snapshot, token *model.Token, r *apiv1.RollbackRequest) error {
+		if err := checkApp(s, token, r.App); err != nil {
+			return err
+		}
+		revision, _ := control.RollbackTarget(s, s.App(r.App), r.Revision) // The command refuses one that is not there.
+		return checkReferences(s, token, revision.GetSpec())
 	})
 	ownExec = about(func(s *state.Snapshot, token *model.Token, r *apiv1.ExecRequest) error {
 		if r.GetStart() == nil {
@@ -70,7 +81,7 @@ var (
 		if r.App == "" {
 			return fail(connect.CodePermissionDenied, limitOf(token)+", so its tasks need --app")
 		}
-		return checkApp(s, token, r.App)
+		return cmp.Or(checkApp(s, token, r.App), checkReferences(s, token, &model.Spec{Command: r.Command, Env: r.Env}))
 	})
 	ownTask = about(func(s *state.Snapshot, token *model.Token, r taskRequest) error {
 		return checkTask(s, token, r.GetId())
@@ -115,14 +126,32 @@ func checkTask(s *state.Snapshot, token *model.Token, id string) error {
 	return fail(connect.CodeNotFound, fmt.Sprintf("this token's apps have no task %s; `belay task ls` lists those that they have", model.Quote(id)))
 }
 
+// checkReferences lets a spec refer only to a token's own apps, and to those that they already refer to.
+func checkReferences(s *state.Snapshot, token *model.Token, spec *model.Spec) error {
+	for _, wanted := range spec.References() {
+		refers := func(name string) bool {
+			app := s.App(name)
+			known := slices.Concat(s.References(name, app.GetRevision()), s.References(name, app.GetGoodRevision()))
+			return slices.ContainsFunc(known, func(r model.Reference) bool { return r.App == wanted.App })
+		}
+		if !control.Reaches(token, wanted.App) && !slices.ContainsFunc(token.Apps, refers) {
+			return fail(connect.CodePermissionDenied, fmt.Sprintf(
+				"%s, and to references that they already have; the first one to %s needs a token that reaches both apps", limitOf(token), wanted.App))
+		}
+	}
+	return nil
+}
+
 // checkRoutes keeps a token from taking requests that go to another's app, whether by the same route or a
 // narrower one. A route that one of its own apps has already is its to keep or move.
 func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manifest) error {
-	own, others := map[string]bool{}, map[string][]string{}
+	own, others, ports := map[string]bool{}, map[string][]string{}, map[int32]bool{}
 	for app := range s.Apps() {
 		for _, route := range app.Routes {
 			if control.Reaches(token, app.Name) {
 				own[route.Text()] = true
+			} else if route.TcpPort != 0 {
+				ports[route.TcpPort] = true
 			} else {
 				others[route.Host] = append(others[route.Host], route.Path)
 			}
@@ -139,7 +168,7 @@ func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manif
 			_, parent, _ := strings.Cut(route.Host, ".")
 			covers := func(path string) bool { return strings.HasPrefix(route.Path+"/", path+"/") }
 			underWildcard := route.Host != "*."+parent && len(others["*."+parent]) > 0
-			if !own[route.Text()] && (underWildcard || slices.ContainsFunc(others[route.Host], covers)) {
+			if !own[route.Text()] && (underWildcard || ports[route.TcpPort] || slices.ContainsFunc(others[route.Host], covers)) {
 				return fail(connect.CodePermissionDenied, fmt.Sprintf(
 					"%s cannot have the route %s, which would take requests from an app that this token does not reach; apply it once with a token that reaches both",
 					m.Name, model.Quote(route.Text())))

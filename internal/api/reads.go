@@ -110,6 +110,9 @@ func (s *service) ListCells(context.Context, *apiv1.ListCellsRequest) (*apiv1.Li
 func (s *service) ListRouters(context.Context, *apiv1.ListRoutersRequest) (*apiv1.ListRoutersResponse, error) {
 	response := new(apiv1.ListRoutersResponse)
 	for r := range s.writer.Snapshot().Routers() {
+		if r.Proxy {
+			continue
+		}
 		response.Routers = append(response.Routers, &apiv1.Router{Id: r.Id, Name: r.Name, Address: r.Address, Lost: r.LostAt != 0, Version: r.Version})
 	}
 	slices.SortStableFunc(response.Routers, func(a, b *apiv1.Router) int { return cmp.Compare(a.Name, b.Name) })

@@ -13,7 +13,7 @@ import (
 func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*apiv1.JoinRouterResponse, error) {
 	admission, err := s.control.JoinRouter(ctx, callerOf(ctx).token, control.Arrival{
 		ID: r.Id, Address: r.Address, Version: r.Version, Health: r.Health, Running: r.Running, Dead: r.Dead,
-		Joined: positionOf(r.Joined), LastNumber: r.LastNumber,
+		Joined: positionOf(r.Joined), LastNumber: r.LastNumber, Proxy: r.Proxy,
 	})
 	if err != nil || len(admission.Others) > 0 {
 		return &apiv1.JoinRouterResponse{Others: admission.Others}, err
@@ -22,9 +22,12 @@ func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*
 }
 
 func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.ConfirmResponse, error) {
+	for port, why := range r.Unbound {
+		r.Unbound[port] = cut(why, maxReasonBytes)
+	}
 	return &apiv1.ConfirmResponse{}, s.control.Confirm(ctx, callerOf(ctx).token, r.Id, control.Confirmation{
 		Number: r.Number, History: r.Applied.GetHistory(), Applied: r.Applied.GetSeq(), Busy: r.Busy, Counts: counts(r.Counts),
-		LeftFor: r.LeftFor,
+		LeftFor: r.LeftFor, Unbound: r.Unbound,
 	})
 }
 
@@ -42,7 +45,7 @@ func counts(sent []*apiv1.Count) []control.Count {
 
 func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, stream *connect.ServerStream[apiv1.WatchRoutesResponse]) error {
 	machine := callerOf(ctx).token
-	withheld := false
+	withheld, feed := false, proxyFeed{id: r.Id}
 	return watch(ctx, s.writer, stream, nil, func(last *state.Snapshot, update state.Update) error {
 		router, err := control.OwnRouter(update.Snapshot, machine, r.Id)
 		if err != nil {
@@ -54,9 +57,13 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 			return nil
 		}
 		var message *apiv1.WatchRoutesResponse
-		if update.Resync || withheld {
-			message, withheld = wholeTable(s.control, update.Snapshot), false
-		} else if message = tableChanges(s.control, last, update); message == nil {
+		whole, changes := wholeTable, tableChanges
+		if router.Proxy {
+			whole, changes = feed.whole, feed.changes
+		}
+		if update.Resync || withheld || last.Router(r.Id).JoinedAt != router.JoinedAt {
+			message, withheld = whole(s.control, update.Snapshot), false
+		} else if message = changes(s.control, last, update); message == nil {
 			// After an uncordon the server waits for a confirmation, even if the router never heard of the drain.
 			if was := last.Router(r.Id); was.DrainedAt == router.DrainedAt && was.UncordonedAt == router.UncordonedAt {
 				return nil

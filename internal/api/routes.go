@@ -32,10 +32,6 @@ func wholeTable(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResp
 // straight to the newest table, so a late router never uses one that has already been taken back.
 func tableChanges(c *control.Controller, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
 	b := tableBuilder{control: c, last: last, now: update.Snapshot}
-	type slotKey struct {
-		app   string
-		index int32
-	}
 	slots, apps, operations := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}
 	for change := range update.Changes() {
 		if app, index, ok := c.SlotOf(change); ok {
@@ -72,6 +68,10 @@ func tableChanges(c *control.Controller, last *state.Snapshot, update state.Upda
 	for name := range apps {
 		b.compareApp(name)
 	}
+	return b.finish()
+}
+
+func (b *tableBuilder) finish() *apiv1.WatchRoutesResponse {
 	if !b.awaited && proto.Size(&b.message) == 0 {
 		return nil
 	}
@@ -79,7 +79,14 @@ func tableChanges(c *control.Controller, last *state.Snapshot, update state.Upda
 	return &b.message
 }
 
+type slotKey struct {
+	app   string
+	index int32
+}
+
 type tableBuilder struct {
+	// proxy is the ID of the cell's proxy that the table is for, or empty for the public one.
+	proxy     string
 	control   *control.Controller
 	last, now *state.Snapshot
 	message   apiv1.WatchRoutesResponse
@@ -87,11 +94,19 @@ type tableBuilder struct {
 	awaited bool
 }
 
-func hasRoute(s *state.Snapshot, app string) bool { return len(s.App(app).GetRoutes()) > 0 }
+func (b *tableBuilder) has(s *state.Snapshot, app string) bool {
+	if b.proxy != "" {
+		return s.Router(b.proxy).Follows(app)
+	}
+	return len(s.App(app).GetRoutes()) > 0
+}
 
 func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedApp {
-	if !hasRoute(s, name) {
+	if !b.has(s, name) {
 		return nil
+	}
+	if b.proxy != "" {
+		return privateApp(b.control, s, name)
 	}
 	app := s.App(name)
 	outage := lifecycle.Down(app, b.control.Slots(s, app))
@@ -101,17 +116,24 @@ func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedAp
 func (b *tableBuilder) addApp(routed *apiv1.RoutedApp) {
 	b.message.Apps = append(b.message.Apps, routed)
 	app := b.now.App(routed.Name)
+	if !b.offers(app) {
+		return
+	}
 	for slot := range b.control.Slots(b.now, app) {
-		b.message.Targets = appendTargets(b.message.Targets, b.now, app, slot)
+		b.message.Targets = b.appendTargets(b.message.Targets, b.now, app, slot)
 	}
 }
 
-func appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, slot *model.Slot) []*apiv1.Target {
+// offers reports whether an app in the table has targets there. A proxy keeps the name of one that was
+// deleted, and a guest's app may then take that.
+func (b *tableBuilder) offers(app *model.App) bool { return b.proxy == "" || app.GetReferenced() }
+
+func (b *tableBuilder) appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, slot *model.Slot) []*apiv1.Target {
 	for instance := range slot.Serving() {
 		spec := specOf(s, app, instance)
 		target := &apiv1.Target{App: app.Name, Id: instance.Id, Address: instance.Address(), Protocol: spec.Protocol}
-		// Only a guest's routes name ports, and those to single members.
-		if app.Guest && len(spec.ExtraPorts) > 0 {
+		// Of public routes, only a guest's name ports, and those to single members.
+		if (app.Guest || b.proxy != "") && len(spec.ExtraPorts) > 0 {
 			target.ExtraAddresses = map[string]string{}
 			for i, name := range spec.ExtraPorts {
 				if address := instance.AddressOf(i + 1); address != "" {
@@ -119,7 +141,7 @@ func appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, s
 				}
 			}
 		}
-		if app.Stateful {
+		if app.Stateful && b.proxy == "" {
 			target.ExtraAddresses = map[string]string{model.MemberPort(slot.Index): target.Address}
 		}
 		targets = append(targets, target)
@@ -129,8 +151,11 @@ func appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, s
 
 func (b *tableBuilder) targetsAt(s *state.Snapshot, name string, index int32) (targets []*apiv1.Target) {
 	app := s.App(name)
+	if !b.offers(app) {
+		return nil
+	}
 	for _, slot := range b.control.SlotsAt(s, app, index) {
-		targets = appendTargets(targets, s, app, slot)
+		targets = b.appendTargets(targets, s, app, slot)
 	}
 	return targets
 }
@@ -152,7 +177,7 @@ func (b *tableBuilder) compareSlot(app string, index int32) {
 		b.awaited = b.awaited || instance.CarriedAt != 0 && instance.UnroutedAt > b.last.Head.Seq
 	}
 	// An app that gains its first route or loses its last comes or goes whole.
-	if !hasRoute(b.last, app) || !hasRoute(b.now, app) {
+	if !b.has(b.last, app) || !b.has(b.now, app) {
 		return
 	}
 	was, is := b.targetsAt(b.last, app, index), b.targetsAt(b.now, app, index)

@@ -27,7 +27,7 @@ var rules = map[string]rule{
 	apiv1.ClusterServiceApplyProcedure:      {deployers, ownManifests},
 	apiv1.ClusterServiceScaleProcedure:      {deployers, ownApp},
 	apiv1.ClusterServiceRestartProcedure:    {deployers, ownApp},
-	apiv1.ClusterServiceRollbackProcedure:   {deployers, ownApp},
+	apiv1.ClusterServiceRollbackProcedure:   {deployers, ownRollback},
 	apiv1.ClusterServiceDeleteProcedure:     {deployers, ownApp},
 	apiv1.ClusterServicePauseProcedure:      {deployers, ownApp},
 	apiv1.ClusterServiceResumeProcedure:     {deployers, ownApp},

@@ -346,8 +346,10 @@ type WatchCellResponse struct {
 	// With complete: the keys of the tasks that were pending when the server loaded its state. Lost commits may
 	// have started them, so they wait until each cell has answered with TasksRan.
 	InheritedTasks []string `protobuf:"bytes,8,rep,name=inherited_tasks,json=inheritedTasks,proto3" json:"inherited_tasks,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The cell's proxy must run from now on.
+	Proxy         bool `protobuf:"varint,20,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchCellResponse) Reset() {
@@ -450,6 +452,13 @@ func (x *WatchCellResponse) GetInheritedTasks() []string {
 	return nil
 }
 
+func (x *WatchCellResponse) GetProxy() bool {
+	if x != nil {
+		return x.Proxy
+	}
+	return false
+}
+
 // Assignment is an instance that a cell should run. Only await_port, spawned and released ever change,
 // unless it is a member.
 type Assignment struct {
@@ -470,8 +479,10 @@ type Assignment struct {
 	Released bool `protobuf:"varint,9,opt,name=released,proto3" json:"released,omitempty"`
 	// Set if this is a task's run. It has no ports and no probes, and is reported NOT_READY once it is
 	// spawned and EXITED at its end. Its app is then only the name under which its output is kept.
-	Task          *TaskRun    `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
-	Member        *Membership `protobuf:"bytes,15,opt,name=member,proto3" json:"member,omitempty"`
+	Task   *TaskRun    `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	Member *Membership `protobuf:"bytes,15,opt,name=member,proto3" json:"member,omitempty"`
+	// It is spawned only once the cell's proxy listens on all of these.
+	ProxyPorts    []*ProxyPort `protobuf:"bytes,20,rep,name=proxy_ports,json=proxyPorts,proto3" json:"proxy_ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -583,6 +594,75 @@ func (x *Assignment) GetMember() *Membership {
 	return nil
 }
 
+func (x *Assignment) GetProxyPorts() []*ProxyPort {
+	if x != nil {
+		return x.ProxyPorts
+	}
+	return nil
+}
+
+// ProxyPort is the port of an endpoint.
+type ProxyPort struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Port  int32                  `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	// For an internal endpoint: the app, and the name of its extra port or none.
+	App           string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProxyPort) Reset() {
+	*x = ProxyPort{}
+	mi := &file_belay_api_v1_cell_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProxyPort) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProxyPort) ProtoMessage() {}
+
+func (x *ProxyPort) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cell_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProxyPort.ProtoReflect.Descriptor instead.
+func (*ProxyPort) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ProxyPort) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *ProxyPort) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *ProxyPort) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type TaskRun struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The value of BELAY_TASK.
@@ -597,7 +677,7 @@ type TaskRun struct {
 
 func (x *TaskRun) Reset() {
 	*x = TaskRun{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[5]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -609,7 +689,7 @@ func (x *TaskRun) String() string {
 func (*TaskRun) ProtoMessage() {}
 
 func (x *TaskRun) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[5]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -622,7 +702,7 @@ func (x *TaskRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRun.ProtoReflect.Descriptor instead.
 func (*TaskRun) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{5}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TaskRun) GetId() string {
@@ -661,7 +741,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[6]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +753,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[6]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +766,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{6}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Call) GetId() string {
@@ -747,7 +827,7 @@ type ExecCall struct {
 
 func (x *ExecCall) Reset() {
 	*x = ExecCall{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[7]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +839,7 @@ func (x *ExecCall) String() string {
 func (*ExecCall) ProtoMessage() {}
 
 func (x *ExecCall) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[7]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +852,7 @@ func (x *ExecCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecCall.ProtoReflect.Descriptor instead.
 func (*ExecCall) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{7}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ExecCall) GetInstance() string {
@@ -808,7 +888,7 @@ type ReportCellRequest struct {
 
 func (x *ReportCellRequest) Reset() {
 	*x = ReportCellRequest{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +900,7 @@ func (x *ReportCellRequest) String() string {
 func (*ReportCellRequest) ProtoMessage() {}
 
 func (x *ReportCellRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +913,7 @@ func (x *ReportCellRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportCellRequest.ProtoReflect.Descriptor instead.
 func (*ReportCellRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{8}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReportCellRequest) GetRun() string {
@@ -882,7 +962,7 @@ type TasksRan struct {
 
 func (x *TasksRan) Reset() {
 	*x = TasksRan{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +974,7 @@ func (x *TasksRan) String() string {
 func (*TasksRan) ProtoMessage() {}
 
 func (x *TasksRan) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +987,7 @@ func (x *TasksRan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksRan.ProtoReflect.Descriptor instead.
 func (*TasksRan) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{9}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TasksRan) GetHistory() string {
@@ -932,7 +1012,7 @@ type ReportCellResponse struct {
 
 func (x *ReportCellResponse) Reset() {
 	*x = ReportCellResponse{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1024,7 @@ func (x *ReportCellResponse) String() string {
 func (*ReportCellResponse) ProtoMessage() {}
 
 func (x *ReportCellResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1037,7 @@ func (x *ReportCellResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportCellResponse.ProtoReflect.Descriptor instead.
 func (*ReportCellResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{10}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{11}
 }
 
 // InstanceReport is the whole present state of an instance.
@@ -991,7 +1071,7 @@ type InstanceReport struct {
 
 func (x *InstanceReport) Reset() {
 	*x = InstanceReport{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1083,7 @@ func (x *InstanceReport) String() string {
 func (*InstanceReport) ProtoMessage() {}
 
 func (x *InstanceReport) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1096,7 @@ func (x *InstanceReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceReport.ProtoReflect.Descriptor instead.
 func (*InstanceReport) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{11}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *InstanceReport) GetId() string {
@@ -1126,7 +1206,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1218,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1231,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{12}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Holding) GetAssigned() *Position {
@@ -1198,7 +1278,7 @@ type AnswerRequest struct {
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1290,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1303,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{13}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AnswerRequest) GetMessage() isAnswerRequest_Message {
@@ -1311,7 +1391,7 @@ type LogBatch struct {
 
 func (x *LogBatch) Reset() {
 	*x = LogBatch{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1403,7 @@ func (x *LogBatch) String() string {
 func (*LogBatch) ProtoMessage() {}
 
 func (x *LogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1416,7 @@ func (x *LogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogBatch.ProtoReflect.Descriptor instead.
 func (*LogBatch) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{14}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LogBatch) GetLines() []*LogLine {
@@ -1362,7 +1442,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1374,7 +1454,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1387,7 +1467,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{15}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AnswerResponse) GetInput() *ExecInput {
@@ -1422,7 +1502,7 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x06joined\x18\x02 \x01(\v2\x16.belay.api.v1.PositionR\x06joinedB\t\n" +
 	"\a_holder\"$\n" +
 	"\x10WatchCellRequest\x12\x10\n" +
-	"\x03run\x18\x01 \x01(\tR\x03run\"\x92\x04\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\"\xa8\x04\n" +
 	"\x11WatchCellResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bposition\x12\x1a\n" +
 	"\bcomplete\x18\x02 \x01(\bR\bcomplete\x12:\n" +
@@ -1434,10 +1514,11 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\arosters\x18\n" +
 	" \x03(\v2\x14.belay.api.v1.RosterR\arosters\x12%\n" +
 	"\x0eremove_volumes\x18\v \x03(\tR\rremoveVolumes\x12'\n" +
-	"\x0finherited_tasks\x18\b \x03(\tR\x0einheritedTasks\x1a:\n" +
+	"\x0finherited_tasks\x18\b \x03(\tR\x0einheritedTasks\x12\x14\n" +
+	"\x05proxy\x18\x14 \x01(\bR\x05proxy\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xbc\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xf6\x02\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
@@ -1452,7 +1533,13 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\breleased\x18\t \x01(\bR\breleased\x12)\n" +
 	"\x04task\x18\n" +
 	" \x01(\v2\x15.belay.api.v1.TaskRunR\x04task\x120\n" +
-	"\x06member\x18\x0f \x01(\v2\x18.belay.api.v1.MembershipR\x06member\"=\n" +
+	"\x06member\x18\x0f \x01(\v2\x18.belay.api.v1.MembershipR\x06member\x128\n" +
+	"\vproxy_ports\x18\x14 \x03(\v2\x17.belay.api.v1.ProxyPortR\n" +
+	"proxyPorts\"E\n" +
+	"\tProxyPort\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\x05R\x04port\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"=\n" +
 	"\aTaskRun\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x10\n" +
@@ -1538,7 +1625,7 @@ func file_belay_api_v1_cell_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cell_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_belay_api_v1_cell_proto_goTypes = []any{
 	(Condition)(0),             // 0: belay.api.v1.Condition
 	(*JoinCellRequest)(nil),    // 1: belay.api.v1.JoinCellRequest
@@ -1546,68 +1633,70 @@ var file_belay_api_v1_cell_proto_goTypes = []any{
 	(*WatchCellRequest)(nil),   // 3: belay.api.v1.WatchCellRequest
 	(*WatchCellResponse)(nil),  // 4: belay.api.v1.WatchCellResponse
 	(*Assignment)(nil),         // 5: belay.api.v1.Assignment
-	(*TaskRun)(nil),            // 6: belay.api.v1.TaskRun
-	(*Call)(nil),               // 7: belay.api.v1.Call
-	(*ExecCall)(nil),           // 8: belay.api.v1.ExecCall
-	(*ReportCellRequest)(nil),  // 9: belay.api.v1.ReportCellRequest
-	(*TasksRan)(nil),           // 10: belay.api.v1.TasksRan
-	(*ReportCellResponse)(nil), // 11: belay.api.v1.ReportCellResponse
-	(*InstanceReport)(nil),     // 12: belay.api.v1.InstanceReport
-	(*Holding)(nil),            // 13: belay.api.v1.Holding
-	(*AnswerRequest)(nil),      // 14: belay.api.v1.AnswerRequest
-	(*LogBatch)(nil),           // 15: belay.api.v1.LogBatch
-	(*AnswerResponse)(nil),     // 16: belay.api.v1.AnswerResponse
-	nil,                        // 17: belay.api.v1.WatchCellResponse.SecretsEntry
-	(*Position)(nil),           // 18: belay.api.v1.Position
-	(*model.Spec)(nil),         // 19: belay.spec.v1.Spec
-	(*Roster)(nil),             // 20: belay.api.v1.Roster
-	(*Membership)(nil),         // 21: belay.api.v1.Membership
-	(*LogQuery)(nil),           // 22: belay.api.v1.LogQuery
-	(*ExecCommand)(nil),        // 23: belay.api.v1.ExecCommand
-	(*VolumeList)(nil),         // 24: belay.api.v1.VolumeList
-	(*AttemptReport)(nil),      // 25: belay.api.v1.AttemptReport
-	(*ExecOutput)(nil),         // 26: belay.api.v1.ExecOutput
-	(*LogLine)(nil),            // 27: belay.api.v1.LogLine
-	(*ExecInput)(nil),          // 28: belay.api.v1.ExecInput
+	(*ProxyPort)(nil),          // 6: belay.api.v1.ProxyPort
+	(*TaskRun)(nil),            // 7: belay.api.v1.TaskRun
+	(*Call)(nil),               // 8: belay.api.v1.Call
+	(*ExecCall)(nil),           // 9: belay.api.v1.ExecCall
+	(*ReportCellRequest)(nil),  // 10: belay.api.v1.ReportCellRequest
+	(*TasksRan)(nil),           // 11: belay.api.v1.TasksRan
+	(*ReportCellResponse)(nil), // 12: belay.api.v1.ReportCellResponse
+	(*InstanceReport)(nil),     // 13: belay.api.v1.InstanceReport
+	(*Holding)(nil),            // 14: belay.api.v1.Holding
+	(*AnswerRequest)(nil),      // 15: belay.api.v1.AnswerRequest
+	(*LogBatch)(nil),           // 16: belay.api.v1.LogBatch
+	(*AnswerResponse)(nil),     // 17: belay.api.v1.AnswerResponse
+	nil,                        // 18: belay.api.v1.WatchCellResponse.SecretsEntry
+	(*Position)(nil),           // 19: belay.api.v1.Position
+	(*model.Spec)(nil),         // 20: belay.spec.v1.Spec
+	(*Roster)(nil),             // 21: belay.api.v1.Roster
+	(*Membership)(nil),         // 22: belay.api.v1.Membership
+	(*LogQuery)(nil),           // 23: belay.api.v1.LogQuery
+	(*ExecCommand)(nil),        // 24: belay.api.v1.ExecCommand
+	(*VolumeList)(nil),         // 25: belay.api.v1.VolumeList
+	(*AttemptReport)(nil),      // 26: belay.api.v1.AttemptReport
+	(*ExecOutput)(nil),         // 27: belay.api.v1.ExecOutput
+	(*LogLine)(nil),            // 28: belay.api.v1.LogLine
+	(*ExecInput)(nil),          // 29: belay.api.v1.ExecInput
 }
 var file_belay_api_v1_cell_proto_depIdxs = []int32{
-	18, // 0: belay.api.v1.JoinCellRequest.joined:type_name -> belay.api.v1.Position
-	18, // 1: belay.api.v1.JoinCellResponse.joined:type_name -> belay.api.v1.Position
-	18, // 2: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
+	19, // 0: belay.api.v1.JoinCellRequest.joined:type_name -> belay.api.v1.Position
+	19, // 1: belay.api.v1.JoinCellResponse.joined:type_name -> belay.api.v1.Position
+	19, // 2: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
 	5,  // 3: belay.api.v1.WatchCellResponse.assignments:type_name -> belay.api.v1.Assignment
-	19, // 4: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
-	7,  // 5: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
-	17, // 6: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
-	20, // 7: belay.api.v1.WatchCellResponse.rosters:type_name -> belay.api.v1.Roster
-	6,  // 8: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
-	21, // 9: belay.api.v1.Assignment.member:type_name -> belay.api.v1.Membership
-	22, // 10: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
-	8,  // 11: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
-	23, // 12: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
-	12, // 13: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
-	24, // 14: belay.api.v1.ReportCellRequest.volumes:type_name -> belay.api.v1.VolumeList
-	10, // 15: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
-	0,  // 16: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
-	25, // 17: belay.api.v1.InstanceReport.attempt:type_name -> belay.api.v1.AttemptReport
-	13, // 18: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
-	18, // 19: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
-	15, // 20: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
-	26, // 21: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
-	27, // 22: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
-	28, // 23: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
-	1,  // 24: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
-	3,  // 25: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
-	9,  // 26: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
-	14, // 27: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
-	2,  // 28: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
-	4,  // 29: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
-	11, // 30: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
-	16, // 31: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
-	28, // [28:32] is the sub-list for method output_type
-	24, // [24:28] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	20, // 4: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
+	8,  // 5: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
+	18, // 6: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
+	21, // 7: belay.api.v1.WatchCellResponse.rosters:type_name -> belay.api.v1.Roster
+	7,  // 8: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
+	22, // 9: belay.api.v1.Assignment.member:type_name -> belay.api.v1.Membership
+	6,  // 10: belay.api.v1.Assignment.proxy_ports:type_name -> belay.api.v1.ProxyPort
+	23, // 11: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
+	9,  // 12: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
+	24, // 13: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
+	13, // 14: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
+	25, // 15: belay.api.v1.ReportCellRequest.volumes:type_name -> belay.api.v1.VolumeList
+	11, // 16: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
+	0,  // 17: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
+	26, // 18: belay.api.v1.InstanceReport.attempt:type_name -> belay.api.v1.AttemptReport
+	14, // 19: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
+	19, // 20: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
+	16, // 21: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
+	27, // 22: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
+	28, // 23: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
+	29, // 24: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
+	1,  // 25: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
+	3,  // 26: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
+	10, // 27: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
+	15, // 28: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
+	2,  // 29: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
+	4,  // 30: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
+	12, // 31: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
+	17, // 32: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
+	29, // [29:33] is the sub-list for method output_type
+	25, // [25:29] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cell_proto_init() }
@@ -1619,12 +1708,12 @@ func file_belay_api_v1_cell_proto_init() {
 	file_belay_api_v1_member_proto_init()
 	file_belay_api_v1_views_proto_init()
 	file_belay_api_v1_cell_proto_msgTypes[1].OneofWrappers = []any{}
-	file_belay_api_v1_cell_proto_msgTypes[6].OneofWrappers = []any{
+	file_belay_api_v1_cell_proto_msgTypes[7].OneofWrappers = []any{
 		(*Call_Logs)(nil),
 		(*Call_Exec)(nil),
 	}
-	file_belay_api_v1_cell_proto_msgTypes[11].OneofWrappers = []any{}
-	file_belay_api_v1_cell_proto_msgTypes[13].OneofWrappers = []any{
+	file_belay_api_v1_cell_proto_msgTypes[12].OneofWrappers = []any{}
+	file_belay_api_v1_cell_proto_msgTypes[14].OneofWrappers = []any{
 		(*AnswerRequest_Call)(nil),
 		(*AnswerRequest_Logs)(nil),
 		(*AnswerRequest_Output)(nil),
@@ -1636,7 +1725,7 @@ func file_belay_api_v1_cell_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cell_proto_rawDesc), len(file_belay_api_v1_cell_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

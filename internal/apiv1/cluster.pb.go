@@ -701,7 +701,9 @@ type DeleteRequest struct {
 	App   string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
 	// If set, the app must have this ID, so that a late delete spares a newer app of that name. A stateful
 	// app needs it.
-	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// Delete it even if other apps refer to it.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -748,6 +750,13 @@ func (x *DeleteRequest) GetId() string {
 		return x.Id
 	}
 	return ""
+}
+
+func (x *DeleteRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 type DeleteResponse struct {
@@ -4180,10 +4189,11 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x05R\brevision\"0\n" +
 	"\x10RollbackResponse\x12\x1c\n" +
-	"\toperation\x18\x01 \x01(\x04R\toperation\"1\n" +
+	"\toperation\x18\x01 \x01(\x04R\toperation\"G\n" +
 	"\rDeleteRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\".\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\".\n" +
 	"\x0eDeleteResponse\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\" \n" +
 	"\fPauseRequest\x12\x10\n" +

@@ -37,7 +37,9 @@ type JoinRouterRequest struct {
 	// If it has joined before, the answer to that. It may then be using a table that the store never had.
 	Joined *Position `protobuf:"bytes,7,opt,name=joined,proto3" json:"joined,omitempty"`
 	// Its confirmations up to this number are from before this join, and count for nothing.
-	LastNumber    uint64 `protobuf:"varint,8,opt,name=last_number,json=lastNumber,proto3" json:"last_number,omitempty"`
+	LastNumber uint64 `protobuf:"varint,8,opt,name=last_number,json=lastNumber,proto3" json:"last_number,omitempty"`
+	// It is its cell's proxy. Proxies account only for proxies, and public routers for public ones.
+	Proxy         bool `protobuf:"varint,9,opt,name=proxy,proto3" json:"proxy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -126,6 +128,13 @@ func (x *JoinRouterRequest) GetLastNumber() uint64 {
 		return x.LastNumber
 	}
 	return 0
+}
+
+func (x *JoinRouterRequest) GetProxy() bool {
+	if x != nil {
+		return x.Proxy
+	}
+	return false
 }
 
 type JoinRouterResponse struct {
@@ -233,7 +242,8 @@ type WatchRoutesResponse struct {
 	Position *Position `protobuf:"bytes,1,opt,name=position,proto3" json:"position,omitempty"`
 	// This is the whole table. The first message of a stream has this, and any other may.
 	Complete bool `protobuf:"varint,2,opt,name=complete,proto3" json:"complete,omitempty"`
-	// New and changed apps. Only apps with a route are in the table.
+	// New and changed apps. Only apps with a route are in the table. A proxy's has instead the apps that its cell
+	// refers to, with a TCP route for each internal endpoint.
 	Apps []*RoutedApp `protobuf:"bytes,3,rep,name=apps,proto3" json:"apps,omitempty"`
 	// Their targets go with them.
 	RemovedApps []string  `protobuf:"bytes,4,rep,name=removed_apps,json=removedApps,proto3" json:"removed_apps,omitempty"`
@@ -243,7 +253,9 @@ type WatchRoutesResponse struct {
 	Tallies        []*Tally     `protobuf:"bytes,7,rep,name=tallies,proto3" json:"tallies,omitempty"`
 	RemovedTallies []uint64     `protobuf:"varint,8,rep,packed,name=removed_tallies,json=removedTallies,proto3" json:"removed_tallies,omitempty"`
 	// In every message with a position: the commit since which the router's machine is drained, or zero.
-	DrainedAt     uint64 `protobuf:"varint,9,opt,name=drained_at,json=drainedAt,proto3" json:"drained_at,omitempty"`
+	DrainedAt uint64 `protobuf:"varint,9,opt,name=drained_at,json=drainedAt,proto3" json:"drained_at,omitempty"`
+	// If set, all of a proxy's member endpoints.
+	Forwards      *Forwards `protobuf:"bytes,10,opt,name=forwards,proto3" json:"forwards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +353,58 @@ func (x *WatchRoutesResponse) GetDrainedAt() uint64 {
 	return 0
 }
 
+func (x *WatchRoutesResponse) GetForwards() *Forwards {
+	if x != nil {
+		return x.Forwards
+	}
+	return nil
+}
+
+type Forwards struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the proxy's port, the member's address. It is empty while the member has none.
+	Addresses     map[int32]string `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forwards) Reset() {
+	*x = Forwards{}
+	mi := &file_belay_api_v1_router_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forwards) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forwards) ProtoMessage() {}
+
+func (x *Forwards) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_router_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forwards.ProtoReflect.Descriptor instead.
+func (*Forwards) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Forwards) GetAddresses() map[int32]string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
 type RoutedApp struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -356,7 +420,7 @@ type RoutedApp struct {
 
 func (x *RoutedApp) Reset() {
 	*x = RoutedApp{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[4]
+	mi := &file_belay_api_v1_router_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +432,7 @@ func (x *RoutedApp) String() string {
 func (*RoutedApp) ProtoMessage() {}
 
 func (x *RoutedApp) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[4]
+	mi := &file_belay_api_v1_router_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +445,7 @@ func (x *RoutedApp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoutedApp.ProtoReflect.Descriptor instead.
 func (*RoutedApp) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{4}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RoutedApp) GetName() string {
@@ -428,7 +492,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[5]
+	mi := &file_belay_api_v1_router_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -440,7 +504,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[5]
+	mi := &file_belay_api_v1_router_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -453,7 +517,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{5}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Target) GetApp() string {
@@ -501,7 +565,7 @@ type TargetRef struct {
 
 func (x *TargetRef) Reset() {
 	*x = TargetRef{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[6]
+	mi := &file_belay_api_v1_router_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +577,7 @@ func (x *TargetRef) String() string {
 func (*TargetRef) ProtoMessage() {}
 
 func (x *TargetRef) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[6]
+	mi := &file_belay_api_v1_router_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +590,7 @@ func (x *TargetRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetRef.ProtoReflect.Descriptor instead.
 func (*TargetRef) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{6}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TargetRef) GetApp() string {
@@ -555,7 +619,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[7]
+	mi := &file_belay_api_v1_router_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +631,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[7]
+	mi := &file_belay_api_v1_router_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +644,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{7}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Tally) GetOperation() uint64 {
@@ -609,14 +673,16 @@ type ConfirmRequest struct {
 	// One for each tally in that table.
 	Counts []*Count `protobuf:"bytes,5,rep,name=counts,proto3" json:"counts,omitempty"`
 	// The drained_at for which outside load balancers have left, or zero.
-	LeftFor       uint64 `protobuf:"varint,6,opt,name=left_for,json=leftFor,proto3" json:"left_for,omitempty"`
+	LeftFor uint64 `protobuf:"varint,6,opt,name=left_for,json=leftFor,proto3" json:"left_for,omitempty"`
+	// The ports in that table on which it cannot listen, and why.
+	Unbound       map[int32]string `protobuf:"bytes,7,rep,name=unbound,proto3" json:"unbound,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ConfirmRequest) Reset() {
 	*x = ConfirmRequest{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[8]
+	mi := &file_belay_api_v1_router_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +694,7 @@ func (x *ConfirmRequest) String() string {
 func (*ConfirmRequest) ProtoMessage() {}
 
 func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[8]
+	mi := &file_belay_api_v1_router_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +707,7 @@ func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
 func (*ConfirmRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{8}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ConfirmRequest) GetId() string {
@@ -686,6 +752,13 @@ func (x *ConfirmRequest) GetLeftFor() uint64 {
 	return 0
 }
 
+func (x *ConfirmRequest) GetUnbound() map[int32]string {
+	if x != nil {
+		return x.Unbound
+	}
+	return nil
+}
+
 type Count struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Operation uint64                 `protobuf:"varint,1,opt,name=operation,proto3" json:"operation,omitempty"`
@@ -699,7 +772,7 @@ type Count struct {
 
 func (x *Count) Reset() {
 	*x = Count{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[9]
+	mi := &file_belay_api_v1_router_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +784,7 @@ func (x *Count) String() string {
 func (*Count) ProtoMessage() {}
 
 func (x *Count) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[9]
+	mi := &file_belay_api_v1_router_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +797,7 @@ func (x *Count) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Count.ProtoReflect.Descriptor instead.
 func (*Count) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{9}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Count) GetOperation() uint64 {
@@ -756,7 +829,7 @@ type ConfirmResponse struct {
 
 func (x *ConfirmResponse) Reset() {
 	*x = ConfirmResponse{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[10]
+	mi := &file_belay_api_v1_router_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +841,7 @@ func (x *ConfirmResponse) String() string {
 func (*ConfirmResponse) ProtoMessage() {}
 
 func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[10]
+	mi := &file_belay_api_v1_router_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +854,7 @@ func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
 func (*ConfirmResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{10}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{11}
 }
 
 type LeaveRouterRequest struct {
@@ -794,7 +867,7 @@ type LeaveRouterRequest struct {
 
 func (x *LeaveRouterRequest) Reset() {
 	*x = LeaveRouterRequest{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[11]
+	mi := &file_belay_api_v1_router_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +879,7 @@ func (x *LeaveRouterRequest) String() string {
 func (*LeaveRouterRequest) ProtoMessage() {}
 
 func (x *LeaveRouterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[11]
+	mi := &file_belay_api_v1_router_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +892,7 @@ func (x *LeaveRouterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRouterRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRouterRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{11}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LeaveRouterRequest) GetId() string {
@@ -844,7 +917,7 @@ type LeaveRouterResponse struct {
 
 func (x *LeaveRouterResponse) Reset() {
 	*x = LeaveRouterResponse{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[12]
+	mi := &file_belay_api_v1_router_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +929,7 @@ func (x *LeaveRouterResponse) String() string {
 func (*LeaveRouterResponse) ProtoMessage() {}
 
 func (x *LeaveRouterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[12]
+	mi := &file_belay_api_v1_router_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,14 +942,14 @@ func (x *LeaveRouterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRouterResponse.ProtoReflect.Descriptor instead.
 func (*LeaveRouterResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{12}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{13}
 }
 
 var File_belay_api_v1_router_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19belay/api/v1/router.proto\x12\fbelay.api.v1\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xee\x01\n" +
+	"\x19belay/api/v1/router.proto\x12\fbelay.api.v1\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\x84\x02\n" +
 	"\x11JoinRouterRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
@@ -886,12 +959,13 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\x06health\x18\x06 \x01(\bR\x06health\x12.\n" +
 	"\x06joined\x18\a \x01(\v2\x16.belay.api.v1.PositionR\x06joined\x12\x1f\n" +
 	"\vlast_number\x18\b \x01(\x04R\n" +
-	"lastNumber\"\\\n" +
+	"lastNumber\x12\x14\n" +
+	"\x05proxy\x18\t \x01(\bR\x05proxy\"\\\n" +
 	"\x12JoinRouterResponse\x12\x16\n" +
 	"\x06others\x18\x01 \x03(\tR\x06others\x12.\n" +
 	"\x06joined\x18\x02 \x01(\v2\x16.belay.api.v1.PositionR\x06joined\"$\n" +
 	"\x12WatchRoutesRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\x9e\x03\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xd2\x03\n" +
 	"\x13WatchRoutesResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bposition\x12\x1a\n" +
 	"\bcomplete\x18\x02 \x01(\bR\bcomplete\x12+\n" +
@@ -902,7 +976,14 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\atallies\x18\a \x03(\v2\x13.belay.api.v1.TallyR\atallies\x12'\n" +
 	"\x0fremoved_tallies\x18\b \x03(\x04R\x0eremovedTallies\x12\x1d\n" +
 	"\n" +
-	"drained_at\x18\t \x01(\x04R\tdrainedAt\"\x81\x01\n" +
+	"drained_at\x18\t \x01(\x04R\tdrainedAt\x122\n" +
+	"\bforwards\x18\n" +
+	" \x01(\v2\x16.belay.api.v1.ForwardsR\bforwards\"\x8d\x01\n" +
+	"\bForwards\x12C\n" +
+	"\taddresses\x18\x01 \x03(\v2%.belay.api.v1.Forwards.AddressesEntryR\taddresses\x1a<\n" +
+	"\x0eAddressesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x01\n" +
 	"\tRoutedApp\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x06routes\x18\x02 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12\x16\n" +
@@ -922,14 +1003,18 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\x02id\x18\x02 \x01(\tR\x02id\"9\n" +
 	"\x05Tally\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\x12\x12\n" +
-	"\x04apps\x18\x02 \x03(\tR\x04apps\"\xc6\x01\n" +
+	"\x04apps\x18\x02 \x03(\tR\x04apps\"\xc7\x02\n" +
 	"\x0eConfirmRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x120\n" +
 	"\aapplied\x18\x03 \x01(\v2\x16.belay.api.v1.PositionR\aapplied\x12\x12\n" +
 	"\x04busy\x18\x04 \x03(\tR\x04busy\x12+\n" +
 	"\x06counts\x18\x05 \x03(\v2\x13.belay.api.v1.CountR\x06counts\x12\x19\n" +
-	"\bleft_for\x18\x06 \x01(\x04R\aleftFor\"U\n" +
+	"\bleft_for\x18\x06 \x01(\x04R\aleftFor\x12C\n" +
+	"\aunbound\x18\a \x03(\v2).belay.api.v1.ConfirmRequest.UnboundEntryR\aunbound\x1a:\n" +
+	"\fUnboundEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"U\n" +
 	"\x05Count\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\x12\x16\n" +
 	"\x06served\x18\x02 \x01(\x04R\x06served\x12\x16\n" +
@@ -958,53 +1043,59 @@ func file_belay_api_v1_router_proto_rawDescGZIP() []byte {
 	return file_belay_api_v1_router_proto_rawDescData
 }
 
-var file_belay_api_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_belay_api_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_belay_api_v1_router_proto_goTypes = []any{
 	(*JoinRouterRequest)(nil),   // 0: belay.api.v1.JoinRouterRequest
 	(*JoinRouterResponse)(nil),  // 1: belay.api.v1.JoinRouterResponse
 	(*WatchRoutesRequest)(nil),  // 2: belay.api.v1.WatchRoutesRequest
 	(*WatchRoutesResponse)(nil), // 3: belay.api.v1.WatchRoutesResponse
-	(*RoutedApp)(nil),           // 4: belay.api.v1.RoutedApp
-	(*Target)(nil),              // 5: belay.api.v1.Target
-	(*TargetRef)(nil),           // 6: belay.api.v1.TargetRef
-	(*Tally)(nil),               // 7: belay.api.v1.Tally
-	(*ConfirmRequest)(nil),      // 8: belay.api.v1.ConfirmRequest
-	(*Count)(nil),               // 9: belay.api.v1.Count
-	(*ConfirmResponse)(nil),     // 10: belay.api.v1.ConfirmResponse
-	(*LeaveRouterRequest)(nil),  // 11: belay.api.v1.LeaveRouterRequest
-	(*LeaveRouterResponse)(nil), // 12: belay.api.v1.LeaveRouterResponse
-	nil,                         // 13: belay.api.v1.Target.ExtraAddressesEntry
-	(*Position)(nil),            // 14: belay.api.v1.Position
-	(*model.Route)(nil),         // 15: belay.spec.v1.Route
-	(model.Protocol)(0),         // 16: belay.spec.v1.Protocol
+	(*Forwards)(nil),            // 4: belay.api.v1.Forwards
+	(*RoutedApp)(nil),           // 5: belay.api.v1.RoutedApp
+	(*Target)(nil),              // 6: belay.api.v1.Target
+	(*TargetRef)(nil),           // 7: belay.api.v1.TargetRef
+	(*Tally)(nil),               // 8: belay.api.v1.Tally
+	(*ConfirmRequest)(nil),      // 9: belay.api.v1.ConfirmRequest
+	(*Count)(nil),               // 10: belay.api.v1.Count
+	(*ConfirmResponse)(nil),     // 11: belay.api.v1.ConfirmResponse
+	(*LeaveRouterRequest)(nil),  // 12: belay.api.v1.LeaveRouterRequest
+	(*LeaveRouterResponse)(nil), // 13: belay.api.v1.LeaveRouterResponse
+	nil,                         // 14: belay.api.v1.Forwards.AddressesEntry
+	nil,                         // 15: belay.api.v1.Target.ExtraAddressesEntry
+	nil,                         // 16: belay.api.v1.ConfirmRequest.UnboundEntry
+	(*Position)(nil),            // 17: belay.api.v1.Position
+	(*model.Route)(nil),         // 18: belay.spec.v1.Route
+	(model.Protocol)(0),         // 19: belay.spec.v1.Protocol
 }
 var file_belay_api_v1_router_proto_depIdxs = []int32{
-	14, // 0: belay.api.v1.JoinRouterRequest.joined:type_name -> belay.api.v1.Position
-	14, // 1: belay.api.v1.JoinRouterResponse.joined:type_name -> belay.api.v1.Position
-	14, // 2: belay.api.v1.WatchRoutesResponse.position:type_name -> belay.api.v1.Position
-	4,  // 3: belay.api.v1.WatchRoutesResponse.apps:type_name -> belay.api.v1.RoutedApp
-	5,  // 4: belay.api.v1.WatchRoutesResponse.targets:type_name -> belay.api.v1.Target
-	6,  // 5: belay.api.v1.WatchRoutesResponse.removed_targets:type_name -> belay.api.v1.TargetRef
-	7,  // 6: belay.api.v1.WatchRoutesResponse.tallies:type_name -> belay.api.v1.Tally
-	15, // 7: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
-	16, // 8: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
-	13, // 9: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
-	14, // 10: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
-	9,  // 11: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
-	9,  // 12: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
-	0,  // 13: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
-	2,  // 14: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
-	8,  // 15: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
-	11, // 16: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
-	1,  // 17: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
-	3,  // 18: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
-	10, // 19: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
-	12, // 20: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
-	17, // [17:21] is the sub-list for method output_type
-	13, // [13:17] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	17, // 0: belay.api.v1.JoinRouterRequest.joined:type_name -> belay.api.v1.Position
+	17, // 1: belay.api.v1.JoinRouterResponse.joined:type_name -> belay.api.v1.Position
+	17, // 2: belay.api.v1.WatchRoutesResponse.position:type_name -> belay.api.v1.Position
+	5,  // 3: belay.api.v1.WatchRoutesResponse.apps:type_name -> belay.api.v1.RoutedApp
+	6,  // 4: belay.api.v1.WatchRoutesResponse.targets:type_name -> belay.api.v1.Target
+	7,  // 5: belay.api.v1.WatchRoutesResponse.removed_targets:type_name -> belay.api.v1.TargetRef
+	8,  // 6: belay.api.v1.WatchRoutesResponse.tallies:type_name -> belay.api.v1.Tally
+	4,  // 7: belay.api.v1.WatchRoutesResponse.forwards:type_name -> belay.api.v1.Forwards
+	14, // 8: belay.api.v1.Forwards.addresses:type_name -> belay.api.v1.Forwards.AddressesEntry
+	18, // 9: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
+	19, // 10: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
+	15, // 11: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
+	17, // 12: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
+	10, // 13: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
+	16, // 14: belay.api.v1.ConfirmRequest.unbound:type_name -> belay.api.v1.ConfirmRequest.UnboundEntry
+	10, // 15: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
+	0,  // 16: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
+	2,  // 17: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
+	9,  // 18: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
+	12, // 19: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
+	1,  // 20: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
+	3,  // 21: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
+	11, // 22: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
+	13, // 23: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
+	20, // [20:24] is the sub-list for method output_type
+	16, // [16:20] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_router_proto_init() }
@@ -1019,7 +1110,7 @@ func file_belay_api_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_router_proto_rawDesc), len(file_belay_api_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

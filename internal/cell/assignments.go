@@ -63,6 +63,9 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	position := cmp.Or(message.GetPosition(), &apiv1.Position{})
+	if message.GetProxy() {
+		a.Proxy.Need()
+	}
 	listed := map[string]bool{}
 	for _, assignment := range message.GetAssignments() {
 		listed[assignment.GetId()] = true

@@ -23,6 +23,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/runner/keeper"
 )
 
@@ -42,6 +43,8 @@ type Config struct {
 	// The ports that the server may give to instances, both ends included.
 	FirstPort, LastPort int32
 	Log                 *slog.Logger
+	// Proxy carries its instances' traffic to other apps. The caller runs it.
+	Proxy *router.CellProxy
 	// Ready is called once, after the first complete assignments and the first acknowledged report.
 	Ready func()
 }

@@ -64,8 +64,9 @@ func (in *instance) launch(ctx context.Context) {
 	a := in.agent
 	var n note
 	var launch *keeper.Launch
+	reachable := in.awaitProxy(ctx)
 	a.withDisk(func() {
-		if ctx.Err() == nil {
+		if reachable && ctx.Err() == nil {
 			n, launch = in.prepare()
 		}
 	})

@@ -56,7 +56,11 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec, secrets
 		n.Member = membership{Volume: m.GetVolume(), Home: home, StandIn: m.GetStandIn()}
 		maps.Copy(n.Variables, a.memberVariables(m, home, n.Setting.User))
 	}
-	var err error
+	own := maps.Clone(n.Variables)
+	err := a.addAddresses(n.Variables, assignment, spec)
+	if err != nil {
+		return n, err
+	}
 	if n.private, err = withSecrets(n.Variables, spec.Secrets(), secrets); err != nil {
 		return n, err
 	}
@@ -64,7 +68,7 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec, secrets
 	for name, value := range spec.GetEnv() {
 		env[name] = model.Expand(value, n.private)
 	}
-	maps.Copy(env, n.Variables)
+	maps.Copy(env, own)
 	if port, set := spec.GetEnv()["PORT"]; set && n.Program { // It may point at another of its ports.
 		env["PORT"] = model.Expand(port, n.Variables)
 	}

@@ -129,6 +129,9 @@ func routerPort(routers []*apiv1.Router) (string, bool) {
 }
 
 func routeURL(route *model.Route, port string) string {
+	if route.GetTcpPort() != 0 {
+		return route.Text()
+	}
 	host := strings.TrimSuffix(net.JoinHostPort(route.GetHost(), port), ":80")
 	return (&url.URL{Scheme: "http", Host: host, Path: route.GetPath()}).String()
 }

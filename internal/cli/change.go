@@ -103,7 +103,7 @@ the good revision that ran before this one.`,
 }
 
 func deleteCommand() *cobra.Command {
-	return defineWaiting(&cobra.Command{
+	command := &cobra.Command{
 		Use:   "delete APP",
 		Short: "Stop an app and remove it",
 		Long: `Take an app off its routes, let its requests finish, stop its instances and
@@ -112,7 +112,9 @@ remove it with its history. It waits until they have exited. Volumes are kept.`,
 		SuggestFor:        []string{"rm", "remove", "destroy"},
 		Args:              takes("APP"),
 		ValidArgsFunction: completeFirst(apps),
-	}, func(ctx context.Context, s *session, args []string, detach bool) error {
+	}
+	force := command.Flags().Bool("force", false, "delete it even if other apps refer to it")
+	return defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
 		if err := checkApp(args[0]); err != nil {
 			return err
 		}
@@ -120,7 +122,7 @@ remove it with its history. It waits until they have exited. Volumes are kept.`,
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Delete, &apiv1.DeleteRequest{App: args[0], Id: status.GetApp().GetId()})
+		response, err := write(ctx, s, cluster.Delete, &apiv1.DeleteRequest{App: args[0], Id: status.GetApp().GetId(), Force: *force})
 		if err != nil {
 			return err
 		}

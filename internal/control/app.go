@@ -93,6 +93,15 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 // Delete takes an app's routes away and stops its instances. Its record goes with the last of them. With an
 // ID, it spares an app of that name that has another.
 func (c *Controller) Delete(ctx context.Context, name, appID string) (uint64, error) {
+	return c.delete(ctx, name, appID, false)
+}
+
+// ForceDelete is Delete, even of an app that others refer to.
+func (c *Controller) ForceDelete(ctx context.Context, name, appID string) (uint64, error) {
+	return c.delete(ctx, name, appID, true)
+}
+
+func (c *Controller) delete(ctx context.Context, name, appID string, force bool) (uint64, error) {
 	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		app, err := FindApp(tx.Snapshot, name)
 		if err := cmp.Or(err, checkOwn(app)); err != nil {
@@ -103,6 +112,9 @@ func (c *Controller) Delete(ctx context.Context, name, appID string) (uint64, er
 			return 0, refuse(Invalid, "%s is stateful, so a delete must give its ID", name)
 		case appID != "" && appID != app.Id:
 			return 0, refuse(Conflict, "%s was deleted and created again since this delete was asked for, so it is left alone", name)
+		}
+		if err := checkUnreferenced(tx, app); err != nil && !force {
+			return 0, err
 		}
 		id := beginOrJoin(tx, &model.Operation{Kind: kindDelete, App: name})
 		c.markDeleted(tx, app)

@@ -61,9 +61,9 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 				}
 				changes = append(changes, c.apply(tx, manifest))
 			}
-			// Only now, so that one apply can move a route from one app to another.
-			for _, manifest := range manifests {
-				if err := checkRoutes(tx.Snapshot, tx.App(manifest.Name)); err != nil {
+			// Only now, so that one apply can move a route from one app to another, and its apps can refer to each other.
+			for i, manifest := range manifests {
+				if err := cmp.Or(checkRoutes(tx.Snapshot, tx.App(manifest.Name)), c.checkReferences(tx, manifest.Name, changes[i].Before.GetSpec())); err != nil {
 					return err
 				}
 			}
@@ -104,6 +104,9 @@ func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
 
 func checkRoutes(s *state.Snapshot, app *model.App) error {
 	for _, route := range app.Routes {
+		if s.EndpointAt(route.TcpPort) != nil {
+			return refuse(Conflict, "%s cannot have the route %s, since the cells' proxies use that port; choose one below %d", app.Name, route.Text(), endpointRanges[0][0])
+		}
 		for owner := range s.RouteOwners(route) {
 			if owner != app.Name && !s.App(owner).Guest {
 				return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; to move it, apply both apps together",

@@ -48,6 +48,7 @@ type routerContact struct {
 	applied      uint64
 	leftFor      uint64
 	busy         set
+	unbound      map[int32]string
 }
 
 func newContacts() contacts {
@@ -98,7 +99,7 @@ func (c *Controller) publishRouters(tx *state.Tx) {
 	routers := make(lifecycle.Routers, 0, tx.Count(state.KindRouter))
 	for router := range tx.Routers() {
 		contact := c.contacts.routers[router.Id]
-		routers = append(routers, lifecycle.Router{Router: router, Applied: contact.applied, Busy: contact.busy, LeftFor: contact.leftFor})
+		routers = append(routers, lifecycle.Router{Router: router, Applied: contact.applied, Busy: contact.busy, LeftFor: contact.leftFor, Unbound: contact.unbound})
 	}
 	c.routers.Store(&routers)
 }

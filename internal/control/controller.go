@@ -119,6 +119,10 @@ func withSlots(s *state.Snapshot, app *model.App) lifecycle.App {
 
 // Waiting says what an app is waiting for and why. Any goroutine may call it.
 func (c *Controller) Waiting(s *state.Snapshot, app *model.App) []string {
+	return slices.Concat(c.waiting(s, app), c.routers.Load().Unbound(app, slices.Collect(s.EndpointsOf(app.Name))))
+}
+
+func (c *Controller) waiting(s *state.Snapshot, app *model.App) []string {
 	var waiting []string
 	if w := c.worldAt(s, time.Time{}); app.Stateful {
 		waiting = members.Waiting(members.World{World: w}, withMembers(s, app))

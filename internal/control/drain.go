@@ -59,7 +59,7 @@ func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) 
 
 // findDrainable returns a machine's cell, or nil if it has only a router, or was drained as such.
 func findDrainable(s *state.Snapshot, name string) (*model.Cell, error) {
-	if s.Cell(name) == nil && (slices.ContainsFunc(slices.Collect(s.Routers()), func(r *model.Router) bool { return r.Name == name }) ||
+	if s.Cell(name) == nil && (slices.ContainsFunc(slices.Collect(s.Routers()), func(r *model.Router) bool { return r.Name == name && !r.Proxy }) ||
 		slices.ContainsFunc(slices.Collect(s.Tokens()), func(t *model.Token) bool { return t.Machine == name && t.Drained })) {
 		return nil, nil
 	}
@@ -75,7 +75,7 @@ func (c *Controller) setRoutersDrained(tx *state.Tx, name string, drained bool) 
 		}
 	}
 	for _, router := range slices.Collect(tx.Routers()) {
-		if router.Name != name || drained == (router.DrainedAt != 0) {
+		if router.Name != name || router.Proxy || drained == (router.DrainedAt != 0) {
 			continue
 		}
 		router = proto.CloneOf(router)

@@ -22,7 +22,7 @@ func (c *Controller) endpointPorts(s *state.Snapshot) func() int32 {
 			size := r[1] - r[0] + 1
 			start := int32(hash.Sum32() % uint32(size))
 			for step := range size {
-				if port := r[0] + (start+step)%size; s.EndpointAt(port) == nil && !slices.Contains(given, port) {
+				if port := r[0] + (start+step)%size; portFree(s, port) && !slices.Contains(given, port) {
 					given = append(given, port)
 					return port
 				}
@@ -32,12 +32,25 @@ func (c *Controller) endpointPorts(s *state.Snapshot) func() int32 {
 	}
 }
 
+// portFree keeps clear of TCP routes too, since a router may listen on all of its machine's addresses.
+func portFree(s *state.Snapshot, port int32) bool {
+	return s.EndpointAt(port) == nil && len(slices.Collect(s.RouteOwners(&model.Route{TcpPort: port}))) == 0
+}
+
+// EndpointName is what people call an endpoint.
+func EndpointName(e *model.Endpoint) string {
+	if e.Internal() {
+		return e.Reference().Text()
+	}
+	return e.Name
+}
+
 func putEndpoint(tx *state.Tx, e *model.Endpoint) {
 	tx.Put(e)
-	tx.Emit(&model.Event{Type: "endpoint.created", App: e.App, Message: e.Kind.Word() + " " + e.Name})
+	tx.Emit(&model.Event{Type: "endpoint.created", App: e.App, Message: e.Kind.Word() + " " + EndpointName(e)})
 }
 
 func removeEndpoint(tx *state.Tx, e *model.Endpoint) {
 	tx.Delete(e)
-	tx.Emit(&model.Event{Type: "endpoint.removed", App: e.App, Message: e.Kind.Word() + " " + e.Name})
+	tx.Emit(&model.Event{Type: "endpoint.removed", App: e.App, Message: e.Kind.Word() + " " + EndpointName(e)})
 }

@@ -90,7 +90,7 @@ func (c *Controller) forget(ctx context.Context, name string, discard []string) 
 		inUse := set{}
 		for _, router := range slices.Collect(tx.Routers()) {
 			switch {
-			case router.Name != name:
+			case router.Name != name || router.Proxy && tx.Cell(name) != nil: // A proxy goes with its cell.
 			case router.LostAt != 0 || quiet(c.contacts.routers[router.Id].heard):
 				c.removeRouter(tx, router, "router.forgotten")
 				forgotten.Routers++
@@ -134,6 +134,9 @@ func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
 		store(tx, app, lifecycle.Forget(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}, cell.Name))
 	}
 	c.forgetRuns(tx, cell.Name)
+	for _, proxy := range slices.Collect(tx.ProxiesOn(cell.Name)) {
+		c.removeRouter(tx, proxy, "router.forgotten")
+	}
 	for _, stray := range slices.Collect(tx.StraysOn(cell.Name)) {
 		removeStray(tx, cell, stray, "its cell was forgotten")
 	}

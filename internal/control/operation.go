@@ -37,7 +37,7 @@ func begin(tx *state.Tx, op *model.Operation) uint64 {
 	if op.App != "" {
 		op.Apps = []string{op.App}
 	}
-	op.Routed = op.Routed || slices.ContainsFunc(op.Apps, func(name string) bool { return len(tx.App(name).GetRoutes()) > 0 })
+	op.Routed = op.Routed || slices.ContainsFunc(op.Apps, func(name string) bool { return tx.App(name).Routed() })
 	tx.Put(op)
 	announce(tx, op, "started", op.Kind.Word())
 	return op.Id

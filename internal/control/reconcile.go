@@ -30,6 +30,9 @@ func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 	for stray := range tx.Strays() {
 		touched.addStray(stray)
 	}
+	if c.agenda.routersMoved {
+		c.publishRouters(tx) // What a proxy carries has changed.
+	}
 	c.advanceOperations(tx, touched, routersMoved)
 	if ticked {
 		c.dropOldOperations(tx)
@@ -92,6 +95,7 @@ func (c *Controller) catchUp(tx *state.Tx, touched scope) {
 				followTask(tx, change)
 			}
 		}
+		c.followReferences(tx, changes)
 		if guest := c.options.Guest; guest != nil {
 			guest.Reconcile(tx, changes, c.contacts.able)
 		}

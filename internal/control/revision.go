@@ -78,9 +78,13 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 		revision = proto.CloneOf(revision)
 		revision.Failure = nil // It gets another try.
 		tx.Put(revision)
+		before := tx.Revision(name, app.Revision).Spec
 		app = proto.CloneOf(app)
 		app.Revision = revision.Number
 		rerouted, err := reroute(tx, app)
+		if err == nil {
+			err = c.checkReferences(tx, name, before)
+		}
 		return c.beginRollout(tx, app, kindRollback, rerouted), err
 	})
 }

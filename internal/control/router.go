@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -27,12 +28,14 @@ type Confirmation struct {
 	Counts  []Count
 	// LeftFor is the DrainedAt for which outside load balancers have left.
 	LeftFor uint64
+	// Unbound says why it cannot listen on some ports.
+	Unbound map[int32]string
 }
 
 // Arrival is what a router process says of itself when it joins.
 type Arrival struct {
 	ID, Address, Version string
-	Health               bool
+	Health, Proxy        bool
 	// Running and Dead are the machine's other routers, as far as it knows of them.
 	Running, Dead []string
 	// Joined is from its Admission if it has joined before, and LastNumber is then that of its last confirmation.
@@ -65,7 +68,9 @@ func (c *Controller) JoinRouter(ctx context.Context, machine *model.Token, a Arr
 		if err != nil {
 			return Admission{}, err
 		}
-		others := slices.DeleteFunc(slices.Collect(tx.Routers()), func(r *model.Router) bool { return r.Owner != machine.Id || r == router })
+		others := slices.DeleteFunc(slices.Collect(tx.Routers()), func(r *model.Router) bool {
+			return r.Owner != machine.Id || r.Proxy != a.Proxy || r == router
+		})
 		if slices.ContainsFunc(others, func(r *model.Router) bool { return !slices.Contains(a.Running, r.Id) && !slices.Contains(a.Dead, r.Id) }) {
 			var refusal Admission
 			for _, other := range others {
@@ -92,9 +97,9 @@ func (c *Controller) JoinRouter(ctx context.Context, machine *model.Token, a Arr
 func (c *Controller) admit(tx *state.Tx, machine *model.Token, a Arrival) *model.Router {
 	router := &model.Router{
 		Id: a.ID, Name: machine.Machine, Owner: machine.Id, Address: a.Address, Version: a.Version,
-		JoinedAt: tx.Seq(), Rejoined: a.Joined.Seq != 0, Health: a.Health,
+		JoinedAt: tx.Seq(), Rejoined: a.Joined.Seq != 0, Health: a.Health && !a.Proxy, Proxy: a.Proxy,
 	}
-	if tx.Token(machine.Id).Drained || tx.Cell(machine.Machine).GetCordoned() {
+	if !a.Proxy && (tx.Token(machine.Id).Drained || tx.Cell(machine.Machine).GetCordoned()) {
 		router.DrainedAt = tx.Seq()
 	}
 	c.putRouter(tx, router, "router.joined")
@@ -132,14 +137,16 @@ func (c *Controller) Confirm(ctx context.Context, machine *model.Token, id strin
 			router.LostAt = 0
 			c.putRouter(tx, router, "router.returned")
 		}
-		contact := routerContact{heard: tx.Now, confirmation: confirmation.Number, busy: busy}
+		contact := routerContact{heard: tx.Now, confirmation: confirmation.Number, busy: busy, unbound: confirmation.Unbound}
 		// Only a table of this term confirms anything: after any other, the router may have had one that is lost.
 		if confirmation.History == tx.Term() && confirmation.Applied <= tx.Head.Seq {
 			contact.applied, contact.leftFor = confirmation.Applied, confirmation.LeftFor
 		}
 		c.contacts.routers[id] = contact
-		if contact.applied != last.applied || contact.leftFor != last.leftFor || !maps.Equal(contact.busy, last.busy) {
+		if contact.applied != last.applied || contact.leftFor != last.leftFor || !maps.Equal(contact.busy, last.busy) ||
+			!maps.Equal(contact.unbound, last.unbound) {
 			c.agenda.routersMoved = true
+			c.unburden(tx, router, contact)
 		}
 		c.count(tx, id, confirmation.Counts)
 		return nil
@@ -176,13 +183,20 @@ func (c *Controller) count(tx *state.Tx, router string, counts []Count) {
 
 func (c *Controller) putRouter(tx *state.Tx, router *model.Router, event string) {
 	tx.Put(router)
-	tx.Emit(&model.Event{Type: event, Message: router.Name})
+	tx.Emit(routerEvent(router, event))
 	c.agenda.routersMoved = true
 }
 
 func (c *Controller) removeRouter(tx *state.Tx, router *model.Router, event string) {
 	tx.Delete(router)
-	tx.Emit(&model.Event{Type: event, Message: router.Name})
+	tx.Emit(routerEvent(router, event))
 	delete(c.contacts.routers, router.Id)
 	c.agenda.routersMoved = true
+}
+
+func routerEvent(router *model.Router, kind string) *model.Event {
+	if router.Proxy {
+		return &model.Event{Type: "proxy" + strings.TrimPrefix(kind, "router"), Cell: router.Name}
+	}
+	return &model.Event{Type: kind, Message: router.Name}
 }

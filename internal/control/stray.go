@@ -63,7 +63,7 @@ func removeStray(tx *state.Tx, cell *model.Cell, stray *model.Stray, reason stri
 	tx.Delete(stray)
 	tx.Emit(strayEvent("unknown.removed", stray, reason))
 	if len(stray.Ports) > 0 {
-		tx.Put(&model.PortHold{Ip: cell.Ip, Instance: stray.Id, Ports: stray.Ports, UnroutedAt: stray.UnroutedAt})
+		tx.Put(&model.PortHold{Ip: cell.Ip, App: stray.App, Instance: stray.Id, Ports: stray.Ports, UnroutedAt: stray.UnroutedAt})
 	}
 }
 

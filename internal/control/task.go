@@ -40,7 +40,7 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 			}
 			task.App, task.Revision, task.Spec = app.Name, app.Revision, within(tx.Revision(app.Name, app.Revision).Spec, own)
 		}
-		if err := checkSecrets(tx.Snapshot, "the task", task.Spec); err != nil {
+		if err := cmp.Or(checkSecrets(tx.Snapshot, "the task", task.Spec), c.refer(tx, "the task", task.Spec)); err != nil {
 			return err
 		}
 		tx.Put(tasks.New(task, tx.Now))

@@ -20,7 +20,8 @@ var errRetired = errors.New("retired")
 // anchor goes first.
 func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, orphaned func()) error {
 	ctx, end := context.WithCancelCause(parent)
-	d.tie, d.retired, d.exits = t, make(chan struct{}), make(chan struct{}, 1)
+	d.tie, d.retired = t, make(chan struct{})
+	d.proxyExits, d.routerExits = make(chan struct{}, 1), make(chan struct{}, 1)
 	d.parts, d.routing = newParts(ctx), newParts(ctx)
 	// The anchor waits for the outcome of all but stepResume, so no more than two are ever queued.
 	orders := make(chan message, 2)
@@ -33,7 +34,8 @@ func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, o
 			case stepInterrupt:
 				end(errInterrupted)
 			case stepExited:
-				poke(d.exits)
+				poke(d.proxyExits)
+				poke(d.routerExits)
 			default:
 				select {
 				case orders <- m:
@@ -90,7 +92,7 @@ func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()
 				d.parts, resumed = newParts(ctx), result
 				resuming.Go(func() { result <- d.resume() })
 			case stepRetire:
-				if d.sockets.close(); d.http == "" {
+				if d.sockets.close(); d.http == "" && !d.cell {
 					return errRetired
 				}
 				close(d.retired)

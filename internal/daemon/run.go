@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 
 	"connectrpc.com/connect"
@@ -18,6 +19,7 @@ import (
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/server"
 	"github.com/belay-run/belay/internal/token"
@@ -26,7 +28,7 @@ import (
 // daemon is one binary's run of up, server, cell or router.
 type daemon struct {
 	options
-	// parts are the server and the cell. The router is apart, since an upgrade stops it later.
+	// parts are the server and the cell. The router and the cell's proxy are apart, since an upgrade stops them later.
 	parts, routing *parts
 	dir            string
 	log            *slog.Logger
@@ -35,9 +37,13 @@ type daemon struct {
 	tie     *tie
 	sockets *sockets
 	// takesOver says that an upgrade has started it, in the place of a daemon that left it a legacy.
-	takesOver      bool
-	legacy         legacy
-	retired, exits chan struct{}
+	takesOver bool
+	legacy    legacy
+	retired   chan struct{}
+	// proxyExits and routerExits have a value when another daemon of the data folder has ended.
+	proxyExits, routerExits chan struct{}
+	// unretired counts those two until they have seen their clients off.
+	unretired atomic.Int32
 
 	offer       cell.Config
 	cellStarted bool
@@ -211,7 +217,7 @@ func (d *daemon) startMachine() error {
 	}
 
 	d.machine = client.Config{Addresses: m.Addresses, Token: m.Token}
-	var cellReady, routerReady <-chan struct{}
+	var cellReady, proxyReady, routerReady <-chan struct{}
 	if d.cell {
 		d.offer.Name, d.offer.Dir, d.offer.Log = m.Name, filepath.Join(d.dir, "cell"), d.log
 		if !d.offer.IP.IsValid() {
@@ -227,6 +233,7 @@ func (d *daemon) startMachine() error {
 				return err
 			}
 		}
+		d.offer.Proxy = router.NewCellProxy(model.ProxyIP(d.offer.IP))
 		cellReady = d.startCell()
 	}
 	// Beside a server, the router comes after the cell has reported, so that its first table has no instance
@@ -237,6 +244,10 @@ func (d *daemon) startMachine() error {
 			return err
 		}
 	}
+	// The proxy stops after the router, whose last requests may need it.
+	if d.cell {
+		proxyReady = d.startRouting(d.offer.Proxy.Run, router.Config{Exits: d.proxyExits})
+	}
 	if d.http != "" {
 		if routerReady, err = d.startRouter(); err != nil {
 			return err
@@ -244,7 +255,7 @@ func (d *daemon) startMachine() error {
 	}
 	starting := d.parts
 	defer context.AfterFunc(d.routing.ctx, func() { starting.fail(context.Cause(d.routing.ctx)) })()
-	if err := d.parts.await(cellReady, routerReady); err != nil || m.Joined {
+	if err := d.parts.await(cellReady, proxyReady, routerReady); err != nil || m.Joined {
 		return err
 	}
 	m.Joined = true
@@ -270,16 +281,21 @@ func (d *daemon) startRouter() (_ <-chan struct{}, err error) {
 		}
 		d.checks = router.NewHealth(d.healthListener, d.legacy.Checkers)
 	}
+	return d.startRouting(router.Run, router.Config{Listener: d.httpListener, Health: d.checks, Exits: d.routerExits}), nil
+}
+
+// startRouting starts the router or the cell's proxy. The last of them to retire ends the daemon.
+func (d *daemon) startRouting(run func(context.Context, router.Config) error, config router.Config) <-chan struct{} {
+	d.unretired.Add(1)
 	return d.startPart(d.routing, func(ctx context.Context, c *client.Client, ready func()) error {
-		err := router.Run(ctx, router.Config{
-			Client: c, Dir: d.dir, Listener: d.httpListener, Health: d.checks, Log: d.log, Ready: ready,
-			TakesOver: d.takesOver, Retire: d.retired, Exits: d.exits,
-		})
-		if err == nil && ctx.Err() == nil {
+		config.Client, config.Dir, config.Log, config.Ready = c, d.dir, d.log, ready
+		config.TakesOver, config.Retire = d.takesOver, d.retired
+		err := run(ctx, config)
+		if err == nil && ctx.Err() == nil && d.unretired.Add(-1) == 0 {
 			return errRetired
 		}
 		return err
-	}), nil
+	})
 }
 
 // startPart gives each part a connection of its own, so that a cell's logs never delay a router's table.

@@ -67,7 +67,7 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 	if op.FinishedIn == 0 {
 		op.FinishedIn = w.Seq
 	}
-	if behind := w.Routers.Behind(op.FinishedIn); op.Routed && len(behind) > 0 {
+	if behind := w.Routers.Behind(op.FinishedIn, op.Apps...); op.Routed && len(behind) > 0 {
 		op.Waiting = []string{routerPhrase(behind) + " yet to confirm"}
 		return op
 	}

@@ -109,13 +109,14 @@ func (p *planner) followRoutes(s *slot) {
 }
 
 func followsRoutes(app *model.App, instance *model.Instance) bool {
-	routed := len(app.Routes) > 0
+	routed := app.Routed()
 	return instance.AwaitPort == routed && (!routed || !instance.Ready || instance.CarriedAt != 0)
 }
 
-// FollowRoutes changes an instance that is not retiring to what its app's routes mean for it at a commit.
+// FollowRoutes changes an instance that is not retiring to what its app's routes, and references to it,
+// mean for it at a commit.
 func FollowRoutes(app *model.App, instance *model.Instance, seq uint64) {
-	routed := len(app.Routes) > 0
+	routed := app.Routed()
 	instance.AwaitPort = routed
 	if routed && instance.Ready && instance.CarriedAt == 0 {
 		instance.CarriedAt = seq

@@ -28,7 +28,7 @@ func (p *planner) drained(instance *model.Instance) bool {
 	if instance.CarriedAt == 0 {
 		return true
 	}
-	if len(p.Routers.Behind(instance.UnroutedAt)) > 0 {
+	if len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0 {
 		p.watch.Routers = true
 		return false
 	}

@@ -32,7 +32,7 @@ func (p *planner) prove() {
 			continue
 		}
 		unconfirmed := slices.ContainsFunc(s.Retiring, func(i *model.Instance) bool {
-			return i.Fallback != noRole && len(p.Routers.Behind(i.UnroutedAt)) > 0
+			return i.Fallback != noRole && len(p.Routers.Behind(i.UnroutedAt, p.app.Name)) > 0
 		})
 		if !s.Current.Ready || s.Current.Revision != p.app.Revision || unconfirmed {
 			return

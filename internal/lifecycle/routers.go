@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,17 +17,64 @@ type Router struct {
 	Busy map[string]bool
 	// LeftFor is the DrainedAt for which outside load balancers have left it.
 	LeftFor uint64
+	// Unbound says why it cannot listen on some ports.
+	Unbound map[int32]string
 }
 
 // Routers are all router processes that have a record.
 type Routers []Router
 
-// passed reports whether the router can use no table from before a commit.
-func (r Router) passed(seq uint64) bool { return r.Applied >= seq || r.JoinedAt >= seq && !r.Rejoined }
+// passed reports whether the router can use no table from before a commit that has an app in it.
+func (r Router) passed(seq uint64, app string) bool {
+	switch carriage := r.Carries[app]; {
+	case r.Applied >= seq:
+		return true
+	case !r.Proxy:
+		return r.JoinedAt >= seq && !r.Rejoined
+	case r.Rejoined && r.Applied < r.JoinedAt:
+		return false // Its table may have any app.
+	default:
+		return carriage == nil || carriage.Since >= seq || carriage.Until != 0 && r.Applied >= carriage.Until
+	}
+}
 
-// Behind names the live routers that have not confirmed a commit.
-func (rs Routers) Behind(seq uint64) []string {
-	return rs.live(func(r Router) bool { return !r.passed(seq) })
+// Behind names the live routers that have not confirmed a commit. Of the proxies, it takes only those
+// that carry one of some apps.
+func (rs Routers) Behind(seq uint64, apps ...string) []string {
+	return rs.live(func(r Router) bool {
+		if !r.Proxy {
+			return !r.passed(seq, "")
+		}
+		return slices.ContainsFunc(apps, func(app string) bool { return !r.passed(seq, app) })
+	})
+}
+
+// Unbound says which live routers cannot listen for an app's routes, and which proxies for its endpoints.
+func (rs Routers) Unbound(app *model.App, endpoints []*model.Endpoint) (sentences []string) {
+	add := func(proxy bool, port int32, what string) {
+		var why string
+		names := rs.live(func(r Router) bool {
+			fails := r.Proxy == proxy && r.Unbound[port] != ""
+			if fails {
+				why = r.Unbound[port]
+			}
+			return fails
+		})
+		if len(names) > 0 {
+			sentences = append(sentences, fmt.Sprintf("%s yet to listen on %s: %s", routerPhrase(names), what, why))
+		}
+	}
+	for _, route := range app.Routes {
+		if route.TcpPort != 0 {
+			add(false, route.TcpPort, route.Text())
+		}
+	}
+	for _, e := range endpoints {
+		if e.Port != 0 {
+			add(true, e.Port, fmt.Sprint("port ", e.Port))
+		}
+	}
+	return sentences
 }
 
 // BusyWith names the live routers that have requests in flight to an instance that they dropped.
@@ -49,7 +97,11 @@ func (rs Routers) Refusing(machine string) bool {
 func (rs Routers) live(match func(Router) bool) []string {
 	var names []string
 	for _, r := range rs {
-		if r.LostAt == 0 && match(r) {
+		switch {
+		case r.LostAt != 0 || !match(r):
+		case r.Proxy:
+			names = append(names, r.Name+" (its cell's proxy)")
+		default:
 			names = append(names, r.Name)
 		}
 	}
@@ -67,6 +119,7 @@ func Held(hold *model.PortHold, routers Routers, now time.Time) bool {
 		if r.LostAt != 0 && r.LostAt <= hold.CarriedAt {
 			return false // It was sent no table that had the instance.
 		}
-		return !r.passed(hold.UnroutedAt) || r.Busy[hold.Instance]
+		// A stray's hold has no CarriedAt, and only lost commits could say which proxies had it.
+		return !r.passed(hold.UnroutedAt, hold.App) || r.Proxy && hold.CarriedAt == 0 && r.Applied == 0 || r.Busy[hold.Instance]
 	})
 }

@@ -118,7 +118,7 @@ func (p *planner) remove(s *slot, id string) *model.Instance {
 		return instance
 	}
 	hold := &model.PortHold{
-		Ip: instance.Ip, Instance: id, Ports: instance.Ports,
+		Ip: instance.Ip, App: p.app.Name, Instance: id, Ports: instance.Ports,
 		CarriedAt: instance.CarriedAt, UnroutedAt: instance.UnroutedAt,
 	}
 	if hold.UnroutedAt == 0 {

@@ -26,7 +26,12 @@ func MayRelease(w World, stray *model.Stray, dropped time.Time) (bool, time.Time
 // mayCarry names the live routers that have not confirmed a table without a stray. When one joined says
 // nothing, since it may have joined again with a table from lost commits.
 func mayCarry(w World, stray *model.Stray) []string {
-	return w.Routers.live(func(r Router) bool { return r.Applied < stray.UnroutedAt })
+	return w.Routers.live(func(r Router) bool {
+		if r.Proxy && r.Applied != 0 { // It has a table of this term, so its record says what it carries.
+			return !r.passed(stray.UnroutedAt, stray.App)
+		}
+		return r.Applied < stray.UnroutedAt
+	})
 }
 
 // awaitsStrays counts the strays that a drain or a prune still waits for, and says why.

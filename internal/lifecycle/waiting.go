@@ -117,7 +117,7 @@ func (p *planner) awaitsRetiring(instance *model.Instance) string {
 		}
 		return "the old instance is stopping on " + instance.Cell
 	}
-	if behind := p.Routers.Behind(instance.UnroutedAt); len(behind) > 0 {
+	if behind := p.Routers.Behind(instance.UnroutedAt, p.app.Name); len(behind) > 0 {
 		return routerPhrase(behind) + " yet to drop the old instance"
 	}
 	if busy := p.Routers.BusyWith(instance.Id); len(busy) > 0 {

@@ -81,7 +81,7 @@ func (s *Spec) LiveFiles() map[string]string {
 
 // NeedsRestart reports whether a member must restart to go from one spec to the other.
 func NeedsRestart(from, to *Spec) bool {
-	return from != to && !proto.Equal(bootPart(from), bootPart(to))
+	return from != to && (!proto.Equal(bootPart(from), bootPart(to)) || !slices.Equal(from.References(), to.References()))
 }
 
 // bootPart leaves out of a spec what a running member can be given, and what only the server reads.

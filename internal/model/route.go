@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -20,12 +21,12 @@ var (
 	numericHost = regexp.MustCompile(`(^|\.)[0-9]+$`)
 )
 
-// ParseRoute reads host[/path] and returns its canonical form: the host in lower-case ASCII with no final
+// ParseRoute reads tcp://:PORT or host[/path], and returns its canonical form: the host in lower-case ASCII with no final
 // dot, an IPv6 address in brackets as in a Host header, and the path with no final slash.
 func ParseRoute(text string) (*Route, error) {
 	if parts := routeScheme.FindStringSubmatch(text); parts != nil {
 		if strings.EqualFold(parts[1], "tcp") {
-			return nil, invalid("give a host name, for HTTP", "this version of belay does not have tcp:// routes")
+			return parseTCPRoute(parts[2])
 		}
 		return nil, invalid("write only the host and path: "+Quote(parts[2]), "the route %s has a scheme", Quote(text))
 	}
@@ -43,14 +44,26 @@ func ParseRoute(text string) (*Route, error) {
 	return &Route{Host: host, Path: path}, nil
 }
 
+func parseTCPRoute(address string) (*Route, error) {
+	digits, bare := strings.CutPrefix(address, ":")
+	port, err := strconv.ParseUint(digits, 10, 16)
+	if !bare || err != nil || port == 0 {
+		return nil, invalid("write tcp://:PORT, with no host and a port from 1 to 65535", "%s is not a TCP route", Quote("tcp://"+address))
+	}
+	return &Route{TcpPort: int32(port)}, nil
+}
+
 // Text returns the route as ParseRoute reads it.
 func (r *Route) Text() string {
+	if r.GetTcpPort() != 0 {
+		return "tcp://" + r.Host + ":" + strconv.Itoa(int(r.TcpPort)) + r.Path
+	}
 	return r.GetHost() + r.GetPath()
 }
 
-// CompareRoutes gives routes their canonical order: by host, then by path.
+// CompareRoutes gives routes their canonical order: by host, then by path, and then the TCP ones by port.
 func CompareRoutes(a, b *Route) int {
-	return cmp.Or(cmp.Compare(a.GetHost(), b.GetHost()), cmp.Compare(a.GetPath(), b.GetPath()))
+	return cmp.Or(cmp.Compare(a.GetTcpPort(), b.GetTcpPort()), cmp.Compare(a.GetHost(), b.GetHost()), cmp.Compare(a.GetPath(), b.GetPath()))
 }
 
 func canonicalHost(host string) (string, error) {

@@ -42,7 +42,11 @@ type Router struct {
 	// The commit since which it is to turn them away, or zero.
 	DrainedAt uint64 `protobuf:"varint,10,opt,name=drained_at,json=drainedAt,proto3" json:"drained_at,omitempty"`
 	// The commit that last ended that, or zero.
-	UncordonedAt  uint64 `protobuf:"varint,11,opt,name=uncordoned_at,json=uncordonedAt,proto3" json:"uncordoned_at,omitempty"`
+	UncordonedAt uint64 `protobuf:"varint,11,opt,name=uncordoned_at,json=uncordonedAt,proto3" json:"uncordoned_at,omitempty"`
+	// It is the proxy of the cell of its name, and is not public.
+	Proxy bool `protobuf:"varint,12,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	// The apps that a proxy has in its table, or may still have.
+	Carries       map[string]*Carriage `protobuf:"bytes,13,rep,name=carries,proto3" json:"carries,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -154,11 +158,79 @@ func (x *Router) GetUncordonedAt() uint64 {
 	return 0
 }
 
+func (x *Router) GetProxy() bool {
+	if x != nil {
+		return x.Proxy
+	}
+	return false
+}
+
+func (x *Router) GetCarries() map[string]*Carriage {
+	if x != nil {
+		return x.Carries
+	}
+	return nil
+}
+
+// Carriage is the commits between which a proxy's table has an app.
+type Carriage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Since uint64                 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	// Zero while something on its cell refers to the app.
+	Until         uint64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Carriage) Reset() {
+	*x = Carriage{}
+	mi := &file_belay_store_v1_router_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Carriage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Carriage) ProtoMessage() {}
+
+func (x *Carriage) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_router_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Carriage.ProtoReflect.Descriptor instead.
+func (*Carriage) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_router_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Carriage) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Carriage) GetUntil() uint64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
 var File_belay_store_v1_router_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbelay/store/v1/router.proto\x12\x0ebelay.store.v1\"\xa4\x02\n" +
+	"\x1bbelay/store/v1/router.proto\x12\x0ebelay.store.v1\"\xcf\x03\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -172,7 +244,15 @@ const file_belay_store_v1_router_proto_rawDesc = "" +
 	"\n" +
 	"drained_at\x18\n" +
 	" \x01(\x04R\tdrainedAt\x12#\n" +
-	"\runcordoned_at\x18\v \x01(\x04R\funcordonedAtB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
+	"\runcordoned_at\x18\v \x01(\x04R\funcordonedAt\x12\x14\n" +
+	"\x05proxy\x18\f \x01(\bR\x05proxy\x12=\n" +
+	"\acarries\x18\r \x03(\v2#.belay.store.v1.Router.CarriesEntryR\acarries\x1aT\n" +
+	"\fCarriesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.belay.store.v1.CarriageR\x05value:\x028\x01\"6\n" +
+	"\bCarriage\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\x04R\x05untilB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
 
 var (
 	file_belay_store_v1_router_proto_rawDescOnce sync.Once
@@ -186,16 +266,20 @@ func file_belay_store_v1_router_proto_rawDescGZIP() []byte {
 	return file_belay_store_v1_router_proto_rawDescData
 }
 
-var file_belay_store_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_belay_store_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_belay_store_v1_router_proto_goTypes = []any{
-	(*Router)(nil), // 0: belay.store.v1.Router
+	(*Router)(nil),   // 0: belay.store.v1.Router
+	(*Carriage)(nil), // 1: belay.store.v1.Carriage
+	nil,              // 2: belay.store.v1.Router.CarriesEntry
 }
 var file_belay_store_v1_router_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2, // 0: belay.store.v1.Router.carries:type_name -> belay.store.v1.Router.CarriesEntry
+	1, // 1: belay.store.v1.Router.CarriesEntry.value:type_name -> belay.store.v1.Carriage
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_router_proto_init() }
@@ -209,7 +293,7 @@ func file_belay_store_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_store_v1_router_proto_rawDesc), len(file_belay_store_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

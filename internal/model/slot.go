@@ -35,6 +35,16 @@ func (s *Slot) Find(id string) (*Instance, Role) {
 	return nil, Role_ROLE_UNSPECIFIED
 }
 
+// HasOn reports whether a cell has been told of one of the slot's instances.
+func (s *Slot) HasOn(cell string) bool {
+	for _, instance := range s.Instances() {
+		if instance.Assigned() && instance.Cell == cell {
+			return true
+		}
+	}
+	return false
+}
+
 // Serving yields the instances that take requests: those that are ready and not retiring.
 func (s *Slot) Serving() iter.Seq[*Instance] {
 	return func(yield func(*Instance) bool) {

@@ -315,7 +315,9 @@ type Route struct {
 	// Empty for the whole host; otherwise it starts with a slash and does not end with one.
 	Path string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
 	// The name of the extra port that takes its requests, or empty for the main one. Not for manifests.
-	Port          string `protobuf:"bytes,3,opt,name=port,proto3" json:"port,omitempty"`
+	Port string `protobuf:"bytes,3,opt,name=port,proto3" json:"port,omitempty"`
+	// If set, the route has no host or path, and takes the TCP connections to this port.
+	TcpPort       int32 `protobuf:"varint,4,opt,name=tcp_port,json=tcpPort,proto3" json:"tcp_port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +371,13 @@ func (x *Route) GetPort() string {
 		return x.Port
 	}
 	return ""
+}
+
+func (x *Route) GetTcpPort() int32 {
+	if x != nil {
+		return x.TcpPort
+	}
+	return 0
 }
 
 // Spec is all of an app that a revision fixes.
@@ -1988,11 +1997,12 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12+\n" +
 	"\x11generated_secrets\x18\x05 \x03(\tR\x10generatedSecretsB\f\n" +
 	"\n" +
-	"_instances\"C\n" +
+	"_instances\"^\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
-	"\x04port\x18\x03 \x01(\tR\x04port\"\x90\b\n" +
+	"\x04port\x18\x03 \x01(\tR\x04port\x12\x19\n" +
+	"\btcp_port\x18\x04 \x01(\x05R\atcpPort\"\x90\b\n" +
 	"\x04Spec\x120\n" +
 	"\acommand\x18\x01 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\x12\x12\n" +

@@ -456,9 +456,11 @@ type App struct {
 	// records, and become ours when one of our cells takes them.
 	Guest bool `protobuf:"varint,9,opt,name=guest,proto3" json:"guest,omitempty"`
 	// It is new each time that an app of this name is created.
-	Id            string `protobuf:"bytes,10,opt,name=id,proto3" json:"id,omitempty"`
-	Stateful      bool   `protobuf:"varint,11,opt,name=stateful,proto3" json:"stateful,omitempty"`
-	Debts         *Debts `protobuf:"bytes,12,opt,name=debts,proto3" json:"debts,omitempty"`
+	Id       string `protobuf:"bytes,10,opt,name=id,proto3" json:"id,omitempty"`
+	Stateful bool   `protobuf:"varint,11,opt,name=stateful,proto3" json:"stateful,omitempty"`
+	Debts    *Debts `protobuf:"bytes,12,opt,name=debts,proto3" json:"debts,omitempty"`
+	// It has an internal endpoint, so cells' proxies may carry it.
+	Referenced    bool `protobuf:"varint,13,opt,name=referenced,proto3" json:"referenced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -575,6 +577,13 @@ func (x *App) GetDebts() *Debts {
 		return x.Debts
 	}
 	return nil
+}
+
+func (x *App) GetReferenced() bool {
+	if x != nil {
+		return x.Referenced
+	}
+	return false
 }
 
 // Revision is one numbered spec of an app.
@@ -822,7 +831,7 @@ type Instance struct {
 	Pid    int32   `protobuf:"varint,12,opt,name=pid,proto3" json:"pid,omitempty"`
 	// Why it fits nowhere, or why it is not ready.
 	Problem string `protobuf:"bytes,13,opt,name=problem,proto3" json:"problem,omitempty"`
-	// Its app has a route, so by default it is ready when it accepts a connection.
+	// Its app has a route or is referenced, so by default it is ready when it accepts a connection.
 	AwaitPort bool `protobuf:"varint,14,opt,name=await_port,json=awaitPort,proto3" json:"await_port,omitempty"`
 	// The commit that first put it in the route table, or zero. If set, routers confirm before a signal.
 	CarriedAt uint64 `protobuf:"varint,15,opt,name=carried_at,json=carriedAt,proto3" json:"carried_at,omitempty"`
@@ -1372,6 +1381,7 @@ type PortHold struct {
 	UnroutedAt uint64 `protobuf:"varint,5,opt,name=unrouted_at,json=unroutedAt,proto3" json:"unrouted_at,omitempty"`
 	// If the cell found one of them taken, they are held until this time.
 	Until         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
+	App           string                 `protobuf:"bytes,7,opt,name=app,proto3" json:"app,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1448,6 +1458,13 @@ func (x *PortHold) GetUntil() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *PortHold) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
 // Operation is a change that takes time.
 type Operation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1476,7 +1493,7 @@ type Operation struct {
 	Output []string `protobuf:"bytes,17,rep,name=output,proto3" json:"output,omitempty"`
 	Served uint64   `protobuf:"varint,18,opt,name=served,proto3" json:"served,omitempty"`
 	Failed uint64   `protobuf:"varint,19,opt,name=failed,proto3" json:"failed,omitempty"`
-	// One of its apps has or had a route, so routers take part.
+	// One of its apps has or had a route or a reference to it, so routers take part.
 	Routed bool `protobuf:"varint,20,opt,name=routed,proto3" json:"routed,omitempty"`
 	// How many old instances still had requests in flight when it ended. The receipt cannot count those.
 	Draining int32 `protobuf:"varint,21,opt,name=draining,proto3" json:"draining,omitempty"`
@@ -2420,7 +2437,7 @@ var File_belay_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1bbelay/store/v1/member.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xec\x02\n" +
+	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1bbelay/store/v1/member.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x03\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tinstances\x18\x02 \x01(\x05R\tinstances\x12,\n" +
@@ -2434,7 +2451,10 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x02id\x18\n" +
 	" \x01(\tR\x02id\x12\x1a\n" +
 	"\bstateful\x18\v \x01(\bR\bstateful\x12+\n" +
-	"\x05debts\x18\f \x01(\v2\x15.belay.store.v1.DebtsR\x05debts\"\xfd\x01\n" +
+	"\x05debts\x18\f \x01(\v2\x15.belay.store.v1.DebtsR\x05debts\x12\x1e\n" +
+	"\n" +
+	"referenced\x18\r \x01(\bR\n" +
+	"referenced\"\xfd\x01\n" +
 	"\bRevision\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12'\n" +
@@ -2526,7 +2546,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x04lost\x18\r \x01(\bR\x04lost\x12\x12\n" +
 	"\x04disk\x18\x0e \x01(\x03R\x04disk\x12\x16\n" +
 	"\x06stacks\x18\x0f \x03(\tR\x06stacks\x12\x1b\n" +
-	"\tjoined_at\x18\x10 \x01(\x04R\bjoinedAt\"\xbe\x01\n" +
+	"\tjoined_at\x18\x10 \x01(\x04R\bjoinedAt\"\xd0\x01\n" +
 	"\bPortHold\x12\x0e\n" +
 	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x14\n" +
@@ -2535,7 +2555,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"carried_at\x18\x04 \x01(\x04R\tcarriedAt\x12\x1f\n" +
 	"\vunrouted_at\x18\x05 \x01(\x04R\n" +
 	"unroutedAt\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xf1\x05\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x10\n" +
+	"\x03app\x18\a \x01(\tR\x03app\"\xf1\x05\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1d.belay.store.v1.OperationKindR\x04kind\x124\n" +

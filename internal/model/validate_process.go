@@ -182,8 +182,9 @@ func ValidateReference(name string) error {
 	switch {
 	case strings.HasPrefix(name, SecretPrefix):
 		return invalid("set a variable in env to it, or start with $$ to keep it as text", "%s works only in the values of env and files", written)
-	case strings.HasPrefix(name, "app."):
-		return invalid(fix, "this version of belay does not have references to apps, so %s has no value", written)
+	case strings.HasPrefix(name, AppPrefix):
+		_, err := parseReference(name[len(AppPrefix):])
+		return err
 	case strings.HasPrefix(name, "var."):
 		return invalid(fix, "%s has a value only in a manifest file, from --var", written)
 	}

@@ -62,7 +62,7 @@ func TestValidateManifestNamesTheField(t *testing.T) {
 		{"env.A0", "over the limit", func(_ *Manifest, s *Spec) { s.Env = numbered(1, strings.Repeat("x", MaxArgBytes+1)) }},
 		{"env.A0", "not a valid secret name", func(_ *Manifest, s *Spec) { s.Env = numbered(1, "${secret.a b}") }},
 		{"command[0]", "only in the values of env and files", func(_ *Manifest, s *Spec) { s.Command.Args[0] = "${secret.a}" }},
-		{"env.A0", "references to apps", func(_ *Manifest, s *Spec) { s.Env = numbered(1, "${app.a}") }},
+		{"env.A0", "not a reference to an app", func(_ *Manifest, s *Spec) { s.Env = numbered(1, "${app.a.b}") }},
 		{`env["A=\x1b"]`, "not a valid", func(_ *Manifest, s *Spec) { s.Env = map[string]string{"A=\x1b": ""} }},
 		{"env.PORT_A_B", "ports", func(_ *Manifest, s *Spec) { s.ExtraPorts, s.Env = []string{"a-b"}, map[string]string{"PORT_A_B": ""} }},
 		{"extra_ports[1]", "twice", func(_ *Manifest, s *Spec) { s.ExtraPorts = []string{"a", "a"} }},

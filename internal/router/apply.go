@@ -49,6 +49,7 @@ func (t *table) apply(m *apiv1.WatchRoutesResponse) {
 		t.announce()
 	}
 	for _, old := range e.dropped {
+		close(old.gone)
 		old.pool.close()
 	}
 }
@@ -125,7 +126,7 @@ func speaksH2C(t *apiv1.Target) bool { return t.GetProtocol() == model.Protocol_
 func bindingsOf(routed *apiv1.RoutedApp) []binding {
 	all := make([]binding, len(routed.GetRoutes()))
 	for i, r := range routed.GetRoutes() {
-		all[i] = binding{route{r.GetHost(), r.GetPath()}, r.GetPort()}
+		all[i] = binding{route{r.GetHost(), r.GetPath(), r.GetTcpPort()}, r.GetPort()}
 	}
 	return all
 }

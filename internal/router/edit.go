@@ -57,6 +57,12 @@ func (e *edit) removeApp(name string) {
 }
 
 func (e *edit) bind(a *app, wanted []binding) {
+	for _, b := range wanted {
+		// Apps that start together call each other at once, so a new address is worth the same wait.
+		if e.private && e.routes.find(b.route) == nil {
+			e.served = append(e.served, b.route)
+		}
+	}
 	for _, b := range a.bindings {
 		p := a.ports[b.port]
 		p.bindings--
@@ -110,7 +116,7 @@ func (e *edit) putMember(wanted *apiv1.Target) {
 		}
 		added := &target{
 			instance: m.instance, port: p, h2c: speaksH2C(wanted), index: len(p.targets),
-			pool: pool{address: address, keep: e.limits.idle},
+			pool: pool{address: address, keep: e.limits.idle}, gone: make(chan struct{}),
 		}
 		p.targets, m.targets = append(p.targets, added), append(m.targets, added)
 	}

@@ -73,7 +73,7 @@ func (x *exchange) prepare() *refusal {
 	if x.uri, ok = originForm(r); !ok {
 		return malformed
 	}
-	rewriteHeaders(r)
+	rewriteHeaders(r, x.table.private)
 	if x.upload == nil || !expects {
 		delete(r.Header, "Expect")
 	}

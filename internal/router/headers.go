@@ -63,17 +63,21 @@ func dropNominated(h http.Header) {
 }
 
 // rewriteHeaders turns a client's headers into those for the app, but for Host and the body's framing.
-func rewriteHeaders(r *http.Request) {
+// Between apps the forwarding headers are the caller's own affair.
+func rewriteHeaders(r *http.Request, private bool) {
 	h := r.Header
 	takesTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
 	dropNominated(h)
 	for name := range h {
-		if !reachesApp(name) {
+		if !reachesApp(name) && (!private || !isForwarding(name)) {
 			delete(h, name)
 		}
 	}
 	if takesTrailers {
 		h["Te"] = []string{"trailers"}
+	}
+	if private {
+		return
 	}
 	ip, _, _ := net.SplitHostPort(r.RemoteAddr)
 	values := []string{ip, r.Host, "http"}

@@ -26,6 +26,9 @@ type limits struct {
 	firstTable time.Duration
 	// head is the time for a request's headers, and stall the longest pause in a body that is read ahead.
 	head, stall time.Duration
+	// firstWord is how long a cell's proxy waits for a client to speak before it asks whether the app does,
+	// and opening how long the first line may then take if it begins like HTTP.
+	firstWord, opening time.Duration
 	// fresh is the longest that a connection may have been idle for a request that cannot be repeated.
 	fresh time.Duration
 	// idle is how long an unused connection to an instance is kept.
@@ -54,6 +57,8 @@ func defaultLimits() limits {
 		firstTable: 3 * time.Second,
 		head:       10 * time.Second,
 		stall:      time.Minute,
+		firstWord:  5 * time.Millisecond,
+		opening:    500 * time.Millisecond,
 		fresh:      250 * time.Millisecond,
 		idle:       30 * time.Second,
 		avoid:      3 * time.Second,

@@ -28,12 +28,17 @@ type link struct {
 	id, address string
 	server      apiv1.RouterServiceClient
 	table       *table
+	listeners   *listeners
 	health      *Health
 	present     presence
 	exits       <-chan struct{}
 	log         *slog.Logger
 	// loaded is closed when the first table is in use.
 	loaded chan struct{}
+
+	// applying keeps a table from being confirmed before its ports are open.
+	applying sync.Mutex
+	forwards map[int32]string
 
 	// joined is the commit that first stored the process, and number that of its last confirmation.
 	joined *apiv1.Position
@@ -74,6 +79,7 @@ func (l *link) join(ctx context.Context) error {
 	defer cancel()
 	request := &apiv1.JoinRouterRequest{
 		Id: l.id, Address: l.address, Version: buildinfo.Version(), Health: l.health != nil, Joined: l.joined, LastNumber: l.number,
+		Proxy: l.table.private,
 	}
 	for {
 		response, err := l.server.JoinRouter(ctx, request)
@@ -113,7 +119,7 @@ func (l *link) follow(ctx context.Context, loaded func()) error {
 			if l.health != nil && m.GetPosition() != nil {
 				l.health.load(m.GetDrainedAt())
 			}
-			l.table.apply(m)
+			l.apply(m)
 			if m.GetComplete() {
 				loaded()
 			}
@@ -124,6 +130,26 @@ func (l *link) follow(ctx context.Context, loaded func()) error {
 		}
 		return err
 	})
+}
+
+func (l *link) apply(m *apiv1.WatchRoutesResponse) {
+	l.applying.Lock()
+	defer l.applying.Unlock()
+	l.table.apply(m)
+	if m.GetForwards() != nil {
+		l.forwards = m.GetForwards().GetAddresses()
+	}
+	if m.GetComplete() || m.GetForwards() != nil || len(m.GetApps())+len(m.GetRemovedApps()) > 0 {
+		l.listeners.follow(l.forwards)
+	}
+}
+
+func (l *link) reading() *apiv1.ConfirmRequest {
+	l.applying.Lock()
+	defer l.applying.Unlock()
+	request := l.table.reading()
+	request.Unbound = l.listeners.retry()
+	return request
 }
 
 // confirm reports whenever there is news, and as a heartbeat, until ctx ends or the router is unknown or disowned.
@@ -145,7 +171,7 @@ func (l *link) confirm(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 			defer cancel()
 			l.number++
-			request := l.table.reading()
+			request := l.reading()
 			request.Id, request.Number = l.id, l.number
 			if l.health != nil {
 				request.LeftFor = l.health.leftFor(l.table.limits.balancer, l.log)

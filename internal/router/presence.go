@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,9 +12,9 @@ import (
 // locks a byte of one empty file, and the kernel lets go of it when the process ends, however that comes.
 type presence struct{ file *os.File }
 
-// enter must be called at most once in a process for one folder, since its locks go with any close.
-func enter(dir, id string) (presence, error) {
-	file, err := os.OpenFile(filepath.Join(dir, "routers.lock"), os.O_RDWR|os.O_CREATE, 0o600)
+// enter must be called at most once in a process for one file, since its locks go with any close.
+func enter(path, id string) (presence, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return presence{}, fmt.Errorf("the router cannot use the data folder: %w", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -17,7 +18,7 @@ type proxy struct {
 	h2c    *http.Transport
 	// retiring says that another process takes the new connections, and clients should move there.
 	retiring atomic.Bool
-	// tunnels ends when upgraded connections must close.
+	// tunnels ends when upgraded and TCP connections must close.
 	tunnels context.Context
 	held    atomic.Int64
 }
@@ -64,7 +65,12 @@ func (p *proxy) serve(w http.ResponseWriter, r *http.Request) {
 func (x *exchange) forward() {
 	host := hostName(x.r.Host)
 	for again := true; again; {
-		c := x.table.acquire(host, x.r.URL.Path, x.tried)
+		var c choice
+		if x.table.private {
+			c = x.table.acquirePort(route{tcp: int32(x.r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).Port)}, x.tried)
+		} else {
+			c = x.table.acquire(host, x.r.URL.Path, x.tried)
+		}
 		if c.refusal != unreachable { // Then it stays with the app that refused it last.
 			x.app = c.app
 		}
@@ -84,8 +90,11 @@ func (x *exchange) forward() {
 // A request is tallied before its release, so that the confirmation which frees an instance includes it.
 func (x *exchange) attempt(t *target) (again bool) {
 	defer x.table.release(t.instance)
-	send := x.sendHTTP1
-	if (t.h2c || x.grpc) && len(x.upgrades) == 0 {
+	send, h2c := x.sendHTTP1, t.h2c || x.grpc
+	if x.table.private {
+		h2c = x.r.ProtoMajor == 2 // The caller knows what this port speaks.
+	}
+	if h2c && len(x.upgrades) == 0 {
 		send = x.sendH2C
 	}
 	call, failed := send(t)
@@ -139,7 +148,7 @@ func (x *exchange) wait(c choice) (again bool) {
 		until, cause = x.giveUp, x.dialError
 	}
 	if left := time.Until(until); left > 0 {
-		if x.hold(c, left) {
+		if x.hold(x.r.Context(), x.app, c.changed, left) {
 			clear(x.tried)
 			return !x.abandoned()
 		}
@@ -153,19 +162,19 @@ func (x *exchange) wait(c choice) (again bool) {
 }
 
 // hold reports false, at once, if there is no room.
-func (x *exchange) hold(c choice, longest time.Duration) bool {
-	defer x.app.held.Add(-1)
-	if x.app.held.Add(1) > x.limits.heldPerApp {
+func (p *proxy) hold(ctx context.Context, a *app, changed <-chan struct{}, longest time.Duration) bool {
+	defer a.held.Add(-1)
+	if a.held.Add(1) > p.limits.heldPerApp {
 		return false
 	}
-	defer x.held.Add(-1)
-	if x.held.Add(1) > x.limits.held {
+	defer p.held.Add(-1)
+	if p.held.Add(1) > p.limits.held {
 		return false
 	}
 	select {
-	case <-c.changed:
+	case <-changed:
 	case <-time.After(longest):
-	case <-x.r.Context().Done():
+	case <-ctx.Done():
 	}
 	return true
 }

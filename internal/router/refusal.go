@@ -22,6 +22,7 @@ var (
 	stalledBody   = &refusal{http.StatusRequestTimeout, "The request's body stopped arriving."}
 	unknownHost   = &refusal{http.StatusNotFound, "No app has a route for this host."}
 	unknownPath   = &refusal{http.StatusNotFound, "No app has a route for this path."}
+	unknownPort   = &refusal{http.StatusNotFound, "No app has this address any more."}
 	noConnect     = &refusal{http.StatusNotImplemented, "This router does not carry CONNECT requests."}
 	noTable       = &refusal{http.StatusServiceUnavailable, "This router has yet to get its routes from a server."}
 	unreachable   = &refusal{http.StatusBadGateway, "No instance of the app accepted a connection."}

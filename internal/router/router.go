@@ -1,4 +1,4 @@
-// Package router carries public traffic to ready instances.
+// Package router carries traffic to ready instances: the public's, and as a cell's proxy that between apps.
 //
 // It owns the route table and the connections to instances. Choosing a target and counting a request
 // against it are one step against changes to the table, so an instance that a confirmation has
@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"strings"
 	"sync"
 
@@ -41,6 +42,9 @@ type Config struct {
 	Retire <-chan struct{}
 	// Exits has a value when another process of the data folder has ended, which may not have said goodbye.
 	Exits <-chan struct{}
+
+	// cell is set for a cell's proxy, whose Listener is an inbox.
+	cell *CellProxy
 }
 
 // Run routes until ctx ends, then finishes the requests in flight, says goodbye and returns nil.
@@ -58,19 +62,32 @@ func run(ctx context.Context, c Config, limits limits) error {
 	if c.Log == nil {
 		c.Log = slog.Default()
 	}
-	id := strings.ToLower(rand.Text())
-	present, err := enter(c.Dir, id)
+	id, lock := strings.ToLower(rand.Text()), "routers.lock"
+	if c.cell != nil {
+		lock, c.Log = "proxies.lock", c.Log.With("as", "the cell's proxy")
+	}
+	present, err := enter(filepath.Join(c.Dir, lock), id)
 	if err != nil {
 		return err
 	}
 	defer present.exit()
 	table := newTable(limits)
+	table.private = c.cell != nil
 	link := &link{
 		id: id, address: c.Listener.Addr().String(), server: c.Client.Routers, table: table, health: c.Health,
 		present: present, exits: c.Exits, log: c.Log, loaded: make(chan struct{}),
 	}
 	front := newFront(table, link.loaded, limits, c.Log)
 	front.health = c.Health
+	ports := newListeners(c.Listener.Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), front)
+	if ports.lender, err = openLender(filepath.Join(c.Dir, "listeners"), id, ports.at); err != nil {
+		return err
+	}
+	defer ports.lender.close()
+	if link.listeners = ports; c.cell != nil {
+		ports.sniffed, c.cell.listeners = c.Listener.(*inbox), ports
+		close(c.cell.running)
+	}
 	doors := map[net.Listener]*door{c.Listener: front.door}
 	if c.Health != nil {
 		doors[c.Health.listener] = c.Health.door(table.announce, c.Log)
@@ -102,10 +119,14 @@ func run(ctx context.Context, c Config, limits limits) error {
 	}
 	if awaitEither(running, c.Retire) {
 		front.proxy.retiring.Store(true)
+		if ports.close(); c.cell != nil {
+			ports.awaitEmpty(running) // Any of them may yet turn out to be HTTP.
+		}
 		for listener := range doors {
 			_ = listener.Close() // The socket stays open in the process that has taken over.
 		}
 		accepting.Wait()
+		ports.awaitEmpty(running)
 		for _, door := range doors {
 			door.awaitEmpty(running)
 		}
@@ -118,7 +139,10 @@ func run(ctx context.Context, c Config, limits limits) error {
 	if c.Health != nil {
 		_ = doors[c.Health.listener].server.Close()
 	}
+	ports.close()
 	front.stop()
+	_ = c.Listener.Close() // An inbox that was never served would keep its connections waiting.
+	ports.working.Wait()
 	unlink()
 	accepting.Wait()
 	linking.Wait()

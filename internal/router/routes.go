@@ -7,13 +7,18 @@ import (
 	"strings"
 )
 
-// route is a host, which may be "*.example.com", and a path that is empty or starts with a slash.
-type route struct{ host, path string }
+// route is a host, which may be "*.example.com", and a path that is empty or starts with a slash. A TCP
+// route has only its port.
+type route struct {
+	host, path string
+	tcp        int32
+}
 
 // routes finds the destination for a host and a path.
 type routes struct {
 	// Wildcards are keyed by what follows "*.".
 	exact, wildcard map[string]*site
+	ports           map[int32]*destination
 }
 
 // site holds the routes of one host.
@@ -23,7 +28,9 @@ type site struct {
 	longest int
 }
 
-func newRoutes() routes { return routes{exact: map[string]*site{}, wildcard: map[string]*site{}} }
+func newRoutes() routes {
+	return routes{exact: map[string]*site{}, wildcard: map[string]*site{}, ports: map[int32]*destination{}}
+}
 
 func (rs routes) sitesOf(host string) (sites map[string]*site, key string) {
 	if parent, ok := strings.CutPrefix(host, "*."); ok {
@@ -33,6 +40,9 @@ func (rs routes) sitesOf(host string) (sites map[string]*site, key string) {
 }
 
 func (rs routes) find(r route) *destination {
+	if r.tcp != 0 {
+		return rs.ports[r.tcp]
+	}
 	if sites, key := rs.sitesOf(r.host); sites[key] != nil {
 		return sites[key].paths[r.path]
 	}
@@ -40,6 +50,13 @@ func (rs routes) find(r route) *destination {
 }
 
 func (rs routes) add(r route, p *port) {
+	if r.tcp != 0 {
+		if rs.ports[r.tcp] == nil {
+			rs.ports[r.tcp] = &destination{route: r}
+		}
+		rs.ports[r.tcp].add(p)
+		return
+	}
 	sites, key := rs.sitesOf(r.host)
 	s := sites[key]
 	if s == nil {
@@ -60,6 +77,10 @@ func (rs routes) remove(r route, p *port) {
 		return
 	}
 	if d.ports = slices.DeleteFunc(d.ports, func(other *port) bool { return other == p }); len(d.ports) > 0 {
+		return
+	}
+	if r.tcp != 0 {
+		delete(rs.ports, r.tcp)
 		return
 	}
 	sites, key := rs.sitesOf(r.host)

@@ -16,6 +16,8 @@ import (
 // without the lock.
 type table struct {
 	limits limits
+	// private says that it is a cell's proxy's.
+	private bool
 	// news has a value when the server should hear from the router before its next heartbeat.
 	news chan struct{}
 
@@ -89,6 +91,8 @@ type target struct {
 	// avoidUntil is set after a failed dial.
 	avoidUntil atomic.Pointer[time.Time]
 	pool       pool
+	// gone is closed when it has left the table.
+	gone chan struct{}
 }
 
 func newTable(limits limits) *table {
@@ -126,6 +130,21 @@ func (t *table) acquire(host, path string, tried map[*target]standing) choice {
 	if d == nil {
 		return choice{refusal: refusal}
 	}
+	return t.chooseIn(d, tried)
+}
+
+// acquirePort is acquire for a TCP route.
+func (t *table) acquirePort(r route, tried map[*target]standing) choice {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	d := t.routes.find(r)
+	if d == nil {
+		return choice{refusal: unknownPort}
+	}
+	return t.chooseIn(d, tried)
+}
+
+func (t *table) chooseIn(d *destination, tried map[*target]standing) choice {
 	if n := d.size(); n > 0 {
 		if chosen := d.choose(n, tried); chosen != nil {
 			return choice{app: chosen.port.app, target: chosen}

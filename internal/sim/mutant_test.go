@@ -27,7 +27,7 @@ var mutants = []mutant{
 	{"the old instance is released though the new one has failed", sim.StartBeforeStop, "lifecycle/reconcile.go",
 		"p.fallBack(s)", "if !BROKEN { p.fallBack(s) }"},
 	{"a release does not wait for the routers", sim.UnrouteBeforeSignal, "lifecycle/release.go",
-		"len(p.Routers.Behind(instance.UnroutedAt)) > 0", "!BROKEN && len(p.Routers.Behind(instance.UnroutedAt)) > 0"},
+		"len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0", "!BROKEN && len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0"},
 	{"a release does not wait for requests", sim.UnrouteBeforeSignal, "lifecycle/release.go",
 		"if len(p.Routers.BusyWith(instance.Id)) == 0", "if BROKEN || len(p.Routers.BusyWith(instance.Id)) == 0"},
 	{"no port is held for a router that is cut off", sim.NothingInUse, "lifecycle/routers.go",

@@ -29,6 +29,7 @@ type index struct {
 	running         *btree.Map[string, *model.Operation]
 	volumesByCell   *btree.Map[string, *model.Volume]
 	endpointsByPort *btree.Map[string, *model.Endpoint]
+	references      referenceIndex
 	guest           guestIndex
 }
 
@@ -41,6 +42,7 @@ func newIndex() index {
 		running:         new(btree.Map[string, *model.Operation]),
 		volumesByCell:   new(btree.Map[string, *model.Volume]),
 		endpointsByPort: new(btree.Map[string, *model.Endpoint]),
+		references:      newReferenceIndex(),
 		guest:           newGuestIndex(),
 	}
 }
@@ -48,7 +50,7 @@ func newIndex() index {
 func (x index) fork() index {
 	return index{
 		x.slotsByCell.Copy(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(),
-		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.guest.fork(),
+		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.references.fork(), x.guest.fork(),
 	}
 }
 
@@ -58,6 +60,7 @@ func (x index) remove(name string, record proto.Message) { x.enter(name, record,
 // enter adds a record's entries if sign is +1, and removes them if it is -1.
 func (x index) enter(name string, record proto.Message, sign int) {
 	x.guest.enter(name, record, sign)
+	x.references.enter(name, record, sign)
 	switch r := record.(type) {
 	case *model.Slot:
 		for _, instance := range r.Instances() {

@@ -100,7 +100,7 @@ func keyOf(record proto.Message) Key {
 	case *model.Volume:
 		return Key{KindVolume, numbered(r.App, r.Index) + "/" + r.Id}
 	case *model.Endpoint:
-		return Key{KindEndpoint, fmt.Sprintf("%s/%d/%s/%s/%s", r.App, r.Kind, r.Domain, sortable(uint64(r.Index)), r.Name)}
+		return Key{KindEndpoint, endpointPrefix(r.App, r.Kind) + r.Domain + "/" + sortable(uint64(r.Index)) + "/" + r.Name}
 	case *diego.DesiredLRP:
 		return Key{KindGuestApp, r.ProcessGuid}
 	case *diego.Slot:
@@ -110,6 +110,10 @@ func keyOf(record proto.Message) Key {
 	default:
 		panic(fmt.Sprintf("state: %T is not a record", record))
 	}
+}
+
+func endpointPrefix(app string, kind model.EndpointKind) string {
+	return app + "/" + strconv.Itoa(int(kind)) + "/"
 }
 
 func numbered(app string, number int32) string { return app + "/" + sortable(uint64(number)) }

@@ -70,6 +70,9 @@ func attributed(ctx context.Context, command Command) Command {
 	}
 }
 
+// Actor is on whose behalf the command runs, or nil.
+func (tx *Tx) Actor() *model.Actor { return tx.actor }
+
 // Seq is the number that this commit will have.
 func (tx *Tx) Seq() uint64 { return tx.Head.Seq + 1 }
 

@@ -60,7 +60,9 @@ func (a app) run() {
 	}
 	// PORT comes last, so that a ready instance has all of its ports.
 	for _, variable := range os.Environ() {
-		if name, port, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "PORT_") {
+		if name, port, _ := strings.Cut(variable, "="); name == "PORT_RAW" {
+			a.serveRaw(port)
+		} else if strings.HasPrefix(name, "PORT_") {
 			a.serve(port)
 		}
 	}

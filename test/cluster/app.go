@@ -72,8 +72,13 @@ func (a App) With(variable, value string) App {
 // Next returns a manifest that makes a new revision, and behaves alike.
 func (a App) Next() App { return a.With("EDITS", a.Env["EDITS"]+"+") }
 
-// URL is that of a path under its first route.
-func (a App) URL(path string) string { return "http://" + a.Routes[0] + path }
+// URL is that of a path under its first route, or if it has none under its name.
+func (a App) URL(path string) string {
+	if len(a.Routes) == 0 {
+		return "http://" + a.Name + path
+	}
+	return "http://" + a.Routes[0] + path
+}
 
 // Manifest writes apps to a new file, and returns its path.
 func (c *Cluster) Manifest(apps ...App) string {

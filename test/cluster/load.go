@@ -63,10 +63,15 @@ func (d *Daemon) Load(app App) *Load {
 
 // LoadAt is Load at another pace.
 func (d *Daemon) LoadAt(app App, pace Pace) *Load {
-	c := d.c
+	d.c.t.Helper()
+	return d.c.LoadOn(d.HTTP, app, pace)
+}
+
+// LoadOn is LoadAt through whatever listens at an address.
+func (c *Cluster) LoadOn(address string, app App, pace Pace) *Load {
 	c.t.Helper()
 	c.loads++
-	l := &Load{c: c, app: app, pace: pace, prefix: fmt.Sprintf("load%d-", c.loads), transport: d.Transport()}
+	l := &Load{c: c, app: app, pace: pace, prefix: fmt.Sprintf("load%d-", c.loads), transport: c.TransportTo(address)}
 	var ctx context.Context
 	ctx, l.cancel = context.WithCancel(c.t.Context())
 	c.closers = append(c.closers, l.clients.Wait)

@@ -16,15 +16,17 @@ import (
 )
 
 // Transport takes every request to this daemon's router, whatever its URL's host.
-func (d *Daemon) Transport() *http.Transport {
-	address := d.HTTP
+func (d *Daemon) Transport() *http.Transport { return d.c.TransportTo(d.HTTP) }
+
+// TransportTo takes every request to an address.
+func (c *Cluster) TransportTo(address string) *http.Transport {
 	transport := &http.Transport{
 		MaxIdleConnsPerHost: 16,
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, address)
 		},
 	}
-	d.c.t.Cleanup(transport.CloseIdleConnections)
+	c.t.Cleanup(transport.CloseIdleConnections)
 	return transport
 }
 

@@ -1,0 +1,110 @@
+package model
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// AppPrefix begins the name of a reference to an app.
+const AppPrefix = "app."
+
+// Reference is a port of an app that a spec refers to. The main one's name is empty.
+type Reference struct{ App, Port string }
+
+// parseReference reads what follows "app." in a ${...}.
+func parseReference(text string) (Reference, error) {
+	const forms = "write ${app.NAME}, or add .host, .port or .port.PORTNAME to the name"
+	app, part, dotted := strings.Cut(text, ".")
+	port, extra := strings.CutPrefix(part, "port.")
+	switch {
+	case ValidateAppName(app) != nil, extra && dnsLabel.check("port name", port) != nil, dotted && !extra && part != "host" && part != "port":
+		return Reference{}, invalid(forms, "%s is not a reference to an app", Quote("${"+AppPrefix+text+"}"))
+	case extra:
+		return Reference{app, port}, nil
+	default:
+		return Reference{App: app}, nil
+	}
+}
+
+// Text is the reference as a manifest has it.
+func (r Reference) Text() string {
+	if r.Port == "" {
+		return "${" + AppPrefix + r.App + "}"
+	}
+	return "${" + AppPrefix + r.App + ".port." + r.Port + "}"
+}
+
+// Values gives each name for the reference its value, if it is reached at an address.
+func (r Reference) Values(at netip.AddrPort) map[string]string {
+	name, port := AppPrefix+r.App, strconv.Itoa(int(at.Port()))
+	if r.Port != "" {
+		return map[string]string{name + ".port." + r.Port: port}
+	}
+	return map[string]string{name: at.String(), name + ".host": at.Addr().String(), name + ".port": port}
+}
+
+// Endpoint is the one that the reference leads to, without its port.
+func (r Reference) Endpoint() *Endpoint {
+	return &Endpoint{App: r.App, Kind: EndpointKind_ENDPOINT_KIND_INTERNAL, Name: r.Port}
+}
+
+// Internal reports whether references lead to the endpoint.
+func (e *Endpoint) Internal() bool { return e.GetKind() == EndpointKind_ENDPOINT_KIND_INTERNAL }
+
+// Reference is what leads to an internal endpoint.
+func (e *Endpoint) Reference() Reference { return Reference{e.App, e.Name} }
+
+// CompareReferences orders by app, then by port.
+func CompareReferences(a, b Reference) int {
+	return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.Port, b.Port))
+}
+
+// References lists what a spec refers to in its env, its files and its command lists, sorted.
+func (s *Spec) References() []Reference {
+	var all []Reference
+	scan := func(template string) {
+		if !strings.Contains(template, "${"+AppPrefix) {
+			return
+		}
+		for piece := range Pieces(template) {
+			if text, ok := strings.CutPrefix(piece.Name, AppPrefix); ok {
+				if r, err := parseReference(text); err == nil {
+					all = append(all, r)
+				}
+			}
+		}
+	}
+	for _, value := range s.GetEnv() {
+		scan(value)
+	}
+	for _, file := range s.GetFiles() {
+		scan(file.GetContent())
+	}
+	stateful := s.GetStateful()
+	commands := []*Command{
+		s.GetCommand(), s.GetReady().GetCommand(), s.GetLive().GetCommand(),
+		stateful.GetStopOrder(), stateful.GetMayStop(), stateful.GetBeforeRemove(), stateful.GetBeforeStop(),
+	}
+	for _, hook := range stateful.GetHooks() {
+		commands = append(commands, hook.GetCommand())
+	}
+	for _, command := range commands {
+		for _, arg := range command.GetArgs() {
+			scan(arg)
+		}
+	}
+	slices.SortFunc(all, CompareReferences)
+	return slices.Compact(all)
+}
+
+// Routed reports whether routers or cells' proxies may carry an app.
+func (a *App) Routed() bool { return len(a.GetRoutes()) > 0 || a.GetReferenced() }
+
+// Follows reports whether a proxy's table has an app now.
+func (r *Router) Follows(app string) bool {
+	carriage := r.GetCarries()[app]
+	return carriage != nil && carriage.Until == 0
+}

@@ -1,0 +1,211 @@
+package router
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// listeners are those that come and go with the table: one for each TCP route, and each member endpoint.
+type listeners struct {
+	ip    netip.Addr
+	front *front
+	// sniffed takes the connections that speak HTTP. It is nil in a public router.
+	sniffed *inbox
+	// lender is nil if there is no data folder to share.
+	lender *lender
+	// working has the goroutines that accept, and those of their connections.
+	working sync.WaitGroup
+
+	mu     sync.Mutex
+	closed bool
+	open   map[int32]*net.TCPListener
+	// unbound says why a port that is wanted is not open.
+	unbound  map[int32]string
+	forwards map[int32]string
+	// changed is closed and replaced when open or unbound may have changed.
+	changed chan struct{}
+}
+
+func newListeners(ip netip.Addr, f *front) *listeners {
+	return &listeners{ip: ip, front: f, open: map[int32]*net.TCPListener{}, unbound: map[int32]string{}, changed: make(chan struct{})}
+}
+
+// follow makes the listeners match the table. Only the goroutine that applies messages may call it.
+func (ls *listeners) follow(forwards map[int32]string) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.closed {
+		return
+	}
+	ls.forwards = forwards
+	wanted := map[int32]bool{}
+	for port := range ls.front.proxy.table.routes.ports {
+		wanted[port] = true
+	}
+	for port := range forwards {
+		wanted[port] = true
+	}
+	for port, listener := range ls.open {
+		if !wanted[port] {
+			_ = listener.Close()
+			delete(ls.open, port)
+		}
+	}
+	maps.DeleteFunc(ls.unbound, func(port int32, _ string) bool { return !wanted[port] })
+	for port := range wanted {
+		if ls.open[port] == nil {
+			ls.bind(port)
+		}
+	}
+	close(ls.changed)
+	ls.changed = make(chan struct{})
+}
+
+// retry tries the ports again that could not be opened, and says why they still cannot.
+func (ls *listeners) retry() map[int32]string {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for port := range ls.unbound {
+		ls.bind(port)
+	}
+	return maps.Clone(ls.unbound)
+}
+
+func (ls *listeners) bind(port int32) {
+	address := netip.AddrPortFrom(ls.ip, uint16(port))
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
+	if errors.Is(err, syscall.EADDRINUSE) && ls.lender != nil {
+		if borrowed := ls.lender.borrow(address); borrowed != nil {
+			listener, err = borrowed, nil
+		}
+	}
+	if err != nil {
+		if ls.unbound[port] == "" {
+			ls.front.proxy.faults.log.Warn("cannot listen, and keeps trying", "address", address, "cause", err)
+		}
+		ls.unbound[port] = whyUnbound(err)
+		return
+	}
+	delete(ls.unbound, port)
+	ls.open[port] = listener
+	ls.working.Go(func() { ls.accept(port, listener) })
+}
+
+func whyUnbound(err error) string {
+	switch {
+	case errors.Is(err, syscall.EADDRINUSE):
+		return "another program has that port"
+	case errors.Is(err, os.ErrPermission):
+		return "a port below 1024 needs root or CAP_NET_BIND_SERVICE"
+	default:
+		return err.Error()
+	}
+}
+
+// at gives the listener that another process of the data folder asks for, or nil.
+func (ls *listeners) at(address netip.AddrPort) *net.TCPListener {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if address.Addr() != ls.ip {
+		return nil
+	}
+	return ls.open[int32(address.Port())]
+}
+
+func (ls *listeners) accept(port int32, listener *net.TCPListener) {
+	const breather = 50 * time.Millisecond
+	for {
+		conn, err := listener.AcceptTCP()
+		switch {
+		case err == nil:
+			ls.working.Go(func() { ls.serve(port, conn) })
+		case errors.Is(err, net.ErrClosed):
+			return
+		default: // Such as no descriptor to spare. The connection waits in the kernel.
+			_, _ = ls.front.proxy.faults.Write([]byte(err.Error()))
+			time.Sleep(breather)
+		}
+	}
+}
+
+func (ls *listeners) serve(port int32, conn *net.TCPConn) {
+	ls.mu.Lock()
+	address, forwarded := ls.forwards[port]
+	ls.mu.Unlock()
+	if health := ls.front.health; health != nil {
+		health.beginRequest()
+		defer health.endRequest()
+	}
+	switch s := (&stream{proxy: ls.front.proxy, client: conn, route: route{tcp: port}}); {
+	case forwarded:
+		s.forwardTo(address, conn)
+	case ls.sniffed == nil:
+		s.carry()
+	case s.carryUnlessHTTP():
+		ls.sniffed.put(conn)
+	}
+}
+
+// close accepts no more connections. A socket that was lent stays open in the other process.
+func (ls *listeners) close() {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	ls.closed = true
+	for _, listener := range ls.open {
+		_ = listener.Close()
+	}
+	clear(ls.open)
+	clear(ls.unbound)
+}
+
+// awaitEmpty follows close, and returns once the connections have ended or been found to speak HTTP. It
+// cuts them if ctx ends.
+func (ls *listeners) awaitEmpty(ctx context.Context) {
+	defer context.AfterFunc(ctx, ls.front.closeTunnels)()
+	ls.working.Wait()
+}
+
+// inbox is a listener for connections that were accepted elsewhere.
+type inbox struct {
+	address net.Addr
+	conns   chan net.Conn
+	closed  context.Context
+	close   context.CancelFunc
+}
+
+func newInbox(ip netip.Addr) *inbox {
+	in := &inbox{address: net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, 0)), conns: make(chan net.Conn)}
+	in.closed, in.close = context.WithCancel(context.Background())
+	return in
+}
+
+func (in *inbox) put(conn net.Conn) {
+	select {
+	case in.conns <- conn:
+	case <-in.closed.Done():
+		_ = conn.Close()
+	}
+}
+
+func (in *inbox) Accept() (net.Conn, error) {
+	select {
+	case conn := <-in.conns:
+		return conn, nil
+	case <-in.closed.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (in *inbox) Close() error {
+	in.close()
+	return nil
+}
+
+func (in *inbox) Addr() net.Addr { return in.address }

@@ -1,0 +1,100 @@
+package router
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/sys/unix"
+)
+
+// sniffBytes is the most of a client's first bytes that are looked at.
+const sniffBytes = 2048
+
+// methods are those by which HTTP/1 is known. CONNECT is left out, so that it reaches the app.
+var methods = []string{
+	"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY",
+	"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT",
+}
+
+// opening is what a client's first bytes show.
+type opening uint8
+
+const (
+	undecided opening = iota
+	speaksHTTP
+	speaksOther
+)
+
+// recognise takes a whole request line for HTTP/1, since other protocols have a GET too.
+func recognise(first string) opening {
+	method, rest, spaced := strings.Cut(first, " ")
+	switch {
+	case strings.HasPrefix(first, http2.ClientPreface):
+		return speaksHTTP
+	case strings.HasPrefix(http2.ClientPreface, first),
+		!spaced && slices.ContainsFunc(methods, func(known string) bool { return strings.HasPrefix(known, method) }):
+		return undecided
+	case !slices.Contains(methods, method):
+		return speaksOther
+	}
+
+	uri, version, spaced := strings.Cut(rest, " ")
+	begins := func(text, with string) bool { return strings.HasPrefix(text, with) || strings.HasPrefix(with, text) }
+	switch {
+	case !begins(uri, "/") && !begins(uri, "http://"), strings.ContainsFunc(uri, func(c rune) bool { return c < ' ' }):
+		return speaksOther
+	case !spaced && len(first) >= sniffBytes, strings.HasPrefix(version, "HTTP/1."):
+		return speaksHTTP
+	case strings.HasPrefix("HTTP/1.", version):
+		return undecided
+	default:
+		return speaksOther
+	}
+}
+
+// sniff waits for a client's first bytes, and leaves them unread. It gives undecided if the read deadline
+// passed in silence. A client that has begun like HTTP gets patience to make that clear.
+func sniff(conn *net.TCPConn, patience time.Duration) opening {
+	verdict, begun := undecided, false
+	ended := peek(conn, make([]byte, sniffBytes), func(first []byte) bool {
+		if verdict = recognise(string(first)); verdict == undecided && !begun {
+			begun = true
+			_ = conn.SetReadDeadline(time.Now().Add(patience))
+		}
+		return verdict != undecided
+	})
+	if verdict == undecided && (ended || begun) {
+		return speaksOther
+	}
+	return verdict
+}
+
+// peek shows enough the unread bytes whenever more have come, until it is content, the read deadline passes
+// or the connection ends. It reports whether it was the last of these.
+func peek(conn syscall.Conn, into []byte, enough func([]byte) bool) (ended bool) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return true
+	}
+	_ = raw.Read(func(fd uintptr) bool {
+		n, _, err := unix.Recvfrom(int(fd), into, unix.MSG_PEEK)
+		if errors.Is(err, unix.EAGAIN) {
+			return false
+		}
+		ended = n <= 0
+		return ended || enough(into[:n])
+	})
+	return ended
+}
+
+// interrupt ends a read that waits, and leaves the connection fit for the next. Done is closed when that read has returned.
+func interrupt(conn net.Conn, done <-chan struct{}) {
+	_ = conn.SetReadDeadline(time.Now())
+	<-done
+	_ = conn.SetReadDeadline(time.Time{})
+}
