@@ -96,6 +96,10 @@ func (d *daemon) takeOver(ctx context.Context) error {
 	if err = d.readOptions(); err == nil {
 		d.dir, err = dataDirPath(d.dataDir)
 	}
+	if err == nil && d.server {
+		// Once the old server has made way, what stops this one would keep that from starting again too.
+		err = server.Check(ctx, server.Config{Dir: d.dir, Database: d.db, KeyFile: d.keyFile})
+	}
 	if err == nil {
 		// An anchor that was killed has let go of the data folder, and killing it was meant for this too.
 		err = d.serve(ctx, t, nil, func() { os.Exit(1) })

@@ -55,6 +55,24 @@ type server struct {
 	parts sync.WaitGroup
 }
 
+// Check says why Run could not open a store that is in use, with the key file as it is now. It changes nothing.
+func Check(ctx context.Context, c Config) error {
+	keyFile, err := seal.Find(KeyPath(c.Dir, c.KeyFile))
+	if err != nil {
+		return err
+	}
+	var id string
+	if c.Database == "" {
+		id, err = sqlstore.PeekSQLite(ctx, filepath.Join(c.Dir, StoreFile))
+	} else {
+		id, err = sqlstore.PeekPostgres(ctx, c.Database)
+	}
+	if err == nil {
+		_, err = keyFile.For("the store", id)
+	}
+	return err
+}
+
 // Run serves until ctx ends.
 func Run(parent context.Context, c Config) (err error) {
 	defer c.Listener.Close()

@@ -1,6 +1,11 @@
 package sqlstore
 
-import "context"
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"net/url"
+)
 
 // KeyID implements seal.Lock.
 func (s *SQLite) KeyID(ctx context.Context) (id string, err error) {
@@ -28,4 +33,32 @@ func (p *Postgres) ClaimKey(ctx context.Context, id string) (string, error) {
 		return "", err
 	}
 	return p.KeyID(ctx)
+}
+
+// PeekSQLite returns the ID of the key of the store at an absolute path, which a server may be using. It
+// neither makes nor migrates one.
+func PeekSQLite(ctx context.Context, path string) (id string, err error) {
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: "mode=ro&_pragma=busy_timeout(5000)"}).String())
+	if err == nil {
+		defer db.Close()
+		id, err = (&SQLite{writes: db}).KeyID(ctx)
+	}
+	if err != nil {
+		return "", fmt.Errorf("the store %s: %w", path, err)
+	}
+	return id, nil
+}
+
+// PeekPostgres is PeekSQLite for a database's URL.
+func PeekPostgres(ctx context.Context, database string) (string, error) {
+	p, err := reachPostgres(ctx, database)
+	if err != nil {
+		return "", err
+	}
+	defer p.Close()
+	id, err := p.KeyID(ctx)
+	if err != nil {
+		return "", fmt.Errorf("cannot find a cluster in %s: %w", p, err)
+	}
+	return id, nil
 }

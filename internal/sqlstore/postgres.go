@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -37,6 +38,19 @@ type Postgres struct {
 
 // OpenPostgres connects to a database and migrates it. Its errors do not hold the password.
 func OpenPostgres(ctx context.Context, url string) (*Postgres, error) {
+	p, err := reachPostgres(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.migrate(ctx); err != nil {
+		_ = p.Close()
+		return nil, fmt.Errorf("%s: %w", p, err)
+	}
+	return p, nil
+}
+
+// reachPostgres connects, and changes nothing.
+func reachPostgres(ctx context.Context, url string) (*Postgres, error) {
 	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		return nil, errors.New("the database's URL must start with postgres://")
 	}
@@ -62,8 +76,12 @@ func OpenPostgres(ctx context.Context, url string) (*Postgres, error) {
 		p.pool.Close()
 		return nil, err
 	}
-	if err := p.migrate(ctx); err != nil {
+	if err := p.lease.Ping(ctx); err != nil {
 		_ = p.Close()
+		// The driver's own words list every attempt.
+		if failure, ok := errors.AsType[*net.OpError](err); ok {
+			return nil, fmt.Errorf("cannot reach %s: %w; check that it runs, and that the URL is right", p, failure.Err)
+		}
 		return nil, fmt.Errorf("%s: %w", p, err)
 	}
 	return p, nil

@@ -85,7 +85,7 @@ func TestADatabaseThatCannotBeUsedSaysWhyAndKeepsThePassword(t *testing.T) {
 	must(t, err)
 	for url, want := range map[string]string{
 		newer:                                   "format 99, from a newer belay",
-		"postgres://u:hunter2@127.0.0.1:1/shop": "the database shop at 127.0.0.1:1",
+		"postgres://u:hunter2@127.0.0.1:1/shop": "cannot reach the database shop at 127.0.0.1:1: connect: connection refused; check",
 		"postgres://u:hunter2%@127.0.0.1/shop":  "is not of the form",
 		"mysql://u:hunter2@127.0.0.1/shop":      "must start with postgres://",
 	} {

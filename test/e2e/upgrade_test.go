@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -216,6 +217,45 @@ func TestABinaryThatDoesNotStartLeavesTheOldOneServing(t *testing.T) {
 	awaitVersions(c, "cells", second)
 	undisturbed(t, c, instance)
 	load.Clean()
+}
+
+func TestAnUpgradeWithoutTheKeyOrTheDatabaseLeavesTheServerRunning(t *testing.T) {
+	for _, kind := range []string{"SQLite", "PostgreSQL"} {
+		t.Run(kind, func(t *testing.T) {
+			c := empty(t)
+			version := c.Release(1)
+			var db *cluster.Postgres
+			var flags []string
+			if kind == "PostgreSQL" {
+				db = c.Postgres()
+				flags = []string{"--db", db.URL}
+			}
+			server := c.Server(flags...)
+			fails := func(why string) {
+				t.Helper()
+				if outcome := server.Hangup(); !strings.Contains(outcome, "the upgrade failed") || !strings.Contains(outcome, why) {
+					t.Fatalf("want a failure with %q, got %s", why, outcome)
+				}
+			}
+
+			key, away := c.KeyFile(), c.KeyFile()+".away"
+			if err := errors.Join(os.Rename(key, away), os.WriteFile(key, []byte(strings.Repeat("0", 64)), 0o600)); err != nil {
+				t.Fatal(err)
+			}
+			fails("is the wrong one")
+			c.Run("token", "create", "--role", "read")
+			if err := os.Rename(away, key); err != nil {
+				t.Fatal(err)
+			}
+			if db != nil {
+				db.Crash()
+				fails("cannot reach the database")
+				db.Start()
+			}
+			server.Upgrade(version)
+			c.Run("token", "create", "--role", "read")
+		})
+	}
 }
 
 func TestCtrlCDuringAnUpgradeStillStopsTheInstances(t *testing.T) {
