@@ -55,10 +55,11 @@ func oldSecretViews(s *state.Snapshot, app *model.App) (views []*apiv1.OldSecret
 	return views
 }
 
-// appsAmong lists the apps among a secret's users that a token reaches.
+// appsAmong lists the apps among a secret's users that a token reaches. A secret that an admin gives
+// to one task does not become its app's.
 func appsAmong(users []control.SecretUser, token *model.Token) (apps []string) {
 	for _, user := range users {
-		if user.App != "" && control.Reaches(token, user.App) {
+		if !user.Task && control.Reaches(token, user.App) {
 			apps = append(apps, user.App)
 		}
 	}

@@ -20,7 +20,8 @@ import (
 // SecretUser is a spec that refers to a secret, and that runs or may yet run.
 type SecretUser struct {
 	// App is empty for a task that belongs to none.
-	App string
+	App  string
+	Task bool
 	// Who names it for people.
 	Who  string
 	Spec *model.Spec
@@ -46,19 +47,19 @@ func liveSpecs(s *state.Snapshot) iter.Seq[SecretUser] {
 			}
 			live := liveRevisions(s, app)
 			for _, number := range slices.Backward(slices.Sorted(maps.Keys(live))) {
-				if !yield(SecretUser{app.Name, live[number], s.Revision(app.Name, number).GetSpec()}) {
+				if !yield(SecretUser{app.Name, false, live[number], s.Revision(app.Name, number).GetSpec()}) {
 					return
 				}
 			}
 		}
 		for task := range s.Tasks() {
-			if task.State == tasks.Pending && !yield(SecretUser{task.App, "the task " + task.Id, task.Spec}) {
+			if task.State == tasks.Pending && !yield(SecretUser{task.App, true, "the task " + task.Id, task.Spec}) {
 				return
 			}
 		}
 		for cell := range s.Cells() {
 			for run := range s.RunsOn(cell.Name) {
-				if !yield(SecretUser{run.App, "the task " + run.Task, run.Spec}) {
+				if !yield(SecretUser{run.App, true, "the task " + run.Task, run.Spec}) {
 					return
 				}
 			}
@@ -206,9 +207,9 @@ func redact(s *state.Snapshot, spec *model.Spec, report lifecycle.Report) lifecy
 		return report
 	}
 	redactor := model.Redactor(secrets)
-	report.Reason, report.Output = redactor.Replace(report.Reason), slices.Clone(report.Output)
+	report.Reason, report.Output = redactor(report.Reason), slices.Clone(report.Output)
 	for i, line := range report.Output {
-		report.Output[i] = redactor.Replace(line)
+		report.Output[i] = redactor(line)
 	}
 	return report
 }

@@ -76,8 +76,9 @@ func CheckSecretValues(s *Spec, value func(name string) []byte) error {
 }
 
 // Redactor returns what replaces each line of the secrets' values with the reference to that secret.
-// It leaves lines of under 4 bytes, which ordinary text is full of.
-func Redactor(secrets []*Secret) *strings.Replacer {
+// It leaves lines of under 4 bytes, which ordinary text is full of. In a text that was cut to
+// length, and so ends with an ellipsis, it also replaces the part of a value that is left.
+func Redactor(secrets []*Secret) func(string) string {
 	const shortest = 4
 	var pairs [][2]string
 	for _, secret := range secrets {
@@ -93,5 +94,17 @@ func Redactor(secrets []*Secret) *strings.Replacer {
 	for _, pair := range pairs {
 		flat = append(flat, pair[:]...)
 	}
-	return strings.NewReplacer(flat...)
+	whole := strings.NewReplacer(flat...)
+	return func(text string) string {
+		kept, cut := strings.CutSuffix(text, "…")
+		for at := 0; cut && at <= len(kept)-shortest; at++ {
+			for _, pair := range pairs {
+				// A log splits a very long line, so a text may also start within a value.
+				if strings.HasPrefix(pair[0], kept[at:]) || at == 0 && strings.Contains(pair[0], kept) {
+					return whole.Replace(kept[:at]) + pair[1] + "…"
+				}
+			}
+		}
+		return whole.Replace(text)
+	}
 }
