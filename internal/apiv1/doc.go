@@ -14,3 +14,6 @@ const ServerName = "server.belay.internal"
 // HistoryHeader is in the answer to each call that is not a stream. It names the history that the answer's
 // numbers belong to.
 const HistoryHeader = "Belay-History"
+
+// UntouchedHeader is in the refusal of a call that reached no leader, and so cannot have changed anything.
+const UntouchedHeader = "Belay-Untouched"

@@ -128,7 +128,7 @@ func write[Request, Response any](ctx context.Context, s *session, m method[Requ
 		return response, nil
 	case ctx.Err() != nil:
 		return nil, stopped(ctx, "the server's answer\n"+doubt)
-	case client.Transient(err) && !unreachable(err):
+	case client.Transient(err) && !unreachable(err) && !untouched(err):
 		return nil, advise(err, doubt)
 	default:
 		return nil, withAdvice(err)
@@ -138,6 +138,11 @@ func write[Request, Response any](ctx context.Context, s *session, m method[Requ
 func unreachable(err error) bool {
 	_, ok := errors.AsType[*client.UnreachableError](err)
 	return ok
+}
+
+func untouched(err error) bool {
+	refusal, ok := errors.AsType[*connect.Error](err)
+	return ok && refusal.Meta().Get(apiv1.UntouchedHeader) != ""
 }
 
 // withAdvice says what to do if the way to the server, and not the request, is at fault.

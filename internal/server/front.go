@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
 )
 
 // leader is the way to whoever leads, which may be this server.
@@ -90,6 +92,7 @@ func (f *front) handler(answer func(*leader, http.ResponseWriter, *http.Request)
 		for {
 			var err error
 			if l, err = f.await(patience, l); err != nil {
+				w.Header().Set(apiv1.UntouchedHeader, "1")
 				unavailable(w, r, "this server can reach no leader, so nothing was changed; is the database up, and can the servers reach each other?")
 				return
 			}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -138,6 +139,20 @@ func TestAnOutageLongerThanEveryTimeoutRestartsNothing(t *testing.T) {
 			p.load.Clean()
 		})
 	}
+}
+
+func TestAChangeThatReachesNoLeaderIsNotLeftInDoubt(t *testing.T) {
+	c := empty(t)
+	db := c.Postgres()
+	c.Server("--db", db.URL)
+	db.Crash()
+	c.Await(func() error {
+		said := c.Start("token", "create", "--role", "read").Exits(1).Stderr()
+		if !strings.Contains(said, "nothing was changed") || strings.Contains(said, "may or may not") {
+			return errors.New(said)
+		}
+		return nil
+	})
 }
 
 // Scenario F6.
