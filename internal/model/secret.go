@@ -1,7 +1,6 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -52,7 +51,7 @@ func CheckSecretValues(s *Spec, value func(name string) []byte) error {
 	for _, variable := range slices.Sorted(maps.Keys(s.Env)) {
 		template := s.Env[variable]
 		for _, name := range SecretsIn(template) {
-			if v := value(name); !utf8.Valid(v) || bytes.IndexByte(v, 0) >= 0 {
+			if v := value(name); !utf8.Valid(v) || slices.Contains(v, 0) {
 				return fmt.Errorf("the secret %s is not text, which env.%s must be; put it in a file, or encode it as base64", name, variable)
 			}
 		}
