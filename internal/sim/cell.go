@@ -249,11 +249,11 @@ func (c *cell) follow(s *state.Snapshot, id, app string, index int32, released b
 	}
 }
 
-// strayAt reports whether an address is that of a process which no slot has.
+// strayAt reports whether an address is that of a process which no slot has, or has only as pending.
 func (c *cell) strayAt(s *state.Snapshot, address string) bool {
 	return c.w.losses.count > 0 && slices.ContainsFunc(c.processes, func(p *process) bool {
 		instance, _ := s.Slot(p.app, p.index).Find(p.id)
-		return p.alive && p.address == address && instance == nil
+		return p.alive && p.address == address && !instance.Assigned()
 	})
 }
 
