@@ -76,7 +76,10 @@ func RestoreFolder(ctx context.Context, dir string, image state.Image, replace b
 		return "", fmt.Errorf("%w\nIf it is beyond use, move %s* out of the folder, and restore again", err, StoreFile)
 	}
 	name = "the store " + path
-	return name, errors.Join(refusal(name, store.Restore(ctx, image, replace)), store.Close())
+	if err := errors.Join(refusal(name, store.Restore(ctx, image, replace)), store.Close()); err != nil {
+		return name, err
+	}
+	return name, os.RemoveAll(filepath.Join(dir, sharedFile))
 }
 
 // RestoreDatabase puts an image into a PostgreSQL database, and returns its name.

@@ -198,6 +198,19 @@ func TestNewServersThatRaceWithKeysOfTheirOwnEndWithOne(t *testing.T) {
 	}
 }
 
+func TestAServerThatHasUsedPostgreSQLDoesNotFallBackToSQLite(t *testing.T) {
+	dir := t.TempDir()
+	first := launch(t, Config{Dir: dir, Database: pgtest.Start(t).URL})
+	must(t, first.failure)
+	must(t, first.stop())
+	if err := launch(t, Config{Dir: dir}).failure; err == nil || !strings.Contains(err.Error(), "--db") {
+		t.Errorf("without the URL, got %v", err)
+	}
+	if _, err := os.Stat(filepath.Join(dir, StoreFile)); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a store was made: %v", err)
+	}
+}
+
 func TestAnUnreachableDatabaseLeavesNoKeyFile(t *testing.T) {
 	dir := t.TempDir()
 	err := launch(t, Config{Dir: dir, Database: "postgres://belay@/shop?host=" + t.TempDir()}).failure

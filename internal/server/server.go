@@ -95,6 +95,9 @@ func Run(parent context.Context, c Config) (err error) {
 	}
 	var shared *sqlstore.Postgres
 	if c.Database == "" {
+		if err := checkNotShared(c.Dir); err != nil {
+			return err
+		}
 		store, err := sqlstore.OpenSQLite(ctx, filepath.Join(c.Dir, StoreFile))
 		if err != nil {
 			return err
@@ -110,6 +113,9 @@ func Run(parent context.Context, c Config) (err error) {
 		}
 		defer shared.Close()
 		if s.key, err = keyFile.Unlock(ctx, shared); err != nil {
+			return err
+		}
+		if err := markShared(c.Dir, shared.String()); err != nil {
 			return err
 		}
 		s.parts.Go(func() { s.takePart(ctx, shared) })
