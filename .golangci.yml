@@ -37,7 +37,6 @@ linters:
           files: ["**/internal/{model,lifecycle,members,placement,tasks,bbs/foreign,bbs/translate}/*.go", "!$test"]
           list-mode: strict
           allow:
-            - bytes
             - cmp
             - crypto/sha256
             - encoding/hex
