@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/belay-run/belay/internal/apps/rabbitmq"
 )
@@ -16,7 +15,7 @@ import (
 //go:embed belay_epmd.erl
 var epmdSource string
 
-// start makes the member's run folder and turns into its node. It returns only an error.
+// start makes the member's run folder and runs its node.
 func (m member) start(folder string) error {
 	if !m.ip.Is4() {
 		return fmt.Errorf("RabbitMQ is run on IPv4 only, and this cell's address is %s; give the cell another --ip", m.ip)
@@ -50,8 +49,7 @@ func (m member) start(folder string) error {
 	if err != nil {
 		return err
 	}
-	server := m.program("rabbitmq-server")
-	return fmt.Errorf("cannot run %s: %w", server, syscall.Exec(server, append([]string{server}, m.serverArgs(conf)...), os.Environ()))
+	return serve(m.program("rabbitmq-server"), m.serverArgs(conf))
 }
 
 func (m member) furnish(found installation) error {

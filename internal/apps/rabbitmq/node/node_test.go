@@ -1,0 +1,88 @@
+package node
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestBootFailureIsFoundAmongTheReports(t *testing.T) {
+	line := func(second int, level, text string) string {
+		return fmt.Sprintf("2026-01-01 00:00:%02d.000000+00:00 [%s] <0.149.0> %s\n", second, level, text)
+	}
+	var log string
+	for i := range 10 {
+		log += line(i, "error", fmt.Sprint("earlier ", i)) + line(i, "info", strings.Repeat("long ", 2000))
+	}
+	if got := bootFailure(strings.NewReader(log)); got != nil {
+		t.Errorf("a node that booted failed with %q", got)
+	}
+	for _, text := range []string{"", "BOOT FAILED", "===========", "Exception during startup:", "", "  the cause"} {
+		log += line(20, "error", text)
+	}
+	log += line(21, "error", "supervisor: {local,rabbit_prelaunch_sup}")
+	want := []string{
+		"earlier 2", "earlier 3", "earlier 4", "earlier 5", "earlier 6", "earlier 7", "earlier 8", "earlier 9",
+		"Exception during startup:", "  the cause",
+	}
+	if diff := cmp.Diff(want, bootFailure(strings.NewReader(log))); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestInstallationsAreFoundBehindWrappers(t *testing.T) {
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A file with a target is a link.
+	for file, target := range map[string]string{
+		"plain/sbin/rabbitmq-server": "", "plain/plugins/rabbit-4.0.1/ebin": "", "plain/plugins/rabbit_common-4.0.0/ebin": "",
+
+		"linked/bin/rabbitmq-server": "../lib/rabbitmq/sbin/wrapper", "linked/lib/rabbitmq/sbin/wrapper": "",
+		"linked/lib/rabbitmq/plugins/rabbit-4.1.2.ez": "",
+
+		"usr/sbin/rabbitmq-server": "", "usr/lib/rabbitmq/bin/rabbitmq-server": "../lib/server/sbin/rabbitmq-server",
+		"usr/lib/rabbitmq/lib/server/sbin/rabbitmq-server": "", "usr/lib/rabbitmq/lib/server/plugins/rabbit-4.2.3/ebin": "",
+	} {
+		file = filepath.Join(root, file)
+		if err = os.MkdirAll(filepath.Dir(file), 0o700); err == nil && target == "" {
+			err = os.WriteFile(file, nil, 0o700)
+		} else if err == nil {
+			err = os.Symlink(target, file)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, c := range []struct{ folder, path, want string }{
+		{"", "@/none:@/plain/sbin:@/linked/bin", "@/plain 4.0.1"},
+		{"", "@/linked/bin", "@/linked/lib/rabbitmq 4.1.2"},
+		{"", "@/usr/sbin", "@/usr/lib/rabbitmq/lib/server 4.2.3"},
+		{"@/linked", "@/plain/sbin", "@/linked/lib/rabbitmq 4.1.2"},
+		{"@/none", "@/plain/sbin", "rabbitmq-server: not found in @/none"},
+		{"", "@/none", "rabbitmq-server: not found on this cell's PATH"},
+	} {
+		rooted := strings.NewReplacer("@", root).Replace
+		found, err := findInstallation(rooted(c.folder), rooted(c.path))
+		got := found.home + " " + found.version
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.HasPrefix(got, rooted(c.want)) {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestTheLastTickTimeReachesErlang(t *testing.T) {
+	args := member{}.serverArgs("net_ticktime = 10\nnet_ticktime=120 # slow links\n# net_ticktime = 5\n")
+	if !slices.Equal(args[len(args)-3:], []string{"-kernel", "net_ticktime", "120"}) || slices.Contains(args, "10") {
+		t.Errorf("got %q", args)
+	}
+}

@@ -1,0 +1,85 @@
+package node
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// serve runs the node to its end. If it fails to boot, serve repeats why: a crash is shown with its last lines,
+// and by then Erlang has buried the cause under reports of its own.
+func serve(program string, args []string) error {
+	reader, writer := io.Pipe()
+	server := exec.Command(program, args...)
+	server.Stdout, server.Stderr, server.WaitDelay = writer, os.Stderr, time.Second
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A closed stdout must not take the node down.
+	if err := server.Start(); err != nil {
+		return fmt.Errorf("cannot run %s: %w", program, err)
+	}
+	found := make(chan []string)
+	go func() { found <- bootFailure(io.TeeReader(reader, lossy{os.Stdout})) }()
+	ended := make(chan error)
+	go func() { ended <- server.Wait() }()
+	for {
+		select {
+		case received := <-signals:
+			_ = server.Process.Signal(received) // It may have just ended.
+		case err := <-ended:
+			writer.Close()
+			if lines := <-found; len(lines) > 0 {
+				fmt.Printf("\nRabbitMQ did not boot. It said:\n%s\n", strings.Join(lines, "\n"))
+			}
+			return err
+		}
+	}
+}
+
+// lossy drops what cannot be written, so that the node never waits on a log that has failed.
+type lossy struct{ io.Writer }
+
+func (l lossy) Write(p []byte) (int, error) {
+	_, _ = l.Writer.Write(p)
+	return len(p), nil
+}
+
+var errorLine = regexp.MustCompile(`^(\S+ \S+) \[error\] <[0-9.]+> (.*\S)`)
+
+// bootFailure reads a node's log to its end. If the node failed to boot, it returns the last errors before
+// the message that says so, and the start of that.
+func bootFailure(log io.Reader) []string {
+	const most = 8
+	var before, message []string
+	var failedAt string // All lines of one message have the same time.
+	lines := bufio.NewReader(log)
+	for {
+		line, _, err := lines.ReadLine()
+		if err != nil {
+			break
+		}
+		switch parts := errorLine.FindSubmatch(line); {
+		case parts == nil || parts[2][0] == '=':
+		case failedAt != "":
+			if string(parts[1]) == failedAt && len(message) < most {
+				message = append(message, string(parts[2]))
+			}
+		case string(parts[2]) == "BOOT FAILED":
+			failedAt = string(parts[1])
+		default:
+			before = append(before[max(0, len(before)-most+1):], string(parts[2]))
+		}
+	}
+	if failedAt == "" {
+		return nil
+	}
+	return slices.Concat(before, message)
+}
