@@ -80,7 +80,6 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 		return nil
 	})
 	p.progresses()
-	p.finish()
 	r.wantHooksOnlyWhenSettled(r.Events())
 
 	r.exits(1, r.Start("scale", app, "2")).Says("mq/2 has joined")
@@ -88,6 +87,10 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 	if left := r.processes(); len(left) > 0 {
 		t.Errorf("the processes %v are left", left)
 	}
+	// They all start together on their old volumes, where none can finish booting alone.
+	r.exits(0, r.apply(wanted.String()))
+	p.progresses()
+	p.finish()
 }
 
 // awaitStatus waits until status has a text.

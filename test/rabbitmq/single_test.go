@@ -19,24 +19,27 @@ import (
 
 const serverName = "mq.example.com"
 
-// certificate returns one that has signed itself, and its key, as PEM.
-func certificate(t *testing.T) (cert, key []byte) {
+// certificates returns a new authority's, and one that it has signed with its key, as PEM.
+func certificates(t *testing.T) (ca, cert, key []byte) {
 	t.Helper()
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		t.Fatal(err)
 	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: serverName}, DNSNames: []string{serverName}, IsCA: true, BasicConstraintsValid: true,
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
+	encode := func(kind string, der []byte, err error) []byte {
+		if err != nil {
+			t.Fatal(err)
+		}
+		return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 	}
-	if cert, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private); err == nil {
-		key, err = x509.MarshalPKCS8PrivateKey(private)
+	authority := &x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	sign := func(template *x509.Certificate) []byte {
+		template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
+		der, err := x509.CreateCertificate(rand.Reader, template, authority, private.Public(), private)
+		return encode("CERTIFICATE", der, err)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
+	der, err := x509.MarshalPKCS8PrivateKey(private)
+	return sign(authority), sign(&x509.Certificate{Subject: pkix.Name{CommonName: serverName}, DNSNames: []string{serverName}}), encode("PRIVATE KEY", der, err)
 }
 
 const secured = `metadata:
@@ -73,20 +76,25 @@ apiVersion: v1
 kind: Secret
 metadata: {name: cert}
 data: {tls.key: %s}
-stringData: {tls.crt: %[4]q, ca.crt: %[4]q}
+stringData: {tls.crt: %q, ca.crt: %q}
 `
 
 func TestOneNodeWithTLSAndMountedFiles(t *testing.T) {
 	r := newRig(t)
-	cert, key := certificate(t)
+	ca, cert, key := certificates(t)
 	manifest := func(paused, onlyTLS bool) string {
-		return fmt.Sprintf(secured, paused, onlyTLS, base64.StdEncoding.EncodeToString(key), cert)
+		return fmt.Sprintf(secured, paused, onlyTLS, base64.StdEncoding.EncodeToString(key), cert, ca)
 	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(cert)
+	// Given an authority, RabbitMQ wants a certificate of the client too. The server's will do.
 	connect := func(address string) {
 		t.Helper()
-		connection, err := amqp.DialTLS("amqps://clerk:counter@"+address+"/shop", &tls.Config{RootCAs: roots, ServerName: serverName})
+		pair, err := tls.X509KeyPair(cert, key)
+		if err != nil {
+			t.Fatal(err)
+		}
+		config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: serverName, Certificates: []tls.Certificate{pair}}
+		config.RootCAs.AppendCertsFromPEM(ca)
+		connection, err := amqp.DialTLS("amqps://clerk:counter@"+address+"/shop", config)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -106,8 +114,7 @@ func TestOneNodeWithTLSAndMountedFiles(t *testing.T) {
 		t.Errorf("the configs gave %s, want %s", got, want)
 	}
 
-	cert, key = certificate(t)
-	roots.AppendCertsFromPEM(cert)
+	ca, cert, key = certificates(t)
 	plan := r.run("plan", "-f", r.write(manifest(true, false))).Says("secret cert.tls.key: would be stored", "namespace is ignored", "1 instance to restart")
 	if shown := plan.String(); strings.Contains(shown, strings.Fields(string(key))[3]) || strings.Contains(shown, "BEGIN") {
 		t.Errorf("a plan shows a secret: %s", shown)
