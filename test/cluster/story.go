@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/belay-run/belay/test/app/journal"
 	"github.com/belay-run/belay/test/member/witness"
@@ -15,6 +16,14 @@ func (c *Cluster) Witnessed(app string) []witness.Entry {
 	entries, err := witness.Read(c.Journal().Where(func(e journal.Entry) bool { return e.App == app && e.Kind != journal.Request }))
 	c.must(err)
 	return entries
+}
+
+const givenUp journal.Kind = "given up"
+
+// GiveUp journals that a member's name is about to lead elsewhere although it runs, so its peers may lose it.
+func (c *Cluster) GiveUp(member Instance) {
+	c.t.Helper()
+	c.must(journal.Append(c.Dir, journal.Entry{Time: time.Now(), Kind: givenUp, App: member.App, Index: member.Index, Instance: member.ID}))
 }
 
 // Story tells of starts, first readiness, signals and the commands that have passed, as in "started 2" and
@@ -85,7 +94,7 @@ func wasReachable(before []witness.Entry, miss witness.Entry) bool {
 	for _, e := range slices.Backward(before) {
 		switch {
 		case e.Index != miss.Peer:
-		case e.Kind == journal.Sigterm, e.Kind == journal.Started:
+		case e.Kind == journal.Sigterm, e.Kind == journal.Started, e.Kind == givenUp:
 			return false
 		case e.Kind == witness.Listening:
 			domain := witness.Domain(miss.Address)

@@ -24,7 +24,7 @@ func TestS1NoHookRunsUntilEveryMemberIsReadyAtTheNewRevision(t *testing.T) {
 
 	// The guard holds the rollout before each restart, when all three are ready.
 	for index := range 3 {
-		c.Set(witness.Refuse(witness.MayStop), slot("db", index))
+		c.Set(witness.Refuse(witness.MayStop), slot(index))
 	}
 	rollout := fromNow(c, "db")
 	db = db.WithFile(witness.Conf, "2")
@@ -34,11 +34,11 @@ func TestS1NoHookRunsUntilEveryMemberIsReadyAtTheNewRevision(t *testing.T) {
 		if index == 0 {
 			// The two that have restarted now owe the hook. The last will boot with this file, and owe nothing.
 			c.Deploy(db.WithFile(witness.Plugins, "3"), "--detach").Exits(0)
-			awaitWaiting(c, "db", witness.SetPlugins, "held")
+			awaitWaiting(c, witness.SetPlugins, "held")
 		}
 		rollout.awaitRuns(witness.MayStop, index, refusals+1)
 		equal(t, "the members that are ready between two restarts", c.Status("db").Ready, 3)
-		c.Clear(witness.Refuse(witness.MayStop), slot("db", index))
+		c.Clear(witness.Refuse(witness.MayStop), slot(index))
 	}
 	c.Deploy(db.WithFile(witness.Plugins, "3")).Exits(0)
 
@@ -80,7 +80,7 @@ func TestS2AHookIsStillOwedAfterTheServerIsKilled(t *testing.T) {
 	c.Deploy(db.WithFile(witness.Plugins, "3"), "--detach").Exits(0)
 	server.Stop(syscall.SIGKILL)
 	server.Start()
-	awaitWaiting(c, "db", witness.SetPlugins, "held")
+	awaitWaiting(c, witness.SetPlugins, "held")
 	held.is(t)
 	c.Clear(steer.Unready, old[1].ID)
 	c.Deploy(db.WithFile(witness.Plugins, "3")).Exits(0)
@@ -124,7 +124,7 @@ func TestS3AHandEditIsPutBackAndNothingRestarts(t *testing.T) {
 		c.Await(func() error {
 			for name, content := range want {
 				if got, err := os.ReadFile(path(name)); err != nil || string(got) != content {
-					return fmt.Errorf("%s has %q (%w), want %q", name, got, err, content)
+					return errors.Join(fmt.Errorf("%s has %q, want %q", name, got, content), err)
 				}
 			}
 			return nil
@@ -157,7 +157,7 @@ func TestAHookHoldsEveryStopUntilItsTimeoutAndIsStillOwed(t *testing.T) {
 	story := fromNow(c, "db")
 	c.Deploy(db.WithFile(witness.Plugins, "2"), "--detach").Exits(0)
 	first := story.awaitRuns(witness.SetPlugins, 0, 1)[0]
-	awaitWaiting(c, "db", witness.SetPlugins, "took over 4s")
+	awaitWaiting(c, witness.SetPlugins, "took over 4s")
 	c.AwaitExit(first.PID)
 
 	story.awaitRuns(witness.SetPlugins, 0, 2)

@@ -21,7 +21,8 @@ func create(c *cluster.Cluster, app cluster.StatefulApp) []cluster.Instance {
 	return members
 }
 
-func slot(app string, index int) string { return steer.Slot(app, strconv.Itoa(index)) }
+// slot is the target of a switch for one of db's members.
+func slot(index int) string { return steer.Slot("db", strconv.Itoa(index)) }
 
 // chapter is the part of an app's journal that follows some moment.
 type chapter struct {
@@ -81,10 +82,10 @@ func restarts(indices ...int) (lines []string) {
 	return lines
 }
 
-// awaitWaiting waits until status gives a reason that has all of these texts.
-func awaitWaiting(c *cluster.Cluster, app string, texts ...string) {
+// awaitWaiting waits until db's status gives a reason that has all of these texts.
+func awaitWaiting(c *cluster.Cluster, texts ...string) {
 	c.Await(func() error {
-		reasons := c.Status(app).Waiting
+		reasons := c.Status("db").Waiting
 		for _, reason := range reasons {
 			if !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(reason, text) }) {
 				return nil
@@ -127,16 +128,16 @@ func TestS5ScalingRestartsNoOtherMember(t *testing.T) {
 	equal(t, "the runs of the hook for a scale-up", len(up.runs("grown")), 1)
 
 	down := fromNow(c, "db")
-	c.Set(witness.Refuse(witness.BeforeRemove), slot("db", 4))
+	c.Set(witness.Refuse(witness.BeforeRemove), slot(4))
 	scale := c.Start("scale", "db", "3")
 	down.awaitRuns(witness.BeforeRemove, 4, 2)
-	awaitWaiting(c, "db", "db/4", witness.RefuseWords)
+	awaitWaiting(c, "db/4", witness.RefuseWords)
 	undisturbed(t, c, all...)
-	c.Clear(witness.Refuse(witness.BeforeRemove), slot("db", 4))
+	c.Clear(witness.Refuse(witness.BeforeRemove), slot(4))
 	scale.Exits(0)
 	unroutedBeforeSignal(t, c, all[3:]...)
 	down.is(t, stops(4, "remove"), stops(3, "remove"))
-	equal(t, "the volumes", volumes(c, "db"), []string{"0 used", "1 used", "2 used", "3 unused", "4 unused"})
+	equal(t, "the volumes", volumes(c), []string{"0 used", "1 used", "2 used", "3 unused", "4 unused"})
 
 	c.Run("scale", "db", "4")
 	succeeds(t, c, c.Settled("db", 4)[3], all[3])
@@ -214,11 +215,11 @@ func TestS11AMemberThatNeverStartedIsDroppedWithoutCeremony(t *testing.T) {
 		equal(t, "the app's state", c.Status("db").State, "ready")
 	}
 
-	c.Set(steer.Crash, slot("db", 3))
+	c.Set(steer.Crash, slot(3))
 	thereAndBack(func(i cluster.Instance) bool { return i.State == "crashed" })
-	c.Clear(steer.Crash, slot("db", 3))
+	c.Clear(steer.Crash, slot(3))
 
-	c.Set(steer.Stall, slot("db", 3))
+	c.Set(steer.Stall, slot(3))
 	thereAndBack(starting)
 
 	filler := c.App("filler", 1)
@@ -238,6 +239,20 @@ func TestS11AMemberThatNeverStartedIsDroppedWithoutCeremony(t *testing.T) {
 	load.Clean()
 }
 
+func TestAMemberThatHasJoinedIsRemovedProperlyEvenIfItKeepsCrashing(t *testing.T) {
+	c, _ := oneMachine(t)
+	old := create(c, c.StatefulApp("db", 2, 1))
+	c.Set(steer.Crash, slot(1))
+	c.Run("restart", "db/1", "--detach")
+	c.AwaitInstance("db", func(i cluster.Instance) bool { return i.Index == 1 && i.State == "crashed" })
+
+	down := fromNow(c, "db")
+	c.Run("scale", "db", "1")
+	down.is(t, []string{"before_remove 1 remove"})
+	equal(t, "the members", ids(c.Settled("db", 1)...), ids(old[0]))
+	undisturbed(t, c, old[0])
+}
+
 func TestStopOrderChoosesWhichMembersRestartAndWhen(t *testing.T) {
 	c, up := oneMachine(t)
 	db := c.StatefulApp("db", 4, 2)
@@ -248,19 +263,19 @@ func TestStopOrderChoosesWhichMembersRestartAndWhen(t *testing.T) {
 	rollout := fromNow(c, "db")
 	c.Set(witness.Refuse(witness.StopOrder), "db")
 	deploy := c.Deploy(db.WithFile(witness.Conf, "2"))
-	awaitWaiting(c, "db", "stop_order", witness.RefuseWords)
+	awaitWaiting(c, "stop_order", witness.RefuseWords)
 	rollout.is(t)
 
 	// The last two are named together, so neither waits for the other.
 	for _, index := range []int{0, 2} {
-		c.Set(witness.Hang(witness.MayStop), slot("db", index))
+		c.Set(witness.Hang(witness.MayStop), slot(index))
 	}
 	c.Clear(witness.Refuse(witness.StopOrder), "db")
 	rollout.awaitRuns(witness.MayStop, 0, 1)
 	rollout.awaitRuns(witness.MayStop, 2, 1)
 	rollout.is(t, []string{"stop_order of 0 1 2 3"}, restarts(1), []string{"stop_order of 0 2 3"}, restarts(3), []string{"stop_order of 0 2"})
 	for _, index := range []int{0, 2} {
-		c.Clear(witness.Hang(witness.MayStop), slot("db", index))
+		c.Clear(witness.Hang(witness.MayStop), slot(index))
 	}
 	deploy.Exits(0)
 	haveApplied(t, c, c.Settled("db", 4), "2", "1")

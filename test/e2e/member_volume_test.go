@@ -14,21 +14,19 @@ import (
 	"github.com/belay-run/belay/test/member/witness"
 )
 
-// volumes has the index and state of each of an app's.
-func volumes(c *cluster.Cluster, app string) (lines []string) {
-	for _, v := range cluster.Query[[]cluster.Volume](c, "volume", "ls") {
-		if v.App == app {
-			lines = append(lines, fmt.Sprint(v.Index, " ", v.State))
-		}
+// volumes has the index and state of each of db's.
+func volumes(c *cluster.Cluster) (lines []string) {
+	for _, v := range cluster.Query[[]cluster.Volume](c, "volume", "ls", "db") {
+		lines = append(lines, fmt.Sprint(v.Index, " ", v.State))
 	}
 	slices.Sort(lines)
 	return lines
 }
 
-func awaitVolumes(c *cluster.Cluster, app string, want ...string) {
+func awaitVolumes(c *cluster.Cluster, want ...string) {
 	c.Await(func() error {
-		if got := volumes(c, app); !slices.Equal(got, want) {
-			return fmt.Errorf("the volumes of %s are %q, want %q", app, got, want)
+		if got := volumes(c); !slices.Equal(got, want) {
+			return fmt.Errorf("the volumes are %q, want %q", got, want)
 		}
 		return nil
 	})
@@ -85,7 +83,7 @@ func TestS9ALateDeleteSparesTheNewAppAndItsData(t *testing.T) {
 	}
 	c.AwaitEvent("app.deleted", "")
 	c.AwaitExit(pids(first...)...)
-	awaitVolumes(c, "db", "0 unused", "1 unused")
+	awaitVolumes(c, "0 unused", "1 unused")
 	second := create(c, db)
 	load := front.Load(db.App)
 	refused(deletion, "created again")
@@ -102,7 +100,7 @@ func TestS9ALateDeleteSparesTheNewAppAndItsData(t *testing.T) {
 	c.Run("delete", "db")
 	cell.Link.Freeze()
 	removal := c.Start("volume", "rm", data[1].id)
-	awaitVolumes(c, "db", "0 unused", "1 removing")
+	awaitVolumes(c, "0 unused", "1 removing")
 	deploy := c.Deploy(db)
 	c.Await(func() error {
 		if len(cluster.Query[[]cluster.Instance](c, "ps")) < 2 {
@@ -114,7 +112,7 @@ func TestS9ALateDeleteSparesTheNewAppAndItsData(t *testing.T) {
 	removal.Exits(0)
 	deploy.Exits(0)
 	third := c.Settled("db", 2)
-	awaitVolumes(c, "db", "0 used", "1 used")
+	awaitVolumes(c, "0 used", "1 used")
 	c.Start("volume", "rm", data[1].id).Exits(1).Says("no volume")
 	data[0].holds(t, first[0], second[0], third[0])
 	data[1].holds(t)
@@ -133,20 +131,28 @@ func TestS10AMemberThatIsCutOffGetsNoSecondCopyUntilItsVolumeIsDiscarded(t *test
 	load := front.Load(db.App)
 
 	story := fromNow(c, "db")
-	cells[cut.Cell].Link.Cut()
-	c.AwaitInstance("db", func(i cluster.Instance) bool { return i.ID == cut.ID && i.Role == "suspect" })
+	cutOff := func() {
+		cells[cut.Cell].Link.Cut()
+		c.AwaitInstance("db", func(i cluster.Instance) bool { return i.ID == cut.ID && i.Role == "suspect" })
+	}
+	cutOff()
 	// Once an App's instance has been replaced, the member would have been too.
 	c.AwaitInstance("web", func(i cluster.Instance) bool { return i.Cell == cut.Cell && i.Role == "retiring" })
+	cells[cut.Cell].Link.Heal()
+	equal(t, "the members once the cell is back", c.Settled("db", 3), old)
+
+	cutOff()
 	c.Deploy(db.WithFile(witness.Plugins, "2"), "--detach").Exits(0)
 	c.Run("restart", "db/1", "--detach")
 	c.Run("drain", cut.Cell, "--detach")
 	c.Start("forget", cut.Cell).Exits(1).Says("--discard-volume db/1")
 	c.Start("volume", "rm", data.id).Exits(1).Says("in use")
-	awaitWaiting(c, "db", "db/1", "--discard-volume db/1")
+	awaitWaiting(c, "db/1", "--discard-volume db/1")
 	servedBy(t, load, old...)
 	equal(t, "the members", ids(c.PS("db")...), ids(old...))
 	story.is(t)
 
+	c.GiveUp(cut)
 	c.Run("drain", cut.Cell, "--discard-volume", "db/1", "--detach")
 	next := c.AwaitInstance("db", func(i cluster.Instance) bool { return i.Index == 1 && i.ID != cut.ID && i.Ready })
 	c.AwaitMesh(old[0], next, old[2])
@@ -158,7 +164,7 @@ func TestS10AMemberThatIsCutOffGetsNoSecondCopyUntilItsVolumeIsDiscarded(t *test
 	unroutedBeforeSignal(t, c, cut)
 	c.Deploy(db.WithFile(witness.Plugins, "2")).Exits(0)
 	haveApplied(t, c, c.Settled("db", 3), "1", "2")
-	awaitVolumes(c, "db", "0 used", "1 discarded", "1 used", "2 used")
+	awaitVolumes(c, "0 used", "1 discarded", "1 used", "2 used")
 	data.holds(t, cut)
 	undisturbed(t, c, old[0], next, old[2])
 	load.Clean()
@@ -182,7 +188,7 @@ func TestADrainedMemberWaitsWithItsVolumeUnlessThatIsDiscarded(t *testing.T) {
 	}
 	equal(t, "the cell's state", c.Cells()[cell].State, "drained")
 	c.Deploy(db.WithFile(witness.Plugins, "2"), "--detach").Exits(0)
-	awaitWaiting(c, "db", "db/0", "belay uncordon "+cell)
+	awaitWaiting(c, "db/0", "belay uncordon "+cell)
 	c.Start("volume", "rm", data.id).Exits(1).Says("in use")
 	servedBy(t, load, old[1:]...)
 	story.is(t, stops(0, "drain"))
@@ -205,7 +211,7 @@ func TestADrainedMemberWaitsWithItsVolumeUnlessThatIsDiscarded(t *testing.T) {
 	c.AwaitMesh(moved, old[1], old[2])
 	data.holds(t, old[0], back)
 	c.Run("volume", "rm", data.id)
-	awaitVolumes(c, "db", "0 used", "1 used", "2 used")
+	awaitVolumes(c, "0 used", "1 used", "2 used")
 	data.holds(t)
 	volumeOf(t, c, moved).holds(t, moved)
 	unroutedBeforeSignal(t, c, old[0], back)

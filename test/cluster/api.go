@@ -6,23 +6,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
-	"syscall"
 )
-
-// PowerCut kills every process of the cluster, the daemons first, so that none reports another's end. It
-// returns those daemons. The boot ID stays.
-func (c *Cluster) PowerCut() []*Daemon {
-	c.t.Helper()
-	for _, d := range c.daemons {
-		d.Stop(syscall.SIGKILL)
-	}
-	// Stopped first, no member sees another go.
-	for _, p := range descendants(c.owns) {
-		_ = syscall.Kill(p.pid, syscall.SIGSTOP) // It may have just ended.
-	}
-	c.must(killAll(c.owns))
-	return c.daemons
-}
 
 // API sends the server one request of ClusterService in JSON, as a script would, with its client.yaml.
 func API[T any](c *Cluster, method, request string) (T, error) {
