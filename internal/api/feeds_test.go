@@ -73,6 +73,7 @@ type churn struct {
 	assigned map[string]map[string]*apiv1.Assignment
 	table    table
 	applied  *apiv1.Position
+	proxies  map[string]*proxyView
 }
 
 func newChurn(t *testing.T, seed uint64) *churn {
@@ -277,6 +278,7 @@ func (c *churn) finish() {
 			last = c.writer.Snapshot()
 			for _, cell := range churnCells {
 				c.runCell(cell, lifecycle.Ready)
+				c.runProxy(cell)
 			}
 			c.runRouter()
 		}

@@ -126,7 +126,8 @@ func (f *proxyFeed) compareOperation(b *tableBuilder, id uint64) {
 func forwards(s *state.Snapshot, cell string) map[int32]string {
 	addresses, seen := map[int32]string{}, map[string]bool{}
 	for volume := range s.VolumesOn(cell) {
-		if seen[volume.App] || !s.Slot(volume.App, volume.Index).HasOn(cell) {
+		// A member that is between two instances is still here, and one that has left its volume may still run.
+		if slot := s.Slot(volume.App, volume.Index); seen[volume.App] || slot.GetMember().GetCell() != cell && !slot.HasOn(cell) {
 			continue
 		}
 		seen[volume.App] = true

@@ -274,7 +274,7 @@ func referredToOn(s *state.Snapshot, cell string) set {
 	}
 	for slot := range s.SlotsOn(cell) {
 		for _, instance := range slot.Instances() {
-			if instance.Cell == cell && instance.Assigned() {
+			if instance.Cell == cell {
 				add(s.References(slot.App, instance.Revision))
 			}
 		}

@@ -162,6 +162,33 @@ func TestCallsBetweenAppsOutlastARestartADeployAndADrain(t *testing.T) {
 	equal(t, "the public routers", len(cluster.Query[[]struct{ Name string }](c, "routers")), 0)
 }
 
+func TestACellThatWasKilledOpensItsAddressesAgain(t *testing.T) {
+	c := empty(t)
+	c.Server()
+	cell := c.Cell("only")
+	web, db := callerAndCallee(c, 1)
+	c.Apply(web, db)
+	caller := c.Settled("web", 1)[0]
+	address := toldTo(t, c, caller).Env["RAW"]
+	cell.Stop(syscall.SIGKILL)
+	cell.Start()
+	c.AwaitEvent("proxy.replaced", "")
+	c.Run("restart", "db")
+	if k := mustTalk(t, address); k.instance != c.Settled("db", 1)[0].ID {
+		t.Errorf("it reached %s", k.instance)
+	}
+	undisturbed(t, c, caller)
+}
+
+func TestMembersReachEachOtherAndTheirAppThroughTheProxies(t *testing.T) {
+	c, _ := machines(t, "a", "b")
+	db := c.StatefulApp("db", 2, 2)
+	db.ExposeMembers, db.Env["SELF"] = "db.test", "${app.db}"
+	c.Deploy(db).Exits(0) // Neither is ready until it reaches the other.
+	c.AwaitMesh(c.Settled("db", 2)...)
+	c.Run("task", "run", "--app", "db", "--", "bash", "-c", `exec 3<>"/dev/tcp/${SELF/://}"; printf 'GET /ready HTTP/1.0\r\n\r\n' >&3; cat <&3`).Says("200 OK")
+}
+
 func TestOnlyTheProxiesThatCarryAnAppAreWaitedFor(t *testing.T) {
 	c := empty(t)
 	c.Server()
