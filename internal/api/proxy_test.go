@@ -71,26 +71,30 @@ func (c *churn) runProxy(cell string) bool {
 // checkProxies holds each instance to having its addresses, and to being neither stopped nor replaced under a proxy.
 func (c *churn) checkProxies() {
 	s := c.writer.Snapshot()
-	for cell, p := range c.proxies {
-		proxy := s.Router(p.feed.id)
-		for app := range s.Apps() {
-			for slot := range s.Slots(app.Name) {
-				for _, instance := range slot.Instances() {
-					if _, has := p.table[app.Name+" target "+instance.Id]; has && instance.Released && proxy.LostAt == 0 && !p.lost {
-						c.t.Fatalf("%s is released while the proxy of %s has it", instance.Id, cell)
-					}
-					for key, address := range p.table {
-						if address == instance.Address() && !strings.HasSuffix(key, instance.Id) {
-							c.t.Fatalf("%s has the port that the proxy of %s has for %s", instance.Id, cell, key)
-						}
-					}
-					for _, r := range s.Revision(app.Name, instance.Revision).Spec.References() {
-						if s.Endpoint(r.Endpoint()) == nil || instance.Cell == cell && !proxy.Follows(r.App) {
-							c.t.Fatalf("%s is without %s", instance.Id, r.Text())
-						}
-					}
+	for app := range s.Apps() {
+		for slot := range s.Slots(app.Name) {
+			for _, instance := range slot.Instances() {
+				for _, p := range c.proxies {
+					p.check(c.t, s, app.Name, instance)
 				}
 			}
+		}
+	}
+}
+
+func (p *proxyView) check(t *testing.T, s *state.Snapshot, app string, instance *model.Instance) {
+	proxy := s.Router(p.feed.id)
+	if _, has := p.table[app+" target "+instance.Id]; has && instance.Released && proxy.LostAt == 0 && !p.lost {
+		t.Fatalf("%s is released while %s has it", instance.Id, proxy.Id)
+	}
+	for key, address := range p.table {
+		if address == instance.Address() && !strings.HasSuffix(key, instance.Id) {
+			t.Fatalf("%s has the port that %s has for %s", instance.Id, proxy.Id, key)
+		}
+	}
+	for _, r := range s.Revision(app, instance.Revision).Spec.References() {
+		if s.Endpoint(r.Endpoint()) == nil || instance.Cell == proxy.Name && !proxy.Follows(r.App) {
+			t.Fatalf("%s is without %s", instance.Id, r.Text())
 		}
 	}
 }

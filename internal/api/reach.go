@@ -148,11 +148,12 @@ func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manif
 	own, others, ports := map[string]bool{}, map[string][]string{}, map[int32]bool{}
 	for app := range s.Apps() {
 		for _, route := range app.Routes {
-			if control.Reaches(token, app.Name) {
+			switch {
+			case control.Reaches(token, app.Name):
 				own[route.Text()] = true
-			} else if route.TcpPort != 0 {
+			case route.TcpPort != 0:
 				ports[route.TcpPort] = true
-			} else {
+			default:
 				others[route.Host] = append(others[route.Host], route.Path)
 			}
 		}

@@ -56,7 +56,7 @@ func openLender(dir, id string, find func(netip.AddrPort) *net.TCPListener) (_ *
 			if errors.Is(err, net.ErrClosed) {
 				return
 			} else if err != nil {
-				time.Sleep(loanTimeout / 100)
+				<-time.After(acceptPause)
 				continue
 			}
 			l.serving.Go(func() { lend(conn, find) })

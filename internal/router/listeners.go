@@ -12,6 +12,9 @@ import (
 	"time"
 )
 
+// acceptPause follows an accept that failed. Nothing announces that a descriptor has come free.
+const acceptPause = 50 * time.Millisecond
+
 // listeners are those that come and go with the table: one for each TCP route, and each member endpoint.
 type listeners struct {
 	ip    netip.Addr
@@ -120,7 +123,6 @@ func (ls *listeners) at(address netip.AddrPort) *net.TCPListener {
 }
 
 func (ls *listeners) accept(port int32, listener *net.TCPListener) {
-	const breather = 50 * time.Millisecond
 	for {
 		conn, err := listener.AcceptTCP()
 		switch {
@@ -130,7 +132,7 @@ func (ls *listeners) accept(port int32, listener *net.TCPListener) {
 			return
 		default: // Such as no descriptor to spare. The connection waits in the kernel.
 			_, _ = ls.front.proxy.faults.Write([]byte(err.Error()))
-			time.Sleep(breather)
+			pause(ls.front.proxy.tunnels, acceptPause)
 		}
 	}
 }

@@ -36,7 +36,7 @@ func recognise(first string) opening {
 	switch {
 	case strings.HasPrefix(first, http2.ClientPreface):
 		return speaksHTTP
-	case strings.HasPrefix(http2.ClientPreface, first),
+	case begins(first, http2.ClientPreface),
 		!spaced && slices.ContainsFunc(methods, func(known string) bool { return strings.HasPrefix(known, method) }):
 		return undecided
 	case !slices.Contains(methods, method):
@@ -44,17 +44,21 @@ func recognise(first string) opening {
 	}
 
 	uri, version, spaced := strings.Cut(rest, " ")
-	begins := func(text, with string) bool { return strings.HasPrefix(text, with) || strings.HasPrefix(with, text) }
 	switch {
 	case !begins(uri, "/") && !begins(uri, "http://"), strings.ContainsFunc(uri, func(c rune) bool { return c < ' ' }):
 		return speaksOther
 	case !spaced && len(first) >= sniffBytes, strings.HasPrefix(version, "HTTP/1."):
 		return speaksHTTP
-	case strings.HasPrefix("HTTP/1.", version):
+	case begins(version, "HTTP/1."):
 		return undecided
 	default:
 		return speaksOther
 	}
+}
+
+// begins reports whether text begins with a prefix, as far as it goes.
+func begins(text, prefix string) bool {
+	return strings.HasPrefix(text, prefix[:min(len(text), len(prefix))])
 }
 
 // sniff waits for a client's first bytes, and leaves them unread. It gives undecided if the read deadline
