@@ -42,12 +42,13 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, detach bool
 	for _, change := range changes {
 		app := change.GetAfter().GetName()
 		s.progress().Print(about(app, screen.Plain.Text(applied(change))))
-		if change.GetAfter().GetSpec().GetStateful().GetPaused() {
+		switch {
+		case change.GetAfter().GetSpec().GetStateful().GetPaused():
 			s.progress().Print(about(app, screen.Plain.Text("its manifest pauses it, so nothing is waited for")))
-		} else if change.GetOperation() != 0 {
+		case change.GetOperation() != 0:
 			byApp[app] = started(change.GetOperation(), app, "")
 			all = append(all, byApp[app])
-		} else if change.GetFailure() != nil {
+		case change.GetFailure() != nil:
 			broken = append(broken, withCode(errors.New(joined(neverStarted(app, change.GetFailure())))))
 		}
 	}
