@@ -92,7 +92,8 @@ func earlier(a, b time.Time) time.Time {
 }
 
 func (a *agenda) watch(app string, watch lifecycle.Watch) {
-	if watch.Wake.IsZero() && !watch.Routers {
+	// A timer that has run out needs no wake, but would start again if it were forgotten.
+	if watch.Wake.IsZero() && !watch.Routers && len(watch.Timers) == 0 {
 		delete(a.watches, app)
 		return
 	}

@@ -117,6 +117,8 @@ func (s *script) perform(words []string) {
 		s.manifest.Instances = nil
 	case "pass", "fail":
 		s.end(s.number(args[0]), verb == "pass", strings.Join(args[1:], " "))
+	case "busy":
+		s.busy = append(s.busy, s.member(s.number(args[0])).Id)
 	case "calm":
 		s.calm()
 	case "scale":

@@ -31,6 +31,8 @@ type world struct {
 	stop     func()
 	machines map[string]*model.Token
 	calls    uint64
+	// busy lists the instances to which routers have connections that never end.
+	busy []string
 }
 
 // slowStore makes the next commit take a while.
@@ -141,7 +143,7 @@ func (w *world) report(cell string, condition lifecycle.Condition) {
 func (w *world) confirm(router string, counts ...control.Count) {
 	w.calls++
 	head := w.now().Head
-	w.ok(w.Confirm(w.ctx, w.machines[router], router, control.Confirmation{Number: w.calls, History: w.now().Term(), Applied: head.Seq, Counts: counts}))
+	w.ok(w.Confirm(w.ctx, w.machines[router], router, control.Confirmation{Number: w.calls, History: w.now().Term(), Applied: head.Seq, Busy: w.busy, Counts: counts}))
 }
 
 // hear lets these cells and routers do what is asked of them, until nothing more is.
