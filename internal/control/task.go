@@ -38,7 +38,11 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 			if app.Guest {
 				return refuse(Conflict, "%s was desired through the BBS API, and its user and files come from its actions; use `belay exec`, or desire a task there", app.Name)
 			}
-			task.App, task.Revision, task.Spec = app.Name, app.Revision, within(tx.Revision(app.Name, app.Revision).Spec, own)
+			spec := tx.Revision(app.Name, app.Revision).Spec
+			if spec.Stateful.GetOrigin() != "" {
+				return refuse(Conflict, "%[1]s is a %[2]s, whose tools need a member's volume and ports; use `belay exec %[1]s/0`", app.Name, spec.Kind())
+			}
+			task.App, task.Revision, task.Spec = app.Name, app.Revision, within(spec, own)
 		}
 		if err := cmp.Or(checkSecrets(tx.Snapshot, "the task", task.Spec), c.refer(tx, "the task", task.Spec)); err != nil {
 			return err

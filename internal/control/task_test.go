@@ -49,6 +49,17 @@ func TestATaskRunsOnceInItsAppsSurroundings(t *testing.T) {
 	})
 }
 
+func TestACompiledKindHasNoTasks(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.addCell("a")
+		db, mq := manifest("db", "member", 0), manifest("mq", "member", 0)
+		db.Spec.Stateful, mq.Spec.Stateful = new(model.Stateful), &model.Stateful{Origin: "Queue"}
+		w.apply(db, mq)
+		w.runTask("one", "db", 0)
+		w.refused(w.RunTask(w.ctx, "two", "mq", &model.Spec{Command: mq.Spec.Command}), control.Conflict, "use `belay exec mq/0`")
+	})
+}
+
 func TestACancelledTaskHoldsItsRoomUntilItsExit(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
