@@ -133,7 +133,11 @@ func supplySecrets(tx *state.Tx, manifests []*model.Manifest, given []*model.Giv
 	}
 	for _, m := range manifests {
 		for _, name := range m.GeneratedSecrets {
-			if tx.Secret(name) != nil {
+			if old := tx.Secret(name); old != nil {
+				// The app mq may name mq-test-password, and whoever deploys it could then log in to mq-test.
+				if owner := old.GeneratedFor; owner != "" && owner != m.Name {
+					return refuse(Conflict, "%s cannot have the secret %s, which was generated for another app; choose another name, or run `belay secret rm %[2]s`", m.Name, name)
+				}
 				continue
 			}
 			if err := putSecret(tx, &model.Secret{Name: name, Value: []byte(strings.ToLower(rand.Text())), GeneratedFor: m.Name}); err != nil {
