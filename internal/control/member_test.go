@@ -181,6 +181,7 @@ func (s *script) performOnCells(verb string, args []string) {
 }
 
 // set changes the manifest. A hook is written as hook=NAME:RUN_ON[:AFTER], and live=CONTENT is a file of the hook "load".
+// So is second=CONTENT, which an empty content takes away.
 func (s *script) set(setting string) {
 	spec, some := s.manifest.Spec, &model.Command{Shell: "ctl"}
 	switch name, value, _ := strings.Cut(setting, "="); name {
@@ -190,6 +191,10 @@ func (s *script) set(setting string) {
 		spec.Files["conf"] = &model.File{Content: value}
 	case "live":
 		spec.Files["live"] = &model.File{Content: value, OnChange: "load"}
+	case "second":
+		if spec.Files["second"] = (&model.File{Content: value, OnChange: "load"}); value == "" {
+			delete(spec.Files, "second")
+		}
 	case "expose":
 		spec.Stateful.ExposeMembers = value
 	case "hook":

@@ -38,7 +38,7 @@ func (p *planner) hopeless(s *model.Slot) bool {
 // So a bad revision takes one member down, even if others then lose their quorum or happen to crash.
 func (p *planner) spared(s *model.Slot, doubt bool) bool {
 	c := s.Current
-	if p.hopeless(s) || p.differ(c.Revision, p.app.GoodRevision) {
+	if p.hopeless(s) || p.differ(p.app.GoodRevision, c.Revision) {
 		return false
 	}
 	// One that missed a peer notices its return only at its next probes.

@@ -81,6 +81,11 @@ func (s *Spec) LiveFiles() map[string]string {
 
 // NeedsRestart reports whether a member must restart to go from one spec to the other.
 func NeedsRestart(from, to *Spec) bool {
+	for path := range from.GetFiles() {
+		if _, stays := to.GetFiles()[path]; !stays {
+			return true // Even for a live one, which then names no hook that could tell the member.
+		}
+	}
 	return from != to && (!proto.Equal(bootPart(from), bootPart(to)) || !slices.Equal(from.References(), to.References()))
 }
 
