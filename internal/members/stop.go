@@ -13,6 +13,9 @@ func (p *planner) retire(s *model.Slot, instance *model.Instance, stop *model.St
 		s.Retiring, instance.UnroutedAt = append(s.Retiring, instance), p.Seq
 	}
 	instance.Membership.Stop = stop
+	if !runsHook(instance) {
+		instance.Membership.Attempt = nil
+	}
 }
 
 func (p *planner) force(s *model.Slot, instance *model.Instance, reason model.StopReason) {
@@ -52,21 +55,24 @@ func (p *planner) takeBack(s *model.Slot) {
 // release lets a cell signal a retiring instance once the routers have let go of it and it is prepared.
 func (p *planner) release(s *model.Slot) {
 	for _, instance := range s.Retiring {
-		if instance.Released || !p.shared.Drained(instance) {
+		if instance.Released {
+			continue
+		}
+		// A new server has the routers confirm again, which must not call off a command that is under way.
+		drained, m := p.shared.Drained(instance), instance.Membership
+		if !drained && m.Attempt == nil {
 			continue
 		}
 		// One that has failed, or has left its volume, is past holding back.
-		if instance.Membership.Stop != nil && instance == stopping(s) && (p.hookRuns() || !p.prepared(s, instance)) {
-			continue
-		}
-		instance.Released = true
+		held := m.Stop != nil && instance == stopping(s) && (p.hookRuns() || !p.prepared(s, instance))
+		instance.Released = drained && !held
 	}
 }
 
 // prepared runs before_remove and then before_stop, and reports whether both are over.
 func (p *planner) prepared(s *model.Slot, instance *model.Instance) bool {
 	stop := instance.Membership.Stop
-	if stop.Forced {
+	if stop.Forced || stop.Prepared {
 		return true
 	}
 	if stop.Reason == remove && !stop.Removed {
@@ -82,7 +88,8 @@ func (p *planner) prepared(s *model.Slot, instance *model.Instance) bool {
 		stop.Begun = true
 		p.commitTo(s, instance)
 	}
-	return broken || p.consult(instance, model.Purpose_PURPOSE_BEFORE_STOP, stop.Reason)
+	stop.Prepared = broken || p.consult(instance, model.Purpose_PURPOSE_BEFORE_STOP, stop.Reason)
+	return stop.Prepared
 }
 
 // leaveVolume parts a member from a volume that an operator has discarded: after its exit, or at once if

@@ -552,7 +552,9 @@ type Stop struct {
 	// before_remove has succeeded, or is not needed.
 	Removed bool `protobuf:"varint,3,opt,name=removed,proto3" json:"removed,omitempty"`
 	// before_stop has been sent, or is not needed.
-	Begun         bool `protobuf:"varint,4,opt,name=begun,proto3" json:"begun,omitempty"`
+	Begun bool `protobuf:"varint,4,opt,name=begun,proto3" json:"begun,omitempty"`
+	// before_stop is over, or is not needed.
+	Prepared      bool `protobuf:"varint,5,opt,name=prepared,proto3" json:"prepared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -611,6 +613,13 @@ func (x *Stop) GetRemoved() bool {
 func (x *Stop) GetBegun() bool {
 	if x != nil {
 		return x.Begun
+	}
+	return false
+}
+
+func (x *Stop) GetPrepared() bool {
+	if x != nil {
+		return x.Prepared
 	}
 	return false
 }
@@ -996,12 +1005,13 @@ const file_belay_store_v1_member_proto_rawDesc = "" +
 	"\x05about\x18\a \x01(\tR\x05about\x1a:\n" +
 	"\fAppliedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x82\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9e\x01\n" +
 	"\x04Stop\x122\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1a.belay.store.v1.StopReasonR\x06reason\x12\x16\n" +
 	"\x06forced\x18\x02 \x01(\bR\x06forced\x12\x18\n" +
 	"\aremoved\x18\x03 \x01(\bR\aremoved\x12\x14\n" +
-	"\x05begun\x18\x04 \x01(\bR\x05begun\"\x82\x04\n" +
+	"\x05begun\x18\x04 \x01(\bR\x05begun\x12\x1a\n" +
+	"\bprepared\x18\x05 \x01(\bR\bprepared\"\x82\x04\n" +
 	"\aAttempt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x121\n" +
 	"\apurpose\x18\x02 \x01(\x0e2\x17.belay.store.v1.PurposeR\apurpose\x12\x12\n" +
