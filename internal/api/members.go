@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -65,6 +66,14 @@ func peerOf(s *state.Snapshot, slot *model.Slot) *apiv1.Peer {
 }
 
 func roster(s *state.Snapshot, app string) *apiv1.Roster {
+	r := ownRoster(s, app)
+	if companion := control.CompanionOf(s, app); companion != nil {
+		r.Companion = ownRoster(s, companion.Name)
+	}
+	return r
+}
+
+func ownRoster(s *state.Snapshot, app string) *apiv1.Roster {
 	r, peers := &apiv1.Roster{App: app, Instances: s.App(app).GetInstances()}, map[int32]*apiv1.Peer{}
 	for slot := range s.Slots(app) {
 		if peer := peerOf(s, slot); peer != nil {
@@ -84,6 +93,15 @@ func roster(s *state.Snapshot, app string) *apiv1.Roster {
 		}
 	}
 	return r
+}
+
+// touchServed adds the apps whose rosters hold those of some companions.
+func touchServed(s *state.Snapshot, touched map[string]bool) {
+	for _, name := range slices.Collect(maps.Keys(touched)) {
+		if served := s.Revision(name, s.App(name).GetRevision()).GetSpec().GetStateful().GetPartOf(); served != "" {
+			touched[served] = true
+		}
+	}
 }
 
 // addMembers completes a message with the rosters and the volumes that its cell must be told of.
@@ -124,6 +142,7 @@ func (b *assignmentBuilder) addMembers(last *state.Snapshot, update state.Update
 		return
 	}
 
+	touchServed(b.now, touched)
 	// Every member here has a volume here.
 	seen := map[string]bool{}
 	for volume := range b.now.VolumesOn(b.cell) {

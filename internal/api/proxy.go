@@ -151,9 +151,10 @@ func proxyPorts(s *state.Snapshot, app string, spec *model.Spec) (ports []*apiv1
 			ports = append(ports, &apiv1.ProxyPort{Port: e.Port, App: r.App, Name: r.Port})
 		}
 	}
-	if domain := spec.GetStateful().GetExposeMembers(); domain != "" {
+	if spec.GetStateful().GetExposeMembers() != "" {
+		used := spec.Advertised(app, 0).Set()
 		for e := range s.EndpointsOf(app) {
-			if e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER && e.Domain == domain {
+			if e.Set() == used {
 				ports = append(ports, &apiv1.ProxyPort{Port: e.Port})
 			}
 		}

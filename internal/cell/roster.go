@@ -14,7 +14,7 @@ import (
 // hostsFile resolves the members' names for a process on the cell that has this IP.
 func hostsFile(roster *apiv1.Roster, cell netip.Addr) []byte {
 	text := []byte("127.0.0.1 localhost\n")
-	for _, peer := range roster.GetPeers() {
+	for _, peer := range slices.Concat(roster.GetPeers(), roster.GetCompanion().GetPeers()) {
 		for _, name := range slices.Sorted(slices.Values(peer.GetDirectNames())) {
 			if peer.GetIp() != "" {
 				text = fmt.Appendln(text, peer.GetIp(), name)
@@ -28,26 +28,24 @@ func hostsFile(roster *apiv1.Roster, cell netip.Addr) []byte {
 }
 
 func membersFile(roster *apiv1.Roster) []byte {
-	type member struct {
-		Index      int32            `json:"index"`
-		Address    string           `json:"address"`
-		IP         string           `json:"ip"`
-		Port       int32            `json:"port"`
-		ExtraPorts map[string]int32 `json:"extra_ports"`
-	}
-	members := []member{}
+	text, _ := json.MarshalIndent(listed(roster), "", "  ") //nolint:errchkjson // Strings and integers always encode.
+	return append(text, '\n')
+}
+
+func listed(roster *apiv1.Roster) *model.Roster {
+	list := &model.Roster{App: roster.GetApp(), Instances: roster.GetInstances(), Members: []model.Peer{}}
 	for _, peer := range roster.GetPeers() {
 		extra := map[string]int32{}
 		maps.Copy(extra, peer.GetPorts())
 		delete(extra, "")
-		members = append(members, member{peer.GetIndex(), peer.GetAddress(), peer.GetIp(), peer.GetPorts()[""], extra})
+		list.Members = append(list.Members, model.Peer{
+			Index: peer.GetIndex(), Address: peer.GetAddress(), IP: peer.GetIp(), Port: peer.GetPorts()[""], ExtraPorts: extra,
+		})
 	}
-	text, _ := json.MarshalIndent(struct { //nolint:errchkjson // Strings and integers always encode.
-		App       string   `json:"app"`
-		Instances int32    `json:"instances"`
-		Members   []member `json:"members"`
-	}{roster.GetApp(), roster.GetInstances(), members}, "", "  ")
-	return append(text, '\n')
+	if companion := roster.GetCompanion(); companion != nil {
+		list.Companion = listed(companion)
+	}
+	return list
 }
 
 func rosterOf(message *apiv1.WatchCellResponse, app string) *apiv1.Roster {

@@ -107,7 +107,8 @@ func deleteCommand() *cobra.Command {
 		Use:   "delete APP",
 		Short: "Stop an app and remove it",
 		Long: `Take an app off its routes, let its requests finish, stop its instances and
-remove it with its history. It waits until they have exited. Volumes are kept.`,
+remove it with its history. It waits until they have exited. Volumes are kept,
+unless its manifest says otherwise. A SolrCloud's ZooKeeper goes after it.`,
 		Example:           "  belay delete web",
 		SuggestFor:        []string{"rm", "remove", "destroy"},
 		Args:              takes("APP"),
@@ -126,7 +127,9 @@ remove it with its history. It waits until they have exited. Volumes are kept.`,
 		if err != nil {
 			return err
 		}
-		if status.GetStateful() != nil {
+		if stateful := status.GetStateful(); stateful.GetSpec().GetStateful().GetRemoveVolumes() {
+			s.progress().Print(about(args[0], screen.Plain.Text("its volumes are removed with it, as its manifest asks")))
+		} else if stateful != nil {
 			s.progress().Print(about(args[0], screen.Plain.Textf("its volumes are kept; `belay volume ls %s` lists them, and `belay volume rm` removes them", args[0])))
 		}
 		return s.conclude(ctx, args[0], "", detach, response.GetOperation())

@@ -27,7 +27,7 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 		if app.Stateful && instances > model.MaxMembers {
 			return 0, refuse(Invalid, "a stateful app has at most %d members, not %d", model.MaxMembers, instances)
 		}
-		if err := c.checkScaleDown(tx, app, tx.Revision(name, app.Revision).Spec, instances); err != nil {
+		if err := c.checkCount(tx, name, tx.Revision(name, app.Revision).Spec, instances); err != nil {
 			return 0, err
 		}
 		if instances != app.Instances {
@@ -113,10 +113,15 @@ func (c *Controller) delete(ctx context.Context, name, appID string, force bool)
 		case appID != "" && appID != app.Id:
 			return 0, refuse(Conflict, "%s was deleted and created again since this delete was asked for, so it is left alone", name)
 		}
-		if err := checkUnreferenced(tx, app); err != nil && !force {
+		op := &model.Operation{Kind: kindDelete, App: name}
+		err = cmp.Or(checkUnreferenced(tx, app), checkNotServing(tx.Snapshot, app))
+		for _, part := range partsOf(tx.Snapshot, app) {
+			op.Apps, err = append(op.Apps, part.Name), cmp.Or(err, checkUnreferenced(tx, part))
+		}
+		if err != nil && !force {
 			return 0, err
 		}
-		id := beginOrJoin(tx, &model.Operation{Kind: kindDelete, App: name})
+		id := beginOrJoin(tx, op)
 		c.markDeleted(tx, app)
 		return id, nil
 	})

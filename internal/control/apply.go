@@ -87,7 +87,8 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 		seen[m.Name] = true
 		result[i] = &model.Manifest{
 			Name: m.Name, Instances: m.Instances, Spec: model.WithDefaults(m.Spec), GeneratedSecrets: m.GeneratedSecrets,
-			Routes: slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
+			InitialInstances: m.InitialInstances,
+			Routes:           slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
 		}
 	}
 	return result, nil
@@ -99,7 +100,7 @@ func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
 	if err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec)); err != nil || m.Instances == nil {
 		return err
 	}
-	return c.checkScaleDown(tx, old, m.Spec, *m.Instances)
+	return c.checkCount(tx, m.Name, m.Spec, *m.Instances)
 }
 
 func checkRoutes(s *state.Snapshot, app *model.App) error {
@@ -158,7 +159,7 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
 	}
 	if old == nil || old.Deleted {
 		c.supersede(tx, running(tx.Snapshot, m.Name, kindDelete), "a new apply")
-		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = 1, false, false, 0, 0
+		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = cmp.Or(m.InitialInstances, 1), false, false, 0, 0
 		if app.Id, app.Stateful, app.Debts = c.options.NewID(), m.Spec.Stateful != nil, nil; app.Stateful {
 			members.Arise(app, model.Occasion_OCCASION_CREATE, tx.Seq())
 		}

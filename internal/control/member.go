@@ -16,7 +16,11 @@ func (c *Controller) memberWorld(tx *state.Tx) members.World {
 }
 
 func withMembers(s *state.Snapshot, app *model.App) members.App {
-	return members.App{App: withSlots(s, app), Volumes: slices.Collect(s.VolumesOf(app.Name)), Endpoints: slices.Collect(s.EndpointsOf(app.Name))}
+	whole := members.App{App: withSlots(s, app), Volumes: slices.Collect(s.VolumesOf(app.Name)), Endpoints: slices.Collect(s.EndpointsOf(app.Name))}
+	if name := statefulOf(s, app).GetPartOf(); name != "" && s.App(name).GetStateful() {
+		whole.Served = slices.Collect(s.Slots(name))
+	}
+	return whole
 }
 
 // withProgress is withSlots for an operation, which in a stateful app goes by the members' rules.
@@ -87,14 +91,38 @@ func (c *Controller) Standing(s *state.Snapshot, app *model.App) (settled bool, 
 	return members.Settled(w, whole), members.OwedHooks(w, whole)
 }
 
-// checkScaleDown refuses a count that would remove a member which the app cannot do without.
-func (c *Controller) checkScaleDown(tx *state.Tx, app *model.App, spec *model.Spec, instances int32) error {
+// checkCount refuses a count that would remove a member which the app cannot do without, or that differs from a fixed one.
+func (c *Controller) checkCount(tx *state.Tx, name string, spec *model.Spec, instances int32) error {
+	app := tx.App(name)
+	if why := spec.GetStateful().GetFixedCount(); why != "" {
+		return checkFixedCount(tx.Snapshot, name, instances, why)
+	}
 	why := spec.GetStateful().GetNoScaleDown()
 	if why == "" || app.GetDeleted() || instances >= app.GetInstances() {
 		return nil
 	}
 	if slot := members.Joined(c.memberWorld(tx), withMembers(tx.Snapshot, app), instances); slot != nil {
 		return refuse(Conflict, "%s cannot go down to %d, since %s has joined it: %s", app.Name, instances, slot.Name(), why)
+	}
+	return nil
+}
+
+func checkFixedCount(s *state.Snapshot, name string, instances int32, why string) error {
+	if app := s.App(name); app != nil && !app.Deleted {
+		if instances != app.Instances {
+			return refuse(Conflict, "%s cannot go from %d to %d: %s", name, app.Instances, instances, why)
+		}
+		return nil
+	}
+	var had int32
+	for volume := range s.VolumesOf(name) {
+		if volume.State == volumeKept {
+			had = max(had, volume.Index+1)
+		}
+	}
+	if had != 0 && had != instances {
+		return refuse(Conflict, "%s cannot have %d members, since it would get the volumes of an earlier %d; keep that count, or remove them with `belay volume rm`",
+			name, instances, had)
 	}
 	return nil
 }

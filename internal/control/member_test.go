@@ -50,7 +50,9 @@ type script struct {
 	*world
 	out      strings.Builder
 	manifest *model.Manifest
-	silent   map[string]bool
+	// companion is applied along with db, if there is one.
+	companion *model.Manifest
+	silent    map[string]bool
 	// ids numbers instances and volumes in the order in which they are shown.
 	ids  map[string][]string
 	open []uint64
@@ -112,7 +114,11 @@ func (s *script) perform(words []string) {
 		for _, setting := range args {
 			s.set(setting)
 		}
-		changes, err := s.Apply(s.ctx, []*model.Manifest{proto.CloneOf(s.manifest)})
+		manifests := []*model.Manifest{proto.CloneOf(s.manifest)}
+		if s.companion != nil {
+			manifests = append(manifests, proto.CloneOf(s.companion))
+		}
+		changes, err := s.Apply(s.ctx, manifests)
 		s.began(slices.Concat(changes, []control.Change{{}})[0].Operation, err)
 		s.manifest.Instances = nil
 	case "pass", "fail":
@@ -133,6 +139,8 @@ func (s *script) perform(words []string) {
 		s.began(s.Delete(s.ctx, "db", s.now().App("db").Id))
 	case "pause", "resume":
 		must(s.SetPaused(s.ctx, "db", verb == "pause"))(s.world)
+	case "companion":
+		s.performOnCompanion(args)
 	case "failover":
 		s.stop()
 		s.start()
@@ -197,6 +205,12 @@ func (s *script) set(setting string) {
 		}
 	case "expose":
 		spec.Stateful.ExposeMembers = value
+	case "member_routes":
+		spec.Stateful.MemberRoutes = strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
+	case "volume_policy":
+		spec.Stateful.RemoveVolumes = value == "remove"
+	case "companion":
+		s.setCompanion(value)
 	case "hook":
 		parts := strings.Split(strings.ToUpper(value)+":UNSPECIFIED", ":")
 		if spec.Stateful.Hooks == nil {
@@ -333,13 +347,14 @@ func (s *script) describe() {
 	}
 	var idle []string
 	for v := range now.Volumes() {
-		if !now.Slot("db", v.Index).Uses(v.Id) {
+		if v.App == "db" && !now.Slot("db", v.Index).Uses(v.Id) {
 			idle = append(idle, s.alias("v", v.Id)+" "+strings.ToLower(strings.TrimPrefix(v.State.String(), "VOLUME_STATE_")))
 		}
 	}
 	if slices.Sort(idle); len(idle) > 0 {
 		s.printf("volumes: %s", strings.Join(idle, ", "))
 	}
+	s.describeCompanion()
 	s.describeApp()
 }
 

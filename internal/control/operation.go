@@ -35,7 +35,7 @@ const (
 func begin(tx *state.Tx, op *model.Operation) uint64 {
 	op.Id, op.State, op.StartedAt = tx.NextEvent(), model.OperationState_OPERATION_STATE_RUNNING, timestamppb.New(tx.Now)
 	if op.App != "" {
-		op.Apps = []string{op.App}
+		op.Apps = slices.Concat([]string{op.App}, op.Apps)
 	}
 	op.Routed = op.Routed || slices.ContainsFunc(op.Apps, func(name string) bool { return tx.App(name).Routed() })
 	tx.Put(op)

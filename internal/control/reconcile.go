@@ -112,6 +112,7 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 		plan, watch := members.Reconcile(c.memberWorld(tx), withMembers(tx.Snapshot, app), timers)
 		c.agenda.watch(name, watch)
 		storeMembers(tx, app, plan)
+		c.wakeParts(tx, app)
 	} else {
 		plan, watch := lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), timers)
 		c.agenda.watch(name, watch)
@@ -121,6 +122,9 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 	if app.Deleted && len(slices.Collect(tx.Slots(name))) == 0 {
 		for _, revision := range slices.Collect(tx.Revisions(name)) {
 			tx.Delete(revision)
+		}
+		for _, part := range partsOf(tx.Snapshot, app) {
+			c.markDeleted(tx, part)
 		}
 		tx.Delete(app)
 		tx.Emit(&model.Event{Type: "app.deleted", App: name})

@@ -60,7 +60,7 @@ func offersPort(s *state.Snapshot, app *model.App, port string) bool {
 // had before and that is still wanted.
 func (c *Controller) checkReferences(tx *state.Tx, name string, before *model.Spec) error {
 	app := tx.App(name)
-	if err := c.refer(tx, name, tx.Revision(name, app.Revision).Spec); err != nil {
+	if err := cmp.Or(checkCompanion(tx.Snapshot, name), c.refer(tx, name, tx.Revision(name, app.Revision).Spec)); err != nil {
 		return err
 	}
 	for _, port := range before.GetExtraPorts() {

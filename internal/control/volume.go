@@ -30,6 +30,8 @@ func putVolume(tx *state.Tx, v *model.Volume) {
 		announceVolume(tx, "created", v)
 	case before.State != v.State && v.State == volumeDiscarded:
 		announceVolume(tx, "discarded", v)
+	case before.State != v.State && v.State == volumeRemoving:
+		announceVolume(tx, "removing", v)
 	}
 	tx.Put(v)
 }
@@ -64,8 +66,7 @@ func (c *Controller) RemoveVolume(ctx context.Context, id string) error {
 		}
 		volume = proto.CloneOf(volume)
 		volume.State = volumeRemoving
-		tx.Put(volume)
-		announceVolume(tx, "removing", volume)
+		putVolume(tx, volume)
 		return nil
 	})
 }

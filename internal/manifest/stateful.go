@@ -8,6 +8,8 @@ import (
 )
 
 var (
+	volumePolicies = map[string]bool{"keep": false, "remove": true}
+
 	runOns = map[string]model.RunOn{
 		"each": model.RunOn_RUN_ON_EACH,
 		"one":  model.RunOn_RUN_ON_ONE,
@@ -40,6 +42,8 @@ func (d *document) statefulFields(s *model.Stateful) fields {
 	return fields{
 		"volume":         func(v value) { s.Volume = d.volume(v) },
 		"expose_members": func(v value) { s.ExposeMembers = d.domain(v) },
+		"member_routes":  func(v value) { s.MemberRoutes = items(d, v, d.domain) },
+		"volume_policy":  func(v value) { s.RemoveVolumes = choice(d, v, volumePolicies) },
 		"hooks":          func(v value) { s.Hooks = d.hooks(v) },
 		"stop_order":     func(v value) { s.StopOrder = d.command(v) },
 		"may_stop":       func(v value) { s.MayStop = d.command(v) },
@@ -134,7 +138,9 @@ func (d *document) checkOnChange(s *model.Spec) {
 func (w *writer) stateful(s *model.Stateful) {
 	usual := model.WithDefaults(&model.Spec{Stateful: &model.Stateful{Hooks: map[string]*model.Hook{"": {}}}}).Stateful
 	w.text("volume", s.Volume)
+	w.text("volume_policy", word(volumePolicies, s.RemoveVolumes, false))
 	w.text("expose_members", s.ExposeMembers)
+	w.list("member_routes", s.MemberRoutes)
 	w.section("hooks", func(w *writer) {
 		for _, name := range slices.Sorted(maps.Keys(s.Hooks)) {
 			w.section(inline(name), func(w *writer) {

@@ -18,7 +18,7 @@ func TestEveryStatefulField(t *testing.T) {
 		Command: run("member", "--data", "${BELAY_VOLUME}"),
 		Files:   map[string]*model.File{"db.conf": {Content: "cache = 64M"}, "plugins": {Content: "search", OnChange: "set-plugins"}},
 		Stateful: &model.Stateful{
-			Volume: "/var/lib/db", ExposeMembers: "db.localhost",
+			Volume: "/var/lib/db", RemoveVolumes: true, ExposeMembers: "db.localhost", MemberRoutes: []string{"a.test", "b.test"},
 			Hooks: map[string]*model.Hook{
 				"set-plugins": {Command: run("ctl", "plugins"), RunOn: model.RunOn_RUN_ON_EACH},
 				"rebalance": {

@@ -15,13 +15,10 @@ func forMembers(e *model.Endpoint) bool {
 	return e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER || e.Kind == model.EndpointKind_ENDPOINT_KIND_HEADLESS
 }
 
-// alike reports whether two endpoints are of one set, which its users share.
-func alike(a, b *model.Endpoint) bool { return a.Kind == b.Kind && a.Domain == b.Domain }
-
 // Wanted reports whether an app's spec asks for one of its members' endpoints. The count plays no part, so
 // that scaling down removes none.
 func Wanted(app *model.App, spec *model.Spec, e *model.Endpoint) bool {
-	return !app.Deleted && alike(e, spec.Advertised(app.Name, e.Index))
+	return !app.Deleted && e.Set() == spec.Advertised(app.Name, e.Index).Set()
 }
 
 // Users names the slots that hold one of the members' endpoints. An instance holds the set that it was
@@ -29,7 +26,7 @@ func Wanted(app *model.App, spec *model.Spec, e *model.Endpoint) bool {
 func Users(app lifecycle.App, spec func(revision int32) *model.Spec, e *model.Endpoint) (names []string) {
 	for _, s := range app.Slots {
 		for _, instance := range s.Instances() {
-			if alike(e, spec(instance.Revision).Advertised(app.Name, s.Index)) {
+			if e.Set() == spec(instance.Revision).Advertised(app.Name, s.Index).Set() {
 				names = append(names, s.Name())
 				break
 			}
@@ -40,16 +37,12 @@ func Users(app lifecycle.App, spec func(revision int32) *model.Spec, e *model.En
 
 // tendEndpoints makes the endpoints that are wanted or advertised, and removes those that are neither wanted nor used.
 func (p *planner) tendEndpoints() {
-	type set struct {
-		kind   model.EndpointKind
-		domain string
-	}
-	exists, used := map[string]bool{}, map[set]bool{}
+	exists, used := map[string]bool{}, map[model.EndpointSet]bool{}
 	for _, e := range p.stored.Endpoints {
 		exists[e.Name] = forMembers(e)
 	}
 	need := func(e *model.Endpoint) {
-		used[set{e.Kind, e.Domain}] = true
+		used[e.Set()] = true
 		if exists[e.Name] {
 			return
 		}
@@ -70,7 +63,7 @@ func (p *planner) tendEndpoints() {
 		}
 	}
 	for _, e := range p.stored.Endpoints {
-		if forMembers(e) && !used[set{e.Kind, e.Domain}] && !Wanted(p.app, p.wanted, e) {
+		if forMembers(e) && !used[e.Set()] && !Wanted(p.app, p.wanted, e) {
 			p.plan.OldEndpoints = append(p.plan.OldEndpoints, e)
 		}
 	}

@@ -22,6 +22,8 @@ type App struct {
 	// Volumes are those that were made for any app of its name.
 	Volumes   []*model.Volume
 	Endpoints []*model.Endpoint
+	// Served holds the slots of the app that this one is the companion of, if any.
+	Served []*model.Slot
 }
 
 // Plan is what should change.

@@ -11,6 +11,7 @@ import (
 func Reconcile(w World, app App, timers lifecycle.Timers) (Plan, lifecycle.Watch) {
 	p := newPlanner(w, app, timers)
 	p.addMissingSlots()
+	p.spareVolumes()
 	for _, s := range p.slots {
 		p.followCell(s)
 		p.noteReady(s)
@@ -26,6 +27,7 @@ func Reconcile(w World, app App, timers lifecycle.Timers) (Plan, lifecycle.Watch
 		p.leaveVolume(s)
 		p.vacate(s)
 	}
+	p.reclaimRest()
 	p.start()
 	p.tendEndpoints()
 	for _, s := range p.slots {
@@ -79,7 +81,8 @@ func (p *planner) followCell(s *model.Slot) {
 
 func (p *planner) noteReady(s *model.Slot) {
 	if s.Current.GetReady() {
-		p.volume(s).Joined, s.Member.LeftCell = true, ""
+		v := p.volume(s)
+		v.Joined, v.Spared, s.Member.LeftCell = true, v.Spared && p.extra(s), ""
 	}
 }
 

@@ -110,9 +110,10 @@ func (p *planner) abandon(s *model.Slot) {
 	s.Member, s.Current, s.Crashes = &model.Member{Revision: s.Member.Revision, LeftCell: s.Member.Cell}, nil, 0
 }
 
-// vacate ends an extra member that has stopped and owes nothing. Its volume stays.
+// vacate ends an extra member that has stopped and owes nothing.
 func (p *planner) vacate(s *model.Slot) {
 	if p.extra(s) && !s.OnVolume().Assigned() && !p.mustLeave(s) {
+		p.reclaim(p.volume(s))
 		s.Member, s.Current = nil, nil
 	}
 }

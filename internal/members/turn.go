@@ -85,8 +85,21 @@ func (p *planner) lastStanding(s *model.Slot, reason model.StopReason) bool {
 		!slices.ContainsFunc(p.slots, func(other *model.Slot) bool { return other != s && other.Current.GetReady() })
 }
 
+// served is a member of the app that a companion serves, which has yet to leave the same drained cell. Its
+// guards may need the companion.
+func (p *planner) served(s *model.Slot, reason model.StopReason) *model.Slot {
+	if reason == drain || reason == discard {
+		for _, other := range p.stored.Served {
+			if instance := other.OnVolume(); instance.Assigned() && instance.Cell == s.Member.Cell {
+				return other
+			}
+		}
+	}
+	return nil
+}
+
 func (p *planner) free(s *model.Slot, reason model.StopReason) bool {
-	return p.obstacle(s, reason) == nil && !p.lastStanding(s, reason)
+	return p.obstacle(s, reason) == nil && p.served(s, reason) == nil && !p.lastStanding(s, reason)
 }
 
 // queue lists the members that wait to be asked, highest first. They all have the weightiest reason among

@@ -43,6 +43,8 @@ func WithDefaults(spec *Spec) *Spec {
 
 func (s *Stateful) fillDefaults() {
 	const timeout = 5 * time.Minute
+	slices.Sort(s.MemberRoutes)
+	s.MemberRoutes = slices.Compact(s.MemberRoutes)
 	s.GuardTimeout = cmp.Or(s.GuardTimeout, durationpb.New(timeout))
 	for _, hook := range s.Hooks {
 		hook.RunOn, hook.Timeout = cmp.Or(hook.RunOn, RunOn_RUN_ON_EACH), cmp.Or(hook.Timeout, durationpb.New(timeout))

@@ -27,6 +27,7 @@ const (
 	MaxFailures   = 1000 // of a probe in a row, and of crashes that are replaced at once
 
 	MaxHooks            = 64
+	MaxMemberRoutes     = 16
 	MaxGeneratedSecrets = 16
 )
 

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
@@ -18,22 +19,53 @@ const (
 	MembersFile = "members.json"
 )
 
+// Roster is the content of MembersFile.
+type Roster struct {
+	App       string `json:"app"`
+	Instances int32  `json:"instances"`
+	// Members lists those that have been placed.
+	Members   []Peer  `json:"members"`
+	Companion *Roster `json:"companion,omitempty"`
+}
+
+// Peer is a member as its peers know it.
+type Peer struct {
+	Index int32 `json:"index"`
+	// Address is the host and port that it advertises. IP and Port are where it listens.
+	Address    string           `json:"address"`
+	IP         string           `json:"ip"`
+	Port       int32            `json:"port"`
+	ExtraPorts map[string]int32 `json:"extra_ports"`
+}
+
 // HeadlessDomain is the domain of the names that resolve straight to an app's members.
 func HeadlessDomain(app string) string { return app + ".internal" }
 
 // MemberName is a member's host name under a domain.
-func MemberName(app string, index int32, domain string) string {
-	return app + "-" + strconv.Itoa(int(index)) + "." + domain
+func MemberName(prefix string, index int32, domain string) string {
+	return prefix + "-" + strconv.Itoa(int(index)) + "." + domain
 }
 
 // Advertised is the endpoint that a member of this spec advertises, without its port.
 func (s *Spec) Advertised(app string, index int32) *Endpoint {
-	e := &Endpoint{App: app, Kind: EndpointKind_ENDPOINT_KIND_HEADLESS, Index: index, Domain: HeadlessDomain(app)}
-	if domain := s.GetStateful().GetExposeMembers(); domain != "" {
+	stateful := s.GetStateful()
+	e := &Endpoint{App: app, Kind: EndpointKind_ENDPOINT_KIND_HEADLESS, Index: index, Domain: cmp.Or(stateful.GetHeadlessDomain(), HeadlessDomain(app))}
+	if domain := stateful.GetExposeMembers(); domain != "" {
 		e.Kind, e.Domain = EndpointKind_ENDPOINT_KIND_MEMBER, domain
 	}
-	e.Name = MemberName(app, index, e.Domain)
+	e.Name = MemberName(cmp.Or(stateful.GetMemberPrefix(), app), index, e.Domain)
 	return e
+}
+
+// EndpointSet tells apart the sets of an app's endpoints that have one for each member.
+type EndpointSet struct {
+	kind           EndpointKind
+	prefix, domain string
+}
+
+// Set is the one that an endpoint belongs to. A member that uses one endpoint of a set uses them all.
+func (e *Endpoint) Set() EndpointSet {
+	return EndpointSet{e.Kind, strings.TrimSuffix(e.Name, MemberName("", e.Index, e.Domain)), e.Domain}
 }
 
 // memberPort begins the port of a route to one member. No extra port's name has it.
@@ -42,14 +74,19 @@ const memberPort = "#"
 // MemberPort is the port of the routes that lead to one member alone.
 func MemberPort(index int32) string { return memberPort + strconv.Itoa(int(index)) }
 
-// ToMember reports whether a route comes from expose_members, and not from an app's own list.
+// ToMember reports whether a route leads to one member, and so is not from an app's own list.
 func (r *Route) ToMember() bool { return strings.HasPrefix(r.GetPort(), memberPort) }
 
 // MemberRoutes lists the public routes to each of an app's members.
 func (s *Spec) MemberRoutes(app string, instances int32) (routes []*Route) {
-	if domain := s.GetStateful().GetExposeMembers(); domain != "" {
+	stateful := s.GetStateful()
+	domains := stateful.GetMemberRoutes()
+	if len(domains) == 0 && stateful.GetExposeMembers() != "" {
+		domains = []string{stateful.ExposeMembers}
+	}
+	for _, domain := range domains {
 		for index := range instances {
-			routes = append(routes, &Route{Host: MemberName(app, index, domain), Port: MemberPort(index)})
+			routes = append(routes, &Route{Host: MemberName(cmp.Or(stateful.MemberPrefix, app), index, domain), Port: MemberPort(index)})
 		}
 	}
 	return routes
@@ -94,7 +131,11 @@ func bootPart(s *Spec) *Spec {
 	s = proto.CloneOf(s)
 	maps.DeleteFunc(s.Files, func(_ string, file *File) bool { return file.GetOnChange() != "" })
 	s.DrainTimeout, s.OnCrash = nil, nil
-	s.Stateful = &Stateful{Volume: s.Stateful.GetVolume(), ExposeMembers: s.Stateful.GetExposeMembers()}
+	all := cmp.Or(s.Stateful, new(Stateful))
+	s.Stateful = &Stateful{
+		Volume: all.Volume, Companion: all.Companion,
+		ExposeMembers: all.ExposeMembers, MemberPrefix: all.MemberPrefix, HeadlessDomain: all.HeadlessDomain,
+	}
 	return s
 }
 

@@ -3,8 +3,6 @@ package model
 import (
 	"fmt"
 	"maps"
-	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -12,14 +10,12 @@ import (
 // OnChangeRestart is what a manifest calls a file's empty on_change.
 const OnChangeRestart = "restart"
 
-var (
-	hookName = nameRule{machineName.form, MaxHookName, machineName.fix}
-	kindName = nameRule{regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`), MaxLabel, "use letters and digits, and start with a capital"}
-)
+var hookName = nameRule{machineName.form, MaxHookName, machineName.fix}
 
 // stateful holds the rules that tell a StatefulApp from an App.
 func (v *validator) stateful(m *Manifest) {
 	v.generatedSecrets(m)
+	v.number("initial_instances", m.GetInitialInstances(), MaxMembers)
 	spec := m.GetSpec()
 	s := spec.GetStateful()
 	dangling := v.liveFiles(spec)
@@ -41,13 +37,13 @@ func (v *validator) stateful(m *Manifest) {
 	} else if s.Volume != "" {
 		v.add("volume", checkDir(s.Volume))
 	}
-	v.exposeMembers(m)
+	v.memberNames(m)
 	v.hooks(spec, dangling)
 	for _, guard := range s.Guards() {
 		v.command(FieldPath(guard.Name), guard.Command, spec.Env)
 	}
 	v.duration("guard_timeout", s.GuardTimeout, MinDuration)
-	v.compiled(s)
+	v.compiled(m)
 }
 
 // NamedCommand is a command with the name of its field in a manifest.
@@ -113,79 +109,5 @@ func (v *validator) hooks(spec *Spec, dangling bool) {
 		v.enum(at.Key("run_on"), hook.GetRunOn())
 		v.enum(at.Key("after"), hook.GetAfter())
 		v.duration(at.Key("timeout"), hook.GetTimeout(), MinDuration)
-	}
-}
-
-// ParseDomain returns the canonical form of a domain that members' names can go under.
-func ParseDomain(text string) (string, error) {
-	domain, err := canonicalHost(text)
-	if _, notIP := netip.ParseAddr(domain); err != nil || notIP == nil || strings.ContainsAny(domain, "*[") {
-		return "", invalid("write a name such as db.example.com, with no scheme, port, path or *", "%s is not a domain", Quote(text))
-	}
-	return domain, nil
-}
-
-func (v *validator) exposeMembers(m *Manifest) {
-	const at = "expose_members"
-	domain := m.Spec.Stateful.ExposeMembers
-	if domain == "" {
-		return
-	}
-	switch canonical, err := ParseDomain(domain); {
-	case err != nil:
-		v.add(at, err)
-	case canonical != domain:
-		v.refuse(at, "write "+Quote(canonical), "the domain %s is not in canonical form", Quote(domain))
-	case domain == HeadlessDomain(m.Name):
-		v.refuse(at, "choose another, or leave expose_members out", "%s is the domain of the members' direct names", Quote(domain))
-	case len(MemberName(m.Name, MaxMembers-1, domain)) > maxHost:
-		v.refuse(at, "use a shorter domain", "a member's name under it would be over %d characters", maxHost)
-	case len(m.Routes) <= MaxRoutes:
-		members := map[string]bool{}
-		for _, route := range m.Spec.MemberRoutes(m.Name, MaxMembers) {
-			members[route.Host] = true
-		}
-		for i, route := range m.Routes {
-			if members[route.GetHost()] {
-				v.refuse(FieldPath("routes").Index(i), "remove the route", "expose_members gives the host %s to one member", Quote(route.Host))
-			}
-		}
-	}
-}
-
-// compiled checks the fields that only a kind that is compiled to a StatefulApp has.
-func (v *validator) compiled(s *Stateful) {
-	switch {
-	case s.Origin == "App" || s.Origin == "StatefulApp":
-		v.refuse("origin", "leave it out", "%s is not a compiled kind", s.Origin)
-	case s.Origin != "":
-		v.add("origin", kindName.check("kind", s.Origin))
-		v.add("source", checkText(s.Source, MaxManifestBytes))
-		v.add("no_scale_down", checkText(s.NoScaleDown, MaxPath))
-	case s.Source != "" || s.NoScaleDown != "":
-		v.refuse("spec", "leave them out", "source and no_scale_down are only for the kinds that are compiled to a StatefulApp")
-	}
-}
-
-// generatedSecrets holds an app to names of its own, so that it cannot claim one that another app will want.
-func (v *validator) generatedSecrets(m *Manifest) {
-	const at FieldPath = "generated_secrets"
-	names := m.GetGeneratedSecrets()
-	if len(names) > 0 && m.GetSpec().GetStateful().GetOrigin() == "" {
-		v.refuse(at, "leave it out, and use belay secret set", "only the kinds that are compiled to a StatefulApp generate secrets")
-		return
-	}
-	if !v.fits(at, len(names), MaxGeneratedSecrets) {
-		return
-	}
-	for i, name := range names {
-		switch rest, own := strings.CutPrefix(name, m.Name+"-"); {
-		case !own || rest == "":
-			v.refuse(at.Index(i), "start it with "+Quote(m.Name+"-"), "the secret %s is not named after the app", Quote(name))
-		case slices.Contains(names[:i], name):
-			v.refuse(at.Index(i), "remove one", "the secret %s is listed twice", Quote(name))
-		default:
-			v.add(at.Index(i), ValidateSecretName(name))
-		}
 	}
 }

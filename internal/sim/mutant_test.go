@@ -63,7 +63,7 @@ var mutants = []mutant{
 	{"a hook's success pays for newer content", sim.NoCommandsWhileMoving, "members/hook.go",
 		"spec := p.spec(instance.Revision)", "spec := p.spec(instance.Revision)\nif BROKEN { spec = p.wanted }"},
 	{"an unwanted endpoint goes at once", sim.NothingInUse, "members/endpoint.go",
-		"!used[set{e.Kind, e.Domain}] &&", "(BROKEN || !used[set{e.Kind, e.Domain}]) &&"},
+		"!used[e.Set()] &&", "(BROKEN || !used[e.Set()]) &&"},
 	{"a member leaves a silent cell unasked", sim.NothingInUse, "members/stop.go",
 		"s.Member.GetDiscard() && (", "(s.Member.GetDiscard() || BROKEN && p.cell(s).GetLost()) && ("},
 	{"a failed member's successor does not wait for its exit", sim.OneUser, "members/start.go",

@@ -38,10 +38,11 @@ type App struct {
 
 // Probe is a manifest's `ready` or `live`.
 type Probe struct {
-	HTTP     string `json:"http,omitzero"`
-	Every    string `json:"every,omitzero"`
-	Timeout  string `json:"timeout,omitzero"`
-	Failures int    `json:"failures,omitzero"`
+	HTTP     string   `json:"http,omitzero"`
+	Command  []string `json:"command,omitzero"`
+	Every    string   `json:"every,omitzero"`
+	Timeout  string   `json:"timeout,omitzero"`
+	Failures int      `json:"failures,omitzero"`
 }
 
 // CrashPolicy is a manifest's `on_crash`.

@@ -282,3 +282,17 @@ func TestStopOrderChoosesWhichMembersRestartAndWhen(t *testing.T) {
 	unroutedBeforeSignal(t, c, old...)
 	load.Clean()
 }
+
+func TestStatusShowsTheLastWordsOfAMembersProbe(t *testing.T) {
+	c, _ := machines(t)
+	c.Cell("a")
+	db := c.StatefulApp("db", 1, 1)
+	db.Ready = cluster.Probe{Command: []string{"sh", "-c", `printf 'checking\nthe index is \033[1mcold\n\n' >&2; exit 1`}, Timeout: "30s"}
+	c.Deploy(db, "--detach").Exits(0)
+	c.Await(func() error {
+		if said := c.Run("status", "db").Stdout(); !strings.Contains(said, "the index is") || strings.Contains(said, "\033") || strings.Contains(said, "checking") {
+			return fmt.Errorf("the status is %q", said)
+		}
+		return nil
+	})
+}

@@ -3,7 +3,9 @@ name: db
 instances: 3
 command: [member, --data, "${BELAY_VOLUME}"]
 volume: /var/lib/db/
+volume_policy: remove
 expose_members: DB.localhost
+member_routes: [a.test, B.test]
 files:
   db.conf: {content: "cache = 64M", on_change: restart}
   plugins: {content: search, on_change: set-plugins}
