@@ -5,22 +5,26 @@ import (
 	"os"
 
 	"github.com/belay-run/belay/internal/apps/rabbitmq"
-	"github.com/belay-run/belay/internal/apps/rabbitmq/node"
+	rabbitmqnode "github.com/belay-run/belay/internal/apps/rabbitmq/node"
+	"github.com/belay-run/belay/internal/apps/solr"
+	solrnode "github.com/belay-run/belay/internal/apps/solr/node"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/daemon"
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/program"
 )
 
+// hidden holds the subcommands that only belay itself runs.
+var hidden = map[string]func(args []string) int{
+	keeper.Command:   keeper.Main,
+	program.Command:  program.Main,
+	rabbitmq.Command: rabbitmqnode.Main,
+	solr.Command:     solrnode.Main,
+}
+
 func main() {
-	if len(os.Args) > 1 && os.Args[1] == keeper.Command {
-		os.Exit(keeper.Main(os.Args[2:]))
-	}
-	if len(os.Args) > 1 && os.Args[1] == program.Command {
-		os.Exit(program.Main(os.Args[2:]))
-	}
-	if len(os.Args) > 1 && os.Args[1] == rabbitmq.Command {
-		os.Exit(node.Main(os.Args[2:]))
+	if len(os.Args) > 1 && hidden[os.Args[1]] != nil {
+		os.Exit(hidden[os.Args[1]](os.Args[2:]))
 	}
 	os.Exit(cli.Main(os.Args[1:], daemon.Commands()...))
 }

@@ -16,9 +16,6 @@ var kinds = map[string]func(*document, value) *model.Manifest{
 	"StatefulApp": (*document).statefulApp,
 }
 
-// missingKinds are known by name, so that their error does not send the user looking for a typo.
-var missingKinds = []string{"SolrCloud"}
-
 // document reads one document's tree.
 type document struct {
 	*loader
@@ -28,6 +25,8 @@ type document struct {
 	lines map[model.FieldPath]int
 	// failed lists the settings that already have a problem.
 	failed []model.FieldPath
+	// companion is a second app that the document describes, or nil.
+	companion *model.Manifest
 }
 
 // value is a node, and the setting that it is being read as.
@@ -78,9 +77,7 @@ func (d *document) header(root *node) func(*document, value) *model.Manifest {
 				d.fail(v, "this version of belay does not have manifests of version "+model.Quote(version), "write 1, which is the format's version and not the app's, or upgrade belay")
 			}
 		default:
-			if kind = d.text(v); slices.Contains(missingKinds, kind) {
-				d.fail(v, "this version of belay does not have the kind "+kind, "use App")
-			} else if kinds[kind] == nil {
+			if kind = d.text(v); kinds[kind] == nil {
 				d.fail(v, "unknown kind "+model.Quote(kind), suggest(kind, slices.Concat(slices.Sorted(maps.Keys(kinds)), slices.Sorted(maps.Keys(kubeKinds)))))
 			}
 		}

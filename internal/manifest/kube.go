@@ -24,6 +24,7 @@ var kubeKinds = map[string]kubeKind{
 	"ConfigMap":       {apiVersion: "v1", object: (*document).configMap},
 	"Secret":          {apiVersion: "v1", object: (*document).secret},
 	"RabbitmqCluster": {apiVersion: "rabbitmq.com/v1beta1", app: (*document).rabbitmqCluster},
+	"SolrCloud":       {apiVersion: "solr.apache.org/v1beta1", app: (*document).solrCloud},
 }
 
 // ownAnnotations begins those that give what Kubernetes has no field for.
@@ -42,7 +43,7 @@ func (n *node) entry(key string) *node {
 // isKube reports whether a document is meant for Kubernetes.
 func isKube(root *node) bool {
 	kind := root.entry("kind")
-	if kind == nil || kinds[kind.text] != nil || slices.Contains(missingKinds, kind.text) {
+	if kind == nil || kinds[kind.text] != nil {
 		return false
 	}
 	_, known := kubeKinds[kind.text]
@@ -77,8 +78,13 @@ func (d *document) readKube(root *node) {
 	}
 	position := len(d.apps) + len(d.deferred)
 	d.deferred = append(d.deferred, func() {
-		if app := d.finish(root, kind.app); app != nil {
-			d.add(d, app, position)
+		app := d.finish(root, kind.app)
+		if app == nil {
+			return
+		}
+		d.add(d, app, position)
+		if d.companion != nil && d.finish(root, func(*document, value) *model.Manifest { return d.companion }) != nil {
+			d.add(d, d.companion, len(d.apps))
 		}
 	})
 }
@@ -105,16 +111,23 @@ func (d *document) kubeObject(root value, known fields) {
 type metadata struct {
 	name                *string
 	labels, annotations fields
+	// namespace may be nil, for a kind that ignores it.
+	namespace func(value)
 }
+
+const noNamespaces = "belay has no namespaces"
 
 func (d *document) metadata(root value, m metadata) func(value) {
 	if meta := root.entry("metadata"); meta == nil || meta.shape == nothing || meta.shape == mapping && meta.entry("name").isEmpty() {
 		d.fail(value{root.node, "metadata.name"}, "it is missing", "write metadata: {name: ...}")
 	}
+	if m.namespace == nil {
+		m.namespace = d.ignored(noNamespaces)
+	}
 	return func(v value) {
 		d.object(v, "{name: main}", fields{
 			"name":        func(v value) { *m.name, d.lines["name"] = d.text(v), v.line },
-			"namespace":   d.ignored("belay has no namespaces"),
+			"namespace":   m.namespace,
 			"labels":      func(v value) { d.marks(v, m.labels) },
 			"annotations": func(v value) { d.marks(v, m.annotations) },
 		}.with(d.ignored(onlyKubernetes), "creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "finalizers",
@@ -147,61 +160,4 @@ func commaList[T any](d *document, v value, setting model.FieldPath, read func(v
 		}
 	}
 	return out
-}
-
-const onlyKubernetes = "only Kubernetes has a use for it"
-
-// with reads several fields alike.
-func (f fields) with(read func(value), names ...string) fields {
-	for _, name := range names {
-		f[name] = read
-	}
-	return f
-}
-
-// isEmpty reports whether a value asks for nothing.
-func (n *node) isEmpty() bool {
-	return n == nil || n.shape == nothing || n.text == "" && len(n.children) == 0
-}
-
-func (d *document) warn(v value, why string) {
-	if !v.isEmpty() {
-		d.warnings = append(d.warnings, Problem{File: d.file, Line: v.line, Cause: string(v.path) + " is ignored", Fix: why})
-	}
-}
-
-// ignored reads a field that makes no difference to security or data.
-func (d *document) ignored(why string) func(value) {
-	return func(v value) { d.warn(v, why) }
-}
-
-// refused reads a field that belay can neither honour nor safely ignore.
-func (d *document) refused(cause, fix string) func(value) {
-	return func(v value) {
-		if !v.isEmpty() {
-			d.fail(v, cause, fix)
-		}
-	}
-}
-
-// each reads the items of a list.
-func (d *document) each(v value, read func(value)) {
-	if d.is(v, list, "start each item with a hyphen") {
-		for i, n := range v.children {
-			if !d.stopped {
-				read(d.child(n, v.path.Index(i)))
-			}
-		}
-	}
-}
-
-func (d *document) boolean(v value) bool {
-	switch text := d.text(v); strings.ToLower(text) {
-	case "true", "yes", "on":
-		return true
-	case "false", "no", "off":
-	default:
-		d.fail(v, model.Quote(text)+" is not true or false", "write one of those")
-	}
-	return false
 }

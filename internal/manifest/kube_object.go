@@ -164,3 +164,12 @@ func (l *loader) warnOfUnused() {
 		}
 	}
 }
+
+// secretWith reads the name of a Secret that must have some keys.
+func (d *document) secretWith(v value, keys ...string) string {
+	name := d.text(v)
+	if name != "" {
+		d.lookUp(v, objectName{kindSecret, name}, keys...)
+	}
+	return name
+}

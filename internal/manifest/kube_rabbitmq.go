@@ -1,8 +1,6 @@
 package manifest
 
 import (
-	"path"
-
 	"github.com/belay-run/belay/internal/apps/rabbitmq"
 	"github.com/belay-run/belay/internal/model"
 )
@@ -43,14 +41,6 @@ func (d *document) tcpRoute(v value) *model.Route {
 	return route
 }
 
-func (d *document) installation(v value) string {
-	folder := d.text(v)
-	if !path.IsAbs(folder) {
-		d.fail(v, model.Quote(folder)+" is not a whole path", "name a folder on the cells, such as /opt/rabbitmq")
-	}
-	return path.Clean(folder)
-}
-
 func (d *document) rabbitmqSpec(v value, c *rabbitmq.Cluster) (replicas *int32) {
 	d.object(v, "{replicas: 3}", fields{
 		"replicas":                      func(v value) { replicas, d.lines["instances"] = new(d.integer(v)), v.line },
@@ -75,33 +65,18 @@ func (d *document) rabbitmqSpec(v value, c *rabbitmq.Cluster) (replicas *int32) 
 const ownRoutes = "apps reach it at ${app.NAME}, and the annotation " + ownAnnotations + "routes makes it public"
 
 func (d *document) rabbitmqConfig(v value, c *rabbitmq.Cluster) {
-	checked := func(into *string, read func(value) string, check func(string) error) func(value) {
-		return func(v value) {
-			*into = read(v)
-			d.check(v, check(*into))
-		}
-	}
 	d.object(v, "{additionalPlugins: [rabbitmq_shovel]}", fields{
 		"additionalPlugins": func(v value) {
 			c.Plugins = items(d, v, func(v value) (name string) {
-				checked(&name, d.text, rabbitmq.CheckPlugin)(v)
+				d.checked(&name, d.text, rabbitmq.CheckPlugin)(v)
 				return name
 			})
 		},
-		"additionalConfig": checked(&c.AdditionalConfig, d.private, rabbitmq.CheckConfig),
-		"advancedConfig":   checked(&c.AdvancedConfig, d.private, rabbitmq.CheckAdvancedConfig),
-		"envConfig":        checked(&c.EnvConfig, d.private, rabbitmq.CheckEnvConfig),
+		"additionalConfig": d.checked(&c.AdditionalConfig, d.private, rabbitmq.CheckConfig),
+		"advancedConfig":   d.checked(&c.AdvancedConfig, d.private, rabbitmq.CheckAdvancedConfig),
+		"envConfig":        d.checked(&c.EnvConfig, d.private, rabbitmq.CheckEnvConfig),
 		"erlangInetConfig": func(v value) { c.ErlangInetConfig = d.private(v) },
 	})
-}
-
-// secretWith reads the name of a Secret that must have some keys.
-func (d *document) secretWith(v value, keys ...string) string {
-	name := d.text(v)
-	if name != "" {
-		d.lookUp(v, objectName{kindSecret, name}, keys...)
-	}
-	return name
 }
 
 func (d *document) rabbitmqTLS(v value) (tls rabbitmq.TLS) {
@@ -158,7 +133,7 @@ func (d *document) rabbitmqOverride(v value, c *rabbitmq.Cluster) {
 			d.object(v, "{template: {...}}", fields{
 				"template":             withSpec(func(v value) { d.podSpec(v, p) }),
 				"replicas":             d.refused("belay does not read it here", "move it to spec.replicas"),
-				"volumeClaimTemplates": d.refused("a member has one volume, for all of its data", "remove it"),
+				"volumeClaimTemplates": d.refused(oneVolume, "remove it"),
 				"updateStrategy":       d.refused("belay restarts every member in turn", "remove it; `belay pause` holds a rollout"),
 
 				"persistentVolumeClaimRetentionPolicy": d.refused("belay keeps volumes until `belay volume rm`", "remove it"),

@@ -37,6 +37,8 @@ type Cluster struct {
 	Machines map[string]Machine
 	// OnFailure, if set, gets the logs of a test that failed, which are then not printed.
 	OnFailure func(logs map[string]string)
+	// Patience is how long Await and a command's Wait last.
+	Patience time.Duration
 
 	subnet string
 	hosts  int
@@ -59,7 +61,7 @@ func New(t testing.TB) *Cluster {
 	if os.Getenv(runVariable) == "" {
 		t.Fatal("this package's TestMain must call cluster.Main")
 	}
-	c := &Cluster{t: t}
+	c := &Cluster{t: t, Patience: Patience}
 	var err error
 	c.Dir, err = os.MkdirTemp(os.Getenv(runVariable), "") //nolint:usetesting // The supervisor has to be able to remove it.
 	c.must(err)
@@ -94,14 +96,14 @@ func (c *Cluster) NewIP() string {
 // Await tries a check until it passes. If it never does, its last error ends the test.
 func (c *Cluster) Await(check func() error) {
 	c.t.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, 300*time.Millisecond) {
+	deadline := time.Now().Add(c.Patience)
+	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, c.Patience/300) {
 		err := check()
 		if err == nil {
 			return
 		}
 		if time.Now().After(deadline) {
-			c.t.Fatalf("after %s: %v", Patience, err)
+			c.t.Fatalf("after %s: %v", c.Patience, err)
 		}
 		time.Sleep(pause)
 	}

@@ -118,8 +118,8 @@ func (m *Command) Wait() int {
 	m.c.t.Helper()
 	select {
 	case <-m.done:
-	case <-time.After(Patience):
-		m.c.t.Fatalf("still running after %s: %s", Patience, m)
+	case <-time.After(m.c.Patience):
+		m.c.t.Fatalf("still running after %s: %s", m.c.Patience, m)
 	}
 	return m.code
 }

@@ -25,27 +25,27 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 	r := newRig(t)
 	address := r.threeCells()
 	wanted := settings{replicas: 3, annotations: route}
-	r.exits(0, r.apply(wanted.String()))
+	r.apply(wanted.String()).Exits(0)
 	first := r.Settled(app, 3)
 	if first[0].Cell == first[1].Cell || first[1].Cell == first[2].Cell || first[0].Cell == first[2].Cell {
 		t.Fatalf("members share a cell: %+v", first)
 	}
 	r.wantConditions("True True True True")
-	r.run("status", app).Says("RabbitMQ 4.")
+	r.Run("status", app).Says("RabbitMQ 4.")
 	r.wantListeners(first, "distribution", "management", "prometheus")
 	p := r.publish(address)
 
 	// The plugin comes once one member has the new config, so that at least that one must get it live.
 	wanted.config = "heartbeat = 47"
-	r.exits(0, r.apply(wanted.String(), "--detach"))
-	r.await(func() error {
+	r.apply(wanted.String(), "--detach").Exits(0)
+	r.Await(func() error {
 		if all := r.PS(app); !slices.ContainsFunc(all, func(i cluster.Instance) bool { return i.Revision == 2 && i.PID != 0 }) {
 			return fmt.Errorf("none has restarted: %+v", all)
 		}
 		return nil
 	})
 	wanted.plugins = "rabbitmq_stomp"
-	r.exits(0, r.apply(wanted.String()))
+	r.apply(wanted.String()).Exits(0)
 	second := r.Settled(app, 3)
 	p.progresses()
 	r.wantListeners(second, "distribution", "management", "prometheus", "stomp")
@@ -55,14 +55,14 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 	}
 	r.wantOneRestartEach(r.Events())
 
-	r.run("drain", second[0].Cell)
+	r.Run("drain", second[0].Cell)
 	r.wantConditions("False True True Unknown")
 	p.progresses()
 	// A second node would take the quorum with it.
-	r.run("drain", second[1].Cell, "--detach")
+	r.Run("drain", second[1].Cell, "--detach")
 	r.awaitStatus("will become unavailable if node rabbit@mq-1.mq.internal stops")
-	r.run("uncordon", second[1].Cell)
-	r.run("uncordon", second[0].Cell)
+	r.Run("uncordon", second[1].Cell)
+	r.Run("uncordon", second[0].Cell)
 	third := r.Settled(app, 3)
 	if !slices.Equal(ids(third[1:]), ids(second[1:])) || third[0].Cell != second[0].Cell {
 		t.Errorf("the drain turned %+v into %+v", second, third)
@@ -70,9 +70,9 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 	p.progresses()
 
 	// A member that leaves its volume joins again with an empty one.
-	r.run("drain", third[2].Cell, "--discard-volume", app+"/2")
+	r.Run("drain", third[2].Cell, "--discard-volume", app+"/2")
 	r.Settled(app, 3)
-	r.await(func() error {
+	r.Await(func() error {
 		got := r.tool(2, "rabbitmqctl", "list_queues", "--silent", "online")
 		if strings.Count(got, "rabbit@") != 3 {
 			return fmt.Errorf("the queue's replicas are on %s", got)
@@ -82,13 +82,13 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 	p.progresses()
 	r.wantHooksOnlyWhenSettled(r.Events())
 
-	r.exits(1, r.Start("scale", app, "2")).Says("mq/2 has joined")
-	r.run("delete", app)
-	if left := r.processes(); len(left) > 0 {
+	r.Start("scale", app, "2").Exits(1).Says("mq/2 has joined")
+	r.Run("delete", app)
+	if left := r.MemberProcesses(); len(left) > 0 {
 		t.Errorf("the processes %v are left", left)
 	}
 	// They all start together on their old volumes, where none can finish booting alone.
-	r.exits(0, r.apply(wanted.String()))
+	r.apply(wanted.String()).Exits(0)
 	p.progresses()
 	p.finish()
 }
@@ -96,7 +96,7 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 // awaitStatus waits until status has a text.
 func (r *rig) awaitStatus(text string) {
 	r.t.Helper()
-	r.await(func() error {
+	r.Await(func() error {
 		if status := r.Run("status", app); !strings.Contains(status.Stdout(), text) {
 			return fmt.Errorf("no %q: %s", text, status)
 		}
@@ -167,9 +167,9 @@ func TestMistakesTakeDownAtMostOneNode(t *testing.T) {
 	r := newRig(t)
 	address := r.threeCells()
 	// It begins as one node, which two more must join without its restart.
-	r.exits(0, r.apply(settings{replicas: 1, annotations: route}.String()))
+	r.apply(settings{replicas: 1, annotations: route}.String()).Exits(0)
 	founder := r.Settled(app, 1)
-	r.exits(0, r.apply(settings{replicas: 3, annotations: route}.String()))
+	r.apply(settings{replicas: 3, annotations: route}.String()).Exits(0)
 	if now := r.Settled(app, 3); now[0].ID != founder[0].ID {
 		t.Errorf("scaling turned %+v into %+v", founder, now)
 	}
@@ -187,12 +187,12 @@ func TestMistakesTakeDownAtMostOneNode(t *testing.T) {
 	} {
 		before := r.Settled(app, 3)
 		mistake.replicas = 3
-		r.exits(1, r.apply(mistake.String())).Says(mistake.words)
+		r.apply(mistake.String()).Exits(1).Says(mistake.words)
 		r.awaitStatus(mistake.words)
 		r.wantConditions(mistake.conditions)
 		p.progresses()
 
-		r.run("rollback", app)
+		r.Run("rollback", app)
 		after := r.Settled(app, 3)
 		if !slices.Equal(ids(after[:mistake.spared]), ids(before[:mistake.spared])) {
 			t.Errorf("%q turned %+v into %+v", mistake.words, before, after)

@@ -1,15 +1,13 @@
 // Package rabbitmq_test runs real RabbitMQ nodes from RabbitmqCluster manifests. It needs rabbitmq-server on PATH,
-// which scripts/rabbitmq installs.
+// which scripts/test installs.
 package rabbitmq_test
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -36,10 +34,11 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	t.Helper()
 	if _, err := exec.LookPath("rabbitmq-server"); err != nil {
-		t.Skip("rabbitmq-server is not on PATH; see scripts/rabbitmq")
+		t.Skip("rabbitmq-server is not on PATH; see scripts/test")
 	}
 	t.Parallel()
 	r := &rig{cluster.New(t), t}
+	r.Patience = patience
 	t.Cleanup(func() {
 		if t.Failed() {
 			for _, args := range [][]string{{"status", app}, {"logs", app, "--tail", "150"}} {
@@ -50,35 +49,6 @@ func newRig(t *testing.T) *rig {
 		}
 	})
 	return r
-}
-
-// await tries a check until it passes.
-func (r *rig) await(check func() error) {
-	r.t.Helper()
-	deadline := time.Now().Add(patience)
-	for err := check(); err != nil; err = check() {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("after %s: %v", patience, err)
-		}
-		time.Sleep(500 * time.Millisecond)
-	}
-}
-
-// exits waits for a command to end with a code.
-func (r *rig) exits(code int, command *cluster.Command) *cluster.Command {
-	r.t.Helper()
-	r.await(func() error {
-		if command.Running() {
-			return fmt.Errorf("still running: %s", command)
-		}
-		return nil
-	})
-	return command.Exits(code)
-}
-
-func (r *rig) run(args ...string) *cluster.Command {
-	r.t.Helper()
-	return r.exits(0, r.Start(args...))
 }
 
 // apply begins to apply a RabbitmqCluster, given from its metadata on.
@@ -110,13 +80,13 @@ func (s settings) String() string {
 // tool runs one of RabbitMQ's own on a member, and returns what it printed.
 func (r *rig) tool(index int, args ...string) string {
 	r.t.Helper()
-	return r.run(append([]string{"exec", fmt.Sprintf("%s/%d", app, index), "--"}, args...)...).Stdout()
+	return r.Run(append([]string{"exec", fmt.Sprintf("%s/%d", app, index), "--"}, args...)...).Stdout()
 }
 
 // credentials is the generated user, as a URL has it.
 func (r *rig) credentials() string {
 	r.t.Helper()
-	get := func(name string) string { return strings.TrimSpace(r.run("secret", "get", app+"-"+name).Stdout()) }
+	get := func(name string) string { return strings.TrimSpace(r.Run("secret", "get", app+"-"+name).Stdout()) }
 	return get("username") + ":" + get("password")
 }
 
@@ -140,19 +110,6 @@ func ids(members []cluster.Instance) (all []string) {
 	return all
 }
 
-// processes lists the PIDs of all that has the environment of one of this cluster's members.
-func (r *rig) processes() (pids []int) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		environment, _ := os.ReadFile("/proc/" + entry.Name() + "/environ")
-		if err == nil && bytes.Contains(environment, []byte("BELAY_VOLUME="+r.Dir+"/")) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
-
 // wantListeners checks that the members' processes listen on their main ports and these extra ones, and nowhere else.
 func (r *rig) wantListeners(members []cluster.Instance, ports ...string) {
 	r.t.Helper()
@@ -165,37 +122,7 @@ func (r *rig) wantListeners(members []cluster.Instance, ports ...string) {
 		}
 	}
 	slices.Sort(want)
-	if got := listeners(r.processes()); !slices.Equal(got, want) {
+	if got := cluster.Listeners(r.MemberProcesses()); !slices.Equal(got, want) {
 		r.t.Errorf("the members listen on %s, want %s", got, want)
 	}
-}
-
-// listeners lists the TCP addresses that some processes listen on, sorted. One of IPv6 stays as the kernel writes it.
-func listeners(pids []int) (addresses []string) {
-	sockets := map[string]bool{}
-	for _, pid := range pids {
-		files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
-		for _, file := range files {
-			target, _ := os.Readlink(file)
-			sockets[target] = true
-		}
-	}
-	for _, file := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		table, _ := os.ReadFile(file)
-		for line := range strings.Lines(string(table)) {
-			const local, state, inode, listening = 1, 3, 9, "0A"
-			fields := strings.Fields(line)
-			if fields[state] != listening || !sockets["socket:["+fields[inode]+"]"] {
-				continue
-			}
-			address := fields[local]
-			var a, b, c, d, port int
-			if _, err := fmt.Sscanf(address, "%2X%2X%2X%2X:%X", &d, &c, &b, &a, &port); err == nil {
-				address = fmt.Sprintf("%d.%d.%d.%d:%d", a, b, c, d, port)
-			}
-			addresses = append(addresses, address)
-		}
-	}
-	slices.Sort(addresses)
-	return slices.Compact(addresses)
 }

@@ -92,7 +92,7 @@ func (p *publisher) count() (int, error) {
 func (p *publisher) progresses() {
 	p.r.t.Helper()
 	before, _ := p.count()
-	p.r.await(func() error {
+	p.r.Await(func() error {
 		if now, err := p.count(); now < before+5 {
 			return errors.Join(fmt.Errorf("only %d more messages were confirmed", now-before), err)
 		}

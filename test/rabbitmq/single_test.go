@@ -115,20 +115,20 @@ func TestOneNodeWithTLSAndMountedFiles(t *testing.T) {
 	}
 
 	ca, cert, key = certificates(t)
-	plan := r.run("plan", "-f", r.write(manifest(true, false))).Says("secret cert.tls.key: would be stored", "namespace is ignored", "1 instance to restart")
+	plan := r.Run("plan", "-f", r.write(manifest(true, false))).Says("secret cert.tls.key: would be stored", "namespace is ignored", "1 instance to restart")
 	if shown := plan.String(); strings.Contains(shown, strings.Fields(string(key))[3]) || strings.Contains(shown, "BEGIN") {
 		t.Errorf("a plan shows a secret: %s", shown)
 	}
 
 	// The label holds a change back. Without it the only node restarts, though it cannot keep a quorum.
-	r.exits(0, r.apply(manifest(true, false)))
+	r.apply(manifest(true, false)).Exits(0)
 	r.wantConditions("True True False Unknown")
 	if held := r.Settled(app, 1); held[0].ID != first[0].ID {
 		t.Errorf("under a pause, %+v turned into %+v", first, held)
 	}
-	r.exits(0, r.apply(manifest(false, false)))
+	r.apply(manifest(false, false)).Exits(0)
 	second := r.Settled(app, 1)
 	r.wantListeners(second, append(secure, "amqp-tls", "management", "prometheus", "mqtt", "stomp", "stream", "web-mqtt", "web-stomp")...)
 	connect(fmt.Sprintf("%s:%d", up.IP, second[0].ExtraPorts["amqp-tls"]))
-	r.exits(0, r.apply(manifest(false, false))).Says("mq: unchanged", "secret cert.tls.key: unchanged")
+	r.apply(manifest(false, false)).Exits(0).Says("mq: unchanged", "secret cert.tls.key: unchanged")
 }

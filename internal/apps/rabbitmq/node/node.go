@@ -57,9 +57,7 @@ func readMember() (member, error) {
 	if m.host == "" || m.files == "" || m.volume == "" || m.distribution == "" {
 		return m, errors.New("this command is for a member of a " + rabbitmq.Kind + "; run RabbitMQ's own tools with `belay exec`")
 	}
-	var roster struct {
-		Instances int32 `json:"instances"`
-	}
+	var roster model.Roster
 	text, err := os.ReadFile(filepath.Join(m.files, model.MembersFile))
 	if err == nil {
 		err = json.Unmarshal(text, &roster)

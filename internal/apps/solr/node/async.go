@@ -1,0 +1,63 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// Solr keeps an asynchronous request and its outcome in ZooKeeper, under an ID that follows from the app and the
+// member alone. So whichever run comes next finds it, under whichever server.
+
+type requestStatus struct {
+	Status struct {
+		State string `json:"state"`
+	} `json:"status"`
+	Exception struct {
+		Message string `json:"msg"`
+	} `json:"exception"`
+	// Failure is a text, or one for each node.
+	Failure json.RawMessage `json:"failure"`
+}
+
+// within sets no limit for a patience of zero.
+func within(ctx context.Context, patience time.Duration) (context.Context, context.CancelFunc) {
+	if patience == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, patience)
+}
+
+// finish waits for the request with an ID, if there is one, and frees that ID. It fails if the request did, or
+// outlasts the patience.
+func (a api) finish(ctx context.Context, id string, patience time.Duration) error {
+	waiting, cancel := within(ctx, patience)
+	defer cancel()
+	var status requestStatus
+	var err error
+	unfinished := poll(waiting, 500*time.Millisecond, func() error {
+		status, err = decode[requestStatus](a.collections(ctx, "REQUESTSTATUS", "requestid", id))
+		if state := status.Status.State; err == nil && (state == "submitted" || state == "running") {
+			return fmt.Errorf("the request %s is still running in Solr", id)
+		}
+		return nil
+	})
+	switch state := status.Status.State; {
+	case err != nil || unfinished != nil:
+		return cmp.Or(err, unfinished)
+	case state == "notfound":
+		return nil
+	case state != "completed" && state != "failed":
+		return fmt.Errorf("the request %s has the unknown state %q in Solr", id, state)
+	}
+	if _, err := a.collections(ctx, "DELETESTATUS", "requestid", id); err != nil {
+		return err
+	}
+	// Solr calls a request completed even if parts of it failed.
+	if why := cmp.Or(status.Exception.Message, string(status.Failure)); why != "" || status.Status.State == "failed" {
+		return fmt.Errorf("the request %s failed in Solr: %s", id, cmp.Or(oneLine(why), "the overseer's log says why"))
+	}
+	return nil
+}

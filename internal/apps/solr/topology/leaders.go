@@ -1,0 +1,44 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Replaceable lists a node's leaders that a replica on another node could take over from.
+func (s State) Replaceable(node string) []Replica {
+	heirs := map[Shard]bool{}
+	for _, r := range s.Replicas {
+		heirs[r.Shard] = heirs[r.Shard] || r.Node != node && r.isActive() && !r.Pull
+	}
+	return s.where(func(r Replica) bool { return r.Node == node && r.Leader && heirs[r.Shard] })
+}
+
+// Unreplaced lists those of some former leaders whose shards have no leader on another node yet.
+func (s State) Unreplaced(leaders []Replica) []Replica {
+	now := s.leaders()
+	return slices.DeleteFunc(slices.Clone(leaders), func(r Replica) bool { return now[r.Shard] != "" && now[r.Shard] != r.Node })
+}
+
+// leaders gives the node of each shard's, if that is active.
+func (s State) leaders() map[Shard]string {
+	nodes := map[Shard]string{}
+	for _, r := range s.Replicas {
+		if r.Leader && r.isActive() {
+			nodes[r.Shard] = r.Node
+		}
+	}
+	return nodes
+}
+
+// Unrest names what Solr is still putting right by itself, or is nil: a shard with no leader among its active
+// replicas, or replicas that are recovering.
+func (s State) Unrest() error {
+	leaders := s.leaders()
+	for _, r := range s.Replicas {
+		if r.Serving && r.isActive() && !r.Pull && leaders[r.Shard] == "" {
+			return fmt.Errorf("%s has no leader", r.Shard)
+		}
+	}
+	return inactive(s.where(func(r Replica) bool { return !r.isDown() }))
+}
