@@ -74,10 +74,14 @@ linters:
             - {pkg: github.com/belay-run/belay/internal/server, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/sqlstore, desc: reach the server through client}
             - {pkg: github.com/belay-run/belay/internal/state, desc: reach the server through client}
+        topology:
+          files: ["**/internal/apps/solr/topology/*.go", "!$test"]
+          list-mode: strict
+          allow: [cmp, encoding/json, errors, fmt, slices, strings, github.com/belay-run/belay/internal/apps/solr$]
         compilers:
           files: ["**/internal/apps/*/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, fmt, iter, maps, path$, regexp, slices, strings, time, go.yaml.in/yaml, google.golang.org/protobuf, github.com/belay-run/belay/internal/model]
+          allow: [cmp, fmt, iter, maps, path$, regexp, slices, strconv, strings, time, go.yaml.in/yaml, google.golang.org/protobuf, github.com/belay-run/belay/internal/model]
         no-app-in-the-core:
           files: ["**/internal/{model,lifecycle,members,placement,tasks,state,control,api,cell,runner,router}/**"]
           list-mode: lax
@@ -116,6 +120,9 @@ linters:
       # belay's job is to run commands, open files and dial addresses that its users name, and its
       # counts are bounded by the limits in package model.
       excludes: [G104, G115, G204, G304, G702, G703, G704]
+    modernize:
+      # It objects to += in loops of a few turns too.
+      disable: [stringsbuilder]
     nolintlint:
       require-explanation: true
       require-specific: true
