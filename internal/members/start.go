@@ -115,6 +115,10 @@ func (p *planner) launch(s *model.Slot) {
 	c.State, c.AssignedIn = starting, p.Seq
 	c.Membership = &model.Membership{Volume: s.Member.Volume, Applied: p.spec(c.Revision).LiveFiles(), StandIn: p.extra(s) && p.hopeless(s)}
 	s.Member.Revision = c.Revision
+	// A member that is never ready skips before_remove, but its peers may have given it data all the same.
+	if v := p.volume(s); !v.Joined && p.wanted.GetStateful().GetBeforeRemove() != nil {
+		v.Spared = true
+	}
 }
 
 // giveLiveParts moves a running member that is up to date to the app's revision, which has its cell

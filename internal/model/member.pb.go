@@ -785,8 +785,8 @@ type Volume struct {
 	Made bool `protobuf:"varint,8,opt,name=made,proto3" json:"made,omitempty"`
 	// A member has been ready on it, and has not been removed from its app since.
 	Joined bool `protobuf:"varint,9,opt,name=joined,proto3" json:"joined,omitempty"`
-	// Its app was scaled to zero, and no member that is wanted has been ready on it since. Its data may be the
-	// only copy, so a scale-down does not remove it.
+	// No member that is wanted has been ready on it since its app was scaled to zero, or since one started on it
+	// that would skip before_remove. Its data may be the only copy, so a scale-down does not remove it.
 	Spared        bool `protobuf:"varint,10,opt,name=spared,proto3" json:"spared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -78,6 +78,10 @@ func TestAnEphemeralCloudIsSecuredGrownAndRestarted(t *testing.T) {
 	r.apply(wanted.annotated("belay.run/java-home: /nowhere"), "--detach").Exits(0)
 	r.awaitStatus(app, "could not start again: java: not found in /nowhere")
 	r.awaitStatus(ensemble, "could not start again: java: not found in /nowhere")
+	elsewhere := wanted
+	elsewhere.zookeeper = "connectionInfo: {internalConnectionString: '" + r.PS(ensemble)[0].Address + "', chroot: /elsewhere}"
+	r.apply(elsewhere, "--detach").Exits(0)
+	r.awaitStatus(app, "it would restart into another ZooKeeper or chroot")
 	r.apply(wanted).Exits(0)
 
 	// Without ZooKeeper nothing is known, so nothing stops, and queries go on.

@@ -84,9 +84,9 @@ func TestNoQueryFailsAsTheIngressGoesAndTheCloudShrinks(t *testing.T) {
 	// Solr goes on with the move while belay has no server, and the next one sees it out.
 	r.Run("scale", app, "2", "--detach")
 	r.Await(func() error {
-		if status := call[struct{ Status struct{ State string } }](solr, "admin/collections?action=REQUESTSTATUS&requestid=belay-search-move-2", ""); status.Status.State == "notfound" &&
-			slices.Contains(ids(r.PS(app)), second[2].ID) {
-			return fmt.Errorf("no move has begun: %+v", r.Status(app))
+		move := call[struct{ Status struct{ State string } }](solr, "admin/collections?action=REQUESTSTATUS&requestid=belay-search-move-2", "")
+		if state := move.Status.State; state != "submitted" && state != "running" {
+			return fmt.Errorf("the move is %s", state)
 		}
 		return nil
 	})

@@ -109,7 +109,10 @@ func (c Cloud) guard(s *model.Stateful) {
 	if !c.InIndexOrder {
 		s.StopOrder = command(StopOrder, slices.Concat(flag(MaxNodesFlag, string(maxNodes)), maxReplicas)...)
 	}
-	s.MayStop = command(MayStop, slices.Concat(c.software(), maxReplicas, toggle(EphemeralFlag, c.ephemeral()), toggle(NoVacateFlag, c.NoVacate))...)
+	s.MayStop = command(MayStop, slices.Concat(
+		c.software(), flag(ZooKeeperFlag, c.ZooKeeper), flag(ChrootFlag, c.Chroot),
+		maxReplicas, toggle(EphemeralFlag, c.ephemeral()), toggle(NoVacateFlag, c.NoVacate),
+	)...)
 	if !c.NoVacate {
 		s.BeforeRemove = command(Vacate)
 	}

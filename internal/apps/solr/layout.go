@@ -30,6 +30,8 @@ const (
 	InstallationFlag = "installation"
 	JavaHomeFlag     = "java-home"
 	ModulesFlag      = "modules"
+	ZooKeeperFlag    = "zookeeper"
+	ChrootFlag       = "chroot"
 	MaxNodesFlag     = "max-nodes"
 	MaxReplicasFlag  = "max-replicas"
 	EphemeralFlag    = "ephemeral"

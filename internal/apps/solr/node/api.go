@@ -191,7 +191,7 @@ func (m *member) informed(ctx context.Context) (api, error) {
 	if err == nil {
 		return own, nil
 	}
-	if _, unreachable := m.reachable(ctx); unreachable != nil {
+	if _, unreachable := m.reachable(ctx, m.servers(direct)); unreachable != nil {
 		return own, unreachable
 	}
 	if peer, ok := m.healthyPeer(ctx); ok {

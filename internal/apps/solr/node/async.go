@@ -32,11 +32,10 @@ func within(ctx context.Context, patience time.Duration) (context.Context, conte
 
 // finish waits for the request with an ID, if there is one, and frees that ID. It fails if the request did, or
 // outlasts the patience.
-func (a api) finish(ctx context.Context, id string, patience time.Duration) error {
+func (a api) finish(ctx context.Context, id string, patience time.Duration) (existed bool, err error) {
 	waiting, cancel := within(ctx, patience)
 	defer cancel()
 	var status requestStatus
-	var err error
 	unfinished := poll(waiting, 500*time.Millisecond, func() error {
 		status, err = decode[requestStatus](a.collections(ctx, "REQUESTSTATUS", "requestid", id))
 		if state := status.Status.State; err == nil && (state == "submitted" || state == "running") {
@@ -46,18 +45,18 @@ func (a api) finish(ctx context.Context, id string, patience time.Duration) erro
 	})
 	switch state := status.Status.State; {
 	case err != nil || unfinished != nil:
-		return cmp.Or(err, unfinished)
+		return true, cmp.Or(err, unfinished)
 	case state == "notfound":
-		return nil
+		return false, nil
 	case state != "completed" && state != "failed":
-		return fmt.Errorf("the request %s has the unknown state %q in Solr", id, state)
+		return true, fmt.Errorf("the request %s has the unknown state %q in Solr", id, state)
 	}
 	if _, err := a.collections(ctx, "DELETESTATUS", "requestid", id); err != nil {
-		return err
+		return true, err
 	}
 	// Solr calls a request completed even if parts of it failed.
 	if why := cmp.Or(status.Exception.Message, string(status.Failure)); why != "" || status.Status.State == "failed" {
-		return fmt.Errorf("the request %s failed in Solr: %s", id, cmp.Or(oneLine(why), "the overseer's log says why"))
+		return true, fmt.Errorf("the request %s failed in Solr: %s", id, cmp.Or(oneLine(why), "the overseer's log says why"))
 	}
-	return nil
+	return true, nil
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -46,7 +47,7 @@ func (m *member) mayStop(ctx context.Context) error {
 	case stopsFor(model.StopReason_STOP_REASON_DISCARD):
 		return m.moveOff(ctx, true)
 	case stopsFor(model.StopReason_STOP_REASON_RESTART):
-		if err := m.canReturn(); err != nil {
+		if err := cmp.Or(m.canReturn(), m.staysInCloud(ctx)); err != nil {
 			return err
 		}
 	}
@@ -72,14 +73,11 @@ func (m *member) mayLeave(ctx context.Context) error {
 		return err
 	}
 	// Half-way through a move, both copies are in the state.
-	if err := node.finish(ctx, m.moveID(), guardPatience); err != nil {
+	if _, err := node.finish(ctx, m.moveID(), guardPatience); err != nil {
 		return err
 	}
-	_, plan, err := m.planMoves(ctx, node)
-	if err != nil {
-		return err
-	}
-	return plan.Impossible()
+	_, _, err = m.planMoves(ctx, node, true)
+	return err
 }
 
 // vacate succeeds once Solr lists no replica on the node. A cloud that goes down to no node keeps them all.

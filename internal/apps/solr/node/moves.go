@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
@@ -33,11 +34,30 @@ func (m *member) coresOnDisk() (names []string, _ error) {
 	return names, err
 }
 
-func (m *member) planMoves(ctx context.Context, node api) ([]topology.Replica, topology.Evacuation, error) {
+var collectionLine = regexp.MustCompile(`(?m)^collection=([\w.-]+)\s*$`)
+
+// checkKnown fails if the disk has data that a state says nothing of, as when that is another ZooKeeper's.
+func (m *member) checkKnown(state topology.State, cores []string) error {
+	for _, core := range cores {
+		folder := filepath.Join(m.path(dataFolder), core)
+		properties, _ := os.ReadFile(filepath.Join(folder, "core.properties")) // It may have just been deleted.
+		if match := collectionLine.FindSubmatch(properties); match != nil && !state.Knows(string(match[1])) {
+			return fmt.Errorf("it has data of the collection %s, which ZooKeeper does not know; if that is not needed, delete %s on its cell", match[1], folder)
+		}
+	}
+	return nil
+}
+
+// planMoves fails if all must go, and some cannot.
+func (m *member) planMoves(ctx context.Context, node api, all bool) ([]topology.Replica, topology.Evacuation, error) {
 	cores, diskErr := m.coresOnDisk()
 	state, err := node.state(ctx)
 	held := state.Held(m.name(), cores)
-	return held, state.Evacuate(held, m.staying(m.others())), errors.Join(diskErr, err)
+	plan := state.Evacuate(held, m.staying(m.others()))
+	if err = errors.Join(diskErr, err); err == nil && all {
+		err = cmp.Or(plan.Impossible(), m.checkKnown(state, cores))
+	}
+	return held, plan, err
 }
 
 // moveOff succeeds once the state shows none of the node's replicas on it. Unless all must go, those that no other
@@ -49,34 +69,39 @@ func (m *member) moveOff(ctx context.Context, all bool) error {
 	}
 	var before []topology.Replica
 	for {
-		if err := node.finish(ctx, m.moveID(), guardPatience); err != nil {
+		tried, err := node.finish(ctx, m.moveID(), guardPatience)
+		if err != nil {
 			return fmt.Errorf("moving its replicas off: %w", err)
 		}
-		held, plan, err := m.planMoves(ctx, node)
+		held, plan, err := m.planMoves(ctx, node, all)
 		switch {
 		case err != nil:
 			return err
-		case all && len(plan.Stuck) > 0:
-			return plan.Impossible()
 		case len(plan.Moves) == 0:
 			return node.awaitCalm(ctx, guardPatience)
 		case slices.Equal(held, before):
 			return fmt.Errorf("the move has ended, but Solr still lists %s on this node", topology.Names(held))
+		case plan.Whole && !tried:
+			err = node.moveAll(ctx, m.moveID(), plan)
+		default:
+			before, err = held, node.moveOne(ctx, m.moveID(), plan.Moves[0])
 		}
-		if err := node.move(ctx, m.moveID(), plan); err != nil {
+		if err != nil {
 			return err
 		}
-		before = held
 	}
 }
 
-// move begins to carry a plan out. Where a whole node moves, the cloud's placement plugin chooses among the targets.
-func (a api) move(ctx context.Context, id string, plan topology.Evacuation) error {
-	if first := plan.Moves[0]; len(plan.Stuck) > 0 {
-		_, err := a.collections(ctx, "MOVEREPLICA", "collection", first.Replica.Shard.Collection, "replica", first.Replica.Name,
-			"targetNode", first.To, "waitForFinalState", "true", "async", id)
-		return err
-	}
+// moveOne begins a move that may take a day.
+func (a api) moveOne(ctx context.Context, id string, move topology.Move) error {
+	_, err := a.collections(ctx, "MOVEREPLICA", "collection", move.Replica.Shard.Collection, "replica", move.Replica.Name,
+		"targetNode", move.To, "waitForFinalState", "true", "timeout", "86400", "async", id)
+	return err
+}
+
+// moveAll lets the cloud's placement plugin choose among the targets. If the copies take over ten minutes, Solr
+// drops them and calls the request completed.
+func (a api) moveAll(ctx context.Context, id string, plan topology.Evacuation) error {
 	request := replicasRequest{Targets: plan.Targets, Wait: true, ID: id}
 	for _, move := range plan.Moves {
 		if !slices.Contains(request.Sources, move.Replica.Node) {
@@ -113,13 +138,13 @@ func (m *member) balance(ctx context.Context) error {
 		return err
 	}
 	id := balanceID(m.roster.App)
-	if err := node.finish(ctx, id, 0); err != nil {
+	if _, err := node.finish(ctx, id, 0); err != nil {
 		return err
 	}
 	if err := node.submit(ctx, "balance", replicasRequest{Nodes: m.staying(m.roster.Members), Wait: true, ID: id}); err != nil {
 		return err
 	}
-	if err := node.finish(ctx, id, 0); err != nil {
+	if _, err := node.finish(ctx, id, 0); err != nil {
 		return err
 	}
 	return node.awaitCalm(ctx, 0)

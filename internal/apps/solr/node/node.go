@@ -39,6 +39,7 @@ var commands = map[string]func(*member, context.Context) error{
 // options is the flags of all commands.
 type options struct {
 	installation, javaHome, modules string
+	zooKeeper, chroot               string
 	maxNodes, maxReplicas           solr.Budget
 	ephemeral, noVacate             bool
 }
@@ -68,6 +69,8 @@ func run(ctx context.Context, args []string) error {
 	flags.StringVar(&m.installation, solr.InstallationFlag, "", "")
 	flags.StringVar(&m.javaHome, solr.JavaHomeFlag, "", "")
 	flags.StringVar(&m.modules, solr.ModulesFlag, "", "")
+	flags.StringVar(&m.zooKeeper, solr.ZooKeeperFlag, "", "")
+	flags.StringVar(&m.chroot, solr.ChrootFlag, "", "")
 	flags.StringVar((*string)(&m.maxNodes), solr.MaxNodesFlag, "1", "")
 	flags.StringVar((*string)(&m.maxReplicas), solr.MaxReplicasFlag, "1", "")
 	flags.BoolVar(&m.ephemeral, solr.EphemeralFlag, false, "")

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -79,6 +80,7 @@ func TestANodeIsVacatedOnlyOnSolrsWord(t *testing.T) {
 		electing = exchange{moved.request, strings.Replace(moved.answer, `"true"`, `""`, 1)}
 		none     = status("notfound", "")
 		freed    = exchange{"DELETESTATUS&requestid=belay-search-move-1", "{}"}
+		single   = exchange{"MOVEREPLICA&async=belay-search-move-1&collection=books&replica=core_node2", "{}"}
 		migrate  = exchange{`migrate {"sourceNodes":["` + leaver + `_solr"],"targetNodes":["` + stayer + `_solr"],"waitForFinalState":true,"async":"belay-search-move-1"}`, "{}"}
 	)
 	for name, c := range map[string]struct {
@@ -94,8 +96,11 @@ func TestANodeIsVacatedOnlyOnSolrsWord(t *testing.T) {
 			"the request belay-search-move-1 failed in Solr: No space left",
 		},
 		"a move that fails in part": {[]exchange{healthy, status("completed", `,"failure":{"a":"timed out"}`), freed}, "timed out"},
+		"an earlier run's move that Solr gave up": {
+			[]exchange{healthy, status("completed", ""), freed, holding(leaver), single, status("completed", ""), freed, moved, moved}, "<nil>",
+		},
 		"a move that moves nothing": {
-			[]exchange{healthy, none, holding(leaver), migrate, status("completed", ""), freed, holding(leaver)},
+			[]exchange{healthy, none, holding(leaver), migrate, status("completed", ""), freed, holding(leaver), single, status("completed", ""), freed, holding(leaver)},
 			"Solr still lists replica core_node2 of books/shard1",
 		},
 		"a move that is refused": {
@@ -111,6 +116,19 @@ func TestANodeIsVacatedOnlyOnSolrsWord(t *testing.T) {
 				t.Errorf("got %s, want %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestANodeWithDataThatZooKeeperDoesNotKnowIsNotEmpty(t *testing.T) {
+	m := scripted(t, []exchange{{"info/health", "{}"}, status("notfound", ""), holding(stayer)})
+	for _, collection := range []string{"books", "films"} {
+		folder := m.path(dataFolder + "/" + collection + "_n7")
+		if err := errors.Join(os.MkdirAll(folder, 0o700), os.WriteFile(folder+"/core.properties", []byte("name=a\ncollection="+collection+"\n"), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := m.vacate(t.Context()); !strings.Contains(fmt.Sprint(err), "data of the collection films") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -24,8 +24,10 @@ import (
 const zooKeeperPatience = 5 * time.Second
 
 // existingServers is none for a provided ensemble.
-func existingServers() []string {
-	if list := os.Getenv(solr.ServersVariable); list != "" {
+func existingServers() []string { return serversIn(os.Getenv(solr.ServersVariable)) }
+
+func serversIn(list string) []string {
+	if list != "" {
 		return zk.FormatServers(strings.Split(list, ","))
 	}
 	return nil
@@ -49,8 +51,7 @@ func (m *member) connectionString() string {
 func znode(path string) string { return os.Getenv(solr.ChrootVariable) + path }
 
 // reachable returns the servers that accept a connection, or why none does.
-func (m *member) reachable(ctx context.Context) ([]string, error) {
-	servers := m.servers(direct)
+func (m *member) reachable(ctx context.Context, servers []string) ([]string, error) {
 	if len(servers) == 0 {
 		return nil, fmt.Errorf("the app %s-zookeeper has no member; apply the manifest again", m.roster.App)
 	}
@@ -85,9 +86,13 @@ func connect(servers []string) (*zk.Conn, <-chan zk.Event, error) {
 	return zk.Connect(servers, 2*zooKeeperPatience, zk.WithLogger(log.New(io.Discard, "", 0)))
 }
 
-// inZooKeeper runs some steps in a session, and ends that if they take too long.
 func (m *member) inZooKeeper(ctx context.Context, steps func(*zk.Conn) error) error {
-	servers, err := m.reachable(ctx)
+	return m.inSession(ctx, m.servers(direct), steps)
+}
+
+// inSession runs some steps, and ends the session if they take too long.
+func (m *member) inSession(ctx context.Context, all []string, steps func(*zk.Conn) error) error {
+	servers, err := m.reachable(ctx, all)
 	if err != nil {
 		return err
 	}
@@ -103,7 +108,7 @@ func (m *member) inZooKeeper(ctx context.Context, steps func(*zk.Conn) error) er
 		select {
 		case <-events:
 		case <-ctx.Done():
-			return fmt.Errorf("ZooKeeper at %s gives no session; it may have no quorum", strings.Join(m.servers(direct), ","))
+			return fmt.Errorf("ZooKeeper at %s gives no session; it may have no quorum", strings.Join(all, ","))
 		}
 	}
 	return steps(conn)
@@ -142,6 +147,33 @@ func (m *member) lingers(conn *zk.Conn) bool {
 	return slices.ContainsFunc([]string{"/live_nodes/", "/node_roles/data/on/", "/node_roles/data/off/"}, func(folder string) bool {
 		exists, _, _ := conn.Exists(znode(folder + m.name())) // Without an answer, the next step fails too.
 		return exists
+	})
+}
+
+// staysInCloud refuses a restart into a ZooKeeper that does not know the node. There it would serve no collection,
+// and its peers would wait for it without end.
+func (m *member) staysInCloud(ctx context.Context) error {
+	split := fmt.Errorf("it would restart into another ZooKeeper or chroot than its peers'; go back, or copy the cloud's znodes there "+
+		"between `belay scale %[1]s 0` and `belay scale %[1]s %d`", m.roster.App, m.roster.Instances)
+	switch running := os.Getenv(solr.ServersVariable); {
+	case m.chroot != os.Getenv(solr.ChrootVariable):
+		return split
+	case m.zooKeeper == running:
+		return nil
+	case m.zooKeeper == "":
+		return split
+	case strings.Contains(m.zooKeeper, "${"): // It has its value only in the next run.
+		if running == "" {
+			return split
+		}
+		return nil
+	}
+	return m.inSession(ctx, serversIn(m.zooKeeper), func(conn *zk.Conn) error {
+		live, _, err := conn.Exists(znode("/live_nodes/" + m.name()))
+		if err == nil && !live {
+			return split
+		}
+		return err
 	})
 }
 

@@ -17,8 +17,13 @@ type Evacuation struct {
 	// Targets are the nodes that can take any.
 	Targets []string
 	Moves   []Move
-	// Stuck are those whose shards every target has already. Solr puts no two replicas of a shard on one node.
+	// Stuck are those whose shards every target has already, since Solr puts no two replicas of a shard on one
+	// node, and those whose shards have no active replica to copy.
 	Stuck []Replica
+	// Irreplaceable are those of Stuck whose shards have no other active replica.
+	Irreplaceable []Replica
+	// Whole says that Solr can move them in one request: none is stuck, and their nodes are live.
+	Whole bool
 }
 
 // Evacuate finds a place for each of some replicas on the emptiest of some nodes.
@@ -28,15 +33,20 @@ func (s State) Evacuate(replicas []Replica, nodes []string) Evacuation {
 		node  string
 	}
 	e := Evacuation{Targets: slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !s.IsLive(node) })}
-	load, taken := map[string]int{}, map[seat]bool{}
+	load, taken, sources := map[string]int{}, map[seat]bool{}, map[Shard]int{}
 	for _, r := range s.Replicas {
 		load[r.Node]++
 		taken[seat{r.Shard, r.Node}] = true
+		if r.isActive() {
+			sources[r.Shard]++
+		}
 	}
 	for _, r := range replicas {
 		free := slices.DeleteFunc(slices.Clone(e.Targets), func(node string) bool { return taken[seat{r.Shard, node}] })
-		if len(free) == 0 {
-			e.Stuck = append(e.Stuck, r)
+		if len(free) == 0 || sources[r.Shard] == 0 {
+			if e.Stuck = append(e.Stuck, r); sources[r.Shard] == 0 || sources[r.Shard] == 1 && r.isActive() {
+				e.Irreplaceable = append(e.Irreplaceable, r)
+			}
 			continue
 		}
 		to := slices.MinFunc(free, func(a, b string) int { return cmp.Compare(load[a], load[b]) })
@@ -44,19 +54,22 @@ func (s State) Evacuate(replicas []Replica, nodes []string) Evacuation {
 		taken[seat{r.Shard, to}] = true
 		e.Moves = append(e.Moves, Move{r, to})
 	}
+	e.Whole = len(e.Stuck) == 0 && !slices.ContainsFunc(replicas, func(r Replica) bool { return !s.IsLive(r.Node) })
 	return e
 }
 
 // Impossible names the replicas that are stuck, or is nil.
 func (e Evacuation) Impossible() error {
-	if len(e.Stuck) == 0 {
+	switch {
+	case len(e.Stuck) == 0:
 		return nil
+	case len(e.Targets) == 0:
+		return fmt.Errorf("cannot move %s: no node that stays is live", Names(e.Stuck))
+	case len(e.Irreplaceable) > 0:
+		return fmt.Errorf("cannot move %s: no other node has an active replica of that shard; keep this node, or bring the shard's replicas back", Names(e.Irreplaceable))
+	default:
+		return fmt.Errorf("cannot move %s: each node that stays and is live has that shard already; keep more nodes, or remove it with DELETEREPLICA", Names(e.Stuck))
 	}
-	why := "each node that stays and is live has that shard already"
-	if len(e.Targets) == 0 {
-		why = "no node that stays is live"
-	}
-	return fmt.Errorf("cannot move %s: %s; keep more nodes, or remove it with DELETEREPLICA", Names(e.Stuck), why)
 }
 
 // Names lists some replicas for people.

@@ -123,6 +123,11 @@ func (s State) Held(node string, cores []string) []Replica {
 	return s.where(func(r Replica) bool { return r.Node == node || !s.IsLive(r.Node) && slices.Contains(cores, r.Core) })
 }
 
+// Knows reports whether a collection has any replica.
+func (s State) Knows(collection string) bool {
+	return slices.ContainsFunc(s.Replicas, func(r Replica) bool { return r.Shard.Collection == collection })
+}
+
 // Awaited says why a node that has some cores is not back yet, or is nil.
 func (s State) Awaited(node string, cores []string) error {
 	if !s.IsLive(node) {

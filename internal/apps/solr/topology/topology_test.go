@@ -173,6 +173,7 @@ func TestWhereReplicasGo(t *testing.T) {
 		{"healthy", 1, []string{nodes[0], nodes[2], nodes[3]}, "books/shard1 to 3; films/shard1 to 3; notes/shard1 to 0; <nil>"},
 		{"healthy", 2, nodes[:2], "books/shard2 to 0; cannot move replica core_node6 of films/shard1: each node that stays and is live has that shard already"},
 		{"not-live", 3, nodes[:3], "books/shard2 to 0; <nil>"},
+		{"recovering", 3, nodes[2:3], "cannot move replica core_node8 of books/shard2: no other node has an active replica of that shard"},
 		{"not-live", 0, nodes[3:], "cannot move replica core_node2 of books/shard1, replica core_node2 of films/shard1: no node that stays is live"},
 	} {
 		state := captured(t, c.state)
@@ -184,6 +185,17 @@ func TestWhereReplicasGo(t *testing.T) {
 		if got += fmt.Sprint(plan.Impossible()); !strings.HasPrefix(got, c.want) {
 			t.Errorf("node %d in %s: got %s, want %s", c.from, c.state, got, c.want)
 		}
+	}
+}
+
+func TestAShardWithNoActiveReplicaCannotBeCopied(t *testing.T) {
+	state := captured(t, "not-live")
+	if plan := state.Evacuate(state.Held(nodes[3], nil), nodes[:3]); plan.Whole || len(plan.Moves) != 1 {
+		t.Errorf("Solr takes no request for a whole node that is not live, but the plan is %+v", plan)
+	}
+	state.Replicas = slices.DeleteFunc(state.Replicas, func(r topology.Replica) bool { return r.Node == nodes[2] })
+	if plan := state.Evacuate(state.Held(nodes[3], nil), nodes[:3]); len(plan.Moves) != 0 || len(plan.Irreplaceable) != 1 {
+		t.Errorf("an empty replica would take the only one's place: %+v", plan)
 	}
 }
 
