@@ -48,6 +48,9 @@ func (d *document) solrCloud(root value) *model.Manifest {
 		// So that it is not reported again for each thing that is named after it.
 		d.check(value{&node{line: d.place("name").line}, "name"}, model.ValidateAppName(c.Name))
 	}
+	if len(d.failed) > 0 {
+		c.External = nil // Its host names would only repeat those problems, under fields that the document does not have.
+	}
 	cloud, ensemble := solr.Compile(c)
 	cloud.Instances, cloud.Routes, d.companion = replicas, append(routes, cloud.Routes...), ensemble
 	return cloud
