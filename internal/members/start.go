@@ -1,6 +1,7 @@
 package members
 
 import (
+	"maps"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -124,9 +125,16 @@ func (p *planner) launch(s *model.Slot) {
 // giveLiveParts moves a running member that is up to date to the app's revision, which has its cell
 // rewrite the live files. They stay as they are under a hook.
 func (p *planner) giveLiveParts(s *model.Slot) {
-	if c := s.Current; c.Assigned() && !p.app.Paused && !p.outdated(c) && !runsHook(c) {
-		c.Revision, s.Member.Revision = p.app.Revision, p.app.Revision
+	c := s.Current
+	if !c.Assigned() || p.app.Paused || p.outdated(c) || runsHook(c) {
+		return
 	}
+	if c.ReadyAt == nil && c.Revision != p.app.Revision {
+		// It may boot with either content, so going back owes the hook too.
+		digests := p.wanted.LiveFiles()
+		maps.DeleteFunc(c.Membership.Applied, func(path, digest string) bool { return digests[path] != digest })
+	}
+	c.Revision, s.Member.Revision = p.app.Revision, p.app.Revision
 }
 
 // Need is a member whose next instance needs room.
