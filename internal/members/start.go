@@ -13,6 +13,8 @@ import (
 // recovery is the least time that a member which has served gets to turn ready again, before it counts as broken.
 const recovery = 10 * time.Second
 
+const standInPause = 10 * time.Second
+
 // due reports whether an instance should be restarted, sooner or later.
 func (p *planner) due(instance *model.Instance) bool {
 	return instance.Mark != model.Mark_MARK_UNSPECIFIED || p.outdated(instance)
@@ -100,7 +102,15 @@ func (p *planner) endBackoff(s *model.Slot) {
 	if c.RetryAt == nil {
 		return
 	}
-	if at := c.RetryAt.AsTime(); p.Now.Before(at) && !s.LastCrash.GetMissedStartTimeout() && !p.extra(s) {
+	at := c.RetryAt.AsTime()
+	if p.extra(s) {
+		// The first stand-in starts at once. One that fails too, as on a missing volume, must not spin.
+		if at = c.CreatedAt.AsTime(); s.Member.GetStoodIn() {
+			at = at.Add(standInPause)
+			c.RetryAt = timestamppb.New(at)
+		}
+	}
+	if p.Now.Before(at) && !s.LastCrash.GetMissedStartTimeout() {
 		p.shared.WakeAt(at)
 		return
 	}
@@ -115,7 +125,7 @@ func (p *planner) launch(s *model.Slot) {
 	}
 	c.State, c.AssignedIn = starting, p.Seq
 	c.Membership = &model.Membership{Volume: s.Member.Volume, Applied: p.spec(c.Revision).LiveFiles(), StandIn: p.extra(s) && p.hopeless(s)}
-	s.Member.Revision = c.Revision
+	s.Member.Revision, s.Member.StoodIn = c.Revision, c.Membership.StandIn
 	// A member that is never ready skips before_remove, but its peers may have given it data all the same.
 	if v := p.volume(s); !v.Joined && p.wanted.GetStateful().GetBeforeRemove() != nil {
 		v.Spared = true

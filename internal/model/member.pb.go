@@ -368,7 +368,9 @@ type Member struct {
 	// An operator has allowed it to leave its volume.
 	Discard bool `protobuf:"varint,5,opt,name=discard,proto3" json:"discard,omitempty"`
 	// The cell where it left a volume, until it is ready on a new one.
-	LeftCell      string `protobuf:"bytes,6,opt,name=left_cell,json=leftCell,proto3" json:"left_cell,omitempty"`
+	LeftCell string `protobuf:"bytes,6,opt,name=left_cell,json=leftCell,proto3" json:"left_cell,omitempty"`
+	// Its last instance was a stand-in.
+	StoodIn       bool `protobuf:"varint,7,opt,name=stood_in,json=stoodIn,proto3" json:"stood_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +445,13 @@ func (x *Member) GetLeftCell() string {
 		return x.LeftCell
 	}
 	return ""
+}
+
+func (x *Member) GetStoodIn() bool {
+	if x != nil {
+		return x.StoodIn
+	}
+	return false
 }
 
 // Membership is a member's instance, from the moment that its cell is told of it.
@@ -996,14 +1005,15 @@ const file_belay_store_v1_member_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x17.belay.store.v1.PaymentR\x05value:\x028\x01\"?\n" +
 	"\aPayment\x12\x1a\n" +
 	"\boccasion\x18\x01 \x01(\x04R\boccasion\x12\x18\n" +
-	"\aindices\x18\x02 \x03(\x05R\aindices\"\x9f\x01\n" +
+	"\aindices\x18\x02 \x03(\x05R\aindices\"\xba\x01\n" +
 	"\x06Member\x12\x16\n" +
 	"\x06volume\x18\x01 \x01(\tR\x06volume\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\tR\x04cell\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x1a\n" +
 	"\brevision\x18\x04 \x01(\x05R\brevision\x12\x18\n" +
 	"\adiscard\x18\x05 \x01(\bR\adiscard\x12\x1b\n" +
-	"\tleft_cell\x18\x06 \x01(\tR\bleftCell\"\xce\x02\n" +
+	"\tleft_cell\x18\x06 \x01(\tR\bleftCell\x12\x19\n" +
+	"\bstood_in\x18\a \x01(\bR\astoodIn\"\xce\x02\n" +
 	"\n" +
 	"Membership\x12\x16\n" +
 	"\x06volume\x18\x01 \x01(\tR\x06volume\x12A\n" +
