@@ -82,8 +82,11 @@ func (p *planner) prepared(s *model.Slot, instance *model.Instance) bool {
 		stop.Removed, p.volume(s).Joined = true, false
 	}
 	// before_stop may itself make a member unready, so only its failure shows that there is nothing to prepare.
-	attempt := instance.Membership.Attempt
-	broken := !instance.Ready && (!stop.Begun || attempt != nil && !attempt.Running() && !attempt.Passed)
+	// That is not noted, since the member may recover before it is released.
+	if attempt := instance.Membership.Attempt; !instance.Ready && stop.Begun && attempt != nil && !attempt.Running() && !attempt.Passed {
+		return true
+	}
+	broken := !instance.Ready && !stop.Begun
 	if !stop.Begun {
 		stop.Begun = true
 		p.commitTo(s, instance)
