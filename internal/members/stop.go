@@ -91,8 +91,10 @@ func (p *planner) prepared(s *model.Slot, instance *model.Instance) bool {
 		stop.Begun = true
 		p.commitTo(s, instance)
 	}
-	stop.Prepared = broken || p.consult(instance, model.Purpose_PURPOSE_BEFORE_STOP, stop.Reason)
-	return stop.Prepared
+	done := broken || p.consult(instance, model.Purpose_PURPOSE_BEFORE_STOP, stop.Reason)
+	// A revision that brings a before_stop may yet come before the release.
+	stop.Prepared = broken || done && p.wanted.GetStateful().GetBeforeStop() != nil
+	return done
 }
 
 // leaveVolume parts a member from a volume that an operator has discarded: after its exit, or at once if
