@@ -99,7 +99,10 @@ func (c *Controller) publishRouters(tx *state.Tx) {
 	routers := make(lifecycle.Routers, 0, tx.Count(state.KindRouter))
 	for router := range tx.Routers() {
 		contact := c.contacts.routers[router.Id]
-		routers = append(routers, lifecycle.Router{Router: router, Applied: contact.applied, Busy: contact.busy, LeftFor: contact.leftFor, Unbound: contact.unbound})
+		routers = append(routers, lifecycle.Router{
+			Router: router, Applied: contact.applied, Busy: contact.busy, LeftFor: contact.leftFor, Unbound: contact.unbound,
+			Inherited: router.JoinedAt < tx.TermBegan(),
+		})
 	}
 	c.routers.Store(&routers)
 }

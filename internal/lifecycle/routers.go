@@ -19,6 +19,8 @@ type Router struct {
 	LeftFor uint64
 	// Unbound says why it cannot listen on some ports.
 	Unbound map[int32]string
+	// Inherited says that it joined before the state was last loaded, so its table may be from commits that were lost.
+	Inherited bool
 }
 
 // Routers are all router processes that have a record.
@@ -43,7 +45,7 @@ func (r Router) passed(seq uint64, app string) bool {
 func (rs Routers) Behind(seq uint64, apps ...string) []string {
 	return rs.live(func(r Router) bool {
 		if !r.Proxy {
-			return !r.passed(seq, "")
+			return !r.passed(seq, "") || r.Inherited && r.Applied < seq
 		}
 		return slices.ContainsFunc(apps, func(app string) bool { return !r.passed(seq, app) })
 	})
