@@ -162,6 +162,33 @@ func TestWhichLeadersAreHandedOver(t *testing.T) {
 	}
 }
 
+func TestWhoMendsTheOverseersElection(t *testing.T) {
+	// The sessions sort the other way round.
+	first, second := "9-"+nodes[0]+"-n_0000000007", "1-"+nodes[1]+"-n_0000000008"
+	for _, c := range []struct {
+		election topology.Election
+		want     []string
+	}{
+		{topology.Election{Winner: first, Candidates: []string{second, first}}, nil},
+		{topology.Election{Winner: first, Candidates: []string{second}}, []string{"0 blocks"}},
+		{topology.Election{Candidates: []string{second, first}}, []string{"0 is awaited"}},
+		{topology.Election{Candidates: []string{second}}, []string{"0 is awaited", "1 is awaited"}},
+	} {
+		var got []string
+		for i, node := range nodes[:2] {
+			if c.election.Blocks(node) {
+				got = append(got, fmt.Sprint(i, " blocks"))
+			}
+			if c.election.Awaits(node) {
+				got = append(got, fmt.Sprint(i, " is awaited"))
+			}
+		}
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%+v: got %v, want %v", c.election, got, c.want)
+		}
+	}
+}
+
 func TestWhereReplicasGo(t *testing.T) {
 	for _, c := range []struct {
 		state string
