@@ -98,7 +98,7 @@ func ownRoster(s *state.Snapshot, app string) *apiv1.Roster {
 // touchServed adds the apps whose rosters hold those of some companions.
 func touchServed(s *state.Snapshot, touched map[string]bool) {
 	for _, name := range slices.Collect(maps.Keys(touched)) {
-		if served := s.Revision(name, s.App(name).GetRevision()).GetSpec().GetStateful().GetPartOf(); served != "" {
+		if served := control.StatefulOf(s, s.App(name)).GetPartOf(); served != "" {
 			touched[served] = true
 		}
 	}

@@ -9,13 +9,14 @@ import (
 
 // A companion is a stateful app that serves one other, as an ensemble of coordinators serves a database.
 
-func statefulOf(s *state.Snapshot, app *model.App) *model.Stateful {
+// StatefulOf is that part of the spec that an app wants. It is nil if the app is, or is not stateful.
+func StatefulOf(s *state.Snapshot, app *model.App) *model.Stateful {
 	return s.Revision(app.GetName(), app.GetRevision()).GetSpec().GetStateful()
 }
 
 // CompanionOf returns the companion that an app wants or one of its members may still use, or nil.
 func CompanionOf(s *state.Snapshot, name string) *model.App {
-	wanted := statefulOf(s, s.App(name)).GetCompanion()
+	wanted := StatefulOf(s, s.App(name)).GetCompanion()
 	for slot := range s.Slots(name) {
 		if wanted != "" {
 			break
@@ -25,7 +26,7 @@ func CompanionOf(s *state.Snapshot, name string) *model.App {
 			wanted = s.Revision(name, instance.Revision).GetSpec().GetStateful().GetCompanion()
 		}
 	}
-	if companion := s.App(wanted); companion != nil && statefulOf(s, companion).GetPartOf() == name {
+	if companion := s.App(wanted); companion != nil && StatefulOf(s, companion).GetPartOf() == name {
 		return companion
 	}
 	return nil
@@ -33,7 +34,7 @@ func CompanionOf(s *state.Snapshot, name string) *model.App {
 
 // served returns the name of the app that uses a companion, if any does.
 func served(s *state.Snapshot, app *model.App) string {
-	if name := statefulOf(s, app).GetPartOf(); name != "" && CompanionOf(s, name).GetName() == app.Name {
+	if name := StatefulOf(s, app).GetPartOf(); name != "" && CompanionOf(s, name).GetName() == app.Name {
 		return name
 	}
 	return ""
@@ -45,7 +46,7 @@ func partsOf(s *state.Snapshot, app *model.App) []*model.App {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Collect(s.Apps()), func(other *model.App) bool {
-		return !other.Stateful || statefulOf(s, other).GetPartOf() != app.Name
+		return !other.Stateful || StatefulOf(s, other).GetPartOf() != app.Name
 	})
 }
 
@@ -68,7 +69,7 @@ func checkNotServing(s *state.Snapshot, app *model.App) error {
 
 // checkCompanion refuses a revision whose companion is not there, as after it was deleted.
 func checkCompanion(s *state.Snapshot, name string) error {
-	wanted := statefulOf(s, s.App(name)).GetCompanion()
+	wanted := StatefulOf(s, s.App(name)).GetCompanion()
 	if companion := CompanionOf(s, name); wanted != "" && (companion == nil || companion.Deleted) {
 		return refuse(NotFound, "%s needs the app %s, which does not exist; apply the manifest that describes both", name, wanted)
 	}

@@ -17,7 +17,7 @@ func (c *Controller) memberWorld(tx *state.Tx) members.World {
 
 func withMembers(s *state.Snapshot, app *model.App) members.App {
 	whole := members.App{App: withSlots(s, app), Volumes: slices.Collect(s.VolumesOf(app.Name)), Endpoints: slices.Collect(s.EndpointsOf(app.Name))}
-	if name := statefulOf(s, app).GetPartOf(); name != "" && s.App(name).GetStateful() {
+	if name := StatefulOf(s, app).GetPartOf(); name != "" && s.App(name).GetStateful() {
 		whole.Served = slices.Collect(s.Slots(name))
 	}
 	return whole

@@ -33,7 +33,7 @@ type object struct {
 var dataKey = regexp.MustCompile(`^\.?[A-Za-z0-9_-][A-Za-z0-9._-]{0,251}$`)
 
 func secretReference(name, key string) string {
-	return "${" + model.SecretPrefix + name + "." + key + "}"
+	return model.SecretReference(name + "." + key)
 }
 
 func (d *document) secret(root value) {

@@ -12,6 +12,9 @@ import (
 // SecretPrefix begins the name of a reference to a secret.
 const SecretPrefix = "secret."
 
+// SecretReference is the template that stands for a secret's value.
+func SecretReference(name string) string { return "${" + SecretPrefix + name + "}" }
+
 // SecretsIn lists the secrets that a template refers to, each as often as it does.
 func SecretsIn(template string) []string {
 	if !strings.Contains(template, "${"+SecretPrefix) {

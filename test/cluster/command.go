@@ -61,6 +61,19 @@ func (c *Cluster) Prepare(config string, args ...string) *exec.Cmd {
 	return c.prepare(nil, config, args)
 }
 
+// LogOnFailure runs some commands when the test ends, if it has failed, and logs what they print.
+func (c *Cluster) LogOnFailure(commands ...[]string) {
+	c.t.Cleanup(func() {
+		if c.t.Failed() {
+			for _, args := range commands {
+				command := c.Start(args...)
+				command.Wait()
+				c.t.Log(command)
+			}
+		}
+	})
+}
+
 func (c *Cluster) prepare(prefix []string, config string, args []string) *exec.Cmd {
 	line := slices.Concat(prefix, []string{c.binary(args)}, args)
 	run := exec.Command(line[0], line[1:]...)

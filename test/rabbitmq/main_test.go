@@ -39,15 +39,7 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{cluster.New(t), t}
 	r.Patience = patience
-	t.Cleanup(func() {
-		if t.Failed() {
-			for _, args := range [][]string{{"status", app}, {"logs", app, "--tail", "150"}} {
-				command := r.Start(args...)
-				command.Wait()
-				t.Log(command)
-			}
-		}
-	})
+	r.LogOnFailure([]string{"status", app}, []string{"logs", app, "--tail", "150"})
 	return r
 }
 

@@ -43,15 +43,7 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{Cluster: cluster.New(t), t: t}
 	r.Patience = 5 * time.Minute // One step may boot several nodes in turn.
-	t.Cleanup(func() {
-		if t.Failed() {
-			for _, args := range [][]string{{"status", app}, {"logs", app, "--tail", "150"}, {"status", ensemble}} {
-				command := r.Start(args...)
-				command.Wait()
-				t.Log(command)
-			}
-		}
-	})
+	r.LogOnFailure([]string{"status", app}, []string{"logs", app, "--tail", "150"}, []string{"status", ensemble})
 	return r
 }
 

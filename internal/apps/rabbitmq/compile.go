@@ -64,8 +64,6 @@ func command(args ...string) *model.Command {
 	return &model.Command{Args: append([]string{"${BELAY_BINARY}", Command}, args...)}
 }
 
-func secret(name string) string { return "${" + model.SecretPrefix + name + "}" }
-
 func sorted(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 func (c Cluster) env() map[string]string {
@@ -100,12 +98,12 @@ func (c Cluster) hooks() map[string]*model.Hook {
 }
 
 func (c Cluster) files() map[string]*model.File {
-	user := "default_user = " + secret(c.Name+"-username") + "\ndefault_pass = " + secret(c.Name+"-password") + "\n"
+	user := "default_user = " + model.SecretReference(c.Name+"-username") + "\ndefault_pass = " + model.SecretReference(c.Name+"-password") + "\n"
 	if c.ExternalSecret != "" {
-		user = secret(c.ExternalSecret+".default_user.conf") + "\n"
+		user = model.SecretReference(c.ExternalSecret+".default_user.conf") + "\n"
 	}
 	files := map[string]*model.File{
-		CookieFile:  {Content: secret(c.Name + "-erlang-cookie")},
+		CookieFile:  {Content: model.SecretReference(c.Name + "-erlang-cookie")},
 		PluginsFile: {Content: strings.Join(sorted(slices.Concat(essentialPlugins, c.Plugins)), "\n") + "\n", OnChange: SetPlugins},
 		userFile:    {Content: user},
 	}
@@ -133,10 +131,10 @@ func (c Cluster) mounts() map[string]string {
 	mounts := map[string]string{}
 	maps.Copy(mounts, c.Mounts)
 	if name := c.TLS.SecretName; name != "" {
-		mounts[certPath], mounts[keyPath] = secret(name+".tls.crt"), secret(name+".tls.key")
+		mounts[certPath], mounts[keyPath] = model.SecretReference(name+".tls.crt"), model.SecretReference(name+".tls.key")
 	}
 	if name := c.TLS.CASecretName; name != "" {
-		mounts[caPath] = secret(name + ".ca.crt")
+		mounts[caPath] = model.SecretReference(name + ".ca.crt")
 	}
 	return mounts
 }

@@ -86,8 +86,6 @@ func toggle(name string, on bool) []string {
 
 func sorted(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
-func secret(name string) string { return "${" + model.SecretPrefix + name + "}" }
-
 func (c Cloud) ephemeral() bool { return cmp.Or(c.Storage, Ephemeral) == Ephemeral }
 
 // software says which Solr and which Java to run.
@@ -163,10 +161,10 @@ func (c Cloud) password(user string) string { return c.Name + "-" + user + "-pas
 func (c Cloud) files() map[string]*model.File {
 	contents := map[string]string{}
 	if c.generatesUsers() {
-		contents[UsernameFile], contents[PasswordFile] = OperatorUser, secret(c.password(OperatorUser))
-		contents[AdminPasswordFile], contents[ReaderPasswordFile] = secret(c.password("admin")), secret(c.password("solr"))
+		contents[UsernameFile], contents[PasswordFile] = OperatorUser, model.SecretReference(c.password(OperatorUser))
+		contents[AdminPasswordFile], contents[ReaderPasswordFile] = model.SecretReference(c.password("admin")), model.SecretReference(c.password("solr"))
 	} else if s := c.Security; s != nil {
-		contents[UsernameFile], contents[PasswordFile] = secret(s.Secret+".username"), secret(s.Secret+".password")
+		contents[UsernameFile], contents[PasswordFile] = model.SecretReference(s.Secret+".username"), model.SecretReference(s.Secret+".password")
 		contents[BootstrapFile] = s.Bootstrap
 	}
 	files := map[string]*model.File{}

@@ -4,11 +4,10 @@
 // A node listens only on its member's address and ports, and no epmd runs. What RabbitMQ's own programs
 // print is passed on as it is, so that status shows their words.
 //
-// It imports rabbitmq and model of belay's packages.
+// It imports rabbitmq, membercmd and model of belay's packages.
 package node
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -19,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/apps/rabbitmq"
+	"github.com/belay-run/belay/internal/membercmd"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -28,14 +28,7 @@ func Main(args []string) int {
 	if err == nil {
 		err = m.do(args)
 	}
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
-		return exit.ExitCode() // It has said why.
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	return 0
+	return membercmd.ExitCode(err)
 }
 
 // member is what a cell tells its commands.
@@ -57,16 +50,9 @@ func readMember() (member, error) {
 	if m.host == "" || m.files == "" || m.volume == "" || m.distribution == "" {
 		return m, errors.New("this command is for a member of a " + rabbitmq.Kind + "; run RabbitMQ's own tools with `belay exec`")
 	}
-	var roster model.Roster
-	text, err := os.ReadFile(filepath.Join(m.files, model.MembersFile))
-	if err == nil {
-		err = json.Unmarshal(text, &roster)
-	}
-	if err != nil {
-		return m, fmt.Errorf("cannot read the list of members: %w", err)
-	}
+	roster, err := membercmd.ReadRoster(m.files)
 	m.instances = roster.Instances
-	return m, nil
+	return m, err
 }
 
 func (m member) do(args []string) error {

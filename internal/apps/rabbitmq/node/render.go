@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/apps/rabbitmq"
+	"github.com/belay-run/belay/internal/membercmd"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -24,11 +25,11 @@ func nodeName(host string) string { return "rabbit@" + host }
 // change and what it may not.
 func (m member) envFile() string {
 	var script strings.Builder
-	export := func(name, value string) { fmt.Fprintf(&script, "export %s=%s\n", name, shellQuote(value)) }
+	export := func(name, value string) { fmt.Fprintf(&script, "export %s=%s\n", name, membercmd.ShellQuote(value)) }
 	// Nodes that share a machine would all bind their schedulers to the same cores.
 	script.WriteString("SCHEDULER_BIND_TYPE=u\n")
-	fmt.Fprintf(&script, "LOG_BASE=%s\n", shellQuote(filepath.Join(m.volume, "log")))
-	fmt.Fprintf(&script, "if [ -f %[1]s ]; then . %[1]s; fi\n", shellQuote(filepath.Join(m.files, rabbitmq.EnvFile)))
+	fmt.Fprintf(&script, "LOG_BASE=%s\n", membercmd.ShellQuote(filepath.Join(m.volume, "log")))
+	fmt.Fprintf(&script, "if [ -f %[1]s ]; then . %[1]s; fi\n", membercmd.ShellQuote(filepath.Join(m.files, rabbitmq.EnvFile)))
 
 	export("HOME", m.files) // The cookie is there.
 	export("RABBITMQ_NODENAME", nodeName(m.host))
@@ -47,8 +48,6 @@ func (m member) envFile() string {
 		filepath.Join(m.volume, rabbitmq.RunFolder), strings.ReplaceAll(m.ip.String(), ".", ",")))
 	return script.String()
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // discoveryConf names every member that there should be, placed or not. Only a node with an empty volume reads
 // it, so the others need no news of a scale-up.

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apps/solr"
 	"github.com/belay-run/belay/internal/apps/solr/topology"
+	"github.com/belay-run/belay/internal/membercmd"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -52,16 +52,11 @@ func readMember() (*member, error) {
 }
 
 func (m *member) readRoster() error {
-	var roster model.Roster
-	text, err := os.ReadFile(filepath.Join(m.files, model.MembersFile))
+	roster, err := membercmd.ReadRoster(m.files)
 	if err == nil {
-		err = json.Unmarshal(text, &roster)
+		m.roster = roster
 	}
-	if err != nil {
-		return fmt.Errorf("cannot read the list of members: %w", err)
-	}
-	m.roster = roster
-	return nil
+	return err
 }
 
 func (m *member) path(name string) string { return filepath.Join(m.volume, name) }

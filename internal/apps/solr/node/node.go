@@ -4,21 +4,19 @@
 // No command keeps anything but in Solr, so each may be killed and run again. A guard agrees only on an answer
 // that it has read, and otherwise fails with the reason as its last line, which status shows.
 //
-// It imports solr, topology and model of belay's packages.
+// It imports solr, topology, membercmd and model of belay's packages.
 package node
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/exec"
 	"os/signal"
 	"syscall"
 	"time"
 
 	"github.com/belay-run/belay/internal/apps/solr"
+	"github.com/belay-run/belay/internal/membercmd"
 )
 
 var commands = map[string]func(*member, context.Context) error{
@@ -48,15 +46,7 @@ type options struct {
 func Main(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
-	err := run(ctx, args)
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
-		return exit.ExitCode() // It has said why.
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		return 1
-	}
-	return 0
+	return membercmd.ExitCode(run(ctx, args))
 }
 
 func run(ctx context.Context, args []string) error {

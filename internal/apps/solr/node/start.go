@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apps/solr"
+	"github.com/belay-run/belay/internal/membercmd"
 )
 
 const securityProperties = solr.RunFolder + "/security.properties"
@@ -66,7 +67,7 @@ func (m *member) furnish(found software) error {
 	}
 	var include strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		include.WriteString(name + "='" + strings.ReplaceAll(settings[name], "'", `'\''`) + "'\n")
+		include.WriteString(name + "=" + membercmd.ShellQuote(settings[name]) + "\n")
 	}
 	// A node that remembered a peer's old IP would fail to send it writes, while Solr shows both as active.
 	const noCache = "networkaddress.cache.ttl=0\nnetworkaddress.cache.negative.ttl=0\n"
