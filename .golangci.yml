@@ -55,6 +55,8 @@ linters:
             - time
             - unicode
             - golang.org/x/net/idna
+            - github.com/distribution/reference
+            - github.com/robfig/cron/v3
             - github.com/dustin/go-humanize
             - google.golang.org/protobuf
             - github.com/belay-run/belay/internal/model

@@ -31,6 +31,9 @@ func (h hider) spec(spec *model.Spec) *model.Spec {
 	if spec.Stateful.GetSource() != "" {
 		spec.Stateful.Source = "spec: " + h.value("source", spec.Stateful.Source) + "\n"
 	}
+	if spec.Image.GetPassword() != "" {
+		spec.Image.Password = h.value("password", spec.Image.Password)
+	}
 	if spec.Program != nil {
 		spec.Program = new(model.Program) // Its steps have variables of their own, and URLs with passwords.
 	}
@@ -41,5 +44,5 @@ func (h hider) manifest(m *model.Manifest) *model.Manifest {
 	if m == nil {
 		return nil
 	}
-	return &model.Manifest{Name: m.Name, Instances: m.Instances, Routes: m.Routes, Spec: h.spec(m.Spec)}
+	return &model.Manifest{Name: m.Name, Instances: m.Instances, Routes: m.Routes, Tls: m.Tls, Spec: h.spec(m.Spec)}
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -31,11 +30,12 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 		return nil, err
 	}
 	response := &apiv1.GetStatusResponse{
-		App:        appView(s.control, snapshot, app),
-		Instances:  appendInstanceViews(nil, s.control, snapshot, app),
-		Waiting:    s.control.Waiting(snapshot, app),
-		Stateful:   statefulStatus(s.control, snapshot, app, callerOf(ctx).token),
-		OldSecrets: oldSecretViews(snapshot, app),
+		App:          appView(s.control, snapshot, app),
+		Instances:    appendInstanceViews(nil, s.control, snapshot, app),
+		Waiting:      s.control.Waiting(snapshot, app),
+		Stateful:     statefulStatus(s.control, snapshot, app, callerOf(ctx).token),
+		OldSecrets:   oldSecretViews(snapshot, app),
+		Certificates: s.certificateViews(snapshot, app),
 	}
 
 	var ended *model.Operation
@@ -104,17 +104,5 @@ func (s *service) ListCells(context.Context, *apiv1.ListCellsRequest) (*apiv1.Li
 	for cell := range snapshot.Cells() {
 		response.Cells = append(response.Cells, cellView(cell, snapshot.Load(cell.Name)))
 	}
-	return response, nil
-}
-
-func (s *service) ListRouters(context.Context, *apiv1.ListRoutersRequest) (*apiv1.ListRoutersResponse, error) {
-	response := new(apiv1.ListRoutersResponse)
-	for r := range s.writer.Snapshot().Routers() {
-		if r.Proxy {
-			continue
-		}
-		response.Routers = append(response.Routers, &apiv1.Router{Id: r.Id, Name: r.Name, Address: r.Address, Lost: r.LostAt != 0, Version: r.Version})
-	}
-	slices.SortStableFunc(response.Routers, func(a, b *apiv1.Router) int { return cmp.Compare(a.Name, b.Name) })
 	return response, nil
 }

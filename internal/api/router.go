@@ -1,7 +1,9 @@
 package api
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"connectrpc.com/connect"
 
@@ -73,4 +75,24 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 		message.DrainedAt = router.DrainedAt
 		return stream.Send(message)
 	})
+}
+
+func (s *service) ListRouters(context.Context, *apiv1.ListRoutersRequest) (*apiv1.ListRoutersResponse, error) {
+	response := new(apiv1.ListRoutersResponse)
+	for r := range s.writer.Snapshot().Routers() {
+		if r.Proxy {
+			continue
+		}
+		response.Routers = append(response.Routers, &apiv1.Router{Id: r.Id, Name: r.Name, Address: r.Address, Lost: r.LostAt != 0, Version: r.Version})
+	}
+	slices.SortStableFunc(response.Routers, func(a, b *apiv1.Router) int { return cmp.Compare(a.Name, b.Name) })
+	return response, nil
+}
+
+// routerRules says who may make each call of RouterService.
+var routerRules = map[string]rule{
+	apiv1.RouterServiceJoinRouterProcedure:  {roles: machines},
+	apiv1.RouterServiceWatchRoutesProcedure: {roles: machines},
+	apiv1.RouterServiceConfirmProcedure:     {roles: machines},
+	apiv1.RouterServiceLeaveRouterProcedure: {roles: machines},
 }

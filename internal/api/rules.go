@@ -1,6 +1,7 @@
 package api
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -23,7 +24,7 @@ var (
 )
 
 // rules has every call of the API. One that is missing here is refused to everyone.
-var rules = map[string]rule{
+var rules = merged(routerRules, map[string]rule{
 	apiv1.ClusterServiceApplyProcedure:      {deployers, ownManifests},
 	apiv1.ClusterServiceScaleProcedure:      {deployers, ownApp},
 	apiv1.ClusterServiceRestartProcedure:    {deployers, ownApp},
@@ -67,14 +68,15 @@ var rules = map[string]rule{
 
 	apiv1.MachineServiceEnrolProcedure: {roles: joiners},
 
-	apiv1.CellServiceJoinCellProcedure:      {roles: machines},
-	apiv1.CellServiceWatchCellProcedure:     {roles: machines},
-	apiv1.CellServiceReportCellProcedure:    {roles: machines},
-	apiv1.CellServiceAnswerProcedure:        {roles: machines},
-	apiv1.RouterServiceJoinRouterProcedure:  {roles: machines},
-	apiv1.RouterServiceWatchRoutesProcedure: {roles: machines},
-	apiv1.RouterServiceConfirmProcedure:     {roles: machines},
-	apiv1.RouterServiceLeaveRouterProcedure: {roles: machines},
+	apiv1.CellServiceJoinCellProcedure:   {roles: machines},
+	apiv1.CellServiceWatchCellProcedure:  {roles: machines},
+	apiv1.CellServiceReportCellProcedure: {roles: machines},
+	apiv1.CellServiceAnswerProcedure:     {roles: machines},
+})
+
+func merged(a, b map[string]rule) map[string]rule {
+	maps.Copy(b, a)
+	return b
 }
 
 // roleLimits says why a role was refused.

@@ -137,8 +137,10 @@ type ApplyResponse struct {
 	Changes []*Change `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
 	// The names of the given secrets that are new or have another value.
 	ChangedSecrets []string `protobuf:"bytes,2,rep,name=changed_secrets,json=changedSecrets,proto3" json:"changed_secrets,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What could not be checked, a sentence each.
+	Warnings      []string `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ApplyResponse) Reset() {
@@ -181,6 +183,13 @@ func (x *ApplyResponse) GetChanges() []*Change {
 func (x *ApplyResponse) GetChangedSecrets() []string {
 	if x != nil {
 		return x.ChangedSecrets
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -242,8 +251,10 @@ type PlanResponse struct {
 	Changes []*Change              `protobuf:"bytes,1,rep,name=changes,proto3" json:"changes,omitempty"`
 	// The names of the given secrets that are new or have another value.
 	ChangedSecrets []string `protobuf:"bytes,2,rep,name=changed_secrets,json=changedSecrets,proto3" json:"changed_secrets,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// What could not be checked, a sentence each.
+	Warnings      []string `protobuf:"bytes,10,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PlanResponse) Reset() {
@@ -286,6 +297,13 @@ func (x *PlanResponse) GetChanges() []*Change {
 func (x *PlanResponse) GetChangedSecrets() []string {
 	if x != nil {
 		return x.ChangedSecrets
+	}
+	return nil
+}
+
+func (x *PlanResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
 	}
 	return nil
 }
@@ -1573,8 +1591,9 @@ type GetStatusResponse struct {
 	// The running operations, oldest first, after the last one that ended.
 	Operations []*Operation `protobuf:"bytes,4,rep,name=operations,proto3" json:"operations,omitempty"`
 	// The newest crash among its slots.
-	LastCrash  *Crash       `protobuf:"bytes,5,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
-	OldSecrets []*OldSecret `protobuf:"bytes,6,rep,name=old_secrets,json=oldSecrets,proto3" json:"old_secrets,omitempty"`
+	LastCrash    *Crash         `protobuf:"bytes,5,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
+	OldSecrets   []*OldSecret   `protobuf:"bytes,6,rep,name=old_secrets,json=oldSecrets,proto3" json:"old_secrets,omitempty"`
+	Certificates []*Certificate `protobuf:"bytes,7,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	// Set for a stateful app.
 	Stateful      *StatefulStatus `protobuf:"bytes,10,opt,name=stateful,proto3" json:"stateful,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1649,6 +1668,13 @@ func (x *GetStatusResponse) GetLastCrash() *Crash {
 func (x *GetStatusResponse) GetOldSecrets() []*OldSecret {
 	if x != nil {
 		return x.OldSecrets
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetCertificates() []*Certificate {
+	if x != nil {
+		return x.Certificates
 	}
 	return nil
 }
@@ -4151,19 +4177,23 @@ var File_belay_api_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/api/v1/cluster.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"{\n" +
+	"\x1abelay/api/v1/cluster.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x1ebelay/api/v1/certificate.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"{\n" +
 	"\fApplyRequest\x125\n" +
 	"\tmanifests\x18\x01 \x03(\v2\x17.belay.spec.v1.ManifestR\tmanifests\x124\n" +
-	"\asecrets\x18\x02 \x03(\v2\x1a.belay.spec.v1.GivenSecretR\asecrets\"h\n" +
+	"\asecrets\x18\x02 \x03(\v2\x1a.belay.spec.v1.GivenSecretR\asecrets\"\x84\x01\n" +
 	"\rApplyResponse\x12.\n" +
 	"\achanges\x18\x01 \x03(\v2\x14.belay.api.v1.ChangeR\achanges\x12'\n" +
-	"\x0fchanged_secrets\x18\x02 \x03(\tR\x0echangedSecrets\"z\n" +
+	"\x0fchanged_secrets\x18\x02 \x03(\tR\x0echangedSecrets\x12\x1a\n" +
+	"\bwarnings\x18\n" +
+	" \x03(\tR\bwarnings\"z\n" +
 	"\vPlanRequest\x125\n" +
 	"\tmanifests\x18\x01 \x03(\v2\x17.belay.spec.v1.ManifestR\tmanifests\x124\n" +
-	"\asecrets\x18\x02 \x03(\v2\x1a.belay.spec.v1.GivenSecretR\asecrets\"g\n" +
+	"\asecrets\x18\x02 \x03(\v2\x1a.belay.spec.v1.GivenSecretR\asecrets\"\x83\x01\n" +
 	"\fPlanResponse\x12.\n" +
 	"\achanges\x18\x01 \x03(\v2\x14.belay.api.v1.ChangeR\achanges\x12'\n" +
-	"\x0fchanged_secrets\x18\x02 \x03(\tR\x0echangedSecrets\"\x9b\x02\n" +
+	"\x0fchanged_secrets\x18\x02 \x03(\tR\x0echangedSecrets\x12\x1a\n" +
+	"\bwarnings\x18\n" +
+	" \x03(\tR\bwarnings\"\x9b\x02\n" +
 	"\x06Change\x12/\n" +
 	"\x06before\x18\x01 \x01(\v2\x17.belay.spec.v1.ManifestR\x06before\x12-\n" +
 	"\x05after\x18\x02 \x01(\v2\x17.belay.spec.v1.ManifestR\x05after\x12\x1a\n" +
@@ -4232,7 +4262,7 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x10ListAppsResponse\x12%\n" +
 	"\x04apps\x18\x01 \x03(\v2\x11.belay.api.v1.AppR\x04apps\"$\n" +
 	"\x10GetStatusRequest\x12\x10\n" +
-	"\x03app\x18\x01 \x01(\tR\x03app\"\xe9\x02\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"\xa8\x03\n" +
 	"\x11GetStatusResponse\x12#\n" +
 	"\x03app\x18\x01 \x01(\v2\x11.belay.api.v1.AppR\x03app\x124\n" +
 	"\tinstances\x18\x02 \x03(\v2\x16.belay.api.v1.InstanceR\tinstances\x12\x18\n" +
@@ -4243,7 +4273,8 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"last_crash\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\tlastCrash\x128\n" +
 	"\vold_secrets\x18\x06 \x03(\v2\x17.belay.api.v1.OldSecretR\n" +
-	"oldSecrets\x128\n" +
+	"oldSecrets\x12=\n" +
+	"\fcertificates\x18\a \x03(\v2\x19.belay.api.v1.CertificateR\fcertificates\x128\n" +
 	"\bstateful\x18\n" +
 	" \x01(\v2\x1c.belay.api.v1.StatefulStatusR\bstateful\"9\n" +
 	"\tOldSecret\x12\x12\n" +
@@ -4532,22 +4563,23 @@ var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(*App)(nil),                    // 87: belay.api.v1.App
 	(*Instance)(nil),               // 88: belay.api.v1.Instance
 	(*Operation)(nil),              // 89: belay.api.v1.Operation
-	(*Revision)(nil),               // 90: belay.api.v1.Revision
-	(*Cell)(nil),                   // 91: belay.api.v1.Cell
-	(*Router)(nil),                 // 92: belay.api.v1.Router
-	(*Event)(nil),                  // 93: belay.api.v1.Event
-	(*LogQuery)(nil),               // 94: belay.api.v1.LogQuery
-	(*LogLine)(nil),                // 95: belay.api.v1.LogLine
-	(*ExecInput)(nil),              // 96: belay.api.v1.ExecInput
-	(*ExecCommand)(nil),            // 97: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),             // 98: belay.api.v1.ExecOutput
-	(*durationpb.Duration)(nil),    // 99: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),  // 100: google.protobuf.Timestamp
-	(*model.Command)(nil),          // 101: belay.spec.v1.Command
-	(*Task)(nil),                   // 102: belay.api.v1.Task
-	(*model.Spec)(nil),             // 103: belay.spec.v1.Spec
-	(*Endpoint)(nil),               // 104: belay.api.v1.Endpoint
-	(*Volume)(nil),                 // 105: belay.api.v1.Volume
+	(*Certificate)(nil),            // 90: belay.api.v1.Certificate
+	(*Revision)(nil),               // 91: belay.api.v1.Revision
+	(*Cell)(nil),                   // 92: belay.api.v1.Cell
+	(*Router)(nil),                 // 93: belay.api.v1.Router
+	(*Event)(nil),                  // 94: belay.api.v1.Event
+	(*LogQuery)(nil),               // 95: belay.api.v1.LogQuery
+	(*LogLine)(nil),                // 96: belay.api.v1.LogLine
+	(*ExecInput)(nil),              // 97: belay.api.v1.ExecInput
+	(*ExecCommand)(nil),            // 98: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),             // 99: belay.api.v1.ExecOutput
+	(*durationpb.Duration)(nil),    // 100: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 101: google.protobuf.Timestamp
+	(*model.Command)(nil),          // 102: belay.spec.v1.Command
+	(*Task)(nil),                   // 103: belay.api.v1.Task
+	(*model.Spec)(nil),             // 104: belay.spec.v1.Spec
+	(*Endpoint)(nil),               // 105: belay.api.v1.Endpoint
+	(*Volume)(nil),                 // 106: belay.api.v1.Volume
 }
 var file_belay_api_v1_cluster_proto_depIdxs = []int32{
 	84,  // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
@@ -4565,116 +4597,117 @@ var file_belay_api_v1_cluster_proto_depIdxs = []int32{
 	89,  // 12: belay.api.v1.GetStatusResponse.operations:type_name -> belay.api.v1.Operation
 	86,  // 13: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
 	32,  // 14: belay.api.v1.GetStatusResponse.old_secrets:type_name -> belay.api.v1.OldSecret
-	76,  // 15: belay.api.v1.GetStatusResponse.stateful:type_name -> belay.api.v1.StatefulStatus
-	88,  // 16: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
-	90,  // 17: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
-	91,  // 18: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
-	92,  // 19: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
-	89,  // 20: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
-	93,  // 21: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
-	94,  // 22: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
-	95,  // 23: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
-	48,  // 24: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
-	96,  // 25: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
-	97,  // 26: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
-	98,  // 27: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
-	0,   // 28: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
-	99,  // 29: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	0,   // 30: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
-	100, // 31: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	100, // 32: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	52,  // 33: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
-	101, // 34: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
-	83,  // 35: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
-	102, // 36: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
-	102, // 37: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
-	67,  // 38: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
-	100, // 39: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
-	67,  // 40: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
-	103, // 41: belay.api.v1.StatefulStatus.spec:type_name -> belay.spec.v1.Spec
-	104, // 42: belay.api.v1.ListEndpointsResponse.endpoints:type_name -> belay.api.v1.Endpoint
-	105, // 43: belay.api.v1.ListVolumesResponse.volumes:type_name -> belay.api.v1.Volume
-	1,   // 44: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
-	3,   // 45: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
-	6,   // 46: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
-	8,   // 47: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
-	10,  // 48: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
-	12,  // 49: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
-	14,  // 50: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
-	16,  // 51: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
-	18,  // 52: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
-	20,  // 53: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
-	22,  // 54: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
-	24,  // 55: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
-	26,  // 56: belay.api.v1.ClusterService.Prune:input_type -> belay.api.v1.PruneRequest
-	28,  // 57: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
-	30,  // 58: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
-	33,  // 59: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
-	35,  // 60: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
-	37,  // 61: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
-	39,  // 62: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
-	77,  // 63: belay.api.v1.ClusterService.ListEndpoints:input_type -> belay.api.v1.ListEndpointsRequest
-	79,  // 64: belay.api.v1.ClusterService.ListVolumes:input_type -> belay.api.v1.ListVolumesRequest
-	81,  // 65: belay.api.v1.ClusterService.RemoveVolume:input_type -> belay.api.v1.RemoveVolumeRequest
-	41,  // 66: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
-	43,  // 67: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
-	45,  // 68: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
-	47,  // 69: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
-	57,  // 70: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
-	59,  // 71: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
-	61,  // 72: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
-	63,  // 73: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
-	50,  // 74: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
-	53,  // 75: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
-	55,  // 76: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
-	65,  // 77: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
-	68,  // 78: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
-	70,  // 79: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
-	72,  // 80: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
-	74,  // 81: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
-	2,   // 82: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
-	4,   // 83: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
-	7,   // 84: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
-	9,   // 85: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
-	11,  // 86: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
-	13,  // 87: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
-	15,  // 88: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
-	17,  // 89: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
-	19,  // 90: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
-	21,  // 91: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
-	23,  // 92: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
-	25,  // 93: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
-	27,  // 94: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
-	29,  // 95: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
-	31,  // 96: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
-	34,  // 97: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
-	36,  // 98: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
-	38,  // 99: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
-	40,  // 100: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
-	78,  // 101: belay.api.v1.ClusterService.ListEndpoints:output_type -> belay.api.v1.ListEndpointsResponse
-	80,  // 102: belay.api.v1.ClusterService.ListVolumes:output_type -> belay.api.v1.ListVolumesResponse
-	82,  // 103: belay.api.v1.ClusterService.RemoveVolume:output_type -> belay.api.v1.RemoveVolumeResponse
-	42,  // 104: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
-	44,  // 105: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
-	46,  // 106: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
-	49,  // 107: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
-	58,  // 108: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
-	60,  // 109: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
-	62,  // 110: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
-	64,  // 111: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
-	51,  // 112: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
-	54,  // 113: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
-	56,  // 114: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
-	66,  // 115: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
-	69,  // 116: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
-	71,  // 117: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
-	73,  // 118: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
-	75,  // 119: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
-	82,  // [82:120] is the sub-list for method output_type
-	44,  // [44:82] is the sub-list for method input_type
-	44,  // [44:44] is the sub-list for extension type_name
-	44,  // [44:44] is the sub-list for extension extendee
-	0,   // [0:44] is the sub-list for field type_name
+	90,  // 15: belay.api.v1.GetStatusResponse.certificates:type_name -> belay.api.v1.Certificate
+	76,  // 16: belay.api.v1.GetStatusResponse.stateful:type_name -> belay.api.v1.StatefulStatus
+	88,  // 17: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
+	91,  // 18: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
+	92,  // 19: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
+	93,  // 20: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
+	89,  // 21: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
+	94,  // 22: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
+	95,  // 23: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
+	96,  // 24: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
+	48,  // 25: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
+	97,  // 26: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
+	98,  // 27: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
+	99,  // 28: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
+	0,   // 29: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
+	100, // 30: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	0,   // 31: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
+	101, // 32: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	101, // 33: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	52,  // 34: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
+	102, // 35: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
+	83,  // 36: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
+	103, // 37: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
+	103, // 38: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
+	67,  // 39: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
+	101, // 40: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
+	67,  // 41: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
+	104, // 42: belay.api.v1.StatefulStatus.spec:type_name -> belay.spec.v1.Spec
+	105, // 43: belay.api.v1.ListEndpointsResponse.endpoints:type_name -> belay.api.v1.Endpoint
+	106, // 44: belay.api.v1.ListVolumesResponse.volumes:type_name -> belay.api.v1.Volume
+	1,   // 45: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
+	3,   // 46: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
+	6,   // 47: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
+	8,   // 48: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
+	10,  // 49: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
+	12,  // 50: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
+	14,  // 51: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
+	16,  // 52: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
+	18,  // 53: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
+	20,  // 54: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
+	22,  // 55: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
+	24,  // 56: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
+	26,  // 57: belay.api.v1.ClusterService.Prune:input_type -> belay.api.v1.PruneRequest
+	28,  // 58: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
+	30,  // 59: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
+	33,  // 60: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
+	35,  // 61: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
+	37,  // 62: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
+	39,  // 63: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
+	77,  // 64: belay.api.v1.ClusterService.ListEndpoints:input_type -> belay.api.v1.ListEndpointsRequest
+	79,  // 65: belay.api.v1.ClusterService.ListVolumes:input_type -> belay.api.v1.ListVolumesRequest
+	81,  // 66: belay.api.v1.ClusterService.RemoveVolume:input_type -> belay.api.v1.RemoveVolumeRequest
+	41,  // 67: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
+	43,  // 68: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
+	45,  // 69: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
+	47,  // 70: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
+	57,  // 71: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
+	59,  // 72: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
+	61,  // 73: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
+	63,  // 74: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
+	50,  // 75: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
+	53,  // 76: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
+	55,  // 77: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
+	65,  // 78: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
+	68,  // 79: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
+	70,  // 80: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
+	72,  // 81: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
+	74,  // 82: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
+	2,   // 83: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
+	4,   // 84: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
+	7,   // 85: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
+	9,   // 86: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
+	11,  // 87: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
+	13,  // 88: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
+	15,  // 89: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
+	17,  // 90: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
+	19,  // 91: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
+	21,  // 92: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
+	23,  // 93: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
+	25,  // 94: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
+	27,  // 95: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
+	29,  // 96: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
+	31,  // 97: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
+	34,  // 98: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
+	36,  // 99: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
+	38,  // 100: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
+	40,  // 101: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
+	78,  // 102: belay.api.v1.ClusterService.ListEndpoints:output_type -> belay.api.v1.ListEndpointsResponse
+	80,  // 103: belay.api.v1.ClusterService.ListVolumes:output_type -> belay.api.v1.ListVolumesResponse
+	82,  // 104: belay.api.v1.ClusterService.RemoveVolume:output_type -> belay.api.v1.RemoveVolumeResponse
+	42,  // 105: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
+	44,  // 106: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
+	46,  // 107: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
+	49,  // 108: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
+	58,  // 109: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
+	60,  // 110: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
+	62,  // 111: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
+	64,  // 112: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
+	51,  // 113: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
+	54,  // 114: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
+	56,  // 115: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
+	66,  // 116: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
+	69,  // 117: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
+	71,  // 118: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
+	73,  // 119: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
+	75,  // 120: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
+	83,  // [83:121] is the sub-list for method output_type
+	45,  // [45:83] is the sub-list for method input_type
+	45,  // [45:45] is the sub-list for extension type_name
+	45,  // [45:45] is the sub-list for extension extendee
+	0,   // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cluster_proto_init() }
@@ -4683,6 +4716,7 @@ func file_belay_api_v1_cluster_proto_init() {
 		return
 	}
 	file_belay_api_v1_call_proto_init()
+	file_belay_api_v1_certificate_proto_init()
 	file_belay_api_v1_views_proto_init()
 	file_belay_api_v1_cluster_proto_msgTypes[7].OneofWrappers = []any{}
 	file_belay_api_v1_cluster_proto_msgTypes[42].OneofWrappers = []any{}

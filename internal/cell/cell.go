@@ -62,6 +62,7 @@ type agent struct {
 	spent   *spent
 	ports   portClaims
 	volumes *volumes
+	sources *sources
 	binary  ownBinary
 	// workers are the goroutines of instances and calls.
 	workers sync.WaitGroup
@@ -100,6 +101,9 @@ func Run(ctx context.Context, c Config) error {
 	if a.spent, err = openSpent(dir.spent()); err == nil {
 		a.volumes, err = openVolumes(dir.shelf(), a.reports, c.Log)
 	}
+	if err == nil {
+		a.sources, err = openSources(dir, c.Client, c.Log)
+	}
 	if err != nil {
 		return fmt.Errorf("cannot use the cell's folder: %w", err)
 	}
@@ -125,6 +129,7 @@ func (a *agent) serve(parent context.Context) error {
 	defer fail(nil)
 	adopted := a.adopt(ctx)
 	a.workers.Go(func() { a.volumes.removeUnwanted(ctx, a.Log) })
+	a.workers.Go(func() { a.sources.tidy(ctx) })
 	if err := a.join(ctx); err != nil {
 		fail(err)
 	}

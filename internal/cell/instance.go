@@ -65,11 +65,15 @@ func (in *instance) launch(ctx context.Context) {
 	var n note
 	var launch *keeper.Launch
 	reachable := in.awaitProxy(ctx)
-	a.withDisk(func() {
-		if reachable && ctx.Err() == nil {
-			n, launch = in.prepare()
-		}
-	})
+	if reachable {
+		done, obtained := in.obtain(ctx)
+		a.withDisk(func() {
+			if obtained && ctx.Err() == nil {
+				n, launch = in.prepare(context.WithoutCancel(ctx))
+			}
+		})
+		done()
+	}
 	if launch != nil {
 		record, err := a.keeper.Start(ctx, *launch)
 		if err != nil {
@@ -83,7 +87,7 @@ func (in *instance) launch(ctx context.Context) {
 }
 
 // prepare does all that comes before the spawn, or concludes the instance.
-func (in *instance) prepare() (note, *keeper.Launch) {
+func (in *instance) prepare(ctx context.Context) (note, *keeper.Launch) {
 	a := in.agent
 	// The order is read again afterwards, so a run that a new server was not told of is never spawned.
 	if key := in.ordered().assignment.GetTask().GetKey(); key != "" {
@@ -112,6 +116,9 @@ func (in *instance) prepare() (note, *keeper.Launch) {
 	n.Room = room{Ports: in.ports, Memory: o.spec.GetMemory(), Task: o.assignment.GetTask().GetId()}
 	if err == nil {
 		err = a.folder.furnish(in.Instance, n, o.spec)
+	}
+	if source := o.spec.GetSource(); err == nil && source != nil {
+		err = a.sources.unpack(ctx, source, n.Setting.Dir, n.Setting.User)
 	}
 	if err == nil && n.isMember() {
 		err = in.furnishMember(o, n)

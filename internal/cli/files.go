@@ -55,6 +55,9 @@ restart, start and stop. It changes nothing, and exits 0 whether or not they dif
 		if err != nil {
 			return err
 		}
+		for _, warning := range response.GetWarnings() {
+			s.warn(warning)
+		}
 		s.progress().Print(secretLines(bundle, response.GetChangedSecrets(), "would be stored")...)
 		showList(s, response.GetChanges(), func(change *apiv1.Change) plannedJSON {
 			return plannedJSON{changeJSON: toChangeJSON(change), Diff: diff(change)}

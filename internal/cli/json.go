@@ -174,22 +174,23 @@ type applyJSON struct {
 }
 
 type statusJSON struct {
-	App        string          `json:"app"`
-	State      string          `json:"state"`
-	Wanted     int32           `json:"wanted"`
-	Ready      int32           `json:"ready"`
-	Revision   int32           `json:"revision"`
-	Routes     []string        `json:"routes"`
-	Paused     bool            `json:"paused"`
-	Waiting    []string        `json:"waiting"`
-	Instances  []instanceJSON  `json:"instances"`
-	Operations []operationJSON `json:"operations"`
-	LastCrash  *crashJSON      `json:"last_crash"`
-	OldSecrets []oldSecretJSON `json:"old_secrets"`
-	Kind       string          `json:"kind"`
-	Settled    *bool           `json:"settled"`
-	OwedHooks  []string        `json:"owed_hooks"`
-	Conditions []conditionJSON `json:"conditions"`
+	App          string            `json:"app"`
+	State        string            `json:"state"`
+	Wanted       int32             `json:"wanted"`
+	Ready        int32             `json:"ready"`
+	Revision     int32             `json:"revision"`
+	Routes       []string          `json:"routes"`
+	Paused       bool              `json:"paused"`
+	Waiting      []string          `json:"waiting"`
+	Instances    []instanceJSON    `json:"instances"`
+	Operations   []operationJSON   `json:"operations"`
+	LastCrash    *crashJSON        `json:"last_crash"`
+	OldSecrets   []oldSecretJSON   `json:"old_secrets"`
+	Certificates []certificateJSON `json:"certificates"`
+	Kind         string            `json:"kind"`
+	Settled      *bool             `json:"settled"`
+	OwedHooks    []string          `json:"owed_hooks"`
+	Conditions   []conditionJSON   `json:"conditions"`
 }
 
 func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
@@ -202,8 +203,8 @@ func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
 		App: app.Name, State: app.State, Wanted: app.Instances, Ready: app.Ready, Revision: app.Revision, Routes: app.Routes,
 		Paused: app.Paused, Waiting: list(status.GetWaiting()), Instances: each(status.GetInstances(), toInstanceJSON),
 		Operations: each(status.GetOperations(), toOperationJSON), LastCrash: toCrashJSON(status.GetLastCrash()),
-		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON),
-		Kind:       app.Kind, Settled: settled, OwedHooks: list(status.GetStateful().GetOwedHooks()), Conditions: conditions(status),
+		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON), Certificates: each(status.GetCertificates(), toCertificateJSON),
+		Kind: app.Kind, Settled: settled, OwedHooks: list(status.GetStateful().GetOwedHooks()), Conditions: conditions(status),
 	}
 }
 

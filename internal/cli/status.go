@@ -61,6 +61,7 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 		conditionLines(status),
 		field("Revision", "", screen.Linef("%d", app.GetRevision())),
 		field("Routes", "none", routes...),
+		certificateLines(status.GetCertificates(), now),
 		field("Waiting", "for nothing", waiting...),
 		field("Operations", "none", operations...),
 		field("Last crash", "none", crashLines(app.GetName(), status.GetLastCrash(), now)...),

@@ -63,7 +63,7 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 			}
 			// Only now, so that one apply can move a route from one app to another, and its apps can refer to each other.
 			for i, manifest := range manifests {
-				if err := cmp.Or(checkRoutes(tx.Snapshot, tx.App(manifest.Name)), c.checkReferences(tx, manifest.Name, changes[i].Before.GetSpec())); err != nil {
+				if err := cmp.Or(checkRoutes(tx.Snapshot, tx.App(manifest.Name)), checkTLS(tx, tx.App(manifest.Name)), c.checkReferences(tx, manifest.Name, changes[i].Before.GetSpec())); err != nil {
 					return err
 				}
 			}
@@ -87,8 +87,8 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 		seen[m.Name] = true
 		result[i] = &model.Manifest{
 			Name: m.Name, Instances: m.Instances, Spec: model.WithDefaults(m.Spec), GeneratedSecrets: m.GeneratedSecrets,
-			InitialInstances: m.InitialInstances,
-			Routes:           slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
+			InitialInstances: m.InitialInstances, Tls: m.Tls,
+			Routes: slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
 		}
 	}
 	return result, nil
@@ -97,7 +97,7 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 // checkManifest refuses one that does not go with the present state.
 func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
 	old := tx.App(m.Name)
-	if err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec)); err != nil || m.Instances == nil {
+	if err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec), checkSource(tx.Snapshot, m)); err != nil || m.Instances == nil {
 		return err
 	}
 	return c.checkCount(tx, m.Name, m.Spec, *m.Instances)
@@ -176,6 +176,7 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
 	}
 	newRevision := setRevision(tx, app, m.Spec)
 	setRoutes(tx.Snapshot, app, m.Routes)
+	app.Tls = m.Tls
 	tx.Put(app)
 
 	change.After, change.Revision = manifestOf(tx.Snapshot, app), app.Revision
@@ -232,7 +233,7 @@ func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (ui
 
 func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
 	return &model.Manifest{
-		Name: app.Name, Instances: new(app.Instances), Routes: OwnRoutes(app.Routes), Spec: s.Revision(app.Name, app.Revision).Spec,
+		Name: app.Name, Instances: new(app.Instances), Routes: OwnRoutes(app.Routes), Tls: app.Tls, Spec: s.Revision(app.Name, app.Revision).Spec,
 	}
 }
 
@@ -255,7 +256,7 @@ func outdated(s *state.Snapshot, app *model.App) int32 {
 
 // announceRoutes reports whether an app's routes have changed, and says so in the log.
 func announceRoutes(tx *state.Tx, old, app *model.App) bool {
-	if slices.EqualFunc(old.GetRoutes(), app.Routes, func(a, b *model.Route) bool { return proto.Equal(a, b) }) {
+	if slices.EqualFunc(old.GetRoutes(), app.Routes, func(a, b *model.Route) bool { return proto.Equal(a, b) }) && proto.Equal(old.GetTls(), app.Tls) {
 		return false
 	}
 	tx.Emit(&model.Event{Type: "app.routed", App: app.Name, Message: routeList(app.Routes)})

@@ -3,7 +3,6 @@ package daemon
 import (
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -11,11 +10,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/token"
@@ -34,10 +31,7 @@ type options struct {
 	unrouteDelay                time.Duration
 	join                        []string
 	token, tokenFile            string
-	ip, memory, zone            string
-	tags                        []string
-	ports, disk                 string
-	stacks                      []string
+	cellOptions
 }
 
 func (o *options) addCommonFlags(command *cobra.Command) {
@@ -67,17 +61,6 @@ func (o *options) addJoinFlags(command *cobra.Command) {
 	flags.StringVar(&o.token, "token", "", "a cell `TOKEN`; needed only the first time (default: $BELAY_TOKEN)")
 	flags.StringVar(&o.tokenFile, "token-file", "", "read the token from this `FILE`")
 	command.MarkFlagsMutuallyExclusive("token", "token-file")
-}
-
-func (o *options) addCellFlags(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&o.ip, "ip", "", "the `IP` at which instances are reached (default: the one that reaches the server)")
-	flags.StringVar(&o.memory, "memory", "", "the `SIZE` of memory on offer, such as 8G (default: the machine's)")
-	flags.StringVar(&o.zone, "zone", "", "this cell's `ZONE`; an app is spread over zones")
-	flags.StringSliceVar(&o.tags, "tag", nil, "a `TAG` that apps may ask for; may be repeated")
-	flags.StringVar(&o.ports, "ports", "20000-29999", "the `RANGE` of ports for instances")
-	flags.StringVar(&o.disk, "disk", "", "the `SIZE` of disk on offer to Diego's apps and tasks (default: the data folder's file system)")
-	flags.StringArrayVar(&o.stacks, "stack", nil, "run Diego's preloaded:NAME as plain processes, given as `NAME=host`; may be repeated")
 }
 
 func (o *options) addRouterFlags(command *cobra.Command, http string) {
@@ -154,72 +137,3 @@ func (o *options) joinToken() (*token.Token, error) {
 	}
 	return &t, nil
 }
-
-// offer is what the flags say of the cell. Its IP is left invalid if they name none.
-func (o *options) offer() (cell.Config, error) {
-	c := cell.Config{Zone: o.zone, Tags: o.tags}
-	var err error
-	if o.ip != "" {
-		if c.IP, err = netip.ParseAddr(o.ip); err != nil || c.IP.IsUnspecified() {
-			return c, cli.Usagef("--ip: %s is not one address of this machine, such as 10.0.0.2", model.Quote(o.ip))
-		}
-		c.IP = c.IP.Unmap()
-	}
-	if c.Memory, err = o.memoryOnOffer(); err != nil {
-		return c, err
-	}
-	if o.zone != "" {
-		if err := model.ValidateLabel("zone", o.zone); err != nil {
-			return c, cli.Usagef("--zone: %v", err)
-		}
-	}
-	for _, tag := range o.tags {
-		if err := model.ValidateLabel("tag", tag); err != nil {
-			return c, cli.Usagef("--tag: %v", err)
-		}
-	}
-	if o.disk != "" {
-		if c.Disk, err = model.ParseSize(o.disk); err != nil {
-			return c, cli.Usagef("--disk: %v", err)
-		}
-	}
-	for _, stack := range o.stacks {
-		name, runner, _ := strings.Cut(stack, "=")
-		if runner != "host" {
-			return c, cli.Usagef("--stack: %s is not NAME=host; this version of belay runs a stack only as plain processes", model.Quote(stack))
-		}
-		if err := model.ValidateLabel("stack", name); err != nil {
-			return c, cli.Usagef("--stack: %v", err)
-		}
-		c.Stacks = append(c.Stacks, name)
-	}
-
-	from, to, _ := strings.Cut(o.ports, "-")
-	first, badFirst := strconv.ParseUint(from, 10, 16)
-	last, badLast := strconv.ParseUint(to, 10, 16)
-	if badFirst != nil || badLast != nil || first == 0 || first > last {
-		return c, cli.Usagef("--ports: %s is not a range of ports, such as 20000-29999", model.Quote(o.ports))
-	}
-	c.FirstPort, c.LastPort = int32(first), int32(last)
-	return c, nil
-}
-
-func (o *options) memoryOnOffer() (int64, error) {
-	if o.memory == "" {
-		var info unix.Sysinfo_t
-		if err := unix.Sysinfo(&info); err != nil {
-			return 0, fmt.Errorf("find this machine's memory: %w; give it with --memory", err)
-		}
-		return wholeMebibytes(int64(info.Totalram) * int64(info.Unit)), nil
-	}
-	size, err := model.ParseSize(o.memory)
-	if err != nil {
-		return 0, cli.Usagef("--memory: %v", err)
-	}
-	if size <= 0 {
-		return 0, cli.Usagef("--memory: a cell must offer some memory")
-	}
-	return size, nil
-}
-
-func wholeMebibytes(size int64) int64 { return size >> 20 << 20 }

@@ -21,30 +21,27 @@ var (
 	}
 )
 
-// missingFields are known by name, so that their error does not send the user looking for a typo.
-var missingFields = []string{
-	"image", "port", "entrypoint", "pull_secret", "source", "tls", "memory_limit", "release", "jobs",
-}
-
 // app reads a document of kind App.
 func (d *document) app(root value) *model.Manifest {
 	m := &model.Manifest{Spec: &model.Spec{}}
 	root = d.withoutStateful(root, slices.Collect(maps.Keys(d.statefulFields(nil)))...)
-	d.object(root, "name: web", d.appFields(m), missingFields...)
+	d.object(root, "name: web", d.appFields(m))
 	d.defaultDir(m.Spec)
 	return m
 }
 
 func (d *document) appFields(m *model.Manifest) fields {
 	s := m.Spec
-	return fields{
+	known := fields{
 		"name":          func(v value) { m.Name = d.text(v) },
 		"instances":     func(v value) { m.Instances = new(d.integer(v)) },
 		"command":       func(v value) { s.Command = d.command(v) },
 		"dir":           func(v value) { s.Dir = d.dir(v) },
+		"source":        func(v value) { s.Source = d.source(v, m) },
+		"tls":           func(v value) { m.Tls = d.tls(v) },
+		"memory_limit":  func(v value) { s.MemoryLimit = d.size(v) },
 		"user":          func(v value) { s.User = d.text(v) },
 		"env":           func(v value) { s.Env = d.env(v) },
-		"extra_ports":   func(v value) { s.ExtraPorts = items(d, v, d.text) },
 		"routes":        func(v value) { m.Routes = items(d, v, d.route) },
 		"protocol":      func(v value) { s.Protocol = choice(d, v, protocols) },
 		"ready":         func(v value) { s.Ready = d.probe(v) },
@@ -59,6 +56,9 @@ func (d *document) appFields(m *model.Manifest) fields {
 		"on_crash":      func(v value) { s.OnCrash = d.crashPolicy(v) },
 		"files":         func(v value) { s.Files = d.files(v, s.Stateful != nil) },
 	}
+	maps.Copy(known, d.imageFields(s))
+	maps.Copy(known, d.taskFields(s))
+	return known
 }
 
 func (d *document) defaultDir(s *model.Spec) {
@@ -67,9 +67,12 @@ func (d *document) defaultDir(s *model.Spec) {
 	}
 }
 
-// needsDir reports whether the command, a hook or a guard is relative.
+// needsDir reports whether one of an app's commands is relative, and it has no folder but the manifest's.
 func needsDir(s *model.Spec) bool {
-	commands := []*model.Command{s.Command}
+	if s.Image != nil || s.Source != nil {
+		return false
+	}
+	commands := append(s.TaskCommands(), s.Command)
 	for _, hook := range s.Stateful.GetHooks() {
 		commands = append(commands, hook.Command)
 	}

@@ -20,6 +20,8 @@ func Describe(m *model.Manifest) string {
 	w.text("kind", m.Spec.Kind())
 	w.identity(m)
 	w.routes(m.Routes)
+	w.tls(m.Tls)
+	w.text("image", m.Spec.Image.Pinned())
 	return w.out.String() + strings.TrimSuffix(source, "\n") + "\n"
 }
 

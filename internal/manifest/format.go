@@ -29,6 +29,8 @@ func Format(m *model.Manifest) string {
 		usual.Strategy = s.Strategy
 	}
 	w.identity(m)
+	w.image(s.Image)
+	w.source(s.Source)
 	w.command("command", s.Command)
 	if s.Dir == "" && needsDir(s) {
 		w.line(`dir: ""`)
@@ -40,13 +42,17 @@ func Format(m *model.Manifest) string {
 			w.scalar(inline(name)+":", s.Env[name])
 		}
 	})
-	w.list("extra_ports", s.ExtraPorts)
+	w.extraPorts(s)
 	w.routes(m.Routes)
+	w.tls(m.Tls)
 	w.text("protocol", word(protocols, s.Protocol, usual.Protocol))
 	w.probe("ready", s.Ready, usual.Ready)
 	w.probe("live", s.Live, usual.Live)
 	if s.Memory != 0 {
 		w.line("memory: " + model.FormatSize(s.Memory))
+	}
+	if s.MemoryLimit != 0 {
+		w.line("memory_limit: " + model.FormatSize(s.MemoryLimit))
 	}
 	w.list("tags", s.Tags)
 	w.text("strategy", word(strategies, s.Strategy, usual.Strategy))
@@ -67,6 +73,7 @@ func Format(m *model.Manifest) string {
 			})
 		}
 	})
+	w.tasks(s)
 	if s.Stateful != nil {
 		w.stateful(s.Stateful)
 	}

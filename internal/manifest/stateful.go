@@ -31,7 +31,7 @@ func (d *document) statefulApp(root value) *model.Manifest {
 	delete(known, "surge")
 	root = d.without(root, []string{"strategy", "surge"}, "a StatefulApp does not have this field",
 		"remove it: members restart one at a time, and each exits before its replacement starts")
-	d.object(root, "name: db", known, missingFields...)
+	d.object(root, "name: db", known)
 	d.defaultDir(m.Spec)
 	d.checkOnChange(m.Spec)
 	return m

@@ -38,7 +38,7 @@ type fields map[string]func(value)
 
 // object reads v by known, and takes a field with no value for one that is left out. Missing names the
 // fields that this version does not have.
-func (d *document) object(v value, example string, known fields, missing ...string) {
+func (d *document) object(v value, example string, known fields) {
 	if !d.is(v, mapping, "write it as in "+example) {
 		return
 	}
@@ -47,8 +47,6 @@ func (d *document) object(v value, example string, known fields, missing ...stri
 		switch read := known[n.key]; {
 		case d.stopped:
 			return
-		case slices.Contains(missing, n.key):
-			d.fail(field, "this version of belay does not have this field", "remove it")
 		case read == nil:
 			d.fail(field, "unknown field", suggest(n.key, slices.Sorted(maps.Keys(known))))
 		case n.shape != nothing:

@@ -34,6 +34,7 @@ func WithDefaults(spec *Spec) *Spec {
 	s.OnCrash.MaxBackoff = longest
 	s.OnCrash.Backoff = cmp.Or(s.OnCrash.Backoff, durationpb.New(min(30*time.Second, longest.AsDuration())))
 
+	s.fillTaskDefaults()
 	if s.Stateful != nil {
 		s.Strategy = Strategy_STRATEGY_RECREATE
 		s.Stateful.fillDefaults()

@@ -49,6 +49,8 @@ const (
 	MaxFilesBytes  = 8 << 20
 	// MaxMemory bounds what one instance reserves, so that sums over many cannot overflow.
 	MaxMemory = 64 << 40
+	// MinMemoryLimit is what it takes to start a container at all.
+	MinMemoryLimit = 6 << 20
 )
 
 // Limits on durations.

@@ -131,6 +131,7 @@ func bootPart(s *Spec) *Spec {
 	s = proto.CloneOf(s)
 	maps.DeleteFunc(s.Files, func(_ string, file *File) bool { return file.GetOnChange() != "" })
 	s.DrainTimeout, s.OnCrash = nil, nil
+	s.Release, s.ReleaseTimeout, s.Jobs = nil, nil, nil
 	all := cmp.Or(s.Stateful, new(Stateful))
 	s.Stateful = &Stateful{
 		Volume: all.Volume, Companion: all.Companion,

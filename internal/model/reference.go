@@ -88,6 +88,7 @@ func (s *Spec) References() []Reference {
 		s.GetCommand(), s.GetReady().GetCommand(), s.GetLive().GetCommand(),
 		stateful.GetStopOrder(), stateful.GetMayStop(), stateful.GetBeforeRemove(), stateful.GetBeforeStop(),
 	}
+	commands = append(append(commands, s.GetImage().GetEntrypoint()), s.TaskCommands()...)
 	for _, hook := range stateful.GetHooks() {
 		commands = append(commands, hook.GetCommand())
 	}

@@ -38,6 +38,9 @@ func (s *Spec) Secrets() []string {
 	for _, file := range s.GetFiles() {
 		names = append(names, SecretsIn(file.GetContent())...)
 	}
+	if name := s.GetImage().GetPullSecret(); name != "" {
+		names = append(names, name)
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -240,8 +240,10 @@ type Manifest struct {
 	GeneratedSecrets []string `protobuf:"bytes,5,rep,name=generated_secrets,json=generatedSecrets,proto3" json:"generated_secrets,omitempty"`
 	// If set, a new app's count where instances is unset. Only compiled kinds have one.
 	InitialInstances int32 `protobuf:"varint,6,opt,name=initial_instances,json=initialInstances,proto3" json:"initial_instances,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Unset for plain HTTP only. Like the routes, it is no part of a revision.
+	Tls           *Tls `protobuf:"bytes,7,opt,name=tls,proto3" json:"tls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -316,6 +318,76 @@ func (x *Manifest) GetInitialInstances() int32 {
 	return 0
 }
 
+func (x *Manifest) GetTls() *Tls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+// Tls says where the certificates for an app's hosts come from. It has auto, or both of the others.
+type Tls struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// They are ordered through ACME.
+	Auto bool `protobuf:"varint,1,opt,name=auto,proto3" json:"auto,omitempty"`
+	// The secrets that hold a chain and its key, as PEM.
+	Cert          string `protobuf:"bytes,2,opt,name=cert,proto3" json:"cert,omitempty"`
+	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tls) Reset() {
+	*x = Tls{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tls) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tls) ProtoMessage() {}
+
+func (x *Tls) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tls.ProtoReflect.Descriptor instead.
+func (*Tls) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Tls) GetAuto() bool {
+	if x != nil {
+		return x.Auto
+	}
+	return false
+}
+
+func (x *Tls) GetCert() string {
+	if x != nil {
+		return x.Cert
+	}
+	return ""
+}
+
+func (x *Tls) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
 // Route sends a host's requests at or under a path to an app.
 type Route struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -333,7 +405,7 @@ type Route struct {
 
 func (x *Route) Reset() {
 	*x = Route{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[1]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +417,7 @@ func (x *Route) String() string {
 func (*Route) ProtoMessage() {}
 
 func (x *Route) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[1]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +430,7 @@ func (x *Route) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Route.ProtoReflect.Descriptor instead.
 func (*Route) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{1}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Route) GetHost() string {
@@ -393,7 +465,7 @@ func (x *Route) GetTcpPort() int32 {
 type Spec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Command *Command               `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	// An absolute folder on the cell. Empty means a scratch folder of the instance's own.
+	// An absolute folder on the cell, or in the image. Empty means the image's, or a scratch folder of the instance's own.
 	Dir        string            `protobuf:"bytes,2,opt,name=dir,proto3" json:"dir,omitempty"`
 	User       string            `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
 	Env        map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
@@ -416,6 +488,16 @@ type Spec struct {
 	Protocol Protocol         `protobuf:"varint,17,opt,name=protocol,proto3,enum=belay.spec.v1.Protocol" json:"protocol,omitempty"`
 	// Set for a StatefulApp.
 	Stateful *Stateful `protobuf:"bytes,22,opt,name=stateful,proto3" json:"stateful,omitempty"`
+	// Set to run in a container.
+	Image *Image `protobuf:"bytes,23,opt,name=image,proto3" json:"image,omitempty"`
+	// Bytes above which an instance is killed, or zero.
+	MemoryLimit int64 `protobuf:"varint,24,opt,name=memory_limit,json=memoryLimit,proto3" json:"memory_limit,omitempty"`
+	// Set for an uploaded folder, which takes the place of dir.
+	Source *Source `protobuf:"bytes,25,opt,name=source,proto3" json:"source,omitempty"`
+	// It runs once for a new revision, before any of its instances.
+	Release        *Command             `protobuf:"bytes,26,opt,name=release,proto3" json:"release,omitempty"`
+	ReleaseTimeout *durationpb.Duration `protobuf:"bytes,27,opt,name=release_timeout,json=releaseTimeout,proto3" json:"release_timeout,omitempty"`
+	Jobs           map[string]*Job      `protobuf:"bytes,28,rep,name=jobs,proto3" json:"jobs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// It runs in place of a command, and brings its own checks in place of ready and live.
 	Program *Program `protobuf:"bytes,18,opt,name=program,proto3" json:"program,omitempty"`
 	// The cell must offer the stack of this name.
@@ -430,7 +512,7 @@ type Spec struct {
 
 func (x *Spec) Reset() {
 	*x = Spec{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[2]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +524,7 @@ func (x *Spec) String() string {
 func (*Spec) ProtoMessage() {}
 
 func (x *Spec) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[2]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +537,7 @@ func (x *Spec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spec.ProtoReflect.Descriptor instead.
 func (*Spec) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{2}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Spec) GetCommand() *Command {
@@ -584,6 +666,48 @@ func (x *Spec) GetStateful() *Stateful {
 	return nil
 }
 
+func (x *Spec) GetImage() *Image {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *Spec) GetMemoryLimit() int64 {
+	if x != nil {
+		return x.MemoryLimit
+	}
+	return 0
+}
+
+func (x *Spec) GetSource() *Source {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *Spec) GetRelease() *Command {
+	if x != nil {
+		return x.Release
+	}
+	return nil
+}
+
+func (x *Spec) GetReleaseTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.ReleaseTimeout
+	}
+	return nil
+}
+
+func (x *Spec) GetJobs() map[string]*Job {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
 func (x *Spec) GetProgram() *Program {
 	if x != nil {
 		return x.Program
@@ -612,6 +736,239 @@ func (x *Spec) GetObstacle() string {
 	return ""
 }
 
+// Image is an OCI image, and how to run it.
+type Image struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As its user wrote it.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What the name stood for when it was applied. The server fills it in.
+	Digest string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The container's main port. Zero means the image's only exposed port, or else the one that the cell was given.
+	Port int32 `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	// The container's own numbers for those of the extra ports that have one.
+	Ports map[string]int32 `protobuf:"bytes,4,rep,name=ports,proto3" json:"ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// It replaces the image's ENTRYPOINT, and drops its CMD. With neither field set, there is none.
+	Entrypoint *Command `protobuf:"bytes,5,opt,name=entrypoint,proto3" json:"entrypoint,omitempty"`
+	// The secret that holds the registry's credentials.
+	PullSecret string `protobuf:"bytes,6,opt,name=pull_secret,json=pullSecret,proto3" json:"pull_secret,omitempty"`
+	// The image's exposed port is not used.
+	IgnoreExposed bool `protobuf:"varint,7,opt,name=ignore_exposed,json=ignoreExposed,proto3" json:"ignore_exposed,omitempty"`
+	// Credentials that came through the BBS API.
+	Username      string `protobuf:"bytes,8,opt,name=username,proto3" json:"username,omitempty"`
+	Password      string `protobuf:"bytes,9,opt,name=password,proto3" json:"password,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Image) Reset() {
+	*x = Image{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Image) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Image) ProtoMessage() {}
+
+func (x *Image) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Image.ProtoReflect.Descriptor instead.
+func (*Image) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Image) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Image) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *Image) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
+func (x *Image) GetPorts() map[string]int32 {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *Image) GetEntrypoint() *Command {
+	if x != nil {
+		return x.Entrypoint
+	}
+	return nil
+}
+
+func (x *Image) GetPullSecret() string {
+	if x != nil {
+		return x.PullSecret
+	}
+	return ""
+}
+
+func (x *Image) GetIgnoreExposed() bool {
+	if x != nil {
+		return x.IgnoreExposed
+	}
+	return false
+}
+
+func (x *Image) GetUsername() string {
+	if x != nil {
+		return x.Username
+	}
+	return ""
+}
+
+func (x *Image) GetPassword() string {
+	if x != nil {
+		return x.Password
+	}
+	return ""
+}
+
+// Source is an archive that the server keeps.
+type Source struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its SHA-256, in hex.
+	Digest        string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	Size          int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Source) Reset() {
+	*x = Source{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Source) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Source) ProtoMessage() {}
+
+func (x *Source) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Source.ProtoReflect.Descriptor instead.
+func (*Source) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Source) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *Source) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+// Job is a command that runs on a schedule, as a task with its app's surroundings.
+type Job struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As for cron, in UTC.
+	Schedule      string               `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	Command       *Command             `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
+	Timeout       *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Job) Reset() {
+	*x = Job{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Job) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Job) ProtoMessage() {}
+
+func (x *Job) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Job.ProtoReflect.Descriptor instead.
+func (*Job) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Job) GetSchedule() string {
+	if x != nil {
+		return x.Schedule
+	}
+	return ""
+}
+
+func (x *Job) GetCommand() *Command {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *Job) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
 // Command has exactly one of its fields set.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -625,7 +982,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[3]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +994,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[3]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +1007,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{3}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Command) GetArgs() []string {
@@ -686,7 +1043,7 @@ type Probe struct {
 
 func (x *Probe) Reset() {
 	*x = Probe{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[4]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +1055,7 @@ func (x *Probe) String() string {
 func (*Probe) ProtoMessage() {}
 
 func (x *Probe) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[4]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +1068,7 @@ func (x *Probe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Probe.ProtoReflect.Descriptor instead.
 func (*Probe) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{4}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Probe) GetCheck() isProbe_Check {
@@ -810,7 +1167,7 @@ type CrashPolicy struct {
 
 func (x *CrashPolicy) Reset() {
 	*x = CrashPolicy{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[5]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -822,7 +1179,7 @@ func (x *CrashPolicy) String() string {
 func (*CrashPolicy) ProtoMessage() {}
 
 func (x *CrashPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[5]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -835,7 +1192,7 @@ func (x *CrashPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CrashPolicy.ProtoReflect.Descriptor instead.
 func (*CrashPolicy) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{5}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CrashPolicy) GetImmediate() int32 {
@@ -878,7 +1235,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[6]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +1247,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[6]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +1260,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{6}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *File) GetContent() string {
@@ -947,7 +1304,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[7]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1316,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[7]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1329,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{7}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Program) GetSetup() *Step {
@@ -1052,7 +1409,7 @@ type Step struct {
 
 func (x *Step) Reset() {
 	*x = Step{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[8]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1421,7 @@ func (x *Step) String() string {
 func (*Step) ProtoMessage() {}
 
 func (x *Step) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[8]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1434,7 @@ func (x *Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Step.ProtoReflect.Descriptor instead.
 func (*Step) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{8}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Step) GetKind() isStep_Kind {
@@ -1239,7 +1596,7 @@ type Steps struct {
 
 func (x *Steps) Reset() {
 	*x = Steps{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[9]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1608,7 @@ func (x *Steps) String() string {
 func (*Steps) ProtoMessage() {}
 
 func (x *Steps) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[9]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1621,7 @@ func (x *Steps) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steps.ProtoReflect.Descriptor instead.
 func (*Steps) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{9}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Steps) GetSteps() []*Step {
@@ -1293,7 +1650,7 @@ type RunStep struct {
 
 func (x *RunStep) Reset() {
 	*x = RunStep{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[10]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1305,7 +1662,7 @@ func (x *RunStep) String() string {
 func (*RunStep) ProtoMessage() {}
 
 func (x *RunStep) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[10]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1318,7 +1675,7 @@ func (x *RunStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunStep.ProtoReflect.Descriptor instead.
 func (*RunStep) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{10}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RunStep) GetArgs() []string {
@@ -1389,7 +1746,7 @@ type DownloadStep struct {
 
 func (x *DownloadStep) Reset() {
 	*x = DownloadStep{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[11]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1758,7 @@ func (x *DownloadStep) String() string {
 func (*DownloadStep) ProtoMessage() {}
 
 func (x *DownloadStep) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[11]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1771,7 @@ func (x *DownloadStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadStep.ProtoReflect.Descriptor instead.
 func (*DownloadStep) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{11}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DownloadStep) GetName() string {
@@ -1479,7 +1836,7 @@ type UploadStep struct {
 
 func (x *UploadStep) Reset() {
 	*x = UploadStep{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[12]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1848,7 @@ func (x *UploadStep) String() string {
 func (*UploadStep) ProtoMessage() {}
 
 func (x *UploadStep) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[12]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1861,7 @@ func (x *UploadStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadStep.ProtoReflect.Descriptor instead.
 func (*UploadStep) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{12}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UploadStep) GetName() string {
@@ -1545,7 +1902,7 @@ type TimeoutStep struct {
 
 func (x *TimeoutStep) Reset() {
 	*x = TimeoutStep{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[13]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1557,7 +1914,7 @@ func (x *TimeoutStep) String() string {
 func (*TimeoutStep) ProtoMessage() {}
 
 func (x *TimeoutStep) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[13]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1570,7 +1927,7 @@ func (x *TimeoutStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeoutStep.ProtoReflect.Descriptor instead.
 func (*TimeoutStep) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{13}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *TimeoutStep) GetStep() *Step {
@@ -1601,7 +1958,7 @@ type AnnounceStep struct {
 
 func (x *AnnounceStep) Reset() {
 	*x = AnnounceStep{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[14]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1970,7 @@ func (x *AnnounceStep) String() string {
 func (*AnnounceStep) ProtoMessage() {}
 
 func (x *AnnounceStep) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[14]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1983,7 @@ func (x *AnnounceStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnnounceStep.ProtoReflect.Descriptor instead.
 func (*AnnounceStep) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{14}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AnnounceStep) GetStep() *Step {
@@ -1673,7 +2030,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[15]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +2042,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[15]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +2055,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{15}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Check) GetPort() string {
@@ -1774,7 +2131,7 @@ type Stateful struct {
 
 func (x *Stateful) Reset() {
 	*x = Stateful{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[16]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1786,7 +2143,7 @@ func (x *Stateful) String() string {
 func (*Stateful) ProtoMessage() {}
 
 func (x *Stateful) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[16]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1799,7 +2156,7 @@ func (x *Stateful) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stateful.ProtoReflect.Descriptor instead.
 func (*Stateful) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{16}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Stateful) GetVolume() string {
@@ -1949,7 +2306,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[17]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2318,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[17]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2331,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{17}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Hook) GetCommand() *Command {
@@ -2016,7 +2373,7 @@ type GivenSecret struct {
 
 func (x *GivenSecret) Reset() {
 	*x = GivenSecret{}
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[18]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2028,7 +2385,7 @@ func (x *GivenSecret) String() string {
 func (*GivenSecret) ProtoMessage() {}
 
 func (x *GivenSecret) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_spec_v1_spec_proto_msgTypes[18]
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2041,7 +2398,7 @@ func (x *GivenSecret) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GivenSecret.ProtoReflect.Descriptor instead.
 func (*GivenSecret) Descriptor() ([]byte, []int) {
-	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{18}
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GivenSecret) GetName() string {
@@ -2058,25 +2415,101 @@ func (x *GivenSecret) GetValue() []byte {
 	return nil
 }
 
+// Abilities are what some specs need of a cell, and not every machine has.
+type Abilities struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Containers bool                   `protobuf:"varint,1,opt,name=containers,proto3" json:"containers,omitempty"`
+	// It can enforce the memory limit of a process, and of a container.
+	ProcessLimits   bool `protobuf:"varint,2,opt,name=process_limits,json=processLimits,proto3" json:"process_limits,omitempty"`
+	ContainerLimits bool `protobuf:"varint,3,opt,name=container_limits,json=containerLimits,proto3" json:"container_limits,omitempty"`
+	// Those of its stacks that are images.
+	ImageStacks   []string `protobuf:"bytes,4,rep,name=image_stacks,json=imageStacks,proto3" json:"image_stacks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Abilities) Reset() {
+	*x = Abilities{}
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Abilities) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Abilities) ProtoMessage() {}
+
+func (x *Abilities) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_spec_v1_spec_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Abilities.ProtoReflect.Descriptor instead.
+func (*Abilities) Descriptor() ([]byte, []int) {
+	return file_belay_spec_v1_spec_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Abilities) GetContainers() bool {
+	if x != nil {
+		return x.Containers
+	}
+	return false
+}
+
+func (x *Abilities) GetProcessLimits() bool {
+	if x != nil {
+		return x.ProcessLimits
+	}
+	return false
+}
+
+func (x *Abilities) GetContainerLimits() bool {
+	if x != nil {
+		return x.ContainerLimits
+	}
+	return false
+}
+
+func (x *Abilities) GetImageStacks() []string {
+	if x != nil {
+		return x.ImageStacks
+	}
+	return nil
+}
+
 var File_belay_spec_v1_spec_proto protoreflect.FileDescriptor
 
 const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\n" +
-	"\x18belay/spec/v1/spec.proto\x12\rbelay.spec.v1\x1a\x1egoogle/protobuf/duration.proto\"\x80\x02\n" +
+	"\x18belay/spec/v1/spec.proto\x12\rbelay.spec.v1\x1a\x1egoogle/protobuf/duration.proto\"\xa6\x02\n" +
 	"\bManifest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
 	"\tinstances\x18\x02 \x01(\x05H\x00R\tinstances\x88\x01\x01\x12,\n" +
 	"\x06routes\x18\x03 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12'\n" +
 	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12+\n" +
 	"\x11generated_secrets\x18\x05 \x03(\tR\x10generatedSecrets\x12+\n" +
-	"\x11initial_instances\x18\x06 \x01(\x05R\x10initialInstancesB\f\n" +
+	"\x11initial_instances\x18\x06 \x01(\x05R\x10initialInstances\x12$\n" +
+	"\x03tls\x18\a \x01(\v2\x12.belay.spec.v1.TlsR\x03tlsB\f\n" +
 	"\n" +
-	"_instances\"^\n" +
+	"_instances\"?\n" +
+	"\x03Tls\x12\x12\n" +
+	"\x04auto\x18\x01 \x01(\bR\x04auto\x12\x12\n" +
+	"\x04cert\x18\x02 \x01(\tR\x04cert\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\"^\n" +
 	"\x05Route\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
 	"\x04port\x18\x03 \x01(\tR\x04port\x12\x19\n" +
-	"\btcp_port\x18\x04 \x01(\x05R\atcpPort\"\x90\b\n" +
+	"\btcp_port\x18\x04 \x01(\x05R\atcpPort\"\x84\v\n" +
 	"\x04Spec\x120\n" +
 	"\acommand\x18\x01 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\x12\x12\n" +
@@ -2097,7 +2530,13 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\bon_crash\x18\x0f \x01(\v2\x1a.belay.spec.v1.CrashPolicyR\aonCrash\x124\n" +
 	"\x05files\x18\x10 \x03(\v2\x1e.belay.spec.v1.Spec.FilesEntryR\x05files\x123\n" +
 	"\bprotocol\x18\x11 \x01(\x0e2\x17.belay.spec.v1.ProtocolR\bprotocol\x123\n" +
-	"\bstateful\x18\x16 \x01(\v2\x17.belay.spec.v1.StatefulR\bstateful\x120\n" +
+	"\bstateful\x18\x16 \x01(\v2\x17.belay.spec.v1.StatefulR\bstateful\x12*\n" +
+	"\x05image\x18\x17 \x01(\v2\x14.belay.spec.v1.ImageR\x05image\x12!\n" +
+	"\fmemory_limit\x18\x18 \x01(\x03R\vmemoryLimit\x12-\n" +
+	"\x06source\x18\x19 \x01(\v2\x15.belay.spec.v1.SourceR\x06source\x120\n" +
+	"\arelease\x18\x1a \x01(\v2\x16.belay.spec.v1.CommandR\arelease\x12B\n" +
+	"\x0frelease_timeout\x18\x1b \x01(\v2\x19.google.protobuf.DurationR\x0ereleaseTimeout\x121\n" +
+	"\x04jobs\x18\x1c \x03(\v2\x1d.belay.spec.v1.Spec.JobsEntryR\x04jobs\x120\n" +
 	"\aprogram\x18\x12 \x01(\v2\x16.belay.spec.v1.ProgramR\aprogram\x12\x14\n" +
 	"\x05stack\x18\x13 \x01(\tR\x05stack\x12\x12\n" +
 	"\x04disk\x18\x14 \x01(\x03R\x04disk\x12\x1a\n" +
@@ -2108,7 +2547,34 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\n" +
 	"FilesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
-	"\x05value\x18\x02 \x01(\v2\x13.belay.spec.v1.FileR\x05value:\x028\x01\"3\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.belay.spec.v1.FileR\x05value:\x028\x01\x1aK\n" +
+	"\tJobsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.belay.spec.v1.JobR\x05value:\x028\x01\"\xf0\x02\n" +
+	"\x05Image\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x12\n" +
+	"\x04port\x18\x03 \x01(\x05R\x04port\x125\n" +
+	"\x05ports\x18\x04 \x03(\v2\x1f.belay.spec.v1.Image.PortsEntryR\x05ports\x126\n" +
+	"\n" +
+	"entrypoint\x18\x05 \x01(\v2\x16.belay.spec.v1.CommandR\n" +
+	"entrypoint\x12\x1f\n" +
+	"\vpull_secret\x18\x06 \x01(\tR\n" +
+	"pullSecret\x12%\n" +
+	"\x0eignore_exposed\x18\a \x01(\bR\rignoreExposed\x12\x1a\n" +
+	"\busername\x18\b \x01(\tR\busername\x12\x1a\n" +
+	"\bpassword\x18\t \x01(\tR\bpassword\x1a8\n" +
+	"\n" +
+	"PortsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"4\n" +
+	"\x06Source\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\x88\x01\n" +
+	"\x03Job\x12\x1a\n" +
+	"\bschedule\x18\x01 \x01(\tR\bschedule\x120\n" +
+	"\acommand\x18\x02 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x123\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"3\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04args\x18\x01 \x03(\tR\x04args\x12\x14\n" +
 	"\x05shell\x18\x02 \x01(\tR\x05shell\"\xf0\x01\n" +
@@ -2229,7 +2695,14 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"7\n" +
 	"\vGivenSecret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value*R\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xa0\x01\n" +
+	"\tAbilities\x12\x1e\n" +
+	"\n" +
+	"containers\x18\x01 \x01(\bR\n" +
+	"containers\x12%\n" +
+	"\x0eprocess_limits\x18\x02 \x01(\bR\rprocessLimits\x12)\n" +
+	"\x10container_limits\x18\x03 \x01(\bR\x0fcontainerLimits\x12!\n" +
+	"\fimage_stacks\x18\x04 \x03(\tR\vimageStacks*R\n" +
 	"\bStrategy\x12\x18\n" +
 	"\x14STRATEGY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11STRATEGY_HANDOVER\x10\x01\x12\x15\n" +
@@ -2262,97 +2735,115 @@ func file_belay_spec_v1_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_spec_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_belay_spec_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_belay_spec_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_belay_spec_v1_spec_proto_goTypes = []any{
 	(Strategy)(0),               // 0: belay.spec.v1.Strategy
 	(Protocol)(0),               // 1: belay.spec.v1.Protocol
 	(RunOn)(0),                  // 2: belay.spec.v1.RunOn
 	(Occasion)(0),               // 3: belay.spec.v1.Occasion
 	(*Manifest)(nil),            // 4: belay.spec.v1.Manifest
-	(*Route)(nil),               // 5: belay.spec.v1.Route
-	(*Spec)(nil),                // 6: belay.spec.v1.Spec
-	(*Command)(nil),             // 7: belay.spec.v1.Command
-	(*Probe)(nil),               // 8: belay.spec.v1.Probe
-	(*CrashPolicy)(nil),         // 9: belay.spec.v1.CrashPolicy
-	(*File)(nil),                // 10: belay.spec.v1.File
-	(*Program)(nil),             // 11: belay.spec.v1.Program
-	(*Step)(nil),                // 12: belay.spec.v1.Step
-	(*Steps)(nil),               // 13: belay.spec.v1.Steps
-	(*RunStep)(nil),             // 14: belay.spec.v1.RunStep
-	(*DownloadStep)(nil),        // 15: belay.spec.v1.DownloadStep
-	(*UploadStep)(nil),          // 16: belay.spec.v1.UploadStep
-	(*TimeoutStep)(nil),         // 17: belay.spec.v1.TimeoutStep
-	(*AnnounceStep)(nil),        // 18: belay.spec.v1.AnnounceStep
-	(*Check)(nil),               // 19: belay.spec.v1.Check
-	(*Stateful)(nil),            // 20: belay.spec.v1.Stateful
-	(*Hook)(nil),                // 21: belay.spec.v1.Hook
-	(*GivenSecret)(nil),         // 22: belay.spec.v1.GivenSecret
-	nil,                         // 23: belay.spec.v1.Spec.EnvEntry
-	nil,                         // 24: belay.spec.v1.Spec.FilesEntry
-	nil,                         // 25: belay.spec.v1.RunStep.EnvEntry
-	nil,                         // 26: belay.spec.v1.Stateful.HooksEntry
-	(*durationpb.Duration)(nil), // 27: google.protobuf.Duration
+	(*Tls)(nil),                 // 5: belay.spec.v1.Tls
+	(*Route)(nil),               // 6: belay.spec.v1.Route
+	(*Spec)(nil),                // 7: belay.spec.v1.Spec
+	(*Image)(nil),               // 8: belay.spec.v1.Image
+	(*Source)(nil),              // 9: belay.spec.v1.Source
+	(*Job)(nil),                 // 10: belay.spec.v1.Job
+	(*Command)(nil),             // 11: belay.spec.v1.Command
+	(*Probe)(nil),               // 12: belay.spec.v1.Probe
+	(*CrashPolicy)(nil),         // 13: belay.spec.v1.CrashPolicy
+	(*File)(nil),                // 14: belay.spec.v1.File
+	(*Program)(nil),             // 15: belay.spec.v1.Program
+	(*Step)(nil),                // 16: belay.spec.v1.Step
+	(*Steps)(nil),               // 17: belay.spec.v1.Steps
+	(*RunStep)(nil),             // 18: belay.spec.v1.RunStep
+	(*DownloadStep)(nil),        // 19: belay.spec.v1.DownloadStep
+	(*UploadStep)(nil),          // 20: belay.spec.v1.UploadStep
+	(*TimeoutStep)(nil),         // 21: belay.spec.v1.TimeoutStep
+	(*AnnounceStep)(nil),        // 22: belay.spec.v1.AnnounceStep
+	(*Check)(nil),               // 23: belay.spec.v1.Check
+	(*Stateful)(nil),            // 24: belay.spec.v1.Stateful
+	(*Hook)(nil),                // 25: belay.spec.v1.Hook
+	(*GivenSecret)(nil),         // 26: belay.spec.v1.GivenSecret
+	(*Abilities)(nil),           // 27: belay.spec.v1.Abilities
+	nil,                         // 28: belay.spec.v1.Spec.EnvEntry
+	nil,                         // 29: belay.spec.v1.Spec.FilesEntry
+	nil,                         // 30: belay.spec.v1.Spec.JobsEntry
+	nil,                         // 31: belay.spec.v1.Image.PortsEntry
+	nil,                         // 32: belay.spec.v1.RunStep.EnvEntry
+	nil,                         // 33: belay.spec.v1.Stateful.HooksEntry
+	(*durationpb.Duration)(nil), // 34: google.protobuf.Duration
 }
 var file_belay_spec_v1_spec_proto_depIdxs = []int32{
-	5,  // 0: belay.spec.v1.Manifest.routes:type_name -> belay.spec.v1.Route
-	6,  // 1: belay.spec.v1.Manifest.spec:type_name -> belay.spec.v1.Spec
-	7,  // 2: belay.spec.v1.Spec.command:type_name -> belay.spec.v1.Command
-	23, // 3: belay.spec.v1.Spec.env:type_name -> belay.spec.v1.Spec.EnvEntry
-	8,  // 4: belay.spec.v1.Spec.ready:type_name -> belay.spec.v1.Probe
-	8,  // 5: belay.spec.v1.Spec.live:type_name -> belay.spec.v1.Probe
-	0,  // 6: belay.spec.v1.Spec.strategy:type_name -> belay.spec.v1.Strategy
-	27, // 7: belay.spec.v1.Spec.start_timeout:type_name -> google.protobuf.Duration
-	27, // 8: belay.spec.v1.Spec.drain_timeout:type_name -> google.protobuf.Duration
-	27, // 9: belay.spec.v1.Spec.stop_timeout:type_name -> google.protobuf.Duration
-	9,  // 10: belay.spec.v1.Spec.on_crash:type_name -> belay.spec.v1.CrashPolicy
-	24, // 11: belay.spec.v1.Spec.files:type_name -> belay.spec.v1.Spec.FilesEntry
-	1,  // 12: belay.spec.v1.Spec.protocol:type_name -> belay.spec.v1.Protocol
-	20, // 13: belay.spec.v1.Spec.stateful:type_name -> belay.spec.v1.Stateful
-	11, // 14: belay.spec.v1.Spec.program:type_name -> belay.spec.v1.Program
-	7,  // 15: belay.spec.v1.Probe.command:type_name -> belay.spec.v1.Command
-	27, // 16: belay.spec.v1.Probe.every:type_name -> google.protobuf.Duration
-	27, // 17: belay.spec.v1.Probe.timeout:type_name -> google.protobuf.Duration
-	27, // 18: belay.spec.v1.CrashPolicy.backoff:type_name -> google.protobuf.Duration
-	27, // 19: belay.spec.v1.CrashPolicy.max_backoff:type_name -> google.protobuf.Duration
-	12, // 20: belay.spec.v1.Program.setup:type_name -> belay.spec.v1.Step
-	12, // 21: belay.spec.v1.Program.main:type_name -> belay.spec.v1.Step
-	12, // 22: belay.spec.v1.Program.sidecars:type_name -> belay.spec.v1.Step
-	12, // 23: belay.spec.v1.Program.monitor:type_name -> belay.spec.v1.Step
-	19, // 24: belay.spec.v1.Program.checks:type_name -> belay.spec.v1.Check
-	19, // 25: belay.spec.v1.Program.ready_checks:type_name -> belay.spec.v1.Check
-	14, // 26: belay.spec.v1.Step.run:type_name -> belay.spec.v1.RunStep
-	15, // 27: belay.spec.v1.Step.download:type_name -> belay.spec.v1.DownloadStep
-	16, // 28: belay.spec.v1.Step.upload:type_name -> belay.spec.v1.UploadStep
-	13, // 29: belay.spec.v1.Step.serial:type_name -> belay.spec.v1.Steps
-	13, // 30: belay.spec.v1.Step.parallel:type_name -> belay.spec.v1.Steps
-	13, // 31: belay.spec.v1.Step.codependent:type_name -> belay.spec.v1.Steps
-	17, // 32: belay.spec.v1.Step.timeout:type_name -> belay.spec.v1.TimeoutStep
-	12, // 33: belay.spec.v1.Step.attempt:type_name -> belay.spec.v1.Step
-	18, // 34: belay.spec.v1.Step.announce:type_name -> belay.spec.v1.AnnounceStep
-	12, // 35: belay.spec.v1.Steps.steps:type_name -> belay.spec.v1.Step
-	25, // 36: belay.spec.v1.RunStep.env:type_name -> belay.spec.v1.RunStep.EnvEntry
-	12, // 37: belay.spec.v1.TimeoutStep.step:type_name -> belay.spec.v1.Step
-	27, // 38: belay.spec.v1.TimeoutStep.timeout:type_name -> google.protobuf.Duration
-	12, // 39: belay.spec.v1.AnnounceStep.step:type_name -> belay.spec.v1.Step
-	27, // 40: belay.spec.v1.Check.timeout:type_name -> google.protobuf.Duration
-	27, // 41: belay.spec.v1.Check.every:type_name -> google.protobuf.Duration
-	26, // 42: belay.spec.v1.Stateful.hooks:type_name -> belay.spec.v1.Stateful.HooksEntry
-	7,  // 43: belay.spec.v1.Stateful.stop_order:type_name -> belay.spec.v1.Command
-	7,  // 44: belay.spec.v1.Stateful.may_stop:type_name -> belay.spec.v1.Command
-	7,  // 45: belay.spec.v1.Stateful.before_remove:type_name -> belay.spec.v1.Command
-	7,  // 46: belay.spec.v1.Stateful.before_stop:type_name -> belay.spec.v1.Command
-	27, // 47: belay.spec.v1.Stateful.guard_timeout:type_name -> google.protobuf.Duration
-	7,  // 48: belay.spec.v1.Hook.command:type_name -> belay.spec.v1.Command
-	2,  // 49: belay.spec.v1.Hook.run_on:type_name -> belay.spec.v1.RunOn
-	3,  // 50: belay.spec.v1.Hook.after:type_name -> belay.spec.v1.Occasion
-	27, // 51: belay.spec.v1.Hook.timeout:type_name -> google.protobuf.Duration
-	10, // 52: belay.spec.v1.Spec.FilesEntry.value:type_name -> belay.spec.v1.File
-	21, // 53: belay.spec.v1.Stateful.HooksEntry.value:type_name -> belay.spec.v1.Hook
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	6,  // 0: belay.spec.v1.Manifest.routes:type_name -> belay.spec.v1.Route
+	7,  // 1: belay.spec.v1.Manifest.spec:type_name -> belay.spec.v1.Spec
+	5,  // 2: belay.spec.v1.Manifest.tls:type_name -> belay.spec.v1.Tls
+	11, // 3: belay.spec.v1.Spec.command:type_name -> belay.spec.v1.Command
+	28, // 4: belay.spec.v1.Spec.env:type_name -> belay.spec.v1.Spec.EnvEntry
+	12, // 5: belay.spec.v1.Spec.ready:type_name -> belay.spec.v1.Probe
+	12, // 6: belay.spec.v1.Spec.live:type_name -> belay.spec.v1.Probe
+	0,  // 7: belay.spec.v1.Spec.strategy:type_name -> belay.spec.v1.Strategy
+	34, // 8: belay.spec.v1.Spec.start_timeout:type_name -> google.protobuf.Duration
+	34, // 9: belay.spec.v1.Spec.drain_timeout:type_name -> google.protobuf.Duration
+	34, // 10: belay.spec.v1.Spec.stop_timeout:type_name -> google.protobuf.Duration
+	13, // 11: belay.spec.v1.Spec.on_crash:type_name -> belay.spec.v1.CrashPolicy
+	29, // 12: belay.spec.v1.Spec.files:type_name -> belay.spec.v1.Spec.FilesEntry
+	1,  // 13: belay.spec.v1.Spec.protocol:type_name -> belay.spec.v1.Protocol
+	24, // 14: belay.spec.v1.Spec.stateful:type_name -> belay.spec.v1.Stateful
+	8,  // 15: belay.spec.v1.Spec.image:type_name -> belay.spec.v1.Image
+	9,  // 16: belay.spec.v1.Spec.source:type_name -> belay.spec.v1.Source
+	11, // 17: belay.spec.v1.Spec.release:type_name -> belay.spec.v1.Command
+	34, // 18: belay.spec.v1.Spec.release_timeout:type_name -> google.protobuf.Duration
+	30, // 19: belay.spec.v1.Spec.jobs:type_name -> belay.spec.v1.Spec.JobsEntry
+	15, // 20: belay.spec.v1.Spec.program:type_name -> belay.spec.v1.Program
+	31, // 21: belay.spec.v1.Image.ports:type_name -> belay.spec.v1.Image.PortsEntry
+	11, // 22: belay.spec.v1.Image.entrypoint:type_name -> belay.spec.v1.Command
+	11, // 23: belay.spec.v1.Job.command:type_name -> belay.spec.v1.Command
+	34, // 24: belay.spec.v1.Job.timeout:type_name -> google.protobuf.Duration
+	11, // 25: belay.spec.v1.Probe.command:type_name -> belay.spec.v1.Command
+	34, // 26: belay.spec.v1.Probe.every:type_name -> google.protobuf.Duration
+	34, // 27: belay.spec.v1.Probe.timeout:type_name -> google.protobuf.Duration
+	34, // 28: belay.spec.v1.CrashPolicy.backoff:type_name -> google.protobuf.Duration
+	34, // 29: belay.spec.v1.CrashPolicy.max_backoff:type_name -> google.protobuf.Duration
+	16, // 30: belay.spec.v1.Program.setup:type_name -> belay.spec.v1.Step
+	16, // 31: belay.spec.v1.Program.main:type_name -> belay.spec.v1.Step
+	16, // 32: belay.spec.v1.Program.sidecars:type_name -> belay.spec.v1.Step
+	16, // 33: belay.spec.v1.Program.monitor:type_name -> belay.spec.v1.Step
+	23, // 34: belay.spec.v1.Program.checks:type_name -> belay.spec.v1.Check
+	23, // 35: belay.spec.v1.Program.ready_checks:type_name -> belay.spec.v1.Check
+	18, // 36: belay.spec.v1.Step.run:type_name -> belay.spec.v1.RunStep
+	19, // 37: belay.spec.v1.Step.download:type_name -> belay.spec.v1.DownloadStep
+	20, // 38: belay.spec.v1.Step.upload:type_name -> belay.spec.v1.UploadStep
+	17, // 39: belay.spec.v1.Step.serial:type_name -> belay.spec.v1.Steps
+	17, // 40: belay.spec.v1.Step.parallel:type_name -> belay.spec.v1.Steps
+	17, // 41: belay.spec.v1.Step.codependent:type_name -> belay.spec.v1.Steps
+	21, // 42: belay.spec.v1.Step.timeout:type_name -> belay.spec.v1.TimeoutStep
+	16, // 43: belay.spec.v1.Step.attempt:type_name -> belay.spec.v1.Step
+	22, // 44: belay.spec.v1.Step.announce:type_name -> belay.spec.v1.AnnounceStep
+	16, // 45: belay.spec.v1.Steps.steps:type_name -> belay.spec.v1.Step
+	32, // 46: belay.spec.v1.RunStep.env:type_name -> belay.spec.v1.RunStep.EnvEntry
+	16, // 47: belay.spec.v1.TimeoutStep.step:type_name -> belay.spec.v1.Step
+	34, // 48: belay.spec.v1.TimeoutStep.timeout:type_name -> google.protobuf.Duration
+	16, // 49: belay.spec.v1.AnnounceStep.step:type_name -> belay.spec.v1.Step
+	34, // 50: belay.spec.v1.Check.timeout:type_name -> google.protobuf.Duration
+	34, // 51: belay.spec.v1.Check.every:type_name -> google.protobuf.Duration
+	33, // 52: belay.spec.v1.Stateful.hooks:type_name -> belay.spec.v1.Stateful.HooksEntry
+	11, // 53: belay.spec.v1.Stateful.stop_order:type_name -> belay.spec.v1.Command
+	11, // 54: belay.spec.v1.Stateful.may_stop:type_name -> belay.spec.v1.Command
+	11, // 55: belay.spec.v1.Stateful.before_remove:type_name -> belay.spec.v1.Command
+	11, // 56: belay.spec.v1.Stateful.before_stop:type_name -> belay.spec.v1.Command
+	34, // 57: belay.spec.v1.Stateful.guard_timeout:type_name -> google.protobuf.Duration
+	11, // 58: belay.spec.v1.Hook.command:type_name -> belay.spec.v1.Command
+	2,  // 59: belay.spec.v1.Hook.run_on:type_name -> belay.spec.v1.RunOn
+	3,  // 60: belay.spec.v1.Hook.after:type_name -> belay.spec.v1.Occasion
+	34, // 61: belay.spec.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	14, // 62: belay.spec.v1.Spec.FilesEntry.value:type_name -> belay.spec.v1.File
+	10, // 63: belay.spec.v1.Spec.JobsEntry.value:type_name -> belay.spec.v1.Job
+	25, // 64: belay.spec.v1.Stateful.HooksEntry.value:type_name -> belay.spec.v1.Hook
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_belay_spec_v1_spec_proto_init() }
@@ -2361,13 +2852,13 @@ func file_belay_spec_v1_spec_proto_init() {
 		return
 	}
 	file_belay_spec_v1_spec_proto_msgTypes[0].OneofWrappers = []any{}
-	file_belay_spec_v1_spec_proto_msgTypes[4].OneofWrappers = []any{
+	file_belay_spec_v1_spec_proto_msgTypes[8].OneofWrappers = []any{
 		(*Probe_Http)(nil),
 		(*Probe_Tcp)(nil),
 		(*Probe_Command)(nil),
 	}
-	file_belay_spec_v1_spec_proto_msgTypes[5].OneofWrappers = []any{}
-	file_belay_spec_v1_spec_proto_msgTypes[8].OneofWrappers = []any{
+	file_belay_spec_v1_spec_proto_msgTypes[9].OneofWrappers = []any{}
+	file_belay_spec_v1_spec_proto_msgTypes[12].OneofWrappers = []any{
 		(*Step_Run)(nil),
 		(*Step_Download)(nil),
 		(*Step_Upload)(nil),
@@ -2378,14 +2869,14 @@ func file_belay_spec_v1_spec_proto_init() {
 		(*Step_Attempt)(nil),
 		(*Step_Announce)(nil),
 	}
-	file_belay_spec_v1_spec_proto_msgTypes[10].OneofWrappers = []any{}
+	file_belay_spec_v1_spec_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_spec_v1_spec_proto_rawDesc), len(file_belay_spec_v1_spec_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   23,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -461,6 +461,7 @@ type App struct {
 	Debts    *Debts `protobuf:"bytes,12,opt,name=debts,proto3" json:"debts,omitempty"`
 	// It has an internal endpoint, so cells' proxies may carry it.
 	Referenced    bool `protobuf:"varint,13,opt,name=referenced,proto3" json:"referenced,omitempty"`
+	Tls           *Tls `protobuf:"bytes,14,opt,name=tls,proto3" json:"tls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -584,6 +585,13 @@ func (x *App) GetReferenced() bool {
 		return x.Referenced
 	}
 	return false
+}
+
+func (x *App) GetTls() *Tls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
 }
 
 // Revision is one numbered spec of an app.
@@ -1222,7 +1230,8 @@ type Cell struct {
 	Disk          int64    `protobuf:"varint,14,opt,name=disk,proto3" json:"disk,omitempty"`
 	Stacks        []string `protobuf:"bytes,15,rep,name=stacks,proto3" json:"stacks,omitempty"`
 	// The commit that stored its run.
-	JoinedAt      uint64 `protobuf:"varint,16,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
+	JoinedAt      uint64     `protobuf:"varint,16,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
+	Abilities     *Abilities `protobuf:"bytes,17,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1367,6 +1376,13 @@ func (x *Cell) GetJoinedAt() uint64 {
 		return x.JoinedAt
 	}
 	return 0
+}
+
+func (x *Cell) GetAbilities() *Abilities {
+	if x != nil {
+		return x.Abilities
+	}
+	return nil
 }
 
 // PortHold keeps the ports of an instance that has gone from being used again.
@@ -2437,7 +2453,7 @@ var File_belay_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1bbelay/store/v1/member.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x03\n" +
+	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1bbelay/store/v1/member.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x03\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tinstances\x18\x02 \x01(\x05R\tinstances\x12,\n" +
@@ -2454,7 +2470,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x05debts\x18\f \x01(\v2\x15.belay.store.v1.DebtsR\x05debts\x12\x1e\n" +
 	"\n" +
 	"referenced\x18\r \x01(\bR\n" +
-	"referenced\"\xfd\x01\n" +
+	"referenced\x12$\n" +
+	"\x03tls\x18\x0e \x01(\v2\x12.belay.spec.v1.TlsR\x03tls\"\xfd\x01\n" +
 	"\bRevision\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12'\n" +
@@ -2527,7 +2544,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x04hook\x18\n" +
 	" \x01(\tR\x04hookB\f\n" +
 	"\n" +
-	"_exit_code\"\x88\x03\n" +
+	"_exit_code\"\xc0\x03\n" +
 	"\x04Cell\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12\x10\n" +
@@ -2546,7 +2563,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x04lost\x18\r \x01(\bR\x04lost\x12\x12\n" +
 	"\x04disk\x18\x0e \x01(\x03R\x04disk\x12\x16\n" +
 	"\x06stacks\x18\x0f \x03(\tR\x06stacks\x12\x1b\n" +
-	"\tjoined_at\x18\x10 \x01(\x04R\bjoinedAt\"\xd0\x01\n" +
+	"\tjoined_at\x18\x10 \x01(\x04R\bjoinedAt\x126\n" +
+	"\tabilities\x18\x11 \x01(\v2\x18.belay.spec.v1.AbilitiesR\tabilities\"\xd0\x01\n" +
 	"\bPortHold\x12\x0e\n" +
 	"\x02ip\x18\x01 \x01(\tR\x02ip\x12\x1a\n" +
 	"\binstance\x18\x02 \x01(\tR\binstance\x12\x14\n" +
@@ -2754,58 +2772,62 @@ var file_belay_store_v1_store_proto_goTypes = []any{
 	(*Run)(nil),                   // 21: belay.store.v1.Run
 	(*Route)(nil),                 // 22: belay.spec.v1.Route
 	(*Debts)(nil),                 // 23: belay.store.v1.Debts
-	(*Spec)(nil),                  // 24: belay.spec.v1.Spec
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*Member)(nil),                // 26: belay.store.v1.Member
-	(*Membership)(nil),            // 27: belay.store.v1.Membership
+	(*Tls)(nil),                   // 24: belay.spec.v1.Tls
+	(*Spec)(nil),                  // 25: belay.spec.v1.Spec
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*Member)(nil),                // 27: belay.store.v1.Member
+	(*Membership)(nil),            // 28: belay.store.v1.Membership
+	(*Abilities)(nil),             // 29: belay.spec.v1.Abilities
 }
 var file_belay_store_v1_store_proto_depIdxs = []int32{
 	22, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
 	23, // 1: belay.store.v1.App.debts:type_name -> belay.store.v1.Debts
-	24, // 2: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	25, // 3: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	11, // 4: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
-	10, // 5: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
-	10, // 6: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
-	10, // 7: belay.store.v1.Slot.suspect:type_name -> belay.store.v1.Instance
-	10, // 8: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
-	11, // 9: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
-	26, // 10: belay.store.v1.Slot.member:type_name -> belay.store.v1.Member
-	0,  // 11: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
-	25, // 12: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	25, // 13: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
-	25, // 14: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
-	2,  // 15: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
-	1,  // 16: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
-	25, // 17: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
-	27, // 18: belay.store.v1.Instance.membership:type_name -> belay.store.v1.Membership
-	25, // 19: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
-	25, // 20: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
-	3,  // 21: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
-	4,  // 22: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
-	25, // 23: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	25, // 24: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	25, // 25: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
-	16, // 26: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
-	5,  // 27: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
-	25, // 28: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	25, // 29: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 30: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
-	19, // 31: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
-	16, // 32: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
-	0,  // 33: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
-	1,  // 34: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
-	6,  // 35: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
-	24, // 36: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
-	25, // 37: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	25, // 38: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	25, // 39: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	24, // 40: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	24, // 2: belay.store.v1.App.tls:type_name -> belay.spec.v1.Tls
+	25, // 3: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	26, // 4: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	11, // 5: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
+	10, // 6: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
+	10, // 7: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
+	10, // 8: belay.store.v1.Slot.suspect:type_name -> belay.store.v1.Instance
+	10, // 9: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
+	11, // 10: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
+	27, // 11: belay.store.v1.Slot.member:type_name -> belay.store.v1.Member
+	0,  // 12: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
+	26, // 13: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	26, // 14: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
+	26, // 15: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
+	2,  // 16: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
+	1,  // 17: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
+	26, // 18: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
+	28, // 19: belay.store.v1.Instance.membership:type_name -> belay.store.v1.Membership
+	26, // 20: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	29, // 21: belay.store.v1.Cell.abilities:type_name -> belay.spec.v1.Abilities
+	26, // 22: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
+	3,  // 23: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
+	4,  // 24: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
+	26, // 25: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	26, // 26: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	26, // 27: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
+	16, // 28: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
+	5,  // 29: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
+	26, // 30: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	26, // 31: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 32: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
+	19, // 33: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
+	16, // 34: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
+	0,  // 35: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
+	1,  // 36: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
+	6,  // 37: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
+	25, // 38: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
+	26, // 39: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	26, // 40: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	26, // 41: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	25, // 42: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_store_proto_init() }

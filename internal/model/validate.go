@@ -25,6 +25,7 @@ func ValidateManifest(m *Manifest) error {
 		v.number("instances", m.GetInstances(), MaxInstances)
 	}
 	v.routes(m.GetRoutes())
+	v.tls(m)
 	v.spec(m.GetSpec())
 	v.stateful(m)
 	if len(v.errs) == 0 {
@@ -111,10 +112,15 @@ func (v *validator) routes(routes []*Route) {
 }
 
 func (v *validator) spec(s *Spec) {
-	v.command("command", s.GetCommand(), s.GetEnv())
+	if s.GetImage().GetName() == "" || s.Command != nil {
+		v.command("command", s.GetCommand(), s.GetEnv())
+	}
 	if s == nil {
 		return
 	}
+	v.image(s)
+	v.source(s)
+	v.tasks(s)
 	if s.Dir != "" {
 		v.add("dir", checkDir(s.Dir))
 	}
@@ -188,7 +194,7 @@ func (v *validator) whole(m *Manifest) {
 		return protorange.Terminate
 	})
 
-	filled := &Manifest{Name: m.Name, Instances: proto.Int32(MaxInstances), Routes: m.Routes, Spec: WithDefaults(m.Spec)}
+	filled := &Manifest{Name: m.Name, Instances: proto.Int32(MaxInstances), Routes: m.Routes, Tls: m.Tls, Spec: WithDefaults(m.Spec)}
 	if size := proto.Size(filled); size > MaxManifestBytes {
 		v.refuse("", "keep large files in the app's dir", "the app takes %d bytes with its files, over the limit of %s", size, FormatSize(MaxManifestBytes))
 	}

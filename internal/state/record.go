@@ -34,6 +34,8 @@ const (
 	KindEndpoint
 	KindTimeline
 	KindStray
+	KindUpload
+	KindAcmeItem
 
 	kindLimit
 )
@@ -55,6 +57,8 @@ var prototypes = [kindLimit]proto.Message{
 	KindEndpoint:  (*model.Endpoint)(nil),
 	KindTimeline:  (*model.Timeline)(nil),
 	KindStray:     (*model.Stray)(nil),
+	KindUpload:    (*model.Upload)(nil),
+	KindAcmeItem:  (*model.AcmeItem)(nil),
 
 	KindGuestApp:    (*diego.DesiredLRP)(nil),
 	KindGuestSlot:   (*diego.Slot)(nil),
@@ -95,6 +99,10 @@ func keyOf(record proto.Message) Key {
 		return Key{KindTimeline, ""}
 	case *model.Stray:
 		return Key{KindStray, r.Cell + "/" + r.Id}
+	case *model.Upload:
+		return Key{KindUpload, r.Digest}
+	case *model.AcmeItem:
+		return Key{KindAcmeItem, r.Name}
 	case *model.Secret:
 		return Key{KindSecret, r.Name}
 	case *model.Volume:

@@ -1,0 +1,106 @@
+package model
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+)
+
+// MaxImageName bounds an image's name, with its tag and its digest.
+const MaxImageName = 512
+
+// Pinned is an image's name with the digest that it stood for, if that is known. It is empty for nil.
+func (i *Image) Pinned() string {
+	if i.GetDigest() == "" {
+		return i.GetName()
+	}
+	name, _, _ := strings.Cut(i.Name, "@")
+	return name + "@" + i.Digest
+}
+
+// Empty reports whether a command has nothing to run.
+func (c *Command) Empty() bool { return len(c.GetArgs()) == 0 && c.GetShell() == "" }
+
+// ValidateImageName accepts what a registry could have.
+func ValidateImageName(name string) error {
+	const example = "write one such as postgres:17 or registry.example/web:1"
+	if len(name) > MaxImageName {
+		return invalid(example, "the image's name is over %d bytes long", MaxImageName)
+	}
+	if scheme, rest, found := strings.Cut(name, "://"); found {
+		return invalid("write "+Quote(rest), "an image's name does not start with %s", Quote(scheme+"://"))
+	}
+	if _, err := reference.ParseDockerRef(name); err != nil {
+		if _, other := reference.ParseDockerRef(strings.ToLower(name)); other == nil {
+			return invalid("write the part before the tag in lower case", "%s is not an image's name", Quote(name))
+		}
+		return invalid(example, "%s is not an image's name", Quote(name))
+	}
+	return nil
+}
+
+func (v *validator) image(s *Spec) {
+	if s.MemoryLimit != 0 && (s.MemoryLimit < MinMemoryLimit || s.MemoryLimit > MaxMemory) {
+		v.refuse("memory_limit", "use from "+FormatSize(MinMemoryLimit)+" to "+FormatSize(MaxMemory), "%s is out of range", FormatSize(s.MemoryLimit))
+	} else if s.MemoryLimit != 0 && s.MemoryLimit < s.Memory {
+		v.refuse("memory_limit", "raise it, or lower memory", "%s is less than memory, %s", FormatSize(s.MemoryLimit), FormatSize(s.Memory))
+	}
+	image := s.Image
+	if image == nil {
+		return
+	}
+	if image.Name == "" {
+		v.onlyWithImage(s)
+		return
+	}
+	v.add("image", ValidateImageName(image.Name))
+	if image.Digest != "" {
+		v.add("image", ValidateImageName(image.Pinned()))
+	}
+	if image.PullSecret != "" {
+		v.add("pull_secret", ValidateSecretName(image.PullSecret))
+	}
+	if !image.Entrypoint.Empty() {
+		v.command("entrypoint", image.Entrypoint, s.Env)
+	}
+	v.number("port", image.Port, 65535)
+	taken := map[int32]bool{image.Port: true}
+	for _, name := range slices.Sorted(maps.Keys(image.Ports)) {
+		port, at := image.Ports[name], slices.Index(s.ExtraPorts, name)
+		switch path := FieldPath("extra_ports").Index(max(at, 0)); {
+		case at < 0:
+			v.refuse("extra_ports", "list it there", "the image has a number for %s, which is not an extra port", Quote(name))
+		case port < 1 || port > 65535:
+			v.refuse(path, "use from 1 to 65535", "%d is not a port's number", port)
+		case taken[port]:
+			v.refuse(path, "give each its own", "two ports have the number %d", port)
+		}
+		taken[port] = true
+	}
+	if image.Username != "" || image.Password != "" || image.IgnoreExposed && s.Stateful.GetOrigin() == "" {
+		v.refuse("image", "leave them out", "username, password and ignore_exposed are not for manifests")
+	}
+}
+
+// onlyWithImage refuses the settings of a container in an app that has no image.
+func (v *validator) onlyWithImage(s *Spec) {
+	const cause = "only an app with an image has this field"
+	before := len(v.errs)
+	if s.Image.Port != 0 {
+		v.refuse("port", "remove it, and have the app listen on $PORT", cause)
+	}
+	if s.Image.Entrypoint != nil {
+		v.refuse("entrypoint", "put it in command", cause)
+	}
+	if s.Image.PullSecret != "" {
+		v.refuse("pull_secret", "remove it", cause)
+	}
+	if len(s.Image.Ports) > 0 {
+		v.refuse("extra_ports", "write only the names, and have the app listen on $PORT_NAME", "only an app with an image chooses its ports' numbers")
+	}
+	if len(v.errs) == before {
+		v.refuse("image", "write one such as postgres:17, or remove it", "the image has no name")
+	}
+}
