@@ -1,5 +1,20 @@
 package model
 
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+// MaxJobs bounds an app's jobs.
+const MaxJobs = 64
+
+// taskTimeout is how long a release or a job may run, unless its manifest says otherwise.
+const taskTimeout = time.Hour
+
 // TaskCommands lists what a spec runs as tasks: its release and its jobs.
 func (s *Spec) TaskCommands() []*Command {
 	commands := []*Command{s.GetRelease()}
@@ -9,10 +24,34 @@ func (s *Spec) TaskCommands() []*Command {
 	return commands
 }
 
-func (s *Spec) fillTaskDefaults() {}
+func (s *Spec) fillTaskDefaults() {
+	if s.Release != nil {
+		s.ReleaseTimeout = cmp.Or(s.ReleaseTimeout, durationpb.New(taskTimeout))
+	}
+	for _, job := range s.Jobs {
+		job.Timeout = cmp.Or(job.Timeout, durationpb.New(taskTimeout))
+	}
+}
+
+// ValidateJobName accepts the same as the name of a hook.
+func ValidateJobName(name string) error { return hookName.check("job name", name) }
 
 func (v *validator) tasks(s *Spec) {
-	if s.Release != nil || s.ReleaseTimeout != nil || len(s.Jobs) > 0 {
-		v.refuse("spec", "remove them", "this version of belay has neither release nor jobs")
+	if s.Release != nil {
+		v.command("release", s.Release, s.Env)
+	} else if s.ReleaseTimeout != nil {
+		v.refuse("release_timeout", "add a release, or remove it", "the app has no release")
+	}
+	v.duration("release_timeout", s.ReleaseTimeout, MinDuration)
+	if !v.fits("jobs", len(s.Jobs), MaxJobs) {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Jobs)) {
+		at, job := FieldPath("jobs").Key(name), s.Jobs[name]
+		v.add(at, ValidateJobName(name))
+		_, err := ParseSchedule(job.GetSchedule())
+		v.add(at.Key("schedule"), err)
+		v.command(at.Key("command"), job.GetCommand(), s.Env)
+		v.duration(at.Key("timeout"), job.GetTimeout(), MinDuration)
 	}
 }
