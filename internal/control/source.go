@@ -5,4 +5,10 @@ import (
 	"github.com/belay-run/belay/internal/state"
 )
 
-func checkSource(*state.Snapshot, *model.Manifest) error { return nil }
+// checkSource refuses a manifest whose source the store does not have.
+func checkSource(_ *state.Snapshot, m *model.Manifest) error {
+	if m.Spec.Source == nil {
+		return nil
+	}
+	return refuse(Conflict, "the source of %s has not been uploaded", m.Name)
+}

@@ -38,6 +38,8 @@ const (
 type Bundle struct {
 	Apps    []*model.Manifest
 	Secrets []*model.GivenSecret
+	// Folders has an entry for each app with a source.
+	Folders []Folder
 	// Warnings names each thing that is ignored, in a line that is safe to print.
 	Warnings []string
 }
@@ -68,7 +70,7 @@ func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, erro
 	}
 	l.warnOfUnused()
 	slices.SortStableFunc(l.warnings, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
-	bundle := Bundle{Apps: l.apps, Secrets: l.secrets}
+	bundle := Bundle{Apps: l.apps, Secrets: l.secrets, Folders: l.folders}
 	for _, warning := range l.warnings {
 		bundle.Warnings = append(bundle.Warnings, warning.String())
 	}
@@ -82,6 +84,7 @@ type loader struct {
 	apps          []*model.Manifest
 	names, routes map[string]place
 	secrets       []*model.GivenSecret
+	folders       []Folder
 	objects       map[objectName]*object
 	// deferred reads the apps that may refer to objects in later documents.
 	deferred []func()

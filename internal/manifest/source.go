@@ -1,10 +1,50 @@
 package manifest
 
-import "github.com/belay-run/belay/internal/model"
+import (
+	"path/filepath"
+	"strings"
 
-func (d *document) source(v value, _ *model.Manifest) *model.Source {
-	d.fail(v, "this version of belay does not have this field", "remove it")
-	return nil
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Folder is an app's source as its manifest names it. Load does not look into it, and leaves the app's
+// Spec.Source empty for whoever does.
+type Folder struct {
+	App *model.Manifest
+	// Path is absolute.
+	Path string
+	// Manifest is the file that names it, as it was given to Load, and Line is where.
+	Manifest string
+	Line     int
 }
 
-func (w *writer) source(s *model.Source) { w.text("source", s.GetDigest()) }
+// Place says where the folder is named, as a problem's first words do.
+func (f Folder) Place() string { return place{f.Manifest, f.Line}.String() }
+
+const digestPrefix = "sha256:"
+
+func (d *document) source(v value, m *model.Manifest) *model.Source {
+	const example = "name a folder on this machine, as in ./build"
+	path := d.text(v)
+	digest, hashed := strings.CutPrefix(path, digestPrefix)
+	switch {
+	case path == "":
+		d.fail(v, "it is empty", "write . for the folder of this file")
+	case strings.HasPrefix(path, "~"):
+		d.fail(v, "only a shell knows what ~ stands for", "write the folder's whole path")
+	case strings.Contains(path, "://") || strings.HasPrefix(path, "git@"):
+		d.fail(v, "belay does not download a source", example)
+	case hashed && model.IsDigest(digest):
+		d.fail(v, "this is the hash of an earlier upload", example+", or use `belay rollback`")
+	case !filepath.IsAbs(path):
+		path = filepath.Join(d.folder, path)
+	}
+	d.folders = append(d.folders, Folder{App: m, Path: filepath.Clean(path), Manifest: d.file, Line: v.line})
+	return new(model.Source)
+}
+
+func (w *writer) source(s *model.Source) {
+	if s.GetDigest() != "" {
+		w.line("source: " + inline(digestPrefix+s.Digest))
+	}
+}
