@@ -1280,10 +1280,13 @@ type Router struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// Where it listens. The host may be unspecified, as in "[::]:80".
-	Address       string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
-	Lost          bool   `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
-	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// Where it takes HTTP, if it does. The host may be unspecified, as in "[::]:80".
+	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	Lost    bool   `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
+	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// Where it takes HTTPS, if it does, and the port at which clients reach that.
+	HttpsAddress  string `protobuf:"bytes,6,opt,name=https_address,json=httpsAddress,proto3" json:"https_address,omitempty"`
+	HttpsPort     int32  `protobuf:"varint,7,opt,name=https_port,json=httpsPort,proto3" json:"https_port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1351,6 +1354,20 @@ func (x *Router) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *Router) GetHttpsAddress() string {
+	if x != nil {
+		return x.HttpsAddress
+	}
+	return ""
+}
+
+func (x *Router) GetHttpsPort() int32 {
+	if x != nil {
+		return x.HttpsPort
+	}
+	return 0
 }
 
 type Operation struct {
@@ -2200,13 +2217,16 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x04disk\x18\v \x01(\x03R\x04disk\x12#\n" +
 	"\rdisk_reserved\x18\f \x01(\x03R\fdiskReserved\x12\x14\n" +
 	"\x05tasks\x18\r \x01(\x05R\x05tasks\x12\x18\n" +
-	"\aunknown\x18\x0e \x01(\x05R\aunknown\"t\n" +
+	"\aunknown\x18\x0e \x01(\x05R\aunknown\"\xb8\x01\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversion\"\xa3\x04\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\x12#\n" +
+	"\rhttps_address\x18\x06 \x01(\tR\fhttpsAddress\x12\x1d\n" +
+	"\n" +
+	"https_port\x18\a \x01(\x05R\thttpsPort\"\xa3\x04\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12/\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1b.belay.api.v1.OperationKindR\x04kind\x122\n" +

@@ -253,11 +253,12 @@ type routerJSON struct {
 	State   string `json:"state"`
 	ID      string `json:"id"`
 	Address string `json:"address"`
+	HTTPS   string `json:"https_address"`
 	Version string `json:"version"`
 }
 
 func toRouterJSON(r *apiv1.Router) routerJSON {
-	return routerJSON{Name: r.GetName(), State: routerState(r), ID: r.GetId(), Address: r.GetAddress(), Version: r.GetVersion()}
+	return routerJSON{Name: r.GetName(), State: routerState(r), ID: r.GetId(), Address: r.GetAddress(), HTTPS: r.GetHttpsAddress(), Version: r.GetVersion()}
 }
 
 type endpointJSON struct {

@@ -180,9 +180,9 @@ func routersCommand() *cobra.Command {
 }
 
 func routerTable(all []*apiv1.Router) []screen.Line {
-	return screen.Table([]string{"ROUTER", "STATE", "ADDRESS", "ID", "VERSION"}, each(all, func(r *apiv1.Router) []screen.Span {
+	return screen.Table([]string{"ROUTER", "STATE", "ADDRESS", "HTTPS", "ID", "VERSION"}, each(all, func(r *apiv1.Router) []screen.Span {
 		return []screen.Span{
-			screen.Plain.Text(r.GetName()), health(routerState(r)), screen.Plain.Text(r.GetAddress()),
+			screen.Plain.Text(r.GetName()), health(routerState(r)), screen.Plain.Text(r.GetAddress()), screen.Plain.Text(r.GetHttpsAddress()),
 			screen.Plain.Text(r.GetId()), screen.Plain.Text(r.GetVersion()),
 		}
 	}))
