@@ -16,6 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/uploads"
 )
 
 const maxRequestBytes = 4 << 20
@@ -25,11 +26,12 @@ type service struct {
 	control *control.Controller
 	relay   *relay
 	backups Backups
+	uploads *uploads.Store
 }
 
 // Handler serves every service of the API. It must be served over TLS.
-func Handler(writer *state.Writer, controller *control.Controller, backups Backups, log *slog.Logger) http.Handler {
-	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups}
+func Handler(writer *state.Writer, controller *control.Controller, backups Backups, sources *uploads.Store, log *slog.Logger) http.Handler {
+	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups, uploads: sources}
 	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}, withHistory(writer)))
 
 	mux := http.NewServeMux()
@@ -37,6 +39,7 @@ func Handler(writer *state.Writer, controller *control.Controller, backups Backu
 	mux.Handle(apiv1.NewMachineServiceHandler(s, options))
 	mux.Handle(apiv1.NewCellServiceHandler(s, options))
 	mux.Handle(apiv1.NewRouterServiceHandler(s, options))
+	mux.Handle(apiv1.NewSourceServiceHandler(s, options))
 	return guard(writer, mux)
 }
 

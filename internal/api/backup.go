@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -13,48 +14,50 @@ import (
 
 const backupPiece = 64 << 10
 
-// Backups returns a backup file of the store as it is now.
-type Backups func(context.Context) ([]byte, error)
+// Backups writes a backup file of the store as it is now.
+type Backups func(context.Context, io.Writer) error
 
-// Backup sends heartbeats while the file is made.
+// Backup sends the file as it is made, and heartbeats while there is nothing of it to send.
 func (s *service) Backup(ctx context.Context, _ *apiv1.BackupRequest, stream *connect.ServerStream[apiv1.BackupResponse]) error {
 	var maker sync.WaitGroup
 	defer maker.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var file []byte
-	made := make(chan error, 1)
-	maker.Go(func() {
-		var err error
-		file, err = s.backups(ctx)
-		made <- err
-	})
+	pieces, made := make(chan []byte), make(chan error, 1)
+	maker.Go(func() { made <- s.backups(ctx, pieceWriter{ctx, pieces}) })
 
 	heartbeat := time.NewTicker(apiv1.Heartbeat)
 	defer heartbeat.Stop()
 	for {
+		var piece []byte
 		select {
+		case piece = <-pieces:
 		case <-heartbeat.C:
-			if err := stream.Send(new(apiv1.BackupResponse)); err != nil {
-				return err
-			}
 		case err := <-made:
-			if ctx.Err() != nil {
+			if ctx.Err() != nil || err == nil {
 				return ctx.Err()
 			}
-			if err != nil {
-				return connect.NewError(connect.CodeUnavailable, err)
-			}
-			return sendBackup(stream, file)
+			return connect.NewError(connect.CodeUnavailable, err)
 		}
-	}
-}
-
-func sendBackup(stream *connect.ServerStream[apiv1.BackupResponse], file []byte) error {
-	for piece := range slices.Chunk(file, backupPiece) {
 		if err := stream.Send(&apiv1.BackupResponse{Data: piece}); err != nil {
 			return err
 		}
 	}
-	return nil
+}
+
+// pieceWriter hands what is written to the goroutine that sends it.
+type pieceWriter struct {
+	ctx    context.Context
+	pieces chan<- []byte
+}
+
+func (w pieceWriter) Write(data []byte) (int, error) {
+	for piece := range slices.Chunk(data, backupPiece) {
+		select {
+		case w.pieces <- slices.Clone(piece):
+		case <-w.ctx.Done():
+			return 0, w.ctx.Err()
+		}
+	}
+	return len(data), nil
 }

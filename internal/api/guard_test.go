@@ -42,7 +42,7 @@ func (c *churn) post(t token.Token, procedure string, request map[string]any) *h
 	r.Header.Set("Content-Type", kind)
 	r.Header.Set("Authorization", "Bearer "+t.Text())
 	w := httptest.NewRecorder()
-	Handler(c.writer, c.control, nil, slog.New(slog.DiscardHandler)).ServeHTTP(w, r)
+	Handler(c.writer, c.control, nil, nil, slog.New(slog.DiscardHandler)).ServeHTTP(w, r)
 	return w
 }
 

@@ -66,6 +66,10 @@ var rules = merged(routerRules, map[string]rule{
 	apiv1.ClusterServiceRemoveSecretProcedure: {roles: admins},
 	apiv1.ClusterServiceBackupProcedure:       {roles: admins},
 
+	apiv1.SourceServiceOfferSourceProcedure:  {deployers, ownOffer},
+	apiv1.SourceServiceUploadSourceProcedure: {deployers, ownUpload},
+	apiv1.SourceServiceFetchSourceProcedure:  {roles: machines},
+
 	apiv1.MachineServiceEnrolProcedure: {roles: joiners},
 
 	apiv1.CellServiceJoinCellProcedure:   {roles: machines},

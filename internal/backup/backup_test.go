@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bytes"
+	"io"
 	"log/slog"
 	"os"
 	"slices"
@@ -40,12 +41,12 @@ func open(t *testing.T, data []byte, key *seal.Key) (state.Image, error) {
 	if err != nil {
 		return state.Image{}, err
 	}
-	return file.Open(t.Context(), key)
+	return file.Open(t.Context(), key, func(offset int64) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data[offset:])), nil })
 }
 
 func TestABackupInFormat1StillOpens(t *testing.T) {
 	data, file, key := golden(t)
-	image, err := file.Open(t.Context(), key)
+	image, err := file.Open(t.Context(), key, nil)
 	must(t, err)
 	writer, err := state.Open(t.Context(), key.Store(rehearsal{image}), slog.New(slog.DiscardHandler))
 	must(t, err)
@@ -65,11 +66,11 @@ func TestAnImageComesBackAsItWas(t *testing.T) {
 	_, file, key := golden(t)
 	want, taken := file.image, time.Unix(1_800_000_000, 0)
 	want.Events = want.Events[1:] // As when the log has dropped its oldest.
-	data, err := Encode(t.Context(), key, want, taken)
+	var data bytes.Buffer
+	must(t, Write(t.Context(), &data, key, want, taken))
+	file, err := Read(&data)
 	must(t, err)
-	file, err = Read(bytes.NewReader(data))
-	must(t, err)
-	got, err := file.Open(t.Context(), key)
+	got, err := file.Open(t.Context(), key, nil)
 	must(t, err)
 	if diff := cmp.Diff(want, got); diff != "" || !file.Taken.Equal(taken) {
 		t.Errorf("taken %s: %s", file.Taken, diff)
@@ -102,7 +103,7 @@ func TestABadBackupSaysWhatIsWrong(t *testing.T) {
 	}
 	// These two have a good checksum, as anyone can give them.
 	body := func(contents []byte) []byte {
-		return wrap(protowire.AppendBytes(protowire.AppendBytes(nil, contents), file.proof))
+		return wrap(plainFormat, protowire.AppendBytes(protowire.AppendBytes(nil, contents), file.proof))
 	}
 	recordLeftOut := body(encodeContents(with(func(i *state.Image) { i.Rows = i.Rows[1:] }), file.Taken))
 	endlessCount := body(protowire.AppendVarint(make([]byte, 6), 1<<60))
@@ -113,7 +114,7 @@ func TestABadBackupSaysWhatIsWrong(t *testing.T) {
 	for want, bad := range map[string][]byte{
 		"is empty":                       nil,
 		"is not a belay backup":          bytes.Repeat([]byte("SQLite format 3\x00"), 1000),
-		"format 2, from a newer belay":   []byte("belay backup 2 whatever comes then\n"),
+		"format 3, from a newer belay":   []byte("belay backup 3 whatever comes then\n"),
 		"is damaged in its first line":   bytes.ReplaceAll(data, []byte("\n"), []byte("\r\n")),
 		"its checksum does not match":    append(bytes.Clone(data), '\n'),
 		"its last 3 bytes are missing":   data[:len(data)-3],
@@ -131,7 +132,7 @@ func TestABadBackupSaysWhatIsWrong(t *testing.T) {
 		"event 1 is damaged":            with(func(i *state.Image) { i.Events[0] = i.Events[0][1:] }),
 		"event 1 stands where 2 should": with(func(i *state.Image) { i.Events = slices.Delete(i.Events, 1, 2) }),
 	} {
-		if _, err := Encode(t.Context(), key, bad, file.Taken); err == nil || !strings.Contains(err.Error(), want) {
+		if err := Write(t.Context(), io.Discard, key, bad, file.Taken); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("backing up a damaged store gave %v, want %q", err, want)
 		}
 	}

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/sha256"
@@ -21,18 +22,29 @@ import (
 // A body is two strings: the contents, and their SHA-256 sealed for this place.
 var proofPlace = []byte("backup")
 
-// Encode returns the file for a store's image, once it is sure that a server could start from it.
-func Encode(ctx context.Context, key *seal.Key, image state.Image, taken time.Time) ([]byte, error) {
+// Write writes the file for a store's image, once it is sure that a server could start from it. The image's
+// chunks are those of its Uploads, in order.
+func Write(ctx context.Context, to io.Writer, key *seal.Key, image state.Image, taken time.Time) error {
 	if err := check(ctx, key, image); err != nil {
-		return nil, fmt.Errorf("the store is not fit to back up: %w", err)
+		return fmt.Errorf("the store is not fit to back up: %w", err)
 	}
-	return encode(key, image, taken), nil
+	if _, err := to.Write(encode(key, image, taken)); err != nil || formatOf(image) == plainFormat {
+		return err
+	}
+	return writeChunks(to, image.Chunks)
+}
+
+func formatOf(image state.Image) uint64 {
+	if countUploads(image) == 0 {
+		return plainFormat
+	}
+	return sourcesFormat
 }
 
 func encode(key *seal.Key, image state.Image, taken time.Time) []byte {
 	contents := encodeContents(image, taken)
 	digest := sha256.Sum256(contents)
-	return wrap(protowire.AppendBytes(protowire.AppendBytes(nil, contents), key.Seal(proofPlace, digest[:])))
+	return wrap(formatOf(image), protowire.AppendBytes(protowire.AppendBytes(nil, contents), key.Seal(proofPlace, digest[:])))
 }
 
 // File is a backup that is whole, as far as can be told without its key.
@@ -43,20 +55,33 @@ type File struct {
 	image  state.Image
 	digest [sha256.Size]byte
 	proof  []byte
+	// chunksAt is where the envelope ends.
+	chunksAt int64
 }
 
 // Read reads a backup to its end. Its errors are worded to follow the file's name.
 func Read(r io.Reader) (*File, error) {
-	body, err := unwrap(r)
+	in := bufio.NewReader(r)
+	start, err := unwrap(in)
 	if err != nil {
 		return nil, err
 	}
-	parts := fields{rest: body}
+	parts := fields{rest: start.body}
 	contents := parts.bytes()
-	f := &File{digest: sha256.Sum256(contents), proof: parts.bytes()}
+	f := &File{digest: sha256.Sum256(contents), proof: parts.bytes(), chunksAt: start.size}
 	var ok bool
-	if f.image, f.Taken, ok = decodeContents(contents); !ok || !parts.whole() {
+	if f.image, f.Taken, ok = decodeContents(contents); !ok || !parts.whole() || start.format != formatOf(f.image) {
 		return nil, fmt.Errorf("%w: its parts do not add up", errDamaged)
+	}
+	if start.format == sourcesFormat {
+		for _, err := range readValues(in) {
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	if _, err := in.ReadByte(); err == nil {
+		return nil, errChecksum
 	}
 	return f, nil
 }
@@ -66,19 +91,35 @@ func (f *File) KeyID() string { return f.image.KeyID }
 
 // String says how much it holds.
 func (f *File) String() string {
-	return english.Plural(len(f.image.Rows), "record", "") + " and " + english.Plural(len(f.image.Events), "event", "")
+	parts := []string{english.Plural(len(f.image.Rows), "record", ""), english.Plural(len(f.image.Events), "event", "")}
+	if n := countUploads(f.image); n > 0 {
+		parts = append(parts, english.Plural(n, "source", ""))
+	}
+	return english.WordSeries(parts, "and")
 }
 
 // Open returns the image, still sealed, if it is as it was written and this belay could start from it. Its
-// errors are worded to follow the file's name.
-func (f *File) Open(ctx context.Context, key *seal.Key) (state.Image, error) {
+// errors are worded to follow the file's name. The image's chunks stay in the file, and are checked again
+// whenever they are read.
+func (f *File) Open(ctx context.Context, key *seal.Key, reopen Reopen) (state.Image, error) {
 	if digest, err := key.Open(proofPlace, f.proof); err != nil || !bytes.Equal(digest, f.digest[:]) {
-		return state.Image{}, fmt.Errorf("%w: it was altered after it was written", errDamaged)
+		return state.Image{}, errAltered
 	}
 	if err := check(ctx, key, f.image); err != nil {
 		return state.Image{}, fmt.Errorf("cannot be restored: %w", err)
 	}
-	return f.image, nil
+	image := f.image
+	uploads, err := Uploads(key, image)
+	if len(uploads) == 0 {
+		return image, err
+	}
+	image.Chunks = chunksOf(reopen, f.chunksAt, key, uploads)
+	for _, err := range image.Chunks {
+		if err != nil {
+			return state.Image{}, err
+		}
+	}
+	return image, nil
 }
 
 func check(ctx context.Context, key *seal.Key, image state.Image) error {

@@ -17,7 +17,7 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
-// Apply stores the manifests, shows progress, waits and prints the apps' URLs, as `belay apply` does. It
+// Apply uploads the sources, stores the manifests, waits and prints the apps' URLs, as `belay apply` does. It
 // handles no signal: when ctx ends it returns ctx's cause. If stdout is a terminal's *os.File, progress
 // is redrawn in place, and whatever else is written to that terminal meanwhile may be overwritten.
 func Apply(ctx context.Context, c *client.Client, bundle manifest.Bundle, stdout, stderr io.Writer) error {
@@ -28,6 +28,15 @@ func Apply(ctx context.Context, c *client.Client, bundle manifest.Bundle, stdout
 
 func (s *session) apply(ctx context.Context, bundle manifest.Bundle, detach bool) error {
 	s.warnOf(bundle)
+	sources, err := s.hashSources(ctx, bundle)
+	if err != nil {
+		return err
+	}
+	for _, source := range sources {
+		if err := s.upload(ctx, source); err != nil {
+			return err
+		}
+	}
 	response, err := write(ctx, s, cluster.Apply, &apiv1.ApplyRequest{Manifests: bundle.Apps, Secrets: bundle.Secrets})
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ func backupCommand() *cobra.Command {
 	return define(&cobra.Command{
 		Use:   "backup FILE",
 		Short: "Save the cluster's state to a file",
-		Long: `Save the cluster's state and events to a file, as of one moment, while it runs.
+		Long: `Save the cluster's state, events and sources to a file, as of one moment, while it runs.
 
 The file is encrypted with the servers' key, and does not hold that key. Keep a copy
 of their key file: "belay restore" needs it.`,

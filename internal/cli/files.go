@@ -51,6 +51,9 @@ restart, start and stop. It changes nothing, and exits 0 whether or not they dif
 			return err
 		}
 		s.warnOf(bundle)
+		if _, err := s.hashSources(ctx, bundle); err != nil {
+			return err
+		}
 		response, err := read(ctx, s, cluster.Plan, &apiv1.PlanRequest{Manifests: bundle.Apps, Secrets: bundle.Secrets})
 		if err != nil {
 			return err

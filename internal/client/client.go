@@ -23,6 +23,7 @@ type Client struct {
 	Machines apiv1.MachineServiceClient
 	Cells    apiv1.CellServiceClient
 	Routers  apiv1.RouterServiceClient
+	Sources  apiv1.SourceServiceClient
 
 	transport *http.Transport
 }
@@ -56,6 +57,7 @@ func New(config Config) (*Client, error) {
 		Machines:  apiv1.NewMachineServiceClient(web, base, plain),
 		Cells:     apiv1.NewCellServiceClient(web, base, plain),
 		Routers:   apiv1.NewRouterServiceClient(web, base, plain),
+		Sources:   apiv1.NewSourceServiceClient(web, base, plain),
 		transport: transport,
 	}, nil
 }

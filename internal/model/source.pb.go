@@ -9,6 +9,7 @@ package model
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,10 +22,19 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Upload is the record of a source archive that the store has.
+// Upload is the record of a source archive that the store has, whole and checked.
 type Upload struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Digest        string                 `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The SHA-256, in hex, and the length of the tar archive before compression.
+	Digest string `protobuf:"bytes,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	Size   int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	// The name under which the store keeps the gzipped archive, in this many chunks.
+	Blob   string `protobuf:"bytes,3,opt,name=blob,proto3" json:"blob,omitempty"`
+	Chunks int32  `protobuf:"varint,4,opt,name=chunks,proto3" json:"chunks,omitempty"`
+	// The time that its files have on every cell.
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// The apps that may name it, by name. It goes with the last of them.
+	Claims        map[string]*Claim `protobuf:"bytes,6,rep,name=claims,proto3" json:"claims,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,13 +76,106 @@ func (x *Upload) GetDigest() string {
 	return ""
 }
 
+func (x *Upload) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Upload) GetBlob() string {
+	if x != nil {
+		return x.Blob
+	}
+	return ""
+}
+
+func (x *Upload) GetChunks() int32 {
+	if x != nil {
+		return x.Chunks
+	}
+	return 0
+}
+
+func (x *Upload) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *Upload) GetClaims() map[string]*Claim {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
+// Claim is an app's hold on an upload.
+type Claim struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set once the app was found to have no revision, task or run that needs it.
+	IdleSince     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=idle_since,json=idleSince,proto3" json:"idle_since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claim) Reset() {
+	*x = Claim{}
+	mi := &file_belay_store_v1_source_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claim) ProtoMessage() {}
+
+func (x *Claim) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_source_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
+func (*Claim) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_source_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Claim) GetIdleSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.IdleSince
+	}
+	return nil
+}
+
 var File_belay_store_v1_source_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_source_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbelay/store/v1/source.proto\x12\x0ebelay.store.v1\" \n" +
+	"\x1bbelay/store/v1/source.proto\x12\x0ebelay.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa9\x02\n" +
 	"\x06Upload\x12\x16\n" +
-	"\x06digest\x18\x01 \x01(\tR\x06digestB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
+	"\x06digest\x18\x01 \x01(\tR\x06digest\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
+	"\x04blob\x18\x03 \x01(\tR\x04blob\x12\x16\n" +
+	"\x06chunks\x18\x04 \x01(\x05R\x06chunks\x129\n" +
+	"\n" +
+	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12:\n" +
+	"\x06claims\x18\x06 \x03(\v2\".belay.store.v1.Upload.ClaimsEntryR\x06claims\x1aP\n" +
+	"\vClaimsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12+\n" +
+	"\x05value\x18\x02 \x01(\v2\x15.belay.store.v1.ClaimR\x05value:\x028\x01\"B\n" +
+	"\x05Claim\x129\n" +
+	"\n" +
+	"idle_since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tidleSinceB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
 
 var (
 	file_belay_store_v1_source_proto_rawDescOnce sync.Once
@@ -86,16 +189,23 @@ func file_belay_store_v1_source_proto_rawDescGZIP() []byte {
 	return file_belay_store_v1_source_proto_rawDescData
 }
 
-var file_belay_store_v1_source_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_belay_store_v1_source_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_belay_store_v1_source_proto_goTypes = []any{
-	(*Upload)(nil), // 0: belay.store.v1.Upload
+	(*Upload)(nil),                // 0: belay.store.v1.Upload
+	(*Claim)(nil),                 // 1: belay.store.v1.Claim
+	nil,                           // 2: belay.store.v1.Upload.ClaimsEntry
+	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
 }
 var file_belay_store_v1_source_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	3, // 0: belay.store.v1.Upload.created_at:type_name -> google.protobuf.Timestamp
+	2, // 1: belay.store.v1.Upload.claims:type_name -> belay.store.v1.Upload.ClaimsEntry
+	3, // 2: belay.store.v1.Claim.idle_since:type_name -> google.protobuf.Timestamp
+	1, // 3: belay.store.v1.Upload.ClaimsEntry.value:type_name -> belay.store.v1.Claim
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_source_proto_init() }
@@ -109,7 +219,7 @@ func file_belay_store_v1_source_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_store_v1_source_proto_rawDesc), len(file_belay_store_v1_source_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,6 +1,6 @@
 // Package seal encrypts what a cluster stores, under the key in its key file.
 //
-// Every record and every event is sealed, whatever its kind, so nobody has to decide what is secret. A value
+// Every record, event and chunk is sealed, whatever its kind, so nobody has to decide what is secret. A value
 // opens only with its key and in its place. The kinds, names and sizes of records stay readable.
 //
 // It imports state for the shape of a store, and knows no database.

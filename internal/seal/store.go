@@ -12,6 +12,17 @@ var eventPlace = []byte("event")
 
 func recordPlace(key state.Key) []byte { return fmt.Appendf(nil, "record %d %s", key.Kind, key.Name) }
 
+func chunkPlace(c state.Chunk) []byte { return fmt.Appendf(nil, "chunk %d %s", c.Seq, c.Blob) }
+
+// SealChunk returns a chunk as it is stored.
+func (k *Key) SealChunk(c state.Chunk) state.Chunk {
+	c.Value = k.Seal(chunkPlace(c), c.Value)
+	return c
+}
+
+// OpenChunk returns the value of a stored chunk.
+func (k *Key) OpenChunk(c state.Chunk) ([]byte, error) { return k.Open(chunkPlace(c), c.Value) }
+
 // SealRows returns rows as they are stored. A deletion stays one.
 func (k *Key) SealRows(rows []state.Row) []state.Row {
 	sealed := make([]state.Row, len(rows))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,26 +12,38 @@ import (
 
 	"github.com/belay-run/belay/internal/api"
 	"github.com/belay-run/belay/internal/backup"
+	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/seal"
 	"github.com/belay-run/belay/internal/sqlstore"
 	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/uploads"
 )
 
 // database is a store of either kind.
 type database interface {
 	state.Store
+	state.Blobs
 	Image(ctx context.Context) (state.Image, error)
 }
 
-// backups are made in memory, so that a slow caller keeps no transaction open.
-func (s *server) backups(store database) api.Backups {
-	return func(ctx context.Context) ([]byte, error) {
+// backups hold the records in memory and read the sources chunk by chunk, so that a slow caller keeps no
+// transaction open.
+func (s *server) backups(store database, sources *uploads.Store) api.Backups {
+	return func(ctx context.Context, to io.Writer) error {
+		var image state.Image
 		taken := time.Now()
-		image, err := store.Image(ctx)
+		chunks, done, err := sources.Hold(ctx, func() (_ []*model.Upload, err error) {
+			if image, err = store.Image(ctx); err != nil {
+				return nil, err
+			}
+			return backup.Uploads(s.key, image)
+		})
 		if err != nil {
-			return nil, fmt.Errorf("cannot read the store for a backup: %w", err)
+			return fmt.Errorf("cannot read the store for a backup: %w", err)
 		}
-		return backup.Encode(ctx, s.key, image, taken)
+		defer done()
+		image.Chunks = chunks
+		return backup.Write(ctx, to, s.key, image, taken)
 	}
 }
 
@@ -53,11 +66,25 @@ func OpenBackup(ctx context.Context, path, keyPath string) (*backup.File, state.
 	if err != nil {
 		return nil, state.Image{}, err
 	}
-	image, err := file.Open(ctx, key)
+	image, err := file.Open(ctx, key, func(offset int64) (io.ReadCloser, error) { return openAt(path, offset) })
 	if err != nil {
 		return nil, state.Image{}, fmt.Errorf("%s %w", path, err)
 	}
 	return file, image, nil
+}
+
+func openAt(path string, offset int64) (io.ReadCloser, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file; save it as one")
+	}
+	in, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := in.Seek(offset, io.SeekStart); err != nil {
+		return nil, errors.Join(err, in.Close())
+	}
+	return in, nil
 }
 
 // RestoreFolder puts an image into the store of a data folder, which the caller has locked. It returns the

@@ -12,6 +12,7 @@ import (
 	"github.com/belay-run/belay/internal/bbs"
 	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/uploads"
 )
 
 // lead loads the state and answers from it until ctx ends. Held says whether the lease still runs: after a
@@ -23,12 +24,14 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	}
 	guest := bbs.NewGuest(s.Log)
 	controller := control.New(writer, s.Log, control.Options{Guest: guest, GuestUnrouteDelay: s.UnrouteDelay})
+	sources := uploads.New(store, s.key, writer, controller, s.Log)
 	ctx, cancel := context.WithCancel(ctx)
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	defer cancel()
 	parts.Go(func() { controller.Run(ctx) })
 	parts.Go(func() { writer.KeepChecking(ctx) })
+	parts.Go(func() { sources.KeepCollecting(ctx) })
 	parts.Go(func() { bbs.RunCallbacks(ctx, writer, s.BBS.calling(), s.Log) })
 
 	authority, err := controller.EnsureAuthority(ctx, newAuthority)
@@ -51,7 +54,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 		}
 	}
 	diego := bbs.Handler(writer, controller, guest, s.Log)
-	l.api, l.bbs = whileHeld(withPeers(api.Handler(writer, controller, s.backups(store), s.Log), diego, l)), whileHeld(diego)
+	l.api, l.bbs = whileHeld(withPeers(api.Handler(writer, controller, s.backups(store, sources), sources, s.Log), diego, l)), whileHeld(diego)
 	s.front.set(l)
 	<-ctx.Done()
 	return nil

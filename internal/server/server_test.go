@@ -85,10 +85,10 @@ func revoke(t *testing.T, admin *client.Client, text string) error {
 var whoMay = map[string]string{
 	"admin deploy read": "Plan ListApps GetStatus ListInstances ListRevisions ListCells ListRouters ListTasks " +
 		"WatchOperation WatchEvents WatchLogs WatchTask ListSecrets ListEndpoints ListVolumes",
-	"admin deploy": "Apply Scale Restart Rollback Delete Pause Resume Exec RunTask CancelTask SetSecret GetSecret",
+	"admin deploy": "Apply Scale Restart Rollback Delete Pause Resume Exec RunTask CancelTask SetSecret GetSecret OfferSource UploadSource",
 	"admin":        "Drain Uncordon Forget Prune Rebalance CreateToken ListTokens RevokeToken RemoveSecret RemoveVolume Backup",
 	"admin cell":   "Enrol",
-	"machine":      "JoinCell WatchCell ReportCell Answer JoinRouter WatchRoutes Confirm LeaveRouter",
+	"machine":      "JoinCell WatchCell ReportCell Answer FetchSource JoinRouter WatchRoutes Confirm LeaveRouter",
 }
 
 // TestEveryCallChecksItsToken calls as curl would, trusting only the CA in client.yaml.

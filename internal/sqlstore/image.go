@@ -23,7 +23,7 @@ func (s *SQLite) Image(ctx context.Context) (state.Image, error) {
 		err = readRows(ctx, tx, collect(&image.Rows))
 	}
 	if err == nil {
-		image.Events, err = readEvents(tx.QueryContext(ctx, `SELECT value FROM events ORDER BY seq`))
+		image.Events, err = readColumn[[]byte](tx.QueryContext(ctx, `SELECT value FROM events ORDER BY seq`))
 	}
 	return image, err
 }

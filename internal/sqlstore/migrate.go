@@ -1,8 +1,8 @@
-// Package sqlstore keeps the state in SQLite or PostgreSQL: records, the event log and the head that
+// Package sqlstore keeps the state in SQLite or PostgreSQL: records, the event log, blobs and the head that
 // fences writers, and in PostgreSQL the leader's lease. A commit is on disk when it returns. The schemas
 // are versioned, and a store from a newer belay is refused untouched.
 //
-// It implements state.Store, and knows nothing of what the records mean.
+// It implements state.Store and state.Blobs, and knows nothing of what the records mean.
 package sqlstore
 
 import (

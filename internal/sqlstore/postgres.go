@@ -21,6 +21,8 @@ const (
 	connectTimeout = 5 * time.Second
 	// commitTimeout gives up on a database that has gone silent.
 	commitTimeout = 30 * time.Second
+	// bulkConnections is the most that chunks take.
+	bulkConnections = 4
 	// migrationLock is the advisory lock that servers which start together take in turn.
 	migrationLock = 0x62656c6179
 )
@@ -32,6 +34,8 @@ type Postgres struct {
 	pool *pgxpool.Pool
 	// lease has connections of its own, so that no number of readers can cost a leader its place.
 	lease *pgxpool.Pool
+	// bulk has those for chunks, so that no number of uploads and fetches can keep a commit waiting.
+	bulk *pgxpool.Pool
 	// holder is this process's name in the lease.
 	holder string
 }
@@ -76,6 +80,13 @@ func reachPostgres(ctx context.Context, url string) (*Postgres, error) {
 		p.pool.Close()
 		return nil, err
 	}
+	bulk := config.Copy()
+	bulk.MinConns, bulk.MinIdleConns, bulk.MaxConns = 0, 0, bulkConnections
+	if p.bulk, err = pgxpool.NewWithConfig(ctx, bulk); err != nil {
+		p.pool.Close()
+		p.lease.Close()
+		return nil, err
+	}
 	if err := p.lease.Ping(ctx); err != nil {
 		_ = p.Close()
 		// The driver's own words list every attempt.
@@ -107,6 +118,7 @@ func (p *Postgres) migrate(ctx context.Context) error {
 func (p *Postgres) Close() error {
 	p.pool.Close()
 	p.lease.Close()
+	p.bulk.Close()
 	return nil
 }
 

@@ -39,7 +39,7 @@ func (s *SQLite) Restore(ctx context.Context, image state.Image, replace bool) e
 		if used && !replace {
 			return ErrOccupied
 		}
-		if _, err := tx.ExecContext(ctx, `DELETE FROM records; DELETE FROM events`); err != nil {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM records; DELETE FROM events; DELETE FROM chunks`); err != nil {
 			return err
 		}
 		_, err := tx.ExecContext(ctx, `UPDATE head SET key_id = $1, history = $2, epoch = $3, seq = $4, event_seq = $5`,
@@ -48,6 +48,13 @@ func (s *SQLite) Restore(ctx context.Context, image state.Image, replace bool) e
 			return err
 		}
 		if err := writeRows(ctx, tx, image.Rows); err != nil {
+			return err
+		}
+		err = eachChunk(image, func(c state.Chunk) error {
+			_, err := tx.ExecContext(ctx, putChunk, c.Blob, c.Seq, c.Value)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 		return writeEvents(ctx, tx, state.Batch{From: state.Head{EventSeq: image.EventsAfter()}, Events: image.Events})
@@ -73,8 +80,29 @@ func (p *Postgres) Restore(ctx context.Context, image state.Image, replace bool)
 		}
 		_, err = tx.Exec(ctx, `INSERT INTO belay_events SELECT $1::bigint + n, value FROM unnest($2::bytea[]) WITH ORDINALITY AS e (value, n)`,
 			image.EventsAfter(), image.Events)
-		return err
+		if err != nil {
+			return err
+		}
+		return eachChunk(image, func(c state.Chunk) error {
+			_, err := tx.Exec(ctx, putSharedChunk, c.Blob, c.Seq, c.Value)
+			return err
+		})
 	})
+}
+
+func eachChunk(image state.Image, put func(state.Chunk) error) error {
+	if image.Chunks == nil {
+		return nil
+	}
+	for chunk, err := range image.Chunks {
+		if err == nil {
+			err = put(chunk)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // vacate locks servers out until the transaction ends, and empties the store.
@@ -94,6 +122,6 @@ func vacate(ctx context.Context, tx pgx.Tx, replace bool) error {
 		return ErrOccupied
 	}
 	// Not TRUNCATE, which would wait for a frozen server that was reading an image.
-	_, err := tx.Exec(ctx, `DELETE FROM belay_records; DELETE FROM belay_events; DELETE FROM belay_servers`)
+	_, err := tx.Exec(ctx, `DELETE FROM belay_records; DELETE FROM belay_events; DELETE FROM belay_chunks; DELETE FROM belay_servers`)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // The driver.
@@ -19,6 +20,8 @@ import (
 type SQLite struct {
 	// Readers have connections of their own, so that they never keep the writer waiting.
 	writes, reads *sql.DB
+	// bulk lets one write of a chunk at a time compete with commits.
+	bulk sync.Mutex
 }
 
 // OpenSQLite opens the database in a file, creating it if need be, and migrates it.
@@ -177,21 +180,21 @@ func writeEvents(ctx context.Context, tx *sql.Tx, batch state.Batch) error {
 
 // Events implements state.Store.
 func (s *SQLite) Events(ctx context.Context, after uint64, limit int) ([][]byte, error) {
-	return readEvents(s.reads.QueryContext(ctx, `SELECT value FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit))
+	return readColumn[[]byte](s.reads.QueryContext(ctx, `SELECT value FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit))
 }
 
-func readEvents(rows *sql.Rows, err error) ([][]byte, error) {
+func readColumn[T any](rows *sql.Rows, err error) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var events [][]byte
+	var values []T
 	for rows.Next() {
-		var event []byte
-		if err := rows.Scan(&event); err != nil {
+		var value T
+		if err := rows.Scan(&value); err != nil {
 			return nil, err
 		}
-		events = append(events, event)
+		values = append(values, value)
 	}
-	return events, rows.Err()
+	return values, rows.Err()
 }

@@ -39,3 +39,24 @@ type Store interface {
 	// Events returns up to limit events in order, from the first kept one whose number is above after.
 	Events(ctx context.Context, after uint64, limit int) ([][]byte, error)
 }
+
+// Chunk is a piece of a blob: a value that is too large for a record. Its Seq counts from zero.
+type Chunk struct {
+	Blob  string
+	Seq   int32
+	Value []byte
+}
+
+// Blobs keeps blobs durably, beside the state and outside its commits.
+type Blobs interface {
+	// PutChunk stores a new chunk, and syncs it.
+	PutChunk(ctx context.Context, chunk Chunk) error
+	// Chunk returns a chunk's value, or nil if there is none.
+	Chunk(ctx context.Context, blob string, seq int32) ([]byte, error)
+	// CountChunks says how many chunks a blob has.
+	CountChunks(ctx context.Context, blob string) (int32, error)
+	// ListBlobs names every blob that has a chunk.
+	ListBlobs(ctx context.Context) ([]string, error)
+	// RemoveBlob removes a blob's chunks, for as long as no writer has taken the store over since the head was its own.
+	RemoveBlob(ctx context.Context, blob string, head Head) error
+}

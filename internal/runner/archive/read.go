@@ -53,6 +53,10 @@ func read(ctx context.Context, archive *io.SectionReader, limits Limits, visit f
 			return damaged(err)
 		}
 	}
+	return readBounded(ctx, stream, limits, visit)
+}
+
+func readBounded(ctx context.Context, stream io.Reader, limits Limits, visit func(entry) error) error {
 	// Headers and padding can be a bomb too.
 	const perEntry = 4 << 10
 	bounded := &io.LimitedReader{R: stoppable{ctx, stream}, N: int64(limits.Bytes) + int64(limits.Entries+16)*perEntry}

@@ -46,6 +46,10 @@ type survey struct {
 	entries, names int
 }
 
+func newSurvey(limits Limits) *survey {
+	return &survey{limits: limits, nodes: map[string]node{".": {kind: folder}}}
+}
+
 type node struct {
 	kind kind
 	mode fs.FileMode
@@ -123,23 +127,24 @@ func (s *survey) checkLinks() error {
 		if l.target == "" || len(l.target) > maxPath || strings.ContainsRune(l.target, 0) {
 			return fmt.Errorf("the archive's link %q has no valid target", l.name)
 		}
-		if !s.staysInside(l) {
+		if !StaysInside(l.name, l.target, func(name string) bool { return s.nodes[name].kind == folder }) {
 			return fmt.Errorf("the archive's link %q to %q leaves its folder", l.name, l.target)
 		}
 	}
 	return nil
 }
 
-// staysInside lets ".." climb only out of the archive's own folders: above a link, it could be anywhere.
-func (s *survey) staysInside(l link) bool {
-	at := path.Dir(l.name)
-	for part := range strings.SplitSeq(l.target, "/") {
-		if part == ".." && (at == "." || s.nodes[at].kind != folder) {
+// StaysInside reports whether a link leads to a place in its tree, given that the tree's other links do. It lets
+// ".." climb only out of the tree's own folders: above a link, it could be anywhere.
+func StaysInside(name, target string, isFolder func(name string) bool) bool {
+	at := path.Dir(name)
+	for part := range strings.SplitSeq(target, "/") {
+		if part == ".." && (at == "." || !isFolder(at)) {
 			return false
 		}
 		at = path.Join(at, part)
 	}
-	return !path.IsAbs(l.target)
+	return !path.IsAbs(target)
 }
 
 // sorted has each folder before what it holds.

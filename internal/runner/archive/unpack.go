@@ -17,10 +17,19 @@ import (
 	"path"
 )
 
+// CheckTar reads a tar archive to its end, and says why Unpack would refuse it for an empty folder.
+func CheckTar(ctx context.Context, stream io.Reader, limits Limits) error {
+	s := newSurvey(limits)
+	if err := readBounded(ctx, stream, limits, s.add); err != nil {
+		return err
+	}
+	return s.checkLinks()
+}
+
 // Unpack adds an archive's entries to a folder, which it makes if need be. All its work on files is done
 // on the calling goroutine.
 func Unpack(ctx context.Context, archive *io.SectionReader, dir string, limits Limits) error {
-	s := &survey{limits: limits, nodes: map[string]node{".": {kind: folder}}}
+	s := newSurvey(limits)
 	if err := read(ctx, archive, limits, s.add); err != nil {
 		return err
 	}

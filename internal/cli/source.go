@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/model"
+	sourcetree "github.com/belay-run/belay/internal/source"
+)
+
+// hashed is an app's source folder that has been read.
+type hashed struct {
+	manifest.Folder
+	tree   *sourcetree.Tree
+	source *model.Source
+}
+
+// hashSources reads the bundle's folders, and gives each app's spec its source. It lists all of them before it
+// reads any, so that one over a limit is refused at once.
+func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]hashed, error) {
+	type key struct{ path, manifest string }
+	trees, sources := map[key]*sourcetree.Tree{}, map[*sourcetree.Tree]*model.Source{}
+	var all []hashed
+	var leftOut []string
+	for _, folder := range bundle.Folders {
+		k := key{folder.Path, folder.Manifest}
+		if trees[k] == nil {
+			tree, err := sourcetree.Scan(ctx, folder.Path, folder.Manifest, sourcetree.Limits())
+			if err != nil {
+				return nil, sourceFailure(ctx, folder, err)
+			}
+			trees[k], leftOut = tree, append(leftOut, leftOutWarnings(folder, tree.LeftOut)...)
+		}
+		all = append(all, hashed{Folder: folder, tree: trees[k]})
+	}
+	for i, h := range all {
+		if sources[h.tree] == nil {
+			m := s.newMeter(h, "reading")
+			found, err := h.tree.Hash(ctx, m.show)
+			if m.end(); err != nil {
+				return nil, sourceFailure(ctx, h.Folder, err)
+			}
+			sources[h.tree] = found
+		}
+		all[i].source, h.App.Spec.Source = sources[h.tree], sources[h.tree]
+	}
+	for _, warning := range leftOut {
+		s.warn(warning)
+	}
+	return all, nil
+}
+
+func leftOutWarnings(folder manifest.Folder, reasons []string) []string {
+	const most = 5
+	warnings := each(reasons[:min(len(reasons), most)], func(reason string) string {
+		return fmt.Sprintf("%s: source: %s, so it is left out; list it in %s", folder.Place(), reason, sourcetree.IgnoreFile)
+	})
+	if len(reasons) > most {
+		warnings = append(warnings, fmt.Sprintf("%s: source: and so are %d more", folder.Place(), len(reasons)-most))
+	}
+	return warnings
+}
+
+func sourceFailure(ctx context.Context, folder manifest.Folder, err error) error {
+	if ctx.Err() != nil {
+		return stopped(ctx, "the source of "+folder.App.Name+"; nothing was changed")
+	}
+	return fmt.Errorf("%s: source %q: %s", folder.Place(), folder.Path, client.Explain(err))
+}
+
+// meter shows how far a folder has been read: as a bar on a terminal, and elsewhere as a line now and then.
+type meter struct {
+	to        *screen.Printer
+	app, verb string
+	total     int64
+	every     time.Duration
+	shown     time.Time
+}
+
+func (s *session) newMeter(h hashed, verb string) *meter {
+	m := &meter{to: s.progress(), app: h.App.Name, verb: verb, total: h.tree.Bytes, every: 10 * time.Second, shown: time.Now()}
+	if m.to.Live() {
+		m.every = 100 * time.Millisecond
+	}
+	return m
+}
+
+func (m *meter) show(done int64) {
+	if time.Since(m.shown) < m.every {
+		return
+	}
+	m.shown = time.Now()
+	line := about(m.app, screen.Plain.Textf("%s its source, %s of %s", m.verb, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(m.total))))
+	if !m.to.Live() {
+		m.to.Print(line)
+		return
+	}
+	const width = 24
+	filled := int(done * width / m.total)
+	m.to.Draw([]screen.Line{append(line, screen.Cyan.Text("  "+strings.Repeat("█", filled)), screen.Dim.Text(strings.Repeat("░", width-filled)))})
+}
+
+// end takes the bar away.
+func (m *meter) end() { m.to.Print() }

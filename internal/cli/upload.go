@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/dustin/go-humanize"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/client"
+)
+
+const (
+	uploadPiece = 256 << 10
+	// uploadPatience is how long after its first failure an upload is still begun again. It outlasts an election
+	// or a restart, and ends the tries at a store that is full.
+	uploadPatience = time.Minute
+)
+
+// upload returns once the app's manifest may name its source. An upload is safe to repeat, so it outlasts a
+// failover. It does not wait for a server that the command has never heard from.
+func (s *session) upload(ctx context.Context, h hashed) error {
+	if _, err := s.connect(); err != nil {
+		return err
+	}
+	var failed time.Time
+	var last error
+	err := client.Retry(ctx, nil, func(ctx context.Context) error {
+		last = s.uploadOnce(ctx, h)
+		switch {
+		case !client.Transient(last) || ctx.Err() != nil:
+		case !s.answered && unreachable(last), !failed.IsZero() && time.Since(failed) > uploadPatience:
+			return errEnough
+		case failed.IsZero():
+			failed = time.Now()
+			s.warn("the upload of " + h.App.Name + "'s source will be tried again: " + client.Explain(last))
+		}
+		return last
+	})
+	switch {
+	case err == nil:
+		return nil
+	case !s.answered && ctx.Err() == nil:
+		return withAdvice(last)
+	default:
+		return sourceFailure(ctx, h.Folder, last)
+	}
+}
+
+func (s *session) uploadOnce(ctx context.Context, h hashed) error {
+	offer := &apiv1.OfferSourceRequest{App: h.App.Name, Source: h.source}
+	ask := func(_ cluster, ctx context.Context, r *apiv1.OfferSourceRequest) (*apiv1.OfferSourceResponse, error) { //nolint:revive // It is a method.
+		return s.client.Sources.OfferSource(ctx, r)
+	}
+	if answer, err := call(ctx, s, ask, offer); err != nil || answer.GetStored() {
+		return err
+	}
+	m := s.newMeter(h, "uploading")
+	defer m.end()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // It breaks off an upload that is not whole.
+	stream, err := s.client.Sources.UploadSource(ctx)
+	if err != nil {
+		return err
+	}
+	out := &outgoing{stream: stream, offer: offer}
+	pieces := bufio.NewWriterSize(out, uploadPiece)
+	if err = h.tree.Pack(ctx, h.source, pieces, m.show); err == nil {
+		err = pieces.Flush()
+	}
+	// If the server has ended the call, its answer says why.
+	if err == nil || out.ended {
+		_, err = stream.CloseAndReceive()
+	}
+	if err == nil {
+		s.progress().Print(about(h.App.Name, screen.Plain.Textf("uploaded its source (%s, %s; %s compressed)",
+			count(h.tree.Files, "file"), humanize.IBytes(uint64(h.tree.Bytes)), humanize.IBytes(out.sent))))
+	}
+	return err
+}
+
+// outgoing sends each write as a message of an upload.
+type outgoing struct {
+	stream *connect.ClientStreamForClientSimple[apiv1.UploadSourceRequest, apiv1.UploadSourceResponse]
+	// offer goes with the first.
+	offer *apiv1.OfferSourceRequest
+	sent  uint64
+	ended bool
+}
+
+func (o *outgoing) Write(data []byte) (int, error) {
+	if err := o.stream.Send(&apiv1.UploadSourceRequest{Offer: o.offer, Data: data}); err != nil {
+		o.ended = errors.Is(err, io.EOF)
+		return 0, err
+	}
+	o.offer, o.sent = nil, o.sent+uint64(len(data))
+	return len(data), nil
+}
