@@ -36,6 +36,10 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 		Stateful:     statefulStatus(s.control, snapshot, app, callerOf(ctx).token),
 		OldSecrets:   oldSecretViews(snapshot, app),
 		Certificates: s.certificateViews(snapshot, app),
+		Jobs:         jobViews(snapshot, app),
+	}
+	for release := range snapshot.JobTasks(app.Name, "") {
+		response.Release = taskView(release)
 	}
 
 	var ended *model.Operation

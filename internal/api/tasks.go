@@ -19,6 +19,12 @@ import (
 func taskOutput(run string) string { return "_task-" + run }
 
 func (s *service) RunTask(ctx context.Context, r *apiv1.RunTaskRequest) (*apiv1.RunTaskResponse, error) {
+	if r.Job != "" {
+		if r.Command != nil || len(r.Env) > 0 || r.Dir != "" || r.Memory != 0 {
+			return nil, fail(connect.CodeInvalidArgument, "a job runs as its manifest says, with no command, env, dir or memory of the caller's")
+		}
+		return &apiv1.RunTaskResponse{}, s.control.RunJob(ctx, r.Id, r.App, r.Job)
+	}
 	return &apiv1.RunTaskResponse{}, s.control.RunTask(ctx, r.Id, r.App, &model.Spec{Command: r.Command, Env: r.Env, Dir: r.Dir, Memory: r.Memory})
 }
 
@@ -45,11 +51,15 @@ func (s *service) ListTasks(ctx context.Context, r *apiv1.ListTasksRequest) (*ap
 }
 
 func taskView(t *model.Task) *apiv1.Task {
+	if t == nil {
+		return nil
+	}
 	view := &apiv1.Task{
 		Id: t.Id, State: apiv1.TaskState(t.State), App: t.App, Revision: t.Revision, Command: t.Spec.GetCommand(), Domain: t.Domain,
 		Cell: t.Cell, CreatedAt: t.CreatedAt, CompletedAt: t.CompletedAt, Failed: t.Failed, Reason: t.Reason, ExitCode: t.ExitCode,
+		Release: t.Release, Job: t.Job, Output: t.Output, Waiting: t.Held,
 	}
-	if t.Problem != "" {
+	if t.Problem != "" && t.Held == "" {
 		view.Waiting = "fits nowhere: " + t.Problem
 	}
 	return view

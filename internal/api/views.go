@@ -102,7 +102,7 @@ func crashView(c *model.Crash) *apiv1.Crash {
 	}
 	return &apiv1.Crash{
 		Instance: c.Instance, Index: c.Index, Revision: c.Revision, Cell: c.Cell, Time: c.Time,
-		Reason: c.Reason, ExitCode: c.ExitCode, Output: c.Output,
+		Reason: c.Reason, ExitCode: c.ExitCode, Output: c.Output, Task: c.Task,
 	}
 }
 
@@ -128,6 +128,7 @@ func cellView(c *model.Cell, load state.Load) *apiv1.Cell {
 		Name: c.Name, Ip: c.Ip, Zone: c.Zone, Tags: c.Tags, Version: c.Version,
 		Memory: c.Memory, MemoryReserved: load.Memory, Instances: int32(load.Instances),
 		Stacks: c.Stacks, Disk: c.Disk, DiskReserved: load.Disk, Tasks: int32(load.Tasks), Unknown: int32(load.Strays),
+		Containers: c.Abilities.GetContainers(), ProcessLimits: c.Abilities.GetProcessLimits(), ContainerLimits: c.Abilities.GetContainerLimits(),
 	}
 	switch {
 	case c.Cordoned && load.Idle():
@@ -176,7 +177,7 @@ func changeViews(changes []control.Change) []*apiv1.Change {
 	for i, c := range changes {
 		views[i] = &apiv1.Change{
 			Before: c.Before, After: c.After, Revision: c.Revision, Restarts: c.Restarts, Starts: c.Starts, Stops: c.Stops,
-			Operation: c.Operation, Failure: crashView(c.Failure),
+			Operation: c.Operation, Failure: crashView(c.Failure), Releases: c.Releases,
 		}
 	}
 	return views

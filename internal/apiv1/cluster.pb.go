@@ -324,7 +324,9 @@ type Change struct {
 	// The operation to wait for, if any. An unchanged app names the one that is still bringing it about.
 	Operation uint64 `protobuf:"varint,7,opt,name=operation,proto3" json:"operation,omitempty"`
 	// Set for an unchanged app whose only revision failed to start, and has not started since.
-	Failure       *Crash `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure *Crash `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The apps, itself among them, whose releases must succeed before an instance gets the new revision.
+	Releases      []string `protobuf:"bytes,9,rep,name=releases,proto3" json:"releases,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +413,13 @@ func (x *Change) GetOperation() uint64 {
 func (x *Change) GetFailure() *Crash {
 	if x != nil {
 		return x.Failure
+	}
+	return nil
+}
+
+func (x *Change) GetReleases() []string {
+	if x != nil {
+		return x.Releases
 	}
 	return nil
 }
@@ -1594,6 +1603,9 @@ type GetStatusResponse struct {
 	LastCrash    *Crash         `protobuf:"bytes,5,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
 	OldSecrets   []*OldSecret   `protobuf:"bytes,6,rep,name=old_secrets,json=oldSecrets,proto3" json:"old_secrets,omitempty"`
 	Certificates []*Certificate `protobuf:"bytes,7,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	Jobs         []*Job         `protobuf:"bytes,8,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// Its newest release, while that task is kept.
+	Release *Task `protobuf:"bytes,9,opt,name=release,proto3" json:"release,omitempty"`
 	// Set for a stateful app.
 	Stateful      *StatefulStatus `protobuf:"bytes,10,opt,name=stateful,proto3" json:"stateful,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1675,6 +1687,20 @@ func (x *GetStatusResponse) GetOldSecrets() []*OldSecret {
 func (x *GetStatusResponse) GetCertificates() []*Certificate {
 	if x != nil {
 		return x.Certificates
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetJobs() []*Job {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetRelease() *Task {
+	if x != nil {
+		return x.Release
 	}
 	return nil
 }
@@ -2965,9 +2991,11 @@ type RunTaskRequest struct {
 	App     string         `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
 	Command *model.Command `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
 	// These come on top of the app's.
-	Env           map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Dir           string            `protobuf:"bytes,5,opt,name=dir,proto3" json:"dir,omitempty"`
-	Memory        int64             `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
+	Env    map[string]string `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Dir    string            `protobuf:"bytes,5,opt,name=dir,proto3" json:"dir,omitempty"`
+	Memory int64             `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
+	// If set, the task is a run of this job of the app, and has none of the four fields above.
+	Job           string `protobuf:"bytes,7,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3042,6 +3070,13 @@ func (x *RunTaskRequest) GetMemory() int64 {
 		return x.Memory
 	}
 	return 0
+}
+
+func (x *RunTaskRequest) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
 }
 
 type RunTaskResponse struct {
@@ -4193,7 +4228,7 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\achanges\x18\x01 \x03(\v2\x14.belay.api.v1.ChangeR\achanges\x12'\n" +
 	"\x0fchanged_secrets\x18\x02 \x03(\tR\x0echangedSecrets\x12\x1a\n" +
 	"\bwarnings\x18\n" +
-	" \x03(\tR\bwarnings\"\x9b\x02\n" +
+	" \x03(\tR\bwarnings\"\xb7\x02\n" +
 	"\x06Change\x12/\n" +
 	"\x06before\x18\x01 \x01(\v2\x17.belay.spec.v1.ManifestR\x06before\x12-\n" +
 	"\x05after\x18\x02 \x01(\v2\x17.belay.spec.v1.ManifestR\x05after\x12\x1a\n" +
@@ -4202,7 +4237,8 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x06starts\x18\x05 \x01(\x05R\x06starts\x12\x14\n" +
 	"\x05stops\x18\x06 \x01(\x05R\x05stops\x12\x1c\n" +
 	"\toperation\x18\a \x01(\x04R\toperation\x12-\n" +
-	"\afailure\x18\b \x01(\v2\x13.belay.api.v1.CrashR\afailure\">\n" +
+	"\afailure\x18\b \x01(\v2\x13.belay.api.v1.CrashR\afailure\x12\x1a\n" +
+	"\breleases\x18\t \x03(\tR\breleases\">\n" +
 	"\fScaleRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x1c\n" +
 	"\tinstances\x18\x02 \x01(\x05R\tinstances\"-\n" +
@@ -4262,7 +4298,7 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x10ListAppsResponse\x12%\n" +
 	"\x04apps\x18\x01 \x03(\v2\x11.belay.api.v1.AppR\x04apps\"$\n" +
 	"\x10GetStatusRequest\x12\x10\n" +
-	"\x03app\x18\x01 \x01(\tR\x03app\"\xa8\x03\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"\xfd\x03\n" +
 	"\x11GetStatusResponse\x12#\n" +
 	"\x03app\x18\x01 \x01(\v2\x11.belay.api.v1.AppR\x03app\x124\n" +
 	"\tinstances\x18\x02 \x03(\v2\x16.belay.api.v1.InstanceR\tinstances\x12\x18\n" +
@@ -4274,7 +4310,9 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"last_crash\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\tlastCrash\x128\n" +
 	"\vold_secrets\x18\x06 \x03(\v2\x17.belay.api.v1.OldSecretR\n" +
 	"oldSecrets\x12=\n" +
-	"\fcertificates\x18\a \x03(\v2\x19.belay.api.v1.CertificateR\fcertificates\x128\n" +
+	"\fcertificates\x18\a \x03(\v2\x19.belay.api.v1.CertificateR\fcertificates\x12%\n" +
+	"\x04jobs\x18\b \x03(\v2\x11.belay.api.v1.JobR\x04jobs\x12,\n" +
+	"\arelease\x18\t \x01(\v2\x12.belay.api.v1.TaskR\arelease\x128\n" +
 	"\bstateful\x18\n" +
 	" \x01(\v2\x1c.belay.api.v1.StatefulStatusR\bstateful\"9\n" +
 	"\tOldSecret\x12\x12\n" +
@@ -4346,14 +4384,15 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\v2\x13.belay.api.v1.TokenR\x06tokens\"$\n" +
 	"\x12RevokeTokenRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"\x15\n" +
-	"\x13RevokeTokenResponse\"\xff\x01\n" +
+	"\x13RevokeTokenResponse\"\x91\x02\n" +
 	"\x0eRunTaskRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x120\n" +
 	"\acommand\x18\x03 \x01(\v2\x16.belay.spec.v1.CommandR\acommand\x127\n" +
 	"\x03env\x18\x04 \x03(\v2%.belay.api.v1.RunTaskRequest.EnvEntryR\x03env\x12\x10\n" +
 	"\x03dir\x18\x05 \x01(\tR\x03dir\x12\x16\n" +
-	"\x06memory\x18\x06 \x01(\x03R\x06memory\x1a6\n" +
+	"\x06memory\x18\x06 \x01(\x03R\x06memory\x12\x10\n" +
+	"\x03job\x18\a \x01(\tR\x03job\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x11\n" +
@@ -4564,22 +4603,23 @@ var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(*Instance)(nil),               // 88: belay.api.v1.Instance
 	(*Operation)(nil),              // 89: belay.api.v1.Operation
 	(*Certificate)(nil),            // 90: belay.api.v1.Certificate
-	(*Revision)(nil),               // 91: belay.api.v1.Revision
-	(*Cell)(nil),                   // 92: belay.api.v1.Cell
-	(*Router)(nil),                 // 93: belay.api.v1.Router
-	(*Event)(nil),                  // 94: belay.api.v1.Event
-	(*LogQuery)(nil),               // 95: belay.api.v1.LogQuery
-	(*LogLine)(nil),                // 96: belay.api.v1.LogLine
-	(*ExecInput)(nil),              // 97: belay.api.v1.ExecInput
-	(*ExecCommand)(nil),            // 98: belay.api.v1.ExecCommand
-	(*ExecOutput)(nil),             // 99: belay.api.v1.ExecOutput
-	(*durationpb.Duration)(nil),    // 100: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),  // 101: google.protobuf.Timestamp
-	(*model.Command)(nil),          // 102: belay.spec.v1.Command
-	(*Task)(nil),                   // 103: belay.api.v1.Task
-	(*model.Spec)(nil),             // 104: belay.spec.v1.Spec
-	(*Endpoint)(nil),               // 105: belay.api.v1.Endpoint
-	(*Volume)(nil),                 // 106: belay.api.v1.Volume
+	(*Job)(nil),                    // 91: belay.api.v1.Job
+	(*Task)(nil),                   // 92: belay.api.v1.Task
+	(*Revision)(nil),               // 93: belay.api.v1.Revision
+	(*Cell)(nil),                   // 94: belay.api.v1.Cell
+	(*Router)(nil),                 // 95: belay.api.v1.Router
+	(*Event)(nil),                  // 96: belay.api.v1.Event
+	(*LogQuery)(nil),               // 97: belay.api.v1.LogQuery
+	(*LogLine)(nil),                // 98: belay.api.v1.LogLine
+	(*ExecInput)(nil),              // 99: belay.api.v1.ExecInput
+	(*ExecCommand)(nil),            // 100: belay.api.v1.ExecCommand
+	(*ExecOutput)(nil),             // 101: belay.api.v1.ExecOutput
+	(*durationpb.Duration)(nil),    // 102: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),  // 103: google.protobuf.Timestamp
+	(*model.Command)(nil),          // 104: belay.spec.v1.Command
+	(*model.Spec)(nil),             // 105: belay.spec.v1.Spec
+	(*Endpoint)(nil),               // 106: belay.api.v1.Endpoint
+	(*Volume)(nil),                 // 107: belay.api.v1.Volume
 }
 var file_belay_api_v1_cluster_proto_depIdxs = []int32{
 	84,  // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
@@ -4598,116 +4638,118 @@ var file_belay_api_v1_cluster_proto_depIdxs = []int32{
 	86,  // 13: belay.api.v1.GetStatusResponse.last_crash:type_name -> belay.api.v1.Crash
 	32,  // 14: belay.api.v1.GetStatusResponse.old_secrets:type_name -> belay.api.v1.OldSecret
 	90,  // 15: belay.api.v1.GetStatusResponse.certificates:type_name -> belay.api.v1.Certificate
-	76,  // 16: belay.api.v1.GetStatusResponse.stateful:type_name -> belay.api.v1.StatefulStatus
-	88,  // 17: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
-	91,  // 18: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
-	92,  // 19: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
-	93,  // 20: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
-	89,  // 21: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
-	94,  // 22: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
-	95,  // 23: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
-	96,  // 24: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
-	48,  // 25: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
-	97,  // 26: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
-	98,  // 27: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
-	99,  // 28: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
-	0,   // 29: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
-	100, // 30: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
-	0,   // 31: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
-	101, // 32: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	101, // 33: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	52,  // 34: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
-	102, // 35: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
-	83,  // 36: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
-	103, // 37: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
-	103, // 38: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
-	67,  // 39: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
-	101, // 40: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
-	67,  // 41: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
-	104, // 42: belay.api.v1.StatefulStatus.spec:type_name -> belay.spec.v1.Spec
-	105, // 43: belay.api.v1.ListEndpointsResponse.endpoints:type_name -> belay.api.v1.Endpoint
-	106, // 44: belay.api.v1.ListVolumesResponse.volumes:type_name -> belay.api.v1.Volume
-	1,   // 45: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
-	3,   // 46: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
-	6,   // 47: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
-	8,   // 48: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
-	10,  // 49: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
-	12,  // 50: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
-	14,  // 51: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
-	16,  // 52: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
-	18,  // 53: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
-	20,  // 54: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
-	22,  // 55: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
-	24,  // 56: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
-	26,  // 57: belay.api.v1.ClusterService.Prune:input_type -> belay.api.v1.PruneRequest
-	28,  // 58: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
-	30,  // 59: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
-	33,  // 60: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
-	35,  // 61: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
-	37,  // 62: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
-	39,  // 63: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
-	77,  // 64: belay.api.v1.ClusterService.ListEndpoints:input_type -> belay.api.v1.ListEndpointsRequest
-	79,  // 65: belay.api.v1.ClusterService.ListVolumes:input_type -> belay.api.v1.ListVolumesRequest
-	81,  // 66: belay.api.v1.ClusterService.RemoveVolume:input_type -> belay.api.v1.RemoveVolumeRequest
-	41,  // 67: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
-	43,  // 68: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
-	45,  // 69: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
-	47,  // 70: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
-	57,  // 71: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
-	59,  // 72: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
-	61,  // 73: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
-	63,  // 74: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
-	50,  // 75: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
-	53,  // 76: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
-	55,  // 77: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
-	65,  // 78: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
-	68,  // 79: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
-	70,  // 80: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
-	72,  // 81: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
-	74,  // 82: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
-	2,   // 83: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
-	4,   // 84: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
-	7,   // 85: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
-	9,   // 86: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
-	11,  // 87: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
-	13,  // 88: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
-	15,  // 89: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
-	17,  // 90: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
-	19,  // 91: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
-	21,  // 92: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
-	23,  // 93: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
-	25,  // 94: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
-	27,  // 95: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
-	29,  // 96: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
-	31,  // 97: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
-	34,  // 98: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
-	36,  // 99: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
-	38,  // 100: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
-	40,  // 101: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
-	78,  // 102: belay.api.v1.ClusterService.ListEndpoints:output_type -> belay.api.v1.ListEndpointsResponse
-	80,  // 103: belay.api.v1.ClusterService.ListVolumes:output_type -> belay.api.v1.ListVolumesResponse
-	82,  // 104: belay.api.v1.ClusterService.RemoveVolume:output_type -> belay.api.v1.RemoveVolumeResponse
-	42,  // 105: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
-	44,  // 106: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
-	46,  // 107: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
-	49,  // 108: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
-	58,  // 109: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
-	60,  // 110: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
-	62,  // 111: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
-	64,  // 112: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
-	51,  // 113: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
-	54,  // 114: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
-	56,  // 115: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
-	66,  // 116: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
-	69,  // 117: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
-	71,  // 118: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
-	73,  // 119: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
-	75,  // 120: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
-	83,  // [83:121] is the sub-list for method output_type
-	45,  // [45:83] is the sub-list for method input_type
-	45,  // [45:45] is the sub-list for extension type_name
-	45,  // [45:45] is the sub-list for extension extendee
-	0,   // [0:45] is the sub-list for field type_name
+	91,  // 16: belay.api.v1.GetStatusResponse.jobs:type_name -> belay.api.v1.Job
+	92,  // 17: belay.api.v1.GetStatusResponse.release:type_name -> belay.api.v1.Task
+	76,  // 18: belay.api.v1.GetStatusResponse.stateful:type_name -> belay.api.v1.StatefulStatus
+	88,  // 19: belay.api.v1.ListInstancesResponse.instances:type_name -> belay.api.v1.Instance
+	93,  // 20: belay.api.v1.ListRevisionsResponse.revisions:type_name -> belay.api.v1.Revision
+	94,  // 21: belay.api.v1.ListCellsResponse.cells:type_name -> belay.api.v1.Cell
+	95,  // 22: belay.api.v1.ListRoutersResponse.routers:type_name -> belay.api.v1.Router
+	89,  // 23: belay.api.v1.WatchOperationResponse.operation:type_name -> belay.api.v1.Operation
+	96,  // 24: belay.api.v1.WatchEventsResponse.events:type_name -> belay.api.v1.Event
+	97,  // 25: belay.api.v1.WatchLogsRequest.query:type_name -> belay.api.v1.LogQuery
+	98,  // 26: belay.api.v1.WatchLogsResponse.lines:type_name -> belay.api.v1.LogLine
+	48,  // 27: belay.api.v1.ExecRequest.start:type_name -> belay.api.v1.ExecTarget
+	99,  // 28: belay.api.v1.ExecRequest.input:type_name -> belay.api.v1.ExecInput
+	100, // 29: belay.api.v1.ExecTarget.command:type_name -> belay.api.v1.ExecCommand
+	101, // 30: belay.api.v1.ExecResponse.output:type_name -> belay.api.v1.ExecOutput
+	0,   // 31: belay.api.v1.CreateTokenRequest.role:type_name -> belay.api.v1.TokenRole
+	102, // 32: belay.api.v1.CreateTokenRequest.lifetime:type_name -> google.protobuf.Duration
+	0,   // 33: belay.api.v1.Token.role:type_name -> belay.api.v1.TokenRole
+	103, // 34: belay.api.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	103, // 35: belay.api.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	52,  // 36: belay.api.v1.ListTokensResponse.tokens:type_name -> belay.api.v1.Token
+	104, // 37: belay.api.v1.RunTaskRequest.command:type_name -> belay.spec.v1.Command
+	83,  // 38: belay.api.v1.RunTaskRequest.env:type_name -> belay.api.v1.RunTaskRequest.EnvEntry
+	92,  // 39: belay.api.v1.ListTasksResponse.tasks:type_name -> belay.api.v1.Task
+	92,  // 40: belay.api.v1.WatchTaskResponse.task:type_name -> belay.api.v1.Task
+	67,  // 41: belay.api.v1.SetSecretResponse.secret:type_name -> belay.api.v1.Secret
+	103, // 42: belay.api.v1.Secret.set_at:type_name -> google.protobuf.Timestamp
+	67,  // 43: belay.api.v1.ListSecretsResponse.secrets:type_name -> belay.api.v1.Secret
+	105, // 44: belay.api.v1.StatefulStatus.spec:type_name -> belay.spec.v1.Spec
+	106, // 45: belay.api.v1.ListEndpointsResponse.endpoints:type_name -> belay.api.v1.Endpoint
+	107, // 46: belay.api.v1.ListVolumesResponse.volumes:type_name -> belay.api.v1.Volume
+	1,   // 47: belay.api.v1.ClusterService.Apply:input_type -> belay.api.v1.ApplyRequest
+	3,   // 48: belay.api.v1.ClusterService.Plan:input_type -> belay.api.v1.PlanRequest
+	6,   // 49: belay.api.v1.ClusterService.Scale:input_type -> belay.api.v1.ScaleRequest
+	8,   // 50: belay.api.v1.ClusterService.Restart:input_type -> belay.api.v1.RestartRequest
+	10,  // 51: belay.api.v1.ClusterService.Rollback:input_type -> belay.api.v1.RollbackRequest
+	12,  // 52: belay.api.v1.ClusterService.Delete:input_type -> belay.api.v1.DeleteRequest
+	14,  // 53: belay.api.v1.ClusterService.Pause:input_type -> belay.api.v1.PauseRequest
+	16,  // 54: belay.api.v1.ClusterService.Resume:input_type -> belay.api.v1.ResumeRequest
+	18,  // 55: belay.api.v1.ClusterService.Drain:input_type -> belay.api.v1.DrainRequest
+	20,  // 56: belay.api.v1.ClusterService.Uncordon:input_type -> belay.api.v1.UncordonRequest
+	22,  // 57: belay.api.v1.ClusterService.Forget:input_type -> belay.api.v1.ForgetRequest
+	24,  // 58: belay.api.v1.ClusterService.Rebalance:input_type -> belay.api.v1.RebalanceRequest
+	26,  // 59: belay.api.v1.ClusterService.Prune:input_type -> belay.api.v1.PruneRequest
+	28,  // 60: belay.api.v1.ClusterService.ListApps:input_type -> belay.api.v1.ListAppsRequest
+	30,  // 61: belay.api.v1.ClusterService.GetStatus:input_type -> belay.api.v1.GetStatusRequest
+	33,  // 62: belay.api.v1.ClusterService.ListInstances:input_type -> belay.api.v1.ListInstancesRequest
+	35,  // 63: belay.api.v1.ClusterService.ListRevisions:input_type -> belay.api.v1.ListRevisionsRequest
+	37,  // 64: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
+	39,  // 65: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
+	77,  // 66: belay.api.v1.ClusterService.ListEndpoints:input_type -> belay.api.v1.ListEndpointsRequest
+	79,  // 67: belay.api.v1.ClusterService.ListVolumes:input_type -> belay.api.v1.ListVolumesRequest
+	81,  // 68: belay.api.v1.ClusterService.RemoveVolume:input_type -> belay.api.v1.RemoveVolumeRequest
+	41,  // 69: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
+	43,  // 70: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
+	45,  // 71: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
+	47,  // 72: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
+	57,  // 73: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
+	59,  // 74: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
+	61,  // 75: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
+	63,  // 76: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
+	50,  // 77: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
+	53,  // 78: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
+	55,  // 79: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
+	65,  // 80: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
+	68,  // 81: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
+	70,  // 82: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
+	72,  // 83: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
+	74,  // 84: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
+	2,   // 85: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
+	4,   // 86: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
+	7,   // 87: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
+	9,   // 88: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
+	11,  // 89: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
+	13,  // 90: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
+	15,  // 91: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
+	17,  // 92: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
+	19,  // 93: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
+	21,  // 94: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
+	23,  // 95: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
+	25,  // 96: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
+	27,  // 97: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
+	29,  // 98: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
+	31,  // 99: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
+	34,  // 100: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
+	36,  // 101: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
+	38,  // 102: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
+	40,  // 103: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
+	78,  // 104: belay.api.v1.ClusterService.ListEndpoints:output_type -> belay.api.v1.ListEndpointsResponse
+	80,  // 105: belay.api.v1.ClusterService.ListVolumes:output_type -> belay.api.v1.ListVolumesResponse
+	82,  // 106: belay.api.v1.ClusterService.RemoveVolume:output_type -> belay.api.v1.RemoveVolumeResponse
+	42,  // 107: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
+	44,  // 108: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
+	46,  // 109: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
+	49,  // 110: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
+	58,  // 111: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
+	60,  // 112: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
+	62,  // 113: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
+	64,  // 114: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
+	51,  // 115: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
+	54,  // 116: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
+	56,  // 117: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
+	66,  // 118: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
+	69,  // 119: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
+	71,  // 120: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
+	73,  // 121: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
+	75,  // 122: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
+	85,  // [85:123] is the sub-list for method output_type
+	47,  // [47:85] is the sub-list for method input_type
+	47,  // [47:47] is the sub-list for extension type_name
+	47,  // [47:47] is the sub-list for extension extendee
+	0,   // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cluster_proto_init() }

@@ -960,7 +960,9 @@ type Crash struct {
 	Reason   string                 `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	ExitCode *int32                 `protobuf:"varint,7,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// Its last lines of output.
-	Output        []string `protobuf:"bytes,8,rep,name=output,proto3" json:"output,omitempty"`
+	Output []string `protobuf:"bytes,8,rep,name=output,proto3" json:"output,omitempty"`
+	// Set in place of the instance, if it was this release that failed.
+	Task          string `protobuf:"bytes,9,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1049,6 +1051,13 @@ func (x *Crash) GetOutput() []string {
 		return x.Output
 	}
 	return nil
+}
+
+func (x *Crash) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
 }
 
 type Revision struct {
@@ -1143,9 +1152,13 @@ type Cell struct {
 	DiskReserved   int64                  `protobuf:"varint,12,opt,name=disk_reserved,json=diskReserved,proto3" json:"disk_reserved,omitempty"`
 	Tasks          int32                  `protobuf:"varint,13,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// How many processes it runs whose records the store has lost.
-	Unknown       int32 `protobuf:"varint,14,opt,name=unknown,proto3" json:"unknown,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unknown int32 `protobuf:"varint,14,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	// It runs images, and can enforce the memory limit of a process and of a container.
+	Containers      bool `protobuf:"varint,15,opt,name=containers,proto3" json:"containers,omitempty"`
+	ProcessLimits   bool `protobuf:"varint,16,opt,name=process_limits,json=processLimits,proto3" json:"process_limits,omitempty"`
+	ContainerLimits bool `protobuf:"varint,17,opt,name=container_limits,json=containerLimits,proto3" json:"container_limits,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Cell) Reset() {
@@ -1274,6 +1287,27 @@ func (x *Cell) GetUnknown() int32 {
 		return x.Unknown
 	}
 	return 0
+}
+
+func (x *Cell) GetContainers() bool {
+	if x != nil {
+		return x.Containers
+	}
+	return false
+}
+
+func (x *Cell) GetProcessLimits() bool {
+	if x != nil {
+		return x.ProcessLimits
+	}
+	return false
+}
+
+func (x *Cell) GetContainerLimits() bool {
+	if x != nil {
+		return x.ContainerLimits
+	}
+	return false
 }
 
 type Router struct {
@@ -1846,7 +1880,12 @@ type Task struct {
 	// Why it failed.
 	Reason string `protobuf:"bytes,12,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Unset unless its process exited by itself. Death by a signal is 128 plus its number.
-	ExitCode      *int32 `protobuf:"varint,13,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	ExitCode *int32 `protobuf:"varint,13,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// It is its revision's release, or a run of this job.
+	Release bool   `protobuf:"varint,14,opt,name=release,proto3" json:"release,omitempty"`
+	Job     string `protobuf:"bytes,15,opt,name=job,proto3" json:"job,omitempty"`
+	// The last lines of one of those that failed.
+	Output        []string `protobuf:"bytes,16,rep,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1972,6 +2011,115 @@ func (x *Task) GetExitCode() int32 {
 	return 0
 }
 
+func (x *Task) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
+func (x *Task) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Task) GetOutput() []string {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+// Job is how one of an app's jobs stands.
+type Job struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Schedule string                 `protobuf:"bytes,2,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// It is in the past while the run before it has yet to end, and unset until the job's revision serves.
+	NextRun *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=next_run,json=nextRun,proto3" json:"next_run,omitempty"`
+	// Why it cannot run now.
+	Waiting string `protobuf:"bytes,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// The run that is pending or running, and the one that ended last.
+	Current       *Task `protobuf:"bytes,5,opt,name=current,proto3" json:"current,omitempty"`
+	Last          *Task `protobuf:"bytes,6,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Job) Reset() {
+	*x = Job{}
+	mi := &file_belay_api_v1_views_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Job) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Job) ProtoMessage() {}
+
+func (x *Job) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_views_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Job.ProtoReflect.Descriptor instead.
+func (*Job) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Job) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Job) GetSchedule() string {
+	if x != nil {
+		return x.Schedule
+	}
+	return ""
+}
+
+func (x *Job) GetNextRun() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextRun
+	}
+	return nil
+}
+
+func (x *Job) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
+func (x *Job) GetCurrent() *Task {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+func (x *Job) GetLast() *Task {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
 type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	App   string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
@@ -1989,7 +2137,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[12]
+	mi := &file_belay_api_v1_views_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2001,7 +2149,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[12]
+	mi := &file_belay_api_v1_views_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2014,7 +2162,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{12}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Endpoint) GetApp() string {
@@ -2073,7 +2221,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[13]
+	mi := &file_belay_api_v1_views_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2085,7 +2233,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[13]
+	mi := &file_belay_api_v1_views_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2098,7 +2246,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{13}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Volume) GetId() string {
@@ -2183,7 +2331,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x04task\x18\x0e \x01(\tR\x04task\x1a=\n" +
 	"\x0fExtraPortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xf9\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x8d\x02\n" +
 	"\x05Crash\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x1a\n" +
@@ -2192,7 +2340,8 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12 \n" +
 	"\texit_code\x18\a \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
-	"\x06output\x18\b \x03(\tR\x06outputB\f\n" +
+	"\x06output\x18\b \x03(\tR\x06output\x12\x12\n" +
+	"\x04task\x18\t \x01(\tR\x04taskB\f\n" +
 	"\n" +
 	"_exit_code\"\xe8\x01\n" +
 	"\bRevision\x12\x16\n" +
@@ -2201,7 +2350,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12'\n" +
 	"\x04spec\x18\x04 \x01(\v2\x13.belay.spec.v1.SpecR\x04spec\x12-\n" +
-	"\afailure\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\afailure\"\xfb\x02\n" +
+	"\afailure\x18\x05 \x01(\v2\x13.belay.api.v1.CrashR\afailure\"\xed\x03\n" +
 	"\x04Cell\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.belay.api.v1.CellStateR\x05state\x12\x0e\n" +
@@ -2217,7 +2366,12 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x04disk\x18\v \x01(\x03R\x04disk\x12#\n" +
 	"\rdisk_reserved\x18\f \x01(\x03R\fdiskReserved\x12\x14\n" +
 	"\x05tasks\x18\r \x01(\x05R\x05tasks\x12\x18\n" +
-	"\aunknown\x18\x0e \x01(\x05R\aunknown\"\xb8\x01\n" +
+	"\aunknown\x18\x0e \x01(\x05R\aunknown\x12\x1e\n" +
+	"\n" +
+	"containers\x18\x0f \x01(\bR\n" +
+	"containers\x12%\n" +
+	"\x0eprocess_limits\x18\x10 \x01(\bR\rprocessLimits\x12)\n" +
+	"\x10container_limits\x18\x11 \x01(\bR\x0fcontainerLimits\"\xb8\x01\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -2273,7 +2427,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12 \n" +
 	"\texit_code\x18\x06 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
 	"\n" +
-	"_exit_code\"\xc5\x03\n" +
+	"_exit_code\"\x89\x04\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x17.belay.api.v1.TaskStateR\x05state\x12\x10\n" +
@@ -2289,9 +2443,19 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	" \x01(\tR\awaiting\x12\x16\n" +
 	"\x06failed\x18\v \x01(\bR\x06failed\x12\x16\n" +
 	"\x06reason\x18\f \x01(\tR\x06reason\x12 \n" +
-	"\texit_code\x18\r \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
+	"\texit_code\x18\r \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x18\n" +
+	"\arelease\x18\x0e \x01(\bR\arelease\x12\x10\n" +
+	"\x03job\x18\x0f \x01(\tR\x03job\x12\x16\n" +
+	"\x06output\x18\x10 \x03(\tR\x06outputB\f\n" +
 	"\n" +
-	"_exit_code\"\xab\x01\n" +
+	"_exit_code\"\xdc\x01\n" +
+	"\x03Job\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bschedule\x18\x02 \x01(\tR\bschedule\x125\n" +
+	"\bnext_run\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\anextRun\x12\x18\n" +
+	"\awaiting\x18\x04 \x01(\tR\awaiting\x12,\n" +
+	"\acurrent\x18\x05 \x01(\v2\x12.belay.api.v1.TaskR\acurrent\x12&\n" +
+	"\x04last\x18\x06 \x01(\v2\x12.belay.api.v1.TaskR\x04last\"\xab\x01\n" +
 	"\bEndpoint\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12.\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x1a.belay.api.v1.EndpointKindR\x04kind\x12\x12\n" +
@@ -2392,7 +2556,7 @@ func file_belay_api_v1_views_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_views_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_belay_api_v1_views_proto_goTypes = []any{
 	(AppState)(0),                 // 0: belay.api.v1.AppState
 	(State)(0),                    // 1: belay.api.v1.State
@@ -2416,49 +2580,53 @@ var file_belay_api_v1_views_proto_goTypes = []any{
 	(*Actor)(nil),                 // 19: belay.api.v1.Actor
 	(*EventInstance)(nil),         // 20: belay.api.v1.EventInstance
 	(*Task)(nil),                  // 21: belay.api.v1.Task
-	(*Endpoint)(nil),              // 22: belay.api.v1.Endpoint
-	(*Volume)(nil),                // 23: belay.api.v1.Volume
-	nil,                           // 24: belay.api.v1.Instance.ExtraPortsEntry
-	(*model.Route)(nil),           // 25: belay.spec.v1.Route
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*model.Spec)(nil),            // 27: belay.spec.v1.Spec
-	(*model.Command)(nil),         // 28: belay.spec.v1.Command
+	(*Job)(nil),                   // 22: belay.api.v1.Job
+	(*Endpoint)(nil),              // 23: belay.api.v1.Endpoint
+	(*Volume)(nil),                // 24: belay.api.v1.Volume
+	nil,                           // 25: belay.api.v1.Instance.ExtraPortsEntry
+	(*model.Route)(nil),           // 26: belay.spec.v1.Route
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*model.Spec)(nil),            // 28: belay.spec.v1.Spec
+	(*model.Command)(nil),         // 29: belay.spec.v1.Command
 }
 var file_belay_api_v1_views_proto_depIdxs = []int32{
 	0,  // 0: belay.api.v1.App.state:type_name -> belay.api.v1.AppState
-	25, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
+	26, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
 	1,  // 2: belay.api.v1.Instance.state:type_name -> belay.api.v1.State
 	2,  // 3: belay.api.v1.Instance.role:type_name -> belay.api.v1.Role
-	24, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
-	26, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	26, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	25, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
+	27, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	27, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
 	3,  // 7: belay.api.v1.Revision.state:type_name -> belay.api.v1.RevisionState
-	26, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	27, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	27, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	28, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
 	13, // 10: belay.api.v1.Revision.failure:type_name -> belay.api.v1.Crash
 	4,  // 11: belay.api.v1.Cell.state:type_name -> belay.api.v1.CellState
 	5,  // 12: belay.api.v1.Operation.kind:type_name -> belay.api.v1.OperationKind
 	6,  // 13: belay.api.v1.Operation.state:type_name -> belay.api.v1.OperationState
-	26, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	26, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	27, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	27, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
 	19, // 16: belay.api.v1.Operation.actor:type_name -> belay.api.v1.Actor
-	26, // 17: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
+	27, // 17: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
 	20, // 18: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
 	19, // 19: belay.api.v1.Event.actor:type_name -> belay.api.v1.Actor
 	1,  // 20: belay.api.v1.EventInstance.state:type_name -> belay.api.v1.State
 	2,  // 21: belay.api.v1.EventInstance.role:type_name -> belay.api.v1.Role
 	7,  // 22: belay.api.v1.Task.state:type_name -> belay.api.v1.TaskState
-	28, // 23: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
-	26, // 24: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	26, // 25: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	8,  // 26: belay.api.v1.Endpoint.kind:type_name -> belay.api.v1.EndpointKind
-	9,  // 27: belay.api.v1.Volume.state:type_name -> belay.api.v1.VolumeState
-	26, // 28: belay.api.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	29, // 23: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
+	27, // 24: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	27, // 25: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	27, // 26: belay.api.v1.Job.next_run:type_name -> google.protobuf.Timestamp
+	21, // 27: belay.api.v1.Job.current:type_name -> belay.api.v1.Task
+	21, // 28: belay.api.v1.Job.last:type_name -> belay.api.v1.Task
+	8,  // 29: belay.api.v1.Endpoint.kind:type_name -> belay.api.v1.EndpointKind
+	9,  // 30: belay.api.v1.Volume.state:type_name -> belay.api.v1.VolumeState
+	27, // 31: belay.api.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_views_proto_init() }
@@ -2475,7 +2643,7 @@ func file_belay_api_v1_views_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_views_proto_rawDesc), len(file_belay_api_v1_views_proto_rawDesc)),
 			NumEnums:      10,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

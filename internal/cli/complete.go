@@ -133,6 +133,14 @@ func tasks(offered func(*apiv1.Task) bool) source {
 	}
 }
 
+// jobsOf offers the jobs of the app that a flag names.
+func jobsOf(app *string) source {
+	return func(ctx context.Context, s *session, _ string) []candidate {
+		response, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: *app})
+		return each(response.GetJobs(), func(job *apiv1.Job) candidate { return candidate{job.GetName(), job.GetSchedule()} })
+	}
+}
+
 func volumes(ctx context.Context, s *session) []*apiv1.Volume {
 	response, _ := call(ctx, s, cluster.ListVolumes, &apiv1.ListVolumesRequest{})
 	return slices.SortedFunc(slices.Values(response.GetVolumes()), compareVolumes)

@@ -89,6 +89,7 @@ type crashJSON struct {
 	Reason   string     `json:"reason"`
 	ExitCode *int32     `json:"exit_code"`
 	Output   []string   `json:"output"`
+	Task     string     `json:"task"`
 }
 
 func toCrashJSON(c *apiv1.Crash) *crashJSON {
@@ -97,7 +98,7 @@ func toCrashJSON(c *apiv1.Crash) *crashJSON {
 	}
 	return &crashJSON{
 		Instance: c.GetInstance(), Index: c.GetIndex(), Revision: c.GetRevision(), Cell: c.GetCell(), Time: moment(c.GetTime()),
-		Reason: c.GetReason(), ExitCode: c.ExitCode, Output: list(c.GetOutput()),
+		Reason: c.GetReason(), ExitCode: c.ExitCode, Output: list(c.GetOutput()), Task: c.GetTask(),
 	}
 }
 
@@ -148,12 +149,14 @@ type changeJSON struct {
 	Starts   int32      `json:"starts"`
 	Stops    int32      `json:"stops"`
 	Failure  *crashJSON `json:"failure"`
+	Releases []string   `json:"releases"`
 }
 
 func toChangeJSON(c *apiv1.Change) changeJSON {
 	return changeJSON{
 		App: c.GetAfter().GetName(), Action: actionOf(c), Revision: c.GetRevision(),
 		Restarts: c.GetRestarts(), Starts: c.GetStarts(), Stops: c.GetStops(), Failure: toCrashJSON(c.GetFailure()),
+		Releases: list(c.GetReleases()),
 	}
 }
 
@@ -191,6 +194,8 @@ type statusJSON struct {
 	Settled      *bool             `json:"settled"`
 	OwedHooks    []string          `json:"owed_hooks"`
 	Conditions   []conditionJSON   `json:"conditions"`
+	Release      *taskJSON         `json:"release"`
+	Jobs         []jobJSON         `json:"jobs"`
 }
 
 func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
@@ -205,6 +210,7 @@ func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
 		Operations: each(status.GetOperations(), toOperationJSON), LastCrash: toCrashJSON(status.GetLastCrash()),
 		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON), Certificates: each(status.GetCertificates(), toCertificateJSON),
 		Kind: app.Kind, Settled: settled, OwedHooks: list(status.GetStateful().GetOwedHooks()), Conditions: conditions(status),
+		Release: toOptionalTaskJSON(status.GetRelease()), Jobs: each(status.GetJobs(), toJobJSON),
 	}
 }
 
@@ -224,20 +230,23 @@ func toRevisionJSON(r revision) revisionJSON {
 }
 
 type cellJSON struct {
-	Name           string   `json:"name"`
-	State          string   `json:"state"`
-	IP             string   `json:"ip"`
-	Zone           string   `json:"zone"`
-	Tags           []string `json:"tags"`
-	Memory         int64    `json:"memory"`
-	MemoryReserved int64    `json:"memory_reserved"`
-	Instances      int32    `json:"instances"`
-	Version        string   `json:"version"`
-	Stacks         []string `json:"stacks"`
-	Disk           int64    `json:"disk"`
-	DiskReserved   int64    `json:"disk_reserved"`
-	Tasks          int32    `json:"tasks"`
-	Unknown        int32    `json:"unknown"`
+	Name            string   `json:"name"`
+	State           string   `json:"state"`
+	IP              string   `json:"ip"`
+	Zone            string   `json:"zone"`
+	Tags            []string `json:"tags"`
+	Memory          int64    `json:"memory"`
+	MemoryReserved  int64    `json:"memory_reserved"`
+	Instances       int32    `json:"instances"`
+	Version         string   `json:"version"`
+	Stacks          []string `json:"stacks"`
+	Disk            int64    `json:"disk"`
+	DiskReserved    int64    `json:"disk_reserved"`
+	Tasks           int32    `json:"tasks"`
+	Unknown         int32    `json:"unknown"`
+	Containers      bool     `json:"containers"`
+	ProcessLimits   bool     `json:"process_limits"`
+	ContainerLimits bool     `json:"container_limits"`
 }
 
 func toCellJSON(c *apiv1.Cell) cellJSON {
@@ -245,6 +254,7 @@ func toCellJSON(c *apiv1.Cell) cellJSON {
 		Name: c.GetName(), State: word(c.GetState()), IP: c.GetIp(), Zone: c.GetZone(), Tags: list(c.GetTags()),
 		Memory: c.GetMemory(), MemoryReserved: c.GetMemoryReserved(), Instances: c.GetInstances(), Version: c.GetVersion(),
 		Stacks: list(c.GetStacks()), Disk: c.GetDisk(), DiskReserved: c.GetDiskReserved(), Tasks: c.GetTasks(), Unknown: c.GetUnknown(),
+		Containers: c.GetContainers(), ProcessLimits: c.GetProcessLimits(), ContainerLimits: c.GetContainerLimits(),
 	}
 }
 
@@ -391,17 +401,48 @@ type taskJSON struct {
 	Failed      bool       `json:"failed"`
 	Reason      string     `json:"reason"`
 	ExitCode    *int32     `json:"exit_code"`
+	Release     bool       `json:"release"`
+	Job         string     `json:"job"`
+	Output      []string   `json:"output"`
+}
+
+// waitingList makes a list of at most one reason, as it is for an app and an operation.
+func waitingList(reason string) []string {
+	if reason == "" {
+		return []string{}
+	}
+	return []string{reason}
 }
 
 func toTaskJSON(t *apiv1.Task) taskJSON {
-	waiting := []string{} // A list, as it is for an app and an operation.
-	if t.GetWaiting() != "" {
-		waiting = append(waiting, t.GetWaiting())
-	}
 	return taskJSON{
 		ID: t.GetId(), State: word(t.GetState()), App: t.GetApp(), Revision: t.GetRevision(), Command: list(commandOf(t)),
 		Domain: t.GetDomain(), Cell: t.GetCell(), CreatedAt: moment(t.GetCreatedAt()), CompletedAt: moment(t.GetCompletedAt()),
-		Waiting: waiting, Failed: t.GetFailed(), Reason: t.GetReason(), ExitCode: t.ExitCode,
+		Waiting: waitingList(t.GetWaiting()), Failed: t.GetFailed(), Reason: t.GetReason(), ExitCode: t.ExitCode,
+		Release: t.GetRelease(), Job: t.GetJob(), Output: list(t.GetOutput()),
+	}
+}
+
+func toOptionalTaskJSON(t *apiv1.Task) *taskJSON {
+	if t == nil {
+		return nil
+	}
+	return new(toTaskJSON(t))
+}
+
+type jobJSON struct {
+	Name     string     `json:"name"`
+	Schedule string     `json:"schedule"`
+	NextRun  *time.Time `json:"next_run"`
+	Waiting  []string   `json:"waiting"`
+	Current  *taskJSON  `json:"current"`
+	Last     *taskJSON  `json:"last"`
+}
+
+func toJobJSON(j *apiv1.Job) jobJSON {
+	return jobJSON{
+		Name: j.GetName(), Schedule: j.GetSchedule(), NextRun: moment(j.GetNextRun()), Waiting: waitingList(j.GetWaiting()),
+		Current: toOptionalTaskJSON(j.GetCurrent()), Last: toOptionalTaskJSON(j.GetLast()),
 	}
 }
 

@@ -15,8 +15,8 @@ func statusCommand() *cobra.Command {
 	return defineWithJSON(&cobra.Command{
 		Use:   "status APP",
 		Short: "Show how an app is, and what it is waiting for",
-		Long: `Show an app's state, routes, instances and operations, its last crash, and what
-it is waiting for and why. It exits 0 whatever the state.`,
+		Long: `Show an app's state, routes, instances, jobs and operations, its last release and
+crash, and what it is waiting for and why. It exits 0 whatever the state.`,
 		Example:           "  belay status web\n  belay status web -o json",
 		SuggestFor:        []string{"describe", "inspect"},
 		Args:              takes("APP"),
@@ -60,8 +60,10 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 		statefulLines(status),
 		conditionLines(status),
 		field("Revision", "", screen.Linef("%d", app.GetRevision())),
+		releaseLines(status.GetRelease(), now),
 		field("Routes", "none", routes...),
 		certificateLines(status.GetCertificates(), now),
+		jobLines(status.GetJobs(), now),
 		field("Waiting", "for nothing", waiting...),
 		field("Operations", "none", operations...),
 		field("Last crash", "none", crashLines(app.GetName(), status.GetLastCrash(), now)...),

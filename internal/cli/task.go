@@ -32,7 +32,7 @@ func taskListCommand() *cobra.Command {
 	return defineWithJSON(&cobra.Command{
 		Use:               "ls [APP]",
 		Short:             "List tasks",
-		Long:              "List the tasks of one app, or all tasks, oldest first. A result stays for 24 hours.",
+		Long:              "List the tasks of one app, or all tasks, oldest first. A result stays for 24 hours,\nand of each job the last 10 do.",
 		Example:           "  belay task ls\n  belay task ls web -o json",
 		Args:              takes("[APP]"),
 		ValidArgsFunction: completeFirst(apps),
@@ -56,7 +56,12 @@ func taskListCommand() *cobra.Command {
 
 func taskTable(all []*apiv1.Task, now time.Time) []screen.Line {
 	const commandWidth = 40
+	const purposeColumn = 4
 	header := []string{"TASK", "STATE", "EXIT", "APP", "CELL", "AGE", "COMMAND"}
+	purposes := slices.ContainsFunc(all, func(t *apiv1.Task) bool { return purpose(t) != "" })
+	if purposes {
+		header = slices.Insert(header, purposeColumn, "FOR")
+	}
 	reason := func(t *apiv1.Task) string { return t.GetWaiting() + t.GetReason() } // It never has both.
 	reasons := slices.ContainsFunc(all, func(t *apiv1.Task) bool { return reason(t) != "" })
 	if reasons {
@@ -71,6 +76,9 @@ func taskTable(all []*apiv1.Task, now time.Time) []screen.Line {
 		row := []screen.Span{
 			screen.Plain.Text(t.GetId()), health(taskOutcome(t)), exit, screen.Plain.Text(t.GetApp()),
 			screen.Plain.Text(t.GetCell()), since(t.GetCreatedAt(), now), screen.Plain.Text(command.String()),
+		}
+		if purposes {
+			row = slices.Insert(row, purposeColumn, screen.Plain.Text(purpose(t)))
 		}
 		if reasons {
 			row = append(row, screen.Plain.Text(reason(t)))

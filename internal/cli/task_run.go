@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/model"
 )
 
 const taskIDLength = 12
@@ -22,20 +24,38 @@ func taskRunCommand() *cobra.Command {
 		Short: "Run a command once, and exit with its code",
 		Long: `Run a command on a cell, at most once, pass its output on, and exit with its code.
 With --app it has the folder, user, environment, files, memory and tags of that
-app's revision. No shell reads the command. Ctrl-C stops only the waiting.`,
+app's revision. No shell reads the command. Ctrl-C stops only the waiting.
+
+With --job in place of a command it runs one of the app's jobs now, unless that is
+running already. The job's schedule stays as it is.`,
 		Example: `  belay task run --app web -- ./migrate
+  belay task run --app web --job nightly
   belay task run -e DAY=monday --memory 1G -- sh -c './report "$DAY" | gzip > report.gz'
   id=$(belay task run --detach -- ./backup)`,
-		Args: takesCommand(),
+		Args: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("job") {
+				return checkJobUsage(command, args)
+			}
+			return takesCommand()(command, args)
+		},
 	}
 	var f runFlags
 	flags := command.Flags()
 	app := flags.String("app", "", "give it the surroundings of `APP`")
+	job := flags.String("job", "", "run the app's job `NAME` in place of a command")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "put `K=V` in its environment (repeatable)")
 	flags.StringVar(&f.dir, "dir", "", "run it in `DIR` on the cell (default the app's, or the working folder)")
 	memory := flags.String("memory", "", "reserve `SIZE` for it, such as 256M")
-	cobra.CheckErr(errors.Join(command.MarkFlagDirname("dir"), command.RegisterFlagCompletionFunc("app", completeFlag(apps))))
+	cobra.CheckErr(errors.Join(command.MarkFlagDirname("dir"), command.RegisterFlagCompletionFunc("app", completeFlag(apps)),
+		command.RegisterFlagCompletionFunc("job", completeFlag(jobsOf(app)))))
 	defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
+		id := strings.ToLower(rand.Text()[:taskIDLength])
+		if flags.Changed("job") {
+			if err := cmp.Or(checkApp(*app), asUsage(model.ValidateJobName(*job))); err != nil {
+				return err
+			}
+			return s.runTask(ctx, &apiv1.RunTaskRequest{Id: id, App: *app, Job: *job}, detach)
+		}
 		if flags.Changed("memory") {
 			f.memory = memory
 		}
@@ -50,7 +70,6 @@ app's revision. No shell reads the command. Ctrl-C stops only the waiting.`,
 		case !flags.Changed("dir"):
 			f.dir = "."
 		}
-		id := strings.ToLower(rand.Text()[:taskIDLength])
 		m, err := f.manifest(id, args)
 		if err != nil {
 			return err
@@ -62,6 +81,17 @@ app's revision. No shell reads the command. Ctrl-C stops only the waiting.`,
 	flags.Lookup("detach").Usage = "print the task's ID once it is stored, and return"
 	flags.Lookup("timeout").Usage = "stop waiting after this long and exit 3; the task goes on"
 	return command
+}
+
+func checkJobUsage(command *cobra.Command, args []string) error {
+	switch flags := command.Flags(); {
+	case !flags.Changed("app"):
+		return Usagef("--job needs --app, to say whose job it is")
+	case len(args) > 0 || flags.Changed("env") || flags.Changed("dir") || flags.Changed("memory"):
+		return Usagef("a job runs as its manifest says, so --job goes with no command, --env, --dir or --memory")
+	default:
+		return nil
+	}
 }
 
 func (s *session) runTask(ctx context.Context, request *apiv1.RunTaskRequest, detach bool) error {

@@ -25,6 +25,8 @@ type agenda struct {
 	wake    time.Time
 	// unplaced are the apps with an instance that fits nowhere.
 	unplaced set
+	// waiters has, for an app, those whose gates may move at its next change.
+	waiters map[string]set
 
 	// The same for tasks.
 	dueTasks      set
@@ -47,7 +49,7 @@ type agenda struct {
 
 func newAgenda() agenda {
 	return agenda{
-		due: set{}, watches: map[string]lifecycle.Watch{}, unplaced: set{}, routersMoved: true,
+		due: set{}, watches: map[string]lifecycle.Watch{}, unplaced: set{}, waiters: map[string]set{}, routersMoved: true,
 		dueTasks: set{}, taskWakes: map[string]time.Time{}, unplacedTasks: set{}, answered: set{},
 	}
 }
@@ -109,6 +111,31 @@ func (a *agenda) wakeTask(id string, wake time.Time) {
 	a.taskWakes[id], a.wake = wake, earlier(a.wake, wake)
 }
 
+// await has an app looked at again when one of some others changes.
+func (a *agenda) await(waiter string, others map[string]int32) {
+	for app := range others {
+		if a.waiters[app] == nil {
+			a.waiters[app] = set{}
+		}
+		a.waiters[app][waiter] = true
+	}
+}
+
+// changed makes an app due, with those that wait for it.
+func (a *agenda) changed(app string) {
+	a.due[app] = true
+	maps.Copy(a.due, a.waiters[app])
+	delete(a.waiters, app)
+}
+
+// noteTask makes a task due, and the app whose release or job it is.
+func (a *agenda) noteTask(tx *state.Tx, id string) {
+	a.dueTasks[id] = true
+	if task := tx.Task(id); task.Managed() {
+		a.due[task.App] = true
+	}
+}
+
 // unread returns the commit's writes since the last call.
 func (a *agenda) unread(tx *state.Tx) []state.Change {
 	journal := tx.Journal()
@@ -121,9 +148,13 @@ func (a *agenda) unread(tx *state.Tx) []state.Change {
 func (a *agenda) note(tx *state.Tx, change state.Change) {
 	switch change.Kind {
 	case state.KindApp:
-		a.due[change.Name] = true
+		a.changed(change.Name)
+	case state.KindRevision:
+		if _, after := state.Records[*model.Revision](change); after.GetFailure() != nil {
+			a.changed(after.App)
+		}
 	case state.KindTask:
-		a.dueTasks[change.Name] = true
+		a.noteTask(tx, change.Name)
 	case state.KindSlot:
 		before, after := state.Records[*model.Slot](change)
 		a.roomMoved = a.roomMoved || placed(before) != placed(after)
@@ -133,7 +164,7 @@ func (a *agenda) note(tx *state.Tx, change state.Change) {
 			a.due[slot.App] = true
 		}
 		for run := range tx.RunsOn(change.Name) {
-			a.dueTasks[run.Task] = true
+			a.noteTask(tx, run.Task)
 		}
 		for _, slot := range membersOn(tx.Snapshot, change.Name) {
 			a.due[slot.App] = true
@@ -142,6 +173,9 @@ func (a *agenda) note(tx *state.Tx, change state.Change) {
 		a.roomMoved = a.roomMoved || change.After == nil
 	case state.KindPortHold, state.KindRun, state.KindStray:
 		a.roomMoved = a.roomMoved || change.Before == nil || change.After == nil
+		if run, after := state.Records[*model.Run](change); run != nil && after == nil {
+			a.noteTask(tx, run.Task)
+		}
 	default:
 	}
 }

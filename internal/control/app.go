@@ -30,6 +30,9 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 		if err := c.checkCount(tx, name, tx.Revision(name, app.Revision).Spec, instances); err != nil {
 			return 0, err
 		}
+		if app.Gate.GetFailed() && instances > 0 {
+			return 0, checkAdmitted(tx.Snapshot, app)
+		}
 		if instances != app.Instances {
 			c.rescale(tx, op, app.Instances, instances)
 			app = proto.CloneOf(app)
@@ -60,6 +63,9 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
 		app, err := findLiveApp(tx.Snapshot, name)
 		if err != nil {
+			return 0, err
+		}
+		if err := checkAdmitted(tx.Snapshot, app); err != nil {
 			return 0, err
 		}
 		op := &model.Operation{Kind: kindRestart, App: name, EndIndex: app.Instances}
@@ -131,7 +137,10 @@ func (c *Controller) markDeleted(tx *state.Tx, app *model.App) {
 	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback, kindRestart, kindScale, kindRoute), "a delete")
 	app = proto.CloneOf(app)
 	app.Deleted, app.Instances, app.Routes = true, 0, nil
+	// The members that are left must not take on a revision that was never released.
+	app.Revision, app.Gate = cmp.Or(app.Admitted(), app.Revision), nil
 	tx.Put(app)
+	stopManaged(tx, app.Name)
 }
 
 // SetPaused pauses or resumes an app's deploys and restarts. It returns those that are under way.

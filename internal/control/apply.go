@@ -23,6 +23,11 @@ type Change struct {
 	Operation uint64
 	// Failure is set for an unchanged app whose revision failed and has not started since.
 	Failure *model.Crash
+	// Releases names the apps whose releases a new revision waits for.
+	Releases []string
+
+	// created says that the revision is a new one.
+	created bool
 }
 
 // Apply stores all of the manifests and the secrets, or none.
@@ -55,11 +60,12 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 			if err := supplySecrets(tx, manifests, secrets); err != nil {
 				return err
 			}
+			gating := mayGate(tx.Snapshot, manifests)
 			for _, manifest := range manifests {
 				if err := c.checkManifest(tx, manifest); err != nil {
 					return err
 				}
-				changes = append(changes, c.apply(tx, manifest))
+				changes = append(changes, c.apply(tx, manifest, gating))
 			}
 			// Only now, so that one apply can move a route from one app to another, and its apps can refer to each other.
 			for i, manifest := range manifests {
@@ -67,7 +73,10 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 					return err
 				}
 			}
-			return nil
+			if !gating {
+				return nil
+			}
+			return cmp.Or(arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, changes))
 		})
 		return changes, err
 	})
@@ -127,14 +136,25 @@ func OwnRoutes(routes []*model.Route) []*model.Route {
 // its count give its members.
 func setRoutes(s *state.Snapshot, app *model.App, own []*model.Route) {
 	app.Routes = slices.Concat(own, s.Revision(app.Name, app.Revision).Spec.MemberRoutes(app.Name, app.Instances))
+	// Behind a gate, members still advertise the names of the revision before.
+	for _, route := range s.Revision(app.Name, app.Gate.GetMeanwhile()).GetSpec().MemberRoutes(app.Name, app.Instances) {
+		if !slices.ContainsFunc(app.Routes, func(other *model.Route) bool { return other.Host == route.Host && other.Path == route.Path }) {
+			app.Routes = append(app.Routes, route)
+		}
+	}
 }
 
 // reroute stores an app whose revision or count has changed, and reports whether its routes have with them.
 func reroute(tx *state.Tx, app *model.App) (bool, error) {
+	return putRouted(tx, app), checkRoutes(tx.Snapshot, app)
+}
+
+// putRouted is reroute for a change that claims no new route.
+func putRouted(tx *state.Tx, app *model.App) bool {
 	old := tx.App(app.Name)
 	setRoutes(tx.Snapshot, app, OwnRoutes(app.Routes))
 	tx.Put(app)
-	return announceRoutes(tx, old, app), checkRoutes(tx.Snapshot, app)
+	return announceRoutes(tx, old, app)
 }
 
 // checkGuestRoutes refuses to take a route from a guest's app that routers serve it.
@@ -150,7 +170,8 @@ func checkGuestRoutes(s *state.Snapshot, manifests []*model.Manifest) error {
 	return nil
 }
 
-func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
+// apply stores one manifest. With gating, a new revision gets a gate.
+func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change {
 	var change Change
 	old := tx.App(m.Name)
 	app := &model.App{Name: m.Name}
@@ -174,13 +195,23 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest) Change {
 		app.Paused = paused
 		announcePause(tx, app)
 	}
+	last, admitted, gate := app.LastRevision, app.Admitted(), app.Gate
 	newRevision := setRevision(tx, app, m.Spec)
+	if newRevision {
+		dropGate(tx, app, fmt.Sprintf("a deploy of revision %d took its place", app.Revision))
+	}
+	if change.created = app.LastRevision != last; change.created && gating {
+		c.closeGate(tx, app, admitted, gate)
+	}
 	setRoutes(tx.Snapshot, app, m.Routes)
 	app.Tls = m.Tls
 	tx.Put(app)
 
 	change.After, change.Revision = manifestOf(tx.Snapshot, app), app.Revision
 	change.Starts, change.Stops = max(0, app.Instances-old.GetInstances()), max(0, old.GetInstances()-app.Instances)
+	if newRevision && admitted == 0 {
+		change.Starts, change.Stops = app.Instances, 0
+	}
 	rerouted := announceRoutes(tx, old, app)
 
 	op := &model.Operation{Kind: kindRoute, App: app.Name, Routed: rerouted}

@@ -118,7 +118,7 @@ func needDowntime(s *state.Snapshot, cell string) (apps []string) {
 			if members.NeedsDowntime(withSlots(s, app), cell) {
 				apps = append(apps, name+", with no member that serves elsewhere")
 			}
-		} else if c := s.Slot(name, 0).GetCurrent(); c.GetCell() == cell && c.Ready && lifecycle.NeedsDowntime(app, s.Revision(name, app.Revision).Spec) {
+		} else if c := s.Slot(name, 0).GetCurrent(); c.GetCell() == cell && c.Ready && lifecycle.NeedsDowntime(app, s.Revision(name, lifecycle.Meanwhile(app).Revision).Spec) {
 			apps = append(apps, name+", with one instance and the recreate strategy")
 		}
 	}

@@ -26,6 +26,7 @@ func withMembers(s *state.Snapshot, app *model.App) members.App {
 // withProgress is withSlots for an operation, which in a stateful app goes by the members' rules.
 func withProgress(w lifecycle.World, s *state.Snapshot, app *model.App) lifecycle.App {
 	whole := withSlots(s, app)
+	whole.Tasks = awaitedTasks(s, app)
 	if app.Stateful {
 		whole.Outstanding = func(op *model.Operation) (int32, []string) {
 			return members.Outstanding(members.World{World: w}, withMembers(s, app), op)

@@ -27,7 +27,13 @@ var update = flag.Bool("update", false, "rewrite the transcripts in testdata; re
 // TestMemberTranscripts replays testdata/*.txt against the stateful app db on the cells a, b and c. A line
 // that starts with ">" has commands, and the indented lines below it are what they leave.
 func TestMemberTranscripts(t *testing.T) {
-	paths, err := filepath.Glob("testdata/*.txt")
+	replayAll(t, "testdata/*.txt", func(w *world, transcript string) string {
+		return (&script{world: w, silent: map[string]bool{}}).replay(transcript)
+	})
+}
+
+func replayAll(t *testing.T, pattern string, replay func(*world, string) string) {
+	paths, err := filepath.Glob(pattern)
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no transcripts: %v", err)
 	}
@@ -35,7 +41,7 @@ func TestMemberTranscripts(t *testing.T) {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				want := string(must(os.ReadFile(path))(w))
-				got := (&script{world: w, silent: map[string]bool{}}).replay(want)
+				got := replay(w, want)
 				if *update {
 					w.ok(os.WriteFile(path, []byte(got), 0o644))
 				} else if diff := gocmp.Diff(want, got); diff != "" {

@@ -83,7 +83,7 @@ func (c *Controller) catchUp(tx *state.Tx, touched scope) {
 		for _, change := range changes {
 			c.agenda.note(tx, change)
 			if app, _, ok := c.SlotOf(change); ok {
-				c.agenda.due[app] = true
+				c.agenda.changed(app)
 			}
 			if run, _ := state.Records[*model.Run](change); run != nil {
 				touched.cells[run.Cell] = true
@@ -108,18 +108,25 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 		delete(c.agenda.watches, name)
 		return
 	}
+	if app.Gated() {
+		c.tendGate(tx, app)
+		app = tx.App(name)
+	}
+	var watch lifecycle.Watch
 	if timers := c.agenda.watches[name].Timers; app.Stateful {
-		plan, watch := members.Reconcile(c.memberWorld(tx), withMembers(tx.Snapshot, app), timers)
-		c.agenda.watch(name, watch)
+		var plan members.Plan
+		plan, watch = members.Reconcile(c.memberWorld(tx), withMembers(tx.Snapshot, app), timers)
 		storeMembers(tx, app, plan)
 		c.wakeParts(tx, app)
 	} else {
-		plan, watch := lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), timers)
-		c.agenda.watch(name, watch)
+		var plan lifecycle.Plan
+		plan, watch = lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), timers)
 		store(tx, app, plan)
 	}
+	watch.Wake = earlier(watch.Wake, c.tendJobs(tx, tx.App(name)))
+	c.agenda.watch(name, watch)
 
-	if app.Deleted && len(slices.Collect(tx.Slots(name))) == 0 {
+	if app.Deleted && len(slices.Collect(tx.Slots(name))) == 0 && len(awaitedTasks(tx.Snapshot, app)) == 0 {
 		for _, revision := range slices.Collect(tx.Revisions(name)) {
 			tx.Delete(revision)
 		}

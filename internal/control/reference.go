@@ -130,8 +130,9 @@ func Holders(s *state.Snapshot, r state.Referrer) (names []string) {
 			names = append(names, slot.Name())
 		}
 	}
-	if app := s.App(r.App); len(names) == 0 && !wants(s, r) && app.GetGoodRevision() == r.Revision && !app.Deleted {
-		return []string{fmt.Sprintf("revision %d of %s", r.Revision, r.App)} // A failed deploy would go back to it.
+	if app := s.App(r.App); len(names) == 0 && !wants(s, r) && !app.GetDeleted() &&
+		(app.GetGoodRevision() == r.Revision || slices.Contains(standby(s, app), r.Revision)) {
+		return []string{fmt.Sprintf("revision %d of %s", r.Revision, r.App)} // A failed deploy would go back to it, or it may start yet.
 	}
 	return names
 }
@@ -177,6 +178,8 @@ func (d *doubts) note(s *state.Snapshot, change state.Change) {
 					d.cells[instance.Cell] = true
 				}
 			}
+		case *model.Timetable:
+			d.referrers[r.App] = true
 		case *model.Task:
 			d.references = append(d.references, r.Spec.References()...)
 		case *model.Run:

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -18,13 +19,16 @@ const keptRevisions = 20
 // setRevision points app, which the caller has yet to store, at a revision with this spec. It reports
 // whether that is another than before.
 func setRevision(tx *state.Tx, app *model.App, spec *model.Spec) bool {
-	if proto.Equal(spec, tx.Revision(app.Name, app.Revision).GetSpec()) {
+	// A release runs once for a revision, so another try takes another.
+	if proto.Equal(spec, tx.Revision(app.Name, app.Revision).GetSpec()) && !app.Gate.GetFailed() {
 		return false
 	}
 	// Applying the last good file again, to call off a deploy, must not restart what still runs it.
-	if proto.Equal(spec, tx.Revision(app.Name, app.GoodRevision).GetSpec()) {
-		app.Revision = app.GoodRevision
-		return true
+	for _, number := range []int32{app.GoodRevision, app.Gate.GetMeanwhile()} {
+		if proto.Equal(spec, tx.Revision(app.Name, number).GetSpec()) {
+			app.Revision = number
+			return true
+		}
 	}
 	app.LastRevision++
 	app.Revision = app.LastRevision
@@ -42,6 +46,9 @@ func dropOldRevisions(tx *state.Tx, app *model.App) {
 		return
 	}
 	inUse := map[int32]bool{app.GoodRevision: true, tx.Revision(app.Name, app.GoodRevision).GetPrevious(): true}
+	for _, number := range standby(tx.Snapshot, app) {
+		inUse[number] = true
+	}
 	for slot := range tx.Slots(app.Name) {
 		for _, instance := range slot.Instances() {
 			inUse[instance.Revision] = true
@@ -72,6 +79,9 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 		if err != nil {
 			return 0, err
 		}
+		if revision.Gated {
+			return 0, refuse(Conflict, "revision %d of %s has not been released, and a rollback runs no release; apply its manifest instead", revision.Number, name)
+		}
 		if err := checkSecrets(tx.Snapshot, fmt.Sprintf("revision %d of %s", revision.Number, name), revision.Spec); err != nil {
 			return 0, err
 		}
@@ -81,6 +91,7 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 		before := tx.Revision(name, app.Revision).Spec
 		app = proto.CloneOf(app)
 		app.Revision = revision.Number
+		dropGate(tx, app, fmt.Sprintf("a rollback to revision %d took its place", app.Revision))
 		rerouted, err := reroute(tx, app)
 		if err == nil {
 			err = c.checkReferences(tx, name, before)
@@ -93,7 +104,7 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 func RollbackTarget(s *state.Snapshot, app *model.App, number int32) (*model.Revision, error) {
 	name := app.Name
 	if number == 0 {
-		if number = app.GoodRevision; number == app.Revision {
+		if number = cmp.Or(app.GoodRevision, app.Gate.GetMeanwhile()); number == app.Revision {
 			number = s.Revision(name, number).GetPrevious()
 		}
 		if number == 0 {
@@ -108,13 +119,9 @@ func RollbackTarget(s *state.Snapshot, app *model.App, number int32) (*model.Rev
 
 // failRevision records the crash that failed a revision, on the revision and on the operation that led to it.
 func failRevision(tx *state.Tx, app *model.App, crash *model.Crash) {
-	revision := proto.CloneOf(tx.Revision(app.Name, crash.Revision))
-	if revision.Failure != nil {
+	if tx.Revision(app.Name, crash.Revision).Failure != nil {
 		return
 	}
-	revision.Failure = crash
-	tx.Put(revision)
-
 	message := fmt.Sprintf("%s/%d failed to start: %s", app.Name, crash.Index, crash.Reason)
 	if crash.Hook != "" {
 		message = fmt.Sprintf("the hook %s keeps failing on %s/%d: it %s", crash.Hook, app.Name, crash.Index, crash.Reason)
@@ -122,12 +129,20 @@ func failRevision(tx *state.Tx, app *model.App, crash *model.Crash) {
 	if app.Stateful && app.GoodRevision != 0 {
 		message += fmt.Sprintf("; belay keeps trying, and `belay rollback %s` goes back", app.Name)
 	}
-	if app.Revision != crash.Revision {
-		message += fmt.Sprintf("; %s went back to revision %d", app.Name, app.Revision)
+	if app.Admitted() != crash.Revision {
+		message += fmt.Sprintf("; %s went back to revision %d", app.Name, app.Admitted())
 	}
-	tx.Emit(&model.Event{Type: "revision.failed", App: app.Name, Revision: crash.Revision, Message: message})
-	for _, op := range running(tx.Snapshot, app.Name, kindDeploy, kindRollback) {
-		if op.Revision == crash.Revision {
+	recordFailure(tx, app.Name, crash, message, kindDeploy, kindRollback)
+}
+
+// recordFailure fails a revision, and the operations of some kinds that do not lead to another.
+func recordFailure(tx *state.Tx, app string, crash *model.Crash, message string, kinds ...model.OperationKind) {
+	revision := proto.CloneOf(tx.Revision(app, crash.Revision))
+	revision.Failure = crash
+	tx.Put(revision)
+	tx.Emit(&model.Event{Type: "revision.failed", App: app, Revision: crash.Revision, Task: crash.Task, Message: message})
+	for _, op := range running(tx.Snapshot, app, kinds...) {
+		if op.Revision == crash.Revision || op.Revision == 0 {
 			op = proto.CloneOf(op)
 			op.Error, op.Output, op.FinishedIn = message, crash.Output, 0
 			tx.Put(op)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -24,7 +25,7 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 	}
 	return c.writer.Do(ctx, func(tx *state.Tx) error {
 		if known := tx.Task(id); known != nil {
-			if known.App != appName || !proto.Equal(known.Spec.GetCommand(), own.Command) {
+			if known.App != appName || known.Managed() || !proto.Equal(known.Spec.GetCommand(), own.Command) {
 				return refuse(Conflict, "another task has the ID %s", id)
 			}
 			return nil
@@ -38,11 +39,12 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 			if app.Guest {
 				return refuse(Conflict, "%s was desired through the BBS API, and its user and files come from its actions; use `belay exec`, or desire a task there", app.Name)
 			}
-			spec := tx.Revision(app.Name, app.Revision).Spec
+			revision := cmp.Or(app.Admitted(), app.Revision)
+			spec := tx.Revision(app.Name, revision).Spec
 			if spec.Stateful.GetOrigin() != "" {
 				return refuse(Conflict, "%[1]s is a %[2]s, whose tools need a member's volume and ports; use `belay exec %[1]s/0`", app.Name, spec.Kind())
 			}
-			task.App, task.Revision, task.Spec = app.Name, app.Revision, within(spec, own)
+			task.App, task.Revision, task.Spec = app.Name, revision, within(spec, own)
 		}
 		if err := cmp.Or(checkSecrets(tx.Snapshot, "the task", task.Spec), c.refer(tx, "the task", task.Spec)); err != nil {
 			return err
@@ -99,6 +101,10 @@ func followTask(tx *state.Tx, change state.Change) {
 		tx.Put(run)
 	}
 
+	if table := tx.Timetable(task.App); after != nil && table != nil {
+		tx.Put(tasks.Record(table, after))
+	}
+
 	event := &model.Event{Task: task.Id, App: task.App, Revision: task.Revision, Cell: task.Cell, Actor: change.Actor}
 	switch {
 	case before == nil:
@@ -116,6 +122,9 @@ func followTask(tx *state.Tx, change state.Change) {
 	default:
 		return
 	}
+	if task.Managed() {
+		event.Message = strings.TrimSuffix(tasks.Title(task)+": "+event.Message, ": ")
+	}
 	tx.Emit(event)
 }
 
@@ -128,14 +137,18 @@ func (c *Controller) reconcileTask(tx *state.Tx, id string) {
 	if cell := tx.Cell(task.Cell); task.State == tasks.Running && task.Run != "" && (cell == nil || cell.Lost) {
 		task, _ = tasks.Abandon(task, tx.Now) // It is running, so this is not refused.
 	}
-	aged := tasks.Age(task, tx.Now)
+	aged := tasks.Age(tasks.TimeOut(task, c.contacts.able, tx.Now), tx.Now)
+	if aged == nil && task.Managed() && tx.Run(task.Cell, task.Run) != nil {
+		delete(c.agenda.taskWakes, id) // Its record keeps the next one from starting beside its process.
+		return
+	}
 	if aged == nil {
 		tx.Delete(task)
 		return
 	}
 	tx.Put(aged)
 	// A try that is due now is made by the auction, which then writes the task and so sets the next.
-	if wake := tasks.Wake(aged); wake.IsZero() || wake.After(tx.Now) {
+	if wake := earlier(tasks.Wake(aged), tasks.Deadline(aged, c.contacts.able)); wake.IsZero() || wake.After(tx.Now) {
 		c.agenda.wakeTask(id, wake)
 	} else {
 		c.agenda.wakeTask(id, tx.Now.Add(time.Minute))
@@ -144,7 +157,7 @@ func (c *Controller) reconcileTask(tx *state.Tx, id string) {
 
 // addTask puts a pending task up for auction. Its claim is in the commit that first tells a cell of it.
 func (a *auction) addTask(task *model.Task) {
-	if task.GetState() != tasks.Pending {
+	if task.GetState() != tasks.Pending || task.Held != "" {
 		return
 	}
 	tx := a.tx
@@ -190,11 +203,18 @@ func observeRun(tx *state.Tx, run *model.Run, o Observation) {
 		}
 	}
 	// It is refused if the task was cancelled or given up on meanwhile, and that outcome stands.
-	if task := tx.Task(run.Task); task != nil {
-		if task, err := tasks.Complete(task, run.Cell, run.Id, outcome, tx.Now); err == nil {
-			tx.Put(task)
-		}
+	task := tx.Task(run.Task)
+	if task == nil {
+		return
 	}
+	if completed, err := tasks.Complete(task, run.Cell, run.Id, outcome, tx.Now); err == nil {
+		task = completed
+	}
+	if task.Managed() && task.Failed {
+		task = proto.CloneOf(task)
+		task.Output = report.Output
+	}
+	tx.Put(task)
 }
 
 // forgetRuns drops the processes of a cell that will not return. Their tasks then fail.

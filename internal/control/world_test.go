@@ -33,6 +33,8 @@ type world struct {
 	calls    uint64
 	// busy lists the instances to which routers have connections that never end.
 	busy []string
+	// newID takes the place of random IDs from the next start on.
+	newID func() string
 }
 
 // slowStore makes the next commit take a while.
@@ -67,7 +69,7 @@ func inWorld(t *testing.T, test func(*world)) {
 func (w *world) start() {
 	log := slog.New(slog.NewTextHandler(w.t.Output(), nil))
 	w.writer = must(state.Open(w.ctx, w.store, log))(w)
-	w.Controller = control.New(w.writer, log, control.Options{})
+	w.Controller = control.New(w.writer, log, control.Options{NewID: w.newID})
 	ctx, cancel := context.WithCancel(w.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { w.Run(ctx) })

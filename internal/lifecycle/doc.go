@@ -7,6 +7,7 @@
 //
 // It guarantees that a ready instance leaves the route table only in the commit in which its replacement
 // enters it, unless the user asked otherwise, and that it is released only once the routers have confirmed.
+// No instance gets a revision that is behind a gate: see [Meanwhile].
 //
 // It imports only package model.
 package lifecycle

@@ -41,6 +41,9 @@ func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
 	if app.Instances == 0 {
 		return Outage{Reason: "it is scaled to zero"}
 	}
+	if app.Gate != nil && app.Admitted() == 0 {
+		return Outage{Reason: "it has yet to be released"}
+	}
 
 	var parts []string
 	count := func(n int, what string) {

@@ -23,7 +23,12 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 	var waits reasons
 	var others []string
 	for _, app := range apps {
-		if app.Outstanding == nil {
+		if stored.Kind == model.OperationKind_OPERATION_KIND_DELETE {
+			left, others = left+int32(len(app.Tasks)), append(others, app.Tasks...)
+		}
+		if behindGate(app.App, stored) {
+			left, others = left+max(1, app.Instances), append(others, app.Tasks...)
+		} else if app.Outstanding == nil {
 			left += newPlanner(w, app).outstanding(stored, &waits)
 		} else {
 			n, sentences := app.Outstanding(stored)

@@ -39,6 +39,9 @@ type App struct {
 	// Outstanding is set for an app that has rules of its own. It counts what an operation still waits for
 	// there, and says why.
 	Outstanding func(*model.Operation) (int32, []string)
+	// Tasks says, for an operation's sake, what its gate waits for, or once it is deleted which of its releases
+	// and jobs have yet to exit.
+	Tasks []string
 }
 
 // Plan is what should change.
@@ -55,12 +58,13 @@ type Plan struct {
 // planner applies rules to working copies, and collects the plan.
 type planner struct {
 	World
-	app     *model.App
-	slots   []*slot
-	plan    Plan
-	timers  Timers
-	watch   Watch
-	doubted *bool
+	// app is stored as its slots see it.
+	app, stored *model.App
+	slots       []*slot
+	plan        Plan
+	timers      Timers
+	watch       Watch
+	doubted     *bool
 }
 
 // slot is a working copy. It shares the stored value until edit is called, so a rule calls that before
@@ -77,7 +81,7 @@ func (s *slot) edit() {
 }
 
 func newPlanner(w World, app App) *planner {
-	p := &planner{World: w, app: app.App, slots: make([]*slot, len(app.Slots))}
+	p := &planner{World: w, app: Meanwhile(app.App), stored: app.App, slots: make([]*slot, len(app.Slots))}
 	copies := make([]slot, len(app.Slots))
 	for i, stored := range app.Slots {
 		copies[i].Slot = stored
@@ -98,6 +102,9 @@ func (p *planner) finish() Plan {
 		if s.edited {
 			p.plan.Slots = append(p.plan.Slots, s.Slot)
 		}
+	}
+	if p.plan.App != nil {
+		p.plan.App = Regate(p.stored, p.plan.App)
 	}
 	return p.plan
 }

@@ -66,10 +66,11 @@ type planner struct {
 }
 
 func newPlanner(w World, app App, timers lifecycle.Timers) *planner {
+	seen := lifecycle.Meanwhile(app.App.App)
 	return &planner{
-		World: w, shared: lifecycle.Share(w.World, app.App.App, timers), stored: app,
-		app: proto.CloneOf(app.App.App), slots: clones(app.Slots), volumes: clones(app.Volumes),
-		wanted: w.Spec(app.Name, app.Revision), asked: map[string]bool{}, restarts: map[[2]int32]bool{},
+		World: w, shared: lifecycle.Share(w.World, seen, timers), stored: app,
+		app: proto.CloneOf(seen), slots: clones(app.Slots), volumes: clones(app.Volumes),
+		wanted: w.Spec(app.Name, seen.Revision), asked: map[string]bool{}, restarts: map[[2]int32]bool{},
 	}
 }
 
@@ -82,8 +83,8 @@ func clones[M proto.Message](stored []M) []M {
 }
 
 func (p *planner) finish() Plan {
-	if !proto.Equal(p.app, p.stored.App.App) {
-		p.plan.App = p.app
+	if app := lifecycle.Regate(p.stored.App.App, p.app); !proto.Equal(app, p.stored.App.App) {
+		p.plan.App = app
 	}
 	for _, s := range p.slots {
 		at, found := slices.BinarySearchFunc(p.stored.Slots, s.Index, func(s *model.Slot, index int32) int { return int(s.Index - index) })

@@ -55,3 +55,17 @@ func (v *validator) tasks(s *Spec) {
 		v.duration(at.Key("timeout"), job.GetTimeout(), MinDuration)
 	}
 }
+
+// Managed reports whether a task is a release or a run of a job.
+func (t *Task) Managed() bool { return t.GetRelease() || t.GetJob() != "" }
+
+// Admitted is the newest revision that an app's instances may have, or zero if there is none yet.
+func (a *App) Admitted() int32 {
+	if a.GetGate() != nil {
+		return a.Gate.Meanwhile
+	}
+	return a.GetRevision()
+}
+
+// Gated reports whether an app's revision is waiting for a release.
+func (a *App) Gated() bool { return a.GetGate() != nil && !a.Gate.Failed }

@@ -11,6 +11,7 @@ package model
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -460,8 +461,10 @@ type App struct {
 	Stateful bool   `protobuf:"varint,11,opt,name=stateful,proto3" json:"stateful,omitempty"`
 	Debts    *Debts `protobuf:"bytes,12,opt,name=debts,proto3" json:"debts,omitempty"`
 	// It has an internal endpoint, so cells' proxies may carry it.
-	Referenced    bool `protobuf:"varint,13,opt,name=referenced,proto3" json:"referenced,omitempty"`
-	Tls           *Tls `protobuf:"bytes,14,opt,name=tls,proto3" json:"tls,omitempty"`
+	Referenced bool `protobuf:"varint,13,opt,name=referenced,proto3" json:"referenced,omitempty"`
+	Tls        *Tls `protobuf:"bytes,14,opt,name=tls,proto3" json:"tls,omitempty"`
+	// Set while no instance may have its revision.
+	Gate          *Gate `protobuf:"bytes,15,opt,name=gate,proto3" json:"gate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -594,6 +597,95 @@ func (x *App) GetTls() *Tls {
 	return nil
 }
 
+func (x *App) GetGate() *Gate {
+	if x != nil {
+		return x.Gate
+	}
+	return nil
+}
+
+// Gate keeps an app's new revision from its instances until some releases have succeeded.
+type Gate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The revision that instances have meanwhile, or zero if the app has none yet.
+	Meanwhile int32 `protobuf:"varint,1,opt,name=meanwhile,proto3" json:"meanwhile,omitempty"`
+	// The app's own release, until that has succeeded.
+	Task string `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
+	// The apps that must serve before it starts. A revision that is not zero must have proven itself too.
+	Needs map[string]int32 `protobuf:"bytes,3,rep,name=needs,proto3" json:"needs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The other apps whose releases have yet to succeed, and for which revision.
+	Awaits map[string]int32 `protobuf:"bytes,4,rep,name=awaits,proto3" json:"awaits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// It will not open, and there is no revision to go back to.
+	Failed        bool `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gate) Reset() {
+	*x = Gate{}
+	mi := &file_belay_store_v1_store_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gate) ProtoMessage() {}
+
+func (x *Gate) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_store_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gate.ProtoReflect.Descriptor instead.
+func (*Gate) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Gate) GetMeanwhile() int32 {
+	if x != nil {
+		return x.Meanwhile
+	}
+	return 0
+}
+
+func (x *Gate) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Gate) GetNeeds() map[string]int32 {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *Gate) GetAwaits() map[string]int32 {
+	if x != nil {
+		return x.Awaits
+	}
+	return nil
+}
+
+func (x *Gate) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
+}
+
 // Revision is one numbered spec of an app.
 type Revision struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -606,14 +698,16 @@ type Revision struct {
 	// It has been ready in every slot.
 	Proven bool `protobuf:"varint,6,opt,name=proven,proto3" json:"proven,omitempty"`
 	// What ended its last deploy, if that failed.
-	Failure       *Crash `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure *Crash `protobuf:"bytes,7,opt,name=failure,proto3" json:"failure,omitempty"`
+	// It has not come through its gate, so no instance may have it.
+	Gated         bool `protobuf:"varint,8,opt,name=gated,proto3" json:"gated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[1]
+	mi := &file_belay_store_v1_store_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -625,7 +719,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[1]
+	mi := &file_belay_store_v1_store_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -638,7 +732,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{1}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Revision) GetApp() string {
@@ -690,6 +784,13 @@ func (x *Revision) GetFailure() *Crash {
 	return nil
 }
 
+func (x *Revision) GetGated() bool {
+	if x != nil {
+		return x.Gated
+	}
+	return false
+}
+
 // Slot is an app and an index. The field that holds an instance is its role.
 type Slot struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -713,7 +814,7 @@ type Slot struct {
 
 func (x *Slot) Reset() {
 	*x = Slot{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[2]
+	mi := &file_belay_store_v1_store_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +826,7 @@ func (x *Slot) String() string {
 func (*Slot) ProtoMessage() {}
 
 func (x *Slot) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[2]
+	mi := &file_belay_store_v1_store_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +839,7 @@ func (x *Slot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slot.ProtoReflect.Descriptor instead.
 func (*Slot) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{2}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Slot) GetApp() string {
@@ -871,7 +972,7 @@ type Instance struct {
 
 func (x *Instance) Reset() {
 	*x = Instance{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[3]
+	mi := &file_belay_store_v1_store_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +984,7 @@ func (x *Instance) String() string {
 func (*Instance) ProtoMessage() {}
 
 func (x *Instance) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[3]
+	mi := &file_belay_store_v1_store_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +997,7 @@ func (x *Instance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Instance.ProtoReflect.Descriptor instead.
 func (*Instance) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{3}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Instance) GetId() string {
@@ -1103,14 +1204,16 @@ type Crash struct {
 	// Its last lines of output.
 	Output []string `protobuf:"bytes,9,rep,name=output,proto3" json:"output,omitempty"`
 	// It is the failure of this hook, and the instance runs on.
-	Hook          string `protobuf:"bytes,10,opt,name=hook,proto3" json:"hook,omitempty"`
+	Hook string `protobuf:"bytes,10,opt,name=hook,proto3" json:"hook,omitempty"`
+	// It is the failure of this release. No failure of a gate has an instance.
+	Task          string `protobuf:"bytes,11,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Crash) Reset() {
 	*x = Crash{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[4]
+	mi := &file_belay_store_v1_store_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1225,7 @@ func (x *Crash) String() string {
 func (*Crash) ProtoMessage() {}
 
 func (x *Crash) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[4]
+	mi := &file_belay_store_v1_store_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1238,7 @@ func (x *Crash) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crash.ProtoReflect.Descriptor instead.
 func (*Crash) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{4}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Crash) GetInstance() string {
@@ -1208,6 +1311,13 @@ func (x *Crash) GetHook() string {
 	return ""
 }
 
+func (x *Crash) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
 // Cell is the agent on a machine.
 type Cell struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1238,7 +1348,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[5]
+	mi := &file_belay_store_v1_store_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1360,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[5]
+	mi := &file_belay_store_v1_store_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1373,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{5}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Cell) GetName() string {
@@ -1404,7 +1514,7 @@ type PortHold struct {
 
 func (x *PortHold) Reset() {
 	*x = PortHold{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[6]
+	mi := &file_belay_store_v1_store_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1526,7 @@ func (x *PortHold) String() string {
 func (*PortHold) ProtoMessage() {}
 
 func (x *PortHold) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[6]
+	mi := &file_belay_store_v1_store_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1539,7 @@ func (x *PortHold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortHold.ProtoReflect.Descriptor instead.
 func (*PortHold) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{6}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PortHold) GetIp() string {
@@ -1523,7 +1633,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[7]
+	mi := &file_belay_store_v1_store_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1535,7 +1645,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[7]
+	mi := &file_belay_store_v1_store_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1548,7 +1658,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{7}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Operation) GetId() uint64 {
@@ -1736,7 +1846,7 @@ type Token struct {
 
 func (x *Token) Reset() {
 	*x = Token{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[8]
+	mi := &file_belay_store_v1_store_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1748,7 +1858,7 @@ func (x *Token) String() string {
 func (*Token) ProtoMessage() {}
 
 func (x *Token) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[8]
+	mi := &file_belay_store_v1_store_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1761,7 +1871,7 @@ func (x *Token) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Token.ProtoReflect.Descriptor instead.
 func (*Token) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{8}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Token) GetId() string {
@@ -1839,7 +1949,7 @@ type Actor struct {
 
 func (x *Actor) Reset() {
 	*x = Actor{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[9]
+	mi := &file_belay_store_v1_store_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1961,7 @@ func (x *Actor) String() string {
 func (*Actor) ProtoMessage() {}
 
 func (x *Actor) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[9]
+	mi := &file_belay_store_v1_store_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1974,7 @@ func (x *Actor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Actor.ProtoReflect.Descriptor instead.
 func (*Actor) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{9}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Actor) GetToken() string {
@@ -1899,7 +2009,7 @@ type Authority struct {
 
 func (x *Authority) Reset() {
 	*x = Authority{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[10]
+	mi := &file_belay_store_v1_store_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1911,7 +2021,7 @@ func (x *Authority) String() string {
 func (*Authority) ProtoMessage() {}
 
 func (x *Authority) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[10]
+	mi := &file_belay_store_v1_store_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1924,7 +2034,7 @@ func (x *Authority) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Authority.ProtoReflect.Descriptor instead.
 func (*Authority) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{10}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Authority) GetCertificate() []byte {
@@ -1962,7 +2072,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[11]
+	mi := &file_belay_store_v1_store_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1974,7 +2084,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[11]
+	mi := &file_belay_store_v1_store_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1987,7 +2097,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{11}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -2082,7 +2192,7 @@ type EventInstance struct {
 
 func (x *EventInstance) Reset() {
 	*x = EventInstance{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[12]
+	mi := &file_belay_store_v1_store_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2094,7 +2204,7 @@ func (x *EventInstance) String() string {
 func (*EventInstance) ProtoMessage() {}
 
 func (x *EventInstance) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[12]
+	mi := &file_belay_store_v1_store_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2107,7 +2217,7 @@ func (x *EventInstance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventInstance.ProtoReflect.Descriptor instead.
 func (*EventInstance) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{12}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EventInstance) GetId() string {
@@ -2172,20 +2282,28 @@ type Task struct {
 	// The ID of its run, if that cell is one of ours. A task gets no second one.
 	Run string `protobuf:"bytes,12,opt,name=run,proto3" json:"run,omitempty"`
 	// Why it fits nowhere.
-	Problem       string `protobuf:"bytes,13,opt,name=problem,proto3" json:"problem,omitempty"`
-	Rejections    int32  `protobuf:"varint,14,opt,name=rejections,proto3" json:"rejections,omitempty"`
-	Rejection     string `protobuf:"bytes,15,opt,name=rejection,proto3" json:"rejection,omitempty"`
-	Failed        bool   `protobuf:"varint,16,opt,name=failed,proto3" json:"failed,omitempty"`
-	Reason        string `protobuf:"bytes,17,opt,name=reason,proto3" json:"reason,omitempty"`
-	Result        string `protobuf:"bytes,18,opt,name=result,proto3" json:"result,omitempty"`
-	ExitCode      *int32 `protobuf:"varint,19,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	Problem    string `protobuf:"bytes,13,opt,name=problem,proto3" json:"problem,omitempty"`
+	Rejections int32  `protobuf:"varint,14,opt,name=rejections,proto3" json:"rejections,omitempty"`
+	Rejection  string `protobuf:"bytes,15,opt,name=rejection,proto3" json:"rejection,omitempty"`
+	Failed     bool   `protobuf:"varint,16,opt,name=failed,proto3" json:"failed,omitempty"`
+	Reason     string `protobuf:"bytes,17,opt,name=reason,proto3" json:"reason,omitempty"`
+	Result     string `protobuf:"bytes,18,opt,name=result,proto3" json:"result,omitempty"`
+	ExitCode   *int32 `protobuf:"varint,19,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// It is its revision's release, or a run of this job. The fields below are only for these.
+	Release bool                 `protobuf:"varint,20,opt,name=release,proto3" json:"release,omitempty"`
+	Job     string               `protobuf:"bytes,21,opt,name=job,proto3" json:"job,omitempty"`
+	Timeout *durationpb.Duration `protobuf:"bytes,22,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// Why it may not be placed yet.
+	Held string `protobuf:"bytes,23,opt,name=held,proto3" json:"held,omitempty"`
+	// Its last lines, if it failed.
+	Output        []string `protobuf:"bytes,24,rep,name=output,proto3" json:"output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[13]
+	mi := &file_belay_store_v1_store_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2197,7 +2315,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[13]
+	mi := &file_belay_store_v1_store_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2210,7 +2328,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{13}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Task) GetId() string {
@@ -2346,6 +2464,167 @@ func (x *Task) GetExitCode() int32 {
 	return 0
 }
 
+func (x *Task) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
+func (x *Task) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+func (x *Task) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *Task) GetHeld() string {
+	if x != nil {
+		return x.Held
+	}
+	return ""
+}
+
+func (x *Task) GetOutput() []string {
+	if x != nil {
+		return x.Output
+	}
+	return nil
+}
+
+// Timetable says when an app's jobs run.
+type Timetable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	App   string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	// The revision that they are of.
+	Revision      int32              `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Jobs          map[string]*Timing `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timetable) Reset() {
+	*x = Timetable{}
+	mi := &file_belay_store_v1_store_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timetable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timetable) ProtoMessage() {}
+
+func (x *Timetable) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_store_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timetable.ProtoReflect.Descriptor instead.
+func (*Timetable) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Timetable) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Timetable) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Timetable) GetJobs() map[string]*Timing {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+// Timing is one job in a timetable.
+type Timing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The schedule that next follows from.
+	Schedule string `protobuf:"bytes,1,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// It stays in the past until a run has been stored for it, and is unset if the schedule has no next time.
+	Next *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	// The run that ended last, with only the command of its spec. It outlasts the task's own record.
+	Last          *Task `protobuf:"bytes,3,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Timing) Reset() {
+	*x = Timing{}
+	mi := &file_belay_store_v1_store_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Timing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Timing) ProtoMessage() {}
+
+func (x *Timing) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_store_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Timing.ProtoReflect.Descriptor instead.
+func (*Timing) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Timing) GetSchedule() string {
+	if x != nil {
+		return x.Schedule
+	}
+	return ""
+}
+
+func (x *Timing) GetNext() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Next
+	}
+	return nil
+}
+
+func (x *Timing) GetLast() *Task {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
 // Run is a task's process on one of our cells. It holds its room until the cell reports the exit, even
 // if the task has been cancelled and deleted by then.
 type Run struct {
@@ -2365,7 +2644,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_belay_store_v1_store_proto_msgTypes[14]
+	mi := &file_belay_store_v1_store_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2377,7 +2656,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_store_v1_store_proto_msgTypes[14]
+	mi := &file_belay_store_v1_store_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2390,7 +2669,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{14}
+	return file_belay_store_v1_store_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Run) GetId() string {
@@ -2453,7 +2732,7 @@ var File_belay_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1bbelay/store/v1/member.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x03\n" +
+	"\x1abelay/store/v1/store.proto\x12\x0ebelay.store.v1\x1a\x18belay/spec/v1/spec.proto\x1a\x1bbelay/store/v1/member.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xdc\x03\n" +
 	"\x03App\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\tinstances\x18\x02 \x01(\x05R\tinstances\x12,\n" +
@@ -2471,7 +2750,21 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\n" +
 	"referenced\x18\r \x01(\bR\n" +
 	"referenced\x12$\n" +
-	"\x03tls\x18\x0e \x01(\v2\x12.belay.spec.v1.TlsR\x03tls\"\xfd\x01\n" +
+	"\x03tls\x18\x0e \x01(\v2\x12.belay.spec.v1.TlsR\x03tls\x12(\n" +
+	"\x04gate\x18\x0f \x01(\v2\x14.belay.store.v1.GateR\x04gate\"\xb6\x02\n" +
+	"\x04Gate\x12\x1c\n" +
+	"\tmeanwhile\x18\x01 \x01(\x05R\tmeanwhile\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\tR\x04task\x125\n" +
+	"\x05needs\x18\x03 \x03(\v2\x1f.belay.store.v1.Gate.NeedsEntryR\x05needs\x128\n" +
+	"\x06awaits\x18\x04 \x03(\v2 .belay.store.v1.Gate.AwaitsEntryR\x06awaits\x12\x16\n" +
+	"\x06failed\x18\x05 \x01(\bR\x06failed\x1a8\n" +
+	"\n" +
+	"NeedsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a9\n" +
+	"\vAwaitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x93\x02\n" +
 	"\bRevision\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12'\n" +
@@ -2480,7 +2773,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"created_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x1a\n" +
 	"\bprevious\x18\x05 \x01(\x05R\bprevious\x12\x16\n" +
 	"\x06proven\x18\x06 \x01(\bR\x06proven\x12/\n" +
-	"\afailure\x18\a \x01(\v2\x15.belay.store.v1.CrashR\afailure\"\xc8\x03\n" +
+	"\afailure\x18\a \x01(\v2\x15.belay.store.v1.CrashR\afailure\x12\x14\n" +
+	"\x05gated\x18\b \x01(\bR\x05gated\"\xc8\x03\n" +
 	"\x04Slot\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x122\n" +
@@ -2530,7 +2824,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"assignedIn\x12:\n" +
 	"\n" +
 	"membership\x18\x1e \x01(\v2\x1a.belay.store.v1.MembershipR\n" +
-	"membership\"\xbf\x02\n" +
+	"membership\"\xd3\x02\n" +
 	"\x05Crash\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x1a\n" +
@@ -2542,7 +2836,8 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x14missed_start_timeout\x18\b \x01(\bR\x12missedStartTimeout\x12\x16\n" +
 	"\x06output\x18\t \x03(\tR\x06output\x12\x12\n" +
 	"\x04hook\x18\n" +
-	" \x01(\tR\x04hookB\f\n" +
+	" \x01(\tR\x04hook\x12\x12\n" +
+	"\x04task\x18\v \x01(\tR\x04taskB\f\n" +
 	"\n" +
 	"_exit_code\"\xc0\x03\n" +
 	"\x04Cell\x12\x12\n" +
@@ -2645,7 +2940,7 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x05ready\x18\x05 \x01(\bR\x05ready\x12 \n" +
 	"\texit_code\x18\x06 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
 	"\n" +
-	"_exit_code\"\x81\x05\n" +
+	"_exit_code\"\x8e\x06\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12/\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x19.belay.store.v1.TaskStateR\x05state\x12'\n" +
@@ -2672,9 +2967,25 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"\x06failed\x18\x10 \x01(\bR\x06failed\x12\x16\n" +
 	"\x06reason\x18\x11 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06result\x18\x12 \x01(\tR\x06result\x12 \n" +
-	"\texit_code\x18\x13 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
+	"\texit_code\x18\x13 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x18\n" +
+	"\arelease\x18\x14 \x01(\bR\arelease\x12\x10\n" +
+	"\x03job\x18\x15 \x01(\tR\x03job\x123\n" +
+	"\atimeout\x18\x16 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12\x12\n" +
+	"\x04held\x18\x17 \x01(\tR\x04held\x12\x16\n" +
+	"\x06output\x18\x18 \x03(\tR\x06outputB\f\n" +
 	"\n" +
-	"_exit_code\"\xc2\x01\n" +
+	"_exit_code\"\xc3\x01\n" +
+	"\tTimetable\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\x127\n" +
+	"\x04jobs\x18\x03 \x03(\v2#.belay.store.v1.Timetable.JobsEntryR\x04jobs\x1aO\n" +
+	"\tJobsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.belay.store.v1.TimingR\x05value:\x028\x01\"~\n" +
+	"\x06Timing\x12\x1a\n" +
+	"\bschedule\x18\x01 \x01(\tR\bschedule\x12.\n" +
+	"\x04next\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04next\x12(\n" +
+	"\x04last\x18\x03 \x01(\v2\x14.belay.store.v1.TaskR\x04last\"\xc2\x01\n" +
 	"\x03Run\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04cell\x18\x02 \x01(\tR\x04cell\x12\x12\n" +
@@ -2746,7 +3057,7 @@ func file_belay_store_v1_store_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_store_v1_store_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_belay_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_belay_store_v1_store_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_belay_store_v1_store_proto_goTypes = []any{
 	(State)(0),                    // 0: belay.store.v1.State
 	(Role)(0),                     // 1: belay.store.v1.Role
@@ -2756,78 +3067,93 @@ var file_belay_store_v1_store_proto_goTypes = []any{
 	(Access)(0),                   // 5: belay.store.v1.Access
 	(TaskState)(0),                // 6: belay.store.v1.TaskState
 	(*App)(nil),                   // 7: belay.store.v1.App
-	(*Revision)(nil),              // 8: belay.store.v1.Revision
-	(*Slot)(nil),                  // 9: belay.store.v1.Slot
-	(*Instance)(nil),              // 10: belay.store.v1.Instance
-	(*Crash)(nil),                 // 11: belay.store.v1.Crash
-	(*Cell)(nil),                  // 12: belay.store.v1.Cell
-	(*PortHold)(nil),              // 13: belay.store.v1.PortHold
-	(*Operation)(nil),             // 14: belay.store.v1.Operation
-	(*Token)(nil),                 // 15: belay.store.v1.Token
-	(*Actor)(nil),                 // 16: belay.store.v1.Actor
-	(*Authority)(nil),             // 17: belay.store.v1.Authority
-	(*Event)(nil),                 // 18: belay.store.v1.Event
-	(*EventInstance)(nil),         // 19: belay.store.v1.EventInstance
-	(*Task)(nil),                  // 20: belay.store.v1.Task
-	(*Run)(nil),                   // 21: belay.store.v1.Run
-	(*Route)(nil),                 // 22: belay.spec.v1.Route
-	(*Debts)(nil),                 // 23: belay.store.v1.Debts
-	(*Tls)(nil),                   // 24: belay.spec.v1.Tls
-	(*Spec)(nil),                  // 25: belay.spec.v1.Spec
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*Member)(nil),                // 27: belay.store.v1.Member
-	(*Membership)(nil),            // 28: belay.store.v1.Membership
-	(*Abilities)(nil),             // 29: belay.spec.v1.Abilities
+	(*Gate)(nil),                  // 8: belay.store.v1.Gate
+	(*Revision)(nil),              // 9: belay.store.v1.Revision
+	(*Slot)(nil),                  // 10: belay.store.v1.Slot
+	(*Instance)(nil),              // 11: belay.store.v1.Instance
+	(*Crash)(nil),                 // 12: belay.store.v1.Crash
+	(*Cell)(nil),                  // 13: belay.store.v1.Cell
+	(*PortHold)(nil),              // 14: belay.store.v1.PortHold
+	(*Operation)(nil),             // 15: belay.store.v1.Operation
+	(*Token)(nil),                 // 16: belay.store.v1.Token
+	(*Actor)(nil),                 // 17: belay.store.v1.Actor
+	(*Authority)(nil),             // 18: belay.store.v1.Authority
+	(*Event)(nil),                 // 19: belay.store.v1.Event
+	(*EventInstance)(nil),         // 20: belay.store.v1.EventInstance
+	(*Task)(nil),                  // 21: belay.store.v1.Task
+	(*Timetable)(nil),             // 22: belay.store.v1.Timetable
+	(*Timing)(nil),                // 23: belay.store.v1.Timing
+	(*Run)(nil),                   // 24: belay.store.v1.Run
+	nil,                           // 25: belay.store.v1.Gate.NeedsEntry
+	nil,                           // 26: belay.store.v1.Gate.AwaitsEntry
+	nil,                           // 27: belay.store.v1.Timetable.JobsEntry
+	(*Route)(nil),                 // 28: belay.spec.v1.Route
+	(*Debts)(nil),                 // 29: belay.store.v1.Debts
+	(*Tls)(nil),                   // 30: belay.spec.v1.Tls
+	(*Spec)(nil),                  // 31: belay.spec.v1.Spec
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Member)(nil),                // 33: belay.store.v1.Member
+	(*Membership)(nil),            // 34: belay.store.v1.Membership
+	(*Abilities)(nil),             // 35: belay.spec.v1.Abilities
+	(*durationpb.Duration)(nil),   // 36: google.protobuf.Duration
 }
 var file_belay_store_v1_store_proto_depIdxs = []int32{
-	22, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
-	23, // 1: belay.store.v1.App.debts:type_name -> belay.store.v1.Debts
-	24, // 2: belay.store.v1.App.tls:type_name -> belay.spec.v1.Tls
-	25, // 3: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	26, // 4: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	11, // 5: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
-	10, // 6: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
-	10, // 7: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
-	10, // 8: belay.store.v1.Slot.suspect:type_name -> belay.store.v1.Instance
-	10, // 9: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
-	11, // 10: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
-	27, // 11: belay.store.v1.Slot.member:type_name -> belay.store.v1.Member
-	0,  // 12: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
-	26, // 13: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	26, // 14: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
-	26, // 15: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
-	2,  // 16: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
-	1,  // 17: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
-	26, // 18: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
-	28, // 19: belay.store.v1.Instance.membership:type_name -> belay.store.v1.Membership
-	26, // 20: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
-	29, // 21: belay.store.v1.Cell.abilities:type_name -> belay.spec.v1.Abilities
-	26, // 22: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
-	3,  // 23: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
-	4,  // 24: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
-	26, // 25: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	26, // 26: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	26, // 27: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
-	16, // 28: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
-	5,  // 29: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
-	26, // 30: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	26, // 31: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 32: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
-	19, // 33: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
-	16, // 34: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
-	0,  // 35: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
-	1,  // 36: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
-	6,  // 37: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
-	25, // 38: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
-	26, // 39: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	26, // 40: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
-	26, // 41: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	25, // 42: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	28, // 0: belay.store.v1.App.routes:type_name -> belay.spec.v1.Route
+	29, // 1: belay.store.v1.App.debts:type_name -> belay.store.v1.Debts
+	30, // 2: belay.store.v1.App.tls:type_name -> belay.spec.v1.Tls
+	8,  // 3: belay.store.v1.App.gate:type_name -> belay.store.v1.Gate
+	25, // 4: belay.store.v1.Gate.needs:type_name -> belay.store.v1.Gate.NeedsEntry
+	26, // 5: belay.store.v1.Gate.awaits:type_name -> belay.store.v1.Gate.AwaitsEntry
+	31, // 6: belay.store.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	32, // 7: belay.store.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	12, // 8: belay.store.v1.Revision.failure:type_name -> belay.store.v1.Crash
+	11, // 9: belay.store.v1.Slot.current:type_name -> belay.store.v1.Instance
+	11, // 10: belay.store.v1.Slot.outgoing:type_name -> belay.store.v1.Instance
+	11, // 11: belay.store.v1.Slot.suspect:type_name -> belay.store.v1.Instance
+	11, // 12: belay.store.v1.Slot.retiring:type_name -> belay.store.v1.Instance
+	12, // 13: belay.store.v1.Slot.last_crash:type_name -> belay.store.v1.Crash
+	33, // 14: belay.store.v1.Slot.member:type_name -> belay.store.v1.Member
+	0,  // 15: belay.store.v1.Instance.state:type_name -> belay.store.v1.State
+	32, // 16: belay.store.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	32, // 17: belay.store.v1.Instance.ready_at:type_name -> google.protobuf.Timestamp
+	32, // 18: belay.store.v1.Instance.retry_at:type_name -> google.protobuf.Timestamp
+	2,  // 19: belay.store.v1.Instance.mark:type_name -> belay.store.v1.Mark
+	1,  // 20: belay.store.v1.Instance.fallback:type_name -> belay.store.v1.Role
+	32, // 21: belay.store.v1.Instance.since:type_name -> google.protobuf.Timestamp
+	34, // 22: belay.store.v1.Instance.membership:type_name -> belay.store.v1.Membership
+	32, // 23: belay.store.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	35, // 24: belay.store.v1.Cell.abilities:type_name -> belay.spec.v1.Abilities
+	32, // 25: belay.store.v1.PortHold.until:type_name -> google.protobuf.Timestamp
+	3,  // 26: belay.store.v1.Operation.kind:type_name -> belay.store.v1.OperationKind
+	4,  // 27: belay.store.v1.Operation.state:type_name -> belay.store.v1.OperationState
+	32, // 28: belay.store.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	32, // 29: belay.store.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	32, // 30: belay.store.v1.Operation.grace_until:type_name -> google.protobuf.Timestamp
+	17, // 31: belay.store.v1.Operation.actor:type_name -> belay.store.v1.Actor
+	5,  // 32: belay.store.v1.Token.access:type_name -> belay.store.v1.Access
+	32, // 33: belay.store.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	32, // 34: belay.store.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 35: belay.store.v1.Event.time:type_name -> google.protobuf.Timestamp
+	20, // 36: belay.store.v1.Event.instance:type_name -> belay.store.v1.EventInstance
+	17, // 37: belay.store.v1.Event.actor:type_name -> belay.store.v1.Actor
+	0,  // 38: belay.store.v1.EventInstance.state:type_name -> belay.store.v1.State
+	1,  // 39: belay.store.v1.EventInstance.role:type_name -> belay.store.v1.Role
+	6,  // 40: belay.store.v1.Task.state:type_name -> belay.store.v1.TaskState
+	31, // 41: belay.store.v1.Task.spec:type_name -> belay.spec.v1.Spec
+	32, // 42: belay.store.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	32, // 43: belay.store.v1.Task.updated_at:type_name -> google.protobuf.Timestamp
+	32, // 44: belay.store.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	36, // 45: belay.store.v1.Task.timeout:type_name -> google.protobuf.Duration
+	27, // 46: belay.store.v1.Timetable.jobs:type_name -> belay.store.v1.Timetable.JobsEntry
+	32, // 47: belay.store.v1.Timing.next:type_name -> google.protobuf.Timestamp
+	21, // 48: belay.store.v1.Timing.last:type_name -> belay.store.v1.Task
+	31, // 49: belay.store.v1.Run.spec:type_name -> belay.spec.v1.Spec
+	23, // 50: belay.store.v1.Timetable.JobsEntry.value:type_name -> belay.store.v1.Timing
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_store_proto_init() }
@@ -2837,16 +3163,16 @@ func file_belay_store_v1_store_proto_init() {
 	}
 	file_belay_spec_v1_spec_proto_init()
 	file_belay_store_v1_member_proto_init()
-	file_belay_store_v1_store_proto_msgTypes[4].OneofWrappers = []any{}
-	file_belay_store_v1_store_proto_msgTypes[12].OneofWrappers = []any{}
+	file_belay_store_v1_store_proto_msgTypes[5].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
+	file_belay_store_v1_store_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_store_v1_store_proto_rawDesc), len(file_belay_store_v1_store_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   15,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

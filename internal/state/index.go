@@ -29,6 +29,7 @@ type index struct {
 	running         *btree.Map[string, *model.Operation]
 	volumesByCell   *btree.Map[string, *model.Volume]
 	endpointsByPort *btree.Map[string, *model.Endpoint]
+	tasksByApp      *btree.Map[string, *model.Task]
 	references      referenceIndex
 	guest           guestIndex
 }
@@ -42,6 +43,7 @@ func newIndex() index {
 		running:         new(btree.Map[string, *model.Operation]),
 		volumesByCell:   new(btree.Map[string, *model.Volume]),
 		endpointsByPort: new(btree.Map[string, *model.Endpoint]),
+		tasksByApp:      new(btree.Map[string, *model.Task]),
 		references:      newReferenceIndex(),
 		guest:           newGuestIndex(),
 	}
@@ -50,7 +52,7 @@ func newIndex() index {
 func (x index) fork() index {
 	return index{
 		x.slotsByCell.Copy(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(),
-		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.references.fork(), x.guest.fork(),
+		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.tasksByApp.Copy(), x.references.fork(), x.guest.fork(),
 	}
 }
 
@@ -86,6 +88,10 @@ func (x index) enter(name string, record proto.Message, sign int) {
 	case *model.Endpoint:
 		if r.Port != 0 {
 			enter(x.endpointsByPort, sortable(uint64(r.Port)), r, sign)
+		}
+	case *model.Task:
+		if r.Managed() {
+			enter(x.tasksByApp, r.App+"\x00"+r.Job+"\x00"+sortable(uint64(r.CreatedAt.AsTime().UnixNano()))+name, r, sign)
 		}
 	case *model.Run:
 		x.charge(r.Cell, Load{Memory: r.Spec.GetMemory(), Disk: r.Spec.GetDisk(), Tasks: 1}, sign)

@@ -36,6 +36,7 @@ const (
 	KindStray
 	KindUpload
 	KindAcmeItem
+	KindTimetable
 
 	kindLimit
 )
@@ -59,6 +60,7 @@ var prototypes = [kindLimit]proto.Message{
 	KindStray:     (*model.Stray)(nil),
 	KindUpload:    (*model.Upload)(nil),
 	KindAcmeItem:  (*model.AcmeItem)(nil),
+	KindTimetable: (*model.Timetable)(nil),
 
 	KindGuestApp:    (*diego.DesiredLRP)(nil),
 	KindGuestSlot:   (*diego.Slot)(nil),
@@ -103,6 +105,8 @@ func keyOf(record proto.Message) Key {
 		return Key{KindUpload, r.Digest}
 	case *model.AcmeItem:
 		return Key{KindAcmeItem, r.Name}
+	case *model.Timetable:
+		return Key{KindTimetable, r.App}
 	case *model.Secret:
 		return Key{KindSecret, r.Name}
 	case *model.Volume:

@@ -1,8 +1,11 @@
 // Package tasks holds the rules for commands that run at most once: their states, who may move them on,
-// their retries and their expiry.
+// their retries and their expiry; and for those that belay starts by itself, an app's releases and jobs.
 //
 // It is pure. Each function takes a stored task and returns a changed copy, the same task if nothing
 // changes, or a refusal. A task that one of our cells has been given never becomes pending again.
+//
+// It guarantees that two releases of an app, or two runs of a job, never have a process at once, and that
+// gates never wait for each other in a circle.
 //
 // It imports only package model.
 package tasks
@@ -116,7 +119,7 @@ func Abandon(task *model.Task, now time.Time) (*model.Task, error) {
 
 func end(task *model.Task, outcome Outcome, now time.Time) *model.Task {
 	task = change(task, Completed, now)
-	task.CompletedAt, task.Problem = task.UpdatedAt, ""
+	task.CompletedAt, task.Problem, task.Held = task.UpdatedAt, "", ""
 	task.Failed, task.Reason, task.ExitCode = outcome.Failed, storable(outcome.Reason), outcome.ExitCode
 	task.Result = strings.ToValidUTF8(outcome.Result, "\uFFFD") // A result is text.
 	return task

@@ -17,6 +17,9 @@ const (
 	guestResultLife = 2 * time.Minute
 )
 
+// reportTime is how long a cell gets to tell a new server that a task had ended in time.
+const reportTime = 10 * time.Second
+
 func guest(task *model.Task) bool { return task.Domain != "" }
 
 func expiry(task *model.Task) time.Time {
@@ -35,7 +38,7 @@ func nextTry(task *model.Task) time.Time { return task.UpdatedAt.AsTime().Add(re
 // Age returns a task as time has left it, or nil if it is to be deleted.
 func Age(task *model.Task, now time.Time) *model.Task {
 	switch expired := !now.Before(expiry(task)); {
-	case task.State == Pending && expired:
+	case task.State == Pending && expired && !task.Release: // A release waits as long as its deploy does.
 		return end(task, Outcome{Failed: true, Reason: "not started within time limit"}, now)
 	case Ended(task) && expired:
 		return nil
@@ -49,7 +52,7 @@ func Age(task *model.Task, now time.Time) *model.Task {
 
 // Wake is when Age or Unplaced may next change a task, or zero.
 func Wake(task *model.Task) time.Time {
-	if task.State == Running {
+	if task.State == Running || task.State == Pending && task.Release {
 		return time.Time{}
 	}
 	retries := task.State == Resolving || task.State == Pending && guest(task) && task.Problem != ""
@@ -57,6 +60,26 @@ func Wake(task *model.Task) time.Time {
 		return nextTry(task)
 	}
 	return expiry(task)
+}
+
+// Deadline is when a running task has had its time, or zero. Able is since when the server could hear of its end.
+func Deadline(task *model.Task, able time.Time) time.Time {
+	if task.State != Running || task.Timeout == nil {
+		return time.Time{}
+	}
+	deadline := task.UpdatedAt.AsTime().Add(task.Timeout.AsDuration())
+	if heard := able.Add(reportTime); able.After(task.UpdatedAt.AsTime()) && heard.After(deadline) {
+		return heard
+	}
+	return deadline
+}
+
+// TimeOut fails a task that has passed its Deadline.
+func TimeOut(task *model.Task, able, now time.Time) *model.Task {
+	if deadline := Deadline(task, able); deadline.IsZero() || now.Before(deadline) {
+		return task
+	}
+	return end(task, Outcome{Failed: true, Reason: "timed out after " + task.Timeout.AsDuration().String()}, now)
 }
 
 // Unplaced notes why a pending task fits nowhere. One of our own just waits. A guest's is rejected, though

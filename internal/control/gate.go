@@ -1,0 +1,214 @@
+package control
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/tasks"
+)
+
+// maxReleases bounds those of one apply, since each of its apps waits for each of them.
+const maxReleases = 100
+
+// TaskWorld is a snapshot as the rules for releases and jobs see it.
+func TaskWorld(s *state.Snapshot) tasks.World {
+	return tasks.World{
+		App: s.App, Revision: s.Revision, Task: s.Task, Of: s.JobTasks,
+		Host: func(task *model.Task) *model.Cell {
+			if s.Run(task.GetCell(), task.GetRun()) == nil {
+				return nil
+			}
+			return s.Cell(task.Cell)
+		},
+		Serves: func(app string) bool {
+			for slot := range s.Slots(app) {
+				if slot.Serves() {
+					return true
+				}
+			}
+			return false
+		},
+	}
+}
+
+// mayGate reports whether any of some manifests could have to wait for a release.
+func mayGate(s *state.Snapshot, manifests []*model.Manifest) bool {
+	return slices.ContainsFunc(manifests, func(m *model.Manifest) bool { return m.Spec.Release != nil || s.App(m.Name).GetGate() != nil })
+}
+
+// closeGate puts the new revision of an app, which the caller has yet to store, behind a gate, and stores its
+// release. Old is the gate that it had. Whom it waits for is left to arrangeGates.
+func (c *Controller) closeGate(tx *state.Tx, app *model.App, meanwhile int32, old *model.Gate) {
+	revision := proto.CloneOf(tx.Revision(app.Name, app.Revision))
+	revision.Gated = true
+	tx.Put(revision)
+	app.Gate = &model.Gate{Meanwhile: meanwhile, Awaits: old.GetAwaits()}
+	if spec := revision.Spec; spec.Release != nil {
+		// It is stored now, so that if commits are lost, the cells are asked whether they have run it.
+		app.Gate.Task = c.options.NewID()
+		tx.Put(tasks.New(&model.Task{
+			Id: app.Gate.Task, App: app.Name, Revision: app.Revision, Release: true,
+			Spec: within(spec, &model.Spec{Command: spec.Release}), Timeout: spec.ReleaseTimeout,
+		}, tx.Now))
+	}
+}
+
+// dropGate takes the gate off an app that the caller has yet to store. A release that has started runs on, since
+// half a migration is worse than a whole one.
+func dropGate(tx *state.Tx, app *model.App, why string) {
+	if task := tx.Task(app.Gate.GetTask()); task.GetState() == tasks.Pending {
+		failTask(tx, task, "it was called off: "+why)
+	}
+	app.Gate = nil
+}
+
+// arrangeGates has the apps of an apply wait for each other's releases.
+func arrangeGates(tx *state.Tx, changes []Change) error {
+	var names []string
+	releases := map[string]int32{}
+	for _, change := range changes {
+		app := tx.App(change.After.Name)
+		if names = append(names, app.Name); app.Gate.GetTask() != "" {
+			releases[app.Name] = app.Revision
+		}
+	}
+	if len(releases) > maxReleases {
+		return refuse(Invalid, "%d of these apps have a release to run; apply at most %d such apps together", len(releases), maxReleases)
+	}
+	for _, app := range slices.Collect(tx.Apps()) {
+		if followed := tasks.Follow(app, releases); followed != app {
+			tx.Put(followed)
+		}
+	}
+	gates := tasks.Arrange(TaskWorld(tx.Snapshot), names)
+	for i, name := range names {
+		if gates[name] == nil {
+			continue
+		}
+		app := proto.CloneOf(tx.App(name))
+		app.Gate = gates[name]
+		tx.Put(app)
+		switch releases := tasks.Releases(app); {
+		case len(releases) == 0:
+			openGate(tx, app)
+		case changes[i].created:
+			changes[i].Releases = releases
+			tx.Emit(&model.Event{Type: "revision.held", App: name, Revision: app.Revision, Message: "until the release of " + strings.Join(releases, ", ")})
+		}
+	}
+	return nil
+}
+
+// checkGatedRoutes refuses to move a route that is being served to an app that may be without instances for as
+// long as a release takes, and for good if that fails.
+func checkGatedRoutes(s *state.Snapshot, changes []Change) error {
+	served := map[string]string{}
+	for _, change := range changes {
+		if name := change.After.Name; len(change.Before.GetRoutes()) > 0 && TaskWorld(s).Serves(name) {
+			for _, route := range change.Before.Routes {
+				served[route.Text()] = name
+			}
+		}
+	}
+	for _, change := range changes {
+		name := change.After.Name
+		for _, route := range change.After.Routes {
+			if from := served[route.Text()]; from != "" && from != name && s.App(name).Admitted() == 0 {
+				return refuse(Conflict, "%s cannot take the route %s from %s yet, since it has no instance until a release has succeeded; apply it without the route first",
+					name, route.Text(), from)
+			}
+		}
+	}
+	return nil
+}
+
+// tendGate takes the step that is due for an app that waits for releases.
+func (c *Controller) tendGate(tx *state.Tx, app *model.App) {
+	verdict := tasks.Judge(TaskWorld(tx.Snapshot), app)
+	switch {
+	case verdict.Failure != nil:
+		failGate(tx, app, verdict.Failure)
+	case verdict.Open():
+		openGate(tx, app)
+		tx.Emit(&model.Event{Type: "revision.released", App: app.Name, Revision: app.Revision})
+	default:
+		if task := tx.Task(verdict.Gate.Task); task.GetState() == tasks.Pending && task.Held != verdict.Held {
+			task = proto.CloneOf(task)
+			task.Held = verdict.Held
+			tx.Put(task)
+		}
+		app = proto.CloneOf(app)
+		app.Gate = verdict.Gate
+		tx.Put(app)
+		c.agenda.await(app.Name, app.Gate.Needs)
+		c.agenda.await(app.Name, app.Gate.Awaits)
+	}
+}
+
+func openGate(tx *state.Tx, app *model.App) {
+	revision := proto.CloneOf(tx.Revision(app.Name, app.Revision))
+	revision.Gated, revision.Previous = false, app.GoodRevision // Another may have proven itself meanwhile.
+	tx.Put(revision)
+	app = proto.CloneOf(app)
+	app.Gate = nil
+	putRouted(tx, app)
+}
+
+func failGate(tx *state.Tx, app *model.App, failure *model.Crash) {
+	back, meanwhile := tasks.Fallback(app), app.Admitted()
+	app = proto.CloneOf(app)
+	dropGate(tx, app, failure.Reason)
+	message, kinds := failure.Reason, []model.OperationKind{kindDeploy}
+	switch back {
+	case 0:
+		app.Gate = &model.Gate{Failed: true}
+		message, kinds = message+"; no instance was started", append(kinds, kindScale)
+	case meanwhile:
+		app.Revision, message = back, fmt.Sprintf("%s; %s keeps revision %d", message, app.Name, back)
+	default:
+		app.Revision, message = back, fmt.Sprintf("%s; %s goes back to revision %d", message, app.Name, back)
+	}
+	if failure.Cell != "" {
+		message += fmt.Sprintf("; `belay task logs %s` has its output", failure.Task)
+	}
+	putRouted(tx, app)
+	failure.Time = timestamppb.New(tx.Now)
+	recordFailure(tx, app.Name, failure, message, kinds...)
+}
+
+// checkAdmitted refuses a command that needs a revision which instances may have.
+func checkAdmitted(s *state.Snapshot, app *model.App) error {
+	if app.Admitted() != 0 {
+		return nil
+	}
+	return refuse(Conflict, "%s has no instances yet: %s", app.Name, strings.Join(tasks.Waiting(TaskWorld(s), app), "; "))
+}
+
+// awaitedTasks says what an app's gate waits for, or once it is deleted, which of its tasks have yet to exit.
+func awaitedTasks(s *state.Snapshot, app *model.App) (sentences []string) {
+	if app.Gate == nil && !app.Deleted {
+		return nil
+	}
+	w := TaskWorld(s)
+	if !app.Deleted {
+		return tasks.Waiting(w, app)
+	}
+	for task := range s.ManagedTasks(app.Name) {
+		if w.Live(task) {
+			sentences = append(sentences, w.Standing(task))
+		}
+	}
+	return sentences
+}
+
+// standby lists the revisions that an app may yet start a process of, although it may want another: the one that
+// instances have while its gate is shut, and that of its jobs. Either may be zero.
+func standby(s *state.Snapshot, app *model.App) []int32 {
+	return []int32{app.GetGate().GetMeanwhile(), s.Timetable(app.GetName()).GetRevision()}
+}
