@@ -211,7 +211,7 @@ func (in *instance) finish(record keeper.Record, h health, attempt *apiv1.Attemp
 	if record.Interrupted == "" {
 		in.addOutcome(report)
 	}
-	if record.Interrupted == "" && (record.KillAt == 0 || h.failed()) {
+	if record.Interrupted == "" && (record.KillAt == 0 || h.failed() || in.ordered().assignment.GetTask() != nil) {
 		report.Output = in.lastOutput()
 	}
 	in.end(report)

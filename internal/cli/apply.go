@@ -115,7 +115,7 @@ func actionOf(change *apiv1.Change) string {
 	switch {
 	case change.GetBefore() == nil:
 		return actionCreate
-	case proto.Equal(change.GetBefore(), change.GetAfter()):
+	case proto.Equal(change.GetBefore(), change.GetAfter()) && len(change.GetReleases()) == 0:
 		return actionNone
 	default:
 		return actionUpdate
@@ -145,7 +145,7 @@ func effects(change *apiv1.Change) string {
 	if len(parts) == 0 {
 		parts = []string{"nothing restarts"}
 	}
-	return strings.Join(parts, ", ") + withoutRestart(change)
+	return strings.Join(parts, ", ") + withoutRestart(change) + afterReleases(change)
 }
 
 // neverStarted explains why an unchanged app is no success.

@@ -72,6 +72,9 @@ func liveSpecs(s *state.Snapshot) iter.Seq[SecretUser] {
 func liveRevisions(s *state.Snapshot, app *model.App) map[int32]string {
 	live := map[int32]string{}
 	if !app.Deleted {
+		for _, number := range standby(s, app) {
+			live[number] = fmt.Sprintf("revision %d of %s, which instances or jobs still start with", number, app.Name)
+		}
 		live[app.GoodRevision] = fmt.Sprintf("revision %d of %s, which a failed deploy would go back to", app.GoodRevision, app.Name)
 		live[app.Revision] = app.Name
 	}
