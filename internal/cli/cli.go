@@ -81,7 +81,7 @@ client.yaml of the default data folder.`,
 	group("daemons", "Run belay:", daemons...)
 	group("change", "Change apps:",
 		applyCommand(), planCommand(), runCommand(), scaleCommand(), restartCommand(), rollbackCommand(),
-		pauseCommand(), resumeCommand(), deleteCommand(), secretCommand())
+		pauseCommand(), resumeCommand(), deleteCommand(), secretCommand(), importCommand())
 	group("look", "Look at apps:",
 		appsCommand(), psCommand(), statusCommand(), historyCommand(), logsCommand(), execCommand(), eventsCommand(),
 		endpointsCommand())

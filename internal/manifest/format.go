@@ -17,7 +17,10 @@ import (
 // Format writes m as canonical YAML, a setting to a line and without those that equal their defaults. Load
 // reads it back to a manifest that equals m once both have their defaults filled in. The result is safe
 // to print, and empty for nil.
-func Format(m *model.Manifest) string {
+func Format(m *model.Manifest) string { return FormatWithSource(m, "") }
+
+// FormatWithSource is Format for an app whose source is a folder that has yet to be uploaded.
+func FormatWithSource(m *model.Manifest, folder string) string {
 	if m == nil {
 		return ""
 	}
@@ -31,8 +34,9 @@ func Format(m *model.Manifest) string {
 	w.identity(m)
 	w.image(s.Image)
 	w.source(s.Source)
+	w.text("source", folder)
 	w.command("command", s.Command)
-	if s.Dir == "" && needsDir(s) {
+	if s.Dir == "" && folder == "" && needsDir(s) {
 		w.line(`dir: ""`)
 	}
 	w.text("dir", s.Dir)

@@ -1,0 +1,164 @@
+// Package foreign turns Procfiles and Compose files into manifests.
+//
+// Whatever a file has is either carried over or named in a note. The same files and variables give the same
+// result, which package manifest has read back. It reads local files only, logs nothing, and its notes and
+// errors hold nothing that a terminal would act on.
+//
+// It imports only manifest and model of belay's packages.
+package foreign
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// Options says what to import, and how.
+type Options struct {
+	// Paths has one Procfile, or Compose files of which the later override the earlier. "-" is Stdin.
+	Paths []string
+	Stdin io.Reader
+	// Name, with a hyphen, starts the name of each app and secret. If nil, it is a Compose file's own, if any.
+	Name *string
+	// Environ is the user's shell, as from os.Environ.
+	Environ  []string
+	EnvFiles []string
+	Profiles []string
+	// InlineSecrets writes secret values out, in place of references to them.
+	InlineSecrets bool
+}
+
+// Result is what some files become.
+type Result struct {
+	// YAML holds the manifests, each with its notes as comments.
+	YAML  string
+	Notes []Note
+	// Secrets are those that the manifests refer to.
+	Secrets []Secret
+}
+
+// app is a manifest on its way out.
+type app struct {
+	*model.Manifest
+	// source is a folder to upload.
+	source string
+	// origin is the part of the file that it comes from.
+	origin place
+}
+
+// Import reads the files. Its error is a *manifest.Error if the fault is theirs.
+func Import(ctx context.Context, options Options) (Result, error) {
+	var files []file
+	for _, path := range options.Paths {
+		f, err := readInput(path, options.Stdin)
+		if err != nil {
+			return Result{}, err
+		}
+		if len(options.Paths) > 1 && isProcfile(f) {
+			return Result{}, f.at(0).refuse("only Compose files can be merged, and this is not one", "import one file at a time")
+		}
+		files = append(files, f)
+	}
+	if len(files) == 0 {
+		return Result{}, errors.New("there is no file to import")
+	}
+	var apps []*app
+	var err error
+	j := newJob(options)
+	if isProcfile(files[0]) {
+		apps, err = j.procfile(files[0])
+	} else {
+		apps, err = j.compose(ctx, files)
+	}
+	if err = cmp.Or(err, j.failure); err != nil {
+		return Result{}, err
+	}
+	return j.finish(apps)
+}
+
+// job is the state of one Import.
+type job struct {
+	Options
+	// prefix is empty, or ends in a hyphen.
+	prefix string
+	notes  []Note
+	marks  *marks
+
+	secrets []Secret
+	// vars holds the K of each ${var.K} that was written.
+	vars map[string]string
+	// failure is the first fault that was found where no error can be returned.
+	failure error
+
+	files, values, textBytes int
+}
+
+func newJob(options Options) *job {
+	j := &job{Options: options, marks: newMarks(), vars: map[string]string{}}
+	if options.Name != nil {
+		j.setPrefix(*options.Name)
+	}
+	return j
+}
+
+var composeKey = regexp.MustCompile(`(?m)^ *["']?(services|include)["']?[ \t]*:[ \t]*($|[#&{\[])|\A\s*\{`)
+
+// isProcfile goes by a file's name and, if that says nothing, by its text.
+func isProcfile(f file) bool {
+	name := strings.ToLower(filepath.Base(f.name))
+	switch {
+	case slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)):
+		return false
+	case strings.Contains(name, "procfile"):
+		return true
+	default:
+		return !composeKey.MatchString(f.text)
+	}
+}
+
+// finish writes the apps out, and reads them back as `belay apply` will.
+func (j *job) finish(apps []*app) (Result, error) {
+	slices.SortStableFunc(j.notes, compareNotes)
+	j.notes = slices.Compact(j.notes)
+	comments := map[string]string{}
+	for i := range j.notes {
+		note := &j.notes[i]
+		note.Text = j.marks.describe(note.Text)
+		comments[note.app] += "# " + note.brief() + "\n"
+	}
+	documents := make([]string, len(apps))
+	for i, a := range apps {
+		documents[i] = comments[a.Name] + manifest.FormatWithSource(a.Manifest, a.source)
+		if err := j.check(documents[i], a.origin, "as the app "+a.Name); err != nil {
+			return Result{}, err
+		}
+	}
+	text := strings.Join(documents, "---\n")
+	if general := comments[""]; general != "" {
+		text = general + "\n" + text
+	}
+	if err := j.check(text, place{file: apps[0].origin.file}, "as manifests"); err != nil {
+		return Result{}, err
+	}
+	return Result{YAML: text, Notes: j.notes, Secrets: j.secrets}, nil
+}
+
+// check reports the loader's problems against the input, since nobody has seen the lines that it means.
+func (j *job) check(text string, origin place, what string) error {
+	_, err := manifest.Load([]string{"-"}, strings.NewReader(text), j.vars)
+	if invalid, ok := errors.AsType[*manifest.Error](err); ok {
+		for i, problem := range invalid.Problems {
+			invalid.Problems[i] = manifest.Problem{File: origin.file, Line: origin.line, Cause: fmt.Sprintf("%s: %s", what, problem.Cause), Fix: problem.Fix}
+		}
+	}
+	return err
+}

@@ -1,0 +1,183 @@
+package foreign
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/consts"
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/template"
+	"github.com/compose-spec/compose-go/v2/types"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// project is some Compose files, merged and checked.
+type project struct {
+	*job
+	*types.Project
+	main file
+	env  variables
+	// root has every key of the files.
+	root   *key
+	places map[model.FieldPath]place
+
+	services []*service
+	// hosts has each name by which one service reaches another.
+	hosts map[string]*service
+}
+
+// load reads the files as `docker compose -f` would.
+func (j *job) load(ctx context.Context, files []file) (*project, error) {
+	p := &project{job: j, main: files[0], places: map[model.FieldPath]place{}}
+	if err := p.readVariables(); err != nil {
+		return nil, err
+	}
+	details := types.ConfigDetails{WorkingDir: p.main.folder, Environment: types.Mapping{}}
+	for name, v := range p.env {
+		details.Environment[name] = v.text
+	}
+	s := &survey{job: j, env: p.env, places: p.places, seen: map[string]bool{}, aliased: map[*yaml.Node]bool{}}
+	for _, f := range files {
+		if err := j.listening(f.at(0), func() error { return s.file(f, given) }); err != nil {
+			return nil, err
+		}
+		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: f.path(), Content: []byte(f.text)})
+	}
+	if len(p.places) == 0 {
+		return nil, p.noServices()
+	}
+	if err := j.listening(p.main.at(0), func() error { return p.parse(ctx, details) }); err != nil || j.failure != nil {
+		return nil, cmp.Or(j.failure, p.explain(err))
+	}
+	extension := filepath.Ext(p.main.name)
+	if override := strings.TrimSuffix(p.main.path(), extension) + ".override" + extension; exists(override) && !s.seen[override] {
+		j.note(subject{place: p.main.at(0), key: filepath.Base(override)}, dropped+"name it as a second file to merge it")
+	}
+	return p, nil
+}
+
+func (p *project) noServices() error {
+	return p.main.at(0).refuse("there are no services", `list them under "services:"`)
+}
+
+// readVariables reads what ${NAME} may stand for. The shell comes before any file.
+func (p *project) readVariables() error {
+	paths, shell := p.EnvFiles, p.shell()
+	if beside := filepath.Join(p.main.folder, ".env"); len(paths) == 0 && exists(beside) {
+		paths = []string{shown(beside)}
+	}
+	p.env = variables{}
+	for _, path := range paths {
+		f, err := readInput(path, p.Stdin)
+		if err != nil {
+			return err
+		}
+		if err := p.parseEnv(f, p.env, shell); err != nil {
+			return err
+		}
+	}
+	maps.Copy(p.env, shell)
+	return nil
+}
+
+// parse takes compose-go's steps one by one, so as to see the keys before defaults are added to them.
+func (p *project) parse(ctx context.Context, details types.ConfigDetails) error {
+	chosen := p.env[consts.ComposeProjectName].text
+	if p.Options.Name != nil {
+		chosen = *p.Options.Name
+	}
+	var options *loader.Options
+	tree, err := loader.LoadModelWithContext(ctx, details, func(o *loader.Options) {
+		options = o
+		o.SetProjectName(cmp.Or(loader.NormalizeProjectName(cmp.Or(chosen, filepath.Base(p.main.folder))), "default"), loader.NormalizeProjectName(chosen) != "")
+		o.SkipNormalization, o.SkipResolveEnvironment, o.SkipResolveLabels = true, true, true
+		o.MaxNodeVisits = 2 * maxValues
+		o.Interpolate.Substitute = p.substitute
+		if o.Profiles = p.Options.Profiles; len(o.Profiles) == 0 {
+			o.Profiles = strings.FieldsFunc(p.env[consts.ComposeProfiles].text, func(r rune) bool { return r == ',' || r == ' ' })
+		}
+	})
+	if err != nil || p.failure != nil {
+		return cmp.Or(p.failure, err)
+	}
+	p.root = p.outline("", "", p.main.at(0), tree)
+	if p.Options.Name == nil {
+		p.setPrefix(cmp.Or(chosen, p.root.get("name").text()))
+	}
+	name, _ := options.GetProjectName()
+	name = cmp.Or(loader.NormalizeProjectName(name), "default")
+	options.SetProjectName(name, true)
+	tree["name"] = name
+	if tree, err = loader.Normalize(tree, details.Environment); err != nil {
+		return err
+	}
+	p.Project, err = loader.ModelToProject(tree, options, details)
+	return err
+}
+
+// substitute fills in a value's variables. Those of an included file's own .env are first seen here.
+func (p *project) substitute(text string, lookUp template.Mapping) (string, error) {
+	return template.Substitute(text, func(name string) (string, bool) {
+		value, set := lookUp(name)
+		if p.env[name].from == fromShell {
+			p.note(subject{place: p.main.at(0), key: "${" + name + "}"}, "its value is the one that your shell has now")
+		}
+		if !p.spend(p.main.at(0), 0, len(value)) {
+			return "", true
+		}
+		return p.hide(name, value, place{file: "an included file's .env"}), set
+	})
+}
+
+var (
+	validating = regexp.MustCompile(`^validating .*?: +`)
+	keyPath    = regexp.MustCompile(`\b(?:services|jobs|volumes|networks|secrets|configs)(?:\.[\w-]+)+|service "([^"]+)"`)
+	unknownKey = regexp.MustCompile(`^(\S*) ?(?:additional properties '([^']*)'|false schema)`)
+)
+
+// explain gives an error of compose-go's a line, and takes out what is of no use or must not be shown.
+func (p *project) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	cause := validating.ReplaceAllString(strings.TrimSuffix(p.marks.describe(err.Error()), ": invalid compose project"), "")
+	fix := "check the file with `docker compose config`"
+	var names []string
+	if match := unknownKey.FindStringSubmatch(cause); match != nil {
+		names = slices.DeleteFunc(append(strings.Split(match[1], "."), match[2]), func(name string) bool { return name == "" })
+		cause, fix = strings.Join(names, ".")+": Compose has no such key", "check its spelling and indentation, or start it with x-"
+		if _, listed := p.places["services"]; !listed && match[1] == "" {
+			return p.noServices()
+		}
+	} else if match := keyPath.FindStringSubmatch(cause); match != nil && match[1] != "" {
+		names = []string{"services", match[1]}
+	} else if match != nil {
+		names = strings.Split(match[0], ".")
+	}
+	switch {
+	case cause == "empty compose file" || cause == "services must be a mapping":
+		return p.noServices()
+	case strings.Contains(cause, "required variable"):
+		fix = "set it in your shell or in .env"
+	case p.marks.in(err.Error()):
+		fix = "if that variable is no secret, pass --secrets inline"
+	}
+	at, path := p.main.at(0), model.FieldPath("")
+	for _, name := range names {
+		path = path.Key(name)
+		at = cmp.Or(p.places[path], at)
+	}
+	const longest = 400
+	words := []rune(strings.Join(strings.Fields(cause), " "))
+	if len(words) > longest {
+		words = slices.Concat(words[:longest], []rune("..."))
+	}
+	return at.refuse(string(words), fix)
+}

@@ -1,0 +1,123 @@
+package foreign
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// ends reports whether a service is meant to run to its end.
+func (s *service) ends() bool { return len(s.waiters) > 0 || s.triggers != nil }
+
+// runOnce makes a release of a service that others wait for, and jobs of a job. Either is an app with no instances,
+// unless the release can be that of a service which waits for it.
+func (s *service) runOnce() {
+	if !s.ends() {
+		return
+	}
+	s.Instances = new(int32(0))
+	s.key.get("restart").takeIf("no", "false")
+	s.key.get("deploy", "restart_policy", "condition").takeIf("none")
+	command := s.Spec.Command
+	if entrypoint := s.Spec.Image.Entrypoint; command == nil && !entrypoint.Empty() {
+		command, s.Spec.Image.Entrypoint = entrypoint, &model.Command{}
+	}
+	switch {
+	case command == nil:
+		s.key.get("triggers").take()
+		s.p.note(s.about(nil), "nothing runs it, since only its image knows its command; write that as the app's release, or as one of its jobs")
+	case s.triggers != nil:
+		s.Spec.Command = nil
+		s.schedule(command)
+	default:
+		s.Spec.Command, s.Spec.Release = nil, command
+		s.fold()
+	}
+}
+
+func (s *service) schedule(command *model.Command) {
+	s.Spec.Jobs = map[string]*model.Job{}
+	for i, k := range s.key.get("triggers", "schedule").items() {
+		k.get("cron").take()
+		k.get("timezone").takeIf("UTC", "Etc/UTC")
+		k.get("concurrency").takeIf("forbid")
+		if _, err := model.ParseSchedule(s.triggers.Schedule[i].Cron); err != nil {
+			s.note(k, dropped+"%v", err)
+			continue
+		}
+		s.Spec.Jobs[fmt.Sprintf("run-%d", i+1)] = &model.Job{Schedule: s.triggers.Schedule[i].Cron, Command: command}
+	}
+	if manual := s.key.get("triggers", "manual"); manual.take() && manual.text() == "true" {
+		s.note(manual, "run it by hand with `belay task run --app %s -- COMMAND`", s.Name)
+	}
+}
+
+// fold hands a release to the first waiter in whose surroundings it would run just the same.
+func (s *service) fold() {
+	for _, waiter := range s.waiters {
+		// A release cannot call its own app, which starts only after it.
+		if waiter.ends() || waiter.Spec.Release != nil || waiter.Spec.Stateful != nil || s.calls[waiter] || !runsAlike(s.Spec, waiter.Spec) {
+			continue
+		}
+		waiter.Spec.Release, s.folded = s.Spec.Release, true
+		for i := range s.p.notes {
+			if s.p.notes[i].app == s.Name {
+				s.p.notes[i].app = waiter.Name
+			}
+		}
+		s.Name = waiter.Name
+		s.p.note(s.about(nil), "it became the release of %s, which runs once for each new revision", waiter.Name)
+		return
+	}
+	s.p.note(s.about(nil), "it became an app with only a release, which runs when that app changes; apps that are applied with it wait for it")
+}
+
+// runsAlike reports whether an app has all that a release was given.
+func runsAlike(release, app *model.Spec) bool {
+	for name, value := range release.Env {
+		if other, set := app.Env[name]; !set || other != value {
+			return false
+		}
+	}
+	for name, file := range release.Files {
+		if !proto.Equal(file, app.Files[name]) {
+			return false
+		}
+	}
+	return release.Image.Name == app.Image.Name && proto.Equal(release.Image.Entrypoint, app.Image.Entrypoint) &&
+		release.User == app.User && release.Dir == app.Dir && release.MemoryLimit == app.MemoryLimit && release.Memory <= app.Memory
+}
+
+// noteDependencies says what has become of depends_on, and of the host names that only a service's code knows.
+func (s *service) noteDependencies() {
+	k := s.key.get("depends_on")
+	var unordered []string
+	for _, name := range slices.Sorted(maps.Keys(s.config.DependsOn)) {
+		first, item := s.p.hosts[name], k.get(name)
+		item.takeEach("condition", "required")
+		item.get("restart").takeIf("false")
+		awaited := s.config.DependsOn[name].Condition == types.ServiceConditionCompletedSuccessfully
+		switch {
+		case first == nil:
+			s.note(item, dropped+"%s was not imported", name)
+		case first.ends() && s.ends():
+			s.note(item, dropped+"releases and jobs run in no set order; join the two commands in one")
+		case awaited && first.triggers == nil:
+		case first.ends():
+			s.note(item, dropped+"%s is no service that could be waited for or called", name)
+		case !s.calls[first]:
+			s.note(item, dropped+"apps start together, and the host name %s does not resolve; if the app calls it, pass it ${app.%s} in env", name, first.Name)
+		case !s.ends() && item != nil:
+			unordered = append(unordered, name)
+		}
+	}
+	if len(unordered) > 0 {
+		s.p.note(s.about(k), "the order is not carried over; apps start together, so have this one try again until it reaches %s", strings.Join(unordered, " and "))
+	}
+}

@@ -1,0 +1,211 @@
+package foreign
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// readEnv gathers the variables of env_file and environment.
+func (s *service) readEnv() {
+	s.env = variables{}
+	outer := maps.Clone(s.p.env)
+	for name, value := range s.config.Environment {
+		if _, set := outer[name]; !set && value != nil {
+			outer[name] = variable{text: *value}
+		}
+	}
+	s.key.takeEach("env_file", "environment")
+	for _, envFile := range s.config.EnvFiles {
+		s.readEnvFile(envFile, outer)
+	}
+	for name, value := range s.config.Environment {
+		about := s.aboutVariable(name)
+		if value != nil {
+			s.env[name] = variable{*value, about.place}
+		} else if _, set := s.env[name]; !set {
+			s.p.note(about, dropped+"it has no value here, in your shell or in .env; give it one in env")
+		}
+	}
+}
+
+func (s *service) readEnvFile(envFile types.EnvFile, outer variables) {
+	about := s.about(s.key.get("env_file"))
+	if absent := missing(envFile.Path); absent && bool(envFile.Required) {
+		s.p.fail(about.refuse(about.key+": there is no file "+shown(envFile.Path), "create it, or give it required: false"))
+		return
+	} else if absent {
+		s.p.note(about, "the optional file %s is not there, so it gave no variables", shown(envFile.Path))
+		return
+	}
+	f, err := readNamed(envFile.Path)
+	switch {
+	case err != nil:
+		s.p.fail(err)
+	case !s.p.spend(about.place, 0, len(f.text)):
+	case envFile.Format == "raw":
+		s.p.parseRawEnv(f, s.env, outer)
+	case envFile.Format != "":
+		s.p.fail(about.refuse(about.key+": there is no format "+model.Quote(envFile.Format), "write raw, or leave it out"))
+	default:
+		s.p.fail(s.p.parseEnv(f, s.env, outer))
+	}
+}
+
+func (s *service) aboutVariable(name string) subject {
+	section := "environment"
+	if _, written := s.config.Environment[name]; !written && s.key.get("env_file") != nil {
+		section = "env_file"
+	}
+	about := s.about(s.key.get(section))
+	at := s.key.path.Key(section).Key(name)
+	about.place, about.key = cmp.Or(s.p.places[at], about.place), string(at)
+	return about
+}
+
+// convert carries over what concerns this service alone.
+func (s *service) convert() {
+	s.image()
+	reveal := s.p.marks.reveal
+	s.set(s.key.get("user"), func(spec *model.Spec) { spec.User = reveal(s.config.User) })
+	s.set(s.key.get("working_dir"), func(spec *model.Spec) {
+		if s.config.WorkingDir != "" {
+			spec.Dir = path.Clean(reveal(s.config.WorkingDir))
+		}
+	})
+	s.volumes()
+	s.files()
+	s.environment()
+	s.commands()
+	s.memory()
+	if !s.ends() {
+		s.healthcheck()
+		s.scale()
+		s.restarts()
+		s.set(s.key.get("stop_grace_period"), func(spec *model.Spec) { spec.StopTimeout = duration(s.config.StopGracePeriod, 0) })
+	}
+	s.noteMovedFiles()
+}
+
+func (s *service) image() {
+	s.key.get("image").take()
+	s.Spec.Image.Name = s.p.marks.reveal(s.config.Image)
+	switch build := s.key.get("build"); {
+	case build != nil && s.config.Image == "":
+		s.Spec.Image.Name = s.builtImage()
+		s.note(build, dropped+"belay builds nothing: build the image, push it to a registry, and write its name in place of %s", s.Spec.Image.Name)
+	case build != nil:
+		s.note(build, dropped+"belay builds nothing: build %s, and push it to a registry that the cells reach", s.config.Image)
+	}
+}
+
+func (s *service) environment() {
+	s.connectEnv()
+	for _, name := range slices.Sorted(maps.Keys(s.env)) {
+		if name != "PORT" || s.Spec.Image.Port == 0 || s.Spec.Image.Port != portNumber(s.env[name].text) {
+			s.p.setEnv(s.aboutVariable(name), s.Spec, name, s.relocate(s.env[name].text))
+		}
+	}
+}
+
+func (s *service) memory() {
+	reserved, limit := s.key.get("mem_reservation"), s.key.get("mem_limit")
+	memory, most := s.config.MemReservation, s.config.MemLimit
+	if k := s.key.get("deploy", "resources", "reservations", "memory"); k != nil {
+		reserved.take()
+		reserved, memory = k, s.config.Deploy.Resources.Reservations.MemoryBytes
+	}
+	if k := s.key.get("deploy", "resources", "limits", "memory"); k != nil {
+		limit.take()
+		limit, most = k, s.config.Deploy.Resources.Limits.MemoryBytes
+	}
+	s.set(reserved, func(spec *model.Spec) { spec.Memory = int64(memory) })
+	s.set(limit, func(spec *model.Spec) { spec.MemoryLimit = max(int64(most), 0) })
+}
+
+// healthcheck becomes ready and not live, since Docker restarts nothing for being unhealthy.
+func (s *service) healthcheck() {
+	k, check := s.key.get("healthcheck"), s.config.HealthCheck
+	if check == nil {
+		return
+	}
+	if check.Disable || len(check.Test) > 0 && check.Test[0] == "NONE" {
+		k.take()
+		return
+	}
+	if len(check.Test) < 2 {
+		return
+	}
+	k.takeEach("test", "interval", "timeout", "retries", "start_period", "disable")
+	// These are Docker's defaults.
+	const every, timeout, retries = 30 * time.Second, 30 * time.Second, 3
+	ready := &model.Probe{
+		Check: &model.Probe_Command{Command: s.check(k.get("test"), check.Test)},
+		Every: duration(check.Interval, every), Timeout: duration(check.Timeout, timeout), Failures: retries,
+	}
+	if check.Retries != nil && *check.Retries > 0 {
+		ready.Failures = int32(min(*check.Retries, model.MaxFailures))
+	}
+	for _, d := range []**durationpb.Duration{&ready.Every, &ready.Timeout} {
+		*d = durationpb.New(min(max((*d).AsDuration(), model.MinDuration), model.MaxDuration))
+	}
+	s.Spec.Ready = ready
+	// This is how long Docker waits before it calls a new container unhealthy.
+	patience := min(duration(check.StartPeriod, 0).AsDuration(), model.MaxDuration) + time.Duration(ready.Failures)*ready.Every.AsDuration()
+	if patience > model.WithDefaults(&model.Spec{}).StartTimeout.AsDuration() {
+		s.Spec.StartTimeout = durationpb.New(min(patience, model.MaxDuration))
+	}
+}
+
+func duration(d *types.Duration, usual time.Duration) *durationpb.Duration {
+	if d == nil || *d == 0 {
+		return durationpb.New(usual)
+	}
+	return durationpb.New(time.Duration(*d))
+}
+
+func (s *service) scale() {
+	if scale, replicas := s.key.get("scale").take(), s.key.get("deploy", "replicas").take(); scale || replicas {
+		s.Instances = new(int32(min(s.config.GetScale(), model.MaxInstances+1)))
+	}
+	if mode := s.key.get("deploy", "mode"); mode.text() == "global" {
+		s.note(mode, dropped+"set instances to the number of cells, over which belay spreads them")
+	} else {
+		mode.takeIf("replicated")
+	}
+	if s.Spec.Stateful != nil {
+		if s.config.GetScale() > 1 {
+			s.p.note(s.about(s.key.get("volumes")), "each of the %d members gets a volume of its own, where Compose's replicas share one", s.config.GetScale())
+		}
+		return
+	}
+	update := s.key.get("deploy", "update_config")
+	update.get("failure_action").takeIf("rollback")
+	s.set(update.get("parallelism"), func(spec *model.Spec) {
+		spec.Surge = int32(min(cmp.Or(*s.config.Deploy.UpdateConfig.Parallelism, uint64(s.config.GetScale())), model.MaxInstances))
+	})
+	if order := update.get("order"); order.take() && order.text() == "stop-first" {
+		s.Spec.Strategy = model.Strategy_STRATEGY_RECREATE
+	}
+}
+
+func (s *service) restarts() {
+	policy := s.key.get("deploy", "restart_policy")
+	for _, k := range []*key{s.key.get("restart"), policy.get("condition")} {
+		if k.takeIf("always", "unless-stopped", "any"); k != nil && !k.taken {
+			s.note(k, dropped+"belay restarts an app whenever it exits; make a command that should end a release or a job")
+		}
+	}
+	s.set(policy.get("delay"), func(spec *model.Spec) {
+		if delay := duration(s.config.Deploy.RestartPolicy.Delay, 0); delay.AsDuration() > 0 {
+			spec.OnCrash = &model.CrashPolicy{Immediate: new(int32(0)), Backoff: delay, MaxBackoff: delay}
+		}
+	})
+}
