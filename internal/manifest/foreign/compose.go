@@ -157,7 +157,7 @@ func (p *project) name() {
 	for _, s := range p.services {
 		s.Name, byName[s.config.Name] = names[s.config.Name], s
 		p.noteRenamed(s.about(s.key), s.config.Name)
-		hosts := []string{s.config.ContainerName, s.config.Hostname}
+		hosts := []string{s.config.Name, s.config.ContainerName, s.config.Hostname}
 		for _, network := range s.config.Networks {
 			if network != nil {
 				hosts = append(hosts, network.Aliases...)
@@ -165,7 +165,7 @@ func (p *project) name() {
 		}
 		for _, host := range hosts {
 			if host != "" && host != "localhost" {
-				p.hosts[host] = s
+				p.hosts[strings.ToLower(host)] = s
 			}
 		}
 	}

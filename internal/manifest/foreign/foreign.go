@@ -63,6 +63,9 @@ func Import(ctx context.Context, options Options) (Result, error) {
 		if err != nil {
 			return Result{}, err
 		}
+		if strings.TrimSpace(f.text) == "" && len(options.Paths) == 1 {
+			return Result{}, f.at(0).refuse("it is empty", "give a Procfile or a Compose file")
+		}
 		if len(options.Paths) > 1 && isProcfile(f) {
 			return Result{}, f.at(0).refuse("only Compose files can be merged, and this is not one", "import one file at a time")
 		}

@@ -92,50 +92,55 @@ func asUTF16(text string) string {
 // Each archive has a command line, its files and the result, which -update rewrites.
 func TestExamples(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/*.txtar")
+	if len(paths) == 0 {
+		t.Fatal("there are no examples")
+	}
 	for _, path := range paths {
-		t.Run(filepath.Base(path), func(t *testing.T) {
-			path, _ := filepath.Abs(path)
-			archive, err := txtar.ParseFile(path)
-			if err != nil {
-				t.Fatal(err)
-			}
-			files := map[string]string{}
-			for _, f := range archive.Files {
-				files[f.Name] = string(f.Data)
-			}
-			inFolder(t, files)
-			result := mustImport(t, parseArgs(files["args"]))
-			got := transcript(result)
-			if *update {
-				archive.Files = slices.DeleteFunc(archive.Files, func(f txtar.File) bool { return f.Name == "result" })
-				archive.Files = append(archive.Files, txtar.File{Name: "result", Data: []byte(got)})
-				if err := os.WriteFile(path, txtar.Format(archive), 0o600); err != nil {
-					t.Fatal(err)
-				}
-			} else if diff := cmp.Diff(files["result"], got); diff != "" {
-				t.Error(diff)
-			}
-			for _, note := range result.Notes {
-				if !strings.Contains(result.YAML, "# "+note.brief()+"\n") {
-					t.Errorf("no comment has the note %s", note)
-				}
-			}
-			if strings.Contains(result.YAML, "hunter") {
-				t.Errorf("a secret is written out:\n%s", result.YAML)
-			}
+		t.Run(filepath.Base(path), func(t *testing.T) { testExample(t, path) })
+	}
+}
 
-			// compose-go itself reads an included file's .env, and only as UTF-8.
-			for name, text := range files {
-				if name != "key.txt" && name != "db/.env" {
-					files[name] = asUTF16(strings.ReplaceAll(text, "\n", "\r\n"))
-				}
-			}
-			options := parseArgs(string(archive.Files[0].Data))
-			inFolder(t, files)
-			if diff := cmp.Diff(result.YAML, mustImport(t, options).YAML); diff != "" {
-				t.Errorf("saved on Windows, the files give:\n%s", diff)
-			}
-		})
+func testExample(t *testing.T, path string) {
+	path, _ = filepath.Abs(path)
+	archive, err := txtar.ParseFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := map[string]string{}
+	for _, f := range archive.Files {
+		files[f.Name] = string(f.Data)
+	}
+	inFolder(t, files)
+	result := mustImport(t, parseArgs(files["args"]))
+	got := transcript(result)
+	if *update {
+		archive.Files = slices.DeleteFunc(archive.Files, func(f txtar.File) bool { return f.Name == "result" })
+		archive.Files = append(archive.Files, txtar.File{Name: "result", Data: []byte(got)})
+		if err := os.WriteFile(path, txtar.Format(archive), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	} else if diff := cmp.Diff(files["result"], got); diff != "" {
+		t.Error(diff)
+	}
+	for _, note := range result.Notes {
+		if !strings.Contains(result.YAML, "# "+note.brief()+"\n") {
+			t.Errorf("no comment has the note %s", note)
+		}
+	}
+	if strings.Contains(result.YAML, "hunter") {
+		t.Errorf("a secret is written out:\n%s", result.YAML)
+	}
+
+	// compose-go itself reads an included file's .env, and only as UTF-8.
+	for name, text := range files {
+		if name != "key.txt" && name != "db/.env" {
+			files[name] = asUTF16(strings.ReplaceAll(text, "\n", "\r\n"))
+		}
+	}
+	options := parseArgs(string(archive.Files[0].Data))
+	inFolder(t, files)
+	if diff := cmp.Diff(result.YAML, mustImport(t, options).YAML); diff != "" {
+		t.Errorf("saved on Windows, the files give:\n%s", diff)
 	}
 }
 
@@ -196,8 +201,8 @@ func TestEveryKeyOfAServiceIsCarriedOverOrNamed(t *testing.T) {
 	}
 }
 
-// callers imports a service a, given as the inside of a flow mapping, and returns it as the loader reads it.
-func callers(t *testing.T, a string, environ ...string) *model.Spec {
+// importedCaller imports a service a, given as the inside of a flow mapping, and returns it as the loader reads it.
+func importedCaller(t *testing.T, a string, environ ...string) *model.Spec {
 	t.Helper()
 	result := mustImport(t, fromStdin(`services:
   a: {image: a, `+a+`}
@@ -219,6 +224,7 @@ func TestAddressesInEnv(t *testing.T) {
 		"X=postgres://db:db@db/db":           "X=postgres://db:db@${app.db}/db",
 		"X=postgresql+psycopg://pg_1:5432":   "X=postgresql+psycopg://${app.db}",
 		"X=u:p@tcp(db:5432)/x":               "X=u:p@tcp(${app.db})/x",
+		"X=DB:5432":                          "X=${app.db}",
 		"X=//db:5432":                        "X=//${app.db}",
 		"X=api:8000,api:9000":                "X=${app.api},${app.api.host}:${app.api.port.p9000}",
 		"X=http://api/v1":                    "X=http://${app.api.host}:${app.api.port.p80}/v1",
@@ -237,7 +243,7 @@ func TestAddressesInEnv(t *testing.T) {
 	} {
 		list, _ := json.Marshal(strings.Split(written, "|"))
 		var got []string
-		for name, value := range callers(t, "environment: "+string(list)).Env {
+		for name, value := range importedCaller(t, "environment: "+string(list)).Env {
 			got = append(got, name+"="+value)
 		}
 		if slices.Sort(got); want == "" {
@@ -261,7 +267,7 @@ func TestAddressesAndSecretsInCommands(t *testing.T) {
 		`[echo, "$${app.db} $${secret.x} $${PORT}"]`:  "echo|$${app.db} $${secret.x} $${PORT}",
 		`[sh, -ec, "a $PASS '$PASS' \"$PASS\""]`:      `sh|-ec|a "$SECRET_PASS" ''"$SECRET_PASS"'' "$${SECRET_PASS}"`,
 	} {
-		if got := strings.Join(callers(t, "command: "+written, "PASS=hunter2").Command.Args, "|"); got != want {
+		if got := strings.Join(importedCaller(t, "command: "+written, "PASS=hunter2").Command.Args, "|"); got != want {
 			t.Errorf("%s became %s; want %s", written, got, want)
 		}
 	}
@@ -317,6 +323,7 @@ func TestBadInput(t *testing.T) {
 		{"Procfile", "# none\nrelease: a\n", "there is no process type to keep running"},
 		{"Procfile", "web: \x1b[2J", "Procfile:1: there is a control character"},
 		{"sub", "", "sub: this is a folder; name a Procfile or a Compose file, such as sub/compose.yaml"},
+		{"c.yaml", "\n", "c.yaml: it is empty"},
 		{"none", "", "none: no such file"},
 		{"c.yaml", "# nothing\n", "there are no services"},
 		{"c.yaml", "version: '3'\nservices: {}\n", "there are no services"},

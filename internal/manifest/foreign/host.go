@@ -26,7 +26,7 @@ type caller struct {
 }
 
 func (c caller) callee(host string) *service {
-	if callee := cmp.Or(c.links[host], c.p.hosts[host]); callee != nil && !callee.ends() {
+	if callee := cmp.Or(c.links[host], c.p.hosts[host], c.p.hosts[strings.ToLower(host)]); callee != nil && !callee.ends() {
 		return callee
 	}
 	return nil

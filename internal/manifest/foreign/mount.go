@@ -83,7 +83,7 @@ func (s *service) files() {
 	}
 	for i, k := range s.key.get("secrets").items() {
 		use := s.config.Secrets[i]
-		s.file(k, "secrets", use.Source, within("/run/secrets", cmp.Or(use.Target, use.Source)), types.FileObjectConfig(s.p.Project.Secrets[use.Source]))
+		s.file(k, "secrets", use.Source, within("/run/secrets", cmp.Or(use.Target, use.Source)), types.FileObjectConfig(s.p.Secrets[use.Source]))
 	}
 }
 

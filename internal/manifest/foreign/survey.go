@@ -201,6 +201,9 @@ func (s *survey) scalar(f file, n *yaml.Node, keys []string, about subject) {
 	last := func(names ...string) bool {
 		return len(keys) >= len(names) && slices.Equal(keys[len(keys)-len(names):], names)
 	}
+	if len(keys) > 3 && keys[len(keys)-2] == "environment" {
+		s.noteTyped(n, about)
+	}
 	isInclude := keys[0] == "include" && (len(keys) == 2 || len(keys) > 2 && keys[2] == "path")
 	if !isInclude && !last("extends", "file") && !last("ports", "") {
 		return
@@ -219,6 +222,14 @@ func (s *survey) scalar(f file, n *yaml.Node, keys []string, about subject) {
 		s.named = append(s.named, namedFile{within(f.folder, text), included})
 	default:
 		s.named = append(s.named, namedFile{within(f.folder, text), extended})
+	}
+}
+
+// noteTyped names a variable whose text YAML changes, such as 1.10, 0123 or a date.
+func (s *survey) noteTyped(n *yaml.Node, about subject) {
+	var value any
+	if n.Style == 0 && n.Decode(&value) == nil && value != nil && fmt.Sprint(value) != n.Value {
+		s.note(about, "YAML reads %s as %v, and so does Compose; put it in quotes to keep it as it is written", n.Value, value)
 	}
 }
 
