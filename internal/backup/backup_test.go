@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
@@ -13,7 +14,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/seal"
+	"github.com/belay-run/belay/internal/source"
 	"github.com/belay-run/belay/internal/state"
 )
 
@@ -59,6 +62,52 @@ func TestABackupInFormat1StillOpens(t *testing.T) {
 	}
 	if bytes.Contains(data, []byte("hunter2")) || bytes.Contains(data, s.Authority().Key) {
 		t.Error("it shows a value")
+	}
+}
+
+// v2.backup is one that `belay backup` wrote in format 2, of two revisions with a source each.
+func TestABackupInFormat2StillOpensAndOnlyIfItsSourcesAreWhole(t *testing.T) {
+	data, err := os.ReadFile("testdata/v2.backup")
+	must(t, err)
+	key, err := seal.ReadFile("testdata/v2.key")
+	must(t, err)
+	image, err := open(t, data, key)
+	must(t, err)
+	uploads, err := Uploads(key, image)
+	must(t, err)
+	var chunks []state.Chunk
+	for chunk, err := range image.Chunks {
+		must(t, err)
+		value, err := key.OpenChunk(chunk)
+		must(t, err)
+		upload := uploads[len(chunks)]
+		must(t, source.Verify(t.Context(), bytes.NewReader(value), &model.Source{Digest: upload.Digest, Size: upload.Size}))
+		chunks = append(chunks, chunk)
+	}
+	if len(chunks) != 2 {
+		t.Fatalf("it has %d chunks", len(chunks))
+	}
+
+	for i := len(Magic); i < len(data); i++ {
+		flipped := bytes.Clone(data)
+		flipped[i] ^= 1
+		_, cut := Read(bytes.NewReader(data[:i]))
+		if _, err := Read(bytes.NewReader(flipped)); err == nil || cut == nil || !strings.HasPrefix(cut.Error(), "is cut short") {
+			t.Fatalf("at byte %d a flip gave %v, and a cut %v", i, err, cut)
+		}
+	}
+	// These have a good checksum, as anyone can give them.
+	for name, wrong := range map[string][]state.Chunk{"one less": chunks[:1], "swapped": {chunks[1], chunks[0]}, "one more": append(chunks, chunks[1])} {
+		image.Chunks = func(yield func(state.Chunk, error) bool) {
+			for _, chunk := range wrong {
+				yield(chunk, nil)
+			}
+		}
+		var file bytes.Buffer
+		must(t, Write(t.Context(), &file, key, image, time.Unix(0, 0)))
+		if _, err := open(t, file.Bytes(), key); !errors.Is(err, errAltered) {
+			t.Errorf("%s gave %v", name, err)
+		}
 	}
 }
 

@@ -38,6 +38,11 @@ func TestAClusterMovesInEveryDirection(t *testing.T) {
 		must(t, err)
 	}
 
+	files := newArchive(t, 600<<10) // And this more than one chunk.
+	must(t, files.upload(t, dial(t, server.Config), "web"))
+	machine := joinCell(t, server.Config, "one")
+	must(t, files.apply(t, dial(t, server.Config), "web"))
+
 	for _, url := range []string{"", pgtest.Start(t).URL, pgtest.Start(t).URL, ""} {
 		image := backUp(t, dial(t, server.Config), keyFile)
 		must(t, server.stop())
@@ -57,6 +62,7 @@ func TestAClusterMovesInEveryDirection(t *testing.T) {
 		if err != nil || string(secret.Value) != value {
 			t.Fatalf("the first server's token got another secret, or %v", err)
 		}
+		must(t, files.fetch(t, dial(t, client.Config{Addresses: server.Addresses, Token: machine})))
 		if now := backUp(t, admin, keyFile); now.Head.History == image.Head.History || now.EventsAfter() != 0 || len(now.Events) < len(image.Events) {
 			t.Errorf("%+v with %d events became %+v with %d", image.Head, len(image.Events), now.Head, len(now.Events))
 		}

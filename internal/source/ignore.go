@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -68,17 +69,20 @@ func (all rules) with(base string, data []byte) (rules, error) {
 	return all, nil
 }
 
-// trimSpaces drops those at the end that no backslash keeps.
+// trimSpaces drops the spaces and tabs at the end that no backslash keeps.
 func trimSpaces(line string) string {
-	trimmed := strings.TrimRight(line, " ")
+	trimmed := strings.TrimRight(line, " \t")
 	if backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`)); backslashes%2 == 1 && trimmed != line {
-		return trimmed + " "
+		return line[:len(trimmed)+1]
 	}
 	return trimmed
 }
 
 func parseRule(base, line string) (rule, error) {
 	r := rule{base: base}
+	if !utf8.ValidString(line) {
+		return r, errors.New("is not UTF-8; save the file as that")
+	}
 	line, r.brings = strings.CutPrefix(line, "!")
 	line, r.onlyFolders = strings.CutSuffix(line, "/")
 	r.anchored = strings.Contains(line, "/")
