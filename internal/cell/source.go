@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -183,32 +182,10 @@ func unpackSource(ctx context.Context, path, dir string, user *process.User) err
 	if err != nil {
 		return err
 	}
-	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
-		return cmp.Or(err, fmt.Errorf("%s is not empty", dir))
-	}
-	own := func(string) error { return nil }
-	if user != nil {
-		// The folder is the cell's until the end, so that the user cannot change what is being walked.
-		if err := os.Lchown(dir, os.Geteuid(), os.Getegid()); err != nil {
-			return err
-		}
-		own = func(path string) error { return os.Lchown(path, int(user.UID), int(user.GID)) }
-	}
-	if err := archive.Unpack(ctx, io.NewSectionReader(file, 0, info.Size()), dir, source.Limits()); err != nil {
-		return err
-	}
 	// Web servers make validators of a file's time, so it must differ between sources and not between instances.
-	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == dir {
-			return err
-		}
-		if entry.Type() != fs.ModeSymlink {
-			err = os.Chtimes(path, info.ModTime(), info.ModTime()) //nolint:gosec // Nobody else can enter the folder.
-		}
-		return cmp.Or(err, own(path))
-	})
-	if err != nil {
-		return err
+	stamp := archive.Stamp{Time: info.ModTime(), UID: -1, GID: -1}
+	if user != nil {
+		stamp.UID, stamp.GID = int(user.UID), int(user.GID)
 	}
-	return own(dir)
+	return archive.Fill(ctx, io.NewSectionReader(file, 0, info.Size()), dir, source.Limits(), stamp)
 }

@@ -3,6 +3,9 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +31,7 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 	type key struct{ path, manifest string }
 	trees, sources := map[key]*sourcetree.Tree{}, map[*sourcetree.Tree]*model.Source{}
 	var all []hashed
-	var leftOut []string
+	var warnings []string
 	for _, folder := range bundle.Folders {
 		k := key{folder.Path, folder.Manifest}
 		if trees[k] == nil {
@@ -36,7 +39,7 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 			if err != nil {
 				return nil, sourceFailure(ctx, folder, err)
 			}
-			trees[k], leftOut = tree, append(leftOut, leftOutWarnings(folder, tree.LeftOut)...)
+			trees[k], warnings = tree, slices.Concat(warnings, strayRules(folder, bundle.Folders), leftOutWarnings(folder, tree.LeftOut))
 		}
 		all = append(all, hashed{Folder: folder, tree: trees[k]})
 	}
@@ -51,10 +54,23 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 		}
 		all[i].source, h.App.Spec.Source = sources[h.tree], sources[h.tree]
 	}
-	for _, warning := range leftOut {
+	for _, warning := range warnings {
 		s.warn(warning)
 	}
 	return all, nil
+}
+
+// strayRules warns of an ignore file that lies beside a manifest, and so outside its source, with none inside.
+func strayRules(folder manifest.Folder, all []manifest.Folder) []string {
+	hasRules := func(dir string) bool {
+		_, err := os.Lstat(filepath.Join(dir, sourcetree.IgnoreFile))
+		return err == nil
+	}
+	beside, err := filepath.Abs(filepath.Dir(folder.Manifest))
+	if err != nil || !hasRules(beside) || hasRules(folder.Path) || slices.ContainsFunc(all, func(f manifest.Folder) bool { return f.Path == beside }) {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s: source: the %s beside this file is not read; put it in %q", folder.Place(), sourcetree.IgnoreFile, folder.Path)}
 }
 
 func leftOutWarnings(folder manifest.Folder, reasons []string) []string {

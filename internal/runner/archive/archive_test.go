@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/belay-run/belay/internal/runner/archive"
 )
@@ -78,6 +79,11 @@ func unpack(t *testing.T, data []byte, dir string) error {
 	return archive.Unpack(t.Context(), io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), dir, small)
 }
 
+func fill(t *testing.T, data []byte, dir string) error {
+	stamp := archive.Stamp{Time: time.Unix(1, 0), UID: -1, GID: -1}
+	return cmp.Or(os.Mkdir(dir, 0o700), archive.Fill(t.Context(), io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), dir, small, stamp))
+}
+
 func listing(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	found := map[string]string{}
@@ -114,6 +120,9 @@ func TestEveryFormatKeepsModesAndLinks(t *testing.T) {
 			if got := listing(t, dir); !maps.Equal(got, want) {
 				t.Errorf("%s gave %q", name, got)
 			}
+		}
+		if err := fill(t, data, dir+"2"); err != nil || !maps.Equal(listing(t, dir+"2"), want) {
+			t.Errorf("filling from %s gave %q, %v", name, listing(t, dir+"2"), err)
 		}
 	}
 }
@@ -161,6 +170,11 @@ func TestBadArchivesChangeNothing(t *testing.T) {
 	} {
 		for _, format := range formats {
 			refused(t, format(append([]member{file("first", "changed")}, c.members...)...), c.want)
+		}
+		top := t.TempDir()
+		err := fill(t, tarOf(c.members...), top+"/to")
+		if around, _ := os.ReadDir(top); len(around) > 1 || err == nil && !strings.HasPrefix(c.want, "would replace") {
+			t.Errorf("filling gave %v and left %v, want %q", err, around, c.want)
 		}
 	}
 	sound := tarOf(file("first", "changed"), file("last", strings.Repeat("x", 2000)))
@@ -219,6 +233,9 @@ func FuzzUnpack(f *testing.F) {
 				if err != nil || dangling == nil && !strings.HasPrefix(end+"/", dir+"/") {
 					t.Fatalf("%q leads to %q after %v", name, end, err)
 				}
+			}
+			if fill(t, data, dir+"2") == nil && (err != nil || !maps.Equal(listing(t, dir), listing(t, dir+"2"))) {
+				t.Fatalf("filling gave %q, and unpacking %v", listing(t, dir+"2"), err)
 			}
 		}
 	})

@@ -1,8 +1,8 @@
 // Package archive unpacks tar, gzipped tar and zip archives that nobody vouches for.
 //
-// An archive is read to its end and found sound before anything is written. Nothing is written outside
-// the folder, and no link in it leads outside. Each file appears whole, by a rename, so any number of
-// processes may unpack into one folder while others run what is in it.
+// Nothing is written outside the folder, and no link in it leads outside. Unpack reads an archive to its end
+// and finds it sound before it writes anything, and each file appears whole, by a rename, so any number of
+// processes may unpack into one folder while others run what is in it. Fill is faster, for a new folder.
 //
 // It imports no other package of belay.
 package archive
