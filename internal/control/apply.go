@@ -65,6 +65,10 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 				if err := c.checkManifest(tx, manifest); err != nil {
 					return err
 				}
+				// A plan uploads nothing, so its source need not be there.
+				if err := checkSource(tx.Snapshot, manifest); err != nil && keep {
+					return err
+				}
 				changes = append(changes, c.apply(tx, manifest, gating))
 			}
 			// Only now, so that one apply can move a route from one app to another, and its apps can refer to each other.
@@ -106,7 +110,7 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 // checkManifest refuses one that does not go with the present state.
 func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
 	old := tx.App(m.Name)
-	if err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec), checkSource(tx.Snapshot, m)); err != nil || m.Instances == nil {
+	if err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec)); err != nil || m.Instances == nil {
 		return err
 	}
 	return c.checkCount(tx, m.Name, m.Spec, *m.Instances)

@@ -58,10 +58,14 @@ func within(app, own *model.Spec) *model.Spec {
 	env := map[string]string{}
 	maps.Copy(env, app.Env)
 	maps.Copy(env, own.Env)
+	source := app.Source
+	if own.Dir != "" {
+		source = nil // The cell would unpack it there.
+	}
 	return model.WithDefaults(&model.Spec{
 		Command: own.Command, Dir: cmp.Or(own.Dir, app.Dir), User: app.User, Env: env, Files: app.Files,
 		Memory: cmp.Or(own.Memory, app.Memory), Tags: app.Tags, StopTimeout: app.StopTimeout,
-		Image: app.Image, Source: app.Source, MemoryLimit: app.MemoryLimit,
+		Image: app.Image, Source: source, MemoryLimit: app.MemoryLimit,
 	})
 }
 
