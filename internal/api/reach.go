@@ -62,7 +62,7 @@ var (
 				return err
 			}
 		}
-		return checkRoutes(s, token, r.GetManifests())
+		return cmp.Or(checkRoutes(s, token, r.GetManifests()), checkHostTLS(s, token, r.GetManifests()))
 	})
 	ownRollback = about(func(s *state.Snapshot, token *model.Token, r *apiv1.RollbackRequest) error {
 		if err := checkApp(s, token, r.App); err != nil {

@@ -16,6 +16,7 @@ func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*
 	admission, err := s.control.JoinRouter(ctx, callerOf(ctx).token, control.Arrival{
 		ID: r.Id, Address: r.Address, Version: r.Version, Health: r.Health, Running: r.Running, Dead: r.Dead,
 		Joined: positionOf(r.Joined), LastNumber: r.LastNumber, Proxy: r.Proxy,
+		HTTPSAddress: r.HttpsAddress, HTTPSPort: r.HttpsPort, Account: control.Account{URL: r.AcmeUrl, Email: r.AcmeEmail},
 	})
 	if err != nil || len(admission.Others) > 0 {
 		return &apiv1.JoinRouterResponse{Others: admission.Others}, err
@@ -65,7 +66,13 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 		}
 		if update.Resync || withheld || last.Router(r.Id).JoinedAt != router.JoinedAt {
 			message, withheld = whole(s.control, update.Snapshot), false
-		} else if message = changes(s.control, last, update); message == nil {
+		} else {
+			message = changes(s.control, last, update)
+		}
+		if !router.Proxy {
+			message = withSecureHosts(message, router, last, update)
+		}
+		if message == nil {
 			// After an uncordon the server waits for a confirmation, even if the router never heard of the drain.
 			if was := last.Router(r.Id); was.DrainedAt == router.DrainedAt && was.UncordonedAt == router.UncordonedAt {
 				return nil
@@ -83,7 +90,9 @@ func (s *service) ListRouters(context.Context, *apiv1.ListRoutersRequest) (*apiv
 		if r.Proxy {
 			continue
 		}
-		response.Routers = append(response.Routers, &apiv1.Router{Id: r.Id, Name: r.Name, Address: r.Address, Lost: r.LostAt != 0, Version: r.Version})
+		response.Routers = append(response.Routers, &apiv1.Router{
+			Id: r.Id, Name: r.Name, Address: r.Address, Lost: r.LostAt != 0, Version: r.Version, HttpsAddress: r.HttpsAddress, HttpsPort: r.HttpsPort,
+		})
 	}
 	slices.SortStableFunc(response.Routers, func(a, b *apiv1.Router) int { return cmp.Compare(a.Name, b.Name) })
 	return response, nil

@@ -110,7 +110,7 @@ func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedAp
 	}
 	app := s.App(name)
 	outage := lifecycle.Down(app, b.control.Slots(s, app))
-	return &apiv1.RoutedApp{Name: name, Routes: control.Routes(s, app), Reason: outage.Reason, Arriving: outage.Arriving}
+	return &apiv1.RoutedApp{Name: name, Routes: control.Routes(s, app), Reason: outage.Reason, Arriving: outage.Arriving, Tls: app.Tls != nil}
 }
 
 func (b *tableBuilder) addApp(routed *apiv1.RoutedApp) {

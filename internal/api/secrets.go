@@ -20,7 +20,9 @@ func (s *service) SetSecret(ctx context.Context, r *apiv1.SetSecretRequest) (*ap
 	if err != nil {
 		return nil, err
 	}
-	apps := appsAmong(control.SecretUsers(s.writer.Snapshot())[r.Name], callerOf(ctx).token)
+	// The answer names the apps that keep the old value, and routers take the new one at once.
+	users := slices.DeleteFunc(control.SecretUsers(s.writer.Snapshot())[r.Name], func(u control.SecretUser) bool { return u.Spec == nil })
+	apps := appsAmong(users, callerOf(ctx).token)
 	return &apiv1.SetSecretResponse{Secret: secretView(secret, apps), Unchanged: !changed}, nil
 }
 
@@ -113,6 +115,7 @@ func secretsOf(s *state.Snapshot, request any) (uses, sets []string) {
 			uses = append(uses, slices.DeleteFunc(m.GetSpec().Secrets(), func(name string) bool {
 				return slices.Contains(m.GeneratedSecrets, name) && (s.Secret(name) == nil || s.Secret(name).GeneratedFor == m.Name)
 			})...)
+			uses = append(uses, m.GetTls().Secrets()...)
 		}
 		for _, given := range r.GetSecrets() {
 			sets = append(sets, given.GetName())

@@ -9,6 +9,7 @@ package apiv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,10 +22,82 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type CertificateState int32
+
+const (
+	CertificateState_CERTIFICATE_STATE_UNSPECIFIED CertificateState = 0
+	// It is being ordered, or is on its way to the routers.
+	CertificateState_CERTIFICATE_STATE_PENDING CertificateState = 1
+	// Every router serves it. Its successor may have a problem.
+	CertificateState_CERTIFICATE_STATE_READY CertificateState = 2
+	// The host has no valid certificate of the kind that its app asks for.
+	CertificateState_CERTIFICATE_STATE_FAILED CertificateState = 3
+	// No live router takes HTTPS.
+	CertificateState_CERTIFICATE_STATE_UNSERVED CertificateState = 4
+)
+
+// Enum value maps for CertificateState.
+var (
+	CertificateState_name = map[int32]string{
+		0: "CERTIFICATE_STATE_UNSPECIFIED",
+		1: "CERTIFICATE_STATE_PENDING",
+		2: "CERTIFICATE_STATE_READY",
+		3: "CERTIFICATE_STATE_FAILED",
+		4: "CERTIFICATE_STATE_UNSERVED",
+	}
+	CertificateState_value = map[string]int32{
+		"CERTIFICATE_STATE_UNSPECIFIED": 0,
+		"CERTIFICATE_STATE_PENDING":     1,
+		"CERTIFICATE_STATE_READY":       2,
+		"CERTIFICATE_STATE_FAILED":      3,
+		"CERTIFICATE_STATE_UNSERVED":    4,
+	}
+)
+
+func (x CertificateState) Enum() *CertificateState {
+	p := new(CertificateState)
+	*p = x
+	return p
+}
+
+func (x CertificateState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CertificateState) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_api_v1_certificate_proto_enumTypes[0].Descriptor()
+}
+
+func (CertificateState) Type() protoreflect.EnumType {
+	return &file_belay_api_v1_certificate_proto_enumTypes[0]
+}
+
+func (x CertificateState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CertificateState.Descriptor instead.
+func (CertificateState) EnumDescriptor() ([]byte, []int) {
+	return file_belay_api_v1_certificate_proto_rawDescGZIP(), []int{0}
+}
+
 // Certificate is how one of an app's hosts stands with HTTPS.
 type Certificate struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	State CertificateState       `protobuf:"varint,2,opt,name=state,proto3,enum=belay.api.v1.CertificateState" json:"state,omitempty"`
+	// Both are empty for `tls: auto`.
+	CertSecret string `protobuf:"bytes,3,opt,name=cert_secret,json=certSecret,proto3" json:"cert_secret,omitempty"`
+	KeySecret  string `protobuf:"bytes,4,opt,name=key_secret,json=keySecret,proto3" json:"key_secret,omitempty"`
+	// Of the certificate that routers are given, if there is one. It may be from before a change that has failed.
+	Issuer    string                 `protobuf:"bytes,5,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// When the next order is due, be it a renewal or another try.
+	OrderAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=order_at,json=orderAt,proto3" json:"order_at,omitempty"`
+	// Why the last order failed, or the secrets cannot be used as they are now.
+	Problem string `protobuf:"bytes,8,opt,name=problem,proto3" json:"problem,omitempty"`
+	// What a pending one waits for.
+	Waiting       string `protobuf:"bytes,9,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,13 +139,86 @@ func (x *Certificate) GetHost() string {
 	return ""
 }
 
+func (x *Certificate) GetState() CertificateState {
+	if x != nil {
+		return x.State
+	}
+	return CertificateState_CERTIFICATE_STATE_UNSPECIFIED
+}
+
+func (x *Certificate) GetCertSecret() string {
+	if x != nil {
+		return x.CertSecret
+	}
+	return ""
+}
+
+func (x *Certificate) GetKeySecret() string {
+	if x != nil {
+		return x.KeySecret
+	}
+	return ""
+}
+
+func (x *Certificate) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *Certificate) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Certificate) GetOrderAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OrderAt
+	}
+	return nil
+}
+
+func (x *Certificate) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Certificate) GetWaiting() string {
+	if x != nil {
+		return x.Waiting
+	}
+	return ""
+}
+
 var File_belay_api_v1_certificate_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_certificate_proto_rawDesc = "" +
 	"\n" +
-	"\x1ebelay/api/v1/certificate.proto\x12\fbelay.api.v1\"!\n" +
+	"\x1ebelay/api/v1/certificate.proto\x12\fbelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x02\n" +
 	"\vCertificate\x12\x12\n" +
-	"\x04host\x18\x01 \x01(\tR\x04hostB+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
+	"\x04host\x18\x01 \x01(\tR\x04host\x124\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x1e.belay.api.v1.CertificateStateR\x05state\x12\x1f\n" +
+	"\vcert_secret\x18\x03 \x01(\tR\n" +
+	"certSecret\x12\x1d\n" +
+	"\n" +
+	"key_secret\x18\x04 \x01(\tR\tkeySecret\x12\x16\n" +
+	"\x06issuer\x18\x05 \x01(\tR\x06issuer\x129\n" +
+	"\n" +
+	"expires_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x125\n" +
+	"\border_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aorderAt\x12\x18\n" +
+	"\aproblem\x18\b \x01(\tR\aproblem\x12\x18\n" +
+	"\awaiting\x18\t \x01(\tR\awaiting*\xaf\x01\n" +
+	"\x10CertificateState\x12!\n" +
+	"\x1dCERTIFICATE_STATE_UNSPECIFIED\x10\x00\x12\x1d\n" +
+	"\x19CERTIFICATE_STATE_PENDING\x10\x01\x12\x1b\n" +
+	"\x17CERTIFICATE_STATE_READY\x10\x02\x12\x1c\n" +
+	"\x18CERTIFICATE_STATE_FAILED\x10\x03\x12\x1e\n" +
+	"\x1aCERTIFICATE_STATE_UNSERVED\x10\x04B+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
 
 var (
 	file_belay_api_v1_certificate_proto_rawDescOnce sync.Once
@@ -86,16 +232,22 @@ func file_belay_api_v1_certificate_proto_rawDescGZIP() []byte {
 	return file_belay_api_v1_certificate_proto_rawDescData
 }
 
+var file_belay_api_v1_certificate_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_belay_api_v1_certificate_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
 var file_belay_api_v1_certificate_proto_goTypes = []any{
-	(*Certificate)(nil), // 0: belay.api.v1.Certificate
+	(CertificateState)(0),         // 0: belay.api.v1.CertificateState
+	(*Certificate)(nil),           // 1: belay.api.v1.Certificate
+	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
 }
 var file_belay_api_v1_certificate_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	0, // 0: belay.api.v1.Certificate.state:type_name -> belay.api.v1.CertificateState
+	2, // 1: belay.api.v1.Certificate.expires_at:type_name -> google.protobuf.Timestamp
+	2, // 2: belay.api.v1.Certificate.order_at:type_name -> google.protobuf.Timestamp
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_certificate_proto_init() }
@@ -108,13 +260,14 @@ func file_belay_api_v1_certificate_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_certificate_proto_rawDesc), len(file_belay_api_v1_certificate_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   1,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_belay_api_v1_certificate_proto_goTypes,
 		DependencyIndexes: file_belay_api_v1_certificate_proto_depIdxs,
+		EnumInfos:         file_belay_api_v1_certificate_proto_enumTypes,
 		MessageInfos:      file_belay_api_v1_certificate_proto_msgTypes,
 	}.Build()
 	File_belay_api_v1_certificate_proto = out.File

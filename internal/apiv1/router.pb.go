@@ -26,7 +26,7 @@ type JoinRouterRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Random, and new at each start.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// Where it listens.
+	// Where it takes HTTP. It is empty if it takes only HTTPS.
 	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
 	Version string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
 	// The IDs of the machine's other routers: those that run beside it in an upgrade, and those that have ended.
@@ -39,7 +39,13 @@ type JoinRouterRequest struct {
 	// Its confirmations up to this number are from before this join, and count for nothing.
 	LastNumber uint64 `protobuf:"varint,8,opt,name=last_number,json=lastNumber,proto3" json:"last_number,omitempty"`
 	// It is its cell's proxy. Proxies account only for proxies, and public routers for public ones.
-	Proxy         bool `protobuf:"varint,9,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	Proxy bool `protobuf:"varint,9,opt,name=proxy,proto3" json:"proxy,omitempty"`
+	// Where it takes HTTPS, if it does, and the port at which clients reach that. Only such a router gets keys.
+	HttpsAddress string `protobuf:"bytes,10,opt,name=https_address,json=httpsAddress,proto3" json:"https_address,omitempty"`
+	HttpsPort    int32  `protobuf:"varint,11,opt,name=https_port,json=httpsPort,proto3" json:"https_port,omitempty"`
+	// Its --acme-url and --acme-email, which count where the leader has none.
+	AcmeUrl       string `protobuf:"bytes,12,opt,name=acme_url,json=acmeUrl,proto3" json:"acme_url,omitempty"`
+	AcmeEmail     string `protobuf:"bytes,13,opt,name=acme_email,json=acmeEmail,proto3" json:"acme_email,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +141,34 @@ func (x *JoinRouterRequest) GetProxy() bool {
 		return x.Proxy
 	}
 	return false
+}
+
+func (x *JoinRouterRequest) GetHttpsAddress() string {
+	if x != nil {
+		return x.HttpsAddress
+	}
+	return ""
+}
+
+func (x *JoinRouterRequest) GetHttpsPort() int32 {
+	if x != nil {
+		return x.HttpsPort
+	}
+	return 0
+}
+
+func (x *JoinRouterRequest) GetAcmeUrl() string {
+	if x != nil {
+		return x.AcmeUrl
+	}
+	return ""
+}
+
+func (x *JoinRouterRequest) GetAcmeEmail() string {
+	if x != nil {
+		return x.AcmeEmail
+	}
+	return ""
 }
 
 type JoinRouterResponse struct {
@@ -255,9 +289,12 @@ type WatchRoutesResponse struct {
 	// In every message with a position: the commit since which the router's machine is drained, or zero.
 	DrainedAt uint64 `protobuf:"varint,9,opt,name=drained_at,json=drainedAt,proto3" json:"drained_at,omitempty"`
 	// If set, all of a proxy's member endpoints.
-	Forwards      *Forwards `protobuf:"bytes,10,opt,name=forwards,proto3" json:"forwards,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Forwards *Forwards `protobuf:"bytes,10,opt,name=forwards,proto3" json:"forwards,omitempty"`
+	// New and changed hosts. A proxy gets none.
+	SecureHosts        []*SecureHost `protobuf:"bytes,11,rep,name=secure_hosts,json=secureHosts,proto3" json:"secure_hosts,omitempty"`
+	RemovedSecureHosts []string      `protobuf:"bytes,12,rep,name=removed_secure_hosts,json=removedSecureHosts,proto3" json:"removed_secure_hosts,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *WatchRoutesResponse) Reset() {
@@ -360,6 +397,109 @@ func (x *WatchRoutesResponse) GetForwards() *Forwards {
 	return nil
 }
 
+func (x *WatchRoutesResponse) GetSecureHosts() []*SecureHost {
+	if x != nil {
+		return x.SecureHosts
+	}
+	return nil
+}
+
+func (x *WatchRoutesResponse) GetRemovedSecureHosts() []string {
+	if x != nil {
+		return x.RemovedSecureHosts
+	}
+	return nil
+}
+
+// SecureHost is a host that has a certificate, or is proving to a CA that it may have one.
+type SecureHost struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in a route, so it may be a wildcard.
+	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// PEM. Both are empty while there is no certificate, and for a router that takes no HTTPS.
+	Chain []byte `protobuf:"bytes,2,opt,name=chain,proto3" json:"chain,omitempty"`
+	Key   []byte `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// Every router has the certificate, so clients may be sent to any of them.
+	Redirect bool `protobuf:"varint,4,opt,name=redirect,proto3" json:"redirect,omitempty"`
+	// The ACME challenge to answer, if there is one.
+	ChallengeToken   string `protobuf:"bytes,5,opt,name=challenge_token,json=challengeToken,proto3" json:"challenge_token,omitempty"`
+	KeyAuthorization string `protobuf:"bytes,6,opt,name=key_authorization,json=keyAuthorization,proto3" json:"key_authorization,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *SecureHost) Reset() {
+	*x = SecureHost{}
+	mi := &file_belay_api_v1_router_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SecureHost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SecureHost) ProtoMessage() {}
+
+func (x *SecureHost) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_router_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SecureHost.ProtoReflect.Descriptor instead.
+func (*SecureHost) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SecureHost) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *SecureHost) GetChain() []byte {
+	if x != nil {
+		return x.Chain
+	}
+	return nil
+}
+
+func (x *SecureHost) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *SecureHost) GetRedirect() bool {
+	if x != nil {
+		return x.Redirect
+	}
+	return false
+}
+
+func (x *SecureHost) GetChallengeToken() string {
+	if x != nil {
+		return x.ChallengeToken
+	}
+	return ""
+}
+
+func (x *SecureHost) GetKeyAuthorization() string {
+	if x != nil {
+		return x.KeyAuthorization
+	}
+	return ""
+}
+
 type Forwards struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By the proxy's port, the member's address. It is empty while the member has none.
@@ -370,7 +510,7 @@ type Forwards struct {
 
 func (x *Forwards) Reset() {
 	*x = Forwards{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[4]
+	mi := &file_belay_api_v1_router_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -382,7 +522,7 @@ func (x *Forwards) String() string {
 func (*Forwards) ProtoMessage() {}
 
 func (x *Forwards) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[4]
+	mi := &file_belay_api_v1_router_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -395,7 +535,7 @@ func (x *Forwards) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forwards.ProtoReflect.Descriptor instead.
 func (*Forwards) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{4}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Forwards) GetAddresses() map[int32]string {
@@ -413,14 +553,16 @@ type RoutedApp struct {
 	// While it has no target: why, in words fit for the public.
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// While it has no target: an instance is on its way, so a short wait may save a request.
-	Arriving      bool `protobuf:"varint,4,opt,name=arriving,proto3" json:"arriving,omitempty"`
+	Arriving bool `protobuf:"varint,4,opt,name=arriving,proto3" json:"arriving,omitempty"`
+	// Plain requests for its routes are redirected, where the host's certificate allows it.
+	Tls           bool `protobuf:"varint,5,opt,name=tls,proto3" json:"tls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RoutedApp) Reset() {
 	*x = RoutedApp{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[5]
+	mi := &file_belay_api_v1_router_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -432,7 +574,7 @@ func (x *RoutedApp) String() string {
 func (*RoutedApp) ProtoMessage() {}
 
 func (x *RoutedApp) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[5]
+	mi := &file_belay_api_v1_router_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -445,7 +587,7 @@ func (x *RoutedApp) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RoutedApp.ProtoReflect.Descriptor instead.
 func (*RoutedApp) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{5}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RoutedApp) GetName() string {
@@ -476,6 +618,13 @@ func (x *RoutedApp) GetArriving() bool {
 	return false
 }
 
+func (x *RoutedApp) GetTls() bool {
+	if x != nil {
+		return x.Tls
+	}
+	return false
+}
+
 // Target is a ready instance.
 type Target struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -492,7 +641,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[6]
+	mi := &file_belay_api_v1_router_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +653,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[6]
+	mi := &file_belay_api_v1_router_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +666,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{6}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Target) GetApp() string {
@@ -565,7 +714,7 @@ type TargetRef struct {
 
 func (x *TargetRef) Reset() {
 	*x = TargetRef{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[7]
+	mi := &file_belay_api_v1_router_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +726,7 @@ func (x *TargetRef) String() string {
 func (*TargetRef) ProtoMessage() {}
 
 func (x *TargetRef) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[7]
+	mi := &file_belay_api_v1_router_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +739,7 @@ func (x *TargetRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetRef.ProtoReflect.Descriptor instead.
 func (*TargetRef) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{7}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TargetRef) GetApp() string {
@@ -619,7 +768,7 @@ type Tally struct {
 
 func (x *Tally) Reset() {
 	*x = Tally{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[8]
+	mi := &file_belay_api_v1_router_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -631,7 +780,7 @@ func (x *Tally) String() string {
 func (*Tally) ProtoMessage() {}
 
 func (x *Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[8]
+	mi := &file_belay_api_v1_router_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -644,7 +793,7 @@ func (x *Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tally.ProtoReflect.Descriptor instead.
 func (*Tally) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{8}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Tally) GetOperation() uint64 {
@@ -682,7 +831,7 @@ type ConfirmRequest struct {
 
 func (x *ConfirmRequest) Reset() {
 	*x = ConfirmRequest{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[9]
+	mi := &file_belay_api_v1_router_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +843,7 @@ func (x *ConfirmRequest) String() string {
 func (*ConfirmRequest) ProtoMessage() {}
 
 func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[9]
+	mi := &file_belay_api_v1_router_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +856,7 @@ func (x *ConfirmRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmRequest.ProtoReflect.Descriptor instead.
 func (*ConfirmRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{9}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ConfirmRequest) GetId() string {
@@ -772,7 +921,7 @@ type Count struct {
 
 func (x *Count) Reset() {
 	*x = Count{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[10]
+	mi := &file_belay_api_v1_router_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +933,7 @@ func (x *Count) String() string {
 func (*Count) ProtoMessage() {}
 
 func (x *Count) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[10]
+	mi := &file_belay_api_v1_router_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +946,7 @@ func (x *Count) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Count.ProtoReflect.Descriptor instead.
 func (*Count) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{10}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Count) GetOperation() uint64 {
@@ -829,7 +978,7 @@ type ConfirmResponse struct {
 
 func (x *ConfirmResponse) Reset() {
 	*x = ConfirmResponse{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[11]
+	mi := &file_belay_api_v1_router_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +990,7 @@ func (x *ConfirmResponse) String() string {
 func (*ConfirmResponse) ProtoMessage() {}
 
 func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[11]
+	mi := &file_belay_api_v1_router_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +1003,7 @@ func (x *ConfirmResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfirmResponse.ProtoReflect.Descriptor instead.
 func (*ConfirmResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{11}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{12}
 }
 
 type LeaveRouterRequest struct {
@@ -867,7 +1016,7 @@ type LeaveRouterRequest struct {
 
 func (x *LeaveRouterRequest) Reset() {
 	*x = LeaveRouterRequest{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[12]
+	mi := &file_belay_api_v1_router_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1028,7 @@ func (x *LeaveRouterRequest) String() string {
 func (*LeaveRouterRequest) ProtoMessage() {}
 
 func (x *LeaveRouterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[12]
+	mi := &file_belay_api_v1_router_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1041,7 @@ func (x *LeaveRouterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRouterRequest.ProtoReflect.Descriptor instead.
 func (*LeaveRouterRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{12}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LeaveRouterRequest) GetId() string {
@@ -917,7 +1066,7 @@ type LeaveRouterResponse struct {
 
 func (x *LeaveRouterResponse) Reset() {
 	*x = LeaveRouterResponse{}
-	mi := &file_belay_api_v1_router_proto_msgTypes[13]
+	mi := &file_belay_api_v1_router_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1078,7 @@ func (x *LeaveRouterResponse) String() string {
 func (*LeaveRouterResponse) ProtoMessage() {}
 
 func (x *LeaveRouterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_router_proto_msgTypes[13]
+	mi := &file_belay_api_v1_router_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,14 +1091,14 @@ func (x *LeaveRouterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaveRouterResponse.ProtoReflect.Descriptor instead.
 func (*LeaveRouterResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{13}
+	return file_belay_api_v1_router_proto_rawDescGZIP(), []int{14}
 }
 
 var File_belay_api_v1_router_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19belay/api/v1/router.proto\x12\fbelay.api.v1\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\x84\x02\n" +
+	"\x19belay/api/v1/router.proto\x12\fbelay.api.v1\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\x82\x03\n" +
 	"\x11JoinRouterRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
@@ -960,12 +1109,19 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\x06joined\x18\a \x01(\v2\x16.belay.api.v1.PositionR\x06joined\x12\x1f\n" +
 	"\vlast_number\x18\b \x01(\x04R\n" +
 	"lastNumber\x12\x14\n" +
-	"\x05proxy\x18\t \x01(\bR\x05proxy\"\\\n" +
+	"\x05proxy\x18\t \x01(\bR\x05proxy\x12#\n" +
+	"\rhttps_address\x18\n" +
+	" \x01(\tR\fhttpsAddress\x12\x1d\n" +
+	"\n" +
+	"https_port\x18\v \x01(\x05R\thttpsPort\x12\x19\n" +
+	"\bacme_url\x18\f \x01(\tR\aacmeUrl\x12\x1d\n" +
+	"\n" +
+	"acme_email\x18\r \x01(\tR\tacmeEmail\"\\\n" +
 	"\x12JoinRouterResponse\x12\x16\n" +
 	"\x06others\x18\x01 \x03(\tR\x06others\x12.\n" +
 	"\x06joined\x18\x02 \x01(\v2\x16.belay.api.v1.PositionR\x06joined\"$\n" +
 	"\x12WatchRoutesRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xd2\x03\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xc1\x04\n" +
 	"\x13WatchRoutesResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bposition\x12\x1a\n" +
 	"\bcomplete\x18\x02 \x01(\bR\bcomplete\x12+\n" +
@@ -978,17 +1134,28 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\n" +
 	"drained_at\x18\t \x01(\x04R\tdrainedAt\x122\n" +
 	"\bforwards\x18\n" +
-	" \x01(\v2\x16.belay.api.v1.ForwardsR\bforwards\"\x8d\x01\n" +
+	" \x01(\v2\x16.belay.api.v1.ForwardsR\bforwards\x12;\n" +
+	"\fsecure_hosts\x18\v \x03(\v2\x18.belay.api.v1.SecureHostR\vsecureHosts\x120\n" +
+	"\x14removed_secure_hosts\x18\f \x03(\tR\x12removedSecureHosts\"\xba\x01\n" +
+	"\n" +
+	"SecureHost\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
+	"\x05chain\x18\x02 \x01(\fR\x05chain\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\x12\x1a\n" +
+	"\bredirect\x18\x04 \x01(\bR\bredirect\x12'\n" +
+	"\x0fchallenge_token\x18\x05 \x01(\tR\x0echallengeToken\x12+\n" +
+	"\x11key_authorization\x18\x06 \x01(\tR\x10keyAuthorization\"\x8d\x01\n" +
 	"\bForwards\x12C\n" +
 	"\taddresses\x18\x01 \x03(\v2%.belay.api.v1.Forwards.AddressesEntryR\taddresses\x1a<\n" +
 	"\x0eAddressesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x05R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x93\x01\n" +
 	"\tRoutedApp\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12,\n" +
 	"\x06routes\x18\x02 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
-	"\barriving\x18\x04 \x01(\bR\barriving\"\x8f\x02\n" +
+	"\barriving\x18\x04 \x01(\bR\barriving\x12\x10\n" +
+	"\x03tls\x18\x05 \x01(\bR\x03tls\"\x8f\x02\n" +
 	"\x06Target\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
@@ -1043,59 +1210,61 @@ func file_belay_api_v1_router_proto_rawDescGZIP() []byte {
 	return file_belay_api_v1_router_proto_rawDescData
 }
 
-var file_belay_api_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_belay_api_v1_router_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_belay_api_v1_router_proto_goTypes = []any{
 	(*JoinRouterRequest)(nil),   // 0: belay.api.v1.JoinRouterRequest
 	(*JoinRouterResponse)(nil),  // 1: belay.api.v1.JoinRouterResponse
 	(*WatchRoutesRequest)(nil),  // 2: belay.api.v1.WatchRoutesRequest
 	(*WatchRoutesResponse)(nil), // 3: belay.api.v1.WatchRoutesResponse
-	(*Forwards)(nil),            // 4: belay.api.v1.Forwards
-	(*RoutedApp)(nil),           // 5: belay.api.v1.RoutedApp
-	(*Target)(nil),              // 6: belay.api.v1.Target
-	(*TargetRef)(nil),           // 7: belay.api.v1.TargetRef
-	(*Tally)(nil),               // 8: belay.api.v1.Tally
-	(*ConfirmRequest)(nil),      // 9: belay.api.v1.ConfirmRequest
-	(*Count)(nil),               // 10: belay.api.v1.Count
-	(*ConfirmResponse)(nil),     // 11: belay.api.v1.ConfirmResponse
-	(*LeaveRouterRequest)(nil),  // 12: belay.api.v1.LeaveRouterRequest
-	(*LeaveRouterResponse)(nil), // 13: belay.api.v1.LeaveRouterResponse
-	nil,                         // 14: belay.api.v1.Forwards.AddressesEntry
-	nil,                         // 15: belay.api.v1.Target.ExtraAddressesEntry
-	nil,                         // 16: belay.api.v1.ConfirmRequest.UnboundEntry
-	(*Position)(nil),            // 17: belay.api.v1.Position
-	(*model.Route)(nil),         // 18: belay.spec.v1.Route
-	(model.Protocol)(0),         // 19: belay.spec.v1.Protocol
+	(*SecureHost)(nil),          // 4: belay.api.v1.SecureHost
+	(*Forwards)(nil),            // 5: belay.api.v1.Forwards
+	(*RoutedApp)(nil),           // 6: belay.api.v1.RoutedApp
+	(*Target)(nil),              // 7: belay.api.v1.Target
+	(*TargetRef)(nil),           // 8: belay.api.v1.TargetRef
+	(*Tally)(nil),               // 9: belay.api.v1.Tally
+	(*ConfirmRequest)(nil),      // 10: belay.api.v1.ConfirmRequest
+	(*Count)(nil),               // 11: belay.api.v1.Count
+	(*ConfirmResponse)(nil),     // 12: belay.api.v1.ConfirmResponse
+	(*LeaveRouterRequest)(nil),  // 13: belay.api.v1.LeaveRouterRequest
+	(*LeaveRouterResponse)(nil), // 14: belay.api.v1.LeaveRouterResponse
+	nil,                         // 15: belay.api.v1.Forwards.AddressesEntry
+	nil,                         // 16: belay.api.v1.Target.ExtraAddressesEntry
+	nil,                         // 17: belay.api.v1.ConfirmRequest.UnboundEntry
+	(*Position)(nil),            // 18: belay.api.v1.Position
+	(*model.Route)(nil),         // 19: belay.spec.v1.Route
+	(model.Protocol)(0),         // 20: belay.spec.v1.Protocol
 }
 var file_belay_api_v1_router_proto_depIdxs = []int32{
-	17, // 0: belay.api.v1.JoinRouterRequest.joined:type_name -> belay.api.v1.Position
-	17, // 1: belay.api.v1.JoinRouterResponse.joined:type_name -> belay.api.v1.Position
-	17, // 2: belay.api.v1.WatchRoutesResponse.position:type_name -> belay.api.v1.Position
-	5,  // 3: belay.api.v1.WatchRoutesResponse.apps:type_name -> belay.api.v1.RoutedApp
-	6,  // 4: belay.api.v1.WatchRoutesResponse.targets:type_name -> belay.api.v1.Target
-	7,  // 5: belay.api.v1.WatchRoutesResponse.removed_targets:type_name -> belay.api.v1.TargetRef
-	8,  // 6: belay.api.v1.WatchRoutesResponse.tallies:type_name -> belay.api.v1.Tally
-	4,  // 7: belay.api.v1.WatchRoutesResponse.forwards:type_name -> belay.api.v1.Forwards
-	14, // 8: belay.api.v1.Forwards.addresses:type_name -> belay.api.v1.Forwards.AddressesEntry
-	18, // 9: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
-	19, // 10: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
-	15, // 11: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
-	17, // 12: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
-	10, // 13: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
-	16, // 14: belay.api.v1.ConfirmRequest.unbound:type_name -> belay.api.v1.ConfirmRequest.UnboundEntry
-	10, // 15: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
-	0,  // 16: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
-	2,  // 17: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
-	9,  // 18: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
-	12, // 19: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
-	1,  // 20: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
-	3,  // 21: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
-	11, // 22: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
-	13, // 23: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
-	20, // [20:24] is the sub-list for method output_type
-	16, // [16:20] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	18, // 0: belay.api.v1.JoinRouterRequest.joined:type_name -> belay.api.v1.Position
+	18, // 1: belay.api.v1.JoinRouterResponse.joined:type_name -> belay.api.v1.Position
+	18, // 2: belay.api.v1.WatchRoutesResponse.position:type_name -> belay.api.v1.Position
+	6,  // 3: belay.api.v1.WatchRoutesResponse.apps:type_name -> belay.api.v1.RoutedApp
+	7,  // 4: belay.api.v1.WatchRoutesResponse.targets:type_name -> belay.api.v1.Target
+	8,  // 5: belay.api.v1.WatchRoutesResponse.removed_targets:type_name -> belay.api.v1.TargetRef
+	9,  // 6: belay.api.v1.WatchRoutesResponse.tallies:type_name -> belay.api.v1.Tally
+	5,  // 7: belay.api.v1.WatchRoutesResponse.forwards:type_name -> belay.api.v1.Forwards
+	4,  // 8: belay.api.v1.WatchRoutesResponse.secure_hosts:type_name -> belay.api.v1.SecureHost
+	15, // 9: belay.api.v1.Forwards.addresses:type_name -> belay.api.v1.Forwards.AddressesEntry
+	19, // 10: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
+	20, // 11: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
+	16, // 12: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
+	18, // 13: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
+	11, // 14: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
+	17, // 15: belay.api.v1.ConfirmRequest.unbound:type_name -> belay.api.v1.ConfirmRequest.UnboundEntry
+	11, // 16: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
+	0,  // 17: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
+	2,  // 18: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
+	10, // 19: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
+	13, // 20: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
+	1,  // 21: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
+	3,  // 22: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
+	12, // 23: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
+	14, // 24: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
+	21, // [21:25] is the sub-list for method output_type
+	17, // [17:21] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_router_proto_init() }
@@ -1110,7 +1279,7 @@ func file_belay_api_v1_router_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_router_proto_rawDesc), len(file_belay_api_v1_router_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

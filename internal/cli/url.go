@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/url"
+	"strconv"
 	"strings"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -22,15 +23,23 @@ func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[stri
 		s.warn("cannot show the URLs: " + client.Explain(err))
 		return nil
 	}
-	port, ok := routerPort(response.GetRouters())
-	if !ok {
+	httpPort, takesHTTP := routerPort(response.GetRouters())
+	httpsPort, takesHTTPS := securePort(response.GetRouters())
+	if !takesHTTP && !takesHTTPS {
 		s.warn("no router is live, so nothing answers on the routes yet; start one with `belay router`")
 		return nil
 	}
 	urls := make(map[string][]string)
 	for _, app := range apps {
+		secure := s.secureHosts(ctx, app)
 		for _, route := range app.GetRoutes() {
-			address := routeURL(route, port)
+			address := routeURL(route, httpPort)
+			if takesHTTPS && secure[route.GetHost()] {
+				address = secureURL(route, httpsPort)
+			} else if !takesHTTP && route.GetTcpPort() == 0 {
+				s.warn(app.GetName() + ": the routers take only HTTPS, and the app has no certificate for " + route.GetHost())
+				continue
+			}
 			urls[app.GetName()] = append(urls[app.GetName()], address)
 			s.progress().Print(about(app.GetName(), screen.Cyan.Text(address)))
 		}
@@ -38,7 +47,23 @@ func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[stri
 	return urls
 }
 
-// routerPort is the port of the first live router.
+// secureHosts says which of an app's hosts have a certificate, or are about to.
+func (s *session) secureHosts(ctx context.Context, app *model.Manifest) map[string]bool {
+	if app.GetTls() == nil {
+		return nil
+	}
+	secure := map[string]bool{}
+	for _, host := range model.Hosts(app.GetRoutes()) {
+		secure[host] = true
+	}
+	status, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: app.GetName()}) // Without it, they are as asked for.
+	for _, c := range status.GetCertificates() {
+		secure[c.GetHost()] = c.GetState() != certificateFailed || c.GetExpiresAt() != nil
+	}
+	return secure
+}
+
+// routerPort is the HTTP port of the first live router that has one.
 func routerPort(routers []*apiv1.Router) (string, bool) {
 	for _, router := range routers {
 		if _, port, err := net.SplitHostPort(router.GetAddress()); err == nil && !router.GetLost() {
@@ -48,10 +73,24 @@ func routerPort(routers []*apiv1.Router) (string, bool) {
 	return "", false
 }
 
-func routeURL(route *model.Route, port string) string {
+// securePort is routerPort for HTTPS.
+func securePort(routers []*apiv1.Router) (string, bool) {
+	for _, router := range routers {
+		if router.GetHttpsAddress() != "" && !router.GetLost() {
+			return strconv.Itoa(int(router.GetHttpsPort())), true
+		}
+	}
+	return "", false
+}
+
+func routeURL(route *model.Route, port string) string { return schemeURL("http", "80", route, port) }
+
+func secureURL(route *model.Route, port string) string { return schemeURL("https", "443", route, port) }
+
+func schemeURL(scheme, usualPort string, route *model.Route, port string) string {
 	if route.GetTcpPort() != 0 {
 		return route.Text()
 	}
-	host := strings.TrimSuffix(net.JoinHostPort(route.GetHost(), port), ":80")
-	return (&url.URL{Scheme: "http", Host: host, Path: route.GetPath()}).String()
+	host := strings.TrimSuffix(net.JoinHostPort(strings.Trim(route.GetHost(), "[]"), port), ":"+usualPort)
+	return (&url.URL{Scheme: scheme, Host: host, Path: route.GetPath()}).String()
 }

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/netip"
@@ -36,11 +37,24 @@ type Confirmation struct {
 type Arrival struct {
 	ID, Address, Version string
 	Health, Proxy        bool
+	// HTTPSAddress is empty if it takes no HTTPS, as Address is if it takes only that.
+	HTTPSAddress string
+	HTTPSPort    int32
+	Account      Account
 	// Running and Dead are the machine's other routers, as far as it knows of them.
 	Running, Dead []string
 	// Joined is from its Admission if it has joined before, and LastNumber is then that of its last confirmation.
 	Joined     state.Position
 	LastNumber uint64
+}
+
+func (a Arrival) validate() error {
+	for _, address := range []string{cmp.Or(a.Address, a.HTTPSAddress), cmp.Or(a.HTTPSAddress, a.Address)} {
+		if _, err := netip.ParseAddrPort(address); err != nil {
+			return refuse(Invalid, "%s is not an address that a router can listen on", model.Quote(address))
+		}
+	}
+	return invalid(a.Account.Validate())
 }
 
 // Admission is the commit that stored a router, or else all the others of its machine, which it must account for.
@@ -54,10 +68,7 @@ type Admission struct {
 // It is a compare-and-swap: nothing changes unless the arrival names every other router of the machine. The
 // late join of a process that has died cannot name its successor, so it neither removes that nor is stored.
 func (c *Controller) JoinRouter(ctx context.Context, machine *model.Token, a Arrival) (Admission, error) {
-	if _, err := netip.ParseAddrPort(a.Address); err != nil {
-		return Admission{}, refuse(Invalid, "%s is not an address that a router can listen on", model.Quote(a.Address))
-	}
-	if err := validateProcess(a.ID, a.Version); err != nil {
+	if err := cmp.Or(a.validate(), validateProcess(a.ID, a.Version)); err != nil {
 		return Admission{}, err
 	}
 	return Ask(ctx, c, func(tx *state.Tx) (Admission, error) {
@@ -98,6 +109,9 @@ func (c *Controller) admit(tx *state.Tx, machine *model.Token, a Arrival) *model
 	router := &model.Router{
 		Id: a.ID, Name: machine.Machine, Owner: machine.Id, Address: a.Address, Version: a.Version,
 		JoinedAt: tx.Seq(), Rejoined: a.Joined.Seq != 0, Health: a.Health && !a.Proxy, Proxy: a.Proxy,
+	}
+	if !a.Proxy {
+		router.HttpsAddress, router.HttpsPort, router.AcmeUrl, router.AcmeEmail = a.HTTPSAddress, a.HTTPSPort, a.Account.URL, a.Account.Email
 	}
 	if !a.Proxy && (tx.Token(machine.Id).Drained || tx.Cell(machine.Machine).GetCordoned()) {
 		router.DrainedAt = tx.Seq()

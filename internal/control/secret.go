@@ -18,13 +18,14 @@ import (
 	"github.com/belay-run/belay/internal/tasks"
 )
 
-// SecretUser is a spec that refers to a secret, and that runs or may yet run.
+// SecretUser is a spec that refers to a secret, and that runs or may yet run; or an app's tls.
 type SecretUser struct {
 	// App is empty for a task that belongs to none.
 	App  string
 	Task bool
 	// Who names it for people.
-	Who  string
+	Who string
+	// Spec is nil for an app that serves HTTPS with the secret.
 	Spec *model.Spec
 }
 
@@ -34,6 +35,13 @@ func SecretUsers(s *state.Snapshot) map[string][]SecretUser {
 	for user := range liveSpecs(s) {
 		for _, name := range user.Spec.Secrets() {
 			users[name] = append(users[name], user)
+		}
+	}
+	for app := range s.Apps() {
+		for _, name := range app.Tls.Secrets() {
+			if !app.Deleted {
+				users[name] = append(users[name], SecretUser{App: app.Name, Who: "the tls of " + app.Name})
+			}
 		}
 	}
 	return users
@@ -120,11 +128,14 @@ func putSecret(tx *state.Tx, secret *model.Secret) error {
 	}
 	// A value that its users could not start with would fail them at their next restart.
 	for _, user := range SecretUsers(tx.Snapshot)[secret.Name] {
+		if user.Spec == nil {
+			continue
+		}
 		if err := checkSecrets(tx.Snapshot, user.Who, user.Spec); err != nil {
 			return err
 		}
 	}
-	return nil
+	return rotate(tx, secret)
 }
 
 // supplySecrets stores those that are given with some manifests, and generates those that are still missing.

@@ -48,6 +48,7 @@ running, to be adopted at the next start.`,
 	o.addServerFlags(command)
 	o.addCellFlags(command)
 	o.addRouterFlags(command, "127.0.0.1:8080")
+	o.addACMEFlags(command)
 	command.Flags().StringArrayVar(&vars, "var", nil, "a value for ${var.K} in the files, as `K=V`; may be repeated")
 	return command
 }
@@ -66,6 +67,7 @@ It writes client.yaml in its data folder. Point BELAY_CONFIG at that file to use
 	}
 	o.addCommonFlags(command)
 	o.addServerFlags(command)
+	o.addACMEFlags(command)
 	return command
 }
 
@@ -74,7 +76,7 @@ func cellCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "cell --join ADDR[,ADDR...] --token TOKEN",
 		Short: "Run a cell, which runs instances on this machine",
-		Long: `Run a cell, which runs instances on this machine, and with --http a router too.
+		Long: `Run a cell, which runs instances on this machine, and with --http or --https a router too.
 
 Stopping it leaves its instances running, to be adopted at its next start. To empty it, use "belay drain".`,
 		Example: "  belay cell --join 10.0.0.1:7400 --token \"$TOKEN\" --zone a --tag ssd --http :80",
@@ -85,6 +87,7 @@ Stopping it leaves its instances running, to be adopted at its next start. To em
 	o.addJoinFlags(command)
 	o.addCellFlags(command)
 	o.addRouterFlags(command, "")
+	o.addACMEFlags(command)
 	return command
 }
 
@@ -94,10 +97,10 @@ func routerCommand() *cobra.Command {
 		Use:     "router --join ADDR[,ADDR...] --token TOKEN --http ADDR",
 		Short:   "Run a router, which carries traffic to ready instances",
 		Long:    "Run a router, which carries traffic to ready instances. It joins with a cell token.",
-		Example: "  belay router --join 10.0.0.1:7400 --token \"$TOKEN\" --http :80",
+		Example: "  belay router --join 10.0.0.1:7400 --token \"$TOKEN\" --http :80 --https :443",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if o.http == "" {
+			if !o.routes() {
 				return cli.Usagef("a router needs an address to listen on, such as --http :80")
 			}
 			return run(command, o, manifest.Bundle{})
@@ -106,5 +109,6 @@ func routerCommand() *cobra.Command {
 	o.addCommonFlags(command)
 	o.addJoinFlags(command)
 	o.addRouterFlags(command, "")
+	o.addACMEFlags(command)
 	return command
 }

@@ -3,6 +3,7 @@ package daemon
 import (
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -14,11 +15,12 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/belay-run/belay/internal/cli"
+	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/token"
 )
 
-// options are a daemon's parts and its flags. It has a router if http is set.
+// options are a daemon's parts and its flags.
 type options struct {
 	server, cell bool
 	// stopInstances says that Ctrl-C stops the cell's instances.
@@ -26,7 +28,10 @@ type options struct {
 
 	dataDir, name               string
 	db, dbFile, keyFile         string
-	api, http, health           string
+	api, http, https, health    string
+	httpsPort                   uint16
+	trustedProxies              []string
+	acme                        control.Account
 	bbs, bbsCA, bbsCert, bbsKey string
 	unrouteDelay                time.Duration
 	join                        []string
@@ -65,13 +70,24 @@ func (o *options) addJoinFlags(command *cobra.Command) {
 
 func (o *options) addRouterFlags(command *cobra.Command, http string) {
 	command.Flags().StringVar(&o.http, "http", http, "the `ADDR` on which the router takes HTTP")
+	command.Flags().StringVar(&o.https, "https", "", "the `ADDR` on which the router takes HTTPS")
+	command.Flags().Uint16Var(&o.httpsPort, "https-port", 0, "the `PORT` at which clients reach --https, for redirects, if something forwards it (default: its own)")
+	command.Flags().StringSliceVar(&o.trustedProxies, "trusted-proxy", nil, "a `CIDR` or address whose forwarded headers are believed; may be repeated")
 	command.Flags().StringVar(&o.health, "health", "", "the `ADDR` on which the router answers a load balancer's checks of /ready")
 }
+
+func (o *options) addACMEFlags(command *cobra.Command) {
+	command.Flags().StringVar(&o.acme.Email, "acme-email", "", "the `ADDRESS` of the account that orders certificates for tls: auto; giving it accepts the CA's terms")
+	command.Flags().StringVar(&o.acme.URL, "acme-url", "", "the `URL` of the CA's ACME directory (default: Let's Encrypt, once --acme-email is given)")
+}
+
+// routes reports whether the daemon has a public router.
+func (o *options) routes() bool { return o.http != "" || o.https != "" }
 
 // check refuses bad addresses and names before anything is stored or started.
 func (o *options) check() error {
 	type flag struct{ name, value string }
-	addresses := []flag{{"api", o.api}, {"http", o.http}, {"health", o.health}, {"bbs", o.bbs}}
+	addresses := []flag{{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs}}
 	for _, address := range o.join {
 		addresses = append(addresses, flag{"join", address})
 	}
@@ -84,8 +100,8 @@ func (o *options) check() error {
 			return cli.Usagef("--%s: %s is not a host and a port, such as 127.0.0.1:7400", f.name, model.Quote(f.value))
 		}
 	}
-	if o.health != "" && o.http == "" {
-		return cli.Usagef("--health speaks for a router, so it needs --http")
+	if err := o.checkRouter(); err != nil {
+		return err
 	}
 	if given := []string{o.bbs, o.bbsCA, o.bbsCert, o.bbsKey}; slices.Contains(given, "") && strings.Join(given, "") != "" {
 		return cli.Usagef("the BBS API is served only over mutual TLS, so it needs all of --bbs, --bbs-ca, --bbs-cert and --bbs-key")
@@ -99,6 +115,44 @@ func (o *options) check() error {
 		}
 	}
 	return nil
+}
+
+func (o *options) checkRouter() error {
+	switch err := o.acme.Validate(); {
+	case err != nil:
+		return cli.Usagef("%v", err)
+	case o.httpsPort != 0 && o.https == "":
+		return cli.Usagef("--https-port says where --https is reached, so it needs --https")
+	case o.routes():
+		return nil
+	case o.health != "":
+		return cli.Usagef("--health speaks for a router, so it needs --http or --https")
+	case len(o.trustedProxies) > 0:
+		return cli.Usagef("--trusted-proxy is for a router, so it needs --http or --https")
+	case o.acme != control.Account{} && !o.server:
+		return cli.Usagef("--acme-email and --acme-url are for a server or a router; give them to one, or add --https")
+	default:
+		return nil
+	}
+}
+
+func parseProxies(texts []string) (trusted []netip.Prefix, _ error) {
+	for _, text := range texts {
+		text = strings.TrimSpace(text)
+		prefix, err := netip.ParsePrefix(text)
+		if ip, bad := netip.ParseAddr(text); bad == nil {
+			prefix, err = ip.Prefix(ip.BitLen())
+		}
+		if err != nil {
+			return nil, cli.Usagef("--trusted-proxy: %s is not an address or a CIDR range, such as 10.0.0.0/8", model.Quote(text))
+		}
+		// Peers are compared in their IPv4 form.
+		if ip := prefix.Addr(); ip.Is4In6() && prefix.Bits() >= 96 {
+			prefix = netip.PrefixFrom(ip.Unmap(), prefix.Bits()-96)
+		}
+		trusted = append(trusted, prefix)
+	}
+	return trusted, nil
 }
 
 // secretSetting returns what a flag says, or the file that its twin names, or else the environment, and

@@ -92,7 +92,7 @@ func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()
 				d.parts, resumed = newParts(ctx), result
 				resuming.Go(func() { result <- d.resume() })
 			case stepRetire:
-				if d.sockets.close(); d.http == "" && !d.cell {
+				if d.sockets.close(); !d.routes() && !d.cell {
 					return errRetired
 				}
 				close(d.retired)
@@ -142,7 +142,7 @@ func (d *daemon) limp(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if d.http == "" {
+	if !d.routes() {
 		return cause
 	}
 	d.log.Error("only the router runs on; install a belay that works, and send SIGHUP again", "cause", errors.Join(cause, d.stopParts(nil)))

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -45,15 +46,16 @@ type daemon struct {
 	// unretired counts those two until they have seen their clients off.
 	unretired atomic.Int32
 
+	trusted     []netip.Prefix
 	offer       cell.Config
 	cellStarted bool
 	invitation  invitation
 	machine     client.Config
 	// Each is nil if the daemon has no such part.
-	apiListener, httpListener, healthListener, bbsListener net.Listener
-	bbsTLS                                                 *server.MutualTLS
-	admin                                                  *client.Client
-	checks                                                 *router.Health
+	apiListener, httpListener, httpsListener, healthListener, bbsListener net.Listener
+	bbsTLS                                                                *server.MutualTLS
+	admin                                                                 *client.Client
+	checks                                                                *router.Health
 }
 
 func run(command *cobra.Command, o options, bundle manifest.Bundle) error {
@@ -120,6 +122,9 @@ func (d *daemon) readOptions() (err error) {
 	if err := d.check(); err != nil {
 		return err
 	}
+	if d.trusted, err = parseProxies(d.trustedProxies); err != nil {
+		return err
+	}
 	if d.cell {
 		if d.offer, err = d.options.offer(); err != nil {
 			return err
@@ -151,7 +156,7 @@ func (d *daemon) start() error {
 	if d.bbs != "" {
 		banner += fmt.Sprintf("  BBS     https://%s\n", d.bbsListener.Addr())
 	}
-	if d.cell || d.http != "" {
+	if d.cell || d.routes() {
 		if err := d.startMachine(); err != nil {
 			return err
 		}
@@ -161,6 +166,9 @@ func (d *daemon) start() error {
 	}
 	if d.http != "" {
 		banner += fmt.Sprintf("  router  http://%s\n", d.httpListener.Addr())
+	}
+	if d.https != "" {
+		banner += fmt.Sprintf("  router  https://%s\n", d.httpsListener.Addr())
 	}
 	if d.health != "" {
 		banner += fmt.Sprintf("  health  http://%s/ready\n", d.healthListener.Addr())
@@ -186,7 +194,7 @@ func (d *daemon) startServer() (err error) {
 	err = d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
 			Dir: d.dir, Database: d.db, KeyFile: d.keyFile, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
-			BBS: bbs, UnrouteDelay: d.unrouteDelay,
+			BBS: bbs, UnrouteDelay: d.unrouteDelay, ACME: d.acme,
 			Ready: func(config client.Config) { admin = config; ready() },
 		})
 	}))
@@ -252,7 +260,7 @@ func (d *daemon) startMachine() error {
 	if d.cell {
 		proxyReady = d.startRouting(d.offer.Proxy.Run, router.Config{Exits: d.proxyExits})
 	}
-	if d.http != "" {
+	if d.routes() {
 		if routerReady, err = d.startRouter(); err != nil {
 			return err
 		}
@@ -279,13 +287,19 @@ func (d *daemon) startRouter() (_ <-chan struct{}, err error) {
 	if d.httpListener, err = d.sockets.listener("http"); err != nil {
 		return nil, err
 	}
+	if d.httpsListener, err = d.sockets.listener("https"); err != nil {
+		return nil, err
+	}
 	if d.health != "" {
 		if d.healthListener, err = d.sockets.listener("health"); err != nil {
 			return nil, err
 		}
 		d.checks = router.NewHealth(d.healthListener, d.legacy.Checkers)
 	}
-	return d.startRouting(router.Run, router.Config{Listener: d.httpListener, Health: d.checks, Exits: d.routerExits}), nil
+	return d.startRouting(router.Run, router.Config{
+		Listener: d.httpListener, TLSListener: d.httpsListener, HTTPSPort: d.httpsPort, TrustedProxies: d.trusted,
+		ACMEURL: d.acme.URL, ACMEEmail: d.acme.Email, Health: d.checks, Exits: d.routerExits,
+	}), nil
 }
 
 // startRouting starts the router or the cell's proxy. The last of them to retire ends the daemon.

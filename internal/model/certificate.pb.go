@@ -9,6 +9,7 @@ package model
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,10 +22,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// AcmeItem is something that ordering certificates has to keep, such as an account, a certificate or its key.
+// CertificateStage is how far a pair is in use. It moves on only when every router has confirmed the stage before.
+type CertificateStage int32
+
+const (
+	// No router has it.
+	CertificateStage_CERTIFICATE_STAGE_UNSPECIFIED CertificateStage = 0
+	CertificateStage_CERTIFICATE_STAGE_SERVED      CertificateStage = 1
+	// Routers also send plain requests to it.
+	CertificateStage_CERTIFICATE_STAGE_REDIRECTING CertificateStage = 2
+)
+
+// Enum value maps for CertificateStage.
+var (
+	CertificateStage_name = map[int32]string{
+		0: "CERTIFICATE_STAGE_UNSPECIFIED",
+		1: "CERTIFICATE_STAGE_SERVED",
+		2: "CERTIFICATE_STAGE_REDIRECTING",
+	}
+	CertificateStage_value = map[string]int32{
+		"CERTIFICATE_STAGE_UNSPECIFIED": 0,
+		"CERTIFICATE_STAGE_SERVED":      1,
+		"CERTIFICATE_STAGE_REDIRECTING": 2,
+	}
+)
+
+func (x CertificateStage) Enum() *CertificateStage {
+	p := new(CertificateStage)
+	*p = x
+	return p
+}
+
+func (x CertificateStage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CertificateStage) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_store_v1_certificate_proto_enumTypes[0].Descriptor()
+}
+
+func (CertificateStage) Type() protoreflect.EnumType {
+	return &file_belay_store_v1_certificate_proto_enumTypes[0]
+}
+
+func (x CertificateStage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CertificateStage.Descriptor instead.
+func (CertificateStage) EnumDescriptor() ([]byte, []int) {
+	return file_belay_store_v1_certificate_proto_rawDescGZIP(), []int{0}
+}
+
+// AcmeItem is something that HTTPS has to keep: a host's certificate, or a file of an account with a CA.
 type AcmeItem struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "host/" and the host, or "file/" and certmagic's name for the file.
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Certificate   *Certificate           `protobuf:"bytes,2,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	File          []byte                 `protobuf:"bytes,3,opt,name=file,proto3" json:"file,omitempty"`
+	ModifiedAt    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=modified_at,json=modifiedAt,proto3" json:"modified_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -66,13 +123,271 @@ func (x *AcmeItem) GetName() string {
 	return ""
 }
 
+func (x *AcmeItem) GetCertificate() *Certificate {
+	if x != nil {
+		return x.Certificate
+	}
+	return nil
+}
+
+func (x *AcmeItem) GetFile() []byte {
+	if x != nil {
+		return x.File
+	}
+	return nil
+}
+
+func (x *AcmeItem) GetModifiedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ModifiedAt
+	}
+	return nil
+}
+
+// Certificate is the last good pair that a host had, whatever has gone wrong since.
+type Certificate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in a route.
+	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// PEM. Both are empty until there is a first pair.
+	Chain     []byte                 `protobuf:"bytes,2,opt,name=chain,proto3" json:"chain,omitempty"`
+	Key       []byte                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	Issuer    string                 `protobuf:"bytes,4,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// The directory of the CA that it was ordered from, and when to order the next. Both are unset for a pair from secrets.
+	Ca      string                 `protobuf:"bytes,6,opt,name=ca,proto3" json:"ca,omitempty"`
+	RenewAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=renew_at,json=renewAt,proto3" json:"renew_at,omitempty"`
+	Stage   CertificateStage       `protobuf:"varint,8,opt,name=stage,proto3,enum=belay.store.v1.CertificateStage" json:"stage,omitempty"`
+	// The commit that last changed what routers are told of the host.
+	ChangedIn uint64     `protobuf:"varint,9,opt,name=changed_in,json=changedIn,proto3" json:"changed_in,omitempty"`
+	Challenge *Challenge `protobuf:"bytes,10,opt,name=challenge,proto3" json:"challenge,omitempty"`
+	// What the last attempt at a pair was made with: the secrets and their versions, or the CA and the account.
+	Tried string `protobuf:"bytes,11,opt,name=tried,proto3" json:"tried,omitempty"`
+	// Why that failed, how many have in a row, and when to try the same again.
+	Problem       string                 `protobuf:"bytes,12,opt,name=problem,proto3" json:"problem,omitempty"`
+	Failures      int32                  `protobuf:"varint,13,opt,name=failures,proto3" json:"failures,omitempty"`
+	RetryAt       *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Certificate) Reset() {
+	*x = Certificate{}
+	mi := &file_belay_store_v1_certificate_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Certificate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Certificate) ProtoMessage() {}
+
+func (x *Certificate) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_certificate_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Certificate.ProtoReflect.Descriptor instead.
+func (*Certificate) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_certificate_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Certificate) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Certificate) GetChain() []byte {
+	if x != nil {
+		return x.Chain
+	}
+	return nil
+}
+
+func (x *Certificate) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Certificate) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *Certificate) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Certificate) GetCa() string {
+	if x != nil {
+		return x.Ca
+	}
+	return ""
+}
+
+func (x *Certificate) GetRenewAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RenewAt
+	}
+	return nil
+}
+
+func (x *Certificate) GetStage() CertificateStage {
+	if x != nil {
+		return x.Stage
+	}
+	return CertificateStage_CERTIFICATE_STAGE_UNSPECIFIED
+}
+
+func (x *Certificate) GetChangedIn() uint64 {
+	if x != nil {
+		return x.ChangedIn
+	}
+	return 0
+}
+
+func (x *Certificate) GetChallenge() *Challenge {
+	if x != nil {
+		return x.Challenge
+	}
+	return nil
+}
+
+func (x *Certificate) GetTried() string {
+	if x != nil {
+		return x.Tried
+	}
+	return ""
+}
+
+func (x *Certificate) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
+func (x *Certificate) GetFailures() int32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *Certificate) GetRetryAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetryAt
+	}
+	return nil
+}
+
+// Challenge is what a CA is about to ask the routers.
+type Challenge struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Token            string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	KeyAuthorization string                 `protobuf:"bytes,2,opt,name=key_authorization,json=keyAuthorization,proto3" json:"key_authorization,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Challenge) Reset() {
+	*x = Challenge{}
+	mi := &file_belay_store_v1_certificate_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Challenge) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Challenge) ProtoMessage() {}
+
+func (x *Challenge) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_store_v1_certificate_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Challenge.ProtoReflect.Descriptor instead.
+func (*Challenge) Descriptor() ([]byte, []int) {
+	return file_belay_store_v1_certificate_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Challenge) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Challenge) GetKeyAuthorization() string {
+	if x != nil {
+		return x.KeyAuthorization
+	}
+	return ""
+}
+
 var File_belay_store_v1_certificate_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_certificate_proto_rawDesc = "" +
 	"\n" +
-	" belay/store/v1/certificate.proto\x12\x0ebelay.store.v1\"\x1e\n" +
+	" belay/store/v1/certificate.proto\x12\x0ebelay.store.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xae\x01\n" +
 	"\bAcmeItem\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04nameB+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
+	"\x04name\x18\x01 \x01(\tR\x04name\x12=\n" +
+	"\vcertificate\x18\x02 \x01(\v2\x1b.belay.store.v1.CertificateR\vcertificate\x12\x12\n" +
+	"\x04file\x18\x03 \x01(\fR\x04file\x12;\n" +
+	"\vmodified_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"modifiedAt\"\xf6\x03\n" +
+	"\vCertificate\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
+	"\x05chain\x18\x02 \x01(\fR\x05chain\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\x12\x16\n" +
+	"\x06issuer\x18\x04 \x01(\tR\x06issuer\x129\n" +
+	"\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x0e\n" +
+	"\x02ca\x18\x06 \x01(\tR\x02ca\x125\n" +
+	"\brenew_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\arenewAt\x126\n" +
+	"\x05stage\x18\b \x01(\x0e2 .belay.store.v1.CertificateStageR\x05stage\x12\x1d\n" +
+	"\n" +
+	"changed_in\x18\t \x01(\x04R\tchangedIn\x127\n" +
+	"\tchallenge\x18\n" +
+	" \x01(\v2\x19.belay.store.v1.ChallengeR\tchallenge\x12\x14\n" +
+	"\x05tried\x18\v \x01(\tR\x05tried\x12\x18\n" +
+	"\aproblem\x18\f \x01(\tR\aproblem\x12\x1a\n" +
+	"\bfailures\x18\r \x01(\x05R\bfailures\x125\n" +
+	"\bretry_at\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\"N\n" +
+	"\tChallenge\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12+\n" +
+	"\x11key_authorization\x18\x02 \x01(\tR\x10keyAuthorization*v\n" +
+	"\x10CertificateStage\x12!\n" +
+	"\x1dCERTIFICATE_STAGE_UNSPECIFIED\x10\x00\x12\x1c\n" +
+	"\x18CERTIFICATE_STAGE_SERVED\x10\x01\x12!\n" +
+	"\x1dCERTIFICATE_STAGE_REDIRECTING\x10\x02B+Z)github.com/belay-run/belay/internal/modelb\x06proto3"
 
 var (
 	file_belay_store_v1_certificate_proto_rawDescOnce sync.Once
@@ -86,16 +401,28 @@ func file_belay_store_v1_certificate_proto_rawDescGZIP() []byte {
 	return file_belay_store_v1_certificate_proto_rawDescData
 }
 
-var file_belay_store_v1_certificate_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_belay_store_v1_certificate_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_belay_store_v1_certificate_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_belay_store_v1_certificate_proto_goTypes = []any{
-	(*AcmeItem)(nil), // 0: belay.store.v1.AcmeItem
+	(CertificateStage)(0),         // 0: belay.store.v1.CertificateStage
+	(*AcmeItem)(nil),              // 1: belay.store.v1.AcmeItem
+	(*Certificate)(nil),           // 2: belay.store.v1.Certificate
+	(*Challenge)(nil),             // 3: belay.store.v1.Challenge
+	(*timestamppb.Timestamp)(nil), // 4: google.protobuf.Timestamp
 }
 var file_belay_store_v1_certificate_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	2, // 0: belay.store.v1.AcmeItem.certificate:type_name -> belay.store.v1.Certificate
+	4, // 1: belay.store.v1.AcmeItem.modified_at:type_name -> google.protobuf.Timestamp
+	4, // 2: belay.store.v1.Certificate.expires_at:type_name -> google.protobuf.Timestamp
+	4, // 3: belay.store.v1.Certificate.renew_at:type_name -> google.protobuf.Timestamp
+	0, // 4: belay.store.v1.Certificate.stage:type_name -> belay.store.v1.CertificateStage
+	3, // 5: belay.store.v1.Certificate.challenge:type_name -> belay.store.v1.Challenge
+	4, // 6: belay.store.v1.Certificate.retry_at:type_name -> google.protobuf.Timestamp
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_certificate_proto_init() }
@@ -108,13 +435,14 @@ func file_belay_store_v1_certificate_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_store_v1_certificate_proto_rawDesc), len(file_belay_store_v1_certificate_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   1,
+			NumEnums:      1,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_belay_store_v1_certificate_proto_goTypes,
 		DependencyIndexes: file_belay_store_v1_certificate_proto_depIdxs,
+		EnumInfos:         file_belay_store_v1_certificate_proto_enumTypes,
 		MessageInfos:      file_belay_store_v1_certificate_proto_msgTypes,
 	}.Build()
 	File_belay_store_v1_certificate_proto = out.File

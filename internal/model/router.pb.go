@@ -27,7 +27,8 @@ type Router struct {
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// The ID of the token that may speak for it.
-	Owner   string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner string `protobuf:"bytes,3,opt,name=owner,proto3" json:"owner,omitempty"`
+	// Where it takes HTTP, if it does.
 	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	// The commit that stored it. It has seen no older table, unless it has rejoined.
 	JoinedAt uint64 `protobuf:"varint,5,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
@@ -46,7 +47,13 @@ type Router struct {
 	// It is the proxy of the cell of its name, and is not public.
 	Proxy bool `protobuf:"varint,12,opt,name=proxy,proto3" json:"proxy,omitempty"`
 	// The apps that a proxy has in its table, or may still have.
-	Carries       map[string]*Carriage `protobuf:"bytes,13,rep,name=carries,proto3" json:"carries,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Carries map[string]*Carriage `protobuf:"bytes,13,rep,name=carries,proto3" json:"carries,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Where it takes HTTPS, if it does, and the port at which clients reach that.
+	HttpsAddress string `protobuf:"bytes,14,opt,name=https_address,json=httpsAddress,proto3" json:"https_address,omitempty"`
+	HttpsPort    int32  `protobuf:"varint,15,opt,name=https_port,json=httpsPort,proto3" json:"https_port,omitempty"`
+	// Its --acme-url and --acme-email.
+	AcmeUrl       string `protobuf:"bytes,16,opt,name=acme_url,json=acmeUrl,proto3" json:"acme_url,omitempty"`
+	AcmeEmail     string `protobuf:"bytes,17,opt,name=acme_email,json=acmeEmail,proto3" json:"acme_email,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +179,34 @@ func (x *Router) GetCarries() map[string]*Carriage {
 	return nil
 }
 
+func (x *Router) GetHttpsAddress() string {
+	if x != nil {
+		return x.HttpsAddress
+	}
+	return ""
+}
+
+func (x *Router) GetHttpsPort() int32 {
+	if x != nil {
+		return x.HttpsPort
+	}
+	return 0
+}
+
+func (x *Router) GetAcmeUrl() string {
+	if x != nil {
+		return x.AcmeUrl
+	}
+	return ""
+}
+
+func (x *Router) GetAcmeEmail() string {
+	if x != nil {
+		return x.AcmeEmail
+	}
+	return ""
+}
+
 // Carriage is the commits between which a proxy's table has an app.
 type Carriage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -230,7 +265,7 @@ var File_belay_store_v1_router_proto protoreflect.FileDescriptor
 
 const file_belay_store_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbelay/store/v1/router.proto\x12\x0ebelay.store.v1\"\xcf\x03\n" +
+	"\x1bbelay/store/v1/router.proto\x12\x0ebelay.store.v1\"\xcd\x04\n" +
 	"\x06Router\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -246,7 +281,13 @@ const file_belay_store_v1_router_proto_rawDesc = "" +
 	" \x01(\x04R\tdrainedAt\x12#\n" +
 	"\runcordoned_at\x18\v \x01(\x04R\funcordonedAt\x12\x14\n" +
 	"\x05proxy\x18\f \x01(\bR\x05proxy\x12=\n" +
-	"\acarries\x18\r \x03(\v2#.belay.store.v1.Router.CarriesEntryR\acarries\x1aT\n" +
+	"\acarries\x18\r \x03(\v2#.belay.store.v1.Router.CarriesEntryR\acarries\x12#\n" +
+	"\rhttps_address\x18\x0e \x01(\tR\fhttpsAddress\x12\x1d\n" +
+	"\n" +
+	"https_port\x18\x0f \x01(\x05R\thttpsPort\x12\x19\n" +
+	"\bacme_url\x18\x10 \x01(\tR\aacmeUrl\x12\x1d\n" +
+	"\n" +
+	"acme_email\x18\x11 \x01(\tR\tacmeEmail\x1aT\n" +
 	"\fCarriesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
 	"\x05value\x18\x02 \x01(\v2\x18.belay.store.v1.CarriageR\x05value:\x028\x01\"6\n" +

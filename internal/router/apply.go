@@ -87,7 +87,7 @@ func (t *table) difference(whole *apiv1.WatchRoutesResponse) *apiv1.WatchRoutesR
 }
 
 func (a *app) is(routed *apiv1.RoutedApp) bool {
-	return a.reason == routed.GetReason() && a.arriving == routed.GetArriving() && slices.Equal(a.bindings, bindingsOf(routed))
+	return a.reason == routed.GetReason() && a.arriving == routed.GetArriving() && a.tls == routed.GetTls() && slices.Equal(a.bindings, bindingsOf(routed))
 }
 
 func (m *member) is(wanted *apiv1.Target) bool {

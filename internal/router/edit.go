@@ -38,7 +38,7 @@ func (e *edit) putApp(routed *apiv1.RoutedApp) {
 		e.apps[a.name] = a
 	}
 	e.touch(a)
-	a.reason, a.arriving = routed.GetReason(), routed.GetArriving()
+	a.reason, a.arriving, a.tls = routed.GetReason(), routed.GetArriving(), routed.GetTls()
 	e.bind(a, bindingsOf(routed))
 }
 

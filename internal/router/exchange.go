@@ -19,7 +19,9 @@ type exchange struct {
 	w http.ResponseWriter
 	r *http.Request
 
-	uri      string
+	host, uri string
+	// secure says that the client used TLS, to this router or to a trusted proxy.
+	secure   bool
 	grpc     bool
 	upgrades []string
 	// sized says that the client sent a Content-Length.
@@ -73,7 +75,11 @@ func (x *exchange) prepare() *refusal {
 	if x.uri, ok = originForm(r); !ok {
 		return malformed
 	}
-	rewriteHeaders(r, x.table.private)
+	x.host = hostName(r.Host)
+	proxied := x.trusted.hasPeer(r)
+	if rewriteHeaders(r, x.table.private || proxied); !x.table.private {
+		x.secure = x.trusted.setForwarding(r, proxied)
+	}
 	if x.upload == nil || !expects {
 		delete(r.Header, "Expect")
 	}

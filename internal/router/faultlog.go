@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"log/slog"
 	"slices"
 	"strings"
@@ -32,6 +33,11 @@ func (f *faultLog) request(app string, cause error) {
 
 // Write takes net/http's own complaints, which a client can provoke at will.
 func (f *faultLog) Write(line []byte) (int, error) {
+	// Any scanner, or balancer that only connects, causes these.
+	if bytes.HasPrefix(line, []byte("http: TLS handshake error")) {
+		f.log.Debug("a handshake failed", "cause", strings.TrimSpace(string(line)))
+		return len(line), nil
+	}
 	if omitted, ok := f.admit("", time.Now()); ok {
 		f.log.Warn("a connection failed", "cause", strings.TrimSpace(string(line)), "omitted", omitted)
 	}

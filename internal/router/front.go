@@ -14,7 +14,7 @@ import (
 // errStopping is why a request that outlasted the router's stop was cancelled.
 var errStopping = errors.New("the router stopped before the request ended")
 
-// front is the public HTTP server, and the order in which it stops.
+// front is the public server, of both HTTP and HTTPS, and the order in which it stops.
 type front struct {
 	*door
 	proxy *proxy
@@ -32,7 +32,7 @@ func newFront(table *table, loaded <-chan struct{}, limits limits, logger *slog.
 	requests, cancelRequests := context.WithCancelCause(context.Background())
 	tunnels, closeTunnels := context.WithCancel(context.Background())
 	f := &front{
-		proxy:          &proxy{table: table, limits: limits, faults: &faultLog{log: logger}, h2c: newH2CTransport(), tunnels: tunnels},
+		proxy:          &proxy{table: table, limits: limits, faults: &faultLog{log: logger}, h2c: newH2CTransport(), hosts: newSecureHosts(logger), tunnels: tunnels},
 		loaded:         loaded,
 		cancelRequests: cancelRequests,
 		closeTunnels:   closeTunnels,
@@ -49,6 +49,7 @@ func newFront(table *table, loaded <-chan struct{}, limits limits, logger *slog.
 		BaseContext: func(net.Listener) context.Context { return requests },
 	})
 	f.server.Protocols.SetHTTP1(true)
+	f.server.Protocols.SetHTTP2(true)
 	f.server.Protocols.SetUnencryptedHTTP2(true)
 	return f
 }

@@ -2,7 +2,6 @@ package router
 
 import (
 	"iter"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -10,7 +9,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// forwardingHeaders tell an app who its client is and how it was reached, so no client may set them.
+// forwardingHeaders tell an app who its client is and how it was reached, so only a trusted proxy may set them.
 var forwardingHeaders = []string{
 	"Forwarded", "X-Real-Ip", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Port", "X-Forwarded-Prefix",
 	"X-Forwarded-Proto", "X-Forwarded-Protocol", "X-Forwarded-Scheme", "X-Forwarded-Server", "X-Forwarded-Ssl",
@@ -63,26 +62,19 @@ func dropNominated(h http.Header) {
 }
 
 // rewriteHeaders turns a client's headers into those for the app, but for Host and the body's framing.
-// Between apps the forwarding headers are the caller's own affair.
-func rewriteHeaders(r *http.Request, private bool) {
+// The forwarding headers stay only if the caller is believed: another app, or a trusted proxy.
+func rewriteHeaders(r *http.Request, believed bool) {
 	h := r.Header
 	takesTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
 	dropNominated(h)
 	for name := range h {
-		if !reachesApp(name) && (!private || !isForwarding(name)) {
+		if !reachesApp(name) && (!believed || !isForwarding(name)) {
 			delete(h, name)
 		}
 	}
 	if takesTrailers {
 		h["Te"] = []string{"trailers"}
 	}
-	if private {
-		return
-	}
-	ip, _, _ := net.SplitHostPort(r.RemoteAddr)
-	values := []string{ip, r.Host, "http"}
-	h["X-Forwarded-For"], h["X-Real-Ip"] = values[0:1:1], values[0:1:1]
-	h["X-Forwarded-Host"], h["X-Forwarded-Proto"] = values[1:2:2], values[2:3:3]
 }
 
 // copyEndToEnd hands an app's headers to the client.

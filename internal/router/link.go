@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/client"
 )
 
@@ -25,14 +25,17 @@ var (
 
 // link is this process's conversation with the servers.
 type link struct {
-	id, address string
-	server      apiv1.RouterServiceClient
-	table       *table
-	listeners   *listeners
-	health      *Health
-	present     presence
-	exits       <-chan struct{}
-	log         *slog.Logger
+	id string
+	// arrival is what it says of itself in every join.
+	arrival   *apiv1.JoinRouterRequest
+	hosts     *secureHosts
+	server    apiv1.RouterServiceClient
+	table     *table
+	listeners *listeners
+	health    *Health
+	present   presence
+	exits     <-chan struct{}
+	log       *slog.Logger
 	// loaded is closed when the first table is in use.
 	loaded chan struct{}
 
@@ -77,10 +80,8 @@ func (l *link) keep(ctx context.Context) error {
 func (l *link) join(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 	defer cancel()
-	request := &apiv1.JoinRouterRequest{
-		Id: l.id, Address: l.address, Version: buildinfo.Version(), Health: l.health != nil, Joined: l.joined, LastNumber: l.number,
-		Proxy: l.table.private,
-	}
+	request := proto.CloneOf(l.arrival)
+	request.Id, request.Joined, request.LastNumber = l.id, l.joined, l.number
 	for {
 		response, err := l.server.JoinRouter(ctx, request)
 		if err != nil {
@@ -135,6 +136,7 @@ func (l *link) follow(ctx context.Context, loaded func()) error {
 func (l *link) apply(m *apiv1.WatchRoutesResponse) {
 	l.applying.Lock()
 	defer l.applying.Unlock()
+	l.hosts.apply(m)
 	l.table.apply(m)
 	if m.GetForwards() != nil {
 		l.forwards = m.GetForwards().GetAddresses()

@@ -16,6 +16,10 @@ type proxy struct {
 	limits limits
 	faults *faultLog
 	h2c    *http.Transport
+	hosts  *secureHosts
+	// httpsPort is where plain requests are redirected to, or zero if this router takes no HTTPS.
+	httpsPort uint16
+	trusted   trustedProxies
 	// retiring says that another process takes the new connections, and clients should move there.
 	retiring atomic.Bool
 	// tunnels ends when upgraded and TCP connections must close.
@@ -53,7 +57,7 @@ func (p *proxy) serve(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{proxy: p, w: w, r: r}
 	if refusal := x.prepare(); refusal != nil {
 		x.refuse(refusal)
-	} else {
+	} else if !x.answerChallenge() && !x.redirect() {
 		x.forward()
 	}
 	x.endUpload()
@@ -63,13 +67,12 @@ func (p *proxy) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 func (x *exchange) forward() {
-	host := hostName(x.r.Host)
 	for again := true; again; {
 		var c choice
 		if x.table.private {
 			c = x.table.acquirePort(route{tcp: int32(x.r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).Port)}, x.tried)
 		} else {
-			c = x.table.acquire(host, x.r.URL.Path, x.tried)
+			c = x.table.acquire(x.host, x.r.URL.Path, x.tried)
 		}
 		if c.refusal != unreachable { // Then it stays with the app that refused it last.
 			x.app = c.app

@@ -23,6 +23,7 @@ var (
 	unknownHost   = &refusal{http.StatusNotFound, "No app has a route for this host."}
 	unknownPath   = &refusal{http.StatusNotFound, "No app has a route for this path."}
 	unknownPort   = &refusal{http.StatusNotFound, "No app has this address any more."}
+	needsTLS      = &refusal{http.StatusPermanentRedirect, "This app is served over HTTPS."}
 	noConnect     = &refusal{http.StatusNotImplemented, "This router does not carry CONNECT requests."}
 	noTable       = &refusal{http.StatusServiceUnavailable, "This router has yet to get its routes from a server."}
 	unreachable   = &refusal{http.StatusBadGateway, "No instance of the app accepted a connection."}

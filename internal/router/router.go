@@ -9,16 +9,21 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"path/filepath"
 	"strings"
 	"sync"
 
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/client"
 )
 
@@ -27,8 +32,14 @@ type Config struct {
 	Client *client.Client
 	// Dir is the data folder, which the router shares with those before and after it in an upgrade.
 	Dir string
-	// Listener is the public one. Run closes it.
-	Listener net.Listener
+	// Listener takes HTTP and TLSListener HTTPS. One of them may be nil. Run closes them.
+	Listener, TLSListener net.Listener
+	// HTTPSPort is where clients reach TLSListener, or zero for its own port.
+	HTTPSPort uint16
+	// TrustedProxies are the peers whose forwarding headers are believed.
+	TrustedProxies []netip.Prefix
+	// ACMEURL and ACMEEmail are passed on to the leader, which orders the certificates.
+	ACMEURL, ACMEEmail string
 	// Health may be nil.
 	Health *Health
 	Log    *slog.Logger
@@ -55,10 +66,7 @@ func Run(ctx context.Context, c Config) error {
 }
 
 func run(ctx context.Context, c Config, limits limits) error {
-	defer c.Listener.Close()
-	if c.Health != nil {
-		defer c.Health.listener.Close()
-	}
+	defer c.closeListeners()
 	if c.Log == nil {
 		c.Log = slog.Default()
 	}
@@ -74,12 +82,13 @@ func run(ctx context.Context, c Config, limits limits) error {
 	table := newTable(limits)
 	table.private = c.cell != nil
 	link := &link{
-		id: id, address: c.Listener.Addr().String(), server: c.Client.Routers, table: table, health: c.Health,
+		id: id, arrival: c.arrival(), server: c.Client.Routers, table: table, health: c.Health,
 		present: present, exits: c.Exits, log: c.Log, loaded: make(chan struct{}),
 	}
 	front := newFront(table, link.loaded, limits, c.Log)
-	front.health = c.Health
-	ports := newListeners(c.Listener.Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), front)
+	front.health, link.hosts = c.Health, front.proxy.hosts
+	front.proxy.httpsPort, front.proxy.trusted = uint16(link.arrival.HttpsPort), c.TrustedProxies
+	ports := newListeners(cmp.Or(c.Listener, c.TLSListener).Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), front)
 	if ports.lender, err = openLender(filepath.Join(c.Dir, "listeners"), id, ports.at); err != nil {
 		return err
 	}
@@ -88,7 +97,7 @@ func run(ctx context.Context, c Config, limits limits) error {
 		ports.sniffed, c.cell.listeners = c.Listener.(*inbox), ports
 		close(c.cell.running)
 	}
-	doors := map[net.Listener]*door{c.Listener: front.door}
+	doors := c.publicDoors(front)
 	if c.Health != nil {
 		doors[c.Health.listener] = c.Health.door(table.announce, c.Log)
 	}
@@ -141,7 +150,7 @@ func run(ctx context.Context, c Config, limits limits) error {
 	}
 	ports.close()
 	front.stop()
-	_ = c.Listener.Close() // An inbox that was never served would keep its connections waiting.
+	c.closeListeners() // An inbox that was never served would keep its connections waiting.
 	ports.working.Wait()
 	unlink()
 	accepting.Wait()
@@ -152,6 +161,41 @@ func run(ctx context.Context, c Config, limits limits) error {
 		link.leave(ctx)
 	}
 	return err
+}
+
+func (c Config) arrival() *apiv1.JoinRouterRequest {
+	a := &apiv1.JoinRouterRequest{Version: buildinfo.Version(), Health: c.Health != nil, Proxy: c.cell != nil, AcmeUrl: c.ACMEURL, AcmeEmail: c.ACMEEmail}
+	if c.Listener != nil {
+		a.Address = c.Listener.Addr().String()
+	}
+	if c.TLSListener != nil {
+		address := c.TLSListener.Addr().(*net.TCPAddr)
+		a.HttpsAddress, a.HttpsPort = address.String(), cmp.Or(int32(c.HTTPSPort), int32(address.Port))
+	}
+	return a
+}
+
+// publicDoors leads both listeners to one server, so that they retire and stop as one.
+func (c Config) publicDoors(f *front) map[net.Listener]*door {
+	doors := map[net.Listener]*door{}
+	if c.Listener != nil {
+		doors[c.Listener] = f.door
+	}
+	if c.TLSListener != nil {
+		doors[tls.NewListener(c.TLSListener, f.tlsConfig())] = f.door
+	}
+	return doors
+}
+
+func (c Config) closeListeners() {
+	for _, listener := range []net.Listener{c.Listener, c.TLSListener} {
+		if listener != nil {
+			_ = listener.Close()
+		}
+	}
+	if c.Health != nil {
+		_ = c.Health.listener.Close()
+	}
 }
 
 // awaitEither reports whether the channel was closed before ctx ended.

@@ -39,7 +39,9 @@ type app struct {
 	bindings []binding
 	reason   string
 	arriving bool
-	members  []*member
+	// tls says that its requests should come over HTTPS.
+	tls     bool
+	members []*member
 	// ports holds those that a route names or a member has. The main one's name is empty.
 	ports   map[string]*port
 	counter *counter
@@ -131,6 +133,14 @@ func (t *table) acquire(host, path string, tried map[*target]standing) choice {
 		return choice{refusal: refusal}
 	}
 	return t.chooseIn(d, tried)
+}
+
+// wantsTLS reports whether a request would go to an app that asks for HTTPS.
+func (t *table) wantsTLS(host, path string) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	d, _ := t.routes.match(host, path)
+	return d != nil && slices.ContainsFunc(d.ports, func(p *port) bool { return p.app.tls })
 }
 
 // acquirePort is acquire for a TCP route.

@@ -13,9 +13,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay-run/belay/internal/acme"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/seal"
 	"github.com/belay-run/belay/internal/sqlstore"
+	"github.com/belay-run/belay/internal/state"
 )
 
 // StoreFile is the database in a server's data folder.
@@ -40,7 +43,9 @@ type Config struct {
 	BBS *BBS
 	// UnrouteDelay is how long routers that follow the BBS API get to drop an instance.
 	UnrouteDelay time.Duration
-	Log          *slog.Logger
+	// ACME is with whom this server orders certificates while it leads.
+	ACME control.Account
+	Log  *slog.Logger
 	// Ready is called once the API serves, with what has been written to client.yaml.
 	Ready func(client.Config)
 }
@@ -123,6 +128,11 @@ func Run(parent context.Context, c Config) (err error) {
 	s.fail(s.open(ctx, shared))
 	s.parts.Wait()
 	return failure
+}
+
+// keepCertificates is a part of leading.
+func (s *server) keepCertificates(ctx context.Context, writer *state.Writer, controller *control.Controller) {
+	acme.Run(ctx, writer, controller, acme.Config{Account: s.ACME, Taken: s.Listener.Addr().(*net.TCPAddr), Log: s.Log})
 }
 
 // open serves, once there is a leader, until ctx ends. Shared is nil for a server that is alone.

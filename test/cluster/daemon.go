@@ -13,12 +13,12 @@ import (
 type Daemon struct {
 	*Command
 	Name, Dir, IP string
-	// API, HTTP and Config are empty if it has no such part.
-	API, HTTP, Config string
+	// API, HTTP, HTTPS and Config are empty if it has no such part.
+	API, HTTP, HTTPS, Config string
 	// Link carries all that a cell or a router says to the server, unless it has a [Machine].
 	Link *Proxy
 
-	args      []string
+	args, env []string
 	runs      []*Command
 	signalled bool
 }
@@ -103,7 +103,7 @@ func (d *Daemon) join() []string {
 
 func (d *Daemon) launch(flags ...[]string) *Daemon {
 	d.c.t.Helper()
-	d.args = append(d.args, slices.Concat(flags...)...)
+	d.take(slices.Concat(flags...))
 	d.c.daemons = append(d.c.daemons, d)
 	d.Start()
 
@@ -113,13 +113,37 @@ func (d *Daemon) launch(flags ...[]string) *Daemon {
 			d.API = strings.TrimPrefix(strings.TrimSpace(value), "https://")
 			d.args = append(d.args, "--api", d.API)
 		case "router":
-			d.HTTP = strings.TrimPrefix(strings.TrimSpace(value), "http://")
-			d.args = append(d.args, "--http", d.HTTP)
+			scheme, address, _ := strings.Cut(strings.TrimSpace(value), "://")
+			if d.args = append(d.args, "--"+scheme, address); scheme == "https" {
+				d.HTTPS = address
+			} else {
+				d.HTTP = address
+			}
 		case "config":
 			d.Config = strings.TrimSpace(value)
 		}
 	}
 	return d
+}
+
+const envMark = "\x00env "
+
+// Env goes among a daemon's flags, and sets a variable of its environment.
+func Env(name, value string) string { return envMark + name + "=" + value }
+
+// HTTPS goes among a daemon's flags, and has its router take HTTPS on a free port of its own address.
+const HTTPS = "\x00https"
+
+func (d *Daemon) take(flags []string) {
+	for _, flag := range flags {
+		if setting, ok := strings.CutPrefix(flag, envMark); ok {
+			d.env = append(d.env, setting)
+		} else if flag == HTTPS {
+			d.args = append(d.args, "--https", d.IP+":0")
+		} else {
+			d.args = append(d.args, flag)
+		}
+	}
 }
 
 // Args is the command line with which it starts again.
@@ -128,7 +152,11 @@ func (d *Daemon) Args() []string { return slices.Clone(d.args) }
 // Start runs a daemon that has been stopped again, on the same ports, and waits until it is up.
 func (d *Daemon) Start() {
 	d.c.t.Helper()
-	d.Command, d.signalled = d.c.start("", d.args, d.c.Machines[d.Name].prefix()...), false
+	prefix := d.c.Machines[d.Name].prefix()
+	if len(d.env) > 0 {
+		prefix = slices.Concat(prefix, []string{"env"}, d.env)
+	}
+	d.Command, d.signalled = d.c.start("", d.args, prefix...), false
 	d.runs = append(d.runs, d.Command)
 	d.Says("belay is up")
 }
@@ -136,7 +164,7 @@ func (d *Daemon) Start() {
 // StartWith is Start with more flags, which it keeps.
 func (d *Daemon) StartWith(flags ...string) {
 	d.c.t.Helper()
-	d.args = append(d.args, flags...)
+	d.take(flags)
 	d.Start()
 }
 

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -47,6 +48,7 @@ type Load struct {
 	pace      Pace
 	prefix    string
 	transport *http.Transport
+	url       func(path string) string
 	sent      atomic.Int64
 	cancel    context.CancelFunc
 	clients   sync.WaitGroup
@@ -70,8 +72,19 @@ func (d *Daemon) LoadAt(app App, pace Pace) *Load {
 // LoadOn is LoadAt through whatever listens at an address.
 func (c *Cluster) LoadOn(address string, app App, pace Pace) *Load {
 	c.t.Helper()
+	return c.load(c.TransportTo(address), app.URL, app, pace)
+}
+
+// SecureLoad is LoadAt over HTTPS, for a client that trusts some roots.
+func (d *Daemon) SecureLoad(app App, pace Pace, roots *x509.CertPool) *Load {
+	d.c.t.Helper()
+	return d.c.load(d.SecureTransport(roots), app.SecureURL, app, pace)
+}
+
+func (c *Cluster) load(transport *http.Transport, url func(path string) string, app App, pace Pace) *Load {
+	c.t.Helper()
 	c.loads++
-	l := &Load{c: c, app: app, pace: pace, prefix: fmt.Sprintf("load%d-", c.loads), transport: c.TransportTo(address)}
+	l := &Load{c: c, app: app, pace: pace, prefix: fmt.Sprintf("load%d-", c.loads), transport: transport, url: url}
 	var ctx context.Context
 	ctx, l.cancel = context.WithCancel(c.t.Context())
 	c.closers = append(c.closers, l.clients.Wait)
@@ -95,7 +108,7 @@ func (l *Load) send() {
 	if l.pace.PostsOnly || n%2 == 0 {
 		result.Method, body = http.MethodPost, []byte("the body of "+result.ID)
 	}
-	url := l.app.URL(fmt.Sprintf("/?id=%s&work=%s", result.ID, l.pace.Work))
+	url := l.url(fmt.Sprintf("/?id=%s&work=%s", result.ID, l.pace.Work))
 	result.Answer, result.Err = Call[steer.Answer](l.transport, result.Method, url, body)
 	result.Ended = time.Now()
 	if result.Err == nil && (result.Answer.ID != result.ID || result.Answer.Digest != sha256.Sum256(body)) {

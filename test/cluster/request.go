@@ -3,6 +3,8 @@ package cluster
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
 
 	"github.com/belay-run/belay/test/app/steer"
@@ -29,6 +32,16 @@ func (c *Cluster) TransportTo(address string) *http.Transport {
 	c.t.Cleanup(transport.CloseIdleConnections)
 	return transport
 }
+
+// SecureTransport takes every https:// request to this daemon's router, over HTTP/1.1, and trusts some roots.
+func (d *Daemon) SecureTransport(roots *x509.CertPool) *http.Transport {
+	transport := d.c.TransportTo(d.HTTPS)
+	transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	return transport
+}
+
+// SecureURL is URL with https://.
+func (a App) SecureURL(path string) string { return "https" + strings.TrimPrefix(a.URL(path), "http") }
 
 // StatusError is an answer other than 200.
 type StatusError struct {

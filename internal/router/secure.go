@@ -1,0 +1,160 @@
+package router
+
+import (
+	"bytes"
+	"crypto/tls"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/mholt/acmez/v3"
+	"github.com/mholt/acmez/v3/acme"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+)
+
+// secureHosts holds the certificates and the ACME challenges, by the hosts of routes. They are only ever in memory.
+type secureHosts struct {
+	log *slog.Logger
+
+	// Only the goroutine that applies messages writes, so it reads without the lock.
+	mu    sync.RWMutex
+	hosts map[string]*secureHost
+	// addresses are the hosts that are IP addresses, in order.
+	addresses []string
+}
+
+// secureHost never changes.
+type secureHost struct {
+	*apiv1.SecureHost
+	// pair is nil while there is only a challenge.
+	pair *tls.Certificate
+}
+
+func newSecureHosts(log *slog.Logger) *secureHosts {
+	return &secureHosts{log: log, hosts: map[string]*secureHost{}}
+}
+
+func (s *secureHosts) apply(m *apiv1.WatchRoutesResponse) {
+	if !m.GetComplete() && len(m.GetSecureHosts())+len(m.GetRemovedSecureHosts()) == 0 {
+		return
+	}
+	next := map[string]*secureHost{}
+	if !m.GetComplete() {
+		next = maps.Clone(s.hosts)
+	}
+	for _, host := range m.GetRemovedSecureHosts() {
+		delete(next, host)
+	}
+	for _, sent := range m.GetSecureHosts() {
+		next[sent.GetHost()] = &secureHost{sent, s.pairOf(sent)}
+	}
+	addresses := slices.DeleteFunc(slices.Collect(maps.Keys(next)), func(host string) bool { return !model.IsAddress(host) })
+	slices.Sort(addresses)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hosts, s.addresses = next, addresses
+}
+
+func (s *secureHosts) pairOf(sent *apiv1.SecureHost) *tls.Certificate {
+	if len(sent.GetChain()) == 0 {
+		return nil
+	}
+	var last *tls.Certificate
+	if old := s.hosts[sent.GetHost()]; old != nil {
+		if last = old.pair; bytes.Equal(old.GetChain(), sent.GetChain()) {
+			return last
+		}
+	}
+	pair, err := tls.X509KeyPair(sent.GetChain(), sent.GetKey())
+	if err != nil {
+		s.log.Error("the router cannot use a certificate that the server accepted", "host", sent.GetHost(), "cause", err)
+		return last
+	}
+	return &pair
+}
+
+// serving finds the host whose certificate a name gets: its own, or else its wildcard's. It may return nil.
+func (s *secureHosts) serving(name string) *secureHost {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if len(s.hosts) == 0 {
+		return nil
+	}
+	found := s.hosts[name]
+	if label, parent, _ := strings.Cut(name, "."); (found == nil || found.pair == nil) && label != "" {
+		found = s.hosts["*."+parent]
+	}
+	if found == nil || found.pair == nil {
+		return nil
+	}
+	return found
+}
+
+// nameless is the host for a client that named none, as those do that call an IP address. Behind address
+// translation that is not the address at which the connection arrived.
+func (s *secureHosts) nameless(local net.Addr) string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	host := hostName(local.String())
+	if s.hosts[host] == nil && len(s.addresses) > 0 {
+		return s.addresses[0]
+	}
+	return host
+}
+
+// challenge gives what a CA is to be told for a host. Both are empty if none is expected to ask.
+func (s *secureHosts) challenge(host string) (token, keyAuthorization string) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if found := s.hosts[host]; found != nil {
+		return found.GetChallengeToken(), found.GetKeyAuthorization()
+	}
+	return "", ""
+}
+
+// tlsConfig gives a host without a certificate the alert unrecognized_name, and never another host's.
+func (f *front) tlsConfig() *tls.Config {
+	hosts := f.proxy.hosts
+	challenges := &tls.Config{
+		MinVersion: tls.VersionTLS12, NextProtos: []string{acmez.ACMETLS1Protocol}, SessionTicketsDisabled: true,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			host := hostName(hello.ServerName)
+			_, answer := hosts.challenge(host)
+			if answer == "" {
+				return nil, nil
+			}
+			return acmez.TLSALPN01ChallengeCert(acme.Challenge{Identifier: acme.Identifier{Type: "dns", Value: host}, KeyAuthorization: answer})
+		},
+	}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
+		// Of TLS 1.2's, those that HTTP/2 allows.
+		CipherSuites: []uint16{
+			tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
+			tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+		},
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			f.awaitTable()
+			if slices.Equal(hello.SupportedProtos, challenges.NextProtos) {
+				return challenges, nil
+			}
+			return nil, nil
+		},
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			name := hostName(hello.ServerName)
+			if name == "" {
+				name = hosts.nameless(hello.Conn.LocalAddr())
+			}
+			if host := hosts.serving(name); host != nil {
+				return host.pair, nil
+			}
+			return nil, nil
+		},
+	}
+}
