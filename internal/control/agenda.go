@@ -1,6 +1,7 @@
 package control
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -25,8 +26,10 @@ type agenda struct {
 	wake    time.Time
 	// unplaced are the apps with an instance that fits nowhere.
 	unplaced set
-	// waiters has, for an app, those whose gates may move at its next change.
+	// waiters has, for an app, those whose gates or jobs may move at its next change.
 	waiters map[string]set
+	// unheard are the apps with a job that waits for the cells' first reports.
+	unheard set
 
 	// The same for tasks.
 	dueTasks      set
@@ -49,7 +52,7 @@ type agenda struct {
 
 func newAgenda() agenda {
 	return agenda{
-		due: set{}, watches: map[string]lifecycle.Watch{}, unplaced: set{}, waiters: map[string]set{}, routersMoved: true,
+		due: set{}, watches: map[string]lifecycle.Watch{}, unplaced: set{}, waiters: map[string]set{}, unheard: set{}, routersMoved: true,
 		dueTasks: set{}, taskWakes: map[string]time.Time{}, unplacedTasks: set{}, answered: set{},
 	}
 }
@@ -112,7 +115,7 @@ func (a *agenda) wakeTask(id string, wake time.Time) {
 }
 
 // await has an app looked at again when one of some others changes.
-func (a *agenda) await(waiter string, others map[string]int32) {
+func (a *agenda) await(waiter string, others iter.Seq[string]) {
 	for app := range others {
 		if a.waiters[app] == nil {
 			a.waiters[app] = set{}

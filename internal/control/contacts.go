@@ -28,6 +28,8 @@ type contacts struct {
 	// able is since when this writer has been able to commit. Silence from before then does not count.
 	able     time.Time
 	nextTick time.Time
+	// allHeard stays set, whichever cells join later.
+	allHeard bool
 
 	cells   map[string]cellContact
 	routers map[string]routerContact
@@ -64,6 +66,14 @@ func (k *contacts) silence(heard, now time.Time) time.Duration {
 }
 
 func (k *contacts) stalled(now time.Time) bool { return k.able.IsZero() || now.Sub(k.nextTick) > stall }
+
+// cellsHeard reports whether each cell has reported since the state was loaded, or has had its time for that.
+func (c *Controller) cellsHeard(tx *state.Tx) bool {
+	k := &c.contacts
+	k.allHeard = k.allHeard || tx.Now.Sub(k.able) > cellSilence+tickEvery ||
+		!slices.ContainsFunc(slices.Collect(tx.Cells()), func(cell *model.Cell) bool { return !cell.Lost && k.cells[cell.Name].report == 0 })
+	return k.allHeard
+}
 
 // tick gives up on those who have been silent for too long. It reports whether it was time to look.
 func (c *Controller) tick(tx *state.Tx) bool {

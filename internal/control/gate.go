@@ -2,6 +2,7 @@ package control
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -138,16 +139,14 @@ func (c *Controller) tendGate(tx *state.Tx, app *model.App) {
 		openGate(tx, app)
 		tx.Emit(&model.Event{Type: "revision.released", App: app.Name, Revision: app.Revision})
 	default:
-		if task := tx.Task(verdict.Gate.Task); task.GetState() == tasks.Pending && task.Held != verdict.Held {
-			task = proto.CloneOf(task)
-			task.Held = verdict.Held
-			tx.Put(task)
+		if task := tx.Task(verdict.Gate.Task); task.GetState() == tasks.Pending {
+			tx.Put(tasks.WithHeld(task, verdict.Held))
 		}
 		app = proto.CloneOf(app)
 		app.Gate = verdict.Gate
 		tx.Put(app)
-		c.agenda.await(app.Name, app.Gate.Needs)
-		c.agenda.await(app.Name, app.Gate.Awaits)
+		c.agenda.await(app.Name, maps.Keys(app.Gate.Needs))
+		c.agenda.await(app.Name, maps.Keys(app.Gate.Awaits))
 	}
 }
 

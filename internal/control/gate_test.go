@@ -225,6 +225,9 @@ func (s *stack) describe() {
 		if tasks.Ended(task) {
 			outcome = cmp.Or(task.Reason, "succeeded")
 		}
+		if task.Job != "" && task.Held != "" {
+			outcome += ", and " + task.Held
+		}
 		if run := now.Run(task.Cell, task.Run); run.GetReleased() {
 			outcome += "; STOPPING"
 		}
@@ -274,7 +277,7 @@ func TestAJobThatIsNotDueWritesNothing(t *testing.T) {
 			"later": {Schedule: "@daily", Command: m.Spec.Command}, "slow": {Schedule: "@every 1s", Command: m.Spec.Command},
 		}
 		w.apply(m)
-		w.pass(time.Second, "a")
+		w.pass(2*time.Second, "a")
 		before := w.now().Head.Seq
 		if w.pass(2*time.Minute, "a"); w.now().Head.Seq != before || w.now().Load("a").Tasks != 1 {
 			t.Errorf("there were %d commits, and there are %d tasks", w.now().Head.Seq-before, w.now().Load("a").Tasks)

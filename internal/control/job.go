@@ -75,7 +75,22 @@ func (c *Controller) tendJobs(tx *state.Tx, app *model.App) time.Time {
 	for _, job := range plan.Start {
 		tx.Put(tasks.New(jobTask(tx.Snapshot, table, job, c.options.NewID()), tx.Now))
 	}
+	c.holdRuns(tx, app.Name)
 	return plan.Wake
+}
+
+func (c *Controller) holdRuns(tx *state.Tx, app string) {
+	for _, task := range slices.Collect(tx.ManagedTasks(app)) {
+		if task.Release || task.State != tasks.Pending {
+			continue
+		}
+		heard := c.cellsHeard(tx)
+		tx.Put(tasks.Hold(TaskWorld(tx.Snapshot), task, heard))
+		c.agenda.await(app, slices.Values(tasks.Needs(task)))
+		if !heard {
+			c.agenda.unheard[app] = true
+		}
+	}
 }
 
 // renewRuns gives the runs that have yet to find a cell the revision that jobs now have.

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -16,6 +17,10 @@ import (
 func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 	c.agenda.begin(tx)
 	ticked := c.tick(tx)
+	if len(c.agenda.unheard) > 0 && c.cellsHeard(tx) {
+		maps.Copy(c.agenda.due, c.agenda.unheard)
+		clear(c.agenda.unheard)
+	}
 	routersMoved := c.agenda.routersMoved
 	if routersMoved {
 		c.agenda.routersMoved = false

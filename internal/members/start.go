@@ -50,6 +50,9 @@ func (p *planner) spared(s *model.Slot, doubt bool) bool {
 
 // start gives each member that has no instance its next one, and hands those that have room to their cells.
 func (p *planner) start() {
+	if p.app.Deleted {
+		return // Its revision may never have been released.
+	}
 	for _, s := range p.slots {
 		if s.Member != nil && s.Current == nil && s.OnVolume() == nil {
 			revision := s.Member.Revision

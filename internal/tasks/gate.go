@@ -103,14 +103,26 @@ func (w World) held(app *model.App, task *model.Task, absent []string) string {
 		}
 		return fmt.Sprintf("waits while %s; `belay task cancel %s` stops that", w.Standing(earlier), earlier.Id)
 	}
-	switch {
-	case app.Paused:
+	if app.Paused {
 		return fmt.Sprintf("is paused; `belay resume %s` goes on", app.Name)
-	case len(absent) > 0:
-		return "waits for " + some(absent) + " to be ready"
-	default:
+	}
+	return awaitsApps(absent)
+}
+
+func awaitsApps(absent []string) string {
+	if len(absent) == 0 {
 		return ""
 	}
+	return "waits for " + some(absent) + " to be ready"
+}
+
+// WithHeld returns a pending task with the reason why it may not be placed, or with none.
+func WithHeld(task *model.Task, reason string) *model.Task {
+	if task.Held != reason {
+		task = proto.CloneOf(task)
+		task.Held = reason
+	}
+	return task
 }
 
 // Waiting says what keeps an app's revision from its instances, a sentence for each reason.

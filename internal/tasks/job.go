@@ -81,6 +81,26 @@ func nextRun(text string, now time.Time) *timestamppb.Timestamp {
 	return nil
 }
 
+// Needs lists the apps that a job's run refers to, but for its own.
+func Needs(task *model.Task) (names []string) {
+	for _, r := range task.Spec.References() {
+		if r.App != task.App {
+			names = append(names, r.App)
+		}
+	}
+	return slices.Compact(names)
+}
+
+// Hold returns a job's pending run with why it may not be placed yet, if there is a reason. A run is not repeated,
+// so it is not spent on a cell that may have died during an outage, or while its database is still starting.
+func Hold(w World, task *model.Task, cellsHeard bool) *model.Task {
+	if !cellsHeard {
+		return WithHeld(task, "waits until the server has heard from the cells")
+	}
+	absent := slices.DeleteFunc(Needs(task), func(name string) bool { return w.App(name).GetInstances() == 0 || w.Serves(name) })
+	return WithHeld(task, awaitsApps(absent))
+}
+
 // Record returns a timetable with a run that has ended as its job's last, unless a later one is.
 func Record(stored *model.Timetable, task *model.Task) *model.Timetable {
 	timing := stored.GetJobs()[task.Job]

@@ -93,8 +93,8 @@ func with(numbers map[string]int32, name string, number int32) map[string]int32 
 	return numbers
 }
 
-// before is a step and all that it waits for. With uses, instances count as waiting for the apps that they use:
-// nothing holds them back for those, but they may not turn ready without.
+// before is a step and all that it waits for. With uses, instances count as waiting for the apps that they use
+// and that do not serve: nothing holds them back for those, but they may not turn ready without.
 func (o *order) before(first step, uses bool) map[step]bool {
 	seen := map[step]bool{}
 	var visit func(step)
@@ -119,8 +119,8 @@ func (o *order) before(first step, uses bool) map[step]bool {
 		for name := range gate.GetAwaits() {
 			visit(step{name, true})
 		}
-		if uses {
-			for _, name := range o.used(s.app) {
+		for _, name := range o.used(s.app) {
+			if uses && !o.Serves(name) {
 				visit(step{name, false})
 			}
 		}
