@@ -49,6 +49,7 @@ type process struct {
 	// version rises with each change of the condition. A report is owed until it has been acknowledged.
 	version, acknowledged int
 	*member
+	*managed
 }
 
 func (c *cell) start() {
@@ -93,6 +94,9 @@ func (c *cell) become(p *process, condition lifecycle.Condition) {
 	}
 	c.w.say(c.name, "%s %s", p.id, conditionWords[condition])
 	p.condition, p.alive = condition, !ends
+	if p.managed != nil && condition == lifecycle.Exited && p.exitCode() == 0 {
+		c.w.migrated[p.command] = true
+	}
 	c.owe(p)
 }
 
@@ -161,7 +165,7 @@ func (c *cell) report() {
 		if p.version > p.acknowledged {
 			report := lifecycle.Report{Instance: p.id, Condition: p.condition, PID: p.pid, Reason: conditionWords[p.condition]}
 			if p.task != "" && p.condition == lifecycle.Exited {
-				report.ExitCode = new(int32(0))
+				report.ExitCode = new(p.exitCode())
 			}
 			holding := &control.Holding{Assigned: p.assigned, Task: p.task, Memory: memory}
 			if p.task == "" {
@@ -228,7 +232,7 @@ func (c *cell) assign(s *state.Snapshot) {
 	for run := range s.RunsOn(c.name) {
 		ids = append(ids, run.Id)
 		if !c.markers[run.Id] {
-			c.spawn(s, &process{id: run.Id, task: run.Task}, run.Spec, run.Released)
+			c.spawn(s, &process{id: run.Id, task: run.Task, managed: asManaged(s.Task(run.Task))}, run.Spec, run.Released)
 			c.markers[tasks.Key(s.Task(run.Task))] = true
 		} else {
 			c.follow(s, run.Id, "", 0, run.Released)
@@ -313,6 +317,8 @@ func (c *cell) spawn(s *state.Snapshot, p *process, spec *model.Spec, released b
 		next, wait = lifecycle.MissedStartTimeout, startTimeout
 	case waits:
 		return
+	case migrates, fails:
+		next, wait = lifecycle.Exited, w.upTo(4*time.Second)
 	case works:
 		next, wait = lifecycle.Exited, w.upTo(20*time.Second)
 	}

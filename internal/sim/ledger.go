@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -26,6 +27,10 @@ type ledger struct {
 	terms []string
 	// recorded holds the instances that have been routed, and the tasks.
 	recorded map[string]bool
+	// awaits has, for a revision, that of another app whose release it was applied with and has yet to see succeed.
+	awaits map[revision]revision
+	// jobRan is when each app's job last got a run by its schedule.
+	jobRan map[string]time.Time
 	// last is the newest batch.
 	last state.Batch
 
@@ -48,7 +53,7 @@ func newLedger() *ledger {
 	return &ledger{
 		records: map[state.Key]proto.Message{}, apps: map[string]*model.App{}, specs: map[revision]*model.Spec{},
 		routers: map[string]*model.Router{}, replaced: map[string]bool{}, excused: map[[2]string]bool{}, ran: map[string]bool{},
-		strays: map[string]*model.Stray{}, recorded: map[string]bool{},
+		strays: map[string]*model.Stray{}, recorded: map[string]bool{}, awaits: map[revision]revision{}, jobRan: map[string]time.Time{},
 	}
 }
 
@@ -95,6 +100,7 @@ func (w *world) enter(batch state.Batch) {
 	}
 	terms := l.records[state.Key{Kind: state.KindTimeline}].(*model.Timeline).Terms
 	l.terms = append(l.terms, terms[len(terms)-1].Id)
+	l.noteReleases(changes)
 	for _, change := range changes {
 		w.checkChange(change)
 	}

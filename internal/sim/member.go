@@ -258,7 +258,7 @@ func (w *world) membersAmiss(s *state.Snapshot) string {
 		spec = s.Revision(db, app.Revision).Spec
 	}
 	for e := range s.EndpointsOf(db) {
-		if spec == nil || e.Domain != spec.Advertised(db, 0).Domain {
+		if !e.Internal() && (spec == nil || e.Domain != spec.Advertised(db, 0).Domain) {
 			return "the endpoint " + e.Name + " is still there"
 		}
 	}

@@ -35,7 +35,7 @@ func (w *world) checkMember(before, after *model.Slot) {
 	}
 }
 
-func (l *ledger) wanted() *model.Spec { return l.specs[revision{db, l.apps[db].GetRevision()}] }
+func (l *ledger) wanted() *model.Spec { return l.specs[revision{db, l.apps[db].Admitted()}] }
 
 // checkSettled states again what settled means, so that a change to the product's rule shows.
 func (w *world) checkSettled(hook *model.Attempt, on *model.Slot) {

@@ -70,6 +70,17 @@ var mutants = []mutant{
 		"|| s.OnVolume() != nil || cell", "|| s.OnVolume() != nil && !(BROKEN && stopping(s) != nil) || cell"},
 	{"a member restarts while another is down", sim.OneAtATime, "members/turn.go",
 		"case other.Current.GetReady(), down:", "case other.Current.GetReady(), down, BROKEN:"},
+	{"a failed first release lets instances start", sim.ReleaseFirst, "lifecycle/gate.go",
+		"if app.GetGate() == nil {", "if app.GetGate() == nil || BROKEN && app.Gate.Failed {"},
+	{"an app waits only for its own release", sim.ReleaseFirst, "tasks/gate.go",
+		"&& len(v.Gate.Awaits) == 0", "&& (BROKEN || len(v.Gate.Awaits) == 0)"},
+	{"an app waits for the release that needs it", sim.Converges, "tasks/order.go",
+		"!before[step{waiter, false}]", "(BROKEN || !before[step{waiter, false}])"},
+	{"a task's end counts as its process's", sim.NoOverlap, "tasks/world.go",
+		"|| w.Host(task) != nil", "|| !BROKEN && w.Host(task) != nil"},
+	{"every missed run is made up", sim.OncePerTime, "tasks/job.go",
+		"plan.Start, timing.Next = append(plan.Start, name), nextRun(schedule, now)",
+		"from := now\nif BROKEN { from = timing.Next.AsTime() }\nplan.Start, timing.Next = append(plan.Start, name), nextRun(schedule, from)"},
 }
 
 // TestBrokenRulesAreCaught builds these tests once more, from patched copies of the rules, and expects the

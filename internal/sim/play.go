@@ -189,7 +189,7 @@ func (w *world) converge() {
 }
 
 // unblock takes away what belay is documented to wait for without end: a pause, a drain that lacks room or
-// leave, a revision that fits nowhere or has nothing to go back to, and strays.
+// leave, a revision that fits nowhere or has nothing to go back to, a failed first release, and strays.
 func (w *world) unblock(s *state.Snapshot) {
 	if w.stale() && (s.Head.EventSeq == uint64(len(w.ledger.events)) || !s.TermHasEvents()) {
 		w.runTask() // Only a commit finds a loss that has none of this leader's events.
@@ -206,6 +206,8 @@ func (w *world) unblock(s *state.Snapshot) {
 		case app.Deleted:
 		case app.Paused:
 			w.pause(app.Name, false)
+		case app.Gate.GetFailed():
+			w.apply(app.Name, serves)
 		case app.Stateful:
 		case does == oversized || does != serves && app.GoodRevision == 0:
 			w.apply(app.Name, serves)
@@ -235,6 +237,9 @@ func (w *world) amiss() string {
 		return amiss
 	}
 	for app := range s.Apps() {
+		if amiss := w.tasksAmiss(s, app); amiss != "" {
+			return amiss
+		}
 		slots := slices.Collect(s.Slots(app.Name))
 		if app.Deleted || len(slots) != int(app.Instances) {
 			return fmt.Sprintf("%s has %d slots for %d instances", app.Name, len(slots), app.Instances)
@@ -247,7 +252,7 @@ func (w *world) amiss() string {
 	}
 	for _, c := range w.cells {
 		for _, p := range c.processes {
-			if instance, _ := s.Slot(p.app, p.index).Find(p.id); p.alive && instance == nil {
+			if instance, _ := s.Slot(p.app, p.index).Find(p.id); p.alive && instance == nil && (p.managed == nil || p.job == "") {
 				return p.id + " still runs"
 			}
 		}
@@ -259,7 +264,8 @@ func (w *world) amiss() string {
 		return fmt.Sprintf("%s %d waits for %q", op.Kind.Word(), op.Id, op.Waiting)
 	}
 	for task := range s.Tasks() {
-		if !tasks.Ended(task) || s.Run(task.Cell, task.Run) != nil {
+		recurs := task.Job != "" && task.Revision == s.App(task.App).GetRevision()
+		if !recurs && (!tasks.Ended(task) || s.Run(task.Cell, task.Run) != nil) {
 			return task.Id + " has not ended"
 		}
 	}

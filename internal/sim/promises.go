@@ -33,6 +33,11 @@ func (w *world) checkChange(change state.Change) {
 		w.checkReleases(before, after)
 		w.checkKept(before, after)
 		w.checkStrayPorts(before, after)
+		for _, instance := range after.Instances() {
+			w.checkReleased(instance.Id, revision{after.App, instance.Revision})
+		}
+	case state.KindTask:
+		w.checkJob(state.Records[*model.Task](change))
 	case state.KindVolume:
 		w.checkVolume(state.Records[*model.Volume](change))
 	case state.KindEndpoint:
@@ -80,7 +85,7 @@ func (w *world) checkHandover(before, after *model.Slot) {
 		if was == nil || !instance.Ready || was.Released {
 			continue
 		}
-		gap := after.Index >= l.apps[after.App].GetInstances() || instance.Overlap ||
+		gap := after.Index >= l.apps[after.App].GetInstances() || l.apps[after.App].Admitted() == 0 || instance.Overlap ||
 			l.specs[revision{after.App, after.Current.GetRevision()}].GetStrategy() == model.Strategy_STRATEGY_RECREATE
 		if role != retiring {
 			l.replaced[instance.Id] = was.Ready
@@ -163,6 +168,7 @@ func (w *world) checkSpawn(c *cell, p *process) {
 			w.broken(AtMostOnce, "%s is spawned again", p.task)
 		}
 		w.ledger.ran[p.task] = true
+		w.checkAlone(p)
 		return
 	}
 	for _, other := range w.cells {

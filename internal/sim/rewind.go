@@ -79,6 +79,7 @@ func (l *ledger) copy() *ledger {
 	c := *l
 	c.records, c.apps, c.specs, c.routers = maps.Clone(l.records), maps.Clone(l.apps), maps.Clone(l.specs), maps.Clone(l.routers)
 	c.replaced, c.recorded, c.strays = maps.Clone(l.replaced), maps.Clone(l.recorded), maps.Clone(l.strays)
+	c.awaits, c.jobRan = maps.Clone(l.awaits), maps.Clone(l.jobRan)
 	c.events, c.terms = slices.Clip(l.events), slices.Clip(l.terms)
 	return &c
 }

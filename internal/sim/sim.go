@@ -25,6 +25,9 @@ const (
 	Acknowledged          Promise = "acknowledged means stored"
 	NotInThePath          Promise = "losing the server stops nothing"
 	AtMostOnce            Promise = "a task runs at most once"
+	ReleaseFirst          Promise = "releases come first"
+	NoOverlap             Promise = "releases and jobs never overlap"
+	OncePerTime           Promise = "a job runs once for its time"
 	LossIsNoticed         Promise = "lost commits are noticed"
 	Converges             Promise = "the cluster converges"
 )
@@ -48,6 +51,7 @@ func Run(t *testing.T, seed uint64, trace io.Writer) (violation *Violation) {
 			began: time.Now(), trace: trace, store: newStore(), ledger: newLedger(), nudge: make(chan struct{}, 1),
 			losses:   losses{strangers: map[string]bool{}, unrecorded: map[string]bool{}, asked: map[string]bool{}},
 			stateful: stateful{discarded: map[string]bool{}, removed: map[string]bool{}, volumeOf: map[string]string{}},
+			hasTasks: seed%4 == 3, migrated: map[string]bool{},
 		}
 		w.play()
 		w.stopServer()
@@ -83,6 +87,9 @@ type world struct {
 	apps     []string
 	hasDB    bool
 	stateful stateful
+	// hasTasks says that apps may have releases and jobs. migrated holds the commands of those that have exited 0.
+	hasTasks bool
+	migrated map[string]bool
 }
 
 type step struct {

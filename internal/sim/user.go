@@ -23,6 +23,9 @@ const (
 	works = "works"
 	// A stand-in is never ready.
 	waits = "waits"
+	// A release or a job is soon over, and exits 0 or 1.
+	migrates = "migrates"
+	fails    = "fails"
 )
 
 const (
@@ -55,6 +58,22 @@ func (w *world) command(text string, do func(context.Context, *control.Controlle
 }
 
 func (w *world) apply(app, does string) {
+	m, text := w.write(app, does)
+	manifests := []*model.Manifest{m}
+	if w.hasTasks {
+		manifests, text = w.withTasks(m, text)
+	}
+	w.command("apply "+text, func(ctx context.Context, c *control.Controller) (uint64, error) {
+		changes, err := c.Apply(ctx, manifests)
+		if err != nil {
+			return 0, err
+		}
+		return changes[0].Operation, nil
+	})
+}
+
+// write makes up a manifest, and describes it.
+func (w *world) write(app, does string) (*model.Manifest, string) {
 	spec := &model.Spec{
 		Command: &model.Command{Shell: w.newID(does + " ")}, Memory: memory, Surge: w.rand.Int32N(3),
 		StartTimeout: durationpb.New(startTimeout), DrainTimeout: durationpb.New(drainTimeout),
@@ -73,15 +92,8 @@ func (w *world) apply(app, does string) {
 	if app == db {
 		w.applyStateful(m, does)
 	}
-	text := fmt.Sprintf("apply %s (%s, %d instances, %d routes, surge %d, recreate: %t)",
+	return m, fmt.Sprintf("%s (%s, %d instances, %d routes, surge %d, recreate: %t)",
 		app, does, *m.Instances, len(m.Routes), spec.Surge, spec.Strategy == model.Strategy_STRATEGY_RECREATE)
-	w.command(text, func(ctx context.Context, c *control.Controller) (uint64, error) {
-		changes, err := c.Apply(ctx, []*model.Manifest{m})
-		if err != nil {
-			return 0, err
-		}
-		return changes[0].Operation, nil
-	})
 }
 
 func (w *world) drain(cell string, allowDowntime bool, discard ...string) {
@@ -201,7 +213,11 @@ func (w *world) operate() {
 	case 13:
 		w.pause(app, w.chance(0.6))
 	case 14:
-		w.runTask()
+		if w.hasTasks {
+			w.runJob(app)
+		} else {
+			w.runTask()
+		}
 	default:
 		if w.losses.count > 0 {
 			w.prune(cell)
