@@ -54,7 +54,7 @@ func (s *session) upload(ctx context.Context, h hashed) error {
 
 func (s *session) uploadOnce(ctx context.Context, h hashed) error {
 	offer := &apiv1.OfferSourceRequest{App: h.App.Name, Source: h.source}
-	ask := func(_ cluster, ctx context.Context, r *apiv1.OfferSourceRequest) (*apiv1.OfferSourceResponse, error) { //nolint:revive // It is a method.
+	ask := func(_ cluster, ctx context.Context, r *apiv1.OfferSourceRequest) (*apiv1.OfferSourceResponse, error) {
 		return s.client.Sources.OfferSource(ctx, r)
 	}
 	if answer, err := call(ctx, s, ask, offer); err != nil || answer.GetStored() {

@@ -34,6 +34,8 @@ const (
 	maxTextBytes = 16 << 20
 )
 
+const stdinName = "stdin"
+
 // Bundle is what some files hold.
 type Bundle struct {
 	Apps    []*model.Manifest
@@ -53,7 +55,7 @@ func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, erro
 		documents, problems := l.documents, len(l.problems)
 		name := path
 		if path == "-" {
-			name = "stdin"
+			name = stdinName
 			l.read(name, ".", stdin)
 		} else {
 			l.loadPath(path)

@@ -18,6 +18,14 @@ type Folder struct {
 	Line     int
 }
 
+// File is the path of the manifest, or empty for stdin.
+func (f Folder) File() string {
+	if f.Manifest == stdinName {
+		return ""
+	}
+	return f.Manifest
+}
+
 // Place says where the folder is named, as a problem's first words do.
 func (f Folder) Place() string { return place{f.Manifest, f.Line}.String() }
 

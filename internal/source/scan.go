@@ -55,17 +55,15 @@ type entry struct {
 // stamp differs once a file has been written to, replaced or given another mode.
 type stamp struct {
 	size, modified, changed int64
-	inode                   uint64
 	executable              bool
 }
 
 func stampOf(info fs.FileInfo) stamp {
-	stat := info.Sys().(*syscall.Stat_t)
-	return stamp{info.Size(), info.ModTime().UnixNano(), stat.Ctim.Nano(), stat.Ino, info.Mode()&0o100 != 0}
+	return stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano(), info.Mode()&0o100 != 0}
 }
 
-// Scan lists a folder, and reads only its ignore files. Manifest is the file that names the folder. It is
-// left out, so that a change to an app's count or routes is no change to its source.
+// Scan lists a folder, and reads only its ignore files. Manifest is the file that names the folder, if any.
+// It is left out, so that a change to an app's count or routes is no change to its source.
 func Scan(ctx context.Context, folder, manifest string, limits archive.Limits) (*Tree, error) {
 	info, err := os.Stat(folder)
 	switch {
@@ -80,7 +78,7 @@ func Scan(ctx context.Context, folder, manifest string, limits archive.Limits) (
 	}
 	t := &Tree{folder: folder, manifest: manifest, limits: limits}
 	usual, _ := rules(nil).with("", []byte(".git\n"+IgnoreFile)) // These are well formed.
-	if path, inside := pathWithin(folder, manifest); inside {
+	if path, inside := pathWithin(folder, manifest); inside && manifest != "" {
 		usual = append(usual, literal(path))
 	}
 	if err := t.walk(ctx, "", usual); err != nil {
@@ -180,10 +178,9 @@ func (t *Tree) readRules(base string, inherited rules) (rules, error) {
 
 func (t *Tree) add(path string, child fs.DirEntry) (err error) {
 	e := entry{path: path, kind: child.Type()}
-	switch e.kind {
-	case fs.ModeSymlink:
+	if e.kind == fs.ModeSymlink {
 		e.target, err = os.Readlink(t.absolute(path))
-	case 0:
+	} else if e.kind.IsRegular() {
 		var info fs.FileInfo
 		if info, err = child.Info(); err == nil {
 			e.stamp = stampOf(info)

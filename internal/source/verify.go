@@ -70,7 +70,7 @@ func (w *watched) Read(buffer []byte) (int, error) {
 		return 0, w.err
 	}
 	n, err := w.from.Read(buffer)
-	if err != io.EOF { //nolint:errorlint // One that wraps it is a failure.
+	if err != io.EOF { // One that only wraps it is a failure.
 		w.err = err
 	}
 	return n, err

@@ -158,12 +158,12 @@ func (put chunkWriter) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// DamagedError says that the store no longer has an archive as it was uploaded.
-type DamagedError struct{ Upload *model.Upload }
+// DamagedError says that the store no longer has an archive as it was uploaded. It names no app, since the
+// users of any that has the archive may see it.
+type DamagedError struct{ Digest string }
 
 func (e *DamagedError) Error() string {
-	return fmt.Sprintf("the store's copy of the source %.12s of %s is damaged; apply the same folder again to replace it",
-		e.Upload.Digest, english.WordSeries(slices.Sorted(maps.Keys(e.Upload.Claims)), "and"))
+	return fmt.Sprintf("the store's copy of the source %.12s is damaged; apply the same folder again to replace it", e.Digest)
 }
 
 // Get hands on an upload's gzipped archive, piece by piece.
@@ -196,7 +196,7 @@ func (s *Store) chunk(ctx context.Context, upload *model.Upload, seq int32) (c s
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.damaged[upload.Blob] = true
-	return c, nil, &DamagedError{upload}
+	return c, nil, &DamagedError{upload.Digest}
 }
 
 // ReadError says that an archive could not be read just now.
@@ -227,7 +227,11 @@ func (s *Store) Hold(ctx context.Context, choose func() ([]*model.Upload, error)
 	return func(yield func(state.Chunk, error) bool) {
 		for _, upload := range uploads {
 			for seq := range upload.Chunks {
-				if c, _, err := s.chunk(ctx, upload, seq); !yield(c, err) || err != nil {
+				c, _, err := s.chunk(ctx, upload, seq)
+				if err != nil {
+					err = fmt.Errorf("%s: %w", english.WordSeries(slices.Sorted(maps.Keys(upload.Claims)), "and"), err)
+				}
+				if !yield(c, err) || err != nil {
 					return
 				}
 			}
