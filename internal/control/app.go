@@ -35,8 +35,12 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 		}
 		if instances != app.Instances {
 			c.rescale(tx, op, app.Instances, instances)
+		}
+		if instances != app.Instances || instances != app.AppliedInstances() {
 			app = proto.CloneOf(app)
-			app.Instances = instances
+			if app.Instances = instances; app.Gate != nil {
+				app.Gate.Instances = nil // This is the later word.
+			}
 			op.Routed, err = reroute(tx, app)
 		}
 		return beginOrJoin(tx, op), err

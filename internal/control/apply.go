@@ -80,7 +80,7 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 			if !gating {
 				return nil
 			}
-			return cmp.Or(arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, changes))
+			return cmp.Or(c.arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, changes))
 		})
 		return changes, err
 	})
@@ -139,7 +139,7 @@ func OwnRoutes(routes []*model.Route) []*model.Route {
 // setRoutes gives an app, which the caller has yet to store, its own routes and those that its revision and
 // its count give its members.
 func setRoutes(s *state.Snapshot, app *model.App, own []*model.Route) {
-	app.Routes = slices.Concat(own, s.Revision(app.Name, app.Revision).Spec.MemberRoutes(app.Name, app.Instances))
+	app.Routes = slices.Concat(own, s.Revision(app.Name, app.Revision).Spec.MemberRoutes(app.Name, app.AppliedInstances()))
 	// Behind a gate, members still advertise the names of the revision before.
 	for _, route := range s.Revision(app.Name, app.Gate.GetMeanwhile()).GetSpec().MemberRoutes(app.Name, app.Instances) {
 		if !slices.ContainsFunc(app.Routes, func(other *model.Route) bool { return other.Host == route.Host && other.Path == route.Path }) {
@@ -192,8 +192,9 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 	} else {
 		change.Before = manifestOf(tx.Snapshot, old)
 	}
+	instances := app.AppliedInstances()
 	if m.Instances != nil {
-		app.Instances = *m.Instances
+		instances = *m.Instances
 	}
 	if paused := m.Spec.Stateful.GetPaused(); paused != change.Before.GetSpec().GetStateful().GetPaused() && paused != app.Paused {
 		app.Paused = paused
@@ -207,15 +208,24 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 	if change.created = app.LastRevision != last; change.created && gating {
 		c.closeGate(tx, app, admitted, gate)
 	}
+	// A count waits with its revision, whose guards and volume policy may be meant for that very change.
+	if app.Gate.GetMeanwhile() != 0 {
+		app.Gate.Instances = &instances
+	} else {
+		app.Instances = instances
+	}
 	setRoutes(tx.Snapshot, app, m.Routes)
 	app.Tls = m.Tls
 	tx.Put(app)
 
 	change.After, change.Revision = manifestOf(tx.Snapshot, app), app.Revision
-	change.Starts, change.Stops = max(0, app.Instances-old.GetInstances()), max(0, old.GetInstances()-app.Instances)
-	if newRevision && admitted == 0 {
-		change.Starts, change.Stops = app.Instances, 0
+	had := old.GetInstances()
+	if !newRevision {
+		had = old.AppliedInstances()
+	} else if admitted == 0 {
+		had = 0
 	}
+	change.Starts, change.Stops = max(0, instances-had), max(0, had-instances)
 	rerouted := announceRoutes(tx, old, app)
 
 	op := &model.Operation{Kind: kindRoute, App: app.Name, Routed: rerouted}
@@ -268,7 +278,7 @@ func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (ui
 
 func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
 	return &model.Manifest{
-		Name: app.Name, Instances: new(app.Instances), Routes: OwnRoutes(app.Routes), Tls: app.Tls, Spec: s.Revision(app.Name, app.Revision).Spec,
+		Name: app.Name, Instances: new(app.AppliedInstances()), Routes: OwnRoutes(app.Routes), Tls: app.Tls, Spec: s.Revision(app.Name, app.Revision).Spec,
 	}
 }
 
@@ -277,7 +287,7 @@ func outdated(s *state.Snapshot, app *model.App) int32 {
 	var n int32
 	for slot := range s.Slots(app.Name) {
 		switch c := cmp.Or(slot.Current, slot.OnVolume()); {
-		case slot.Index >= app.Instances || c == nil:
+		case slot.Index >= app.AppliedInstances() || c == nil:
 		case app.Stateful:
 			if model.NeedsRestart(s.Revision(app.Name, c.Revision).Spec, s.Revision(app.Name, app.Revision).Spec) {
 				n++

@@ -70,7 +70,7 @@ func dropGate(tx *state.Tx, app *model.App, why string) {
 }
 
 // arrangeGates has the apps of an apply wait for each other's releases.
-func arrangeGates(tx *state.Tx, changes []Change) error {
+func (c *Controller) arrangeGates(tx *state.Tx, changes []Change) error {
 	var names []string
 	releases := map[string]int32{}
 	for _, change := range changes {
@@ -97,7 +97,7 @@ func arrangeGates(tx *state.Tx, changes []Change) error {
 		tx.Put(app)
 		switch releases := tasks.Releases(app); {
 		case len(releases) == 0:
-			openGate(tx, app)
+			c.openGate(tx, app)
 		case changes[i].created:
 			changes[i].Releases = releases
 			tx.Emit(&model.Event{Type: "revision.held", App: name, Revision: app.Revision, Message: "until the release of " + strings.Join(releases, ", ")})
@@ -136,8 +136,8 @@ func (c *Controller) tendGate(tx *state.Tx, app *model.App) {
 	case verdict.Failure != nil:
 		failGate(tx, app, verdict.Failure)
 	case verdict.Open():
-		openGate(tx, app)
 		tx.Emit(&model.Event{Type: "revision.released", App: app.Name, Revision: app.Revision})
+		c.openGate(tx, app)
 	default:
 		if task := tx.Task(verdict.Gate.Task); task.GetState() == tasks.Pending {
 			tx.Put(tasks.WithHeld(task, verdict.Held))
@@ -150,12 +150,15 @@ func (c *Controller) tendGate(tx *state.Tx, app *model.App) {
 	}
 }
 
-func openGate(tx *state.Tx, app *model.App) {
+func (c *Controller) openGate(tx *state.Tx, app *model.App) {
 	revision := proto.CloneOf(tx.Revision(app.Name, app.Revision))
 	revision.Gated, revision.Previous = false, app.GoodRevision // Another may have proven itself meanwhile.
 	tx.Put(revision)
+	if app.AppliedInstances() != app.Instances {
+		c.rescale(tx, &model.Operation{App: app.Name}, app.Instances, app.AppliedInstances()) // The deploy waits for every slot.
+	}
 	app = proto.CloneOf(app)
-	app.Gate = nil
+	app.Instances, app.Gate = app.AppliedInstances(), nil
 	putRouted(tx, app)
 }
 

@@ -27,7 +27,7 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 			left, others = left+int32(len(app.Tasks)), append(others, app.Tasks...)
 		}
 		if behindGate(app.App, stored) {
-			left, others = left+max(1, app.Instances), append(others, app.Tasks...)
+			left, others = left+max(1, app.AppliedInstances()), append(others, app.Tasks...)
 		} else if app.Outstanding == nil {
 			left += newPlanner(w, app).outstanding(stored, &waits)
 		} else {

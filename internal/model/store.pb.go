@@ -616,7 +616,9 @@ type Gate struct {
 	// The other apps whose releases have yet to succeed, and for which revision.
 	Awaits map[string]int32 `protobuf:"bytes,4,rep,name=awaits,proto3" json:"awaits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// It will not open, and there is no revision to go back to.
-	Failed        bool `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	Failed bool `protobuf:"varint,5,opt,name=failed,proto3" json:"failed,omitempty"`
+	// The count that was applied with the revision, and that the app gets with it.
+	Instances     *int32 `protobuf:"varint,6,opt,name=instances,proto3,oneof" json:"instances,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -684,6 +686,13 @@ func (x *Gate) GetFailed() bool {
 		return x.Failed
 	}
 	return false
+}
+
+func (x *Gate) GetInstances() int32 {
+	if x != nil && x.Instances != nil {
+		return *x.Instances
+	}
+	return 0
 }
 
 // Revision is one numbered spec of an app.
@@ -2751,20 +2760,23 @@ const file_belay_store_v1_store_proto_rawDesc = "" +
 	"referenced\x18\r \x01(\bR\n" +
 	"referenced\x12$\n" +
 	"\x03tls\x18\x0e \x01(\v2\x12.belay.spec.v1.TlsR\x03tls\x12(\n" +
-	"\x04gate\x18\x0f \x01(\v2\x14.belay.store.v1.GateR\x04gate\"\xb6\x02\n" +
+	"\x04gate\x18\x0f \x01(\v2\x14.belay.store.v1.GateR\x04gate\"\xe7\x02\n" +
 	"\x04Gate\x12\x1c\n" +
 	"\tmeanwhile\x18\x01 \x01(\x05R\tmeanwhile\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x125\n" +
 	"\x05needs\x18\x03 \x03(\v2\x1f.belay.store.v1.Gate.NeedsEntryR\x05needs\x128\n" +
 	"\x06awaits\x18\x04 \x03(\v2 .belay.store.v1.Gate.AwaitsEntryR\x06awaits\x12\x16\n" +
-	"\x06failed\x18\x05 \x01(\bR\x06failed\x1a8\n" +
+	"\x06failed\x18\x05 \x01(\bR\x06failed\x12!\n" +
+	"\tinstances\x18\x06 \x01(\x05H\x00R\tinstances\x88\x01\x01\x1a8\n" +
 	"\n" +
 	"NeedsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a9\n" +
 	"\vAwaitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x93\x02\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01B\f\n" +
+	"\n" +
+	"_instances\"\x93\x02\n" +
 	"\bRevision\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12'\n" +
@@ -3163,6 +3175,7 @@ func file_belay_store_v1_store_proto_init() {
 	}
 	file_belay_spec_v1_spec_proto_init()
 	file_belay_store_v1_member_proto_init()
+	file_belay_store_v1_store_proto_msgTypes[1].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[5].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[13].OneofWrappers = []any{}
 	file_belay_store_v1_store_proto_msgTypes[14].OneofWrappers = []any{}

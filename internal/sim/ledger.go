@@ -29,6 +29,8 @@ type ledger struct {
 	recorded map[string]bool
 	// awaits has, for a revision, that of another app whose release it was applied with and has yet to see succeed.
 	awaits map[revision]revision
+	// opened says that the last commit opened a gate of db's.
+	opened bool
 	// jobRan is when each app's job last got a run by its schedule.
 	jobRan map[string]time.Time
 	// last is the newest batch.

@@ -17,6 +17,9 @@ func hookOf(instance *model.Instance) *model.Attempt {
 
 // checkMember holds a change of one of db's slots to the rules of hooks and stops.
 func (w *world) checkMember(before, after *model.Slot) {
+	if w.ledger.opened {
+		return // The step may have been taken under either revision.
+	}
 	for role, instance := range after.Instances() {
 		was, wasRole := before.Find(instance.Id)
 		if hook := hookOf(instance); hook != nil && hook.Id != hookOf(was).GetId() {

@@ -89,7 +89,11 @@ func (w *world) runJob(app string) {
 // noteReleases follows which revisions were made together with another app's release, until that or a newer one succeeds.
 func (l *ledger) noteReleases(changes []state.Change) {
 	var made []*model.Revision
+	l.opened = false
 	for _, change := range changes {
+		if before, after := state.Records[*model.App](change); change.Name == db && before.Gated() && after.Admitted() == before.Revision {
+			l.opened = true
+		}
 		switch before, after := state.Records[*model.Revision](change); {
 		case before == nil && after != nil:
 			made = append(made, after)

@@ -37,7 +37,7 @@ func Arrange(w World, applied []string) map[string]*model.Gate {
 	var gated []string
 	for _, name := range applied {
 		if app := w.App(name); app.Gated() {
-			gated, o.gates[name] = append(gated, name), &model.Gate{Meanwhile: app.Gate.Meanwhile, Task: app.Gate.Task}
+			gated, o.gates[name] = append(gated, name), &model.Gate{Meanwhile: app.Gate.Meanwhile, Task: app.Gate.Task, Instances: app.Gate.Instances}
 			for other, number := range app.Gate.Awaits {
 				if !together[other] {
 					waiters[other], releases[other] = append(waiters[other], name), number
