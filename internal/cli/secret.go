@@ -79,6 +79,7 @@ anything else is stored as it is. Nothing restarts.`,
 		for _, app := range response.GetSecret().GetApps() {
 			s.out.Print(screen.Linef("%s keeps the old value until `belay restart %s`", app, app))
 		}
+		s.showRotation(ctx, name)
 		return nil
 	})
 }

@@ -32,6 +32,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	parts.Go(func() { controller.Run(ctx) })
 	parts.Go(func() { writer.KeepChecking(ctx) })
 	parts.Go(func() { sources.KeepCollecting(ctx) })
+	parts.Go(func() { s.keepCertificates(ctx, writer, controller) })
 	parts.Go(func() { bbs.RunCallbacks(ctx, writer, s.BBS.calling(), s.Log) })
 
 	authority, err := controller.EnsureAuthority(ctx, newAuthority)
