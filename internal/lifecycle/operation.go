@@ -26,11 +26,12 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 		if stored.Kind == model.OperationKind_OPERATION_KIND_DELETE {
 			left, others = left+int32(len(app.Tasks)), append(others, app.Tasks...)
 		}
-		if behindGate(app.App, stored) {
+		switch {
+		case behindGate(app.App, stored):
 			left, others = left+max(1, app.AppliedInstances()), append(others, app.Tasks...)
-		} else if app.Outstanding == nil {
+		case app.Outstanding == nil:
 			left += newPlanner(w, app).outstanding(stored, &waits)
-		} else {
+		default:
 			n, sentences := app.Outstanding(stored)
 			left, others = left+n, append(others, sentences...)
 		}

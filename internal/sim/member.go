@@ -68,6 +68,7 @@ func (w *world) applyStateful(m *model.Manifest, does string) {
 func (w *world) changeLive() {
 	m := proto.CloneOf(w.stateful.manifest)
 	m.Instances, m.Spec.Files["live"].Content = nil, w.newID("live")
+	delete(m.Spec.Env, after) // It is applied alone.
 	w.command("apply db with only its live file changed", func(ctx context.Context, c *control.Controller) (uint64, error) {
 		_, err := c.Apply(ctx, []*model.Manifest{m})
 		return 0, err

@@ -83,6 +83,14 @@ var mutants = []mutant{
 		"from := now\nif BROKEN { from = timing.Next.AsTime() }\nplan.Start, timing.Next = append(plan.Start, name), nextRun(schedule, from)"},
 }
 
+// firstSeeds saves the search for the faults that few seeds show. If one no longer does, the search goes on from it.
+var firstSeeds = map[string]int{
+	"the old instance is released though the new one has failed": 176,
+	"a table from lost commits confirms":                         109,
+	"a hook's success pays for newer content":                    353,
+	"an app waits for the release that needs it":                 115,
+}
+
 // TestBrokenRulesAreCaught builds these tests once more, from patched copies of the rules, and expects the
 // fixed seeds to catch each fault as a breach of the right promise.
 func TestBrokenRulesAreCaught(t *testing.T) {
@@ -93,7 +101,8 @@ func TestBrokenRulesAreCaught(t *testing.T) {
 	caught := regexp.MustCompile(`seed \d+: broken at [\d.]+s: ([^:]+):.*`)
 	for i, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			trial := exec.CommandContext(t.Context(), binary, "-test.run=^TestSeeds$", "-test.cpu=1", "-test.timeout=10m")
+			trial := exec.CommandContext(t.Context(), binary, "-test.run=^TestSeeds$", "-test.cpu=1", "-test.timeout=10m",
+				fmt.Sprint("-from=", max(1, firstSeeds[m.name])))
 			trial.Env = append(os.Environ(), fmt.Sprint("MUTANT=", i))
 			output, err := trial.CombinedOutput()
 			found := caught.FindStringSubmatch(string(output))

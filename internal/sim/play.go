@@ -8,7 +8,6 @@ import (
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
-	"github.com/belay-run/belay/internal/tasks"
 )
 
 const (
@@ -237,9 +236,6 @@ func (w *world) amiss() string {
 		return amiss
 	}
 	for app := range s.Apps() {
-		if amiss := w.tasksAmiss(s, app); amiss != "" {
-			return amiss
-		}
 		slots := slices.Collect(s.Slots(app.Name))
 		if app.Deleted || len(slots) != int(app.Instances) {
 			return fmt.Sprintf("%s has %d slots for %d instances", app.Name, len(slots), app.Instances)
@@ -263,11 +259,8 @@ func (w *world) amiss() string {
 	for op := range s.RunningOperations() {
 		return fmt.Sprintf("%s %d waits for %q", op.Kind.Word(), op.Id, op.Waiting)
 	}
-	for task := range s.Tasks() {
-		recurs := task.Job != "" && task.Revision == s.App(task.App).GetRevision()
-		if !recurs && (!tasks.Ended(task) || s.Run(task.Cell, task.Run) != nil) {
-			return task.Id + " has not ended"
-		}
+	if amiss := tasksAmiss(s); amiss != "" {
+		return amiss
 	}
 	for hold := range s.PortHolds() {
 		if hold.Until == nil {

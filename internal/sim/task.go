@@ -153,17 +153,23 @@ func (w *world) checkAlone(spawned *process) {
 	}
 }
 
-// tasksAmiss says what an app's release or its job still lacks.
-func (w *world) tasksAmiss(s *state.Snapshot, app *model.App) string {
-	table := s.Timetable(app.Name)
-	switch jobs := s.Revision(app.Name, app.Revision).Spec.Jobs; {
-	case app.Gate != nil:
-		return fmt.Sprintf("%s waits for %v", app.Name, app.Gate)
-	case app.Deleted || len(jobs) == 0 && table == nil:
-		return ""
-	case table.GetRevision() != app.Revision || time.Since(table.Jobs[theJob].Next.AsTime()) > taskTimeout:
-		return fmt.Sprintf("the job of %s is behind: %v", app.Name, table)
-	default:
-		return ""
+// tasksAmiss says what tasks, releases and jobs still lack. Only the jobs of the apps' revisions go on for ever.
+func tasksAmiss(s *state.Snapshot) string {
+	for app := range s.Apps() {
+		table := s.Timetable(app.Name)
+		switch jobs := s.Revision(app.Name, app.Revision).Spec.Jobs; {
+		case app.Gate != nil:
+			return fmt.Sprintf("%s waits for %v", app.Name, app.Gate)
+		case len(jobs) == 0 && table == nil:
+		case table.GetRevision() != app.Revision || time.Since(table.Jobs[theJob].Next.AsTime()) > taskTimeout:
+			return fmt.Sprintf("the job of %s is behind: %v", app.Name, table)
+		}
 	}
+	for task := range s.Tasks() {
+		recurs := task.Job != "" && task.Revision == s.App(task.App).GetRevision()
+		if !recurs && (!tasks.Ended(task) || s.Run(task.Cell, task.Run) != nil) {
+			return task.Id + " has not ended"
+		}
+	}
+	return ""
 }
