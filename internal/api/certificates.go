@@ -53,6 +53,9 @@ func secureHost(c *model.Certificate, router *model.Router) *apiv1.SecureHost {
 // withSecureHosts adds them to a public router's message, which may be nil: all of them to a whole table, and
 // otherwise those that an update has changed.
 func withSecureHosts(message *apiv1.WatchRoutesResponse, router *model.Router, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
+	if router.Proxy {
+		return message
+	}
 	if message.GetComplete() {
 		for c := range update.Snapshot.Certificates() {
 			if c.Public() {

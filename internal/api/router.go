@@ -69,10 +69,7 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 		} else {
 			message = changes(s.control, last, update)
 		}
-		if !router.Proxy {
-			message = withSecureHosts(message, router, last, update)
-		}
-		if message == nil {
+		if message = withSecureHosts(message, router, last, update); message == nil {
 			// After an uncordon the server waits for a confirmation, even if the router never heard of the drain.
 			if was := last.Router(r.Id); was.DrainedAt == router.DrainedAt && was.UncordonedAt == router.UncordonedAt {
 				return nil

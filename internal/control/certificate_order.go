@@ -68,7 +68,7 @@ func OrderTime(c *model.Certificate, with Account) time.Time {
 	switch {
 	case c.RetryAt != nil && c.Tried == with.String():
 		return c.RetryAt.AsTime()
-	case c.Ca == "" || with.URL != "" && with.URL != c.Ca:
+	case c.Ca == "" || c.Problem != "" || with.URL != "" && with.URL != c.Ca:
 		return time.Time{}
 	default:
 		return c.RenewAt.AsTime()

@@ -1,0 +1,53 @@
+package control
+
+import (
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+func TestNoRouterRedirectsUnlessAllHaveTheCertificate(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	c := &model.Certificate{Chain: []byte("a chain"), Ca: "https://ca.test", ExpiresAt: timestamppb.New(now.Add(time.Hour))}
+	for i, step := range []struct {
+		wanted, confirmed bool
+		want              model.CertificateStage
+	}{
+		{true, true, stageServed}, {true, false, stageServed}, {true, true, stageRedirecting}, {true, false, stageRedirecting},
+		{false, true, stageServed}, {false, false, stageServed}, {false, true, stageUnused}, {false, true, stageUnused},
+	} {
+		if c = advance(c, step.wanted, step.confirmed, now); c == nil || c.Stage != step.want {
+			t.Fatalf("step %d: got %v, want the stage %v", i, c, step.want)
+		}
+	}
+	if kept := advance(c, false, true, now.Add(time.Hour)); kept != nil {
+		t.Errorf("it is kept after it has expired: %v", kept)
+	}
+}
+
+func TestWhenAnOrderIsDue(t *testing.T) {
+	account, retry, renewal := Account{URL: "https://ca.test"}, time.Unix(1e9, 0), time.Unix(2e9, 0)
+	issued := &model.Certificate{Ca: account.URL, Tried: account.String(), RenewAt: timestamppb.New(renewal)}
+	failed := &model.Certificate{Tried: account.String(), RetryAt: timestamppb.New(retry)}
+	for name, c := range map[string]struct{ got, want time.Time }{
+		"a new host":                 {OrderTime(new(model.Certificate), account), time.Time{}},
+		"an issued one":              {OrderTime(issued, account), renewal},
+		"with another address":       {OrderTime(issued, Account{account.URL, "ops@example.com"}), renewal},
+		"with no CA any more":        {OrderTime(issued, Account{}), renewal},
+		"with another CA":            {OrderTime(issued, Account{URL: "https://other.test"}), time.Time{}},
+		"a failed one":               {OrderTime(failed, account), retry},
+		"after the flags are mended": {OrderTime(failed, Account{account.URL, "ops@example.com"}), time.Time{}},
+	} {
+		if !c.got.Equal(c.want) {
+			t.Errorf("%s: got %v, want %v", name, c.got, c.want)
+		}
+	}
+	for failures, want := range map[int32]time.Duration{1: time.Minute, 2: 4 * time.Minute, 3: 16 * time.Minute, 4: time.Hour, 1000: time.Hour} {
+		if got := orderPause(failures); got != want {
+			t.Errorf("after %d failures: got %s, want %s", failures, got, want)
+		}
+	}
+}
