@@ -175,15 +175,17 @@ func TestFullDiskDropsLinesAndSaysSo(t *testing.T) {
 	if err := unix.Getrlimit(unix.RLIMIT_FSIZE, &before); err != nil {
 		t.Fatal(err)
 	}
+	// The file is opened first, since go test notes each open in a file of its own, which the limit would hit too.
+	log.Write(false, []byte("open\n"))
 	// Like a full disk, this cuts a write short in the middle of a line.
-	err := unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(headerSize + 10), Max: before.Max})
+	err := unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: uint64(2*headerSize + 15), Max: before.Max})
 	log.Write(false, []byte("kept\nlost\nlost\n"))
 	log.Write(false, []byte("lost\n"))
 	if err := errors.Join(err, unix.Setrlimit(unix.RLIMIT_FSIZE, &before)); err != nil {
 		t.Fatal(err)
 	}
 	log.Write(false, []byte("back\n"))
-	if diff := cmp.Diff([]string{"kept", "belay: 3 lines were dropped here: file too large", "back"}, texts(read(t, reader(t, dir, Query{})))); diff != "" {
+	if diff := cmp.Diff([]string{"open", "kept", "belay: 3 lines were dropped here: file too large", "back"}, texts(read(t, reader(t, dir, Query{})))); diff != "" {
 		t.Error(diff)
 	}
 }
