@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -26,7 +27,7 @@ const (
 func (s *service) JoinCell(ctx context.Context, r *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
 	after, err := s.control.JoinCell(ctx, callerOf(ctx).token, &model.Cell{
 		Run: r.Run, Ip: r.Ip, Memory: r.Memory, Zone: r.Zone, Tags: r.Tags, FirstPort: r.FirstPort, LastPort: r.LastPort, Version: r.Version,
-		Disk: r.Disk, Stacks: r.Stacks,
+		Disk: r.Disk, Stacks: r.Stacks, Abilities: bounded(r.Abilities),
 	}, control.Succession{Holder: r.Holder, Joined: positionOf(r.Joined)})
 	if after.Holder != r.Run {
 		return &apiv1.JoinCellResponse{Holder: &after.Holder}, err
@@ -60,12 +61,25 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 			}
 		}
 	}
+	if err := s.control.ReportAbilities(ctx, callerOf(ctx).token, r.Run, bounded(r.Abilities)); err != nil {
+		return nil, err
+	}
 	if ran := r.Ran; ran != nil {
 		if err := s.control.ReportRan(ctx, callerOf(ctx).token, r.Run, ran.History, ran.Keys); err != nil {
 			return nil, err
 		}
 	}
 	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen, inventory(r.Volumes))
+}
+
+func bounded(a *model.Abilities) *model.Abilities {
+	if a == nil {
+		return nil
+	}
+	return &model.Abilities{
+		Containers: a.Containers, ProcessLimits: a.ProcessLimits, ContainerLimits: a.ContainerLimits, ContainerProblem: cut(a.ContainerProblem, maxReasonBytes),
+		ImageStacks: slices.DeleteFunc(a.ImageStacks[:min(len(a.ImageStacks), model.MaxTags)], func(name string) bool { return len(name) > model.MaxLabel }),
+	}
 }
 
 func lastLines(output []string) (lines []string) {

@@ -7,12 +7,20 @@ import (
 )
 
 func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.ApplyResponse, error) {
+	warnings, err := pinImages(ctx, s.writer.Snapshot(), r.Manifests, r.Secrets)
+	if err != nil {
+		return nil, err
+	}
 	secrets := changedSecrets(s.writer.Snapshot(), callerOf(ctx).token, r.Secrets)
 	changes, err := s.control.Apply(ctx, r.Manifests, r.Secrets...)
-	return &apiv1.ApplyResponse{Changes: changeViews(changes), ChangedSecrets: secrets}, err
+	return &apiv1.ApplyResponse{Changes: changeViews(changes), ChangedSecrets: secrets, Warnings: warnings}, err
 }
 
 func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanResponse, error) {
+	warnings, err := pinImages(ctx, s.writer.Snapshot(), r.Manifests, r.Secrets)
+	if err != nil {
+		return nil, err
+	}
 	changes, err := s.control.Plan(ctx, r.Manifests, r.Secrets...)
 	if !seesValues(callerOf(ctx).token) {
 		for i := range changes {
@@ -20,7 +28,8 @@ func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanRe
 			changes[i].Before, changes[i].After = hide.manifest(changes[i].Before), hide.manifest(changes[i].After)
 		}
 	}
-	return &apiv1.PlanResponse{Changes: changeViews(changes), ChangedSecrets: changedSecrets(s.writer.Snapshot(), callerOf(ctx).token, r.Secrets)}, err
+	secrets := changedSecrets(s.writer.Snapshot(), callerOf(ctx).token, r.Secrets)
+	return &apiv1.PlanResponse{Changes: changeViews(changes), ChangedSecrets: secrets, Warnings: warnings}, err
 }
 
 func (s *service) Scale(ctx context.Context, r *apiv1.ScaleRequest) (*apiv1.ScaleResponse, error) {

@@ -104,12 +104,13 @@ type JoinCellRequest struct {
 	LastPort  int32  `protobuf:"varint,7,opt,name=last_port,json=lastPort,proto3" json:"last_port,omitempty"`
 	Version   string `protobuf:"bytes,8,opt,name=version,proto3" json:"version,omitempty"`
 	Disk      int64  `protobuf:"varint,9,opt,name=disk,proto3" json:"disk,omitempty"`
-	// The names of the stacks that it runs, as plain processes.
+	// The names of the stacks that it runs.
 	Stacks []string `protobuf:"bytes,10,rep,name=stacks,proto3" json:"stacks,omitempty"`
 	// The run that it takes over from, as the last response named it.
 	Holder string `protobuf:"bytes,11,opt,name=holder,proto3" json:"holder,omitempty"`
 	// Where this run has joined before, if it has.
-	Joined        *Position `protobuf:"bytes,12,opt,name=joined,proto3" json:"joined,omitempty"`
+	Joined        *Position        `protobuf:"bytes,12,opt,name=joined,proto3" json:"joined,omitempty"`
+	Abilities     *model.Abilities `protobuf:"bytes,13,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,6 +225,13 @@ func (x *JoinCellRequest) GetHolder() string {
 func (x *JoinCellRequest) GetJoined() *Position {
 	if x != nil {
 		return x.Joined
+	}
+	return nil
+}
+
+func (x *JoinCellRequest) GetAbilities() *model.Abilities {
+	if x != nil {
+		return x.Abilities
 	}
 	return nil
 }
@@ -880,8 +888,10 @@ type ReportCellRequest struct {
 	Instances []*InstanceReport `protobuf:"bytes,3,rep,name=instances,proto3" json:"instances,omitempty"`
 	// Set until a request that has it is acknowledged, after each complete set of assignments, each change
 	// of the list, and each order to remove a volume. A volume is in the list before an instance on it is reported.
-	Volumes       *VolumeList `protobuf:"bytes,10,opt,name=volumes,proto3" json:"volumes,omitempty"`
-	Ran           *TasksRan   `protobuf:"bytes,4,opt,name=ran,proto3" json:"ran,omitempty"`
+	Volumes *VolumeList `protobuf:"bytes,10,opt,name=volumes,proto3" json:"volumes,omitempty"`
+	Ran     *TasksRan   `protobuf:"bytes,4,opt,name=ran,proto3" json:"ran,omitempty"`
+	// They change when containerd comes or goes.
+	Abilities     *model.Abilities `protobuf:"bytes,5,opt,name=abilities,proto3" json:"abilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -947,6 +957,13 @@ func (x *ReportCellRequest) GetVolumes() *VolumeList {
 func (x *ReportCellRequest) GetRan() *TasksRan {
 	if x != nil {
 		return x.Ran
+	}
+	return nil
+}
+
+func (x *ReportCellRequest) GetAbilities() *model.Abilities {
+	if x != nil {
+		return x.Abilities
 	}
 	return nil
 }
@@ -1481,7 +1498,7 @@ var File_belay_api_v1_cell_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\n" +
-	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x19belay/api/v1/member.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xbd\x02\n" +
+	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x19belay/api/v1/member.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xf5\x02\n" +
 	"\x0fJoinCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x0e\n" +
 	"\x02ip\x18\x02 \x01(\tR\x02ip\x12\x16\n" +
@@ -1496,7 +1513,8 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x06stacks\x18\n" +
 	" \x03(\tR\x06stacks\x12\x16\n" +
 	"\x06holder\x18\v \x01(\tR\x06holder\x12.\n" +
-	"\x06joined\x18\f \x01(\v2\x16.belay.api.v1.PositionR\x06joined\"j\n" +
+	"\x06joined\x18\f \x01(\v2\x16.belay.api.v1.PositionR\x06joined\x126\n" +
+	"\tabilities\x18\r \x01(\v2\x18.belay.spec.v1.AbilitiesR\tabilities\"j\n" +
 	"\x10JoinCellResponse\x12\x1b\n" +
 	"\x06holder\x18\x01 \x01(\tH\x00R\x06holder\x88\x01\x01\x12.\n" +
 	"\x06joined\x18\x02 \x01(\v2\x16.belay.api.v1.PositionR\x06joinedB\t\n" +
@@ -1551,14 +1569,15 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x04kind\"[\n" +
 	"\bExecCall\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x123\n" +
-	"\acommand\x18\x02 \x01(\v2\x19.belay.api.v1.ExecCommandR\acommand\"\xd7\x01\n" +
+	"\acommand\x18\x02 \x01(\v2\x19.belay.api.v1.ExecCommandR\acommand\"\x8f\x02\n" +
 	"\x11ReportCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x04R\x06number\x12:\n" +
 	"\tinstances\x18\x03 \x03(\v2\x1c.belay.api.v1.InstanceReportR\tinstances\x122\n" +
 	"\avolumes\x18\n" +
 	" \x01(\v2\x18.belay.api.v1.VolumeListR\avolumes\x12(\n" +
-	"\x03ran\x18\x04 \x01(\v2\x16.belay.api.v1.TasksRanR\x03ran\"8\n" +
+	"\x03ran\x18\x04 \x01(\v2\x16.belay.api.v1.TasksRanR\x03ran\x126\n" +
+	"\tabilities\x18\x05 \x01(\v2\x18.belay.spec.v1.AbilitiesR\tabilities\"8\n" +
 	"\bTasksRan\x12\x18\n" +
 	"\ahistory\x18\x01 \x01(\tR\ahistory\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\"\x14\n" +
@@ -1647,56 +1666,59 @@ var file_belay_api_v1_cell_proto_goTypes = []any{
 	(*AnswerResponse)(nil),     // 17: belay.api.v1.AnswerResponse
 	nil,                        // 18: belay.api.v1.WatchCellResponse.SecretsEntry
 	(*Position)(nil),           // 19: belay.api.v1.Position
-	(*model.Spec)(nil),         // 20: belay.spec.v1.Spec
-	(*Roster)(nil),             // 21: belay.api.v1.Roster
-	(*Membership)(nil),         // 22: belay.api.v1.Membership
-	(*LogQuery)(nil),           // 23: belay.api.v1.LogQuery
-	(*ExecCommand)(nil),        // 24: belay.api.v1.ExecCommand
-	(*VolumeList)(nil),         // 25: belay.api.v1.VolumeList
-	(*AttemptReport)(nil),      // 26: belay.api.v1.AttemptReport
-	(*ExecOutput)(nil),         // 27: belay.api.v1.ExecOutput
-	(*LogLine)(nil),            // 28: belay.api.v1.LogLine
-	(*ExecInput)(nil),          // 29: belay.api.v1.ExecInput
+	(*model.Abilities)(nil),    // 20: belay.spec.v1.Abilities
+	(*model.Spec)(nil),         // 21: belay.spec.v1.Spec
+	(*Roster)(nil),             // 22: belay.api.v1.Roster
+	(*Membership)(nil),         // 23: belay.api.v1.Membership
+	(*LogQuery)(nil),           // 24: belay.api.v1.LogQuery
+	(*ExecCommand)(nil),        // 25: belay.api.v1.ExecCommand
+	(*VolumeList)(nil),         // 26: belay.api.v1.VolumeList
+	(*AttemptReport)(nil),      // 27: belay.api.v1.AttemptReport
+	(*ExecOutput)(nil),         // 28: belay.api.v1.ExecOutput
+	(*LogLine)(nil),            // 29: belay.api.v1.LogLine
+	(*ExecInput)(nil),          // 30: belay.api.v1.ExecInput
 }
 var file_belay_api_v1_cell_proto_depIdxs = []int32{
 	19, // 0: belay.api.v1.JoinCellRequest.joined:type_name -> belay.api.v1.Position
-	19, // 1: belay.api.v1.JoinCellResponse.joined:type_name -> belay.api.v1.Position
-	19, // 2: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
-	5,  // 3: belay.api.v1.WatchCellResponse.assignments:type_name -> belay.api.v1.Assignment
-	20, // 4: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
-	8,  // 5: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
-	18, // 6: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
-	21, // 7: belay.api.v1.WatchCellResponse.rosters:type_name -> belay.api.v1.Roster
-	7,  // 8: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
-	22, // 9: belay.api.v1.Assignment.member:type_name -> belay.api.v1.Membership
-	6,  // 10: belay.api.v1.Assignment.proxy_ports:type_name -> belay.api.v1.ProxyPort
-	23, // 11: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
-	9,  // 12: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
-	24, // 13: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
-	13, // 14: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
-	25, // 15: belay.api.v1.ReportCellRequest.volumes:type_name -> belay.api.v1.VolumeList
-	11, // 16: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
-	0,  // 17: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
-	26, // 18: belay.api.v1.InstanceReport.attempt:type_name -> belay.api.v1.AttemptReport
-	14, // 19: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
-	19, // 20: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
-	16, // 21: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
-	27, // 22: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
-	28, // 23: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
-	29, // 24: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
-	1,  // 25: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
-	3,  // 26: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
-	10, // 27: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
-	15, // 28: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
-	2,  // 29: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
-	4,  // 30: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
-	12, // 31: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
-	17, // 32: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
-	29, // [29:33] is the sub-list for method output_type
-	25, // [25:29] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	20, // 1: belay.api.v1.JoinCellRequest.abilities:type_name -> belay.spec.v1.Abilities
+	19, // 2: belay.api.v1.JoinCellResponse.joined:type_name -> belay.api.v1.Position
+	19, // 3: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
+	5,  // 4: belay.api.v1.WatchCellResponse.assignments:type_name -> belay.api.v1.Assignment
+	21, // 5: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
+	8,  // 6: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
+	18, // 7: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
+	22, // 8: belay.api.v1.WatchCellResponse.rosters:type_name -> belay.api.v1.Roster
+	7,  // 9: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
+	23, // 10: belay.api.v1.Assignment.member:type_name -> belay.api.v1.Membership
+	6,  // 11: belay.api.v1.Assignment.proxy_ports:type_name -> belay.api.v1.ProxyPort
+	24, // 12: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
+	9,  // 13: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
+	25, // 14: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
+	13, // 15: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
+	26, // 16: belay.api.v1.ReportCellRequest.volumes:type_name -> belay.api.v1.VolumeList
+	11, // 17: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
+	20, // 18: belay.api.v1.ReportCellRequest.abilities:type_name -> belay.spec.v1.Abilities
+	0,  // 19: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
+	27, // 20: belay.api.v1.InstanceReport.attempt:type_name -> belay.api.v1.AttemptReport
+	14, // 21: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
+	19, // 22: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
+	16, // 23: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
+	28, // 24: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
+	29, // 25: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
+	30, // 26: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
+	1,  // 27: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
+	3,  // 28: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
+	10, // 29: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
+	15, // 30: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
+	2,  // 31: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
+	4,  // 32: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
+	12, // 33: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
+	17, // 34: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
+	31, // [31:35] is the sub-list for method output_type
+	27, // [27:31] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cell_proto_init() }

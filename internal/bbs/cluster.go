@@ -29,6 +29,9 @@ func (h *handler) listCells() *diego.CellsResponse {
 		if len(cell.Stacks) > 0 {
 			presence.RootfsProviders = []*diego.Provider{{Name: "preloaded", Properties: cell.Stacks}}
 		}
+		if cell.Abilities.GetContainers() {
+			presence.RootfsProviders = append(presence.RootfsProviders, &diego.Provider{Name: "docker"})
+		}
 		response.Cells = append(response.Cells, presence)
 	}
 	return response

@@ -23,7 +23,9 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/router"
+	"github.com/belay-run/belay/internal/runner/container"
 	"github.com/belay-run/belay/internal/runner/keeper"
 )
 
@@ -38,8 +40,14 @@ type Config struct {
 	Disk   int64
 	Zone   string
 	Tags   []string
-	// Stacks are the names of the stacks that it runs, as plain processes.
-	Stacks []string
+	// Stacks are the names of the stacks that it runs, as plain processes unless StackImages has their images.
+	Stacks      []string
+	StackImages map[string]string
+	// Containerd is the socket to run containers through, or empty for none. They get addresses in ContainerSubnet.
+	Containerd      string
+	ContainerSubnet netip.Prefix
+	// KeepImages is how long an image stays after its last container.
+	KeepImages time.Duration
 	// The ports that the server may give to instances, both ends included.
 	FirstPort, LastPort int32
 	Log                 *slog.Logger
@@ -64,6 +72,11 @@ type agent struct {
 	volumes *volumes
 	sources *sources
 	binary  ownBinary
+	// containers is nil if the cell is to have none.
+	containers *container.Runtime
+	// sweeping keeps the removal of a stray container apart from the making of any.
+	sweeping  sync.RWMutex
+	abilities atomic.Pointer[model.Abilities]
 	// workers are the goroutines of instances and calls.
 	workers sync.WaitGroup
 	// disk bounds the instances that write at once, since each may hold a thread.
@@ -107,6 +120,10 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return fmt.Errorf("cannot use the cell's folder: %w", err)
 	}
+	if c.Containerd != "" {
+		a.containers = container.New(container.Config{Socket: c.Containerd, Owner: string(dir), IP: c.IP, ProxyIP: model.ProxyIP(c.IP), Subnet: c.ContainerSubnet})
+		defer a.containers.Close()
+	}
 	// An interrupt during the start must still reach the instances.
 	if a.keeper, err = keeper.Connect(context.WithoutCancel(ctx), string(dir), c.Log); err != nil {
 		return err
@@ -117,10 +134,22 @@ func Run(ctx context.Context, c Config) error {
 		a.keeper.Close()
 		return err
 	}
+	return a.interrupt(context.WithoutCancel(ctx))
+}
+
+// interrupt stops every instance. It leaves only the containers whose exits the server has yet to hear of.
+func (a *agent) interrupt(ctx context.Context) error {
+	ended := map[string]bool{}
+	for _, record := range a.keeper.Records() {
+		ended[record.Instance] = record.Ended
+	}
 	if err := a.keeper.Interrupt(); err != nil {
 		return fmt.Errorf("stopping the instances: %w", err)
 	}
-	dir.sweep(func(string) bool { return false }, c.Log)
+	if a.abilities.Load().GetContainers() {
+		a.sweepContainers(ctx, func(id string) bool { return ended[id] })
+	}
+	a.folder.sweep(func(string) bool { return false }, a.Log)
 	return nil
 }
 
@@ -130,6 +159,9 @@ func (a *agent) serve(parent context.Context) error {
 	adopted := a.adopt(ctx)
 	a.workers.Go(func() { a.volumes.removeUnwanted(ctx, a.Log) })
 	a.workers.Go(func() { a.sources.tidy(ctx) })
+	a.survey(ctx)
+	a.unpublishStrays(ctx)
+	a.workers.Go(func() { a.keepHouse(ctx) })
 	if err := a.join(ctx); err != nil {
 		fail(err)
 	}
@@ -162,7 +194,7 @@ func (a *agent) join(ctx context.Context) error {
 	defer a.joining.Unlock()
 	request := &apiv1.JoinCellRequest{
 		Run: a.run, Ip: a.IP.String(), Memory: a.Memory, Disk: a.Disk, Zone: a.Zone, Tags: a.Tags, Stacks: a.Stacks,
-		FirstPort: a.FirstPort, LastPort: a.LastPort, Version: buildinfo.Version(), Joined: a.joined,
+		FirstPort: a.FirstPort, LastPort: a.LastPort, Version: buildinfo.Version(), Joined: a.joined, Abilities: a.abilities.Load(),
 	}
 	for {
 		var response *apiv1.JoinCellResponse

@@ -57,8 +57,14 @@ func (h home) binary() string    { return filepath.Join(string(h), "belay") }
 // can enter root's default one.
 const outsideHomes = "/var/lib/belay-instances"
 
-func (f folder) homeFor(id string, users []*process.User) home {
-	if slices.ContainsFunc(users, func(user *process.User) bool { return user.Barrier(f.instances()) != "" }) {
+// closedHomes takes the homes of containers, whose root could otherwise leave a setuid file for the machine's users.
+func (f folder) closedHomes() string { return filepath.Join(string(f), "containers") }
+
+func (f folder) homeFor(id string, n note) home {
+	if n.contained() {
+		return home(filepath.Join(f.closedHomes(), id))
+	}
+	if slices.ContainsFunc(n.users, func(user *process.User) bool { return user.Barrier(f.instances()) != "" }) {
 		return home(filepath.Join(outsideHomes, id))
 	}
 	return home(f.instance(id))
@@ -67,7 +73,11 @@ func (f folder) homeFor(id string, users []*process.User) home {
 // makeHome links to a home that is outside before it makes it, so that it is always found and cleared.
 func (f folder) makeHome(id string, h home) error {
 	if string(h) != f.instance(id) {
-		if err := errors.Join(os.Symlink(string(h), f.instance(id)), makeDir(outsideHomes, 0o711)); err != nil {
+		parent, mode := filepath.Dir(string(h)), fs.FileMode(0o711)
+		if parent == f.closedHomes() {
+			mode = 0o700
+		}
+		if err := errors.Join(os.Symlink(string(h), f.instance(id)), makeDir(parent, mode)); err != nil {
 			return err
 		}
 	}
@@ -114,7 +124,7 @@ func makeDir(path string, mode fs.FileMode) error {
 
 // clear removes what an instance needed while it ran.
 func (f folder) clear(id string, log *slog.Logger) {
-	var outside error
+	outside := removeTree(filepath.Join(f.closedHomes(), id))
 	if target, _ := os.Readlink(f.instance(id)); target == filepath.Join(outsideHomes, id) {
 		outside = removeTree(target)
 	}

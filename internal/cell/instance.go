@@ -3,15 +3,17 @@ package cell
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/runner/container"
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/output"
 	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/runner/program"
 )
 
 const releasedEarly = "it was released before it started"
@@ -29,6 +31,9 @@ type instance struct {
 	stored <-chan struct{}
 	// ports are those that it has claimed.
 	ports []int32
+	// contained says that it may have a container, and unbegun why that could not be started.
+	contained bool
+	unbegun   atomic.Pointer[string]
 
 	mu      sync.Mutex
 	order   order
@@ -59,90 +64,6 @@ func (in *instance) ordered() order {
 	return in.order
 }
 
-// launch spawns a new instance and sees it to its end.
-func (in *instance) launch(ctx context.Context) {
-	a := in.agent
-	var n note
-	var launch *keeper.Launch
-	reachable := in.awaitProxy(ctx)
-	if reachable {
-		done, obtained := in.obtain(ctx)
-		a.withDisk(func() {
-			if obtained && ctx.Err() == nil {
-				n, launch = in.prepare(context.WithoutCancel(ctx))
-			}
-		})
-		done()
-	}
-	if launch != nil {
-		record, err := a.keeper.Start(ctx, *launch)
-		if err != nil {
-			return
-		}
-		if !(&tender{instance: in, note: n, record: record}).tend(ctx) {
-			return
-		}
-	}
-	in.retire(ctx)
-}
-
-// prepare does all that comes before the spawn, or concludes the instance.
-func (in *instance) prepare(ctx context.Context) (note, *keeper.Launch) {
-	a := in.agent
-	// The order is read again afterwards, so a run that a new server was not told of is never spawned.
-	if key := in.ordered().assignment.GetTask().GetKey(); key != "" {
-		if err := a.spent.add(key); err != nil {
-			in.conclude(apiv1.Condition_CONDITION_EXITED, "cannot note that the task has run: "+err.Error())
-			return note{}, nil
-		}
-	}
-	o := in.ordered()
-	if o.assignment == nil || o.assignment.GetReleased() {
-		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
-		return note{}, nil
-	}
-	in.ports = o.assignment.GetPorts()
-	if port, holder := a.ports.claim(in.Instance, in.ports); holder != "" {
-		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("instance %s has port %d on %s", holder, port, a.IP))
-		return note{}, nil
-	}
-	if port, taken := takenPort(a.IP, o.assignment.GetPorts()); taken && !o.assignment.GetMember().GetStandIn() {
-		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("another program has port %d on %s", port, a.IP))
-		return note{}, nil
-	}
-	o.spec = program.WithStandIns(o.spec)
-	n, err := a.describe(o.assignment, o.spec, o.secrets)
-	n.follow(o)
-	n.Room = room{Ports: in.ports, Memory: o.spec.GetMemory(), Task: o.assignment.GetTask().GetId()}
-	if err == nil {
-		err = a.folder.furnish(in.Instance, n, o.spec)
-	}
-	if source := o.spec.GetSource(); err == nil && source != nil {
-		err = a.sources.unpack(ctx, source, n.Setting.Dir, n.Setting.User)
-	}
-	if err == nil && n.isMember() {
-		err = in.furnishMember(o, n)
-	}
-	launch := &keeper.Launch{Source: in.Source, StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv}
-	switch {
-	case err != nil:
-	case n.Member.StandIn:
-		launch.Command, err = n.command(standIn)
-	case n.Program:
-		err = a.supervise(launch, o, n)
-	default:
-		launch.Command, err = n.command(o.spec.GetCommand())
-	}
-	if err == nil {
-		err = a.folder.writeNote(in.Instance, n)
-	}
-	if err != nil {
-		in.conclude(apiv1.Condition_CONDITION_EXITED, err.Error())
-		return note{}, nil
-	}
-	return n, launch
-}
-
 // remember reads the note of an instance of an earlier agent, and claims its ports and its volume.
 func (in *instance) remember(record keeper.Record) note {
 	n, err := in.agent.folder.readNote(in.Instance)
@@ -151,7 +72,7 @@ func (in *instance) remember(record keeper.Record) note {
 		in.log.Error("cannot read the note of an instance", "error", err)
 		n = note{Health: health{Condition: apiv1.Condition_CONDITION_NOT_LIVE, Reason: "its cell has lost the note of how to probe it"}}
 	}
-	if !record.Ended {
+	if in.contained = record.Contained(); !record.Ended || in.contained {
 		in.ports = n.Room.Ports
 		in.agent.ports.claim(in.Instance, in.ports)
 	}
@@ -165,6 +86,9 @@ func (in *instance) remember(record keeper.Record) note {
 // adopt sees an instance of an earlier agent to its end.
 func (in *instance) adopt(ctx context.Context, record keeper.Record, n note) {
 	n.recall(record)
+	if record.IsInit() && container.Waits(record.Leader) {
+		in.agent.workers.Go(func() { in.begin(ctx, record) })
+	}
 	if (&tender{instance: in, note: n, record: record, adopted: true, unverified: true}).tend(ctx) {
 		in.retire(ctx)
 	}
@@ -186,14 +110,16 @@ func (in *instance) conclude(condition apiv1.Condition, reason string) {
 }
 
 func (in *instance) end(report *apiv1.InstanceReport) {
-	in.agent.ports.release(in.Instance, in.ports)
+	if in.unpublish() {
+		in.agent.ports.release(in.Instance, in.ports)
+	}
 	in.agent.volumes.release(in.Source)
 	in.publish(report)
 	close(in.ended)
 }
 
 // finish reports the end that the keeper has recorded.
-func (in *instance) finish(record keeper.Record, h health, attempt *apiv1.AttemptReport) {
+func (in *instance) finish(record keeper.Record, n note, attempt *apiv1.AttemptReport) {
 	report := &apiv1.InstanceReport{Condition: apiv1.Condition_CONDITION_EXITED, Pid: int32(record.Leader.PID), Attempt: attempt}
 	switch {
 	case record.Interrupted != "":
@@ -211,7 +137,10 @@ func (in *instance) finish(record keeper.Record, h health, attempt *apiv1.Attemp
 	if record.Interrupted == "" {
 		in.addOutcome(report)
 	}
-	if record.Interrupted == "" && (record.KillAt == 0 || h.failed() || in.ordered().assignment.GetTask() != nil) {
+	if record.Interrupted == "" && record.RanOut {
+		report.Reason, report.ExitCode = ranOut(record, n.Program), new(int32(128+unix.SIGKILL))
+	}
+	if record.Interrupted == "" && (record.KillAt == 0 || n.Health.failed() || n.Task) {
 		report.Output = in.lastOutput()
 	}
 	in.end(report)
@@ -240,6 +169,7 @@ func (in *instance) retire(ctx context.Context) {
 		select {
 		case <-stored:
 			stored = nil
+			in.removeContainer(ctx)
 		case <-in.wake:
 		case <-ctx.Done():
 			return

@@ -15,7 +15,6 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/process"
 )
 
 const (
@@ -35,15 +34,15 @@ type membership struct {
 	About   string `json:"about,omitempty"`
 }
 
-func (a *agent) memberVariables(m *apiv1.Membership, home home, user *process.User) map[string]string {
+func (a *agent) memberVariables(m *apiv1.Membership, home home, by access) map[string]string {
 	return map[string]string{
-		"BELAY_VOLUME": a.folder.shelf().placeFor(m.GetVolume(), user), "BELAY_ADDRESS": m.GetAddress(),
+		"BELAY_VOLUME": a.folder.shelf().placeFor(m.GetVolume(), by), "BELAY_ADDRESS": m.GetAddress(),
 		"BELAY_BINARY": home.binary(), "BELAY_ABOUT": home.about(), "BELAY_PATH": cmp.Or(os.Getenv("PATH"), defaultPath),
 	}
 }
 
 // takeVolume gives a member its volume until it ends.
-func (in *instance) takeVolume(m *apiv1.Membership, user *process.User) error {
+func (in *instance) takeVolume(m *apiv1.Membership, by access) error {
 	a, id := in.agent, m.GetVolume()
 	if !safeName.MatchString(id) {
 		return errors.New("this cell cannot read the ID of its volume; upgrade the cell")
@@ -51,7 +50,7 @@ func (in *instance) takeVolume(m *apiv1.Membership, user *process.User) error {
 	l, err := a.volumes.claim(in.Source, id)
 	if err == nil {
 		isNew := !m.GetVolumeMade() && l == label{}
-		if l, err = a.folder.shelf().ready(id, l, label{App: in.App, Index: in.Index}, user, isNew); l != (label{}) {
+		if l, err = a.folder.shelf().ready(id, l, label{App: in.App, Index: in.Index}, by, isNew); l != (label{}) {
 			a.volumes.made(id, l)
 		}
 		if err != nil {
@@ -60,20 +59,23 @@ func (in *instance) takeVolume(m *apiv1.Membership, user *process.User) error {
 	}
 	if errors.Is(err, errNoVolume) {
 		return fmt.Errorf("its volume has gone from %s; put it back, or start afresh with `belay drain %s --discard-volume %s/%d`",
-			a.folder.shelf().placeFor(id, user), a.Name, in.App, in.Index)
+			a.folder.shelf().placeFor(id, by), a.Name, in.App, in.Index)
 	}
 	return err
 }
 
 // furnishMember adds what a member has beyond any instance.
 func (in *instance) furnishMember(o order, n note) error {
-	if err := in.takeVolume(o.assignment.GetMember(), n.Setting.User); err != nil {
+	if err := in.takeVolume(o.assignment.GetMember(), n.access()); err != nil {
 		return err
 	}
-	home, files := n.Member.Home, render(o.spec, n.private).withRoster(o.roster, in.agent.IP)
-	_, err := home.mend(files, nil, n.Setting.User)
+	home, files := n.Member.Home, render(o.spec, n.private).withRoster(in.agent.rosterFor(n, o.roster), in.agent.IP)
+	_, err := home.mend(files, nil, n.access())
 	uid, gid := ownerOf(n.Setting.User)
 	err = cmp.Or(err, writeJSON(home.rendering(), files), os.WriteFile(home.about(), nil, 0o600), os.Lchown(home.about(), uid, gid))
+	if err == nil && n.contained() {
+		err = os.Chmod(home.about(), 0o666) //nolint:gosec // For any of the container's users, in a closed folder.
+	}
 	if err = cmp.Or(err, in.agent.binary.lend(home.binary())); err != nil {
 		return fmt.Errorf("cannot write its files: %w", err)
 	}
@@ -94,11 +96,10 @@ func (h home) readAbout() string {
 // upkeep keeps a running member's files current, and as they were rendered.
 type upkeep struct {
 	*instance
-	home      home
-	user      *process.User
-	variables map[string]string
-	ticker    *time.Ticker
-	files     rendering
+	note   note
+	home   home
+	ticker *time.Ticker
+	files  rendering
 	// placed has the paths that may have been written, also by a write that failed.
 	placed []string
 	// spec and roster are the last that the files have followed.
@@ -109,7 +110,7 @@ type upkeep struct {
 }
 
 func (in *instance) newUpkeep(n note, adopted bool) *upkeep {
-	u := &upkeep{instance: in, home: n.Member.Home, user: n.Setting.User, variables: n.Variables, ticker: time.NewTicker(mendEvery)}
+	u := &upkeep{instance: in, note: n, home: n.Member.Home, ticker: time.NewTicker(mendEvery)}
 	if err := readJSON(u.home.rendering(), &u.files); err != nil {
 		u.files = rendering{}
 		in.log.Error("cannot read the copy of a member's files, so only its live ones are put back until it restarts", "error", err)
@@ -135,12 +136,12 @@ func (u *upkeep) check(o order) {
 	u.spec, u.roster = o.spec, o.roster
 	next, unrendered := u.files, error(nil)
 	if o.spec != nil && o.wanted() {
-		variables := maps.Clone(u.variables)
+		variables := maps.Clone(u.note.Variables)
 		variables["BELAY_REVISION"] = strconv.Itoa(int(o.assignment.GetRevision()))
 		next, unrendered = next.withLiveFiles(o.spec, variables, o.secrets)
 	}
 	if o.roster != nil {
-		next = next.withRoster(o.roster, u.agent.IP)
+		next = next.withRoster(u.agent.rosterFor(u.note, o.roster), u.agent.IP)
 	}
 	var unwritten error
 	u.agent.withDisk(func() { unwritten = u.write(next) })
@@ -161,7 +162,10 @@ func (u *upkeep) write(next rendering) error {
 		return stays
 	})
 	u.placed = slices.AppendSeq(gone, maps.Keys(next))
-	mended, err := u.home.mend(next, gone, u.user)
+	mended, err := u.home.mend(next, gone, u.note.access())
+	if hosts := next[model.HostsFile]; err == nil && u.note.contained() && !hosts.equal(u.files[model.HostsFile]) {
+		err = u.note.writeHosts(hosts.Content)
+	}
 	if err != nil {
 		return err
 	}

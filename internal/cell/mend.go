@@ -13,8 +13,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/belay-run/belay/internal/runner/process"
 )
 
 // draftName is where a file is written before it takes its place.
@@ -23,21 +21,23 @@ const draftName = ".belay-draft"
 // mender works in a folder that a member's user may change at any moment. So it follows no link out of it,
 // opens nothing in a way that could wait, and writes only to files that it has just created.
 type mender struct {
-	root     *os.Root
-	uid, gid int
+	root                 *os.Root
+	uid, gid             int
+	fileMode, folderMode fs.FileMode
 	// mended lists the paths that were not as they should be.
 	mended []string
 }
 
 // mend makes a member's files match a rendering, less the paths that are to go. It leaves other files alone.
-func (h home) mend(r rendering, gone []string, user *process.User) (mended []string, _ error) {
+func (h home) mend(r rendering, gone []string, by access) (mended []string, _ error) {
 	top, err := os.OpenRoot(string(h))
 	if err != nil {
 		return nil, err
 	}
 	defer top.Close()
 	m := &mender{root: top}
-	m.uid, m.gid = ownerOf(user)
+	m.uid, m.gid = ownerOf(by.user)
+	m.fileMode, m.folderMode = by.modes()
 	if err := m.folder(filepath.Base(h.files())); err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (m *mender) parents(name string) error {
 
 func (m *mender) folder(name string) error {
 	info, err := m.root.Lstat(name)
-	if err == nil && m.fits(info, fs.ModeDir|0o700) {
+	if err == nil && m.fits(info, fs.ModeDir|m.folderMode) {
 		return nil
 	}
 	m.mended = append(m.mended, name)
@@ -101,11 +101,11 @@ func (m *mender) folder(name string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Chown(m.uid, m.gid), dir.Chmod(0o700), dir.Close())
+	return errors.Join(dir.Chown(m.uid, m.gid), dir.Chmod(m.folderMode), dir.Close())
 }
 
 func (m *mender) holds(name string, content []byte) bool {
-	if info, err := m.root.Lstat(name); err != nil || !m.fits(info, 0o600) || info.Size() != int64(len(content)) {
+	if info, err := m.root.Lstat(name); err != nil || !m.fits(info, m.fileMode) || info.Size() != int64(len(content)) {
 		return false
 	}
 	found, err := readRegular(m.root, name, len(content)+1)
@@ -121,7 +121,7 @@ func (m *mender) write(name string, content []byte) error {
 		return err
 	}
 	_, err = draft.Write(content)
-	err = errors.Join(err, draft.Chmod(0o600), draft.Chown(m.uid, m.gid), draft.Close())
+	err = errors.Join(err, draft.Chmod(m.fileMode), draft.Chown(m.uid, m.gid), draft.Close())
 	if info, absent := m.root.Lstat(name); err == nil && absent == nil && info.IsDir() {
 		err = m.remove(name)
 	}

@@ -24,7 +24,7 @@ func (a *agent) monitor(ctx context.Context, n note, started time.Duration) *mon
 	ctx, m.cancel = context.WithCancel(ctx)
 	m.probes.Go(func() {
 		ready, live := n.Checks.GetReady(), n.Checks.GetLive()
-		checked := ready.GetCheck() != nil || n.AwaitPort
+		checked := ready.GetCheck() != nil || n.AwaitPort || n.Lodging.Listens
 		switch {
 		case !checked:
 			settle(ctx, n.Health.WasReady, started, m.ready)

@@ -32,6 +32,7 @@ type note struct {
 	Task    bool       `json:"task,omitzero"`
 	Program bool       `json:"program,omitzero"`
 	Member  membership `json:"member,omitzero"`
+	Lodging lodging    `json:"lodging,omitzero"`
 	// SecretNames are the variables of Setting that have secrets in them. Their values are never written.
 	SecretNames []string `json:"secret_names,omitempty"`
 

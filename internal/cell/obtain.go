@@ -1,31 +1,88 @@
 package cell
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/container"
+	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/runner/registry"
 )
 
-// obtain gets what an instance runs from, which may take long, and holds it until done is called. It gives
-// up when the instance is no longer wanted, and reports false if it has concluded the instance.
-func (in *instance) obtain(ctx context.Context) (done func(), ok bool) {
-	spec := in.ordered().spec
-	if spec.GetSource() == nil {
-		return func() {}, true
+// supplies are what an instance runs from, beyond what is on the machine.
+type supplies struct {
+	// image is nil for a plain process. user is the one of its users whom the command runs as, or nil for root.
+	image *container.Image
+	user  *process.User
+	// release lets them be collected.
+	release func()
+}
+
+// obtain gets an instance's supplies, which may take long. It gives up when the instance is no longer wanted,
+// and reports false if it has concluded the instance or ctx has ended.
+func (in *instance) obtain(ctx context.Context) (s supplies, ok bool) {
+	o := in.ordered()
+	s.release = func() {}
+	image := in.agent.imageOf(o.spec)
+	if image == nil && o.spec.GetSource() == nil {
+		return s, true
 	}
-	err := in.whileWanted(ctx, func(ctx context.Context) (err error) {
-		done, err = in.agent.sources.fetch(ctx, spec.GetSource())
+	err := in.whileWanted(ctx, func(ctx context.Context) error {
+		if image != nil {
+			return in.obtainImage(ctx, &s, image, o)
+		}
+		done, err := in.agent.sources.fetch(ctx, o.spec.GetSource())
+		if err == nil {
+			s.release = done
+		}
 		return err
 	})
-	if err == nil {
-		return done, true
+	switch {
+	case err == nil || ctx.Err() != nil:
+	case !in.ordered().wanted():
+		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
+	default:
+		in.conclude(apiv1.Condition_CONDITION_EXITED, err.Error())
 	}
-	if ctx.Err() != nil || !in.ordered().wanted() {
-		return func() {}, true
+	return s, err == nil
+}
+
+// imageOf returns nil for a plain process.
+func (a *agent) imageOf(spec *model.Spec) *model.Image {
+	if name := a.StackImages[spec.GetStack()]; name != "" {
+		return &model.Image{Name: name}
 	}
-	in.conclude(apiv1.Condition_CONDITION_EXITED, err.Error())
-	return func() {}, false
+	return spec.GetImage()
+}
+
+func (in *instance) obtainImage(ctx context.Context, s *supplies, image *model.Image, o order) error {
+	if in.agent.containers == nil {
+		return errNoContainers
+	}
+	logins := registry.Logins{"": {Username: image.GetUsername(), Password: image.GetPassword()}}
+	if name := image.GetPullSecret(); name != "" {
+		var err error
+		if logins, err = registry.ParseLogins(o.secrets[name]); err != nil {
+			return fmt.Errorf("cannot use the secret %s as its pull_secret: %w", name, err)
+		}
+	}
+	access, err := registry.To(image.Pinned(), logins)
+	if err != nil {
+		return err
+	}
+	s.image, err = in.agent.containers.Obtain(ctx, access, func() {
+		in.publish(&apiv1.InstanceReport{Condition: apiv1.Condition_CONDITION_NOT_READY, Reason: "its cell is pulling the image"})
+	})
+	if err != nil {
+		return err
+	}
+	s.release = s.image.Release
+	s.user, err = s.image.LookupUser(ctx, cmp.Or(o.spec.GetUser(), s.image.User))
+	return err
 }
 
 // whileWanted ends do's context when the server releases the instance, or no longer has it.

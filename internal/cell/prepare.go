@@ -2,6 +2,7 @@ package cell
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -19,49 +20,46 @@ import (
 // defaultPath is for a cell that was started with none.
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// describe works out an instance's surroundings, and changes nothing.
-func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec, secrets map[string][]byte) (note, error) {
-	id, ports := assignment.GetId(), assignment.GetPorts()
+// describe works out an instance's surroundings, and changes nothing. innerIP is its container's, once that is made.
+func (in *instance) describe(o order, s supplies, innerIP netip.Addr) (note, error) {
+	a, assignment, spec, ports := in.agent, o.assignment, o.spec, o.assignment.GetPorts()
 	n := note{Checks: checksOf(spec), Task: assignment.GetTask() != nil, Program: spec.GetProgram() != nil}
+	n.follow(o)
+	n.Room = room{Ports: ports, Memory: spec.GetMemory(), Task: assignment.GetTask().GetId()}
 	if want := 1 + len(spec.GetExtraPorts()); len(ports) != want && !n.Task {
 		return n, fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
-	}
-	env := map[string]string{"PATH": defaultPath}
-	for _, name := range []string{"PATH", "HOME", "LANG", "TZ"} {
-		if value, ok := os.LookupEnv(name); ok {
-			env[name] = value
-		}
-	}
-	if n.Program {
-		n.Setting.User, n.users = usersOf(spec.GetProgram())
-	} else if spec.GetUser() != "" {
-		var err error
-		if n.Setting.User, env["HOME"], err = process.LookupUser(spec.GetUser()); err != nil {
-			return n, err
-		}
-		if n.Setting.User != nil {
-			n.users = []*process.User{n.Setting.User}
-		}
-	}
-	home := a.folder.homeFor(id, n.users)
-	n.Setting.Dir = cmp.Or(spec.GetDir(), home.scratch())
-	if n.Program {
-		n.Setting.Dir, env["HOME"] = home.scratch(), home.scratch()
 	}
 	if !n.Task {
 		n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
 	}
-	n.Variables = a.variables(assignment, spec, home)
-	if m := assignment.GetMember(); m != nil {
-		n.Member = membership{Volume: m.GetVolume(), Home: home, StandIn: m.GetStandIn()}
-		maps.Copy(n.Variables, a.memberVariables(m, home, n.Setting.User))
-	}
-	own := maps.Clone(n.Variables)
-	err := a.addAddresses(n.Variables, assignment, spec)
-	if err != nil {
+	var env map[string]string
+	var err error
+	if s.image != nil {
+		env = in.placeInContainer(&n, spec, s)
+	} else if env, err = in.placeOnMachine(&n, spec); err != nil {
 		return n, err
 	}
-	if n.private, err = withSecrets(n.Variables, spec.Secrets(), secrets); err != nil {
+	home := a.folder.homeFor(in.Instance, n)
+	seen := home
+	if n.contained() {
+		seen = inside
+	}
+	n.Variables = a.variables(assignment, spec, seen, n.Lodging)
+	if m := assignment.GetMember(); m != nil {
+		n.Member = membership{Volume: m.GetVolume(), Home: home, StandIn: m.GetStandIn()}
+		maps.Copy(n.Variables, a.memberVariables(m, seen, n.access()))
+		if n.contained() {
+			n.Variables["BELAY_VOLUME"], n.Variables["BELAY_PATH"] = volumePath(spec, s.image.ImageConfig), env["PATH"]
+		}
+	}
+	own := maps.Clone(n.Variables)
+	if n.Program {
+		maps.Copy(n.Variables, outerVariables(spec, ports, a.IP, cmp.Or(innerIP, a.IP)))
+	}
+	if err := a.addAddresses(n.Variables, assignment, spec); err != nil {
+		return n, err
+	}
+	if n.private, err = withSecrets(n.Variables, spec.Secrets(), o.secrets); err != nil {
 		return n, err
 	}
 
@@ -81,13 +79,68 @@ func (a *agent) describe(assignment *apiv1.Assignment, spec *model.Spec, secrets
 	return n, nil
 }
 
-func (a *agent) variables(assignment *apiv1.Assignment, spec *model.Spec, home home) map[string]string {
+// placeOnMachine gives a plain process its user and its folder, and returns the environment that it starts from.
+func (in *instance) placeOnMachine(n *note, spec *model.Spec) (env map[string]string, err error) {
+	env = map[string]string{"PATH": defaultPath}
+	for _, name := range []string{"PATH", "HOME", "LANG", "TZ"} {
+		if value, ok := os.LookupEnv(name); ok {
+			env[name] = value
+		}
+	}
+	if n.Program {
+		n.Setting.User, n.users = usersOf(spec.GetProgram())
+	} else if spec.GetUser() != "" {
+		if n.Setting.User, env["HOME"], err = process.LookupUser(spec.GetUser()); err != nil {
+			return nil, err
+		}
+		if n.Setting.User != nil {
+			n.users = []*process.User{n.Setting.User}
+		}
+	}
+	scratch := in.agent.folder.homeFor(in.Instance, *n).scratch()
+	n.Setting.Dir = cmp.Or(spec.GetDir(), scratch)
+	if n.Program {
+		n.Setting.Dir, env["HOME"] = scratch, scratch
+	}
+	return env, nil
+}
+
+// placeInContainer is placeOnMachine for an image. The container's runtime sets HOME, unless something else has.
+func (in *instance) placeInContainer(n *note, spec *model.Spec, s supplies) map[string]string {
+	n.Setting.User, n.Setting.Dir = s.user, path.Join("/", cmp.Or(spec.GetDir(), s.image.WorkingDir))
+	n.Lodging = lodging{
+		Hostname: hostnameOf(in.App, in.Index, n.Task), Ports: containerPorts(spec, n.Room.Ports, s.image.OnlyPort()), Listens: spec.GetImage().GetPort() != 0,
+	}
+	if s.user != nil {
+		n.users = []*process.User{s.user}
+	}
+	env := imageEnvironment(s.image.ImageConfig)
+	env["HOSTNAME"] = n.Lodging.Hostname
+	return env
+}
+
+// outerVariables say how a program is reached from outside its container, if it has one, and which address it has inside.
+func outerVariables(spec *model.Spec, ports []int32, outer, inner netip.Addr) map[string]string {
+	variables := map[string]string{model.OuterIP: outer.String(), model.InnerIP: inner.String()}
+	for i, name := range slices.Concat([]string{""}, spec.GetExtraPorts())[:len(ports)] {
+		variables[model.OuterPort(name)] = strconv.Itoa(int(ports[i]))
+	}
+	return variables
+}
+
+func (a *agent) variables(assignment *apiv1.Assignment, spec *model.Spec, home home, l lodging) map[string]string {
 	variables := map[string]string{"BELAY_IP": a.IP.String(), "BELAY_CELL": a.Name, "BELAY_FILES": home.files()}
+	if l.Hostname != "" {
+		variables["BELAY_IP"] = netip.IPv4Unspecified().String()
+	}
 	app := assignment.GetApp()
 	if task := assignment.GetTask(); task != nil {
 		app, variables["BELAY_TASK"] = task.GetApp(), task.GetId()
 	} else {
-		ports := assignment.GetPorts()
+		ports := slices.Clone(assignment.GetPorts())
+		for i, port := range l.Ports {
+			ports[i] = port.Inner
+		}
 		variables["BELAY_INDEX"] = strconv.Itoa(int(assignment.GetIndex()))
 		variables["BELAY_INSTANCE"] = assignment.GetId()
 		variables["PORT"] = strconv.Itoa(int(ports[0]))
@@ -103,19 +156,23 @@ func (a *agent) variables(assignment *apiv1.Assignment, spec *model.Spec, home h
 
 // command finds the program of an instance's command, or of one of its probes.
 func (n note) command(command *model.Command) (process.Command, error) {
+	return n.Setting.Command(n.words(command))
+}
+
+func (n note) words(command *model.Command) []string {
 	if line := command.GetShell(); line != "" {
-		return n.Setting.Command([]string{"/bin/sh", "-c", line})
+		return []string{"/bin/sh", "-c", line}
 	}
 	args := slices.Clone(command.GetArgs())
 	for i, arg := range args {
 		args[i] = model.Expand(arg, n.Variables)
 	}
-	return n.Setting.Command(args)
+	return args
 }
 
 // furnish makes an instance's folders and files.
 func (f folder) furnish(id string, n note, spec *model.Spec) error {
-	home := f.homeFor(id, n.users)
+	home := f.homeFor(id, n)
 	err := f.makeHome(id, home)
 	if err == nil {
 		err = writeFiles(home.files(), spec.GetFiles(), n)
@@ -133,7 +190,25 @@ func (f folder) furnish(id string, n note, spec *model.Spec) error {
 	return nil
 }
 
-// writeFiles makes a folder that only the instance's user can read.
+// access says who may read an instance's files and its volume.
+type access struct {
+	// user is nil for the cell's own.
+	user *process.User
+	// contained opens the files to all of a container's users, since many images start as one and go on as
+	// another. It keeps them, and the volume, in a folder that is closed to the machine's own users.
+	contained bool
+}
+
+func (n note) access() access { return access{n.Setting.User, n.contained()} }
+
+func (a access) modes() (file, folder fs.FileMode) {
+	if a.contained {
+		return 0o644, 0o755
+	}
+	return 0o600, 0o700
+}
+
+// writeFiles makes a folder that only the instance can read.
 func writeFiles(dir string, files map[string]*model.File, n note) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
@@ -151,19 +226,24 @@ func writeFiles(dir string, files map[string]*model.File, n note) error {
 			return err
 		}
 	}
-	if len(n.users) == 0 {
+	if len(n.users) == 0 && !n.contained() {
 		return nil
 	}
-	user := n.users[0]
+	uid, gid := ownerOf(cmp.Or(n.users...))
+	fileMode, folderMode := n.access().modes()
 	// The folder itself comes last, so that the user cannot change what is being walked.
-	err = fs.WalkDir(root.FS(), ".", func(name string, _ fs.DirEntry, err error) error {
+	err = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
 		}
-		return root.Lchown(name, int(user.UID), int(user.GID))
+		mode := fileMode
+		if entry.IsDir() {
+			mode = folderMode
+		}
+		return errors.Join(root.Chmod(name, mode), root.Lchown(name, uid, gid))
 	})
 	if err != nil {
 		return err
 	}
-	return os.Lchown(dir, int(user.UID), int(user.GID))
+	return errors.Join(os.Chmod(dir, folderMode), os.Lchown(dir, uid, gid))
 }

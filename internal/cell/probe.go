@@ -25,7 +25,11 @@ func (a *agent) check(parent context.Context, p *model.Probe, n note) (problem s
 	timeout := p.GetTimeout().AsDuration()
 	if p.GetCommand() == nil {
 		h2c := n.Checks.GetProtocol() == model.Protocol_PROTOCOL_H2C
-		return probe.Check{Address: n.Address, Variable: "PORT", Path: p.GetHttp(), H2C: h2c, LastStatus: 399, Timeout: timeout}.Run(parent)
+		c := probe.Check{Address: n.Address, Variable: "PORT", Path: p.GetHttp(), H2C: h2c, LastStatus: 399, Timeout: timeout}
+		if ports := n.Lodging.Ports; len(ports) > 0 {
+			c.Inner = ports[0].Inner
+		}
+		return c.Run(parent)
 	}
 	ctx, cancel := context.WithTimeout(parent, timeout)
 	defer cancel()

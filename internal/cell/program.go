@@ -35,10 +35,16 @@ func usersOf(p *model.Program) (main *process.User, all []*process.User) {
 }
 
 // supervise has a launch run a program's supervisor.
-func (a *agent) supervise(launch *keeper.Launch, o order, n note) (err error) {
+func (a *agent) supervise(launch *keeper.Launch, o order, n *note) (err error) {
 	plan := program.Plan{
 		Program: o.spec.GetProgram(), Task: n.Task, Scratch: n.Setting.Dir, Cache: a.folder.cache(), Env: n.Setting.Env, Variables: n.Variables,
 		Ports: map[string]netip.AddrPort{}, StartTimeout: o.spec.GetStartTimeout().AsDuration(), StopTimeout: launch.StopTimeout,
+	}
+	if box := n.Setting.Box; box != nil {
+		plan.Box, plan.ImageUser = box, n.Setting.User
+		if user, home, err := plan.Account(program.MainUser(plan.Program)); err == nil { // For exec.
+			n.Setting.User, n.Setting.Dir = user, home
+		}
 	}
 	if !n.Task {
 		for i, name := range slices.Concat([]string{""}, o.spec.GetExtraPorts()) {

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/model"
 )
@@ -25,6 +27,20 @@ func hostsFile(roster *apiv1.Roster, cell netip.Addr) []byte {
 		}
 	}
 	return text
+}
+
+// rosterFor gives the members' addresses as an instance reaches them.
+func (a *agent) rosterFor(n note, roster *apiv1.Roster) *apiv1.Roster {
+	if !n.contained() || a.containers == nil {
+		return roster
+	}
+	roster = proto.CloneOf(roster)
+	for _, peer := range slices.Concat(roster.GetPeers(), roster.GetCompanion().GetPeers()) {
+		if ip, err := netip.ParseAddr(peer.GetIp()); err == nil {
+			peer.Ip = a.containers.SeenAs(ip).String()
+		}
+	}
+	return roster
 }
 
 func membersFile(roster *apiv1.Roster) []byte {

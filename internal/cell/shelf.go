@@ -36,7 +36,12 @@ type label struct {
 }
 
 func (s shelf) inside(id string) string { return filepath.Join(string(s), id) }
+func (s shelf) closed(id string) string { return filepath.Join(string(s), "containers", id) }
 func outsideVolume(id string) string    { return filepath.Join(outsideVolumes, id) }
+
+func (s shelf) places(id string) []string {
+	return []string{s.inside(id), s.closed(id), outsideVolume(id)}
+}
 
 // survey finds the whole volumes, and those whose removal was cut short.
 func (s shelf) survey(log *slog.Logger) (labels map[string]label, doomed map[string]bool, _ error) {
@@ -67,7 +72,7 @@ func (s shelf) survey(log *slog.Logger) (labels map[string]label, doomed map[str
 
 // find returns a volume's folder, or "" if it has none.
 func (s shelf) find(id string) string {
-	for _, dir := range []string{s.inside(id), outsideVolume(id)} {
+	for _, dir := range s.places(id) {
 		if info, err := os.Stat(dir); err == nil && info.IsDir() {
 			return dir
 		}
@@ -76,16 +81,19 @@ func (s shelf) find(id string) string {
 }
 
 // placeFor is where a volume must be for a user to reach it. One that is outside stays there.
-func (s shelf) placeFor(id string, user *process.User) string {
-	if s.find(id) == outsideVolume(id) || user.Barrier(string(s)) != "" {
+func (s shelf) placeFor(id string, by access) string {
+	switch {
+	case s.find(id) == outsideVolume(id), !by.contained && by.user.Barrier(string(s)) != "":
 		return outsideVolume(id)
+	case by.contained:
+		return s.closed(id)
 	}
 	return s.inside(id)
 }
 
 // provide has a volume's folder be at its place for a user. It makes one only if it may.
-func (s shelf) provide(id string, user *process.User, mayMake bool) (string, error) {
-	found, place := s.find(id), s.placeFor(id, user)
+func (s shelf) provide(id string, by access, mayMake bool) (string, error) {
+	found, place := s.find(id), s.placeFor(id, by)
 	if found == place {
 		return place, nil
 	}
@@ -93,17 +101,20 @@ func (s shelf) provide(id string, user *process.User, mayMake bool) (string, err
 		return "", errNoVolume
 	}
 	var err error
-	if place == outsideVolume(id) {
+	switch place {
+	case outsideVolume(id):
 		err = errors.Join(makeDir(outsideVolumes, 0o711), syncDir(filepath.Dir(outsideVolumes)))
+	case s.closed(id):
+		err = makeDir(filepath.Dir(place), 0o700)
 	}
 	switch {
 	case err != nil:
 	case found == "":
 		err = makeDir(place, 0o700)
 	default:
-		if err = os.Rename(found, place); errors.Is(err, unix.EXDEV) {
+		if err = os.Rename(found, place); errors.Is(err, unix.EXDEV) && by.user != nil {
 			return "", fmt.Errorf("user %q may not enter %s on the way to it; run chmod o+x on that folder, or move the volume to %s",
-				user.Name, user.Barrier(string(s)), place)
+				by.user.Name, by.user.Barrier(string(s)), place)
 		}
 	}
 	if err != nil {
@@ -113,12 +124,12 @@ func (s shelf) provide(id string, user *process.User, mayMake bool) (string, err
 }
 
 // ready makes a volume fit for a user, and returns its new label.
-func (s shelf) ready(id string, was, want label, user *process.User, mayMake bool) (label, error) {
-	dir, err := s.provide(id, user, mayMake)
+func (s shelf) ready(id string, was, want label, by access, mayMake bool) (label, error) {
+	dir, err := s.provide(id, by, mayMake)
 	if err != nil {
 		return was, err
 	}
-	uid, gid := ownerOf(user)
+	uid, gid := ownerOf(by.user)
 	if want.Owner = fmt.Sprintf("%d:%d", uid, gid); want == was {
 		return was, nil
 	}
@@ -163,9 +174,9 @@ func (s shelf) remove(id string) error {
 	if err == nil {
 		err = syncDir(string(s))
 	}
-	for _, dir := range []string{s.inside(id), outsideVolume(id)} {
+	for _, dir := range s.places(id) {
 		if _, absent := os.Lstat(dir); err == nil && absent == nil {
-			err = errors.Join(removeTree(dir), syncDir(filepath.Dir(dir)))
+			err = errors.Join(removeTree(dir+seedSuffix), removeTree(dir), syncDir(filepath.Dir(dir)))
 		}
 	}
 	if err != nil {

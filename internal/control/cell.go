@@ -118,6 +118,28 @@ func OwnCell(s *state.Snapshot, machine *model.Token, run string) (*model.Cell, 
 	return cell, nil
 }
 
+// ReportAbilities stores what a cell can do, if that has changed.
+func (c *Controller) ReportAbilities(ctx context.Context, machine *model.Token, run string, abilities *model.Abilities) error {
+	if abilities == nil || proto.Equal(abilities, c.writer.Snapshot().Cell(machine.Machine).GetAbilities()) {
+		return nil
+	}
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		cell, err := OwnCell(tx.Snapshot, machine, run)
+		if err != nil {
+			return err
+		}
+		cell = proto.CloneOf(cell)
+		cell.Abilities = abilities
+		tx.Put(cell)
+		message := "it can run containers"
+		if !abilities.Containers {
+			message = "it cannot start containers: " + abilities.ContainerProblem
+		}
+		tx.Emit(&model.Event{Type: "cell.changed", Cell: cell.Name, Message: message})
+		return nil
+	})
+}
+
 // Observation is a report and the slot that it is about.
 type Observation struct {
 	App    string

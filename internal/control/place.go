@@ -130,7 +130,10 @@ func instanceRequest(app string, spec *model.Spec) placement.Request {
 }
 
 func specRequest(spec *model.Spec) placement.Request {
-	return placement.Request{Memory: spec.GetMemory(), Disk: spec.GetDisk(), Tags: spec.GetTags(), Stack: spec.GetStack(), Obstacle: spec.GetObstacle()}
+	return placement.Request{
+		Memory: spec.GetMemory(), Disk: spec.GetDisk(), Tags: spec.GetTags(), Stack: spec.GetStack(), Obstacle: spec.GetObstacle(),
+		Image: spec.GetImage() != nil, Limit: spec.GetMemoryLimit() > 0, ContainedLimit: spec.GetProgram() != nil && spec.GetMemory() > 0,
+	}
 }
 
 // spread counts only current instances, since the others are on their way out.
@@ -149,7 +152,7 @@ func offers(s *state.Snapshot) []placement.Cell {
 	for cell := range s.Cells() {
 		load := s.Load(cell.Name)
 		cells = append(cells, placement.Cell{
-			Name: cell.Name, Zone: cell.Zone, Tags: cell.Tags, Stacks: cell.Stacks, Cordoned: cell.Cordoned, Lost: cell.Lost,
+			Name: cell.Name, Zone: cell.Zone, Tags: cell.Tags, Stacks: cell.Stacks, Abilities: cell.Abilities, Cordoned: cell.Cordoned, Lost: cell.Lost,
 			Memory: cell.Memory, Reserved: load.Memory, FreePorts: int(cell.LastPort-cell.FirstPort+1) - load.Ports,
 			FreeDisk: cell.Disk - load.Disk, Instances: load.Instances + load.Tasks, Starting: load.Starting,
 		})

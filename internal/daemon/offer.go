@@ -1,10 +1,15 @@
 package daemon
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -12,14 +17,17 @@ import (
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/container"
 )
 
 // cellOptions are the flags that say what a cell offers.
 type cellOptions struct {
-	ip, memory, zone string
-	tags             []string
-	ports, disk      string
-	stacks           []string
+	ip, memory, zone   string
+	tags               []string
+	ports, disk        string
+	stacks             []string
+	containerd, subnet string
+	keepImages         time.Duration
 }
 
 func (o *cellOptions) addCellFlags(command *cobra.Command) {
@@ -30,7 +38,10 @@ func (o *cellOptions) addCellFlags(command *cobra.Command) {
 	flags.StringSliceVar(&o.tags, "tag", nil, "a `TAG` that apps may ask for; may be repeated")
 	flags.StringVar(&o.ports, "ports", "20000-29999", "the `RANGE` of ports for instances")
 	flags.StringVar(&o.disk, "disk", "", "the `SIZE` of disk on offer to Diego's apps and tasks (default: the data folder's file system)")
-	flags.StringArrayVar(&o.stacks, "stack", nil, "run Diego's preloaded:NAME as plain processes, given as `NAME=host`; may be repeated")
+	flags.StringArrayVar(&o.stacks, "stack", nil, "run Diego's preloaded:NAME in an image, given as `NAME=IMAGE`, or with NAME=host as plain processes; may be repeated")
+	flags.StringVar(&o.containerd, "containerd", "", "containerd's `SOCKET`, or off (default: $CONTAINERD_ADDRESS, or "+container.DefaultSocket+")")
+	flags.StringVar(&o.subnet, "container-subnet", container.DefaultSubnet, "the `CIDR` of the containers' own addresses, which no network of this machine may use")
+	flags.DurationVar(&o.keepImages, "keep-images", 48*time.Hour, "the `TIME` for which an unused image is kept")
 }
 
 // offer is what the flags say of the cell. Its IP is left invalid if they name none.
@@ -61,15 +72,8 @@ func (o *cellOptions) offer() (cell.Config, error) {
 			return c, cli.Usagef("--disk: %v", err)
 		}
 	}
-	for _, stack := range o.stacks {
-		name, runner, _ := strings.Cut(stack, "=")
-		if runner != "host" {
-			return c, cli.Usagef("--stack: %s is not NAME=host; this version of belay runs a stack only as plain processes", model.Quote(stack))
-		}
-		if err := model.ValidateLabel("stack", name); err != nil {
-			return c, cli.Usagef("--stack: %v", err)
-		}
-		c.Stacks = append(c.Stacks, name)
+	if err := cmp.Or(o.offerContainers(&c), o.offerStacks(&c)); err != nil {
+		return c, err
 	}
 
 	from, to, _ := strings.Cut(o.ports, "-")
@@ -80,6 +84,47 @@ func (o *cellOptions) offer() (cell.Config, error) {
 	}
 	c.FirstPort, c.LastPort = int32(first), int32(last)
 	return c, nil
+}
+
+func (o *cellOptions) offerContainers(c *cell.Config) (err error) {
+	c.Containerd = strings.TrimPrefix(cmp.Or(o.containerd, os.Getenv("CONTAINERD_ADDRESS"), container.DefaultSocket), "unix://")
+	if c.Containerd == "off" {
+		c.Containerd = ""
+	} else if c.Containerd, err = filepath.Abs(c.Containerd); err != nil {
+		return err
+	}
+	subnet, err := netip.ParsePrefix(o.subnet)
+	if err != nil || !subnet.Addr().Is4() || !subnet.Addr().IsGlobalUnicast() || subnet.Bits() < 8 || subnet.Bits() > 28 {
+		return cli.Usagef("--container-subnet: %s is not an IPv4 subnet from /8 to /28, such as %s", model.Quote(o.subnet), container.DefaultSubnet)
+	}
+	if o.keepImages < 0 {
+		return cli.Usagef("--keep-images: %s is negative", o.keepImages)
+	}
+	c.ContainerSubnet, c.KeepImages = subnet.Masked(), o.keepImages
+	return nil
+}
+
+func (o *cellOptions) offerStacks(c *cell.Config) error {
+	c.StackImages = map[string]string{}
+	for _, stack := range o.stacks {
+		name, image, _ := strings.Cut(stack, "=")
+		switch {
+		case image == "":
+			return cli.Usagef("--stack: %s is neither NAME=IMAGE nor NAME=host", model.Quote(stack))
+		case slices.Contains(c.Stacks, name):
+			return cli.Usagef("--stack: %s is given twice", model.Quote(name))
+		case image != "host":
+			if err := model.ValidateImageName(image); err != nil {
+				return cli.Usagef("--stack: %v", err)
+			}
+			c.StackImages[name] = image
+		}
+		if err := model.ValidateLabel("stack", name); err != nil {
+			return cli.Usagef("--stack: %v", err)
+		}
+		c.Stacks = append(c.Stacks, name)
+	}
+	return nil
 }
 
 func (o *cellOptions) memoryOnOffer() (int64, error) {

@@ -176,10 +176,13 @@ func (o Occasion) Word() string { return word(o.String(), "OCCASION_") }
 func (k EndpointKind) Word() string { return word(k.String(), "ENDPOINT_KIND_") }
 
 // ProxyIP is where a cell's proxy listens. It is on loopback, and differs between cells that share a machine.
+// It is never 127.0.0.1, which to a container is itself.
 func ProxyIP(cell netip.Addr) netip.Addr {
-	if cell = cell.Unmap(); cell.IsLoopback() {
+	if cell = cell.Unmap(); cell == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+		return netip.AddrFrom4([4]byte{127, 255, 255, 254})
+	} else if cell.IsLoopback() {
 		return cell
 	}
 	bytes := cell.As16()
-	return netip.AddrFrom4([4]byte{127, bytes[13] & 0x7f, bytes[14], bytes[15]})
+	return ProxyIP(netip.AddrFrom4([4]byte{127, bytes[13] & 0x7f, bytes[14], bytes[15]}))
 }

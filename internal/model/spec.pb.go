@@ -1298,6 +1298,8 @@ type Program struct {
 	// Users that a cell need not have. Where it cannot be one, the steps run as nobody instead, or on a cell
 	// that is not root as its own user.
 	OptionalUsers []string `protobuf:"bytes,8,rep,name=optional_users,json=optionalUsers,proto3" json:"optional_users,omitempty"`
+	// In a container: the numbers that it has there for the main port and then the extra ones.
+	Ports         []int32 `protobuf:"varint,9,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1384,6 +1386,13 @@ func (x *Program) GetResultFile() string {
 func (x *Program) GetOptionalUsers() []string {
 	if x != nil {
 		return x.OptionalUsers
+	}
+	return nil
+}
+
+func (x *Program) GetPorts() []int32 {
+	if x != nil {
+		return x.Ports
 	}
 	return nil
 }
@@ -2423,9 +2432,11 @@ type Abilities struct {
 	ProcessLimits   bool `protobuf:"varint,2,opt,name=process_limits,json=processLimits,proto3" json:"process_limits,omitempty"`
 	ContainerLimits bool `protobuf:"varint,3,opt,name=container_limits,json=containerLimits,proto3" json:"container_limits,omitempty"`
 	// Those of its stacks that are images.
-	ImageStacks   []string `protobuf:"bytes,4,rep,name=image_stacks,json=imageStacks,proto3" json:"image_stacks,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ImageStacks []string `protobuf:"bytes,4,rep,name=image_stacks,json=imageStacks,proto3" json:"image_stacks,omitempty"`
+	// Why it cannot run containers.
+	ContainerProblem string `protobuf:"bytes,5,opt,name=container_problem,json=containerProblem,proto3" json:"container_problem,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Abilities) Reset() {
@@ -2484,6 +2495,13 @@ func (x *Abilities) GetImageStacks() []string {
 		return x.ImageStacks
 	}
 	return nil
+}
+
+func (x *Abilities) GetContainerProblem() string {
+	if x != nil {
+		return x.ContainerProblem
+	}
+	return ""
 }
 
 var File_belay_spec_v1_spec_proto protoreflect.FileDescriptor
@@ -2596,7 +2614,7 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"_immediate\"=\n" +
 	"\x04File\x12\x18\n" +
 	"\acontent\x18\x01 \x01(\tR\acontent\x12\x1b\n" +
-	"\ton_change\x18\x02 \x01(\tR\bonChange\"\xec\x02\n" +
+	"\ton_change\x18\x02 \x01(\tR\bonChange\"\x82\x03\n" +
 	"\aProgram\x12)\n" +
 	"\x05setup\x18\x01 \x01(\v2\x13.belay.spec.v1.StepR\x05setup\x12'\n" +
 	"\x04main\x18\x02 \x01(\v2\x13.belay.spec.v1.StepR\x04main\x12/\n" +
@@ -2606,7 +2624,8 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\fready_checks\x18\x06 \x03(\v2\x14.belay.spec.v1.CheckR\vreadyChecks\x12\x1f\n" +
 	"\vresult_file\x18\a \x01(\tR\n" +
 	"resultFile\x12%\n" +
-	"\x0eoptional_users\x18\b \x03(\tR\roptionalUsers\"\xec\x03\n" +
+	"\x0eoptional_users\x18\b \x03(\tR\roptionalUsers\x12\x14\n" +
+	"\x05ports\x18\t \x03(\x05R\x05ports\"\xec\x03\n" +
 	"\x04Step\x12*\n" +
 	"\x03run\x18\x01 \x01(\v2\x16.belay.spec.v1.RunStepH\x00R\x03run\x129\n" +
 	"\bdownload\x18\x02 \x01(\v2\x1b.belay.spec.v1.DownloadStepH\x00R\bdownload\x123\n" +
@@ -2695,14 +2714,15 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"7\n" +
 	"\vGivenSecret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\xa0\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xcd\x01\n" +
 	"\tAbilities\x12\x1e\n" +
 	"\n" +
 	"containers\x18\x01 \x01(\bR\n" +
 	"containers\x12%\n" +
 	"\x0eprocess_limits\x18\x02 \x01(\bR\rprocessLimits\x12)\n" +
 	"\x10container_limits\x18\x03 \x01(\bR\x0fcontainerLimits\x12!\n" +
-	"\fimage_stacks\x18\x04 \x03(\tR\vimageStacks*R\n" +
+	"\fimage_stacks\x18\x04 \x03(\tR\vimageStacks\x12+\n" +
+	"\x11container_problem\x18\x05 \x01(\tR\x10containerProblem*R\n" +
 	"\bStrategy\x12\x18\n" +
 	"\x14STRATEGY_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11STRATEGY_HANDOVER\x10\x01\x12\x15\n" +

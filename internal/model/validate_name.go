@@ -29,8 +29,8 @@ var (
 		"use letters, digits and any of ._:/=+- and start with a letter or a digit",
 	}
 	userName = nameRule{
-		regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._@-]*\$?$`), MaxUserName,
-		"give the name or the number of a user on the cell",
+		regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._@-]*\$?(:[A-Za-z0-9_][A-Za-z0-9._@-]*)?$`), MaxUserName,
+		"give the name or the number of a user, with a group after a colon if you like",
 	}
 	envName = nameRule{
 		regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_.-]*$`), MaxEnvName,

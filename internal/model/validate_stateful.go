@@ -34,6 +34,8 @@ func (v *validator) stateful(m *Manifest) {
 	}
 	if s.Volume == "/" {
 		v.refuse("volume", "name a folder such as /var/lib/db", "a volume cannot be the root")
+	} else if s.Volume == "/belay" || strings.HasPrefix(s.Volume, "/belay/") {
+		v.refuse("volume", "name a folder such as /var/lib/db", "a container has belay's own files under /belay")
 	} else if s.Volume != "" {
 		v.add("volume", checkDir(s.Volume))
 	}

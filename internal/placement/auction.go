@@ -9,16 +9,19 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/belay-run/belay/internal/model"
 )
 
 // Cell is what a cell offers, and what is taken of it.
 type Cell struct {
-	Name     string
-	Zone     string
-	Tags     []string
-	Stacks   []string
-	Cordoned bool
-	Lost     bool
+	Name      string
+	Zone      string
+	Tags      []string
+	Stacks    []string
+	Abilities *model.Abilities
+	Cordoned  bool
+	Lost      bool
 
 	Memory    int64
 	Reserved  int64
@@ -37,6 +40,9 @@ type Request struct {
 	Tags   []string
 	// Stack, if set, must be one of the cell's.
 	Stack string
+	// Image says that it needs a container, whatever its stack. Limit says that its memory must be limited, and
+	// ContainedLimit that it must be if it runs in a container.
+	Image, Limit, ContainedLimit bool
 	// Obstacle, if set, is why no cell can run it.
 	Obstacle string
 	// Prefer names a cell that wins if the instance fits there.
@@ -132,7 +138,7 @@ func (a *auction) choose(request Request) (winner *Cell, rejected rejections) {
 			continue
 		}
 		if why := reject(cell, request); why != fits {
-			rejected[why]++
+			rejected.add(cell, why)
 			continue
 		}
 		if cell.Name == request.Prefer {

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,8 @@ const (
 	cordoned
 	lacksStack
 	lacksTag
+	lacksContainers
+	lacksLimits
 	lacksMemory
 	lacksDisk
 	lacksPorts
@@ -26,6 +29,8 @@ const (
 )
 
 func reject(cell *Cell, request Request) verdict {
+	able := cell.Abilities
+	contained := request.Image || request.Stack != "" && slices.Contains(able.GetImageStacks(), request.Stack)
 	switch {
 	case request.Obstacle != "":
 		return impossible
@@ -37,6 +42,10 @@ func reject(cell *Cell, request Request) verdict {
 		return lacksStack
 	case slices.ContainsFunc(request.Tags, func(tag string) bool { return !slices.Contains(cell.Tags, tag) }):
 		return lacksTag
+	case contained && !able.GetContainers():
+		return lacksContainers
+	case contained && (request.Limit || request.ContainedLimit) && !able.GetContainerLimits(), !contained && request.Limit && !able.GetProcessLimits():
+		return lacksLimits
 	case request.Memory > 0 && request.Memory > cell.Memory-cell.Reserved+request.Frees[cell.Name]:
 		return lacksMemory
 	case request.Disk > 0 && request.Disk > cell.FreeDisk:
@@ -49,7 +58,17 @@ func reject(cell *Cell, request Request) verdict {
 }
 
 // rejections counts cells by the filter that rejected them.
-type rejections [verdicts]int
+type rejections struct {
+	counts [verdicts]int
+	// noContainers is why the first cell that lacks containers does.
+	noContainers string
+}
+
+func (r *rejections) add(cell *Cell, why verdict) {
+	if r.counts[why]++; why == lacksContainers && r.noContainers == "" {
+		r.noContainers = cell.Name + ": " + cmp.Or(cell.Abilities.GetContainerProblem(), "its belay is too old")
+	}
+}
 
 // explain holds no figure that moves with other apps' instances, since its text is stored.
 func (r rejections) explain(request Request) string {
@@ -58,7 +77,7 @@ func (r rejections) explain(request Request) string {
 	}
 	var parts []string
 	say := func(why verdict, one, many, rest string) {
-		switch n := r[why]; {
+		switch n := r.counts[why]; {
 		case n == 1:
 			parts = append(parts, "1 cell "+one+" "+rest)
 		case n > 1:
@@ -69,6 +88,8 @@ func (r rejections) explain(request Request) string {
 	say(lacksDisk, "has", "have", "less than "+model.FormatSize(request.Disk)+" of disk free")
 	say(lacksStack, "lacks", "lack", "the stack "+request.Stack)
 	say(lacksTag, "lacks", "lack", tagPhrase(request.Tags))
+	say(lacksContainers, "cannot", "cannot", "run containers ("+r.noContainers+")")
+	say(lacksLimits, "cannot", "cannot", "enforce a memory limit, for want of a memory cgroup that belay may use")
 	say(lacksPorts, "has", "have", "no free port")
 	say(cordoned, "is", "are", "draining or drained")
 	say(lost, "is", "are", "lost")

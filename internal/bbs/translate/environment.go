@@ -12,7 +12,7 @@ import (
 )
 
 // environment keeps a user's values from being expanded, and puts ours on top of them. A PORT that names a
-// container port becomes its host port, so that an app which listens on $PORT needs no change.
+// container port becomes its host port where there is no container, so that an app which listens on $PORT needs no change.
 func (t *translator) environment(variables []*diego.EnvironmentVariable, ours map[string]string) map[string]string {
 	env := map[string]string{}
 	for _, variable := range variables {
@@ -21,7 +21,7 @@ func (t *translator) environment(variables []*diego.EnvironmentVariable, ours ma
 		}
 	}
 	if port, err := strconv.ParseUint(env["PORT"], 10, 32); err == nil && slices.Contains(t.ports, uint32(port)) {
-		env["PORT"] = t.ports.hostPort(uint32(port))
+		env["PORT"] = t.ports.listened(uint32(port))
 	}
 	maps.Copy(env, ours)
 	return env
@@ -31,15 +31,16 @@ func (t *translator) environment(variables []*diego.EnvironmentVariable, ours ma
 func (t *translator) networkVariables() map[string]string {
 	var mappings []string
 	for _, port := range t.ports {
-		mappings = append(mappings, fmt.Sprintf(`{"external":%s,"internal":%d}`, t.ports.hostPort(port), port))
+		mappings = append(mappings, fmt.Sprintf(`{"external":%s,"internal":%d}`, "${"+model.OuterPort(t.ports.name(port))+"}", port))
 	}
 	port, address := "", ""
 	if len(t.ports) > 0 {
-		port, address = "${PORT}", "${BELAY_IP}:${PORT}"
+		port = "${" + model.OuterPort("") + "}"
+		address = "${" + model.OuterIP + "}:" + port
 	}
 	return map[string]string{
-		"CF_INSTANCE_IP":          "${BELAY_IP}",
-		"CF_INSTANCE_INTERNAL_IP": "${BELAY_IP}",
+		"CF_INSTANCE_IP":          "${" + model.OuterIP + "}",
+		"CF_INSTANCE_INTERNAL_IP": "${" + model.InnerIP + "}",
 		"CF_INSTANCE_PORT":        port,
 		"CF_INSTANCE_ADDR":        address,
 		"CF_INSTANCE_PORTS":       "[" + strings.Join(mappings, ",") + "]",

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"math"
 	"slices"
 	"strconv"
 
@@ -53,8 +54,20 @@ func (p portList) extraNames() []string {
 	return names
 }
 
-// hostPort is the text that a cell expands to the host port of one of the list's ports.
-func (p portList) hostPort(port uint32) string {
+// numbers are the ports as a container has them. One that no container could have is left to the cell.
+func (p portList) numbers() []int32 {
+	var numbers []int32
+	for _, port := range p {
+		if port > math.MaxUint16 {
+			port = 0
+		}
+		numbers = append(numbers, int32(port))
+	}
+	return numbers
+}
+
+// listened is the text that a cell expands to where one of the list's ports is to be listened on.
+func (p portList) listened(port uint32) string {
 	if name := p.name(port); name != "" {
 		return "${" + model.PortVariable(name) + "}"
 	}

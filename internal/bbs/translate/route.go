@@ -10,8 +10,11 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
-// httpRouter is the key of an LRP's HTTP routes.
-const httpRouter = "cf-router"
+// The keys of an LRP's routes.
+const (
+	httpRouter = "cf-router"
+	tcpRouter  = "tcp-router"
+)
 
 // routeEntry is what we act on in one entry of that document.
 type routeEntry struct {
@@ -19,9 +22,36 @@ type routeEntry struct {
 	Port      uint32   `json:"port"`
 }
 
-// routes lists what our routers can serve as the LRP asks. An entry that demands more, such as a route
-// service, is withheld, and with it every wider route that would take its requests instead.
+// routes lists what our routers can serve as the LRP asks.
 func routes(d *diego.DesiredLRP, ports portList) []*model.Route {
+	served := slices.Concat(httpRoutes(d, ports), tcpRoutes(d, ports))
+	slices.SortStableFunc(served, model.CompareRoutes)
+	served = slices.CompactFunc(served, func(a, b *model.Route) bool { return model.CompareRoutes(a, b) == 0 })
+	return served[:min(len(served), model.MaxRoutes)]
+}
+
+// tcpRoutes withholds an entry that demands more than a port, such as a server name to match.
+func tcpRoutes(d *diego.DesiredLRP, ports portList) (served []*model.Route) {
+	var documents []json.RawMessage
+	if json.Unmarshal(d.GetRoutes().GetRoutes()[tcpRouter], &documents) != nil {
+		return nil
+	}
+	for _, document := range documents {
+		var entry struct {
+			External  uint16 `json:"external_port"`
+			Container uint32 `json:"container_port"`
+		}
+		understood := json.Unmarshal(document, &entry) == nil && !setsOtherThan(document, "router_group_guid", "external_port", "container_port")
+		if understood && entry.External != 0 && slices.Contains(d.GetPorts(), entry.Container) {
+			served = append(served, &model.Route{TcpPort: int32(entry.External), Port: ports.name(entry.Container)})
+		}
+	}
+	return served
+}
+
+// httpRoutes withholds an entry that demands more than we do, such as a route service, and with it every wider
+// route that would take its requests instead.
+func httpRoutes(d *diego.DesiredLRP, ports portList) []*model.Route {
 	var documents []json.RawMessage
 	if json.Unmarshal(d.GetRoutes().GetRoutes()[httpRouter], &documents) != nil {
 		return nil
@@ -43,10 +73,7 @@ func routes(d *diego.DesiredLRP, ports portList) []*model.Route {
 			}
 		}
 	}
-	served = slices.DeleteFunc(served, func(r *model.Route) bool { return closed[r.Text()] })
-	slices.SortStableFunc(served, model.CompareRoutes)
-	served = slices.CompactFunc(served, func(a, b *model.Route) bool { return model.CompareRoutes(a, b) == 0 })
-	return served[:min(len(served), model.MaxRoutes)]
+	return slices.DeleteFunc(served, func(r *model.Route) bool { return closed[r.Text()] || r.TcpPort != 0 })
 }
 
 // parseRoute takes a path in the form that it has in a URL.

@@ -34,7 +34,7 @@ func Manifest(d *diego.DesiredLRP) *model.Manifest {
 	spec.Program.Monitor = t.step(d.GetMonitor())
 	spec.Program.Checks = t.checks(d.GetCheckDefinition().GetChecks())
 	spec.Program.ReadyChecks = t.checks(d.GetCheckDefinition().GetReadinessChecks())
-	spec.ExtraPorts = t.ports.extraNames()
+	spec.ExtraPorts, spec.Program.Ports = t.ports.extraNames(), t.ports.numbers()
 	spec.OnCrash = &model.CrashPolicy{GiveUp: giveUp}
 	if ms := d.GetStartTimeoutMs(); ms > 0 {
 		spec.StartTimeout = milliseconds(uint64(ms), model.MaxDuration)
@@ -64,7 +64,7 @@ type translator struct {
 
 // spec translates what LRPs and tasks have in common. Diego's variables override the definition's.
 func (t *translator) spec(d diego.Definition, setup *diego.Action, variables map[string]string) *model.Spec {
-	stack, layer := t.rootFS(d.GetRootFs())
+	stack, image, layer := t.rootFS(d)
 	t.noteIsolation(d)
 	first := slices.Concat(layer, t.downloads(d))
 	if setup != nil {
@@ -74,6 +74,7 @@ func (t *translator) spec(d diego.Definition, setup *diego.Action, variables map
 		Program:      &model.Program{Setup: inTurn(first), Main: t.step(d.GetAction())},
 		Env:          t.environment(d.GetEnvironmentVariables(), variables),
 		Stack:        stack,
+		Image:        image,
 		Tags:         d.GetPlacementTags(),
 		Memory:       int64(d.GetMemoryMb()) * mebibyte,
 		Disk:         int64(d.GetDiskMb()) * mebibyte,
@@ -94,7 +95,7 @@ func (t *translator) finish(spec *model.Spec) *model.Spec {
 		t.obstruct("the actions and variables take more than %s", model.FormatSize(model.MaxManifestBytes))
 	}
 	if err != nil || len(encoded) > model.MaxManifestBytes {
-		spec.Program, spec.Env, spec.Tags, spec.Stack = &model.Program{}, nil, nil, ""
+		spec.Program, spec.Env, spec.Tags, spec.Stack, spec.Image = &model.Program{}, nil, nil, "", nil
 	}
 	spec.Obstacle = t.obstacle()
 	return model.WithDefaults(spec)

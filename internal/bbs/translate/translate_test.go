@@ -75,7 +75,7 @@ func TestProgram(t *testing.T) {
 		},
 		{
 			`ports: [80, 81] check_definition {checks {http_check {port: 80}} readiness_checks {tcp_check {port: 81 connect_timeout_ms: 2000 interval_ms: 3000}}}`,
-			`checks {http: "/" timeout {seconds: 1} every {seconds: 30}} ready_checks {port: "p81" timeout {seconds: 2} every {seconds: 3}}`,
+			`ports: [80, 81] checks {http: "/" timeout {seconds: 1} every {seconds: 30}} ready_checks {port: "p81" timeout {seconds: 2} every {seconds: 3}}`,
 		},
 	} {
 		same(t, c[0], Manifest(lrp(t, c[0])).Spec.Program, parse(t, &model.Program{}, c[1]))
@@ -108,7 +108,8 @@ func TestPorts(t *testing.T) {
 }
 
 func expanded(env map[string]string) map[string]string {
-	cell := map[string]string{"PORT": "61000", "PORT_P8081": "61001", "BELAY_IP": "127.0.0.2", "BELAY_INSTANCE": "id", "BELAY_INDEX": "3"}
+	cell := map[string]string{"PORT": "61000", "PORT_P8081": "61001", "BELAY_INSTANCE": "id", "BELAY_INDEX": "3",
+		model.OuterIP: "127.0.0.2", model.InnerIP: "127.0.0.2", model.OuterPort(""): "61000", model.OuterPort("p8081"): "61001"}
 	values := map[string]string{}
 	for name, value := range env {
 		values[name] = model.Expand(value, cell)
@@ -142,7 +143,7 @@ func TestTask(t *testing.T) {
 func TestObstacles(t *testing.T) {
 	for text, want := range map[string]string{
 		`network {} certificate_properties {} privileged: true cpu_weight: 5`:               "",
-		`root_fs: "docker:///busybox"`:                                                      "docker image",
+		`root_fs: "docker:///Busybox"`:                                                      "docker://REGISTRY",
 		`root_fs: "extra:thing"`:                                                            "preloaded:NAME",
 		`egress_rules {} volume_mounts {}`:                                                  "egress_rules, volume_mounts",
 		`sidecars {action {run_action {volume_mounted_files {}}}}`:                          "volume_mounted_files",
@@ -187,6 +188,31 @@ func TestRoutes(t *testing.T) {
 		d := lrp(t, `ports: [8080, 8081]`)
 		d.Routes = &diego.ProtoRoutes{Routes: map[string][]byte{"cf-router": []byte(document)}}
 		same(t, document, routesOf(Manifest(d)), want)
+	}
+}
+
+func TestTCPRoutes(t *testing.T) {
+	for document, want := range map[string]string{
+		`[{"router_group_guid":"g","external_port":5000,"container_port":8081},{"external_port":4000,"container_port":8080}]`: "tcp://:4000 tcp://:5000:p8081",
+		`[{"external_port":5000,"container_port":9},{"external_port":70000,"container_port":8080},{"container_port":8080}]`:   "",
+		`[{"external_port":5000,"container_port":8080,"sni_hostname":"a.test"}]`:                                              "",
+	} {
+		d := lrp(t, `ports: [8080, 8081]`)
+		d.Routes = &diego.ProtoRoutes{Routes: map[string][]byte{"tcp-router": []byte(document)}}
+		same(t, document, routesOf(Manifest(d)), want)
+	}
+}
+
+func TestImageNames(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("a", 64)
+	for rootFS, want := range map[string]string{
+		"docker:///busybox":                       "busybox",
+		"docker:///team/web#1.2":                  "team/web:1.2",
+		"docker://registry.example:5000/web#v":    "registry.example:5000/web:v",
+		"docker://registry.example/web#" + digest: "registry.example/web@" + digest,
+		"docker://registry.example/web@" + digest: "registry.example/web@" + digest,
+	} {
+		same(t, rootFS, TaskSpec(&diego.TaskDefinition{RootFs: rootFS}).GetImage().GetName(), want)
 	}
 }
 

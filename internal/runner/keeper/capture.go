@@ -15,11 +15,13 @@ import (
 // capture moves an instance's output from its two FIFOs to its log.
 //
 // The instance holds each FIFO open for reading too. So with no keeper it gets no SIGPIPE, and what it
-// writes waits there for the next one.
+// writes waits there for the next one. For a container's first process, containerd's shim does the same.
 type capture struct {
 	log   *output.Log
 	pipes []*os.File
 	pumps sync.WaitGroup
+	// relayed says that a shim writes, which may do so after the exit, and then closes its ends.
+	relayed bool
 }
 
 type readBuffer [32 << 10]byte
@@ -42,9 +44,33 @@ func makePipe(path string, user *process.User) (*os.File, error) {
 	return file, nil
 }
 
-func (c *capture) open(dir folder, id string) error {
+// Pipes makes the FIFOs for the output of a container's first process, in the cell's folder dir. The caller
+// must hold them open until it has launched the instance.
+func Pipes(dir, id string) (stdout, stderr *os.File, err error) {
+	if stdout, err = makePipe(folder(dir).pipe(id, false), nil); err != nil {
+		return nil, nil, err
+	}
+	if stderr, err = makePipe(folder(dir).pipe(id, true), nil); err != nil {
+		return nil, nil, errors.Join(err, stdout.Close())
+	}
+	return stdout, stderr, nil
+}
+
+// RemovePipes is for a container that was never launched.
+func RemovePipes(dir, id string) { folder(dir).removePipes(id) }
+
+func (f folder) removePipes(id string) {
+	_ = os.Remove(f.pipe(id, false))
+	_ = os.Remove(f.pipe(id, true))
+}
+
+func (c *capture) open(dir folder, record Record) error {
+	mode := os.O_RDWR
+	if c.relayed = record.IsInit(); c.relayed {
+		mode = os.O_RDONLY
+	}
 	for _, stderr := range []bool{false, true} {
-		pipe, err := os.OpenFile(dir.pipe(id, stderr), os.O_RDWR|unix.O_NONBLOCK, 0)
+		pipe, err := os.OpenFile(dir.pipe(record.Instance, stderr), mode|unix.O_NONBLOCK, 0)
 		if err != nil {
 			return err
 		}
@@ -60,6 +86,7 @@ func (c *capture) pump(pipe *os.File, stderr bool) {
 	if err != nil {
 		return
 	}
+	closed := false
 	move := func(fd uintptr) bool {
 		buffer := readBuffers.Get().(*readBuffer)
 		defer readBuffers.Put(buffer)
@@ -67,10 +94,11 @@ func (c *capture) pump(pipe *os.File, stderr bool) {
 		if n > 0 {
 			c.log.Write(stderr, buffer[:n])
 		}
+		closed = n == 0
 		return n > 0
 	}
-	for err == nil {
-		err = raw.Read(move)
+	for err == nil && !closed {
+		err = raw.Read(func(fd uintptr) bool { return move(fd) || closed })
 	}
 	// A stranger that was handed the pipe could write for ever, so this takes no more than a pipe can hold.
 	const largestPipe = 1 << 20
@@ -85,8 +113,12 @@ func (c *capture) pump(pipe *os.File, stderr bool) {
 
 // close takes what is left in the pipes, and ends the log.
 func (c *capture) close() {
+	latest := time.Now()
+	if c.relayed {
+		latest = latest.Add(5 * time.Second)
+	}
 	for _, pipe := range c.pipes {
-		_ = pipe.SetReadDeadline(time.Now())
+		_ = pipe.SetReadDeadline(latest)
 	}
 	c.pumps.Wait()
 	for _, pipe := range c.pipes {

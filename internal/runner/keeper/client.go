@@ -126,6 +126,13 @@ func (c *Client) Binary() string {
 	return self // Unlike the other, this holds if the agent dies before the spawn.
 }
 
+// Confines reports whether the keeper knows containers and memory limits, as all but the oldest do.
+func (c *Client) Confines() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.link == nil || c.link.version >= 2
+}
+
 // Records lists the instances that have been spawned and not forgotten.
 func (c *Client) Records() []Record {
 	c.mu.Lock()

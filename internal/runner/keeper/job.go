@@ -22,6 +22,8 @@ type job struct {
 
 	mu     sync.Mutex
 	record Record
+	// network is its container's network namespace, or nil.
+	network *os.File
 }
 
 func (k *keeper) newJob(record Record) *job {
@@ -39,7 +41,11 @@ func (k *keeper) start(launch Launch) {
 	}
 	j := k.newJob(Record{
 		Source: launch.Source, Root: process.Root{Tag: process.NewTag()}, Boot: k.boot, StopTimeout: launch.StopTimeout, Unwritten: launch.Unwritten,
+		Container: launch.Container, MemoryLimit: launch.MemoryLimit,
 	})
+	if launch.Command.Path == "" {
+		j.record.Leader = launch.Container.Init
+	}
 	j.mu.Lock() // A stop waits for the spawn.
 	k.work(func() {
 		if k.logs.Has(launch.Source) {
@@ -55,15 +61,22 @@ func (k *keeper) start(launch Launch) {
 			j.endLocked(nil)
 			return
 		}
-		j.record.Root, j.record.Started = tree.Root, process.Uptime()
+		j.holdNetwork()
+		if j.record.Started = process.Uptime(); tree != nil {
+			j.record.Root = tree.Root
+		}
 		j.save()
 		j.mu.Unlock()
-		j.end(out, tree.Wait(j.stops))
+		j.tend(tree, out)
 	})
 }
 
+// spawn returns no tree for a container's first process, which the agent starts once it has the record.
 func (j *job) spawn(command process.Command, out *capture) (*process.Tree, error) {
 	k, id := j.keeper, j.record.Instance
+	if err := j.limit(); err != nil {
+		return nil, fmt.Errorf("cannot enforce its memory_limit: %w", err)
+	}
 	// The marker is the file's name, so only its folder needs the sync. What it holds matters only until
 	// the next boot.
 	err := k.withDisk(func() error { return k.dir.save(j.record, os.O_CREATE|os.O_EXCL) })
@@ -71,7 +84,7 @@ func (j *job) spawn(command process.Command, out *capture) (*process.Tree, error
 		err = k.markers.sync(k.dir.records())
 	}
 	stdio := [3]*os.File{k.null}
-	for i := 1; i < len(stdio) && err == nil; i++ {
+	for i := 1; i < len(stdio) && err == nil && !j.record.IsInit(); i++ {
 		err = k.withDisk(func() (err error) {
 			stdio[i], err = makePipe(k.dir.pipe(id, i == 2), command.User)
 			return err
@@ -79,12 +92,19 @@ func (j *job) spawn(command process.Command, out *capture) (*process.Tree, error
 		defer stdio[i].Close()
 	}
 	if err == nil {
-		err = out.open(k.dir, id)
+		err = out.open(k.dir, j.record)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot prepare it in the cell's folder: %w", err)
 	}
-	return k.reaper.Start(command, process.Options{Tag: j.record.Tag, Stdio: stdio})
+	if j.record.IsInit() {
+		return nil, nil
+	}
+	options := process.Options{Tag: j.record.Tag, Stdio: stdio}
+	if !j.record.Contained() {
+		options.Group = j.record.Group
+	}
+	return k.reaper.Start(command, options)
 }
 
 // resume takes up a record that an earlier keeper left. It returns the job if that is about to end.
@@ -108,14 +128,18 @@ func (k *keeper) resume(record Record) (ending *job) {
 	}
 	k.publish(j.record)
 	out := &capture{log: k.logs.Log(record.Source)}
-	if err := out.open(k.dir, record.Instance); err != nil {
+	if err := out.open(k.dir, record); err != nil {
 		k.log.Warn("cannot take up an instance's output", "instance", record.Instance, "error", err)
 	}
 	if !record.Leader.Alive() {
 		ending = j
 	}
-	tree := k.reaper.Adopt(record.Root)
-	k.work(func() { j.end(out, tree.Wait(j.stops)) })
+	j.holdNetwork()
+	var tree *process.Tree
+	if !record.IsInit() {
+		tree = k.reaper.Adopt(record.Root)
+	}
+	k.work(func() { j.tend(tree, out) })
 	return ending
 }
 
@@ -132,22 +156,36 @@ func (j *job) stop(interrupted string) {
 	j.stops <- process.Stop{Terminate: true, KillAt: time.Now().Add(j.record.StopTimeout)}
 }
 
-func (j *job) end(out *capture, exit *process.Exit) {
-	out.close()
+// tend sees a tree, or without one the container's first process, to its end.
+func (j *job) tend(tree *process.Tree, out *capture) {
 	j.mu.Lock()
+	record := j.record
+	j.mu.Unlock()
+	ranOut := j.watchMemory(record)
+	var exit *process.Exit
+	if tree != nil {
+		exit = tree.Wait(j.stops)
+	} else {
+		record.Container.Init.AwaitInit(j.stops, record.Container.StopSignal)
+	}
+	out.close()
+	killed := ranOut()
+	j.mu.Lock()
+	j.record.RanOut = killed
 	j.endLocked(exit)
 }
 
 // endLocked releases mu.
 func (j *job) endLocked(exit *process.Exit) {
 	k, source, id := j.keeper, j.record.Source, j.record.Instance
+	j.dismantle()
 	j.record.Ended, j.record.Exit = true, exit
 	j.save()
 	j.mu.Unlock()
 
 	// The agent has been told, so none of this delays a replacement.
 	err := k.withDisk(func() error {
-		k.removePipes(id)
+		k.dir.removePipes(id)
 		k.logs.Prune(time.Now())
 		return syncPath(k.dir.record(source))
 	})
@@ -168,19 +206,15 @@ func (j *job) save() {
 // forget drops the record of an instance that has ended.
 func (k *keeper) forget(id string) {
 	k.mu.Lock()
-	record := k.records[id]
+	record, j := k.records[id], k.jobs[id]
 	if record.Ended {
 		delete(k.jobs, id)
 		delete(k.records, id)
 	}
 	k.mu.Unlock()
 	if record.Ended {
-		k.removePipes(id)
+		j.letNetworkGo()
+		k.dir.removePipes(id)
 		_ = os.Remove(k.dir.record(record.Source))
 	}
-}
-
-func (k *keeper) removePipes(id string) {
-	_ = os.Remove(k.dir.pipe(id, false))
-	_ = os.Remove(k.dir.pipe(id, true))
 }

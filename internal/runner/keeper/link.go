@@ -21,9 +21,10 @@ import (
 
 // link is a session with one keeper process.
 type link struct {
-	conn   *net.UnixConn
-	events *json.Decoder
-	keeper process.Identity
+	conn    *net.UnixConn
+	events  *json.Decoder
+	keeper  process.Identity
+	version int
 	// child is set if this process started the keeper, and so has to reap it.
 	child *os.Process
 
@@ -77,7 +78,7 @@ func (l *link) greet(ctx context.Context) ([]Record, error) {
 	case first.Welcome.Failure != "":
 		err = fmt.Errorf("cannot start the keeper: %s", first.Welcome.Failure)
 	default:
-		l.keeper = first.Welcome.Keeper
+		l.keeper, l.version = first.Welcome.Keeper, first.Welcome.Version
 		return first.Records, l.conn.SetReadDeadline(time.Time{})
 	}
 	l.close(time.Second)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/belay-run/belay/internal/runner/output"
@@ -16,7 +17,9 @@ import (
 // So the messages, which are lines of JSON, only ever gain fields; both sides skip those that they do not
 // know; and an agent asks for nothing beyond the version in the keeper's welcome. The types that they
 // borrow from packages process and output are bound by this too.
-const protocolVersion = 1
+//
+// Version 2 has containers and memory limits.
+const protocolVersion = 2
 
 // A connection begins with one byte that says what it is for.
 const (
@@ -43,6 +46,16 @@ type Launch struct {
 	StopTimeout time.Duration   `json:"stop_timeout"`
 	// Unwritten is for the keeper to hold in memory, and to give to each agent in the record.
 	Unwritten []string `json:"unwritten,omitempty"`
+	// MemoryLimit, unless it is zero, bounds the container if there is one, and otherwise the command.
+	MemoryLimit int64     `json:"memory_limit,omitzero"`
+	Container   Container `json:"container,omitzero"`
+}
+
+// Container is one that has been made for an instance, and ends with it. If the launch has no command, the
+// container's first process is the instance's, and writes to the instance's Pipes.
+type Container struct {
+	Init       process.Identity `json:"init"`
+	StopSignal syscall.Signal   `json:"stop_signal"`
 }
 
 // event has the records that changed. The first of a session has a welcome, and all of them.

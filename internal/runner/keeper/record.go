@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay-run/belay/internal/runner/cgroup"
 	"github.com/belay-run/belay/internal/runner/output"
 	"github.com/belay-run/belay/internal/runner/process"
 )
@@ -26,13 +27,25 @@ type Record struct {
 	// Unwritten is that of its launch. It is not saved, so it ends with the keeper.
 	Unwritten []string `json:"unwritten,omitempty"`
 
+	Container   Container    `json:"container,omitzero"`
+	MemoryLimit int64        `json:"memory_limit,omitzero"`
+	Group       cgroup.Group `json:"group,omitzero"`
+	// RanOut says that it was killed for reaching that limit.
+	RanOut bool `json:"ran_out,omitzero"`
+
 	// Ended says that all its processes have gone, and its output is in its log.
 	Ended bool `json:"ended,omitzero"`
-	// Exit is nil if it never ran, or outlived the keeper that started it.
+	// Exit is nil if it never ran, outlived the keeper that started it, or is a container's first process.
 	Exit *process.Exit `json:"exit,omitempty"`
 	// Failure is why it could not be spawned.
 	Failure string `json:"failure,omitempty"`
 }
+
+// Contained reports whether it has a container.
+func (r Record) Contained() bool { return r.Container.Init.PID != 0 }
+
+// IsInit reports whether its process is that container's first.
+func (r Record) IsInit() bool { return r.Contained() && r.Leader == r.Container.Init }
 
 // A record's file gains a line at each of its few changes, and the last whole line counts. That is atomic,
 // and unlike a rename it seldom needs room that a full disk lacks.

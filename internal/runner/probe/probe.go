@@ -24,6 +24,8 @@ type Check struct {
 	Address netip.AddrPort
 	// Variable is the one from which the instance learns the port.
 	Variable string
+	// Inner is the port in a container that Address leads to, or zero.
+	Inner int32
 	// Path is what to GET. If it is empty, a connection is enough.
 	Path string
 	H2C  bool
@@ -51,6 +53,8 @@ func (c Check) Run(parent context.Context) (problem string, _ error) {
 		return "", nil
 	case ctx.Err() != nil, errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Sprintf("%s took over %s", what, c.Timeout), nil
+	case errno == syscall.ECONNREFUSED && c.Inner != 0:
+		return fmt.Sprintf("nothing listens on 0.0.0.0:%d in its container", c.Inner), nil
 	case errno == syscall.ECONNREFUSED:
 		return fmt.Sprintf("nothing listens on %s ($BELAY_IP:$%s)", c.Address, c.Variable), nil
 	case isErrno && errno != syscall.ECONNRESET && errno != syscall.EPIPE:

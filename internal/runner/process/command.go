@@ -17,6 +17,8 @@ type Setting struct {
 	Env []string `json:"env"`
 	// User is nil for this process's own.
 	User *User `json:"user,omitempty"`
+	// Box is nil for the machine itself. Otherwise the paths and the user are those of this container.
+	Box *Box `json:"box,omitempty"`
 }
 
 // Command is a program that has been found, with its arguments.
@@ -27,13 +29,32 @@ type Command struct {
 }
 
 // Command finds the program that args begin with, as a shell in this setting would.
-func (s Setting) Command(args []string) (Command, error) {
-	if len(args) == 0 || args[0] == "" {
+func (s Setting) Command(args []string) (command Command, err error) {
+	switch {
+	case len(args) == 0 || args[0] == "":
 		return Command{}, errors.New("the command is empty")
+	case s.Box == nil:
+		return s.command(args)
 	}
+	err = s.Box.Within(func() (err error) {
+		command, err = s.command(args)
+		return err
+	})
+	return command, err
+}
+
+// where names the files that a setting's paths are among.
+func (s Setting) where() string {
+	if s.Box != nil {
+		return "in its image"
+	}
+	return "on this cell"
+}
+
+func (s Setting) command(args []string) (Command, error) {
 	switch info, err := os.Stat(s.Dir); {
 	case errors.Is(err, fs.ErrNotExist):
-		return Command{}, fmt.Errorf("the folder %q does not exist on this cell; create it there, or change `dir`", s.Dir)
+		return Command{}, fmt.Errorf("the folder %q does not exist %s; create it there, or change `dir`", s.Dir, s.where())
 	case err != nil:
 		return Command{}, fmt.Errorf("cannot use the folder %q: %w; change `dir`", s.Dir, errors.Unwrap(err))
 	case !info.IsDir():
@@ -46,7 +67,7 @@ func (s Setting) Command(args []string) (Command, error) {
 func (s Setting) find(program string) (string, error) {
 	if strings.Contains(program, "/") {
 		path := s.absolute(program)
-		return path, checkProgram(path)
+		return path, s.checkProgram(path)
 	}
 	var search string
 	for _, variable := range s.Env {
@@ -55,12 +76,12 @@ func (s Setting) find(program string) (string, error) {
 		}
 	}
 	for _, dir := range filepath.SplitList(search) {
-		if path := s.absolute(filepath.Join(dir, program)); checkProgram(path) == nil {
+		if path := s.absolute(filepath.Join(dir, program)); s.checkProgram(path) == nil {
 			return path, nil
 		}
 	}
-	advice := "install it on this cell, or give its full path"
-	if checkProgram(s.absolute(program)) == nil {
+	advice := "install it " + s.where() + ", or give its full path"
+	if s.checkProgram(s.absolute(program)) == nil {
 		advice = fmt.Sprintf("write %q for the one in %s", "./"+program, s.Dir)
 	} else if strings.Contains(program, " ") {
 		advice = "give each argument as an item of its own"
@@ -76,10 +97,10 @@ func (s Setting) absolute(path string) string {
 	return strings.TrimSuffix(s.Dir, "/") + "/" + strings.TrimPrefix(path, "./")
 }
 
-func checkProgram(path string) error {
+func (s Setting) checkProgram(path string) error {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("the program %q does not exist on this cell; put it there, or check `command` and `dir`", path)
+		return fmt.Errorf("the program %q does not exist %s; put it there, or check `command` and `dir`", path, s.where())
 	case err != nil:
 		return fmt.Errorf("cannot run %q: %w", path, errors.Unwrap(err))
 	case info.IsDir():

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/runner/cgroup"
 )
 
 // Reaper starts trees and inherits their orphans. It collects every child of this process, so nothing
@@ -23,6 +25,9 @@ type Reaper struct {
 	// mu is held while a child is started or reaped. Under it, a leader that has not exited keeps its PID.
 	mu    sync.Mutex
 	trees map[*Tree]struct{}
+	// early has the exits of unknown children, for as long as any are expected.
+	early    map[int]*Exit
+	expected int
 }
 
 // NewReaper makes this process a child subreaper.
@@ -35,7 +40,7 @@ func NewReaper() (*Reaper, error) {
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 
-	r := &Reaper{forks: make(chan func()), trees: map[*Tree]struct{}{}}
+	r := &Reaper{forks: make(chan func()), trees: map[*Tree]struct{}{}, early: map[int]*Exit{}}
 	r.done.Go(func() {
 		defer signal.Stop(exits)
 		// Children take their signal mask from the thread that forks, and their parent's death is its end.
@@ -73,10 +78,15 @@ type Options struct {
 	Terminal bool
 	// Tied has the kernel kill it if this process dies.
 	Tied bool
+	// Group, if there is one, has it from its start.
+	Group cgroup.Group
 }
 
 // Start runs a command in a session of its own, with every signal unblocked and at its default.
 func (r *Reaper) Start(command Command, options Options) (tree *Tree, err error) {
+	if command.Box != nil {
+		return r.enter(command, options)
+	}
 	attributes := &syscall.ProcAttr{
 		Dir:   command.Dir,
 		Env:   command.Env,
@@ -92,7 +102,7 @@ func (r *Reaper) Start(command Command, options Options) (tree *Tree, err error)
 	}
 	forked := make(chan struct{})
 	r.forks <- func() {
-		tree, err = r.fork(command, options.Tag, attributes)
+		tree, err = r.fork(command, options, attributes)
 		close(forked)
 	}
 	<-forked
@@ -102,10 +112,15 @@ func (r *Reaper) Start(command Command, options Options) (tree *Tree, err error)
 	return tree, nil
 }
 
-func (r *Reaper) fork(command Command, tag Tag, attributes *syscall.ProcAttr) (*Tree, error) {
+func (r *Reaper) fork(command Command, options Options, attributes *syscall.ProcAttr) (*Tree, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	remove, err := tag.wear()
+	leave, err := options.Group.Enter(attributes.Sys)
+	if err != nil {
+		return nil, fmt.Errorf("its memory cannot be limited: %v", err) //nolint:errorlint // It is not about the program.
+	}
+	defer leave()
+	remove, err := options.Tag.wear()
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +134,7 @@ func (r *Reaper) fork(command Command, tag Tag, attributes *syscall.ProcAttr) (*
 		_ = unix.Kill(-pid, unix.SIGKILL)
 		return nil, err
 	}
-	tree := &Tree{Root: Root{Leader: leader, Tag: tag}, reaper: r, child: true, exited: make(chan struct{})}
+	tree := &Tree{Root: Root{Leader: leader, Tag: options.Tag}, reaper: r, child: true, exited: make(chan struct{})}
 	r.trees[tree] = struct{}{}
 	return tree, nil
 }
@@ -145,11 +160,15 @@ func (r *Reaper) reap() {
 		if pid <= 0 {
 			return
 		}
+		claimed := false
 		for tree := range r.trees {
 			if tree.child && tree.Leader.PID == pid && tree.exit == nil {
-				tree.exit = exitOf(status)
+				tree.exit, claimed = exitOf(status), true
 				close(tree.exited)
 			}
+		}
+		if !claimed && r.expected > 0 {
+			r.early[pid] = exitOf(status)
 		}
 	}
 }
@@ -173,7 +192,7 @@ func (r *Reaper) members(tree *Tree) ([]entry, error) {
 func (r *Reaper) leftNothing(tree *Tree) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if tree.exit == nil {
+	if tree.exit == nil || tree.boxed {
 		return false
 	}
 	children, err := ownChildren()

@@ -16,6 +16,8 @@ type Tree struct {
 	Root
 	reaper *Reaper
 	child  bool
+	// boxed says that it runs in a container, whose first process gets its orphans.
+	boxed  bool
 	exited chan struct{}
 	exit   *Exit // Guarded by reaper.mu. Only a child has one.
 }
@@ -25,6 +27,14 @@ type Exit struct {
 	// Code is 128 plus the signal's number after a death by a signal.
 	Code   int `json:"code"`
 	Signal int `json:"signal,omitzero"`
+}
+
+// ExitOfCode is the exit that a container's runtime gives as a single number.
+func ExitOfCode(code int) *Exit {
+	if signal := code - 128; signal > 0 && unix.SignalName(syscall.Signal(signal)) != "" {
+		return &Exit{Code: code, Signal: signal}
+	}
+	return &Exit{Code: code}
 }
 
 func exitOf(status unix.WaitStatus) *Exit {

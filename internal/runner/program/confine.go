@@ -7,10 +7,13 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"syscall"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/process"
 )
 
@@ -95,6 +98,24 @@ func (c confinement) become() error {
 		}
 	}
 	return fmt.Errorf("cannot run %q: %w", c.Command.Path, syscall.Exec(c.Command.Path, c.Command.Args, c.Command.Env))
+}
+
+// limited is a container whose commands have a step's limits, which its runtime sets. It is nil for nil.
+func limited(box *process.Box, step *model.RunStep) *process.Box {
+	if box == nil {
+		return nil
+	}
+	own := *box
+	set := func(name string, resource int, limit *uint64) {
+		if limit != nil {
+			value := min(*limit, hardLimit(resource))
+			others := slices.DeleteFunc(slices.Clone(own.Bounds.Rlimits), func(r specs.POSIXRlimit) bool { return r.Type == name })
+			own.Bounds.Rlimits = slices.Concat(others, []specs.POSIXRlimit{{Type: name, Soft: value, Hard: value}})
+		}
+	}
+	set("RLIMIT_NOFILE", unix.RLIMIT_NOFILE, step.MaxOpenFiles)
+	set("RLIMIT_NPROC", unix.RLIMIT_NPROC, step.MaxProcesses)
+	return &own
 }
 
 func hardLimit(resource int) uint64 {

@@ -44,7 +44,7 @@ func (p performer) transfer(ctx context.Context, verb, name string, do func() (s
 
 func (p performer) download(ctx context.Context, step *model.DownloadStep) (int64, error) {
 	defer p.clock.hold()()
-	user, err := lookupUser(step.GetUser())
+	user, home, err := p.Account(step.GetUser())
 	if err != nil {
 		return 0, err
 	}
@@ -56,8 +56,8 @@ func (p performer) download(ctx context.Context, step *model.DownloadStep) (int6
 		return 0, err
 	}
 	defer file.Close()
-	return file.Content.Size(), as(user, func() error {
-		return archive.Unpack(ctx, file.Content, p.absolute(step.GetTo()), archive.DefaultLimits())
+	return file.Content.Size(), p.as(user, func() error {
+		return archive.Unpack(ctx, file.Content, absolute(home, step.GetTo()), archive.DefaultLimits())
 	})
 }
 
@@ -72,13 +72,13 @@ func (p performer) upload(ctx context.Context, step *model.UploadStep) (int64, e
 
 // openAs opens a plain file with a user's rights. Its errors leave the path to the caller.
 func (p Plan) openAs(username, path string) (file *os.File, size int64, _ error) {
-	user, err := lookupUser(username)
+	user, home, err := p.Account(username)
 	if err != nil {
 		return nil, 0, err
 	}
-	err = as(user, func() (err error) {
+	err = p.as(user, func() (err error) {
 		// Opening a FIFO would wait for a writer.
-		file, err = os.OpenFile(p.absolute(path), os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+		file, err = os.OpenFile(absolute(home, path), os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 		return err
 	})
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {

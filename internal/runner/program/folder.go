@@ -31,6 +31,9 @@ type Plan struct {
 	// Task says that nobody asks whether it is ready, and that it may have a result.
 	Task    bool
 	Scratch string
+	// Box, unless it is nil, is the container that the steps work in. Those that name no user run as ImageUser.
+	Box       *process.Box
+	ImageUser *process.User
 	// Cache is the folder of the cell's downloads.
 	Cache string
 	// Env is the instance's environment, which holds its Variables too.

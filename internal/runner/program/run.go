@@ -20,21 +20,21 @@ type exitError int
 func (e exitError) Error() string { return fmt.Sprintf("Exited with status %d", int(e)) }
 
 func (p performer) runProcess(ctx context.Context, step *model.RunStep) error {
-	user, err := lookupUser(step.GetUser())
+	user, home, err := p.Account(step.GetUser())
 	if err != nil {
 		return err
 	}
-	setting := process.Setting{Dir: p.absolute(step.GetDir()), Env: p.environment(step.GetEnv()), User: user}
+	setting := process.Setting{Dir: absolute(home, step.GetDir()), Env: p.environment(step.GetEnv()), User: user, Box: limited(p.Box, step)}
 	command, err := setting.Command(step.GetArgs())
 	if err != nil {
 		return err
 	}
-	// It has no tag of its own: by the instance's, the keeper finds it even if the supervisor is killed.
+	// On the machine it has no tag of its own: by the instance's, the keeper finds it even if the supervisor is killed.
 	options := process.Options{Stdio: [3]*os.File{p.null, p.stdout, p.stderr}}
 	if step.GetQuiet() {
 		options.Stdio = [3]*os.File{p.null, p.null, p.null}
 	}
-	if step.MaxOpenFiles == nil && step.MaxProcesses == nil {
+	if p.Box != nil || step.MaxOpenFiles == nil && step.MaxProcesses == nil {
 		return p.await(ctx, command, options)
 	}
 	c := confinement{Command: command, OpenFiles: step.MaxOpenFiles, Processes: step.MaxProcesses}
@@ -62,14 +62,14 @@ func (p performer) await(ctx context.Context, command process.Command, options p
 	return nil
 }
 
-func (p Plan) absolute(path string) string {
+func absolute(home, path string) string {
 	switch {
 	case path == "":
-		return p.Scratch
+		return home
 	case filepath.IsAbs(path):
 		return path
 	}
-	return p.Scratch + "/" + path
+	return strings.TrimSuffix(home, "/") + "/" + path
 }
 
 // environment lets a step set anything but the instance's own variables. PORT it may point at another port.

@@ -1,9 +1,10 @@
 package program
 
 import (
+	"cmp"
 	"fmt"
 	"os"
-	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
@@ -20,6 +21,33 @@ func lookupUser(name string) (user *process.User, err error) {
 	return user, err
 }
 
+// Account finds a step's user, and the folder at which the step's relative paths start.
+func (p Plan) Account(name string) (user *process.User, home string, err error) {
+	if p.Box == nil {
+		user, err = lookupUser(name)
+		return user, p.Scratch, err
+	}
+	if name == "" && p.ImageUser != nil {
+		name = p.ImageUser.Name
+	}
+	err = p.Box.Within(func() (err error) {
+		user, home, err = process.LookupImageUser(cmp.Or(name, "root"))
+		if err != nil && slices.Contains(p.Program.GetOptionalUsers(), name) {
+			const nobody = "65534:65534"
+			user, _, err = process.LookupImageUser(nobody)
+			home = "/home/" + name
+		}
+		if err != nil {
+			return err
+		}
+		if _, missing := os.Stat(home); missing != nil && os.MkdirAll(home, 0o755) == nil { //nolint:gosec // As homes are.
+			_ = os.Lchown(home, int(user.UID), int(user.GID))
+		}
+		return nil
+	})
+	return user, home, err
+}
+
 func groupsOf(user *process.User) []int {
 	groups := make([]int, len(user.Groups))
 	for i, group := range user.Groups {
@@ -28,15 +56,13 @@ func groupsOf(user *process.User) []int {
 	return groups
 }
 
-// as runs do with a user's rights to files, and none of root's. They hold only on do's own goroutine.
-func as(user *process.User, do func() error) error {
-	if user == nil {
-		return do()
-	}
-	outcome := make(chan error)
-	go func() {
-		// These calls change one thread. It is never unlocked, so it runs nothing else and ends with do.
-		runtime.LockOSThread()
+// as runs do among the steps' files, with a user's rights to them and none of root's. That holds only on do's own goroutine.
+func (p Plan) as(user *process.User, do func() error) error {
+	return p.Box.Within(func() error {
+		if user == nil {
+			return do()
+		}
+		// These calls change one thread.
 		err := unix.Setgroups(groupsOf(user))
 		_, _ = unix.SetfsgidRetGid(int(user.GID))
 		_, _ = unix.SetfsuidRetUid(int(user.UID))
@@ -44,12 +70,10 @@ func as(user *process.User, do func() error) error {
 		gid, _ := unix.SetfsgidRetGid(-1)
 		uid, _ := unix.SetfsuidRetUid(-1)
 		if err != nil || uint32(gid) != user.GID || uint32(uid) != user.UID {
-			outcome <- fmt.Errorf("this cell may not act as user %q", user.Name)
-			return
+			return fmt.Errorf("this cell may not act as user %q", user.Name)
 		}
-		outcome <- do()
-	}()
-	return <-outcome
+		return do()
+	})
 }
 
 // userFields lists the field of each step that names a user, main's first.
@@ -89,6 +113,14 @@ func Users(p *model.Program) []string {
 		}
 	}
 	return users
+}
+
+// MainUser is the first of Users.
+func MainUser(p *model.Program) string {
+	if users := Users(p); len(users) > 0 {
+		return users[0]
+	}
+	return ""
 }
 
 // WithStandIns returns a spec whose program names none of those optional users that this cell cannot be.

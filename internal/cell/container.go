@@ -1,0 +1,176 @@
+package cell
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/container"
+	"github.com/belay-run/belay/internal/runner/keeper"
+)
+
+// idleAllowance is added to the memory limit of a program's container, for the process that holds it open.
+const idleAllowance = 16 << 20
+
+// lodging is the part of a note that only an instance in a container has.
+type lodging struct {
+	Hostname string           `json:"hostname"`
+	IP       netip.Addr       `json:"ip,omitzero"`
+	Ports    []container.Port `json:"ports,omitempty"`
+	// Listens says that its spec names its port, so that by default it is ready when it accepts a connection.
+	Listens bool `json:"listens,omitzero"`
+}
+
+func (n note) contained() bool { return n.Lodging.Hostname != "" }
+
+func hostnameOf(app string, index int32, task bool) string {
+	const longest = 63
+	suffix := "-" + strconv.Itoa(int(index))
+	if task {
+		app, suffix = "task", ""
+	}
+	return strings.ReplaceAll(app[:min(len(app), longest-len(suffix))], "_", "-") + suffix
+}
+
+// contain makes an instance's container, and completes its launch. The caller calls launched once the keeper
+// has the launch, or never will.
+func (in *instance) contain(ctx context.Context, o order, s supplies, n *note, launch *keeper.Launch) (launched func(), err error) {
+	a := in.agent
+	in.contained, launched = true, func() {}
+	spec, err := in.containerSpec(ctx, o, s, *n)
+	if err != nil {
+		return launched, err
+	}
+	if !n.Program {
+		stdout, stderr, err := keeper.Pipes(string(a.folder), in.Instance)
+		if err != nil {
+			return launched, fmt.Errorf("cannot prepare it in the cell's folder: %w", err)
+		}
+		spec.Stdout, spec.Stderr = stdout.Name(), stderr.Name()
+		launched = func() { _, _ = stdout.Close(), stderr.Close() }
+	}
+	made, err := a.containers.Create(ctx, spec)
+	if err != nil {
+		return launched, err
+	}
+	launch.MemoryLimit, launch.Container = spec.MemoryLimit, keeper.Container{Init: made.Init, StopSignal: s.image.Signal()}
+	if n.Member.StandIn {
+		launch.Container.StopSignal = syscall.SIGTERM
+	}
+	if n.Program { // Its variables have the container's address.
+		if *n, err = in.describe(o, s, made.IP); err != nil {
+			return launched, err
+		}
+	}
+	n.Setting.Box, n.Lodging.IP = &made.Box, made.IP
+	if err := n.writeHosts(hostsFile(a.rosterFor(*n, o.roster), a.IP)); err != nil || !n.Program {
+		return launched, err
+	}
+	if err := a.containers.Start(ctx, in.Instance); err != nil {
+		return launched, err
+	}
+	return launched, a.supervise(launch, o, n)
+}
+
+func (in *instance) containerSpec(ctx context.Context, o order, s supplies, n note) (_ container.Spec, err error) {
+	a := in.agent
+	home := a.folder.homeFor(in.Instance, n)
+	spec := container.Spec{
+		ID: in.Instance, Image: s.image, Hostname: n.Lodging.Hostname, Setting: n.Setting, Ports: n.Lodging.Ports, MemoryLimit: o.spec.GetMemoryLimit(),
+		Labels: map[string]string{"belay/cell": a.Name, "belay/app": n.Variables["BELAY_APP"], "belay/index": n.Variables["BELAY_INDEX"]},
+		Mounts: []container.Mount{{From: string(home), To: string(inside)}},
+	}
+	if n.isMember() {
+		volume, path := a.folder.shelf().find(n.Member.Volume), n.Variables["BELAY_VOLUME"]
+		spec.Mounts = append(spec.Mounts, container.Mount{From: home.about(), To: inside.about(), Writable: true}, container.Mount{From: volume, To: path, Writable: true})
+		if err := seed(volume, n.Setting.User, func(to string) (bool, error) { return s.image.CopyFolder(ctx, path, to) }); err != nil {
+			return spec, fmt.Errorf("cannot give its volume the image's %s: %w", path, err)
+		}
+	}
+	if !n.Program && !n.Member.StandIn {
+		spec.Args, err = containerArgs(o.spec, s.image.ImageConfig, n.Task, n.words)
+		return spec, err
+	}
+	if n.Program {
+		spec.Env, spec.User, spec.Dir = []string{"GOMAXPROCS=1"}, nil, "/"
+		if memory := o.spec.GetMemory(); memory > 0 {
+			spec.MemoryLimit = memory + idleAllowance
+		}
+	}
+	var libraries []container.Mount
+	spec.Args, libraries = container.Idle(inside.binary())
+	spec.Mounts = append(spec.Mounts, libraries...)
+	return spec, a.binary.lend(home.binary())
+}
+
+// writeHosts gives a container's /etc/hosts its own name, and these lines.
+func (n note) writeHosts(lines []byte) error {
+	return container.WriteHosts(*n.Setting.Box, fmt.Appendf(lines[:len(lines):len(lines)], "::1 localhost\n%s %s\n", n.Lodging.IP, n.Lodging.Hostname))
+}
+
+// begin lets the first process of a container that the keeper has recorded run its command, unless it has.
+func (in *instance) begin(ctx context.Context, record keeper.Record) {
+	if !record.IsInit() || record.Ended || in.agent.containers == nil {
+		return
+	}
+	if err := in.agent.containers.Start(ctx, in.Instance); err != nil && ctx.Err() == nil && record.Leader.Alive() && container.Waits(record.Leader) {
+		in.unbegun.Store(new(err.Error()))
+		record.Leader.KillInit()
+	}
+}
+
+// collectExit adds to the record of a container's first process the exit that containerd has kept.
+func (in *instance) collectExit(ctx context.Context, record keeper.Record, task bool) keeper.Record {
+	if failure := in.unbegun.Load(); failure != nil {
+		record.Failure = *failure
+	}
+	if !record.IsInit() || record.Failure != "" || record.Interrupted != "" || in.agent.containers == nil {
+		return record
+	}
+	if !task { // Its replacement matters more than its code.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+	}
+	var err error
+	if record.Exit, err = in.agent.containers.Exit(ctx, in.Instance); err != nil {
+		record.Failure = "ended with an unknown exit code: " + err.Error()
+	}
+	return record
+}
+
+// unpublish reports whether the ports of an instance that has ended are free for another.
+func (in *instance) unpublish() bool {
+	if !in.contained || in.agent.containers == nil {
+		return true
+	}
+	err := in.agent.containers.Unpublish(context.Background(), in.Instance)
+	if err != nil {
+		in.log.Error("the ports of a container that has ended stay taken", "error", err)
+	}
+	return err == nil
+}
+
+// removeContainer leaves what it cannot remove to the next sweep.
+func (in *instance) removeContainer(ctx context.Context) {
+	if !in.contained || in.agent.containers == nil {
+		return
+	}
+	keeper.RemovePipes(string(in.agent.folder), in.Instance)
+	if err := in.agent.containers.Remove(ctx, in.Instance); err != nil && ctx.Err() == nil {
+		in.log.Warn("cannot remove a container; trying again later", "error", err)
+	}
+}
+
+// ranOut words the end of an instance that reached its memory limit.
+func ranOut(record keeper.Record, program bool) string {
+	if program { // Clients of the BBS API look for this wording.
+		return "Exited with status 137 (out of memory)"
+	}
+	return "ran out of memory, and was killed; its memory_limit is " + model.FormatSize(record.MemoryLimit)
+}

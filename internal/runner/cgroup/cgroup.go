@@ -1,0 +1,113 @@
+// Package cgroup bounds the memory of a group of processes, on version 1 or 2 of the kernel's control groups,
+// and tells when they have run out.
+//
+// It imports nothing of belay's.
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Group is a cgroup that has the memory controller. The zero Group is none.
+type Group struct {
+	Dir string `json:"dir"`
+	V2  bool   `json:"v2,omitzero"`
+}
+
+// Make makes a group with a limit, as near to this process's own as the kernel allows, so that whatever
+// bounds this process's surroundings bounds the group too.
+func Make(name string, limit int64) (Group, error) {
+	parent, err := nest()
+	if err != nil {
+		return Group{}, err
+	}
+	g := Group{Dir: filepath.Join(parent.Dir, name), V2: parent.V2}
+	if err := os.Mkdir(g.Dir, 0o750); err != nil && !errors.Is(err, fs.ErrExist) {
+		return Group{}, err
+	}
+	if err := g.Limit(limit); err != nil {
+		return Group{}, errors.Join(err, g.Remove())
+	}
+	return g, nil
+}
+
+// Check says why Make would fail.
+func Check() error {
+	g, err := Make(fmt.Sprintf("belay-check-%d", os.Getpid()), 1<<30)
+	if err != nil {
+		return err
+	}
+	return g.Remove()
+}
+
+// nest finds the group to make others in. In version 2, one that has processes can have no children with a controller.
+func nest() (Group, error) {
+	own, top, err := find("thread-self")
+	if err != nil || !own.V2 {
+		return own, err
+	}
+	for g := own; ; g.Dir = filepath.Dir(g.Dir) {
+		if slices.Contains(g.words("cgroup.subtree_control"), "memory") {
+			// A process can be moved only by someone who may write to this file of the common ancestor.
+			if err := unix.Access(g.file("cgroup.procs"), unix.W_OK); err != nil {
+				return Group{}, fmt.Errorf("this user may not use %s", g.Dir)
+			}
+			return g, nil
+		}
+		if g.Dir == top {
+			return Group{}, fmt.Errorf("no cgroup from %s up gives its children the memory controller", own.Dir)
+		}
+	}
+}
+
+// Limit has the group's processes killed above this many bytes, rather than swapped out.
+func (g Group) Limit(bytes int64) error {
+	size := strconv.FormatInt(bytes, 10)
+	if g.V2 {
+		return errors.Join(g.write("memory.max", size), g.writeIfAny("memory.swap.max", "0"), g.writeIfAny("memory.oom.group", "1"))
+	}
+	return errors.Join(g.write("memory.limit_in_bytes", size), g.writeIfAny("memory.memsw.limit_in_bytes", size), g.writeIfAny("memory.swappiness", "0"))
+}
+
+// Remove removes a group that has no process, if there is one.
+func (g Group) Remove() error {
+	if g.Dir == "" {
+		return nil
+	}
+	if err := os.Remove(g.Dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (g Group) file(name string) string { return filepath.Join(g.Dir, name) }
+
+func (g Group) words(name string) []string {
+	text, _ := os.ReadFile(g.file(name))
+	return strings.Fields(string(text))
+}
+
+func (g Group) write(name, value string) error {
+	file, err := os.OpenFile(g.file(name), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(value)
+	return errors.Join(err, file.Close())
+}
+
+func (g Group) writeIfAny(name, value string) error {
+	if err := g.write(name, value); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-iptables/iptables"
+	"github.com/gofrs/flock"
+)
+
+// firewall keeps the rules that all containers need. It is used under the machine's lock.
+type firewall struct{ ensured time.Time }
+
+type rule struct{ table, chain, text string }
+
+// rules are put first in their chains, since Docker and ufw drop what they do not know. The last comes first.
+func rules(c Config) []rule {
+	from, to := "-s "+c.Subnet.String(), "-d "+c.Subnet.String()
+	return []rule{
+		{"nat", "POSTROUTING", from + " ! " + to + " -j MASQUERADE"},
+		{"filter", "FORWARD", from + " -j ACCEPT"},
+		{"filter", "FORWARD", to + " -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT"},
+		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " -p tcp -m multiport --dports 30000:32767,61000:65535 -j ACCEPT"},
+		// Loopback is routed to containers' links, and what listens here counts on its callers being the machine's own.
+		{"raw", "PREROUTING", from + " -d " + localhost.String() + " -j DROP"},
+	}
+}
+
+func (*firewall) check() error {
+	if _, err := exec.LookPath("iptables"); err != nil {
+		return errors.New("iptables is not in its PATH")
+	}
+	return nil
+}
+
+// ensure puts back what a reload of the machine's firewall has taken. Containers that start together share one look.
+func (f *firewall) ensure(c Config) error {
+	if time.Since(f.ensured) < 10*time.Second {
+		return nil
+	}
+	tables, err := iptables.New(iptables.Timeout(30))
+	if err != nil {
+		return err
+	}
+	for _, r := range rules(c) {
+		if err := tables.InsertUnique(r.table, r.chain, 1, strings.Fields("-m comment --comment belay "+r.text)...); err != nil {
+			return err
+		}
+	}
+	f.ensured = time.Now()
+	return nil
+}
+
+// turn spares a cell's own containers the polling of the lock.
+var turn = make(chan struct{}, 1)
+
+// lockMachine keeps apart all changes to the machine's rules. The plugins check for a rule and then add it, and list
+// a chain and then delete from it, neither of which is atomic.
+func lockMachine(ctx context.Context) (unlock func(), _ error) {
+	select {
+	case turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	lock := flock.New(filepath.Join(runDir, "lock"))
+	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		<-turn
+		return nil, err
+	}
+	return func() {
+		_ = lock.Close()
+		<-turn
+	}, nil
+}
