@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -36,6 +38,7 @@ func (a app) handler() http.Handler {
 	mux.HandleFunc("/stream", a.stream)
 	mux.HandleFunc("/socket", echo)
 	mux.HandleFunc("/self", describeSelf)
+	mux.HandleFunc("/grow", func(http.ResponseWriter, *http.Request) { grow() })
 	mux.HandleFunc("/abort", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	mux.HandleFunc("/exit", func(_ http.ResponseWriter, r *http.Request) {
 		code, _ := strconv.Atoi(r.URL.Query().Get("code"))
@@ -119,4 +122,13 @@ func describeSelf(w http.ResponseWriter, _ *http.Request) {
 		return
 	}
 	_ = json.NewEncoder(w).Encode(self)
+}
+
+// grow takes up to 256 MiB, which is far more than any test allows it.
+func grow() {
+	var held [][]byte
+	for range 256 {
+		held = append(held, bytes.Repeat([]byte{1}, 1<<20))
+	}
+	runtime.KeepAlive(held)
 }

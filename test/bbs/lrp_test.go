@@ -163,10 +163,10 @@ func TestDrainUnderLoad(t *testing.T) {
 func TestWhatCannotRunGetsAPlacementError(t *testing.T) {
 	s := newSite(t, "a")
 	changes := map[string]func(*models.DesiredLRP){
-		"docker":   func(d *models.DesiredLRP) { d.RootFs = "docker:///busybox" },
-		"windows":  func(d *models.DesiredLRP) { d.RootFs = "preloaded:windows" },
-		"max_pids": func(d *models.DesiredLRP) { d.MaxPids = 100 },
-		"gpu":      func(d *models.DesiredLRP) { d.PlacementTags = []string{"gpu"} },
+		"containerd": func(d *models.DesiredLRP) { d.RootFs = "docker:///busybox" },
+		"windows":    func(d *models.DesiredLRP) { d.RootFs = "preloaded:windows" },
+		"max_pids":   func(d *models.DesiredLRP) { d.MaxPids = 100 },
+		"gpu":        func(d *models.DesiredLRP) { d.PlacementTags = []string{"gpu"} },
 	}
 	plain, _ := s.web(1)
 	for cause, change := range changes {

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/belay-run/belay/test/app/journal"
@@ -16,7 +14,11 @@ import (
 type App struct {
 	Name         string            `json:"name"`
 	Instances    int               `json:"instances,omitzero"`
-	Command      []string          `json:"command"`
+	Command      []string          `json:"command,omitzero"`
+	Image        string            `json:"image,omitzero"`
+	Port         int               `json:"port,omitzero"`
+	PullSecret   string            `json:"pull_secret,omitzero"`
+	MemoryLimit  string            `json:"memory_limit,omitzero"`
 	Dir          string            `json:"dir,omitzero"`
 	User         string            `json:"user,omitzero"`
 	Env          map[string]string `json:"env,omitzero"`
@@ -59,7 +61,7 @@ type File struct {
 func (c *Cluster) App(name string, instances int) App {
 	return App{
 		Name: name, Instances: instances, Routes: []string{name + ".test"},
-		Command: []string{filepath.Join(os.Getenv(runVariable), "app")}, Env: map[string]string{steer.Dir: c.Dir},
+		Command: []string{Program("app")}, Env: map[string]string{steer.Dir: c.Dir},
 	}
 }
 
@@ -91,6 +93,22 @@ func (c *Cluster) Manifest(apps ...App) string {
 		documents = append(documents, string(document))
 	}
 	return c.writeFile("manifest-*.yaml", strings.Join(documents, "\n---\n"))
+}
+
+// ApplyText starts `belay apply` on a file with this text.
+func (c *Cluster) ApplyText(text string, flags ...string) *Command {
+	c.t.Helper()
+	return c.Start(append([]string{"apply", "-f", c.writeFile("manifest-*.yaml", text)}, flags...)...)
+}
+
+// SetSecret runs `belay secret set`.
+func (c *Cluster) SetSecret(name, value string) {
+	c.t.Helper()
+	set := c.Prepare(c.server.Config, "secret", "set", name)
+	set.Stdin = strings.NewReader(value)
+	if output, err := set.CombinedOutput(); err != nil {
+		c.t.Fatalf("%v: %s", err, output)
+	}
 }
 
 // Apply runs `belay apply`, which must succeed.

@@ -127,7 +127,8 @@ func (c *Cluster) close() {
 		c.dump()
 	}
 
-	if err := killAll(c.owns); err != nil {
+	// containerd's shims are left for it to end, since they have mounts and cgroups to remove.
+	if err := killAll(func(p process) bool { return c.owns(p) && !p.hasInEnvironment("TTRPC_ADDRESS=") }); err != nil {
 		c.t.Error(err)
 	}
 	for _, command := range c.commands {

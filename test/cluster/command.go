@@ -81,7 +81,8 @@ func (c *Cluster) prepare(prefix []string, config string, args []string) *exec.C
 	run.Env = append(
 		slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "BELAY_") }),
 		"BELAY_CONFIG="+config,
-		"XDG_STATE_HOME="+c.Dir, // A belay that the developer runs is never the default.
+		"XDG_STATE_HOME="+c.Dir,                    // A belay that the developer runs is never the default,
+		"CONTAINERD_ADDRESS="+c.containerdSocket(), // nor the machine's own containerd.
 		"GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(c.Dir, "race"),
 	)
 	return run

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strconv"
 	"syscall"
 	"time"
@@ -71,6 +73,7 @@ func descendants(match func(process) bool) []process {
 // killAll ends the descendants that match, and all of theirs. It touches no other process.
 func killAll(match func(process) bool) error {
 	for deadline := time.Now().Add(Patience); ; time.Sleep(10 * time.Millisecond) {
+		reapContained()
 		left := descendants(match)
 		if len(left) == 0 {
 			return nil
@@ -92,3 +95,19 @@ func reapZombies() {
 		}
 	}
 }
+
+// reapContained reaps the orphans that have come to this process out of containers, none of which can end before that.
+func reapContained() {
+	lists, _ := filepath.Glob("/proc/self/task/*/children")
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for child := range bytes.FieldsSeq(children) {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%s/status", child))
+			if pid, err := strconv.Atoi(string(child)); err == nil && hasInnerPID.Match(status) {
+				_, _ = syscall.Wait4(pid, nil, syscall.WNOHANG, nil)
+			}
+		}
+	}
+}
+
+var hasInnerPID = regexp.MustCompile(`\nNSpid:\t\d+\t\d`)

@@ -3,6 +3,8 @@ package cluster
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"strings"
 )
 
 // Machine is a network namespace and a boot of a daemon's own.
@@ -10,10 +12,15 @@ type Machine struct {
 	IP string
 	// Network is a path to the namespace, and BootID a file that stands in for the kernel's.
 	Network, BootID string
+	// Hide, for a machine with neither, is a mount that it lacks.
+	Hide string
 }
 
 // prefix is the command that runs another on the machine. Each part execs the next, so the PID stays.
 func (m Machine) prefix() []string {
+	if m.Hide != "" {
+		return []string{"unshare", "--mount", "--propagation=private", "sh", "-c", `umount --no-mtab --lazy "$0" && exec "$@"`, m.Hide}
+	}
 	if m.Network == "" {
 		return nil
 	}
@@ -50,4 +57,17 @@ func (d *Daemon) PowerOff() {
 	d.signalled = true
 	d.c.must(killAll(d.onMachine()))
 	d.Wait()
+}
+
+// Keeper is the PID of the daemon's keeper.
+func (d *Daemon) Keeper() int {
+	d.c.t.Helper()
+	keepers := descendants(func(p process) bool {
+		args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.pid))
+		return strings.HasSuffix(string(args), "\x00keeper\x00"+filepath.Join(d.Dir, "cell")+"\x00")
+	})
+	if len(keepers) == 0 {
+		d.c.t.Fatalf("%s has no keeper", d.Name)
+	}
+	return keepers[0].pid
 }

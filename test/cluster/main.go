@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,8 +33,35 @@ const (
 // in a child process, so that what they started is ended even if they panic, time out or are interrupted.
 func Main(m *testing.M) int { return mainIn(m, 0) }
 
-// MainInOwnNetwork is Main with the tests in a new network namespace, which needs root.
-func MainInOwnNetwork(m *testing.M) int { return mainIn(m, syscall.CLONE_NEWNET) }
+// MainApart is Main with the tests in a network and a /run of their own, so that their links, firewall rules
+// and mounts are nobody else's. Without root it is Main.
+func MainApart(m *testing.M) int {
+	if os.Geteuid() != 0 {
+		return Main(m)
+	}
+	return mainIn(m, syscall.CLONE_NEWNET|syscall.CLONE_NEWNS)
+}
+
+// furnish gives new namespaces what a machine has.
+func furnish() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	loopback, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	loopback.SetUint16(unix.IFF_UP)
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Mount("run", "/run", "tmpfs", 0, "mode=755"))
+}
+
+// Program is the path of one of those that Main has built.
+func Program(name string) string { return filepath.Join(os.Getenv(runVariable), name) }
 
 func mainIn(m *testing.M, namespaces uintptr) int {
 	flag.Parse()
@@ -42,11 +70,21 @@ func mainIn(m *testing.M, namespaces uintptr) int {
 	}
 	// Keepers and instances detach on purpose. This keeps them among our descendants.
 	err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	if err == nil && os.Getenv(runVariable) != "" {
-		return m.Run()
-	}
-	if err == nil {
+	switch {
+	case err != nil:
+	case os.Getenv(runVariable) == "":
 		err = supervise(namespaces)
+	case namespaces == 0:
+		return m.Run()
+	default:
+		if err = furnish(); err == nil {
+			go func() {
+				for range time.Tick(100 * time.Millisecond) {
+					reapContained()
+				}
+			}()
+			return m.Run()
+		}
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

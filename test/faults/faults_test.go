@@ -26,7 +26,7 @@ var faults = []fault{
 	{"kill the leader", func(r *rig) { r.failOver(kill, (*cluster.Daemon).Start) }},
 	{"freeze the leader", func(r *rig) { r.failOver(freeze, r.thaw) }},
 	{"unplug the leader", func(r *rig) {
-		r.failOver(func(d *cluster.Daemon) { r.network.unplug(d.Name) }, func(d *cluster.Daemon) { r.network.plug(d.Name) })
+		r.failOver(func(d *cluster.Daemon) { r.network.Unplug(d.Name) }, func(d *cluster.Daemon) { r.network.Plug(d.Name) })
 	}},
 	{"freeze the follower", (*rig).freezeFollower},
 	{"restart the database", func(r *rig) { r.crashDatabase(0) }},
@@ -138,8 +138,8 @@ func (r *rig) pickCell() *cluster.Daemon {
 func (r *rig) unplugCell() {
 	cell := r.pickCell()
 	r.loseCell(cell, func() (heal func()) {
-		r.network.unplug(cell.Name)
-		return func() { r.network.plug(cell.Name) }
+		r.network.Unplug(cell.Name)
+		return func() { r.network.Plug(cell.Name) }
 	})
 }
 
@@ -165,11 +165,11 @@ func (r *rig) rebootCell() {
 		return string(id)
 	}
 	before, began := bootID(), time.Now()
-	r.network.unplug(cell.Name) // A machine that loses its power closes no connection.
+	r.network.Unplug(cell.Name) // A machine that loses its power closes no connection.
 	victims := instancesOn(cell)
 	cell.PowerOff()
 	r.note("%s is off, and with it %v", cell.Name, victims)
-	r.network.boot(cell.Name)
+	r.network.Boot(cell.Name)
 	r.history.reboots = append(r.history.reboots, outage{cell.Name, began, time.Now()})
 	cell.Start()
 	if len(victims) == 0 || bootID() == before {
@@ -192,9 +192,9 @@ func (r *rig) cutRouterAndCell() {
 	cell, router := r.pickCell(), r.routers[r.random.IntN(len(r.routers))]
 	servers := []string{r.servers[0].Name, r.servers[1].Name}
 	began := time.Now()
-	heal := r.network.sever(router.Name, servers...)
+	heal := r.network.Sever(router.Name, servers...)
 	r.note("%s is cut off", router.Name)
-	r.loseCell(cell, func() func() { return r.network.sever(cell.Name, servers...) })
+	r.loseCell(cell, func() func() { return r.network.Sever(cell.Name, servers...) })
 
 	r.awaitEvent(began, "router.lost", router.Name)
 	r.note("%s is lost", router.Name)

@@ -25,7 +25,7 @@ type rig struct {
 	*cluster.Cluster
 	t                       *testing.T
 	random                  *rand.Rand
-	network                 *network
+	network                 *cluster.Network
 	db                      *cluster.Postgres
 	servers, cells, routers []*cluster.Daemon
 	apps                    []cluster.App
@@ -44,14 +44,13 @@ type traffic struct {
 
 func newRig(t *testing.T, random *rand.Rand) *rig {
 	t.Helper()
-	needNamespaces(t)
+	cluster.NeedNamespaces(t)
 	r := &rig{Cluster: cluster.New(t), t: t, random: random, watchers: map[string]*cluster.Command{}}
 	r.writers = &writers{c: r.Cluster}
 	r.OnFailure = r.keepLogs
 	r.note("the machines start, for -seed %d", *seed)
-	r.network = newNetwork(t, r.Dir, "server", "second", "cell-a", "cell-b", "cell-c", "router-a", "router-b")
-	r.Machines = r.network.machines
-	r.db = r.PostgresAt(bridgeIP)
+	r.network = r.Network("server", "second", "cell-a", "cell-b", "cell-c", "router-a", "router-b")
+	r.db = r.PostgresAt(cluster.BridgeIP)
 
 	r.servers = []*cluster.Daemon{r.Server("--db", r.db.URL), r.AnotherServer("second", "--db", r.db.URL)}
 	for _, server := range r.servers {

@@ -1,4 +1,4 @@
-package faults
+package cluster
 
 import (
 	"crypto/rand"
@@ -8,26 +8,24 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
-
-	"github.com/belay-run/belay/test/cluster"
 )
 
 const (
 	bridge = "switch"
-	// bridgeIP is where the database, the commands and the load are.
-	bridgeIP = "192.0.2.1"
+	// BridgeIP is where the database, the commands and the load are.
+	BridgeIP = "192.0.2.1"
 	// nobody is a hardware address that no machine has.
 	nobody = "02:00:00:00:00:ff"
 )
 
-// network is a bridge in the test's own namespace, with a namespace for each machine. Those have no names and
+// Network is a bridge in the test's own namespace, with a namespace for each machine. Those have no names and
 // last only while something uses them, so however the test ends, nothing is left.
-type network struct {
-	t     *testing.T
+type Network struct {
+	t     testing.TB
 	dir   string
 	hosts map[string]*host
 	// machines is what the cluster needs to know of the hosts.
-	machines map[string]cluster.Machine
+	machines map[string]Machine
 }
 
 type host struct {
@@ -35,8 +33,8 @@ type host struct {
 	namespace *os.File
 }
 
-// needNamespaces skips a test that cannot make them, and ends one that is not in its own.
-func needNamespaces(t *testing.T) {
+// NeedNamespaces skips a test that cannot make them, and ends one that is not in its own.
+func NeedNamespaces(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("an end-to-end test")
@@ -53,9 +51,12 @@ func needNamespaces(t *testing.T) {
 	}
 }
 
-func newNetwork(t *testing.T, dir string, names ...string) *network {
+// Network gives each of the daemons of these names a machine of its own. Only one test of a package may have one at a time.
+func (c *Cluster) Network(names ...string) *Network {
+	t := c.t
 	t.Helper()
-	n := &network{t: t, dir: dir, hosts: map[string]*host{}, machines: map[string]cluster.Machine{}}
+	n := &Network{t: t, dir: c.Dir, hosts: map[string]*host{}, machines: map[string]Machine{}}
+	c.Machines = n.machines
 	n.ip("link", "set", "lo", "up")
 	// Left alone, a bridge's address changes with its ports.
 	n.ip("link", "add", "name", bridge, "address", "02:00:00:00:00:01", "type", "bridge")
@@ -65,22 +66,22 @@ func newNetwork(t *testing.T, dir string, names ...string) *network {
 		}
 		n.ip("link", "delete", "dev", bridge)
 	})
-	n.ip("address", "add", bridgeIP+"/24", "dev", bridge)
+	n.ip("address", "add", BridgeIP+"/24", "dev", bridge)
 	n.ip("link", "set", "dev", bridge, "up")
 	for i, name := range names {
 		n.hosts[name] = &host{ip: fmt.Sprint("192.0.2.", 10+i), mac: fmt.Sprint("02:00:00:00:00:", 10+i)}
-		n.boot(name)
+		n.Boot(name)
 	}
 	return n
 }
 
-// boot gives a machine a new boot ID and a new namespace, which knows nothing of earlier connections.
-func (n *network) boot(name string) {
+// Boot gives a machine a new boot ID and a new namespace, which knows nothing of earlier connections.
+func (n *Network) Boot(name string) {
 	n.t.Helper()
 	h := n.hosts[name]
 	n.scrap(name)
 	h.namespace = n.newNamespace()
-	machine := cluster.Machine{
+	machine := Machine{
 		IP: h.ip, Network: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd()), BootID: filepath.Join(n.dir, rand.Text()),
 	}
 	n.must(os.WriteFile(machine.BootID, []byte(filepath.Base(machine.BootID)+"\n"), 0o644))
@@ -90,11 +91,11 @@ func (n *network) boot(name string) {
 	n.ipOn(name, "address", "add", h.ip+"/24", "dev", "eth0")
 	n.ipOn(name, "link", "set", "lo", "up")
 	n.ipOn(name, "link", "set", "eth0", "up")
-	n.plug(name)
+	n.Plug(name)
 }
 
 // newNamespace takes one over from a process that is started in it.
-func (n *network) newNamespace() *os.File {
+func (n *Network) newNamespace() *os.File {
 	n.t.Helper()
 	holder := exec.Command("cat")
 	holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
@@ -108,7 +109,7 @@ func (n *network) newNamespace() *os.File {
 	return namespace
 }
 
-func (n *network) scrap(name string) {
+func (n *Network) scrap(name string) {
 	n.t.Helper()
 	if h := n.hosts[name]; h.namespace != nil {
 		n.ip("link", "delete", "dev", name)
@@ -117,13 +118,14 @@ func (n *network) scrap(name string) {
 	}
 }
 
-// unplug has all that a machine sends or is sent get lost. Its link stays up, so it is not told.
-func (n *network) unplug(name string) { n.ip("link", "set", "dev", name, "nomaster") }
+// Unplug has all that a machine sends or is sent get lost. Its link stays up, so it is not told.
+func (n *Network) Unplug(name string) { n.ip("link", "set", "dev", name, "nomaster") }
 
-func (n *network) plug(name string) { n.ip("link", "set", "dev", name, "master", bridge) }
+// Plug undoes Unplug.
+func (n *Network) Plug(name string) { n.ip("link", "set", "dev", name, "master", bridge) }
 
-// sever has what passes between a machine and some others get lost, by having each address it to nobody.
-func (n *network) sever(name string, others ...string) (heal func()) {
+// Sever has what passes between a machine and some others get lost, by having each address it to nobody.
+func (n *Network) Sever(name string, others ...string) (heal func()) {
 	each := func(verb string, more ...string) {
 		for _, other := range others {
 			n.ipOn(name, append([]string{"neighbour", verb, n.hosts[other].ip, "dev", "eth0"}, more...)...)
@@ -134,24 +136,24 @@ func (n *network) sever(name string, others ...string) (heal func()) {
 	return func() { each("delete") }
 }
 
-func (n *network) ip(args ...string) {
+func (n *Network) ip(args ...string) {
 	n.t.Helper()
 	n.run(exec.Command("ip", args...))
 }
 
-func (n *network) ipOn(name string, args ...string) {
+func (n *Network) ipOn(name string, args ...string) {
 	n.t.Helper()
 	n.run(exec.Command("nsenter", append([]string{"--net=" + n.machines[name].Network, "ip"}, args...)...))
 }
 
-func (n *network) run(command *exec.Cmd) {
+func (n *Network) run(command *exec.Cmd) {
 	n.t.Helper()
 	if output, err := command.CombinedOutput(); err != nil {
 		n.t.Fatalf("%s: %v: %s", command, err, output)
 	}
 }
 
-func (n *network) must(err error) {
+func (n *Network) must(err error) {
 	n.t.Helper()
 	if err != nil {
 		n.t.Fatal(err)
