@@ -70,7 +70,7 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, detach bool
 		if a := byApp[change.GetAfter().GetName()]; a != nil {
 			works = detach || succeeded(a.op)
 		}
-		if works && len(change.GetAfter().GetRoutes()) > 0 {
+		if works && (len(change.GetAfter().GetRoutes()) > 0 || change.GetAfter().GetTls() != nil) {
 			routed = append(routed, change.GetAfter())
 		}
 	}

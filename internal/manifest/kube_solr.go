@@ -144,7 +144,7 @@ func (d *document) external(v value) *solr.External {
 		"hideCommon":            func(v value) { e.HideCommon = d.boolean(v) },
 		"hideNodes":             func(v value) { e.HideNodes = d.boolean(v) },
 		"nodePortOverride":      d.ignored(ownPorts),
-		"ingressTLSTermination": d.refused("the routers have no TLS", "remove it, and end TLS in front of them"),
+		"ingressTLSTermination": d.refused("a SolrCloud's routes are plain HTTP", "remove it, and end TLS in front of them"),
 	})
 	d.required(v, "method", "write method: Ingress")
 	d.required(v, "domainName", "write one such as example.com")
