@@ -119,7 +119,7 @@ func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
 func checkRoutes(s *state.Snapshot, app *model.App) error {
 	for _, route := range app.Routes {
 		if s.EndpointAt(route.TcpPort) != nil {
-			return refuse(Conflict, "%s cannot have the route %s, since the cells' proxies use that port; choose one below %d", app.Name, route.Text(), endpointRanges[0][0])
+			return refuse(Conflict, "%s cannot have the route %s, since the cells' proxies use that port; choose one below %d", app.Name, route.Text(), model.ProxyPorts[0][0])
 		}
 		for owner := range s.RouteOwners(route) {
 			if owner != app.Name && !s.App(owner).Guest {

@@ -8,9 +8,6 @@ import (
 	"github.com/belay-run/belay/internal/state"
 )
 
-// endpointRanges are the ports of the cells' proxies. They lie on either side of Linux's ephemeral range.
-var endpointRanges = [][2]int32{{30000, 32767}, {61000, 65535}}
-
 // endpointPorts returns what gives out free ports for endpoints, and zero once there is none. Each search
 // starts at random, so that a port is seldom used again soon.
 func (c *Controller) endpointPorts(s *state.Snapshot) func() int32 {
@@ -18,7 +15,7 @@ func (c *Controller) endpointPorts(s *state.Snapshot) func() int32 {
 	return func() int32 {
 		hash := fnv.New32a()
 		_, _ = hash.Write([]byte(c.options.NewID())) // It cannot fail.
-		for _, r := range endpointRanges {
+		for _, r := range model.ProxyPorts {
 			size := r[1] - r[0] + 1
 			start := int32(hash.Sum32() % uint32(size))
 			for step := range size {

@@ -65,9 +65,24 @@ func (c *Controller) PutGuestApp(tx *state.Tx, m *model.Manifest) error {
 	}
 	app.Instances, app.Routes = m.GetInstances(), m.Routes
 	announceRoutes(tx, old, app)
+	renewCredentials(tx, app, m.Spec)
 	setRevision(tx, app, m.Spec)
 	tx.Put(app)
 	return nil
+}
+
+// renewCredentials gives an app's revision a spec that differs only in how its image is pulled, which is no
+// reason to restart anything.
+func renewCredentials(tx *state.Tx, app *model.App, spec *model.Spec) {
+	revision := tx.Revision(app.Name, app.Revision)
+	if old := revision.GetSpec().GetImage(); old == nil || spec.Image == nil || proto.Equal(old, spec.Image) {
+		return
+	}
+	revision = proto.CloneOf(revision)
+	revision.Spec.Image.Username, revision.Spec.Image.Password = spec.Image.Username, spec.Image.Password
+	if proto.Equal(revision.Spec, spec) {
+		tx.Put(revision)
+	}
 }
 
 // Routes returns those of an app's routes that routers serve: a guest's app does not get one for as long as

@@ -175,6 +175,9 @@ func (o Occasion) Word() string { return word(o.String(), "OCCASION_") }
 // Word is the kind as people read it.
 func (k EndpointKind) Word() string { return word(k.String(), "ENDPOINT_KIND_") }
 
+// ProxyPorts are the ranges of the ports of the cells' proxies. They lie on either side of Linux's ephemeral range.
+var ProxyPorts = [][2]int32{{30000, 32767}, {61000, 65535}}
+
 // ProxyIP is where a cell's proxy listens. It is on loopback, and differs between cells that share a machine.
 // It is never 127.0.0.1, which to a container is itself.
 func ProxyIP(cell netip.Addr) netip.Addr {

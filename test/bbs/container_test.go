@@ -55,6 +55,13 @@ func TestAnLRPRunsInAContainerOnItsOwnPorts(t *testing.T) {
 		return err
 	})
 	load := router.Load(app)
+	update := new(models.DesiredLRPUpdate)
+	update.SetImageUsername(registry.Username)
+	update.SetImagePassword("expired")
+	must(t, s.client.UpdateDesiredLRP(log, trace, "web", update))
+	update.SetImagePassword(password)
+	must(t, s.client.UpdateDesiredLRP(log, trace, "web", update))
+	equal(t, "the revision after new credentials", s.Status("web").Revision, 1)
 	must(t, s.client.RetireActualLRP(log, trace, &first.ActualLRPKey))
 	s.AwaitInstance("web", func(i cluster.Instance) bool { return i.Index == 0 && i.Ready && i.ID != first.InstanceGuid })
 	load.Clean()

@@ -2,8 +2,8 @@
 // native app as an LRP.
 //
 // It is pure, and imports only diego and model from belay. Given a valid definition it never fails: what
-// cannot run becomes the spec's obstacle, and a route that cannot be served is left out. A spec depends on
-// nothing that an update can change, so an update restarts no instance.
+// cannot run becomes the spec's obstacle, and a route that cannot be served is left out. Of what an update
+// can change, a spec has only its image's credentials, so an update restarts no instance.
 package translate
 
 import (

@@ -3,6 +3,7 @@ package container
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/coreos/go-iptables/iptables"
 	"github.com/gofrs/flock"
+
+	"github.com/belay-run/belay/internal/model"
 )
 
 // firewall keeps the rules that all containers need. It is used under the machine's lock.
@@ -20,11 +23,15 @@ type rule struct{ table, chain, text string }
 // rules are put first in their chains, since Docker and ufw drop what they do not know. The last comes first.
 func rules(c Config) []rule {
 	from, to := "-s "+c.Subnet.String(), "-d "+c.Subnet.String()
+	var ports []string
+	for _, r := range model.ProxyPorts {
+		ports = append(ports, fmt.Sprintf("%d:%d", r[0], r[1]))
+	}
 	return []rule{
 		{"nat", "POSTROUTING", from + " ! " + to + " -j MASQUERADE"},
 		{"filter", "FORWARD", from + " -j ACCEPT"},
 		{"filter", "FORWARD", to + " -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT"},
-		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " -p tcp -m multiport --dports 30000:32767,61000:65535 -j ACCEPT"},
+		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " -p tcp -m multiport --dports " + strings.Join(ports, ",") + " -j ACCEPT"},
 		// Loopback is routed to containers' links, and what listens here counts on its callers being the machine's own.
 		{"raw", "PREROUTING", from + " -d " + localhost.String() + " -j DROP"},
 	}
