@@ -19,11 +19,13 @@ var (
 	varUse    = regexp.MustCompile(`\$\{var\.([^}]*)\}`)
 )
 
-// sampleVars gives each variable in text a value that suits names, numbers and routes alike.
+// sampleVars gives each variable in text a value that suits names, numbers and parts of routes alike.
 func sampleVars(text string) map[string]string {
 	vars := map[string]string{}
 	for _, use := range varUse.FindAllStringSubmatch(text, -1) {
-		vars[use[1]] = "1"
+		if vars[use[1]] = "1"; use[1] == "host" {
+			vars[use[1]] = "example.com"
+		}
 	}
 	return vars
 }

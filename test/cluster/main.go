@@ -156,6 +156,15 @@ func build(dir string) (root string, err error) {
 	return root, err
 }
 
+// Build builds one of the programs in belay's own module, and returns its path.
+func (c *Cluster) Build(pkg string) string {
+	c.t.Helper()
+	path := filepath.Join(c.Dir, "built-"+filepath.Base(pkg))
+	_, err := goTool(Root(), []string{"CGO_ENABLED=0"}, "build", "-race=false", "-ldflags=-s", "-o", path, pkg)
+	c.must(err)
+	return path
+}
+
 func goTool(dir string, env []string, args ...string) (string, error) {
 	command := exec.Command("go", args...)
 	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), env...), os.Stderr

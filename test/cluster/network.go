@@ -2,12 +2,17 @@ package cluster
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -107,6 +112,29 @@ func (n *Network) newNamespace() *os.File {
 	n.must(holder.Wait())
 	n.must(err)
 	return namespace
+}
+
+// Listen listens on a machine, for the test itself to answer.
+func (n *Network) Listen(name, address string) net.Listener {
+	n.t.Helper()
+	var listener net.Listener
+	failure := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		own, err := os.Open("/proc/thread-self/ns/net")
+		if err == nil {
+			defer own.Close()
+			err = unix.Setns(int(n.hosts[name].namespace.Fd()), unix.CLONE_NEWNET)
+		}
+		if err == nil {
+			listener, err = net.Listen("tcp", address)
+			// It may be the first thread, by which the whole process is known.
+			err = errors.Join(err, unix.Setns(int(own.Fd()), unix.CLONE_NEWNET))
+		}
+		failure <- err
+	}()
+	n.must(<-failure)
+	return listener
 }
 
 func (n *Network) scrap(name string) {
