@@ -69,6 +69,11 @@ func (a *agent) keepHouse(ctx context.Context) {
 			a.sweepContainers(ctx, a.hasInstance)
 			a.collectImages(ctx)
 		}
+		if restored, err := a.containers.Mend(ctx); err != nil && ctx.Err() == nil {
+			a.Log.Error("cannot check the firewall's rules for containers", "error", err)
+		} else if restored {
+			a.Log.Warn("put back the firewall's rules for containers, which something had removed")
+		}
 		if !pause(ctx, min(surveyEvery, max(every, time.Second))) {
 			return
 		}
@@ -102,7 +107,7 @@ func (a *agent) sweepContainers(ctx context.Context, inUse func(id string) bool)
 		// An instance that has just been assigned may be about to replace what an earlier agent left under its ID.
 		a.sweeping.Lock()
 		if !inUse(id) {
-			err = errors.Join(err, a.containers.Remove(ctx, id))
+			err = errors.Join(err, a.removeContainer(ctx, id))
 		}
 		a.sweeping.Unlock()
 	}

@@ -81,6 +81,8 @@ type agent struct {
 	workers sync.WaitGroup
 	// disk bounds the instances that write at once, since each may hold a thread.
 	disk chan struct{}
+	// unpacking does the same for sources.
+	unpacking chan struct{}
 	// starting counts the instances that are being probed eagerly.
 	starting atomic.Int64
 
@@ -107,7 +109,7 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	a := &agent{
-		Config: c, run: rand.Text(), folder: dir, reports: newReports(), disk: make(chan struct{}, 4),
+		Config: c, run: rand.Text(), folder: dir, reports: newReports(), disk: make(chan struct{}, 4), unpacking: make(chan struct{}, 4),
 		instances: map[string]*instance{}, calls: map[string]bool{}, ports: portClaims{holders: map[int32]string{}},
 	}
 	a.binary.path = dir.binary()

@@ -14,7 +14,7 @@ import (
 	"github.com/belay-run/belay/internal/runner/keeper"
 )
 
-// idleAllowance is added to the memory limit of a program's container, for the process that holds it open.
+// idleAllowance is added to the memory limit of a container that an idle process holds open.
 const idleAllowance = 16 << 20
 
 // lodging is the part of a note that only an instance in a container has.
@@ -27,6 +27,10 @@ type lodging struct {
 }
 
 func (n note) contained() bool { return n.Lodging.Hostname != "" }
+
+// heldOpen reports whether its commands are started from outside a container whose first process is idle. A
+// task's is, so that the keeper has its exit: containerd may forget that of a first process when it restarts.
+func (n note) heldOpen() bool { return n.Program || n.Task }
 
 func hostnameOf(app string, index int32, task bool) string {
 	const longest = 63
@@ -46,7 +50,7 @@ func (in *instance) contain(ctx context.Context, o order, s supplies, n *note, l
 	if err != nil {
 		return launched, err
 	}
-	if !n.Program {
+	if !n.heldOpen() {
 		stdout, stderr, err := keeper.Pipes(string(a.folder), in.Instance)
 		if err != nil {
 			return launched, fmt.Errorf("cannot prepare it in the cell's folder: %w", err)
@@ -68,13 +72,23 @@ func (in *instance) contain(ctx context.Context, o order, s supplies, n *note, l
 		}
 	}
 	n.Setting.Box, n.Lodging.IP = &made.Box, made.IP
-	if err := n.writeHosts(hostsFile(a.rosterFor(*n, o.roster), a.IP)); err != nil || !n.Program {
+	if err := n.writeHosts(hostsFile(a.rosterFor(*n, o.roster), a.IP)); err != nil || !n.heldOpen() {
 		return launched, err
 	}
 	if err := a.containers.Start(ctx, in.Instance); err != nil {
 		return launched, err
 	}
-	return launched, a.supervise(launch, o, n)
+	if n.Program {
+		return launched, a.supervise(launch, o, n)
+	}
+	args, err := invoke(o.spec, s.image.ImageConfig, n.words).taskArgs(o.spec.GetImage(), func(program string) bool {
+		_, err := n.Setting.Command([]string{program})
+		return err == nil
+	})
+	if err == nil {
+		launch.Command, err = n.Setting.Command(args)
+	}
+	return launched, err
 }
 
 func (in *instance) containerSpec(ctx context.Context, o order, s supplies, n note) (_ container.Spec, err error) {
@@ -92,15 +106,15 @@ func (in *instance) containerSpec(ctx context.Context, o order, s supplies, n no
 			return spec, fmt.Errorf("cannot give its volume the image's %s: %w", path, err)
 		}
 	}
-	if !n.Program && !n.Member.StandIn {
-		spec.Args, err = containerArgs(o.spec, s.image.ImageConfig, n.Task, n.words)
+	if !n.heldOpen() && !n.Member.StandIn {
+		spec.Args, err = invoke(o.spec, s.image.ImageConfig, n.words).args()
 		return spec, err
 	}
 	if n.Program {
-		spec.Env, spec.User, spec.Dir = []string{"GOMAXPROCS=1"}, nil, "/"
-		if memory := o.spec.GetMemory(); memory > 0 {
-			spec.MemoryLimit = memory + idleAllowance
-		}
+		spec.MemoryLimit = o.spec.GetMemory()
+	}
+	if spec.Env = []string{"GOMAXPROCS=1"}; spec.MemoryLimit != 0 {
+		spec.MemoryLimit += idleAllowance
 	}
 	var libraries []container.Mount
 	spec.Args, libraries = container.Idle(inside.binary())
@@ -125,18 +139,15 @@ func (in *instance) begin(ctx context.Context, record keeper.Record) {
 }
 
 // collectExit adds to the record of a container's first process the exit that containerd has kept.
-func (in *instance) collectExit(ctx context.Context, record keeper.Record, task bool) keeper.Record {
+func (in *instance) collectExit(ctx context.Context, record keeper.Record) keeper.Record {
 	if failure := in.unbegun.Load(); failure != nil {
 		record.Failure = *failure
 	}
 	if !record.IsInit() || record.Failure != "" || record.Interrupted != "" || in.agent.containers == nil {
 		return record
 	}
-	if !task { // Its replacement matters more than its code.
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, 5*time.Second)
-		defer cancel()
-	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // Its replacement matters more than its code.
+	defer cancel()
 	var err error
 	if record.Exit, err = in.agent.containers.Exit(ctx, in.Instance); err != nil {
 		record.Failure = "ended with an unknown exit code: " + err.Error()
@@ -151,7 +162,7 @@ func (in *instance) unpublish() bool {
 	}
 	err := in.agent.containers.Unpublish(context.Background(), in.Instance)
 	if err != nil {
-		in.log.Error("the ports of a container that has ended stay taken", "error", err)
+		in.log.Error("the ports of a container that has ended stay taken; trying again later", "error", err)
 	}
 	return err == nil
 }
@@ -161,16 +172,24 @@ func (in *instance) removeContainer(ctx context.Context) {
 	if !in.contained || in.agent.containers == nil {
 		return
 	}
-	keeper.RemovePipes(string(in.agent.folder), in.Instance)
-	if err := in.agent.containers.Remove(ctx, in.Instance); err != nil && ctx.Err() == nil {
+	if err := in.agent.removeContainer(ctx, in.Instance); err != nil && ctx.Err() == nil {
 		in.log.Warn("cannot remove a container; trying again later", "error", err)
 	}
 }
 
+func (a *agent) removeContainer(ctx context.Context, id string) error {
+	keeper.RemovePipes(string(a.folder), id)
+	if err := a.containers.Unpublish(ctx, id); err != nil {
+		return err
+	}
+	a.ports.releaseAll(id)
+	return a.containers.Remove(ctx, id)
+}
+
 // ranOut words the end of an instance that reached its memory limit.
-func ranOut(record keeper.Record, program bool) string {
-	if program { // Clients of the BBS API look for this wording.
+func ranOut(n note) string {
+	if n.Program { // Clients of the BBS API look for this wording.
 		return "Exited with status 137 (out of memory)"
 	}
-	return "ran out of memory, and was killed; its memory_limit is " + model.FormatSize(record.MemoryLimit)
+	return "ran out of memory, and was killed; its memory_limit is " + model.FormatSize(n.Room.Limit)
 }

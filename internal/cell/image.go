@@ -3,7 +3,9 @@ package cell
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -40,44 +42,64 @@ func containerPorts(spec *model.Spec, outer []int32, exposed int32) []container.
 	return ports
 }
 
-// volumePath is where a member's container has its volume. An image that declares a single one means its data to
-// be there, and it would be lost anywhere else.
-func volumePath(spec *model.Spec, image ocispec.ImageConfig) string {
-	if declared := slices.Collect(maps.Keys(image.Volumes)); spec.GetStateful().GetVolume() == "" && len(declared) == 1 && strings.HasPrefix(declared[0], "/") {
-		return declared[0]
+// volumePath is where a member's container has its volume. An image that declares volumes means its data to be
+// there, and that would be lost with the volume anywhere else.
+func volumePath(spec *model.Spec, image ocispec.ImageConfig) (string, error) {
+	switch declared := slices.Sorted(maps.Keys(image.Volumes)); {
+	case spec.GetStateful().GetVolume() != "":
+		return spec.GetStateful().GetVolume(), nil
+	case len(declared) == 0:
+		return "/belay-volume", nil
+	case len(declared) == 1:
+		return path.Join("/", declared[0]), nil
+	default:
+		return "", fmt.Errorf("its image declares the volumes %s; set `volume` to the one that has its data, or to a folder above them", strings.Join(declared, ", "))
 	}
-	return cmp.Or(spec.GetStateful().GetVolume(), "/belay-volume")
 }
 
-// containerArgs is the command of a container's first process. expand gives a command's words.
-func containerArgs(spec *model.Spec, image ocispec.ImageConfig, task bool, expand func(*model.Command) []string) ([]string, error) {
-	entrypoint, usual := image.Entrypoint, image.Cmd
+// invocation is what a container's command is made of.
+type invocation struct {
+	entrypoint, command []string
+	// usual is what the image itself has after the entrypoint.
+	usual []string
+}
+
+// invoke lays a spec over its image. expand gives a command's words.
+func invoke(spec *model.Spec, image ocispec.ImageConfig, expand func(*model.Command) []string) invocation {
+	v := invocation{entrypoint: image.Entrypoint, usual: image.Cmd}
 	if own := spec.GetImage().GetEntrypoint(); own != nil {
-		if entrypoint, usual = expand(own), nil; own.GetShell() != "" {
-			entrypoint = append(entrypoint, "sh") // So that the command becomes "$@".
+		if v.entrypoint, v.usual = expand(own), nil; own.GetShell() != "" {
+			v.entrypoint = append(v.entrypoint, "sh") // So that the command becomes "$@".
 		}
 	}
-	command := usual
-	if spec.GetCommand() != nil {
-		command = expand(spec.GetCommand())
+	if v.command = v.usual; spec.GetCommand() != nil {
+		v.command = expand(spec.GetCommand())
 	}
-	if task && spec.GetImage().GetEntrypoint() == nil && standsAlone(command, entrypoint, usual) {
-		entrypoint = nil
-	}
-	if len(entrypoint)+len(command) == 0 {
-		return nil, errors.New("its image has no ENTRYPOINT or CMD; give it a `command`")
-	}
-	return slices.Concat(entrypoint, command), nil
+	return v
 }
 
-// standsAlone reports whether a task's command names a program of its own, where the entrypoint is the app
-// itself rather than something that runs a command. The app would otherwise be started in the task's place.
-func standsAlone(command, entrypoint, usual []string) bool {
-	if len(command) == 0 || len(entrypoint) == 0 {
-		return false
+func (v invocation) args() ([]string, error) {
+	if len(v.entrypoint)+len(v.command) == 0 {
+		return nil, errors.New("its image has no ENTRYPOINT or CMD; give it a `command`")
 	}
-	isApp := len(usual) == 0 || strings.HasPrefix(usual[0], "-")
-	return command[0] == entrypoint[0] && len(entrypoint) == 1 || isApp && strings.Contains(command[0], "/") && !strings.HasPrefix(command[0], "-")
+	return slices.Concat(v.entrypoint, v.command), nil
+}
+
+// taskArgs leaves the entrypoint out where that is the app itself and the task names a program of its own. The
+// app would otherwise be started in the task's place. found reports whether a program is in the image's PATH.
+func (v invocation) taskArgs(image *model.Image, found func(program string) bool) ([]string, error) {
+	if len(v.entrypoint) == 0 || len(v.command) == 0 || strings.HasPrefix(v.command[0], "-") {
+		return v.args()
+	}
+	program := v.command[0]
+	isApp := !image.GetTakesCommand() && (len(v.usual) == 0 || strings.HasPrefix(v.usual[0], "-"))
+	// After a lone program, a word such as "sync" is more likely its subcommand.
+	own := strings.Contains(program, "/") || len(v.entrypoint) > 1 && found(program)
+	shellForm := len(v.entrypoint) == 3 && v.entrypoint[1] == "-c" // It takes no arguments.
+	if isApp && own || shellForm || slices.Equal(v.entrypoint, v.command[:1]) {
+		return v.command, nil
+	}
+	return v.args()
 }
 
 func imageEnvironment(image ocispec.ImageConfig) map[string]string {

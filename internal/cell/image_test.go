@@ -23,6 +23,8 @@ func specFrom(t *testing.T, text string) *model.Spec {
 func TestAContainersCommand(t *testing.T) {
 	wrapped := ocispec.ImageConfig{Entrypoint: []string{"/entry.sh"}, Cmd: []string{"serve"}}
 	direct := ocispec.ImageConfig{Entrypoint: []string{"/app"}, Cmd: []string{"--quiet"}}
+	node := ocispec.ImageConfig{Entrypoint: []string{"node", "server.js"}}
+	shellForm := ocispec.ImageConfig{Entrypoint: []string{"/bin/sh", "-c", "node server.js"}, Cmd: []string{"x"}}
 	for _, c := range []struct {
 		image      ocispec.ImageConfig
 		task       bool
@@ -41,8 +43,19 @@ func TestAContainersCommand(t *testing.T) {
 		{direct, true, `command {args: "./migrate"}`, "./migrate"},
 		{direct, true, `command {shell: "migrate"}`, "/bin/sh -c migrate"},
 		{wrapped, true, `command {args: ["/entry.sh", "migrate"]}`, "/entry.sh migrate"},
+		{direct, true, `command {args: "npm"}`, "/app npm"},
+		{direct, true, `command {args: "./migrate"} image {takes_command: true}`, "/app ./migrate"},
+		{node, true, `command {args: ["npm", "run"]}`, "npm run"},
+		{node, true, `command {args: "migrate"}`, "node server.js migrate"},
+		{shellForm, true, `command {args: "migrate"}`, "migrate"},
 	} {
-		if args, err := containerArgs(specFrom(t, c.spec), c.image, c.task, note{}.words); err != nil || strings.Join(args, " ") != c.want {
+		spec := specFrom(t, c.spec)
+		v := invoke(spec, c.image, note{}.words)
+		args, err := v.args()
+		if c.task {
+			args, err = v.taskArgs(spec.Image, func(program string) bool { return program == "npm" })
+		}
+		if err != nil || strings.Join(args, " ") != c.want {
 			t.Errorf("%+v gives %q and %v", c, args, err)
 		}
 	}
@@ -61,5 +74,15 @@ func TestAContainersPorts(t *testing.T) {
 		if got := fmt.Sprint(containerPorts(specFrom(t, `extra_ports: "a" `+text), []int32{1, 2}, exposed)); got != want {
 			t.Errorf("%s gives %s, want %s", text, got, want)
 		}
+	}
+}
+
+func TestAVolumeIsNotLeftToAGuess(t *testing.T) {
+	image := ocispec.ImageConfig{Volumes: map[string]struct{}{"/data/db": {}, "/data/config": {}}}
+	if _, err := volumePath(new(model.Spec), image); err == nil || !strings.Contains(err.Error(), "/data/config, /data/db") {
+		t.Errorf("with two volumes, the error is %v", err)
+	}
+	if path, err := volumePath(specFrom(t, `stateful {volume: "/data"}`), image); path != "/data" {
+		t.Errorf("the manifest's volume gives %q and %v", path, err)
 	}
 }

@@ -138,7 +138,7 @@ func (in *instance) finish(record keeper.Record, n note, attempt *apiv1.AttemptR
 		in.addOutcome(report)
 	}
 	if record.Interrupted == "" && record.RanOut {
-		report.Reason, report.ExitCode = ranOut(record, n.Program), new(int32(128+unix.SIGKILL))
+		report.Reason, report.ExitCode = ranOut(n), new(int32(128+unix.SIGKILL))
 	}
 	if record.Interrupted == "" && (record.KillAt == 0 || n.Health.failed() || n.Task) {
 		report.Output = in.lastOutput()

@@ -38,12 +38,17 @@ func (in *instance) spawn(ctx context.Context) (n note, _ keeper.Record, spawned
 	a.withDisk(func() {
 		if obtained && ctx.Err() == nil {
 			if o, admitted = in.admit(s); admitted {
-				n, err = in.prepare(context.WithoutCancel(ctx), o, s)
+				n, err = in.prepare(o, s)
 			}
 		}
 	})
 	if !admitted {
 		return n, keeper.Record{}, false
+	}
+	if err == nil && o.spec.GetSource() != nil {
+		if err = in.unpack(ctx, o.spec.GetSource(), n); ctx.Err() != nil {
+			return n, keeper.Record{}, false
+		}
 	}
 
 	launch := keeper.Launch{Source: in.Source, StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv, MemoryLimit: o.spec.GetMemoryLimit()}
@@ -104,14 +109,11 @@ func (in *instance) admit(s supplies) (_ order, ok bool) {
 }
 
 // prepare makes all the files that an instance starts with.
-func (in *instance) prepare(ctx context.Context, o order, s supplies) (note, error) {
+func (in *instance) prepare(o order, s supplies) (note, error) {
 	a := in.agent
 	n, err := in.describe(o, s, netip.Addr{})
 	if err == nil {
 		err = a.folder.furnish(in.Instance, n, o.spec)
-	}
-	if source := o.spec.GetSource(); err == nil && source != nil {
-		err = a.sources.unpack(ctx, source, n.Setting.Dir, n.Setting.User)
 	}
 	if err == nil && n.isMember() {
 		err = in.furnishMember(o, n)

@@ -3,6 +3,7 @@ package cell
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -82,6 +83,24 @@ func (in *instance) obtainImage(ctx context.Context, s *supplies, image *model.I
 	}
 	s.release = s.image.Release
 	s.user, err = s.image.LookupUser(ctx, cmp.Or(o.spec.GetUser(), s.image.User))
+	return err
+}
+
+// unpack gives an instance its copy of a source. That may take minutes, so it takes no turn at the disk from
+// the notes of instances that run.
+func (in *instance) unpack(ctx context.Context, source *model.Source, n note) error {
+	err := in.whileWanted(ctx, func(ctx context.Context) error {
+		select {
+		case in.agent.unpacking <- struct{}{}:
+			defer func() { <-in.agent.unpacking }()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		return in.agent.sources.unpack(ctx, source, n.Setting.Dir, n.Setting.User)
+	})
+	if !in.ordered().wanted() {
+		return errors.New(releasedEarly)
+	}
 	return err
 }
 

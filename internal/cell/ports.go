@@ -3,6 +3,7 @@ package cell
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/netip"
 	"os"
 	"sync"
@@ -33,6 +34,7 @@ func checkAddress(c Config) error {
 type room struct {
 	Ports  []int32 `json:"ports,omitempty"`
 	Memory int64   `json:"memory"`
+	Limit  int64   `json:"limit,omitzero"`
 	Task   string  `json:"task,omitempty"`
 }
 
@@ -66,6 +68,13 @@ func (c *portClaims) release(id string, ports []int32) {
 			delete(c.holders, port)
 		}
 	}
+}
+
+// releaseAll is release for an instance whose ports are no longer known.
+func (c *portClaims) releaseAll(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.holders, func(_ int32, holder string) bool { return holder == id })
 }
 
 // takenPort finds a port that an instance could not listen on.

@@ -25,7 +25,7 @@ func (in *instance) describe(o order, s supplies, innerIP netip.Addr) (note, err
 	a, assignment, spec, ports := in.agent, o.assignment, o.spec, o.assignment.GetPorts()
 	n := note{Checks: checksOf(spec), Task: assignment.GetTask() != nil, Program: spec.GetProgram() != nil}
 	n.follow(o)
-	n.Room = room{Ports: ports, Memory: spec.GetMemory(), Task: assignment.GetTask().GetId()}
+	n.Room = room{Ports: ports, Memory: spec.GetMemory(), Limit: spec.GetMemoryLimit(), Task: assignment.GetTask().GetId()}
 	if want := 1 + len(spec.GetExtraPorts()); len(ports) != want && !n.Task {
 		return n, fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
 	}
@@ -49,8 +49,12 @@ func (in *instance) describe(o order, s supplies, innerIP netip.Addr) (note, err
 		n.Member = membership{Volume: m.GetVolume(), Home: home, StandIn: m.GetStandIn()}
 		maps.Copy(n.Variables, a.memberVariables(m, seen, n.access()))
 		if n.contained() {
-			n.Variables["BELAY_VOLUME"], n.Variables["BELAY_PATH"] = volumePath(spec, s.image.ImageConfig), env["PATH"]
+			n.Variables["BELAY_PATH"] = env["PATH"]
+			n.Variables["BELAY_VOLUME"], err = volumePath(spec, s.image.ImageConfig)
 		}
+	}
+	if err != nil {
+		return n, err
 	}
 	own := maps.Clone(n.Variables)
 	if n.Program {

@@ -68,7 +68,7 @@ func (t *tender) tend(ctx context.Context) bool {
 		var changed <-chan struct{}
 		if t.record, changed = t.agent.keeper.Watch(t.Instance); t.record.Ended {
 			t.attempts.stop()
-			if t.record = t.collectExit(ctx, t.record, t.note.Task); ctx.Err() != nil {
+			if t.record = t.collectExit(ctx, t.record); ctx.Err() != nil {
 				return false
 			}
 			t.finish(t.record, t.note, t.attempts.Last.report())

@@ -65,7 +65,7 @@ func within(app, own *model.Spec) *model.Spec {
 	return model.WithDefaults(&model.Spec{
 		Command: own.Command, Dir: cmp.Or(own.Dir, app.Dir), User: app.User, Env: env, Files: app.Files,
 		Memory: cmp.Or(own.Memory, app.Memory), Tags: app.Tags, StopTimeout: app.StopTimeout,
-		Image: app.Image, Source: source, MemoryLimit: app.MemoryLimit,
+		Image: app.TaskImage(), Source: source, MemoryLimit: app.MemoryLimit,
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+	"google.golang.org/protobuf/proto"
 )
 
 // MaxImageName bounds an image's name, with its tag and its digest.
@@ -18,6 +19,15 @@ func (i *Image) Pinned() string {
 	}
 	name, _, _ := strings.Cut(i.Name, "@")
 	return name + "@" + i.Digest
+}
+
+// TaskImage is the image of an app's tasks, or nil.
+func (s *Spec) TaskImage() *Image {
+	image := proto.CloneOf(s.Image)
+	if args := s.Command.GetArgs(); image != nil {
+		image.TakesCommand = s.Command.GetShell() != "" || len(args) > 0 && !strings.HasPrefix(args[0], "-")
+	}
+	return image
 }
 
 // Empty reports whether a command has nothing to run.
@@ -79,8 +89,8 @@ func (v *validator) image(s *Spec) {
 		}
 		taken[port] = true
 	}
-	if image.Username != "" || image.Password != "" || image.IgnoreExposed && s.Stateful.GetOrigin() == "" {
-		v.refuse("image", "leave them out", "username, password and ignore_exposed are not for manifests")
+	if image.Username != "" || image.Password != "" || image.TakesCommand || image.IgnoreExposed && s.Stateful.GetOrigin() == "" {
+		v.refuse("image", "leave them out", "username, password, takes_command and ignore_exposed are not for manifests")
 	}
 }
 

@@ -754,8 +754,10 @@ type Image struct {
 	// The image's exposed port is not used.
 	IgnoreExposed bool `protobuf:"varint,7,opt,name=ignore_exposed,json=ignoreExposed,proto3" json:"ignore_exposed,omitempty"`
 	// Credentials that came through the BBS API.
-	Username      string `protobuf:"bytes,8,opt,name=username,proto3" json:"username,omitempty"`
-	Password      string `protobuf:"bytes,9,opt,name=password,proto3" json:"password,omitempty"`
+	Username string `protobuf:"bytes,8,opt,name=username,proto3" json:"username,omitempty"`
+	Password string `protobuf:"bytes,9,opt,name=password,proto3" json:"password,omitempty"`
+	// For a task: its app gives the entrypoint a command, and not just flags.
+	TakesCommand  bool `protobuf:"varint,10,opt,name=takes_command,json=takesCommand,proto3" json:"takes_command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -851,6 +853,13 @@ func (x *Image) GetPassword() string {
 		return x.Password
 	}
 	return ""
+}
+
+func (x *Image) GetTakesCommand() bool {
+	if x != nil {
+		return x.TakesCommand
+	}
+	return false
 }
 
 // Source is an archive that the server keeps.
@@ -2568,7 +2577,7 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x13.belay.spec.v1.FileR\x05value:\x028\x01\x1aK\n" +
 	"\tJobsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
-	"\x05value\x18\x02 \x01(\v2\x12.belay.spec.v1.JobR\x05value:\x028\x01\"\xf0\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x12.belay.spec.v1.JobR\x05value:\x028\x01\"\x95\x03\n" +
 	"\x05Image\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06digest\x18\x02 \x01(\tR\x06digest\x12\x12\n" +
@@ -2581,7 +2590,9 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"pullSecret\x12%\n" +
 	"\x0eignore_exposed\x18\a \x01(\bR\rignoreExposed\x12\x1a\n" +
 	"\busername\x18\b \x01(\tR\busername\x12\x1a\n" +
-	"\bpassword\x18\t \x01(\tR\bpassword\x1a8\n" +
+	"\bpassword\x18\t \x01(\tR\bpassword\x12#\n" +
+	"\rtakes_command\x18\n" +
+	" \x01(\bR\ftakesCommand\x1a8\n" +
 	"\n" +
 	"PortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

@@ -16,7 +16,7 @@ import (
 )
 
 // containerSite has a cell whose stack is an image, and returns the same image as a private root file system.
-func containerSite(t *testing.T) (_ *site, docker, password string) {
+func containerSite(t *testing.T) (_ *site, docker string, _ *registry.Registry) {
 	t.Helper()
 	s := newSite(t)
 	s.Containerd()
@@ -25,11 +25,12 @@ func containerSite(t *testing.T) (_ *site, docker, password string) {
 	s.Cell("cell", "--stack", "linux="+images.Push("linux:1", image))
 	images.Push("private/web:2", image)
 	s.user = "app"
-	return s, "docker://" + images.Host + "/private/web#2", images.Password
+	return s, "docker://" + images.Host + "/private/web#2", images
 }
 
 func TestAnLRPRunsInAContainerOnItsOwnPorts(t *testing.T) {
-	s, docker, password := containerSite(t)
+	s, docker, images := containerSite(t)
+	password := images.Password
 	router := s.Router("front")
 	lrp, app := s.web(2)
 	lrp.RootFs, lrp.ImageUsername, lrp.ImagePassword, lrp.MemoryMb = docker, registry.Username, password, 48
@@ -62,6 +63,7 @@ func TestAnLRPRunsInAContainerOnItsOwnPorts(t *testing.T) {
 	update.SetImagePassword(password)
 	must(t, s.client.UpdateDesiredLRP(log, trace, "web", update))
 	equal(t, "the revision after new credentials", s.Status("web").Revision, 1)
+	images.Down.Store(true) // The cell goes by what the tag last stood for.
 	must(t, s.client.RetireActualLRP(log, trace, &first.ActualLRPKey))
 	s.AwaitInstance("web", func(i cluster.Instance) bool { return i.Index == 0 && i.Ready && i.ID != first.InstanceGuid })
 	load.Clean()

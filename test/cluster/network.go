@@ -171,7 +171,13 @@ func (n *Network) ip(args ...string) {
 
 func (n *Network) ipOn(name string, args ...string) {
 	n.t.Helper()
-	n.run(exec.Command("nsenter", append([]string{"--net=" + n.machines[name].Network, "ip"}, args...)...))
+	n.Run(name, append([]string{"ip"}, args...)...)
+}
+
+// Run runs a command on a machine.
+func (n *Network) Run(name string, command ...string) {
+	n.t.Helper()
+	n.run(exec.Command("nsenter", append([]string{"--net=" + n.machines[name].Network}, command...)...))
 }
 
 func (n *Network) run(command *exec.Cmd) {

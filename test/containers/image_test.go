@@ -114,8 +114,13 @@ func TestContainersOutliveTheAgentTheKeeperAndContainerd(t *testing.T) {
 	s.Apply(web)
 	before, load := s.Settled("web", 2), router.Load(web)
 
+	task := s.Start("task", "run", "--app", "web", "--", "sh", "-c", "echo begun; until [ -e /tmp/go ]; do sleep 0.1; done; exit 4").Says("begun")
 	s.containerd.Stop()
 	s.AwaitEvent("cell.changed", "")
+	if err := os.WriteFile(fmt.Sprintf("/proc/%d/root/tmp/go", s.pidOf("echo begun")), nil, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	task.Exits(4)
 	equal(t, "a command while containerd is away", s.sh("web/0", "echo here"), "here")
 	s.Run("scale", "web", "3", "--detach")
 	s.waitsFor("web", "1 cell cannot run containers (one: containerd does not answer")

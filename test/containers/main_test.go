@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -69,6 +71,22 @@ func (s *site) holds(kind string, n int) {
 		}
 		return nil
 	})
+}
+
+// pidOf finds the shell in one of the site's containers whose line has a text.
+func (s *site) pidOf(text string) int {
+	s.t.Helper()
+	lines, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, path := range lines {
+		args, _ := os.ReadFile(path)
+		mounts, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "mountinfo"))
+		if strings.HasPrefix(string(args), "sh\x00-c\x00"+text) && strings.Contains(string(mounts), s.Dir) {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
+			return pid
+		}
+	}
+	s.t.Fatalf("no container runs %q", text)
+	return 0
 }
 
 func (s *site) waitsFor(app, text string) {

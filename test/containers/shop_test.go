@@ -84,6 +84,22 @@ func TestTheShop(t *testing.T) {
 		return fmt.Errorf("a job has reported %q, and none %q", last, want)
 	})
 	t.Logf("%d orders", placed)
+
+	// The operator's rules come first, and a reload of the firewall takes those away but not the published ports.
+	web := s.Settled("web", 3)[0]
+	direct := s.TransportTo(web.Address)
+	reach := func() error {
+		direct.CloseIdleConnections()
+		_, err := cluster.Call[struct{ Orders int }](direct, http.MethodGet, "http://web/", nil)
+		return err
+	}
+	network.Run(web.Cell, "iptables", "--append", "BELAY-ADMIN", "--source", cluster.BridgeIP, "--protocol", "tcp", "--jump", "REJECT", "--reject-with", "tcp-reset")
+	if reach() == nil {
+		t.Error("a published port is open to an address that the operator rejects")
+	}
+	network.Run(web.Cell, "sh", "-c", `printf "*%s\nCOMMIT\n" filter nat raw | iptables-restore`)
+	s.Await(reach)
+	equal(t, "the instance after that", s.Settled("web", 3)[0].PID, web.PID)
 }
 
 // order has a customer order through each router, without pause, until what it returns is called. That counts the orders.

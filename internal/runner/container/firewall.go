@@ -18,6 +18,9 @@ import (
 // firewall keeps the rules that all containers need. It is used under the machine's lock.
 type firewall struct{ ensured time.Time }
 
+// operatorChain is for the rules of the machine's operator. It sees each new connection to a container first.
+const operatorChain = "BELAY-ADMIN"
+
 type rule struct{ table, chain, text string }
 
 // rules are put first in their chains, since Docker and ufw drop what they do not know. The last comes first.
@@ -28,9 +31,11 @@ func rules(c Config) []rule {
 		ports = append(ports, fmt.Sprintf("%d:%d", r[0], r[1]))
 	}
 	return []rule{
-		{"nat", "POSTROUTING", from + " ! " + to + " -j MASQUERADE"},
+		// It is there once for each cell, so that each can tell when the table has been emptied.
+		{"nat", "POSTROUTING", "-m comment --comment " + c.IP.String() + " " + from + " ! " + to + " -j MASQUERADE"},
 		{"filter", "FORWARD", from + " -j ACCEPT"},
 		{"filter", "FORWARD", to + " -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT"},
+		{"filter", "FORWARD", to + " -m conntrack --ctstate NEW -j " + operatorChain},
 		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " -p tcp -m multiport --dports " + strings.Join(ports, ",") + " -j ACCEPT"},
 		// Loopback is routed to containers' links, and what listens here counts on its callers being the machine's own.
 		{"raw", "PREROUTING", from + " -d " + localhost.String() + " -j DROP"},
@@ -44,22 +49,47 @@ func (*firewall) check() error {
 	return nil
 }
 
-// ensure puts back what a reload of the machine's firewall has taken. Containers that start together share one look.
-func (f *firewall) ensure(c Config) error {
+// ensure adds the rules, or puts back what a reload of the machine's firewall has taken. It reports whether the table
+// that publishes ports lacked them. Containers that start together share one look.
+func (f *firewall) ensure(c Config) (unpublished bool, _ error) {
 	if time.Since(f.ensured) < 10*time.Second {
-		return nil
+		return false, nil
 	}
 	tables, err := iptables.New(iptables.Timeout(30))
 	if err != nil {
-		return err
+		return false, err
+	}
+	if exists, err := tables.ChainExists("filter", operatorChain); err == nil && !exists {
+		_ = tables.NewChain("filter", operatorChain) // The rule that names it fails if this has.
 	}
 	for _, r := range rules(c) {
-		if err := tables.InsertUnique(r.table, r.chain, 1, strings.Fields("-m comment --comment belay "+r.text)...); err != nil {
-			return err
+		words := strings.Fields("-m comment --comment belay " + r.text)
+		exists, err := tables.Exists(r.table, r.chain, words...)
+		if err == nil && !exists {
+			unpublished = unpublished || r.table == "nat"
+			err = tables.Insert(r.table, r.chain, 1, words...)
+		}
+		if err != nil {
+			return unpublished, err
 		}
 	}
 	f.ensured = time.Now()
-	return nil
+	return unpublished, nil
+}
+
+// Mend looks after the firewall while the cell has containers, and reports whether it had to publish their ports again.
+func (r *Runtime) Mend(ctx context.Context) (restored bool, _ error) {
+	if ids, err := r.Published(); len(ids) == 0 {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	unlock, err := lockMachine(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	return r.network.mend(ctx)
 }
 
 // turn spares a cell's own containers the polling of the lock.

@@ -26,6 +26,8 @@ import (
 	"github.com/belay-run/belay/internal/runner/registry"
 )
 
+const mostTags = 10_000
+
 // Image is one that a cell has unpacked. It is not collected until Release.
 type Image struct {
 	ocispec.ImageConfig
@@ -39,7 +41,7 @@ type Image struct {
 // one that the cell has and that is named by its digest.
 func (r *Runtime) Obtain(ctx context.Context, access registry.Access, pulling func()) (*Image, error) {
 	if _, pinned := access.Name.(reference.Digested); !pinned {
-		found, err := access.Digest(ctx)
+		found, err := r.digestOf(ctx, access)
 		if err != nil {
 			return nil, err
 		}
@@ -58,6 +60,25 @@ func (r *Runtime) Obtain(ctx context.Context, access registry.Access, pulling fu
 		r.images.release(name)
 	}
 	return image, err
+}
+
+// digestOf asks a registry about a tag. While that is out of order, its last answer stands.
+func (r *Runtime) digestOf(ctx context.Context, access registry.Access) (found string, _ error) {
+	tag := access.Name.String()
+	err := retry(ctx, func() (err error) {
+		found, err = access.Digest(ctx)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if failure, ok := errors.AsType[*registry.Error](err); ok && !failure.Refused && r.tags[tag] != "" {
+			found, err = r.tags[tag], nil
+		}
+		if len(r.tags) >= mostTags {
+			clear(r.tags)
+		}
+		r.tags[tag] = found
+		return err
+	})
+	return found, err
 }
 
 // Release lets the image be collected, once no container has it either.

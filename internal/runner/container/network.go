@@ -16,6 +16,7 @@ import (
 	"github.com/containernetworking/cni/libcni"
 	"github.com/containernetworking/cni/pkg/invoke"
 	cnitypes "github.com/containernetworking/cni/pkg/types/100"
+	"github.com/google/renameio/v2"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
@@ -31,13 +32,19 @@ const innerLink = "eth0"
 // what one sends to another's published port comes back the way it went.
 type network struct {
 	Config
+	// dir has a folder of notes for each container.
+	dir      string
 	firewall firewall
+	// unpublished says that the ports of running containers are yet to be published again.
+	unpublished bool
 }
 
 // attachment is all that it takes to undo a container's network, whatever the cell's flags are by then.
 type attachment struct {
 	Plugins  json.RawMessage `json:"plugins"`
 	Mappings []mapping       `json:"mappings"`
+	// Result is what the plugins have made, once they have.
+	Result json.RawMessage `json:"result,omitempty"`
 }
 
 type mapping struct {
@@ -123,12 +130,9 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 	}
 	defer unlock()
 	a, namespace := n.plan(ports), fmt.Sprintf("/proc/%d/ns/net", box.Init.PID)
-	data, err := json.Marshal(a)
-	if err == nil {
-		err = errors.Join(os.WriteFile(attachmentFile(box.Notes), data, 0o600), n.firewall.ensure(n.Config))
-	}
+	_, err = n.mend(ctx)
 	cni, list, settings, invalid := a.call(box.ID, namespace)
-	if err = cmp.Or(err, invalid); err != nil {
+	if err = cmp.Or(err, invalid, a.save(box.Notes)); err != nil {
 		return netip.Addr{}, err
 	}
 	answer, err := cni.AddNetworkList(ctx, list, settings)
@@ -139,6 +143,9 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 	if err != nil || len(result.IPs) == 0 {
 		return netip.Addr{}, cmp.Or(err, errors.New("the plugins gave it no address"))
 	}
+	if a.Result, err = json.Marshal(answer); err == nil {
+		err = a.save(box.Notes)
+	}
 	for _, link := range result.Interfaces {
 		if link.Sandbox == "" {
 			err = cmp.Or(err, os.WriteFile(filepath.Join("/proc/sys/net/ipv4/conf", link.Name, "route_localnet"), []byte("1"), 0))
@@ -146,6 +153,51 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 	}
 	own, _ := netip.AddrFromSlice(result.IPs[0].Address.IP.To4())
 	return own, cmp.Or(err, routeOut(namespace, result.IPs[0].Gateway, n.sharedLoopback()))
+}
+
+func (a attachment) save(notes string) error {
+	data, err := json.Marshal(a)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(attachmentFile(notes), data, 0o600, renameio.WithTempDir(notes))
+}
+
+func readAttachment(notes string) (a attachment, _ error) {
+	data, err := os.ReadFile(attachmentFile(notes))
+	if err == nil {
+		err = json.Unmarshal(data, &a)
+	}
+	return a, err
+}
+
+// mend reports whether it has published any container's ports again. It needs the machine's lock.
+func (n *network) mend(ctx context.Context) (restored bool, _ error) {
+	unpublished, err := n.firewall.ensure(n.Config)
+	if n.unpublished = n.unpublished || unpublished; err != nil || !n.unpublished {
+		return false, err
+	}
+	containers, err := os.ReadDir(n.dir)
+	for _, c := range containers {
+		if a, unread := readAttachment(filepath.Join(n.dir, c.Name())); unread == nil && a.Result != nil && len(a.Mappings) > 0 {
+			restored, err = true, cmp.Or(err, a.publish(ctx, c.Name()))
+		}
+	}
+	n.unpublished = err != nil
+	return restored, err
+}
+
+// publish runs the last plugin again, which adds only the rules that are missing. It does not enter the container.
+func (a attachment) publish(ctx context.Context, id string) error {
+	cni, list, settings, err := a.call(id, "/dev/null")
+	if err != nil {
+		return err
+	}
+	portmap, err := libcni.InjectConf(list.Plugins[len(list.Plugins)-1], map[string]any{"name": list.Name, "cniVersion": list.CNIVersion, "prevResult": a.Result})
+	if err == nil {
+		_, err = cni.AddNetwork(ctx, portmap, settings)
+	}
+	return err
 }
 
 // sharedLoopback is the part of the machine's loopback that a container reaches under the same addresses:
@@ -182,22 +234,20 @@ func routeOut(namespace string, gateway net.IP, shared []netip.Prefix) error {
 
 // detach leaves the link itself to go with the container's namespace.
 func (n *network) detach(ctx context.Context, id, notes string) error {
-	data, err := os.ReadFile(attachmentFile(notes))
+	a, err := readAttachment(notes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	var a attachment
-	// One that was cut short was never acted on.
-	if err == nil && json.Unmarshal(data, &a) == nil {
-		err = a.undo(ctx, id)
+	if err == nil {
+		err = a.undo(ctx, id, notes)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot take a container off the network: %w", err)
 	}
-	return os.Remove(attachmentFile(notes))
+	return nil
 }
 
-func (a attachment) undo(ctx context.Context, id string) error {
+func (a attachment) undo(ctx context.Context, id, notes string) error {
 	cni, list, settings, err := a.call(id, "")
 	if err != nil {
 		return err
@@ -207,5 +257,8 @@ func (a attachment) undo(ctx context.Context, id string) error {
 		return err
 	}
 	defer unlock()
-	return cni.DelNetworkList(ctx, list, settings)
+	if err := cni.DelNetworkList(ctx, list, settings); err != nil {
+		return err
+	}
+	return os.RemoveAll(attachmentFile(notes))
 }

@@ -61,6 +61,8 @@ type Runtime struct {
 
 	mu   sync.Mutex
 	conn *connection
+	// tags has the digest that each last stood for.
+	tags map[string]string
 }
 
 // connection has what was found when containerd first answered.
@@ -72,8 +74,8 @@ type connection struct {
 // New touches nothing.
 func New(c Config) *Runtime {
 	owner := sha256.Sum256([]byte(c.Owner))
-	r := &Runtime{Config: c, namespace: fmt.Sprintf("belay-%x", owner[:4])}
-	r.network.Config = c
+	r := &Runtime{Config: c, namespace: fmt.Sprintf("belay-%x", owner[:4]), tags: map[string]string{}}
+	r.network.Config, r.network.dir = c, r.dir()
 	return r
 }
 
