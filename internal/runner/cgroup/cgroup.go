@@ -55,6 +55,23 @@ func nest() (Group, error) {
 	if err != nil || !own.V2 {
 		return own, err
 	}
+	return nestAbove(own, top)
+}
+
+func nestAbove(own Group, top string) (Group, error) {
+	g, err := nearestWithMemory(own, top)
+	if err != nil && own.Dir != top {
+		// systemd leaves it to a service to turn on what was delegated to it. The kernel refuses if the group is
+		// another user's, lacks the controller or has processes. Those are not moved out, since systemd could
+		// then start no new one there while the instances of the last are running.
+		if parent := (Group{Dir: filepath.Dir(own.Dir), V2: true}); parent.write("cgroup.subtree_control", "+memory") == nil {
+			return parent, nil
+		}
+	}
+	return g, err
+}
+
+func nearestWithMemory(own Group, top string) (Group, error) {
 	for g := own; ; g.Dir = filepath.Dir(g.Dir) {
 		if slices.Contains(g.words("cgroup.subtree_control"), "memory") {
 			// A process can be moved only by someone who may write to this file of the common ancestor.

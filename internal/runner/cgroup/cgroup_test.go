@@ -3,6 +3,7 @@ package cgroup
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -44,5 +45,27 @@ func TestRanOutReadsTheKillsAndNotTheCloseCalls(t *testing.T) {
 		if g.RanOut() != want {
 			t.Errorf("%q did not give %v", text, want)
 		}
+	}
+}
+
+func TestADelegatedGroupHasItsControllerTurnedOn(t *testing.T) {
+	top := t.TempDir()
+	service := Group{Dir: filepath.Join(top, "belay.service"), V2: true}
+	own := Group{Dir: service.file("main"), V2: true}
+	if err := os.MkdirAll(own.Dir, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if g, err := nestAbove(own, top); err == nil {
+		t.Fatalf("got %+v with nothing to write to", g)
+	}
+	if err := os.WriteFile(service.file("cgroup.subtree_control"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if g, err := nestAbove(own, own.Dir); err == nil {
+		t.Fatalf("got %+v, which is above the mount", g)
+	}
+	g, err := nestAbove(own, top)
+	if written := service.words("cgroup.subtree_control"); g != service || !slices.Equal(written, []string{"+memory"}) {
+		t.Errorf("got %+v and %v, having written %q", g, err, written)
 	}
 }
