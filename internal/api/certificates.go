@@ -1,13 +1,8 @@
 package api
 
 import (
-	"fmt"
-	"slices"
 	"strings"
 	"time"
-
-	"connectrpc.com/connect"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/control"
@@ -15,7 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/state"
 )
 
-// This file has what people and routers are told of certificates, and who may choose a host's.
+// This file has what people and routers are told of certificates.
 
 var certificateStates = map[control.HostState]apiv1.CertificateState{
 	control.HostPending:  apiv1.CertificateState_CERTIFICATE_STATE_PENDING,
@@ -85,40 +80,4 @@ func withSecureHosts(message *apiv1.WatchRoutesResponse, router *model.Router, l
 		}
 	}
 	return message
-}
-
-// checkHostTLS keeps a token from choosing the certificate with which another's app is served, be it on a host
-// that they share by paths or under a wildcard. It may keep to what the host has already.
-func checkHostTLS(s *state.Snapshot, token *model.Token, manifests []*model.Manifest) error {
-	if !slices.ContainsFunc(manifests, func(m *model.Manifest) bool { return m.GetTls() != nil }) {
-		return nil
-	}
-	// A request for a host may go to the wildcard's app, and a wildcard's certificate may serve a host under it.
-	exact, covering := map[string]bool{}, map[string]bool{}
-	for app := range s.Apps() {
-		if !control.Reaches(token, app.Name) {
-			for _, host := range model.Hosts(app.Routes) {
-				exact[host], covering[wildcardOver(host)] = true, true
-			}
-		}
-	}
-	for _, m := range manifests {
-		if m.GetTls() == nil {
-			continue
-		}
-		members := max(m.GetInstances(), s.App(m.Name).GetInstances(), 1)
-		for _, host := range model.Hosts(slices.Concat(m.Routes, m.Spec.MemberRoutes(m.Name, min(members, model.MaxMembers)))) {
-			if (exact[host] || exact[wildcardOver(host)] || covering[host]) && !proto.Equal(control.HostTLS(s, host), m.Tls) {
-				return fail(connect.CodePermissionDenied, fmt.Sprintf(
-					"%s cannot choose the certificate of %s, which also serves an app that this token does not reach; apply it once with a token that reaches both",
-					m.Name, model.Quote(host)))
-			}
-		}
-	}
-	return nil
-}
-
-func wildcardOver(host string) string {
-	_, parent, _ := strings.Cut(host, ".")
-	return "*." + parent
 }

@@ -45,7 +45,10 @@ var (
 	namesNoApp = filtered
 
 	ownApp = about(func(s *state.Snapshot, token *model.Token, r appRequest) error {
-		return checkApp(s, token, r.GetApp())
+		if err := checkApp(s, token, r.GetApp()); err != nil {
+			return err
+		}
+		return checkCommandTLS(s, token, r)
 	})
 	ownAppOrAll = about(func(_ *state.Snapshot, token *model.Token, r appRequest) error {
 		if r.GetApp() == "" {
@@ -62,14 +65,14 @@ var (
 				return err
 			}
 		}
-		return cmp.Or(checkRoutes(s, token, r.GetManifests()), checkHostTLS(s, token, r.GetManifests()))
+		return cmp.Or(checkRoutes(s, token, r.GetManifests()), checkAppliedTLS(s, token, r.GetManifests()))
 	})
 	ownRollback = about(func(s *state.Snapshot, token *model.Token, r *apiv1.RollbackRequest) error {
 		if err := checkApp(s, token, r.App); err != nil {
 			return err
 		}
 		revision, _ := control.RollbackTarget(s, s.App(r.App), r.Revision) // The command refuses one that is not there.
-		return checkReferences(s, token, revision.GetSpec())
+		return cmp.Or(checkReferences(s, token, revision.GetSpec()), checkCommandTLS(s, token, r))
 	})
 	ownExec = about(func(s *state.Snapshot, token *model.Token, r *apiv1.ExecRequest) error {
 		if r.GetStart() == nil {

@@ -21,8 +21,7 @@ func (s *service) SetSecret(ctx context.Context, r *apiv1.SetSecretRequest) (*ap
 		return nil, err
 	}
 	// The answer names the apps that keep the old value, and routers take the new one at once.
-	users := slices.DeleteFunc(control.SecretUsers(s.writer.Snapshot())[r.Name], func(u control.SecretUser) bool { return u.Spec == nil })
-	apps := appsAmong(users, callerOf(ctx).token)
+	apps := appsAmong(withProcesses(control.SecretUsers(s.writer.Snapshot())[r.Name]), callerOf(ctx).token)
 	return &apiv1.SetSecretResponse{Secret: secretView(secret, apps), Unchanged: !changed}, nil
 }
 
@@ -71,20 +70,27 @@ func appsAmong(users []control.SecretUser, token *model.Token) (apps []string) {
 }
 
 // ownSecrets holds a deploy token, and a read token that is limited to apps, to the secrets that its apps
-// already use. A refusal is the same whether or not the secret exists.
+// already use. One that they have only in tls goes to no process, so it may stay there and be set, but not be
+// read. A refusal is the same whether or not the secret exists.
 func ownSecrets(s *state.Snapshot, token *model.Token, request any) error {
 	if token.Access != model.Access_ACCESS_DEPLOY && len(token.Apps) == 0 {
 		return nil
 	}
-	uses, sets := secretsOf(s, request)
-	if len(uses)+len(sets) == 0 {
+	uses, serves, sets := secretsOf(s, request)
+	if len(uses)+len(serves)+len(sets) == 0 {
 		return nil
 	}
 	users := control.SecretUsers(s)
-	for _, name := range slices.Concat(uses, sets) {
+	for _, name := range slices.Concat(uses, serves, sets) {
 		if len(appsAmong(users[name], token)) == 0 {
 			return fail(connect.CodePermissionDenied, fmt.Sprintf(
 				"this token reaches only the secrets that its apps already use, and %s is not one; an admin token must set a secret and first give it to an app", model.Quote(name)))
+		}
+	}
+	for _, name := range uses {
+		if len(appsAmong(withProcesses(users[name]), token)) == 0 {
+			return fail(connect.CodePermissionDenied, fmt.Sprintf(
+				"this token's apps use %s only in tls, so it can neither read it nor give it to a process; that needs an admin token", name))
 		}
 	}
 	for _, name := range sets {
@@ -92,12 +98,17 @@ func ownSecrets(s *state.Snapshot, token *model.Token, request any) error {
 			return fail(connect.CodePermissionDenied, fmt.Sprintf("%s is also used outside this token's apps; changing it needs a token that reaches all its users", name))
 		}
 	}
-	return nil
+	return checkPairs(s, token, sets)
 }
 
-// secretsOf lists the secrets that a request would read or hand to a process, and those that it would change.
+// withProcesses leaves out the users that only serve HTTPS with a secret.
+func withProcesses(users []control.SecretUser) []control.SecretUser {
+	return slices.DeleteFunc(slices.Clone(users), func(u control.SecretUser) bool { return u.Spec == nil })
+}
+
+// secretsOf lists the secrets that a request would read or hand to a process, serve HTTPS with, and change.
 // It leaves out those that are generated for the very app that gets them.
-func secretsOf(s *state.Snapshot, request any) (uses, sets []string) {
+func secretsOf(s *state.Snapshot, request any) (uses, serves, sets []string) {
 	switch r := request.(type) {
 	case *apiv1.SetSecretRequest:
 		sets = []string{r.Name}
@@ -115,13 +126,13 @@ func secretsOf(s *state.Snapshot, request any) (uses, sets []string) {
 			uses = append(uses, slices.DeleteFunc(m.GetSpec().Secrets(), func(name string) bool {
 				return slices.Contains(m.GeneratedSecrets, name) && (s.Secret(name) == nil || s.Secret(name).GeneratedFor == m.Name)
 			})...)
-			uses = append(uses, m.GetTls().Secrets()...)
+			serves = append(serves, m.GetTls().Secrets()...)
 		}
 		for _, given := range r.GetSecrets() {
 			sets = append(sets, given.GetName())
 		}
 	}
-	return uses, sets
+	return uses, serves, sets
 }
 
 // changedSecrets names the given secrets that differ from the stored ones. A token that may not see values
