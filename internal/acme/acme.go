@@ -7,6 +7,7 @@ package acme
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"sync"
@@ -20,6 +21,7 @@ import (
 )
 
 const (
+	defaultCA = certmagic.LetsEncryptProductionCA
 	// mostAtOnce bounds the hosts for which a CA is being called.
 	mostAtOnce = 8
 	// adviceEvery is how often a CA is asked whether a certificate should be renewed early.
@@ -64,6 +66,7 @@ func Run(ctx context.Context, writer *state.Writer, controller *control.Controll
 	for ctx.Err() == nil {
 		update := writer.Since(nil)
 		again, err := controller.TendCertificates(ctx, update.Snapshot)
+		err = errors.Join(err, controller.RememberCA(ctx, update.Snapshot, c.Account))
 		wait := k.callDue(ctx, update.Snapshot)
 		if err != nil {
 			wait = storePause // The writer has logged it.
@@ -107,13 +110,9 @@ func concerns(update state.Update) bool {
 
 // callDue begins the orders and the questions that are due, and says how long it is until the next.
 func (k *keeper) callDue(ctx context.Context, s *state.Snapshot) time.Duration {
-	ordering, wait, now := control.OrderingAt(s, k.Account), longestWait, time.Now()
-	if !ordering.HTTPS {
+	flags, wait, now := control.OrderingAt(s, k.Account), longestWait, time.Now()
+	if !flags.HTTPS {
 		return wait
-	}
-	// Giving an address is how an operator agrees to the public CA's terms.
-	if ordering.URL == "" && ordering.Email != "" {
-		ordering.URL = certmagic.LetsEncryptProductionCA
 	}
 	for host, at := range k.advised {
 		if now.Sub(at) >= adviceEvery {
@@ -125,6 +124,7 @@ func (k *keeper) callDue(ctx context.Context, s *state.Snapshot) time.Duration {
 		if k.busy[c.Host] || !control.HostTLS(s, c.Host).GetAuto() {
 			continue
 		}
+		ordering := flags.For(c, defaultCA)
 		at := control.OrderTime(c, ordering.Account)
 		if !at.After(now) {
 			k.call(c.Host, func() { k.order(ctx, c.Host, ordering) })
@@ -136,7 +136,7 @@ func (k *keeper) callDue(ctx context.Context, s *state.Snapshot) time.Duration {
 		}
 	}
 	for _, c := range toAsk {
-		k.call(c.Host, func() { k.takeAdvice(ctx, c, ordering) })
+		k.call(c.Host, func() { k.takeAdvice(ctx, c, flags.For(c, defaultCA)) })
 	}
 	return wait
 }

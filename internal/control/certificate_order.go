@@ -24,6 +24,9 @@ const (
 	// The pause after a failed order grows fourfold. CAs limit a host's failures by the hour.
 	firstOrderPause   = time.Minute
 	longestOrderPause = time.Hour
+
+	// chosenCAFile lies among certmagic's files, whose paths all have a folder.
+	chosenCAFile = "chosen-ca"
 )
 
 // Account is with whom certificates are ordered.
@@ -51,16 +54,36 @@ type Ordering struct {
 	Account
 	// HTTP and HTTPS say whether a live router takes that.
 	HTTP, HTTPS bool
+
+	// chosen is the last URL that a flag gave, though the process that had it may be away.
+	chosen string
 }
 
 // OrderingAt fills in what the leader's own flags leave open from those of the routers.
 func OrderingAt(s *state.Snapshot, own Account) Ordering {
-	o := Ordering{Account: own}
+	o := Ordering{Account: own, chosen: string(s.AcmeFile(chosenCAFile).GetFile())}
 	for _, r := range liveRouters(s) {
 		o.URL, o.Email = cmp.Or(o.URL, r.AcmeUrl), cmp.Or(o.Email, r.AcmeEmail)
 		o.HTTP, o.HTTPS = o.HTTP || r.Address != "", o.HTTPS || takesHTTPS(r)
 	}
 	return o
+}
+
+// For settles a host's CA where no flag names one now. Giving an address is how an operator agrees to the public
+// CA's terms, but that CA is only for a cluster that has never had another: it would publish private names.
+func (o Ordering) For(c *model.Certificate, public string) Ordering {
+	if o.URL == "" && o.Email != "" {
+		o.URL = cmp.Or(o.chosen, c.Ca, public)
+	}
+	return o
+}
+
+// RememberCA stores the URL that the flags give at a snapshot, if it is a new one.
+func (c *Controller) RememberCA(ctx context.Context, s *state.Snapshot, own Account) error {
+	if o := OrderingAt(s, own); o.URL != "" && o.URL != o.chosen {
+		return c.PutAcmeFile(ctx, chosenCAFile, []byte(o.URL))
+	}
+	return nil
 }
 
 // OrderTime says when a host with `tls: auto` needs its next order. The zero time is at once.
