@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,7 +32,7 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 	type key struct{ path, manifest string }
 	trees, sources := map[key]*sourcetree.Tree{}, map[*sourcetree.Tree]*model.Source{}
 	var all []hashed
-	var warnings []string
+	var warnings, notes []string
 	for _, folder := range bundle.Folders {
 		k := key{folder.Path, folder.Manifest}
 		if trees[k] == nil {
@@ -39,7 +40,11 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 			if err != nil {
 				return nil, sourceFailure(ctx, folder, err)
 			}
+			if at := slices.IndexFunc(bundle.SecretFiles, tree.Has); at >= 0 {
+				return nil, sourceFailure(ctx, folder, fmt.Errorf("%q holds secrets and would be uploaded with it; list it in %s", bundle.SecretFiles[at], sourcetree.IgnoreFile))
+			}
 			trees[k], warnings = tree, slices.Concat(warnings, strayRules(folder, bundle.Folders), leftOutWarnings(folder, tree.LeftOut))
+			notes = append(notes, manifestNotes(folder, tree.Manifests)...)
 		}
 		all = append(all, hashed{Folder: folder, tree: trees[k]})
 	}
@@ -56,6 +61,9 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 	}
 	for _, warning := range warnings {
 		s.warn(warning)
+	}
+	for _, note := range notes {
+		s.note(note)
 	}
 	return all, nil
 }
@@ -82,6 +90,19 @@ func leftOutWarnings(folder manifest.Folder, reasons []string) []string {
 		warnings = append(warnings, fmt.Sprintf("%s: source: and so are %d more", folder.Place(), len(reasons)-most))
 	}
 	return warnings
+}
+
+// manifestNotes tells of a guess that no rule of the user's stands behind.
+func manifestNotes(folder manifest.Folder, paths []string) []string {
+	const most = 5
+	if len(paths) == 0 {
+		return nil
+	}
+	names := strings.Join(each(paths[:min(len(paths), most)], strconv.Quote), ", ")
+	if len(paths) > most {
+		names += fmt.Sprintf(" and %d more", len(paths)-most)
+	}
+	return []string{fmt.Sprintf("%s: source: manifests are left out: %s", folder.Place(), names)}
 }
 
 func sourceFailure(ctx context.Context, folder manifest.Folder, err error) error {

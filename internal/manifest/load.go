@@ -40,6 +40,8 @@ const stdinName = "stdin"
 type Bundle struct {
 	Apps    []*model.Manifest
 	Secrets []*model.GivenSecret
+	// SecretFiles has the paths of the files that gave them.
+	SecretFiles []string
 	// Folders has an entry for each app with a source.
 	Folders []Folder
 	// Warnings names each thing that is ignored, in a line that is safe to print.
@@ -72,7 +74,7 @@ func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, erro
 	}
 	l.warnOfUnused()
 	slices.SortStableFunc(l.warnings, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
-	bundle := Bundle{Apps: l.apps, Secrets: l.secrets, Folders: l.folders}
+	bundle := Bundle{Apps: l.apps, Secrets: l.secrets, SecretFiles: l.secretFiles, Folders: l.folders}
 	for _, warning := range l.warnings {
 		bundle.Warnings = append(bundle.Warnings, warning.String())
 	}
@@ -86,6 +88,7 @@ type loader struct {
 	apps          []*model.Manifest
 	names, routes map[string]place
 	secrets       []*model.GivenSecret
+	secretFiles   []string
 	folders       []Folder
 	objects       map[objectName]*object
 	// deferred reads the apps that may refer to objects in later documents.
@@ -121,8 +124,7 @@ func (l *loader) loadFolder(folder string) {
 	}
 	entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
 		// Editors and archivers leave hidden files that end in .yaml too.
-		return entry.IsDir() || strings.HasPrefix(entry.Name(), ".") ||
-			!slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(entry.Name())))
+		return entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !hasManifestName(entry.Name())
 	})
 	if len(entries) == 0 {
 		l.report(place{file: folder}, "the folder has no *.yaml, *.yml or *.json file", "name a file, or the folder that holds them")
@@ -132,6 +134,10 @@ func (l *loader) loadFolder(folder string) {
 	}
 }
 
+func hasManifestName(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+}
+
 func (l *loader) loadFile(path, folder string) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -139,7 +145,10 @@ func (l *loader) loadFile(path, folder string) {
 		return
 	}
 	defer file.Close()
-	l.read(path, folder, file)
+	secrets := len(l.secrets)
+	if l.read(path, folder, file); len(l.secrets) > secrets {
+		l.secretFiles = append(l.secretFiles, path)
+	}
 }
 
 func (l *loader) unreadable(file string, err error) {

@@ -33,7 +33,8 @@ type rule struct {
 // rules are those that hold in one folder. The last that matches decides.
 type rules []rule
 
-func (all rules) ignore(path string, isFolder bool) bool {
+// ignore also reports whether a rule says so, which may be one that brings the path back.
+func (all rules) ignore(path string, isFolder bool) (ignored, ruled bool) {
 	name := path[strings.LastIndexByte(path, '/')+1:]
 	for _, r := range slices.Backward(all) {
 		subject := name
@@ -41,10 +42,10 @@ func (all rules) ignore(path string, isFolder bool) bool {
 			subject = path[len(r.base):]
 		}
 		if (isFolder || !r.onlyFolders) && r.pattern.MatchString(subject) {
-			return !r.brings
+			return !r.brings, true
 		}
 	}
-	return false
+	return false, false
 }
 
 // with adds the rules of the ignore file in the folder base. Its errors start with that file's path.

@@ -28,7 +28,7 @@ func (t *Tree) Hash(ctx context.Context, progress Progress) (*model.Source, erro
 	if err != nil {
 		return nil, err
 	}
-	again, err := Scan(ctx, t.folder, t.manifest, t.limits)
+	again, err := Scan(ctx, t.folder, t.namedIn, t.limits)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@
 // The archive is a tar file that depends only on the folder's paths, contents, executable bits and links. Its
 // digest is taken before compression. No archive is ever held in memory or left on disk.
 //
-// It imports model and runner/archive.
+// It imports model, manifest and runner/archive.
 package source
 
 import (
@@ -21,6 +21,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/archive"
 )
@@ -37,9 +38,11 @@ type Tree struct {
 	Bytes int64
 	// LeftOut says what is not in it although no rule asked for that, and why.
 	LeftOut []string
+	// Manifests has the paths that are not in it because they look like manifests.
+	Manifests []string
 
-	folder, manifest string
-	limits           archive.Limits
+	folder, namedIn string
+	limits          archive.Limits
 	// entries has each folder before what it holds, and those in the order of their names' bytes.
 	entries []entry
 }
@@ -62,9 +65,10 @@ func stampOf(info fs.FileInfo) stamp {
 	return stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano(), info.Mode()&0o100 != 0}
 }
 
-// Scan lists a folder, and reads only its ignore files. Manifest is the file that names the folder, if any.
-// It is left out, so that a change to an app's count or routes is no change to its source.
-func Scan(ctx context.Context, folder, manifest string, limits archive.Limits) (*Tree, error) {
+// Scan lists a folder, and reads only its ignore files and what may be manifests. Those are left out, so that a
+// change to an app's count or routes is no change to any source. So is namedIn, the file that names the folder,
+// if there is one, whatever it is called.
+func Scan(ctx context.Context, folder, namedIn string, limits archive.Limits) (*Tree, error) {
 	info, err := os.Stat(folder)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -76,9 +80,9 @@ func Scan(ctx context.Context, folder, manifest string, limits archive.Limits) (
 	case isDataFolder(folder):
 		return nil, errors.New("it is a data folder of belay, with its keys; keep the app's files in another")
 	}
-	t := &Tree{folder: folder, manifest: manifest, limits: limits}
+	t := &Tree{folder: folder, namedIn: namedIn, limits: limits}
 	usual, _ := rules(nil).with("", []byte(".git\n"+IgnoreFile)) // These are well formed.
-	if path, inside := pathWithin(folder, manifest); inside && manifest != "" {
+	if path, inside := pathWithin(folder, namedIn); inside && namedIn != "" {
 		usual = append(usual, literal(path))
 	}
 	if err := t.walk(ctx, "", usual); err != nil {
@@ -92,6 +96,13 @@ func Scan(ctx context.Context, folder, manifest string, limits archive.Limits) (
 		return nil, fmt.Errorf("it has no file to upload; build it first, or check the path and %s", IgnoreFile)
 	}
 	return t, t.checkLinks()
+}
+
+// Has reports whether a file's content is in the tree.
+func (t *Tree) Has(file string) bool {
+	file, err := filepath.EvalSymlinks(file)
+	path, inside := pathWithin(t.folder, file)
+	return err == nil && inside && slices.ContainsFunc(t.entries, func(e entry) bool { return e.path == path })
 }
 
 // pathWithin gives a file's path from a folder, however each of them is reached.
@@ -135,8 +146,11 @@ func (t *Tree) walk(ctx context.Context, base string, inherited rules) error {
 	}
 	for _, child := range children {
 		path := base + child.Name()
-		switch {
-		case own.ignore(path, child.IsDir()):
+		switch ignored, ruled := own.ignore(path, child.IsDir()); {
+		case ignored:
+		// Once over the limit, the walk goes on only to find the largest paths.
+		case !ruled && uint64(t.Bytes) <= t.limits.Bytes && manifest.Recognise(t.absolute(path)):
+			t.Manifests = append(t.Manifests, path)
 		case child.IsDir() && isDataFolder(t.absolute(path)):
 			t.LeftOut = append(t.LeftOut, quote(path)+" is a data folder of belay")
 		case child.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:

@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -226,5 +227,37 @@ func TestVerifyTakesOnlyTheNamedArchive(t *testing.T) {
 	broken := io.MultiReader(bytes.NewReader(good[:20]), iotest.ErrReader(io.ErrClosedPipe))
 	if err := Verify(t.Context(), broken, source); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestManifestsAreLeftOutAndTheAppsOwnDataIsNot(t *testing.T) {
+	const app, secret = "name: web\ncommand: [./serve]\n", "apiVersion: v1\nkind: Secret\nmetadata: {name: db}\n"
+	kept := map[string]string{
+		"package.json":  `{"name": "web", "version": "1.0.0", "source": "index.js"}`,
+		"config.yaml":   app + "colour: red",
+		"people.json":   `[{"name": "a", "image": "a.png"}]`,
+		"person.yaml":   "name: a\nimage: a.png\ntags: [staff]",
+		"mixed.yaml":    secret + "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}",
+		"broken.yaml":   app + "---\nname: [",
+		"empty.yaml":    "",
+		"example.txt":   app,
+		"wanted.yaml":   app,
+		"dir.yaml/file": "",
+		"dangling.yaml": "-> nothing",
+	}
+	dir := folderOf(t, kept)
+	for path, content := range map[string]string{
+		IgnoreFile:      "!wanted.yaml",
+		"a/b/deep.YML":  "\ufeff# The worker\r\n---\r\ninstances: ${var.count}\r\nname: worker\r\ncommand: ./work\r\n",
+		"db.json":       `{"kind": "StatefulApp", "name": "db", "image": "db:1", "volume": {}}`,
+		"both.yaml":     secret + "---\n" + app,
+		"list.json":     `{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Secret", "metadata": {}}]}`,
+		".secrets.yaml": secret,
+		"link.yaml":     "-> both.yaml",
+	} {
+		write(t, dir, path, content)
+	}
+	if got, want := filesOf(scan(t, dir)), slices.Sorted(maps.Keys(kept)); !slices.Equal(got, want) {
+		t.Errorf("it has %q, want %q", got, want)
 	}
 }
