@@ -61,6 +61,10 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 				return err
 			}
 			gating := mayGate(tx.Snapshot, manifests)
+			var before []*model.App
+			if gating {
+				before = slices.Collect(tx.Apps())
+			}
 			for _, manifest := range manifests {
 				if err := c.checkManifest(tx, manifest); err != nil {
 					return err
@@ -72,15 +76,17 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 				changes = append(changes, c.apply(tx, manifest, gating))
 			}
 			// Only now, so that one apply can move a route from one app to another, and its apps can refer to each other.
-			for i, manifest := range manifests {
-				if err := cmp.Or(checkRoutes(tx.Snapshot, tx.App(manifest.Name)), checkTLS(tx, tx.App(manifest.Name)), c.checkReferences(tx, manifest.Name, changes[i].Before.GetSpec())); err != nil {
+			for _, manifest := range manifests {
+				if err := cmp.Or(checkRoutes(tx.Snapshot, tx.App(manifest.Name)), checkTLS(tx, tx.App(manifest.Name)), c.referApp(tx, manifest.Name)); err != nil {
 					return err
 				}
 			}
-			if !gating {
-				return nil
+			if gating {
+				if err := cmp.Or(c.arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, before, changes)); err != nil {
+					return err
+				}
 			}
-			return cmp.Or(c.arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, changes))
+			return checkPortsKept(tx, changes)
 		})
 		return changes, err
 	})

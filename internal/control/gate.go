@@ -106,29 +106,6 @@ func (c *Controller) arrangeGates(tx *state.Tx, changes []Change) error {
 	return nil
 }
 
-// checkGatedRoutes refuses to move a route that is being served to an app that may be without instances for as
-// long as a release takes, and for good if that fails.
-func checkGatedRoutes(s *state.Snapshot, changes []Change) error {
-	served := map[string]string{}
-	for _, change := range changes {
-		if name := change.After.Name; len(change.Before.GetRoutes()) > 0 && TaskWorld(s).Serves(name) {
-			for _, route := range change.Before.Routes {
-				served[route.Text()] = name
-			}
-		}
-	}
-	for _, change := range changes {
-		name := change.After.Name
-		for _, route := range change.After.Routes {
-			if from := served[route.Text()]; from != "" && from != name && s.App(name).Admitted() == 0 {
-				return refuse(Conflict, "%s cannot take the route %s from %s yet, since it has no instance until a release has succeeded; apply it without the route first",
-					name, route.Text(), from)
-			}
-		}
-	}
-	return nil
-}
-
 // tendGate takes the step that is due for an app that waits for releases.
 func (c *Controller) tendGate(tx *state.Tx, app *model.App) {
 	verdict := tasks.Judge(TaskWorld(tx.Snapshot), app)
@@ -163,7 +140,7 @@ func (c *Controller) openGate(tx *state.Tx, app *model.App) {
 }
 
 func failGate(tx *state.Tx, app *model.App, failure *model.Crash) {
-	back, meanwhile := tasks.Fallback(app), app.Admitted()
+	back, meanwhile := tasks.Fallback(app, revisionServes(tx.Snapshot, app.Name, app.GoodRevision)), app.Admitted()
 	app = proto.CloneOf(app)
 	dropGate(tx, app, failure.Reason)
 	message, kinds := failure.Reason, []model.OperationKind{kindDeploy}
@@ -182,6 +159,17 @@ func failGate(tx *state.Tx, app *model.App, failure *model.Crash) {
 	putRouted(tx, app)
 	failure.Time = timestamppb.New(tx.Now)
 	recordFailure(tx, app.Name, failure, message, kinds...)
+}
+
+func revisionServes(s *state.Snapshot, app string, number int32) bool {
+	for slot := range s.Slots(app) {
+		for instance := range slot.Serving() {
+			if instance.Revision == number {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // checkAdmitted refuses a command that needs a revision which instances may have.

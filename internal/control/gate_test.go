@@ -136,6 +136,8 @@ func (s *stack) perform(verb string, args []string) {
 		s.began(s.Rollback(s.ctx, args[0], s.number(args[1])))
 	case "delete":
 		s.began(s.ForceDelete(s.ctx, args[0], s.now().App(args[0]).Id))
+	case "remove":
+		s.began(s.Delete(s.ctx, args[0], ""))
 	case "pause", "resume":
 		must(s.SetPaused(s.ctx, args[0], verb == "pause"))(s.world)
 	default:
@@ -193,9 +195,12 @@ func (s *stack) write(name string, settings []string) {
 		case "n":
 			m.Instances = new(s.number(value))
 		case "route":
-			if m.Routes = nil; value != "" {
-				m.Routes = []*model.Route{{Host: value}}
+			m.Routes = nil
+			for text := range strings.FieldsSeq(strings.ReplaceAll(value, ",", " ")) {
+				m.Routes = append(m.Routes, must(model.ParseRoute(text))(s.world))
 			}
+		case "port":
+			spec.ExtraPorts = strings.Fields(value)
 		case "memory":
 			spec.Memory = must(model.ParseSize(value))(s.world)
 		case "stateful":

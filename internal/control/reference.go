@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/tasks"
 )
 
 // refer makes the internal endpoints that a spec needs, or refuses it if it refers to what is not there.
@@ -56,17 +57,49 @@ func offersPort(s *state.Snapshot, app *model.App, port string) bool {
 	return !app.Deleted && slices.Contains(s.Revision(app.Name, app.Revision).GetSpec().PortNames(), port)
 }
 
-// checkReferences is refer for an app that a command has stored, and refuses to take from it a port that it
-// had before and that is still wanted.
+// referApp is refer for an app that a command has stored.
+func (c *Controller) referApp(tx *state.Tx, name string) error {
+	return cmp.Or(checkCompanion(tx.Snapshot, name), c.refer(tx, name, tx.Revision(name, tx.App(name).Revision).Spec))
+}
+
+// checkReferences is referApp and checkPorts for an app that changes alone.
 func (c *Controller) checkReferences(tx *state.Tx, name string, before *model.Spec) error {
-	app := tx.App(name)
-	if err := cmp.Or(checkCompanion(tx.Snapshot, name), c.refer(tx, name, tx.Revision(name, app.Revision).Spec)); err != nil {
-		return err
+	return cmp.Or(c.referApp(tx, name), checkPorts(tx, tx.App(name), before, set{name: true}))
+}
+
+// checkPortsKept is checkPorts for the apps of an apply, once they have their gates.
+func checkPortsKept(tx *state.Tx, changes []Change) error {
+	together := set{}
+	for _, change := range changes {
+		together[change.After.Name] = true
 	}
+	for _, change := range changes {
+		if err := checkPorts(tx, tx.App(change.After.Name), change.Before.GetSpec(), together); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkPorts refuses to take from an app a port that it had before and that is still wanted. The older revision of an
+// app that changes together with it does not count, unless a release could keep that one after the port has gone.
+func checkPorts(tx *state.Tx, app *model.App, before *model.Spec, together set) error {
 	for _, port := range before.GetExtraPorts() {
-		if by := WantedBy(tx.Snapshot, model.Reference{App: name, Port: port}); len(by) > 0 && !offersPort(tx.Snapshot, app, port) {
+		if offersPort(tx.Snapshot, app, port) {
+			continue
+		}
+		reference := model.Reference{App: app.Name, Port: port}
+		if by := WantedBy(tx.Snapshot, reference); len(by) > 0 {
 			return refuse(Conflict, "%s cannot lose its port %s, which is referred to by %s; remove those references first, or apply the apps together",
-				name, port, referrerList(tx, by))
+				app.Name, port, referrerList(tx, by))
+		}
+		awaited := tasks.Releases(app)
+		by := slices.DeleteFunc(onStandby(tx.Snapshot, reference), func(name string) bool {
+			return together[name] && !slices.ContainsFunc(tasks.Releases(tx.App(name)), func(release string) bool { return !slices.Contains(awaited, release) })
+		})
+		if len(by) > 0 {
+			return refuse(Conflict, "%s cannot lose its port %s, which is referred to by an older revision of %s; let a deploy replace that first",
+				app.Name, port, referrerList(tx, by))
 		}
 	}
 	return nil
@@ -74,16 +107,26 @@ func (c *Controller) checkReferences(tx *state.Tx, name string, before *model.Sp
 
 // checkUnreferenced refuses to delete an app that another still wants.
 func checkUnreferenced(tx *state.Tx, app *model.App) error {
-	by := set{}
-	for e := range tx.InternalEndpoints(app.Name) {
-		for _, name := range WantedBy(tx.Snapshot, e.Reference()) {
-			by[name] = true
-		}
-	}
-	if delete(by, app.Name); len(by) == 0 || app.Deleted {
+	if app.Deleted {
 		return nil
 	}
-	return refuse(Conflict, "%s is referred to by %s; remove those references first, or add --force", app.Name, referrerList(tx, by.sorted()))
+	others := func(referrers func(*state.Snapshot, model.Reference) []string) []string {
+		by := set{}
+		for e := range tx.InternalEndpoints(app.Name) {
+			for _, name := range referrers(tx.Snapshot, e.Reference()) {
+				by[name] = true
+			}
+		}
+		delete(by, app.Name)
+		return by.sorted()
+	}
+	if by := others(WantedBy); len(by) > 0 {
+		return refuse(Conflict, "%s is referred to by %s; remove those references first, or add --force", app.Name, referrerList(tx, by))
+	}
+	if by := others(onStandby); len(by) > 0 {
+		return refuse(Conflict, "%s is referred to by an older revision of %s; let a deploy replace that first, or add --force", app.Name, referrerList(tx, by))
+	}
+	return nil
 }
 
 // referrerList names only apps that the caller's token reaches.
@@ -114,6 +157,16 @@ func WantedBy(s *state.Snapshot, reference model.Reference) (apps []string) {
 		}
 	}
 	return apps
+}
+
+// onStandby names the apps that have a reference in a revision which their instances or jobs keep for now.
+func onStandby(s *state.Snapshot, reference model.Reference) (apps []string) {
+	for r := range s.Referrers(reference) {
+		if r.Task == "" && slices.Contains(standby(s, s.App(r.App)), r.Revision) {
+			apps = append(apps, r.App)
+		}
+	}
+	return slices.Compact(apps)
 }
 
 // Holders names what runs a referrer's spec, or may yet although nobody wants it.

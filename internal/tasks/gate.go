@@ -150,10 +150,11 @@ func Releases(app *model.App) []string {
 	return names
 }
 
-// Fallback is the revision that an app returns to when its gate fails, or zero. Members do not go back
-// unasked, since their data may no longer suit an older one.
-func Fallback(app *model.App) int32 {
-	if app.Stateful || app.GoodRevision == 0 {
+// Fallback is the revision that an app returns to when its gate fails, or zero. That is the last released one, unless
+// the good one still serves. One that does not may be many releases behind, since an app without instances proves
+// nothing. Members do not go back unasked, since their data may no longer suit an older one.
+func Fallback(app *model.App, goodServes bool) int32 {
+	if app.Stateful || !goodServes {
 		return app.Gate.Meanwhile
 	}
 	return app.GoodRevision
