@@ -17,7 +17,7 @@ var advice = []struct{ keys, text string }{
 	{"labels label_file annotations", "belay has no labels; if a proxy read these, write routes and tls instead"},
 	{"logging log_driver log_opt", "read the app's output with `belay logs`"},
 	{"stdin_open tty attach", "use `belay exec -it` for a terminal"},
-	{"stop_signal", "belay stops an instance with SIGTERM, so have the program or a wrapper handle that"},
+	{"stop_signal", "belay stops an instance with its image's STOPSIGNAL, or else SIGTERM; set it in the image"},
 	{"init", "if the program needs an init, put one such as tini in the image's entrypoint"},
 	{"platform placement", "give cells a --tag, and list it in tags"},
 	{"pull_policy pull_refresh_after", "each apply pins the image that the tag stands for at that time"},

@@ -35,6 +35,8 @@ type service struct {
 	moved []*movedFile
 	// calls has the services that it has been given an address of.
 	calls map[*service]bool
+	// main is the port that becomes the main one once any is named, or 0 for the first that is.
+	main int32
 	// http has the ports that are known to speak HTTP.
 	http map[int32]bool
 }

@@ -35,7 +35,7 @@ func (c caller) callee(host string) *service {
 // reach returns the address of a callee's port, or with 0 of its likeliest one.
 func (c caller) reach(callee *service, port int32) address {
 	c.calls[callee] = true
-	port = cmp.Or(port, callee.usualPort(), callee.Spec.Image.Port, portNumber(callee.env["PORT"].text))
+	port = cmp.Or(port, callee.usualPort(), callee.Spec.Image.Port, callee.ownPort())
 	if port == 0 {
 		c.p.note(c.about, "the port of %[1]s is not known; unless its image exposes just one, give %[1]s a port", callee.Name)
 	}

@@ -24,6 +24,7 @@ func (s *service) runOnce() {
 	s.Instances = new(int32(0))
 	s.key.get("restart").takeIf("no", "false")
 	s.key.get("deploy", "restart_policy", "condition").takeIf("none")
+	// It stays the app's command too, which shows that the entrypoint takes one, so that tasks do not skip that.
 	command := s.Spec.Command
 	if entrypoint := s.Spec.Image.Entrypoint; command == nil && !entrypoint.Empty() {
 		command, s.Spec.Image.Entrypoint = entrypoint, &model.Command{}
@@ -33,12 +34,24 @@ func (s *service) runOnce() {
 		s.key.get("triggers").take()
 		s.p.note(s.about(nil), "nothing runs it, since only its image knows its command; write that as the app's release, or as one of its jobs")
 	case s.triggers != nil:
-		s.Spec.Command = nil
 		s.schedule(command)
+		if len(s.Spec.Jobs) > 0 {
+			s.p.note(s.about(nil), "a run is stopped after %s; give the job a timeout if it may take longer", taskTimeout())
+		}
 	default:
-		s.Spec.Command, s.Spec.Release = nil, command
+		s.Spec.Release = command
+		s.p.noteReleaseTimeout(s.about(nil))
 		s.fold()
 	}
+}
+
+// taskTimeout is how long a release or a job may take by default.
+func taskTimeout() string {
+	return fmt.Sprintf("%g minutes", model.WithDefaults(&model.Spec{Release: &model.Command{}}).ReleaseTimeout.AsDuration().Minutes())
+}
+
+func (j *job) noteReleaseTimeout(about subject) {
+	j.note(about, "the release is stopped after %s; set release_timeout if it may take longer", taskTimeout())
 }
 
 func (s *service) schedule(command *model.Command) {
@@ -61,8 +74,7 @@ func (s *service) schedule(command *model.Command) {
 // fold hands a release to the first waiter in whose surroundings it would run just the same.
 func (s *service) fold() {
 	for _, waiter := range s.waiters {
-		// A release cannot call its own app, which starts only after it.
-		if waiter.ends() || waiter.Spec.Release != nil || waiter.Spec.Stateful != nil || s.calls[waiter] || !runsAlike(s.Spec, waiter.Spec) {
+		if waiter.ends() || waiter.Spec.Release != nil || waiter.Spec.Stateful != nil || !runsAlike(s.Spec, waiter.Spec) || s.wouldAwaitFollower(waiter) {
 			continue
 		}
 		waiter.Spec.Release, s.folded = s.Spec.Release, true
@@ -76,6 +88,37 @@ func (s *service) fold() {
 		return
 	}
 	s.p.note(s.about(nil), "it became an app with only a release, which runs when that app changes; apps that are applied with it wait for it")
+}
+
+// wouldAwaitFollower reports whether, as a waiter's release, it would need a service that has to start after it.
+// A release has its app's references, and what those lead to is started before it.
+func (s *service) wouldAwaitFollower(waiter *service) bool {
+	callees := func(caller *service) []*service {
+		return slices.DeleteFunc(slices.Collect(maps.Keys(caller.calls)), func(callee *service) bool { return callee == caller })
+	}
+	needed := reachable(slices.Concat(callees(s), callees(waiter)), callees)
+	return reachable(slices.Collect(maps.Keys(needed)), (*service).dependencies)[s]
+}
+
+func (s *service) dependencies() (all []*service) {
+	for name := range s.config.DependsOn {
+		if first := s.p.hosts[name]; first != nil {
+			all = append(all, first)
+		}
+	}
+	return all
+}
+
+// reachable returns some services, and all that next leads to from them.
+func reachable(from []*service, next func(*service) []*service) map[*service]bool {
+	seen := map[*service]bool{}
+	for len(from) > 0 {
+		s := from[0]
+		if from = from[1:]; !seen[s] {
+			seen[s], from = true, append(from, next(s)...)
+		}
+	}
+	return seen
 }
 
 // runsAlike reports whether an app has all that a release was given.

@@ -52,7 +52,11 @@ func (s *service) usualPort() int32 {
 // port returns the name of one of the container's ports, which is empty for the main one. It adds one that is new.
 func (s *service) port(number int32) string {
 	image := s.Spec.Image
-	if image.Port = cmp.Or(image.Port, number); number == image.Port || number == 0 {
+	if number == 0 {
+		return ""
+	}
+	// Only now, since an app with a port is not ready until it listens, and a worker may have a PORT that it ignores.
+	if image.Port = cmp.Or(image.Port, s.main, number); number == image.Port {
 		return ""
 	}
 	name := fmt.Sprintf("p%d", number)
@@ -88,14 +92,7 @@ func (s *service) declarePorts() {
 			s.http[number] = s.http[number] || slices.Contains([]string{"http", "ws"}, strings.ToLower(port.AppProtocol))
 		}
 	}
-	own := portNumber(s.env["PORT"].text)
-	for _, fits := range []func(int32) bool{
-		func(n int32) bool { return n == own }, func(n int32) bool { return n == s.usualPort() }, s.speaksHTTP,
-	} {
-		if i := slices.IndexFunc(published, fits); i >= 0 && s.Spec.Image.Port == 0 {
-			s.port(published[i])
-		}
-	}
+	s.main = s.mainPort(published)
 	// Some room is left for those that only callers name.
 	const most = model.MaxExtraPorts / 2
 	for _, number := range published {
@@ -104,7 +101,7 @@ func (s *service) declarePorts() {
 		}
 	}
 	for _, k := range s.key.get("expose").items() {
-		if number := portNumber(strings.TrimSuffix(k.text(), "/tcp")); number != 0 && len(s.Spec.ExtraPorts) < most {
+		if number := exposedPort(k.text()); number != 0 && len(s.Spec.ExtraPorts) < most {
 			s.port(number)
 			k.take()
 		} else {
@@ -113,12 +110,44 @@ func (s *service) declarePorts() {
 	}
 }
 
+// mainPort picks the main port, or with 0 leaves it to the first that is named. belay sets PORT to it, so a service's
+// own PORT comes first. Only one that may be meant for another service, as in a shared env_file, gives way.
+func (s *service) mainPort(published []int32) int32 {
+	own, usual := s.ownPort(), s.usualPort()
+	if _, written := s.config.Environment["PORT"]; own != 0 && (s.declares(own) || written && usual == 0) {
+		return own
+	}
+	if slices.Contains(published, usual) {
+		return usual
+	}
+	if i := slices.IndexFunc(published, s.speaksHTTP); i >= 0 {
+		return published[i]
+	}
+	if usual != 0 {
+		return 0
+	}
+	return own
+}
+
+func (s *service) ownPort() int32 { return portNumber(s.env["PORT"].text) }
+
+// declares reports whether a port is in ports or expose.
+func (s *service) declares(number int32) bool {
+	return slices.ContainsFunc(s.config.Ports, func(port types.ServicePortConfig) bool { return isTCP(port) && int32(port.Target) == number }) ||
+		slices.ContainsFunc(s.config.Expose, func(text string) bool { return exposedPort(text) == number })
+}
+
+func exposedPort(text string) int32 { return portNumber(strings.TrimSuffix(text, "/tcp")) }
+
 func (s *service) speaksHTTP(port int32) bool { return s.http[port] || usualHTTP(port) }
 
 // route carries over what ports publishes, as far as it is the main port.
 func (s *service) route() {
 	if s.ends() {
 		return
+	}
+	if s.Spec.Image.Port == s.ownPort() && len(s.Spec.ExtraPorts) > 0 && !s.declares(s.ownPort()) {
+		s.p.note(s.aboutVariable("PORT"), "%d became the main port; change port if the app does not listen there", s.ownPort())
 	}
 	k := s.key.get("ports")
 	// A range has become many items, so the notes are gathered by what they say.

@@ -84,14 +84,14 @@ func (j *job) procfile(f file) ([]*app, error) {
 	names := j.appNames(processNames(processes))
 	var apps []*app
 	var web *app
-	var release *model.Command
+	var release *process
 	for _, p := range processes {
 		about := subject{place: p.at, key: p.name}
 		if lookalike := manifest.Lookalike(p.command); lookalike != nil {
 			j.note(about, "%s, and sh takes it as text", strings.Replace(lookalike.Cause, ", which YAML does not read as a quote", "", 1))
 		}
 		if p.is("release") {
-			release = &model.Command{Shell: p.command}
+			release = &p
 			continue
 		}
 		// An absolute path holds wherever the output goes. From its own folder, so does the dot.
@@ -116,7 +116,11 @@ func (j *job) procfile(f file) ([]*app, error) {
 	if web == nil {
 		web = apps[max(0, slices.IndexFunc(apps, func(a *app) bool { return a.Instances == nil }))]
 	}
-	web.Spec.Release = release
+	if release != nil {
+		web.Spec.Release = &model.Command{Shell: release.command}
+		j.noteReleaseTimeout(subject{place: release.at, key: release.name, app: web.Name})
+	}
+	j.noteUploadedEnv(f)
 	j.note(subject{place: f.at(0)}, "belay runs no buildpack: the folder is uploaded as it is, so build it first, and install its runtime on the cells")
 	return apps, nil
 }
@@ -138,7 +142,7 @@ func (j *job) noteRenamed(about subject, written string) {
 // procfileEnv reads the files of --env-file. A .env is not read unasked, since it is for a developer's own machine.
 func (j *job) procfileEnv(f file) (map[string]string, error) {
 	if beside := filepath.Join(f.folder, ".env"); len(j.EnvFiles) == 0 && exists(beside) {
-		j.note(subject{place: f.at(0), key: ".env"}, dropped+"pass it as --env-file to give the apps its variables, and keep it out of the upload with .belayignore")
+		j.note(subject{place: f.at(0), key: ".env"}, dropped+"pass it as --env-file to give the apps its variables")
 	}
 	values := variables{}
 	for _, path := range j.EnvFiles {
@@ -155,4 +159,22 @@ func (j *job) procfileEnv(f file) (map[string]string, error) {
 		j.setEnv(subject{place: values[name].from, key: name}, spec, name, values[name].text)
 	}
 	return spec.Env, nil
+}
+
+// noteUploadedEnv names the env files in a Procfile's folder, which are likely to hold secrets.
+func (j *job) noteUploadedEnv(f file) {
+	for _, path := range append([]string{filepath.Join(f.folder, ".env")}, j.EnvFiles...) {
+		if name, err := filepath.Rel(resolved(f.folder), resolved(path)); err == nil && filepath.IsLocal(name) && exists(path) {
+			j.note(subject{place: f.at(0), key: name}, "it is uploaded with the folder, secrets and all, unless .belayignore lists it")
+		}
+	}
+}
+
+// resolved returns an absolute path without links, or nothing if there is no such file.
+func resolved(path string) string {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		path, _ = filepath.EvalSymlinks(path)
+	}
+	return path
 }
