@@ -75,21 +75,27 @@ func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, 
 				}
 				changes = append(changes, c.apply(tx, manifest, gating))
 			}
-			// Only now, so that one apply can move a route from one app to another, and its apps can refer to each other.
-			for _, manifest := range manifests {
-				if err := cmp.Or(checkRoutes(tx.Snapshot, tx.App(manifest.Name)), checkTLS(tx, tx.App(manifest.Name)), c.referApp(tx, manifest.Name)); err != nil {
-					return err
-				}
-			}
-			if gating {
-				if err := cmp.Or(c.arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, before, changes)); err != nil {
-					return err
-				}
-			}
-			return checkPortsKept(tx, changes)
+			return c.relate(tx, before, changes, gating)
 		})
 		return changes, err
 	})
+}
+
+// relate settles what the apps of an apply have to do with others. It comes after all are stored, so that one apply
+// can move a route from one app to another, and its apps can refer to each other.
+func (c *Controller) relate(tx *state.Tx, before []*model.App, changes []Change, gating bool) error {
+	for _, change := range changes {
+		app := tx.App(change.After.Name)
+		if err := cmp.Or(checkRoutes(tx.Snapshot, app), checkTLS(tx, app), c.referApp(tx, app.Name)); err != nil {
+			return err
+		}
+	}
+	if gating {
+		if err := cmp.Or(c.arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, before, changes)); err != nil {
+			return err
+		}
+	}
+	return checkPortsKept(tx, changes)
 }
 
 // canonical validates manifests, and returns them in the form in which equal ones compare equal.
