@@ -5,7 +5,7 @@
 // likely fix, with nothing in them that a terminal would act on. Time and memory are bounded whatever the
 // input.
 //
-// It imports only model, and the compilers under apps, of belay's packages.
+// It imports only model, runner/registry and the compilers under apps, of belay's packages.
 package manifest
 
 import (
