@@ -68,12 +68,12 @@ func web(_ context.Context, db *pgxpool.Pool) error {
 }
 
 func work(ctx context.Context, db *pgxpool.Pool) error {
-	for range time.Tick(time.Second) {
+	for ticks := time.Tick(time.Second); ctx.Err() == nil; <-ticks {
 		if _, err := db.Exec(ctx, `UPDATE orders SET shipped = true WHERE NOT shipped`); err != nil {
 			log.Print(err)
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 func report(ctx context.Context, db *pgxpool.Pool) error {

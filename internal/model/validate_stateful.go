@@ -32,11 +32,12 @@ func (v *validator) stateful(m *Manifest) {
 	if spec.Surge > 0 {
 		v.refuse("surge", inTurn, "a StatefulApp has no handovers")
 	}
-	if s.Volume == "/" {
+	switch {
+	case s.Volume == "/":
 		v.refuse("volume", "name a folder such as /var/lib/db", "a volume cannot be the root")
-	} else if s.Volume == "/belay" || strings.HasPrefix(s.Volume, "/belay/") {
+	case s.Volume == "/belay" || strings.HasPrefix(s.Volume, "/belay/"):
 		v.refuse("volume", "name a folder such as /var/lib/db", "a container has belay's own files under /belay")
-	} else if s.Volume != "" {
+	case s.Volume != "":
 		v.add("volume", checkDir(s.Volume))
 	}
 	v.memberNames(m)
