@@ -159,7 +159,8 @@ func (x *exchange) beginAnswer() {
 	x.interim.Lock()
 	x.answered = true
 	x.interim.Unlock()
-	if x.retiring.Load() {
+	// A balancer that passes TCP on, as it must for HTTPS, can only move a client that connects again.
+	if x.retiring.Load() || x.health != nil && x.health.drained.Load() {
 		x.w.Header().Set("Connection", "close") // In HTTP/2 this becomes a GOAWAY.
 	}
 	if x.upload != nil && !x.upload.answer() {

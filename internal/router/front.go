@@ -18,8 +18,6 @@ var errStopping = errors.New("the router stopped before the request ended")
 type front struct {
 	*door
 	proxy *proxy
-	// health is nil if no load balancer checks.
-	health *Health
 	// loaded is closed once there is a table.
 	loaded <-chan struct{}
 	// Each request holds open for reading. stop takes it for good.
@@ -59,9 +57,9 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer f.open.RUnlock()
-	if f.health != nil {
-		f.health.beginRequest()
-		defer f.health.endRequest()
+	if health := f.proxy.health; health != nil {
+		health.beginRequest()
+		defer health.endRequest()
 	}
 	if !f.awaitTable() {
 		noTable.write(w, isGRPC(r.Header))

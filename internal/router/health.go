@@ -18,6 +18,7 @@ type Health struct {
 	// inFlight and ended, in nanoseconds since born, are all that a request costs it.
 	inFlight, ended atomic.Int64
 	born            time.Time
+	drained         atomic.Bool
 
 	mu        sync.Mutex
 	loaded    bool
@@ -89,6 +90,7 @@ func (h *Health) load(drain uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.loaded = true
+	h.drained.Store(drain != 0)
 	h.balancers.setDrain(drain, time.Now())
 }
 

@@ -141,7 +141,7 @@ func (ls *listeners) serve(port int32, conn *net.TCPConn) {
 	ls.mu.Lock()
 	address, forwarded := ls.forwards[port]
 	ls.mu.Unlock()
-	if health := ls.front.health; health != nil {
+	if health := ls.front.proxy.health; health != nil {
 		health.beginRequest()
 		defer health.endRequest()
 	}

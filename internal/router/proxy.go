@@ -20,6 +20,8 @@ type proxy struct {
 	// httpsPort is where plain requests are redirected to, or zero if this router takes no HTTPS.
 	httpsPort uint16
 	trusted   trustedProxies
+	// health is nil if no load balancer checks.
+	health *Health
 	// retiring says that another process takes the new connections, and clients should move there.
 	retiring atomic.Bool
 	// tunnels ends when upgraded and TCP connections must close.

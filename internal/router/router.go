@@ -86,7 +86,7 @@ func run(ctx context.Context, c Config, limits limits) error {
 		present: present, exits: c.Exits, log: c.Log, loaded: make(chan struct{}),
 	}
 	front := newFront(table, link.loaded, limits, c.Log)
-	front.health, link.hosts = c.Health, front.proxy.hosts
+	front.proxy.health, link.hosts = c.Health, front.proxy.hosts
 	front.proxy.httpsPort, front.proxy.trusted = uint16(link.arrival.HttpsPort), c.TrustedProxies
 	ports := newListeners(cmp.Or(c.Listener, c.TLSListener).Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), front)
 	if ports.lender, err = openLender(filepath.Join(c.Dir, "listeners"), id, ports.at); err != nil {

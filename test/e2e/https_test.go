@@ -197,6 +197,34 @@ func TestHTTPSFromSecretsKeepsThePromise(t *testing.T) {
 	})
 }
 
+func TestADrainedRouterAsksItsClientsToConnectAgain(t *testing.T) {
+	c := empty(t)
+	c.Server()
+	router := c.Router("front", append(checkedAt(c), cluster.HTTPS)...)
+	own, roots := selfSigned(t, time.Hour, "web.test"), x509.NewCertPool()
+	roots.AddCert(own.leaf)
+	c.SetSecret("both", own.cert+own.key)
+	c.ApplyText("name: web\ninstances: 0\ncommand: [app]\nroutes: [web.test]\ntls: {cert: both, key: both}").Exits(0)
+	kept := func() bool {
+		// No app is needed for an answer.
+		request, err := http.NewRequestWithContext(patient(t), http.MethodGet, "https://web.test/", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		request.Host = "nobody.test"
+		response, err := router.SecureTransport(roots).RoundTrip(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		return !response.Close
+	}
+	c.Run("drain", "front")
+	equal(t, "a connection is kept in a drain", kept(), false)
+	c.Run("uncordon", "front")
+	equal(t, "a connection is kept after it", kept(), true)
+}
+
 func TestTLSThatCannotBeServedOrIsAnothersIsRefused(t *testing.T) {
 	c := empty(t)
 	server := c.Server()
