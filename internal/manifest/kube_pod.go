@@ -17,29 +17,32 @@ type pod struct {
 	checkVariable func(name string) error
 	checkMount    func(path, content string) error
 
+	image *podImage
+
 	// These hold templates, by name and by path in the container.
 	env, mounts map[string]string
 }
 
 const (
-	noImages      = "no cell can run images"
-	noImagesFix   = "remove it, and install the program on the cells"
+	oneContainer  = "a member runs one program"
+	prepareFix    = "remove it, and prepare the image or the cells beforehand"
 	ownScheduling = "belay spreads members over cells and zones, and the annotation " + ownAnnotations + "tags chooses among cells"
-	noIsolation   = "a member is a plain process on its cell, so this would not hold"
+	noIsolation   = "belay would not enforce it"
 )
 
 func (d *document) podSpec(v value, p *pod) {
 	var containers *value
 	volumes := map[string]volume{}
 	d.object(v, "{containers: [...]}", fields{
-		"containers":     func(v value) { containers = &v },
-		"volumes":        func(v value) { d.each(v, func(v value) { d.podVolume(v, volumes) }) },
-		"initContainers": d.refused(noImages, "remove it, and prepare the cells beforehand"),
+		"containers":       func(v value) { containers = &v },
+		"volumes":          func(v value) { d.each(v, func(v value) { d.podVolume(v, volumes) }) },
+		"initContainers":   d.refused(oneContainer, prepareFix),
+		"imagePullSecrets": d.pullSecrets(p.image),
 	}.with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"), "securityContext", "runtimeClassName", "hostUsers").
 		with(d.refused("members use their cells' name resolution", "remove it, and set the cells up instead"), "hostAliases", "dnsConfig").
 		with(d.ignored(ownScheduling), "affinity", "nodeName", "nodeSelector", "tolerations", "topologySpreadConstraints").
 		with(d.ignored(onlyKubernetes), "activeDeadlineSeconds", "automountServiceAccountToken", "dnsPolicy", "enableServiceLinks", "hostIPC",
-			"hostNetwork", "hostPID", "hostname", "imagePullSecrets", "os", "overhead", "preemptionPolicy", "priority", "priorityClassName",
+			"hostNetwork", "hostPID", "hostname", "os", "overhead", "preemptionPolicy", "priority", "priorityClassName",
 			"readinessGates", "resourceClaims", "restartPolicy", "schedulerName", "schedulingGates", "serviceAccount", "serviceAccountName",
 			"setHostnameAsFQDN", "shareProcessNamespace", "subdomain", "terminationGracePeriodSeconds"))
 	if containers != nil {
@@ -49,21 +52,22 @@ func (d *document) podSpec(v value, p *pod) {
 
 func (d *document) container(v value, p *pod, volumes map[string]volume) {
 	if name := v.entry("name"); v.shape == mapping && (name == nil || name.text != p.container) {
-		d.fail(v, "it is not the container "+model.Quote(p.container)+", and "+noImages, "remove it, or run its program as an App")
+		d.fail(v, "it is not the container "+model.Quote(p.container)+", and "+oneContainer, "remove it, or run its program as an App")
 		return
 	}
 	d.object(v, "{name: "+p.container+"}", fields{
 		"name":            func(value) {},
 		"env":             func(v value) { d.each(v, func(v value) { d.envVar(v, p) }) },
 		"volumeMounts":    func(v value) { d.each(v, func(v value) { d.volumeMount(v, p, volumes) }) },
-		"image":           d.refused(noImages, noImagesFix),
+		"image":           func(v value) { p.image.override = d.imageName(v) },
+		"imagePullPolicy": func(v value) { p.image.policy = &v },
 		"envFrom":         d.refused("belay does not read it", "name each variable under env"),
 		"resources":       d.refused("belay does not read it here", "move it to spec.resources"),
 		"securityContext": d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"),
 		"ports":           d.ignored("belay gives each member its ports"),
 	}.with(d.refused("belay starts and stops the program itself", "remove it"), "args", "command", "lifecycle", "volumeDevices", "workingDir").
 		with(d.ignored("belay has its own check"), "livenessProbe", "readinessProbe", "startupProbe").
-		with(d.ignored(onlyKubernetes), "imagePullPolicy", "resizePolicy", "restartPolicy", "stdin", "stdinOnce", "terminationMessagePath",
+		with(d.ignored(onlyKubernetes), "resizePolicy", "restartPolicy", "stdin", "stdinOnce", "terminationMessagePath",
 			"terminationMessagePolicy", "tty"))
 }
 

@@ -52,8 +52,10 @@ func (d *document) resources(v value) (request, limit int64) {
 		}
 	}
 	d.object(v, "{requests: {memory: 1Gi}}", fields{"requests": side(&request), "limits": side(&limit), "claims": d.ignored(onlyKubernetes)})
+	d.lines["memory_limit"] = v.line
 	if limit > 0 && request > limit {
 		d.fail(v, "more memory is requested than the limit allows", "make the two equal")
+		return limit, limit
 	}
 	return request, limit
 }

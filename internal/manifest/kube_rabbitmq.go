@@ -5,11 +5,14 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
+const additionalConfig model.FieldPath = "spec.rabbitmq.additionalConfig"
+
 // rabbitmqCluster reads a document of the kind RabbitmqCluster.
 func (d *document) rabbitmqCluster(root value) *model.Manifest {
 	var c rabbitmq.Cluster
 	var routes []*model.Route
 	var replicas *int32
+	var image podImage
 	d.kubeObject(root, fields{
 		"metadata": d.metadata(root, metadata{
 			name:   &c.Name,
@@ -18,12 +21,15 @@ func (d *document) rabbitmqCluster(root value) *model.Manifest {
 				ownAnnotations + "routes":       func(v value) { routes = commaList(d, v, "routes", d.tcpRoute) },
 				ownAnnotations + "tags":         func(v value) { c.Tags = commaList(d, v, "tags", d.text) },
 				ownAnnotations + "user":         func(v value) { c.User, d.lines["user"] = d.text(v), v.line },
-				ownAnnotations + "installation": func(v value) { c.Installation = d.installation(v) },
+				ownAnnotations + "installation": func(v value) { c.Installation = d.onCells(v, &image) },
 			},
 		}),
-		"spec":   func(v value) { replicas = d.rabbitmqSpec(v, &c) },
+		"spec":   func(v value) { replicas = d.rabbitmqSpec(v, &c, &image) },
 		"status": d.ignored("`belay status` shows the present one"),
 	})
+	if c.Image, c.PullSecret = d.chooseImage(image); c.Image != "" && len(d.failed) == 0 {
+		d.check(value{&node{line: d.lines[additionalConfig]}, additionalConfig}, rabbitmq.CheckContainedConfig(c.AdditionalConfig))
+	}
 	if len(d.failed) == 0 {
 		// So that it is not reported again for each secret that is named after it.
 		d.check(value{&node{line: d.place("name").line}, "name"}, model.ValidateAppName(c.Name))
@@ -41,23 +47,22 @@ func (d *document) tcpRoute(v value) *model.Route {
 	return route
 }
 
-func (d *document) rabbitmqSpec(v value, c *rabbitmq.Cluster) (replicas *int32) {
+func (d *document) rabbitmqSpec(v value, c *rabbitmq.Cluster, image *podImage) (replicas *int32) {
 	d.object(v, "{replicas: 3}", fields{
 		"replicas":                      func(v value) { replicas, d.lines["instances"] = new(d.integer(v)), v.line },
 		"resources":                     func(v value) { c.MemoryRequest, c.MemoryLimit = d.resources(v) },
 		"rabbitmq":                      func(v value) { d.rabbitmqConfig(v, c) },
 		"tls":                           func(v value) { c.TLS = d.rabbitmqTLS(v) },
 		"secretBackend":                 func(v value) { c.ExternalSecret = d.secretBackend(v) },
-		"override":                      func(v value) { d.rabbitmqOverride(v, c) },
+		"override":                      func(v value) { d.rabbitmqOverride(v, c, image) },
 		"persistence":                   d.persistence,
 		"skipPostDeploySteps":           func(v value) { c.SkipPostDeploySteps = d.boolean(v) },
 		"autoEnableAllFeatureFlags":     func(v value) { c.AutoEnableAllFeatureFlags = d.boolean(v) },
 		"terminationGracePeriodSeconds": func(v value) { c.GraceSeconds, d.lines["stop_timeout"] = new(d.integer(v)), v.line },
-		"image": d.refused(noImages, "remove it, and install RabbitMQ on the cells' PATH or in the folder that the annotation "+
-			ownAnnotations+"installation names"),
-		"imagePullSecrets":  d.ignored(noImages),
-		"service":           d.ignored(ownRoutes),
-		"delayStartSeconds": d.ignored("members' names resolve from their start"),
+		"image":                         func(v value) { image.name = d.imageName(v) },
+		"imagePullSecrets":              d.pullSecrets(image),
+		"service":                       d.ignored(ownRoutes),
+		"delayStartSeconds":             d.ignored("members' names resolve from their start"),
 	}.with(d.ignored(ownScheduling), "affinity", "tolerations"))
 	return replicas
 }
@@ -72,7 +77,10 @@ func (d *document) rabbitmqConfig(v value, c *rabbitmq.Cluster) {
 				return name
 			})
 		},
-		"additionalConfig": d.checked(&c.AdditionalConfig, d.private, rabbitmq.CheckConfig),
+		"additionalConfig": func(v value) {
+			d.checked(&c.AdditionalConfig, d.private, rabbitmq.CheckConfig)(v)
+			d.lines[additionalConfig] = v.line
+		},
 		"advancedConfig":   d.checked(&c.AdvancedConfig, d.private, rabbitmq.CheckAdvancedConfig),
 		"envConfig":        d.checked(&c.EnvConfig, d.private, rabbitmq.CheckEnvConfig),
 		"erlangInetConfig": func(v value) { c.ErlangInetConfig = d.private(v) },
@@ -117,10 +125,10 @@ func (d *document) persistence(v value) {
 	})
 }
 
-func (d *document) rabbitmqOverride(v value, c *rabbitmq.Cluster) {
+func (d *document) rabbitmqOverride(v value, c *rabbitmq.Cluster, image *podImage) {
 	p := &pod{
 		container: "rabbitmq", checkVariable: rabbitmq.CheckVariable, checkMount: rabbitmq.CheckMount,
-		env: map[string]string{}, mounts: map[string]string{},
+		env: map[string]string{}, mounts: map[string]string{}, image: image,
 	}
 	withSpec := func(read func(value)) func(value) {
 		return func(v value) {

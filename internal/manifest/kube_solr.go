@@ -10,7 +10,6 @@ import (
 
 const (
 	ownPorts   = "belay gives each member its ports, apps reach the cloud at ${app.NAME}, and routers serve it on their own port"
-	ownSolr    = "remove it, and install Solr on the cells' PATH or in the folder that the annotation " + ownAnnotations + "installation names"
 	folderOnly = "each member has a folder on its cell's disk, of no fixed size"
 )
 
@@ -20,6 +19,7 @@ func (d *document) solrCloud(root value) *model.Manifest {
 	var routes []*model.Route
 	var replicas *int32
 	var namespace *value
+	var image podImage
 	d.kubeObject(root, fields{
 		"metadata": d.metadata(root, metadata{
 			name:      &c.Name,
@@ -29,13 +29,14 @@ func (d *document) solrCloud(root value) *model.Manifest {
 				ownAnnotations + "tags":         func(v value) { c.Tags = commaList(d, v, "tags", d.text) },
 				ownAnnotations + "resolve":      func(v value) { c.Resolve = commaList(d, v, "resolve", d.domain) },
 				ownAnnotations + "user":         func(v value) { c.User, d.lines["user"] = d.text(v), v.line },
-				ownAnnotations + "installation": func(v value) { c.Installation = d.installation(v) },
-				ownAnnotations + "java-home":    func(v value) { c.JavaHome = d.installation(v) },
+				ownAnnotations + "installation": func(v value) { c.Installation = d.onCells(v, &image) },
+				ownAnnotations + "java-home":    func(v value) { c.JavaHome = d.onCells(v, &image) },
 			},
 		}),
-		"spec":   func(v value) { replicas = d.solrSpec(v, &c) },
+		"spec":   func(v value) { replicas = d.solrSpec(v, &c, &image) },
 		"status": d.ignored("`belay status` shows the present one"),
 	})
+	c.Image, c.PullSecret = d.chooseImage(image)
 	if namespace != nil && c.External == nil {
 		d.warn(*namespace, noNamespaces)
 	} else if namespace != nil && !namespace.isEmpty() {
@@ -56,7 +57,7 @@ func (d *document) solrCloud(root value) *model.Manifest {
 	return cloud
 }
 
-func (d *document) solrSpec(v value, c *solr.Cloud) (replicas *int32) {
+func (d *document) solrSpec(v value, c *solr.Cloud, image *podImage) (replicas *int32) {
 	options := func(into *string) func(value) { return d.checked(into, d.private, solr.CheckOptions) }
 	d.object(v, "{replicas: 3}", fields{
 		"replicas":     func(v value) { replicas, d.lines["instances"] = new(d.integer(v)), v.line },
@@ -76,14 +77,14 @@ func (d *document) solrSpec(v value, c *solr.Cloud) (replicas *int32) {
 		"solrAddressability":    func(v value) { c.External = d.addressability(v) },
 		"updateStrategy":        func(v value) { d.updateStrategy(v, c) },
 		"solrSecurity":          func(v value) { c.Security = d.solrSecurity(v) },
-		"customSolrKubeOptions": func(v value) { d.solrKubeOptions(v, c) },
+		"customSolrKubeOptions": func(v value) { d.solrKubeOptions(v, c, image) },
 		"scaling": func(v value) {
 			d.object(v, "{vacatePodsOnScaleDown: true}", fields{
 				"vacatePodsOnScaleDown": func(v value) { c.NoVacate = !d.boolean(v) },
 				"populatePodsOnScaleUp": func(v value) { c.NoPopulate = !d.boolean(v) },
 			})
 		},
-		"solrImage":          d.refused(noImages, ownSolr),
+		"solrImage":          func(v value) { d.solrImage(v, image) },
 		"busyBoxImage":       d.ignored(onlyKubernetes),
 		"availability":       d.ignored("a drain stops one node at a time, within maxShardReplicasUnavailable"),
 		"backupRepositories": d.refused("belay does not set them up", "remove it; Solr backs up to a path that -Dsolr.security.allow.paths in solrOpts allows"),
@@ -144,11 +145,31 @@ func (d *document) external(v value) *solr.External {
 		"hideCommon":            func(v value) { e.HideCommon = d.boolean(v) },
 		"hideNodes":             func(v value) { e.HideNodes = d.boolean(v) },
 		"nodePortOverride":      d.ignored(ownPorts),
-		"ingressTLSTermination": d.refused("a SolrCloud's routes are plain HTTP", "remove it, and end TLS in front of them"),
+		"ingressTLSTermination": func(v value) { d.tlsTermination(v, e) },
 	})
+	if e.TLSSecret != "" || e.AutoTLS {
+		field := func(key string) value { return value{v.entry(key), v.path.Key(key)} }
+		if e.DNS {
+			d.fail(field("ingressTLSTermination"), "with ExternalDNS no router is there to end TLS", "remove it, or use method: Ingress")
+		} else if e.UseExternalAddress {
+			d.warn(field("useExternalAddress"), "nodes call each other without TLS, so not by the names that have it")
+			e.UseExternalAddress = false
+		}
+	}
 	d.required(v, "method", "write method: Ingress")
 	d.required(v, "domainName", "write one such as example.com")
 	return e
+}
+
+func (d *document) tlsTermination(v value, e *solr.External) {
+	d.lines["tls"] = v.line
+	d.object(v, "{tlsSecret: certificate}", fields{
+		"tlsSecret":           func(v value) { e.TLSSecret = d.secretWith(v, "tls.crt", "tls.key") },
+		"useDefaultTLSSecret": func(v value) { e.AutoTLS = d.boolean(v) },
+	})
+	if e.TLSSecret != "" && e.AutoTLS {
+		d.fail(v, "it has both tlsSecret and useDefaultTLSSecret", "remove one")
+	}
 }
 
 func (d *document) updateStrategy(v value, c *solr.Cloud) {
@@ -198,12 +219,13 @@ func (d *document) solrSecurity(v value) *solr.Security {
 	return s
 }
 
-func (d *document) solrKubeOptions(v value, c *solr.Cloud) {
+func (d *document) solrKubeOptions(v value, c *solr.Cloud, image *podImage) {
 	d.object(v, "{podOptions: {...}}", fields{
 		"podOptions": func(v value) {
 			d.object(v, "{resources: {...}}", d.processFields(&c.Process, "envVars").
 				with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"), "podSecurityContext", "containerSecurityContext").
-				with(d.refused(noImages, "remove it, and prepare the cells beforehand"), "initContainers", "sidecarContainers").
+				with(d.pullSecrets(image), "imagePullSecrets").
+				with(d.refused(oneContainer, prepareFix), "initContainers", "sidecarContainers").
 				with(d.refused("belay starts and stops the program itself", "remove it"), "lifecycle").
 				with(d.refused(oneVolume, "remove it, and put the files on the cells"), "volumes").
 				with(d.ignored("belay has its own check"), "livenessProbe", "readinessProbe", "startupProbe").
@@ -241,12 +263,15 @@ const oneVolume = "a member has one volume, for all of its data"
 // processFields reads what the options for Solr's pods and for ZooKeeper's have in common.
 func (d *document) processFields(p *solr.Process, envField string) fields {
 	return fields{
-		"resources": func(v value) { p.Memory = cmp.Or(d.resources(v)) },
+		"resources": func(v value) {
+			request, limit := d.resources(v)
+			p.Memory, p.MemoryLimit = cmp.Or(request, limit), limit
+		},
 		envField: func(v value) {
 			p.Env = map[string]string{}
 			d.each(v, func(v value) { d.envVar(v, &pod{checkVariable: solr.CheckVariable, env: p.Env}) })
 		},
 		"terminationGracePeriodSeconds": func(v value) { p.GraceSeconds, d.lines["stop_timeout"] = new(d.integer(v)), v.line },
 	}.with(d.ignored(ownScheduling), "affinity", "nodeSelector", "tolerations", "topologySpreadConstraints").
-		with(d.ignored(onlyKubernetes), "annotations", "labels", "imagePullSecrets", "serviceAccountName")
+		with(d.ignored(onlyKubernetes), "annotations", "labels", "serviceAccountName")
 }

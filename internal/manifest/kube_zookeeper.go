@@ -15,6 +15,8 @@ import (
 // maxServers is above any ensemble that is run. Each write waits for a majority of them.
 const maxServers = 15
 
+const fromSolr = "ZooKeeper runs from Solr's own jars, in solrImage or on the cells"
+
 func (d *document) zookeeperRef(v value, c *solr.Cloud) {
 	d.object(v, "{provided: {replicas: 3}}", fields{
 		"connectionInfo": func(v value) { d.connectionInfo(v, c) },
@@ -69,12 +71,13 @@ func (d *document) provided(v value, c *solr.Cloud) {
 		"config": func(v value) { e.Config = d.zookeeperConfig(v) },
 		"zookeeperPodPolicy": func(v value) {
 			d.object(v, "{resources: {...}}", d.processFields(&e.Process, "env").
+				with(d.ignored(fromSolr), "imagePullSecrets").
 				with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"), "securityContext"))
 		},
-		"image":                  d.refused(noImages, "remove it; ZooKeeper runs from Solr's own installation"),
+		"image":                  d.ignored(fromSolr),
 		"probes":                 d.ignored("belay has its own check"),
 		"maxUnavailableReplicas": d.ignored("belay stops one server at a time, and only while the others are a quorum"),
-	}).with(d.refused(noImages, "remove it"), "containers", "initContainers").
+	}).with(d.refused(oneContainer, "remove it"), "containers", "initContainers").
 		with(d.refused(oneVolume, "remove it"), "volumes", "volumeMounts").
 		with(d.ignored(onlyKubernetes), "labels", "adminServerService", "clientService", "headlessService"))
 	d.either(v, "persistence", "ephemeral")

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/belay-run/belay/test/registry"
 )
 
 const serverName = "mq.example.com"
@@ -47,6 +49,9 @@ const secured = `metadata:
   namespace: shop
   labels: {rabbitmq.com/pauseReconciliation: "%t"}
 spec:
+  image: %s
+  imagePullSecrets: [{name: login}]
+  resources: {limits: {memory: 1Gi}}
   tls: {secretName: cert, caSecretName: cert, disableNonTLSListeners: %t}
   rabbitmq:
     additionalPlugins: [rabbitmq_web_mqtt, rabbitmq_web_stomp, rabbitmq_stream]
@@ -79,14 +84,17 @@ data: {tls.key: %s}
 stringData: {tls.crt: %q, ca.crt: %q}
 `
 
-func TestOneNodeWithTLSAndMountedFiles(t *testing.T) {
+func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 	r := newRig(t)
+	r.Containerd()
+	images := registry.New(t)
+	image := images.Push("private/rabbitmq:4", officialImage(t))
 	ca, cert, key := certificates(t)
 	manifest := func(paused, onlyTLS bool) string {
-		return fmt.Sprintf(secured, paused, onlyTLS, base64.StdEncoding.EncodeToString(key), cert, ca)
+		return fmt.Sprintf(secured, paused, image, onlyTLS, base64.StdEncoding.EncodeToString(key), cert, ca) + images.Secret("login")
 	}
 	// Given an authority, RabbitMQ wants a certificate of the client too. The server's will do.
-	connect := func(address string) {
+	connect := func(address string, use func(*amqp.Channel) error) {
 		t.Helper()
 		pair, err := tls.X509KeyPair(cert, key)
 		if err != nil {
@@ -98,7 +106,14 @@ func TestOneNodeWithTLSAndMountedFiles(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		connection.Close()
+		defer connection.Close()
+		channel, err := connection.Channel()
+		if err == nil {
+			err = use(channel)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
 	}
 
 	up := r.Up(r.write(manifest(false, true)))
@@ -106,13 +121,25 @@ func TestOneNodeWithTLSAndMountedFiles(t *testing.T) {
 	r.awaitStatus("True     Success")
 	first := r.Settled(app, 1)
 	secure := []string{"distribution", "management-tls", "prometheus-tls", "mqtt-tls", "stomp-tls", "stream-tls", "web-mqtt-tls", "web-stomp-tls"}
-	r.wantListeners(first, secure...)
-	connect(first[0].Address)
-	const configs = `{application:get_env(rabbit, channel_max, 0), erlang:system_info(process_limit), inet:getaddr("other.test", inet), inet:getaddr("mq-0.mq.internal", inet)}.`
-	want := "{100,65536,{ok,{127,1,2,3}},{ok,{" + strings.ReplaceAll(up.IP, ".", ",") + "}}}"
+	r.wantListenersInside(first[0], secure...)
+	connect(first[0].Address, func(c *amqp.Channel) error {
+		_, err := c.QueueDeclare("kept", true, false, false, false, nil)
+		return err
+	})
+	const configs = `{application:get_env(rabbit, channel_max, 0), erlang:system_info(process_limit), inet:getaddr("other.test", inet), inet:getaddr("mq-0.mq.internal", inet),
+		inet:getaddrs("mq-0", inet), application:get_env(rabbit, heartbeat, 0), application:get_env(rabbitmq_stream, advertised_tls_host, none)}.`
+	want := fmt.Sprintf(`{100,65536,{ok,{127,1,2,3}},{ok,{%[1]s}},{ok,[{%[1]s}]},47,<<%[2]q>>}`, strings.ReplaceAll(up.IP, ".", ","), up.IP)
 	if got := strings.Join(strings.Fields(r.tool(0, "rabbitmqctl", "eval", configs)), ""); got != want {
 		t.Errorf("the configs gave %s, want %s", got, want)
 	}
+	// Some of the tool's processes have outlived it.
+	r.Await(func() error {
+		const facts = `id -u; cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes 2>&-; grep -l zombie /proc/*/status; ls -d /var/lib/rabbitmq/data`
+		if got := r.tool(0, "sh", "-c", facts); got != "999\n1073741824\n/var/lib/rabbitmq/data\n" {
+			return fmt.Errorf("the user, the memory limit, the zombies and the data are %q", got)
+		}
+		return nil
+	})
 
 	ca, cert, key = certificates(t)
 	plan := r.Run("plan", "-f", r.write(manifest(true, false))).Says("secret cert.tls.key: would be stored", "namespace is ignored", "1 instance to restart")
@@ -128,7 +155,10 @@ func TestOneNodeWithTLSAndMountedFiles(t *testing.T) {
 	}
 	r.apply(manifest(false, false)).Exits(0)
 	second := r.Settled(app, 1)
-	r.wantListeners(second, append(secure, "amqp-tls", "management", "prometheus", "mqtt", "stomp", "stream", "web-mqtt", "web-stomp")...)
-	connect(fmt.Sprintf("%s:%d", up.IP, second[0].ExtraPorts["amqp-tls"]))
+	r.wantListenersInside(second[0], append(secure, "amqp-tls", "management", "prometheus", "mqtt", "stomp", "stream", "web-mqtt", "web-stomp")...)
+	connect(fmt.Sprintf("%s:%d", up.IP, second[0].ExtraPorts["amqp-tls"]), func(c *amqp.Channel) error {
+		_, err := c.QueueDeclarePassive("kept", true, false, false, false, nil)
+		return err
+	})
 	r.apply(manifest(false, false)).Exits(0).Says("mq: unchanged", "secret cert.tls.key: unchanged")
 }

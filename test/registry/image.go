@@ -121,11 +121,19 @@ func (l *Layer) Link(name, target string) *Layer {
 	return l.add(tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777}, nil)
 }
 
-// Copy adds one of the machine's files, or a folder with all that is in it. It follows links to files.
-func (l *Layer) Copy(name, from string) *Layer {
+// Copy adds one of the machine's files, or a folder with all that is in it. It follows links to files. It leaves
+// out the files and folders whose names match one of some patterns.
+func (l *Layer) Copy(name, from string, except ...string) *Layer {
 	l.t.Helper()
 	l.must(filepath.WalkDir(from, func(source string, entry fs.DirEntry, err error) error {
 		target := name + strings.TrimPrefix(source, from)
+		for _, pattern := range except {
+			if matches, _ := path.Match(pattern, path.Base(source)); matches && err == nil && entry.IsDir() {
+				return fs.SkipDir
+			} else if matches {
+				return err
+			}
+		}
 		if err != nil || entry.IsDir() {
 			l.Folder(target, 0o755, 0)
 			return err
@@ -146,6 +154,22 @@ func (l *Layer) Copy(name, from string) *Layer {
 }
 
 var library = regexp.MustCompile(`(/\S+) \(0x`)
+
+// Libraries adds those that some of the machine's programs need, and puts the ones that came with a program
+// where any finds them.
+func (l *Layer) Libraries(programs ...string) *Layer {
+	l.t.Helper()
+	needed, err := exec.Command("ldd", programs...).Output()
+	l.must(err)
+	for _, match := range library.FindAllStringSubmatch(string(needed), -1) {
+		name := path.Clean(match[1])
+		if !strings.HasPrefix(name, "/lib") {
+			name = "/usr/lib/" + path.Base(name)
+		}
+		l.Copy(name, match[1])
+	}
+	return l
+}
 
 // Program adds one of the machine's programs, with the libraries that it needs.
 func (l *Layer) Program(name, from string) *Layer {

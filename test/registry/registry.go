@@ -4,6 +4,7 @@ package registry
 
 import (
 	"crypto/rand"
+	"fmt"
 	"io"
 	"log"
 	"net"
@@ -70,6 +71,17 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	default:
 		r.images.ServeHTTP(w, request)
 	}
+}
+
+// Secret is a Kubernetes document with the login for this registry.
+func (r *Registry) Secret(name string) string {
+	return fmt.Sprintf(`---
+apiVersion: v1
+kind: Secret
+metadata: {name: %s}
+type: kubernetes.io/dockerconfigjson
+stringData: {.dockerconfigjson: '{"auths": {%q: {"username": %q, "password": %q}}}'}
+`, name, r.Host, Username, r.Password)
 }
 
 // Push puts an image under a repository and a tag, as in web:1, and returns its whole name.

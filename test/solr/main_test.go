@@ -17,7 +17,7 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-func TestMain(m *testing.M) { os.Exit(cluster.Main(m)) }
+func TestMain(m *testing.M) { os.Exit(cluster.MainApart(m)) }
 
 const (
 	app      = "search"

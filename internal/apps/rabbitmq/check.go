@@ -52,6 +52,16 @@ func CheckConfig(conf string) error {
 	return nil
 }
 
+// CheckContainedConfig is CheckConfig for a node in a container.
+func CheckContainedConfig(conf string) error {
+	for key := range Settings(conf) {
+		if strings.HasPrefix(key, "stream.replication.port_range.") {
+			return &model.FieldError{Cause: "it sets " + model.Quote(key) + ", but a container is reached only on the ports that belay gives it", Fix: "remove that line"}
+		}
+	}
+	return CheckConfig(conf)
+}
+
 // CheckAdvancedConfig checks the text of an advanced.config.
 func CheckAdvancedConfig(config string) error {
 	switch term := ownTerm.FindStringSubmatch(config); {

@@ -17,6 +17,9 @@ const Kind = "RabbitmqCluster"
 type Cluster struct {
 	Name   string `yaml:"-"`
 	Paused bool   `yaml:"pauseReconciliation,omitempty"`
+	// Image is empty for what the cells have installed. PullSecret names one of belay's secrets.
+	Image      string `yaml:"image,omitempty"`
+	PullSecret string `yaml:"pullSecret,omitempty"`
 	// Installation is RabbitMQ's folder on the cells, or empty for the one on their PATH.
 	Installation string   `yaml:"installation,omitempty"`
 	User         string   `yaml:"user,omitempty"`

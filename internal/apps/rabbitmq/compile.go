@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -50,6 +51,9 @@ func Compile(c Cluster) *model.Manifest {
 	if c.Installation != "" {
 		spec.Command = command(Start, model.Escape(c.Installation))
 	}
+	if c.Image != "" {
+		c.contain(spec)
+	}
 	if c.GraceSeconds != nil {
 		spec.StopTimeout = durationpb.New(time.Duration(*c.GraceSeconds) * time.Second)
 	}
@@ -58,6 +62,16 @@ func Compile(c Cluster) *model.Manifest {
 		m.GeneratedSecrets = append(m.GeneratedSecrets, c.Name+"-password", c.Name+"-username")
 	}
 	return m
+}
+
+// contain leaves out the image's entrypoint, whose work is to give up root.
+func (c Cluster) contain(spec *model.Spec) {
+	spec.Image = &model.Image{Name: c.Image, PullSecret: c.PullSecret, Entrypoint: new(model.Command), IgnoreExposed: true}
+	spec.User, spec.Stateful.Volume, spec.MemoryLimit = cmp.Or(c.User, imageUser), imageVolume, c.MemoryLimit
+	spec.ExtraPorts = append(spec.ExtraPorts, ReplicationPort)
+	for i := range ToolPorts {
+		spec.ExtraPorts = append(spec.ExtraPorts, ToolPort+strconv.Itoa(i+1))
+	}
 }
 
 func command(args ...string) *model.Command {
@@ -116,7 +130,7 @@ func (c Cluster) files() map[string]*model.File {
 		files[path[1:]] = &model.File{Content: content}
 	}
 	for path, content := range map[string]string{
-		defaultsFile: c.defaults() + c.TLS.listenerConf(), additionalFile: c.AdditionalConfig,
+		defaultsFile: c.defaults() + c.TLS.listenerConf(c.Image != ""), additionalFile: c.AdditionalConfig,
 		AdvancedFile: c.AdvancedConfig, EnvFile: c.EnvConfig, InetFile: c.ErlangInetConfig,
 	} {
 		if content != "" {

@@ -37,3 +37,18 @@ const (
 
 // DistributionPort is the extra port on which nodes talk to each other.
 const DistributionPort = "distribution"
+
+// What listens on a port of its own choice elsewhere can be reached in a container only on these extra ones.
+const (
+	// ReplicationPort is where a stream's replicas wait for their leaders, one after another.
+	ReplicationPort = "replication"
+	// ToolPort, with a number from 1 to ToolPorts, is where other nodes answer a command-line tool.
+	ToolPort  = "tool-"
+	ToolPorts = 4
+)
+
+// What the official image has.
+const (
+	imageUser   = "rabbitmq"
+	imageVolume = "/var/lib/rabbitmq"
+)

@@ -63,15 +63,21 @@ func (t TLS) extraPorts() []string {
 	return ports
 }
 
-func (t TLS) listenerConf() string {
+// listenerConf leaves it to a node in a container to find the address that it advertises.
+func (t TLS) listenerConf(contained bool) string {
 	var conf strings.Builder
+	advertise := func(key string) {
+		if !contained {
+			conf.WriteString(key + " = ${BELAY_IP}\n")
+		}
+	}
 	certificates := func(prefix string) {
 		fmt.Fprintf(&conf, "%[1]s.certfile = %[2]s\n%[1]s.keyfile = %[3]s\n", prefix, certPath, keyPath)
 		if t.CASecretName != "" {
 			fmt.Fprintf(&conf, "%s.cacertfile = %s\n", prefix, caPath)
 		}
 	}
-	conf.WriteString("stream.advertised_host = ${BELAY_IP}\n")
+	advertise("stream.advertised_host")
 	for i, l := range t.listeners() {
 		port := model.PortVariable(l.port)
 		if i == 0 {
@@ -94,7 +100,7 @@ func (t TLS) listenerConf() string {
 		}
 	}
 	if t.SecretName != "" {
-		conf.WriteString("stream.advertised_tls_host = ${BELAY_IP}\n")
+		advertise("stream.advertised_tls_host")
 		certificates("ssl_options")
 	}
 	if t.CASecretName != "" {

@@ -16,6 +16,9 @@ type External struct {
 	UseExternalAddress bool     `yaml:"useExternalAddress,omitempty"`
 	HideCommon         bool     `yaml:"hideCommon,omitempty"`
 	HideNodes          bool     `yaml:"hideNodes,omitempty"`
+	// The routers end TLS with the certificate in the Secret TLSSecret, or with AutoTLS one from their CA.
+	TLSSecret string `yaml:"tlsSecret,omitempty"`
+	AutoTLS   bool   `yaml:"autoTLS,omitempty"`
 }
 
 // address gives an app the cloud's routes, and its members their names. Outside names are the operator's, so
@@ -33,6 +36,11 @@ func (c Cloud) address(m *model.Manifest) {
 		return
 	}
 	prefix, domains := namespace+"-"+c.Name+"-solrcloud", sorted(slices.Concat([]string{e.Domain}, e.AdditionalDomains))
+	if e.TLSSecret != "" {
+		m.Tls = &model.Tls{Cert: e.TLSSecret + ".tls.crt", Key: e.TLSSecret + ".tls.key"}
+	} else if e.AutoTLS {
+		m.Tls = &model.Tls{Auto: true}
+	}
 	if !e.HideCommon {
 		for _, domain := range domains {
 			m.Routes = append(m.Routes, &model.Route{Host: prefix + "." + domain})

@@ -17,7 +17,7 @@ var (
 	server     = regexp.MustCompile(`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$`)
 	chroot     = regexp.MustCompile(`^(/[\w.:@+=-]+)+$`)
 
-	ownVariable = regexp.MustCompile(`^(PATH|STOP_PORT|TMPDIR|ZK_HOST|` + ServersVariable + `|` + ChrootVariable + `|` + ResolveVariable +
+	ownVariable = regexp.MustCompile(`^(PATH|STOP_PORT|TMPDIR|ZK_HOST|` + ServersVariable + `|` + ChrootVariable + `|` + ResolveVariable + `|` + ImageVariable +
 		`|SOLR_(HOME|DATA_HOME|INCLUDE|MODE|LOGS_DIR|PID_DIR|JETTY_HOST|HOST\w*|PORT\w*|SSL_\w+))$`)
 	ownProperty = regexp.MustCompile(`(?:^|\s)-D(zkHost|host|hostPort|jetty\.(?:host|port)|solr\.(?:host|port)\.\w+|solr\.(?:solr|data)\.home|jdk\.net\.hosts\.file)=`)
 	// fieldOf names the field that sets each of these variables.

@@ -47,6 +47,9 @@ type Cloud struct {
 
 // Placement is what a cloud and its ensemble have in common.
 type Placement struct {
+	// Image is empty for what the cells have installed. PullSecret names one of belay's secrets.
+	Image      string `yaml:"image,omitempty"`
+	PullSecret string `yaml:"pullSecret,omitempty"`
 	// Installation is Solr's folder on the cells, or empty for the one on their PATH.
 	Installation string   `yaml:"installation,omitempty"`
 	JavaHome     string   `yaml:"javaHome,omitempty"`
@@ -56,8 +59,9 @@ type Placement struct {
 
 // Process is what a pod's options say of one.
 type Process struct {
-	// Memory is the bytes to reserve.
+	// Memory is the bytes to reserve. Only a container has a MemoryLimit.
 	Memory       int64             `yaml:"memory,omitempty"`
+	MemoryLimit  int64             `yaml:"memoryLimit,omitempty"`
 	GraceSeconds *int32            `yaml:"terminationGracePeriodSeconds,omitempty"`
 	Env          map[string]string `yaml:"env,omitempty"`
 }

@@ -29,11 +29,15 @@ const (
 // Compile returns the app that runs a cloud, without a count, and that of its ensemble if it is provided.
 func Compile(c Cloud) (cloud, ensemble *model.Manifest) {
 	c.Modules, c.Tags, c.Resolve = sorted(c.Modules), sorted(c.Tags), sorted(c.Resolve)
+	if c.Image == "" {
+		c.MemoryLimit, c.Ensemble.MemoryLimit = 0, 0
+	}
 	spec := c.spec(c.Placement)
 	spec.Command, spec.Ready = command(Start, c.software()...), probe(Ready)
 	spec.Env, spec.Files = c.env(), c.files()
 	spec.Stateful = &model.Stateful{Origin: Kind, Source: source(c), RemoveVolumes: c.Storage != Retain, Hooks: c.hooks()}
 	c.guard(spec.Stateful)
+	c.contain(spec)
 
 	cloud = &model.Manifest{Name: c.Name, Spec: spec, InitialInstances: defaultNodes}
 	c.address(cloud)
@@ -49,13 +53,24 @@ func Compile(c Cloud) (cloud, ensemble *model.Manifest) {
 
 func (p Process) spec(where Placement) *model.Spec {
 	spec := &model.Spec{
-		User: where.User, Tags: where.Tags, Memory: p.Memory,
+		User: where.User, Tags: where.Tags, Memory: p.Memory, MemoryLimit: p.MemoryLimit,
 		StartTimeout: durationpb.New(startTimeout), StopTimeout: durationpb.New(stopTimeout),
 	}
 	if p.GraceSeconds != nil {
 		spec.StopTimeout = durationpb.New(time.Duration(*p.GraceSeconds) * time.Second)
 	}
 	return spec
+}
+
+// contain leaves out the image's entrypoint, whose work is to make the folders that a member makes itself.
+func (p Placement) contain(spec *model.Spec) {
+	if p.Image == "" {
+		return
+	}
+	spec.Image = &model.Image{Name: p.Image, PullSecret: p.PullSecret, Entrypoint: new(model.Command), IgnoreExposed: true}
+	env := map[string]string{ImageVariable: p.Image}
+	maps.Copy(env, spec.Env)
+	spec.Env, spec.Stateful.Volume = env, imageVolume
 }
 
 func command(verb string, flags ...string) *model.Command {
@@ -90,7 +105,7 @@ func (c Cloud) ephemeral() bool { return cmp.Or(c.Storage, Ephemeral) == Ephemer
 
 // software says which Solr and which Java to run.
 func (p Placement) software() []string {
-	return slices.Concat(flag(InstallationFlag, p.Installation), flag(JavaHomeFlag, p.JavaHome))
+	return slices.Concat(flag(ImageFlag, p.Image), flag(InstallationFlag, p.Installation), flag(JavaHomeFlag, p.JavaHome))
 }
 
 // software includes the modules, so that may-stop sees whether the next start can succeed.

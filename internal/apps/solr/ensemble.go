@@ -41,6 +41,7 @@ func (c Cloud) compileEnsemble() *model.Manifest {
 		StopOrder: command(ZooKeeperStopOrder), MayStop: command(ZooKeeperMayStop, e.software()...), RemoveVolumes: e.Storage != Retain,
 		Origin: EnsembleKind, Source: source(e), FixedCount: fixedCount, PartOf: c.Name,
 	}
+	e.contain(spec)
 	return &model.Manifest{Name: c.Name + "-zookeeper", Instances: new(cmp.Or(e.Servers, defaultServers)), Spec: spec}
 }
 

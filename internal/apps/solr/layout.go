@@ -27,6 +27,7 @@ const (
 
 // The flags of those commands. A guard's are of the revision that is wanted, and its environment is of the one that runs.
 const (
+	ImageFlag        = "image"
 	InstallationFlag = "installation"
 	JavaHomeFlag     = "java-home"
 	ModulesFlag      = "modules"
@@ -46,6 +47,15 @@ const (
 	// ResolveVariable lists host names, with commas between.
 	ResolveVariable = "RESOLVE_HOSTS"
 )
+
+// ImageVariable is the name of the image that a node or a ZooKeeper server runs from, if it does.
+const ImageVariable = "RUNNING_IMAGE"
+
+// imageVolume is where the official image keeps its data.
+const imageVolume = "/var/solr"
+
+// OldestVersion is the first major version of Solr that belay can run.
+const OldestVersion = 10
 
 // A node's live files, under $BELAY_FILES. Those that its settings have no use for are empty.
 //

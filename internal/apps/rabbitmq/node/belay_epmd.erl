@@ -1,7 +1,8 @@
 %% Stands in for epmd in every Erlang VM of a member, so that none runs.
 %%
 %% A member's node is looked up in members.json, anew for each connection. A command-line tool listens on a port
-%% of the kernel's choice and notes it in a file, and the other nodes ask the tool's member for that.
+%% of the kernel's choice and notes it in a file, and the other nodes ask the tool's member for that. In a
+%% container it takes one of the member's ports for tools, since the others reach no other.
 -module(belay_epmd).
 
 -export([start_link/0, register_node/2, register_node/3, listen_port_please/2,
@@ -12,7 +13,20 @@
 
 start_link() -> ignore.
 
-listen_port_please(_Name, _Host) -> {ok, 0}.
+%% A tool that loses a race for a port starts over. One that finds none free can still call every node.
+listen_port_please(Name, _Host) ->
+    Ports = [list_to_integer(Port) || lists:prefix("rabbitmqcli", text(Name)),
+                                      "PORT_TOOL_" ++ Rest <- os:getenv(), [_, Port] <- [string:split(Rest, "=")]],
+    case lists:search(fun free/1, Ports) of
+        {value, Free} -> {ok, Free};
+        false -> {ok, 0}
+    end.
+
+free(Port) ->
+    case gen_tcp:listen(Port, [{reuseaddr, true}]) of
+        {ok, Socket} -> gen_tcp:close(Socket) =:= ok;
+        {error, _} -> false
+    end.
 
 register_node(Name, Port, _Driver) -> register_node(Name, Port).
 

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/belay-run/belay/internal/apps/rabbitmq"
@@ -24,6 +25,9 @@ import (
 
 // Main runs the command line that follows rabbitmq.Command, and returns the exit code.
 func Main(args []string) int {
+	if membercmd.IsInit() {
+		return membercmd.Init()
+	}
 	m, err := readMember()
 	if err == nil {
 		err = m.do(args)
@@ -38,6 +42,8 @@ type member struct {
 	distribution  string
 	files, volume string
 	instances     int32
+	// published is the cell's address, as the member reaches it.
+	published netip.Addr
 }
 
 func readMember() (member, error) {
@@ -52,6 +58,11 @@ func readMember() (member, error) {
 	}
 	roster, err := membercmd.ReadRoster(m.files)
 	m.instances = roster.Instances
+	for _, p := range roster.Members {
+		if strconv.Itoa(int(p.Index)) == os.Getenv("BELAY_INDEX") {
+			m.published, _ = netip.ParseAddr(p.IP)
+		}
+	}
 	return m, err
 }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -31,7 +32,7 @@ func (m member) envFile() string {
 	fmt.Fprintf(&script, "LOG_BASE=%s\n", membercmd.ShellQuote(filepath.Join(m.volume, "log")))
 	fmt.Fprintf(&script, "if [ -f %[1]s ]; then . %[1]s; fi\n", membercmd.ShellQuote(filepath.Join(m.files, rabbitmq.EnvFile)))
 
-	export("HOME", m.files) // The cookie is there.
+	export("HOME", m.home())
 	export("RABBITMQ_NODENAME", nodeName(m.host))
 	export("RABBITMQ_USE_LONGNAME", "true")
 	export("RABBITMQ_DIST_PORT", m.distribution)
@@ -40,8 +41,8 @@ func (m member) envFile() string {
 	export("RABBITMQ_MNESIA_BASE", filepath.Join(m.volume, "data"))
 	export("RABBITMQ_ENABLED_PLUGINS_FILE", filepath.Join(m.volume, enabledPluginsFile))
 	export("RABBITMQ_CONFIG_FILE", filepath.Join(m.volume, confFile))
-	export("RABBITMQ_CONFIG_FILES", filepath.Join(m.files, rabbitmq.ConfFolder, "*.conf"))
-	export("RABBITMQ_ADVANCED_CONFIG_FILE", filepath.Join(m.files, rabbitmq.AdvancedFile))
+	export("RABBITMQ_CONFIG_FILES", filepath.Join(m.confFolder(), "*.conf"))
+	export("RABBITMQ_ADVANCED_CONFIG_FILE", m.advancedFile())
 	export("ERL_INETRC", filepath.Join(m.volume, inetFile))
 	// These also reach the VM that peer discovery starts. What a command line says comes later, and wins.
 	export("ERL_AFLAGS", fmt.Sprintf(`+sbwt none +sbwtdcpu none +sbwtdio none -pa "%s" -start_epmd false -epmd_module belay_epmd -kernel inet_dist_use_interface {%s}`,
@@ -74,6 +75,9 @@ func (m member) serverArgs(conf string) []string {
 	args := []string{
 		"-name", nodeName(m.host), "-erl_epmd_port", m.distribution,
 		"-kernel", "inet_dist_listen_min", m.distribution, "-kernel", "inet_dist_listen_max", m.distribution,
+	}
+	if port, err := strconv.Atoi(os.Getenv(model.PortVariable(rabbitmq.ReplicationPort))); err == nil {
+		args = append(args, "-osiris", "port_range", fmt.Sprintf("{%d,%d}", port-1, port)) // The lower end is never drawn.
 	}
 	var tick []string
 	for key, value := range rabbitmq.Settings(conf) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/apps/rabbitmq"
+	"github.com/belay-run/belay/internal/membercmd"
 )
 
 //go:embed belay_epmd.erl
@@ -21,7 +22,9 @@ func (m member) start(folder string) error {
 		return fmt.Errorf("RabbitMQ is run on IPv4 only, and this cell's address is %s; give the cell another --ip", m.ip)
 	}
 	found, err := findInstallation(folder, os.Getenv("BELAY_PATH"))
-	if err != nil {
+	if err != nil && membercmd.Contained() {
+		return fmt.Errorf("rabbitmq-server: not found on the image's PATH, which is %s; use the official image, or one built from it", os.Getenv("BELAY_PATH"))
+	} else if err != nil {
 		return err
 	}
 	if err := m.furnish(found); err != nil {
@@ -64,9 +67,15 @@ func (m member) furnish(found installation) error {
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	for name, content := range map[string]string{
+	files := map[string]string{
 		rabbitmq.RunEnvFile: m.envFile(), confFile: m.discoveryConf(), inetFile: m.inetrc() + string(inet), epmdFile: epmdSource,
-	} {
+	}
+	if membercmd.Contained() {
+		if err := m.fitContainer(files); err != nil {
+			return err
+		}
+	}
+	for name, content := range files {
 		if err := os.WriteFile(filepath.Join(m.volume, name), []byte(content), 0o600); err != nil {
 			return err
 		}
@@ -78,7 +87,7 @@ func (m member) furnish(found installation) error {
 func (m member) compileEpmd() (string, error) {
 	const script = `{ok, _} = compile:file(belay_epmd, [report_errors]), io:put_chars(erlang:system_info(otp_release)), halt().`
 	command := exec.Command("erl", "+S", "1", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none", "-boot", "no_dot_erlang", "-noinput", "-eval", script)
-	command.Dir, command.Env, command.Stderr = filepath.Join(m.volume, rabbitmq.RunFolder), append(os.Environ(), "HOME="+m.files), os.Stderr
+	command.Dir, command.Env, command.Stderr = filepath.Join(m.volume, rabbitmq.RunFolder), append(os.Environ(), "HOME="+m.home()), os.Stderr
 	output, err := command.Output()
 	if errors.Is(err, exec.ErrNotFound) {
 		return "", errors.New("erl: not found on this cell's PATH; install the Erlang that RabbitMQ needs")
@@ -91,7 +100,7 @@ func (m member) compileEpmd() (string, error) {
 
 // readConf returns the member's settings in the order in which RabbitMQ reads them.
 func (m member) readConf() (string, error) {
-	folder := filepath.Join(m.files, rabbitmq.ConfFolder)
+	folder := m.confFolder()
 	entries, err := os.ReadDir(folder)
 	if err != nil {
 		return "", err

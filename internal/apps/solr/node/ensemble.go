@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apps/solr"
+	"github.com/belay-run/belay/internal/membercmd"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -71,6 +72,9 @@ func (m *member) startServer(ctx context.Context) error {
 func (m *member) serverSettings() []byte {
 	text := fmt.Appendf(nil, "dataDir=./%s\nclientPortAddress=%s\nclientPort=%d\nadmin.enableServer=false\n4lw.commands.whitelist=srvr,mntr,conf,ruok\n",
 		dataFolder, m.self.IP, m.self.Port)
+	if membercmd.Contained() { // Its own name leads to its cell.
+		text = append(text, "quorumListenOnAllIPs=true\n"...)
+	}
 	if m.roster.Instances > 1 {
 		for _, p := range m.roster.Members {
 			text = fmt.Appendf(text, "server.%d=%s:%d:%d\n", p.Index+1, host(p), p.ExtraPorts[solr.QuorumPort], p.ExtraPorts[solr.ElectionPort])

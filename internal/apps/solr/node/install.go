@@ -9,10 +9,11 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/belay-run/belay/internal/apps/solr"
 )
 
 const (
-	oldestSolr = 10
 	oldestJava = 21
 	// jarFolder has Solr's own jars, and ZooKeeper's.
 	jarFolder = "server/solr-webapp/webapp/WEB-INF/lib"
@@ -36,17 +37,33 @@ func (o options) findSoftware(path string) (software, error) {
 		if found.version = jarVersion(found.home, "solr-core"); err != nil || !filepath.IsAbs(place) || found.version == "" {
 			continue
 		}
-		if major(found.version) < oldestSolr {
-			return found, fmt.Errorf("the Solr in %s is %s; install %d or newer", found.home, found.version, oldestSolr)
+		if major(found.version) < solr.OldestVersion {
+			return found, fmt.Errorf("the Solr in %s is %s; %s %d or newer", found.home, found.version, o.either("install", "use an image of"), solr.OldestVersion)
 		}
-		if err := found.checkModules(o.modules); err != nil {
+		if err := found.checkModules(o.modules, o.either("on this cell", "in this image")); err != nil {
 			return found, err
 		}
 		// A package's own Java lies beside its Solr.
 		found.java, found.javaVersion, err = findJava(o.javaHome, append([]string{place}, filepath.SplitList(path)...))
+		if err != nil && o.image != "" {
+			err = fmt.Errorf("java: none of %d or newer runs from the image's PATH, which is %s; %s", oldestJava, path, useOfficial)
+		}
 		return found, err
 	}
-	return software{}, fmt.Errorf("solr: not found %s; install Solr %d, or name its folder in the annotation belay.run/installation", where, oldestSolr)
+	if o.image != "" {
+		return software{}, fmt.Errorf("solr: not found on the image's PATH, which is %s; %s", path, useOfficial)
+	}
+	return software{}, fmt.Errorf("solr: not found %s; install Solr %d, or name its folder in the annotation belay.run/installation", where, solr.OldestVersion)
+}
+
+const useOfficial = "use the official image, or one built from it"
+
+// either picks the words that fit.
+func (o options) either(installed, inImage string) string {
+	if o.image != "" {
+		return inImage
+	}
+	return installed
 }
 
 // jarVersion is empty if an installation has no such jar.
@@ -66,7 +83,7 @@ func major(version string) int {
 	return n
 }
 
-func (s software) checkModules(list string) error {
+func (s software) checkModules(list, where string) error {
 	for name := range strings.SplitSeq(list, ",") {
 		if _, err := os.Stat(filepath.Join(s.home, "modules", name)); name != "" && err != nil {
 			var known []string
@@ -74,7 +91,7 @@ func (s software) checkModules(list string) error {
 			for _, entry := range entries {
 				known = append(known, entry.Name())
 			}
-			return fmt.Errorf("solrModules: Solr %s on this cell has no module %s; it has %s", s.version, name, strings.Join(known, ", "))
+			return fmt.Errorf("solrModules: Solr %s %s has no module %s; it has %s", s.version, where, name, strings.Join(known, ", "))
 		}
 	}
 	return nil
@@ -109,8 +126,11 @@ func findJava(home string, places []string) (program, version string, _ error) {
 
 func (m *member) software() (software, error) { return m.findSoftware(os.Getenv("BELAY_PATH")) }
 
-// canReturn refuses a restart after which the member could not start.
+// canReturn refuses a restart after which the member could not start. It cannot see into another image, or out of its own.
 func (m *member) canReturn() error {
+	if m.image != os.Getenv(solr.ImageVariable) {
+		return nil
+	}
 	if _, err := m.software(); err != nil {
 		return fmt.Errorf("it could not start again: %w", err)
 	}

@@ -36,6 +36,7 @@ var commands = map[string]func(*member, context.Context) error{
 
 // options is the flags of all commands.
 type options struct {
+	image                           string
 	installation, javaHome, modules string
 	zooKeeper, chroot               string
 	maxNodes, maxReplicas           solr.Budget
@@ -44,6 +45,9 @@ type options struct {
 
 // Main runs the command line that follows solr.Command, and returns the exit code.
 func Main(args []string) int {
+	if membercmd.IsInit() {
+		return membercmd.Init()
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()
 	return membercmd.ExitCode(run(ctx, args))
@@ -56,6 +60,7 @@ func run(ctx context.Context, args []string) error {
 	}
 	flags := flag.NewFlagSet(solr.Command, flag.ContinueOnError)
 	flags.Usage = func() {}
+	flags.StringVar(&m.image, solr.ImageFlag, "", "")
 	flags.StringVar(&m.installation, solr.InstallationFlag, "", "")
 	flags.StringVar(&m.javaHome, solr.JavaHomeFlag, "", "")
 	flags.StringVar(&m.modules, solr.ModulesFlag, "", "")

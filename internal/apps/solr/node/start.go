@@ -23,6 +23,11 @@ import (
 
 const securityProperties = solr.RunFolder + "/security.properties"
 
+// imageInclude takes in the image's own settings. Its entrypoint would have copied the usual logging file to the volume.
+const imageInclude = `if [ -r /etc/default/solr.in.sh ]; then . /etc/default/solr.in.sh; fi
+if [ ! -r "${LOG4J_PROPS:-}" ]; then unset LOG4J_PROPS; fi
+`
+
 // start runs the member's node to its end.
 func (m *member) start(ctx context.Context) error {
 	found, err := m.software()
@@ -66,6 +71,9 @@ func (m *member) furnish(found software) error {
 		"SOLR_TOOL_OPTS": "-Djdk.net.hosts.file=" + m.path(hostsFile),
 	}
 	var include strings.Builder
+	if membercmd.Contained() {
+		include.WriteString(imageInclude)
+	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		include.WriteString(name + "=" + membercmd.ShellQuote(settings[name]) + "\n")
 	}

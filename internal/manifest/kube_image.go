@@ -1,0 +1,170 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/belay-run/belay/internal/apps/solr"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/runner/registry"
+)
+
+// This file reads the image of an operator's document, and the Secret that it is pulled with.
+
+const (
+	dockerConfigKey = ".dockerconfigjson"
+	noImage         = "no image is named"
+)
+
+// podImage gathers the fields that bear on an image, which may come in any order.
+type podImage struct {
+	// override is the container's own, and wins.
+	name, override string
+	policy         *value
+	// lists are those of pull secrets, and secret is the name of one more.
+	lists  []value
+	secret *value
+	// folders are the annotations that name software on the cells.
+	folders []value
+}
+
+func (d *document) imageName(v value) string {
+	name := d.text(v)
+	if name == "" {
+		return ""
+	}
+	return d.validImage(v, name)
+}
+
+// validImage is empty for a name that it has refused.
+func (d *document) validImage(v value, name string) string {
+	if err := model.ValidateImageName(name); err != nil {
+		d.check(v, err)
+		return ""
+	}
+	return name
+}
+
+func (d *document) pullSecrets(image *podImage) func(value) {
+	return func(v value) { image.lists = append(image.lists, v) }
+}
+
+// onCells reads an annotation that an image would contradict.
+func (d *document) onCells(v value, image *podImage) string {
+	image.folders = append(image.folders, v)
+	return d.installation(v)
+}
+
+// chooseImage returns the image and its pull secret. Both are empty for what the cells have installed.
+func (d *document) chooseImage(image podImage) (name, secret string) {
+	name = cmp.Or(image.override, image.name)
+	if name == "" {
+		for _, v := range image.lists {
+			d.warn(v, noImage)
+		}
+		if image.policy != nil {
+			d.warn(*image.policy, noImage)
+		}
+		return "", ""
+	}
+	for _, v := range image.folders {
+		d.fail(v, "it names a folder on the cells, which a member that runs from an image cannot see", "remove it, or the image")
+	}
+	if !cmp.Or(image.policy, new(value)).isEmpty() {
+		d.pullPolicy(*image.policy)
+	}
+	var names []value
+	if !cmp.Or(image.secret, new(value)).isEmpty() {
+		names = append(names, *image.secret)
+	}
+	for _, list := range image.lists {
+		d.each(list, func(v value) {
+			d.object(v, "{name: registry}", fields{"name": func(v value) { names = append(names, v) }})
+			d.required(v, "name", "name a Secret of the type kubernetes.io/dockerconfigjson")
+		})
+	}
+	return name, d.choosePullSecret(name, names)
+}
+
+func (d *document) pullPolicy(v value) {
+	switch choice(d, v, map[string]string{"always": "", "ifnotpresent": "kept", "never": "local"}) {
+	case "kept":
+		d.warn(v, "each apply asks the registry what the tag stands for, and a digest keeps it from moving")
+	case "local":
+		d.fail(v, "belay would pull the image from its registry", "remove it, and push the image to one that the cells reach")
+	}
+}
+
+// choosePullSecret takes the first Secret in these files that has a login for the image's registry, or else the
+// first that is not in them, and so may be stored already.
+func (d *document) choosePullSecret(image string, names []value) string {
+	var given, stored []value
+	for _, v := range names {
+		name := d.secretWith(v, dockerConfigKey)
+		at := slices.IndexFunc(d.secrets, func(s *model.GivenSecret) bool { return s.Name == name+"."+dockerConfigKey })
+		if at < 0 {
+			if name != "" && d.objects[objectName{kindSecret, name}] == nil {
+				stored = append(stored, v)
+			}
+			continue
+		}
+		logins, err := registry.ParseLogins(d.secrets[at].Value)
+		if err != nil {
+			d.fail(v, fmt.Sprintf("cannot pull with the Secret %s: %v", model.Quote(name), err), "mend its key "+dockerConfigKey)
+		} else if _, err := registry.To(image, logins); err != nil {
+			d.warn(v, "that Secret has no login for the image's registry")
+		} else {
+			given = append(given, v)
+		}
+	}
+	usable := slices.Concat(given, stored)
+	if len(usable) == 0 {
+		return ""
+	}
+	chosen := d.text(usable[0])
+	for _, v := range usable[1:] {
+		if d.text(v) != chosen {
+			d.warn(v, "the image is pulled with "+model.Quote(chosen)+" alone")
+		}
+	}
+	return chosen + "." + dockerConfigKey
+}
+
+// The repository is the operator's default. Its default tag is of a Solr that is too old.
+const (
+	solrRepository = "library/solr"
+	solrTag        = "10.0.0"
+)
+
+var majorOfTag = regexp.MustCompile(`^\d+`)
+
+func (d *document) solrImage(v value, image *podImage) {
+	if v.isEmpty() {
+		return
+	}
+	var repository, tag string
+	tagAt := v
+	d.object(v, `{tag: "`+solrTag+`"}`, fields{
+		"repository":      func(v value) { repository = d.text(v) },
+		"tag":             func(v value) { tag, tagAt = d.text(v), v },
+		"pullPolicy":      func(v value) { image.policy = &v },
+		"imagePullSecret": func(v value) { image.secret = &v },
+	})
+	repository = cmp.Or(repository, solrRepository)
+	if tag == "" {
+		tag = solrTag
+		d.warnings = append(d.warnings, Problem{
+			File: d.file, Line: v.line, Cause: string(v.path) + " has no tag, so it is " + solrTag, Fix: "the operator's default is a Solr that belay cannot run",
+		})
+	}
+	// Another repository's tags need not be Solr's versions.
+	major, err := strconv.Atoi(majorOfTag.FindString(tag))
+	if official := repository == solrRepository || repository == "solr"; official && err == nil && major < solr.OldestVersion {
+		d.fail(tagAt, fmt.Sprintf("%s is older than Solr %d, which belay needs", model.Quote(tag), solr.OldestVersion),
+			"write "+solrTag+" or newer, or remove solrImage to run what the cells have installed")
+	}
+	image.name = d.validImage(v, repository+":"+tag)
+}
