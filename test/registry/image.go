@@ -140,7 +140,7 @@ func (l *Layer) Copy(name, from string, except ...string) *Layer {
 		}
 		info, err := os.Stat(source)
 		if err != nil || !info.Mode().IsRegular() {
-			return nil //nolint:nilerr // A link to nothing, or to a folder.
+			return nil // A link to nothing, or to a folder.
 		}
 		file, err := os.Open(source)
 		if err != nil {
