@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"sync"
 
 	"connectrpc.com/connect"
 
@@ -39,7 +40,7 @@ func (o order) stops(n note) bool {
 }
 
 // IDs and app names become file names.
-var safeName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`)
+var safeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`) })
 
 // watch follows the assignments, and calls assigned whenever it has taken in all of them.
 func (a *agent) watch(ctx context.Context, assigned func()) error {
@@ -117,7 +118,7 @@ func (a *agent) assign(ctx context.Context, o order) {
 		in.conclude(apiv1.Condition_CONDITION_INTERRUPTED, "it has ended, and the store lost the commits that say how")
 	case o.assignment.GetReleased():
 		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
-	case o.spec == nil || !safeName.MatchString(in.Instance) || !safeName.MatchString(in.App):
+	case o.spec == nil || !safeName().MatchString(in.Instance) || !safeName().MatchString(in.App):
 		in.conclude(apiv1.Condition_CONDITION_EXITED, "this cell cannot read its assignment; upgrade the cell")
 	default:
 		a.workers.Go(func() { in.launch(ctx) })

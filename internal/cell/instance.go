@@ -158,11 +158,11 @@ func (in *instance) lastOutput() []string {
 // and no longer assigns it, so that it is neither lost nor spawned again.
 func (in *instance) retire(ctx context.Context) {
 	a := in.agent
-	if safeName.MatchString(in.Instance) {
+	if safeName().MatchString(in.Instance) {
 		a.folder.clear(in.Instance, a.Log)
 	}
 	var unnoted error
-	if safeName.MatchString(in.Instance) && !a.spent.has(in.Instance) {
+	if safeName().MatchString(in.Instance) && !a.spent.has(in.Instance) {
 		a.withDisk(func() { unnoted = a.spent.add(in.Instance) })
 	}
 	for stored := in.stored; ; {
@@ -187,7 +187,7 @@ func (in *instance) retire(ctx context.Context) {
 		}
 		if gone {
 			a.keeper.Forget(in.Instance)
-			if safeName.MatchString(in.Instance) {
+			if safeName().MatchString(in.Instance) {
 				a.folder.forget(in.Instance, a.Log)
 			}
 			return

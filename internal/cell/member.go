@@ -44,7 +44,7 @@ func (a *agent) memberVariables(m *apiv1.Membership, home home, by access) map[s
 // takeVolume gives a member its volume until it ends.
 func (in *instance) takeVolume(m *apiv1.Membership, by access) error {
 	a, id := in.agent, m.GetVolume()
-	if !safeName.MatchString(id) {
+	if !safeName().MatchString(id) {
 		return errors.New("this cell cannot read the ID of its volume; upgrade the cell")
 	}
 	l, err := a.volumes.claim(in.Source, id)

@@ -50,7 +50,7 @@ func (s shelf) survey(log *slog.Logger) (labels map[string]label, doomed map[str
 	for _, entry := range entries {
 		suffix := filepath.Ext(entry.Name())
 		switch id := strings.TrimSuffix(entry.Name(), suffix); {
-		case !safeName.MatchString(id):
+		case !safeName().MatchString(id):
 		case suffix == doomSuffix:
 			doomed[id] = true
 			delete(labels, id) // The entries are sorted, so its label came first.

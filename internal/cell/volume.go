@@ -112,7 +112,7 @@ func (v *volumes) follow(message *apiv1.WatchCellResponse) {
 		clear(v.unwanted) // An order that the store has lost no longer stands.
 	}
 	for _, id := range message.GetRemoveVolumes() {
-		if safeName.MatchString(id) {
+		if safeName().MatchString(id) {
 			v.unwanted[id] = true
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -63,10 +64,10 @@ func asUsage(err error) error {
 }
 
 // existingName is wider than the names that a manifest may give, since the BBS API allows more.
-var existingName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`)
+var existingName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`) })
 
 func checkExisting(kind, name string) error {
-	if !existingName.MatchString(name) {
+	if !existingName().MatchString(name) {
 		return Usagef("%s is not a valid %s; use up to 200 letters, digits, hyphens and underscores", model.Quote(name), kind)
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -46,12 +47,12 @@ func checkEnrolled(s *state.Snapshot, machine *model.Token) error {
 }
 
 var (
-	processID   = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
-	versionText = regexp.MustCompile(`^[!-~]{0,100}$`)
+	processID   = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`) })
+	versionText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[!-~]{0,100}$`) })
 )
 
 func validateProcess(id, version string) error {
-	if !processID.MatchString(id) || !versionText.MatchString(version) {
+	if !processID().MatchString(id) || !versionText().MatchString(version) {
 		return refuse(Invalid, "%s and %s are not a process's ID and its version", model.Quote(id), model.Quote(version))
 	}
 	return nil

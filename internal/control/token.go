@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -43,7 +44,7 @@ type Grant struct {
 const maxTokenApps = 1000
 
 // appName is wider than the names that a manifest may give, since a guest's apps may have others.
-var appName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`)
+var appName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`) })
 
 func (g Grant) validate() error {
 	switch {
@@ -53,7 +54,7 @@ func (g Grant) validate() error {
 		return refuse(Invalid, "a token can be limited to at most %d apps", maxTokenApps)
 	}
 	for _, app := range g.Apps {
-		if !appName.MatchString(app) {
+		if !appName().MatchString(app) {
 			return refuse(Invalid, "%s is not a valid app name", model.Quote(app))
 		}
 	}

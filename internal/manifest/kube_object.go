@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/belay-run/belay/internal/model"
@@ -30,7 +31,7 @@ type object struct {
 	used      bool
 }
 
-var dataKey = regexp.MustCompile(`^\.?[A-Za-z0-9_-][A-Za-z0-9._-]{0,251}$`)
+var dataKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\.?[A-Za-z0-9_-][A-Za-z0-9._-]{0,251}$`) })
 
 func secretReference(name, key string) string {
 	return model.SecretReference(name + "." + key)
@@ -97,7 +98,7 @@ func (d *document) data(v value, into map[string]string, read func(value) string
 	for key, entry := range d.entries(v, "{key: value}") {
 		if _, twice := into[key]; twice {
 			d.fail(entry, "the key is in both data and binaryData", "remove one")
-		} else if !dataKey.MatchString(key) {
+		} else if !dataKey().MatchString(key) {
 			d.fail(entry, "this is not a valid key", "use letters, digits, dots, hyphens and underscores")
 		}
 		into[key] = read(entry)

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/belay-run/belay/internal/model"
 )
@@ -12,7 +13,7 @@ import (
 // it is called, whom it joins and where its data is. RabbitMQ judges all others.
 
 var (
-	pluginName = regexp.MustCompile(`^\w{1,100}$`)
+	pluginName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w{1,100}$`) })
 	// fixedPlugins listen on a port that belay has no setting for.
 	fixedPlugins = []string{"rabbitmq_web_amqp", "rabbitmq_web_mqtt_examples", "rabbitmq_web_stomp_examples"}
 
@@ -28,7 +29,7 @@ var (
 // CheckPlugin refuses a name that cannot be a plugin's, and a plugin that belay cannot run.
 func CheckPlugin(name string) error {
 	switch {
-	case !pluginName.MatchString(name):
+	case !pluginName().MatchString(name):
 		return &model.FieldError{Cause: model.Quote(name) + " is not a plugin's name", Fix: "use letters, digits and underscores, as in rabbitmq_shovel"}
 	case slices.Contains(fixedPlugins, name):
 		return &model.FieldError{Cause: name + " would listen on a fixed port on all interfaces", Fix: "remove it"}

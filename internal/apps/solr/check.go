@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/belay-run/belay/internal/model"
 )
@@ -13,9 +14,11 @@ import (
 // it is called, whom it joins and where its data is. Solr and ZooKeeper judge all others.
 
 var (
-	moduleName = regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,99}$`)
-	server     = regexp.MustCompile(`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$`)
-	chroot     = regexp.MustCompile(`^(/[\w.:@+=-]+)+$`)
+	moduleName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,99}$`) })
+	server     = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$`)
+	})
+	chroot = regexp.MustCompile(`^(/[\w.:@+=-]+)+$`)
 
 	ownVariable = regexp.MustCompile(`^(PATH|STOP_PORT|TMPDIR|ZK_HOST|` + ServersVariable + `|` + ChrootVariable + `|` + ResolveVariable + `|` + ImageVariable +
 		`|SOLR_(HOME|DATA_HOME|INCLUDE|MODE|LOGS_DIR|PID_DIR|JETTY_HOST|HOST\w*|PORT\w*|SSL_\w+))$`)
@@ -27,14 +30,14 @@ var (
 		"JAVA_HOME": "the annotation belay.run/java-home", "SOLR_JAVA_HOME": "the annotation belay.run/java-home",
 	}
 
-	configKey    = regexp.MustCompile(`^[\w.-]{1,200}$`)
+	configKey    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]{1,200}$`) })
 	ownConfigKey = regexp.MustCompile(`^(dataDir|dataLogDir|(secureC|c)lientPort(Address)?|dynamicConfigFile|reconfigEnabled|standaloneEnabled|` +
 		`quorumListenOnAllIPs|peerType|observerMasterPort|(server|group|weight|admin|4lw|metricsProvider)\..*)$`)
 )
 
 // CheckModule refuses a name that cannot be a module's.
 func CheckModule(name string) error {
-	if !moduleName.MatchString(name) {
+	if !moduleName().MatchString(name) {
 		return &model.FieldError{Cause: model.Quote(name) + " is not a module's name", Fix: "write one name for each item, such as ltr"}
 	}
 	return nil
@@ -70,7 +73,7 @@ func CheckVariable(name string) error {
 // CheckServers checks a connection string, which has no chroot.
 func CheckServers(servers string) error {
 	for address := range strings.SplitSeq(servers, ",") {
-		if !server.MatchString(address) {
+		if !server().MatchString(address) {
 			return &model.FieldError{
 				Cause: model.Quote(address) + " is not a ZooKeeper server's address",
 				Fix:   "write a list such as zk-0:2181,zk-1:2181, and put a path under chroot",
@@ -95,7 +98,7 @@ func ParseChroot(text string) (string, error) {
 // CheckConfig checks a line of zoo.cfg.
 func CheckConfig(key, value string) error {
 	switch {
-	case !configKey.MatchString(key) || strings.ContainsAny(value, "\r\n"):
+	case !configKey().MatchString(key) || strings.ContainsAny(value, "\r\n"):
 		return &model.FieldError{Cause: "this is not one line of zoo.cfg", Fix: "write one setting for each key"}
 	case ownConfigKey.MatchString(key):
 		return &model.FieldError{Cause: "belay gives each server its addresses, its peers and its folder", Fix: "remove it"}
