@@ -40,6 +40,7 @@ func Handler(writer *state.Writer, controller *control.Controller, backups Backu
 	mux.Handle(apiv1.NewCellServiceHandler(s, options))
 	mux.Handle(apiv1.NewRouterServiceHandler(s, options))
 	mux.Handle(apiv1.NewSourceServiceHandler(s, options))
+	mux.Handle(apiv1.NewOverviewServiceHandler(newOverview(s), options))
 	return guard(writer, mux)
 }
 

@@ -94,11 +94,3 @@ func (s *service) ListRouters(context.Context, *apiv1.ListRoutersRequest) (*apiv
 	slices.SortStableFunc(response.Routers, func(a, b *apiv1.Router) int { return cmp.Compare(a.Name, b.Name) })
 	return response, nil
 }
-
-// routerRules says who may make each call of RouterService.
-var routerRules = map[string]rule{
-	apiv1.RouterServiceJoinRouterProcedure:  {roles: machines},
-	apiv1.RouterServiceWatchRoutesProcedure: {roles: machines},
-	apiv1.RouterServiceConfirmProcedure:     {roles: machines},
-	apiv1.RouterServiceLeaveRouterProcedure: {roles: machines},
-}

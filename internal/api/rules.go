@@ -24,7 +24,7 @@ var (
 )
 
 // rules has every call of the API. One that is missing here is refused to everyone.
-var rules = merged(routerRules, map[string]rule{
+var rules = merged(overviewRules, map[string]rule{
 	apiv1.ClusterServiceApplyProcedure:      {deployers, ownManifests},
 	apiv1.ClusterServiceScaleProcedure:      {deployers, ownApp},
 	apiv1.ClusterServiceRestartProcedure:    {deployers, ownApp},
@@ -76,6 +76,11 @@ var rules = merged(routerRules, map[string]rule{
 	apiv1.CellServiceWatchCellProcedure:  {roles: machines},
 	apiv1.CellServiceReportCellProcedure: {roles: machines},
 	apiv1.CellServiceAnswerProcedure:     {roles: machines},
+
+	apiv1.RouterServiceJoinRouterProcedure:  {roles: machines},
+	apiv1.RouterServiceWatchRoutesProcedure: {roles: machines},
+	apiv1.RouterServiceConfirmProcedure:     {roles: machines},
+	apiv1.RouterServiceLeaveRouterProcedure: {roles: machines},
 })
 
 func merged(a, b map[string]rule) map[string]rule {

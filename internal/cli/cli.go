@@ -84,11 +84,11 @@ client.yaml of the default data folder.`,
 		pauseCommand(), resumeCommand(), deleteCommand(), secretCommand(), importCommand())
 	group("look", "Look at apps:",
 		appsCommand(), psCommand(), statusCommand(), historyCommand(), logsCommand(), execCommand(), eventsCommand(),
-		endpointsCommand())
+		endpointsCommand(), dashboardCommand())
 	group("tasks", "Run tasks:", taskCommand())
 	group("cluster", "Look after the cluster:",
 		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(), pruneCommand(), tokenCommand(),
-		volumeCommand(), backupCommand())
+		volumeCommand(), backupCommand(), doctorCommand())
 	help := helpCommand()
 	root.SetHelpCommand(help)
 	group("other", "Other commands:", versionCommand(), completionCommand(), help)

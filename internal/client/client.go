@@ -24,6 +24,7 @@ type Client struct {
 	Cells    apiv1.CellServiceClient
 	Routers  apiv1.RouterServiceClient
 	Sources  apiv1.SourceServiceClient
+	Overview apiv1.OverviewServiceClient
 
 	transport *http.Transport
 }
@@ -58,6 +59,7 @@ func New(config Config) (*Client, error) {
 		Cells:     apiv1.NewCellServiceClient(web, base, plain),
 		Routers:   apiv1.NewRouterServiceClient(web, base, plain),
 		Sources:   apiv1.NewSourceServiceClient(web, base, plain),
+		Overview:  apiv1.NewOverviewServiceClient(web, base, plain),
 		transport: transport,
 	}, nil
 }

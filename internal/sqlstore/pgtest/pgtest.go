@@ -6,8 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -19,9 +19,14 @@ type Database struct {
 }
 
 func script(args ...string) *exec.Cmd {
-	_, here, _, _ := runtime.Caller(0)
-	return exec.Command(filepath.Join(filepath.Dir(here), "../../../scripts/postgres"), args...)
+	return exec.Command(filepath.Join(root(), "scripts/postgres"), args...)
 }
+
+// root is the checkout's folder, or nothing if the go command cannot tell.
+var root = sync.OnceValue(func() string {
+	module, _ := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Dir(string(module))
+})
 
 // Start starts one, or skips the test if there is none to start.
 func Start(t testing.TB) *Database {
