@@ -27,6 +27,7 @@ const (
 type anchor struct {
 	binary  string
 	sockets *sockets
+	manager manager
 	log     *slog.Logger
 
 	current *generation
@@ -49,14 +50,20 @@ func (a *anchor) hold(parent context.Context, first func(*tie) error) error {
 
 	a.current = inProcess(first)
 	a.current.order(stepStart)
-	_, _ = a.current.await(ctx, stepReady) // If it is not, the loop finds out why.
+	if _, err := a.current.await(ctx, stepReady); err == nil { // If it is not, the loop finds out why.
+		a.manager.ready("serving")
+	}
 	for ctx.Err() == nil && !a.current.ended() {
 		select {
 		case <-hangups:
 			a.log.Info("upgrading", "binary", a.binary)
+			a.manager.reloading()
+			status := "serving"
 			if err := a.upgrade(ctx); err != nil {
+				status = "serving; the last upgrade failed, and the log says why"
 				a.log.Error("the upgrade failed, and the running belay keeps serving", "binary", a.binary, "cause", err)
 			}
+			a.manager.ready(status)
 		case <-a.exits:
 			a.current.order(stepExited)
 		case <-a.current.done:
@@ -64,6 +71,7 @@ func (a *anchor) hold(parent context.Context, first func(*tie) error) error {
 		}
 	}
 
+	a.manager.stopping()
 	// The current one goes last, since the others' requests need its instances and their goodbyes its server.
 	a.sockets.close()
 	a.dismiss()

@@ -76,7 +76,7 @@ func run(command *cobra.Command, o options, bundle manifest.Bundle) error {
 	}
 	defer lock.Close()
 	d.dir = dir
-	a := &anchor{log: d.log}
+	a := &anchor{log: d.log, manager: findManager(d.log)}
 	if a.binary, err = binaryPath(); err != nil {
 		return fmt.Errorf("find belay's own binary: %w", err)
 	}

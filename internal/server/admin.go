@@ -17,6 +17,9 @@ import (
 	"github.com/belay-run/belay/internal/state"
 )
 
+// AuthorityFile has the certificate of the cluster's authority, for clients such as curl.
+const AuthorityFile = "ca.pem"
+
 // announceEvery is how soon a server's client.yaml names a new server.
 const announceEvery = 2 * time.Second
 
@@ -30,7 +33,7 @@ func adminToken(ctx context.Context, writer *state.Writer, controller *control.C
 	return token.Text(), err
 }
 
-// keepClientFile writes client.yaml, says that the server is ready, and keeps the file's addresses current
+// keepClientFile writes client.yaml and ca.pem, says that the server is ready, and keeps the file's addresses current
 // until ctx ends.
 func (s *server) keepClientFile(ctx context.Context, issuer *issuer, shared *sqlstore.Postgres) error {
 	last, _ := client.ReadConfig(filepath.Join(s.Dir, client.ConfigFile)) // Without one, there is no token to keep.
@@ -39,6 +42,9 @@ func (s *server) keepClientFile(ctx context.Context, issuer *issuer, shared *sql
 		return err
 	}
 	config := client.Config{Token: token, CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.authority.Raw}))}
+	if err := renameio.WriteFile(filepath.Join(s.Dir, AuthorityFile), []byte(config.CA), 0o644, renameio.IgnoreUmask(), renameio.WithTempDir(s.Dir)); err != nil {
+		return fmt.Errorf("write %s: %w", AuthorityFile, err)
+	}
 
 	ticker := time.NewTicker(announceEvery)
 	defer ticker.Stop()
