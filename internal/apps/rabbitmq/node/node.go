@@ -102,15 +102,6 @@ func (m member) run(program string, args ...string) error {
 	return command.Run()
 }
 
-// setPlugins has RabbitMQ rewrite its own list, on the volume, from the one that belay keeps.
-func (m member) setPlugins(mode string) error {
-	names, err := os.ReadFile(filepath.Join(m.files, rabbitmq.PluginsFile))
-	if err != nil {
-		return err
-	}
-	return m.run("rabbitmq-plugins", append([]string{"set", "--quiet", mode}, strings.Fields(string(names))...)...)
-}
-
 // mayStop refuses while a queue, a stream or the metadata would lose its quorum without this node.
 func (m member) mayStop(reason string) error {
 	// With fewer than three nodes no wait would ever end. A drain of one of two is still refused, because it

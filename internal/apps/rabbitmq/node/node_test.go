@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/belay-run/belay/internal/apps/rabbitmq"
 )
 
 func TestBootFailureIsFoundAmongTheReports(t *testing.T) {
@@ -76,6 +79,38 @@ func TestInstallationsAreFoundBehindWrappers(t *testing.T) {
 		}
 		if !strings.HasPrefix(got, rooted(c.want)) {
 			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestPluginsAreSetOnlyWhenSomethingHasChanged(t *testing.T) {
+	m := member{files: t.TempDir(), volume: t.TempDir()}
+	write := func(path, content string) {
+		t.Helper()
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o700)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wanted, enabled, ran := filepath.Join(m.files, rabbitmq.PluginsFile), filepath.Join(m.volume, enabledPluginsFile), filepath.Join(m.volume, "ran")
+	write(m.program("rabbitmq-plugins"), fmt.Sprintf("#!/bin/sh\n: >%s; [ $4 != unknown ] && echo $4 >%s\n", ran, enabled))
+	for _, step := range []struct {
+		path, content string
+		runs, fails   bool
+	}{
+		{wanted, "stomp", true, false},
+		{wanted, "stomp", false, false},
+		{enabled, "one that was enabled by hand", true, false},
+		{filepath.Join(m.volume, rabbitmq.RunHome, "plugins/rabbit-4.3.0.ez"), "", true, false},
+		{filepath.Join(m.files, rabbitmq.EnvFile), "PLUGINS_DIR=/elsewhere", true, false},
+		{wanted, "unknown", true, true},
+		{wanted, "unknown", true, true},
+		{wanted, "stomp", true, false},
+		{wanted, "stomp", false, false},
+	} {
+		write(step.path, step.content)
+		err := m.setPlugins("--online")
+		if runs := os.Remove(ran) == nil; runs != step.runs || (err != nil) != step.fails {
+			t.Fatalf("%+v: ran %t, with the error %v", step, runs, err)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 // Under $BELAY_VOLUME.
 const (
 	enabledPluginsFile = "enabled_plugins"
+	pluginsSetFile     = "plugins_set"
 	confFile           = rabbitmq.RunFolder + "/rabbitmq.conf"
 	inetFile           = rabbitmq.RunFolder + "/inetrc"
 	epmdFile           = rabbitmq.RunFolder + "/belay_epmd.erl"
