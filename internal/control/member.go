@@ -92,55 +92,6 @@ func (c *Controller) Standing(s *state.Snapshot, app *model.App) (settled bool, 
 	return members.Settled(w, whole), members.OwedHooks(w, whole)
 }
 
-// checkCount refuses a count that would remove a member which the app cannot do without, or that differs from a fixed one.
-func (c *Controller) checkCount(tx *state.Tx, name string, spec *model.Spec, instances int32) error {
-	app := tx.App(name)
-	if why := spec.GetStateful().GetFixedCount(); why != "" {
-		return checkFixedCount(tx.Snapshot, name, instances, why)
-	}
-	why := spec.GetStateful().GetNoScaleDown()
-	if why == "" || app.GetDeleted() || instances >= app.GetInstances() {
-		return nil
-	}
-	if slot := members.Joined(c.memberWorld(tx), withMembers(tx.Snapshot, app), instances); slot != nil {
-		return refuse(Conflict, "%s cannot go down to %d, since %s has joined it: %s", app.Name, instances, slot.Name(), why)
-	}
-	return nil
-}
-
-func checkFixedCount(s *state.Snapshot, name string, instances int32, why string) error {
-	if app := s.App(name); app != nil && !app.Deleted {
-		if instances != app.Instances {
-			return refuse(Conflict, "%s cannot go from %d to %d: %s", name, app.Instances, instances, why)
-		}
-		return nil
-	}
-	var had int32
-	for volume := range s.VolumesOf(name) {
-		if volume.State == volumeKept {
-			had = max(had, volume.Index+1)
-		}
-	}
-	if had != 0 && had != instances {
-		return refuse(Conflict, "%s cannot have %d members, since it would get the volumes of an earlier %d; keep that count, or remove them with `belay volume rm`",
-			name, instances, had)
-	}
-	return nil
-}
-
-// checkKind refuses to turn an app into another kind, whose instances could not take over from its own.
-func checkKind(s *state.Snapshot, m *model.Manifest) error {
-	old := s.App(m.Name)
-	if old == nil {
-		return nil
-	}
-	if was := s.Revision(old.Name, old.Revision).Spec.Kind(); was != m.Spec.Kind() {
-		return refuse(Conflict, "%s is of the kind %s, and cannot turn into %s; choose another name, or let `belay delete %s` finish first",
-			m.Name, was, m.Spec.Kind(), m.Name)
-	}
-	return nil
-}
-
 // membersOn lists the slots whose members have their volumes on a cell.
 func membersOn(s *state.Snapshot, cell string) (slots []*model.Slot) {
 	for volume := range s.VolumesOn(cell) {

@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"crypto/subtle"
 	"regexp"
 	"slices"
 	"strings"
@@ -122,58 +121,4 @@ func lastingAdmin(t *model.Token) bool {
 
 func announceToken(tx *state.Tx, what string, t *model.Token) {
 	tx.Emit(&model.Event{Type: what, Message: strings.TrimSpace(t.Id + " " + t.Name)})
-}
-
-// Expired reports whether a token's time is over.
-func Expired(t *model.Token, now time.Time) bool {
-	return t.ExpiresAt != nil && !now.Before(t.ExpiresAt.AsTime())
-}
-
-// Authenticate returns the record of the token that has this text and has not expired, or nil.
-func Authenticate(s *state.Snapshot, text string) *model.Token {
-	if t := Identify(s, text); t != nil && !Expired(t, time.Now()) {
-		return t
-	}
-	return nil
-}
-
-// Identify is Authenticate for a caller that goes on to CheckToken, and so can say that a token has expired.
-func Identify(s *state.Snapshot, text string) *model.Token {
-	t, err := token.Parse(text)
-	if err != nil {
-		return nil
-	}
-	if stored := s.Token(t.ID); subtle.ConstantTimeCompare(stored.GetDigest(), t.Digest()) == 1 {
-		return stored
-	}
-	return nil
-}
-
-// CheckToken refuses a token that has expired, or was revoked since it was authenticated.
-func CheckToken(s *state.Snapshot, t *model.Token, now time.Time) error {
-	switch {
-	case Expired(t, now):
-		return refuse(Unknown, "the token %s expired at %s", t.Id, t.ExpiresAt.AsTime().Format(time.RFC3339))
-	case s.Token(t.Id) == nil:
-		return refuse(Unknown, "the token %s has been revoked", t.Id)
-	}
-	return nil
-}
-
-// Reaches reports whether a token may know of an app. With no name, it reports whether the token may know
-// of what belongs to no app.
-func Reaches(t *model.Token, app string) bool {
-	_, own := slices.BinarySearch(t.Apps, app)
-	return own || len(t.Apps) == 0
-}
-
-// FindAppFor is FindApp among the apps that a token reaches. Its refusal suggests no other.
-func FindAppFor(s *state.Snapshot, t *model.Token, name string) (*model.App, error) {
-	if len(t.Apps) == 0 {
-		return FindApp(s, name)
-	}
-	if app := s.App(name); app != nil && Reaches(t, name) {
-		return app, nil
-	}
-	return nil, notFound("app", name, slices.DeleteFunc(slices.Clone(t.Apps), func(own string) bool { return s.App(own) == nil }))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -122,33 +121,5 @@ func (c *Controller) setDiscard(tx *state.Tx, cell string, allow bool, pick func
 		if app := tx.App(slot.App); pick(slot.Member.Volume) {
 			storeMembers(tx, app, members.Discard(c.memberWorld(tx), withMembers(tx.Snapshot, app), slot.Index, allow))
 		}
-	}
-}
-
-// checkForget refuses to forget a cell on which a member that is still wanted has a volume that was not discarded.
-func checkForget(s *state.Snapshot, cell string, discard []string) error {
-	var flags []string
-	for _, slot := range membersOn(s, cell) {
-		if !slot.Member.Discard && !s.App(slot.App).Deleted && !slices.Contains(discard, slot.Member.Volume) {
-			flags = append(flags, "--discard-volume "+slot.Name())
-		}
-	}
-	if len(flags) > 0 {
-		slices.Sort(flags)
-		return refuse(Invalid, "members have their volumes on %s; to start them elsewhere without that data, add %s", cell, strings.Join(flags, " "))
-	}
-	return checkDiscards(s, cell, discard)
-}
-
-// forgetMembers drops the records of a cell's volumes. Should the machine join again, it reports them.
-func (c *Controller) forgetMembers(tx *state.Tx, cell string) {
-	for _, name := range appsOf(slices.AppendSeq(membersOn(tx.Snapshot, cell), tx.SlotsOn(cell))) {
-		if app := tx.App(name); app.Stateful {
-			storeMembers(tx, app, members.Forget(c.memberWorld(tx), withMembers(tx.Snapshot, app), cell))
-		}
-	}
-	for _, volume := range slices.Collect(tx.VolumesOn(cell)) {
-		tx.Delete(volume)
-		announceVolume(tx, "forgotten", volume)
 	}
 }

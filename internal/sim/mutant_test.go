@@ -40,7 +40,7 @@ var mutants = []mutant{
 		"events = append(events, event)", "if !BROKEN || i > 0 { events = append(events, event) }"},
 	{"an outage counts as silence", sim.NotInThePath, "control/contacts.go",
 		"return min(now.Sub(heard)", "if BROKEN { return now.Sub(heard) }\nreturn min(now.Sub(heard)"},
-	{"the task of a lost cell is tried again", sim.AtMostOnce, "control/task.go",
+	{"the task of a lost cell is tried again", sim.AtMostOnce, "control/task_run.go",
 		"task, _ = tasks.Abandon(task, tx.Now)", "if task, _ = tasks.Abandon(task, tx.Now); BROKEN { task = tasks.New(task, tx.Now) }"},
 	{"new room does not wake what fitted nowhere", sim.Converges, "control/agenda.go",
 		"maps.Copy(a.due, a.unplaced)", "if !BROKEN { maps.Copy(a.due, a.unplaced) }"},

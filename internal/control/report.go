@@ -1,0 +1,91 @@
+package control
+
+import (
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/members"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+)
+
+// Observation is a report and the slot that it is about.
+type Observation struct {
+	App    string
+	Index  int32
+	Report lifecycle.Report
+	// Result is that of a task.
+	Result []byte
+	// Holding is set for a process that runs.
+	Holding *Holding
+	Member  members.Report
+}
+
+// ReportCell takes in a cell's heartbeat, and what it has seen since its last acknowledged one. Its
+// volumes are nil if they are as it last said.
+func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run string, number uint64, seen []Observation, volumes *Inventory) error {
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		cell, err := OwnCell(tx.Snapshot, machine, run)
+		if err != nil || number <= c.contacts.cells[cell.Name].report {
+			return err
+		}
+		if cell.Lost {
+			cell = proto.CloneOf(cell)
+			cell.Lost = false
+			tx.Put(cell)
+			tx.Emit(&model.Event{Type: "cell.returned", Cell: cell.Name})
+		}
+		if volumes != nil {
+			takeInventory(tx, cell.Name, volumes)
+		}
+		w := c.world(tx)
+		for _, o := range seen {
+			slot := tx.Slot(o.App, o.Index)
+			if run := tx.Run(cell.Name, o.Report.Instance); run != nil {
+				o = redact(tx.Snapshot, run.Spec, o)
+				observeRun(tx, run, o)
+			} else if instance, _ := slot.Find(o.Report.Instance); instance.Assigned() {
+				app := tx.App(o.App)
+				o = redact(tx.Snapshot, tx.Revision(o.App, instance.Revision).Spec, o)
+				o.Report.Cell = cell.Name
+				if app.Stateful {
+					storeMembers(tx, app, members.Observe(members.World{World: w}, app, slot, volumeOf(tx.Snapshot, slot), o.Report, o.Member))
+				} else {
+					store(tx, app, lifecycle.Observe(w, app, slot, o.Report))
+				}
+			} else {
+				observeStray(tx, cell, o)
+			}
+		}
+		c.contacts.cells[cell.Name] = cellContact{heard: tx.Now, report: number, event: tx.NextEvent() - 1}
+		return nil
+	})
+}
+
+// redact takes a spec's secrets out of what its process, a probe or a hook printed, before that is stored.
+func redact(s *state.Snapshot, spec *model.Spec, o Observation) Observation {
+	if o.Report.Reason == "" && len(o.Report.Output) == 0 && o.Member.Attempt == "" && o.Member.About == "" {
+		return o
+	}
+	var secrets []*model.Secret
+	for _, name := range spec.Secrets() {
+		secrets = append(secrets, s.Secret(name))
+	}
+	if len(secrets) == 0 {
+		return o
+	}
+	redactor := model.Redactor(secrets)
+	o.Report.Output, o.Member.Output = slices.Clone(o.Report.Output), slices.Clone(o.Member.Output)
+	for _, lines := range [][]string{o.Report.Output, o.Member.Output} {
+		for i, line := range lines {
+			lines[i] = redactor(line)
+		}
+	}
+	for _, text := range []*string{&o.Report.Reason, &o.Member.Stdout, &o.Member.About} {
+		*text = redactor(*text)
+	}
+	return o
+}
