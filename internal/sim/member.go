@@ -2,17 +2,12 @@ package sim
 
 import (
 	"cmp"
-	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/members"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
@@ -32,98 +27,6 @@ type member struct {
 	ended   members.Report
 	// agreed holds the purposes of the attempts that have passed.
 	agreed map[model.Purpose]bool
-}
-
-// stateful is what users have asked of db.
-type stateful struct {
-	manifest *model.Manifest
-	// discarded and removed hold the volumes that a user has given up.
-	discarded, removed map[string]bool
-	// volumeOf has each member that was ever spawned.
-	volumeOf map[string]string
-}
-
-// applyStateful makes a manifest db's. Some keep the last command, and so change only what is live.
-func (w *world) applyStateful(m *model.Manifest, does string) {
-	command := &model.Command{Shell: "ctl"}
-	maybe := func() *model.Command { return pick(w, command, nil) }
-	spec, last := m.Spec, w.stateful.manifest
-	spec.Strategy, spec.Surge = 0, 0
-	spec.Files = map[string]*model.File{"live": {Content: w.newID("live"), OnChange: "load"}}
-	spec.Stateful = &model.Stateful{
-		ExposeMembers: pick(w, "", "", "a.test", "b.test"), StopOrder: pick(w, command, nil, nil), MayStop: maybe(), BeforeStop: maybe(), BeforeRemove: maybe(),
-		Hooks: map[string]*model.Hook{
-			"load":  {Command: command},
-			"after": {Command: command, RunOn: pick(w, model.RunOn_RUN_ON_ONE, model.RunOn_RUN_ON_EACH), After: model.Occasion(1 + w.rand.IntN(3))},
-		},
-	}
-	if last != nil && does == serves && behaviour(last.Spec) == serves && w.chance(0.4) {
-		spec.Command, spec.Stateful.ExposeMembers = last.Spec.Command, last.Spec.Stateful.ExposeMembers
-	}
-	w.stateful.manifest = m
-	w.say("user", "db is to be %v", spec.Stateful)
-}
-
-// changeLive changes only db's live file, and may do so again while the hook for that runs.
-func (w *world) changeLive() {
-	m := proto.CloneOf(w.stateful.manifest)
-	m.Instances, m.Spec.Files["live"].Content = nil, w.newID("live")
-	delete(m.Spec.Env, after) // It is applied alone.
-	w.command("apply db with only its live file changed", func(ctx context.Context, c *control.Controller) (uint64, error) {
-		_, err := c.Apply(ctx, []*model.Manifest{m})
-		return 0, err
-	})
-	if w.chance(0.5) && w.now() < storm {
-		w.after(w.upTo(time.Second), w.changeLive)
-	}
-}
-
-// volumesOn picks some of a cell's volumes, or all, to be discarded.
-func (w *world) volumesOn(cell string, share float64) (ids []string) {
-	if w.server != nil {
-		for volume := range w.server.published.VolumesOn(cell) {
-			if w.chance(share) {
-				ids, w.stateful.discarded[volume.Id] = append(ids, volume.Id), true
-			}
-		}
-	}
-	return ids
-}
-
-func (w *world) removeVolume(id string) {
-	w.stateful.removed[id] = true
-	w.command("volume rm "+id, func(ctx context.Context, c *control.Controller) (uint64, error) { return 0, c.RemoveVolume(ctx, id) })
-}
-
-// removeAnyVolume does not look at whether it is in use.
-func (w *world) removeAnyVolume() {
-	if w.server == nil {
-		return
-	}
-	if volumes := slices.Collect(w.server.published.Volumes()); len(volumes) > 0 {
-		w.removeVolume(pick(w, volumes...).Id)
-	}
-}
-
-// unblockMembers takes away what members wait for without end: a drain, a bad revision, the ports of
-// volumes that nobody has, and a volume that went while the store did not know.
-func (w *world) unblockMembers(s *state.Snapshot) {
-	for volume := range s.Volumes() {
-		slot, c := s.Slot(db, volume.Index), w.cell(volume.Cell)
-		switch _, there := c.volumes[volume.Id]; {
-		case !slot.Uses(volume.Id):
-			w.removeVolume(volume.Id)
-		case slot.Member.GetVolume() != volume.Id:
-		case volume.Made && !there && w.losses.count > 0:
-			w.stateful.discarded[volume.Id] = true
-			w.drain(volume.Cell, true, volume.Id)
-		case s.Cell(volume.Cell).Cordoned && !slot.Member.Discard:
-			w.uncordon(volume.Cell)
-		}
-	}
-	if app := s.App(db); app != nil && !app.Deleted && behaviour(s.Revision(db, app.Revision).Spec) != serves {
-		w.apply(db, serves)
-	}
 }
 
 func (w *world) cell(name string) *cell {
@@ -249,36 +152,4 @@ func (c *cell) interruptAttempts() {
 			c.endAttempt(p, "was interrupted", "")
 		}
 	}
-}
-
-// membersAmiss says what db still lacks, beyond what any app may.
-func (w *world) membersAmiss(s *state.Snapshot) string {
-	app := s.App(db)
-	var spec *model.Spec
-	if app != nil {
-		spec = s.Revision(db, app.Revision).Spec
-	}
-	for e := range s.EndpointsOf(db) {
-		if !e.Internal() && (spec == nil || e.Domain != spec.Advertised(db, 0).Domain) {
-			return "the endpoint " + e.Name + " is still there"
-		}
-	}
-	for volume := range s.Volumes() {
-		if volume.State == model.VolumeState_VOLUME_STATE_REMOVING {
-			return "the volume " + volume.Id + " is still there"
-		}
-	}
-	if app.GetInstances() == 0 {
-		return ""
-	}
-	if _, owed := w.server.control.Standing(s, app); len(owed) > 0 {
-		return fmt.Sprint("hooks are owed: ", owed)
-	}
-	for slot := range s.Slots(db) {
-		p := w.running(slot.Current.GetId())
-		if want := spec.Files["live"].Content; p != nil && p.condition == lifecycle.Ready && p.loaded != want && w.losses.count == 0 {
-			w.broken(NoCommandsWhileMoving, "no hook is owed, though %s has loaded %s instead of %s", p.id, p.loaded, want)
-		}
-	}
-	return ""
 }

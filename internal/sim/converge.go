@@ -1,0 +1,220 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/tasks"
+)
+
+// converge waits until the cluster is as it was asked to be.
+func (w *world) converge() {
+	deadline := w.now() + recovery
+	for w.violation == nil {
+		w.pass(heartbeat)
+		amiss := w.amiss()
+		if amiss == "" {
+			break
+		}
+		if w.now() > deadline {
+			w.broken(Converges, "%s after %s without faults", amiss, recovery)
+		}
+		if w.server != nil {
+			w.unblock(w.server.published)
+		}
+	}
+	audited := false
+	w.audit(func() { audited = true })
+	if w.pass(time.Second); !audited {
+		w.broken(Converges, "the audit is not answered")
+	}
+}
+
+// unblock takes away what belay is documented to wait for without end: a pause, a drain that lacks room or
+// leave, a revision that fits nowhere or has nothing to go back to, a failed first release, and strays.
+func (w *world) unblock(s *state.Snapshot) {
+	if w.stale() && (s.Head.EventSeq == uint64(len(w.ledger.events)) || !s.TermHasEvents()) {
+		w.runTask() // Only a commit finds a loss that has none of this leader's events.
+	}
+	for stray := range s.Strays() {
+		if !stray.Unwanted {
+			w.prune(stray.Cell)
+			break
+		}
+	}
+	for app := range s.Apps() {
+		does := behaviour(s.Revision(app.Name, app.Revision).GetSpec())
+		switch {
+		case app.Deleted:
+		case app.Paused:
+			w.pause(app.Name, false)
+		case app.Gate.GetFailed():
+			w.apply(app.Name, serves)
+		case app.Stateful:
+		case does == oversized || does != serves && app.GoodRevision == 0:
+			w.apply(app.Name, serves)
+		}
+	}
+	w.unblockMembers(s)
+	draining := false
+	for cell := range s.Cells() {
+		switch {
+		case !cell.Cordoned:
+		case draining:
+			w.uncordon(cell.Name)
+		case !cell.AllowDowntime:
+			w.drain(cell.Name, true)
+		}
+		draining = draining || cell.Cordoned
+	}
+}
+
+// unblockMembers takes away what members wait for without end: a drain, a bad revision, the ports of
+// volumes that nobody has, and a volume that went while the store did not know.
+func (w *world) unblockMembers(s *state.Snapshot) {
+	for volume := range s.Volumes() {
+		slot, c := s.Slot(db, volume.Index), w.cell(volume.Cell)
+		switch _, there := c.volumes[volume.Id]; {
+		case !slot.Uses(volume.Id):
+			w.removeVolume(volume.Id)
+		case slot.Member.GetVolume() != volume.Id:
+		case volume.Made && !there && w.losses.count > 0:
+			w.stateful.discarded[volume.Id] = true
+			w.drain(volume.Cell, true, volume.Id)
+		case s.Cell(volume.Cell).Cordoned && !slot.Member.Discard:
+			w.uncordon(volume.Cell)
+		}
+	}
+	if app := s.App(db); app != nil && !app.Deleted && behaviour(s.Revision(db, app.Revision).Spec) != serves {
+		w.apply(db, serves)
+	}
+}
+
+// amiss says what keeps the cluster from having converged, or nothing.
+func (w *world) amiss() string {
+	if w.server == nil || w.stale() || w.now() < w.outageUntil+heartbeat || w.server.published.Head.Seq != w.ledger.last.To.Seq {
+		return "the server is away"
+	}
+	s := w.server.published
+	if amiss := w.machinesAmiss(s); amiss != "" {
+		return amiss
+	}
+	for app := range s.Apps() {
+		slots := slices.Collect(s.Slots(app.Name))
+		if app.Deleted || len(slots) != int(app.Instances) {
+			return fmt.Sprintf("%s has %d slots for %d instances", app.Name, len(slots), app.Instances)
+		}
+		for _, slot := range slots {
+			if !w.settled(s, app, slot) {
+				return fmt.Sprintf("%s is %v", slot.Name(), slot)
+			}
+		}
+	}
+	for _, c := range w.cells {
+		for _, p := range c.processes {
+			if instance, _ := s.Slot(p.app, p.index).Find(p.id); p.alive && instance == nil && (p.managed == nil || p.job == "") {
+				return p.id + " still runs"
+			}
+		}
+	}
+	for stray := range s.Strays() {
+		return stray.Id + " is a stray"
+	}
+	for op := range s.RunningOperations() {
+		return fmt.Sprintf("%s %d waits for %q", op.Kind.Word(), op.Id, op.Waiting)
+	}
+	if amiss := tasksAmiss(s); amiss != "" {
+		return amiss
+	}
+	for hold := range s.PortHolds() {
+		if hold.Until == nil {
+			return "the ports of " + hold.Instance + " are held"
+		}
+	}
+	if w.watcher.cursor != s.Head.EventSeq {
+		return fmt.Sprintf("a watcher has %d of %d events", w.watcher.cursor, s.Head.EventSeq)
+	}
+	return w.membersAmiss(s)
+}
+
+func (w *world) settled(s *state.Snapshot, app *model.App, slot *model.Slot) bool {
+	c := slot.Current
+	if !c.GetReady() || slot.Outgoing != nil || slot.Suspect != nil || len(slot.Retiring) > 0 || slot.HandingOver {
+		return false
+	}
+	p := w.running(c.Id)
+	return p != nil && p.condition == lifecycle.Ready && c.Revision == app.Revision && app.GoodRevision == app.Revision &&
+		c.Mark == model.Mark_MARK_UNSPECIFIED && !s.Cell(c.Cell).Cordoned
+}
+
+func (w *world) machinesAmiss(s *state.Snapshot) string {
+	reached := func(h *host) bool { return h.joined && w.now() > max(h.muteUntil, h.deafUntil)+heartbeat }
+	for _, c := range w.cells {
+		if !reached(&c.host) || s.Cell(c.name).GetLost() {
+			return c.name + " is away"
+		}
+	}
+	for _, r := range w.routers {
+		if record := s.Router(r.process); !reached(&r.host) || record == nil || record.LostAt != 0 || !slices.Equal(r.table, tableAt(s)) {
+			return r.name + " is away or out of date"
+		}
+	}
+	return ""
+}
+
+// membersAmiss says what db still lacks, beyond what any app may.
+func (w *world) membersAmiss(s *state.Snapshot) string {
+	app := s.App(db)
+	var spec *model.Spec
+	if app != nil {
+		spec = s.Revision(db, app.Revision).Spec
+	}
+	for e := range s.EndpointsOf(db) {
+		if !e.Internal() && (spec == nil || e.Domain != spec.Advertised(db, 0).Domain) {
+			return "the endpoint " + e.Name + " is still there"
+		}
+	}
+	for volume := range s.Volumes() {
+		if volume.State == model.VolumeState_VOLUME_STATE_REMOVING {
+			return "the volume " + volume.Id + " is still there"
+		}
+	}
+	if app.GetInstances() == 0 {
+		return ""
+	}
+	if _, owed := w.server.control.Standing(s, app); len(owed) > 0 {
+		return fmt.Sprint("hooks are owed: ", owed)
+	}
+	for slot := range s.Slots(db) {
+		p := w.running(slot.Current.GetId())
+		if want := spec.Files["live"].Content; p != nil && p.condition == lifecycle.Ready && p.loaded != want && w.losses.count == 0 {
+			w.broken(NoCommandsWhileMoving, "no hook is owed, though %s has loaded %s instead of %s", p.id, p.loaded, want)
+		}
+	}
+	return ""
+}
+
+// tasksAmiss says what tasks, releases and jobs still lack. Only the jobs of the apps' revisions go on for ever.
+func tasksAmiss(s *state.Snapshot) string {
+	for app := range s.Apps() {
+		table := s.Timetable(app.Name)
+		switch jobs := s.Revision(app.Name, app.Revision).Spec.Jobs; {
+		case app.Gate != nil:
+			return fmt.Sprintf("%s waits for %v", app.Name, app.Gate)
+		case len(jobs) == 0 && table == nil:
+		case table.GetRevision() != app.Revision || time.Since(table.Jobs[theJob].Next.AsTime()) > taskTimeout:
+			return fmt.Sprintf("the job of %s is behind: %v", app.Name, table)
+		}
+	}
+	for task := range s.Tasks() {
+		recurs := task.Job != "" && task.Revision == s.App(task.App).GetRevision()
+		if !recurs && (!tasks.Ended(task) || s.Run(task.Cell, task.Run) != nil) {
+			return task.Id + " has not ended"
+		}
+	}
+	return ""
+}
