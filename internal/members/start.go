@@ -6,14 +6,11 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
 )
 
 // recovery is the least time that a member which has served gets to turn ready again, before it counts as broken.
 const recovery = 10 * time.Second
-
-const standInPause = 10 * time.Second
 
 // due reports whether an instance should be restarted, sooner or later.
 func (p *planner) due(instance *model.Instance) bool {
@@ -29,12 +26,6 @@ func (p *planner) doubt() bool {
 		}
 	}
 	return false
-}
-
-// hopeless reports whether a member keeps crashing.
-func (p *planner) hopeless(s *model.Slot) bool {
-	c := s.Current
-	return c != nil && c.ReadyAt == nil && lifecycle.Backoff(p.spec(c.Revision).OnCrash, s.Crashes) > 0
 }
 
 // spared reports whether a member that is due and not ready keeps its good revision while there is doubt.
@@ -98,28 +89,6 @@ func (p *planner) refresh(s *model.Slot, doubt bool) {
 	}
 }
 
-// endBackoff does not make a member wait that has just waited for its start timeout. It may need its peers
-// to turn ready, and then it must be there when they return.
-func (p *planner) endBackoff(s *model.Slot) {
-	c := s.Current
-	if c.RetryAt == nil {
-		return
-	}
-	at := c.RetryAt.AsTime()
-	if p.extra(s) {
-		// The first stand-in starts at once. One that fails too, as on a missing volume, must not spin.
-		if at = c.CreatedAt.AsTime(); s.Member.GetStoodIn() {
-			at = at.Add(standInPause)
-			c.RetryAt = timestamppb.New(at)
-		}
-	}
-	if p.Now.Before(at) && !s.LastCrash.GetMissedStartTimeout() {
-		p.shared.WakeAt(at)
-		return
-	}
-	c.State, c.RetryAt = pending, nil
-}
-
 // launch counts the live files as applied, since the member boots with them.
 func (p *planner) launch(s *model.Slot) {
 	c := s.Current
@@ -148,62 +117,4 @@ func (p *planner) giveLiveParts(s *model.Slot) {
 		maps.DeleteFunc(c.Membership.Applied, func(path, digest string) bool { return digests[path] != digest })
 	}
 	c.Revision, s.Member.Revision = p.app.Revision, p.app.Revision
-}
-
-// Need is a member whose next instance needs room.
-type Need struct {
-	Slot *model.Slot
-	// Ports is how many it needs beyond those of its volume.
-	Ports int
-}
-
-// Needs lists the members that should be placed now. One that has a volume fits only on its cell, where
-// its last instance's memory is still reserved for it.
-func Needs(w World, app App) (needs []Need) {
-	p := newPlanner(w, app, nil)
-	for i, s := range p.slots {
-		c, cell := s.Current, p.cell(s)
-		if c.GetState() != pending || s.OnVolume() != nil || cell.GetLost() || cell.GetCordoned() || !p.named(s) {
-			continue
-		}
-		need := Need{Slot: app.Slots[i]}
-		for _, name := range p.spec(c.Revision).PortNames() {
-			if p.volume(s).GetPorts()[name] == 0 {
-				need.Ports++
-			}
-		}
-		needs = append(needs, need)
-	}
-	return needs
-}
-
-// Placed reserves room for a member's instance, and gives it a volume if it has none. The room has the
-// ports that its Need asked for.
-func Placed(w World, app *model.App, stored *model.Slot, volume *model.Volume, room lifecycle.Room) Plan {
-	whole := App{App: lifecycle.App{App: app, Slots: []*model.Slot{stored}}}
-	if volume != nil {
-		whole.Volumes = []*model.Volume{volume}
-	}
-	p := newPlanner(w, whole, nil)
-	if volume == nil {
-		p.volumes = append(p.volumes, &model.Volume{
-			Id: p.NewID(), App: app.Name, Index: stored.Index, Cell: room.Cell.Name,
-			State: model.VolumeState_VOLUME_STATE_KEPT, CreatedAt: timestamppb.New(p.Now),
-		})
-	}
-	v, fresh := p.volumes[0], room.Ports
-	if v.Ports == nil {
-		v.Ports = map[string]int32{}
-	}
-	room.Ports = nil
-	for _, name := range p.spec(stored.Current.Revision).PortNames() {
-		if v.Ports[name] == 0 {
-			v.Ports[name], fresh = fresh[0], fresh[1:]
-		}
-		room.Ports = append(room.Ports, v.Ports[name])
-	}
-	s := lifecycle.Placed(stored, room)
-	s.Member.Volume, s.Member.Cell, s.Member.Memory = v.Id, v.Cell, room.Memory
-	p.slots[0] = s
-	return p.finish()
 }

@@ -100,12 +100,3 @@ func (s *Spec) References() []Reference {
 	slices.SortFunc(all, CompareReferences)
 	return slices.Compact(all)
 }
-
-// Routed reports whether routers or cells' proxies may carry an app.
-func (a *App) Routed() bool { return len(a.GetRoutes()) > 0 || a.GetReferenced() }
-
-// Follows reports whether a proxy's table has an app now.
-func (r *Router) Follows(app string) bool {
-	carriage := r.GetCarries()[app]
-	return carriage != nil && carriage.Until == 0
-}

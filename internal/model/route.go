@@ -143,3 +143,6 @@ func checkRoutePath(path string) error {
 	}
 	return nil
 }
+
+// Routed reports whether routers or cells' proxies may carry an app.
+func (a *App) Routed() bool { return len(a.GetRoutes()) > 0 || a.GetReferenced() }

@@ -4,7 +4,6 @@ import (
 	"iter"
 	"net/netip"
 	"strconv"
-	"strings"
 )
 
 // Instances yields the slot's instances with their roles: current, outgoing, suspect, then the retiring.
@@ -84,22 +83,5 @@ func (i *Instance) AddressOf(n int) string {
 	return netip.AddrPortFrom(ip, uint16(i.Ports[n])).String()
 }
 
-// Word is the state as people read it.
-func (s State) Word() string { return word(s.String(), "STATE_") }
-
-// Word is the role as people read it.
-func (r Role) Word() string { return word(r.String(), "ROLE_") }
-
-// Word is the kind as people read it.
-func (k OperationKind) Word() string { return word(k.String(), "OPERATION_KIND_") }
-
-// Word is the state as people read it.
-func (s OperationState) Word() string { return word(s.String(), "OPERATION_STATE_") }
-
-func word(name, prefix string) string { return strings.ToLower(strings.TrimPrefix(name, prefix)) }
-
 // Running reports whether the operation has yet to end.
 func (o *Operation) Running() bool { return o.GetState() == OperationState_OPERATION_STATE_RUNNING }
-
-// Word is the state as people read it.
-func (s TaskState) Word() string { return word(s.String(), "TASK_STATE_") }
