@@ -3,11 +3,8 @@ package manifest
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 
-	"github.com/belay-run/belay/internal/apps/solr"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/registry"
 )
@@ -131,40 +128,4 @@ func (d *document) choosePullSecret(image string, names []value) string {
 		}
 	}
 	return chosen + "." + dockerConfigKey
-}
-
-// The repository is the operator's default. Its default tag is of a Solr that is too old.
-const (
-	solrRepository = "library/solr"
-	solrTag        = "10.0.0"
-)
-
-var majorOfTag = regexp.MustCompile(`^\d+`)
-
-func (d *document) solrImage(v value, image *podImage) {
-	if v.isEmpty() {
-		return
-	}
-	var repository, tag string
-	tagAt := v
-	d.object(v, `{tag: "`+solrTag+`"}`, fields{
-		"repository":      func(v value) { repository = d.text(v) },
-		"tag":             func(v value) { tag, tagAt = d.text(v), v },
-		"pullPolicy":      func(v value) { image.policy = &v },
-		"imagePullSecret": func(v value) { image.secret = &v },
-	})
-	repository = cmp.Or(repository, solrRepository)
-	if tag == "" {
-		tag = solrTag
-		d.warnings = append(d.warnings, Problem{
-			File: d.file, Line: v.line, Cause: string(v.path) + " has no tag, so it is " + solrTag, Fix: "the operator's default is a Solr that belay cannot run",
-		})
-	}
-	// Another repository's tags need not be Solr's versions.
-	major, err := strconv.Atoi(majorOfTag.FindString(tag))
-	if official := repository == solrRepository || repository == "solr"; official && err == nil && major < solr.OldestVersion {
-		d.fail(tagAt, fmt.Sprintf("%s is older than Solr %d, which belay needs", model.Quote(tag), solr.OldestVersion),
-			"write "+solrTag+" or newer, or remove solrImage to run what the cells have installed")
-	}
-	image.name = d.validImage(v, repository+":"+tag)
 }

@@ -25,6 +25,7 @@ type pod struct {
 
 const (
 	oneContainer  = "a member runs one program"
+	oneVolume     = "a member has one volume, for all of its data"
 	prepareFix    = "remove it, and prepare the image or the cells beforehand"
 	ownScheduling = "belay spreads members over cells and zones, and the annotation " + ownAnnotations + "tags chooses among cells"
 	noIsolation   = "belay would not enforce it"

@@ -1,0 +1,50 @@
+package foreign
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+)
+
+// composeLog guards the one logger of the process, to which compose-go sends its warnings.
+var composeLog sync.Mutex
+
+type warnings []string
+
+func (*warnings) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (w *warnings) Fire(entry *logrus.Entry) error {
+	*w = append(*w, entry.Message)
+	return nil
+}
+
+var unsetWarning = regexp.MustCompile(`^The "(\w+)" variable is not set`)
+
+// listening calls compose-go, and makes notes of what it would have logged. It makes an error of a panic, which
+// is how compose-go meets some values of the wrong type.
+func (j *job) listening(at place, call func() error) (err error) {
+	composeLog.Lock()
+	defer composeLog.Unlock()
+	var heard warnings
+	logger, hooks := logrus.StandardLogger(), logrus.LevelHooks{}
+	hooks.Add(&heard)
+	defer logger.ReplaceHooks(logger.ReplaceHooks(hooks))
+	defer logger.SetOutput(logger.Out)
+	logger.SetOutput(io.Discard)
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a value is not of the type that its key takes (%v)", cause)
+		}
+	}()
+	err = call()
+	for _, warning := range heard {
+		// The others are about spellings that are out of date, and lose nothing.
+		if match := unsetWarning.FindStringSubmatch(warning); match != nil {
+			j.note(subject{place: at, key: "${" + match[1] + "}"}, "it is not set, so it became empty; set it and import again, or write $$ for a $ that is text")
+		}
+	}
+	return err
+}
