@@ -55,7 +55,7 @@ func (c *Controller) closeGate(tx *state.Tx, app *model.App, meanwhile int32, ol
 		app.Gate.Task = c.options.NewID()
 		tx.Put(tasks.New(&model.Task{
 			Id: app.Gate.Task, App: app.Name, Revision: app.Revision, Release: true,
-			Spec: within(spec, &model.Spec{Command: spec.Release}), Timeout: spec.ReleaseTimeout,
+			Spec: tasks.Within(spec, &model.Spec{Command: spec.Release}), Timeout: spec.ReleaseTimeout,
 		}, tx.Now))
 	}
 }

@@ -1,8 +1,6 @@
 package control
 
 import (
-	"strings"
-
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
@@ -21,9 +19,9 @@ func checkGatedRoutes(s *state.Snapshot, before []*model.App, changes []Change) 
 			old = routingOf(before)
 		}
 		for _, route := range app.Routes {
-			for _, served := range old.byDomain[domainOf(route)] {
-				request := overlap(route, served)
-				if request == nil || match(request, old.has) != served.Text() || match(request, routed(s)) != route.Text() {
+			for _, served := range old.byDomain[route.Domain()] {
+				request := model.Overlap(route, served)
+				if request == nil || model.MatchRoute(request, old.has) != served.Text() || model.MatchRoute(request, routed(s)) != route.Text() {
 					continue
 				}
 				for _, from := range old.owners[served.Text()] {
@@ -49,7 +47,7 @@ func routingOf(apps []*model.App) routing {
 	for _, app := range apps {
 		for _, route := range app.Routes {
 			r.owners[route.Text()] = append(r.owners[route.Text()], app.Name)
-			r.byDomain[domainOf(route)] = append(r.byDomain[domainOf(route)], route)
+			r.byDomain[route.Domain()] = append(r.byDomain[route.Domain()], route)
 		}
 	}
 	return r
@@ -64,36 +62,4 @@ func routed(s *state.Snapshot) func(*model.Route) bool {
 		}
 		return false
 	}
-}
-
-// domainOf is what a host has in common with the wildcard that matches it.
-func domainOf(route *model.Route) string {
-	_, domain, _ := strings.Cut(route.Host, ".")
-	return domain
-}
-
-// overlap returns what two routes of one domain both match, or nil.
-func overlap(a, b *model.Route) *model.Route {
-	both := &model.Route{TcpPort: a.TcpPort, Host: a.Host, Path: max(a.Path, b.Path)}
-	if strings.HasPrefix(a.Host, "*.") {
-		both.Host = b.Host
-	}
-	if a.TcpPort != b.TcpPort || b.Host != both.Host && !strings.HasPrefix(b.Host, "*.") || !strings.HasPrefix(both.Path+"/", min(a.Path, b.Path)+"/") {
-		return nil
-	}
-	return both
-}
-
-// match returns the text of the route that a router picks for a request, if any: the longest of its host, and
-// else of its wildcard.
-func match(request *model.Route, exists func(*model.Route) bool) string {
-	for _, host := range []string{request.Host, "*." + domainOf(request)} {
-		for path := request.Path + "/"; path != ""; {
-			path = path[:strings.LastIndexByte(path, '/')]
-			if route := (&model.Route{TcpPort: request.TcpPort, Host: host, Path: path}); exists(route) {
-				return route.Text()
-			}
-		}
-	}
-	return ""
 }

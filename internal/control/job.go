@@ -50,7 +50,7 @@ func (c *Controller) RunJob(ctx context.Context, id, appName, job string) error 
 func jobTask(s *state.Snapshot, table *model.Timetable, name, id string) *model.Task {
 	spec := s.Revision(table.App, table.Revision).Spec
 	job := spec.Jobs[name]
-	return &model.Task{Id: id, App: table.App, Revision: table.Revision, Job: name, Spec: within(spec, &model.Spec{Command: job.Command}), Timeout: job.Timeout}
+	return &model.Task{Id: id, App: table.App, Revision: table.Revision, Job: name, Spec: tasks.Within(spec, &model.Spec{Command: job.Command}), Timeout: job.Timeout}
 }
 
 // tendJobs starts those of an app's jobs that are due, and returns when the next one is.

@@ -86,7 +86,7 @@ func (a *auction) addApp(app *model.App) {
 			continue
 		}
 		a.lots = append(a.lots, lot{
-			request: instanceRequest(app.Name, tx.Revision(app.Name, app.Revision).Spec),
+			request: placement.ForInstance(app.Name, tx.Revision(app.Name, app.Revision).Spec),
 			placed: func(cell *model.Cell) {
 				a.options.Guest.Yield(tx, app.Name, index)
 				slot := lifecycle.Adopt(w, app, cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index}), vacant.Crashes)
@@ -118,22 +118,9 @@ func (a *auction) ports(cell *model.Cell, count int, instance string) []int32 {
 }
 
 func requestFor(s *state.Snapshot, slot *model.Slot) placement.Request {
-	request := instanceRequest(slot.App, s.Revision(slot.App, slot.Current.Revision).Spec)
+	request := placement.ForInstance(slot.App, s.Revision(slot.App, slot.Current.Revision).Spec)
 	request.Prefer = slot.Current.MoveTo
 	return request
-}
-
-func instanceRequest(app string, spec *model.Spec) placement.Request {
-	request := specRequest(spec)
-	request.App, request.Ports = app, 1+len(spec.ExtraPorts)
-	return request
-}
-
-func specRequest(spec *model.Spec) placement.Request {
-	return placement.Request{
-		Memory: spec.GetMemory(), Disk: spec.GetDisk(), Tags: spec.GetTags(), Stack: spec.GetStack(), Obstacle: spec.GetObstacle(),
-		Image: spec.GetImage() != nil, Limit: spec.GetMemoryLimit() > 0, ContainedLimit: spec.GetProgram() != nil && spec.GetMemory() > 0,
-	}
 }
 
 // spread counts only current instances, since the others are on their way out.

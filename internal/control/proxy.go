@@ -1,12 +1,11 @@
 package control
 
 import (
-	"cmp"
-	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
@@ -19,23 +18,7 @@ func (c *Controller) recarry(tx *state.Tx, cell string) {
 	}
 	apps := referredToOn(tx.Snapshot, cell)
 	for _, stored := range proxies {
-		proxy := proto.CloneOf(stored)
-		if proxy.Carries == nil {
-			proxy.Carries = map[string]*model.Carriage{}
-		}
-		for app, carriage := range proxy.Carries {
-			if !apps[app] {
-				carriage.Until = cmp.Or(carriage.Until, tx.Seq())
-			}
-		}
-		for app := range apps {
-			// If it has yet to confirm that it dropped the app, it may have had it all along.
-			proxy.Carries[app] = &model.Carriage{Since: cmp.Or(proxy.Carries[app].GetSince(), tx.Seq())}
-		}
-		if !proto.Equal(stored, proxy) {
-			tx.Put(proxy)
-			c.agenda.routersMoved = true
-		}
+		c.putProxy(tx, stored, lifecycle.Carry(stored, apps, tx.Seq()))
 	}
 }
 
@@ -61,14 +44,12 @@ func referredToOn(s *state.Snapshot, cell string) set {
 
 // unburden takes off a proxy's record what its confirmation shows that it no longer has.
 func (c *Controller) unburden(tx *state.Tx, stored *model.Router, contact routerContact) {
-	if !stored.Proxy || len(contact.busy) > 0 {
-		return
+	if stored.Proxy && len(contact.busy) == 0 {
+		c.putProxy(tx, stored, lifecycle.Unburden(stored, contact.applied))
 	}
-	proxy := proto.CloneOf(stored)
-	proxy.Rejoined = proxy.Rejoined && contact.applied < proxy.JoinedAt
-	maps.DeleteFunc(proxy.Carries, func(_ string, carriage *model.Carriage) bool {
-		return carriage.Until != 0 && contact.applied >= carriage.Until
-	})
+}
+
+func (c *Controller) putProxy(tx *state.Tx, stored, proxy *model.Router) {
 	if !proto.Equal(stored, proxy) {
 		tx.Put(proxy)
 		c.agenda.routersMoved = true

@@ -72,44 +72,44 @@ func needed(s *state.Snapshot, reference model.Reference) bool {
 	return false
 }
 
-// doubts is what some writes may have changed about references.
-type doubts struct {
+// affected is what some writes may have changed about references.
+type affected struct {
 	// referrers may have let go of endpoints, targets may have got their first or lost their last, and
 	// cells may need others.
 	referrers, targets, cells set
 	references                []model.Reference
 }
 
-func (d *doubts) note(s *state.Snapshot, change state.Change) {
+func (a *affected) note(s *state.Snapshot, change state.Change) {
 	for _, record := range []proto.Message{change.Before, change.After} {
 		switch r := record.(type) {
 		case *model.App:
-			d.referrers[r.Name], d.targets[r.Name] = true, true
+			a.referrers[r.Name], a.targets[r.Name] = true, true
 		case *model.Endpoint:
-			d.targets[r.App] = true
+			a.targets[r.App] = true
 		case *model.Revision:
 			if change.After == nil {
-				d.references = append(d.references, r.Spec.References()...)
+				a.references = append(a.references, r.Spec.References()...)
 			}
 		case *model.Slot:
-			d.referrers[r.App] = true
+			a.referrers[r.App] = true
 			for _, instance := range r.Instances() {
 				// A revision that has gone in this commit may have had some.
 				if instance.Cell != "" && (len(s.References(r.App, instance.Revision)) > 0 || s.Revision(r.App, instance.Revision) == nil) {
-					d.cells[instance.Cell] = true
+					a.cells[instance.Cell] = true
 				}
 			}
 		case *model.Timetable:
-			d.referrers[r.App] = true
+			a.referrers[r.App] = true
 		case *model.Task:
-			d.references = append(d.references, r.Spec.References()...)
+			a.references = append(a.references, r.Spec.References()...)
 		case *model.Run:
 			if references := r.Spec.References(); len(references) > 0 {
-				d.references, d.cells[r.Cell] = append(d.references, references...), true
+				a.references, a.cells[r.Cell] = append(a.references, references...), true
 			}
 		case *model.Router:
 			if r.Proxy && change.Before == nil {
-				d.cells[r.Name] = true
+				a.cells[r.Name] = true
 			}
 		}
 	}
@@ -121,25 +121,25 @@ func (c *Controller) followReferences(tx *state.Tx, changes []state.Change) {
 	if len(changes) == 0 {
 		return
 	}
-	d := doubts{referrers: set{}, targets: set{}, cells: set{}}
+	a := affected{referrers: set{}, targets: set{}, cells: set{}}
 	for _, change := range changes {
-		d.note(tx.Snapshot, change)
+		a.note(tx.Snapshot, change)
 	}
-	for app := range d.referrers {
+	for app := range a.referrers {
 		for references := range tx.ReferencesOf(app) {
-			d.references = append(d.references, references...)
+			a.references = append(a.references, references...)
 		}
 	}
-	slices.SortFunc(d.references, model.CompareReferences)
-	for _, r := range slices.Compact(d.references) {
+	slices.SortFunc(a.references, model.CompareReferences)
+	for _, r := range slices.Compact(a.references) {
 		if e := tx.Endpoint(r.Endpoint()); e != nil && !needed(tx.Snapshot, r) {
 			removeEndpoint(tx, e)
 		}
 	}
-	for _, name := range d.targets.sorted() {
+	for _, name := range a.targets.sorted() {
 		markReferenced(tx, name)
 	}
-	for _, cell := range d.cells.sorted() {
+	for _, cell := range a.cells.sorted() {
 		c.recarry(tx, cell)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 
 	"google.golang.org/protobuf/proto"
 
@@ -40,28 +39,13 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 			if spec.Stateful.GetOrigin() != "" {
 				return refuse(Conflict, "%[1]s is a %[2]s, whose tools need a member's volume and ports; use `belay exec %[1]s/0`", app.Name, spec.Kind())
 			}
-			task.App, task.Revision, task.Spec = app.Name, revision, within(spec, own)
+			task.App, task.Revision, task.Spec = app.Name, revision, tasks.Within(spec, own)
 		}
 		if err := cmp.Or(checkSecrets(tx.Snapshot, "the task", task.Spec), c.refer(tx, "the task", task.Spec)); err != nil {
 			return err
 		}
 		tx.Put(tasks.New(task, tx.Now))
 		return nil
-	})
-}
-
-func within(app, own *model.Spec) *model.Spec {
-	env := map[string]string{}
-	maps.Copy(env, app.Env)
-	maps.Copy(env, own.Env)
-	source := app.Source
-	if own.Dir != "" {
-		source = nil // The cell would unpack it there.
-	}
-	return model.WithDefaults(&model.Spec{
-		Command: own.Command, Dir: cmp.Or(own.Dir, app.Dir), User: app.User, Env: env, Files: app.Files,
-		Memory: cmp.Or(own.Memory, app.Memory), Tags: app.Tags, StopTimeout: app.StopTimeout,
-		Image: app.TaskImage(), Source: source, MemoryLimit: app.MemoryLimit,
 	})
 }
 

@@ -2,13 +2,13 @@ package control
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/lifecycle"
 	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/placement"
 	"github.com/belay-run/belay/internal/state"
 	"github.com/belay-run/belay/internal/tasks"
 )
@@ -29,27 +29,10 @@ func followTask(tx *state.Tx, change state.Change) {
 		tx.Put(tasks.Record(table, after))
 	}
 
-	event := &model.Event{Task: task.Id, App: task.App, Revision: task.Revision, Cell: task.Cell, Actor: change.Actor}
-	switch {
-	case before == nil:
-		event.Type = "task.created"
-	case after == nil:
-		event.Type = "task.removed"
-	case tasks.Ended(after) && !tasks.Ended(before) && after.Failed:
-		event.Type, event.Message = "task.failed", after.Reason
-	case tasks.Ended(after) && !tasks.Ended(before):
-		event.Type = "task.succeeded"
-	case after.State == tasks.Running && before.State != tasks.Running:
-		event.Type = "task.started"
-	case after.Rejections != before.Rejections:
-		event.Type, event.Message = "task.rejected", after.Rejection
-	default:
-		return
+	if event := tasks.Event(before, after); event != nil {
+		event.Actor = change.Actor
+		tx.Emit(event)
 	}
-	if task.Managed() {
-		event.Message = strings.TrimSuffix(tasks.Title(task)+": "+event.Message, ": ")
-	}
-	tx.Emit(event)
 }
 
 func (c *Controller) reconcileTask(tx *state.Tx, id string) {
@@ -93,10 +76,8 @@ func (a *auction) addTask(task *model.Task) {
 		a.agenda.unplacedTasks[task.Id] = true
 		return
 	}
-	request := specRequest(task.Spec)
-	request.App = "task/" + task.Id // It has no siblings to be spread from.
 	a.lots = append(a.lots, lot{
-		request: request,
+		request: placement.ForTask(task),
 		placed: func(cell *model.Cell) {
 			run := &model.Run{Id: a.options.NewID(), Cell: cell.Name, Task: task.Id, Spec: task.Spec, App: task.App, Revision: task.Revision}
 			started, _ := tasks.Start(task, cell.Name, run.Id, tx.Now) // It is pending, so this is not refused.

@@ -31,28 +31,6 @@ type Cell struct {
 	Starting  int
 }
 
-// Request is an instance that needs a cell.
-type Request struct {
-	App    string
-	Memory int64
-	Disk   int64
-	Ports  int
-	Tags   []string
-	// Stack, if set, must be one of the cell's.
-	Stack string
-	// Image says that it needs a container, whatever its stack. Limit says that its memory must be limited, and
-	// ContainedLimit that it must be if it runs in a container.
-	Image, Limit, ContainedLimit bool
-	// Obstacle, if set, is why no cell can run it.
-	Obstacle string
-	// Prefer names a cell that wins if the instance fits there.
-	Prefer string
-	// Only, if set, names the one cell that it may have.
-	Only string
-	// Frees is the memory, by cell, of instances that will have exited before this one starts.
-	Frees map[string]int64
-}
-
 // Choice is the cell for a request, or else the reason why it fits nowhere.
 type Choice struct {
 	Cell   string

@@ -1,0 +1,35 @@
+package model
+
+import "strings"
+
+// Domain is what a route's host has in common with the wildcard that matches it.
+func (r *Route) Domain() string {
+	_, domain, _ := strings.Cut(r.Host, ".")
+	return domain
+}
+
+// Overlap returns what two routes of one Domain both match, or nil.
+func Overlap(a, b *Route) *Route {
+	both := &Route{TcpPort: a.TcpPort, Host: a.Host, Path: max(a.Path, b.Path)}
+	if strings.HasPrefix(a.Host, "*.") {
+		both.Host = b.Host
+	}
+	if a.TcpPort != b.TcpPort || b.Host != both.Host && !strings.HasPrefix(b.Host, "*.") || !strings.HasPrefix(both.Path+"/", min(a.Path, b.Path)+"/") {
+		return nil
+	}
+	return both
+}
+
+// MatchRoute returns the text of the route that a router picks for a request, if any: the longest of its host, and
+// else of its wildcard.
+func MatchRoute(request *Route, exists func(*Route) bool) string {
+	for _, host := range []string{request.Host, "*." + request.Domain()} {
+		for path := request.Path + "/"; path != ""; {
+			path = path[:strings.LastIndexByte(path, '/')]
+			if route := (&Route{TcpPort: request.TcpPort, Host: host, Path: path}); exists(route) {
+				return route.Text()
+			}
+		}
+	}
+	return ""
+}
