@@ -70,7 +70,7 @@ func (f actualFilter) groups(s *state.Snapshot) []*diego.ActualLRPGroup {
 	var indices []actuals
 	at := map[slotKey]int{}
 	for _, a := range f.list(s) {
-		key := slotKey{a.ActualLrpKey.GetProcessGuid(), a.ActualLrpKey.GetIndex()}
+		key := keyOf(a.ActualLrpKey)
 		i, seen := at[key]
 		if !seen {
 			i, at[key], indices = len(indices), len(indices), append(indices, actuals{})

@@ -99,7 +99,7 @@ func (c *callbacks) consider(task *model.Task) {
 
 // awaitingCallback shows a task if it is completed and has a callback URL.
 func awaitingCallback(stored *model.Task) *diego.Task {
-	if !shown(stored) || stored.State != tasks.Completed {
+	if !stored.Guest() || stored.State != tasks.Completed {
 		return nil
 	}
 	task, err := showTask(stored)

@@ -127,7 +127,7 @@ func (t *transition) desiredEvents(e *encoder, version diego.Version) {
 
 func (t *transition) taskEvents(e *encoder, version diego.Version) {
 	show := func(stored *model.Task) *diego.Task {
-		if !shown(stored) {
+		if !stored.Guest() {
 			return nil
 		}
 		task, err := showTask(stored)

@@ -12,9 +12,6 @@ import (
 	"github.com/belay-run/belay/internal/tasks"
 )
 
-// maxNameBytes is the width of Diego's columns for guids, domains and cell IDs.
-const maxNameBytes = 255
-
 // refusalError is an error that has one of Diego's types.
 type refusalError struct {
 	kind    diego.Error_Type
@@ -49,8 +46,8 @@ func errorOf(err error) *diego.Error {
 
 // checkName refuses a name that could not be stored, or be a key in the store.
 func checkName(field, name string) error {
-	if name == "" || len(name) > maxNameBytes || !utf8.ValidString(name) || strings.ContainsRune(name, 0) {
-		return refuse(diego.Error_InvalidRequest, "%s must be from 1 to %d bytes of UTF-8 text", field, maxNameBytes)
+	if name == "" || len(name) > diego.MaxName || !utf8.ValidString(name) || strings.ContainsRune(name, 0) {
+		return refuse(diego.Error_InvalidRequest, "%s must be from 1 to %d bytes of UTF-8 text", field, diego.MaxName)
 	}
 	return nil
 }

@@ -21,9 +21,6 @@ var taskStates = map[model.TaskState]diego.Task_State{
 	tasks.Completed: diego.Task_Completed, tasks.Resolving: diego.Task_Resolving,
 }
 
-// shown reports whether a task, which may be nil, came through this API.
-func shown(task *model.Task) bool { return task.GetDomain() != "" }
-
 func cellOf(task *model.Task) string {
 	if tasks.Ended(task) {
 		return ""
@@ -45,7 +42,7 @@ func showTask(task *model.Task) (*diego.Task, error) {
 }
 
 func findTask(s *state.Snapshot, guid string) (*model.Task, error) {
-	if task := s.Task(guid); shown(task) {
+	if task := s.Task(guid); task.Guest() {
 		return task, nil
 	}
 	return nil, refuse(diego.Error_ResourceNotFound, "there is no task %.200q", guid)
@@ -55,7 +52,7 @@ func (h *handler) listTasks(version diego.Version) func(context.Context, *diego.
 	return func(_ context.Context, r *diego.TasksRequest) (*diego.TasksResponse, error) {
 		response := &diego.TasksResponse{}
 		for stored := range h.writer.Snapshot().Tasks() {
-			if !shown(stored) || r.Domain != "" && r.Domain != stored.Domain || r.CellId != "" && r.CellId != cellOf(stored) {
+			if !stored.Guest() || r.Domain != "" && r.Domain != stored.Domain || r.CellId != "" && r.CellId != cellOf(stored) {
 				continue
 			}
 			task, err := showTask(stored)
@@ -138,7 +135,7 @@ func (h *handler) completeTask(ctx context.Context, r *diego.CompleteTaskRequest
 	if err := h.admit(r.CellId, diego.Error_InvalidRequest); err != nil {
 		return nil, err
 	}
-	outcome := tasks.Outcome{Failed: r.Failed, Reason: r.FailureReason, Result: text(r.Result)}
+	outcome := tasks.Outcome{Failed: r.Failed, Reason: r.FailureReason, Result: r.Result}
 	return h.taskLifecycle(ctx, r.TaskGuid, func(task *model.Task, now time.Time) (*model.Task, error) {
 		return tasks.Complete(task, r.CellId, "", outcome, now)
 	})
@@ -154,13 +151,10 @@ func (h *handler) failTask(ctx context.Context, r *diego.FailTaskRequest) (*dieg
 	})
 }
 
-// lastRetry is the count of rejections at which the next one fails a task.
-const lastRetry = 3
-
 func (h *handler) rejectTask(ctx context.Context, r *diego.RejectTaskRequest) (*diego.TaskLifecycleResponse, error) {
 	return h.taskLifecycle(ctx, r.TaskGuid, func(task *model.Task, now time.Time) (*model.Task, error) {
 		// Diego blames the task's state only where the rejection would have failed it.
-		if tasks.Ended(task) && task.Rejections < lastRetry {
+		if tasks.Ended(task) && task.Rejections < tasks.MaxRetries {
 			return nil, refuse(diego.Error_InvalidRequest, "it has ended, and cannot be rejected")
 		}
 		return tasks.Reject(task, r.RejectionReason, now)

@@ -1,25 +1,21 @@
 package control
 
 import (
-	"hash/fnv"
 	"slices"
 
 	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/placement"
 	"github.com/belay-run/belay/internal/state"
 )
 
-// endpointPorts returns what gives out free ports for endpoints, and zero once there is none. Each search
-// starts at random, so that a port is seldom used again soon.
+// endpointPorts returns what gives out free ports for endpoints, and zero once there is none.
 func (c *Controller) endpointPorts(s *state.Snapshot) func() int32 {
 	var given []int32
 	return func() int32 {
-		hash := fnv.New32a()
-		_, _ = hash.Write([]byte(c.options.NewID())) // It cannot fail.
+		id := c.options.NewID()
 		for _, r := range model.ProxyPorts {
-			size := r[1] - r[0] + 1
-			start := int32(hash.Sum32() % uint32(size))
-			for step := range size {
-				if port := r[0] + (start+step)%size; portFree(s, port) && !slices.Contains(given, port) {
+			for port := range placement.PortOrder(r[0], r[1], id) {
+				if portFree(s, port) && !slices.Contains(given, port) {
 					given = append(given, port)
 					return port
 				}

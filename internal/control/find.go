@@ -15,11 +15,7 @@ func FindApp(s *state.Snapshot, name string) (*model.App, error) {
 	if app := s.App(name); app != nil {
 		return app, nil
 	}
-	var known []string
-	for app := range s.Apps() {
-		known = append(known, app.Name)
-	}
-	return nil, notFound("app", name, known)
+	return nil, notFound("app", name, appNames(s))
 }
 
 // findLiveApp is FindApp for commands that make no sense while an app is being deleted.

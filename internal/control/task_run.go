@@ -68,7 +68,7 @@ func (a *auction) addTask(task *model.Task) {
 		return
 	}
 	tx := a.tx
-	if task.Domain != "" && tx.Count(state.KindCell) == 0 {
+	if task.Guest() && tx.Count(state.KindCell) == 0 {
 		a.agenda.unplacedTasks[task.Id] = true // A foreign cell may take it, so this is no rejection.
 		return
 	}

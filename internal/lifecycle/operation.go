@@ -20,7 +20,7 @@ const receiptGrace = time.Second
 // only then do the new instances take traffic and the old ones get no new request.
 func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 	var left int32
-	var waits reasons
+	var waits Reasons
 	var others []string
 	for _, app := range apps {
 		if stored.Kind == model.OperationKind_OPERATION_KIND_DELETE {
@@ -38,7 +38,7 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 	}
 
 	op := proto.CloneOf(stored)
-	op.Waiting = append(waits.sentences(), others...)
+	op.Waiting = append(waits.Sentences(), others...)
 	if op.Kind == model.OperationKind_OPERATION_KIND_DRAIN {
 		// A task runs at most once, so it cannot move.
 		if tasks := w.TasksOn(op.Cell); len(tasks) > 0 {
@@ -108,7 +108,7 @@ func draining(w World, apps []App) int32 {
 }
 
 // outstanding counts the slots that an operation still waits for, and adds why.
-func (p *planner) outstanding(op *model.Operation, waits *reasons) int32 {
+func (p *planner) outstanding(op *model.Operation, waits *Reasons) int32 {
 	if op.Error != "" && !p.goingBack(op.Revision) {
 		return 0
 	}
@@ -126,10 +126,10 @@ func (p *planner) outstanding(op *model.Operation, waits *reasons) int32 {
 		if !s.HandingOver && !p.owes(s, op) {
 			continue
 		}
-		waits.add(s, p.awaitsCurrent(s))
+		waits.Add(s.Slot, p.awaitsCurrent(s))
 		for _, instance := range s.Retiring {
 			if !instance.Released || p.awaitsExit(s, instance, op) {
-				waits.add(s, p.awaitsRetiring(instance))
+				waits.Add(s.Slot, p.awaitsRetiring(instance))
 			}
 		}
 	}

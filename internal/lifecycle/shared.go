@@ -36,12 +36,3 @@ func (s Shared) AwaitsReadiness(stored *model.Slot) string {
 
 // AwaitsRetiring says what keeps a retiring instance.
 func (s Shared) AwaitsRetiring(instance *model.Instance) string { return s.p.awaitsRetiring(instance) }
-
-// Reasons groups slots by what they wait for.
-type Reasons struct{ all reasons }
-
-// Add notes a reason, unless it is empty.
-func (r *Reasons) Add(stored *model.Slot, reason string) { r.all.add(&slot{Slot: stored}, reason) }
-
-// Sentences has one for each reason.
-func (r *Reasons) Sentences() []string { return r.all.sentences() }

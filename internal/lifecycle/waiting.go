@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/belay-run/belay/internal/model"
 )
@@ -11,17 +10,17 @@ import (
 // that a guest has not handed over.
 func Waiting(w World, app App, elsewhere ...*model.Slot) []string {
 	p := newPlanner(w, app)
-	var all reasons
+	var all Reasons
 	for _, s := range p.slots {
-		all.add(s, p.awaitsCurrent(s))
+		all.Add(s.Slot, p.awaitsCurrent(s))
 		for _, instance := range s.Retiring {
-			all.add(s, p.awaitsRetiring(instance))
+			all.Add(s.Slot, p.awaitsRetiring(instance))
 		}
 	}
 	for _, s := range elsewhere {
-		all.add(&slot{Slot: s}, awaitsElsewhere(s.Current))
+		all.Add(s, awaitsElsewhere(s.Current))
 	}
-	return all.sentences()
+	return all.Sentences()
 }
 
 func awaitsElsewhere(c *model.Instance) string {
@@ -146,47 +145,4 @@ func times(n int32) string {
 		return "once"
 	}
 	return fmt.Sprintf("%d times", n)
-}
-
-// some lists the first few names, and counts the rest.
-func some(names []string) string {
-	const shown = 3
-	if len(names) <= shown+1 {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
-
-// reasons groups slots by what they wait for, so that a large app still takes a few lines.
-type reasons struct {
-	order []string
-	slots map[string][]string
-}
-
-func (r *reasons) add(s *slot, reason string) {
-	if reason == "" {
-		return
-	}
-	if r.slots == nil {
-		r.slots = map[string][]string{}
-	}
-	names := r.slots[reason]
-	if len(names) == 0 {
-		r.order = append(r.order, reason)
-	} else if names[len(names)-1] == s.Name() {
-		return
-	}
-	r.slots[reason] = append(names, s.Name())
-}
-
-func (r *reasons) sentences() []string {
-	const most = 12
-	var sentences []string
-	for _, reason := range r.order[:min(len(r.order), most)] {
-		sentences = append(sentences, some(r.slots[reason])+": "+strings.TrimPrefix(reason, "is "))
-	}
-	if rest := len(r.order) - most; rest > 0 {
-		sentences = append(sentences, fmt.Sprintf("and %d more reasons; `belay ps` lists every instance", rest))
-	}
-	return sentences
 }

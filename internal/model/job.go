@@ -55,6 +55,3 @@ func (v *validator) tasks(s *Spec) {
 		v.duration(at.Key("timeout"), job.GetTimeout(), MinDuration)
 	}
 }
-
-// Managed reports whether a task is a release or a run of a job.
-func (t *Task) Managed() bool { return t.GetRelease() || t.GetJob() != "" }

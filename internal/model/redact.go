@@ -16,7 +16,7 @@ func Redactor(secrets []*Secret) func(string) string {
 	for _, secret := range secrets {
 		for line := range strings.Lines(string(secret.GetValue())) {
 			if line = strings.TrimSpace(line); len(line) >= shortest && utf8.ValidString(line) {
-				pairs = append(pairs, [2]string{line, "${" + SecretPrefix + secret.Name + "}"})
+				pairs = append(pairs, [2]string{line, SecretReference(secret.Name)})
 			}
 		}
 	}

@@ -20,13 +20,11 @@ const (
 // reportTime is how long a cell gets to tell a new server that a task had ended in time.
 const reportTime = 10 * time.Second
 
-func guest(task *model.Task) bool { return task.Domain != "" }
-
 func expiry(task *model.Task) time.Time {
 	switch {
 	case task.State == Pending:
 		return task.CreatedAt.AsTime().Add(pendingLife)
-	case guest(task):
+	case task.Guest():
 		return task.CompletedAt.AsTime().Add(guestResultLife)
 	default:
 		return task.CompletedAt.AsTime().Add(resultLife)
@@ -55,7 +53,7 @@ func Wake(task *model.Task) time.Time {
 	if task.State == Running || task.State == Pending && task.Release {
 		return time.Time{}
 	}
-	retries := task.State == Resolving || task.State == Pending && guest(task) && task.Problem != ""
+	retries := task.State == Resolving || task.State == Pending && task.Guest() && task.Problem != ""
 	if retries && nextTry(task).Before(expiry(task)) {
 		return nextTry(task)
 	}
@@ -88,7 +86,7 @@ func Unplaced(task *model.Task, reason string, now time.Time) *model.Task {
 	if task.Spec.GetObstacle() != "" {
 		return end(task, Outcome{Failed: true, Reason: reason}, now)
 	}
-	if guest(task) && (task.Problem == "" || !now.Before(nextTry(task))) {
+	if task.Guest() && (task.Problem == "" || !now.Before(nextTry(task))) {
 		if rejected, err := Reject(task, reason, now); err == nil {
 			task = rejected
 		}

@@ -30,8 +30,8 @@ const (
 	Resolving = model.TaskState_TASK_STATE_RESOLVING
 )
 
-// maxRetries is how often a rejected task is tried again.
-const maxRetries = 3
+// MaxRetries is how often a rejected task is tried again.
+const MaxRetries = 3
 
 // ErrOtherCell says that a task is running on another cell than the one that speaks of it.
 var ErrOtherCell = errors.New("the task is running on another cell")
@@ -136,7 +136,7 @@ func Reject(task *model.Task, reason string, now time.Time) (*model.Task, error)
 	}
 	task = change(task, Pending, now)
 	task.Rejections, task.Rejection = task.Rejections+1, storable(reason)
-	if task.Rejections > maxRetries {
+	if task.Rejections > MaxRetries {
 		return end(task, Outcome{Failed: true, Reason: reason}, now), nil
 	}
 	return task, nil

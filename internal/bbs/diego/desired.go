@@ -9,6 +9,9 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
+// MaxCrashes is the count after which Diego restarts nothing. The rest of its crash policy is belay's default.
+const MaxCrashes = 200
+
 // AsStored returns a valid LRP as Diego reads it back: with routes even if it had none, their JSON compact,
 // no port twice, and no start timeout in seconds. The tag is left as it is.
 func (d *DesiredLRP) AsStored() *DesiredLRP {

@@ -14,7 +14,7 @@ import (
 const steadyRun = 5 * time.Minute
 
 var crashPolicy = &model.CrashPolicy{
-	Immediate: new(int32(2)), Backoff: durationpb.New(30 * time.Second), MaxBackoff: durationpb.New(16 * time.Minute), GiveUp: 200,
+	Immediate: new(int32(2)), Backoff: durationpb.New(30 * time.Second), MaxBackoff: durationpb.New(16 * time.Minute), GiveUp: diego.MaxCrashes,
 }
 
 // Crash takes the ordinary record off its holder's cell, and counts the crash. A suspect just goes.

@@ -17,12 +17,7 @@ import (
 	"github.com/belay-run/belay/internal/model"
 )
 
-const (
-	mebibyte = 1 << 20
-	// giveUp is the number of crashes after which Diego restarts nothing. The rest of its crash policy is
-	// belay's default.
-	giveUp = 200
-)
+const mebibyte = 1 << 20
 
 // Manifest returns the app that a desired LRP is, with its defaults filled in and its routes sorted.
 func Manifest(d *diego.DesiredLRP) *model.Manifest {
@@ -35,7 +30,7 @@ func Manifest(d *diego.DesiredLRP) *model.Manifest {
 	spec.Program.Checks = t.checks(d.GetCheckDefinition().GetChecks())
 	spec.Program.ReadyChecks = t.checks(d.GetCheckDefinition().GetReadinessChecks())
 	spec.ExtraPorts, spec.Program.Ports = t.ports.extraNames(), t.ports.numbers()
-	spec.OnCrash = &model.CrashPolicy{GiveUp: giveUp}
+	spec.OnCrash = &model.CrashPolicy{GiveUp: diego.MaxCrashes}
 	if ms := d.GetStartTimeoutMs(); ms > 0 {
 		spec.StartTimeout = milliseconds(uint64(ms), model.MaxDuration)
 	}
