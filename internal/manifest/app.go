@@ -163,14 +163,7 @@ func (d *document) probe(v value) *model.Probe {
 }
 
 func (d *document) tcp(v value) bool {
-	switch text := d.text(v); strings.ToLower(text) {
-	case "true", "yes", "on":
-		return true
-	case "false", "no", "off":
-	default:
-		d.fail(v, model.Quote(text)+" is not true or false", "write true: the check connects to the instance's own port")
-	}
-	return false
+	return d.truth(v, "write true: the check connects to the instance's own port")
 }
 
 func (d *document) crashPolicy(v value) *model.CrashPolicy {

@@ -14,8 +14,8 @@ const byteOrderMark = "\uFEFF"
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// decode turns a file as any editor saves it into UTF-8 whose lines end in \n.
-func decode(data []byte) (string, *Problem) {
+// Decode turns a file as any editor saves it into UTF-8 whose lines end in \n. A problem has no File yet.
+func Decode(data []byte) (string, *Problem) {
 	if order := utf16Order(data); order != nil {
 		data = fromUTF16(data, order)
 	}

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"path"
-	"strings"
 
 	"github.com/belay-run/belay/internal/model"
 )
@@ -55,16 +54,7 @@ func (d *document) each(v value, read func(value)) {
 	}
 }
 
-func (d *document) boolean(v value) bool {
-	switch text := d.text(v); strings.ToLower(text) {
-	case "true", "yes", "on":
-		return true
-	case "false", "no", "off":
-	default:
-		d.fail(v, model.Quote(text)+" is not true or false", "write one of those")
-	}
-	return false
-}
+func (d *document) boolean(v value) bool { return d.truth(v, "write one of those") }
 
 // checked reads a text into a place, and has it judged.
 func (d *document) checked(into *string, read func(value) string, check func(string) error) func(value) {

@@ -175,7 +175,7 @@ func (l *loader) read(file, folder string, from io.Reader) {
 		l.report(place{file: file}, "the file is over the limit of "+model.FormatSize(maxFileBytes), "check that it is a manifest, or split it")
 		return
 	}
-	text, problem := decode(data)
+	text, problem := Decode(data)
 	if problem != nil {
 		l.report(place{file, problem.Line}, problem.Cause, problem.Fix)
 		return

@@ -31,7 +31,7 @@ type Problem struct {
 
 // String returns "file:line: cause; fix", which is safe to print.
 func (p Problem) String() string {
-	return printable(place{p.File, p.Line}.String() + ": " + p.Cause + "; " + p.Fix)
+	return Printable(Place(p.File, p.Line) + ": " + p.Cause + "; " + p.Fix)
 }
 
 type place struct {
@@ -39,16 +39,19 @@ type place struct {
 	line int
 }
 
-func (p place) String() string {
-	if p.line == 0 {
-		return p.file
+func (p place) String() string { return Place(p.file, p.line) }
+
+// Place writes "file:line", or with line 0 only the file.
+func Place(file string, line int) string {
+	if line == 0 {
+		return file
 	}
-	return p.file + ":" + strconv.Itoa(p.line)
+	return file + ":" + strconv.Itoa(line)
 }
 
-// printable escapes whatever a terminal would act on or not show. Values are quoted where they are
+// Printable escapes whatever a terminal would act on or not show. Values are quoted where they are
 // mentioned; this catches file names and other packages' words.
-func printable(text string) string {
+func Printable(text string) string {
 	var out strings.Builder
 	for _, r := range strings.ToValidUTF8(text, string(utf8.RuneError)) {
 		if strconv.IsPrint(r) {

@@ -59,7 +59,7 @@ func smallText(path string) string {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
-	if text, problem := decode(data); err == nil && problem == nil {
+	if text, problem := Decode(data); err == nil && problem == nil {
 		return text
 	}
 	return ""

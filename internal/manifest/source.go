@@ -27,7 +27,7 @@ func (f Folder) File() string {
 }
 
 // Place says where the folder is named, as a problem's first words do.
-func (f Folder) Place() string { return place{f.Manifest, f.Line}.String() }
+func (f Folder) Place() string { return Place(f.Manifest, f.Line) }
 
 const digestPrefix = "sha256:"
 

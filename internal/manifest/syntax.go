@@ -44,8 +44,8 @@ var syntaxAdvice = []struct {
 
 var tabIndent = regexp.MustCompile(`^ *\t`)
 
-// explainSyntax turns the parser's error about text into a problem.
-func explainSyntax(err error, text string) *Problem {
+// ExplainYAML turns the parser's error about text into a problem.
+func ExplainYAML(err error, text string) *Problem {
 	problem := &Problem{Line: 1, Cause: "this is not valid YAML", Fix: "check the indentation, brackets and quotes"}
 	failure, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -83,7 +83,7 @@ func explainSyntax(err error, text string) *Problem {
 			if strings.HasPrefix(word, "#") {
 				break
 			}
-			if lookalike := findLookalike(word); lookalike != nil {
+			if lookalike := Lookalike(word); lookalike != nil {
 				lookalike.Line = line
 				return lookalike
 			}
@@ -92,9 +92,9 @@ func explainSyntax(err error, text string) *Problem {
 	return problem
 }
 
-// findLookalike finds what word processors and web pages put in place of YAML's spaces and quotes, in text
+// Lookalike finds what word processors and web pages put in place of YAML's spaces and quotes, in text
 // that is not quoted. YAML would take those for part of the value.
-func findLookalike(text string) *Problem {
+func Lookalike(text string) *Problem {
 	if first, _ := utf8.DecodeRuneInString(text); strings.ContainsRune("“”„‘’", first) {
 		return &Problem{
 			Cause: fmt.Sprintf("%c is a curly quote, which YAML does not read as a quote", first),

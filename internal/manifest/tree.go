@@ -41,7 +41,7 @@ type node struct {
 // parse yields the documents of a file that are neither empty nor malformed.
 func (l *loader) parse(file, text string) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
-		if problem := screen(text); problem != nil {
+		if problem := ScreenYAML(text); problem != nil {
 			l.report(place{file, problem.Line}, problem.Cause, problem.Fix)
 			return
 		}
@@ -60,15 +60,15 @@ func (l *loader) parse(file, text string) iter.Seq[*node] {
 			}
 		}
 		if err != nil && !errors.Is(err, io.EOF) {
-			problem := explainSyntax(err, text)
+			problem := ExplainYAML(err, text)
 			l.report(place{file, problem.Line}, problem.Cause, problem.Fix)
 		}
 	}
 }
 
-// screen refuses what would cost the parser seconds or gigabytes even in a file of a fair size: it holds all
+// ScreenYAML refuses what would cost the parser seconds or gigabytes even in a file of a fair size: it holds all
 // of a [...] or {...} as tokens at once, and compares each %TAG with every other.
-func screen(text string) *Problem {
+func ScreenYAML(text string) *Problem {
 	if before, _, found := strings.Cut("\n"+text, "\n%TAG"); found {
 		return &Problem{Line: strings.Count(before, "\n") + 1, Cause: "manifests have no use for %TAG", Fix: "remove the line"}
 	}
@@ -123,7 +123,7 @@ func (t *tree) build(from *yaml.Node, depth int) *node {
 			n.shape = scalar
 		}
 		if from.Style == 0 {
-			if problem := findLookalike(n.text); problem != nil {
+			if problem := Lookalike(n.text); problem != nil {
 				t.report(at, problem.Cause, problem.Fix)
 			}
 		}

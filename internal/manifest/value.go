@@ -36,8 +36,7 @@ func (d *document) child(n *node, path model.FieldPath) value {
 // fields reads a mapping whose keys belay chooses, with a function for each.
 type fields map[string]func(value)
 
-// object reads v by known, and takes a field with no value for one that is left out. Missing names the
-// fields that this version does not have.
+// object reads v by known, and takes a field with no value for one that is left out.
 func (d *document) object(v value, example string, known fields) {
 	if !d.is(v, mapping, "write it as in "+example) {
 		return
@@ -92,6 +91,17 @@ func items[T any](d *document, v value, read func(value) T) []T {
 		}
 	}
 	return out
+}
+
+func (d *document) truth(v value, fix string) bool {
+	switch text := d.text(v); strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true
+	case "false", "no", "off":
+	default:
+		d.fail(v, model.Quote(text)+" is not true or false", fix)
+	}
+	return false
 }
 
 func (d *document) integer(v value) int32 {

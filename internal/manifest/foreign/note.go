@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/model"
@@ -43,12 +42,7 @@ type place struct {
 	line int
 }
 
-func (p place) String() string {
-	if p.line == 0 {
-		return p.file
-	}
-	return p.file + ":" + strconv.Itoa(p.line)
-}
+func (p place) String() string { return manifest.Place(p.file, p.line) }
 
 func (p place) problem(cause, fix string) manifest.Problem {
 	return manifest.Problem{File: p.file, Line: p.line, Cause: cause, Fix: fix}
