@@ -4,10 +4,8 @@
 // It is pure. A change in what a cluster compiles to restarts every such cluster at its next apply, so the
 // spec holds only what a restart is the right way to change. The rest is worked out on the cell by package node.
 //
-// It imports only model of belay's packages.
+// It imports only compiled and model of belay's packages.
 package rabbitmq
-
-import "go.yaml.in/yaml/v4"
 
 // Kind is what a manifest calls it.
 const Kind = "RabbitmqCluster"
@@ -52,16 +50,4 @@ type TLS struct {
 	SecretName             string `yaml:"secretName,omitempty"`
 	CASecretName           string `yaml:"caSecretName,omitempty"`
 	DisableNonTLSListeners bool   `yaml:"disableNonTLSListeners,omitempty"`
-}
-
-// source is what a plan shows of the cluster.
-func (c Cluster) source() string {
-	text, err := yaml.Dump(c, yaml.WithLineWidth(-1))
-	if err != nil {
-		panic(err) // Its types can all be written.
-	}
-	if string(text) == "{}\n" {
-		return "# Every setting has its default.\n"
-	}
-	return string(text)
 }

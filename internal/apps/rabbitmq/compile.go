@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/belay-run/belay/internal/apps/compiled"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -29,7 +30,7 @@ var essentialPlugins = []string{"rabbitmq_management", "rabbitmq_prometheus"}
 
 // Compile returns the app that runs a cluster, with neither a count nor routes.
 func Compile(c Cluster) *model.Manifest {
-	c.Plugins, c.Tags = sorted(c.Plugins), sorted(c.Tags)
+	c.Plugins, c.Tags = compiled.Set(c.Plugins), compiled.Set(c.Tags)
 	spec := &model.Spec{
 		Command:    command(Start),
 		User:       c.User,
@@ -45,7 +46,7 @@ func Compile(c Cluster) *model.Manifest {
 		Files:        c.files(),
 		Stateful: &model.Stateful{
 			Hooks: c.hooks(), MayStop: command(MayStop), BeforeStop: command(Drain),
-			Origin: Kind, Source: c.source(), NoScaleDown: noScaleDown, Paused: c.Paused,
+			Origin: Kind, Source: compiled.Source(c), NoScaleDown: noScaleDown, Paused: c.Paused,
 		},
 	}
 	if c.Installation != "" {
@@ -66,7 +67,7 @@ func Compile(c Cluster) *model.Manifest {
 
 // contain leaves out the image's entrypoint, whose work is to give up root.
 func (c Cluster) contain(spec *model.Spec) {
-	spec.Image = &model.Image{Name: c.Image, PullSecret: c.PullSecret, Entrypoint: new(model.Command), IgnoreExposed: true}
+	spec.Image = compiled.Image(c.Image, c.PullSecret)
 	spec.User, spec.Stateful.Volume, spec.MemoryLimit = cmp.Or(c.User, imageUser), imageVolume, c.MemoryLimit
 	spec.ExtraPorts = append(spec.ExtraPorts, ReplicationPort)
 	for i := range ToolPorts {
@@ -74,11 +75,9 @@ func (c Cluster) contain(spec *model.Spec) {
 	}
 }
 
-func command(args ...string) *model.Command {
-	return &model.Command{Args: append([]string{"${BELAY_BINARY}", Command}, args...)}
+func command(verb string, args ...string) *model.Command {
+	return compiled.Command(Command, verb, args...)
 }
-
-func sorted(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 func (c Cluster) env() map[string]string {
 	path := "${BELAY_VOLUME}/" + RunHome + "/sbin:"
@@ -94,19 +93,16 @@ func (c Cluster) env() map[string]string {
 }
 
 func (c Cluster) hooks() map[string]*model.Hook {
-	once := func(verb string, after model.Occasion) *model.Hook {
-		return &model.Hook{Command: command(verb), RunOn: model.RunOn_RUN_ON_ONE, After: after}
-	}
 	hooks := map[string]*model.Hook{
 		// It follows a rollout too, since a node that cannot have the new plugins boots with its old ones.
 		SetPlugins:         {Command: command(SetPlugins), RunOn: model.RunOn_RUN_ON_EACH, After: model.Occasion_OCCASION_ROLLOUT},
-		EnableFeatureFlags: once(EnableFeatureFlags, model.Occasion_OCCASION_CREATE),
+		EnableFeatureFlags: compiled.Once(command(EnableFeatureFlags), model.Occasion_OCCASION_CREATE),
 	}
 	if !c.SkipPostDeploySteps {
-		hooks[Rebalance] = once(Rebalance, model.Occasion_OCCASION_ROLLOUT)
+		hooks[Rebalance] = compiled.Once(command(Rebalance), model.Occasion_OCCASION_ROLLOUT)
 	}
 	if c.AutoEnableAllFeatureFlags {
-		hooks["enable-new-feature-flags"] = once(EnableFeatureFlags, model.Occasion_OCCASION_ROLLOUT)
+		hooks["enable-new-feature-flags"] = compiled.Once(command(EnableFeatureFlags), model.Occasion_OCCASION_ROLLOUT)
 	}
 	return hooks
 }
@@ -118,7 +114,7 @@ func (c Cluster) files() map[string]*model.File {
 	}
 	files := map[string]*model.File{
 		CookieFile:  {Content: model.SecretReference(c.Name + "-erlang-cookie")},
-		PluginsFile: {Content: strings.Join(sorted(slices.Concat(essentialPlugins, c.Plugins)), "\n") + "\n", OnChange: SetPlugins},
+		PluginsFile: {Content: strings.Join(compiled.Set(slices.Concat(essentialPlugins, c.Plugins)), "\n") + "\n", OnChange: SetPlugins},
 		userFile:    {Content: user},
 	}
 	mounts := c.mounts()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/belay-run/belay/internal/apps/compiled"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -35,7 +36,7 @@ func (c Cloud) address(m *model.Manifest) {
 		}
 		return
 	}
-	prefix, domains := namespace+"-"+c.Name+"-solrcloud", sorted(slices.Concat([]string{e.Domain}, e.AdditionalDomains))
+	prefix, domains := namespace+"-"+c.Name+"-solrcloud", compiled.Set(slices.Concat([]string{e.Domain}, e.AdditionalDomains))
 	if e.TLSSecret != "" {
 		m.Tls = &model.Tls{Cert: e.TLSSecret + ".tls.crt", Key: e.TLSSecret + ".tls.key"}
 	} else if e.AutoTLS {

@@ -3,10 +3,8 @@
 // It is pure. A change in what a cloud compiles to restarts every such cloud at its next apply, so the
 // spec holds only what a restart is the right way to change. The rest is worked out on the cell by package node.
 //
-// It imports only model of belay's packages.
+// It imports only compiled and model of belay's packages.
 package solr
-
-import "go.yaml.in/yaml/v4"
 
 // Kind is what a manifest calls it.
 const Kind = "SolrCloud"
@@ -82,16 +80,4 @@ type Security struct {
 	Secret string `yaml:"basicAuthSecret,omitempty"`
 	// Bootstrap is the template of the security.json for a ZooKeeper that has none.
 	Bootstrap string `yaml:"bootstrapSecurityJson,omitempty"`
-}
-
-// source is what a plan shows of some settings.
-func source[T Cloud | Ensemble](settings T) string {
-	text, err := yaml.Dump(settings, yaml.WithLineWidth(-1))
-	if err != nil {
-		panic(err) // Its types can all be written.
-	}
-	if string(text) == "{}\n" {
-		return "# Every setting has its default.\n"
-	}
-	return string(text)
 }

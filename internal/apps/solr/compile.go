@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/belay-run/belay/internal/apps/compiled"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -28,14 +29,14 @@ const (
 
 // Compile returns the app that runs a cloud, without a count, and that of its ensemble if it is provided.
 func Compile(c Cloud) (cloud, ensemble *model.Manifest) {
-	c.Modules, c.Tags, c.Resolve = sorted(c.Modules), sorted(c.Tags), sorted(c.Resolve)
+	c.Modules, c.Tags, c.Resolve = compiled.Set(c.Modules), compiled.Set(c.Tags), compiled.Set(c.Resolve)
 	if c.Image == "" {
 		c.MemoryLimit, c.Ensemble.MemoryLimit = 0, 0
 	}
 	spec := c.spec(c.Placement)
 	spec.Command, spec.Ready = command(Start, c.software()...), probe(Ready)
 	spec.Env, spec.Files = c.env(), c.files()
-	spec.Stateful = &model.Stateful{Origin: Kind, Source: source(c), RemoveVolumes: c.Storage != Retain, Hooks: c.hooks()}
+	spec.Stateful = &model.Stateful{Origin: Kind, Source: compiled.Source(c), RemoveVolumes: c.Storage != Retain, Hooks: c.hooks()}
 	c.guard(spec.Stateful)
 	c.contain(spec)
 
@@ -67,14 +68,14 @@ func (p Placement) contain(spec *model.Spec) {
 	if p.Image == "" {
 		return
 	}
-	spec.Image = &model.Image{Name: p.Image, PullSecret: p.PullSecret, Entrypoint: new(model.Command), IgnoreExposed: true}
+	spec.Image = compiled.Image(p.Image, p.PullSecret)
 	env := map[string]string{ImageVariable: p.Image}
 	maps.Copy(env, spec.Env)
 	spec.Env, spec.Stateful.Volume = env, imageVolume
 }
 
-func command(verb string, flags ...string) *model.Command {
-	return &model.Command{Args: slices.Concat([]string{"${BELAY_BINARY}", Command, verb}, flags)}
+func command(verb string, args ...string) *model.Command {
+	return compiled.Command(Command, verb, args...)
 }
 
 // probe outlasts a long pause of the garbage collector, and an election in ZooKeeper.
@@ -98,8 +99,6 @@ func toggle(name string, on bool) []string {
 	}
 	return []string{"--" + name}
 }
-
-func sorted(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 func (c Cloud) ephemeral() bool { return cmp.Or(c.Storage, Ephemeral) == Ephemeral }
 
@@ -132,13 +131,10 @@ func (c Cloud) guard(s *model.Stateful) {
 }
 
 func (c Cloud) hooks() map[string]*model.Hook {
-	once := func(verb string, after model.Occasion) *model.Hook {
-		return &model.Hook{Command: command(verb), RunOn: model.RunOn_RUN_ON_ONE, After: after}
-	}
 	// It follows a rollout too, since nodes that boot with new credentials leave security.json to it.
-	hooks := map[string]*model.Hook{Secure: once(Secure, model.Occasion_OCCASION_ROLLOUT)}
+	hooks := map[string]*model.Hook{Secure: compiled.Once(command(Secure), model.Occasion_OCCASION_ROLLOUT)}
 	balance := func(name string, after model.Occasion) {
-		hooks[name] = once(Balance, after)
+		hooks[name] = compiled.Once(command(Balance), after)
 		hooks[name].Timeout = durationpb.New(balanceTimeout)
 	}
 	if !c.NoPopulate {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay-run/belay/internal/apps/compiled"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -39,7 +40,7 @@ func (c Cloud) compileEnsemble() *model.Manifest {
 	spec.Files = map[string]*model.File{ZooKeeperConfig: {Content: e.config()}}
 	spec.Stateful = &model.Stateful{
 		StopOrder: command(ZooKeeperStopOrder), MayStop: command(ZooKeeperMayStop, e.software()...), RemoveVolumes: e.Storage != Retain,
-		Origin: EnsembleKind, Source: source(e), FixedCount: fixedCount, PartOf: c.Name,
+		Origin: EnsembleKind, Source: compiled.Source(e), FixedCount: fixedCount, PartOf: c.Name,
 	}
 	e.contain(spec)
 	return &model.Manifest{Name: c.Name + "-zookeeper", Instances: new(cmp.Or(e.Servers, defaultServers)), Spec: spec}
