@@ -44,20 +44,10 @@ func (s *stack) replay(transcript string) string {
 	s.start()
 	s.addCell("a")
 	s.addCell("b")
-	for line := range strings.Lines(transcript) {
-		if strings.HasPrefix(line, "  ") {
-			continue
-		}
-		s.out.WriteString(line)
-		if commands, ok := strings.CutPrefix(line, "> "); ok {
-			for command := range strings.SplitSeq(commands, ";") {
-				words := strings.Fields(command)
-				s.perform(words[0], words[1:])
-				s.live()
-			}
-			s.describe()
-		}
-	}
+	s.play(transcript, func(words []string) {
+		s.perform(words[0], words[1:])
+		s.live()
+	}, s.describe)
 	text := s.out.String()
 	for _, id := range s.ids["t"] {
 		text = strings.ReplaceAll(text, id, s.alias("t", id))

@@ -72,6 +72,17 @@ func (s *script) replay(transcript string) string {
 		s.addCell(cell)
 	}
 	s.addRouter("r")
+	s.play(transcript, func(words []string) {
+		s.perform(words)
+		if !s.silent["r"] {
+			s.hear("r")
+		}
+	}, s.describe)
+	return s.out.String()
+}
+
+// play copies a transcript to out, with what each line of commands leaves now in place of what it left before.
+func (s *script) play(transcript string, perform func(words []string), describe func()) {
 	for line := range strings.Lines(transcript) {
 		if strings.HasPrefix(line, "  ") {
 			continue
@@ -79,15 +90,11 @@ func (s *script) replay(transcript string) string {
 		s.out.WriteString(line)
 		if commands, ok := strings.CutPrefix(line, "> "); ok {
 			for command := range strings.SplitSeq(commands, ";") {
-				s.perform(strings.Fields(command))
-				if !s.silent["r"] {
-					s.hear("r")
-				}
+				perform(strings.Fields(command))
 			}
-			s.describe()
+			describe()
 		}
 	}
-	return s.out.String()
 }
 
 func (s *script) printf(format string, args ...any) { fmt.Fprintf(&s.out, "  "+format+"\n", args...) }
