@@ -3,6 +3,8 @@
 //
 // When an order is due, and what came of the last, is in the store. So a new leader carries on, and only an
 // order that was under way is made again. It speaks to no CA that no flag has chosen, and writes no file.
+//
+// It imports control, state, keypair and model of belay's packages.
 package acme
 
 import (

@@ -1,5 +1,7 @@
 // Package keypair reads a certificate chain and its key from PEM, as people really save it, and says whether
 // the two can serve a host. It does no I/O and reads no clock. No error holds any part of a key.
+//
+// It imports only model of belay's packages.
 package keypair
 
 import (

@@ -1,4 +1,5 @@
-// Package membercmd is what the commands of every compiled kind's members have in common.
+// Package membercmd is what the commands of every compiled kind's members have in common: how they end, how they
+// learn of their peers, and what they do as a container's first process. It knows no particular kind.
 //
 // It imports only model of belay's packages.
 package membercmd

@@ -3,6 +3,8 @@
 //
 // It never promises more memory, disk or ports than a cell has. Within that it spreads an app over zones, then
 // over cells, and then prefers the emptier cell and the one with fewer instances starting.
+//
+// It imports only package model.
 package placement
 
 import (

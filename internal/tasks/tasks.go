@@ -1,7 +1,7 @@
 // Package tasks holds the rules for commands that run at most once: their states, who may move them on,
 // their retries and their expiry; and for those that belay starts by itself, an app's releases and jobs.
 //
-// It is pure. Each function takes a stored task and returns a changed copy, the same task if nothing
+// It is pure. Each step takes a stored task and returns a changed copy, the same task if nothing
 // changes, or a refusal. A task that one of our cells has been given never becomes pending again.
 //
 // It guarantees that two releases of an app, or two runs of a job, never have a process at once, and that

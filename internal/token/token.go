@@ -1,5 +1,7 @@
 // Package token reads and writes the bearer tokens of the API. A server stores only a token's ID and
-// the digest of its secret.
+// the digest of its secret. No error quotes a token.
+//
+// It imports no other package of belay.
 package token
 
 import (
