@@ -83,7 +83,7 @@ linters:
         compilers:
           files: ["**/internal/apps/*/*.go", "!$test"]
           list-mode: strict
-          allow: [cmp, fmt, iter, maps, path$, regexp, slices, strconv, strings, sync$, time, go.yaml.in/yaml, google.golang.org/protobuf, github.com/belay-run/belay/internal/model]
+          allow: [cmp, fmt, iter, maps, path$, regexp, slices, strconv, strings, sync$, time, go.yaml.in/yaml, google.golang.org/protobuf, github.com/belay-run/belay/internal/model, github.com/belay-run/belay/internal/apps/compiled]
         no-app-in-the-core:
           files: ["**/internal/{model,lifecycle,members,placement,tasks,state,control,api,cell,runner,router}/**"]
           list-mode: lax
