@@ -33,17 +33,21 @@ func (s *service) ListEndpoints(ctx context.Context, r *apiv1.ListEndpointsReque
 	}
 	for _, app := range apps {
 		for _, route := range control.Routes(snapshot, app) {
-			view := &apiv1.Endpoint{App: app.Name, Kind: apiv1.EndpointKind_ENDPOINT_KIND_INGRESS, Name: route.Text(), Address: route.Host, Wanted: true}
-			if route.TcpPort != 0 {
-				view.Address = net.JoinHostPort("", strconv.Itoa(int(route.TcpPort)))
-			}
-			response.Endpoints = append(response.Endpoints, view)
+			response.Endpoints = append(response.Endpoints, ingressEndpoint(app, route))
 		}
 		response.Endpoints = append(response.Endpoints, memberEndpoints(snapshot, app)...)
 	}
 	response.Endpoints = append(response.Endpoints, internal...)
 	slices.SortStableFunc(response.Endpoints, func(a, b *apiv1.Endpoint) int { return cmp.Compare(a.App, b.App) })
 	return response, nil
+}
+
+func ingressEndpoint(app *model.App, route *model.Route) *apiv1.Endpoint {
+	view := &apiv1.Endpoint{App: app.Name, Kind: apiv1.EndpointKind_ENDPOINT_KIND_INGRESS, Name: route.Text(), Address: route.Host, Wanted: true}
+	if route.TcpPort != 0 {
+		view.Address = net.JoinHostPort("", strconv.Itoa(int(route.TcpPort)))
+	}
+	return view
 }
 
 // internalEndpoint names only the users that a token reaches.

@@ -56,26 +56,30 @@ func specOf(s *state.Snapshot, app *model.App, instance *model.Instance) *model.
 func appendInstanceViews(views []*apiv1.Instance, c *control.Controller, s *state.Snapshot, app *model.App) []*apiv1.Instance {
 	for _, slot := range slices.SortedStableFunc(c.Slots(s, app), func(a, b *model.Slot) int { return cmp.Compare(a.Index, b.Index) }) {
 		for role, instance := range slot.Instances() {
-			view := &apiv1.Instance{
-				App: app.Name, Index: slot.Index, Id: instance.Id, Cell: instance.Cell,
-				State: apiv1.State(instance.State), Role: apiv1.Role(role), Ready: instance.Ready,
-				Revision: instance.Revision, Pid: instance.Pid, Address: instance.Address(), CreatedAt: instance.CreatedAt,
-				Volume: cmp.Or(instance.Membership.GetVolume(), slot.Member.GetVolume()), About: instance.Membership.GetAbout(),
-			}
-			if role == model.Role_ROLE_CURRENT {
-				view.Crashes = slot.Crashes
-			}
-			if len(instance.Ports) > 1 {
-				view.ExtraPorts = map[string]int32{}
-				names := specOf(s, app, instance).ExtraPorts
-				for i, name := range names[:min(len(names), len(instance.Ports)-1)] {
-					view.ExtraPorts[name] = instance.Ports[i+1]
-				}
-			}
-			views = append(views, view)
+			views = append(views, instanceView(s, app, slot, role, instance))
 		}
 	}
 	return views
+}
+
+func instanceView(s *state.Snapshot, app *model.App, slot *model.Slot, role model.Role, instance *model.Instance) *apiv1.Instance {
+	view := &apiv1.Instance{
+		App: app.Name, Index: slot.Index, Id: instance.Id, Cell: instance.Cell,
+		State: apiv1.State(instance.State), Role: apiv1.Role(role), Ready: instance.Ready,
+		Revision: instance.Revision, Pid: instance.Pid, Address: instance.Address(), CreatedAt: instance.CreatedAt,
+		Volume: cmp.Or(instance.Membership.GetVolume(), slot.Member.GetVolume()), About: instance.Membership.GetAbout(),
+	}
+	if role == model.Role_ROLE_CURRENT {
+		view.Crashes = slot.Crashes
+	}
+	if len(instance.Ports) > 1 {
+		view.ExtraPorts = map[string]int32{}
+		names := specOf(s, app, instance).ExtraPorts
+		for i, name := range names[:min(len(names), len(instance.Ports)-1)] {
+			view.ExtraPorts[name] = instance.Ports[i+1]
+		}
+	}
+	return view
 }
 
 // appendStrayViews adds the strays of the apps that pass. A task's run belongs to none.
