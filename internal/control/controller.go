@@ -32,6 +32,7 @@ type Controller struct {
 	// routers is the last that each router confirmed, published for readers.
 	routers  atomic.Pointer[lifecycle.Routers]
 	findings atomic.Int64
+	traffic  traffic
 
 	// These belong to the writer's goroutine.
 	contacts contacts
@@ -65,6 +66,7 @@ func (c *Controller) Run(ctx context.Context) { c.writer.Run(ctx, c) }
 // Reset implements state.Reconciler.
 func (c *Controller) Reset() {
 	c.contacts, c.agenda, c.audit = newContacts(), newAgenda(), audit{}
+	c.traffic.reset(c.writer.Snapshot().Head.EventSeq)
 	// The first commands come before any Reconcile, and must hold ports for the routers too.
 	c.publishRouters(&state.Tx{Snapshot: c.writer.Snapshot()})
 	if guest := c.options.Guest; guest != nil {

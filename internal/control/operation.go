@@ -144,5 +144,6 @@ func (c *Controller) dropOldOperations(tx *state.Tx) {
 	}
 	for _, op := range old {
 		tx.Delete(op)
+		c.traffic.drop(op.Id)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -162,7 +163,7 @@ func (c *Controller) Confirm(ctx context.Context, machine *model.Token, id strin
 			c.agenda.routersMoved = true
 			c.unburden(tx, router, contact)
 		}
-		c.count(tx, id, confirmation.Counts)
+		c.count(tx, id, last.heard, confirmation.Counts)
 		return nil
 	})
 }
@@ -177,20 +178,24 @@ func (c *Controller) LeaveRouter(ctx context.Context, machine *model.Token, id s
 		if err != nil {
 			return err
 		}
-		c.count(tx, id, counts)
+		c.count(tx, id, c.contacts.routers[id].heard, counts)
 		c.removeRouter(tx, router, "router.left")
 		return nil
 	})
 }
 
-func (c *Controller) count(tx *state.Tx, router string, counts []Count) {
+// count takes in the counts of a router that was last heard at some time.
+func (c *Controller) count(tx *state.Tx, router string, heard time.Time, counts []Count) {
 	for _, count := range counts {
-		if !tx.Operation(count.Operation).Running() {
+		op := tx.Operation(count.Operation)
+		if !op.Running() {
 			continue
 		}
 		if c.contacts.counts[count.Operation] == nil {
 			c.contacts.counts[count.Operation] = map[string]Count{}
 		}
+		last, counted := c.contacts.counts[count.Operation][router]
+		c.traffic.note(op, reading{last, heard}, reading{count, tx.Now}, !counted)
 		c.contacts.counts[count.Operation][router] = count
 	}
 }
