@@ -27,11 +27,13 @@ type service struct {
 	relay   *relay
 	backups Backups
 	uploads *uploads.Store
+	usages  usages
 }
 
 // Handler serves every service of the API. It must be served over TLS.
 func Handler(writer *state.Writer, controller *control.Controller, backups Backups, sources *uploads.Store, log *slog.Logger) http.Handler {
 	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups, uploads: sources}
+	s.usages.cells = map[string]cellUsage{}
 	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}, withHistory(writer)))
 
 	mux := http.NewServeMux()

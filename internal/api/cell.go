@@ -101,7 +101,9 @@ func (s *service) WatchCell(ctx context.Context, r *apiv1.WatchCellRequest, stre
 	if _, err := control.OwnCell(s.writer.Snapshot(), machine, r.Run); err != nil {
 		return err
 	}
-	calls, stop := s.relay.listen(machine.Machine)
+	calls, stop := listen(s.relay, cellLine(machine.Machine), func(call *apiv1.Call) *apiv1.WatchCellResponse {
+		return &apiv1.WatchCellResponse{Calls: []*apiv1.Call{call}}
+	})
 	defer stop()
 	return watch(ctx, s.writer, stream, calls, func(last *state.Snapshot, update state.Update) error {
 		if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {

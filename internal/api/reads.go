@@ -15,6 +15,15 @@ func appsFor(s *state.Snapshot, token *model.Token) []*model.App {
 	return slices.DeleteFunc(slices.Collect(s.Apps()), func(app *model.App) bool { return !control.Reaches(token, app.Name) })
 }
 
+// appOrAll is the app of a name, or for no name all that the token reaches.
+func appOrAll(s *state.Snapshot, token *model.Token, name string) ([]*model.App, error) {
+	if name == "" {
+		return appsFor(s, token), nil
+	}
+	app, err := control.FindAppFor(s, token, name)
+	return []*model.App{app}, err
+}
+
 func (s *service) ListApps(ctx context.Context, _ *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
 	snapshot, response := s.writer.Snapshot(), new(apiv1.ListAppsResponse)
 	for _, app := range appsFor(snapshot, callerOf(ctx).token) {
@@ -66,19 +75,23 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 
 func (s *service) ListInstances(ctx context.Context, r *apiv1.ListInstancesRequest) (*apiv1.ListInstancesResponse, error) {
 	snapshot := s.writer.Snapshot()
-	var apps []*model.App
-	if r.App == "" {
-		apps = appsFor(snapshot, callerOf(ctx).token)
-	} else {
-		app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
-		if err != nil {
-			return nil, err
-		}
-		apps = []*model.App{app}
+	apps, err := appOrAll(snapshot, callerOf(ctx).token, r.App)
+	var usage map[string]*apiv1.Usage
+	if err == nil && r.Usage {
+		// The list is read afterwards, so that it is no older for the wait.
+		usage = s.usageOf(ctx, snapshot, apps...)
+		snapshot = s.writer.Snapshot()
+		apps, err = appOrAll(snapshot, callerOf(ctx).token, r.App)
+	}
+	if err != nil {
+		return nil, err
 	}
 	response := &apiv1.ListInstancesResponse{EventSeq: snapshot.Head.EventSeq}
 	for _, app := range apps {
 		response.Instances = appendInstanceViews(response.Instances, s.control, snapshot, app)
+	}
+	for _, view := range response.Instances {
+		view.Usage = usage[view.Id]
 	}
 	response.Instances = appendStrayViews(response.Instances, snapshot, func(app string) bool {
 		return (r.App == "" || r.App == app) && control.Reaches(callerOf(ctx).token, app)

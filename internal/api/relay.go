@@ -25,8 +25,20 @@ const (
 // and the cell calls back.
 type relay struct {
 	mu      sync.Mutex
-	cells   map[string]chan *apiv1.WatchCellResponse
+	lines   map[line]*listener
 	waiting map[string]*call
+}
+
+// line is the way to a cell, or to one of its machine's routers.
+type line struct{ machine, router string }
+
+func cellLine(name string) line { return line{machine: name} }
+
+func (l line) String() string {
+	if l.router != "" {
+		return "router " + l.machine
+	}
+	return "cell " + l.machine
 }
 
 // call is one person's line to one cell. Its channels hold nothing, so each side goes at the other's pace.
@@ -42,44 +54,59 @@ type call struct {
 }
 
 func newRelay() *relay {
-	return &relay{cells: map[string]chan *apiv1.WatchCellResponse{}, waiting: map[string]*call{}}
+	return &relay{lines: map[line]*listener{}, waiting: map[string]*call{}}
 }
 
-// listen makes a cell's newest watch the one that gets its calls.
-func (r *relay) listen(cell string) (calls <-chan *apiv1.WatchCellResponse, stop func()) {
-	queue := make(chan *apiv1.WatchCellResponse, callQueue)
+// listener is a watch that takes calls.
+type listener struct {
+	offer func(*apiv1.Call) (queued bool)
+}
+
+// listen makes a line's newest watch the one that gets its calls, each wrapped in a message of that watch.
+func listen[Message any](r *relay, l line, wrap func(*apiv1.Call) *Message) (calls <-chan *Message, stop func()) {
+	queue := make(chan *Message, callQueue)
+	own := &listener{offer: func(call *apiv1.Call) bool {
+		select {
+		case queue <- wrap(call):
+			return true
+		default:
+			return false
+		}
+	}}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.cells[cell] = queue
+	r.lines[l] = own
 	return queue, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.cells[cell] == queue {
-			delete(r.cells, cell)
+		if r.lines[l] == own {
+			delete(r.lines, l)
 		}
 	}
 }
 
 // dial returns once the cell has taken up a call, which then lasts until ctx ends.
 func (r *relay) dial(ctx context.Context, cell string, request *apiv1.Call) (*call, error) {
+	return r.dialLine(ctx, cellLine(cell), request)
+}
+
+func (r *relay) dialLine(ctx context.Context, l line, request *apiv1.Call) (*call, error) {
 	request.Id = rand.Text()
 	c := &call{
-		cell: cell, ended: ctx.Done(), answered: make(chan struct{}),
+		cell: l.machine, ended: ctx.Done(), answered: make(chan struct{}),
 		from: make(chan *apiv1.AnswerRequest), to: make(chan *apiv1.ExecInput),
 	}
 	r.mu.Lock()
-	queue := r.cells[cell]
+	watch := r.lines[l]
 	r.waiting[request.Id] = c
 	r.mu.Unlock()
 
-	select {
-	case queue <- &apiv1.WatchCellResponse{Calls: []*apiv1.Call{request}}:
-	default:
-		r.claim(request.Id, cell)
-		if queue == nil {
-			return nil, fmt.Errorf("cell %s is not connected", cell)
+	if watch == nil || !watch.offer(request) {
+		r.claim(request.Id, l.machine)
+		if watch == nil {
+			return nil, fmt.Errorf("%s is not connected", l)
 		}
-		return nil, fmt.Errorf("cell %s is not taking calls", cell)
+		return nil, fmt.Errorf("%s is not taking calls", l)
 	}
 	select {
 	case <-c.answered:
@@ -87,10 +114,31 @@ func (r *relay) dial(ctx context.Context, cell string, request *apiv1.Call) (*ca
 	case <-ctx.Done():
 	case <-time.After(answerTimeout):
 	}
-	if r.claim(request.Id, cell) == nil {
+	if r.claim(request.Id, l.machine) == nil {
 		return c, nil // It was answered just now.
 	}
-	return nil, fmt.Errorf("cell %s does not answer", cell)
+	return nil, fmt.Errorf("%s does not answer", l)
+}
+
+// ask makes a call that has one answer.
+func (r *relay) ask(ctx context.Context, l line, request *apiv1.Call) (*apiv1.AnswerRequest, error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	c, err := r.dialLine(ctx, l, request)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case answer, open := <-c.from:
+		if open {
+			return answer, nil
+		}
+		if c.err != nil {
+			return nil, c.err
+		}
+	case <-ctx.Done():
+	}
+	return nil, fmt.Errorf("%s does not answer", l)
 }
 
 // claim returns a call to a cell, at most once.

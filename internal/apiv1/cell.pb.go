@@ -742,6 +742,8 @@ type Call struct {
 	//
 	//	*Call_Logs
 	//	*Call_Exec
+	//	*Call_Usage
+	//	*Call_Vitals
 	Kind          isCall_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -809,6 +811,24 @@ func (x *Call) GetExec() *ExecCall {
 	return nil
 }
 
+func (x *Call) GetUsage() *UsageCall {
+	if x != nil {
+		if x, ok := x.Kind.(*Call_Usage); ok {
+			return x.Usage
+		}
+	}
+	return nil
+}
+
+func (x *Call) GetVitals() *VitalsCall {
+	if x != nil {
+		if x, ok := x.Kind.(*Call_Vitals); ok {
+			return x.Vitals
+		}
+	}
+	return nil
+}
+
 type isCall_Kind interface {
 	isCall_Kind()
 }
@@ -821,9 +841,102 @@ type Call_Exec struct {
 	Exec *ExecCall `protobuf:"bytes,3,opt,name=exec,proto3,oneof"`
 }
 
+type Call_Usage struct {
+	Usage *UsageCall `protobuf:"bytes,4,opt,name=usage,proto3,oneof"`
+}
+
+type Call_Vitals struct {
+	Vitals *VitalsCall `protobuf:"bytes,5,opt,name=vitals,proto3,oneof"`
+}
+
 func (*Call_Logs) isCall_Kind() {}
 
 func (*Call_Exec) isCall_Kind() {}
+
+func (*Call_Usage) isCall_Kind() {}
+
+func (*Call_Vitals) isCall_Kind() {}
+
+type UsageCall struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageCall) Reset() {
+	*x = UsageCall{}
+	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageCall) ProtoMessage() {}
+
+func (x *UsageCall) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageCall.ProtoReflect.Descriptor instead.
+func (*UsageCall) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{8}
+}
+
+// CellUsage has the instances that run, by ID.
+type CellUsage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Instances     map[string]*Usage      `protobuf:"bytes,1,rep,name=instances,proto3" json:"instances,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CellUsage) Reset() {
+	*x = CellUsage{}
+	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CellUsage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CellUsage) ProtoMessage() {}
+
+func (x *CellUsage) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CellUsage.ProtoReflect.Descriptor instead.
+func (*CellUsage) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CellUsage) GetInstances() map[string]*Usage {
+	if x != nil {
+		return x.Instances
+	}
+	return nil
+}
 
 type ExecCall struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -835,7 +948,7 @@ type ExecCall struct {
 
 func (x *ExecCall) Reset() {
 	*x = ExecCall{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +960,7 @@ func (x *ExecCall) String() string {
 func (*ExecCall) ProtoMessage() {}
 
 func (x *ExecCall) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[8]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +973,7 @@ func (x *ExecCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecCall.ProtoReflect.Descriptor instead.
 func (*ExecCall) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{8}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExecCall) GetInstance() string {
@@ -898,7 +1011,7 @@ type ReportCellRequest struct {
 
 func (x *ReportCellRequest) Reset() {
 	*x = ReportCellRequest{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +1023,7 @@ func (x *ReportCellRequest) String() string {
 func (*ReportCellRequest) ProtoMessage() {}
 
 func (x *ReportCellRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[9]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1036,7 @@ func (x *ReportCellRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportCellRequest.ProtoReflect.Descriptor instead.
 func (*ReportCellRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{9}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReportCellRequest) GetRun() string {
@@ -979,7 +1092,7 @@ type TasksRan struct {
 
 func (x *TasksRan) Reset() {
 	*x = TasksRan{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -991,7 +1104,7 @@ func (x *TasksRan) String() string {
 func (*TasksRan) ProtoMessage() {}
 
 func (x *TasksRan) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[10]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1004,7 +1117,7 @@ func (x *TasksRan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksRan.ProtoReflect.Descriptor instead.
 func (*TasksRan) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{10}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TasksRan) GetHistory() string {
@@ -1029,7 +1142,7 @@ type ReportCellResponse struct {
 
 func (x *ReportCellResponse) Reset() {
 	*x = ReportCellResponse{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1154,7 @@ func (x *ReportCellResponse) String() string {
 func (*ReportCellResponse) ProtoMessage() {}
 
 func (x *ReportCellResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[11]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1167,7 @@ func (x *ReportCellResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportCellResponse.ProtoReflect.Descriptor instead.
 func (*ReportCellResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{11}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{13}
 }
 
 // InstanceReport is the whole present state of an instance.
@@ -1088,7 +1201,7 @@ type InstanceReport struct {
 
 func (x *InstanceReport) Reset() {
 	*x = InstanceReport{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1213,7 @@ func (x *InstanceReport) String() string {
 func (*InstanceReport) ProtoMessage() {}
 
 func (x *InstanceReport) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[12]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1226,7 @@ func (x *InstanceReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceReport.ProtoReflect.Descriptor instead.
 func (*InstanceReport) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{12}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *InstanceReport) GetId() string {
@@ -1223,7 +1336,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1348,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[13]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1361,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{13}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Holding) GetAssigned() *Position {
@@ -1288,6 +1401,8 @@ type AnswerRequest struct {
 	//	*AnswerRequest_Logs
 	//	*AnswerRequest_Output
 	//	*AnswerRequest_Error
+	//	*AnswerRequest_Usage
+	//	*AnswerRequest_Vitals
 	Message       isAnswerRequest_Message `protobuf_oneof:"message"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1295,7 +1410,7 @@ type AnswerRequest struct {
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1422,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[14]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1435,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{14}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AnswerRequest) GetMessage() isAnswerRequest_Message {
@@ -1366,6 +1481,24 @@ func (x *AnswerRequest) GetError() string {
 	return ""
 }
 
+func (x *AnswerRequest) GetUsage() *CellUsage {
+	if x != nil {
+		if x, ok := x.Message.(*AnswerRequest_Usage); ok {
+			return x.Usage
+		}
+	}
+	return nil
+}
+
+func (x *AnswerRequest) GetVitals() *Vitals {
+	if x != nil {
+		if x, ok := x.Message.(*AnswerRequest_Vitals); ok {
+			return x.Vitals
+		}
+	}
+	return nil
+}
+
 type isAnswerRequest_Message interface {
 	isAnswerRequest_Message()
 }
@@ -1388,6 +1521,14 @@ type AnswerRequest_Error struct {
 	Error string `protobuf:"bytes,4,opt,name=error,proto3,oneof"`
 }
 
+type AnswerRequest_Usage struct {
+	Usage *CellUsage `protobuf:"bytes,5,opt,name=usage,proto3,oneof"`
+}
+
+type AnswerRequest_Vitals struct {
+	Vitals *Vitals `protobuf:"bytes,6,opt,name=vitals,proto3,oneof"`
+}
+
 func (*AnswerRequest_Call) isAnswerRequest_Message() {}
 
 func (*AnswerRequest_Logs) isAnswerRequest_Message() {}
@@ -1395,6 +1536,10 @@ func (*AnswerRequest_Logs) isAnswerRequest_Message() {}
 func (*AnswerRequest_Output) isAnswerRequest_Message() {}
 
 func (*AnswerRequest_Error) isAnswerRequest_Message() {}
+
+func (*AnswerRequest_Usage) isAnswerRequest_Message() {}
+
+func (*AnswerRequest_Vitals) isAnswerRequest_Message() {}
 
 // LogBatch is some lines, oldest first.
 type LogBatch struct {
@@ -1408,7 +1553,7 @@ type LogBatch struct {
 
 func (x *LogBatch) Reset() {
 	*x = LogBatch{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1565,7 @@ func (x *LogBatch) String() string {
 func (*LogBatch) ProtoMessage() {}
 
 func (x *LogBatch) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[15]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1578,7 @@ func (x *LogBatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogBatch.ProtoReflect.Descriptor instead.
 func (*LogBatch) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{15}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LogBatch) GetLines() []*LogLine {
@@ -1459,7 +1604,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_belay_api_v1_cell_proto_msgTypes[16]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1616,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_cell_proto_msgTypes[16]
+	mi := &file_belay_api_v1_cell_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +1629,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{16}
+	return file_belay_api_v1_cell_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AnswerResponse) GetInput() *ExecInput {
@@ -1498,7 +1643,7 @@ var File_belay_api_v1_cell_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\n" +
-	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x19belay/api/v1/member.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xf5\x02\n" +
+	"\x17belay/api/v1/cell.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x1ebelay/api/v1/examination.proto\x1a\x19belay/api/v1/member.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\xf5\x02\n" +
 	"\x0fJoinCellRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x0e\n" +
 	"\x02ip\x18\x02 \x01(\tR\x02ip\x12\x16\n" +
@@ -1561,12 +1706,20 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\aTaskRun\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03app\x18\x02 \x01(\tR\x03app\x12\x10\n" +
-	"\x03key\x18\x03 \x01(\tR\x03key\"z\n" +
+	"\x03key\x18\x03 \x01(\tR\x03key\"\xdf\x01\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12,\n" +
 	"\x04logs\x18\x02 \x01(\v2\x16.belay.api.v1.LogQueryH\x00R\x04logs\x12,\n" +
-	"\x04exec\x18\x03 \x01(\v2\x16.belay.api.v1.ExecCallH\x00R\x04execB\x06\n" +
-	"\x04kind\"[\n" +
+	"\x04exec\x18\x03 \x01(\v2\x16.belay.api.v1.ExecCallH\x00R\x04exec\x12/\n" +
+	"\x05usage\x18\x04 \x01(\v2\x17.belay.api.v1.UsageCallH\x00R\x05usage\x122\n" +
+	"\x06vitals\x18\x05 \x01(\v2\x18.belay.api.v1.VitalsCallH\x00R\x06vitalsB\x06\n" +
+	"\x04kind\"\v\n" +
+	"\tUsageCall\"\xa4\x01\n" +
+	"\tCellUsage\x12D\n" +
+	"\tinstances\x18\x01 \x03(\v2&.belay.api.v1.CellUsage.InstancesEntryR\tinstances\x1aQ\n" +
+	"\x0eInstancesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.belay.api.v1.UsageR\x05value:\x028\x01\"[\n" +
 	"\bExecCall\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x123\n" +
 	"\acommand\x18\x02 \x01(\v2\x19.belay.api.v1.ExecCommandR\acommand\"\x8f\x02\n" +
@@ -1603,12 +1756,14 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\bassigned\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bassigned\x12\x14\n" +
 	"\x05ports\x18\x02 \x03(\x05R\x05ports\x12\x16\n" +
 	"\x06memory\x18\x03 \x01(\x03R\x06memory\x12\x12\n" +
-	"\x04task\x18\x04 \x01(\tR\x04task\"\xaa\x01\n" +
+	"\x04task\x18\x04 \x01(\tR\x04task\"\x8b\x02\n" +
 	"\rAnswerRequest\x12\x14\n" +
 	"\x04call\x18\x01 \x01(\tH\x00R\x04call\x12,\n" +
 	"\x04logs\x18\x02 \x01(\v2\x16.belay.api.v1.LogBatchH\x00R\x04logs\x122\n" +
 	"\x06output\x18\x03 \x01(\v2\x18.belay.api.v1.ExecOutputH\x00R\x06output\x12\x16\n" +
-	"\x05error\x18\x04 \x01(\tH\x00R\x05errorB\t\n" +
+	"\x05error\x18\x04 \x01(\tH\x00R\x05error\x12/\n" +
+	"\x05usage\x18\x05 \x01(\v2\x17.belay.api.v1.CellUsageH\x00R\x05usage\x12.\n" +
+	"\x06vitals\x18\x06 \x01(\v2\x14.belay.api.v1.VitalsH\x00R\x06vitalsB\t\n" +
 	"\amessage\"T\n" +
 	"\bLogBatch\x12+\n" +
 	"\x05lines\x18\x01 \x03(\v2\x15.belay.api.v1.LogLineR\x05lines\x12\x1b\n" +
@@ -1644,7 +1799,7 @@ func file_belay_api_v1_cell_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_cell_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_belay_api_v1_cell_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_belay_api_v1_cell_proto_goTypes = []any{
 	(Condition)(0),             // 0: belay.api.v1.Condition
 	(*JoinCellRequest)(nil),    // 1: belay.api.v1.JoinCellRequest
@@ -1655,70 +1810,82 @@ var file_belay_api_v1_cell_proto_goTypes = []any{
 	(*ProxyPort)(nil),          // 6: belay.api.v1.ProxyPort
 	(*TaskRun)(nil),            // 7: belay.api.v1.TaskRun
 	(*Call)(nil),               // 8: belay.api.v1.Call
-	(*ExecCall)(nil),           // 9: belay.api.v1.ExecCall
-	(*ReportCellRequest)(nil),  // 10: belay.api.v1.ReportCellRequest
-	(*TasksRan)(nil),           // 11: belay.api.v1.TasksRan
-	(*ReportCellResponse)(nil), // 12: belay.api.v1.ReportCellResponse
-	(*InstanceReport)(nil),     // 13: belay.api.v1.InstanceReport
-	(*Holding)(nil),            // 14: belay.api.v1.Holding
-	(*AnswerRequest)(nil),      // 15: belay.api.v1.AnswerRequest
-	(*LogBatch)(nil),           // 16: belay.api.v1.LogBatch
-	(*AnswerResponse)(nil),     // 17: belay.api.v1.AnswerResponse
-	nil,                        // 18: belay.api.v1.WatchCellResponse.SecretsEntry
-	(*Position)(nil),           // 19: belay.api.v1.Position
-	(*model.Abilities)(nil),    // 20: belay.spec.v1.Abilities
-	(*model.Spec)(nil),         // 21: belay.spec.v1.Spec
-	(*Roster)(nil),             // 22: belay.api.v1.Roster
-	(*Membership)(nil),         // 23: belay.api.v1.Membership
-	(*LogQuery)(nil),           // 24: belay.api.v1.LogQuery
-	(*ExecCommand)(nil),        // 25: belay.api.v1.ExecCommand
-	(*VolumeList)(nil),         // 26: belay.api.v1.VolumeList
-	(*AttemptReport)(nil),      // 27: belay.api.v1.AttemptReport
-	(*ExecOutput)(nil),         // 28: belay.api.v1.ExecOutput
-	(*LogLine)(nil),            // 29: belay.api.v1.LogLine
-	(*ExecInput)(nil),          // 30: belay.api.v1.ExecInput
+	(*UsageCall)(nil),          // 9: belay.api.v1.UsageCall
+	(*CellUsage)(nil),          // 10: belay.api.v1.CellUsage
+	(*ExecCall)(nil),           // 11: belay.api.v1.ExecCall
+	(*ReportCellRequest)(nil),  // 12: belay.api.v1.ReportCellRequest
+	(*TasksRan)(nil),           // 13: belay.api.v1.TasksRan
+	(*ReportCellResponse)(nil), // 14: belay.api.v1.ReportCellResponse
+	(*InstanceReport)(nil),     // 15: belay.api.v1.InstanceReport
+	(*Holding)(nil),            // 16: belay.api.v1.Holding
+	(*AnswerRequest)(nil),      // 17: belay.api.v1.AnswerRequest
+	(*LogBatch)(nil),           // 18: belay.api.v1.LogBatch
+	(*AnswerResponse)(nil),     // 19: belay.api.v1.AnswerResponse
+	nil,                        // 20: belay.api.v1.WatchCellResponse.SecretsEntry
+	nil,                        // 21: belay.api.v1.CellUsage.InstancesEntry
+	(*Position)(nil),           // 22: belay.api.v1.Position
+	(*model.Abilities)(nil),    // 23: belay.spec.v1.Abilities
+	(*model.Spec)(nil),         // 24: belay.spec.v1.Spec
+	(*Roster)(nil),             // 25: belay.api.v1.Roster
+	(*Membership)(nil),         // 26: belay.api.v1.Membership
+	(*LogQuery)(nil),           // 27: belay.api.v1.LogQuery
+	(*VitalsCall)(nil),         // 28: belay.api.v1.VitalsCall
+	(*ExecCommand)(nil),        // 29: belay.api.v1.ExecCommand
+	(*VolumeList)(nil),         // 30: belay.api.v1.VolumeList
+	(*AttemptReport)(nil),      // 31: belay.api.v1.AttemptReport
+	(*ExecOutput)(nil),         // 32: belay.api.v1.ExecOutput
+	(*Vitals)(nil),             // 33: belay.api.v1.Vitals
+	(*LogLine)(nil),            // 34: belay.api.v1.LogLine
+	(*ExecInput)(nil),          // 35: belay.api.v1.ExecInput
+	(*Usage)(nil),              // 36: belay.api.v1.Usage
 }
 var file_belay_api_v1_cell_proto_depIdxs = []int32{
-	19, // 0: belay.api.v1.JoinCellRequest.joined:type_name -> belay.api.v1.Position
-	20, // 1: belay.api.v1.JoinCellRequest.abilities:type_name -> belay.spec.v1.Abilities
-	19, // 2: belay.api.v1.JoinCellResponse.joined:type_name -> belay.api.v1.Position
-	19, // 3: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
+	22, // 0: belay.api.v1.JoinCellRequest.joined:type_name -> belay.api.v1.Position
+	23, // 1: belay.api.v1.JoinCellRequest.abilities:type_name -> belay.spec.v1.Abilities
+	22, // 2: belay.api.v1.JoinCellResponse.joined:type_name -> belay.api.v1.Position
+	22, // 3: belay.api.v1.WatchCellResponse.position:type_name -> belay.api.v1.Position
 	5,  // 4: belay.api.v1.WatchCellResponse.assignments:type_name -> belay.api.v1.Assignment
-	21, // 5: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
+	24, // 5: belay.api.v1.WatchCellResponse.specs:type_name -> belay.spec.v1.Spec
 	8,  // 6: belay.api.v1.WatchCellResponse.calls:type_name -> belay.api.v1.Call
-	18, // 7: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
-	22, // 8: belay.api.v1.WatchCellResponse.rosters:type_name -> belay.api.v1.Roster
+	20, // 7: belay.api.v1.WatchCellResponse.secrets:type_name -> belay.api.v1.WatchCellResponse.SecretsEntry
+	25, // 8: belay.api.v1.WatchCellResponse.rosters:type_name -> belay.api.v1.Roster
 	7,  // 9: belay.api.v1.Assignment.task:type_name -> belay.api.v1.TaskRun
-	23, // 10: belay.api.v1.Assignment.member:type_name -> belay.api.v1.Membership
+	26, // 10: belay.api.v1.Assignment.member:type_name -> belay.api.v1.Membership
 	6,  // 11: belay.api.v1.Assignment.proxy_ports:type_name -> belay.api.v1.ProxyPort
-	24, // 12: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
-	9,  // 13: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
-	25, // 14: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
-	13, // 15: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
-	26, // 16: belay.api.v1.ReportCellRequest.volumes:type_name -> belay.api.v1.VolumeList
-	11, // 17: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
-	20, // 18: belay.api.v1.ReportCellRequest.abilities:type_name -> belay.spec.v1.Abilities
-	0,  // 19: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
-	27, // 20: belay.api.v1.InstanceReport.attempt:type_name -> belay.api.v1.AttemptReport
-	14, // 21: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
-	19, // 22: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
-	16, // 23: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
-	28, // 24: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
-	29, // 25: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
-	30, // 26: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
-	1,  // 27: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
-	3,  // 28: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
-	10, // 29: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
-	15, // 30: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
-	2,  // 31: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
-	4,  // 32: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
-	12, // 33: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
-	17, // 34: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
-	31, // [31:35] is the sub-list for method output_type
-	27, // [27:31] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	27, // 12: belay.api.v1.Call.logs:type_name -> belay.api.v1.LogQuery
+	11, // 13: belay.api.v1.Call.exec:type_name -> belay.api.v1.ExecCall
+	9,  // 14: belay.api.v1.Call.usage:type_name -> belay.api.v1.UsageCall
+	28, // 15: belay.api.v1.Call.vitals:type_name -> belay.api.v1.VitalsCall
+	21, // 16: belay.api.v1.CellUsage.instances:type_name -> belay.api.v1.CellUsage.InstancesEntry
+	29, // 17: belay.api.v1.ExecCall.command:type_name -> belay.api.v1.ExecCommand
+	15, // 18: belay.api.v1.ReportCellRequest.instances:type_name -> belay.api.v1.InstanceReport
+	30, // 19: belay.api.v1.ReportCellRequest.volumes:type_name -> belay.api.v1.VolumeList
+	13, // 20: belay.api.v1.ReportCellRequest.ran:type_name -> belay.api.v1.TasksRan
+	23, // 21: belay.api.v1.ReportCellRequest.abilities:type_name -> belay.spec.v1.Abilities
+	0,  // 22: belay.api.v1.InstanceReport.condition:type_name -> belay.api.v1.Condition
+	31, // 23: belay.api.v1.InstanceReport.attempt:type_name -> belay.api.v1.AttemptReport
+	16, // 24: belay.api.v1.InstanceReport.holding:type_name -> belay.api.v1.Holding
+	22, // 25: belay.api.v1.Holding.assigned:type_name -> belay.api.v1.Position
+	18, // 26: belay.api.v1.AnswerRequest.logs:type_name -> belay.api.v1.LogBatch
+	32, // 27: belay.api.v1.AnswerRequest.output:type_name -> belay.api.v1.ExecOutput
+	10, // 28: belay.api.v1.AnswerRequest.usage:type_name -> belay.api.v1.CellUsage
+	33, // 29: belay.api.v1.AnswerRequest.vitals:type_name -> belay.api.v1.Vitals
+	34, // 30: belay.api.v1.LogBatch.lines:type_name -> belay.api.v1.LogLine
+	35, // 31: belay.api.v1.AnswerResponse.input:type_name -> belay.api.v1.ExecInput
+	36, // 32: belay.api.v1.CellUsage.InstancesEntry.value:type_name -> belay.api.v1.Usage
+	1,  // 33: belay.api.v1.CellService.JoinCell:input_type -> belay.api.v1.JoinCellRequest
+	3,  // 34: belay.api.v1.CellService.WatchCell:input_type -> belay.api.v1.WatchCellRequest
+	12, // 35: belay.api.v1.CellService.ReportCell:input_type -> belay.api.v1.ReportCellRequest
+	17, // 36: belay.api.v1.CellService.Answer:input_type -> belay.api.v1.AnswerRequest
+	2,  // 37: belay.api.v1.CellService.JoinCell:output_type -> belay.api.v1.JoinCellResponse
+	4,  // 38: belay.api.v1.CellService.WatchCell:output_type -> belay.api.v1.WatchCellResponse
+	14, // 39: belay.api.v1.CellService.ReportCell:output_type -> belay.api.v1.ReportCellResponse
+	19, // 40: belay.api.v1.CellService.Answer:output_type -> belay.api.v1.AnswerResponse
+	37, // [37:41] is the sub-list for method output_type
+	33, // [33:37] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_cell_proto_init() }
@@ -1727,19 +1894,24 @@ func file_belay_api_v1_cell_proto_init() {
 		return
 	}
 	file_belay_api_v1_call_proto_init()
+	file_belay_api_v1_examination_proto_init()
 	file_belay_api_v1_member_proto_init()
 	file_belay_api_v1_views_proto_init()
 	file_belay_api_v1_cell_proto_msgTypes[1].OneofWrappers = []any{}
 	file_belay_api_v1_cell_proto_msgTypes[7].OneofWrappers = []any{
 		(*Call_Logs)(nil),
 		(*Call_Exec)(nil),
+		(*Call_Usage)(nil),
+		(*Call_Vitals)(nil),
 	}
-	file_belay_api_v1_cell_proto_msgTypes[12].OneofWrappers = []any{}
-	file_belay_api_v1_cell_proto_msgTypes[14].OneofWrappers = []any{
+	file_belay_api_v1_cell_proto_msgTypes[14].OneofWrappers = []any{}
+	file_belay_api_v1_cell_proto_msgTypes[16].OneofWrappers = []any{
 		(*AnswerRequest_Call)(nil),
 		(*AnswerRequest_Logs)(nil),
 		(*AnswerRequest_Output)(nil),
 		(*AnswerRequest_Error)(nil),
+		(*AnswerRequest_Usage)(nil),
+		(*AnswerRequest_Vitals)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1747,7 +1919,7 @@ func file_belay_api_v1_cell_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_cell_proto_rawDesc), len(file_belay_api_v1_cell_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1768,7 +1768,9 @@ func (x *OldSecret) GetIndices() []int32 {
 type ListInstancesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for every app.
-	App           string `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	App string `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	// Ask the cells for each instance's usage, which takes up to 0.8 seconds.
+	Usage         bool `protobuf:"varint,2,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1808,6 +1810,13 @@ func (x *ListInstancesRequest) GetApp() string {
 		return x.App
 	}
 	return ""
+}
+
+func (x *ListInstancesRequest) GetUsage() bool {
+	if x != nil {
+		return x.Usage
+	}
+	return false
 }
 
 type ListInstancesResponse struct {
@@ -4317,9 +4326,10 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	" \x01(\v2\x1c.belay.api.v1.StatefulStatusR\bstateful\"9\n" +
 	"\tOldSecret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
-	"\aindices\x18\x02 \x03(\x05R\aindices\"(\n" +
+	"\aindices\x18\x02 \x03(\x05R\aindices\">\n" +
 	"\x14ListInstancesRequest\x12\x10\n" +
-	"\x03app\x18\x01 \x01(\tR\x03app\"j\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
+	"\x05usage\x18\x02 \x01(\bR\x05usage\"j\n" +
 	"\x15ListInstancesResponse\x124\n" +
 	"\tinstances\x18\x01 \x03(\v2\x16.belay.api.v1.InstanceR\tinstances\x12\x1b\n" +
 	"\tevent_seq\x18\x02 \x01(\x04R\beventSeq\"(\n" +

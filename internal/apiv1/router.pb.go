@@ -293,8 +293,10 @@ type WatchRoutesResponse struct {
 	// New and changed hosts. A proxy gets none.
 	SecureHosts        []*SecureHost `protobuf:"bytes,11,rep,name=secure_hosts,json=secureHosts,proto3" json:"secure_hosts,omitempty"`
 	RemovedSecureHosts []string      `protobuf:"bytes,12,rep,name=removed_secure_hosts,json=removedSecureHosts,proto3" json:"removed_secure_hosts,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// A public router answers these with CellService.Answer. Only vitals are asked for.
+	Calls         []*Call `protobuf:"bytes,13,rep,name=calls,proto3" json:"calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchRoutesResponse) Reset() {
@@ -407,6 +409,13 @@ func (x *WatchRoutesResponse) GetSecureHosts() []*SecureHost {
 func (x *WatchRoutesResponse) GetRemovedSecureHosts() []string {
 	if x != nil {
 		return x.RemovedSecureHosts
+	}
+	return nil
+}
+
+func (x *WatchRoutesResponse) GetCalls() []*Call {
+	if x != nil {
+		return x.Calls
 	}
 	return nil
 }
@@ -1098,7 +1107,7 @@ var File_belay_api_v1_router_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\n" +
-	"\x19belay/api/v1/router.proto\x12\fbelay.api.v1\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\x82\x03\n" +
+	"\x19belay/api/v1/router.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/cell.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\"\x82\x03\n" +
 	"\x11JoinRouterRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x18\n" +
@@ -1121,7 +1130,7 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\x06others\x18\x01 \x03(\tR\x06others\x12.\n" +
 	"\x06joined\x18\x02 \x01(\v2\x16.belay.api.v1.PositionR\x06joined\"$\n" +
 	"\x12WatchRoutesRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xc1\x04\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xeb\x04\n" +
 	"\x13WatchRoutesResponse\x122\n" +
 	"\bposition\x18\x01 \x01(\v2\x16.belay.api.v1.PositionR\bposition\x12\x1a\n" +
 	"\bcomplete\x18\x02 \x01(\bR\bcomplete\x12+\n" +
@@ -1136,7 +1145,8 @@ const file_belay_api_v1_router_proto_rawDesc = "" +
 	"\bforwards\x18\n" +
 	" \x01(\v2\x16.belay.api.v1.ForwardsR\bforwards\x12;\n" +
 	"\fsecure_hosts\x18\v \x03(\v2\x18.belay.api.v1.SecureHostR\vsecureHosts\x120\n" +
-	"\x14removed_secure_hosts\x18\f \x03(\tR\x12removedSecureHosts\"\xba\x01\n" +
+	"\x14removed_secure_hosts\x18\f \x03(\tR\x12removedSecureHosts\x12(\n" +
+	"\x05calls\x18\r \x03(\v2\x12.belay.api.v1.CallR\x05calls\"\xba\x01\n" +
 	"\n" +
 	"SecureHost\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x14\n" +
@@ -1231,8 +1241,9 @@ var file_belay_api_v1_router_proto_goTypes = []any{
 	nil,                         // 16: belay.api.v1.Target.ExtraAddressesEntry
 	nil,                         // 17: belay.api.v1.ConfirmRequest.UnboundEntry
 	(*Position)(nil),            // 18: belay.api.v1.Position
-	(*model.Route)(nil),         // 19: belay.spec.v1.Route
-	(model.Protocol)(0),         // 20: belay.spec.v1.Protocol
+	(*Call)(nil),                // 19: belay.api.v1.Call
+	(*model.Route)(nil),         // 20: belay.spec.v1.Route
+	(model.Protocol)(0),         // 21: belay.spec.v1.Protocol
 }
 var file_belay_api_v1_router_proto_depIdxs = []int32{
 	18, // 0: belay.api.v1.JoinRouterRequest.joined:type_name -> belay.api.v1.Position
@@ -1244,27 +1255,28 @@ var file_belay_api_v1_router_proto_depIdxs = []int32{
 	9,  // 6: belay.api.v1.WatchRoutesResponse.tallies:type_name -> belay.api.v1.Tally
 	5,  // 7: belay.api.v1.WatchRoutesResponse.forwards:type_name -> belay.api.v1.Forwards
 	4,  // 8: belay.api.v1.WatchRoutesResponse.secure_hosts:type_name -> belay.api.v1.SecureHost
-	15, // 9: belay.api.v1.Forwards.addresses:type_name -> belay.api.v1.Forwards.AddressesEntry
-	19, // 10: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
-	20, // 11: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
-	16, // 12: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
-	18, // 13: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
-	11, // 14: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
-	17, // 15: belay.api.v1.ConfirmRequest.unbound:type_name -> belay.api.v1.ConfirmRequest.UnboundEntry
-	11, // 16: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
-	0,  // 17: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
-	2,  // 18: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
-	10, // 19: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
-	13, // 20: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
-	1,  // 21: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
-	3,  // 22: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
-	12, // 23: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
-	14, // 24: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
-	21, // [21:25] is the sub-list for method output_type
-	17, // [17:21] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	19, // 9: belay.api.v1.WatchRoutesResponse.calls:type_name -> belay.api.v1.Call
+	15, // 10: belay.api.v1.Forwards.addresses:type_name -> belay.api.v1.Forwards.AddressesEntry
+	20, // 11: belay.api.v1.RoutedApp.routes:type_name -> belay.spec.v1.Route
+	21, // 12: belay.api.v1.Target.protocol:type_name -> belay.spec.v1.Protocol
+	16, // 13: belay.api.v1.Target.extra_addresses:type_name -> belay.api.v1.Target.ExtraAddressesEntry
+	18, // 14: belay.api.v1.ConfirmRequest.applied:type_name -> belay.api.v1.Position
+	11, // 15: belay.api.v1.ConfirmRequest.counts:type_name -> belay.api.v1.Count
+	17, // 16: belay.api.v1.ConfirmRequest.unbound:type_name -> belay.api.v1.ConfirmRequest.UnboundEntry
+	11, // 17: belay.api.v1.LeaveRouterRequest.counts:type_name -> belay.api.v1.Count
+	0,  // 18: belay.api.v1.RouterService.JoinRouter:input_type -> belay.api.v1.JoinRouterRequest
+	2,  // 19: belay.api.v1.RouterService.WatchRoutes:input_type -> belay.api.v1.WatchRoutesRequest
+	10, // 20: belay.api.v1.RouterService.Confirm:input_type -> belay.api.v1.ConfirmRequest
+	13, // 21: belay.api.v1.RouterService.LeaveRouter:input_type -> belay.api.v1.LeaveRouterRequest
+	1,  // 22: belay.api.v1.RouterService.JoinRouter:output_type -> belay.api.v1.JoinRouterResponse
+	3,  // 23: belay.api.v1.RouterService.WatchRoutes:output_type -> belay.api.v1.WatchRoutesResponse
+	12, // 24: belay.api.v1.RouterService.Confirm:output_type -> belay.api.v1.ConfirmResponse
+	14, // 25: belay.api.v1.RouterService.LeaveRouter:output_type -> belay.api.v1.LeaveRouterResponse
+	22, // [22:26] is the sub-list for method output_type
+	18, // [18:22] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_router_proto_init() }
@@ -1272,6 +1284,7 @@ func file_belay_api_v1_router_proto_init() {
 	if File_belay_api_v1_router_proto != nil {
 		return
 	}
+	file_belay_api_v1_cell_proto_init()
 	file_belay_api_v1_views_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

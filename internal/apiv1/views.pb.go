@@ -803,7 +803,9 @@ type Instance struct {
 	Volume string `protobuf:"bytes,20,opt,name=volume,proto3" json:"volume,omitempty"`
 	About  string `protobuf:"bytes,21,opt,name=about,proto3" json:"about,omitempty"`
 	// Set in place of the app, if it is unknown and is the process of this task.
-	Task          string `protobuf:"bytes,14,opt,name=task,proto3" json:"task,omitempty"`
+	Task string `protobuf:"bytes,14,opt,name=task,proto3" json:"task,omitempty"`
+	// Set only if it was asked for, and the instance's cell has answered.
+	Usage         *Usage `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -950,6 +952,76 @@ func (x *Instance) GetTask() string {
 	return ""
 }
 
+func (x *Instance) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+// Usage is what all of an instance's processes take of their machine.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many cores they have kept busy of late: over 0.2 to 20 seconds.
+	Cpu        float64 `protobuf:"fixed64,1,opt,name=cpu,proto3" json:"cpu,omitempty"`
+	CpuSeconds float64 `protobuf:"fixed64,2,opt,name=cpu_seconds,json=cpuSeconds,proto3" json:"cpu_seconds,omitempty"`
+	// In bytes.
+	Memory        int64 `protobuf:"varint,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_belay_api_v1_views_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_views_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Usage) GetCpu() float64 {
+	if x != nil {
+		return x.Cpu
+	}
+	return 0
+}
+
+func (x *Usage) GetCpuSeconds() float64 {
+	if x != nil {
+		return x.CpuSeconds
+	}
+	return 0
+}
+
+func (x *Usage) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
 type Crash struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Instance string                 `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
@@ -969,7 +1041,7 @@ type Crash struct {
 
 func (x *Crash) Reset() {
 	*x = Crash{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[3]
+	mi := &file_belay_api_v1_views_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -981,7 +1053,7 @@ func (x *Crash) String() string {
 func (*Crash) ProtoMessage() {}
 
 func (x *Crash) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[3]
+	mi := &file_belay_api_v1_views_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -994,7 +1066,7 @@ func (x *Crash) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Crash.ProtoReflect.Descriptor instead.
 func (*Crash) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{3}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Crash) GetInstance() string {
@@ -1073,7 +1145,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[4]
+	mi := &file_belay_api_v1_views_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1157,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[4]
+	mi := &file_belay_api_v1_views_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1170,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{4}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Revision) GetNumber() int32 {
@@ -1163,7 +1235,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[5]
+	mi := &file_belay_api_v1_views_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1247,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[5]
+	mi := &file_belay_api_v1_views_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1260,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{5}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Cell) GetName() string {
@@ -1327,7 +1399,7 @@ type Router struct {
 
 func (x *Router) Reset() {
 	*x = Router{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[6]
+	mi := &file_belay_api_v1_views_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1411,7 @@ func (x *Router) String() string {
 func (*Router) ProtoMessage() {}
 
 func (x *Router) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[6]
+	mi := &file_belay_api_v1_views_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1424,7 @@ func (x *Router) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Router.ProtoReflect.Descriptor instead.
 func (*Router) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{6}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Router) GetId() string {
@@ -1438,7 +1510,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[7]
+	mi := &file_belay_api_v1_views_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1522,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[7]
+	mi := &file_belay_api_v1_views_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1535,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{7}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Operation) GetId() uint64 {
@@ -1608,7 +1680,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[8]
+	mi := &file_belay_api_v1_views_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1620,7 +1692,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[8]
+	mi := &file_belay_api_v1_views_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1633,7 +1705,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{8}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -1726,7 +1798,7 @@ type Actor struct {
 
 func (x *Actor) Reset() {
 	*x = Actor{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[9]
+	mi := &file_belay_api_v1_views_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1738,7 +1810,7 @@ func (x *Actor) String() string {
 func (*Actor) ProtoMessage() {}
 
 func (x *Actor) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[9]
+	mi := &file_belay_api_v1_views_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1751,7 +1823,7 @@ func (x *Actor) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Actor.ProtoReflect.Descriptor instead.
 func (*Actor) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{9}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Actor) GetToken() string {
@@ -1790,7 +1862,7 @@ type EventInstance struct {
 
 func (x *EventInstance) Reset() {
 	*x = EventInstance{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[10]
+	mi := &file_belay_api_v1_views_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1874,7 @@ func (x *EventInstance) String() string {
 func (*EventInstance) ProtoMessage() {}
 
 func (x *EventInstance) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[10]
+	mi := &file_belay_api_v1_views_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +1887,7 @@ func (x *EventInstance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventInstance.ProtoReflect.Descriptor instead.
 func (*EventInstance) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{10}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EventInstance) GetId() string {
@@ -1892,7 +1964,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[11]
+	mi := &file_belay_api_v1_views_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +1976,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[11]
+	mi := &file_belay_api_v1_views_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +1989,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{11}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Task) GetId() string {
@@ -2050,7 +2122,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[12]
+	mi := &file_belay_api_v1_views_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2062,7 +2134,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[12]
+	mi := &file_belay_api_v1_views_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2075,7 +2147,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{12}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Job) GetName() string {
@@ -2137,7 +2209,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[13]
+	mi := &file_belay_api_v1_views_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2149,7 +2221,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[13]
+	mi := &file_belay_api_v1_views_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2162,7 +2234,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{13}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Endpoint) GetApp() string {
@@ -2221,7 +2293,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_belay_api_v1_views_proto_msgTypes[14]
+	mi := &file_belay_api_v1_views_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2305,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_views_proto_msgTypes[14]
+	mi := &file_belay_api_v1_views_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2318,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{14}
+	return file_belay_api_v1_views_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Volume) GetId() string {
@@ -2308,7 +2380,7 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"\x06routes\x18\x06 \x03(\v2\x14.belay.spec.v1.RouteR\x06routes\x12\x16\n" +
 	"\x06paused\x18\a \x01(\bR\x06paused\x12\x0e\n" +
 	"\x02id\x18\b \x01(\tR\x02id\x12\x12\n" +
-	"\x04kind\x18\t \x01(\tR\x04kind\"\xa6\x04\n" +
+	"\x04kind\x18\t \x01(\tR\x04kind\"\xd1\x04\n" +
 	"\bInstance\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x0e\n" +
@@ -2328,10 +2400,16 @@ const file_belay_api_v1_views_proto_rawDesc = "" +
 	"created_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x16\n" +
 	"\x06volume\x18\x14 \x01(\tR\x06volume\x12\x14\n" +
 	"\x05about\x18\x15 \x01(\tR\x05about\x12\x12\n" +
-	"\x04task\x18\x0e \x01(\tR\x04task\x1a=\n" +
+	"\x04task\x18\x0e \x01(\tR\x04task\x12)\n" +
+	"\x05usage\x18\x0f \x01(\v2\x13.belay.api.v1.UsageR\x05usage\x1a=\n" +
 	"\x0fExtraPortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\x8d\x02\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"R\n" +
+	"\x05Usage\x12\x10\n" +
+	"\x03cpu\x18\x01 \x01(\x01R\x03cpu\x12\x1f\n" +
+	"\vcpu_seconds\x18\x02 \x01(\x01R\n" +
+	"cpuSeconds\x12\x16\n" +
+	"\x06memory\x18\x03 \x01(\x03R\x06memory\"\x8d\x02\n" +
 	"\x05Crash\x12\x1a\n" +
 	"\binstance\x18\x01 \x01(\tR\binstance\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\x05R\x05index\x12\x1a\n" +
@@ -2556,7 +2634,7 @@ func file_belay_api_v1_views_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_api_v1_views_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_belay_api_v1_views_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_belay_api_v1_views_proto_goTypes = []any{
 	(AppState)(0),                 // 0: belay.api.v1.AppState
 	(State)(0),                    // 1: belay.api.v1.State
@@ -2571,62 +2649,64 @@ var file_belay_api_v1_views_proto_goTypes = []any{
 	(*Position)(nil),              // 10: belay.api.v1.Position
 	(*App)(nil),                   // 11: belay.api.v1.App
 	(*Instance)(nil),              // 12: belay.api.v1.Instance
-	(*Crash)(nil),                 // 13: belay.api.v1.Crash
-	(*Revision)(nil),              // 14: belay.api.v1.Revision
-	(*Cell)(nil),                  // 15: belay.api.v1.Cell
-	(*Router)(nil),                // 16: belay.api.v1.Router
-	(*Operation)(nil),             // 17: belay.api.v1.Operation
-	(*Event)(nil),                 // 18: belay.api.v1.Event
-	(*Actor)(nil),                 // 19: belay.api.v1.Actor
-	(*EventInstance)(nil),         // 20: belay.api.v1.EventInstance
-	(*Task)(nil),                  // 21: belay.api.v1.Task
-	(*Job)(nil),                   // 22: belay.api.v1.Job
-	(*Endpoint)(nil),              // 23: belay.api.v1.Endpoint
-	(*Volume)(nil),                // 24: belay.api.v1.Volume
-	nil,                           // 25: belay.api.v1.Instance.ExtraPortsEntry
-	(*model.Route)(nil),           // 26: belay.spec.v1.Route
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*model.Spec)(nil),            // 28: belay.spec.v1.Spec
-	(*model.Command)(nil),         // 29: belay.spec.v1.Command
+	(*Usage)(nil),                 // 13: belay.api.v1.Usage
+	(*Crash)(nil),                 // 14: belay.api.v1.Crash
+	(*Revision)(nil),              // 15: belay.api.v1.Revision
+	(*Cell)(nil),                  // 16: belay.api.v1.Cell
+	(*Router)(nil),                // 17: belay.api.v1.Router
+	(*Operation)(nil),             // 18: belay.api.v1.Operation
+	(*Event)(nil),                 // 19: belay.api.v1.Event
+	(*Actor)(nil),                 // 20: belay.api.v1.Actor
+	(*EventInstance)(nil),         // 21: belay.api.v1.EventInstance
+	(*Task)(nil),                  // 22: belay.api.v1.Task
+	(*Job)(nil),                   // 23: belay.api.v1.Job
+	(*Endpoint)(nil),              // 24: belay.api.v1.Endpoint
+	(*Volume)(nil),                // 25: belay.api.v1.Volume
+	nil,                           // 26: belay.api.v1.Instance.ExtraPortsEntry
+	(*model.Route)(nil),           // 27: belay.spec.v1.Route
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*model.Spec)(nil),            // 29: belay.spec.v1.Spec
+	(*model.Command)(nil),         // 30: belay.spec.v1.Command
 }
 var file_belay_api_v1_views_proto_depIdxs = []int32{
 	0,  // 0: belay.api.v1.App.state:type_name -> belay.api.v1.AppState
-	26, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
+	27, // 1: belay.api.v1.App.routes:type_name -> belay.spec.v1.Route
 	1,  // 2: belay.api.v1.Instance.state:type_name -> belay.api.v1.State
 	2,  // 3: belay.api.v1.Instance.role:type_name -> belay.api.v1.Role
-	25, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
-	27, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
-	27, // 6: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
-	3,  // 7: belay.api.v1.Revision.state:type_name -> belay.api.v1.RevisionState
-	27, // 8: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
-	28, // 9: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
-	13, // 10: belay.api.v1.Revision.failure:type_name -> belay.api.v1.Crash
-	4,  // 11: belay.api.v1.Cell.state:type_name -> belay.api.v1.CellState
-	5,  // 12: belay.api.v1.Operation.kind:type_name -> belay.api.v1.OperationKind
-	6,  // 13: belay.api.v1.Operation.state:type_name -> belay.api.v1.OperationState
-	27, // 14: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
-	27, // 15: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
-	19, // 16: belay.api.v1.Operation.actor:type_name -> belay.api.v1.Actor
-	27, // 17: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
-	20, // 18: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
-	19, // 19: belay.api.v1.Event.actor:type_name -> belay.api.v1.Actor
-	1,  // 20: belay.api.v1.EventInstance.state:type_name -> belay.api.v1.State
-	2,  // 21: belay.api.v1.EventInstance.role:type_name -> belay.api.v1.Role
-	7,  // 22: belay.api.v1.Task.state:type_name -> belay.api.v1.TaskState
-	29, // 23: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
-	27, // 24: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
-	27, // 25: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
-	27, // 26: belay.api.v1.Job.next_run:type_name -> google.protobuf.Timestamp
-	21, // 27: belay.api.v1.Job.current:type_name -> belay.api.v1.Task
-	21, // 28: belay.api.v1.Job.last:type_name -> belay.api.v1.Task
-	8,  // 29: belay.api.v1.Endpoint.kind:type_name -> belay.api.v1.EndpointKind
-	9,  // 30: belay.api.v1.Volume.state:type_name -> belay.api.v1.VolumeState
-	27, // 31: belay.api.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	26, // 4: belay.api.v1.Instance.extra_ports:type_name -> belay.api.v1.Instance.ExtraPortsEntry
+	28, // 5: belay.api.v1.Instance.created_at:type_name -> google.protobuf.Timestamp
+	13, // 6: belay.api.v1.Instance.usage:type_name -> belay.api.v1.Usage
+	28, // 7: belay.api.v1.Crash.time:type_name -> google.protobuf.Timestamp
+	3,  // 8: belay.api.v1.Revision.state:type_name -> belay.api.v1.RevisionState
+	28, // 9: belay.api.v1.Revision.created_at:type_name -> google.protobuf.Timestamp
+	29, // 10: belay.api.v1.Revision.spec:type_name -> belay.spec.v1.Spec
+	14, // 11: belay.api.v1.Revision.failure:type_name -> belay.api.v1.Crash
+	4,  // 12: belay.api.v1.Cell.state:type_name -> belay.api.v1.CellState
+	5,  // 13: belay.api.v1.Operation.kind:type_name -> belay.api.v1.OperationKind
+	6,  // 14: belay.api.v1.Operation.state:type_name -> belay.api.v1.OperationState
+	28, // 15: belay.api.v1.Operation.started_at:type_name -> google.protobuf.Timestamp
+	28, // 16: belay.api.v1.Operation.finished_at:type_name -> google.protobuf.Timestamp
+	20, // 17: belay.api.v1.Operation.actor:type_name -> belay.api.v1.Actor
+	28, // 18: belay.api.v1.Event.time:type_name -> google.protobuf.Timestamp
+	21, // 19: belay.api.v1.Event.instance:type_name -> belay.api.v1.EventInstance
+	20, // 20: belay.api.v1.Event.actor:type_name -> belay.api.v1.Actor
+	1,  // 21: belay.api.v1.EventInstance.state:type_name -> belay.api.v1.State
+	2,  // 22: belay.api.v1.EventInstance.role:type_name -> belay.api.v1.Role
+	7,  // 23: belay.api.v1.Task.state:type_name -> belay.api.v1.TaskState
+	30, // 24: belay.api.v1.Task.command:type_name -> belay.spec.v1.Command
+	28, // 25: belay.api.v1.Task.created_at:type_name -> google.protobuf.Timestamp
+	28, // 26: belay.api.v1.Task.completed_at:type_name -> google.protobuf.Timestamp
+	28, // 27: belay.api.v1.Job.next_run:type_name -> google.protobuf.Timestamp
+	22, // 28: belay.api.v1.Job.current:type_name -> belay.api.v1.Task
+	22, // 29: belay.api.v1.Job.last:type_name -> belay.api.v1.Task
+	8,  // 30: belay.api.v1.Endpoint.kind:type_name -> belay.api.v1.EndpointKind
+	9,  // 31: belay.api.v1.Volume.state:type_name -> belay.api.v1.VolumeState
+	28, // 32: belay.api.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_views_proto_init() }
@@ -2634,16 +2714,16 @@ func file_belay_api_v1_views_proto_init() {
 	if File_belay_api_v1_views_proto != nil {
 		return
 	}
-	file_belay_api_v1_views_proto_msgTypes[3].OneofWrappers = []any{}
-	file_belay_api_v1_views_proto_msgTypes[10].OneofWrappers = []any{}
+	file_belay_api_v1_views_proto_msgTypes[4].OneofWrappers = []any{}
 	file_belay_api_v1_views_proto_msgTypes[11].OneofWrappers = []any{}
+	file_belay_api_v1_views_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_views_proto_rawDesc), len(file_belay_api_v1_views_proto_rawDesc)),
 			NumEnums:      10,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

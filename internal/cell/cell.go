@@ -85,6 +85,7 @@ type agent struct {
 	unpacking chan struct{}
 	// starting counts the instances that are being probed eagerly.
 	starting atomic.Int64
+	meter    meter
 
 	joining sync.Mutex
 	// joined is where this run joined, or nil.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"math"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -66,6 +67,10 @@ type instanceJSON struct {
 	Volume     string           `json:"volume"`
 	About      string           `json:"about"`
 	Task       string           `json:"task,omitempty"`
+	// These are null where nothing was measured.
+	CPU        *float64 `json:"cpu"`
+	CPUSeconds *float64 `json:"cpu_seconds"`
+	Memory     *int64   `json:"memory"`
 }
 
 func toInstanceJSON(i *apiv1.Instance) instanceJSON {
@@ -73,11 +78,16 @@ func toInstanceJSON(i *apiv1.Instance) instanceJSON {
 	if ports == nil {
 		ports = map[string]int32{}
 	}
-	return instanceJSON{
+	j := instanceJSON{
 		App: i.GetApp(), Index: i.GetIndex(), ID: i.GetId(), Cell: i.GetCell(), State: word(i.GetState()), Role: word(i.GetRole()),
 		Ready: i.GetReady(), Revision: i.GetRevision(), PID: i.GetPid(), Address: i.GetAddress(), ExtraPorts: ports,
 		Task: i.GetTask(), Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()), Volume: i.GetVolume(), About: i.GetAbout(),
 	}
+	if u := i.GetUsage(); u != nil {
+		thousandths := func(x float64) *float64 { return new(math.Round(x*1000) / 1000) }
+		j.CPU, j.CPUSeconds, j.Memory = thousandths(u.GetCpu()), thousandths(u.GetCpuSeconds()), new(u.GetMemory())
+	}
+	return j
 }
 
 type crashJSON struct {

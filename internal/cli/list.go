@@ -50,17 +50,21 @@ func appTable(all []*apiv1.App) []screen.Line {
 }
 
 func psCommand() *cobra.Command {
-	return defineWithJSON(&cobra.Command{
+	var noUsage bool
+	command := defineWithJSON(&cobra.Command{
 		Use:   "ps [APP]",
-		Short: "List instances",
+		Short: "List instances, with their CPU and memory",
 		Long: `List the instances of one app, or of all. During a handover a slot has several,
 each in its own role. The role "unknown" is for what a cell runs and the store has
-lost; see "belay prune".`,
+lost; see "belay prune".
+
+CPU and MEMORY cover all of an instance's processes, and 100% is one core. They
+show "-" if its cell does not answer in time.`,
 		Example:           "  belay ps\n  belay ps web -o json",
 		Args:              takes("[APP]"),
 		ValidArgsFunction: completeFirst(apps),
 	}, func(ctx context.Context, s *session, args []string) error {
-		request, none := &apiv1.ListInstancesRequest{}, "There are no instances. "+howToStart
+		request, none := &apiv1.ListInstancesRequest{Usage: !noUsage}, "There are no instances. "+howToStart
 		if len(args) > 0 {
 			if err := checkApp(args[0]); err != nil {
 				return err
@@ -71,14 +75,19 @@ lost; see "belay prune".`,
 		if err != nil {
 			return err
 		}
-		table := func(all []*apiv1.Instance) []screen.Line { return instanceTable(all, time.Now()) }
+		table := func(all []*apiv1.Instance) []screen.Line { return instanceTable(all, time.Now(), !noUsage) }
 		showList(s, response.GetInstances(), toInstanceJSON, table, none)
 		return nil
 	})
+	command.Flags().BoolVar(&noUsage, "no-usage", false, "leave out CPU and memory, and so ask no cell")
+	return command
 }
 
-func instanceTable(all []*apiv1.Instance, now time.Time) []screen.Line {
+func instanceTable(all []*apiv1.Instance, now time.Time, withUsage bool) []screen.Line {
 	header := []string{"SLOT", "ID", "CELL", "STATE", "ROLE", "READY", "REV", "PID", "ADDRESS", "CRASHES", "AGE"}
+	if withUsage {
+		header = append(header, "CPU", "MEMORY")
+	}
 	if slices.ContainsFunc(all, func(i *apiv1.Instance) bool { return i.GetAbout() != "" }) {
 		header = append(header, "ABOUT")
 	}
@@ -91,11 +100,17 @@ func instanceTable(all []*apiv1.Instance, now time.Time) []screen.Line {
 		if i.GetTask() != "" {
 			slot = "task/" + i.GetTask()
 		}
-		return []screen.Span{
+		row := []screen.Span{
 			screen.Plain.Text(slot), screen.Plain.Text(i.GetId()), screen.Plain.Text(i.GetCell()),
 			health(word(i.GetState())), health(word(i.GetRole())), yesNo(i.GetReady()), number(i.GetRevision()), pid,
-			screen.Plain.Text(i.GetAddress()), number(i.GetCrashes()), since(i.GetCreatedAt(), now), screen.Plain.Text(i.GetAbout()),
-		}[:len(header)]
+			screen.Plain.Text(i.GetAddress()), number(i.GetCrashes()), since(i.GetCreatedAt(), now),
+		}
+		if u := i.GetUsage(); u != nil {
+			row = append(row, screen.Plain.Textf("%.1f%%", 100*u.GetCpu()), screen.Plain.Text(roundSize(u.GetMemory())))
+		} else if withUsage {
+			row = append(row, screen.Span{}, screen.Span{})
+		}
+		return append(row, screen.Plain.Text(i.GetAbout()))[:len(header)]
 	}))
 }
 

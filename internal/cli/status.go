@@ -72,7 +72,7 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 		lines = append(lines, field("Old secrets", "", oldSecretLines(app.GetName(), old)...)...)
 	}
 	if len(status.GetInstances()) > 0 {
-		lines = append(append(lines, nil), instanceTable(status.GetInstances(), now)...)
+		lines = append(append(lines, nil), instanceTable(status.GetInstances(), now, false)...)
 	}
 	return lines
 }

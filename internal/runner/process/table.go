@@ -20,6 +20,7 @@ type entry struct {
 	parent, group, session int
 	dead                   bool
 	tag                    Tag
+	cpu, reapedCPU         time.Duration
 }
 
 func vanished(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
@@ -55,6 +56,7 @@ func readEntry(pid int) (entry, error) {
 	e.session, errs[2] = strconv.Atoi(fields[3])
 	threads, errs[3] = strconv.Atoi(fields[17])
 	e.Start, errs[4] = strconv.ParseUint(fields[19], 10, 64)
+	e.cpu, e.reapedCPU = ticks(fields[11:13]), ticks(fields[13:15])
 	// A process whose first thread has ended shows as a zombie while its other threads run.
 	e.dead = (fields[0] == "Z" || fields[0] == "X") && threads <= 1
 	return e, errors.Join(errs[:]...)

@@ -1,0 +1,125 @@
+package process
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// tick is the unit of times in /proc, on every architecture that Go has.
+const tick = 10 * time.Millisecond
+
+// Usage is what a tree's processes take of the machine.
+type Usage struct {
+	// CPU includes the processes that they have waited for.
+	CPU time.Duration
+	// Memory is their resident bytes. Files and shared memory count only for the process that has most of them.
+	Memory    int64
+	Processes int
+}
+
+// Subject is a tree to measure, with the first process of its container if it has one.
+type Subject struct {
+	Root
+	Init Identity
+}
+
+// Measure reads the machine's processes once, however many subjects there are.
+func Measure(subjects []Subject) ([]Usage, error) {
+	table, err := readTable()
+	if err != nil {
+		return nil, err
+	}
+	usages, shared := make([]Usage, len(subjects)), make([]int64, len(subjects))
+	for i, owner := range owners(table, subjects) {
+		if owner == nobody {
+			continue
+		}
+		e, u := table[i], &usages[owner]
+		resident, mapped := readMemory(e.PID)
+		u.CPU, u.Memory, u.Processes = u.CPU+e.ownCPU()+e.reapedCPU, u.Memory+resident-mapped, u.Processes+1
+		shared[owner] = max(shared[owner], mapped)
+	}
+	for i := range usages {
+		usages[i].Memory += shared[i]
+	}
+	return usages, nil
+}
+
+const nobody = -1
+
+// owners gives the index of each process's subject. It is members for many trees at once, less the orphans
+// that only their reaper can place.
+func owners(table []entry, subjects []Subject) []int {
+	tags, leaders := map[Tag]int{}, map[Identity]int{}
+	for i, s := range subjects {
+		tags[s.Tag], leaders[s.Leader], leaders[s.Init] = i, i, i
+	}
+	delete(tags, 0)
+	sessions, children := map[int]int{}, map[int][]int{}
+	for i, e := range table {
+		if owner, ok := leaders[e.Identity]; ok {
+			sessions[e.PID] = owner
+		}
+		children[e.parent] = append(children[e.parent], i)
+	}
+
+	result := make([]int, len(table))
+	var found []int
+	for i, e := range table {
+		owner, ok := leaders[e.Identity]
+		if !ok {
+			owner, ok = tags[e.tag]
+		}
+		if !ok {
+			owner, ok = sessions[e.session]
+		}
+		if result[i] = nobody; ok {
+			result[i], found = owner, append(found, i)
+		}
+	}
+	for n := 0; n < len(found); n++ {
+		parent := found[n]
+		for _, i := range children[table[parent].PID] {
+			if result[i] == nobody && table[i].Start >= table[parent].Start {
+				result[i], found = result[parent], append(found, i)
+			}
+		}
+	}
+	return result
+}
+
+// ownCPU prefers the process's CPU clock, since ticks are too coarse for a short look.
+func (e entry) ownCPU() time.Duration {
+	const schedulerClock = 2
+	var spent unix.Timespec
+	if unix.ClockGettime(^int32(e.PID)<<3|schedulerClock, &spent) != nil {
+		return e.cpu
+	}
+	return time.Duration(spent.Nano())
+}
+
+// readMemory gives a process's resident bytes, and those among them that others may map too.
+func readMemory(pid int) (resident, mapped int64) {
+	var buffer [256]byte
+	statm, _ := readProc(pid, "statm", buffer[:]) // One that has just ended has none.
+	fields := bytes.Fields(statm)
+	if len(fields) < 3 {
+		return 0, 0
+	}
+	resident, _ = strconv.ParseInt(string(fields[1]), 10, 64)
+	mapped, _ = strconv.ParseInt(string(fields[2]), 10, 64)
+	page := int64(os.Getpagesize())
+	return resident * page, mapped * page
+}
+
+func ticks(fields []string) (sum time.Duration) {
+	for _, field := range fields {
+		n, _ := strconv.ParseInt(field, 10, 64)
+		sum += time.Duration(n) * tick
+	}
+	return sum
+}
