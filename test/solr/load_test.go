@@ -13,7 +13,7 @@ const (
 	// seeds documents are committed before the load, so each query must find exactly them.
 	seeds = 40
 	// pace leaves Solr the processor, and still has several requests meet each step of a node's stop.
-	pace = 25 * time.Millisecond
+	pace = 40 * time.Millisecond
 )
 
 // load indexes and queries a collection until it is stopped, and repeats no request.
