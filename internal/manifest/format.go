@@ -135,14 +135,17 @@ func (w *writer) number(key string, n, usual int32) {
 }
 
 func (w *writer) duration(key string, d, usual *durationpb.Duration) {
-	if proto.Equal(d, usual) {
-		return
+	if !proto.Equal(d, usual) {
+		w.line(key + ": " + formatDuration(d))
 	}
+}
+
+func formatDuration(d *durationpb.Duration) string {
 	text := d.AsDuration().String()
 	if strings.HasSuffix(text, "m0s") {
 		text = strings.Replace(strings.TrimSuffix(text, "0s"), "h0m", "h", 1)
 	}
-	w.line(key + ": " + text)
+	return text
 }
 
 func (w *writer) identity(m *model.Manifest) {
