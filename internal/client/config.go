@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
@@ -35,8 +36,14 @@ func DefaultDataDir() (string, error) {
 	return filepath.Join(home, ".local", "state", "belay"), nil
 }
 
-// FindConfig reads the file that BELAY_CONFIG names, or else the one in the default data folder.
-func FindConfig() (Config, error) {
+// packagedDir holds the data folders of the package's services.
+const packagedDir = "/var/lib/belay"
+
+// FindConfig reads the file that BELAY_CONFIG names, or else the one in the default data folder, or else that of
+// the package's service.
+func FindConfig() (Config, error) { return findConfig(packagedDir) }
+
+func findConfig(packaged string) (Config, error) {
 	if path := os.Getenv("BELAY_CONFIG"); path != "" {
 		config, err := ReadConfig(path)
 		if err != nil {
@@ -44,16 +51,35 @@ func FindConfig() (Config, error) {
 		}
 		return config, nil
 	}
-	dir, err := DefaultDataDir()
-	if err != nil {
-		return Config{}, fmt.Errorf("%w; set BELAY_CONFIG to a server's %s", err, ConfigFile)
+	dir, absent := DefaultDataDir()
+	if absent == nil {
+		path := filepath.Join(dir, ConfigFile)
+		if config, err := ReadConfig(path); !errors.Is(err, fs.ErrNotExist) {
+			return config, err
+		}
+		absent = fmt.Errorf("there is no %s", path)
 	}
-	path := filepath.Join(dir, ConfigFile)
+	path := newestConfig(filepath.Join(packaged, "up"), filepath.Join(packaged, "server"))
+	if path == "" {
+		return Config{}, fmt.Errorf("%w: start `belay up`, or set BELAY_CONFIG to a server's %s", absent, ConfigFile)
+	}
 	config, err := ReadConfig(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Config{}, fmt.Errorf("there is no %s: start `belay up`, or set BELAY_CONFIG to a server's %s", path, ConfigFile)
+	if errors.Is(err, fs.ErrPermission) {
+		return Config{}, fmt.Errorf("only root may read %s: use sudo, or set BELAY_CONFIG to a file from `sudo belay token create --role admin --config`", path)
 	}
 	return config, err
+}
+
+// newestConfig finds the file of the server that started last, since each start writes it anew. It may find none.
+func newestConfig(dirs ...string) (newest string) {
+	var written time.Time
+	for _, dir := range dirs {
+		path := filepath.Join(dir, ConfigFile)
+		if info, err := os.Stat(path); err == nil && info.ModTime().After(written) {
+			newest, written = path, info.ModTime()
+		}
+	}
+	return newest
 }
 
 // ReadConfig reads a client.yaml, also as an editor on Windows saves it.
