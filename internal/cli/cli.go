@@ -8,7 +8,6 @@
 package cli
 
 import (
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -47,9 +46,8 @@ func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	return code
 }
 
-func init() {
-	cobra.EnableCommandSorting = false // The help lists commands in the order in which people need them.
-}
+// Root returns the tree of commands, for what describes them.
+func Root(daemons ...*cobra.Command) *cobra.Command { return newRoot(daemons) }
 
 func newRoot(daemons []*cobra.Command) *cobra.Command {
 	root := &cobra.Command{
@@ -59,9 +57,11 @@ func newRoot(daemons []*cobra.Command) *cobra.Command {
 and drains without losing a request.
 
 Commands find their server in the file that BELAY_CONFIG names, or else in the
-client.yaml of the default data folder.`,
-		Example: `  belay up
+client.yaml that "belay up" or "belay server" has written on this machine: in the
+default data folder, or in that of the package's service.`,
+		Example: `  belay up    # It stays in the foreground, so go on in another terminal.
   belay run web --route web.localhost -- python3 -m http.server '${PORT}'
+  curl http://web.localhost:8080
   belay restart web`,
 		Version:           buildinfo.Version(),
 		SilenceErrors:     true,
@@ -69,6 +69,7 @@ client.yaml of the default data folder.`,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetVersionTemplate("belay {{.Version}}\n")
+	root.SetUsageTemplate(usageTemplate(root))
 	group := func(id, title string, commands ...*cobra.Command) {
 		if len(commands) > 0 {
 			root.AddGroup(&cobra.Group{ID: id, Title: title})
@@ -91,7 +92,7 @@ client.yaml of the default data folder.`,
 		volumeCommand(), backupCommand(), doctorCommand())
 	help := helpCommand()
 	root.SetHelpCommand(help)
-	group("other", "Other commands:", versionCommand(), completionCommand(), help)
+	group("other", "Other commands:", versionCommand(), schemaCommand(), completionCommand(), help)
 	ownErrors(root)
 	return root
 }
@@ -108,38 +109,5 @@ func ownErrors(command *cobra.Command) {
 	}
 	for _, child := range command.Commands() {
 		ownErrors(child)
-	}
-}
-
-func helpCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "help [COMMAND]",
-		Short:   "Explain a command",
-		Example: "  belay help apply",
-		ValidArgsFunction: func(command *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			var names []cobra.Completion
-			if topic, _, err := command.Root().Find(args); err == nil {
-				for _, child := range topic.Commands() {
-					if child.IsAvailableCommand() {
-						names = append(names, cobra.CompletionWithDesc(child.Name(), child.Short))
-					}
-				}
-			}
-			return names, cobra.ShellCompDirectiveNoFileComp
-		},
-		RunE: func(command *cobra.Command, args []string) error {
-			topic, rest, err := command.Root().Find(args)
-			if err != nil {
-				return Usagef("%w", err)
-			}
-			if len(rest) > 0 {
-				return Usagef("unknown command %q for %q", rest[0], topic.CommandPath())
-			}
-			topic.InitDefaultHelpFlag()
-			if err := topic.Help(); err != nil {
-				return fmt.Errorf("cannot show the help: %w", err)
-			}
-			return nil
-		},
 	}
 }
