@@ -21,8 +21,10 @@ import (
 
 func secretCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "secret",
-		Short:   "Set, show, list and remove secrets",
+		Use:   "secret",
+		Short: "Set, show, list and remove secrets",
+		Long: `Set, show, list and remove secrets. The server stores them encrypted, and a manifest
+refers to one as ${secret.NAME} in env and files.`,
 		Example: "  belay secret set db-password < password.txt\n  belay secret ls",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -175,8 +177,10 @@ func secretTable(all []*apiv1.Secret, now time.Time) []screen.Line {
 
 func secretRemoveCommand() *cobra.Command {
 	return define(&cobra.Command{
-		Use:               "rm NAME",
-		Short:             "Remove a secret that nothing uses",
+		Use:   "rm NAME",
+		Short: "Remove a secret that nothing uses",
+		Long: `Remove a secret. It is refused while an app wants it, or an instance or a task that
+may still run refers to it.`,
 		Example:           "  belay secret rm db-password",
 		Args:              takes("NAME"),
 		ValidArgsFunction: completeFirst(secrets),

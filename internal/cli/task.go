@@ -14,8 +14,10 @@ import (
 
 func taskCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "task",
-		Short:   "Run a command once, on a cell",
+		Use:   "task",
+		Short: "Run a command once, on a cell",
+		Long: `Run a command once, on a cell, and look at such tasks. An app's releases and the runs
+of its jobs are tasks too.`,
 		Example: "  belay task run --app web -- ./migrate\n  belay task ls",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {

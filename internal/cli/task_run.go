@@ -79,7 +79,7 @@ running already. The job's schedule stays as it is.`,
 		return s.runTask(ctx, request, detach)
 	})
 	flags.Lookup("detach").Usage = "print the task's ID once it is stored, and return"
-	flags.Lookup("timeout").Usage = "stop waiting after this long and exit 3; the task goes on"
+	flags.Lookup("timeout").Usage = "stop waiting after this `TIME`, such as 5m, and exit 3; the task goes on"
 	return command
 }
 

@@ -17,8 +17,10 @@ import (
 
 func tokenCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "token",
-		Short:   "Make, list and revoke tokens",
+		Use:   "token",
+		Short: "Make, list and revoke tokens",
+		Long: `Make, list and revoke the tokens with which people, scripts and new machines call
+a server.`,
 		Example: "  belay token create --role cell\n  belay token ls",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -52,7 +54,7 @@ tasks. A read token may only look. A cell token only lets a cell or a router joi
 	flags := command.Flags()
 	only := flags.StringSlice("app", nil, "limit a deploy or read token to the apps `A,B`")
 	expires := flags.String("expires", "", "end the token after `D`, such as 12h or 90d")
-	name := flags.String("name", "", "a label for token ls and events")
+	name := flags.String("name", "", "call it `NAME` in token ls and in events")
 	asConfig := flags.Bool("config", false, "print a whole client.yaml, for BELAY_CONFIG")
 	return define(command, func(ctx context.Context, s *session, _ []string) error {
 		if role.value == "" {

@@ -24,8 +24,10 @@ const (
 
 func volumeCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:        "volume",
-		Short:      "List and remove the volumes of stateful apps",
+		Use:   "volume",
+		Short: "List and remove the volumes of stateful apps",
+		Long: `List and remove the volumes of stateful apps. Each is a member's folder on one cell,
+and by default outlasts the member and its app.`,
 		Example:    "  belay volume ls\n  belay volume rm db/2",
 		SuggestFor: []string{"volumes"},
 		RunE: func(_ *cobra.Command, args []string) error {

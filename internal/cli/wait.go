@@ -22,7 +22,7 @@ type waitingAction func(ctx context.Context, s *session, args []string, detach b
 // defineWaiting is define for a command that has --detach and --timeout.
 func defineWaiting(command *cobra.Command, run waitingAction) *cobra.Command {
 	detach := command.Flags().BoolP("detach", "d", false, "return once the change is stored")
-	timeout := command.Flags().Duration("timeout", 0, "stop waiting after this long and exit 3; the operation goes on")
+	timeout := command.Flags().Duration("timeout", 0, "stop waiting after this `TIME`, such as 5m, and exit 3; the operation goes on")
 	return defineWithJSON(command, func(ctx context.Context, s *session, args []string) error {
 		if *timeout < 0 {
 			return Usagef("--timeout %s is negative; give a time such as 90s", *timeout)
