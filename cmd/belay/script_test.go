@@ -60,6 +60,7 @@ func webapp() {
 //	resize JOB COLUMNS ROWS
 //	signal JOB NAME
 //	ends JOB CODE           wait for its exit; its terminal must be as it was
+//	page NAME FILE          write the commands of a page in docs/ as a script for bash
 func TestScripts(t *testing.T) {
 	var scripts atomic.Int32
 	testscript.Run(t, testscript.Params{
@@ -90,7 +91,7 @@ func TestScripts(t *testing.T) {
 			"json": verb(2, (*script).json), "sequence": verb(1, (*script).sequence), "get": verb(2, (*script).get),
 			"start": verb(2, (*script).start), "terminal": verb(2, (*script).terminal), "await": verb(2, (*script).await),
 			"keys": verb(2, (*script).keys), "resize": verb(3, (*script).resize), "signal": verb(2, (*script).signal),
-			"ends": verb(2, (*script).ends),
+			"ends": verb(2, (*script).ends), "page": verb(2, (*script).page),
 		},
 	})
 }
