@@ -34,7 +34,7 @@ type service struct {
 func Handler(writer *state.Writer, controller *control.Controller, backups Backups, sources *uploads.Store, log *slog.Logger) http.Handler {
 	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups, uploads: sources}
 	s.usages.cells = map[string]cellUsage{}
-	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}, withHistory(writer)))
+	options := connect.WithHandlerOptions(strictJSON(), connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}, withHistory(writer)))
 
 	mux := http.NewServeMux()
 	mux.Handle(apiv1.NewClusterServiceHandler(s, options))
@@ -43,7 +43,7 @@ func Handler(writer *state.Writer, controller *control.Controller, backups Backu
 	mux.Handle(apiv1.NewRouterServiceHandler(s, options))
 	mux.Handle(apiv1.NewSourceServiceHandler(s, options))
 	mux.Handle(apiv1.NewOverviewServiceHandler(newOverview(s), options))
-	return guard(writer, mux)
+	return guard(writer, plainStreams(mux))
 }
 
 // errorCodes gives each error of a handler its code.

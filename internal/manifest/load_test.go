@@ -20,6 +20,9 @@ const minimal = "name: web\ncommand: [server]\n"
 
 func loadText(text string, vars map[string]string) ([]*model.Manifest, error) {
 	bundle, err := Load([]string{"-"}, strings.NewReader(text), vars)
+	if err == nil {
+		err = checkSchema(text) // So the schema must take all that any test loads.
+	}
 	return bundle.Apps, err
 }
 
