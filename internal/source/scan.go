@@ -19,6 +19,7 @@ import (
 	"strings"
 	"syscall"
 
+	portable "github.com/containerd/continuity/fs"
 	"github.com/dustin/go-humanize"
 
 	"github.com/belay-run/belay/internal/manifest"
@@ -62,7 +63,8 @@ type stamp struct {
 }
 
 func stampOf(info fs.FileInfo) stamp {
-	return stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano(), info.Mode()&0o100 != 0}
+	changed := portable.StatCtime(info.Sys().(*syscall.Stat_t)) // macOS has another name for the field.
+	return stamp{info.Size(), info.ModTime().UnixNano(), changed.Nano(), info.Mode()&0o100 != 0}
 }
 
 // Scan lists a folder, and reads only its ignore files and what may be manifests. Those are left out, so that a
