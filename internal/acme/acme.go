@@ -164,7 +164,7 @@ func (k *keeper) order(ctx context.Context, host string, ordering control.Orderi
 		return
 	case err != nil:
 		why := explain(err, ordering.URL)
-		k.Log.Warn("a certificate could not be ordered", "host", host, "cause", why)
+		k.Log.Warn("a certificate could not be ordered", "host", host, "error", why)
 		store = func() error { return k.control.OrderFailed(ctx, host, ordering.Account, why) }
 	default:
 		k.Log.Info("a certificate was issued", "host", host, "expires", pair.Leaf.NotAfter)

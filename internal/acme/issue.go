@@ -112,7 +112,7 @@ func (k *keeper) takeAdvice(ctx context.Context, c *model.Certificate, o control
 		err = k.control.RenewEarly(ctx, c, advice.SelectedTime)
 	}
 	if err != nil {
-		k.Log.Debug("the CA's advice on a renewal was not taken", "host", c.Host, "cause", err)
+		k.Log.Debug("the CA's advice on a renewal was not taken", "host", c.Host, "error", err)
 	}
 }
 
