@@ -28,13 +28,29 @@ type service struct {
 	backups Backups
 	uploads *uploads.Store
 	usages  usages
+	calls   *Calls
+	// examiner may be nil. examining is full during an examination.
+	examiner  Examiner
+	examining chan struct{}
 }
 
+// Option gives a Handler what only a whole server has.
+type Option func(*service)
+
+// WithCalls has the calls counted there.
+func WithCalls(calls *Calls) Option { return func(s *service) { s.calls = calls } }
+
+// WithExaminer has examinations include the servers and the database.
+func WithExaminer(examiner Examiner) Option { return func(s *service) { s.examiner = examiner } }
+
 // Handler serves every service of the API. It must be served over TLS.
-func Handler(writer *state.Writer, controller *control.Controller, backups Backups, sources *uploads.Store, log *slog.Logger) http.Handler {
+func Handler(writer *state.Writer, controller *control.Controller, backups Backups, sources *uploads.Store, log *slog.Logger, with ...Option) http.Handler {
 	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups, uploads: sources}
-	s.usages.cells = map[string]cellUsage{}
-	options := connect.WithHandlerOptions(strictJSON(), connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(errorCodes{log}, limits{writer}, withHistory(writer)))
+	s.usages.cells, s.calls, s.examining = map[string]cellUsage{}, NewCalls(), make(chan struct{}, 1)
+	for _, option := range with {
+		option(s)
+	}
+	options := connect.WithHandlerOptions(strictJSON(), connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(s.calls, errorCodes{log}, limits{writer}, withHistory(writer)))
 
 	mux := http.NewServeMux()
 	mux.Handle(apiv1.NewClusterServiceHandler(s, options))
@@ -43,7 +59,7 @@ func Handler(writer *state.Writer, controller *control.Controller, backups Backu
 	mux.Handle(apiv1.NewRouterServiceHandler(s, options))
 	mux.Handle(apiv1.NewSourceServiceHandler(s, options))
 	mux.Handle(apiv1.NewOverviewServiceHandler(newOverview(s), options))
-	return guard(writer, plainStreams(mux))
+	return guard(writer, s.calls, plainStreams(mux))
 }
 
 // errorCodes gives each error of a handler its code.

@@ -34,11 +34,12 @@ func (c caller) stopReading() { _ = c.conn.SetReadDeadline(time.Unix(1, 0)) }
 func (c caller) hangUp() { _ = c.conn.SetWriteDeadline(time.Unix(1, 0)) }
 
 // guard lets a call in only if its rule names the token's role, before any of the body is read.
-func guard(writer *state.Writer, next http.Handler) http.Handler {
+func guard(writer *state.Writer, calls *Calls, next http.Handler) http.Handler {
 	errors := connect.NewErrorWriter()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c, refusal := letIn(writer.Snapshot(), r)
 		if refusal != nil {
+			calls.of(r.URL.Path).end(refusal)
 			_ = errors.Write(w, r, refusal) // If it fails, the caller has gone.
 			return
 		}

@@ -49,7 +49,11 @@ func counts(sent []*apiv1.Count) []control.Count {
 func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, stream *connect.ServerStream[apiv1.WatchRoutesResponse]) error {
 	machine := callerOf(ctx).token
 	withheld, feed := false, proxyFeed{id: r.Id}
-	return watch(ctx, s.writer, stream, nil, func(last *state.Snapshot, update state.Update) error {
+	calls, stop := listen(s.relay, line{machine.Machine, r.Id}, func(call *apiv1.Call) *apiv1.WatchRoutesResponse {
+		return &apiv1.WatchRoutesResponse{Calls: []*apiv1.Call{call}}
+	})
+	defer stop()
+	return watch(ctx, s.writer, stream, calls, func(last *state.Snapshot, update state.Update) error {
 		router, err := control.OwnRouter(update.Snapshot, machine, r.Id)
 		if err != nil {
 			return err

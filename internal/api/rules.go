@@ -53,6 +53,7 @@ var rules = merged(overviewRules, map[string]rule{
 	apiv1.ClusterServiceListVolumesProcedure:    {readers, ownAppOrAll},
 	apiv1.ClusterServiceListCellsProcedure:      {readers, namesNoApp},
 	apiv1.ClusterServiceListRoutersProcedure:    {readers, namesNoApp},
+	apiv1.ClusterServiceExamineProcedure:        {roles: readers},
 
 	apiv1.ClusterServiceDrainProcedure:        {roles: admins},
 	apiv1.ClusterServiceUncordonProcedure:     {roles: admins},

@@ -79,6 +79,8 @@ const (
 	// ClusterServiceListEndpointsProcedure is the fully-qualified name of the ClusterService's
 	// ListEndpoints RPC.
 	ClusterServiceListEndpointsProcedure = "/belay.api.v1.ClusterService/ListEndpoints"
+	// ClusterServiceExamineProcedure is the fully-qualified name of the ClusterService's Examine RPC.
+	ClusterServiceExamineProcedure = "/belay.api.v1.ClusterService/Examine"
 	// ClusterServiceListVolumesProcedure is the fully-qualified name of the ClusterService's
 	// ListVolumes RPC.
 	ClusterServiceListVolumesProcedure = "/belay.api.v1.ClusterService/ListVolumes"
@@ -159,6 +161,8 @@ type ClusterServiceClient interface {
 	ListCells(context.Context, *ListCellsRequest) (*ListCellsResponse, error)
 	ListRouters(context.Context, *ListRoutersRequest) (*ListRoutersResponse, error)
 	ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error)
+	// Examine asks every server, cell and router for the facts that `belay doctor` judges. It takes up to 12 seconds.
+	Examine(context.Context, *ExamineRequest) (*ExamineResponse, error)
 	ListVolumes(context.Context, *ListVolumesRequest) (*ListVolumesResponse, error)
 	// RemoveVolume refuses one that a member has. The record goes once its cell has removed the data.
 	RemoveVolume(context.Context, *RemoveVolumeRequest) (*RemoveVolumeResponse, error)
@@ -324,6 +328,12 @@ func NewClusterServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(clusterServiceMethods.ByName("ListEndpoints")),
 			connect.WithClientOptions(opts...),
 		),
+		examine: connect.NewClient[ExamineRequest, ExamineResponse](
+			httpClient,
+			baseURL+ClusterServiceExamineProcedure,
+			connect.WithSchema(clusterServiceMethods.ByName("Examine")),
+			connect.WithClientOptions(opts...),
+		),
 		listVolumes: connect.NewClient[ListVolumesRequest, ListVolumesResponse](
 			httpClient,
 			baseURL+ClusterServiceListVolumesProcedure,
@@ -457,6 +467,7 @@ type clusterServiceClient struct {
 	listCells      *connect.Client[ListCellsRequest, ListCellsResponse]
 	listRouters    *connect.Client[ListRoutersRequest, ListRoutersResponse]
 	listEndpoints  *connect.Client[ListEndpointsRequest, ListEndpointsResponse]
+	examine        *connect.Client[ExamineRequest, ExamineResponse]
 	listVolumes    *connect.Client[ListVolumesRequest, ListVolumesResponse]
 	removeVolume   *connect.Client[RemoveVolumeRequest, RemoveVolumeResponse]
 	watchOperation *connect.Client[WatchOperationRequest, WatchOperationResponse]
@@ -657,6 +668,15 @@ func (c *clusterServiceClient) ListEndpoints(ctx context.Context, req *ListEndpo
 	return nil, err
 }
 
+// Examine calls belay.api.v1.ClusterService.Examine.
+func (c *clusterServiceClient) Examine(ctx context.Context, req *ExamineRequest) (*ExamineResponse, error) {
+	response, err := c.examine.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ListVolumes calls belay.api.v1.ClusterService.ListVolumes.
 func (c *clusterServiceClient) ListVolumes(ctx context.Context, req *ListVolumesRequest) (*ListVolumesResponse, error) {
 	response, err := c.listVolumes.CallUnary(ctx, connect.NewRequest(req))
@@ -822,6 +842,8 @@ type ClusterServiceHandler interface {
 	ListCells(context.Context, *ListCellsRequest) (*ListCellsResponse, error)
 	ListRouters(context.Context, *ListRoutersRequest) (*ListRoutersResponse, error)
 	ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error)
+	// Examine asks every server, cell and router for the facts that `belay doctor` judges. It takes up to 12 seconds.
+	Examine(context.Context, *ExamineRequest) (*ExamineResponse, error)
 	ListVolumes(context.Context, *ListVolumesRequest) (*ListVolumesResponse, error)
 	// RemoveVolume refuses one that a member has. The record goes once its cell has removed the data.
 	RemoveVolume(context.Context, *RemoveVolumeRequest) (*RemoveVolumeResponse, error)
@@ -983,6 +1005,12 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 		connect.WithSchema(clusterServiceMethods.ByName("ListEndpoints")),
 		connect.WithHandlerOptions(opts...),
 	)
+	clusterServiceExamineHandler := connect.NewUnaryHandlerSimple(
+		ClusterServiceExamineProcedure,
+		svc.Examine,
+		connect.WithSchema(clusterServiceMethods.ByName("Examine")),
+		connect.WithHandlerOptions(opts...),
+	)
 	clusterServiceListVolumesHandler := connect.NewUnaryHandlerSimple(
 		ClusterServiceListVolumesProcedure,
 		svc.ListVolumes,
@@ -1133,6 +1161,8 @@ func NewClusterServiceHandler(svc ClusterServiceHandler, opts ...connect.Handler
 			clusterServiceListRoutersHandler.ServeHTTP(w, r)
 		case ClusterServiceListEndpointsProcedure:
 			clusterServiceListEndpointsHandler.ServeHTTP(w, r)
+		case ClusterServiceExamineProcedure:
+			clusterServiceExamineHandler.ServeHTTP(w, r)
 		case ClusterServiceListVolumesProcedure:
 			clusterServiceListVolumesHandler.ServeHTTP(w, r)
 		case ClusterServiceRemoveVolumeProcedure:
@@ -1256,6 +1286,10 @@ func (UnimplementedClusterServiceHandler) ListRouters(context.Context, *ListRout
 
 func (UnimplementedClusterServiceHandler) ListEndpoints(context.Context, *ListEndpointsRequest) (*ListEndpointsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.ListEndpoints is not implemented"))
+}
+
+func (UnimplementedClusterServiceHandler) Examine(context.Context, *ExamineRequest) (*ExamineResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.ClusterService.Examine is not implemented"))
 }
 
 func (UnimplementedClusterServiceHandler) ListVolumes(context.Context, *ListVolumesRequest) (*ListVolumesResponse, error) {

@@ -4221,7 +4221,7 @@ var File_belay_api_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x1abelay/api/v1/cluster.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x1ebelay/api/v1/certificate.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"{\n" +
+	"\x1abelay/api/v1/cluster.proto\x12\fbelay.api.v1\x1a\x17belay/api/v1/call.proto\x1a\x1ebelay/api/v1/certificate.proto\x1a\x1ebelay/api/v1/examination.proto\x1a\x18belay/api/v1/views.proto\x1a\x18belay/spec/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"{\n" +
 	"\fApplyRequest\x125\n" +
 	"\tmanifests\x18\x01 \x03(\v2\x17.belay.spec.v1.ManifestR\tmanifests\x124\n" +
 	"\asecrets\x18\x02 \x03(\v2\x1a.belay.spec.v1.GivenSecretR\asecrets\"\x84\x01\n" +
@@ -4464,7 +4464,7 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\x10TOKEN_ROLE_ADMIN\x10\x01\x12\x13\n" +
 	"\x0fTOKEN_ROLE_CELL\x10\x02\x12\x15\n" +
 	"\x11TOKEN_ROLE_DEPLOY\x10\x03\x12\x13\n" +
-	"\x0fTOKEN_ROLE_READ\x10\x042\x8e\x17\n" +
+	"\x0fTOKEN_ROLE_READ\x10\x042\xd6\x17\n" +
 	"\x0eClusterService\x12@\n" +
 	"\x05Apply\x12\x1a.belay.api.v1.ApplyRequest\x1a\x1b.belay.api.v1.ApplyResponse\x12=\n" +
 	"\x04Plan\x12\x19.belay.api.v1.PlanRequest\x1a\x1a.belay.api.v1.PlanResponse\x12@\n" +
@@ -4485,7 +4485,8 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\rListRevisions\x12\".belay.api.v1.ListRevisionsRequest\x1a#.belay.api.v1.ListRevisionsResponse\x12L\n" +
 	"\tListCells\x12\x1e.belay.api.v1.ListCellsRequest\x1a\x1f.belay.api.v1.ListCellsResponse\x12R\n" +
 	"\vListRouters\x12 .belay.api.v1.ListRoutersRequest\x1a!.belay.api.v1.ListRoutersResponse\x12X\n" +
-	"\rListEndpoints\x12\".belay.api.v1.ListEndpointsRequest\x1a#.belay.api.v1.ListEndpointsResponse\x12R\n" +
+	"\rListEndpoints\x12\".belay.api.v1.ListEndpointsRequest\x1a#.belay.api.v1.ListEndpointsResponse\x12F\n" +
+	"\aExamine\x12\x1c.belay.api.v1.ExamineRequest\x1a\x1d.belay.api.v1.ExamineResponse\x12R\n" +
 	"\vListVolumes\x12 .belay.api.v1.ListVolumesRequest\x1a!.belay.api.v1.ListVolumesResponse\x12U\n" +
 	"\fRemoveVolume\x12!.belay.api.v1.RemoveVolumeRequest\x1a\".belay.api.v1.RemoveVolumeResponse\x12]\n" +
 	"\x0eWatchOperation\x12#.belay.api.v1.WatchOperationRequest\x1a$.belay.api.v1.WatchOperationResponse0\x01\x12T\n" +
@@ -4630,6 +4631,8 @@ var file_belay_api_v1_cluster_proto_goTypes = []any{
 	(*model.Spec)(nil),             // 105: belay.spec.v1.Spec
 	(*Endpoint)(nil),               // 106: belay.api.v1.Endpoint
 	(*Volume)(nil),                 // 107: belay.api.v1.Volume
+	(*ExamineRequest)(nil),         // 108: belay.api.v1.ExamineRequest
+	(*ExamineResponse)(nil),        // 109: belay.api.v1.ExamineResponse
 }
 var file_belay_api_v1_cluster_proto_depIdxs = []int32{
 	84,  // 0: belay.api.v1.ApplyRequest.manifests:type_name -> belay.spec.v1.Manifest
@@ -4699,64 +4702,66 @@ var file_belay_api_v1_cluster_proto_depIdxs = []int32{
 	37,  // 64: belay.api.v1.ClusterService.ListCells:input_type -> belay.api.v1.ListCellsRequest
 	39,  // 65: belay.api.v1.ClusterService.ListRouters:input_type -> belay.api.v1.ListRoutersRequest
 	77,  // 66: belay.api.v1.ClusterService.ListEndpoints:input_type -> belay.api.v1.ListEndpointsRequest
-	79,  // 67: belay.api.v1.ClusterService.ListVolumes:input_type -> belay.api.v1.ListVolumesRequest
-	81,  // 68: belay.api.v1.ClusterService.RemoveVolume:input_type -> belay.api.v1.RemoveVolumeRequest
-	41,  // 69: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
-	43,  // 70: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
-	45,  // 71: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
-	47,  // 72: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
-	57,  // 73: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
-	59,  // 74: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
-	61,  // 75: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
-	63,  // 76: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
-	50,  // 77: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
-	53,  // 78: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
-	55,  // 79: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
-	65,  // 80: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
-	68,  // 81: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
-	70,  // 82: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
-	72,  // 83: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
-	74,  // 84: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
-	2,   // 85: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
-	4,   // 86: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
-	7,   // 87: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
-	9,   // 88: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
-	11,  // 89: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
-	13,  // 90: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
-	15,  // 91: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
-	17,  // 92: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
-	19,  // 93: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
-	21,  // 94: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
-	23,  // 95: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
-	25,  // 96: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
-	27,  // 97: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
-	29,  // 98: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
-	31,  // 99: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
-	34,  // 100: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
-	36,  // 101: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
-	38,  // 102: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
-	40,  // 103: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
-	78,  // 104: belay.api.v1.ClusterService.ListEndpoints:output_type -> belay.api.v1.ListEndpointsResponse
-	80,  // 105: belay.api.v1.ClusterService.ListVolumes:output_type -> belay.api.v1.ListVolumesResponse
-	82,  // 106: belay.api.v1.ClusterService.RemoveVolume:output_type -> belay.api.v1.RemoveVolumeResponse
-	42,  // 107: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
-	44,  // 108: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
-	46,  // 109: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
-	49,  // 110: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
-	58,  // 111: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
-	60,  // 112: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
-	62,  // 113: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
-	64,  // 114: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
-	51,  // 115: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
-	54,  // 116: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
-	56,  // 117: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
-	66,  // 118: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
-	69,  // 119: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
-	71,  // 120: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
-	73,  // 121: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
-	75,  // 122: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
-	85,  // [85:123] is the sub-list for method output_type
-	47,  // [47:85] is the sub-list for method input_type
+	108, // 67: belay.api.v1.ClusterService.Examine:input_type -> belay.api.v1.ExamineRequest
+	79,  // 68: belay.api.v1.ClusterService.ListVolumes:input_type -> belay.api.v1.ListVolumesRequest
+	81,  // 69: belay.api.v1.ClusterService.RemoveVolume:input_type -> belay.api.v1.RemoveVolumeRequest
+	41,  // 70: belay.api.v1.ClusterService.WatchOperation:input_type -> belay.api.v1.WatchOperationRequest
+	43,  // 71: belay.api.v1.ClusterService.WatchEvents:input_type -> belay.api.v1.WatchEventsRequest
+	45,  // 72: belay.api.v1.ClusterService.WatchLogs:input_type -> belay.api.v1.WatchLogsRequest
+	47,  // 73: belay.api.v1.ClusterService.Exec:input_type -> belay.api.v1.ExecRequest
+	57,  // 74: belay.api.v1.ClusterService.RunTask:input_type -> belay.api.v1.RunTaskRequest
+	59,  // 75: belay.api.v1.ClusterService.CancelTask:input_type -> belay.api.v1.CancelTaskRequest
+	61,  // 76: belay.api.v1.ClusterService.ListTasks:input_type -> belay.api.v1.ListTasksRequest
+	63,  // 77: belay.api.v1.ClusterService.WatchTask:input_type -> belay.api.v1.WatchTaskRequest
+	50,  // 78: belay.api.v1.ClusterService.CreateToken:input_type -> belay.api.v1.CreateTokenRequest
+	53,  // 79: belay.api.v1.ClusterService.ListTokens:input_type -> belay.api.v1.ListTokensRequest
+	55,  // 80: belay.api.v1.ClusterService.RevokeToken:input_type -> belay.api.v1.RevokeTokenRequest
+	65,  // 81: belay.api.v1.ClusterService.SetSecret:input_type -> belay.api.v1.SetSecretRequest
+	68,  // 82: belay.api.v1.ClusterService.GetSecret:input_type -> belay.api.v1.GetSecretRequest
+	70,  // 83: belay.api.v1.ClusterService.ListSecrets:input_type -> belay.api.v1.ListSecretsRequest
+	72,  // 84: belay.api.v1.ClusterService.RemoveSecret:input_type -> belay.api.v1.RemoveSecretRequest
+	74,  // 85: belay.api.v1.ClusterService.Backup:input_type -> belay.api.v1.BackupRequest
+	2,   // 86: belay.api.v1.ClusterService.Apply:output_type -> belay.api.v1.ApplyResponse
+	4,   // 87: belay.api.v1.ClusterService.Plan:output_type -> belay.api.v1.PlanResponse
+	7,   // 88: belay.api.v1.ClusterService.Scale:output_type -> belay.api.v1.ScaleResponse
+	9,   // 89: belay.api.v1.ClusterService.Restart:output_type -> belay.api.v1.RestartResponse
+	11,  // 90: belay.api.v1.ClusterService.Rollback:output_type -> belay.api.v1.RollbackResponse
+	13,  // 91: belay.api.v1.ClusterService.Delete:output_type -> belay.api.v1.DeleteResponse
+	15,  // 92: belay.api.v1.ClusterService.Pause:output_type -> belay.api.v1.PauseResponse
+	17,  // 93: belay.api.v1.ClusterService.Resume:output_type -> belay.api.v1.ResumeResponse
+	19,  // 94: belay.api.v1.ClusterService.Drain:output_type -> belay.api.v1.DrainResponse
+	21,  // 95: belay.api.v1.ClusterService.Uncordon:output_type -> belay.api.v1.UncordonResponse
+	23,  // 96: belay.api.v1.ClusterService.Forget:output_type -> belay.api.v1.ForgetResponse
+	25,  // 97: belay.api.v1.ClusterService.Rebalance:output_type -> belay.api.v1.RebalanceResponse
+	27,  // 98: belay.api.v1.ClusterService.Prune:output_type -> belay.api.v1.PruneResponse
+	29,  // 99: belay.api.v1.ClusterService.ListApps:output_type -> belay.api.v1.ListAppsResponse
+	31,  // 100: belay.api.v1.ClusterService.GetStatus:output_type -> belay.api.v1.GetStatusResponse
+	34,  // 101: belay.api.v1.ClusterService.ListInstances:output_type -> belay.api.v1.ListInstancesResponse
+	36,  // 102: belay.api.v1.ClusterService.ListRevisions:output_type -> belay.api.v1.ListRevisionsResponse
+	38,  // 103: belay.api.v1.ClusterService.ListCells:output_type -> belay.api.v1.ListCellsResponse
+	40,  // 104: belay.api.v1.ClusterService.ListRouters:output_type -> belay.api.v1.ListRoutersResponse
+	78,  // 105: belay.api.v1.ClusterService.ListEndpoints:output_type -> belay.api.v1.ListEndpointsResponse
+	109, // 106: belay.api.v1.ClusterService.Examine:output_type -> belay.api.v1.ExamineResponse
+	80,  // 107: belay.api.v1.ClusterService.ListVolumes:output_type -> belay.api.v1.ListVolumesResponse
+	82,  // 108: belay.api.v1.ClusterService.RemoveVolume:output_type -> belay.api.v1.RemoveVolumeResponse
+	42,  // 109: belay.api.v1.ClusterService.WatchOperation:output_type -> belay.api.v1.WatchOperationResponse
+	44,  // 110: belay.api.v1.ClusterService.WatchEvents:output_type -> belay.api.v1.WatchEventsResponse
+	46,  // 111: belay.api.v1.ClusterService.WatchLogs:output_type -> belay.api.v1.WatchLogsResponse
+	49,  // 112: belay.api.v1.ClusterService.Exec:output_type -> belay.api.v1.ExecResponse
+	58,  // 113: belay.api.v1.ClusterService.RunTask:output_type -> belay.api.v1.RunTaskResponse
+	60,  // 114: belay.api.v1.ClusterService.CancelTask:output_type -> belay.api.v1.CancelTaskResponse
+	62,  // 115: belay.api.v1.ClusterService.ListTasks:output_type -> belay.api.v1.ListTasksResponse
+	64,  // 116: belay.api.v1.ClusterService.WatchTask:output_type -> belay.api.v1.WatchTaskResponse
+	51,  // 117: belay.api.v1.ClusterService.CreateToken:output_type -> belay.api.v1.CreateTokenResponse
+	54,  // 118: belay.api.v1.ClusterService.ListTokens:output_type -> belay.api.v1.ListTokensResponse
+	56,  // 119: belay.api.v1.ClusterService.RevokeToken:output_type -> belay.api.v1.RevokeTokenResponse
+	66,  // 120: belay.api.v1.ClusterService.SetSecret:output_type -> belay.api.v1.SetSecretResponse
+	69,  // 121: belay.api.v1.ClusterService.GetSecret:output_type -> belay.api.v1.GetSecretResponse
+	71,  // 122: belay.api.v1.ClusterService.ListSecrets:output_type -> belay.api.v1.ListSecretsResponse
+	73,  // 123: belay.api.v1.ClusterService.RemoveSecret:output_type -> belay.api.v1.RemoveSecretResponse
+	75,  // 124: belay.api.v1.ClusterService.Backup:output_type -> belay.api.v1.BackupResponse
+	86,  // [86:125] is the sub-list for method output_type
+	47,  // [47:86] is the sub-list for method input_type
 	47,  // [47:47] is the sub-list for extension type_name
 	47,  // [47:47] is the sub-list for extension extendee
 	0,   // [0:47] is the sub-list for field type_name
@@ -4769,6 +4774,7 @@ func file_belay_api_v1_cluster_proto_init() {
 	}
 	file_belay_api_v1_call_proto_init()
 	file_belay_api_v1_certificate_proto_init()
+	file_belay_api_v1_examination_proto_init()
 	file_belay_api_v1_views_proto_init()
 	file_belay_api_v1_cluster_proto_msgTypes[7].OneofWrappers = []any{}
 	file_belay_api_v1_cluster_proto_msgTypes[42].OneofWrappers = []any{}

@@ -37,7 +37,7 @@ func (a *agent) survey(ctx context.Context) {
 	} else if last == nil || last.ContainerProblem == errOldKeeper.Error() {
 		err := cgroup.Check()
 		if next.ProcessLimits = err == nil; err != nil {
-			a.Log.Debug("this cell cannot limit the memory of processes", "reason", err)
+			a.Log.Debug("this cell cannot limit the memory of processes", "error", err)
 		}
 	}
 	if next.Containers = lack == nil; next.Containers {
@@ -55,7 +55,7 @@ func (a *agent) survey(ctx context.Context) {
 	case next.Containers:
 		a.Log.Info("this cell can run containers now")
 	default:
-		a.Log.Warn("this cell cannot start containers", "reason", lack)
+		a.Log.Warn("this cell cannot start containers", "error", lack)
 	}
 	poke(a.reports.wake)
 }

@@ -48,7 +48,9 @@ func (a *agent) watch(ctx context.Context, assigned func()) error {
 		err := client.Follow(attempt, a.Client.Cells.WatchCell, &apiv1.WatchCellRequest{Run: a.run}, func(message *apiv1.WatchCellResponse) error {
 			a.apply(ctx, message)
 			if message.GetComplete() {
-				assigned()
+				if assigned(); a.away.Swap(false) {
+					a.Log.Info("the cell has a server again")
+				}
 			}
 			return nil
 		})

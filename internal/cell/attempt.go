@@ -130,7 +130,7 @@ func (s *attempts) settle(end attemptEnd) {
 	// A guard may refuse every few seconds for hours.
 	if end.Failure != "" && (end.Failure != s.Last.Failure || !slices.Equal(end.Output, s.Last.Output)) {
 		said := model.Redactor(s.secrets)(strings.Join(end.Output, "\n"))
-		s.log.Warn("a member's hook or guard failed", "attempt", end.ID, "reason", end.Failure, "output", said)
+		s.log.Warn("a member's hook or guard failed", "attempt", end.ID, "error", end.Failure, "output", said)
 	}
 	s.kill, s.ends, s.Running, s.Last = nil, nil, nil, end
 	if err := s.save(); err != nil {

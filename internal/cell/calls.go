@@ -38,6 +38,8 @@ func (a *agent) takeCall(ctx context.Context, call *apiv1.Call) {
 				return a.answerLogs(ctx, s, call.GetLogs())
 			case call.GetExec() != nil:
 				return a.answerExec(ctx, s, call.GetExec())
+			case call.GetVitals() != nil:
+				return a.answerVitals(ctx, s, call.GetVitals())
 			case call.GetUsage() != nil:
 				return a.answerUsage(ctx, s)
 			}

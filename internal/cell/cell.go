@@ -23,6 +23,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/metrics"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/runner/container"
@@ -51,6 +52,8 @@ type Config struct {
 	// The ports that the server may give to instances, both ends included.
 	FirstPort, LastPort int32
 	Log                 *slog.Logger
+	// Metrics may be nil.
+	Metrics *metrics.Registry
 	// Proxy carries its instances' traffic to other apps. The caller runs it.
 	Proxy *router.CellProxy
 	// Ready is called once, after the first complete assignments and the first acknowledged report.
@@ -86,6 +89,9 @@ type agent struct {
 	// starting counts the instances that are being probed eagerly.
 	starting atomic.Int64
 	meter    meter
+	figures  figures
+	// away says that the log last had the cell without a server.
+	away atomic.Bool
 
 	joining sync.Mutex
 	// joined is where this run joined, or nil.
@@ -132,7 +138,10 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 
+	a.figures.noteContact()
+	unregister := c.Metrics.Add(a.collect)
 	err = a.serve(ctx)
+	unregister()
 	if !errors.Is(context.Cause(ctx), ErrStopInstances) {
 		a.keeper.Close()
 		return err
@@ -242,6 +251,7 @@ func (a *agent) persist(ctx context.Context, failed func(error), attempt func(co
 }
 
 func (a *agent) outage(err error) {
+	a.away.Store(true)
 	a.Log.Warn("the cell has no server; its instances keep running", "error", client.Explain(err))
 }
 

@@ -139,7 +139,13 @@ func (in *instance) finish(record keeper.Record, n note, attempt *apiv1.AttemptR
 	}
 	if record.Interrupted == "" && record.RanOut {
 		report.Reason, report.ExitCode = ranOut(n), new(int32(128+unix.SIGKILL))
+		in.agent.figures.oomKills.Add(1)
+		in.log.Warn("an instance was killed at its memory limit", "limit", record.MemoryLimit)
 	}
+	if record.Leader.PID != 0 {
+		in.agent.figures.exits.Add(1)
+	}
+	in.log.Debug("an instance has ended", "detail", report.GetReason())
 	if record.Interrupted == "" && (record.KillAt == 0 || n.Health.failed() || n.Task) {
 		report.Output = in.lastOutput()
 	}

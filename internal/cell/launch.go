@@ -14,6 +14,10 @@ import (
 func (in *instance) launch(ctx context.Context) {
 	n, record, spawned := in.spawn(ctx)
 	if spawned {
+		if record.Failure == "" {
+			in.agent.figures.starts.Add(1)
+			in.log.Debug("started an instance", "pid", record.Leader.PID)
+		}
 		in.begin(ctx, record)
 		if !(&tender{instance: in, note: n, record: record}).tend(ctx) {
 			return

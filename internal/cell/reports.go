@@ -2,6 +2,7 @@ package cell
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -72,6 +73,12 @@ func (r *reports) drop(id string) {
 	delete(r.unstored, id)
 }
 
+func (r *reports) all() []*apiv1.InstanceReport {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.latest))
+}
+
 func (r *reports) pending() []*apiv1.InstanceReport {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -115,6 +122,7 @@ func (a *agent) report(ctx context.Context) error {
 			volumes := a.reports.volumes.Load() // After the reports, so that it has the volumes of all of them.
 			_, err := a.Client.Cells.ReportCell(ctx, &apiv1.ReportCellRequest{Run: a.run, Number: number, Instances: fitted, Ran: ran, Volumes: volumes, Abilities: a.abilities.Load()})
 			if err == nil {
+				a.figures.noteContact()
 				a.reports.ran.CompareAndSwap(ran, nil)
 				a.reports.volumes.CompareAndSwap(volumes, nil)
 				a.reports.acknowledge(pending[:len(fitted)])

@@ -61,7 +61,7 @@ func (a *anchor) hold(parent context.Context, first func(*tie) error) error {
 			status := "serving"
 			if err := a.upgrade(ctx); err != nil {
 				status = "serving; the last upgrade failed, and the log says why"
-				a.log.Error("the upgrade failed, and the running belay keeps serving", "binary", a.binary, "cause", err)
+				a.log.Error("the upgrade failed, and the running belay keeps serving", "binary", a.binary, "error", err)
 			}
 			a.manager.ready(status)
 		case <-a.exits:
@@ -144,7 +144,7 @@ func (a *anchor) retire(old *generation) {
 			<-old.done
 		}
 		if old.err != nil {
-			a.log.Error("the replaced belay failed", "cause", old.err)
+			a.log.Error("the replaced belay failed", "error", old.err)
 		} else {
 			a.log.Info("the replaced belay has finished")
 		}

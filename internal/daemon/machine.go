@@ -139,6 +139,6 @@ func (m machine) enrol(ctx context.Context, join token.Token, log *slog.Logger) 
 		return nil
 	}
 	return client.Retry(ctx,
-		func(err error) { log.Warn("waiting for a server", "cause", client.Explain(err)) },
+		func(err error) { log.Warn("waiting for a server", "error", client.Explain(err)) },
 		func(ctx context.Context) error { return attempt(ctx, client.CallTimeout) })
 }

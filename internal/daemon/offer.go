@@ -18,6 +18,7 @@ import (
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/container"
+	"github.com/belay-run/belay/internal/vitals"
 )
 
 // cellOptions are the flags that say what a cell offers.
@@ -36,7 +37,7 @@ func (o *cellOptions) addCellFlags(command *cobra.Command) {
 	flags.StringVar(&o.memory, "memory", "", "the `SIZE` of memory on offer, such as 8G (default: the machine's)")
 	flags.StringVar(&o.zone, "zone", "", "this cell's `ZONE`; an app is spread over zones")
 	flags.StringSliceVar(&o.tags, "tag", nil, "a `TAG` that apps may ask for; may be repeated")
-	flags.StringVar(&o.ports, "ports", "20000-29999", "the `RANGE` of ports for instances")
+	flags.StringVar(&o.ports, "ports", fmt.Sprintf("%d-%d", vitals.FirstPort, vitals.LastPort), "the `RANGE` of ports for instances")
 	flags.StringVar(&o.disk, "disk", "", "the `SIZE` of disk on offer to Diego's apps and tasks (default: the data folder's file system)")
 	flags.StringArrayVar(&o.stacks, "stack", nil, "run Diego's preloaded:NAME in an image, given as `NAME=IMAGE`, or with NAME=host as plain processes; may be repeated")
 	flags.StringVar(&o.containerd, "containerd", "", "containerd's `SOCKET`, or off (default: $CONTAINERD_ADDRESS, or "+container.DefaultSocket+")")

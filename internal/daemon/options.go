@@ -36,6 +36,8 @@ type options struct {
 	unrouteDelay                time.Duration
 	join                        []string
 	token, tokenFile            string
+	metrics, accessLog          string
+	logOptions
 	cellOptions
 }
 
@@ -44,6 +46,9 @@ func (o *options) addCommonFlags(command *cobra.Command) {
 	flags.SortFlags = false
 	flags.StringVar(&o.dataDir, "data-dir", "", "the `DIR` for all that this process stores (default: belay in the XDG state folder)")
 	flags.StringVar(&o.name, "name", "", "this machine's `NAME` in the cluster (default: the host name)")
+	flags.StringVar(&o.metrics, "metrics", "", "the `ADDR` on which Prometheus gets /metrics, in plain HTTP and with no token")
+	flags.StringVar(&o.logFormat, "log-format", "text", "the log's `FORMAT`: text or json")
+	flags.StringVar(&o.logLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
 }
 
 func (o *options) addServerFlags(command *cobra.Command) {
@@ -74,6 +79,7 @@ func (o *options) addRouterFlags(command *cobra.Command, http string) {
 	command.Flags().Uint16Var(&o.httpsPort, "https-port", 0, "the `PORT` at which clients reach --https, for redirects, if something forwards it (default: its own)")
 	command.Flags().StringSliceVar(&o.trustedProxies, "trusted-proxy", nil, "a `CIDR` or address whose forwarded headers are believed; may be repeated")
 	command.Flags().StringVar(&o.health, "health", "", "the `ADDR` on which the router answers a load balancer's checks of /ready")
+	command.Flags().StringVar(&o.accessLog, "access-log", "", "append a line of JSON for each request to this `FILE`, or with - to stdout")
 }
 
 func (o *options) addACMEFlags(command *cobra.Command) {
@@ -87,7 +93,7 @@ func (o *options) routes() bool { return o.http != "" || o.https != "" }
 // check refuses bad addresses and names before anything is stored or started.
 func (o *options) check() error {
 	type flag struct{ name, value string }
-	addresses := []flag{{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs}}
+	addresses := []flag{{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs}, {"metrics", o.metrics}}
 	for _, address := range o.join {
 		addresses = append(addresses, flag{"join", address})
 	}

@@ -19,6 +19,11 @@ var errRetired = errors.New("retired")
 // serve runs the daemon as its anchor orders, and returns the error to exit with. Orphaned is called if the
 // anchor goes first.
 func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, orphaned func()) error {
+	closeTelemetry, err := d.openTelemetry()
+	if err != nil {
+		return err
+	}
+	defer closeTelemetry()
 	ctx, end := context.WithCancelCause(parent)
 	d.tie, d.retired = t, make(chan struct{})
 	d.proxyExits, d.routerExits = make(chan struct{}, 1), make(chan struct{}, 1)
@@ -114,7 +119,7 @@ func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()
 
 func (d *daemon) yield() {
 	if err := d.stopParts(nil); err != nil {
-		d.log.Warn("the server or the cell did not stop in good order", "cause", err)
+		d.log.Warn("the server or the cell did not stop in good order", "error", err)
 	}
 	var left legacy
 	if d.checks != nil {
@@ -130,8 +135,8 @@ func (d *daemon) resume() error {
 			return err
 		}
 	}
-	if !d.cell {
-		return nil
+	if err := d.startMetrics(); err != nil || !d.cell {
+		return err
 	}
 	return d.parts.await(d.startCell())
 }
@@ -145,8 +150,9 @@ func (d *daemon) limp(ctx context.Context, cause error) error {
 	if !d.routes() {
 		return cause
 	}
-	d.log.Error("only the router runs on; install a belay that works, and send SIGHUP again", "cause", errors.Join(cause, d.stopParts(nil)))
-	return nil
+	d.log.Error("only the router runs on; install a belay that works, and send SIGHUP again", "error", errors.Join(cause, d.stopParts(nil)))
+	d.parts = newParts(ctx)
+	return d.startMetrics()
 }
 
 // stop ends the daemon for a reason, and returns the error to exit with.
@@ -155,7 +161,13 @@ func (d *daemon) stop(reason error) error {
 	var cause error
 	if errors.Is(reason, errInterrupted) && d.stopInstances {
 		cause = cell.ErrStopInstances
-		fmt.Fprintln(d.stderr, "Stopping the instances. They start again with `belay up`.")
+		if d.logFormat == "json" {
+			d.log.Info("stopping the instances, which start again with `belay up`")
+		} else {
+			fmt.Fprintln(d.stderr, "Stopping the instances. They start again with `belay up`.")
+		}
+	} else if errors.Is(reason, errInterrupted) || errors.Is(reason, errTerminated) {
+		d.log.Info("stopping", "detail", reason.Error())
 	}
 	if errors.Is(reason, errInterrupted) || errors.Is(reason, errTerminated) || errors.Is(reason, errRetired) {
 		reason = nil
@@ -170,7 +182,7 @@ func (d *daemon) stop(reason error) error {
 
 // interruptKeeper stops the instances for a daemon that has no cell just now.
 func (d *daemon) interruptKeeper() error {
-	k, err := keeper.Connect(context.Background(), d.offer.Dir, d.log)
+	k, err := keeper.Connect(context.Background(), d.offer.Dir, d.offer.Log)
 	if err == nil {
 		err = k.Interrupt()
 	}

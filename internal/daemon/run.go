@@ -16,10 +16,13 @@ import (
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
+	"github.com/belay-run/belay/internal/accesslog"
+	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/metrics"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/server"
@@ -56,13 +59,27 @@ type daemon struct {
 	bbsTLS                                                                *server.MutualTLS
 	admin                                                                 *client.Client
 	checks                                                                *router.Health
+	metricsListener                                                       net.Listener
+	registry                                                              *metrics.Registry
+	access                                                                *accesslog.Log
 }
 
-func run(command *cobra.Command, o options, bundle manifest.Bundle) error {
+func run(command *cobra.Command, o options, bundle manifest.Bundle) (err error) {
 	d := &daemon{options: o, stdout: command.OutOrStdout(), stderr: command.ErrOrStderr(), takesOver: anchored()}
-	d.log = slog.New(slog.NewTextHandler(d.stderr, nil))
+	if err := o.checkLog(); err != nil {
+		return err
+	}
+	d.log = d.logOf("daemon")
+	captureLibraries(d.logOf("library"))
+	if err = d.run(command.Context(), bundle); err != nil && o.logFormat == "json" {
+		d.log.Error("belay cannot run", "error", cli.Describe(err))
+		return cli.Quietly(err)
+	}
+	return err
+}
+
+func (d *daemon) run(ctx context.Context, bundle manifest.Bundle) error {
 	disregard(syscall.SIGPIPE) // A closed pipe on stdout or stderr must not take a router down.
-	ctx := command.Context()
 	if d.takesOver {
 		return d.takeOver(ctx)
 	}
@@ -70,7 +87,7 @@ func run(command *cobra.Command, o options, bundle manifest.Bundle) error {
 	if err := d.readOptions(); err != nil {
 		return err
 	}
-	dir, lock, err := lockDataDir(o.dataDir)
+	dir, lock, err := lockDataDir(d.dataDir)
 	if err != nil {
 		return err
 	}
@@ -80,7 +97,7 @@ func run(command *cobra.Command, o options, bundle manifest.Bundle) error {
 	if a.binary, err = binaryPath(); err != nil {
 		return fmt.Errorf("find belay's own binary: %w", err)
 	}
-	if a.sockets, err = openSockets(ctx, o); err != nil {
+	if a.sockets, err = openSockets(ctx, d.options); err != nil {
 		return err
 	}
 	defer a.sockets.close()
@@ -147,6 +164,12 @@ func (d *daemon) readOptions() (err error) {
 
 func (d *daemon) start() error {
 	banner := "belay is up\n"
+	// A first start may wait long for a server, which is worth seeing. After an upgrade, the first scrape should be whole.
+	if !d.takesOver {
+		if err := d.startMetrics(); err != nil {
+			return err
+		}
+	}
 	if d.server {
 		if err := d.startServer(); err != nil {
 			return err
@@ -173,9 +196,14 @@ func (d *daemon) start() error {
 	if d.health != "" {
 		banner += fmt.Sprintf("  health  http://%s/ready\n", d.healthListener.Addr())
 	}
-	if !d.takesOver {
-		fmt.Fprint(d.stdout, banner)
+	if d.takesOver {
+		return d.startMetrics()
 	}
+	if d.metrics != "" {
+		banner += fmt.Sprintf("  metrics http://%s/metrics\n", d.metricsListener.Addr())
+	}
+	d.log.Info("started", "version", buildinfo.Version(), "pid", os.Getpid(), "dir", d.dir)
+	fmt.Fprint(d.stdout, banner)
 	return nil
 }
 
@@ -193,8 +221,8 @@ func (d *daemon) startServer() (err error) {
 	}
 	err = d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
-			Dir: d.dir, Database: d.db, KeyFile: d.keyFile, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.log,
-			BBS: bbs, UnrouteDelay: d.unrouteDelay, ACME: d.acme,
+			Dir: d.dir, Database: d.db, KeyFile: d.keyFile, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.logOf("server"),
+			Metrics: d.registry, BBS: bbs, UnrouteDelay: d.unrouteDelay, ACME: d.acme,
 			Ready: func(config client.Config) { admin = config; ready() },
 		})
 	}))
@@ -231,7 +259,8 @@ func (d *daemon) startMachine() error {
 	d.machine = client.Config{Addresses: m.Addresses, Token: m.Token}
 	var cellReady, proxyReady, routerReady <-chan struct{}
 	if d.cell {
-		d.offer.Name, d.offer.Dir, d.offer.Log = m.Name, filepath.Join(d.dir, "cell"), d.log
+		d.offer.Name, d.offer.Dir, d.offer.Log = m.Name, filepath.Join(d.dir, "cell"), d.logOf("cell")
+		d.offer.Metrics = d.registry
 		if !d.offer.IP.IsValid() {
 			if d.offer.IP, err = addressTowards(d.parts.ctx, m.Addresses); err != nil {
 				return err
@@ -258,7 +287,7 @@ func (d *daemon) startMachine() error {
 	}
 	// The proxy stops after the router, whose last requests may need it.
 	if d.cell {
-		proxyReady = d.startRouting(d.offer.Proxy.Run, router.Config{Exits: d.proxyExits})
+		proxyReady = d.startRouting(d.offer.Proxy.Run, router.Config{Log: d.logOf("proxy"), Exits: d.proxyExits})
 	}
 	if d.routes() {
 		if routerReady, err = d.startRouter(); err != nil {
@@ -298,7 +327,7 @@ func (d *daemon) startRouter() (_ <-chan struct{}, err error) {
 	}
 	return d.startRouting(router.Run, router.Config{
 		Listener: d.httpListener, TLSListener: d.httpsListener, HTTPSPort: d.httpsPort, TrustedProxies: d.trusted,
-		ACMEURL: d.acme.URL, ACMEEmail: d.acme.Email, Health: d.checks, Exits: d.routerExits,
+		ACMEURL: d.acme.URL, ACMEEmail: d.acme.Email, Health: d.checks, Exits: d.routerExits, Log: d.logOf("router"),
 	}), nil
 }
 
@@ -306,7 +335,8 @@ func (d *daemon) startRouter() (_ <-chan struct{}, err error) {
 func (d *daemon) startRouting(run func(context.Context, router.Config) error, config router.Config) <-chan struct{} {
 	d.unretired.Add(1)
 	return d.startPart(d.routing, func(ctx context.Context, c *client.Client, ready func()) error {
-		config.Client, config.Dir, config.Log, config.Ready = c, d.dir, d.log, ready
+		config.Client, config.Dir, config.Ready = c, d.dir, ready
+		config.Metrics, config.AccessLog = d.registry, d.access
 		config.TakesOver, config.Retire = d.takesOver, d.retired
 		err := run(ctx, config)
 		if err == nil && ctx.Err() == nil && d.unretired.Add(-1) == 0 {
@@ -350,9 +380,17 @@ func (d *daemon) apply(ctx context.Context, admin *client.Client, bundle manifes
 	err := awaitStarts(ctx, admin, bundle.Apps)
 	if err == nil {
 		// Plain lines, on a terminal too: progress that is redrawn would wipe out the log between.
-		err = cli.Apply(ctx, admin, bundle, struct{ io.Writer }{d.stdout}, d.stderr)
+		warnings := d.stderr
+		if d.logFormat == "json" {
+			warnings = slog.NewLogLogger(d.log.Handler(), slog.LevelWarn).Writer()
+		}
+		err = cli.Apply(ctx, admin, bundle, struct{ io.Writer }{d.stdout}, warnings)
 	}
-	if err != nil && ctx.Err() == nil {
+	switch {
+	case err == nil || ctx.Err() != nil:
+	case d.logFormat == "json":
+		d.log.Error("the files could not be applied; mend the cause and run `belay apply`", "error", cli.Describe(err))
+	default:
 		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; mend the cause and run `belay apply`.\n", cli.Describe(err))
 	}
 }

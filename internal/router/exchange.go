@@ -16,6 +16,7 @@ import (
 // exchange is one client request on its way through the router, over all its attempts.
 type exchange struct {
 	*proxy
+	outcome
 	w http.ResponseWriter
 	r *http.Request
 
@@ -178,5 +179,6 @@ func (x *exchange) closeAfterAnswer() {
 
 func (x *exchange) refuse(r *refusal) {
 	x.beginAnswer()
+	x.status, x.fault, x.sent = r.status, r.fault, int64(len(r.text)+1)
 	r.write(x.w, x.grpc)
 }

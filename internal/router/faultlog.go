@@ -27,7 +27,7 @@ type faultLog struct {
 
 func (f *faultLog) request(app string, cause error) {
 	if omitted, ok := f.admit(app, time.Now()); ok {
-		f.log.Warn("a request failed", "app", app, "cause", cause, "omitted", omitted)
+		f.log.Warn("a request failed", "app", app, "error", cause, "omitted", omitted)
 	}
 }
 
@@ -35,11 +35,11 @@ func (f *faultLog) request(app string, cause error) {
 func (f *faultLog) Write(line []byte) (int, error) {
 	// Any scanner, or balancer that only connects, causes these.
 	if bytes.HasPrefix(line, []byte("http: TLS handshake error")) {
-		f.log.Debug("a handshake failed", "cause", strings.TrimSpace(string(line)))
+		f.log.Debug("a handshake failed", "error", strings.TrimSpace(string(line)))
 		return len(line), nil
 	}
 	if omitted, ok := f.admit("", time.Now()); ok {
-		f.log.Warn("a connection failed", "cause", strings.TrimSpace(string(line)), "omitted", omitted)
+		f.log.Warn("a connection failed", "error", strings.TrimSpace(string(line)), "omitted", omitted)
 	}
 	return len(line), nil
 }

@@ -62,7 +62,10 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer health.endRequest()
 	}
 	if !f.awaitTable() {
-		noTable.write(w, isGRPC(r.Header))
+		x := f.proxy.newExchange(w, r)
+		x.grpc = isGRPC(r.Header)
+		x.refuse(noTable)
+		x.record()
 		return
 	}
 	f.proxy.serve(w, r)

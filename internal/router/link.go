@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -38,6 +39,10 @@ type link struct {
 	log       *slog.Logger
 	// loaded is closed when the first table is in use.
 	loaded chan struct{}
+	calls  chan *apiv1.Call
+	// heard is the time, by clock, of the server's last message. troubled says that the log last had a warning.
+	heard    atomic.Int64
+	troubled atomic.Bool
 
 	// applying keeps a table from being confirmed before its ports are open.
 	applying sync.Mutex
@@ -121,8 +126,17 @@ func (l *link) follow(ctx context.Context, loaded func()) error {
 				l.health.load(m.GetDrainedAt())
 			}
 			l.apply(m)
+			l.heard.Store(int64(clock()))
 			if m.GetComplete() {
-				loaded()
+				if loaded(); l.troubled.Swap(false) {
+					l.log.Info("the router has current routes again")
+				}
+			}
+			for _, call := range m.GetCalls() {
+				select {
+				case l.calls <- call:
+				default:
+				}
 			}
 			return nil
 		})
@@ -222,5 +236,8 @@ func (l *link) leave(ctx context.Context) {
 }
 
 func (l *link) warn(trouble string) func(error) {
-	return func(err error) { l.log.Warn(trouble, "cause", client.Explain(err)) }
+	return func(err error) {
+		l.troubled.Store(true)
+		l.log.Warn(trouble, "error", client.Explain(err))
+	}
 }

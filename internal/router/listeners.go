@@ -91,7 +91,7 @@ func (ls *listeners) bind(port int32) {
 	}
 	if err != nil {
 		if ls.unbound[port] == "" {
-			ls.front.proxy.faults.log.Warn("cannot listen, and keeps trying", "address", address, "cause", err)
+			ls.front.proxy.faults.log.Warn("cannot listen, and keeps trying", "address", address, "error", err)
 		}
 		ls.unbound[port] = whyUnbound(err)
 		return
@@ -145,9 +145,9 @@ func (ls *listeners) serve(port int32, conn *net.TCPConn) {
 		health.beginRequest()
 		defer health.endRequest()
 	}
-	switch s := (&stream{proxy: ls.front.proxy, client: conn, route: route{tcp: port}}); {
+	switch s := (&stream{proxy: ls.front.proxy, outcome: outcome{began: clock()}, client: conn, route: route{tcp: port}}); {
 	case forwarded:
-		s.forwardTo(address, conn)
+		s.forwardTo(address)
 	case ls.sniffed == nil:
 		s.carry()
 	case s.carryUnlessHTTP():

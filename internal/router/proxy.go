@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"github.com/belay-run/belay/internal/accesslog"
 )
 
 // proxy decides what becomes of each request: where it goes, whether it goes again, and whether it waits.
@@ -27,6 +29,9 @@ type proxy struct {
 	// tunnels ends when upgraded and TCP connections must close.
 	tunnels context.Context
 	held    atomic.Int64
+	// access may be nil. unrouted counts what reaches no app.
+	access   *accesslog.Log
+	unrouted figures
 }
 
 // reach says how far a failed attempt got.
@@ -55,13 +60,18 @@ type call interface {
 	end(whole bool)
 }
 
+func (p *proxy) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
+	return &exchange{proxy: p, outcome: outcome{began: clock()}, w: w, r: r}
+}
+
 func (p *proxy) serve(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{proxy: p, w: w, r: r}
+	x := p.newExchange(w, r)
 	if refusal := x.prepare(); refusal != nil {
 		x.refuse(refusal)
 	} else if !x.answerChallenge() && !x.redirect() {
 		x.forward()
 	}
+	x.record()
 	x.endUpload()
 	if x.aborted {
 		panic(http.ErrAbortHandler)
@@ -95,6 +105,9 @@ func (x *exchange) forward() {
 // A request is tallied before its release, so that the confirmation which frees an instance includes it.
 func (x *exchange) attempt(t *target) (again bool) {
 	defer x.table.release(t.instance)
+	x.last, x.attempts = t.instance, x.attempts+1
+	x.app.counter.inFlight.Add(1)
+	defer x.app.counter.inFlight.Add(-1)
 	send, h2c := x.sendHTTP1, t.h2c || x.grpc
 	if x.table.private {
 		h2c = x.r.ProtoMajor == 2 // The caller knows what this port speaks.
@@ -125,7 +138,7 @@ func (x *exchange) attempt(t *target) (again bool) {
 	if x.sends < maxSends && (failed.reach == notProcessed || x.idempotent()) && x.upload.replayable() && !x.hinted() {
 		return true
 	}
-	x.fail(cause)
+	x.fail(faultNoAnswer, cause)
 	x.refuse(noAnswer)
 	return false
 }
@@ -160,7 +173,7 @@ func (x *exchange) wait(c choice) (again bool) {
 		cause = fmt.Errorf("too many requests are waiting already: %w", cause)
 	}
 	if !x.abandoned() {
-		x.fail(cause)
+		x.fail(c.refusal.fault, cause)
 		x.refuse(c.refusal)
 	}
 	return false
@@ -190,7 +203,7 @@ func (x *exchange) abandoned() bool {
 	switch cause := context.Cause(x.r.Context()); {
 	case cause != nil:
 		if errors.Is(cause, errStopping) {
-			x.fail(cause)
+			x.fail(faultStopping, cause)
 		}
 		x.aborted = true
 	case !x.upload.broken():
@@ -203,7 +216,8 @@ func (x *exchange) abandoned() bool {
 	return true
 }
 
-func (x *exchange) fail(cause error) {
+func (x *exchange) fail(why fault, cause error) {
+	x.fault = why
 	x.app.counter.failed.Add(1)
 	x.faults.request(x.app.name, cause)
 }

@@ -32,6 +32,7 @@ func (x *exchange) answerChallenge() bool {
 	x.beginAnswer()
 	x.w.Header().Set("Content-Type", "text/plain")
 	x.w.Header().Set("Cache-Control", "no-store")
+	x.status, x.sent = http.StatusOK, int64(len(answer))
 	_, _ = io.WriteString(x.w, answer)
 	return true
 }
@@ -48,8 +49,7 @@ func (x *exchange) redirect() bool {
 	if x.httpsPort != 443 {
 		authority += ":" + strconv.Itoa(int(x.httpsPort))
 	}
-	x.beginAnswer()
 	x.w.Header().Set("Location", "https://"+authority+x.uri)
-	needsTLS.write(x.w, x.grpc)
+	x.refuse(needsTLS)
 	return true
 }

@@ -13,21 +13,22 @@ import (
 type refusal struct {
 	status int
 	text   string
+	fault  fault
 }
 
 var (
-	malformed     = &refusal{http.StatusBadRequest, "The request's method, host or path is malformed."}
-	ambiguousPath = &refusal{http.StatusBadRequest, "The path has dot segments or doubled slashes that leave its route in doubt. Resolve them and send it again."}
-	brokenBody    = &refusal{http.StatusBadRequest, "The request's body is malformed or incomplete."}
-	stalledBody   = &refusal{http.StatusRequestTimeout, "The request's body stopped arriving."}
-	unknownHost   = &refusal{http.StatusNotFound, "No app has a route for this host."}
-	unknownPath   = &refusal{http.StatusNotFound, "No app has a route for this path."}
-	unknownPort   = &refusal{http.StatusNotFound, "No app has this address any more."}
-	needsTLS      = &refusal{http.StatusPermanentRedirect, "This app is served over HTTPS."}
-	noConnect     = &refusal{http.StatusNotImplemented, "This router does not carry CONNECT requests."}
-	noTable       = &refusal{http.StatusServiceUnavailable, "This router has yet to get its routes from a server."}
-	unreachable   = &refusal{http.StatusBadGateway, "No instance of the app accepted a connection."}
-	noAnswer      = &refusal{http.StatusBadGateway, "The app's instance gave no valid answer."}
+	malformed     = &refusal{http.StatusBadRequest, "The request's method, host or path is malformed.", faultBadRequest}
+	ambiguousPath = &refusal{http.StatusBadRequest, "The path has dot segments or doubled slashes that leave its route in doubt. Resolve them and send it again.", faultBadRequest}
+	brokenBody    = &refusal{http.StatusBadRequest, "The request's body is malformed or incomplete.", faultBadRequest}
+	stalledBody   = &refusal{http.StatusRequestTimeout, "The request's body stopped arriving.", faultBadRequest}
+	unknownHost   = &refusal{http.StatusNotFound, "No app has a route for this host.", faultNoRoute}
+	unknownPath   = &refusal{http.StatusNotFound, "No app has a route for this path.", faultNoRoute}
+	unknownPort   = &refusal{http.StatusNotFound, "No app has this address any more.", faultNoRoute}
+	needsTLS      = &refusal{http.StatusPermanentRedirect, "This app is served over HTTPS.", noFault}
+	noConnect     = &refusal{http.StatusNotImplemented, "This router does not carry CONNECT requests.", faultBadRequest}
+	noTable       = &refusal{http.StatusServiceUnavailable, "This router has yet to get its routes from a server.", faultNoTable}
+	unreachable   = &refusal{http.StatusBadGateway, "No instance of the app accepted a connection.", faultUnreachable}
+	noAnswer      = &refusal{http.StatusBadGateway, "The app's instance gave no valid answer.", faultNoAnswer}
 )
 
 func notReady(reason string) *refusal {
@@ -35,7 +36,7 @@ func notReady(reason string) *refusal {
 	if reason != "" {
 		text += ": " + strings.Map(printable, strings.TrimSuffix(reason, "."))
 	}
-	return &refusal{http.StatusServiceUnavailable, text + "."}
+	return &refusal{http.StatusServiceUnavailable, text + ".", faultNotReady}
 }
 
 func printable(r rune) rune {

@@ -38,6 +38,7 @@ func (x *exchange) relay(c call, t *target) {
 	if response.ContentLength < 0 || x.r.ProtoMajor == 1 && (len(response.Trailer) > 0 || x.grpc) {
 		delete(header, "Content-Length")
 	}
+	x.status = response.StatusCode
 	x.w.WriteHeader(response.StatusCode)
 
 	err := x.copyBody(response, c.buffered())
@@ -50,7 +51,7 @@ func (x *exchange) relay(c call, t *target) {
 	case errors.Is(err, errClientGone):
 		x.aborted = true
 	default:
-		x.fail(fmt.Errorf("instance %s: its answer broke off: %w", t.id, err))
+		x.fail(faultBrokeOff, fmt.Errorf("instance %s: its answer broke off: %w", t.id, err))
 		if x.grpc && isGRPC(response.Header) {
 			noAnswer.setGRPCStatus(header, http.TrailerPrefix)
 		} else {
@@ -79,6 +80,7 @@ func (x *exchange) copyBody(response *http.Response, buffered bool) error {
 			if _, err := x.w.Write(buffer[:n]); err != nil {
 				return errClientGone
 			}
+			x.sent += int64(n)
 		}
 		switch {
 		case errors.Is(err, io.EOF):

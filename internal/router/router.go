@@ -22,9 +22,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/belay-run/belay/internal/accesslog"
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/metrics"
 )
 
 // Config is what a router needs.
@@ -43,6 +45,9 @@ type Config struct {
 	// Health may be nil.
 	Health *Health
 	Log    *slog.Logger
+	// Metrics and AccessLog may be nil.
+	Metrics   *metrics.Registry
+	AccessLog *accesslog.Log
 	// Ready, if set, is called once, when the first table is in use.
 	Ready func()
 
@@ -72,7 +77,7 @@ func run(ctx context.Context, c Config, limits limits) error {
 	}
 	id, lock := strings.ToLower(rand.Text()), "routers.lock"
 	if c.cell != nil {
-		lock, c.Log = "proxies.lock", c.Log.With("as", "the cell's proxy")
+		lock = "proxies.lock"
 	}
 	present, err := enter(filepath.Join(c.Dir, lock), id)
 	if err != nil {
@@ -83,11 +88,14 @@ func run(ctx context.Context, c Config, limits limits) error {
 	table.private = c.cell != nil
 	link := &link{
 		id: id, arrival: c.arrival(), server: c.Client.Routers, table: table, health: c.Health,
-		present: present, exits: c.Exits, log: c.Log, loaded: make(chan struct{}),
+		present: present, exits: c.Exits, log: c.Log, loaded: make(chan struct{}), calls: make(chan *apiv1.Call, callQueue),
 	}
+	link.heard.Store(int64(clock()))
 	front := newFront(table, link.loaded, limits, c.Log)
 	front.proxy.health, link.hosts = c.Health, front.proxy.hosts
 	front.proxy.httpsPort, front.proxy.trusted = uint16(link.arrival.HttpsPort), c.TrustedProxies
+	front.proxy.access = c.AccessLog
+	defer c.Metrics.Add(func(s *metrics.Scrape) { front.proxy.collect(s, link) })()
 	ports := newListeners(cmp.Or(c.Listener, c.TLSListener).Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), front)
 	if ports.lender, err = openLender(filepath.Join(c.Dir, "listeners"), id, ports.at); err != nil {
 		return err
@@ -120,6 +128,7 @@ func run(ctx context.Context, c Config, limits limits) error {
 	// The link outlives ctx: a handover may be waiting for the requests that are still finishing.
 	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
 	linking.Go(func() { fail(link.keep(linked)) })
+	linking.Go(func() { c.answerCalls(linked, link.calls) })
 
 	if awaitEither(running, link.loaded) {
 		if accept(); c.Ready != nil {

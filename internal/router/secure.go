@@ -73,7 +73,7 @@ func (s *secureHosts) pairOf(sent *apiv1.SecureHost) *tls.Certificate {
 	}
 	pair, err := tls.X509KeyPair(sent.GetChain(), sent.GetKey())
 	if err != nil {
-		s.log.Error("the router cannot use a certificate that the server accepted", "host", sent.GetHost(), "cause", err)
+		s.log.Error("the router cannot use a certificate that the server accepted", "host", sent.GetHost(), "error", err)
 		return last
 	}
 	return &pair

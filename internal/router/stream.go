@@ -16,6 +16,7 @@ var streamDialer = net.Dialer{Timeout: dialTimeout}
 // stream is one client's connection to a TCP route.
 type stream struct {
 	*proxy
+	outcome
 	client *net.TCPConn
 	route  route
 }
@@ -30,6 +31,7 @@ type leg struct {
 type miss struct {
 	app   *app
 	cause error
+	fault fault
 }
 
 func (s *stream) hangUp(l *leg) {
@@ -44,6 +46,7 @@ func (s *stream) connect(ctx context.Context) (*leg, miss) {
 	for tried := map[*target]standing{}; ctx.Err() == nil; {
 		c := s.table.acquirePort(s.route, tried)
 		if t := c.target; t != nil {
+			s.last, s.attempts = t.instance, s.attempts+1
 			conn, err := streamDialer.DialContext(ctx, "tcp", t.pool.address)
 			if err == nil {
 				t.avoidUntil.Store(nil)
@@ -53,7 +56,7 @@ func (s *stream) connect(ctx context.Context) (*leg, miss) {
 			if ctx.Err() == nil {
 				t.avoidUntil.Store(new(time.Now().Add(s.limits.avoid)))
 			}
-			tried[t], last = refused, miss{c.app, fmt.Errorf("instance %s: %w", t.id, err)}
+			tried[t], last = refused, miss{c.app, fmt.Errorf("instance %s: %w", t.id, err), faultUnreachable}
 			continue
 		}
 		until := c.waitUntil
@@ -63,7 +66,7 @@ func (s *stream) connect(ctx context.Context) (*leg, miss) {
 			}
 			until = giveUp
 		} else {
-			last = miss{c.app, errors.New(c.refusal.text)}
+			last = miss{c.app, errors.New(c.refusal.text), c.refusal.fault}
 		}
 		if left := time.Until(until); left <= 0 || !s.hold(ctx, c.app, c.changed, left) {
 			break
@@ -84,16 +87,24 @@ func (s *stream) carry() {
 
 func (s *stream) turnAway(m miss) {
 	if m.app != nil {
+		m.app.counter.connections.Add(1)
 		m.app.counter.failed.Add(1)
 		s.faults.request(m.app.name, m.cause)
 	}
 	reset(s.client)
+	s.fault = m.fault
+	s.record(m.app)
 }
 
 func (s *stream) join(l *leg) {
 	defer s.hangUp(l)
-	l.target.port.app.counter.served.Add(1)
-	s.couple(s.client, l.TCPConn, l.target.gone)
+	a := l.target.port.app
+	a.counter.served.Add(1)
+	a.counter.connections.Add(1)
+	a.counter.connected.Add(1)
+	defer a.counter.connected.Add(-1)
+	s.sent = s.couple(s.client, l.TCPConn, l.target.gone)
+	s.record(a)
 }
 
 // carryUnlessHTTP is carry, but if the client speaks HTTP it reports true and leaves the connection untouched.
@@ -160,18 +171,20 @@ func awaitGreeting(ctx context.Context, l *leg) bool {
 }
 
 // forwardTo joins a client to one address, which no table counts.
-func (p *proxy) forwardTo(address string, client *net.TCPConn) {
-	conn, err := streamDialer.DialContext(p.tunnels, "tcp", address)
+func (s *stream) forwardTo(address string) {
+	conn, err := streamDialer.DialContext(s.tunnels, "tcp", address)
 	if err != nil {
-		reset(client)
+		s.turnAway(miss{fault: faultUnreachable})
 		return
 	}
-	p.couple(client, conn.(*net.TCPConn), nil)
+	s.sent = s.couple(s.client, conn.(*net.TCPConn), nil)
+	s.record(nil)
 }
 
 // couple copies both ways until both have ended, and closes the connections. One side's end reaches the other
-// as an end, and its failure as a reset. Gone is closed if the app's instance is to be let go.
-func (p *proxy) couple(client, app *net.TCPConn, gone <-chan struct{}) {
+// as an end, and its failure as a reset. Gone is closed if the app's instance is to be let go. It returns
+// how many bytes the client was sent.
+func (p *proxy) couple(client, app *net.TCPConn, gone <-chan struct{}) int64 {
 	defer client.Close()
 	defer app.Close()
 	cut := sync.OnceFunc(func() {
@@ -185,11 +198,12 @@ func (p *proxy) couple(client, app *net.TCPConn, gone <-chan struct{}) {
 	go func() {
 		defer close(sent)
 		var broken bool
-		if broken, deaf = pour(app, client); broken {
+		if _, broken, deaf = pour(app, client); broken {
 			cut()
 		}
 	}()
-	if broken, deaf := pour(client, app); broken || deaf {
+	answered, broken, unheard := pour(client, app)
+	if broken || unheard {
 		cut()
 	}
 	select {
@@ -204,21 +218,23 @@ func (p *proxy) couple(client, app *net.TCPConn, gone <-chan struct{}) {
 		_ = client.SetReadDeadline(time.Now().Add(p.limits.linger))
 		_, _ = io.Copy(io.Discard, client)
 	}
+	return answered
 }
 
 // pour copies one direction and passes its end on. It reports whether from broke, or to took no more.
-func pour(to, from *net.TCPConn) (broken, deaf bool) {
+func pour(to, from *net.TCPConn) (bytes int64, broken, deaf bool) {
 	for buffer := make([]byte, 16<<10); ; {
 		n, err := from.Read(buffer)
 		if errors.Is(err, io.EOF) {
 			_ = to.CloseWrite()
-			return false, false
+			return bytes, false, false
 		} else if err != nil {
-			return true, false
+			return bytes, true, false
 		}
 		if _, err := to.Write(buffer[:n]); err != nil {
-			return false, true
+			return bytes, false, true
 		}
+		bytes += int64(n)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 // counter counts one app's requests.
 type counter struct {
 	served, failed atomic.Uint64
+	figures
 	// holders counts the app itself and the tallies that name it. A tally may begin before its app is
 	// in the table and end after it has left.
 	holders int

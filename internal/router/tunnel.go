@@ -30,7 +30,7 @@ func (x *exchange) tunnel(c *http1Call, t *target) {
 	x.beginAnswer()
 	client, pending, err := http.NewResponseController(x.w).Hijack()
 	if err != nil {
-		x.fail(fmt.Errorf("instance %s: the client's connection cannot be upgraded: %w", t.id, err))
+		x.fail(faultBrokeOff, fmt.Errorf("instance %s: the client's connection cannot be upgraded: %w", t.id, err))
 		x.aborted = true
 		return
 	}
@@ -49,6 +49,7 @@ func (x *exchange) tunnel(c *http1Call, t *target) {
 	_, _ = pending.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = header.Write(pending)
 	_, _ = pending.WriteString("\r\n")
+	x.status = http.StatusSwitchingProtocols
 	x.app.counter.served.Add(1)
 	if pending.Flush() != nil {
 		return
@@ -56,11 +57,11 @@ func (x *exchange) tunnel(c *http1Call, t *target) {
 
 	var inbound sync.WaitGroup
 	inbound.Go(func() {
-		if carry(c.conn.TCPConn, pending.Reader) != nil {
+		if _, err := carry(c.conn.TCPConn, pending.Reader); err != nil {
 			cut()
 		}
 	})
-	if carry(client, c.conn.reader) != nil {
+	if x.sent, err = carry(client, c.conn.reader); err != nil {
 		cut()
 	}
 	// A client that ignores the app's end must not keep the instance busy.
@@ -69,13 +70,14 @@ func (x *exchange) tunnel(c *http1Call, t *target) {
 }
 
 // carry copies one direction, and passes its end on.
-func carry(to net.Conn, from *bufio.Reader) error {
+func carry(to net.Conn, from *bufio.Reader) (int64, error) {
 	// The wrappers rule out splice, whose pipes would triple the descriptors of an idle tunnel.
-	if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 8<<10)); err != nil {
-		return err
+	n, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 8<<10))
+	if err != nil {
+		return n, err
 	}
 	if half, ok := to.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
+		return n, half.CloseWrite()
 	}
-	return to.Close()
+	return n, to.Close()
 }

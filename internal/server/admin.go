@@ -53,6 +53,7 @@ func (s *server) keepClientFile(ctx context.Context, issuer *issuer, shared *sql
 			attempt, cancel := context.WithTimeout(ctx, announceEvery)
 			if now, err := shared.Announce(attempt, s.Addresses[0]); err == nil {
 				others = now
+				s.others.Store(&now)
 			}
 			cancel()
 		}
@@ -88,7 +89,7 @@ func (s *server) askForAdminToken(ctx context.Context, last string) (string, err
 		if err == nil {
 			return token, nil
 		}
-		s.Log.Warn("waiting for the leader to give this server an admin token", "cause", err)
+		s.Log.Warn("waiting for the leader to give this server an admin token", "error", err)
 		patience, cancel := context.WithTimeout(ctx, leaseTerm)
 		_, _ = s.front.await(patience, leader) // With no new leader by then, the same is asked again.
 		cancel()

@@ -47,6 +47,9 @@ func (s *server) takePart(ctx context.Context, store *sqlstore.Postgres) {
 		if err != nil && !outage && ctx.Err() == nil {
 			s.Log.Error("cannot reach the database; instances and routers carry on, but nothing can change", "error", err)
 		}
+		if err == nil && outage {
+			s.Log.Info("the database is back")
+		}
 		if outage = err != nil; !outage {
 			if current == nil || current.leader != leader || current.ctx.Err() != nil {
 				current = s.takeRole(ctx, &roles, store, current, leader, asked)
@@ -92,8 +95,11 @@ func (s *server) takeRole(ctx context.Context, roles *sync.WaitGroup, store *sql
 		switch {
 		case leader.Self:
 			s.Log.Info("this server leads")
-			err = s.lead(r.ctx, store, r.held)
+			if err = s.lead(r.ctx, store, r.held); ctx.Err() == nil {
+				s.Log.Warn("this server no longer leads")
+			}
 		case leader.ID != "":
+			s.Log.Info("this server follows", "leader", leader.Address)
 			err = s.follow(r.ctx, store, leader.Address)
 		default:
 			<-r.ctx.Done()

@@ -25,11 +25,18 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	guest := bbs.NewGuest(s.Log)
 	controller := control.New(writer, s.Log, control.Options{Guest: guest, GuestUnrouteDelay: s.UnrouteDelay})
 	sources := uploads.New(store, s.key, writer, controller, s.Log)
+	events := newEventLog(s.Log)
+	writer.Observe(events.observe)
+	writer.Observe(s.figures.observe)
+	if s.Metrics != nil {
+		defer s.Metrics.Add(api.NewCensus(writer, controller).Collect)()
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	defer cancel()
 	parts.Go(func() { controller.Run(ctx) })
+	parts.Go(func() { events.run(ctx) })
 	parts.Go(func() { writer.KeepChecking(ctx) })
 	parts.Go(func() { sources.KeepCollecting(ctx) })
 	parts.Go(func() { s.keepCertificates(ctx, writer, controller) })
@@ -55,7 +62,11 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 		}
 	}
 	diego := bbs.Handler(writer, controller, guest, s.Log)
-	l.api, l.bbs = whileHeld(withPeers(api.Handler(writer, controller, s.backups(store, sources), sources, s.Log), diego, l)), whileHeld(diego)
+	native := api.Handler(writer, controller, s.backups(store, sources), sources, s.Log, api.WithCalls(s.calls), api.WithExaminer(s.examiner(store, l.issuer)))
+	l.api, l.bbs = whileHeld(withPeers(native, diego, l)), whileHeld(diego)
+	s.figures.terms.Add(1)
+	s.figures.leading.Store(writer)
+	defer s.figures.leading.Store(nil)
 	s.front.set(l)
 	<-ctx.Done()
 	return nil
@@ -68,6 +79,11 @@ const (
 	peerAdminToken = peerPrefix + "admin-token"
 	maxTokenBytes  = 1024
 )
+
+// fromPeer is false for a call that a server only passes on for the API: its certificate then vouches for nothing.
+func fromPeer(r *http.Request) bool {
+	return len(r.TLS.VerifiedChains) > 0 && r.Header.Get(forwardedHeader) == forPeer
+}
 
 func withPeers(native, diego http.Handler, l *leader) http.Handler {
 	peers := http.NewServeMux()
@@ -86,8 +102,7 @@ func withPeers(native, diego http.Handler, l *leader) http.Handler {
 		switch {
 		case !strings.HasPrefix(r.URL.Path, peerPrefix):
 			native.ServeHTTP(w, r)
-		// A server's certificate on a call that it only passes on for the API vouches for nothing.
-		case len(r.TLS.VerifiedChains) > 0 && r.Header.Get(forwardedHeader) == forPeer:
+		case fromPeer(r):
 			peers.ServeHTTP(w, r)
 		default:
 			http.Error(w, "this is only for the cluster's servers", http.StatusForbidden)

@@ -11,11 +11,14 @@ import (
 	"net"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/belay-run/belay/internal/acme"
+	"github.com/belay-run/belay/internal/api"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/control"
+	"github.com/belay-run/belay/internal/metrics"
 	"github.com/belay-run/belay/internal/seal"
 	"github.com/belay-run/belay/internal/sqlstore"
 	"github.com/belay-run/belay/internal/state"
@@ -46,6 +49,8 @@ type Config struct {
 	// ACME is with whom this server orders certificates while it leads.
 	ACME control.Account
 	Log  *slog.Logger
+	// Metrics may be nil.
+	Metrics *metrics.Registry
 	// Ready is called once the API serves, with what has been written to client.yaml.
 	Ready func(client.Config)
 }
@@ -58,6 +63,12 @@ type server struct {
 	// fail ends the run, with a cause that Run returns.
 	fail  func(error)
 	parts sync.WaitGroup
+
+	figures figures
+	calls   *api.Calls
+	// issuer is the one that the API serves with, and others the other servers' addresses. Both are nil at first.
+	issuer atomic.Pointer[issuer]
+	others atomic.Pointer[[]string]
 }
 
 // Check says why Run could not open a store that is in use, with the key file as it is now. It changes nothing.
@@ -87,12 +98,14 @@ func Run(parent context.Context, c Config) (err error) {
 	defer context.AfterFunc(parent, cancel)()
 	var first sync.Once
 	var failure error
-	s := &server{Config: c, front: newFront(), fail: func(err error) {
+	s := &server{Config: c, front: newFront(), calls: api.NewCalls(), fail: func(err error) {
 		if err != nil && ctx.Err() == nil {
 			first.Do(func() { failure = err })
 		}
 		cancel()
 	}}
+	defer c.Metrics.Add(s.collect)()
+	defer c.Metrics.Add(s.calls.Collect)()
 
 	keyFile, err := seal.Find(KeyPath(c.Dir, c.KeyFile))
 	if err != nil {
@@ -141,7 +154,8 @@ func (s *server) open(ctx context.Context, shared *sqlstore.Postgres) error {
 	if err != nil {
 		return err
 	}
-	s.parts.Go(func() { s.fail(serve(ctx, s.Listener, leader.issuer.serving(), s.front.api(), s.Log)) })
+	s.issuer.Store(leader.issuer)
+	s.parts.Go(func() { s.fail(serve(ctx, s.Listener, leader.issuer.serving(), s.withVitals(s.front.api()), s.Log)) })
 	if s.BBS != nil {
 		s.parts.Go(func() { s.fail(serve(ctx, s.BBS.Listener, s.BBS.TLS.serving(), s.front.bbs(), s.Log)) })
 	}

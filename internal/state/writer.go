@@ -56,7 +56,8 @@ type Writer struct {
 	rewound   chan string
 	published atomic.Pointer[publication]
 	// overlay is the published snapshot's fork, on which the next commit is built.
-	overlay *Snapshot
+	overlay   *Snapshot
+	observers []func(Stored)
 }
 
 type request struct {
@@ -169,7 +170,7 @@ func (w *Writer) step(ctx context.Context, batch []request, reconciler Reconcile
 		return nil
 	})
 	if err == nil {
-		err = w.commit(ctx, tx)
+		err = w.commit(ctx, tx, len(batch))
 	}
 	if err != nil {
 		for _, r := range batch {
@@ -183,7 +184,7 @@ func (w *Writer) step(ctx context.Context, batch []request, reconciler Reconcile
 	return next, nil
 }
 
-func (w *Writer) commit(ctx context.Context, tx *Tx) error {
+func (w *Writer) commit(ctx context.Context, tx *Tx, commands int) error {
 	changes := tx.changes()
 	if len(changes) == 0 && len(tx.events) == 0 {
 		return nil
@@ -192,7 +193,13 @@ func (w *Writer) commit(ctx context.Context, tx *Tx) error {
 	if err != nil {
 		return err
 	}
-	if err := w.store.Commit(ctx, batch); err != nil {
+	began := time.Now()
+	err = w.store.Commit(ctx, batch)
+	stored := Stored{Took: time.Since(began), Err: err, Commands: commands, Changes: changes, Events: tx.events}
+	for _, observe := range w.observers {
+		observe(stored)
+	}
+	if err != nil {
 		return err
 	}
 	tx.Head = batch.To

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,9 +41,12 @@ func Make(name string, limit int64) (Group, error) {
 	return g, nil
 }
 
+// checks keeps those that run at once apart.
+var checks atomic.Int64
+
 // Check says why Make would fail.
 func Check() error {
-	g, err := Make(fmt.Sprintf("belay-check-%d", os.Getpid()), 1<<30)
+	g, err := Make(fmt.Sprintf("belay-check-%d-%d", os.Getpid(), checks.Add(1)), 1<<30)
 	if err != nil {
 		return err
 	}

@@ -2,9 +2,7 @@ package container
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -40,13 +38,6 @@ func rules(c Config) []rule {
 		// Loopback is routed to containers' links, and what listens here counts on its callers being the machine's own.
 		{"raw", "PREROUTING", from + " -d " + localhost.String() + " -j DROP"},
 	}
-}
-
-func (*firewall) check() error {
-	if _, err := exec.LookPath("iptables"); err != nil {
-		return errors.New("iptables is not in its PATH")
-	}
-	return nil
 }
 
 // ensure adds the rules, or puts back what a reload of the machine's firewall has taken. It reports whether the table

@@ -11,10 +11,8 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/containernetworking/cni/libcni"
-	"github.com/containernetworking/cni/pkg/invoke"
 	cnitypes "github.com/containernetworking/cni/pkg/types/100"
 	"github.com/google/renameio/v2"
 	"github.com/vishvananda/netlink"
@@ -57,25 +55,6 @@ func attachmentFile(notes string) string { return filepath.Join(notes, "network"
 
 func pluginDirs() []string {
 	return filepath.SplitList(cmp.Or(os.Getenv("CNI_PATH"), "/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni"))
-}
-
-func (n *network) check() error {
-	if !n.IP.Is4() {
-		return errors.New("its --ip is not IPv4")
-	}
-	own, _ := net.InterfaceAddrs()
-	for _, address := range own {
-		// The links to containers have the gateway's address, alone.
-		if p, err := netip.ParsePrefix(address.String()); err == nil && p.Overlaps(n.Subnet) && p != netip.PrefixFrom(n.gateway(), 32) {
-			return fmt.Errorf("its --container-subnet overlaps the machine's own network %s", p.Masked())
-		}
-	}
-	for _, plugin := range []string{"ptp", "host-local", "portmap"} {
-		if _, err := invoke.FindInPath(plugin, pluginDirs()); err != nil {
-			return fmt.Errorf("the CNI plugin %s is not in %s", plugin, strings.Join(pluginDirs(), ", "))
-		}
-	}
-	return n.firewall.check()
 }
 
 func (c Config) gateway() netip.Addr { return c.Subnet.Addr().Next() }

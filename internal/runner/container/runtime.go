@@ -13,7 +13,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -95,20 +94,6 @@ func (r *Runtime) notes(id string) string { return filepath.Join(r.dir(), id) }
 // runcState is given to containerd, which adds the namespace to it.
 func runcState() string { return filepath.Join(runDir, "runc") }
 
-// Check says why no container could be made just now.
-func (r *Runtime) Check(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	ctx, conn, err := r.connect(ctx)
-	if err != nil {
-		return err
-	}
-	if serving, _ := conn.IsServing(ctx); !serving {
-		return r.silent()
-	}
-	return r.network.check()
-}
-
 func (r *Runtime) silent() error { return fmt.Errorf("containerd does not answer at %s", r.Socket) }
 
 // connect returns a context for calls in the cell's namespace.
@@ -119,15 +104,12 @@ func (r *Runtime) connect(ctx context.Context) (context.Context, *connection, er
 	if r.conn != nil {
 		return ctx, r.conn, nil
 	}
-	if _, err := os.Stat(r.Socket); errors.Is(err, fs.ErrNotExist) {
-		return ctx, nil, fmt.Errorf("there is no containerd at %s", r.Socket)
-	}
-	if os.Geteuid() != 0 {
-		return ctx, nil, errors.New("it does not run as root")
+	if lacks := r.hostLacks(); len(lacks) > 0 {
+		return ctx, nil, lacks[0]
 	}
 	runc, err := exec.LookPath("runc")
 	if err != nil {
-		return ctx, nil, errors.New("runc is not in its PATH")
+		return ctx, nil, err
 	}
 	registry.Hush()
 	c, err := client.New(r.Socket, client.WithCallOpts(awaitRestart))

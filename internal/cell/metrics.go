@@ -1,0 +1,68 @@
+package cell
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/metrics"
+	"github.com/belay-run/belay/internal/runner/process"
+)
+
+// figures is what an agent has counted since its start.
+type figures struct {
+	starts, exits, oomKills atomic.Uint64
+	// contact is the process.Uptime of the last report that a server acknowledged, or of the start.
+	contact atomic.Int64
+}
+
+func (f *figures) noteContact() { f.contact.Store(int64(process.Uptime())) }
+
+func (a *agent) collect(s *metrics.Scrape) {
+	f := &a.figures
+	s.Counter("belay_cell_starts_total", "Instances and tasks that were spawned.").Put(float64(f.starts.Load()))
+	s.Counter("belay_cell_exits_total", "Instances and tasks whose processes ended, asked or not.").Put(float64(f.exits.Load()))
+	s.Counter("belay_cell_oom_kills_total", "Instances and tasks that were killed at their memory limit.").Put(float64(f.oomKills.Load()))
+	s.Gauge("belay_cell_contact_age_seconds", "Time since a server last acknowledged a report, or since the start.").
+		Put((process.Uptime() - time.Duration(f.contact.Load())).Seconds())
+	s.Gauge("belay_cell_containers_available", "Whether the cell can start containers.").PutBool(a.abilities.Load().GetContainers())
+
+	var memory int64
+	var ports int
+	var ready int
+	for _, report := range a.reports.all() {
+		memory, ports = memory+report.GetHolding().GetMemory(), ports+len(report.GetHolding().GetPorts())
+		if report.GetCondition() == apiv1.Condition_CONDITION_READY {
+			ready++
+		}
+	}
+	s.Gauge("belay_cell_ready_instances", "Instances that pass their ready check.").Put(float64(ready))
+	s.Gauge("belay_cell_memory_capacity_bytes", "The memory on offer.").Put(float64(a.Memory))
+	s.Gauge("belay_cell_memory_reserved_bytes", "The memory that running instances and tasks reserve.").Put(float64(memory))
+	s.Gauge("belay_cell_ports_capacity", "The ports on offer.").Put(float64(a.LastPort - a.FirstPort + 1))
+	s.Gauge("belay_cell_ports_used", "The ports of running instances.").Put(float64(ports))
+	a.collectUsage(s)
+}
+
+func (a *agent) collectUsage(s *metrics.Scrape) {
+	m := &a.meter
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := a.measure(); err != nil {
+		a.Log.Warn("the metrics lack the apps' CPU and memory", "error", err)
+		return
+	}
+	counts, memory := map[string]int{}, map[string]int64{}
+	for _, sample := range m.last.samples {
+		counts[sample.app]++
+		memory[sample.app] += sample.Memory
+	}
+	running := s.Gauge("belay_cell_app_instances", "An app's instances and tasks that run on the cell.", "app")
+	resident := s.Gauge("belay_cell_app_memory_bytes", "The memory that they use.", "app")
+	spent := s.Counter("belay_cell_app_cpu_seconds_total", "The CPU time that they have used.", "app")
+	for app, n := range counts {
+		running.Put(float64(n), app)
+		resident.Put(float64(memory[app]), app)
+		spent.Put(m.spent[app].Seconds(), app)
+	}
+}

@@ -1,0 +1,23 @@
+package cell
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/vitals"
+	"github.com/belay-run/belay/internal/vitals/runners"
+)
+
+func (a *agent) answerVitals(ctx context.Context, s *answer, call *apiv1.VitalsCall) error {
+	looked := make(chan *apiv1.Runners, 1)
+	go func() { looked <- runners.Look(ctx, a.containers) }()
+	v := vitals.Take(ctx, call, a.Dir)
+	if v.Runners = <-looked; !a.keeper.Confines() {
+		v.Runners.CgroupProblem = errOldKeeper.Error()
+		v.Runners.ContainerLacks = append(v.Runners.ContainerLacks, &apiv1.Lack{Problem: "its keeper is of an older belay", Mend: "Drain the cell and restart it."})
+	}
+	v.Clock.Answered = timestamppb.Now()
+	return s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Vitals{Vitals: v}})
+}

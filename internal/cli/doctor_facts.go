@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/buildinfo"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/doctor"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/vitals"
+)
+
+const (
+	// contactPatience outlasts a server's wait for a leader, and examinePatience a wait behind another's examination.
+	contactPatience = 9 * time.Second
+	examinePatience = 30 * time.Second
+)
+
+// localOptions say what belay would use on this machine.
+type localOptions struct{ dataDir, api, http string }
+
+func (o localOptions) listens() []doctor.Listen {
+	return []doctor.Listen{{Flag: "api", Address: o.api}, {Flag: "http", Address: o.http}}
+}
+
+func (o localOptions) check() error {
+	for _, l := range o.listens() {
+		_, port, err := net.SplitHostPort(l.Address)
+		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+			return Usagef("--%s: %s is not a host and a port, such as 127.0.0.1:7400", l.Flag, model.Quote(l.Address))
+		}
+	}
+	return nil
+}
+
+func gatherFacts(ctx context.Context, here localOptions) doctor.Facts {
+	f := doctor.Facts{Version: buildinfo.Version()}
+	path := os.Getenv("BELAY_CONFIG")
+	if path == "" {
+		dir, _ := client.DefaultDataDir() // FindConfig says so.
+		path = filepath.Join(dir, client.ConfigFile)
+		_, err := os.Stat(path)
+		f.Fresh = errors.Is(err, fs.ErrNotExist)
+	}
+	config, err := client.FindConfig()
+	if err == nil {
+		_, err = token.Parse(config.Token)
+	}
+	if err != nil {
+		f.ConfigProblem, f.Listens = err.Error(), tryListens(ctx, here.listens())
+	} else {
+		askServers(ctx, config, &f)
+	}
+	if f.Cluster == nil {
+		f.Local = examineThisMachine(ctx, nearestFolder(cmp.Or(here.dataDir, path)))
+	}
+	return f
+}
+
+// askServers calls each server, and has the first that answers examine the cluster.
+func askServers(ctx context.Context, config client.Config, f *doctor.Facts) {
+	f.Contacts = make([]doctor.Contact, len(config.Addresses))
+	var asking sync.WaitGroup
+	for i, address := range config.Addresses {
+		asking.Go(func() { _, _, f.Contacts[i] = examineThrough(ctx, address, config.Token, true) })
+	}
+	asking.Wait()
+	for i := 0; i < len(f.Contacts) && f.Cluster == nil; i++ {
+		if f.Contacts[i].Trouble == doctor.NoTrouble {
+			f.Cluster, f.Skew, f.Contacts[i] = examineThrough(ctx, config.Addresses[i], config.Token, false)
+		}
+	}
+}
+
+func examineThrough(ctx context.Context, address, bearer string, brief bool) (*apiv1.ExamineResponse, *apiv1.Skew, doctor.Contact) {
+	c, err := client.New(client.Config{Addresses: []string{address}, Token: bearer})
+	if err != nil {
+		return nil, nil, doctor.Contact{Address: address, Trouble: doctor.Refused, Detail: err.Error()}
+	}
+	defer c.Close()
+	patience := examinePatience
+	if brief {
+		patience = contactPatience
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	asked := time.Now()
+	response, err := c.Cluster.Examine(ctx, &apiv1.ExamineRequest{Brief: brief})
+	if err != nil {
+		return nil, nil, failedContact(address, err)
+	}
+	return response, vitals.Skew(asked, response.GetClock(), time.Now()), doctor.Contact{Address: address}
+}
+
+func failedContact(address string, err error) doctor.Contact {
+	c := doctor.Contact{Address: address, Trouble: doctor.Silent}
+	c.Detail = strings.TrimPrefix(client.Explain(err), "cannot reach a server at "+address+": ")
+	_, networks := errors.AsType[*net.OpError](err)
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
+	switch code := connect.CodeOf(err); {
+	case errors.Is(err, client.ErrOtherCluster):
+		c.Trouble = doctor.OtherCluster
+	case isInvalid && invalid.Reason == x509.Expired:
+		c.Trouble = doctor.WrongTime
+	case errors.Is(err, syscall.ECONNREFUSED):
+		c.Trouble = doctor.Refused
+	case unreachable(err) && !networks && !errors.Is(err, context.DeadlineExceeded):
+		c.Trouble = doctor.NotBelay
+	case code == connect.CodeUnauthenticated:
+		c.Trouble = doctor.UnknownToken
+	case code == connect.CodePermissionDenied:
+		c.Trouble = doctor.WeakToken
+	case code == connect.CodeUnimplemented:
+		c.Trouble = doctor.OldServer
+	case code == connect.CodeUnavailable && connect.IsWireError(err):
+		c.Trouble = doctor.NoLeader
+	}
+	return c
+}
+
+func tryListens(ctx context.Context, listens []doctor.Listen) []doctor.Listen {
+	for i := range listens {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", listens[i].Address)
+		if errno, ok := errors.AsType[syscall.Errno](err); ok {
+			listens[i].Problem = errno.Error()
+		} else if err != nil {
+			listens[i].Problem = err.Error()
+		} else {
+			_ = listener.Close()
+		}
+	}
+	return listens
+}
+
+// nearestFolder is the folder that a path is in, or would be made in.
+func nearestFolder(path string) string {
+	path, _ = filepath.Abs(path)
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			break
+		}
+	}
+	return path
+}

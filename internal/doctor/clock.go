@@ -1,0 +1,66 @@
+package doctor
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+const (
+	// Beyond skewToWarn, the logs of several cells are merged out of order. Beyond skewToFail, a server that
+	// comes to lead runs jobs and ends tokens at the wrong time.
+	skewToWarn = 2 * time.Second
+	skewToFail = 5 * time.Minute
+
+	mendClock = "Keep the clock with NTP, as with `timedatectl set-ntp true` or chrony."
+)
+
+// clocks takes the median for the true time, so that a leader which is wrong does not make all others seem so.
+func clocks(r *report) {
+	if r.Cluster == nil {
+		return
+	}
+	type clock struct {
+		machine      string
+		ahead, doubt time.Duration
+		worst        Severity
+	}
+	var all []clock
+	add := func(machine string, skew *apiv1.Skew, sign time.Duration, worst Severity) {
+		if skew != nil {
+			all = append(all, clock{machine, sign * skew.GetAhead().AsDuration(), skew.GetDoubt().AsDuration(), worst})
+		}
+	}
+	for _, m := range r.heard() {
+		if m.GetPart() == apiv1.Part_PART_SERVER {
+			add(nameOf(m), m.GetSkew(), 1, Failure)
+		} else {
+			add(nameOf(m), m.GetSkew(), 1, Warning)
+		}
+	}
+	add(r.Cluster.GetDatabase().GetName(), r.Cluster.GetDatabase().GetSkew(), 1, Warning)
+	add(thisMachine, r.Skew, -1, Warning)
+	if len(all) == 0 {
+		return
+	}
+
+	sorted := slices.SortedFunc(slices.Values(all), func(a, b clock) int { return cmp.Compare(a.ahead, b.ahead) })
+	middle, other := sorted[len(all)/2], sorted[(len(all)-1)/2]
+	if other.ahead.Abs() < middle.ahead.Abs() { // A tie goes to the leader's side.
+		middle = other
+	}
+	for _, c := range all {
+		off, way := c.ahead-middle.ahead, "ahead of"
+		if off < 0 {
+			way = "behind"
+		}
+		if certain := off.Abs() - c.doubt - middle.doubt; certain > skewToFail {
+			r.add(c.worst, c.machine, mendClock, "its clock is %s %s the others", span(off), way)
+		} else if certain > skewToWarn {
+			r.add(Warning, c.machine, mendClock, "its clock is %s %s the others", span(off), way)
+		}
+	}
+	r.passed("the clocks agree to within %s", span(skewToWarn))
+}

@@ -1,0 +1,48 @@
+package doctor
+
+import "fmt"
+
+func alter(setting string) string {
+	return fmt.Sprintf("Run `ALTER SYSTEM SET %s = on; SELECT pg_reload_conf()`.", setting)
+}
+
+func database(r *report) {
+	if r.Cluster == nil {
+		return
+	}
+	d := r.Cluster.GetDatabase()
+	name := d.GetName()
+	switch {
+	case d == nil:
+		r.passed("the store is SQLite, which syncs every commit")
+		return
+	case d.GetProblem() != "":
+		r.add(Warning, name, "Check that it runs, and let belay's user read pg_settings, pg_stat_replication and pg_replication_slots.", "its settings cannot be read: %s", d.GetProblem())
+		return
+	}
+	if !d.GetFsync() {
+		r.add(Warning, name, alter("fsync"), "fsync is off, so a power cut may lose or corrupt the whole store")
+	}
+	if !d.GetFullPageWrites() {
+		r.add(Warning, name, alter("full_page_writes")+" Only on a file system that never tears a page, such as ZFS, is it safe without.",
+			"full_page_writes is off, so a power cut may corrupt the store")
+	}
+	if d.GetDefaultSynchronousCommit() == "off" {
+		r.add(Warning, name, alter("synchronous_commit"), "synchronous_commit is off; belay turns it on for its own connections, but a pooler between may undo that")
+	}
+
+	const lose = "so a failover may lose changes that were acknowledged"
+	switch waits := d.GetSynchronousStandbyNames() != ""; {
+	case d.GetStandbys() > 0 && !waits:
+		r.add(Warning, name, "Set synchronous_standby_names, as to 'ANY 1 (*)'. Commits then wait for a standby, so have two.",
+			"it has %s and no synchronous replication, %s", count(int(d.GetStandbys()), "standby"), lose)
+	case waits && d.GetSynchronousCommit() == "local":
+		r.add(Warning, name, alter("synchronous_commit"), "synchronous_commit is local and waits for no standby, %s", lose)
+	case waits && d.GetStandbys() == 0:
+		r.add(Failure, name, "Bring a standby back, or empty synchronous_standby_names.", "every commit waits for a synchronous standby, and none is connected")
+	case waits:
+		r.passed("PostgreSQL syncs every commit, and waits for a standby")
+	default:
+		r.passed("PostgreSQL syncs every commit, and has no standby")
+	}
+}

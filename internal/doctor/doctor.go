@@ -1,0 +1,159 @@
+// Package doctor judges the facts of a cluster, or of a machine that has none yet, and says how to mend what is wrong.
+//
+// It is pure: it reads no clock and does no I/O. A failure is something that does not work now,
+// and a warning something that will stop working, or would in a fault.
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+// Facts is all that has been found out.
+type Facts struct {
+	// Version is that of the command.
+	Version string
+	// ConfigProblem is why there is no client.yaml to go by. Fresh says that there never was one.
+	ConfigProblem string
+	Fresh         bool
+	// Contacts has one for each address in that file.
+	Contacts []Contact
+	// Cluster is nil if no server would examine it. Its leader's clock is ahead of the command's by Skew.
+	Cluster *apiv1.ExamineResponse
+	Skew    *apiv1.Skew
+	// Local is this machine, which is looked at only if there is no Cluster.
+	Local *apiv1.Examined
+	// Listens are the addresses that belay would listen on there.
+	Listens []Listen
+}
+
+// Listen is a try at a flag's address. Its problem is empty if that worked.
+type Listen struct{ Flag, Address, Problem string }
+
+// Severity is how much a finding matters.
+type Severity int
+
+// The severities, least first.
+const (
+	OK Severity = iota
+	Note
+	Warning
+	Failure
+)
+
+func (s Severity) String() string { return [...]string{"ok", "note", "warning", "failure"}[s] }
+
+// Finding is one result of a check.
+type Finding struct {
+	Check    string
+	Severity Severity
+	// Machine is such as "cell one". It is empty for what concerns the whole cluster.
+	Machine string
+	Cause   string
+	// Mend names no machine, so that like findings can share it.
+	Mend string
+}
+
+// report gathers the findings of one check.
+type report struct {
+	Facts
+	findings []Finding
+}
+
+func (r *report) add(severity Severity, machine, mend, format string, args ...any) {
+	r.findings = append(r.findings, Finding{Severity: severity, Machine: machine, Cause: fmt.Sprintf(format, args...), Mend: mend})
+}
+
+// passed is what a check says if it has found nothing.
+func (r *report) passed(format string, args ...any) {
+	if len(r.findings) == 0 {
+		r.add(OK, "", "", format, args...)
+	}
+}
+
+// Judge gives the findings check by check, the worst of each first. A check that had no facts has none.
+func Judge(f Facts) (all []Finding) {
+	for _, check := range []struct {
+		name string
+		run  func(*report)
+	}{
+		{"reachability", reachability}, {"clock", clocks}, {"disk", disks}, {"ports", ports}, {"cgroups", cgroups},
+		{"containerd", containerd}, {"certificates", certificates}, {"versions", versions}, {"database", database},
+	} {
+		r := report{Facts: f}
+		check.run(&r)
+		slices.SortStableFunc(r.findings, func(a, b Finding) int {
+			return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.Mend, b.Mend))
+		})
+		for _, finding := range slices.Compact(r.findings) {
+			finding.Check = check.name
+			all = append(all, finding)
+		}
+	}
+	return all
+}
+
+const thisMachine = "this machine"
+
+// heard lists the parts that have given their vitals, or else this machine.
+func (f Facts) heard() []*apiv1.Examined {
+	if f.Cluster == nil && f.Local != nil {
+		return []*apiv1.Examined{f.Local}
+	}
+	return slices.DeleteFunc(slices.Clone(f.Cluster.GetMachines()), func(m *apiv1.Examined) bool { return m.GetVitals() == nil })
+}
+
+// heardCells is heard for those that run apps, or could.
+func (f Facts) heardCells() []*apiv1.Examined {
+	return slices.DeleteFunc(f.heard(), func(m *apiv1.Examined) bool { return m.GetVitals().GetRunners() == nil })
+}
+
+func nameOf(m *apiv1.Examined) string {
+	switch m.GetPart() {
+	case apiv1.Part_PART_SERVER:
+		return "server " + m.GetName()
+	case apiv1.Part_PART_CELL:
+		return "cell " + m.GetName()
+	case apiv1.Part_PART_ROUTER:
+		return "router " + m.GetName()
+	default:
+		return thisMachine
+	}
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func firstFew(names []string) string {
+	const most = 3
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}
+
+// span gives a length of time in one fitting unit.
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch d = d.Abs(); {
+	case d >= 2*365*day:
+		return count(int(d/(365*day)), "year")
+	case d >= 2*day:
+		return count(int(d/day), "day")
+	case d >= 2*time.Hour:
+		return count(int(d/time.Hour), "hour")
+	case d >= 2*time.Minute:
+		return count(int(d.Round(time.Minute)/time.Minute), "minute")
+	default:
+		return count(int(d.Round(time.Second)/time.Second), "second")
+	}
+}

@@ -1,0 +1,72 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+// need is how much it matters that a cell lacks something: not at all if no app wants it, and most if no cell has it.
+func need(apps []string, cells []*apiv1.Examined, has func(*apiv1.Runners) bool) (_ Severity, consequence string) {
+	switch {
+	case len(apps) == 0:
+		return Note, "no app needs that yet"
+	case slices.ContainsFunc(cells, func(m *apiv1.Examined) bool { return has(m.GetVitals().GetRunners()) }):
+		return Warning, firstFew(apps) + " can run only on other cells"
+	default:
+		return Failure, firstFew(apps) + " can run nowhere"
+	}
+}
+
+func cgroups(r *report) {
+	const (
+		enable   = "Mount cgroups with the memory controller; some kernels need cgroup_enable=memory to boot with it."
+		delegate = "Run the cell as root, or as a systemd service with Delegate=yes and DelegateSubgroup=main."
+	)
+	cells := r.heardCells()
+	processes, forProcesses := need(r.Cluster.GetLimitedApps(), cells, func(c *apiv1.Runners) bool { return c.GetCgroupProblem() == "" })
+	all, forAll := need(r.Cluster.GetLimitedImageApps(), cells, (*apiv1.Runners).GetMemoryController)
+	if processes > all {
+		all, forAll = processes, forProcesses
+	}
+	for _, m := range cells {
+		switch runners := m.GetVitals().GetRunners(); {
+		case !runners.GetMemoryController():
+			r.add(all, nameOf(m), enable, "it cannot enforce memory_limit, since the kernel's memory controller is not there; %s", forAll)
+		case runners.GetCgroupProblem() != "":
+			r.add(processes, nameOf(m), delegate, "it cannot enforce memory_limit on processes: %s; %s", runners.GetCgroupProblem(), forProcesses)
+		}
+	}
+	if len(cells) > 0 {
+		r.passed("memory limits can be enforced")
+	}
+}
+
+func containerd(r *report) {
+	cells := r.heardCells()
+	severity, consequence := need(r.Cluster.GetImageApps(), cells, func(c *apiv1.Runners) bool { return !c.GetContainersOff() && len(c.GetContainerLacks()) == 0 })
+	able := 0
+	for _, m := range cells {
+		var problems, mends []string
+		for _, lack := range m.GetVitals().GetRunners().GetContainerLacks() {
+			problems, mends = append(problems, lack.GetProblem()), append(mends, lack.GetMend())
+		}
+		switch off := m.GetVitals().GetRunners().GetContainersOff(); {
+		case off && severity == Failure:
+			r.add(severity, nameOf(m), "Start a cell without that flag.", "it has --containerd off; %s", consequence)
+		case off: // That is its operator's wish.
+		case len(problems) > 0:
+			r.add(severity, nameOf(m), strings.Join(mends, " "), "it cannot run images: %s; %s", strings.Join(problems, ", and "), consequence)
+		default:
+			able++
+		}
+	}
+	switch {
+	case len(cells) == 0:
+	case able == len(cells):
+		r.passed("containerd, runc, the CNI plugins and iptables are there")
+	default:
+		r.passed("%d of %s can run images; the rest have --containerd off", able, count(len(cells), "cell"))
+	}
+}

@@ -1,0 +1,109 @@
+package router
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/belay-run/belay/internal/metrics"
+)
+
+// fault is why the router could not give a client an app's whole answer.
+type fault uint8
+
+const (
+	noFault fault = iota
+	// These befall an app.
+	faultNotReady
+	faultUnreachable
+	faultNoAnswer
+	faultBrokeOff
+	faultStopping
+	// These mostly come before any app is known.
+	faultNoRoute
+	faultNoTable
+	faultBadRequest
+	faultKinds
+)
+
+var faultNames = [faultKinds]string{"", "not_ready", "unreachable", "no_answer", "broke_off", "stopping", "no_route", "no_table", "bad_request"}
+
+// classNames is indexed by a status's hundreds. A client that leaves before any answer has none.
+var classNames = [...]string{"none", "1xx", "2xx", "3xx", "4xx", "5xx"}
+
+// figures is what a router has counted for one app, or for no app. A request reaches them through the
+// pointers that it has anyway.
+type figures struct {
+	classes              [len(classNames)]atomic.Uint64
+	faults               [faultKinds]atomic.Uint64
+	retries, connections atomic.Uint64
+	inFlight, connected  atomic.Int64
+	durations            metrics.Histogram
+}
+
+func (f *figures) used() bool {
+	sum := f.connections.Load() + uint64(f.inFlight.Load())
+	for i := range f.classes {
+		sum += f.classes[i].Load()
+	}
+	return sum > 0
+}
+
+// clock is a monotonic time that is cheaper to read than time.Now, and fits an atomic.
+func clock() time.Duration { return time.Since(epoch) }
+
+var epoch = time.Now()
+
+// collect holds the table's lock only to list the apps.
+func (p *proxy) collect(s *metrics.Scrape, l *link) {
+	p.table.mu.RLock()
+	apps, targets := slices.Collect(maps.Values(p.table.apps)), len(p.table.members)
+	p.table.mu.RUnlock()
+
+	part := p.part()
+	s.Gauge("belay_router_table_age_seconds", "Time since a server last showed the route table to be current, or since the start.", "part").
+		Put((clock() - time.Duration(l.heard.Load())).Seconds(), part)
+	s.Gauge("belay_router_instances", "Instances in the route table.", "part").Put(float64(targets), part)
+	s.Gauge("belay_router_waiting_requests", "Requests and connections that wait for an instance.", "part").Put(float64(p.held.Load()), part)
+
+	requests := s.Counter("belay_router_requests_total", "HTTP requests that have ended, by the class of their status.", "part", "app", "class")
+	faults := s.Counter("belay_router_failures_total", "Requests and connections that the router refused or could not finish.", "part", "app", "reason")
+	retries := s.Counter("belay_router_retries_total", "Attempts after the first.", "part", "app")
+	connections := s.Counter("belay_router_tcp_connections_total", "Connections to TCP routes.", "part", "app")
+	inFlight := s.Gauge("belay_router_requests_in_flight", "HTTP requests at instances, upgraded ones too.", "part", "app")
+	connected := s.Gauge("belay_router_tcp_connections_open", "TCP connections that are joined to instances.", "part", "app")
+	durations := s.Histogram("belay_router_request_duration_seconds", "Time from a request's head to the end of its answer, but for upgrades.", "part", "app")
+	put := func(app string, f *figures) {
+		for i, class := range classNames {
+			requests.Put(float64(f.classes[i].Load()), part, app, class)
+		}
+		for why := noFault + 1; why < faultKinds; why++ {
+			// The likely ones start at zero, since a rate misses what a series is born with.
+			if n := f.faults[why].Load(); n > 0 || (app == "") == (why >= faultNoRoute) {
+				faults.Put(float64(n), part, app, faultNames[why])
+			}
+		}
+		if app == "" {
+			return
+		}
+		retries.Put(float64(f.retries.Load()), part, app)
+		inFlight.Put(float64(f.inFlight.Load()), part, app)
+		connections.Put(float64(f.connections.Load()), part, app)
+		connected.Put(float64(f.connected.Load()), part, app)
+		durations.PutHistogram(&f.durations, metrics.Seconds, part, app)
+	}
+	put("", &p.unrouted)
+	for _, a := range apps {
+		if a.counter.used() {
+			put(a.name, &a.counter.figures)
+		}
+	}
+}
+
+func (p *proxy) part() string {
+	if p.table.private {
+		return "proxy"
+	}
+	return "router"
+}

@@ -1,0 +1,82 @@
+package router
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/accesslog"
+)
+
+// outcome is what has become of a request or a connection, for the metrics and the access log.
+type outcome struct {
+	// began is a time of clock.
+	began time.Duration
+	// last is the instance of the last attempt.
+	last     *instance
+	attempts int32
+	fault    fault
+	// status is zero until there is an answer, and sent counts the bytes of its body.
+	status int
+	sent   int64
+}
+
+func (o *outcome) count(f *figures) {
+	if o.fault != noFault {
+		f.faults[o.fault].Add(1)
+	}
+	if o.attempts > 1 {
+		f.retries.Add(uint64(o.attempts - 1))
+	}
+}
+
+func (p *proxy) figuresOf(a *app) *figures {
+	if a == nil {
+		return &p.unrouted
+	}
+	return &a.counter.figures
+}
+
+func (p *proxy) entry(o *outcome, a *app) accesslog.Entry {
+	e := accesslog.Entry{
+		Time: time.Now(), Duration: clock() - o.began, Part: p.part(),
+		Status: o.status, Bytes: o.sent, Retries: max(int(o.attempts)-1, 0), Failure: faultNames[o.fault],
+	}
+	if a != nil {
+		e.App = a.name
+	}
+	if o.last != nil {
+		e.Instance = o.last.id
+	}
+	return e
+}
+
+// record takes no lock and allocates nothing, unless there is an access log.
+func (x *exchange) record() {
+	f := x.figuresOf(x.app)
+	f.classes[min(x.status/100, len(classNames)-1)].Add(1)
+	if x.count(f); x.status != http.StatusSwitchingProtocols {
+		f.durations.Time(clock() - x.began)
+	}
+	if x.access == nil {
+		return
+	}
+	e, r := x.entry(&x.outcome, x.app), x.r
+	e.Client, e.Protocol, e.Method, e.Host = parseHop(r.RemoteAddr).String(), r.Proto, r.Method, hostName(r.Host)
+	// Queries and headers are left out whole, since any of them may hold a secret. So may a path's parameters.
+	e.Path, _, _ = strings.Cut(r.URL.EscapedPath(), ";")
+	if x.uri != "" && !x.table.private && x.trusted.hasPeer(r) { // Only then is this header the router's own word.
+		e.Client = first(r.Header["X-Real-Ip"])
+	}
+	x.access.Add(e)
+}
+
+// record is for a connection that has ended. Its app is nil if it has none.
+func (s *stream) record(a *app) {
+	if s.count(s.figuresOf(a)); s.access == nil {
+		return
+	}
+	e := s.entry(&s.outcome, a)
+	e.Client, e.Protocol, e.Port = parseHop(s.client.RemoteAddr().String()).String(), "TCP", s.route.tcp
+	s.access.Add(e)
+}

@@ -1,0 +1,36 @@
+package vitals
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+// The ports that a cell gives to instances unless it is told otherwise.
+const (
+	FirstPort = 20000
+	LastPort  = 29999
+)
+
+// ephemeral takes the kernel's reserved ports, which it lists in order, out of its range for outgoing connections.
+func ephemeral(whole, reserved string) (ranges []*apiv1.PortRange) {
+	var next, last int32
+	if _, err := fmt.Sscan(whole, &next, &last); err != nil {
+		return nil
+	}
+	for item := range strings.SplitSeq(reserved, ",") {
+		var from, to int32
+		if n, _ := fmt.Sscanf(item, "%d-%d", &from, &to); n == 0 || from > last {
+			continue
+		}
+		if from > next {
+			ranges = append(ranges, &apiv1.PortRange{First: next, Last: from - 1})
+		}
+		next = max(next, from+1, to+1)
+	}
+	if next <= last {
+		ranges = append(ranges, &apiv1.PortRange{First: next, Last: last})
+	}
+	return ranges
+}
