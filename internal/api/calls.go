@@ -3,8 +3,8 @@ package api
 import (
 	"context"
 	"maps"
-	"path"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -104,7 +104,7 @@ func (c *Calls) Collect(m *metrics.Scrape) {
 		}
 	}
 	for _, procedure := range slices.Sorted(maps.Keys(c.byProcedure)) {
-		put(path.Ext(procedure)[1:], c.byProcedure[procedure])
+		put(procedure[strings.LastIndexByte(procedure, '.')+1:], c.byProcedure[procedure])
 	}
 	put("unknown", &c.unknown)
 	m.Gauge("belay_api_streams", "Streams that are open.").Put(float64(streams))

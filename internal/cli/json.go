@@ -67,10 +67,6 @@ type instanceJSON struct {
 	Volume     string           `json:"volume"`
 	About      string           `json:"about"`
 	Task       string           `json:"task,omitempty"`
-	// These are null where nothing was measured.
-	CPU        *float64 `json:"cpu"`
-	CPUSeconds *float64 `json:"cpu_seconds"`
-	Memory     *int64   `json:"memory"`
 }
 
 func toInstanceJSON(i *apiv1.Instance) instanceJSON {
@@ -78,11 +74,23 @@ func toInstanceJSON(i *apiv1.Instance) instanceJSON {
 	if ports == nil {
 		ports = map[string]int32{}
 	}
-	j := instanceJSON{
+	return instanceJSON{
 		App: i.GetApp(), Index: i.GetIndex(), ID: i.GetId(), Cell: i.GetCell(), State: word(i.GetState()), Role: word(i.GetRole()),
 		Ready: i.GetReady(), Revision: i.GetRevision(), PID: i.GetPid(), Address: i.GetAddress(), ExtraPorts: ports,
 		Task: i.GetTask(), Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()), Volume: i.GetVolume(), About: i.GetAbout(),
 	}
+}
+
+// psJSON is an instance with its usage, which is null where nothing was measured.
+type psJSON struct {
+	instanceJSON
+	CPU        *float64 `json:"cpu"`
+	CPUSeconds *float64 `json:"cpu_seconds"`
+	Memory     *int64   `json:"memory"`
+}
+
+func toPsJSON(i *apiv1.Instance) psJSON {
+	j := psJSON{instanceJSON: toInstanceJSON(i)}
 	if u := i.GetUsage(); u != nil {
 		thousandths := func(x float64) *float64 { return new(math.Round(x*1000) / 1000) }
 		j.CPU, j.CPUSeconds, j.Memory = thousandths(u.GetCpu()), thousandths(u.GetCpuSeconds()), new(u.GetMemory())

@@ -76,7 +76,7 @@ show "-" if its cell does not answer in time.`,
 			return err
 		}
 		table := func(all []*apiv1.Instance) []screen.Line { return instanceTable(all, time.Now(), !noUsage) }
-		showList(s, response.GetInstances(), toInstanceJSON, table, none)
+		showList(s, response.GetInstances(), toPsJSON, table, none)
 		return nil
 	})
 	command.Flags().BoolVar(&noUsage, "no-usage", false, "leave out CPU and memory, and so ask no cell")

@@ -56,7 +56,7 @@ func (d *daemon) startMetrics() (err error) {
 	listener := d.metricsListener
 	d.parts.start(func(ctx context.Context, _ func()) error {
 		web := &http.Server{
-			Handler: d.registry.Handler(d.log), ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelDebug),
+			Handler: d.registry.Handler(d.log), ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
 			ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 16 << 10,
 		}
 		defer web.Close()

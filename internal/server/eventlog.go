@@ -24,14 +24,15 @@ func newEventLog(log *slog.Logger) *eventLog {
 	return &eventLog{log: log, queue: make(chan *model.Event, eventQueue)}
 }
 
-func levelOf(kind string) slog.Level {
-	subject, what, _ := strings.Cut(kind, ".")
+func levelOf(e *model.Event) slog.Level {
+	subject, what, _ := strings.Cut(e.Type, ".")
 	switch {
 	case subject == "certificate" || subject == "store": // Those who see to them log more than the event has.
 		return slog.LevelDebug
 	case what == "lost" || what == "crashed" || what == "failed":
 		return slog.LevelWarn
-	case subject == "cell" || subject == "router" || subject == "token" || subject == "secret" || subject == "operation" && what != "started":
+	case subject == "cell" || subject == "router" || subject == "secret" || subject == "token" && e.Actor != nil ||
+		subject == "operation" && what != "started":
 		return slog.LevelInfo
 	default:
 		return slog.LevelDebug
@@ -40,7 +41,7 @@ func levelOf(kind string) slog.Level {
 
 func (l *eventLog) observe(commit state.Stored) {
 	for _, event := range commit.Events {
-		if commit.Err != nil || !l.log.Enabled(context.Background(), levelOf(event.Type)) {
+		if commit.Err != nil || !l.log.Enabled(context.Background(), levelOf(event)) {
 			continue
 		}
 		select {
@@ -55,7 +56,7 @@ func (l *eventLog) run(ctx context.Context) {
 	for {
 		select {
 		case e := <-l.queue:
-			l.log.LogAttrs(ctx, levelOf(e.Type), e.Type, attrsOf(e)...)
+			l.log.LogAttrs(ctx, levelOf(e), e.Type, attrsOf(e)...)
 			if len(l.queue) == 0 && l.omitted.Load() > 0 {
 				l.log.Warn("events came faster than they could be logged; `belay events` has them all", "omitted", l.omitted.Swap(0))
 			}

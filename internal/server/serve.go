@@ -5,9 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	stdlog "log"
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -21,6 +23,19 @@ type serveError struct {
 
 func (e *serveError) Error() string { return fmt.Sprintf("serve on %s: %v", e.address, e.cause) }
 
+// complaints takes those of net/http. Most are failed handshakes, which any port scan or health check causes.
+type complaints struct{ log *slog.Logger }
+
+func (c complaints) Write(line []byte) (int, error) {
+	text := strings.TrimSpace(string(line))
+	if strings.HasPrefix(text, "http: panic") || strings.HasPrefix(text, "http2: panic") {
+		c.log.Error("a call panicked, which is a bug in belay", "error", text)
+	} else {
+		c.log.Debug("a connection failed", "error", text)
+	}
+	return len(line), nil
+}
+
 // serve returns nil once ctx has ended, which ends every request too, and the answers have gone out.
 func serve(ctx context.Context, listener net.Listener, config *tls.Config, handler http.Handler, log *slog.Logger) error {
 	web := &http.Server{
@@ -31,8 +46,7 @@ func serve(ctx context.Context, listener net.Listener, config *tls.Config, handl
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
-		// Mostly failed handshakes, which any port scan or health check causes.
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ErrorLog:          stdlog.New(complaints{log}, "", 0),
 	}
 	served := make(chan error, 1)
 	go func() { served <- web.ServeTLS(listener, "", "") }()
