@@ -270,7 +270,7 @@ func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
 func TestEveryJSONFieldIsDocumented(t *testing.T) {
 	rows := strings.Split(section(t, "JSON"), "\n")
 	for object, shape := range map[string]reflect.Type{
-		"App": reflect.TypeFor[appJSON](), "Instance": reflect.TypeFor[instanceJSON](), "Status": reflect.TypeFor[statusJSON](),
+		"App": reflect.TypeFor[appJSON](), "Instance": reflect.TypeFor[psJSON](), "Finding": reflect.TypeFor[findingJSON](), "Status": reflect.TypeFor[statusJSON](),
 		"Revision": reflect.TypeFor[revisionJSON](), "Crash": reflect.TypeFor[crashJSON](), "Change": reflect.TypeFor[changeJSON](),
 		"Operation": reflect.TypeFor[operationJSON](), "Cell": reflect.TypeFor[cellJSON](), "Router": reflect.TypeFor[routerJSON](),
 		"Task": reflect.TypeFor[taskJSON](), "Task's log line": reflect.TypeFor[taskLogJSON](),
