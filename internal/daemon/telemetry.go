@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/belay-run/belay/internal/accesslog"
@@ -55,23 +57,34 @@ func (d *daemon) startMetrics() (err error) {
 	}
 	listener := d.metricsListener
 	d.parts.start(func(ctx context.Context, _ func()) error {
-		web := &http.Server{
-			Handler: d.registry.Handler(d.log), ErrorLog: slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
-			ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 16 << 10,
-		}
-		defer web.Close()
-		served := make(chan error, 1)
-		go func() { served <- web.Serve(listener) }()
-		select {
-		case err := <-served:
-			return fmt.Errorf("--metrics: %w", err)
-		case <-ctx.Done():
-		}
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = web.Shutdown(grace) // Whatever it leaves is closed next.
-		<-served
-		return nil
+		return serveMetrics(ctx, listener, d.registry.Handler(d.log), d.log)
 	})
 	return nil
+}
+
+// serveMetrics answers every connection that it has accepted. Shutdown would drop one whose request is on its way.
+func serveMetrics(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	const grace = time.Second
+	var open sync.WaitGroup
+	web := &http.Server{
+		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 16 << 10,
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				open.Add(1)
+			case http.StateClosed:
+				open.Done()
+			default:
+			}
+		},
+	}
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	err := web.Serve(listener)
+	web.SetKeepAlivesEnabled(false)
+	defer time.AfterFunc(grace, func() { _ = web.Close() }).Stop()
+	if open.Wait(); ctx.Err() != nil {
+		return nil
+	}
+	return fmt.Errorf("--metrics: %w", err)
 }

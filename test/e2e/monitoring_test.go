@@ -64,13 +64,13 @@ func TestMetricsAndLogsTellWhatHappenedAndMatchTheirDocs(t *testing.T) {
 	up := c.Up(cluster.HTTPS, "--metrics", address, "--access-log", accessLog, "--log-format", "json")
 	metrics, requests := func() string { return scrape(t, address) }, func() string { return fileText(accessLog) }
 
-	web, safe, pair := c.App("web", 1), c.App("safe", 0), selfSigned(t, 72*time.Hour, "safe.test")
+	web, safe, pair := c.App("web", 1), c.App("safe", 1), selfSigned(t, 72*time.Hour, "safe.test")
 	tcp := fmt.Sprint(up.IP, ":17402")
 	web.Routes = append(web.Routes, "tcp://:17402")
 	c.Apply(web)
 	c.SetSecret("cert", pair.cert)
 	c.SetSecret("key", pair.key)
-	c.Run("apply", "--detach", "-f", withTLS(t, safe, "{cert: cert, key: key}"))
+	c.Run("apply", "-f", withTLS(t, safe, "{cert: cert, key: key}"))
 	first := c.Settled("web", 1)[0]
 	up.Get(web.URL("/?password=hunter2"))
 	up.Refuses("http://stranger.test/", http.StatusNotFound)
@@ -88,7 +88,7 @@ func TestMetricsAndLogsTellWhatHappenedAndMatchTheirDocs(t *testing.T) {
 		`^belay_router_requests_total{app="web",class="2xx",part="router"} 1$`, `^belay_router_failures_total{app="",part="router",reason="no_route"} 1$`,
 		`^belay_router_request_duration_seconds_count{app="web",part="router"} 1$`, `^belay_router_tcp_connections_total{app="web",part="router"} 1$`,
 		`^belay_app_ready_instances{app="web"} 1$`, `^belay_cell_app_memory_bytes{app="web"} [1-9]`, `^belay_server_is_leader 1$`,
-		`^belay_operations_total{kind="deploy",outcome="succeeded"} [12]$`, `^belay_api_calls_total{code="ok",method="ClusterService/Apply"} 2$`,
+		`^belay_operations_total{kind="deploy",outcome="succeeded"} 2$`, `^belay_api_calls_total{code="ok",method="ClusterService/Apply"} 2$`,
 		`^belay_certificate_expiry_timestamp_seconds{host="safe.test"} `)
 
 	exported := metricNames(`# TYPE (belay_\w+)`, metrics())
@@ -105,10 +105,10 @@ func TestMetricsAndLogsTellWhatHappenedAndMatchTheirDocs(t *testing.T) {
 	c.Run("doctor").Says("ok       reachability  1 server, 1 cell and 1 router answer; 2 attempts", "warning  certificates  host safe.test: its certificate expires in 2 days")
 
 	c.Kill(first.PID)
-	awaitText(c, metrics, `^belay_app_crashes_total{app="web"} 1$`, `^belay_cell_starts_total 2$`, `^belay_cell_exits_total 1$`)
+	awaitText(c, metrics, `^belay_app_crashes_total{app="web"} 1$`, `^belay_cell_starts_total 3$`, `^belay_cell_exits_total 1$`)
 	up.Says(`"level":"WARN","part":"server","msg":"instance.crashed"`)
 	c.Run("delete", "web")
-	awaitText(c, metrics, `^belay_instances{state="running"} 0$`)
+	awaitText(c, metrics, `^belay_instances{state="running"} 1$`)
 	c.Await(func() error {
 		if text := metrics(); strings.Contains(text, `"web"`) || strings.Contains(text, "stranger") {
 			return fmt.Errorf("a deleted app or an unknown host has series:\n%s", text)
