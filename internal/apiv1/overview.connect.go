@@ -35,11 +35,55 @@ const (
 	// OverviewServiceGetViewerProcedure is the fully-qualified name of the OverviewService's GetViewer
 	// RPC.
 	OverviewServiceGetViewerProcedure = "/belay.api.v1.OverviewService/GetViewer"
+	// OverviewServiceGetSummaryProcedure is the fully-qualified name of the OverviewService's
+	// GetSummary RPC.
+	OverviewServiceGetSummaryProcedure = "/belay.api.v1.OverviewService/GetSummary"
+	// OverviewServiceFindAppsProcedure is the fully-qualified name of the OverviewService's FindApps
+	// RPC.
+	OverviewServiceFindAppsProcedure = "/belay.api.v1.OverviewService/FindApps"
+	// OverviewServiceGetAppProcedure is the fully-qualified name of the OverviewService's GetApp RPC.
+	OverviewServiceGetAppProcedure = "/belay.api.v1.OverviewService/GetApp"
+	// OverviewServiceFindInstancesProcedure is the fully-qualified name of the OverviewService's
+	// FindInstances RPC.
+	OverviewServiceFindInstancesProcedure = "/belay.api.v1.OverviewService/FindInstances"
+	// OverviewServiceFindCellsProcedure is the fully-qualified name of the OverviewService's FindCells
+	// RPC.
+	OverviewServiceFindCellsProcedure = "/belay.api.v1.OverviewService/FindCells"
+	// OverviewServiceFindOperationsProcedure is the fully-qualified name of the OverviewService's
+	// FindOperations RPC.
+	OverviewServiceFindOperationsProcedure = "/belay.api.v1.OverviewService/FindOperations"
+	// OverviewServiceGetTimelineProcedure is the fully-qualified name of the OverviewService's
+	// GetTimeline RPC.
+	OverviewServiceGetTimelineProcedure = "/belay.api.v1.OverviewService/GetTimeline"
+	// OverviewServiceFindWaitsProcedure is the fully-qualified name of the OverviewService's FindWaits
+	// RPC.
+	OverviewServiceFindWaitsProcedure = "/belay.api.v1.OverviewService/FindWaits"
+	// OverviewServiceFindEndpointsProcedure is the fully-qualified name of the OverviewService's
+	// FindEndpoints RPC.
+	OverviewServiceFindEndpointsProcedure = "/belay.api.v1.OverviewService/FindEndpoints"
+	// OverviewServiceFindEventsProcedure is the fully-qualified name of the OverviewService's
+	// FindEvents RPC.
+	OverviewServiceFindEventsProcedure = "/belay.api.v1.OverviewService/FindEvents"
 )
 
 // OverviewServiceClient is a client for the belay.api.v1.OverviewService service.
 type OverviewServiceClient interface {
+	// GetViewer describes the caller's own token.
 	GetViewer(context.Context, *GetViewerRequest) (*GetViewerResponse, error)
+	GetSummary(context.Context, *GetSummaryRequest) (*GetSummaryResponse, error)
+	FindApps(context.Context, *FindAppsRequest) (*FindAppsResponse, error)
+	GetApp(context.Context, *GetAppRequest) (*GetAppResponse, error)
+	FindInstances(context.Context, *FindInstancesRequest) (*FindInstancesResponse, error)
+	FindCells(context.Context, *FindCellsRequest) (*FindCellsResponse, error)
+	// FindOperations lists those that run, and then those that have ended, each newest first.
+	FindOperations(context.Context, *FindOperationsRequest) (*FindOperationsResponse, error)
+	// GetTimeline tells what became of each instance in an operation, and what the routers counted meanwhile.
+	GetTimeline(context.Context, *GetTimelineRequest) (*GetTimelineResponse, error)
+	// FindWaits lists the operations, apps and tasks that are waiting for something.
+	FindWaits(context.Context, *FindWaitsRequest) (*FindWaitsResponse, error)
+	FindEndpoints(context.Context, *FindEndpointsRequest) (*FindEndpointsResponse, error)
+	// FindEvents searches the newest 10,000 events, newest first.
+	FindEvents(context.Context, *FindEventsRequest) (*FindEventsResponse, error)
 }
 
 // NewOverviewServiceClient constructs a client for the belay.api.v1.OverviewService service. By
@@ -59,12 +103,82 @@ func NewOverviewServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 			connect.WithSchema(overviewServiceMethods.ByName("GetViewer")),
 			connect.WithClientOptions(opts...),
 		),
+		getSummary: connect.NewClient[GetSummaryRequest, GetSummaryResponse](
+			httpClient,
+			baseURL+OverviewServiceGetSummaryProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("GetSummary")),
+			connect.WithClientOptions(opts...),
+		),
+		findApps: connect.NewClient[FindAppsRequest, FindAppsResponse](
+			httpClient,
+			baseURL+OverviewServiceFindAppsProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("FindApps")),
+			connect.WithClientOptions(opts...),
+		),
+		getApp: connect.NewClient[GetAppRequest, GetAppResponse](
+			httpClient,
+			baseURL+OverviewServiceGetAppProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("GetApp")),
+			connect.WithClientOptions(opts...),
+		),
+		findInstances: connect.NewClient[FindInstancesRequest, FindInstancesResponse](
+			httpClient,
+			baseURL+OverviewServiceFindInstancesProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("FindInstances")),
+			connect.WithClientOptions(opts...),
+		),
+		findCells: connect.NewClient[FindCellsRequest, FindCellsResponse](
+			httpClient,
+			baseURL+OverviewServiceFindCellsProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("FindCells")),
+			connect.WithClientOptions(opts...),
+		),
+		findOperations: connect.NewClient[FindOperationsRequest, FindOperationsResponse](
+			httpClient,
+			baseURL+OverviewServiceFindOperationsProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("FindOperations")),
+			connect.WithClientOptions(opts...),
+		),
+		getTimeline: connect.NewClient[GetTimelineRequest, GetTimelineResponse](
+			httpClient,
+			baseURL+OverviewServiceGetTimelineProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("GetTimeline")),
+			connect.WithClientOptions(opts...),
+		),
+		findWaits: connect.NewClient[FindWaitsRequest, FindWaitsResponse](
+			httpClient,
+			baseURL+OverviewServiceFindWaitsProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("FindWaits")),
+			connect.WithClientOptions(opts...),
+		),
+		findEndpoints: connect.NewClient[FindEndpointsRequest, FindEndpointsResponse](
+			httpClient,
+			baseURL+OverviewServiceFindEndpointsProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("FindEndpoints")),
+			connect.WithClientOptions(opts...),
+		),
+		findEvents: connect.NewClient[FindEventsRequest, FindEventsResponse](
+			httpClient,
+			baseURL+OverviewServiceFindEventsProcedure,
+			connect.WithSchema(overviewServiceMethods.ByName("FindEvents")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // overviewServiceClient implements OverviewServiceClient.
 type overviewServiceClient struct {
-	getViewer *connect.Client[GetViewerRequest, GetViewerResponse]
+	getViewer      *connect.Client[GetViewerRequest, GetViewerResponse]
+	getSummary     *connect.Client[GetSummaryRequest, GetSummaryResponse]
+	findApps       *connect.Client[FindAppsRequest, FindAppsResponse]
+	getApp         *connect.Client[GetAppRequest, GetAppResponse]
+	findInstances  *connect.Client[FindInstancesRequest, FindInstancesResponse]
+	findCells      *connect.Client[FindCellsRequest, FindCellsResponse]
+	findOperations *connect.Client[FindOperationsRequest, FindOperationsResponse]
+	getTimeline    *connect.Client[GetTimelineRequest, GetTimelineResponse]
+	findWaits      *connect.Client[FindWaitsRequest, FindWaitsResponse]
+	findEndpoints  *connect.Client[FindEndpointsRequest, FindEndpointsResponse]
+	findEvents     *connect.Client[FindEventsRequest, FindEventsResponse]
 }
 
 // GetViewer calls belay.api.v1.OverviewService.GetViewer.
@@ -76,9 +190,114 @@ func (c *overviewServiceClient) GetViewer(ctx context.Context, req *GetViewerReq
 	return nil, err
 }
 
+// GetSummary calls belay.api.v1.OverviewService.GetSummary.
+func (c *overviewServiceClient) GetSummary(ctx context.Context, req *GetSummaryRequest) (*GetSummaryResponse, error) {
+	response, err := c.getSummary.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FindApps calls belay.api.v1.OverviewService.FindApps.
+func (c *overviewServiceClient) FindApps(ctx context.Context, req *FindAppsRequest) (*FindAppsResponse, error) {
+	response, err := c.findApps.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetApp calls belay.api.v1.OverviewService.GetApp.
+func (c *overviewServiceClient) GetApp(ctx context.Context, req *GetAppRequest) (*GetAppResponse, error) {
+	response, err := c.getApp.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FindInstances calls belay.api.v1.OverviewService.FindInstances.
+func (c *overviewServiceClient) FindInstances(ctx context.Context, req *FindInstancesRequest) (*FindInstancesResponse, error) {
+	response, err := c.findInstances.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FindCells calls belay.api.v1.OverviewService.FindCells.
+func (c *overviewServiceClient) FindCells(ctx context.Context, req *FindCellsRequest) (*FindCellsResponse, error) {
+	response, err := c.findCells.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FindOperations calls belay.api.v1.OverviewService.FindOperations.
+func (c *overviewServiceClient) FindOperations(ctx context.Context, req *FindOperationsRequest) (*FindOperationsResponse, error) {
+	response, err := c.findOperations.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetTimeline calls belay.api.v1.OverviewService.GetTimeline.
+func (c *overviewServiceClient) GetTimeline(ctx context.Context, req *GetTimelineRequest) (*GetTimelineResponse, error) {
+	response, err := c.getTimeline.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FindWaits calls belay.api.v1.OverviewService.FindWaits.
+func (c *overviewServiceClient) FindWaits(ctx context.Context, req *FindWaitsRequest) (*FindWaitsResponse, error) {
+	response, err := c.findWaits.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FindEndpoints calls belay.api.v1.OverviewService.FindEndpoints.
+func (c *overviewServiceClient) FindEndpoints(ctx context.Context, req *FindEndpointsRequest) (*FindEndpointsResponse, error) {
+	response, err := c.findEndpoints.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// FindEvents calls belay.api.v1.OverviewService.FindEvents.
+func (c *overviewServiceClient) FindEvents(ctx context.Context, req *FindEventsRequest) (*FindEventsResponse, error) {
+	response, err := c.findEvents.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // OverviewServiceHandler is an implementation of the belay.api.v1.OverviewService service.
 type OverviewServiceHandler interface {
+	// GetViewer describes the caller's own token.
 	GetViewer(context.Context, *GetViewerRequest) (*GetViewerResponse, error)
+	GetSummary(context.Context, *GetSummaryRequest) (*GetSummaryResponse, error)
+	FindApps(context.Context, *FindAppsRequest) (*FindAppsResponse, error)
+	GetApp(context.Context, *GetAppRequest) (*GetAppResponse, error)
+	FindInstances(context.Context, *FindInstancesRequest) (*FindInstancesResponse, error)
+	FindCells(context.Context, *FindCellsRequest) (*FindCellsResponse, error)
+	// FindOperations lists those that run, and then those that have ended, each newest first.
+	FindOperations(context.Context, *FindOperationsRequest) (*FindOperationsResponse, error)
+	// GetTimeline tells what became of each instance in an operation, and what the routers counted meanwhile.
+	GetTimeline(context.Context, *GetTimelineRequest) (*GetTimelineResponse, error)
+	// FindWaits lists the operations, apps and tasks that are waiting for something.
+	FindWaits(context.Context, *FindWaitsRequest) (*FindWaitsResponse, error)
+	FindEndpoints(context.Context, *FindEndpointsRequest) (*FindEndpointsResponse, error)
+	// FindEvents searches the newest 10,000 events, newest first.
+	FindEvents(context.Context, *FindEventsRequest) (*FindEventsResponse, error)
 }
 
 // NewOverviewServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -94,10 +313,90 @@ func NewOverviewServiceHandler(svc OverviewServiceHandler, opts ...connect.Handl
 		connect.WithSchema(overviewServiceMethods.ByName("GetViewer")),
 		connect.WithHandlerOptions(opts...),
 	)
+	overviewServiceGetSummaryHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceGetSummaryProcedure,
+		svc.GetSummary,
+		connect.WithSchema(overviewServiceMethods.ByName("GetSummary")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceFindAppsHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceFindAppsProcedure,
+		svc.FindApps,
+		connect.WithSchema(overviewServiceMethods.ByName("FindApps")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceGetAppHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceGetAppProcedure,
+		svc.GetApp,
+		connect.WithSchema(overviewServiceMethods.ByName("GetApp")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceFindInstancesHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceFindInstancesProcedure,
+		svc.FindInstances,
+		connect.WithSchema(overviewServiceMethods.ByName("FindInstances")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceFindCellsHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceFindCellsProcedure,
+		svc.FindCells,
+		connect.WithSchema(overviewServiceMethods.ByName("FindCells")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceFindOperationsHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceFindOperationsProcedure,
+		svc.FindOperations,
+		connect.WithSchema(overviewServiceMethods.ByName("FindOperations")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceGetTimelineHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceGetTimelineProcedure,
+		svc.GetTimeline,
+		connect.WithSchema(overviewServiceMethods.ByName("GetTimeline")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceFindWaitsHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceFindWaitsProcedure,
+		svc.FindWaits,
+		connect.WithSchema(overviewServiceMethods.ByName("FindWaits")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceFindEndpointsHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceFindEndpointsProcedure,
+		svc.FindEndpoints,
+		connect.WithSchema(overviewServiceMethods.ByName("FindEndpoints")),
+		connect.WithHandlerOptions(opts...),
+	)
+	overviewServiceFindEventsHandler := connect.NewUnaryHandlerSimple(
+		OverviewServiceFindEventsProcedure,
+		svc.FindEvents,
+		connect.WithSchema(overviewServiceMethods.ByName("FindEvents")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/belay.api.v1.OverviewService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case OverviewServiceGetViewerProcedure:
 			overviewServiceGetViewerHandler.ServeHTTP(w, r)
+		case OverviewServiceGetSummaryProcedure:
+			overviewServiceGetSummaryHandler.ServeHTTP(w, r)
+		case OverviewServiceFindAppsProcedure:
+			overviewServiceFindAppsHandler.ServeHTTP(w, r)
+		case OverviewServiceGetAppProcedure:
+			overviewServiceGetAppHandler.ServeHTTP(w, r)
+		case OverviewServiceFindInstancesProcedure:
+			overviewServiceFindInstancesHandler.ServeHTTP(w, r)
+		case OverviewServiceFindCellsProcedure:
+			overviewServiceFindCellsHandler.ServeHTTP(w, r)
+		case OverviewServiceFindOperationsProcedure:
+			overviewServiceFindOperationsHandler.ServeHTTP(w, r)
+		case OverviewServiceGetTimelineProcedure:
+			overviewServiceGetTimelineHandler.ServeHTTP(w, r)
+		case OverviewServiceFindWaitsProcedure:
+			overviewServiceFindWaitsHandler.ServeHTTP(w, r)
+		case OverviewServiceFindEndpointsProcedure:
+			overviewServiceFindEndpointsHandler.ServeHTTP(w, r)
+		case OverviewServiceFindEventsProcedure:
+			overviewServiceFindEventsHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -109,4 +408,44 @@ type UnimplementedOverviewServiceHandler struct{}
 
 func (UnimplementedOverviewServiceHandler) GetViewer(context.Context, *GetViewerRequest) (*GetViewerResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.GetViewer is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) GetSummary(context.Context, *GetSummaryRequest) (*GetSummaryResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.GetSummary is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) FindApps(context.Context, *FindAppsRequest) (*FindAppsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.FindApps is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) GetApp(context.Context, *GetAppRequest) (*GetAppResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.GetApp is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) FindInstances(context.Context, *FindInstancesRequest) (*FindInstancesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.FindInstances is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) FindCells(context.Context, *FindCellsRequest) (*FindCellsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.FindCells is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) FindOperations(context.Context, *FindOperationsRequest) (*FindOperationsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.FindOperations is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) GetTimeline(context.Context, *GetTimelineRequest) (*GetTimelineResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.GetTimeline is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) FindWaits(context.Context, *FindWaitsRequest) (*FindWaitsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.FindWaits is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) FindEndpoints(context.Context, *FindEndpointsRequest) (*FindEndpointsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.FindEndpoints is not implemented"))
+}
+
+func (UnimplementedOverviewServiceHandler) FindEvents(context.Context, *FindEventsRequest) (*FindEventsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("belay.api.v1.OverviewService.FindEvents is not implemented"))
 }

@@ -9,6 +9,7 @@ package apiv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,6 +22,137 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Phase int32
+
+const (
+	Phase_PHASE_UNSPECIFIED Phase = 0
+	Phase_PHASE_PENDING     Phase = 1
+	Phase_PHASE_STARTING    Phase = 2
+	Phase_PHASE_SERVING     Phase = 3
+	Phase_PHASE_UNREADY     Phase = 4
+	// It is unrouted, and waits for its release.
+	Phase_PHASE_DRAINING  Phase = 5
+	Phase_PHASE_SIGNALLED Phase = 6
+	Phase_PHASE_CRASHED   Phase = 7
+	Phase_PHASE_GONE      Phase = 8
+)
+
+// Enum value maps for Phase.
+var (
+	Phase_name = map[int32]string{
+		0: "PHASE_UNSPECIFIED",
+		1: "PHASE_PENDING",
+		2: "PHASE_STARTING",
+		3: "PHASE_SERVING",
+		4: "PHASE_UNREADY",
+		5: "PHASE_DRAINING",
+		6: "PHASE_SIGNALLED",
+		7: "PHASE_CRASHED",
+		8: "PHASE_GONE",
+	}
+	Phase_value = map[string]int32{
+		"PHASE_UNSPECIFIED": 0,
+		"PHASE_PENDING":     1,
+		"PHASE_STARTING":    2,
+		"PHASE_SERVING":     3,
+		"PHASE_UNREADY":     4,
+		"PHASE_DRAINING":    5,
+		"PHASE_SIGNALLED":   6,
+		"PHASE_CRASHED":     7,
+		"PHASE_GONE":        8,
+	}
+)
+
+func (x Phase) Enum() *Phase {
+	p := new(Phase)
+	*p = x
+	return p
+}
+
+func (x Phase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Phase) Descriptor() protoreflect.EnumDescriptor {
+	return file_belay_api_v1_overview_proto_enumTypes[0].Descriptor()
+}
+
+func (Phase) Type() protoreflect.EnumType {
+	return &file_belay_api_v1_overview_proto_enumTypes[0]
+}
+
+func (x Phase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Phase.Descriptor instead.
+func (Phase) EnumDescriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{0}
+}
+
+// Page picks a part of a list. The answer's total counts all that pass the filter.
+type Page struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Offset int32                  `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// At most 200. Zero means 50.
+	Limit int32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Words that must each be in one of a row's texts, in either case.
+	Filter        string `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Page) Reset() {
+	*x = Page{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Page) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Page) ProtoMessage() {}
+
+func (x *Page) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Page.ProtoReflect.Descriptor instead.
+func (*Page) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Page) GetOffset() int32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Page) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *Page) GetFilter() string {
+	if x != nil {
+		return x.Filter
+	}
+	return ""
+}
+
 type GetViewerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -29,7 +161,7 @@ type GetViewerRequest struct {
 
 func (x *GetViewerRequest) Reset() {
 	*x = GetViewerRequest{}
-	mi := &file_belay_api_v1_overview_proto_msgTypes[0]
+	mi := &file_belay_api_v1_overview_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -41,7 +173,7 @@ func (x *GetViewerRequest) String() string {
 func (*GetViewerRequest) ProtoMessage() {}
 
 func (x *GetViewerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_overview_proto_msgTypes[0]
+	mi := &file_belay_api_v1_overview_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -54,18 +186,19 @@ func (x *GetViewerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetViewerRequest.ProtoReflect.Descriptor instead.
 func (*GetViewerRequest) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{0}
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{1}
 }
 
 type GetViewerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetViewerResponse) Reset() {
 	*x = GetViewerResponse{}
-	mi := &file_belay_api_v1_overview_proto_msgTypes[1]
+	mi := &file_belay_api_v1_overview_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -77,7 +210,7 @@ func (x *GetViewerResponse) String() string {
 func (*GetViewerResponse) ProtoMessage() {}
 
 func (x *GetViewerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_belay_api_v1_overview_proto_msgTypes[1]
+	mi := &file_belay_api_v1_overview_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -90,18 +223,2091 @@ func (x *GetViewerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetViewerResponse.ProtoReflect.Descriptor instead.
 func (*GetViewerResponse) Descriptor() ([]byte, []int) {
-	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{1}
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *GetViewerResponse) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+type GetSummaryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSummaryRequest) Reset() {
+	*x = GetSummaryRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSummaryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSummaryRequest) ProtoMessage() {}
+
+func (x *GetSummaryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSummaryRequest.ProtoReflect.Descriptor instead.
+func (*GetSummaryRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{3}
+}
+
+type GetSummaryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the server's clock.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// How many there are in each state, by the name of its AppState or CellState.
+	Apps      map[string]int32 `protobuf:"bytes,2,rep,name=apps,proto3" json:"apps,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Cells     map[string]int32 `protobuf:"bytes,3,rep,name=cells,proto3" json:"cells,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	Instances int32            `protobuf:"varint,4,opt,name=instances,proto3" json:"instances,omitempty"`
+	Ready     int32            `protobuf:"varint,5,opt,name=ready,proto3" json:"ready,omitempty"`
+	// Of the cells that are up.
+	Memory            int64 `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
+	MemoryReserved    int64 `protobuf:"varint,7,opt,name=memory_reserved,json=memoryReserved,proto3" json:"memory_reserved,omitempty"`
+	RunningOperations int32 `protobuf:"varint,8,opt,name=running_operations,json=runningOperations,proto3" json:"running_operations,omitempty"`
+	Waits             int32 `protobuf:"varint,9,opt,name=waits,proto3" json:"waits,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *GetSummaryResponse) Reset() {
+	*x = GetSummaryResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSummaryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSummaryResponse) ProtoMessage() {}
+
+func (x *GetSummaryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSummaryResponse.ProtoReflect.Descriptor instead.
+func (*GetSummaryResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetSummaryResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *GetSummaryResponse) GetApps() map[string]int32 {
+	if x != nil {
+		return x.Apps
+	}
+	return nil
+}
+
+func (x *GetSummaryResponse) GetCells() map[string]int32 {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+func (x *GetSummaryResponse) GetInstances() int32 {
+	if x != nil {
+		return x.Instances
+	}
+	return 0
+}
+
+func (x *GetSummaryResponse) GetReady() int32 {
+	if x != nil {
+		return x.Ready
+	}
+	return 0
+}
+
+func (x *GetSummaryResponse) GetMemory() int64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *GetSummaryResponse) GetMemoryReserved() int64 {
+	if x != nil {
+		return x.MemoryReserved
+	}
+	return 0
+}
+
+func (x *GetSummaryResponse) GetRunningOperations() int32 {
+	if x != nil {
+		return x.RunningOperations
+	}
+	return 0
+}
+
+func (x *GetSummaryResponse) GetWaits() int32 {
+	if x != nil {
+		return x.Waits
+	}
+	return 0
+}
+
+type FindAppsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Page  *Page                  `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	// Unspecified for any.
+	State         AppState `protobuf:"varint,2,opt,name=state,proto3,enum=belay.api.v1.AppState" json:"state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindAppsRequest) Reset() {
+	*x = FindAppsRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindAppsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindAppsRequest) ProtoMessage() {}
+
+func (x *FindAppsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindAppsRequest.ProtoReflect.Descriptor instead.
+func (*FindAppsRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *FindAppsRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *FindAppsRequest) GetState() AppState {
+	if x != nil {
+		return x.State
+	}
+	return AppState_APP_STATE_UNSPECIFIED
+}
+
+type FindAppsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Apps          []*AppSummary          `protobuf:"bytes,1,rep,name=apps,proto3" json:"apps,omitempty"`
+	Total         int32                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindAppsResponse) Reset() {
+	*x = FindAppsResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindAppsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindAppsResponse) ProtoMessage() {}
+
+func (x *FindAppsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindAppsResponse.ProtoReflect.Descriptor instead.
+func (*FindAppsResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *FindAppsResponse) GetApps() []*AppSummary {
+	if x != nil {
+		return x.Apps
+	}
+	return nil
+}
+
+func (x *FindAppsResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+type AppSummary struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	App   *App                   `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	// What it, its jobs and its certificates are waiting for, a sentence each.
+	Waiting       []string `protobuf:"bytes,2,rep,name=waiting,proto3" json:"waiting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppSummary) Reset() {
+	*x = AppSummary{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppSummary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppSummary) ProtoMessage() {}
+
+func (x *AppSummary) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppSummary.ProtoReflect.Descriptor instead.
+func (*AppSummary) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *AppSummary) GetApp() *App {
+	if x != nil {
+		return x.App
+	}
+	return nil
+}
+
+func (x *AppSummary) GetWaiting() []string {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+type GetAppRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	App           string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAppRequest) Reset() {
+	*x = GetAppRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAppRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAppRequest) ProtoMessage() {}
+
+func (x *GetAppRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAppRequest.ProtoReflect.Descriptor instead.
+func (*GetAppRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GetAppRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+type GetAppResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Summary   *AppSummary            `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
+	LastCrash *Crash                 `protobuf:"bytes,2,opt,name=last_crash,json=lastCrash,proto3" json:"last_crash,omitempty"`
+	// Newest first.
+	Revisions []*RevisionSummary `protobuf:"bytes,3,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	// Where a rollback leads by default, or zero.
+	RollbackTo int32 `protobuf:"varint,4,opt,name=rollback_to,json=rollbackTo,proto3" json:"rollback_to,omitempty"`
+	// The one that began last.
+	LastOperation *Operation `protobuf:"bytes,5,opt,name=last_operation,json=lastOperation,proto3" json:"last_operation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAppResponse) Reset() {
+	*x = GetAppResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAppResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAppResponse) ProtoMessage() {}
+
+func (x *GetAppResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAppResponse.ProtoReflect.Descriptor instead.
+func (*GetAppResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetAppResponse) GetSummary() *AppSummary {
+	if x != nil {
+		return x.Summary
+	}
+	return nil
+}
+
+func (x *GetAppResponse) GetLastCrash() *Crash {
+	if x != nil {
+		return x.LastCrash
+	}
+	return nil
+}
+
+func (x *GetAppResponse) GetRevisions() []*RevisionSummary {
+	if x != nil {
+		return x.Revisions
+	}
+	return nil
+}
+
+func (x *GetAppResponse) GetRollbackTo() int32 {
+	if x != nil {
+		return x.RollbackTo
+	}
+	return 0
+}
+
+func (x *GetAppResponse) GetLastOperation() *Operation {
+	if x != nil {
+		return x.LastOperation
+	}
+	return nil
+}
+
+type RevisionSummary struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It has no spec.
+	Revision *Revision `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Its image or its command.
+	Runs          string `protobuf:"bytes,2,opt,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevisionSummary) Reset() {
+	*x = RevisionSummary{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevisionSummary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevisionSummary) ProtoMessage() {}
+
+func (x *RevisionSummary) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevisionSummary.ProtoReflect.Descriptor instead.
+func (*RevisionSummary) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *RevisionSummary) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
+func (x *RevisionSummary) GetRuns() string {
+	if x != nil {
+		return x.Runs
+	}
+	return ""
+}
+
+type FindInstancesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Page  *Page                  `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	// Exactly one of the two.
+	App  string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	Cell string `protobuf:"bytes,3,opt,name=cell,proto3" json:"cell,omitempty"`
+	// Ask the cells for the usage of those on the page, which takes up to 0.8 seconds.
+	Usage         bool `protobuf:"varint,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindInstancesRequest) Reset() {
+	*x = FindInstancesRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindInstancesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindInstancesRequest) ProtoMessage() {}
+
+func (x *FindInstancesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindInstancesRequest.ProtoReflect.Descriptor instead.
+func (*FindInstancesRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *FindInstancesRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *FindInstancesRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *FindInstancesRequest) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+func (x *FindInstancesRequest) GetUsage() bool {
+	if x != nil {
+		return x.Usage
+	}
+	return false
+}
+
+type FindInstancesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Instances     []*Instance            `protobuf:"bytes,1,rep,name=instances,proto3" json:"instances,omitempty"`
+	Total         int32                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindInstancesResponse) Reset() {
+	*x = FindInstancesResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindInstancesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindInstancesResponse) ProtoMessage() {}
+
+func (x *FindInstancesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindInstancesResponse.ProtoReflect.Descriptor instead.
+func (*FindInstancesResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *FindInstancesResponse) GetInstances() []*Instance {
+	if x != nil {
+		return x.Instances
+	}
+	return nil
+}
+
+func (x *FindInstancesResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+type FindCellsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Page  *Page                  `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	// Unspecified for any.
+	State CellState `protobuf:"varint,2,opt,name=state,proto3,enum=belay.api.v1.CellState" json:"state,omitempty"`
+	// If set, only this one, which must exist.
+	Cell          string `protobuf:"bytes,3,opt,name=cell,proto3" json:"cell,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindCellsRequest) Reset() {
+	*x = FindCellsRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindCellsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindCellsRequest) ProtoMessage() {}
+
+func (x *FindCellsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindCellsRequest.ProtoReflect.Descriptor instead.
+func (*FindCellsRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *FindCellsRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *FindCellsRequest) GetState() CellState {
+	if x != nil {
+		return x.State
+	}
+	return CellState_CELL_STATE_UNSPECIFIED
+}
+
+func (x *FindCellsRequest) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+type FindCellsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cells         []*CellSummary         `protobuf:"bytes,1,rep,name=cells,proto3" json:"cells,omitempty"`
+	Total         int32                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindCellsResponse) Reset() {
+	*x = FindCellsResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindCellsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindCellsResponse) ProtoMessage() {}
+
+func (x *FindCellsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindCellsResponse.ProtoReflect.Descriptor instead.
+func (*FindCellsResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *FindCellsResponse) GetCells() []*CellSummary {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
+func (x *FindCellsResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+type CellSummary struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cell          *Cell                  `protobuf:"bytes,1,opt,name=cell,proto3" json:"cell,omitempty"`
+	Apps          *Shares                `protobuf:"bytes,2,opt,name=apps,proto3" json:"apps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CellSummary) Reset() {
+	*x = CellSummary{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CellSummary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CellSummary) ProtoMessage() {}
+
+func (x *CellSummary) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CellSummary.ProtoReflect.Descriptor instead.
+func (*CellSummary) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *CellSummary) GetCell() *Cell {
+	if x != nil {
+		return x.Cell
+	}
+	return nil
+}
+
+func (x *CellSummary) GetApps() *Shares {
+	if x != nil {
+		return x.Apps
+	}
+	return nil
+}
+
+// Shares counts something by app, and names the apps that have the most.
+type Shares struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Largest       []*Share               `protobuf:"bytes,1,rep,name=largest,proto3" json:"largest,omitempty"`
+	OtherApps     int32                  `protobuf:"varint,2,opt,name=other_apps,json=otherApps,proto3" json:"other_apps,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shares) Reset() {
+	*x = Shares{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shares) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shares) ProtoMessage() {}
+
+func (x *Shares) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shares.ProtoReflect.Descriptor instead.
+func (*Shares) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Shares) GetLargest() []*Share {
+	if x != nil {
+		return x.Largest
+	}
+	return nil
+}
+
+func (x *Shares) GetOtherApps() int32 {
+	if x != nil {
+		return x.OtherApps
+	}
+	return 0
+}
+
+type Share struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	App           string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	Count         int32                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Share) Reset() {
+	*x = Share{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Share) ProtoMessage() {}
+
+func (x *Share) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Share.ProtoReflect.Descriptor instead.
+func (*Share) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Share) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Share) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+type FindOperationsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Page  *Page                  `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	// If set, only those that touch this app, or are about this cell.
+	App           string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	Cell          string `protobuf:"bytes,3,opt,name=cell,proto3" json:"cell,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindOperationsRequest) Reset() {
+	*x = FindOperationsRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindOperationsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindOperationsRequest) ProtoMessage() {}
+
+func (x *FindOperationsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindOperationsRequest.ProtoReflect.Descriptor instead.
+func (*FindOperationsRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *FindOperationsRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *FindOperationsRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *FindOperationsRequest) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+type FindOperationsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// They have no output.
+	Operations    []*Operation `protobuf:"bytes,1,rep,name=operations,proto3" json:"operations,omitempty"`
+	Total         int32        `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindOperationsResponse) Reset() {
+	*x = FindOperationsResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindOperationsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindOperationsResponse) ProtoMessage() {}
+
+func (x *FindOperationsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindOperationsResponse.ProtoReflect.Descriptor instead.
+func (*FindOperationsResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *FindOperationsResponse) GetOperations() []*Operation {
+	if x != nil {
+		return x.Operations
+	}
+	return nil
+}
+
+func (x *FindOperationsResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+type GetTimelineRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Operation uint64                 `protobuf:"varint,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	// Of the handovers, which are in the order in which they began.
+	Page          *Page `protobuf:"bytes,2,opt,name=page,proto3" json:"page,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTimelineRequest) Reset() {
+	*x = GetTimelineRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTimelineRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTimelineRequest) ProtoMessage() {}
+
+func (x *GetTimelineRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTimelineRequest.ProtoReflect.Descriptor instead.
+func (*GetTimelineRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetTimelineRequest) GetOperation() uint64 {
+	if x != nil {
+		return x.Operation
+	}
+	return 0
+}
+
+func (x *GetTimelineRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+// Every time in a timeline is in seconds since its operation began.
+type GetTimelineResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Operation *Operation             `protobuf:"bytes,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	// It reaches a little past the operation's end, if old instances were still stopping then.
+	Length    float64     `protobuf:"fixed64,2,opt,name=length,proto3" json:"length,omitempty"`
+	Handovers []*Handover `protobuf:"bytes,3,rep,name=handovers,proto3" json:"handovers,omitempty"`
+	Total     int32       `protobuf:"varint,4,opt,name=total,proto3" json:"total,omitempty"`
+	// How many new instances served, at even steps from zero to the length.
+	Serving []int32 `protobuf:"varint,5,rep,packed,name=serving,proto3" json:"serving,omitempty"`
+	// The newest hundred events that are no ordinary step, such as crashes and hooks, oldest first.
+	Notes   []*Event `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	Traffic *Traffic `protobuf:"bytes,7,opt,name=traffic,proto3" json:"traffic,omitempty"`
+	// Handovers are missing: the log no longer has their events, or there are over 20,000.
+	Partial bool `protobuf:"varint,8,opt,name=partial,proto3" json:"partial,omitempty"`
+	// There are more events to read, which the next call goes on with.
+	Behind        bool `protobuf:"varint,9,opt,name=behind,proto3" json:"behind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTimelineResponse) Reset() {
+	*x = GetTimelineResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTimelineResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTimelineResponse) ProtoMessage() {}
+
+func (x *GetTimelineResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTimelineResponse.ProtoReflect.Descriptor instead.
+func (*GetTimelineResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetTimelineResponse) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+func (x *GetTimelineResponse) GetLength() float64 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
+func (x *GetTimelineResponse) GetHandovers() []*Handover {
+	if x != nil {
+		return x.Handovers
+	}
+	return nil
+}
+
+func (x *GetTimelineResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *GetTimelineResponse) GetServing() []int32 {
+	if x != nil {
+		return x.Serving
+	}
+	return nil
+}
+
+func (x *GetTimelineResponse) GetNotes() []*Event {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+func (x *GetTimelineResponse) GetTraffic() *Traffic {
+	if x != nil {
+		return x.Traffic
+	}
+	return nil
+}
+
+func (x *GetTimelineResponse) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+func (x *GetTimelineResponse) GetBehind() bool {
+	if x != nil {
+		return x.Behind
+	}
+	return false
+}
+
+// Handover is what happened in one slot.
+type Handover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	App   string                 `protobuf:"bytes,1,opt,name=app,proto3" json:"app,omitempty"`
+	Index int32                  `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	// Oldest first. Of a slot that keeps crashing, only the first and the last few.
+	Lanes         []*Lane `protobuf:"bytes,3,rep,name=lanes,proto3" json:"lanes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Handover) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Handover) GetIndex() int32 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Handover) GetLanes() []*Lane {
+	if x != nil {
+		return x.Lanes
+	}
+	return nil
+}
+
+// Lane is one instance's part in an operation.
+type Lane struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Instance string                 `protobuf:"bytes,1,opt,name=instance,proto3" json:"instance,omitempty"`
+	Cell     string                 `protobuf:"bytes,2,opt,name=cell,proto3" json:"cell,omitempty"`
+	Revision int32                  `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
+	// It was there before the operation.
+	Old bool `protobuf:"varint,4,opt,name=old,proto3" json:"old,omitempty"`
+	// Each lasts until the next.
+	Steps []*Step `protobuf:"bytes,5,rep,name=steps,proto3" json:"steps,omitempty"`
+	// Why it crashed, if it did.
+	Crash         string `protobuf:"bytes,6,opt,name=crash,proto3" json:"crash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lane) Reset() {
+	*x = Lane{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lane) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lane) ProtoMessage() {}
+
+func (x *Lane) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lane.ProtoReflect.Descriptor instead.
+func (*Lane) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Lane) GetInstance() string {
+	if x != nil {
+		return x.Instance
+	}
+	return ""
+}
+
+func (x *Lane) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+func (x *Lane) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Lane) GetOld() bool {
+	if x != nil {
+		return x.Old
+	}
+	return false
+}
+
+func (x *Lane) GetSteps() []*Step {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Lane) GetCrash() string {
+	if x != nil {
+		return x.Crash
+	}
+	return ""
+}
+
+type Step struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Phase         Phase                  `protobuf:"varint,1,opt,name=phase,proto3,enum=belay.api.v1.Phase" json:"phase,omitempty"`
+	At            float64                `protobuf:"fixed64,2,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Step) Reset() {
+	*x = Step{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Step) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Step) ProtoMessage() {}
+
+func (x *Step) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Step.ProtoReflect.Descriptor instead.
+func (*Step) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Step) GetPhase() Phase {
+	if x != nil {
+		return x.Phase
+	}
+	return Phase_PHASE_UNSPECIFIED
+}
+
+func (x *Step) GetAt() float64 {
+	if x != nil {
+		return x.At
+	}
+	return 0
+}
+
+// Traffic is the routers' counts for an operation's apps. Only the leader has it, and only in memory.
+type Traffic struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many requests ended in each span of this many seconds. What a router counted between two
+	// confirmations is spread evenly between them.
+	Span   float64   `protobuf:"fixed64,1,opt,name=span,proto3" json:"span,omitempty"`
+	Served []float32 `protobuf:"fixed32,2,rep,packed,name=served,proto3" json:"served,omitempty"`
+	Failed []float32 `protobuf:"fixed32,3,rep,packed,name=failed,proto3" json:"failed,omitempty"`
+	// The counts are whole between these times.
+	From    float64 `protobuf:"fixed64,4,opt,name=from,proto3" json:"from,omitempty"`
+	Through float64 `protobuf:"fixed64,5,opt,name=through,proto3" json:"through,omitempty"`
+	// The operation began under an earlier leader, whose counts are lost.
+	Lost bool `protobuf:"varint,6,opt,name=lost,proto3" json:"lost,omitempty"`
+	// Routers take no part in the operation.
+	Unrouted      bool `protobuf:"varint,7,opt,name=unrouted,proto3" json:"unrouted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Traffic) Reset() {
+	*x = Traffic{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Traffic) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Traffic) ProtoMessage() {}
+
+func (x *Traffic) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Traffic.ProtoReflect.Descriptor instead.
+func (*Traffic) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Traffic) GetSpan() float64 {
+	if x != nil {
+		return x.Span
+	}
+	return 0
+}
+
+func (x *Traffic) GetServed() []float32 {
+	if x != nil {
+		return x.Served
+	}
+	return nil
+}
+
+func (x *Traffic) GetFailed() []float32 {
+	if x != nil {
+		return x.Failed
+	}
+	return nil
+}
+
+func (x *Traffic) GetFrom() float64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Traffic) GetThrough() float64 {
+	if x != nil {
+		return x.Through
+	}
+	return 0
+}
+
+func (x *Traffic) GetLost() bool {
+	if x != nil {
+		return x.Lost
+	}
+	return false
+}
+
+func (x *Traffic) GetUnrouted() bool {
+	if x != nil {
+		return x.Unrouted
+	}
+	return false
+}
+
+type FindWaitsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Page          *Page                  `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindWaitsRequest) Reset() {
+	*x = FindWaitsRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindWaitsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindWaitsRequest) ProtoMessage() {}
+
+func (x *FindWaitsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindWaitsRequest.ProtoReflect.Descriptor instead.
+func (*FindWaitsRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *FindWaitsRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+type FindWaitsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Waits         []*Wait                `protobuf:"bytes,1,rep,name=waits,proto3" json:"waits,omitempty"`
+	Total         int32                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindWaitsResponse) Reset() {
+	*x = FindWaitsResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindWaitsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindWaitsResponse) ProtoMessage() {}
+
+func (x *FindWaitsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindWaitsResponse.ProtoReflect.Descriptor instead.
+func (*FindWaitsResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *FindWaitsResponse) GetWaits() []*Wait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+func (x *FindWaitsResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+// Wait is about a task, or else an app, or else an operation of a cell or of the whole cluster.
+type Wait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	App   string                 `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	// For an app, its newest operation that runs, if any.
+	Operation     *Operation `protobuf:"bytes,3,opt,name=operation,proto3" json:"operation,omitempty"`
+	Waiting       []string   `protobuf:"bytes,4,rep,name=waiting,proto3" json:"waiting,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Wait) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Wait) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *Wait) GetOperation() *Operation {
+	if x != nil {
+		return x.Operation
+	}
+	return nil
+}
+
+func (x *Wait) GetWaiting() []string {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+type FindEndpointsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Page  *Page                  `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	// Empty for every app.
+	App           string `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindEndpointsRequest) Reset() {
+	*x = FindEndpointsRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindEndpointsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindEndpointsRequest) ProtoMessage() {}
+
+func (x *FindEndpointsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindEndpointsRequest.ProtoReflect.Descriptor instead.
+func (*FindEndpointsRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *FindEndpointsRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *FindEndpointsRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+type FindEndpointsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Endpoints     []*EndpointSummary     `protobuf:"bytes,1,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	Total         int32                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindEndpointsResponse) Reset() {
+	*x = FindEndpointsResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindEndpointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindEndpointsResponse) ProtoMessage() {}
+
+func (x *FindEndpointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindEndpointsResponse.ProtoReflect.Descriptor instead.
+func (*FindEndpointsResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *FindEndpointsResponse) GetEndpoints() []*EndpointSummary {
+	if x != nil {
+		return x.Endpoints
+	}
+	return nil
+}
+
+func (x *FindEndpointsResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+type EndpointSummary struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its used_by has only the first few.
+	Endpoint      *Endpoint `protobuf:"bytes,1,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	Users         int32     `protobuf:"varint,2,opt,name=users,proto3" json:"users,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndpointSummary) Reset() {
+	*x = EndpointSummary{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndpointSummary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndpointSummary) ProtoMessage() {}
+
+func (x *EndpointSummary) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndpointSummary.ProtoReflect.Descriptor instead.
+func (*EndpointSummary) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *EndpointSummary) GetEndpoint() *Endpoint {
+	if x != nil {
+		return x.Endpoint
+	}
+	return nil
+}
+
+func (x *EndpointSummary) GetUsers() int32 {
+	if x != nil {
+		return x.Users
+	}
+	return 0
+}
+
+type FindEventsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Page  *Page                  `protobuf:"bytes,1,opt,name=page,proto3" json:"page,omitempty"`
+	App   string                 `protobuf:"bytes,2,opt,name=app,proto3" json:"app,omitempty"`
+	Cell  string                 `protobuf:"bytes,3,opt,name=cell,proto3" json:"cell,omitempty"`
+	// If set, only the events before this one.
+	Before        uint64 `protobuf:"varint,4,opt,name=before,proto3" json:"before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindEventsRequest) Reset() {
+	*x = FindEventsRequest{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindEventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindEventsRequest) ProtoMessage() {}
+
+func (x *FindEventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindEventsRequest.ProtoReflect.Descriptor instead.
+func (*FindEventsRequest) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *FindEventsRequest) GetPage() *Page {
+	if x != nil {
+		return x.Page
+	}
+	return nil
+}
+
+func (x *FindEventsRequest) GetApp() string {
+	if x != nil {
+		return x.App
+	}
+	return ""
+}
+
+func (x *FindEventsRequest) GetCell() string {
+	if x != nil {
+		return x.Cell
+	}
+	return ""
+}
+
+func (x *FindEventsRequest) GetBefore() uint64 {
+	if x != nil {
+		return x.Before
+	}
+	return 0
+}
+
+type FindEventsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Events        []*Event               `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	Total         int32                  `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindEventsResponse) Reset() {
+	*x = FindEventsResponse{}
+	mi := &file_belay_api_v1_overview_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindEventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindEventsResponse) ProtoMessage() {}
+
+func (x *FindEventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_belay_api_v1_overview_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindEventsResponse.ProtoReflect.Descriptor instead.
+func (*FindEventsResponse) Descriptor() ([]byte, []int) {
+	return file_belay_api_v1_overview_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *FindEventsResponse) GetEvents() []*Event {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *FindEventsResponse) GetTotal() int32 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
 }
 
 var File_belay_api_v1_overview_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_overview_proto_rawDesc = "" +
 	"\n" +
-	"\x1bbelay/api/v1/overview.proto\x12\fbelay.api.v1\"\x12\n" +
-	"\x10GetViewerRequest\"\x13\n" +
-	"\x11GetViewerResponse2_\n" +
+	"\x1bbelay/api/v1/overview.proto\x12\fbelay.api.v1\x1a\x1abelay/api/v1/cluster.proto\x1a\x18belay/api/v1/views.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"L\n" +
+	"\x04Page\x12\x16\n" +
+	"\x06offset\x18\x01 \x01(\x05R\x06offset\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x05R\x05limit\x12\x16\n" +
+	"\x06filter\x18\x03 \x01(\tR\x06filter\"\x12\n" +
+	"\x10GetViewerRequest\">\n" +
+	"\x11GetViewerResponse\x12)\n" +
+	"\x05token\x18\x01 \x01(\v2\x13.belay.api.v1.TokenR\x05token\"\x13\n" +
+	"\x11GetSummaryRequest\"\xf4\x03\n" +
+	"\x12GetSummaryResponse\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12>\n" +
+	"\x04apps\x18\x02 \x03(\v2*.belay.api.v1.GetSummaryResponse.AppsEntryR\x04apps\x12A\n" +
+	"\x05cells\x18\x03 \x03(\v2+.belay.api.v1.GetSummaryResponse.CellsEntryR\x05cells\x12\x1c\n" +
+	"\tinstances\x18\x04 \x01(\x05R\tinstances\x12\x14\n" +
+	"\x05ready\x18\x05 \x01(\x05R\x05ready\x12\x16\n" +
+	"\x06memory\x18\x06 \x01(\x03R\x06memory\x12'\n" +
+	"\x0fmemory_reserved\x18\a \x01(\x03R\x0ememoryReserved\x12-\n" +
+	"\x12running_operations\x18\b \x01(\x05R\x11runningOperations\x12\x14\n" +
+	"\x05waits\x18\t \x01(\x05R\x05waits\x1a7\n" +
+	"\tAppsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\x1a8\n" +
+	"\n" +
+	"CellsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"g\n" +
+	"\x0fFindAppsRequest\x12&\n" +
+	"\x04page\x18\x01 \x01(\v2\x12.belay.api.v1.PageR\x04page\x12,\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x16.belay.api.v1.AppStateR\x05state\"V\n" +
+	"\x10FindAppsResponse\x12,\n" +
+	"\x04apps\x18\x01 \x03(\v2\x18.belay.api.v1.AppSummaryR\x04apps\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total\"K\n" +
+	"\n" +
+	"AppSummary\x12#\n" +
+	"\x03app\x18\x01 \x01(\v2\x11.belay.api.v1.AppR\x03app\x12\x18\n" +
+	"\awaiting\x18\x02 \x03(\tR\awaiting\"!\n" +
+	"\rGetAppRequest\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\"\x96\x02\n" +
+	"\x0eGetAppResponse\x122\n" +
+	"\asummary\x18\x01 \x01(\v2\x18.belay.api.v1.AppSummaryR\asummary\x122\n" +
+	"\n" +
+	"last_crash\x18\x02 \x01(\v2\x13.belay.api.v1.CrashR\tlastCrash\x12;\n" +
+	"\trevisions\x18\x03 \x03(\v2\x1d.belay.api.v1.RevisionSummaryR\trevisions\x12\x1f\n" +
+	"\vrollback_to\x18\x04 \x01(\x05R\n" +
+	"rollbackTo\x12>\n" +
+	"\x0elast_operation\x18\x05 \x01(\v2\x17.belay.api.v1.OperationR\rlastOperation\"Y\n" +
+	"\x0fRevisionSummary\x122\n" +
+	"\brevision\x18\x01 \x01(\v2\x16.belay.api.v1.RevisionR\brevision\x12\x12\n" +
+	"\x04runs\x18\x02 \x01(\tR\x04runs\"z\n" +
+	"\x14FindInstancesRequest\x12&\n" +
+	"\x04page\x18\x01 \x01(\v2\x12.belay.api.v1.PageR\x04page\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x12\n" +
+	"\x04cell\x18\x03 \x01(\tR\x04cell\x12\x14\n" +
+	"\x05usage\x18\x04 \x01(\bR\x05usage\"c\n" +
+	"\x15FindInstancesResponse\x124\n" +
+	"\tinstances\x18\x01 \x03(\v2\x16.belay.api.v1.InstanceR\tinstances\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total\"}\n" +
+	"\x10FindCellsRequest\x12&\n" +
+	"\x04page\x18\x01 \x01(\v2\x12.belay.api.v1.PageR\x04page\x12-\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x17.belay.api.v1.CellStateR\x05state\x12\x12\n" +
+	"\x04cell\x18\x03 \x01(\tR\x04cell\"Z\n" +
+	"\x11FindCellsResponse\x12/\n" +
+	"\x05cells\x18\x01 \x03(\v2\x19.belay.api.v1.CellSummaryR\x05cells\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total\"_\n" +
+	"\vCellSummary\x12&\n" +
+	"\x04cell\x18\x01 \x01(\v2\x12.belay.api.v1.CellR\x04cell\x12(\n" +
+	"\x04apps\x18\x02 \x01(\v2\x14.belay.api.v1.SharesR\x04apps\"V\n" +
+	"\x06Shares\x12-\n" +
+	"\alargest\x18\x01 \x03(\v2\x13.belay.api.v1.ShareR\alargest\x12\x1d\n" +
+	"\n" +
+	"other_apps\x18\x02 \x01(\x05R\totherApps\"/\n" +
+	"\x05Share\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x05R\x05count\"e\n" +
+	"\x15FindOperationsRequest\x12&\n" +
+	"\x04page\x18\x01 \x01(\v2\x12.belay.api.v1.PageR\x04page\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x12\n" +
+	"\x04cell\x18\x03 \x01(\tR\x04cell\"g\n" +
+	"\x16FindOperationsResponse\x127\n" +
+	"\n" +
+	"operations\x18\x01 \x03(\v2\x17.belay.api.v1.OperationR\n" +
+	"operations\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total\"Z\n" +
+	"\x12GetTimelineRequest\x12\x1c\n" +
+	"\toperation\x18\x01 \x01(\x04R\toperation\x12&\n" +
+	"\x04page\x18\x02 \x01(\v2\x12.belay.api.v1.PageR\x04page\"\xd8\x02\n" +
+	"\x13GetTimelineResponse\x125\n" +
+	"\toperation\x18\x01 \x01(\v2\x17.belay.api.v1.OperationR\toperation\x12\x16\n" +
+	"\x06length\x18\x02 \x01(\x01R\x06length\x124\n" +
+	"\thandovers\x18\x03 \x03(\v2\x16.belay.api.v1.HandoverR\thandovers\x12\x14\n" +
+	"\x05total\x18\x04 \x01(\x05R\x05total\x12\x18\n" +
+	"\aserving\x18\x05 \x03(\x05R\aserving\x12)\n" +
+	"\x05notes\x18\x06 \x03(\v2\x13.belay.api.v1.EventR\x05notes\x12/\n" +
+	"\atraffic\x18\a \x01(\v2\x15.belay.api.v1.TrafficR\atraffic\x12\x18\n" +
+	"\apartial\x18\b \x01(\bR\apartial\x12\x16\n" +
+	"\x06behind\x18\t \x01(\bR\x06behind\"\\\n" +
+	"\bHandover\x12\x10\n" +
+	"\x03app\x18\x01 \x01(\tR\x03app\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\x05R\x05index\x12(\n" +
+	"\x05lanes\x18\x03 \x03(\v2\x12.belay.api.v1.LaneR\x05lanes\"\xa4\x01\n" +
+	"\x04Lane\x12\x1a\n" +
+	"\binstance\x18\x01 \x01(\tR\binstance\x12\x12\n" +
+	"\x04cell\x18\x02 \x01(\tR\x04cell\x12\x1a\n" +
+	"\brevision\x18\x03 \x01(\x05R\brevision\x12\x10\n" +
+	"\x03old\x18\x04 \x01(\bR\x03old\x12(\n" +
+	"\x05steps\x18\x05 \x03(\v2\x12.belay.api.v1.StepR\x05steps\x12\x14\n" +
+	"\x05crash\x18\x06 \x01(\tR\x05crash\"A\n" +
+	"\x04Step\x12)\n" +
+	"\x05phase\x18\x01 \x01(\x0e2\x13.belay.api.v1.PhaseR\x05phase\x12\x0e\n" +
+	"\x02at\x18\x02 \x01(\x01R\x02at\"\xab\x01\n" +
+	"\aTraffic\x12\x12\n" +
+	"\x04span\x18\x01 \x01(\x01R\x04span\x12\x16\n" +
+	"\x06served\x18\x02 \x03(\x02R\x06served\x12\x16\n" +
+	"\x06failed\x18\x03 \x03(\x02R\x06failed\x12\x12\n" +
+	"\x04from\x18\x04 \x01(\x01R\x04from\x12\x18\n" +
+	"\athrough\x18\x05 \x01(\x01R\athrough\x12\x12\n" +
+	"\x04lost\x18\x06 \x01(\bR\x04lost\x12\x1a\n" +
+	"\bunrouted\x18\a \x01(\bR\bunrouted\":\n" +
+	"\x10FindWaitsRequest\x12&\n" +
+	"\x04page\x18\x01 \x01(\v2\x12.belay.api.v1.PageR\x04page\"S\n" +
+	"\x11FindWaitsResponse\x12(\n" +
+	"\x05waits\x18\x01 \x03(\v2\x12.belay.api.v1.WaitR\x05waits\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total\"}\n" +
+	"\x04Wait\x12\x12\n" +
+	"\x04task\x18\x01 \x01(\tR\x04task\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x125\n" +
+	"\toperation\x18\x03 \x01(\v2\x17.belay.api.v1.OperationR\toperation\x12\x18\n" +
+	"\awaiting\x18\x04 \x03(\tR\awaiting\"P\n" +
+	"\x14FindEndpointsRequest\x12&\n" +
+	"\x04page\x18\x01 \x01(\v2\x12.belay.api.v1.PageR\x04page\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\"j\n" +
+	"\x15FindEndpointsResponse\x12;\n" +
+	"\tendpoints\x18\x01 \x03(\v2\x1d.belay.api.v1.EndpointSummaryR\tendpoints\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total\"[\n" +
+	"\x0fEndpointSummary\x122\n" +
+	"\bendpoint\x18\x01 \x01(\v2\x16.belay.api.v1.EndpointR\bendpoint\x12\x14\n" +
+	"\x05users\x18\x02 \x01(\x05R\x05users\"y\n" +
+	"\x11FindEventsRequest\x12&\n" +
+	"\x04page\x18\x01 \x01(\v2\x12.belay.api.v1.PageR\x04page\x12\x10\n" +
+	"\x03app\x18\x02 \x01(\tR\x03app\x12\x12\n" +
+	"\x04cell\x18\x03 \x01(\tR\x04cell\x12\x16\n" +
+	"\x06before\x18\x04 \x01(\x04R\x06before\"W\n" +
+	"\x12FindEventsResponse\x12+\n" +
+	"\x06events\x18\x01 \x03(\v2\x13.belay.api.v1.EventR\x06events\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x05R\x05total*\xb7\x01\n" +
+	"\x05Phase\x12\x15\n" +
+	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rPHASE_PENDING\x10\x01\x12\x12\n" +
+	"\x0ePHASE_STARTING\x10\x02\x12\x11\n" +
+	"\rPHASE_SERVING\x10\x03\x12\x11\n" +
+	"\rPHASE_UNREADY\x10\x04\x12\x12\n" +
+	"\x0ePHASE_DRAINING\x10\x05\x12\x13\n" +
+	"\x0fPHASE_SIGNALLED\x10\x06\x12\x11\n" +
+	"\rPHASE_CRASHED\x10\a\x12\x0e\n" +
+	"\n" +
+	"PHASE_GONE\x10\b2\x92\a\n" +
 	"\x0fOverviewService\x12L\n" +
-	"\tGetViewer\x12\x1e.belay.api.v1.GetViewerRequest\x1a\x1f.belay.api.v1.GetViewerResponseB+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
+	"\tGetViewer\x12\x1e.belay.api.v1.GetViewerRequest\x1a\x1f.belay.api.v1.GetViewerResponse\x12O\n" +
+	"\n" +
+	"GetSummary\x12\x1f.belay.api.v1.GetSummaryRequest\x1a .belay.api.v1.GetSummaryResponse\x12I\n" +
+	"\bFindApps\x12\x1d.belay.api.v1.FindAppsRequest\x1a\x1e.belay.api.v1.FindAppsResponse\x12C\n" +
+	"\x06GetApp\x12\x1b.belay.api.v1.GetAppRequest\x1a\x1c.belay.api.v1.GetAppResponse\x12X\n" +
+	"\rFindInstances\x12\".belay.api.v1.FindInstancesRequest\x1a#.belay.api.v1.FindInstancesResponse\x12L\n" +
+	"\tFindCells\x12\x1e.belay.api.v1.FindCellsRequest\x1a\x1f.belay.api.v1.FindCellsResponse\x12[\n" +
+	"\x0eFindOperations\x12#.belay.api.v1.FindOperationsRequest\x1a$.belay.api.v1.FindOperationsResponse\x12R\n" +
+	"\vGetTimeline\x12 .belay.api.v1.GetTimelineRequest\x1a!.belay.api.v1.GetTimelineResponse\x12L\n" +
+	"\tFindWaits\x12\x1e.belay.api.v1.FindWaitsRequest\x1a\x1f.belay.api.v1.FindWaitsResponse\x12X\n" +
+	"\rFindEndpoints\x12\".belay.api.v1.FindEndpointsRequest\x1a#.belay.api.v1.FindEndpointsResponse\x12O\n" +
+	"\n" +
+	"FindEvents\x12\x1f.belay.api.v1.FindEventsRequest\x1a .belay.api.v1.FindEventsResponseB+Z)github.com/belay-run/belay/internal/apiv1b\x06proto3"
 
 var (
 	file_belay_api_v1_overview_proto_rawDescOnce sync.Once
@@ -115,19 +2321,126 @@ func file_belay_api_v1_overview_proto_rawDescGZIP() []byte {
 	return file_belay_api_v1_overview_proto_rawDescData
 }
 
-var file_belay_api_v1_overview_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_belay_api_v1_overview_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_belay_api_v1_overview_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_belay_api_v1_overview_proto_goTypes = []any{
-	(*GetViewerRequest)(nil),  // 0: belay.api.v1.GetViewerRequest
-	(*GetViewerResponse)(nil), // 1: belay.api.v1.GetViewerResponse
+	(Phase)(0),                     // 0: belay.api.v1.Phase
+	(*Page)(nil),                   // 1: belay.api.v1.Page
+	(*GetViewerRequest)(nil),       // 2: belay.api.v1.GetViewerRequest
+	(*GetViewerResponse)(nil),      // 3: belay.api.v1.GetViewerResponse
+	(*GetSummaryRequest)(nil),      // 4: belay.api.v1.GetSummaryRequest
+	(*GetSummaryResponse)(nil),     // 5: belay.api.v1.GetSummaryResponse
+	(*FindAppsRequest)(nil),        // 6: belay.api.v1.FindAppsRequest
+	(*FindAppsResponse)(nil),       // 7: belay.api.v1.FindAppsResponse
+	(*AppSummary)(nil),             // 8: belay.api.v1.AppSummary
+	(*GetAppRequest)(nil),          // 9: belay.api.v1.GetAppRequest
+	(*GetAppResponse)(nil),         // 10: belay.api.v1.GetAppResponse
+	(*RevisionSummary)(nil),        // 11: belay.api.v1.RevisionSummary
+	(*FindInstancesRequest)(nil),   // 12: belay.api.v1.FindInstancesRequest
+	(*FindInstancesResponse)(nil),  // 13: belay.api.v1.FindInstancesResponse
+	(*FindCellsRequest)(nil),       // 14: belay.api.v1.FindCellsRequest
+	(*FindCellsResponse)(nil),      // 15: belay.api.v1.FindCellsResponse
+	(*CellSummary)(nil),            // 16: belay.api.v1.CellSummary
+	(*Shares)(nil),                 // 17: belay.api.v1.Shares
+	(*Share)(nil),                  // 18: belay.api.v1.Share
+	(*FindOperationsRequest)(nil),  // 19: belay.api.v1.FindOperationsRequest
+	(*FindOperationsResponse)(nil), // 20: belay.api.v1.FindOperationsResponse
+	(*GetTimelineRequest)(nil),     // 21: belay.api.v1.GetTimelineRequest
+	(*GetTimelineResponse)(nil),    // 22: belay.api.v1.GetTimelineResponse
+	(*Handover)(nil),               // 23: belay.api.v1.Handover
+	(*Lane)(nil),                   // 24: belay.api.v1.Lane
+	(*Step)(nil),                   // 25: belay.api.v1.Step
+	(*Traffic)(nil),                // 26: belay.api.v1.Traffic
+	(*FindWaitsRequest)(nil),       // 27: belay.api.v1.FindWaitsRequest
+	(*FindWaitsResponse)(nil),      // 28: belay.api.v1.FindWaitsResponse
+	(*Wait)(nil),                   // 29: belay.api.v1.Wait
+	(*FindEndpointsRequest)(nil),   // 30: belay.api.v1.FindEndpointsRequest
+	(*FindEndpointsResponse)(nil),  // 31: belay.api.v1.FindEndpointsResponse
+	(*EndpointSummary)(nil),        // 32: belay.api.v1.EndpointSummary
+	(*FindEventsRequest)(nil),      // 33: belay.api.v1.FindEventsRequest
+	(*FindEventsResponse)(nil),     // 34: belay.api.v1.FindEventsResponse
+	nil,                            // 35: belay.api.v1.GetSummaryResponse.AppsEntry
+	nil,                            // 36: belay.api.v1.GetSummaryResponse.CellsEntry
+	(*Token)(nil),                  // 37: belay.api.v1.Token
+	(*timestamppb.Timestamp)(nil),  // 38: google.protobuf.Timestamp
+	(AppState)(0),                  // 39: belay.api.v1.AppState
+	(*App)(nil),                    // 40: belay.api.v1.App
+	(*Crash)(nil),                  // 41: belay.api.v1.Crash
+	(*Operation)(nil),              // 42: belay.api.v1.Operation
+	(*Revision)(nil),               // 43: belay.api.v1.Revision
+	(*Instance)(nil),               // 44: belay.api.v1.Instance
+	(CellState)(0),                 // 45: belay.api.v1.CellState
+	(*Cell)(nil),                   // 46: belay.api.v1.Cell
+	(*Event)(nil),                  // 47: belay.api.v1.Event
+	(*Endpoint)(nil),               // 48: belay.api.v1.Endpoint
 }
 var file_belay_api_v1_overview_proto_depIdxs = []int32{
-	0, // 0: belay.api.v1.OverviewService.GetViewer:input_type -> belay.api.v1.GetViewerRequest
-	1, // 1: belay.api.v1.OverviewService.GetViewer:output_type -> belay.api.v1.GetViewerResponse
-	1, // [1:2] is the sub-list for method output_type
-	0, // [0:1] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	37, // 0: belay.api.v1.GetViewerResponse.token:type_name -> belay.api.v1.Token
+	38, // 1: belay.api.v1.GetSummaryResponse.time:type_name -> google.protobuf.Timestamp
+	35, // 2: belay.api.v1.GetSummaryResponse.apps:type_name -> belay.api.v1.GetSummaryResponse.AppsEntry
+	36, // 3: belay.api.v1.GetSummaryResponse.cells:type_name -> belay.api.v1.GetSummaryResponse.CellsEntry
+	1,  // 4: belay.api.v1.FindAppsRequest.page:type_name -> belay.api.v1.Page
+	39, // 5: belay.api.v1.FindAppsRequest.state:type_name -> belay.api.v1.AppState
+	8,  // 6: belay.api.v1.FindAppsResponse.apps:type_name -> belay.api.v1.AppSummary
+	40, // 7: belay.api.v1.AppSummary.app:type_name -> belay.api.v1.App
+	8,  // 8: belay.api.v1.GetAppResponse.summary:type_name -> belay.api.v1.AppSummary
+	41, // 9: belay.api.v1.GetAppResponse.last_crash:type_name -> belay.api.v1.Crash
+	11, // 10: belay.api.v1.GetAppResponse.revisions:type_name -> belay.api.v1.RevisionSummary
+	42, // 11: belay.api.v1.GetAppResponse.last_operation:type_name -> belay.api.v1.Operation
+	43, // 12: belay.api.v1.RevisionSummary.revision:type_name -> belay.api.v1.Revision
+	1,  // 13: belay.api.v1.FindInstancesRequest.page:type_name -> belay.api.v1.Page
+	44, // 14: belay.api.v1.FindInstancesResponse.instances:type_name -> belay.api.v1.Instance
+	1,  // 15: belay.api.v1.FindCellsRequest.page:type_name -> belay.api.v1.Page
+	45, // 16: belay.api.v1.FindCellsRequest.state:type_name -> belay.api.v1.CellState
+	16, // 17: belay.api.v1.FindCellsResponse.cells:type_name -> belay.api.v1.CellSummary
+	46, // 18: belay.api.v1.CellSummary.cell:type_name -> belay.api.v1.Cell
+	17, // 19: belay.api.v1.CellSummary.apps:type_name -> belay.api.v1.Shares
+	18, // 20: belay.api.v1.Shares.largest:type_name -> belay.api.v1.Share
+	1,  // 21: belay.api.v1.FindOperationsRequest.page:type_name -> belay.api.v1.Page
+	42, // 22: belay.api.v1.FindOperationsResponse.operations:type_name -> belay.api.v1.Operation
+	1,  // 23: belay.api.v1.GetTimelineRequest.page:type_name -> belay.api.v1.Page
+	42, // 24: belay.api.v1.GetTimelineResponse.operation:type_name -> belay.api.v1.Operation
+	23, // 25: belay.api.v1.GetTimelineResponse.handovers:type_name -> belay.api.v1.Handover
+	47, // 26: belay.api.v1.GetTimelineResponse.notes:type_name -> belay.api.v1.Event
+	26, // 27: belay.api.v1.GetTimelineResponse.traffic:type_name -> belay.api.v1.Traffic
+	24, // 28: belay.api.v1.Handover.lanes:type_name -> belay.api.v1.Lane
+	25, // 29: belay.api.v1.Lane.steps:type_name -> belay.api.v1.Step
+	0,  // 30: belay.api.v1.Step.phase:type_name -> belay.api.v1.Phase
+	1,  // 31: belay.api.v1.FindWaitsRequest.page:type_name -> belay.api.v1.Page
+	29, // 32: belay.api.v1.FindWaitsResponse.waits:type_name -> belay.api.v1.Wait
+	42, // 33: belay.api.v1.Wait.operation:type_name -> belay.api.v1.Operation
+	1,  // 34: belay.api.v1.FindEndpointsRequest.page:type_name -> belay.api.v1.Page
+	32, // 35: belay.api.v1.FindEndpointsResponse.endpoints:type_name -> belay.api.v1.EndpointSummary
+	48, // 36: belay.api.v1.EndpointSummary.endpoint:type_name -> belay.api.v1.Endpoint
+	1,  // 37: belay.api.v1.FindEventsRequest.page:type_name -> belay.api.v1.Page
+	47, // 38: belay.api.v1.FindEventsResponse.events:type_name -> belay.api.v1.Event
+	2,  // 39: belay.api.v1.OverviewService.GetViewer:input_type -> belay.api.v1.GetViewerRequest
+	4,  // 40: belay.api.v1.OverviewService.GetSummary:input_type -> belay.api.v1.GetSummaryRequest
+	6,  // 41: belay.api.v1.OverviewService.FindApps:input_type -> belay.api.v1.FindAppsRequest
+	9,  // 42: belay.api.v1.OverviewService.GetApp:input_type -> belay.api.v1.GetAppRequest
+	12, // 43: belay.api.v1.OverviewService.FindInstances:input_type -> belay.api.v1.FindInstancesRequest
+	14, // 44: belay.api.v1.OverviewService.FindCells:input_type -> belay.api.v1.FindCellsRequest
+	19, // 45: belay.api.v1.OverviewService.FindOperations:input_type -> belay.api.v1.FindOperationsRequest
+	21, // 46: belay.api.v1.OverviewService.GetTimeline:input_type -> belay.api.v1.GetTimelineRequest
+	27, // 47: belay.api.v1.OverviewService.FindWaits:input_type -> belay.api.v1.FindWaitsRequest
+	30, // 48: belay.api.v1.OverviewService.FindEndpoints:input_type -> belay.api.v1.FindEndpointsRequest
+	33, // 49: belay.api.v1.OverviewService.FindEvents:input_type -> belay.api.v1.FindEventsRequest
+	3,  // 50: belay.api.v1.OverviewService.GetViewer:output_type -> belay.api.v1.GetViewerResponse
+	5,  // 51: belay.api.v1.OverviewService.GetSummary:output_type -> belay.api.v1.GetSummaryResponse
+	7,  // 52: belay.api.v1.OverviewService.FindApps:output_type -> belay.api.v1.FindAppsResponse
+	10, // 53: belay.api.v1.OverviewService.GetApp:output_type -> belay.api.v1.GetAppResponse
+	13, // 54: belay.api.v1.OverviewService.FindInstances:output_type -> belay.api.v1.FindInstancesResponse
+	15, // 55: belay.api.v1.OverviewService.FindCells:output_type -> belay.api.v1.FindCellsResponse
+	20, // 56: belay.api.v1.OverviewService.FindOperations:output_type -> belay.api.v1.FindOperationsResponse
+	22, // 57: belay.api.v1.OverviewService.GetTimeline:output_type -> belay.api.v1.GetTimelineResponse
+	28, // 58: belay.api.v1.OverviewService.FindWaits:output_type -> belay.api.v1.FindWaitsResponse
+	31, // 59: belay.api.v1.OverviewService.FindEndpoints:output_type -> belay.api.v1.FindEndpointsResponse
+	34, // 60: belay.api.v1.OverviewService.FindEvents:output_type -> belay.api.v1.FindEventsResponse
+	50, // [50:61] is the sub-list for method output_type
+	39, // [39:50] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_belay_api_v1_overview_proto_init() }
@@ -135,18 +2448,21 @@ func file_belay_api_v1_overview_proto_init() {
 	if File_belay_api_v1_overview_proto != nil {
 		return
 	}
+	file_belay_api_v1_cluster_proto_init()
+	file_belay_api_v1_views_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_api_v1_overview_proto_rawDesc), len(file_belay_api_v1_overview_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   2,
+			NumEnums:      1,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_belay_api_v1_overview_proto_goTypes,
 		DependencyIndexes: file_belay_api_v1_overview_proto_depIdxs,
+		EnumInfos:         file_belay_api_v1_overview_proto_enumTypes,
 		MessageInfos:      file_belay_api_v1_overview_proto_msgTypes,
 	}.Build()
 	File_belay_api_v1_overview_proto = out.File
