@@ -1,5 +1,142 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
 
-func dashboardCommand() *cobra.Command { return &cobra.Command{Use: "dashboard", Hidden: true} }
+	"connectrpc.com/connect"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/web"
+)
+
+func dashboardCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "dashboard",
+		Short: "Watch and steer the cluster in a browser",
+		Long: `Serve the dashboard until Ctrl-C, and open it in a browser.
+
+It prints a link that logs in once, and acts with this command's own token. Others log
+in with an admin, deploy or read token, and can do what that can. An address other than
+loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy in front.`,
+		Example: `  belay dashboard
+  belay dashboard --no-open --listen 10.0.0.5:7480 --tls-cert dash.pem --tls-key dash.key`,
+		Args: takes(),
+	}
+	var site dashboardSite
+	flags := command.Flags()
+	flags.StringVar(&site.listen, "listen", "", "listen on `ADDR` (default "+usualDashboard+", or a free port if that is taken)")
+	flags.StringVar(&site.url, "url", "", "the `URL` at which browsers reach it, if that has a host name")
+	flags.StringVar(&site.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in `FILE`")
+	flags.StringVar(&site.keyFile, "tls-key", "", "the `FILE` that has that certificate's key")
+	noOpen := flags.Bool("no-open", false, "only print the link")
+	return define(command, func(ctx context.Context, s *session, _ []string) error {
+		if err := site.check(); err != nil {
+			return err
+		}
+		ctx, release := untilSignal(ctx, os.Interrupt, syscall.SIGTERM)
+		defer release()
+		viewer, err := s.viewer(ctx)
+		if err != nil {
+			return err
+		}
+		listener, base, err := site.open()
+		if err != nil {
+			return err
+		}
+		dashboard := web.New(s.config, site.knows)
+		server := &http.Server{
+			Handler: dashboard, ReadTimeout: client.CallTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+			ErrorLog: log.New(io.Discard, "", 0), // A browser that distrusts the certificate would fill the terminal.
+		}
+		defer server.Close()
+		defer dashboard.Close()
+		failed := make(chan error, 1)
+		go func() { failed <- server.Serve(listener) }()
+
+		printLink := func() string {
+			link := base + "/#login=" + dashboard.NewCode()
+			s.out.Print(screen.Line{screen.Plain.Text("login      "), screen.Cyan.Text(link)})
+			return link
+		}
+		s.out.Print(screen.Linef("dashboard  %s", base))
+		link := printLink()
+		role := strings.ToLower(strings.TrimPrefix(viewer.GetRole().String(), "TOKEN_ROLE_"))
+		s.note(fmt.Sprintf("the link logs in once, within %.0f minutes, with your %s token; Enter prints another, and Ctrl-C stops", web.CodeLife.Minutes(), role))
+		if !*noOpen {
+			openBrowser(link)
+		}
+		for enters := pressesOfEnter(ctx); ; {
+			select {
+			case <-enters:
+				printLink()
+			case err := <-failed:
+				return fmt.Errorf("the dashboard stopped: %w", err)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	})
+}
+
+// viewer checks that there is a server with a dashboard's calls, and that the token may make them.
+func (s *session) viewer(ctx context.Context) (*apiv1.Token, error) {
+	response, err := read(ctx, s, func(_ cluster, ctx context.Context, r *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
+		return s.client.Overview.GetViewer(ctx, r)
+	}, &apiv1.GetViewerRequest{})
+	if connect.CodeOf(err) == connect.CodeUnimplemented {
+		return nil, errors.New("the server is too old to have a dashboard; upgrade it first")
+	}
+	return response.GetToken(), err
+}
+
+// pressesOfEnter has an element for each line typed at the terminal. Its reader cannot be interrupted, and ends
+// with the process.
+func pressesOfEnter(ctx context.Context) <-chan struct{} {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return nil
+	}
+	signal.Ignore(syscall.SIGTTIN) // In the background the read then fails, and does not stop the process.
+	presses := make(chan struct{})
+	go func() {
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			select {
+			case presses <- struct{}{}:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return presses
+}
+
+// openBrowser does nothing on a machine without a desktop. The link has been printed, so a failure needs no word.
+func openBrowser(link string) {
+	opener := "open"
+	if runtime.GOOS != "darwin" {
+		if opener = "xdg-open"; os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
+			return
+		}
+	}
+	command := exec.Command(opener, link)
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // Ctrl-C must not close the browser.
+	if command.Start() == nil {
+		go func() { _ = command.Wait() }()
+	}
+}

@@ -1,0 +1,43 @@
+// A timeline's axes, and its series as rates. Times are seconds since the operation began.
+
+const timeSteps = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
+const mostTicks = 8;
+
+// timeScale leaves a little room before zero, for what served before. While the operation runs, the end moves
+// a tick at a time, so that the picture mostly stands still.
+export function timeScale(length, running) {
+  const least = Math.max(length, running ? 4 : 0.004);
+  const step = timeSteps.find((each) => least / each <= mostTicks) ?? 86400 * Math.ceil(least / mostTicks / 86400);
+  const end = running ? Math.ceil(least / step + 0.2) * step : least * 1.04;
+  const start = -0.035 * end;
+  return {
+    start,
+    end,
+    ticks: Array.from({ length: Math.floor((0.97 * end) / step) + 1 }, (_, i) => i * step),
+    percent: (at) => +((100 * (at - start)) / (end - start)).toFixed(3),
+    at: (share) => start + share * (end - start),
+  };
+}
+
+// ceiling is a round number a little above a peak.
+export function ceiling(peak) {
+  const above = Math.max(1, peak * 1.1);
+  const unit = 10 ** Math.floor(Math.log10(above));
+  return Math.ceil(unit * [1, 1.5, 2, 3, 4, 5, 6, 8, 10].find((each) => unit * each >= above));
+}
+
+// rates gives the requests a second in each span that the routers have counted.
+export function rates({ span, served, failed, from, through }) {
+  const all = [];
+  for (let i = Math.floor(from / span); i * span < through; i++) {
+    const [start, end] = [Math.max(from, i * span), Math.min(through, (i + 1) * span)];
+    all.push({ start, end, served: served[i] ?? 0, failed: failed[i] ?? 0 });
+  }
+  // A sliver at the end has too few requests for a rate of its own.
+  if (all.length > 1 && all.at(-1).end - all.at(-1).start < span / 2) {
+    const sliver = all.pop();
+    Object.assign(all.at(-1), { end: sliver.end, served: all.at(-1).served + sliver.served, failed: all.at(-1).failed + sliver.failed });
+  }
+  return all.filter(({ start, end }) => end > start)
+    .map(({ start, end, ...counts }) => ({ start, end, served: counts.served / (end - start), failed: counts.failed / (end - start) }));
+}
