@@ -107,6 +107,9 @@ func RollbackTarget(s *state.Snapshot, app *model.App, number int32) (*model.Rev
 		if number = cmp.Or(app.GoodRevision, app.Gate.GetMeanwhile()); number == app.Revision {
 			number = s.Revision(name, number).GetPrevious()
 		}
+		if untried := newestUntried(s, app, 0, app.Revision); number == 0 && untried != 0 {
+			return nil, refuse(Conflict, "%s has no good revision before revision %d: %s", name, app.Revision, untriedAdvice(name, untried))
+		}
 		if number == 0 {
 			return nil, refuse(Conflict, "%s has no good revision before revision %d; `belay history %s` lists what it has", name, app.Revision, name)
 		}
@@ -115,6 +118,36 @@ func RollbackTarget(s *state.Snapshot, app *model.App, number int32) (*model.Rev
 		return revision, nil
 	}
 	return nil, refuse(NotFound, "%s has no revision %d; `belay history %s` lists those that are kept", name, number, name)
+}
+
+// PassedOver says which newer revision a rollback that names none would pass over, and why. It is empty if none.
+func PassedOver(s *state.Snapshot, name string) string {
+	app := s.App(name)
+	if app == nil {
+		return ""
+	}
+	if target, err := RollbackTarget(s, app, 0); err == nil {
+		if untried := newestUntried(s, app, target.Number, app.Revision); untried != 0 {
+			return fmt.Sprintf("going back to revision %d, the last good one; %s", target.Number, untriedAdvice(name, untried))
+		}
+	}
+	return ""
+}
+
+// newestUntried returns the newest revision between two others that has neither proven itself nor failed, or zero.
+// Deploys to no instances leave those, and going back to a good revision passes over them.
+func newestUntried(s *state.Snapshot, app *model.App, after, before int32) (newest int32) {
+	for r := range s.Revisions(app.Name) {
+		if after < r.Number && r.Number < before && !r.Proven && !r.Gated && r.Failure == nil {
+			newest = r.Number
+		}
+	}
+	return newest
+}
+
+// untriedAdvice says why a revision was passed over, and how to get it all the same.
+func untriedAdvice(app string, untried int32) string {
+	return fmt.Sprintf("revision %d has never been ready in every slot, and `belay rollback %s %[1]d` tries it", untried, app)
 }
 
 // failRevision records the crash that failed a revision, on the revision and on the operation that led to it.
@@ -129,10 +162,18 @@ func failRevision(tx *state.Tx, app *model.App, crash *model.Crash) {
 	if app.Stateful && app.GoodRevision != 0 {
 		message += fmt.Sprintf("; belay keeps trying, and `belay rollback %s` goes back", app.Name)
 	}
-	if app.Admitted() != crash.Revision {
-		message += fmt.Sprintf("; %s went back to revision %d", app.Name, app.Admitted())
+	kinds := []model.OperationKind{kindDeploy, kindRollback}
+	if back := app.Admitted(); back != crash.Revision {
+		message += fmt.Sprintf("; %s went back to revision %d", app.Name, back)
+		if untried := newestUntried(tx.Snapshot, app, back, crash.Revision); untried != 0 {
+			message += "; " + untriedAdvice(app.Name, untried)
+		}
+		// A deploy to no instances has long ended, so the scale that first runs its revision must tell of this.
+		if len(running(tx.Snapshot, app.Name, kinds...)) == 0 {
+			kinds = []model.OperationKind{kindScale}
+		}
 	}
-	recordFailure(tx, app.Name, crash, message, kindDeploy, kindRollback)
+	recordFailure(tx, app.Name, crash, message, kinds...)
 }
 
 // recordFailure fails a revision, and the operations of some kinds that do not lead to another.
