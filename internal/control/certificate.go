@@ -42,7 +42,7 @@ func checkTLS(tx *state.Tx, app *model.App) error {
 	for _, name := range app.Tls.Secrets() {
 		if tx.Secret(name) == nil {
 			return refuse(NotFound, "%s: tls names the secret %s, which does not exist; %s",
-				app.Name, name, suggest(name, secretNames(tx.Snapshot), fmt.Sprintf("run `belay secret set %s < FILE` first", name)))
+				app.Name, name, suggestSecret(tx.Snapshot, name, fmt.Sprintf("run `belay secret set %s < FILE` first", name)))
 		}
 	}
 	for _, host := range hosts {

@@ -56,6 +56,7 @@ func (c *Controller) PutGuestApp(tx *state.Tx, m *model.Manifest) error {
 	}
 	app := &model.App{Name: m.Name, Guest: true, LastRevision: old.GetLastRevision()}
 	if old == nil || old.Deleted {
+		app.Id = c.options.NewID()
 		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
 	} else {
 		app = proto.CloneOf(old)

@@ -105,6 +105,14 @@ func FindSecret(s *state.Snapshot, name string) (*model.Secret, error) {
 	return nil, refuse(NotFound, "there is no secret named %s; %s", model.Quote(name), suggest(name, secretNames(s), "`belay secret ls` lists them"))
 }
 
+// suggestSecret keeps the advice beside any guess, since names as near as db-password and mq-password are usual.
+func suggestSecret(s *state.Snapshot, name, advice string) string {
+	if guess := suggest(name, secretNames(s), ""); guess != "" {
+		return guess + " If not, " + advice
+	}
+	return advice
+}
+
 func secretNames(s *state.Snapshot) (names []string) {
 	for secret := range s.Secrets() {
 		names = append(names, secret.Name)
@@ -118,7 +126,7 @@ func checkSecrets(s *state.Snapshot, who string, spec *model.Spec) error {
 	switch missing := slices.DeleteFunc(spec.Secrets(), func(name string) bool { return s.Secret(name) != nil }); len(missing) {
 	case 0:
 	case 1:
-		advice := suggest(missing[0], secretNames(s), fmt.Sprintf("run `belay secret set %s` first", missing[0]))
+		advice := suggestSecret(s, missing[0], fmt.Sprintf("run `belay secret set %s` first", missing[0]))
 		return refuse(NotFound, "%s refers to the secret %s, which does not exist; %s", who, missing[0], advice)
 	default:
 		return refuse(NotFound, "%s refers to %d secrets that do not exist; first run `belay secret set` for %s",
