@@ -92,7 +92,7 @@ func (b *assignmentBuilder) compare(before, after *model.Slot) {
 			continue
 		}
 		b.add(b.now.Revision(after.App, instance.Revision).Spec, &apiv1.Assignment{
-			Id: instance.Id, App: after.App, Index: after.Index, Revision: instance.Revision, Ports: instance.Ports,
+			Id: instance.Id, App: after.App, AppId: b.now.App(after.App).GetId(), Index: after.Index, Revision: instance.Revision, Ports: instance.Ports,
 			AwaitPort: instance.AwaitPort, Spawned: instance.Pid != 0, Released: instance.Released, Member: membership(b.now, after, instance),
 		})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/control"
 )
 
 func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.ApplyResponse, error) {
@@ -43,8 +44,12 @@ func (s *service) Restart(ctx context.Context, r *apiv1.RestartRequest) (*apiv1.
 }
 
 func (s *service) Rollback(ctx context.Context, r *apiv1.RollbackRequest) (*apiv1.RollbackResponse, error) {
+	var note string
+	if r.Revision == 0 {
+		note = control.PassedOver(s.writer.Snapshot(), r.App)
+	}
 	id, err := s.control.Rollback(ctx, r.App, r.Revision)
-	return &apiv1.RollbackResponse{Operation: id}, err
+	return &apiv1.RollbackResponse{Operation: id, Note: note}, err
 }
 
 func (s *service) Delete(ctx context.Context, r *apiv1.DeleteRequest) (*apiv1.DeleteResponse, error) {

@@ -54,6 +54,7 @@ func (s *service) WatchLogs(ctx context.Context, r *apiv1.WatchLogsRequest, stre
 	if err := checkLogQuery(snapshot, query); err != nil {
 		return err
 	}
+	query.AppId = snapshot.App(query.App).Id
 	began := timestamppb.Now()
 	reader := &logReader{relay: s.relay, query: query, out: make(chan *apiv1.WatchLogsResponse)}
 	ctx, end := context.WithCancelCause(ctx)
@@ -79,7 +80,7 @@ func (s *service) WatchLogs(ctx context.Context, r *apiv1.WatchLogsRequest, stre
 		if !query.Follow {
 			return nil
 		}
-		if update.Snapshot.App(query.App) == nil {
+		if app := update.Snapshot.App(query.App); app == nil || app.Id != query.AppId {
 			return fail(connect.CodeNotFound, query.App+" has been deleted")
 		}
 		for cell := range logCells(update.Snapshot, query) {

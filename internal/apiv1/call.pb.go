@@ -40,7 +40,9 @@ type LogQuery struct {
 	Task string `protobuf:"bytes,6,opt,name=task,proto3" json:"task,omitempty"`
 	// From a server to a cell: end the following once this instance has ended, or is not known to the
 	// cell, and all of its lines are sent.
-	UntilExitOf   string `protobuf:"bytes,7,opt,name=until_exit_of,json=untilExitOf,proto3" json:"until_exit_of,omitempty"`
+	UntilExitOf string `protobuf:"bytes,7,opt,name=until_exit_of,json=untilExitOf,proto3" json:"until_exit_of,omitempty"`
+	// From a server to a cell: leave out the output of earlier apps of this name, which had other IDs.
+	AppId         string `protobuf:"bytes,8,opt,name=app_id,json=appId,proto3" json:"app_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +122,13 @@ func (x *LogQuery) GetTask() string {
 func (x *LogQuery) GetUntilExitOf() string {
 	if x != nil {
 		return x.UntilExitOf
+	}
+	return ""
+}
+
+func (x *LogQuery) GetAppId() string {
+	if x != nil {
+		return x.AppId
 	}
 	return ""
 }
@@ -516,7 +525,7 @@ var File_belay_api_v1_call_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x17belay/api/v1/call.proto\x12\fbelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe5\x01\n" +
+	"\x17belay/api/v1/call.proto\x12\fbelay.api.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfc\x01\n" +
 	"\bLogQuery\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x19\n" +
 	"\x05index\x18\x02 \x01(\x05H\x00R\x05index\x88\x01\x01\x12\x17\n" +
@@ -524,7 +533,8 @@ const file_belay_api_v1_call_proto_rawDesc = "" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x120\n" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x12\n" +
 	"\x04task\x18\x06 \x01(\tR\x04task\x12\"\n" +
-	"\runtil_exit_of\x18\a \x01(\tR\vuntilExitOfB\b\n" +
+	"\runtil_exit_of\x18\a \x01(\tR\vuntilExitOf\x12\x15\n" +
+	"\x06app_id\x18\b \x01(\tR\x05appIdB\b\n" +
 	"\x06_indexB\a\n" +
 	"\x05_tail\"\x97\x01\n" +
 	"\aLogLine\x12.\n" +

@@ -487,7 +487,9 @@ type Assignment struct {
 	Released bool `protobuf:"varint,9,opt,name=released,proto3" json:"released,omitempty"`
 	// Set if this is a task's run. It has no ports and no probes, and is reported NOT_READY once it is
 	// spawned and EXITED at its end. Its app is then only the name under which its output is kept.
-	Task   *TaskRun    `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	Task *TaskRun `protobuf:"bytes,10,opt,name=task,proto3" json:"task,omitempty"`
+	// It tells the output of this app from that of an earlier one with its name.
+	AppId  string      `protobuf:"bytes,11,opt,name=app_id,json=appId,proto3" json:"app_id,omitempty"`
 	Member *Membership `protobuf:"bytes,15,opt,name=member,proto3" json:"member,omitempty"`
 	// It is spawned only once the cell's proxy listens on all of these.
 	ProxyPorts    []*ProxyPort `protobuf:"bytes,20,rep,name=proxy_ports,json=proxyPorts,proto3" json:"proxy_ports,omitempty"`
@@ -593,6 +595,13 @@ func (x *Assignment) GetTask() *TaskRun {
 		return x.Task
 	}
 	return nil
+}
+
+func (x *Assignment) GetAppId() string {
+	if x != nil {
+		return x.AppId
+	}
+	return ""
 }
 
 func (x *Assignment) GetMember() *Membership {
@@ -1681,7 +1690,7 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\x05proxy\x18\x14 \x01(\bR\x05proxy\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xf6\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x8d\x03\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
@@ -1695,7 +1704,8 @@ const file_belay_api_v1_cell_proto_rawDesc = "" +
 	"\aspawned\x18\b \x01(\bR\aspawned\x12\x1a\n" +
 	"\breleased\x18\t \x01(\bR\breleased\x12)\n" +
 	"\x04task\x18\n" +
-	" \x01(\v2\x15.belay.api.v1.TaskRunR\x04task\x120\n" +
+	" \x01(\v2\x15.belay.api.v1.TaskRunR\x04task\x12\x15\n" +
+	"\x06app_id\x18\v \x01(\tR\x05appId\x120\n" +
 	"\x06member\x18\x0f \x01(\v2\x18.belay.api.v1.MembershipR\x06member\x128\n" +
 	"\vproxy_ports\x18\x14 \x03(\v2\x17.belay.api.v1.ProxyPortR\n" +
 	"proxyPorts\"E\n" +

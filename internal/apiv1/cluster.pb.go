@@ -680,8 +680,10 @@ func (x *RollbackRequest) GetRevision() int32 {
 }
 
 type RollbackResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Operation     uint64                 `protobuf:"varint,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Operation uint64                 `protobuf:"varint,1,opt,name=operation,proto3" json:"operation,omitempty"`
+	// If the request named no revision and a newer one was passed over: which, and why.
+	Note          string `protobuf:"bytes,2,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -721,6 +723,13 @@ func (x *RollbackResponse) GetOperation() uint64 {
 		return x.Operation
 	}
 	return 0
+}
+
+func (x *RollbackResponse) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
 }
 
 type DeleteRequest struct {
@@ -4262,9 +4271,10 @@ const file_belay_api_v1_cluster_proto_rawDesc = "" +
 	"\toperation\x18\x01 \x01(\x04R\toperation\"?\n" +
 	"\x0fRollbackRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x1a\n" +
-	"\brevision\x18\x02 \x01(\x05R\brevision\"0\n" +
+	"\brevision\x18\x02 \x01(\x05R\brevision\"D\n" +
 	"\x10RollbackResponse\x12\x1c\n" +
-	"\toperation\x18\x01 \x01(\x04R\toperation\"G\n" +
+	"\toperation\x18\x01 \x01(\x04R\toperation\x12\x12\n" +
+	"\x04note\x18\x02 \x01(\tR\x04note\"G\n" +
 	"\rDeleteRequest\x12\x10\n" +
 	"\x03app\x18\x01 \x01(\tR\x03app\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +

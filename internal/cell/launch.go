@@ -55,7 +55,10 @@ func (in *instance) spawn(ctx context.Context) (n note, _ keeper.Record, spawned
 		}
 	}
 
-	launch := keeper.Launch{Source: in.Source, StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv, MemoryLimit: o.spec.GetMemoryLimit()}
+	launch := keeper.Launch{
+		Source: in.Source, Owner: o.assignment.GetAppId(),
+		StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv, MemoryLimit: o.spec.GetMemoryLimit(),
+	}
 	switch {
 	case err != nil:
 	case n.contained():

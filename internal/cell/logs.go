@@ -16,7 +16,7 @@ import (
 const batchSize = 128 << 10
 
 func (a *agent) answerLogs(ctx context.Context, s *answer, query *apiv1.LogQuery) error {
-	q := output.Query{Tail: query.Tail, Match: func(source output.Source) bool {
+	q := output.Query{Tail: query.Tail, Owner: query.GetAppId(), Match: func(source output.Source) bool {
 		return source.App == query.GetApp() && (query.Index == nil || source.Index == query.GetIndex())
 	}}
 	if query.GetSince() != nil {

@@ -81,7 +81,7 @@ func rollbackCommand() *cobra.Command {
 		Use:   "rollback APP [REVISION]",
 		Short: "Go back to an earlier revision",
 		Long: `Go back to a revision from "belay history", by handover. Without REVISION it is
-the good revision that ran before this one.`,
+the last one before this that was ready in every slot.`,
 		Example:           "  belay rollback web\n  belay rollback web 3",
 		Args:              takes("APP", "[REVISION]"),
 		ValidArgsFunction: completeRollback,
@@ -97,6 +97,9 @@ the good revision that ran before this one.`,
 		response, err := write(ctx, s, cluster.Rollback, request)
 		if err != nil {
 			return err
+		}
+		if note := response.GetNote(); note != "" {
+			s.progress().Print(about(args[0], screen.Plain.Text(note)))
 		}
 		return s.conclude(ctx, args[0], "", detach, response.GetOperation())
 	})

@@ -91,15 +91,16 @@ func liveRevisions(s *state.Snapshot, app *model.App) map[int32]string {
 
 // OldSecrets lists, by secret, the indices of an app that serve with a value from before its last change.
 func OldSecrets(s *state.Snapshot, app *model.App) map[string][]int32 {
-	old, names := map[string][]int32{}, map[int32][]string{}
+	old, places := map[string][]int32{}, map[int32][]secretPlace{}
 	for slot := range s.Slots(app.Name) {
 		for instance := range slot.Serving() {
-			if _, known := names[instance.Revision]; !known {
-				names[instance.Revision] = s.Revision(app.Name, instance.Revision).GetSpec().Secrets()
+			if _, known := places[instance.Revision]; !known {
+				places[instance.Revision] = secretPlaces(s.Revision(app.Name, instance.Revision).GetSpec())
 			}
-			for _, name := range names[instance.Revision] {
-				if instance.Assigned() && s.Secret(name).GetSetIn() > instance.AssignedIn {
-					old[name] = append(old[name], slot.Index)
+			for _, place := range places[instance.Revision] {
+				given := max(instance.AssignedIn, instance.Membership.GetRewrittenIn()[place.file])
+				if instance.Assigned() && s.Secret(place.secret).GetSetIn() > given {
+					old[place.secret] = append(old[place.secret], slot.Index)
 				}
 			}
 		}
@@ -108,4 +109,23 @@ func OldSecrets(s *state.Snapshot, app *model.App) map[string][]int32 {
 		old[name] = slices.Compact(indices)
 	}
 	return old
+}
+
+// secretPlace is where an instance holds a secret's value: in a file, or with none in its environment.
+type secretPlace struct{ secret, file string }
+
+// secretPlaces leaves out the pull secret, which the instance never gets.
+func secretPlaces(spec *model.Spec) (places []secretPlace) {
+	add := func(template, file string) {
+		for _, name := range model.SecretsIn(template) {
+			places = append(places, secretPlace{name, file})
+		}
+	}
+	for _, value := range spec.GetEnv() {
+		add(value, "")
+	}
+	for path, file := range spec.GetFiles() {
+		add(file.GetContent(), path)
+	}
+	return places
 }

@@ -116,5 +116,22 @@ func (p *planner) giveLiveParts(s *model.Slot) {
 		digests := p.wanted.LiveFiles()
 		maps.DeleteFunc(c.Membership.Applied, func(path, digest string) bool { return digests[path] != digest })
 	}
+	if c.Revision != p.app.Revision {
+		p.noteRewritten(c)
+	}
 	c.Revision, s.Member.Revision = p.app.Revision, p.app.Revision
+}
+
+// noteRewritten records the live files that differ in the app's revision, and so get the secrets' present values.
+func (p *planner) noteRewritten(c *model.Instance) {
+	had := p.spec(c.Revision).LiveFiles()
+	for path, digest := range p.wanted.LiveFiles() {
+		if had[path] == digest {
+			continue
+		}
+		if c.Membership.RewrittenIn == nil {
+			c.Membership.RewrittenIn = map[string]uint64{}
+		}
+		c.Membership.RewrittenIn[path] = p.Seq
+	}
 }

@@ -468,7 +468,9 @@ type Membership struct {
 	// It does not run the app's command, and is there only for before_remove to run beside.
 	StandIn bool `protobuf:"varint,6,opt,name=stand_in,json=standIn,proto3" json:"stand_in,omitempty"`
 	// What it says of itself, such as its version.
-	About         string `protobuf:"bytes,7,opt,name=about,proto3" json:"about,omitempty"`
+	About string `protobuf:"bytes,7,opt,name=about,proto3" json:"about,omitempty"`
+	// For each live file that has changed under it, the commit that last did so. It then got its secrets anew.
+	RewrittenIn   map[string]uint64 `protobuf:"bytes,8,rep,name=rewritten_in,json=rewrittenIn,proto3" json:"rewritten_in,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -550,6 +552,13 @@ func (x *Membership) GetAbout() string {
 		return x.About
 	}
 	return ""
+}
+
+func (x *Membership) GetRewrittenIn() map[string]uint64 {
+	if x != nil {
+		return x.RewrittenIn
+	}
+	return nil
 }
 
 // Stop is how far a member's stop has come.
@@ -1013,7 +1022,7 @@ const file_belay_store_v1_member_proto_rawDesc = "" +
 	"\brevision\x18\x04 \x01(\x05R\brevision\x12\x18\n" +
 	"\adiscard\x18\x05 \x01(\bR\adiscard\x12\x1b\n" +
 	"\tleft_cell\x18\x06 \x01(\tR\bleftCell\x12\x19\n" +
-	"\bstood_in\x18\a \x01(\bR\astoodIn\"\xce\x02\n" +
+	"\bstood_in\x18\a \x01(\bR\astoodIn\"\xde\x03\n" +
 	"\n" +
 	"Membership\x12\x16\n" +
 	"\x06volume\x18\x01 \x01(\tR\x06volume\x12A\n" +
@@ -1022,10 +1031,14 @@ const file_belay_store_v1_member_proto_rawDesc = "" +
 	"\tnamed_for\x18\x04 \x01(\x05R\bnamedFor\x12(\n" +
 	"\x04stop\x18\x05 \x01(\v2\x14.belay.store.v1.StopR\x04stop\x12\x19\n" +
 	"\bstand_in\x18\x06 \x01(\bR\astandIn\x12\x14\n" +
-	"\x05about\x18\a \x01(\tR\x05about\x1a:\n" +
+	"\x05about\x18\a \x01(\tR\x05about\x12N\n" +
+	"\frewritten_in\x18\b \x03(\v2+.belay.store.v1.Membership.RewrittenInEntryR\vrewrittenIn\x1a:\n" +
 	"\fAppliedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9e\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +
+	"\x10RewrittenInEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"\x9e\x01\n" +
 	"\x04Stop\x122\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1a.belay.store.v1.StopReasonR\x06reason\x12\x16\n" +
 	"\x06forced\x18\x02 \x01(\bR\x06forced\x12\x18\n" +
@@ -1113,7 +1126,7 @@ func file_belay_store_v1_member_proto_rawDescGZIP() []byte {
 }
 
 var file_belay_store_v1_member_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_belay_store_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_belay_store_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_belay_store_v1_member_proto_goTypes = []any{
 	(StopReason)(0),               // 0: belay.store.v1.StopReason
 	(Purpose)(0),                  // 1: belay.store.v1.Purpose
@@ -1130,11 +1143,12 @@ var file_belay_store_v1_member_proto_goTypes = []any{
 	nil,                           // 12: belay.store.v1.Debts.OccasionsEntry
 	nil,                           // 13: belay.store.v1.Debts.PaymentsEntry
 	nil,                           // 14: belay.store.v1.Membership.AppliedEntry
-	nil,                           // 15: belay.store.v1.Attempt.EnvEntry
-	nil,                           // 16: belay.store.v1.Volume.PortsEntry
-	(*Command)(nil),               // 17: belay.spec.v1.Command
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	nil,                           // 15: belay.store.v1.Membership.RewrittenInEntry
+	nil,                           // 16: belay.store.v1.Attempt.EnvEntry
+	nil,                           // 17: belay.store.v1.Volume.PortsEntry
+	(*Command)(nil),               // 18: belay.spec.v1.Command
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
 }
 var file_belay_store_v1_member_proto_depIdxs = []int32{
 	12, // 0: belay.store.v1.Debts.occasions:type_name -> belay.store.v1.Debts.OccasionsEntry
@@ -1142,22 +1156,23 @@ var file_belay_store_v1_member_proto_depIdxs = []int32{
 	14, // 2: belay.store.v1.Membership.applied:type_name -> belay.store.v1.Membership.AppliedEntry
 	9,  // 3: belay.store.v1.Membership.attempt:type_name -> belay.store.v1.Attempt
 	8,  // 4: belay.store.v1.Membership.stop:type_name -> belay.store.v1.Stop
-	0,  // 5: belay.store.v1.Stop.reason:type_name -> belay.store.v1.StopReason
-	1,  // 6: belay.store.v1.Attempt.purpose:type_name -> belay.store.v1.Purpose
-	17, // 7: belay.store.v1.Attempt.command:type_name -> belay.spec.v1.Command
-	15, // 8: belay.store.v1.Attempt.env:type_name -> belay.store.v1.Attempt.EnvEntry
-	18, // 9: belay.store.v1.Attempt.timeout:type_name -> google.protobuf.Duration
-	19, // 10: belay.store.v1.Attempt.ended_at:type_name -> google.protobuf.Timestamp
-	2,  // 11: belay.store.v1.Volume.state:type_name -> belay.store.v1.VolumeState
-	16, // 12: belay.store.v1.Volume.ports:type_name -> belay.store.v1.Volume.PortsEntry
-	19, // 13: belay.store.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
-	3,  // 14: belay.store.v1.Endpoint.kind:type_name -> belay.store.v1.EndpointKind
-	5,  // 15: belay.store.v1.Debts.PaymentsEntry.value:type_name -> belay.store.v1.Payment
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	15, // 5: belay.store.v1.Membership.rewritten_in:type_name -> belay.store.v1.Membership.RewrittenInEntry
+	0,  // 6: belay.store.v1.Stop.reason:type_name -> belay.store.v1.StopReason
+	1,  // 7: belay.store.v1.Attempt.purpose:type_name -> belay.store.v1.Purpose
+	18, // 8: belay.store.v1.Attempt.command:type_name -> belay.spec.v1.Command
+	16, // 9: belay.store.v1.Attempt.env:type_name -> belay.store.v1.Attempt.EnvEntry
+	19, // 10: belay.store.v1.Attempt.timeout:type_name -> google.protobuf.Duration
+	20, // 11: belay.store.v1.Attempt.ended_at:type_name -> google.protobuf.Timestamp
+	2,  // 12: belay.store.v1.Volume.state:type_name -> belay.store.v1.VolumeState
+	17, // 13: belay.store.v1.Volume.ports:type_name -> belay.store.v1.Volume.PortsEntry
+	20, // 14: belay.store.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
+	3,  // 15: belay.store.v1.Endpoint.kind:type_name -> belay.store.v1.EndpointKind
+	5,  // 16: belay.store.v1.Debts.PaymentsEntry.value:type_name -> belay.store.v1.Payment
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_belay_store_v1_member_proto_init() }
@@ -1172,7 +1187,7 @@ func file_belay_store_v1_member_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_belay_store_v1_member_proto_rawDesc), len(file_belay_store_v1_member_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -54,6 +54,7 @@ func (k *keeper) start(launch Launch) {
 			return
 		}
 		out := &capture{log: k.logs.Log(launch.Source)}
+		out.log.Mark(launch.Owner)
 		tree, err := j.spawn(launch.Command, out)
 		if err != nil {
 			j.record.Failure = err.Error()

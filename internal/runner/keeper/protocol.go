@@ -42,6 +42,8 @@ type request struct {
 // Launch asks for an instance to be spawned, unless it ever was.
 type Launch struct {
 	output.Source
+	// Owner marks its log.
+	Owner       string          `json:"owner,omitempty"`
 	Command     process.Command `json:"command"`
 	StopTimeout time.Duration   `json:"stop_timeout"`
 	// Unwritten is for the keeper to hold in memory, and to give to each agent in the record.

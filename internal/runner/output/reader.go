@@ -10,6 +10,8 @@ import (
 // Query picks lines.
 type Query struct {
 	Match func(Source) bool
+	// Owner, unless it is empty, leaves out the logs that are marked as another's.
+	Owner string
 	// Tail is how many of the lines already written to read, from the end. Nil is all.
 	Tail *int32
 	// Since leaves out the lines up to and at this time.
@@ -59,7 +61,7 @@ func (r *Reader) look() error {
 	}
 	cursors := map[Source]*cursor{}
 	for _, source := range sources {
-		if !r.query.Match(source) {
+		if !r.query.Match(source) || r.cursors[source] == nil && anothers(filepath.Join(r.dir, source.Name()), r.query.Owner) {
 			continue
 		}
 		c := cmp.Or(r.cursors[source], &cursor{source: source, dir: filepath.Join(r.dir, source.Name())})
