@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -41,11 +42,32 @@ func (d *document) read(root *node) *model.Manifest {
 		d.fail(value{node: root}, "the document is "+root.shape.String()+", not an app", `start with "name: ...", and put a line of --- between two apps`)
 		return nil
 	}
+	if format := foreignFormat(d.file, root); format != "" {
+		d.fail(value{node: root}, "this is "+format+", not a manifest", "`belay import` turns it into manifests")
+		return nil
+	}
 	readKind := d.header(root)
 	if len(d.failed) > 0 {
 		return nil
 	}
 	return d.finish(root, readKind)
+}
+
+// foreignFormat names the format of a document that is for belay import, or is empty.
+func foreignFormat(file string, root *node) string {
+	has := func(key string) bool {
+		return slices.ContainsFunc(root.children, func(n *node) bool { return n.key == key })
+	}
+	switch {
+	case has("command") || has("image"):
+		return ""
+	case has("services"):
+		return "a Compose file"
+	case strings.Contains(filepath.Base(file), "Procfile") && !has("name"):
+		return "a Procfile"
+	default:
+		return ""
+	}
 }
 
 // finish is read for a document whose kind is known.
@@ -86,6 +108,9 @@ func (d *document) header(root *node) func(*document, value) *model.Manifest {
 	return kinds[kind]
 }
 
+// restsOn has, for a setting that is valid only beside another, that other.
+var restsOn = map[model.FieldPath]string{"port": "image", "entrypoint": "image", "pull_secret": "image", "extra_ports": "image", "tls": "routes"}
+
 // validate reports what model finds, less what merely follows from a setting that could not be read.
 func (d *document) validate(app *model.Manifest) {
 	invalid, ok := errors.AsType[*model.ManifestError](model.ValidateManifest(app))
@@ -95,7 +120,8 @@ func (d *document) validate(app *model.Manifest) {
 	for _, field := range invalid.Fields {
 		_, written := d.lines[field.Path]
 		follows := slices.ContainsFunc(d.failed, func(failed model.FieldPath) bool {
-			return !written || strings.HasPrefix(string(failed), string(field.Path))
+			base, rests := restsOn[field.Path]
+			return !written || strings.HasPrefix(string(failed), string(field.Path)) || rests && strings.HasPrefix(string(failed), base)
 		})
 		if !follows {
 			d.report(d.place(field.Path), describe(field.Path, field.Cause), field.Fix)

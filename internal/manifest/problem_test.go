@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -50,6 +51,15 @@ func wantProblem(t *testing.T, text string, vars map[string]string, want string)
 	if _, err := loadText(text, vars); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got the error %v, want one with %q", err, want)
 	}
+}
+
+func TestAProcfileIsSentToImport(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "Procfile")
+	if err := os.WriteFile(path, []byte("web: ./server\nrelease: ./migrate\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	_, err := Load([]string{path}, nil, nil)
+	wantEqual(t, fmt.Sprint(err), path+":1: this is a Procfile, not a manifest; `belay import` turns it into manifests")
 }
 
 func TestBrokenEncodings(t *testing.T) {
