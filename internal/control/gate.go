@@ -197,6 +197,17 @@ func awaitedTasks(s *state.Snapshot, app *model.App) (sentences []string) {
 	return sentences
 }
 
+// NewestRelease returns an app's last release, or nil. Tasks outlast a delete, so those that are older than their
+// revision were an earlier app's of that name.
+func NewestRelease(s *state.Snapshot, app string) (newest *model.Task) {
+	for task := range s.JobTasks(app, "") {
+		if revision := s.Revision(app, task.Revision); revision != nil && !task.CreatedAt.AsTime().Before(revision.CreatedAt.AsTime()) {
+			newest = task
+		}
+	}
+	return newest
+}
+
 // standby lists the revisions that an app may yet start a process of, although it may want another: the one that
 // instances have while its gate is shut, and that of its jobs. Either may be zero.
 func standby(s *state.Snapshot, app *model.App) []int32 {

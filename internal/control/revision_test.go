@@ -2,9 +2,11 @@ package control_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/model"
 )
 
 func TestAScaleFailsWithTheRevisionThatItFirstRuns(t *testing.T) {
@@ -37,5 +39,22 @@ func TestARollbackWithNoGoodRevisionNamesAnUntriedOne(t *testing.T) {
 		_, err := w.Rollback(w.ctx, "web", 0)
 		w.refused(err, control.Conflict, "`belay rollback web 1` tries it")
 		w.expect(must(w.Rollback(w.ctx, "web", 1))(w), "succeeded", "")
+	})
+}
+
+func TestAnAppDoesNotInheritTheReleaseOfAnEarlierOne(t *testing.T) {
+	inWorld(t, func(w *world) {
+		first := manifest("web", "first", 0)
+		first.Spec.Release = &model.Command{Shell: "migrate"}
+		w.apply(first)
+		if control.NewestRelease(w.now(), "web") == nil {
+			t.Error("the first app has no release")
+		}
+		must(w.Delete(w.ctx, "web", ""))(w)
+		w.pass(time.Second)
+		w.apply(manifest("web", "second", 0))
+		if release := control.NewestRelease(w.now(), "web"); release != nil {
+			t.Errorf("the second app has the release %v", release)
+		}
 	})
 }
