@@ -46,9 +46,7 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 		OldSecrets:   oldSecretViews(snapshot, app),
 		Certificates: s.certificateViews(snapshot, app),
 		Jobs:         jobViews(snapshot, app),
-	}
-	for release := range snapshot.JobTasks(app.Name, "") {
-		response.Release = taskView(release)
+		Release:      taskView(control.NewestRelease(snapshot, app.Name)),
 	}
 
 	var ended *model.Operation
