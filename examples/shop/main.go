@@ -62,6 +62,7 @@ func web(_ context.Context, db *pgxpool.Pool) error {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
+		log.Printf("ordered %q", r.PathValue("item"))
 		show(w, r)
 	})
 	return (&http.Server{Addr: ":8080", Handler: mux, ReadHeaderTimeout: time.Minute}).ListenAndServe()
