@@ -18,7 +18,7 @@ func AbsentDaemons() (commands []*cobra.Command) {
 			FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 			RunE: func(*cobra.Command, []string) error {
 				return fmt.Errorf("`belay %s` needs Linux\n"+
-					"Run it on a Linux machine. To call a server from here, set BELAY_CONFIG to a client.yaml from `belay token create --config`.", name)
+					"Run it on a Linux machine. To call a server from here, set BELAY_CONFIG to a client.yaml from `belay token create --config`", name)
 			},
 		})
 	}
