@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/vitals"
 )
 
 func checkAddress(c Config) error {
@@ -21,11 +22,12 @@ func checkAddress(c Config) error {
 	} else if err != nil {
 		return fmt.Errorf("instances cannot listen on %s: %w; give another address with --ip", c.IP, err)
 	}
-	var first, last int32
-	text, _ := os.ReadFile("/proc/sys/net/ipv4/ip_local_port_range")
-	if _, err := fmt.Sscan(string(text), &first, &last); err == nil && c.FirstPort <= last && first <= c.LastPort {
-		c.Log.Warn("the instances' ports overlap the ephemeral range, so an outgoing connection may take one; change net.ipv4.ip_local_port_range",
-			"ports", fmt.Sprintf("%d-%d", c.FirstPort, c.LastPort), "ephemeral", fmt.Sprintf("%d-%d", first, last))
+	for _, r := range vitals.Ephemeral() {
+		if c.FirstPort <= r.GetLast() && r.GetFirst() <= c.LastPort {
+			c.Log.Warn("the instances' ports overlap the ephemeral range, so an outgoing connection may take one; change net.ipv4.ip_local_port_range",
+				"ports", fmt.Sprintf("%d-%d", c.FirstPort, c.LastPort), "ephemeral", fmt.Sprintf("%d-%d", r.GetFirst(), r.GetLast()))
+			break
+		}
 	}
 	return nil
 }

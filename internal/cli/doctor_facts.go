@@ -138,7 +138,7 @@ func tryListens(ctx context.Context, listens []doctor.Listen) []doctor.Listen {
 	for i := range listens {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", listens[i].Address)
 		if errno, ok := errors.AsType[syscall.Errno](err); ok {
-			listens[i].Problem = errno.Error()
+			listens[i].Problem, listens[i].Denied = errno.Error(), errno == syscall.EACCES
 		} else if err != nil {
 			listens[i].Problem = err.Error()
 		} else {

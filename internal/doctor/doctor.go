@@ -33,7 +33,11 @@ type Facts struct {
 }
 
 // Listen is a try at a flag's address. Its problem is empty if that worked.
-type Listen struct{ Flag, Address, Problem string }
+type Listen struct {
+	Flag, Address, Problem string
+	// Denied says that the problem is a lack of privilege.
+	Denied bool
+}
 
 // Severity is how much a finding matters.
 type Severity int

@@ -60,9 +60,12 @@ const mendInodes = "Remove small files there; `du --inodes` finds them."
 
 func ports(r *report) {
 	for _, l := range r.Listens {
+		mend := "Unless it is belay that has the port, stop what does (`ss -ltnp` shows it)"
+		if l.Denied {
+			mend = "Run belay as root or with CAP_NET_BIND_SERVICE"
+		}
 		if l.Problem != "" {
-			r.add(Warning, thisMachine, "Unless it is belay that has the port, stop what does (`ss -ltnp` shows it), or give --"+l.Flag+" another address.",
-				"belay could not listen on %s: %s", l.Address, l.Problem)
+			r.add(Warning, thisMachine, mend+", or give --"+l.Flag+" another address.", "belay could not listen on %s: %s", l.Address, l.Problem)
 		}
 	}
 	machines := r.Cluster.GetMachines()

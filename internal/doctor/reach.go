@@ -101,7 +101,7 @@ func silence(r *report, m *apiv1.Examined) {
 	case m.GetPart() == apiv1.Part_PART_SERVER:
 		r.add(Warning, nameOf(m), "Start it, and let the servers reach each other at their --api addresses. One that is gone for good drops out after a day.", "%s", m.GetSilence())
 	case m.GetVersion() != r.leaderVersion():
-		r.add(Warning, nameOf(m), "Upgrade it, since it may be too old to be checked.", "%s", m.GetSilence())
+		r.add(Warning, nameOf(m), "Check that it runs. If it does, upgrade it, since it may be too old to be checked.", "%s", m.GetSilence())
 	default:
 		r.add(Failure, nameOf(m), mend, "%s", m.GetSilence())
 	}

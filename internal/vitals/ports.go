@@ -13,6 +13,11 @@ const (
 	LastPort  = 29999
 )
 
+// Ephemeral lists the ports that the kernel may give to outgoing connections.
+func Ephemeral() []*apiv1.PortRange {
+	return ephemeral(setting("net/ipv4/ip_local_port_range"), setting("net/ipv4/ip_local_reserved_ports"))
+}
+
 // ephemeral takes the kernel's reserved ports, which it lists in order, out of its range for outgoing connections.
 func ephemeral(whole, reserved string) (ranges []*apiv1.PortRange) {
 	var next, last int32

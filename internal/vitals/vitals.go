@@ -32,7 +32,7 @@ func Take(ctx context.Context, call *apiv1.VitalsCall, dir string) *apiv1.Vitals
 	if namespace, err := os.Readlink("/proc/self/ns/net"); err == nil {
 		v.Network = setting("kernel/random/boot_id") + " " + namespace
 	}
-	v.Ephemeral = ephemeral(setting("net/ipv4/ip_local_port_range"), setting("net/ipv4/ip_local_reserved_ports"))
+	v.Ephemeral = Ephemeral()
 	v.Errands, v.Unreached = run(ctx, call.GetErrands())
 	v.Clock.Answered = timestamppb.Now()
 	return v
