@@ -1129,7 +1129,9 @@ type Database struct {
 	DefaultSynchronousCommit string `protobuf:"bytes,7,opt,name=default_synchronous_commit,json=defaultSynchronousCommit,proto3" json:"default_synchronous_commit,omitempty"`
 	SynchronousStandbyNames  string `protobuf:"bytes,8,opt,name=synchronous_standby_names,json=synchronousStandbyNames,proto3" json:"synchronous_standby_names,omitempty"`
 	// How many standbys are connected.
-	Standbys      int32 `protobuf:"varint,9,opt,name=standbys,proto3" json:"standbys,omitempty"`
+	Standbys int32 `protobuf:"varint,9,opt,name=standbys,proto3" json:"standbys,omitempty"`
+	// The problem is that it gave no answer, and not that it refused.
+	Unreachable   bool `protobuf:"varint,10,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1227,6 +1229,13 @@ func (x *Database) GetStandbys() int32 {
 	return 0
 }
 
+func (x *Database) GetUnreachable() bool {
+	if x != nil {
+		return x.Unreachable
+	}
+	return false
+}
+
 var File_belay_api_v1_examination_proto protoreflect.FileDescriptor
 
 const file_belay_api_v1_examination_proto_rawDesc = "" +
@@ -1310,7 +1319,7 @@ const file_belay_api_v1_examination_proto_rawDesc = "" +
 	"\x06Expiry\x12,\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x18.belay.api.v1.ExpiryKindR\x04kind\x129\n" +
 	"\n" +
-	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\xe5\x02\n" +
+	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\"\x87\x03\n" +
 	"\bDatabase\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aproblem\x18\x02 \x01(\tR\aproblem\x12&\n" +
@@ -1320,7 +1329,9 @@ const file_belay_api_v1_examination_proto_rawDesc = "" +
 	"\x12synchronous_commit\x18\x06 \x01(\tR\x11synchronousCommit\x12<\n" +
 	"\x1adefault_synchronous_commit\x18\a \x01(\tR\x18defaultSynchronousCommit\x12:\n" +
 	"\x19synchronous_standby_names\x18\b \x01(\tR\x17synchronousStandbyNames\x12\x1a\n" +
-	"\bstandbys\x18\t \x01(\x05R\bstandbys*M\n" +
+	"\bstandbys\x18\t \x01(\x05R\bstandbys\x12 \n" +
+	"\vunreachable\x18\n" +
+	" \x01(\bR\vunreachable*M\n" +
 	"\x04Part\x12\x14\n" +
 	"\x10PART_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vPART_SERVER\x10\x01\x12\r\n" +

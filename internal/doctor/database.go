@@ -16,8 +16,11 @@ func database(r *report) {
 	case d == nil:
 		r.passed("the store is SQLite, which syncs every commit")
 		return
+	case d.GetUnreachable():
+		r.add(Failure, name, "Check that it runs, and that the servers reach it.", "the leader gets no answer from it: %s", d.GetProblem())
+		return
 	case d.GetProblem() != "":
-		r.add(Warning, name, "Check that it runs, and let belay's user read pg_settings, pg_stat_replication and pg_replication_slots.", "its settings cannot be read: %s", d.GetProblem())
+		r.add(Warning, name, "Let belay's user read pg_settings, pg_stat_replication and pg_replication_slots.", "its settings cannot be read: %s", d.GetProblem())
 		return
 	}
 	if !d.GetFsync() {

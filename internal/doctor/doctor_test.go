@@ -105,7 +105,7 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		}},
 
 		{"failure disk cell one: /data is full: 1.0 MiB of 1.0 TiB is free", func(w *world) { w.one.Vitals.Disks[0].Free = 1 << 20 }},
-		{"warning disk cell one: /data is nearly full.*", func(w *world) { w.one.Vitals.Disks[0].Free = 9 << 30 }},
+		{"warning disk cell one: /data is low on space.*", func(w *world) { w.one.Vitals.Disks[0].Free = 9 << 30 }},
 		{"failure disk cell one: .* out of inodes.*", func(w *world) { w.one.Vitals.Disks[0].FreeInodes = 0 }},
 		{"", func(w *world) { w.one.Vitals.Disks[0].Inodes, w.one.Vitals.Disks[0].FreeInodes = 0, 0 }},
 		{"failure disk router front: .* read-only.*", func(w *world) { w.router.Vitals.Disks[0].ReadOnly = true }},
@@ -137,6 +137,7 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 
 		{"warning versions this machine: this command is v2, and the leader runs v1", func(w *world) { w.Version = "v2" }},
 
+		{"failure database db: .*: EOF", func(w *world) { w.db.Problem, w.db.Unreachable = "EOF", true }},
 		{"warning database db: fsync is off.*", func(w *world) { w.db.Fsync = false }},
 		{"warning database db: full_page_writes is off.*", func(w *world) { w.db.FullPageWrites = false }},
 		{"warning database db: synchronous_commit is off.*", func(w *world) { w.db.DefaultSynchronousCommit = "off" }},

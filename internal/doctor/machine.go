@@ -45,7 +45,7 @@ func disks(r *report) {
 			case inodes && d.GetFreeInodes() < fullInodes:
 				r.add(Failure, machine, mendInodes, "%s has run out of inodes: %d of %d are free", d.GetPath(), d.GetFreeInodes(), d.GetInodes())
 			case free < lowDisk || free < min(size/10, ampleDisk):
-				r.add(Warning, machine, mend, "%s is nearly full: %s of %s is free", d.GetPath(), humanize.IBytes(free), humanize.IBytes(size))
+				r.add(Warning, machine, mend, "%s is low on space: %s of %s is free", d.GetPath(), humanize.IBytes(free), humanize.IBytes(size))
 			case inodes && d.GetFreeInodes() < d.GetInodes()/20:
 				r.add(Warning, machine, mendInodes, "%s is low on inodes: %d of %d are free", d.GetPath(), d.GetFreeInodes(), d.GetInodes())
 			}

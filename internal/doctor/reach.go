@@ -99,7 +99,7 @@ func silence(r *report, m *apiv1.Examined) {
 	case m.GetLost():
 		r.add(Failure, nameOf(m), mend, "it is lost: the servers do not hear from it")
 	case m.GetPart() == apiv1.Part_PART_SERVER:
-		r.add(Warning, nameOf(m), "Start it, and let the servers reach each other at their --api addresses. One that is gone for good drops out after a day.", "%s", m.GetSilence())
+		r.add(Warning, nameOf(m), "Check that it runs the leader's version, and that the servers reach each other at their --api addresses. One that is gone for good drops out after a day.", "%s", m.GetSilence())
 	case m.GetVersion() != r.leaderVersion():
 		r.add(Warning, nameOf(m), "Check that it runs. If it does, upgrade it, since it may be too old to be checked.", "%s", m.GetSilence())
 	default:

@@ -152,7 +152,7 @@ func examineDatabase(ctx context.Context, store *sqlstore.Postgres) *apiv1.Datab
 	asked := time.Now()
 	d, err := store.Durability(ctx)
 	if err != nil {
-		return &apiv1.Database{Name: store.String(), Problem: err.Error()}
+		return &apiv1.Database{Name: store.String(), Problem: err.Error(), Unreachable: !sqlstore.Refused(err)}
 	}
 	now := timestamppb.New(d.Now)
 	return &apiv1.Database{

@@ -2,7 +2,10 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // Durability is the settings that decide whether a commit outlasts a crash or a failover, and the database's time.
@@ -13,6 +16,13 @@ type Durability struct {
 	SynchronousStandbyNames                     string
 	Standbys                                    int32
 	Now                                         time.Time
+}
+
+// Refused reports whether an error is the database's own answer to a user who lacks a privilege.
+func Refused(err error) bool {
+	const insufficientPrivilege = "42501"
+	answer, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && answer.Code == insufficientPrivilege
 }
 
 // Durability needs no privilege. Any user sees that a standby is connected, though not how it stands.
