@@ -28,20 +28,22 @@ func clocks(r *report) {
 		worst        Severity
 	}
 	var all []clock
-	add := func(machine string, skew *apiv1.Skew, sign time.Duration, worst Severity) {
+	add := func(machine string, skew *apiv1.Skew, worst Severity) {
 		if skew != nil {
-			all = append(all, clock{machine, sign * skew.GetAhead().AsDuration(), skew.GetDoubt().AsDuration(), worst})
+			all = append(all, clock{machine, skew.GetAhead().AsDuration(), skew.GetDoubt().AsDuration(), worst})
 		}
 	}
 	for _, m := range r.heard() {
 		if m.GetPart() == apiv1.Part_PART_SERVER {
-			add(nameOf(m), m.GetSkew(), 1, Failure)
+			add(nameOf(m), m.GetSkew(), Failure)
 		} else {
-			add(nameOf(m), m.GetSkew(), 1, Warning)
+			add(nameOf(m), m.GetSkew(), Warning)
 		}
 	}
-	add(r.Cluster.GetDatabase().GetName(), r.Cluster.GetDatabase().GetSkew(), 1, Warning)
-	add(thisMachine, r.Skew, -1, Warning)
+	add(r.Cluster.GetDatabase().GetName(), r.Cluster.GetDatabase().GetSkew(), Warning)
+	if r.Skew != nil { // It is the leader's, as this machine sees it.
+		all = append(all, clock{thisMachine, -r.Skew.GetAhead().AsDuration(), r.Skew.GetDoubt().AsDuration(), Warning})
+	}
 	if len(all) == 0 {
 		return
 	}

@@ -14,12 +14,10 @@ type Scale struct {
 }
 
 var (
-	// seconds counts in microseconds, whose sum lasts where that of nanoseconds would overflow on a busy router.
-	seconds = Scale{[...]int64{1e3, 2500, 5e3, 1e4, 25e3, 5e4, 1e5, 25e4, 5e5, 1e6, 25e5, 1e7}, 1e6}
-	counts  = Scale{[...]int64{0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 16384}, 1}
-
-	// Seconds is the scale of Time, and Counts that of Count.
-	Seconds, Counts = &seconds, &counts
+	// Seconds is the scale of Time. It counts microseconds, since a sum of nanoseconds would overflow on a busy router.
+	Seconds = &Scale{[...]int64{1e3, 2500, 5e3, 1e4, 25e3, 5e4, 1e5, 25e4, 5e5, 1e6, 25e5, 1e7}, 1e6}
+	// Counts is the scale of Count.
+	Counts = &Scale{[...]int64{0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 1024, 16384}, 1}
 )
 
 // Histogram takes observations of one scale, without a lock or an allocation. The zero one is empty.

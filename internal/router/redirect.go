@@ -33,7 +33,7 @@ func (x *exchange) answerChallenge() bool {
 	x.w.Header().Set("Content-Type", "text/plain")
 	x.w.Header().Set("Cache-Control", "no-store")
 	x.status, x.sent = http.StatusOK, int64(len(answer))
-	_, _ = io.WriteString(x.w, answer)
+	_, _ = io.WriteString(x.w, answer) //nolint:gosec // It is plain text, and the server's.
 	return true
 }
 

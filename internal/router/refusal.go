@@ -63,7 +63,7 @@ func (r *refusal) write(w http.ResponseWriter, grpc bool) {
 	h.Set("Content-Type", "text/plain; charset=utf-8")
 	h.Set("Content-Length", strconv.Itoa(len(r.text)+1))
 	w.WriteHeader(r.status)
-	_, _ = io.WriteString(w, r.text+"\n")
+	_, _ = io.WriteString(w, r.text+"\n") //nolint:gosec // It is plain text, and holds nothing from the request.
 }
 
 func (r *refusal) setGRPCStatus(h http.Header, prefix string) {

@@ -84,7 +84,8 @@ func revoke(t *testing.T, admin *client.Client, text string) error {
 // whoMay has every call, under the roles that may make it.
 var whoMay = map[string]string{
 	"admin deploy read": "Plan ListApps GetStatus ListInstances ListRevisions ListCells ListRouters ListTasks " +
-		"WatchOperation WatchEvents WatchLogs WatchTask ListSecrets ListEndpoints ListVolumes Examine",
+		"WatchOperation WatchEvents WatchLogs WatchTask ListSecrets ListEndpoints ListVolumes Examine " +
+		"GetViewer GetSummary FindApps GetApp FindInstances FindCells FindOperations GetTimeline FindWaits FindEndpoints FindEvents",
 	"admin deploy": "Apply Scale Restart Rollback Delete Pause Resume Exec RunTask CancelTask SetSecret GetSecret OfferSource UploadSource",
 	"admin":        "Drain Uncordon Forget Prune Rebalance CreateToken ListTokens RevokeToken RemoveSecret RemoveVolume Backup",
 	"admin cell":   "Enrol",
