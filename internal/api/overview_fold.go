@@ -15,7 +15,7 @@ const (
 	mostHandovers = 20_000
 	mostLanes     = 6
 	mostSteps     = 24
-	mostNotes     = 100
+	mostNotes     = 50
 	// leastTail is how long old instances are followed after the end of a short operation.
 	leastTail = 15 * time.Second
 )
@@ -262,6 +262,9 @@ func (l *lane) follow(e *model.Event, at float64) apiv1.Phase {
 		next = apiv1.Phase_PHASE_SIGNALLED
 	case e.Instance.Role == model.Role_ROLE_RETIRING:
 		next = apiv1.Phase_PHASE_DRAINING
+	}
+	if !l.old && next == apiv1.Phase_PHASE_STARTING && len(l.steps) == 1 && l.steps[0].at == at {
+		l.steps = nil // It was placed in the commit that made it.
 	}
 	if next != l.phase() {
 		if len(l.steps) == mostSteps {

@@ -1285,7 +1285,7 @@ type GetTimelineResponse struct {
 	Total     int32       `protobuf:"varint,4,opt,name=total,proto3" json:"total,omitempty"`
 	// How many new instances served, at even steps from zero to the length.
 	Serving []int32 `protobuf:"varint,5,rep,packed,name=serving,proto3" json:"serving,omitempty"`
-	// The newest hundred events that are no ordinary step, such as crashes and hooks, oldest first.
+	// The newest fifty events that are no ordinary step, such as crashes and hooks, oldest first.
 	Notes   []*Event `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
 	Traffic *Traffic `protobuf:"bytes,7,opt,name=traffic,proto3" json:"traffic,omitempty"`
 	// Handovers are missing: the log no longer has their events, or there are over 20,000.

@@ -13,5 +13,5 @@ export function loginPage(why, enter) {
     h('label.field', 'Token', h('input', { name: 'token', type: 'password', required: true, autocomplete: 'off', placeholder: 'belay1_…' })),
     why && problem(why),
     h('button.primary', 'Log in'),
-    h('p.quiet.small', prose('An admin makes one with `belay token create --role read`.'))));
+    h('p.quiet.small', prose('An admin makes one with `belay token create`.'))));
 }

@@ -51,6 +51,7 @@ function draw() {
   patch(root, shell(state, content, logOut));
   document.title = `${root.querySelector('h1').textContent} · belay`;
   if (drawnPath !== route.path && drawnPath !== undefined) {
+    closeDialog();
     scrollTo(0, 0);
     root.querySelector('main').focus({ preventScroll: true });
   }
