@@ -56,7 +56,7 @@ export function shell({ route, summary, viewer, lost, heard }, content, logOut) 
     h('div.body',
       h('div.outage', { role: 'status' }, lost && h('p', icon('warn'), h('span',
         h('strong', 'Connection lost: '), prose(lost), '. Trying again', heard ? `; this is how things stood at ${clock(heard)}.` : '.'))),
-      h('main', { tabindex: -1 }, h('div.view', { key: route.path }, content))));
+      h('main', { tabindex: -1 }, h('div.view', { key: route.path, 'data-route': href(route.section, route.name, route.params) }, content))));
 }
 
 // notice stands in for a view.

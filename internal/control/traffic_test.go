@@ -1,0 +1,39 @@
+package control
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+func TestTrafficIsSpreadOverTimeAndStaysBounded(t *testing.T) {
+	began := time.Unix(1000, 0)
+	at := func(d time.Duration, served uint64) reading { return reading{Count{Served: served}, began.Add(d)} }
+	inherited, own := &model.Operation{Id: 5, StartedAt: timestamppb.New(began)}, &model.Operation{Id: 6, StartedAt: timestamppb.New(began)}
+	var c Controller
+	c.traffic.reset(inherited.Id)
+	for _, op := range []*model.Operation{inherited, own} {
+		c.traffic.note(op, at(-time.Second, 0), at(500*time.Millisecond, 10), true)
+		c.traffic.note(op, at(500*time.Millisecond, 10), at(time.Second, 50), false)
+	}
+	if got := c.Traffic(own); got.Lost || !slices.Equal(got.Served, []float32{5, 5, 20, 20, 0}) {
+		t.Errorf("this term's operation has %+v", got)
+	}
+	if got := c.Traffic(inherited); !got.Lost || got.From != 500*time.Millisecond || !slices.Equal(got.Served, []float32{0, 0, 20, 20, 0}) {
+		t.Errorf("an earlier term's operation has %+v", got)
+	}
+
+	c.traffic.note(own, at(time.Second, 50), at(24*time.Hour, 1000), false)
+	got, sum := c.Traffic(own), 0.0
+	for _, n := range got.Served {
+		sum += float64(n)
+	}
+	if len(got.Served) > mostSpans || math.Round(sum) != 1000 {
+		t.Errorf("after a day, %d spans have %f requests", len(got.Served), sum)
+	}
+}
