@@ -135,13 +135,18 @@ func serveOn(t *testing.T) net.Listener {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = listener.Close() })
-	data, err := client.Config{Addresses: []string{listener.Addr().String()}, Token: token.New(token.Fingerprint(nil)).Text()}.Marshal()
+	useConfig(t, client.Config{Addresses: []string{listener.Addr().String()}, Token: token.New(token.Fingerprint(nil)).Text()})
+	return listener
+}
+
+func useConfig(t *testing.T, config client.Config) {
+	t.Helper()
+	data, err := config.Marshal()
 	path := filepath.Join(t.TempDir(), client.ConfigFile)
 	if err := errors.Join(err, os.WriteFile(path, data, 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("BELAY_CONFIG", path)
-	return listener
 }
 
 // answerWith points the commands at a listener that says this, and hangs up.

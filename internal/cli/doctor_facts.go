@@ -3,12 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -50,21 +49,17 @@ func (o localOptions) check() error {
 }
 
 func gatherFacts(ctx context.Context, here localOptions) doctor.Facts {
-	f := doctor.Facts{Version: buildinfo.Version()}
-	path := os.Getenv("BELAY_CONFIG")
-	if path == "" {
-		dir, _ := client.DefaultDataDir() // FindConfig says so.
-		path = filepath.Join(dir, client.ConfigFile)
-		_, err := os.Stat(path)
-		f.Fresh = errors.Is(err, fs.ErrNotExist)
-	}
-	config, err := client.FindConfig()
+	config, path, err := client.LocateConfig()
+	f := doctor.Facts{Version: buildinfo.Version(), Network: vitals.Take(ctx, nil, "/").GetNetwork(), Fresh: errors.Is(err, client.ErrNoConfig)}
 	if err == nil {
 		_, err = token.Parse(config.Token)
 	}
-	if err != nil {
-		f.ConfigProblem, f.Listens = err.Error(), tryListens(ctx, here.listens())
-	} else {
+	switch {
+	case f.Fresh:
+		f.Listens = tryListens(ctx, here.listens())
+	case err != nil:
+		f.ConfigProblem = err.Error()
+	default:
 		askServers(ctx, config, &f)
 	}
 	if f.Cluster == nil {
@@ -86,6 +81,28 @@ func askServers(ctx context.Context, config client.Config, f *doctor.Facts) {
 			f.Cluster, f.Skew, f.Contacts[i] = examineThrough(ctx, config.Addresses[i], config.Token, false)
 		}
 	}
+	isRouter := func(m *apiv1.Examined) bool { return m.GetPart() == apiv1.Part_PART_ROUTER }
+	if f.Cluster != nil && !slices.ContainsFunc(f.Cluster.GetMachines(), isRouter) {
+		f.Unrouted = routedApps(ctx, config)
+	}
+}
+
+// routedApps names the apps that want a router, or none if the server has gone since it answered.
+func routedApps(ctx context.Context, config client.Config) (names []string) {
+	c, err := client.New(config)
+	if err != nil {
+		return nil
+	}
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(ctx, contactPatience)
+	defer cancel()
+	response, _ := c.Cluster.ListApps(ctx, &apiv1.ListAppsRequest{})
+	for _, app := range response.GetApps() {
+		if len(app.GetRoutes()) > 0 && app.GetInstances() > 0 && app.GetState() != apiv1.AppState_APP_STATE_DELETING {
+			names = append(names, app.GetName())
+		}
+	}
+	return names
 }
 
 func examineThrough(ctx context.Context, address, bearer string, brief bool) (*apiv1.ExamineResponse, *apiv1.Skew, doctor.Contact) {
@@ -112,11 +129,13 @@ func failedContact(address string, err error) doctor.Contact {
 	c := doctor.Contact{Address: address, Trouble: doctor.Silent}
 	c.Detail = strings.TrimPrefix(client.Explain(err), "cannot reach a server at "+address+": ")
 	_, networks := errors.AsType[*net.OpError](err)
-	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
+	untimely := untimelyCertificate(err)
 	switch code := connect.CodeOf(err); {
 	case errors.Is(err, client.ErrOtherCluster):
 		c.Trouble = doctor.OtherCluster
-	case isInvalid && invalid.Reason == x509.Expired:
+	case untimely != nil && untimely.IsCA: // The server's own is checked first, so the two clocks agree.
+		c.Trouble = doctor.UntimelyAuthority
+	case untimely != nil:
 		c.Trouble = doctor.WrongTime
 	case errors.Is(err, syscall.ECONNREFUSED):
 		c.Trouble = doctor.Refused

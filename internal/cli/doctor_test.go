@@ -1,10 +1,23 @@
 package cli
 
 import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
+	"io"
+	"log"
+	"net/http/httptest"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/doctor"
+	"github.com/belay-run/belay/internal/token"
 )
 
 func TestAThousandLikeFindingsTakeAFewLines(t *testing.T) {
@@ -23,5 +36,37 @@ warning  versions      the words of this one do not fit on a
 1 warning.`
 	if got := joined(findingLines(findings, 60)); got != want {
 		t.Errorf("it shows:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func TestAWrongClockIsToldFromAnAuthorityThatHasExpired(t *testing.T) {
+	public, key, _ := ed25519.GenerateKey(nil)
+	past, future := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
+	for want, ends := range map[doctor.Trouble]struct{ authority, server time.Time }{
+		doctor.WrongTime: {past, past}, doctor.UntimelyAuthority: {past, future},
+	} {
+		authority := &x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, NotAfter: ends.authority, IsCA: true, BasicConstraintsValid: true}
+		var chain [][]byte
+		for _, c := range []*x509.Certificate{{DNSNames: []string{apiv1.ServerName}, NotAfter: ends.server}, authority} {
+			der, err := x509.CreateCertificate(rand.Reader, c, authority, public, key)
+			if err != nil {
+				t.Fatal(err)
+			}
+			chain = append(chain, der)
+		}
+		server := httptest.NewUnstartedServer(nil)
+		server.TLS, server.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{{Certificate: chain, PrivateKey: key}}}, true
+		server.Config.ErrorLog = log.New(io.Discard, "", 0)
+		server.StartTLS()
+		t.Cleanup(server.Close)
+
+		address, bearer := server.Listener.Addr().String(), token.New(token.Fingerprint(chain[1])).Text()
+		if _, _, got := examineThrough(t.Context(), address, bearer, true); got.Trouble != want {
+			t.Errorf("the contact is %+v, want the trouble %d", got, want)
+		}
+		useConfig(t, client.Config{Addresses: []string{address}, Token: bearer})
+		if _, _, stderr := belay("apps"); !strings.Contains(stderr, "Check the clocks") {
+			t.Errorf("another command says %q", stderr)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"io"
 
@@ -149,6 +150,14 @@ func unreachable(err error) bool {
 	return ok
 }
 
+// untimelyCertificate is the one of a server's chain that has expired or is not valid yet, or nil.
+func untimelyCertificate(err error) *x509.Certificate {
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
+		return invalid.Cert
+	}
+	return nil
+}
+
 func untouched(err error) bool {
 	refusal, ok := errors.AsType[*connect.Error](err)
 	return ok && refusal.Meta().Get(apiv1.UntouchedHeader) != ""
@@ -161,6 +170,8 @@ func withAdvice(err error) error {
 		return advise(err, "Set BELAY_CONFIG to a client.yaml from `belay token create --config`, or to the one in the server's data folder.")
 	case errors.Is(err, client.ErrOtherCluster):
 		return advise(err, "Set BELAY_CONFIG to the client.yaml in this server's data folder.")
+	case untimelyCertificate(err) != nil:
+		return advise(err, "Check the clocks of this machine and the server. `belay doctor` says more.")
 	case unreachable(err):
 		return advise(err, "Start one with `belay up`, or set BELAY_CONFIG to the client.yaml of one that runs.")
 	default:

@@ -39,35 +39,45 @@ func DefaultDataDir() (string, error) {
 // packagedDir holds the data folders of the package's services.
 const packagedDir = "/var/lib/belay"
 
+// ErrNoConfig says that nothing names a server, as on a machine where none has run.
+var ErrNoConfig = errors.New("start `belay up`, or set BELAY_CONFIG to a server's " + ConfigFile)
+
 // FindConfig reads the file that BELAY_CONFIG names, or else the one in the default data folder, or else that of
 // the package's service.
-func FindConfig() (Config, error) { return findConfig(packagedDir) }
+func FindConfig() (Config, error) {
+	config, _, err := LocateConfig()
+	return config, err
+}
 
-func findConfig(packaged string) (Config, error) {
-	if path := os.Getenv("BELAY_CONFIG"); path != "" {
+// LocateConfig is FindConfig with the file's path, which it gives even if the file cannot be read. With
+// ErrNoConfig that is where `belay up` would write one.
+func LocateConfig() (_ Config, path string, _ error) { return locateConfig(packagedDir) }
+
+func locateConfig(packaged string) (_ Config, path string, _ error) {
+	if path = os.Getenv("BELAY_CONFIG"); path != "" {
 		config, err := ReadConfig(path)
 		if err != nil {
-			return Config{}, fmt.Errorf("BELAY_CONFIG: %w", err)
+			err = fmt.Errorf("BELAY_CONFIG: %w", err)
 		}
-		return config, nil
+		return config, path, err
 	}
 	dir, absent := DefaultDataDir()
 	if absent == nil {
-		path := filepath.Join(dir, ConfigFile)
+		path = filepath.Join(dir, ConfigFile)
 		if config, err := ReadConfig(path); !errors.Is(err, fs.ErrNotExist) {
-			return config, err
+			return config, path, err
 		}
 		absent = fmt.Errorf("there is no %s", path)
 	}
-	path := newestConfig(filepath.Join(packaged, "up"), filepath.Join(packaged, "server"))
-	if path == "" {
-		return Config{}, fmt.Errorf("%w: start `belay up`, or set BELAY_CONFIG to a server's %s", absent, ConfigFile)
+	services := newestConfig(filepath.Join(packaged, "up"), filepath.Join(packaged, "server"))
+	if services == "" {
+		return Config{}, path, fmt.Errorf("%w: %w", absent, ErrNoConfig)
 	}
-	config, err := ReadConfig(path)
+	config, err := ReadConfig(services)
 	if errors.Is(err, fs.ErrPermission) {
-		return Config{}, fmt.Errorf("only root may read %s: use sudo, or set BELAY_CONFIG to a file from `sudo belay token create --role admin --config`", path)
+		err = fmt.Errorf("only root may read %s: use sudo, or set BELAY_CONFIG to a file from `sudo belay token create --role admin --config`", services)
 	}
-	return config, err
+	return config, services, err
 }
 
 // newestConfig finds the file of the server that started last, since each start writes it anew. It may find none.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 )
@@ -14,7 +13,7 @@ func TestEachPlaceOfAConfigGoesBeforeTheLast(t *testing.T) {
 	for _, name := range []string{"BELAY_CONFIG", "XDG_STATE_HOME", "HOME"} {
 		t.Setenv(name, "")
 	}
-	if _, err := findConfig(packaged); err == nil || !strings.Contains(err.Error(), "start `belay up`") {
+	if _, _, err := locateConfig(packaged); !errors.Is(err, ErrNoConfig) {
 		t.Errorf("with no file: %v", err)
 	}
 
@@ -25,8 +24,8 @@ func TestEachPlaceOfAConfigGoesBeforeTheLast(t *testing.T) {
 		if err := errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(path, data, 0o600), os.Chtimes(path, written, written)); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := findConfig(packaged); err != nil || got.Token != dir {
-			t.Errorf("got that of %q and the error %v, want that of %s", got.Token, err, dir)
+		if got, from, err := locateConfig(packaged); err != nil || got.Token != dir || from != path {
+			t.Errorf("got that of %q from %s and the error %v, want that of %s", got.Token, from, err, dir)
 		}
 	}
 	finds(filepath.Join(packaged, "up"), 3*time.Hour)
@@ -38,7 +37,7 @@ func TestEachPlaceOfAConfigGoesBeforeTheLast(t *testing.T) {
 	finds(home, 5*time.Hour)
 
 	t.Setenv("BELAY_CONFIG", filepath.Join(home, "missing"))
-	if _, err := findConfig(packaged); !errors.Is(err, os.ErrNotExist) {
+	if _, _, err := locateConfig(packaged); !errors.Is(err, os.ErrNotExist) || errors.Is(err, ErrNoConfig) {
 		t.Errorf("a missing BELAY_CONFIG gave %v", err)
 	}
 }

@@ -14,45 +14,59 @@ const (
 	skewToWarn = 2 * time.Second
 	skewToFail = 5 * time.Minute
 
-	mendClock = "Keep the clock with NTP, as with `timedatectl set-ntp true` or chrony."
+	mendClock = "Keep every machine's clock with NTP, as with `timedatectl set-ntp true` or chrony."
 )
 
-// clocks takes the median for the true time, so that a leader which is wrong does not make all others seem so.
+// clock is how far a part's is ahead of the leader's. The parts of one machine have the same network.
+type clock struct {
+	machine, network string
+	ahead, doubt     time.Duration
+	worst            Severity
+}
+
+// median stands for the true time, so that a leader which is wrong does not make all others seem so. Each machine
+// counts once, however many parts it has.
+func median(all []clock) clock {
+	seen := map[string]bool{}
+	votes := slices.DeleteFunc(slices.Clone(all), func(c clock) bool {
+		again := seen[c.network]
+		seen[c.network] = c.network != ""
+		return again
+	})
+	slices.SortFunc(votes, func(a, b clock) int { return cmp.Compare(a.ahead, b.ahead) })
+	upper, lower := votes[len(votes)/2], votes[(len(votes)-1)/2]
+	if lower.ahead.Abs() < upper.ahead.Abs() { // A tie goes to the leader's side.
+		return lower
+	}
+	return upper
+}
+
 func clocks(r *report) {
 	if r.Cluster == nil {
 		return
 	}
-	type clock struct {
-		machine      string
-		ahead, doubt time.Duration
-		worst        Severity
-	}
 	var all []clock
-	add := func(machine string, skew *apiv1.Skew, worst Severity) {
+	add := func(machine, network string, skew *apiv1.Skew, worst Severity) {
 		if skew != nil {
-			all = append(all, clock{machine, skew.GetAhead().AsDuration(), skew.GetDoubt().AsDuration(), worst})
+			all = append(all, clock{machine, network, skew.GetAhead().AsDuration(), skew.GetDoubt().AsDuration(), worst})
 		}
 	}
 	for _, m := range r.heard() {
 		if m.GetPart() == apiv1.Part_PART_SERVER {
-			add(nameOf(m), m.GetSkew(), Failure)
+			add(nameOf(m), m.GetVitals().GetNetwork(), m.GetSkew(), Failure)
 		} else {
-			add(nameOf(m), m.GetSkew(), Warning)
+			add(nameOf(m), m.GetVitals().GetNetwork(), m.GetSkew(), Warning)
 		}
 	}
-	add(r.Cluster.GetDatabase().GetName(), r.Cluster.GetDatabase().GetSkew(), Warning)
+	add(r.Cluster.GetDatabase().GetName(), "", r.Cluster.GetDatabase().GetSkew(), Warning)
 	if r.Skew != nil { // It is the leader's, as this machine sees it.
-		all = append(all, clock{thisMachine, -r.Skew.GetAhead().AsDuration(), r.Skew.GetDoubt().AsDuration(), Warning})
+		all = append(all, clock{thisMachine, r.Network, -r.Skew.GetAhead().AsDuration(), r.Skew.GetDoubt().AsDuration(), Warning})
 	}
 	if len(all) == 0 {
 		return
 	}
 
-	sorted := slices.SortedFunc(slices.Values(all), func(a, b clock) int { return cmp.Compare(a.ahead, b.ahead) })
-	middle, other := sorted[len(all)/2], sorted[(len(all)-1)/2]
-	if other.ahead.Abs() < middle.ahead.Abs() { // A tie goes to the leader's side.
-		middle = other
-	}
+	middle := median(all)
 	for _, c := range all {
 		off, way := c.ahead-middle.ahead, "ahead of"
 		if off < 0 {

@@ -16,9 +16,9 @@ import (
 
 // Facts is all that has been found out.
 type Facts struct {
-	// Version is that of the command.
-	Version string
-	// ConfigProblem is why there is no client.yaml to go by. Fresh says that there never was one.
+	// Version is that of the command, and Network its machine's, as in Vitals.
+	Version, Network string
+	// ConfigProblem is why the client.yaml is of no use. Fresh says that there is none.
 	ConfigProblem string
 	Fresh         bool
 	// Contacts has one for each address in that file.
@@ -26,6 +26,8 @@ type Facts struct {
 	// Cluster is nil if no server would examine it. Its leader's clock is ahead of the command's by Skew.
 	Cluster *apiv1.ExamineResponse
 	Skew    *apiv1.Skew
+	// Unrouted are the apps that have routes, if the cluster has no router.
+	Unrouted []string
 	// Local is this machine, which is looked at only if there is no Cluster.
 	Local *apiv1.Examined
 	// Listens are the addresses that belay would listen on there.

@@ -86,6 +86,11 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"failure reachability server a: .*: refused", func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", Refused, "refused"}}} }},
 		{"warning reachability server a: it answers, but.*", func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", WeakToken, ""}}} }},
 		{"warning reachability server b: .*", func(w *world) { w.Contacts = append(w.Contacts, Contact{"b", Silent, ""}) }},
+		{"failure reachability server a: the cluster's authority is not valid now: late", func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", UntimelyAuthority, "late"}}} }},
+		{"failure reachability : there is no router, so belay serves no route of web", func(w *world) { w.Unrouted = web }},
+		{"warning reachability : there is no router.*", func(w *world) {
+			w.Unrouted, w.server.Vitals.Expiries = web, []*apiv1.Expiry{{Kind: apiv1.ExpiryKind_EXPIRY_KIND_BBS, ExpiresAt: in(90 * day)}}
+		}},
 		{"failure reachability cell two: it is lost.*", func(w *world) { w.two.Vitals, w.two.Lost = nil, true }},
 		{"note reachability cell two: it is drained.*", func(w *world) { w.two.Vitals, w.two.Lost, w.two.Drained = nil, true, true }},
 		{"failure reachability router front: mute", func(w *world) { w.router.Vitals, w.router.Silence = nil, "mute" }},
@@ -102,6 +107,10 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"warning clock this machine: its clock is 3 hours behind.*", func(w *world) { w.Skew = skew(3*time.Hour, 0) }},
 		{"failure clock server s:1: its clock is 60 minutes ahead of the others", func(w *world) {
 			w.one.Skew, w.two.Skew, w.router.Skew, w.Skew = skew(-time.Hour, 0), skew(-time.Hour, 0), skew(-time.Hour, 0), skew(time.Hour, 0)
+		}},
+		{"failure clock server s:1: .* ahead of the others\n(warning clock (cell one|router front|this machine): .* ahead of the others\n){3}", func(w *world) {
+			w.one.Vitals.Network, w.router.Vitals.Network, w.Network = "s:1", "s:1", "s:1"
+			w.two.Skew, w.db.Skew = skew(-time.Hour, 0), skew(-time.Hour, 0)
 		}},
 
 		{"failure disk cell one: /data is full: 1.0 MiB of 1.0 TiB is free", func(w *world) { w.one.Vitals.Disks[0].Free = 1 << 20 }},

@@ -28,6 +28,7 @@ const (
 	NotBelay
 	OtherCluster
 	WrongTime
+	UntimelyAuthority
 	UnknownToken
 	WeakToken
 	NoLeader
@@ -35,15 +36,16 @@ const (
 )
 
 var troubleMends = map[Trouble]string{
-	Refused:      "Start the server, and check that its --api is this address. If it is gone for good, take the address out of the file.",
-	Silent:       "Check that the server runs, and that no firewall lies between. If it is gone for good, take the address out of the file.",
-	NotBelay:     "Another program has that port. Stop it, or correct the address in the file.",
-	OtherCluster: "Set BELAY_CONFIG to the client.yaml in this server's data folder.",
-	WrongTime:    "This machine's clock or the server's is off by more than a day. " + mendClock,
-	UnknownToken: "Use the client.yaml in a server's data folder, or one from `belay token create --config`.",
-	WeakToken:    "To check the whole cluster, use an admin, deploy or read token that is not limited to apps.",
-	NoLeader:     "Check that PostgreSQL runs and takes commits, and that the servers reach it and each other. Their logs say which.",
-	OldServer:    "Upgrade the servers, to have the whole cluster checked.",
+	Refused:           "Start the server, and check that its --api is this address. If it is gone for good, take the address out of the file.",
+	Silent:            "Check that the server runs, and that no firewall lies between. If it is gone for good, take the address out of the file.",
+	NotBelay:          "Another program has that port. Stop it, or correct the address in the file.",
+	OtherCluster:      "Set BELAY_CONFIG to the client.yaml in this server's data folder.",
+	WrongTime:         "This machine's clock or the server's is off by more than a day. " + mendClock,
+	UntimelyAuthority: mendAuthority,
+	UnknownToken:      "Use the client.yaml in a server's data folder, or one from `belay token create --config`.",
+	WeakToken:         "To check the whole cluster, use an admin, deploy or read token that is not limited to apps.",
+	NoLeader:          "Check that PostgreSQL runs and takes commits, and that the servers reach it and each other. Their logs say which.",
+	OldServer:         "Upgrade the servers, to have the whole cluster checked.",
 }
 
 func reachability(r *report) {
@@ -66,9 +68,24 @@ func reachability(r *report) {
 	if parts[apiv1.Part_PART_CELL] == 0 {
 		r.add(Warning, "", "Start one with `belay cell`.", "there is no cell, so belay can run nothing")
 	}
+	unrouted(r)
 	paths(r, loopbacks(r))
 	r.passed("%s, %s and %s answer; %s to cells' addresses got through",
 		count(parts[apiv1.Part_PART_SERVER], "server"), count(parts[apiv1.Part_PART_CELL], "cell"), count(parts[apiv1.Part_PART_ROUTER], "router"), count(errands, "attempt"))
+}
+
+// unrouted only warns where the BBS API is on, since Diego's own routers may follow that.
+func unrouted(r *report) {
+	if len(r.Unrouted) == 0 {
+		return
+	}
+	severity := Failure
+	for _, m := range r.heard() {
+		if slices.ContainsFunc(m.GetVitals().GetExpiries(), func(e *apiv1.Expiry) bool { return e.GetKind() == apiv1.ExpiryKind_EXPIRY_KIND_BBS }) {
+			severity = Warning
+		}
+	}
+	r.add(severity, "", "Start one with `belay router`, or give a cell --http.", "there is no router, so belay serves no route of %s", firstFew(r.Unrouted))
 }
 
 // contacts fails only if no server serves, since commands go on to the next.
@@ -82,6 +99,8 @@ func contacts(r *report) {
 		case NoTrouble:
 		case Refused, Silent, NotBelay, WrongTime:
 			r.add(severity, machine, mend, "this machine cannot reach it: %s", c.Detail)
+		case UntimelyAuthority:
+			r.add(severity, machine, mend, "the cluster's authority is not valid now: %s", c.Detail)
 		case WeakToken:
 			r.add(severity, machine, mend, "it answers, but not this token's questions, so only this machine was checked")
 		default:

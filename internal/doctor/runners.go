@@ -66,6 +66,8 @@ func containerd(r *report) {
 	case len(cells) == 0:
 	case able == len(cells):
 		r.passed("containerd, runc, the CNI plugins and iptables are there")
+	case able == 0:
+		r.passed("every cell has --containerd off, and no app needs it")
 	default:
 		r.passed("%d of %s can run images; the rest have --containerd off", able, count(len(cells), "cell"))
 	}

@@ -134,6 +134,9 @@ func TestInstallFromTheDeb(t *testing.T) {
 	must(t, os.WriteFile(m.root+"/hello", app, 0o755))
 	service := m.start("belay")
 	m.belay("run", "hello", "--route", "localhost", "--", "/hello") // Nothing tells it where the server is.
+	if found := m.belay("doctor"); !strings.Contains(found, "1 server, 1 cell and 1 router answer") {
+		t.Errorf("the doctor does not take the service for a cluster:\n%s", found)
+	}
 	const router = "127.0.0.1:8080"
 	first := hello(t, router)
 	same := func(after string) {
