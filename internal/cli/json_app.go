@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"math"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/model"
+)
+
+type appJSON struct {
+	Name      string   `json:"name"`
+	State     string   `json:"state"`
+	Instances int32    `json:"instances"`
+	Ready     int32    `json:"ready"`
+	Revision  int32    `json:"revision"`
+	Routes    []string `json:"routes"`
+	Paused    bool     `json:"paused"`
+	Kind      string   `json:"kind"`
+}
+
+func toAppJSON(app *apiv1.App) appJSON {
+	return appJSON{
+		Name: app.GetName(), State: word(app.GetState()), Instances: app.GetInstances(), Ready: app.GetReady(),
+		Revision: app.GetRevision(), Routes: each(app.GetRoutes(), (*model.Route).Text), Paused: app.GetPaused(), Kind: app.GetKind(),
+	}
+}
+
+type instanceJSON struct {
+	App        string           `json:"app"`
+	Index      int32            `json:"index"`
+	ID         string           `json:"id"`
+	Cell       string           `json:"cell"`
+	State      string           `json:"state"`
+	Role       string           `json:"role"`
+	Ready      bool             `json:"ready"`
+	Revision   int32            `json:"revision"`
+	PID        int32            `json:"pid"`
+	Address    string           `json:"address"`
+	ExtraPorts map[string]int32 `json:"extra_ports"`
+	Crashes    int32            `json:"crashes"`
+	CreatedAt  *time.Time       `json:"created_at"`
+	Volume     string           `json:"volume"`
+	About      string           `json:"about"`
+	Task       string           `json:"task,omitempty"`
+}
+
+func toInstanceJSON(i *apiv1.Instance) instanceJSON {
+	ports := i.GetExtraPorts()
+	if ports == nil {
+		ports = map[string]int32{}
+	}
+	return instanceJSON{
+		App: i.GetApp(), Index: i.GetIndex(), ID: i.GetId(), Cell: i.GetCell(), State: word(i.GetState()), Role: word(i.GetRole()),
+		Ready: i.GetReady(), Revision: i.GetRevision(), PID: i.GetPid(), Address: i.GetAddress(), ExtraPorts: ports,
+		Task: i.GetTask(), Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()), Volume: i.GetVolume(), About: i.GetAbout(),
+	}
+}
+
+// psJSON is an instance with its usage, which is null where nothing was measured.
+type psJSON struct {
+	instanceJSON
+	CPU        *float64 `json:"cpu"`
+	CPUSeconds *float64 `json:"cpu_seconds"`
+	Memory     *int64   `json:"memory"`
+}
+
+func toPsJSON(i *apiv1.Instance) psJSON {
+	j := psJSON{instanceJSON: toInstanceJSON(i)}
+	if u := i.GetUsage(); u != nil {
+		thousandths := func(x float64) *float64 { return new(math.Round(x*1000) / 1000) }
+		j.CPU, j.CPUSeconds, j.Memory = thousandths(u.GetCpu()), thousandths(u.GetCpuSeconds()), new(u.GetMemory())
+	}
+	return j
+}
+
+type crashJSON struct {
+	Instance string     `json:"instance"`
+	Index    int32      `json:"index"`
+	Revision int32      `json:"revision"`
+	Cell     string     `json:"cell"`
+	Time     *time.Time `json:"time"`
+	Reason   string     `json:"reason"`
+	ExitCode *int32     `json:"exit_code"`
+	Output   []string   `json:"output"`
+	Task     string     `json:"task"`
+}
+
+func toCrashJSON(c *apiv1.Crash) *crashJSON {
+	if c == nil {
+		return nil
+	}
+	return &crashJSON{
+		Instance: c.GetInstance(), Index: c.GetIndex(), Revision: c.GetRevision(), Cell: c.GetCell(), Time: moment(c.GetTime()),
+		Reason: c.GetReason(), ExitCode: c.ExitCode, Output: list(c.GetOutput()), Task: c.GetTask(),
+	}
+}
+
+type statusJSON struct {
+	App          string            `json:"app"`
+	State        string            `json:"state"`
+	Wanted       int32             `json:"wanted"`
+	Ready        int32             `json:"ready"`
+	Revision     int32             `json:"revision"`
+	Routes       []string          `json:"routes"`
+	Paused       bool              `json:"paused"`
+	Waiting      []string          `json:"waiting"`
+	Instances    []instanceJSON    `json:"instances"`
+	Operations   []operationJSON   `json:"operations"`
+	LastCrash    *crashJSON        `json:"last_crash"`
+	OldSecrets   []oldSecretJSON   `json:"old_secrets"`
+	Certificates []certificateJSON `json:"certificates"`
+	Kind         string            `json:"kind"`
+	Settled      *bool             `json:"settled"`
+	OwedHooks    []string          `json:"owed_hooks"`
+	Conditions   []conditionJSON   `json:"conditions"`
+	Release      *taskJSON         `json:"release"`
+	Jobs         []jobJSON         `json:"jobs"`
+}
+
+func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
+	app := toAppJSON(status.GetApp())
+	var settled *bool
+	if stateful := status.GetStateful(); stateful != nil {
+		settled = &stateful.Settled
+	}
+	return statusJSON{
+		App: app.Name, State: app.State, Wanted: app.Instances, Ready: app.Ready, Revision: app.Revision, Routes: app.Routes,
+		Paused: app.Paused, Waiting: list(status.GetWaiting()), Instances: each(status.GetInstances(), toInstanceJSON),
+		Operations: each(status.GetOperations(), toOperationJSON), LastCrash: toCrashJSON(status.GetLastCrash()),
+		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON), Certificates: each(status.GetCertificates(), toCertificateJSON),
+		Kind: app.Kind, Settled: settled, OwedHooks: list(status.GetStateful().GetOwedHooks()), Conditions: conditions(status),
+		Release: toOptionalTaskJSON(status.GetRelease()), Jobs: each(status.GetJobs(), toJobJSON),
+	}
+}
+
+type revisionJSON struct {
+	Revision  int32      `json:"revision"`
+	State     string     `json:"state"`
+	CreatedAt *time.Time `json:"created_at"`
+	Changed   []string   `json:"changed"`
+	Failure   *crashJSON `json:"failure"`
+}
+
+func toRevisionJSON(r revision) revisionJSON {
+	return revisionJSON{
+		Revision: r.GetNumber(), State: word(r.GetState()), CreatedAt: moment(r.GetCreatedAt()),
+		Changed: list(r.changed), Failure: toCrashJSON(r.GetFailure()),
+	}
+}
+
+type endpointJSON struct {
+	App     string   `json:"app"`
+	Kind    string   `json:"kind"`
+	Name    string   `json:"name"`
+	Address string   `json:"address"`
+	Wanted  bool     `json:"wanted"`
+	UsedBy  []string `json:"used_by"`
+}
+
+func toEndpointJSON(e *apiv1.Endpoint) endpointJSON {
+	return endpointJSON{
+		App: e.GetApp(), Kind: word(e.GetKind()), Name: e.GetName(), Address: e.GetAddress(), Wanted: e.GetWanted(), UsedBy: list(e.GetUsedBy()),
+	}
+}
+
+type volumeJSON struct {
+	ID        string     `json:"id"`
+	App       string     `json:"app"`
+	Index     int32      `json:"index"`
+	Cell      string     `json:"cell"`
+	State     string     `json:"state"`
+	CreatedAt *time.Time `json:"created_at"`
+}
+
+func toVolumeJSON(v *apiv1.Volume) volumeJSON {
+	return volumeJSON{
+		ID: v.GetId(), App: v.GetApp(), Index: v.GetIndex(), Cell: v.GetCell(), State: word(v.GetState()), CreatedAt: moment(v.GetCreatedAt()),
+	}
+}

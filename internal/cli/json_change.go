@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+type operationJSON struct {
+	ID         uint64     `json:"id"`
+	Kind       string     `json:"kind"`
+	State      string     `json:"state"`
+	App        string     `json:"app"`
+	Cell       string     `json:"cell"`
+	Revision   int32      `json:"revision"`
+	StartedAt  *time.Time `json:"started_at"`
+	FinishedAt *time.Time `json:"finished_at"`
+	Done       int32      `json:"done"`
+	Total      int32      `json:"total"`
+	Waiting    []string   `json:"waiting"`
+	Error      string     `json:"error"`
+	Output     []string   `json:"output"`
+	Served     uint64     `json:"requests_served"`
+	Failed     uint64     `json:"requests_failed"`
+	Draining   int32      `json:"instances_draining"`
+	Actor      *actorJSON `json:"actor"`
+}
+
+func toOperationJSON(op *apiv1.Operation) operationJSON {
+	return operationJSON{
+		ID: op.GetId(), Kind: word(op.GetKind()), State: word(op.GetState()), App: op.GetApp(), Cell: op.GetCell(),
+		Revision: op.GetRevision(), StartedAt: moment(op.GetStartedAt()), FinishedAt: moment(op.GetFinishedAt()),
+		Done: op.GetDone(), Total: op.GetTotal(), Waiting: list(op.GetWaiting()), Error: op.GetError(),
+		Output: list(op.GetOutput()), Served: op.GetServed(), Failed: op.GetFailed(), Draining: op.GetDraining(),
+		Actor: toActorJSON(op.GetActor()),
+	}
+}
+
+// resultJSON is what every waiting command prints.
+type resultJSON struct {
+	Operations []operationJSON `json:"operations"`
+}
+
+func toResultJSON(all []*awaited) resultJSON {
+	return resultJSON{Operations: each(all, func(a *awaited) operationJSON { return toOperationJSON(a.op) })}
+}
+
+type changeJSON struct {
+	App      string     `json:"app"`
+	Action   string     `json:"action"`
+	Revision int32      `json:"revision"`
+	Restarts int32      `json:"restarts"`
+	Starts   int32      `json:"starts"`
+	Stops    int32      `json:"stops"`
+	Failure  *crashJSON `json:"failure"`
+	Releases []string   `json:"releases"`
+}
+
+func toChangeJSON(c *apiv1.Change) changeJSON {
+	return changeJSON{
+		App: c.GetAfter().GetName(), Action: actionOf(c), Revision: c.GetRevision(),
+		Restarts: c.GetRestarts(), Starts: c.GetStarts(), Stops: c.GetStops(), Failure: toCrashJSON(c.GetFailure()),
+		Releases: list(c.GetReleases()),
+	}
+}
+
+type plannedJSON struct {
+	changeJSON
+	Diff string `json:"diff"`
+}
+
+type appliedJSON struct {
+	changeJSON
+	URLs []string `json:"urls"`
+}
+
+type applyJSON struct {
+	Changes        []appliedJSON `json:"changes"`
+	ChangedSecrets []string      `json:"changed_secrets"`
+	resultJSON
+}
