@@ -64,6 +64,10 @@ linters:
             - github.com/belay-run/belay/internal/bbs/diego
             - encoding/json
             - net/url
+        doctor:
+          files: ["**/internal/doctor/*.go", "!$test"]
+          list-mode: strict
+          allow: [cmp, fmt, maps, net/netip, slices, strings, time, github.com/dustin/go-humanize, github.com/belay-run/belay/internal/model, github.com/belay-run/belay/internal/apiv1]
         only-through-the-api:
           files: ["**/internal/{cell,keeper,runner,router,cli,client,manifest}/**", "!$test"]
           list-mode: lax
@@ -133,7 +137,7 @@ linters:
     rules:
       - linters: [forbidigo]
         text: a pure package takes
-        path-except: internal/(model|lifecycle|members|placement|tasks|bbs/foreign|bbs/translate)/
+        path-except: internal/(model|lifecycle|members|placement|tasks|doctor|bbs/foreign|bbs/translate)/
       - linters: [gosec]
         path: (_test\.go$|^test/|^bench/)
       # Under testing/synctest a sleep moves the simulated clock.
