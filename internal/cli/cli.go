@@ -69,6 +69,7 @@ default data folder, or in that of the package's service.`,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetVersionTemplate("belay {{.Version}}\n")
+	root.SetFlagErrorFunc(flagError)
 	root.SetUsageTemplate(usageTemplate(root))
 	group := func(id, title string, commands ...*cobra.Command) {
 		if len(commands) > 0 {

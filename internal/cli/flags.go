@@ -1,12 +1,24 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
+
+// flagError rewords the refusal of a negative number, which pflag takes for a flag.
+func flagError(command *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		if rest := unknown.GetSpecifiedShortnames(); rest != "" && strings.Trim(rest, "0123456789") == "" {
+			return Usagef("-%s is not a flag, and no argument may be negative; the form is: %s", rest, form(command))
+		}
+	}
+	return err
+}
 
 // choice is a flag's value that must be one of a few words.
 type choice struct {
