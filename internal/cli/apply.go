@@ -27,7 +27,7 @@ func Apply(ctx context.Context, c *client.Client, bundle manifest.Bundle, stdout
 }
 
 func (s *session) apply(ctx context.Context, bundle manifest.Bundle, detach bool) error {
-	s.warnOf(bundle)
+	s.warn(bundle.Warnings...)
 	sources, err := s.hashSources(ctx, bundle)
 	if err != nil {
 		return err
@@ -41,9 +41,7 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, detach bool
 	if err != nil {
 		return err
 	}
-	for _, warning := range response.GetWarnings() {
-		s.warn(warning)
-	}
+	s.warn(response.GetWarnings()...)
 	s.progress().Print(secretLines(bundle, response.GetChangedSecrets(), "stored")...)
 	changes := response.GetChanges()
 	var all []*awaited
@@ -86,12 +84,6 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, detach bool
 		})
 	}
 	return err
-}
-
-func (s *session) warnOf(bundle manifest.Bundle) {
-	for _, warning := range bundle.Warnings {
-		s.warn(warning)
-	}
 }
 
 // secretLines names each given secret, and says whether it is among those that change.

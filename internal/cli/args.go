@@ -52,6 +52,18 @@ func takesCommand(names ...string) cobra.PositionalArgs {
 	}
 }
 
+// needsCommand is the body of a command that only has others under it.
+func needsCommand(example string) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return Usagef("%s needs a command, such as %s", command.Name(), example)
+		}
+		names := each(command.Commands(), (*cobra.Command).Name)
+		last := len(names) - 1
+		return Usagef("unknown command %q for %q; use %s or %s", args[0], command.CommandPath(), strings.Join(names[:last], ", "), names[last])
+	}
+}
+
 func form(command *cobra.Command) string {
 	return strings.Replace(command.UseLine(), " [flags]", "", 1)
 }

@@ -90,7 +90,7 @@ func complete(ctx context.Context, from source, typed string) []cobra.Completion
 	var completions []cobra.Completion
 	for _, c := range from(ctx, s, typed) {
 		if strings.HasPrefix(c.name, typed) {
-			completions = append(completions, cobra.CompletionWithDesc(screen.Visible(c.name), c.about))
+			completions = append(completions, cobra.CompletionWithDesc(screen.Visible(c.name), screen.Visible(c.about)))
 		}
 	}
 	return completions

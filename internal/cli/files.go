@@ -50,7 +50,7 @@ restart, start and stop. It changes nothing, and exits 0 whether or not they dif
 		if err != nil {
 			return err
 		}
-		s.warnOf(bundle)
+		s.warn(bundle.Warnings...)
 		if _, err := s.hashSources(ctx, bundle); err != nil {
 			return err
 		}
@@ -58,9 +58,7 @@ restart, start and stop. It changes nothing, and exits 0 whether or not they dif
 		if err != nil {
 			return err
 		}
-		for _, warning := range response.GetWarnings() {
-			s.warn(warning)
-		}
+		s.warn(response.GetWarnings()...)
 		s.progress().Print(secretLines(bundle, response.GetChangedSecrets(), "would be stored")...)
 		showList(s, response.GetChanges(), func(change *apiv1.Change) plannedJSON {
 			return plannedJSON{changeJSON: toChangeJSON(change), Diff: diff(change)}

@@ -26,12 +26,7 @@ func secretCommand() *cobra.Command {
 		Long: `Set, show, list and remove secrets. The server stores them encrypted, and a manifest
 refers to one as ${secret.NAME} in env and files.`,
 		Example: "  belay secret set db-password < password.txt\n  belay secret ls",
-		RunE: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return Usagef("unknown command %q for \"belay secret\"; use set, get, ls or rm", args[0])
-			}
-			return Usagef("secret needs a command, such as `belay secret set NAME`")
-		},
+		RunE:    needsCommand("`belay secret set NAME`"),
 	}
 	command.AddCommand(secretSetCommand(), secretGetCommand(), secretListCommand(), secretRemoveCommand())
 	return command

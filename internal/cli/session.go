@@ -90,8 +90,10 @@ func (s *session) progress() *screen.Printer {
 	return s.out
 }
 
-func (s *session) warn(text string) {
-	s.errs.Print(screen.Line{screen.Yellow.Text("belay: "), screen.Plain.Text(text)})
+func (s *session) warn(texts ...string) {
+	for _, text := range texts {
+		s.errs.Print(screen.Line{screen.Yellow.Text("belay: "), screen.Plain.Text(text)})
+	}
 }
 
 func (s *session) note(text string) { s.errs.Print(screen.Line{screen.Dim.Text("belay: " + text)}) }

@@ -59,9 +59,7 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 		}
 		all[i].source, h.App.Spec.Source = sources[h.tree], sources[h.tree]
 	}
-	for _, warning := range warnings {
-		s.warn(warning)
-	}
+	s.warn(warnings...)
 	for _, note := range notes {
 		s.note(note)
 	}

@@ -19,12 +19,7 @@ func taskCommand() *cobra.Command {
 		Long: `Run a command once, on a cell, and look at such tasks. An app's releases and the runs
 of its jobs are tasks too.`,
 		Example: "  belay task run --app web -- ./migrate\n  belay task ls",
-		RunE: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return Usagef("unknown command %q for \"belay task\"; use run, ls, logs or cancel", args[0])
-			}
-			return Usagef("task needs a command, such as `belay task run` or `belay task ls`")
-		},
+		RunE:    needsCommand("`belay task run` or `belay task ls`"),
 	}
 	command.AddCommand(taskRunCommand(), taskListCommand(), taskLogsCommand(), taskCancelCommand())
 	return command

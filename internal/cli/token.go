@@ -22,12 +22,7 @@ func tokenCommand() *cobra.Command {
 		Long: `Make, list and revoke the tokens with which people, scripts and new machines call
 a server.`,
 		Example: "  belay token create --role cell\n  belay token ls",
-		RunE: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return Usagef("unknown command %q for \"belay token\"; use create, ls or revoke", args[0])
-			}
-			return Usagef("token needs a command, such as `belay token create`")
-		},
+		RunE:    needsCommand("`belay token create`"),
 	}
 	command.AddCommand(tokenCreateCommand(), tokenListCommand(), tokenRevokeCommand())
 	return command

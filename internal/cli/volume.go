@@ -30,12 +30,7 @@ func volumeCommand() *cobra.Command {
 and by default outlasts the member and its app.`,
 		Example:    "  belay volume ls\n  belay volume rm db/2",
 		SuggestFor: []string{"volumes"},
-		RunE: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return Usagef("unknown command %q for \"belay volume\"; use ls or rm", args[0])
-			}
-			return Usagef("volume needs a command, such as `belay volume ls`")
-		},
+		RunE:       needsCommand("`belay volume ls`"),
 	}
 	command.AddCommand(volumeListCommand(), volumeRemoveCommand())
 	return command
