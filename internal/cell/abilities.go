@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/cgroup"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 const (
@@ -57,7 +58,7 @@ func (a *agent) survey(ctx context.Context) {
 	default:
 		a.Log.Warn("this cell cannot start containers", "error", lack)
 	}
-	poke(a.reports.wake)
+	wait.Poke(a.reports.wake)
 }
 
 // keepHouse follows the cell's abilities, and removes the containers and images that nothing uses.
@@ -74,7 +75,7 @@ func (a *agent) keepHouse(ctx context.Context) {
 		} else if restored {
 			a.Log.Warn("put back the firewall's rules for containers, which something had removed")
 		}
-		if !pause(ctx, min(surveyEvery, max(every, time.Second))) {
+		if !wait.For(ctx, min(surveyEvery, max(every, time.Second))) {
 			return
 		}
 	}

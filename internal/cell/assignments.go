@@ -15,6 +15,7 @@ import (
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // order is what the server wants of an instance. It is zero until the server has been heard.
@@ -97,7 +98,7 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 		if asked := message.GetInheritedTasks(); len(asked) > 0 {
 			ran := slices.DeleteFunc(slices.Clone(asked), func(key string) bool { return !a.spent.has(key) })
 			a.reports.ran.Store(&apiv1.TasksRan{History: position.GetHistory(), Keys: ran})
-			poke(a.reports.wake)
+			wait.Poke(a.reports.wake)
 		}
 	}
 	for _, call := range message.GetCalls() {

@@ -28,6 +28,7 @@ import (
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/runner/container"
 	"github.com/belay-run/belay/internal/runner/keeper"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // Config says what a cell is and what it offers.
@@ -246,7 +247,7 @@ func (a *agent) persist(ctx context.Context, failed func(error), attempt func(co
 		} else if first {
 			a.Log.Error("the server refuses a call; trying again", "error", client.Explain(err))
 		}
-		pause(ctx, time.Second)
+		wait.For(ctx, time.Second)
 	}
 }
 
@@ -275,11 +276,4 @@ func (e *refusalError) Error() string {
 		text += "; if it was forgotten, or joined after the point that the store was restored to, join again with a token from `belay token create --role cell`"
 	}
 	return text
-}
-
-func poke(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

@@ -182,7 +182,7 @@ func (a *agent) removeContainer(ctx context.Context, id string) error {
 	if err := a.containers.Unpublish(ctx, id); err != nil {
 		return err
 	}
-	a.ports.releaseAll(id)
+	a.ports.release(id)
 	return a.containers.Remove(ctx, id)
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/output"
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 const releasedEarly = "it was released before it started"
@@ -29,8 +30,6 @@ type instance struct {
 	known, ended chan struct{}
 	// stored is closed once the server has its latest report.
 	stored <-chan struct{}
-	// ports are those that it has claimed.
-	ports []int32
 	// contained says that it may have a container, and unbegun why that could not be started.
 	contained bool
 	unbegun   atomic.Pointer[string]
@@ -55,7 +54,7 @@ func (in *instance) tell(o order) {
 	defer in.mu.Unlock()
 	o.roster = cmp.Or(o.roster, in.order.roster)
 	in.order = o
-	poke(in.wake)
+	wait.Poke(in.wake)
 }
 
 func (in *instance) ordered() order {
@@ -73,8 +72,7 @@ func (in *instance) remember(record keeper.Record) note {
 		n = note{Health: health{Condition: apiv1.Condition_CONDITION_NOT_LIVE, Reason: "its cell has lost the note of how to probe it"}}
 	}
 	if in.contained = record.Contained(); !record.Ended || in.contained {
-		in.ports = n.Room.Ports
-		in.agent.ports.claim(in.Instance, in.ports)
+		in.agent.ports.claim(in.Instance, n.Room.Ports)
 	}
 	// A member that has ended may have left an attempt.
 	if n.isMember() || n.Setting.Dir == "" && !record.Ended {
@@ -111,7 +109,7 @@ func (in *instance) conclude(condition apiv1.Condition, reason string) {
 
 func (in *instance) end(report *apiv1.InstanceReport) {
 	if in.unpublish() {
-		in.agent.ports.release(in.Instance, in.ports)
+		in.agent.ports.release(in.Instance)
 	}
 	in.agent.volumes.release(in.Source)
 	in.publish(report)

@@ -100,12 +100,12 @@ func (in *instance) admit(s supplies) (_ order, ok bool) {
 		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
 		return o, false
 	}
-	in.ports = o.assignment.GetPorts()
-	if port, holder := a.ports.claim(in.Instance, in.ports); holder != "" {
+	ports := o.assignment.GetPorts()
+	if port, holder := a.ports.claim(in.Instance, ports); holder != "" {
 		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("instance %s has port %d on %s", holder, port, a.IP))
 		return o, false
 	}
-	if port, taken := takenPort(a.IP, in.ports); taken && !o.assignment.GetMember().GetStandIn() {
+	if port, taken := takenPort(a.IP, ports); taken && !o.assignment.GetMember().GetStandIn() {
 		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("another program has port %d on %s", port, a.IP))
 		return o, false
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // monitor runs the probes of one instance.
@@ -51,7 +52,7 @@ func (m *monitor) stop() {
 func settle(ctx context.Context, wasReady bool, started time.Duration, results chan<- string) {
 	if left := started + settleTime - process.Uptime(); left > 0 && !wasReady {
 		deliver(ctx, results, "it has no check, so it is ready once it has lived "+settleTime.String())
-		pause(ctx, left)
+		wait.For(ctx, left)
 	}
 	deliver(ctx, results, "")
 }
@@ -61,14 +62,14 @@ func (a *agent) probeEagerly(ctx context.Context, n note, started time.Duration,
 	defer a.starting.Add(-1)
 	probe := n.Checks.GetReady()
 	for !a.probe(ctx, probe, n, results) {
-		if !pause(ctx, eagerPause(probe, process.Uptime()-started, a.starting.Load())) {
+		if !wait.For(ctx, eagerPause(probe, process.Uptime()-started, a.starting.Load())) {
 			return
 		}
 	}
 }
 
 func (a *agent) probeSteadily(ctx context.Context, probe *model.Probe, n note, results chan<- string) {
-	for pause(ctx, probe.GetEvery().AsDuration()) {
+	for wait.For(ctx, probe.GetEvery().AsDuration()) {
 		a.probe(ctx, probe, n, results)
 	}
 }
@@ -87,13 +88,4 @@ func deliver(ctx context.Context, results chan<- string, problem string) {
 	case results <- problem:
 	case <-ctx.Done():
 	}
-}
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

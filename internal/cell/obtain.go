@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -64,12 +63,9 @@ func (in *instance) obtainImage(ctx context.Context, s *supplies, image *model.I
 	if in.agent.containers == nil {
 		return errNoContainers
 	}
-	logins := registry.Logins{"": {Username: image.GetUsername(), Password: image.GetPassword()}}
-	if name := image.GetPullSecret(); name != "" {
-		var err error
-		if logins, err = registry.ParseLogins(o.secrets[name]); err != nil {
-			return fmt.Errorf("cannot use the secret %s as its pull_secret: %w", name, err)
-		}
+	logins, err := registry.LoginsOf(image, o.secrets[image.GetPullSecret()])
+	if err != nil {
+		return err
 	}
 	access, err := registry.To(image.Pinned(), logins)
 	if err != nil {

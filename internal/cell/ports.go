@@ -62,18 +62,7 @@ func (c *portClaims) claim(id string, ports []int32) (port int32, holder string)
 	return 0, ""
 }
 
-func (c *portClaims) release(id string, ports []int32) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, port := range ports {
-		if c.holders[port] == id {
-			delete(c.holders, port)
-		}
-	}
-}
-
-// releaseAll is release for an instance whose ports are no longer known.
-func (c *portClaims) releaseAll(id string) {
+func (c *portClaims) release(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.holders, func(_ int32, holder string) bool { return holder == id })

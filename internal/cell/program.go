@@ -11,6 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/process"
 	"github.com/belay-run/belay/internal/runner/program"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // supervisorGrace is how long after stop_timeout the keeper kills a supervisor, which has killed its steps by then.
@@ -64,7 +65,7 @@ func (t *tender) hear() (again <-chan time.Time) {
 	dir := t.agent.folder.program(t.Instance)
 	if t.stopListening == nil {
 		// While this fails, as with no descriptor to spare, the status is polled.
-		t.stopListening, _ = dir.Listen(func() { poke(t.wake) })
+		t.stopListening, _ = dir.Listen(func() { wait.Poke(t.wake) })
 	}
 	status, err := dir.Status()
 	if err == nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 const (
@@ -54,7 +55,7 @@ func (r *reports) setLocked(report *apiv1.InstanceReport) <-chan struct{} {
 	if r.unstored[id] == nil {
 		r.unstored[id] = make(chan struct{})
 	}
-	poke(r.wake)
+	wait.Poke(r.wake)
 	return r.unstored[id]
 }
 
@@ -103,7 +104,7 @@ func (r *reports) acknowledge(sent []*apiv1.InstanceReport) {
 		}
 	}
 	if len(r.unstored) > 0 {
-		poke(r.wake)
+		wait.Poke(r.wake)
 	}
 }
 

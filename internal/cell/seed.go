@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/belay-run/belay/internal/runner/durable"
 	"github.com/belay-run/belay/internal/runner/process"
 )
 
@@ -47,5 +48,5 @@ func seed(volume string, user *process.User, copyTo func(dir string) (found bool
 	if err := unix.Rename(draft, volume); err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(volume))
+	return durable.Sync(filepath.Dir(volume))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/belay-run/belay/internal/runner/durable"
 	"github.com/belay-run/belay/internal/runner/process"
 )
 
@@ -103,7 +104,7 @@ func (s shelf) provide(id string, by access, mayMake bool) (string, error) {
 	var err error
 	switch place {
 	case outsideVolume(id):
-		err = errors.Join(makeDir(outsideVolumes, 0o711), syncDir(filepath.Dir(outsideVolumes)))
+		err = errors.Join(makeDir(outsideVolumes, 0o711), durable.Sync(filepath.Dir(outsideVolumes)))
 	case s.closed(id):
 		err = makeDir(filepath.Dir(place), 0o700)
 	}
@@ -120,7 +121,7 @@ func (s shelf) provide(id string, by access, mayMake bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return place, errors.Join(syncDir(filepath.Dir(place)), syncDir(string(s)), syncDir(filepath.Dir(string(s))))
+	return place, errors.Join(durable.Sync(filepath.Dir(place)), durable.Sync(string(s)), durable.Sync(filepath.Dir(string(s))))
 }
 
 // ready makes a volume fit for a user, and returns its new label.
@@ -160,7 +161,7 @@ func (s shelf) writeLabel(id string, l label) error {
 	if err != nil {
 		return err
 	}
-	return syncDir(string(s))
+	return durable.Sync(string(s))
 }
 
 // remove may be cut short and repeated.
@@ -172,11 +173,11 @@ func (s shelf) remove(id string) error {
 		err = os.WriteFile(mark, nil, 0o600)
 	}
 	if err == nil {
-		err = syncDir(string(s))
+		err = durable.Sync(string(s))
 	}
 	for _, dir := range s.places(id) {
 		if _, absent := os.Lstat(dir); err == nil && absent == nil {
-			err = errors.Join(removeTree(dir+seedSuffix), removeTree(dir), syncDir(filepath.Dir(dir)))
+			err = errors.Join(removeTree(dir+seedSuffix), removeTree(dir), durable.Sync(filepath.Dir(dir)))
 		}
 	}
 	if err != nil {
@@ -224,12 +225,4 @@ func giveBelow(root *os.Root, name string, uid, gid int) error {
 		}
 	}
 	return nil
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

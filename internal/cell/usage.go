@@ -12,6 +12,7 @@ import (
 	"github.com/belay-run/belay/internal/runner/cgroup"
 	"github.com/belay-run/belay/internal/runner/keeper"
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 const (
@@ -133,7 +134,7 @@ func (a *agent) usage(ctx context.Context) (*apiv1.CellUsage, error) {
 		return nil, err
 	}
 	if m.base.samples == nil || m.last.at-m.base.at > readingUse {
-		pause(ctx, glance)
+		wait.For(ctx, glance)
 		first := m.last
 		next, err := a.read(a.running())
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // removeAgain is the pause after a removal that failed.
@@ -48,7 +49,7 @@ func (v *volumes) announce() {
 		list.Volumes = append(list.Volumes, &apiv1.VolumeReport{Id: id, App: v.labels[id].App, Index: v.labels[id].Index})
 	}
 	v.reports.volumes.Store(list)
-	poke(v.reports.wake)
+	wait.Poke(v.reports.wake)
 }
 
 // holder names an instance that may have a volume of a slot. It needs mu.
@@ -73,7 +74,7 @@ func (v *volumes) release(source output.Source) {
 	defer v.mu.Unlock()
 	if _, held := v.holders[source]; held {
 		delete(v.holders, source)
-		poke(v.wake)
+		wait.Poke(v.wake)
 	}
 }
 
@@ -117,7 +118,7 @@ func (v *volumes) follow(message *apiv1.WatchCellResponse) {
 		}
 	}
 	v.announce()
-	poke(v.wake)
+	wait.Poke(v.wake)
 }
 
 // doom returns the volumes to remove now, which nobody can claim from then on.

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/belay-run/belay/internal/wait"
 )
 
 const (
@@ -151,13 +153,6 @@ func (a *anchor) retire(old *generation) {
 		if old.process == nil {
 			debug.FreeOSMemory() // An idle anchor would hold the first daemon's memory for minutes.
 		}
-		poke(a.exits)
+		wait.Poke(a.exits)
 	})
-}
-
-func poke(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }

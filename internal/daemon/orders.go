@@ -11,6 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/runner/keeper"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // errRetired ends a daemon that has been replaced and has finished its requests.
@@ -39,8 +40,8 @@ func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, o
 			case stepInterrupt:
 				end(errInterrupted)
 			case stepExited:
-				poke(d.proxyExits)
-				poke(d.routerExits)
+				wait.Poke(d.proxyExits)
+				wait.Poke(d.routerExits)
 			default:
 				select {
 				case orders <- m:

@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/http"
 	"sync"
+
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // door is an HTTP server that knows its connections, so that it can wait for them to end by themselves.
@@ -40,10 +42,7 @@ func (d *door) note(conn net.Conn, state http.ConnState) {
 		d.silent.CompareAndSwap(conn, true, false)
 	case http.StateHijacked, http.StateClosed:
 		d.silent.Delete(conn)
-		select {
-		case d.closed <- struct{}{}:
-		default:
-		}
+		wait.Poke(d.closed)
 	}
 }
 

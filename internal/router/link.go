@@ -15,6 +15,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 var (
@@ -218,9 +219,7 @@ func (l *link) persist(ctx context.Context, trouble string, attempt func(context
 			l.warn(trouble)(err)
 			warned = true
 		}
-		select {
-		case <-time.After(apiv1.Heartbeat / 4):
-		case <-ctx.Done():
+		if !wait.For(ctx, apiv1.Heartbeat/4) {
 			return ctx.Err()
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // acceptPause follows an accept that failed. Nothing announces that a descriptor has come free.
@@ -132,7 +134,7 @@ func (ls *listeners) accept(port int32, listener *net.TCPListener) {
 			return
 		default: // Such as no descriptor to spare. The connection waits in the kernel.
 			_, _ = ls.front.proxy.faults.Write([]byte(err.Error()))
-			pause(ls.front.proxy.tunnels, acceptPause)
+			wait.For(ls.front.proxy.tunnels, acceptPause)
 		}
 	}
 }

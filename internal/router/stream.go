@@ -8,6 +8,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // streamDialer sets no limit on unacknowledged bytes, since a broker or a database may stop reading on purpose.
@@ -124,9 +126,9 @@ func (s *stream) carryUnlessHTTP() (http bool) {
 
 	var l *leg
 	var m miss
-	for pause(silent, s.limits.firstWord); silent.Err() == nil; {
+	for wait.For(silent, s.limits.firstWord); silent.Err() == nil; {
 		if l, m = s.connect(silent); l == nil {
-			pause(silent, s.limits.opening) // HTTP could be told why.
+			wait.For(silent, s.limits.opening) // HTTP could be told why.
 			break
 		}
 		if awaitGreeting(silent, l) {
@@ -242,11 +244,4 @@ func pour(to, from *net.TCPConn) (bytes int64, broken, deaf bool) {
 func reset(conn *net.TCPConn) {
 	_ = conn.SetLinger(0)
 	_ = conn.Close()
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // table is where requests may go, and which instances still have some.
@@ -185,12 +186,7 @@ func (t *table) release(i *instance) {
 	t.announce()
 }
 
-func (t *table) announce() {
-	select {
-	case t.news <- struct{}{}:
-	default:
-	}
-}
+func (t *table) announce() { wait.Poke(t.news) }
 
 // reading gives the position, the busy instances and the counts of one moment.
 func (t *table) reading() *apiv1.ConfirmRequest {

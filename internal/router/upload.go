@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // lastReadTimeout is how long a finished exchange waits for a read of the client's body to return.
@@ -48,10 +50,7 @@ func newSending(keep bool) *sending {
 // want and end do nothing for a request without an upload.
 func (s *sending) want() {
 	if s != nil {
-		select {
-		case s.wanted <- struct{}{}:
-		default:
-		}
+		wait.Poke(s.wanted)
 	}
 }
 

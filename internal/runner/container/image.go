@@ -24,6 +24,7 @@ import (
 
 	"github.com/belay-run/belay/internal/runner/process"
 	"github.com/belay-run/belay/internal/runner/registry"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 const mostTags = 10_000
@@ -135,9 +136,7 @@ func retry(ctx context.Context, try func() error) error {
 		if failure, ok := errors.AsType[*registry.Error](err); !ok || failure.Refused || pause > 2*time.Second {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return context.Cause(ctx)
 		}
 	}

@@ -4,7 +4,7 @@
 // It does not watch or signal them. That is for the keeper, which needs only their first process, so a
 // container outlives both the agent and containerd. Every removal may be repeated.
 //
-// It may import model and the other packages under runner, and knows nothing of the API.
+// It may import model, wait and the other packages under runner, and knows nothing of the API.
 package container
 
 import (

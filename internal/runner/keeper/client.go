@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // Client is the agent's view of its keeper. It starts another if that one dies, and repeats the requests
@@ -71,9 +72,7 @@ func (c *Client) follow(ctx context.Context, l *link) {
 func (c *Client) relink(ctx context.Context) *link {
 	// The first pause keeps a keeper that dies at once from taking a whole core.
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause+time.Second, time.Minute) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return nil
 		}
 		l, records, err := openLink(ctx, c.dir)

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/belay-run/belay/internal/runner/durable"
 	"github.com/belay-run/belay/internal/runner/process"
 )
 
@@ -82,7 +83,7 @@ func (j *job) spawn(command process.Command, out *capture) (*process.Tree, error
 	// the next boot.
 	err := k.withDisk(func() error { return k.dir.save(j.record, os.O_CREATE|os.O_EXCL) })
 	if err == nil {
-		err = k.markers.sync(k.dir.records())
+		err = k.markers.Sync(k.dir.records())
 	}
 	stdio := [3]*os.File{k.null}
 	for i := 1; i < len(stdio) && err == nil && !j.record.IsInit(); i++ {
@@ -188,7 +189,7 @@ func (j *job) endLocked(exit *process.Exit) {
 	err := k.withDisk(func() error {
 		k.dir.removePipes(id)
 		k.logs.Prune(time.Now())
-		return syncPath(k.dir.record(source))
+		return durable.Sync(k.dir.record(source))
 	})
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		k.log.Warn("cannot sync an instance's exit", "instance", id, "error", err)

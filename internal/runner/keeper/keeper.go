@@ -4,7 +4,7 @@
 // out its stop, and holds its exit on disk until told to forget it, all with or without an agent. It
 // decides nothing. If it is killed, its instances run on and the next keeper takes them up.
 //
-// It may import the other packages under runner, and knows nothing of the API.
+// It may import wait and the other packages under runner, and knows nothing of the API.
 package keeper
 
 import (
@@ -26,8 +26,10 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
+	"github.com/belay-run/belay/internal/runner/durable"
 	"github.com/belay-run/belay/internal/runner/output"
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // Command is the first argument of a belay process that is to be a keeper.
@@ -46,7 +48,7 @@ type keeper struct {
 	null     *os.File
 	reaper   *process.Reaper
 	logs     *output.Store
-	markers  groupSync
+	markers  durable.Group
 	// disk bounds the calls that wait for the disk, since each takes a thread that the runtime never ends.
 	disk chan struct{}
 
@@ -241,7 +243,7 @@ func (k *keeper) work(do func()) bool {
 		k.mu.Lock()
 		k.busy--
 		k.mu.Unlock()
-		poke(k.wake)
+		wait.Poke(k.wake)
 	})
 	return true
 }
@@ -274,12 +276,5 @@ func (k *keeper) interrupt(why string) {
 	k.mu.Unlock()
 	for _, j := range jobs {
 		j.stop(why)
-	}
-}
-
-func poke(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
 	}
 }

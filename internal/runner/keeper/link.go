@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/belay-run/belay/internal/runner/durable"
 	"github.com/belay-run/belay/internal/runner/process"
 )
 
@@ -88,7 +89,7 @@ func (l *link) greet(ctx context.Context) ([]Record, error) {
 func spawnKeeper(dir folder) (*link, error) {
 	for _, path := range []string{dir.home(), dir.records(), dir.pipes()} {
 		if err := os.Mkdir(path, 0o700); err == nil {
-			if err := syncPath(filepath.Dir(path)); err != nil {
+			if err := durable.Sync(filepath.Dir(path)); err != nil {
 				return nil, err
 			}
 		} else if !errors.Is(err, os.ErrExist) {

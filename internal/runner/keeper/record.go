@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/belay-run/belay/internal/runner/cgroup"
@@ -89,35 +88,4 @@ func (f folder) load() ([]Record, error) {
 		records = append(records, last)
 	}
 	return records, nil
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	return file.Sync()
-}
-
-// groupSync lets callers that arrive together share one sync of a folder.
-type groupSync struct {
-	mu    sync.Mutex
-	begun time.Time
-}
-
-// sync returns once the entries that the folder had at the call are durable.
-func (g *groupSync) sync(dir string) error {
-	asked := time.Now()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.begun.After(asked) {
-		return nil
-	}
-	begun := time.Now()
-	if err := syncPath(dir); err != nil {
-		return err
-	}
-	g.begun = begun
-	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 // session is an agent's connection. An agent that does not read costs one unsent record per instance.
@@ -77,7 +78,7 @@ func (k *keeper) publish(record Record) {
 	k.records[record.Instance] = record
 	if s := k.session; s != nil {
 		s.unsent[record.Instance] = record
-		poke(s.wake)
+		wait.Poke(s.wake)
 	}
 }
 

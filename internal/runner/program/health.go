@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/probe"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 const (
@@ -54,7 +55,7 @@ func (h *health) watch(parent context.Context, started <-chan struct{}) {
 	var tests sync.WaitGroup
 	for _, t := range live {
 		tests.Go(func() {
-			for pause(ctx, t.every) {
+			for wait.For(ctx, t.every) {
 				if problem, err := t.run(ctx); err == nil && problem != "" {
 					h.set(ctx, Status{Phase: NotLive, Reason: "failed " + what + ": " + problem})
 					cancel()
@@ -115,7 +116,7 @@ func (h *health) watchReadiness(ctx context.Context, tests []test) {
 			if t.eagerly(ctx, found) {
 				found("")
 			}
-			for pause(ctx, t.every) {
+			for wait.For(ctx, t.every) {
 				if problem, err := t.run(ctx); err == nil {
 					found(problem)
 				}
@@ -135,7 +136,7 @@ func (h *health) set(ctx context.Context, status Status) {
 	status.Started = h.started
 	h.status = status
 	for h.folder.post(status) != nil {
-		if !pause(ctx, time.Second) {
+		if !wait.For(ctx, time.Second) {
 			return
 		}
 	}
@@ -149,7 +150,7 @@ func (t test) eagerly(ctx context.Context, failed func(problem string)) (passed 
 		} else if err == nil {
 			failed(problem)
 		}
-		if !pause(ctx, min(max(time.Since(begun)/8, t.shortest), 500*time.Millisecond)) {
+		if !wait.For(ctx, min(max(time.Since(begun)/8, t.shortest), 500*time.Millisecond)) {
 			return false
 		}
 	}
@@ -206,20 +207,11 @@ func (c *downloadClock) hold() (release func()) {
 
 // await returns when ctx ends, or once length has passed with no download.
 func (c *downloadClock) await(ctx context.Context, length time.Duration) {
-	for left := length; left > 0 && pause(ctx, left); {
+	for left := length; left > 0 && wait.For(ctx, left); {
 		c.mu.Lock()
 		if left = length; c.active == 0 {
 			left -= time.Since(c.last)
 		}
 		c.mu.Unlock()
 	}
-}
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-time.After(length):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

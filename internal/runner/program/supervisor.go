@@ -4,7 +4,7 @@
 // command. It runs the steps and the checks with or without an agent, and leaves its status in a file. It
 // passes a SIGTERM on to each step once, and exits last. A failed check signals nothing.
 //
-// It may import model and the other packages under runner, and knows nothing of the API.
+// It may import model, wait and the other packages under runner, and knows nothing of the API.
 package program
 
 import (

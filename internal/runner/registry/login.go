@@ -12,6 +12,8 @@ import (
 	"github.com/containerd/containerd/v2/core/remotes/docker"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/belay-run/belay/internal/model"
 )
 
 // Login is a user's name and password. With no name, the password is a token to refresh.
@@ -45,6 +47,18 @@ func canonical(key string) string {
 		}
 	}
 	return host
+}
+
+// LoginsOf gives the logins for an image: those in secret, which is the value of its pull_secret, or else its own.
+func LoginsOf(image *model.Image, secret []byte) (Logins, error) {
+	if image.GetPullSecret() == "" {
+		return Logins{"": {image.GetUsername(), image.GetPassword()}}, nil
+	}
+	logins, err := ParseLogins(secret)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the secret %s as its pull_secret: %w", image.GetPullSecret(), err)
+	}
+	return logins, nil
 }
 
 // ParseLogins reads a secret that is USER:PASSWORD, or a Docker config.json. Its errors quote none of it.
