@@ -112,6 +112,9 @@ func (a *agent) assign(ctx context.Context, o order) {
 		return
 	}
 	in := a.newInstance(output.Source{App: o.assignment.GetApp(), Index: o.assignment.GetIndex(), Instance: o.assignment.GetId()})
+	if task := o.assignment.GetTask(); task != nil {
+		in.countsFor = task.GetApp()
+	}
 	in.tell(o)
 	// These verdicts come at once, so that they are in the first report.
 	switch {

@@ -28,6 +28,7 @@ import (
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/runner/container"
 	"github.com/belay-run/belay/internal/runner/keeper"
+	"github.com/belay-run/belay/internal/runner/process"
 	"github.com/belay-run/belay/internal/wait"
 )
 
@@ -120,7 +121,7 @@ func Run(ctx context.Context, c Config) error {
 		Config: c, run: rand.Text(), folder: dir, reports: newReports(), disk: make(chan struct{}, 4), unpacking: make(chan struct{}, 4),
 		instances: map[string]*instance{}, calls: map[string]bool{}, ports: portClaims{holders: map[int32]string{}},
 	}
-	a.binary.path = dir.binary()
+	a.binary.path, a.meter.born = dir.binary(), process.Uptime()
 	if a.spent, err = openSpent(dir.spent()); err == nil {
 		a.volumes, err = openVolumes(dir.shelf(), a.reports, c.Log)
 	}

@@ -24,6 +24,8 @@ type instance struct {
 	output.Source
 	agent *agent
 	log   *slog.Logger
+	// countsFor is its app, or is empty for a task that has none: a task's App only names its output. a.mu guards it.
+	countsFor string
 	// wake says that the order has changed.
 	wake chan struct{}
 	// known is closed once the instance has a report, and ended once that is its last.
@@ -42,7 +44,7 @@ type instance struct {
 // newInstance needs a.mu.
 func (a *agent) newInstance(source output.Source) *instance {
 	in := &instance{
-		Source: source, agent: a, log: a.Log.With("app", source.App, "index", source.Index, "instance", source.Instance),
+		Source: source, countsFor: source.App, agent: a, log: a.Log.With("app", source.App, "index", source.Index, "instance", source.Instance),
 		wake: make(chan struct{}, 1), known: make(chan struct{}), ended: make(chan struct{}),
 	}
 	a.instances[source.Instance] = in
@@ -63,13 +65,16 @@ func (in *instance) ordered() order {
 	return in.order
 }
 
-// remember reads the note of an instance of an earlier agent, and claims its ports and its volume.
+// remember reads the note of an instance of an earlier agent, and claims its ports and its volume. It needs a.mu.
 func (in *instance) remember(record keeper.Record) note {
 	n, err := in.agent.folder.readNote(in.Instance)
 	if err != nil && !record.Ended {
 		// It cannot be probed, so the server had better replace it. It runs on until it is released.
 		in.log.Error("cannot read the note of an instance", "error", err)
 		n = note{Health: health{Condition: apiv1.Condition_CONDITION_NOT_LIVE, Reason: "its cell has lost the note of how to probe it"}}
+	}
+	if n.Task || err != nil {
+		in.countsFor = n.Variables["BELAY_APP"]
 	}
 	if in.contained = record.Contained(); !record.Ended || in.contained {
 		in.agent.ports.claim(in.Instance, n.Room.Ports)

@@ -26,6 +26,8 @@ const (
 // meter measures the instances when somebody asks, and at no other time.
 type meter struct {
 	mu sync.Mutex
+	// born is the process.Uptime of the agent's start.
+	born time.Duration
 	// base is the reading that rates are taken from.
 	base, last reading
 	// spent is the CPU time by app, which unlike a reading's does not fall when an instance ends.
@@ -58,11 +60,11 @@ func cores(id string, from, to reading) float64 {
 func (a *agent) measure() error {
 	m := &a.meter
 	records := a.running()
-	isNew := func(r keeper.Record) bool { _, has := m.last.samples[r.Instance]; return !has }
+	isNew := func(r metered) bool { _, has := m.last.samples[r.Instance]; return !has }
 	if process.Uptime()-m.last.at < readingLife && !slices.ContainsFunc(records, isNew) {
 		return nil
 	}
-	next, err := a.read(records)
+	next, err := takeReading(records)
 	if err != nil {
 		return err
 	}
@@ -76,15 +78,18 @@ func (m *meter) add(next reading) {
 		if _, begun := spent[s.app]; !begun {
 			spent[s.app] = m.spent[s.app]
 		}
-		spent[s.app] += max(s.CPU-m.last.samples[id].CPU, 0)
+		// An earlier agent has counted an adopted instance's past, and Prometheus would take it for a burst.
+		if before, known := m.last.samples[id]; known || s.started >= m.born {
+			spent[s.app] += max(s.CPU-before.CPU, 0)
+		}
 	}
-	if next.at-m.last.at >= readingLife || m.last.at-m.base.at >= readingLife {
+	if next.at-m.last.at >= glance { // A new instance may bring two readings too close for a rate.
 		m.base = m.last
 	}
 	m.last, m.spent = next, spent
 }
 
-func (a *agent) read(records []keeper.Record) (reading, error) {
+func takeReading(records []metered) (reading, error) {
 	subjects := make([]process.Subject, len(records))
 	for i, r := range records {
 		subjects[i] = process.Subject{Root: r.Root, Init: r.Container.Init}
@@ -95,10 +100,10 @@ func (a *agent) read(records []keeper.Record) (reading, error) {
 	}
 	next := reading{at: process.Uptime(), samples: make(map[string]sample, len(records))}
 	for i, r := range records {
-		if memory, ok := groupOf(r).Memory(); ok {
+		if memory, ok := groupOf(r.Record).Memory(); ok {
 			usages[i].Memory = memory
 		}
-		next.samples[r.Instance] = sample{Usage: usages[i], app: a.appOf(r), started: r.Started}
+		next.samples[r.Instance] = sample{Usage: usages[i], app: r.app, started: r.Started}
 	}
 	return next, nil
 }
@@ -113,19 +118,6 @@ func groupOf(r keeper.Record) cgroup.Group {
 	return r.Group
 }
 
-// appOf is empty for a task that belongs to no app.
-func (a *agent) appOf(r keeper.Record) string {
-	a.mu.Lock()
-	in := a.instances[r.Instance]
-	a.mu.Unlock()
-	if in != nil {
-		if task := in.ordered().assignment.GetTask(); task != nil {
-			return task.GetApp()
-		}
-	}
-	return r.App
-}
-
 func (a *agent) usage(ctx context.Context) (*apiv1.CellUsage, error) {
 	m := &a.meter
 	m.mu.Lock()
@@ -134,14 +126,14 @@ func (a *agent) usage(ctx context.Context) (*apiv1.CellUsage, error) {
 		return nil, err
 	}
 	if m.base.samples == nil || m.last.at-m.base.at > readingUse {
-		wait.For(ctx, glance)
-		first := m.last
-		next, err := a.read(a.running())
+		if !wait.For(ctx, glance) {
+			return nil, context.Cause(ctx)
+		}
+		next, err := takeReading(a.running())
 		if err != nil {
 			return nil, err
 		}
 		m.add(next)
-		m.base = first
 	}
 	usage := &apiv1.CellUsage{Instances: map[string]*apiv1.Usage{}}
 	for id, s := range m.last.samples {
@@ -152,8 +144,23 @@ func (a *agent) usage(ctx context.Context) (*apiv1.CellUsage, error) {
 	return usage, nil
 }
 
-func (a *agent) running() []keeper.Record {
-	return slices.DeleteFunc(a.keeper.Records(), func(r keeper.Record) bool { return r.Ended || r.Leader.PID == 0 })
+// metered is a running instance or task, with the app that it counts for.
+type metered struct {
+	keeper.Record
+	app string
+}
+
+// running leaves out what a starting agent has yet to adopt, whose app it cannot tell.
+func (a *agent) running() (all []metered) {
+	records := a.keeper.Records()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, r := range records {
+		if in := a.instances[r.Instance]; in != nil && !r.Ended && r.Leader.PID != 0 {
+			all = append(all, metered{r, in.countsFor})
+		}
+	}
+	return all
 }
 
 func (a *agent) answerUsage(ctx context.Context, s *answer) error {

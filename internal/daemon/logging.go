@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -61,12 +62,22 @@ type logrusHook struct{ log *slog.Logger }
 
 func (logrusHook) Levels() []logrus.Level { return logrus.AllLevels }
 
-// Fire leaves out the entry's other fields, which may hold a registry's signed URL.
+// Fire leaves out the entry's other fields, and the queries in its texts: a registry's URL may be signed.
 func (h logrusHook) Fire(entry *logrus.Entry) error {
 	var attrs []slog.Attr
 	if cause, ok := entry.Data[logrus.ErrorKey]; ok {
-		attrs = append(attrs, slog.String("error", fmt.Sprint(cause)))
+		attrs = append(attrs, slog.String("error", withoutQueries(fmt.Sprint(cause))))
 	}
-	h.log.LogAttrs(context.Background(), slog.LevelDebug, entry.Message, attrs...)
+	h.log.LogAttrs(context.Background(), slog.LevelDebug, withoutQueries(entry.Message), attrs...)
 	return nil
+}
+
+func withoutQueries(text string) string {
+	words := strings.Split(text, " ")
+	for i, word := range words {
+		if address, _, has := strings.Cut(word, "?"); has {
+			words[i] = address + "?…"
+		}
+	}
+	return strings.Join(words, " ")
 }

@@ -179,6 +179,9 @@ func (x *exchange) closeAfterAnswer() {
 
 func (x *exchange) refuse(r *refusal) {
 	x.beginAnswer()
-	x.status, x.fault, x.sent = r.status, r.fault, int64(len(r.text)+1)
+	x.status, x.fault = r.status, r.fault
+	if !x.grpc && x.r.Method != http.MethodHead {
+		x.sent = int64(len(r.text) + 1)
+	}
 	r.write(x.w, x.grpc)
 }

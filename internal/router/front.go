@@ -61,14 +61,14 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		health.beginRequest()
 		defer health.endRequest()
 	}
+	x := f.proxy.newExchange(w, r)
 	if !f.awaitTable() {
-		x := f.proxy.newExchange(w, r)
 		x.grpc = isGRPC(r.Header)
 		x.refuse(noTable)
 		x.record()
 		return
 	}
-	f.proxy.serve(w, r)
+	x.serve()
 }
 
 // awaitTable rides out an ordinary start. If the servers are away, a load balancer had better move on.

@@ -1,9 +1,15 @@
 package router
 
 import (
+	"encoding/json"
+	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"testing/synctest"
+
+	"github.com/belay-run/belay/internal/accesslog"
 )
 
 func TestARetryAndAFailureCountForTheirApp(t *testing.T) {
@@ -20,6 +26,24 @@ func TestARetryAndAFailureCountForTheirApp(t *testing.T) {
 
 	got := [...]uint64{f.classes[4].Load(), f.classes[5].Load(), f.retries.Load(), f.faults[faultUnreachable].Load(), uint64(f.inFlight.Load())}
 	equal(t, "4xx, 5xx, retries, unreachable and in flight", got, [...]uint64{1, 1, 1, 1, 0})
+}
+
+func TestTheLogHasARefusalsWaitAndNoBodyThatWasNotSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, writer := io.Pipe()
+		quiet, limits := slog.New(slog.DiscardHandler), defaultLimits()
+		f := newFront(newTable(limits), nil, limits, quiet)
+		f.proxy.access = accesslog.New(writer, quiet)
+		defer f.proxy.access.Close()
+		f.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodHead, "http://web.test/", nil))
+
+		type line struct{ Status, Bytes, Duration float64 }
+		var got line
+		if err := json.NewDecoder(reader).Decode(&got); err != nil {
+			t.Fatal(err)
+		}
+		equal(t, "the line", got, line{Status: http.StatusServiceUnavailable, Duration: limits.firstTable.Seconds()})
+	})
 }
 
 func TestCountingARequestAllocatesNothing(t *testing.T) {

@@ -64,8 +64,7 @@ func (p *proxy) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	return &exchange{proxy: p, outcome: outcome{began: clock()}, w: w, r: r}
 }
 
-func (p *proxy) serve(w http.ResponseWriter, r *http.Request) {
-	x := p.newExchange(w, r)
+func (x *exchange) serve() {
 	if refusal := x.prepare(); refusal != nil {
 		x.refuse(refusal)
 	} else if !x.answerChallenge() && !x.redirect() {
