@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/belay-run/belay/internal/apps/rabbitmq"
 	"github.com/belay-run/belay/internal/membercmd"
@@ -31,6 +32,16 @@ func Main(args []string) int {
 	m, err := readMember()
 	if err == nil {
 		err = m.do(args)
+	}
+	return exitCode(err)
+}
+
+// exitCode passes on a death by a signal as a shell does, so that a node that was killed shows as 137.
+func exitCode(err error) int {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		if status, ok := exit.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			return 128 + int(status.Signal())
+		}
 	}
 	return membercmd.ExitCode(err)
 }

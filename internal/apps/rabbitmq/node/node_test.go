@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -119,5 +120,27 @@ func TestTheLastTickTimeReachesErlang(t *testing.T) {
 	args := member{}.serverArgs("net_ticktime = 10\nnet_ticktime=120 # slow links\n# net_ticktime = 5\n")
 	if !slices.Equal(args[len(args)-3:], []string{"-kernel", "net_ticktime", "120"}) || slices.Contains(args, "10") {
 		t.Errorf("got %q", args)
+	}
+}
+
+func TestANodeThatMissesItsFirstSIGTERMGetsAnother(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "server")
+	const script = `#!/bin/sh
+trap 'trap "exit 0" TERM' TERM
+kill -TERM $PPID
+for i in $(seq 300); do sleep 0.1; done
+exit 1
+`
+	if err := os.WriteFile(program, []byte(script), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if err := serve(program, nil); err != nil {
+		t.Errorf("the node was not stopped: %v", err)
+	}
+}
+
+func TestAKilledNodeEndsWithItsSignal(t *testing.T) {
+	if got := exitCode(exec.Command("sh", "-c", "kill -KILL $$").Run()); got != 137 {
+		t.Errorf("the exit code is %d, want 137", got)
 	}
 }

@@ -18,7 +18,10 @@ import (
 // and by then Erlang has buried the cause under reports of its own.
 func serve(program string, args []string) error {
 	reader, writer := io.Pipe()
-	server := exec.Command(program, args...)
+	// With this variable the script becomes the node, and so is not between it and its signals. It then leaves
+	// out the flag that keeps SIGINT from opening Erlang's menu.
+	server := exec.Command(program, append([]string{"+B", "i"}, args...)...)
+	server.Env = append(os.Environ(), "RUNNING_UNDER_SYSTEMD=true")
 	server.Stdout, server.Stderr, server.WaitDelay = writer, os.Stderr, time.Second
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
@@ -30,10 +33,15 @@ func serve(program string, args []string) error {
 	go func() { found <- bootFailure(io.TeeReader(reader, lossy{os.Stdout})) }()
 	ended := make(chan error)
 	go func() { ended <- server.Wait() }()
-	for {
+	// Erlang drops a SIGTERM that comes early in its boot, and ignores one while it stops. So it is repeated.
+	var again <-chan time.Time
+	for pause := time.Second; ; {
 		select {
-		case received := <-signals:
-			_ = server.Process.Signal(received) // It may have just ended.
+		case <-signals:
+			signals, again = nil, time.After(0)
+		case <-again:
+			_ = server.Process.Signal(syscall.SIGTERM) // It may have just ended.
+			again, pause = time.After(pause), 2*pause
 		case err := <-ended:
 			writer.Close()
 			if lines := <-found; len(lines) > 0 {
