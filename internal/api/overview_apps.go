@@ -3,9 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
-	"iter"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,8 +11,6 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
 )
 
 func (o *overview) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*apiv1.GetSummaryResponse, error) {
@@ -94,87 +90,4 @@ func (o *overview) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.G
 		response.LastOperation = briefView(ops[len(ops)-1])
 	}
 	return response, nil
-}
-
-// waits yields what a token's operations, apps and tasks wait for. An app's own operation waits for what it does.
-func (d digest) waits(token *model.Token) iter.Seq[*apiv1.Wait] {
-	return func(yield func(*apiv1.Wait) bool) {
-		for op := range d.at.RunningOperations() {
-			if op.App == "" && len(op.Waiting) > 0 && control.Reaches(token, "") && !yield(&apiv1.Wait{Operation: briefView(op), Waiting: op.Waiting}) {
-				return
-			}
-		}
-		for _, app := range d.apps {
-			if len(app.Waiting) > 0 && control.Reaches(token, app.App.Name) && !yield(&apiv1.Wait{App: app.App.Name, Waiting: app.Waiting}) {
-				return
-			}
-		}
-		for _, task := range d.tasks {
-			if control.Reaches(token, task.App) && !yield(task) {
-				return
-			}
-		}
-	}
-}
-
-func (o *overview) FindWaits(ctx context.Context, r *apiv1.FindWaitsRequest) (*apiv1.FindWaitsResponse, error) {
-	page, err := newPager(r.Page)
-	if err != nil {
-		return nil, err
-	}
-	d, response := o.current(), new(apiv1.FindWaitsResponse)
-	for wait := range d.waits(callerOf(ctx).token) {
-		if !page.takes(func() []string {
-			return append([]string{wait.App, wait.Task, wait.Operation.GetCell()}, wait.Waiting...)
-		}) {
-			continue
-		}
-		if wait.Task == "" && wait.App != "" {
-			for op := range d.at.OperationsOf(wait.App) {
-				if op.Running() {
-					wait.Operation = briefView(op)
-				}
-			}
-		}
-		response.Waits = append(response.Waits, wait)
-	}
-	response.Total = page.total
-	return response, nil
-}
-
-// briefView is an operation as a row of a list.
-func briefView(op *model.Operation) *apiv1.Operation {
-	view := operationView(op)
-	view.Output = nil
-	return view
-}
-
-func (o *overview) FindOperations(ctx context.Context, r *apiv1.FindOperationsRequest) (*apiv1.FindOperationsResponse, error) {
-	page, err := newPager(r.Page)
-	if err != nil {
-		return nil, err
-	}
-	token, response := callerOf(ctx).token, new(apiv1.FindOperationsResponse)
-	for _, op := range operationsInOrder(o.writer.Snapshot()) {
-		texts := func() []string {
-			return []string{strconv.FormatUint(op.Id, 10), op.Kind.Word(), op.State.Word(), op.App, op.Cell, op.Actor.GetName()}
-		}
-		if control.Reaches(token, op.App) && (r.App == "" || slices.Contains(op.Apps, r.App)) && cmp.Or(r.Cell, op.Cell) == op.Cell && page.takes(texts) {
-			response.Operations = append(response.Operations, briefView(op))
-		}
-	}
-	response.Total = page.total
-	return response, nil
-}
-
-func operationsInOrder(s *state.Snapshot) []*model.Operation {
-	all := make([]*model.Operation, 0, s.Count(state.KindOperation))
-	for op := range s.Operations() {
-		if !op.Running() {
-			all = append(all, op)
-		}
-	}
-	all = slices.AppendSeq(all, s.RunningOperations())
-	slices.Reverse(all)
-	return all
 }

@@ -13,6 +13,8 @@ import (
 const (
 	// After each refresh the digest rests this many times as long as that took, which bounds its share of a core.
 	digestRest = 20
+	// A refresh that took long because the machine stood still must not leave the pages stale for minutes.
+	longestRest = 10 * time.Second
 	// What an app waits for can change with no commit, when a router confirms. So a summary ages: soon if its
 	// app waits for something, and otherwise slowly.
 	waitingAge = 500 * time.Millisecond
@@ -40,7 +42,7 @@ func (o *overview) current() digest {
 	defer release()
 	if now := time.Now(); !now.Before(d.rests) {
 		o.refresh(d, now)
-		d.rests = now.Add(digestRest * time.Since(now))
+		d.rests = time.Now().Add(min(digestRest*time.Since(now), longestRest))
 	}
 	return *d
 }
