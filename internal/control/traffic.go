@@ -124,7 +124,9 @@ func (c *Controller) Traffic(op *model.Operation) Traffic {
 	t := s.Traffic
 	t.Served, t.Failed = slices.Clone(t.Served), slices.Clone(t.Failed)
 	if op.Running() && s.routers > 1 {
-		t.Through = max(t.From, t.Through-confirmEvery) // The others have yet to say what they counted since.
+		// The others have yet to say what they counted since. A span that was cut short would keep all of its
+		// requests, and so show too high a rate.
+		t.Through = max(t.From, (t.Through - confirmEvery).Truncate(t.Span))
 	}
 	return t
 }

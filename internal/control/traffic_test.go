@@ -37,3 +37,20 @@ func TestTrafficIsSpreadOverTimeAndStaysBounded(t *testing.T) {
 		t.Errorf("after a day, %d spans have %f requests", len(got.Served), sum)
 	}
 }
+
+func TestTrafficThatWaitsForOtherRoutersEndsWithAWholeSpan(t *testing.T) {
+	began := time.Unix(1000, 0)
+	op := &model.Operation{Id: 1, State: model.OperationState_OPERATION_STATE_RUNNING, StartedAt: timestamppb.New(began)}
+	var c Controller
+	c.traffic.reset(0)
+	for range 2 {
+		c.traffic.note(op, reading{at: began}, reading{Count{Served: 310}, began.Add(3100 * time.Millisecond)}, true)
+	}
+	got, sum := c.Traffic(op), 0.0
+	for i := 0; time.Duration(i)*got.Span < got.Through; i++ {
+		sum += float64(got.Served[i])
+	}
+	if rate := sum / got.Through.Seconds(); math.Round(rate) != 200 {
+		t.Errorf("two routers at 100 a second each make %.1f through %v", rate, got.Through)
+	}
+}
