@@ -123,12 +123,36 @@ func (p *tab) open(route, heading string) {
 	p.await("decodeURIComponent($('.view').dataset.route) === %q && named('h1', %q)", "#/"+route, heading)
 }
 
+// aim returns an element's middle. A live page may move before the click arrives, which then has no effect.
+const aim = `((e) => {
+	e.scrollIntoView({block: 'center'});
+	window.aimed = e;
+	window.missed = true;
+	window.catcher ??= (click) => {
+		if (!window.missed) return;
+		window.missed = !window.aimed.contains(click.target);
+		if (window.missed) { click.preventDefault(); click.stopPropagation(); }
+	};
+	addEventListener('click', window.catcher, true);
+	const r = e.getBoundingClientRect();
+	return [r.x + r.width/2, r.y + r.height/2];
+})`
+
 func (p *tab) click(selector, text string) {
 	p.t.Helper()
 	element := fmt.Sprintf("named(%q, %q)", selector, text)
 	p.await("%s", element)
-	at := eval[[2]float64](p, "((e) => { e.scrollIntoView({block: 'center'}); const r = e.getBoundingClientRect(); return [r.x + r.width/2, r.y + r.height/2] })("+element+")")
-	p.do(chromedp.MouseClickXY(at[0], at[1]))
+	p.c.Await(func() error {
+		at, err := try[[2]float64](p, aim+"("+element+")")
+		if err != nil {
+			return err
+		}
+		p.do(chromedp.MouseClickXY(at[0], at[1]))
+		if missed, _ := try[bool](p, "window.missed === true"); missed { // It fails if the click has left the page.
+			return fmt.Errorf("%s moved away from the click", element)
+		}
+		return nil
+	})
 }
 
 func (p *tab) press(keys string) {

@@ -89,6 +89,8 @@ func (s scene) logIn() {
 	eval[string](s.tab, fmt.Sprintf("(localStorage.clear(), location.href = %q)", s.link))
 	s.shows("[role=alert]", "this link has been used")
 
+	// A password manager puts its own element beside the field.
+	eval[bool](s.tab, "!$('input').after(document.createElement('manager-icon'))")
 	parts := strings.Split(s.admin, "_")
 	parts[2] = strings.Repeat("a", len(parts[2]))
 	for token, why := range map[string]string{
@@ -111,8 +113,9 @@ func (s scene) restartUnderLoad() {
 	s.shows("h1", "Restart web")
 	s.await("%s === 'old: serving; new: starting'", lanes("web/0"))
 	s.shows(".callout", "the old instance keeps serving")
+	s.await("$('.plot.served')") // So the router has begun to count.
 	s.up.Refuses(s.web.URL("/abort"), http.StatusBadGateway)
-	s.await("$('.plot.served') && $('.failing')")
+	s.await("$('.failing')")
 	s.c.Clear(steer.Stall, "web")
 	s.shows(".title", "Succeeded")
 	s.await("%s === %q && %s === %[2]q", lanes("web/0"), handedOver, lanes("web/1"))
@@ -129,7 +132,7 @@ func (s scene) scaleByKeyboard() {
 	s.press("ga")
 	s.shows("h1", "Apps")
 	s.filter("we")
-	s.await("$$('tbody tr').length === 1 && location.hash === '#/apps?q=we'")
+	s.await("$$('tbody tr').length === 1 && $('.view').dataset.route === '#/apps?q=we'")
 	s.tabTo("web")
 	s.press(kb.Enter)
 	s.await("named('h1', 'web')")
@@ -302,6 +305,13 @@ func (s scene) outage() {
 	s.open("operations?q=restart", "Operations")
 	s.click("tbody a", "Restart web")
 	s.await("$('.plot.served')")
+	// A call that hangs, as during a failover, is shown before it is given up.
+	eval[bool](s.tab, `!new MutationObserver(() => window.delayed ||= $('.connection').textContent === 'Delayed')
+		.observe($('.connection'), {subtree: true, childList: true, characterData: true})`)
+	s.up.Signal(syscall.SIGSTOP)
+	s.await("window.delayed")
+	s.up.Signal(syscall.SIGCONT)
+	s.shows(".connection", "Live")
 	s.up.Stop(syscall.SIGTERM)
 	s.shows(".outage", "Connection lost")
 	s.up.Start()

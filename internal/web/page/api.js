@@ -2,7 +2,12 @@
 
 const keyName = 'belay.session';
 export const loggedIn = () => localStorage.getItem(keyName) !== null;
-export const forgetSession = () => localStorage.removeItem(keyName);
+const lastAnswers = new Map();
+
+export function forgetSession() {
+  localStorage.removeItem(keyName);
+  lastAnswers.clear();
+}
 
 // Failure has one of the API's codes. With "unavailable", the same call may succeed later.
 export class Failure extends Error {
@@ -43,7 +48,6 @@ export async function logIn(credentials) {
 }
 
 const lookPatience = 8000;
-const lastAnswers = new Map();
 
 // look is call for what is asked again and again. An answer that has not changed is not sent again.
 export async function look(method, request, signal) {

@@ -30,21 +30,23 @@ function selected(node) {
 const inUse = (node) => node.contains(document.activeElement) || selected(node);
 
 export function patch(parent, children) {
-  const old = new Map([...parent.childNodes].map((node) => [drawn.get(node).key, node]));
-  const wanted = [];
+  // A password manager or a translator may have added nodes, which have no key.
+  const present = [...parent.childNodes];
+  const old = new Map(present.map((node) => [drawn.get(node)?.key, node]));
+  const wanted = new Set();
   // What has no key is known by its place, which an absent sibling keeps for it.
   const gather = (child, place) => {
     if (Array.isArray(child)) return child.forEach((each, i) => gather(each, `${place}.${i}`));
     if (child === null || child === undefined || child === false || child === '') return;
     const key = `${child.tag} ${child.props?.key === undefined ? place : `=${child.props.key}`}`;
-    wanted.push(update(old.get(key), child, key));
+    wanted.add(update(old.get(key), child, key));
     old.delete(key);
   };
   gather(children, '');
 
   // A row that has gone stays, dimmed, for as long as it has the focus or a selection.
   const lingering = new Set();
-  for (const node of old.values()) {
+  for (const node of present.filter((each) => !wanted.has(each))) {
     if (node.matches?.('tbody > tr') && inUse(node)) {
       node.classList.add('gone');
       lingering.add(node);

@@ -27,8 +27,10 @@ const viewOf = (route) => views.get(route.section)?.[route.name ? 1 : 0] ?? nowh
 
 const root = document.getElementById('root');
 const usualPause = 1000;
+// During a failover a server holds each call until there is a leader. The page is not live meanwhile.
+const lateAfter = 2000;
 
-// state is all that is drawn. Its data answers the queries of its route, and lost says why it is not fresh.
+// state is all that is drawn. Its data answers the queries of its route, and late or lost says that it is not fresh.
 let state = {};
 let asking = new AbortController();
 let timer;
@@ -70,6 +72,7 @@ async function refresh() {
   const again = JSON.stringify(route) === JSON.stringify(state.route);
   const arrive = (outcome) => Object.assign(state, { route, data: null, refusal: null }, outcome);
   if (state.route?.path !== route.path) timer = setTimeout(() => { arrive(); draw(); }, 300);
+  const lateness = setTimeout(() => { state.late = true; draw(); }, lateAfter);
 
   let pause = usualPause;
   try {
@@ -89,7 +92,10 @@ async function refresh() {
     if (failure.code !== 'unavailable') arrive({ refusal: failure, lost: null });
     else if (state.route?.path === route.path) state.lost = failure.message;
     else arrive({ lost: failure.message });
+  } finally {
+    clearTimeout(lateness);
   }
+  state.late = false;
   clearTimeout(timer);
   timer = setTimeout(refresh, pause);
   draw();

@@ -2,7 +2,7 @@
 import { h } from './dom.js';
 import { icon } from './icons.js';
 import { href, offsetOf, pageSize, setParams } from './route.js';
-import { age, capital, clock, number, output, word } from './text.js';
+import { age, capital, clock, number, output, sum, word } from './text.js';
 
 export const status = (tone, label) => h('span.status', { class: tone }, icon(tone), label);
 
@@ -64,7 +64,7 @@ export function stateChoice(route, prefix, states, counts) {
     key: state, 'aria-pressed': String((route.params.state ?? '') === state), onclick: () => setParams({ state, from: '' }),
   }, label, h('span.quiet', number(n)));
   return h('div.choice', { role: 'group', 'aria-label': 'State' },
-    choice('', 'All', Object.values(counts).reduce((a, b) => a + b, 0)),
+    choice('', 'All', sum(counts)),
     states.map((state) => {
       const n = counts[prefix + state.toUpperCase()] ?? 0;
       return (n > 0 || route.params.state === state) && choice(state, status(toneOf(state), capital(state)), n);

@@ -4,9 +4,7 @@ import { icon } from './icons.js';
 import { sections, showKeys } from './keys.js';
 import { prose, status } from './parts.js';
 import { href, redraw } from './route.js';
-import { capital, clock, number, word } from './text.js';
-
-const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
+import { capital, clock, number, sum, word } from './text.js';
 
 function tally(section, summary) {
   const [n, meaning] = {
@@ -39,14 +37,19 @@ function who(viewer) {
     h('span.quiet', `${capital(word(viewer.role))} role`, h('span.reach', ` · ${viewer.apps.join(', ') || 'all apps'}`)));
 }
 
-export function shell({ route, summary, viewer, lost, heard }, content, logOut) {
+function connection(late, lost) {
+  if (lost) return status('bad', 'Offline');
+  return late ? status('warn', 'Delayed') : status('live', 'Live');
+}
+
+export function shell({ route, summary, viewer, late, lost, heard }, content, logOut) {
   const skip = () => document.querySelector('main').focus();
   return h('div.shell',
     h('button.skip', { onclick: skip }, 'Skip to the content'),
     h('header.side',
       h('div.top',
         h('a.brand', { href: href('apps') }, h('img', { src: 'icon.svg', alt: '' }), 'belay'),
-        h('span.connection', lost ? status('bad', 'Offline') : status('live', 'Live'))),
+        h('span.connection', connection(late, lost))),
       h('nav', { 'aria-label': 'Sections' }, sections.map((section) =>
         h('a', { href: href(section), 'aria-current': section === route.section && 'page' },
           icon(section), capital(section), summary && tally(section, summary)))),

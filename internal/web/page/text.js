@@ -20,6 +20,8 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 const numbers = new Intl.NumberFormat('en');
 export const number = (n) => numbers.format(n);
+export const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
+export const percent = (part, all) => `${Number(all) ? Math.round((100 * part) / all) : 0}%`;
 export const count = (n, noun) => `${number(n)} ${noun}${Number(n) === 1 ? '' : 's'}`;
 
 export function size(bytes) {

@@ -4,7 +4,7 @@ import { logPane } from '../logs.js';
 import { ago, callout, facts, filter, heading, lines, none, sentences, stateOf, table, tabOf, tabs } from '../parts.js';
 import { href, pageOf, setParams, whole } from '../route.js';
 import { between, number, operationTitle, routeText, word } from '../text.js';
-import { appState } from './apps.js';
+import { appState, kindTag } from './apps.js';
 import { endpointList } from './endpoints.js';
 import { eventList, eventsQuery } from './events.js';
 import { instanceList, instancesQuery } from './instances.js';
@@ -62,12 +62,13 @@ export const app = {
     const { about, viewer, summary } = data;
     const { app: shown, waiting } = about.summary;
     const op = about.lastOperation;
+    const created = about.revisions.find(({ revision }) => revision.number === shown.revision)?.revision.createdAt;
     const tab = tabOf(route, names);
     return [
-      heading(shown.name, { parent: 'apps', state: appState(shown), actions: appActions(viewer, about) }),
+      heading(shown.name, { parent: 'apps', state: [appState(shown), kindTag(shown)], actions: appActions(viewer, about) }),
       facts(
         ['Serving', number(shown.ready), `of ${number(shown.instances)} wanted`],
-        ['Revision', shown.revision, shown.kind],
+        ['Revision', shown.revision, created && h('span', 'made ', ago(created, summary.time))],
         ['Routes', h('span.words', shown.routes.length ? routeText(shown.routes[0]) : 'None'), shown.routes.length > 1 && `and ${shown.routes.length - 1} more`],
         op && ['Last operation', h('a.words', { href: href('operations', op.id) }, operationTitle(op)), stateOf(op.state)]),
       waiting.length > 0 && callout('busy', 'Waiting for', sentences(waiting)),

@@ -1,14 +1,16 @@
 import { h } from '../dom.js';
 import { appLink, chosenState, facts, heading, list, meter, none, prose, stateChoice, stateOf, status } from '../parts.js';
 import { href, pageOf } from '../route.js';
-import { count, number, routeText, size } from '../text.js';
+import { count, number, percent, routeText, size } from '../text.js';
 
 const states = ['down', 'degraded', 'updating', 'ready', 'stopped', 'deleting'];
 
-export const readiness = (app) =>
+const readiness = (app) =>
   meter(app.ready, app.instances, app.ready >= app.instances ? 'ok' : 'warn', `${number(app.ready)} / ${number(app.instances)}`);
 
 export const appState = (app) => [stateOf(app.state), app.paused && h('span.tag', 'paused')];
+
+export const kindTag = (app) => app.kind !== 'App' && h('span.tag', app.kind);
 
 const first = (texts, show) => (texts.length ? [show(texts[0]), texts.length > 1 && h('span.quiet', ` +${texts.length - 1}`)] : none());
 
@@ -18,7 +20,7 @@ function overview({ instances, ready, cells, memory, memoryReserved, runningOper
   return facts(
     ['Instances serving', number(ready), ready < instances ? status('warn', `${number(instances - ready)} missing`) : `of ${number(instances)} wanted`],
     ['Cells up', number(up), lost ? status('bad', `${number(lost)} lost`) : others],
-    ['Memory reserved', `${Number(memory) ? Math.round((100 * memoryReserved) / memory) : 0}%`, `of ${size(memory)}`],
+    ['Memory reserved', percent(memoryReserved, memory), `of ${size(memory)}`],
     ['Operations running', number(runningOperations), waits ? h('a', { href: href('waiting') }, `${count(waits, 'thing')} waiting`) : 'nothing waits']);
 }
 
@@ -33,12 +35,12 @@ export const apps = {
       rows: found.apps, total: found.total, key: ({ app }) => app.name,
       nothing: ['No apps yet', 'Start one with `belay run` or `belay apply -f FILE`, and it appears here.'],
       columns: [
-        ['App', ({ app }) => [appLink(app.name), app.kind !== 'App' && h('span.tag', app.kind)], 'name wide'],
+        ['App', ({ app }) => [appLink(app.name), kindTag(app)], 'name wide'],
         ['State', ({ app }) => appState(app), 'tight'],
         ['Serving', ({ app }) => readiness(app), 'tight'],
         ['Revision', ({ app }) => app.revision, 'figure named'],
         ['Routes', ({ app }) => first(app.routes, routeText), 'route'],
-        ['Waiting for', ({ waiting }) => h('span.clamp', first(waiting, prose)), 'long quiet'],
+        ['Waiting for', ({ waiting }) => h('span.clamp', { title: waiting[0] }, first(waiting, prose)), 'long quiet'],
       ],
     }),
   ],

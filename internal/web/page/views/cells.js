@@ -2,7 +2,7 @@ import { cellActions } from '../actions.js';
 import { h } from '../dom.js';
 import { appLink, cellLink, chosenState, facts, heading, list, meter, none, stateChoice, stateOf, tabOf, tabs } from '../parts.js';
 import { pageOf } from '../route.js';
-import { count, number, size } from '../text.js';
+import { count, number, percent, size } from '../text.js';
 import { eventList, eventsQuery } from './events.js';
 import { instanceList, instancesQuery } from './instances.js';
 import { operationList } from './operations.js';
@@ -10,7 +10,6 @@ import { operationList } from './operations.js';
 const states = ['lost', 'draining', 'drained', 'up'];
 const nearlyFull = 0.9;
 
-const percent = (part, all) => `${Number(all) ? Math.round((100 * part) / all) : 0}%`;
 const fullness = (part, all) => meter(part, all, part / all >= nearlyFull ? 'warn' : 'busy', [percent(part, all), h('span.quiet', ` of ${size(all)}`)]);
 
 function shares({ largest, otherApps }) {
@@ -63,7 +62,7 @@ export const cell = {
         reserved('Memory reserved', shown.memoryReserved, shown.memory),
         reserved('Disk reserved', shown.diskReserved, shown.disk),
         ['Address', h('span.words', shown.ip), shown.zone && `zone ${shown.zone}`],
-        ['Runs', h('span.words', shown.containers ? 'Processes and images' : 'Processes'), h('span.clamp', `belay ${shown.version}`)]),
+        ['Can run', h('span.words', shown.containers ? 'Processes and images' : 'Processes'), h('span.clamp', `belay ${shown.version}`)]),
       tabs(route, names, tab),
       parts[tab].draw(route, data),
     ];

@@ -17,7 +17,7 @@ export const endpointList = (route, { found }) => list(route, {
     ['Endpoint', ({ endpoint }) => endpoint.name, 'name wide'],
     ['Kind', ({ endpoint }) => capital(word(endpoint.kind)), 'tight quiet'],
     !route.name && ['App', ({ endpoint }) => appLink(endpoint.app), 'named'],
-    ['Address', ({ endpoint }) => (endpoint.address ? h('span.mono', endpoint.address) : none()), 'quiet route'],
+    ['Address', ({ endpoint }) => (endpoint.address && endpoint.address !== endpoint.name ? h('span.mono', endpoint.address) : none()), 'quiet route'],
     ['State', ({ endpoint }) => (endpoint.wanted ? status('ok', 'Wanted') : status('warn', 'Kept for its users')), 'tight'],
     ['Used by', users, 'long'],
   ],

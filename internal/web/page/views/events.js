@@ -36,7 +36,7 @@ export const eventList = (route, { found: { events: rows, total } }) => list(rou
     ['Event', eventType, 'tight'],
     ['About', eventSubject, ''],
     ['Cell', (event) => cellLink(event.cell), 'named'],
-    ['Detail', detail, 'long'],
+    ['Detail', detail, 'long brief'],
     ['By', (event) => (event.actor ? actorText(event.actor) : none()), 'quiet named spare'],
   ],
 });

@@ -1,16 +1,14 @@
 import { h } from '../dom.js';
 import { appLink, callout, cellLink, facts, heading, lines, prose, sentences, stateOf, status, table } from '../parts.js';
 import { pageOf } from '../route.js';
-import { actorText, between, capital, clock, count, duration, number, operationTitle, word } from '../text.js';
+import { actorText, between, capital, clock, count, duration, number, operationTitle, sum, word } from '../text.js';
 import { eventSubject, eventType } from './events.js';
 import { handoversPerPage, timeline } from './timeline.js';
-
-const total = (counts) => Math.round(counts.reduce((a, b) => a + b, 0));
 
 // The receipt is stored when the operation ends. Until then the series has the counts.
 function requests({ operation: op, traffic }) {
   if (traffic.unrouted) return [];
-  const [served, failed] = op.finishedAt ? [op.served, op.failed] : [total(traffic.served), total(traffic.failed)];
+  const [served, failed] = op.finishedAt ? [op.served, op.failed] : [traffic.served, traffic.failed].map(sum).map(Math.round);
   let remark = op.draining ? `${count(op.draining, 'old instance')} still had some` : 'counted by the routers';
   if (!op.finishedAt) remark = traffic.lost ? 'since this leader began' : 'so far';
   return [

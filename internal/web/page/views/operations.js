@@ -24,7 +24,7 @@ export const operationList = (route, { found, summary }) => list(route, {
     ['Progress', progress, 'tight'],
     ['Served', (op) => (counted(op) ? number(op.served) : none()), 'figure named'],
     ['Failed', failures, 'figure named'],
-    ['Took', (op) => duration(between(op.startedAt, op.finishedAt ?? summary.time)), 'figure named'],
+    ['Duration', (op) => duration(between(op.startedAt, op.finishedAt ?? summary.time)), 'figure named'],
     ['Began', (op) => ago(op.startedAt, summary.time), 'figure quiet'],
     ['By', (op) => actorText(op.actor), 'quiet named'],
   ],

@@ -56,7 +56,8 @@ const reading = (kind, label, value) => h('span.reading', h('span.swatch', { cla
 
 function noTraffic({ traffic, operation }, spans) {
   if (traffic.unrouted) return 'No router carries this, so no requests are counted.';
-  if (!spans.length && traffic.lost) return 'The rates were in the memory of an earlier leader, and are lost.';
+  const idle = operation.finishedAt && Number(operation.served) + Number(operation.failed) === 0;
+  if (!spans.length && traffic.lost && !idle) return 'The rates were in the memory of an earlier leader, and are lost.';
   if (!spans.length && !operation.finishedAt) return 'Waiting for the routers\' first counts.';
   return spans.some((span) => span.served + span.failed > 0) ? null : 'The routers counted no requests.';
 }
@@ -90,7 +91,8 @@ function trafficChart(found, spans, scale, picked) {
       tabindex: 0, role: 'slider', 'aria-label': 'Requests a second, over time', 'aria-valuemin': 0, 'aria-valuemax': found.length, 'aria-valuenow': picked ?? 0,
       'aria-valuetext': `${value('served')} served and ${value('failed')} failed ${when}`, onkeydown, onblur: () => pick(found),
     },
-    h('span.top', number(top)), plot('served', points('served'), scale, top), plot('failed', points('failed'), scale, top)));
+    h('span.top', number(top)), plot('served', points('served'), scale, top), plot('failed', points('failed'), scale, top),
+    !found.operation.finishedAt && h('span.uncounted', { style: place(scale, spans.at(-1).end, found.length) }, h('span', 'still counting'))));
 }
 
 // progressChart stands for the handovers that are not on the page.
@@ -108,9 +110,14 @@ function pick(found, at) {
   redraw();
 }
 
-const key = () => h('div.key', { 'aria-hidden': 'true' },
-  [['pending'], ['starting'], ['serving', 'old', 'old serving'], ['serving', 'new', 'new serving'], ['unready'], ['draining', 'old', 'unrouted, draining'], ['signalled'], ['crashed']]
-    .map(([phase, era, label]) => h('span', { class: era }, h('span.bar', { class: phase }), label ?? phaseName(phase))));
+const keyed = [['pending'], ['starting'], ['serving', 'old', 'old serving'], ['serving', 'new', 'new serving'], ['unready'], ['draining', 'old', 'unrouted, draining'], ['signalled'], ['crashed']];
+
+// key explains the phases that are on the page.
+function key(handovers) {
+  const shown = new Set(handovers.flatMap(({ lanes }) => lanes).flatMap(({ steps }) => steps.map(({ phase }) => word(phase))));
+  return h('div.key', { 'aria-hidden': 'true' }, keyed.map(([phase, era, label]) =>
+    shown.has(phase) && h('span', { class: era }, h('span.bar', { class: phase }), label ?? phaseName(phase))));
+}
 
 function caveats({ partial, behind, traffic }, spans) {
   return [
@@ -137,7 +144,8 @@ export function timeline(route, found) {
 
   return h('section.card.timeline', { key: 'timeline' },
     h('div.toolbar', h('h2', 'Timeline'),
-      h('span.now.quiet', op.waiting.length > 0 && h('span.clamp', prose(op.waiting[0]))),
+      // Many slots push the reasons, which come after them, out of sight.
+      h('span.now.quiet', handovers.length > fewSlots && op.waiting.length > 0 && h('span.clamp', prose(op.waiting[0]))),
       (op.total > fewSlots || found.total > fewSlots || route.params.q) && filter(route, 'Filter slots'),
       pager(route, found.total, handoversPerPage)),
     caveats(found, spans),
@@ -154,5 +162,5 @@ export function timeline(route, found) {
         found.notes.filter((event) => event.type === 'revision.failed').map((event) => rule('failure', between(op.startedAt, event.time), 'failed')),
         op.finishedAt ? rule('end', between(op.startedAt, op.finishedAt), 'ended') : rule('end', length, 'now'),
         picked !== undefined && rule('cursor', picked))),
-    handovers.length ? key() : empty(...nothing));
+    handovers.length ? key(handovers) : empty(...nothing));
 }
