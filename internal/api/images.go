@@ -83,12 +83,9 @@ func askRegistry(ctx context.Context, s *state.Snapshot, m *model.Manifest, secr
 	if !trusted && (running.GetName() != image.Name || running.GetPullSecret() != image.PullSecret) {
 		return "", nil
 	}
-	var logins registry.Logins
-	if image.PullSecret != "" {
-		var err error
-		if logins, err = registry.ParseLogins(secret); err != nil {
-			return "", fmt.Errorf("cannot use the secret %s as its pull_secret: %w", image.PullSecret, err)
-		}
+	logins, err := registry.LoginsOf(image, secret)
+	if err != nil {
+		return "", err
 	}
 	access, err := registry.To(image.Name, logins)
 	if err != nil {
