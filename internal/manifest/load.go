@@ -52,7 +52,7 @@ type Bundle struct {
 // a folder stands for its *.yaml, *.yml and *.json files in name order. Vars holds the value of each
 // ${var.K} under K. Routes and tags come sorted, and defaults are not filled in.
 func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, error) {
-	l := &loader{vars: vars, names: map[string]place{}, routes: map[string]place{}, objects: map[objectName]*object{}}
+	l := &loader{vars: vars, usedVars: map[string]bool{}, names: map[string]place{}, routes: map[string]place{}, objects: map[objectName]*object{}}
 	for _, path := range paths {
 		documents, problems := l.documents, len(l.problems)
 		name := path
@@ -73,6 +73,7 @@ func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, erro
 		return Bundle{}, &Error{Problems: l.problems}
 	}
 	l.warnOfUnused()
+	l.warnOfUnusedVars()
 	slices.SortStableFunc(l.warnings, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 	bundle := Bundle{Apps: l.apps, Secrets: l.secrets, SecretFiles: l.secretFiles, Folders: l.folders}
 	for _, warning := range l.warnings {
@@ -83,7 +84,8 @@ func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, erro
 
 // loader is the state of one Load.
 type loader struct {
-	vars map[string]string
+	vars     map[string]string
+	usedVars map[string]bool
 
 	apps          []*model.Manifest
 	names, routes map[string]place

@@ -1,7 +1,9 @@
 package manifest
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/internal/model"
@@ -90,6 +92,18 @@ func (d *document) variable(v value, name string) string {
 	if !ok {
 		d.fail(v, "the variable "+model.Quote(name)+" has no value", "pass --var "+model.Quote(name+"=VALUE"))
 	}
+	d.usedVars[name] = true
 	d.spend(place{d.file, v.line}, 1, len(text))
 	return text
+}
+
+// warnOfUnusedVars names no value, which may be a password.
+func (l *loader) warnOfUnusedVars() {
+	for _, name := range slices.Sorted(maps.Keys(l.vars)) {
+		if !l.usedVars[name] {
+			l.warnings = append(l.warnings, Problem{
+				File: "--var " + model.Quote(name), Cause: "no file uses it", Fix: "leave it out, or write " + model.Quote("${var."+name+"}") + " where its value belongs",
+			})
+		}
+	}
 }

@@ -37,6 +37,15 @@ func TestVariablesChooseASecret(t *testing.T) {
 	wantProblem(t, file, map[string]string{"stage": "a}${secret.b"}, `stdin:4: env.A: "db-a}${secret.b" is not a valid secret name`)
 }
 
+func TestAVariableThatNoFileUsesGivesAWarning(t *testing.T) {
+	const file = minimal + "env:\n  A: ${var.plain} ${secret.${var.nested}} $${var.escaped}\n"
+	bundle, err := Load([]string{"-"}, strings.NewReader(file), map[string]string{"plain": "a", "nested": "b", "escaped": "c"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, strings.Join(bundle.Warnings, "\n"), `--var "escaped": no file uses it; leave it out, or write "${var.escaped}" where its value belongs`)
+}
+
 func TestEscapesAreUndoneOnce(t *testing.T) {
 	const written = "$${PORT} ${PORT} $${var.a} $${secret.a} ${HOME}"
 	spec := mustLoad(t, "name: web\ncommand: "+written+"\nenv:\n  A: "+written, nil).Spec
