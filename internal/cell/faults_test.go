@@ -102,8 +102,7 @@ func TestServerIsAway(t *testing.T) {
 // orphansBeforeStartTimeout starts two instances that are not ready, and stops their agent before their
 // start_timeout. On a machine that is too busy for that, it tries again with a longer one.
 func orphansBeforeStartTimeout(t *testing.T) (*rig, time.Duration) {
-	for limit := 2 * time.Second; ; limit *= 2 {
-		r := newRig(t)
+	for r, limit := newRig(t), 2*time.Second; ; r, limit = anotherRig(t), 2*limit {
 		for _, id := range []string{"never", "meanwhile"} {
 			spec := r.shell("echo >$BELAY_INSTANCE.up; sleep 600")
 			spec.Ready, spec.StartTimeout = commandProbe("test -e $BELAY_INSTANCE"), durationpb.New(limit)

@@ -145,10 +145,15 @@ func (s *syncText) String() string {
 	return s.text.String()
 }
 
+// newRig is a test's first rig, and lets the test run beside the others.
 func newRig(t testing.TB) *rig {
 	if t, ok := t.(*testing.T); ok {
 		t.Parallel()
 	}
+	return anotherRig(t)
+}
+
+func anotherRig(t testing.TB) *rig {
 	top := t.TempDir()
 	r := &rig{
 		TB: t, work: filepath.Join(top, "work"), dir: filepath.Join(top, strings.Repeat("long", 30)),
