@@ -14,6 +14,9 @@ const (
 	mostSpans = 240
 	// confirmEvery is the longest that a live router keeps its counts to itself.
 	confirmEvery = 2 * time.Second
+	// A router's first reading for a new leader may have been held up by the failover, and its next then has all
+	// the requests since. backlog is how long the counts are left out for that.
+	backlog = 2 * confirmEvery
 )
 
 // Traffic is what the routers have counted for an operation, over time since it began.
@@ -93,7 +96,7 @@ func (t *traffic) note(op *model.Operation, last, now reading, first bool) {
 	if s == nil {
 		s = &series{Traffic: Traffic{Span: firstSpan, Lost: op.Id <= t.inherited}}
 		if t.series[op.Id] = s; s.Lost {
-			s.From = since(now.at)
+			s.From = since(now.at) + backlog
 		}
 	}
 	if first {
@@ -123,10 +126,14 @@ func (c *Controller) Traffic(op *model.Operation) Traffic {
 	}
 	t := s.Traffic
 	t.Served, t.Failed = slices.Clone(t.Served), slices.Clone(t.Failed)
+	// A span that is cut short, at either end, would keep all of its requests and so show too high a rate.
+	t.From = (t.From + t.Span - 1).Truncate(t.Span)
+	before := min(int(t.From/t.Span), len(t.Served))
+	clear(t.Served[:before])
+	clear(t.Failed[:before])
 	if op.Running() && s.routers > 1 {
-		// The others have yet to say what they counted since. A span that was cut short would keep all of its
-		// requests, and so show too high a rate.
-		t.Through = max(t.From, (t.Through - confirmEvery).Truncate(t.Span))
+		t.Through = (t.Through - confirmEvery).Truncate(t.Span) // The others have yet to say what they counted since.
 	}
+	t.Through = max(t.From, t.Through)
 	return t
 }

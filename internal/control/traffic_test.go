@@ -24,7 +24,9 @@ func TestTrafficIsSpreadOverTimeAndStaysBounded(t *testing.T) {
 	if got := c.Traffic(own); got.Lost || !slices.Equal(got.Served, []float32{5, 5, 20, 20, 0}) {
 		t.Errorf("this term's operation has %+v", got)
 	}
-	if got := c.Traffic(inherited); !got.Lost || got.From != 500*time.Millisecond || !slices.Equal(got.Served, []float32{0, 0, 20, 20, 0}) {
+	// The 40 piled up during the failover.
+	c.traffic.note(inherited, at(time.Second, 50), at(5*time.Second, 66), false)
+	if got := c.Traffic(inherited); !got.Lost || got.From != 4500*time.Millisecond || !slices.Equal(got.Served, append(make([]float32, 18), 1, 1, 0)) {
 		t.Errorf("an earlier term's operation has %+v", got)
 	}
 

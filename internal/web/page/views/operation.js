@@ -9,11 +9,12 @@ import { handoversPerPage, timeline } from './timeline.js';
 function requests({ operation: op, traffic }) {
   if (traffic.unrouted) return [];
   const [served, failed] = op.finishedAt ? [op.served, op.failed] : [traffic.served, traffic.failed].map(sum).map(Math.round);
+  const whole = op.finishedAt || !traffic.lost;
   let remark = op.draining ? `${count(op.draining, 'old instance')} still had some` : 'counted by the routers';
-  if (!op.finishedAt) remark = traffic.lost ? 'since this leader began' : 'so far';
+  if (!op.finishedAt) remark = whole ? 'so far' : 'since the failover';
   return [
     ['Requests served', number(served), remark],
-    ['Requests failed', number(failed), Number(failed) ? status('bad', `${+((100 * failed) / (Number(served) + Number(failed))).toPrecision(2)}% of all`) : Number(served) > 0 && status('ok', 'none lost')],
+    ['Requests failed', number(failed), Number(failed) ? status('bad', `${+((100 * failed) / (Number(served) + Number(failed))).toPrecision(2)}% of all`) : whole && Number(served) > 0 && status('ok', 'none lost')],
   ];
 }
 
