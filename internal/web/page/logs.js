@@ -3,12 +3,14 @@ import { stream } from './api.js';
 import { h } from './dom.js';
 import { empty, prose } from './parts.js';
 import { redraw } from './route.js';
-import { clock, count, output } from './text.js';
+import { between, clock, count, output } from './text.js';
 
 const keptLines = 1000;
 const firstLines = 200;
 const drawPause = 200;
 const retryPause = 1000;
+// Cells pass lines on at their own pace, so a broken stream resumes this many seconds before its last line.
+const overlap = 5;
 
 let log = null;
 
@@ -24,8 +26,11 @@ export function followLogs(query, leave) {
 const decoder = new TextDecoder();
 const decode = (base64) => output(decoder.decode(Uint8Array.from(atob(base64), (c) => c.charCodeAt(0))));
 
+const identity = ({ instance, time, text }) => `${instance} ${time} ${text}`;
+
 async function follow(own, query, leave) {
   let timer;
+  let repeats;
   const drawSoon = () => {
     timer ??= setTimeout(() => {
       timer = undefined;
@@ -34,14 +39,18 @@ async function follow(own, query, leave) {
   };
   const take = ({ lines, warning }) => {
     const news = lines.length > 0 || warning || !own.open;
-    for (const line of lines.slice(-keptLines)) own.lines.push({ ...line, text: decode(line.text), number: own.received++ });
+    for (const sent of lines.slice(-keptLines)) {
+      const line = { ...sent, text: decode(sent.text) };
+      if (!repeats.has(identity(line))) own.lines.push({ ...line, number: own.received++ });
+    }
     Object.assign(own, { lines: own.lines.slice(-keptLines), warning: warning || own.warning, open: true, failure: null });
     if (news) drawSoon();
   };
   while (!own.stop.signal.aborted) {
-    const since = own.lines.at(-1)?.time;
+    const since = own.lines.find(({ time }) => between(time, own.lines.at(-1).time) <= overlap)?.time;
+    repeats = new Set(own.lines.map(identity));
     try {
-      await stream('WatchLogs', { query: { ...query, follow: true, since, tail: since ? keptLines : firstLines } }, own.stop.signal, take);
+      await stream('WatchLogs', { query: { ...query, follow: true, since, tail: since ? undefined : firstLines } }, own.stop.signal, take);
     } catch (failure) {
       if (own.stop.signal.aborted) return;
       if (failure.code === 'unauthenticated') return leave(failure.message);
