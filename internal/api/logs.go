@@ -56,6 +56,9 @@ func (s *service) WatchLogs(ctx context.Context, r *apiv1.WatchLogsRequest, stre
 	}
 	query.AppId = snapshot.App(query.App).Id
 	began := timestamppb.Now()
+	if query.Since != nil && query.Tail == nil {
+		began = query.Since // A follower resumes after a failover, when the cells have yet to call the new leader.
+	}
 	reader := &logReader{relay: s.relay, query: query, out: make(chan *apiv1.WatchLogsResponse)}
 	ctx, end := context.WithCancelCause(ctx)
 	defer reader.group.Wait()
