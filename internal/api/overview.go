@@ -25,20 +25,6 @@ type overview struct {
 
 func newOverview(s *service) *overview { return &overview{service: s} }
 
-var overviewRules = map[string]rule{
-	apiv1.OverviewServiceGetViewerProcedure:      {readers, namesNoApp},
-	apiv1.OverviewServiceGetSummaryProcedure:     {readers, filtered},
-	apiv1.OverviewServiceFindAppsProcedure:       {readers, filtered},
-	apiv1.OverviewServiceGetAppProcedure:         {readers, ownApp},
-	apiv1.OverviewServiceFindInstancesProcedure:  {readers, ownAppOrAll},
-	apiv1.OverviewServiceFindCellsProcedure:      {readers, filtered},
-	apiv1.OverviewServiceFindOperationsProcedure: {readers, ownAppOrAll},
-	apiv1.OverviewServiceGetTimelineProcedure:    {readers, filtered},
-	apiv1.OverviewServiceFindWaitsProcedure:      {readers, filtered},
-	apiv1.OverviewServiceFindEndpointsProcedure:  {readers, ownAppOrAll},
-	apiv1.OverviewServiceFindEventsProcedure:     {readers, ownAppOrAll},
-}
-
 func (*overview) GetViewer(ctx context.Context, _ *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
 	return &apiv1.GetViewerResponse{Token: tokenView(callerOf(ctx).token)}, nil
 }

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -24,7 +23,7 @@ var (
 )
 
 // rules has every call of the API. One that is missing here is refused to everyone.
-var rules = merged(overviewRules, map[string]rule{
+var rules = map[string]rule{
 	apiv1.ClusterServiceApplyProcedure:      {deployers, ownManifests},
 	apiv1.ClusterServiceScaleProcedure:      {deployers, ownApp},
 	apiv1.ClusterServiceRestartProcedure:    {deployers, ownApp},
@@ -67,6 +66,18 @@ var rules = merged(overviewRules, map[string]rule{
 	apiv1.ClusterServiceRemoveSecretProcedure: {roles: admins},
 	apiv1.ClusterServiceBackupProcedure:       {roles: admins},
 
+	apiv1.OverviewServiceGetViewerProcedure:      {readers, namesNoApp},
+	apiv1.OverviewServiceGetSummaryProcedure:     {readers, filtered},
+	apiv1.OverviewServiceFindAppsProcedure:       {readers, filtered},
+	apiv1.OverviewServiceGetAppProcedure:         {readers, ownApp},
+	apiv1.OverviewServiceFindInstancesProcedure:  {readers, ownAppOrAll},
+	apiv1.OverviewServiceFindCellsProcedure:      {readers, filtered},
+	apiv1.OverviewServiceFindOperationsProcedure: {readers, ownAppOrAll},
+	apiv1.OverviewServiceGetTimelineProcedure:    {readers, filtered},
+	apiv1.OverviewServiceFindWaitsProcedure:      {readers, filtered},
+	apiv1.OverviewServiceFindEndpointsProcedure:  {readers, ownAppOrAll},
+	apiv1.OverviewServiceFindEventsProcedure:     {readers, ownAppOrAll},
+
 	apiv1.SourceServiceOfferSourceProcedure:  {deployers, ownOffer},
 	apiv1.SourceServiceUploadSourceProcedure: {deployers, ownUpload},
 	apiv1.SourceServiceFetchSourceProcedure:  {roles: machines},
@@ -82,11 +93,6 @@ var rules = merged(overviewRules, map[string]rule{
 	apiv1.RouterServiceWatchRoutesProcedure: {roles: machines},
 	apiv1.RouterServiceConfirmProcedure:     {roles: machines},
 	apiv1.RouterServiceLeaveRouterProcedure: {roles: machines},
-})
-
-func merged(a, b map[string]rule) map[string]rule {
-	maps.Copy(b, a)
-	return b
 }
 
 // roleLimits says why a role was refused.
