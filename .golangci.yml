@@ -69,7 +69,7 @@ linters:
           list-mode: strict
           allow: [cmp, fmt, maps, net/netip, slices, strings, time, github.com/dustin/go-humanize, github.com/belay-run/belay/internal/model, github.com/belay-run/belay/internal/apiv1]
         only-through-the-api:
-          files: ["**/internal/{cell,keeper,runner,router,cli,client,manifest}/**", "!$test"]
+          files: ["**/internal/{cell,runner,router,cli,client,manifest,web}/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/belay-run/belay/internal/api$, desc: reach the server through client}
