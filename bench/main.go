@@ -1,5 +1,5 @@
-// Command bench measures how fast belay starts instances, beside starting them bare, and how much memory
-// it takes itself. Run it from the repository's root, with `go run ./bench`. It uses only loopback.
+// Command bench measures belay, beside its peers where it has any. Run it from the repository's root, with
+// `go run ./bench [FLAGS] [PART...]`. It uses only loopback. docs/performance.md explains each figure.
 package main
 
 import (
@@ -13,61 +13,69 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"time"
+	"syscall"
+
+	"github.com/belay-run/belay/bench/bbs"
+	"github.com/belay-run/belay/bench/peers"
+	"github.com/belay-run/belay/bench/rig"
+	"github.com/belay-run/belay/bench/scale"
 )
 
+type part struct {
+	name string
+	run  func(context.Context, rig.Rig) error
+}
+
 func main() {
-	instances := flag.Int("instances", 50, "how many instances to start")
-	rounds := flag.Int("rounds", 9, "how many times to measure")
+	log.SetFlags(0)
+	parts := []part{{"peers", peers.Part(flag.CommandLine)}, {"bbs", bbs.Part(flag.CommandLine)}, {"scale", scale.Part(flag.CommandLine)}}
+	belay := flag.String("belay", "", "the binary to measure (default: one built from this checkout)")
 	flag.Parse()
-	if *instances < 1 || *instances > 2000 || *rounds < 1 {
-		log.Fatal("give from 1 to 2000 instances, and at least one round")
+	var chosen []part
+	for _, name := range flag.Args() {
+		i := slices.IndexFunc(parts, func(p part) bool { return p.name == name })
+		if i < 0 {
+			log.Fatalf("there is no part %q; give flags first, and then any of peers, bbs and scale", name)
+		}
+		chosen = append(chosen, parts[i])
 	}
-	if err := run(*instances, *rounds); err != nil {
+	if len(chosen) == 0 {
+		chosen = parts
+	}
+	if err := run(chosen, *belay); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(instances, rounds int) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+func run(parts []part, belay string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("", "belay-bench")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	build := exec.CommandContext(ctx, "go", "build", "-o", dir+"/", "./cmd/belay", "./bench/app")
+	programs := []string{"./bench/app"}
+	if belay == "" {
+		belay, programs = filepath.Join(dir, "belay"), append(programs, "./cmd/belay")
+	} else if belay, err = filepath.Abs(belay); err != nil {
+		return err
+	}
+	build := exec.CommandContext(ctx, "go", append([]string{"build", "-o", dir + "/"}, programs...)...)
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 	if err := build.Run(); err != nil {
 		return fmt.Errorf("build, which must be from the repository's root: %w", err)
 	}
 
-	var bare, managed, idle, loaded []float64
-	for round := range rounds {
-		took, err := startBare(ctx, filepath.Join(dir, "app"), instances)
-		if err != nil {
-			return fmt.Errorf("start bare: %w", err)
+	fmt.Printf("%d cores, %s/%s, %s\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	for _, p := range parts {
+		r := rig.Rig{Belay: belay, App: filepath.Join(dir, "app"), Dir: filepath.Join(dir, p.name), Out: os.Stdout}
+		if err := os.Mkdir(r.Dir, 0o700); err != nil {
+			return err
 		}
-		result, err := startManaged(ctx, dir, filepath.Join(dir, fmt.Sprint("data", round)), instances)
-		if err != nil {
-			return fmt.Errorf("start under belay: %w", err)
+		if err := p.run(ctx, r); err != nil {
+			return fmt.Errorf("%s: %w", p.name, err)
 		}
-		bare, managed = append(bare, milliseconds(took)), append(managed, milliseconds(result.took))
-		idle, loaded = append(idle, result.idleMB), append(loaded, result.loadedMB)
 	}
-
-	fmt.Printf("%d instances, %d cores, median (least to most) of %d rounds\n", instances, runtime.NumCPU(), rounds)
-	fmt.Printf("all answering, started bare   %s\n", summary(bare, "ms"))
-	fmt.Printf("all answering, under belay    %s, %.1f times bare\n", summary(managed, "ms"), median(managed)/median(bare))
-	fmt.Printf("belay's memory (PSS), idle    %s\n", summary(idle, "MB"))
-	fmt.Printf("with the instances            %s, %.2f MB more for each\n", summary(loaded, "MB"), (median(loaded)-median(idle))/float64(instances))
 	return nil
-}
-
-func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
-func summary(values []float64, unit string) string {
-	return fmt.Sprintf("%.0f %s (%.0f to %.0f)", median(values), unit, slices.Min(values), slices.Max(values))
 }

@@ -1,0 +1,255 @@
+package scale
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belay-run/belay/bench/rig"
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/wait"
+)
+
+// probe is the app of one instance whose handovers are timed.
+const probe = "probe"
+
+func appName(number int) string { return fmt.Sprintf("app-%06d", number) }
+
+func manifest(name string, instances int) *model.Manifest {
+	return &model.Manifest{
+		Name: name, Instances: new(int32(instances)), Routes: []*model.Route{{Host: name + ".example"}},
+		Spec: &model.Spec{Command: &model.Command{Args: []string{"./server", "--quiet"}}, Env: map[string]string{"NAME": name}, Memory: 128 << 20},
+	}
+}
+
+func (t *trial) empty(ctx context.Context) error {
+	if err := t.grow(ctx, 3, t.options.routers); err != nil {
+		return err
+	}
+	if _, err := t.admin.Cluster.Apply(ctx, &apiv1.ApplyRequest{Manifests: []*model.Manifest{manifest(probe, 1)}}); err != nil {
+		return err
+	}
+	if err := t.awaitRouted(ctx, 1); err != nil {
+		return err
+	}
+	times, err := t.handOverFor(ctx, 5*time.Second)
+	if err == nil {
+		t.alone = rig.Median(times)
+	}
+	return err
+}
+
+// handOver times a restart of the probe, from the call until the old instance's cell hears that its record has gone.
+func (t *trial) handOver(ctx context.Context) (time.Duration, error) {
+	removed, began := t.removed.get(), time.Now()
+	if _, err := t.admin.Cluster.Restart(ctx, &apiv1.RestartRequest{App: probe}); err != nil {
+		return 0, err
+	}
+	err := t.removed.await(ctx, removed+1, "records removed")
+	return time.Since(began), err
+}
+
+// handOverFor has 20 handovers a second, so that no stall of the server goes unseen.
+func (t *trial) handOverFor(ctx context.Context, length time.Duration) (times []time.Duration, _ error) {
+	pace := time.NewTicker(50 * time.Millisecond)
+	defer pace.Stop()
+	for began := time.Now(); len(times) == 0 || time.Since(began) < length; <-pace.C {
+		took, err := t.handOver(ctx)
+		if err != nil {
+			return nil, err
+		}
+		times = append(times, took)
+	}
+	return times, nil
+}
+
+func (t *trial) start(ctx context.Context) error {
+	if err := t.grow(ctx, t.instances/perCell, 0); err != nil {
+		return err
+	}
+	const callers, perCall = 4, 1000
+	apps, began := t.instances/t.perApp, time.Now()
+	var calls errgroup.Group
+	calls.SetLimit(callers)
+	for first, step := 0, max(1, perCall/t.perApp); first < apps; first += step {
+		calls.Go(func() error {
+			request := new(apiv1.ApplyRequest)
+			for number := first; number < min(first+step, apps); number++ {
+				request.Manifests = append(request.Manifests, manifest(appName(number), t.perApp))
+			}
+			_, err := t.admin.Cluster.Apply(ctx, request)
+			return err
+		})
+	}
+	if err := calls.Wait(); err != nil {
+		return err
+	}
+	if err := t.awaitRouted(ctx, t.instances+1); err != nil {
+		return err
+	}
+	took := time.Since(began)
+	peak, err := t.server.peak()
+	t.Printf("  placed, started and routed     %.1f s, in %.0f MB at most", took.Seconds(), peak)
+	return errors.Join(err, t.awaitSettled(ctx))
+}
+
+func (t *trial) awaitSettled(ctx context.Context) error {
+	for {
+		if running, err := t.server.metric(ctx, "belay_operations_running"); err != nil || running == 0 {
+			return err
+		}
+		wait.For(ctx, time.Second)
+	}
+}
+
+func (t *trial) idle(ctx context.Context) error {
+	const commits = "belay_server_commits_total"
+	pid := t.server.process.PID()
+	before, err1 := t.server.metric(ctx, commits)
+	written, err2 := rig.Figure(pid, "io", "write_bytes")
+	used, err3 := rig.CPU(pid)
+	wait.For(ctx, t.watch)
+	usedAfter, err4 := rig.CPU(pid)
+	writtenAfter, err5 := rig.Figure(pid, "io", "write_bytes")
+	after, err6 := t.server.metric(ctx, commits)
+	t.Printf("  idle for %-21s %.1f%% of a core, %.0f commits, %.0f bytes written",
+		t.watch, 100*(usedAfter-used).Seconds()/t.watch.Seconds(), after-before, writtenAfter-written)
+	return errors.Join(err1, err2, err3, err4, err5, err6)
+}
+
+// handover by default outlasts the minute between two audits.
+func (t *trial) handover(ctx context.Context) error {
+	times, err := t.handOverFor(ctx, t.watch*13/24)
+	if err != nil {
+		return err
+	}
+	median := rig.Median(times)
+	t.Printf("  one handover                   %.1f ms, %.2f times the empty cluster's %.1f ms; the slowest of %d took %.0f ms",
+		milliseconds(median), float64(median)/float64(t.alone), milliseconds(t.alone), len(times), milliseconds(slices.Max(times)))
+	audit, err := t.server.metric(ctx, "belay_audit_duration_seconds")
+	t.Printf("  the last full audit            %.2f s", audit)
+	return err
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// loss cuts cells off for good, but not that of the probe.
+func (t *trial) loss(ctx context.Context) error {
+	listing, err := t.admin.Cluster.ListInstances(ctx, &apiv1.ListInstancesRequest{App: probe})
+	if err != nil {
+		return err
+	}
+	count, assigned, orphans := min(100, len(t.cells)/10), t.assigned.get(), 0
+	lost := slices.DeleteFunc(slices.Clone(t.cells), func(c *cell) bool { return c.name == listing.Instances[0].Cell })[:count]
+	for _, c := range lost {
+		orphans += c.instances()
+		t.silence[c.number]()
+	}
+	t.lost = count
+	declared, err := t.firstLoss(ctx, listing.EventSeq)
+	if err != nil {
+		return err
+	}
+	if err := t.assigned.await(ctx, assigned+orphans, "instances assigned"); err != nil {
+		return err
+	}
+	t.Printf("  %-30s %d replacements on their cells %.1f s after the first was declared lost",
+		fmt.Sprint(count, " cells lost"), orphans, time.Since(declared).Seconds())
+	return t.awaitServing(ctx)
+}
+
+// firstLoss is when the server first gave up on a cell after some event.
+func (t *trial) firstLoss(ctx context.Context, since uint64) (declared time.Time, _ error) {
+	found := errors.New("found")
+	err := client.Follow(ctx, t.admin.Cluster.WatchEvents, &apiv1.WatchEventsRequest{Since: &since, Follow: true}, func(m *apiv1.WatchEventsResponse) error {
+		for _, event := range m.Events {
+			if event.Type == "cell.lost" {
+				declared = event.Time.AsTime()
+				return found
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, found) {
+		return declared, nil
+	}
+	return declared, fmt.Errorf("no cell was declared lost: %w", err)
+}
+
+// awaitServing returns once no instance is on its way.
+func (t *trial) awaitServing(ctx context.Context) error {
+	for {
+		if starting, err := t.server.metric(ctx, `belay_instances{state="starting"}`); err != nil || starting == 0 {
+			return err
+		}
+		wait.For(ctx, time.Second)
+	}
+}
+
+// churn replaces a tenth of all instances in each round.
+func (t *trial) churn(ctx context.Context) error {
+	const rounds, callers = 5, 32
+	size, err := t.server.stored()
+	sizes, apps, began := fmt.Sprintf("%.0f", size), max(1, t.instances/t.perApp/10), time.Now()
+	for round := 0; round < rounds && err == nil; round++ {
+		removed := t.removed.get()
+		var calls errgroup.Group
+		calls.SetLimit(callers)
+		for number := range apps {
+			calls.Go(func() error {
+				_, err := t.admin.Cluster.Restart(ctx, &apiv1.RestartRequest{App: appName(number)})
+				return err
+			})
+		}
+		if err = calls.Wait(); err == nil {
+			err = t.removed.await(ctx, removed+apps*t.perApp, "records removed")
+		}
+		if err == nil {
+			size, err = t.server.stored()
+			sizes += fmt.Sprintf(", %.0f", size)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	handovers := rounds * apps * t.perApp
+	peak, err := t.server.peak()
+	t.Printf("  %-30s %.0f a second; the data folder has %s MB; memory %.0f MB at most",
+		fmt.Sprint(handovers, " handovers"), float64(handovers)/time.Since(began).Seconds(), sizes, peak)
+	return errors.Join(err, t.awaitSettled(ctx))
+}
+
+func (t *trial) restart(ctx context.Context) error {
+	resynced, assigned, tables := t.resynced.get(), t.assigned.get(), t.fleet.routers[0].tables.get()
+	t.server.stop()
+	began := time.Now()
+	if err := t.server.start(ctx); err != nil {
+		return err
+	}
+	err := call(ctx, func(ctx context.Context) error {
+		_, err := t.admin.Cluster.Pause(ctx, &apiv1.PauseRequest{App: probe})
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	written := time.Since(began)
+	err = t.resynced.await(ctx, resynced+len(t.cells)-t.lost, "cells heard")
+	for _, r := range t.fleet.routers {
+		err = errors.Join(err, r.tables.await(ctx, tables+1, "tables"))
+	}
+	if err != nil {
+		return err
+	}
+	took := time.Since(began)
+	peak, err := t.server.peak()
+	t.Printf("  killed and started again       writes after %.1f s, every machine in step after %.1f s, %d instances replaced, %.0f MB at most",
+		written.Seconds(), took.Seconds(), t.assigned.get()-assigned, peak)
+	return err
+}
