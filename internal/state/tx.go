@@ -132,15 +132,17 @@ func (tx *Tx) Try(keep bool, command Command) (err error) {
 func (tx *Tx) changes() []Change {
 	changes := make([]Change, 0, len(tx.journal))
 	at := make(map[Key]int, len(tx.journal))
+	// Each write made a difference, so only a later one can have undone it.
+	rewritten := map[Key]bool{}
 	for _, change := range tx.journal {
 		if i, seen := at[change.Key]; seen {
-			changes[i].After = change.After
+			changes[i].After, rewritten[change.Key] = change.After, true
 		} else {
 			at[change.Key] = len(changes)
 			changes = append(changes, change)
 		}
 	}
-	return slices.DeleteFunc(changes, func(c Change) bool { return proto.Equal(c.Before, c.After) })
+	return slices.DeleteFunc(changes, func(c Change) bool { return rewritten[c.Key] && proto.Equal(c.Before, c.After) })
 }
 
 func (tx *Tx) batch(changes []Change) (Batch, error) {
