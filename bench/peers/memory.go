@@ -1,37 +1,37 @@
 package peers
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
+	"strconv"
+
+	"github.com/belay-run/belay/bench/rig"
 )
 
-// memoryOf adds up the proportional set size, in MB, of every process that runs a program. For belay that
-// takes in the keeper, and leaves out the instances.
-func memoryOf(program string) (float64, error) {
-	links, err := filepath.Glob("/proc/[0-9]*/exe")
+// overhead adds up the proportional set size, in MB, of a sandbox's processes, but for the app's and its own.
+// That takes in belay's keeper, and Nomad's executors and log collectors.
+func overhead(app string) (total float64, err error) {
+	instance, err := os.Stat(app)
 	if err != nil {
 		return 0, err
 	}
-	var total float64
-	for _, link := range links {
-		if target, _ := os.Readlink(link); target != program {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return 0, err
+	}
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid == os.Getpid() {
 			continue
 		}
-		rollup, err := os.ReadFile(filepath.Join(filepath.Dir(link), "smaps_rollup"))
+		// One that has ended has no program.
+		if program, err := os.Stat("/proc/" + entry.Name() + "/exe"); err != nil || os.SameFile(program, instance) {
+			continue
+		}
+		size, err := rig.Megabytes(pid, "smaps_rollup", "Pss")
 		if err != nil {
 			return 0, err
 		}
-		_, rest, _ := strings.Cut(string(rollup), "\nPss:")
-		var kibibytes float64
-		if _, err := fmt.Sscan(rest, &kibibytes); err != nil {
-			return 0, fmt.Errorf("read the PSS of %s: %w", link, err)
-		}
-		total += kibibytes * 1024 / 1e6
-	}
-	if total == 0 {
-		return 0, fmt.Errorf("no process runs %s", program)
+		total += size
 	}
 	return total, nil
 }
