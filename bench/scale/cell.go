@@ -60,7 +60,7 @@ func (c *cell) take(m *apiv1.WatchCellResponse) error {
 			c.set(&apiv1.InstanceReport{Id: a.Id, App: a.App, Index: a.Index, Condition: apiv1.Condition_CONDITION_EXITED, Pid: known.GetPid()})
 		case known == nil:
 			c.pid++
-			c.fleet.assigned.add(1)
+			c.fleet.assigned.raise()
 			c.set(&apiv1.InstanceReport{
 				Id: a.Id, App: a.App, Index: a.Index, Condition: apiv1.Condition_CONDITION_NOT_READY, Pid: c.pid,
 				Holding: &apiv1.Holding{Assigned: m.Position, Ports: a.Ports, Memory: m.Specs[a.Spec].Memory},
@@ -70,7 +70,7 @@ func (c *cell) take(m *apiv1.WatchCellResponse) error {
 	for _, id := range m.Removed {
 		delete(c.latest, id)
 		delete(c.unstored, id)
-		c.fleet.removed.add(1)
+		c.fleet.removed.raise()
 	}
 	if m.Complete {
 		c.inventory = true
@@ -138,15 +138,19 @@ func (c *cell) acknowledge(sent *apiv1.ReportCellRequest) {
 	defer c.mu.Unlock()
 	if sent.Volumes != nil {
 		c.inventory = false
-		c.fleet.resynced.add(1)
+		c.fleet.resynced.raise()
 	}
 	for _, report := range sent.Instances {
 		if c.latest[report.Id] != report {
 			continue
 		}
 		delete(c.unstored, report.Id)
-		if report.Condition == apiv1.Condition_CONDITION_NOT_READY {
+		switch report.Condition {
+		case apiv1.Condition_CONDITION_NOT_READY:
 			c.set(withCondition(report, apiv1.Condition_CONDITION_READY))
+		case apiv1.Condition_CONDITION_READY:
+			c.fleet.ready.raise()
+		default:
 		}
 	}
 }

@@ -15,10 +15,10 @@ type counter struct {
 	reached chan struct{}
 }
 
-func (c *counter) add(n int) {
+func (c *counter) raise() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.move(c.n + n)
+	c.move(c.n + 1)
 }
 
 func (c *counter) set(n int) {

@@ -28,9 +28,9 @@ type fleet struct {
 	routers []*router
 	// silence has, for each cell, what cuts it off.
 	silence []context.CancelFunc
-	// Over all cells: the instances that they were given, those whose records have gone, and the complete sets of
-	// assignments that they have answered.
-	assigned, removed, resynced counter
+	// Over all cells: the instances that they were given, the reports of readiness that are stored, the records that have
+	// gone, and the complete sets of assignments that they have answered.
+	assigned, ready, removed, resynced counter
 }
 
 // machine is a client with a token of its own.

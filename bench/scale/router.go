@@ -51,7 +51,7 @@ func (r *router) take(m *apiv1.WatchRoutesResponse) error {
 	defer r.mu.Unlock()
 	if r.applied = m.Position; m.Complete {
 		r.targets, r.size, r.tallies = map[string]map[string]bool{}, 0, map[uint64]bool{}
-		defer r.tables.add(1)
+		defer r.tables.raise()
 	}
 	change := func(app string, edit func(ids map[string]bool)) {
 		if r.targets[app] == nil {

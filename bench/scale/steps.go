@@ -95,8 +95,12 @@ func (t *trial) start(ctx context.Context) error {
 	}
 	took := time.Since(began)
 	peak, err := t.server.peak()
-	t.Printf("  placed, started and routed     %.1f s, in %.0f MB at most", took.Seconds(), peak)
-	return errors.Join(err, t.awaitSettled(ctx))
+	used, err1 := rig.CPU(t.server.process.PID())
+	commits, err2 := t.server.metric(ctx, "belay_server_commit_duration_seconds_count")
+	stored, err3 := t.server.metric(ctx, "belay_server_commit_duration_seconds_sum")
+	t.Printf("  placed, started and routed     %.1f s, in %.0f MB at most; so far %.1f s of CPU, and %.1f s in %.0f commits",
+		took.Seconds(), peak, used.Seconds(), stored, commits)
+	return errors.Join(err, err1, err2, err3, t.awaitSettled(ctx))
 }
 
 func (t *trial) awaitSettled(ctx context.Context) error {
@@ -145,7 +149,7 @@ func (t *trial) loss(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	count, assigned, orphans := min(100, len(t.cells)/10), t.assigned.get(), 0
+	count, assigned, ready, orphans := min(100, len(t.cells)/10), t.assigned.get(), t.ready.get(), 0
 	lost := slices.DeleteFunc(slices.Clone(t.cells), func(c *cell) bool { return c.name == listing.Instances[0].Cell })[:count]
 	for _, c := range lost {
 		orphans += c.instances()
@@ -161,7 +165,7 @@ func (t *trial) loss(ctx context.Context) error {
 	}
 	t.Printf("  %-30s %d replacements on their cells %.1f s after the first was declared lost",
 		fmt.Sprint(count, " cells lost"), orphans, time.Since(declared).Seconds())
-	return t.awaitServing(ctx)
+	return t.ready.await(ctx, ready+orphans, "instances ready")
 }
 
 // firstLoss is when the server first gave up on a cell after some event.
@@ -180,16 +184,6 @@ func (t *trial) firstLoss(ctx context.Context, since uint64) (declared time.Time
 		return declared, nil
 	}
 	return declared, fmt.Errorf("no cell was declared lost: %w", err)
-}
-
-// awaitServing returns once no instance is on its way.
-func (t *trial) awaitServing(ctx context.Context) error {
-	for {
-		if starting, err := t.server.metric(ctx, `belay_instances{state="starting"}`); err != nil || starting == 0 {
-			return err
-		}
-		wait.For(ctx, time.Second)
-	}
 }
 
 // churn replaces a tenth of all instances in each round.

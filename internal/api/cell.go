@@ -105,7 +105,9 @@ func (s *service) WatchCell(ctx context.Context, r *apiv1.WatchCellRequest, stre
 		return &apiv1.WatchCellResponse{Calls: []*apiv1.Call{call}}
 	})
 	defer stop()
-	return watch(ctx, s.writer, stream, calls, func(last *state.Snapshot, update state.Update) error {
+	changes := s.writer.FeedCell(machine.Machine)
+	defer changes.Close()
+	return watch(ctx, changes, stream, calls, func(last *state.Snapshot, update state.Update) error {
 		if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {
 			return err
 		}

@@ -121,6 +121,7 @@ func (c *Census) Collect(m *metrics.Scrape) {
 	}
 	putStates(m.Gauge("belay_tasks", "Tasks by state.", "state"), tasks)
 	m.Counter("belay_audit_findings_total", "Changes that the audit had to make, each a bug in belay.").Put(float64(c.control.Findings()))
+	m.Gauge("belay_audit_duration_seconds", "How long the last audit of every app took.").Put(c.control.AuditTook().Seconds())
 	expiry := m.Gauge("belay_certificate_expiry_timestamp_seconds", "When a host's certificate expires.", "host")
 	failing := m.Gauge("belay_certificate_failing", "Whether the last attempt at a host's certificate failed.", "host")
 	for certificate := range s.Certificates() {

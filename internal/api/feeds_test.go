@@ -70,6 +70,7 @@ type churn struct {
 	calls   uint64
 
 	seen     map[string]*state.Snapshot
+	feeds    map[string]*state.CellFeed
 	assigned map[string]map[string]*apiv1.Assignment
 	table    table
 	applied  *apiv1.Position
@@ -79,7 +80,7 @@ type churn struct {
 func newChurn(t *testing.T, seed uint64) *churn {
 	c := &churn{
 		t: t, ctx: t.Context(), rand: rand.New(rand.NewPCG(seed, 0)), tokens: map[string]*model.Token{},
-		seen: map[string]*state.Snapshot{}, assigned: map[string]map[string]*apiv1.Assignment{},
+		seen: map[string]*state.Snapshot{}, feeds: map[string]*state.CellFeed{}, assigned: map[string]map[string]*apiv1.Assignment{},
 	}
 	db, err := sqlstore.OpenSQLite(c.ctx, filepath.Join(t.TempDir(), "state.db"))
 	c.ok(err)
@@ -94,7 +95,7 @@ func newChurn(t *testing.T, seed uint64) *churn {
 	for i, name := range churnCells {
 		own := token.New("")
 		c.ok(c.control.Enrol(c.ctx, name, own.ID, own.Digest()))
-		c.tokens[name] = c.writer.Snapshot().Token(own.ID)
+		c.tokens[name], c.feeds[name] = c.writer.Snapshot().Token(own.ID), c.writer.FeedCell(name)
 		_, err = c.control.JoinCell(c.ctx, c.tokens[name], &model.Cell{
 			Run: "run", Ip: fmt.Sprint("127.0.0.", i+1), Memory: 1 << 30, FirstPort: 20000, LastPort: 20007,
 		}, control.Succession{})
@@ -164,8 +165,8 @@ func (c *churn) runCell(name string, condition lifecycle.Condition) {
 		}
 		return have
 	}
-	update := c.writer.Since(c.seen[name])
-	have := fold(c.assigned[name], assignments(name, c.seen[name], update))
+	last, update := c.feeds[name].Next()
+	have := fold(c.assigned[name], assignments(name, last, update))
 	c.seen[name], c.assigned[name] = update.Snapshot, have
 	want := fold(nil, assignments(name, nil, c.writer.Since(nil)))
 	if !maps.EqualFunc(have, want, func(a, b *apiv1.Assignment) bool { return a.Released == b.Released && a.AwaitPort == b.AwaitPort }) {

@@ -35,7 +35,9 @@ func tableChanges(c *control.Controller, last *state.Snapshot, update state.Upda
 	slots, apps, operations := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}
 	for change := range update.Changes() {
 		if app, index, ok := c.SlotOf(change); ok {
-			apps[app], slots[slotKey{app, index}] = true, true
+			if apps[app] = true; change.Kind != state.KindSlot || carried(change) {
+				slots[slotKey{app, index}] = true
+			}
 		}
 		switch record := cmp.Or(change.Before, change.After).(type) {
 		case *model.App:
@@ -69,6 +71,12 @@ func tableChanges(c *control.Controller, last *state.Snapshot, update state.Upda
 		b.compareApp(name)
 	}
 	return b.finish()
+}
+
+// carried reports whether a slot has, on either side of a change, an instance that routers have or must let go of.
+func carried(change state.Change) bool {
+	before, after := state.Records[*model.Slot](change)
+	return before.Serves() || after.Serves() || len(after.GetRetiring()) > 0
 }
 
 func (b *tableBuilder) finish() *apiv1.WatchRoutesResponse {

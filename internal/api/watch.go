@@ -30,21 +30,25 @@ func withHistory(writer *state.Writer) connect.UnaryInterceptorFunc {
 // errDone ends a watch without an error.
 var errDone = errors.New("the watch is done")
 
+// feed is a state.Feed or a state.CellFeed.
+type feed interface {
+	Next() (last *state.Snapshot, update state.Update)
+}
+
 // watch calls step with the state as it is, and again whenever it has changed, and sends heartbeats
-// between. Step gets the snapshot of its last call, which is nil at first. Messages that arrive on extra
-// are sent as they are, but after the step for any change that came before them.
+// between. Messages that arrive on extra are sent as they are, but after the step for any change that came before them.
 func watch[Response any](
-	ctx context.Context, writer *state.Writer, stream *connect.ServerStream[Response], extra <-chan *Response,
+	ctx context.Context, changes feed, stream *connect.ServerStream[Response], extra <-chan *Response,
 	step func(last *state.Snapshot, update state.Update) error,
 ) error {
 	heartbeat := time.NewTicker(apiv1.Heartbeat)
 	defer heartbeat.Stop()
-	var last *state.Snapshot
 	var held *Response
 	for {
-		update := writer.Since(last)
+		last, update := changes.Next()
+		outdated := update.Outdated // The snapshots are not kept through the wait.
 		err := step(last, update)
-		if last = update.Snapshot; err == nil && held != nil {
+		if err == nil && held != nil {
 			err, held = stream.Send(held), nil
 		}
 		for changed := false; err == nil && !changed; {
@@ -53,13 +57,9 @@ func watch[Response any](
 				err = context.Cause(ctx)
 			case <-heartbeat.C:
 				err = stream.Send(new(Response))
-			case message := <-extra:
-				if changed = writer.Snapshot() != last; changed {
-					held = message
-				} else {
-					err = stream.Send(message)
-				}
-			case <-update.Outdated:
+			case held = <-extra:
+				changed = true
+			case <-outdated:
 				changed = true
 			}
 		}
@@ -75,7 +75,7 @@ func watch[Response any](
 func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationRequest, stream *connect.ServerStream[apiv1.WatchOperationResponse]) error {
 	var sent *model.Operation
 	history := r.History
-	return watch(ctx, s.writer, stream, nil, func(_ *state.Snapshot, update state.Update) error {
+	return watch(ctx, s.writer.Feed(), stream, nil, func(_ *state.Snapshot, update state.Update) error {
 		// An operation's ID is the number of an event, which may now be another's.
 		if history != "" && !update.Snapshot.FollowsEvent(history, r.Id) {
 			return fail(connect.CodeOutOfRange, fmt.Sprintf(
@@ -101,7 +101,7 @@ func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationReq
 // log itself has moved past it.
 func (s *service) WatchEvents(ctx context.Context, r *apiv1.WatchEventsRequest, stream *connect.ServerStream[apiv1.WatchEventsResponse]) error {
 	cursor, history, token := r.Since, r.History, callerOf(ctx).token
-	return watch(ctx, s.writer, stream, nil, func(last *state.Snapshot, update state.Update) error {
+	return watch(ctx, s.writer.Feed(), stream, nil, func(last *state.Snapshot, update state.Update) error {
 		if history != "" && cursor != nil && !update.Snapshot.FollowsEvent(history, *cursor) {
 			return fail(connect.CodeOutOfRange, fmt.Sprintf(
 				"events were lost: the store was restored or has lost commits, so the numbers up to %d may now be other events'", *cursor))

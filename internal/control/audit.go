@@ -9,14 +9,14 @@ import (
 
 const (
 	auditEvery = time.Minute
-	// auditSlots bounds the audit's share of one tick, so that it never holds up writes for long.
-	auditSlots = 5000
+	// auditSlots bounds the audit's share of one round of the writer, so that it never holds up writes for long.
+	auditSlots = 1000
 )
 
 // audit is the slow pass over every app that backs up the agenda. It should never find anything to do.
 type audit struct {
-	next time.Time
-	left []string
+	began, next time.Time
+	left        []string
 	// all asks for a whole pass in this commit.
 	all bool
 }
@@ -27,16 +27,23 @@ func (c *Controller) auditSome(tx *state.Tx) {
 		a.next = tx.Now.Add(auditEvery) // Loading the state has just reconciled everything.
 	}
 	if len(a.left) == 0 && !tx.Now.Before(a.next) {
-		a.next = tx.Now.Add(auditEvery)
-		a.left = appNames(tx.Snapshot)
+		a.began, a.next, a.left = tx.Now, tx.Now.Add(auditEvery), appNames(tx.Snapshot)
+	}
+	if len(a.left) == 0 {
+		return
 	}
 	n, slots := 0, 0
 	for ; n < len(a.left) && slots < auditSlots; n++ {
 		slots += 1 + int(tx.App(a.left[n]).GetInstances())
 	}
 	c.auditApps(tx, a.left[:n])
-	a.left = a.left[n:]
+	if a.left = a.left[n:]; len(a.left) == 0 {
+		c.auditTook.Store(int64(time.Since(a.began)))
+	}
 }
+
+// AuditTook is how long the last whole pass took, with the commands that came between its rounds.
+func (c *Controller) AuditTook() time.Duration { return time.Duration(c.auditTook.Load()) }
 
 // auditApps must run when the agenda is empty. It mends what it finds.
 func (c *Controller) auditApps(tx *state.Tx, apps []string) {

@@ -30,9 +30,10 @@ type Controller struct {
 	options Options
 
 	// routers is the last that each router confirmed, published for readers.
-	routers  atomic.Pointer[lifecycle.Routers]
-	findings atomic.Int64
-	traffic  traffic
+	routers   atomic.Pointer[lifecycle.Routers]
+	findings  atomic.Int64
+	auditTook atomic.Int64
+	traffic   traffic
 
 	// These belong to the writer's goroutine.
 	contacts contacts

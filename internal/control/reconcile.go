@@ -41,11 +41,16 @@ func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 	c.advanceOperations(tx, touched, routersMoved)
 	if ticked {
 		c.dropOldOperations(tx)
+	}
+	if ticked || len(c.audit.left) > 0 {
 		c.auditSome(tx)
 	}
 	if c.audit.all {
 		c.audit.all = false
 		c.auditApps(tx, appNames(tx.Snapshot))
+	}
+	if len(c.audit.left) > 0 {
+		return tx.Now
 	}
 	return earlier(c.contacts.nextTick, c.agenda.wake)
 }

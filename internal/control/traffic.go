@@ -42,10 +42,10 @@ func (t *Traffic) add(from, to time.Duration, served, failed uint64) {
 		t.Served, t.Failed = append(t.Served, 0), append(t.Failed, 0)
 	}
 	from = min(from, to)
-	for i := from / t.Span; i <= to/t.Span; i++ {
-		share := float32(1)
+	for start := from.Truncate(t.Span); start <= to; start += t.Span {
+		i, share := start/t.Span, float32(1)
 		if to > from {
-			share = float32(min(to, (i+1)*t.Span)-max(from, i*t.Span)) / float32(to-from)
+			share = float32(min(to, start+t.Span)-max(from, start)) / float32(to-from)
 		}
 		t.Served[i] += share * float32(served)
 		t.Failed[i] += share * float32(failed)

@@ -9,7 +9,6 @@ package placement
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/belay-run/belay/internal/model"
@@ -54,52 +53,80 @@ func Place(cells []Cell, spreads map[string]Spread, requests []Request) []Choice
 	choices := make([]Choice, len(requests))
 	for _, i := range order {
 		request := requests[i]
-		winner, rejected := a.choose(request)
-		if winner == nil {
-			choices[i].Reason = rejected.explain(request)
+		winner := a.choose(&request)
+		if winner == nobody {
+			choices[i].Reason = a.rejections(&request).explain(request)
 			continue
 		}
 		a.add(request, winner, +1)
-		winner.Starting++
-		choices[i].Cell = winner.Name
+		a.cells[winner].Starting++
+		choices[i].Cell = cells[winner].Name
 	}
 	return choices
 }
 
-type auction struct {
-	cells   []Cell
-	spreads map[string]Spread
-	// apps is filled as each app comes up.
-	apps map[string]*presence
-}
+// nobody is the number of no cell.
+const nobody = -1
 
-// presence counts one app's instances by cell and by zone.
-type presence struct{ cells, zones map[string]int }
+// auction knows cells by their numbers in its list, since each request looks at every one.
+type auction struct {
+	cells  []Cell
+	number map[string]int
+	zoneOf []int
+	// counts has each app's instances by cell, filled from spreads as the app comes up.
+	spreads map[string]Spread
+	counts  map[string]map[int]int
+	// onCell and inZone have the counts of one app, which turnTo picks.
+	app            string
+	onCell, inZone []int
+}
 
 func newAuction(cells []Cell, spreads map[string]Spread) *auction {
-	return &auction{cells: slices.Clone(cells), spreads: spreads, apps: map[string]*presence{}}
+	a := &auction{
+		cells: slices.Clone(cells), number: make(map[string]int, len(cells)), zoneOf: make([]int, len(cells)),
+		spreads: spreads, counts: map[string]map[int]int{}, onCell: make([]int, len(cells)),
+	}
+	zones := map[string]int{}
+	for i := range cells {
+		zone, known := zones[cells[i].Zone]
+		if !known {
+			zone = len(zones)
+			zones[cells[i].Zone] = zone
+		}
+		a.number[cells[i].Name], a.zoneOf[i] = i, zone
+	}
+	a.inZone = make([]int, len(zones))
+	return a
 }
 
-func (a *auction) presence(app string) *presence {
-	p := a.apps[app]
-	if p == nil {
-		p = &presence{cells: map[string]int{}, zones: map[string]int{}}
-		if spread := a.spreads[app]; len(spread) > 0 {
-			maps.Copy(p.cells, spread)
-			for i := range a.cells {
-				p.zones[a.cells[i].Zone] += spread[a.cells[i].Name]
+func (a *auction) turnTo(app string) {
+	if a.app == app && a.counts[app] != nil {
+		return
+	}
+	for i := range a.counts[a.app] {
+		a.onCell[i], a.inZone[a.zoneOf[i]] = 0, 0
+	}
+	if a.app = app; a.counts[app] == nil {
+		a.counts[app] = map[int]int{}
+		for name, n := range a.spreads[app] {
+			if i, known := a.number[name]; known {
+				a.counts[app][i] = n
 			}
 		}
-		a.apps[app] = p
 	}
-	return p
+	for i, n := range a.counts[app] {
+		a.onCell[i] = n
+		a.inZone[a.zoneOf[i]] += n
+	}
 }
 
 // add counts an instance onto a cell if sign is +1, and off it if sign is -1.
-func (a *auction) add(request Request, cell *Cell, sign int) {
-	p := a.presence(request.App)
-	p.cells[cell.Name] += sign
-	p.zones[cell.Zone] += sign
+func (a *auction) add(request Request, i, sign int) {
+	a.turnTo(request.App)
+	a.counts[request.App][i] += sign
+	a.onCell[i] += sign
+	a.inZone[a.zoneOf[i]] += sign
+	cell := &a.cells[i]
 	cell.Reserved += int64(sign) * request.Memory
 	if request.Only != "" {
 		cell.Reserved -= int64(sign) * request.Frees[cell.Name] // That was set aside for this very instance.
@@ -109,26 +136,31 @@ func (a *auction) add(request Request, cell *Cell, sign int) {
 	cell.Instances += sign
 }
 
-func (a *auction) choose(request Request) (winner *Cell, rejected rejections) {
-	p := a.presence(request.App)
+func (a *auction) choose(request *Request) (winner int) {
+	if i, known := a.number[cmp.Or(request.Only, request.Prefer)]; known && reject(&a.cells[i], request) == fits {
+		return i
+	}
+	if winner = nobody; request.Only != "" {
+		return winner
+	}
+	a.turnTo(request.App)
 	var best bid
 	for i := range a.cells {
-		cell := &a.cells[i]
-		if request.Only != "" && cell.Name != request.Only {
-			continue
-		}
-		if why := reject(cell, request); why != fits {
-			rejected.add(cell, why)
-			continue
-		}
-		if cell.Name == request.Prefer {
-			return cell, rejected
-		}
-		if b := p.bid(cell, request); winner == nil || b.beats(best) {
-			winner, best = cell, b
+		// A bid costs less than the filters, and few beat the best so far.
+		if b := a.bid(i, request.Memory); (winner == nobody || b.beats(best)) && reject(&a.cells[i], request) == fits {
+			winner, best = i, b
 		}
 	}
-	return winner, rejected
+	return winner
+}
+
+func (a *auction) rejections(request *Request) (rejected rejections) {
+	for i := range a.cells {
+		if cell := &a.cells[i]; request.Only == "" || cell.Name == request.Only {
+			rejected.add(cell, reject(cell, request))
+		}
+	}
+	return rejected
 }
 
 // bid is what speaks against a cell, weightiest first.
@@ -143,19 +175,25 @@ const (
 	startingWeight = instanceWeight / 4
 )
 
-func (p *presence) bid(cell *Cell, request Request) bid {
+// bid is for the app that the auction has turned to.
+func (a *auction) bid(i int, memory int64) bid {
+	cell := &a.cells[i]
 	return bid{
-		inZone: p.zones[cell.Zone],
-		onCell: p.cells[cell.Name],
-		fullness: float64(cell.Reserved+request.Memory)/float64(max(cell.Memory, 1)) +
+		inZone: a.inZone[a.zoneOf[i]],
+		onCell: a.onCell[i],
+		fullness: float64(cell.Reserved+memory)/float64(max(cell.Memory, 1)) +
 			instanceWeight*float64(cell.Instances) + startingWeight*float64(cell.Starting),
 	}
 }
 
 func (b bid) beats(other bid) bool {
 	const rounding = 1e-9
-	if order := cmp.Or(cmp.Compare(b.inZone, other.inZone), cmp.Compare(b.onCell, other.onCell)); order != 0 {
-		return order < 0
+	switch {
+	case b.inZone != other.inZone:
+		return b.inZone < other.inZone
+	case b.onCell != other.onCell:
+		return b.onCell < other.onCell
+	default:
+		return b.fullness < other.fullness-rounding
 	}
-	return b.fullness < other.fullness-rounding
 }

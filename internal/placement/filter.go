@@ -28,7 +28,7 @@ const (
 	verdicts
 )
 
-func reject(cell *Cell, request Request) verdict {
+func reject(cell *Cell, request *Request) verdict {
 	able := cell.Abilities
 	contained := request.Image || request.Stack != "" && slices.Contains(able.GetImageStacks(), request.Stack)
 	switch {

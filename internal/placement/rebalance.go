@@ -17,10 +17,8 @@ const rebalanceRounds = 8
 func Rebalance(cells []Cell, spreads map[string]Spread, residents []Resident) []string {
 	a := newAuction(cells, spreads)
 	room := slices.Clone(cells)
-	number := make(map[string]int, len(cells))
 	for i := range a.cells {
 		a.cells[i].Starting = 0
-		number[a.cells[i].Name] = i
 	}
 	take := func(r Resident, i, sign int) {
 		if room[i].Name != r.Cell {
@@ -32,16 +30,16 @@ func Rebalance(cells []Cell, spreads map[string]Spread, residents []Resident) []
 
 	at := make([]int, len(residents))
 	for i, r := range residents {
-		at[i] = number[r.Cell]
+		at[i] = a.number[r.Cell]
 	}
 	for range rebalanceRounds {
 		moved := false
 		for i, r := range residents {
 			from := at[i]
-			a.add(r.Request, &a.cells[from], -1)
+			a.add(r.Request, from, -1)
 			take(r, from, -1)
 			at[i] = a.betterThan(from, r, room)
-			a.add(r.Request, &a.cells[at[i]], +1)
+			a.add(r.Request, at[i], +1)
 			take(r, at[i], +1)
 			moved = moved || at[i] != from
 		}
@@ -61,13 +59,10 @@ func Rebalance(cells []Cell, spreads map[string]Spread, residents []Resident) []
 
 // betterThan returns the best cell for a resident, which is the given one unless another beats it.
 func (a *auction) betterThan(winner int, r Resident, room []Cell) int {
-	p := a.presence(r.App)
-	best := p.bid(&a.cells[winner], r.Request)
+	a.turnTo(r.App)
+	best := a.bid(winner, r.Memory)
 	for i := range a.cells {
-		if room[i].Name != r.Cell && reject(&room[i], r.Request) != fits {
-			continue
-		}
-		if b := p.bid(&a.cells[i], r.Request); b.beats(best) {
+		if b := a.bid(i, r.Memory); b.beats(best) && (room[i].Name == r.Cell || reject(&room[i], &r.Request) == fits) {
 			winner, best = i, b
 		}
 	}

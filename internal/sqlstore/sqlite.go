@@ -47,8 +47,9 @@ func openSQLite(ctx context.Context, path string) (*SQLite, error) {
 		return nil, err
 	}
 
+	// The log and the cache each hold up to 32 MB, so that a commit of thousands of rows writes each page once.
 	settings := url.Values{
-		"_pragma": {"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(8388608)"},
+		"_pragma": {"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(33554432)", "wal_autocheckpoint(8000)", "cache_size(-32000)"},
 		"_txlock": {"immediate"},
 	}
 	source := (&url.URL{Scheme: "file", Path: path, RawQuery: settings.Encode()}).String()
@@ -147,9 +148,14 @@ func writeRows(ctx context.Context, tx *sql.Tx, rows []state.Row) error {
 		return err
 	}
 	defer put.Close()
+	remove, err := tx.PrepareContext(ctx, `DELETE FROM records WHERE kind = $1 AND name = $2`)
+	if err != nil {
+		return err
+	}
+	defer remove.Close()
 	for _, row := range rows {
 		if row.Value == nil {
-			_, err = tx.ExecContext(ctx, `DELETE FROM records WHERE kind = $1 AND name = $2`, int(row.Kind), row.Name)
+			_, err = remove.ExecContext(ctx, int(row.Kind), row.Name)
 		} else {
 			_, err = put.ExecContext(ctx, int(row.Kind), row.Name, row.Value)
 		}

@@ -36,9 +36,12 @@ func (w *Writer) publish(snapshot *Snapshot, commit *Commit) {
 			next.window = next.window[1:]
 		}
 	}
+	w.feeds.mu.Lock()
+	defer w.feeds.mu.Unlock()
 	w.published.Store(next)
 	if last != nil {
 		close(last.outdated)
+		w.feeds.deal(last.snapshot, snapshot, commit)
 	}
 }
 
@@ -52,7 +55,7 @@ type Update struct {
 	Commits []*Commit
 	// Resync says that the commits in between are not known, so the watcher must start from Snapshot.
 	Resync bool
-	// Outdated is closed once there is a newer snapshot.
+	// Outdated can be received from once there is more.
 	Outdated <-chan struct{}
 }
 
@@ -68,6 +71,22 @@ func (w *Writer) Since(last *Snapshot) Update {
 	}
 	update.Commits = p.window[len(p.window)-int(head.Seq-last.Head.Seq):]
 	return update
+}
+
+// Feed leads a watcher through every commit.
+type Feed struct {
+	w    *Writer
+	last *Snapshot
+}
+
+// Feed begins one, whose first update is a resync.
+func (w *Writer) Feed() *Feed { return &Feed{w: w} }
+
+// Next returns the snapshot of the last call, which is nil at first, and what has happened since.
+func (f *Feed) Next() (last *Snapshot, update Update) {
+	last, update = f.last, f.w.Since(f.last)
+	f.last = update.Snapshot
+	return last, update
 }
 
 // Changes yields the changes of every commit, in order.

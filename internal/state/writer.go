@@ -55,6 +55,7 @@ type Writer struct {
 	// rewound gets a term whose commits a reader has missed in the store.
 	rewound   chan string
 	published atomic.Pointer[publication]
+	feeds     cellFeeds
 	// overlay is the published snapshot's fork, on which the next commit is built.
 	overlay   *Snapshot
 	observers []func(Stored)
