@@ -24,7 +24,7 @@ type auction struct {
 	tx      *state.Tx
 	lots    []lot
 	spreads map[string]placement.Spread
-	// used is the ports in use, by cell, filled as each cell comes up.
+	// used is otherPorts and those given out since, by cell, filled as each cell comes up.
 	used map[string]map[int32]bool
 }
 
@@ -112,9 +112,14 @@ func (a *auction) reserve(slot *model.Slot, cell *model.Cell) {
 
 func (a *auction) ports(cell *model.Cell, count int, instance string) []int32 {
 	if a.used[cell.Name] == nil {
-		a.used[cell.Name] = usedPorts(a.tx.Snapshot, cell)
+		a.used[cell.Name] = otherPorts(a.tx.Snapshot, cell)
 	}
-	return placement.Ports(cell.FirstPort, cell.LastPort, a.used[cell.Name], count, instance)
+	used := a.used[cell.Name]
+	ports := placement.Ports(cell.FirstPort, cell.LastPort, func(port int32) bool { return used[port] || a.tx.InstanceHasPort(cell.Name, port) }, count, instance)
+	for _, port := range ports {
+		used[port] = true
+	}
+	return ports
 }
 
 func requestFor(s *state.Snapshot, slot *model.Slot) placement.Request {
@@ -147,18 +152,12 @@ func offers(s *state.Snapshot) []placement.Cell {
 	return cells
 }
 
-func usedPorts(s *state.Snapshot, cell *model.Cell) map[int32]bool {
+// otherPorts are those that something other than a slot's instance has.
+func otherPorts(s *state.Snapshot, cell *model.Cell) map[int32]bool {
 	used := map[int32]bool{}
 	mark := func(ports []int32) {
 		for _, port := range ports {
 			used[port] = true
-		}
-	}
-	for slot := range s.SlotsOn(cell.Name) {
-		for _, instance := range slot.Instances() {
-			if instance.Cell == cell.Name {
-				mark(instance.Ports)
-			}
 		}
 	}
 	for stray := range s.StraysOn(cell.Name) {

@@ -194,7 +194,7 @@ func TestPortsFillTheRangeOnce(t *testing.T) {
 	used := map[int32]bool{20002: true}
 	var got []int32
 	for i := range 3 {
-		got = append(got, placement.Ports(20000, 20005, used, 2, fmt.Sprint("instance", i))...)
+		got = append(got, placement.Ports(20000, 20005, func(port int32) bool { return used[port] || slices.Contains(got, port) }, 2, fmt.Sprint("instance", i))...)
 	}
 	if slices.Sort(got); !slices.Equal(got, []int32{20000, 20001, 20003, 20004, 20005}) {
 		t.Errorf("got %v", got)

@@ -5,16 +5,14 @@ import (
 	"iter"
 )
 
-// Ports picks count ports from first to last that are not in use, and adds them to used. It returns fewer
-// if there are no more.
-func Ports(first, last int32, used map[int32]bool, count int, id string) []int32 {
+// Ports picks count ports from first to last that are not in use. It returns fewer if there are no more.
+func Ports(first, last int32, used func(port int32) bool, count int, id string) []int32 {
 	var ports []int32
 	for port := range PortOrder(first, last, id) {
 		if len(ports) >= count {
 			break
 		}
-		if !used[port] {
-			used[port] = true
+		if !used(port) {
 			ports = append(ports, port)
 		}
 	}

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/pressly/goose/v3"
@@ -153,7 +155,8 @@ func writeRows(ctx context.Context, tx *sql.Tx, rows []state.Row) error {
 		return err
 	}
 	defer remove.Close()
-	for _, row := range rows {
+	// In the table's order, each row is mostly on the page of the one before.
+	for _, row := range slices.SortedFunc(slices.Values(rows), func(a, b state.Row) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) }) {
 		if row.Value == nil {
 			_, err = remove.ExecContext(ctx, int(row.Kind), row.Name)
 		} else {

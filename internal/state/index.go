@@ -22,7 +22,7 @@ type Load struct {
 
 // index is what a snapshot derives from its records, so that no lookup needs a scan.
 type index struct {
-	slotsByCell     *btree.Map[string, *model.Slot]
+	placed          placedIndex
 	loads           *btree.Map[string, Load]
 	routeOwners     *btree.Map[string, string]
 	operationsByApp *btree.Map[string, *model.Operation]
@@ -36,7 +36,7 @@ type index struct {
 
 func newIndex() index {
 	return index{
-		slotsByCell:     new(btree.Map[string, *model.Slot]),
+		placed:          newPlacedIndex(),
 		loads:           new(btree.Map[string, Load]),
 		routeOwners:     new(btree.Map[string, string]),
 		operationsByApp: new(btree.Map[string, *model.Operation]),
@@ -51,13 +51,20 @@ func newIndex() index {
 
 func (x index) fork() index {
 	return index{
-		x.slotsByCell.Copy(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(),
+		x.placed.fork(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(),
 		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.tasksByApp.Copy(), x.references.fork(), x.guest.fork(),
 	}
 }
 
-func (x index) add(name string, record proto.Message)    { x.enter(name, record, +1) }
-func (x index) remove(name string, record proto.Message) { x.enter(name, record, -1) }
+// follow takes in a write. Either side may be nil.
+func (x index) follow(key Key, before, after proto.Message) {
+	if key.Kind == KindSlot {
+		was, is := Records[*model.Slot](Change{Before: before, After: after})
+		x.placed.move(key.Name, was, is)
+	}
+	x.enter(key.Name, before, -1)
+	x.enter(key.Name, after, +1)
+}
 
 // enter adds a record's entries if sign is +1, and removes them if it is -1.
 func (x index) enter(name string, record proto.Message, sign int) {
@@ -69,7 +76,6 @@ func (x index) enter(name string, record proto.Message, sign int) {
 			if instance.Cell == "" {
 				continue
 			}
-			enter(x.slotsByCell, instance.Cell+"\x00"+name, r, sign)
 			load := Load{Memory: instance.Memory, Disk: instance.Disk, Instances: 1, Ports: len(instance.Ports)}
 			if r.Member != nil && instance == r.OnVolume() {
 				load.Ports = 0 // They are its volume's.
@@ -138,11 +144,6 @@ func (x index) charge(cell string, by Load, sign int) {
 
 // Idle reports whether nothing runs on the cell.
 func (l Load) Idle() bool { return l.Instances == 0 && l.Tasks == 0 && l.Strays == 0 }
-
-// SlotsOn lists the slots that have an instance on a cell.
-func (s *Snapshot) SlotsOn(cell string) iter.Seq[*model.Slot] {
-	return under(s.index.slotsByCell, cell+"\x00")
-}
 
 // Load is what is taken of a cell.
 func (s *Snapshot) Load(cell string) Load {

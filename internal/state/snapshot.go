@@ -45,8 +45,7 @@ func (s *Snapshot) set(key Key, record proto.Message) {
 	} else {
 		before, _ = s.tables[key.Kind].Set(key.Name, record)
 	}
-	s.index.remove(key.Name, before)
-	s.index.add(key.Name, record)
+	s.index.follow(key, before, record)
 }
 
 func get[R proto.Message](s *Snapshot, kind Kind, name string) R {

@@ -1,0 +1,69 @@
+package state
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/btree"
+
+	"github.com/belay-run/belay/internal/model"
+)
+
+// placedIndex says what each cell has of slots' instances. Most writes of a slot move none, and leave it alone.
+type placedIndex struct {
+	// slots and ports count the instances that have each, under the cell's name.
+	slots, ports *btree.Map[string, int]
+}
+
+func newPlacedIndex() placedIndex {
+	return placedIndex{new(btree.Map[string, int]), new(btree.Map[string, int])}
+}
+
+func (x placedIndex) fork() placedIndex { return placedIndex{x.slots.Copy(), x.ports.Copy()} }
+
+// move follows the write of a slot. Either side may be nil.
+func (x placedIndex) move(name string, before, after *model.Slot) {
+	enter := func(slot, other *model.Slot, sign int) {
+		for _, instance := range slot.Instances() {
+			if same, _ := other.Find(instance.Id); instance.Cell == "" || same.GetCell() == instance.Cell && slices.Equal(same.Ports, instance.Ports) {
+				continue
+			}
+			count(x.slots, instance.Cell+"\x00"+name, sign)
+			for _, port := range instance.Ports {
+				count(x.ports, portKey(instance.Cell, port), sign)
+			}
+		}
+	}
+	enter(before, after, -1)
+	enter(after, before, +1)
+}
+
+func portKey(cell string, port int32) string {
+	return cell + string([]byte{0, byte(port >> 8), byte(port)})
+}
+
+func count(tree *btree.Map[string, int], key string, sign int) {
+	if n, _ := tree.Get(key); n+sign == 0 {
+		tree.Delete(key)
+	} else {
+		tree.Set(key, n+sign)
+	}
+}
+
+// SlotsOn lists the slots that have an instance on a cell.
+func (s *Snapshot) SlotsOn(cell string) iter.Seq[*model.Slot] {
+	return func(yield func(*model.Slot) bool) {
+		prefix := cell + "\x00"
+		s.index.placed.slots.Ascend(prefix, func(key string, _ int) bool {
+			name, ok := strings.CutPrefix(key, prefix)
+			return ok && yield(get[*model.Slot](s, KindSlot, name))
+		})
+	}
+}
+
+// InstanceHasPort reports whether a slot's instance has a port of a cell.
+func (s *Snapshot) InstanceHasPort(cell string, port int32) bool {
+	_, has := s.index.placed.ports.Get(portKey(cell, port))
+	return has
+}
