@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
@@ -159,8 +160,11 @@ func scanRows(rows pgx.Rows, each func(state.Row) error) error {
 	return err
 }
 
-func columns(rows []state.Row) (kinds []int32, names, values [][]byte) {
-	kinds, names, values = make([]int32, len(rows)), make([][]byte, len(rows)), make([][]byte, len(rows))
+// byteas is a type that the driver encodes without reflection, which it needs for a plain [][]byte.
+type byteas = pgtype.FlatArray[[]byte]
+
+func columns(rows []state.Row) (kinds []int32, names, values byteas) {
+	kinds, names, values = make([]int32, len(rows)), make(byteas, len(rows)), make(byteas, len(rows))
 	for i, row := range rows {
 		kinds[i], names[i], values[i] = int32(row.Kind), append([]byte{}, row.Name...), row.Value
 	}
@@ -194,7 +198,7 @@ func (p *Postgres) Commit(ctx context.Context, batch state.Batch) error {
 	var advanced bool
 	err := p.pool.QueryRow(ctx, commitStatement,
 		batch.From.History, batch.From.Epoch, batch.From.Seq, batch.To.Seq, batch.To.EventSeq,
-		kinds, names, values, batch.From.EventSeq, batch.Events, batch.DropEventsThrough, p.holder).Scan(&advanced)
+		kinds, names, values, batch.From.EventSeq, byteas(batch.Events), batch.DropEventsThrough, p.holder).Scan(&advanced)
 	if err == nil && !advanced {
 		return ErrOvertaken
 	}
