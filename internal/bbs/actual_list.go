@@ -5,7 +5,10 @@ import (
 	"iter"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/bbs/diego"
+	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/state"
 )
 
@@ -49,13 +52,24 @@ func (f actualFilter) list(s *state.Snapshot) []*diego.ActualLRP {
 		each(s.SlotsOn(f.cell), own.actuals, keep)
 	default:
 		each(s.GuestSlots(), foreignActuals, keep)
-		if s.Count(state.KindSlot) > 0 {
-			for app := range s.Apps() {
-				each(s.Slots(app.Name), own.actuals, keep)
+		each(allOwnSlots(s), own.actuals, keep)
+	}
+	return found
+}
+
+func allOwnSlots(s *state.Snapshot) iter.Seq[*model.Slot] {
+	return func(yield func(*model.Slot) bool) {
+		if s.Count(state.KindSlot) == 0 {
+			return
+		}
+		for app := range s.Apps() {
+			for slot := range s.Slots(app.Name) {
+				if !yield(slot) {
+					return
+				}
 			}
 		}
 	}
-	return found
 }
 
 func each[S any](slots iter.Seq[S], show func(S) actuals, keep func(actuals)) {
@@ -91,16 +105,55 @@ func (f actualFilter) groups(s *state.Snapshot) []*diego.ActualLRPGroup {
 	return groups
 }
 
-func (h *handler) listActuals(_ context.Context, r *diego.ActualLRPsRequest) (*diego.ActualLRPsResponse, error) {
+// listing stands for a response with actual LRPs, which is sent from the parts of its encoding.
+type listing struct {
+	proto.Message
+	// Each part is good only until the next.
+	parts iter.Seq[[]byte]
+}
+
+func listingOf(found []*diego.ActualLRP) listing {
+	return listing{parts: func(yield func([]byte) bool) {
+		var part []byte
+		for _, a := range found {
+			if part = a.AppendListed(part[:0]); !yield(part) {
+				return
+			}
+		}
+	}}
+}
+
+// listAll gives what an empty filter lists. The foreign records are encoded already.
+func listAll(s *state.Snapshot) listing {
+	return listing{parts: func(yield func([]byte) bool) {
+		for part := range s.GuestListing() {
+			if !yield(part) {
+				return
+			}
+		}
+		own := ownSlots{view: &view{snapshot: s}}
+		for slot := range allOwnSlots(s) {
+			a := own.actuals(slot)
+			if !yield((&diego.Slot{Ordinary: a.ordinary, Evacuating: a.evacuating, Suspect: a.suspect}).Listed()) {
+				return
+			}
+		}
+	}}
+}
+
+func (h *handler) listActuals(_ context.Context, r *diego.ActualLRPsRequest) (listing, error) {
+	if proto.Size(r) == 0 {
+		return listAll(h.writer.Snapshot()), nil
+	}
 	filter := actualFilter{domain: r.Domain, cell: r.CellId, index: r.Index}
 	if r.ProcessGuid != "" {
 		filter.guids = []string{r.ProcessGuid}
 	}
-	return &diego.ActualLRPsResponse{ActualLrps: filter.list(h.writer.Snapshot())}, nil
+	return listingOf(filter.list(h.writer.Snapshot())), nil
 }
 
-func (h *handler) listActualsOf(_ context.Context, r *diego.ActualLRPsByProcessGuidsRequest) (*diego.ActualLRPsByProcessGuidsResponse, error) {
-	return &diego.ActualLRPsByProcessGuidsResponse{ActualLrps: actualFilter{guids: r.ProcessGuids}.list(h.writer.Snapshot())}, nil
+func (h *handler) listActualsOf(_ context.Context, r *diego.ActualLRPsByProcessGuidsRequest) (listing, error) {
+	return listingOf(actualFilter{guids: r.ProcessGuids}.list(h.writer.Snapshot())), nil
 }
 
 func (h *handler) listGroups(_ context.Context, r *diego.ActualLRPGroupsRequest) (*diego.ActualLRPGroupsResponse, error) {

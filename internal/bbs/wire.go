@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/http"
 	"strconv"
 	"time"
@@ -20,6 +21,8 @@ const (
 	maxNesting = 256
 	// A client gets this long to send its request, and as long again to take the response.
 	transferTimeout = time.Minute
+	// maxHeldBytes is how much of a listing is gathered for one write.
+	maxHeldBytes = 128 << 10
 )
 
 // message is a pointer to the generated type T.
@@ -79,13 +82,40 @@ func decode(w http.ResponseWriter, r *http.Request, request proto.Message) error
 
 // respond answers with status 200 whatever the outcome, since Diego's clients read errors from the body.
 func respond(w http.ResponseWriter, response proto.Message) {
+	http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) //nolint:errcheck // As in decode.
+	w.Header().Set("Content-Type", "application/x-protobuf")
+	if l, ok := response.(listing); ok {
+		sendParts(w, l.parts)
+		return
+	}
 	body, err := proto.Marshal(response)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) //nolint:errcheck // As in decode.
-	w.Header().Set("Content-Type", "application/x-protobuf")
+	send(w, body)
+}
+
+func send(w http.ResponseWriter, body []byte) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.Write(body) //nolint:errcheck // There is no one left to tell.
+}
+
+// sendParts sends a long body as it comes, so that it takes little memory and the client reads meanwhile.
+func sendParts(w http.ResponseWriter, parts iter.Seq[[]byte]) {
+	var held []byte
+	begun := false
+	for part := range parts {
+		if held = append(held, part...); len(held) >= maxHeldBytes {
+			if _, err := w.Write(held); err != nil {
+				return
+			}
+			held, begun = held[:0], true
+		}
+	}
+	if begun {
+		w.Write(held) //nolint:errcheck // As in send.
+	} else {
+		send(w, held)
+	}
 }

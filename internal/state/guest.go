@@ -20,20 +20,25 @@ type guestIndex struct {
 	tasksByCell *btree.Map[string, *model.Task]
 	// cells counts the entries that each cell has in slotsByCell and tasksByCell.
 	cells *btree.Map[string, int]
+	// listed has each slot as a listing sends it. Encoding it later would mostly wait for its scattered parts.
+	listed *btree.Map[string, []byte]
 }
 
 func newGuestIndex() guestIndex {
+	// A commit's writes are scattered over the cells, and each copies the nodes on its way, so these are small.
+	const degree = 8
 	return guestIndex{
-		slotsByCell: new(btree.Map[string, *diego.Slot]),
+		slotsByCell: btree.NewMap[string, *diego.Slot](degree),
 		slotsByDue:  new(btree.Map[string, *diego.Slot]),
 		extras:      new(btree.Map[string, *diego.Slot]),
 		tasksByCell: new(btree.Map[string, *model.Task]),
-		cells:       new(btree.Map[string, int]),
+		cells:       btree.NewMap[string, int](degree),
+		listed:      btree.NewMap[string, []byte](degree),
 	}
 }
 
 func (x guestIndex) fork() guestIndex {
-	return guestIndex{x.slotsByCell.Copy(), x.slotsByDue.Copy(), x.extras.Copy(), x.tasksByCell.Copy(), x.cells.Copy()}
+	return guestIndex{x.slotsByCell.Copy(), x.slotsByDue.Copy(), x.extras.Copy(), x.tasksByCell.Copy(), x.cells.Copy(), x.listed.Copy()}
 }
 
 // prefixFor starts the keys under a name that may have any byte in it, and no others.
@@ -42,6 +47,11 @@ func prefixFor(name string) string { return strconv.Itoa(len(name)) + ":" + name
 func (x guestIndex) enter(name string, record proto.Message, sign int) {
 	switch r := record.(type) {
 	case *diego.Slot:
+		if sign > 0 {
+			x.listed.Set(name, r.Listed())
+		} else {
+			x.listed.Delete(name)
+		}
 		for _, held := range [...]*diego.ActualLRP{r.Ordinary, r.Evacuating, r.Suspect} {
 			if cell := held.GetActualLrpInstanceKey().GetCellId(); cell != "" {
 				enter(x.slotsByCell, prefixFor(cell)+name, r, sign)
@@ -87,6 +97,9 @@ func (s *Snapshot) GuestSlot(app string, index int32) *diego.Slot {
 
 // GuestSlots lists all of the guest's slots.
 func (s *Snapshot) GuestSlots() iter.Seq[*diego.Slot] { return list[*diego.Slot](s, KindGuestSlot, "") }
+
+// GuestListing is [diego.Slot.Listed] for each of GuestSlots. The caller must not change them.
+func (s *Snapshot) GuestListing() iter.Seq[[]byte] { return under(s.index.guest.listed, "") }
 
 // GuestSlotsOf lists the guest's slots of one app.
 func (s *Snapshot) GuestSlotsOf(app string) iter.Seq[*diego.Slot] {

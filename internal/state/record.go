@@ -136,6 +136,30 @@ func sortable(n uint64) string {
 	return string(rune('a'+len(digits)-1)) + digits
 }
 
+// same is proto.Equal, after a look at what nearly every change to a slot shows in, which saves the reflection.
+func same(a, b proto.Message) bool {
+	switch a := a.(type) {
+	case *model.Slot:
+		b, _ := b.(*model.Slot)
+		if x, y := a.GetCurrent(), b.GetCurrent(); x.GetState() != y.GetState() || x.GetReady() != y.GetReady() || x.GetCell() != y.GetCell() {
+			return false
+		}
+	case *diego.Slot:
+		if b, _ := b.(*diego.Slot); a.GetOrdinary().GetSince() != b.GetOrdinary().GetSince() {
+			return false
+		}
+	}
+	return proto.Equal(a, b)
+}
+
+// encode never gives nil for a record, which would delete it.
+func encode(record proto.Message) ([]byte, error) {
+	if slot, ok := record.(*diego.Slot); ok {
+		return slot.Marshal()
+	}
+	return proto.MarshalOptions{}.MarshalAppend([]byte{}, record)
+}
+
 func decode(row Row) (proto.Message, error) {
 	if row.Kind < 1 || row.Kind >= kindLimit {
 		return nil, fmt.Errorf("record %q is of kind %d, which only a newer belay knows", row.Name, row.Kind)

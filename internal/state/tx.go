@@ -87,7 +87,7 @@ func (tx *Tx) Delete(record proto.Message) { tx.write(keyOf(record), nil) }
 
 func (tx *Tx) write(key Key, record proto.Message) {
 	before, _ := tx.tables[key.Kind].Get(key.Name)
-	if proto.Equal(before, record) {
+	if same(before, record) {
 		return
 	}
 	if op, ok := record.(*model.Operation); ok && before == nil && tx.actor != nil {
@@ -142,7 +142,7 @@ func (tx *Tx) changes() []Change {
 			changes = append(changes, change)
 		}
 	}
-	return slices.DeleteFunc(changes, func(c Change) bool { return rewritten[c.Key] && proto.Equal(c.Before, c.After) })
+	return slices.DeleteFunc(changes, func(c Change) bool { return rewritten[c.Key] && same(c.Before, c.After) })
 }
 
 func (tx *Tx) batch(changes []Change) (Batch, error) {
@@ -156,8 +156,7 @@ func (tx *Tx) batch(changes []Change) (Batch, error) {
 		if change.After == nil {
 			continue
 		}
-		// An empty record must not come out as nil, which would delete it.
-		if batch.Rows[i].Value, err = (proto.MarshalOptions{}).MarshalAppend([]byte{}, change.After); err != nil {
+		if batch.Rows[i].Value, err = encode(change.After); err != nil {
 			return Batch{}, fmt.Errorf("encode record %q: %w", change.Name, err)
 		}
 	}
