@@ -64,7 +64,7 @@ func measureInstances(ctx context.Context, t trial) (_ figures, err error) {
 	case "belay":
 		f.orchestrator, err = startBelay(ctx, t)
 	case "nomad":
-		f.orchestrator, err = startNomad(ctx, t)
+		f.orchestrator, err = nomad{}, startNomad(ctx, t)
 	}
 	if err != nil {
 		return nil, err

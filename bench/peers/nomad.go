@@ -67,12 +67,12 @@ const nomadJob = `{"Job": {"ID": %q, "Type": "service", "TaskGroups": [{
 
 type nomad struct{}
 
-func startNomad(ctx context.Context, t trial) (nomad, error) {
+func startNomad(ctx context.Context, t trial) error {
 	files := map[string]string{"nomad.hcl": fmt.Sprintf(nomadAgent, filepath.Join(t.Dir, "data"))}
 	if err := launch(ctx, files, "nomad", "agent", "-config", "nomad.hcl"); err != nil {
-		return nomad{}, err
+		return err
 	}
-	return nomad{}, eventually(ctx, func() error {
+	return eventually(ctx, func() error {
 		listing, err := ask(ctx, nomadAPI+"/nodes", "", "")
 		if err != nil {
 			return err
