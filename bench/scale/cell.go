@@ -95,7 +95,7 @@ func (c *cell) report(ctx context.Context) error {
 	for number := uint64(0); ; {
 		var due <-chan time.Time
 		err := call(ctx, func(ctx context.Context) error {
-			due = time.After(apiv1.Heartbeat)
+			due = time.After(apiv1.UntilHeartbeat(time.Now()))
 			number++
 			request := c.pending(number)
 			_, err := c.Cells.ReportCell(ctx, request)

@@ -28,7 +28,7 @@ type service struct {
 	backups Backups
 	uploads *uploads.Store
 	usages  usages
-	routes  sharedChanges
+	routes  sharedTable
 	calls   *Calls
 	// examiner may be nil. examining is full during an examination.
 	examiner  Examiner

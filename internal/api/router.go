@@ -64,7 +64,7 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 			return nil
 		}
 		var message *apiv1.WatchRoutesResponse
-		whole, changes := wholeTable, s.routes.changes
+		whole, changes := s.routes.whole, s.routes.changes
 		if router.Proxy {
 			whole, changes = feed.whole, feed.changes
 		}

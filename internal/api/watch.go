@@ -41,7 +41,7 @@ func watch[Response any](
 	ctx context.Context, changes feed, stream *connect.ServerStream[Response], extra <-chan *Response,
 	step func(last *state.Snapshot, update state.Update) error,
 ) error {
-	heartbeat := time.NewTicker(apiv1.Heartbeat)
+	heartbeat := time.NewTimer(apiv1.UntilHeartbeat(time.Now()))
 	defer heartbeat.Stop()
 	var held *Response
 	for {
@@ -56,6 +56,7 @@ func watch[Response any](
 			case <-ctx.Done():
 				err = context.Cause(ctx)
 			case <-heartbeat.C:
+				heartbeat.Reset(apiv1.UntilHeartbeat(time.Now()))
 				err = stream.Send(new(Response))
 			case held = <-extra:
 				changed = true

@@ -17,3 +17,10 @@ const HistoryHeader = "Belay-History"
 
 // UntouchedHeader is in the refusal of a call that reached no leader, and so cannot have changed anything.
 const UntouchedHeader = "Belay-Untouched"
+
+// UntilHeartbeat is how long after one heartbeat the next is due. That is on a tenth of a second by the clock, so
+// that a server with thousands of cells wakes for them in groups, which costs it far less.
+func UntilHeartbeat(now time.Time) time.Duration {
+	const grid = 100 * time.Millisecond
+	return Heartbeat - time.Duration(now.UnixNano()%int64(grid))
+}

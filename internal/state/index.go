@@ -23,7 +23,7 @@ type Load struct {
 // index is what a snapshot derives from its records, so that no lookup needs a scan.
 type index struct {
 	placed          placedIndex
-	loads           *btree.Map[string, Load]
+	loads           table[Load]
 	routeOwners     *btree.Map[string, string]
 	operationsByApp *btree.Map[string, *model.Operation]
 	running         *btree.Map[string, *model.Operation]
@@ -37,7 +37,7 @@ type index struct {
 func newIndex() index {
 	return index{
 		placed:          newPlacedIndex(),
-		loads:           new(btree.Map[string, Load]),
+		loads:           newTable[Load](),
 		routeOwners:     new(btree.Map[string, string]),
 		operationsByApp: new(btree.Map[string, *model.Operation]),
 		running:         new(btree.Map[string, *model.Operation]),

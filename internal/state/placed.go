@@ -3,9 +3,6 @@ package state
 import (
 	"iter"
 	"slices"
-	"strings"
-
-	"github.com/tidwall/btree"
 
 	"github.com/belay-run/belay/internal/model"
 )
@@ -13,11 +10,11 @@ import (
 // placedIndex says what each cell has of slots' instances. Most writes of a slot move none, and leave it alone.
 type placedIndex struct {
 	// slots and ports count the instances that have each, under the cell's name.
-	slots, ports *btree.Map[string, int]
+	slots, ports table[int]
 }
 
 func newPlacedIndex() placedIndex {
-	return placedIndex{new(btree.Map[string, int]), new(btree.Map[string, int])}
+	return placedIndex{newTable[int](), newTable[int]()}
 }
 
 func (x placedIndex) fork() placedIndex { return placedIndex{x.slots.Copy(), x.ports.Copy()} }
@@ -43,7 +40,7 @@ func portKey(cell string, port int32) string {
 	return cell + string([]byte{0, byte(port >> 8), byte(port)})
 }
 
-func count(tree *btree.Map[string, int], key string, sign int) {
+func count(tree table[int], key string, sign int) {
 	if n, _ := tree.Get(key); n+sign == 0 {
 		tree.Delete(key)
 	} else {
@@ -55,10 +52,11 @@ func count(tree *btree.Map[string, int], key string, sign int) {
 func (s *Snapshot) SlotsOn(cell string) iter.Seq[*model.Slot] {
 	return func(yield func(*model.Slot) bool) {
 		prefix := cell + "\x00"
-		s.index.placed.slots.Ascend(prefix, func(key string, _ int) bool {
-			name, ok := strings.CutPrefix(key, prefix)
-			return ok && yield(get[*model.Slot](s, KindSlot, name))
-		})
+		for key := range s.index.placed.slots.Under(prefix) {
+			if !yield(get[*model.Slot](s, KindSlot, key[len(prefix):])) {
+				return
+			}
+		}
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 type Snapshot struct {
 	Head Head
 
-	tables    [kindLimit]*btree.Map[string, proto.Message]
+	tables    [kindLimit]table[proto.Message]
 	index     index
 	inherited inheritance
 }
@@ -23,7 +23,7 @@ type Snapshot struct {
 func newSnapshot() *Snapshot {
 	s := &Snapshot{index: newIndex()}
 	for kind := range s.tables {
-		s.tables[kind] = new(btree.Map[string, proto.Message])
+		s.tables[kind] = newTable[proto.Message]()
 	}
 	return s
 }
@@ -41,9 +41,9 @@ func (s *Snapshot) fork() *Snapshot {
 func (s *Snapshot) set(key Key, record proto.Message) {
 	var before proto.Message
 	if record == nil {
-		before, _ = s.tables[key.Kind].Delete(key.Name)
+		before = s.tables[key.Kind].Delete(key.Name)
 	} else {
-		before, _ = s.tables[key.Kind].Set(key.Name, record)
+		before = s.tables[key.Kind].Set(key.Name, record)
 	}
 	s.index.follow(key, before, record)
 }
@@ -64,7 +64,7 @@ func under[V any](tree *btree.Map[string, V], prefix string) iter.Seq[V] {
 
 func list[R proto.Message](s *Snapshot, kind Kind, prefix string) iter.Seq[R] {
 	return func(yield func(R) bool) {
-		for record := range under(s.tables[kind], prefix) {
+		for _, record := range s.tables[kind].Under(prefix) {
 			if !yield(record.(R)) {
 				return
 			}

@@ -22,7 +22,7 @@ func (s *Snapshot) Sources() iter.Seq2[string, *model.Source] {
 	}
 	return func(yield func(string, *model.Source) bool) {
 		for _, kind := range []Kind{KindRevision, KindTask, KindRun} {
-			for record := range under(s.tables[kind], "") {
+			for _, record := range s.tables[kind].Under("") {
 				h := record.(holder)
 				if source := h.GetSpec().GetSource(); source != nil && !yield(h.GetApp(), source) {
 					return
