@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync"
 
 	"connectrpc.com/connect"
 
@@ -22,14 +23,15 @@ import (
 const maxRequestBytes = 4 << 20
 
 type service struct {
-	writer  *state.Writer
-	control *control.Controller
-	relay   *relay
-	backups Backups
-	uploads *uploads.Store
-	usages  usages
-	routes  sharedTable
-	calls   *Calls
+	writer    *state.Writer
+	control   *control.Controller
+	relay     *relay
+	backups   Backups
+	uploads   *uploads.Store
+	usages    usages
+	resyncing sync.Mutex
+	routes    sharedTable
+	calls     *Calls
 	// examiner may be nil. examining is full during an examination.
 	examiner  Examiner
 	examining chan struct{}

@@ -111,9 +111,18 @@ func (s *service) WatchCell(ctx context.Context, r *apiv1.WatchCellRequest, stre
 		if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {
 			return err
 		}
-		if message := assignments(machine.Machine, last, update); message != nil {
+		if message := s.inTurn(machine.Machine, last, update); message != nil {
 			return stream.Send(message)
 		}
 		return nil
 	})
+}
+
+// inTurn is assignments. After a failover every cell needs a complete set at once, and would hold up all other calls.
+func (s *service) inTurn(cell string, last *state.Snapshot, update state.Update) *apiv1.WatchCellResponse {
+	if update.Resync {
+		s.resyncing.Lock()
+		defer s.resyncing.Unlock()
+	}
+	return assignments(cell, last, update)
 }

@@ -40,11 +40,14 @@ func portKey(cell string, port int32) string {
 	return cell + string([]byte{0, byte(port >> 8), byte(port)})
 }
 
+// count takes one search where the count is at most one, as it nearly always is.
 func count(tree table[int], key string, sign int) {
-	if n, _ := tree.Get(key); n+sign == 0 {
-		tree.Delete(key)
-	} else {
-		tree.Set(key, n+sign)
+	if sign > 0 {
+		if n := tree.Set(key, 1); n > 0 {
+			tree.Set(key, n+1)
+		}
+	} else if n := tree.Delete(key); n > 1 {
+		tree.Set(key, n-1)
 	}
 }
 

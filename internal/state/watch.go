@@ -1,6 +1,9 @@
 package state
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // The window of recent commits is bounded both ways. A watcher that falls out of it must resync.
 const (
@@ -18,7 +21,8 @@ type Commit struct {
 type publication struct {
 	snapshot *Snapshot
 	window   []*Commit
-	changes  int
+	// changes counts those in the window, and dropped those that have left it and are still in its array.
+	changes, dropped int
 	// outdated is closed when there is a newer publication.
 	outdated chan struct{}
 }
@@ -30,10 +34,14 @@ func (w *Writer) publish(snapshot *Snapshot, commit *Commit) {
 	next := &publication{snapshot: snapshot, outdated: make(chan struct{})}
 	if commit != nil {
 		next.window = append(last.window, commit) //nolint:gocritic // Readers of last never look past its length.
-		next.changes = last.changes + len(commit.Changes)
+		next.changes, next.dropped = last.changes+len(commit.Changes), last.dropped
 		for len(next.window) > windowCommits || next.changes > windowChanges {
 			next.changes -= len(next.window[0].Changes)
+			next.dropped += len(next.window[0].Changes)
 			next.window = next.window[1:]
+		}
+		if next.dropped > windowChanges/10 {
+			next.window, next.dropped = slices.Clone(next.window), 0
 		}
 	}
 	w.feeds.mu.Lock()

@@ -75,26 +75,6 @@ func Open(ctx context.Context, store Store, log *slog.Logger) (*Writer, error) {
 	return w, nil
 }
 
-func (w *Writer) load(ctx context.Context) error {
-	snapshot := newSnapshot()
-	head, err := w.store.Take(ctx, func(row Row) error {
-		record, err := decode(row)
-		if err == nil {
-			snapshot.set(row.Key, record)
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("load the state: %w", err)
-	}
-	snapshot.Head = head
-	if err := w.beginTerm(ctx, snapshot); err != nil {
-		return fmt.Errorf("begin a term: %w", err)
-	}
-	w.publish(snapshot, nil)
-	return nil
-}
-
 // Do runs a command, and returns once its commit is stored and published. If ctx ends first, the command
 // may still run, so the caller must not read what the command writes to.
 func (w *Writer) Do(ctx context.Context, command Command) error {
