@@ -186,11 +186,11 @@ func (t *trial) firstLoss(ctx context.Context, since uint64) (declared time.Time
 	return declared, fmt.Errorf("no cell was declared lost: %w", err)
 }
 
-// churn replaces a tenth of all instances in each round.
+// churn replaces a twenty-fifth of all instances in each round.
 func (t *trial) churn(ctx context.Context) error {
 	const rounds, callers = 5, 32
 	size, err := t.server.stored()
-	sizes, apps, began := fmt.Sprintf("%.0f", size), max(1, t.instances/t.perApp/10), time.Now()
+	sizes, apps, began := fmt.Sprintf("%.0f", size), max(1, t.instances/t.perApp/25), time.Now()
 	for round := 0; round < rounds && err == nil; round++ {
 		removed := t.removed.get()
 		var calls errgroup.Group

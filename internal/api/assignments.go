@@ -28,27 +28,16 @@ func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 		}
 	}
 
-	var seen map[state.Key]bool
-	for change := range update.Changes() {
-		before, after := state.Records[*model.Slot](change)
-		run := cmp.Or(state.Records[*model.Run](change))
-		stray := cmp.Or(state.Records[*model.Stray](change))
-		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != cell && stray.GetCell() != cell || seen[change.Key] {
-			continue
-		}
-		if seen == nil {
-			seen = map[state.Key]bool{}
-		}
-		seen[change.Key] = true
-		if slot := cmp.Or(before, after); slot != nil {
-			b.compare(last.Slot(slot.App, slot.Index), b.now.Slot(slot.App, slot.Index))
-		} else if stray != nil {
-			b.compareStray(last.Stray(cell, stray.Id), b.now.Stray(cell, stray.Id))
-		} else {
-			b.compareRun(last.Run(cell, run.Id), b.now.Run(cell, run.Id))
+	for _, change := range b.fold(update) {
+		switch change.Kind {
+		case state.KindSlot:
+			b.compare(state.Records[*model.Slot](change))
+		case state.KindStray:
+			b.compareStray(state.Records[*model.Stray](change))
+		default:
+			b.compareRun(state.Records[*model.Run](change))
 		}
 	}
-
 	b.addMembers(last, update)
 	if m := &b.message; !m.Complete && len(m.Assignments)+len(m.Removed)+len(m.Rosters)+len(m.RemoveVolumes) == 0 {
 		return nil
@@ -64,6 +53,24 @@ type assignmentBuilder struct {
 	specs   map[*model.Spec]int32
 	// supplied has the specs whose secrets are in the message.
 	supplied map[*model.Spec]bool
+}
+
+// fold makes one change of all those to a record that are about what the cell runs. The others leave that as it is.
+func (b *assignmentBuilder) fold(update state.Update) (changes []state.Change) {
+	at := map[state.Key]int{}
+	for change := range update.Changes() {
+		before, after := state.Records[*model.Slot](change)
+		run, stray := cmp.Or(state.Records[*model.Run](change)), cmp.Or(state.Records[*model.Stray](change))
+		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != b.cell && stray.GetCell() != b.cell {
+			continue
+		}
+		if i, seen := at[change.Key]; seen {
+			changes[i].After = change.After
+		} else {
+			at[change.Key], changes = len(changes), append(changes, change)
+		}
+	}
+	return changes
 }
 
 func (b *assignmentBuilder) assigned(instance *model.Instance) bool {

@@ -122,7 +122,7 @@ func (b *assignmentBuilder) addMembers(last *state.Snapshot, update state.Update
 				volumes = append(volumes, b.now.Volume(b.cell, record.Id))
 			}
 		case *model.Slot:
-			if b.now.App(record.App).GetStateful() {
+			if before, _ := state.Records[*model.Slot](change); record.Member != nil || before.GetMember() != nil {
 				touched[record.App] = true
 			}
 		case *model.App:
