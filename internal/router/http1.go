@@ -9,6 +9,7 @@ import (
 	"math"
 	"net/http"
 	"net/http/httputil"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -72,6 +73,10 @@ func (x *exchange) sendHTTP1(t *target) (call, *failure) {
 		})
 	}
 
+	// A read made at once finds nothing and is repeated. After other requests' turns, the answer is often there.
+	if t.inFlight.Load() > 1 {
+		runtime.Gosched()
+	}
 	if c.answer, err = x.readResponse(c); err != nil { //nolint:bodyclose // Close would read the rest; end closes the connection.
 		c.end(false)
 		return nil, &failure{mayHaveArrived, err}
