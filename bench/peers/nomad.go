@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 const nomadAPI = "http://127.0.0.1:4646/v1"
@@ -13,7 +15,7 @@ const nomadAPI = "http://127.0.0.1:4646/v1"
 // nomadAgent is a server and a client in one, which keeps its state on disk as belay does. It looks for no
 // update, cloud, Consul or Vault.
 const nomadAgent = `
-data_dir                    = %q
+data_dir                    = "/run/nomad"
 bind_addr                   = "127.0.0.1"
 log_level                   = "WARN"
 disable_update_check        = true
@@ -68,8 +70,11 @@ const nomadJob = `{"Job": {"ID": %q, "Type": "service", "TaskGroups": [{
 type nomad struct{}
 
 func startNomad(ctx context.Context, t trial) error {
-	files := map[string]string{"nomad.hcl": fmt.Sprintf(nomadAgent, filepath.Join(t.Dir, "data"))}
-	if err := launch(ctx, files, "nomad", "agent", "-config", "nomad.hcl"); err != nil {
+	// The trial's folder is on disk, but its own path is too long for the sockets that Nomad makes in it.
+	if err := errors.Join(os.Mkdir("/run/nomad", 0o700), unix.Mount(t.Dir, "/run/nomad", "", unix.MS_BIND, "")); err != nil {
+		return fmt.Errorf("mount its data folder: %w", err)
+	}
+	if err := launch(ctx, map[string]string{"nomad.hcl": nomadAgent}, "nomad", "agent", "-config", "nomad.hcl"); err != nil {
 		return err
 	}
 	return eventually(ctx, func() error {
