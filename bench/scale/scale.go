@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,8 @@ func Part(flags *flag.FlagSet) func(context.Context, rig.Rig) error {
 	flags.DurationVar(&o.watch, "scale-watch", 2*time.Minute, "scale: how long to watch the idle server; handovers go on for just over half as long")
 	flags.StringVar(&o.database, "scale-db", "", "scale: the URL of an empty PostgreSQL database, for a single count (default: SQLite)")
 	return func(ctx context.Context, r rig.Rig) error {
+		// The simulated machines share the server's cores, so they spend memory to save time.
+		defer debug.SetGCPercent(debug.SetGCPercent(400))
 		o.skip = strings.Split(*skip, ",")
 		for size := range strings.SplitSeq(*sizes, ",") {
 			n, err := strconv.Atoi(size)
