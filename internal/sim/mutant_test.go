@@ -35,7 +35,7 @@ var mutants = []mutant{
 	{"a record goes before the exit", sim.NothingInUse, "lifecycle/slot.go",
 		"if instance.Assigned() {", "if instance.Assigned() && !(BROKEN && instance.ReadyAt == nil) {"},
 	{"a failed commit is acknowledged", sim.Acknowledged, "state/writer.go",
-		"w.store.Commit(ctx, batch); err != nil", "w.store.Commit(ctx, batch); err != nil && !BROKEN"},
+		"err = w.store.Commit(ctx, batch)", "err = w.store.Commit(ctx, batch)\nif BROKEN { err = nil }"},
 	{"a watcher misses the first event of a page", sim.Acknowledged, "state/events.go",
 		"events = append(events, event)", "if !BROKEN || i > 0 { events = append(events, event) }"},
 	{"an outage counts as silence", sim.NotInThePath, "control/contacts.go",
