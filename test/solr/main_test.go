@@ -25,7 +25,7 @@ const (
 	// route stays whatever becomes of the ingress.
 	route = "search.test"
 	// frugal has Java spend little on a run that is short.
-	frugal = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -XX:+UseTransparentHugePages -XX:-BytecodeVerificationRemote"
+	frugal = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -XX:+UseTransparentHugePages -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
 
 // rig is a belay cluster for one SolrCloud.
