@@ -19,7 +19,7 @@ type guestIndex struct {
 	extras      *btree.Map[string, *diego.Slot]
 	tasksByCell *btree.Map[string, *model.Task]
 	// cells counts the entries that each cell has in slotsByCell and tasksByCell.
-	cells *btree.Map[string, int]
+	cells table[int]
 	// listed has each slot as a listing sends it. Encoding it later would mostly wait for its scattered parts.
 	listed *btree.Map[string, []byte]
 }
@@ -32,7 +32,7 @@ func newGuestIndex() guestIndex {
 		slotsByDue:  new(btree.Map[string, *diego.Slot]),
 		extras:      new(btree.Map[string, *diego.Slot]),
 		tasksByCell: new(btree.Map[string, *model.Task]),
-		cells:       btree.NewMap[string, int](degree),
+		cells:       newTable[int](),
 		listed:      btree.NewMap[string, []byte](degree),
 	}
 }
@@ -55,7 +55,7 @@ func (x guestIndex) enter(name string, record proto.Message, sign int) {
 		for _, held := range [...]*diego.ActualLRP{r.Ordinary, r.Evacuating, r.Suspect} {
 			if cell := held.GetActualLrpInstanceKey().GetCellId(); cell != "" {
 				enter(x.slotsByCell, prefixFor(cell)+name, r, sign)
-				x.count(cell, sign)
+				count(x.cells, cell, sign)
 			}
 		}
 		if r.Due != 0 {
@@ -67,16 +67,8 @@ func (x guestIndex) enter(name string, record proto.Message, sign int) {
 	case *model.Task:
 		if r.State == model.TaskState_TASK_STATE_RUNNING && r.Run == "" {
 			enter(x.tasksByCell, prefixFor(r.Cell)+name, r, sign)
-			x.count(r.Cell, sign)
+			count(x.cells, r.Cell, sign)
 		}
-	}
-}
-
-func (x guestIndex) count(cell string, sign int) {
-	if n, _ := x.cells.Get(cell); n+sign == 0 {
-		x.cells.Delete(cell)
-	} else {
-		x.cells.Set(cell, n+sign)
 	}
 }
 
@@ -138,7 +130,12 @@ func (s *Snapshot) GuestTasksOn(cell string) iter.Seq[*model.Task] {
 }
 
 // GuestCells lists the cells for which GuestSlotsOn or GuestTasksOn has anything.
-func (s *Snapshot) GuestCells() []string { return s.index.guest.cells.Keys() }
+func (s *Snapshot) GuestCells() (cells []string) {
+	for cell := range s.index.guest.cells.Under("") {
+		cells = append(cells, cell)
+	}
+	return cells
+}
 
 // GuestDomain finds one of the guest's domains.
 func (s *Snapshot) GuestDomain(name string) *diego.Domain {

@@ -6,16 +6,12 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/wait"
 )
 
 const collectEvery = 5 * time.Minute
 
-func (s *Store) noteLitter() {
-	select {
-	case s.litter <- struct{}{}:
-	default: // A collection is due already.
-	}
-}
+func (s *Store) noteLitter() { wait.Poke(s.litter) }
 
 // KeepCollecting collects at once, for what the last leader left, and then until ctx ends.
 func (s *Store) KeepCollecting(ctx context.Context) {
