@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/model"
 	"github.com/belay-run/belay/internal/runner/container"
 	"github.com/belay-run/belay/internal/runner/keeper"
@@ -186,10 +187,11 @@ func (a *agent) removeContainer(ctx context.Context, id string) error {
 	return a.containers.Remove(ctx, id)
 }
 
-// ranOut words the end of an instance that reached its memory limit.
-func ranOut(n note) string {
+// blameMemory words the end of an instance that reached its memory limit.
+func blameMemory(report *apiv1.InstanceReport, n note) {
+	report.ExitCode = new(int32(128 + syscall.SIGKILL))
+	report.Reason = "ran out of memory, and was killed; its memory_limit is " + model.FormatSize(n.Room.Limit)
 	if n.Program { // Clients of the BBS API look for this wording.
-		return "Exited with status 137 (out of memory)"
+		report.Reason = "Exited with status 137 (out of memory)"
 	}
-	return "ran out of memory, and was killed; its memory_limit is " + model.FormatSize(n.Room.Limit)
 }

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/runner/container"
 	"github.com/belay-run/belay/internal/runner/keeper"
@@ -141,7 +139,7 @@ func (in *instance) finish(record keeper.Record, n note, attempt *apiv1.AttemptR
 		in.addOutcome(report)
 	}
 	if record.Interrupted == "" && record.RanOut {
-		report.Reason, report.ExitCode = ranOut(n), new(int32(128+unix.SIGKILL))
+		blameMemory(report, n)
 		in.agent.figures.oomKills.Add(1)
 		in.log.Warn("an instance was killed at its memory limit", "limit", record.MemoryLimit)
 	}

@@ -213,6 +213,9 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 	}
 	if h.failed() {
 		report.Output = t.lastOutput()
+		if t.record.Group.RanOut() { // The check failed because of the kill, and only told of it sooner than the keeper.
+			blameMemory(report, t.note)
+		}
 	}
 	t.publish(report)
 	return due

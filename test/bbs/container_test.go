@@ -2,6 +2,7 @@ package bbs
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -35,7 +36,8 @@ func TestAnLRPRunsInAContainerOnItsOwnPorts(t *testing.T) {
 	lrp, app := s.web(2)
 	lrp.RootFs, lrp.ImageUsername, lrp.ImagePassword, lrp.MemoryMb = docker, registry.Username, password, 48
 	lrp.EnvironmentVariables[0].Value = "/tmp"
-	lrp.CheckDefinition, lrp.Monitor = nil, models.WrapAction(s.shell("wget -q -O /dev/null http://127.0.0.1:8080/live"))
+	monitor := `path=live; [ -e /tmp/grow ] && path=grow; wget -q -O /dev/null http://127.0.0.1:8080/$path`
+	lrp.CheckDefinition, lrp.Monitor = nil, models.WrapAction(s.shell(monitor))
 	(*lrp.Routes)["tcp-router"] = new(json.RawMessage(`[{"router_group_guid":"g","external_port":5000,"container_port":8080}]`))
 	must(t, s.client.DesireLRP(log, trace, lrp))
 	first := s.running("web", 2)[0]
@@ -68,14 +70,17 @@ func TestAnLRPRunsInAContainerOnItsOwnPorts(t *testing.T) {
 	s.AwaitInstance("web", func(i cluster.Instance) bool { return i.Index == 0 && i.Ready && i.ID != first.InstanceGuid })
 	load.Clean()
 
-	second := s.running("web", 2)[1]
-	_, _ = cluster.Call[steer.Answer](s.TransportTo(fmt.Sprintf("%s:%d", second.Address, second.Ports[0].HostPort)), http.MethodPost, app.URL("/grow"), nil)
+	// The monitor is under way as the memory runs out, and fails. That must not pass for the cause.
+	s.running("web", 2)
+	s.Run("exec", "web/1", "--", "sh", "-c", ": >/tmp/grow")
+	var reason string
 	s.Await(func() error {
-		if reason := s.actuals("web")[1].CrashReason; !strings.Contains(reason, "(out of memory)") {
-			return fmt.Errorf("its crash is %q", reason)
+		if reason = s.actuals("web")[1].CrashReason; reason == "" {
+			return errors.New("it has not crashed")
 		}
 		return nil
 	})
+	equal(t, "its crash", reason, "Exited with status 137 (out of memory)")
 }
 
 func TestATaskRunsInItsStacksImage(t *testing.T) {

@@ -5,9 +5,13 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// killWithin is how long the kernel may take to pick and kill a process, once it has said that memory is short.
+const killWithin = 30 * time.Second
 
 // RanOut reports whether the kernel has killed any of the group's processes for want of memory.
 func (g Group) RanOut() bool {
@@ -22,7 +26,7 @@ func (g Group) RanOut() bool {
 	return at >= 0 && at+1 < len(counts) && counts[at+1] != "0"
 }
 
-// Watch calls ranOut if the group reaches its limit, until stop returns. Version 1 then kills only one
+// Watch calls ranOut once RanOut is true, until stop returns. Version 1 kills only one
 // process, and leaves the rest to the caller. Version 2 kills them all, and needs no watch.
 func (g Group) Watch(ranOut func()) (stop func(), _ error) {
 	if g.Dir == "" || g.V2 {
@@ -42,31 +46,38 @@ func (g Group) Watch(ranOut func()) (stop func(), _ error) {
 		_ = events.Close()
 		return nil, err
 	}
+	stopped := make(chan struct{})
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		for count := make([]byte, 8); ; {
 			if _, err := events.Read(count); err != nil {
 				return
 			}
-			// The event also comes when the group is removed, or one above it runs out.
-			if g.nearLimit() {
+			if g.awaitKill(stopped) {
 				ranOut()
 				return
 			}
 		}
 	})
 	return func() {
+		close(stopped)
 		_ = events.Close()
 		watcher.Wait()
 	}, nil
 }
 
-func (g Group) nearLimit() bool {
-	var peak, limit int64
-	for name, value := range map[string]*int64{"memory.max_usage_in_bytes": &peak, "memory.limit_in_bytes": &limit} {
-		for _, word := range g.words(name) {
-			_, _ = fmt.Sscan(word, value)
+// awaitKill reports whether a kill follows an event, which the kernel sends first. None does if the group was removed,
+// or one above it ran out. Acting only after the kill lets whoever sees a process end learn the cause from RanOut.
+func (g Group) awaitKill(stopped <-chan struct{}) bool {
+	giveUp := time.After(killWithin)
+	for pause := time.Millisecond; !g.RanOut(); pause = min(2*pause, 250*time.Millisecond) {
+		select {
+		case <-time.After(pause):
+		case <-giveUp:
+			return false
+		case <-stopped:
+			return false
 		}
 	}
-	return limit > 0 && peak >= limit-limit/16
+	return true
 }

@@ -26,9 +26,8 @@ func (j *job) limit() (err error) {
 
 // watchMemory kills an instance whole if it reaches its limit. What it returns ends that, and tells whether it did.
 func (j *job) watchMemory(r Record) (ranOut func() bool) {
-	reached := false
 	stop, err := r.Group.Watch(func() {
-		if reached = true; r.Contained() {
+		if r.Contained() {
 			r.Container.Init.KillInit()
 		} else {
 			r.Kill()
@@ -40,7 +39,7 @@ func (j *job) watchMemory(r Record) (ranOut func() bool) {
 	}
 	return func() bool {
 		stop()
-		return reached || r.Group.RanOut()
+		return r.Group.RanOut()
 	}
 }
 
