@@ -107,7 +107,7 @@ func (s *service) WatchCell(ctx context.Context, r *apiv1.WatchCellRequest, stre
 	defer stop()
 	changes := s.writer.FeedCell(machine.Machine)
 	defer changes.Close()
-	return watch(ctx, changes, stream, calls, func(last *state.Snapshot, update state.Update) error {
+	return watch(ctx, changes, apiv1.CellHeartbeat, stream, calls, func(last *state.Snapshot, update state.Update) error {
 		if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {
 			return err
 		}

@@ -79,7 +79,7 @@ func (s *service) WatchLogs(ctx context.Context, r *apiv1.WatchLogsRequest, stre
 		}
 	})
 
-	return watch(ctx, s.writer.Feed(), stream, reader.out, func(_ *state.Snapshot, update state.Update) error {
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, reader.out, func(_ *state.Snapshot, update state.Update) error {
 		if !query.Follow {
 			return nil
 		}

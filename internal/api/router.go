@@ -53,7 +53,7 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 		return &apiv1.WatchRoutesResponse{Calls: []*apiv1.Call{call}}
 	})
 	defer stop()
-	return watch(ctx, s.writer.Feed(), stream, calls, func(last *state.Snapshot, update state.Update) error {
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, calls, func(last *state.Snapshot, update state.Update) error {
 		router, err := control.OwnRouter(update.Snapshot, machine, r.Id)
 		if err != nil {
 			return err

@@ -72,7 +72,7 @@ func over(s *state.Snapshot, task *model.Task) bool {
 
 func (s *service) WatchTask(ctx context.Context, r *apiv1.WatchTaskRequest, stream *connect.ServerStream[apiv1.WatchTaskResponse]) error {
 	var sent *model.Task
-	return watch(ctx, s.writer.Feed(), stream, nil, func(_ *state.Snapshot, update state.Update) error {
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil, func(_ *state.Snapshot, update state.Update) error {
 		task, err := control.FindTask(update.Snapshot, r.Id)
 		if err != nil && tasks.Ended(sent) {
 			return errDone // A client of the BBS API has deleted it.
@@ -93,7 +93,7 @@ func (s *service) watchTaskLogs(ctx context.Context, query *apiv1.LogQuery, stre
 	ctx, end := context.WithCancelCause(ctx)
 	defer reader.group.Wait()
 	defer end(nil)
-	return watch(ctx, s.writer.Feed(), stream, reader.out, func(_ *state.Snapshot, update state.Update) error {
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, reader.out, func(_ *state.Snapshot, update state.Update) error {
 		task, err := control.FindTask(update.Snapshot, query.Task)
 		switch {
 		case reader.query != nil && task != nil && update.Snapshot.Cell(task.Cell).GetLost():

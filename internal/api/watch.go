@@ -38,10 +38,10 @@ type feed interface {
 // watch calls step with the state as it is, and again whenever it has changed, and sends heartbeats
 // between. Messages that arrive on extra are sent as they are, but after the step for any change that came before them.
 func watch[Response any](
-	ctx context.Context, changes feed, stream *connect.ServerStream[Response], extra <-chan *Response,
+	ctx context.Context, changes feed, every time.Duration, stream *connect.ServerStream[Response], extra <-chan *Response,
 	step func(last *state.Snapshot, update state.Update) error,
 ) error {
-	heartbeat := time.NewTimer(apiv1.UntilHeartbeat(time.Now()))
+	heartbeat := time.NewTimer(apiv1.UntilHeartbeat(every, time.Now()))
 	defer heartbeat.Stop()
 	var held *Response
 	for {
@@ -56,7 +56,7 @@ func watch[Response any](
 			case <-ctx.Done():
 				err = context.Cause(ctx)
 			case <-heartbeat.C:
-				heartbeat.Reset(apiv1.UntilHeartbeat(time.Now()))
+				heartbeat.Reset(apiv1.UntilHeartbeat(every, time.Now()))
 				err = stream.Send(new(Response))
 			case held = <-extra:
 				changed = true
@@ -76,7 +76,7 @@ func watch[Response any](
 func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationRequest, stream *connect.ServerStream[apiv1.WatchOperationResponse]) error {
 	var sent *model.Operation
 	history := r.History
-	return watch(ctx, s.writer.Feed(), stream, nil, func(_ *state.Snapshot, update state.Update) error {
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil, func(_ *state.Snapshot, update state.Update) error {
 		// An operation's ID is the number of an event, which may now be another's.
 		if history != "" && !update.Snapshot.FollowsEvent(history, r.Id) {
 			return fail(connect.CodeOutOfRange, fmt.Sprintf(
@@ -102,7 +102,7 @@ func (s *service) WatchOperation(ctx context.Context, r *apiv1.WatchOperationReq
 // log itself has moved past it.
 func (s *service) WatchEvents(ctx context.Context, r *apiv1.WatchEventsRequest, stream *connect.ServerStream[apiv1.WatchEventsResponse]) error {
 	cursor, history, token := r.Since, r.History, callerOf(ctx).token
-	return watch(ctx, s.writer.Feed(), stream, nil, func(last *state.Snapshot, update state.Update) error {
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil, func(last *state.Snapshot, update state.Update) error {
 		if history != "" && cursor != nil && !update.Snapshot.FollowsEvent(history, *cursor) {
 			return fail(connect.CodeOutOfRange, fmt.Sprintf(
 				"events were lost: the store was restored or has lost commits, so the numbers up to %d may now be other events'", *cursor))

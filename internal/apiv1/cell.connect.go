@@ -47,9 +47,9 @@ type CellServiceClient interface {
 	// JoinCell may be repeated, and may arrive late. A run that gets failed_precondition from another call tries
 	// it again, in case the store has lost its join.
 	JoinCell(context.Context, *JoinCellRequest) (*JoinCellResponse, error)
-	// WatchCell sends all that the cell should run and then the changes, with a heartbeat every two seconds.
+	// WatchCell sends all that the cell should run and then the changes, with a heartbeat every three seconds.
 	WatchCell(context.Context, *WatchCellRequest) (*connect.ServerStreamForClient[WatchCellResponse], error)
-	// ReportCell is also the cell's heartbeat, every two seconds. An answer means that the report is stored.
+	// ReportCell is also the cell's heartbeat, every three seconds. An answer means that the report is stored.
 	ReportCell(context.Context, *ReportCellRequest) (*ReportCellResponse, error)
 	// Answer carries one call, for as long as it lasts.
 	Answer(context.Context) (*connect.BidiStreamForClientSimple[AnswerRequest, AnswerResponse], error)
@@ -134,9 +134,9 @@ type CellServiceHandler interface {
 	// JoinCell may be repeated, and may arrive late. A run that gets failed_precondition from another call tries
 	// it again, in case the store has lost its join.
 	JoinCell(context.Context, *JoinCellRequest) (*JoinCellResponse, error)
-	// WatchCell sends all that the cell should run and then the changes, with a heartbeat every two seconds.
+	// WatchCell sends all that the cell should run and then the changes, with a heartbeat every three seconds.
 	WatchCell(context.Context, *WatchCellRequest, *connect.ServerStream[WatchCellResponse]) error
-	// ReportCell is also the cell's heartbeat, every two seconds. An answer means that the report is stored.
+	// ReportCell is also the cell's heartbeat, every three seconds. An answer means that the report is stored.
 	ReportCell(context.Context, *ReportCellRequest) (*ReportCellResponse, error)
 	// Answer carries one call, for as long as it lasts.
 	Answer(context.Context, *connect.BidiStream[AnswerRequest, AnswerResponse]) error

@@ -116,7 +116,7 @@ func (a *agent) report(ctx context.Context) error {
 		err := a.persist(ctx, nil, func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 			defer cancel()
-			due = time.After(apiv1.UntilHeartbeat(time.Now()))
+			due = time.After(apiv1.UntilHeartbeat(apiv1.CellHeartbeat, time.Now()))
 			number++
 			pending := a.reports.pending()
 			fitted, ran := fit(pending, maxRequest), a.reports.ran.Load()
