@@ -7,7 +7,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -69,13 +68,7 @@ type cost struct {
 type usage [3]time.Duration
 
 func round(ctx context.Context, r rig.Rig) (costs []cost, err error) {
-	// PostgreSQL may run as another user, who cannot enter the rig's folder.
-	dir, err := os.MkdirTemp("", "belay-bench-bbs")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	s := &site{dir: dir}
+	s := new(site)
 	defer func() { err = errors.Join(err, s.stop(ctx)) }()
 	if err := s.start(ctx, r); err != nil {
 		return nil, err

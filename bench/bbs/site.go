@@ -1,7 +1,6 @@
 package bbs
 
 import (
-	"bytes"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -9,10 +8,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -23,28 +20,16 @@ import (
 
 // site is a database, a server on it, and a client of that.
 type site struct {
-	dir    string
-	server *rig.Daemon
-	client *client
+	database *rig.Postgres
+	server   *rig.Daemon
+	client   *client
 }
 
 func (s *site) start(ctx context.Context, r rig.Rig) error {
-	database, err := s.postgres(ctx, "start")
-	if err != nil {
+	var err error
+	if s.database, err = rig.StartPostgres(ctx); err != nil {
 		return err
 	}
-	synced, err := s.postgres(ctx, "sql", `SELECT current_setting('fsync'), current_setting('synchronous_commit')`)
-	if err != nil {
-		return err
-	}
-	if synced != "on|on" {
-		return fmt.Errorf("PostgreSQL's fsync and synchronous_commit must be on, and are %s", synced)
-	}
-	// Otherwise the first commits would wait for the new database's own files.
-	if err := exec.CommandContext(ctx, "sync", "--file-system", s.dir).Run(); err != nil {
-		return fmt.Errorf("sync: %w", err)
-	}
-
 	identity := filepath.Join(r.Dir, "identity.pem")
 	config, err := newIdentity(identity)
 	if err != nil {
@@ -57,7 +42,7 @@ func (s *site) start(ctx context.Context, r rig.Rig) error {
 		}
 	}
 	s.client = newClient(bbs, config)
-	s.server, err = r.Start(ctx, filepath.Join(r.Dir, "server.log"), "server", "--data-dir", filepath.Join(s.dir, "server"), "--db", database,
+	s.server, err = r.Start(ctx, filepath.Join(r.Dir, "server.log"), "server", "--data-dir", filepath.Join(s.database.Dir, "server"), "--db", s.database.URL,
 		"--api", api, "--bbs", bbs, "--bbs-ca", identity, "--bbs-cert", identity, "--bbs-key", identity)
 	return err
 }
@@ -67,19 +52,10 @@ func (s *site) stop(ctx context.Context) error {
 		s.client.http.CloseIdleConnections()
 		s.server.Stop(os.Interrupt)
 	}
-	_, err := s.postgres(context.WithoutCancel(ctx), "stop")
-	return err
-}
-
-func (s *site) postgres(ctx context.Context, action string, args ...string) (string, error) {
-	command := exec.CommandContext(ctx, "scripts/postgres", append([]string{action, s.dir}, args...)...)
-	var complaint bytes.Buffer
-	command.Stderr = &complaint
-	out, err := command.Output()
-	if err != nil {
-		return "", fmt.Errorf("scripts/postgres %s: %w: %s", action, err, bytes.TrimSpace(complaint.Bytes()))
+	if s.database == nil {
+		return nil
 	}
-	return string(bytes.TrimSpace(out)), nil
+	return s.database.Stop(ctx)
 }
 
 func (s *site) usage() (used usage, err error) {
@@ -88,7 +64,7 @@ func (s *site) usage() (used usage, err error) {
 			return used, err
 		}
 	}
-	lock, err := os.ReadFile(filepath.Join(s.dir, "data", "postmaster.pid"))
+	lock, err := os.ReadFile(filepath.Join(s.database.Dir, "data", "postmaster.pid"))
 	if err != nil {
 		return used, err
 	}

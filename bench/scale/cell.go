@@ -20,6 +20,8 @@ type cell struct {
 	number int
 	run    string
 	wake   chan struct{}
+	// resyncs counts the complete sets of assignments that it has answered.
+	resyncs counter
 
 	mu sync.Mutex
 	// latest has the last report of each instance, and unstored those that the server has yet to acknowledge.
@@ -95,7 +97,7 @@ func (c *cell) report(ctx context.Context) error {
 	for number := uint64(0); ; {
 		var due <-chan time.Time
 		err := call(ctx, func(ctx context.Context) error {
-			due = time.After(apiv1.UntilHeartbeat(time.Now()))
+			due = time.After(apiv1.UntilHeartbeat(apiv1.CellHeartbeat, time.Now()))
 			number++
 			request := c.pending(number)
 			_, err := c.Cells.ReportCell(ctx, request)
@@ -138,7 +140,7 @@ func (c *cell) acknowledge(sent *apiv1.ReportCellRequest) {
 	defer c.mu.Unlock()
 	if sent.Volumes != nil {
 		c.inventory = false
-		c.fleet.resynced.raise()
+		c.resyncs.raise()
 	}
 	for _, report := range sent.Instances {
 		if c.latest[report.Id] != report {

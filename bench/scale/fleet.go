@@ -28,9 +28,8 @@ type fleet struct {
 	routers []*router
 	// silence has, for each cell, what cuts it off.
 	silence []context.CancelFunc
-	// Over all cells: the instances that they were given, the reports of readiness that are stored, the records that have
-	// gone, and the complete sets of assignments that they have answered.
-	assigned, ready, removed, resynced counter
+	// Over all cells: the instances that they were given, the reports of readiness that are stored, and the records that have gone.
+	assigned, ready, removed counter
 }
 
 // machine is a client with a token of its own.
@@ -72,7 +71,12 @@ func (f *fleet) grow(ctx context.Context, cells, routers int) error {
 			return err
 		}
 	}
-	return f.resynced.await(ctx, cells, "cells heard")
+	for _, c := range f.cells {
+		if err := c.resyncs.await(ctx, 1, "resyncs of "+c.name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (f *fleet) run(ctx context.Context, m machine, loops ...func(context.Context) error) context.CancelFunc {

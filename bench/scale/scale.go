@@ -11,44 +11,25 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/belay-run/belay/bench/rig"
 )
 
-const (
-	perCell = 250
-	// patience ends a measurement that has got stuck.
-	patience = 30 * time.Minute
-)
-
-type options struct {
-	perApp, routers int
-	watch           time.Duration
-	database        string
-	skip            []string
-}
+// patience ends a measurement that has got stuck.
+const patience = time.Hour
 
 // Part adds its flags, and returns what runs it.
 func Part(flags *flag.FlagSet) func(context.Context, rig.Rig) error {
-	var o options
-	sizes := flags.String("scale", "25000,250000", "scale: the counts of instances, each measured in a new cluster with a cell for every 250")
-	skip := flags.String("scale-skip", "", "scale: the steps to leave out, of idle, handover, loss, churn and restart")
-	flags.IntVar(&o.perApp, "scale-per-app", 10, "scale: the instances of each app")
-	flags.IntVar(&o.routers, "scale-routers", 4, "scale: how many routers there are")
-	flags.DurationVar(&o.watch, "scale-watch", 2*time.Minute, "scale: how long to watch the idle server; handovers go on for just over half as long")
-	flags.StringVar(&o.database, "scale-db", "", "scale: the URL of an empty PostgreSQL database, for a single count (default: SQLite)")
+	o := newOptions(flags)
 	return func(ctx context.Context, r rig.Rig) error {
 		// The simulated machines share the server's cores, so they spend memory to save time.
 		defer debug.SetGCPercent(debug.SetGCPercent(400))
-		o.skip = strings.Split(*skip, ",")
-		for size := range strings.SplitSeq(*sizes, ",") {
-			n, err := strconv.Atoi(size)
-			if err != nil || o.perApp < 1 || o.routers < 1 || n < 10*perCell || n%o.perApp != 0 {
-				return fmt.Errorf("%q is not a count of at least %d that apps of %d add up to, or there is no router", size, 10*perCell, o.perApp)
-			}
-			if err := measure(ctx, r, o, n); err != nil {
+		if i := slices.IndexFunc(o.sizes, func(n int) bool { return n%o.perApp != 0 }); i >= 0 {
+			return fmt.Errorf("apps of %d instances do not add up to %d", o.perApp, o.sizes[i])
+		}
+		for _, n := range o.sizes {
+			if err := measure(ctx, r, *o, n); err != nil {
 				return fmt.Errorf("%d instances: %w", n, err)
 			}
 		}
@@ -65,14 +46,22 @@ type trial struct {
 	instances int
 	// alone is the time of a handover while the cluster was empty.
 	alone time.Duration
-	// lost is how many cells have been cut off.
-	lost int
+	// wanted counts the instances that the steps so far have called for.
+	wanted int
+	// lost are the cells that have been cut off.
+	lost []*cell
 }
 
-func measure(ctx context.Context, r rig.Rig, o options, instances int) error {
+func measure(ctx context.Context, r rig.Rig, o options, instances int) (err error) {
 	t := &trial{Rig: r, options: o, instances: instances}
 	r.Printf("\n%d instances of %d apps, %d cells, %d routers", instances, instances/o.perApp, instances/perCell, o.routers)
-	t.server = &server{Rig: r, dir: filepath.Join(r.Dir, strconv.Itoa(instances)), database: o.database}
+	t.server = &server{Rig: r, dir: filepath.Join(r.Dir, strconv.Itoa(instances))}
+	if o.postgres {
+		if t.server.database, err = rig.StartPostgres(ctx); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, t.server.database.Stop(ctx)) }()
+	}
 	defer os.RemoveAll(t.server.dir)
 	if err := t.server.start(ctx); err != nil {
 		return err
@@ -83,7 +72,6 @@ func measure(ctx context.Context, r rig.Rig, o options, instances int) error {
 	ctx, t.fail = context.WithCancelCause(ctx)
 	defer t.running.Wait()
 	defer t.fail(nil)
-	var err error
 	if t.config, t.admin, err = t.server.connect(); err != nil {
 		return err
 	}
@@ -101,6 +89,25 @@ func measure(ctx context.Context, r rig.Rig, o options, instances int) error {
 		if err := errors.Join(step.run(ctx), context.Cause(ctx)); err != nil {
 			return fmt.Errorf("%s: %w", step.name, err)
 		}
+		if err := t.check(ctx); err != nil {
+			return fmt.Errorf("after %s: %w", step.name, err)
+		}
+	}
+	return nil
+}
+
+// check fails if the server bought its speed with a mistake: work that it missed, or a live cell given up.
+func (t *trial) check(ctx context.Context) error {
+	findings, err := t.server.metric(ctx, "belay_audit_findings_total")
+	if err != nil {
+		return err
+	}
+	if findings > 0 {
+		return fmt.Errorf("the audit had to make %.0f changes", findings)
+	}
+	// A live cell that was given up is back at its next report, but the replacements have been assigned by then.
+	if assigned := t.assigned.get(); assigned != t.wanted {
+		return fmt.Errorf("the cells have been given %d instances, where %d were called for", assigned, t.wanted)
 	}
 	return nil
 }

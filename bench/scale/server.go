@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/belay-run/belay/bench/rig"
@@ -16,9 +17,11 @@ import (
 // server is the process under measurement.
 type server struct {
 	rig.Rig
-	dir, database string
-	api, metrics  string
-	process       *rig.Daemon
+	dir string
+	// database is nil for SQLite.
+	database     *rig.Postgres
+	api, metrics string
+	process      *rig.Daemon
 }
 
 func (s *server) start(ctx context.Context) (err error) {
@@ -29,7 +32,11 @@ func (s *server) start(ctx context.Context) (err error) {
 			}
 		}
 	}
-	s.process, err = s.Start(ctx, s.dir+".log", "server", "--data-dir", s.dir, "--api", s.api, "--metrics", s.metrics, "--db", s.database)
+	args := []string{"server", "--data-dir", s.dir, "--api", s.api, "--metrics", s.metrics}
+	if s.database != nil {
+		args = append(args, "--db", s.database.URL)
+	}
+	s.process, err = s.Start(ctx, s.dir+".log", args...)
 	return err
 }
 
@@ -73,8 +80,15 @@ func (s *server) metric(ctx context.Context, name string) (value float64, _ erro
 // peak is the most memory that it has had, in MB.
 func (s *server) peak() (float64, error) { return rig.Megabytes(s.process.PID(), "status", "VmHWM") }
 
-// stored is the size of its data folder's files, in MB.
-func (s *server) stored() (megabytes float64, _ error) {
+// stored is the size of its database, or else of its data folder's files, in MB.
+func (s *server) stored(ctx context.Context) (megabytes float64, _ error) {
+	if s.database != nil {
+		size, err := s.database.Query(ctx, `SELECT pg_database_size(current_database()) / 1e6`)
+		if err != nil {
+			return 0, err
+		}
+		return strconv.ParseFloat(size, 64)
+	}
 	files, err := os.ReadDir(s.dir)
 	for _, file := range files {
 		if info, err := file.Info(); err == nil {

@@ -35,6 +35,7 @@ func (t *trial) empty(ctx context.Context) error {
 	if _, err := t.admin.Cluster.Apply(ctx, &apiv1.ApplyRequest{Manifests: []*model.Manifest{manifest(probe, 1)}}); err != nil {
 		return err
 	}
+	t.wanted++
 	if err := t.awaitRouted(ctx, 1); err != nil {
 		return err
 	}
@@ -47,6 +48,7 @@ func (t *trial) empty(ctx context.Context) error {
 
 // handOver times a restart of the probe, from the call until the old instance's cell hears that its record has gone.
 func (t *trial) handOver(ctx context.Context) (time.Duration, error) {
+	t.wanted++
 	removed, began := t.removed.get(), time.Now()
 	if _, err := t.admin.Cluster.Restart(ctx, &apiv1.RestartRequest{App: probe}); err != nil {
 		return 0, err
@@ -73,6 +75,7 @@ func (t *trial) start(ctx context.Context) error {
 	if err := t.grow(ctx, t.instances/perCell, 0); err != nil {
 		return err
 	}
+	t.wanted += t.instances
 	const callers, perCall = 4, 1000
 	apps, began := t.instances/t.perApp, time.Now()
 	var calls errgroup.Group
@@ -137,7 +140,11 @@ func (t *trial) handover(ctx context.Context) error {
 	t.Printf("  one handover                   %.1f ms, %.2f times the empty cluster's %.1f ms; the slowest of %d took %.0f ms",
 		milliseconds(median), float64(median)/float64(t.alone), milliseconds(t.alone), len(times), milliseconds(slices.Max(times)))
 	audit, err := t.server.metric(ctx, "belay_audit_duration_seconds")
-	t.Printf("  the last full audit            %.2f s", audit)
+	if audit > 0 {
+		t.Printf("  the last full audit            %.2f s", audit)
+	} else {
+		t.Printf("  the last full audit            not measured, since -scale-watch ended before the first")
+	}
 	return err
 }
 
@@ -155,7 +162,7 @@ func (t *trial) loss(ctx context.Context) error {
 		orphans += c.instances()
 		t.silence[c.number]()
 	}
-	t.lost = count
+	t.lost, t.wanted = lost, t.wanted+orphans
 	declared, err := t.firstLoss(ctx, listing.EventSeq)
 	if err != nil {
 		return err
@@ -186,10 +193,10 @@ func (t *trial) firstLoss(ctx context.Context, since uint64) (declared time.Time
 	return declared, fmt.Errorf("no cell was declared lost: %w", err)
 }
 
-// churn replaces a twenty-fifth of all instances in each round.
+// churn replaces another twenty-fifth of all instances in each round.
 func (t *trial) churn(ctx context.Context) error {
 	const rounds, callers = 5, 32
-	size, err := t.server.stored()
+	size, err := t.server.stored(ctx)
 	sizes, apps, began := fmt.Sprintf("%.0f", size), max(1, t.instances/t.perApp/25), time.Now()
 	for round := 0; round < rounds && err == nil; round++ {
 		removed := t.removed.get()
@@ -197,7 +204,7 @@ func (t *trial) churn(ctx context.Context) error {
 		calls.SetLimit(callers)
 		for number := range apps {
 			calls.Go(func() error {
-				_, err := t.admin.Cluster.Restart(ctx, &apiv1.RestartRequest{App: appName(number)})
+				_, err := t.admin.Cluster.Restart(ctx, &apiv1.RestartRequest{App: appName((round*apps + number) % (t.instances / t.perApp))})
 				return err
 			})
 		}
@@ -205,23 +212,43 @@ func (t *trial) churn(ctx context.Context) error {
 			err = t.removed.await(ctx, removed+apps*t.perApp, "records removed")
 		}
 		if err == nil {
-			size, err = t.server.stored()
+			size, err = t.server.stored(ctx)
 			sizes += fmt.Sprintf(", %.0f", size)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	handovers := rounds * apps * t.perApp
+	handovers, took := rounds*apps*t.perApp, time.Since(began)
+	t.wanted += handovers
 	peak, err := t.server.peak()
-	t.Printf("  %-30s %.0f a second; the data folder has %s MB; memory %.0f MB at most",
-		fmt.Sprint(handovers, " handovers"), float64(handovers)/time.Since(began).Seconds(), sizes, peak)
-	return errors.Join(err, t.awaitSettled(ctx))
+	t.Printf("  %-30s %.0f a second; the store has %s MB; memory %.0f MB at most",
+		fmt.Sprint(handovers, " handovers"), float64(handovers)/took.Seconds(), sizes, peak)
+	return errors.Join(err, t.awaitSettled(ctx), t.countEvents(ctx))
+}
+
+func (t *trial) countEvents(ctx context.Context) error {
+	var kept int
+	var last uint64
+	err := client.Follow(ctx, t.admin.Cluster.WatchEvents, new(apiv1.WatchEventsRequest), func(m *apiv1.WatchEventsResponse) error {
+		kept, last = kept+len(m.Events), max(last, m.Through)
+		return nil
+	})
+	t.Printf("  the event log                  keeps %d of %d", kept, last)
+	return err
 }
 
 func (t *trial) restart(ctx context.Context) error {
-	resynced, assigned, tables := t.resynced.get(), t.assigned.get(), t.fleet.routers[0].tables.get()
 	t.server.stop()
+	resyncs := map[*counter]int{}
+	for _, c := range t.cells {
+		if !slices.Contains(t.lost, c) {
+			resyncs[&c.resyncs] = c.resyncs.get()
+		}
+	}
+	for _, r := range t.fleet.routers {
+		resyncs[&r.tables] = r.tables.get()
+	}
 	began := time.Now()
 	if err := t.server.start(ctx); err != nil {
 		return err
@@ -234,16 +261,14 @@ func (t *trial) restart(ctx context.Context) error {
 		return err
 	}
 	written := time.Since(began)
-	err = t.resynced.await(ctx, resynced+len(t.cells)-t.lost, "cells heard")
-	for _, r := range t.fleet.routers {
-		err = errors.Join(err, r.tables.await(ctx, tables+1, "tables"))
-	}
-	if err != nil {
-		return err
+	for count, before := range resyncs {
+		if err := count.await(ctx, before+1, "resyncs of a machine"); err != nil {
+			return err
+		}
 	}
 	took := time.Since(began)
 	peak, err := t.server.peak()
-	t.Printf("  killed and started again       writes after %.1f s, every machine in step after %.1f s, %d instances replaced, %.0f MB at most",
-		written.Seconds(), took.Seconds(), t.assigned.get()-assigned, peak)
+	t.Printf("  killed and started again       writes after %.1f s, every machine in step after %.1f s, %.0f MB at most",
+		written.Seconds(), took.Seconds(), peak)
 	return err
 }
