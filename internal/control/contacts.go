@@ -16,18 +16,23 @@ const (
 	cellSilence   = 10 * time.Second
 	routerSilence = 30 * time.Second
 	// quietEnough is how long a machine must have been silent before an operator may give up on it.
-	quietEnough = 4 * time.Second
+	quietEnough = 5 * time.Second
 
 	tickEvery = 500 * time.Millisecond
 	// A tick that comes this late shows that the writer was frozen or stuck in a commit.
 	stall = 2 * time.Second
+	// perWrite is how much of a stall each write explains as work, if the store was not the cause.
+	perWrite = 200 * time.Microsecond
 )
 
 // contacts is what has been heard from cells and routers. None of it is stored.
 type contacts struct {
-	// able is since when this writer has been able to commit. Silence from before then does not count.
+	// able is since when this writer has been able to commit, without a stall.
 	able     time.Time
 	nextTick time.Time
+	// Since the last tick: the count of writes, and the store's time for them.
+	writes  int
+	storing time.Duration
 	// allHeard stays set, whichever cells join later.
 	allHeard bool
 
@@ -42,6 +47,8 @@ type cellContact struct {
 	report uint64
 	// event is the last one before its last report.
 	event uint64
+	// silentBefore is its silence that counts from before the last stall.
+	silentBefore time.Duration
 }
 
 type routerContact struct {
@@ -67,6 +74,26 @@ func (k *contacts) silence(heard, now time.Time) time.Duration {
 
 func (k *contacts) stalled(now time.Time) bool { return k.able.IsZero() || now.Sub(k.nextTick) > stall }
 
+func (k *contacts) noteStored(stored state.Stored) {
+	k.writes, k.storing = k.writes+len(stored.Changes), k.storing+stored.Took
+}
+
+// resume ends a stall. Silence starts again in full after an outage. After the writer's own work a cell's goes on
+// from where it was, or else replacing the instances of some lost cells would put off noticing the rest.
+func (k *contacts) resume(tx *state.Tx) {
+	worked := !k.able.IsZero() && k.storing <= stall && tx.Now.Sub(k.nextTick) <= stall+time.Duration(k.writes)*perWrite
+	for cell := range tx.Cells() {
+		contact := k.cells[cell.Name]
+		if worked {
+			contact.silentBefore += max(0, k.silence(contact.heard, k.nextTick))
+		} else {
+			contact.silentBefore = 0
+		}
+		k.cells[cell.Name] = contact
+	}
+	k.able = tx.Now
+}
+
 // cellsHeard reports whether each cell has reported since the state was loaded, or has had its time for that.
 func (c *Controller) cellsHeard(tx *state.Tx) bool {
 	k := &c.contacts
@@ -82,12 +109,12 @@ func (c *Controller) tick(tx *state.Tx) bool {
 		return false
 	}
 	if k.stalled(tx.Now) {
-		k.able = tx.Now
+		k.resume(tx)
 	}
-	k.nextTick = tx.Now.Add(tickEvery)
+	k.nextTick, k.writes, k.storing = tx.Now.Add(tickEvery), 0, 0
 
 	for _, cell := range slices.Collect(tx.Cells()) {
-		if !cell.Lost && k.silence(k.cells[cell.Name].heard, tx.Now) >= cellSilence {
+		if contact := k.cells[cell.Name]; !cell.Lost && contact.silentBefore+k.silence(contact.heard, tx.Now) >= cellSilence {
 			cell = proto.CloneOf(cell)
 			cell.Lost = true
 			tx.Put(cell)

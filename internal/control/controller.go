@@ -51,12 +51,13 @@ type Options struct {
 	NewID func() string
 }
 
-// New makes the controller of a writer.
+// New makes the controller of a writer that does not run yet.
 func New(writer *state.Writer, log *slog.Logger, options Options) *Controller {
 	if options.NewID == nil {
 		options.NewID = newID
 	}
 	c := &Controller{writer: writer, log: log, options: options}
+	writer.Observe(c.contacts.noteStored)
 	c.Reset()
 	return c
 }

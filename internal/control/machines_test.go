@@ -1,8 +1,12 @@
 package control_test
 
 import (
+	"crypto/rand"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/belay-run/belay/internal/control"
@@ -32,6 +36,10 @@ func TestAQuietClusterWritesNothing(t *testing.T) {
 func TestSilenceCountsOnlyWhileTheServerCouldListen(t *testing.T) {
 	for name, outage := range map[string]func(*world){
 		"a restart": func(w *world) { w.stop(); time.Sleep(time.Hour); w.start() },
+		"a store that is slow with a large commit": func(w *world) {
+			w.store.delay.Store(int64(2700 * time.Millisecond))
+			w.apply(manifest("large", "serve", 5000))
+		},
 		"a stuck commit": func(w *world) {
 			w.store.delay.Store(int64(time.Hour))
 			w.apply(manifest("other", "serve", 0))
@@ -61,6 +69,30 @@ func TestSilenceCountsOnlyWhileTheServerCouldListen(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheWorkOfALargeCommitOnlyInterruptsSilence(t *testing.T) {
+	inWorld(t, func(w *world) {
+		var work atomic.Int64
+		w.stop()
+		w.newID = func() string {
+			time.Sleep(time.Duration(work.Swap(0)))
+			return strings.ToLower(rand.Text()[:12])
+		}
+		w.start()
+		serving(w)
+		w.pass(8 * time.Second)
+		work.Store(int64(2700 * time.Millisecond))
+		w.apply(manifest("large", "serve", 5000))
+		synctest.Wait()
+		if w.now().Cell("a").Lost {
+			t.Fatal("the time of the commit counted as silence")
+		}
+		w.pass(2 * time.Second)
+		if !w.now().Cell("a").Lost {
+			t.Fatal("the silence before the commit did not count")
+		}
+	})
 }
 
 func TestOnlyATrueConfirmationReleases(t *testing.T) {
