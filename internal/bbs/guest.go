@@ -45,11 +45,12 @@ func (g *Guest) Reset() {
 // Reconcile implements control.Guest. The API's own commands have already converged what they touched.
 func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) {
 	g.contacts.listenSince(able)
+	hosting := tx.Count(state.KindGuestApp)+tx.Count(state.KindGuestSlot) > 0
 	for _, change := range changes {
 		switch change.Kind {
 		case state.KindSlot:
 			before, after := state.Records[*model.Slot](change)
-			if slot := cmp.Or(before, after); holdOf(before) != holdOf(after) {
+			if slot := cmp.Or(before, after); hosting && holdOf(before) != holdOf(after) {
 				g.converge(tx, slotAt(tx.Snapshot, slot.App, slot.Index))
 			}
 		case state.KindApp:

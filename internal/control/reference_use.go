@@ -78,6 +78,7 @@ type affected struct {
 	// cells may need others.
 	referrers, targets, cells set
 	references                []model.Reference
+	revisionsGone             bool
 }
 
 func (a *affected) note(s *state.Snapshot, change state.Change) {
@@ -94,8 +95,8 @@ func (a *affected) note(s *state.Snapshot, change state.Change) {
 		case *model.Slot:
 			a.referrers[r.App] = true
 			for _, instance := range r.Instances() {
-				// A revision that has gone in this commit may have had some.
-				if instance.Cell != "" && (len(s.References(r.App, instance.Revision)) > 0 || s.Revision(r.App, instance.Revision) == nil) {
+				// A revision that has gone in these writes may have had some.
+				if instance.Cell != "" && (len(s.References(r.App, instance.Revision)) > 0 || a.revisionsGone && s.Revision(r.App, instance.Revision) == nil) {
 					a.cells[instance.Cell] = true
 				}
 			}
@@ -122,6 +123,7 @@ func (c *Controller) followReferences(tx *state.Tx, changes []state.Change) {
 		return
 	}
 	a := affected{referrers: set{}, targets: set{}, cells: set{}}
+	a.revisionsGone = slices.ContainsFunc(changes, func(c state.Change) bool { return c.Kind == state.KindRevision && c.After == nil })
 	for _, change := range changes {
 		a.note(tx.Snapshot, change)
 	}

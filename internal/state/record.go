@@ -141,7 +141,7 @@ func same(a, b proto.Message) bool {
 	switch a := a.(type) {
 	case *model.Slot:
 		b, _ := b.(*model.Slot)
-		if x, y := a.GetCurrent(), b.GetCurrent(); x.GetState() != y.GetState() || x.GetReady() != y.GetReady() || x.GetCell() != y.GetCell() {
+		if x, y := a.GetCurrent(), b.GetCurrent(); x.GetState() != y.GetState() || x.GetReady() != y.GetReady() || x.GetPid() != y.GetPid() || x.GetCell() != y.GetCell() {
 			return false
 		}
 	case *diego.Slot:
