@@ -17,10 +17,14 @@ type Need struct {
 
 // Needs lists the app's instances that should be placed now.
 func Needs(w World, app App) []Need {
+	unplaced := func(s *model.Slot) bool { return s.Current.GetState() == pending && s.Current.Cell == "" }
+	if !slices.ContainsFunc(app.Slots, unplaced) {
+		return nil
+	}
 	p := newPlanner(w, app)
 	var needs []Need
 	for _, s := range p.slots {
-		if s.Current.GetState() != pending || s.Current.Cell != "" {
+		if !unplaced(s.Slot) {
 			continue
 		}
 		need := Need{Slot: s.Slot}

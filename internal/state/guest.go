@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 	"time"
 
@@ -44,20 +45,42 @@ func (x guestIndex) fork() guestIndex {
 // prefixFor starts the keys under a name that may have any byte in it, and no others.
 func prefixFor(name string) string { return strconv.Itoa(len(name)) + ":" + name }
 
+// move follows the write of a slot, of which either side may be nil. Most keep their entries, so it replaces those in place.
+func (x guestIndex) move(name string, before, after *diego.Slot) {
+	if after != nil {
+		x.listed.Set(name, after.Listed())
+	} else {
+		x.listed.Delete(name)
+	}
+	cells := cellsOf(after)
+	for _, cell := range cellsOf(before) {
+		if cell == "" || slices.Contains(cells[:], cell) {
+			continue
+		}
+		if _, had := x.slotsByCell.Delete(prefixFor(cell) + name); had {
+			count(x.cells, cell, -1)
+		}
+	}
+	for _, cell := range cells {
+		if cell == "" {
+			continue
+		}
+		if _, had := x.slotsByCell.Set(prefixFor(cell)+name, after); !had {
+			count(x.cells, cell, +1)
+		}
+	}
+}
+
+func cellsOf(slot *diego.Slot) (cells [3]string) {
+	for i, held := range [...]*diego.ActualLRP{slot.GetOrdinary(), slot.GetEvacuating(), slot.GetSuspect()} {
+		cells[i] = held.GetActualLrpInstanceKey().GetCellId()
+	}
+	return cells
+}
+
 func (x guestIndex) enter(name string, record proto.Message, sign int) {
 	switch r := record.(type) {
 	case *diego.Slot:
-		if sign > 0 {
-			x.listed.Set(name, r.Listed())
-		} else {
-			x.listed.Delete(name)
-		}
-		for _, held := range [...]*diego.ActualLRP{r.Ordinary, r.Evacuating, r.Suspect} {
-			if cell := held.GetActualLrpInstanceKey().GetCellId(); cell != "" {
-				enter(x.slotsByCell, prefixFor(cell)+name, r, sign)
-				count(x.cells, cell, sign)
-			}
-		}
 		if r.Due != 0 {
 			enter(x.slotsByDue, sortable(uint64(r.Due))+name, r, sign)
 		}

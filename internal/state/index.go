@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/bbs/diego"
 	"github.com/belay-run/belay/internal/model"
 )
 
@@ -58,9 +59,14 @@ func (x index) fork() index {
 
 // follow takes in a write. Either side may be nil.
 func (x index) follow(key Key, before, after proto.Message) {
-	if key.Kind == KindSlot {
-		was, is := Records[*model.Slot](Change{Before: before, After: after})
+	switch change := (Change{Before: before, After: after}); key.Kind {
+	case KindSlot:
+		was, is := Records[*model.Slot](change)
 		x.placed.move(key.Name, was, is)
+	case KindGuestSlot:
+		was, is := Records[*diego.Slot](change)
+		x.guest.move(key.Name, was, is)
+	default:
 	}
 	x.enter(key.Name, before, -1)
 	x.enter(key.Name, after, +1)
