@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 
 	"github.com/belay-run/belay/internal/buildinfo"
@@ -26,12 +25,8 @@ func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, o
 		return err
 	}
 	defer closeTelemetry()
-	if d.server && !d.cell {
-		// With a small state, a busy server would collect garbage many times a second. This is never touched, so it takes no
-		// memory itself, but lets as much again of garbage gather. A cell leaves that memory to its instances.
-		defer runtime.KeepAlive(make([]byte, 48<<20))
-	}
 	ctx, end := context.WithCancelCause(parent)
+	go paceCollector(ctx)
 	d.tie, d.retired = t, make(chan struct{})
 	d.proxyExits, d.routerExits = make(chan struct{}, 1), make(chan struct{}, 1)
 	d.parts, d.routing = newParts(ctx), newParts(ctx)
