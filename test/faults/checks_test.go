@@ -151,7 +151,7 @@ func failedRequests(h history) (problems []string) {
 // diedUnder reports whether a reboot explains a failure. The request must have run on no other cell, and a
 // router that could have sent it again, or had not sent it at all, has no excuse.
 func diedUnder(r cluster.Result, ranOn []string, reboot outage) bool {
-	if !overlaps(r, reboot.from, reboot.to) || slices.ContainsFunc(ranOn, func(cell string) bool { return cell != reboot.machine }) {
+	if !overlaps(r, reboot.from, reboot.to.Add(keptForPost)) || slices.ContainsFunc(ranOn, func(cell string) bool { return cell != reboot.machine }) {
 		return false
 	}
 	if refusal, ok := errors.AsType[*cluster.StatusError](r.Err); ok {
@@ -160,7 +160,11 @@ func diedUnder(r cluster.Result, ranOn []string, reboot outage) bool {
 	return len(ranOn) > 0 // Its answer broke off.
 }
 
-const noAnswer = "The app's instance gave no valid answer."
+const (
+	noAnswer = "The app's instance gave no valid answer."
+	// keptForPost is how long a router uses a connection that a power cut has left open, which may outlast a quick reboot.
+	keptForPost = 250 * time.Millisecond
+)
 
 func overlaps(r cluster.Result, from, to time.Time) bool {
 	return from.Before(to) && !r.Ended.Before(from) && !r.Sent.After(to)

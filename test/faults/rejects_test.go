@@ -91,6 +91,10 @@ func TestEachCheckRejectsABadHistory(t *testing.T) {
 			"a POST whose instance died":           fails(routerB, post, 199, broke, "on-a"),
 			"a POST on its way to one that died":   fails(routerB, post, 201, broke),
 			"a GET whose answer broke off":         fails(routerB, get, 199, io.ErrUnexpectedEOF, "on-a"),
+			"a POST on a connection from before a quick reboot": func(h *history) {
+				h.reboots[0].to = second(201).Add(-100 * time.Millisecond)
+				fails(routerB, post, 201, broke)(h)
+			},
 		},
 		"no acknowledged write is lost": {
 			"a create":                        writes(write{kind: create, app: "other"}, 50),
