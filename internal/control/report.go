@@ -49,9 +49,7 @@ func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run s
 				observeRun(tx, run, o)
 			} else if instance, _ := slot.Find(o.Report.Instance); instance.Assigned() {
 				app := tx.App(o.App)
-				if o.hasText() {
-					o = redact(tx.Snapshot, tx.Revision(o.App, instance.Revision).Spec, o)
-				}
+				o = redact(tx.Snapshot, tx.Revision(o.App, instance.Revision).Spec, o)
 				o.Report.Cell = cell.Name
 				if app.Stateful {
 					storeMembers(tx, app, members.Observe(members.World{World: w}, app, slot, volumeOf(tx.Snapshot, slot), o.Report, o.Member))
@@ -67,12 +65,11 @@ func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run s
 	})
 }
 
-func (o Observation) hasText() bool {
-	return o.Report.Reason != "" || len(o.Report.Output) > 0 || o.Member.Attempt != "" || o.Member.About != ""
-}
-
 // redact takes a spec's secrets out of what its process, a probe or a hook printed, before that is stored.
 func redact(s *state.Snapshot, spec *model.Spec, o Observation) Observation {
+	if o.Report.Reason == "" && len(o.Report.Output) == 0 && o.Member.Attempt == "" && o.Member.About == "" {
+		return o
+	}
 	var secrets []*model.Secret
 	for _, name := range spec.Secrets() {
 		secrets = append(secrets, s.Secret(name))
