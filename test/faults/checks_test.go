@@ -151,7 +151,10 @@ func failedRequests(h history) (problems []string) {
 // diedUnder reports whether a reboot explains a failure. The request must have run on no other cell, and a
 // router that could have sent it again, or had not sent it at all, has no excuse.
 func diedUnder(r cluster.Result, ranOn []string, reboot outage) bool {
-	if !overlaps(r, reboot.from, reboot.to.Add(keptForPost)) || slices.ContainsFunc(ranOn, func(cell string) bool { return cell != reboot.machine }) {
+	if len(ranOn) == 0 {
+		reboot.to = reboot.to.Add(keptForPost)
+	}
+	if !overlaps(r, reboot.from, reboot.to) || slices.ContainsFunc(ranOn, func(cell string) bool { return cell != reboot.machine }) {
 		return false
 	}
 	if refusal, ok := errors.AsType[*cluster.StatusError](r.Err); ok {

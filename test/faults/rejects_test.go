@@ -130,6 +130,10 @@ func TestEachCheckRejectsABadHistory(t *testing.T) {
 			"a GET that could have gone again": fails(routerB, get, 201, broke, "on-a"),
 			"a POST that was never sent":       fails(routerB, post, 201, refused),
 			"the router's own connection":      fails(routerB, post, 201, io.EOF),
+			"one that ran after a quick reboot": func(h *history) {
+				h.reboots[0].to = second(201).Add(-100 * time.Millisecond)
+				fails(routerB, post, 201, broke, "on-a")(h)
+			},
 		},
 		// Package cluster tests how a verdict comes about.
 		"no request reaches another app": {
