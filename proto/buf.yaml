@@ -8,3 +8,5 @@ lint:
     ENUM_ZERO_VALUE_SUFFIX: [diego/bbs]
 breaking:
   use: [FILE]
+  # The generated Go packages are internal, so no program imports them.
+  except: [FILE_SAME_GO_PACKAGE]

@@ -14,8 +14,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/belay-run/belay/internal/bbs/diego"
-	"github.com/belay-run/belay/internal/bbs/foreign"
+	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/external"
 )
 
 // The fleet.
@@ -129,7 +129,7 @@ func (c *client) list(ctx context.Context, _ int) error {
 	}
 	running := 0
 	for _, actual := range listed.ActualLrps {
-		if actual.State == foreign.Running {
+		if actual.State == external.Running {
 			running++
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/belay-run/belay/bench/rig"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 var web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: time.Minute}

@@ -9,9 +9,9 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 var abilities = &model.Abilities{ProcessLimits: true}

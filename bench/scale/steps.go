@@ -12,8 +12,8 @@ import (
 	"github.com/belay-run/belay/bench/rig"
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // probe is the app of one instance whose handovers are timed.

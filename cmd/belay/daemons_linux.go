@@ -3,14 +3,14 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/belay-run/belay/internal/apps/rabbitmq"
-	rabbitmqnode "github.com/belay-run/belay/internal/apps/rabbitmq/node"
-	"github.com/belay-run/belay/internal/apps/solr"
-	solrnode "github.com/belay-run/belay/internal/apps/solr/node"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/cell/runner/program"
 	"github.com/belay-run/belay/internal/daemon"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/program"
+	"github.com/belay-run/belay/internal/kinds/rabbitmq"
+	rabbitmqnode "github.com/belay-run/belay/internal/kinds/rabbitmq/node"
+	"github.com/belay-run/belay/internal/kinds/solr"
+	solrnode "github.com/belay-run/belay/internal/kinds/solr/node"
 )
 
 // hidden holds the subcommands that only belay itself runs.

@@ -7,7 +7,7 @@
 package apiv1
 
 import (
-	model "github.com/belay-run/belay/internal/model"
+	model "github.com/belay-run/belay/internal/core/model"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"

@@ -10,9 +10,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/cgroup"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/cell/cgroup"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (

@@ -12,10 +12,10 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/output"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // order is what the server wants of an instance. It is zero until the server has been heard.
@@ -112,7 +112,7 @@ func (a *agent) assign(ctx context.Context, o order) {
 		in.tell(o)
 		return
 	}
-	in := a.newInstance(output.Source{App: o.assignment.GetApp(), Index: o.assignment.GetIndex(), Instance: o.assignment.GetId()})
+	in := a.newInstance(logs.Source{App: o.assignment.GetApp(), Index: o.assignment.GetIndex(), Instance: o.assignment.GetId()})
 	if task := o.assignment.GetTask(); task != nil {
 		in.countsFor = task.GetApp()
 	}

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/output"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/logs"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 const (
@@ -212,7 +212,7 @@ type transcript struct {
 	start []byte
 
 	mu   sync.Mutex
-	last []output.Line
+	last []logs.Line
 }
 
 func (t *transcript) Write(data []byte) (int, error) {
@@ -228,7 +228,7 @@ func (t *transcript) read(from io.Reader) {
 		}
 		if !continued {
 			t.mu.Lock()
-			t.last = append(t.last[max(0, len(t.last)+1-maxOutputLines):], output.Line{Text: slices.Clone(text)})
+			t.last = append(t.last[max(0, len(t.last)+1-maxOutputLines):], logs.Line{Text: slices.Clone(text)})
 			t.mu.Unlock()
 		}
 		continued = more

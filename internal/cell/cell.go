@@ -21,15 +21,15 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/buildinfo"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/metrics"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/buildinfo"
+	"github.com/belay-run/belay/internal/platform/metrics"
+	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/router"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/wait"
 )
 
 // Config says what a cell is and what it offers.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/runner/keeper"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // idleAllowance is added to the memory limit of a container that an idle process holds open.

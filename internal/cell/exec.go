@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
 // answerExec runs a user's command beside an instance, for as long as both the user and the instance stay.

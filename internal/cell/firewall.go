@@ -16,9 +16,9 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/firewall"
-	"github.com/belay-run/belay/internal/vitals"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/cell/firewall"
+	"github.com/belay-run/belay/internal/platform/vitals"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/runner/program"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/cell/runner/program"
 )
 
 // folderVersion covers every file in a cell's folder, the keeper's too. It rises only for a change that an

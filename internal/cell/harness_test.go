@@ -32,11 +32,11 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cell"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/cell/runner/program"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/runner/program"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/probe"
-	"github.com/belay-run/belay/internal/runner/program"
+	"github.com/belay-run/belay/internal/cell/probe"
+	"github.com/belay-run/belay/internal/cell/runner/program"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/container"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // This file has the rules by which a spec and its image's own settings make up a container.

@@ -8,8 +8,8 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"google.golang.org/protobuf/encoding/prototext"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/container"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func specFrom(t *testing.T, text string) *model.Spec {

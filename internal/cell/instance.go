@@ -8,19 +8,19 @@ import (
 	"sync/atomic"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/output"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/logs"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const releasedEarly = "it was released before it started"
 
 // instance has one goroutine, which launches or adopts it, tends it, and retires it.
 type instance struct {
-	output.Source
+	logs.Source
 	agent *agent
 	log   *slog.Logger
 	// countsFor is its app, or is empty for a task that has none: a task's App only names its output. a.mu guards it.
@@ -44,7 +44,7 @@ type instance struct {
 }
 
 // newInstance needs a.mu.
-func (a *agent) newInstance(source output.Source) *instance {
+func (a *agent) newInstance(source logs.Source) *instance {
 	in := &instance{
 		Source: source, countsFor: source.App, agent: a, log: a.Log.With("app", source.App, "index", source.Index, "instance", source.Instance),
 		wake: make(chan struct{}, 1), known: make(chan struct{}), ended: make(chan struct{}),
@@ -169,7 +169,7 @@ func (in *instance) finish(record keeper.Record, n note, attempt *apiv1.AttemptR
 }
 
 func (in *instance) lastOutput() []string {
-	lines, err := output.Last(in.agent.folder.logs(), in.Source, maxOutputLines)
+	lines, err := logs.Last(in.agent.folder.logs(), in.Source, maxOutputLines)
 	if err != nil {
 		in.log.Warn("cannot read the output of an instance", "error", err)
 	}

@@ -6,8 +6,8 @@ import (
 	"net/netip"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/program"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/runner/program"
 )
 
 // launch spawns a new instance and sees it to its end.

@@ -9,20 +9,20 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/cell/logs"
 )
 
 // batchSize is the size at which a batch of lines is sent.
 const batchSize = 128 << 10
 
 func (a *agent) answerLogs(ctx context.Context, s *answer, query *apiv1.LogQuery) error {
-	q := output.Query{Tail: query.Tail, Owner: query.GetAppId(), Match: func(source output.Source) bool {
+	q := logs.Query{Tail: query.Tail, Owner: query.GetAppId(), Match: func(source logs.Source) bool {
 		return source.App == query.GetApp() && (query.Index == nil || source.Index == query.GetIndex())
 	}}
 	if query.GetSince() != nil {
 		q.Since = query.GetSince().AsTime()
 	}
-	reader, err := output.NewReader(a.folder.logs(), q)
+	reader, err := logs.NewReader(a.folder.logs(), q)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ type batcher struct {
 	size   int
 }
 
-func (b *batcher) add(line output.Line) error {
+func (b *batcher) add(line logs.Line) error {
 	b.lines = append(b.lines, &apiv1.LogLine{
 		Time: timestamppb.New(line.Time), Index: line.Index, Instance: line.Instance, Stderr: line.Stderr, Text: bytes.Clone(line.Text),
 	})

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/probe"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/cell/probe"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // monitor runs the probes of one instance.

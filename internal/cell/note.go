@@ -10,10 +10,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/firewall"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/firewall"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // note is what the next agent needs to carry on with an instance, with or without a server. It is never

@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/runner/registry"
+	"github.com/belay-run/belay/internal/artifact/registry"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // supplies are what an instance runs from, beyond what is on the machine.

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/belay-run/belay/internal/vitals"
+	"github.com/belay-run/belay/internal/platform/vitals"
 )
 
 func checkAddress(c Config) error {

@@ -13,8 +13,8 @@ import (
 	"strconv"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // defaultPath is for a cell that was started with none.

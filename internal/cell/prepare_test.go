@@ -3,13 +3,13 @@ package cell
 import (
 	"testing"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/cell/logs"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func TestAnImageKeepsItsOwnHostnameVariable(t *testing.T) {
-	in := &instance{Source: output.Source{App: "web", Index: 2}}
+	in := &instance{Source: logs.Source{App: "web", Index: 2}}
 	for _, c := range []struct {
 		defaults  model.Defaults
 		env, want string

@@ -12,9 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/runner/probe"
+	"github.com/belay-run/belay/internal/cell/probe"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // This file makes an image's HEALTHCHECK the ready check of an app whose manifest gives none.

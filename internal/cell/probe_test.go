@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func commandProbe(line string) *model.Probe {

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // awaitProxy returns true once the cell's proxy listens on the instance's endpoints, or there is no more

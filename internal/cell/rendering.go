@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // rendering is what a member's files must hold, by path. Its methods are pure.

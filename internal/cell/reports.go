@@ -12,9 +12,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/runner/output"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (
@@ -176,7 +176,7 @@ func fit(reports []*apiv1.InstanceReport, limit int) []*apiv1.InstanceReport {
 
 // excerpt is the end of some lines, as valid UTF-8 of at most maxOutput bytes. No line takes more than
 // half, so that a long one does not hide those before it.
-func excerpt(lines []output.Line) []string {
+func excerpt(lines []logs.Line) []string {
 	var texts []string
 	room := maxOutput
 	for _, line := range slices.Backward(lines) {

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/probe"
+	"github.com/belay-run/belay/internal/cell/probe"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func TestHealth(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/belay-run/belay/internal/runner/container"
+	"github.com/belay-run/belay/internal/cell/runner/container"
 )
 
 // scratchMounts gives a container some folders in its home, which start with what its image has in their place.

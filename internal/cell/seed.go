@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/belay-run/belay/internal/runner/durable"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/durable"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
 const seedSuffix = ".seed"

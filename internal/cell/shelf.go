@@ -13,8 +13,8 @@ import (
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 
-	"github.com/belay-run/belay/internal/runner/durable"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/durable"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
 // outsideVolumes is to volumes what outsideHomes is to homes.

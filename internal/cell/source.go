@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/artifact/archive"
+	"github.com/belay-run/belay/internal/artifact/source"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/archive"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/source"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // sources are the uploaded archives that a cell has. Each is a file that is named by its digest, and whose

@@ -20,10 +20,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/artifact/source"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/source"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 var uploadTime = time.Unix(1_800_000_000, 0)

@@ -5,8 +5,8 @@ import (
 	"syscall"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/output"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/logs"
 )
 
 // stopSignalOf picks the signal that an instance's main process is stopped by.
@@ -42,7 +42,7 @@ func (in *instance) tellOfKill(report *apiv1.InstanceReport, record keeper.Recor
 	}
 	in.log.Warn("an instance did not stop in time, and was killed", "stop_timeout", timeout)
 	remark := "this instance " + reason + "; raise stop_timeout, or check that it acts on its stop_signal"
-	if err := output.Remark(in.agent.folder.logs(), in.Source, remark); err != nil {
+	if err := logs.Remark(in.agent.folder.logs(), in.Source, remark); err != nil {
 		in.log.Warn("cannot write to the log of an instance", "error", err)
 	}
 }

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/probe"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/probe"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
 // verifyTime is how long the first report waits for the check of an adopted instance.

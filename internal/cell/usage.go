@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/cgroup"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/cell/cgroup"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/runner/output"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/logs"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
 func of(app string, started, cpu time.Duration) sample {
@@ -60,7 +60,7 @@ func TestAnAdoptedTaskCountsForItsAppWithNoServer(t *testing.T) {
 		if err := dir.writeNote("run", n); err != nil {
 			t.Fatal(err)
 		}
-		in := a.newInstance(output.Source{App: "the-output-of-run", Instance: "run"})
+		in := a.newInstance(logs.Source{App: "the-output-of-run", Instance: "run"})
 		if in.remember(keeper.Record{}); in.countsFor != app {
 			t.Errorf("it counts for %q, want %q", in.countsFor, app)
 		}

@@ -9,8 +9,8 @@ import (
 	"syscall"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // This file has the rules for a plain process whose spec names no user.

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // rootRig is a rig whose default user is 54321.

@@ -7,14 +7,14 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/process"
-	"github.com/belay-run/belay/internal/vitals"
-	"github.com/belay-run/belay/internal/vitals/runners"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/cell/runner/support"
+	"github.com/belay-run/belay/internal/platform/vitals"
 )
 
 func (a *agent) answerVitals(ctx context.Context, s *answer, call *apiv1.VitalsCall) error {
 	looked := make(chan *apiv1.Runners, 1)
-	go func() { looked <- runners.Look(ctx, a.containers) }()
+	go func() { looked <- support.Look(ctx, a.containers) }()
 	v := vitals.Take(ctx, call, a.Dir)
 	if v.Runners = <-looked; !a.keeper.Confines() {
 		v.Runners.CgroupProblem = errOldKeeper.Error()

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/output"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/cell/logs"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // removeAgain is the pause after a removal that failed.
@@ -29,7 +29,7 @@ type volumes struct {
 	labels map[string]label
 	// holders has the volume of each instance that has not ended. It is empty for one whose note is lost,
 	// which may have any volume of its slot.
-	holders map[output.Source]string
+	holders map[logs.Source]string
 	// The server wants the unwanted ones removed, and for the doomed ones that has begun.
 	unwanted, doomed map[string]bool
 }
@@ -38,7 +38,7 @@ func openVolumes(s shelf, r *reports, log *slog.Logger) (*volumes, error) {
 	labels, doomed, err := s.survey(log)
 	return &volumes{
 		shelf: s, reports: r, wake: make(chan struct{}, 1),
-		labels: labels, holders: map[output.Source]string{}, unwanted: map[string]bool{}, doomed: doomed,
+		labels: labels, holders: map[logs.Source]string{}, unwanted: map[string]bool{}, doomed: doomed,
 	}, err
 }
 
@@ -63,13 +63,13 @@ func (v *volumes) holder(id, app string, index int32) string {
 }
 
 // hold notes what an adopted instance has.
-func (v *volumes) hold(source output.Source, id string) {
+func (v *volumes) hold(source logs.Source, id string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.holders[source] = id
 }
 
-func (v *volumes) release(source output.Source) {
+func (v *volumes) release(source logs.Source) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if _, held := v.holders[source]; held {
@@ -79,7 +79,7 @@ func (v *volumes) release(source output.Source) {
 }
 
 // claim gives a volume to an instance until it is released, unless another may have it.
-func (v *volumes) claim(source output.Source, id string) (label, error) {
+func (v *volumes) claim(source logs.Source, id string) (label, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	switch holder := v.holder(id, source.App, source.Index); {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/platform/buildinfo"
 )
 
 // Main runs the command line, given without the program's name, and returns the exit code. The daemons

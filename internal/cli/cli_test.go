@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/token"
 )
 
 func belay(line string, daemons ...*cobra.Command) (code int, stdout, stderr string) {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // completionTimeout is how long the Tab key may hold up a shell.

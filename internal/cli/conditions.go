@@ -2,8 +2,8 @@ package cli
 
 import (
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/apps/rabbitmq"
 	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/kinds/rabbitmq"
 )
 
 type conditionJSON struct {

@@ -19,9 +19,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/dashboard"
 	"github.com/belay-run/belay/internal/cli/screen"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/web"
 )
 
 func dashboardCommand() *cobra.Command {
@@ -58,7 +58,7 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 		if err != nil {
 			return err
 		}
-		dashboard := web.New(s.config, site.knows)
+		dashboard := dashboard.New(s.config, site.knows)
 		server := &http.Server{
 			Handler: dashboard, ReadTimeout: client.CallTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 			ErrorLog: log.New(io.Discard, "", 0), // A browser that distrusts the certificate would fill the terminal.
@@ -76,7 +76,7 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 		s.out.Print(screen.Linef("dashboard  %s", base))
 		link := printLink()
 		role := strings.ToLower(strings.TrimPrefix(viewer.GetRole().String(), "TOKEN_ROLE_"))
-		s.note(fmt.Sprintf("the link logs in once, within %.0f minutes, with your %s token; Enter prints another, and Ctrl-C stops", web.CodeLife.Minutes(), role))
+		s.note(fmt.Sprintf("the link logs in once, within %.0f minutes, with your %s token; Enter prints another, and Ctrl-C stops", dashboard.CodeLife.Minutes(), role))
 		var page string
 		if !*noOpen {
 			if page, err = openBrowser(link); err != nil {

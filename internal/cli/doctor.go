@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/belay-run/belay/internal/cli/doctor"
 	"github.com/belay-run/belay/internal/cli/screen"
-	"github.com/belay-run/belay/internal/doctor"
 )
 
 func doctorCommand() *cobra.Command {

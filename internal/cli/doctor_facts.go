@@ -17,12 +17,12 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/buildinfo"
+	"github.com/belay-run/belay/internal/apiv1/token"
+	"github.com/belay-run/belay/internal/cli/doctor"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/doctor"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/token"
-	"github.com/belay-run/belay/internal/vitals"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/buildinfo"
+	"github.com/belay-run/belay/internal/platform/vitals"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/vitals"
-	"github.com/belay-run/belay/internal/vitals/runners"
+	"github.com/belay-run/belay/internal/cell/runner/container"
+	"github.com/belay-run/belay/internal/cell/runner/support"
+	"github.com/belay-run/belay/internal/platform/vitals"
 )
 
 // examineThisMachine finds what a cell with the default flags would, run by this user.
@@ -23,6 +23,6 @@ func examineThisMachine(ctx context.Context, dir string) *apiv1.Examined {
 		defer containers.Close()
 	}
 	v := vitals.Take(ctx, nil, dir)
-	v.Runners = runners.Look(ctx, containers)
+	v.Runners = support.Look(ctx, containers)
 	return &apiv1.Examined{Vitals: v, Ports: &apiv1.PortRange{First: vitals.FirstPort, Last: vitals.LastPort}}
 }

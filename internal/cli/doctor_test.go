@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/apiv1/token"
+	"github.com/belay-run/belay/internal/cli/doctor"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/doctor"
-	"github.com/belay-run/belay/internal/token"
 )
 
 func TestAThousandLikeFindingsTakeAFewLines(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/model"
 )
 
 func historyCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/manifest/foreign"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/cli/importer"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func importCommand() *cobra.Command {
@@ -29,21 +29,21 @@ unless it is plainly harmless.`,
 			return takes("FILE")(command, args[:min(len(args), 1)])
 		},
 	}
-	var options foreign.Options
+	var options importer.Options
 	name := command.Flags().String("name", "", "start each app's and secret's name with this `NAME` and a hyphen")
 	command.Flags().StringArrayVar(&options.EnvFiles, "env-file", nil, "read variables from this `FILE`, in place of Compose's .env (repeatable)")
 	command.Flags().StringArrayVar(&options.Profiles, "profile", nil, "also import the services of the profile `NAME` (repeatable)")
 	secrets := addChoice(command, "secrets", "", "refer", "refer to secret values, also store them on the server, or write them out", "refer", "store", "inline")
 	return define(command, func(ctx context.Context, s *session, args []string) error {
-		if *name != "" && (model.ValidateAppName(*name) != nil || len(*name) > foreign.MaxName) {
-			return Usagef("--name %s is not valid; use up to %d lower-case letters, digits and hyphens, with no hyphen at either end", model.Quote(*name), foreign.MaxName)
+		if *name != "" && (model.ValidateAppName(*name) != nil || len(*name) > importer.MaxName) {
+			return Usagef("--name %s is not valid; use up to %d lower-case letters, digits and hyphens, with no hyphen at either end", model.Quote(*name), importer.MaxName)
 		}
 		if command.Flags().Changed("name") {
 			options.Name = name
 		}
 		options.Paths, options.Stdin, options.Environ = args, command.InOrStdin(), os.Environ()
 		options.InlineSecrets = secrets.value == "inline"
-		result, err := foreign.Import(ctx, options)
+		result, err := importer.Import(ctx, options)
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ unless it is plainly harmless.`,
 }
 
 // provide stores the secrets that imported manifests need, or says how to.
-func (s *session) provide(ctx context.Context, secrets []foreign.Secret, store bool) error {
+func (s *session) provide(ctx context.Context, secrets []importer.Secret, store bool) error {
 	storable := false
 	for _, secret := range secrets {
 		if !store || secret.Value == nil {

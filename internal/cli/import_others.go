@@ -12,13 +12,13 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/manifest/foreign"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/cli/importer"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // checkOthers refuses an import that would change a secret of an app that is no part of it.
-func (s *session) checkOthers(ctx context.Context, result foreign.Result) error {
-	if !slices.ContainsFunc(result.Secrets, func(secret foreign.Secret) bool { return secret.Value != nil }) {
+func (s *session) checkOthers(ctx context.Context, result importer.Result) error {
+	if !slices.ContainsFunc(result.Secrets, func(secret importer.Secret) bool { return secret.Value != nil }) {
 		return nil
 	}
 	stored, err := lookUp(ctx, s, cluster.ListSecrets, &apiv1.ListSecretsRequest{})
@@ -83,7 +83,7 @@ func (s *session) findNamesake(ctx context.Context, images map[string]string) (s
 			return "", err
 		}
 		revisions := app.GetRevisions()
-		same := func(r *apiv1.RevisionSummary) bool { return foreign.SameRepository(r.GetRuns(), images[name]) }
+		same := func(r *apiv1.RevisionSummary) bool { return importer.SameRepository(r.GetRuns(), images[name]) }
 		if len(revisions) > 0 && !slices.ContainsFunc(revisions, same) {
 			return fmt.Sprintf("the cluster's %s runs %s, not %s", name, model.Quote(revisions[0].GetRuns()), model.Quote(images[name])), nil
 		}

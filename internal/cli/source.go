@@ -12,11 +12,11 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	sourcetree "github.com/belay-run/belay/internal/artifact/source"
 	"github.com/belay-run/belay/internal/cli/screen"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/model"
-	sourcetree "github.com/belay-run/belay/internal/source"
 )
 
 // hashed is an app's source folder that has been read.

@@ -8,9 +8,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	sourcetree "github.com/belay-run/belay/internal/artifact/source"
+	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/model"
-	sourcetree "github.com/belay-run/belay/internal/source"
 )
 
 const mostEnvFilesNamed = 20

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	sourcetree "github.com/belay-run/belay/internal/source"
+	sourcetree "github.com/belay-run/belay/internal/artifact/source"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func TestOnlyAnUnchangedOlderRevisionKeepsItsEnvFiles(t *testing.T) {

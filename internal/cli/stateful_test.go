@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func statefulApp(conf, plugins string, s *model.Stateful) *model.Manifest {

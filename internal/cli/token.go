@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/cli/screen"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func tokenCommand() *cobra.Command {

@@ -10,7 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // showURLs prints where the apps answer. The apply has succeeded whether or not that can be found out.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/platform/buildinfo"
 )
 
 func versionCommand() *cobra.Command {

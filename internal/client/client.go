@@ -14,7 +14,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/apiv1/token"
 )
 
 // Client calls a cluster with one token.

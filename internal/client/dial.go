@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/apiv1/token"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (

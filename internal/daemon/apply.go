@@ -11,8 +11,8 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/model"
 )
 
 // apply applies the files of `belay up`. A failure is reported, and what does run keeps running.

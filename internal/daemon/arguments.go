@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/apiv1/token"
 )
 
 // secretFlags names the variable that can stand in for each flag whose value is a secret.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-run/belay/internal/cell"
+	"github.com/belay-run/belay/internal/cell/firewall"
 	"github.com/belay-run/belay/internal/cli"
-	"github.com/belay-run/belay/internal/runner/firewall"
 )
 
 // maxAllowFrom bounds the rules that a stranger's packet is held against.

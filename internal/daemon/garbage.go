@@ -7,7 +7,7 @@ import (
 	"runtime/metrics"
 	"time"
 
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (

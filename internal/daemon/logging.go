@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/grpclog"
 
 	"github.com/belay-run/belay/internal/cli"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // logOptions are the flags that say what is logged, and how.

@@ -15,10 +15,10 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 const (

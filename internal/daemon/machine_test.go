@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/apiv1/token"
 )
 
 func TestWhoAMachineIs(t *testing.T) {

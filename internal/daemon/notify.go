@@ -7,7 +7,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
 const notifyVariable = "NOTIFY_SOCKET"

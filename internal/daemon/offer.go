@@ -15,10 +15,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/cell"
+	"github.com/belay-run/belay/internal/cell/runner/container"
 	"github.com/belay-run/belay/internal/cli"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/container"
-	"github.com/belay-run/belay/internal/vitals"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/vitals"
 )
 
 // cellOptions are the flags that say what a cell offers.

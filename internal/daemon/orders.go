@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/cell"
+	"github.com/belay-run/belay/internal/cell/keeper"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/runner/keeper"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/buildinfo"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // errRetired ends a daemon that has been replaced and has finished its requests.

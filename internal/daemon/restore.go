@@ -10,9 +10,9 @@ import (
 
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/control"
 	"github.com/belay-run/belay/internal/server"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // restoration is the flags of `belay restore`.

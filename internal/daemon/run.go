@@ -13,13 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay-run/belay/internal/accesslog"
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/metrics"
+	"github.com/belay-run/belay/internal/platform/metrics"
 	"github.com/belay-run/belay/internal/router"
+	"github.com/belay-run/belay/internal/router/accesslog"
 	"github.com/belay-run/belay/internal/server"
 )
 

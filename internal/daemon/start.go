@@ -10,13 +10,13 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/belay-run/belay/internal/buildinfo"
+	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/buildinfo"
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/server"
-	"github.com/belay-run/belay/internal/token"
 )
 
 // This file starts a daemon's parts, in the order in which they need each other.

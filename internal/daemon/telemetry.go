@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay-run/belay/internal/accesslog"
-	"github.com/belay-run/belay/internal/buildinfo"
-	"github.com/belay-run/belay/internal/metrics"
-	"github.com/belay-run/belay/internal/vitals"
+	"github.com/belay-run/belay/internal/platform/buildinfo"
+	"github.com/belay-run/belay/internal/platform/metrics"
+	"github.com/belay-run/belay/internal/platform/vitals"
+	"github.com/belay-run/belay/internal/router/accesslog"
 )
 
 // openTelemetry makes what the parts report to. It changes nothing that a failed upgrade would have to undo.

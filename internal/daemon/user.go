@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/cli"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // appAccount is the one that the .deb creates for apps.

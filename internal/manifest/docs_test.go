@@ -21,10 +21,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/sqlstore"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/sqlstore"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 const repository = "../.."

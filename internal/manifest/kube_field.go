@@ -3,7 +3,7 @@ package manifest
 import (
 	"path"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // This file has the ways in which a field of a Kubernetes document is read, ignored or refused.

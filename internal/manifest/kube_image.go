@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/runner/registry"
+	"github.com/belay-run/belay/internal/artifact/registry"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // This file reads the image of an operator's document, and the Secret that it is pulled with.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // This file reads Secrets and ConfigMaps. A Secret's key is stored as the secret NAME.KEY. A ConfigMap is

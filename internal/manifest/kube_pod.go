@@ -6,7 +6,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // pod is what belay takes from a pod's template: the variables and the mounted files of its one container.

@@ -1,8 +1,8 @@
 package manifest
 
 import (
-	"github.com/belay-run/belay/internal/apps/rabbitmq"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/rabbitmq"
 )
 
 const additionalConfig model.FieldPath = "spec.rabbitmq.additionalConfig"

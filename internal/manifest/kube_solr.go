@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/belay-run/belay/internal/apps/solr"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/solr"
 )
 
 const (

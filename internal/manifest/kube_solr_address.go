@@ -3,7 +3,7 @@ package manifest
 import (
 	"strings"
 
-	"github.com/belay-run/belay/internal/apps/solr"
+	"github.com/belay-run/belay/internal/kinds/solr"
 )
 
 // This file reads how a SolrCloud is reached from outside.

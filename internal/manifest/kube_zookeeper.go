@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/belay-run/belay/internal/apps/solr"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/solr"
 )
 
 // This file reads a SolrCloud's zookeeperRef.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // ownKeys has the keys that may stand at the top of an app's document.

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // Schema returns the JSON Schema of one document, for editors. It takes all that Load takes. What it refuses is

@@ -3,7 +3,7 @@ package manifest
 import (
 	"maps"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // This file describes the Kubernetes documents down to the fields that people write most, and leaves what lies

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // taskFields reads what an app runs as tasks.

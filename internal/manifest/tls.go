@@ -3,7 +3,7 @@ package manifest
 import (
 	"strings"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func (d *document) tls(v value) *model.Tls {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // text reads a scalar that is used as it is stored: ${var.K} is replaced, and $${...} loses its escape.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // apply makes a message's changes in one step. Requests wait only for as long as the change takes:

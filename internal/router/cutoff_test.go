@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 func cutsAtOnce(l *limits) { l.streamGrace, l.arrival = 0, 0 }

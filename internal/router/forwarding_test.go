@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 func requestFrom(peer, url string, lines ...string) *http.Request {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/vitals"
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/vitals"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 var (

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // acceptPause follows an accept that failed. Nothing announces that a descriptor has come free.

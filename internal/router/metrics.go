@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belay-run/belay/internal/metrics"
+	"github.com/belay-run/belay/internal/platform/metrics"
 )
 
 // fault is why the router could not give a client an app's whole answer.

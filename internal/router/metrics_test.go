@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/belay-run/belay/internal/accesslog"
+	"github.com/belay-run/belay/internal/router/accesslog"
 )
 
 func TestARetryAndAFailureCountForTheirApp(t *testing.T) {

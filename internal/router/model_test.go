@@ -9,7 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // world is the plain model that the table is compared with.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay-run/belay/internal/accesslog"
+	"github.com/belay-run/belay/internal/router/accesslog"
 )
 
 // outcome is what has become of a request or a connection, for the metrics and the access log.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belay-run/belay/internal/accesslog"
+	"github.com/belay-run/belay/internal/router/accesslog"
 )
 
 // proxy decides what becomes of each request: where it goes, whether it goes again, and whether it waits.

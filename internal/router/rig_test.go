@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // patience is long enough for anything on a loaded machine, and stands for "never" as a limit.

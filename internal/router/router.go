@@ -22,11 +22,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/belay-run/belay/internal/accesslog"
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/buildinfo"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/metrics"
+	"github.com/belay-run/belay/internal/platform/buildinfo"
+	"github.com/belay-run/belay/internal/platform/metrics"
+	"github.com/belay-run/belay/internal/router/accesslog"
 )
 
 // Config is what a router needs.

@@ -14,7 +14,7 @@ import (
 	"github.com/mholt/acmez/v3/acme"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // secureHosts holds the certificates and the ACME challenges, by the hosts of routes. They are only ever in memory.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // streamDialer sets no limit on unacknowledged bytes, since a broker or a database may stop reading on purpose.

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})

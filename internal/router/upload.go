@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/belay-run/belay/internal/wait"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // lastReadTimeout is how long a finished exchange waits for a read of the client's body to return.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/vitals"
+	"github.com/belay-run/belay/internal/platform/vitals"
 )
 
 // callQueue bounds the calls that wait. Any beyond it get no answer.

@@ -3,7 +3,7 @@ package server
 import (
 	"slices"
 
-	"github.com/belay-run/belay/internal/vitals"
+	"github.com/belay-run/belay/internal/platform/vitals"
 )
 
 // serverAddresses lists, for the cells' firewalls, this machine's addresses and those of the other servers.

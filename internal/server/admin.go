@@ -11,10 +11,10 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/sqlstore"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/sqlstore"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // AuthorityFile has the certificate of the cluster's authority, for clients such as curl.

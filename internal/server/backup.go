@@ -10,13 +10,13 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/belay-run/belay/internal/api"
-	"github.com/belay-run/belay/internal/backup"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/seal"
-	"github.com/belay-run/belay/internal/sqlstore"
-	"github.com/belay-run/belay/internal/state"
-	"github.com/belay-run/belay/internal/uploads"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/backup"
+	"github.com/belay-run/belay/internal/server/seal"
+	"github.com/belay-run/belay/internal/server/sqlstore"
+	"github.com/belay-run/belay/internal/server/state"
+	"github.com/belay-run/belay/internal/server/uploads"
 )
 
 // database is a store of either kind.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/sqlstore/pgtest"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/server/sqlstore/pgtest"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 func backUp(t *testing.T, admin *client.Client, keyPath string) state.Image {
@@ -73,7 +73,7 @@ func TestAServerLeavesADatabaseThatHasGotAnotherKey(t *testing.T) {
 	url := pgtest.Start(t).URL
 	server := launch(t, Config{Dir: t.TempDir(), Database: url})
 	must(t, server.failure)
-	_, image, err := OpenBackup(t.Context(), "../backup/testdata/v1.backup", "../backup/testdata/v1.key")
+	_, image, err := OpenBackup(t.Context(), "backup/testdata/v1.backup", "backup/testdata/v1.key")
 	must(t, err)
 
 	// With its renewals refused it is as good as frozen, and the lease is free.

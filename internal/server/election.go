@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belay-run/belay/internal/seal"
-	"github.com/belay-run/belay/internal/sqlstore"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/server/seal"
+	"github.com/belay-run/belay/internal/server/sqlstore"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 const (

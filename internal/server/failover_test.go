@@ -13,7 +13,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/sqlstore/pgtest"
+	"github.com/belay-run/belay/internal/server/sqlstore/pgtest"
 )
 
 func setSecret(ctx context.Context, admin *client.Client, name string) error {

@@ -17,10 +17,10 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/seal"
-	"github.com/belay-run/belay/internal/sqlstore"
-	"github.com/belay-run/belay/internal/sqlstore/pgtest"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/server/seal"
+	"github.com/belay-run/belay/internal/server/sqlstore"
+	"github.com/belay-run/belay/internal/server/sqlstore/pgtest"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 func must(t *testing.T, err error) {

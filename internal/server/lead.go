@@ -8,11 +8,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/belay-run/belay/internal/api"
-	"github.com/belay-run/belay/internal/bbs"
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/state"
-	"github.com/belay-run/belay/internal/uploads"
+	"github.com/belay-run/belay/internal/diego/bbs"
+	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+	"github.com/belay-run/belay/internal/server/uploads"
 )
 
 // lead loads the state and answers from it until ctx ends. Held says whether the lease still runs: after a

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/sqlstore"
+	"github.com/belay-run/belay/internal/server/sqlstore"
 )
 
 // This file keeps a server whose store has been lost from making a new cluster in its place.

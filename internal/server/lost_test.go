@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/sqlstore/pgtest"
+	"github.com/belay-run/belay/internal/server/sqlstore/pgtest"
 )
 
 func filesIn(t *testing.T, dir string) map[string][]byte {

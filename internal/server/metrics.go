@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/metrics"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/platform/metrics"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // figures is what a server has counted since its start, through all of its terms.

@@ -14,14 +14,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belay-run/belay/internal/acme"
-	"github.com/belay-run/belay/internal/api"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/metrics"
-	"github.com/belay-run/belay/internal/seal"
-	"github.com/belay-run/belay/internal/sqlstore"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/platform/metrics"
+	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/certs/acme"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/seal"
+	"github.com/belay-run/belay/internal/server/sqlstore"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // StoreFile is the database in a server's data folder.

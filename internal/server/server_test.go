@@ -25,8 +25,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/token"
 )
 
 func start(t *testing.T, dir string) (config client.Config, stop func()) {

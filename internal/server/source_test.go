@@ -17,13 +17,13 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/apiv1/token"
+	"github.com/belay-run/belay/internal/artifact/source"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/manifest"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/source"
-	"github.com/belay-run/belay/internal/sqlstore/pgtest"
-	"github.com/belay-run/belay/internal/token"
+	"github.com/belay-run/belay/internal/server/sqlstore/pgtest"
 )
 
 // archive is a folder with one file of random bytes.

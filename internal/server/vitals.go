@@ -16,10 +16,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/belay-run/belay/internal/api"
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/sqlstore"
-	"github.com/belay-run/belay/internal/vitals"
+	"github.com/belay-run/belay/internal/platform/vitals"
+	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/sqlstore"
 )
 
 // This file has what servers tell `belay doctor` of themselves and their database.

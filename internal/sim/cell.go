@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/lifecycle"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
-	"github.com/belay-run/belay/internal/tasks"
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // cellRoom is how many instances a cell has memory and ports for. It is small, so that ports are soon reused.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay-run/belay/internal/lifecycle"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
-	"github.com/belay-run/belay/internal/tasks"
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // converge waits until the cluster is as it was asked to be.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay-run/belay/internal/lifecycle"
+	"github.com/belay-run/belay/internal/core/lifecycle"
 )
 
 // fault breaks something, and plans its repair.

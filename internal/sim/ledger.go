@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // ledger is what the store holds, decoded from the batches that it took. The checks go by it, and not by

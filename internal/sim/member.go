@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/members"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/members"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // db is the stateful app, which half of the runs have.

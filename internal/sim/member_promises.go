@@ -3,9 +3,9 @@ package sim
 import (
 	"google.golang.org/protobuf/proto"
 
-	"github.com/belay-run/belay/internal/lifecycle"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 func hookOf(instance *model.Instance) *model.Attempt {

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay-run/belay/internal/lifecycle"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // process is an instance or a task's run, from its assignment until its record has gone.

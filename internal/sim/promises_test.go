@@ -3,7 +3,7 @@ package sim
 import (
 	"testing"
 
-	"github.com/belay-run/belay/internal/model"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // An instance is replaced, turns unready, recovers, and is released while its slot's next one is starting.

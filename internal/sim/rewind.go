@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // losses is what the checks must allow for once commits have been lost. It is the documented boundary.

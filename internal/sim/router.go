@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // router models a machine with a router. Its table and its requests die with the process.

@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // server is one process of the real thing.

@@ -1,10 +1,10 @@
 package sim
 
 import (
-	"github.com/belay-run/belay/internal/api"
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // checkStatus holds that an app's status claims no more than its cells have reported and can still vouch for.

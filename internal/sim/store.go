@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 var errStore = errors.New("the store is away")

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
-	"github.com/belay-run/belay/internal/tasks"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // noteReleases follows which revisions were made together with another app's release, until that or a newer one succeeds.

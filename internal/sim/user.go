@@ -7,9 +7,9 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/belay-run/belay/internal/control"
-	"github.com/belay-run/belay/internal/model"
-	"github.com/belay-run/belay/internal/state"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 // What a process does, as the first word of its command.

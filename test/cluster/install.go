@@ -24,7 +24,7 @@ var stamped = sync.OnceValues(func() ([]byte, error) {
 		env = []string{"CGO_ENABLED=0"}
 	}
 	_, err := goTool(Root(), env, "build", "-race="+strconv.FormatBool(raceDetector), "-o", path,
-		"-ldflags=-w -X github.com/belay-run/belay/internal/buildinfo.version="+stamp, "./cmd/belay")
+		"-ldflags=-w -X github.com/belay-run/belay/internal/platform/buildinfo.version="+stamp, "./cmd/belay")
 	if err != nil {
 		return nil, err
 	}

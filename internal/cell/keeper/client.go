@@ -1,0 +1,286 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/platform/wait"
+)
+
+// Client is the agent's view of its keeper. It starts another if that one dies, and repeats the requests
+// that the records do not show yet.
+type Client struct {
+	dir    folder
+	log    *slog.Logger
+	cancel context.CancelFunc
+	done   sync.WaitGroup
+
+	mu      sync.Mutex
+	link    *link // Nil between keepers.
+	records map[string]Record
+	// owed holds each instance's start or stop until its record shows it.
+	owed    map[string]request
+	changes map[string]chan struct{}
+}
+
+// Connect reaches or starts the keeper of the cell's folder dir, which is absolute. ctx bounds only that.
+func Connect(ctx context.Context, dir string, log *slog.Logger) (*Client, error) {
+	l, records, err := openLink(ctx, folder(dir))
+	if err != nil {
+		return nil, err
+	}
+	c := &Client{dir: folder(dir), log: log, records: map[string]Record{}, owed: map[string]request{}, changes: map[string]chan struct{}{}}
+	c.linked(l, records)
+	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	c.done.Go(func() { c.follow(ctx, l) })
+	return c, nil
+}
+
+func (c *Client) follow(ctx context.Context, l *link) {
+	for {
+		conn := l.conn
+		release := context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })
+		for e := (event{}); l.events.Decode(&e) == nil; e = (event{}) {
+			c.mu.Lock()
+			c.update(e.Records)
+			c.mu.Unlock()
+		}
+		release()
+		if ctx.Err() != nil {
+			return
+		}
+		c.log.Warn("the keeper has died; starting another", "pid", l.keeper.PID)
+		c.mu.Lock()
+		c.link = nil
+		c.mu.Unlock()
+		l.close(time.Second)
+		if l = c.relink(ctx); l == nil {
+			return
+		}
+	}
+}
+
+func (c *Client) relink(ctx context.Context) *link {
+	// The first pause keeps a keeper that dies at once from taking a whole core.
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause+time.Second, time.Minute) {
+		if !wait.For(ctx, pause) {
+			return nil
+		}
+		l, records, err := openLink(ctx, c.dir)
+		if err == nil {
+			c.linked(l, records)
+			return l
+		}
+		if ctx.Err() == nil {
+			c.log.Error("instances cannot be started or stopped", "error", err)
+		}
+	}
+}
+
+func (c *Client) linked(l *link, records []Record) {
+	c.mu.Lock()
+	c.link = l
+	c.update(records)
+	owed := slices.Collect(maps.Values(c.owed))
+	c.mu.Unlock()
+	for _, r := range owed {
+		l.send(r)
+	}
+}
+
+func (c *Client) update(records []Record) {
+	for _, record := range records {
+		id := record.Instance
+		last := c.records[id]
+		record.KillAt = cmp.Or(record.KillAt, last.KillAt) // The keeper knows nothing of stopInit.
+		if c.link.version < 3 && record.Ended && record.KillAt != 0 {
+			// This keeper does not say, but the end has come either before the deadline or after it.
+			record.Killed = last.Killed || last.Instance != "" && !last.Ended && process.Uptime() >= record.KillAt
+		}
+		c.records[id] = record
+		if c.owed[id].Start != nil || record.KillAt != 0 || record.Ended {
+			delete(c.owed, id)
+		}
+		if changed := c.changes[id]; changed != nil {
+			close(changed)
+			delete(c.changes, id)
+		}
+	}
+}
+
+// Binary is a path by which the keeper can run the agent's own binary, even if that has been replaced on disk.
+func (c *Client) Binary() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	const self = "/proc/self/exe"
+	if c.link != nil {
+		ours, _ := os.Stat(self)
+		if its, err := os.Stat(fmt.Sprintf("/proc/%d/exe", c.link.keeper.PID)); err != nil || !os.SameFile(ours, its) {
+			return fmt.Sprintf("/proc/%d/exe", os.Getpid())
+		}
+	}
+	return self // Unlike the other, this holds if the agent dies before the spawn.
+}
+
+// Confines reports whether the keeper knows containers and memory limits, as all but the oldest do.
+func (c *Client) Confines() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.link == nil || c.link.version >= 2
+}
+
+// Records lists the instances that have been spawned and not forgotten.
+func (c *Client) Records() []Record {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.records))
+}
+
+// Watch returns an instance's record, which is zero if there is none, and a channel that is closed at its
+// next change.
+func (c *Client) Watch(id string) (Record, <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.changes[id] == nil {
+		c.changes[id] = make(chan struct{})
+	}
+	return c.records[id], c.changes[id]
+}
+
+// Start has an instance spawned, and returns its first record.
+func (c *Client) Start(ctx context.Context, launch Launch) (Record, error) {
+	record, changed := c.Watch(launch.Instance)
+	if record.Instance != "" {
+		return record, nil
+	}
+	c.mu.Lock()
+	needsRelay := c.link != nil && c.link.version < 3 && launch.StopSignal != 0 && launch.Command.Path != ""
+	c.mu.Unlock()
+	if needsRelay {
+		launch = relayed(launch, c.Binary())
+	}
+	c.owe(launch.Instance, request{Start: &launch})
+	select {
+	case <-changed:
+		record, _ = c.Watch(launch.Instance)
+		return record, nil
+	case <-ctx.Done():
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.owed, launch.Instance)
+		return Record{}, context.Cause(ctx)
+	}
+}
+
+// Stop has an instance that has a record signalled, and killed after its stop timeout. signal is the StopSignal of
+// its launch, which an older keeper has not kept.
+func (c *Client) Stop(id string, signal syscall.Signal) {
+	c.mu.Lock()
+	record := c.records[id]
+	unaided := c.link != nil && record.IsInit() && record.StopSignal == 0 && signal != 0
+	if unaided {
+		c.stopInit(record, signal)
+	}
+	c.mu.Unlock()
+	if !unaided {
+		c.owe(id, request{Stop: id})
+	}
+}
+
+func (c *Client) owe(id string, r request) {
+	c.mu.Lock()
+	c.owed[id] = r
+	l := c.link
+	c.mu.Unlock()
+	if l != nil {
+		l.send(r)
+	}
+}
+
+// Forget drops the record of an instance that has ended. If the keeper misses this, the record turns up
+// again for the next agent.
+func (c *Client) Forget(id string) {
+	c.mu.Lock()
+	delete(c.records, id)
+	delete(c.owed, id)
+	delete(c.changes, id)
+	l := c.link
+	c.mu.Unlock()
+	if l != nil {
+		l.send(request{Forget: id})
+	}
+}
+
+// Close leaves the instances running. A keeper that has none exits.
+func (c *Client) Close() {
+	l := c.detach()
+	if l == nil {
+		return
+	}
+	if slices.ContainsFunc(c.Records(), running) {
+		l.close(0)
+	} else {
+		l.close(time.Second)
+	}
+}
+
+func running(record Record) bool { return !record.Ended }
+
+func (c *Client) detach() *link {
+	c.cancel()
+	c.done.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l := c.link
+	c.link = nil
+	return l
+}
+
+// Interrupt closes the client, stops every instance, and returns once they and the keeper have exited.
+// Their records say that they were interrupted.
+func (c *Client) Interrupt() error {
+	l := c.detach()
+	records := c.Records()
+	boot, err := process.BootID()
+	if err != nil {
+		return err
+	}
+	for range 3 { // The keeper may be killed meanwhile.
+		if l == nil {
+			if l, records, err = openLink(context.Background(), c.dir); err != nil {
+				return err
+			}
+		}
+		var longest time.Duration
+		for _, record := range records {
+			longest = max(longest, record.StopTimeout)
+		}
+		_ = l.conn.SetWriteDeadline(time.Now().Add(time.Minute))
+		l.send(request{Interrupt: true})
+		l.close(longest + time.Minute)
+		if l.keeper.Alive() {
+			return fmt.Errorf("some processes have survived SIGKILL; the keeper, PID %d, goes on trying", l.keeper.PID)
+		}
+		if records, err = c.dir.load(); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(records, func(r Record) bool { return running(r) && r.Boot == boot }) {
+			return nil
+		}
+		l = nil
+	}
+	return fmt.Errorf("the keeper keeps dying, so instances may still run; see %s", c.dir.ownLog())
+}

@@ -1,0 +1,90 @@
+package keeper
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/cell/runner/process"
+)
+
+// This file gives Launch.StopSignal its effect under a keeper from before version 3, which signals a whole process
+// group. A busy cell may keep such a keeper for ever.
+
+// relayArgument follows Command for a relay: a process that is alone in the group that the keeper signals, and
+// runs and stops the command as a later keeper would.
+const relayArgument = "--relay"
+
+// relayAllowance is added to a memory limit that a relay is under too.
+const relayAllowance = 16 << 20
+
+// relayPlan is a relay's argument. The command's environment may have secrets, so the relay gets that as its own.
+type relayPlan struct {
+	Command    process.Command
+	StopSignal syscall.Signal
+}
+
+// relayed returns a launch whose command runs under a relay. binary is belay's.
+func relayed(launch Launch, binary string) Launch {
+	plan := relayPlan{Command: launch.Command, StopSignal: launch.StopSignal}
+	plan.Command.Env = nil
+	encoded, _ := json.Marshal(plan) // It has only texts and numbers.
+	launch.Command = process.Command{
+		Setting: process.Setting{Dir: "/", Env: launch.Command.Env},
+		Path:    binary, Args: []string{os.Args[0], Command, relayArgument, string(encoded)},
+	}
+	if launch.MemoryLimit != 0 && plan.Command.Box == nil {
+		launch.MemoryLimit += relayAllowance
+	}
+	return launch
+}
+
+// relay returns its command's exit code.
+func relay(encoded string) int {
+	stops := make(chan process.Stop, 1)
+	terminated, release := signal.NotifyContext(context.Background(), unix.SIGTERM)
+	defer release()
+	var plan relayPlan
+	unread := json.Unmarshal([]byte(encoded), &plan)
+	reaper, err := process.NewReaper()
+	var tree *process.Tree
+	if err = cmp.Or(unread, err); err == nil {
+		tree, err = plan.start(reaper)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "belay:", err)
+		return 126 // As a shell has for a command that it cannot run.
+	}
+	defer context.AfterFunc(terminated, func() {
+		never := time.Now().AddDate(100, 0, 0) // The keeper keeps the time.
+		stops <- process.Stop{Terminate: true, Signal: plan.StopSignal, KillAt: never}
+	})()
+	return tree.Wait(stops).Code
+}
+
+func (p relayPlan) start(reaper *process.Reaper) (*process.Tree, error) {
+	_ = os.WriteFile("/proc/self/comm", []byte("belay-relay"), 0)
+	p.Command.Env = os.Environ()
+	if err := errors.Join(p.Command.User.Own(os.Stdout), p.Command.User.Own(os.Stderr)); err != nil {
+		return nil, err
+	}
+	return reaper.Start(p.Command, process.Options{Stdio: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}})
+}
+
+// stopInit stops a container's first process, which can have no relay, in the keeper's place. It needs mu. The work
+// ends with the container. If the agent ends first, the next one begins it again.
+func (c *Client) stopInit(record Record, signal syscall.Signal) {
+	record.KillAt = process.Uptime() + record.StopTimeout
+	c.update([]Record{record})
+	stops := make(chan process.Stop, 1)
+	stops <- process.Stop{Terminate: true, Signal: signal, KillAt: time.Now().Add(record.StopTimeout)}
+	go record.Container.Init.AwaitInit(stops, signal)
+}

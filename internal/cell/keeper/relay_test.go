@@ -1,0 +1,51 @@
+package keeper
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/belay-run/belay/internal/cell/logs"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+)
+
+func TestARelayTurnsTheGroupsSIGTERMIntoTheMainProcessesStopSignal(t *testing.T) {
+	dir := t.TempDir()
+	c, err := Connect(t.Context(), dir, slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		if err := c.Interrupt(); err != nil {
+			t.Error(err)
+		}
+	}()
+	const worker = `trap 'touch finish; wait $job && exit $CODE' USR1
+		sh -c 'touch begun; until [ -e finish ]; do sleep 0.02; done' & job=$!; wait`
+	setting := process.Setting{Dir: dir, Env: []string{"PATH=" + os.Getenv("PATH"), "CODE=7"}}
+	launch := relayed(Launch{
+		Source: logs.Source{App: "web", Instance: "a"}, StopTimeout: time.Minute, StopSignal: syscall.SIGUSR1,
+		Command: process.Command{Setting: setting, Path: "/bin/sh", Args: []string{"sh", "-c", worker}},
+	}, c.Binary())
+	launch.StopSignal = 0 // As an older keeper reads it.
+	if _, err := c.Start(t.Context(), launch); err != nil {
+		t.Fatal(err)
+	}
+
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		record, _ := c.Watch("a")
+		if record.Ended {
+			if record.Exit == nil || record.Exit.Code != 7 || record.Killed {
+				t.Errorf("it ended as %+v, with %v", record, record.Exit)
+			}
+			return
+		}
+		if _, err := os.Stat(filepath.Join(dir, "begun")); err == nil {
+			c.Stop("a", 0)
+		}
+	}
+	t.Fatal("it has not ended")
+}

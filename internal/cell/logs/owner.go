@@ -1,0 +1,30 @@
+package logs
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// ownerLink is a link in a log whose target is the owner, since a link is written whole or not at all.
+const ownerLink = "owner"
+
+// Mark says whose log this is, for a name that passes from one owner to the next. A log that could not be
+// marked is read as anyone's.
+func (l *Log) Mark(owner string) {
+	if owner != "" {
+		_ = os.Symlink(owner, filepath.Join(l.store.path(l.source), ownerLink))
+	}
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	l.store.logs[l.source].owner = owner
+}
+
+func ownerOf(log string) string {
+	marked, _ := os.Readlink(filepath.Join(log, ownerLink))
+	return marked
+}
+
+func anothers(log, owner string) bool {
+	marked := ownerOf(log)
+	return marked != "" && owner != "" && marked != owner
+}

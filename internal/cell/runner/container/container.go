@@ -1,0 +1,232 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/containerd/containerd/api/types/runc/options"
+	"github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/pkg/cio"
+	"github.com/containerd/errdefs"
+
+	"github.com/belay-run/belay/internal/cell/runner/process"
+)
+
+// Made is a container whose first process waits for Start.
+type Made struct {
+	process.Box
+	IP netip.Addr
+}
+
+// Create makes a container, in place of any that an earlier try has left. If it fails, the caller removes what there is.
+func (r *Runtime) Create(ctx context.Context, spec Spec) (made Made, _ error) {
+	if err := r.Remove(ctx, spec.ID); err != nil {
+		return made, err
+	}
+	made.Box = process.Box{ID: spec.ID, State: filepath.Join(runcState(), r.namespace), Notes: r.notes(spec.ID)}
+	if err := os.MkdirAll(made.Notes, 0o700); err != nil {
+		return made, err
+	}
+	resolvers, relayed := r.network.resolverSettings(spec.Ports)
+	for name, content := range map[string][]byte{"resolv.conf": resolvers, "hostname": []byte(spec.Hostname + "\n"), hostsName: nil} {
+		if err := rewrite(filepath.Join(made.Notes, name), content); err != nil {
+			return made, err
+		}
+		spec.Mounts = append(slices.Clip(spec.Mounts), Mount{From: filepath.Join(made.Notes, name), To: "/etc/" + name})
+	}
+	err := r.call(ctx, func(ctx context.Context, conn *connection) error {
+		made.Runc = conn.runc
+		c, err := conn.NewContainer(ctx, spec.ID, client.WithImage(spec.Image.image), client.WithContainerLabels(spec.Labels),
+			client.WithRuntime("io.containerd.runc.v2", &options.Options{BinaryName: conn.runc, Root: runcState()}),
+			client.WithSnapshotter(conn.snapshotter), client.WithNewSnapshot(spec.ID, spec.Image.image), client.WithNewSpec(spec.options(&made.Bounds)...))
+		if err != nil {
+			return fmt.Errorf("cannot make its container: %w", err)
+		}
+		task, err := c.NewTask(ctx, func(string) (cio.IO, error) {
+			return streams{cio.Config{Stdout: spec.Stdout, Stderr: spec.Stderr}}, nil
+		})
+		if err != nil {
+			return explainRunc(err)
+		}
+		if made.Init, err = process.Identify(int(task.Pid())); err != nil {
+			return fmt.Errorf("cannot find its container's process, as when containerd itself is in a container: %w", err)
+		}
+		if made.IP, err = r.network.attach(ctx, made.Box, spec.Ports); err != nil {
+			return fmt.Errorf("cannot give its container a network: %w", err)
+		}
+		return nil
+	})
+	if err != nil || !relayed {
+		return made, err
+	}
+	if err := relayDNS(made.Box); err != nil {
+		return made, fmt.Errorf("cannot relay its container's DNS queries: %w", err)
+	}
+	return made, nil
+}
+
+// streams has containerd's shim write to FIFOs that somebody else reads.
+type streams struct{ config cio.Config }
+
+func (s streams) Config() cio.Config { return s.config }
+func (streams) Cancel()              {}
+func (streams) Wait()                {}
+func (streams) Close() error         { return nil }
+
+// explainRunc leaves out the layers that passed runc's words on.
+func explainRunc(err error) error {
+	text := strings.TrimSuffix(err.Error(), ": unknown")
+	for _, layer := range []string{"runc create failed: ", "unable to start container process: ", "error during container init: "} {
+		if _, rest, found := strings.Cut(text, layer); found {
+			text = rest
+		}
+	}
+	if rest, found := strings.CutPrefix(text, "exec: "); found {
+		program, _, _ := strings.Cut(rest, `": `)
+		if strings.Contains(rest, "permission denied") {
+			return fmt.Errorf(`%s" in its image is not a program that its user may run`, program)
+		}
+		return fmt.Errorf("the program %s\" is not in its image; check `command` and `entrypoint`", program)
+	}
+	return errors.New("cannot start its container: " + text)
+}
+
+// absent takes the news that something does not exist for no error.
+func absent(err error) error {
+	if errdefs.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+func (r *Runtime) withTask(ctx context.Context, id string, do func(context.Context, client.Task) error) error {
+	return r.call(ctx, func(ctx context.Context, conn *connection) error {
+		c, err := conn.LoadContainer(ctx, id)
+		if err != nil {
+			return err
+		}
+		task, err := c.Task(ctx, nil)
+		if err != nil {
+			return err
+		}
+		return do(ctx, task)
+	})
+}
+
+// Start lets a container's first process run its command, unless it has done so.
+func (r *Runtime) Start(ctx context.Context, id string) error {
+	return r.withTask(ctx, id, func(ctx context.Context, task client.Task) error {
+		if status, err := task.Status(ctx); err != nil || status.Status != client.Created {
+			return err
+		}
+		if err := task.Start(ctx); err != nil {
+			return explainRunc(err)
+		}
+		return nil
+	})
+}
+
+// Waits reports whether a container's first process has yet to run its command.
+func Waits(init process.Identity) bool {
+	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", init.PID))
+	return strings.HasSuffix(string(args), "runc\x00init\x00")
+}
+
+// Exit waits for the exit of a container's first process, which containerd keeps until Remove.
+func (r *Runtime) Exit(ctx context.Context, id string) (exit *process.Exit, _ error) {
+	err := r.withTask(ctx, id, func(ctx context.Context, task client.Task) error {
+		exits, err := task.Wait(ctx)
+		if err != nil {
+			return err
+		}
+		code, _, err := (<-exits).Result()
+		if err == nil {
+			exit = process.ExitOfCode(int(code))
+		}
+		return err
+	})
+	return exit, err
+}
+
+// Unpublish takes a container off the network, and frees its ports. It needs no containerd.
+func (r *Runtime) Unpublish(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return r.network.detach(ctx, id, r.notes(id))
+}
+
+// Remove kills a container if need be, and removes all that there is of it.
+func (r *Runtime) Remove(ctx context.Context, id string) error {
+	if err := r.Unpublish(ctx, id); err != nil {
+		return err
+	}
+	err := r.call(ctx, func(ctx context.Context, conn *connection) error {
+		c, err := conn.LoadContainer(ctx, id)
+		if err != nil {
+			// A snapshot is made before its container, and its lease may have yet to expire.
+			return errors.Join(absent(err), absent(conn.SnapshotService(conn.snapshotter).Remove(ctx, id)))
+		}
+		if task, err := c.Task(ctx, nil); err == nil {
+			if err := removeTask(ctx, task); absent(err) != nil {
+				return err
+			}
+		}
+		if info, err := c.Info(ctx, client.WithoutRefreshedMetadata); err == nil {
+			_ = noteUse(ctx, conn, info.Image, id) // At worst, the image is collected sooner.
+		}
+		return absent(c.Delete(ctx, client.WithSnapshotCleanup))
+	})
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(r.notes(id))
+}
+
+func removeTask(ctx context.Context, task client.Task) error {
+	exits, err := task.Wait(ctx)
+	if err != nil {
+		return err
+	}
+	if status, err := task.Status(ctx); err == nil && status.Status != client.Stopped {
+		if err := task.Kill(ctx, syscall.SIGKILL); absent(err) != nil {
+			return err
+		}
+	}
+	<-exits
+	_, err = task.Delete(ctx)
+	return err
+}
+
+// Published lists the containers that may have a network, without asking containerd.
+func (r *Runtime) Published() (ids []string, _ error) {
+	entries, err := os.ReadDir(r.dir())
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		ids = append(ids, entry.Name())
+	}
+	return ids, err
+}
+
+// List lists all of the cell's containers, those of earlier boots too.
+func (r *Runtime) List(ctx context.Context) ([]string, error) {
+	ids, unread := r.Published()
+	err := r.call(ctx, func(ctx context.Context, conn *connection) error {
+		containers, err := conn.ContainerService().List(ctx)
+		for _, c := range containers {
+			ids = append(ids, c.ID)
+		}
+		return err
+	})
+	slices.Sort(ids)
+	return slices.Compact(ids), errors.Join(unread, err)
+}

@@ -1,0 +1,158 @@
+package container
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/miekg/dns"
+	"golang.org/x/net/netutil"
+	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/cell/runner/process"
+)
+
+// This file relays a container's DNS queries to name servers that only the machine can reach, as Docker does. The
+// relay listens inside the container's network and asks from the machine's. So no firewall is in its way, and a
+// resolver that serves only its own machine answers it.
+
+const (
+	dnsPort = 53
+	// maxQueries is how many queries, and TCP connections, a container may have at once. A further query fails.
+	maxQueries = 256
+	queryTime  = 4 * time.Second
+	// relayNote is among the notes of a container that has a relay, and names its first process.
+	relayNote = "dns"
+)
+
+// relayDNS starts a container's relay, and notes that for later agents.
+func relayDNS(box process.Box) error {
+	data, err := json.Marshal(box.Init)
+	if err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(filepath.Join(box.Notes, relayNote), data, 0o600, renameio.WithTempDir(box.Notes)); err != nil {
+		return err
+	}
+	return startRelay(box.Init)
+}
+
+// ResumeDNS starts the relays of the containers that an earlier agent has made.
+func (r *Runtime) ResumeDNS() error {
+	ids, err := r.Published()
+	for _, id := range ids {
+		err = errors.Join(err, r.resumeDNS(id))
+	}
+	return err
+}
+
+func (r *Runtime) resumeDNS(id string) error {
+	data, err := os.ReadFile(filepath.Join(r.notes(id), relayNote))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	var first process.Identity
+	if err == nil {
+		err = json.Unmarshal(data, &first)
+	}
+	if err != nil {
+		return err
+	}
+	if err := startRelay(first); err != nil && first.Alive() {
+		return fmt.Errorf("container %s: %w", id, err)
+	}
+	return nil
+}
+
+// startRelay serves a container until its first process ends, when the sockets would keep its network in being. A relay
+// outlasts its agent, so that an upgrade leaves no gap, and the first agent's process lasts as long as the daemon.
+func startRelay(first process.Identity) error {
+	packets, listener, err := listenInside(first)
+	if err != nil {
+		return err
+	}
+	handler := make(dnsRelay, maxQueries)
+	for _, server := range []*dns.Server{
+		{PacketConn: packets, Handler: handler, UDPSize: dns.DefaultMsgSize},
+		{Listener: netutil.LimitListener(listener, maxQueries), Handler: handler},
+	} {
+		go func() { _ = server.ActivateAndServe() }() // It ends when its socket is closed.
+	}
+	go func() {
+		_ = first.AwaitExit(context.Background())
+		_, _ = packets.Close(), listener.Close()
+	}()
+	return nil
+}
+
+// listenInside opens the DNS port on the loopback of a process's network.
+func listenInside(first process.Identity) (packets net.PacketConn, listener net.Listener, _ error) {
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", first.PID))
+	if err != nil {
+		return nil, nil, err
+	}
+	defer namespace.Close()
+	if !first.Alive() { // Its PID may be another's by now.
+		return nil, nil, os.ErrProcessDone
+	}
+	config, address := net.ListenConfig{Control: sharePort}, netip.AddrPortFrom(localhost, dnsPort).String()
+	err = process.Apart(func() (err error) {
+		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		packets, err = config.ListenPacket(context.Background(), "udp4", address)
+		if err != nil {
+			return err
+		}
+		listener, err = config.Listen(context.Background(), "tcp4", address)
+		if err != nil {
+			_ = packets.Close()
+		}
+		return err
+	})
+	return packets, listener, err
+}
+
+// sharePort lets the next agent listen while this one still does.
+func sharePort(_, _ string, conn syscall.RawConn) error {
+	var own error
+	err := conn.Control(func(fd uintptr) { own = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) })
+	return errors.Join(err, own)
+}
+
+// dnsRelay holds a token for each query that is under way.
+type dnsRelay chan struct{}
+
+func (d dnsRelay) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
+	answer := new(dns.Msg).SetRcode(query, dns.RcodeServerFailure)
+	select {
+	case d <- struct{}{}:
+		answer = askMachine(query, w.LocalAddr().Network(), answer)
+		<-d
+	default:
+	}
+	_ = w.WriteMsg(answer) // The asker tries again.
+}
+
+// askMachine tries the machine's name servers in turn, as they are now. It returns failure if none has an answer.
+func askMachine(query *dns.Msg, network string, failure *dns.Msg) *dns.Msg {
+	own, _ := os.ReadFile(machineResolvConf)
+	client := dns.Client{Net: network, Timeout: queryTime}
+	for _, server := range parseResolvConf(string(own)).servers {
+		answer, _, err := client.Exchange(query, netip.AddrPortFrom(server, dnsPort).String())
+		if err == nil && answer.Rcode != dns.RcodeServerFailure && answer.Rcode != dns.RcodeRefused {
+			answer.Compress = true // Otherwise it may outgrow the asker's buffer.
+			return answer
+		}
+	}
+	return failure
+}

@@ -1,0 +1,113 @@
+package container
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-iptables/iptables"
+	"github.com/gofrs/flock"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// firewall keeps the rules that all containers need. It is used under the machine's lock.
+type firewall struct {
+	ensured time.Time
+	// doubted has the next look made, however recent the last was. Setting it needs no lock.
+	doubted atomic.Bool
+}
+
+// operatorChain is for the rules of the machine's operator. It sees each new connection to a container first.
+const operatorChain = "BELAY-ADMIN"
+
+type rule struct{ table, chain, text string }
+
+// rules are put first in their chains, since Docker and ufw drop what they do not know. The last comes first.
+func rules(c Config) []rule {
+	from, to := "-s "+c.Subnet.String(), "-d "+c.Subnet.String()
+	var ports []string
+	for _, r := range model.ProxyPorts {
+		ports = append(ports, fmt.Sprintf("%d:%d", r[0], r[1]))
+	}
+	return []rule{
+		// It is there once for each cell, so that each can tell when the table has been emptied.
+		{"nat", "POSTROUTING", "-m comment --comment " + c.IP.String() + " " + from + " ! " + to + " -j MASQUERADE"},
+		{"filter", "FORWARD", from + " -j ACCEPT"},
+		{"filter", "FORWARD", to + " -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT"},
+		{"filter", "FORWARD", to + " -m conntrack --ctstate NEW -j " + operatorChain},
+		// A port that is published on loopback is translated before the kernel would refuse a neighbour's packet for it.
+		{"filter", "FORWARD", "! " + from + " " + to + " -m conntrack --ctorigdst 127.0.0.0/8 -j DROP"},
+		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " -p tcp -m multiport --dports " + strings.Join(ports, ",") + " -j ACCEPT"},
+		// Loopback is routed to containers' links, and what listens here counts on its callers being the machine's own.
+		{"raw", "PREROUTING", from + " -d " + localhost.String() + " -j DROP"},
+	}
+}
+
+// ensure adds the rules, or puts back what a reload of the machine's firewall has taken. It reports whether the table
+// that publishes ports lacked them. Containers that start together share one look.
+func (f *firewall) ensure(c Config) (unpublished bool, _ error) {
+	if !f.doubted.Swap(false) && time.Since(f.ensured) < 10*time.Second {
+		return false, nil
+	}
+	tables, err := iptables.New(iptables.Timeout(30))
+	if err != nil {
+		return false, err
+	}
+	if exists, err := tables.ChainExists("filter", operatorChain); err == nil && !exists {
+		_ = tables.NewChain("filter", operatorChain) // The rule that names it fails if this has.
+	}
+	for _, r := range rules(c) {
+		words := strings.Fields("-m comment --comment belay " + r.text)
+		exists, err := tables.Exists(r.table, r.chain, words...)
+		if err == nil && !exists {
+			unpublished = unpublished || r.table == "nat"
+			err = tables.Insert(r.table, r.chain, 1, words...)
+		}
+		if err != nil {
+			return unpublished, err
+		}
+	}
+	f.ensured = time.Now()
+	return unpublished, nil
+}
+
+// Mend looks after the firewall while the cell has containers, and reports whether it had to publish their ports again.
+func (r *Runtime) Mend(ctx context.Context) (restored bool, _ error) {
+	if ids, err := r.Published(); len(ids) == 0 {
+		return false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	unlock, err := lockMachine(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	return r.network.mend(ctx)
+}
+
+// turn spares a cell's own containers the polling of the lock.
+var turn = make(chan struct{}, 1)
+
+// lockMachine keeps apart all changes to the machine's rules. The plugins check for a rule and then add it, and list
+// a chain and then delete from it, neither of which is atomic.
+func lockMachine(ctx context.Context) (unlock func(), _ error) {
+	select {
+	case turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	lock := flock.New(filepath.Join(runDir, "lock"))
+	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		<-turn
+		return nil, err
+	}
+	return func() {
+		_ = lock.Close()
+		<-turn
+	}, nil
+}

@@ -1,0 +1,262 @@
+package container
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/leases"
+	"github.com/containerd/containerd/v2/core/mount"
+	continuity "github.com/containerd/continuity/fs"
+	"github.com/containerd/platforms"
+	"github.com/distribution/reference"
+	"github.com/moby/sys/signal"
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/identity"
+
+	"github.com/belay-run/belay/internal/artifact/registry"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/platform/wait"
+)
+
+const mostTags = 10_000
+
+// Image is one that a cell has unpacked. It is not collected until Release.
+type Image struct {
+	ImageConfig
+	runtime *Runtime
+	image   client.Image
+	// layers names the snapshot of all its layers.
+	layers string
+}
+
+// Obtain returns an image, and calls pulling first if the cell lacks it. The registry is asked nothing about
+// one that the cell has and that is named by its digest.
+func (r *Runtime) Obtain(ctx context.Context, access registry.Access, pulling func()) (*Image, error) {
+	if _, pinned := access.Name.(reference.Digested); !pinned {
+		found, err := r.digestOf(ctx, access)
+		if err != nil {
+			return nil, err
+		}
+		if access.Name, err = reference.WithDigest(reference.TrimNamed(access.Name), digest.Digest(found)); err != nil {
+			return nil, err
+		}
+	}
+	name := access.Name.String()
+	turn := r.images.hold(name)
+	image, err := r.unpacked(ctx, name)
+	if err == nil && image == nil {
+		pulling()
+		image, err = r.pullInTurn(ctx, access, turn)
+	}
+	if err != nil {
+		r.images.release(name)
+	}
+	return image, err
+}
+
+// digestOf asks a registry about a tag. While that is out of order, its last answer stands.
+func (r *Runtime) digestOf(ctx context.Context, access registry.Access) (found string, _ error) {
+	tag := access.Name.String()
+	err := retry(ctx, func() error {
+		image, err := access.Open(ctx)
+		if err == nil {
+			found = image.Digest()
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if failure, ok := errors.AsType[*registry.Error](err); ok && !failure.Refused && r.tags[tag] != "" {
+			found, err = r.tags[tag], nil
+		}
+		if len(r.tags) >= mostTags {
+			clear(r.tags)
+		}
+		r.tags[tag] = found
+		return err
+	})
+	return found, err
+}
+
+// Release lets the image be collected, once no container has it either.
+func (i *Image) Release() { i.runtime.images.release(i.image.Name()) }
+
+// unpacked returns nil if the cell lacks the image, or some of it.
+func (r *Runtime) unpacked(ctx context.Context, name string) (found *Image, _ error) {
+	err := r.call(ctx, func(ctx context.Context, conn *connection) error {
+		image, err := conn.GetImage(ctx, name)
+		if err != nil {
+			return absent(err)
+		}
+		if whole, err := image.IsUnpacked(ctx, conn.snapshotter); !whole {
+			return absent(err)
+		}
+		spec, err := readConfig(ctx, image)
+		if err != nil {
+			return err
+		}
+		if here := platforms.DefaultSpec(); spec.Architecture != "" && !platforms.Only(here).Match(spec.Platform) {
+			return fmt.Errorf("its image is for %s, and this cell is %s; build it for that", platforms.Format(spec.Platform), platforms.Format(here))
+		}
+		found = &Image{ImageConfig: spec.Config, runtime: r, image: image, layers: identity.ChainID(spec.RootFS.DiffIDs).String()}
+		return nil
+	})
+	return found, err
+}
+
+// pullInTurn has instances that want an image at once pull it once.
+func (r *Runtime) pullInTurn(ctx context.Context, access registry.Access, turn chan struct{}) (*Image, error) {
+	select {
+	case turn <- struct{}{}:
+		defer func() { <-turn }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	image, err := r.unpacked(ctx, access.Name.String())
+	if image != nil || err != nil {
+		return image, err
+	}
+	if err := retry(ctx, func() error { return r.pull(ctx, access) }); err != nil {
+		return nil, err
+	}
+	if image, err = r.unpacked(ctx, access.Name.String()); image == nil && err == nil {
+		err = errors.New("its image has no layers, or was removed as soon as it was pulled")
+	}
+	return image, err
+}
+
+// retry tries three times what a registry has failed at without refusing it.
+func retry(ctx context.Context, try func() error) error {
+	for pause := time.Second; ; pause *= 2 {
+		err := try()
+		if failure, ok := errors.AsType[*registry.Error](err); !ok || failure.Refused || pause > 2*time.Second {
+			return err
+		}
+		if !wait.For(ctx, pause) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (r *Runtime) pull(ctx context.Context, access registry.Access) error {
+	ctx, conn, err := r.connect(ctx)
+	if err != nil {
+		return err
+	}
+	image, err := access.Open(ctx)
+	if err != nil {
+		return err
+	}
+	// Unlike the puller's own, this lease is given up even if ctx ends.
+	ctx, release, err := lease(ctx, conn, 24*time.Hour)
+	if err != nil {
+		return err
+	}
+	defer release()
+	_, err = conn.Pull(ctx, access.Name.String(), client.WithResolver(image.Resolver), client.WithMaxConcurrentDownloads(3),
+		client.WithPullUnpack, client.WithPullSnapshotter(conn.snapshotter))
+	switch {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "no match for platform"):
+		return fmt.Errorf("its image has no build for %s", platforms.DefaultString())
+	}
+	return image.Explain(err)
+}
+
+// lease keeps containerd from collecting what is being made, for at most so long.
+func lease(ctx context.Context, conn *connection, longest time.Duration) (_ context.Context, release func(), _ error) {
+	held, err := conn.LeasesService().Create(ctx, leases.WithRandomID(), leases.WithExpiration(longest))
+	if err != nil {
+		return nil, nil, err
+	}
+	return leases.WithLease(ctx, held.ID), func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = conn.LeasesService().Delete(ctx, held)
+	}, nil
+}
+
+// OnlyPort is the TCP port that the image exposes, or zero if it has none or several.
+func (i *Image) OnlyPort() (only int32) {
+	for exposed := range i.ExposedPorts {
+		port, err := strconv.ParseUint(strings.TrimSuffix(exposed, "/tcp"), 10, 16)
+		if err == nil && only != 0 {
+			return 0
+		} else if err == nil {
+			only = int32(port)
+		}
+	}
+	return only
+}
+
+// Signal is the one by which the image asks to be stopped.
+func (i *Image) Signal() syscall.Signal {
+	if asked, err := signal.ParseSignal(i.StopSignal); err == nil && asked > 0 && asked <= 64 {
+		return asked
+	}
+	return syscall.SIGTERM
+}
+
+// LookupUser finds a user in the image. It returns nil for root.
+func (i *Image) LookupUser(ctx context.Context, text string) (user *process.User, _ error) {
+	if text == "" || text == "root" || text == "0" {
+		return nil, nil
+	}
+	err := i.view(ctx, func(dir string) error {
+		root, err := os.Open(dir)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		return process.Rooted(root, func() (err error) {
+			user, _, err = process.LookupImageUser(text)
+			return err
+		})
+	})
+	return user, err
+}
+
+// CopyFolder copies one of the image's folders, with its owners and modes, and reports whether it has it.
+func (i *Image) CopyFolder(ctx context.Context, folder, to string) (found bool, _ error) {
+	err := i.view(ctx, func(dir string) error {
+		from, err := continuity.RootPath(dir, folder)
+		if err != nil {
+			return err
+		}
+		if info, err := os.Lstat(from); err != nil || !info.IsDir() {
+			return nil //nolint:nilerr // It has no such folder.
+		}
+		found = true
+		return continuity.CopyDir(to, from, continuity.WithAllowXAttrErrors())
+	})
+	return found, err
+}
+
+// view mounts the image's files for do to read.
+func (i *Image) view(ctx context.Context, do func(dir string) error) error {
+	return i.runtime.call(ctx, func(ctx context.Context, conn *connection) error {
+		ctx, release, err := lease(ctx, conn, time.Hour)
+		if err != nil {
+			return err
+		}
+		defer release()
+		snapshots, key := conn.SnapshotService(conn.snapshotter), "view-"+rand.Text()
+		mounts, err := snapshots.View(ctx, key, i.layers)
+		if err != nil {
+			return err
+		}
+		var own error
+		err = mount.WithReadonlyTempMount(ctx, mounts, func(dir string) error {
+			own = do(dir)
+			return nil
+		})
+		return errors.Join(own, err, snapshots.Remove(ctx, key))
+	})
+}

@@ -1,0 +1,245 @@
+package container
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/containernetworking/cni/libcni"
+	cnitypes "github.com/containernetworking/cni/pkg/types/100"
+	"github.com/google/renameio/v2"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/cell/runner/process"
+)
+
+// DefaultSubnet has room for 65,000 containers on a machine, and is clear of the ranges that Docker, Podman and Kubernetes pick.
+const DefaultSubnet = "10.217.0.0/16"
+
+const innerLink = "eth0"
+
+// network links each container to its machine alone, which routes for it. With no bridge between containers,
+// what one sends to another's published port comes back the way it went.
+type network struct {
+	Config
+	// dir has a folder of notes for each container.
+	dir      string
+	firewall firewall
+	// unpublished says that the ports of running containers are yet to be published again.
+	unpublished bool
+}
+
+// attachment is all that it takes to undo a container's network, whatever the cell's flags are by then.
+type attachment struct {
+	Plugins  json.RawMessage `json:"plugins"`
+	Mappings []mapping       `json:"mappings"`
+	// Result is what the plugins have made, once they have.
+	Result json.RawMessage `json:"result,omitempty"`
+}
+
+type mapping struct {
+	Port
+	Protocol string     `json:"protocol"`
+	IP       netip.Addr `json:"hostIP"`
+}
+
+func attachmentFile(notes string) string { return filepath.Join(notes, "network") }
+
+func pluginDirs() []string {
+	return filepath.SplitList(cmp.Or(os.Getenv("CNI_PATH"), "/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni"))
+}
+
+func (c Config) gateway() netip.Addr { return c.Subnet.Addr().Next() }
+
+func (n *network) plan(ports []Port) attachment {
+	a := attachment{Plugins: fmt.Appendf(nil, `{"cniVersion": "0.4.0", "name": "belay", "plugins": [
+		{"type": "ptp", "mtu": %d, "ipam": {"type": "host-local", "subnet": %q, "dataDir": %q, "routes": [{"dst": "0.0.0.0/0"}]}},
+		{"type": "portmap", "capabilities": {"portMappings": true}}]}`, outerMTU(), n.Subnet, filepath.Join(runDir, "addresses"))}
+	for _, port := range ports {
+		a.Mappings = append(a.Mappings, mapping{port, "tcp", n.IP})
+		if seen := n.SeenAs(n.IP); seen != n.IP {
+			a.Mappings = append(a.Mappings, mapping{port, "tcp", seen})
+		}
+	}
+	return a
+}
+
+// SeenAs is the address by which a container reaches other containers on the cell that has this one. To a
+// container, 127.0.0.1 is itself.
+func (c Config) SeenAs(cell netip.Addr) netip.Addr {
+	if cell == localhost && c.IP == localhost {
+		return c.ProxyIP
+	}
+	return cell
+}
+
+var localhost = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// outerMTU is that of the machine's default route, so that a container sends nothing too large for it.
+func outerMTU() int {
+	routes, _ := netlink.RouteList(nil, unix.AF_INET)
+	for _, route := range routes {
+		if route.Dst == nil || route.Dst.IP.IsUnspecified() {
+			if link, err := net.InterfaceByIndex(route.LinkIndex); err == nil {
+				return link.MTU
+			}
+		}
+	}
+	return 1500
+}
+
+func (a attachment) call(id, namespace string) (*libcni.CNIConfig, *libcni.NetworkConfigList, *libcni.RuntimeConf, error) {
+	list, err := libcni.NetworkConfFromBytes(a.Plugins)
+	settings := &libcni.RuntimeConf{ContainerID: id, NetNS: namespace, IfName: innerLink, CapabilityArgs: map[string]any{"portMappings": a.Mappings}}
+	return libcni.NewCNIConfigWithCacheDir(pluginDirs(), filepath.Join(runDir, "cni"), nil), list, settings, err
+}
+
+func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (netip.Addr, error) {
+	// A refusal is no reason not to start: the operator's own policies may let the container out.
+	_ = trustSubnet(ctx, n.Subnet)
+	unlock, err := lockMachine(ctx)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	defer unlock()
+	a, namespace := n.plan(ports), fmt.Sprintf("/proc/%d/ns/net", box.Init.PID)
+	_, err = n.mend(ctx)
+	cni, list, settings, invalid := a.call(box.ID, namespace)
+	if err = cmp.Or(err, invalid, a.save(box.Notes)); err != nil {
+		return netip.Addr{}, err
+	}
+	answer, err := cni.AddNetworkList(ctx, list, settings)
+	if err != nil {
+		return netip.Addr{}, err
+	}
+	result, err := cnitypes.NewResultFromResult(answer)
+	if err != nil || len(result.IPs) == 0 {
+		return netip.Addr{}, cmp.Or(err, errors.New("the plugins gave it no address"))
+	}
+	if a.Result, err = json.Marshal(answer); err == nil {
+		err = a.save(box.Notes)
+	}
+	for _, link := range result.Interfaces {
+		if link.Sandbox == "" {
+			err = cmp.Or(err, os.WriteFile(filepath.Join("/proc/sys/net/ipv4/conf", link.Name, "route_localnet"), []byte("1"), 0))
+		}
+	}
+	own, _ := netip.AddrFromSlice(result.IPs[0].Address.IP.To4())
+	return own, cmp.Or(err, routeOut(namespace, result.IPs[0].Gateway, n.sharedLoopback()))
+}
+
+func (a attachment) save(notes string) error {
+	data, err := json.Marshal(a)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(attachmentFile(notes), data, 0o600, renameio.WithTempDir(notes))
+}
+
+func readAttachment(notes string) (a attachment, _ error) {
+	data, err := os.ReadFile(attachmentFile(notes))
+	if err == nil {
+		err = json.Unmarshal(data, &a)
+	}
+	return a, err
+}
+
+// mend reports whether it has published any container's ports again. It needs the machine's lock.
+func (n *network) mend(ctx context.Context) (restored bool, _ error) {
+	unpublished, err := n.firewall.ensure(n.Config)
+	if n.unpublished = n.unpublished || unpublished; err != nil || !n.unpublished {
+		return false, err
+	}
+	containers, err := os.ReadDir(n.dir)
+	for _, c := range containers {
+		if a, unread := readAttachment(filepath.Join(n.dir, c.Name())); unread == nil && a.Result != nil && len(a.Mappings) > 0 {
+			restored, err = true, cmp.Or(err, a.publish(ctx, c.Name()))
+		}
+	}
+	n.unpublished = err != nil
+	return restored, err
+}
+
+// publish runs the last plugin again, which adds only the rules that are missing. It does not enter the container.
+func (a attachment) publish(ctx context.Context, id string) error {
+	cni, list, settings, err := a.call(id, "/dev/null")
+	if err != nil {
+		return err
+	}
+	portmap, err := libcni.InjectConf(list.Plugins[len(list.Plugins)-1], map[string]any{"name": list.Name, "cniVersion": list.CNIVersion, "prevResult": a.Result})
+	if err == nil {
+		_, err = cni.AddNetwork(ctx, portmap, settings)
+	}
+	return err
+}
+
+// sharedLoopback is the part of the machine's loopback that a container reaches under the same addresses:
+// the cell's proxy, and where cells share a machine, the others.
+func (c Config) sharedLoopback() []netip.Prefix {
+	if c.IP.IsLoopback() {
+		// Each half is narrower than the container's own route, and wider than that to its 127.0.0.1.
+		return []netip.Prefix{netip.MustParsePrefix("127.0.0.0/9"), netip.MustParsePrefix("127.128.0.0/9")}
+	}
+	return []netip.Prefix{netip.PrefixFrom(c.ProxyIP, 32)}
+}
+
+// routeOut has a network namespace send some of loopback to its gateway.
+func routeOut(namespace string, gateway net.IP, shared []netip.Prefix) error {
+	return process.Apart(func() error {
+		file, err := os.Open(namespace)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		link, err := netlink.LinkByName(innerLink)
+		for _, prefix := range shared {
+			if err == nil {
+				to := &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
+				err = netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: to, Gw: gateway, Table: unix.RT_TABLE_LOCAL, Flags: int(netlink.FLAG_ONLINK)})
+			}
+		}
+		return err
+	})
+}
+
+// detach leaves the link itself to go with the container's namespace.
+func (n *network) detach(ctx context.Context, id, notes string) error {
+	a, err := readAttachment(notes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err == nil {
+		err = a.undo(ctx, id, notes)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot take a container off the network: %w", err)
+	}
+	return nil
+}
+
+func (a attachment) undo(ctx context.Context, id, notes string) error {
+	cni, list, settings, err := a.call(id, "")
+	if err != nil {
+		return err
+	}
+	unlock, err := lockMachine(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := cni.DelNetworkList(ctx, list, settings); err != nil {
+		return err
+	}
+	return os.RemoveAll(attachmentFile(notes))
+}

@@ -1,0 +1,175 @@
+package program
+
+import (
+	"encoding/json"
+	"errors"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// Folder is where the agent and one supervisor meet. Only the cell's user can enter it.
+type Folder string
+
+func (f Folder) plan() string   { return filepath.Join(string(f), "plan") }
+func (f Folder) status() string { return filepath.Join(string(f), "status") }
+func (f Folder) bell() string   { return filepath.Join(string(f), "bell") }
+
+// Plan is all that a supervisor is told. The binary that writes it is the one that reads it.
+type Plan struct {
+	Program *model.Program `json:"-"`
+	// Task says that nobody asks whether it is ready, and that it may have a result.
+	Task    bool
+	Scratch string
+	// Box, unless it is nil, is the container that the steps work in. Those that name no user run as ImageUser.
+	Box       *process.Box
+	ImageUser *process.User
+	// Cache is the folder of the cell's downloads.
+	Cache string
+	// Env is the instance's environment, which holds its Variables too.
+	Env       []string
+	Variables map[string]string
+	// Ports are by name. The main one has none.
+	Ports map[string]netip.AddrPort
+	// A StartTimeout of zero is none.
+	StartTimeout, StopTimeout time.Duration
+	// StopSignal is the Signal of each step's process.Stop.
+	StopSignal syscall.Signal
+}
+
+type planFile struct {
+	Plan
+	Encoded []byte
+}
+
+// Prepare makes the folder, and returns the command that supervises the plan. binary is belay's.
+func (f Folder) Prepare(plan Plan, binary string) (process.Command, error) {
+	encoded, err := proto.Marshal(plan.Program)
+	if err != nil {
+		return process.Command{}, err
+	}
+	data, err := json.Marshal(planFile{plan, encoded})
+	if err == nil {
+		err = os.Mkdir(string(f), 0o700)
+	}
+	if err == nil {
+		err = errors.Join(os.WriteFile(f.plan(), data, 0o600), unix.Mkfifo(f.bell(), 0o600))
+	}
+	setting := process.Setting{Dir: "/", Env: ownEnvironment()}
+	return process.Command{Setting: setting, Path: binary, Args: []string{os.Args[0], Command, string(f)}}, err
+}
+
+// ownEnvironment has what transfers need of the cell's, nothing of the instance's, and no tokens.
+func ownEnvironment() []string {
+	kept := []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "GOTRACEBACK", "GORACE", "GOCOVERDIR"}
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return !slices.Contains(kept, strings.ToUpper(name))
+	})
+	// Checks make garbage for ever, and by default 4 MB of it would pile up in each instance.
+	return append(env, "GOMAXPROCS=1", "GOGC=25")
+}
+
+// takePlan removes the file, which may hold credentials.
+func (f Folder) takePlan() (Plan, error) {
+	data, err := os.ReadFile(f.plan())
+	if err != nil {
+		return Plan{}, err
+	}
+	file := planFile{Plan: Plan{Program: new(model.Program)}}
+	if err := json.Unmarshal(data, &file); err != nil {
+		return Plan{}, err
+	}
+	return file.Plan, errors.Join(proto.Unmarshal(file.Encoded, file.Program), os.Remove(f.plan()))
+}
+
+// Phase is how far a program has come. Any later agent may read it, so none changes its meaning.
+type Phase string
+
+// The phases. StartTimeout and NotLive last until Ended.
+const (
+	NotReady     Phase = "not_ready"
+	Ready        Phase = "ready"
+	StartTimeout Phase = "start_timeout"
+	NotLive      Phase = "not_live"
+	Ended        Phase = "ended"
+)
+
+// Status is what a supervisor has to say.
+type Status struct {
+	Phase  Phase  `json:"phase"`
+	Reason string `json:"reason,omitempty"`
+	// TimedOut says that it is not ready only because ready checks got no answer in time.
+	TimedOut bool `json:"timed_out,omitzero"`
+	// Started says that its checks have passed, so that only its ready checks can keep it from being ready.
+	Started bool `json:"started,omitzero"`
+	// Code is zero if it ended well, and then a task has its Result.
+	Code   int    `json:"code,omitzero"`
+	Result []byte `json:"result,omitempty"`
+	// Killed says that it was told to stop, and that a step outlasted the stop timeout.
+	Killed bool `json:"killed,omitzero"`
+}
+
+// Status reads the latest status. Until there is one, the program is being set up.
+func (f Folder) Status() (Status, error) {
+	data, err := os.ReadFile(f.status())
+	if errors.Is(err, os.ErrNotExist) {
+		return Status{Phase: NotReady, Reason: "it is being set up"}, nil
+	}
+	var status Status
+	if err == nil {
+		err = json.Unmarshal(data, &status)
+	}
+	return status, err
+}
+
+func (f Folder) post(status Status) error {
+	data, err := json.Marshal(status)
+	if err != nil {
+		return err
+	}
+	draft := f.status() + ".new"
+	if err := os.WriteFile(draft, data, 0o600); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, f.status()); err != nil {
+		return err
+	}
+	bell, err := unix.Open(f.bell(), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	_, _ = unix.Write(bell, []byte{0}) // If it is full, it is ringing already.
+	return unix.Close(bell)
+}
+
+// Listen calls changed, which must not wait, after each later change of the status, until stop returns.
+func (f Folder) Listen(changed func()) (stop func(), _ error) {
+	bell, err := os.OpenFile(f.bell(), os.O_RDWR|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	var listener sync.WaitGroup
+	listener.Go(func() {
+		for rings := make([]byte, 64); ; changed() {
+			if _, err := bell.Read(rings); err != nil {
+				return
+			}
+		}
+	})
+	return func() {
+		_ = bell.Close()
+		listener.Wait()
+	}, nil
+}

@@ -1,0 +1,226 @@
+package program
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/belay-run/belay/internal/cell/probe"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
+)
+
+const (
+	// defaultEvery is the pause between runs of a monitor, and between checks that name none.
+	defaultEvery   = 2 * time.Second
+	defaultTimeout = time.Second
+)
+
+// test is a check or the monitor.
+type test struct {
+	// run returns an error if there is no verdict.
+	run func(context.Context) (probe.Result, error)
+	// Until its first pass, the pause between runs grows from shortest. After that it is every.
+	shortest, every time.Duration
+}
+
+// health turns the tests' verdicts into a status.
+type health struct {
+	*supervisor
+	mu      sync.Mutex
+	status  Status
+	started bool
+}
+
+// watch returns when ctx ends, or the program has failed for good.
+func (h *health) watch(parent context.Context, started <-chan struct{}) {
+	select {
+	case <-started:
+	case <-parent.Done():
+		return
+	}
+	live, what := h.checks(h.Program.GetChecks()), "a check"
+	if len(live) == 0 && h.Program.GetMonitor() != nil {
+		live, what = []test{h.monitor()}, "its monitor"
+	}
+	if !h.awaitStart(parent, live) {
+		return
+	}
+	h.started = true // No other goroutine of its own runs just now.
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
+	var tests sync.WaitGroup
+	for _, t := range live {
+		tests.Go(func() {
+			for wait.For(ctx, t.every) {
+				if result, err := t.run(ctx); err == nil && result.Problem != "" {
+					h.set(ctx, Status{Phase: NotLive, Reason: "failed " + what + ": " + result.Problem})
+					cancel()
+				}
+			}
+		})
+	}
+	h.watchReadiness(ctx, h.checks(h.Program.GetReadyChecks()))
+	tests.Wait()
+}
+
+// awaitStart reports whether each test passed in time.
+func (h *health) awaitStart(parent context.Context, tests []test) bool {
+	ctx, cancel := context.WithCancel(parent)
+	var timer sync.WaitGroup
+	defer timer.Wait()
+	defer cancel()
+	if h.StartTimeout > 0 {
+		timer.Go(func() {
+			h.downloads.await(ctx, h.StartTimeout)
+			cancel()
+		})
+	}
+	for _, t := range tests {
+		last := "it has not answered"
+		passed := t.eagerly(ctx, func(result probe.Result) {
+			last = result.Problem
+			h.set(ctx, Status{Phase: NotReady, Reason: last})
+		})
+		if !passed {
+			h.set(parent, Status{Phase: StartTimeout, Reason: fmt.Sprintf("was not ready within %s: %s", h.StartTimeout, last)})
+			return false
+		}
+	}
+	return true
+}
+
+func (h *health) watchReadiness(ctx context.Context, tests []test) {
+	if len(tests) == 0 {
+		h.set(ctx, Status{Phase: Ready})
+		return
+	}
+	var mu sync.Mutex
+	results := slices.Repeat([]probe.Result{{Problem: "a ready check has not answered"}}, len(tests))
+	var all sync.WaitGroup
+	for i, t := range tests {
+		found := func(result probe.Result) {
+			mu.Lock()
+			defer mu.Unlock()
+			results[i] = result
+			h.set(ctx, readiness(results))
+		}
+		all.Go(func() {
+			if t.eagerly(ctx, found) {
+				found(probe.Result{})
+			}
+			for wait.For(ctx, t.every) {
+				if result, err := t.run(ctx); err == nil {
+					found(result)
+				}
+			}
+		})
+	}
+	all.Wait()
+}
+
+// readiness sums up the last result of each ready check. A failure outweighs a timeout.
+func readiness(results []probe.Result) Status {
+	status := Status{Phase: Ready}
+	for _, result := range results {
+		if result.Problem != "" && (status.Phase == Ready || status.TimedOut && !result.TimedOut) {
+			status = Status{Phase: NotReady, Reason: result.Problem, TimedOut: result.TimedOut}
+		}
+	}
+	return status
+}
+
+// set posts a change, and outlasts a full disk to do so.
+func (h *health) set(ctx context.Context, status Status) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if ctx.Err() != nil || h.status.Phase == NotLive || h.status.Phase == status.Phase && h.status.Reason == status.Reason && h.status.Started == h.started {
+		return
+	}
+	status.Started = h.started
+	h.status = status
+	for h.folder.post(status) != nil {
+		if !wait.For(ctx, time.Second) {
+			return
+		}
+	}
+}
+
+// eagerly runs a test until it passes, with pauses that add about an eighth to the wait.
+func (t test) eagerly(ctx context.Context, failed func(probe.Result)) (passed bool) {
+	for begun := time.Now(); ; {
+		if result, err := t.run(ctx); err == nil && result.Problem == "" {
+			return true
+		} else if err == nil {
+			failed(result)
+		}
+		if !wait.For(ctx, min(max(time.Since(begun)/8, t.shortest), 500*time.Millisecond)) {
+			return false
+		}
+	}
+}
+
+func (s *supervisor) checks(checks []*model.Check) []test {
+	var tests []test
+	for _, check := range checks {
+		address, known := s.Ports[check.GetPort()]
+		c := probe.Check{Address: address, Variable: "PORT", Path: check.GetHttp(), LastStatus: 299, Timeout: orDefault(check.GetTimeout().AsDuration(), defaultTimeout)}
+		if check.GetPort() != "" {
+			c.Variable = model.PortVariable(check.GetPort())
+		}
+		t := test{run: c.Run, shortest: 10 * time.Millisecond, every: max(orDefault(check.GetEvery().AsDuration(), defaultEvery), model.MinDuration)}
+		if !known {
+			t.run = func(context.Context) (probe.Result, error) {
+				return probe.Result{Problem: fmt.Sprintf("it has no port %q", check.GetPort())}, nil
+			}
+		}
+		tests = append(tests, t)
+	}
+	return tests
+}
+
+func orDefault(length, fallback time.Duration) time.Duration { return cmp.Or(max(length, 0), fallback) }
+
+// monitor discards its output, which would drown the program's own.
+func (s *supervisor) monitor() test {
+	p := performer{supervisor: s, stdout: s.null, stderr: s.null, spawned: func() {}, clock: new(downloadClock)}
+	return test{shortest: 50 * time.Millisecond, every: defaultEvery, run: func(ctx context.Context) (probe.Result, error) {
+		if err := p.perform(ctx, s.Program.GetMonitor()); err != nil {
+			return probe.Result{Problem: err.Error()}, ctx.Err()
+		}
+		return probe.Result{}, ctx.Err()
+	}}
+}
+
+// downloadClock tells how long there has been no download.
+type downloadClock struct {
+	mu     sync.Mutex
+	active int
+	last   time.Time
+}
+
+func (c *downloadClock) hold() (release func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.active++
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.active--
+		c.last = time.Now()
+	}
+}
+
+// await returns when ctx ends, or once length has passed with no download.
+func (c *downloadClock) await(ctx context.Context, length time.Duration) {
+	for left := length; left > 0 && wait.For(ctx, left); {
+		c.mu.Lock()
+		if left = length; c.active == 0 {
+			left -= time.Since(c.last)
+		}
+		c.mu.Unlock()
+	}
+}

@@ -1,0 +1,149 @@
+package program
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// lookupUser returns nil for the cell's own user.
+func lookupUser(name string) (user *process.User, err error) {
+	if name != "" {
+		user, _, err = process.LookupUser(name)
+	}
+	return user, err
+}
+
+// Account finds a step's user, and the folder at which the step's relative paths start.
+func (p Plan) Account(name string) (user *process.User, home string, err error) {
+	if p.Box == nil {
+		user, err = lookupUser(name)
+		return user, p.Scratch, err
+	}
+	if name == "" && p.ImageUser != nil {
+		name = p.ImageUser.Name
+	}
+	err = p.Box.Within(func() (err error) {
+		user, home, err = process.LookupImageUser(cmp.Or(name, "root"))
+		if err != nil && slices.Contains(p.Program.GetOptionalUsers(), name) {
+			const nobody = "65534:65534"
+			user, _, err = process.LookupImageUser(nobody)
+			home = "/home/" + name
+		}
+		if err != nil {
+			return err
+		}
+		if _, missing := os.Stat(home); missing != nil && os.MkdirAll(home, 0o755) == nil { //nolint:gosec // As homes are.
+			_ = os.Lchown(home, int(user.UID), int(user.GID))
+		}
+		return nil
+	})
+	return user, home, err
+}
+
+func groupsOf(user *process.User) []int {
+	groups := make([]int, len(user.Groups))
+	for i, group := range user.Groups {
+		groups[i] = int(group)
+	}
+	return groups
+}
+
+// as runs do among the steps' files, with a user's rights to them and none of root's. That holds only on do's own goroutine.
+func (p Plan) as(user *process.User, do func() error) error {
+	return p.Box.Within(func() error {
+		if user == nil {
+			return do()
+		}
+		// These calls change one thread.
+		err := unix.Setgroups(groupsOf(user))
+		_, _ = unix.SetfsgidRetGid(int(user.GID))
+		_, _ = unix.SetfsuidRetUid(int(user.UID))
+		// They report no failure, so only asking again tells.
+		gid, _ := unix.SetfsgidRetGid(-1)
+		uid, _ := unix.SetfsuidRetUid(-1)
+		if err != nil || uint32(gid) != user.GID || uint32(uid) != user.UID {
+			return fmt.Errorf("this cell may not act as user %q", user.Name)
+		}
+		return do()
+	})
+}
+
+// userFields lists the field of each step that names a user, main's first.
+func userFields(p *model.Program) []*string {
+	var fields []*string
+	var visit func(...*model.Step)
+	visit = func(steps ...*model.Step) {
+		for _, step := range steps {
+			switch kind := step.GetKind().(type) {
+			case nil:
+			case *model.Step_Run:
+				fields = append(fields, &kind.Run.User)
+			case *model.Step_Download:
+				fields = append(fields, &kind.Download.User)
+			case *model.Step_Upload:
+				fields = append(fields, &kind.Upload.User)
+			default:
+				visit(step.GetTimeout().GetStep(), step.GetAttempt(), step.GetAnnounce().GetStep())
+				visit(step.GetSerial().GetSteps()...)
+				visit(step.GetParallel().GetSteps()...)
+				visit(step.GetCodependent().GetSteps()...)
+			}
+		}
+	}
+	visit(p.GetMain(), p.GetSetup(), p.GetMonitor())
+	visit(p.GetSidecars()...)
+	return fields
+}
+
+// Users lists, once each, the users that a program's steps name, main's first. The cell's own is "".
+func Users(p *model.Program) []string {
+	var users []string
+	seen := map[string]bool{}
+	for _, field := range userFields(p) {
+		if !seen[*field] {
+			seen[*field], users = true, append(users, *field)
+		}
+	}
+	return users
+}
+
+// MainUser is the first of Users.
+func MainUser(p *model.Program) string {
+	if users := Users(p); len(users) > 0 {
+		return users[0]
+	}
+	return ""
+}
+
+// WithStandIns returns a spec whose steps have the cell's default user, which is empty for its own, where they name
+// none. That user also stands in for the optional users that this cell cannot be, but a stand-in is never root.
+func WithStandIns(spec *model.Spec, defaultUser string) *model.Spec {
+	if spec.GetProgram() == nil {
+		return spec
+	}
+	standIn := defaultUser
+	if user, _ := lookupUser(standIn); os.Geteuid() == 0 && (user == nil || user.UID == 0) {
+		standIn = "nobody"
+	}
+	replacements := map[string]string{"": defaultUser}
+	for _, name := range spec.GetProgram().GetOptionalUsers() {
+		if _, err := lookupUser(name); err != nil {
+			replacements[name] = standIn
+		}
+	}
+	spec = proto.CloneOf(spec)
+	for _, field := range userFields(spec.Program) {
+		if name, replaced := replacements[*field]; replaced {
+			*field = name
+		}
+	}
+	return spec
+}

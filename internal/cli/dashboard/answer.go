@@ -1,0 +1,65 @@
+package dashboard
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/client"
+)
+
+// failure is how the page hears of an error: as the body of an answer, or as the last line of a stream.
+type failure struct {
+	Error   string `json:"error"`
+	Message string `json:"message"`
+}
+
+var statuses = map[connect.Code]int{
+	connect.CodeInvalidArgument:    http.StatusBadRequest,
+	connect.CodeUnauthenticated:    http.StatusUnauthorized,
+	connect.CodePermissionDenied:   http.StatusForbidden,
+	connect.CodeNotFound:           http.StatusNotFound,
+	connect.CodeFailedPrecondition: http.StatusConflict,
+	connect.CodeResourceExhausted:  http.StatusTooManyRequests,
+}
+
+func refusal(code connect.Code, message string) error {
+	return connect.NewError(code, errors.New(message))
+}
+
+// failureOf words an error. All that may pass by itself has the one code "unavailable".
+func failureOf(err error) (status int, _ failure) {
+	code := connect.CodeOf(err)
+	refused, _ := errors.AsType[*connect.Error](err)
+	switch status, known := statuses[code]; {
+	case known:
+		return status, failure{code.String(), refused.Message()}
+	case client.Transient(err):
+		code = connect.CodeUnavailable
+	}
+	return http.StatusBadGateway, failure{code.String(), client.Explain(err)}
+}
+
+// answer makes a handler of a function that has either answered or returns why not.
+func answer(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		err := handle(w, r)
+		if err == nil {
+			return
+		}
+		// If a write fails, the browser has gone.
+		if status, f := failureOf(err); w.Header().Get("Content-Type") == "" {
+			_ = writeJSON(w, status, f)
+		} else {
+			_ = json.NewEncoder(w).Encode(f)
+		}
+	})
+}
+
+func writeJSON[T any](w http.ResponseWriter, status int, value T) error {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	return json.NewEncoder(w).Encode(value)
+}

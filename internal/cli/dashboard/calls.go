@@ -1,0 +1,155 @@
+package dashboard
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/client"
+)
+
+// call passes one request of the page's on to a server.
+type call func(http.ResponseWriter, *http.Request, *session) error
+
+type (
+	overview = apiv1.OverviewServiceClient
+	cluster  = apiv1.ClusterServiceClient
+)
+
+// calls is all that a browser can ask for. None gives a secret, a spec, a token or a shell, or destroys data.
+var calls = map[string]call{
+	"GetViewer":      look(overview.GetViewer),
+	"GetSummary":     look(overview.GetSummary),
+	"FindApps":       look(overview.FindApps),
+	"GetApp":         look(overview.GetApp),
+	"FindInstances":  look(overview.FindInstances),
+	"FindCells":      look(overview.FindCells),
+	"FindOperations": look(overview.FindOperations),
+	"GetTimeline":    look(overview.GetTimeline),
+	"FindWaits":      look(overview.FindWaits),
+	"FindEndpoints":  look(overview.FindEndpoints),
+	"FindEvents":     look(overview.FindEvents),
+	"WatchLogs":      watchLogs,
+
+	"Restart":  act(cluster.Restart),
+	"Scale":    act(cluster.Scale),
+	"Rollback": act(cluster.Rollback),
+	"Drain":    act(drain),
+	"Uncordon": act(cluster.Uncordon),
+}
+
+// message is a pointer to a generated struct.
+type message[T any] interface {
+	*T
+	proto.Message
+}
+
+func look[T any, Request message[T], Response proto.Message](method func(overview, context.Context, Request) (Response, error)) call {
+	return unary(func(ctx context.Context, c *client.Client, r Request) (Response, error) {
+		return method(c.Overview, ctx, r)
+	})
+}
+
+func act[T any, Request message[T], Response proto.Message](method func(cluster, context.Context, Request) (Response, error)) call {
+	return unary(func(ctx context.Context, c *client.Client, r Request) (Response, error) {
+		return method(c.Cluster, ctx, r)
+	})
+}
+
+func drain(c cluster, ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) { //nolint:revive // It has the shape of a method.
+	if len(r.DiscardVolumes) > 0 {
+		return nil, refusal(connect.CodePermissionDenied, "only `belay drain` discards volumes")
+	}
+	return c.Drain(ctx, r)
+}
+
+// knownHeader has the digest of an answer. A request that has that of the answer it would get is sent none.
+const knownHeader = "Belay-Digest"
+
+var toJSON = protojson.MarshalOptions{EmitDefaultValues: true}
+
+func unary[T any, Request message[T], Response proto.Message](send func(context.Context, *client.Client, Request) (Response, error)) call {
+	return func(w http.ResponseWriter, r *http.Request, s *session) error {
+		request := Request(new(T))
+		if err := read(r, request); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), client.CallTimeout)
+		defer cancel()
+		response, err := send(ctx, s.client, request)
+		if err != nil {
+			return err
+		}
+		body, err := toJSON.Marshal(response)
+		if err != nil {
+			return err
+		}
+		digest := fmt.Sprintf("%.12x", sha256.Sum256(body))
+		if r.Header.Get(knownHeader) == digest {
+			w.WriteHeader(http.StatusNoContent)
+			return nil
+		}
+		w.Header().Set(knownHeader, digest)
+		w.Header().Set("Content-Type", "application/json")
+		_, err = w.Write(body)
+		return err
+	}
+}
+
+func read(r *http.Request, request proto.Message) error {
+	body, err := io.ReadAll(r.Body)
+	if err == nil {
+		err = protojson.Unmarshal(body, request)
+	}
+	if err != nil {
+		return connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("cannot read the request: %w", err))
+	}
+	return nil
+}
+
+const (
+	// The page shows no more of a line than this, and belay logs has the rest.
+	mostLineBytes = 4 << 10
+	// writePatience is how long a browser may take over one message of a stream.
+	writePatience = 30 * time.Second
+)
+
+// watchLogs sends each of the server's messages as a line of JSON, its heartbeats too.
+func watchLogs(w http.ResponseWriter, r *http.Request, s *session) error {
+	request := new(apiv1.WatchLogsRequest)
+	if err := read(r, request); err != nil {
+		return err
+	}
+	select {
+	case s.streams <- struct{}{}:
+		defer func() { <-s.streams }()
+	default:
+		return refusal(connect.CodeResourceExhausted, fmt.Sprintf("a session follows at most %d logs at once", mostStreams))
+	}
+	conn := http.NewResponseController(w)
+	return client.Follow(r.Context(), s.client.Cluster.WatchLogs, request, func(m *apiv1.WatchLogsResponse) error {
+		for _, line := range m.Lines {
+			if len(line.Text) > mostLineBytes {
+				line.Text = append(line.Text[:mostLineBytes], "…"...)
+			}
+		}
+		body, err := toJSON.Marshal(m)
+		if err != nil {
+			return err
+		}
+		w.Header().Set("Content-Type", "application/x-ndjson")
+		_ = conn.SetWriteDeadline(time.Now().Add(writePatience)) // Every server of net/http's has deadlines.
+		if _, err := w.Write(append(body, '\n')); err != nil {
+			return err
+		}
+		return conn.Flush()
+	})
+}

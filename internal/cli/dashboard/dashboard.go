@@ -1,0 +1,54 @@
+// Package dashboard serves the dashboard: an embedded page, and the few calls of the API that the page needs.
+//
+// It holds no authority of its own. Each session has a token, which the browser never gets, and the servers
+// decide what that may do. A session's key travels in a header and never in a cookie, since a browser sends
+// cookies to every port of a host, and so to the apps that run there.
+//
+// It reaches a server only through package client, and it builds for macOS too.
+package dashboard
+
+import (
+	"embed"
+	"io/fs"
+	"net/http"
+
+	"github.com/belay-run/belay/internal/client"
+)
+
+//go:embed page
+var page embed.FS
+
+// Dashboard is the handler of one `belay dashboard`.
+type Dashboard struct {
+	http.Handler
+
+	config   client.Config
+	sessions *sessions
+	// logins bounds the tokens that are being checked, each of which takes a connection to a server.
+	logins chan struct{}
+}
+
+// New makes a dashboard for the cluster of a config, whose token is the one that login links lead to. It answers
+// under IP addresses, localhost, and the host names that pass.
+func New(config client.Config, knownHost func(name string) bool) *Dashboard {
+	d := &Dashboard{config: config, sessions: newSessions(), logins: make(chan struct{}, mostLogins)}
+	files, _ := fs.Sub(page, "page") // The name is valid.
+	mux := http.NewServeMux()
+	mux.Handle("GET /", onlyFiles(files))
+	mux.Handle("POST /api/Login", answer(d.login))
+	mux.Handle("POST /api/Logout", d.withSession(d.logout))
+	for name, call := range calls {
+		mux.Handle("POST /api/"+name, d.withSession(call))
+	}
+	d.Handler = guard(knownHost, mux)
+	return d
+}
+
+// NewCode returns a code that logs in once, with the dashboard's own token. It takes the place of the last.
+func (d *Dashboard) NewCode() string { return d.sessions.newCode() }
+
+// CodeUsed has an element after someone has logged in with a code.
+func (d *Dashboard) CodeUsed() <-chan struct{} { return d.sessions.redeemed }
+
+// Close ends every session, and with them their streams.
+func (d *Dashboard) Close() { d.sessions.endAll() }

@@ -1,0 +1,111 @@
+package dashboard
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/platform/wait"
+)
+
+const (
+	// CodeLife is how long a login link may lie unused.
+	CodeLife    = 10 * time.Minute
+	sessionLife = 12 * time.Hour
+	// A token's further session ends its oldest. Beyond mostSessions, logins are refused.
+	mostPerToken = 16
+	mostSessions = 512
+	mostStreams  = 8
+)
+
+// session is one login.
+type session struct {
+	// digest is that of its key.
+	digest  [sha256.Size]byte
+	tokenID string
+	client  *client.Client
+	// streams has an element for each stream that is open.
+	streams chan struct{}
+	// life ends when the session does, and every call with it.
+	life context.Context
+	end  context.CancelFunc
+}
+
+type sessions struct {
+	mu sync.Mutex
+	// all is oldest first, and may have some that have ended.
+	all      []*session
+	code     string
+	codeEnds time.Time
+	// redeemed gets an element when a code is used, unless it has one.
+	redeemed chan struct{}
+}
+
+func newSessions() *sessions { return &sessions{redeemed: make(chan struct{}, 1)} }
+
+func (s *sessions) newCode() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.code, s.codeEnds = rand.Text(), time.Now().Add(CodeLife)
+	return s.code
+}
+
+// redeem reports whether a code is good, which it is only once.
+func (s *sessions) redeem(code string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	good := time.Now().Before(s.codeEnds) && subtle.ConstantTimeCompare([]byte(code), []byte(s.code)) == 1
+	if good {
+		s.codeEnds = time.Time{}
+		wait.Poke(s.redeemed)
+	}
+	return good
+}
+
+// begin returns the key of a new session, which from then on owns the client.
+func (s *sessions) begin(tokenID string, c *client.Client) (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.all = slices.DeleteFunc(s.all, func(other *session) bool { return other.life.Err() != nil })
+	own := slices.DeleteFunc(slices.Clone(s.all), func(other *session) bool { return other.tokenID != tokenID })
+	if len(own) >= mostPerToken {
+		own[0].end()
+	} else if len(s.all) >= mostSessions {
+		return "", connect.NewError(connect.CodeResourceExhausted, errors.New("this dashboard has all the sessions that it takes; someone must log out first"))
+	}
+	key := rand.Text()
+	next := &session{digest: sha256.Sum256([]byte(key)), tokenID: tokenID, client: c, streams: make(chan struct{}, mostStreams)}
+	next.life, next.end = context.WithTimeout(context.Background(), sessionLife)
+	context.AfterFunc(next.life, c.Close)
+	s.all = append(s.all, next)
+	return key, nil
+}
+
+// find returns the session that has a key, or nil.
+func (s *sessions) find(key string) *session {
+	digest := sha256.Sum256([]byte(key))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, found := range s.all {
+		if found.digest == digest && found.life.Err() == nil {
+			return found
+		}
+	}
+	return nil
+}
+
+func (s *sessions) endAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, each := range s.all {
+		each.end()
+	}
+}

@@ -1,0 +1,128 @@
+package importer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/types"
+)
+
+// takeDependencies moves each depends_on out of compose-go's tree. Its search for a cycle walks every path, which
+// never ends for a few dozen services, so checkDependencies does that work.
+func (p *project) takeDependencies(tree map[string]any) error {
+	for _, section := range []string{"services", "jobs"} {
+		entries, _ := tree[section].(map[string]any)
+		for name, entry := range entries {
+			fields, _ := entry.(map[string]any)
+			if fields["depends_on"] == nil {
+				continue
+			}
+			var dependencies types.DependsOnConfig
+			if err := loader.Transform(fields["depends_on"], &dependencies); err != nil {
+				return err
+			}
+			p.dependsOn[name] = dependencies
+			delete(fields, "depends_on")
+		}
+	}
+	return nil
+}
+
+// checkDependencies refuses what Compose refuses of depends_on.
+func (p *project) checkDependencies() error {
+	const fix = "correct its depends_on"
+	for _, s := range p.services {
+		about := s.about(s.key.get("depends_on"))
+		for _, name := range slices.Sorted(maps.Keys(s.config.DependsOn)) {
+			_, isService := p.Services[name]
+			_, isJob := p.Jobs[name]
+			_, isOff := p.DisabledServices[name]
+			switch {
+			case isService, isJob && s.triggers != nil, isOff && !s.config.DependsOn[name].Required:
+			case isOff:
+				return about.refuse(fmt.Sprintf("%s depends on %s, whose profile is off", s.config.Name, name), "pass that as --profile")
+			case isJob:
+				return about.refuse(fmt.Sprintf("%s depends on the job %s, and only a job may", s.config.Name, name), fix)
+			default:
+				return about.refuse(fmt.Sprintf("%s depends on %s, and there is no such service", s.config.Name, name), fix)
+			}
+		}
+	}
+	done := map[*service]bool{}
+	for _, s := range p.services {
+		if cycle := s.findCycle(nil, done); cycle != nil {
+			const most = 10
+			if len(cycle) > most {
+				cycle = append(cycle[:most-2], "...", cycle[0])
+			}
+			first := p.hosts[cycle[0]]
+			return first.about(first.key.get("depends_on")).refuse("there is a dependency cycle: "+strings.Join(cycle, " -> "), "remove one of these")
+		}
+	}
+	return nil
+}
+
+// findCycle searches from a service, at the end of a way of names. Done is false for the services on that way.
+func (s *service) findCycle(way []string, done map[*service]bool) []string {
+	way = append(way, s.config.Name)
+	switch finished, met := done[s]; {
+	case finished:
+		return nil
+	case met:
+		return way[slices.Index(way, s.config.Name):]
+	}
+	done[s] = false
+	for _, first := range s.dependencies() {
+		if cycle := first.findCycle(way, done); cycle != nil {
+			return cycle
+		}
+	}
+	done[s] = true
+	return nil
+}
+
+func (s *service) dependencies() (all []*service) {
+	for _, name := range slices.Sorted(maps.Keys(s.config.DependsOn)) {
+		if first := s.p.hosts[name]; first != nil {
+			all = append(all, first)
+		}
+	}
+	return all
+}
+
+// noteDependencies says what has become of depends_on, and of the host names that only a service's code knows.
+func (s *service) noteDependencies() {
+	k := s.key.get("depends_on")
+	var called, uncalled []string
+	for _, name := range slices.Sorted(maps.Keys(s.config.DependsOn)) {
+		first, item := s.p.hosts[name], k.get(name)
+		item.takeEach("condition", "required")
+		item.get("restart").takeIf("false")
+		awaited := s.config.DependsOn[name].Condition == types.ServiceConditionCompletedSuccessfully
+		switch {
+		case first == nil:
+			s.note(item, dropped+"%s was not imported", name)
+		case first.ends() && s.ends():
+			s.note(item, dropped+"releases and jobs run in no set order; join the two commands in one")
+		case awaited && first.triggers == nil:
+		case first.ends():
+			s.note(item, dropped+"%s is no service that could be waited for or called", name)
+		case !s.calls[first]:
+			item.take()
+			uncalled = append(uncalled, name)
+		case !s.ends() && item != nil:
+			called = append(called, name)
+		}
+	}
+	if len(uncalled) > 0 {
+		s.p.note(s.about(k), dropped+"the host name of %s does not resolve, and an app waits only for those that it refers to; "+
+			"for each that it calls, pass it an address such as ${app.%s} in env", firstNames(uncalled), s.p.hosts[uncalled[0]].Name)
+	}
+	if len(called) > 0 {
+		s.p.note(s.about(k), "only its first deploy waits for %s to be ready, and not for one that refers back to it; have it try again when a call fails",
+			firstNames(called))
+	}
+}

@@ -1,0 +1,185 @@
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest"
+)
+
+// Limits on what is read.
+const (
+	maxFileBytes = 1 << 20
+	maxFiles     = 200 // Compose files, with those that they include and extend
+	maxApps      = 1000
+	maxDepth     = 32
+	maxExtends   = 100 // services in a chain
+	maxHostFlags = 100 // flags such as -h in one command
+	maxDefaults  = 200 // variables such as ${A:-x} in one line
+	// An alias, a variable, a range of ports or what is extended counts towards these each time it is used.
+	maxValues    = 25_000
+	maxTextBytes = 16 << 20
+	// compose-go copies a value, or checks it again, so many times in the time that it takes to read one.
+	copiesPerValue = 50
+	checksPerValue = 3
+	// Each port of a range becomes a mapping.
+	valuesPerPort = 2
+	// A long text is searched for addresses, and counts as several values.
+	bytesPerValue = 64
+)
+
+// file is a text that was read.
+type file struct {
+	// name is what the user is told.
+	name string
+	// folder is absolute. Relative paths start there.
+	folder string
+	text   string
+}
+
+func (f file) at(line int) place { return place{f.name, line} }
+
+// path is what compose-go calls the file.
+func (f file) path() string { return filepath.Join(f.folder, filepath.Base(f.name)) }
+
+// readInput reads a file that the user named, which may be a pipe.
+func readInput(path string, stdin io.Reader) (file, error) {
+	if path == "-" {
+		return readText("stdin", ".", stdin)
+	}
+	from, err := os.Open(path)
+	if err != nil {
+		return file{}, unreadable(path, err)
+	}
+	defer from.Close()
+	info, err := from.Stat()
+	switch {
+	case err != nil:
+		return file{}, unreadable(path, err)
+	case info.IsDir():
+		return file{}, place{file: path}.refuse("this is a folder", "name a Procfile or a Compose file"+example(path))
+	case info.Mode().IsRegular():
+		return readText(path, filepath.Dir(path), from)
+	default:
+		return readText(path, ".", from)
+	}
+}
+
+// example names a file in a folder that could be imported.
+func example(folder string) string {
+	names := []string{"compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Procfile"}
+	if i := slices.IndexFunc(names, func(name string) bool { return exists(filepath.Join(folder, name)) }); i >= 0 {
+		return ", such as " + filepath.Join(folder, names[i])
+	}
+	return ""
+}
+
+// readNamed reads a file that another one names.
+func readNamed(path string) (file, error) {
+	data, err := readBytes(path)
+	if err != nil {
+		return file{}, err
+	}
+	return decode(shown(path), filepath.Dir(path), data)
+}
+
+// readBytes takes no pipe or device, which might never end.
+func readBytes(path string) ([]byte, error) {
+	if path == os.DevNull {
+		return nil, nil
+	}
+	name := shown(path)
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, place{file: name}.refuse("this is not a plain file", "name one that is")
+	}
+	from, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(name, err)
+	}
+	defer from.Close()
+	return readAll(name, from)
+}
+
+func readText(name, folder string, from io.Reader) (file, error) {
+	data, err := readAll(name, from)
+	if err != nil {
+		return file{}, err
+	}
+	return decode(name, folder, data)
+}
+
+func readAll(name string, from io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
+	if err != nil {
+		return nil, unreadable(name, err)
+	}
+	if len(data) > maxFileBytes {
+		return nil, place{file: name}.refuse("the file is over the limit of "+model.FormatSize(maxFileBytes), "check that it is the right one")
+	}
+	return data, nil
+}
+
+func decode(name, folder string, data []byte) (file, error) {
+	folder, err := filepath.Abs(folder)
+	if err != nil {
+		return file{}, unreadable(name, err)
+	}
+	text, problem := manifest.Decode(data)
+	if problem != nil {
+		return file{}, place{name, problem.Line}.refuse(problem.Cause, problem.Fix)
+	}
+	return file{name: name, folder: folder, text: text}, nil
+}
+
+func unreadable(name string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return place{file: name}.refuse(err.Error(), "check the path and its permissions")
+}
+
+func exists(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
+
+func missing(path string) bool {
+	_, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// shown shortens a path that lies in the working folder.
+func shown(path string) string {
+	if here, err := os.Getwd(); err == nil {
+		if short, err := filepath.Rel(here, path); err == nil && filepath.IsLocal(short) {
+			return short
+		}
+	}
+	return path
+}
+
+// spend counts what aliases, variables and ranges can multiply, and reports whether there is room for more.
+func (j *job) spend(at place, values, textBytes int) bool {
+	const fix = "repeat less through aliases, variables, extends, env files and ranges of ports, or import the services in groups"
+	j.values += values
+	j.textBytes += textBytes
+	switch {
+	case j.values > maxValues:
+		j.fail(at.refuse(fmt.Sprintf("there are more than %d values", maxValues), fix))
+	case j.textBytes > maxTextBytes:
+		j.fail(at.refuse("the values add up to more than "+model.FormatSize(maxTextBytes), fix))
+	}
+	return j.failure == nil
+}
+
+func (j *job) fail(err error) {
+	if j.failure == nil {
+		j.failure = err
+	}
+}

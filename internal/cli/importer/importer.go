@@ -1,0 +1,208 @@
+// Package importer turns Procfiles and Compose files into manifests.
+//
+// Whatever a file has is either carried over or named in a note. The same files and variables give the same
+// result, which package manifest has read back. It reads local files only, logs nothing, and its notes and
+// errors hold nothing that a terminal would act on.
+//
+// It imports only manifest and model of belay's packages.
+package importer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest"
+)
+
+// Options says what to import, and how.
+type Options struct {
+	// Paths has one Procfile, or Compose files of which the later override the earlier. "-" is Stdin.
+	Paths []string
+	Stdin io.Reader
+	// Name, with a hyphen, starts the name of each app and secret. If nil, it is a Compose file's own, if any.
+	Name *string
+	// Environ is the user's shell, as from os.Environ.
+	Environ  []string
+	EnvFiles []string
+	Profiles []string
+	// InlineSecrets writes secret values out, in place of references to them.
+	InlineSecrets bool
+}
+
+// Result is what some files become.
+type Result struct {
+	// YAML holds the manifests, each with its notes as comments.
+	YAML  string
+	Notes []Note
+	// Secrets are those that the manifests refer to.
+	Secrets []Secret
+	// Images has each app's image by the app's name. It is empty for a process, and for an image that has yet to be named.
+	Images map[string]string
+}
+
+// app is a manifest on its way out.
+type app struct {
+	*model.Manifest
+	// unnamedImage says that its image is a placeholder, which the user replaces.
+	unnamedImage bool
+	// source is a folder to upload.
+	source string
+	// origin is the part of the file that it comes from.
+	origin place
+}
+
+// Import reads the files. Its error is a *manifest.Error if the fault is theirs.
+func Import(ctx context.Context, options Options) (Result, error) {
+	var files []file
+	for _, path := range options.Paths {
+		f, err := readInput(path, options.Stdin)
+		if err != nil {
+			return Result{}, err
+		}
+		if strings.TrimSpace(f.text) == "" && len(options.Paths) == 1 {
+			return Result{}, f.at(0).refuse("it is empty", "give a Procfile or a Compose file")
+		}
+		if problem := cmp.Or(manifest.OtherFormat(f.name, f.text), notForImport(f)); problem != nil {
+			return Result{}, f.at(problem.Line).refuse(problem.Cause, problem.Fix)
+		}
+		if len(options.Paths) > 1 && isProcfile(f) {
+			return Result{}, f.at(0).refuse("only Compose files can be merged, and this is not one", "import one file at a time")
+		}
+		files = append(files, f)
+	}
+	if len(files) == 0 {
+		return Result{}, errors.New("there is no file to import")
+	}
+	var apps []*app
+	var err error
+	j := newJob(options)
+	if isProcfile(files[0]) {
+		apps, err = j.procfile(files[0])
+	} else {
+		apps, err = j.compose(ctx, files)
+	}
+	if err = cmp.Or(err, j.failure); err != nil {
+		return Result{}, j.describeError(err)
+	}
+	j.noteSharedNames(files[0].at(0), apps)
+	return j.finish(apps)
+}
+
+// notForImport knows a manifest or a Kubernetes document, whose lines would pass for a Procfile's.
+func notForImport(f file) *manifest.Problem {
+	if composeKey.MatchString(f.text) && strings.Contains(f.text, "services") || strings.Contains(strings.ToLower(filepath.Base(f.name)), "procfile") {
+		return nil
+	}
+	return manifest.NotForImport(f.text)
+}
+
+// describeError puts the names of variables in place of the marks in an error.
+func (j *job) describeError(err error) error {
+	if invalid, ok := errors.AsType[*manifest.Error](err); ok {
+		for i, problem := range invalid.Problems {
+			invalid.Problems[i].File, invalid.Problems[i].Cause = j.marks.describe(problem.File), j.marks.describe(problem.Cause)
+		}
+	}
+	return err
+}
+
+// job is the state of one Import.
+type job struct {
+	Options
+	// prefix is empty, or ends in a hyphen.
+	prefix string
+	notes  []Note
+	marks  *marks
+
+	secrets      []Secret
+	secretByName map[string]Secret
+	// disclosed has the variable of each value that compose-go was given in place of its mark.
+	disclosed map[string]string
+	// validEnv has the names and values that an app has been given.
+	validEnv map[[2]string]bool
+	// vars holds the K of each ${var.K} that was written.
+	vars map[string]string
+	// failure is the first fault that was found where no error can be returned.
+	failure error
+
+	files, values, textBytes int
+}
+
+func newJob(options Options) *job {
+	j := &job{
+		Options: options, marks: newMarks(), vars: map[string]string{}, secretByName: map[string]Secret{},
+		disclosed: map[string]string{}, validEnv: map[[2]string]bool{},
+	}
+	if options.Name != nil {
+		j.setPrefix(*options.Name)
+	}
+	return j
+}
+
+var composeKey = regexp.MustCompile(`(?m)^ *["']?(services|include)["']?[ \t]*:[ \t]*($|[#&{\[])|\A\s*\{`)
+
+// isProcfile goes by a file's name and, if that says nothing, by its text.
+func isProcfile(f file) bool {
+	name := strings.ToLower(filepath.Base(f.name))
+	switch {
+	case slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)):
+		return false
+	case strings.Contains(name, "procfile"):
+		return true
+	default:
+		return !composeKey.MatchString(f.text)
+	}
+}
+
+// finish writes the apps out, and reads them back as `belay apply` will.
+func (j *job) finish(apps []*app) (Result, error) {
+	slices.SortStableFunc(j.notes, compareNotes)
+	j.notes = slices.Compact(j.notes)
+	comments := map[string][]string{}
+	for i := range j.notes {
+		note := &j.notes[i]
+		note.Text = j.marks.describe(note.Text)
+		comments[note.app] = append(comments[note.app], "# "+note.brief()+"\n")
+	}
+	documents, images := make([]string, len(apps)), map[string]string{}
+	for i, a := range apps {
+		documents[i] = strings.Join(comments[a.Name], "") + manifest.FormatWithSource(a.Manifest, a.source)
+		images[a.Name] = a.Spec.Image.GetName()
+		if a.unnamedImage {
+			images[a.Name] = ""
+		}
+	}
+	text := strings.Join(documents, "---\n")
+	if general := comments[""]; general != nil {
+		text = strings.Join(general, "") + "\n" + text
+	}
+	if err := j.check(text, place{file: apps[0].origin.file}, "as manifests"); err != nil {
+		// Only now is it worth finding the app that is at fault.
+		for i, a := range apps {
+			if own := j.check(documents[i], a.origin, "as the app "+a.Name); own != nil {
+				return Result{}, own
+			}
+		}
+		return Result{}, err
+	}
+	return Result{YAML: text, Notes: j.notes, Secrets: j.secrets, Images: images}, nil
+}
+
+// check reports the loader's problems against the input, since nobody has seen the lines that it means.
+func (j *job) check(text string, origin place, what string) error {
+	_, err := manifest.Load([]string{"-"}, strings.NewReader(text), j.vars)
+	if invalid, ok := errors.AsType[*manifest.Error](err); ok {
+		for i, problem := range invalid.Problems {
+			invalid.Problems[i] = manifest.Problem{File: origin.file, Line: origin.line, Cause: fmt.Sprintf("%s: %s", what, problem.Cause), Fix: problem.Fix}
+		}
+	}
+	return err
+}

@@ -1,0 +1,224 @@
+package importer
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/consts"
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/template"
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// project is some Compose files, merged and checked.
+type project struct {
+	*job
+	*types.Project
+	main file
+	env  variables
+	// root has every key of the files.
+	root   *key
+	places map[model.FieldPath]place
+
+	services []*service
+	// hosts has each name by which one service reaches another.
+	hosts map[string]*service
+	// linked has the names that only links give.
+	linked      map[string]bool
+	volumeUsers map[string][]*service
+	dependsOn   map[string]types.DependsOnConfig
+
+	// inText says, of each value of the files that has a variable, whether it is used as text that the app sees.
+	inText map[string]bool
+	// asked has the variables that the files name.
+	asked map[string]bool
+	// includedEnv has the variables of the included files' own env files, by NAME=VALUE.
+	includedEnv variables
+	// opened has what openAddresses has made of each mark.
+	opened map[string]string
+}
+
+// load reads the files as `docker compose -f` would.
+func (j *job) load(ctx context.Context, files []file) (*project, error) {
+	p := &project{
+		job: j, main: files[0], places: map[model.FieldPath]place{}, linked: map[string]bool{}, volumeUsers: map[string][]*service{},
+		dependsOn: map[string]types.DependsOnConfig{}, inText: map[string]bool{}, asked: map[string]bool{}, includedEnv: variables{},
+		opened: map[string]string{},
+	}
+	if err := p.readVariables(); err != nil {
+		return nil, err
+	}
+	details := types.ConfigDetails{WorkingDir: p.main.folder, Environment: types.Mapping{}}
+	for name, v := range p.env {
+		details.Environment[name] = v.text
+	}
+	s := newSurvey(p)
+	for _, f := range files {
+		if err := s.file(f, given, scope{env: p.env, folder: p.main.folder}); err != nil {
+			return nil, err
+		}
+		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: f.path(), Content: []byte(f.text)})
+	}
+	if len(p.places) == 0 {
+		return nil, p.noServices()
+	}
+	s.spendOnExtends()
+	if j.failure != nil {
+		return nil, j.failure
+	}
+	unset, err := listening(func() error { return p.parse(ctx, details) })
+	if err != nil || j.failure != nil {
+		return nil, cmp.Or(j.failure, p.explain(err))
+	}
+	for name := range unset {
+		// The others are from included files' env files, where they may be part of a password.
+		if p.asked[name] {
+			j.note(subject{place: p.main.at(0), key: "${" + name + "}"}, "it is not set, so it became empty; set it and import again, or write $$ for a $ that is text")
+		}
+	}
+	extension := filepath.Ext(p.main.name)
+	if override := strings.TrimSuffix(p.main.path(), extension) + ".override" + extension; exists(override) && s.fileValues[override] == 0 {
+		j.note(subject{place: p.main.at(0), key: filepath.Base(override)}, dropped+"name it as a second file to merge it")
+	}
+	return p, nil
+}
+
+func (p *project) noServices() error {
+	return p.main.at(0).refuse("there are no services", `a Compose file lists them under "services:", and import reads only that and a Procfile`)
+}
+
+// readVariables reads what ${NAME} may stand for. The shell comes before any file.
+func (p *project) readVariables() error {
+	paths, shell := p.EnvFiles, p.shell()
+	if beside := filepath.Join(p.main.folder, ".env"); len(paths) == 0 && exists(beside) {
+		paths = []string{shown(beside)}
+	}
+	p.env = variables{}
+	for _, path := range paths {
+		f, err := readInput(path, p.Stdin)
+		if err != nil {
+			return err
+		}
+		if err := p.parseEnv(f, p.env, shell.get); err != nil {
+			return err
+		}
+	}
+	maps.Copy(p.env, shell)
+	return nil
+}
+
+// parse takes compose-go's steps one by one, so as to see the keys before defaults are added to them.
+func (p *project) parse(ctx context.Context, details types.ConfigDetails) error {
+	chosen := p.env[consts.ComposeProjectName].text
+	if p.Options.Name != nil {
+		chosen = *p.Options.Name
+	}
+	var options *loader.Options
+	tree, err := loader.LoadModelWithContext(ctx, details, func(o *loader.Options) {
+		options = o
+		o.SetProjectName(cmp.Or(loader.NormalizeProjectName(cmp.Or(chosen, filepath.Base(p.main.folder))), "default"), loader.NormalizeProjectName(chosen) != "")
+		o.SkipNormalization, o.SkipResolveEnvironment, o.SkipResolveLabels = true, true, true
+		o.MaxNodeVisits = 2 * maxValues
+		o.Interpolate.Substitute = p.substitute
+		if o.Profiles = p.Options.Profiles; len(o.Profiles) == 0 {
+			o.Profiles = strings.FieldsFunc(p.marks.reveal(p.env[consts.ComposeProfiles].text), func(r rune) bool { return r == ',' || r == ' ' })
+		}
+	})
+	if err != nil || p.failure != nil {
+		return cmp.Or(p.failure, err)
+	}
+	p.root = p.outline("", "", p.main.at(0), tree)
+	if p.Options.Name == nil {
+		p.setPrefix(cmp.Or(chosen, p.root.get("name").text()))
+	}
+	name, _ := options.GetProjectName()
+	name = cmp.Or(loader.NormalizeProjectName(name), "default")
+	options.SetProjectName(name, true)
+	tree["name"] = name
+	if tree, err = loader.Normalize(tree, details.Environment); err != nil {
+		return err
+	}
+	if err := p.takeDependencies(tree); err != nil {
+		return err
+	}
+	p.Project, err = loader.ModelToProject(tree, options, details)
+	return err
+}
+
+// substitute fills in a value's variables. Those of an included file's own .env are first seen here.
+func (p *project) substitute(text string, lookUp template.Mapping) (string, error) {
+	if !strings.Contains(text, "$") {
+		return text, nil
+	}
+	filled, err := template.Substitute(text, func(name string) (string, bool) {
+		value, set := lookUp(name)
+		if p.env[name].from == fromShell && !p.asked[name] {
+			p.note(subject{place: p.main.at(0), key: "${" + name + "}"}, "its value is the one that your shell has now")
+		}
+		p.asked[name] = true
+		if !p.spend(p.main.at(0), 0, len(p.marks.reveal(value))) {
+			return "", true
+		}
+		return p.hide(name, value, place{file: "an included file's .env"}), set
+	})
+	if inText, surveyed := p.inText[text]; surveyed && !inText {
+		filled = p.disclose(filled)
+	}
+	return filled, err
+}
+
+var (
+	validating = regexp.MustCompile(`^validating .*?: +`)
+	keyPath    = regexp.MustCompile(`\b(?:services|jobs|volumes|networks|secrets|configs)(?:\.[\w-]+)+|service "([^"]+)"`)
+	unknownKey = regexp.MustCompile(`^(\S*) ?(?:additional properties '([^']*)'|false schema)`)
+)
+
+// explain gives an error of compose-go's a line, and takes out what is of no use or must not be shown.
+func (p *project) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	cause := validating.ReplaceAllString(strings.TrimSuffix(p.withoutValues(err.Error()), ": invalid compose project"), "")
+	fix := "check the file with `docker compose config`"
+	var names []string
+	if match := unknownKey.FindStringSubmatch(cause); match != nil {
+		names = slices.DeleteFunc(append(strings.Split(match[1], "."), match[2]), func(name string) bool { return name == "" })
+		cause, fix = strings.Join(names, ".")+": Compose has no such key", "check its spelling and indentation, or start it with x-"
+		if _, listed := p.places["services"]; !listed && match[1] == "" {
+			return p.noServices()
+		}
+	} else if match := keyPath.FindStringSubmatch(cause); match != nil && match[1] != "" {
+		names = []string{"services", match[1]}
+	} else if match != nil {
+		names = strings.Split(match[0], ".")
+	}
+	switch {
+	case cause == "empty compose file" || cause == "services must be a mapping":
+		return p.noServices()
+	case strings.HasPrefix(cause, "failed to read"):
+		// The rest quotes a line of it.
+		cause, fix = "the env file of an included file cannot be read", "save it as UTF-8, with a NAME=VALUE on each line"
+	case strings.Contains(cause, "required variable"):
+		fix = "set it in your shell or in .env"
+	case p.marks.in(err.Error()):
+		fix = "if that variable is no secret, pass --secrets inline"
+	}
+	at, path := p.main.at(0), model.FieldPath("")
+	for _, name := range names {
+		path = path.Key(name)
+		at = cmp.Or(p.places[path], at)
+	}
+	const longest = 400
+	words := []rune(strings.Join(strings.Fields(cause), " "))
+	if len(words) > longest {
+		words = slices.Concat(words[:longest], []rune("..."))
+	}
+	return at.refuse(string(words), fix)
+}

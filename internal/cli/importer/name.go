@@ -1,0 +1,59 @@
+package importer
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// label makes a valid name of at most longest bytes, or else an empty one.
+func label(text string, longest int) string {
+	if model.ValidateAppName(text) != nil {
+		text = strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(text), "-"), "-")
+	}
+	return strings.TrimRight(text[:min(len(text), longest)], "-")
+}
+
+// unique returns name, with a number if it is taken.
+func unique(name string, taken func(string) bool) string {
+	free := name
+	for n := 2; taken(free); n++ {
+		suffix := "-" + strconv.Itoa(n)
+		free = label(name, model.MaxAppName-len(suffix)) + suffix
+	}
+	return free
+}
+
+// MaxName bounds Options.Name, which leaves each app half of its own name.
+const MaxName = model.MaxAppName / 2
+
+func (j *job) setPrefix(name string) {
+	if name = label(name, MaxName); name != "" {
+		j.prefix = name + "-"
+	}
+}
+
+// appNames gives each of a file's names an app's. One that is valid already is not given to another.
+func (j *job) appNames(written []string) map[string]string {
+	names, taken := map[string]string{}, map[string]bool{}
+	for _, name := range written {
+		if model.ValidateAppName(j.prefix+name) == nil {
+			names[name], taken[j.prefix+name] = j.prefix+name, true
+		}
+	}
+	for _, name := range written {
+		if names[name] == "" {
+			wanted := j.prefix + cmp.Or(label(name, model.MaxAppName-len(j.prefix)), "app")
+			names[name] = unique(wanted, func(name string) bool { return taken[name] })
+			taken[names[name]] = true
+		}
+	}
+	return names
+}
+
+func localRoute(app string) *model.Route { return &model.Route{Host: app + ".localhost"} }

@@ -1,0 +1,216 @@
+package importer
+
+import (
+	"fmt"
+	"iter"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/dotenv"
+	"github.com/compose-spec/compose-go/v2/template"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// variable is a value from outside the imported file. Its text is a mark, unless it is harmless.
+type variable struct {
+	text string
+	from place
+}
+
+type variables map[string]variable
+
+func (vs variables) get(name string) (variable, bool) {
+	v, ok := vs[name]
+	return v, ok
+}
+
+// lookUp gives a variable's real value, which must not be shown.
+func (j *job) lookUp(vs variables) template.Mapping {
+	return func(name string) (string, bool) {
+		v, ok := vs[name]
+		value := j.marks.reveal(v.text)
+		if !j.spend(v.from, 0, len(value)) {
+			return "", true
+		}
+		return value, ok
+	}
+}
+
+var fromShell = place{file: "your shell"}
+
+func (j *job) shell() variables {
+	all := variables{}
+	for _, pair := range j.Environ {
+		if name, value, ok := strings.Cut(pair, "="); ok {
+			all[name] = variable{j.hide(name, value, fromShell), fromShell}
+		}
+	}
+	return all
+}
+
+var withDefault = regexp.MustCompile(`\$\{\w+:?[-+?]`)
+
+// spendOnVariables counts the variables in a text before compose-go fills them in. For each one that has a default,
+// it reads the rest of the line again.
+func (j *job) spendOnVariables(at place, text string) bool {
+	for line := range strings.Lines(text) {
+		uses := strings.Count(line, "$")
+		if uses == 0 {
+			continue
+		}
+		defaults := len(withDefault.FindAllStringIndex(line, maxDefaults+1))
+		if defaults > maxDefaults {
+			j.fail(at.refuse(fmt.Sprintf("a line has more than %d variables with a default", maxDefaults), "split the value into lines"))
+		}
+		if !j.spend(at, uses+defaults*len(line)/bytesPerValue/checksPerValue, 0) {
+			return false
+		}
+	}
+	return true
+}
+
+const quoteIt = "put single quotes around a value that has a quote, a $ or several lines"
+
+// parseEnv adds a file's variables to into. Its own ${NAME}s are looked up in outer first.
+func (j *job) parseEnv(f file, into variables, outer func(string) (variable, bool)) error {
+	if !j.spendOnVariables(f.at(0), f.text) || !j.spend(f.at(0), strings.Count(f.text, "="), 0) {
+		return j.failure
+	}
+	parsed := map[string]string{}
+	lookUp := func(name string) (string, bool) {
+		v, ok := outer(name)
+		if text, own := parsed[name]; !ok && own {
+			v, ok = variable{text: j.hide(name, text, f.at(0))}, true
+		} else if !ok {
+			v, ok = into[name]
+		}
+		size := len(j.marks.reveal(v.text))
+		if size > model.MaxArgBytes {
+			j.fail(f.at(0).refuse(model.Quote(name)+" is over the limit of "+model.FormatSize(model.MaxArgBytes), "keep so long a value in a file"))
+		}
+		if !j.spend(f.at(0), 0, size) {
+			return "", true
+		}
+		return v.text, ok
+	}
+	unset, err := listening(func() error {
+		return dotenv.ParseWithFormat(strings.NewReader(f.text+"\n"), f.name, parsed, lookUp, dotenv.DotEnv)
+	})
+	if err != nil {
+		return explainEnv(f, err)
+	}
+	for line := range envLines(f.text, parsed) {
+		if line.starts && encodedTail.MatchString(line.text) {
+			return f.at(line.number).refuse("this line seems to be the end of the value above it", quoteIt)
+		}
+		j.noteUnset(f, line, unset)
+	}
+	for name, text := range parsed {
+		into[name] = variable{j.hide(name, text, f.at(0)), f.at(0)}
+	}
+	return j.failure
+}
+
+var (
+	parserLine = regexp.MustCompile(`^line (\d+): `)
+	assignment = regexp.MustCompile(`^\s*(?:export\s+)?([\w.-]+)\s*[=:]`)
+	mention    = regexp.MustCompile(`\$\$|\$\{?([A-Za-z_]\w*)`)
+	// encodedTail is the last line of some base64, which the parser takes for a variable's name.
+	encodedTail = regexp.MustCompile(`^[A-Za-z0-9]+==\s*$|^[A-Za-z0-9]*([a-z][A-Za-z0-9]{11}|[A-Za-z0-9]{11}[a-z])[A-Za-z0-9]*=\s*$`)
+)
+
+// explainEnv leaves out the parser's own words, which quote the line.
+func explainEnv(f file, err error) error {
+	if match := parserLine.FindStringSubmatch(err.Error()); match != nil {
+		number, _ := strconv.Atoi(match[1])
+		return f.at(number).refuse("this line cannot be read", "write NAME=VALUE, and "+quoteIt)
+	}
+	const cause = "a ${...} is malformed, or needs a variable that is not set"
+	for line := range envLines(f.text, nil) {
+		_, value, _ := strings.Cut(line.text, "=")
+		_, err := substitute(value, func(string) (string, bool) { return "set", true })
+		if err != nil && line.starts && !strings.HasPrefix(value, "'") {
+			return f.at(line.number).refuse(line.name+": a ${...} in its value is malformed", quoteIt)
+		}
+	}
+	return f.at(0).refuse(cause, quoteIt)
+}
+
+// envLine is a line of an env file, and the variable whose value it starts or continues.
+type envLine struct {
+	number     int
+	name, text string
+	starts     bool
+}
+
+// envLines yields the lines that are not comments. A line of a quoted value may look like the start of another
+// variable, so it takes only the names that were parsed, or with nil those in capitals.
+func envLines(text string, parsed map[string]string) iter.Seq[envLine] {
+	return func(yield func(envLine) bool) {
+		var line envLine
+		for line.text = range strings.Lines(text) {
+			line.number++
+			line.starts = false
+			if match := assignment.FindStringSubmatch(line.text); match != nil {
+				_, known := parsed[match[1]]
+				if known || parsed == nil && match[1] == strings.ToUpper(match[1]) {
+					line.name, line.starts = match[1], true
+				}
+			}
+			if !strings.HasPrefix(strings.TrimSpace(line.text), "#") && !yield(line) {
+				return
+			}
+		}
+	}
+}
+
+// noteUnset names a variable whose value has a $NAME that is not set. That NAME may well be the rest of a password.
+func (j *job) noteUnset(f file, line envLine, unset map[string]bool) {
+	if len(unset) == 0 {
+		return
+	}
+	for _, match := range mention.FindAllStringSubmatch(line.text, -1) {
+		if unset[match[1]] {
+			j.note(subject{place: f.at(line.number), key: line.name}, "its value has a $ that starts a variable which is not set, "+
+				"so that part is left out, as Compose leaves it out; set that variable, or put single quotes around the value to keep it as text")
+			return
+		}
+	}
+}
+
+// parseRawEnv is parseEnv for a file whose values have neither quotes nor variables.
+func (j *job) parseRawEnv(f file, into variables, outer func(string) (variable, bool)) {
+	if !j.spend(f.at(0), strings.Count(f.text, "="), 0) {
+		return
+	}
+	for line := range strings.SplitSeq(f.text, "\n") {
+		name, text, valued := strings.Cut(strings.TrimLeft(line, " \t"), "=")
+		if inherited, ok := outer(name); ok && !valued {
+			into[name] = inherited
+		} else if valued && !strings.HasPrefix(name, "#") {
+			into[name] = variable{j.hide(name, text, f.at(0)), f.at(0)}
+		}
+	}
+}
+
+// setEnv gives an app a variable, if belay lets it have that one.
+func (j *job) setEnv(about subject, spec *model.Spec, name, text string) {
+	if name == "PORT" {
+		j.note(about, dropped+"belay sets PORT itself, to the port that it expects the app on")
+		return
+	}
+	if !j.InlineSecrets && !j.marks.in(text) && (namedAsSecret(name, text) || urlPassword.MatchString(text)) {
+		j.note(about, "it looks like a secret, and is written out as it was; `belay secret set` and ${secret.NAME} would keep it out of manifests and plans")
+	}
+	value := j.private(about, text)
+	// Services often share their variables, and each check is slow.
+	if j.validEnv[[2]string{name, value}] {
+		spec.Env[name] = value
+		return
+	}
+	j.set(about, spec, func(s *model.Spec) { s.Env[name] = value })
+	written, set := spec.Env[name]
+	j.validEnv[[2]string{name, value}] = set && written == value
+}

@@ -1,0 +1,124 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// due reports whether an instance should be replaced, sooner or later.
+func (p *planner) due(instance *model.Instance) bool {
+	return instance.Revision != p.app.Revision || instance.Mark != model.Mark_MARK_UNSPECIFIED || p.onCordonedCell(instance)
+}
+
+// dueNow is due, less what a pause holds back.
+func (p *planner) dueNow(instance *model.Instance) bool {
+	return instance.Revision != p.app.Revision && !p.deployPaused() ||
+		instance.Mark != model.Mark_MARK_UNSPECIFIED && !p.app.Paused ||
+		p.onCordonedCell(instance)
+}
+
+// Surge is how many of an app's slots may hand over at a time.
+func Surge(spec *model.Spec, instances int32) int {
+	return int(cmp.Or(spec.Surge, max(1, (instances+3)/4)))
+}
+
+// beginHandovers is step 1, for as many due slots as the surge allows: first those that do not serve, then
+// those on a draining cell.
+func (p *planner) beginHandovers() {
+	room := Surge(p.spec(p.app.Revision), p.app.Instances)
+	var queue []*slot
+	for _, s := range p.slots {
+		if s.HandingOver {
+			room--
+		} else if s.Current != nil && p.dueNow(s.Current) && !s.mayFallBack() {
+			queue = append(queue, s)
+		}
+	}
+	urgency := func(s *slot) int {
+		switch {
+		case !s.Current.Ready:
+			return 0
+		case p.onCordonedCell(s.Current):
+			return 1
+		default:
+			return 2
+		}
+	}
+	slices.SortStableFunc(queue, func(a, b *slot) int { return urgency(a) - urgency(b) })
+
+	doubt := p.doubt()
+	for _, s := range queue {
+		if room <= 0 {
+			break
+		}
+		if p.drainWouldTakeDown(s) || doubt && s.Current.Ready && s.Current.Revision != p.revisionAfter(s.Current) {
+			continue
+		}
+		p.displace(s, outgoing)
+		s.HandingOver = true
+		room--
+	}
+}
+
+// refresh replaces a due instance that is only on its way to holding the slot. Nothing that serves is
+// given up, so it takes no part of the surge.
+func (p *planner) refresh(s *slot) {
+	if c := s.Current; !c.Ready && (c.ReadyAt == nil || s.Outgoing != nil) && p.dueNow(c) {
+		p.displace(s, outgoing)
+	}
+}
+
+// switchOver is step 2: the commit that routes the new instance unroutes those that stood in for it.
+func (p *planner) switchOver(s *slot) {
+	if !s.Current.Ready {
+		return
+	}
+	for _, role := range []model.Role{outgoing, suspect} {
+		if old := p.retire(s, role); old != nil {
+			old.Fallback = role
+		}
+	}
+}
+
+// fallBack is the other half of step 4: if the replacement is no longer ready, what it displaced and has
+// not yet been released serves again.
+func (p *planner) fallBack(s *slot) {
+	if s.Current.Ready {
+		return
+	}
+	for _, instance := range slices.Clone(s.Retiring) {
+		role := instance.Fallback
+		if role == noRole {
+			continue
+		}
+		instance = s.take(instance.Id)
+		instance.Fallback = noRole
+		if role == suspect && s.Suspect != nil {
+			role = outgoing // Its replacement is suspect too, and either may be the one that is left.
+		}
+		if *s.seat(role) == nil {
+			instance.UnroutedAt = 0
+			*s.seat(role) = instance
+		} else {
+			s.Retiring = append(s.Retiring, instance)
+		}
+	}
+}
+
+// takeBack calls off a handover whose reason has gone, as when a deploy fails or a cell is uncordoned.
+func (p *planner) takeBack(s *slot) {
+	if s.Outgoing != nil && !s.Current.Ready && !p.due(s.Outgoing) && !p.onLostCell(s.Outgoing) {
+		p.reinstate(s, outgoing)
+	}
+}
+
+// endHandover gives a slot's share of the surge back once the old instance can no longer return. It does
+// not wait for the exit, which may be slow.
+func (p *planner) endHandover(s *slot) {
+	if s.HandingOver && s.Outgoing == nil && s.Current.GetReadyAt() != nil && !s.mayFallBack() {
+		s.edit()
+		s.HandingOver = false
+	}
+}

@@ -1,0 +1,67 @@
+package lifecycle
+
+import (
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// Outage is what routers are told of an app that has no ready instance.
+type Outage struct {
+	// Reason is fit for the public: it holds no name of a cell and none of the app's output.
+	Reason string
+	// Arriving says that an instance is on its way, so that a request may be worth holding.
+	Arriving bool
+}
+
+// Down returns an app's outage, or the zero value if it has an instance that serves.
+func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
+	var arriving, unplaced, stopped, backingOff, unready int
+	for s := range slots {
+		switch c := s.Current; {
+		case s.Serves():
+			return Outage{}
+		case arrives(app, s):
+			arriving++
+		case c == nil:
+		case c.State == crashed:
+			backingOff++
+		case c.State == running:
+			unready++
+		case s.Member.GetCell() != "":
+			stopped++
+		default:
+			unplaced++
+		}
+	}
+	if app.Instances == 0 {
+		return Outage{Reason: "it is scaled to zero"}
+	}
+	if app.Gate != nil && app.Admitted() == 0 {
+		return Outage{Reason: "it has yet to be released"}
+	}
+
+	var parts []string
+	count := func(n int, what string) {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, what))
+		}
+	}
+	count(arriving, "starting")
+	count(unready, "failing the readiness check")
+	count(backingOff, "crashed")
+	count(stopped, "stopped")
+	count(unplaced, "waiting for room on a cell")
+	return Outage{Reason: strings.Join(parts, ", "), Arriving: arriving > 0}
+}
+
+// arrives reports whether a slot's next instance is on its way.
+func arrives(app *model.App, s *model.Slot) bool {
+	c := s.Current
+	if c == nil {
+		return s.Member != nil && s.Index < app.Instances && s.Suspect == nil // It stops before it starts again.
+	}
+	return c.State != crashed && c.State != running && c.Cell != ""
+}

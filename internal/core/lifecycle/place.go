@@ -1,0 +1,102 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+const recentCells = 3
+
+// Need is a slot whose current instance needs a cell.
+type Need struct {
+	Slot *model.Slot
+	// Frees is the memory, by cell, of the instances that exit before this one starts.
+	Frees map[string]int64
+}
+
+// Needs lists the app's instances that should be placed now.
+func Needs(w World, app App) []Need {
+	unplaced := func(s *model.Slot) bool { return s.Current.GetState() == pending && s.Current.Cell == "" }
+	if !slices.ContainsFunc(app.Slots, unplaced) {
+		return nil
+	}
+	p := newPlanner(w, app)
+	var needs []Need
+	for _, s := range p.slots {
+		if !unplaced(s.Slot) {
+			continue
+		}
+		need := Need{Slot: s.Slot}
+		for instance := range p.predecessors(s) {
+			if need.Frees == nil {
+				need.Frees = map[string]int64{}
+			}
+			need.Frees[instance.Cell] += instance.Memory
+		}
+		needs = append(needs, need)
+	}
+	return needs
+}
+
+// Adopt returns a slot with a new pending instance, for an index that a guest hands over. Stored is the
+// slot as it is, which may have retiring instances or none. The index keeps its count of crashes.
+func Adopt(w World, app *model.App, stored *model.Slot, crashes int32) *model.Slot {
+	s := slot{Slot: stored}
+	(&planner{World: w, app: app}).succeed(&s, nil)
+	s.Crashes = crashes
+	return s.Slot
+}
+
+// Room is what placement found for an instance.
+type Room struct {
+	Cell   *model.Cell
+	Ports  []int32
+	Memory int64
+	Disk   int64
+}
+
+// Placed returns the slot with room reserved for its current instance. Reconcile then starts it.
+func Placed(stored *model.Slot, room Room) *model.Slot {
+	s := slot{Slot: stored}
+	s.edit()
+	c := s.Current
+	c.Cell, c.Ip, c.Ports, c.Memory, c.Disk = room.Cell.Name, room.Cell.Ip, room.Ports, room.Memory, room.Disk
+	c.Problem, c.MoveTo = "", ""
+	others := slices.DeleteFunc(s.RecentCells, func(name string) bool { return name == c.Cell })
+	s.RecentCells = append([]string{c.Cell}, others[:min(len(others), recentCells-1)]...)
+	return s.Slot
+}
+
+// Unplaced returns the slot with the reason why its current instance fits nowhere.
+func Unplaced(stored *model.Slot, reason string) *model.Slot {
+	s := slot{Slot: stored}
+	if s.Current.Problem != reason {
+		s.edit()
+		s.Current.Problem = reason
+	}
+	return s.Slot
+}
+
+// launch hands a placed instance to its cell. Under recreate the old instance is given up only now that
+// its replacement has room, and the replacement waits for its exit. A suspect cannot be known to have
+// exited, so it holds the slot until its cell returns or is forgotten.
+func (p *planner) launch(s *slot) {
+	if s.Current.State != pending || s.Current.Cell == "" {
+		return
+	}
+	if p.recreates(s.Current.Revision) {
+		p.retire(s, outgoing)
+		if !p.onLostCell(s.Suspect) {
+			p.retire(s, suspect)
+		}
+	}
+	for range p.predecessors(s) {
+		return
+	}
+	s.edit()
+	if p.MayHaveRun(s.Current.Id) {
+		s.Current.Id = p.NewID()
+	}
+	s.Current.State, s.Current.AssignedIn = starting, p.Seq
+}

@@ -1,0 +1,53 @@
+package lifecycle
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// Reasons groups slots by what they wait for, so that a large app still takes a few lines.
+type Reasons struct {
+	order []string
+	slots map[string][]string
+}
+
+// Add notes a reason, unless it is empty.
+func (r *Reasons) Add(s *model.Slot, reason string) {
+	if reason == "" {
+		return
+	}
+	if r.slots == nil {
+		r.slots = map[string][]string{}
+	}
+	names := r.slots[reason]
+	if len(names) == 0 {
+		r.order = append(r.order, reason)
+	} else if names[len(names)-1] == s.Name() {
+		return
+	}
+	r.slots[reason] = append(names, s.Name())
+}
+
+// Sentences has one for each reason.
+func (r *Reasons) Sentences() []string {
+	const most = 12
+	var sentences []string
+	for _, reason := range r.order[:min(len(r.order), most)] {
+		sentences = append(sentences, some(r.slots[reason])+": "+strings.TrimPrefix(reason, "is "))
+	}
+	if rest := len(r.order) - most; rest > 0 {
+		sentences = append(sentences, fmt.Sprintf("and %d more reasons; `belay ps` lists every instance", rest))
+	}
+	return sentences
+}
+
+// some lists the first few names, and counts the rest.
+func some(names []string) string {
+	const shown = 3
+	if len(names) <= shown+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

@@ -1,0 +1,84 @@
+package lifecycle
+
+import "github.com/belay-run/belay/internal/core/model"
+
+// Reconcile takes every step that is due in an app, given all of its slots. Applied to its own result, it
+// plans nothing more.
+func Reconcile(w World, app App, timers Timers) (Plan, Watch) {
+	p := newPlanner(w, app)
+	p.timers = timers
+	p.addMissingSlots()
+	p.failUnready()
+	for _, s := range p.slots {
+		if p.wanted(s) {
+			p.tend(s)
+		} else {
+			p.retireAll(s)
+		}
+		p.release(s)
+		p.endHandover(s)
+	}
+	p.prove()
+	p.beginHandovers()
+	for _, s := range p.slots {
+		p.followRoutes(s)
+	}
+	p.markLastResorts()
+	return p.finish(), p.watch
+}
+
+// tend applies the rules of one wanted slot. Each may give the next something to do, so the order matters.
+func (p *planner) tend(s *slot) {
+	if s.Current == nil {
+		p.succeed(s, nil)
+	}
+	p.suspectSilent(s)
+	p.fallBack(s)
+	p.restoreSuspect(s)
+	p.takeBack(s)
+	p.refresh(s)
+	p.switchOver(s)
+	p.endBackoff(s)
+	p.launch(s)
+}
+
+func (p *planner) addMissingSlots() {
+	if p.app.Guest {
+		return
+	}
+	stored := p.slots
+	p.slots = make([]*slot, 0, max(len(stored), int(p.app.Instances)))
+	for index := range p.app.Instances {
+		if len(stored) > 0 && stored[0].Index == index {
+			p.slots, stored = append(p.slots, stored[0]), stored[1:]
+		} else {
+			p.slots = append(p.slots, &slot{Slot: &model.Slot{App: p.app.Name, Index: index}, edited: true})
+		}
+	}
+	p.slots = append(p.slots, stored...)
+}
+
+// followRoutes notes on each instance what its app's routes mean for it.
+func (p *planner) followRoutes(s *slot) {
+	for _, role := range []model.Role{current, outgoing, suspect} {
+		if instance := *s.seat(role); instance != nil && !followsRoutes(p.app, instance) {
+			s.edit()
+			FollowRoutes(p.app, *s.seat(role), p.Seq)
+		}
+	}
+}
+
+func followsRoutes(app *model.App, instance *model.Instance) bool {
+	routed := app.Routed()
+	return instance.AwaitPort == routed && (!routed || !instance.MayServe() || instance.CarriedAt != 0)
+}
+
+// FollowRoutes changes an instance that is not retiring to what its app's routes, and references to it,
+// mean for it at a commit.
+func FollowRoutes(app *model.App, instance *model.Instance, seq uint64) {
+	routed := app.Routed()
+	instance.AwaitPort = routed
+	if routed && instance.MayServe() && instance.CarriedAt == 0 {
+		instance.CarriedAt = seq
+	}
+}

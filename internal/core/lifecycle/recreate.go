@@ -1,0 +1,41 @@
+package lifecycle
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+func (p *planner) recreates(revision int32) bool {
+	return p.spec(revision).Strategy == model.Strategy_STRATEGY_RECREATE
+}
+
+// predecessors yields the instances that must have exited before the slot's current one starts.
+func (p *planner) predecessors(s *slot) iter.Seq[*model.Instance] {
+	return func(yield func(*model.Instance) bool) {
+		if !p.recreates(s.Current.Revision) {
+			return
+		}
+		for role, instance := range s.Instances() {
+			if role != current && !instance.Overlap && !yield(instance) {
+				return
+			}
+		}
+	}
+}
+
+// drainWouldTakeDown reports whether moving this slot off its draining cell would stop the last instance
+// of the app that serves, without the operator having allowed that.
+func (p *planner) drainWouldTakeDown(s *slot) bool {
+	c := s.Current
+	if !c.MayServe() || !p.onCordonedCell(c) || p.Cell(c.Cell).AllowDowntime || !p.recreates(p.revisionAfter(c)) {
+		return false
+	}
+	return !slices.ContainsFunc(p.slots, func(other *slot) bool { return other != s && other.Current.GetReady() })
+}
+
+// NeedsDowntime reports whether an app cannot move any instance without going down, now or later.
+func NeedsDowntime(app *model.App, spec *model.Spec) bool {
+	return spec.Strategy == model.Strategy_STRATEGY_RECREATE && app.Instances == 1
+}

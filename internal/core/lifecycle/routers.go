@@ -1,0 +1,111 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// Router is a router process and the last that it confirmed.
+type Router struct {
+	*model.Router
+	// Applied is the commit whose table it uses.
+	Applied uint64
+	// Busy holds the IDs of instances outside that table that still have requests in flight.
+	Busy map[string]bool
+	// LeftFor is the DrainedAt for which outside load balancers have left it.
+	LeftFor uint64
+	// Unbound says why it cannot listen on some ports.
+	Unbound map[int32]string
+	// Inherited says that it joined before the state was last loaded, so its table may be from commits that were lost.
+	Inherited bool
+}
+
+// Routers are all router processes that have a record.
+type Routers []Router
+
+// passed reports whether the router can use no table from before a commit that has an app in it.
+func (r Router) passed(seq uint64, app string) bool {
+	switch carriage := r.Carries[app]; {
+	case r.Applied >= seq:
+		return true
+	case !r.Proxy:
+		return r.JoinedAt >= seq && !r.Rejoined
+	case r.Rejoined && r.Applied < r.JoinedAt:
+		return false // Its table may have any app.
+	default:
+		return carriage == nil || carriage.Since >= seq || carriage.Until != 0 && r.Applied >= carriage.Until
+	}
+}
+
+// Behind names the live routers that have not confirmed a commit. Of the proxies, it takes only those
+// that carry one of some apps.
+func (rs Routers) Behind(seq uint64, apps ...string) []string {
+	return rs.live(func(r Router) bool {
+		if !r.Proxy {
+			return !r.passed(seq, "") || r.Inherited && r.Applied < seq
+		}
+		return slices.ContainsFunc(apps, func(app string) bool { return !r.passed(seq, app) })
+	})
+}
+
+// Unbound says which live routers cannot listen for an app's routes, and which proxies for its endpoints.
+func (rs Routers) Unbound(app *model.App, endpoints []*model.Endpoint) (sentences []string) {
+	add := func(proxy bool, port int32, what string) {
+		var why string
+		names := rs.live(func(r Router) bool {
+			fails := r.Proxy == proxy && r.Unbound[port] != ""
+			if fails {
+				why = r.Unbound[port]
+			}
+			return fails
+		})
+		if len(names) > 0 {
+			sentences = append(sentences, fmt.Sprintf("%s yet to listen on %s: %s", routerPhrase(names), what, why))
+		}
+	}
+	for _, route := range app.Routes {
+		if route.TcpPort != 0 {
+			add(false, route.TcpPort, route.Text())
+		}
+	}
+	for _, e := range endpoints {
+		if e.Port != 0 {
+			add(true, e.Port, fmt.Sprint("port ", e.Port))
+		}
+	}
+	return sentences
+}
+
+// BusyWith names the live routers that have requests in flight to an instance that they dropped.
+func (rs Routers) BusyWith(instance string) []string {
+	return rs.live(func(r Router) bool { return r.Busy[instance] })
+}
+
+// Balanced reports whether an outside load balancer may still send traffic to a drained machine.
+func (rs Routers) Balanced(machine string) bool {
+	return len(rs.live(func(r Router) bool {
+		return r.Name == machine && r.Health && r.DrainedAt != 0 && r.LeftFor != r.DrainedAt
+	})) > 0
+}
+
+// Refusing reports whether a machine's router may still fail an outside load balancer's checks after an uncordon.
+func (rs Routers) Refusing(machine string) bool {
+	return len(rs.live(func(r Router) bool { return r.Name == machine && r.Health && r.Applied < r.UncordonedAt })) > 0
+}
+
+func (rs Routers) live(match func(Router) bool) []string {
+	var names []string
+	for _, r := range rs {
+		switch {
+		case r.LostAt != 0 || !match(r):
+		case r.Proxy:
+			names = append(names, r.Name+" (its cell's proxy)")
+		default:
+			names = append(names, r.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names) // During an upgrade a machine has several.
+}

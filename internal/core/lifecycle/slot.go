@@ -1,0 +1,136 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+const (
+	current  = model.Role_ROLE_CURRENT
+	outgoing = model.Role_ROLE_OUTGOING
+	suspect  = model.Role_ROLE_SUSPECT
+	retiring = model.Role_ROLE_RETIRING
+	noRole   = model.Role_ROLE_UNSPECIFIED
+
+	pending  = model.State_STATE_PENDING
+	starting = model.State_STATE_STARTING
+	running  = model.State_STATE_RUNNING
+	crashed  = model.State_STATE_CRASHED
+)
+
+// seat is the field of a role that only one instance can have.
+func (s *slot) seat(role model.Role) **model.Instance {
+	switch role {
+	case current:
+		return &s.Current
+	case outgoing:
+		return &s.Outgoing
+	case suspect:
+		return &s.Suspect
+	default:
+		panic("lifecycle: no seat for " + role.String())
+	}
+}
+
+// mayFallBack reports whether a retiring instance could still be called back.
+func (s *slot) mayFallBack() bool {
+	return slices.ContainsFunc(s.Retiring, func(i *model.Instance) bool { return i.Fallback != noRole })
+}
+
+// take removes an instance from the slot and returns it, ready to be changed.
+func (s *slot) take(id string) *model.Instance {
+	s.edit()
+	instance, role := s.Find(id)
+	if role == retiring {
+		s.Retiring = slices.DeleteFunc(s.Retiring, func(i *model.Instance) bool { return i == instance })
+	} else {
+		*s.seat(role) = nil
+	}
+	return instance
+}
+
+// retire unroutes the instance that has a role, if any, and returns it. One that no cell was ever told of
+// has nothing to stop, and simply goes.
+func (p *planner) retire(s *slot, role model.Role) *model.Instance {
+	if *s.seat(role) == nil {
+		return nil
+	}
+	instance := s.take((*s.seat(role)).Id)
+	if instance.Assigned() {
+		instance.UnroutedAt = p.Seq
+		s.Retiring = append(s.Retiring, instance)
+	}
+	return instance
+}
+
+// retireAll unroutes all of a slot's instances, with no way back.
+func (p *planner) retireAll(s *slot) {
+	for _, role := range []model.Role{current, outgoing, suspect} {
+		p.retire(s, role)
+	}
+	if s.HandingOver || s.mayFallBack() {
+		s.edit()
+		s.HandingOver = false
+		for _, instance := range s.Retiring {
+			instance.Fallback = noRole
+		}
+	}
+}
+
+// displace moves the current instance to a role in which it serves on, and gives the slot a new one.
+// One that was never ready is retired instead, as is one whose role is taken, so no role is held twice.
+func (p *planner) displace(s *slot, role model.Role) {
+	s.edit()
+	old := s.Current
+	if old.ReadyAt != nil && *s.seat(role) == nil {
+		*s.seat(role) = s.take(old.Id)
+	} else {
+		p.retire(s, current)
+	}
+	p.succeed(s, old)
+}
+
+// succeed puts a new instance in a slot that has no current one. Its predecessor is nil in a new slot.
+func (p *planner) succeed(s *slot, predecessor *model.Instance) {
+	s.edit()
+	s.Current = &model.Instance{Id: p.NewID(), Revision: p.revisionAfter(predecessor), State: pending, CreatedAt: p.stamp()}
+	if predecessor.GetMark() == model.Mark_MARK_REBALANCE {
+		s.Current.MoveTo = predecessor.MoveTo
+	}
+	if s.Current.Revision != predecessor.GetRevision() || p.ranSteadily(predecessor) {
+		s.Crashes = 0
+	}
+}
+
+// reinstate makes an outgoing or suspect instance current again, in place of its unready replacement.
+func (p *planner) reinstate(s *slot, role model.Role) {
+	p.retire(s, current)
+	s.Current = s.take((*s.seat(role)).Id)
+	s.Crashes = 0 // They were the replacement's.
+}
+
+// remove deletes the record of an instance that runs no more, and holds its ports while a router may
+// still send to them.
+func (p *planner) remove(s *slot, id string) *model.Instance {
+	instance := s.take(id)
+	if instance.CarriedAt == 0 {
+		return instance
+	}
+	hold := &model.PortHold{
+		Ip: instance.Ip, App: p.app.Name, Instance: id, Ports: instance.Ports,
+		CarriedAt: instance.CarriedAt, UnroutedAt: instance.UnroutedAt,
+	}
+	if hold.UnroutedAt == 0 {
+		hold.UnroutedAt = p.Seq
+	}
+	if Held(hold, p.Routers, p.Now) {
+		p.plan.Holds = append(p.plan.Holds, hold)
+	}
+	return instance
+}
+
+// Empty reports whether a slot has no instance and no member, and so no reason to be stored.
+func Empty(s *model.Slot) bool {
+	return s.Current == nil && s.Outgoing == nil && s.Suspect == nil && len(s.Retiring) == 0 && s.Member == nil
+}

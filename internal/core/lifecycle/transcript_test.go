@@ -1,0 +1,198 @@
+package lifecycle_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+var update = flag.Bool("update", false, "rewrite the transcripts in testdata; review the diff")
+
+// TestTranscripts replays testdata/*.txt. A line that starts with ">" is one commit, and the indented lines
+// below it are its events, the slots that it leaves and what the app waits for.
+func TestTranscripts(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txt")
+	if err != nil || len(paths) == 0 {
+		t.Fatalf("no transcripts: %v", err)
+	}
+	for _, path := range paths {
+		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
+			want, err := os.ReadFile(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := replay(t, string(want))
+			if *update {
+				if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+					t.Fatal(err)
+				}
+			} else if diff := cmp.Diff(string(want), got); diff != "" {
+				t.Errorf("-want +got (go test -update rewrites it):\n%s", diff)
+			}
+		})
+	}
+}
+
+func replay(t *testing.T, transcript string) string {
+	var out strings.Builder
+	var c *cluster
+	for line := range strings.Lines(transcript) {
+		if strings.HasPrefix(line, "  ") {
+			continue
+		}
+		out.WriteString(line)
+		command, isCommand := strings.CutPrefix(line, "> ")
+		if !isCommand {
+			continue
+		}
+		switch words := strings.Fields(command); words[0] {
+		case "new", "running":
+			c = newCluster(specOf(t, &model.Spec{}, words[2:]), number(t, words[1]))
+			c.commit(func() {})
+			if words[0] == "running" {
+				c.calm()
+			}
+		case "calm":
+			c.calm()
+		default:
+			c.commit(func() {
+				for part := range strings.SplitSeq(command, ";") {
+					perform(t, c, strings.Fields(part))
+				}
+			})
+		}
+		describe(&out, c)
+	}
+	return out.String()
+}
+
+func number(t *testing.T, word string) int32 {
+	n, err := strconv.ParseInt(word, 10, 32)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return int32(n)
+}
+
+func specOf(t *testing.T, spec *model.Spec, settings []string) *model.Spec {
+	for _, setting := range settings {
+		if surge, ok := strings.CutPrefix(setting, "surge="); ok {
+			spec.Surge = number(t, surge)
+		} else if most, ok := strings.CutPrefix(setting, "give-up="); ok {
+			spec.OnCrash = &model.CrashPolicy{GiveUp: number(t, most)}
+		} else if setting == "recreate" {
+			spec.Strategy = model.Strategy_STRATEGY_RECREATE
+		} else {
+			t.Fatalf("unknown setting %q", setting)
+		}
+	}
+	return spec
+}
+
+var reports = map[string]struct {
+	condition lifecycle.Condition
+	reason    string
+}{
+	"ready":       {lifecycle.Ready, ""},
+	"unready":     {lifecycle.NotReady, "GET /healthz answered 503"},
+	"timeout":     {lifecycle.MissedStartTimeout, "not ready within 1m0s"},
+	"not-live":    {lifecycle.NotLive, "failed its liveness probe"},
+	"exit":        {lifecycle.Exited, "exited with code 1"},
+	"interrupted": {lifecycle.Interrupted, ""},
+	"port-taken":  {lifecycle.PortTaken, ""},
+}
+
+func perform(t *testing.T, c *cluster, words []string) {
+	verb, args := words[0], words[1:]
+	if report, ok := reports[verb]; ok {
+		c.report(args[0], report.condition, report.reason)
+		return
+	}
+	switch verb {
+	case "restart":
+		c.store(lifecycle.Restart(c.world(), c.whole()))
+	case "restart-now":
+		c.store(lifecycle.RestartNow(c.world(), c.whole()))
+	case "retire":
+		c.store(lifecycle.Retire(c.world(), c.app, c.slots[number(t, args[0])]))
+	case "deploy":
+		c.deploy(func(spec *model.Spec) { specOf(t, spec, args) })
+	case "scale":
+		c.editApp(func(app *model.App) { app.Instances = number(t, args[0]) })
+	case "pause", "resume":
+		c.editApp(func(app *model.App) { app.Paused = verb == "pause" })
+	case "guest":
+		c.editApp(func(app *model.App) { app.Guest = true })
+	case "unroute":
+		c.editApp(func(app *model.App) { app.Routes = nil })
+	case "drain", "uncordon":
+		c.cells[args[0]].Cordoned, c.cells[args[0]].AllowDowntime = verb == "drain", len(args) > 1
+	case "silent", "heard":
+		c.cells[args[0]].Lost = verb == "silent"
+	case "forget":
+		c.store(lifecycle.Forget(c.world(), c.whole(), args[0]))
+		delete(c.cells, args[0])
+	case "full", "room":
+		c.full = verb == "full"
+	case "r1", "r2":
+		if router := int(verb[1] - '1'); args[0] == "lost" {
+			c.routers[router].LostAt = c.seq
+		} else {
+			c.confirm(router, args[min(2, len(args)):]...) // "r1 confirms", or "r1 confirms busy i1"
+		}
+	case "after":
+		d, err := time.ParseDuration(args[0])
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.now = c.now.Add(d)
+	default:
+		t.Fatalf("unknown command %q", verb)
+	}
+}
+
+func describe(out *strings.Builder, c *cluster) {
+	var events []string
+	for _, event := range c.events {
+		events = append(events, event.Instance.Id+" "+strings.TrimPrefix(event.Type, "instance."))
+	}
+	if len(events) > 0 {
+		fmt.Fprintf(out, "  events: %s\n", strings.Join(events, ", "))
+	}
+	if c.failure != nil {
+		fmt.Fprintf(out, "  revision %d failed; the app is at revision %d\n", c.failure.Revision, c.app.Revision)
+	}
+	for _, slot := range c.whole().Slots {
+		var parts []string
+		for role, i := range slot.Instances() {
+			words := fmt.Sprintf("%s %s rev%d %s", role.Word(), i.Id, i.Revision, i.State.Word())
+			if i.Cell != "" {
+				words += " on " + i.Cell
+			}
+			if i.Ready && role != model.Role_ROLE_RETIRING {
+				words += " ROUTED"
+			}
+			if i.Released {
+				words += " RELEASED"
+			}
+			parts = append(parts, words)
+		}
+		fmt.Fprintf(out, "  %s: %s\n", slot.Name(), strings.Join(parts, " | "))
+	}
+	for _, hold := range c.holds {
+		fmt.Fprintf(out, "  held: the ports of %s\n", hold.Instance)
+	}
+	for _, sentence := range lifecycle.Waiting(c.world(), c.whole()) {
+		fmt.Fprintf(out, "  waiting: %s\n", sentence)
+	}
+}

@@ -1,0 +1,151 @@
+package lifecycle
+
+import (
+	"fmt"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// Waiting says what an app is waiting for and why, a sentence for each reason. Elsewhere are the slots
+// that a guest has not handed over.
+func Waiting(w World, app App, elsewhere ...*model.Slot) []string {
+	p := newPlanner(w, app)
+	var all Reasons
+	for _, s := range p.slots {
+		all.Add(s.Slot, p.awaitsCurrent(s))
+		for _, instance := range s.Retiring {
+			all.Add(s.Slot, p.awaitsRetiring(instance))
+		}
+	}
+	for _, s := range elsewhere {
+		all.Add(s, awaitsElsewhere(s.Current))
+	}
+	return all.Sentences()
+}
+
+func awaitsElsewhere(c *model.Instance) string {
+	switch {
+	case c == nil || c.Ready:
+		return ""
+	case c.State == crashed:
+		return "crashed on a foreign cell"
+	case c.State != pending:
+		return "is not ready on the foreign cell " + c.Cell
+	case c.Problem != "":
+		return "fits nowhere: " + c.Problem
+	default:
+		return "fits nowhere: no cell has joined"
+	}
+}
+
+// awaitsCurrent says why the slot's current instance is not ready, or not the one that is wanted.
+func (p *planner) awaitsCurrent(s *slot) string {
+	c := s.Current
+	switch {
+	case c == nil:
+		return ""
+	case c.ReadyAt != nil && s.Outgoing == nil && p.due(c):
+		return p.awaitsTurn(s)
+	case c.Ready:
+		return ""
+	}
+
+	reason := p.awaitsReadiness(s)
+	if s.Suspect != nil && p.onLostCell(s.Suspect) && !p.recreates(c.Revision) {
+		reason = fmt.Sprintf("cell %s is silent, and the replacement %s", s.Suspect.Cell, reason)
+	} else if s.Outgoing != nil || s.Suspect != nil {
+		reason = "the replacement " + reason
+	}
+	if s.Outgoing.GetReady() && !p.onLostCell(s.Outgoing) {
+		reason += "; the old instance keeps serving"
+	}
+	return reason
+}
+
+func (p *planner) awaitsTurn(s *slot) string {
+	switch {
+	case !p.dueNow(s.Current):
+		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
+	case p.drainWouldTakeDown(s):
+		return fmt.Sprintf("the last ready instance of an app with the recreate strategy; `belay drain %s --allow-downtime` moves it",
+			s.Current.Cell)
+	case s.Current.Revision != p.app.Revision && p.doubt():
+		return fmt.Sprintf("held back while another instance of revision %d is failing", p.app.Revision)
+	default:
+		return fmt.Sprintf("queued, with a surge of %d", Surge(p.spec(p.app.Revision), p.app.Instances))
+	}
+}
+
+func (p *planner) awaitsReadiness(s *slot) string {
+	c := s.Current
+	switch c.State {
+	case crashed:
+		if c.RetryAt == nil {
+			return fmt.Sprintf("crashed %s: %s; only a restart tries again", times(s.Crashes), s.LastCrash.GetReason())
+		}
+		return fmt.Sprintf("crashed %s: %s; the next try is at %s",
+			times(s.Crashes), s.LastCrash.GetReason(), c.RetryAt.AsTime().Format("15:04:05 MST"))
+	case pending:
+		for old := range p.predecessors(s) {
+			if p.onLostCell(old) {
+				return "starts once the old instance has exited, but " + silent(old.Cell)
+			}
+		}
+		if c.Cell != "" {
+			return "starts once the old instance has exited"
+		}
+		return "fits nowhere: " + c.Problem
+	case starting:
+		reason := "is starting on " + c.Cell
+		if c.Problem != "" {
+			reason += ": " + c.Problem
+		}
+		if s.Crashes > 0 {
+			reason += fmt.Sprintf("; it has crashed %s: %s", times(s.Crashes), s.LastCrash.GetReason())
+		}
+		return reason
+	default:
+		if c.LastResort && p.app.Routed() {
+			return "is not ready: " + c.Problem + "; it may be busy, and stays routed while no instance is ready"
+		}
+		return "is not ready: " + c.Problem
+	}
+}
+
+func (p *planner) awaitsRetiring(instance *model.Instance) string {
+	if instance.Released {
+		if p.onLostCell(instance) {
+			return "the old instance has to exit, but " + silent(instance.Cell)
+		}
+		return "the old instance is stopping on " + instance.Cell
+	}
+	if behind := p.Routers.Behind(instance.UnroutedAt, p.app.Name); len(behind) > 0 {
+		return routerPhrase(behind) + " yet to drop the old instance"
+	}
+	if busy := p.Routers.BusyWith(instance.Id); len(busy) > 0 {
+		return fmt.Sprintf("%s requests in flight to the old instance, which get up to %s",
+			routerPhrase(busy), p.spec(instance.Revision).DrainTimeout.AsDuration())
+	}
+	if p.app.Guest {
+		return fmt.Sprintf("outside routers get %s to drop the old instance", p.GuestDelay)
+	}
+	return "the old instance is about to be released"
+}
+
+func silent(cell string) string {
+	return fmt.Sprintf("cell %s is silent; if it is dead, run `belay forget %s`", cell, cell)
+}
+
+func routerPhrase(names []string) string {
+	if len(names) == 1 {
+		return "router " + names[0] + " has"
+	}
+	return "routers " + some(names) + " have"
+}
+
+func times(n int32) string {
+	if n == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times", n)
+}

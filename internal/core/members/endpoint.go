@@ -1,0 +1,76 @@
+package members
+
+import (
+	"slices"
+	"time"
+
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// portRetry is how soon an app looks again for a port that another app's endpoint may have given up.
+const portRetry = 10 * time.Second
+
+func forMembers(e *model.Endpoint) bool {
+	return e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER || e.Kind == model.EndpointKind_ENDPOINT_KIND_HEADLESS
+}
+
+// Wanted reports whether an app's spec asks for one of its members' endpoints. The count plays no part, so
+// that scaling down removes none.
+func Wanted(app *model.App, spec *model.Spec, e *model.Endpoint) bool {
+	return !app.Deleted && e.Set() == spec.Advertised(app.Name, e.Index).Set()
+}
+
+// Users names the slots that hold one of the members' endpoints. An instance holds the set that it was
+// created with, its peers' too, until its exit is confirmed.
+func Users(app lifecycle.App, spec func(revision int32) *model.Spec, e *model.Endpoint) (names []string) {
+	for _, s := range app.Slots {
+		for _, instance := range s.Instances() {
+			if e.Set() == spec(instance.Revision).Advertised(app.Name, s.Index).Set() {
+				names = append(names, s.Name())
+				break
+			}
+		}
+	}
+	return names
+}
+
+// tendEndpoints makes the endpoints that are wanted or advertised, and removes those that are neither wanted nor used.
+func (p *planner) tendEndpoints() {
+	exists, used := map[string]bool{}, map[model.EndpointSet]bool{}
+	for _, e := range p.stored.Endpoints {
+		exists[e.Name] = forMembers(e)
+	}
+	need := func(e *model.Endpoint) {
+		used[e.Set()] = true
+		if exists[e.Name] {
+			return
+		}
+		if e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER {
+			if e.Port = p.NewPort(); e.Port == 0 {
+				p.shared.WakeAt(p.Now.Add(portRetry))
+				return
+			}
+		}
+		exists[e.Name], p.plan.NewEndpoints = true, append(p.plan.NewEndpoints, e)
+	}
+	for _, s := range p.slots {
+		if !p.extra(s) {
+			need(p.wanted.Advertised(p.app.Name, s.Index))
+		}
+		for _, instance := range s.Instances() {
+			need(p.spec(instance.Revision).Advertised(p.app.Name, s.Index))
+		}
+	}
+	for _, e := range p.stored.Endpoints {
+		if forMembers(e) && !used[e.Set()] && !Wanted(p.app, p.wanted, e) {
+			p.plan.OldEndpoints = append(p.plan.OldEndpoints, e)
+		}
+	}
+}
+
+// named reports whether the endpoint exists that a slot's current instance is to advertise.
+func (p *planner) named(s *model.Slot) bool {
+	name := p.spec(s.Current.Revision).Advertised(p.app.Name, s.Index).Name
+	return slices.ContainsFunc(p.stored.Endpoints, func(e *model.Endpoint) bool { return forMembers(e) && e.Name == name })
+}

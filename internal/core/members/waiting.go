@@ -1,0 +1,123 @@
+package members
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// Waiting says what an app is waiting for and why, a sentence for each reason.
+func Waiting(w World, app App) []string { return newPlanner(w, app, nil).waiting() }
+
+func (p *planner) waiting() []string {
+	var all lifecycle.Reasons
+	for _, s := range p.slots {
+		for _, instance := range s.Retiring {
+			if instance.Released || instance.Membership.Attempt == nil {
+				all.Add(s, p.awaitsStop(instance))
+			}
+		}
+		all.Add(s, attempting(s.OnVolume()))
+		all.Add(s, p.awaitsMember(s))
+	}
+	sentences := all.Sentences()
+	if debts := p.debts(); len(debts) > 0 && (p.app.Paused || !p.settled()) {
+		until := "every member is ready and up to date"
+		if p.app.Paused {
+			until = "`belay resume " + p.app.Name + "`"
+		}
+		for _, d := range debts {
+			sentences = append(sentences, fmt.Sprintf("the hook %s is held until %s", d.name, until))
+		}
+	}
+	return sentences
+}
+
+func (p *planner) awaitsStop(instance *model.Instance) string {
+	if !instance.Released && p.hookRuns() {
+		return "stops once the hook has ended"
+	}
+	return p.shared.AwaitsRetiring(instance)
+}
+
+// attempting says what runs beside a member. While a command keeps failing, it has that command's own words.
+func attempting(instance *model.Instance) string {
+	a := instance.GetMembership().GetAttempt()
+	if a == nil {
+		return ""
+	}
+	name := a.Name
+	if a.Purpose == model.Purpose_PURPOSE_HOOK {
+		name = "the hook " + name
+	}
+	if a.Failures == 0 {
+		return name + " is running"
+	}
+	const mostLines = 6
+	lines := slices.DeleteFunc(slices.Clone(a.Output), func(line string) bool { return strings.TrimSpace(line) == "" })
+	words := strings.Join(strings.Fields(strings.Join(lines[max(0, len(lines)-mostLines):], " ")), " ")
+	if words != "" {
+		words = ": " + words
+	}
+	return fmt.Sprintf("%s %s, and is tried again%s", name, a.Reason, words)
+}
+
+// awaitsMember says why a member is not ready, or has not stopped although it is to.
+func (p *planner) awaitsMember(s *model.Slot) string {
+	c, cell := s.Current, p.cell(s)
+	leave := fmt.Sprintf("`belay drain %s --discard-volume %s` gives up its data", cell.GetName(), s.Name())
+	switch {
+	case s.Member == nil:
+		return ""
+	case cell.GetLost() && !p.parked(s):
+		return fmt.Sprintf("its volume is on cell %s, which is silent; if that is dead, %s", cell.Name, leave)
+	case p.parked(s):
+		return fmt.Sprintf("stopped with its volume until `belay uncordon %s`; or %s", cell.Name, leave)
+	case c == nil:
+		return ""
+	case c.State == pending && s.OnVolume() != nil:
+		return "starts once the old instance has exited"
+	case c.State == pending && !p.named(s):
+		return "every port for endpoints is taken; expose fewer members"
+	case c.State == pending && cell != nil:
+		return fmt.Sprintf("does not fit on cell %s, which has its volume: %s", cell.Name, c.Problem)
+	case c.Membership.GetStandIn() || c.Ready || c.State == running && p.reason(s) != noReason && p.reason(s) != restart:
+		return p.awaitsTurn(s)
+	}
+	reason := p.shared.AwaitsReadiness(s)
+	if p.due(c) && !p.app.Paused && c.Assigned() {
+		reason += fmt.Sprintf("; it may only miss its peers, so it is left alone for now; `belay restart %s --now` replaces it", s.Name())
+	}
+	return reason
+}
+
+func (p *planner) awaitsTurn(s *model.Slot) string {
+	switch reason := p.reason(s); {
+	case reason == noReason && p.app.Paused && (p.due(s.Current) || s.Current.Revision != p.app.Revision):
+		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
+	case reason == noReason || s.Current.Membership.Attempt.GetPurpose() == model.Purpose_PURPOSE_MAY_STOP:
+		return ""
+	case p.hookRuns():
+		return "stops once the hook has ended"
+	case p.lastStanding(s, reason):
+		return fmt.Sprintf("the last member that serves; `belay drain %s --allow-downtime` stops it", s.Member.Cell)
+	case p.ahead(s, reason) != nil:
+		return fmt.Sprintf("queued for a %s, behind %s", noun(reason), p.ahead(s, reason).Name())
+	default:
+		return "queued for a " + noun(reason)
+	}
+}
+
+func noun(reason model.StopReason) string {
+	switch reason {
+	case remove:
+		return "scale-down"
+	case discard:
+		return "move"
+	default:
+		return reason.Word()
+	}
+}

@@ -1,0 +1,46 @@
+package placement
+
+import "github.com/belay-run/belay/internal/core/model"
+
+// Request is an instance that needs a cell.
+type Request struct {
+	App    string
+	Memory int64
+	Disk   int64
+	Ports  int
+	Tags   []string
+	// Stack, if set, must be one of the cell's.
+	Stack string
+	// Image says that it needs a container, whatever its stack. Limit says that its memory must be limited, and
+	// ContainedLimit that it must be if it runs in a container.
+	Image, Limit, ContainedLimit bool
+	// Obstacle, if set, is why no cell can run it.
+	Obstacle string
+	// Prefer names a cell that wins if the instance fits there.
+	Prefer string
+	// Only, if set, names the one cell that it may have.
+	Only string
+	// Frees is the memory, by cell, of instances that will have exited before this one starts.
+	Frees map[string]int64
+}
+
+// ForInstance is what an instance of an app's spec asks of a cell.
+func ForInstance(app string, spec *model.Spec) Request {
+	request := forSpec(spec)
+	request.App, request.Ports = app, 1+len(spec.ExtraPorts)
+	return request
+}
+
+// ForTask is what a task asks of a cell.
+func ForTask(task *model.Task) Request {
+	request := forSpec(task.Spec)
+	request.App = "task/" + task.Id // It has no siblings to be spread from.
+	return request
+}
+
+func forSpec(spec *model.Spec) Request {
+	return Request{
+		Memory: spec.GetMemory(), Disk: spec.GetDisk(), Tags: spec.GetTags(), Stack: spec.GetStack(), Obstacle: spec.GetObstacle(),
+		Image: spec.GetImage() != nil, Limit: spec.GetMemoryLimit() > 0, ContainedLimit: spec.GetProgram() != nil && spec.GetMemory() > 0,
+	}
+}

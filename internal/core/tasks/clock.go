@@ -1,0 +1,63 @@
+package tasks
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// This file has what becomes of tasks and jobs when the clock is set.
+
+// A job keeps its next time through a correction up to this size, so that it does not run twice for one of its times.
+// One that runs at least hourly would lose more by waiting.
+const (
+	correctionForRare     = 3 * time.Hour
+	correctionForFrequent = 10 * time.Second
+)
+
+// KeepTimeLeft returns a task whose timeout is as far off as it was before the clock took a step to now.
+func KeepTimeLeft(task *model.Task, step time.Duration, now time.Time) *model.Task {
+	if task.State != Running || task.Timeout == nil || task.UpdatedAt.AsTime().Equal(now) {
+		return task
+	}
+	task = proto.CloneOf(task)
+	task.UpdatedAt = timestamppb.New(task.UpdatedAt.AsTime().Add(step))
+	return task
+}
+
+// notAhead moves to now the times from which a task's limits count, if a clock that was ahead gave them.
+func notAhead(task *model.Task, now time.Time) *model.Task {
+	if !task.UpdatedAt.AsTime().After(now) {
+		return task
+	}
+	task = proto.CloneOf(task)
+	task.UpdatedAt = timestamppb.New(now)
+	if task.CompletedAt.AsTime().After(now) {
+		task.CompletedAt = task.UpdatedAt
+	}
+	return task
+}
+
+func madeAhead(task *model.Task, now time.Time) bool { return task.GetCreatedAt().AsTime().After(now) }
+
+// resume corrects a job's timing that a clock which was ahead has left.
+func resume(timing *model.Timing, now time.Time) {
+	if madeAhead(timing.Last, now) { // No later run could take its place.
+		timing.Last = proto.CloneOf(timing.Last)
+		timing.Last.CreatedAt = timestamppb.New(now)
+	}
+	next := nextRun(timing.Schedule, now)
+	if next == nil || !timing.Next.AsTime().After(next.AsTime()) {
+		return
+	}
+	correction := correctionForRare
+	if nextRun(timing.Schedule, next.AsTime()).AsTime().Sub(next.AsTime()) <= time.Hour {
+		correction = correctionForFrequent
+	}
+	if timing.Next.AsTime().After(nextRun(timing.Schedule, now.Add(correction)).AsTime()) {
+		timing.Next = next
+	}
+}

@@ -1,0 +1,166 @@
+package bbs
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/external"
+)
+
+// step is what became of one actual LRP. Before is nil for a new record, and after for one that has gone.
+type step struct{ before, after *diego.ActualLRP }
+
+// rank orders an index's steps so that it never seems to stop running if it does not. Records that do not
+// run are removed first, since those that no cell holds share a key with their successors.
+func (s step) rank() int {
+	switch {
+	case s.after == nil && s.before.State != external.Running:
+		return 0
+	case s.after.GetState() == external.Running:
+		return 1
+	case s.before == nil:
+		return 2
+	default:
+		return 3
+	}
+}
+
+// order drops the steps that change nothing, and sorts the rest. A record that is already claimed when it
+// is first seen gets the unclaimed step that Diego's clients expect.
+func order(steps []step) []step {
+	steps = slices.DeleteFunc(steps, func(s step) bool { return s.before == s.after || proto.Equal(s.before, s.after) })
+	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.rank(), b.rank()) })
+	for i, s := range slices.Backward(steps) {
+		if s.before == nil && s.after.State == external.Claimed && s.after.Presence == diego.ActualLRP_ORDINARY {
+			unclaimed := beforeClaim(s.after)
+			steps = slices.Replace(steps, i, i+1, step{nil, unclaimed}, step{unclaimed, s.after})
+		}
+	}
+	return steps
+}
+
+func beforeClaim(a *diego.ActualLRP) *diego.ActualLRP {
+	a = proto.CloneOf(a)
+	a.State, a.ActualLrpInstanceKey = external.Unclaimed, &diego.ActualLRPInstanceKey{}
+	a.ModificationTag.Index--
+	return a
+}
+
+func sameEpoch(a, b *diego.ActualLRP) bool {
+	return a.ModificationTag.GetEpoch() == b.ModificationTag.GetEpoch()
+}
+
+func sameInstance(a, b *diego.ActualLRP) bool { return external.Holds(a, b.ActualLrpInstanceKey) }
+
+// continuations say when a record is a later version of another, the surest first. A changed event carries
+// only one instance key, so an instance that gives way to another is removed instead.
+var continuations = []func(before, after *diego.ActualLRP) bool{
+	func(before, after *diego.ActualLRP) bool {
+		return before.Presence == after.Presence && sameInstance(before, after)
+	},
+	func(before, after *diego.ActualLRP) bool {
+		return sameInstance(before, after) && (sameEpoch(before, after) || after.Presence == diego.ActualLRP_EVACUATING)
+	},
+	func(before, after *diego.ActualLRP) bool {
+		if before.Presence != diego.ActualLRP_ORDINARY || after.Presence != diego.ActualLRP_ORDINARY {
+			return false
+		}
+		switch {
+		case before.State == after.State && (after.State == external.Unclaimed || after.State == external.Crashed):
+			return sameEpoch(before, after)
+		case before.State == external.Unclaimed, after.State == external.Crashed:
+			return true
+		default: // A start has taken over another cell's claim.
+			return before.State == external.Claimed && after.State == external.Running && sameEpoch(before, after)
+		}
+	},
+}
+
+func instanceSteps(before, after actuals) []step {
+	var steps []step
+	gone, come := before.all(), after.all()
+	for _, continues := range continuations {
+		for i := range gone {
+			for j := range come {
+				if gone[i] != nil && come[j] != nil && sameDomain(gone[i], come[j]) && continues(gone[i], come[j]) {
+					steps = append(steps, step{gone[i], come[j]})
+					gone[i], come[j] = nil, nil
+				}
+			}
+		}
+	}
+	for i := range gone {
+		steps = append(steps, step{gone[i], nil}, step{nil, come[i]})
+	}
+	return order(steps)
+}
+
+func sameDomain(a, b *diego.ActualLRP) bool {
+	return a.ActualLrpKey.GetDomain() == b.ActualLrpKey.GetDomain()
+}
+
+func holder(a *diego.ActualLRP) string { return a.GetActualLrpInstanceKey().GetCellId() }
+
+func (e *encoder) instanceEvents(before, after actuals) {
+	for _, s := range instanceSteps(before, after) {
+		switch {
+		case s.before == nil:
+			e.emit("actual_lrp_instance_created", &diego.ActualLRPInstanceCreatedEvent{ActualLrp: s.after}, holder(s.after))
+		case s.after == nil:
+			e.emit("actual_lrp_instance_removed", &diego.ActualLRPInstanceRemovedEvent{ActualLrp: s.before}, holder(s.before))
+		default:
+			named := s.after
+			if holder(named) == "" {
+				named = s.before
+			}
+			e.emit("actual_lrp_instance_changed", &diego.ActualLRPInstanceChangedEvent{
+				ActualLrpKey: s.after.ActualLrpKey, ActualLrpInstanceKey: named.ActualLrpInstanceKey,
+				Before: infoOf(s.before), After: infoOf(s.after),
+			}, holder(named))
+		}
+	}
+}
+
+func infoOf(a *diego.ActualLRP) *diego.ActualLRPInfo {
+	return &diego.ActualLRPInfo{
+		ActualLrpNetInfo: a.ActualLrpNetInfo, CrashCount: a.CrashCount, CrashReason: a.CrashReason, State: a.State,
+		PlacementError: a.PlacementError, Since: a.Since, ModificationTag: a.ModificationTag, Presence: a.Presence,
+		Routable: a.Routable, AvailabilityZone: a.AvailabilityZone,
+	}
+}
+
+// groupSteps follows the two places in a group. Each side of a group's event has its own instance key, so
+// only one instance's giving way to another is told as two steps.
+func groupSteps(before, after *diego.ActualLRPGroup) []step {
+	var steps []step
+	for _, s := range []step{{before.Instance, after.Instance}, {before.Evacuating, after.Evacuating}} {
+		if holder(s.before) != "" && holder(s.after) != "" && !sameInstance(s.before, s.after) {
+			steps = append(steps, step{nil, s.after}, step{s.before, nil})
+		} else {
+			steps = append(steps, s)
+		}
+	}
+	return order(steps)
+}
+
+func (e *encoder) groupEvents(before, after actuals) {
+	alone := func(a *diego.ActualLRP) *diego.ActualLRPGroup {
+		if a.Presence == diego.ActualLRP_EVACUATING {
+			return &diego.ActualLRPGroup{Evacuating: a}
+		}
+		return &diego.ActualLRPGroup{Instance: a}
+	}
+	for _, s := range groupSteps(before.group(), after.group()) {
+		switch {
+		case s.before == nil:
+			e.emit("actual_lrp_created", &diego.ActualLRPCreatedEvent{ActualLrpGroup: alone(s.after)}, holder(s.after))
+		case s.after == nil:
+			e.emit("actual_lrp_removed", &diego.ActualLRPRemovedEvent{ActualLrpGroup: alone(s.before)}, holder(s.before))
+		default:
+			e.emit("actual_lrp_changed", &diego.ActualLRPChangedEvent{Before: alone(s.before), After: alone(s.after)}, holder(s.before), holder(s.after))
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package bbs
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// selectDesired shows each desired LRP that passes the request's filters.
+func selectDesired[Shown any](s *state.Snapshot, r *diego.DesiredLRPsRequest, show func(*diego.DesiredLRP) Shown) []Shown {
+	var found []Shown
+	prefixes := newPrefixSet(r.AppGuids)
+	keep := func(d *diego.DesiredLRP) {
+		if d != nil && (r.Domain == "" || r.Domain == d.Domain) && (len(prefixes) == 0 || prefixes.matches(d.ProcessGuid)) {
+			found = append(found, show(d))
+		}
+	}
+	v := &view{snapshot: s}
+	if len(r.ProcessGuids) > 0 {
+		for _, guid := range distinct(r.ProcessGuids) {
+			keep(v.desired(guid))
+		}
+		return found
+	}
+	for desired := range s.GuestApps() {
+		keep(desired)
+	}
+	for app := range s.Apps() {
+		if native(app) {
+			keep(v.desired(app.Name))
+		}
+	}
+	return found
+}
+
+// prefixSet is sorted, and none of its members starts with another.
+type prefixSet []string
+
+func newPrefixSet(prefixes []string) prefixSet {
+	var set prefixSet
+	for _, prefix := range distinct(prefixes) {
+		if !set.matches(prefix) {
+			set = append(set, prefix)
+		}
+	}
+	return set
+}
+
+func (p prefixSet) matches(name string) bool {
+	i, found := slices.BinarySearch(p, name)
+	return found || i > 0 && strings.HasPrefix(name, p[i-1])
+}
+
+func (h *handler) findDesired(guid string) (*diego.DesiredLRP, error) {
+	if desired := (&view{snapshot: h.writer.Snapshot()}).desired(guid); desired != nil {
+		return desired, nil
+	}
+	return nil, notDesired(guid)
+}
+
+func (h *handler) listDesired(version diego.Version) func(context.Context, *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+	show := func(d *diego.DesiredLRP) *diego.DesiredLRP { return d.Downgrade(version) }
+	return func(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+		return &diego.DesiredLRPsResponse{DesiredLrps: selectDesired(h.writer.Snapshot(), r, show)}, nil
+	}
+}
+
+func (h *handler) getDesired(version diego.Version) func(context.Context, *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
+	return func(_ context.Context, r *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
+		desired, err := h.findDesired(r.ProcessGuid)
+		if err != nil {
+			return nil, err
+		}
+		return &diego.DesiredLRPResponse{DesiredLrp: desired.Downgrade(version)}, nil
+	}
+}
+
+func (h *handler) listRoutingInfos(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+	return &diego.DesiredLRPsResponse{DesiredLrps: selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).RoutingInfo)}, nil
+}
+
+func (h *handler) listSchedulingInfos(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPSchedulingInfosResponse, error) {
+	infos := selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).SchedulingInfo)
+	return &diego.DesiredLRPSchedulingInfosResponse{DesiredLrpSchedulingInfos: infos}, nil
+}
+
+func (h *handler) getSchedulingInfo(
+	_ context.Context, r *diego.DesiredLRPByProcessGuidRequest,
+) (*diego.DesiredLRPSchedulingInfoByProcessGuidResponse, error) {
+	desired, err := h.findDesired(r.ProcessGuid)
+	if err != nil {
+		return nil, err
+	}
+	return &diego.DesiredLRPSchedulingInfoByProcessGuidResponse{DesiredLrpSchedulingInfo: desired.SchedulingInfo()}, nil
+}

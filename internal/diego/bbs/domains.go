@@ -1,0 +1,47 @@
+package bbs
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+func fresh(domain *diego.Domain, now time.Time) bool {
+	return domain != nil && (domain.ExpiresAt == 0 || now.UnixNano() < domain.ExpiresAt)
+}
+
+func (h *handler) listDomains() *diego.DomainsResponse {
+	response, now := &diego.DomainsResponse{}, time.Now()
+	for domain := range h.writer.Snapshot().GuestDomains() {
+		if fresh(domain, now) {
+			response.Domains = append(response.Domains, domain.Name)
+		}
+	}
+	return response
+}
+
+func (h *handler) upsertDomain(ctx context.Context, r *diego.UpsertDomainRequest) (*diego.UpsertDomainResponse, error) {
+	if err := checkName("domain", r.Domain); err != nil {
+		return nil, err
+	}
+	return &diego.UpsertDomainResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+		domain := &diego.Domain{Name: r.Domain}
+		if r.Ttl > 0 {
+			domain.ExpiresAt = tx.Now.Add(time.Duration(r.Ttl) * time.Second).UnixNano()
+		}
+		tx.Put(domain)
+		h.guest.converge(tx, slices.Collect(tx.GuestExtras(r.Domain))...)
+		return nil
+	})
+}
+
+func pruneDomains(tx *state.Tx) {
+	for _, domain := range slices.Collect(tx.GuestDomains()) {
+		if !fresh(domain, tx.Now) {
+			tx.Delete(domain)
+		}
+	}
+}

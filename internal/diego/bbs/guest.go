@@ -1,0 +1,181 @@
+package bbs
+
+import (
+	"cmp"
+	"crypto/rand"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/external"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+const (
+	rollCallEvery = time.Second
+	pruneEvery    = time.Minute
+)
+
+// Guest keeps the BBS API's records in step with belay's own and with the clock. It implements control.Guest.
+type Guest struct {
+	log      *slog.Logger
+	contacts contacts
+
+	// These belong to the writer's goroutine.
+	lost         map[string]bool
+	nextRollCall time.Time
+	nextPrune    time.Time
+}
+
+// NewGuest makes the guest of one controller.
+func NewGuest(log *slog.Logger) *Guest {
+	return &Guest{log: log, contacts: contacts{heard: map[string]time.Time{}}}
+}
+
+// Reset implements control.Guest.
+func (g *Guest) Reset() {
+	g.lost, g.nextRollCall = nil, time.Time{}
+	g.contacts.reset()
+}
+
+// Reconcile implements control.Guest. The API's own commands have already converged what they touched.
+func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) {
+	g.contacts.listenSince(able)
+	hosting := tx.Count(state.KindGuestApp)+tx.Count(state.KindGuestSlot) > 0
+	for _, change := range changes {
+		switch change.Kind {
+		case state.KindSlot:
+			before, after := state.Records[*model.Slot](change)
+			if slot := cmp.Or(before, after); hosting && holdOf(before) != holdOf(after) {
+				g.converge(tx, slotAt(tx.Snapshot, slot.App, slot.Index))
+			}
+		case state.KindApp:
+			if before, after := state.Records[*model.App](change); native(after) && !native(before) {
+				g.converge(tx, slices.Collect(tx.GuestSlotsOf(after.Name))...)
+			}
+		default:
+		}
+	}
+	g.converge(tx, slices.Collect(tx.GuestSlotsDue(tx.Now))...)
+
+	if !tx.Now.Before(g.nextRollCall) {
+		g.nextRollCall = tx.Now.Add(rollCallEvery)
+		g.rollCall(tx)
+	}
+	if !tx.Now.Before(g.nextPrune) {
+		g.nextPrune = tx.Now.Add(pruneEvery)
+		g.contacts.prune(tx.Now)
+		pruneDomains(tx)
+	}
+}
+
+// rollCall converges what the foreign cells hold that have returned or been lost since the last time.
+func (g *Guest) rollCall(tx *state.Tx) {
+	for _, cell := range g.contacts.takeReturned() {
+		g.converge(tx, slices.Collect(tx.GuestSlotsOn(cell))...)
+	}
+	lost := map[string]bool{}
+	for _, cell := range tx.GuestCells() {
+		if g.contacts.standing(cell, tx.Now) != external.Lost {
+			continue
+		}
+		if lost[cell] = true; g.lost[cell] {
+			continue
+		}
+		g.log.Warn("a foreign cell is lost", "cell", cell, "silence", external.Silence)
+		g.converge(tx, slices.Collect(tx.GuestSlotsOn(cell))...)
+		for _, task := range slices.Collect(tx.GuestTasksOn(cell)) {
+			if failed, err := tasks.Abandon(task, tx.Now); err == nil {
+				tx.Put(failed)
+			}
+		}
+	}
+	g.lost = lost
+}
+
+// Unplaced implements control.Guest.
+func (g *Guest) Unplaced(tx *state.Tx, app string, index int32, reason string) {
+	slot := slotAt(tx.Snapshot, app, index)
+	put(tx, slot, external.Unplaced(g.world(tx.Snapshot, tx.Now, slot), slot, reason))
+}
+
+// Yield implements control.Guest. The slot converges once belay's own has appeared.
+func (g *Guest) Yield(tx *state.Tx, app string, index int32) {
+	slot := slotAt(tx.Snapshot, app, index)
+	put(tx, slot, external.Yield(slot))
+}
+
+func (g *Guest) converge(tx *state.Tx, slots ...*diego.Slot) {
+	for _, slot := range slots {
+		put(tx, slot, external.Converge(g.world(tx.Snapshot, tx.Now, slot), slot))
+	}
+}
+
+func put(tx *state.Tx, before, after *diego.Slot) {
+	switch {
+	case after == before:
+	case external.Empty(after):
+		tx.Delete(after)
+	default:
+		tx.Put(after)
+	}
+}
+
+// slotAt returns the stored slot, or an empty one.
+func slotAt(s *state.Snapshot, guid string, index int32) *diego.Slot {
+	if slot := s.GuestSlot(guid, index); slot != nil {
+		return slot
+	}
+	return &diego.Slot{ProcessGuid: guid, Index: index}
+}
+
+func (g *Guest) world(s *state.Snapshot, now time.Time, slot *diego.Slot) external.World {
+	guid := slot.ProcessGuid
+	w := external.World{
+		Now: now, NewID: newEpoch, Desired: s.GuestApp(guid), Hold: holdOf(s.Slot(guid, slot.Index)),
+		Fresh:        func(domain string) bool { return fresh(s.GuestDomain(domain), now) },
+		Standing:     func(cell string) external.Standing { return g.contacts.standing(cell, now) },
+		CountRunning: func() int { return countRunning(s, guid) },
+	}
+	if w.Desired == nil && native(s.App(guid)) {
+		w.Hold = external.HeldNative
+	}
+	return w
+}
+
+func newEpoch() string { return strings.ToLower(rand.Text()) }
+
+func native(app *model.App) bool { return app != nil && !app.Guest }
+
+func holdOf(slot *model.Slot) external.Hold {
+	switch current := slot.GetCurrent(); {
+	case current == nil:
+		return external.NotHeld
+	// An outgoing or a suspect instance has run too.
+	case current.State == model.State_STATE_RUNNING || slot.Outgoing != nil || slot.Suspect != nil:
+		return external.HeldRunning
+	case current.State == model.State_STATE_CRASHED:
+		return external.HeldCrashed
+	default:
+		return external.HeldStarting
+	}
+}
+
+func countRunning(s *state.Snapshot, guid string) int {
+	n := 0
+	for slot := range s.GuestSlotsOf(guid) {
+		if slot.Ordinary.GetState() == external.Running {
+			n++
+		}
+	}
+	for slot := range s.Slots(guid) {
+		if slot.Current.GetState() == model.State_STATE_RUNNING {
+			n++
+		}
+	}
+	return n
+}

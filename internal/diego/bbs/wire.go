@@ -1,0 +1,121 @@
+package bbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net/http"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/diego"
+)
+
+const (
+	maxBodyBytes = 4 << 20
+	// maxNesting counts messages, of which each level of actions takes two.
+	maxNesting = 256
+	// A client gets this long to send its request, and as long again to take the response.
+	transferTimeout = time.Minute
+	// maxHeldBytes is how much of a listing is gathered for one write.
+	maxHeldBytes = 128 << 10
+)
+
+// message is a pointer to the generated type T.
+type message[T any] interface {
+	*T
+	proto.Message
+}
+
+func bodiless[Response proto.Message](serve func() Response) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { respond(w, serve()) }
+}
+
+// unary serves a call whose failure is told by the error alone. That is the first field of every response,
+// so one type of message does for all.
+func unary[T any, Request message[T], Response proto.Message](serve func(context.Context, Request) (Response, error)) http.HandlerFunc {
+	return unaryOr(func(e *diego.Error) proto.Message { return &diego.ActualLRPLifecycleResponse{Error: e} }, serve)
+}
+
+func unaryOr[T any, Request message[T], Response proto.Message](
+	failure func(*diego.Error) proto.Message, serve func(context.Context, Request) (Response, error),
+) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		request := Request(new(T))
+		var response proto.Message
+		err := decode(w, r, request)
+		if err == nil {
+			response, err = serve(r.Context(), request)
+		}
+		if err != nil {
+			response = failure(errorOf(err))
+		}
+		respond(w, response)
+	}
+}
+
+func decode(w http.ResponseWriter, r *http.Request, request proto.Message) error {
+	connection := http.NewResponseController(w)
+	connection.SetReadDeadline(time.Now().Add(transferTimeout)) //nolint:errcheck // Without a deadline, the server's own apply.
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refuse(diego.Error_InvalidRequest, "the request is larger than %d MiB", maxBodyBytes>>20)
+	} else if err != nil {
+		return fmt.Errorf("read the request: %w", err)
+	}
+	connection.SetReadDeadline(time.Time{}) //nolint:errcheck // As above.
+
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxNesting}).Unmarshal(body, request); err != nil {
+		return refuse(diego.Error_InvalidRequest, "the body is not a %s: %v", request.ProtoReflect().Descriptor().Name(), err)
+	}
+	if checked, ok := request.(interface{ Validate() error }); ok {
+		if err := checked.Validate(); err != nil {
+			return refuse(diego.Error_InvalidRequest, "%v", err)
+		}
+	}
+	return nil
+}
+
+// respond answers with status 200 whatever the outcome, since Diego's clients read errors from the body.
+func respond(w http.ResponseWriter, response proto.Message) {
+	http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) //nolint:errcheck // As in decode.
+	w.Header().Set("Content-Type", "application/x-protobuf")
+	if l, ok := response.(listing); ok {
+		sendParts(w, l.parts)
+		return
+	}
+	body, err := proto.Marshal(response)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	send(w, body)
+}
+
+func send(w http.ResponseWriter, body []byte) {
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.Write(body) //nolint:errcheck // There is no one left to tell.
+}
+
+// sendParts sends a long body as it comes, so that it takes little memory and the client reads meanwhile.
+func sendParts(w http.ResponseWriter, parts iter.Seq[[]byte]) {
+	var held []byte
+	begun := false
+	for part := range parts {
+		if held = append(held, part...); len(held) >= maxHeldBytes {
+			if _, err := w.Write(held); err != nil {
+				return
+			}
+			held, begun = held[:0], true
+		}
+	}
+	if begun {
+		w.Write(held) //nolint:errcheck // As in send.
+	} else {
+		send(w, held)
+	}
+}

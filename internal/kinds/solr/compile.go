@@ -1,0 +1,187 @@
+package solr
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/compiled"
+)
+
+const (
+	defaultNodes   = 3
+	defaultJavaMem = "-Xms1g -Xmx2g"
+	// OperatorUser is the generated user as which belay calls Solr.
+	OperatorUser = "belay"
+
+	// A node may wait for ZooKeeper, and then copy its indexes. Killing it would only begin that again.
+	startTimeout = 24 * time.Hour
+	stopTimeout  = time.Minute
+	// A balance that takes longer goes on in Solr, and the hook's next run waits for it again.
+	balanceTimeout = time.Hour
+)
+
+// Compile returns the app that runs a cloud, without a count, and that of its ensemble if it is provided.
+func Compile(c Cloud) (cloud, ensemble *model.Manifest) {
+	c.Modules, c.Tags, c.Resolve = compiled.Set(c.Modules), compiled.Set(c.Tags), compiled.Set(c.Resolve)
+	if c.Image == "" {
+		c.MemoryLimit, c.Ensemble.MemoryLimit = 0, 0
+	}
+	spec := c.spec(c.Placement)
+	spec.Command, spec.Ready = command(Start, c.software()...), probe(Ready)
+	spec.Env, spec.Files = c.env(), c.files()
+	spec.Stateful = &model.Stateful{Origin: Kind, Source: compiled.Source(c), Hooks: c.hooks()}
+	spec.Stateful.RemoveVolumes = c.Storage != Retain && !c.KeepVolumes
+	c.guard(spec.Stateful)
+	c.contain(spec)
+
+	cloud = &model.Manifest{Name: c.Name, Spec: spec, InitialInstances: defaultNodes}
+	c.address(cloud)
+	if c.generatesUsers() {
+		cloud.GeneratedSecrets = []string{c.password("admin"), c.password(OperatorUser), c.password("solr")}
+	}
+	if c.ZooKeeper == "" {
+		ensemble = c.compileEnsemble()
+		spec.Stateful.Companion = ensemble.Name
+	}
+	return cloud, ensemble
+}
+
+func (p Process) spec(where Placement) *model.Spec {
+	spec := &model.Spec{
+		User: where.User, Tags: where.Tags, Memory: p.Memory, MemoryLimit: p.MemoryLimit,
+		StartTimeout: durationpb.New(startTimeout), StopTimeout: durationpb.New(stopTimeout),
+	}
+	if p.GraceSeconds != nil {
+		spec.StopTimeout = durationpb.New(time.Duration(*p.GraceSeconds) * time.Second)
+	}
+	return spec
+}
+
+// contain leaves out the image's entrypoint, whose work is to make the folders that a member makes itself.
+func (p Placement) contain(spec *model.Spec) {
+	if p.Image == "" {
+		return
+	}
+	spec.Image = compiled.Image(p.Image, p.PullSecret)
+	env := map[string]string{ImageVariable: p.Image}
+	maps.Copy(env, spec.Env)
+	spec.Env, spec.Stateful.Volume = env, imageVolume
+}
+
+func command(verb string, args ...string) *model.Command {
+	return compiled.Command(Command, verb, args...)
+}
+
+// probe outlasts a long pause of the garbage collector, and an election in ZooKeeper.
+func probe(verb string) *model.Probe {
+	return &model.Probe{
+		Check: &model.Probe_Command{Command: command(verb)}, Every: durationpb.New(5 * time.Second), Timeout: durationpb.New(15 * time.Second), Failures: 3,
+	}
+}
+
+// flag is none for an empty value.
+func flag(name, value string) []string {
+	if value == "" {
+		return nil
+	}
+	return []string{"--" + name + "=" + model.Escape(value)}
+}
+
+func toggle(name string, on bool) []string {
+	if !on {
+		return nil
+	}
+	return []string{"--" + name}
+}
+
+func (c Cloud) ephemeral() bool { return cmp.Or(c.Storage, Ephemeral) == Ephemeral }
+
+// software says which Solr and which Java to run.
+func (p Placement) software() []string {
+	return slices.Concat(flag(ImageFlag, p.Image), flag(InstallationFlag, p.Installation), flag(JavaHomeFlag, p.JavaHome))
+}
+
+// software includes the modules, so that may-stop sees whether the next start can succeed.
+func (c Cloud) software() []string {
+	return slices.Concat(c.Placement.software(), flag(ModulesFlag, strings.Join(c.Modules, ",")))
+}
+
+func (c Cloud) guard(s *model.Stateful) {
+	maxNodes := cmp.Or(c.MaxPodsUnavailable, DefaultMaxNodes)
+	if c.ephemeral() {
+		maxNodes = "1" // Two would move their replicas onto each other.
+	}
+	maxReplicas := flag(MaxReplicasFlag, string(cmp.Or(c.MaxShardReplicasUnavailable, DefaultMaxReplicas)))
+	if !c.InIndexOrder {
+		s.StopOrder = command(StopOrder, slices.Concat(flag(MaxNodesFlag, string(maxNodes)), maxReplicas)...)
+	}
+	s.MayStop = command(MayStop, slices.Concat(
+		c.software(), flag(ZooKeeperFlag, c.ZooKeeper), flag(ChrootFlag, c.Chroot),
+		maxReplicas, toggle(EphemeralFlag, c.ephemeral()), toggle(NoVacateFlag, c.NoVacate),
+	)...)
+	if !c.NoVacate {
+		s.BeforeRemove = command(Vacate)
+	}
+}
+
+func (c Cloud) hooks() map[string]*model.Hook {
+	// It follows a rollout too, since nodes that boot with new credentials leave security.json to it.
+	hooks := map[string]*model.Hook{Secure: compiled.Once(command(Secure), model.Occasion_OCCASION_ROLLOUT)}
+	balance := func(name string, after model.Occasion) {
+		hooks[name] = compiled.Once(command(Balance), after)
+		hooks[name].Timeout = durationpb.New(balanceTimeout)
+	}
+	if !c.NoPopulate {
+		balance("populate", model.Occasion_OCCASION_SCALE_UP)
+	}
+	if c.ephemeral() {
+		balance(Balance, model.Occasion_OCCASION_ROLLOUT)
+	}
+	return hooks
+}
+
+// kubeVariable is how Kubernetes lets one variable's value name another.
+var kubeVariable = regexp.MustCompile(`\$\(\w+\)`)
+
+func (c Cloud) env() map[string]string {
+	opts := kubeVariable.ReplaceAllStringFunc(strings.TrimSpace(c.ZkOpts+" "+c.Opts), func(use string) string {
+		return cmp.Or(c.Env[use[2:len(use)-1]], use)
+	})
+	env := map[string]string{
+		"PATH": "${BELAY_VOLUME}/" + RunHome + "/bin:${BELAY_PATH}", "SOLR_INCLUDE": "${BELAY_VOLUME}/" + RunInclude,
+		"SOLR_JAVA_MEM": cmp.Or(c.JavaMem, defaultJavaMem), "SOLR_LOG_LEVEL": cmp.Or(c.LogLevel, "INFO"),
+		"SOLR_OPTS": opts, "GC_TUNE": c.GCTune, "SOLR_MODULES": strings.Join(c.Modules, ","),
+		ServersVariable: c.ZooKeeper, ChrootVariable: model.Escape(c.Chroot), ResolveVariable: strings.Join(c.Resolve, ","),
+	}
+	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })
+	maps.Copy(env, c.Env)
+	return env
+}
+
+func (c Cloud) generatesUsers() bool { return c.Security != nil && c.Security.Secret == "" }
+
+func (c Cloud) password(user string) string { return c.Name + "-" + user + "-password" }
+
+// files are live and always there, so that every running node has the credentials before Solr asks for them.
+func (c Cloud) files() map[string]*model.File {
+	contents := map[string]string{}
+	if c.generatesUsers() {
+		contents[UsernameFile], contents[PasswordFile] = OperatorUser, model.SecretReference(c.password(OperatorUser))
+		contents[AdminPasswordFile], contents[ReaderPasswordFile] = model.SecretReference(c.password("admin")), model.SecretReference(c.password("solr"))
+	} else if s := c.Security; s != nil {
+		contents[UsernameFile], contents[PasswordFile] = model.SecretReference(s.Secret+".username"), model.SecretReference(s.Secret+".password")
+		contents[BootstrapFile] = s.Bootstrap
+	}
+	files := map[string]*model.File{}
+	for _, path := range []string{UsernameFile, PasswordFile, AdminPasswordFile, ReaderPasswordFile, BootstrapFile} {
+		files[path] = &model.File{Content: contents[path], OnChange: Secure}
+	}
+	return files
+}

@@ -1,0 +1,143 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/membercmd"
+	"github.com/belay-run/belay/internal/kinds/solr"
+	"github.com/belay-run/belay/internal/kinds/solr/topology"
+)
+
+// What a member has under its volume, beside what package solr names.
+const (
+	dataFolder = "data"
+	logsFolder = "logs"
+	// tmpFolder is among the few that Solr's security policy lets it read.
+	tmpFolder = solr.RunFolder + "/tmp"
+	// waitFile says what the start waits for, while it does.
+	waitFile = solr.RunFolder + "/waiting"
+	// backFile exists once this run has been ready.
+	backFile = solr.RunFolder + "/back"
+)
+
+// member is what a cell tells its commands.
+type member struct {
+	options
+	self          model.Peer
+	roster        model.Roster
+	files, volume string
+}
+
+func readMember() (*member, error) {
+	index, indexErr := strconv.ParseInt(os.Getenv("BELAY_INDEX"), 10, 32)
+	port, portErr := strconv.ParseUint(os.Getenv("PORT"), 10, 16)
+	m := &member{
+		self:  model.Peer{Index: int32(index), Address: os.Getenv("BELAY_ADDRESS"), IP: os.Getenv("BELAY_IP"), Port: int32(port)},
+		files: os.Getenv("BELAY_FILES"), volume: os.Getenv("BELAY_VOLUME"),
+	}
+	if indexErr != nil || portErr != nil || m.self.Address == "" || m.files == "" || m.volume == "" {
+		return nil, errors.New("this command is for a member of a " + solr.Kind + "; run Solr's own tools with `belay exec`")
+	}
+	return m, m.readRoster()
+}
+
+func (m *member) readRoster() error {
+	roster, err := membercmd.ReadRoster(m.files)
+	if err == nil {
+		m.roster = roster
+	}
+	return err
+}
+
+func (m *member) path(name string) string { return filepath.Join(m.volume, name) }
+
+func (m *member) name() string { return topology.NodeName(m.self.Address) }
+
+func (m *member) others() []model.Peer {
+	return slices.DeleteFunc(slices.Clone(m.roster.Members), func(p model.Peer) bool { return p.Index == m.self.Index })
+}
+
+// staying names the nodes among some that no scale-down is about to remove.
+func (m *member) staying(peers []model.Peer) (names []string) {
+	for _, p := range peers {
+		if p.Index < m.roster.Instances {
+			names = append(names, topology.NodeName(p.Address))
+		}
+	}
+	return names
+}
+
+// direct is where a member listens. It needs no name resolved and no proxy.
+func direct(p model.Peer) string { return net.JoinHostPort(p.IP, strconv.Itoa(int(p.Port))) }
+
+func host(p model.Peer) string {
+	name, _, _ := net.SplitHostPort(p.Address)
+	return name
+}
+
+func isDue(p model.Peer) bool {
+	return slices.Contains(strings.Fields(os.Getenv("BELAY_DUE")), strconv.Itoa(int(p.Index)))
+}
+
+func stopsFor(reason model.StopReason) bool { return os.Getenv("BELAY_STOP_REASON") == reason.Word() }
+
+// complete fails until every member of an app has its addresses.
+func complete(r *model.Roster) error {
+	if len(r.Members) < int(r.Instances) || r.Instances == 0 {
+		return fmt.Errorf("waiting for each member of %s to be placed; `belay status %[1]s` says why one is not", r.App)
+	}
+	return nil
+}
+
+// makeRunFolder leaves nothing of an earlier run.
+func (m *member) makeRunFolder() error {
+	err := os.RemoveAll(m.path(solr.RunFolder))
+	for _, folder := range []string{tmpFolder, dataFolder} {
+		err = errors.Join(err, os.MkdirAll(m.path(folder), 0o700))
+	}
+	return err
+}
+
+// await tries a step of the start until it succeeds. Meanwhile the log and the probe say what keeps it.
+func (m *member) await(ctx context.Context, step func() error) error {
+	var said string
+	err := poll(ctx, 500*time.Millisecond, func() error {
+		err := m.readRoster()
+		if err == nil {
+			err = step()
+		}
+		if err != nil && err.Error() != said {
+			said = err.Error()
+			fmt.Fprintln(os.Stderr, said)
+			_ = replaceFile(m.path(waitFile), said) // The probe then says less.
+		}
+		return err
+	})
+	return errors.Join(err, os.RemoveAll(m.path(waitFile)))
+}
+
+// awaited is what the start waits for, or nil.
+func (m *member) awaited() error {
+	if text, err := os.ReadFile(m.path(waitFile)); err == nil {
+		return errors.New(string(text))
+	}
+	return nil
+}
+
+// replaceFile lets no reader see a part of the content.
+func replaceFile(path, content string) error {
+	if err := os.WriteFile(path+".new", []byte(content), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}

@@ -1,0 +1,195 @@
+package api
+
+import (
+	"cmp"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// assignments is what a cell that knows the last snapshot must be told of an update, or nil.
+func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.WatchCellResponse {
+	b := assignmentBuilder{cell: cell, now: update.Snapshot}
+	if update.Resync {
+		b.message.Complete = true
+		for slot := range b.now.SlotsOn(cell) {
+			b.compare(nil, slot)
+		}
+		for run := range b.now.RunsOn(cell) {
+			b.compareRun(nil, run)
+		}
+		for stray := range b.now.StraysOn(cell) {
+			b.compareStray(nil, stray)
+		}
+		for _, task := range b.now.Inherited() {
+			b.message.InheritedTasks = append(b.message.InheritedTasks, tasks.Key(task))
+		}
+	}
+
+	for _, change := range b.fold(update) {
+		switch change.Kind {
+		case state.KindSlot:
+			b.compare(state.Records[*model.Slot](change))
+		case state.KindStray:
+			b.compareStray(state.Records[*model.Stray](change))
+		default:
+			b.compareRun(state.Records[*model.Run](change))
+		}
+	}
+	b.addRerouted(last, update)
+	b.addMembers(last, update)
+	if m := &b.message; !m.Complete && len(m.Assignments)+len(m.Removed)+len(m.Rosters)+len(m.RemoveVolumes) == 0 {
+		return nil
+	}
+	b.message.Position, b.message.Proxy = position(b.now), b.needsProxy()
+	return &b.message
+}
+
+type assignmentBuilder struct {
+	cell    string
+	now     *state.Snapshot
+	message apiv1.WatchCellResponse
+	specs   map[*model.Spec]int32
+	// supplied has the specs whose secrets are in the message.
+	supplied map[*model.Spec]bool
+}
+
+// fold makes one change of all those to a record that are about what the cell runs. The others leave that as it is.
+func (b *assignmentBuilder) fold(update state.Update) (changes []state.Change) {
+	at := map[state.Key]int{}
+	for change := range update.Changes() {
+		before, after := state.Records[*model.Slot](change)
+		run, stray := cmp.Or(state.Records[*model.Run](change)), cmp.Or(state.Records[*model.Stray](change))
+		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != b.cell && stray.GetCell() != b.cell {
+			continue
+		}
+		if i, seen := at[change.Key]; seen {
+			changes[i].After = change.After
+		} else {
+			at[change.Key], changes = len(changes), append(changes, change)
+		}
+	}
+	return changes
+}
+
+func (b *assignmentBuilder) assigned(instance *model.Instance) bool {
+	return instance.Assigned() && instance.Cell == b.cell
+}
+
+func (b *assignmentBuilder) concerns(slot *model.Slot) bool {
+	for _, instance := range slot.Instances() {
+		if b.assigned(instance) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *assignmentBuilder) compare(before, after *model.Slot) {
+	for _, was := range before.Instances() {
+		if instance, _ := after.Find(was.Id); b.assigned(was) && instance == nil {
+			b.message.Removed = append(b.message.Removed, was.Id)
+		}
+	}
+	for _, instance := range after.Instances() {
+		was, _ := before.Find(instance.Id)
+		// A cell that reported a process needs no message to say that it has one.
+		if !b.assigned(instance) || b.assigned(was) && sameOrders(was, instance) {
+			continue
+		}
+		b.addInstance(after, instance)
+	}
+}
+
+func (b *assignmentBuilder) addInstance(slot *model.Slot, instance *model.Instance) {
+	app, spec := b.now.App(slot.App), b.now.Revision(slot.App, instance.Revision).Spec
+	assignment := &apiv1.Assignment{
+		Id: instance.Id, App: slot.App, AppId: app.GetId(), Index: slot.Index, Revision: instance.Revision, Ports: instance.Ports,
+		AwaitPort: instance.AwaitPort, Spawned: instance.Pid != 0, Released: instance.Released, Member: membership(b.now, slot, instance),
+	}
+	if spec.SendsRouteHosts() {
+		assignment.ProbeHosts, assignment.ProbeHttps = app.ProbeHosts(slot.Index), app.GetTls() != nil
+	}
+	b.add(spec, assignment)
+}
+
+// addRerouted repeats the assignments whose probes go by routes that have changed.
+func (b *assignmentBuilder) addRerouted(last *state.Snapshot, update state.Update) {
+	rerouted := map[string]bool{}
+	for change := range update.Changes() {
+		if change.Kind == state.KindApp && !model.SameHosts(last.App(change.Name), b.now.App(change.Name)) {
+			rerouted[change.Name] = true
+		}
+	}
+	if len(rerouted) == 0 {
+		return
+	}
+	listed := map[string]bool{}
+	for _, assignment := range b.message.Assignments {
+		listed[assignment.Id] = true
+	}
+	for slot := range b.now.SlotsOn(b.cell) {
+		for _, instance := range slot.Instances() {
+			unlisted := rerouted[slot.App] && b.assigned(instance) && !listed[instance.Id]
+			if unlisted && b.now.Revision(slot.App, instance.Revision).Spec.SendsRouteHosts() {
+				b.addInstance(slot, instance)
+			}
+		}
+	}
+}
+
+func (b *assignmentBuilder) compareRun(before, after *model.Run) {
+	switch {
+	case after == nil && before != nil:
+		b.message.Removed = append(b.message.Removed, before.Id)
+	case after != nil && (before == nil || before.Released != after.Released):
+		b.add(after.Spec, &apiv1.Assignment{
+			Id: after.Id, App: taskOutput(after.Id), Revision: after.Revision,
+			Spawned: after.Pid != 0, Released: after.Released, Task: &apiv1.TaskRun{Id: after.Task, App: after.App, Key: tasks.Key(b.now.Task(after.Task))},
+		})
+	}
+}
+
+// compareStray assigns a stray as spawned, so that a cell which no longer has it says so.
+func (b *assignmentBuilder) compareStray(before, after *model.Stray) {
+	switch {
+	case after == nil && before != nil:
+		b.message.Removed = append(b.message.Removed, before.Id)
+	case after != nil && (before == nil || before.Released != after.Released):
+		b.message.Assignments = append(b.message.Assignments, &apiv1.Assignment{
+			Id: after.Id, App: after.App, Index: after.Index, Spec: -1, Spawned: true, Released: after.Released,
+		})
+	}
+}
+
+func (b *assignmentBuilder) add(spec *model.Spec, assignment *apiv1.Assignment) {
+	assignment.Spec, assignment.ProxyPorts = b.spec(spec), proxyPorts(b.now, assignment.App, spec)
+	b.message.Assignments = append(b.message.Assignments, assignment)
+	if assignment.Spawned && assignment.Member == nil || assignment.Released || b.supplied[spec] {
+		return
+	}
+	if b.supplied == nil {
+		b.supplied, b.message.Secrets = map[*model.Spec]bool{}, map[string][]byte{}
+	}
+	b.supplied[spec] = true
+	for _, name := range spec.Secrets() {
+		if secret := b.now.Secret(name); secret != nil {
+			b.message.Secrets[name] = secret.Value
+		}
+	}
+}
+
+// spec puts a spec in the message once, however many instances have it.
+func (b *assignmentBuilder) spec(spec *model.Spec) int32 {
+	index, ok := b.specs[spec]
+	if !ok {
+		if b.specs == nil {
+			b.specs = map[*model.Spec]int32{}
+		}
+		index = int32(len(b.message.Specs))
+		b.specs[spec], b.message.Specs = index, append(b.message.Specs, spec)
+	}
+	return index
+}

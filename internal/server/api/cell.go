@@ -1,0 +1,141 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// What a cell says is stored, so it is cut to size whatever the cell sends.
+const (
+	maxReasonBytes = 500
+	maxOutputLines = 20
+	maxResultBytes = 10 << 10
+	maxLineBytes   = 2048
+	maxNameBytes   = 300
+	maxPorts       = 1000
+)
+
+func (s *service) JoinCell(ctx context.Context, r *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
+	after, err := s.control.JoinCell(ctx, callerOf(ctx).token, &model.Cell{
+		Run: r.Run, Ip: r.Ip, Memory: r.Memory, Zone: r.Zone, Tags: r.Tags, FirstPort: r.FirstPort, LastPort: r.LastPort, Version: r.Version,
+		Disk: r.Disk, Stacks: r.Stacks, Abilities: bounded(r.Abilities),
+	}, control.Succession{Holder: r.Holder, Joined: positionOf(r.Joined)})
+	if after.Holder != r.Run {
+		return &apiv1.JoinCellResponse{Holder: &after.Holder}, err
+	}
+	return &apiv1.JoinCellResponse{Joined: &apiv1.Position{History: after.Joined.Term, Seq: after.Joined.Seq}}, err
+}
+
+var conditions = map[apiv1.Condition]lifecycle.Condition{
+	apiv1.Condition_CONDITION_NOT_READY:     lifecycle.NotReady,
+	apiv1.Condition_CONDITION_READY:         lifecycle.Ready,
+	apiv1.Condition_CONDITION_START_TIMEOUT: lifecycle.MissedStartTimeout,
+	apiv1.Condition_CONDITION_NOT_LIVE:      lifecycle.NotLive,
+	apiv1.Condition_CONDITION_EXITED:        lifecycle.Exited,
+	apiv1.Condition_CONDITION_INTERRUPTED:   lifecycle.Interrupted,
+	apiv1.Condition_CONDITION_PORT_TAKEN:    lifecycle.PortTaken,
+}
+
+func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*apiv1.ReportCellResponse, error) {
+	seen := make([]control.Observation, len(r.Instances))
+	for i, in := range r.Instances {
+		condition, ok := conditions[in.Condition]
+		if !ok {
+			return nil, fail(connect.CodeInvalidArgument, "a report has a condition that this server does not know; upgrade the servers first")
+		}
+		report := lifecycle.Report{Instance: in.Id, Condition: condition, PID: in.Pid, Started: in.Started, Reason: cut(in.Reason, maxReasonBytes), ExitCode: in.ExitCode}
+		report.Output, report.TimedOut = lastLines(in.Output), in.TimedOut
+		seen[i] = control.Observation{App: in.App, Index: in.Index, Report: report, Result: in.Result[:min(len(in.Result), maxResultBytes)], Member: memberReport(in)}
+		seen[i].Killed = in.Killed
+		if h := in.Holding; h != nil && max(len(in.Id), len(in.App)) <= maxNameBytes {
+			seen[i].Holding = &control.Holding{
+				Assigned: positionOf(h.Assigned), Task: cut(h.Task, maxNameBytes), Ports: h.Ports[:min(len(h.Ports), maxPorts)], Memory: max(h.Memory, 0),
+			}
+		}
+	}
+	s.firewalls.confirm(callerOf(ctx).token.Machine, r.PeersSeq)
+	if err := s.control.ReportAbilities(ctx, callerOf(ctx).token, r.Run, bounded(r.Abilities)); err != nil {
+		return nil, err
+	}
+	if ran := r.Ran; ran != nil {
+		if err := s.control.ReportRan(ctx, callerOf(ctx).token, r.Run, ran.History, ran.Keys); err != nil {
+			return nil, err
+		}
+	}
+	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen, inventory(r.Volumes))
+}
+
+func bounded(a *model.Abilities) *model.Abilities {
+	if a == nil {
+		return nil
+	}
+	return &model.Abilities{
+		Containers: a.Containers, ProcessLimits: a.ProcessLimits, ContainerLimits: a.ContainerLimits, ContainerProblem: cut(a.ContainerProblem, maxReasonBytes),
+		Defaults: a.Defaults, FirewallProblem: cut(a.FirewallProblem, maxReasonBytes),
+		ImageStacks: slices.DeleteFunc(a.ImageStacks[:min(len(a.ImageStacks), model.MaxTags)], func(name string) bool { return len(name) > model.MaxLabel }),
+	}
+}
+
+func lastLines(output []string) (lines []string) {
+	for _, line := range output[max(0, len(output)-maxOutputLines):] {
+		lines = append(lines, cut(line, maxLineBytes))
+	}
+	return lines
+}
+
+func cut(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
+}
+
+func (s *service) WatchCell(ctx context.Context, r *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse]) error {
+	machine := callerOf(ctx).token
+	if _, err := control.OwnCell(s.writer.Snapshot(), machine, r.Run); err != nil {
+		return err
+	}
+	if err := s.introduce(ctx, stream.Conn(), r.Addresses); err != nil {
+		return err
+	}
+	calls, stop := listen(s.relay, cellLine(machine.Machine), func(call *apiv1.Call) *apiv1.WatchCellResponse {
+		return &apiv1.WatchCellResponse{Calls: []*apiv1.Call{call}}
+	})
+	defer stop()
+	changes := s.writer.FeedCell(machine.Machine)
+	defer changes.Close()
+	if r.Filters {
+		defer s.firewalls.enter(machine.Machine, s.writer.Snapshot().Head.Seq)()
+	}
+	return watch(ctx, changes, apiv1.CellHeartbeat, stream, calls, func(last *state.Snapshot, update state.Update) error {
+		if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {
+			return err
+		}
+		message := s.inTurn(machine.Machine, last, update)
+		if r.Filters {
+			message = s.withPeers(message, update)
+		}
+		if message == nil {
+			return nil
+		}
+		return stream.Send(message)
+	})
+}
+
+// inTurn is assignments. After a failover every cell needs a complete set at once, and would hold up all other calls.
+func (s *service) inTurn(cell string, last *state.Snapshot, update state.Update) *apiv1.WatchCellResponse {
+	if update.Resync {
+		s.resyncing.Lock()
+		defer s.resyncing.Unlock()
+	}
+	return assignments(cell, last, update)
+}

@@ -1,0 +1,83 @@
+package api
+
+import (
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// This file has what people and routers are told of certificates.
+
+var certificateStates = map[control.HostState]apiv1.CertificateState{
+	control.HostPending:  apiv1.CertificateState_CERTIFICATE_STATE_PENDING,
+	control.HostReady:    apiv1.CertificateState_CERTIFICATE_STATE_READY,
+	control.HostFailed:   apiv1.CertificateState_CERTIFICATE_STATE_FAILED,
+	control.HostUnserved: apiv1.CertificateState_CERTIFICATE_STATE_UNSERVED,
+}
+
+func (s *service) certificateViews(snapshot *state.Snapshot, app *model.App) (views []*apiv1.Certificate) {
+	for _, host := range app.SecureHosts() {
+		c, standing := snapshot.Certificate(host), s.control.HostStanding(snapshot, app, host, time.Now())
+		view := &apiv1.Certificate{
+			Host: host, State: certificateStates[standing.State], CertSecret: app.Tls.Cert, KeySecret: app.Tls.Key,
+			Issuer: cut(c.GetIssuer(), maxReasonBytes), ExpiresAt: c.GetExpiresAt(), Problem: standing.Problem, Waiting: standing.Waiting,
+		}
+		if app.Tls.Auto {
+			if view.OrderAt = c.GetRetryAt(); view.OrderAt == nil {
+				view.OrderAt = c.GetRenewAt()
+			}
+		}
+		views = append(views, view)
+	}
+	return views
+}
+
+// secureHost is a host as a public router has it. One that takes no HTTPS only answers challenges.
+func secureHost(c *model.Certificate, router *model.Router) *apiv1.SecureHost {
+	host := &apiv1.SecureHost{Host: c.Host, ChallengeToken: c.Challenge.GetToken(), KeyAuthorization: c.Challenge.GetKeyAuthorization()}
+	if router.HttpsAddress != "" && c.Stage != model.CertificateStage_CERTIFICATE_STAGE_UNSPECIFIED {
+		host.Chain, host.Key, host.Redirect = c.Chain, c.Key, c.Stage == model.CertificateStage_CERTIFICATE_STAGE_REDIRECTING
+	}
+	return host
+}
+
+// withSecureHosts adds them to a public router's message, which may be nil: all of them to a whole table, and
+// otherwise those that an update has changed.
+func withSecureHosts(message *apiv1.WatchRoutesResponse, router *model.Router, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
+	if router.Proxy {
+		return message
+	}
+	if message.GetComplete() {
+		for c := range update.Snapshot.Certificates() {
+			if c.Public() {
+				message.SecureHosts = append(message.SecureHosts, secureHost(c, router))
+			}
+		}
+		return message
+	}
+	seen := map[string]bool{}
+	for change := range update.Changes() {
+		host, ok := strings.CutPrefix(change.Name, state.CertificatePrefix)
+		if change.Kind != state.KindAcmeItem || !ok || seen[host] {
+			continue
+		}
+		seen[host] = true
+		c := update.Snapshot.Certificate(host)
+		if c.GetChangedIn() == last.Certificate(host).GetChangedIn() {
+			continue
+		}
+		if message == nil {
+			message = &apiv1.WatchRoutesResponse{Position: position(update.Snapshot)}
+		}
+		if c.Public() {
+			message.SecureHosts = append(message.SecureHosts, secureHost(c, router))
+		} else {
+			message.RemovedSecureHosts = append(message.RemovedSecureHosts, host)
+		}
+	}
+	return message
+}

@@ -1,0 +1,38 @@
+package api
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// jobViews lists the jobs that run, and those that will once the app's revision serves.
+func jobViews(s *state.Snapshot, app *model.App) []*apiv1.Job {
+	if app.Deleted {
+		return nil
+	}
+	views, w := map[string]*apiv1.Job{}, control.TaskWorld(s)
+	for name, job := range s.Revision(app.Name, app.Revision).GetSpec().GetJobs() {
+		views[name] = &apiv1.Job{Name: name, Schedule: job.Schedule, Waiting: fmt.Sprintf("it begins once revision %d serves", app.Revision)}
+	}
+	for name, timing := range s.Timetable(app.Name).GetJobs() {
+		view := &apiv1.Job{Name: name, Schedule: timing.Schedule, NextRun: timing.Next, Last: taskView(timing.Last)}
+		for run := range s.JobTasks(app.Name, name) {
+			if !tasks.Ended(run) {
+				view.Current = taskView(run)
+			}
+			if w.Live(run) {
+				view.Waiting = w.Standing(run)
+			}
+		}
+		views[name] = view
+	}
+	return slices.SortedFunc(maps.Values(views), func(a, b *apiv1.Job) int { return strings.Compare(a.Name, b.Name) })
+}

@@ -1,0 +1,181 @@
+package api
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/members"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// This file has what a server and a cell tell each other of members.
+
+func runningAttempt(instance *model.Instance) *model.Attempt {
+	if attempt := instance.GetMembership().GetAttempt(); attempt.Running() {
+		return attempt
+	}
+	return nil
+}
+
+// sameOrders reports whether a cell needs no news of an instance that it has.
+func sameOrders(was, is *model.Instance) bool {
+	return was.AwaitPort == is.AwaitPort && was.Released == is.Released && was.Revision == is.Revision &&
+		runningAttempt(was).GetId() == runningAttempt(is).GetId()
+}
+
+func membership(s *state.Snapshot, slot *model.Slot, instance *model.Instance) *apiv1.Membership {
+	m := instance.Membership
+	if m == nil {
+		return nil
+	}
+	view := &apiv1.Membership{
+		Volume: m.Volume, VolumeMade: s.Volume(instance.Cell, m.Volume).GetMade(), StandIn: m.StandIn,
+		Address: advertised(s, slot, instance.Revision, instance.Ports[0]),
+	}
+	if a := runningAttempt(instance); a != nil {
+		view.Attempt = &apiv1.Attempt{Id: a.Id, Command: a.Command, Env: a.Env, Timeout: a.Timeout}
+	}
+	return view
+}
+
+// advertised is the host and port by which a member of a revision is known to its peers.
+func advertised(s *state.Snapshot, slot *model.Slot, revision, own int32) string {
+	e := s.Revision(slot.App, revision).GetSpec().Advertised(slot.App, slot.Index)
+	return net.JoinHostPort(e.Name, strconv.Itoa(int(cmp.Or(s.Endpoint(e).GetPort(), own))))
+}
+
+// peerOf is nil for a slot that has no volume.
+func peerOf(s *state.Snapshot, slot *model.Slot) *apiv1.Peer {
+	volume := s.Volume(slot.GetMember().GetCell(), slot.GetMember().GetVolume())
+	if volume.GetPorts()[""] == 0 {
+		return nil
+	}
+	instance := cmp.Or(slot.OnVolume(), slot.Current)
+	return &apiv1.Peer{
+		Index: slot.Index, Ip: cmp.Or(instance.GetIp(), s.Cell(volume.Cell).GetIp()), Ports: volume.Ports,
+		Address: advertised(s, slot, instance.GetRevision(), volume.Ports[""]),
+	}
+}
+
+func roster(s *state.Snapshot, app string) *apiv1.Roster {
+	r := ownRoster(s, app)
+	if companion := control.CompanionOf(s, app); companion != nil {
+		r.Companion = ownRoster(s, companion.Name)
+	}
+	return r
+}
+
+func ownRoster(s *state.Snapshot, app string) *apiv1.Roster {
+	r, peers := &apiv1.Roster{App: app, Instances: s.App(app).GetInstances()}, map[int32]*apiv1.Peer{}
+	for slot := range s.Slots(app) {
+		if peer := peerOf(s, slot); peer != nil {
+			r.Peers, peers[slot.Index] = append(r.Peers, peer), peer
+		}
+	}
+	for e := range s.EndpointsOf(app) {
+		switch peer := peers[e.Index]; {
+		case peer == nil:
+		case e.Kind == model.EndpointKind_ENDPOINT_KIND_HEADLESS:
+			peer.DirectNames = append(peer.DirectNames, e.Name)
+		case e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER:
+			if peer.ProxiedNames == nil {
+				peer.ProxiedNames = map[string]int32{}
+			}
+			peer.ProxiedNames[e.Name] = e.Port
+		}
+	}
+	return r
+}
+
+// touchServed adds the apps whose rosters hold those of some companions.
+func touchServed(s *state.Snapshot, touched map[string]bool) {
+	for _, name := range slices.Collect(maps.Keys(touched)) {
+		if served := control.StatefulOf(s, s.App(name)).GetPartOf(); served != "" {
+			touched[served] = true
+		}
+	}
+}
+
+// addMembers completes a message with the rosters and the volumes that its cell must be told of.
+func (b *assignmentBuilder) addMembers(last *state.Snapshot, update state.Update) {
+	var volumes []*model.Volume
+	needed, touched := map[string]bool{}, map[string]bool{}
+	cellMoved := false
+	for _, assignment := range b.message.Assignments {
+		needed[assignment.App] = needed[assignment.App] || assignment.Member != nil
+	}
+	if update.Resync {
+		volumes = slices.Collect(b.now.VolumesOn(b.cell))
+	}
+	for change := range update.Changes() {
+		switch record := cmp.Or(change.After, change.Before).(type) {
+		case *model.Volume:
+			if touched[record.App] = true; record.Cell == b.cell {
+				volumes = append(volumes, b.now.Volume(b.cell, record.Id))
+			}
+		case *model.Slot:
+			if before, _ := state.Records[*model.Slot](change); record.Member != nil || before.GetMember() != nil {
+				touched[record.App] = true
+			}
+		case *model.App:
+			touched[record.Name] = record.Stateful
+		case *model.Endpoint:
+			touched[record.App] = true
+		case *model.Cell:
+			cellMoved = cellMoved || last.Cell(record.Name).GetIp() != record.Ip
+		}
+	}
+	for _, volume := range volumes {
+		if volume.GetState() == model.VolumeState_VOLUME_STATE_REMOVING && !slices.Contains(b.message.RemoveVolumes, volume.Id) {
+			b.message.RemoveVolumes = append(b.message.RemoveVolumes, volume.Id)
+		}
+	}
+	if len(needed) == 0 && len(touched) == 0 && !cellMoved {
+		return
+	}
+
+	touchServed(b.now, touched)
+	// Every member here has a volume here.
+	seen := map[string]bool{}
+	for volume := range b.now.VolumesOn(b.cell) {
+		app := volume.App
+		if seen[app] || !needed[app] && !touched[app] && !cellMoved || !b.concerns(b.now.Slot(app, volume.Index)) {
+			continue
+		}
+		seen[app] = true
+		if r := roster(b.now, app); needed[app] || !proto.Equal(r, roster(last, app)) {
+			b.message.Rosters = append(b.message.Rosters, r)
+		}
+	}
+}
+
+func memberReport(in *apiv1.InstanceReport) members.Report {
+	const maxStdoutBytes = 8 << 10
+	attempt := in.GetAttempt()
+	return members.Report{
+		About: cut(in.About, maxNameBytes), Attempt: attempt.GetId(), Failure: cut(attempt.GetFailure(), maxReasonBytes),
+		Stdout: cut(attempt.GetStdout(), maxStdoutBytes), Output: lastLines(attempt.GetOutput()),
+	}
+}
+
+// inventory leaves out what cannot be a volume that belay made.
+func inventory(list *apiv1.VolumeList) *control.Inventory {
+	if list == nil {
+		return nil
+	}
+	found := new(control.Inventory)
+	for _, v := range list.Volumes {
+		if model.ValidateAppName(v.App) == nil && model.ValidateAppName(v.Id) == nil && v.Index >= 0 && v.Index < model.MaxInstances {
+			found.Volumes = append(found.Volumes, &model.Volume{Id: v.Id, App: v.App, Index: v.Index})
+		}
+	}
+	return found
+}

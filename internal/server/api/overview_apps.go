@@ -1,0 +1,93 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/server/control"
+)
+
+func (o *overview) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*apiv1.GetSummaryResponse, error) {
+	d, token := o.current(), callerOf(ctx).token
+	response := &apiv1.GetSummaryResponse{Time: timestamppb.Now(), Apps: map[string]int32{}, Cells: map[string]int32{}}
+	for _, app := range d.apps {
+		if view := app.App; control.Reaches(token, view.Name) {
+			response.Apps[apiv1.AppState_name[int32(view.State)]]++
+			response.Instances += view.Instances
+			response.Ready += min(view.Ready, view.Instances)
+		}
+	}
+	for cell := range d.at.Cells() {
+		view := cellView(cell, d.at.Load(cell.Name))
+		response.Cells[apiv1.CellState_name[int32(view.State)]]++
+		if view.State == apiv1.CellState_CELL_STATE_UP {
+			response.Memory += view.Memory
+			response.MemoryReserved += view.MemoryReserved
+		}
+	}
+	for op := range d.at.RunningOperations() {
+		if control.Reaches(token, op.App) {
+			response.RunningOperations++
+		}
+	}
+	for range d.waits(token) {
+		response.Waits++
+	}
+	return response, nil
+}
+
+func (o *overview) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv1.FindAppsResponse, error) {
+	page, err := newPager(r.Page)
+	if err != nil {
+		return nil, err
+	}
+	token, response := callerOf(ctx).token, new(apiv1.FindAppsResponse)
+	for _, app := range o.current().apps {
+		texts := func() []string {
+			texts := []string{app.App.Name, app.App.Kind}
+			for _, route := range app.App.Routes {
+				texts = append(texts, route.Text())
+			}
+			return texts
+		}
+		if control.Reaches(token, app.App.Name) && cmp.Or(r.State, app.App.State) == app.App.State && page.takes(texts) {
+			response.Apps = append(response.Apps, app.AppSummary)
+		}
+	}
+	response.Total = page.total
+	return response, nil
+}
+
+func (o *overview) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.GetAppResponse, error) {
+	s := o.writer.Snapshot()
+	app, err := control.FindAppFor(s, callerOf(ctx).token, r.App)
+	if err != nil {
+		return nil, err
+	}
+	var summary appDigest
+	known := o.current().apps
+	if i, found := slices.BinarySearchFunc(known, r.App, func(d appDigest, name string) int { return strings.Compare(d.App.Name, name) }); found {
+		summary = known[i]
+	} else {
+		summary = o.summarise(s, app, time.Now()) // It is newer than the digest.
+	}
+	target, _ := control.RollbackTarget(s, app, 0) // There may be none.
+	response := &apiv1.GetAppResponse{Summary: summary.AppSummary, LastCrash: crashView(summary.crash), RollbackTo: target.GetNumber()}
+	for revision := range s.Revisions(app.Name) {
+		view, spec := revisionView(app, revision), revision.Spec
+		view.Spec = nil
+		runs := cmp.Or(spec.GetImage().GetName(), spec.GetCommand().GetShell(), strings.Join(spec.GetCommand().GetArgs(), " "))
+		response.Revisions = append(response.Revisions, &apiv1.RevisionSummary{Revision: view, Runs: cut(runs, maxReasonBytes)})
+	}
+	slices.Reverse(response.Revisions)
+	if ops := slices.Collect(s.OperationsOf(app.Name)); len(ops) > 0 {
+		response.LastOperation = briefView(ops[len(ops)-1])
+	}
+	return response, nil
+}

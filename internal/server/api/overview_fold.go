@@ -1,0 +1,299 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// What a fold keeps is bounded, however large its operation and however long it crashes.
+const (
+	mostHandovers = 20_000
+	mostLanes     = 6
+	mostSteps     = 24
+	mostNotes     = 50
+	// leastTail is how long old instances are followed after the end of a short operation.
+	leastTail = 15 * time.Second
+)
+
+// fold turns the events from an operation's start into its timeline. It does no I/O.
+type fold struct {
+	// through is the last event that it has taken.
+	through uint64
+	// since is when the events begin, which is later than zero if the log has lost some.
+	since   float64
+	partial bool
+
+	slots map[slotKey]*handover
+	// order has the slots that are the operation's, by when that became clear.
+	order []*handover
+	notes []*model.Event
+
+	// After its end, only the instances that were on their way out are followed, and last is their last step.
+	ended   bool
+	leaving map[string]*lane
+	last    float64
+}
+
+type handover struct {
+	slotKey
+	lanes []*lane
+	own   bool
+}
+
+type lane struct {
+	id, cell, crash string
+	revision        int32
+	old             bool
+	steps           []step
+}
+
+type step struct {
+	phase apiv1.Phase
+	at    float64
+}
+
+func newFold(op *model.Operation) *fold {
+	return &fold{through: op.Id, slots: map[slotKey]*handover{}}
+}
+
+// done reports whether no further event can change it.
+func (f *fold) done() bool { return f.ended && len(f.leaving) == 0 }
+
+func secondsInto(op *model.Operation, t time.Time) float64 {
+	return max(0, t.Sub(op.StartedAt.AsTime()).Seconds())
+}
+
+// horizon is the time up to which an operation that has ended is followed.
+func horizon(op *model.Operation) float64 {
+	took := secondsInto(op, op.FinishedAt.AsTime())
+	return took + max(took, leastTail.Seconds())
+}
+
+// length is how far the timeline reaches.
+func (f *fold) length(op *model.Operation, now time.Time) float64 {
+	switch {
+	case op.Running():
+		return max(secondsInto(op, now), f.last)
+	case f.done():
+		return max(secondsInto(op, op.FinishedAt.AsTime()), f.last)
+	default:
+		return max(min(secondsInto(op, now), horizon(op)), f.last)
+	}
+}
+
+// take goes on with some events. Skipped says that others came between them and the last.
+func (f *fold) take(op *model.Operation, events []*model.Event, skipped bool) {
+	apps := make(map[string]bool, len(op.Apps))
+	for _, app := range op.Apps {
+		apps[app] = true
+	}
+	for i, e := range events {
+		at := secondsInto(op, e.Time.AsTime())
+		if f.through = e.Seq; skipped && i == 0 {
+			f.since, f.partial = at, true
+		}
+		if !f.ended && !op.Running() && (e.Operation == op.Id || e.Time.AsTime().After(op.FinishedAt.AsTime())) {
+			f.end()
+		}
+		switch {
+		case !f.ended:
+			f.during(op, e, at, apps[e.App])
+		case at > horizon(op):
+			if len(f.leaving) > 0 {
+				f.leaving, f.last = nil, horizon(op)
+			}
+		case f.leaving[e.Instance.GetId()] != nil:
+			l := f.leaving[e.Instance.Id]
+			if f.last = at; !leaves(l.follow(e, at)) {
+				delete(f.leaving, l.id)
+			}
+		}
+	}
+}
+
+func leaves(p apiv1.Phase) bool {
+	return p == apiv1.Phase_PHASE_DRAINING || p == apiv1.Phase_PHASE_SIGNALLED
+}
+
+func (f *fold) end() {
+	f.ended, f.slots, f.leaving = true, nil, map[string]*lane{}
+	for _, h := range f.order {
+		for _, l := range h.lanes {
+			if leaves(l.phase()) {
+				f.leaving[l.id] = l
+			}
+		}
+	}
+}
+
+func (f *fold) during(op *model.Operation, e *model.Event, at float64, ofItsApps bool) {
+	if (ofItsApps || e.App == "" && op.Cell != "" && e.Cell == op.Cell) && noteworthy(e) {
+		f.notes = append(f.notes[max(0, len(f.notes)+1-mostNotes):], e)
+	}
+	if e.Instance == nil || !ofItsApps {
+		return
+	}
+	key := slotKey{e.App, e.Instance.Index}
+	h := cmp.Or(f.slots[key], &handover{slotKey: key})
+	if f.slots[key] == nil && len(f.slots) >= mostHandovers {
+		f.partial = true
+		return
+	}
+	l := h.laneFor(op, e, f.since)
+	if l == nil {
+		return
+	}
+	if l.follow(e, at) == apiv1.Phase_PHASE_GONE && l.cell == "" && !l.old && l.steps[0].at == at {
+		h.lanes = slices.DeleteFunc(h.lanes, func(other *lane) bool { return other == l }) // It came and went in one commit.
+	}
+	if f.slots[key] = h; !h.own && concerns(op, e) {
+		h.own, f.order = true, append(f.order, h)
+	}
+	if h.own {
+		f.last = at
+	}
+}
+
+// noteworthy is true of what the lanes and the operation itself do not already say.
+func noteworthy(e *model.Event) bool {
+	if e.Instance != nil {
+		return e.Message != ""
+	}
+	return !strings.HasPrefix(e.Type, "operation.")
+}
+
+// concerns reports whether an event about one of an operation's apps shows that its slot is the operation's.
+func concerns(op *model.Operation, e *model.Event) bool {
+	switch index := e.Instance.Index; op.Kind {
+	case model.OperationKind_OPERATION_KIND_RESTART:
+		return op.FirstIndex <= index && index < op.EndIndex
+	case model.OperationKind_OPERATION_KIND_SCALE:
+		return min(op.FirstIndex, op.EndIndex) <= index
+	case model.OperationKind_OPERATION_KIND_DRAIN, model.OperationKind_OPERATION_KIND_UNCORDON:
+		return e.Cell == op.Cell
+	default:
+		return true
+	}
+}
+
+// laneFor finds or adds the lane of an event's instance. It returns nil for one that an earlier operation left
+// on its way out, unless this one waits for exits.
+func (h *handover) laneFor(op *model.Operation, e *model.Event, since float64) *lane {
+	if i := slices.IndexFunc(h.lanes, func(l *lane) bool { return l.id == e.Instance.Id }); i >= 0 {
+		return h.lanes[i]
+	}
+	before := phaseBefore(e)
+	if leaves(before) && op.Kind != model.OperationKind_OPERATION_KIND_DRAIN && op.Kind != model.OperationKind_OPERATION_KIND_DELETE {
+		return nil
+	}
+	if len(h.lanes) == mostLanes {
+		h.lanes = slices.Delete(h.lanes, 1, 2)
+	}
+	l, place := &lane{id: e.Instance.Id, old: e.Type != "instance.created"}, len(h.lanes)
+	if l.old {
+		place = 0
+	}
+	if before != apiv1.Phase_PHASE_UNSPECIFIED {
+		l.steps = []step{{before, since}}
+	}
+	h.lanes = slices.Insert(h.lanes, place, l)
+	return l
+}
+
+// phaseBefore is the phase that an event took its instance out of, or unspecified if it does not show that.
+func phaseBefore(e *model.Event) apiv1.Phase {
+	retiring := e.Instance.Role == model.Role_ROLE_RETIRING
+	switch {
+	case e.Type == "instance.created", e.Type == "instance.crashed" && !retiring:
+		return apiv1.Phase_PHASE_UNSPECIFIED
+	case e.Type == "instance.removed" && retiring:
+		return apiv1.Phase_PHASE_SIGNALLED
+	case e.Type != "instance.retiring" && retiring:
+		return apiv1.Phase_PHASE_DRAINING
+	case e.Type == "instance.starting":
+		return apiv1.Phase_PHASE_PENDING
+	case e.Type == "instance.ready":
+		return apiv1.Phase_PHASE_STARTING
+	case e.Type == "instance.unready", e.Type == "instance.suspect":
+		return apiv1.Phase_PHASE_SERVING
+	default:
+		return phaseOf(e.Instance)
+	}
+}
+
+// phaseOf is an instance's phase, were it not retiring.
+func phaseOf(i *model.EventInstance) apiv1.Phase {
+	switch {
+	case i.Ready:
+		return apiv1.Phase_PHASE_SERVING
+	case i.State == model.State_STATE_PENDING:
+		return apiv1.Phase_PHASE_PENDING
+	case i.State == model.State_STATE_STARTING:
+		return apiv1.Phase_PHASE_STARTING
+	case i.State == model.State_STATE_CRASHED:
+		return apiv1.Phase_PHASE_CRASHED
+	default:
+		return apiv1.Phase_PHASE_UNREADY
+	}
+}
+
+func (l *lane) phase() apiv1.Phase {
+	if len(l.steps) == 0 {
+		return apiv1.Phase_PHASE_UNSPECIFIED
+	}
+	return l.steps[len(l.steps)-1].phase
+}
+
+// follow takes an event about the lane's instance, and returns its phase afterwards.
+func (l *lane) follow(e *model.Event, at float64) apiv1.Phase {
+	l.cell, l.revision = cmp.Or(e.Cell, l.cell), e.Revision
+	next := phaseOf(e.Instance)
+	switch {
+	case e.Type == "instance.removed":
+		next = apiv1.Phase_PHASE_GONE
+	case e.Type == "instance.crashed":
+		l.crash = e.Message
+	case e.Type == "instance.released", l.phase() == apiv1.Phase_PHASE_SIGNALLED:
+		next = apiv1.Phase_PHASE_SIGNALLED
+	case e.Instance.Role == model.Role_ROLE_RETIRING:
+		next = apiv1.Phase_PHASE_DRAINING
+	}
+	if !l.old && next == apiv1.Phase_PHASE_STARTING && len(l.steps) == 1 && l.steps[0].at == at {
+		l.steps = nil // It was placed in the commit that made it.
+	}
+	if next != l.phase() {
+		if len(l.steps) == mostSteps {
+			l.steps = slices.Delete(l.steps, 2, 4) // It is flapping, so two in a row undo each other.
+		}
+		l.steps = append(l.steps, step{next, at})
+	}
+	return next
+}
+
+// serving counts the new instances that served, at even steps over a length.
+func (f *fold) serving(length float64) []int32 {
+	const samples = 120
+	counts := make([]int32, samples+1)
+	sample := func(at float64) int { return min(samples, int(at/max(length, 1e-9)*samples+0.999)) }
+	for _, h := range f.order {
+		for _, l := range h.lanes {
+			for i, s := range l.steps {
+				if l.old || s.phase != apiv1.Phase_PHASE_SERVING {
+					continue
+				}
+				if counts[sample(s.at)]++; i+1 < len(l.steps) {
+					counts[sample(l.steps[i+1].at)]--
+				}
+			}
+		}
+	}
+	for i := range samples {
+		counts[i+1] += counts[i]
+	}
+	return counts
+}

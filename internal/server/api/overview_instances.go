@@ -1,0 +1,93 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+func (o *overview) FindInstances(ctx context.Context, r *apiv1.FindInstancesRequest) (*apiv1.FindInstancesResponse, error) {
+	page, err := newPager(r.Page)
+	if err != nil {
+		return nil, err
+	}
+	s, token, response := o.writer.Snapshot(), callerOf(ctx).token, new(apiv1.FindInstancesResponse)
+	slots, err := o.slotsFor(s, token, r)
+	if err != nil {
+		return nil, err
+	}
+	for slot := range slots {
+		if !control.Reaches(token, slot.App) {
+			continue
+		}
+		for role, instance := range slot.Instances() {
+			texts := func() []string {
+				return []string{slot.Name(), instance.Id, instance.Cell, instance.Ip, phaseWord(role, instance, s.Cell(instance.Cell))}
+			}
+			if cmp.Or(r.Cell, instance.Cell) == instance.Cell && page.takes(texts) {
+				response.Instances = append(response.Instances, instanceView(s, s.App(slot.App), slot, role, instance))
+			}
+		}
+	}
+	if r.Usage {
+		o.addUsage(ctx, s, response.Instances)
+	}
+	for _, stray := range appendStrayViews(nil, s, func(app string) bool { return cmp.Or(r.App, app) == app && control.Reaches(token, app) }) {
+		if cmp.Or(r.Cell, stray.Cell) == stray.Cell && page.takes(func() []string { return []string{stray.App, stray.Id, stray.Cell, "unknown"} }) {
+			response.Instances = append(response.Instances, stray)
+		}
+	}
+	response.Total = page.total
+	return response, nil
+}
+
+func (o *overview) addUsage(ctx context.Context, s *state.Snapshot, views []*apiv1.Instance) {
+	wanted := map[string][]string{}
+	for _, view := range views {
+		if view.Pid != 0 && view.State != apiv1.State_STATE_CRASHED {
+			wanted[view.Cell] = append(wanted[view.Cell], view.Id)
+		}
+	}
+	usage := o.usageOn(ctx, s, wanted)
+	for _, view := range views {
+		view.Usage = usage[view.Id]
+	}
+}
+
+func (o *overview) slotsFor(s *state.Snapshot, token *model.Token, r *apiv1.FindInstancesRequest) (iter.Seq[*model.Slot], error) {
+	switch {
+	case (r.App == "") == (r.Cell == ""):
+		return nil, fail(connect.CodeInvalidArgument, "name either an app or a cell")
+	case r.App != "":
+		app, err := control.FindAppFor(s, token, r.App)
+		return o.control.Slots(s, app), err
+	case s.Cell(r.Cell) == nil:
+		return nil, noCell(r.Cell)
+	default:
+		return s.SlotsOn(r.Cell), nil
+	}
+}
+
+// phaseWord is what the dashboard calls an instance's standing, so that a filter finds what the page shows.
+func phaseWord(role model.Role, instance *model.Instance, cell *model.Cell) string {
+	ready := model.KnownReady(instance.Ready, role, cell)
+	switch {
+	case role == model.Role_ROLE_RETIRING || role == model.Role_ROLE_SUSPECT:
+		return role.Word()
+	case ready && role == model.Role_ROLE_OUTGOING:
+		return "serving outgoing"
+	case ready:
+		return "serving"
+	case instance.State == model.State_STATE_RUNNING:
+		return "not ready"
+	default:
+		return instance.State.Word()
+	}
+}

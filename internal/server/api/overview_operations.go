@@ -1,0 +1,50 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// briefView is an operation as a row of a list.
+func briefView(op *model.Operation) *apiv1.Operation {
+	view := operationView(op)
+	view.Output = nil
+	return view
+}
+
+func (o *overview) FindOperations(ctx context.Context, r *apiv1.FindOperationsRequest) (*apiv1.FindOperationsResponse, error) {
+	page, err := newPager(r.Page)
+	if err != nil {
+		return nil, err
+	}
+	token, response := callerOf(ctx).token, new(apiv1.FindOperationsResponse)
+	for _, op := range operationsInOrder(o.writer.Snapshot()) {
+		texts := func() []string {
+			return []string{strconv.FormatUint(op.Id, 10), op.Kind.Word(), op.State.Word(), op.App, op.Cell, op.Actor.GetName()}
+		}
+		if control.Reaches(token, op.App) && (r.App == "" || slices.Contains(op.Apps, r.App)) && cmp.Or(r.Cell, op.Cell) == op.Cell && page.takes(texts) {
+			response.Operations = append(response.Operations, briefView(op))
+		}
+	}
+	response.Total = page.total
+	return response, nil
+}
+
+func operationsInOrder(s *state.Snapshot) []*model.Operation {
+	all := make([]*model.Operation, 0, s.Count(state.KindOperation))
+	for op := range s.Operations() {
+		if !op.Running() {
+			all = append(all, op)
+		}
+	}
+	all = slices.AppendSeq(all, s.RunningOperations())
+	slices.Reverse(all)
+	return all
+}

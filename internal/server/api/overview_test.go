@@ -1,0 +1,59 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"testing/synctest"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// TestOverviewFollowsTheState holds what is worked out step by step, under random commands, to what is worked out afresh.
+func TestOverviewFollowsTheState(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { followOverview(t, newChurn(t, seed)) })
+		})
+	}
+}
+
+func followOverview(t *testing.T, c *churn) {
+	s := &service{writer: c.writer, control: c.control}
+	ctx := context.WithValue(c.ctx, callerKey{}, caller{token: new(model.Token)})
+	kept := newOverview(s)
+	timeline := func(o *overview, op *model.Operation) *apiv1.GetTimelineResponse {
+		response, err := o.GetTimeline(ctx, &apiv1.GetTimelineRequest{Operation: op.Id})
+		c.ok(err)
+		return response
+	}
+	for range 150 {
+		c.command()
+		synctest.Wait()
+		got, want := kept.current().apps, newOverview(s).current().apps
+		if len(got) != len(want) {
+			t.Fatalf("the digest has %d apps, want %d", len(got), len(want))
+		}
+		for i := range want {
+			if !proto.Equal(got[i].App, want[i].App) {
+				t.Fatalf("the digest has %v, want %v", got[i].App, want[i].App)
+			}
+		}
+		for op := range c.writer.Snapshot().RunningOperations() {
+			timeline(kept, op)
+		}
+	}
+	handovers := 0
+	for op := range c.writer.Snapshot().Operations() {
+		got, want := timeline(kept, op), timeline(newOverview(s), op)
+		if handovers += len(want.Handovers); !proto.Equal(got, want) {
+			t.Errorf("the timeline is %v, want %v", got, want)
+		}
+	}
+	if handovers == 0 {
+		t.Error("no operation had a handover")
+	}
+}

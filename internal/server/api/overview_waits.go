@@ -1,0 +1,56 @@
+package api
+
+import (
+	"context"
+	"iter"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+)
+
+// waits yields what a token's operations, apps and tasks wait for. An app's own operation waits for what it does.
+func (d digest) waits(token *model.Token) iter.Seq[*apiv1.Wait] {
+	return func(yield func(*apiv1.Wait) bool) {
+		for op := range d.at.RunningOperations() {
+			if op.App == "" && len(op.Waiting) > 0 && control.Reaches(token, "") && !yield(&apiv1.Wait{Operation: briefView(op), Waiting: op.Waiting}) {
+				return
+			}
+		}
+		for _, app := range d.apps {
+			if len(app.Waiting) > 0 && control.Reaches(token, app.App.Name) && !yield(&apiv1.Wait{App: app.App.Name, Waiting: app.Waiting}) {
+				return
+			}
+		}
+		for _, task := range d.tasks {
+			if control.Reaches(token, task.App) && !yield(task) {
+				return
+			}
+		}
+	}
+}
+
+func (o *overview) FindWaits(ctx context.Context, r *apiv1.FindWaitsRequest) (*apiv1.FindWaitsResponse, error) {
+	page, err := newPager(r.Page)
+	if err != nil {
+		return nil, err
+	}
+	d, response := o.current(), new(apiv1.FindWaitsResponse)
+	for wait := range d.waits(callerOf(ctx).token) {
+		if !page.takes(func() []string {
+			return append([]string{wait.App, wait.Task, wait.Operation.GetCell()}, wait.Waiting...)
+		}) {
+			continue
+		}
+		if wait.Task == "" && wait.App != "" {
+			for op := range d.at.OperationsOf(wait.App) {
+				if op.Running() {
+					wait.Operation = briefView(op)
+				}
+			}
+		}
+		response.Waits = append(response.Waits, wait)
+	}
+	response.Total = page.total
+	return response, nil
+}

@@ -1,0 +1,172 @@
+package api
+
+import (
+	"cmp"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// This file has what a server tells a cell's proxy, and the cell of its proxy.
+
+// proxyFeed is what one stream has told a proxy.
+type proxyFeed struct {
+	id string
+	// tallies are the operations that it counts for. It goes on until their end, even if it drops their apps.
+	tallies  map[uint64]bool
+	forwards map[int32]string
+}
+
+// privateApp is an app as a proxy has it, which may be one that has been deleted.
+func privateApp(c *control.Controller, s *state.Snapshot, name string) *apiv1.RoutedApp {
+	routed := &apiv1.RoutedApp{Name: name, Reason: "it has been deleted"}
+	for e := range s.InternalEndpoints(name) {
+		routed.Routes = append(routed.Routes, &model.Route{TcpPort: e.Port, Port: e.Name})
+	}
+	if app := s.App(name); app.GetReferenced() && !app.Deleted {
+		describeOutage(routed, c, s, app)
+	}
+	return routed
+}
+
+// whole is the proxy's table at a snapshot.
+func (f *proxyFeed) whole(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
+	b := tableBuilder{control: c, now: s, proxy: f.id}
+	b.message.Position, b.message.Complete = position(s), true
+	proxy := s.Router(f.id)
+	for app := range proxy.Carries {
+		if routed := b.routedApp(s, app); routed != nil {
+			b.addApp(routed)
+		}
+	}
+	f.tallies, f.forwards = map[uint64]bool{}, forwards(s, proxy.Name)
+	for op := range s.RunningOperations() {
+		f.compareOperation(&b, op.Id)
+	}
+	b.message.Forwards = &apiv1.Forwards{Addresses: f.forwards}
+	return &b.message
+}
+
+// changes is tableChanges for a proxy. It is nil for all that concerns only apps which it does not follow.
+func (f *proxyFeed) changes(c *control.Controller, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
+	b := tableBuilder{control: c, last: last, now: update.Snapshot, proxy: f.id}
+	was, proxy := last.Router(f.id), b.now.Router(f.id)
+	slots, apps, operations, membersMoved := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}, false
+	if was != proxy {
+		for app := range was.Carries {
+			apps[app] = true
+		}
+		for app, carriage := range proxy.Carries {
+			apps[app], b.awaited = true, b.awaited || carriage.Until > last.Head.Seq
+		}
+		for op := range b.now.RunningOperations() {
+			operations[op.Id] = true
+		}
+	}
+	for change := range update.Changes() {
+		switch record := cmp.Or(change.Before, change.After).(type) {
+		case *model.Slot:
+			if proxy.Follows(record.App) {
+				apps[record.App], slots[slotKey{record.App, record.Index}] = true, true
+			}
+			before, after := state.Records[*model.Slot](change)
+			membersMoved = membersMoved || before.GetMember() != nil || after.GetMember() != nil
+		case *model.App:
+			apps[record.Name] = true
+		case *model.Endpoint:
+			apps[record.App], membersMoved = true, true
+		case *model.Volume, *model.Cell:
+			membersMoved = true
+		case *model.PortHold:
+			b.awaited = b.awaited || proxy.Follows(record.App) && record.UnroutedAt > last.Head.Seq
+		case *model.Operation:
+			operations[record.Id] = true
+		}
+	}
+	for key := range slots {
+		b.compareSlot(key.app, key.index)
+	}
+	for id := range operations {
+		f.compareOperation(&b, id)
+	}
+	for name := range apps {
+		b.compareApp(name)
+	}
+	if membersMoved {
+		if now := forwards(b.now, proxy.Name); !maps.Equal(now, f.forwards) {
+			f.forwards, b.message.Forwards = now, &apiv1.Forwards{Addresses: now}
+		}
+	}
+	return b.finish()
+}
+
+func (f *proxyFeed) compareOperation(b *tableBuilder, id uint64) {
+	op := b.now.Operation(id)
+	followed := op.Running() && op.Routed && slices.ContainsFunc(op.Apps, b.now.Router(f.id).Follows)
+	switch {
+	case followed && !f.tallies[id]:
+		f.tallies[id], b.message.Tallies = true, append(b.message.Tallies, &apiv1.Tally{Operation: id, Apps: op.Apps})
+	case followed:
+		b.awaited = b.awaited || op.FinishedIn > b.last.Head.Seq
+	case f.tallies[id] && !op.Running():
+		delete(f.tallies, id)
+		b.message.RemovedTallies = append(b.message.RemovedTallies, id)
+	}
+}
+
+// forwards gives, by port, where the member endpoints lead of the apps that have a member on a cell.
+func forwards(s *state.Snapshot, cell string) map[int32]string {
+	addresses, seen := map[int32]string{}, map[string]bool{}
+	for volume := range s.VolumesOn(cell) {
+		// A member that is between two instances is still here, and one that has left its volume may still run.
+		if slot := s.Slot(volume.App, volume.Index); seen[volume.App] || slot.GetMember().GetCell() != cell && !slot.HasOn(cell) {
+			continue
+		}
+		seen[volume.App] = true
+		for e := range s.EndpointsOf(volume.App) {
+			if e.Kind != model.EndpointKind_ENDPOINT_KIND_MEMBER {
+				continue
+			}
+			addresses[e.Port] = ""
+			if peer := peerOf(s, s.Slot(e.App, e.Index)); peer != nil {
+				addresses[e.Port] = net.JoinHostPort(peer.Ip, strconv.Itoa(int(peer.Ports[""])))
+			}
+		}
+	}
+	return addresses
+}
+
+// proxyPorts lists the endpoints that a process of a spec uses: those that it refers to, and its peers'.
+func proxyPorts(s *state.Snapshot, app string, spec *model.Spec) (ports []*apiv1.ProxyPort) {
+	for _, r := range spec.References() {
+		if e := s.Endpoint(r.Endpoint()); e != nil {
+			ports = append(ports, &apiv1.ProxyPort{Port: e.Port, App: r.App, Name: r.Port})
+		}
+	}
+	if spec.GetStateful().GetExposeMembers() != "" {
+		used := spec.Advertised(app, 0).Set()
+		for e := range s.EndpointsOf(app) {
+			if e.Set() == used {
+				ports = append(ports, &apiv1.ProxyPort{Port: e.Port})
+			}
+		}
+	}
+	return ports
+}
+
+// needsProxy reports whether a message gives a cell's proxy work. That includes taking over from an earlier
+// one, or reporting it dead.
+func (b *assignmentBuilder) needsProxy() bool {
+	m := &b.message
+	return m.Complete && len(slices.Collect(b.now.ProxiesOn(b.cell))) > 0 ||
+		slices.ContainsFunc(m.Assignments, func(a *apiv1.Assignment) bool { return len(a.ProxyPorts) > 0 }) ||
+		slices.ContainsFunc(m.Rosters, func(r *apiv1.Roster) bool {
+			return slices.ContainsFunc(r.Peers, func(p *apiv1.Peer) bool { return len(p.ProxiedNames) > 0 })
+		})
+}

@@ -1,0 +1,124 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// appsFor lists the apps that a token reaches.
+func appsFor(s *state.Snapshot, token *model.Token) []*model.App {
+	return slices.DeleteFunc(slices.Collect(s.Apps()), func(app *model.App) bool { return !control.Reaches(token, app.Name) })
+}
+
+// appOrAll is the app of a name, or for no name all that the token reaches.
+func appOrAll(s *state.Snapshot, token *model.Token, name string) ([]*model.App, error) {
+	if name == "" {
+		return appsFor(s, token), nil
+	}
+	app, err := control.FindAppFor(s, token, name)
+	return []*model.App{app}, err
+}
+
+func (s *service) ListApps(ctx context.Context, _ *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
+	snapshot, response := s.writer.Snapshot(), new(apiv1.ListAppsResponse)
+	for _, app := range appsFor(snapshot, callerOf(ctx).token) {
+		response.Apps = append(response.Apps, appView(s.control, snapshot, app))
+	}
+	return response, nil
+}
+
+func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*apiv1.GetStatusResponse, error) {
+	snapshot := s.writer.Snapshot()
+	app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
+	if err != nil {
+		return nil, err
+	}
+	response := &apiv1.GetStatusResponse{
+		App:          appView(s.control, snapshot, app),
+		Instances:    appendInstanceViews(nil, s.control, snapshot, app),
+		Waiting:      s.control.Waiting(snapshot, app),
+		Stateful:     statefulStatus(s.control, snapshot, app, callerOf(ctx).token),
+		OldSecrets:   oldSecretViews(control.OldSecrets(snapshot, app)),
+		LastKill:     killView(app.LastKill),
+		Certificates: s.certificateViews(snapshot, app),
+		Jobs:         jobViews(snapshot, app),
+		Release:      taskView(control.NewestRelease(snapshot, app.Name)),
+	}
+
+	var ended *model.Operation
+	for op := range snapshot.OperationsOf(app.Name) {
+		if op.Running() {
+			response.Operations = append(response.Operations, operationView(op))
+		} else if !op.FinishedAt.AsTime().Before(ended.GetFinishedAt().AsTime()) {
+			ended = op
+		}
+	}
+	if ended != nil {
+		response.Operations = slices.Insert(response.Operations, 0, operationView(ended))
+	}
+
+	var crash *model.Crash
+	for slot := range snapshot.Slots(app.Name) {
+		if slot.LastCrash.GetTime().AsTime().After(crash.GetTime().AsTime()) {
+			crash = slot.LastCrash
+		}
+	}
+	response.LastCrash = crashView(crash)
+	return response, nil
+}
+
+func (s *service) ListInstances(ctx context.Context, r *apiv1.ListInstancesRequest) (*apiv1.ListInstancesResponse, error) {
+	snapshot := s.writer.Snapshot()
+	apps, err := appOrAll(snapshot, callerOf(ctx).token, r.App)
+	var usage map[string]*apiv1.Usage
+	if err == nil && r.Usage {
+		// The list is read afterwards, so that it is no older for the wait.
+		usage = s.usageOf(ctx, snapshot, apps...)
+		snapshot = s.writer.Snapshot()
+		apps, err = appOrAll(snapshot, callerOf(ctx).token, r.App)
+	}
+	if err != nil {
+		return nil, err
+	}
+	response := &apiv1.ListInstancesResponse{EventSeq: snapshot.Head.EventSeq}
+	for _, app := range apps {
+		response.Instances = appendInstanceViews(response.Instances, s.control, snapshot, app)
+	}
+	for _, view := range response.Instances {
+		view.Usage = usage[view.Id]
+	}
+	response.Instances = appendStrayViews(response.Instances, snapshot, func(app string) bool {
+		return (r.App == "" || r.App == app) && control.Reaches(callerOf(ctx).token, app)
+	})
+	return response, nil
+}
+
+func (s *service) ListRevisions(ctx context.Context, r *apiv1.ListRevisionsRequest) (*apiv1.ListRevisionsResponse, error) {
+	snapshot := s.writer.Snapshot()
+	app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
+	if err != nil {
+		return nil, err
+	}
+	response, hide := new(apiv1.ListRevisionsResponse), hider{}
+	for revision := range snapshot.Revisions(app.Name) {
+		view := revisionView(app, revision)
+		if !seesValues(callerOf(ctx).token) {
+			view.Spec = hide.spec(view.Spec)
+		}
+		response.Revisions = append(response.Revisions, view)
+	}
+	return response, nil
+}
+
+func (s *service) ListCells(context.Context, *apiv1.ListCellsRequest) (*apiv1.ListCellsResponse, error) {
+	snapshot, response := s.writer.Snapshot(), new(apiv1.ListCellsResponse)
+	for cell := range snapshot.Cells() {
+		response.Cells = append(response.Cells, cellView(cell, snapshot.Load(cell.Name)))
+	}
+	return response, nil
+}

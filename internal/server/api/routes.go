@@ -1,0 +1,225 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// wholeTable is the route table at a snapshot.
+func wholeTable(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
+	b := tableBuilder{control: c, now: s}
+	b.message.Position, b.message.Complete = position(s), true
+	for app := range s.Apps() {
+		if routed := b.routedApp(s, app.Name); routed != nil {
+			b.addApp(routed)
+		}
+	}
+	for op := range s.RunningOperations() {
+		b.compareOperation(nil, op)
+	}
+	return &b.message
+}
+
+// tableChanges is what a router that knows the last snapshot must be told of an update, or nil. It leads
+// straight to the newest table, so a late router never uses one that has already been taken back.
+func tableChanges(c *control.Controller, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
+	b := tableBuilder{control: c, last: last, now: update.Snapshot}
+	slots, apps, operations := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}
+	for change := range update.Changes() {
+		if app, index, ok := c.SlotOf(change); ok {
+			if apps[app] = true; change.Kind != state.KindSlot || carried(change) {
+				slots[slotKey{app, index}] = true
+			}
+		}
+		switch record := cmp.Or(change.Before, change.After).(type) {
+		case *model.App:
+			apps[record.Name] = true
+			// A route that it takes or gives up may be one that a guest's app asks for too.
+			before, after := state.Records[*model.App](change)
+			for _, route := range slices.Concat(before.GetRoutes(), after.GetRoutes()) {
+				for owner := range b.now.RouteOwners(route) {
+					apps[owner] = true
+				}
+			}
+			// What a guest's own instances offer follows its app's spec.
+			if app := b.now.App(record.Name); app.GetGuest() && app.Revision != last.App(app.Name).GetRevision() {
+				for slot := range c.Slots(b.now, app) {
+					slots[slotKey{app.Name, slot.Index}] = true
+				}
+			}
+		case *model.PortHold:
+			b.awaited = b.awaited || record.UnroutedAt > last.Head.Seq
+		case *model.Operation:
+			operations[record.Id] = true
+		}
+	}
+	for key := range slots {
+		b.compareSlot(key.app, key.index)
+	}
+	for id := range operations {
+		b.compareOperation(last.Operation(id), b.now.Operation(id))
+	}
+	for name := range apps {
+		b.compareApp(name)
+	}
+	return b.finish()
+}
+
+// carried reports whether a slot has, on either side of a change, an instance that routers have or must let go of.
+func carried(change state.Change) bool {
+	before, after := state.Records[*model.Slot](change)
+	for _, slot := range [...]*model.Slot{before, after} {
+		for range slot.Routable() {
+			return true
+		}
+	}
+	return len(after.GetRetiring()) > 0
+}
+
+func (b *tableBuilder) finish() *apiv1.WatchRoutesResponse {
+	if !b.awaited && proto.Size(&b.message) == 0 {
+		return nil
+	}
+	b.message.Position = position(b.now)
+	return &b.message
+}
+
+type slotKey struct {
+	app   string
+	index int32
+}
+
+type tableBuilder struct {
+	// proxy is the ID of the cell's proxy that the table is for, or empty for the public one.
+	proxy     string
+	control   *control.Controller
+	last, now *state.Snapshot
+	message   apiv1.WatchRoutesResponse
+	// awaited says that the server waits for this update to be confirmed, even if the table is the same.
+	awaited bool
+}
+
+func (b *tableBuilder) has(s *state.Snapshot, app string) bool {
+	if b.proxy != "" {
+		return s.Router(b.proxy).Follows(app)
+	}
+	return len(s.App(app).GetRoutes()) > 0
+}
+
+func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedApp {
+	if !b.has(s, name) {
+		return nil
+	}
+	if b.proxy != "" {
+		return privateApp(b.control, s, name)
+	}
+	app := s.App(name)
+	routed := &apiv1.RoutedApp{Name: name, Routes: control.Routes(s, app), Tls: app.Tls != nil}
+	describeOutage(routed, b.control, s, app)
+	return routed
+}
+
+func (b *tableBuilder) addApp(routed *apiv1.RoutedApp) {
+	b.message.Apps = append(b.message.Apps, routed)
+	app := b.now.App(routed.Name)
+	if !b.offers(app) {
+		return
+	}
+	for slot := range b.control.Slots(b.now, app) {
+		b.message.Targets = b.appendTargets(b.message.Targets, b.now, app, slot)
+	}
+}
+
+// offers reports whether an app in the table has targets there. A proxy keeps the name of one that was
+// deleted, and a guest's app may then take that.
+func (b *tableBuilder) offers(app *model.App) bool { return b.proxy == "" || app.GetReferenced() }
+
+func (b *tableBuilder) appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, slot *model.Slot) []*apiv1.Target {
+	for instance := range slot.Routable() {
+		spec := specOf(s, app, instance)
+		target := &apiv1.Target{App: app.Name, Id: instance.Id, Address: instance.Address(), Protocol: spec.Protocol}
+		// Of public routes, only a guest's name ports, and those to single members.
+		if (app.Guest || b.proxy != "") && len(spec.ExtraPorts) > 0 {
+			target.ExtraAddresses = map[string]string{}
+			for i, name := range spec.ExtraPorts {
+				if address := instance.AddressOf(i + 1); address != "" {
+					target.ExtraAddresses[name] = address
+				}
+			}
+		}
+		if app.Stateful && b.proxy == "" {
+			target.ExtraAddresses = map[string]string{model.MemberPort(slot.Index): target.Address}
+		}
+		switch {
+		case instance.TakesAppRoutes():
+			targets = append(targets, target)
+		case app.Stateful && b.proxy == "": // No other member can take its own route.
+			target.Address = ""
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}
+
+func (b *tableBuilder) targetsAt(s *state.Snapshot, name string, index int32) (targets []*apiv1.Target) {
+	app := s.App(name)
+	if !b.offers(app) {
+		return nil
+	}
+	for _, slot := range b.control.SlotsAt(s, app, index) {
+		targets = b.appendTargets(targets, s, app, slot)
+	}
+	return targets
+}
+
+func (b *tableBuilder) compareApp(name string) {
+	switch before, after := b.routedApp(b.last, name), b.routedApp(b.now, name); {
+	case proto.Equal(before, after):
+	case after == nil:
+		b.message.RemovedApps = append(b.message.RemovedApps, name)
+	case before == nil:
+		b.addApp(after)
+	default:
+		b.message.Apps = append(b.message.Apps, after)
+	}
+}
+
+func (b *tableBuilder) compareSlot(app string, index int32) {
+	for _, instance := range b.now.Slot(app, index).GetRetiring() {
+		b.awaited = b.awaited || instance.CarriedAt != 0 && instance.UnroutedAt > b.last.Head.Seq
+	}
+	// An app that gains its first route or loses its last comes or goes whole.
+	if !b.has(b.last, app) || !b.has(b.now, app) {
+		return
+	}
+	was, is := b.targetsAt(b.last, app, index), b.targetsAt(b.now, app, index)
+	for _, target := range is {
+		if !slices.ContainsFunc(was, func(t *apiv1.Target) bool { return proto.Equal(t, target) }) {
+			b.message.Targets = append(b.message.Targets, target)
+		}
+	}
+	for _, target := range was {
+		if !slices.ContainsFunc(is, func(t *apiv1.Target) bool { return t.Id == target.Id }) {
+			b.message.RemovedTargets = append(b.message.RemovedTargets, &apiv1.TargetRef{App: app, Id: target.Id})
+		}
+	}
+}
+
+func (b *tableBuilder) compareOperation(before, after *model.Operation) {
+	was, is := before.Running() && before.Routed, after.Running() && after.Routed
+	switch {
+	case is && !was:
+		b.message.Tallies = append(b.message.Tallies, &apiv1.Tally{Operation: after.Id, Apps: after.Apps})
+	case was && !is:
+		b.message.RemovedTallies = append(b.message.RemovedTallies, before.Id)
+	case is && after.FinishedIn > before.FinishedIn:
+		b.awaited = true
+	}
+}

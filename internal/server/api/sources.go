@@ -1,0 +1,133 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/artifact/source"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+	"github.com/belay-run/belay/internal/server/uploads"
+)
+
+const (
+	// uploadSilence is how long an upload may send nothing.
+	uploadSilence = 2 * time.Minute
+	// fetchPiece is small enough to come through a slow link before its cell takes the server for silent.
+	fetchPiece = 64 << 10
+)
+
+var (
+	ownOffer = about(func(_ *state.Snapshot, token *model.Token, r *apiv1.OfferSourceRequest) error {
+		return checkName(token, r.App)
+	})
+	ownUpload = about(func(s *state.Snapshot, token *model.Token, r *apiv1.UploadSourceRequest) error {
+		if r.Offer == nil {
+			return nil // It is more of an upload that was checked.
+		}
+		return ownOffer(s, token, r.Offer)
+	})
+)
+
+func (s *service) OfferSource(ctx context.Context, r *apiv1.OfferSourceRequest) (*apiv1.OfferSourceResponse, error) {
+	stored, err := s.uploads.Offer(ctx, callerOf(ctx).token, r.App, r.Source)
+	return &apiv1.OfferSourceResponse{Stored: stored}, err
+}
+
+func (s *service) UploadSource(ctx context.Context, stream *connect.ClientStream[apiv1.UploadSourceRequest]) (*apiv1.UploadSourceResponse, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stopped := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(stopped)
+		callerOf(ctx).stopReading()
+	})
+	defer func() {
+		if !stop() {
+			<-stopped // The connection must not be touched once the call is over.
+		}
+	}()
+	in := &incoming{stream: stream, silence: time.AfterFunc(uploadSilence, func() {
+		cancel(fail(connect.CodeDeadlineExceeded, "the upload has sent nothing for "+uploadSilence.String()))
+	})}
+	defer in.silence.Stop()
+
+	err := in.receive()
+	if offer := stream.Msg().Offer; err == nil && offer != nil {
+		err = s.uploads.Put(ctx, offer.App, offer.Source, in)
+	} else if err == nil || errors.Is(err, io.EOF) {
+		err = fail(connect.CodeInvalidArgument, "an upload must start with an offer")
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return new(apiv1.UploadSourceResponse), sourceError(err)
+}
+
+// incoming reads the data of an upload's messages.
+type incoming struct {
+	stream  *connect.ClientStream[apiv1.UploadSourceRequest]
+	silence *time.Timer
+	data    []byte
+}
+
+func (in *incoming) receive() error {
+	in.silence.Reset(uploadSilence)
+	defer in.silence.Stop()
+	if !in.stream.Receive() {
+		return cmp.Or(in.stream.Err(), io.EOF)
+	}
+	in.data = in.stream.Msg().Data
+	return nil
+}
+
+func (in *incoming) Read(buffer []byte) (int, error) {
+	for len(in.data) == 0 {
+		if err := in.receive(); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(buffer, in.data)
+	in.data = in.data[n:]
+	return n, nil
+}
+
+func (s *service) FetchSource(ctx context.Context, r *apiv1.FetchSourceRequest, stream *connect.ServerStream[apiv1.FetchSourceResponse]) error {
+	upload, err := control.AssignedUpload(s.writer.Snapshot(), callerOf(ctx).token, r.Digest)
+	if err != nil {
+		return err
+	}
+	if err := stream.Send(&apiv1.FetchSourceResponse{CreatedAt: upload.CreatedAt}); err != nil {
+		return err
+	}
+	return sourceError(s.uploads.Get(ctx, upload, func(data []byte) error {
+		for piece := range slices.Chunk(data, fetchPiece) {
+			if err := stream.Send(&apiv1.FetchSourceResponse{Data: piece}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}
+
+// sourceError gives their codes to the errors that only sources have.
+func sourceError(err error) error {
+	if _, ok := errors.AsType[*source.UnsoundError](err); ok {
+		return connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	if _, ok := errors.AsType[*uploads.DamagedError](err); ok {
+		return connect.NewError(connect.CodeDataLoss, err)
+	}
+	if _, ok := errors.AsType[*uploads.ReadError](err); ok {
+		return connect.NewError(connect.CodeUnavailable, err)
+	}
+	return err
+}

@@ -1,0 +1,119 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+const (
+	// usagePatience is the most that asking for usage adds to a call.
+	usagePatience = 800 * time.Millisecond
+	// usageLife is how long a cell's answer is used again, and usageSilence how long one that gave none is left alone.
+	usageLife    = time.Second
+	usageSilence = 5 * time.Second
+	// fanOut bounds the machines that one call asks at once.
+	fanOut = 512
+)
+
+// usages keeps each cell's last answer, so that polling costs a cell one call a second however many poll.
+type usages struct {
+	mu    sync.Mutex
+	cells map[string]cellUsage
+}
+
+type cellUsage struct {
+	until time.Time
+	// instances is nil if the cell did not answer. It holds nil for one that the cell was asked about in vain.
+	instances map[string]*apiv1.Usage
+}
+
+func (u cellUsage) answers(ids []string) bool {
+	for _, id := range ids {
+		if _, has := u.instances[id]; !has && u.instances != nil {
+			return false
+		}
+	}
+	return !u.until.IsZero()
+}
+
+// usageOf asks the cells what some apps' instances use, and gives that by instance. It leaves out what is
+// not heard in time, and never fails.
+func (s *service) usageOf(ctx context.Context, snapshot *state.Snapshot, apps ...*model.App) map[string]*apiv1.Usage {
+	wanted := map[string][]string{}
+	for _, app := range apps {
+		for slot := range snapshot.Slots(app.Name) {
+			for _, instance := range slot.Instances() {
+				if instance.Pid != 0 && instance.Assigned() {
+					wanted[instance.Cell] = append(wanted[instance.Cell], instance.Id)
+				}
+			}
+		}
+	}
+	return s.usageOn(ctx, snapshot, wanted)
+}
+
+// usageOn is usageOf for the instances with some IDs, by cell.
+func (s *service) usageOn(ctx context.Context, snapshot *state.Snapshot, wanted map[string][]string) map[string]*apiv1.Usage {
+	s.usages.mu.Lock()
+	now := time.Now()
+	maps.DeleteFunc(s.usages.cells, func(_ string, u cellUsage) bool { return now.After(u.until) })
+	heard := maps.Clone(s.usages.cells)
+	s.usages.mu.Unlock()
+
+	patience, cancel := context.WithTimeout(ctx, usagePatience)
+	defer cancel()
+	var asking errgroup.Group
+	asking.SetLimit(fanOut)
+	for cell, ids := range wanted {
+		if heard[cell].answers(ids) || snapshot.Cell(cell).GetLost() || patience.Err() != nil {
+			continue
+		}
+		asking.Go(func() error {
+			s.askUsage(patience, cell, ids)
+			return nil
+		})
+	}
+	_ = asking.Wait() // None fails.
+
+	s.usages.mu.Lock()
+	maps.Copy(heard, s.usages.cells)
+	s.usages.mu.Unlock()
+	all := map[string]*apiv1.Usage{}
+	for cell, ids := range wanted {
+		for _, id := range ids {
+			if usage := heard[cell].instances[id]; usage != nil {
+				all[id] = usage
+			}
+		}
+	}
+	return all
+}
+
+func (s *service) askUsage(ctx context.Context, cell string, ids []string) {
+	began := time.Now()
+	answer, err := s.relay.ask(ctx, cellLine(cell), &apiv1.Call{Kind: &apiv1.Call_Usage{Usage: &apiv1.UsageCall{}}})
+	heard := cellUsage{until: time.Now().Add(usageLife)}
+	switch {
+	case err == nil:
+		heard.instances = map[string]*apiv1.Usage{}
+		for _, id := range ids {
+			heard.instances[id] = nil
+		}
+		maps.Copy(heard.instances, answer.GetUsage().GetInstances())
+	case time.Since(began) > usagePatience*3/4:
+		heard.until = time.Now().Add(usageSilence)
+	case ctx.Err() != nil:
+		return // It had no fair chance.
+	}
+	s.usages.mu.Lock()
+	defer s.usages.mu.Unlock()
+	s.usages.cells[cell] = heard
+}

@@ -1,0 +1,178 @@
+package api
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// The API's states, roles and kinds have the numbers of the stored ones, which a test holds them to.
+
+func appView(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
+	view := &apiv1.App{
+		Name: app.Name, Instances: app.Instances, Revision: app.Revision, Paused: app.Paused,
+		Routes: control.OwnRoutes(control.Routes(s, app)), Id: app.Id, Kind: s.Revision(app.Name, app.Revision).GetSpec().Kind(),
+	}
+	view.State, view.Ready = appState(s, app, c.Slots(s, app))
+	return view
+}
+
+// specOf allows for a guest's own instances, which have no revision.
+func specOf(s *state.Snapshot, app *model.App, instance *model.Instance) *model.Spec {
+	return s.Revision(app.Name, cmp.Or(instance.Revision, app.Revision)).Spec
+}
+
+func appendInstanceViews(views []*apiv1.Instance, c *control.Controller, s *state.Snapshot, app *model.App) []*apiv1.Instance {
+	for _, slot := range slices.SortedStableFunc(c.Slots(s, app), func(a, b *model.Slot) int { return cmp.Compare(a.Index, b.Index) }) {
+		for role, instance := range slot.Instances() {
+			views = append(views, instanceView(s, app, slot, role, instance))
+		}
+	}
+	return views
+}
+
+func instanceView(s *state.Snapshot, app *model.App, slot *model.Slot, role model.Role, instance *model.Instance) *apiv1.Instance {
+	view := &apiv1.Instance{
+		App: app.Name, Index: slot.Index, Id: instance.Id, Cell: instance.Cell,
+		State: apiv1.State(instance.State), Role: apiv1.Role(role), Ready: model.KnownReady(instance.Ready, role, s.Cell(instance.Cell)),
+		Revision: instance.Revision, Pid: instance.Pid, Address: instance.Address(), CreatedAt: instance.CreatedAt,
+		Volume: cmp.Or(instance.Membership.GetVolume(), slot.Member.GetVolume()), About: instance.Membership.GetAbout(),
+	}
+	if role == model.Role_ROLE_CURRENT {
+		view.Crashes = slot.Crashes
+	}
+	if len(instance.Ports) > 1 {
+		view.ExtraPorts = map[string]int32{}
+		names := specOf(s, app, instance).ExtraPorts
+		for i, name := range names[:min(len(names), len(instance.Ports)-1)] {
+			view.ExtraPorts[name] = instance.Ports[i+1]
+		}
+	}
+	return view
+}
+
+// appendStrayViews adds the strays of the apps that pass. A task's run belongs to none.
+func appendStrayViews(views []*apiv1.Instance, s *state.Snapshot, passes func(app string) bool) []*apiv1.Instance {
+	for stray := range s.Strays() {
+		view := &apiv1.Instance{
+			App: stray.App, Index: stray.Index, Id: stray.Id, Cell: stray.Cell, Pid: stray.Pid, Task: stray.Task,
+			State: apiv1.State_STATE_RUNNING, Role: apiv1.Role_ROLE_UNKNOWN,
+		}
+		if stray.Task != "" {
+			view.App = ""
+		}
+		view.Address = (&model.Instance{Ip: s.Cell(stray.Cell).GetIp(), Ports: stray.Ports}).Address()
+		if passes(view.App) {
+			views = append(views, view)
+		}
+	}
+	return views
+}
+
+func crashView(c *model.Crash) *apiv1.Crash {
+	if c == nil {
+		return nil
+	}
+	return &apiv1.Crash{
+		Instance: c.Instance, Index: c.Index, Revision: c.Revision, Cell: c.Cell, Time: c.Time,
+		Reason: c.Reason, ExitCode: c.ExitCode, Output: c.Output, Task: c.Task,
+	}
+}
+
+func killView(k *model.Kill) *apiv1.Kill {
+	if k == nil {
+		return nil
+	}
+	return &apiv1.Kill{
+		Instance: k.Instance, Index: k.Index, Task: k.Task, Revision: k.Revision, Cell: k.Cell, Time: k.Time, Reason: k.Reason,
+	}
+}
+
+func revisionView(app *model.App, r *model.Revision) *apiv1.Revision {
+	view := &apiv1.Revision{Number: r.Number, CreatedAt: r.CreatedAt, Spec: r.Spec, Failure: crashView(r.Failure)}
+	switch {
+	case r.Failure != nil:
+		view.State = apiv1.RevisionState_REVISION_STATE_FAILED
+	case r.Number == app.Revision && app.Revision == app.GoodRevision:
+		view.State = apiv1.RevisionState_REVISION_STATE_CURRENT
+	case r.Number == app.Revision:
+		view.State = apiv1.RevisionState_REVISION_STATE_DEPLOYING
+	case r.Proven:
+		view.State = apiv1.RevisionState_REVISION_STATE_GOOD
+	default:
+		view.State = apiv1.RevisionState_REVISION_STATE_SUPERSEDED
+	}
+	return view
+}
+
+func cellView(c *model.Cell, load state.Load) *apiv1.Cell {
+	view := &apiv1.Cell{
+		Name: c.Name, Ip: c.Ip, Zone: c.Zone, Tags: c.Tags, Version: c.Version,
+		Memory: c.Memory, MemoryReserved: load.Memory, Instances: int32(load.Instances),
+		Stacks: c.Stacks, Disk: c.Disk, DiskReserved: load.Disk, Tasks: int32(load.Tasks), Unknown: int32(load.Strays),
+		Containers: c.Abilities.GetContainers(), ProcessLimits: c.Abilities.GetProcessLimits(), ContainerLimits: c.Abilities.GetContainerLimits(),
+	}
+	switch {
+	case c.Cordoned && load.Idle():
+		view.State = apiv1.CellState_CELL_STATE_DRAINED // Being switched off is what it was drained for.
+	case c.Lost:
+		view.State = apiv1.CellState_CELL_STATE_LOST
+	case c.Cordoned:
+		view.State = apiv1.CellState_CELL_STATE_DRAINING
+	default:
+		view.State = apiv1.CellState_CELL_STATE_UP
+	}
+	return view
+}
+
+func operationView(op *model.Operation) *apiv1.Operation {
+	return &apiv1.Operation{
+		Id: op.Id, Kind: apiv1.OperationKind(op.Kind), State: apiv1.OperationState(op.State),
+		App: op.App, Cell: op.Cell, Revision: op.Revision, StartedAt: op.StartedAt, FinishedAt: op.FinishedAt,
+		Done: op.Done, Total: op.Total, Waiting: op.Waiting, Error: op.Error, Output: op.Output,
+		Served: op.Served, Failed: op.Failed, Draining: op.Draining, Killed: op.Killed, Actor: actorView(op.Actor),
+	}
+}
+
+func actorView(a *model.Actor) *apiv1.Actor {
+	if a == nil {
+		return nil
+	}
+	return &apiv1.Actor{Token: a.Token, Name: a.Name, Machine: a.Machine}
+}
+
+func eventView(e *model.Event) *apiv1.Event {
+	view := &apiv1.Event{
+		Seq: e.Seq, Time: e.Time, Type: e.Type, Message: e.Message,
+		App: e.App, Cell: e.Cell, Revision: e.Revision, Operation: e.Operation, Task: e.Task, Actor: actorView(e.Actor),
+	}
+	if i := e.Instance; i != nil {
+		view.Instance = &apiv1.EventInstance{
+			Id: i.Id, Index: i.Index, State: apiv1.State(i.State), Role: apiv1.Role(i.Role), Ready: i.Ready, ExitCode: i.ExitCode,
+		}
+	}
+	return view
+}
+
+func changeViews(changes []control.Change) []*apiv1.Change {
+	views := make([]*apiv1.Change, len(changes))
+	for i, c := range changes {
+		views[i] = &apiv1.Change{
+			Before: c.Before, After: c.After, Revision: c.Revision, Restarts: c.Restarts, Starts: c.Starts, Stops: c.Stops,
+			Operation: c.Operation, Failure: crashView(c.Failure), Releases: c.Releases,
+		}
+	}
+	return views
+}
+
+func position(s *state.Snapshot) *apiv1.Position {
+	return &apiv1.Position{History: s.Term(), Seq: s.Head.Seq}
+}
+
+func positionOf(p *apiv1.Position) state.Position {
+	return state.Position{Term: p.GetHistory(), Seq: p.GetSeq()}
+}

@@ -1,0 +1,34 @@
+package backup
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"slices"
+
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// SameCluster reports whether two images are of one cluster. That needs no key: a cluster's authority is stored once,
+// and a restore keeps it as it was sealed.
+func SameCluster(a, b state.Image) bool {
+	return a.KeyID == b.KeyID && bytes.Equal(authorityOf(a), authorityOf(b))
+}
+
+func authorityOf(image state.Image) []byte {
+	i := slices.IndexFunc(image.Rows, func(row state.Row) bool { return row.Kind == state.KindAuthority })
+	if i < 0 {
+		return nil
+	}
+	return image.Rows[i].Value
+}
+
+// SameCluster reports whether another backup is of this one's cluster. It reads none of the other's sources.
+// Its errors are worded to follow the other's name.
+func (f *File) SameCluster(other io.Reader) (bool, error) {
+	o, err := readStart(bufio.NewReader(other))
+	if err != nil {
+		return false, err
+	}
+	return SameCluster(f.image, o.image), nil
+}

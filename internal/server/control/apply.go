@@ -1,0 +1,268 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/core/members"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// Change is what a manifest does to its app.
+type Change struct {
+	// Before is nil for a new app. Both have their defaults filled in.
+	Before, After           *model.Manifest
+	Revision                int32
+	Restarts, Starts, Stops int32
+	// Operation is the one to wait for, or zero.
+	Operation uint64
+	// Failure is set for an unchanged app whose revision failed and has not started since.
+	Failure *model.Crash
+	// Releases names the apps whose releases a new revision waits for.
+	Releases []string
+
+	// created says that the revision is a new one.
+	created bool
+}
+
+// Apply stores all of the manifests and the secrets, or none.
+func (c *Controller) Apply(ctx context.Context, manifests []*model.Manifest, secrets ...*model.GivenSecret) ([]Change, error) {
+	return c.applyAll(ctx, manifests, secrets, true)
+}
+
+// Plan says what Apply would do. It is the same code, with its writes taken back.
+func (c *Controller) Plan(ctx context.Context, manifests []*model.Manifest, secrets ...*model.GivenSecret) ([]Change, error) {
+	changes, err := c.applyAll(ctx, manifests, secrets, false)
+	for i := range changes {
+		changes[i].Operation = 0
+	}
+	return changes, err
+}
+
+func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, secrets []*model.GivenSecret, keep bool) ([]Change, error) {
+	if len(manifests) == 0 && len(secrets) == 0 {
+		return nil, refuse(Invalid, "there is no manifest to apply")
+	}
+	manifests, err := canonical(manifests)
+	if err != nil {
+		return nil, err
+	}
+	return Ask(ctx, c, func(tx *state.Tx) (changes []Change, err error) {
+		if err := checkGuestRoutes(tx.Snapshot, manifests); err != nil {
+			return nil, err
+		}
+		err = tx.Try(keep, func(tx *state.Tx) error {
+			if err := supplySecrets(tx, manifests, secrets); err != nil {
+				return err
+			}
+			gating := mayGate(tx.Snapshot, manifests)
+			var before []*model.App
+			if gating {
+				before = slices.Collect(tx.Apps())
+			}
+			for _, manifest := range manifests {
+				if err := c.checkManifest(tx, manifest); err != nil {
+					return err
+				}
+				// A plan uploads nothing, so its source need not be there.
+				if err := checkSource(tx.Snapshot, manifest); err != nil && keep {
+					return err
+				}
+				changes = append(changes, c.apply(tx, manifest, gating))
+			}
+			return c.relate(tx, before, changes, gating)
+		})
+		return changes, err
+	})
+}
+
+// relate settles what the apps of an apply have to do with others. It comes after all are stored, so that one apply
+// can move a route from one app to another, and its apps can refer to each other.
+func (c *Controller) relate(tx *state.Tx, before []*model.App, changes []Change, gating bool) error {
+	for _, change := range changes {
+		app := tx.App(change.After.Name)
+		if err := cmp.Or(checkRoutes(tx.Snapshot, app), checkTLS(tx, app), c.referApp(tx, app.Name)); err != nil {
+			return err
+		}
+	}
+	if gating {
+		if err := cmp.Or(c.arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, before, changes)); err != nil {
+			return err
+		}
+	}
+	return checkPortsKept(tx, changes)
+}
+
+// canonical validates manifests, and returns them in the form in which equal ones compare equal.
+func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
+	seen := set{}
+	result := make([]*model.Manifest, len(manifests))
+	for i, m := range manifests {
+		if err := model.ValidateManifest(m); err != nil {
+			return nil, refuse(Invalid, "app %s: %v", model.Quote(m.GetName()), err)
+		}
+		if seen[m.Name] {
+			return nil, refuse(Invalid, "there are two manifests for %s; keep one", m.Name)
+		}
+		seen[m.Name] = true
+		result[i] = &model.Manifest{
+			Name: m.Name, Instances: m.Instances, Spec: model.WithDefaults(m.Spec), GeneratedSecrets: m.GeneratedSecrets,
+			InitialInstances: m.InitialInstances, Tls: m.Tls,
+			Routes: slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
+		}
+	}
+	return result, nil
+}
+
+// checkManifest refuses one that does not go with the present state.
+func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
+	old := tx.App(m.Name)
+	err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec), checkCellVersions(tx.Snapshot, m))
+	if err != nil || m.Instances == nil {
+		return err
+	}
+	return c.checkCount(tx, m.Name, m.Spec, *m.Instances)
+}
+
+// apply stores one manifest. With gating, a new revision gets a gate.
+func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change {
+	var change Change
+	old := tx.App(m.Name)
+	app := &model.App{Name: m.Name}
+	if old != nil {
+		app = proto.CloneOf(old)
+	}
+	if old == nil || old.Deleted {
+		c.supersede(tx, running(tx.Snapshot, m.Name, kindDelete), "a new apply")
+		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = cmp.Or(m.InitialInstances, 1), false, false, 0, 0
+		if app.Id, app.Stateful, app.Debts = c.options.NewID(), m.Spec.Stateful != nil, nil; app.Stateful {
+			members.Arise(app, model.Occasion_OCCASION_CREATE, tx.Seq())
+		}
+		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
+	} else {
+		change.Before = manifestOf(tx.Snapshot, old)
+	}
+	instances := app.AppliedInstances()
+	if m.Instances != nil {
+		instances = *m.Instances
+	}
+	if paused := m.Spec.Stateful.GetPaused(); paused != change.Before.GetSpec().GetStateful().GetPaused() && paused != app.Paused {
+		app.Paused = paused
+		announcePause(tx, app)
+	}
+	last, admitted, gate := app.LastRevision, app.Admitted(), app.Gate
+	newRevision := setRevision(tx, app, m.Spec)
+	if newRevision {
+		dropGate(tx, app, fmt.Sprintf("a deploy of revision %d took its place", app.Revision))
+	}
+	if change.created = app.LastRevision != last; change.created && gating {
+		c.closeGate(tx, app, admitted, gate)
+	}
+	// A count waits with its revision, whose guards and volume policy may be meant for that very change.
+	if app.Gate.GetMeanwhile() != 0 {
+		app.Gate.Instances = &instances
+	} else {
+		app.Instances = instances
+	}
+	setRoutes(tx.Snapshot, app, m.Routes)
+	app.Tls = m.Tls
+	tx.Put(app)
+
+	change.After, change.Revision = manifestOf(tx.Snapshot, app), app.Revision
+	had := old.GetInstances()
+	if !newRevision {
+		had = old.AppliedInstances()
+	} else if admitted == 0 {
+		had = 0
+	}
+	change.Starts, change.Stops = max(0, instances-had), max(0, had-instances)
+	rerouted := announceRoutes(tx, old, app)
+
+	op := &model.Operation{Kind: kindRoute, App: app.Name, Routed: rerouted}
+	if app.Instances != old.GetInstances() && change.Before != nil {
+		c.rescale(tx, op, old.Instances, app.Instances)
+	}
+	if newRevision {
+		change.Restarts = outdated(tx.Snapshot, app)
+		change.Operation = c.beginRollout(tx, app, kindDeploy, rerouted)
+		return change
+	}
+	if op.Kind == kindScale || rerouted {
+		begin(tx, op)
+	}
+	change.Operation, change.Failure = c.unfinished(tx, app, rerouted)
+	return change
+}
+
+// unfinished says what keeps an app whose revision stays from being as its manifest says: the operation
+// whose end means that it is, or the failure of its only revision.
+func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (uint64, *model.Crash) {
+	for _, op := range running(tx.Snapshot, app.Name, kindDeploy, kindRollback) {
+		if op.Error == "" {
+			// It waits for every slot, and now for the routers to have this commit too.
+			op = proto.CloneOf(op)
+			if rerouted {
+				op.Routed, op.FinishedIn = true, 0
+			}
+			tx.Put(op)
+			return op.Id, nil
+		}
+	}
+	if failure := tx.Revision(app.Name, app.Revision).Failure; failure != nil && app.Instances > 0 {
+		return 0, failure
+	}
+	for slot := range tx.Slots(app.Name) {
+		for instance := range slot.Serving() {
+			if instance.Revision != app.Revision {
+				return c.beginRollout(tx, app, kindRollback, rerouted), nil // It is still going back from a failed deploy.
+			}
+		}
+	}
+	for _, kind := range []model.OperationKind{kindScale, kindRoute} {
+		for _, op := range slices.Backward(running(tx.Snapshot, app.Name, kind)) {
+			return op.Id, nil
+		}
+	}
+	return 0, nil
+}
+
+func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
+	return &model.Manifest{
+		Name: app.Name, Instances: new(app.AppliedInstances()), Routes: OwnRoutes(app.Routes), Tls: app.Tls, Spec: s.Revision(app.Name, app.Revision).Spec,
+	}
+}
+
+// outdated counts the slots that stay and must restart to have the app's revision.
+func outdated(s *state.Snapshot, app *model.App) int32 {
+	var n int32
+	for slot := range s.Slots(app.Name) {
+		switch c := cmp.Or(slot.Current, slot.OnVolume()); {
+		case slot.Index >= app.AppliedInstances() || c == nil:
+		case app.Stateful:
+			if model.NeedsRestart(s.Revision(app.Name, c.Revision).Spec, s.Revision(app.Name, app.Revision).Spec) {
+				n++
+			}
+		case c == slot.Current && c.Revision != app.Revision && slot.Outgoing.GetRevision() != app.Revision:
+			n++
+		}
+	}
+	return n
+}
+
+// checkKind refuses to turn an app into another kind, whose instances could not take over from its own.
+func checkKind(s *state.Snapshot, m *model.Manifest) error {
+	old := s.App(m.Name)
+	if old == nil {
+		return nil
+	}
+	if was := s.Revision(old.Name, old.Revision).Spec.Kind(); was != m.Spec.Kind() {
+		return refuse(Conflict, "%s is of the kind %s, and cannot turn into %s; choose another name, or let `belay delete %s` finish first",
+			m.Name, was, m.Spec.Kind(), m.Name)
+	}
+	return nil
+}

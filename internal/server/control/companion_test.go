@@ -1,0 +1,71 @@
+package control_test
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+)
+
+// This file lets a transcript give db a companion.
+
+const companion = "db-zk"
+
+// setCompanion takes its count, or nothing for db to use none.
+func (s *script) setCompanion(count string) {
+	stateful := s.manifest.Spec.Stateful
+	if stateful.Origin, stateful.Companion, s.companion = "Database", "", nil; count != "" {
+		stateful.Companion, s.companion = companion, manifest(companion, "member", s.number(count), "zk.test")
+		s.companion.Spec.Stateful = &model.Stateful{Origin: "Ensemble", PartOf: "db", FixedCount: "it would lose its quorum"}
+	}
+}
+
+func (s *script) performOnCompanion(words []string) {
+	switch words[0] {
+	case "scale":
+		s.began(s.Scale(s.ctx, companion, s.number(words[1])))
+	case "delete":
+		s.began(s.Delete(s.ctx, companion, s.now().App(companion).Id))
+	case "calm":
+		for s.calmCompanion() {
+			s.beat()
+		}
+	default:
+		s.t.Fatalf("unknown command %q", words)
+	}
+}
+
+// calmCompanion lets one member turn ready or exit, if any has that to do.
+func (s *script) calmCompanion() bool {
+	for slot := range s.now().Slots(companion) {
+		instance, condition := slot.OnVolume(), lifecycle.Ready
+		if !instance.Assigned() || instance.ReadyAt != nil && !instance.Released {
+			continue
+		}
+		if instance.Released {
+			condition = lifecycle.Exited
+		}
+		s.calls++
+		s.ok(s.ReportCell(s.ctx, s.machines[instance.Cell], "run", s.calls, []control.Observation{{
+			App: companion, Index: slot.Index, Report: lifecycle.Report{Instance: instance.Id, Condition: condition, PID: 1},
+		}}, nil))
+		return true
+	}
+	return false
+}
+
+func (s *script) describeCompanion() {
+	now := s.now()
+	if app := now.App(companion); app != nil {
+		var serving []string
+		for slot := range now.Slots(companion) {
+			if slot.Current.GetReady() {
+				serving = append(serving, slot.Current.Cell)
+			}
+		}
+		slices.Sort(serving)
+		s.printf("%s", strings.Join(append([]string{companion + " serves on [" + strings.Join(serving, " ") + "]"}, s.Waiting(now, app)...), "; "))
+	}
+}

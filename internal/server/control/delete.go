@@ -1,0 +1,59 @@
+package control
+
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// Delete takes an app's routes away and stops its instances. Its record goes with the last of them. With an
+// ID, it spares an app of that name that has another.
+func (c *Controller) Delete(ctx context.Context, name, appID string) (uint64, error) {
+	return c.delete(ctx, name, appID, false)
+}
+
+// ForceDelete is Delete, even of an app that others refer to.
+func (c *Controller) ForceDelete(ctx context.Context, name, appID string) (uint64, error) {
+	return c.delete(ctx, name, appID, true)
+}
+
+func (c *Controller) delete(ctx context.Context, name, appID string, force bool) (uint64, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+		app, err := FindApp(tx.Snapshot, name)
+		if err := cmp.Or(err, checkOwn(app)); err != nil {
+			return 0, err
+		}
+		switch {
+		case appID == "" && app.Stateful:
+			return 0, refuse(Invalid, "%s is stateful, so a delete must give its ID", name)
+		case appID != "" && appID != app.Id:
+			return 0, refuse(Conflict, "%s was deleted and created again since this delete was asked for, so it is left alone", name)
+		}
+		op := &model.Operation{Kind: kindDelete, App: name}
+		err = cmp.Or(checkUnreferenced(tx, app), checkNotServing(tx.Snapshot, app))
+		for _, part := range partsOf(tx.Snapshot, app) {
+			op.Apps, err = append(op.Apps, part.Name), cmp.Or(err, checkUnreferenced(tx, part))
+		}
+		if err != nil && !force {
+			return 0, err
+		}
+		id := beginOrJoin(tx, op)
+		c.markDeleted(tx, app)
+		return id, nil
+	})
+}
+
+func (c *Controller) markDeleted(tx *state.Tx, app *model.App) {
+	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback, kindRestart, kindScale, kindRoute), "a delete")
+	noteLastSpec(tx, app)
+	app = proto.CloneOf(app)
+	app.Deleted, app.Instances, app.Routes = true, 0, nil
+	// The members that are left must not take on a revision that was never released.
+	app.Revision, app.Gate = cmp.Or(app.Admitted(), app.Revision), nil
+	tx.Put(app)
+	stopManaged(tx, app.Name)
+}

@@ -1,0 +1,181 @@
+package control
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/members"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// Forgotten is what Forget gave up on.
+type Forgotten struct {
+	Cell    bool
+	Routers int32
+}
+
+// Forget gives up on the cell and the routers of a name, and revokes the tokens that then speak for nothing. It
+// succeeds only if nothing of that name is left. The volumes that members have there must all be among those to discard.
+//
+// Parts that are still heard are given the time to prove silent. If some do not, the others are forgotten all the
+// same, and the error says so: a dead cell may share its name with a live router.
+func (c *Controller) Forget(ctx context.Context, name string, discard ...string) (Forgotten, error) {
+	found, err := c.forget(ctx, name, discard, false)
+	if err == nil && found.anyHeard() {
+		select {
+		case <-time.After(quietEnough):
+			found, err = c.forget(ctx, name, discard, true)
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	switch {
+	case err != nil:
+		return Forgotten{}, err
+	case found.anyHeard():
+		return Forgotten{}, found.refusal(name)
+	default:
+		return Forgotten{Cell: found.silentCell != nil, Routers: int32(len(found.silentRouters))}, nil
+	}
+}
+
+// namesakes are the cell and the routers of one name.
+type namesakes struct {
+	silentCell    *model.Cell
+	silentRouters []*model.Router
+	cellHeard     bool
+	// heardTokens has the tokens of those that are not silent.
+	heardTokens set
+}
+
+func (n namesakes) anyHeard() bool  { return len(n.heardTokens) > 0 }
+func (n namesakes) anySilent() bool { return n.silentCell != nil || len(n.silentRouters) > 0 }
+
+func (n namesakes) refusal(name string) error {
+	var done string
+	if n.silentCell != nil {
+		done = "the cell " + name + " is forgotten, but "
+	} else if n.anySilent() {
+		done = "the silent routers of that name are forgotten, but "
+	}
+	if n.cellHeard {
+		return refuse(Conflict, "%sthe cell %s was heard from in the last %s; drain it, and stop it first", done, name, quietEnough)
+	}
+	return refuse(Conflict, "%sthe router %s was heard from in the last %s; stop it first", done, name, quietEnough)
+}
+
+// findNamesakes counts a drained cell as silent, unless its exit would take a router along.
+func (c *Controller) findNamesakes(tx *state.Tx, name string) namesakes {
+	found, cell := namesakes{heardTokens: set{}}, tx.Cell(name)
+	quiet := func(heard time.Time) bool { return c.contacts.silence(heard, tx.Now) >= quietEnough }
+	for router := range tx.Routers() {
+		switch {
+		case router.Name != name || router.Proxy && cell != nil: // A proxy goes with its cell.
+		case router.LostAt != 0 || quiet(c.contacts.routers[router.Id].heard):
+			found.silentRouters = append(found.silentRouters, router)
+		default:
+			found.heardTokens[router.Owner] = true
+		}
+	}
+	switch {
+	case cell == nil:
+	case cell.Lost || quiet(c.contacts.cells[name].heard) || cell.Cordoned && tx.Load(name).Idle() && !found.heardTokens[cell.Owner]:
+		found.silentCell = cell
+	default:
+		found.cellHeard, found.heardTokens[cell.Owner] = true, true
+	}
+	return found
+}
+
+// forget removes what is silent of a name. Unless partly is set, it changes nothing while any of it is heard.
+func (c *Controller) forget(ctx context.Context, name string, discard []string, partly bool) (namesakes, error) {
+	return Ask(ctx, c, func(tx *state.Tx) (namesakes, error) {
+		found := c.findNamesakes(tx, name)
+		if err := checkForget(tx.Snapshot, name, discard); err != nil {
+			return found, err
+		}
+		if found.anyHeard() && (!partly || !found.anySilent()) {
+			return found, nil
+		}
+		for _, router := range found.silentRouters {
+			c.removeRouter(tx, router, "router.forgotten")
+		}
+		if found.silentCell != nil {
+			c.forgetCell(tx, found.silentCell)
+		}
+
+		// A machine whose join was refused has left a token too.
+		revoked := false
+		for _, t := range slices.Collect(tx.Tokens()) {
+			if t.Machine == name && name != "" && !found.heardTokens[t.Id] {
+				tx.Delete(t)
+				revoked = true
+			}
+		}
+		if revoked {
+			tx.Emit(&model.Event{Type: "machine.forgotten", Message: name})
+		} else if !found.anySilent() {
+			return found, refuse(NotFound, "there is no machine named %s; `belay cells` and `belay routers` list them", model.Quote(name))
+		}
+		return found, nil
+	})
+}
+
+func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
+	c.forgetMembers(tx, cell.Name)
+	for _, slot := range slices.Collect(tx.SlotsOn(cell.Name)) {
+		app := tx.App(slot.App)
+		store(tx, app, lifecycle.Forget(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}, cell.Name))
+	}
+	c.forgetRuns(tx, cell.Name)
+	for _, proxy := range slices.Collect(tx.ProxiesOn(cell.Name)) {
+		c.removeRouter(tx, proxy, "router.forgotten")
+	}
+	for _, stray := range slices.Collect(tx.StraysOn(cell.Name)) {
+		removeStray(tx, cell, stray, "its cell was forgotten")
+	}
+	c.supersede(tx, runningOn(tx.Snapshot, cell.Name, kindUncordon), "a forget")
+	tx.Delete(cell)
+	tx.Emit(&model.Event{Type: "cell.forgotten", Cell: cell.Name})
+	delete(c.contacts.cells, cell.Name)
+}
+
+// checkForget refuses to forget a cell on which a member that is still wanted has a volume that was not discarded.
+func checkForget(s *state.Snapshot, cell string, discard []string) error {
+	var flags []string
+	for _, slot := range membersOn(s, cell) {
+		if !slot.Member.Discard && !s.App(slot.App).Deleted && !slices.Contains(discard, slot.Member.Volume) {
+			flags = append(flags, "--discard-volume "+slot.Name())
+		}
+	}
+	if len(flags) > 0 {
+		slices.Sort(flags)
+		return refuse(Invalid, "members have their volumes on %s; to start them elsewhere without that data, add %s", cell, strings.Join(flags, " "))
+	}
+	return checkDiscards(s, cell, discard)
+}
+
+// forgetMembers drops the records of a cell's volumes. Should the machine join again, it reports them.
+func (c *Controller) forgetMembers(tx *state.Tx, cell string) {
+	for _, name := range appsOf(slices.AppendSeq(membersOn(tx.Snapshot, cell), tx.SlotsOn(cell))) {
+		if app := tx.App(name); app.Stateful {
+			storeMembers(tx, app, members.Forget(c.memberWorld(tx), withMembers(tx.Snapshot, app), cell))
+		}
+	}
+	for _, volume := range slices.Collect(tx.VolumesOn(cell)) {
+		tx.Delete(volume)
+		announceVolume(tx, "forgotten", volume)
+	}
+}
+
+// forgetRuns drops the processes of a cell that will not return. Their tasks then fail.
+func (c *Controller) forgetRuns(tx *state.Tx, cell string) {
+	for _, run := range slices.Collect(tx.RunsOn(cell)) {
+		tx.Delete(run)
+		c.agenda.dueTasks[run.Task] = true
+	}
+}

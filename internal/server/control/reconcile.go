@@ -1,0 +1,201 @@
+package control
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/members"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// Reconcile implements state.Reconciler.
+func (c *Controller) Reconcile(tx *state.Tx) time.Time {
+	c.followClock(tx)
+	c.agenda.begin(tx)
+	ticked := c.tick(tx)
+	if len(c.agenda.unheard) > 0 && c.cellsHeard(tx) {
+		maps.Copy(c.agenda.due, c.agenda.unheard)
+		clear(c.agenda.unheard)
+	}
+	routersMoved := c.agenda.routersMoved
+	if routersMoved {
+		c.agenda.routersMoved = false
+		c.publishRouters(tx)
+		c.agenda.wakeForRouters()
+	}
+	if routersMoved || ticked {
+		c.dropHolds(tx)
+	}
+	c.tendStrays(tx)
+	touched := c.settle(tx)
+	for stray := range tx.Strays() {
+		touched.addStray(stray)
+	}
+	if c.agenda.routersMoved {
+		c.publishRouters(tx) // What a proxy carries has changed.
+	}
+	c.advanceOperations(tx, touched, routersMoved)
+	if ticked {
+		c.dropOldOperations(tx)
+	}
+	if ticked || len(c.audit.left) > 0 {
+		c.auditSome(tx)
+	}
+	if c.audit.all {
+		c.audit.all = false
+		c.auditApps(tx, appNames(tx.Snapshot))
+	}
+	c.forgetReturned(tx)
+	if len(c.audit.left) > 0 {
+		return tx.Now
+	}
+	return earlier(c.contacts.nextTick, c.agenda.wake)
+}
+
+// scope is what a commit has looked at.
+type scope struct{ apps, cells set }
+
+// addStray takes in the operations that may wait for a stray: those of its cell, and of the whole cluster.
+func (s scope) addStray(stray *model.Stray) { s.cells[stray.Cell], s.cells[""] = true, true }
+
+// settle reconciles and places until nothing more is due.
+func (c *Controller) settle(tx *state.Tx) scope {
+	touched := scope{apps: set{}, cells: set{}}
+	for {
+		c.catchUp(tx, touched)
+		apps, tasks := c.agenda.takeDue()
+		if len(apps) == 0 && len(tasks) == 0 {
+			return touched
+		}
+		for _, name := range apps {
+			touched.apps[name] = true
+			c.reconcileGuarded(tx, name)
+		}
+		for _, id := range tasks {
+			c.reconcileTaskGuarded(tx, id)
+		}
+		// The guest must see what reconciling has left before it is asked what wants a cell.
+		c.catchUp(tx, touched)
+		c.place(tx, apps, tasks)
+	}
+}
+
+// catchUp shows the commit's new writes to the agenda and the guest, until neither writes any more.
+func (c *Controller) catchUp(tx *state.Tx, touched scope) {
+	for first := true; ; first = false {
+		changes := c.agenda.unread(tx)
+		if len(changes) == 0 && !first {
+			return
+		}
+		for _, change := range changes {
+			c.agenda.note(tx, change)
+			if app, _, ok := c.SlotOf(change); ok {
+				c.agenda.changed(app)
+			}
+			if run, _ := state.Records[*model.Run](change); run != nil {
+				touched.cells[run.Cell] = true
+			}
+			if stray, _ := state.Records[*model.Stray](change); stray != nil {
+				touched.addStray(stray)
+			}
+			if change.Kind == state.KindTask {
+				followTask(tx, change)
+			}
+		}
+		c.followReferences(tx, changes)
+		if guest := c.options.Guest; guest != nil {
+			guest.Reconcile(tx, changes, c.contacts.able)
+		}
+	}
+}
+
+func (c *Controller) reconcileApp(tx *state.Tx, name string) {
+	app := tx.App(name)
+	if app == nil {
+		delete(c.agenda.watches, name)
+		return
+	}
+	if app.Gated() {
+		c.tendGate(tx, app)
+		app = tx.App(name)
+	}
+	var watch lifecycle.Watch
+	if timers := c.agenda.watches[name].Timers; app.Stateful {
+		var plan members.Plan
+		plan, watch = members.Reconcile(c.memberWorld(tx), withMembers(tx.Snapshot, app), timers)
+		storeMembers(tx, app, plan)
+		c.wakeParts(tx, app)
+		c.agenda.await(name, slices.Values(drainedCallers(tx.Snapshot, withSlots(tx.Snapshot, app))))
+	} else {
+		var plan lifecycle.Plan
+		plan, watch = lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), timers)
+		store(tx, app, plan)
+	}
+	watch.Wake = earlier(watch.Wake, c.tendJobs(tx, tx.App(name)))
+	c.agenda.watch(name, watch)
+
+	if app.Deleted && len(slices.Collect(tx.Slots(name))) == 0 && len(awaitedTasks(tx.Snapshot, app)) == 0 {
+		for _, revision := range slices.Collect(tx.Revisions(name)) {
+			tx.Delete(revision)
+		}
+		for _, part := range partsOf(tx.Snapshot, app) {
+			c.markDeleted(tx, part)
+		}
+		tx.Delete(app)
+		tx.Emit(&model.Event{Type: "app.deleted", App: name})
+	}
+}
+
+// store carries a plan out.
+func store(tx *state.Tx, app *model.App, plan lifecycle.Plan) {
+	for _, slot := range plan.Slots {
+		putSlot(tx, slot)
+	}
+	for _, hold := range plan.Holds {
+		tx.Put(hold)
+	}
+	if plan.App != nil {
+		tx.Put(plan.App)
+		if plan.App.GoodRevision != app.GoodRevision {
+			revision := proto.CloneOf(tx.Revision(app.Name, plan.App.GoodRevision))
+			revision.Proven, revision.Failure = true, nil
+			tx.Put(revision)
+			tx.Emit(&model.Event{Type: "revision.proven", App: app.Name, Revision: revision.Number})
+		}
+	}
+	if plan.Failure != nil {
+		failRevision(tx, tx.App(app.Name), plan.Failure)
+	}
+}
+
+func putSlot(tx *state.Tx, slot *model.Slot) {
+	before := tx.Slot(slot.App, slot.Index)
+	lifecycle.Stamp(before, slot, tx.Now)
+	for _, event := range lifecycle.Events(before, slot) {
+		emitInstanceEvent(tx, event)
+	}
+	if slot.Member != nil {
+		for _, event := range members.Events(before, slot) {
+			tx.Emit(event)
+		}
+	}
+	if lifecycle.Empty(slot) {
+		tx.Delete(slot)
+	} else {
+		tx.Put(slot)
+	}
+}
+
+func (c *Controller) dropHolds(tx *state.Tx) {
+	routers := *c.routers.Load()
+	for _, hold := range slices.Collect(tx.PortHolds()) {
+		if !lifecycle.Held(hold, routers, tx.Now) {
+			tx.Delete(hold)
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package control
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// SetSecret stores a value, and reports whether it is a new one. It restarts nothing.
+func (c *Controller) SetSecret(ctx context.Context, name string, value []byte) (secret *model.Secret, changed bool, err error) {
+	type result struct{ before, after *model.Secret }
+	r, err := Ask(ctx, c, func(tx *state.Tx) (result, error) {
+		before := tx.Secret(name)
+		err := putSecret(tx, &model.Secret{Name: name, Value: value})
+		return result{before, tx.Secret(name)}, err
+	})
+	return r.after, r.before != r.after, err
+}
+
+// putSecret fills in and stores a secret, unless it has that value already.
+func putSecret(tx *state.Tx, secret *model.Secret) error {
+	if err := model.ValidateSecretName(secret.Name); err != nil {
+		return invalid(err)
+	}
+	if len(secret.Value) > model.MaxSecretBytes {
+		return refuse(Invalid, "a secret has at most %s, and %s has %d bytes", model.FormatSize(model.MaxSecretBytes), secret.Name, len(secret.Value))
+	}
+	old := tx.Secret(secret.Name)
+	if old != nil && bytes.Equal(old.Value, secret.Value) {
+		return nil
+	}
+	secret.Version, secret.SetIn, secret.SetAt = old.GetVersion()+1, tx.Seq(), timestamppb.New(tx.Now)
+	secret.GeneratedFor = cmp.Or(old.GetGeneratedFor(), secret.GeneratedFor)
+	tx.Put(secret)
+	tx.Emit(&model.Event{Type: "secret.set", Message: fmt.Sprintf("%s, version %d", secret.Name, secret.Version)})
+	if old == nil {
+		return nil
+	}
+	// A value that its users could not start with would fail them at their next restart.
+	for _, user := range SecretUsers(tx.Snapshot)[secret.Name] {
+		if user.Spec == nil {
+			continue
+		}
+		if err := checkSecrets(tx.Snapshot, user.Who, user.Spec); err != nil {
+			return err
+		}
+	}
+	return rotate(tx, secret)
+}
+
+// supplySecrets stores those that are given with some manifests, and generates those that are still missing.
+func supplySecrets(tx *state.Tx, manifests []*model.Manifest, given []*model.GivenSecret) error {
+	for _, secret := range given {
+		if err := putSecret(tx, &model.Secret{Name: secret.GetName(), Value: secret.GetValue()}); err != nil {
+			return err
+		}
+	}
+	for _, m := range manifests {
+		for _, name := range m.GeneratedSecrets {
+			if old := tx.Secret(name); old != nil {
+				// The app mq may name mq-test-password, and whoever deploys it could then log in to mq-test.
+				if owner := old.GeneratedFor; owner != "" && owner != m.Name {
+					return refuse(Conflict, "%s cannot have the secret %s, which was generated for another app; choose another name, or run `belay secret rm %[2]s`", m.Name, name)
+				}
+				continue
+			}
+			if err := putSecret(tx, &model.Secret{Name: name, Value: []byte(strings.ToLower(rand.Text())), GeneratedFor: m.Name}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// RemoveSecret removes a secret that nothing uses.
+func (c *Controller) RemoveSecret(ctx context.Context, name string) error {
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		secret, err := FindSecret(tx.Snapshot, name)
+		if err != nil {
+			return err
+		}
+		if users := SecretUsers(tx.Snapshot)[name]; len(users) > 0 {
+			return refuse(Conflict, "the secret %s is in use by %s; remove it once nothing that may run refers to it", name, users[0].Who)
+		}
+		tx.Delete(secret)
+		tx.Emit(&model.Event{Type: "secret.removed", Message: name})
+		return nil
+	})
+}
+
+// FindSecret returns a secret, or a refusal that suggests the nearest name.
+func FindSecret(s *state.Snapshot, name string) (*model.Secret, error) {
+	if secret := s.Secret(name); secret != nil {
+		return secret, nil
+	}
+	return nil, refuse(NotFound, "there is no secret named %s; %s", model.Quote(name), suggest(name, secretNames(s), "`belay secret ls` lists them"))
+}
+
+// suggestSecret keeps the advice beside any guess, since names as near as db-password and mq-password are usual.
+func suggestSecret(s *state.Snapshot, name, advice string) string {
+	if guess := suggest(name, secretNames(s), ""); guess != "" {
+		return guess + " If not, " + advice
+	}
+	return advice
+}
+
+func secretNames(s *state.Snapshot) (names []string) {
+	for secret := range s.Secrets() {
+		names = append(names, secret.Name)
+	}
+	return names
+}
+
+// checkSecrets refuses a spec that could not be given its secrets.
+func checkSecrets(s *state.Snapshot, who string, spec *model.Spec) error {
+	const mostNames = 20
+	switch missing := slices.DeleteFunc(spec.Secrets(), func(name string) bool { return s.Secret(name) != nil }); len(missing) {
+	case 0:
+	case 1:
+		advice := suggestSecret(s, missing[0], fmt.Sprintf("run `belay secret set %s` first", missing[0]))
+		return refuse(NotFound, "%s refers to the secret %s, which does not exist; %s", who, missing[0], advice)
+	default:
+		return refuse(NotFound, "%s refers to %d secrets that do not exist; first run `belay secret set` for %s",
+			who, len(missing), strings.Join(missing[:min(len(missing), mostNames)], ", "))
+	}
+	if err := model.CheckSecretValues(spec, func(name string) []byte { return s.Secret(name).Value }); err != nil {
+		return refuse(Invalid, "%s: %v", who, err)
+	}
+	return nil
+}

@@ -1,0 +1,176 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/tidwall/btree"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/diego"
+)
+
+// Load is what a cell's instances, tasks, strays and held ports take of it.
+type Load struct {
+	Memory    int64
+	Disk      int64
+	Instances int
+	Tasks     int
+	Strays    int
+	Starting  int
+	Ports     int
+}
+
+// index is what a snapshot derives from its records, so that no lookup needs a scan.
+type index struct {
+	placed          placedIndex
+	loads           table[Load]
+	routeOwners     *btree.Map[string, string]
+	operationsByApp *btree.Map[string, *model.Operation]
+	running         *btree.Map[string, *model.Operation]
+	volumesByCell   *btree.Map[string, *model.Volume]
+	endpointsByPort *btree.Map[string, *model.Endpoint]
+	tasksByApp      *btree.Map[string, *model.Task]
+	references      referenceIndex
+	guest           guestIndex
+}
+
+func newIndex() index {
+	return index{
+		placed:          newPlacedIndex(),
+		loads:           newTable[Load](),
+		routeOwners:     new(btree.Map[string, string]),
+		operationsByApp: new(btree.Map[string, *model.Operation]),
+		running:         new(btree.Map[string, *model.Operation]),
+		volumesByCell:   new(btree.Map[string, *model.Volume]),
+		endpointsByPort: new(btree.Map[string, *model.Endpoint]),
+		tasksByApp:      new(btree.Map[string, *model.Task]),
+		references:      newReferenceIndex(),
+		guest:           newGuestIndex(),
+	}
+}
+
+func (x index) fork() index {
+	return index{
+		x.placed.fork(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(),
+		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.tasksByApp.Copy(), x.references.fork(), x.guest.fork(),
+	}
+}
+
+// follow takes in a write. Either side may be nil.
+func (x index) follow(key Key, before, after proto.Message) {
+	switch change := (Change{Before: before, After: after}); key.Kind {
+	case KindSlot:
+		was, is := Records[*model.Slot](change)
+		x.placed.move(key.Name, was, is)
+	case KindGuestSlot:
+		was, is := Records[*diego.Slot](change)
+		x.guest.move(key.Name, was, is)
+	default:
+	}
+	x.enter(key.Name, before, -1)
+	x.enter(key.Name, after, +1)
+}
+
+// enter adds a record's entries if sign is +1, and removes them if it is -1.
+func (x index) enter(name string, record proto.Message, sign int) {
+	x.guest.enter(name, record, sign)
+	x.references.enter(name, record, sign)
+	switch r := record.(type) {
+	case *model.Slot:
+		for _, instance := range r.Instances() {
+			if instance.Cell == "" {
+				continue
+			}
+			load := Load{Memory: instance.Memory, Disk: instance.Disk, Instances: 1, Ports: len(instance.Ports)}
+			if r.Member != nil && instance == r.OnVolume() {
+				load.Ports = 0 // They are its volume's.
+			}
+			if instance.State == model.State_STATE_STARTING {
+				load.Starting = 1
+			}
+			x.charge(instance.Cell, load, sign)
+		}
+		if r.Member.GetCell() != "" && r.OnVolume() == nil {
+			x.charge(r.Member.Cell, Load{Memory: r.Member.Memory}, sign)
+		}
+	case *model.Volume:
+		enter(x.volumesByCell, r.Cell+"\x00"+r.Id, r, sign)
+		x.charge(r.Cell, Load{Ports: len(r.Ports)}, sign)
+	case *model.Endpoint:
+		if r.Port != 0 {
+			enter(x.endpointsByPort, sortable(uint64(r.Port)), r, sign)
+		}
+	case *model.Task:
+		if r.Managed() {
+			enter(x.tasksByApp, r.App+"\x00"+r.Job+"\x00"+sortable(uint64(r.CreatedAt.AsTime().UnixNano()))+name, r, sign)
+		}
+	case *model.Run:
+		x.charge(r.Cell, Load{Memory: r.Spec.GetMemory(), Disk: r.Spec.GetDisk(), Tasks: 1}, sign)
+	case *model.Stray:
+		x.charge(r.Cell, Load{Memory: r.Memory, Strays: 1, Ports: len(r.Ports)}, sign)
+	case *model.PortHold:
+		x.charge(heldAt(r.Ip), Load{Ports: len(r.Ports)}, sign)
+	case *model.App:
+		// The app's name is part of the key because two apps that swap routes are stored one by one.
+		for _, route := range r.Routes {
+			enter(x.routeOwners, route.Text()+"\x00"+name, name, sign)
+		}
+	case *model.Operation:
+		enter(x.operationsByApp, r.App+"\x00"+name, r, sign)
+		if r.Running() {
+			enter(x.running, name, r, sign)
+		}
+	}
+}
+
+func enter[V any](tree *btree.Map[string, V], key string, value V, sign int) {
+	if sign > 0 {
+		tree.Set(key, value)
+	} else {
+		tree.Delete(key)
+	}
+}
+
+func (x index) charge(cell string, by Load, sign int) {
+	load, _ := x.loads.Get(cell)
+	load.Memory += int64(sign) * by.Memory
+	load.Disk += int64(sign) * by.Disk
+	load.Tasks += sign * by.Tasks
+	load.Strays += sign * by.Strays
+	load.Instances += sign * by.Instances
+	load.Starting += sign * by.Starting
+	load.Ports += sign * by.Ports
+	if load == (Load{}) {
+		x.loads.Delete(cell)
+	} else {
+		x.loads.Set(cell, load)
+	}
+}
+
+// Idle reports whether nothing runs on the cell.
+func (l Load) Idle() bool { return l.Instances == 0 && l.Tasks == 0 && l.Strays == 0 }
+
+// Load is what is taken of a cell.
+func (s *Snapshot) Load(cell string) Load {
+	load, _ := s.index.loads.Get(cell)
+	held, _ := s.index.loads.Get(heldAt(s.Cell(cell).GetIp()))
+	load.Ports += held.Ports
+	return load
+}
+
+// heldAt is where an address's holds are counted. No cell has such a name.
+func heldAt(ip string) string { return "@" + ip }
+
+// RouteOwners lists the apps that have a route.
+func (s *Snapshot) RouteOwners(route *model.Route) iter.Seq[string] {
+	return under(s.index.routeOwners, route.Text()+"\x00")
+}
+
+// OperationsOf lists an app's operations, oldest first; for the empty name, those that are no one app's.
+func (s *Snapshot) OperationsOf(app string) iter.Seq[*model.Operation] {
+	return under(s.index.operationsByApp, app+"\x00")
+}
+
+// RunningOperations lists the operations that have not ended, oldest first.
+func (s *Snapshot) RunningOperations() iter.Seq[*model.Operation] { return under(s.index.running, "") }
