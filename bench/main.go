@@ -29,7 +29,10 @@ type part struct {
 
 func main() {
 	log.SetFlags(0)
-	parts := []part{{"peers", peers.Part(flag.CommandLine)}, {"bbs", bbs.Part(flag.CommandLine)}, {"scale", scale.Part(flag.CommandLine)}}
+	parts := []part{
+		{"peers", peers.Part(flag.CommandLine)}, {"bbs", bbs.Part(flag.CommandLine)}, {"scale",
+			scale.Part(flag.CommandLine)},
+	}
 	belay := flag.String("belay", "", "the binary to measure (default: one built from this checkout)")
 	flag.Parse()
 	var chosen []part
@@ -67,8 +70,11 @@ func run(parts []part, belay string) error {
 	programs := []string{"./bench/app"}
 	if belay == "" {
 		belay, programs = filepath.Join(dir, "belay"), append(programs, "./cmd/belay")
-	} else if belay, err = filepath.Abs(belay); err != nil {
-		return err
+	} else {
+		belay, err = filepath.Abs(belay)
+		if err != nil {
+			return err
+		}
 	}
 	build := exec.CommandContext(ctx, "go", append([]string{"build", "-o", dir + "/"}, programs...)...)
 	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr

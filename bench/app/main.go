@@ -13,7 +13,8 @@ import (
 )
 
 func main() {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort("127.0.0.1", os.Getenv("PORT")))
+	listener, err := new(net.ListenConfig).Listen(context.Background(),
+		"tcp", net.JoinHostPort("127.0.0.1", os.Getenv("PORT")))
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -114,7 +114,8 @@ func (s step) measure(ctx context.Context, site *site) (cost, error) {
 
 func report(r rig.Rig, rounds [][]cost) {
 	const row = "%-24s %9s %12s %18s %9s %9s %11s"
-	r.Printf("\nThe BBS API on PostgreSQL, with %d callers over mutual TLS. The last three are µs of CPU for each.", callers)
+	r.Printf("\nThe BBS API on PostgreSQL, with %d callers over mutual TLS. The last three are µs of CPU for each.",
+		callers)
 	r.Printf(row, "", "a second", "to pings", "real BBS (quoted)", "client", "server", "PostgreSQL")
 	for i, step := range steps {
 		median := func(figure func(c, ping cost) float64) float64 {

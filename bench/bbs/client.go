@@ -56,7 +56,8 @@ func (c *client) post(ctx context.Context, route string, in, out proto.Message) 
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s: %s", route, response.Status)
 	}
-	if body, err = io.ReadAll(response.Body); err != nil {
+	body, err = io.ReadAll(response.Body)
+	if err != nil {
 		return err
 	}
 	if err := proto.Unmarshal(body, out); err != nil {
@@ -79,7 +80,10 @@ func (c *client) ping(ctx context.Context, _ int) error {
 func guidOf(lrp int) string { return "0f8c7e52-6d1b-4b7a-app-" + strconv.Itoa(lrp) }
 
 func holderOf(instance int) *diego.ActualLRPInstanceKey {
-	return &diego.ActualLRPInstanceKey{InstanceGuid: "5be1a9d4-instance-" + strconv.Itoa(instance), CellId: "cell-" + strconv.Itoa(instance%cells)}
+	return &diego.ActualLRPInstanceKey{
+		InstanceGuid: "5be1a9d4-instance-" + strconv.Itoa(instance),
+		CellId:       "cell-" + strconv.Itoa(instance%cells),
+	}
 }
 
 // desire asks for an app with a route, an internal route and a kilobyte of variables.
@@ -88,9 +92,12 @@ func (c *client) desire(ctx context.Context, lrp int) error {
 	return c.post(ctx, "desired_lrp/desire.r2", &diego.DesireLRPRequest{DesiredLrp: &diego.DesiredLRP{
 		ProcessGuid: guid, LogGuid: guid, Domain: domain, Instances: perLRP,
 		RootFs: "preloaded:cflinuxfs4", MemoryMb: 256, DiskMb: 1024, Ports: []uint32{8080},
-		Action:               &diego.Action{RunAction: &diego.RunAction{Path: "launcher", User: "vcap"}},
-		EnvironmentVariables: []*diego.EnvironmentVariable{{Name: "VCAP_SERVICES", Value: strings.Repeat("setting ", 128)}},
-		MetricTags:           map[string]*diego.MetricTagValue{"source_id": {Static: guid}},
+		Action: &diego.Action{RunAction: &diego.RunAction{Path: "launcher", User: "vcap"}},
+		EnvironmentVariables: []*diego.EnvironmentVariable{{
+			Name:  "VCAP_SERVICES",
+			Value: strings.Repeat("setting ", 128),
+		}},
+		MetricTags: map[string]*diego.MetricTagValue{"source_id": {Static: guid}},
 		Routes: &diego.ProtoRoutes{Routes: map[string][]byte{
 			"cf-router":       fmt.Appendf(nil, `[{"port":8080,"hostnames":["app%d.test"]}]`, lrp),
 			"internal-router": fmt.Appendf(nil, `[{"hostname":"app%d.internal"}]`, lrp),
@@ -99,7 +106,11 @@ func (c *client) desire(ctx context.Context, lrp int) error {
 }
 
 func (c *client) claimAndStart(ctx context.Context, instance int) error {
-	claim := &diego.ClaimActualLRPRequest{ProcessGuid: guidOf(instance / perLRP), Index: int32(instance % perLRP), ActualLrpInstanceKey: holderOf(instance)}
+	claim := &diego.ClaimActualLRPRequest{
+		ProcessGuid:          guidOf(instance / perLRP),
+		Index:                int32(instance % perLRP),
+		ActualLrpInstanceKey: holderOf(instance),
+	}
 	if err := c.post(ctx, "actual_lrps/claim", claim, &diego.ActualLRPLifecycleResponse{}); err != nil {
 		return err
 	}

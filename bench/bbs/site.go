@@ -27,7 +27,8 @@ type site struct {
 
 func (s *site) start(ctx context.Context, r rig.Rig) error {
 	var err error
-	if s.database, err = rig.StartPostgres(ctx); err != nil {
+	s.database, err = rig.StartPostgres(ctx)
+	if err != nil {
 		return err
 	}
 	identity := filepath.Join(r.Dir, "identity.pem")
@@ -37,12 +38,14 @@ func (s *site) start(ctx context.Context, r rig.Rig) error {
 	}
 	var api, bbs string
 	for _, address := range []*string{&api, &bbs} {
-		if *address, err = rig.FreeAddress(ctx); err != nil {
+		*address, err = rig.FreeAddress(ctx)
+		if err != nil {
 			return err
 		}
 	}
 	s.client = newClient(bbs, config)
-	s.server, err = r.Start(ctx, filepath.Join(r.Dir, "server.log"), "server", "--data-dir", filepath.Join(s.database.Dir, "server"), "--db", s.database.URL,
+	s.server, err = r.Start(ctx, filepath.Join(r.Dir, "server.log"),
+		"server", "--data-dir", filepath.Join(s.database.Dir, "server"), "--db", s.database.URL,
 		"--api", api, "--bbs", bbs, "--bbs-ca", identity, "--bbs-cert", identity, "--bbs-key", identity)
 	return err
 }
@@ -60,7 +63,8 @@ func (s *site) stop(ctx context.Context) error {
 
 func (s *site) usage() (used usage, err error) {
 	for i, pid := range []int{os.Getpid(), s.server.PID()} {
-		if used[i], err = rig.CPU(pid); err != nil {
+		used[i], err = rig.CPU(pid)
+		if err != nil {
 			return used, err
 		}
 	}
@@ -79,14 +83,17 @@ func (s *site) usage() (used usage, err error) {
 	return used, err
 }
 
-// newIdentity writes a key and a certificate that is its own authority and serves both ends, and returns the client's end.
+// newIdentity writes a key and a certificate that is its own authority and serves both ends, and returns the client's
+// end.
 func newIdentity(path string) (*tls.Config, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(1, 0, 0), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore:   time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().AddDate(1, 0, 0),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
@@ -96,8 +103,12 @@ func newIdentity(path string) (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
-	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}}
+	file := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...)
+	config := &tls.Config{
+		RootCAs:      x509.NewCertPool(),
+		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+	}
 	config.RootCAs.AppendCertsFromPEM(file)
 	return config, os.WriteFile(path, file, 0o600)
 }

@@ -27,7 +27,9 @@ func startBelay(ctx context.Context, t trial) (belay, error) {
 
 // submit returns once the router has confirmed every instance.
 func (b belay) submit(ctx context.Context, app string, n int, command []string) error {
-	run := exec.CommandContext(ctx, b.binary, append([]string{"run", app, "--route", hostOf(app), "-n", strconv.Itoa(n), "--timeout", "1m", "--"}, command...)...)
+	run := exec.CommandContext(ctx, b.binary, append([]string{
+		"run", app, "--route", hostOf(app), "-n", strconv.Itoa(n), "--timeout", "1m", "--",
+	}, command...)...)
 	run.Env = append(os.Environ(), "BELAY_CONFIG="+filepath.Join(b.data, "client.yaml"))
 	if said, err := run.CombinedOutput(); err != nil {
 		return fmt.Errorf("belay run: %w: %s", err, said)

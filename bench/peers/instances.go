@@ -69,7 +69,8 @@ func measureInstances(ctx context.Context, t trial) (_ figures, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.announcements, err = new(net.ListenConfig).ListenPacket(ctx, "udp", "127.0.0.1:0"); err != nil {
+	f.announcements, err = new(net.ListenConfig).ListenPacket(ctx, "udp", "127.0.0.1:0")
+	if err != nil {
 		return nil, err
 	}
 	defer f.announcements.Close()
@@ -97,7 +98,12 @@ func measureInstances(ctx context.Context, t trial) (_ figures, err error) {
 		}
 		answering, routed = append(answering, one.answering), append(routed, one.routed)
 	}
-	taken := figures{started: all.answering, revived: rig.Median(answering), idleMemory: idle, eachMemory: (loaded - idle) / float64(t.Instances)}
+	taken := figures{
+		started:    all.answering,
+		revived:    rig.Median(answering),
+		idleMemory: idle,
+		eachMemory: (loaded - idle) / float64(t.Instances),
+	}
 	if t.Subject == "belay" {
 		taken[startedRouted], taken[revivedRouted] = all.routed, rig.Median(routed)
 	}

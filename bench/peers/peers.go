@@ -56,10 +56,12 @@ func Part(flags *flag.FlagSet) func(context.Context, rig.Rig) error {
 		os.Exit(sandboxMain(order))
 	}
 	var o options
-	flags.StringVar(&o.measures, "peers.measures", "router,instances", "what to measure: router, and instances (their start, restart and memory)")
+	flags.StringVar(&o.measures, "peers.measures", "router,instances",
+		"what to measure: router, and instances (their start, restart and memory)")
 	flags.StringVar(&o.without, "peers.without", "", "the peers to leave out, such as nomad,nginx")
 	flags.IntVar(&o.rounds, "peers.rounds", 5, "the rounds of each measure")
-	flags.DurationVar(&o.trial.Load, "peers.load", 2*time.Second, "the length of each load on a router, in whole seconds")
+	flags.DurationVar(&o.trial.Load, "peers.load", 2*time.Second,
+		"the length of each load on a router, in whole seconds")
 	flags.IntVar(&o.trial.Instances, "peers.instances", 50, "the instances to start at once")
 	flags.IntVar(&o.trial.Kills, "peers.kills", 5, "the instances to kill in each round")
 	return o.run

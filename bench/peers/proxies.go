@@ -70,7 +70,8 @@ http:
 // startProxy starts the subject, with nginx as the app behind it.
 func startProxy(ctx context.Context, t trial) error {
 	script := filepath.Join(t.Dir, "app.sh")
-	text := "cat >/run/app.conf <<END" + fmt.Sprintf(nginxConfig, "app", "1", nginxApp) + "END\nexec nginx -e stderr -c /run/app.conf\n"
+	text := "cat >/run/app.conf <<END" + fmt.Sprintf(nginxConfig, "app", "1", nginxApp) +
+		"END\nexec nginx -e stderr -c /run/app.conf\n"
 	if err := os.WriteFile(script, []byte(text), 0o600); err != nil {
 		return err
 	}
@@ -87,7 +88,10 @@ func startProxy(ctx context.Context, t trial) error {
 		return err
 	}
 	if t.Subject == "traefik" {
-		files := map[string]string{"traefik.yaml": traefikConfig, "routes.yaml": fmt.Sprintf(traefikRoutes, hostOf("app"))}
+		files := map[string]string{
+			"traefik.yaml": traefikConfig,
+			"routes.yaml":  fmt.Sprintf(traefikRoutes, hostOf("app")),
+		}
 		return launch(ctx, files, "traefik", "--configFile=traefik.yaml")
 	}
 	files := map[string]string{"proxy.conf": fmt.Sprintf(nginxConfig, "proxy", "auto", nginxProxy)}

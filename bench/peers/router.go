@@ -9,7 +9,10 @@ import (
 	"time"
 )
 
-var routerRows = []row{{name: "GETs a second", more: true}, {name: "GET p99, ms"}, {name: "POSTs a second", more: true}, {name: "POST p99, ms"}}
+var routerRows = []row{
+	{name: "GETs a second", more: true}, {name: "GET p99, ms"}, {name: "POSTs a second", more: true},
+	{name: "POST p99, ms"},
+}
 
 // wrkScript takes the method. A POST has 1 KiB.
 const wrkScript = `
@@ -51,7 +54,8 @@ func load(ctx context.Context, method string, length time.Duration) (rate, p99 f
 	if err != nil {
 		return 0, 0, err
 	}
-	said, err := exec.CommandContext(ctx, "wrk", "--threads", "1", "--connections", "64", "--duration", fmt.Sprint(length.Seconds()),
+	said, err := exec.CommandContext(ctx,
+		"wrk", "--threads", "1", "--connections", "64", "--duration", fmt.Sprint(length.Seconds()),
 		"--script", "load.lua", "--header", "Host: "+hostOf("app"), "http://"+routerAddress).CombinedOutput()
 	if err != nil {
 		return 0, 0, fmt.Errorf("wrk: %w: %s", err, said)

@@ -26,7 +26,8 @@ const (
 // runSandboxed runs a trial in a copy of this program that has namespaces of its own. The kernel ends every
 // process and mount in them with that one.
 func runSandboxed(ctx context.Context, t trial, parent string) (f figures, err error) {
-	if t.Dir, err = os.MkdirTemp(parent, t.Subject); err != nil {
+	t.Dir, err = os.MkdirTemp(parent, t.Subject)
+	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(t.Dir)
@@ -45,7 +46,9 @@ func runSandboxed(ctx context.Context, t trial, parent string) (f figures, err e
 	defer cancel()
 	command := exec.CommandContext(ctx, "/proc/self/exe")
 	// Nothing else is passed on, since the peers take settings and proxies from their environment.
-	command.Env = []string{trialVariable + "=" + string(order), "PATH=" + os.Getenv("PATH"), "HOME=" + t.Dir, "CHECKPOINT_DISABLE=1"}
+	command.Env = []string{
+		trialVariable + "=" + string(order), "PATH=" + os.Getenv("PATH"), "HOME=" + t.Dir, "CHECKPOINT_DISABLE=1",
+	}
 	command.Dir, command.Stderr = t.Dir, os.Stderr
 	command.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWNS, Setpgid: true, Pdeathsig: syscall.SIGKILL,

@@ -48,7 +48,9 @@ func answers(ctx context.Context, address, host string) error {
 // eventually waits for a program to start. It is never part of what is timed.
 func eventually(ctx context.Context, check func() error) error {
 	for began := time.Now(); ; wait.For(ctx, 20*time.Millisecond) {
-		if err := check(); err == nil || time.Since(began) > time.Minute { // Nomad's first registration may fail, and is repeated after up to 30 s.
+		err := check()
+		// Nomad's first registration may fail, and is repeated after up to 30 s.
+		if err == nil || time.Since(began) > time.Minute {
 			return err
 		}
 	}

@@ -27,7 +27,8 @@ func StartPostgres(ctx context.Context) (*Postgres, error) {
 }
 
 func (p *Postgres) start(ctx context.Context) (err error) {
-	if p.URL, err = p.script(ctx, "start"); err != nil {
+	p.URL, err = p.script(ctx, "start")
+	if err != nil {
 		return err
 	}
 	synced, err := p.Query(ctx, `SELECT current_setting('fsync'), current_setting('synchronous_commit')`)

@@ -59,7 +59,13 @@ func (c *cell) take(m *apiv1.WatchCellResponse) error {
 	for _, a := range m.Assignments {
 		switch known := c.latest[a.Id]; {
 		case a.Released:
-			c.set(&apiv1.InstanceReport{Id: a.Id, App: a.App, Index: a.Index, Condition: apiv1.Condition_CONDITION_EXITED, Pid: known.GetPid()})
+			c.set(&apiv1.InstanceReport{
+				Id:        a.Id,
+				App:       a.App,
+				Index:     a.Index,
+				Condition: apiv1.Condition_CONDITION_EXITED,
+				Pid:       known.GetPid(),
+			})
 		case known == nil:
 			c.pid++
 			c.fleet.assigned.raise()
@@ -85,7 +91,14 @@ func (c *cell) take(m *apiv1.WatchCellResponse) error {
 }
 
 func withCondition(r *apiv1.InstanceReport, condition apiv1.Condition) *apiv1.InstanceReport {
-	return &apiv1.InstanceReport{Id: r.Id, App: r.App, Index: r.Index, Condition: condition, Pid: r.Pid, Holding: r.Holding}
+	return &apiv1.InstanceReport{
+		Id:        r.Id,
+		App:       r.App,
+		Index:     r.Index,
+		Condition: condition,
+		Pid:       r.Pid,
+		Holding:   r.Holding,
+	}
 }
 
 func (c *cell) set(report *apiv1.InstanceReport) {

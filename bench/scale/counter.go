@@ -28,7 +28,8 @@ func (c *counter) set(n int) {
 }
 
 func (c *counter) move(to int) {
-	if c.n = to; c.reached != nil && c.n >= c.goal {
+	c.n = to
+	if c.reached != nil && c.n >= c.goal {
 		close(c.reached)
 		c.reached = nil
 	}

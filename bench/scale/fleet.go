@@ -28,7 +28,8 @@ type fleet struct {
 	routers []*router
 	// silence has, for each cell, what cuts it off.
 	silence []context.CancelFunc
-	// Over all cells: the instances that they were given, the reports of readiness that are stored, and the records that have gone.
+	// Over all cells: the instances that they were given, the reports of readiness that are stored, and the records
+	// that have gone.
 	assigned, ready, removed counter
 }
 
@@ -44,7 +45,8 @@ func (f *fleet) enrol(ctx context.Context, name string) (machine, error) {
 		return machine{}, err
 	}
 	own := token.New(admin.Authority)
-	if _, err := f.admin.Machines.Enrol(ctx, &apiv1.EnrolRequest{Name: name, TokenId: own.ID, TokenDigest: own.Digest()}); err != nil {
+	if _, err := f.admin.Machines.Enrol(ctx,
+		&apiv1.EnrolRequest{Name: name, TokenId: own.ID, TokenDigest: own.Digest()}); err != nil {
 		return machine{}, err
 	}
 	c, err := client.New(client.Config{Addresses: f.config.Addresses, Token: own.Text()})

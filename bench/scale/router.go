@@ -33,7 +33,11 @@ func (f *fleet) newRouter(ctx context.Context, number int) (*router, error) {
 		return nil, err
 	}
 	r := &router{machine: m, id: rand.Text(), wake: make(chan struct{}, 1)}
-	_, err = m.Routers.JoinRouter(ctx, &apiv1.JoinRouterRequest{Id: r.id, Address: fmt.Sprintf("127.2.0.%d:80", 1+number), Version: "bench"})
+	_, err = m.Routers.JoinRouter(ctx, &apiv1.JoinRouterRequest{
+		Id:      r.id,
+		Address: fmt.Sprintf("127.2.0.%d:80", 1+number),
+		Version: "bench",
+	})
 	return r, err
 }
 
@@ -49,7 +53,8 @@ func (r *router) take(m *apiv1.WatchRoutesResponse) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.applied = m.Position; m.Complete {
+	r.applied = m.Position
+	if m.Complete {
 		r.targets, r.size, r.tallies = map[string]map[string]bool{}, 0, map[uint64]bool{}
 		defer r.tables.raise()
 	}

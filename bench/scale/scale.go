@@ -54,10 +54,12 @@ type trial struct {
 
 func measure(ctx context.Context, r rig.Rig, o options, instances int) (err error) {
 	t := &trial{Rig: r, options: o, instances: instances}
-	r.Printf("\n%d instances of %d apps, %d cells, %d routers", instances, instances/o.perApp, instances/perCell, o.routers)
+	r.Printf("\n%d instances of %d apps, %d cells, %d routers",
+		instances, instances/o.perApp, instances/perCell, o.routers)
 	t.server = &server{Rig: r, dir: filepath.Join(r.Dir, strconv.Itoa(instances))}
 	if o.postgres {
-		if t.server.database, err = rig.StartPostgres(ctx); err != nil {
+		t.server.database, err = rig.StartPostgres(ctx)
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, t.server.database.Stop(ctx)) }()
@@ -72,7 +74,8 @@ func measure(ctx context.Context, r rig.Rig, o options, instances int) (err erro
 	ctx, t.fail = context.WithCancelCause(ctx)
 	defer t.running.Wait()
 	defer t.fail(nil)
-	if t.config, t.admin, err = t.server.connect(); err != nil {
+	t.config, t.admin, err = t.server.connect()
+	if err != nil {
 		return err
 	}
 	defer t.admin.Close()
@@ -81,7 +84,8 @@ func measure(ctx context.Context, r rig.Rig, o options, instances int) (err erro
 		name string
 		run  func(context.Context) error
 	}{
-		{"empty", t.empty}, {"start", t.start}, {"idle", t.idle}, {"handover", t.handover}, {"loss", t.loss}, {"churn", t.churn}, {"restart", t.restart},
+		{"empty", t.empty}, {"start", t.start}, {"idle", t.idle}, {"handover", t.handover}, {"loss", t.loss}, {"churn",
+			t.churn}, {"restart", t.restart},
 	} {
 		if slices.Contains(o.skip, step.name) {
 			continue

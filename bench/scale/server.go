@@ -27,7 +27,8 @@ type server struct {
 func (s *server) start(ctx context.Context) (err error) {
 	for _, address := range []*string{&s.api, &s.metrics} {
 		if *address == "" {
-			if *address, err = rig.FreeAddress(ctx); err != nil {
+			*address, err = rig.FreeAddress(ctx)
+			if err != nil {
 				return err
 			}
 		}

@@ -24,7 +24,11 @@ func appName(number int) string { return fmt.Sprintf("app-%06d", number) }
 func manifest(name string, instances int) *model.Manifest {
 	return &model.Manifest{
 		Name: name, Instances: new(int32(instances)), Routes: []*model.Route{{Host: name + ".example"}},
-		Spec: &model.Spec{Command: &model.Command{Args: []string{"./server", "--quiet"}}, Env: map[string]string{"NAME": name}, Memory: 128 << 20},
+		Spec: &model.Spec{
+			Command: &model.Command{Args: []string{"./server", "--quiet"}},
+			Env:     map[string]string{"NAME": name},
+			Memory:  128 << 20,
+		},
 	}
 }
 
@@ -32,7 +36,8 @@ func (t *trial) empty(ctx context.Context) error {
 	if err := t.grow(ctx, 3, t.options.routers); err != nil {
 		return err
 	}
-	if _, err := t.admin.Cluster.Apply(ctx, &apiv1.ApplyRequest{Manifests: []*model.Manifest{manifest(probe, 1)}}); err != nil {
+	if _, err := t.admin.Cluster.Apply(ctx,
+		&apiv1.ApplyRequest{Manifests: []*model.Manifest{manifest(probe, 1)}}); err != nil {
 		return err
 	}
 	t.wanted++
@@ -101,7 +106,8 @@ func (t *trial) start(ctx context.Context) error {
 	used, err1 := rig.CPU(t.server.process.PID())
 	commits, err2 := t.server.metric(ctx, "belay_server_commit_duration_seconds_count")
 	stored, err3 := t.server.metric(ctx, "belay_server_commit_duration_seconds_sum")
-	t.Printf("  placed, started and routed     %.1f s, in %.0f MB at most; so far %.1f s of CPU, and %.1f s in %.0f commits",
+	t.Printf("  placed, started and routed     %.1f s, in %.0f MB at most; "+
+		"so far %.1f s of CPU, and %.1f s in %.0f commits",
 		took.Seconds(), peak, used.Seconds(), stored, commits)
 	return errors.Join(err, err1, err2, err3, t.awaitSettled(ctx))
 }
@@ -137,8 +143,10 @@ func (t *trial) handover(ctx context.Context) error {
 		return err
 	}
 	median := rig.Median(times)
-	t.Printf("  one handover                   %.1f ms, %.2f times the empty cluster's %.1f ms; the slowest of %d took %.0f ms",
-		milliseconds(median), float64(median)/float64(t.alone), milliseconds(t.alone), len(times), milliseconds(slices.Max(times)))
+	t.Printf("  one handover                   %.1f ms, %.2f times the empty cluster's %.1f ms; "+
+		"the slowest of %d took %.0f ms",
+		milliseconds(median), float64(median)/float64(t.alone), milliseconds(t.alone), len(times),
+		milliseconds(slices.Max(times)))
 	audit, err := t.server.metric(ctx, "belay_audit_duration_seconds")
 	if audit > 0 {
 		t.Printf("  the last full audit            %.2f s", audit)
@@ -157,7 +165,9 @@ func (t *trial) loss(ctx context.Context) error {
 		return err
 	}
 	count, assigned, ready, orphans := min(100, len(t.cells)/10), t.assigned.get(), t.ready.get(), 0
-	lost := slices.DeleteFunc(slices.Clone(t.cells), func(c *cell) bool { return c.name == listing.Instances[0].Cell })[:count]
+	lost := slices.DeleteFunc(slices.Clone(t.cells), func(c *cell) bool {
+		return c.name == listing.Instances[0].Cell
+	})[:count]
 	for _, c := range lost {
 		orphans += c.instances()
 		t.silence[c.number]()
@@ -178,15 +188,16 @@ func (t *trial) loss(ctx context.Context) error {
 // firstLoss is when the server first gave up on a cell after some event.
 func (t *trial) firstLoss(ctx context.Context, since uint64) (declared time.Time, _ error) {
 	found := errors.New("found")
-	err := client.Follow(ctx, t.admin.Cluster.WatchEvents, &apiv1.WatchEventsRequest{Since: &since, Follow: true}, func(m *apiv1.WatchEventsResponse) error {
-		for _, event := range m.Events {
-			if event.Type == "cell.lost" {
-				declared = event.Time.AsTime()
-				return found
+	err := client.Follow(ctx, t.admin.Cluster.WatchEvents, &apiv1.WatchEventsRequest{Since: &since, Follow: true},
+		func(m *apiv1.WatchEventsResponse) error {
+			for _, event := range m.Events {
+				if event.Type == "cell.lost" {
+					declared = event.Time.AsTime()
+					return found
+				}
 			}
-		}
-		return nil
-	})
+			return nil
+		})
 	if errors.Is(err, found) {
 		return declared, nil
 	}
@@ -204,11 +215,14 @@ func (t *trial) churn(ctx context.Context) error {
 		calls.SetLimit(callers)
 		for number := range apps {
 			calls.Go(func() error {
-				_, err := t.admin.Cluster.Restart(ctx, &apiv1.RestartRequest{App: appName((round*apps + number) % (t.instances / t.perApp))})
+				_, err := t.admin.Cluster.Restart(ctx, &apiv1.RestartRequest{
+					App: appName((round*apps + number) % (t.instances / t.perApp)),
+				})
 				return err
 			})
 		}
-		if err = calls.Wait(); err == nil {
+		err = calls.Wait()
+		if err == nil {
 			err = t.removed.await(ctx, removed+apps*t.perApp, "records removed")
 		}
 		if err == nil {
@@ -230,10 +244,11 @@ func (t *trial) churn(ctx context.Context) error {
 func (t *trial) countEvents(ctx context.Context) error {
 	var kept int
 	var last uint64
-	err := client.Follow(ctx, t.admin.Cluster.WatchEvents, new(apiv1.WatchEventsRequest), func(m *apiv1.WatchEventsResponse) error {
-		kept, last = kept+len(m.Events), max(last, m.Through)
-		return nil
-	})
+	err := client.Follow(ctx, t.admin.Cluster.WatchEvents, new(apiv1.WatchEventsRequest),
+		func(m *apiv1.WatchEventsResponse) error {
+			kept, last = kept+len(m.Events), max(last, m.Through)
+			return nil
+		})
 	t.Printf("  the event log                  keeps %d of %d", kept, last)
 	return err
 }
@@ -268,7 +283,8 @@ func (t *trial) restart(ctx context.Context) error {
 	}
 	took := time.Since(began)
 	peak, err := t.server.peak()
-	t.Printf("  killed and started again       writes after %.1f s, every machine in step after %.1f s, %.0f MB at most",
+	t.Printf("  killed and started again       writes after %.1f s, every machine in step after %.1f s, "+
+		"%.0f MB at most",
 		written.Seconds(), took.Seconds(), peak)
 	return err
 }

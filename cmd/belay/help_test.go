@@ -45,7 +45,8 @@ func parse(args []string) (string, error) {
 	if err := command.ParseFlags(rest); err != nil {
 		return "", err
 	}
-	return command.CommandPath(), cmp.Or(command.ValidateArgs(command.Flags().Args()), command.ValidateRequiredFlags(), command.ValidateFlagGroups())
+	return command.CommandPath(), cmp.Or(command.ValidateArgs(command.Flags().Args()), command.ValidateRequiredFlags(),
+		command.ValidateFlagGroups())
 }
 
 func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
@@ -70,7 +71,10 @@ func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 }
 
 func TestWrongExamplesDoNotParse(t *testing.T) {
-	for _, example := range []string{"belay restrat web", "id=$(belay ps --wide)", "./render | belay scale web", "belay cell --token a --token-file b"} {
+	for _, example := range []string{
+		"belay restrat web", "id=$(belay ps --wide)", "./render | belay scale web",
+		"belay cell --token a --token-file b",
+	} {
 		lines := commandLines(t, example)
 		if len(lines) != 1 {
 			t.Fatalf("%s: found %q", example, lines)
@@ -85,11 +89,13 @@ func TestOtherSystemsRefuseEachDaemonByName(t *testing.T) {
 	for _, daemon := range daemons() {
 		root := cli.Root(cli.AbsentDaemons()...)
 		root.SetArgs([]string{daemon.Name(), "app.yaml", "--data-dir", "data"})
-		if err := root.Execute(); err == nil || !strings.Contains(err.Error(), "`belay "+daemon.Name()+"` needs Linux") {
+		err := root.Execute()
+		if err == nil || !strings.Contains(err.Error(), "`belay "+daemon.Name()+"` needs Linux") {
 			t.Errorf("%s: %v", daemon.Name(), err)
 		}
 	}
-	if !slices.EqualFunc(daemons(), cli.AbsentDaemons(), func(a, b *cobra.Command) bool { return a.Name() == b.Name() }) {
+	if !slices.EqualFunc(daemons(), cli.AbsentDaemons(),
+		func(a, b *cobra.Command) bool { return a.Name() == b.Name() }) {
 		t.Error("the stand-ins are not those of the daemons")
 	}
 }

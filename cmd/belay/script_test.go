@@ -88,11 +88,20 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"up": verb(0, (*script).up), "exits": verb(2, (*script).exits), "until": verb(2, (*script).until),
-			"json": verb(2, (*script).json), "sequence": verb(1, (*script).sequence), "get": verb(2, (*script).get),
-			"start": verb(2, (*script).start), "terminal": verb(2, (*script).terminal), "await": verb(2, (*script).await),
-			"keys": verb(2, (*script).keys), "resize": verb(3, (*script).resize), "signal": verb(2, (*script).signal),
-			"ends": verb(2, (*script).ends), "page": verb(2, (*script).page),
+			"up":       verb(0, (*script).up),
+			"exits":    verb(2, (*script).exits),
+			"until":    verb(2, (*script).until),
+			"json":     verb(2, (*script).json),
+			"sequence": verb(1, (*script).sequence),
+			"get":      verb(2, (*script).get),
+			"start":    verb(2, (*script).start),
+			"terminal": verb(2, (*script).terminal),
+			"await":    verb(2, (*script).await),
+			"keys":     verb(2, (*script).keys),
+			"resize":   verb(3, (*script).resize),
+			"signal":   verb(2, (*script).signal),
+			"ends":     verb(2, (*script).ends),
+			"page":     verb(2, (*script).page),
 		},
 	})
 }
@@ -144,7 +153,8 @@ func (s *script) number(text string) int {
 
 func (s *script) up([]string) {
 	s.start([]string{
-		"up", "belay", "up", "--data-dir", "data", "--name", "one", "--ip", s.Getenv("IP"), "--api", s.Getenv("API"), "--http", s.Getenv("HTTP"),
+		"up", "belay", "up", "--data-dir", "data", "--name", "one", "--ip", s.Getenv("IP"), "--api", s.Getenv("API"),
+		"--http", s.Getenv("HTTP"),
 	})
 	if !eventually(func() bool { return strings.Contains(s.ReadFile("up.out")+s.ReadFile("up.err"), "belay is up") }) {
 		s.Fatalf("belay did not come up:\n%s", s.ReadFile("up.err"))
@@ -171,7 +181,9 @@ func (s *script) exits(args []string) {
 
 func (s *script) until(args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	if !eventually(func() bool { return s.Exec(args[1], args[2:]...) == nil && pattern.MatchString(s.ReadFile("stdout")) }) {
+	if !eventually(func() bool {
+		return s.Exec(args[1], args[2:]...) == nil && pattern.MatchString(s.ReadFile("stdout"))
+	}) {
 		s.Fatalf("it never matched")
 	}
 }
@@ -300,7 +312,10 @@ func (s *script) keys(args []string) {
 }
 
 func (s *script) resize(args []string) {
-	s.Check(pty.Setsize(s.jobs[args[0]].outer, &pty.Winsize{Cols: uint16(s.number(args[1])), Rows: uint16(s.number(args[2]))}))
+	s.Check(pty.Setsize(s.jobs[args[0]].outer, &pty.Winsize{
+		Cols: uint16(s.number(args[1])),
+		Rows: uint16(s.number(args[2])),
+	}))
 }
 
 func (s *script) signal(args []string) {

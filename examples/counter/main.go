@@ -39,7 +39,8 @@ func (c *counter) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	fmt.Fprintf(w, "%s from counter/%s. This is its request number %d.\n", c.greeting, os.Getenv("BELAY_INDEX"), count+1)
+	fmt.Fprintf(w, "%s from counter/%s. This is its request number %d.\n",
+		c.greeting, os.Getenv("BELAY_INDEX"), count+1)
 }
 
 func main() {
@@ -57,6 +58,10 @@ func main() {
 			c.reload()
 		}
 	}()
-	server := &http.Server{Addr: net.JoinHostPort(os.Getenv("BELAY_IP"), os.Getenv("PORT")), Handler: c, ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{
+		Addr:              net.JoinHostPort(os.Getenv("BELAY_IP"), os.Getenv("PORT")),
+		Handler:           c,
+		ReadHeaderTimeout: 10 * time.Second,
+	}
 	log.Fatal(server.ListenAndServe())
 }

@@ -14,7 +14,12 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-var commands = map[string]func(context.Context, *pgxpool.Pool) error{"web": web, "work": work, "migrate": migrate, "report": report}
+var commands = map[string]func(context.Context, *pgxpool.Pool) error{
+	"web":     web,
+	"work":    work,
+	"migrate": migrate,
+	"report":  report,
+}
 
 func main() {
 	log.SetFlags(0)
@@ -32,7 +37,8 @@ func main() {
 }
 
 func migrate(ctx context.Context, db *pgxpool.Pool) error {
-	_, err := db.Exec(ctx, `CREATE TABLE IF NOT EXISTS orders (id bigserial PRIMARY KEY, item text NOT NULL, shipped boolean NOT NULL DEFAULT false)`)
+	_, err := db.Exec(ctx,
+		`CREATE TABLE IF NOT EXISTS orders (id bigserial PRIMARY KEY, item text NOT NULL, shipped boolean NOT NULL DEFAULT false)`)
 	return err
 }
 

@@ -29,7 +29,10 @@ var (
 // survey finds what the cell can do, for the server to hear with the next request, and logs any change.
 func (a *agent) survey(ctx context.Context) {
 	last := a.abilities.Load()
-	next := &model.Abilities{ImageStacks: slices.Sorted(maps.Keys(a.StackImages)), ProcessLimits: last.GetProcessLimits()}
+	next := &model.Abilities{
+		ImageStacks:   slices.Sorted(maps.Keys(a.StackImages)),
+		ProcessLimits: last.GetProcessLimits(),
+	}
 	next.Defaults, next.FirewallProblem = model.NewestDefaults, a.filter.problem
 	lack := errNoContainers
 	if a.containers != nil {
@@ -39,11 +42,13 @@ func (a *agent) survey(ctx context.Context) {
 		lack = errOldKeeper
 	} else if last == nil || last.ContainerProblem == errOldKeeper.Error() {
 		err := cgroup.Check()
-		if next.ProcessLimits = err == nil; err != nil {
+		next.ProcessLimits = err == nil
+		if err != nil {
 			a.Log.Debug("this cell cannot limit the memory of processes", "error", err)
 		}
 	}
-	if next.Containers = lack == nil; next.Containers {
+	next.Containers = lack == nil
+	if next.Containers {
 		next.ContainerLimits, _ = cgroup.Controller()
 	} else {
 		next.ContainerProblem = clip(lack.Error(), maxReason)

@@ -46,16 +46,18 @@ var safeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(
 // watch follows the assignments, and calls assigned whenever it has taken in all of them.
 func (a *agent) watch(ctx context.Context, assigned func()) error {
 	return a.persist(ctx, a.outage, func(attempt context.Context) error {
-		err := client.Follow(attempt, a.Client.Cells.WatchCell, a.filter.watchRequest(a.run), func(message *apiv1.WatchCellResponse) error {
-			a.filter.follow(message)
-			a.apply(ctx, message)
-			if message.GetComplete() {
-				if assigned(); a.away.Swap(false) {
-					a.Log.Info("the cell has a server again")
+		err := client.Follow(attempt, a.Client.Cells.WatchCell, a.filter.watchRequest(a.run),
+			func(message *apiv1.WatchCellResponse) error {
+				a.filter.follow(message)
+				a.apply(ctx, message)
+				if message.GetComplete() {
+					assigned()
+					if a.away.Swap(false) {
+						a.Log.Info("the cell has a server again")
+					}
 				}
-			}
-			return nil
-		})
+				return nil
+			})
 		if err == nil {
 			return connect.NewError(connect.CodeUnavailable, errors.New("the server ended the stream"))
 		}
@@ -74,7 +76,12 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 	listed := map[string]bool{}
 	for _, assignment := range message.GetAssignments() {
 		listed[assignment.GetId()] = true
-		o := order{assignment: assignment, secrets: message.GetSecrets(), position: position, roster: rosterOf(message, assignment.GetApp())}
+		o := order{
+			assignment: assignment,
+			secrets:    message.GetSecrets(),
+			position:   position,
+			roster:     rosterOf(message, assignment.GetApp()),
+		}
 		if at := int(assignment.GetSpec()); at >= 0 && at < len(message.GetSpecs()) {
 			o.spec = message.GetSpecs()[at]
 		}
@@ -112,7 +119,11 @@ func (a *agent) assign(ctx context.Context, o order) {
 		in.tell(o)
 		return
 	}
-	in := a.newInstance(logs.Source{App: o.assignment.GetApp(), Index: o.assignment.GetIndex(), Instance: o.assignment.GetId()})
+	in := a.newInstance(logs.Source{
+		App:      o.assignment.GetApp(),
+		Index:    o.assignment.GetIndex(),
+		Instance: o.assignment.GetId(),
+	})
 	if task := o.assignment.GetTask(); task != nil {
 		in.countsFor = task.GetApp()
 	}

@@ -64,7 +64,8 @@ type attempts struct {
 
 // recall takes up an earlier agent's attempts.
 func (s *attempts) recall() {
-	if err := readJSON(s.agent.folder.attempts(s.Instance), &s.attemptNote); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := readJSON(s.agent.folder.attempts(s.Instance), &s.attemptNote)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.log.Error("cannot read the note of a member's attempts", "error", err)
 	}
 	if s.Running != nil && len(s.Begun) > 0 {

@@ -24,14 +24,21 @@ import (
 // begin starts an attempt that never ends by itself, and returns its leader and a child that has left its session.
 func (r *rig) begin(instance, id string) []process.Identity {
 	r.Helper()
-	r.ask(instance, attemptOf(id, fmt.Sprintf(`echo %[1]s >>runs; (setsid sleep 600 & echo $! >%[1]s.child); echo $$ >%[1]s; exec sleep 600`, id)))
+	r.ask(instance,
+		attemptOf(id,
+			fmt.Sprintf(`echo %[1]s >>runs; (setsid sleep 600 & echo $! >%[1]s.child); echo $$ >%[1]s; exec sleep 600`,
+				id)))
 	return []process.Identity{r.process(id), r.process(id + ".child")}
 }
 
 func TestAttemptsOfAMemberThatIsNotReady(t *testing.T) {
 	r := newRig(t)
 	spec := r.member("sleep 600")
-	spec.Ready, spec.Env = commandProbe("false"), map[string]string{"A": "member's", "B": "member's", "KEY": "${secret.key}"}
+	spec.Ready, spec.Env = commandProbe("false"), map[string]string{
+		"A":   "member's",
+		"B":   "member's",
+		"KEY": "${secret.key}",
+	}
 	r.change(func() { r.secrets = map[string][]byte{"key": []byte("snapdragon")} })
 	r.assign("a", spec, on("v1"))
 	first := attemptOf("t1", "")
@@ -39,13 +46,15 @@ func TestAttemptsOfAMemberThatIsNotReady(t *testing.T) {
 	first.Env = map[string]string{"B": "${PORT}"}
 	r.ask("a", first)
 	r.start()
-	if end := r.ended("a", "t1"); end.GetFailure() != "" || end.GetStdout() != "member's ${PORT} 20000 ${secret.key}\n" {
+	if end := r.ended("a", "t1"); end.GetFailure() != "" ||
+		end.GetStdout() != "member's ${PORT} 20000 ${secret.key}\n" {
 		t.Errorf("got %v", end)
 	}
 	r.await("a", notReady, "")
 
 	end := r.attempt("a", "t2", `printf "no quorum with $KEY" >&2; exit 69`)
-	if end.GetFailure() != "exited with code 69" || end.GetStdout() != "" || !slices.Equal(end.GetOutput(), []string{"no quorum with ${secret.key}"}) {
+	if end.GetFailure() != "exited with code 69" || end.GetStdout() != "" ||
+		!slices.Equal(end.GetOutput(), []string{"no quorum with ${secret.key}"}) {
 		t.Errorf("got %v", end)
 	}
 	if log := r.log.String(); !strings.Contains(log, "no quorum with") || strings.Contains(log, "snapdragon") {
@@ -60,7 +69,11 @@ func TestAttemptsOfAMemberThatIsNotReady(t *testing.T) {
 		t.Errorf("the last lines are %q", lines)
 	}
 
-	r.ask("a", &apiv1.Attempt{Id: "t4", Command: &model.Command{Args: []string{"no-such-program"}}, Timeout: durationpb.New(time.Hour)})
+	r.ask("a", &apiv1.Attempt{
+		Id:      "t4",
+		Command: &model.Command{Args: []string{"no-such-program"}},
+		Timeout: durationpb.New(time.Hour),
+	})
 	if failure := r.ended("a", "t4").GetFailure(); !strings.Contains(failure, `"no-such-program" is not in PATH`) {
 		t.Errorf("got %q", failure)
 	}
@@ -88,7 +101,8 @@ func TestAttemptEndsWithAllItsProcessesAndRunsOnce(t *testing.T) {
 		}},
 		{"keeper", r.killKeeper},
 		{"both", func() {
-			r.must(syscall.Kill(r.identify(r.keeper()).PID, syscall.SIGSTOP)) // So that it cannot clear up after the agent.
+			// So that it cannot clear up after the agent.
+			r.must(syscall.Kill(r.identify(r.keeper()).PID, syscall.SIGSTOP))
 			r.must(r.stop(nil))
 			r.killKeeper()
 			r.start()
@@ -150,7 +164,8 @@ func TestAttemptsResultOutlivesItsAgentAndItsMember(t *testing.T) {
 	r.must(r.stop(nil))
 	r.change(func() { r.refusal = nil })
 	r.start()
-	if end := r.await("a", exited, "code 0").GetAttempt(); end.GetId() != "t1" || end.GetFailure() != "" || end.GetStdout() != "done\n" {
+	end := r.await("a", exited, "code 0").GetAttempt()
+	if end.GetId() != "t1" || end.GetFailure() != "" || end.GetStdout() != "done\n" {
 		t.Errorf("got %v", end)
 	}
 	r.change(func() { delete(r.assignments, "a") })

@@ -42,7 +42,8 @@ func placeProgram(from, to string) error {
 	}
 	draft := to + ".new"
 	_ = os.Remove(draft)
-	if source.Mode()&0o555 != 0o555 || unix.Linkat(unix.AT_FDCWD, from, unix.AT_FDCWD, draft, unix.AT_SYMLINK_FOLLOW) != nil {
+	if source.Mode()&0o555 != 0o555 ||
+		unix.Linkat(unix.AT_FDCWD, from, unix.AT_FDCWD, draft, unix.AT_SYMLINK_FOLLOW) != nil {
 		if err := copyProgram(from, draft); err != nil {
 			_ = os.Remove(draft)
 			return err

@@ -33,7 +33,8 @@ func (a *agent) takeCall(ctx context.Context, call *apiv1.Call) {
 		a.answer(ctx, id, func(ctx context.Context, s *answer) error {
 			switch {
 			case busy >= maxCalls:
-				return fmt.Errorf("cell %s is already answering %d calls of logs and exec; end one and try again", a.Name, maxCalls)
+				return fmt.Errorf("cell %s is already answering %d calls of logs and exec; end one and try again",
+					a.Name, maxCalls)
 			case call.GetLogs() != nil:
 				return a.answerLogs(ctx, s, call.GetLogs())
 			case call.GetExec() != nil:

@@ -29,7 +29,8 @@ func TestLogs(t *testing.T) {
 			t.Fatalf("got a batch of %d bytes", proto.Size(batch))
 		}
 		for _, line := range batch.GetLines() {
-			if count++; string(line.GetText()) != strconv.Itoa(count) {
+			count++
+			if string(line.GetText()) != strconv.Itoa(count) {
 				t.Fatalf("line %d is %v", count, line)
 			}
 		}
@@ -40,7 +41,8 @@ func TestLogs(t *testing.T) {
 	}
 
 	tail := receive(r, r.logs(&apiv1.LogQuery{Tail: proto.Int32(2)}).answers).GetLogs().GetLines()
-	if len(tail) != 2 || string(tail[0].GetText()) != "30000" || !tail[1].GetStderr() || tail[1].GetInstance() != "b" || tail[1].GetIndex() != 2 {
+	if len(tail) != 2 || string(tail[0].GetText()) != "30000" || !tail[1].GetStderr() ||
+		tail[1].GetInstance() != "b" || tail[1].GetIndex() != 2 {
 		t.Fatalf("the tail is %v", tail)
 	}
 	follow := r.logs(&apiv1.LogQuery{Since: tail[0].GetTime(), Follow: true})
@@ -110,10 +112,12 @@ func TestExec(t *testing.T) {
 	if got := r.finish(s); got != (execResult{stdout: big, stderr: "20000 " + r.work + "\n", code: 5}) {
 		t.Errorf("got %d bytes, %q, code %d, %q", len(got.stdout), got.stderr, got.code, got.failure)
 	}
-	if got := r.finish(r.exec("a", &apiv1.ExecCommand{Args: []string{"no-such-program"}})); !strings.Contains(got.failure, `"no-such-program" is not in PATH`) {
+	got := r.finish(r.exec("a", &apiv1.ExecCommand{Args: []string{"no-such-program"}}))
+	if !strings.Contains(got.failure, `"no-such-program" is not in PATH`) {
 		t.Errorf("got %+v", got)
 	}
-	if got := r.finish(r.exec("b", &apiv1.ExecCommand{Args: []string{"true"}})); !strings.Contains(got.failure, "instance b is not running") {
+	if got := r.finish(r.exec("b", &apiv1.ExecCommand{Args: []string{"true"}})); !strings.Contains(got.failure,
+		"instance b is not running") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -121,7 +125,9 @@ func TestExec(t *testing.T) {
 func TestExecOnATerminal(t *testing.T) {
 	r := runningRig(t)
 	s := r.exec("a", &apiv1.ExecCommand{
-		Args:     []string{"sh", "-c", "stty -echo; echo $TERM $(stty size) >/dev/tty; echo >up; cat; stty size; exit 2"},
+		Args: []string{
+			"sh", "-c", "stty -echo; echo $TERM $(stty size) >/dev/tty; echo >up; cat; stty size; exit 2",
+		},
 		Terminal: &apiv1.WindowSize{Rows: 24, Columns: 80}, Term: "vt100",
 	})
 	r.read("up")

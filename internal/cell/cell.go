@@ -122,11 +122,19 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 	a := &agent{
-		Config: c, run: rand.Text(), folder: dir, reports: newReports(), disk: make(chan struct{}, 4), unpacking: make(chan struct{}, 4),
-		instances: map[string]*instance{}, calls: map[string]bool{}, ports: portClaims{holders: map[int32]string{}},
+		Config:    c,
+		run:       rand.Text(),
+		folder:    dir,
+		reports:   newReports(),
+		disk:      make(chan struct{}, 4),
+		unpacking: make(chan struct{}, 4),
+		instances: map[string]*instance{},
+		calls:     map[string]bool{},
+		ports:     portClaims{holders: map[int32]string{}},
 	}
 	a.binary.path, a.meter.born = dir.binary(), process.Uptime()
-	if a.spent, err = openSpent(dir.spent()); err == nil {
+	a.spent, err = openSpent(dir.spent())
+	if err == nil {
 		a.volumes, err = openVolumes(dir.shelf(), a.reports, c.Log)
 	}
 	if err == nil {
@@ -136,12 +144,19 @@ func Run(ctx context.Context, c Config) error {
 		return fmt.Errorf("cannot use the cell's folder: %w", err)
 	}
 	if c.Containerd != "" {
-		a.containers = container.New(container.Config{Socket: c.Containerd, Owner: string(dir), IP: c.IP, ProxyIP: model.ProxyIP(c.IP), Subnet: c.ContainerSubnet})
+		a.containers = container.New(container.Config{
+			Socket:  c.Containerd,
+			Owner:   string(dir),
+			IP:      c.IP,
+			ProxyIP: model.ProxyIP(c.IP),
+			Subnet:  c.ContainerSubnet,
+		})
 		defer a.containers.Close()
 	}
 	a.filter = openPortFilter(c, c.Filtering, dir)
 	// An interrupt during the start must still reach the instances.
-	if a.keeper, err = keeper.Connect(context.WithoutCancel(ctx), string(dir), c.Log); err != nil {
+	a.keeper, err = keeper.Connect(context.WithoutCancel(ctx), string(dir), c.Log)
+	if err != nil {
 		return err
 	}
 
@@ -215,8 +230,18 @@ func (a *agent) join(ctx context.Context) error {
 	a.joining.Lock()
 	defer a.joining.Unlock()
 	request := &apiv1.JoinCellRequest{
-		Run: a.run, Ip: a.IP.String(), Memory: a.Memory, Disk: a.Disk, Zone: a.Zone, Tags: a.Tags, Stacks: a.Stacks,
-		FirstPort: a.FirstPort, LastPort: a.LastPort, Version: buildinfo.Version(), Joined: a.joined, Abilities: a.abilities.Load(),
+		Run:       a.run,
+		Ip:        a.IP.String(),
+		Memory:    a.Memory,
+		Disk:      a.Disk,
+		Zone:      a.Zone,
+		Tags:      a.Tags,
+		Stacks:    a.Stacks,
+		FirstPort: a.FirstPort,
+		LastPort:  a.LastPort,
+		Version:   buildinfo.Version(),
+		Joined:    a.joined,
+		Abilities: a.abilities.Load(),
 	}
 	for {
 		var response *apiv1.JoinCellResponse
@@ -282,7 +307,8 @@ func (e *refusalError) Unwrap() error { return e.cause }
 func (e *refusalError) Error() string {
 	text := fmt.Sprintf("the server refuses cell %s: %s", e.cell, client.Explain(e.cause))
 	if connect.CodeOf(e.cause) == connect.CodeUnauthenticated {
-		text += "; if it was forgotten, or joined after the point that the store was restored to, join again with a token from `belay token create --role cell`"
+		text += "; if it was forgotten, or joined after the point that the store was restored to, " +
+			"join again with a token from `belay token create --role cell`"
 	}
 	return text
 }

@@ -66,7 +66,10 @@ func (c *console) resize(size *apiv1.WindowSize) {
 		return
 	}
 	if raw, err := c.stdin.SyscallConn(); err == nil {
-		window := &unix.Winsize{Row: uint16(min(size.GetRows(), math.MaxUint16)), Col: uint16(min(size.GetColumns(), math.MaxUint16))}
+		window := &unix.Winsize{
+			Row: uint16(min(size.GetRows(), math.MaxUint16)),
+			Col: uint16(min(size.GetColumns(), math.MaxUint16)),
+		}
 		_ = raw.Control(func(fd uintptr) { _ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, window) })
 	}
 }

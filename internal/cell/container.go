@@ -44,7 +44,9 @@ func hostnameOf(app string, index int32, task bool) string {
 
 // contain makes an instance's container, and completes its launch. The caller calls launched once the keeper
 // has the launch, or never will.
-func (in *instance) contain(ctx context.Context, o order, s supplies, n *note, launch *keeper.Launch) (launched func(), err error) {
+func (in *instance) contain(
+	ctx context.Context, o order, s supplies, n *note, launch *keeper.Launch,
+) (launched func(), err error) {
 	a := in.agent
 	in.contained, launched = true, func() {}
 	spec, err := in.containerSpec(ctx, o, s, *n)
@@ -63,12 +65,16 @@ func (in *instance) contain(ctx context.Context, o order, s supplies, n *note, l
 	if err != nil {
 		return launched, err
 	}
-	launch.MemoryLimit, launch.Container = spec.MemoryLimit, keeper.Container{Init: made.Init, StopSignal: s.image.Signal()}
+	launch.MemoryLimit, launch.Container = spec.MemoryLimit, keeper.Container{
+		Init:       made.Init,
+		StopSignal: s.image.Signal(),
+	}
 	if n.Member.StandIn {
 		launch.Container.StopSignal = syscall.SIGTERM
 	}
 	if n.Program { // Its variables have the container's address.
-		if *n, err = in.describe(o, s, made.IP); err != nil {
+		*n, err = in.describe(o, s, made.IP)
+		if err != nil {
 			return launched, err
 		}
 	}
@@ -96,9 +102,19 @@ func (in *instance) containerSpec(ctx context.Context, o order, s supplies, n no
 	a := in.agent
 	home := a.folder.homeFor(in.Instance, n)
 	spec := container.Spec{
-		ID: in.Instance, Image: s.image, Hostname: n.Lodging.Hostname, Setting: n.Setting, Ports: n.Lodging.Ports, MemoryLimit: o.spec.GetMemoryLimit(),
-		Labels: map[string]string{"belay/cell": a.Name, "belay/app": n.Variables["BELAY_APP"], "belay/index": n.Variables["BELAY_INDEX"]},
-		Mounts: []container.Mount{{From: string(home), To: string(inside)}}, ShmSize: o.spec.GetImage().GetShmSize(),
+		ID:          in.Instance,
+		Image:       s.image,
+		Hostname:    n.Lodging.Hostname,
+		Setting:     n.Setting,
+		Ports:       n.Lodging.Ports,
+		MemoryLimit: o.spec.GetMemoryLimit(),
+		Labels: map[string]string{
+			"belay/cell":  a.Name,
+			"belay/app":   n.Variables["BELAY_APP"],
+			"belay/index": n.Variables["BELAY_INDEX"],
+		},
+		Mounts:  []container.Mount{{From: string(home), To: string(inside)}},
+		ShmSize: o.spec.GetImage().GetShmSize(),
 	}
 	folders := o.spec.ScratchFolders(model.ImageSettings{Volumes: s.image.Volumes}, n.Variables["BELAY_VOLUME"])
 	scratch, err := scratchMounts(ctx, home, folders, s)
@@ -108,8 +124,13 @@ func (in *instance) containerSpec(ctx context.Context, o order, s supplies, n no
 	spec.Mounts = append(spec.Mounts, scratch...)
 	if n.isMember() {
 		volume, path := a.folder.shelf().find(n.Member.Volume), n.Variables["BELAY_VOLUME"]
-		spec.Mounts = append(spec.Mounts, container.Mount{From: home.about(), To: inside.about(), Writable: true}, container.Mount{From: volume, To: path, Writable: true})
-		if err := seed(volume, n.Setting.User, func(to string) (bool, error) { return s.image.CopyFolder(ctx, path, to) }); err != nil {
+		spec.Mounts = append(spec.Mounts, container.Mount{
+			From:     home.about(),
+			To:       inside.about(),
+			Writable: true,
+		}, container.Mount{From: volume, To: path, Writable: true})
+		if err := seed(volume, n.Setting.User,
+			func(to string) (bool, error) { return s.image.CopyFolder(ctx, path, to) }); err != nil {
 			return spec, fmt.Errorf("cannot give its volume the image's %s: %w", path, err)
 		}
 	}
@@ -120,7 +141,8 @@ func (in *instance) containerSpec(ctx context.Context, o order, s supplies, n no
 	if n.Program {
 		spec.MemoryLimit = o.spec.GetMemory()
 	}
-	if spec.Env = []string{"GOMAXPROCS=1"}; spec.MemoryLimit != 0 {
+	spec.Env = []string{"GOMAXPROCS=1"}
+	if spec.MemoryLimit != 0 {
 		spec.MemoryLimit += idleAllowance
 	}
 	var libraries []container.Mount
@@ -131,7 +153,8 @@ func (in *instance) containerSpec(ctx context.Context, o order, s supplies, n no
 
 // writeHosts gives a container's /etc/hosts its own name, and these lines.
 func (n note) writeHosts(lines []byte) error {
-	return container.WriteHosts(*n.Setting.Box, fmt.Appendf(lines[:len(lines):len(lines)], "::1 localhost\n%s %s\n", n.Lodging.IP, n.Lodging.Hostname))
+	return container.WriteHosts(*n.Setting.Box,
+		fmt.Appendf(lines[:len(lines):len(lines)], "::1 localhost\n%s %s\n", n.Lodging.IP, n.Lodging.Hostname))
 }
 
 // begin lets the first process of a container that the keeper has recorded run its command, unless it has.
@@ -139,7 +162,8 @@ func (in *instance) begin(ctx context.Context, record keeper.Record) {
 	if !record.IsInit() || record.Ended || in.agent.containers == nil {
 		return
 	}
-	if err := in.agent.containers.Start(ctx, in.Instance); err != nil && ctx.Err() == nil && record.Leader.Alive() && container.Waits(record.Leader) {
+	err := in.agent.containers.Start(ctx, in.Instance)
+	if err != nil && ctx.Err() == nil && record.Leader.Alive() && container.Waits(record.Leader) {
 		in.unbegun.Store(new(err.Error()))
 		record.Leader.KillInit()
 	}
@@ -156,7 +180,8 @@ func (in *instance) collectExit(ctx context.Context, record keeper.Record) keepe
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second) // Its replacement matters more than its code.
 	defer cancel()
 	var err error
-	if record.Exit, err = in.agent.containers.Exit(ctx, in.Instance); err != nil {
+	record.Exit, err = in.agent.containers.Exit(ctx, in.Instance)
+	if err != nil {
 		record.Failure = "ended with an unknown exit code: " + err.Error()
 	}
 	return record

@@ -22,7 +22,9 @@ func (a *agent) answerExec(ctx context.Context, s *answer, call *apiv1.ExecCall)
 	}
 	size := call.GetCommand().GetTerminal()
 	if term := call.GetCommand().GetTerm(); size != nil && term != "" {
-		others := slices.DeleteFunc(slices.Clone(setting.Env), func(v string) bool { return strings.HasPrefix(v, "TERM=") })
+		others := slices.DeleteFunc(slices.Clone(setting.Env), func(v string) bool {
+			return strings.HasPrefix(v, "TERM=")
+		})
 		setting.Env = slices.Concat(others, []string{"TERM=" + term})
 	}
 	command, err := setting.Command(call.GetCommand().GetArgs())

@@ -33,7 +33,9 @@ func (r *rig) wantAlwaysReady(id string, pid int32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	reports := r.reports[id]
-	for _, report := range reports[slices.IndexFunc(reports, func(q *apiv1.InstanceReport) bool { return q.GetCondition() == ready }):] {
+	for _, report := range reports[slices.IndexFunc(reports, func(q *apiv1.InstanceReport) bool {
+		return q.GetCondition() == ready
+	}):] {
 		if report.GetCondition() != ready || report.GetPid() != pid {
 			r.Errorf("after it was ready as %d: %v", pid, report)
 		}
@@ -209,7 +211,8 @@ func TestInterrupt(t *testing.T) {
 	}
 	r.change(func() { r.refusal = nil })
 	receive(r, r.start())
-	if report := r.firstRequest()["a"]; report.GetCondition() != interrupted || report.GetReason() != "belay was interrupted" {
+	report := r.firstRequest()["a"]
+	if report.GetCondition() != interrupted || report.GetReason() != "belay was interrupted" {
 		t.Errorf("got %v", report)
 	}
 }
@@ -228,7 +231,8 @@ func TestReboot(t *testing.T) {
 	receive(r, r.start())
 	r.must(r.stop(nil))
 	record := func(index int, name, boot string, start uint64) string {
-		return fmt.Sprintf(`{"app":"web","index":%d,"instance":%q,"leader":{"pid":%d,"start":%d},"boot":%q,"later":1}`+"\n{\"app\":\"we", index, name, id.PID, start, boot)
+		return fmt.Sprintf(`{"app":"web","index":%d,"instance":%q,"leader":{"pid":%d,"start":%d},"boot":%q,"later":1}`+
+			"\n{\"app\":\"we", index, name, id.PID, start, boot)
 	}
 	for name, text := range map[string]string{
 		"web.0.before": record(0, "before", "an earlier boot", id.Start),

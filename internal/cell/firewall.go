@@ -137,7 +137,9 @@ func (p *portFilter) guard(id string, o order, ip netip.Addr, contained bool) (*
 	}
 	// A stand-in starts even if another program has taken its member's port.
 	if o.assignment.GetMember().GetStandIn() {
-		guarded.Ports = slices.DeleteFunc(slices.Clone(guarded.Ports), func(port int32) bool { return tryBind(ip, port) != nil })
+		guarded.Ports = slices.DeleteFunc(slices.Clone(guarded.Ports), func(port int32) bool {
+			return tryBind(ip, port) != nil
+		})
 	}
 	if p.rules == nil {
 		return &guarded, nil // The next agent may filter.

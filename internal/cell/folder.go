@@ -98,12 +98,14 @@ func openFolder(dir string) (folder, error) {
 	version, _ := strconv.Atoi(strings.TrimSpace(string(text)))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		if err = makeDir(dir, 0o711); err == nil {
+		err = makeDir(dir, 0o711)
+		if err == nil {
 			err = renameio.WriteFile(path, fmt.Appendln(nil, folderVersion), 0o600, renameio.WithTempDir(dir))
 		}
 	case err != nil:
 	case version > folderVersion:
-		return "", fmt.Errorf("%s was written by a newer belay: it has version %d, and this one reads up to %d; run the newer belay", dir, version, folderVersion)
+		return "", fmt.Errorf("%s was written by a newer belay: it has version %d, and this one reads up to %d; "+
+			"run the newer belay", dir, version, folderVersion)
 	case version < 1:
 		return "", fmt.Errorf("%s does not hold a version number; restore it, or use another data folder", path)
 	}

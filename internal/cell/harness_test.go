@@ -65,7 +65,11 @@ func TestMain(m *testing.M) {
 	case "worker":
 		os.Exit(worker())
 	case "web":
-		server := &http.Server{Addr: os.Getenv("BELAY_IP") + ":" + os.Getenv("PORT"), Handler: http.HandlerFunc(web), Protocols: new(http.Protocols)}
+		server := &http.Server{
+			Addr:      os.Getenv("BELAY_IP") + ":" + os.Getenv("PORT"),
+			Handler:   http.HandlerFunc(web),
+			Protocols: new(http.Protocols),
+		}
 		server.Protocols.SetHTTP1(os.Getenv("H2C") == "")
 		server.Protocols.SetUnencryptedHTTP2(os.Getenv("H2C") != "")
 		fmt.Println(server.ListenAndServe())
@@ -165,7 +169,8 @@ func anotherRig(t testing.TB) *rig {
 		streams: make(chan *callStream), changed: make(chan struct{}), history: "first",
 		assignments: map[string]*apiv1.Assignment{}, reports: map[string][]*apiv1.InstanceReport{},
 	}
-	r.must(errors.Join(os.Mkdir(r.work, 0o777), os.Chmod(r.work, 0o777), os.Chmod(top, 0o711), os.Chmod(filepath.Dir(top), 0o711)))
+	r.must(errors.Join(os.Mkdir(r.work, 0o777), os.Chmod(r.work, 0o777), os.Chmod(top, 0o711),
+		os.Chmod(filepath.Dir(top), 0o711)))
 	_, handler := apiv1.NewCellServiceHandler(r)
 	server := httptest.NewUnstartedServer(handler)
 	server.EnableHTTP2 = true
@@ -312,7 +317,8 @@ func (r *rig) await(id string, condition apiv1.Condition, reason string) *apiv1.
 		r.mu.Lock()
 		reports, changed := r.reports[id], r.changed
 		r.mu.Unlock()
-		if n := len(reports); n > 0 && reports[n-1].GetCondition() == condition && strings.Contains(reports[n-1].GetReason(), reason) {
+		n := len(reports)
+		if n > 0 && reports[n-1].GetCondition() == condition && strings.Contains(reports[n-1].GetReason(), reason) {
 			return reports[n-1]
 		}
 		select {
@@ -328,7 +334,9 @@ func (r *rig) firstRequest() map[string]*apiv1.InstanceReport {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	run := r.requests[len(r.requests)-1].GetRun()
-	first := r.requests[slices.IndexFunc(r.requests, func(q *apiv1.ReportCellRequest) bool { return q.GetRun() == run })]
+	first := r.requests[slices.IndexFunc(r.requests, func(q *apiv1.ReportCellRequest) bool {
+		return q.GetRun() == run
+	})]
 	reports := map[string]*apiv1.InstanceReport{}
 	for _, report := range first.GetInstances() {
 		reports[report.GetId()] = report
@@ -436,7 +444,9 @@ func (r *rig) ReportCell(_ context.Context, request *apiv1.ReportCellRequest) (_
 }
 
 // WatchCell sends everything at first and with a new history, and otherwise the changes.
-func (r *rig) WatchCell(ctx context.Context, _ *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse]) error {
+func (r *rig) WatchCell(
+	ctx context.Context, _ *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse],
+) error {
 	var history string
 	sent := map[string]*apiv1.Assignment{}
 	r.mu.Lock()
@@ -448,7 +458,12 @@ func (r *rig) WatchCell(ctx context.Context, _ *apiv1.WatchCellRequest, stream *
 			r.mu.Unlock()
 			return connect.NewError(connect.CodeUnavailable, errors.New("the server restarts"))
 		}
-		message := &apiv1.WatchCellResponse{InheritedTasks: r.inherited, Position: &apiv1.Position{History: r.history, Seq: uint64(len(r.specs))}, Complete: history != r.history, Calls: r.calls}
+		message := &apiv1.WatchCellResponse{
+			InheritedTasks: r.inherited,
+			Position:       &apiv1.Position{History: r.history, Seq: uint64(len(r.specs))},
+			Complete:       history != r.history,
+			Calls:          r.calls,
+		}
 		for id, a := range r.assignments {
 			if message.Complete || !proto.Equal(sent[id], a) {
 				sent[id] = proto.CloneOf(a)

@@ -46,7 +46,8 @@ func (h health) failed() bool {
 
 // reportedAs reports whether the server would be told the same of both.
 func (h health) reportedAs(other health) bool {
-	return h.Condition == other.Condition && h.Reason == other.Reason && h.Started == other.Started && h.TimedOut == other.TimedOut
+	return h.Condition == other.Condition && h.Reason == other.Reason && h.Started == other.Started &&
+		h.TimedOut == other.TimedOut
 }
 
 // afterReady takes in a check of the ready probe.
@@ -78,7 +79,8 @@ func (h health) afterLive(problem string, p *model.Probe) health {
 		h.liveFailures = 0
 		return h
 	}
-	if h.liveFailures++; h.liveFailures >= p.GetFailures() {
+	h.liveFailures++
+	if h.liveFailures >= p.GetFailures() {
 		h.Condition, h.Reason = apiv1.Condition_CONDITION_NOT_LIVE, "failed its liveness probe: "+problem
 	}
 	return h
@@ -109,7 +111,8 @@ func (h health) atAge(age, startTimeout time.Duration) (health, time.Duration) {
 	case h.WasReady || h.failed():
 		return h, 0
 	case age >= startTimeout:
-		h.Condition, h.Reason = apiv1.Condition_CONDITION_START_TIMEOUT, fmt.Sprintf("was not ready within %s: %s", startTimeout, problem)
+		h.Condition, h.Reason = apiv1.Condition_CONDITION_START_TIMEOUT, fmt.Sprintf("was not ready within %s: %s",
+			startTimeout, problem)
 		return h, 0
 	case age < quietStart:
 		return h, min(quietStart, startTimeout)

@@ -46,7 +46,8 @@ func TestAnUnknownInstanceKeepsItsPortsAndIsReported(t *testing.T) {
 
 	r.await("new", portTaken, "instance lost has port 20001")
 	h := r.firstRequest()["lost"].GetHolding()
-	if h.GetAssigned().GetHistory() != "first" || !slices.Equal(h.GetPorts(), []int32{20000, 20001}) || h.GetMemory() != 64<<20 || !lost.Alive() {
+	if h.GetAssigned().GetHistory() != "first" || !slices.Equal(h.GetPorts(), []int32{20000, 20001}) ||
+		h.GetMemory() != 64<<20 || !lost.Alive() {
 		t.Fatalf("it is reported with %v", h)
 	}
 	r.change(func() {
@@ -60,7 +61,9 @@ func TestAnUnknownInstanceKeepsItsPortsAndIsReported(t *testing.T) {
 func TestNothingRunsAgainForAStoreThatHasGoneBack(t *testing.T) {
 	r := newRig(t)
 	assign := func() {
-		r.assign("run", r.shell("echo ran >>runs"), func(a *apiv1.Assignment) { a.Ports, a.Task = nil, &apiv1.TaskRun{Id: "job", Key: "its-key"} })
+		r.assign("run", r.shell("echo ran >>runs"), func(a *apiv1.Assignment) {
+			a.Ports, a.Task = nil, &apiv1.TaskRun{Id: "job", Key: "its-key"}
+		})
 	}
 	assign()
 	r.start()
@@ -84,7 +87,8 @@ func TestNothingRunsAgainForAStoreThatHasGoneBack(t *testing.T) {
 		}
 		return answer != nil
 	})
-	if runs := r.read("runs"); runs != "ran" || answer.GetHistory() != "restored" || !slices.Equal(answer.GetKeys(), []string{"its-key"}) {
+	runs := r.read("runs")
+	if runs != "ran" || answer.GetHistory() != "restored" || !slices.Equal(answer.GetKeys(), []string{"its-key"}) {
 		t.Errorf("it wrote %q, and the cell answered %v", runs, answer)
 	}
 }
@@ -132,7 +136,8 @@ func TestSpentIDsAreBounded(t *testing.T) {
 	for i := range int64(49_999) {
 		full = strconv.AppendInt(append(full, '\n'), i, 10)
 	}
-	r.must(errors.Join(os.WriteFile(r.dir+"/spent", full, 0o600), os.WriteFile(r.dir+"/spent.old", []byte("ancient"), 0o600)))
+	r.must(errors.Join(os.WriteFile(r.dir+"/spent", full, 0o600),
+		os.WriteFile(r.dir+"/spent.old", []byte("ancient"), 0o600)))
 	r.assign("new", r.shell("true"))
 	r.start()
 	r.await("new", exited, "code 0")

@@ -54,11 +54,13 @@ type invocation struct {
 func invoke(spec *model.Spec, image container.ImageConfig, expand func(*model.Command) []string) invocation {
 	v := invocation{entrypoint: image.Entrypoint, usual: image.Cmd}
 	if own := spec.GetImage().GetEntrypoint(); own != nil {
-		if v.entrypoint, v.usual = expand(own), nil; own.GetShell() != "" {
+		v.entrypoint, v.usual = expand(own), nil
+		if own.GetShell() != "" {
 			v.entrypoint = append(v.entrypoint, "sh") // So that the command becomes "$@".
 		}
 	}
-	if v.command = v.usual; spec.GetCommand() != nil {
+	v.command = v.usual
+	if spec.GetCommand() != nil {
 		v.command = expand(spec.GetCommand())
 	}
 	return v

@@ -72,7 +72,8 @@ func TestAContainersPorts(t *testing.T) {
 		`image {ports {key: "a" value: 80}}`:  "[{1 1} {2 80}]",
 		`program {ports: [8080, 0]} image {}`: "[{1 8080} {2 2}]",
 	} {
-		if got := fmt.Sprint(containerPorts(specFrom(t, `extra_ports: "a" `+text), []int32{1, 2}, exposed)); got != want {
+		got := fmt.Sprint(containerPorts(specFrom(t, `extra_ports: "a" `+text), []int32{1, 2}, exposed))
+		if got != want {
 			t.Errorf("%s gives %s, want %s", text, got, want)
 		}
 	}
@@ -81,7 +82,8 @@ func TestAContainersPorts(t *testing.T) {
 func TestAVolumeIsNotLeftToAGuess(t *testing.T) {
 	var image container.ImageConfig
 	image.Volumes = map[string]struct{}{"/data/db": {}, "/data/config": {}}
-	if _, err := volumePath(new(model.Spec), image); err == nil || !strings.Contains(err.Error(), "/data/config, /data/db") {
+	_, err := volumePath(new(model.Spec), image)
+	if err == nil || !strings.Contains(err.Error(), "/data/config, /data/db") {
 		t.Errorf("with two volumes, the error is %v", err)
 	}
 	if path, err := volumePath(specFrom(t, `stateful {volume: "/data"}`), image); path != "/data" {

@@ -46,8 +46,13 @@ type instance struct {
 // newInstance needs a.mu.
 func (a *agent) newInstance(source logs.Source) *instance {
 	in := &instance{
-		Source: source, countsFor: source.App, agent: a, log: a.Log.With("app", source.App, "index", source.Index, "instance", source.Instance),
-		wake: make(chan struct{}, 1), known: make(chan struct{}), ended: make(chan struct{}),
+		Source:    source,
+		countsFor: source.App,
+		agent:     a,
+		log:       a.Log.With("app", source.App, "index", source.Index, "instance", source.Instance),
+		wake:      make(chan struct{}, 1),
+		known:     make(chan struct{}),
+		ended:     make(chan struct{}),
 	}
 	a.instances[source.Instance] = in
 	return in
@@ -73,12 +78,18 @@ func (in *instance) remember(record keeper.Record) note {
 	if err != nil && !record.Ended {
 		// It cannot be probed, so the server had better replace it. It runs on until it is released.
 		in.log.Error("cannot read the note of an instance", "error", err)
-		n = note{Health: health{Condition: apiv1.Condition_CONDITION_NOT_LIVE, Reason: "its cell has lost the note of how to probe it"}}
+		n = note{
+			Health: health{
+				Condition: apiv1.Condition_CONDITION_NOT_LIVE,
+				Reason:    "its cell has lost the note of how to probe it",
+			},
+		}
 	}
 	if n.Task || err != nil {
 		in.countsFor = n.Variables["BELAY_APP"]
 	}
-	if in.contained = record.Contained(); !record.Ended || in.contained {
+	in.contained = record.Contained()
+	if !record.Ended || in.contained {
 		in.agent.ports.claim(in.Instance, n.Room.Ports)
 		in.agent.filter.adopt(in.Instance, n.Guarded)
 	}
@@ -129,7 +140,11 @@ func (in *instance) end(report *apiv1.InstanceReport) {
 
 // finish reports the end that the keeper has recorded.
 func (in *instance) finish(record keeper.Record, n note, attempt *apiv1.AttemptReport) {
-	report := &apiv1.InstanceReport{Condition: apiv1.Condition_CONDITION_EXITED, Pid: int32(record.Leader.PID), Attempt: attempt}
+	report := &apiv1.InstanceReport{
+		Condition: apiv1.Condition_CONDITION_EXITED,
+		Pid:       int32(record.Leader.PID),
+		Attempt:   attempt,
+	}
 	switch {
 	case record.Interrupted != "":
 		report.Condition, report.Reason = apiv1.Condition_CONDITION_INTERRUPTED, record.Interrupted

@@ -41,7 +41,8 @@ func (in *instance) spawn(ctx context.Context) (n note, _ keeper.Record, spawned
 	admitted := false
 	a.withDisk(func() {
 		if obtained && ctx.Err() == nil {
-			if o, admitted = in.admit(s); admitted {
+			o, admitted = in.admit(s)
+			if admitted {
 				n, err = in.prepare(o, s)
 			}
 		}
@@ -50,7 +51,8 @@ func (in *instance) spawn(ctx context.Context) (n note, _ keeper.Record, spawned
 		return n, keeper.Record{}, false
 	}
 	if err == nil && o.spec.GetSource() != nil {
-		if err = in.unpack(ctx, o.spec.GetSource(), n); ctx.Err() != nil {
+		err = in.unpack(ctx, o.spec.GetSource(), n)
+		if ctx.Err() != nil {
 			return n, keeper.Record{}, false
 		}
 	}
@@ -115,7 +117,8 @@ func (in *instance) admit(s supplies) (_ order, ok bool) {
 	}
 	ports := o.assignment.GetPorts()
 	if port, holder := a.ports.claim(in.Instance, ports); holder != "" {
-		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("instance %s has port %d on %s", holder, port, a.IP))
+		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN,
+			fmt.Sprintf("instance %s has port %d on %s", holder, port, a.IP))
 		return o, false
 	}
 	if port, taken := takenPort(a.IP, ports); taken && !o.assignment.GetMember().GetStandIn() {

@@ -75,10 +75,15 @@ type batcher struct {
 
 func (b *batcher) add(line logs.Line) error {
 	b.lines = append(b.lines, &apiv1.LogLine{
-		Time: timestamppb.New(line.Time), Index: line.Index, Instance: line.Instance, Stderr: line.Stderr, Text: bytes.Clone(line.Text),
+		Time:     timestamppb.New(line.Time),
+		Index:    line.Index,
+		Instance: line.Instance,
+		Stderr:   line.Stderr,
+		Text:     bytes.Clone(line.Text),
 	})
 	const otherFields = 40
-	if b.size += len(line.Text) + len(line.Instance) + otherFields; b.size < batchSize {
+	b.size += len(line.Text) + len(line.Instance) + otherFields
+	if b.size < batchSize {
 		return nil
 	}
 	return b.send(false)

@@ -36,8 +36,11 @@ type membership struct {
 
 func (a *agent) memberVariables(m *apiv1.Membership, home home, by access) map[string]string {
 	return map[string]string{
-		"BELAY_VOLUME": a.folder.shelf().placeFor(m.GetVolume(), by), "BELAY_ADDRESS": m.GetAddress(),
-		"BELAY_BINARY": home.binary(), "BELAY_ABOUT": home.about(), "BELAY_PATH": cmp.Or(os.Getenv("PATH"), defaultPath),
+		"BELAY_VOLUME":  a.folder.shelf().placeFor(m.GetVolume(), by),
+		"BELAY_ADDRESS": m.GetAddress(),
+		"BELAY_BINARY":  home.binary(),
+		"BELAY_ABOUT":   home.about(),
+		"BELAY_PATH":    cmp.Or(os.Getenv("PATH"), defaultPath),
 	}
 }
 
@@ -50,7 +53,8 @@ func (in *instance) takeVolume(m *apiv1.Membership, by access) error {
 	l, err := a.volumes.claim(in.Source, id)
 	if err == nil {
 		isNew := !m.GetVolumeMade() && l == label{}
-		if l, err = a.folder.shelf().ready(id, l, label{App: in.App, Index: in.Index}, by, isNew); l != (label{}) {
+		l, err = a.folder.shelf().ready(id, l, label{App: in.App, Index: in.Index}, by, isNew)
+		if l != (label{}) {
 			a.volumes.made(id, l)
 		}
 		if err != nil {
@@ -58,7 +62,8 @@ func (in *instance) takeVolume(m *apiv1.Membership, by access) error {
 		}
 	}
 	if errors.Is(err, errNoVolume) {
-		return fmt.Errorf("its volume has gone from %s; put it back, or start afresh with `belay drain %s --discard-volume %s/%d`",
+		return fmt.Errorf("its volume has gone from %s; put it back, or start afresh with `belay drain %s "+
+			"--discard-volume %s/%d`",
 			a.folder.shelf().placeFor(id, by), a.Name, in.App, in.Index)
 	}
 	return err
@@ -72,11 +77,13 @@ func (in *instance) furnishMember(o order, n note) error {
 	home, files := n.Member.Home, render(o.spec, n.private).withRoster(in.agent.rosterFor(n, o.roster), in.agent.IP)
 	_, err := home.mend(files, nil, n.access())
 	uid, gid := ownerOf(n.Setting.User)
-	err = cmp.Or(err, writeJSON(home.rendering(), files), os.WriteFile(home.about(), nil, 0o600), os.Lchown(home.about(), uid, gid))
+	err = cmp.Or(err, writeJSON(home.rendering(), files), os.WriteFile(home.about(), nil, 0o600),
+		os.Lchown(home.about(), uid, gid))
 	if err == nil && n.contained() {
 		err = os.Chmod(home.about(), 0o666) //nolint:gosec // For any of the container's users, in a closed folder.
 	}
-	if err = cmp.Or(err, in.agent.binary.lend(home.binary())); err != nil {
+	err = cmp.Or(err, in.agent.binary.lend(home.binary()))
+	if err != nil {
 		return fmt.Errorf("cannot write its files: %w", err)
 	}
 	return nil
@@ -113,7 +120,8 @@ func (in *instance) newUpkeep(n note, adopted bool) *upkeep {
 	u := &upkeep{instance: in, note: n, home: n.Member.Home, ticker: time.NewTicker(mendEvery)}
 	if err := readJSON(u.home.rendering(), &u.files); err != nil {
 		u.files = rendering{}
-		in.log.Error("cannot read the copy of a member's files, so only its live ones are put back until it restarts", "error", err)
+		in.log.Error("cannot read the copy of a member's files, so only its live ones are put back until it restarts",
+			"error", err)
 	}
 	u.placed = slices.Collect(maps.Keys(u.files))
 	if adopted {
@@ -150,7 +158,8 @@ func (u *upkeep) check(o order) {
 		u.trouble = nil
 		return
 	}
-	if err = fmt.Errorf("cannot write the member's files: %w", err); u.trouble == nil || u.trouble.Error() != err.Error() {
+	err = fmt.Errorf("cannot write the member's files: %w", err)
+	if u.trouble == nil || u.trouble.Error() != err.Error() {
 		u.log.Error("a member's files are not as they should be; trying again", "error", err)
 	}
 	u.trouble = err

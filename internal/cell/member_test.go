@@ -76,7 +76,12 @@ func (r *rig) awaitFile(path, want string) {
 
 func TestMemberSurroundings(t *testing.T) {
 	r := newRig(t)
-	peer := &apiv1.Peer{Ip: "127.0.0.7", Ports: map[string]int32{"": 20000, "dist": 20001}, Address: "web-0.web.internal:20000", DirectNames: []string{"web-0.web.internal"}}
+	peer := &apiv1.Peer{
+		Ip:          "127.0.0.7",
+		Ports:       map[string]int32{"": 20000, "dist": 20001},
+		Address:     "web-0.web.internal:20000",
+		DirectNames: []string{"web-0.web.internal"},
+	}
 	r.change(func() { r.rosters = []*apiv1.Roster{{App: "web", Instances: 2, Peers: []*apiv1.Peer{peer}}} })
 	spec := r.member(`printf ' v1.2 \nmore\n' >"$BELAY_ABOUT"; cp "$BELAY_FILES/hosts" hosts; touch up; sleep 600`)
 	spec.Env, spec.Ready = map[string]string{"BOTH": "${BELAY_VOLUME} ${BELAY_ADDRESS}"}, commandProbe("test -e up")
@@ -99,7 +104,8 @@ func TestMemberSurroundings(t *testing.T) {
 	second := &apiv1.Peer{Index: 1, Ip: "127.0.0.8", ProxiedNames: map[string]int32{"web-1.example.com": 30001}}
 	r.change(func() { r.rosters = []*apiv1.Roster{{App: "web", Instances: 2, Peers: []*apiv1.Peer{peer, second}}} })
 	r.awaitFile(r.file("hosts"), hosts+"\n"+r.ip.String()+" web-1.example.com\n")
-	if text := r.attempt("a", "t2", `cat "$BELAY_FILES/members.json"`).GetStdout(); !strings.Contains(text, "127.0.0.8") {
+	text := r.attempt("a", "t2", `cat "$BELAY_FILES/members.json"`).GetStdout()
+	if !strings.Contains(text, "127.0.0.8") {
 		t.Errorf("members.json is %s", text)
 	}
 }
@@ -124,7 +130,13 @@ func TestLiveFilesAreRewrittenBeforeTheAttempt(t *testing.T) {
 	r := newRig(t)
 	boot, same := &model.File{Content: "${secret.s}"}, live("${secret.s} ${BELAY_REVISION}")
 	r.change(func() { r.secrets = map[string][]byte{"s": []byte("old")} })
-	r.assign("a", r.withFiles(map[string]*model.File{"boot": boot, "same": same, "edited": live("1"), "dropped": live("1"), "turns": live("1")}), on("v1"))
+	r.assign("a", r.withFiles(map[string]*model.File{
+		"boot":    boot,
+		"same":    same,
+		"edited":  live("1"),
+		"dropped": live("1"),
+		"turns":   live("1"),
+	}), on("v1"))
 	r.start()
 	pid := r.await("a", ready, "").GetPid()
 	r.must(r.stop(nil))
@@ -132,9 +144,16 @@ func TestLiveFilesAreRewrittenBeforeTheAttempt(t *testing.T) {
 
 	const list = `cd "$BELAY_FILES"; grep -r '' . --exclude hosts --exclude members.json | sort`
 	r.change(func() { r.secrets = map[string][]byte{"s": []byte("new")} })
-	files := map[string]*model.File{"boot": boot, "same": same, "edited": live("${secret.s} ${BELAY_REVISION} ${PORT}"), "turns/folder": live("2")}
+	files := map[string]*model.File{
+		"boot":         boot,
+		"same":         same,
+		"edited":       live("${secret.s} ${BELAY_REVISION} ${PORT}"),
+		"turns/folder": live("2"),
+	}
 	r.revise("a", r.withFiles(files), attemptOf("t1", list))
-	if diff := cmp.Diff("./boot:old\n./edited:new 8 20000\n./same:old 7\n./turns/folder:2\n", r.ended("a", "t1").GetStdout()); diff != "" {
+	diff := cmp.Diff("./boot:old\n./edited:new 8 20000\n./same:old 7\n./turns/folder:2\n",
+		r.ended("a", "t1").GetStdout())
+	if diff != "" {
 		t.Error(diff)
 	}
 
@@ -192,7 +211,9 @@ func TestHandEditsArePutBackWithNoServer(t *testing.T) {
 	r.must(errors.Join(os.Remove(r.file("hosts")), os.WriteFile(r.file("own"), []byte("own"), 0o600)))
 	r.start()
 	for name := range edits {
-		r.eventually(name+" is logged", func() bool { return strings.Contains(r.log.String(), "file="+strings.TrimSuffix(name, "/f")) })
+		r.eventually(name+" is logged", func() bool {
+			return strings.Contains(r.log.String(), "file="+strings.TrimSuffix(name, "/f"))
+		})
 		r.awaitFile(r.file(name), "text")
 	}
 	r.awaitFile(r.file("hosts"), "127.0.0.1 localhost\n")

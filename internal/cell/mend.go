@@ -44,7 +44,8 @@ func (h home) mend(r rendering, gone []string, by access) (mended []string, _ er
 	if len(m.mended) > 0 {
 		m.mended = []string{"."}
 	}
-	if m.root, err = top.OpenRoot(filepath.Base(h.files())); err != nil {
+	m.root, err = top.OpenRoot(filepath.Base(h.files()))
+	if err != nil {
 		return m.mended, err
 	}
 	defer m.root.Close()

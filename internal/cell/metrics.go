@@ -21,11 +21,14 @@ func (f *figures) noteContact() { f.contact.Store(int64(process.Uptime())) }
 func (a *agent) collect(s *metrics.Scrape) {
 	f := &a.figures
 	s.Counter("belay_cell_starts_total", "Instances and tasks that were spawned.").Put(float64(f.starts.Load()))
-	s.Counter("belay_cell_exits_total", "Instances and tasks whose processes ended, asked or not.").Put(float64(f.exits.Load()))
-	s.Counter("belay_cell_oom_kills_total", "Instances and tasks that were killed at their memory limit.").Put(float64(f.oomKills.Load()))
+	s.Counter("belay_cell_exits_total",
+		"Instances and tasks whose processes ended, asked or not.").Put(float64(f.exits.Load()))
+	s.Counter("belay_cell_oom_kills_total",
+		"Instances and tasks that were killed at their memory limit.").Put(float64(f.oomKills.Load()))
 	s.Gauge("belay_cell_contact_age_seconds", "Time since a server last acknowledged a report, or since the start.").
 		Put((process.Uptime() - time.Duration(f.contact.Load())).Seconds())
-	s.Gauge("belay_cell_containers_available", "Whether the cell can start containers.").PutBool(a.abilities.Load().GetContainers())
+	s.Gauge("belay_cell_containers_available",
+		"Whether the cell can start containers.").PutBool(a.abilities.Load().GetContainers())
 
 	var memory int64
 	var ports int
@@ -38,7 +41,8 @@ func (a *agent) collect(s *metrics.Scrape) {
 	}
 	s.Gauge("belay_cell_ready_instances", "Instances that pass their ready check.").Put(float64(ready))
 	s.Gauge("belay_cell_memory_capacity_bytes", "The memory on offer.").Put(float64(a.Memory))
-	s.Gauge("belay_cell_memory_reserved_bytes", "The memory that running instances and tasks reserve.").Put(float64(memory))
+	s.Gauge("belay_cell_memory_reserved_bytes",
+		"The memory that running instances and tasks reserve.").Put(float64(memory))
 	s.Gauge("belay_cell_ports_capacity", "The ports on offer.").Put(float64(a.LastPort - a.FirstPort + 1))
 	s.Gauge("belay_cell_ports_used", "The ports of running instances.").Put(float64(ports))
 	a.collectUsage(s)

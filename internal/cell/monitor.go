@@ -53,7 +53,9 @@ func (m *monitor) stop() {
 
 func settle(ctx context.Context, wasReady bool, started time.Duration, results chan<- probe.Result) {
 	if left := started + settleTime - process.Uptime(); left > 0 && !wasReady {
-		deliver(ctx, results, probe.Result{Problem: "it has no check, so it is ready once it has lived " + settleTime.String()})
+		deliver(ctx, results, probe.Result{
+			Problem: "it has no check, so it is ready once it has lived " + settleTime.String(),
+		})
 		wait.For(ctx, left)
 	}
 	deliver(ctx, results, probe.Result{})

@@ -69,7 +69,9 @@ func (n note) hasSecret(variable string) bool {
 func (n *note) recall(record keeper.Record) {
 	env := record.Unwritten
 	if len(env) == 0 && len(n.SecretNames) > 0 && !record.Ended {
-		env = slices.DeleteFunc(record.Leader.Environment(), func(variable string) bool { return !n.hasSecret(variable) })
+		env = slices.DeleteFunc(record.Leader.Environment(), func(variable string) bool {
+			return !n.hasSecret(variable)
+		})
 	}
 	n.Setting.Env = append(n.Setting.Env, env...)
 }
@@ -79,8 +81,11 @@ type checks struct{ *model.Spec }
 
 func checksOf(spec *model.Spec) checks {
 	return checks{&model.Spec{
-		Ready: spec.GetReady(), Live: spec.GetLive(), StartTimeout: spec.GetStartTimeout(), Protocol: spec.GetProtocol(),
-		Defaults: spec.GetDefaults(),
+		Ready:        spec.GetReady(),
+		Live:         spec.GetLive(),
+		StartTimeout: spec.GetStartTimeout(),
+		Protocol:     spec.GetProtocol(),
+		Defaults:     spec.GetDefaults(),
 	}}
 }
 

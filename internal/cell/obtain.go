@@ -72,7 +72,10 @@ func (in *instance) obtainImage(ctx context.Context, s *supplies, image *model.I
 		return err
 	}
 	s.image, err = in.agent.containers.Obtain(ctx, access, func() {
-		in.publish(&apiv1.InstanceReport{Condition: apiv1.Condition_CONDITION_NOT_READY, Reason: "its cell is pulling the image"})
+		in.publish(&apiv1.InstanceReport{
+			Condition: apiv1.Condition_CONDITION_NOT_READY,
+			Reason:    "its cell is pulling the image",
+		})
 	})
 	if err != nil {
 		return err

@@ -24,8 +24,10 @@ func checkAddress(c Config) error {
 	}
 	for _, r := range vitals.Ephemeral() {
 		if c.FirstPort <= r.GetLast() && r.GetFirst() <= c.LastPort {
-			c.Log.Warn("the instances' ports overlap the ephemeral range, so an outgoing connection may take one; change net.ipv4.ip_local_port_range",
-				"ports", fmt.Sprintf("%d-%d", c.FirstPort, c.LastPort), "ephemeral", fmt.Sprintf("%d-%d", r.GetFirst(), r.GetLast()))
+			c.Log.Warn("the instances' ports overlap the ephemeral range, so an outgoing connection may take one; "+
+				"change net.ipv4.ip_local_port_range",
+				"ports", fmt.Sprintf("%d-%d", c.FirstPort, c.LastPort), "ephemeral", fmt.Sprintf("%d-%d", r.GetFirst(),
+					r.GetLast()))
 			break
 		}
 	}

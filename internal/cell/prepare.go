@@ -26,7 +26,12 @@ func (in *instance) describe(o order, s supplies, innerIP netip.Addr) (note, err
 	n := note{Checks: checksOf(spec), Task: assignment.GetTask() != nil, Program: spec.GetProgram() != nil}
 	n.follow(o)
 	n.StopSignal = stopSignalOf(o, s)
-	n.Room = room{Ports: ports, Memory: spec.GetMemory(), Limit: spec.GetMemoryLimit(), Task: assignment.GetTask().GetId()}
+	n.Room = room{
+		Ports:  ports,
+		Memory: spec.GetMemory(),
+		Limit:  spec.GetMemoryLimit(),
+		Task:   assignment.GetTask().GetId(),
+	}
 	if want := 1 + len(spec.GetExtraPorts()); len(ports) != want && !n.Task {
 		return n, fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
 	}
@@ -37,8 +42,11 @@ func (in *instance) describe(o order, s supplies, innerIP netip.Addr) (note, err
 	var err error
 	if s.image != nil {
 		env = in.placeInContainer(&n, spec, s)
-	} else if env, err = in.placeOnMachine(&n, o); err != nil {
-		return n, err
+	} else {
+		env, err = in.placeOnMachine(&n, o)
+		if err != nil {
+			return n, err
+		}
 	}
 	home := a.folder.homeFor(in.Instance, n)
 	seen := home
@@ -64,7 +72,8 @@ func (in *instance) describe(o order, s supplies, innerIP netip.Addr) (note, err
 	if err := a.addAddresses(n.Variables, assignment, spec); err != nil {
 		return n, err
 	}
-	if n.private, err = withSecrets(n.Variables, spec.Secrets(), o.secrets); err != nil {
+	n.private, err = withSecrets(n.Variables, spec.Secrets(), o.secrets)
+	if err != nil {
 		return n, err
 	}
 
@@ -128,7 +137,9 @@ func (in *instance) placeOnMachine(n *note, o order) (env map[string]string, err
 func (in *instance) placeInContainer(n *note, spec *model.Spec, s supplies) map[string]string {
 	n.Setting.User, n.Setting.Dir = s.user, path.Join("/", cmp.Or(spec.GetDir(), s.image.WorkingDir))
 	n.Lodging = lodging{
-		Hostname: hostnameOf(in.App, in.Index, n.Task), Ports: containerPorts(spec, n.Room.Ports, imagePort(spec, s.image)), Listens: spec.GetImage().GetPort() != 0,
+		Hostname: hostnameOf(in.App, in.Index, n.Task),
+		Ports:    containerPorts(spec, n.Room.Ports, imagePort(spec, s.image)),
+		Listens:  spec.GetImage().GetPort() != 0,
 	}
 	if s.user != nil {
 		n.users = []*process.User{s.user}
@@ -141,7 +152,8 @@ func (in *instance) placeInContainer(n *note, spec *model.Spec, s supplies) map[
 	return env
 }
 
-// outerVariables say how a program is reached from outside its container, if it has one, and which address it has inside.
+// outerVariables say how a program is reached from outside its container, if it has one, and which address it has
+// inside.
 func outerVariables(spec *model.Spec, ports []int32, outer, inner netip.Addr) map[string]string {
 	variables := map[string]string{model.OuterIP: outer.String(), model.InnerIP: inner.String()}
 	for i, name := range slices.Concat([]string{""}, spec.GetExtraPorts())[:len(ports)] {

@@ -69,7 +69,8 @@ func (r probeRoutes) after(assignment *apiv1.Assignment) probeRoutes {
 
 // probedLike reports whether two notes of an instance call for the same checks.
 func (n note) probedLike(other note) bool {
-	return n.AwaitPort == other.AwaitPort && n.Routes.HTTPS == other.Routes.HTTPS && slices.Equal(n.Routes.Hosts, other.Routes.Hosts)
+	return n.AwaitPort == other.AwaitPort && n.Routes.HTTPS == other.Routes.HTTPS &&
+		slices.Equal(n.Routes.Hosts, other.Routes.Hosts)
 }
 
 // runCheck runs a probe's command, which its problems call by a name.
@@ -78,7 +79,8 @@ func (a *agent) runCheck(parent context.Context, name string, p *model.Probe, n 
 	ctx, cancel := context.WithTimeout(parent, timeout)
 	defer cancel()
 	switch problem, err := a.checkCommand(ctx, name, p.GetCommand(), n); {
-	case parent.Err() != nil, errors.Is(err, keeper.ErrLost), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
+	case parent.Err() != nil,
+		errors.Is(err, keeper.ErrLost), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 		return probe.Result{}, probe.ErrNoVerdict
 	case err == nil:
 		return probe.Result{Problem: problem}, nil
@@ -100,9 +102,11 @@ func (a *agent) checkCommand(ctx context.Context, name string, p *model.Command,
 	}
 	defer null.Close()
 	stderr, lastWords := null, func() string { return "" }
-	// Only a member's is heard. Its start may take hours, and other apps have too many instances to store each one's words.
+	// Only a member's is heard. Its start may take hours, and other apps have too many instances to store each one's
+	// words.
 	if n.isMember() {
-		if stderr, lastWords, err = overhear(n.Setting.User); err != nil {
+		stderr, lastWords, err = overhear(n.Setting.User)
+		if err != nil {
 			return "", err
 		}
 	}
@@ -129,7 +133,8 @@ func overhear(user *process.User) (*os.File, func() string, error) {
 		reader.Wait()
 		con.close()
 		for _, line := range slices.Backward(excerpt(said.last)) {
-			if line = strings.TrimSpace(line); line != "" {
+			line = strings.TrimSpace(line)
+			if line != "" {
 				return line
 			}
 		}

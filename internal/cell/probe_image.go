@@ -79,9 +79,10 @@ func (n *note) takeHealthcheck(spec *model.Spec, image container.ImageConfig) {
 
 	check, usual := image.Healthcheck, model.WithDefaults(new(model.Spec))
 	ready := &model.Probe{
-		Check:    &model.Probe_Command{Command: command},
-		Every:    unlessSet(spec.GetReady().GetEvery(), usual.Ready.Every, cmp.Or(check.Interval, healthcheckInterval)),
-		Timeout:  unlessSet(spec.GetReady().GetTimeout(), usual.Ready.Timeout, cmp.Or(check.Timeout, healthcheckTimeout)),
+		Check: &model.Probe_Command{Command: command},
+		Every: unlessSet(spec.GetReady().GetEvery(), usual.Ready.Every, cmp.Or(check.Interval, healthcheckInterval)),
+		Timeout: unlessSet(spec.GetReady().GetTimeout(), usual.Ready.Timeout,
+			cmp.Or(check.Timeout, healthcheckTimeout)),
 		Failures: spec.GetReady().GetFailures(),
 	}
 	if ready.Failures == usual.Ready.Failures {
@@ -89,7 +90,8 @@ func (n *note) takeHealthcheck(spec *model.Spec, image container.ImageConfig) {
 	}
 	// That is how long Docker gives a container before it calls it unhealthy.
 	patience := min(check.StartPeriod, model.MaxDuration) + time.Duration(ready.Failures)*ready.Every.AsDuration()
-	n.Checks.StartTimeout = unlessSet(spec.GetStartTimeout(), usual.StartTimeout, max(patience, usual.StartTimeout.AsDuration()))
+	n.Checks.StartTimeout = unlessSet(spec.GetStartTimeout(), usual.StartTimeout,
+		max(patience, usual.StartTimeout.AsDuration()))
 	n.Checks.Ready, n.ImageCheck = ready, true
 }
 
@@ -101,7 +103,8 @@ func unlessSet(own, usual *durationpb.Duration, image time.Duration) *durationpb
 	return durationpb.New(min(max(image, model.MinDuration), model.MaxDuration))
 }
 
-// checkAsImageSays also asks for a connection wherever belay would without a HEALTHCHECK. Many pass before the app listens.
+// checkAsImageSays also asks for a connection wherever belay would without a HEALTHCHECK. Many pass before the app
+// listens.
 func (a *agent) checkAsImageSays(ctx context.Context, p *model.Probe, n note) (probe.Result, error) {
 	if n.AwaitPort || n.Lodging.Listens {
 		if result, err := n.portCheck(p).Run(ctx); err != nil || result.Problem != "" {

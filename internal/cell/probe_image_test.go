@@ -13,22 +13,34 @@ import (
 
 func TestAHealthchecksTimingCountsWhereTheManifestSetsNone(t *testing.T) {
 	test := []string{"CMD-SHELL", "true"}
-	slow := container.Healthcheck{Test: test, Interval: time.Minute, Timeout: time.Second, StartPeriod: 5 * time.Minute, Retries: 5}
-	tuned := &model.Spec{Ready: &model.Probe{Every: durationpb.New(time.Second), Failures: 2}, StartTimeout: durationpb.New(time.Second)}
+	slow := container.Healthcheck{
+		Test:        test,
+		Interval:    time.Minute,
+		Timeout:     time.Second,
+		StartPeriod: 5 * time.Minute,
+		Retries:     5,
+	}
+	tuned := &model.Spec{
+		Ready:        &model.Probe{Every: durationpb.New(time.Second), Failures: 2},
+		StartTimeout: durationpb.New(time.Second),
+	}
 	for name, c := range map[string]struct {
 		spec  *model.Spec
 		check container.Healthcheck
 		want  string
 	}{
-		"Docker's defaults": {model.WithDefaults(new(model.Spec)), container.Healthcheck{Test: test}, "[bash -c true] 30s 30s 3 1m30s"},
-		"the image's":       {model.WithDefaults(new(model.Spec)), slow, "[bash -c true] 1m0s 1s 5 10m0s"},
-		"the manifest's":    {model.WithDefaults(tuned), slow, "[bash -c true] 1s 1s 2 1s"},
-		"an older revision": {model.WithDefaults(new(model.Spec)).Under(model.Defaults_DEFAULTS_UNSPECIFIED), slow, "[] 2s 5s 1 1m0s"},
+		"Docker's defaults": {model.WithDefaults(new(model.Spec)), container.Healthcheck{Test: test},
+			"[bash -c true] 30s 30s 3 1m30s"},
+		"the image's":    {model.WithDefaults(new(model.Spec)), slow, "[bash -c true] 1m0s 1s 5 10m0s"},
+		"the manifest's": {model.WithDefaults(tuned), slow, "[bash -c true] 1s 1s 2 1s"},
+		"an older revision": {model.WithDefaults(new(model.Spec)).Under(model.Defaults_DEFAULTS_UNSPECIFIED), slow,
+			"[] 2s 5s 1 1m0s"},
 	} {
 		n := note{Checks: checksOf(c.spec)}
 		n.takeHealthcheck(c.spec, container.ImageConfig{Healthcheck: &c.check, Shell: []string{"bash", "-c"}})
 		p := n.Checks.Ready
-		got := fmt.Sprint(p.GetCommand().GetArgs(), p.Every.AsDuration(), p.Timeout.AsDuration(), p.Failures, n.Checks.StartTimeout.AsDuration())
+		got := fmt.Sprint(p.GetCommand().GetArgs(), p.Every.AsDuration(), p.Timeout.AsDuration(), p.Failures,
+			n.Checks.StartTimeout.AsDuration())
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}

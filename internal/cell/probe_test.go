@@ -14,7 +14,11 @@ import (
 )
 
 func commandProbe(line string) *model.Probe {
-	return &model.Probe{Check: &model.Probe_Command{Command: &model.Command{Shell: line}}, Every: quickly(), Timeout: durationpb.New(patience)}
+	return &model.Probe{
+		Check:   &model.Probe_Command{Command: &model.Command{Shell: line}},
+		Every:   quickly(),
+		Timeout: durationpb.New(patience),
+	}
 }
 
 func TestReadinessComesAndGoes(t *testing.T) {
@@ -62,7 +66,8 @@ func TestDefaultReadinessFollowsAwaitPort(t *testing.T) {
 func TestFailuresAreReportedAndNotSignalled(t *testing.T) {
 	r := newRig(t)
 	late := r.shell("echo warming up; echo >up; exec sleep 600")
-	late.Ready, late.Live, late.StartTimeout = commandProbe("exit 7"), commandProbe("touch probed"), durationpb.New(1500*time.Millisecond)
+	late.Ready, late.Live, late.StartTimeout = commandProbe("exit 7"), commandProbe("touch probed"),
+		durationpb.New(1500*time.Millisecond)
 	stuck := r.web()
 	stuck.Live = httpProbe("/live")
 	r.assign("late", late)
@@ -78,7 +83,8 @@ func TestFailuresAreReportedAndNotSignalled(t *testing.T) {
 	r.must(r.stop(nil))
 	receive(r, r.start())
 	first := r.firstRequest()
-	if first["late"].GetCondition() != startTimeout || first["stuck"].GetCondition() != notLive || !slices.Contains(first["stuck"].GetOutput(), "asked for /live") {
+	if first["late"].GetCondition() != startTimeout || first["stuck"].GetCondition() != notLive ||
+		!slices.Contains(first["stuck"].GetOutput(), "asked for /live") {
 		t.Errorf("the next agent reports %v", first)
 	}
 	for id, report := range first {

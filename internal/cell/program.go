@@ -28,7 +28,8 @@ func usersOf(p *model.Program) (main *process.User, all []*process.User) {
 		if i == 0 {
 			main = user
 		}
-		if user != nil && user.UID != 0 && !slices.ContainsFunc(all, func(other *process.User) bool { return other.UID == user.UID }) {
+		if user != nil && user.UID != 0 &&
+			!slices.ContainsFunc(all, func(other *process.User) bool { return other.UID == user.UID }) {
 			all = append(all, user)
 		}
 	}
@@ -38,9 +39,17 @@ func usersOf(p *model.Program) (main *process.User, all []*process.User) {
 // supervise has a launch run a program's supervisor.
 func (a *agent) supervise(launch *keeper.Launch, o order, n *note) (err error) {
 	plan := program.Plan{
-		Program: o.spec.GetProgram(), Task: n.Task, Scratch: n.Setting.Dir, Cache: a.folder.cache(), Env: n.Setting.Env, Variables: n.Variables,
-		Ports: map[string]netip.AddrPort{}, StartTimeout: o.spec.GetStartTimeout().AsDuration(), StopTimeout: launch.StopTimeout,
-		StopSignal: launch.StopSignal,
+		Program:   o.spec.GetProgram(),
+		Task:      n.Task,
+		Scratch:   n.Setting.Dir,
+		Cache:     a.folder.cache(),
+		Env:       n.Setting.Env,
+		Variables: n.Variables,
+		Ports:     map[string]netip.AddrPort{},
+		StartTimeout: o.spec.GetStartTimeout().
+			AsDuration(),
+		StopTimeout: launch.StopTimeout,
+		StopSignal:  launch.StopSignal,
 	}
 	if box := n.Setting.Box; box != nil {
 		plan.Box, plan.ImageUser = box, n.Setting.User
@@ -56,7 +65,8 @@ func (a *agent) supervise(launch *keeper.Launch, o order, n *note) (err error) {
 	launch.StopTimeout += supervisorGrace
 	launch.StopSignal = 0 // The supervisor is alone in its group, and takes SIGTERM.
 	dir := a.folder.program(launch.Instance)
-	if launch.Command, err = dir.Prepare(plan, a.keeper.Binary()); err != nil {
+	launch.Command, err = dir.Prepare(plan, a.keeper.Binary())
+	if err != nil {
 		return fmt.Errorf("cannot write its program: %w", err)
 	}
 	return nil

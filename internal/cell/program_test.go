@@ -41,7 +41,9 @@ func codependent(steps ...*model.Step) *model.Step {
 }
 
 func within(timeout time.Duration, step *model.Step) *model.Step {
-	return &model.Step{Kind: &model.Step_Timeout{Timeout: &model.TimeoutStep{Step: step, Timeout: durationpb.New(timeout)}}}
+	return &model.Step{
+		Kind: &model.Step_Timeout{Timeout: &model.TimeoutStep{Step: step, Timeout: durationpb.New(timeout)}},
+	}
 }
 
 func attempt(step *model.Step) *model.Step {
@@ -49,7 +51,11 @@ func attempt(step *model.Step) *model.Step {
 }
 
 func announce(step *model.Step) *model.Step {
-	return &model.Step{Kind: &model.Step_Announce{Announce: &model.AnnounceStep{Step: step, Start: "going", Success: "good", Failure: "bad"}}}
+	return &model.Step{
+		Kind: &model.Step_Announce{
+			Announce: &model.AnnounceStep{Step: step, Start: "going", Success: "good", Failure: "bad"},
+		},
+	}
 }
 
 func download(step *model.DownloadStep) *model.Step {
@@ -100,7 +106,8 @@ func (r *rig) runSteps(cases map[string]stepCase) {
 	r.start()
 	for id, c := range cases {
 		got := r.await(id, exited, "")
-		if got.GetExitCode() != c.code || !strings.Contains(got.GetReason(), c.reason) || !slices.Equal(slices.Sorted(slices.Values(got.GetOutput())), c.output) {
+		if got.GetExitCode() != c.code || !strings.Contains(got.GetReason(), c.reason) ||
+			!slices.Equal(slices.Sorted(slices.Values(got.GetOutput())), c.output) {
 			r.Errorf("%s: %v", id, got)
 		}
 	}
@@ -111,30 +118,42 @@ func TestSteps(t *testing.T) {
 	url := r.blobs(0)
 	r.write("garbage", "not a program")
 	r.runSteps(map[string]stepCase{
-		"serial":   {serial(sh("echo a"), sh("exit 3"), sh("echo never")), 3, "Exited with status 3", []string{"a"}},
-		"parallel": {parallel(sh("sleep 0.1; echo late; exit 4"), sh("true"), sh("exit 5")), 4, "Exited with status 4; Exited with status 5", []string{"late"}},
+		"serial": {serial(sh("echo a"), sh("exit 3"), sh("echo never")), 3, "Exited with status 3", []string{"a"}},
+		"parallel": {parallel(sh("sleep 0.1; echo late; exit 4"), sh("true"), sh("exit 5")), 4,
+			"Exited with status 4; Exited with status 5", []string{"late"}},
 		"together": {codependent(sh("sleep 600"), sh("true")), 1, "a codependent step exited", nil},
 		"first":    {codependent(sh("sleep 600"), sh("kill -9 $$")), 137, "Exited with status 137", nil},
-		"timeout":  {within(50*time.Millisecond, serial(attempt(sh("sleep 600")), sh("echo never"))), 1, "exceeded 50ms timeout", nil},
+		"timeout": {within(50*time.Millisecond, serial(attempt(sh("sleep 600")), sh("echo never"))), 1,
+			"exceeded 50ms timeout", nil},
 		"in-time":  {within(time.Hour, announce(attempt(sh("exit 1")))), 0, "", []string{"going", "good"}},
 		"announce": {announce(sh("exit 2")), 2, "status 2", []string{"bad: Exited with status 2", "going"}},
 		"quiet":    {run(&model.RunStep{Args: []string{"echo", "hush"}, Quiet: true}), 0, "", nil},
 		"literal":  {run(&model.RunStep{Args: []string{"echo", "${BELAY_CELL}"}}), 0, "", []string{"${BELAY_CELL}"}},
-		"missing":  {run(&model.RunStep{Args: []string{"no-such-program"}}), 1, `"no-such-program" is not in PATH`, nil},
+		"missing": {run(&model.RunStep{Args: []string{"no-such-program"}}), 1, `"no-such-program" is not in PATH`,
+			nil},
 		"stranger": {shAs("no-such-user", "true"), 1, `there is no user "no-such-user"`, nil},
 		"setting": {serial(sh("mkdir sub"), run(&model.RunStep{
 			Args: []string{"sh", "-c", "echo ${PWD#$HOME} $WORK $BELAY_CELL $CELL_SECRET$GOGC"}, Dir: "sub",
 			Env: map[string]string{"WORK": "${BELAY_CELL}${PORT}", "BELAY_CELL": "mine"},
 		})), 0, "", []string{"/sub c1${PORT} c1"}},
 		"limits": {run(&model.RunStep{
-			Args: []string{"awk", "/open files|processes/ {print $(NF-2), $(NF-1)}", "/proc/self/limits"}, MaxOpenFiles: new(uint64(64)), MaxProcesses: new(uint64(3000)),
+			Args:         []string{"awk", "/open files|processes/ {print $(NF-2), $(NF-1)}", "/proc/self/limits"},
+			MaxOpenFiles: new(uint64(64)),
+			MaxProcesses: new(uint64(3000)),
 		}), 0, "", []string{"3000 3000", "64 64"}},
-		"limited": {run(&model.RunStep{Args: []string{r.work + "/garbage"}, MaxOpenFiles: new(uint64(64))}), 1, "exec format error", nil},
+		"limited": {run(&model.RunStep{Args: []string{r.work + "/garbage"}, MaxOpenFiles: new(uint64(64))}), 1,
+			"exec format error", nil},
 		"transfers": {serial(
-			download(&model.DownloadStep{Name: "app", Url: url, To: "app"}), sh("app/bin/hello >out"), upload(&model.UploadStep{Url: url, From: "out"}),
+			download(&model.DownloadStep{
+				Name: "app",
+				Url:  url,
+				To:   "app",
+			}), sh("app/bin/hello >out"), upload(&model.UploadStep{Url: url, From: "out"}),
 		), 0, "", []string{"Downloaded app (2.0 KiB)", "Downloading app..."}},
-		"checksum": {download(&model.DownloadStep{Url: url, ChecksumAlgorithm: "md5", Checksum: "00"}), 1, "Downloading failed: its md5 checksum is", nil},
-		"fifo":     {serial(sh("mkfifo f"), upload(&model.UploadStep{Url: url, From: "f"})), 1, `Uploading failed: cannot read "f": it is not a plain file`, nil},
+		"checksum": {download(&model.DownloadStep{Url: url, ChecksumAlgorithm: "md5", Checksum: "00"}), 1,
+			"Downloading failed: its md5 checksum is", nil},
+		"fifo": {serial(sh("mkfifo f"), upload(&model.UploadStep{Url: url, From: "f"})), 1,
+			`Uploading failed: cannot read "f": it is not a plain file`, nil},
 	})
 	if got := r.read("uploaded"); got != "hello" {
 		t.Errorf("uploaded %q", got)
@@ -145,7 +164,9 @@ func TestAProgramMaySetItsPort(t *testing.T) {
 	r := newRig(t)
 	own := run(&model.RunStep{Args: []string{"printenv", "PORT"}, Env: map[string]string{"PORT": "${PORT}"}})
 	r.assign("a", &model.Spec{
-		Program: &model.Program{Main: serial(sh("echo $PORT"), own)}, ExtraPorts: []string{"admin"}, Env: map[string]string{"PORT": "${PORT_ADMIN}"},
+		Program:    &model.Program{Main: serial(sh("echo $PORT"), own)},
+		ExtraPorts: []string{"admin"},
+		Env:        map[string]string{"PORT": "${PORT_ADMIN}"},
 	})
 	r.start()
 	if got := r.await("a", exited, "Exited with status 0").GetOutput(); !slices.Equal(got, []string{"20001", "20000"}) {
@@ -162,7 +183,9 @@ func TestProgramsRunAfterTheBinaryIsReplaced(t *testing.T) {
 	r.assign("held", r.shell("sleep 600"))
 	r.await("held", notReady, "")
 	r.must(os.Remove(binary))
-	limited := r.program(&model.Program{Main: run(&model.RunStep{Args: []string{"true"}, MaxOpenFiles: new(uint64(64))})})
+	limited := r.program(&model.Program{
+		Main: run(&model.RunStep{Args: []string{"true"}, MaxOpenFiles: new(uint64(64))}),
+	})
 	r.assign("deleted", limited, asTask(""))
 	r.await("deleted", exited, "Exited with status 0")
 
@@ -183,16 +206,32 @@ func TestStepsHaveOnlyTheirUsersRights(t *testing.T) {
 	r.must(os.Mkdir(private, 0o770))
 	r.write("private/secret", "text\n")
 	const one, other = "54321", "54322"
-	r.assign("result", r.program(&model.Program{Main: shAs(one, "ln -s $WORK/private/secret r"), ResultFile: "r"}), asTask(""))
-	r.assign("stand-in", r.program(&model.Program{Main: shAs("absent", "id -un; exit 3"), OptionalUsers: []string{"absent"}}), asTask(""))
+	r.assign("result", r.program(&model.Program{
+		Main:       shAs(one, "ln -s $WORK/private/secret r"),
+		ResultFile: "r",
+	}), asTask(""))
+	r.assign("stand-in", r.program(&model.Program{
+		Main:          shAs("absent", "id -un; exit 3"),
+		OptionalUsers: []string{"absent"},
+	}), asTask(""))
 	r.runSteps(map[string]stepCase{
-		"own": {serial(download(&model.DownloadStep{Url: url, User: one}), shAs(one, "stat -c %u:%a . bin/hello >/dev/stdout")), 0, "", []string{"54321:700", "54321:755"}},
-		"two": {serial(shAs(one, "touch a"), shAs(other, "touch b"), sh("stat -c %u a b")), 0, "", []string{one, other}},
-		"limited": {run(&model.RunStep{Args: []string{"sh", "-c", "echo $(id -u) $(id -G) $(ulimit -n)"}, User: one, MaxOpenFiles: new(uint64(64))}),
+		"own": {serial(download(&model.DownloadStep{Url: url, User: one}),
+			shAs(one, "stat -c %u:%a . bin/hello >/dev/stdout")), 0, "", []string{"54321:700", "54321:755"}},
+		"two": {serial(shAs(one, "touch a"), shAs(other, "touch b"), sh("stat -c %u a b")), 0,
+			"", []string{one, other}},
+		"limited": {run(&model.RunStep{
+			Args:         []string{"sh", "-c", "echo $(id -u) $(id -G) $(ulimit -n)"},
+			User:         one,
+			MaxOpenFiles: new(uint64(64)),
+		}),
 			0, "", []string{"54321 54321 64"}},
 		"write": {download(&model.DownloadStep{Url: url, To: private, User: one}), 1, "permission denied", nil},
-		"read":  {upload(&model.UploadStep{Url: url, From: private + "/secret", User: one}), 1, "permission denied", nil},
-		"after": {serial(download(&model.DownloadStep{Url: url, User: one}), upload(&model.UploadStep{Url: url, From: private + "/secret"})), 0, "", nil},
+		"read": {upload(&model.UploadStep{Url: url, From: private + "/secret", User: one}), 1,
+			"permission denied", nil},
+		"after": {serial(download(&model.DownloadStep{Url: url, User: one}), upload(&model.UploadStep{
+			Url:  url,
+			From: private + "/secret",
+		})), 0, "", nil},
 	})
 	r.await("result", exited, `cannot read the result file "r": permission denied`)
 	if output := r.await("stand-in", exited, "status 3").GetOutput(); !slices.Contains(output, "nobody") {
@@ -202,7 +241,9 @@ func TestStepsHaveOnlyTheirUsersRights(t *testing.T) {
 
 // stubborn notes each SIGTERM and carries on.
 func stubborn(name string) *model.Step {
-	return sh(fmt.Sprintf(`cd $WORK; trap 'echo term >>%s.terms' TERM; echo $$ >%[1]s; while :; do sleep 600 & wait; done`, name))
+	return sh(
+		fmt.Sprintf(`cd $WORK; trap 'echo term >>%s.terms' TERM; echo $$ >%[1]s; while :; do sleep 600 & wait; done`,
+			name))
 }
 
 func TestStoppingAProgramSignalsEachProcessOnce(t *testing.T) {
@@ -216,7 +257,8 @@ func TestStoppingAProgramSignalsEachProcessOnce(t *testing.T) {
 	r.start()
 	r.await("a", ready, "")
 	main, sidecar, daemon := r.process("main"), r.process("sidecar"), r.process("daemon")
-	if got := r.finish(r.exec("a", &apiv1.ExecCommand{Args: []string{"sh", "-c", `test "$PWD" = "$HOME" && echo $PORT`}})); got.stdout != "20000\n" {
+	got := r.finish(r.exec("a", &apiv1.ExecCommand{Args: []string{"sh", "-c", `test "$PWD" = "$HOME" && echo $PORT`}}))
+	if got.stdout != "20000\n" {
 		t.Errorf("exec gave %+v", got)
 	}
 	r.release("a")
@@ -250,7 +292,8 @@ func TestAProgramEndsWithItsSupervisorSetupOrSidecar(t *testing.T) {
 func TestAMonitoredProgramMayLeaveADaemon(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", r.program(&model.Program{
-		Main:    sh(`cd $WORK; echo $$ >main; sh -c 'trap "echo term >terms; exit" TERM; echo $$ >daemon; while :; do sleep 600 & wait; done' &`),
+		Main: sh(
+			`cd $WORK; echo $$ >main; sh -c 'trap "echo term >terms; exit" TERM; echo $$ >daemon; while :; do sleep 600 & wait; done' &`),
 		Monitor: sh(`cd $WORK; ! kill -0 $(cat main) && kill -0 $(cat daemon)`),
 	}))
 	r.start()
@@ -269,7 +312,10 @@ func TestChecksGoOnWithoutTheAgent(t *testing.T) {
 		return []*model.Check{{Port: "admin", Http: path, Every: quickly(), Timeout: durationpb.New(patience)}}
 	}
 	spec := r.program(&model.Program{
-		Main: sh("cd $WORK; echo $$ >main; PORT=$PORT_ADMIN exec " + self(t) + " web"), Monitor: sh("false"), Checks: check("/live"), ReadyChecks: check("/ready"),
+		Main:        sh("cd $WORK; echo $$ >main; PORT=$PORT_ADMIN exec " + self(t) + " web"),
+		Monitor:     sh("false"),
+		Checks:      check("/live"),
+		ReadyChecks: check("/ready"),
 	})
 	spec.ExtraPorts = []string{"admin"}
 	r.write("live", "302")
@@ -299,7 +345,10 @@ func TestMonitorAndStartTimeout(t *testing.T) {
 	late := r.program(&model.Program{Main: sh("sleep 600"), Monitor: sh("sleep 600")})
 	late.StartTimeout = durationpb.New(50 * time.Millisecond)
 	r.assign("late", late)
-	slow := r.program(&model.Program{Setup: download(&model.DownloadStep{Url: r.blobs(2500 * time.Millisecond)}), Main: sh("sleep 600")})
+	slow := r.program(&model.Program{
+		Setup: download(&model.DownloadStep{Url: r.blobs(2500 * time.Millisecond)}),
+		Main:  sh("sleep 600"),
+	})
 	slow.StartTimeout = late.GetStartTimeout()
 	r.assign("slow", slow)
 	r.start()

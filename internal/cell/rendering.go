@@ -43,9 +43,13 @@ func (r rendering) has(path string) bool {
 }
 
 // withLiveFiles renders only those whose templates differ, since only for them does a hook follow.
-func (r rendering) withLiveFiles(spec *model.Spec, variables map[string]string, secrets map[string][]byte) (rendering, error) {
+func (r rendering) withLiveFiles(
+	spec *model.Spec, variables map[string]string, secrets map[string][]byte,
+) (rendering, error) {
 	next := maps.Clone(r)
-	maps.DeleteFunc(next, func(path string, file renderedFile) bool { return file.Template != "" && spec.GetFiles()[path] == nil })
+	maps.DeleteFunc(next, func(path string, file renderedFile) bool {
+		return file.Template != "" && spec.GetFiles()[path] == nil
+	})
 	for path, digest := range spec.LiveFiles() {
 		if r[path].Template == digest {
 			continue

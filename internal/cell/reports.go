@@ -39,7 +39,11 @@ type reports struct {
 }
 
 func newReports() *reports {
-	return &reports{wake: make(chan struct{}, 1), latest: map[string]*apiv1.InstanceReport{}, unstored: map[string]chan struct{}{}}
+	return &reports{
+		wake:     make(chan struct{}, 1),
+		latest:   map[string]*apiv1.InstanceReport{},
+		unstored: map[string]chan struct{}{},
+	}
 }
 
 // set returns a channel that is closed once the server has stored this report or a later one.
@@ -122,8 +126,13 @@ func (a *agent) report(ctx context.Context) error {
 			fitted, ran := fit(pending, maxRequest), a.reports.ran.Load()
 			volumes := a.reports.volumes.Load() // After the reports, so that it has the volumes of all of them.
 			_, err := a.Client.Cells.ReportCell(ctx, &apiv1.ReportCellRequest{
-				Run: a.run, Number: number, Instances: fitted, Ran: ran, Volumes: volumes, Abilities: a.abilities.Load(),
-				PeersSeq: a.filter.confirmed.Load(),
+				Run:       a.run,
+				Number:    number,
+				Instances: fitted,
+				Ran:       ran,
+				Volumes:   volumes,
+				Abilities: a.abilities.Load(),
+				PeersSeq:  a.filter.confirmed.Load(),
 			})
 			if err == nil {
 				a.figures.noteContact()
@@ -181,7 +190,8 @@ func excerpt(lines []logs.Line) []string {
 	room := maxOutput
 	for _, line := range slices.Backward(lines) {
 		text := clip(string(line.Text), maxOutput/2)
-		if room -= len(text); room < 0 {
+		room -= len(text)
+		if room < 0 {
 			break
 		}
 		texts = append(texts, text)
@@ -193,7 +203,8 @@ func excerpt(lines []logs.Line) []string {
 // clip makes a text fit for a string field: valid UTF-8, of at most limit bytes.
 func clip(text string, limit int) string {
 	const more = "…"
-	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) > limit {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) > limit {
 		return strings.ToValidUTF8(text[:limit-len(more)], "") + more
 	}
 	return text

@@ -55,7 +55,11 @@ func listed(roster *apiv1.Roster) *model.Roster {
 		maps.Copy(extra, peer.GetPorts())
 		delete(extra, "")
 		list.Members = append(list.Members, model.Peer{
-			Index: peer.GetIndex(), Address: peer.GetAddress(), IP: peer.GetIp(), Port: peer.GetPorts()[""], ExtraPorts: extra,
+			Index:      peer.GetIndex(),
+			Address:    peer.GetAddress(),
+			IP:         peer.GetIp(),
+			Port:       peer.GetPorts()[""],
+			ExtraPorts: extra,
 		})
 	}
 	if companion := roster.GetCompanion(); companion != nil {

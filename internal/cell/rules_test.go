@@ -59,7 +59,8 @@ func TestHealth(t *testing.T) {
 		var h health
 		for i, step := range steps {
 			h = step.do(h)
-			if got := strings.TrimSpace(strings.TrimPrefix(h.Condition.String(), "CONDITION_") + " " + h.Reason); got != step.want {
+			got := strings.TrimSpace(strings.TrimPrefix(h.Condition.String(), "CONDITION_") + " " + h.Reason)
+			if got != step.want {
 				t.Errorf("%s, step %d: got %q, want %q", name, i, got, step.want)
 			}
 		}
@@ -86,12 +87,17 @@ func TestOnlyALaterPointOfTheSameHistoryStops(t *testing.T) {
 }
 
 func TestLargeReportsLoseOutputFirst(t *testing.T) {
-	crash := &apiv1.InstanceReport{Id: "id", Reason: "exited with code 1", Output: []string{strings.Repeat("x", maxOutput)}}
+	crash := &apiv1.InstanceReport{
+		Id:     "id",
+		Reason: "exited with code 1",
+		Output: []string{strings.Repeat("x", maxOutput)},
+	}
 	fitted := fit(slices.Repeat([]*apiv1.InstanceReport{crash}, 2000), maxRequest)
 	if size := proto.Size(&apiv1.ReportCellRequest{Instances: fitted}); size > maxRequest || len(fitted) != 2000 {
 		t.Fatalf("%d reports take %d bytes", len(fitted), size)
 	}
-	if first, last := fitted[0], fitted[1999]; first.GetReason() == "" || first.GetOutput() != nil || last.GetOutput() == nil {
+	first, last := fitted[0], fitted[1999]
+	if first.GetReason() == "" || first.GetOutput() != nil || last.GetOutput() == nil {
 		t.Errorf("the first is %v, and the last has %d lines", first, len(last.GetOutput()))
 	}
 	if few := fit(fitted, 80); len(few) != 10 {
@@ -105,7 +111,8 @@ func TestAnswerToAnOlderReportDoesNotCount(t *testing.T) {
 	sent := r.pending()
 	stored := r.set(&apiv1.InstanceReport{Id: "a", Condition: apiv1.Condition_CONDITION_EXITED})
 	r.acknowledge(sent)
-	if sent = r.pending(); len(sent) != 1 || sent[0].GetCondition() != apiv1.Condition_CONDITION_EXITED {
+	sent = r.pending()
+	if len(sent) != 1 || sent[0].GetCondition() != apiv1.Condition_CONDITION_EXITED {
 		t.Fatalf("pending: %v", sent)
 	}
 	r.acknowledge(sent)

@@ -31,8 +31,9 @@ func until(name string) string { return "until [ -e " + name + " ]; do sleep 0.0
 func TestEnvironment(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", &model.Spec{
-		Command: &model.Command{Args: []string{"env", "ARG=${PORT} $${PORT} ${other}"}}, ExtraPorts: []string{"admin-ui"},
-		Env: map[string]string{"URL": "http://${BELAY_IP}:${PORT_ADMIN_UI}", "TZ": "UTC"},
+		Command:    &model.Command{Args: []string{"env", "ARG=${PORT} $${PORT} ${other}"}},
+		ExtraPorts: []string{"admin-ui"},
+		Env:        map[string]string{"URL": "http://${BELAY_IP}:${PORT_ADMIN_UI}", "TZ": "UTC"},
 	})
 	r.start()
 	got := map[string]string{}
@@ -64,13 +65,18 @@ func clipped(line string) string {
 
 func TestProcessStartsClean(t *testing.T) {
 	r := newRig(t)
-	r.assign("signals", &model.Spec{Command: &model.Command{Args: []string{"grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"}}})
+	r.assign("signals", &model.Spec{
+		Command: &model.Command{Args: []string{"grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"}},
+	})
 	r.assign("stdio", r.shell("readlink /proc/self/fd/0; ls /proc/self/fd; echo again >/dev/stdout"))
 	r.startProcess()
-	if diff := cmp.Diff([]string{"SigBlk:\t0000000000000000", "SigIgn:\t0000000000000000"}, r.await("signals", exited, "").GetOutput()); diff != "" {
+	diff := cmp.Diff([]string{"SigBlk:\t0000000000000000", "SigIgn:\t0000000000000000"},
+		r.await("signals", exited, "").GetOutput())
+	if diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]string{"/dev/null", "0", "1", "2", "3", "again"}, r.await("stdio", exited, "").GetOutput()); diff != "" {
+	if diff := cmp.Diff([]string{"/dev/null", "0", "1", "2", "3", "again"},
+		r.await("stdio", exited, "").GetOutput()); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -78,7 +84,8 @@ func TestProcessStartsClean(t *testing.T) {
 func TestFilesAndScratchLastUntilTheExit(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", &model.Spec{
-		Files: map[string]*model.File{"etc/app.conf": {Content: "listen ${PORT}\n"}}, Env: map[string]string{"OUT": r.work},
+		Files: map[string]*model.File{"etc/app.conf": {Content: "listen ${PORT}\n"}},
+		Env:   map[string]string{"OUT": r.work},
 		Command: &model.Command{Shell: `mkdir locked; touch locked/file; chmod 500 locked
 			trap 'cat $BELAY_FILES/etc/app.conf >$OUT/conf; exit' TERM
 			echo $(pwd) $(stat -c %a . $BELAY_FILES $BELAY_FILES/etc/app.conf) >$OUT/seen; sleep 600 & wait`},
@@ -108,7 +115,9 @@ func TestUser(t *testing.T) {
 		t.Skip("changing the user needs root, and the user nobody")
 	}
 	r := newRig(t)
-	show := &model.Command{Shell: `echo $(id -u) $(id -G) $HOME $(cat $BELAY_FILES/d/f) >/dev/stdout; touch scratch; test -r $BELAY_FILES/../../../notes`}
+	show := &model.Command{
+		Shell: `echo $(id -u) $(id -G) $HOME $(cat $BELAY_FILES/d/f) >/dev/stdout; touch scratch; test -r $BELAY_FILES/../../../notes`,
+	}
 	files := map[string]*model.File{"d/f": {Content: "secret"}}
 	r.assign("name", &model.Spec{User: "nobody", Command: show, Files: files})
 	r.assign("ids", &model.Spec{User: "54321:54322", Command: show, Files: files})
@@ -133,11 +142,14 @@ func TestUserWhoCannotEnterTheDataFolder(t *testing.T) {
 	r := newRig(t)
 	r.must(os.Chmod(r.work+"/..", 0o700))
 	r.assign("outside", &model.Spec{
-		User: "54321", Command: &model.Command{Shell: `cat $BELAY_FILES/f; touch here && pwd`}, Files: map[string]*model.File{"f": {Content: "text\n"}},
+		User:    "54321",
+		Command: &model.Command{Shell: `cat $BELAY_FILES/f; touch here && pwd`},
+		Files:   map[string]*model.File{"f": {Content: "text\n"}},
 	})
 	r.start()
 	const home = "/var/lib/belay-instances/outside"
-	if diff := cmp.Diff([]string{"text", home + "/scratch"}, r.await("outside", exited, "code 0").GetOutput()); diff != "" {
+	diff := cmp.Diff([]string{"text", home + "/scratch"}, r.await("outside", exited, "code 0").GetOutput())
+	if diff != "" {
 		t.Error(diff)
 	}
 	r.eventually("its folder has gone", func() bool {
@@ -174,7 +186,10 @@ func TestWhatCannotRunSaysWhy(t *testing.T) {
 		{&model.Spec{User: "no-such-user", Command: run("true").Command}, `there is no user "no-such-user"`},
 		{&model.Spec{User: "0:no-such-group", Command: run("true").Command}, `there is no group "no-such-group"`},
 		{&model.Spec{User: "54321", Command: run("true").Command}, otherUser},
-		{&model.Spec{Files: map[string]*model.File{"../../../escape": {}}, Command: run("true").Command}, "cannot write its files"},
+		{&model.Spec{
+			Files:   map[string]*model.File{"../../../escape": {}},
+			Command: run("true").Command,
+		}, "cannot write its files"},
 	}
 	for i, c := range cases {
 		r.assign(fmt.Sprint("i", i), c.spec)
@@ -193,7 +208,8 @@ func TestCrashReportsItsLastLines(t *testing.T) {
 	r.assign("long", r.shell(`for i in 1 2 3 4 5; do printf "é%.0s" $(seq 400); echo; done`))
 	r.start()
 	report := r.await("many", exited, "exited with code 3")
-	if lines := report.GetOutput(); report.GetExitCode() != 3 || len(lines) != 20 || lines[0] != "82" || lines[19] != "bad \uFFFD\x00 and no end" {
+	lines := report.GetOutput()
+	if report.GetExitCode() != 3 || len(lines) != 20 || lines[0] != "82" || lines[19] != "bad \uFFFD\x00 and no end" {
 		t.Errorf("got %v", report)
 	}
 	if text := strings.Join(r.await("long", exited, "").GetOutput(), ""); len(text) != 1600 || !utf8.ValidString(text) {
@@ -253,10 +269,16 @@ func (r *rig) wantGone(all ...process.Identity) {
 
 func TestNoChildIsLeft(t *testing.T) {
 	for name, end := range map[string]func(*rig){
-		"stop":                     func(r *rig) { r.release("a") },
-		"crash":                    func(r *rig) { r.write("crash", "") },
-		"stop under a new keeper":  func(r *rig) { r.killKeeper(); r.release("a") },
-		"crash under a new keeper": func(r *rig) { r.killKeeper(); r.write("crash", "") },
+		"stop":  func(r *rig) { r.release("a") },
+		"crash": func(r *rig) { r.write("crash", "") },
+		"stop under a new keeper": func(r *rig) {
+			r.killKeeper()
+			r.release("a")
+		},
+		"crash under a new keeper": func(r *rig) {
+			r.killKeeper()
+			r.write("crash", "")
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -280,7 +302,8 @@ func TestNoChildIsLeft(t *testing.T) {
 
 func TestChildrenGetTheStopTimeout(t *testing.T) {
 	r := newRig(t)
-	r.write("graceful", "#!/bin/sh\ntrap 'echo >$1.term; "+until("finish")+"; echo done >$1.done; exit' TERM\necho >$1.up; sleep 600 & wait\n")
+	r.write("graceful", "#!/bin/sh\ntrap 'echo >$1.term; "+until("finish")+
+		"; echo done >$1.done; exit' TERM\necho >$1.up; sleep 600 & wait\n")
 	spec := r.shell("echo $$ >shell; setsid ./graceful apart & ./graceful child; true")
 	spec.StopTimeout = durationpb.New(10 * patience)
 	r.assign("a", spec)
@@ -349,7 +372,9 @@ func TestRefusals(t *testing.T) {
 			c := r.config()
 			c.Ready = func() { r.refuse(code) }
 			for _, when := range []string{"while it runs", "at the start"} {
-				if err := cell.Run(t.Context(), c); connect.CodeOf(err) != code || !strings.Contains(err.Error(), "the server refuses cell c1: not now") {
+				err := cell.Run(t.Context(), c)
+				if connect.CodeOf(err) != code ||
+					!strings.Contains(err.Error(), "the server refuses cell c1: not now") {
 					t.Errorf("%s: got %v", when, err)
 				}
 			}
@@ -364,7 +389,8 @@ func TestForeignAddress(t *testing.T) {
 	r := newRig(t)
 	c := r.config()
 	c.IP = netip.MustParseAddr("2001:db8::1")
-	if err := cell.Run(t.Context(), c); err == nil || !strings.Contains(err.Error(), "2001:db8::1 is not an address of this machine") {
+	err := cell.Run(t.Context(), c)
+	if err == nil || !strings.Contains(err.Error(), "2001:db8::1 is not an address of this machine") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -384,7 +410,8 @@ func TestEphemeralPortsGetAWarning(t *testing.T) {
 func TestNewerFolderIsLeftAlone(t *testing.T) {
 	r := newRig(t)
 	r.must(errors.Join(os.Mkdir(r.dir, 0o711), os.WriteFile(r.dir+"/version", []byte("2\n"), 0o600)))
-	if err := cell.Run(t.Context(), r.config()); err == nil || !strings.Contains(err.Error(), "written by a newer belay") {
+	err := cell.Run(t.Context(), r.config())
+	if err == nil || !strings.Contains(err.Error(), "written by a newer belay") {
 		t.Errorf("got %v", err)
 	}
 	if entries, _ := os.ReadDir(r.dir); len(entries) != 1 {

@@ -27,7 +27,8 @@ func TestSecretsInEnvOutliveAgentAndKeeperWithoutTheDisk(t *testing.T) {
 			r.killKeeper()
 		}
 		receive(r, r.start())
-		if got := r.finish(r.exec("one", &apiv1.ExecCommand{Args: []string{"printenv", "A"}})); got.stdout != "<"+value+">\n" {
+		got := r.finish(r.exec("one", &apiv1.ExecCommand{Args: []string{"printenv", "A"}}))
+		if got.stdout != "<"+value+">\n" {
 			t.Errorf("with keeperDies %t, exec gave %+v", keeperDies, got)
 		}
 	}
@@ -61,9 +62,16 @@ func TestACrashHidesTheValueThatItsInstanceWasStartedWith(t *testing.T) {
 		meanwhile func(*rig)
 		want      string
 	}{
-		"one agent":    {func(*rig) {}, "<${secret.a}>"},
-		"a new agent":  {func(r *rig) { r.must(r.stop(nil)); r.start() }, "<${secret.a}>"},
-		"a new keeper": {func(r *rig) { r.must(r.stop(nil)); r.killKeeper(); receive(r, r.start()) }, "${secret.A}"},
+		"one agent": {func(*rig) {}, "<${secret.a}>"},
+		"a new agent": {func(r *rig) {
+			r.must(r.stop(nil))
+			r.start()
+		}, "<${secret.a}>"},
+		"a new keeper": {func(r *rig) {
+			r.must(r.stop(nil))
+			r.killKeeper()
+			receive(r, r.start())
+		}, "${secret.A}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

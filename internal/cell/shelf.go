@@ -62,7 +62,8 @@ func (s shelf) survey(log *slog.Logger) (labels map[string]label, doomed map[str
 				err = json.Unmarshal(data, &l)
 			}
 			if err != nil {
-				log.Error("cannot read the label of a volume; it is written again when its member starts", "volume", id, "error", err)
+				log.Error("cannot read the label of a volume; it is written again when its member starts",
+					"volume", id, "error", err)
 				continue
 			}
 			labels[id] = l
@@ -113,15 +114,18 @@ func (s shelf) provide(id string, by access, mayMake bool) (string, error) {
 	case found == "":
 		err = makeDir(place, 0o700)
 	default:
-		if err = os.Rename(found, place); errors.Is(err, unix.EXDEV) && by.user != nil {
-			return "", fmt.Errorf("user %q may not enter %s on the way to it; run chmod o+x on that folder, or move the volume to %s",
+		err = os.Rename(found, place)
+		if errors.Is(err, unix.EXDEV) && by.user != nil {
+			return "", fmt.Errorf("user %q may not enter %s on the way to it; "+
+				"run chmod o+x on that folder, or move the volume to %s",
 				by.user.Name, by.user.Barrier(string(s)), place)
 		}
 	}
 	if err != nil {
 		return "", err
 	}
-	return place, errors.Join(durable.Sync(filepath.Dir(place)), durable.Sync(string(s)), durable.Sync(filepath.Dir(string(s))))
+	return place, errors.Join(durable.Sync(filepath.Dir(place)), durable.Sync(string(s)),
+		durable.Sync(filepath.Dir(string(s))))
 }
 
 // ready makes a volume fit for a user, and returns its new label.

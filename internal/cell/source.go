@@ -108,7 +108,8 @@ func (s *sources) ensure(ctx context.Context, c *cached, wanted *model.Source) e
 		away := func(err error) {
 			s.log.Warn("cannot fetch a source yet", "source", wanted.Short(), "error", client.Explain(err))
 		}
-		if err := client.Retry(ctx, away, func(ctx context.Context) error { return s.download(ctx, wanted) }); err != nil {
+		if err := client.Retry(ctx, away,
+			func(ctx context.Context) error { return s.download(ctx, wanted) }); err != nil {
 			return err
 		}
 	}
@@ -139,13 +140,14 @@ func (s *sources) download(ctx context.Context, wanted *model.Source) error {
 	}
 	defer os.Remove(draft.Name())
 	var uploaded time.Time
-	err = client.Follow(ctx, s.client.Sources.FetchSource, &apiv1.FetchSourceRequest{Digest: wanted.Digest}, func(piece *apiv1.FetchSourceResponse) error {
-		if piece.GetCreatedAt() != nil {
-			uploaded = piece.GetCreatedAt().AsTime()
-		}
-		_, err := draft.Write(piece.GetData())
-		return err
-	})
+	err = client.Follow(ctx, s.client.Sources.FetchSource, &apiv1.FetchSourceRequest{Digest: wanted.Digest},
+		func(piece *apiv1.FetchSourceResponse) error {
+			if piece.GetCreatedAt() != nil {
+				uploaded = piece.GetCreatedAt().AsTime()
+			}
+			_, err := draft.Write(piece.GetData())
+			return err
+		})
 	if err := cmp.Or(err, draft.Close()); err != nil {
 		return err
 	}

@@ -45,7 +45,9 @@ func (s *sources) trim(now time.Time) {
 // surplus picks the archives that nobody is using and that are too old, or do not fit beside those used since.
 func surplus(archives map[string]*cached, now time.Time) (digests []string) {
 	var bytes int64
-	for _, digest := range slices.SortedFunc(maps.Keys(archives), func(a, b string) int { return archives[b].used.Compare(archives[a].used) }) {
+	for _, digest := range slices.SortedFunc(maps.Keys(archives), func(a, b string) int {
+		return archives[b].used.Compare(archives[a].used)
+	}) {
 		c := archives[digest]
 		if c.users == 0 && (bytes+c.bytes > sourceCacheBytes || now.Sub(c.used) > sourceCacheAge) {
 			digests = append(digests, digest)

@@ -40,10 +40,15 @@ type sourceRig struct {
 }
 
 // FetchSource goes away in the middle of an answer that is cut short.
-func (r *sourceRig) FetchSource(_ context.Context, _ *apiv1.FetchSourceRequest, stream *connect.ServerStream[apiv1.FetchSourceResponse]) error {
+func (r *sourceRig) FetchSource(
+	_ context.Context, _ *apiv1.FetchSourceRequest, stream *connect.ServerStream[apiv1.FetchSourceResponse],
+) error {
 	select {
 	case data := <-r.answers:
-		if err := stream.Send(&apiv1.FetchSourceResponse{CreatedAt: timestamppb.New(uploadTime), Data: data}); len(data) == len(r.packed) {
+		if err := stream.Send(&apiv1.FetchSourceResponse{
+			CreatedAt: timestamppb.New(uploadTime),
+			Data:      data,
+		}); len(data) == len(r.packed) {
 			return err
 		}
 		return connect.NewError(connect.CodeUnavailable, errors.New("the server is stopping"))
@@ -61,7 +66,8 @@ func (r *sourceRig) must(err error) {
 
 func newSourceRig(t *testing.T) *sourceRig {
 	r, dir, home := &sourceRig{T: t, answers: make(chan []byte, 4)}, t.TempDir(), t.TempDir()
-	r.must(errors.Join(os.Mkdir(dir+"/lib", 0o700), os.WriteFile(dir+"/lib/run", []byte("text"), 0o700), os.Symlink("lib/run", dir+"/link")))
+	r.must(errors.Join(os.Mkdir(dir+"/lib", 0o700), os.WriteFile(dir+"/lib/run", []byte("text"), 0o700),
+		os.Symlink("lib/run", dir+"/link")))
 	tree, err := source.Scan(t.Context(), dir, "", source.Limits())
 	r.must(err)
 	r.source, err = tree.Hash(t.Context(), func(int64) {})
@@ -74,7 +80,9 @@ func newSourceRig(t *testing.T) *sourceRig {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	r.reopen = func() {
-		r.sources, err = openSources(folder(home), &client.Client{Sources: apiv1.NewSourceServiceClient(server.Client(), server.URL)}, slog.New(slog.DiscardHandler))
+		r.sources, err = openSources(folder(home), &client.Client{
+			Sources: apiv1.NewSourceServiceClient(server.Client(), server.URL),
+		}, slog.New(slog.DiscardHandler))
 		r.must(err)
 	}
 	r.reopen()
@@ -114,7 +122,9 @@ func TestOneFetchServesManyInstancesAndTheNextAgent(t *testing.T) {
 	for _, path := range []string{".", "lib", "lib/run", "link"} {
 		info, err := os.Lstat(filepath.Join(dir, path))
 		r.must(err)
-		if owner := info.Sys().(*syscall.Stat_t).Uid; owner != user.UID || strings.HasPrefix(path, "lib") && (!info.ModTime().Equal(uploadTime) || info.Mode().Perm() != 0o755) {
+		owner := info.Sys().(*syscall.Stat_t).Uid
+		if owner != user.UID || strings.HasPrefix(path, "lib") &&
+			(!info.ModTime().Equal(uploadTime) || info.Mode().Perm() != 0o755) {
 			t.Errorf("%s is %s of %d, from %s", path, info.Mode(), owner, info.ModTime())
 		}
 	}
@@ -133,7 +143,8 @@ func TestADamagedSourceIsNeverRunAndIsFetchedAgain(t *testing.T) {
 	damaged := bytes.Clone(r.packed)
 	damaged[len(damaged)-5]++
 	r.answers <- damaged
-	if _, err := r.launch(nil); err == nil || !strings.Contains(err.Error(), "cannot fetch its source: the archive is damaged") {
+	_, err := r.launch(nil)
+	if err == nil || !strings.Contains(err.Error(), "cannot fetch its source: the archive is damaged") {
 		t.Fatalf("got %v", err)
 	}
 	for _, notice := range []func(){r.reopen, func() { _, _ = r.launch(nil) }, r.reopen} {

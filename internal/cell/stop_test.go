@@ -190,12 +190,16 @@ func TestOutlastingTheStopTimeoutIsReportedAndLogged(t *testing.T) {
 		spec   func(*rig) *model.Spec
 		killed bool
 	}{
-		"the main process": {func(r *rig) *model.Spec { return r.shell(`trap "" TERM; echo $$ >main; exec sleep 600`) }, true},
+		"the main process": {func(r *rig) *model.Spec {
+			return r.shell(`trap "" TERM; echo $$ >main; exec sleep 600`)
+		}, true},
 		"a shell's child": {func(r *rig) *model.Spec {
 			return r.shell(`sh -c 'trap "" TERM; echo $$ >main; exec sleep 600'; true`)
 		}, true},
-		"a step":         {func(r *rig) *model.Spec { return r.program(&model.Program{Main: stubborn("main")}) }, true},
-		"one that quits": {func(r *rig) *model.Spec { return r.shell(`trap 'kill -KILL $$' TERM; echo $$ >main; sleep 600 & wait`) }, false},
+		"a step": {func(r *rig) *model.Spec { return r.program(&model.Program{Main: stubborn("main")}) }, true},
+		"one that quits": {func(r *rig) *model.Spec {
+			return r.shell(`trap 'kill -KILL $$' TERM; echo $$ >main; sleep 600 & wait`)
+		}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -39,14 +39,24 @@ func TestTaskEnvironment(t *testing.T) {
 
 func TestTaskResults(t *testing.T) {
 	r := newRig(t)
-	for id, line := range map[string]string{"full": "head -c 10240 /dev/zero >r", "over": "head -c 10241 /dev/zero >r", "none": "true", "failed": "echo x >r; exit 2"} {
+	for id, line := range map[string]string{
+		"full":   "head -c 10240 /dev/zero >r",
+		"over":   "head -c 10241 /dev/zero >r",
+		"none":   "true",
+		"failed": "echo x >r; exit 2",
+	} {
 		r.assign(id, r.program(&model.Program{Main: sh(line), ResultFile: "r"}), asTask(""))
 	}
 	r.start()
-	if got := r.await("full", exited, ""); got.ExitCode == nil || got.GetExitCode() != 0 || len(got.GetResult()) != 10240 {
+	got := r.await("full", exited, "")
+	if got.ExitCode == nil || got.GetExitCode() != 0 || len(got.GetResult()) != 10240 {
 		t.Errorf("got %v", got)
 	}
-	for id, reason := range map[string]string{"over": "larger than 10 KiB", "none": "no such file", "failed": "Exited with status 2"} {
+	for id, reason := range map[string]string{
+		"over":   "larger than 10 KiB",
+		"none":   "no such file",
+		"failed": "Exited with status 2",
+	} {
 		if got := r.await(id, exited, reason); got.GetExitCode() == 0 || got.GetResult() != nil {
 			t.Errorf("got %v", got)
 		}
@@ -55,7 +65,10 @@ func TestTaskResults(t *testing.T) {
 
 func TestResultOutlivesAgentsAndKeepersUntilItIsStored(t *testing.T) {
 	r := newRig(t)
-	r.assign("a", r.program(&model.Program{Main: sh("until test -e $WORK/go; do sleep 0.02; done; echo once >>$WORK/r"), ResultFile: r.work + "/r"}), asTask(""))
+	r.assign("a", r.program(&model.Program{
+		Main:       sh("until test -e $WORK/go; do sleep 0.02; done; echo once >>$WORK/r"),
+		ResultFile: r.work + "/r",
+	}), asTask(""))
 	r.startProcess()
 	if r.await("a", notReady, "").GetPid() == 0 {
 		t.Error("it has no PID")
@@ -73,7 +86,8 @@ func TestResultOutlivesAgentsAndKeepersUntilItIsStored(t *testing.T) {
 	r.must(r.stop(cell.ErrStopInstances))
 	r.change(func() { r.refusal = nil })
 	r.start()
-	if got := r.await("a", exited, ""); got.ExitCode == nil || got.GetExitCode() != 0 || string(got.GetResult()) != "once\n" {
+	got := r.await("a", exited, "")
+	if got.ExitCode == nil || got.GetExitCode() != 0 || string(got.GetResult()) != "once\n" {
 		t.Errorf("got %v", got)
 	}
 	r.change(func() { delete(r.assignments, "a") })
@@ -84,7 +98,9 @@ func TestLogsUntilExit(t *testing.T) {
 	r := newRig(t)
 	<-r.start()
 	follow := func(id string) *callStream {
-		return r.call(&apiv1.Call{Kind: &apiv1.Call_Logs{Logs: &apiv1.LogQuery{App: "_task-a", Follow: true, UntilExitOf: id}}})
+		return r.call(&apiv1.Call{
+			Kind: &apiv1.Call_Logs{Logs: &apiv1.LogQuery{App: "_task-a", Follow: true, UntilExitOf: id}},
+		})
 	}
 	count := func(s *callStream) (lines int) {
 		for answer := receive(r, s.answers); answer != nil; answer = receive(r, s.answers) {
@@ -100,7 +116,8 @@ func TestLogsUntilExit(t *testing.T) {
 	during := follow("a")
 	r.lines(during, caughtUp)
 	r.write("go", "")
-	if got := []int{count(during), count(follow("a")), count(follow("unknown"))}; !slices.Equal(got, []int{5001, 5001, 5001}) {
+	got := []int{count(during), count(follow("a")), count(follow("unknown"))}
+	if !slices.Equal(got, []int{5001, 5001, 5001}) {
 		t.Errorf("got %v lines", got)
 	}
 }

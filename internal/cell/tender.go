@@ -67,9 +67,11 @@ func (t *tender) tend(ctx context.Context) bool {
 	}
 	for ctx.Err() == nil {
 		var changed <-chan struct{}
-		if t.record, changed = t.agent.keeper.Watch(t.Instance); t.record.Ended {
+		t.record, changed = t.agent.keeper.Watch(t.Instance)
+		if t.record.Ended {
 			t.attempts.stop()
-			if t.record = t.collectExit(ctx, t.record); ctx.Err() != nil {
+			t.record = t.collectExit(ctx, t.record)
+			if ctx.Err() != nil {
 				return false
 			}
 			t.finish(t.record, t.note, t.attempts.Last.report())
@@ -190,7 +192,8 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 			limit = math.MaxInt64 // Its supervisor keeps the time.
 		}
 		var next time.Duration
-		if *h, next = h.atAge(age, limit); next != 0 {
+		*h, next = h.atAge(age, limit)
+		if next != 0 {
 			due = time.After(next - age)
 		}
 	}
@@ -207,15 +210,24 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 	t.reported, t.reportedAttempt = *h, t.attempts.Last.ID
 	// The note comes first, so that the next agent does not contradict this report.
 	t.saveNote()
-	report := &apiv1.InstanceReport{Condition: h.Condition, Reason: h.Reason, Started: h.Started, Pid: int32(t.record.Leader.PID)}
+	report := &apiv1.InstanceReport{
+		Condition: h.Condition,
+		Reason:    h.Reason,
+		Started:   h.Started,
+		Pid:       int32(t.record.Leader.PID),
+	}
 	report.TimedOut = h.TimedOut && !h.failed() && !t.stopping
 	report.Attempt, report.About = t.attempts.Last.report(), t.note.Member.About
 	report.Holding = &apiv1.Holding{
-		Assigned: &apiv1.Position{History: t.note.History, Seq: t.note.Seq}, Ports: t.note.Room.Ports, Memory: t.note.Room.Memory, Task: t.note.Room.Task,
+		Assigned: &apiv1.Position{History: t.note.History, Seq: t.note.Seq},
+		Ports:    t.note.Room.Ports,
+		Memory:   t.note.Room.Memory,
+		Task:     t.note.Room.Task,
 	}
 	if h.failed() {
 		report.Output = t.lastOutput()
-		if t.record.Group.RanOut() { // The check failed because of the kill, and only told of it sooner than the keeper.
+		// The check failed because of the kill, and only told of it sooner than the keeper.
+		if t.record.Group.RanOut() {
 			blameMemory(report, t.note)
 		}
 	}

@@ -60,7 +60,10 @@ func cores(id string, from, to reading) float64 {
 func (a *agent) measure() error {
 	m := &a.meter
 	records := a.running()
-	isNew := func(r metered) bool { _, has := m.last.samples[r.Instance]; return !has }
+	isNew := func(r metered) bool {
+		_, has := m.last.samples[r.Instance]
+		return !has
+	}
 	if process.Uptime()-m.last.at < readingLife && !slices.ContainsFunc(records, isNew) {
 		return nil
 	}
@@ -138,7 +141,11 @@ func (a *agent) usage(ctx context.Context) (*apiv1.CellUsage, error) {
 	usage := &apiv1.CellUsage{Instances: map[string]*apiv1.Usage{}}
 	for id, s := range m.last.samples {
 		if s.Processes > 0 {
-			usage.Instances[id] = &apiv1.Usage{Cpu: cores(id, m.base, m.last), CpuSeconds: s.CPU.Seconds(), Memory: s.Memory}
+			usage.Instances[id] = &apiv1.Usage{
+				Cpu:        cores(id, m.base, m.last),
+				CpuSeconds: s.CPU.Seconds(),
+				Memory:     s.Memory,
+			}
 		}
 	}
 	return usage, nil

@@ -18,7 +18,9 @@ func of(app string, started, cpu time.Duration) sample {
 func TestTheMeterGivesRatesAndTotalsThatOutlastAnInstance(t *testing.T) {
 	const s = time.Second
 	var m meter
-	m.add(reading{100 * s, map[string]sample{"old": of("web", 0, 50*s), "stays": of("web", 0, 7*s), "other": of("db", 0, s)}})
+	m.add(reading{
+		100 * s, map[string]sample{"old": of("web", 0, 50*s), "stays": of("web", 0, 7*s), "other": of("db", 0, s)},
+	})
 	m.add(reading{104 * s, map[string]sample{"stays": of("web", 0, 9*s), "new": of("web", 103*s, 2*s)}})
 
 	if stays, young := cores("stays", m.base, m.last), cores("new", m.base, m.last); stays != 0.5 || young != 2 {
@@ -54,14 +56,20 @@ func TestAnAdoptedTaskCountsForItsAppWithNoServer(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	a := &agent{Config: Config{Log: slog.New(slog.DiscardHandler)}, folder: dir, filter: new(portFilter), instances: map[string]*instance{}}
+	a := &agent{
+		Config:    Config{Log: slog.New(slog.DiscardHandler)},
+		folder:    dir,
+		filter:    new(portFilter),
+		instances: map[string]*instance{},
+	}
 	for _, app := range []string{"web", ""} {
 		n := note{Task: true, Setting: process.Setting{Dir: "/"}, Variables: map[string]string{"BELAY_APP": app}}
 		if err := dir.writeNote("run", n); err != nil {
 			t.Fatal(err)
 		}
 		in := a.newInstance(logs.Source{App: "the-output-of-run", Instance: "run"})
-		if in.remember(keeper.Record{}); in.countsFor != app {
+		in.remember(keeper.Record{})
+		if in.countsFor != app {
 			t.Errorf("it counts for %q, want %q", in.countsFor, app)
 		}
 	}

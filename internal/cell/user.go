@@ -102,6 +102,7 @@ func blameUser(report *apiv1.InstanceReport, n note) {
 	denied := func(text string) bool { return strings.Contains(strings.ToLower(text), "permission denied") }
 	succeeded := report.ExitCode != nil && report.GetExitCode() == 0
 	if n.UnnamedUser && !succeeded && (denied(report.GetReason()) || slices.ContainsFunc(report.GetOutput(), denied)) {
-		report.Reason += fmt.Sprintf("; it has no `user`, so it runs as %q: give that user access, or set `user`", n.Setting.User.Name)
+		report.Reason += fmt.Sprintf("; it has no `user`, so it runs as %q: give that user access, or set `user`",
+			n.Setting.User.Name)
 	}
 }

@@ -28,7 +28,10 @@ func TestTheDefaultUserRunsWhatNamesNone(t *testing.T) {
 	r.assign("instance", r.shell(`touch $HOME/.cache && `+show))
 	r.assign("task", r.shell(show), asTask("web"))
 	r.assign("step", r.program(&model.Program{Main: sh(show)}), asTask(""))
-	r.assign("vcap", r.program(&model.Program{Main: shAs("absent", show), OptionalUsers: []string{"absent"}}), asTask(""))
+	r.assign("vcap", r.program(&model.Program{
+		Main:          shAs("absent", show),
+		OptionalUsers: []string{"absent"},
+	}), asTask(""))
 	r.assign("root", withRoot)
 	r.assign("old", r.shell(show), r.firstDefaults)
 	r.assign("old-step", r.program(&model.Program{Main: sh(show)}), asTask(""), r.firstDefaults)

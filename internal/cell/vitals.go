@@ -16,9 +16,13 @@ func (a *agent) answerVitals(ctx context.Context, s *answer, call *apiv1.VitalsC
 	looked := make(chan *apiv1.Runners, 1)
 	go func() { looked <- support.Look(ctx, a.containers) }()
 	v := vitals.Take(ctx, call, a.Dir)
-	if v.Runners = <-looked; !a.keeper.Confines() {
+	v.Runners = <-looked
+	if !a.keeper.Confines() {
 		v.Runners.CgroupProblem = errOldKeeper.Error()
-		v.Runners.ContainerLacks = append(v.Runners.ContainerLacks, &apiv1.Lack{Problem: "its keeper is of an older belay", Mend: "Drain the cell and restart it."})
+		v.Runners.ContainerLacks = append(v.Runners.ContainerLacks, &apiv1.Lack{
+			Problem: "its keeper is of an older belay",
+			Mend:    "Drain the cell and restart it.",
+		})
 	}
 	v.Runners.DropsRoot, v.Runners.RootMemberApps = dropsRoot(a.DefaultUser), a.rootMemberApps()
 	v.Clock.Answered = timestamppb.Now()

@@ -46,7 +46,11 @@ func openVolumes(s shelf, r *reports, log *slog.Logger) (*volumes, error) {
 func (v *volumes) announce() {
 	list := new(apiv1.VolumeList)
 	for _, id := range slices.Sorted(maps.Keys(v.labels)) {
-		list.Volumes = append(list.Volumes, &apiv1.VolumeReport{Id: id, App: v.labels[id].App, Index: v.labels[id].Index})
+		list.Volumes = append(list.Volumes, &apiv1.VolumeReport{
+			Id:    id,
+			App:   v.labels[id].App,
+			Index: v.labels[id].Index,
+		})
 	}
 	v.reports.volumes.Store(list)
 	wait.Poke(v.reports.wake)
@@ -84,7 +88,8 @@ func (v *volumes) claim(source logs.Source, id string) (label, error) {
 	defer v.mu.Unlock()
 	switch holder := v.holder(id, source.App, source.Index); {
 	case holder != "":
-		return label{}, fmt.Errorf("instance %s may still have its volume %s; if `belay ps` lists that as unknown, `belay prune` stops it", holder, id)
+		return label{}, fmt.Errorf("instance %s may still have its volume %s; "+
+			"if `belay ps` lists that as unknown, `belay prune` stops it", holder, id)
 	case v.doomed[id]:
 		return label{}, errNoVolume
 	}
@@ -97,7 +102,8 @@ func (v *volumes) made(id string, l label) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	_, listed := v.labels[id]
-	if v.labels[id] = l; !listed {
+	v.labels[id] = l
+	if !listed {
 		v.announce()
 	}
 }

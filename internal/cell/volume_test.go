@@ -41,9 +41,10 @@ func (r *rig) awaitVolumes(after func(), want ...string) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		return slices.ContainsFunc(r.requests[before:], func(q *apiv1.ReportCellRequest) bool {
-			return q.GetVolumes() != nil && slices.EqualFunc(q.GetVolumes().GetVolumes(), want, func(v *apiv1.VolumeReport, id string) bool {
-				return v.GetId() == id && v.GetApp() == "web" && v.GetIndex() == 0
-			})
+			return q.GetVolumes() != nil &&
+				slices.EqualFunc(q.GetVolumes().GetVolumes(), want, func(v *apiv1.VolumeReport, id string) bool {
+					return v.GetId() == id && v.GetApp() == "web" && v.GetIndex() == 0
+				})
 		})
 	})
 }
@@ -61,8 +62,13 @@ func TestVolumeOutlivesItsMembersUntilItIsUnwanted(t *testing.T) {
 	r.start()
 	r.await("a", exited, "code 0")
 	r.change(func() {
-		listed := slices.IndexFunc(r.requests, func(q *apiv1.ReportCellRequest) bool { return len(q.GetVolumes().GetVolumes()) == 1 })
-		if reported := slices.IndexFunc(r.requests, func(q *apiv1.ReportCellRequest) bool { return len(q.GetInstances()) > 0 }); listed < 0 || listed > reported {
+		listed := slices.IndexFunc(r.requests, func(q *apiv1.ReportCellRequest) bool {
+			return len(q.GetVolumes().GetVolumes()) == 1
+		})
+		reported := slices.IndexFunc(r.requests, func(q *apiv1.ReportCellRequest) bool {
+			return len(q.GetInstances()) > 0
+		})
+		if listed < 0 || listed > reported {
 			t.Errorf("the volume was not listed before its member was reported: %v", r.requests)
 		}
 		delete(r.assignments, "a")
@@ -109,7 +115,9 @@ func TestMissingVolumeIsNotMadeAnew(t *testing.T) {
 	r.must(os.Remove(r.volume("v1")))
 	r.assign("lost", r.shell("true"), on("v1"))
 	for id, volume := range map[string]string{"unheard-of": "v2", "lost": "v1"} {
-		report := r.await(id, exited, "has gone from "+r.volume(volume)+"; put it back, or start afresh with `belay drain c1 --discard-volume web/0`")
+		report := r.await(id, exited,
+			"has gone from "+r.volume(volume)+
+				"; put it back, or start afresh with `belay drain c1 --discard-volume web/0`")
 		if _, err := os.Stat(r.volume(volume)); report.GetPid() != 0 || err == nil {
 			t.Errorf("it was spawned, or its volume was made: %v", report)
 		}
@@ -177,12 +185,16 @@ func TestVolumeFollowsItsUser(t *testing.T) {
 	run := func(user, line string, want ...string) {
 		t.Helper()
 		instance := id + "-" + user
-		r.assign(instance, &model.Spec{User: user, Command: &model.Command{Shell: `cd "$BELAY_VOLUME" && ` + line}}, on(id))
+		r.assign(instance, &model.Spec{
+			User:    user,
+			Command: &model.Command{Shell: `cd "$BELAY_VOLUME" && ` + line},
+		}, on(id))
 		r.wantOutput(instance, want...)
 		r.awaitAbsence(filepath.Join(r.dir, "instances", instance))
 	}
 	r.start()
-	run("54321", `umask 77; d=$(printf 'd\377'); mkdir $d; echo one >$d/f; ln -s `+r.work+`/foreign link; ln -s `+r.work+` folder; pwd`, r.volume(id))
+	run("54321", `umask 77; d=$(printf 'd\377'); mkdir $d; echo one >$d/f; ln -s `+r.work+`/foreign link; ln -s `+
+		r.work+` folder; pwd`, r.volume(id))
 	run("54322", `echo two >>"$(echo d*)/f"; cat d*/f`, "one", "two")
 	if info, err := os.Stat(r.work + "/foreign"); err != nil || info.Sys().(*syscall.Stat_t).Uid != 0 {
 		t.Errorf("a file outside the volume was given away: %v", err)

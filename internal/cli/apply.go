@@ -37,7 +37,11 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, pull, detac
 			return err
 		}
 	}
-	response, err := write(ctx, s, cluster.Apply, &apiv1.ApplyRequest{Manifests: bundle.Apps, Secrets: bundle.Secrets, Pull: pull})
+	response, err := write(ctx, s, cluster.Apply, &apiv1.ApplyRequest{
+		Manifests: bundle.Apps,
+		Secrets:   bundle.Secrets,
+		Pull:      pull,
+	})
 	if err != nil {
 		return err
 	}
@@ -142,7 +146,9 @@ func effects(change *apiv1.Change) string {
 
 // neverStarted explains why an unchanged app is no success.
 func neverStarted(app string, crash *apiv1.Crash) []screen.Line {
-	lines := []screen.Line{screen.Linef("%s: revision %d has failed to start: %s", app, crash.GetRevision(), crash.GetReason())}
+	lines := []screen.Line{
+		screen.Linef("%s: revision %d has failed to start: %s", app, crash.GetRevision(), crash.GetReason()),
+	}
 	lines = append(lines, quoted(crash.GetOutput())...)
 	return append(lines, screen.Linef("Change the app, or try it again with `belay restart %s`.", app))
 }

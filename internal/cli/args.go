@@ -60,7 +60,8 @@ func needsCommand(example string) func(*cobra.Command, []string) error {
 		}
 		names := each(command.Commands(), (*cobra.Command).Name)
 		last := len(names) - 1
-		return Usagef("unknown command %q for %q; use %s or %s", args[0], command.CommandPath(), strings.Join(names[:last], ", "), names[last])
+		return Usagef("unknown command %q for %q; use %s or %s",
+			args[0], command.CommandPath(), strings.Join(names[:last], ", "), names[last])
 	}
 }
 
@@ -80,7 +81,8 @@ var existingName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustComp
 
 func checkExisting(kind, name string) error {
 	if !existingName().MatchString(name) {
-		return Usagef("%s is not a valid %s; use up to 200 letters, digits, hyphens and underscores", model.Quote(name), kind)
+		return Usagef("%s is not a valid %s; use up to 200 letters, digits, hyphens and underscores",
+			model.Quote(name), kind)
 	}
 	return nil
 }

@@ -66,7 +66,8 @@ func saveBackup(ctx context.Context, s *session, path string) (*backup.File, err
 		}
 		return nil
 	}
-	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)),
+		renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return nil, unwritable(err)
 	}

@@ -75,7 +75,8 @@ func (s *session) settledCertificates(ctx context.Context, app string) (all []*a
 		}
 		switch {
 		case ctx.Err() != nil:
-			return all, stopped(ctx, "the certificates of "+app+":\n"+joined(append(waiting, screen.Linef("The work goes on; see `belay status %s`.", app))))
+			return all, stopped(ctx, "the certificates of "+app+":\n"+
+				joined(append(waiting, screen.Linef("The work goes on; see `belay status %s`.", app))))
 		case err != nil:
 			return all, withCode(fmt.Errorf("%s: cannot follow its certificates: %s", app, client.Explain(err)))
 		case len(waiting) == 0:
@@ -98,9 +99,11 @@ func (s *session) reportCertificates(app string, all []*apiv1.Certificate) (fail
 			s.warn(app + " has tls, but " + noHTTPS)
 			return nil
 		case certificateFailed:
-			failures = append(failures, screen.Linef("%s: no certificate for %s: %s", app, c.GetHost(), c.GetProblem()), afterFailure(c, now))
+			failures = append(failures,
+				screen.Linef("%s: no certificate for %s: %s", app, c.GetHost(), c.GetProblem()), afterFailure(c, now))
 		default:
-			s.progress().Print(about(app, screen.Plain.Textf("%s has a certificate, %s", c.GetHost(), validity(c, now))))
+			s.progress().Print(about(app,
+				screen.Plain.Textf("%s has a certificate, %s", c.GetHost(), validity(c, now))))
 			if c.GetProblem() != "" {
 				s.warn(fmt.Sprintf("%s: %s keeps that one, since %s", app, c.GetHost(), c.GetProblem()))
 			}
@@ -115,7 +118,8 @@ func afterFailure(c *apiv1.Certificate, now time.Time) screen.Line {
 		text = "  Meanwhile it keeps its last one, " + validity(c, now) + "."
 	}
 	if c.GetOrderAt() != nil {
-		text += fmt.Sprintf(" The order is tried again in %s, or at the next apply if the CA's limits allow.", age(c.GetOrderAt().AsTime().Sub(now)))
+		text += fmt.Sprintf(" The order is tried again in %s, or at the next apply if the CA's limits allow.",
+			age(c.GetOrderAt().AsTime().Sub(now)))
 	}
 	return screen.Linef("%s", text)
 }
@@ -132,7 +136,8 @@ func (s *session) showRotation(ctx context.Context, secret string) {
 	}
 	uses := func(c *apiv1.Certificate) bool { return c.GetCertSecret() == secret || c.GetKeySecret() == secret }
 	for _, app := range secrets.GetSecrets()[i].GetApps() {
-		if status, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: app}); !slices.ContainsFunc(status.GetCertificates(), uses) {
+		status, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: app})
+		if !slices.ContainsFunc(status.GetCertificates(), uses) {
 			continue
 		}
 		all, _ := s.settledCertificates(ctx, app)
@@ -168,7 +173,8 @@ func certificateLines(all []*apiv1.Certificate, now time.Time) []screen.Line {
 			if c.GetOrderAt() == nil && c.GetExpiresAt().AsTime().Sub(now) < expiresSoon {
 				style = screen.Yellow
 			}
-			line = append(line, screen.Plain.Text(", "), style.Text(validity(c, now)), screen.Plain.Text(", issued by "+c.GetIssuer()))
+			line = append(line, screen.Plain.Text(", "), style.Text(validity(c, now)),
+				screen.Plain.Text(", issued by "+c.GetIssuer()))
 		}
 		if c.GetOrderAt() != nil {
 			line = append(line, screen.Plain.Text("; next order in "+age(c.GetOrderAt().AsTime().Sub(now))))
@@ -212,7 +218,13 @@ func toCertificateJSON(c *apiv1.Certificate) certificateJSON {
 		source = "secret"
 	}
 	return certificateJSON{
-		Host: c.GetHost(), State: word(c.GetState()), Source: source, Issuer: c.GetIssuer(), ExpiresAt: moment(c.GetExpiresAt()),
-		NextOrderAt: moment(c.GetOrderAt()), Problem: c.GetProblem(), Waiting: c.GetWaiting(),
+		Host:        c.GetHost(),
+		State:       word(c.GetState()),
+		Source:      source,
+		Issuer:      c.GetIssuer(),
+		ExpiresAt:   moment(c.GetExpiresAt()),
+		NextOrderAt: moment(c.GetOrderAt()),
+		Problem:     c.GetProblem(),
+		Waiting:     c.GetWaiting(),
 	}
 }

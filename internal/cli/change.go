@@ -126,14 +126,20 @@ unless its manifest says otherwise. A SolrCloud's ZooKeeper goes after it.`,
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Delete, &apiv1.DeleteRequest{App: args[0], Id: status.GetApp().GetId(), Force: *force})
+		response, err := write(ctx, s, cluster.Delete, &apiv1.DeleteRequest{
+			App:   args[0],
+			Id:    status.GetApp().GetId(),
+			Force: *force,
+		})
 		if err != nil {
 			return err
 		}
 		if stateful := status.GetStateful(); stateful.GetSpec().GetStateful().GetRemoveVolumes() {
-			s.progress().Print(about(args[0], screen.Plain.Text("its volumes are removed with it, as its manifest asks")))
+			s.progress().Print(about(args[0],
+				screen.Plain.Text("its volumes are removed with it, as its manifest asks")))
 		} else if stateful != nil {
-			s.progress().Print(about(args[0], screen.Plain.Textf("its volumes are kept; `belay volume ls %s` lists them, and `belay volume rm` removes them", args[0])))
+			s.progress().Print(about(args[0], screen.Plain.Textf("its volumes are kept; `belay volume ls %s` lists "+
+				"them, and `belay volume rm` removes them", args[0])))
 		}
 		return s.conclude(ctx, args[0], "", detach, response.GetOperation())
 	})
@@ -155,7 +161,8 @@ and crashes, drains and scaling are still dealt with.`,
 		if _, err := write(ctx, s, cluster.Pause, &apiv1.PauseRequest{App: args[0]}); err != nil {
 			return err
 		}
-		s.out.Print(about(args[0], screen.Plain.Textf("paused; deploys and restarts wait for `belay resume %s`", args[0])))
+		s.out.Print(about(args[0],
+			screen.Plain.Textf("paused; deploys and restarts wait for `belay resume %s`", args[0])))
 		return nil
 	})
 }
@@ -193,7 +200,8 @@ A stateful app's member stops, and stays stopped with its volume until then.`,
 		Args:              takes("CELL"),
 		ValidArgsFunction: completeFirst(cells),
 	}
-	allowDowntime := command.Flags().Bool("allow-downtime", false, "go ahead even if a recreate or stateful app has no other ready instance")
+	allowDowntime := command.Flags().Bool("allow-downtime", false,
+		"go ahead even if a recreate or stateful app has no other ready instance")
 	discard := addDiscardFlag(command)
 	return defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
 		if err := checkMachine(args[0]); err != nil {
@@ -203,7 +211,11 @@ A stateful app's member stops, and stays stopped with its volume until then.`,
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Drain, &apiv1.DrainRequest{Cell: args[0], AllowDowntime: *allowDowntime, DiscardVolumes: ids})
+		response, err := write(ctx, s, cluster.Drain, &apiv1.DrainRequest{
+			Cell:           args[0],
+			AllowDowntime:  *allowDowntime,
+			DiscardVolumes: ids,
+		})
 		if err != nil {
 			return err
 		}

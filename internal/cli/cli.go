@@ -89,7 +89,8 @@ default data folder, or in that of the package's service.`,
 		endpointsCommand(), dashboardCommand())
 	group("tasks", "Run tasks:", taskCommand())
 	group("cluster", "Look after the cluster:",
-		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(), pruneCommand(), tokenCommand(),
+		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(),
+		pruneCommand(), tokenCommand(),
 		volumeCommand(), backupCommand(), doctorCommand())
 	help := helpCommand()
 	root.SetHelpCommand(help)

@@ -58,52 +58,53 @@ func TestWrongCommandLinesExit2(t *testing.T) {
 		"apply web.yaml":                            "put -f before each file",
 		"plan -f x --var novalue":                   "KEY=VALUE",
 		"scale web":                                 "N is missing",
-		"scale web -1":                              "-1 is not a flag, and no argument may be negative; the form is: belay scale APP N",
-		"rollback web -12":                          "-12 is not a flag, and no argument may be negative",
-		"scale web -x":                              "unknown shorthand flag",
-		"scale web many":                            "from 0 to 10000",
-		"scale web 10001":                           "from 0 to 10000",
-		"scale web 4294967297":                      "from 0 to 10000",
-		"restart web/":                              `the index ""`,
-		"restart web/-1":                            `the index "-1"`,
-		"restart web --timeout 5":                   "missing unit",
-		"restart web --timeout -5s":                 "negative",
-		"rollback web 0":                            `the revision "0"`,
-		"drain a/b":                                 `"a/b"`,
-		"drain a --discard-volume db":               "db names no member",
-		"forget a --discard-volume db/x":            `the index "x"`,
-		"endpoints a/b":                             `"a/b"`,
-		"volume":                                    "belay volume ls",
-		"volume create":                             `unknown command "create"`,
-		"volume ls db/0":                            `"db/0"`,
-		"volume rm":                                 "ID or APP/INDEX is missing",
-		"volume rm db/0 db/":                        `the index ""`,
-		"volume rm ..":                              "not a valid volume ID",
-		"run web":                                   "the command is missing",
-		"run web ./server":                          "put -- before the command",
-		"run -- ./server":                           "NAME is missing",
-		"run Web -- x":                              `"Web"`,
-		"run web -n x -- x":                         "instance count",
-		"run web -e A -- x":                         "KEY=VALUE",
-		"run web --memory lots -- x":                "--memory",
-		"run web --route a.test:80 -- x":            "has a port",
-		"exec web/0":                                "the command is missing",
-		"exec web/0 -- \xff":                        "not valid UTF-8",
-		"task":                                      "belay task run",
-		"task stop":                                 `unknown command "stop"`,
-		"task run":                                  "the command is missing",
-		"task run ./migrate":                        "put -- before the command",
-		"task run web -- x":                         `unexpected argument "web"`,
-		"task run --app= -- x":                      "not a valid app name",
-		"task run --app web --dir= -- x":            "--dir is empty",
-		"task run -e 1=2 -- x":                      `"1"`,
-		"task run --memory lots -- x":               "--memory",
-		"task ls a/b":                               `"a/b"`,
-		"task logs":                                 "ID is missing",
-		"task cancel ../x":                          "not a valid task ID",
-		"ps " + strings.Repeat("a", 201):            "up to 200",
-		"logs web --tail some":                      "line count",
-		"events --since yesterday":                  "not an event's number",
+		"scale web -1": "-1 is not a flag, and no argument may be negative; " +
+			"the form is: belay scale APP N",
+		"rollback web -12":               "-12 is not a flag, and no argument may be negative",
+		"scale web -x":                   "unknown shorthand flag",
+		"scale web many":                 "from 0 to 10000",
+		"scale web 10001":                "from 0 to 10000",
+		"scale web 4294967297":           "from 0 to 10000",
+		"restart web/":                   `the index ""`,
+		"restart web/-1":                 `the index "-1"`,
+		"restart web --timeout 5":        "missing unit",
+		"restart web --timeout -5s":      "negative",
+		"rollback web 0":                 `the revision "0"`,
+		"drain a/b":                      `"a/b"`,
+		"drain a --discard-volume db":    "db names no member",
+		"forget a --discard-volume db/x": `the index "x"`,
+		"endpoints a/b":                  `"a/b"`,
+		"volume":                         "belay volume ls",
+		"volume create":                  `unknown command "create"`,
+		"volume ls db/0":                 `"db/0"`,
+		"volume rm":                      "ID or APP/INDEX is missing",
+		"volume rm db/0 db/":             `the index ""`,
+		"volume rm ..":                   "not a valid volume ID",
+		"run web":                        "the command is missing",
+		"run web ./server":               "put -- before the command",
+		"run -- ./server":                "NAME is missing",
+		"run Web -- x":                   `"Web"`,
+		"run web -n x -- x":              "instance count",
+		"run web -e A -- x":              "KEY=VALUE",
+		"run web --memory lots -- x":     "--memory",
+		"run web --route a.test:80 -- x": "has a port",
+		"exec web/0":                     "the command is missing",
+		"exec web/0 -- \xff":             "not valid UTF-8",
+		"task":                           "belay task run",
+		"task stop":                      `unknown command "stop"`,
+		"task run":                       "the command is missing",
+		"task run ./migrate":             "put -- before the command",
+		"task run web -- x":              `unexpected argument "web"`,
+		"task run --app= -- x":           "not a valid app name",
+		"task run --app web --dir= -- x": "--dir is empty",
+		"task run -e 1=2 -- x":           `"1"`,
+		"task run --memory lots -- x":    "--memory",
+		"task ls a/b":                    `"a/b"`,
+		"task logs":                      "ID is missing",
+		"task cancel ../x":               "not a valid task ID",
+		"ps " + strings.Repeat("a", 201): "up to 200",
+		"logs web --tail some":           "line count",
+		"events --since yesterday":       "not an event's number",
 	} {
 		code, stdout, stderr := belay(line)
 		if code != 2 || stdout != "" || !strings.Contains(stderr, want) || !strings.HasSuffix(stderr, " --help`.\n") {
@@ -123,7 +124,11 @@ func TestDaemonsErrors(t *testing.T) {
 		{"serve", Usagef("--join is missing"), 2},
 		{"serve extra", nil, 2},
 	} {
-		daemon := &cobra.Command{Use: "serve", Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error { return c.err }}
+		daemon := &cobra.Command{
+			Use:  "serve",
+			Args: cobra.NoArgs,
+			RunE: func(*cobra.Command, []string) error { return c.err },
+		}
 		if code, _, stderr := belay(c.line, daemon); code != c.want || !strings.Contains(stderr, Describe(c.err)) {
 			t.Errorf("%+v: exit %d, stderr %q", c, code, stderr)
 		}
@@ -138,7 +143,10 @@ func serveOn(t *testing.T) net.Listener {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = listener.Close() })
-	useConfig(t, client.Config{Addresses: []string{listener.Addr().String()}, Token: token.New(token.Fingerprint(nil)).Text()})
+	useConfig(t, client.Config{
+		Addresses: []string{listener.Addr().String()},
+		Token:     token.New(token.Fingerprint(nil)).Text(),
+	})
 	return listener
 }
 
@@ -170,7 +178,10 @@ func answerWith(t *testing.T, text string) {
 	})
 }
 
-var eachKindOfCall = []string{"ps", "restart web", "run web -- x", "events -f", "logs -f web", "exec web -- x", "task run -- x", "task logs -f t", "task cancel t"}
+var eachKindOfCall = []string{
+	"ps", "restart web", "run web -- x", "events -f", "logs -f web", "exec web -- x", "task run -- x",
+	"task logs -f t", "task cancel t",
+}
 
 func TestNoServerFailsAtOnceWithAdvice(t *testing.T) {
 	answerWith(t, "HTTP/1.1 400 Bad Request\r\n\r\n")
@@ -186,8 +197,11 @@ func TestNoServerFailsAtOnceWithAdvice(t *testing.T) {
 func TestNamesFromTheBBSAPIAreAccepted(t *testing.T) {
 	answerWith(t, "HTTP/1.1 400 Bad Request\r\n\r\n")
 	name := "Guid_" + strings.Repeat("-", 195)
-	for _, line := range []string{"ps APP", "status APP", "history APP", "logs APP/1", "exec APP/1 -- x", "restart APP", "task ls APP"} {
-		if code, _, stderr := belay(strings.Replace(line, "APP", name, 1)); code != 1 || !strings.Contains(stderr, "cannot reach a server") {
+	for _, line := range []string{
+		"ps APP", "status APP", "history APP", "logs APP/1", "exec APP/1 -- x", "restart APP", "task ls APP",
+	} {
+		code, _, stderr := belay(strings.Replace(line, "APP", name, 1))
+		if code != 1 || !strings.Contains(stderr, "cannot reach a server") {
 			t.Errorf("%q: exit %d, stderr %q", line, code, stderr)
 		}
 	}
@@ -204,10 +218,12 @@ func TestHangingUpFailsAtOnce(t *testing.T) {
 
 func TestFrozenServer(t *testing.T) {
 	serveOn(t)
-	if code, _, stderr := belay("restart web --timeout 50ms"); code != 3 || !strings.Contains(stderr, "timed out after 50ms, waiting for the server's answer") {
+	code, _, stderr := belay("restart web --timeout 50ms")
+	if code != 3 || !strings.Contains(stderr, "timed out after 50ms, waiting for the server's answer") {
 		t.Errorf("exit %d, stderr %q", code, stderr)
 	}
-	if code, _, stderr := belay("task run --timeout 50ms -- x"); code != 3 || !strings.Contains(stderr, "may or may not have been stored") {
+	if code, _, stderr := belay("task run --timeout 50ms -- x"); code != 3 ||
+		!strings.Contains(stderr, "may or may not have been stored") {
 		t.Errorf("task run: exit %d, stderr %q", code, stderr)
 	}
 	if code, stdout, _ := belay("__complete status w"); code != 0 || stdout != ":4\n" {
@@ -226,7 +242,8 @@ func TestUnwritableOutputIsAFailure(t *testing.T) {
 		t.Errorf("closed pipe: exit %d, stderr %q", code, &stderr)
 	}
 	_ = writer.Close()
-	if code := execute(newRoot(nil), []string{"version"}, writer, &stderr); code != 1 || !strings.Contains(stderr.String(), "cannot write the output") {
+	code := execute(newRoot(nil), []string{"version"}, writer, &stderr)
+	if code != 1 || !strings.Contains(stderr.String(), "cannot write the output") {
 		t.Errorf("closed file: exit %d, stderr %q", code, &stderr)
 	}
 }
@@ -262,12 +279,14 @@ func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
 			return
 		}
 		text := section(t, "`"+path+"`", "`"+path+" ")
-		if waiting := section(t, "Waiting"); strings.Contains(strings.Split(waiting, "start operations")[0], "`"+command.Name()+"`") {
+		waiting := section(t, "Waiting")
+		if strings.Contains(strings.Split(waiting, "start operations")[0], "`"+command.Name()+"`") {
 			text += waiting
 		}
 		text += section(t, "Output")
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
-			if !strings.Contains(text, "`--"+flag.Name) || flag.Shorthand != "" && !strings.Contains(text, "`-"+flag.Shorthand+"`") {
+			if !strings.Contains(text, "`--"+flag.Name) ||
+				flag.Shorthand != "" && !strings.Contains(text, "`-"+flag.Shorthand+"`") {
 				t.Errorf("docs/commands.md lacks --%s of %s", flag.Name, path)
 			}
 		})
@@ -278,14 +297,27 @@ func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
 func TestEveryJSONFieldIsDocumented(t *testing.T) {
 	rows := strings.Split(section(t, "JSON"), "\n")
 	for object, shape := range map[string]reflect.Type{
-		"App": reflect.TypeFor[appJSON](), "Instance": reflect.TypeFor[psJSON](), "Finding": reflect.TypeFor[findingJSON](), "Status": reflect.TypeFor[statusJSON](),
-		"Revision": reflect.TypeFor[revisionJSON](), "Crash": reflect.TypeFor[crashJSON](), "Change": reflect.TypeFor[changeJSON](),
-		"Operation": reflect.TypeFor[operationJSON](), "Cell": reflect.TypeFor[cellJSON](), "Router": reflect.TypeFor[routerJSON](),
-		"Task": reflect.TypeFor[taskJSON](), "Task's log line": reflect.TypeFor[taskLogJSON](),
-		"Secret": reflect.TypeFor[secretJSON](), "Old secret": reflect.TypeFor[oldSecretJSON](),
-		"Endpoint": reflect.TypeFor[endpointJSON](), "Volume": reflect.TypeFor[volumeJSON](),
-		"Token": reflect.TypeFor[tokenJSON](), "Actor": reflect.TypeFor[actorJSON](),
-		"Event": reflect.TypeFor[eventJSON](), "Log line": reflect.TypeFor[logJSON](), "Version": reflect.TypeFor[versionJSON](),
+		"App":             reflect.TypeFor[appJSON](),
+		"Instance":        reflect.TypeFor[psJSON](),
+		"Finding":         reflect.TypeFor[findingJSON](),
+		"Status":          reflect.TypeFor[statusJSON](),
+		"Revision":        reflect.TypeFor[revisionJSON](),
+		"Crash":           reflect.TypeFor[crashJSON](),
+		"Change":          reflect.TypeFor[changeJSON](),
+		"Operation":       reflect.TypeFor[operationJSON](),
+		"Cell":            reflect.TypeFor[cellJSON](),
+		"Router":          reflect.TypeFor[routerJSON](),
+		"Task":            reflect.TypeFor[taskJSON](),
+		"Task's log line": reflect.TypeFor[taskLogJSON](),
+		"Secret":          reflect.TypeFor[secretJSON](),
+		"Old secret":      reflect.TypeFor[oldSecretJSON](),
+		"Endpoint":        reflect.TypeFor[endpointJSON](),
+		"Volume":          reflect.TypeFor[volumeJSON](),
+		"Token":           reflect.TypeFor[tokenJSON](),
+		"Actor":           reflect.TypeFor[actorJSON](),
+		"Event":           reflect.TypeFor[eventJSON](),
+		"Log line":        reflect.TypeFor[logJSON](),
+		"Version":         reflect.TypeFor[versionJSON](),
 	} {
 		row := slices.IndexFunc(rows, func(row string) bool { return strings.HasPrefix(row, "| "+object+" |") })
 		for _, field := range reflect.VisibleFields(shape) {

@@ -23,7 +23,8 @@ func completionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion " + strings.Join(shells, "|"),
 		Short: "Print a shell's completion script",
-		Long:  "Print the script with which a shell completes commands, flags, and the names of\napps, cells and tasks.",
+		Long: "Print the script with which a shell completes commands, flags, and the names of\n" +
+			"apps, cells and tasks.",
 		Example: `  source <(belay completion bash)
   belay completion zsh > "${fpath[1]}/_belay"
   belay completion fish > ~/.config/fish/completions/belay.fish`,
@@ -69,7 +70,9 @@ func completeFlag(from source) cobra.CompletionFunc {
 	}
 }
 
-func completeRollback(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func completeRollback(
+	command *cobra.Command, args []string, typed string,
+) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) != 1 {
 		return completeFirst(apps)(command, args, typed)
 	}
@@ -98,7 +101,9 @@ func complete(ctx context.Context, from source, typed string) []cobra.Completion
 
 func apps(ctx context.Context, s *session, _ string) []candidate {
 	response, _ := call(ctx, s, cluster.ListApps, &apiv1.ListAppsRequest{})
-	return each(response.GetApps(), func(app *apiv1.App) candidate { return candidate{app.GetName(), word(app.GetState())} })
+	return each(response.GetApps(), func(app *apiv1.App) candidate {
+		return candidate{app.GetName(), word(app.GetState())}
+	})
 }
 
 // slots offers apps, and an app's slots once the slash is typed.
@@ -117,7 +122,9 @@ func slots(ctx context.Context, s *session, typed string) []candidate {
 
 func cells(ctx context.Context, s *session, _ string) []candidate {
 	response, _ := call(ctx, s, cluster.ListCells, &apiv1.ListCellsRequest{})
-	return each(response.GetCells(), func(cell *apiv1.Cell) candidate { return candidate{cell.GetName(), word(cell.GetState())} })
+	return each(response.GetCells(), func(cell *apiv1.Cell) candidate {
+		return candidate{cell.GetName(), word(cell.GetState())}
+	})
 }
 
 func tasks(offered func(*apiv1.Task) bool) source {
@@ -137,7 +144,9 @@ func tasks(offered func(*apiv1.Task) bool) source {
 func jobsOf(app *string) source {
 	return func(ctx context.Context, s *session, _ string) []candidate {
 		response, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: *app})
-		return each(response.GetJobs(), func(job *apiv1.Job) candidate { return candidate{job.GetName(), job.GetSchedule()} })
+		return each(response.GetJobs(), func(job *apiv1.Job) candidate {
+			return candidate{job.GetName(), job.GetSchedule()}
+		})
 	}
 }
 
@@ -160,7 +169,8 @@ func removableVolumes(given []string) source {
 		}
 		var found []candidate
 		for _, v := range all {
-			if v.GetState() == apiv1.VolumeState_VOLUME_STATE_USED || slices.Contains(given, v.GetId()) || slices.Contains(given, slotOf(v)) {
+			if v.GetState() == apiv1.VolumeState_VOLUME_STATE_USED || slices.Contains(given, v.GetId()) ||
+				slices.Contains(given, slotOf(v)) {
 				continue
 			}
 			about := word(v.GetState()) + ", on " + v.GetCell()

@@ -36,7 +36,9 @@ func conditionLines(status *apiv1.GetStatusResponse) []screen.Line {
 		if c.Status == "True" {
 			style = screen.Green
 		}
-		line := screen.Line{screen.Plain.Textf("%-18s", c.Type), style.Textf("%-9s", c.Status), screen.Plain.Text(c.Reason)}
+		line := screen.Line{
+			screen.Plain.Textf("%-18s", c.Type), style.Textf("%-9s", c.Status), screen.Plain.Text(c.Reason),
+		}
 		if c.Message != "" {
 			line = append(line, screen.Plain.Text(": "+c.Message))
 		}

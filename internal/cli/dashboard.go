@@ -39,7 +39,8 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 	}
 	var site dashboardSite
 	flags := command.Flags()
-	flags.StringVar(&site.listen, "listen", "", "listen on `ADDR` (default "+usualDashboard+", or a free port if that is taken)")
+	flags.StringVar(&site.listen,
+		"listen", "", "listen on `ADDR` (default "+usualDashboard+", or a free port if that is taken)")
 	flags.StringVar(&site.url, "url", "", "the `URL` at which browsers reach it, if that has a host name")
 	flags.StringVar(&site.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in `FILE`")
 	flags.StringVar(&site.keyFile, "tls-key", "", "the `FILE` that has that certificate's key")
@@ -58,35 +59,37 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 		if err != nil {
 			return err
 		}
-		dashboard := dashboard.New(s.config, site.knows)
+		handler := dashboard.New(s.config, site.knows)
 		server := &http.Server{
-			Handler: dashboard, ReadTimeout: client.CallTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+			Handler: handler, ReadTimeout: client.CallTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 			ErrorLog: log.New(io.Discard, "", 0), // A browser that distrusts the certificate would fill the terminal.
 		}
 		defer server.Close()
-		defer dashboard.Close()
+		defer handler.Close()
 		failed := make(chan error, 1)
 		go func() { failed <- server.Serve(listener) }()
 
 		printLink := func() string {
-			link := base + "/#login=" + dashboard.NewCode()
+			link := base + "/#login=" + handler.NewCode()
 			s.out.Print(screen.Line{screen.Plain.Text("login      "), screen.Cyan.Text(link)})
 			return link
 		}
 		s.out.Print(screen.Linef("dashboard  %s", base))
 		link := printLink()
 		role := strings.ToLower(strings.TrimPrefix(viewer.GetRole().String(), "TOKEN_ROLE_"))
-		s.note(fmt.Sprintf("the link logs in once, within %.0f minutes, with your %s token; Enter prints another, and Ctrl-C stops", dashboard.CodeLife.Minutes(), role))
+		s.note(fmt.Sprintf("the link logs in once, within %.0f minutes, with your %s token; "+
+			"Enter prints another, and Ctrl-C stops", dashboard.CodeLife.Minutes(), role))
 		var page string
 		if !*noOpen {
-			if page, err = openBrowser(link); err != nil {
+			page, err = openBrowser(link)
+			if err != nil {
 				s.note("cannot open a browser, so open the link yourself: " + err.Error())
 			}
 			defer os.Remove(page)
 		}
 		for enters := pressesOfEnter(ctx); ; {
 			select {
-			case <-dashboard.CodeUsed():
+			case <-handler.CodeUsed():
 				_ = os.Remove(page) // If there is one, its link is of no more use.
 			case <-enters:
 				printLink()
@@ -101,9 +104,10 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 
 // viewer checks that there is a server with a dashboard's calls, and that the token may make them.
 func (s *session) viewer(ctx context.Context) (*apiv1.Token, error) {
-	response, err := read(ctx, s, func(_ cluster, ctx context.Context, r *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
-		return s.client.Overview.GetViewer(ctx, r)
-	}, &apiv1.GetViewerRequest{})
+	response, err := read(ctx, s,
+		func(_ cluster, ctx context.Context, r *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
+			return s.client.Overview.GetViewer(ctx, r)
+		}, &apiv1.GetViewerRequest{})
 	if connect.CodeOf(err) == connect.CodeUnimplemented {
 		return nil, errors.New("the server is too old to have a dashboard; upgrade it first")
 	}

@@ -29,7 +29,8 @@ type dashboardSite struct {
 // check refuses flags that would have tokens cross a network in the clear.
 func (d *dashboardSite) check() error {
 	var err error
-	if d.listenHost, _, err = net.SplitHostPort(cmp.Or(d.listen, usualDashboard)); err != nil {
+	d.listenHost, _, err = net.SplitHostPort(cmp.Or(d.listen, usualDashboard))
+	if err != nil {
 		return Usagef("--listen %q is not a host and a port, such as %s", d.listen, usualDashboard)
 	}
 	if d.url != "" {
@@ -51,7 +52,8 @@ func (d *dashboardSite) check() error {
 		}
 		d.certificate = &certificate
 	case !address.IsLoopback() && d.listenHost != "localhost" && d.public.Scheme != "https":
-		return Usagef("on %s tokens would cross the network in the clear; give --tls-cert and --tls-key, or the https --url of a proxy in front", d.listen)
+		return Usagef("on %s tokens would cross the network in the clear; "+
+			"give --tls-cert and --tls-key, or the https --url of a proxy in front", d.listen)
 	}
 	return nil
 }
@@ -76,7 +78,9 @@ func (d *dashboardSite) open() (net.Listener, string, error) {
 	if d.certificate != nil {
 		base.Scheme = "https"
 		listener = tls.NewListener(listener, &tls.Config{
-			Certificates: []tls.Certificate{*d.certificate}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
+			Certificates: []tls.Certificate{*d.certificate},
+			MinVersion:   tls.VersionTLS12,
+			NextProtos:   []string{"h2", "http/1.1"},
 		})
 	}
 	return listener, cmp.Or(d.public.String(), base.String()), nil

@@ -15,7 +15,8 @@ type discardFlag struct{ slots []string }
 
 func addDiscardFlag(command *cobra.Command) *discardFlag {
 	var f discardFlag
-	command.Flags().StringArrayVar(&f.slots, "discard-volume", nil, "start the member `APP/INDEX` elsewhere, without its data (repeatable)")
+	command.Flags().StringArrayVar(&f.slots, "discard-volume", nil,
+		"start the member `APP/INDEX` elsewhere, without its data (repeatable)")
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("discard-volume",
 		func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			return complete(command.Context(), membersOn(args), typed), cobra.ShellCompDirectiveNoFileComp
@@ -31,7 +32,8 @@ func (f *discardFlag) resolve(ctx context.Context, s *session, cell string) ([]s
 	slots := make([]string, len(f.slots))
 	for i, text := range f.slots {
 		var err error
-		if slots[i], err = parseMember(text); err != nil {
+		slots[i], err = parseMember(text)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -53,7 +55,8 @@ func volumesOn(all []*apiv1.Volume, cell string, slots []string) ([]string, erro
 		case here >= 0:
 			ids = append(ids, all[here].GetId())
 		case anywhere >= 0:
-			return nil, fmt.Errorf("the volume of %s is on cell %s, not on %s; `belay volume ls` says where each is", slot, all[anywhere].GetCell(), cell)
+			return nil, fmt.Errorf("the volume of %s is on cell %s, not on %s; `belay volume ls` says where each is",
+				slot, all[anywhere].GetCell(), cell)
 		default:
 			return nil, fmt.Errorf("%s has no volume; `belay volume ls` lists them", slot)
 		}

@@ -47,9 +47,12 @@ It exits 1 if there is a failure, and 0 if there are only warnings.`,
 		return nil
 	})
 	flags := command.Flags()
-	flags.StringVar(&here.dataDir, "data-dir", "", "with no server: the `DIR` whose disk is checked (default: the config's, or belay's default)")
-	flags.StringVar(&here.api, "api", "127.0.0.1:7400", "with no cluster yet: the `ADDR` that should be free for the API")
-	flags.StringVar(&here.http, "http", "127.0.0.1:8080", "with no cluster yet: the `ADDR` that should be free for the router")
+	flags.StringVar(&here.dataDir,
+		"data-dir", "", "with no server: the `DIR` whose disk is checked (default: the config's, or belay's default)")
+	flags.StringVar(&here.api,
+		"api", "127.0.0.1:7400", "with no cluster yet: the `ADDR` that should be free for the API")
+	flags.StringVar(&here.http,
+		"http", "127.0.0.1:8080", "with no cluster yet: the `ADDR` that should be free for the router")
 	return command
 }
 
@@ -77,7 +80,12 @@ func tally(findings []doctor.Finding, severity doctor.Severity) (n int) {
 // findingLines shows the first few of the findings that share a mend, and then that. A width of zero wraps nothing.
 func findingLines(findings []doctor.Finding, width int) (lines []screen.Line) {
 	const margin = len("warning  reachability  ")
-	styles := [...]screen.Style{doctor.OK: screen.Green, doctor.Note: screen.Dim, doctor.Warning: screen.Yellow, doctor.Failure: screen.Red}
+	styles := [...]screen.Style{
+		doctor.OK:      screen.Green,
+		doctor.Note:    screen.Dim,
+		doctor.Warning: screen.Yellow,
+		doctor.Failure: screen.Red,
+	}
 	blank := screen.Line{screen.Plain.Text(strings.Repeat(" ", margin))}
 	add := func(head screen.Line, style screen.Style, text string) {
 		pieces := []string{text}
@@ -90,7 +98,8 @@ func findingLines(findings []doctor.Finding, width int) (lines []screen.Line) {
 	}
 	for rest := findings; len(rest) > 0; {
 		first, n := rest[0], 1
-		for n < len(rest) && rest[n].Check == first.Check && rest[n].Severity == first.Severity && rest[n].Mend == first.Mend {
+		for n < len(rest) && rest[n].Check == first.Check && rest[n].Severity == first.Severity &&
+			rest[n].Mend == first.Mend {
 			n++
 		}
 		shown := min(n, 5)
@@ -102,7 +111,9 @@ func findingLines(findings []doctor.Finding, width int) (lines []screen.Line) {
 			if f.Machine != "" {
 				text = f.Machine + ": " + text
 			}
-			add(screen.Line{styles[f.Severity].Textf("%-9s", f.Severity), screen.Plain.Textf("%-14s", f.Check)}, screen.Plain, text)
+			add(screen.Line{
+				styles[f.Severity].Textf("%-9s", f.Severity), screen.Plain.Textf("%-14s", f.Check),
+			}, screen.Plain, text)
 		}
 		if n > shown {
 			add(blank, screen.Dim, fmt.Sprintf("and %d more like that, which -o json lists", n-shown))
@@ -119,5 +130,7 @@ func findingLines(findings []doctor.Finding, width int) (lines []screen.Line) {
 			sums = append(sums, count(n, severity.String()))
 		}
 	}
-	return append(lines, nil, screen.Line{screen.Bold.Text(cmp.Or(strings.Join(sums, " and "), "Nothing is wrong") + ".")})
+	return append(lines, nil, screen.Line{
+		screen.Bold.Text(cmp.Or(strings.Join(sums, " and "), "Nothing is wrong") + "."),
+	})
 }

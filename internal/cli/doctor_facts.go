@@ -50,7 +50,11 @@ func (o localOptions) check() error {
 
 func gatherFacts(ctx context.Context, here localOptions) doctor.Facts {
 	config, path, err := client.LocateConfig()
-	f := doctor.Facts{Version: buildinfo.Version(), Network: vitals.Take(ctx, nil, "/").GetNetwork(), Fresh: errors.Is(err, client.ErrNoConfig)}
+	f := doctor.Facts{
+		Version: buildinfo.Version(),
+		Network: vitals.Take(ctx, nil, "/").GetNetwork(),
+		Fresh:   errors.Is(err, client.ErrNoConfig),
+	}
 	if err == nil {
 		_, err = token.Parse(config.Token)
 	}
@@ -105,7 +109,9 @@ func routedApps(ctx context.Context, config client.Config) (names []string) {
 	return names
 }
 
-func examineThrough(ctx context.Context, address, bearer string, brief bool) (*apiv1.ExamineResponse, *apiv1.Skew, doctor.Contact) {
+func examineThrough(
+	ctx context.Context, address, bearer string, brief bool,
+) (*apiv1.ExamineResponse, *apiv1.Skew, doctor.Contact) {
 	c, err := client.New(client.Config{Addresses: []string{address}, Token: bearer})
 	if err != nil {
 		return nil, nil, doctor.Contact{Address: address, Trouble: doctor.Refused, Detail: err.Error()}

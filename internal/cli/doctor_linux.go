@@ -18,7 +18,10 @@ func examineThisMachine(ctx context.Context, dir string) *apiv1.Examined {
 	var containers *container.Runtime
 	if socket := cmp.Or(os.Getenv("CONTAINERD_ADDRESS"), container.DefaultSocket); socket != "off" {
 		containers = container.New(container.Config{
-			Socket: strings.TrimPrefix(socket, "unix://"), Owner: dir, IP: netip.IPv4Unspecified(), Subnet: netip.MustParsePrefix(container.DefaultSubnet),
+			Socket: strings.TrimPrefix(socket, "unix://"),
+			Owner:  dir,
+			IP:     netip.IPv4Unspecified(),
+			Subnet: netip.MustParsePrefix(container.DefaultSubnet),
 		})
 		defer containers.Close()
 	}

@@ -23,9 +23,19 @@ import (
 func TestAThousandLikeFindingsTakeAFewLines(t *testing.T) {
 	var findings []doctor.Finding
 	for i := range 1000 {
-		findings = append(findings, doctor.Finding{Check: "containerd", Severity: doctor.Note, Machine: fmt.Sprint("cell ", i), Cause: "no\x1b runc", Mend: "Install it."})
+		findings = append(findings, doctor.Finding{
+			Check:    "containerd",
+			Severity: doctor.Note,
+			Machine:  fmt.Sprint("cell ", i),
+			Cause:    "no\x1b runc",
+			Mend:     "Install it.",
+		})
 	}
-	findings = append(findings, doctor.Finding{Check: "versions", Severity: doctor.Warning, Cause: "the words of this one do not fit on a line"})
+	findings = append(findings, doctor.Finding{
+		Check:    "versions",
+		Severity: doctor.Warning,
+		Cause:    "the words of this one do not fit on a line",
+	})
 	want := `note     containerd    cell 0: no\x1b runc
                        and 999 more like that, which -o json
                        lists
@@ -45,9 +55,16 @@ func TestAWrongClockIsToldFromAnAuthorityThatHasExpired(t *testing.T) {
 	for want, ends := range map[doctor.Trouble]struct{ authority, server time.Time }{
 		doctor.WrongTime: {past, past}, doctor.UntimelyAuthority: {past, future},
 	} {
-		authority := &x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, NotAfter: ends.authority, IsCA: true, BasicConstraintsValid: true}
+		authority := &x509.Certificate{
+			Subject:               pkix.Name{CommonName: "authority"},
+			NotAfter:              ends.authority,
+			IsCA:                  true,
+			BasicConstraintsValid: true,
+		}
 		var chain [][]byte
-		for _, c := range []*x509.Certificate{{DNSNames: []string{apiv1.ServerName}, NotAfter: ends.server}, authority} {
+		for _, c := range []*x509.Certificate{
+			{DNSNames: []string{apiv1.ServerName}, NotAfter: ends.server}, authority,
+		} {
 			der, err := x509.CreateCertificate(rand.Reader, c, authority, public, key)
 			if err != nil {
 				t.Fatal(err)
@@ -55,7 +72,9 @@ func TestAWrongClockIsToldFromAnAuthorityThatHasExpired(t *testing.T) {
 			chain = append(chain, der)
 		}
 		server := httptest.NewUnstartedServer(nil)
-		server.TLS, server.EnableHTTP2 = &tls.Config{Certificates: []tls.Certificate{{Certificate: chain, PrivateKey: key}}}, true
+		server.TLS, server.EnableHTTP2 = &tls.Config{
+			Certificates: []tls.Certificate{{Certificate: chain, PrivateKey: key}},
+		}, true
 		server.Config.ErrorLog = log.New(io.Discard, "", 0)
 		server.StartTLS()
 		t.Cleanup(server.Close)

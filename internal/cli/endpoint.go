@@ -37,14 +37,15 @@ One that is no longer wanted stays until its last user has exited.`,
 }
 
 func endpointTable(all []*apiv1.Endpoint) []screen.Line {
-	return screen.Table([]string{"APP", "KIND", "NAME", "ADDRESS", "WANTED", "USED BY"}, each(all, func(e *apiv1.Endpoint) []screen.Span {
-		wanted, users := yesNo(e.GetWanted()), screen.Plain.Text(firstFew(e.GetUsedBy()))
-		if !e.GetWanted() && len(e.GetUsedBy()) > 0 {
-			wanted, users = screen.Yellow.Text("no"), screen.Yellow.Text("still held by "+firstFew(e.GetUsedBy()))
-		}
-		return []screen.Span{
-			screen.Plain.Text(e.GetApp()), screen.Plain.Text(word(e.GetKind())), screen.Plain.Text(e.GetName()),
-			screen.Plain.Text(e.GetAddress()), wanted, users,
-		}
-	}))
+	return screen.Table([]string{"APP", "KIND", "NAME", "ADDRESS", "WANTED", "USED BY"},
+		each(all, func(e *apiv1.Endpoint) []screen.Span {
+			wanted, users := yesNo(e.GetWanted()), screen.Plain.Text(firstFew(e.GetUsedBy()))
+			if !e.GetWanted() && len(e.GetUsedBy()) > 0 {
+				wanted, users = screen.Yellow.Text("no"), screen.Yellow.Text("still held by "+firstFew(e.GetUsedBy()))
+			}
+			return []screen.Span{
+				screen.Plain.Text(e.GetApp()), screen.Plain.Text(word(e.GetKind())), screen.Plain.Text(e.GetName()),
+				screen.Plain.Text(e.GetAddress()), wanted, users,
+			}
+		}))
 }

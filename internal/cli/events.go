@@ -52,12 +52,15 @@ failover that has lost events that it showed.`,
 			if s.json {
 				screen.JSONLines(s.out, each(events, toEventJSON))
 			} else {
-				s.out.Print(each(events, func(event *apiv1.Event) screen.Line { return eventLine(event, time.Local) })...)
+				s.out.Print(each(events, func(event *apiv1.Event) screen.Line {
+					return eventLine(event, time.Local)
+				})...)
 			}
 			return nil
 		})
 		if connect.CodeOf(err) == connect.CodeOutOfRange {
-			return advise(err, "To resync, read the state again with `belay ps`, and run `belay events` without --since.")
+			return advise(err,
+				"To resync, read the state again with `belay ps`, and run `belay events` without --since.")
 		}
 		return err
 	})

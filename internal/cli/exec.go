@@ -39,7 +39,11 @@ exit with the command's code. APP alone means APP/0. Without -i its stdin is emp
 		if err != nil {
 			return err
 		}
-		target := &apiv1.ExecTarget{App: app, Index: *cmp.Or(index, new(int32)), Command: &apiv1.ExecCommand{Args: args[1:]}}
+		target := &apiv1.ExecTarget{
+			App:     app,
+			Index:   *cmp.Or(index, new(int32)),
+			Command: &apiv1.ExecCommand{Args: args[1:]},
+		}
 		if *tty {
 			target.Command.Terminal, target.Command.Term = windowSize(), cmp.Or(os.Getenv("TERM"), "xterm")
 		}

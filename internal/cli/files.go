@@ -83,9 +83,11 @@ type fileFlags struct {
 
 func addFileFlags(command *cobra.Command) *fileFlags {
 	var f fileFlags
-	command.Flags().StringArrayVarP(&f.paths, "file", "f", nil, "read this `FILE`, a folder's manifests, or - for stdin (repeatable)")
+	command.Flags().StringArrayVarP(&f.paths, "file", "f", nil,
+		"read this `FILE`, a folder's manifests, or - for stdin (repeatable)")
 	command.Flags().StringArrayVar(&f.vars, "var", nil, "with `K=V`, make ${var.K} stand for V (repeatable)")
-	command.Flags().BoolVar(&f.pull, "pull", false, "also move stateful apps to the images that their tags stand for now")
+	command.Flags().BoolVar(&f.pull, "pull", false,
+		"also move stateful apps to the images that their tags stand for now")
 	cobra.CheckErr(command.MarkFlagFilename("file", "yaml", "yml", "json"))
 	command.Args = func(command *cobra.Command, args []string) error {
 		if len(args) > 0 {
@@ -138,7 +140,8 @@ func planLines(changes []*apiv1.Change) []screen.Line {
 			lines = append(lines, about(app, screen.Plain.Text(unchangedPlan(change))))
 			continue
 		}
-		lines = append(lines, about(app, screen.Plain.Textf("would be %sd (revision %d; %s)", action, change.GetRevision(), effects(change))))
+		lines = append(lines, about(app,
+			screen.Plain.Textf("would be %sd (revision %d; %s)", action, change.GetRevision(), effects(change))))
 		for text := range strings.Lines(diff(change)) {
 			lines = append(lines, screen.Line{diffStyle(text).Text(strings.TrimSuffix(text, "\n"))})
 		}

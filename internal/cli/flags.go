@@ -41,7 +41,8 @@ func (c *choice) Set(value string) error {
 func addChoice(command *cobra.Command, name, shorthand, initial, usage string, words ...string) *choice {
 	c := &choice{value: initial, words: words}
 	command.Flags().VarP(c, name, shorthand, usage)
-	cobra.CheckErr(command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(name,
+		cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
 	return c
 }
 

@@ -17,9 +17,10 @@ import (
 
 func historyCommand() *cobra.Command {
 	return defineWithJSON(&cobra.Command{
-		Use:               "history APP",
-		Short:             "List an app's revisions",
-		Long:              "List an app's revisions, oldest first, with the fields in which each differs from\nthe one above it.",
+		Use:   "history APP",
+		Short: "List an app's revisions",
+		Long: "List an app's revisions, oldest first, with the fields in which each differs from\n" +
+			"the one above it.",
 		Example:           "  belay history web",
 		Args:              takes("APP"),
 		ValidArgsFunction: completeFirst(apps),
@@ -64,7 +65,8 @@ func changedFields(before, after *model.Spec) []string {
 			return names
 		}
 	}
-	names := slices.Concat(differingFields(before.ProtoReflect(), after.ProtoReflect()), differingFields(a.ProtoReflect(), b.ProtoReflect()))
+	names := slices.Concat(differingFields(before.ProtoReflect(), after.ProtoReflect()),
+		differingFields(a.ProtoReflect(), b.ProtoReflect()))
 	return slices.DeleteFunc(names, func(name string) bool { return name == "stateful" })
 }
 
@@ -104,7 +106,10 @@ func revisionTable(all []revision, now time.Time) []screen.Line {
 		header = append(header, "FAILURE")
 	}
 	return screen.Table(header, each(all, func(r revision) []screen.Span {
-		row := []screen.Span{number(r.GetNumber()), health(word(r.GetState())), since(r.GetCreatedAt(), now), screen.Plain.Text(firstFew(r.changed))}
+		row := []screen.Span{
+			number(r.GetNumber()), health(word(r.GetState())), since(r.GetCreatedAt(), now),
+			screen.Plain.Text(firstFew(r.changed)),
+		}
 		if failures {
 			row = append(row, screen.Plain.Text(r.GetFailure().GetReason()))
 		}

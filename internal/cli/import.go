@@ -31,12 +31,16 @@ unless it is plainly harmless.`,
 	}
 	var options importer.Options
 	name := command.Flags().String("name", "", "start each app's and secret's name with this `NAME` and a hyphen")
-	command.Flags().StringArrayVar(&options.EnvFiles, "env-file", nil, "read variables from this `FILE`, in place of Compose's .env (repeatable)")
-	command.Flags().StringArrayVar(&options.Profiles, "profile", nil, "also import the services of the profile `NAME` (repeatable)")
-	secrets := addChoice(command, "secrets", "", "refer", "refer to secret values, also store them on the server, or write them out", "refer", "store", "inline")
+	command.Flags().StringArrayVar(&options.EnvFiles, "env-file", nil,
+		"read variables from this `FILE`, in place of Compose's .env (repeatable)")
+	command.Flags().StringArrayVar(&options.Profiles, "profile", nil,
+		"also import the services of the profile `NAME` (repeatable)")
+	secrets := addChoice(command, "secrets", "", "refer",
+		"refer to secret values, also store them on the server, or write them out", "refer", "store", "inline")
 	return define(command, func(ctx context.Context, s *session, args []string) error {
 		if *name != "" && (model.ValidateAppName(*name) != nil || len(*name) > importer.MaxName) {
-			return Usagef("--name %s is not valid; use up to %d lower-case letters, digits and hyphens, with no hyphen at either end", model.Quote(*name), importer.MaxName)
+			return Usagef("--name %s is not valid; use up to %d lower-case letters, digits and hyphens, "+
+				"with no hyphen at either end", model.Quote(*name), importer.MaxName)
 		}
 		if command.Flags().Changed("name") {
 			options.Name = name
@@ -73,14 +77,18 @@ func (s *session) provide(ctx context.Context, secrets []importer.Secret, store 
 			s.warn(fmt.Sprintf("before you apply, run `belay secret set %s` and give it %s", secret.Name, secret.From))
 			continue
 		}
-		response, err := write(ctx, s, cluster.SetSecret, &apiv1.SetSecretRequest{Name: secret.Name, Value: secret.Value})
+		response, err := write(ctx, s, cluster.SetSecret, &apiv1.SetSecretRequest{
+			Name:  secret.Name,
+			Value: secret.Value,
+		})
 		switch {
 		case err != nil:
 			return err
 		case response.GetUnchanged():
 			s.note(fmt.Sprintf("secret %s: unchanged", secret.Name))
 		default:
-			s.note(fmt.Sprintf("secret %s: version %d stored, from %s", secret.Name, response.GetSecret().GetVersion(), secret.From))
+			s.note(fmt.Sprintf("secret %s: version %d stored, from %s",
+				secret.Name, response.GetSecret().GetVersion(), secret.From))
 		}
 	}
 	if storable {

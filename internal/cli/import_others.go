@@ -47,7 +47,9 @@ func (s *session) checkOthers(ctx context.Context, result importer.Result) error
 			return imported
 		})
 		if len(others) > 0 {
-			refusals = append(refusals, fmt.Sprintf("the secret %s has another value, and is used outside this import by %s", secret.Name, strings.Join(others, ", ")))
+			refusals = append(refusals,
+				fmt.Sprintf("the secret %s has another value, and is used outside this import by %s",
+					secret.Name, strings.Join(others, ", ")))
 		}
 	}
 	if len(changed) > 0 && len(refusals) == 0 {
@@ -56,13 +58,16 @@ func (s *session) checkOthers(ctx context.Context, result importer.Result) error
 			return err
 		}
 		if namesake != "" {
-			refusals = append(refusals, fmt.Sprintf("this would change the secret %s of what seems to be another stack: %s", strings.Join(changed, ", "), namesake))
+			refusals = append(refusals,
+				fmt.Sprintf("this would change the secret %s of what seems to be another stack: %s",
+					strings.Join(changed, ", "), namesake))
 		}
 	}
 	if len(refusals) == 0 {
 		return nil
 	}
-	const fix = "Nothing was stored. Pass --name to give this stack names of its own, or change a secret for all its users with `belay secret set NAME`."
+	const fix = "Nothing was stored. Pass --name to give this stack names of its own, " +
+		"or change a secret for all its users with `belay secret set NAME`."
 	return errors.New(strings.Join(append(refusals, fix), "\n"))
 }
 
@@ -85,7 +90,8 @@ func (s *session) findNamesake(ctx context.Context, images map[string]string) (s
 		revisions := app.GetRevisions()
 		same := func(r *apiv1.RevisionSummary) bool { return importer.SameRepository(r.GetRuns(), images[name]) }
 		if len(revisions) > 0 && !slices.ContainsFunc(revisions, same) {
-			return fmt.Sprintf("the cluster's %s runs %s, not %s", name, model.Quote(revisions[0].GetRuns()), model.Quote(images[name])), nil
+			return fmt.Sprintf("the cluster's %s runs %s, not %s",
+				name, model.Quote(revisions[0].GetRuns()), model.Quote(images[name])), nil
 		}
 	}
 	return "", nil

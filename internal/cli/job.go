@@ -64,7 +64,8 @@ func jobLines(jobs []*apiv1.Job, now time.Time) []screen.Line {
 		switch next := job.GetNextRun().AsTime(); {
 		case job.GetNextRun() == nil:
 		case next.After(now):
-			line = append(line, screen.Plain.Textf(": next run at %s UTC, in %s", next.Format(time.DateTime), age(next.Sub(now))))
+			line = append(line, screen.Plain.Textf(": next run at %s UTC, in %s",
+				next.Format(time.DateTime), age(next.Sub(now))))
 		default:
 			line = append(line, screen.Plain.Textf(": next run due since %s UTC", next.Format(time.DateTime)))
 		}

@@ -30,7 +30,9 @@ func moment(t *timestamppb.Timestamp) *time.Time {
 }
 
 // showList prints a list as JSON, or as a table. For an empty table it says none, on stderr.
-func showList[Item, JSON any](s *session, items []Item, toJSON func(Item) JSON, table func([]Item) []screen.Line, none string) {
+func showList[Item, JSON any](
+	s *session, items []Item, toJSON func(Item) JSON, table func([]Item) []screen.Line, none string,
+) {
 	switch {
 	case s.json:
 		screen.JSON(s.out, each(items, toJSON))

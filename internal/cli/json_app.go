@@ -21,8 +21,14 @@ type appJSON struct {
 
 func toAppJSON(app *apiv1.App) appJSON {
 	return appJSON{
-		Name: app.GetName(), State: word(app.GetState()), Instances: app.GetInstances(), Ready: app.GetReady(),
-		Revision: app.GetRevision(), Routes: each(app.GetRoutes(), (*model.Route).Text), Paused: app.GetPaused(), Kind: app.GetKind(),
+		Name:      app.GetName(),
+		State:     word(app.GetState()),
+		Instances: app.GetInstances(),
+		Ready:     app.GetReady(),
+		Revision:  app.GetRevision(),
+		Routes:    each(app.GetRoutes(), (*model.Route).Text),
+		Paused:    app.GetPaused(),
+		Kind:      app.GetKind(),
 	}
 }
 
@@ -51,9 +57,23 @@ func toInstanceJSON(i *apiv1.Instance) instanceJSON {
 		ports = map[string]int32{}
 	}
 	return instanceJSON{
-		App: i.GetApp(), Index: i.GetIndex(), ID: i.GetId(), Cell: i.GetCell(), State: word(i.GetState()), Role: word(i.GetRole()),
-		Ready: i.GetReady(), Revision: i.GetRevision(), PID: i.GetPid(), Address: i.GetAddress(), ExtraPorts: ports,
-		Task: i.GetTask(), Crashes: i.GetCrashes(), CreatedAt: moment(i.GetCreatedAt()), Volume: i.GetVolume(), About: i.GetAbout(),
+		App:        i.GetApp(),
+		Index:      i.GetIndex(),
+		ID:         i.GetId(),
+		Cell:       i.GetCell(),
+		State:      word(i.GetState()),
+		Role:       word(i.GetRole()),
+		Ready:      i.GetReady(),
+		Revision:   i.GetRevision(),
+		PID:        i.GetPid(),
+		Address:    i.GetAddress(),
+		ExtraPorts: ports,
+		Task:       i.GetTask(),
+		Crashes:    i.GetCrashes(),
+		CreatedAt: moment(
+			i.GetCreatedAt()),
+		Volume: i.GetVolume(),
+		About:  i.GetAbout(),
 	}
 }
 
@@ -91,8 +111,15 @@ func toCrashJSON(c *apiv1.Crash) *crashJSON {
 		return nil
 	}
 	return &crashJSON{
-		Instance: c.GetInstance(), Index: c.GetIndex(), Revision: c.GetRevision(), Cell: c.GetCell(), Time: moment(c.GetTime()),
-		Reason: c.GetReason(), ExitCode: c.ExitCode, Output: list(c.GetOutput()), Task: c.GetTask(),
+		Instance: c.GetInstance(),
+		Index:    c.GetIndex(),
+		Revision: c.GetRevision(),
+		Cell:     c.GetCell(),
+		Time:     moment(c.GetTime()),
+		Reason:   c.GetReason(),
+		ExitCode: c.ExitCode,
+		Output:   list(c.GetOutput()),
+		Task:     c.GetTask(),
 	}
 }
 
@@ -126,13 +153,28 @@ func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
 		settled = &stateful.Settled
 	}
 	return statusJSON{
-		App: app.Name, State: app.State, Wanted: app.Instances, Ready: app.Ready, Revision: app.Revision, Routes: app.Routes,
-		Paused: app.Paused, Waiting: list(status.GetWaiting()), Instances: each(status.GetInstances(), toInstanceJSON),
-		Operations: each(status.GetOperations(), toOperationJSON), LastCrash: toCrashJSON(status.GetLastCrash()),
-		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON), Certificates: each(status.GetCertificates(), toCertificateJSON),
-		Kind: app.Kind, Settled: settled, OwedHooks: list(status.GetStateful().GetOwedHooks()), Conditions: conditions(status),
-		Release: toOptionalTaskJSON(status.GetRelease()), Jobs: each(status.GetJobs(), toJobJSON),
-		LastKill: toKillJSON(status.GetLastKill()),
+		App:        app.Name,
+		State:      app.State,
+		Wanted:     app.Instances,
+		Ready:      app.Ready,
+		Revision:   app.Revision,
+		Routes:     app.Routes,
+		Paused:     app.Paused,
+		Waiting:    list(status.GetWaiting()),
+		Instances:  each(status.GetInstances(), toInstanceJSON),
+		Operations: each(status.GetOperations(), toOperationJSON),
+		LastCrash:  toCrashJSON(status.GetLastCrash()),
+		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON),
+		Certificates: each(status.GetCertificates(),
+			toCertificateJSON),
+		Kind:    app.Kind,
+		Settled: settled,
+		OwedHooks: list(status.GetStateful().
+			GetOwedHooks()),
+		Conditions: conditions(status),
+		Release:    toOptionalTaskJSON(status.GetRelease()),
+		Jobs:       each(status.GetJobs(), toJobJSON),
+		LastKill:   toKillJSON(status.GetLastKill()),
 	}
 }
 
@@ -162,7 +204,12 @@ type endpointJSON struct {
 
 func toEndpointJSON(e *apiv1.Endpoint) endpointJSON {
 	return endpointJSON{
-		App: e.GetApp(), Kind: word(e.GetKind()), Name: e.GetName(), Address: e.GetAddress(), Wanted: e.GetWanted(), UsedBy: list(e.GetUsedBy()),
+		App:     e.GetApp(),
+		Kind:    word(e.GetKind()),
+		Name:    e.GetName(),
+		Address: e.GetAddress(),
+		Wanted:  e.GetWanted(),
+		UsedBy:  list(e.GetUsedBy()),
 	}
 }
 
@@ -177,6 +224,11 @@ type volumeJSON struct {
 
 func toVolumeJSON(v *apiv1.Volume) volumeJSON {
 	return volumeJSON{
-		ID: v.GetId(), App: v.GetApp(), Index: v.GetIndex(), Cell: v.GetCell(), State: word(v.GetState()), CreatedAt: moment(v.GetCreatedAt()),
+		ID:        v.GetId(),
+		App:       v.GetApp(),
+		Index:     v.GetIndex(),
+		Cell:      v.GetCell(),
+		State:     word(v.GetState()),
+		CreatedAt: moment(v.GetCreatedAt()),
 	}
 }

@@ -28,10 +28,24 @@ type cellJSON struct {
 
 func toCellJSON(c *apiv1.Cell) cellJSON {
 	return cellJSON{
-		Name: c.GetName(), State: word(c.GetState()), IP: c.GetIp(), Zone: c.GetZone(), Tags: list(c.GetTags()),
-		Memory: c.GetMemory(), MemoryReserved: c.GetMemoryReserved(), Instances: c.GetInstances(), Version: c.GetVersion(),
-		Stacks: list(c.GetStacks()), Disk: c.GetDisk(), DiskReserved: c.GetDiskReserved(), Tasks: c.GetTasks(), Unknown: c.GetUnknown(),
-		Containers: c.GetContainers(), ProcessLimits: c.GetProcessLimits(), ContainerLimits: c.GetContainerLimits(),
+		Name:           c.GetName(),
+		State:          word(c.GetState()),
+		IP:             c.GetIp(),
+		Zone:           c.GetZone(),
+		Tags:           list(c.GetTags()),
+		Memory:         c.GetMemory(),
+		MemoryReserved: c.GetMemoryReserved(),
+		Instances:      c.GetInstances(),
+		Version:        c.GetVersion(),
+		Stacks: list(
+			c.GetStacks()),
+		Disk:            c.GetDisk(),
+		DiskReserved:    c.GetDiskReserved(),
+		Tasks:           c.GetTasks(),
+		Unknown:         c.GetUnknown(),
+		Containers:      c.GetContainers(),
+		ProcessLimits:   c.GetProcessLimits(),
+		ContainerLimits: c.GetContainerLimits(),
 	}
 }
 
@@ -45,7 +59,14 @@ type routerJSON struct {
 }
 
 func toRouterJSON(r *apiv1.Router) routerJSON {
-	return routerJSON{Name: r.GetName(), State: routerState(r), ID: r.GetId(), Address: r.GetAddress(), HTTPS: r.GetHttpsAddress(), Version: r.GetVersion()}
+	return routerJSON{
+		Name:    r.GetName(),
+		State:   routerState(r),
+		ID:      r.GetId(),
+		Address: r.GetAddress(),
+		HTTPS:   r.GetHttpsAddress(),
+		Version: r.GetVersion(),
+	}
 }
 
 type tokenJSON struct {

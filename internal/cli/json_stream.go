@@ -50,7 +50,12 @@ func toEventJSON(e *apiv1.Event) eventJSON {
 	}
 	if i := e.GetInstance(); i != nil {
 		event.eventInstanceJSON = &eventInstanceJSON{
-			Instance: i.GetId(), Index: i.GetIndex(), State: word(i.GetState()), Role: word(i.GetRole()), Ready: i.GetReady(), ExitCode: i.ExitCode,
+			Instance: i.GetId(),
+			Index:    i.GetIndex(),
+			State:    word(i.GetState()),
+			Role:     word(i.GetRole()),
+			Ready:    i.GetReady(),
+			ExitCode: i.ExitCode,
 		}
 	}
 	return event
@@ -66,7 +71,14 @@ type logJSON struct {
 }
 
 func toLogJSON(app string, l *apiv1.LogLine) logJSON {
-	return logJSON{Time: moment(l.GetTime()), App: app, Index: l.GetIndex(), Instance: l.GetInstance(), Stream: streamOf(l), Text: string(l.GetText())}
+	return logJSON{
+		Time:     moment(l.GetTime()),
+		App:      app,
+		Index:    l.GetIndex(),
+		Instance: l.GetInstance(),
+		Stream:   streamOf(l),
+		Text:     string(l.GetText()),
+	}
 }
 
 func streamOf(l *apiv1.LogLine) string {

@@ -36,10 +36,24 @@ func waitingList(reason string) []string {
 
 func toTaskJSON(t *apiv1.Task) taskJSON {
 	return taskJSON{
-		ID: t.GetId(), State: word(t.GetState()), App: t.GetApp(), Revision: t.GetRevision(), Command: list(commandOf(t)),
-		Domain: t.GetDomain(), Cell: t.GetCell(), CreatedAt: moment(t.GetCreatedAt()), CompletedAt: moment(t.GetCompletedAt()),
-		Waiting: waitingList(t.GetWaiting()), Failed: t.GetFailed(), Reason: t.GetReason(), ExitCode: t.ExitCode,
-		Release: t.GetRelease(), Job: t.GetJob(), Output: list(t.GetOutput()), Killed: t.GetKilled(),
+		ID:       t.GetId(),
+		State:    word(t.GetState()),
+		App:      t.GetApp(),
+		Revision: t.GetRevision(),
+		Command:  list(commandOf(t)),
+		Domain:   t.GetDomain(),
+		Cell:     t.GetCell(),
+		CreatedAt: moment(
+			t.GetCreatedAt()),
+		CompletedAt: moment(t.GetCompletedAt()),
+		Waiting:     waitingList(t.GetWaiting()),
+		Failed:      t.GetFailed(),
+		Reason:      t.GetReason(),
+		ExitCode:    t.ExitCode,
+		Release:     t.GetRelease(),
+		Job:         t.GetJob(),
+		Output:      list(t.GetOutput()),
+		Killed:      t.GetKilled(),
 	}
 }
 
@@ -61,7 +75,11 @@ type jobJSON struct {
 
 func toJobJSON(j *apiv1.Job) jobJSON {
 	return jobJSON{
-		Name: j.GetName(), Schedule: j.GetSchedule(), NextRun: moment(j.GetNextRun()), Waiting: waitingList(j.GetWaiting()),
-		Current: toOptionalTaskJSON(j.GetCurrent()), Last: toOptionalTaskJSON(j.GetLast()),
+		Name:     j.GetName(),
+		Schedule: j.GetSchedule(),
+		NextRun:  moment(j.GetNextRun()),
+		Waiting:  waitingList(j.GetWaiting()),
+		Current:  toOptionalTaskJSON(j.GetCurrent()),
+		Last:     toOptionalTaskJSON(j.GetLast()),
 	}
 }

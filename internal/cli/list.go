@@ -42,8 +42,10 @@ func appTable(all []*apiv1.App) []screen.Line {
 	}
 	return screen.Table(header, each(all, func(app *apiv1.App) []screen.Span {
 		return []screen.Span{
-			screen.Plain.Text(app.GetName()), health(word(app.GetState())), screen.Plain.Textf("%d/%d", app.GetReady(), app.GetInstances()),
-			number(app.GetRevision()), yesNo(app.GetPaused()), screen.Plain.Text(strings.Join(each(app.GetRoutes(), (*model.Route).Text), ",")),
+			screen.Plain.Text(app.GetName()), health(word(app.GetState())), screen.Plain.Textf("%d/%d", app.GetReady(),
+				app.GetInstances()),
+			number(app.GetRevision()), yesNo(app.GetPaused()),
+			screen.Plain.Text(strings.Join(each(app.GetRoutes(), (*model.Route).Text), ",")),
 			screen.Plain.Text(app.GetKind()),
 		}[:len(header)]
 	}))
@@ -139,10 +141,17 @@ func cellTable(all []*apiv1.Cell) []screen.Line {
 		{"DISK", func(c *apiv1.Cell) (string, bool) {
 			return roundSize(c.GetDiskReserved()) + "/" + roundSize(c.GetDisk()), c.GetDisk() > 0
 		}},
-		{"STACKS", func(c *apiv1.Cell) (string, bool) { return strings.Join(c.GetStacks(), ","), len(c.GetStacks()) > 0 }},
-		{"UNKNOWN", func(c *apiv1.Cell) (string, bool) { return strconv.Itoa(int(c.GetUnknown())), c.GetUnknown() > 0 }},
+		{"STACKS", func(c *apiv1.Cell) (string, bool) {
+			return strings.Join(c.GetStacks(), ","), len(c.GetStacks()) > 0
+		}},
+		{"UNKNOWN", func(c *apiv1.Cell) (string, bool) {
+			return strconv.Itoa(int(c.GetUnknown())), c.GetUnknown() > 0
+		}},
 	}, func(column cellColumn) bool {
-		return !slices.ContainsFunc(all, func(c *apiv1.Cell) bool { _, has := column.value(c); return has })
+		return !slices.ContainsFunc(all, func(c *apiv1.Cell) bool {
+			_, has := column.value(c)
+			return has
+		})
 	})
 	for _, column := range extras {
 		header = append(header, column.name)
@@ -150,8 +159,10 @@ func cellTable(all []*apiv1.Cell) []screen.Line {
 	return screen.Table(header, each(all, func(c *apiv1.Cell) []screen.Span {
 		row := []screen.Span{
 			screen.Plain.Text(c.GetName()), health(word(c.GetState())), number(c.GetInstances()),
-			screen.Plain.Text(roundSize(c.GetMemoryReserved()) + "/" + roundSize(c.GetMemory())), screen.Plain.Text(c.GetIp()),
-			screen.Plain.Text(c.GetZone()), screen.Plain.Text(strings.Join(c.GetTags(), ",")), screen.Plain.Text(c.GetVersion()),
+			screen.Plain.Text(roundSize(c.GetMemoryReserved()) + "/" + roundSize(c.GetMemory())),
+			screen.Plain.Text(c.GetIp()),
+			screen.Plain.Text(c.GetZone()), screen.Plain.Text(strings.Join(c.GetTags(), ",")),
+			screen.Plain.Text(c.GetVersion()),
 		}
 		for _, column := range extras {
 			text, _ := column.value(c)
@@ -189,18 +200,21 @@ func routersCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		showList(s, response.GetRouters(), toRouterJSON, routerTable, "There are no routers. Start one with `belay router`.")
+		showList(s, response.GetRouters(), toRouterJSON, routerTable,
+			"There are no routers. Start one with `belay router`.")
 		return nil
 	})
 }
 
 func routerTable(all []*apiv1.Router) []screen.Line {
-	return screen.Table([]string{"ROUTER", "STATE", "ADDRESS", "HTTPS", "ID", "VERSION"}, each(all, func(r *apiv1.Router) []screen.Span {
-		return []screen.Span{
-			screen.Plain.Text(r.GetName()), health(routerState(r)), screen.Plain.Text(r.GetAddress()), screen.Plain.Text(r.GetHttpsAddress()),
-			screen.Plain.Text(r.GetId()), screen.Plain.Text(r.GetVersion()),
-		}
-	}))
+	return screen.Table([]string{"ROUTER", "STATE", "ADDRESS", "HTTPS", "ID", "VERSION"},
+		each(all, func(r *apiv1.Router) []screen.Span {
+			return []screen.Span{
+				screen.Plain.Text(r.GetName()), health(routerState(r)), screen.Plain.Text(r.GetAddress()),
+				screen.Plain.Text(r.GetHttpsAddress()),
+				screen.Plain.Text(r.GetId()), screen.Plain.Text(r.GetVersion()),
+			}
+		}))
 }
 
 func routerState(router *apiv1.Router) string {

@@ -45,7 +45,9 @@ included. With -f it goes on through deploys, and through a server's restart.`,
 			if s.json {
 				screen.JSONLines(s.out, each(lines, func(line *apiv1.LogLine) logJSON { return toLogJSON(app, line) }))
 			} else {
-				s.out.Print(each(lines, func(line *apiv1.LogLine) screen.Line { return logLine(app, line, *timestamps) })...)
+				s.out.Print(each(lines, func(line *apiv1.LogLine) screen.Line {
+					return logLine(app, line, *timestamps)
+				})...)
 			}
 		})
 	})
@@ -71,7 +73,8 @@ func logLine(app string, line *apiv1.LogLine, timestamps bool) screen.Line {
 	style := slotStyles[uint32(line.GetIndex())%uint32(len(slotStyles))]
 	shown := screen.Line{style.Text(slotName(app, line.GetIndex()) + " | "), screen.Output(string(line.GetText()))}
 	if timestamps {
-		return slices.Insert(shown, 0, screen.Dim.Text(line.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z07:00 ")))
+		return slices.Insert(shown, 0,
+			screen.Dim.Text(line.GetTime().AsTime().Format("2006-01-02T15:04:05.000Z07:00 ")))
 	}
 	return shown
 }

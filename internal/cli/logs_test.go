@@ -13,7 +13,11 @@ import (
 func TestLogsResumeWithNoGapOrRepeat(t *testing.T) {
 	var all []*apiv1.LogLine
 	write := func(instance string, seconds int) {
-		all = append(all, &apiv1.LogLine{Instance: instance, Time: ago(-time.Duration(seconds) * time.Second), Text: fmt.Append(nil, len(all))})
+		all = append(all, &apiv1.LogLine{
+			Instance: instance,
+			Time:     ago(-time.Duration(seconds) * time.Second),
+			Text:     fmt.Append(nil, len(all)),
+		})
 	}
 	write("a", -90)
 	write("a", -2)
@@ -32,7 +36,9 @@ func TestLogsResumeWithNoGapOrRepeat(t *testing.T) {
 		if query.Tail != nil {
 			lines = lines[stored-int(query.GetTail()):]
 		}
-		return slices.DeleteFunc(lines, func(l *apiv1.LogLine) bool { return !l.GetTime().AsTime().After(query.GetSince().AsTime()) })
+		return slices.DeleteFunc(lines, func(l *apiv1.LogLine) bool {
+			return !l.GetTime().AsTime().After(query.GetSince().AsTime())
+		})
 	}
 	for _, query := range []*apiv1.LogQuery{{}, {Tail: new(int32(0))}, {Tail: new(int32(1))}} {
 		want := answer(query)
@@ -45,7 +51,8 @@ func TestLogsResumeWithNoGapOrRepeat(t *testing.T) {
 					got = append(got, slices.DeleteFunc(lines[:min(limit, len(lines))], cursor.repeats)...)
 				}
 				if !slices.Equal(got, want) {
-					t.Fatalf("query {%v}, broken after %d and %d lines:\ngot  %v\nwant %v", query, first, second, got, want)
+					t.Fatalf("query {%v}, broken after %d and %d lines:\ngot  %v\nwant %v",
+						query, first, second, got, want)
 				}
 			}
 		}

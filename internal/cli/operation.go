@@ -99,7 +99,8 @@ func receipt(op *apiv1.Operation) screen.Line {
 		lost.Text(humanize.Comma(int64(op.GetFailed())) + " failed"),
 	}
 	if n := op.GetDraining(); n > 0 {
-		line = append(line, screen.Plain.Textf(" so far; requests to %s are still in flight, for up to drain_timeout", count(uint64(n), "old instance")))
+		line = append(line, screen.Plain.Textf(" so far; requests to %s are still in flight, for up to drain_timeout",
+			count(uint64(n), "old instance")))
 	}
 	if n := op.GetKilled(); n > 0 {
 		line = append(line, screen.Plain.Text("; "), screen.Yellow.Text(count(n, "instance")+" "+killedWords))
@@ -140,11 +141,14 @@ func frame(ops []*apiv1.Operation, elapsed time.Duration, width, height int) []s
 	spin := screen.Cyan.Textf("%c ", spinner[int(elapsed/frameTime)%len(spinner)])
 	spare := height - len(ops) - len(rest)
 	for i, op := range ops {
-		figures := screen.Line{screen.Plain.Textf("  %*s  ", fractions, fraction(op)), screen.Dim.Textf("%5s", stopwatch(elapsed))}
+		figures := screen.Line{
+			screen.Plain.Textf("  %*s  ", fractions, fraction(op)), screen.Dim.Textf("%5s", stopwatch(elapsed)),
+		}
 		room := width - 2 - figures.Width()
 		name := label(op).Cut(room)
 		padding := screen.Plain.Text(strings.Repeat(" ", max(min(labels, room)-name.Width(), 0)))
-		lines = append(lines, slices.Concat(screen.Line{spin}, name, screen.Line{padding}, bar(op, room-labels), figures).Cut(width))
+		lines = append(lines, slices.Concat(screen.Line{spin}, name, screen.Line{padding}, bar(op, room-labels),
+			figures).Cut(width))
 
 		share := (spare + len(ops) - i - 1) / (len(ops) - i)
 		details := detail(op, width, share)
@@ -167,7 +171,10 @@ func bar(op *apiv1.Operation, room int) screen.Line {
 	if op.GetError() != "" {
 		style = screen.Red
 	}
-	return screen.Line{screen.Plain.Text("  "), style.Text(strings.Repeat("█", filled)), screen.Dim.Text(strings.Repeat("░", length-filled))}
+	return screen.Line{
+		screen.Plain.Text("  "), style.Text(strings.Repeat("█", filled)),
+		screen.Dim.Text(strings.Repeat("░", length-filled)),
+	}
 }
 
 // detail wraps an operation's reasons into at most height lines.

@@ -70,7 +70,9 @@ belay: the server is back`)
 func TestFrame(t *testing.T) {
 	failing := deploying("worker", 2)
 	failing.Error = "worker/2 exited with code 3"
-	ops := []*apiv1.Operation{deploying("web", 1, "web/1 fits nowhere: 2 cells lack the memory and 1 cell lacks the tag ssd"), failing}
+	ops := []*apiv1.Operation{
+		deploying("web", 1, "web/1 fits nowhere: 2 cells lack the memory and 1 cell lacks the tag ssd"), failing,
+	}
 	expect(t, joined(frame(ops, 4200*time.Millisecond, 60, 10)), `
 ⠹ web: deploy of revision 2     █████░░░░░░░░░░░  1/3   4.2s
   waiting: web/1 fits nowhere: 2 cells lack the memory and
@@ -104,8 +106,13 @@ func TestFrameFitsAnyWindow(t *testing.T) {
 
 func TestVerdict(t *testing.T) {
 	good := &awaited{op: finished("web", apiv1.OperationState_OPERATION_STATE_SUCCEEDED, "")}
-	bad := &awaited{op: finished("api", apiv1.OperationState_OPERATION_STATE_FAILED, "api/0 crashed", "\x1b[31mpanic\x1b[0m", "bye\a")}
-	overtaken := &awaited{op: finished("api", apiv1.OperationState_OPERATION_STATE_SUPERSEDED, "revision 3 took its place")}
+	bad := &awaited{
+		op: finished("api", apiv1.OperationState_OPERATION_STATE_FAILED,
+			"api/0 crashed", "\x1b[31mpanic\x1b[0m", "bye\a"),
+	}
+	overtaken := &awaited{
+		op: finished("api", apiv1.OperationState_OPERATION_STATE_SUPERSEDED, "revision 3 took its place"),
+	}
 	stuck := &awaited{op: deploying("db", 1, "db/1 fits nowhere")}
 	lost := started(9, "", "node-1")
 	lost.refusal = errors.New("there is no operation 9")

@@ -46,7 +46,8 @@ put those in single quotes. Running it again with other settings is a deploy.`,
 	})
 }
 
-// runFlags are the settings of `belay run` or `belay task run` as they were typed. A pointer is nil for a flag that was not.
+// runFlags are the settings of `belay run` or `belay task run` as they were typed. A pointer is nil for a flag that was
+// not.
 type runFlags struct {
 	routes, env       []string
 	dir               string
@@ -60,7 +61,8 @@ func (f *runFlags) manifest(name string, args []string) (*model.Manifest, error)
 	}
 	dir := f.dir
 	if dir != "" {
-		if dir, err = filepath.Abs(dir); err != nil {
+		dir, err = filepath.Abs(dir)
+		if err != nil {
 			return nil, fmt.Errorf("cannot find the working folder: %w; give --dir", err)
 		}
 	}
@@ -73,7 +75,8 @@ func (f *runFlags) manifest(name string, args []string) (*model.Manifest, error)
 		app.Instances = &n
 	}
 	if f.memory != nil {
-		if app.Spec.Memory, err = model.ParseSize(*f.memory); err != nil {
+		app.Spec.Memory, err = model.ParseSize(*f.memory)
+		if err != nil {
 			return nil, Usagef("--memory: %w", err)
 		}
 	}

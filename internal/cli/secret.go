@@ -43,7 +43,8 @@ anything else is stored as it is. Nothing restarts.`,
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
 				// The argument is not quoted, since it is probably the value.
-				return Usagef("the value is read from stdin, so that it stays out of ps and your shell's history; the form is: %s", form(command))
+				return Usagef("the value is read from stdin, so that it stays out of ps and your shell's history; "+
+					"the form is: %s", form(command))
 			}
 			return takes("NAME")(command, args)
 		},
@@ -60,7 +61,8 @@ anything else is stored as it is. Nothing restarts.`,
 			return err
 		}
 		if !*raw {
-			if value = bareLine(value); len(value) == 0 {
+			value = bareLine(value)
+			if len(value) == 0 {
 				return fmt.Errorf("stdin is empty, so %s was not set; pass --raw to store an empty value", name)
 			}
 		}
@@ -130,9 +132,10 @@ func bareLine(value []byte) []byte {
 
 func secretGetCommand() *cobra.Command {
 	return define(&cobra.Command{
-		Use:               "get NAME",
-		Short:             "Print a secret's value",
-		Long:              "Print a secret's value. A pipe or a file gets exactly its bytes, with no line ending added.",
+		Use:   "get NAME",
+		Short: "Print a secret's value",
+		Long: "Print a secret's value. A pipe or a file gets exactly its bytes, " +
+			"with no line ending added.",
 		Example:           "  belay secret get db-password",
 		Args:              takes("NAME"),
 		ValidArgsFunction: completeFirst(secrets),
@@ -204,7 +207,9 @@ func oldSecretLines(app string, old []*apiv1.OldSecret) []screen.Line {
 	const mostNames = 10
 	lines := each(old, func(secret *apiv1.OldSecret) screen.Line {
 		indices := secret.GetIndices()
-		names := strings.Join(each(indices[:min(len(indices), mostNames)], func(i int32) string { return slotName(app, i) }), ", ")
+		names := strings.Join(each(indices[:min(len(indices), mostNames)], func(i int32) string {
+			return slotName(app, i)
+		}), ", ")
 		if more := len(indices) - mostNames; more > 0 {
 			names += fmt.Sprintf(" and %d more", more)
 		}
@@ -221,7 +226,12 @@ type secretJSON struct {
 }
 
 func toSecretJSON(secret *apiv1.Secret) secretJSON {
-	return secretJSON{Name: secret.GetName(), Version: secret.GetVersion(), SetAt: moment(secret.GetSetAt()), Apps: list(secret.GetApps())}
+	return secretJSON{
+		Name:    secret.GetName(),
+		Version: secret.GetVersion(),
+		SetAt:   moment(secret.GetSetAt()),
+		Apps:    list(secret.GetApps()),
+	}
 }
 
 type oldSecretJSON struct {

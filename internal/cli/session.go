@@ -66,10 +66,12 @@ func defineWithJSON(command *cobra.Command, run action) *cobra.Command {
 func (s *session) connect() (cluster, error) {
 	if s.client == nil {
 		var err error
-		if s.config, err = client.FindConfig(); err != nil {
+		s.config, err = client.FindConfig()
+		if err != nil {
 			return nil, err
 		}
-		if s.client, err = client.New(s.config); err != nil {
+		s.client, err = client.New(s.config)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -101,7 +103,9 @@ func (s *session) note(text string) { s.errs.Print(screen.Line{screen.Dim.Text("
 // method is a call of the API that has one answer.
 type method[Request, Response any] func(cluster, context.Context, *Request) (*Response, error)
 
-func call[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {
+func call[Request, Response any](
+	ctx context.Context, s *session, m method[Request, Response], request *Request,
+) (*Response, error) {
 	api, err := s.connect()
 	if err != nil {
 		return nil, err
@@ -116,13 +120,17 @@ func call[Request, Response any](ctx context.Context, s *session, m method[Reque
 }
 
 // read makes a call that changes nothing.
-func read[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {
+func read[Request, Response any](
+	ctx context.Context, s *session, m method[Request, Response], request *Request,
+) (*Response, error) {
 	response, err := call(ctx, s, m, request)
 	return response, withAdvice(err)
 }
 
 // lookUp is read for a command that goes on to change something, and that the user may stop first.
-func lookUp[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {
+func lookUp[Request, Response any](
+	ctx context.Context, s *session, m method[Request, Response], request *Request,
+) (*Response, error) {
 	response, err := read(ctx, s, m, request)
 	if err != nil && ctx.Err() != nil {
 		return nil, stopped(ctx, "the server's answer; nothing was changed")
@@ -132,7 +140,9 @@ func lookUp[Request, Response any](ctx context.Context, s *session, m method[Req
 
 // write makes a call that changes something. It is never sent again: a lost answer leaves it open
 // whether the change was stored, and the user is told so.
-func write[Request, Response any](ctx context.Context, s *session, m method[Request, Response], request *Request) (*Response, error) {
+func write[Request, Response any](
+	ctx context.Context, s *session, m method[Request, Response], request *Request,
+) (*Response, error) {
 	const doubt = "The change may or may not have been stored. `belay events` shows what was."
 	response, err := call(ctx, s, m, request)
 	switch {
@@ -169,7 +179,8 @@ func untouched(err error) bool {
 func withAdvice(err error) error {
 	switch {
 	case connect.CodeOf(err) == connect.CodeUnauthenticated && !errors.Is(err, client.ErrOtherCluster):
-		return advise(err, "Set BELAY_CONFIG to a client.yaml from `belay token create --config`, or to the one in the server's data folder.")
+		return advise(err, "Set BELAY_CONFIG to a client.yaml from `belay token create --config`, "+
+			"or to the one in the server's data folder.")
 	case errors.Is(err, client.ErrOtherCluster):
 		return advise(err, "Set BELAY_CONFIG to the client.yaml in this server's data folder.")
 	case untimelyCertificate(err) != nil:

@@ -22,7 +22,9 @@ func TestWords(t *testing.T) {
 }
 
 func TestStatus(t *testing.T) {
-	status := &apiv1.GetStatusResponse{App: &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_STOPPED, Revision: 1}}
+	status := &apiv1.GetStatusResponse{
+		App: &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_STOPPED, Revision: 1},
+	}
 	expect(t, joined(statusLines(status, noon)), `
 App:         web
 State:       stopped, 0 of 0 instances ready
@@ -37,15 +39,39 @@ Last crash:  none`)
 			Name: "web", State: apiv1.AppState_APP_STATE_UPDATING, Instances: 2, Ready: 1, Revision: 2, Paused: true,
 			Routes: []*model.Route{{Host: "web.localhost"}, {Host: "example.com", Path: "/api"}},
 		},
-		Waiting:    []string{"web/1 fits nowhere\nState: ready"},
-		Operations: []*apiv1.Operation{finished("web", apiv1.OperationState_OPERATION_STATE_FAILED, "web/0 crashed"), deploying("web", 1)},
-		LastCrash:  &apiv1.Crash{Revision: 2, Cell: "a", Time: ago(time.Minute), Reason: "exited with code 3", Output: []string{"\u202eoops"}},
+		Waiting: []string{"web/1 fits nowhere\nState: ready"},
+		Operations: []*apiv1.Operation{
+			finished("web", apiv1.OperationState_OPERATION_STATE_FAILED, "web/0 crashed"), deploying("web", 1),
+		},
+		LastCrash: &apiv1.Crash{
+			Revision: 2,
+			Cell:     "a",
+			Time:     ago(time.Minute),
+			Reason:   "exited with code 3",
+			Output:   []string{"\u202eoops"},
+		},
 		Instances: []*apiv1.Instance{
 			{
-				App: "web", Id: "x1", Cell: "a", State: apiv1.State_STATE_RUNNING, Role: apiv1.Role_ROLE_CURRENT, Ready: true,
-				Revision: 1, Pid: 42, Address: "10.0.0.1:20000", CreatedAt: ago(3 * time.Hour),
+				App:       "web",
+				Id:        "x1",
+				Cell:      "a",
+				State:     apiv1.State_STATE_RUNNING,
+				Role:      apiv1.Role_ROLE_CURRENT,
+				Ready:     true,
+				Revision:  1,
+				Pid:       42,
+				Address:   "10.0.0.1:20000",
+				CreatedAt: ago(3 * time.Hour),
 			},
-			{App: "web", Index: 1, Id: "x2", State: apiv1.State_STATE_PENDING, Role: apiv1.Role_ROLE_CURRENT, Revision: 2, CreatedAt: ago(0)},
+			{
+				App:       "web",
+				Index:     1,
+				Id:        "x2",
+				State:     apiv1.State_STATE_PENDING,
+				Role:      apiv1.Role_ROLE_CURRENT,
+				Revision:  2,
+				CreatedAt: ago(0),
+			},
 		},
 	}
 	expect(t, joined(statusLines(status, noon)), `
@@ -74,9 +100,25 @@ func TestHistory(t *testing.T) {
 	third := spec("b", map[string]string{"A": "2", "C": ""})
 	third.Tags, third.Live = []string{"ssd"}, &model.Probe{}
 	expect(t, joined(revisionTable(compareRevisions([]*apiv1.Revision{
-		{Number: 1, State: apiv1.RevisionState_REVISION_STATE_GOOD, CreatedAt: ago(time.Hour), Spec: spec("a", map[string]string{"A": "1", "B": ""})},
-		{Number: 2, State: apiv1.RevisionState_REVISION_STATE_CURRENT, CreatedAt: ago(time.Minute), Spec: spec("a", map[string]string{"A": "2", "C": ""})},
-		{Number: 3, State: apiv1.RevisionState_REVISION_STATE_FAILED, CreatedAt: ago(0), Spec: third, Failure: &apiv1.Crash{Reason: "never ready"}},
+		{
+			Number:    1,
+			State:     apiv1.RevisionState_REVISION_STATE_GOOD,
+			CreatedAt: ago(time.Hour),
+			Spec:      spec("a", map[string]string{"A": "1", "B": ""}),
+		},
+		{
+			Number:    2,
+			State:     apiv1.RevisionState_REVISION_STATE_CURRENT,
+			CreatedAt: ago(time.Minute),
+			Spec:      spec("a", map[string]string{"A": "2", "C": ""}),
+		},
+		{
+			Number:    3,
+			State:     apiv1.RevisionState_REVISION_STATE_FAILED,
+			CreatedAt: ago(0),
+			Spec:      third,
+			Failure:   &apiv1.Crash{Reason: "never ready"},
+		},
 	}), noon)), `
 REVISION  STATE    AGE  CHANGED              FAILURE
 1         good     60m  -                    -
@@ -86,15 +128,27 @@ REVISION  STATE    AGE  CHANGED              FAILURE
 
 func TestHistoryOfAProgram(t *testing.T) {
 	program := func(args ...string) *apiv1.Revision {
-		return &apiv1.Revision{Spec: &model.Spec{Program: &model.Program{Main: &model.Step{Kind: &model.Step_Run{Run: &model.RunStep{Args: args}}}}}}
+		return &apiv1.Revision{
+			Spec: &model.Spec{
+				Program: &model.Program{Main: &model.Step{Kind: &model.Step_Run{Run: &model.RunStep{Args: args}}}},
+			},
+		}
 	}
-	changes := each(compareRevisions([]*apiv1.Revision{program("a"), program("a"), program("b")}), func(r revision) string { return strings.Join(r.changed, ",") })
+	changes := each(compareRevisions([]*apiv1.Revision{program("a"), program("a"), program("b")}),
+		func(r revision) string { return strings.Join(r.changed, ",") })
 	expect(t, strings.Join(changes, "|"), "||program")
 }
 
 func TestCellsShowOnlyWhatSomeCellHas(t *testing.T) {
 	plain := &apiv1.Cell{Name: "a", State: apiv1.CellState_CELL_STATE_UP, Memory: 1 << 30}
-	full := &apiv1.Cell{Name: "b", State: apiv1.CellState_CELL_STATE_UP, Tasks: 2, Disk: 8 << 30, DiskReserved: 1 << 30, Stacks: []string{"x", "y"}}
+	full := &apiv1.Cell{
+		Name:         "b",
+		State:        apiv1.CellState_CELL_STATE_UP,
+		Tasks:        2,
+		Disk:         8 << 30,
+		DiskReserved: 1 << 30,
+		Stacks:       []string{"x", "y"},
+	}
 	expect(t, joined(cellTable([]*apiv1.Cell{plain})), `
 CELL  STATE  INSTANCES  MEMORY  IP  ZONE  TAGS  VERSION
 a     up     0          0/1G    -   -     -     -`)
@@ -140,7 +194,12 @@ func TestEvents(t *testing.T) {
 		{Seq: 1, Time: ago(0), Type: "cell.joined", Cell: "a"},
 		{
 			Seq: 2, Time: ago(0), Type: "instance.crashed", Message: "exited", App: "web", Cell: "a", Revision: 1,
-			Instance: &apiv1.EventInstance{Id: "x1", State: apiv1.State_STATE_CRASHED, Role: apiv1.Role_ROLE_CURRENT, ExitCode: new(int32(0))},
+			Instance: &apiv1.EventInstance{
+				Id:       "x1",
+				State:    apiv1.State_STATE_CRASHED,
+				Role:     apiv1.Role_ROLE_CURRENT,
+				ExitCode: new(int32(0)),
+			},
 		},
 		{Seq: 3, Time: ago(0), Type: "task.started", App: "web", Cell: "a", Task: "t1"},
 	}
@@ -164,8 +223,9 @@ func TestJSONKeepsZeroValues(t *testing.T) {
 		App:       &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_DOWN},
 		Instances: []*apiv1.Instance{{App: "web", State: apiv1.State_STATE_PENDING, Role: apiv1.Role_ROLE_CURRENT}},
 	})})
-	expect(t, out.String(), `{"app":"web","state":"down","wanted":0,"ready":0,"revision":0,"routes":[],"paused":false,"waiting":[],`+
-		`"instances":[{"app":"web","index":0,"id":"","cell":"","state":"pending","role":"current","ready":false,"revision":0,"pid":0,`+
-		`"address":"","extra_ports":{},"crashes":0,"created_at":null,"volume":"","about":""}],"operations":[],"last_crash":null,"last_kill":null,"old_secrets":[],"certificates":[],`+
-		`"kind":"","settled":null,"owed_hooks":[],"conditions":[],"release":null,"jobs":[]}`)
+	expect(t, out.String(),
+		`{"app":"web","state":"down","wanted":0,"ready":0,"revision":0,"routes":[],"paused":false,"waiting":[],`+
+			`"instances":[{"app":"web","index":0,"id":"","cell":"","state":"pending","role":"current","ready":false,"revision":0,"pid":0,`+
+			`"address":"","extra_ports":{},"crashes":0,"created_at":null,"volume":"","about":""}],"operations":[],"last_crash":null,"last_kill":null,"old_secrets":[],"certificates":[],`+
+			`"kind":"","settled":null,"owed_hooks":[],"conditions":[],"release":null,"jobs":[]}`)
 }

@@ -41,9 +41,12 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 				return nil, sourceFailure(ctx, folder, err)
 			}
 			if at := slices.IndexFunc(bundle.SecretFiles, tree.Has); at >= 0 {
-				return nil, sourceFailure(ctx, folder, fmt.Errorf("%q holds secrets and would be uploaded with it; list it in %s", bundle.SecretFiles[at], sourcetree.IgnoreFile))
+				return nil, sourceFailure(ctx, folder,
+					fmt.Errorf("%q holds secrets and would be uploaded with it; list it in %s",
+						bundle.SecretFiles[at], sourcetree.IgnoreFile))
 			}
-			trees[k], warnings = tree, slices.Concat(warnings, strayRules(folder, bundle.Folders), leftOutWarnings(folder, tree.LeftOut))
+			trees[k], warnings = tree, slices.Concat(warnings, strayRules(folder, bundle.Folders),
+				leftOutWarnings(folder, tree.LeftOut))
 			notes = append(notes, manifestNotes(folder, tree.Manifests)...)
 		}
 		all = append(all, hashed{Folder: folder, tree: trees[k]})
@@ -52,7 +55,8 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 		if sources[h.tree] == nil {
 			m := s.newMeter(h, "reading")
 			found, err := h.tree.Hash(ctx, m.show)
-			if m.end(); err != nil {
+			m.end()
+			if err != nil {
 				return nil, sourceFailure(ctx, h.Folder, err)
 			}
 			sources[h.tree] = found
@@ -73,16 +77,21 @@ func strayRules(folder manifest.Folder, all []manifest.Folder) []string {
 		return err == nil
 	}
 	beside, err := filepath.Abs(filepath.Dir(folder.Manifest))
-	if err != nil || !hasRules(beside) || hasRules(folder.Path) || slices.ContainsFunc(all, func(f manifest.Folder) bool { return f.Path == beside }) {
+	if err != nil || !hasRules(beside) || hasRules(folder.Path) ||
+		slices.ContainsFunc(all, func(f manifest.Folder) bool { return f.Path == beside }) {
 		return nil
 	}
-	return []string{fmt.Sprintf("%s: source: the %s beside this file is not read; put it in %q", folder.Place(), sourcetree.IgnoreFile, folder.Path)}
+	return []string{
+		fmt.Sprintf("%s: source: the %s beside this file is not read; put it in %q",
+			folder.Place(), sourcetree.IgnoreFile, folder.Path),
+	}
 }
 
 func leftOutWarnings(folder manifest.Folder, reasons []string) []string {
 	const most = 5
 	warnings := each(reasons[:min(len(reasons), most)], func(reason string) string {
-		return fmt.Sprintf("%s: source: %s, so it is left out; list it in %s", folder.Place(), reason, sourcetree.IgnoreFile)
+		return fmt.Sprintf("%s: source: %s, so it is left out; list it in %s",
+			folder.Place(), reason, sourcetree.IgnoreFile)
 	})
 	if len(reasons) > most {
 		warnings = append(warnings, fmt.Sprintf("%s: source: and so are %d more", folder.Place(), len(reasons)-most))
@@ -123,7 +132,14 @@ type meter struct {
 }
 
 func (s *session) newMeter(h hashed, verb string) *meter {
-	m := &meter{to: s.progress(), app: h.App.Name, verb: verb, total: h.tree.Bytes, every: 10 * time.Second, shown: time.Now()}
+	m := &meter{
+		to:    s.progress(),
+		app:   h.App.Name,
+		verb:  verb,
+		total: h.tree.Bytes,
+		every: 10 * time.Second,
+		shown: time.Now(),
+	}
 	if m.to.Live() {
 		m.every = 100 * time.Millisecond
 	}
@@ -135,14 +151,18 @@ func (m *meter) show(done int64) {
 		return
 	}
 	m.shown = time.Now()
-	line := about(m.app, screen.Plain.Textf("%s its source, %s of %s", m.verb, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(m.total))))
+	line := about(m.app, screen.Plain.Textf("%s its source, %s of %s",
+		m.verb, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(m.total))))
 	if !m.to.Live() {
 		m.to.Print(line)
 		return
 	}
 	const width = 24
 	filled := int(done * width / m.total)
-	m.to.Draw([]screen.Line{append(line, screen.Cyan.Text("  "+strings.Repeat("█", filled)), screen.Dim.Text(strings.Repeat("░", width-filled)))})
+	m.to.Draw([]screen.Line{
+		append(line, screen.Cyan.Text("  "+strings.Repeat("█", filled)),
+			screen.Dim.Text(strings.Repeat("░", width-filled))),
+	})
 }
 
 // end takes the bar away.

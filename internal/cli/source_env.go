@@ -35,11 +35,13 @@ func (s *session) settleEnvFiles(ctx context.Context, bundle manifest.Bundle, so
 			continue
 		}
 		names := firstPaths(h.tree.EnvFiles, mostEnvFilesNamed)
-		advice := fmt.Sprintf("give the app their variables in env, with ${secret.NAME} for secrets, or take a file back with a line such as !%s in %s",
+		advice := fmt.Sprintf("give the app their variables in env, with ${secret.NAME} for secrets, "+
+			"or take a file back with a line such as !%s in %s",
 			h.tree.EnvFiles[0], sourcetree.IgnoreFile)
 		if deployed, same := deployedWithEnvFiles(ctx, h, changes[h.App.Name]); same {
 			sources[i], h.App.Spec.Source = deployed, deployed.source
-			s.warn(fmt.Sprintf("%s: source: %s keeps the env files that it was deployed with, and its next change leaves them out: %s; %s",
+			s.warn(fmt.Sprintf("%s: source: %s keeps the env files that it was deployed with, "+
+				"and its next change leaves them out: %s; %s",
 				h.Place(), h.App.Name, names, advice))
 		} else if !named[h.tree] {
 			named[h.tree] = true
@@ -67,5 +69,6 @@ func deployedWithEnvFiles(ctx context.Context, h hashed, change *apiv1.Change) (
 		return h, false
 	}
 	source, err := tree.Hash(ctx, func(int64) {})
-	return hashed{Folder: h.Folder, tree: tree, source: source}, err == nil && source.GetDigest() == before.GetSource().GetDigest()
+	return hashed{Folder: h.Folder, tree: tree, source: source}, err == nil &&
+		source.GetDigest() == before.GetSource().GetDigest()
 }

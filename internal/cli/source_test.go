@@ -26,7 +26,9 @@ func TestASourceIsTheSameWhateverManifestsLieInItOrAreApplied(t *testing.T) {
 	}
 	hash := func(files ...string) ([]hashed, error) {
 		t.Helper()
-		bundle, err := manifest.Load(each(files, func(file string) string { return filepath.Join(dir, file) }), nil, nil)
+		bundle, err := manifest.Load(each(files, func(file string) string {
+			return filepath.Join(dir, file)
+		}), nil, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -44,7 +46,8 @@ func TestASourceIsTheSameWhateverManifestsLieInItOrAreApplied(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, h := range all {
-				if digests[h.source.Digest] = true; h.tree.Files != 1 {
+				digests[h.source.Digest] = true
+				if h.tree.Files != 1 {
 					t.Errorf("with %v, the source of %s has %d files", files, h.App.Name, h.tree.Files)
 				}
 			}
@@ -55,7 +58,8 @@ func TestASourceIsTheSameWhateverManifestsLieInItOrAreApplied(t *testing.T) {
 	}
 
 	write("secrets.txt", aSecret)
-	if _, err := hash("web.yaml", "secrets.txt"); err == nil || !strings.Contains(err.Error(), `secrets.txt" holds secrets`) {
+	if _, err := hash("web.yaml", "secrets.txt"); err == nil ||
+		!strings.Contains(err.Error(), `secrets.txt" holds secrets`) {
 		t.Errorf("with secrets under another kind of name: %v", err)
 	}
 }

@@ -19,7 +19,9 @@ func statefulLines(status *apiv1.GetStatusResponse) []screen.Line {
 	return slices.Concat(
 		field("Kind", "", screen.Linef("%s", status.GetApp().GetKind())),
 		field("Settled", "", screen.Line{yesNo(s.GetSettled())}),
-		field("Owed hooks", "none", each(s.GetOwedHooks(), func(hook string) screen.Line { return screen.Line{screen.Yellow.Text(hook)} })...),
+		field("Owed hooks", "none", each(s.GetOwedHooks(), func(hook string) screen.Line {
+			return screen.Line{screen.Yellow.Text(hook)}
+		})...),
 	)
 }
 

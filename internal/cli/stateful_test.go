@@ -48,7 +48,8 @@ db: would be updated (revision 2; 3 instances to restart)
 func TestHistoryOfAStatefulApp(t *testing.T) {
 	changed := func(a, b *model.Manifest) string { return strings.Join(changedFields(a.Spec, b.Spec), " ") }
 	guarded := &model.Stateful{MayStop: &model.Command{Shell: "true"}, Hooks: map[string]*model.Hook{"load": {}}}
-	expect(t, changed(statefulApp("a", "a", &model.Stateful{}), statefulApp("a", "b", guarded)), "files.plugins hooks.load may_stop")
+	expect(t, changed(statefulApp("a", "a", &model.Stateful{}), statefulApp("a", "b", guarded)),
+		"files.plugins hooks.load may_stop")
 	first := statefulApp("a", "a", compiled("spec: {conf: a}"))
 	expect(t, changed(first, statefulApp("b", "a", compiled("spec: {conf: b}"))), "spec.conf")
 	expect(t, changed(first, statefulApp("b", "a", first.Spec.Stateful)), "files.conf")
@@ -57,8 +58,19 @@ func TestHistoryOfAStatefulApp(t *testing.T) {
 func TestEndpointsSayWhoHoldsThem(t *testing.T) {
 	expect(t, joined(endpointTable([]*apiv1.Endpoint{
 		{App: "db", Kind: apiv1.EndpointKind_ENDPOINT_KIND_INGRESS, Name: "db.test", Address: "db.test", Wanted: true},
-		{App: "db", Kind: apiv1.EndpointKind_ENDPOINT_KIND_MEMBER, Name: "db-0.db.test", Wanted: true, UsedBy: []string{"db/2"}},
-		{App: "db", Kind: apiv1.EndpointKind_ENDPOINT_KIND_HEADLESS, Name: "db-0.db.internal", UsedBy: []string{"db/0", "db/1"}},
+		{
+			App:    "db",
+			Kind:   apiv1.EndpointKind_ENDPOINT_KIND_MEMBER,
+			Name:   "db-0.db.test",
+			Wanted: true,
+			UsedBy: []string{"db/2"},
+		},
+		{
+			App:    "db",
+			Kind:   apiv1.EndpointKind_ENDPOINT_KIND_HEADLESS,
+			Name:   "db-0.db.internal",
+			UsedBy: []string{"db/0", "db/1"},
+		},
 	})), `
 APP  KIND      NAME              ADDRESS  WANTED  USED BY
 db   ingress   db.test           db.test  yes     -
@@ -77,7 +89,8 @@ func TestChooseVolumes(t *testing.T) {
 	for names, want := range map[string]string{
 		"db/1 v4": "[v4] <nil>",
 		"v1 v2":   "[v2 v1] <nil>",
-		"db/0":    "[] db/0 has 3 volumes: v2 (used, on a), v1 (discarded, on a), v3 (discarded, on b); give the ID of the one to remove",
+		"db/0": "[] db/0 has 3 volumes: v2 (used, on a), v1 (discarded, on a), v3 (discarded, on b); " +
+			"give the ID of the one to remove",
 		"v4 db/2": "[] there is no volume \"db/2\"; `belay volume ls` lists them",
 		"db":      "[] db is an app, not a volume; name each as db/INDEX, or by its ID from `belay volume ls db`",
 	} {

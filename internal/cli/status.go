@@ -40,7 +40,10 @@ crash, and what it is waiting for and why. It exits 0 whatever the state.`,
 
 func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 	app := status.GetApp()
-	state := screen.Line{health(word(app.GetState())), screen.Plain.Textf(", %d of %s ready", app.GetReady(), count(app.GetInstances(), "instance"))}
+	state := screen.Line{
+		health(word(app.GetState())), screen.Plain.Textf(", %d of %s ready", app.GetReady(),
+			count(app.GetInstances(), "instance")),
+	}
 	if app.GetPaused() {
 		state = append(state, screen.Plain.Text(", "), screen.Yellow.Text("paused"))
 	}
@@ -114,6 +117,7 @@ func crashLines(app string, crash *apiv1.Crash, now time.Time) []screen.Line {
 		place = " on " + crash.GetCell()
 	}
 	line := screen.Linef("%s at revision %d%s, %s ago: %s",
-		slotName(app, crash.GetIndex()), crash.GetRevision(), place, age(now.Sub(crash.GetTime().AsTime())), crash.GetReason())
+		slotName(app, crash.GetIndex()), crash.GetRevision(), place, age(now.Sub(crash.GetTime().AsTime())),
+		crash.GetReason())
 	return append([]screen.Line{line}, quoted(crash.GetOutput())...)
 }

@@ -10,7 +10,9 @@ import (
 )
 
 // streamMethod is a call of the API that has a stream of answers.
-type streamMethod[Request, Response any] func(cluster, context.Context, *Request) (*connect.ServerStreamForClient[Response], error)
+type streamMethod[Request, Response any] func(
+	cluster, context.Context, *Request,
+) (*connect.ServerStreamForClient[Response], error)
 
 // persistence says when a stream is opened again.
 type persistence uint8
@@ -36,7 +38,9 @@ var errEnough = errors.New("enough")
 // stream shows each message of a stream, until show fails. Each time that it opens the stream it sends the
 // next request. It does not wait for a server that the command has never heard from.
 func stream[Request, Response any](
-	ctx context.Context, s *session, m streamMethod[Request, Response], how persistence, next func() *Request, show func(*Response) error,
+	ctx context.Context, s *session, m streamMethod[Request, Response], how persistence, next func() *Request, show func(
+		*Response,
+	) error,
 ) error {
 	api, err := s.connect()
 	if err != nil {

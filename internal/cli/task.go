@@ -27,9 +27,10 @@ of its jobs are tasks too.`,
 
 func taskListCommand() *cobra.Command {
 	return defineWithJSON(&cobra.Command{
-		Use:               "ls [APP]",
-		Short:             "List tasks",
-		Long:              "List the tasks of one app, or all tasks, oldest first. A result stays for 24 hours,\nand of each job the last 10 do.",
+		Use:   "ls [APP]",
+		Short: "List tasks",
+		Long: "List the tasks of one app, or all tasks, oldest first. A result stays for 24 hours,\n" +
+			"and of each job the last 10 do.",
 		Example:           "  belay task ls\n  belay task ls web -o json",
 		Args:              takes("[APP]"),
 		ValidArgsFunction: completeFirst(apps),
@@ -92,7 +93,8 @@ func commandOf(task *apiv1.Task) []string {
 }
 
 func completed(task *apiv1.Task) bool {
-	return task.GetState() == apiv1.TaskState_TASK_STATE_COMPLETED || task.GetState() == apiv1.TaskState_TASK_STATE_RESOLVING
+	return task.GetState() == apiv1.TaskState_TASK_STATE_COMPLETED ||
+		task.GetState() == apiv1.TaskState_TASK_STATE_RESOLVING
 }
 
 // taskOutcome is a task's state, or once it has completed, how.
@@ -126,7 +128,9 @@ func taskLogsCommand() *cobra.Command {
 		show := t.passOn(s.out)
 		if s.json {
 			show = func(lines []*apiv1.LogLine) {
-				screen.JSONLines(s.out, each(lines, func(line *apiv1.LogLine) taskLogJSON { return toTaskLogJSON(args[0], line) }))
+				screen.JSONLines(s.out, each(lines, func(line *apiv1.LogLine) taskLogJSON {
+					return toTaskLogJSON(args[0], line)
+				}))
 			}
 		}
 		if *follow {
@@ -168,7 +172,8 @@ func taskCancelCommand() *cobra.Command {
 			s.progress().Print(screen.Linef("task %s has ended", id))
 			return nil
 		case ctx.Err() != nil:
-			return stopped(ctx, "the process of task "+id+" to exit\nThe task is cancelled, and its cell goes on stopping it.")
+			return stopped(ctx,
+				"the process of task "+id+" to exit\nThe task is cancelled, and its cell goes on stopping it.")
 		default:
 			return err
 		}

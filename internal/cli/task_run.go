@@ -46,7 +46,8 @@ running already. The job's schedule stays as it is.`,
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "put `K=V` in its environment (repeatable)")
 	flags.StringVar(&f.dir, "dir", "", "run it in `DIR` on the cell (default the app's, or the working folder)")
 	memory := flags.String("memory", "", "reserve `SIZE` for it, such as 256M")
-	cobra.CheckErr(errors.Join(command.MarkFlagDirname("dir"), command.RegisterFlagCompletionFunc("app", completeFlag(apps)),
+	cobra.CheckErr(errors.Join(command.MarkFlagDirname("dir"),
+		command.RegisterFlagCompletionFunc("app", completeFlag(apps)),
 		command.RegisterFlagCompletionFunc("job", completeFlag(jobsOf(app)))))
 	defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
 		id := strings.ToLower(rand.Text()[:taskIDLength])
@@ -75,7 +76,14 @@ running already. The job's schedule stays as it is.`,
 			return err
 		}
 		spec := m.GetSpec()
-		request := &apiv1.RunTaskRequest{Id: id, App: *app, Command: spec.GetCommand(), Env: spec.GetEnv(), Dir: spec.GetDir(), Memory: spec.GetMemory()}
+		request := &apiv1.RunTaskRequest{
+			Id:      id,
+			App:     *app,
+			Command: spec.GetCommand(),
+			Env:     spec.GetEnv(),
+			Dir:     spec.GetDir(),
+			Memory:  spec.GetMemory(),
+		}
 		return s.runTask(ctx, request, detach)
 	})
 	flags.Lookup("detach").Usage = "print the task's ID once it is stored, and return"
@@ -102,7 +110,8 @@ func (s *session) runTask(ctx context.Context, request *apiv1.RunTaskRequest, de
 	t := s.trackTask(id)
 	defer t.printJSON()
 	if detach {
-		if t.glimpse(ctx); !s.json {
+		t.glimpse(ctx)
+		if !s.json {
 			s.out.Print(screen.Linef("%s", id))
 		}
 		return nil

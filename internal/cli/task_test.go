@@ -13,9 +13,31 @@ func TestTaskTable(t *testing.T) {
 	const done = apiv1.TaskState_TASK_STATE_COMPLETED
 	run := func(args ...string) *model.Command { return &model.Command{Args: args} }
 	all := []*apiv1.Task{
-		{Id: "t1", State: done, App: "web", Cell: "a", CreatedAt: ago(time.Hour), Command: run("./migrate", "up"), ExitCode: new(int32(0))},
-		{Id: "t2", State: apiv1.TaskState_TASK_STATE_RESOLVING, Domain: "cf", Cell: "a", CreatedAt: ago(0), Failed: true, Reason: "no\nroom"},
-		{Id: "t3", State: apiv1.TaskState_TASK_STATE_PENDING, CreatedAt: ago(0), Command: run("echo", strings.Repeat("x", 50)), Waiting: "no cells"},
+		{
+			Id:        "t1",
+			State:     done,
+			App:       "web",
+			Cell:      "a",
+			CreatedAt: ago(time.Hour),
+			Command:   run("./migrate", "up"),
+			ExitCode:  new(int32(0)),
+		},
+		{
+			Id:        "t2",
+			State:     apiv1.TaskState_TASK_STATE_RESOLVING,
+			Domain:    "cf",
+			Cell:      "a",
+			CreatedAt: ago(0),
+			Failed:    true,
+			Reason:    "no\nroom",
+		},
+		{
+			Id:        "t3",
+			State:     apiv1.TaskState_TASK_STATE_PENDING,
+			CreatedAt: ago(0),
+			Command:   run("echo", strings.Repeat("x", 50)),
+			Waiting:   "no cells",
+		},
 	}
 	expect(t, joined(taskTable(all[:1], noon)), `
 TASK  STATE      EXIT  APP  CELL  AGE  COMMAND

@@ -32,7 +32,8 @@ func (t *trackedTask) watch(ctx context.Context, enough func(*apiv1.Task) bool) 
 			if task.GetWaiting() != "" && task.GetWaiting() != t.task.GetWaiting() {
 				t.warn("task " + task.GetId() + " is waiting: " + task.GetWaiting())
 			}
-			if t.task = task; enough(task) {
+			t.task = task
+			if enough(task) {
 				return errEnough
 			}
 			return nil
@@ -54,7 +55,8 @@ func (t *trackedTask) awaitEnd(ctx context.Context) error {
 
 // followOutput shows all that the task writes, and returns after its last line.
 func (t *trackedTask) followOutput(ctx context.Context, show func([]*apiv1.LogLine)) error {
-	if err := t.watch(ctx, func(task *apiv1.Task) bool { return task.GetState() != apiv1.TaskState_TASK_STATE_PENDING }); err != nil {
+	err := t.watch(ctx, func(task *apiv1.Task) bool { return task.GetState() != apiv1.TaskState_TASK_STATE_PENDING })
+	if err != nil {
 		return err
 	}
 	return t.logs(ctx, &apiv1.LogQuery{Task: t.task.GetId(), Follow: true}, toTheEnd, show)
@@ -71,7 +73,9 @@ func (t *trackedTask) passOn(stdout *screen.Printer) func([]*apiv1.LogLine) {
 			if lines[0].GetStderr() {
 				to = t.errs
 			}
-			to.Print(each(lines[:n], func(line *apiv1.LogLine) screen.Line { return screen.Line{screen.Output(string(line.GetText()))} })...)
+			to.Print(each(lines[:n], func(line *apiv1.LogLine) screen.Line {
+				return screen.Line{screen.Output(string(line.GetText()))}
+			})...)
 			lines = lines[n:]
 		}
 	}

@@ -92,7 +92,8 @@ tasks. A read token may only look. A cell token only lets a cell or a router joi
 }
 
 func checkGrant(request *apiv1.CreateTokenRequest) error {
-	if len(request.Apps) > 0 && request.Role != apiv1.TokenRole_TOKEN_ROLE_DEPLOY && request.Role != apiv1.TokenRole_TOKEN_ROLE_READ {
+	if len(request.Apps) > 0 && request.Role != apiv1.TokenRole_TOKEN_ROLE_DEPLOY &&
+		request.Role != apiv1.TokenRole_TOKEN_ROLE_READ {
 		return Usagef("only a deploy or a read token can be limited with --app")
 	}
 	for _, app := range request.Apps {
@@ -115,7 +116,8 @@ func parseLifetime(text string) (time.Duration, error) {
 		lifetime = time.Duration(days) * 24 * time.Hour
 	}
 	if err != nil || lifetime <= 0 {
-		return 0, Usagef("--expires %q is not a length of time such as 30m, 12h or 90d; leave it out for a token that never expires", text)
+		return 0, Usagef("--expires %q is not a length of time such as 30m, 12h or 90d; "+
+			"leave it out for a token that never expires", text)
 	}
 	return lifetime, nil
 }
@@ -139,16 +141,18 @@ func tokenListCommand() *cobra.Command {
 }
 
 func tokenTable(all []*apiv1.Token, now time.Time) []screen.Line {
-	return screen.Table([]string{"ID", "NAME", "ROLE", "APPS", "AGE", "EXPIRES"}, each(all, func(t *apiv1.Token) []screen.Span {
-		expires := "never"
-		if t.GetExpiresAt() != nil {
-			expires = "in " + age(t.GetExpiresAt().AsTime().Sub(now))
-		}
-		return []screen.Span{
-			screen.Plain.Text(t.GetId()), screen.Plain.Text(t.GetName()), screen.Plain.Text(word(t.GetRole())),
-			screen.Plain.Text(strings.Join(t.GetApps(), ",")), since(t.GetCreatedAt(), now), screen.Plain.Text(expires),
-		}
-	}))
+	return screen.Table([]string{"ID", "NAME", "ROLE", "APPS", "AGE", "EXPIRES"},
+		each(all, func(t *apiv1.Token) []screen.Span {
+			expires := "never"
+			if t.GetExpiresAt() != nil {
+				expires = "in " + age(t.GetExpiresAt().AsTime().Sub(now))
+			}
+			return []screen.Span{
+				screen.Plain.Text(t.GetId()), screen.Plain.Text(t.GetName()), screen.Plain.Text(word(t.GetRole())),
+				screen.Plain.Text(strings.Join(t.GetApps(), ",")), since(t.GetCreatedAt(), now),
+				screen.Plain.Text(expires),
+			}
+		}))
 }
 
 func tokenRevokeCommand() *cobra.Command {

@@ -70,7 +70,8 @@ func (s *session) uploadOnce(ctx context.Context, h hashed) error {
 	}
 	out := &outgoing{stream: stream, offer: offer}
 	pieces := bufio.NewWriterSize(out, uploadPiece)
-	if err = h.tree.Pack(ctx, h.source, pieces, m.show); err == nil {
+	err = h.tree.Pack(ctx, h.source, pieces, m.show)
+	if err == nil {
 		err = pieces.Flush()
 	}
 	// If the server has ended the call, its answer says why.

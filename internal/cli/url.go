@@ -37,7 +37,8 @@ func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[stri
 			if takesHTTPS && secure[route.GetHost()] {
 				address = secureURL(route, httpsPort)
 			} else if !takesHTTP && route.GetTcpPort() == 0 {
-				s.warn(app.GetName() + ": the routers take only HTTPS, and the app has no certificate for " + route.GetHost())
+				s.warn(app.GetName() + ": the routers take only HTTPS, and the app has no certificate for " +
+					route.GetHost())
 				continue
 			}
 			urls[app.GetName()] = append(urls[app.GetName()], address)
@@ -56,7 +57,8 @@ func (s *session) secureHosts(ctx context.Context, app *model.Manifest) map[stri
 	for _, host := range model.Hosts(app.GetRoutes()) {
 		secure[host] = true
 	}
-	status, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: app.GetName()}) // Without it, they are as asked for.
+	// Without it, they are as asked for.
+	status, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: app.GetName()})
 	for _, c := range status.GetCertificates() {
 		secure[c.GetHost()] = c.GetState() != certificateFailed || c.GetExpiresAt() != nil
 	}

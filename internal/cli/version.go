@@ -18,7 +18,11 @@ func versionCommand() *cobra.Command {
 		Example: "  belay version\n  belay version -o json",
 		Args:    takes(),
 	}, func(_ context.Context, s *session, _ []string) error {
-		v := versionJSON{Version: buildinfo.Version(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+		v := versionJSON{
+			Version:  buildinfo.Version(),
+			Go:       runtime.Version(),
+			Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		}
 		if s.json {
 			screen.JSON(s.out, v)
 		} else {

@@ -89,7 +89,9 @@ data. It cannot be undone. A slot stands for its volume if it has only one.`,
 		Args: func(command *cobra.Command, args []string) error {
 			return takes("ID or APP/INDEX")(command, args[:min(len(args), 1)])
 		},
-		ValidArgsFunction: func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		ValidArgsFunction: func(
+			command *cobra.Command, args []string, typed string,
+		) ([]cobra.Completion, cobra.ShellCompDirective) {
 			return complete(command.Context(), removableVolumes(args), typed), cobra.ShellCompDirectiveNoFileComp
 		},
 	}, func(ctx context.Context, s *session, args []string, detach bool) error {
@@ -120,15 +122,19 @@ data. It cannot be undone. A slot stands for its volume if it has only one.`,
 func chooseVolumes(all []*apiv1.Volume, names []string) ([]*apiv1.Volume, error) {
 	var chosen []*apiv1.Volume
 	for _, name := range names {
-		found := slices.DeleteFunc(slices.Clone(all), func(v *apiv1.Volume) bool { return v.GetId() != name && slotOf(v) != name })
+		found := slices.DeleteFunc(slices.Clone(all), func(v *apiv1.Volume) bool {
+			return v.GetId() != name && slotOf(v) != name
+		})
 		slices.SortFunc(found, compareVolumes)
 		switch {
 		case len(found) > 1:
-			return nil, fmt.Errorf("%s has %d volumes: %s; give the ID of the one to remove", name, len(found), strings.Join(each(found, func(v *apiv1.Volume) string {
-				return fmt.Sprintf("%s (%s, on %s)", v.GetId(), word(v.GetState()), v.GetCell())
-			}), ", "))
+			return nil, fmt.Errorf("%s has %d volumes: %s; give the ID of the one to remove",
+				name, len(found), strings.Join(each(found, func(v *apiv1.Volume) string {
+					return fmt.Sprintf("%s (%s, on %s)", v.GetId(), word(v.GetState()), v.GetCell())
+				}), ", "))
 		case len(found) == 0 && slices.ContainsFunc(all, func(v *apiv1.Volume) bool { return v.GetApp() == name }):
-			return nil, fmt.Errorf("%[1]s is an app, not a volume; name each as %[1]s/INDEX, or by its ID from `belay volume ls %[1]s`", name)
+			return nil, fmt.Errorf("%[1]s is an app, not a volume; name each as %[1]s/INDEX, "+
+				"or by its ID from `belay volume ls %[1]s`", name)
 		case len(found) == 0:
 			return nil, fmt.Errorf("there is no volume %s; `belay volume ls` lists them", model.Quote(name))
 		case !slices.Contains(chosen, found[0]):
@@ -145,7 +151,8 @@ func (s *session) removeVolumes(ctx context.Context, chosen []*apiv1.Volume, det
 			return err
 		}
 		v.State = volumeRemoving
-		s.progress().Print(about(slotOf(v), screen.Plain.Textf("removing the volume %s from cell %s", v.GetId(), v.GetCell())))
+		s.progress().Print(about(slotOf(v),
+			screen.Plain.Textf("removing the volume %s from cell %s", v.GetId(), v.GetCell())))
 	}
 	left := chosen
 	var err error
@@ -174,12 +181,18 @@ func (s *session) awaitRemoval(ctx context.Context, chosen []*apiv1.Volume) ([]*
 				return err
 			}
 			for _, v := range slices.Clone(left) {
-				at := slices.IndexFunc(response.GetVolumes(), func(other *apiv1.Volume) bool { return other.GetId() == v.GetId() })
+				at := slices.IndexFunc(response.GetVolumes(), func(other *apiv1.Volume) bool {
+					return other.GetId() == v.GetId()
+				})
 				if at < 0 {
 					left = slices.DeleteFunc(left, func(other *apiv1.Volume) bool { return other == v })
 					s.progress().Print(about(slotOf(v), screen.Green.Text("removed")))
-				} else if v.State = response.GetVolumes()[at].GetState(); v.State != volumeRemoving {
-					return fmt.Errorf("the store has lost the removal of the volume %s; run the command again", v.GetId())
+				} else {
+					v.State = response.GetVolumes()[at].GetState()
+					if v.State != volumeRemoving {
+						return fmt.Errorf("the store has lost the removal of the volume %s; run the command again",
+							v.GetId())
+					}
 				}
 			}
 			if len(left) == 0 {
@@ -198,5 +211,7 @@ func (s *session) awaitRemoval(ctx context.Context, chosen []*apiv1.Volume) ([]*
 	lines := each(left, func(v *apiv1.Volume) screen.Line {
 		return screen.Linef("  %s: cell %s has yet to remove %s", slotOf(v), v.GetCell(), v.GetId())
 	})
-	return left, stopped(ctx, count(len(left), "volume")+":\n"+joined(lines)+"\nThe removal goes on; see `belay volume ls` and `belay cells`.")
+	return left, stopped(ctx,
+		count(len(left), "volume")+":\n"+joined(lines)+
+			"\nThe removal goes on; see `belay volume ls` and `belay cells`.")
 }

@@ -22,7 +22,8 @@ type waitingAction func(ctx context.Context, s *session, args []string, detach b
 // defineWaiting is define for a command that has --detach and --timeout.
 func defineWaiting(command *cobra.Command, run waitingAction) *cobra.Command {
 	detach := command.Flags().BoolP("detach", "d", false, "return once the change is stored")
-	timeout := command.Flags().Duration("timeout", 0, "stop waiting after this `TIME`, such as 5m, and exit 3; the operation goes on")
+	timeout := command.Flags().Duration("timeout", 0,
+		"stop waiting after this `TIME`, such as 5m, and exit 3; the operation goes on")
 	return defineWithJSON(command, func(ctx context.Context, s *session, args []string) error {
 		if *timeout < 0 {
 			return Usagef("--timeout %s is negative; give a time such as 90s", *timeout)
@@ -48,7 +49,9 @@ func (a *awaited) running() bool { return !ended(a.op) && a.refusal == nil }
 
 // started gives what is known of an operation when its ID has just come back.
 func started(id uint64, app, cell string) *awaited {
-	return &awaited{op: &apiv1.Operation{Id: id, State: apiv1.OperationState_OPERATION_STATE_RUNNING, App: app, Cell: cell}}
+	return &awaited{
+		op: &apiv1.Operation{Id: id, State: apiv1.OperationState_OPERATION_STATE_RUNNING, App: app, Cell: cell},
+	}
 }
 
 // await follows operations together until all have ended or ctx does, and leaves in each what it last
@@ -59,7 +62,8 @@ func (s *session) await(ctx context.Context, all []*awaited, detach bool) error 
 			if s.json {
 				s.glimpse(ctx, a)
 			}
-			s.progress().Print(about(subject(a.op), screen.Plain.Textf("operation %d is under way; %s", a.op.GetId(), whereToLook(a.op))))
+			s.progress().Print(about(subject(a.op),
+				screen.Plain.Textf("operation %d is under way; %s", a.op.GetId(), whereToLook(a.op))))
 		}
 		return nil
 	}
@@ -107,7 +111,10 @@ func (s *session) await(ctx context.Context, all []*awaited, detach bool) error 
 
 // glimpse learns how an operation stands, if the server answers. The change is stored whether it does or not.
 func (s *session) glimpse(ctx context.Context, a *awaited) {
-	_ = client.Follow(ctx, s.client.Cluster.WatchOperation, &apiv1.WatchOperationRequest{Id: a.op.GetId(), History: s.history},
+	_ = client.Follow(ctx, s.client.Cluster.WatchOperation, &apiv1.WatchOperationRequest{
+		Id:      a.op.GetId(),
+		History: s.history,
+	},
 		func(message *apiv1.WatchOperationResponse) error {
 			if op := message.GetOperation(); op != nil {
 				a.op, a.heard = op, true
@@ -228,7 +235,8 @@ func verdict(ctx context.Context, all []*awaited) error {
 	for _, a := range all {
 		switch {
 		case a.refusal != nil:
-			failures = append(failures, screen.Linef("%s: cannot follow %s: %s", subject(a.op), title(a.op), client.Explain(a.refusal)))
+			failures = append(failures,
+				screen.Linef("%s: cannot follow %s: %s", subject(a.op), title(a.op), client.Explain(a.refusal)))
 		case !ended(a.op):
 			open = append(open, a.op)
 			unfinished = append(unfinished, screen.Linef("  %s: %s", subject(a.op), standing(a.op)))

@@ -29,7 +29,8 @@ func healthStyle(state string) screen.Style {
 	switch state {
 	case "ready", "running", "up", "live", "succeeded":
 		return screen.Green
-	case "pending", "starting", "updating", "deploying", "degraded", "deleting", "draining", "outgoing", "suspect", "removing":
+	case "pending", "starting", "updating", "deploying", "degraded", "deleting", "draining", "outgoing",
+		"suspect", "removing":
 		return screen.Yellow
 	case "crashed", "down", "lost", "failed":
 		return screen.Red

@@ -47,7 +47,10 @@ func New(config Config) (*Client, error) {
 		Protocols:          new(http.Protocols),
 		DisableCompression: true,
 		IdleConnTimeout:    time.Minute, // Close leaves a connection whose last call is still ending.
-		HTTP2:              &http.HTTP2Config{SendPingTimeout: apiv1.CellHeartbeat + time.Second, PingTimeout: 4 * time.Second},
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout: apiv1.CellHeartbeat + time.Second,
+			PingTimeout:     4 * time.Second,
+		},
 	}
 	transport.Protocols.SetHTTP2(true)
 

@@ -54,7 +54,8 @@ func FindConfig() (Config, error) {
 func LocateConfig() (_ Config, path string, _ error) { return locateConfig(packagedDir) }
 
 func locateConfig(packaged string) (_ Config, path string, _ error) {
-	if path = os.Getenv("BELAY_CONFIG"); path != "" {
+	path = os.Getenv("BELAY_CONFIG")
+	if path != "" {
 		config, err := ReadConfig(path)
 		if err != nil {
 			err = fmt.Errorf("BELAY_CONFIG: %w", err)
@@ -75,7 +76,8 @@ func locateConfig(packaged string) (_ Config, path string, _ error) {
 	}
 	config, err := ReadConfig(services)
 	if errors.Is(err, fs.ErrPermission) {
-		err = fmt.Errorf("only root may read %s: use sudo, or set BELAY_CONFIG to a file from `sudo belay token create --role admin --config`", services)
+		err = fmt.Errorf("only root may read %s: use sudo, or set BELAY_CONFIG to a file from `sudo belay token "+
+			"create --role admin --config`", services)
 	}
 	return config, services, err
 }
@@ -98,7 +100,8 @@ func ReadConfig(path string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	var config Config
@@ -106,7 +109,8 @@ func ReadConfig(path string) (Config, error) {
 		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	if len(config.Addresses) == 0 || config.Token == "" {
-		return Config{}, fmt.Errorf("%s needs `addresses` and `token`; copy the %s from a server's data folder", path, ConfigFile)
+		return Config{}, fmt.Errorf("%s needs `addresses` and `token`; copy the %s from a server's data folder",
+			path, ConfigFile)
 	}
 	return config, nil
 }

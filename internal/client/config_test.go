@@ -28,7 +28,11 @@ func TestAConfigReadsHoweverItWasSaved(t *testing.T) {
 	}
 	windows := strings.ReplaceAll(string(data), "\n", "\r\n")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
-	for name, text := range map[string]string{"clean": string(data), "BOM and CRLF": "\ufeff" + windows, "UTF-16": wide} {
+	for name, text := range map[string]string{
+		"clean":        string(data),
+		"BOM and CRLF": "\ufeff" + windows,
+		"UTF-16":       wide,
+	} {
 		if got, err := read(t, text); err != nil || !cmp.Equal(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
@@ -36,8 +40,11 @@ func TestAConfigReadsHoweverItWasSaved(t *testing.T) {
 }
 
 func TestABadConfigNamesTheFileAndNotTheToken(t *testing.T) {
-	for _, text := range []string{"", "token: hunter2hunter2\n", "token: hunter2hunter2\naddresses: [\n", "token: hunter2hunter2\naddresses: 7\n"} {
-		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), client.ConfigFile) || strings.Contains(err.Error(), "hunter2") {
+	for _, text := range []string{
+		"", "token: hunter2hunter2\n", "token: hunter2hunter2\naddresses: [\n", "token: hunter2hunter2\naddresses: 7\n",
+	} {
+		_, err := read(t, text)
+		if err == nil || !strings.Contains(err.Error(), client.ConfigFile) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", text, err)
 		}
 	}

@@ -71,7 +71,8 @@ func Transient(err error) bool {
 		return true
 	}
 	switch failure.Code() {
-	case connect.CodeUnavailable, connect.CodeDeadlineExceeded, connect.CodeCanceled, connect.CodeInternal, connect.CodeUnknown:
+	case connect.CodeUnavailable, connect.CodeDeadlineExceeded, connect.CodeCanceled, connect.CodeInternal,
+		connect.CodeUnknown:
 		return true
 	default:
 		return false

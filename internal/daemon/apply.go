@@ -31,7 +31,8 @@ func (d *daemon) apply(ctx context.Context, admin *client.Client, bundle manifes
 	case d.logFormat == "json":
 		d.log.Error("the files could not be applied; mend the cause and run `belay apply`", "error", cli.Describe(err))
 	default:
-		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; mend the cause and run `belay apply`.\n", cli.Describe(err))
+		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; mend the cause and run `belay apply`.\n",
+			cli.Describe(err))
 	}
 }
 

@@ -39,7 +39,8 @@ func hideSecrets(command *cobra.Command) {
 		if err == nil {
 			err = syscall.Exec(binary, args, env)
 		}
-		return fmt.Errorf("cannot run belay again to take its secrets out of the process list: %w; use --token-file or --db-file", err)
+		return fmt.Errorf("cannot run belay again to take its secrets out of the process list: %w; "+
+			"use --token-file or --db-file", err)
 	}
 }
 

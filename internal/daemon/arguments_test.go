@@ -22,7 +22,8 @@ func TestOnlySecretsLeaveTheCommandLine(t *testing.T) {
 		if c.db != "" {
 			want["db"] = c.db
 		}
-		if rest, secrets := withoutSecrets(flags, args); strings.Join(rest, " ") != c.rest || !maps.Equal(secrets, want) {
+		if rest, secrets := withoutSecrets(flags, args); strings.Join(rest, " ") != c.rest ||
+			!maps.Equal(secrets, want) {
 			t.Errorf("%q becomes %q and %v", c.line, rest, secrets)
 		}
 	}

@@ -40,7 +40,8 @@ running, to be adopted at the next start.`,
 			}
 			var bundle manifest.Bundle
 			if len(files) > 0 && !anchored() { // An upgrade must not take back what was deployed since.
-				if bundle, err = manifest.Load(files, command.InOrStdin(), values); err != nil {
+				bundle, err = manifest.Load(files, command.InOrStdin(), values)
+				if err != nil {
 					return err
 				}
 			}

@@ -33,10 +33,12 @@ func dataDirPath(dir string) (_ string, err error) {
 // lockDataDir creates a data folder if need be, and keeps other processes out of it until the returned
 // file is closed or this process ends.
 func lockDataDir(dir string) (absolute string, lock *os.File, err error) {
-	if dir, err = dataDirPath(dir); err != nil {
+	dir, err = dataDirPath(dir)
+	if err != nil {
 		return "", nil, err
 	}
-	if err = os.MkdirAll(dir, dataDirMode); err == nil {
+	err = os.MkdirAll(dir, dataDirMode)
+	if err == nil {
 		lock, err = os.OpenFile(filepath.Join(dir, "lock"), os.O_RDWR|os.O_CREATE, 0o600)
 	}
 	if err != nil {
@@ -45,7 +47,8 @@ func lockDataDir(dir string) (absolute string, lock *os.File, err error) {
 
 	// A record lock, unlike flock, is never held by a child between its fork and its exec.
 	wanted := unix.Flock_t{Type: unix.F_WRLCK}
-	if err = unix.FcntlFlock(lock.Fd(), unix.F_SETLK, &wanted); err == nil {
+	err = unix.FcntlFlock(lock.Fd(), unix.F_SETLK, &wanted)
+	if err == nil {
 		return dir, lock, nil
 	}
 	defer lock.Close()
@@ -56,7 +59,8 @@ func lockDataDir(dir string) (absolute string, lock *os.File, err error) {
 	if unix.FcntlFlock(lock.Fd(), unix.F_GETLK, &wanted) == nil && wanted.Pid > 0 {
 		holder += " (PID " + strconv.Itoa(int(wanted.Pid)) + ")"
 	}
-	return "", nil, fmt.Errorf("the data folder %s is in use by %s; stop that one, or give this one its own --data-dir", dir, holder)
+	return "", nil, fmt.Errorf("the data folder %s is in use by %s; stop that one, "+
+		"or give this one its own --data-dir", dir, holder)
 }
 
 func diskSize(dir string) (int64, error) {

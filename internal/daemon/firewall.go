@@ -19,7 +19,8 @@ const maxAllowFrom = 256
 
 func (o *options) addFirewallFlags(command *cobra.Command) {
 	command.Flags().StringSliceVar(&o.allowFrom, "allow-from", nil,
-		"a `CIDR` or address outside the cluster that may connect to instances; may be repeated, and 0.0.0.0/0 turns the filter off (default: $BELAY_ALLOW_FROM)")
+		"a `CIDR` or address outside the cluster that may connect to instances; "+
+			"may be repeated, and 0.0.0.0/0 turns the filter off (default: $BELAY_ALLOW_FROM)")
 }
 
 // filtering reads --allow-from, or without it the variable.
@@ -50,7 +51,8 @@ func (d *daemon) refuseExposure(m machine) error {
 		return nil
 	}
 	if err := firewall.Check(); err != nil {
-		return fmt.Errorf("anyone could connect to the instances at the public address %s, and this cell cannot filter their ports: %w; "+
+		return fmt.Errorf("anyone could connect to the instances at the public address %s, "+
+			"and this cell cannot filter their ports: %w; "+
 			"run it as root, give it a private --ip, or go ahead with --allow-from 0.0.0.0/0", d.offer.IP, err)
 	}
 	return nil

@@ -36,7 +36,8 @@ func paceCollector(ctx context.Context) {
 	}
 }
 
-// gcPercent leaves room for as much as was just allocated. It moves in large steps, since each stops the program briefly.
+// gcPercent leaves room for as much as was just allocated. It moves in large steps, since each stops the program
+// briefly.
 func gcPercent(live, allocated uint64) int {
 	const leastHeap = 4 << 20 // Go takes a smaller one for this.
 	return defaultGCPercent * int(max(1, min(allocated, spareHeap)/max(live, leastHeap)))

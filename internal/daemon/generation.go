@@ -51,7 +51,8 @@ func newGeneration(conn net.Conn, process *os.Process, wait func() error) *gener
 		if socket, ok := conn.(*net.UnixConn); ok {
 			_ = socket.CloseRead()
 		}
-		if reading.Wait(); said != "" {
+		reading.Wait()
+		if said != "" {
 			g.err = errors.New(said)
 		}
 	}()

@@ -55,7 +55,8 @@ func captureLibraries(log *slog.Logger) {
 	slog.SetDefault(log)
 	logrus.SetOutput(io.Discard)
 	logrus.AddHook(logrusHook{log})
-	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()))
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard,
+		slog.NewLogLogger(log.Handler(), slog.LevelDebug).Writer()))
 }
 
 type logrusHook struct{ log *slog.Logger }

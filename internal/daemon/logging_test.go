@@ -18,8 +18,13 @@ func TestALibrarysLineHasNoSignatureOfAURL(t *testing.T) {
 	library.SetOutput(io.Discard)
 	library.AddHook(logrusHook{d.logOf("library")})
 
-	library.WithField("url", signed).WithError(&url.Error{Op: "Get", URL: signed, Err: io.EOF}).Info("cannot get " + signed)
-	if line := log.String(); strings.Contains(line, "hush") || !strings.Contains(line, "blobs.test/layer") || !strings.Contains(line, "EOF") {
+	library.WithField("url", signed).WithError(&url.Error{
+		Op:  "Get",
+		URL: signed,
+		Err: io.EOF,
+	}).Info("cannot get " + signed)
+	line := log.String()
+	if strings.Contains(line, "hush") || !strings.Contains(line, "blobs.test/layer") || !strings.Contains(line, "EOF") {
 		t.Errorf("the line is %s, want the address and the cause without the query", line)
 	}
 }

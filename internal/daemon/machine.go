@@ -51,14 +51,16 @@ func readMachine(dir string) (machine, error) {
 	}
 	err = json.Unmarshal(data, &m)
 	if m.Version > machineVersion {
-		return m, fmt.Errorf("%s is in format %d, from a newer belay, and this one reads up to format %d; run the newer belay",
+		return m, fmt.Errorf("%s is in format %d, from a newer belay, and this one reads up to format %d; "+
+			"run the newer belay",
 			path, m.Version, machineVersion)
 	}
 	if err == nil {
 		_, err = token.Parse(m.Token)
 	}
 	if err != nil {
-		return m, fmt.Errorf("%s is damaged: %w; remove it, run `belay forget` for this machine, and join again", path, err)
+		return m, fmt.Errorf("%s is damaged: %w; remove it, run `belay forget` for this machine, and join again",
+			path, err)
 	}
 	return m, nil
 }
@@ -97,13 +99,15 @@ func (m machine) accept(in invitation) (machine, error) {
 		case !sameCluster:
 			return m, errors.New("this data folder belongs to another cluster; give a new --data-dir to join this one")
 		case in.name != "" && in.name != m.Name:
-			return m, fmt.Errorf("this data folder belongs to the machine %s; leave out --name, or give a new --data-dir", m.Name)
+			return m, fmt.Errorf("this data folder belongs to the machine %s; "+
+				"leave out --name, or give a new --data-dir", m.Name)
 		}
 		return m, nil
 	}
 
 	if in.token == nil {
-		return m, cli.Usagef("this machine has not joined a cluster yet; give it a --token from `belay token create --role cell`")
+		return m, cli.Usagef("this machine has not joined a cluster yet; give it a --token from `belay token create " +
+			"--role cell`")
 	}
 	name := cmp.Or(in.name, m.Name, in.hostname)
 	if err := model.ValidateMachineName(name); err != nil {

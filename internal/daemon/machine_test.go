@@ -26,7 +26,8 @@ func TestWhoAMachineIs(t *testing.T) {
 		{"a first start", machine{}, invitation{hostname: "host", addresses: server, token: &ours}, "host, new token"},
 		{"no token", machine{}, invitation{hostname: "host", addresses: server}, "give it a --token"},
 		{"no server", machine{}, invitation{hostname: "host", token: &ours}, "--join"},
-		{"a bad host name", machine{}, invitation{hostname: "(none)", addresses: server, token: &ours}, "give a --name"},
+		{"a bad host name", machine{}, invitation{hostname: "(none)", addresses: server, token: &ours},
+			"give a --name"},
 		{"a join that was cut short", trying, invitation{hostname: "host", token: &ours}, "one, same token"},
 		{"another name after a refusal", trying, invitation{name: "two", token: &ours}, "two, new token"},
 		{"another cluster after a refusal", trying, invitation{token: &theirs}, "one, new token"},
@@ -48,7 +49,11 @@ func TestWhoAMachineIs(t *testing.T) {
 }
 
 func TestAMachineFileThatCannotBeReadSaysWhy(t *testing.T) {
-	for content, want := range map[string]string{`{"version": 2, "token": {}}`: "from a newer belay", `{"version": 1}`: "damaged", "": "damaged"} {
+	for content, want := range map[string]string{
+		`{"version": 2, "token": {}}`: "from a newer belay",
+		`{"version": 1}`:              "damaged",
+		"":                            "damaged",
+	} {
 		dir := t.TempDir()
 		if err := os.WriteFile(filepath.Join(dir, machineFile), []byte(content), 0o600); err != nil {
 			t.Fatal(err)

@@ -17,9 +17,11 @@ func listen(ctx context.Context, flag, address string) (net.Listener, error) {
 	case err == nil:
 		return listener, nil
 	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("cannot listen on %s: the address is already in use; stop what has that port, or choose another with --%s", address, flag)
+		return nil, fmt.Errorf("cannot listen on %s: the address is already in use; "+
+			"stop what has that port, or choose another with --%s", address, flag)
 	case errors.Is(err, os.ErrPermission):
-		return nil, fmt.Errorf("cannot listen on %s: a port below 1024 needs root or CAP_NET_BIND_SERVICE; choose another with --%s", address, flag)
+		return nil, fmt.Errorf("cannot listen on %s: a port below 1024 needs root or CAP_NET_BIND_SERVICE; "+
+			"choose another with --%s", address, flag)
 	default:
 		return nil, fmt.Errorf("--%s: %w", flag, err)
 	}
@@ -35,7 +37,8 @@ func reachableAt(listener net.Listener) []string {
 	var addresses []string
 	own, _ := net.InterfaceAddrs() // Without them, loopback is still right.
 	for _, address := range own {
-		if prefix, err := netip.ParsePrefix(address.String()); err == nil && prefix.Addr().Is4() && prefix.Addr().IsGlobalUnicast() {
+		prefix, err := netip.ParsePrefix(address.String())
+		if err == nil && prefix.Addr().Is4() && prefix.Addr().IsGlobalUnicast() {
 			addresses = append(addresses, at(prefix.Addr()))
 			break
 		}
@@ -54,5 +57,6 @@ func addressTowards(ctx context.Context, servers []string) (netip.Addr, error) {
 		}
 		failures = errors.Join(failures, err)
 	}
-	return netip.Addr{}, fmt.Errorf("cannot tell which address reaches the server: %w; check --join, or give it with --ip", failures)
+	return netip.Addr{}, fmt.Errorf("cannot tell which address reaches the server: %w; "+
+		"check --join, or give it with --ip", failures)
 }

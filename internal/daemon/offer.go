@@ -34,17 +34,24 @@ type cellOptions struct {
 
 func (o *cellOptions) addCellFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar(&o.ip, "ip", "", "the `IP` at which instances are reached (default: the one that reaches the server)")
+	flags.StringVar(&o.ip, "ip", "",
+		"the `IP` at which instances are reached (default: the one that reaches the server)")
 	flags.StringVar(&o.memory, "memory", "", "the `SIZE` of memory on offer, such as 8G (default: the machine's)")
 	flags.StringVar(&o.zone, "zone", "", "this cell's `ZONE`; an app is spread over zones")
 	flags.StringSliceVar(&o.tags, "tag", nil, "a `TAG` that apps may ask for; may be repeated")
 	flags.StringVar(&o.defaultUser, "default-user", "",
-		"the `USER` who runs a process app that names none (default: "+appAccount+", or nobody; you, if started by hand on loopback)")
-	flags.StringVar(&o.ports, "ports", fmt.Sprintf("%d-%d", vitals.FirstPort, vitals.LastPort), "the `RANGE` of ports for instances")
-	flags.StringVar(&o.disk, "disk", "", "the `SIZE` of disk on offer to Diego's apps and tasks (default: the data folder's file system)")
-	flags.StringArrayVar(&o.stacks, "stack", nil, "run Diego's preloaded:NAME in an image, given as `NAME=IMAGE`, or with NAME=host as plain processes; may be repeated")
-	flags.StringVar(&o.containerd, "containerd", "", "containerd's `SOCKET`, or off (default: $CONTAINERD_ADDRESS, or "+container.DefaultSocket+")")
-	flags.StringVar(&o.subnet, "container-subnet", container.DefaultSubnet, "the `CIDR` of the containers' own addresses, which no network of this machine may use")
+		"the `USER` who runs a process app that names none (default: "+appAccount+
+			", or nobody; you, if started by hand on loopback)")
+	flags.StringVar(&o.ports, "ports", fmt.Sprintf("%d-%d", vitals.FirstPort, vitals.LastPort),
+		"the `RANGE` of ports for instances")
+	flags.StringVar(&o.disk, "disk", "",
+		"the `SIZE` of disk on offer to Diego's apps and tasks (default: the data folder's file system)")
+	flags.StringArrayVar(&o.stacks, "stack", nil, "run Diego's preloaded:NAME in an image, given as `NAME=IMAGE`, "+
+		"or with NAME=host as plain processes; may be repeated")
+	flags.StringVar(&o.containerd, "containerd", "",
+		"containerd's `SOCKET`, or off (default: $CONTAINERD_ADDRESS, or "+container.DefaultSocket+")")
+	flags.StringVar(&o.subnet, "container-subnet", container.DefaultSubnet,
+		"the `CIDR` of the containers' own addresses, which no network of this machine may use")
 	flags.DurationVar(&o.keepImages, "keep-images", 48*time.Hour, "the `TIME` for which an unused image is kept")
 }
 
@@ -53,12 +60,14 @@ func (o *cellOptions) offer() (cell.Config, error) {
 	c := cell.Config{Zone: o.zone, Tags: o.tags}
 	var err error
 	if o.ip != "" {
-		if c.IP, err = netip.ParseAddr(o.ip); err != nil || c.IP.IsUnspecified() {
+		c.IP, err = netip.ParseAddr(o.ip)
+		if err != nil || c.IP.IsUnspecified() {
 			return c, cli.Usagef("--ip: %s is not one address of this machine, such as 10.0.0.2", model.Quote(o.ip))
 		}
 		c.IP = c.IP.Unmap()
 	}
-	if c.Memory, err = o.memoryOnOffer(); err != nil {
+	c.Memory, err = o.memoryOnOffer()
+	if err != nil {
 		return c, err
 	}
 	if o.zone != "" {
@@ -72,7 +81,8 @@ func (o *cellOptions) offer() (cell.Config, error) {
 		}
 	}
 	if o.disk != "" {
-		if c.Disk, err = model.ParseSize(o.disk); err != nil {
+		c.Disk, err = model.ParseSize(o.disk)
+		if err != nil {
 			return c, cli.Usagef("--disk: %v", err)
 		}
 	}
@@ -91,15 +101,21 @@ func (o *cellOptions) offer() (cell.Config, error) {
 }
 
 func (o *cellOptions) offerContainers(c *cell.Config) (err error) {
-	c.Containerd = strings.TrimPrefix(cmp.Or(o.containerd, os.Getenv("CONTAINERD_ADDRESS"), container.DefaultSocket), "unix://")
+	c.Containerd = strings.TrimPrefix(cmp.Or(o.containerd, os.Getenv("CONTAINERD_ADDRESS"), container.DefaultSocket),
+		"unix://")
 	if c.Containerd == "off" {
 		c.Containerd = ""
-	} else if c.Containerd, err = filepath.Abs(c.Containerd); err != nil {
-		return err
+	} else {
+		c.Containerd, err = filepath.Abs(c.Containerd)
+		if err != nil {
+			return err
+		}
 	}
 	subnet, err := netip.ParsePrefix(o.subnet)
-	if err != nil || !subnet.Addr().Is4() || !subnet.Addr().IsGlobalUnicast() || subnet.Bits() < 8 || subnet.Bits() > 28 {
-		return cli.Usagef("--container-subnet: %s is not an IPv4 subnet from /8 to /28, such as %s", model.Quote(o.subnet), container.DefaultSubnet)
+	if err != nil || !subnet.Addr().Is4() || !subnet.Addr().IsGlobalUnicast() || subnet.Bits() < 8 ||
+		subnet.Bits() > 28 {
+		return cli.Usagef("--container-subnet: %s is not an IPv4 subnet from /8 to /28, such as %s",
+			model.Quote(o.subnet), container.DefaultSubnet)
 	}
 	if o.keepImages < 0 {
 		return cli.Usagef("--keep-images: %s is negative", o.keepImages)

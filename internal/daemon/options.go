@@ -44,9 +44,11 @@ type options struct {
 func (o *options) addCommonFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&o.dataDir, "data-dir", "", "the `DIR` for all that this process stores (default: belay in the XDG state folder)")
+	flags.StringVar(&o.dataDir,
+		"data-dir", "", "the `DIR` for all that this process stores (default: belay in the XDG state folder)")
 	flags.StringVar(&o.name, "name", "", "this machine's `NAME` in the cluster (default: the host name)")
-	flags.StringVar(&o.metrics, "metrics", "", "the `ADDR` on which Prometheus gets /metrics, in plain HTTP and with no token")
+	flags.StringVar(&o.metrics,
+		"metrics", "", "the `ADDR` on which Prometheus gets /metrics, in plain HTTP and with no token")
 	flags.StringVar(&o.logFormat, "log-format", "text", "the log's `FORMAT`: text or json")
 	flags.StringVar(&o.logLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
 }
@@ -54,15 +56,18 @@ func (o *options) addCommonFlags(command *cobra.Command) {
 func (o *options) addServerFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&o.api, "api", "127.0.0.1:7400", "the `ADDR` of the API, which is always TLS with a token")
-	flags.StringVar(&o.db, "db", "", "the `URL` of a PostgreSQL database that several servers share (default: $BELAY_DB, or SQLite in the data folder)")
+	flags.StringVar(&o.db, "db", "", "the `URL` of a PostgreSQL database that several servers share (default: "+
+		"$BELAY_DB, or SQLite in the data folder)")
 	flags.StringVar(&o.dbFile, "db-file", "", "read the database's URL from this `FILE`")
 	command.MarkFlagsMutuallyExclusive("db", "db-file")
-	flags.StringVar(&o.keyFile, "key-file", "", "the `FILE` of the key that encrypts the store, which a cluster's servers share (default: key in the data folder)")
+	flags.StringVar(&o.keyFile, "key-file", "", "the `FILE` of the key that encrypts the store, "+
+		"which a cluster's servers share (default: key in the data folder)")
 	flags.StringVar(&o.bbs, "bbs", "", "the `ADDR` on which to serve Diego's BBS API, over mutual TLS")
 	flags.StringVar(&o.bbsCA, "bbs-ca", "", "the `FILE` of the authority whose clients the BBS API lets in")
 	flags.StringVar(&o.bbsCert, "bbs-cert", "", "the `FILE` of the BBS API's certificate")
 	flags.StringVar(&o.bbsKey, "bbs-key", "", "the `FILE` of that certificate's key")
-	flags.DurationVar(&o.unrouteDelay, "bbs-unroute-delay", 5*time.Second, "the `TIME` that Diego's own routers get to drop an instance before it is signalled")
+	flags.DurationVar(&o.unrouteDelay, "bbs-unroute-delay", 5*time.Second,
+		"the `TIME` that Diego's own routers get to drop an instance before it is signalled")
 }
 
 func (o *options) addJoinFlags(command *cobra.Command) {
@@ -76,15 +81,21 @@ func (o *options) addJoinFlags(command *cobra.Command) {
 func (o *options) addRouterFlags(command *cobra.Command, http string) {
 	command.Flags().StringVar(&o.http, "http", http, "the `ADDR` on which the router takes HTTP")
 	command.Flags().StringVar(&o.https, "https", "", "the `ADDR` on which the router takes HTTPS")
-	command.Flags().Uint16Var(&o.httpsPort, "https-port", 0, "the `PORT` at which clients reach --https, for redirects, if something forwards it (default: its own)")
-	command.Flags().StringSliceVar(&o.trustedProxies, "trusted-proxy", nil, "a `CIDR` or address whose forwarded headers are believed; may be repeated")
-	command.Flags().StringVar(&o.health, "health", "", "the `ADDR` on which the router answers a load balancer's checks of /ready")
-	command.Flags().StringVar(&o.accessLog, "access-log", "", "append a line of JSON for each request to this `FILE`, or with - to stdout")
+	command.Flags().Uint16Var(&o.httpsPort, "https-port", 0,
+		"the `PORT` at which clients reach --https, for redirects, if something forwards it (default: its own)")
+	command.Flags().StringSliceVar(&o.trustedProxies, "trusted-proxy", nil,
+		"a `CIDR` or address whose forwarded headers are believed; may be repeated")
+	command.Flags().StringVar(&o.health,
+		"health", "", "the `ADDR` on which the router answers a load balancer's checks of /ready")
+	command.Flags().StringVar(&o.accessLog,
+		"access-log", "", "append a line of JSON for each request to this `FILE`, or with - to stdout")
 }
 
 func (o *options) addACMEFlags(command *cobra.Command) {
-	command.Flags().StringVar(&o.acme.Email, "acme-email", "", "the `ADDRESS` of the account that orders certificates for tls: auto; giving it accepts the CA's terms")
-	command.Flags().StringVar(&o.acme.URL, "acme-url", "", "the `URL` of the CA's ACME directory (default: Let's Encrypt, once --acme-email is given)")
+	command.Flags().StringVar(&o.acme.Email, "acme-email", "",
+		"the `ADDRESS` of the account that orders certificates for tls: auto; giving it accepts the CA's terms")
+	command.Flags().StringVar(&o.acme.URL,
+		"acme-url", "", "the `URL` of the CA's ACME directory (default: Let's Encrypt, once --acme-email is given)")
 }
 
 // routes reports whether the daemon has a public router.
@@ -93,7 +104,10 @@ func (o *options) routes() bool { return o.http != "" || o.https != "" }
 // check refuses bad addresses and names before anything is stored or started.
 func (o *options) check() error {
 	type flag struct{ name, value string }
-	addresses := []flag{{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs}, {"metrics", o.metrics}}
+	addresses := []flag{
+		{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs},
+		{"metrics", o.metrics},
+	}
 	for _, address := range o.join {
 		addresses = append(addresses, flag{"join", address})
 	}
@@ -102,15 +116,18 @@ func (o *options) check() error {
 			continue
 		}
 		host, port, err := net.SplitHostPort(f.value)
-		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || f.name == "join" && host == "" {
+		_, badPort := strconv.ParseUint(port, 10, 16)
+		if err != nil || badPort != nil || f.name == "join" && host == "" {
 			return cli.Usagef("--%s: %s is not a host and a port, such as 127.0.0.1:7400", f.name, model.Quote(f.value))
 		}
 	}
 	if err := o.checkRouter(); err != nil {
 		return err
 	}
-	if given := []string{o.bbs, o.bbsCA, o.bbsCert, o.bbsKey}; slices.Contains(given, "") && strings.Join(given, "") != "" {
-		return cli.Usagef("the BBS API is served only over mutual TLS, so it needs all of --bbs, --bbs-ca, --bbs-cert and --bbs-key")
+	given := []string{o.bbs, o.bbsCA, o.bbsCert, o.bbsKey}
+	if slices.Contains(given, "") && strings.Join(given, "") != "" {
+		return cli.Usagef("the BBS API is served only over mutual TLS, so it needs all of --bbs, --bbs-ca, " +
+			"--bbs-cert and --bbs-key")
 	}
 	if o.unrouteDelay < 0 || o.unrouteDelay > time.Hour {
 		return cli.Usagef("--bbs-unroute-delay: give from 0s to 1h, not %s", o.unrouteDelay)
@@ -151,7 +168,8 @@ func parseRanges(flag string, texts []string) (ranges []netip.Prefix, _ error) {
 			prefix, err = ip.Prefix(ip.BitLen())
 		}
 		if err != nil {
-			return nil, cli.Usagef("--%s: %s is not an address or a CIDR range, such as 10.0.0.0/8", flag, model.Quote(text))
+			return nil, cli.Usagef("--%s: %s is not an address or a CIDR range, such as 10.0.0.0/8",
+				flag, model.Quote(text))
 		}
 		// Peers are compared in their IPv4 form.
 		if ip := prefix.Addr(); ip.Is4In6() && prefix.Bits() >= 96 {

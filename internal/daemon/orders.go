@@ -99,14 +99,16 @@ func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()
 				d.parts, resumed = newParts(ctx), result
 				resuming.Go(func() { result <- d.resume() })
 			case stepRetire:
-				if d.sockets.close(); !d.routes() && !d.cell {
+				d.sockets.close()
+				if !d.routes() && !d.cell {
 					return errRetired
 				}
 				close(d.retired)
 			default:
 			}
 		case err := <-resumed:
-			if resumed = nil; err == nil {
+			resumed = nil
+			if err == nil {
 				failed = d.parts.ctx.Done()
 			} else if err := d.limp(ctx, err); err != nil {
 				return err
@@ -152,7 +154,8 @@ func (d *daemon) limp(ctx context.Context, cause error) error {
 	if !d.routes() {
 		return cause
 	}
-	d.log.Error("only the router runs on; install a belay that works, and send SIGHUP again", "error", errors.Join(cause, d.stopParts(nil)))
+	d.log.Error("only the router runs on; install a belay that works, and send SIGHUP again",
+		"error", errors.Join(cause, d.stopParts(nil)))
 	d.parts = newParts(ctx)
 	return d.startMetrics()
 }
@@ -176,7 +179,8 @@ func (d *daemon) stop(reason error) error {
 	}
 	err := errors.Join(reason, d.routing.stop(nil))
 	yielded := d.offer.Dir != "" && !d.cellStarted
-	if err = errors.Join(err, d.stopParts(cause)); cause != nil && yielded {
+	err = errors.Join(err, d.stopParts(cause))
+	if cause != nil && yielded {
 		err = errors.Join(err, d.interruptKeeper())
 	}
 	return err

@@ -48,21 +48,25 @@ servers afterwards, with the same --data-dir or --db, and the same key.`,
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&r.dataDir, "data-dir", "", "the server's data `DIR` (default: belay in the XDG state folder)")
-	flags.StringVar(&r.db, "db", "", "the `URL` of a PostgreSQL database to restore into (default: $BELAY_DB, or SQLite in the data folder)")
+	flags.StringVar(&r.db, "db", "",
+		"the `URL` of a PostgreSQL database to restore into (default: $BELAY_DB, or SQLite in the data folder)")
 	flags.StringVar(&r.dbFile, "db-file", "", "read the database's URL from this `FILE`")
 	command.MarkFlagsMutuallyExclusive("db", "db-file")
-	flags.StringVar(&r.keyFile, "key-file", "", "the `FILE` of the key that the backup is encrypted with (default: key in the data folder)")
+	flags.StringVar(&r.keyFile,
+		"key-file", "", "the `FILE` of the key that the backup is encrypted with (default: key in the data folder)")
 	flags.BoolVar(&r.replace, "replace", false, "discard the cluster that the store already holds")
 	return command
 }
 
 // run checks the whole backup before it touches anything.
 func (r restoration) run(ctx context.Context, path string, stdout io.Writer) (err error) {
-	if r.db, _, err = secretSetting("db", r.db, r.dbFile, "BELAY_DB"); err != nil {
+	r.db, _, err = secretSetting("db", r.db, r.dbFile, "BELAY_DB")
+	if err != nil {
 		return err
 	}
 	if r.dataDir == "" && (r.db == "" || r.keyFile == "") {
-		if r.dataDir, err = client.DefaultDataDir(); err != nil {
+		r.dataDir, err = client.DefaultDataDir()
+		if err != nil {
 			return fmt.Errorf("%w; give one with --data-dir", err)
 		}
 	}
@@ -80,7 +84,8 @@ func (r restoration) run(ctx context.Context, path string, stdout io.Writer) (er
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(stdout, "Restored %s, as of %s, into %s.\nIts servers need the key in %s.\n", file, file.Taken.Format(time.RFC3339), store, keyPath)
+	fmt.Fprintf(stdout, "Restored %s, as of %s, into %s.\nIts servers need the key in %s.\n",
+		file, file.Taken.Format(time.RFC3339), store, keyPath)
 	fmt.Fprintf(stdout, "So that a drill has no outside effect, %s.\n", control.HoldNotice)
 	return nil
 }

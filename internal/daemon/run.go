@@ -65,7 +65,8 @@ func run(command *cobra.Command, o options, bundle manifest.Bundle) (err error) 
 	}
 	d.log = d.logOf("daemon")
 	captureLibraries(d.logOf("library"))
-	if err = d.run(command.Context(), bundle); err != nil && o.logFormat == "json" {
+	err = d.run(command.Context(), bundle)
+	if err != nil && o.logFormat == "json" {
 		d.log.Error("belay cannot run", "error", cli.Describe(err))
 		return cli.Quietly(err)
 	}
@@ -88,14 +89,17 @@ func (d *daemon) run(ctx context.Context, bundle manifest.Bundle) error {
 	defer lock.Close()
 	d.dir = dir
 	a := &anchor{log: d.log, manager: findManager(d.log)}
-	if a.binary, err = binaryPath(); err != nil {
+	a.binary, err = binaryPath()
+	if err != nil {
 		return fmt.Errorf("find belay's own binary: %w", err)
 	}
-	if a.sockets, err = openSockets(ctx, d.options); err != nil {
+	a.sockets, err = openSockets(ctx, d.options)
+	if err != nil {
 		return err
 	}
 	defer a.sockets.close()
-	if d.sockets, err = a.sockets.clone(); err != nil {
+	d.sockets, err = a.sockets.clone()
+	if err != nil {
 		return err
 	}
 	return a.hold(ctx, func(t *tie) error { return d.serve(ctx, t, bundle, func() {}) })
@@ -112,7 +116,8 @@ func (d *daemon) takeOver(ctx context.Context) error {
 		return err
 	}
 	d.sockets = sockets
-	if err = d.readOptions(); err == nil {
+	err = d.readOptions()
+	if err == nil {
 		d.dir, err = dataDirPath(d.dataDir)
 	}
 	if err == nil && d.server {
@@ -133,19 +138,23 @@ func (d *daemon) readOptions() (err error) {
 	if err := d.check(); err != nil {
 		return err
 	}
-	if d.trusted, err = parseRanges("trusted-proxy", d.trustedProxies); err != nil {
+	d.trusted, err = parseRanges("trusted-proxy", d.trustedProxies)
+	if err != nil {
 		return err
 	}
 	if d.cell {
-		if d.offer, err = d.options.offer(); err != nil {
+		d.offer, err = d.options.offer()
+		if err != nil {
 			return err
 		}
-		if d.offer.Filtering, err = filtering(d.allowFrom); err != nil {
+		d.offer.Filtering, err = filtering(d.allowFrom)
+		if err != nil {
 			return err
 		}
 	}
 	if d.bbs != "" {
-		if d.bbsTLS, err = server.LoadMutualTLS(d.bbsCA, d.bbsCert, d.bbsKey); err != nil {
+		d.bbsTLS, err = server.LoadMutualTLS(d.bbsCA, d.bbsCert, d.bbsKey)
+		if err != nil {
 			return fmt.Errorf("the BBS API's certificates: %w", err)
 		}
 	}

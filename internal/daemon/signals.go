@@ -33,7 +33,10 @@ func untilSignal(parent context.Context, which ...os.Signal) (_ context.Context,
 		case <-ctx.Done():
 		}
 	})
-	return ctx, func() { end(nil); waiting.Wait() }
+	return ctx, func() {
+		end(nil)
+		waiting.Wait()
+	}
 }
 
 // disregard is signal.Ignore, but children do not inherit it.

@@ -22,7 +22,10 @@ type sockets struct {
 // openSockets comes before all else, so that a port that is taken is found before anything has changed.
 func openSockets(ctx context.Context, o options) (*sockets, error) {
 	s := &sockets{descriptors: map[string]int{}}
-	for _, port := range []struct{ flag, address string }{{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs}, {"metrics", o.metrics}} {
+	for _, port := range []struct{ flag, address string }{
+		{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs},
+		{"metrics", o.metrics},
+	} {
 		if port.address == "" {
 			continue
 		}

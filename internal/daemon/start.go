@@ -23,7 +23,8 @@ import (
 
 func (d *daemon) start() error {
 	banner := "belay is up\n"
-	// A first start may wait long for a server, which is worth seeing. After an upgrade, the first scrape should be whole.
+	// A first start may wait long for a server, which is worth seeing. After an upgrade, the first scrape should be
+	// whole.
 	if !d.takesOver {
 		if err := d.startMetrics(); err != nil {
 			return err
@@ -33,7 +34,8 @@ func (d *daemon) start() error {
 		if err := d.startServer(); err != nil {
 			return err
 		}
-		banner += fmt.Sprintf("  API     https://%s\n  config  %s\n", d.apiListener.Addr(), filepath.Join(d.dir, client.ConfigFile))
+		banner += fmt.Sprintf("  API     https://%s\n  config  %s\n",
+			d.apiListener.Addr(), filepath.Join(d.dir, client.ConfigFile))
 	}
 	if d.bbs != "" {
 		banner += fmt.Sprintf("  BBS     https://%s\n", d.bbsListener.Addr())
@@ -67,22 +69,35 @@ func (d *daemon) start() error {
 }
 
 func (d *daemon) startServer() (err error) {
-	if d.apiListener, err = d.sockets.listener("api"); err != nil {
+	d.apiListener, err = d.sockets.listener("api")
+	if err != nil {
 		return err
 	}
 	var admin client.Config
 	var bbs *server.BBS
 	if d.bbs != "" {
-		if d.bbsListener, err = d.sockets.listener("bbs"); err != nil {
+		d.bbsListener, err = d.sockets.listener("bbs")
+		if err != nil {
 			return err
 		}
 		bbs = &server.BBS{Listener: d.bbsListener, TLS: d.bbsTLS}
 	}
 	err = d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
-			Dir: d.dir, Database: d.db, KeyFile: d.keyFile, Listener: d.apiListener, Addresses: reachableAt(d.apiListener), Log: d.logOf("server"),
-			Metrics: d.registry, BBS: bbs, UnrouteDelay: d.unrouteDelay, ACME: d.acme,
-			Ready: func(config client.Config) { admin = config; ready() },
+			Dir:          d.dir,
+			Database:     d.db,
+			KeyFile:      d.keyFile,
+			Listener:     d.apiListener,
+			Addresses:    reachableAt(d.apiListener),
+			Log:          d.logOf("server"),
+			Metrics:      d.registry,
+			BBS:          bbs,
+			UnrouteDelay: d.unrouteDelay,
+			ACME:         d.acme,
+			Ready: func(config client.Config) {
+				admin = config
+				ready()
+			},
 		})
 	}))
 	if err != nil {
@@ -103,7 +118,8 @@ func (d *daemon) startMachine() error {
 	if err != nil {
 		return err
 	}
-	if m, err = m.accept(d.invitation); err != nil {
+	m, err = m.accept(d.invitation)
+	if err != nil {
 		return err
 	}
 	if err := d.refuseExposure(m); err != nil {
@@ -139,7 +155,8 @@ func (d *daemon) startMachine() error {
 		proxyReady = d.startRouting(d.offer.Proxy.Run, router.Config{Log: d.logOf("proxy"), Exits: d.proxyExits})
 	}
 	if d.routes() {
-		if routerReady, err = d.startRouter(); err != nil {
+		routerReady, err = d.startRouter()
+		if err != nil {
 			return err
 		}
 	}
@@ -157,7 +174,8 @@ func (d *daemon) completeOffer(m machine) (err error) {
 	d.offer.Name, d.offer.Dir, d.offer.Log = m.Name, filepath.Join(d.dir, "cell"), d.logOf("cell")
 	d.offer.Metrics = d.registry
 	if !d.offer.IP.IsValid() {
-		if d.offer.IP, err = addressTowards(d.parts.ctx, m.Addresses); err != nil {
+		d.offer.IP, err = addressTowards(d.parts.ctx, m.Addresses)
+		if err != nil {
 			return err
 		}
 		if err := d.refuseExposure(m); err != nil {
@@ -168,7 +186,8 @@ func (d *daemon) completeOffer(m machine) (err error) {
 		return err
 	}
 	if d.disk == "" {
-		if d.offer.Disk, err = diskSize(d.dir); err != nil {
+		d.offer.Disk, err = diskSize(d.dir)
+		if err != nil {
 			return err
 		}
 	}
@@ -187,14 +206,17 @@ func (d *daemon) startCell() <-chan struct{} {
 }
 
 func (d *daemon) startRouter() (_ <-chan struct{}, err error) {
-	if d.httpListener, err = d.sockets.listener("http"); err != nil {
+	d.httpListener, err = d.sockets.listener("http")
+	if err != nil {
 		return nil, err
 	}
-	if d.httpsListener, err = d.sockets.listener("https"); err != nil {
+	d.httpsListener, err = d.sockets.listener("https")
+	if err != nil {
 		return nil, err
 	}
 	if d.health != "" {
-		if d.healthListener, err = d.sockets.listener("health"); err != nil {
+		d.healthListener, err = d.sockets.listener("health")
+		if err != nil {
 			return nil, err
 		}
 		d.checks = router.NewHealth(d.healthListener, d.legacy.Checkers)
@@ -228,8 +250,10 @@ func (d *daemon) startPart(among *parts, run func(context.Context, *client.Clien
 			return err
 		}
 		defer c.Close()
-		if err = run(ctx, c, ready); connect.CodeOf(err) == connect.CodeUnauthenticated {
-			return errors.New("the cluster has forgotten this machine, or was restored to before it joined; to join again, start it with a --token")
+		err = run(ctx, c, ready)
+		if connect.CodeOf(err) == connect.CodeUnauthenticated {
+			return errors.New("the cluster has forgotten this machine, or was restored to before it joined; " +
+				"to join again, start it with a --token")
 		}
 		return err
 	})

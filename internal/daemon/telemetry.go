@@ -28,7 +28,8 @@ func (d *daemon) openTelemetry() (closeAll func(), err error) {
 		return func() {}, nil
 	case "-":
 	default:
-		if to, err = accesslog.OpenFile(d.accessLog); err != nil {
+		to, err = accesslog.OpenFile(d.accessLog)
+		if err != nil {
 			return nil, fmt.Errorf("--access-log: %w", err)
 		}
 	}
@@ -52,7 +53,8 @@ func (d *daemon) collect(s *metrics.Scrape) {
 // startMetrics serves among the parts that yield in an upgrade, so that one process answers at a time.
 // Meanwhile a scrape waits in the kernel.
 func (d *daemon) startMetrics() (err error) {
-	if d.metricsListener, err = d.sockets.listener("metrics"); err != nil || d.metricsListener == nil {
+	d.metricsListener, err = d.sockets.listener("metrics")
+	if err != nil || d.metricsListener == nil {
 		return err
 	}
 	listener := d.metricsListener
@@ -67,8 +69,12 @@ func serveMetrics(ctx context.Context, listener net.Listener, handler http.Handl
 	const grace = time.Second
 	var open sync.WaitGroup
 	web := &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute, MaxHeaderBytes: 16 << 10,
+		Handler:           handler,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second,
+		WriteTimeout:      time.Minute,
+		IdleTimeout:       5 * time.Minute,
+		MaxHeaderBytes:    16 << 10,
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			switch state {
 			case http.StateNew:
@@ -83,7 +89,8 @@ func serveMetrics(ctx context.Context, listener net.Listener, handler http.Handl
 	err := web.Serve(listener)
 	web.SetKeepAlivesEnabled(false)
 	defer time.AfterFunc(grace, func() { _ = web.Close() }).Stop()
-	if open.Wait(); ctx.Err() != nil {
+	open.Wait()
+	if ctx.Err() != nil {
 		return nil
 	}
 	return fmt.Errorf("--metrics: %w", err)

@@ -26,9 +26,11 @@ func (o *cellOptions) checkDefaultUser() error {
 	case err == nil:
 		return nil
 	case os.Geteuid() != 0:
-		return cli.Usagef("--default-user: only root can run apps as %s; run belay as root, or leave the flag out", model.Quote(o.defaultUser))
+		return cli.Usagef("--default-user: only root can run apps as %s; run belay as root, or leave the flag out",
+			model.Quote(o.defaultUser))
 	default:
-		return cli.Usagef("--default-user: this machine has no such user or group as %s; create it, or name another", model.Quote(o.defaultUser))
+		return cli.Usagef("--default-user: this machine has no such user or group as %s; create it, or name another",
+			model.Quote(o.defaultUser))
 	}
 }
 
@@ -79,7 +81,9 @@ func isService(pid int) bool {
 	}
 	environment := anchor.Environment()
 	has := func(name string) bool {
-		return slices.ContainsFunc(environment, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+		return slices.ContainsFunc(environment, func(variable string) bool {
+			return strings.HasPrefix(variable, name+"=")
+		})
 	}
 	// A desktop's terminal is a service itself, and its shells inherit its INVOCATION_ID.
 	input, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/0", pid))

@@ -54,14 +54,19 @@ func (d *DesiredLRP) SchedulingInfo() *DesiredLRPSchedulingInfo {
 		volumes.DriverNames = append(volumes.DriverNames, mount.GetDriver())
 	}
 	return &DesiredLRPSchedulingInfo{
-		DesiredLrpKey:      &DesiredLRPKey{ProcessGuid: d.ProcessGuid, Domain: d.Domain, LogGuid: d.LogGuid},
-		Annotation:         d.Annotation,
-		Instances:          d.Instances,
-		DesiredLrpResource: &DesiredLRPResource{MemoryMb: d.MemoryMb, DiskMb: d.DiskMb, RootFs: d.RootFs, MaxPids: d.MaxPids},
-		Routes:             cmp.Or(d.Routes, &ProtoRoutes{}),
-		ModificationTag:    cmp.Or(d.ModificationTag, &ModificationTag{}),
-		VolumePlacement:    volumes,
-		PlacementTags:      d.PlacementTags,
+		DesiredLrpKey: &DesiredLRPKey{ProcessGuid: d.ProcessGuid, Domain: d.Domain, LogGuid: d.LogGuid},
+		Annotation:    d.Annotation,
+		Instances:     d.Instances,
+		DesiredLrpResource: &DesiredLRPResource{
+			MemoryMb: d.MemoryMb,
+			DiskMb:   d.DiskMb,
+			RootFs:   d.RootFs,
+			MaxPids:  d.MaxPids,
+		},
+		Routes:          cmp.Or(d.Routes, &ProtoRoutes{}),
+		ModificationTag: cmp.Or(d.ModificationTag, &ModificationTag{}),
+		VolumePlacement: volumes,
+		PlacementTags:   d.PlacementTags,
 	}
 }
 

@@ -20,7 +20,8 @@ func fill(t *rapid.T, m protoreflect.Message) {
 			return empty
 		case protoreflect.StringKind:
 			// These are around the lengths at which a prefix grows.
-			length := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(120, 130), rapid.IntRange(16_370, 16_390)).Draw(t, name)
+			length := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(120, 130),
+				rapid.IntRange(16_370, 16_390)).Draw(t, name)
 			return protoreflect.ValueOf(strings.Repeat(string([]byte{rapid.Byte().Draw(t, name)}), length))
 		case protoreflect.BoolKind:
 			return protoreflect.ValueOf(rapid.Bool().Draw(t, name))
@@ -41,7 +42,8 @@ func fill(t *rapid.T, m protoreflect.Message) {
 			switch {
 			case field.IsMap():
 				entries := m.Mutable(field).Map()
-				entries.Set(draw(field.MapKey(), protoreflect.Value{}).MapKey(), draw(field.MapValue(), entries.NewValue()))
+				entries.Set(draw(field.MapKey(), protoreflect.Value{}).MapKey(),
+					draw(field.MapValue(), entries.NewValue()))
 			case field.IsList():
 				list := m.Mutable(field).List()
 				list.Append(draw(field, list.NewElement()))

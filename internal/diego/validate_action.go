@@ -52,7 +52,8 @@ func (a *Action) validateAt(depth int) error {
 	case *RunAction:
 		return within("run", cmp.Or(required("path", a.Path), required("user", a.User)))
 	case *TimeoutAction:
-		return within("timeout", cmp.Or(part("action", a.Action, inner), rule(a.TimeoutMs > 0, "timeout_ms", "must be positive")))
+		return within("timeout", cmp.Or(part("action", a.Action, inner),
+			rule(a.TimeoutMs > 0, "timeout_ms", "must be positive")))
 	case *EmitProgressAction:
 		return part("emit_progress.action", a.Action, inner)
 	case *TryAction:
@@ -82,7 +83,8 @@ func validateFetch(f fetch) error {
 		return err
 	}
 	return cmp.Or(
-		rule(slices.Contains([]string{"md5", "sha1", "sha256"}, algorithm), "checksum_algorithm", "must be md5, sha1 or sha256"),
+		rule(slices.Contains([]string{"md5", "sha1", "sha256"}, algorithm),
+			"checksum_algorithm", "must be md5, sha1 or sha256"),
 		required("checksum_value", value),
 	)
 }

@@ -60,13 +60,16 @@ func (d *DesiredLRP) Validate() error {
 		each("sidecars", d.Sidecars, (*Sidecar).validate),
 		optional("check_definition", d.CheckDefinition, (*CheckDefinition).validate),
 		atMost("ports", len(d.Ports), MaxPorts, "entries"),
-		each("environment_variables", d.EnvironmentVariables, func(v *EnvironmentVariable) error { return required("name", v.GetName()) }),
+		each("environment_variables", d.EnvironmentVariables, func(v *EnvironmentVariable) error {
+			return required("name", v.GetName())
+		}),
 		each("volume_mounts", d.VolumeMounts, (*VolumeMount).validate),
 		atMost("volume_mounted_files", mounted, maxMountedFiles, "bytes"),
 		validateRoutes(d.Routes),
 		rule(len(d.MetricTags) > 0, "metric_tags", "is empty: give at least one, such as source_id"),
 		validateMetricTags(d.MetricTags),
-		rule(d.MetricsGuid == "" || d.MetricsGuid == d.MetricTags[sourceID].GetStatic(), "metrics_guid", "must equal the metric tag source_id"),
+		rule(d.MetricsGuid == "" || d.MetricsGuid == d.MetricTags[sourceID].GetStatic(),
+			"metrics_guid", "must equal the metric tag source_id"),
 	)
 }
 
@@ -90,7 +93,9 @@ func validateDefinition(d Definition) error {
 		return err
 	}
 	root, err := url.Parse(d.GetRootFs())
-	exclusive := slices.ContainsFunc(d.GetImageLayers(), func(l *ImageLayer) bool { return l.GetLayerType() == ImageLayer_EXCLUSIVE })
+	exclusive := slices.ContainsFunc(d.GetImageLayers(), func(l *ImageLayer) bool {
+		return l.GetLayerType() == ImageLayer_EXCLUSIVE
+	})
 	return cmp.Or(
 		rule(err == nil && root.Scheme != "", "rootfs", "must be a URL, such as preloaded:NAME"),
 		part("action", d.GetAction(), (*Action).validate),
@@ -100,9 +105,12 @@ func validateDefinition(d Definition) error {
 		rule(d.GetLogRateLimit().GetBytesPerSecond() >= -1, "log_rate_limit", "must be -1, for none, or more"),
 		atMost("annotation", len(d.GetAnnotation()), maxAnnotation, "bytes"),
 		each("egress_rules", d.GetEgressRules(), (*SecurityGroupRule).validate),
-		each("cached_dependencies", d.GetCachedDependencies(), func(c *CachedDependency) error { return validateFetch(c) }),
+		each("cached_dependencies", d.GetCachedDependencies(), func(c *CachedDependency) error {
+			return validateFetch(c)
+		}),
 		each("image_layers", d.GetImageLayers(), (*ImageLayer).validate),
-		rule(!exclusive || d.GetLegacyDownloadUser() != "", "legacy_download_user", "is missing, and an exclusive layer needs it"),
+		rule(!exclusive || d.GetLegacyDownloadUser() != "",
+			"legacy_download_user", "is missing, and an exclusive layer needs it"),
 		validateCredentials(d.GetImageUsername() != "", d.GetImagePassword() != ""),
 	)
 }
@@ -162,7 +170,8 @@ func (c *Check) Port() uint32 { return cmp.Or(c.GetHttpCheck().GetPort(), c.GetT
 
 func (c *Check) validate() error {
 	return cmp.Or(
-		rule((c.GetHttpCheck() != nil) != (c.GetTcpCheck() != nil), "http_check", "or tcp_check must be given, and not both"),
+		rule((c.GetHttpCheck() != nil) != (c.GetTcpCheck() != nil),
+			"http_check", "or tcp_check must be given, and not both"),
 		rule(0 < c.Port() && c.Port() <= math.MaxUint16, "port", "must be from 1 to 65535"),
 	)
 }
@@ -172,7 +181,9 @@ func (m *VolumeMount) validate() error {
 		required("driver", m.GetDriver()),
 		rule(m.GetMode() == "r" || m.GetMode() == "rw", "mode", "must be r or rw"),
 		optional("shared", m.GetShared(), func(d *SharedDevice) error { return required("volume_id", d.VolumeId) }),
-		optional("dedicated", m.GetDedicated(), func(d *DedicatedDevice) error { return required("mounter_id", d.MounterId) }),
+		optional("dedicated", m.GetDedicated(), func(d *DedicatedDevice) error {
+			return required("mounter_id", d.MounterId)
+		}),
 	)
 }
 
@@ -182,13 +193,16 @@ func (l *ImageLayer) validate() error {
 		required("url", l.GetUrl()),
 		required("destination_path", l.GetDestinationPath()),
 		rule(kind == ImageLayer_SHARED || kind == ImageLayer_EXCLUSIVE, "layer_type", "must be SHARED or EXCLUSIVE"),
-		rule(media == ImageLayer_TGZ || media == ImageLayer_TAR || media == ImageLayer_ZIP, "media_type", "must be TGZ, TAR or ZIP"),
+		rule(media == ImageLayer_TGZ || media == ImageLayer_TAR || media == ImageLayer_ZIP,
+			"media_type", "must be TGZ, TAR or ZIP"),
 	)
-	if err != nil || kind == ImageLayer_SHARED && algorithm == ImageLayer_DigestAlgorithmInvalid && l.DigestValue == "" {
+	if err != nil || kind == ImageLayer_SHARED && algorithm == ImageLayer_DigestAlgorithmInvalid &&
+		l.DigestValue == "" {
 		return err
 	}
 	return cmp.Or(
-		rule(algorithm == ImageLayer_SHA256 || algorithm == ImageLayer_SHA512, "digest_algorithm", "must be SHA256 or SHA512"),
+		rule(algorithm == ImageLayer_SHA256 || algorithm == ImageLayer_SHA512,
+			"digest_algorithm", "must be SHA256 or SHA512"),
 		required("digest_value", l.DigestValue),
 	)
 }

@@ -22,7 +22,8 @@ func (r *DesireLRPRequest) Validate() error {
 
 // Validate wants a process guid. The update may be missing.
 func (r *UpdateDesiredLRPRequest) Validate() error {
-	return cmp.Or(required("process_guid", r.GetProcessGuid()), optional("update", r.GetUpdate(), (*DesiredLRPUpdate).Validate))
+	return cmp.Or(required("process_guid", r.GetProcessGuid()),
+		optional("update", r.GetUpdate(), (*DesiredLRPUpdate).Validate))
 }
 
 // Validate wants a process guid.

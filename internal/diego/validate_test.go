@@ -67,7 +67,8 @@ func TestRulesForLRPsAndTasks(t *testing.T) {
 		`action {upload_action {to: "a"}}`:               "action.upload.from",
 		`action {` + run + ` serial_action {}}`:          "",
 		`action {timeout_action {action {` + run + `}}}`: "timeout_ms",
-		`action {parallel_action {actions {` + run + `} actions {}}}`:                                          "actions[1].kind",
+		`action {parallel_action {actions {` + run +
+			`} actions {}}}`: "actions[1].kind",
 		`action {download_action {from: "a" to: "b" user: "u" checksum_algorithm: "MD5" checksum_value: "c"}}`: "",
 		`cached_dependencies {from: "a" to: "b" checksum_algorithm: "sha512" checksum_value: "c"}`:             "checksum_algorithm",
 		`cached_dependencies {from: "a" to: "b" checksum_algorithm: "md5"}`:                                    "checksum_value",
@@ -148,11 +149,13 @@ func TestRulesForRequests(t *testing.T) {
 		request     request
 		text, field string
 	}{
-		{&DesireLRPRequest{}, `desired_lrp {` + plainTask + `process_guid: "p" domain: "d"}`, "desired_lrp.metric_tags"},
+		{&DesireLRPRequest{}, `desired_lrp {` + plainTask + `process_guid: "p" domain: "d"}`,
+			"desired_lrp.metric_tags"},
 		{&UpdateDesiredLRPRequest{}, `process_guid: "p"`, ""},
 		{&UpdateDesiredLRPRequest{}, `process_guid: "p" update {image_username: ""}`, "update.image_password"},
 		{&UpdateDesiredLRPRequest{}, `process_guid: "p" update {instances: -1}`, "update.instances"},
-		{&ClaimActualLRPRequest{}, `process_guid: "p" index: -1 actual_lrp_instance_key {instance_guid: "i" cell_id: "c"}`, ""},
+		{&ClaimActualLRPRequest{},
+			`process_guid: "p" index: -1 actual_lrp_instance_key {instance_guid: "i" cell_id: "c"}`, ""},
 		{&RemoveActualLRPRequest{}, `process_guid: "p" actual_lrp_instance_key {}`, ""},
 		{&RemoveActualLRPRequest{}, `process_guid: "p" index: -1`, "index"},
 		{&StartActualLRPRequest{}, keys, "actual_lrp_net_info.address"},
@@ -170,7 +173,12 @@ func TestRulesForRequests(t *testing.T) {
 }
 
 func TestOnlyFiltersMayBeNil(t *testing.T) {
-	filters := map[string]bool{"DesiredLRPsRequest": true, "ActualLRPsRequest": true, "ActualLRPGroupsRequest": true, "TasksRequest": true}
+	filters := map[string]bool{
+		"DesiredLRPsRequest":     true,
+		"ActualLRPsRequest":      true,
+		"ActualLRPGroupsRequest": true,
+		"TasksRequest":           true,
+	}
 	protoregistry.GlobalTypes.RangeMessages(func(m protoreflect.MessageType) bool {
 		name := string(m.Descriptor().Name())
 		if m.Descriptor().FullName().Parent() == "diego.bbs.v1" && strings.HasSuffix(name, "Request") {

@@ -47,7 +47,8 @@ func (d *DesiredLRP) Downgrade(v Version) *DesiredLRP {
 		return old
 	}
 
-	old.Setup, old.Action, old.Monitor = withNanoseconds(old.Setup), withNanoseconds(old.Action), withNanoseconds(old.Monitor)
+	old.Setup, old.Action, old.Monitor = withNanoseconds(old.Setup), withNanoseconds(old.Action),
+		withNanoseconds(old.Monitor)
 	old.DeprecatedStartTimeoutS = uint32(min(max(d.StartTimeoutMs/1000, 0), math.MaxUint32))
 	if len(old.CachedDependencies) > 0 {
 		var downloads []*DownloadAction

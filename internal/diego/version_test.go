@@ -33,7 +33,8 @@ func TestFormsOfAnLRP(t *testing.T) {
 	}
 	const tagged = `metric_tags {key: "source_id" value {static: "s"}} `
 	const other = `metric_tags {key: "a" value {static: "b"}} `
-	const updatable = tagged + `instances: 2 annotation: "a" routes {routes {key: "r" value: "1"}} image_username: "u" image_password: "p"`
+	const updatable = tagged +
+		`instances: 2 annotation: "a" routes {routes {key: "r" value: "1"}} image_username: "u" image_password: "p"`
 	for name, c := range map[string]struct {
 		form     func(*DesiredLRP) *DesiredLRP
 		in, want string
@@ -49,11 +50,16 @@ func TestFormsOfAnLRP(t *testing.T) {
 			`start_timeout_ms: 2500 deprecated_start_timeout_s: 2 setup {serial_action {actions {parallel_action {actions {download_action {from: "c"}}}}}}
 			action {try_action {action {timeout_action {timeout_ms: 2 deprecated_timeout_ns: 2000000}}}}`,
 		},
-		"stored":            {(*DesiredLRP).AsStored, `ports: [2, 1, 2] deprecated_start_timeout_s: 1`, `ports: [2, 1] routes {}`},
-		"stored routes":     {(*DesiredLRP).AsStored, `routes {routes {key: "r" value: "[1, 2]"}}`, `routes {routes {key: "r" value: "[1,2]"}}`},
-		"routing info":      {(*DesiredLRP).RoutingInfo, plainLRP, tagged + `process_guid: "web" domain: "d" routes {} modification_tag {}`},
-		"an empty update":   {after(``), updatable, updatable},
-		"an update to zero": {after(other + `instances: 0 annotation: "" routes {} image_username: "" image_password: ""`), updatable, other + `routes {}`},
+		"stored": {(*DesiredLRP).AsStored, `ports: [2, 1, 2] deprecated_start_timeout_s: 1`,
+			`ports: [2, 1] routes {}`},
+		"stored routes": {(*DesiredLRP).AsStored, `routes {routes {key: "r" value: "[1, 2]"}}`,
+			`routes {routes {key: "r" value: "[1,2]"}}`},
+		"routing info": {(*DesiredLRP).RoutingInfo, plainLRP,
+			tagged + `process_guid: "web" domain: "d" routes {} modification_tag {}`},
+		"an empty update": {after(``), updatable, updatable},
+		"an update to zero": {after(
+			other + `instances: 0 annotation: "" routes {} image_username: "" image_password: ""`), updatable,
+			other + `routes {}`},
 	} {
 		d := parse(t, &DesiredLRP{}, c.in)
 		same(t, name, c.form(d), parse(t, &DesiredLRP{}, c.want))
@@ -63,7 +69,8 @@ func TestFormsOfAnLRP(t *testing.T) {
 
 func TestSchedulingInfo(t *testing.T) {
 	d := parse(t, &DesiredLRP{}, plainLRP, `instances: 2 max_pids: 3 volume_mounts {driver: "nfs"} placement_tags: "t"`)
-	same(t, "the info", d.SchedulingInfo(), parse(t, &DesiredLRPSchedulingInfo{}, `desired_lrp_key {process_guid: "web" domain: "d"}
+	same(t, "the info", d.SchedulingInfo(),
+		parse(t, &DesiredLRPSchedulingInfo{}, `desired_lrp_key {process_guid: "web" domain: "d"}
 		instances: 2 desired_lrp_resource {root_fs: "preloaded:linux" max_pids: 3} routes {} modification_tag {}
 		volume_placement {driver_names: "nfs"} placement_tags: "t"`))
 }
@@ -71,7 +78,8 @@ func TestSchedulingInfo(t *testing.T) {
 func TestFormsOfATask(t *testing.T) {
 	const text = `task_guid: "t" task_definition {` + layers + `action {` + run + `}}`
 	task := parse(t, &Task{}, text)
-	same(t, "V2", task.Downgrade(V2), parse(t, &Task{}, `task_guid: "t" task_definition {`+dependencies+`action {`+afterLayer+`}}`))
+	same(t, "V2", task.Downgrade(V2),
+		parse(t, &Task{}, `task_guid: "t" task_definition {`+dependencies+`action {`+afterLayer+`}}`))
 	same(t, "V3", task.Downgrade(V3), parse(t, &Task{}, text))
 }
 

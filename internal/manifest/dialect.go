@@ -69,7 +69,8 @@ func unusedCharacters(text string, n int) []string {
 		if used[r] {
 			continue
 		}
-		if unused = append(unused, string(r)); len(unused) == n {
+		unused = append(unused, string(r))
+		if len(unused) == n {
 			return unused
 		}
 	}

@@ -44,7 +44,8 @@ var notManifests = []string{"services:", "scrape_configs:", "rule_files:", "grou
 func sampleVars(text string) map[string]string {
 	vars := map[string]string{}
 	for _, use := range varUse.FindAllStringSubmatch(text, -1) {
-		if vars[use[1]] = "1"; use[1] == "host" {
+		vars[use[1]] = "1"
+		if use[1] == "host" {
 			vars[use[1]] = "example.com"
 		}
 	}
@@ -154,7 +155,10 @@ func apply(t *testing.T, text string) error {
 		for _, use := range appUse.FindAllStringSubmatch(app.String(), -1) {
 			if !apps[use[1]] {
 				apps[use[1]] = true
-				bundle.Apps = append(bundle.Apps, &model.Manifest{Name: use[1], Spec: &model.Spec{Command: &model.Command{Shell: "true"}}})
+				bundle.Apps = append(bundle.Apps, &model.Manifest{
+					Name: use[1],
+					Spec: &model.Spec{Command: &model.Command{Shell: "true"}},
+				})
 			}
 		}
 		if image := app.Spec.Image; image != nil {
@@ -165,7 +169,8 @@ func apply(t *testing.T, text string) error {
 		}
 		if app.Spec.Source != nil {
 			app.Spec.Source = &model.Source{Digest: digest, Size: 1024}
-			err = errors.Join(err, controller.AddUpload(t.Context(), writer.Snapshot().Term(), app.Name, &model.Upload{Digest: digest, Size: 1024}))
+			err = errors.Join(err, controller.AddUpload(t.Context(), writer.Snapshot().Term(), app.Name,
+				&model.Upload{Digest: digest, Size: 1024}))
 		}
 	}
 	delete(secrets, "")
@@ -192,7 +197,10 @@ func newCluster(t *testing.T) (*state.Writer, *control.Controller) {
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { controller.Run(ctx) })
-	t.Cleanup(func() { stop(); running.Wait() })
+	t.Cleanup(func() {
+		stop()
+		running.Wait()
+	})
 	return writer, controller
 }
 
@@ -211,5 +219,8 @@ func keyPair(t *testing.T, routes []*model.Route) (certificate, key []byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
+	return pem.EncodeToMemory(&pem.Block{
+		Type:  "CERTIFICATE",
+		Bytes: certificate,
+	}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
 }

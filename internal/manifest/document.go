@@ -39,7 +39,8 @@ type value struct {
 // read returns a valid app, or nil once it has reported why there is none.
 func (d *document) read(root *node) *model.Manifest {
 	if root.shape != mapping {
-		d.fail(value{node: root}, "the document is "+root.shape.String()+", not an app", `start with "name: ...", and put a line of --- between two apps`)
+		d.fail(value{node: root}, "the document is "+root.shape.String()+", not an app",
+			`start with "name: ...", and put a line of --- between two apps`)
 		return nil
 	}
 	if format := foreignFormat(d.file, root); format != "" {
@@ -96,11 +97,14 @@ func (d *document) header(root *node) func(*document, value) *model.Manifest {
 		case n.shape == nothing:
 		case n.key == "version":
 			if version := d.text(v); version != "1" && version != "1.0" {
-				d.fail(v, "this version of belay does not have manifests of version "+model.Quote(version), "write 1, which is the format's version and not the app's, or upgrade belay")
+				d.fail(v, "this version of belay does not have manifests of version "+model.Quote(version),
+					"write 1, which is the format's version and not the app's, or upgrade belay")
 			}
 		default:
-			if kind = d.text(v); kinds[kind] == nil {
-				d.fail(v, "unknown kind "+model.Quote(kind), suggest(kind, slices.Concat(slices.Sorted(maps.Keys(kinds)), slices.Sorted(maps.Keys(kubeKinds)))))
+			kind = d.text(v)
+			if kinds[kind] == nil {
+				d.fail(v, "unknown kind "+model.Quote(kind),
+					suggest(kind, slices.Concat(slices.Sorted(maps.Keys(kinds)), slices.Sorted(maps.Keys(kubeKinds)))))
 			}
 		}
 		return true
@@ -109,7 +113,13 @@ func (d *document) header(root *node) func(*document, value) *model.Manifest {
 }
 
 // restsOn has, for a setting that is valid only beside another, that other.
-var restsOn = map[model.FieldPath]string{"port": "image", "entrypoint": "image", "pull_secret": "image", "extra_ports": "image", "tls": "routes"}
+var restsOn = map[model.FieldPath]string{
+	"port":        "image",
+	"entrypoint":  "image",
+	"pull_secret": "image",
+	"extra_ports": "image",
+	"tls":         "routes",
+}
 
 // validate reports what model finds, less what merely follows from a setting that could not be read.
 func (d *document) validate(app *model.Manifest) {
@@ -121,7 +131,8 @@ func (d *document) validate(app *model.Manifest) {
 		_, written := d.lines[field.Path]
 		follows := slices.ContainsFunc(d.failed, func(failed model.FieldPath) bool {
 			base, rests := restsOn[field.Path]
-			return !written || strings.HasPrefix(string(failed), string(field.Path)) || rests && strings.HasPrefix(string(failed), base)
+			return !written || strings.HasPrefix(string(failed), string(field.Path)) ||
+				rests && strings.HasPrefix(string(failed), base)
 		})
 		if !follows {
 			d.report(d.place(field.Path), describe(field.Path, field.Cause), field.Fix)

@@ -31,9 +31,17 @@ func Decode(data []byte) (string, *Problem) {
 		case r == '\n':
 			line++
 		case r == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)):
-			return "", &Problem{Line: line, Cause: "the text is not valid UTF-8 or UTF-16", Fix: "save the file as UTF-8"}
+			return "", &Problem{
+				Line:  line,
+				Cause: "the text is not valid UTF-8 or UTF-16",
+				Fix:   "save the file as UTF-8",
+			}
 		case r == 0:
-			return "", &Problem{Line: line, Cause: "there is a NUL byte", Fix: "check that this is a text file, and save it as UTF-8"}
+			return "", &Problem{
+				Line:  line,
+				Cause: "there is a NUL byte",
+				Fix:   "check that this is a text file, and save it as UTF-8",
+			}
 		case unicode.IsControl(r) && r != '\t', r == 0xFFFE, r == 0xFFFF:
 			return "", &Problem{
 				Line:  line,
@@ -67,10 +75,12 @@ func fromUTF16(data []byte, order binary.ByteOrder) []byte {
 	for ; len(data) >= 2; data = data[2:] {
 		r := rune(order.Uint16(data))
 		if utf16.IsSurrogate(r) {
-			if data = data[2:]; len(data) < 2 {
+			data = data[2:]
+			if len(data) < 2 {
 				return append(out, broken)
 			}
-			if r = utf16.DecodeRune(r, rune(order.Uint16(data))); r == utf8.RuneError {
+			r = utf16.DecodeRune(r, rune(order.Uint16(data)))
+			if r == utf8.RuneError {
 				return append(out, broken)
 			}
 		}

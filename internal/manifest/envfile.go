@@ -6,8 +6,10 @@ import (
 )
 
 var (
-	envFileName = regexp.MustCompile(`(?i)^\.(env|envrc|flaskenv|dev\.vars)($|[._~-])|\.env($|~|\.(local|dev\w*|prod\w*|staging|bak|backup|old|orig|save|swp)$)`)
-	// envTemplate marks the files that list variables without their values. Those are committed, and some apps read them.
+	envFileName = regexp.MustCompile(
+		`(?i)^\.(env|envrc|flaskenv|dev\.vars)($|[._~-])|\.env($|~|\.(local|dev\w*|prod\w*|staging|bak|backup|old|orig|save|swp)$)`)
+	// envTemplate marks the files that list variables without their values. Those are committed, and some apps read
+	// them.
 	envTemplate = regexp.MustCompile(`(?i)(^|[._-])(example|sample|template|dist|schema)(\.env)?$`)
 )
 

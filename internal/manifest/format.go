@@ -108,7 +108,8 @@ func (w *writer) line(text string) {
 // section writes key and what body puts under it, unless that is nothing.
 func (w *writer) section(key string, body func(*writer)) {
 	inner := &writer{indent: w.indent + "  "}
-	if body(inner); inner.out.Len() > 0 {
+	body(inner)
+	if inner.out.Len() > 0 {
 		w.line(key + ":")
 		w.out.WriteString(inner.out.String())
 	}

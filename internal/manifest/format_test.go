@@ -80,7 +80,10 @@ func drawManifest(t *rapid.T) *model.Manifest {
 		}, text) + "a"
 	})
 	duration := func() *durationpb.Duration {
-		choices := []time.Duration{0, 1500 * time.Millisecond, 2 * time.Second, 30 * time.Second, time.Minute, 16 * time.Minute, 70 * time.Minute, 10 * time.Hour}
+		choices := []time.Duration{
+			0, 1500 * time.Millisecond, 2 * time.Second, 30 * time.Second, time.Minute, 16 * time.Minute,
+			70 * time.Minute, 10 * time.Hour,
+		}
 		if d := rapid.SampledFrom(choices).Draw(t, "duration"); d > 0 {
 			return durationpb.New(d)
 		}
@@ -122,8 +125,12 @@ func drawManifest(t *rapid.T) *model.Manifest {
 		StartTimeout: duration(),
 		DrainTimeout: duration(),
 		StopTimeout:  duration(),
-		OnCrash:      &model.CrashPolicy{Immediate: rapid.Ptr(count, true).Draw(t, "immediate"), Backoff: duration(), MaxBackoff: duration()},
-		Files:        map[string]*model.File{},
+		OnCrash: &model.CrashPolicy{
+			Immediate:  rapid.Ptr(count, true).Draw(t, "immediate"),
+			Backoff:    duration(),
+			MaxBackoff: duration(),
+		},
+		Files: map[string]*model.File{},
 	}
 	if rapid.Bool().Draw(t, "has dir") {
 		s.Dir = path.Clean("/" + name.Draw(t, "dir"))
@@ -143,20 +150,28 @@ func drawManifest(t *rapid.T) *model.Manifest {
 			Volume:        rapid.SampledFrom([]string{"", "/a", "/${var.a}"}).Draw(t, "volume"),
 			ExposeMembers: rapid.SampledFrom([]string{"", "a.test", "null"}).Draw(t, "domain"),
 			Hooks:         map[string]*model.Hook{},
-			StopOrder:     guard(), MayStop: guard(), BeforeRemove: guard(), BeforeStop: guard(), GuardTimeout: duration(),
+			StopOrder:     guard(),
+			MayStop:       guard(),
+			BeforeRemove:  guard(),
+			BeforeStop:    guard(),
+			GuardTimeout:  duration(),
 		}
 		hooks := words.Draw(t, "hooks")
 		for _, hook := range hooks {
 			s.Stateful.Hooks[hook] = &model.Hook{
-				Command: command(), Timeout: duration(),
-				RunOn: model.RunOn(rapid.Int32Range(0, 2).Draw(t, "run on")), After: model.Occasion(rapid.Int32Range(0, 3).Draw(t, "after")),
+				Command: command(),
+				Timeout: duration(),
+				RunOn:   model.RunOn(rapid.Int32Range(0, 2).Draw(t, "run on")),
+				After:   model.Occasion(rapid.Int32Range(0, 3).Draw(t, "after")),
 			}
 		}
 		for _, file := range slices.Sorted(maps.Keys(s.Files)) {
 			s.Files[file].OnChange = rapid.SampledFrom(append(hooks, "")).Draw(t, "on change")
 		}
 	}
-	routes := rapid.SampledFrom([]*model.Route{{Host: "a"}, {Host: "*.a"}, {Host: "[::1]", Path: "/é"}, {Host: "10.0.0.1", Path: "/${var.a}"}})
+	routes := rapid.SampledFrom([]*model.Route{
+		{Host: "a"}, {Host: "*.a"}, {Host: "[::1]", Path: "/é"}, {Host: "10.0.0.1", Path: "/${var.a}"},
+	})
 	return &model.Manifest{
 		Name:      word.Draw(t, "name"),
 		Instances: rapid.Ptr(count, true).Draw(t, "instances"),

@@ -35,7 +35,9 @@ func (d *document) imageFields(s *model.Spec) fields {
 		"port":        func(v value) { image().Port = d.positive(v) },
 		"entrypoint":  func(v value) { image().Entrypoint = d.command(v) },
 		"pull_secret": func(v value) { image().PullSecret = d.text(v) },
-		"scratch":     func(v value) { image().Scratch = items(d, v, func(v value) string { return path.Clean(d.text(v)) }) },
+		"scratch": func(v value) {
+			image().Scratch = items(d, v, func(v value) string { return path.Clean(d.text(v)) })
+		},
 		"shm_size":    func(v value) { image().ShmSize = d.size(v) },
 		"extra_ports": func(v value) { s.ExtraPorts = items(d, v, extraPort) },
 	}

@@ -72,7 +72,8 @@ func (d *document) readKube(root *node) {
 	if version := root.entry("apiVersion"); version == nil {
 		d.fail(value{root, "apiVersion"}, "it is missing", "write apiVersion: "+kind.apiVersion)
 	} else if version.text != kind.apiVersion {
-		d.fail(value{version, "apiVersion"}, "belay does not read a "+name.text+" of "+model.Quote(version.text), "write "+kind.apiVersion)
+		d.fail(value{version, "apiVersion"}, "belay does not read a "+name.text+" of "+model.Quote(version.text),
+			"write "+kind.apiVersion)
 	}
 	if kind.object != nil {
 		kind.object(d, value{node: root})
@@ -95,7 +96,8 @@ func (d *document) list(root value) {
 	d.kubeObject(root, fields{"metadata": func(value) {}, "items": func(v value) {
 		d.each(v, func(item value) {
 			if !isKube(item.node) {
-				d.fail(item, "it is not a Kubernetes document", "give it an apiVersion and a kind, or move it out of the list")
+				d.fail(item, "it is not a Kubernetes document",
+					"give it an apiVersion and a kind, or move it out of the list")
 				return
 			}
 			d.document(d.file, d.folder, item.node)
@@ -120,7 +122,8 @@ type metadata struct {
 const noNamespaces = "belay has no namespaces"
 
 func (d *document) metadata(root value, m metadata) func(value) {
-	if meta := root.entry("metadata"); meta == nil || meta.shape == nothing || meta.shape == mapping && meta.entry("name").isEmpty() {
+	meta := root.entry("metadata")
+	if meta == nil || meta.shape == nothing || meta.shape == mapping && meta.entry("name").isEmpty() {
 		d.fail(value{root.node, "metadata.name"}, "it is missing", "write metadata: {name: ...}")
 	}
 	if m.namespace == nil {
@@ -132,7 +135,8 @@ func (d *document) metadata(root value, m metadata) func(value) {
 			"namespace":   m.namespace,
 			"labels":      func(v value) { d.marks(v, m.labels) },
 			"annotations": func(v value) { d.marks(v, m.annotations) },
-		}.with(d.ignored(onlyKubernetes), "creationTimestamp", "deletionGracePeriodSeconds", "deletionTimestamp", "finalizers",
+		}.with(d.ignored(onlyKubernetes), "creationTimestamp", "deletionGracePeriodSeconds",
+			"deletionTimestamp", "finalizers",
 			"generateName", "generation", "managedFields", "ownerReferences", "resourceVersion", "selfLink", "uid"))
 	}
 }
@@ -156,7 +160,8 @@ func (d *document) marks(v value, known fields) {
 // commaList reads an annotation's items, and notes where they are written as a setting of the app.
 func commaList[T any](d *document, v value, setting model.FieldPath, read func(value) T) (out []T) {
 	for item := range strings.SplitSeq(d.text(v), ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			d.lines[setting.Index(len(out))] = v.line
 			out = append(out, read(value{&node{shape: scalar, line: v.line, text: model.Escape(item)}, v.path}))
 		}

@@ -25,7 +25,12 @@ func (n *node) isEmpty() bool {
 
 func (d *document) warn(v value, why string) {
 	if !v.isEmpty() {
-		d.warnings = append(d.warnings, Problem{File: d.file, Line: v.line, Cause: string(v.path) + " is ignored", Fix: why})
+		d.warnings = append(d.warnings, Problem{
+			File:  d.file,
+			Line:  v.line,
+			Cause: string(v.path) + " is ignored",
+			Fix:   why,
+		})
 	}
 }
 
@@ -66,7 +71,8 @@ func (d *document) checked(into *string, read func(value) string, check func(str
 
 // either refuses a mapping that has both of two fields.
 func (d *document) either(v value, a, b string) {
-	if first, second := v.entry(a), v.entry(b); first != nil && second != nil && first.shape != nothing && second.shape != nothing {
+	first, second := v.entry(a), v.entry(b)
+	if first != nil && second != nil && first.shape != nothing && second.shape != nothing {
 		d.fail(v, "it has both "+a+" and "+b, "remove one")
 	}
 }
@@ -74,7 +80,8 @@ func (d *document) either(v value, a, b string) {
 // notBare refuses a field with nothing after it, which Kubernetes takes for absent and its writer hardly meant so.
 func (d *document) notBare(v value, key string) {
 	if n := v.entry(key); n != nil && n.shape == nothing {
-		d.fail(value{n, v.path.Key(key)}, "it has no value, which would count as leaving it out", "write "+key+": {}, or remove it")
+		d.fail(value{n, v.path.Key(key)}, "it has no value, which would count as leaving it out",
+			"write "+key+": {}, or remove it")
 	}
 }
 

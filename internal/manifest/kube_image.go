@@ -68,7 +68,8 @@ func (d *document) chooseImage(image podImage) (name, secret string) {
 		return "", ""
 	}
 	for _, v := range image.folders {
-		d.fail(v, "it names a folder on the cells, which a member that runs from an image cannot see", "remove it, or the image")
+		d.fail(v, "it names a folder on the cells, which a member that runs from an image cannot see",
+			"remove it, or the image")
 	}
 	if !cmp.Or(image.policy, new(value)).isEmpty() {
 		d.pullPolicy(*image.policy)
@@ -91,7 +92,8 @@ func (d *document) pullPolicy(v value) {
 	case "pulled":
 		d.warn(v, "the members keep their image until its name changes, or until `belay apply --pull`")
 	case "local":
-		d.fail(v, "belay would pull the image from its registry", "remove it, and push the image to one that the cells reach")
+		d.fail(v, "belay would pull the image from its registry",
+			"remove it, and push the image to one that the cells reach")
 	}
 }
 
@@ -110,7 +112,8 @@ func (d *document) choosePullSecret(image string, names []value) string {
 		}
 		logins, err := registry.ParseLogins(d.secrets[at].Value)
 		if err != nil {
-			d.fail(v, fmt.Sprintf("cannot pull with the Secret %s: %v", model.Quote(name), err), "mend its key "+dockerConfigKey)
+			d.fail(v, fmt.Sprintf("cannot pull with the Secret %s: %v", model.Quote(name), err),
+				"mend its key "+dockerConfigKey)
 			continue
 		}
 		switch access, err := registry.To(image, logins); {

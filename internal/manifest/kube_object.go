@@ -31,7 +31,9 @@ type object struct {
 	used      bool
 }
 
-var dataKey = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\.?[A-Za-z0-9_-][A-Za-z0-9._-]{0,251}$`) })
+var dataKey = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^\.?[A-Za-z0-9_-][A-Za-z0-9._-]{0,251}$`)
+})
 
 func secretReference(name, key string) string {
 	return model.SecretReference(name + "." + key)
@@ -56,7 +58,10 @@ func (d *document) secret(root value) {
 		return
 	}
 	for _, key := range slices.Sorted(maps.Keys(encoded)) {
-		d.give(value{root.node, model.FieldPath("data").Key(key)}, &model.GivenSecret{Name: name + "." + key, Value: []byte(encoded[key])})
+		d.give(value{root.node, model.FieldPath("data").Key(key)}, &model.GivenSecret{
+			Name:  name + "." + key,
+			Value: []byte(encoded[key]),
+		})
 	}
 }
 
@@ -65,11 +70,13 @@ func (d *document) give(v value, secret *model.GivenSecret) {
 	d.appBytes += len(secret.Name) + len(secret.Value)
 	switch {
 	case len(secret.Value) > model.MaxSecretBytes:
-		d.fail(v, "the value is over the limit of "+model.FormatSize(model.MaxSecretBytes), "keep large data on the cells")
+		d.fail(v, "the value is over the limit of "+model.FormatSize(model.MaxSecretBytes),
+			"keep large data on the cells")
 	case slices.ContainsFunc(d.secrets, func(other *model.GivenSecret) bool { return other.Name == secret.Name }):
 		d.fail(v, "another Secret's key also becomes the secret "+model.Quote(secret.Name), "rename one")
 	case d.appBytes > model.MaxApplyBytes || len(d.secrets) == maxDocuments:
-		d.stop(d.place(""), "with this one there are too many secrets, or too large ones", "apply them in smaller groups")
+		d.stop(d.place(""), "with this one there are too many secrets, or too large ones",
+			"apply them in smaller groups")
 	}
 	d.secrets = append(d.secrets, secret)
 }
@@ -117,7 +124,8 @@ func (d *document) base64(v value) string {
 // keep makes an object known, and reports whether nothing is wrong with it.
 func (d *document) keep(name objectName, templates map[string]string) bool {
 	if first := d.objects[name]; first != nil && name.name != "" {
-		d.report(d.place("name"), fmt.Sprintf("the %s %s is also described at %s", name.kind, model.Quote(name.name), first.at), "rename or remove one")
+		d.report(d.place("name"), fmt.Sprintf("the %s %s is also described at %s",
+			name.kind, model.Quote(name.name), first.at), "rename or remove one")
 		return false
 	}
 	d.objects[name] = &object{at: d.place("name"), templates: templates}
@@ -135,10 +143,12 @@ func (d *document) lookUp(v value, name objectName, keys ...string) map[string]s
 			return found.templates
 		}
 	case name.kind == kindConfigMap:
-		d.fail(v, "there is no ConfigMap "+model.Quote(name.name)+" in these files", "apply it together with this document, as belay stores none by itself")
+		d.fail(v, "there is no ConfigMap "+model.Quote(name.name)+" in these files",
+			"apply it together with this document, as belay stores none by itself")
 		return nil
 	case len(keys) == 0:
-		d.fail(v, "there is no Secret "+model.Quote(name.name)+" in these files", "apply it together with this document, or name its keys under items")
+		d.fail(v, "there is no Secret "+model.Quote(name.name)+" in these files",
+			"apply it together with this document, or name its keys under items")
 		return nil
 	}
 	for _, key := range keys {

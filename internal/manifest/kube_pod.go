@@ -27,8 +27,9 @@ const (
 	oneContainer  = "a member runs one program"
 	oneVolume     = "a member has one volume, for all of its data"
 	prepareFix    = "remove it, and prepare the image or the cells beforehand"
-	ownScheduling = "belay spreads members over cells and zones, and the annotation " + ownAnnotations + "tags chooses among cells"
-	noIsolation   = "belay would not enforce it"
+	ownScheduling = "belay spreads members over cells and zones, and the annotation " + ownAnnotations +
+		"tags chooses among cells"
+	noIsolation = "belay would not enforce it"
 )
 
 func (d *document) podSpec(v value, p *pod) {
@@ -39,12 +40,17 @@ func (d *document) podSpec(v value, p *pod) {
 		"volumes":          func(v value) { d.each(v, func(v value) { d.podVolume(v, volumes) }) },
 		"initContainers":   d.refused(oneContainer, prepareFix),
 		"imagePullSecrets": d.pullSecrets(p.image),
-	}.with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"), "securityContext", "runtimeClassName", "hostUsers").
-		with(d.refused("members use their cells' name resolution", "remove it, and set the cells up instead"), "hostAliases", "dnsConfig").
-		with(d.ignored(ownScheduling), "affinity", "nodeName", "nodeSelector", "tolerations", "topologySpreadConstraints").
-		with(d.ignored(onlyKubernetes), "activeDeadlineSeconds", "automountServiceAccountToken", "dnsPolicy", "enableServiceLinks", "hostIPC",
+	}.with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"),
+		"securityContext", "runtimeClassName", "hostUsers").
+		with(d.refused("members use their cells' name resolution",
+			"remove it, and set the cells up instead"), "hostAliases", "dnsConfig").
+		with(d.ignored(ownScheduling),
+			"affinity", "nodeName", "nodeSelector", "tolerations", "topologySpreadConstraints").
+		with(d.ignored(onlyKubernetes), "activeDeadlineSeconds", "automountServiceAccountToken",
+			"dnsPolicy", "enableServiceLinks", "hostIPC",
 			"hostNetwork", "hostPID", "hostname", "os", "overhead", "preemptionPolicy", "priority", "priorityClassName",
-			"readinessGates", "resourceClaims", "restartPolicy", "schedulerName", "schedulingGates", "serviceAccount", "serviceAccountName",
+			"readinessGates", "resourceClaims", "restartPolicy", "schedulerName", "schedulingGates", "serviceAccount",
+			"serviceAccountName",
 			"setHostnameAsFQDN", "shareProcessNamespace", "subdomain", "terminationGracePeriodSeconds"))
 	if containers != nil {
 		d.each(*containers, func(v value) { d.container(v, p, volumes) })
@@ -53,7 +59,8 @@ func (d *document) podSpec(v value, p *pod) {
 
 func (d *document) container(v value, p *pod, volumes map[string]volume) {
 	if name := v.entry("name"); v.shape == mapping && (name == nil || name.text != p.container) {
-		d.fail(v, "it is not the container "+model.Quote(p.container)+", and "+oneContainer, "remove it, or run its program as an App")
+		d.fail(v, "it is not the container "+model.Quote(p.container)+", and "+oneContainer,
+			"remove it, or run its program as an App")
 		return
 	}
 	d.object(v, "{name: "+p.container+"}", fields{
@@ -66,7 +73,8 @@ func (d *document) container(v value, p *pod, volumes map[string]volume) {
 		"resources":       d.refused("belay does not read it here", "move it to spec.resources"),
 		"securityContext": d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"),
 		"ports":           d.ignored("belay gives each member its ports"),
-	}.with(d.refused("belay starts and stops the program itself", "remove it"), "args", "command", "lifecycle", "volumeDevices", "workingDir").
+	}.with(d.refused("belay starts and stops the program itself",
+		"remove it"), "args", "command", "lifecycle", "volumeDevices", "workingDir").
 		with(d.ignored("belay has its own check"), "livenessProbe", "readinessProbe", "startupProbe").
 		with(d.ignored(onlyKubernetes), "resizePolicy", "restartPolicy", "stdin", "stdinOnce", "terminationMessagePath",
 			"terminationMessagePolicy", "tty"))
@@ -89,8 +97,12 @@ func (d *document) envVar(v value, p *pod) {
 		"name":  func(v value) { name = d.text(v) },
 		"value": func(v value) { template = d.private(v) },
 		"valueFrom": func(v value) {
-			d.object(v, "{secretKeyRef: {...}}", fields{"secretKeyRef": keyOf(kindSecret), "configMapKeyRef": keyOf(kindConfigMap)}.
-				with(d.refused("there is no pod to take it from", "write a value, which may use ${BELAY_IP} and the like"), "fieldRef", "resourceFieldRef"))
+			d.object(v, "{secretKeyRef: {...}}", fields{
+				"secretKeyRef":    keyOf(kindSecret),
+				"configMapKeyRef": keyOf(kindConfigMap),
+			}.
+				with(d.refused("there is no pod to take it from",
+					"write a value, which may use ${BELAY_IP} and the like"), "fieldRef", "resourceFieldRef"))
 		},
 	})
 	d.check(v, p.checkVariable(name))
@@ -127,7 +139,8 @@ func (d *document) podVolume(v value, volumes map[string]volume) {
 	}.with(func(v value) {
 		d.fail(v, "belay mounts only ConfigMaps and Secrets", "remove it; each member has one volume for its data")
 	},
-		"csi", "downwardAPI", "emptyDir", "ephemeral", "hostPath", "image", "nfs", "persistentVolumeClaim", "projected"))
+		"csi", "downwardAPI", "emptyDir", "ephemeral", "hostPath", "image", "nfs", "persistentVolumeClaim",
+		"projected"))
 	if vol.kind == "" && len(d.problems) == problems {
 		d.fail(v, "it has no source", "add configMap or secret")
 	}

@@ -7,7 +7,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-var quantityForm = regexp.MustCompile(`^\+?([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(?:([eE][+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?$`)
+var quantityForm = regexp.MustCompile(
+	`^\+?([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(?:([eE][+-]?[0-9]{1,2})|([KMGTPE]i|[numkMGTPE]))?$`)
 
 var quantityUnits = map[string]*big.Rat{
 	"n": big.NewRat(1, 1e9), "u": big.NewRat(1, 1e6), "m": big.NewRat(1, 1e3), "": big.NewRat(1, 1),
@@ -22,7 +23,8 @@ func (d *document) quantity(v value) int64 {
 	text := d.text(v)
 	parts := quantityForm.FindStringSubmatch(text)
 	if parts == nil {
-		d.fail(v, model.Quote(text)+" is not a quantity", "write a number and one of Kubernetes' units, as in 512Mi, 2Gi or 500m")
+		d.fail(v, model.Quote(text)+" is not a quantity",
+			"write a number and one of Kubernetes' units, as in 512Mi, 2Gi or 500m")
 		return 0
 	}
 	exact, _ := new(big.Rat).SetString(parts[1] + parts[2]) // The form leaves it nothing to fail on.
@@ -44,14 +46,21 @@ func (d *document) resources(v value) (request, limit int64) {
 		return func(v value) {
 			d.object(v, "{memory: 1Gi}", fields{
 				"memory": func(v value) {
-					if *memory, d.lines["memory"] = d.quantity(v), v.line; *memory > 0 && *memory < 1<<20 {
-						d.fail(v, model.Quote(v.text)+" is under a megabyte", "check its unit: Mi is 2^20 bytes, and m a thousandth of one")
+					*memory, d.lines["memory"] = d.quantity(v), v.line
+					if *memory > 0 && *memory < 1<<20 {
+						d.fail(v, model.Quote(v.text)+" is under a megabyte",
+							"check its unit: Mi is 2^20 bytes, and m a thousandth of one")
 					}
 				},
-			}.with(d.ignoredQuantity("belay places by memory alone"), "cpu", "ephemeral-storage", "hugepages-1Gi", "hugepages-2Mi"))
+			}.with(d.ignoredQuantity("belay places by memory alone"),
+				"cpu", "ephemeral-storage", "hugepages-1Gi", "hugepages-2Mi"))
 		}
 	}
-	d.object(v, "{requests: {memory: 1Gi}}", fields{"requests": side(&request), "limits": side(&limit), "claims": d.ignored(onlyKubernetes)})
+	d.object(v, "{requests: {memory: 1Gi}}", fields{
+		"requests": side(&request),
+		"limits":   side(&limit),
+		"claims":   d.ignored(onlyKubernetes),
+	})
 	d.lines["memory_limit"] = v.line
 	if limit > 0 && request > limit {
 		d.fail(v, "more memory is requested than the limit allows", "make the two equal")

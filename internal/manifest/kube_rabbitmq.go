@@ -27,8 +27,10 @@ func (d *document) rabbitmqCluster(root value) *model.Manifest {
 		"spec":   func(v value) { replicas = d.rabbitmqSpec(v, &c, &image) },
 		"status": d.ignored("`belay status` shows the present one"),
 	})
-	if c.Image, c.PullSecret = d.chooseImage(image); c.Image != "" && len(d.failed) == 0 {
-		d.check(value{&node{line: d.lines[additionalConfig]}, additionalConfig}, rabbitmq.CheckContainedConfig(c.AdditionalConfig))
+	c.Image, c.PullSecret = d.chooseImage(image)
+	if c.Image != "" && len(d.failed) == 0 {
+		d.check(value{&node{line: d.lines[additionalConfig]}, additionalConfig},
+			rabbitmq.CheckContainedConfig(c.AdditionalConfig))
 	}
 	if len(d.failed) == 0 {
 		// So that it is not reported again for each secret that is named after it.
@@ -42,27 +44,30 @@ func (d *document) rabbitmqCluster(root value) *model.Manifest {
 func (d *document) tcpRoute(v value) *model.Route {
 	route := d.route(v)
 	if route.GetHost() != "" {
-		d.fail(v, model.Quote(v.text)+" is a route for HTTP, and the main port is not", `write one such as "tcp://:5672"`)
+		d.fail(v, model.Quote(v.text)+" is a route for HTTP, and the main port is not",
+			`write one such as "tcp://:5672"`)
 	}
 	return route
 }
 
 func (d *document) rabbitmqSpec(v value, c *rabbitmq.Cluster, image *podImage) (replicas *int32) {
 	d.object(v, "{replicas: 3}", fields{
-		"replicas":                      func(v value) { replicas, d.lines["instances"] = new(d.integer(v)), v.line },
-		"resources":                     func(v value) { c.MemoryRequest, c.MemoryLimit = d.resources(v) },
-		"rabbitmq":                      func(v value) { d.rabbitmqConfig(v, c) },
-		"tls":                           func(v value) { c.TLS = d.rabbitmqTLS(v) },
-		"secretBackend":                 func(v value) { c.ExternalSecret = d.secretBackend(v) },
-		"override":                      func(v value) { d.rabbitmqOverride(v, c, image) },
-		"persistence":                   d.persistence,
-		"skipPostDeploySteps":           func(v value) { c.SkipPostDeploySteps = d.boolean(v) },
-		"autoEnableAllFeatureFlags":     func(v value) { c.AutoEnableAllFeatureFlags = d.boolean(v) },
-		"terminationGracePeriodSeconds": func(v value) { c.GraceSeconds, d.lines["stop_timeout"] = new(d.integer(v)), v.line },
-		"image":                         func(v value) { image.name = d.imageName(v) },
-		"imagePullSecrets":              d.pullSecrets(image),
-		"service":                       d.ignored(ownRoutes),
-		"delayStartSeconds":             d.ignored("members' names resolve from their start"),
+		"replicas":                  func(v value) { replicas, d.lines["instances"] = new(d.integer(v)), v.line },
+		"resources":                 func(v value) { c.MemoryRequest, c.MemoryLimit = d.resources(v) },
+		"rabbitmq":                  func(v value) { d.rabbitmqConfig(v, c) },
+		"tls":                       func(v value) { c.TLS = d.rabbitmqTLS(v) },
+		"secretBackend":             func(v value) { c.ExternalSecret = d.secretBackend(v) },
+		"override":                  func(v value) { d.rabbitmqOverride(v, c, image) },
+		"persistence":               d.persistence,
+		"skipPostDeploySteps":       func(v value) { c.SkipPostDeploySteps = d.boolean(v) },
+		"autoEnableAllFeatureFlags": func(v value) { c.AutoEnableAllFeatureFlags = d.boolean(v) },
+		"terminationGracePeriodSeconds": func(v value) {
+			c.GraceSeconds, d.lines["stop_timeout"] = new(d.integer(v)), v.line
+		},
+		"image":             func(v value) { image.name = d.imageName(v) },
+		"imagePullSecrets":  d.pullSecrets(image),
+		"service":           d.ignored(ownRoutes),
+		"delayStartSeconds": d.ignored("members' names resolve from their start"),
 	}.with(d.ignored(ownScheduling), "affinity", "tolerations"))
 	return replicas
 }
@@ -104,7 +109,9 @@ func (d *document) secretBackend(v value) (external string) {
 	d.object(v, "{externalSecret: {name: admin}}", fields{
 		"vault": d.refused("belay does not read from Vault", "use externalSecret and spec.tls, with Secrets"),
 		"externalSecret": func(v value) {
-			d.object(v, "{name: admin}", fields{"name": func(v value) { external = d.secretWith(v, "default_user.conf") }})
+			d.object(v, "{name: admin}", fields{
+				"name": func(v value) { external = d.secretWith(v, "default_user.conf") },
+			})
 		},
 	})
 	return external
@@ -142,9 +149,11 @@ func (d *document) rabbitmqOverride(v value, c *rabbitmq.Cluster, image *podImag
 				"template":             withSpec(func(v value) { d.podSpec(v, p) }),
 				"replicas":             d.refused("belay does not read it here", "move it to spec.replicas"),
 				"volumeClaimTemplates": d.refused(oneVolume, "remove it"),
-				"updateStrategy":       d.refused("belay restarts every member in turn", "remove it; `belay pause` holds a rollout"),
+				"updateStrategy": d.refused("belay restarts every member in turn",
+					"remove it; `belay pause` holds a rollout"),
 
-				"persistentVolumeClaimRetentionPolicy": d.refused("belay keeps volumes until `belay volume rm`", "remove it"),
+				"persistentVolumeClaimRetentionPolicy": d.refused("belay keeps volumes until `belay volume rm`",
+					"remove it"),
 			}.with(d.ignored(onlyKubernetes), "minReadySeconds", "podManagementPolicy", "selector", "serviceName"))
 		}),
 	})

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	ownPorts   = "belay gives each member its ports, apps reach the cloud at ${app.NAME}, and routers serve it on their own port"
+	ownPorts = "belay gives each member its ports, apps reach the cloud at ${app.NAME}, " +
+		"and routers serve it on their own port"
 	folderOnly = "each member has a folder on its cell's disk, of no fixed size"
 )
 
@@ -42,7 +43,8 @@ func (d *document) solrCloud(root value) *model.Manifest {
 	} else if namespace != nil && !namespace.isEmpty() {
 		c.Namespace = d.text(*namespace)
 		if model.ValidateAppName(c.Namespace) != nil {
-			d.fail(*namespace, model.Quote(c.Namespace)+" cannot be part of a host name", "use lower-case letters, digits and hyphens")
+			d.fail(*namespace, model.Quote(c.Namespace)+" cannot be part of a host name",
+				"use lower-case letters, digits and hyphens")
 		}
 	}
 	if len(d.failed) == 0 {
@@ -50,7 +52,8 @@ func (d *document) solrCloud(root value) *model.Manifest {
 		d.check(value{&node{line: d.place("name").line}, "name"}, model.ValidateAppName(c.Name))
 	}
 	if len(d.failed) > 0 {
-		c.External = nil // Its host names would only repeat those problems, under fields that the document does not have.
+		// Its host names would only repeat those problems, under fields that the document does not have.
+		c.External = nil
 	}
 	cloud, ensemble := solr.Compile(c)
 	cloud.Instances, cloud.Routes, d.companion = replicas, append(routes, cloud.Routes...), ensemble
@@ -60,12 +63,14 @@ func (d *document) solrCloud(root value) *model.Manifest {
 func (d *document) solrSpec(v value, c *solr.Cloud, image *podImage) (replicas *int32) {
 	options := func(into *string) func(value) { return d.checked(into, d.private, solr.CheckOptions) }
 	d.object(v, "{replicas: 3}", fields{
-		"replicas":     func(v value) { replicas, d.lines["instances"] = new(d.integer(v)), v.line },
-		"solrJavaMem":  options(&c.JavaMem),
-		"solrOpts":     options(&c.Opts),
-		"solrZkOpts":   options(&c.ZkOpts),
-		"solrGCTune":   options(&c.GCTune),
-		"solrLogLevel": d.checked(&c.LogLevel, func(v value) string { return cmp.Or(strings.ToUpper(d.text(v)), "INFO") }, solr.CheckLogLevel),
+		"replicas":    func(v value) { replicas, d.lines["instances"] = new(d.integer(v)), v.line },
+		"solrJavaMem": options(&c.JavaMem),
+		"solrOpts":    options(&c.Opts),
+		"solrZkOpts":  options(&c.ZkOpts),
+		"solrGCTune":  options(&c.GCTune),
+		"solrLogLevel": d.checked(&c.LogLevel, func(v value) string {
+			return cmp.Or(strings.ToUpper(d.text(v)), "INFO")
+		}, solr.CheckLogLevel),
 		"solrModules": func(v value) {
 			c.Modules = items(d, v, func(v value) (name string) {
 				d.checked(&name, d.text, solr.CheckModule)(v)
@@ -84,12 +89,15 @@ func (d *document) solrSpec(v value, c *solr.Cloud, image *podImage) (replicas *
 				"populatePodsOnScaleUp": func(v value) { c.NoPopulate = !d.boolean(v) },
 			})
 		},
-		"solrImage":          func(v value) { d.solrImage(v, image) },
-		"busyBoxImage":       d.ignored(onlyKubernetes),
-		"availability":       d.ignored("a drain stops one node at a time, within maxShardReplicasUnavailable"),
-		"backupRepositories": d.refused("belay does not set them up", "remove it; Solr backs up to a path that -Dsolr.security.allow.paths in solrOpts allows"),
-		"additionalLibs":     d.refused("belay does not read it", "name the folder on the cells with -Dsolr.sharedLib in solrOpts"),
-	}.with(d.refused("belay runs Solr without TLS", "remove it, and keep the cells' network private"), "solrTLS", "solrClientTLS"))
+		"solrImage":    func(v value) { d.solrImage(v, image) },
+		"busyBoxImage": d.ignored(onlyKubernetes),
+		"availability": d.ignored("a drain stops one node at a time, within maxShardReplicasUnavailable"),
+		"backupRepositories": d.refused("belay does not set them up",
+			"remove it; Solr backs up to a path that -Dsolr.security.allow.paths in solrOpts allows"),
+		"additionalLibs": d.refused("belay does not read it",
+			"name the folder on the cells with -Dsolr.sharedLib in solrOpts"),
+	}.with(d.refused("belay runs Solr without TLS",
+		"remove it, and keep the cells' network private"), "solrTLS", "solrClientTLS"))
 	return replicas
 }
 
@@ -111,7 +119,8 @@ func (d *document) solrStorage(v value, c *solr.Cloud) {
 			c.KeepVolumes = false
 			d.object(v, "{emptyDir: {}}", fields{
 				"emptyDir": d.ignored(folderOnly),
-				"hostPath": d.refused("belay keeps each member's data in its cell's data folder", "remove it, or use persistent"),
+				"hostPath": d.refused("belay keeps each member's data in its cell's data folder",
+					"remove it, or use persistent"),
 			})
 		},
 	})
@@ -129,7 +138,8 @@ func (d *document) updateStrategy(v value, c *solr.Cloud) {
 	d.object(v, "{method: Managed}", fields{
 		"method": func(v value) {
 			if strings.EqualFold(d.text(v), "Manual") {
-				d.fail(v, "belay would restart the nodes unasked", "remove it; `belay pause` holds restarts back until `belay resume`")
+				d.fail(v, "belay would restart the nodes unasked",
+					"remove it; `belay pause` holds restarts back until `belay resume`")
 			}
 			c.InIndexOrder = choice(d, v, map[string]bool{"managed": false, "statefulset": true})
 		},

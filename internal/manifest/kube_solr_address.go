@@ -18,10 +18,12 @@ func (d *document) addressability(v value) (external *solr.External) {
 
 func (d *document) external(v value) *solr.External {
 	e := new(solr.External)
-	d.lines["member_prefix"], d.lines["member_routes"], d.lines["expose_members"], d.lines["headless_domain"] = v.line, v.line, v.line, v.line
+	d.lines["member_prefix"], d.lines["member_routes"], d.lines["expose_members"], d.lines["headless_domain"] = v.line,
+		v.line, v.line, v.line
 	d.object(v, "{method: Ingress, domainName: example.com}", fields{
 		"method": func(v value) {
-			if e.DNS = choice(d, v, map[string]bool{"ingress": false, "externaldns": true}); e.DNS {
+			e.DNS = choice(d, v, map[string]bool{"ingress": false, "externaldns": true})
+			if e.DNS {
 				d.warnings = append(d.warnings, Problem{
 					File: d.file, Line: v.line, Cause: string(v.path) + ": belay publishes no DNS record",
 					Fix: "`belay endpoints` lists the nodes' names and addresses, and Ingress puts them on the routers",
@@ -39,7 +41,8 @@ func (d *document) external(v value) *solr.External {
 	if e.TLSSecret != "" || e.AutoTLS {
 		field := func(key string) value { return value{v.entry(key), v.path.Key(key)} }
 		if e.DNS {
-			d.fail(field("ingressTLSTermination"), "with ExternalDNS no router is there to end TLS", "remove it, or use method: Ingress")
+			d.fail(field("ingressTLSTermination"), "with ExternalDNS no router is there to end TLS",
+				"remove it, or use method: Ingress")
 		} else if e.UseExternalAddress {
 			d.warn(field("useExternalAddress"), "nodes call each other without TLS, so not by the names that have it")
 			e.UseExternalAddress = false
@@ -65,11 +68,14 @@ func (d *document) tlsTermination(v value, e *solr.External) {
 func (d *document) ingressAnnotations(v value) {
 	for name, entry := range d.entries(v, "{name: value}") {
 		guards := false
-		for _, word := range []string{"auth", "whitelist", "allowlist", "denylist", "source-range", "inbound-cidrs", "middlewares", "snippet"} {
+		for _, word := range []string{
+			"auth", "whitelist", "allowlist", "denylist", "source-range", "inbound-cidrs", "middlewares", "snippet",
+		} {
 			guards = guards || strings.Contains(name, word)
 		}
 		if guards {
-			d.fail(entry, "the routers would let everyone in", "remove it, and use spec.solrSecurity or a proxy in front of them")
+			d.fail(entry, "the routers would let everyone in",
+				"remove it, and use spec.solrSecurity or a proxy in front of them")
 		} else {
 			d.warn(entry, onlyKubernetes)
 		}

@@ -16,7 +16,8 @@ func (d *document) solrKubeOptions(v value, c *solr.Cloud, image *podImage) {
 	d.object(v, "{podOptions: {...}}", fields{
 		"podOptions": func(v value) {
 			d.object(v, "{resources: {...}}", d.processFields(&c.Process, "envVars").
-				with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"), "podSecurityContext", "containerSecurityContext").
+				with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"),
+					"podSecurityContext", "containerSecurityContext").
 				with(d.pullSecrets(image), "imagePullSecrets").
 				with(d.refused(oneContainer, prepareFix), "initContainers", "sidecarContainers").
 				with(d.refused("belay starts and stops the program itself", "remove it"), "lifecycle").
@@ -27,13 +28,17 @@ func (d *document) solrKubeOptions(v value, c *solr.Cloud, image *podImage) {
 		},
 		"configMapOptions": func(v value) {
 			d.object(v, "{}", fields{
-				"providedConfigMap": d.refused("belay uses the installation's solr.xml and log4j2.xml", "remove it, and set their properties in solrOpts"),
+				"providedConfigMap": d.refused("belay uses the installation's solr.xml and log4j2.xml",
+					"remove it, and set their properties in solrOpts"),
 			}.with(d.ignored(onlyKubernetes), "annotations", "labels"))
 		},
 		"ingressOptions": func(v value) {
-			d.object(v, "{}", fields{"annotations": d.ingressAnnotations}.with(d.ignored(onlyKubernetes), "labels", "ingressClassName"))
+			d.object(v, "{}", fields{
+				"annotations": d.ingressAnnotations,
+			}.with(d.ignored(onlyKubernetes), "labels", "ingressClassName"))
 		},
-	}.with(d.ignored(onlyKubernetes), "statefulSetOptions", "commonServiceOptions", "headlessServiceOptions", "nodeServiceOptions"))
+	}.with(d.ignored(onlyKubernetes), "statefulSetOptions", "commonServiceOptions", "headlessServiceOptions",
+		"nodeServiceOptions"))
 }
 
 // processFields reads what the options for Solr's pods and for ZooKeeper's have in common.
@@ -47,7 +52,9 @@ func (d *document) processFields(p *solr.Process, envField string) fields {
 			p.Env = map[string]string{}
 			d.each(v, func(v value) { d.envVar(v, &pod{checkVariable: solr.CheckVariable, env: p.Env}) })
 		},
-		"terminationGracePeriodSeconds": func(v value) { p.GraceSeconds, d.lines["stop_timeout"] = new(d.integer(v)), v.line },
+		"terminationGracePeriodSeconds": func(v value) {
+			p.GraceSeconds, d.lines["stop_timeout"] = new(d.integer(v)), v.line
+		},
 	}.with(d.ignored(ownScheduling), "affinity", "nodeSelector", "tolerations", "topologySpreadConstraints").
 		with(d.ignored(onlyKubernetes), "annotations", "labels", "serviceAccountName")
 }
@@ -76,12 +83,16 @@ func (d *document) solrImage(v value, image *podImage) {
 	if tag == "" {
 		tag = solrTag
 		d.warnings = append(d.warnings, Problem{
-			File: d.file, Line: v.line, Cause: string(v.path) + " has no tag, so it is " + solrTag, Fix: "the operator's default is a Solr that belay cannot run",
+			File:  d.file,
+			Line:  v.line,
+			Cause: string(v.path) + " has no tag, so it is " + solrTag,
+			Fix:   "the operator's default is a Solr that belay cannot run",
 		})
 	}
 	// Another repository's tags need not be Solr's versions.
 	major, err := strconv.Atoi(majorOfTag.FindString(tag))
-	if official := repository == solrRepository || repository == "solr"; official && err == nil && major < solr.OldestVersion {
+	official := repository == solrRepository || repository == "solr"
+	if official && err == nil && major < solr.OldestVersion {
 		d.fail(tagAt, fmt.Sprintf("%s is older than Solr %d, which belay needs", model.Quote(tag), solr.OldestVersion),
 			"write "+solrTag+" or newer, or remove solrImage to run what the cells have installed")
 	}

@@ -28,7 +28,8 @@ func TestKubernetesDocuments(t *testing.T) {
 				fmt.Fprintf(&got, "secret %s: %s\n", secret.Name, secret.Value)
 			}
 			for _, app := range bundle.Apps {
-				fmt.Fprintf(&got, "app %s, %d instances\n%s", app.Name, app.GetInstances(), app.Spec.Stateful.GetSource())
+				fmt.Fprintf(&got, "app %s, %d instances\n%s",
+					app.Name, app.GetInstances(), app.Spec.Stateful.GetSource())
 			}
 			if *update {
 				want.Data = []byte(got.String())
@@ -45,19 +46,36 @@ func TestKubernetesDocuments(t *testing.T) {
 
 func TestQuantities(t *testing.T) {
 	cluster := func(memory string) string {
-		return "apiVersion: rabbitmq.com/v1beta1\nkind: RabbitmqCluster\nmetadata: {name: mq}\nspec: {resources: {limits: {memory: " + memory + "}}}"
+		return "apiVersion: rabbitmq.com/v1beta1\nkind: RabbitmqCluster\nmetadata: {name: mq}\n" +
+			"spec: {resources: {limits: {memory: " + memory + "}}}"
 	}
 	for text, want := range map[string]int64{
-		"2Gi": 2 << 30, "1.5Gi": 3 << 29, ".5Gi": 1 << 29, "2.Mi": 2 << 20, "2G": 2e9, "129M": 129e6, "129e6": 129e6, "12E+7": 12e7,
-		"2000k": 2e6, "128974848": 128974848, "128974848001m": 128974849, "0": 0,
+		"2Gi":           2 << 30,
+		"1.5Gi":         3 << 29,
+		".5Gi":          1 << 29,
+		"2.Mi":          2 << 20,
+		"2G":            2e9,
+		"129M":          129e6,
+		"129e6":         129e6,
+		"12E+7":         12e7,
+		"2000k":         2e6,
+		"128974848":     128974848,
+		"128974848001m": 128974849,
+		"0":             0,
 	} {
 		if got := mustLoad(t, cluster(text), nil).Spec.Memory; got != want {
 			t.Errorf("%s is %d, want %d", text, got, want)
 		}
 	}
 	for text, want := range map[string]string{
-		"2gi": "not a quantity", "2K": "not a quantity", "-1Gi": "not a quantity", "1e999": "not a quantity", "Gi": "not a quantity",
-		"8Ei": "too large", "1e99": "too large", "512": "under a megabyte",
+		"2gi":   "not a quantity",
+		"2K":    "not a quantity",
+		"-1Gi":  "not a quantity",
+		"1e999": "not a quantity",
+		"Gi":    "not a quantity",
+		"8Ei":   "too large",
+		"1e99":  "too large",
+		"512":   "under a megabyte",
 	} {
 		wantProblem(t, cluster(text), nil, want)
 	}

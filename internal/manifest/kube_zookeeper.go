@@ -32,7 +32,8 @@ func (d *document) clientFields(c *solr.Cloud, more fields) fields {
 		c.Chroot, err = solr.ParseChroot(d.text(v))
 		d.check(v, err)
 	}
-	return more.with(d.refused("belay does not use ZooKeeper's ACLs", "remove it, and keep ZooKeeper's network private"), "acl", "readOnlyAcl")
+	return more.with(d.refused("belay does not use ZooKeeper's ACLs",
+		"remove it, and keep ZooKeeper's network private"), "acl", "readOnlyAcl")
 }
 
 func (d *document) connectionInfo(v value, c *solr.Cloud) {
@@ -50,7 +51,8 @@ func (d *document) connectionInfo(v value, c *solr.Cloud) {
 		"internalConnectionString": servers(&internal),
 		"externalConnectionString": servers(&external),
 	}))
-	if c.ZooKeeper = cmp.Or(internal, external); c.ZooKeeper == "" {
+	c.ZooKeeper = cmp.Or(internal, external)
+	if c.ZooKeeper == "" {
 		d.required(v, "internalConnectionString", "write a list such as zk-0:2181,zk-1:2181")
 	}
 }
@@ -59,7 +61,8 @@ func (d *document) provided(v value, c *solr.Cloud) {
 	e := &c.Ensemble
 	d.object(v, "{replicas: 3}", d.clientFields(c, fields{
 		"replicas": func(v value) {
-			if e.Servers = d.integer(v); e.Servers < 1 || e.Servers > maxServers {
+			e.Servers = d.integer(v)
+			if e.Servers < 1 || e.Servers > maxServers {
 				d.fail(v, fmt.Sprintf("an ensemble has from 1 to %d servers", maxServers), "use 3, or 1 for a trial")
 			}
 		},
@@ -72,7 +75,8 @@ func (d *document) provided(v value, c *solr.Cloud) {
 		"zookeeperPodPolicy": func(v value) {
 			d.object(v, "{resources: {...}}", d.processFields(&e.Process, "env").
 				with(d.ignored(fromSolr), "imagePullSecrets").
-				with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"), "securityContext"))
+				with(d.refused(noIsolation, "remove it; the annotation "+ownAnnotations+"user chooses the user"),
+					"securityContext"))
 		},
 		"image":                  d.ignored(fromSolr),
 		"probes":                 d.ignored("belay has its own check"),

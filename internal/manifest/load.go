@@ -52,7 +52,13 @@ type Bundle struct {
 // a folder stands for its *.yaml, *.yml and *.json files in name order. Vars holds the value of each
 // ${var.K} under K. Routes and tags come sorted, and defaults are not filled in.
 func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, error) {
-	l := &loader{vars: vars, usedVars: map[string]bool{}, names: map[string]place{}, routes: map[string]place{}, objects: map[objectName]*object{}}
+	l := &loader{
+		vars:     vars,
+		usedVars: map[string]bool{},
+		names:    map[string]place{},
+		routes:   map[string]place{},
+		objects:  map[objectName]*object{},
+	}
 	for _, path := range paths {
 		documents, problems := l.documents, len(l.problems)
 		name := path
@@ -74,7 +80,9 @@ func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, erro
 	}
 	l.warnOfUnused()
 	l.warnOfUnusedVars()
-	slices.SortStableFunc(l.warnings, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
+	slices.SortStableFunc(l.warnings, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
 	bundle := Bundle{Apps: l.apps, Secrets: l.secrets, SecretFiles: l.secretFiles, Folders: l.folders}
 	for _, warning := range l.warnings {
 		bundle.Warnings = append(bundle.Warnings, warning.String())
@@ -129,7 +137,8 @@ func (l *loader) loadFolder(folder string) {
 		return entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !hasManifestName(entry.Name())
 	})
 	if len(entries) == 0 {
-		l.report(place{file: folder}, "the folder has no *.yaml, *.yml or *.json file", "name a file, or the folder that holds them")
+		l.report(place{file: folder}, "the folder has no *.yaml, *.yml or *.json file",
+			"name a file, or the folder that holds them")
 	}
 	for _, entry := range entries {
 		l.loadFile(filepath.Join(folder, entry.Name()), folder)
@@ -148,7 +157,8 @@ func (l *loader) loadFile(path, folder string) {
 	}
 	defer file.Close()
 	secrets := len(l.secrets)
-	if l.read(path, folder, file); len(l.secrets) > secrets {
+	l.read(path, folder, file)
+	if len(l.secrets) > secrets {
 		l.secretFiles = append(l.secretFiles, path)
 	}
 }
@@ -174,7 +184,8 @@ func (l *loader) read(file, folder string, from io.Reader) {
 		return
 	}
 	if len(data) > maxFileBytes {
-		l.report(place{file: file}, "the file is over the limit of "+model.FormatSize(maxFileBytes), "check that it is a manifest, or split it")
+		l.report(place{file: file}, "the file is over the limit of "+model.FormatSize(maxFileBytes),
+			"check that it is a manifest, or split it")
 		return
 	}
 	text, problem := Decode(data)
@@ -187,15 +198,18 @@ func (l *loader) read(file, folder string, from io.Reader) {
 		return
 	}
 	for root := range l.parse(file, text) {
-		if l.document(file, folder, root); l.stopped {
+		l.document(file, folder, root)
+		if l.stopped {
 			return
 		}
 	}
 }
 
 func (l *loader) document(file, folder string, root *node) {
-	if l.documents++; l.documents > maxDocuments {
-		l.stop(place{file, root.line}, fmt.Sprintf("there are more than %d documents", maxDocuments), "apply them in smaller groups")
+	l.documents++
+	if l.documents > maxDocuments {
+		l.stop(place{file, root.line}, fmt.Sprintf("there are more than %d documents", maxDocuments),
+			"apply them in smaller groups")
 		return
 	}
 	d := &document{loader: l, file: file, folder: folder, lines: map[model.FieldPath]int{"": root.line}}
@@ -209,20 +223,24 @@ func (l *loader) document(file, folder string, root *node) {
 // add applies the rules that span apps to one that is valid by itself, and puts it at a position among them.
 func (l *loader) add(d *document, app *model.Manifest, position int) {
 	if first, taken := l.names[app.Name]; taken {
-		l.report(d.place("name"), fmt.Sprintf("the app %q is also described at %s", app.Name, first), "rename or remove one")
+		l.report(d.place("name"), fmt.Sprintf("the app %q is also described at %s", app.Name, first),
+			"rename or remove one")
 		return
 	}
 	l.names[app.Name] = d.place("name")
 	for i, route := range app.Routes {
 		at := d.place(model.FieldPath("routes").Index(i))
 		if first, taken := l.routes[route.Text()]; taken {
-			l.report(at, fmt.Sprintf("the route %s is also claimed at %s", model.Quote(route.Text()), first), "give it to one app")
+			l.report(at, fmt.Sprintf("the route %s is also claimed at %s", model.Quote(route.Text()), first),
+				"give it to one app")
 			continue
 		}
 		l.routes[route.Text()] = at
 	}
-	if l.appBytes += proto.Size(app); l.appBytes > model.MaxApplyBytes {
-		l.stop(d.place(""), "with this one the apps are over the limit of "+model.FormatSize(model.MaxApplyBytes), "apply them in smaller groups")
+	l.appBytes += proto.Size(app)
+	if l.appBytes > model.MaxApplyBytes {
+		l.stop(d.place(""), "with this one the apps are over the limit of "+model.FormatSize(model.MaxApplyBytes),
+			"apply them in smaller groups")
 	}
 	slices.SortFunc(app.Routes, model.CompareRoutes)
 	slices.Sort(app.Spec.Tags)

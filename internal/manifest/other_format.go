@@ -10,8 +10,9 @@ import (
 var kubeWorkloads = []string{"Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Pod", "Job", "CronJob"}
 
 const (
-	rewriteWorkload = "belay neither runs nor imports it: remove this document, and write its container as a manifest with a name and an image"
-	writeManifest   = "belay cannot read it, so write a manifest with a name, and an image or a source and a command"
+	rewriteWorkload = "belay neither runs nor imports it: remove this document, " +
+		"and write its container as a manifest with a name and an image"
+	writeManifest = "belay cannot read it, so write a manifest with a name, and an image or a source and a command"
 )
 
 // otherFormats are files that people deploy with, and that are neither manifests, Procfiles nor Compose files. One is
@@ -21,8 +22,10 @@ var otherFormats = []struct {
 	what, fix   string
 }{
 	{
-		regexp.MustCompile(`(?i)^(docker|container)file($|[._-])|\.dockerfile$`), regexp.MustCompile(`^(FROM|ARG) +[^\s:]`),
-		"a Dockerfile", "belay builds no images: build and push it, then name it as the image in a manifest and give that to `belay apply -f`",
+		regexp.MustCompile(`(?i)^(docker|container)file($|[._-])|\.dockerfile$`),
+		regexp.MustCompile(`^(FROM|ARG) +[^\s:]`),
+		"a Dockerfile", "belay builds no images: build and push it, then name it as the image in a manifest and " +
+			"give that to `belay apply -f`",
 	},
 	{
 		envFileName, regexp.MustCompile(`^(export +)?[A-Z][A-Z0-9_]*=`),
@@ -65,9 +68,17 @@ func NotForImport(text string) *Problem {
 		case has("services") || has("include"):
 			return nil
 		case isOwn(root) || has("name") && (has("image") || has("command") || has("kind")):
-			return &Problem{Line: root.line, Cause: "this is a manifest, and needs no import", Fix: "give it to `belay apply -f`"}
+			return &Problem{
+				Line:  root.line,
+				Cause: "this is a manifest, and needs no import",
+				Fix:   "give it to `belay apply -f`",
+			}
 		case isKube(root):
-			return &Problem{Line: root.line, Cause: "this is a Kubernetes " + Printable(root.entry("kind").text), Fix: rewriteWorkload}
+			return &Problem{
+				Line:  root.line,
+				Cause: "this is a Kubernetes " + Printable(root.entry("kind").text),
+				Fix:   rewriteWorkload,
+			}
 		}
 		return nil
 	}

@@ -113,8 +113,11 @@ func excesses() []excess {
 		{"documents", repeat(maxDocuments+1, "---\nname: a%d\ncommand: x\n"), "more than 1000 documents"},
 		{"name", "command: x\nname: " + long, `xxx"... is too long`},
 		{"env", minimal + "env:\n" + repeat(1001, "  A%d: b\n"), "stdin:3: env: 1001 entries are too many"},
-		{"app", minimal + "files:\n  a: &a {content: " + long + "}\n" + repeat(10, "  a%d: *a\n"), "over the limit of 1M"},
-		{"apps", repeat(4, "---\nname: a%d\ncommand: x\nfiles:\n  a: &a {content: "+long+"}\n"+repeat(8, "  a%d: *a\n")), "over the limit of 3M"},
+		{"app", minimal + "files:\n  a: &a {content: " + long + "}\n" + repeat(10, "  a%d: *a\n"),
+			"over the limit of 1M"},
+		{"apps",
+			repeat(4, "---\nname: a%d\ncommand: x\nfiles:\n  a: &a {content: "+long+"}\n"+repeat(8, "  a%d: *a\n")),
+			"over the limit of 3M"},
 	}
 }
 
@@ -122,7 +125,8 @@ func TestLimits(t *testing.T) {
 	for _, c := range excesses() {
 		t.Run(c.name, func(t *testing.T) { wantProblem(t, c.text, nil, c.want) })
 	}
-	wantProblem(t, minimal+"user: "+strings.Repeat("${var.a}", 200), map[string]string{"a": strings.Repeat("x", 100_000)}, "more than 16M")
+	wantProblem(t, minimal+"user: "+strings.Repeat("${var.a}", 200),
+		map[string]string{"a": strings.Repeat("x", 100_000)}, "more than 16M")
 }
 
 func TestProblemsAreBounded(t *testing.T) {

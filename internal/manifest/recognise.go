@@ -40,7 +40,8 @@ func Recognise(path string) bool {
 	}
 	l, found := new(loader), false
 	for root := range l.parse(path, text) {
-		if found = isOwn(root); !found {
+		found = isOwn(root)
+		if !found {
 			break
 		}
 	}
@@ -69,8 +70,11 @@ func isOwn(root *node) bool {
 	if !isKube(root) {
 		has := func(key string) bool { return root.entry(key) != nil }
 		// A name and an image alone are as likely to be a person and a picture.
-		runs := has("command") || has("image") && slices.ContainsFunc([]string{"kind", "instances", "routes", "env", "port"}, has)
-		return has("name") && runs && !slices.ContainsFunc(root.children, func(n *node) bool { return !ownKeys()[n.key] })
+		runs := has("command") ||
+			has("image") && slices.ContainsFunc([]string{"kind", "instances", "routes", "env", "port"}, has)
+		return has("name") && runs && !slices.ContainsFunc(root.children, func(n *node) bool {
+			return !ownKeys()[n.key]
+		})
 	}
 	kind := root.entry("kind").text
 	if items := root.entry("items"); kind == "List" && items != nil {

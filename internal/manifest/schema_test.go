@@ -48,7 +48,8 @@ func checkSchema(text string) error {
 	documents, err := yaml.NewLoader(strings.NewReader(text))
 	for err == nil {
 		var document yaml.Node
-		if err = documents.Load(&document); err == nil && len(document.Content) > 0 {
+		err = documents.Load(&document)
+		if err == nil && len(document.Content) > 0 {
 			err = validator().Validate(typed(document.Content[0], restore))
 		}
 	}
@@ -117,7 +118,9 @@ func eachField(visit func(path string, s *schema, document func(value string) st
 		}
 		for name, field := range within {
 			if name != "kind" && name != "apiVersion" {
-				walk(path+"."+name, field, func(value string) string { return document("{" + name + ": " + value + "}") })
+				walk(path+"."+name, field, func(value string) string {
+					return document("{" + name + ": " + value + "}")
+				})
 			}
 		}
 	}
@@ -188,8 +191,10 @@ func TestTheSchemaTakesWhatTheParserTakesInEachField(t *testing.T) {
 			text := "{<<: {name: web, command: [server], image: example.test/web}, " + document(sample)[1:]
 			_, err := loadText(text, map[string]string{"v": "3"})
 			flagged := checkSchema(text)
-			misshapen := err != nil && (strings.Contains(err.Error(), ": expected ") || strings.Contains(err.Error(), "is not a whole number") ||
-				strings.Contains(err.Error(), "is not a duration") || strings.Contains(err.Error(), "is not a size") || strings.Contains(err.Error(), "unknown value"))
+			misshapen := err != nil && (strings.Contains(err.Error(), ": expected ") ||
+				strings.Contains(err.Error(), "is not a whole number") ||
+				strings.Contains(err.Error(), "is not a duration") || strings.Contains(err.Error(),
+				"is not a size") || strings.Contains(err.Error(), "unknown value"))
 			if err == nil && flagged != nil || misshapen && flagged == nil && !strings.Contains(sample, "${") {
 				t.Errorf("%s: the parser says %v, and the schema %v", text, err, flagged)
 			}
@@ -243,13 +248,20 @@ func TestTheSchemaFlagsTypicalMistakes(t *testing.T) {
 		rabbitmq = "apiVersion: rabbitmq.com/v1beta1\nkind: RabbitmqCluster\nmetadata: {name: mq}\n"
 	)
 	for _, text := range []string{
-		"name: web", "command: [server]", "name: Web\ncommand: [server]", "[a]", minimal + "kind: Deployment", minimal + "version: 2",
-		minimal + "instnces: 3", minimal + "instances: many", minimal + "instances: -1", minimal + "instances: 1.5", minimal + "surge: 0",
-		minimal + "memory: 512", minimal + "memory: lots", minimal + "stop_timeout: 30", minimal + "stop_timeout: 30 seconds",
-		minimal + "routes: [https://example.com]", minimal + "routes: example.com:80", minimal + "tls: true", minimal + "tls: {cert: a}",
-		minimal + "env: [A=1]", minimal + "env: {A: }", minimal + "env: {A=1: b}", minimal + "files: {a: text}", minimal + "strategy: rolling",
-		minimal + "ready: /healthz", minimal + "ready: {http: healthz}", minimal + "ready: {tcp: 8080}", minimal + "ready: {path: /}",
-		minimal + "jobs: {a: {command: [x]}}", minimal + "may_stop: [x]", minimal + "files: {a: {content: b, on_change: c}}",
+		"name: web", "command: [server]", "name: Web\ncommand: [server]",
+		"[a]", minimal + "kind: Deployment", minimal + "version: 2",
+		minimal + "instnces: 3", minimal + "instances: many", minimal + "instances: -1", minimal + "instances: 1.5",
+		minimal + "surge: 0",
+		minimal + "memory: 512", minimal + "memory: lots", minimal + "stop_timeout: 30",
+		minimal + "stop_timeout: 30 seconds",
+		minimal + "routes: [https://example.com]", minimal + "routes: example.com:80", minimal + "tls: true",
+		minimal + "tls: {cert: a}",
+		minimal + "env: [A=1]", minimal + "env: {A: }", minimal + "env: {A=1: b}", minimal + "files: {a: text}",
+		minimal + "strategy: rolling",
+		minimal + "ready: /healthz", minimal + "ready: {http: healthz}", minimal + "ready: {tcp: 8080}",
+		minimal + "ready: {path: /}",
+		minimal + "jobs: {a: {command: [x]}}", minimal + "may_stop: [x]",
+		minimal + "files: {a: {content: b, on_change: c}}",
 		stateful + "surge: 1", stateful + "hooks: {a: {command: [x], after: deploy}}", stateful + "instances: 501",
 		rabbitmq + "spec: {replica: 3}", rabbitmq + "spec: {replicas: three}", "kind: Secret\nmetadata: {name: a}",
 		"apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: ConfigMap, metadata: {}}]",

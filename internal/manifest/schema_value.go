@@ -100,7 +100,8 @@ func integerSchema(least, most int) *schema {
 }
 
 func durationSchema() *schema {
-	s := numberSchema(`[-+]?(?:0|(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:ns|us|µs|μs|ms|s|m|h))+)`, "Write a number and ms, s, m or h, as in 30s or 1h30m.")
+	s := numberSchema(`[-+]?(?:0|(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:ns|us|µs|μs|ms|s|m|h))+)`,
+		"Write a number and ms, s, m or h, as in 30s or 1h30m.")
 	s.Minimum, s.Maximum = new(0), new(0) // Any other number needs a unit.
 	return s
 }
@@ -110,7 +111,8 @@ func timeoutSchema(initial *durationpb.Duration, description string) *schema {
 }
 
 func sizeSchema() *schema {
-	s := numberSchema(`[0-9]+(?:\.[0-9]+)? ?(?:[KMGTkmgt][Ii]?)?[Bb]?`, "Write a number and K, M, G or T, as in 256M or 1.5G.")
+	s := numberSchema(`[0-9]+(?:\.[0-9]+)? ?(?:[KMGTkmgt][Ii]?)?[Bb]?`,
+		"Write a number and K, M, G or T, as in 256M or 1.5G.")
 	s.Minimum, s.Not = new(0), &schema{Type: []string{"number"}, Minimum: new(1), Maximum: new(1<<20 - 1)}
 	return s
 }

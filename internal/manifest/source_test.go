@@ -10,7 +10,8 @@ import (
 func TestASourceStartsAtItsManifest(t *testing.T) {
 	folder := t.TempDir()
 	file := filepath.Join(folder, "apps.yaml")
-	text := "name: web\ncommand: [./serve]\nsource: ./build/\n---\nkind: StatefulApp\nname: db\nsource: /srv/db\ncommand: ./db\n"
+	text := "name: web\ncommand: [./serve]\nsource: ./build/\n---\nkind: StatefulApp\nname: db\nsource: /srv/db\n" +
+		"command: ./db\n"
 	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
@@ -18,7 +19,9 @@ func TestASourceStartsAtItsManifest(t *testing.T) {
 	if err != nil || len(bundle.Folders) != 2 {
 		t.Fatalf("got %v and the error %v", bundle.Folders, err)
 	}
-	for i, want := range []Folder{{bundle.Apps[0], filepath.Join(folder, "build"), file, 3}, {bundle.Apps[1], "/srv/db", file, 7}} {
+	for i, want := range []Folder{
+		{bundle.Apps[0], filepath.Join(folder, "build"), file, 3}, {bundle.Apps[1], "/srv/db", file, 7},
+	} {
 		if got := bundle.Folders[i]; got != want || got.App.Spec.Source == nil || got.App.Spec.Dir != "" {
 			t.Errorf("got %v, want %v", got, want)
 		}
@@ -35,7 +38,8 @@ func TestABadSourceSaysWhatIsWrong(t *testing.T) {
 		"source: https://code.example/web":          "does not download",
 		"source: sha256:" + strings.Repeat("a", 64): "the hash of an earlier upload",
 	} {
-		if _, err := loadText("name: web\ncommand: ./serve\n"+lines, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		_, err := loadText("name: web\ncommand: ./serve\n"+lines, nil)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%q gave %v, want %q", lines, err, want)
 		}
 	}

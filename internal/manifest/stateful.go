@@ -129,7 +129,8 @@ func (d *document) checkOnChange(s *model.Spec) {
 	for _, name := range slices.Sorted(maps.Keys(s.Files)) {
 		hook, path := s.Files[name].OnChange, model.FieldPath("files").Key(name).Key("on_change")
 		if best := nearest(hook, known); best != "" && !slices.Contains(known, hook) {
-			d.fail(value{&node{line: d.lines[path]}, path}, "there is no hook "+model.Quote(hook), "did you mean "+model.Quote(best)+"?")
+			d.fail(value{&node{line: d.lines[path]}, path}, "there is no hook "+model.Quote(hook),
+				"did you mean "+model.Quote(best)+"?")
 		}
 	}
 }

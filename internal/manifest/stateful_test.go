@@ -16,9 +16,15 @@ func TestEveryStatefulField(t *testing.T) {
 	got := mustLoad(t, readFile(t, "testdata/stateful.yaml"), nil)
 	wantEqual(t, got, &model.Manifest{Name: "db", Instances: new(int32(3)), Spec: &model.Spec{
 		Command: run("member", "--data", "${BELAY_VOLUME}"),
-		Files:   map[string]*model.File{"db.conf": {Content: "cache = 64M"}, "plugins": {Content: "search", OnChange: "set-plugins"}},
+		Files: map[string]*model.File{
+			"db.conf": {Content: "cache = 64M"},
+			"plugins": {Content: "search", OnChange: "set-plugins"},
+		},
 		Stateful: &model.Stateful{
-			Volume: "/var/lib/db", RemoveVolumes: true, ExposeMembers: "db.localhost", MemberRoutes: []string{"a.test", "b.test"},
+			Volume:        "/var/lib/db",
+			RemoveVolumes: true,
+			ExposeMembers: "db.localhost",
+			MemberRoutes:  []string{"a.test", "b.test"},
 			Hooks: map[string]*model.Hook{
 				"set-plugins": {Command: run("ctl", "plugins"), RunOn: model.RunOn_RUN_ON_EACH},
 				"rebalance": {
@@ -26,12 +32,16 @@ func TestEveryStatefulField(t *testing.T) {
 					After: model.Occasion_OCCASION_SCALE_UP, Timeout: durationpb.New(90 * time.Second),
 				},
 			},
-			StopOrder: run("ctl", "next"), MayStop: run("ctl", "quorum-safe"), BeforeStop: run("ctl", "drain"),
-			BeforeRemove: &model.Command{Shell: "ctl leave"}, GuardTimeout: durationpb.New(30 * time.Second),
+			StopOrder:    run("ctl", "next"),
+			MayStop:      run("ctl", "quorum-safe"),
+			BeforeStop:   run("ctl", "drain"),
+			BeforeRemove: &model.Command{Shell: "ctl leave"},
+			GuardTimeout: durationpb.New(30 * time.Second),
 		},
 	}})
 	checkRoundTrip(t, got)
-	wantEqual(t, Format(filled(mustLoad(t, minimal+"kind: StatefulApp", nil))), "kind: StatefulApp\nname: web\ncommand:\n  - server\n")
+	wantEqual(t, Format(filled(mustLoad(t, minimal+"kind: StatefulApp", nil))),
+		"kind: StatefulApp\nname: web\ncommand:\n  - server\n")
 }
 
 func TestARelativeHookOrGuardSetsTheFolder(t *testing.T) {
@@ -66,7 +76,8 @@ func TestDescribeShowsWhatWasCompiled(t *testing.T) {
 func TestChangedSettings(t *testing.T) {
 	before := "spec:\n  same: 1\n  gone: ''\n  deep: {text: a, list: [a, b], items: [{a: b}], kept: [a]}\n"
 	after := "spec:\n  same: 1\n  new: x\n  deep: {text: b, list: [a b], items: [{b: b}], kept: [a]}\n"
-	wantEqual(t, strings.Join(ChangedSettings(before, after), " "), "spec.deep.items spec.deep.list spec.deep.text spec.gone spec.new")
+	wantEqual(t, strings.Join(ChangedSettings(before, after), " "),
+		"spec.deep.items spec.deep.list spec.deep.text spec.gone spec.new")
 	wantEqual(t, len(ChangedSettings(before, before)), 0)
 	wantEqual(t, ChangedSettings("a: [", "a: b"), []string{"a"})
 }

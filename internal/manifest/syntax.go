@@ -24,22 +24,33 @@ var syntaxAdvice = []struct {
 	cause, fix string
 }{
 	{"max depth", false, tooDeep, "check for brackets that are never closed"},
-	{"could not find expected ':'", true, "this line is not a key and a value", `write "key: value" with a space after the colon, or indent a line that continues a value`},
-	{"mapping values are not allowed", false, "a colon is out of place", `line this key up with its neighbours, check the line above for a missing ": ", or put a value that holds ": " in quotes`},
-	{"did not find expected key", false, "a key was expected here", "line it up with its neighbours, or put quotes around the whole value"},
-	{"did not find expected '-'", false, "a list item was expected here", `line it up with its neighbours, and start it with "- "`},
-	{"block sequence entries are not allowed", false, "a list cannot start here", "start it on a new line, or put the value in quotes"},
-	{"',' or ']'", true, "the list that starts here lacks a comma or its ]", "add it, and put quotes around items that hold any of []{}"},
-	{"',' or '}'", true, "the mapping that starts here lacks a comma or its }", "add it, and put quotes around values that hold any of []{}"},
+	{"could not find expected ':'", true, "this line is not a key and a value",
+		`write "key: value" with a space after the colon, or indent a line that continues a value`},
+	{"mapping values are not allowed", false, "a colon is out of place",
+		`line this key up with its neighbours, check the line above for a missing ": ", or put a value that holds ": " in quotes`},
+	{"did not find expected key", false, "a key was expected here",
+		"line it up with its neighbours, or put quotes around the whole value"},
+	{"did not find expected '-'", false, "a list item was expected here",
+		`line it up with its neighbours, and start it with "- "`},
+	{"block sequence entries are not allowed", false, "a list cannot start here",
+		"start it on a new line, or put the value in quotes"},
+	{"',' or ']'", true, "the list that starts here lacks a comma or its ]",
+		"add it, and put quotes around items that hold any of []{}"},
+	{"',' or '}'", true, "the mapping that starts here lacks a comma or its }",
+		"add it, and put quotes around values that hold any of []{}"},
 	{"unexpected end of stream", true, "the quote that opens here is never closed", "close it"},
 	{"unexpected document indicator", true, "the quote that opens here is never closed", "close it"},
 	{"unknown escape", false, "a backslash starts no known escape", `write \\ for a backslash, or use single quotes`},
-	{"hexadecimal number", false, "a backslash starts no known escape", `write \\ for a backslash, or use single quotes`},
+	{"hexadecimal number", false, "a backslash starts no known escape",
+		`write \\ for a backslash, or use single quotes`},
 	{"Unicode character escape", false, "an escape is not a whole character", "write the character itself"},
-	{"unknown anchor", false, "a value that starts with * is an alias, and this one has no anchor", "put the value in quotes, or define the anchor above it"},
-	{"alphabetic or numeric", false, "a value that starts with * or & is an alias or an anchor", "put the value in quotes"},
+	{"unknown anchor", false, "a value that starts with * is an alias, and this one has no anchor",
+		"put the value in quotes, or define the anchor above it"},
+	{"alphabetic or numeric", false, "a value that starts with * or & is an alias or an anchor",
+		"put the value in quotes"},
 	{"cannot start any token", false, "a value cannot start with this character", "put the value in quotes"},
-	{"did not find expected node content", false, "a value is missing", "check for a stray comma or an unclosed bracket"},
+	{"did not find expected node content",
+		false, "a value is missing", "check for a stray comma or an unclosed bracket"},
 	{"<document start>", false, "there is more after the end of the document", "put a line of --- between two apps"},
 }
 
@@ -61,7 +72,8 @@ func ExplainYAML(err error, text string) *Problem {
 		return &Problem{Line: problem.Line, Cause: "the line is indented with a tab", Fix: "indent with spaces"}
 	}
 	if name, line := anchorAbove(failure.Message, lines[:problem.Line]); line != 0 {
-		problem.Cause = fmt.Sprintf("the anchor %s on line %d belongs to an earlier document, and ends at its ---", model.Quote(name), line)
+		problem.Cause = fmt.Sprintf("the anchor %s on line %d belongs to an earlier document, and ends at its ---",
+			model.Quote(name), line)
 		problem.Fix = "write the value again in this document"
 		return problem
 	}

@@ -22,7 +22,11 @@ jobs:
 		wantEqual(t, got.Spec.Release, &model.Command{Args: []string{"migrate", "${app.db}"}})
 		wantEqual(t, got.Spec.ReleaseTimeout, durationpb.New(10*time.Minute))
 		wantEqual(t, got.Spec.Jobs, map[string]*model.Job{
-			"nightly":   {Schedule: "0 3 * * *", Command: &model.Command{Args: []string{"report"}}, Timeout: durationpb.New(2 * time.Hour)},
+			"nightly": {
+				Schedule: "0 3 * * *",
+				Command:  &model.Command{Args: []string{"report"}},
+				Timeout:  durationpb.New(2 * time.Hour),
+			},
 			"send_mail": {Schedule: "@every 90s", Command: &model.Command{Shell: "mail --all"}},
 		})
 		checkRoundTrip(t, got)

@@ -30,7 +30,8 @@ func (d *document) tls(v value) *model.Tls {
 func (d *document) secretName(v value) string {
 	name := d.text(v)
 	if v.shape == scalar && model.ValidateSecretName(name) != nil {
-		d.fail(v, "this is not a secret's name", "store the PEM file with `belay secret set NAME < FILE`, and write only NAME here")
+		d.fail(v, "this is not a secret's name",
+			"store the PEM file with `belay secret set NAME < FILE`, and write only NAME here")
 	}
 	return name
 }

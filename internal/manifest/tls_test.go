@@ -33,7 +33,8 @@ func TestTLSThatCannotWorkIsRefused(t *testing.T) {
 		"routes: ['[::1]/api']\ntls: auto":                          "which is an IP address",
 		"routes: [a_b.test]\ntls: auto":                             "which has an underscore",
 	} {
-		if _, err := loadTLS(settings); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "BEGIN") {
+		_, err := loadTLS(settings)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "BEGIN") {
 			t.Errorf("%s:\n got %v\nwant %s", settings, err, want)
 		}
 	}

@@ -47,15 +47,18 @@ func (l *loader) parse(file, text string) iter.Seq[*node] {
 		}
 		adapted, restore := adapt(text)
 		// Aliases stay references in a yaml.Node, so only the depth needs a bound while it is parsed.
-		parser, err := yaml.NewLoader(strings.NewReader(adapted), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
+		parser, err := yaml.NewLoader(strings.NewReader(adapted),
+			yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
 		t := &tree{loader: l, file: file, restore: restore}
 		for err == nil && !l.stopped {
 			var doc yaml.Node
-			if err = parser.Load(&doc); err != nil || len(doc.Content) == 0 {
+			err = parser.Load(&doc)
+			if err != nil || len(doc.Content) == 0 {
 				continue
 			}
 			problems := len(l.problems)
-			if root := t.build(doc.Content[0], 1); root.shape != nothing && len(l.problems) == problems && !yield(root) {
+			root := t.build(doc.Content[0], 1)
+			if root.shape != nothing && len(l.problems) == problems && !yield(root) {
 				return
 			}
 		}
@@ -70,7 +73,11 @@ func (l *loader) parse(file, text string) iter.Seq[*node] {
 // of a [...] or {...} as tokens at once, and compares each %TAG with every other.
 func ScreenYAML(text string) *Problem {
 	if before, _, found := strings.Cut("\n"+text, "\n%TAG"); found {
-		return &Problem{Line: strings.Count(before, "\n") + 1, Cause: "manifests have no use for %TAG", Fix: "remove the line"}
+		return &Problem{
+			Line:  strings.Count(before, "\n") + 1,
+			Cause: "manifests have no use for %TAG",
+			Fix:   "remove the line",
+		}
 	}
 	if strings.Count(text, ",")+strings.Count(text, ":")+strings.Count(text, "[")+strings.Count(text, "{") > maxValues {
 		return &Problem{
@@ -142,9 +149,11 @@ func (t *tree) entries(content []*yaml.Node, depth int) []*node {
 		case t.stopped:
 			return nil
 		case key.shape == list || key.shape == mapping:
-			t.report(at, "a key is "+key.shape.String(), "put a value that starts with [ or { in quotes, and fill in any {{template}} first")
+			t.report(at, "a key is "+key.shape.String(),
+				"put a value that starts with [ or { in quotes, and fill in any {{template}} first")
 		case twice:
-			t.report(at, fmt.Sprintf("%s is already set on line %d", model.Quote(key.text), first), "remove one, or put a line of --- between two apps")
+			t.report(at, fmt.Sprintf("%s is already set on line %d", model.Quote(key.text), first),
+				"remove one, or put a line of --- between two apps")
 		case pair[0].ShortTag() == "!!merge":
 			merged = t.merged(at, value)
 		default:

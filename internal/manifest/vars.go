@@ -32,7 +32,8 @@ func (d *document) template(v value, check func(reference string) error) string 
 			continue
 		}
 		if strings.HasSuffix(plain.String(), "$") {
-			d.fail(v, "a variable leaves a $ just before "+model.Quote(piece.Text)+", which would escape it", "put another character between them")
+			d.fail(v, "a variable leaves a $ just before "+model.Quote(piece.Text)+", which would escape it",
+				"put another character between them")
 		}
 		out.WriteString(model.Escape(plain.String()) + piece.Text)
 		plain.Reset()
@@ -66,13 +67,16 @@ func (d *document) flatten(v value, nested string, check func(reference string) 
 // substitute returns a scalar's pieces, with each ${var.K} turned into the plain text of its value.
 func (d *document) substitute(v value, check func(reference string) error) []model.Piece {
 	if v.shape == nothing {
-		d.fail(v, "there is no value", `write "" for an empty one, and put quotes around null, ~ and what starts with # or &`)
+		d.fail(v, "there is no value",
+			`write "" for an empty one, and put quotes around null, ~ and what starts with # or &`)
 	}
 	if !d.is(v, scalar, `put it in quotes if it starts with [ or {, or holds ": "`) {
 		return nil
 	}
 	var pieces []model.Piece
-	text := nestedReference.ReplaceAllStringFunc(v.text, func(nested string) string { return d.flatten(v, nested, check) })
+	text := nestedReference.ReplaceAllStringFunc(v.text, func(nested string) string {
+		return d.flatten(v, nested, check)
+	})
 	for piece := range model.Pieces(text) {
 		if name, isVar := strings.CutPrefix(piece.Name, "var."); isVar {
 			piece = model.Piece{Text: d.variable(v, name)}
@@ -102,7 +106,9 @@ func (l *loader) warnOfUnusedVars() {
 	for _, name := range slices.Sorted(maps.Keys(l.vars)) {
 		if !l.usedVars[name] {
 			l.warnings = append(l.warnings, Problem{
-				File: "--var " + model.Quote(name), Cause: "no file uses it", Fix: "leave it out, or write " + model.Quote("${var."+name+"}") + " where its value belongs",
+				File:  "--var " + model.Quote(name),
+				Cause: "no file uses it",
+				Fix:   "leave it out, or write " + model.Quote("${var."+name+"}") + " where its value belongs",
 			})
 		}
 	}

@@ -34,34 +34,43 @@ func TestVariablesChooseASecret(t *testing.T) {
 	const file = minimal + "env:\n  A: x${secret.db-${var.stage}}y\n"
 	spec := mustLoad(t, file, map[string]string{"stage": "test"}).Spec
 	wantEqual(t, spec.Env["A"], "x${secret.db-test}y")
-	wantProblem(t, file, map[string]string{"stage": "a}${secret.b"}, `stdin:4: env.A: "db-a}${secret.b" is not a valid secret name`)
+	wantProblem(t, file, map[string]string{"stage": "a}${secret.b"},
+		`stdin:4: env.A: "db-a}${secret.b" is not a valid secret name`)
 }
 
 func TestAVariableThatNoFileUsesGivesAWarning(t *testing.T) {
 	const file = minimal + "env:\n  A: ${var.plain} ${secret.${var.nested}} $${var.escaped}\n"
-	bundle, err := Load([]string{"-"}, strings.NewReader(file), map[string]string{"plain": "a", "nested": "b", "escaped": "c"})
+	bundle, err := Load([]string{"-"}, strings.NewReader(file), map[string]string{
+		"plain":   "a",
+		"nested":  "b",
+		"escaped": "c",
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, strings.Join(bundle.Warnings, "\n"), `--var "escaped": no file uses it; leave it out, or write "${var.escaped}" where its value belongs`)
+	wantEqual(t, strings.Join(bundle.Warnings, "\n"),
+		`--var "escaped": no file uses it; leave it out, or write "${var.escaped}" where its value belongs`)
 }
 
 func TestEscapesAreUndoneOnce(t *testing.T) {
 	const written = "$${PORT} ${PORT} $${var.a} $${secret.a} ${HOME}"
 	spec := mustLoad(t, "name: web\ncommand: "+written+"\nenv:\n  A: "+written, nil).Spec
 	wantEqual(t, spec.Command.Shell, "${PORT} ${PORT} ${var.a} ${secret.a} ${HOME}")
-	wantEqual(t, model.Expand(spec.Env["A"], map[string]string{"PORT": "80"}), "${PORT} 80 ${var.a} ${secret.a} ${HOME}")
+	wantEqual(t, model.Expand(spec.Env["A"], map[string]string{"PORT": "80"}),
+		"${PORT} 80 ${var.a} ${secret.a} ${HOME}")
 }
 
 func TestVariableCannotEscapeAReference(t *testing.T) {
-	wantProblem(t, minimal+"env:\n  A: ${var.a}${PORT}\n", map[string]string{"a": "5$"}, "stdin:4: env.A: a variable leaves a $")
+	wantProblem(t, minimal+"env:\n  A: ${var.a}${PORT}\n", map[string]string{"a": "5$"},
+		"stdin:4: env.A: a variable leaves a $")
 }
 
 // awkwardText draws text that is thick with what YAML and Expand give a meaning to.
 func awkwardText() *rapid.Generator[string] {
 	parts := rapid.SampledFrom([]string{
 		"$", "{", "}", "${PORT}", "$${", "${var.a}", "${secret.a}", "PORT", "a", "é", "1", "null", "~", "<<",
-		" ", "\t", "\n", "\n", "\r", ": ", ":", " #", "-", "---", "...", ",", "[", "]", `"`, "'", `\`, "|", "*", "&", "!",
+		" ", "\t", "\n", "\n", "\r", ": ", ":", " #", "-", "---", "...", ",", "[", "]", `"`, "'", `\`, "|",
+		"*", "&", "!",
 		"\x1b", "\u0085", "\u00a0", "\u2028", "\uFEFF", "“", "\U000F0000", `\U000F0001`, "%YAML 1.2",
 	})
 	return rapid.Map(rapid.SliceOfN(parts, 0, 6), func(parts []string) string { return strings.Join(parts, "") })
@@ -71,7 +80,8 @@ func TestVariablesStayText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := awkwardText().Draw(t, "a"), awkwardText().Draw(t, "b")
 		const written = "${var.a}${var.b}/${PORT}"
-		apps, err := loadText("name: web\ncommand: [x, "+written+"]\nenv: {A: "+written+"}\nfiles:\n  a:\n    content: "+written+
+		apps, err := loadText("name: web\ncommand: [x, "+written+"]\nenv: {A: "+written+
+			"}\nfiles:\n  a:\n    content: "+written+
 			"\nready:\n  command: x ${var.a}", map[string]string{"a": a, "b": b})
 		if err != nil {
 			t.Fatal(err)

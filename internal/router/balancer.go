@@ -68,7 +68,8 @@ func (b *balancers) check(from string, now time.Time) {
 	c := b.checkers[from]
 	if c == nil || c.stopped(now) && len(c.checks) > 1 {
 		if len(b.checkers) >= mostCheckers {
-			if b.prune(now); len(b.checkers) >= mostCheckers {
+			b.prune(now)
+			if len(b.checkers) >= mostCheckers {
 				return
 			}
 		}
@@ -101,7 +102,9 @@ func (b *balancers) left(lastTraffic, now time.Time) bool {
 	if b.drain != 0 && !b.gone {
 		b.prune(now)
 		b.gone = !b.checked || now.Sub(lastTraffic) >= leastLull &&
-			!slices.ContainsFunc(slices.Collect(maps.Values(b.checkers)), func(c *checker) bool { return !c.convinced(lastTraffic) })
+			!slices.ContainsFunc(slices.Collect(maps.Values(b.checkers)), func(c *checker) bool {
+				return !c.convinced(lastTraffic)
+			})
 	}
 	return b.gone
 }

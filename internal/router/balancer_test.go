@@ -33,11 +33,13 @@ func TestWhenABalancerHasLeft(t *testing.T) {
 		{"it stops checking, but not sending", nil, checks{"a": every(2, 1, drain+1)}, drain + 20, 21},
 		{"somebody looked once", nil, checks{"a": every(1, drain-30, drain-30)}, 0, 7},
 		{"the traffic never stops", nil, checks{"a": every(2, 1, 9999)}, 9999, 180},
-		{"only the process before an upgrade was checked", Checkers{"a": 10 * time.Second}, checks{"a": every(10, drain+5, 9999)}, drain, 25},
+		{"only the process before an upgrade was checked",
+			Checkers{"a": 10 * time.Second}, checks{"a": every(10, drain+5, 9999)}, drain, 25},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				equal(t, "the seconds that the drain waits", playDrain(t, test.known, test.checks, test.traffic), test.want)
+				equal(t, "the seconds that the drain waits",
+					playDrain(t, test.known, test.checks, test.traffic), test.want)
 			})
 		})
 	}

@@ -43,12 +43,19 @@ func BenchmarkProxy(b *testing.B) {
 			return r.address
 		},
 		"httputil": func(b *testing.B, app string) string {
-			transport, to := &http.Transport{MaxIdleConnsPerHost: 512, DisableCompression: true}, &url.URL{Scheme: "http", Host: app}
+			transport, to := &http.Transport{
+				MaxIdleConnsPerHost: 512,
+				DisableCompression:  true,
+			}, &url.URL{Scheme: "http", Host: app}
 			b.Cleanup(transport.CloseIdleConnections)
-			return newBackend(b, (&httputil.ReverseProxy{Transport: transport, BufferPool: pooledBuffers{}, Rewrite: func(r *httputil.ProxyRequest) {
-				r.SetURL(to)
-				r.SetXForwarded()
-			}}).ServeHTTP).address
+			return newBackend(b, (&httputil.ReverseProxy{
+				Transport:  transport,
+				BufferPool: pooledBuffers{},
+				Rewrite: func(r *httputil.ProxyRequest) {
+					r.SetURL(to)
+					r.SetXForwarded()
+				},
+			}).ServeHTTP).address
 		},
 	}
 	for _, name := range []string{"router", "httputil"} {
@@ -58,7 +65,9 @@ func BenchmarkProxy(b *testing.B) {
 }
 
 func benchmarkProxy(b *testing.B, start func(*testing.B, string) string, method string, size int) {
-	request := fmt.Appendf(nil, "%s /a/b?c=d HTTP/1.1\r\nHost: web.test\r\nAccept: */*\r\nContent-Length: %d\r\n\r\n%s", method, size, strings.Repeat("x", size))
+	request := fmt.Appendf(nil,
+		"%s /a/b?c=d HTTP/1.1\r\nHost: web.test\r\nAccept: */*\r\nContent-Length: %d\r\n\r\n%s",
+		method, size, strings.Repeat("x", size))
 	address := start(b, rawBackend(b, func(conn net.Conn) {
 		for r := bufio.NewReader(conn); skipMessage(r, size); {
 			_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 2\r\n\r\nok")

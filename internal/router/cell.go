@@ -68,7 +68,8 @@ func (p *CellProxy) Listening(ports []int32) (later <-chan struct{}, err error) 
 			ls.bind(port)
 		}
 		if why := ls.unbound[port]; why != "" {
-			return nil, fmt.Errorf("the cell's proxy cannot listen on %s: %s", netip.AddrPortFrom(p.ip, uint16(port)), why)
+			return nil, fmt.Errorf("the cell's proxy cannot listen on %s: %s",
+				netip.AddrPortFrom(p.ip, uint16(port)), why)
 		}
 		if ls.open[port] == nil {
 			later = ls.changed

@@ -52,7 +52,8 @@ func (d *destination) choose(n int, tried map[*target]standing) *target {
 		consider(next, d.target(next))
 		for range fullScan {
 			i := rand.IntN(n) //nolint:gosec // Balancing needs no secrecy.
-			if consider(i, d.target(i)); best.standing == sound {
+			consider(i, d.target(i))
+			if best.standing == sound {
 				break
 			}
 		}

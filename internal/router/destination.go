@@ -23,7 +23,9 @@ type destination struct {
 
 func (d *destination) add(p *port) {
 	if !slices.Contains(d.ports, p) {
-		i, _ := slices.BinarySearchFunc(d.ports, p.app.name, func(p *port, name string) int { return strings.Compare(p.app.name, name) })
+		i, _ := slices.BinarySearchFunc(d.ports, p.app.name, func(p *port, name string) int {
+			return strings.Compare(p.app.name, name)
+		})
 		d.ports = slices.Insert(d.ports, i, p)
 	}
 	d.wake()

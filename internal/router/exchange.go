@@ -57,9 +57,12 @@ func (x *exchange) prepare() *refusal {
 	x.grpc = isGRPC(r.Header)
 	_, x.sized = r.Header["Content-Length"]
 	expects := r.ProtoAtLeast(1, 1) && httpguts.HeaderValuesContainsToken(r.Header["Expect"], "100-continue")
-	if r.ContentLength < 0 || r.ContentLength > replayBytes || r.ContentLength > 0 && (expects || x.grpc || len(r.Trailer) > 0) {
+	if r.ContentLength < 0 || r.ContentLength > replayBytes ||
+		r.ContentLength > 0 && (expects || x.grpc || len(r.Trailer) > 0) {
 		x.upload = &upload{source: r.Body, expects: expects}
-		x.trailers = slices.DeleteFunc(slices.Sorted(maps.Keys(r.Trailer)), func(name string) bool { return !isToken(name) || !reachesApp(name) })
+		x.trailers = slices.DeleteFunc(slices.Sorted(maps.Keys(r.Trailer)), func(name string) bool {
+			return !isToken(name) || !reachesApp(name)
+		})
 	} else {
 		if r.ContentLength > 0 {
 			if refusal := x.readAhead(); refusal != nil {
@@ -73,12 +76,14 @@ func (x *exchange) prepare() *refusal {
 		return noConnect
 	}
 	var ok bool
-	if x.uri, ok = originForm(r); !ok {
+	x.uri, ok = originForm(r)
+	if !ok {
 		return malformed
 	}
 	x.host = hostName(r.Host)
 	proxied := x.trusted.hasPeer(r)
-	if rewriteHeaders(r, x.table.private || proxied); !x.table.private {
+	rewriteHeaders(r, x.table.private || proxied)
+	if !x.table.private {
 		x.secure = x.trusted.setForwarding(r, proxied)
 	}
 	if x.upload == nil || !expects {
@@ -94,7 +99,8 @@ func (x *exchange) readAhead() *refusal {
 	for rest := x.whole; len(rest) > 0; {
 		_ = control.SetReadDeadline(time.Now().Add(x.limits.stall))
 		n, err := x.r.Body.Read(rest)
-		if rest = rest[n:]; err != nil && (len(rest) > 0 || !errors.Is(err, io.EOF)) {
+		rest = rest[n:]
+		if err != nil && (len(rest) > 0 || !errors.Is(err, io.EOF)) {
 			x.closeAfterAnswer()
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				return stalledBody

@@ -42,12 +42,16 @@ func (t trustedProxies) setForwarding(r *http.Request, proxied bool) (secure boo
 	}
 	if proxied {
 		// A proxy replaces only the usual spelling, so this one would be its client's.
-		maps.DeleteFunc(h, func(name string, _ []string) bool { return strings.Contains(name, "_") && isForwarding(name) })
+		maps.DeleteFunc(h, func(name string, _ []string) bool {
+			return strings.Contains(name, "_") && isForwarding(name)
+		})
 		before := slices.Collect(tokens(h["X-Forwarded-For"]))
-		if hops = strings.Join(append(before, peer), ", "); len(before) == 0 {
+		hops = strings.Join(append(before, peer), ", ")
+		if len(before) == 0 {
 			before = h["X-Real-Ip"]
 		}
-		client, host, scheme = t.client(before, peer), cmp.Or(first(h["X-Forwarded-Host"]), host), cmp.Or(claimedScheme(h), scheme)
+		client, host, scheme = t.client(before, peer), cmp.Or(first(h["X-Forwarded-Host"]), host),
+			cmp.Or(claimedScheme(h), scheme)
 	}
 	values := []string{hops, client, host, scheme}
 	h["X-Forwarded-For"], h["X-Real-Ip"] = values[0:1:1], values[1:2:2]
@@ -62,7 +66,8 @@ func (t trustedProxies) client(before []string, peer string) string {
 		if !ip.IsValid() {
 			break
 		}
-		if peer = ip.String(); !t.has(ip) {
+		peer = ip.String()
+		if !t.has(ip) {
 			break
 		}
 	}
@@ -73,7 +78,8 @@ func (t trustedProxies) client(before []string, peer string) string {
 func claimedScheme(h http.Header) string {
 	claim := first(h["X-Forwarded-Proto"])
 	for pair := range strings.SplitSeq(first(h["Forwarded"]), ";") {
-		if name, value, _ := strings.Cut(strings.TrimSpace(pair), "="); claim == "" && strings.EqualFold(name, "proto") {
+		name, value, _ := strings.Cut(strings.TrimSpace(pair), "=")
+		if claim == "" && strings.EqualFold(name, "proto") {
 			claim = strings.Trim(value, `"`)
 		}
 	}

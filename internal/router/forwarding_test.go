@@ -27,7 +27,10 @@ func requestFrom(peer, url string, lines ...string) *http.Request {
 var tenNet = trustedProxies{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("fd00::/8")}
 
 func TestForwardingHeadersAreBelievedOnlyFromATrustedProxy(t *testing.T) {
-	claims := []string{"X-Forwarded-For: 192.0.2.1", "X-Forwarded-Host: shop.test", "X-Forwarded-Proto: HTTPS", "X-Forwarded-Port: 443", "X_Forwarded_For: x"}
+	claims := []string{
+		"X-Forwarded-For: 192.0.2.1", "X-Forwarded-Host: shop.test", "X-Forwarded-Proto: HTTPS",
+		"X-Forwarded-Port: 443", "X_Forwarded_For: x",
+	}
 	for _, c := range []struct {
 		peer   string
 		header []string
@@ -37,17 +40,24 @@ func TestForwardingHeadersAreBelievedOnlyFromATrustedProxy(t *testing.T) {
 		{"192.0.2.9:1", claims, "192.0.2.9|192.0.2.9|web.test|http|4"},
 		{"10.0.0.1:1", claims, "192.0.2.1, 10.0.0.1|192.0.2.1|shop.test|https|5"},
 		{"10.0.0.1:1", nil, "10.0.0.1|10.0.0.1|web.test|http|4"},
-		{"10.0.0.1:1", []string{"X-Forwarded-For: 10.9.9.9, 192.0.2.1:77", "X-Forwarded-For: 10.0.0.2", "X-Real-Ip: 10.9.9.9"},
+		{"10.0.0.1:1", []string{
+			"X-Forwarded-For: 10.9.9.9, 192.0.2.1:77", "X-Forwarded-For: 10.0.0.2", "X-Real-Ip: 10.9.9.9",
+		},
 			"10.9.9.9, 192.0.2.1:77, 10.0.0.2, 10.0.0.1|192.0.2.1|web.test|http|4"},
-		{"10.0.0.1:1", []string{"X-Forwarded-For: 192.0.2.1, unknown", "X-Forwarded-Proto: gopher"}, "192.0.2.1, unknown, 10.0.0.1|10.0.0.1|web.test|http|4"},
-		{"[fd00::1]:1", []string{"X-Real-Ip: 2001:db8::1", "X-Forwarded-Proto: https, http"}, "fd00::1|2001:db8::1|web.test|https|4"},
-		{"10.0.0.1:1", []string{`Forwarded: for=192.0.2.1; Proto="https", proto=http`}, "10.0.0.1|10.0.0.1|web.test|https|5"},
+		{"10.0.0.1:1", []string{"X-Forwarded-For: 192.0.2.1, unknown", "X-Forwarded-Proto: gopher"},
+			"192.0.2.1, unknown, 10.0.0.1|10.0.0.1|web.test|http|4"},
+		{"[fd00::1]:1", []string{"X-Real-Ip: 2001:db8::1", "X-Forwarded-Proto: https, http"},
+			"fd00::1|2001:db8::1|web.test|https|4"},
+		{"10.0.0.1:1", []string{`Forwarded: for=192.0.2.1; Proto="https", proto=http`},
+			"10.0.0.1|10.0.0.1|web.test|https|5"},
 	} {
 		r := requestFrom(c.peer, "http://web.test/", c.header...)
 		x := &exchange{proxy: &proxy{table: newTable(defaultLimits()), trusted: tenNet}, r: r}
 		x.prepare()
 		get := r.Header.Get
-		if got := fmt.Sprintf("%s|%s|%s|%s|%d", get("X-Forwarded-For"), get("X-Real-Ip"), get("X-Forwarded-Host"), get("X-Forwarded-Proto"), len(r.Header)); got != c.want {
+		got := fmt.Sprintf("%s|%s|%s|%s|%d", get("X-Forwarded-For"), get("X-Real-Ip"), get("X-Forwarded-Host"),
+			get("X-Forwarded-Proto"), len(r.Header))
+		if got != c.want {
 			t.Errorf("from %s with %q:\n got %s\nwant %s", c.peer, c.header, got, c.want)
 		}
 	}
@@ -62,7 +72,11 @@ func TestOnlyWhatHTTPSWillServeIsRedirected(t *testing.T) {
 		{Name: "web", Tls: true, Routes: []*model.Route{{Host: "web.test"}, {Host: "new.test"}, {Host: "[::1]"}}},
 	}})
 	f.proxy.hosts.hosts = map[string]*secureHost{
-		"web.test": {&apiv1.SecureHost{Redirect: true, ChallengeToken: "ours", KeyAuthorization: "ours.proof"}, new(tls.Certificate)},
+		"web.test": {&apiv1.SecureHost{
+			Redirect:         true,
+			ChallengeToken:   "ours",
+			KeyAuthorization: "ours.proof",
+		}, new(tls.Certificate)},
 		"[::1]":    {&apiv1.SecureHost{Redirect: true}, new(tls.Certificate)},
 		"new.test": {new(apiv1.SecureHost), new(tls.Certificate)},
 	}
@@ -81,7 +95,8 @@ func TestOnlyWhatHTTPSWillServeIsRedirected(t *testing.T) {
 		{requestFrom(stranger, "http://web.test"+challengePath+"ours"), "200 "},
 		{requestFrom(stranger, "http://new.test"+challengePath+"ours"), forApp},
 		{requestFrom(stranger, "http://web.test"+challengePath+"theirs"), forApp},
-		{requestFrom(stranger, "http://web.test"+challengePath+"../../admin"), "308 https://web.test" + challengePath + "../../admin"},
+		{requestFrom(stranger, "http://web.test"+challengePath+"../../admin"),
+			"308 https://web.test" + challengePath + "../../admin"},
 	} {
 		response := httptest.NewRecorder()
 		f.ServeHTTP(response, c.request)

@@ -31,7 +31,14 @@ func newFront(table *table, loaded <-chan struct{}, limits limits, logger *slog.
 	requests, cancelRequests := context.WithCancelCause(context.Background())
 	tunnels, closeTunnels := context.WithCancel(context.Background())
 	f := &front{
-		proxy:          &proxy{table: table, limits: limits, faults: &faultLog{log: logger}, h2c: newH2CTransport(), hosts: newSecureHosts(logger), tunnels: tunnels},
+		proxy: &proxy{
+			table:   table,
+			limits:  limits,
+			faults:  &faultLog{log: logger},
+			h2c:     newH2CTransport(),
+			hosts:   newSecureHosts(logger),
+			tunnels: tunnels,
+		},
 		loaded:         loaded,
 		requests:       requests,
 		cancelRequests: cancelRequests,

@@ -21,7 +21,9 @@ func isForwarding(name string) bool {
 		return false
 	}
 	name = strings.ReplaceAll(name, "_", "-")
-	return slices.ContainsFunc(forwardingHeaders, func(h string) bool { return len(h) == len(name) && strings.EqualFold(h, name) })
+	return slices.ContainsFunc(forwardingHeaders, func(h string) bool {
+		return len(h) == len(name) && strings.EqualFold(h, name)
+	})
 }
 
 func isHopByHop(name string) bool {
@@ -44,7 +46,8 @@ func tokens(values []string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, value := range values {
 			for token := range strings.SplitSeq(value, ",") {
-				if token = strings.TrimSpace(token); token != "" && !yield(token) {
+				token = strings.TrimSpace(token)
+				if token != "" && !yield(token) {
 					return
 				}
 			}
@@ -90,7 +93,8 @@ func copyEndToEnd(to, from http.Header) {
 // offeredUpgrades gives the protocols that a client may switch to. HTTP itself, in any version or under
 // TLS, is not among them: requests in such a tunnel would pass the routes and the forwarding headers by.
 func offeredUpgrades(r *http.Request) []string {
-	if r.ProtoMajor != 1 || r.ProtoMinor == 0 || !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
+	if r.ProtoMajor != 1 || r.ProtoMinor == 0 ||
+		!httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
 		return nil
 	}
 	var offered []string
@@ -120,7 +124,8 @@ func isGRPC(h http.Header) bool {
 // safely: net/http's HTTP/2 server lets through methods, hosts and paths that HTTP/1.1 would split.
 func originForm(r *http.Request) (string, bool) {
 	uri := r.RequestURI
-	if !isToken(r.Method) || !httpguts.ValidHostHeader(r.Host) || strings.ContainsFunc(uri, func(c rune) bool { return c <= ' ' }) {
+	if !isToken(r.Method) || !httpguts.ValidHostHeader(r.Host) ||
+		strings.ContainsFunc(uri, func(c rune) bool { return c <= ' ' }) {
 		return "", false
 	}
 	if strings.HasPrefix(uri, "/") {

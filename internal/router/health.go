@@ -63,8 +63,11 @@ func (h *Health) door(refused func(), log *slog.Logger) *door {
 		fmt.Fprintln(w, "ready")
 	})
 	server := &http.Server{
-		Handler: mux, ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 5 * time.Second, MaxHeaderBytes: requestHeadBytes,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		Handler:           mux,
+		ReadHeaderTimeout: 5 * time.Second,
+		ReadTimeout:       5 * time.Second,
+		MaxHeaderBytes:    requestHeadBytes,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	server.SetKeepAlivesEnabled(false) // So every check meets the process that takes new connections.
 	return newDoor(server)
@@ -115,7 +118,8 @@ func (h *Health) leftFor(patience time.Duration, log *slog.Logger) uint64 {
 			return 0
 		}
 		log.Warn("the load balancer has not been seen to leave, and the drain goes on without that", "waited", patience,
-			"in_flight", inFlight, "last_request", now.Sub(lastTraffic).Round(time.Millisecond), "checkers", slices.Sorted(maps.Keys(b.checkers)))
+			"in_flight", inFlight, "last_request", now.Sub(lastTraffic).Round(time.Millisecond),
+			"checkers", slices.Sorted(maps.Keys(b.checkers)))
 		b.gone = true
 	}
 	return b.drain

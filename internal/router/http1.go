@@ -77,7 +77,8 @@ func (x *exchange) sendHTTP1(t *target) (call, *failure) {
 	if t.inFlight.Load() > 1 {
 		runtime.Gosched()
 	}
-	if c.answer, err = x.readResponse(c); err != nil { //nolint:bodyclose // Close would read the rest; end closes the connection.
+	c.answer, err = x.readResponse(c)
+	if err != nil { //nolint:bodyclose // Close would read the rest; end closes the connection.
 		c.end(false)
 		return nil, &failure{mayHaveArrived, err}
 	}

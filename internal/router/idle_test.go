@@ -31,7 +31,10 @@ func TestIdleConnectionsOfATrustedProxyOutlastTenMinutes(t *testing.T) {
 		major  int
 	}{"http1": {"http", 1}, "h2c": {"http", 2}, "http1 over TLS": {"https", 1}, "http2 over TLS": {"https", 2}} {
 		t.Run(name, func(t *testing.T) {
-			for peer, idle := range map[string]time.Duration{"10.0.0.1:1": 620 * time.Second, "192.0.2.9:1": 180 * time.Second} {
+			for peer, idle := range map[string]time.Duration{
+				"10.0.0.1:1":  620 * time.Second,
+				"192.0.2.9:1": 180 * time.Second,
+			} {
 				synctest.Test(t, func(t *testing.T) {
 					loaded := make(chan struct{})
 					close(loaded)
@@ -40,7 +43,10 @@ func TestIdleConnectionsOfATrustedProxyOutlastTenMinutes(t *testing.T) {
 					in := newInbox(loopback)
 					var listener net.Listener = in
 					if way.scheme == "https" {
-						listener = tls.NewListener(in, &tls.Config{Certificates: example.TLS.Certificates, NextProtos: []string{"h2", "http/1.1"}})
+						listener = tls.NewListener(in, &tls.Config{
+							Certificates: example.TLS.Certificates,
+							NextProtos:   []string{"h2", "http/1.1"},
+						})
 					}
 					go func() { _ = f.serve(listener) }()
 					defer f.stop()
@@ -61,7 +67,8 @@ func TestIdleConnectionsOfATrustedProxyOutlastTenMinutes(t *testing.T) {
 					defer transport.CloseIdleConnections()
 					dialsAfter := func(pause time.Duration) int {
 						time.Sleep(pause)
-						request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, way.scheme+"://web.test/", nil))
+						request := must(http.NewRequestWithContext(t.Context(), http.MethodGet,
+							way.scheme+"://web.test/", nil))
 						response, err := transport.RoundTrip(request)
 						equal(t, "status", replyOf(response, err).status, http.StatusNotFound)
 						equal(t, "the version of HTTP", response.ProtoMajor, way.major)

@@ -32,16 +32,19 @@ const lenderSuffix = ".sock"
 
 func openLender(dir, id string, find func(netip.AddrPort) *net.TCPListener) (_ *lender, err error) {
 	l := &lender{name: id + lenderSuffix}
-	if err = os.MkdirAll(dir, 0o700); err == nil {
+	err = os.MkdirAll(dir, 0o700)
+	if err == nil {
 		l.dir, err = os.Open(dir)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the router cannot use the data folder: %w", err)
 	}
 	// It gets its name once it listens, since one that refuses is taken for a dead process's.
-	if l.listener, err = net.ListenUnix("unixpacket", l.address(id)); err == nil {
+	l.listener, err = net.ListenUnix("unixpacket", l.address(id))
+	if err == nil {
 		l.listener.SetUnlinkOnClose(false)
-		if err = os.Rename(l.address(id).Name, l.address(l.name).Name); err != nil {
+		err = os.Rename(l.address(id).Name, l.address(l.name).Name)
+		if err != nil {
 			_ = l.listener.Close()
 		}
 	}
@@ -131,7 +134,8 @@ func (l *lender) eachOther(ask func(*net.UnixConn) bool) {
 		}
 		_ = conn.SetDeadline(time.Now().Add(loanTimeout))
 		content := ask(conn)
-		if _ = conn.Close(); content {
+		_ = conn.Close()
+		if content {
 			return
 		}
 	}

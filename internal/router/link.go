@@ -58,7 +58,8 @@ type link struct {
 // keep joins, follows and confirms until ctx ends or the router is disowned.
 func (l *link) keep(ctx context.Context) error {
 	if err := client.Retry(ctx, l.warn("the router cannot join yet, and keeps trying"), l.join); err != nil {
-		return fmt.Errorf("the router cannot join: %s; check the server's address and this machine's token", client.Explain(err))
+		return fmt.Errorf("the router cannot join: %s; check the server's address and this machine's token",
+			client.Explain(err))
 	}
 	loaded := sync.OnceFunc(func() { close(l.loaded) })
 	for {
@@ -121,33 +122,35 @@ func (l *link) rejoin(ctx context.Context) error {
 
 // follow applies the server's messages until ctx ends or the router is unknown or disowned.
 func (l *link) follow(ctx context.Context, loaded func()) error {
-	return l.persist(ctx, "the router gets no updates, and keeps the routes that it has", func(ctx context.Context) error {
-		request := &apiv1.WatchRoutesRequest{Id: l.id, Addresses: vitals.Addresses()}
-		err := client.Follow(ctx, l.server.WatchRoutes, request, func(m *apiv1.WatchRoutesResponse) error {
-			// This comes first, since applying leads to a confirmation.
-			if l.health != nil && m.GetPosition() != nil {
-				l.health.load(m.GetDrainedAt())
-			}
-			l.apply(m)
-			l.heard.Store(int64(clock()))
-			if m.GetComplete() {
-				if loaded(); l.troubled.Swap(false) {
-					l.log.Info("the router has current routes again")
+	return l.persist(ctx, "the router gets no updates, and keeps the routes that it has",
+		func(ctx context.Context) error {
+			request := &apiv1.WatchRoutesRequest{Id: l.id, Addresses: vitals.Addresses()}
+			err := client.Follow(ctx, l.server.WatchRoutes, request, func(m *apiv1.WatchRoutesResponse) error {
+				// This comes first, since applying leads to a confirmation.
+				if l.health != nil && m.GetPosition() != nil {
+					l.health.load(m.GetDrainedAt())
 				}
-			}
-			for _, call := range m.GetCalls() {
-				select {
-				case l.calls <- call:
-				default:
+				l.apply(m)
+				l.heard.Store(int64(clock()))
+				if m.GetComplete() {
+					loaded()
+					if l.troubled.Swap(false) {
+						l.log.Info("the router has current routes again")
+					}
 				}
+				for _, call := range m.GetCalls() {
+					select {
+					case l.calls <- call:
+					default:
+					}
+				}
+				return nil
+			})
+			if err == nil {
+				return connect.NewError(connect.CodeUnavailable, errors.New("the server ended the stream"))
 			}
-			return nil
+			return err
 		})
-		if err == nil {
-			return connect.NewError(connect.CodeUnavailable, errors.New("the server ended the stream"))
-		}
-		return err
-	})
 }
 
 func (l *link) apply(m *apiv1.WatchRoutesResponse) {
@@ -186,18 +189,19 @@ func (l *link) confirm(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		err := l.persist(ctx, "the router cannot confirm its routes, and keeps trying", func(ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
-			defer cancel()
-			l.number++
-			request := l.reading()
-			request.Id, request.Number = l.id, l.number
-			if l.health != nil {
-				request.LeftFor = l.health.leftFor(l.table.limits.balancer, l.log)
-			}
-			_, err := l.server.Confirm(ctx, request)
-			return err
-		})
+		err := l.persist(ctx, "the router cannot confirm its routes, and keeps trying",
+			func(ctx context.Context) error {
+				ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
+				defer cancel()
+				l.number++
+				request := l.reading()
+				request.Id, request.Number = l.id, l.number
+				if l.health != nil {
+					request.LeftFor = l.health.leftFor(l.table.limits.balancer, l.log)
+				}
+				_, err := l.server.Confirm(ctx, request)
+				return err
+			})
 		if err != nil {
 			return err
 		}
@@ -216,7 +220,8 @@ func (l *link) persist(ctx context.Context, trouble string, attempt func(context
 		case code == connect.CodeFailedPrecondition:
 			return errUnknown
 		case code == connect.CodeUnauthenticated:
-			return fmt.Errorf("%w: %s; join again with a token from `belay token create --role cell`", errDisowned, client.Explain(err))
+			return fmt.Errorf("%w: %s; join again with a token from `belay token create --role cell`",
+				errDisowned, client.Explain(err))
 		case !warned:
 			l.warn(trouble)(err)
 			warned = true
@@ -231,7 +236,8 @@ func (l *link) persist(ctx context.Context, trouble string, attempt func(context
 func (l *link) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.table.limits.leave)
 	defer cancel()
-	if _, err := l.server.LeaveRouter(ctx, &apiv1.LeaveRouterRequest{Id: l.id, Counts: l.table.reading().GetCounts()}); err != nil {
+	_, err := l.server.LeaveRouter(ctx, &apiv1.LeaveRouterRequest{Id: l.id, Counts: l.table.reading().GetCounts()})
+	if err != nil {
 		l.warn("the router could not say goodbye, so handovers may wait for it until it times out")(err)
 	}
 }

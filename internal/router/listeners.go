@@ -39,7 +39,13 @@ type listeners struct {
 }
 
 func newListeners(ip netip.Addr, f *front) *listeners {
-	return &listeners{ip: ip, front: f, open: map[int32]*net.TCPListener{}, unbound: map[int32]string{}, changed: make(chan struct{})}
+	return &listeners{
+		ip:      ip,
+		front:   f,
+		open:    map[int32]*net.TCPListener{},
+		unbound: map[int32]string{},
+		changed: make(chan struct{}),
+	}
 }
 
 // follow makes the listeners match the table. Only the goroutine that applies messages may call it.
@@ -147,7 +153,12 @@ func (ls *listeners) serve(port int32, conn *net.TCPConn) {
 		health.beginRequest()
 		defer health.endRequest()
 	}
-	switch s := (&stream{proxy: ls.front.proxy, outcome: outcome{began: clock()}, client: conn, route: route{tcp: port}}); {
+	switch s := (&stream{
+		proxy:   ls.front.proxy,
+		outcome: outcome{began: clock()},
+		client:  conn,
+		route:   route{tcp: port},
+	}); {
 	case forwarded:
 		s.forwardTo(address)
 	case ls.sniffed == nil:

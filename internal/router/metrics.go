@@ -27,7 +27,9 @@ const (
 	faultKinds
 )
 
-var faultNames = [faultKinds]string{"", "not_ready", "unreachable", "no_answer", "broke_off", "stopping", "no_route", "no_table", "bad_request"}
+var faultNames = [faultKinds]string{
+	"", "not_ready", "unreachable", "no_answer", "broke_off", "stopping", "no_route", "no_table", "bad_request",
+}
 
 // classNames is indexed by a status's hundreds. A client that leaves before any answer has none.
 var classNames = [...]string{"none", "1xx", "2xx", "3xx", "4xx", "5xx"}
@@ -62,18 +64,25 @@ func (p *proxy) collect(s *metrics.Scrape, l *link) {
 	p.table.mu.RUnlock()
 
 	part := p.part()
-	s.Gauge("belay_router_table_age_seconds", "Time since a server last showed the route table to be current, or since the start.", "part").
+	s.Gauge("belay_router_table_age_seconds",
+		"Time since a server last showed the route table to be current, or since the start.", "part").
 		Put((clock() - time.Duration(l.heard.Load())).Seconds(), part)
 	s.Gauge("belay_router_instances", "Instances in the route table.", "part").Put(float64(targets), part)
-	s.Gauge("belay_router_waiting_requests", "Requests and connections that wait for an instance.", "part").Put(float64(p.held.Load()), part)
+	s.Gauge("belay_router_waiting_requests", "Requests and connections that wait for an instance.",
+		"part").Put(float64(p.held.Load()), part)
 
-	requests := s.Counter("belay_router_requests_total", "HTTP requests that have ended, by the class of their status.", "part", "app", "class")
-	faults := s.Counter("belay_router_failures_total", "Requests and connections that the router refused or could not finish.", "part", "app", "reason")
+	requests := s.Counter("belay_router_requests_total",
+		"HTTP requests that have ended, by the class of their status.", "part", "app", "class")
+	faults := s.Counter("belay_router_failures_total",
+		"Requests and connections that the router refused or could not finish.", "part", "app", "reason")
 	retries := s.Counter("belay_router_retries_total", "Attempts after the first.", "part", "app")
 	connections := s.Counter("belay_router_tcp_connections_total", "Connections to TCP routes.", "part", "app")
-	inFlight := s.Gauge("belay_router_requests_in_flight", "HTTP requests at instances, upgraded ones too.", "part", "app")
-	connected := s.Gauge("belay_router_tcp_connections_open", "TCP connections that are joined to instances.", "part", "app")
-	durations := s.Histogram("belay_router_request_duration_seconds", "Time from a request's head to the end of its answer, but for upgrades.", "part", "app")
+	inFlight := s.Gauge("belay_router_requests_in_flight", "HTTP requests at instances, upgraded ones too.",
+		"part", "app")
+	connected := s.Gauge("belay_router_tcp_connections_open", "TCP connections that are joined to instances.",
+		"part", "app")
+	durations := s.Histogram("belay_router_request_duration_seconds",
+		"Time from a request's head to the end of its answer, but for upgrades.", "part", "app")
 	put := func(app string, f *figures) {
 		for i, class := range classNames {
 			requests.Put(float64(f.classes[i].Load()), part, app, class)

@@ -24,7 +24,10 @@ func TestARetryAndAFailureCountForTheirApp(t *testing.T) {
 	r.drop(alive.address)
 	serve()
 
-	got := [...]uint64{f.classes[4].Load(), f.classes[5].Load(), f.retries.Load(), f.faults[faultUnreachable].Load(), uint64(f.inFlight.Load())}
+	got := [...]uint64{
+		f.classes[4].Load(), f.classes[5].Load(), f.retries.Load(), f.faults[faultUnreachable].Load(),
+		uint64(f.inFlight.Load()),
+	}
 	equal(t, "4xx, 5xx, retries, unreachable and in flight", got, [...]uint64{1, 1, 1, 1, 0})
 }
 

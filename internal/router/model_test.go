@@ -31,8 +31,9 @@ var (
 	hostNames = []string{"x.test", "y.test", "z.test"}
 	portNames = []string{"", "admin", "metrics"}
 
-	someApp, someHost, somePort = rapid.SampledFrom(appNames), rapid.SampledFrom(hostNames), rapid.SampledFrom(portNames)
-	someAddress                 = rapid.SampledFrom([]string{"old", "new", ""})
+	someApp, someHost, somePort = rapid.SampledFrom(
+		appNames), rapid.SampledFrom(hostNames), rapid.SampledFrom(portNames)
+	someAddress = rapid.SampledFrom([]string{"old", "new", ""})
 )
 
 func (w *world) routed(name string) *apiv1.RoutedApp {
@@ -215,7 +216,8 @@ func (w *world) check(t *rapid.T) {
 }
 
 func (w *world) checkLeftovers(t *rapid.T) {
-	if len(w.table.tallies.counters) != len(w.table.apps) || len(w.table.routes.exact) != len(w.hosts()) || len(w.table.members) != len(w.targets) {
+	if len(w.table.tallies.counters) != len(w.table.apps) || len(w.table.routes.exact) != len(w.hosts()) ||
+		len(w.table.members) != len(w.targets) {
 		t.Fatal("a removed app, route or target left something behind")
 	}
 	got, want := map[string]bool{}, map[string]bool{}
@@ -244,7 +246,13 @@ func TestTableFollowsItsModel(t *testing.T) {
 			targets: map[string]map[string]string{}, waiting: map[string]<-chan struct{}{},
 		}
 		t.Repeat(map[string]func(*rapid.T){
-			"change": w.change, "change too": w.change, "begin": w.begin, "begin too": w.begin, "retry": w.retry, "end": w.end, "": w.check,
+			"change":     w.change,
+			"change too": w.change,
+			"begin":      w.begin,
+			"begin too":  w.begin,
+			"retry":      w.retry,
+			"end":        w.end,
+			"":           w.check,
 		})
 	})
 }

@@ -55,7 +55,8 @@ func (p *proxy) entry(o *outcome, a *app) accesslog.Entry {
 func (x *exchange) record() {
 	f := x.figuresOf(x.app)
 	f.classes[min(x.status/100, len(classNames)-1)].Add(1)
-	if x.count(f); x.status != http.StatusSwitchingProtocols {
+	x.count(f)
+	if x.status != http.StatusSwitchingProtocols {
 		f.durations.Time(clock() - x.began)
 	}
 	if x.access == nil {
@@ -73,7 +74,8 @@ func (x *exchange) record() {
 
 // record is for a connection that has ended. Its app is nil if it has none.
 func (s *stream) record(a *app) {
-	if s.count(s.figuresOf(a)); s.access == nil {
+	s.count(s.figuresOf(a))
+	if s.access == nil {
 		return
 	}
 	e := s.entry(&s.outcome, a)

@@ -28,12 +28,21 @@ func TestRequestArrivesAsSent(t *testing.T) {
 		r.serve(func(w http.ResponseWriter, q *http.Request) {
 			fmt.Fprint(w, q.ProtoMajor, " ", q.Host, " ", q.RequestURI)
 		})
-		major := map[model.Protocol]string{model.Protocol_PROTOCOL_HTTP1: "1", model.Protocol_PROTOCOL_H2C: "2"}[r.protocol]
+		major := map[model.Protocol]string{
+			model.Protocol_PROTOCOL_HTTP1: "1",
+			model.Protocol_PROTOCOL_H2C:   "2",
+		}[r.protocol]
 		for _, uri := range []string{"/", "/a%2fb/%7E/../c?x=1;y=%zz&&", "//double//", `/"é"|{x}^`, "/?"} {
-			equal(t, uri, r.dial("GET "+uri+" HTTP/1.1\r\nHost: WEB.test.:80\r\n\r\n").reply().String(), "200 "+major+" WEB.test.:80 "+uri)
+			equal(t, uri, r.dial("GET "+uri+" HTTP/1.1\r\nHost: WEB.test.:80\r\n\r\n").reply().String(),
+				"200 "+major+" WEB.test.:80 "+uri)
 		}
-		for absolute, want := range map[string]string{"http://web.test/a%2f?b": "/a%2f?b", "http://web.test": "/", "http://web.test?a/b": "/?a/b"} {
-			equal(t, absolute, r.dial("GET "+absolute+" HTTP/1.1\r\nHost: other\r\n\r\n").reply().String(), "200 "+major+" web.test "+want)
+		for absolute, want := range map[string]string{
+			"http://web.test/a%2f?b": "/a%2f?b",
+			"http://web.test":        "/",
+			"http://web.test?a/b":    "/?a/b",
+		} {
+			equal(t, absolute, r.dial("GET "+absolute+" HTTP/1.1\r\nHost: other\r\n\r\n").reply().String(),
+				"200 "+major+" web.test "+want)
 		}
 		equal(t, "reply", r.get("/a%2Fb?c").String(), "200 "+major+" web.test /a%2Fb?c")
 	})
@@ -43,7 +52,13 @@ func TestEncodedDotSegmentsCannotLeaveARoute(t *testing.T) {
 	r := newRig(t)
 	r.serve(says("api"))
 	r.table.apply(&message{Apps: []*apiv1.RoutedApp{routed("web", "web.test/api")}})
-	for uri, want := range map[string]int{"/%61pi/x": 200, "/api/%2e%2e/admin": 400, "/api%2f..%2fadmin": 400, "/api?to=/../x": 200, "/admin": 404} {
+	for uri, want := range map[string]int{
+		"/%61pi/x":          200,
+		"/api/%2e%2e/admin": 400,
+		"/api%2f..%2fadmin": 400,
+		"/api?to=/../x":     200,
+		"/admin":            404,
+	} {
 		equal(t, uri, r.dial("GET "+uri+" HTTP/1.1\r\nHost: web.test\r\n\r\n").reply().status, want)
 	}
 }
@@ -60,7 +75,13 @@ func TestHeaders(t *testing.T) {
 			fmt.Fprint(w, "<html>")
 		})
 		q := r.request(http.MethodGet, "/", nil)
-		q.Header = http.Header{"User-Agent": nil, "Accept": {"a", "b"}, "Te": {"trailers"}, "Proxy-Authorization": {"x"}, "X_forwarded_for": {"forged"}}
+		q.Header = http.Header{
+			"User-Agent":          nil,
+			"Accept":              {"a", "b"},
+			"Te":                  {"trailers"},
+			"Proxy-Authorization": {"x"},
+			"X_forwarded_for":     {"forged"},
+		}
 		for _, name := range forwardingHeaders {
 			q.Header.Set(name, "forged")
 		}
@@ -71,7 +92,12 @@ func TestHeaders(t *testing.T) {
 		}, receive(t, seen)); diff != "" {
 			t.Error("the app's headers:", diff)
 		}
-		if diff := cmp.Diff(http.Header{"Set-Cookie": {"a=1", "b=2"}, "Date": {"then"}, "Content-Length": {"6"}}, got.header); diff != "" {
+		diff := cmp.Diff(http.Header{
+			"Set-Cookie":     {"a=1", "b=2"},
+			"Date":           {"then"},
+			"Content-Length": {"6"},
+		}, got.header)
+		if diff != "" {
 			t.Error("the client's headers:", diff)
 		}
 	})
@@ -84,7 +110,8 @@ func TestConnectionNominatesHopByHopHeaders(t *testing.T) {
 		w.Header().Set("X-Inner", "1")
 		fmt.Fprint(w, q.Header["X-Hop"], q.Header["Upgrade"], q.Header["Http2-Settings"], q.Header["X-Forwarded-For"])
 	})
-	got := r.dial("GET / HTTP/1.1\r\nHost: web.test\r\nConnection: x-hop, X-Forwarded-For, Upgrade\r\nX-Hop: 1\r\nUpgrade: H2C, TLS/1.2\r\nHTTP2-Settings: AA\r\n\r\n").reply()
+	got := r.dial("GET / HTTP/1.1\r\nHost: web.test\r\nConnection: x-hop, X-Forwarded-For, Upgrade\r\nX-Hop: 1\r\n" +
+		"Upgrade: H2C, TLS/1.2\r\nHTTP2-Settings: AA\r\n\r\n").reply()
 	equal(t, "reply", got.String(), "200 [] [] [] [127.0.0.1]")
 	equal(t, "X-Inner", got.header.Get("X-Inner"), "")
 }
@@ -96,7 +123,8 @@ func TestBodiesOfEverySize(t *testing.T) {
 			body := pattern(size)
 			for _, source := range []io.Reader{strings.NewReader(body), io.MultiReader(strings.NewReader(body))} {
 				got := r.do(r.request(http.MethodPost, "/", source))
-				equal(t, fmt.Sprintf("%d bytes from a %T came back", size, source), got.status == 200 && got.body == body, true)
+				equal(t, fmt.Sprintf("%d bytes from a %T came back", size, source),
+					got.status == 200 && got.body == body, true)
 			}
 		}
 		r.tallied(10, 0)
@@ -120,7 +148,8 @@ func TestResponsesWithoutABody(t *testing.T) {
 				w.WriteHeader(http.StatusNotModified)
 			}
 		})
-		equal(t, "the length in answer to HEAD", r.do(r.request(http.MethodHead, "/", nil)).header.Get("Content-Length"), "5")
+		equal(t, "the length in answer to HEAD",
+			r.do(r.request(http.MethodHead, "/", nil)).header.Get("Content-Length"), "5")
 		equal(t, "status", r.get("/").status, http.StatusNotModified)
 		r.tallied(2, 0)
 	})
@@ -276,7 +305,8 @@ func TestEarlyHints(t *testing.T) {
 		})))
 		equal(t, "hint", receive(t, hints), "103 [</a.css>]")
 		equal(t, "final response", fmt.Sprint(got.status, got.header["Link"]), "200 []")
-		equal(t, "the first status for HTTP/1.0", r.dial("GET / HTTP/1.0\r\nHost: web.test\r\n\r\n").reply().status, 200)
+		equal(t, "the first status for HTTP/1.0",
+			r.dial("GET / HTTP/1.0\r\nHost: web.test\r\n\r\n").reply().status, 200)
 	})
 }
 
@@ -313,7 +343,8 @@ func TestGRPC(t *testing.T) {
 	equal(t, "gRPC-Web", call("web.test", "/", "application/grpc-web+proto").body, "HTTP/1.1")
 	equal(t, "crash", status(call("web.test", "/crash", "application/grpc")), "200 HTTP/2.0, header [], trailer [14]")
 
-	denied := sendFrames(r, ":method", "POST", ":scheme", "http", ":authority", "web.test", ":path", "/denied", "content-type", "application/grpc")
+	denied := sendFrames(r, ":method", "POST", ":scheme", "http", ":authority", "web.test", ":path", "/denied",
+		"content-type", "application/grpc")
 	equal(t, "a status without a message ends the stream in its headers", denied.StreamEnded(), true)
 	r.tallied(3, 2)
 }
@@ -333,7 +364,12 @@ func sendFrames(r *rig, fields ...string) *http2.MetaHeadersFrame {
 	framer := http2.NewFramer(client, client.reader)
 	framer.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
 	_ = framer.WriteSettings()
-	_ = framer.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: headerBlock(fields...), EndStream: true, EndHeaders: true})
+	_ = framer.WriteHeaders(http2.HeadersFrameParam{
+		StreamID:      1,
+		BlockFragment: headerBlock(fields...),
+		EndStream:     true,
+		EndHeaders:    true,
+	})
 	for {
 		if headers, ok := must(framer.ReadFrame()).(*http2.MetaHeadersFrame); ok {
 			return headers
@@ -349,12 +385,15 @@ func TestHTTP2CannotBendTheRequestLine(t *testing.T) {
 		}
 	})
 	status := func(method, host, path string, more ...string) string {
-		return sendFrames(r, append([]string{":method", method, ":scheme", "http", ":authority", host, ":path", path}, more...)...).PseudoValue("status")
+		return sendFrames(r, append([]string{
+			":method", method, ":scheme", "http", ":authority", host, ":path", path,
+		}, more...)...).PseudoValue("status")
 	}
 	equal(t, "a space in the method", status("GET /admin", "web.test", "/"), "400")
 	equal(t, "a space in the path", status("GET", "web.test", "/ HTTP/1.0"), "400")
 	equal(t, "a space in the host", status("GET", "web.test:1 2", "/"), "400")
-	equal(t, "a false length and a second host", status("POST", "web.test", "/", "content-length", "5", "host", "other"), "200")
+	equal(t, "a false length and a second host",
+		status("POST", "web.test", "/", "content-length", "5", "host", "other"), "200")
 	r.tallied(1, 0)
 }
 
@@ -366,7 +405,8 @@ func TestBadRequests(t *testing.T) {
 		"GET a:b HTTP/1.1\r\nHost: web.test\r\n\r\n":                                         http.StatusBadRequest,
 		"POST / HTTP/1.1\r\nHost: web.test\r\nTransfer-Encoding: chunked\r\n\r\nnot hex\r\n": http.StatusBadRequest,
 		"POST / HTTP/1.1\r\nHost: web.test\r\nContent-Length: 10\r\n\r\nhalf":                http.StatusRequestTimeout,
-		"GET / HTTP/1.1\r\nHost: web.test\r\nA: " + strings.Repeat("a", 70<<10) + "\r\n\r\n": http.StatusRequestHeaderFieldsTooLarge,
+		"GET / HTTP/1.1\r\nHost: web.test\r\nA: " + strings.Repeat("a",
+			70<<10) + "\r\n\r\n": http.StatusRequestHeaderFieldsTooLarge,
 	} {
 		equal(t, text[:25], r.dial(text).reply().status, want)
 	}
@@ -390,13 +430,15 @@ func TestBadResponses(t *testing.T) {
 			must(http.ReadRequest(bufio.NewReader(conn)))
 			fmt.Fprint(conn, text)
 		}))
-		got := r.dial("GET / HTTP/1.1\r\nHost: web.test\r\nConnection: Upgrade\r\nUpgrade: h2c, websocket\r\n\r\n").reply()
+		got := r.dial("GET / HTTP/1.1\r\nHost: web.test\r\nConnection: Upgrade\r\nUpgrade: h2c, websocket\r\n\r\n").
+			reply()
 		equal(t, name, got.String(), "502 "+noAnswer.text)
 		r.tallied(0, 1)
 	}
 }
 
-const upgradeRequest = "GET / HTTP/1.1\r\nHost: web.test\r\nConnection: keep-alive, Upgrade\r\nUpgrade: websocket\r\n\r\n"
+const upgradeRequest = "GET / HTTP/1.1\r\nHost: web.test\r\nConnection: keep-alive, Upgrade\r\n" +
+	"Upgrade: websocket\r\n\r\n"
 
 // upgrades greets, echoes until the client's end, and says goodbye.
 func upgrades(w http.ResponseWriter, q *http.Request) {
@@ -405,7 +447,8 @@ func upgrades(w http.ResponseWriter, q *http.Request) {
 		return
 	}
 	defer conn.Close()
-	fmt.Fprintf(conn, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: %s\r\nSec-Websocket-Accept: key\r\n\r\nhello\n", q.Header.Get("Upgrade"))
+	fmt.Fprintf(conn, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: %s\r\nSec-Websocket-Accept: key\r\n"+
+		"\r\nhello\n", q.Header.Get("Upgrade"))
 	_, _ = io.Copy(conn, pending.Reader)
 	fmt.Fprint(conn, "bye\n")
 }
@@ -416,7 +459,8 @@ func TestUpgradeIsInFlightUntilItEnds(t *testing.T) {
 	b := r.serve(upgrades)
 	client := r.dial(upgradeRequest + "early\n")
 	got := client.reply()
-	equal(t, "response", fmt.Sprint(got.status, got.header["Upgrade"], got.header["Sec-Websocket-Accept"]), "101 [websocket] [key]")
+	equal(t, "response", fmt.Sprint(got.status, got.header["Upgrade"], got.header["Sec-Websocket-Accept"]),
+		"101 [websocket] [key]")
 	equal(t, "lines", must(client.reader.ReadString('\n'))+must(client.reader.ReadString('\n')), "hello\nearly\n")
 
 	r.drop(b.address)

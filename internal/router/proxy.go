@@ -83,7 +83,9 @@ func (x *exchange) forward() {
 	for again := true; again; {
 		var c choice
 		if x.table.private {
-			c = x.table.acquirePort(route{tcp: int32(x.r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).Port)}, x.tried)
+			c = x.table.acquirePort(route{
+				tcp: int32(x.r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).Port),
+			}, x.tried)
 		} else {
 			c = x.table.acquire(x.host, x.r.URL.Path, x.tried)
 		}

@@ -18,18 +18,23 @@ type refusal struct {
 
 var (
 	malformed     = &refusal{http.StatusBadRequest, "The request's method, host or path is malformed.", faultBadRequest}
-	ambiguousPath = &refusal{http.StatusBadRequest, "The path has dot segments or doubled slashes that leave its route in doubt. Resolve them and send it again.", faultBadRequest}
-	brokenBody    = &refusal{http.StatusBadRequest, "The request's body is malformed or incomplete.", faultBadRequest}
-	stalledBody   = &refusal{http.StatusRequestTimeout, "The request's body stopped arriving.", faultBadRequest}
-	unknownHost   = &refusal{http.StatusNotFound, "No app has a route for this host.", faultNoRoute}
-	unknownPath   = &refusal{http.StatusNotFound, "No app has a route for this path.", faultNoRoute}
-	unknownPort   = &refusal{http.StatusNotFound, "No app has this address any more.", faultNoRoute}
-	needsTLS      = &refusal{http.StatusPermanentRedirect, "This app is served over HTTPS.", noFault}
-	noConnect     = &refusal{http.StatusNotImplemented, "This router does not carry CONNECT requests.", faultBadRequest}
-	noTable       = &refusal{http.StatusServiceUnavailable, "This router has yet to get its routes from a server.", faultNoTable}
-	cutOff        = &refusal{http.StatusServiceUnavailable, "The app's instance is restarting.", noFault}
-	unreachable   = &refusal{http.StatusBadGateway, "No instance of the app accepted a connection.", faultUnreachable}
-	noAnswer      = &refusal{http.StatusBadGateway, "The app's instance gave no valid answer.", faultNoAnswer}
+	ambiguousPath = &refusal{
+		http.StatusBadRequest, "The path has dot segments or doubled slashes that leave its route in doubt. " +
+			"Resolve them and send it again.", faultBadRequest,
+	}
+	brokenBody  = &refusal{http.StatusBadRequest, "The request's body is malformed or incomplete.", faultBadRequest}
+	stalledBody = &refusal{http.StatusRequestTimeout, "The request's body stopped arriving.", faultBadRequest}
+	unknownHost = &refusal{http.StatusNotFound, "No app has a route for this host.", faultNoRoute}
+	unknownPath = &refusal{http.StatusNotFound, "No app has a route for this path.", faultNoRoute}
+	unknownPort = &refusal{http.StatusNotFound, "No app has this address any more.", faultNoRoute}
+	needsTLS    = &refusal{http.StatusPermanentRedirect, "This app is served over HTTPS.", noFault}
+	noConnect   = &refusal{http.StatusNotImplemented, "This router does not carry CONNECT requests.", faultBadRequest}
+	noTable     = &refusal{
+		http.StatusServiceUnavailable, "This router has yet to get its routes from a server.", faultNoTable,
+	}
+	cutOff      = &refusal{http.StatusServiceUnavailable, "The app's instance is restarting.", noFault}
+	unreachable = &refusal{http.StatusBadGateway, "No instance of the app accepted a connection.", faultUnreachable}
+	noAnswer    = &refusal{http.StatusBadGateway, "The app's instance gave no valid answer.", faultNoAnswer}
 )
 
 func notReady(reason string) *refusal {

@@ -80,7 +80,8 @@ func (x *exchange) breakOff(response *http.Response, why *refusal) {
 // copyBody flushes before every read that may wait, so nothing is ever held back. A short response
 // still leaves in one write, and one without a body in one HTTP/2 frame, which gRPC depends on.
 func (x *exchange) copyBody(response *http.Response, buffered bool) error {
-	if response.Body == http.NoBody || response.StatusCode == http.StatusNoContent || response.StatusCode == http.StatusNotModified {
+	if response.Body == http.NoBody || response.StatusCode == http.StatusNoContent ||
+		response.StatusCode == http.StatusNotModified {
 		return nil
 	}
 	control := http.NewResponseController(x.w)
@@ -117,7 +118,8 @@ func (x *exchange) copyTrailers(trailers http.Header) {
 	header := x.w.Header()
 	for name, values := range trailers {
 		delete(header, name) // A header of the same name is sent already, and would be repeated.
-		// One that was announced and never came has no values. With only such, net/http would leave an HTTP/2 stream open.
+		// One that was announced and never came has no values. With only such, net/http would leave an HTTP/2 stream
+		// open.
 		if len(values) > 0 {
 			header[http.TrailerPrefix+name] = values
 		}

@@ -30,7 +30,8 @@ func TestRefusedDialLeavesTheBodyIntact(t *testing.T) {
 		body := pattern(1 << 20)
 		equal(t, "the body came back", r.post(body).body == body, true)
 		equal(t, "runs", runs.Load(), 1)
-		equal(t, "the first was tried, and is avoided", r.table.members["dead0"].targets[0].avoidUntil.Load() != nil, true)
+		equal(t, "the first was tried, and is avoided",
+			r.table.members["dead0"].targets[0].avoidUntil.Load() != nil, true)
 		r.tallied(1, 0)
 	})
 }
@@ -84,7 +85,15 @@ func TestOnlyIdempotentRequestsAreRepeated(t *testing.T) {
 		{name: "GET", method: http.MethodGet, crashes: 2, runs: 3, status: 200},
 		{name: "GET that crashes all", method: http.MethodGet, crashes: 9, runs: maxSends, status: 502},
 		{name: "small PUT", method: http.MethodPut, body: small, crashes: 1, runs: 2, status: 200},
-		{name: "small streamed PUT", method: http.MethodPut, body: small, streamed: true, crashes: 2, runs: 3, status: 200},
+		{
+			name:     "small streamed PUT",
+			method:   http.MethodPut,
+			body:     small,
+			streamed: true,
+			crashes:  2,
+			runs:     3,
+			status:   200,
+		},
 		{name: "large PUT", method: http.MethodPut, body: large, crashes: 1, runs: 1, status: 502},
 		{name: "empty POST", method: http.MethodPost, crashes: 1, runs: 1, status: 502},
 		{name: "POST", method: http.MethodPost, body: "x", crashes: 1, runs: 1, status: 502},
@@ -169,7 +178,8 @@ func TestPOSTThatHTTP2TurnedAwayIsSentElsewhere(t *testing.T) {
 			}
 		}))
 		r.serve(echoes)
-		equal(t, name, r.do(r.request(http.MethodPost, "/", io.MultiReader(strings.NewReader("call")))).String(), "200 call")
+		equal(t, name, r.do(r.request(http.MethodPost, "/", io.MultiReader(strings.NewReader("call")))).String(),
+			"200 call")
 		equal(t, "it was turned away first", turned.Load(), true)
 	}
 }
@@ -274,7 +284,12 @@ func TestHandoversUnderLoadAreClean(t *testing.T) {
 			next, mark := newBackend(t, once), sent.Load()
 			eventually(t, "requests flow", func() bool { return sent.Load() > mark+8 })
 			r.table.apply(&message{
-				Targets:        []*apiv1.Target{{App: "web", Id: next.address, Address: next.address, Protocol: r.protocol}},
+				Targets: []*apiv1.Target{{
+					App:      "web",
+					Id:       next.address,
+					Address:  next.address,
+					Protocol: r.protocol,
+				}},
 				RemovedTargets: []*apiv1.TargetRef{{App: "web", Id: old.address}},
 			})
 			eventually(t, "the old instance is idle", func() bool { return len(r.table.reading().GetBusy()) == 0 })

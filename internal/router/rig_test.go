@@ -108,15 +108,19 @@ func newBackend(t testing.TB, handler http.HandlerFunc) *backend {
 
 func backendOn(t testing.TB, listener net.Listener, handler http.HandlerFunc) *backend {
 	b := &backend{address: listener.Addr().String()}
-	b.server = &http.Server{Handler: handler, Protocols: new(http.Protocols), ConnState: func(_ net.Conn, state http.ConnState) {
-		switch state {
-		case http.StateNew:
-			b.open.Add(1)
-		case http.StateClosed:
-			b.open.Add(-1)
-		default:
-		}
-	}}
+	b.server = &http.Server{
+		Handler:   handler,
+		Protocols: new(http.Protocols),
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				b.open.Add(1)
+			case http.StateClosed:
+				b.open.Add(-1)
+			default:
+			}
+		},
+	}
 	b.server.Protocols.SetHTTP1(true)
 	b.server.Protocols.SetUnencryptedHTTP2(true)
 	var serving sync.WaitGroup
@@ -266,7 +270,10 @@ func newRig(t testing.TB, adjust ...func(*limits)) *rig {
 	loaded := make(chan struct{})
 	close(loaded)
 	r.front = newFront(r.table, loaded, limits, slog.New(slog.DiscardHandler))
-	r.table.apply(&message{Apps: []*apiv1.RoutedApp{routed("web", "web.test")}, Tallies: []*apiv1.Tally{{Operation: 1, Apps: []string{"web"}}}})
+	r.table.apply(&message{
+		Apps:    []*apiv1.RoutedApp{routed("web", "web.test")},
+		Tallies: []*apiv1.Tally{{Operation: 1, Apps: []string{"web"}}},
+	})
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = r.front.serve(listener) })
 	t.Cleanup(func() {

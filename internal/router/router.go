@@ -87,8 +87,16 @@ func run(ctx context.Context, c Config, limits limits) error {
 	table := newTable(limits)
 	table.private = c.cell != nil
 	link := &link{
-		id: id, arrival: c.arrival(), server: c.Client.Routers, table: table, health: c.Health,
-		present: present, exits: c.Exits, log: c.Log, loaded: make(chan struct{}), calls: make(chan *apiv1.Call, callQueue),
+		id:      id,
+		arrival: c.arrival(),
+		server:  c.Client.Routers,
+		table:   table,
+		health:  c.Health,
+		present: present,
+		exits:   c.Exits,
+		log:     c.Log,
+		loaded:  make(chan struct{}),
+		calls:   make(chan *apiv1.Call, callQueue),
 	}
 	link.heard.Store(int64(clock()))
 	front := newFront(table, link.loaded, limits, c.Log)
@@ -98,11 +106,13 @@ func run(ctx context.Context, c Config, limits limits) error {
 	front.proxy.access = c.AccessLog
 	defer c.Metrics.Add(func(s *metrics.Scrape) { front.proxy.collect(s, link) })()
 	ports := newListeners(cmp.Or(c.Listener, c.TLSListener).Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), front)
-	if ports.lender, err = openLender(filepath.Join(c.Dir, "listeners"), id, ports.at); err != nil {
+	ports.lender, err = openLender(filepath.Join(c.Dir, "listeners"), id, ports.at)
+	if err != nil {
 		return err
 	}
 	defer ports.lender.close()
-	if link.listeners = ports; c.cell != nil {
+	link.listeners = ports
+	if c.cell != nil {
 		ports.sniffed, c.cell.listeners = c.Listener.(*inbox), ports
 		close(c.cell.running)
 	}
@@ -132,13 +142,15 @@ func run(ctx context.Context, c Config, limits limits) error {
 	linking.Go(func() { c.answerCalls(linked, link.calls) })
 
 	if awaitEither(running, link.loaded) {
-		if accept(); c.Ready != nil {
+		accept()
+		if c.Ready != nil {
 			c.Ready()
 		}
 	}
 	if awaitEither(running, c.Retire) {
 		front.proxy.retiring.Store(true)
-		if ports.close(); c.cell != nil {
+		ports.close()
+		if c.cell != nil {
 			ports.awaitEmpty(running) // Any of them may yet turn out to be HTTP.
 		}
 		for listener := range doors {
@@ -174,7 +186,13 @@ func run(ctx context.Context, c Config, limits limits) error {
 }
 
 func (c Config) arrival() *apiv1.JoinRouterRequest {
-	a := &apiv1.JoinRouterRequest{Version: buildinfo.Version(), Health: c.Health != nil, Proxy: c.cell != nil, AcmeUrl: c.ACMEURL, AcmeEmail: c.ACMEEmail}
+	a := &apiv1.JoinRouterRequest{
+		Version:   buildinfo.Version(),
+		Health:    c.Health != nil,
+		Proxy:     c.cell != nil,
+		AcmeUrl:   c.ACMEURL,
+		AcmeEmail: c.ACMEEmail,
+	}
 	if c.Listener != nil {
 		a.Address = c.Listener.Addr().String()
 	}

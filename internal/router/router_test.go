@@ -42,7 +42,12 @@ type cluster struct {
 
 func newCluster(t *testing.T, refusal connect.Code, limits limits, trusted ...netip.Prefix) *cluster {
 	listener := listen()
-	c := &cluster{visitor: newVisitor(t, listener.Addr().String(), false), messages: make(chan *message, 1), ready: make(chan struct{}), done: make(chan error, 1)}
+	c := &cluster{
+		visitor:  newVisitor(t, listener.Addr().String(), false),
+		messages: make(chan *message, 1),
+		ready:    make(chan struct{}),
+		done:     make(chan error, 1),
+	}
 	c.refusal.Store(uint32(refusal))
 	limits.leave = patience
 	_, handler := apiv1.NewRouterServiceHandler(c)
@@ -86,7 +91,9 @@ func (c *cluster) JoinRouter(_ context.Context, r *apiv1.JoinRouterRequest) (*ap
 	return &apiv1.JoinRouterResponse{Joined: &apiv1.Position{History: "h", Seq: 1}}, c.refuse()
 }
 
-func (c *cluster) WatchRoutes(ctx context.Context, _ *apiv1.WatchRoutesRequest, stream *connect.ServerStream[message]) error {
+func (c *cluster) WatchRoutes(
+	ctx context.Context, _ *apiv1.WatchRoutesRequest, stream *connect.ServerStream[message],
+) error {
 	if err := c.refuse(); err != nil {
 		return err
 	}
@@ -218,12 +225,14 @@ func TestStopsWhenDisowned(t *testing.T) {
 		c.confirms(1, "")
 		c.refusal.Store(uint32(code))
 		c.messages <- nil
-		if err := receive(t, c.done); !errors.Is(err, errDisowned) || !strings.Contains(err.Error(), "the server says no") {
+		if err := receive(t, c.done); !errors.Is(err, errDisowned) ||
+			!strings.Contains(err.Error(), "the server says no") {
 			t.Errorf("after %v it returned %v", code, err)
 		}
 	}
 	err := receive(t, newCluster(t, connect.CodeUnauthenticated, defaultLimits()).done)
-	equal(t, "error", fmt.Sprint(err), "the router cannot join: the server says no; check the server's address and this machine's token")
+	equal(t, "error", fmt.Sprint(err),
+		"the router cannot join: the server says no; check the server's address and this machine's token")
 }
 
 func TestJoinsAgainAndKeepsRoutingWhenTheServersHaveLostItsRecord(t *testing.T) {

@@ -76,7 +76,8 @@ func (rs routes) remove(r route, p *port) {
 	if d == nil {
 		return
 	}
-	if d.ports = slices.DeleteFunc(d.ports, func(other *port) bool { return other == p }); len(d.ports) > 0 {
+	d.ports = slices.DeleteFunc(d.ports, func(other *port) bool { return other == p })
+	if len(d.ports) > 0 {
 		return
 	}
 	if r.tcp != 0 {
@@ -145,7 +146,8 @@ func climbs(decoded string) bool {
 		return false
 	}
 	for segment := range strings.FieldsFuncSeq(decoded, func(r rune) bool { return r == '/' || r == '\\' }) {
-		if rest, ok := strings.CutPrefix(segment, ".."); ok && (rest == "" || strings.ContainsAny(rest[:1], ";#?\x00")) {
+		rest, ok := strings.CutPrefix(segment, "..")
+		if ok && (rest == "" || strings.ContainsAny(rest[:1], ";#?\x00")) {
 			return true
 		}
 	}

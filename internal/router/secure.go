@@ -53,7 +53,9 @@ func (s *secureHosts) apply(m *apiv1.WatchRoutesResponse) {
 	for _, sent := range m.GetSecureHosts() {
 		next[sent.GetHost()] = &secureHost{sent, s.pairOf(sent)}
 	}
-	addresses := slices.DeleteFunc(slices.Collect(maps.Keys(next)), func(host string) bool { return !model.IsAddress(host) })
+	addresses := slices.DeleteFunc(slices.Collect(maps.Keys(next)), func(host string) bool {
+		return !model.IsAddress(host)
+	})
 	slices.Sort(addresses)
 
 	s.mu.Lock()
@@ -67,13 +69,15 @@ func (s *secureHosts) pairOf(sent *apiv1.SecureHost) *tls.Certificate {
 	}
 	var last *tls.Certificate
 	if old := s.hosts[sent.GetHost()]; old != nil {
-		if last = old.pair; bytes.Equal(old.GetChain(), sent.GetChain()) {
+		last = old.pair
+		if bytes.Equal(old.GetChain(), sent.GetChain()) {
 			return last
 		}
 	}
 	pair, err := tls.X509KeyPair(sent.GetChain(), sent.GetKey())
 	if err != nil {
-		s.log.Error("the router cannot use a certificate that the server accepted", "host", sent.GetHost(), "error", err)
+		s.log.Error("the router cannot use a certificate that the server accepted",
+			"host", sent.GetHost(), "error", err)
 		return last
 	}
 	return &pair
@@ -129,15 +133,20 @@ func (f *front) tlsConfig() *tls.Config {
 			if answer == "" {
 				return nil, nil
 			}
-			return acmez.TLSALPN01ChallengeCert(acme.Challenge{Identifier: acme.Identifier{Type: "dns", Value: host}, KeyAuthorization: answer})
+			return acmez.TLSALPN01ChallengeCert(acme.Challenge{
+				Identifier:       acme.Identifier{Type: "dns", Value: host},
+				KeyAuthorization: answer,
+			})
 		},
 	}
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
 		// Of TLS 1.2's, those that HTTP/2 allows.
 		CipherSuites: []uint16{
-			tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
-			tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+			tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,
+			tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
+			tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
+			tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
 		},
 		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			f.awaitTable()

@@ -12,7 +12,9 @@ func TestSharedRouteSpreadsOverAllTargets(t *testing.T) {
 	for _, targets := range []int{1, 4, 50} {
 		table, got := tableOf(targets), map[string]int{}
 		table.apply(&message{
-			Apps:    []*apiv1.RoutedApp{routed("next", "web.test", "web.test", "next.test"), routed("empty", "web.test")},
+			Apps: []*apiv1.RoutedApp{
+				routed("next", "web.test", "web.test", "next.test"), routed("empty", "web.test"),
+			},
 			Targets: []*apiv1.Target{{App: "next", Id: "n", Address: nowhere}},
 		})
 		for range 10 * (targets + 1) {
@@ -52,7 +54,9 @@ func TestSharedRouteWaitsForAnyOfItsApps(t *testing.T) {
 	r.vacate(true)
 	done := r.start(r.request(http.MethodGet, "/", nil))
 	r.holding(1)
-	r.table.apply(&message{Targets: []*apiv1.Target{{App: "other", Id: "o", Address: newBackend(t, says("other")).address}}})
+	r.table.apply(&message{
+		Targets: []*apiv1.Target{{App: "other", Id: "o", Address: newBackend(t, says("other")).address}},
+	})
 	equal(t, "reply", receive(t, done).String(), "200 other")
 	r.tallied(0, 0)
 	equal(t, "served by the other app", r.table.apps["other"].counter.served.Load(), 1)

@@ -66,7 +66,8 @@ func begins(text, prefix string) bool {
 func sniff(conn *net.TCPConn, patience time.Duration) opening {
 	verdict, begun := undecided, false
 	ended := peek(conn, make([]byte, sniffBytes), func(first []byte) bool {
-		if verdict = recognise(string(first)); verdict == undecided && !begun {
+		verdict = recognise(string(first))
+		if verdict == undecided && !begun {
 			begun = true
 			_ = conn.SetReadDeadline(time.Now().Add(patience))
 		}
@@ -96,7 +97,8 @@ func peek(conn syscall.Conn, into []byte, enough func([]byte) bool) (ended bool)
 	return ended
 }
 
-// interrupt ends a read that waits, and leaves the connection fit for the next. Done is closed when that read has returned.
+// interrupt ends a read that waits, and leaves the connection fit for the next. Done is closed when that read has
+// returned.
 func interrupt(conn net.Conn, done <-chan struct{}) {
 	_ = conn.SetReadDeadline(time.Now())
 	<-done

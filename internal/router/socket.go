@@ -20,7 +20,8 @@ var dialer = net.Dialer{
 	// Without this, a request sent to a machine that has vanished hangs for a quarter of an hour.
 	Control: func(_, _ string, raw syscall.RawConn) error {
 		return raw.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(unacknowledgedTimeout.Milliseconds()))
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT,
+				int(unacknowledgedTimeout.Milliseconds()))
 		})
 	},
 }
@@ -50,7 +51,8 @@ func (s socket) probe() (closed, unread bool) {
 		for errors.Is(err, unix.EINTR) {
 			_, err = unix.Poll(fds[:], 0)
 		}
-		if events = fds[0].Revents; err != nil {
+		events = fds[0].Revents
+		if err != nil {
 			events = unix.POLLERR
 		}
 	})

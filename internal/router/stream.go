@@ -132,7 +132,8 @@ func (s *stream) carryUnlessHTTP() (http bool) {
 	var l *leg
 	var m miss
 	for wait.For(silent, s.limits.firstWord); silent.Err() == nil; {
-		if l, m = s.connect(silent); l == nil {
+		l, m = s.connect(silent)
+		if l == nil {
 			wait.For(silent, s.limits.opening) // HTTP could be told why.
 			break
 		}
@@ -160,7 +161,8 @@ func (s *stream) carryUnlessHTTP() (http bool) {
 	return false
 }
 
-// awaitGreeting returns when the app speaks or closes, or ctx ends. It reports false if the instance left the table first.
+// awaitGreeting returns when the app speaks or closes, or ctx ends. It reports false if the instance left the table
+// first.
 func awaitGreeting(ctx context.Context, l *leg) bool {
 	heard := make(chan struct{})
 	go func() {
@@ -205,7 +207,8 @@ func (p *proxy) couple(client, app *net.TCPConn, gone <-chan struct{}) int64 {
 	go func() {
 		defer close(sent)
 		var broken bool
-		if _, broken, deaf = pour(app, client); broken {
+		_, broken, deaf = pour(app, client)
+		if broken {
 			cut()
 		}
 	}()

@@ -24,7 +24,9 @@ var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 func sparePort(t *testing.T) int32 {
 	fd := must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0))
 	t.Cleanup(func() { _ = syscall.Close(fd) })
-	if err := errors.Join(syscall.Bind(fd, &syscall.SockaddrInet4{Addr: loopback.As4()}), syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)); err != nil {
+	err := errors.Join(syscall.Bind(fd, &syscall.SockaddrInet4{Addr: loopback.As4()}),
+		syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return int32(must(syscall.Getsockname(fd)).(*syscall.SockaddrInet4).Port)
@@ -94,10 +96,12 @@ func (r *rig) busy() string { return strings.Join(r.table.reading().GetBusy(), "
 
 func TestHTTPIsKnownByItsFirstBytes(t *testing.T) {
 	for want, openings := range map[opening][]string{
-		speaksHTTP: {"GET / HTTP/1.1\r\n", "POST http://a/b HTTP/1.0\r\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "GET /" + strings.Repeat("a", sniffBytes)},
-		undecided:  {"G", "P", "PRI * HTTP/2", "GET ", "GET /a", "GET /a HTT"},
+		speaksHTTP: {"GET / HTTP/1.1\r\n", "POST http://a/b HTTP/1.0\r\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
+			"GET /" + strings.Repeat("a", sniffBytes)},
+		undecided: {"G", "P", "PRI * HTTP/2", "GET ", "GET /a", "GET /a HTT"},
 		speaksOther: {
-			"GET key\r\n", "GET /key\r\n", "get /", "PING", "*1\r\n$4\r\n", "AMQP\x00\x00\x09\x01", "\x16\x03\x01", "\x00",
+			"GET key\r\n", "GET /key\r\n", "get /", "PING", "*1\r\n$4\r\n", "AMQP\x00\x00\x09\x01",
+			"\x16\x03\x01", "\x00",
 			"OPTIONS / RTSP/1.0\r\n", "CONNECT a:1 HTTP/1.1\r\n",
 		},
 	} {
@@ -141,7 +145,8 @@ func TestAFailureReachesTheClientAsAReset(t *testing.T) {
 			conn, err := net.Dial("tcp", r.address)
 			if err == nil {
 				defer conn.Close()
-				if _, err = conn.Write([]byte{0}); err == nil {
+				_, err = conn.Write([]byte{0})
+				if err == nil {
 					_, err = io.ReadAll(conn)
 				}
 			}
@@ -193,7 +198,9 @@ func TestAConnectionOnWhichNothingWasSaidHoldsNoInstance(t *testing.T) {
 	eventually(t, "the old instance is asked whether it speaks first", func() bool { return old.open.Load() == 1 })
 	next := r.serve(says("new"))
 	r.drop(old.address)
-	eventually(t, "it has moved", func() bool { return r.busy() == "" && old.open.Load() == 0 && next.open.Load() == 1 })
+	eventually(t, "it has moved", func() bool {
+		return r.busy() == "" && old.open.Load() == 0 && next.open.Load() == 1
+	})
 	fmt.Fprint(spare, "GE")
 	fmt.Fprint(spare, "T / HTTP/1.1\r\nHost: a\r\n\r\n")
 	equal(t, "the answer", spare.reply().String(), "200 new")

@@ -211,7 +211,11 @@ func (t *table) announce() { wait.Poke(t.news) }
 func (t *table) reading() *apiv1.ConfirmRequest {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	return &apiv1.ConfirmRequest{Applied: t.position, Busy: slices.Sorted(maps.Keys(t.busy)), Counts: t.tallies.counts()}
+	return &apiv1.ConfirmRequest{
+		Applied: t.position,
+		Busy:    slices.Sorted(maps.Keys(t.busy)),
+		Counts:  t.tallies.counts(),
+	}
 }
 
 // disown keeps the routes, but confirms them no more: they are from a state that the servers have lost.

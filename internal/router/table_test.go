@@ -177,14 +177,21 @@ func TestTallies(t *testing.T) {
 		}
 		equal(t, "counts", strings.Join(got, " "), want)
 	}
-	first, second := &apiv1.Tally{Operation: 1, Apps: []string{"web", "api", "web"}}, &apiv1.Tally{Operation: 2, Apps: []string{"web"}}
+	first, second := &apiv1.Tally{
+		Operation: 1,
+		Apps:      []string{"web", "api", "web"},
+	}, &apiv1.Tally{Operation: 2, Apps: []string{"web"}}
 
 	serve("web.test")
 	table.apply(&message{Tallies: []*apiv1.Tally{first}})
 	serve("web.test")
 	expect("1:1")
 
-	table.apply(&message{Complete: true, Apps: []*apiv1.RoutedApp{routed("web", "web.test"), routed("api", "api.test")}, Tallies: []*apiv1.Tally{first, second}})
+	table.apply(&message{
+		Complete: true,
+		Apps:     []*apiv1.RoutedApp{routed("web", "web.test"), routed("api", "api.test")},
+		Tallies:  []*apiv1.Tally{first, second},
+	})
 	serve("web.test")
 	serve("api.test")
 	expect("1:3 2:1")

@@ -42,7 +42,8 @@ func (t tallies) hold(app string) *counter {
 }
 
 func (t tallies) drop(app string) {
-	if t.counters[app].holders--; t.counters[app].holders == 0 {
+	t.counters[app].holders--
+	if t.counters[app].holders == 0 {
 		delete(t.counters, app)
 	}
 }

@@ -62,7 +62,8 @@ func (x *exchange) tunnel(c *http1Call, t *target) {
 			cut()
 		}
 	})
-	if x.sent, err = carry(client, c.conn.reader); err != nil {
+	x.sent, err = carry(client, c.conn.reader)
+	if err != nil {
 		cut()
 	}
 	// A client that ignores the app's end must not keep the instance busy.

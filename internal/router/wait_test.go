@@ -37,7 +37,8 @@ func TestRefusals(t *testing.T) {
 
 	got = r.dial("GET /<script> HTTP/1.1\r\nHost: other.test\r\n\r\n").reply()
 	equal(t, "reply", got.String(), "404 No app has a route for this host.")
-	equal(t, "type", got.header.Get("Content-Type")+", "+got.header.Get("X-Content-Type-Options"), "text/plain; charset=utf-8, nosniff")
+	equal(t, "type", got.header.Get("Content-Type")+", "+got.header.Get("X-Content-Type-Options"),
+		"text/plain; charset=utf-8, nosniff")
 
 	r.vacate(false)
 	equal(t, "status with nothing arriving", r.get("/").status, http.StatusServiceUnavailable)
@@ -64,7 +65,9 @@ func TestHeldWhenTheRouteMovesToAStartingApp(t *testing.T) {
 	r.table.apply(&message{Complete: true, Apps: []*apiv1.RoutedApp{next}})
 	done := r.start(r.request(http.MethodGet, "/", nil))
 	r.holding(1)
-	r.table.apply(&message{Targets: []*apiv1.Target{{App: "next", Id: "n", Address: newBackend(t, says("new")).address}}})
+	r.table.apply(&message{
+		Targets: []*apiv1.Target{{App: "next", Id: "n", Address: newBackend(t, says("new")).address}},
+	})
 	equal(t, "reply", receive(t, done).String(), "200 new")
 }
 
@@ -120,6 +123,8 @@ func TestWithoutATableARequestGetsAnAnswer(t *testing.T) {
 	limits := defaultLimits()
 	limits.firstTable = time.Millisecond
 	response := httptest.NewRecorder()
-	newFront(newTable(limits), nil, limits, slog.New(slog.DiscardHandler)).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "http://web.test/", nil))
-	equal(t, "reply", fmt.Sprint(response.Code, " ", response.Body), "503 This router has yet to get its routes from a server.\n")
+	newFront(newTable(limits), nil, limits, slog.New(slog.DiscardHandler)).ServeHTTP(response,
+		httptest.NewRequest(http.MethodGet, "http://web.test/", nil))
+	equal(t, "reply", fmt.Sprint(response.Code, " ", response.Body),
+		"503 This router has yet to get its routes from a server.\n")
 }

@@ -25,7 +25,9 @@ const announceEvery = 2 * time.Second
 
 // adminToken keeps the token of the last client.yaml if it is still good, so that copies of the file go on
 // working. Otherwise it makes a new one: whoever can read the store owns the cluster anyway.
-func adminToken(ctx context.Context, writer *state.Writer, controller *control.Controller, last string) (string, error) {
+func adminToken(
+	ctx context.Context, writer *state.Writer, controller *control.Controller, last string,
+) (string, error) {
 	if control.Authenticate(writer.Snapshot(), last).GetAccess() == model.Access_ACCESS_ADMIN {
 		return last, nil
 	}
@@ -41,8 +43,12 @@ func (s *server) keepClientFile(ctx context.Context, issuer *issuer, shared *sql
 	if err != nil {
 		return err
 	}
-	config := client.Config{Token: token, CA: string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.authority.Raw}))}
-	if err := renameio.WriteFile(filepath.Join(s.Dir, AuthorityFile), []byte(config.CA), 0o644, renameio.IgnoreUmask(), renameio.WithTempDir(s.Dir)); err != nil {
+	config := client.Config{
+		Token: token,
+		CA:    string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.authority.Raw})),
+	}
+	if err := renameio.WriteFile(filepath.Join(s.Dir, AuthorityFile), []byte(config.CA), 0o644, renameio.IgnoreUmask(),
+		renameio.WithTempDir(s.Dir)); err != nil {
 		return fmt.Errorf("write %s: %w", AuthorityFile, err)
 	}
 
@@ -57,7 +63,8 @@ func (s *server) keepClientFile(ctx context.Context, issuer *issuer, shared *sql
 			}
 			cancel()
 		}
-		if addresses, first := slices.Concat(s.Addresses, others), config.Addresses == nil; !slices.Equal(addresses, config.Addresses) {
+		addresses, first := slices.Concat(s.Addresses, others), config.Addresses == nil
+		if !slices.Equal(addresses, config.Addresses) {
 			config.Addresses = addresses
 			switch err := writeConfig(s.Dir, config); {
 			case first && err != nil:
@@ -99,7 +106,8 @@ func (s *server) askForAdminToken(ctx context.Context, last string) (string, err
 func writeConfig(dir string, config client.Config) error {
 	data, err := config.Marshal()
 	if err == nil {
-		err = renameio.WriteFile(filepath.Join(dir, client.ConfigFile), data, 0o600, renameio.IgnoreUmask(), renameio.WithTempDir(dir))
+		err = renameio.WriteFile(filepath.Join(dir, client.ConfigFile), data, 0o600, renameio.IgnoreUmask(),
+			renameio.WithTempDir(dir))
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", client.ConfigFile, err)

@@ -33,7 +33,8 @@ func (s *server) backups(store database, sources *uploads.Store) api.Backups {
 		var image state.Image
 		taken := time.Now()
 		chunks, done, err := sources.Hold(ctx, func() (_ []*model.Upload, err error) {
-			if image, err = store.Image(ctx); err != nil {
+			image, err = store.Image(ctx)
+			if err != nil {
 				return nil, err
 			}
 			return backup.Uploads(s.key, image)
@@ -123,7 +124,8 @@ func RestoreDatabase(ctx context.Context, url string, image state.Image, replace
 func refusal(name string, err error) error {
 	advice := ""
 	if _, leased := errors.AsType[*sqlstore.LeasedError](err); leased {
-		advice = fmt.Sprintf("; stop all of its servers first, and give one that was killed %s to lose its lease", leaseTerm)
+		advice = fmt.Sprintf("; stop all of its servers first, and give one that was killed %s to lose its lease",
+			leaseTerm)
 	} else if errors.Is(err, sqlstore.ErrOccupied) {
 		advice = "; restore into a new one, or add --replace to discard all that it holds"
 	} else if err == nil {

@@ -17,10 +17,11 @@ import (
 func backUp(t *testing.T, admin *client.Client, keyPath string) state.Image {
 	t.Helper()
 	var data []byte
-	must(t, client.Follow(t.Context(), admin.Cluster.Backup, &apiv1.BackupRequest{}, func(piece *apiv1.BackupResponse) error {
-		data = append(data, piece.Data...)
-		return nil
-	}))
+	must(t, client.Follow(t.Context(), admin.Cluster.Backup, &apiv1.BackupRequest{},
+		func(piece *apiv1.BackupResponse) error {
+			data = append(data, piece.Data...)
+			return nil
+		}))
 	path := filepath.Join(t.TempDir(), "belay.backup")
 	must(t, os.WriteFile(path, data, 0o600))
 	_, image, err := OpenBackup(t.Context(), path, keyPath)
@@ -34,7 +35,8 @@ func TestAClusterMovesInEveryDirection(t *testing.T) {
 	must(t, server.failure)
 	token, value := server.Token, strings.Repeat("hunter2 ", 4000)
 	for _, name := range []string{"a", "b", "c"} { // Together they take more than one piece of the stream.
-		_, err := dial(t, server.Config).Cluster.SetSecret(t.Context(), &apiv1.SetSecretRequest{Name: name, Value: []byte(value)})
+		_, err := dial(t, server.Config).Cluster.SetSecret(t.Context(),
+			&apiv1.SetSecretRequest{Name: name, Value: []byte(value)})
 		must(t, err)
 	}
 
@@ -63,7 +65,8 @@ func TestAClusterMovesInEveryDirection(t *testing.T) {
 			t.Fatalf("the first server's token got another secret, or %v", err)
 		}
 		must(t, files.fetch(t, dial(t, client.Config{Addresses: server.Addresses, Token: machine})))
-		if now := backUp(t, admin, keyFile); now.Head.History == image.Head.History || now.EventsAfter() != 0 || len(now.Events) < len(image.Events) {
+		now := backUp(t, admin, keyFile)
+		if now.Head.History == image.Head.History || now.EventsAfter() != 0 || len(now.Events) < len(image.Events) {
 			t.Errorf("%+v with %d events became %+v with %d", image.Head, len(image.Events), now.Head, len(now.Events))
 		}
 	}
@@ -80,7 +83,8 @@ func TestAServerLeavesADatabaseThatHasGotAnotherKey(t *testing.T) {
 	db, err := pgx.Connect(t.Context(), url)
 	must(t, err)
 	defer db.Close(t.Context())
-	_, err = db.Exec(t.Context(), `UPDATE belay_lease SET holder = '', expires_at = '-infinity'; ALTER TABLE belay_lease ADD CONSTRAINT frozen CHECK (holder = '')`)
+	_, err = db.Exec(t.Context(),
+		`UPDATE belay_lease SET holder = '', expires_at = '-infinity'; ALTER TABLE belay_lease ADD CONSTRAINT frozen CHECK (holder = '')`)
 	must(t, err)
 	_, err = RestoreDatabase(t.Context(), url, image, true)
 	must(t, err)

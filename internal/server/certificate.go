@@ -35,7 +35,8 @@ func newAuthority(now time.Time) (*model.Authority, error) {
 		KeyUsage: x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
 	}
 	authority := new(model.Authority)
-	if authority.Certificate, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key); err != nil {
+	authority.Certificate, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
 		return nil, err
 	}
 	authority.Key, err = x509.MarshalECPrivateKey(key)
@@ -57,7 +58,8 @@ type issuer struct {
 func newIssuer(authority *model.Authority, addresses []string) (*issuer, error) {
 	i := &issuer{names: []string{apiv1.ServerName, "localhost"}}
 	var err error
-	if i.authority, err = x509.ParseCertificate(authority.Certificate); err == nil {
+	i.authority, err = x509.ParseCertificate(authority.Certificate)
+	if err == nil {
 		i.key, err = x509.ParseECPrivateKey(authority.Key)
 	}
 	if err != nil {
@@ -84,7 +86,12 @@ func (i *issuer) roots() *x509.CertPool {
 
 // serving lets a caller show that it is another server. Only servers have certificates from the authority.
 func (i *issuer) serving() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: i.certificate, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: i.roots()}
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS13,
+		GetCertificate: i.certificate,
+		ClientAuth:     tls.VerifyClientCertIfGiven,
+		ClientCAs:      i.roots(),
+	}
 }
 
 func (i *issuer) calling() *tls.Config {
@@ -107,9 +114,13 @@ func (i *issuer) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return nil, err
 	}
 	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject: pkix.Name{CommonName: apiv1.ServerName}, DNSNames: i.names, IPAddresses: i.ips,
-		NotBefore: now.Add(-clockSkew), NotAfter: now.Add(certificateLife),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		Subject:     pkix.Name{CommonName: apiv1.ServerName},
+		DNSNames:    i.names,
+		IPAddresses: i.ips,
+		NotBefore:   now.Add(-clockSkew),
+		NotAfter:    now.Add(certificateLife),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}, i.authority, key.Public(), i.key)
 	if err != nil {
 		return nil, err

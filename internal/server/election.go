@@ -52,7 +52,8 @@ func (s *server) takePart(ctx context.Context, store *sqlstore.Postgres) {
 		leader, err := store.Campaign(attempt, s.Addresses[0], leaseTerm)
 		cancel()
 		if err != nil && !outage && ctx.Err() == nil {
-			s.Log.Error("cannot reach the database; instances and routers carry on, but nothing can change", "error", err)
+			s.Log.Error("cannot reach the database; instances and routers carry on, but nothing can change",
+				"error", err)
 		}
 		if err == nil && outage {
 			s.Log.Info("the database is back")
@@ -96,7 +97,14 @@ func resign(ctx context.Context, store *sqlstore.Postgres) {
 }
 
 // takeRole ends the last role, and begins the next once that has stopped. Neither holds up the renewals.
-func (s *server) takeRole(ctx context.Context, roles *sync.WaitGroup, store *sqlstore.Postgres, last *role, leader sqlstore.Leader, asked time.Time) *role {
+func (s *server) takeRole(
+	ctx context.Context,
+	roles *sync.WaitGroup,
+	store *sqlstore.Postgres,
+	last *role,
+	leader sqlstore.Leader,
+	asked time.Time,
+) *role {
 	r := &role{leader: leader}
 	r.ctx, r.end = context.WithCancel(ctx)
 	if leader.Self {
@@ -171,7 +179,8 @@ func (l ledStore) Commit(ctx context.Context, batch state.Batch) error {
 // and would keep the lease from those that can.
 func (s *server) leaveIfRekeyed(ctx context.Context, store seal.Lock) {
 	if id, err := store.KeyID(ctx); err == nil && id != "" && id != s.key.ID().String() {
-		s.fail(fmt.Errorf("the database has been replaced, and is no longer encrypted with this server's key %s; start it again with the new --key-file", s.key.ID()))
+		s.fail(fmt.Errorf("the database has been replaced, and is no longer encrypted with this server's key %s; "+
+			"start it again with the new --key-file", s.key.ID()))
 	}
 }
 

@@ -58,7 +58,8 @@ func (l *eventLog) run(ctx context.Context) {
 		case e := <-l.queue:
 			l.log.LogAttrs(ctx, levelOf(e), e.Type, attrsOf(e)...)
 			if len(l.queue) == 0 && l.omitted.Load() > 0 {
-				l.log.Warn("events came faster than they could be logged; `belay events` has them all", "omitted", l.omitted.Swap(0))
+				l.log.Warn("events came faster than they could be logged; `belay events` has them all",
+					"omitted", l.omitted.Swap(0))
 			}
 		case <-ctx.Done():
 			return
@@ -69,7 +70,8 @@ func (l *eventLog) run(ctx context.Context) {
 func attrsOf(e *model.Event) []slog.Attr {
 	attrs := []slog.Attr{slog.Uint64("event", e.Seq)}
 	for _, field := range [][2]string{
-		{"app", e.App}, {"instance", e.Instance.GetId()}, {"cell", e.Cell}, {"task", e.Task}, {"detail", e.Message}, {"token", e.Actor.GetToken()},
+		{"app", e.App}, {"instance", e.Instance.GetId()}, {"cell", e.Cell}, {"task", e.Task}, {"detail", e.Message},
+		{"token", e.Actor.GetToken()},
 	} {
 		if field[1] != "" {
 			attrs = append(attrs, slog.String(field[0], field[1]))

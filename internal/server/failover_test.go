@@ -81,7 +81,8 @@ func TestWritesFollowThePrimary(t *testing.T) {
 				if err := setSecret(ctx, admin, fmt.Sprint("after-read-only-", time.Now().UnixNano())); err != nil {
 					return err
 				}
-				if one.SQL(`SELECT count(*) FROM belay_records WHERE encode(name, 'escape') LIKE 'after-read-only-%'`) == "0" {
+				if one.SQL(
+					`SELECT count(*) FROM belay_records WHERE encode(name, 'escape') LIKE 'after-read-only-%'`) == "0" {
 					return errors.New("it went to the old one")
 				}
 				return nil
@@ -111,7 +112,10 @@ func TestWritesResumeWhenAFullPoolGoesSilent(t *testing.T) {
 	t.Parallel()
 	db := pgtest.Start(t)
 	proxy := db.Proxy()
-	server := launch(t, Config{Dir: t.TempDir(), Database: "postgres://belay@" + proxy.Address + "/postgres?pool_max_conns=8&pool_min_conns=8"})
+	server := launch(t, Config{
+		Dir:      t.TempDir(),
+		Database: "postgres://belay@" + proxy.Address + "/postgres?pool_max_conns=8&pool_min_conns=8",
+	})
 	must(t, server.failure)
 	eventually(t, "the pools to fill", func(context.Context) error {
 		if db.SQL(`SELECT count(*) > 16 FROM pg_stat_activity WHERE backend_type = 'client backend'`) != "t" {
@@ -142,7 +146,9 @@ func TestServersWorkThroughPgBouncer(t *testing.T) {
 			servers := make([]running, 3)
 			var starting sync.WaitGroup
 			for i := range servers {
-				starting.Go(func() { servers[i] = launch(t, Config{Dir: t.TempDir(), Database: url, KeyFile: keyFile}) })
+				starting.Go(func() {
+					servers[i] = launch(t, Config{Dir: t.TempDir(), Database: url, KeyFile: keyFile})
+				})
 			}
 			starting.Wait()
 			for i, server := range servers {

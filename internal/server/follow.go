@@ -41,7 +41,8 @@ func (s *server) follow(ctx context.Context, store *sqlstore.Postgres, address s
 	if value == nil {
 		return errors.New("the leader has yet to make the certificate authority")
 	}
-	if value, err = s.key.OpenRow(state.Row{Key: key, Value: value}); err != nil {
+	value, err = s.key.OpenRow(state.Row{Key: key, Value: value})
+	if err != nil {
 		return err
 	}
 	authority := new(model.Authority)
@@ -68,7 +69,13 @@ func (s *server) follow(ctx context.Context, store *sqlstore.Postgres, address s
 	}}
 	f.transport.Protocols.SetHTTP2(true)
 	defer f.transport.CloseIdleConnections()
-	s.front.set(&leader{ctx: ctx, issuer: issuer, api: f.passOn("", forCaller), bbs: f.passOn(peerBBS, forPeer), adminToken: f.adminToken})
+	s.front.set(&leader{
+		ctx:        ctx,
+		issuer:     issuer,
+		api:        f.passOn("", forCaller),
+		bbs:        f.passOn(peerBBS, forPeer),
+		adminToken: f.adminToken,
+	})
 	<-ctx.Done()
 	return nil
 }
@@ -89,7 +96,8 @@ func (f forwarder) passOn(prefix, word string) func(http.ResponseWriter, *http.R
 		(&httputil.ReverseProxy{
 			Transport: f.transport, FlushInterval: -1, ErrorLog: errorLog,
 			Rewrite: func(p *httputil.ProxyRequest) {
-				p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.Path, p.Out.URL.RawPath = "https", f.address, prefix+r.URL.Path, ""
+				p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.Path, p.Out.URL.RawPath = "https", f.address,
+					prefix+r.URL.Path, ""
 				p.Out.Header.Set(forwardedHeader, word)
 				p.SetXForwarded()
 				if p.Out.Body != nil {
@@ -97,8 +105,10 @@ func (f forwarder) passOn(prefix, word string) func(http.ResponseWriter, *http.R
 				}
 			},
 			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-				if answered = body.touched.Load() || !errors.Is(err, errNotSent); answered {
-					unavailable(w, r, "the leader went away during this call, so a change may or may not have been made")
+				answered = body.touched.Load() || !errors.Is(err, errNotSent)
+				if answered {
+					unavailable(w, r,
+						"the leader went away during this call, so a change may or may not have been made")
 				}
 			},
 		}).ServeHTTP(w, r)
@@ -127,7 +137,8 @@ func (b *untouchedBody) Close() error {
 func (f forwarder) adminToken(ctx context.Context, last string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+f.address+peerAdminToken, strings.NewReader(last))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+f.address+peerAdminToken,
+		strings.NewReader(last))
 	if err != nil {
 		return "", err
 	}

@@ -24,7 +24,10 @@ type leader struct {
 func (l *leader) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	stop := context.AfterFunc(l.ctx, cancel)
-	return ctx, func() { stop(); cancel() }
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 // front hands each call to the leader of the moment, and holds it through an election.
@@ -91,9 +94,11 @@ func (f *front) handler(answer func(*leader, http.ResponseWriter, *http.Request)
 		defer cancel()
 		for {
 			var err error
-			if l, err = f.await(patience, l); err != nil {
+			l, err = f.await(patience, l)
+			if err != nil {
 				w.Header().Set(apiv1.UntouchedHeader, "1")
-				unavailable(w, r, "this server can reach no leader, so nothing was changed; is the database up, and can the servers reach each other?")
+				unavailable(w, r, "this server can reach no leader, so nothing was changed; "+
+					"is the database up, and can the servers reach each other?")
 				return
 			}
 			if try(l) {
@@ -105,5 +110,6 @@ func (f *front) handler(answer func(*leader, http.ResponseWriter, *http.Request)
 
 // unavailable answers in the API's own form if the caller speaks it, and with a 503 in any case if not.
 func unavailable(w http.ResponseWriter, r *http.Request, message string) {
-	_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeUnavailable, errors.New(message))) // If it fails, the caller has gone.
+	// If it fails, the caller has gone.
+	_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeUnavailable, errors.New(message)))
 }

@@ -52,8 +52,13 @@ func withHold(key *seal.Key, image state.Image) (state.Image, error) {
 		timeline.Hold = hold
 	}
 	value, err := proto.Marshal(timeline)
-	others := slices.DeleteFunc(slices.Clone(image.Rows), func(row state.Row) bool { return row.Kind == state.KindTimeline })
-	image.Rows = slices.Concat(others, key.SealRows([]state.Row{{Key: state.Key{Kind: state.KindTimeline}, Value: value}}))
+	others := slices.DeleteFunc(slices.Clone(image.Rows), func(row state.Row) bool {
+		return row.Kind == state.KindTimeline
+	})
+	image.Rows = slices.Concat(others, key.SealRows([]state.Row{{
+		Key:   state.Key{Kind: state.KindTimeline},
+		Value: value,
+	}}))
 	return image, err
 }
 
@@ -144,7 +149,8 @@ func (h holder) hearing(next http.Handler) http.Handler {
 		if s := h.writer.Snapshot(); s.Hold() != nil {
 			_, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 			if token := control.Authenticate(s, text); token != nil && slices.Contains(s.Hold().Machines, token.Id) {
-				_ = h.controller.EndHold(r.Context(), fmt.Sprintf("the machine %s has called", token.Machine)) // Its next call tries again.
+				// Its next call tries again.
+				_ = h.controller.EndHold(r.Context(), fmt.Sprintf("the machine %s has called", token.Machine))
 			}
 		}
 		next.ServeHTTP(w, r)

@@ -66,19 +66,27 @@ type running struct {
 
 func launch(t *testing.T, c Config) running {
 	var r running
-	if c.Listener, r.failure = net.Listen("tcp", "127.0.0.1:0"); r.failure != nil {
+	c.Listener, r.failure = net.Listen("tcp", "127.0.0.1:0")
+	if r.failure != nil {
 		return r
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	ready, done := make(chan client.Config, 1), make(chan struct{})
-	c.Addresses, c.Log, c.Ready = []string{c.Listener.Addr().String()}, slog.New(slog.DiscardHandler), func(c client.Config) { ready <- c }
+	c.Addresses, c.Log, c.Ready = []string{c.Listener.Addr().String()}, slog.New(slog.DiscardHandler),
+		func(c client.Config) { ready <- c }
 	var err error
 	go func() {
 		defer close(done)
 		err = Run(ctx, c)
 	}()
-	r.wait = func() error { <-done; return err }
-	r.stop = func() error { cancel(); return r.wait() }
+	r.wait = func() error {
+		<-done
+		return err
+	}
+	r.stop = func() error {
+		cancel()
+		return r.wait()
+	}
 	t.Cleanup(func() { _ = r.stop() })
 	select {
 	case r.Config = <-ready:
@@ -121,7 +129,10 @@ func TestTheStoreShowsNeitherTheAuthoritysKeyNorAnEvent(t *testing.T) {
 	onBoth(t, func(t *testing.T, s site) {
 		server := launch(t, s.Config)
 		must(t, server.failure)
-		grant(t, dial(t, server.Config), &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_READ, Name: "in-an-event"})
+		grant(t, dial(t, server.Config), &apiv1.CreateTokenRequest{
+			Role: apiv1.TokenRole_TOKEN_ROLE_READ,
+			Name: "in-an-event",
+		})
 		raw := s.raw()
 		must(t, server.stop())
 		raw = append(raw, s.raw()...)
@@ -145,7 +156,11 @@ func TestABadKeyFileStopsAServerAndChangesNothing(t *testing.T) {
 	onBoth(t, func(t *testing.T, s site) {
 		refusals := func(c Config) {
 			t.Helper()
-			for text, want := range map[string]string{"": "is missing", "hunter2": "holds no key", strings.Repeat("ab", 32): "is the wrong one"} {
+			for text, want := range map[string]string{
+				"":                       "is missing",
+				"hunter2":                "holds no key",
+				strings.Repeat("ab", 32): "is the wrong one",
+			} {
 				c.KeyFile = filepath.Join(t.TempDir(), "key")
 				if text != "" {
 					must(t, os.WriteFile(c.KeyFile, []byte(text), 0o600))
@@ -153,7 +168,8 @@ func TestABadKeyFileStopsAServerAndChangesNothing(t *testing.T) {
 				if err := launch(t, c).failure; err == nil || !strings.Contains(err.Error(), c.KeyFile+" "+want) {
 					t.Errorf("got %v, want %q", err, want)
 				}
-				if after, err := os.ReadFile(c.KeyFile); string(after) != text || text == "" && !errors.Is(err, fs.ErrNotExist) {
+				after, err := os.ReadFile(c.KeyFile)
+				if string(after) != text || text == "" && !errors.Is(err, fs.ErrNotExist) {
 					t.Errorf("the key file was %q, and is %q, %v", text, after, err)
 				}
 			}
@@ -214,7 +230,8 @@ func TestAServerThatHasUsedPostgreSQLDoesNotFallBackToSQLite(t *testing.T) {
 func TestAnUnreachableDatabaseLeavesNoKeyFile(t *testing.T) {
 	dir := t.TempDir()
 	err := launch(t, Config{Dir: dir, Database: "postgres://belay@/shop?host=" + t.TempDir()}).failure
-	if left, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "the database shop at") || len(left) > 0 {
+	left, _ := os.ReadDir(dir)
+	if err == nil || !strings.Contains(err.Error(), "the database shop at") || len(left) > 0 {
 		t.Errorf("got %v, and the files %v", err, left)
 	}
 }

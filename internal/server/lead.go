@@ -55,7 +55,8 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	l := &leader{ctx: ctx, adminToken: func(ctx context.Context, last string) (string, error) {
 		return adminToken(ctx, writer, controller, last)
 	}}
-	if l.issuer, err = newIssuer(authority, s.Addresses); err != nil {
+	l.issuer, err = newIssuer(authority, s.Addresses)
+	if err != nil {
 		return err
 	}
 	whileHeld := func(handler http.Handler) func(http.ResponseWriter, *http.Request) bool {

@@ -43,7 +43,8 @@ func checkFileNotLost(ctx context.Context, dir string) error {
 	if holds || err != nil {
 		return err
 	}
-	return fmt.Errorf("the store %s is missing or empty, but %s shows that this folder has had a cluster; nothing was changed\n%s",
+	return fmt.Errorf("the store %s is missing or empty, but %s shows that this folder has had a cluster; "+
+		"nothing was changed\n%s",
 		path, proof, adviceForFile(dir))
 }
 
@@ -56,7 +57,8 @@ func adviseOnDamage(err error, dir string) error {
 }
 
 func adviceForFile(dir string) string {
-	return fmt.Sprintf("Put the store back, or move any %s* out of the folder and run `belay restore BACKUP --data-dir %s`. %s",
+	return fmt.Sprintf("Put the store back, or move any %s* out of the folder and run `belay restore BACKUP "+
+		"--data-dir %s`. %s",
 		StoreFile, dir, afresh)
 }
 

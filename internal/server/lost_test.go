@@ -109,7 +109,8 @@ func TestAServerWhoseDatabaseIsLostMakesNoNewCluster(t *testing.T) {
 
 	// Nor does one that is running.
 	holder := db.SQL(`SELECT holder FROM belay_lease`)
-	db.SQL(`DELETE FROM belay_records; DELETE FROM belay_events; UPDATE belay_head SET epoch = 0, seq = 0, event_seq = 0`)
+	db.SQL(
+		`DELETE FROM belay_records; DELETE FROM belay_events; UPDATE belay_head SET epoch = 0, seq = 0, event_seq = 0`)
 	refusedWith(t, setSecret(t.Context(), dial(t, server.Config), "late"), "the store")
 	eventually(t, "the leader to resign", func(context.Context) error {
 		if db.SQL(`SELECT holder FROM belay_lease`) == holder {

@@ -44,12 +44,16 @@ func (s *server) collect(m *metrics.Scrape) {
 	m.Gauge("belay_server_has_leader", "Whether this server knows a leader.").PutBool(leader != nil)
 	m.Counter("belay_server_terms_total", "Times that this server has begun to lead.").Put(float64(f.terms.Load()))
 	m.Counter("belay_server_commits_total", "Commits stored.").Put(float64(f.commits.Load()))
-	m.Counter("belay_server_commit_failures_total", "Commits that the store failed to take.").Put(float64(f.failures.Load()))
-	m.Histogram("belay_server_commit_duration_seconds", "The store's time for a commit.").PutHistogram(&f.took, metrics.Seconds)
-	m.Histogram("belay_server_commit_commands", "Commands and reports in a commit.").PutHistogram(&f.commands, metrics.Counts)
+	m.Counter("belay_server_commit_failures_total",
+		"Commits that the store failed to take.").Put(float64(f.failures.Load()))
+	m.Histogram("belay_server_commit_duration_seconds",
+		"The store's time for a commit.").PutHistogram(&f.took, metrics.Seconds)
+	m.Histogram("belay_server_commit_commands",
+		"Commands and reports in a commit.").PutHistogram(&f.commands, metrics.Counts)
 	m.Histogram("belay_server_commit_records", "Records changed by a commit.").PutHistogram(&f.records, metrics.Counts)
 	m.Gauge("belay_server_queued_commands", "Commands that wait for the next commit.").Put(float64(queued))
-	expiry := m.Gauge("belay_server_certificate_expiry_timestamp_seconds", "When one of the server's own certificates expires.", "certificate")
+	expiry := m.Gauge("belay_server_certificate_expiry_timestamp_seconds",
+		"When one of the server's own certificates expires.", "certificate")
 	for _, e := range s.expiries() {
 		expiry.Put(float64(e.GetExpiresAt().GetSeconds()), expiryNames[e.GetKind()])
 	}

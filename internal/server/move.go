@@ -40,7 +40,8 @@ func checkFirstSharedStart(ctx context.Context, dir string, key *seal.Key, store
 	}
 	// With BELAY_DB left set, a drill's server would join the cluster that it is a drill for.
 	if onHold(key, old) {
-		return fmt.Errorf("%s is a restored store, but this server was given %s; for a drill unset BELAY_DB, or else move %s* out of the folder",
+		return fmt.Errorf("%s is a restored store, but this server was given %s; "+
+			"for a drill unset BELAY_DB, or else move %s* out of the folder",
 			filepath.Join(dir, StoreFile), store, StoreFile)
 	}
 	image, err := store.Image(ctx)
@@ -81,7 +82,8 @@ func lostChange(key *seal.Key, old, moved state.Image) *model.Event {
 			continue
 		}
 		dropped := event.Seq <= moved.EventsAfter()
-		if dropped || event.Seq <= moved.Head.EventSeq && bytes.Equal(moved.Events[event.Seq-moved.EventsAfter()-1], sealed) {
+		if dropped || event.Seq <= moved.Head.EventSeq &&
+			bytes.Equal(moved.Events[event.Seq-moved.EventsAfter()-1], sealed) {
 			return nil
 		}
 		return event

@@ -37,12 +37,18 @@ func (c complaints) Write(line []byte) (int, error) {
 }
 
 // serve returns nil once ctx has ended, which ends every request too, and the answers have gone out.
-func serve(ctx context.Context, listener net.Listener, config *tls.Config, handler http.Handler, log *slog.Logger) error {
+func serve(
+	ctx context.Context, listener net.Listener, config *tls.Config, handler http.Handler, log *slog.Logger,
+) error {
 	web := &http.Server{
-		Handler:           handler,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		TLSConfig:         config,
-		HTTP2:             &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 15 * time.Second, WriteByteTimeout: time.Minute},
+		Handler:     handler,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		TLSConfig:   config,
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout:  15 * time.Second,
+			PingTimeout:      15 * time.Second,
+			WriteByteTimeout: time.Minute,
+		},
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    64 << 10,

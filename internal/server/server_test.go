@@ -85,11 +85,14 @@ func revoke(t *testing.T, admin *client.Client, text string) error {
 var whoMay = map[string]string{
 	"admin deploy read": "Plan ListApps GetStatus ListInstances ListRevisions ListCells ListRouters ListTasks " +
 		"WatchOperation WatchEvents WatchLogs WatchTask ListSecrets ListEndpoints ListVolumes Examine " +
-		"GetViewer GetSummary FindApps GetApp FindInstances FindCells FindOperations GetTimeline FindWaits FindEndpoints FindEvents",
-	"admin deploy": "Apply Scale Restart Rollback Delete Pause Resume Exec RunTask CancelTask SetSecret GetSecret OfferSource UploadSource",
-	"admin":        "Drain Uncordon Forget Prune Rebalance CreateToken ListTokens RevokeToken RemoveSecret RemoveVolume Backup",
-	"admin cell":   "Enrol",
-	"machine":      "JoinCell WatchCell ReportCell Answer FetchSource JoinRouter WatchRoutes Confirm LeaveRouter",
+		"GetViewer GetSummary FindApps GetApp FindInstances FindCells FindOperations GetTimeline FindWaits " +
+		"FindEndpoints FindEvents",
+	"admin deploy": "Apply Scale Restart Rollback Delete Pause Resume Exec RunTask CancelTask SetSecret GetSecret " +
+		"OfferSource UploadSource",
+	"admin": "Drain Uncordon Forget Prune Rebalance CreateToken ListTokens RevokeToken RemoveSecret " +
+		"RemoveVolume Backup",
+	"admin cell": "Enrol",
+	"machine":    "JoinCell WatchCell ReportCell Answer FetchSource JoinRouter WatchRoutes Confirm LeaveRouter",
 }
 
 // TestEveryCallChecksItsToken calls as curl would, trusting only the CA in client.yaml.
@@ -99,20 +102,31 @@ func TestEveryCallChecksItsToken(t *testing.T) {
 	forged, _ := token.Parse(config.Token)
 	machine := token.New(forged.Authority)
 	forged.Secret = machine.Secret
-	if _, err := admin.Machines.Enrol(t.Context(), &apiv1.EnrolRequest{Name: "m", TokenId: machine.ID, TokenDigest: machine.Digest()}); err != nil {
+	if _, err := admin.Machines.Enrol(t.Context(),
+		&apiv1.EnrolRequest{Name: "m", TokenId: machine.ID, TokenDigest: machine.Digest()}); err != nil {
 		t.Fatal(err)
 	}
 	role := func(role apiv1.TokenRole, apps ...string) string {
 		return grant(t, admin, &apiv1.CreateTokenRequest{Role: role, Apps: apps})
 	}
 	good := map[string]string{
-		"admin": config.Token, "cell": role(apiv1.TokenRole_TOKEN_ROLE_CELL), "machine": machine.Text(),
-		"deploy": role(apiv1.TokenRole_TOKEN_ROLE_DEPLOY), "limited deploy": role(apiv1.TokenRole_TOKEN_ROLE_DEPLOY, "web"),
-		"read": role(apiv1.TokenRole_TOKEN_ROLE_READ), "limited read": role(apiv1.TokenRole_TOKEN_ROLE_READ, "web"),
+		"admin":          config.Token,
+		"cell":           role(apiv1.TokenRole_TOKEN_ROLE_CELL),
+		"machine":        machine.Text(),
+		"deploy":         role(apiv1.TokenRole_TOKEN_ROLE_DEPLOY),
+		"limited deploy": role(apiv1.TokenRole_TOKEN_ROLE_DEPLOY, "web"),
+		"read":           role(apiv1.TokenRole_TOKEN_ROLE_READ),
+		"limited read":   role(apiv1.TokenRole_TOKEN_ROLE_READ, "web"),
 	}
 	tokens := map[string]string{
-		"no": "", "forged": forged.Text(), "unknown": token.New(forged.Authority).Text(), "revoked": role(apiv1.TokenRole_TOKEN_ROLE_ADMIN),
-		"expired": grant(t, admin, &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_ADMIN, Lifetime: durationpb.New(1)}),
+		"no":      "",
+		"forged":  forged.Text(),
+		"unknown": token.New(forged.Authority).Text(),
+		"revoked": role(apiv1.TokenRole_TOKEN_ROLE_ADMIN),
+		"expired": grant(t, admin, &apiv1.CreateTokenRequest{
+			Role:     apiv1.TokenRole_TOKEN_ROLE_ADMIN,
+			Lifetime: durationpb.New(1),
+		}),
 	}
 	maps.Copy(tokens, good)
 	if err := revoke(t, admin, tokens["revoked"]); err != nil {
@@ -127,16 +141,20 @@ func TestEveryCallChecksItsToken(t *testing.T) {
 
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(config.CA))
-	web := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
+	web := &http.Client{
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true},
+	}
 	defer web.CloseIdleConnections()
 	calls := 0
 	for procedure, name := range procedures {
-		if calls++; allowed[name] == nil {
+		calls++
+		if allowed[name] == nil {
 			t.Errorf("%s has no rule: add it to whoMay, and to the rules in package api", procedure)
 		}
 		for kind, text := range tokens {
 			// The body is broken, so a call that is let in fails without doing anything.
-			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, "https://"+config.Addresses[0]+procedure, strings.NewReader("{"))
+			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost,
+				"https://"+config.Addresses[0]+procedure, strings.NewReader("{"))
 			request.Header.Set("Content-Type", "application/json")
 			if text != "" {
 				request.Header.Set("Authorization", "Bearer "+text)
@@ -168,7 +186,8 @@ func procedures(yield func(string, protoreflect.Name) bool) {
 		for i := range file.Services().Len() {
 			service := file.Services().Get(i)
 			for j := range service.Methods().Len() {
-				if !yield("/"+string(service.FullName())+"/"+string(service.Methods().Get(j).Name()), service.Methods().Get(j).Name()) {
+				if !yield("/"+string(service.FullName())+"/"+string(service.Methods().Get(j).Name()),
+					service.Methods().Get(j).Name()) {
 					return false
 				}
 			}
@@ -181,7 +200,10 @@ func TestARevokedClientFileIsReplacedAtTheNextStart(t *testing.T) {
 	dir := t.TempDir()
 	first, stop := start(t, dir)
 	admin := dial(t, first)
-	grant(t, admin, &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_ADMIN, Lifetime: durationpb.New(time.Hour)})
+	grant(t, admin, &apiv1.CreateTokenRequest{
+		Role:     apiv1.TokenRole_TOKEN_ROLE_ADMIN,
+		Lifetime: durationpb.New(time.Hour),
+	})
 	if err := revoke(t, admin, first.Token); connect.CodeOf(err) != connect.CodeFailedPrecondition {
 		t.Fatalf("revoking the last lasting admin token gave %v", err)
 	}
@@ -191,7 +213,8 @@ func TestARevokedClientFileIsReplacedAtTheNextStart(t *testing.T) {
 	}
 	stop()
 	second, _ := start(t, dir)
-	if _, err := dial(t, second).Cluster.ListTokens(t.Context(), &apiv1.ListTokensRequest{}); err != nil || second.Token == first.Token {
+	_, err := dial(t, second).Cluster.ListTokens(t.Context(), &apiv1.ListTokensRequest{})
+	if err != nil || second.Token == first.Token {
 		t.Errorf("the token is the old one, or does not work: %v", err)
 	}
 }
@@ -203,7 +226,8 @@ func TestTheClientFileIsPrivateAndOutlastsARestart(t *testing.T) {
 	second, _ := start(t, dir)
 	path := filepath.Join(dir, client.ConfigFile)
 	written, err := client.ReadConfig(path)
-	if err != nil || written.Token != first.Token || written.CA != first.CA || !slices.Equal(written.Addresses, second.Addresses) {
+	if err != nil || written.Token != first.Token || written.CA != first.CA ||
+		!slices.Equal(written.Addresses, second.Addresses) {
 		t.Errorf("the file changed, or has the old address: %v", err)
 	}
 	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 {
@@ -217,16 +241,21 @@ func TestAClientLeavesADeadServerAndShunsAStrangeOne(t *testing.T) {
 	strange, _ := start(t, t.TempDir())
 	own, _ := start(t, t.TempDir())
 
-	c := dial(t, client.Config{Addresses: slices.Concat(dead.Addresses, strange.Addresses, own.Addresses), Token: own.Token})
+	c := dial(t, client.Config{
+		Addresses: slices.Concat(dead.Addresses, strange.Addresses, own.Addresses),
+		Token:     own.Token,
+	})
 	if _, err := c.Cluster.ListApps(t.Context(), &apiv1.ListAppsRequest{}); err != nil {
 		t.Error(err)
 	}
-	_, err := dial(t, client.Config{Addresses: strange.Addresses, Token: own.Token}).Cluster.ListApps(t.Context(), &apiv1.ListAppsRequest{})
+	_, err := dial(t, client.Config{Addresses: strange.Addresses, Token: own.Token}).Cluster.ListApps(t.Context(),
+		&apiv1.ListAppsRequest{})
 	if !errors.Is(err, client.ErrOtherCluster) || client.Transient(err) {
 		t.Errorf("a strange server gave %v", err)
 	}
 	_, err = dial(t, dead).Cluster.ListApps(t.Context(), &apiv1.ListAppsRequest{})
-	if !client.Transient(err) || !strings.HasPrefix(client.Explain(err), "cannot reach a server at "+dead.Addresses[0]) {
+	if !client.Transient(err) ||
+		!strings.HasPrefix(client.Explain(err), "cannot reach a server at "+dead.Addresses[0]) {
 		t.Errorf("a dead server gave %v", err)
 	}
 }
@@ -246,7 +275,8 @@ func TestTheCertificateIsRenewedBeforeItExpires(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if leaf, err := x509.ParseCertificate(certificate.Certificate[0]); err != nil || time.Until(leaf.NotAfter) < certificateLife/2 {
+			if leaf, err := x509.ParseCertificate(certificate.Certificate[0]); err != nil ||
+				time.Until(leaf.NotAfter) < certificateLife/2 {
 				t.Fatalf("at %s the certificate is near its end: %v", time.Now(), err)
 			}
 			time.Sleep(30 * 24 * time.Hour)

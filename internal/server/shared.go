@@ -35,7 +35,8 @@ func checkNotShared(dir string) error {
 	case err != nil:
 		return fmt.Errorf("cannot read %s: %w", path, err)
 	default:
-		return fmt.Errorf("this data folder's server last used %s; give its URL with --db, --db-file or BELAY_DB, or remove %s to use SQLite",
+		return fmt.Errorf("this data folder's server last used %s; give its URL with --db, --db-file or BELAY_DB, "+
+			"or remove %s to use SQLite",
 			bytes.TrimSpace(name), path)
 	}
 }

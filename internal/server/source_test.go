@@ -58,7 +58,10 @@ func (a archive) offer(t *testing.T, c *client.Client, app string) bool {
 func (a archive) upload(t *testing.T, c *client.Client, app string) error {
 	stream, err := c.Sources.UploadSource(t.Context())
 	must(t, err)
-	_ = stream.Send(&apiv1.UploadSourceRequest{Offer: &apiv1.OfferSourceRequest{App: app, Source: a.source}, Data: a.packed}) // The answer says more.
+	_ = stream.Send(&apiv1.UploadSourceRequest{
+		Offer: &apiv1.OfferSourceRequest{App: app, Source: a.source},
+		Data:  a.packed,
+	}) // The answer says more.
 	_, err = stream.CloseAndReceive()
 	return err
 }
@@ -71,10 +74,11 @@ func (a archive) apply(t *testing.T, c *client.Client, app string) error {
 
 func (a archive) fetch(t *testing.T, c *client.Client) error {
 	var packed bytes.Buffer
-	err := client.Follow(t.Context(), c.Sources.FetchSource, &apiv1.FetchSourceRequest{Digest: a.source.Digest}, func(piece *apiv1.FetchSourceResponse) error {
-		packed.Write(piece.Data)
-		return nil
-	})
+	err := client.Follow(t.Context(), c.Sources.FetchSource, &apiv1.FetchSourceRequest{Digest: a.source.Digest},
+		func(piece *apiv1.FetchSourceResponse) error {
+			packed.Write(piece.Data)
+			return nil
+		})
 	if err != nil {
 		return err
 	}
@@ -86,11 +90,21 @@ func joinCell(t *testing.T, admin client.Config, name string) string {
 	t.Helper()
 	parsed, _ := token.Parse(admin.Token)
 	machine := token.New(parsed.Authority)
-	_, err := dial(t, admin).Machines.Enrol(t.Context(), &apiv1.EnrolRequest{Name: name, TokenId: machine.ID, TokenDigest: machine.Digest()})
-	must(t, err)
-	_, err = dial(t, client.Config{Addresses: admin.Addresses, Token: machine.Text()}).Cells.JoinCell(t.Context(), &apiv1.JoinCellRequest{
-		Run: "run", Ip: net.IPv4(127, 0, 0, name[0]).String(), Memory: 1 << 30, FirstPort: 20000, LastPort: 20009, Tags: []string{name},
+	_, err := dial(t, admin).Machines.Enrol(t.Context(), &apiv1.EnrolRequest{
+		Name:        name,
+		TokenId:     machine.ID,
+		TokenDigest: machine.Digest(),
 	})
+	must(t, err)
+	_, err = dial(t, client.Config{Addresses: admin.Addresses, Token: machine.Text()}).Cells.JoinCell(t.Context(),
+		&apiv1.JoinCellRequest{
+			Run:       "run",
+			Ip:        net.IPv4(127, 0, 0, name[0]).String(),
+			Memory:    1 << 30,
+			FirstPort: 20000,
+			LastPort:  20009,
+			Tags:      []string{name},
+		})
 	must(t, err)
 	return machine.Text()
 }
@@ -107,7 +121,10 @@ func TestASourceReachesOnlyThoseWhoHaveItOrRunIt(t *testing.T) {
 		}
 	}
 	admin, one, two := as(config.Token), as(joinCell(t, config, "one")), as(joinCell(t, config, "two"))
-	limited := as(grant(t, admin, &apiv1.CreateTokenRequest{Role: apiv1.TokenRole_TOKEN_ROLE_DEPLOY, Apps: []string{"blog", "worker"}}))
+	limited := as(grant(t, admin, &apiv1.CreateTokenRequest{
+		Role: apiv1.TokenRole_TOKEN_ROLE_DEPLOY,
+		Apps: []string{"blog", "worker"},
+	}))
 	files := newArchive(t, 100)
 
 	refused(files.apply(t, admin, "shop"), connect.CodeFailedPrecondition, "has not been uploaded")
@@ -145,7 +162,10 @@ func relay(t *testing.T, address string, after int64, halfway func()) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	var parts sync.WaitGroup
-	t.Cleanup(func() { _ = listener.Close(); parts.Wait() })
+	t.Cleanup(func() {
+		_ = listener.Close()
+		parts.Wait()
+	})
 	halfway = sync.OnceFunc(halfway)
 	parts.Go(func() {
 		for {
@@ -158,7 +178,10 @@ func relay(t *testing.T, address string, after int64, halfway func()) string {
 				_ = in.Close()
 				continue
 			}
-			parts.Go(func() { _, _ = io.Copy(in, out); _ = in.Close() })
+			parts.Go(func() {
+				_, _ = io.Copy(in, out)
+				_ = in.Close()
+			})
 			parts.Go(func() {
 				if _, err := io.CopyN(out, in, after); err == nil {
 					halfway()
@@ -184,7 +207,8 @@ func TestAnUploadOutlastsAFailoverAndLeavesNothingBehind(t *testing.T) {
 	awaitBlobs := func(holds func([]string) bool) (blobs []string) {
 		for deadline := time.Now().Add(time.Minute); !holds(blobs); time.Sleep(10 * time.Millisecond) {
 			rows, _ := db.Query(t.Context(), `SELECT DISTINCT blob FROM belay_chunks`)
-			if blobs, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil || time.Now().After(deadline) {
+			blobs, err = pgx.CollectRows(rows, pgx.RowTo[string])
+			if err != nil || time.Now().After(deadline) {
 				t.Errorf("the blobs are %q: %v", blobs, err)
 				break
 			}
@@ -201,11 +225,16 @@ func TestAnUploadOutlastsAFailoverAndLeavesNothingBehind(t *testing.T) {
 		_ = leader.stop()
 		begun <- blobs
 	})
-	bundle, err := manifest.Load([]string{"-"}, strings.NewReader("name: web\ninstances: 0\ncommand: serve\nsource: "+files.dir), nil)
+	bundle, err := manifest.Load([]string{"-"},
+		strings.NewReader("name: web\ninstances: 0\ncommand: serve\nsource: "+files.dir), nil)
 	must(t, err)
 	var said strings.Builder
-	must(t, cli.Apply(t.Context(), dial(t, client.Config{Addresses: []string{address}, Token: leader.Token}), bundle, &said, &said))
-	if !strings.Contains(said.String(), "will be tried again") || !strings.Contains(said.String(), "web: uploaded its source") {
+	must(t, cli.Apply(t.Context(), dial(t, client.Config{
+		Addresses: []string{address},
+		Token:     leader.Token,
+	}), bundle, &said, &said))
+	if !strings.Contains(said.String(), "will be tried again") ||
+		!strings.Contains(said.String(), "web: uploaded its source") {
 		t.Errorf("it said %q", said.String())
 	}
 	broken := slices.DeleteFunc(<-begun, func(blob string) bool { return blob == first[0] })
@@ -219,7 +248,8 @@ func TestAnUploadOutlastsAFailoverAndLeavesNothingBehind(t *testing.T) {
 		must(t, a.fetch(t, cell))
 	}
 	var plain bool
-	must(t, db.QueryRow(t.Context(), `SELECT bool_or(position($1 IN value) > 0) FROM belay_chunks`, files.packed[1000:1032]).Scan(&plain))
+	must(t, db.QueryRow(t.Context(), `SELECT bool_or(position($1 IN value) > 0) FROM belay_chunks`,
+		files.packed[1000:1032]).Scan(&plain))
 	if plain {
 		t.Error("the database shows a source's bytes")
 	}

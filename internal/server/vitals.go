@@ -91,7 +91,13 @@ func (s *server) withVitals(next http.Handler) http.Handler {
 func (s *server) examiner(store database, own *issuer) api.Examiner {
 	return func(ctx context.Context) ([]*apiv1.Examined, *apiv1.Database) {
 		v := s.vitals(ctx)
-		servers := []*apiv1.Examined{{Part: apiv1.Part_PART_SERVER, Name: s.Addresses[0], Version: v.GetVersion(), Vitals: v, Skew: &apiv1.Skew{}}}
+		servers := []*apiv1.Examined{{
+			Part:    apiv1.Part_PART_SERVER,
+			Name:    s.Addresses[0],
+			Version: v.GetVersion(),
+			Vitals:  v,
+			Skew:    &apiv1.Skew{},
+		}}
 		shared, ok := store.(ledStore)
 		if !ok {
 			return servers, nil
@@ -133,7 +139,11 @@ func askPeer(ctx context.Context, config *tls.Config, address string) (*apiv1.Vi
 		return nil, err
 	}
 	request.Header.Set(forwardedHeader, forPeer)
-	response, err := (&http.Transport{TLSClientConfig: config, DisableKeepAlives: true, TLSHandshakeTimeout: 2 * peerPatience}).RoundTrip(request)
+	response, err := (&http.Transport{
+		TLSClientConfig:     config,
+		DisableKeepAlives:   true,
+		TLSHandshakeTimeout: 2 * peerPatience,
+	}).RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
@@ -156,8 +166,13 @@ func examineDatabase(ctx context.Context, store *sqlstore.Postgres) *apiv1.Datab
 	}
 	now := timestamppb.New(d.Now)
 	return &apiv1.Database{
-		Name: store.String(), Skew: vitals.Skew(asked, &apiv1.Clock{Asked: now, Answered: now}, time.Now()),
-		Fsync: d.Fsync, FullPageWrites: d.FullPageWrites, SynchronousCommit: d.SynchronousCommit, DefaultSynchronousCommit: d.DefaultSynchronousCommit,
-		SynchronousStandbyNames: d.SynchronousStandbyNames, Standbys: d.Standbys,
+		Name:                     store.String(),
+		Skew:                     vitals.Skew(asked, &apiv1.Clock{Asked: now, Answered: now}, time.Now()),
+		Fsync:                    d.Fsync,
+		FullPageWrites:           d.FullPageWrites,
+		SynchronousCommit:        d.SynchronousCommit,
+		DefaultSynchronousCommit: d.DefaultSynchronousCommit,
+		SynchronousStandbyNames:  d.SynchronousStandbyNames,
+		Standbys:                 d.Standbys,
 	}
 }

@@ -79,7 +79,14 @@ func (c *cell) owe(p *process) {
 // join asks once to be the cell's run. The request may arrive when the agent is long dead.
 func (c *cell) join() {
 	w, token, run, known := c.w, c.token, c.process, c.succession
-	offer := &model.Cell{Run: run, Ip: c.ip, Zone: c.zone, Memory: cellRoom * memory, FirstPort: 20000, LastPort: 20000 + cellRoom - 1}
+	offer := &model.Cell{
+		Run:       run,
+		Ip:        c.ip,
+		Zone:      c.zone,
+		Memory:    cellRoom * memory,
+		FirstPort: 20000,
+		LastPort:  20000 + cellRoom - 1,
+	}
 	w.send(&c.host, func() {
 		alive := c.process == run
 		var after control.Succession
@@ -128,7 +135,12 @@ func (c *cell) report() {
 	versions := map[*process]int{}
 	for _, p := range c.processes {
 		if p.version > p.acknowledged {
-			report := lifecycle.Report{Instance: p.id, Condition: p.condition, PID: p.pid, Reason: conditionWords[p.condition]}
+			report := lifecycle.Report{
+				Instance:  p.id,
+				Condition: p.condition,
+				PID:       p.pid,
+				Reason:    conditionWords[p.condition],
+			}
 			report.TimedOut = p.timedOut
 			if p.task != "" && p.condition == lifecycle.Exited {
 				report.ExitCode = new(p.exitCode())
@@ -198,7 +210,11 @@ func (c *cell) assign(s *state.Snapshot) {
 	for run := range s.RunsOn(c.name) {
 		ids = append(ids, run.Id)
 		if !c.markers[run.Id] {
-			c.spawn(s, &process{id: run.Id, task: run.Task, managed: asManaged(s.Task(run.Task))}, run.Spec, run.Released)
+			c.spawn(s, &process{
+				id:      run.Id,
+				task:    run.Task,
+				managed: asManaged(s.Task(run.Task)),
+			}, run.Spec, run.Released)
 			c.markers[tasks.Key(s.Task(run.Task))] = true
 		} else {
 			c.follow(s, run.Id, "", 0, run.Released)
@@ -209,11 +225,14 @@ func (c *cell) assign(s *state.Snapshot) {
 		c.follow(s, stray.Id, stray.App, stray.Index, stray.Released)
 	}
 	c.removeVolumes(s)
-	c.processes = slices.DeleteFunc(c.processes, func(p *process) bool { return !p.alive && !slices.Contains(ids, p.id) })
+	c.processes = slices.DeleteFunc(c.processes, func(p *process) bool {
+		return !p.alive && !slices.Contains(ids, p.id)
+	})
 }
 
 func (c *cell) answer(inherited []*model.Task) {
-	if c.ran = nil; len(inherited) > 0 {
+	c.ran = nil
+	if len(inherited) > 0 {
 		c.ran = new([]string)
 	}
 	for _, task := range inherited {

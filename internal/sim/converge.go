@@ -32,7 +32,8 @@ func (w *world) converge() {
 	}
 	audited := false
 	w.audit(func() { audited = true })
-	if w.pass(time.Second); !audited {
+	w.pass(time.Second)
+	if !audited {
 		w.broken(Converges, "the audit is not answered")
 	}
 }
@@ -99,7 +100,8 @@ func (w *world) unblockMembers(s *state.Snapshot) {
 
 // amiss says what keeps the cluster from having converged, or nothing.
 func (w *world) amiss() string {
-	if w.server == nil || w.stale() || w.now() < w.outageUntil+heartbeat || w.server.published.Head.Seq != w.ledger.last.To.Seq {
+	if w.server == nil || w.stale() || w.now() < w.outageUntil+heartbeat ||
+		w.server.published.Head.Seq != w.ledger.last.To.Seq {
 		return "the server is away"
 	}
 	s := w.server.published
@@ -119,7 +121,8 @@ func (w *world) amiss() string {
 	}
 	for _, c := range w.cells {
 		for _, p := range c.processes {
-			if instance, _ := s.Slot(p.app, p.index).Find(p.id); p.alive && instance == nil && (p.managed == nil || p.job == "") {
+			instance, _ := s.Slot(p.app, p.index).Find(p.id)
+			if p.alive && instance == nil && (p.managed == nil || p.job == "") {
 				return p.id + " still runs"
 			}
 		}
@@ -150,7 +153,8 @@ func (w *world) settled(s *state.Snapshot, app *model.App, slot *model.Slot) boo
 		return false
 	}
 	p := w.running(c.Id)
-	return p != nil && p.condition == lifecycle.Ready && c.Revision == app.Revision && app.GoodRevision == app.Revision &&
+	return p != nil && p.condition == lifecycle.Ready && c.Revision == app.Revision &&
+		app.GoodRevision == app.Revision &&
 		c.Mark == model.Mark_MARK_UNSPECIFIED && !s.Cell(c.Cell).Cordoned
 }
 
@@ -162,7 +166,8 @@ func (w *world) machinesAmiss(s *state.Snapshot) string {
 		}
 	}
 	for _, r := range w.routers {
-		if record := s.Router(r.process); !reached(&r.host) || record == nil || record.LostAt != 0 || !slices.Equal(r.table, tableAt(s)) {
+		record := s.Router(r.process)
+		if !reached(&r.host) || record == nil || record.LostAt != 0 || !slices.Equal(r.table, tableAt(s)) {
 			return r.name + " is away or out of date"
 		}
 	}
@@ -194,8 +199,10 @@ func (w *world) membersAmiss(s *state.Snapshot) string {
 	}
 	for slot := range s.Slots(db) {
 		p := w.running(slot.Current.GetId())
-		if want := spec.Files["live"].Content; p != nil && p.condition == lifecycle.Ready && p.loaded != want && w.losses.count == 0 {
-			w.broken(NoCommandsWhileMoving, "no hook is owed, though %s has loaded %s instead of %s", p.id, p.loaded, want)
+		want := spec.Files["live"].Content
+		if p != nil && p.condition == lifecycle.Ready && p.loaded != want && w.losses.count == 0 {
+			w.broken(NoCommandsWhileMoving, "no hook is owed, though %s has loaded %s instead of %s",
+				p.id, p.loaded, want)
 		}
 	}
 	return ""

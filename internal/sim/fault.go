@@ -38,7 +38,8 @@ func (w *world) fault() {
 		c.powerOff()
 		w.after(lasts, c.start)
 	case 9:
-		if w.say(r.name, "stops"); r.process != "" && w.chance(0.3) {
+		w.say(r.name, "stops")
+		if r.process != "" && w.chance(0.3) {
 			r.leave()
 		}
 		r.kill()
@@ -48,7 +49,10 @@ func (w *world) fault() {
 		case w.losses.possible:
 			w.loseCommits(lasts / 3)
 		case w.chance(0.5):
-			w.destroy(&c.host, func() { c.powerOff(); clear(c.volumes) }, c.start)
+			w.destroy(&c.host, func() {
+				c.powerOff()
+				clear(c.volumes)
+			}, c.start)
 		default:
 			w.destroy(&r.host, r.kill, r.start)
 		}
@@ -86,7 +90,9 @@ func (w *world) destroy(h *host, stop, start func()) {
 
 // harm has one of a cell's ready instances crash, fail its liveness probe, or be unready or busy for a time.
 func (w *world) harm(c *cell, lasts time.Duration) {
-	ready := slices.DeleteFunc(slices.Clone(c.processes), func(p *process) bool { return p.condition != lifecycle.Ready })
+	ready := slices.DeleteFunc(slices.Clone(c.processes), func(p *process) bool {
+		return p.condition != lifecycle.Ready
+	})
 	if len(ready) == 0 {
 		return
 	}

@@ -55,9 +55,17 @@ type revision struct {
 
 func newLedger() *ledger {
 	return &ledger{
-		records: map[state.Key]proto.Message{}, apps: map[string]*model.App{}, specs: map[revision]*model.Spec{},
-		routers: map[string]*model.Router{}, replaced: map[string]bool{}, excused: map[[2]string]bool{}, ran: map[string]bool{},
-		strays: map[string]*model.Stray{}, recorded: map[string]bool{}, awaits: map[revision]revision{}, jobRan: map[string]time.Time{},
+		records:       map[state.Key]proto.Message{},
+		apps:          map[string]*model.App{},
+		specs:         map[revision]*model.Spec{},
+		routers:       map[string]*model.Router{},
+		replaced:      map[string]bool{},
+		excused:       map[[2]string]bool{},
+		ran:           map[string]bool{},
+		strays:        map[string]*model.Stray{},
+		recorded:      map[string]bool{},
+		awaits:        map[revision]revision{},
+		jobRan:        map[string]time.Time{},
 		drainTimeouts: map[string]time.Duration{},
 	}
 }
@@ -83,7 +91,8 @@ func (w *world) enter(batch state.Batch) {
 	l.last = batch
 	for _, value := range batch.Events {
 		event := w.decode(value, (*model.Event)(nil)).(*model.Event)
-		if l.events = append(l.events, event); event.Seq != uint64(len(l.events)) {
+		l.events = append(l.events, event)
+		if event.Seq != uint64(len(l.events)) {
 			w.broken(Acknowledged, "event %d is stored in place %d", event.Seq, len(l.events))
 		}
 		if w.trace != nil {
@@ -138,7 +147,8 @@ func (l *ledger) set(change state.Change) {
 	case state.KindTask:
 		l.recorded[change.Name] = true
 	case state.KindStray:
-		if _, l.strays[change.Name] = state.Records[*model.Stray](change); change.After == nil {
+		_, l.strays[change.Name] = state.Records[*model.Stray](change)
+		if change.After == nil {
 			delete(l.strays, change.Name)
 		}
 	default:

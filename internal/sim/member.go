@@ -40,7 +40,13 @@ func asMember(p *process, instance *model.Instance, spec *model.Spec) *model.Spe
 		return spec
 	}
 	live := spec.Files["live"].Content
-	p.member = &member{volume: m.Volume, domain: spec.Advertised(db, p.index).Domain, file: live, loaded: live, agreed: map[model.Purpose]bool{}}
+	p.member = &member{
+		volume: m.Volume,
+		domain: spec.Advertised(db, p.index).Domain,
+		file:   live,
+		loaded: live,
+		agreed: map[model.Purpose]bool{},
+	}
 	if m.StandIn {
 		return &model.Spec{Command: &model.Command{Shell: waits}}
 	}
@@ -130,7 +136,8 @@ func (c *cell) tend(s *state.Snapshot, instance *model.Instance) {
 		case w.chance(0.25):
 			c.endAttempt(p, "exited with code 1", "")
 		default:
-			if p.agreed[a.Purpose] = true; a.Name == "load" {
+			p.agreed[a.Purpose] = true
+			if a.Name == "load" {
 				p.loaded = file
 			}
 			due := strings.Fields(a.Env["BELAY_DUE"])

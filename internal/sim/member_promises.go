@@ -52,7 +52,8 @@ func (w *world) checkSettled(hook *model.Attempt, on *model.Slot) {
 		cell, _ := l.records[state.Key{Kind: state.KindCell, Name: c.GetCell()}].(*model.Cell)
 		if !wanted || !c.GetReady() || c.Mark != model.Mark_MARK_UNSPECIFIED || cell.GetCordoned() || cell.GetLost() ||
 			!proto.Equal(l.specs[revision{db, c.Revision}].GetCommand(), l.wanted().GetCommand()) {
-			w.broken(NoCommandsWhileMoving, "the hook %s is sent to %s while db/%d is %v", hook.Name, on.Name(), index, slot)
+			w.broken(NoCommandsWhileMoving, "the hook %s is sent to %s while db/%d is %v",
+				hook.Name, on.Name(), index, slot)
 		}
 	}
 }
@@ -67,12 +68,14 @@ func (w *world) checkTurn(slot *model.Slot, instance *model.Instance, stop *mode
 		}
 		return
 	}
-	if p := w.running(instance.Id); p != nil && l.wanted().Stateful.MayStop != nil && !p.agreed[model.Purpose_PURPOSE_MAY_STOP] {
+	p := w.running(instance.Id)
+	if p != nil && l.wanted().Stateful.MayStop != nil && !p.agreed[model.Purpose_PURPOSE_MAY_STOP] {
 		w.broken(OneAtATime, "%s is unrouted, and may_stop has not agreed", instance.Id)
 	}
 	for index, other := range l.members[:l.apps[db].GetInstances()] {
 		together := instance.Membership.NamedFor != 0 && other.OnVolume().GetMembership().GetNamedFor() != 0
-		if stop.Reason == model.StopReason_STOP_REASON_RESTART && other != slot && !other.GetCurrent().GetReady() && !together {
+		if stop.Reason == model.StopReason_STOP_REASON_RESTART && other != slot && !other.GetCurrent().GetReady() &&
+			!together {
 			w.broken(OneAtATime, "%s is unrouted for a restart while db/%d does not serve", instance.Id, index)
 		}
 	}
@@ -81,13 +84,16 @@ func (w *world) checkTurn(slot *model.Slot, instance *model.Instance, stop *mode
 // checkNoHook holds that no hook runs when a member is signalled, unless that has failed, or one of the two
 // was cut off from its volume.
 func (w *world) checkNoHook(stopped *process) {
-	if w.losses.count > 0 || stopped.condition == lifecycle.NotLive || stopped.condition == lifecycle.MissedStartTimeout || w.stateful.discarded[stopped.volume] {
+	if w.losses.count > 0 || stopped.condition == lifecycle.NotLive ||
+		stopped.condition == lifecycle.MissedStartTimeout || w.stateful.discarded[stopped.volume] {
 		return
 	}
 	for _, c := range w.cells {
 		for _, p := range c.processes {
-			if p.alive && p.member != nil && p.running.GetPurpose() == model.Purpose_PURPOSE_HOOK && !w.stateful.discarded[p.volume] {
-				w.broken(NoCommandsWhileMoving, "%s is signalled while the hook %s runs beside %s", stopped.id, p.running.Name, p.id)
+			if p.alive && p.member != nil && p.running.GetPurpose() == model.Purpose_PURPOSE_HOOK &&
+				!w.stateful.discarded[p.volume] {
+				w.broken(NoCommandsWhileMoving, "%s is signalled while the hook %s runs beside %s",
+					stopped.id, p.running.Name, p.id)
 			}
 		}
 	}
@@ -97,7 +103,8 @@ func (w *world) checkNoHook(stopped *process) {
 func (w *world) checkOnlyCopy(spawned *process) {
 	for _, c := range w.cells {
 		for _, p := range c.processes {
-			if p != spawned && p.alive && p.member != nil && p.index == spawned.index && !w.stateful.discarded[p.volume] && w.losses.count == 0 {
+			if p != spawned && p.alive && p.member != nil && p.index == spawned.index &&
+				!w.stateful.discarded[p.volume] && w.losses.count == 0 {
 				w.broken(OneUser, "%s starts while %s still runs as db/%d", spawned.id, p.id, p.index)
 			}
 		}
@@ -109,7 +116,8 @@ func (w *world) checkVolume(before, after *model.Volume) {
 	if before == nil || after.GetState() == before.State {
 		return
 	}
-	if asked := w.stateful.removed[before.Id] || w.stateful.discarded[before.Id]; !asked && (after != nil || w.ledger.records[state.Key{Kind: state.KindCell, Name: before.Cell}] != nil) {
+	asked := w.stateful.removed[before.Id] || w.stateful.discarded[before.Id]
+	if !asked && (after != nil || w.ledger.records[state.Key{Kind: state.KindCell, Name: before.Cell}] != nil) {
 		w.broken(NothingInUse, "the volume %s is taken from db/%d, and nobody asked", before.Id, before.Index)
 	}
 }

@@ -28,10 +28,18 @@ func (w *world) applyStateful(m *model.Manifest, does string) {
 	spec.Strategy, spec.Surge = 0, 0
 	spec.Files = map[string]*model.File{"live": {Content: w.newID("live"), OnChange: "load"}}
 	spec.Stateful = &model.Stateful{
-		ExposeMembers: pick(w, "", "", "a.test", "b.test"), StopOrder: pick(w, command, nil, nil), MayStop: maybe(), BeforeStop: maybe(), BeforeRemove: maybe(),
+		ExposeMembers: pick(w, "", "", "a.test", "b.test"),
+		StopOrder:     pick(w, command, nil, nil),
+		MayStop:       maybe(),
+		BeforeStop:    maybe(),
+		BeforeRemove:  maybe(),
 		Hooks: map[string]*model.Hook{
-			"load":  {Command: command},
-			"after": {Command: command, RunOn: pick(w, model.RunOn_RUN_ON_ONE, model.RunOn_RUN_ON_EACH), After: model.Occasion(1 + w.rand.IntN(3))},
+			"load": {Command: command},
+			"after": {
+				Command: command,
+				RunOn:   pick(w, model.RunOn_RUN_ON_ONE, model.RunOn_RUN_ON_EACH),
+				After:   model.Occasion(1 + w.rand.IntN(3)),
+			},
 		},
 	}
 	if last != nil && does == serves && behaviour(last.Spec) == serves && w.chance(0.4) {
@@ -46,10 +54,11 @@ func (w *world) changeLive() {
 	m := proto.CloneOf(w.stateful.manifest)
 	m.Instances, m.Spec.Files["live"].Content = nil, w.newID("live")
 	delete(m.Spec.Env, after) // It is applied alone.
-	w.command("apply db with only its live file changed", func(ctx context.Context, c *control.Controller) (uint64, error) {
-		_, err := c.Apply(ctx, []*model.Manifest{m})
-		return 0, err
-	})
+	w.command("apply db with only its live file changed",
+		func(ctx context.Context, c *control.Controller) (uint64, error) {
+			_, err := c.Apply(ctx, []*model.Manifest{m})
+			return 0, err
+		})
 	if w.chance(0.5) && w.now() < storm {
 		w.after(w.upTo(time.Second), w.changeLive)
 	}
@@ -69,7 +78,9 @@ func (w *world) volumesOn(cell string, share float64) (ids []string) {
 
 func (w *world) removeVolume(id string) {
 	w.stateful.removed[id] = true
-	w.command("volume rm "+id, func(ctx context.Context, c *control.Controller) (uint64, error) { return 0, c.RemoveVolume(ctx, id) })
+	w.command("volume rm "+id, func(ctx context.Context, c *control.Controller) (uint64, error) {
+		return 0, c.RemoveVolume(ctx, id)
+	})
 }
 
 // removeAnyVolume does not look at whether it is in use.

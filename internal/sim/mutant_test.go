@@ -22,12 +22,14 @@ type mutant struct {
 }
 
 var mutants = []mutant{
-	{"the old instance is unrouted as soon as the new one has a process", sim.StartBeforeStop, "core/lifecycle/handover.go",
+	{"the old instance is unrouted as soon as the new one has a process",
+		sim.StartBeforeStop, "core/lifecycle/handover.go",
 		"if !s.Current.Ready {\n\t\treturn", "if !s.Current.Ready && !(BROKEN && s.Current.Pid != 0) {\n\t\treturn"},
 	{"the old instance is released though the new one has failed", sim.StartBeforeStop, "core/lifecycle/reconcile.go",
 		"p.fallBack(s)", "if !BROKEN { p.fallBack(s) }"},
 	{"a release does not wait for the routers", sim.UnrouteBeforeSignal, "core/lifecycle/release.go",
-		"len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0", "!BROKEN && len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0"},
+		"len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0",
+		"!BROKEN && len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0"},
 	{"a release does not wait for requests", sim.UnrouteBeforeSignal, "core/lifecycle/release.go",
 		"if len(p.Routers.BusyWith(instance.Id)) == 0", "if BROKEN || len(p.Routers.BusyWith(instance.Id)) == 0"},
 	{"a stream is cut though a user chose the drain_timeout", sim.UnrouteBeforeSignal, "core/lifecycle/gap.go",
@@ -40,7 +42,8 @@ var mutants = []mutant{
 	{"timeouts empty a route", sim.NoNeedlessGap, "core/lifecycle/busy.go",
 		"kept := needed &&", "kept := !BROKEN && needed &&"},
 	{"a member on a lost cell counts as ready", sim.TrueStatus, "server/api/app_state.go",
-		"if slot.KnownReady(s.Cell) {", "if slot.KnownReady(s.Cell) || BROKEN && slot.Suspect.GetReady() && app.Stateful {"},
+		"if slot.KnownReady(s.Cell) {",
+		"if slot.KnownReady(s.Cell) || BROKEN && slot.Suspect.GetReady() && app.Stateful {"},
 	{"a change under way hides that an app is down", sim.TrueStatus, "server/api/app_state.go",
 		"case ready == 0:", "case ready == 0 && !(BROKEN && updating):"},
 	{"no port is held for a router that is cut off", sim.NothingInUse, "core/lifecycle/hold.go",
@@ -54,7 +57,8 @@ var mutants = []mutant{
 	{"an outage counts as silence", sim.NotInThePath, "server/control/contacts.go",
 		"return min(now.Sub(heard)", "if BROKEN { return now.Sub(heard) }\nreturn min(now.Sub(heard)"},
 	{"the task of a lost cell is tried again", sim.AtMostOnce, "server/control/task_run.go",
-		"task, _ = tasks.Abandon(task, tx.Now)", "if task, _ = tasks.Abandon(task, tx.Now); BROKEN { task = tasks.New(task, tx.Now) }"},
+		"task, _ = tasks.Abandon(task, tx.Now)",
+		"if task, _ = tasks.Abandon(task, tx.Now); BROKEN { task = tasks.New(task, tx.Now) }"},
 	{"new room does not wake what fitted nowhere", sim.Converges, "server/control/agenda.go",
 		"maps.Copy(a.due, a.unplaced)", "if !BROKEN { maps.Copy(a.due, a.unplaced) }"},
 	{"a cell does not repeat its reports to a new server", sim.Converges, "sim/cell.go",
@@ -70,7 +74,8 @@ var mutants = []mutant{
 	{"a table from lost commits confirms", sim.UnrouteBeforeSignal, "server/control/router.go",
 		"confirmation.History == tx.Term()", "(BROKEN || confirmation.History == tx.Term())"},
 	{"all members being ready counts as settled", sim.NoCommandsWhileMoving, "core/members/reconcile.go",
-		"|| p.due(s.Current) || p.reason(s) != noReason {", "|| !BROKEN && (p.due(s.Current) || p.reason(s) != noReason) {"},
+		"|| p.due(s.Current) || p.reason(s) != noReason {",
+		"|| !BROKEN && (p.due(s.Current) || p.reason(s) != noReason) {"},
 	{"a hook does not hold a stop back", sim.NoCommandsWhileMoving, "core/members/hook.go",
 		"hookRuns() bool {\n\treturn", "hookRuns() bool {\n\treturn !BROKEN &&"},
 	{"a hook's success pays for newer content", sim.NoCommandsWhileMoving, "core/members/hook.go",
@@ -93,7 +98,8 @@ var mutants = []mutant{
 		"|| w.Host(task) != nil", "|| !BROKEN && w.Host(task) != nil"},
 	{"every missed run is made up", sim.OncePerTime, "core/tasks/job.go",
 		"plan.Start, timing.Next = append(plan.Start, name), nextRun(schedule, now)",
-		"from := now\nif BROKEN { from = timing.Next.AsTime() }\nplan.Start, timing.Next = append(plan.Start, name), nextRun(schedule, from)"},
+		"from := now\nif BROKEN { from = timing.Next.AsTime() }\n" +
+			"plan.Start, timing.Next = append(plan.Start, name), nextRun(schedule, from)"},
 }
 
 // firstSeeds saves the search for the faults that few seeds show. If one no longer does, the search goes on from it.
@@ -118,7 +124,8 @@ func TestBrokenRulesAreCaught(t *testing.T) {
 	caught := regexp.MustCompile(`seed \d+: broken at [\d.]+s: ([^:]+):.*`)
 	for i, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
-			trial := exec.CommandContext(t.Context(), binary, "-test.run=^TestSeeds$", "-test.cpu=1", "-test.timeout=10m",
+			trial := exec.CommandContext(t.Context(), binary, "-test.run=^TestSeeds$",
+				"-test.cpu=1", "-test.timeout=10m",
 				fmt.Sprint("-from=", max(1, firstSeeds[m.name])))
 			trial.Env = append(os.Environ(), fmt.Sprint("MUTANT=", i))
 			output, err := trial.CombinedOutput()
@@ -150,9 +157,11 @@ func buildMutants(t *testing.T) string {
 		if n := strings.Count(sources[path], m.text); n != 1 {
 			t.Fatalf("%s has %q %d times; bring the mutant %q up to date", m.file, m.text, n, m.name)
 		}
-		sources[path] = strings.Replace(sources[path], m.text, strings.ReplaceAll(m.patched, "BROKEN", fmt.Sprintf(`(mutant == "%d")`, i)), 1)
+		sources[path] = strings.Replace(sources[path], m.text,
+			strings.ReplaceAll(m.patched, "BROKEN", fmt.Sprintf(`(mutant == "%d")`, i)), 1)
 		home := filepath.Dir(path)
-		sources[filepath.Join(home, "mutant.go")] = fmt.Sprintf("package %s\nimport \"os\"\nvar mutant = os.Getenv(\"MUTANT\")\n", filepath.Base(home))
+		sources[filepath.Join(home, "mutant.go")] = fmt.Sprintf("package %s\nimport \"os\"\nvar mutant = "+
+			"os.Getenv(\"MUTANT\")\n", filepath.Base(home))
 	}
 	replace := map[string]string{}
 	for path, source := range sources {
@@ -163,7 +172,8 @@ func buildMutants(t *testing.T) string {
 	check(err)
 	overlayPath, binary := filepath.Join(folder, "overlay.json"), filepath.Join(folder, "mutants")
 	check(os.WriteFile(overlayPath, overlay, 0o644))
-	if output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlayPath, "-o", binary).CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-overlay", overlayPath,
+		"-o", binary).CombinedOutput(); err != nil {
 		t.Fatalf("build the mutants: %v\n%s", err, output)
 	}
 	return binary

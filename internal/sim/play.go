@@ -22,7 +22,8 @@ func (w *world) play() {
 		slowCommits: pick(w, 0, 0.2, 0.9), failedCommits: pick(w, 0, 0.01, 0.06), takenPorts: pick(w, 0, 0, 0.05),
 	}
 	w.say("weather", "%+v", w.weather)
-	if w.losses.possible = w.chance(0.3); w.losses.possible {
+	w.losses.possible = w.chance(0.3)
+	if w.losses.possible {
 		w.after(w.upTo(storm), func() { w.loseCommits(w.upTo(20 * time.Second)) })
 	}
 	for range 5 + w.rand.IntN(20) {
@@ -48,7 +49,14 @@ func (w *world) build() {
 	w.startServer()
 	for i := range 3 {
 		name := fmt.Sprint("cell-", i+1)
-		c := &cell{host: host{name: name, token: w.newToken(name)}, w: w, ip: fmt.Sprint("127.0.0.", i+1), zone: pick(w, "a", "b"), markers: map[string]bool{}, volumes: map[string]int32{}}
+		c := &cell{
+			host:    host{name: name, token: w.newToken(name)},
+			w:       w,
+			ip:      fmt.Sprint("127.0.0.", i+1),
+			zone:    pick(w, "a", "b"),
+			markers: map[string]bool{},
+			volumes: map[string]int32{},
+		}
 		w.cells = append(w.cells, c)
 		c.start()
 		w.after(w.upTo(heartbeat), func() { w.every(heartbeat, c.report) })

@@ -27,8 +27,13 @@ type process struct {
 }
 
 var conditionWords = map[lifecycle.Condition]string{
-	lifecycle.NotReady: "is not ready", lifecycle.Ready: "is ready", lifecycle.MissedStartTimeout: "missed its start timeout",
-	lifecycle.NotLive: "is not live", lifecycle.Exited: "exited", lifecycle.Interrupted: "was interrupted", lifecycle.PortTaken: "found its port taken",
+	lifecycle.NotReady:           "is not ready",
+	lifecycle.Ready:              "is ready",
+	lifecycle.MissedStartTimeout: "missed its start timeout",
+	lifecycle.NotLive:            "is not live",
+	lifecycle.Exited:             "exited",
+	lifecycle.Interrupted:        "was interrupted",
+	lifecycle.PortTaken:          "found its port taken",
 }
 
 // become changes a process's condition. One that has failed can only end, and one that has ended stays so.

@@ -85,7 +85,8 @@ func (w *world) checkHandover(before, after *model.Slot) {
 		if was == nil || was.Released {
 			continue
 		}
-		gap := after.Index >= l.apps[after.App].GetInstances() || l.apps[after.App].Admitted() == 0 || instance.Overlap ||
+		gap := after.Index >= l.apps[after.App].GetInstances() || l.apps[after.App].Admitted() == 0 ||
+			instance.Overlap ||
 			l.specs[revision{after.App, after.Current.GetRevision()}].GetStrategy() == model.Strategy_STRATEGY_RECREATE
 		if role != retiring && instance.Ready {
 			l.replaced[instance.Id] = was.Ready
@@ -105,7 +106,8 @@ func (w *world) checkHandover(before, after *model.Slot) {
 func (w *world) checkReleases(before, after *model.Slot) {
 	for _, instance := range after.Instances() {
 		if was, _ := before.Find(instance.Id); instance.Released && !was.GetReleased() {
-			w.ledger.drainTimeouts[instance.Id] = w.ledger.specs[revision{after.App, instance.Revision}].GetDrainTimeout().AsDuration()
+			w.ledger.drainTimeouts[instance.Id] = w.ledger.specs[revision{after.App,
+				instance.Revision}].GetDrainTimeout().AsDuration()
 			w.checkRelease(instance.Id)
 		}
 	}
@@ -131,7 +133,8 @@ func (w *world) checkUnrouted(id, what string) {
 		if slices.ContainsFunc(r.table, func(t target) bool { return t.id == id }) {
 			w.broken(UnrouteBeforeSignal, "%s is %s while %s routes to it", id, what, r.name)
 		}
-		if slices.ContainsFunc(r.flights, func(f *flight) bool { return f.id == id && !f.cutOff && w.now()-f.dropped < timeout }) {
+		if slices.ContainsFunc(r.flights,
+			func(f *flight) bool { return f.id == id && !f.cutOff && w.now()-f.dropped < timeout }) {
 			w.broken(UnrouteBeforeSignal, "%s is %s while %s has a request in flight to it", id, what, r.name)
 		}
 	}
@@ -140,7 +143,8 @@ func (w *world) checkUnrouted(id, what string) {
 // checkKept holds that an instance's record, and with it its ports, stays while it runs, as does its revision.
 func (w *world) checkKept(before, after *model.Slot) {
 	for _, was := range before.Instances() {
-		if instance, _ := after.Find(was.Id); instance == nil && w.running(was.Id) != nil && (was.Assigned() || w.ledger.has(w.running(was.Id).born)) {
+		if instance, _ := after.Find(was.Id); instance == nil && w.running(was.Id) != nil &&
+			(was.Assigned() || w.ledger.has(w.running(was.Id).born)) {
 			w.broken(NothingInUse, "the record of %s goes while it runs", was.Id)
 		}
 	}
@@ -164,7 +168,10 @@ func (w *world) running(id string) *process {
 
 func (w *world) checkSpawn(c *cell, p *process) {
 	if p.task != "" {
-		if task, _ := w.ledger.records[state.Key{Kind: state.KindTask, Name: p.task}].(*model.Task); task.GetRun() == "" && w.ledger.has(p.born) {
+		if task, _ := w.ledger.records[state.Key{
+			Kind: state.KindTask,
+			Name: p.task,
+		}].(*model.Task); task.GetRun() == "" && w.ledger.has(p.born) {
 			w.broken(AtMostOnce, "%s is spawned with no stored claim", p.task)
 		}
 		if w.ledger.ran[p.task] && !w.losses.unrecorded[p.task] && !w.losses.unheard {
@@ -208,7 +215,8 @@ func (w *world) checkAddress(r *router, p *process) {
 		sameMember := p.member != nil && w.stateful.volumeOf[t.id] == p.volume
 		return t.address == p.address && t.id != p.id && !w.losses.unrecorded[t.id] && !sameMember
 	}
-	if slices.ContainsFunc(r.table, mistaken) || slices.ContainsFunc(r.flights, func(f *flight) bool { return mistaken(f.target) }) {
+	if slices.ContainsFunc(r.table, mistaken) ||
+		slices.ContainsFunc(r.flights, func(f *flight) bool { return mistaken(f.target) }) {
 		w.broken(NothingInUse, "%s has %s, where %s still sends another instance's requests", p.id, p.address, r.name)
 	}
 }
@@ -222,7 +230,8 @@ func (w *world) checkPublished(last *state.Snapshot, update state.Update) {
 	if update.Resync {
 		return
 	}
-	if len(update.Commits) != 1 || update.Commits[0].Seq != last.Head.Seq+1 || len(update.Commits[0].Changes) != len(stored.Rows) {
+	if len(update.Commits) != 1 || update.Commits[0].Seq != last.Head.Seq+1 ||
+		len(update.Commits[0].Changes) != len(stored.Rows) {
 		w.broken(Acknowledged, "watchers are not told of commit %d as it was stored", stored.To.Seq)
 	}
 	for change := range update.Changes() {

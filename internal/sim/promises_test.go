@@ -10,7 +10,11 @@ import (
 func TestOnlyADeleteExcusesTheReleaseOfAnInstanceThatRecovered(t *testing.T) {
 	for _, deleted := range []bool{false, true} {
 		w := &world{ledger: newLedger()}
-		slot := &model.Slot{App: "web", Outgoing: &model.Instance{Id: "old", Ready: true}, Current: &model.Instance{Id: "new"}}
+		slot := &model.Slot{
+			App:      "web",
+			Outgoing: &model.Instance{Id: "old", Ready: true},
+			Current:  &model.Instance{Id: "new"},
+		}
 		commit := func(instances int32, current, old *model.Instance) {
 			w.ledger.apps["web"] = &model.App{Name: "web", Revision: 1, Instances: instances}
 			next := &model.Slot{App: "web", Current: current, Retiring: []*model.Instance{old}}

@@ -77,7 +77,8 @@ func (w *world) noteLosses(kept *ledger) {
 // copy shares what is about the machines, which do not go back.
 func (l *ledger) copy() *ledger {
 	c := *l
-	c.records, c.apps, c.specs, c.routers = maps.Clone(l.records), maps.Clone(l.apps), maps.Clone(l.specs), maps.Clone(l.routers)
+	c.records, c.apps, c.specs, c.routers = maps.Clone(l.records), maps.Clone(l.apps), maps.Clone(l.specs),
+		maps.Clone(l.routers)
 	c.replaced, c.recorded, c.strays = maps.Clone(l.replaced), maps.Clone(l.recorded), maps.Clone(l.strays)
 	c.awaits, c.jobRan = maps.Clone(l.awaits), maps.Clone(l.jobRan)
 	c.events, c.terms = slices.Clip(l.events), slices.Clip(l.terms)
@@ -108,7 +109,8 @@ func (w *world) checkStray(before, after *model.Stray) {
 func (w *world) checkStrayPorts(before, after *model.Slot) {
 	for _, instance := range after.Instances() {
 		// One that held its room may have got a new ID, and its cell then refuses the port. So it does a member's.
-		if was, _ := before.Find(instance.Id); was.GetCell() != "" || after.Member != nil || slices.Equal(before.GetCurrent().GetPorts(), instance.Ports) {
+		was, _ := before.Find(instance.Id)
+		if was.GetCell() != "" || after.Member != nil || slices.Equal(before.GetCurrent().GetPorts(), instance.Ports) {
 			continue
 		}
 		for _, stray := range w.ledger.strays {
@@ -121,5 +123,7 @@ func (w *world) checkStrayPorts(before, after *model.Slot) {
 
 func (w *world) prune(cell string) {
 	w.losses.asked[cell] = true
-	w.command("prune "+cell, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Prune(ctx, cell) })
+	w.command("prune "+cell, func(ctx context.Context, c *control.Controller) (uint64, error) {
+		return c.Prune(ctx, cell)
+	})
 }

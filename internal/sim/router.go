@@ -60,7 +60,9 @@ func (r *router) leave() {
 	token, id := r.token, r.process
 	r.kill()
 	r.w.send(&r.host, func() {
-		r.w.serve(func(ctx context.Context, s *control.Controller) error { return s.LeaveRouter(ctx, token, id, nil) }, func(error) {})
+		r.w.serve(func(ctx context.Context, s *control.Controller) error {
+			return s.LeaveRouter(ctx, token, id, nil)
+		}, func(error) {})
 	})
 }
 
@@ -124,7 +126,13 @@ func (r *router) end(f *flight) {
 // join may arrive after its process has died, and after the next has joined.
 func (r *router) join() {
 	w, token, id := r.w, r.token, r.process
-	arrival := control.Arrival{ID: id, Address: "127.0.0.1:80", Dead: r.predecessors, Joined: r.admitted, LastNumber: r.sent}
+	arrival := control.Arrival{
+		ID:         id,
+		Address:    "127.0.0.1:80",
+		Dead:       r.predecessors,
+		Joined:     r.admitted,
+		LastNumber: r.sent,
+	}
 	ask := func() {
 		var admission control.Admission
 		w.serve(func(ctx context.Context, s *control.Controller) (err error) {
@@ -177,5 +185,7 @@ func (r *router) confirm() {
 			confirmation.Busy = append(confirmation.Busy, f.id)
 		}
 	}
-	r.w.beat(&r.host, func(ctx context.Context, s *control.Controller) error { return s.Confirm(ctx, token, id, confirmation) }, nil)
+	r.w.beat(&r.host, func(ctx context.Context, s *control.Controller) error {
+		return s.Confirm(ctx, token, id, confirmation)
+	}, nil)
 }

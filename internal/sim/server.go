@@ -55,12 +55,17 @@ func (w *world) startServer() {
 		return
 	}
 	s := &server{session: &session{
-		store: w.store, nudge: w.nudge, commits: make(chan state.Batch, 1), fates: make(chan error, 1), closed: make(chan struct{}),
+		store:   w.store,
+		nudge:   w.nudge,
+		commits: make(chan state.Batch, 1),
+		fates:   make(chan error, 1),
+		closed:  make(chan struct{}),
 		opening: w.enter,
 	}}
 	log := slog.New(slog.NewTextHandler(&s.bugs, nil))
 	var err error
-	if s.writer, err = state.Open(context.Background(), s.session, log); err != nil {
+	s.writer, err = state.Open(context.Background(), s.session, log)
+	if err != nil {
 		w.after(time.Second, w.startServer)
 		return
 	}
@@ -173,7 +178,8 @@ func (w *world) decide(s *server, batch state.Batch) {
 	}
 	database := w.losses.count // A commit that is on its way to one does not reach the next.
 	finish := func() {
-		if stored = stored && database == w.losses.count && w.store.write(batch); stored {
+		stored = stored && database == w.losses.count && w.store.write(batch)
+		if stored {
 			w.enter(batch)
 		}
 		if delay > longStall {

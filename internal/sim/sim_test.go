@@ -34,7 +34,8 @@ func TestSeeds(t *testing.T) {
 	}
 	count := *seedCount
 	if count == 0 {
-		if count = 1000; testing.Short() {
+		count = 1000
+		if testing.Short() {
 			count = 30
 		}
 	}

@@ -21,7 +21,8 @@ func (w *world) checkStatus(s *state.Snapshot) {
 		}
 		switch summary, ready := api.AppSummary(w.server.control, s, app); {
 		case ready > vouched:
-			w.broken(TrueStatus, "%s is said to have %d ready, and cells that are heard have %d", app.Name, ready, vouched)
+			w.broken(TrueStatus, "%s is said to have %d ready, and cells that are heard have %d",
+				app.Name, ready, vouched)
 		case vouched == 0 && app.Instances > 0 && !app.Deleted && summary != apiv1.AppState_APP_STATE_DOWN:
 			w.broken(TrueStatus, "%s is said to be %s, and nothing of it is ready", app.Name, summary)
 		case vouched < app.Instances && summary == apiv1.AppState_APP_STATE_READY:
@@ -34,6 +35,7 @@ func (w *world) checkStatus(s *state.Snapshot) {
 func (w *world) checkSettledStatus(s *state.Snapshot, app *model.App) {
 	summary, ready := api.AppSummary(w.server.control, s, app)
 	if app.Instances > 0 && (summary != apiv1.AppState_APP_STATE_READY || ready != app.Instances) {
-		w.broken(TrueStatus, "%s has settled, and is said to be %s with %d of %d", app.Name, summary, ready, app.Instances)
+		w.broken(TrueStatus, "%s has settled, and is said to be %s with %d of %d",
+			app.Name, summary, ready, app.Instances)
 	}
 }

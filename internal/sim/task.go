@@ -61,12 +61,21 @@ func (w *world) withTasks(m *model.Manifest, text string) ([]*model.Manifest, st
 			spec.Release, spec.ReleaseTimeout = command(), durationpb.New(taskTimeout)
 		}
 		if w.chance(0.3) {
-			spec.Jobs = map[string]*model.Job{theJob: {Schedule: "@every " + jobInterval.String(), Command: command(), Timeout: durationpb.New(taskTimeout)}}
+			spec.Jobs = map[string]*model.Job{
+				theJob: {
+					Schedule: "@every " + jobInterval.String(),
+					Command:  command(),
+					Timeout:  durationpb.New(taskTimeout),
+				},
+			}
 		}
 		if !calm && w.chance(0.3) {
-			spec.Env["PEER"] = model.Reference{App: pick(w, manifests[0].Name, manifests[len(manifests)-1].Name, pick(w, w.apps...))}.Text()
+			spec.Env["PEER"] = model.Reference{
+				App: pick(w, manifests[0].Name, manifests[len(manifests)-1].Name, pick(w, w.apps...)),
+			}.Text()
 		}
-		text += fmt.Sprintf("; %s has release %q, job %q, %v", each.Name, spec.Release.GetShell(), spec.Jobs[theJob].GetCommand().GetShell(), spec.Env)
+		text += fmt.Sprintf("; %s has release %q, job %q, %v",
+			each.Name, spec.Release.GetShell(), spec.Jobs[theJob].GetCommand().GetShell(), spec.Env)
 	}
 	// A release that refers to nothing can do without the other app.
 	if len(manifests) == 2 && m.Spec.Env["PEER"] == "" {

@@ -11,12 +11,14 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// noteReleases follows which revisions were made together with another app's release, until that or a newer one succeeds.
+// noteReleases follows which revisions were made together with another app's release, until that or a newer one
+// succeeds.
 func (l *ledger) noteReleases(changes []state.Change) {
 	var made []*model.Revision
 	l.opened = false
 	for _, change := range changes {
-		if before, after := state.Records[*model.App](change); change.Name == db && before.Gated() && after.Admitted() == before.Revision {
+		if before, after := state.Records[*model.App](change); change.Name == db && before.Gated() &&
+			after.Admitted() == before.Revision {
 			l.opened = true
 		}
 		switch before, after := state.Records[*model.Revision](change); {
@@ -26,7 +28,9 @@ func (l *ledger) noteReleases(changes []state.Change) {
 			delete(l.awaits, revision{before.App, before.Number})
 		}
 		if _, task := state.Records[*model.Task](change); task.GetRelease() && tasks.Ended(task) && !task.Failed {
-			maps.DeleteFunc(l.awaits, func(_, r revision) bool { return r.app == task.App && r.number <= task.Revision })
+			maps.DeleteFunc(l.awaits, func(_, r revision) bool {
+				return r.app == task.App && r.number <= task.Revision
+			})
 		}
 	}
 	for _, r := range made {

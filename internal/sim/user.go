@@ -36,7 +36,9 @@ const (
 )
 
 // command sends what a user typed. Its result is the operation that it began or joined, or zero.
-func (w *world) command(text string, do func(context.Context, *control.Controller) (uint64, error), acknowledged ...func()) {
+func (w *world) command(
+	text string, do func(context.Context, *control.Controller) (uint64, error), acknowledged ...func(),
+) {
 	w.send(&host{}, func() {
 		w.say("user", "%s", text)
 		var operation uint64
@@ -78,7 +80,10 @@ func (w *world) write(app, does string) (*model.Manifest, string) {
 	spec := &model.Spec{
 		Command: &model.Command{Shell: w.newID(does + " ")}, Memory: memory, Surge: w.rand.Int32N(3),
 		StartTimeout: durationpb.New(startTimeout), DrainTimeout: durationpb.New(drainTimeout),
-		OnCrash: &model.CrashPolicy{Backoff: durationpb.New(2 * time.Second), MaxBackoff: durationpb.New(8 * time.Second)},
+		OnCrash: &model.CrashPolicy{
+			Backoff:    durationpb.New(2 * time.Second),
+			MaxBackoff: durationpb.New(8 * time.Second),
+		},
 	}
 	if w.chance(0.4) {
 		spec.DrainTimeout = nil
@@ -102,20 +107,24 @@ func (w *world) write(app, does string) (*model.Manifest, string) {
 
 func (w *world) drain(cell string, allowDowntime bool, discard ...string) {
 	w.losses.asked[cell] = true
-	w.command(fmt.Sprintf("drain %s (downtime: %t, discard: %v)", cell, allowDowntime, discard), func(ctx context.Context, c *control.Controller) (uint64, error) {
-		return c.Drain(ctx, cell, allowDowntime, discard...)
-	})
+	w.command(fmt.Sprintf("drain %s (downtime: %t, discard: %v)", cell, allowDowntime, discard),
+		func(ctx context.Context, c *control.Controller) (uint64, error) {
+			return c.Drain(ctx, cell, allowDowntime, discard...)
+		})
 }
 
 func (w *world) uncordon(cell string) {
-	w.command("uncordon "+cell, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Uncordon(ctx, cell) })
+	w.command("uncordon "+cell, func(ctx context.Context, c *control.Controller) (uint64, error) {
+		return c.Uncordon(ctx, cell)
+	})
 }
 
 func (w *world) pause(app string, paused bool) {
-	w.command(fmt.Sprintf("pause %s: %t", app, paused), func(ctx context.Context, c *control.Controller) (uint64, error) {
-		_, err := c.SetPaused(ctx, app, paused)
-		return 0, err
-	})
+	w.command(fmt.Sprintf("pause %s: %t", app, paused),
+		func(ctx context.Context, c *control.Controller) (uint64, error) {
+			_, err := c.SetPaused(ctx, app, paused)
+			return 0, err
+		})
 }
 
 func (w *world) restart(app string) {
@@ -141,7 +150,9 @@ func (w *world) runTask() {
 	})
 	if w.chance(0.3) {
 		w.after(w.upTo(5*time.Second), func() {
-			w.command("cancel "+id, func(ctx context.Context, c *control.Controller) (uint64, error) { return 0, c.CancelTask(ctx, id) })
+			w.command("cancel "+id, func(ctx context.Context, c *control.Controller) (uint64, error) {
+				return 0, c.CancelTask(ctx, id)
+			})
 		})
 	}
 }
@@ -151,7 +162,8 @@ func (w *world) runTask() {
 func (w *world) forget(h *host, replace func()) {
 	// Its enrolment may be late, or stuck in a commit.
 	known := func() bool {
-		return w.server == nil || w.now() < w.outageUntil || w.server.published.Token(h.token.Id) != nil || w.server.published.Cell(h.name) != nil
+		return w.server == nil || w.now() < w.outageUntil || w.server.published.Token(h.token.Id) != nil ||
+			w.server.published.Cell(h.name) != nil
 	}
 	w.after(2*heartbeat, func() {
 		if known() {
@@ -201,19 +213,26 @@ func (w *world) operate() {
 		w.restart(app)
 	case 7:
 		n := w.rand.Int32N(4)
-		w.command(fmt.Sprint("scale ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Scale(ctx, app, n) })
+		w.command(fmt.Sprint("scale ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) {
+			return c.Scale(ctx, app, n)
+		})
 	case 8:
 		w.drain(cell, w.chance(0.5), w.volumesOn(cell, 0.3)...)
 	case 9:
 		w.uncordon(cell)
 	case 10:
-		w.command("rebalance", func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Rebalance(ctx) })
+		w.command("rebalance", func(ctx context.Context, c *control.Controller) (uint64, error) {
+			return c.Rebalance(ctx)
+		})
 	case 11:
 		n := w.rand.Int32N(3)
-		w.command(fmt.Sprint("rollback ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Rollback(ctx, app, n) })
+		w.command(fmt.Sprint("rollback ", app, " ", n),
+			func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Rollback(ctx, app, n) })
 	case 12:
 		id := w.ledger.apps[app].GetId()
-		w.command("delete "+app, func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Delete(ctx, app, id) })
+		w.command("delete "+app, func(ctx context.Context, c *control.Controller) (uint64, error) {
+			return c.Delete(ctx, app, id)
+		})
 	case 13:
 		w.pause(app, w.chance(0.6))
 	case 14:

@@ -30,7 +30,8 @@ func (w *world) watch() {
 	switch {
 	case seen.term == s.Term():
 	case seen.term == "" || s.FollowsEvent(seen.term, seen.cursor):
-		if stored := w.ledger.events; seen.last != nil && (seen.cursor > uint64(len(stored)) || !proto.Equal(seen.last, stored[seen.cursor-1])) {
+		if stored := w.ledger.events; seen.last != nil &&
+			(seen.cursor > uint64(len(stored)) || !proto.Equal(seen.last, stored[seen.cursor-1])) {
 			w.broken(LossIsNoticed, "a watcher goes on after event %d, which the store has lost", seen.cursor)
 		}
 	case w.losses.count == 0:
@@ -48,7 +49,8 @@ func (w *world) watch() {
 		return
 	}
 	for _, event := range events {
-		if next := w.watcher.cursor; next >= uint64(len(w.ledger.events)) || !proto.Equal(event, w.ledger.events[next]) {
+		next := w.watcher.cursor
+		if next >= uint64(len(w.ledger.events)) || !proto.Equal(event, w.ledger.events[next]) {
 			w.broken(Acknowledged, "after event %d a watcher gets event %d: %s", next, event.Seq, event.Type)
 		}
 		w.watcher.cursor++

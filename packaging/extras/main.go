@@ -30,7 +30,9 @@ func main() {
 func write(dir, version string) error {
 	root := cli.Root(daemon.Commands()...)
 	var bash, zsh, fish bytes.Buffer
-	if err := errors.Join(root.GenBashCompletionV2(&bash, true), root.GenZshCompletion(&zsh), root.GenFishCompletion(&fish, true)); err != nil {
+	err := errors.Join(root.GenBashCompletionV2(&bash, true), root.GenZshCompletion(&zsh),
+		root.GenFishCompletion(&fish, true))
+	if err != nil {
 		return err
 	}
 	files := map[string][]byte{

@@ -15,11 +15,14 @@ func pageName(command *cobra.Command) string {
 }
 
 func visible(command *cobra.Command) []*cobra.Command {
-	return slices.DeleteFunc(slices.Clone(command.Commands()), func(child *cobra.Command) bool { return !child.IsAvailableCommand() })
+	return slices.DeleteFunc(slices.Clone(command.Commands()), func(child *cobra.Command) bool {
+		return !child.IsAvailableCommand()
+	})
 }
 
 // plain keeps a help text from being read as Markdown.
-var plain = strings.NewReplacer(`\`, `\\`, "*", `\*`, "_", `\_`, "`", "\\`", "[", `\[`, "<", `\<`, "|", `\|`, "~", `\~`, "&", `\&`).Replace
+var plain = strings.NewReplacer(`\`, `\\`, "*", `\*`, "_", `\_`, "`", "\\`", "[", `\[`, "<", `\<`, "|", `\|`, "~",
+	`\~`, "&", `\&`).Replace
 
 func manPage(command *cobra.Command, version string) []byte {
 	var page strings.Builder

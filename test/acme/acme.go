@@ -35,7 +35,10 @@ import (
 // configure sets what pebble takes only from the environment: no random pauses, and every order validated.
 var configure = sync.OnceFunc(func() {
 	for name, value := range map[string]string{
-		"PEBBLE_VA_NOSLEEP": "1", "PEBBLE_VA_ALWAYS_VALID": "0", "PEBBLE_WFE_NONCEREJECT": "0", "PEBBLE_AUTHZREUSE": "0",
+		"PEBBLE_VA_NOSLEEP":      "1",
+		"PEBBLE_VA_ALWAYS_VALID": "0",
+		"PEBBLE_WFE_NONCEREJECT": "0",
+		"PEBBLE_AUTHZREUSE":      "0",
 	} {
 		_ = os.Setenv(name, value) // The names are valid.
 	}
@@ -70,7 +73,9 @@ func StartWithLifetime(t testing.TB, lifetime time.Duration) *CA {
 	configure()
 	c := &CA{t: t, store: db.NewMemoryStore(), http: forward(t), https: forward(t), Roots: x509.NewCertPool()}
 	quiet := log.New(io.Discard, "", 0)
-	authority := ca.New(quiet, c.store, "", "ecdsa", 0, 1, map[string]ca.Profile{"default": {ValidityPeriod: uint64(lifetime / time.Second)}})
+	authority := ca.New(quiet, c.store, "", "ecdsa", 0, 1, map[string]ca.Profile{
+		"default": {ValidityPeriod: uint64(lifetime / time.Second)},
+	})
 	validator := va.New(quiet, c.http.port, c.https.port, false, resolve(t), c.store)
 	front := wfe.New(quiet, c.store, validator, authority, []string{"ca.test"}, false, false, 0, 0)
 	c.Roots.AddCert(authority.GetRootCert(0).Cert)
@@ -99,7 +104,11 @@ func StartWithLifetime(t testing.TB, lifetime time.Duration) *CA {
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	c.URL, c.CertFile = server.URL+wfe.DirectoryPath, filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(c.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o644); err != nil {
+	err := os.WriteFile(c.CertFile, pem.EncodeToMemory(&pem.Block{
+		Type:  "CERTIFICATE",
+		Bytes: server.Certificate().Raw,
+	}), 0o644)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return c

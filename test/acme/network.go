@@ -30,7 +30,10 @@ func resolve(t testing.TB) string {
 		reply := new(dns.Msg).SetReply(query)
 		for _, q := range query.Question {
 			if q.Qtype == dns.TypeA {
-				reply.Answer = append(reply.Answer, &dns.A{Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: loopback})
+				reply.Answer = append(reply.Answer, &dns.A{
+					Hdr: dns.RR_Header{Name: q.Name, Rrtype: dns.TypeA, Class: dns.ClassINET},
+					A:   loopback,
+				})
 			}
 		}
 		_ = w.WriteMsg(reply) // Pebble reports an answer that does not come.

@@ -78,14 +78,19 @@ func (a app) run() {
 func (a app) serve(port string) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(os.Getenv("BELAY_IP"), port))
 	must(err)
-	server := &http.Server{Handler: a.handler(), IdleTimeout: duration(steer.IdleTimeout), Protocols: new(http.Protocols)}
+	server := &http.Server{
+		Handler:     a.handler(),
+		IdleTimeout: duration(steer.IdleTimeout),
+		Protocols:   new(http.Protocols),
+	}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	go func() { must(server.Serve(listener)) }()
 }
 
 func (a app) on(s steer.Switch) bool {
-	return s.On(a.dir, a.name, a.instance, steer.Slot(a.name, strconv.Itoa(a.index)), steer.Revision(a.name, strconv.Itoa(a.revision)))
+	return s.On(a.dir, a.name, a.instance, steer.Slot(a.name, strconv.Itoa(a.index)),
+		steer.Revision(a.name, strconv.Itoa(a.revision)))
 }
 
 func (a app) awaitOff(s steer.Switch) {

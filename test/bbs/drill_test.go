@@ -22,10 +22,14 @@ func TestADrillSendsNoCallbackAndARecoveryDoes(t *testing.T) {
 		cert, key := s.authority.issue(ip)
 		s.url = "https://" + ip + ":8889"
 		s.client = s.clientOf(s.authority)
-		return run("--bbs", ip+":8889", "--bbs-ca", s.authority.file, "--bbs-cert", cert, "--bbs-key", key, "--data-dir", filepath.Join(s.Dir, name))
+		return run("--bbs", ip+":8889", "--bbs-ca", s.authority.file, "--bbs-cert", cert, "--bbs-key", key,
+			"--data-dir", filepath.Join(s.Dir, name))
 	}
 	restore := func(name string, more ...string) {
-		args := []string{"restore", filepath.Join(s.Dir, "backup"), "--data-dir", filepath.Join(s.Dir, name), "--key-file", s.KeyFile()}
+		args := []string{
+			"restore", filepath.Join(s.Dir, "backup"), "--data-dir", filepath.Join(s.Dir, name),
+			"--key-file", s.KeyFile(),
+		}
 		s.Run(slices.Concat(args, more)...)
 	}
 	called := make(chan string, 10)

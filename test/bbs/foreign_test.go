@@ -26,9 +26,15 @@ func TestAForeignInstanceIsRoutedAndEvacuatesToOurCell(t *testing.T) {
 	key, holder := models.NewActualLRPKey("web", 0, domain), models.NewActualLRPInstanceKey("theirs", "foreign")
 	address := netip.MustParseAddrPort(strings.TrimPrefix(s.serve(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		_ = json.NewEncoder(w).Encode(steer.Answer{App: "web", Instance: "theirs", ID: r.URL.Query().Get("id"), Digest: sha256.Sum256(body)})
+		_ = json.NewEncoder(w).Encode(steer.Answer{
+			App:      "web",
+			Instance: "theirs",
+			ID:       r.URL.Query().Get("id"),
+			Digest:   sha256.Sum256(body),
+		})
 	}), "http://"))
-	info := models.NewActualLRPNetInfo(address.Addr().String(), "", models.ActualLRPNetInfo_PreferredAddressHost, models.NewPortMapping(uint32(address.Port()), 8080))
+	info := models.NewActualLRPNetInfo(address.Addr().String(), "", models.ActualLRPNetInfo_PreferredAddressHost,
+		models.NewPortMapping(uint32(address.Port()), 8080))
 	must(t, s.client.ClaimActualLRP(log, trace, &key, &holder))
 	must(t, s.client.StartActualLRP(log, trace, &key, &holder, &info, nil, nil, true, "z1"))
 	s.answers(router, app.URL("/"), "theirs")
@@ -62,7 +68,8 @@ func TestAForeignInstanceIsRoutedAndEvacuatesToOurCell(t *testing.T) {
 	ours := s.running("web", 1)[0]
 	equal(t, "the cell", ours.CellId, "a")
 	s.Await(func() error {
-		if slices.ContainsFunc(load.Next(10), func(r cluster.Result) bool { return r.Answer.Instance != ours.InstanceGuid }) {
+		if slices.ContainsFunc(load.Next(10),
+			func(r cluster.Result) bool { return r.Answer.Instance != ours.InstanceGuid }) {
 			return errors.New("not every request goes to the replacement")
 		}
 		return nil

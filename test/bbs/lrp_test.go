@@ -20,7 +20,8 @@ func TestADesiredLRPAnswersThroughTheRouter(t *testing.T) {
 	router := s.Router("front")
 	lrp, app := s.web(1)
 	lrp.Ports = append(lrp.Ports, 8081)
-	lrp.EnvironmentVariables = append(lrp.EnvironmentVariables, &models.EnvironmentVariable{Name: "TEXT", Value: "${PORT}"})
+	lrp.EnvironmentVariables = append(lrp.EnvironmentVariables,
+		&models.EnvironmentVariable{Name: "TEXT", Value: "${PORT}"})
 	must(t, s.client.DesireLRP(log, trace, lrp))
 
 	actual := s.running("web", 1)[0]
@@ -32,8 +33,9 @@ func TestADesiredLRPAnswersThroughTheRouter(t *testing.T) {
 	main, extra := actual.Ports[0].HostPort, actual.Ports[1].HostPort
 	for name, want := range map[string]string{
 		"TEXT": "${PORT}", "PORT": fmt.Sprint(main), "INSTANCE_GUID": actual.InstanceGuid, "CF_INSTANCE_INDEX": "0",
-		"CF_INSTANCE_ADDR":  fmt.Sprintf("%s:%d", actual.Address, main),
-		"CF_INSTANCE_PORTS": fmt.Sprintf(`[{"external":%d,"internal":8080},{"external":%d,"internal":8081}]`, main, extra),
+		"CF_INSTANCE_ADDR": fmt.Sprintf("%s:%d", actual.Address, main),
+		"CF_INSTANCE_PORTS": fmt.Sprintf(`[{"external":%d,"internal":8080},{"external":%d,"internal":8081}]`,
+			main, extra),
 	} {
 		equal(t, name, self.Env[name], want)
 	}
@@ -134,7 +136,8 @@ func TestDrainUnderLoad(t *testing.T) {
 	s.Await(func() error {
 		all := s.actuals("web")
 		if len(all) != 2 || !slices.ContainsFunc(all, func(a *models.ActualLRP) bool {
-			return a.InstanceGuid == old.InstanceGuid && a.Presence == models.ActualLRP_Evacuating && a.State == models.ActualLRPStateRunning
+			return a.InstanceGuid == old.InstanceGuid && a.Presence == models.ActualLRP_Evacuating &&
+				a.State == models.ActualLRPStateRunning
 		}) {
 			return fmt.Errorf("no evacuating record beside a replacement: %v", all)
 		}
@@ -150,11 +153,13 @@ func TestDrainUnderLoad(t *testing.T) {
 
 	// An outside router must hear of the replacement before it loses the old instance.
 	seen := events.await("the evacuating record's removal", func(e models.Event) bool {
-		return removalOf(old.InstanceGuid)(e) && e.(*models.ActualLRPInstanceRemovedEvent).ActualLrp.Presence == models.ActualLRP_Evacuating
+		return removalOf(old.InstanceGuid)(e) &&
+			e.(*models.ActualLRPInstanceRemovedEvent).ActualLrp.Presence == models.ActualLRP_Evacuating
 	})
 	if !slices.ContainsFunc(seen, func(e models.Event) bool {
 		change, ok := e.(*models.ActualLRPInstanceChangedEvent)
-		return ok && change.InstanceGuid == next.InstanceGuid && change.After.State == models.ActualLRPStateRunning && change.After.GetRoutable()
+		return ok && change.InstanceGuid == next.InstanceGuid && change.After.State == models.ActualLRPStateRunning &&
+			change.After.GetRoutable()
 	}) {
 		t.Errorf("the replacement is not routable by then: %v", seen)
 	}
@@ -176,7 +181,8 @@ func TestWhatCannotRunGetsAPlacementError(t *testing.T) {
 		must(t, s.client.DesireLRP(log, trace, lrp))
 		s.Await(func() error {
 			all := s.actuals(lrp.ProcessGuid)
-			if len(all) != 1 || all[0].State != models.ActualLRPStateUnclaimed || !strings.Contains(all[0].PlacementError, cause) {
+			if len(all) != 1 || all[0].State != models.ActualLRPStateUnclaimed ||
+				!strings.Contains(all[0].PlacementError, cause) {
 				return fmt.Errorf("no placement error names %s: %v", cause, all)
 			}
 			return nil
@@ -241,7 +247,9 @@ func TestReadinessOnlyMakesARunningInstanceRoutable(t *testing.T) {
 	lrp, _ := s.web(1)
 	lrp.Ports = append(lrp.Ports, 8081)
 	lrp.Setup, lrp.Action = nil, models.WrapAction(s.shell("exec sleep 600"))
-	lrp.CheckDefinition = &models.CheckDefinition{ReadinessChecks: []*models.Check{{TcpCheck: &models.TCPCheck{Port: 8081}}}}
+	lrp.CheckDefinition = &models.CheckDefinition{
+		ReadinessChecks: []*models.Check{{TcpCheck: &models.TCPCheck{Port: 8081}}},
+	}
 	must(t, s.client.DesireLRP(log, trace, lrp))
 	s.Await(func() error {
 		if a := s.actuals("web")[0]; a.State != models.ActualLRPStateRunning || a.GetRoutable() {

@@ -54,7 +54,8 @@ func newSite(t *testing.T, cells ...string) *site {
 	ip := s.NewIP()
 	s.url, s.authority = "https://"+ip+":8889", newAuthority(t)
 	cert, key := s.authority.issue(ip)
-	s.Server("--bbs", ip+":8889", "--bbs-ca", s.authority.file, "--bbs-cert", cert, "--bbs-key", key, "--bbs-unroute-delay", "200ms")
+	s.Server("--bbs", ip+":8889", "--bbs-ca", s.authority.file, "--bbs-cert", cert, "--bbs-key", key,
+		"--bbs-unroute-delay", "200ms")
 	s.client = s.clientOf(s.authority)
 	for _, name := range cells {
 		s.addCell(name)
@@ -70,7 +71,13 @@ func (s *site) clientOf(a *authority) bbs.InternalClient {
 	s.t.Helper()
 	cert, key := a.issue("127.0.0.1")
 	client, err := bbs.NewClientWithConfig(bbs.ClientConfig{
-		URL: s.url, IsTLS: true, CAFile: s.authority.file, CertFile: cert, KeyFile: key, Retries: 1, RequestTimeout: cluster.Patience,
+		URL:            s.url,
+		IsTLS:          true,
+		CAFile:         s.authority.file,
+		CertFile:       cert,
+		KeyFile:        key,
+		Retries:        1,
+		RequestTimeout: cluster.Patience,
 	})
 	must(s.t, err)
 	return client
@@ -95,8 +102,11 @@ func (s *site) download(name string, content []byte) *models.DownloadAction {
 	must(s.t, err)
 	must(s.t, w.Close())
 	return &models.DownloadAction{
-		From: s.serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(archive.Bytes()) }),
-		To:   "bin", User: s.user, ChecksumAlgorithm: "sha256", ChecksumValue: fmt.Sprintf("%x", sha256.Sum256(archive.Bytes())),
+		From:              s.serve(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(archive.Bytes()) }),
+		To:                "bin",
+		User:              s.user,
+		ChecksumAlgorithm: "sha256",
+		ChecksumValue:     fmt.Sprintf("%x", sha256.Sum256(archive.Bytes())),
 	}
 }
 
@@ -114,13 +124,18 @@ func (s *site) web(instances int32) (*models.DesiredLRP, cluster.App) {
 	must(s.t, err)
 	return &models.DesiredLRP{
 		ProcessGuid: name, Domain: domain, RootFs: rootFS, Instances: instances, MemoryMb: 16, DiskMb: 64,
-		Setup:                models.WrapAction(s.download("app", binary)),
-		Action:               models.WrapAction(&models.RunAction{Path: "bin/app", User: s.user}),
-		EnvironmentVariables: []*models.EnvironmentVariable{{Name: steer.Dir, Value: s.Dir}, {Name: "PORT", Value: "8080"}},
-		Ports:                []uint32{8080},
-		CheckDefinition:      &models.CheckDefinition{Checks: []*models.Check{{HttpCheck: &models.HTTPCheck{Port: 8080, Path: "/live", RequestTimeoutMs: 30_000}}}},
-		Routes:               routes(`[{"hostnames":["` + app.Routes[0] + `"],"port":8080}]`),
-		MetricTags:           map[string]*models.MetricTagValue{"source_id": {Static: name}},
+		Setup:  models.WrapAction(s.download("app", binary)),
+		Action: models.WrapAction(&models.RunAction{Path: "bin/app", User: s.user}),
+		EnvironmentVariables: []*models.EnvironmentVariable{{Name: steer.Dir, Value: s.Dir},
+			{Name: "PORT", Value: "8080"}},
+		Ports: []uint32{8080},
+		CheckDefinition: &models.CheckDefinition{
+			Checks: []*models.Check{{
+				HttpCheck: &models.HTTPCheck{Port: 8080, Path: "/live", RequestTimeoutMs: 30_000},
+			}},
+		},
+		Routes:     routes(`[{"hostnames":["` + app.Routes[0] + `"],"port":8080}]`),
+		MetricTags: map[string]*models.MetricTagValue{"source_id": {Static: name}},
 	}, app
 }
 
@@ -143,7 +158,8 @@ func (s *site) running(guid string, n int) []*models.ActualLRP {
 	s.Await(func() error {
 		all = s.actuals(guid)
 		unsettled := slices.ContainsFunc(all, func(a *models.ActualLRP) bool {
-			return a.State != models.ActualLRPStateRunning || a.Presence != models.ActualLRP_Ordinary || !a.GetRoutable()
+			return a.State != models.ActualLRPStateRunning || a.Presence != models.ActualLRP_Ordinary ||
+				!a.GetRoutable()
 		})
 		if unsettled || len(all) != n {
 			return fmt.Errorf("%s does not have %d running instances: %v", guid, n, all)

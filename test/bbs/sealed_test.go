@@ -34,21 +34,33 @@ func TestNoStoreOrBackupShowsASecretOrRunInformation(t *testing.T) {
 			must(t, set.Run())
 			must(t, s.client.DesireLRP(log, trace, &models.DesiredLRP{
 				ProcessGuid: "name-of-an-lrp", Domain: domain, RootFs: rootFS, Instances: 1,
-				Action:               models.WrapAction(s.shell("value-in-an-action")),
-				EnvironmentVariables: []*models.EnvironmentVariable{{Name: "VCAP_SERVICES", Value: "value-in-the-environment"}},
-				MetricTags:           map[string]*models.MetricTagValue{"source_id": {Static: "web"}},
+				Action: models.WrapAction(s.shell("value-in-an-action")),
+				EnvironmentVariables: []*models.EnvironmentVariable{{
+					Name:  "VCAP_SERVICES",
+					Value: "value-in-the-environment",
+				}},
+				MetricTags: map[string]*models.MetricTagValue{"source_id": {Static: "web"}},
 			}))
 			backup := filepath.Join(s.Dir, "belay.backup")
 			s.Run("backup", backup)
 
-			places := map[string]string{"the backup": contents(t, backup), "the store": contents(t, filepath.Join(server.Dir, "state.db*"))}
+			places := map[string]string{
+				"the backup": contents(t, backup),
+				"the store":  contents(t, filepath.Join(server.Dir, "state.db*")),
+			}
 			if db != nil {
 				places["the store"] = db.Dump()
 			}
 			for place, raw := range places {
 				// Records' names are not encrypted, which shows that the search can find something.
-				for text, want := range map[string]bool{"name-of-a-secret": true, "name-of-an-lrp": true, "value-of-": false, "value-in-": false} {
-					if found := strings.Contains(raw, text) || strings.Contains(raw, hex.EncodeToString([]byte(text))); found != want {
+				for text, want := range map[string]bool{
+					"name-of-a-secret": true,
+					"name-of-an-lrp":   true,
+					"value-of-":        false,
+					"value-in-":        false,
+				} {
+					found := strings.Contains(raw, text) || strings.Contains(raw, hex.EncodeToString([]byte(text)))
+					if found != want {
 						t.Errorf("%s shows %q: %t", place, text, found)
 					}
 				}

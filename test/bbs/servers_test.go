@@ -15,7 +15,8 @@ func TestAServerThatDoesNotLeadAnswersToo(t *testing.T) {
 	db, ip := s.Postgres(), s.NewIP()
 	cert, key := s.authority.issue(ip)
 	leader := s.Server("--db", db.URL)
-	s.AnotherServer("second", "--db", db.URL, "--bbs", ip+":8889", "--bbs-ca", s.authority.file, "--bbs-cert", cert, "--bbs-key", key)
+	s.AnotherServer("second", "--db", db.URL, "--bbs", ip+":8889", "--bbs-ca", s.authority.file, "--bbs-cert", cert,
+		"--bbs-key", key)
 	s.url = "https://" + ip + ":8889"
 	s.client = s.clientOf(s.authority)
 

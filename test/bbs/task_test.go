@@ -40,7 +40,8 @@ func (s *site) completed(guid string) *models.Task {
 	s.t.Helper()
 	var task *models.Task
 	s.Await(func() (err error) {
-		if task, err = s.client.TaskByGuid(log, trace, guid); err == nil && task.State != models.Task_Completed {
+		task, err = s.client.TaskByGuid(log, trace, guid)
+		if err == nil && task.State != models.Task_Completed {
 			err = fmt.Errorf("the task has not completed: %v", task)
 		}
 		return err
@@ -58,25 +59,42 @@ func TestATaskRunsToItsCallback(t *testing.T) {
 		RootFs: rootFS, ResultFile: "result", CompletionCallbackUrl: callbackURL, Annotation: "a note",
 		EnvironmentVariables: []*models.EnvironmentVariable{{Name: "GREETING", Value: "hello"}},
 		CachedDependencies: []*models.CachedDependency{
-			{From: script.From, To: script.To, CacheKey: "work", ChecksumAlgorithm: script.ChecksumAlgorithm, ChecksumValue: script.ChecksumValue},
+			{
+				From:              script.From,
+				To:                script.To,
+				CacheKey:          "work",
+				ChecksumAlgorithm: script.ChecksumAlgorithm,
+				ChecksumValue:     script.ChecksumValue,
+			},
 		},
 		Action: models.WrapAction(models.Serial(
 			models.Parallel(
 				models.Try(models.Timeout(s.shell("exec sleep 600"), 50*time.Millisecond)),
 				models.Try(models.Codependent(s.shell("exec sleep 600"), s.shell("exit 1"))),
 			),
-			models.EmitProgressFor(&models.RunAction{Path: "bin/work", Args: []string{"${PORT}"}, User: s.user}, "working", "done", "failed"),
+			models.EmitProgressFor(&models.RunAction{
+				Path: "bin/work",
+				Args: []string{"${PORT}"},
+				User: s.user,
+			}, "working", "done", "failed"),
 			&models.UploadAction{From: "result", To: uploadURL, User: s.user},
 		)),
 	}))
 
 	var got models.TaskCallbackResponse
 	must(t, json.Unmarshal(callback(), &got))
-	equal(t, "the callback", got, models.TaskCallbackResponse{TaskGuid: "job", Result: "hello ${PORT}", Annotation: "a note", CreatedAt: got.CreatedAt})
+	equal(t, "the callback", got, models.TaskCallbackResponse{
+		TaskGuid:   "job",
+		Result:     "hello ${PORT}",
+		Annotation: "a note",
+		CreatedAt:  got.CreatedAt,
+	})
 	equal(t, "the upload", string(upload()), "hello ${PORT}")
 
 	var states []models.Task_State
-	for _, event := range events.await("the removal", func(e models.Event) bool { return e.EventType() == models.EventTypeTaskRemoved }) {
+	for _, event := range events.await("the removal", func(e models.Event) bool {
+		return e.EventType() == models.EventTypeTaskRemoved
+	}) {
 		switch e := event.(type) {
 		case *models.TaskCreatedEvent:
 			states = append(states, e.Task.State)
@@ -85,14 +103,19 @@ func TestATaskRunsToItsCallback(t *testing.T) {
 			states = append(states, e.After.State)
 		}
 	}
-	equal(t, "the states", states, []models.Task_State{models.Task_Pending, models.Task_Running, models.Task_Completed, models.Task_Resolving})
+	equal(t, "the states", states, []models.Task_State{
+		models.Task_Pending, models.Task_Running, models.Task_Completed, models.Task_Resolving,
+	})
 	_, err := s.client.TaskByGuid(log, trace, "job")
 	refused(t, "the task afterwards", err, models.Error_ResourceNotFound)
 }
 
 func TestATaskThatFailsSaysWhy(t *testing.T) {
 	s := newSite(t, "a")
-	must(t, s.client.DesireTask(log, trace, "job", domain, &models.TaskDefinition{RootFs: rootFS, Action: models.WrapAction(s.shell("exit 42"))}))
+	must(t, s.client.DesireTask(log, trace, "job", domain, &models.TaskDefinition{
+		RootFs: rootFS,
+		Action: models.WrapAction(s.shell("exit 42")),
+	}))
 	if task := s.completed("job"); !task.Failed || !strings.Contains(task.FailureReason, "42") {
 		t.Errorf("the task is %v", task)
 	}

@@ -30,7 +30,10 @@ func newAuthority(t *testing.T) *authority {
 	t.Helper()
 	a := &authority{t: t}
 	a.cert, a.key = a.sign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: "authority"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject:               pkix.Name{CommonName: "authority"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
 	})
 	a.file = a.write("CERTIFICATE", a.cert.Raw)
 	return a
@@ -40,7 +43,9 @@ func newAuthority(t *testing.T) *authority {
 func (a *authority) issue(ip string) (certFile, keyFile string) {
 	a.t.Helper()
 	cert, key := a.sign(&x509.Certificate{
-		Subject: pkix.Name{CommonName: ip}, IPAddresses: []net.IP{net.ParseIP(ip)}, KeyUsage: x509.KeyUsageDigitalSignature,
+		Subject:     pkix.Name{CommonName: ip},
+		IPAddresses: []net.IP{net.ParseIP(ip)},
+		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	})
 	encoded, err := x509.MarshalPKCS8PrivateKey(key)
@@ -83,7 +88,10 @@ func TestAClientWithoutATrustedCertificateGetsNothing(t *testing.T) {
 
 	roots := x509.NewCertPool()
 	roots.AddCert(s.authority.cert)
-	anonymous := &http.Client{Timeout: cluster.Patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	anonymous := &http.Client{
+		Timeout:   cluster.Patience,
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}},
+	}
 	if response, err := anonymous.Post(s.url+"/v1/domains/list", "application/x-protobuf", nil); err == nil {
 		response.Body.Close()
 		t.Errorf("a client with no certificate got the status %s", response.Status)

@@ -74,12 +74,14 @@ func startReleased(t *testing.T, commit, store string) *upgrade {
 		u.servers = append(u.servers, u.Server(flags...))
 	} else {
 		db := u.PostgresAt(cluster.BridgeIP)
-		u.servers = append(u.servers, u.Server(append(flags, "--db", db.URL)...), u.AnotherServer("second", "--db", db.URL))
+		u.servers = append(u.servers, u.Server(append(flags, "--db", db.URL)...),
+			u.AnotherServer("second", "--db", db.URL))
 	}
 	u.url = "https://" + ip + ":8889"
 	u.client = u.clientOf(u.authority)
 	u.workers = []*cluster.Daemon{
-		u.Cell("one", "--stack", "linux=host", "--http", u.Machines["one"].IP+":80"), u.Cell("two", "--stack", "linux=host"), u.Router("front"),
+		u.Cell("one", "--stack", "linux=host", "--http", u.Machines["one"].IP+":80"),
+		u.Cell("two", "--stack", "linux=host"), u.Router("front"),
 	}
 	return u
 }
@@ -125,16 +127,24 @@ func (u *upgrade) write(name, content string) string {
 
 func (u *upgrade) deploy() {
 	image := u.images.Push("private/boxed:1", registry.Image{
-		Config: registry.Config{Cmd: []string{"/app"}, Env: []string{steer.Dir + "=/tmp"}, Volumes: map[string]struct{}{"/cache": {}}},
-		Layers: []*registry.Layer{registry.Base(u.t).File("/tmp/journal", 0o666, "").Program("/app", cluster.Program("app"))},
+		Config: registry.Config{
+			Cmd:     []string{"/app"},
+			Env:     []string{steer.Dir + "=/tmp"},
+			Volumes: map[string]struct{}{"/cache": {}},
+		},
+		Layers: []*registry.Layer{
+			registry.Base(u.t).File("/tmp/journal", 0o666, "").Program("/app", cluster.Program("app")),
+		},
 	})
 	u.write("site/index.html", "the page")
 	u.write("site/.env", "SETTING=kept")
-	text := strings.NewReplacer("APP", cluster.Program("app"), "JOURNAL", steer.Dir, "DIR", u.Dir, "IMAGE", image).Replace(upgradeManifest)
+	text := strings.NewReplacer("APP", cluster.Program("app"), "JOURNAL", steer.Dir, "DIR", u.Dir,
+		"IMAGE", image).Replace(upgradeManifest)
 	u.manifest = u.write("belay.yaml", text)
 	u.SetSecret("password", "sesame")
 	u.SetSecret("login", registry.Username+":"+u.images.Password)
-	u.readToken = u.write("../reader.yaml", u.Run("token", "create", "--role", "read", "--app", "web", "--name", "reader", "--config").Stdout())
+	u.readToken = u.write("../reader.yaml",
+		u.Run("token", "create", "--role", "read", "--app", "web", "--name", "reader", "--config").Stdout())
 	u.Run("apply", "-f", u.manifest)
 	u.Run("exec", "db/0", "--", "sh", "-c", `echo "the data" > "$BELAY_VOLUME/data"`)
 	u.Run("task", "run", "--app", "web", "--job", "report").Says("reported")
@@ -204,7 +214,8 @@ func query[T any](server *cluster.Daemon, into *T, args ...string) {
 
 func (u *upgrade) stored() inventory {
 	c := inventoryOf(u.servers[0])
-	if len(c.Apps) != 5 || len(c.Instances) != 7 || len(c.Tokens) != 2 || len(c.Tasks) != 2 || len(c.Volumes) != 1 || c.Password != "sesame" {
+	if len(c.Apps) != 5 || len(c.Instances) != 7 || len(c.Tokens) != 2 || len(c.Tasks) != 2 || len(c.Volumes) != 1 ||
+		c.Password != "sesame" {
 		u.t.Fatalf("something is missing from %+v", c)
 	}
 	return c
@@ -275,12 +286,14 @@ func (u *upgrade) checkStopSignal() {
 	u.Run("delete", "worker")
 	code, err := os.ReadFile(stops)
 	must(u.t, err)
-	equal(u.t, "the end of the job, which only its worker may signal", string(code), fmt.Sprintln(128+int(syscall.SIGTERM)))
+	equal(u.t, "the end of the job, which only its worker may signal",
+		string(code), fmt.Sprintln(128+int(syscall.SIGTERM)))
 }
 
 func (u *upgrade) checkNothingChanges() {
 	before := u.stored()
-	equal(u.t, "the apps that apply calls unchanged", strings.Count(u.Run("apply", "-f", u.manifest).Stdout(), ": unchanged"), 4)
+	equal(u.t, "the apps that apply calls unchanged",
+		strings.Count(u.Run("apply", "-f", u.manifest).Stdout(), ": unchanged"), 4)
 	desired, err := u.client.DesiredLRPByProcessGuid(log, trace, "lrp")
 	must(u.t, err)
 	equal(u.t, "the LRP's action", desired.Action, u.lrp.Action)
@@ -335,7 +348,8 @@ func (u *upgrade) checkDefaultsWaitForAChange() {
 
 	text, err := os.ReadFile(u.manifest)
 	must(u.t, err)
-	changed := strings.NewReplacer("env: {", "env: {CHANGED: now, ", "migrated >> "+u.Dir+"/releases", "migrated").Replace(string(text))
+	changed := strings.NewReplacer("env: {", "env: {CHANGED: now, ", "migrated >> "+u.Dir+"/releases",
+		"migrated").Replace(string(text))
 	u.Run("apply", "-f", u.write("belay.yaml", changed))
 	if root, open := u.exposure("web", 2); root || open || named("web") {
 		u.t.Errorf("after its next change, web: root %t, open %t, named by doctor %t", root, open, named("web"))
@@ -352,7 +366,9 @@ func (u *upgrade) checkRestores(backup string, want inventory) {
 	if u.store == "PostgreSQL" {
 		db = []string{"--db", u.Postgres().URL}
 	}
-	u.Run(append([]string{"restore", backup, "--data-dir", filepath.Join(u.Dir, "restored"), "--key-file", u.KeyFile()}, db...)...)
+	u.Run(append([]string{
+		"restore", backup, "--data-dir", filepath.Join(u.Dir, "restored"), "--key-file", u.KeyFile(),
+	}, db...)...)
 	restored := u.AnotherServer("restored", db...)
 	got := inventoryOf(restored)
 	// It hears from no cell, and so will soon begin to replace the instances.

@@ -53,16 +53,26 @@ func (f *filler) fill(v reflect.Value) {
 
 // makeValid sets the fields that not just any value will do for.
 func (f *filler) makeValid(message any) {
-	tags := map[string]*models.MetricTagValue{"source_id": {Static: "source"}, "index": {Dynamic: models.MetricTagDynamicValueIndex}}
+	tags := map[string]*models.MetricTagValue{
+		"source_id": {Static: "source"},
+		"index":     {Dynamic: models.MetricTagDynamicValueIndex},
+	}
 	egress := []*models.SecurityGroupRule{
-		{Protocol: "tcp", Destinations: []string{"127.0.0.0/8"}, Ports: []uint32{80, 443}, Log: true, Annotations: []string{"web"}},
+		{
+			Protocol:     "tcp",
+			Destinations: []string{"127.0.0.0/8"},
+			Ports:        []uint32{80, 443},
+			Log:          true,
+			Annotations:  []string{"web"},
+		},
 		{Protocol: "udp", Destinations: []string{"127.0.0.1"}, PortRange: &models.PortRange{Start: 1, End: 2}},
 		{Protocol: "icmp", Destinations: []string{"::1"}, IcmpInfo: &models.ICMPInfo{Type: -1, Code: 3}},
 	}
 	switch m := message.(type) {
 	case *models.DesiredLRP:
 		m.RootFs, m.Action, m.EgressRules, m.MetricTags, m.MetricsGuid = rootFS, f.everyAction(), egress, tags, "source"
-		m.Instances, m.UpdateStrategy, m.Routes = 2, models.DesiredLRP_UpdateStrategyRecreate, routes(`[{"hostnames":["a.test"],"port":1}]`)
+		m.Instances, m.UpdateStrategy, m.Routes = 2, models.DesiredLRP_UpdateStrategyRecreate,
+			routes(`[{"hostnames":["a.test"],"port":1}]`)
 		(*m.Routes)["other"] = new(json.RawMessage(`{"a":[1]}`))
 		m.DeprecatedStartTimeoutS = 0 // Diego does not keep it either.
 	case *models.TaskDefinition:
@@ -73,7 +83,8 @@ func (f *filler) makeValid(message any) {
 	case *models.CachedDependency:
 		m.ChecksumAlgorithm = "sha1"
 	case *models.ImageLayer:
-		m.LayerType, m.MediaType, m.DigestAlgorithm = models.LayerTypeExclusive, models.MediaTypeZip, models.DigestAlgorithmSha256
+		m.LayerType, m.MediaType, m.DigestAlgorithm = models.LayerTypeExclusive, models.MediaTypeZip,
+			models.DigestAlgorithmSha256
 	case *models.VolumeMount:
 		m.Mode = "rw"
 	case *models.Network:
@@ -106,7 +117,9 @@ func TestAnLRPReadsBackWhole(t *testing.T) {
 	must(t, err)
 	sent.ModificationTag = got.ModificationTag
 	equal(t, "the LRP", got, sent)
-	seen := events.await("its creation", func(e models.Event) bool { return e.EventType() == models.EventTypeDesiredLRPCreated })
+	seen := events.await("its creation", func(e models.Event) bool {
+		return e.EventType() == models.EventTypeDesiredLRPCreated
+	})
 	equal(t, "the event's LRP", seen[len(seen)-1].(*models.DesiredLRPCreatedEvent).DesiredLrp, sent)
 	scheduling, err := s.client.DesiredLRPSchedulingInfoByProcessGuid(log, trace, sent.ProcessGuid)
 	must(t, err)
@@ -136,7 +149,8 @@ func TestReportsThatAreNotUTF8AreAccepted(t *testing.T) {
 	must(t, err)
 	must(t, s.client.CompleteTask(log, trace, "job", "foreign", true, "broken\xff", "half\xff"))
 	task := s.completed("job")
-	if !strings.HasPrefix(task.RejectionReason, "full") || !strings.HasPrefix(task.FailureReason, "broken") || !strings.HasPrefix(task.Result, "half") {
+	if !strings.HasPrefix(task.RejectionReason, "full") || !strings.HasPrefix(task.FailureReason, "broken") ||
+		!strings.HasPrefix(task.Result, "half") {
 		t.Errorf("the task is %v", task)
 	}
 
@@ -148,7 +162,8 @@ func TestReportsThatAreNotUTF8AreAccepted(t *testing.T) {
 	must(t, s.client.ClaimActualLRP(log, trace, &key, &holder))
 	must(t, s.client.CrashActualLRP(log, trace, &key, &holder, "broken\xff"))
 	s.Run("status", "web")
-	if all := s.actuals("web"); !slices.ContainsFunc(all, func(a *models.ActualLRP) bool { return strings.HasPrefix(a.CrashReason, "broken") }) {
+	all := s.actuals("web")
+	if !slices.ContainsFunc(all, func(a *models.ActualLRP) bool { return strings.HasPrefix(a.CrashReason, "broken") }) {
 		t.Errorf("the records are %v", all)
 	}
 }

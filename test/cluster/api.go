@@ -18,8 +18,12 @@ func API[T any](c *Cluster, method, request string) (T, error) {
 	if !roots.AppendCertsFromPEM(config) || token == nil {
 		c.t.Fatalf("%s lacks a CA or a token", c.server.Config)
 	}
-	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "localhost"}, DisableKeepAlives: true}
-	return Call[T](caller{transport, string(token[1])}, http.MethodPost, "https://"+c.server.API+"/belay.api.v1.ClusterService/"+method, []byte(request))
+	transport := &http.Transport{
+		TLSClientConfig:   &tls.Config{RootCAs: roots, ServerName: "localhost"},
+		DisableKeepAlives: true,
+	}
+	return Call[T](caller{transport, string(token[1])}, http.MethodPost,
+		"https://"+c.server.API+"/belay.api.v1.ClusterService/"+method, []byte(request))
 }
 
 type caller struct {

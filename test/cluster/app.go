@@ -142,7 +142,8 @@ func (c *Cluster) AwaitEntry(instance string, kind journal.Kind) journal.Entry {
 	c.t.Helper()
 	var entries journal.Entries
 	c.Await(func() error {
-		if entries = c.Journal().Of(instance, kind); len(entries) == 0 {
+		entries = c.Journal().Of(instance, kind)
+		if len(entries) == 0 {
 			return fmt.Errorf("instance %s has journalled no %q", instance, kind)
 		}
 		return nil

@@ -68,7 +68,9 @@ func (c *Cluster) Balancer(failures int, machines ...*Daemon) *Balancer {
 		running.Go(func() { b.watch(c.t.Context(), m, failures) })
 	}
 	transport := &http.Transport{MaxIdleConnsPerHost: 16}
-	server := &http.Server{Handler: &httputil.ReverseProxy{Rewrite: b.choose, Transport: transport, ErrorLog: log.New(io.Discard, "", 0)}}
+	server := &http.Server{
+		Handler: &httputil.ReverseProxy{Rewrite: b.choose, Transport: transport, ErrorLog: log.New(io.Discard, "", 0)},
+	}
 	running.Go(func() { _ = server.Serve(listener) })
 	c.closers = append(c.closers, func() {
 		_ = server.Close()
@@ -86,8 +88,11 @@ func (b *Balancer) watch(ctx context.Context, m *member, failures int) {
 		if Check(ctx, m.ready) == http.StatusOK {
 			failed = 0
 			m.in.Store(true)
-		} else if failed++; failed >= failures && !b.Stubborn.Load() {
-			m.in.Store(false)
+		} else {
+			failed++
+			if failed >= failures && !b.Stubborn.Load() {
+				m.in.Store(false)
+			}
 		}
 	}
 }

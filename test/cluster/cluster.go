@@ -66,7 +66,8 @@ func New(t testing.TB) *Cluster {
 	}
 	c := &Cluster{t: t, Patience: Patience}
 	var err error
-	c.Dir, err = os.MkdirTemp(os.Getenv(runVariable), "") //nolint:usetesting // The supervisor has to be able to remove it.
+	//nolint:usetesting // The supervisor has to be able to remove it.
+	c.Dir, err = os.MkdirTemp(os.Getenv(runVariable), "")
 	c.must(err)
 	c.must(os.Chmod(c.Dir, 0o755))
 	c.must(journal.Create(c.Dir))
@@ -82,7 +83,8 @@ func (c *Cluster) claimSubnet() {
 	for range 100 {
 		var claim net.Listener
 		c.subnet = fmt.Sprintf("127.%d.%d", 16+rand.N(224), rand.N(256))
-		if claim, err = net.Listen("tcp", c.subnet+".254:17399"); err == nil {
+		claim, err = net.Listen("tcp", c.subnet+".254:17399")
+		if err == nil {
 			c.t.Cleanup(func() { _ = claim.Close() })
 			return
 		}

@@ -90,7 +90,8 @@ func (c *Cluster) prepare(prefix []string, config string, args []string) *exec.C
 		"GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(c.Dir, "race"),
 	)
 	if !apart() {
-		run.Env = append(run.Env, "BELAY_ALLOW_FROM=0.0.0.0/0") // The machine's own firewall is not the tests' to change.
+		// The machine's own firewall is not the tests' to change.
+		run.Env = append(run.Env, "BELAY_ALLOW_FROM=0.0.0.0/0")
 	}
 	return run
 }

@@ -49,7 +49,8 @@ level = "warn"
 // Start starts one that was stopped, and waits until it answers.
 func (d *Containerd) Start() {
 	d.c.t.Helper()
-	d.process = exec.Command("containerd", "--config", filepath.Join(filepath.Dir(d.c.containerdSocket()), "config.toml"))
+	d.process = exec.Command("containerd",
+		"--config", filepath.Join(filepath.Dir(d.c.containerdSocket()), "config.toml"))
 	d.process.Stdout, d.process.Stderr = &d.log, &d.log
 	d.c.must(d.process.Start())
 	d.c.Await(func() error {
@@ -94,7 +95,8 @@ func (d *Containerd) close() {
 	namespaces, _ := d.ctr("namespaces", "list", "--quiet")
 	for _, namespace := range namespaces {
 		if tasks, _ := d.ctr("--namespace", namespace, "tasks", "list", "--quiet"); len(tasks) > 0 {
-			if _, err := d.ctr(append([]string{"--namespace", namespace, "tasks", "delete", "--force"}, tasks...)...); err != nil {
+			_, err := d.ctr(append([]string{"--namespace", namespace, "tasks", "delete", "--force"}, tasks...)...)
+			if err != nil {
 				d.c.t.Errorf("cannot remove the tasks %v: %v", tasks, err)
 			}
 		}

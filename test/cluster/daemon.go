@@ -114,7 +114,8 @@ func (d *Daemon) launch(flags ...[]string) *Daemon {
 			d.args = append(d.args, "--api", d.API)
 		case "router":
 			scheme, address, _ := strings.Cut(strings.TrimSpace(value), "://")
-			if d.args = append(d.args, "--"+scheme, address); scheme == "https" {
+			d.args = append(d.args, "--"+scheme, address)
+			if scheme == "https" {
 				d.HTTPS = address
 			} else {
 				d.HTTP = address

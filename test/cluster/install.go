@@ -36,7 +36,8 @@ func (c *Cluster) Installed() string { return filepath.Join(c.Dir, "bin", "belay
 
 // binary is the one for a command line. Only daemons use what is installed, which may be broken.
 func (c *Cluster) binary(args []string) string {
-	if _, err := os.Stat(c.Installed()); err == nil && len(args) > 0 && slices.Contains([]string{"up", "server", "cell", "router"}, args[0]) {
+	_, err := os.Stat(c.Installed())
+	if err == nil && len(args) > 0 && slices.Contains([]string{"up", "server", "cell", "router"}, args[0]) {
 		return c.Installed()
 	}
 	return cmp.Or(c.commandBinary, filepath.Join(os.Getenv(runVariable), "belay"))
@@ -73,7 +74,8 @@ func (d *Daemon) Hangup() string {
 	d.Signal(syscall.SIGHUP)
 	var lines []string
 	d.c.Await(func() error {
-		if lines = outcomes.FindAllString(d.Stderr(), -1); len(lines) == before {
+		lines = outcomes.FindAllString(d.Stderr(), -1)
+		if len(lines) == before {
 			return fmt.Errorf("%s has logged no outcome of its upgrade", d.Name)
 		}
 		return nil

@@ -132,7 +132,8 @@ func (l *Load) Next(n int) []Result {
 	now := time.Now()
 	var next []Result
 	l.c.Await(func() error {
-		if next = slices.DeleteFunc(l.Results(), func(r Result) bool { return r.Sent.Before(now) }); len(next) < n {
+		next = slices.DeleteFunc(l.Results(), func(r Result) bool { return r.Sent.Before(now) })
+		if len(next) < n {
 			return fmt.Errorf("only %d of %d more requests for %s have ended", len(next), n, l.app.Name)
 		}
 		return nil

@@ -21,10 +21,16 @@ type Machine struct {
 // prefix is the command that runs another on the machine. Each part execs the next, so the PID stays.
 func (m Machine) prefix() []string {
 	if m.Hide != "" {
-		return []string{"unshare", "--mount", "--propagation=private", "sh", "-c", `umount --no-mtab --lazy "$0" && exec "$@"`, m.Hide}
+		return []string{
+			"unshare", "--mount", "--propagation=private", "sh", "-c", `umount --no-mtab --lazy "$0" && exec "$@"`,
+			m.Hide,
+		}
 	}
 	if m.ResolvConf != "" {
-		return []string{"unshare", "--mount", "--propagation=private", "sh", "-c", `mount --no-mtab --bind "$0" /etc/resolv.conf && exec "$@"`, m.ResolvConf}
+		return []string{
+			"unshare", "--mount", "--propagation=private",
+			"sh", "-c", `mount --no-mtab --bind "$0" /etc/resolv.conf && exec "$@"`, m.ResolvConf,
+		}
 	}
 	if m.Network == "" {
 		return nil

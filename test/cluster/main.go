@@ -57,7 +57,8 @@ func furnish() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback), unix.Mount("run", "/run", "tmpfs", 0, "mode=755"))
+	return errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback),
+		unix.Mount("run", "/run", "tmpfs", 0, "mode=755"))
 }
 
 // Program is the path of one of those that Main has built.
@@ -77,7 +78,8 @@ func mainIn(m *testing.M, namespaces uintptr) int {
 	case namespaces == 0:
 		return m.Run()
 	default:
-		if err = furnish(); err == nil {
+		err = furnish()
+		if err == nil {
 			go func() {
 				for range time.Tick(100 * time.Millisecond) {
 					reapContained()
@@ -117,7 +119,9 @@ func supervise(namespaces uintptr) (err error) {
 
 	// Without its log of the files that the tests read, go test caches nothing. It must not, because it cannot
 	// know that the result depends on belay's source. A -parallel from the user comes later, and so wins.
-	args := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(arg string) bool { return strings.HasPrefix(arg, "-test.testlogfile=") })
+	args := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(arg string) bool {
+		return strings.HasPrefix(arg, "-test.testlogfile=")
+	})
 	parallel := "-test.parallel=" + strconv.Itoa(min(testsPerCore*runtime.GOMAXPROCS(0), mostTests))
 	tests := exec.Command("/proc/self/exe", append([]string{parallel}, args...)...)
 	tests.Env = append(os.Environ(), runVariable+"="+dir, rootVariable+"="+root)
@@ -149,7 +153,8 @@ func build(dir string) (root string, err error) {
 	if raceDetector {
 		env = nil
 	}
-	if _, err := goTool(root, env, "build", "-race="+strconv.FormatBool(raceDetector), "-o", dir, "./cmd/belay"); err != nil {
+	if _, err := goTool(root, env, "build", "-race="+strconv.FormatBool(raceDetector), "-o", dir,
+		"./cmd/belay"); err != nil {
 		return "", err
 	}
 	_, err = goTool(module, static, "build", "-race=false", "-o", dir, "./app", "./member")

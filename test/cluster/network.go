@@ -63,7 +63,8 @@ func apart() bool {
 	return err == nil && own != outer
 }
 
-// Network gives each of the daemons of these names a machine of its own. Only one test of a package may have one at a time.
+// Network gives each of the daemons of these names a machine of its own. Only one test of a package may have one at a
+// time.
 func (c *Cluster) Network(names ...string) *Network {
 	t := c.t
 	t.Helper()
@@ -94,12 +95,15 @@ func (n *Network) Boot(name string) {
 	n.scrap(name)
 	h.namespace = n.newNamespace()
 	machine := Machine{
-		IP: h.ip, Network: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd()), BootID: filepath.Join(n.dir, rand.Text()),
+		IP:      h.ip,
+		Network: fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), h.namespace.Fd()),
+		BootID:  filepath.Join(n.dir, rand.Text()),
 	}
 	n.must(os.WriteFile(machine.BootID, []byte(filepath.Base(machine.BootID)+"\n"), 0o644))
 	n.machines[name] = machine
 
-	n.ip("link", "add", "name", name, "up", "type", "veth", "peer", "name", "eth0", "address", h.mac, "netns", machine.Network)
+	n.ip("link", "add", "name", name, "up", "type", "veth", "peer", "name", "eth0", "address", h.mac,
+		"netns", machine.Network)
 	n.ipOn(name, "address", "add", h.ip+"/24", "dev", "eth0")
 	n.ipOn(name, "link", "set", "lo", "up")
 	n.ipOn(name, "link", "set", "eth0", "up")

@@ -23,7 +23,8 @@ func (c *Cluster) Postgres() *Postgres {
 	return c.PostgresAt("")
 }
 
-// PostgresAt is Postgres for one that is reached by TCP. It trusts the address's whole subnet, which must be the test's own.
+// PostgresAt is Postgres for one that is reached by TCP. It trusts the address's whole subnet, which must be the test's
+// own.
 func (c *Cluster) PostgresAt(ip string) *Postgres {
 	c.t.Helper()
 	p := &Postgres{c: c, ip: ip}
@@ -31,7 +32,8 @@ func (c *Cluster) PostgresAt(ip string) *Postgres {
 		c.t.Skip("it needs PostgreSQL")
 	}
 	var err error
-	p.dir, err = os.MkdirTemp(os.Getenv(runVariable), "pg") // A socket's path must be short, and its owner must reach it.
+	// A socket's path must be short, and its owner must reach it.
+	p.dir, err = os.MkdirTemp(os.Getenv(runVariable), "pg")
 	c.must(err)
 	c.t.Cleanup(func() {
 		_, err := p.script("stop", p.dir)

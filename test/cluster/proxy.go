@@ -103,8 +103,14 @@ func (p *Proxy) carry(client net.Conn) {
 	}
 	defer target.Close()
 
-	p.workers.Go(func() { defer hangUp(); p.pump(ctx, target, client, false) })
-	p.workers.Go(func() { defer hangUp(); p.pump(ctx, client, target, true) })
+	p.workers.Go(func() {
+		defer hangUp()
+		p.pump(ctx, target, client, false)
+	})
+	p.workers.Go(func() {
+		defer hangUp()
+		p.pump(ctx, client, target, true)
+	})
 	<-ctx.Done()
 }
 

@@ -96,7 +96,8 @@ func (d *Daemon) Refuses(url string, code int) string {
 	answer, err := Call[steer.Answer](d.Transport(), http.MethodGet, url, nil)
 	refusal, ok := errors.AsType[*StatusError](err)
 	if !ok || refusal.Code != code {
-		d.c.t.Fatalf("GET %s through %s: want status %d, got the error %v and an answer from %q", url, d.Name, code, err, answer.App)
+		d.c.t.Fatalf("GET %s through %s: want status %d, got the error %v and an answer from %q",
+			url, d.Name, code, err, answer.App)
 	}
 	return refusal.Body
 }

@@ -65,7 +65,10 @@ func (c *Cluster) StatefulApp(name string, instances, quorum int) StatefulApp {
 	app.Command, app.Ready = Ctl()[:1], Probe{HTTP: "/ready", Every: "200ms", Timeout: "30s"}
 	return StatefulApp{
 		Kind: "StatefulApp", App: app,
-		Files:   map[string]MemberFile{witness.Conf: {Content: "1"}, witness.Plugins: {Content: "1", OnChange: witness.SetPlugins}},
+		Files: map[string]MemberFile{
+			witness.Conf:    {Content: "1"},
+			witness.Plugins: {Content: "1", OnChange: witness.SetPlugins},
+		},
 		MayStop: Ctl(witness.MayStop), BeforeRemove: Ctl(witness.BeforeRemove), BeforeStop: Ctl(witness.BeforeStop),
 		Hooks: map[string]Hook{witness.SetPlugins: {Command: Ctl(witness.SetPlugins), RunOn: "each"}},
 	}
@@ -96,7 +99,8 @@ func (c *Cluster) Deploy(app StatefulApp, flags ...string) *Command {
 // Ask has a member itself say how it is.
 func (c *Cluster) Ask(member Instance) witness.State {
 	c.t.Helper()
-	state, err := Call[witness.State](&http.Transport{DisableKeepAlives: true}, http.MethodGet, "http://"+member.Address+"/state", nil)
+	state, err := Call[witness.State](&http.Transport{DisableKeepAlives: true}, http.MethodGet,
+		"http://"+member.Address+"/state", nil)
 	if err != nil || state.Instance != member.ID {
 		c.t.Fatalf("asking %+v: got the error %v and an answer from %q", member, err, state.Instance)
 	}
@@ -117,7 +121,8 @@ func (c *Cluster) AwaitReach(address string, to Instance, members ...Instance) {
 	for _, from := range members {
 		c.Await(func() error {
 			if reaches := c.Ask(from).Reaches; reaches[address] != to.ID {
-				return fmt.Errorf("%s/%d does not reach %s at %s, only %v", from.App, from.Index, to.ID, address, reaches)
+				return fmt.Errorf("%s/%d does not reach %s at %s, only %v",
+					from.App, from.Index, to.ID, address, reaches)
 			}
 			return nil
 		})

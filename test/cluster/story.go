@@ -13,7 +13,9 @@ import (
 // Witnessed is what an app's members and their commands have journalled so far, without the requests.
 func (c *Cluster) Witnessed(app string) []witness.Entry {
 	c.t.Helper()
-	entries, err := witness.Read(c.Journal().Where(func(e journal.Entry) bool { return e.App == app && e.Kind != journal.Request }))
+	entries, err := witness.Read(c.Journal().Where(func(e journal.Entry) bool {
+		return e.App == app && e.Kind != journal.Request
+	}))
 	c.must(err)
 	return entries
 }
@@ -23,7 +25,13 @@ const givenUp journal.Kind = "given up"
 // GiveUp journals that a member's name is about to lead elsewhere although it runs, so its peers may lose it.
 func (c *Cluster) GiveUp(member Instance) {
 	c.t.Helper()
-	c.must(journal.Append(c.Dir, journal.Entry{Time: time.Now(), Kind: givenUp, App: member.App, Index: member.Index, Instance: member.ID}))
+	c.must(journal.Append(c.Dir, journal.Entry{
+		Time:     time.Now(),
+		Kind:     givenUp,
+		App:      member.App,
+		Index:    member.Index,
+		Instance: member.ID,
+	}))
 }
 
 // Story tells of starts, first readiness, signals and the commands that have passed, as in "started 2" and
@@ -61,7 +69,8 @@ func breaches(entries []witness.Entry) (found []string) {
 			problem = fmt.Sprintf("it lost member %d at %s: %s", e.Peer, e.Address, e.Problem)
 		}
 		if problem != "" {
-			found = append(found, fmt.Sprintf("%s/%d at %s: %s", e.App, e.Index, e.Time.Format("15:04:05.000"), problem))
+			found = append(found, fmt.Sprintf("%s/%d at %s: %s", e.App, e.Index, e.Time.Format("15:04:05.000"),
+				problem))
 		}
 	}
 	return found
@@ -90,7 +99,9 @@ func unsettled(run witness.Detail) string {
 // wasReachable reports whether a peer listened all through a call, and the caller had a right to the address:
 // the peer advertises it, or the peer has gone to another domain and the caller was created with this one.
 func wasReachable(before []witness.Entry, miss witness.Entry) bool {
-	own := slices.IndexFunc(before, func(e witness.Entry) bool { return e.Kind == witness.Listening && e.Instance == miss.Instance })
+	own := slices.IndexFunc(before, func(e witness.Entry) bool {
+		return e.Kind == witness.Listening && e.Instance == miss.Instance
+	})
 	for _, e := range slices.Backward(before) {
 		switch {
 		case e.Index != miss.Peer:

@@ -23,8 +23,10 @@ func (v Verdict) Clean() bool {
 
 func (v Verdict) String() string {
 	const shown = 5
-	lines := []string{fmt.Sprintf("of %d requests (at least %d), %d failed, %d reached another app and %d POSTs ran twice",
-		v.Requests, v.Least, len(v.Failed), len(v.Strayed), len(v.Repeated))}
+	lines := []string{
+		fmt.Sprintf("of %d requests (at least %d), %d failed, %d reached another app and %d POSTs ran twice",
+			v.Requests, v.Least, len(v.Failed), len(v.Strayed), len(v.Repeated)),
+	}
 	for _, faults := range [][]string{v.Failed, v.Strayed, v.Repeated} {
 		lines = append(lines, faults[:min(len(faults), shown)]...)
 	}

@@ -20,7 +20,8 @@ func (s *site) startResolver() (ip string) {
 		s.t.Skip("it needs dnsmasq")
 	}
 	ip = s.NewIP()
-	command := exec.Command(dnsmasq, "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--bind-interfaces", "--listen-address="+ip,
+	command := exec.Command(dnsmasq, "--no-daemon", "--conf-file=/dev/null",
+		"--no-resolv", "--no-hosts", "--bind-interfaces", "--listen-address="+ip,
 		"--local=/office.test/", "--host-record=wiki.office.test,192.0.2.7", "--txt-record=wiki.office.test,known")
 	if err := command.Start(); err != nil {
 		s.t.Fatal(err)
@@ -43,7 +44,8 @@ func TestAContainerUsesAResolverOnItsMachinesLoopback(t *testing.T) {
 	s := newSite(t)
 	conf := filepath.Join(s.Dir, "resolv.conf")
 	// Nothing listens at the first address.
-	if err := os.WriteFile(conf, []byte("nameserver "+s.NewIP()+"\nnameserver "+s.startResolver()+"\nsearch office.test\n"), 0o644); err != nil {
+	if err := os.WriteFile(conf,
+		[]byte("nameserver "+s.NewIP()+"\nnameserver "+s.startResolver()+"\nsearch office.test\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	s.Machines = map[string]cluster.Machine{"up": {IP: s.NewIP(), ResolvConf: conf}}

@@ -18,10 +18,17 @@ func TestAnImagesHealthcheckIsItsReadyCheck(t *testing.T) {
 		return cluster.App{Name: name, Routes: []string{name + ".test"}, Image: s.registry.Push(name+":1", image)}
 	}
 	const call = "wget -q -O /dev/null http://127.0.0.1:8080/ready"
-	web := checked("web", registry.Healthcheck{Test: []string{"CMD-SHELL", call + " && ! test -e /tmp/sick"}, Interval: 100 * time.Millisecond, Retries: 2})
+	web := checked("web", registry.Healthcheck{
+		Test:     []string{"CMD-SHELL", call + " && ! test -e /tmp/sick"},
+		Interval: 100 * time.Millisecond,
+		Retries:  2,
+	})
 	worker := cluster.App{Name: "worker", Image: web.Image, Command: []string{"sleep", "600"}}
 	// No deploy waits for the interval, and the arguments are not belay's to expand.
-	rare := checked("rare", registry.Healthcheck{Test: []string{"CMD", "sh", "-c", `test "$0" != "$PORT"`, "${PORT}"}, Interval: time.Hour})
+	rare := checked("rare", registry.Healthcheck{
+		Test:     []string{"CMD", "sh", "-c", `test "$0" != "$PORT"`, "${PORT}"},
+		Interval: time.Hour,
+	})
 	off := checked("off", registry.Healthcheck{Test: []string{"NONE"}})
 	own := checked("own", registry.Healthcheck{Test: []string{"CMD", "false"}})
 	own.Ready.HTTP = "/ready"
@@ -36,5 +43,6 @@ func TestAnImagesHealthcheckIsItsReadyCheck(t *testing.T) {
 
 	own.Ready.HTTP, own.StartTimeout = "", "2s"
 	failure := s.Start("apply", "-f", s.Manifest(own)).Exits(1).Stderr()
-	equal(t, "the manifest's start_timeout counts: "+failure, strings.Contains(failure, "was not ready within 2s"), true)
+	equal(t, "the manifest's start_timeout counts: "+failure, strings.Contains(failure, "was not ready within 2s"),
+		true)
 }

@@ -17,7 +17,13 @@ import (
 func TestARevisionKeepsItsImageWhenTheTagMoves(t *testing.T) {
 	s := newSite(t)
 	up := s.Up("--keep-images", "0s")
-	web := cluster.App{Name: "web", Instances: 2, Port: 80, Routes: []string{"web.test"}, Image: s.registry.Push("web:1", s.appImage("BUILD=first"))}
+	web := cluster.App{
+		Name:      "web",
+		Instances: 2,
+		Port:      80,
+		Routes:    []string{"web.test"},
+		Image:     s.registry.Push("web:1", s.appImage("BUILD=first")),
+	}
 	s.Apply(web)
 	builds := func(n int) (all []string) {
 		for _, instance := range s.Settled("web", n) {
@@ -72,13 +78,22 @@ ready: {command: [sh, -c, 'wget -q -O /dev/null http://127.0.0.1:$PORT/ready && 
 	equal(t, "its folder", self.Dir, "/home/app")
 	equal(t, "its files", self.Files, map[string]string{"conf/app.conf": "listen 8080"})
 	for name, want := range map[string]string{
-		"KEPT": "image", "REPLACED": "manifest", "ENTERED": "yes", "WORD": "open sesame", "HOME": "/home/app", "HOSTNAME": "web-0",
-		"PORT": "8080", "PORT_ADMIN": "9001", "BELAY_IP": "0.0.0.0", "BELAY_FILES": "/belay/files",
+		"KEPT":        "image",
+		"REPLACED":    "manifest",
+		"ENTERED":     "yes",
+		"WORD":        "open sesame",
+		"HOME":        "/home/app",
+		"HOSTNAME":    "web-0",
+		"PORT":        "8080",
+		"PORT_ADMIN":  "9001",
+		"BELAY_IP":    "0.0.0.0",
+		"BELAY_FILES": "/belay/files",
 	} {
 		equal(t, name, self.Env[name], want)
 	}
 
-	equal(t, "a command beside it", s.sh("web/0", `echo $(id -G) $PWD $WORD $(hostname); ! touch /belay/files/new`), "1000 50 /home/app open sesame web-0")
+	equal(t, "a command beside it", s.sh("web/0", `echo $(id -G) $PWD $WORD $(hostname); ! touch /belay/files/new`),
+		"1000 50 /home/app open sesame web-0")
 	if answer := s.sh("web/0", `wget -q -O - http://$ADMIN/`); !strings.Contains(answer, `"App":"web"`) {
 		t.Errorf("through the cell's proxy, its own extra port answers %q", answer)
 	}
@@ -93,7 +108,8 @@ ready: {command: [sh, -c, 'wget -q -O /dev/null http://127.0.0.1:$PORT/ready && 
 	s.sh("web/0", "rm /tmp/sick")
 	s.Settled("web", 1)
 
-	task := s.Start("task", "run", "--app", "web", "--", "sh", "-c", `seq 20000; echo $ENTERED $WORD >&2; exit 5`).Exits(5).Says("yes open sesame")
+	task := s.Start("task", "run", "--app", "web", "--", "sh", "-c", `seq 20000; echo $ENTERED $WORD >&2; exit 5`).
+		Exits(5).Says("yes open sesame")
 	equal(t, "a task's lines", strings.Count(task.Stdout(), "\n"), 20000)
 
 	up.Stop(syscall.SIGINT)
@@ -108,13 +124,17 @@ func TestContainersOutliveTheAgentTheKeeperAndContainerd(t *testing.T) {
 	s.Server()
 	cell, router := s.Cell("one"), s.Router("front")
 	web := cluster.App{
-		Name: "web", Instances: 2, Routes: []string{"web.test"}, Image: s.registry.Push("web:1", s.appImage(steer.Tick+"=50ms")),
-		Live: cluster.Probe{Command: []string{"true"}, Every: "300ms", Timeout: "1m", Failures: 1},
+		Name:      "web",
+		Instances: 2,
+		Routes:    []string{"web.test"},
+		Image:     s.registry.Push("web:1", s.appImage(steer.Tick+"=50ms")),
+		Live:      cluster.Probe{Command: []string{"true"}, Every: "300ms", Timeout: "1m", Failures: 1},
 	}
 	s.Apply(web)
 	before, load := s.Settled("web", 2), router.Load(web)
 
-	task := s.Start("task", "run", "--app", "web", "--", "sh", "-c", "echo begun; until [ -e /tmp/go ]; do sleep 0.1; done; exit 4").Says("begun")
+	task := s.Start("task", "run", "--app", "web", "--", "sh", "-c",
+		"echo begun; until [ -e /tmp/go ]; do sleep 0.1; done; exit 4").Says("begun")
 	s.containerd.Stop()
 	s.AwaitEvent("cell.changed", "")
 	if err := os.WriteFile(fmt.Sprintf("/proc/%d/root/tmp/go", s.pidOf("echo begun")), nil, 0o644); err != nil {
@@ -155,7 +175,12 @@ func TestABadImageIsNamedAndTheOldRevisionServes(t *testing.T) {
 	s.SetSecret("login", registry.Username+":"+s.registry.Password+"\n")
 	s.SetSecret("wrong", registry.Username+":guess")
 	s.SetSecret("odd", "a token")
-	web := cluster.App{Name: "web", Routes: []string{"web.test"}, Image: s.registry.Push("private/web:1", s.appImage()), PullSecret: "login"}
+	web := cluster.App{
+		Name:       "web",
+		Routes:     []string{"web.test"},
+		Image:      s.registry.Push("private/web:1", s.appImage()),
+		PullSecret: "login",
+	}
 	s.Apply(web)
 	first, load := s.Settled("web", 1), up.Load(web)
 
@@ -163,17 +188,21 @@ func TestABadImageIsNamedAndTheOldRevisionServes(t *testing.T) {
 	foreign.Architecture = "s390x"
 	shell := s.registry.Push("shell:1", s.shellImage(registry.Config{}))
 	for want, change := range map[string]func(*cluster.App){
-		"has no image":                          func(a *cluster.App) { a.Image += "-typo" },
-		"refuses the credentials":               func(a *cluster.App) { a.PullSecret = "wrong" },
-		"give credentials with pull_secret":     func(a *cluster.App) { a.PullSecret = "" },
-		"neither USER:PASSWORD":                 func(a *cluster.App) { a.PullSecret = "odd" },
-		"secret absent":                         func(a *cluster.App) { a.PullSecret = "absent" },
-		"connection refused":                    func(a *cluster.App) { a.Image = s.NewIP() + ":5000/web" },
-		"is for linux/s390x":                    func(a *cluster.App) { a.Image = s.registry.Push("foreign:1", foreign) },
+		"has no image":                      func(a *cluster.App) { a.Image += "-typo" },
+		"refuses the credentials":           func(a *cluster.App) { a.PullSecret = "wrong" },
+		"give credentials with pull_secret": func(a *cluster.App) { a.PullSecret = "" },
+		"neither USER:PASSWORD":             func(a *cluster.App) { a.PullSecret = "odd" },
+		"secret absent":                     func(a *cluster.App) { a.PullSecret = "absent" },
+		"connection refused":                func(a *cluster.App) { a.Image = s.NewIP() + ":5000/web" },
+		"is for linux/s390x": func(a *cluster.App) {
+			a.Image = s.registry.Push("foreign:1", foreign)
+		},
 		"has no ENTRYPOINT or CMD":              func(a *cluster.App) { a.Image = shell },
 		`the program "serve" is not in its ima`: func(a *cluster.App) { a.Command = []string{"serve"} },
 		`its image has no user "web"`:           func(a *cluster.App) { a.User = "web" },
-		"nothing listens on 0.0.0.0:81 in its":  func(a *cluster.App) { a.Port, a.StartTimeout, a.Command = 81, "1s", []string{"sleep", "60"} },
+		"nothing listens on 0.0.0.0:81 in its": func(a *cluster.App) {
+			a.Port, a.StartTimeout, a.Command = 81, "1s", []string{"sleep", "60"}
+		},
 	} {
 		bad := web
 		change(&bad)
@@ -201,7 +230,9 @@ func TestACellWithoutContainerdRunsOnlyProcesses(t *testing.T) {
 	s.Apply(s.App("process", 1))
 	// Its program has no handler for SIGTERM, which Linux then does not deliver to a container's first process.
 	s.Run("apply", "--detach", "-f", s.Manifest(cluster.App{
-		Name: "boxed", StopTimeout: "1h", Image: s.registry.Push("shell:1", s.shellImage(registry.Config{Cmd: []string{"sleep", "1000"}})),
+		Name:        "boxed",
+		StopTimeout: "1h",
+		Image:       s.registry.Push("shell:1", s.shellImage(registry.Config{Cmd: []string{"sleep", "1000"}})),
 	}))
 	s.waitsFor("boxed", "1 cell cannot run containers (plain: there is no containerd at ")
 	s.Cell("full")
@@ -216,7 +247,8 @@ func TestAnImageIsStoppedByItsOwnSignal(t *testing.T) {
 	s.ApplyText(`{name: quits, image: "` + image + `", stop_timeout: 1h, ready: {command: [test, -e, /tmp/up]},
  command: 'trap "echo asked to quit; exit" QUIT; touch /tmp/up; sleep 1000 & wait'}
 ---
-{name: stays, image: "` + image + `", stop_timeout: 100ms, ready: {command: [test, -e, /tmp/up]}, command: 'trap "" QUIT; touch /tmp/up; sleep 1000'}`).Exits(0)
+{name: stays, image: "` + image +
+		`", stop_timeout: 100ms, ready: {command: [test, -e, /tmp/up]}, command: 'trap "" QUIT; touch /tmp/up; sleep 1000'}`).Exits(0)
 	stays := s.Settled("stays", 1)[0]
 	s.Run("restart", "quits")
 	s.Start("logs", "-f", "quits").Says("asked to quit")

@@ -18,7 +18,8 @@ func TestRunningOutOfMemoryIsNamed(t *testing.T) {
 	process := s.App("process", 1)
 	boxed := cluster.App{Name: "boxed", Routes: []string{"boxed.test"}, Image: s.registry.Push("web:1", s.appImage())}
 	// The one that grows is a child, whose parent would carry on without it.
-	process.Command, boxed.Command = []string{"sh", "-c", process.Command[0] + "; sleep 1000"}, []string{"sh", "-c", "/app; sleep 1000"}
+	process.Command, boxed.Command = []string{"sh", "-c", process.Command[0] + "; sleep 1000"}, []string{"sh",
+		"-c", "/app; sleep 1000"}
 	process.MemoryLimit, boxed.MemoryLimit = "48M", "48M"
 	s.Apply(process, boxed)
 	up.Stop(syscall.SIGTERM)
@@ -27,11 +28,17 @@ func TestRunningOutOfMemoryIsNamed(t *testing.T) {
 
 	for _, app := range []cluster.App{process, boxed} {
 		instance := s.Settled(app.Name, 1)[0]
-		if _, err := cluster.Call[steer.Answer](s.TransportTo(instance.Address), http.MethodPost, app.URL("/grow"), nil); err == nil {
+		if _, err := cluster.Call[steer.Answer](s.TransportTo(instance.Address), http.MethodPost, app.URL("/grow"),
+			nil); err == nil {
 			t.Fatalf("%s has outgrown its limit", app.Name)
 		}
 		crash := s.crashed(app.Name, instance.ID)
-		equal(t, app.Name, crash, cluster.Crash{Instance: instance.ID, Reason: "ran out of memory, and was killed; its memory_limit is 48M", ExitCode: 137, Output: crash.Output})
+		equal(t, app.Name, crash, cluster.Crash{
+			Instance: instance.ID,
+			Reason:   "ran out of memory, and was killed; its memory_limit is 48M",
+			ExitCode: 137,
+			Output:   crash.Output,
+		})
 
 		// An ordinary end is not blamed on memory.
 		instance = s.Settled(app.Name, 1)[0]

@@ -37,7 +37,8 @@ func newPassStore(s *site) passStore {
 func (p passStore) run(input string, args ...string) {
 	p.t.Helper()
 	command := exec.Command(args[0], args[1:]...)
-	command.Env, command.Stdin = append(os.Environ(), "GNUPGHOME="+p.gpg, "PASSWORD_STORE_DIR="+p.dir), strings.NewReader(input)
+	command.Env, command.Stdin = append(os.Environ(), "GNUPGHOME="+p.gpg, "PASSWORD_STORE_DIR="+p.dir),
+		strings.NewReader(input)
 	if output, err := command.CombinedOutput(); err != nil {
 		p.t.Fatalf("%s: %v: %s", command, err, output)
 	}
@@ -45,16 +46,23 @@ func (p passStore) run(input string, args ...string) {
 
 func (p passStore) keep(r *registry.Registry) {
 	p.t.Helper()
-	p.run(fmt.Sprintf(`{"ServerURL": %q, "Username": %q, "Secret": %q}`, r.Host, registry.Username, r.Password), "docker-credential-pass", "store")
+	p.run(fmt.Sprintf(`{"ServerURL": %q, "Username": %q, "Secret": %q}`, r.Host, registry.Username, r.Password),
+		"docker-credential-pass", "store")
 }
 
 func TestACredentialHelperOutlastsAPassword(t *testing.T) {
-	for name, config := range map[string]string{"secret": `{"credHelpers": {"HOST": "pass"}}`, "machine": `{"credsStore": "pass"}`} {
+	for name, config := range map[string]string{
+		"secret":  `{"credHelpers": {"HOST": "pass"}}`,
+		"machine": `{"credsStore": "pass"}`,
+	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			store, config := newPassStore(s), strings.ReplaceAll(config, "HOST", s.registry.Host)
 			store.keep(s.registry)
-			env := []string{cluster.Env("GNUPGHOME", store.gpg), cluster.Env("PASSWORD_STORE_DIR", store.dir), cluster.Env("DOCKER_CONFIG", s.Dir)}
+			env := []string{
+				cluster.Env("GNUPGHOME", store.gpg), cluster.Env("PASSWORD_STORE_DIR", store.dir),
+				cluster.Env("DOCKER_CONFIG", s.Dir),
+			}
 			s.Server(env...)
 			s.Cell("one", env...)
 			web := cluster.App{Name: "web", Image: s.registry.Push("private/web:1", s.declaring(""))}
@@ -90,13 +98,15 @@ func TestWhichLoginAnImageGets(t *testing.T) {
 	s.Server(cluster.Env("DOCKER_CONFIG", s.Dir))
 	public, private := s.registry.Push("web:1", s.declaring("")), s.registry.Push("private/team/web:1", s.declaring(""))
 	auth := func(path, password string) string {
-		return fmt.Sprintf(`"%s%s": {"username": %q, "password": %q}`, s.registry.Host, path, registry.Username, password)
+		return fmt.Sprintf(`"%s%s": {"username": %q, "password": %q}`,
+			s.registry.Host, path, registry.Username, password)
 	}
 	withSecret := func(secret string) *cluster.Command {
 		s.SetSecret("login", secret)
 		return s.plan(manifestOf("App", private, "pull_secret: login"))
 	}
-	withSecret(`{"auths": {` + auth("", "wrong") + `, ` + auth("/private/other", "wrong") + `, ` + auth("/private/team", s.registry.Password) + `}}`).Exits(0)
+	withSecret(`{"auths": {` + auth("", "wrong") + `, ` + auth("/private/other", "wrong") + `, ` +
+		auth("/private/team", s.registry.Password) + `}}`).Exits(0)
 	withSecret(`{"credsStore": "absent", "auths": {` + auth("", s.registry.Password) + `}}`).Exits(0)
 	withSecret(`{"credsStore": "absent"}`).Exits(1).Says("docker-credential-absent is not in belay's PATH")
 

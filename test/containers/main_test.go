@@ -39,7 +39,9 @@ func newSite(t *testing.T) *site {
 func (s *site) appImage(env ...string) registry.Image {
 	return registry.Image{
 		Config: registry.Config{Cmd: []string{"/app"}, Env: append(env, steer.Dir+"=/tmp")},
-		Layers: []*registry.Layer{registry.Base(s.t).File("/tmp/journal", 0o666, "").Program("/app", cluster.Program("app"))},
+		Layers: []*registry.Layer{
+			registry.Base(s.t).File("/tmp/journal", 0o666, "").Program("/app", cluster.Program("app")),
+		},
 	}
 }
 
@@ -92,7 +94,8 @@ func (s *site) pidOf(text string) int {
 func (s *site) waitsFor(app, text string) {
 	s.t.Helper()
 	s.Await(func() error {
-		if waiting := s.Status(app).Waiting; !slices.ContainsFunc(waiting, func(line string) bool { return strings.Contains(line, text) }) {
+		waiting := s.Status(app).Waiting
+		if !slices.ContainsFunc(waiting, func(line string) bool { return strings.Contains(line, text) }) {
 			return fmt.Errorf("%s waits for %q, not %q", app, waiting, text)
 		}
 		return nil
@@ -103,7 +106,8 @@ func (s *site) crashed(app, instance string) cluster.Crash {
 	s.t.Helper()
 	var crash cluster.Crash
 	s.Await(func() error {
-		if crash = s.Status(app).LastCrash; crash.Instance != instance {
+		crash = s.Status(app).LastCrash
+		if crash.Instance != instance {
 			return fmt.Errorf("the last crash of %s is %+v", app, crash)
 		}
 		return nil

@@ -11,7 +11,10 @@ import (
 )
 
 func TestMembersInContainers(t *testing.T) {
-	for name, flags := range map[string][]string{"on 127.0.0.1": {"--ip", "127.0.0.1", "--ports", "21000-21999"}, "on two cells": nil} {
+	for name, flags := range map[string][]string{
+		"on 127.0.0.1": {"--ip", "127.0.0.1", "--ports", "21000-21999"},
+		"on two cells": nil,
+	} {
 		t.Run(name, func(t *testing.T) { testMembers(newSite(t), flags) })
 	}
 }
@@ -24,9 +27,11 @@ func testMembers(s *site, flags []string) {
 	}
 	// As a database's image does, it starts as root, goes on as its own user, and declares where its data is.
 	image := s.shellImage(registry.Config{
-		Cmd: []string{"su", "app", "-c", "echo $BELAY_INDEX >>/data/starts; exec httpd -f -p 80 -h /data"}, Volumes: map[string]struct{}{"/data": {}},
+		Cmd:     []string{"su", "app", "-c", "echo $BELAY_INDEX >>/data/starts; exec httpd -f -p 80 -h /data"},
+		Volumes: map[string]struct{}{"/data": {}},
 	})
-	image.Layers = append(image.Layers, registry.NewLayer(t).Folder("/data", 0o750, 1000).File("/data/seeded", 0o644, "from the image"))
+	image.Layers = append(image.Layers,
+		registry.NewLayer(t).Folder("/data", 0o750, 1000).File("/data/seeded", 0o644, "from the image"))
 	name := s.registry.Push("db:1", image)
 	manifest := func(setting string) string {
 		return `
@@ -47,7 +52,8 @@ before_stop: 'echo $BELAY_STOP_REASON >/data/stopped'
 	for i := range 2 {
 		address := s.sh(fmt.Sprint("db/", i), "echo $BELAY_ADDRESS")
 		for from := range 2 {
-			equal(t, fmt.Sprintf("what member %d gets from %s", from, address), s.sh(fmt.Sprint("db/", from), "wget -q -O - http://"+address+"/starts"), fmt.Sprint(i))
+			equal(t, fmt.Sprintf("what member %d gets from %s", from, address),
+				s.sh(fmt.Sprint("db/", from), "wget -q -O - http://"+address+"/starts"), fmt.Sprint(i))
 		}
 	}
 
@@ -64,7 +70,8 @@ before_stop: 'echo $BELAY_STOP_REASON >/data/stopped'
 	if len(kept) == 0 {
 		t.Fatal("the cell has no volume")
 	}
-	if info, err := os.Stat(filepath.Dir(filepath.Dir(kept[0]))); err != nil || !strings.HasSuffix(info.Mode().String(), "------") {
+	info, err := os.Stat(filepath.Dir(filepath.Dir(kept[0])))
+	if err != nil || !strings.HasSuffix(info.Mode().String(), "------") {
 		t.Errorf("the folder of the volumes is %v (%v)", info, err)
 	}
 }

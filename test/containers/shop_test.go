@@ -42,10 +42,16 @@ func TestTheShop(t *testing.T) {
 	if err != nil || !strings.Contains(string(example), publicImage) || strings.Count(string(example), "image: ") != 3 {
 		t.Fatalf("the example may name an image that is not the test's own (%v)", err)
 	}
-	manifest := strings.NewReplacer(publicImage, "image: "+s.registry.Push("postgres:17", postgresImage(t))+"\n", nightly, `"@every 5s"`).Replace(string(example))
+	manifest := strings.NewReplacer(publicImage, "image: "+s.registry.Push("postgres:17", postgresImage(t))+"\n",
+		nightly, `"@every 5s"`).Replace(string(example))
 	shop := registry.NewLayer(t).Program("/shop", s.Build("./examples/shop"))
 	deploy := func(tag, text string) *cluster.Command {
-		config := registry.Config{Entrypoint: []string{"/shop"}, Cmd: []string{"web"}, User: "1000", Labels: map[string]string{"build": tag}}
+		config := registry.Config{
+			Entrypoint: []string{"/shop"},
+			Cmd:        []string{"web"},
+			User:       "1000",
+			Labels:     map[string]string{"build": tag},
+		}
 		image := s.registry.Push("private/shop:"+tag, registry.Image{Config: config, Layers: []*registry.Layer{shop}})
 		return s.ApplyText(text, "--var", "image="+image, "--var", "host="+shopHost)
 	}
@@ -55,9 +61,11 @@ func TestTheShop(t *testing.T) {
 	db := s.Settled("db", 1)[0]
 	cells[0].Refuses("http://"+shopHost+"/", http.StatusPermanentRedirect)
 
-	customers := order(t, cells[0].SecureTransport(ca.Roots), cells[1].SecureTransport(ca.Roots), cells[2].SecureTransport(ca.Roots))
+	customers := order(t, cells[0].SecureTransport(ca.Roots), cells[1].SecureTransport(ca.Roots),
+		cells[2].SecureTransport(ca.Roots))
 	deploy("2", manifest).Exits(0)
-	deploy("3", strings.Replace(manifest, "[migrate]", "[mirgate]", 1)).Exits(1).Says("the release failed", "usage: shop")
+	deploy("3", strings.Replace(manifest, "[migrate]", "[mirgate]", 1)).Exits(1).Says("the release failed",
+		"usage: shop")
 	for _, name := range names {
 		if name != db.Cell {
 			s.Run("drain", name)
@@ -76,7 +84,8 @@ func TestTheShop(t *testing.T) {
 		want, last := fmt.Sprintf("%d orders, %[1]d shipped", placed), "nothing"
 		for _, task := range cluster.Query[[]struct{ ID, Job, State string }](s.Cluster, "task", "ls") {
 			if task.Job == "nightly" && task.State == "completed" {
-				if last = s.Run("task", "logs", task.ID).Stdout(); strings.Contains(last, want) {
+				last = s.Run("task", "logs", task.ID).Stdout()
+				if strings.Contains(last, want) {
 					return nil
 				}
 			}
@@ -93,7 +102,8 @@ func TestTheShop(t *testing.T) {
 		_, err := cluster.Call[struct{ Orders int }](direct, http.MethodGet, "http://web/", nil)
 		return err
 	}
-	network.Run(web.Cell, "iptables", "--append", "BELAY-ADMIN", "--source", cluster.BridgeIP, "--protocol", "tcp", "--jump", "REJECT", "--reject-with", "tcp-reset")
+	network.Run(web.Cell, "iptables", "--append", "BELAY-ADMIN", "--source", cluster.BridgeIP,
+		"--protocol", "tcp", "--jump", "REJECT", "--reject-with", "tcp-reset")
 	if reach() == nil {
 		t.Error("a published port is open to an address that the operator rejects")
 	}
@@ -110,7 +120,8 @@ func TestTheShop(t *testing.T) {
 	s.Settled("web", 3)
 }
 
-// order has a customer order through each router, without pause, until what it returns is called. That counts the orders.
+// order has a customer order through each router, without pause, until what it returns is called. That counts the
+// orders.
 func order(t *testing.T, routers ...*http.Transport) (stop func() int64) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var customers sync.WaitGroup
@@ -118,7 +129,9 @@ func order(t *testing.T, routers ...*http.Transport) (stop func() int64) {
 	for _, router := range routers {
 		customers.Go(func() {
 			for ticks := time.Tick(25 * time.Millisecond); ctx.Err() == nil; <-ticks {
-				if _, err := cluster.Call[struct{ Orders int }](router, http.MethodPost, "https://"+shopHost+"/orders/rope", nil); err != nil {
+				_, err := cluster.Call[struct{ Orders int }](router, http.MethodPost,
+					"https://"+shopHost+"/orders/rope", nil)
+				if err != nil {
 					t.Errorf("an order failed: %v", err)
 					return
 				}
@@ -147,7 +160,8 @@ func postgresImage(t *testing.T) registry.Image {
 	bin := filepath.Dir(installed[0])
 	home := filepath.Dir(bin)
 	const data = "/var/lib/postgresql/data"
-	files := registry.Base(t).Folder(data, 0o700, 1000).Folder("/var/run/postgresql", 0o755, 1000).File("/entry.sh", 0o755, `#!/bin/sh -e
+	files := registry.Base(t).Folder(data, 0o700, 1000).Folder("/var/run/postgresql", 0o755, 1000).File("/entry.sh",
+		0o755, `#!/bin/sh -e
 [ "$(id -u)" != 0 ] || exec start-stop-daemon --start --chuid app --pidfile /none --exec /entry.sh -- "$@"
 if ! [ -e "$PGDATA/PG_VERSION" ]; then
   echo "$POSTGRES_PASSWORD" >/tmp/password
@@ -156,15 +170,21 @@ if ! [ -e "$PGDATA/PG_VERSION" ]; then
 fi
 exec "$@"
 `)
-	for _, program := range []string{"bin/postgres", "bin/initdb", "bin/pg_isready", "lib/plpgsql.so", "lib/dict_snowball.so"} {
+	for _, program := range []string{
+		"bin/postgres", "bin/initdb", "bin/pg_isready", "lib/plpgsql.so", "lib/dict_snowball.so",
+	} {
 		files.Program(filepath.Join(home, program), filepath.Join(home, program))
 	}
 	shared := filepath.Join("/usr/share/postgresql", filepath.Base(home))
 	return registry.Image{
-		Layers: []*registry.Layer{files.Copy(shared, shared).Copy("/usr/share/zoneinfo/UTC", "/usr/share/zoneinfo/UTC")},
+		Layers: []*registry.Layer{
+			files.Copy(shared, shared).Copy("/usr/share/zoneinfo/UTC", "/usr/share/zoneinfo/UTC"),
+		},
 		Config: registry.Config{
-			Entrypoint: []string{"/entry.sh"}, Cmd: []string{"postgres", "-c", "listen_addresses=*", "-c", "shared_buffers=16MB", "-c", "jit=off"},
-			Env: []string{"PATH=/bin:" + bin, "PGDATA=" + data}, StopSignal: "SIGINT",
+			Entrypoint: []string{"/entry.sh"},
+			Cmd:        []string{"postgres", "-c", "listen_addresses=*", "-c", "shared_buffers=16MB", "-c", "jit=off"},
+			Env:        []string{"PATH=/bin:" + bin, "PGDATA=" + data},
+			StopSignal: "SIGINT",
 		},
 	}
 }

@@ -26,7 +26,8 @@ func TestAContainersWorkerGetsItsStopSignalAndFinishesItsJob(t *testing.T) {
 	particular := s.registry.Push("worker:particular", image)
 
 	check := func(what, output, signal string) {
-		if !strings.Contains(output, "finished") || !strings.Contains(output, "got "+signal) || strings.Count(output, "got ") != 1 {
+		if !strings.Contains(output, "finished") || !strings.Contains(output, "got "+signal) ||
+			strings.Count(output, "got ") != 1 {
 			t.Errorf("%s should get one %s and finish, but said:\n%s", what, signal, output)
 		}
 	}

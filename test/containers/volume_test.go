@@ -13,7 +13,11 @@ import (
 
 // declaring is an image that sleeps, and has these VOLUMEs.
 func (s *site) declaring(build string, volumes ...string) registry.Image {
-	image := s.shellImage(registry.Config{Cmd: []string{"sleep", "1000"}, Env: []string{"BUILD=" + build}, Volumes: map[string]struct{}{}})
+	image := s.shellImage(registry.Config{
+		Cmd:     []string{"sleep", "1000"},
+		Env:     []string{"BUILD=" + build},
+		Volumes: map[string]struct{}{},
+	})
 	for _, volume := range volumes {
 		image.Volumes[volume] = struct{}{}
 	}
@@ -51,21 +55,24 @@ func TestAnAppWhoseImageHasAVolumeIsRefused(t *testing.T) {
 		s.refuses(manifestOf("App", name), "db: ", "`kind: StatefulApp`", "`scratch: [/data]`")
 		s.plan(manifestOf("App", name, "scratch: [/data/]")).Exits(0)
 	}
-	s.refuses(manifestOf("App", image, "instances: 0", "jobs: {dump: {schedule: '@daily', command: [dump]}}"), "`scratch: [/data]`")
+	s.refuses(manifestOf("App", image, "instances: 0", "jobs: {dump: {schedule: '@daily', command: [dump]}}"),
+		"`scratch: [/data]`")
 	equal(t, "the apps that were stored", len(cluster.Query[[]any](s.Cluster, "apps")), 0)
 
 	// An outage lets through only what loses no more than the app does.
 	s.ApplyText(manifestOf("App", image, "instances: 0", "scratch: [/data]")).Exits(0)
 	s.registry.Down.Store(true)
 	s.ApplyText(manifestOf("App", image, "scratch: [/data]")).Exits(0).Says("unchanged")
-	s.ApplyText(manifestOf("App", image, "scratch: [/data]", "env: {A: b}")).Exits(0).Says("revision 2", "VOLUMEs were not checked")
+	s.ApplyText(manifestOf("App", image, "scratch: [/data]", "env: {A: b}")).Exits(0).Says("revision 2",
+		"VOLUMEs were not checked")
 	s.refuses(manifestOf("App", image), "cannot read which VOLUMEs", "503")
 }
 
 func TestAStatefulAppWhoseDataWouldMissItsVolumeIsRefused(t *testing.T) {
 	s := newSite(t)
 	s.Server()
-	none, two := s.registry.Push("none:1", s.declaring("")), s.registry.Push("two:1", s.declaring("", "/data/db", "/data/config"))
+	none, two := s.registry.Push("none:1", s.declaring("")),
+		s.registry.Push("two:1", s.declaring("", "/data/db", "/data/config"))
 	s.refuses(manifestOf("StatefulApp", none), "$BELAY_VOLUME", "set `volume`")
 	s.refuses(manifestOf("StatefulApp", two), "/data/config, /data/db", "set `volume`")
 	s.refuses(manifestOf("StatefulApp", two, "volume: /data/db"), "`scratch: [/data/config]`")
@@ -89,7 +96,8 @@ func TestScratchFoldersAndSharedMemory(t *testing.T) {
 	equal(t, "/dev/shm with shm_size", s.sh("db/0", shm), "262144")
 	s.sh("db/0", "touch /data/new /data/tmp/new /cache/new /absent/new")
 	s.Run("restart", "db")
-	equal(t, "what a restart leaves", s.sh("db/0", "find /data /cache /absent -type f; cat /cache/seeded"), "/data/new\n/cache/seeded\nfrom the image")
+	equal(t, "what a restart leaves", s.sh("db/0", "find /data /cache /absent -type f; cat /cache/seeded"),
+		"/data/new\n/cache/seeded\nfrom the image")
 }
 
 func TestAStatefulAppKeepsItsImage(t *testing.T) {
@@ -168,7 +176,8 @@ spec: {replicas: 0, solrImage: {repository: "%[1]s/system", tag: 10.0.0}, zookee
 	s.ApplyText(documents, "--detach").Exits(0)
 	push("second")
 	actions := func(flags ...string) (all []string) {
-		for _, change := range cluster.Decode[[]struct{ Action string }](s.plan(documents, append(flags, "-o", "json")...).Exits(0)) {
+		for _, change := range cluster.Decode[[]struct{ Action string }](s.plan(documents,
+			append(flags, "-o", "json")...).Exits(0)) {
 			all = append(all, change.Action)
 		}
 		return all

@@ -25,7 +25,8 @@ func TestSecretsInFlagsLeaveTheProcessList(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if text := string(line); !strings.Contains(text, d.Dir) || strings.Contains(text, password) || strings.Contains(text, token) {
+			text := string(line)
+			if !strings.Contains(text, d.Dir) || strings.Contains(text, password) || strings.Contains(text, token) {
 				t.Errorf("anyone can read %q", line)
 			}
 		}

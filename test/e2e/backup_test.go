@@ -36,7 +36,8 @@ func TestAClusterMovesFromSQLiteToPostgreSQLUnderLoad(t *testing.T) {
 
 	// A backup through the server that does not lead; and no restore while one does.
 	second.Client("backup", file).Exits(0)
-	c.Start("restore", file, "--db", db.URL, "--key-file", c.KeyFile(), "--replace").Exits(1).Says("the server at " + server.API + " is using it")
+	c.Start("restore", file, "--db", db.URL, "--key-file", c.KeyFile(),
+		"--replace").Exits(1).Says("the server at " + server.API + " is using it")
 
 	// A handover ends only if the router confirms under the new history.
 	c.Run("restart", "web")

@@ -32,7 +32,12 @@ func TestCeleryFinishesItsJobWhenItIsRestarted(t *testing.T) {
 		}
 	}
 	c, _ := oneMachine(t)
-	c.Apply(cluster.App{Name: "redis", Command: []string{"/usr/bin/redis-server", "--bind", "${BELAY_IP}", "--port", "${PORT}", "--protected-mode", "no"}})
+	c.Apply(cluster.App{
+		Name: "redis",
+		Command: []string{
+			"/usr/bin/redis-server", "--bind", "${BELAY_IP}", "--port", "${PORT}", "--protected-mode", "no",
+		},
+	})
 	broker := c.Settled("redis", 1)[0].Address
 	for database, command := range []string{
 		`[celery, -A, tasks, worker, -c, "1", --without-mingle, --without-gossip]`,
@@ -48,7 +53,8 @@ env: {BROKER: "redis://%s/%d", PATH: "/usr/bin:/bin", PYTHONPATH: "${BELAY_FILES
 files: {tasks.py: {content: %q}}
 `, name, command, broker, database, celeryTasks)).Exits(0)
 		logs := c.Start("logs", "-f", name)
-		c.Run("exec", name+"/0", "--", "celery", "-A", "tasks", "call", "tasks.job", "--args", fmt.Sprintf("[%q]", gate))
+		c.Run("exec", name+"/0", "--", "celery", "-A", "tasks", "call", "tasks.job", "--args",
+			fmt.Sprintf("[%q]", gate))
 		logs.Says("the job has begun")
 
 		restart := c.Start("restart", name)

@@ -63,7 +63,8 @@ func TestH6ADrainWithNoRoomSaysSoAndFinishesWhenACellJoins(t *testing.T) {
 	const shortage = "1 cell has less than 512M of memory free"
 	drain := c.Start("drain", "a").Says(shortage)
 	waiting := c.AwaitInstance("web", func(i cluster.Instance) bool { return i.State == "pending" })
-	if found, began := c.AwaitEvent("instance.unplaced", waiting.ID), c.AwaitEvent("cell.cordoned", ""); !found.Time.Equal(began.Time) {
+	found, began := c.AwaitEvent("instance.unplaced", waiting.ID), c.AwaitEvent("cell.cordoned", "")
+	if !found.Time.Equal(began.Time) {
 		t.Errorf("the shortage was found %s after the commit that began the drain", found.Time.Sub(began.Time))
 	}
 	if why := strings.Join(c.Status("web").Waiting, "\n"); !strings.Contains(why, shortage) {

@@ -26,7 +26,8 @@ func TestF2AKilledAgentLosesNoProcessOutputOrExitCode(t *testing.T) {
 	load := front.Load(web)
 
 	cell.Stop(syscall.SIGKILL)
-	if _, err := cluster.Call[steer.Answer](front.Transport(), http.MethodPost, quitter.URL("/exit?code=7"), nil); err == nil {
+	_, err := cluster.Call[steer.Answer](front.Transport(), http.MethodPost, quitter.URL("/exit?code=7"), nil)
+	if err == nil {
 		t.Fatal("the instance that was to exit has answered")
 	}
 	c.AwaitExit(leaving.PID)
@@ -40,7 +41,9 @@ func TestF2AKilledAgentLosesNoProcessOutputOrExitCode(t *testing.T) {
 	equal(t, "the crashes of its slot", c.Settled("quitter", 1)[0].Crashes, 1)
 	equal(t, "the instances", c.Settled("web", 2), before)
 	undisturbed(t, c, before...)
-	equal(t, "starts of web", len(c.Journal().Where(func(e journal.Entry) bool { return e.App == "web" && e.Kind == journal.Started })), 2)
+	equal(t, "starts of web", len(c.Journal().Where(func(e journal.Entry) bool {
+		return e.App == "web" && e.Kind == journal.Started
+	})), 2)
 	for _, event := range c.Events() {
 		if event.Type == "instance.unready" && event.App == "web" {
 			t.Errorf("readiness did not carry on: %+v", event)
@@ -53,7 +56,8 @@ func TestF2AKilledAgentLosesNoProcessOutputOrExitCode(t *testing.T) {
 	}
 	var lines []line
 	c.Await(func() error {
-		if lines = cluster.DecodeLines[line](c.Run("logs", "web/0", "-o", "json")); len(lines) == 0 || lines[len(lines)-1].Time.Before(back) {
+		lines = cluster.DecodeLines[line](c.Run("logs", "web/0", "-o", "json"))
+		if len(lines) == 0 || lines[len(lines)-1].Time.Before(back) {
 			return fmt.Errorf("the log has %d lines, and none since the agent returned", len(lines))
 		}
 		return nil
@@ -114,7 +118,8 @@ func TestF5AWatcherThatKeepsReconnectingSeesEveryEventOnce(t *testing.T) {
 	equal(t, "instances in the watcher's view", len(v), len(instances))
 	for _, i := range instances {
 		e := v[i.ID]
-		equal(t, "the watcher's view of "+i.ID, fmt.Sprintln(e.App, e.Index, e.Cell, e.Revision, e.State, e.Role, e.Ready),
+		equal(t, "the watcher's view of "+i.ID,
+			fmt.Sprintln(e.App, e.Index, e.Cell, e.Revision, e.State, e.Role, e.Ready),
 			fmt.Sprintln(i.App, i.Index, i.Cell, i.Revision, i.State, i.Role, i.Ready))
 	}
 	servedBy(t, load, instances...)
@@ -176,7 +181,9 @@ func TestForgettingADeadCellLetsARecreatedAppMoveOn(t *testing.T) {
 	c.Kill(old.PID)
 	c.AwaitEvent("cell.lost", "")
 	c.Run("status", "web").Says("belay forget a")
-	equal(t, "starts while the old instance might still run", len(c.Journal().Where(func(e journal.Entry) bool { return e.Kind == journal.Started })), 1)
+	equal(t, "starts while the old instance might still run", len(c.Journal().Where(func(e journal.Entry) bool {
+		return e.Kind == journal.Started
+	})), 1)
 
 	c.Run("forget", "a")
 	now := c.Settled("web", 1)
@@ -280,7 +287,8 @@ func TestCrashesBackOffAndARestartForgetsThem(t *testing.T) {
 		t.Errorf("the count of crashes fell to %d", crashes)
 	}
 	crash := c.Status("web").LastCrash
-	equal(t, "the last crash", fmt.Sprint(crash.ExitCode, crash.Output), fmt.Sprint(steer.CrashCode, []string{steer.CrashWords}))
+	equal(t, "the last crash", fmt.Sprint(crash.ExitCode, crash.Output),
+		fmt.Sprint(steer.CrashCode, []string{steer.CrashWords}))
 
 	// The waits are from the commit of a crash to the one that starts the next instance.
 	var waits []time.Duration
@@ -292,7 +300,8 @@ func TestCrashesBackOffAndARestartForgetsThem(t *testing.T) {
 			waits, crashed = append(waits, event.Time.Sub(crashed)), time.Time{}
 		}
 	}
-	if len(waits) < 5 || waits[0] != 0 || waits[1] != 0 || waits[2] < time.Second || waits[3] < 2*time.Second || waits[4] < 4*time.Second {
+	if len(waits) < 5 || waits[0] != 0 || waits[1] != 0 || waits[2] < time.Second || waits[3] < 2*time.Second ||
+		waits[4] < 4*time.Second {
 		t.Errorf("the waits are %v, want none twice, and then at least 1s, 2s and 4s", waits)
 	}
 

@@ -57,7 +57,8 @@ func TestH2AStopWaitsForALateRouter(t *testing.T) {
 	if waited := c.AwaitEntry(old.ID, journal.Sigterm).Time.Sub(unrouted); waited < lateness {
 		t.Errorf("SIGTERM came %s after the instance was unrouted, when the late router could not know yet", waited)
 	}
-	if !slices.ContainsFunc(lateLoad.Results(), func(r cluster.Result) bool { return r.Answer.Instance == old.ID && r.Sent.After(unrouted) }) {
+	if !slices.ContainsFunc(lateLoad.Results(),
+		func(r cluster.Result) bool { return r.Answer.Instance == old.ID && r.Sent.After(unrouted) }) {
 		t.Error("the late router sent the old instance nothing after it was unrouted")
 	}
 	unroutedBeforeSignal(t, c, old)
@@ -283,7 +284,8 @@ func TestTheReceiptAgreesWithTheLoad(t *testing.T) {
 
 	receipt := cluster.Decode[struct{ Operations []cluster.Operation }](restart).Operations[0]
 	if receipt.Served < least || receipt.Served > most || receipt.Failed != 1 {
-		t.Errorf("the receipt has %d served and %d failed, want %d to %d and 1", receipt.Served, receipt.Failed, least, most)
+		t.Errorf("the receipt has %d served and %d failed, want %d to %d and 1",
+			receipt.Served, receipt.Failed, least, most)
 	}
 	load.Clean()
 	otherLoad.Clean()

@@ -57,7 +57,8 @@ func TestABalancerLeavesAMachineBeforeItsDrainReturns(t *testing.T) {
 			load.Next(16)
 
 			a.Start()
-			equal(t, "the check after a restart", cluster.Check(t.Context(), a.ReadyURL()), http.StatusServiceUnavailable)
+			equal(t, "the check after a restart",
+				cluster.Check(t.Context(), a.ReadyURL()), http.StatusServiceUnavailable)
 			c.Run("uncordon", "a")
 			equal(t, "the check after the uncordon", cluster.Check(t.Context(), a.ReadyURL()), http.StatusOK)
 			balancer.AwaitSending(a)
@@ -82,11 +83,13 @@ func TestADrainJustAfterAnUpgradeStillWaitsForTheBalancer(t *testing.T) {
 	c.AwaitEvent("router.drained", "")
 	// Without a checker, the drain would end with the confirmation that this waits for.
 	c.Apply(c.App("web", 1))
-	if slices.ContainsFunc(c.Events(), func(e cluster.Event) bool { return e.Type == "operation.succeeded" && e.Cell == "front" }) {
+	if slices.ContainsFunc(c.Events(),
+		func(e cluster.Event) bool { return e.Type == "operation.succeeded" && e.Cell == "front" }) {
 		t.Fatal("the drain did not wait")
 	}
 	c.Await(func() error {
-		if cluster.Check(t.Context(), front.ReadyURL()); drain.Running() {
+		cluster.Check(t.Context(), front.ReadyURL())
+		if drain.Running() {
 			return fmt.Errorf("the drain goes on: %s", drain)
 		}
 		return nil

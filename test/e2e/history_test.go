@@ -45,7 +45,9 @@ func signalAll(t *testing.T, signal syscall.Signal, pids ...int) {
 // awaitUnknown waits until `belay ps` shows these instances as unknown, and no others.
 func awaitUnknown(c *cluster.Cluster, instances ...cluster.Instance) {
 	c.Await(func() error {
-		unknown := slices.DeleteFunc(cluster.Query[[]cluster.Instance](c, "ps"), func(i cluster.Instance) bool { return i.Role != "unknown" })
+		unknown := slices.DeleteFunc(cluster.Query[[]cluster.Instance](c, "ps"), func(i cluster.Instance) bool {
+			return i.Role != "unknown"
+		})
 		if fmt.Sprint(ids(unknown...)) != fmt.Sprint(ids(instances...)) {
 			return fmt.Errorf("the unknown instances are %+v, not %+v", unknown, instances)
 		}
@@ -96,7 +98,9 @@ func TestAStoreThatIsRolledBackKeepsWhatItHasLostAndSaysSo(t *testing.T) {
 	waiter.Exits(1).Says("has lost commits since operation")
 	later.Exits(1).Says("restored to before it joined", "start it with a --token")
 
-	successor := c.AwaitInstance("jobs", func(i cluster.Instance) bool { return i.Role == "current" && i.Ready && i.ID != replaced[0].ID })
+	successor := c.AwaitInstance("jobs", func(i cluster.Instance) bool {
+		return i.Role == "current" && i.Ready && i.ID != replaced[0].ID
+	})
 	undisturbed(t, c, slices.Concat(kept, lost)...)
 	c.Run("cells").Says("UNKNOWN")
 	router.Refuses("http://late.test/", 404)

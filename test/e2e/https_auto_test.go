@@ -24,10 +24,13 @@ func certificateOf(c *cluster.Cluster, app string) certificateStatus {
 }
 
 // awaitSuccessor waits until a router shows another certificate for web.test than one, which may be nil.
-func awaitSuccessor(t *testing.T, c *cluster.Cluster, router *cluster.Daemon, old *x509.Certificate) (next *x509.Certificate) {
+func awaitSuccessor(
+	t *testing.T, c *cluster.Cluster, router *cluster.Daemon, old *x509.Certificate,
+) (next *x509.Certificate) {
 	t.Helper()
 	c.Await(func() error {
-		if next = presented(t, router, "web.test"); next.Equal(old) {
+		next = presented(t, router, "web.test")
+		if next.Equal(old) {
 			return fmt.Errorf("%s has no new certificate", router.Name)
 		}
 		return nil
@@ -63,7 +66,8 @@ func TestOneOrderServesEveryRouterAndOutlastsTheServers(t *testing.T) {
 	leader.Stop(syscall.SIGTERM)
 	second := awaitSuccessor(t, c, a, first)
 	follower.Stop(syscall.SIGKILL)
-	if _, err := cluster.Call[steer.Answer](a.SecureTransport(ca.Roots), http.MethodGet, web.SecureURL("/"), nil); err != nil {
+	_, err := cluster.Call[steer.Answer](a.SecureTransport(ca.Roots), http.MethodGet, web.SecureURL("/"), nil)
+	if err != nil {
 		t.Errorf("a new connection while the servers are away: %v", err)
 	}
 	equal(t, "the renewed certificate is still served", second.Equal(presented(t, a, "web.test")), true)
@@ -77,7 +81,8 @@ func TestAFailedOrderSaysWhyAndTakesNothingAway(t *testing.T) {
 	up := c.Up(append(ca.Flags(), cluster.HTTPS)...)
 	web := c.App("web", 1)
 	auto := withTLS(t, web, "auto")
-	c.Start("apply", "-f", auto).Exits(1).Says("no certificate for web.test: the CA says: ", "tried again in", "http://web.test")
+	c.Start("apply", "-f", auto).Exits(1).Says("no certificate for web.test: the CA says: ",
+		"tried again in", "http://web.test")
 	equal(t, "the redirect without a certificate", redirection(t, up, "http://web.test/"), "")
 	status := certificateOf(c, "web")
 	equal(t, "the state", status.State, "failed")
@@ -92,7 +97,8 @@ func TestAFailedOrderSaysWhyAndTakesNothingAway(t *testing.T) {
 
 	ca.Reach(up)
 	c.Run("apply", "-f", auto)
-	if _, err := cluster.Call[steer.Answer](up.SecureTransport(ca.Roots), http.MethodGet, web.SecureURL("/"), nil); err != nil {
+	_, err := cluster.Call[steer.Answer](up.SecureTransport(ca.Roots), http.MethodGet, web.SecureURL("/"), nil)
+	if err != nil {
 		t.Error(err)
 	}
 	c.Apply(web)

@@ -44,8 +44,9 @@ func TestACAsRetryAfterIsObeyed(t *testing.T) {
 		status              int
 		problem, retryAfter string
 	}{
-		"limited":     {http.StatusTooManyRequests, "rateLimited", "108000"},
-		"unavailable": {http.StatusServiceUnavailable, "serverInternal", time.Now().Add(30 * time.Hour).UTC().Format(http.TimeFormat)},
+		"limited": {http.StatusTooManyRequests, "rateLimited", "108000"},
+		"unavailable": {http.StatusServiceUnavailable,
+			"serverInternal", time.Now().Add(30 * time.Hour).UTC().Format(http.TimeFormat)},
 	} {
 		ca.Defer(answer.status, answer.problem, answer.retryAfter)
 		before, auto := ca.Orders(), withTLS(t, c.App(app, 1), "auto")

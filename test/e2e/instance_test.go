@@ -39,14 +39,19 @@ func TestAnInstanceGetsItsFolderEnvironmentPortsAndFiles(t *testing.T) {
 	self := describe(t, up, web)
 	files := self.Env["BELAY_FILES"]
 	equal(t, "the folder", self.Dir, c.Dir)
-	equal(t, "the files", self.Files, map[string]string{"conf/app.conf": "listen " + port + "\nkeep ${PORT} and $HOME\n"})
-	maps.DeleteFunc(self.Env, func(name, _ string) bool { return slices.Contains([]string{"PATH", "HOME", "LANG", "TZ"}, name) })
+	equal(t, "the files", self.Files, map[string]string{
+		"conf/app.conf": "listen " + port + "\nkeep ${PORT} and $HOME\n",
+	})
+	maps.DeleteFunc(self.Env, func(name, _ string) bool {
+		return slices.Contains([]string{"PATH", "HOME", "LANG", "TZ"}, name)
+	})
 	equal(t, "the environment", self.Env, map[string]string{
 		steer.Dir: c.Dir, "ADMIN": up.IP + ":" + adminPort, "PORT": port, "PORT_ADMIN_UI": adminPort,
 		"BELAY_IP": up.IP, "BELAY_APP": "web", "BELAY_INDEX": "0", "BELAY_INSTANCE": instance.ID,
 		"BELAY_REVISION": "1", "BELAY_CELL": "up", "BELAY_FILES": files,
 	})
-	answer, err := cluster.Call[steer.Answer](&http.Transport{DisableKeepAlives: true}, http.MethodGet, "http://"+self.Env["ADMIN"], nil)
+	answer, err := cluster.Call[steer.Answer](&http.Transport{DisableKeepAlives: true}, http.MethodGet,
+		"http://"+self.Env["ADMIN"], nil)
 	if err != nil || answer.Instance != instance.ID {
 		t.Errorf("the extra port is answered by %q, with the error %v", answer.Instance, err)
 	}
@@ -81,7 +86,8 @@ func TestAnInstanceRunsAsItsUser(t *testing.T) {
 	self := describe(t, up, web)
 	equal(t, "the user", strconv.Itoa(self.UID), nobody.Uid)
 	equal(t, "the files that it can read", self.Files, map[string]string{"key": "private"})
-	equal(t, "the user of exec", strings.TrimSpace(c.Run("exec", "web", "--", "sh", "-c", "touch scratch && id -u").Stdout()), nobody.Uid)
+	equal(t, "the user of exec",
+		strings.TrimSpace(c.Run("exec", "web", "--", "sh", "-c", "touch scratch && id -u").Stdout()), nobody.Uid)
 }
 
 func TestNoChildOutlivesItsInstance(t *testing.T) {
@@ -91,13 +97,17 @@ func TestNoChildOutlivesItsInstance(t *testing.T) {
 	c.Apply(web)
 	instances := c.Settled("web", 2)
 	living := func(instance cluster.Instance) int {
-		return len(c.Journal().Of(instance.ID, journal.Child).Where(func(e journal.Entry) bool { return cluster.Alive(e.PID) }))
+		return len(c.Journal().Of(instance.ID, journal.Child).Where(func(e journal.Entry) bool {
+			return cluster.Alive(e.PID)
+		}))
 	}
-	equal(t, "children at first", []int{living(instances[0]), living(instances[1])}, []int{steer.ChildCount, steer.ChildCount})
+	equal(t, "children at first", []int{living(instances[0]), living(instances[1])},
+		[]int{steer.ChildCount, steer.ChildCount})
 
 	c.Kill(instances[0].PID)
 	c.AwaitEvent("instance.removed", instances[0].ID)
-	equal(t, "children after the first has crashed", []int{living(instances[0]), living(instances[1])}, []int{0, steer.ChildCount})
+	equal(t, "children after the first has crashed",
+		[]int{living(instances[0]), living(instances[1])}, []int{0, steer.ChildCount})
 
 	instances = c.Settled("web", 2)
 	c.Run("delete", "web")

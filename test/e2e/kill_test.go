@@ -34,7 +34,8 @@ func TestWhatOutlastsItsStopTimeoutIsReportedAsKilled(t *testing.T) {
 	equal(t, "the last kill of an app that exits in time", lastKill(c, "prompt"), kill{})
 
 	const stubborn = `trap "" TERM; echo began; while :; do sleep 1; done`
-	task := cluster.Decode[struct{ ID string }](c.Run("task", "run", "--app", "web", "--detach", "-o", "json", "--", "sh", "-c", stubborn))
+	task := cluster.Decode[struct{ ID string }](c.Run("task",
+		"run", "--app", "web", "--detach", "-o", "json", "--", "sh", "-c", stubborn))
 	awaitText(c, func() string { return c.Run("task", "logs", task.ID).Stdout() }, "began")
 	c.Run("task", "cancel", task.ID).Says("got SIGKILL")
 	c.AwaitEvent("task.killed", "")

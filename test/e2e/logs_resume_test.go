@@ -13,7 +13,11 @@ func TestFollowedLogsHaveWhatWasWrittenWhileNoServerLed(t *testing.T) {
 	c := empty(t)
 	server, cell, app := c.Server(), c.Cell("a"), c.App("web", 1)
 	gate := filepath.Join(c.Dir, "gate")
-	app.Command = []string{"sh", "-c", `echo before; (until [ -e "$1" ]; do sleep 0.05; done; echo meanwhile; : >"$1.passed") & exec "$0"`, cluster.Program("app"), gate}
+	app.Command = []string{
+		"sh",
+		"-c", `echo before; (until [ -e "$1" ]; do sleep 0.05; done; echo meanwhile; : >"$1.passed") & exec "$0"`,
+		cluster.Program("app"), gate,
+	}
 	c.Apply(app)
 	follower := c.Start("logs", "-f", "web").Says("before")
 

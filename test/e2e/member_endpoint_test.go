@@ -92,7 +92,8 @@ func changeExposure(t *testing.T, from, to string) {
 	}
 	listed := func(when string, sets ...[]string) {
 		t.Helper()
-		equal(t, "the endpoints "+when, strings.Join(endpoints(c), "\n"), strings.Join(slices.Sorted(slices.Values(slices.Concat(sets...))), "\n"))
+		equal(t, "the endpoints "+when, strings.Join(endpoints(c), "\n"),
+			strings.Join(slices.Sorted(slices.Values(slices.Concat(sets...))), "\n"))
 	}
 	listed("at first", set(from, true, old...))
 	awaitIngress(t, c, front, from != "", old...)
@@ -109,7 +110,8 @@ func changeExposure(t *testing.T, from, to string) {
 	for index := 2; index >= 0; index-- {
 		rollout.awaitRuns(witness.MayStop, index, 1)
 		now := c.Settled("db", 3)
-		listed(fmt.Sprint("before the restart of member ", index), set(from, false, now[:index+1]...), set(to, true, now[index+1:]...))
+		listed(fmt.Sprint("before the restart of member ", index), set(from, false, now[:index+1]...),
+			set(to, true, now[index+1:]...))
 		awaitIngress(t, c, front, to != "", now...)
 		c.AwaitMesh(now...)
 		for i, member := range now {
@@ -139,7 +141,8 @@ func changeExposure(t *testing.T, from, to string) {
 
 		c.Run("scale", "db", "2")
 		c.Settled("db", 2)
-		listed("after a scale-down", named("member", to, true, now[:2]...), named("ingress", to, true)[:2], []string{"ingress db.test true []"})
+		listed("after a scale-down", named("member", to, true, now[:2]...), named("ingress", to, true)[:2],
+			[]string{"ingress db.test true []"})
 	}
 	load.Clean()
 }
@@ -165,7 +168,9 @@ func TestS8MembersStartTogetherAfterEveryMachineRestarts(t *testing.T) {
 	}
 	for _, app := range apps {
 		for _, was := range old[app.Name] {
-			c.AwaitInstance(app.Name, func(i cluster.Instance) bool { return i.Index == was.Index && i.ID != was.ID && i.Ready })
+			c.AwaitInstance(app.Name, func(i cluster.Instance) bool {
+				return i.Index == was.Index && i.ID != was.ID && i.Ready
+			})
 		}
 		now := c.Settled(app.Name, 3)
 		c.AwaitMesh(now...)

@@ -107,11 +107,21 @@ func TestS3AHandEditIsPutBackAndNothingRestarts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := map[string]string{witness.Conf: "1", witness.Plugins: "2", "certs/ca": "for " + state.Address, "hosts": string(hosts)}
+	want := map[string]string{
+		witness.Conf:    "1",
+		witness.Plugins: "2",
+		"certs/ca":      "for " + state.Address,
+		"hosts":         string(hosts),
+	}
 	edit := func() {
 		// The first two keep their length.
-		for name, content := range map[string]string{witness.Conf: "x", witness.Plugins: "x", "hosts": want["hosts"] + "127.0.0.1 mine\n"} {
-			if err := errors.Join(os.WriteFile(path(name+"~"), []byte(content), 0o600), os.Rename(path(name+"~"), path(name))); err != nil {
+		for name, content := range map[string]string{
+			witness.Conf:    "x",
+			witness.Plugins: "x",
+			"hosts":         want["hosts"] + "127.0.0.1 mine\n",
+		} {
+			if err := errors.Join(os.WriteFile(path(name+"~"), []byte(content), 0o600),
+				os.Rename(path(name+"~"), path(name))); err != nil {
 				t.Fatal(err)
 			}
 		}

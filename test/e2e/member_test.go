@@ -38,18 +38,22 @@ func (ch chapter) entries() []witness.Entry { return ch.c.Witnessed(ch.app)[ch.f
 // is checks the whole story so far.
 func (ch chapter) is(t *testing.T, parts ...[]string) {
 	t.Helper()
-	equal(t, "the story of "+ch.app, strings.Join(cluster.Story(ch.entries()), "; "), strings.Join(slices.Concat(parts...), "; "))
+	equal(t, "the story of "+ch.app, strings.Join(cluster.Story(ch.entries()), "; "),
+		strings.Join(slices.Concat(parts...), "; "))
 }
 
 // runs lists those of a command that have begun.
 func (ch chapter) runs(command string) []witness.Entry {
-	return slices.DeleteFunc(ch.entries(), func(e witness.Entry) bool { return e.Kind != witness.Began || e.Command != command })
+	return slices.DeleteFunc(ch.entries(), func(e witness.Entry) bool {
+		return e.Kind != witness.Began || e.Command != command
+	})
 }
 
 // awaitRuns returns a command's runs on a member, once n have begun.
 func (ch chapter) awaitRuns(command string, index, n int) (runs []witness.Entry) {
 	ch.c.Await(func() error {
-		if runs = slices.DeleteFunc(ch.runs(command), func(e witness.Entry) bool { return e.Index != index }); len(runs) < n {
+		runs = slices.DeleteFunc(ch.runs(command), func(e witness.Entry) bool { return e.Index != index })
+		if len(runs) < n {
 			return fmt.Errorf("%s has run %d times on %s/%d, and not %d", command, len(runs), ch.app, index, n)
 		}
 		return nil
@@ -100,7 +104,8 @@ func haveApplied(t *testing.T, c *cluster.Cluster, members []cluster.Instance, c
 	t.Helper()
 	for _, member := range members {
 		state := c.Ask(member)
-		equal(t, fmt.Sprintf("the conf and plugins of member %d", member.Index), []string{state.Conf, state.Plugins}, []string{conf, plugins})
+		equal(t, fmt.Sprintf("the conf and plugins of member %d", member.Index), []string{state.Conf, state.Plugins},
+			[]string{conf, plugins})
 	}
 }
 
@@ -154,7 +159,9 @@ func TestS6ABadRevisionBreaksOneMemberAndARollbackMendsIt(t *testing.T) {
 
 	bad := fromNow(c, "db")
 	c.Deploy(db.WithFile(witness.Conf, witness.BadConf).WithFile(witness.Plugins, "2")).Exits(1).Says(witness.BadWords)
-	c.AwaitInstance("db", func(i cluster.Instance) bool { return i.State == "crashed" && i.Index == 2 && i.Revision == 2 })
+	c.AwaitInstance("db", func(i cluster.Instance) bool {
+		return i.State == "crashed" && i.Index == 2 && i.Revision == 2
+	})
 	c.Run("status", "db").Says(witness.BadWords)
 	servedBy(t, load, old[:2]...)
 	equal(t, "the revision, which does not go back unasked", c.Status("db").Revision, 2)
@@ -163,7 +170,8 @@ func TestS6ABadRevisionBreaksOneMemberAndARollbackMendsIt(t *testing.T) {
 	c.Set(witness.Refuse(witness.MayStop), "db")
 	c.Run("rollback", "db")
 	now := c.Settled("db", 3)
-	equal(t, "the story, without its repeats", slices.Compact(cluster.Story(bad.entries())), slices.Concat(stops(2, "restart"), boots(2)))
+	equal(t, "the story, without its repeats",
+		slices.Compact(cluster.Story(bad.entries())), slices.Concat(stops(2, "restart"), boots(2)))
 	succeeds(t, c, now[2], old[2])
 	haveApplied(t, c, now, "1", "1")
 	undisturbed(t, c, old[:2]...)
@@ -273,7 +281,8 @@ func TestStopOrderChoosesWhichMembersRestartAndWhen(t *testing.T) {
 	c.Clear(witness.Refuse(witness.StopOrder), "db")
 	rollout.awaitRuns(witness.MayStop, 0, 1)
 	rollout.awaitRuns(witness.MayStop, 2, 1)
-	rollout.is(t, []string{"stop_order of 0 1 2 3"}, restarts(1), []string{"stop_order of 0 2 3"}, restarts(3), []string{"stop_order of 0 2"})
+	rollout.is(t, []string{"stop_order of 0 1 2 3"}, restarts(1), []string{"stop_order of 0 2 3"}, restarts(3),
+		[]string{"stop_order of 0 2"})
 	for _, index := range []int{0, 2} {
 		c.Clear(witness.Hang(witness.MayStop), slot(index))
 	}
@@ -287,10 +296,15 @@ func TestStatusShowsTheLastWordsOfAMembersProbe(t *testing.T) {
 	c, _ := machines(t)
 	c.Cell("a")
 	db := c.StatefulApp("db", 1, 1)
-	db.Ready = cluster.Probe{Command: []string{"sh", "-c", `printf 'checking\nthe index is \033[1mcold\n\n' >&2; exit 1`}, Timeout: "30s"}
+	db.Ready = cluster.Probe{
+		Command: []string{"sh", "-c", `printf 'checking\nthe index is \033[1mcold\n\n' >&2; exit 1`},
+		Timeout: "30s",
+	}
 	c.Deploy(db, "--detach").Exits(0)
 	c.Await(func() error {
-		if said := c.Run("status", "db").Stdout(); !strings.Contains(said, "the index is") || strings.Contains(said, "\033") || strings.Contains(said, "checking") {
+		said := c.Run("status", "db").Stdout()
+		if !strings.Contains(said, "the index is") || strings.Contains(said, "\033") ||
+			strings.Contains(said, "checking") {
 			return fmt.Errorf("the status is %q", said)
 		}
 		return nil

@@ -19,7 +19,10 @@ import (
 
 func scrape(t *testing.T, address string) string {
 	t.Helper()
-	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: cluster.Patience}).Get("http://" + address + "/metrics")
+	response, err := (&http.Client{
+		Transport: &http.Transport{DisableKeepAlives: true},
+		Timeout:   cluster.Patience,
+	}).Get("http://" + address + "/metrics")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,17 +85,23 @@ func TestMetricsAndLogsTellWhatHappenedAndMatchTheirDocs(t *testing.T) {
 	answer, _ := io.ReadAll(conn)
 	_ = conn.Close()
 	awaitText(c, requests,
-		`"host":"web.test","path":"/","status":200,"app":"web","instance":"`+first.ID+`","bytes":[1-9]`, `"host":"stranger.test".*"status":404.*"failure":"no_route"`,
+		`"host":"web.test","path":"/","status":200,"app":"web","instance":"`+first.ID+`","bytes":[1-9]`,
+		`"host":"stranger.test".*"status":404.*"failure":"no_route"`,
 		fmt.Sprintf(`"msg":"connection".*"port":17402,"app":"web","instance":"%s","bytes":%d,`, first.ID, len(answer)))
 	awaitText(c, metrics,
-		`^belay_router_requests_total{app="web",class="2xx",part="router"} 1$`, `^belay_router_failures_total{app="",part="router",reason="no_route"} 1$`,
-		`^belay_router_request_duration_seconds_count{app="web",part="router"} 1$`, `^belay_router_tcp_connections_total{app="web",part="router"} 1$`,
-		`^belay_app_ready_instances{app="web"} 1$`, `^belay_cell_app_memory_bytes{app="web"} [1-9]`, `^belay_server_is_leader 1$`,
-		`^belay_operations_total{kind="deploy",outcome="succeeded"} 2$`, `^belay_api_calls_total{code="ok",method="ClusterService/Apply"} 2$`,
+		`^belay_router_requests_total{app="web",class="2xx",part="router"} 1$`,
+		`^belay_router_failures_total{app="",part="router",reason="no_route"} 1$`,
+		`^belay_router_request_duration_seconds_count{app="web",part="router"} 1$`,
+		`^belay_router_tcp_connections_total{app="web",part="router"} 1$`,
+		`^belay_app_ready_instances{app="web"} 1$`, `^belay_cell_app_memory_bytes{app="web"} [1-9]`,
+		`^belay_server_is_leader 1$`,
+		`^belay_operations_total{kind="deploy",outcome="succeeded"} 2$`,
+		`^belay_api_calls_total{code="ok",method="ClusterService/Apply"} 2$`,
 		`^belay_certificate_expiry_timestamp_seconds{host="safe.test"} `)
 
 	exported := metricNames(`# TYPE (belay_\w+)`, metrics())
-	equal(t, "the metrics in docs/monitoring.md", metricNames(`\b(belay_\w+)`, fileText(cluster.Root(), "docs/monitoring.md")), exported)
+	equal(t, "the metrics in docs/monitoring.md",
+		metricNames(`\b(belay_\w+)`, fileText(cluster.Root(), "docs/monitoring.md")), exported)
 	ruled := metricNames(`\b(belay_\w+)`, fileText(cluster.Root(), "examples/prometheus/alerts.yml"))
 	for name := range ruled {
 		if !exported[name] {
@@ -102,10 +111,12 @@ func TestMetricsAndLogsTellWhatHappenedAndMatchTheirDocs(t *testing.T) {
 	if len(ruled) == 0 {
 		t.Error("there are no alert rules")
 	}
-	c.Run("doctor").Says("ok       reachability  1 server, 1 cell and 1 router answer; 2 attempts", "warning  certificates  host safe.test: its certificate expires in 2 days")
+	c.Run("doctor").Says("ok       reachability  1 server, 1 cell and 1 router answer; 2 attempts",
+		"warning  certificates  host safe.test: its certificate expires in 2 days")
 
 	c.Kill(first.PID)
-	awaitText(c, metrics, `^belay_app_crashes_total{app="web"} 1$`, `^belay_cell_starts_total 3$`, `^belay_cell_exits_total 1$`)
+	awaitText(c, metrics, `^belay_app_crashes_total{app="web"} 1$`, `^belay_cell_starts_total 3$`,
+		`^belay_cell_exits_total 1$`)
 	up.Says(`"level":"WARN","part":"server","msg":"instance.crashed"`)
 	c.Run("delete", "web")
 	awaitText(c, metrics, `^belay_instances{state="running"} 1$`)
@@ -118,7 +129,8 @@ func TestMetricsAndLogsTellWhatHappenedAndMatchTheirDocs(t *testing.T) {
 
 	up.Signal(syscall.SIGHUP)
 	for upgraded := false; !upgraded; { // No scrape is refused meanwhile.
-		upgraded = strings.Contains(up.Stderr(), `"msg":"upgraded"`) || strings.Contains(up.Stderr(), "the upgrade failed")
+		upgraded = strings.Contains(up.Stderr(), `"msg":"upgraded"`) ||
+			strings.Contains(up.Stderr(), "the upgrade failed")
 		metrics()
 		time.Sleep(50 * time.Millisecond)
 	}
@@ -128,7 +140,8 @@ func TestMetricsAndLogsTellWhatHappenedAndMatchTheirDocs(t *testing.T) {
 	up.Stop(syscall.SIGTERM)
 	for line := range strings.Lines(up.Stderr() + requests()) {
 		var entry struct{ Msg, Part string }
-		if json.Unmarshal([]byte(line), &entry) != nil || entry.Msg == "" || entry.Part == "" || strings.Contains(line, "hunter2") {
+		if json.Unmarshal([]byte(line), &entry) != nil || entry.Msg == "" || entry.Part == "" ||
+			strings.Contains(line, "hunter2") {
 			t.Errorf("a line is not JSON with a part, or has the query: %s", line)
 		}
 	}
@@ -145,5 +158,6 @@ func TestTheDoctorExaminesEveryServerAndTheirDatabase(t *testing.T) {
 	awaitText(c, doctor, `^warning +database .*: fsync is off`, `^ok +certificates +of 4 certificates`)
 
 	follower.Stop(syscall.SIGTERM)
-	awaitText(c, doctor, `^warning +reachability +server `+follower.API+`: this machine cannot reach it: .*refused`, follower.API+`: the leader cannot ask it: .*refused`)
+	awaitText(c, doctor, `^warning +reachability +server `+follower.API+`: this machine cannot reach it: .*refused`,
+		follower.API+`: the leader cannot ask it: .*refused`)
 }

@@ -49,7 +49,8 @@ func TestAServerTellsSystemdOfEachStateAndLeavesItsAuthorityForCurl(t *testing.T
 	hears("^READY=1\nSTATUS=serving$")
 	server.Says("msg=upgraded")
 	child := regexp.MustCompile(`msg=upgraded .*pid=([0-9]+)`).FindStringSubmatch(server.Stderr())[1]
-	if environment, err := os.ReadFile(fmt.Sprintf("/proc/%s/environ", child)); err != nil || strings.Contains(string(environment), "NOTIFY_SOCKET") {
+	if environment, err := os.ReadFile(fmt.Sprintf("/proc/%s/environ", child)); err != nil ||
+		strings.Contains(string(environment), "NOTIFY_SOCKET") {
 		t.Errorf("the upgraded daemon has the socket too, or cannot be read: %v", err)
 	}
 	server.Stop(syscall.SIGTERM)

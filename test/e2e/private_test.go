@@ -53,7 +53,8 @@ func openTalk(address string) (talk, error) {
 	_ = conn.SetDeadline(time.Now().Add(cluster.Patience))
 	k := talk{TCPConn: conn.(*net.TCPConn), reader: bufio.NewReader(conn)}
 	greeting, err := k.reader.ReadString('\n')
-	if k.instance = strings.TrimSpace(greeting); err != nil {
+	k.instance = strings.TrimSpace(greeting)
+	if err != nil {
 		_ = conn.Close()
 	}
 	return k, err
@@ -66,7 +67,8 @@ func (k talk) finish() error {
 	_, err := io.WriteString(k, "some words\n")
 	err = errors.Join(err, k.CloseWrite())
 	rest, failure := io.ReadAll(k.reader)
-	if err = errors.Join(err, failure); err == nil && string(rest) != "some words\nbye\n" {
+	err = errors.Join(err, failure)
+	if err == nil && string(rest) != "some words\nbye\n" {
 		err = fmt.Errorf("the app said %q", rest)
 	}
 	return err
@@ -94,11 +96,13 @@ func rawLoad(t *testing.T, address string) (clean func(instances int)) {
 			for last := false; !last; {
 				last = ctx.Err() != nil
 				k, err := openTalk(address)
-				if time.Sleep(cluster.Steady.Work); err == nil {
+				time.Sleep(cluster.Steady.Work)
+				if err == nil {
 					err = k.finish()
 				}
 				mu.Lock()
-				if answered[k.instance] = true; err != nil {
+				answered[k.instance] = true
+				if err != nil {
 					failures = append(failures, err)
 				}
 				mu.Unlock()
@@ -109,7 +113,8 @@ func rawLoad(t *testing.T, address string) (clean func(instances int)) {
 	return func(instances int) {
 		t.Helper()
 		cancel()
-		if clients.Wait(); len(failures) > 0 || len(answered) < instances {
+		clients.Wait()
+		if len(failures) > 0 || len(answered) < instances {
 			t.Errorf("%d instances answered over TCP, want %d; the failures: %v", len(answered), instances, failures)
 		}
 	}
@@ -145,7 +150,8 @@ func TestCallsBetweenAppsOutlastARestartADeployAndADrain(t *testing.T) {
 	onA := c.AwaitInstance("db", func(i cluster.Instance) bool { return i.Cell == "a" })
 	var long talk
 	c.Await(func() error {
-		if long = mustTalk(t, env["RAW"]); long.instance != onA.ID {
+		long = mustTalk(t, env["RAW"])
+		if long.instance != onA.ID {
 			return errors.Join(errors.New("it reached the other instance"), long.finish())
 		}
 		return nil
@@ -186,7 +192,8 @@ func TestMembersReachEachOtherAndTheirAppThroughTheProxies(t *testing.T) {
 	db.ExposeMembers, db.Env["SELF"] = "db.test", "${app.db}"
 	c.Deploy(db).Exits(0) // Neither is ready until it reaches the other.
 	c.AwaitMesh(c.Settled("db", 2)...)
-	c.Run("task", "run", "--app", "db", "--", "bash", "-c", `exec 3<>"/dev/tcp/${SELF/://}"; printf 'GET /ready HTTP/1.0\r\n\r\n' >&3; cat <&3`).Says("200 OK")
+	c.Run("task", "run", "--app", "db", "--", "bash", "-c",
+		`exec 3<>"/dev/tcp/${SELF/://}"; printf 'GET /ready HTTP/1.0\r\n\r\n' >&3; cat <&3`).Says("200 OK")
 }
 
 func TestOnlyTheProxiesThatCarryAnAppAreWaitedFor(t *testing.T) {
@@ -222,7 +229,9 @@ type privateEndpoint struct {
 }
 
 func internalEndpoints(c *cluster.Cluster) []privateEndpoint {
-	return slices.DeleteFunc(cluster.Query[[]privateEndpoint](c, "endpoints"), func(e privateEndpoint) bool { return e.Kind != "internal" })
+	return slices.DeleteFunc(cluster.Query[[]privateEndpoint](c, "endpoints"), func(e privateEndpoint) bool {
+		return e.Kind != "internal"
+	})
 }
 
 func TestAnAddressStaysUntilItsLastUserHasExited(t *testing.T) {
@@ -247,7 +256,10 @@ func TestAnAddressStaysUntilItsLastUserHasExited(t *testing.T) {
 	}()
 	c.AwaitEntry(c.PS("web")[0].ID, journal.Request)
 	c.Apply(c.App("web", 1))
-	held := []privateEndpoint{{"internal", "${app.db}", false, []string{"web/0"}}, {"internal", "${app.db.port.raw}", false, []string{"web/0"}}}
+	held := []privateEndpoint{
+		{"internal", "${app.db}", false, []string{"web/0"}}, {"internal", "${app.db.port.raw}", false,
+			[]string{"web/0"}},
+	}
 	equal(t, "the endpoints", internalEndpoints(c), held)
 	if err := mustTalk(t, self.Env["RAW"]).finish(); err != nil {
 		t.Error(err)
@@ -315,7 +327,9 @@ func TestPrivateAddressesAndTCPRoutesOutlastAnUpgrade(t *testing.T) {
 	c.Start("apply", "-f", c.Manifest(rival)).Exits(1).Says("belongs to db")
 
 	env := toldTo(t, c, c.Settled("web", 1)[0]).Env
-	loads := []*cluster.Load{c.LoadOn(env["DB"], db, cluster.Steady), c.LoadOn(env["DB"], db, hurried), c.LoadOn(public, db, cluster.Steady)}
+	loads := []*cluster.Load{
+		c.LoadOn(env["DB"], db, cluster.Steady), c.LoadOn(env["DB"], db, hurried), c.LoadOn(public, db, cluster.Steady),
+	}
 	rawClean, long := rawLoad(t, env["RAW"]), mustTalk(t, env["RAW"])
 	for release := 2; release <= 3; release++ {
 		version := c.Release(release)

@@ -75,8 +75,9 @@ func TestABrokenDjangoThatRedirectsToHTTPSReplacesNothing(t *testing.T) {
 	good := c.Settled("site", 1)
 
 	for variable, problem := range map[string]string{
-		"BROKEN":         "GET /up answered 500 after a redirect",
-		"DISTRUST_PROXY": "GET /up was redirected more than 10 times; if the app asks for HTTPS, have it trust X-Forwarded-Proto",
+		"BROKEN": "GET /up answered 500 after a redirect",
+		"DISTRUST_PROXY": "GET /up was redirected more than 10 times; if the app asks for HTTPS, " +
+			"have it trust X-Forwarded-Proto",
 	} {
 		c.Run("apply", "--detach", "-f", c.Manifest(site.With(variable, "yes")))
 		c.Await(func() error {
@@ -117,7 +118,11 @@ func TestRequestsWaitForBusyInstances(t *testing.T) {
 	c, up := oneMachine(t)
 	site := django(t, "*", "site.test", "tcp://:5001")
 	site.Instances, site.Ready.Timeout = 2, "2s"
-	caller := cluster.App{Name: "caller", Command: []string{"sleep", "600"}, Env: map[string]string{"SITE": "${app.site.host}:${app.site.port}"}}
+	caller := cluster.App{
+		Name:    "caller",
+		Command: []string{"sleep", "600"},
+		Env:     map[string]string{"SITE": "${app.site.host}:${app.site.port}"},
+	}
 	c.Apply(site, caller)
 	host, _, _ := net.SplitHostPort(up.HTTP)
 	proxy := strings.TrimSpace(c.Run("exec", "caller/0", "--", "printenv", "SITE").Stdout())
@@ -154,7 +159,8 @@ func TestRequestsWaitForBusyInstances(t *testing.T) {
 	for what, answer := range waiting {
 		equal(t, what, answer(), "200 OK")
 	}
-	equal(t, "the status says why", strings.Contains(status, "GET /up took over 2s; it may be busy, and stays routed"), true)
+	equal(t, "the status says why", strings.Contains(status, "GET /up took over 2s; it may be busy, and stays routed"),
+		true)
 	awaitReady(2)
 	undisturbed(t, c, instances...)
 }

@@ -39,7 +39,8 @@ func TestR6WebSocketsOutlastOtherAppsAndGetTheDrainTimeout(t *testing.T) {
 	ctx, client := patient(t), &http.Client{Transport: up.Transport()}
 	sockets := make([]*websocket.Conn, 100)
 	for i := range sockets {
-		conn, _, err := websocket.Dial(ctx, chat.URL("/socket"), &websocket.DialOptions{HTTPClient: client}) //nolint:bodyclose // Dial keeps the body.
+		//nolint:bodyclose // Dial keeps the body.
+		conn, _, err := websocket.Dial(ctx, chat.URL("/socket"), &websocket.DialOptions{HTTPClient: client})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -79,7 +80,8 @@ func TestR6WebSocketsOutlastOtherAppsAndGetTheDrainTimeout(t *testing.T) {
 	}
 	for i, at := range closed {
 		if got := at.Sub(unrouted); got < drainTimeout || got >= time.Minute {
-			t.Fatalf("socket %d closed %s after its instance was unrouted, with a drain_timeout of %s", i, got, drainTimeout)
+			t.Fatalf("socket %d closed %s after its instance was unrouted, with a drain_timeout of %s",
+				i, got, drainTimeout)
 		}
 	}
 }
@@ -101,7 +103,8 @@ func TestGRPCCallsAndStreamsGoOnThroughADeploy(t *testing.T) {
 	c.Apply(api)
 	old := c.Settled("api", 1)[0]
 	dial := func(host string) grpc_health_v1.HealthClient {
-		conn, err := grpc.NewClient("passthrough:///"+up.HTTP, grpc.WithAuthority(host), grpc.WithNoProxy(), grpc.WithDisableRetry(),
+		conn, err := grpc.NewClient("passthrough:///"+up.HTTP,
+			grpc.WithAuthority(host), grpc.WithNoProxy(), grpc.WithDisableRetry(),
 			grpc.WithTransportCredentials(insecure.NewCredentials()))
 		if err != nil {
 			t.Fatal(err)
@@ -172,8 +175,13 @@ func TestRequestsAndStreamsPassBetweenAnyTwoProtocols(t *testing.T) {
 			equal(t, way+": protocols", response.Proto+" to "+answer.Proto, way)
 			equal(t, way+": host and target", answer.Host+answer.URI, app.Routes[0]+target)
 			equal(t, way+": headers", answer.Header, http.Header{
-				"X-Forwarded-For": {"127.0.0.1"}, "X-Forwarded-Proto": {"http"}, "X-Forwarded-Host": {app.Routes[0]},
-				"X-Real-Ip": {"127.0.0.1"}, "X-Kept": {"one", "two"}, "User-Agent": {"e2e"}, "Accept-Encoding": {"identity"},
+				"X-Forwarded-For":   {"127.0.0.1"},
+				"X-Forwarded-Proto": {"http"},
+				"X-Forwarded-Host":  {app.Routes[0]},
+				"X-Real-Ip":         {"127.0.0.1"},
+				"X-Kept":            {"one", "two"},
+				"User-Agent":        {"e2e"},
+				"Accept-Encoding":   {"identity"},
 			})
 
 			// The app sends its last line only once the client has had the first.
@@ -186,7 +194,8 @@ func TestRequestsAndStreamsPassBetweenAnyTwoProtocols(t *testing.T) {
 			if err != nil {
 				t.Errorf("%s: %v", way, err)
 			}
-			equal(t, way+": the stream and its trailer", []string{first, string(rest), response.Trailer.Get("Lines")}, []string{"first\n", "last\n", "2"})
+			equal(t, way+": the stream and its trailer", []string{first, string(rest), response.Trailer.Get("Lines")},
+				[]string{"first\n", "last\n", "2"})
 		}
 	}
 }

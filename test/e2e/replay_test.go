@@ -52,7 +52,8 @@ func checkSlots(t *testing.T, events []cluster.Event) {
 		for _, i := range v {
 			s := seat{i.App, i.Role, i.Index}
 			if taken[s] && i.Role != "retiring" {
-				t.Fatalf("after event %d, %s/%d has two %s instances", commit[len(commit)-1].Seq, i.App, i.Index, i.Role)
+				t.Fatalf("after event %d, %s/%d has two %s instances",
+					commit[len(commit)-1].Seq, i.App, i.Index, i.Role)
 			}
 			taken[s] = true
 		}

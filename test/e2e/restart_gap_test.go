@@ -54,7 +54,9 @@ func (r redisClient) awaitEnd(t *testing.T) {
 
 // redisBehindBothProxies runs Redis with these further fields, and returns its private and its public address. It
 // pauses for START_DELAY seconds before it starts.
-func redisBehindBothProxies(t *testing.T, c *cluster.Cluster, front *cluster.Daemon, fields string) (manifest string, addresses []string) {
+func redisBehindBothProxies(
+	t *testing.T, c *cluster.Cluster, front *cluster.Daemon, fields string,
+) (manifest string, addresses []string) {
 	t.Helper()
 	if _, err := exec.LookPath("redis-server"); err != nil {
 		if os.Getenv("CI") == "true" {

@@ -48,7 +48,8 @@ func TestR1AFrozenRouterNeverReachesAnotherApp(t *testing.T) {
 			var status cluster.Status
 			apply.Says("b: ")
 			c.Await(func() error {
-				if status = c.Status("b"); status.Ready < 5 || strings.Contains(fmt.Sprint(status.Waiting), "starting") {
+				status = c.Status("b")
+				if status.Ready < 5 || strings.Contains(fmt.Sprint(status.Waiting), "starting") {
 					return fmt.Errorf("B is still starting: %+v", status)
 				}
 				return nil

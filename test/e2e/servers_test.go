@@ -30,7 +30,8 @@ func twoServers(t *testing.T) *pair {
 	p.leader = p.Server("--db", p.db.URL)
 	p.follower = p.AnotherServer("second", "--db", p.db.URL)
 	p.Await(func() error {
-		if config, err := os.ReadFile(p.leader.Config); err != nil || !strings.Contains(string(config), p.follower.API) {
+		config, err := os.ReadFile(p.leader.Config)
+		if err != nil || !strings.Contains(string(config), p.follower.API) {
 			return fmt.Errorf("the first server's client.yaml does not name the second: %w", err)
 		}
 		return nil
@@ -119,8 +120,14 @@ func TestAnOutageLongerThanEveryTimeoutRestartsNothing(t *testing.T) {
 	const longerThanARoutersSilence = 33 * time.Second
 	for name, outage := range map[string]struct{ begin, end func(*pair) }{
 		"the servers": {
-			func(p *pair) { p.follower.Stop(syscall.SIGKILL); p.leader.Stop(syscall.SIGKILL) },
-			func(p *pair) { p.follower.Start(); p.leader.Start() },
+			func(p *pair) {
+				p.follower.Stop(syscall.SIGKILL)
+				p.leader.Stop(syscall.SIGKILL)
+			},
+			func(p *pair) {
+				p.follower.Start()
+				p.leader.Start()
+			},
 		},
 		"the database": {func(p *pair) { p.db.Crash() }, func(p *pair) { p.db.Start() }},
 	} {
@@ -133,7 +140,8 @@ func TestAnOutageLongerThanEveryTimeoutRestartsNothing(t *testing.T) {
 
 			p.Run("uncordon", "a") // It ends once the cell has been heard.
 			undisturbed(t, p.Cluster, before...)
-			if i := slices.IndexFunc(p.Events(), func(e cluster.Event) bool { return strings.HasSuffix(e.Type, ".lost") }); i >= 0 {
+			i := slices.IndexFunc(p.Events(), func(e cluster.Event) bool { return strings.HasSuffix(e.Type, ".lost") })
+			if i >= 0 {
 				t.Errorf("it took the outage for silence: %+v", p.Events()[i])
 			}
 			p.load.Clean()
@@ -179,7 +187,8 @@ func TestADatabaseThatRefusesWritesLosesNothing(t *testing.T) {
 func TestAnUnreachableDatabaseGetsAClearError(t *testing.T) {
 	c := empty(t)
 	address := c.NewIP() + ":5432"
-	server := c.Start("server", "--data-dir", c.Dir+"/server", "--api", c.NewIP()+":0", "--db", "postgres://belay:hunter2@"+address+"/shop")
+	server := c.Start("server", "--data-dir", c.Dir+"/server", "--api", c.NewIP()+":0",
+		"--db", "postgres://belay:hunter2@"+address+"/shop")
 	server.Exits(1).Says("the database shop at "+address, "refused")
 	if _, err := os.Stat(c.Dir + "/server/client.yaml"); err == nil || strings.Contains(server.Stderr(), "hunter2") {
 		t.Errorf("it wrote a client.yaml, or showed the password: %s", server)

@@ -27,7 +27,8 @@ func TestTheFirstRunPrintsAURLThatAnswers(t *testing.T) {
 	up := c.Start("up", "examples/hello/app.yaml", "--api", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	var url string
 	c.Await(func() error {
-		if url = regexp.MustCompile(`http://localhost:\d+\S*`).FindString(up.Stdout()); url == "" {
+		url = regexp.MustCompile(`http://localhost:\d+\S*`).FindString(up.Stdout())
+		if url == "" {
 			return fmt.Errorf("no URL yet: %s", up)
 		}
 		return nil
@@ -50,7 +51,8 @@ func TestInstancesOutliveUpAndAreAdopted(t *testing.T) {
 
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 		up.Stop(signal)
-		equal(t, "the processes that run after "+signal.String(), slices.DeleteFunc(pids(before...), func(pid int) bool { return !cluster.Alive(pid) }), pids(before...))
+		equal(t, "the processes that run after "+signal.String(),
+			slices.DeleteFunc(pids(before...), func(pid int) bool { return !cluster.Alive(pid) }), pids(before...))
 		up.Start()
 		load := up.Load(web)
 		servedBy(t, load, before...)

@@ -25,7 +25,8 @@ func awaitVersions(c *cluster.Cluster, list string, want ...string) {
 		for _, listed := range cluster.Query[[]struct{ Version string }](c, list) {
 			got = append(got, listed.Version)
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("the %s have the versions %v, want %v", list, got, want)
 		}
 		return nil
@@ -233,13 +234,15 @@ func TestAnUpgradeWithoutTheKeyOrTheDatabaseLeavesTheServerRunning(t *testing.T)
 			server := c.Server(flags...)
 			fails := func(why string) {
 				t.Helper()
-				if outcome := server.Hangup(); !strings.Contains(outcome, "the upgrade failed") || !strings.Contains(outcome, why) {
+				outcome := server.Hangup()
+				if !strings.Contains(outcome, "the upgrade failed") || !strings.Contains(outcome, why) {
 					t.Fatalf("want a failure with %q, got %s", why, outcome)
 				}
 			}
 
 			key, away := c.KeyFile(), c.KeyFile()+".away"
-			if err := errors.Join(os.Rename(key, away), os.WriteFile(key, []byte(strings.Repeat("0", 64)), 0o600)); err != nil {
+			err := errors.Join(os.Rename(key, away), os.WriteFile(key, []byte(strings.Repeat("0", 64)), 0o600))
+			if err != nil {
 				t.Fatal(err)
 			}
 			fails("is the wrong one")
@@ -265,7 +268,9 @@ func TestCtrlCDuringAnUpgradeStillStopsTheInstances(t *testing.T) {
 	c.Apply(c.App("web", 1))
 	instance := c.Settled("web", 1)[0]
 
-	c.Install([]byte("#!/bin/sh\n" + `echo '{"step": "prepared"}' >&3; read start <&3; echo "it hangs"; read stop <&3` + "\n"))
+	c.Install(
+		[]byte("#!/bin/sh\n" + `echo '{"step": "prepared"}' >&3; read start <&3; echo "it hangs"; read stop <&3` +
+			"\n"))
 	up.Signal(syscall.SIGHUP)
 	up.Says("it hangs")
 	up.Stop(syscall.SIGINT)

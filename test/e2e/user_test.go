@@ -33,7 +33,8 @@ func TestOnlyADaemonStartedByHandOnLoopbackRunsAppsAsRoot(t *testing.T) {
 	}{
 		"by hand":       {nil, func(uid string) bool { return uid == "0" }},
 		"with the flag": {[]string{"--default-user", "54321"}, func(uid string) bool { return uid == "54321" }},
-		"as a service":  {[]string{cluster.Env("NOTIFY_SOCKET", "/nonexistent")}, func(uid string) bool { return uid != "0" }},
+		"as a service": {[]string{cluster.Env("NOTIFY_SOCKET", "/nonexistent")},
+			func(uid string) bool { return uid != "0" }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := rootCluster(t)
@@ -51,7 +52,8 @@ func TestOnlyADaemonStartedByHandOnLoopbackRunsAppsAsRoot(t *testing.T) {
 
 func TestABadDefaultUserIsRefused(t *testing.T) {
 	c := empty(t)
-	c.Start("up", "--api", c.NewIP()+":0", "--http", c.NewIP()+":0", "--default-user", "no-such-user").Exits(2).Says("--default-user", "no-such-user")
+	c.Start("up", "--api", c.NewIP()+":0", "--http", c.NewIP()+":0",
+		"--default-user", "no-such-user").Exits(2).Says("--default-user", "no-such-user")
 }
 
 func TestAnAppCannotReadBelaysFiles(t *testing.T) {
@@ -86,7 +88,10 @@ files: {conf: {content: "${secret.word}"}}
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"/state.db", "/client.yaml", "/machine.json", "/keeper/socket", "/notes/", "/logs/", "/sources/", "/data", "/conf"} {
+	for _, name := range []string{
+		"/state.db", "/client.yaml", "/machine.json", "/keeper/socket", "/notes/", "/logs/", "/sources/",
+		"/data", "/conf",
+	} {
 		if !strings.Contains(strings.Join(paths, " "), name) {
 			t.Errorf("there is no %s to try", name)
 		}

@@ -154,7 +154,8 @@ func diedUnder(r cluster.Result, ranOn []string, reboot outage) bool {
 	if len(ranOn) == 0 {
 		reboot.to = reboot.to.Add(keptForPost)
 	}
-	if !overlaps(r, reboot.from, reboot.to) || slices.ContainsFunc(ranOn, func(cell string) bool { return cell != reboot.machine }) {
+	if !overlaps(r, reboot.from, reboot.to) ||
+		slices.ContainsFunc(ranOn, func(cell string) bool { return cell != reboot.machine }) {
 		return false
 	}
 	if refusal, ok := errors.AsType[*cluster.StatusError](r.Err); ok {
@@ -165,7 +166,8 @@ func diedUnder(r cluster.Result, ranOn []string, reboot outage) bool {
 
 const (
 	noAnswer = "The app's instance gave no valid answer."
-	// keptForPost is how long a router uses a connection that a power cut has left open, which may outlast a quick reboot.
+	// keptForPost is how long a router uses a connection that a power cut has left open, which may outlast a quick
+	// reboot.
 	keptForPost = 250 * time.Millisecond
 )
 
@@ -199,7 +201,8 @@ func unsettled(e ending) (problems []string) {
 			}); i >= 0 {
 				holders[e.instances[i].ID] = true
 			} else {
-				problems = append(problems, fmt.Sprintf("%s/%d has no ready instance of revision %d", a.Name, index, a.Revision))
+				problems = append(problems,
+					fmt.Sprintf("%s/%d has no ready instance of revision %d", a.Name, index, a.Revision))
 			}
 		}
 	}
@@ -210,7 +213,8 @@ func unsettled(e ending) (problems []string) {
 	}
 	compare := func(what string, ids map[string]bool) {
 		if !maps.Equal(ids, holders) {
-			problems = append(problems, fmt.Sprintf("%s %v, want %v", what, slices.Sorted(maps.Keys(ids)), slices.Sorted(maps.Keys(holders))))
+			problems = append(problems,
+				fmt.Sprintf("%s %v, want %v", what, slices.Sorted(maps.Keys(ids)), slices.Sorted(maps.Keys(holders))))
 		}
 	}
 	compare("the cells run", e.running)
@@ -238,7 +242,9 @@ func tooLittle(h history) (problems []string) {
 	need("instances released", h.released(), leastReleases)
 	for _, l := range h.loads {
 		for _, method := range []string{http.MethodGet, http.MethodPost} {
-			answered := slices.DeleteFunc(slices.Clone(l.results), func(r cluster.Result) bool { return r.Err != nil || r.Method != method })
+			answered := slices.DeleteFunc(slices.Clone(l.results), func(r cluster.Result) bool {
+				return r.Err != nil || r.Method != method
+			})
 			need(fmt.Sprintf("%ss for %s answered through %s", method, l.app, l.router), len(answered), leastAnswers)
 		}
 	}

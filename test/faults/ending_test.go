@@ -24,7 +24,8 @@ func (r *rig) finish() history {
 	h := r.history
 	// Running out of patience does not end the test here, so that the other checks still have their say.
 	for deadline := time.Now().Add(cluster.Patience); ; {
-		if h.end = r.observe(); len(unsettled(h.end)) == 0 || time.Now().After(deadline) {
+		h.end = r.observe()
+		if len(unsettled(h.end)) == 0 || time.Now().After(deadline) {
 			break
 		}
 	}
@@ -57,7 +58,8 @@ func (r *rig) observe() ending {
 	e := ending{
 		apps:      cluster.Query[[]app](r.Cluster, "apps"),
 		instances: cluster.Query[[]cluster.Instance](r.Cluster, "ps"),
-		machines:  append(cluster.Query[[]machine](r.Cluster, "cells"), cluster.Query[[]machine](r.Cluster, "routers")...),
+		machines: append(cluster.Query[[]machine](r.Cluster, "cells"),
+			cluster.Query[[]machine](r.Cluster, "routers")...),
 		running:   map[string]bool{},
 		answering: map[string]map[string]bool{},
 	}

@@ -26,7 +26,9 @@ var faults = []fault{
 	{"kill the leader", func(r *rig) { r.failOver(kill, (*cluster.Daemon).Start) }},
 	{"freeze the leader", func(r *rig) { r.failOver(freeze, r.thaw) }},
 	{"unplug the leader", func(r *rig) {
-		r.failOver(func(d *cluster.Daemon) { r.network.Unplug(d.Name) }, func(d *cluster.Daemon) { r.network.Plug(d.Name) })
+		r.failOver(func(d *cluster.Daemon) {
+			r.network.Unplug(d.Name)
+		}, func(d *cluster.Daemon) { r.network.Plug(d.Name) })
 	}},
 	{"freeze the follower", (*rig).freezeFollower},
 	{"restart the database", func(r *rig) { r.crashDatabase(0) }},
@@ -55,7 +57,8 @@ func (r *rig) roles() (leader, follower *cluster.Daemon) {
 	var i int
 	r.Await(func() error {
 		address := r.db.SQL("SELECT address FROM belay_lease WHERE expires_at > now()")
-		if i = slices.IndexFunc(r.servers, func(d *cluster.Daemon) bool { return d.API == address }); i < 0 {
+		i = slices.IndexFunc(r.servers, func(d *cluster.Daemon) bool { return d.API == address })
+		if i < 0 {
 			return fmt.Errorf("the lease names %q, which is no server", address)
 		}
 		return nil
@@ -122,7 +125,8 @@ func (r *rig) pickCell() *cluster.Daemon {
 		here, elsewhere := false, map[string]bool{}
 		for _, i := range all {
 			if i.Ready && i.Role == "current" && i.Index < fewestInstances {
-				if here = here || i.Cell == cell.Name; i.Cell != cell.Name {
+				here = here || i.Cell == cell.Name
+				if i.Cell != cell.Name {
 					elsewhere[i.App] = true
 				}
 			}
@@ -217,7 +221,8 @@ func (r *rig) cutRouterAndCell() {
 	transport := router.Transport()
 	r.Await(func() error {
 		_, err := cluster.Call[steer.Answer](transport, http.MethodGet, marker, nil)
-		if refusal, ok := errors.AsType[*cluster.StatusError](err); !ok || refusal.Code != http.StatusServiceUnavailable {
+		refusal, ok := errors.AsType[*cluster.StatusError](err)
+		if !ok || refusal.Code != http.StatusServiceUnavailable {
 			return fmt.Errorf("%s has no new table: %w", router.Name, err)
 		}
 		return nil
@@ -237,7 +242,8 @@ func (r *rig) awaitEvent(after time.Time, kind, machine string) time.Time {
 		text := r.watchers[r.servers[0].Name].Stdout()
 		for line := range strings.Lines(text[unread : strings.LastIndexByte(text, '\n')+1]) {
 			unread, event = unread+len(line), cluster.Event{}
-			if strings.Contains(line, `"`+kind+`"`) && json.Unmarshal([]byte(line), &event) == nil && event.Time.After(after) &&
+			if strings.Contains(line, `"`+kind+`"`) && json.Unmarshal([]byte(line), &event) == nil &&
+				event.Time.After(after) &&
 				(machine == "" || event.Cell == machine || event.Message == machine) {
 				return nil
 			}

@@ -89,7 +89,8 @@ func (h history) summary() string {
 	for _, n := range h.acknowledged() {
 		acknowledged += n
 	}
-	return fmt.Sprintf("%d requests, of which %d failed; %d writes, of which %d were acknowledged; %d events; %d instances released",
+	return fmt.Sprintf("%d requests, of which %d failed; %d writes, of which %d were acknowledged; %d events; "+
+		"%d instances released",
 		requests, failed, len(h.writes), acknowledged, len(h.stored), h.released())
 }
 

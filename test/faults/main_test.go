@@ -46,7 +46,8 @@ func TestThePromiseHoldsUnderFaults(t *testing.T) {
 	const shown = 10
 	for _, c := range checks {
 		if problems := c.problems(h); len(problems) > 0 {
-			t.Errorf("%s: broken %d times:\n%s", c.promise, len(problems), strings.Join(problems[:min(len(problems), shown)], "\n"))
+			t.Errorf("%s: broken %d times:\n%s",
+				c.promise, len(problems), strings.Join(problems[:min(len(problems), shown)], "\n"))
 		}
 	}
 	r.note("%s", h.summary())

@@ -47,15 +47,22 @@ func goodHistory() history {
 	acknowledge(write{kind: scale, app: "web", instances: 1}, cluster.Event{Type: "app.scaled", Message: "from 2 to 1"})
 	acknowledge(write{kind: deploy, app: "web", revision: 2}, cluster.Event{Type: "revision.created", Revision: 2})
 	acknowledge(write{kind: deploy, app: "web", revision: 3}, cluster.Event{Type: "revision.created", Revision: 3})
-	acknowledge(write{kind: restart, app: "web", operation: 7}, cluster.Event{Type: "operation.started", Message: "restart"})
-	acknowledge(write{kind: restart, app: "web", operation: 8}, cluster.Event{Type: "operation.started", Message: "restart"})
+	acknowledge(write{kind: restart, app: "web", operation: 7}, cluster.Event{
+		Type:    "operation.started",
+		Message: "restart",
+	})
+	acknowledge(write{kind: restart, app: "web", operation: 8}, cluster.Event{
+		Type:    "operation.started",
+		Message: "restart",
+	})
 	emit(cluster.Event{Type: "instance.ready", App: "web", Instance: "on-b", Cell: "cell-b"})
 	for range leastReleases {
 		emit(cluster.Event{Type: "instance.released", App: "web", Instance: "on-a", Cell: "cell-a"})
 	}
 	h.watched = map[string][]cluster.Event{"server": slices.Clone(h.stored)}
 	for i := range h.loads {
-		h.loads[i].results = slices.Repeat([]cluster.Result{{Method: http.MethodGet}, {Method: http.MethodPost}}, leastAnswers)
+		h.loads[i].results = slices.Repeat([]cluster.Result{{Method: http.MethodGet}, {Method: http.MethodPost}},
+			leastAnswers)
 	}
 	return h
 }
@@ -66,7 +73,13 @@ func TestEachCheckRejectsABadHistory(t *testing.T) {
 	refused := &cluster.StatusError{Code: http.StatusBadGateway, Body: "No instance of the app accepted a connection."}
 	fails := func(router int, method string, at int, err error, ranBy ...string) func(*history) {
 		return func(h *history) {
-			h.loads[router].results = append(h.loads[router].results, cluster.Result{ID: "r", Method: method, Sent: second(at), Ended: second(at + 1), Err: err})
+			h.loads[router].results = append(h.loads[router].results, cluster.Result{
+				ID:     "r",
+				Method: method,
+				Sent:   second(at),
+				Ended:  second(at + 1),
+				Err:    err,
+			})
 			for _, instance := range ranBy {
 				h.journal = append(h.journal, journal.Entry{Kind: journal.Request, ID: "r", Instance: instance})
 			}
@@ -83,14 +96,18 @@ func TestEachCheckRejectsABadHistory(t *testing.T) {
 	// Each edit of the good history is under the words of the one check that must reject it.
 	for promise, edits := range map[string]map[string]func(*history){
 		"none": {
-			"nothing":                              func(*history) {},
-			"a write that failed and left nothing": writes(write{kind: create, app: "other", err: errors.New("no leader")}, 50),
-			"a scale to the count that it had":     writes(write{kind: scale, app: "web", instances: 1}, 50),
-			"a restart that joined another":        writes(write{kind: restart, app: "web", operation: 8}, 50),
-			"a router cut off for over 30 s":       fails(routerA, get, 131, refused),
-			"a POST whose instance died":           fails(routerB, post, 199, broke, "on-a"),
-			"a POST on its way to one that died":   fails(routerB, post, 201, broke),
-			"a GET whose answer broke off":         fails(routerB, get, 199, io.ErrUnexpectedEOF, "on-a"),
+			"nothing": func(*history) {},
+			"a write that failed and left nothing": writes(write{
+				kind: create,
+				app:  "other",
+				err:  errors.New("no leader"),
+			}, 50),
+			"a scale to the count that it had":   writes(write{kind: scale, app: "web", instances: 1}, 50),
+			"a restart that joined another":      writes(write{kind: restart, app: "web", operation: 8}, 50),
+			"a router cut off for over 30 s":     fails(routerA, get, 131, refused),
+			"a POST whose instance died":         fails(routerB, post, 199, broke, "on-a"),
+			"a POST on its way to one that died": fails(routerB, post, 201, broke),
+			"a GET whose answer broke off":       fails(routerB, get, 199, io.ErrUnexpectedEOF, "on-a"),
 			"a POST on a connection from before a quick reboot": func(h *history) {
 				h.reboots[0].to = second(201).Add(-100 * time.Millisecond)
 				fails(routerB, post, 201, broke)(h)
@@ -108,20 +125,34 @@ func TestEachCheckRejectsABadHistory(t *testing.T) {
 				h.stored[8].Type, h.stored[8].Message = "app.scaled", "from 1 to 4"
 				h.watched["server"] = h.stored
 			},
-			"a revision that is only in the log": func(h *history) { h.end.apps[0].Revision, h.end.instances[0].Revision = 2, 2 },
+			"a revision that is only in the log": func(h *history) {
+				h.end.apps[0].Revision, h.end.instances[0].Revision = 2, 2
+			},
 		},
 		"a watcher gets each event once": {
-			"a gap":                     watches(func(es []cluster.Event) []cluster.Event { return slices.Delete(es, 3, 4) }),
-			"a repeat":                  watches(func(es []cluster.Event) []cluster.Event { return slices.Insert(es, 3, es[3]) }),
-			"a swap":                    watches(func(es []cluster.Event) []cluster.Event { es[3], es[4] = es[4], es[3]; return es }),
-			"an early end":              watches(func(es []cluster.Event) []cluster.Event { return es[:len(es)-1] }),
-			"one that was never stored": watches(func(es []cluster.Event) []cluster.Event { es[3].Message = "from 2 to 9"; return es }),
-			"a gap in the log itself":   func(h *history) { h.stored[len(h.stored)-1].Seq++; h.watched["server"] = h.stored },
+			"a gap":    watches(func(es []cluster.Event) []cluster.Event { return slices.Delete(es, 3, 4) }),
+			"a repeat": watches(func(es []cluster.Event) []cluster.Event { return slices.Insert(es, 3, es[3]) }),
+			"a swap": watches(func(es []cluster.Event) []cluster.Event {
+				es[3], es[4] = es[4], es[3]
+				return es
+			}),
+			"an early end": watches(func(es []cluster.Event) []cluster.Event { return es[:len(es)-1] }),
+			"one that was never stored": watches(func(es []cluster.Event) []cluster.Event {
+				es[3].Message = "from 2 to 9"
+				return es
+			}),
+			"a gap in the log itself": func(h *history) {
+				h.stored[len(h.stored)-1].Seq++
+				h.watched["server"] = h.stored
+			},
 		},
 		"no request fails outside the boundary": {
-			"with no fault":                    fails(routerA, post, 50, broke),
-			"early in a cut":                   fails(routerA, get, 126, refused),
-			"in a short cut":                   func(h *history) { h.cuts[0].to = second(127); fails(routerA, get, 127, refused)(h) },
+			"with no fault":  fails(routerA, post, 50, broke),
+			"early in a cut": fails(routerA, get, 126, refused),
+			"in a short cut": func(h *history) {
+				h.cuts[0].to = second(127)
+				fails(routerA, get, 127, refused)(h)
+			},
 			"after a cut":                      fails(routerA, get, 141, refused),
 			"through the other router":         fails(routerB, get, 131, refused),
 			"before a reboot":                  fails(routerB, post, 198, broke, "on-a"),
@@ -145,20 +176,27 @@ func TestEachCheckRejectsABadHistory(t *testing.T) {
 			"an endless operation":  func(h *history) { h.end.unfinished = []string{"a deploy of web"} },
 			"an instance not ready": func(h *history) { h.end.instances[0].Ready = false },
 			"an old revision":       func(h *history) { h.end.instances[0].Revision = 2 },
-			"an empty slot":         func(h *history) { h.end.instances, h.end.running, h.end.answering = nil, nil, nil },
+			"an empty slot": func(h *history) {
+				h.end.instances, h.end.running, h.end.answering = nil, nil, nil
+			},
 			"a record left over": func(h *history) {
 				h.end.instances = append(h.end.instances, cluster.Instance{ID: "on-a", Role: "retiring"})
 			},
 			"a process left over":      func(h *history) { h.end.running["on-a"] = true },
 			"a record with no process": func(h *history) { clear(h.end.running) },
-			"a stale table":            func(h *history) { h.end.answering["router-a"] = map[string]bool{"on-a": true} },
+			"a stale table": func(h *history) {
+				h.end.answering["router-a"] = map[string]bool{"on-a": true}
+			},
 		},
 		"the run did enough": {
 			"few requests": func(h *history) { h.loads[1].results = h.loads[1].results[1:] },
 			"few writes":   func(h *history) { h.writes[4].err = errors.New("no leader") },
-			"few releases": func(h *history) { h.stored = h.stored[:len(h.stored)-1]; h.watched["server"] = h.stored },
-			"no load":      func(h *history) { h.loads = nil },
-			"no watcher":   func(h *history) { h.watched = nil },
+			"few releases": func(h *history) {
+				h.stored = h.stored[:len(h.stored)-1]
+				h.watched["server"] = h.stored
+			},
+			"no load":    func(h *history) { h.loads = nil },
+			"no watcher": func(h *history) { h.watched = nil },
 		},
 	} {
 		for name, edit := range edits {

@@ -15,7 +15,13 @@ import (
 )
 
 // pace keeps requests in flight, with clients to spare for when some hang on a machine that has gone silent.
-var pace = cluster.Pace{Clients: 6, Work: 60 * time.Millisecond, Pause: 60 * time.Millisecond, Jitter: 60 * time.Millisecond, Least: 3 * leastAnswers}
+var pace = cluster.Pace{
+	Clients: 6,
+	Work:    60 * time.Millisecond,
+	Pause:   60 * time.Millisecond,
+	Jitter:  60 * time.Millisecond,
+	Least:   3 * leastAnswers,
+}
 
 // fewPorts has a cell use its ports again soon, so that a stale route would lead to another app.
 const fewPorts = "20000-20019"
@@ -81,7 +87,8 @@ func newRig(t *testing.T, random *rand.Rand) *rig {
 func (r *rig) awaitBothAddresses(server *cluster.Daemon) {
 	r.Await(func() error {
 		config, err := os.ReadFile(server.Config)
-		if err == nil && slices.ContainsFunc(r.servers, func(d *cluster.Daemon) bool { return !strings.Contains(string(config), d.API) }) {
+		if err == nil && slices.ContainsFunc(r.servers,
+			func(d *cluster.Daemon) bool { return !strings.Contains(string(config), d.API) }) {
 			err = fmt.Errorf("the client.yaml of %s does not name both servers", server.Name)
 		}
 		return err
@@ -143,12 +150,14 @@ func (r *rig) keepLogs(logs map[string]string) {
 	}
 	for _, l := range r.traffic {
 		for _, result := range l.Results() {
-			requests = append(requests, fmt.Sprintln(clock(result.Sent), clock(result.Ended), l.router, l.app, result.Method, result.ID, result.Answer.Instance, result.Err))
+			requests = append(requests, fmt.Sprintln(clock(result.Sent), clock(result.Ended), l.router, l.app,
+				result.Method, result.ID, result.Answer.Instance, result.Err))
 		}
 	}
 	slices.Sort(requests)
 	instances, _ := os.ReadFile(filepath.Join(r.Dir, "journal")) // Without it, the rest is still worth having.
-	logs["writes"], logs["requests"], logs["journal"] = strings.Join(writes, ""), strings.Join(requests, ""), string(instances)
+	logs["writes"], logs["requests"], logs["journal"] = strings.Join(writes, ""), strings.Join(requests, ""),
+		string(instances)
 	logs["timeline"] = strings.Join(r.timeline, "\n") + "\n"
 
 	dir, err := os.MkdirTemp("", "belay-faults-") // It is for whoever reads the failure.

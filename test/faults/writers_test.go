@@ -59,7 +59,8 @@ func (ws *writers) start(ctx context.Context, seed uint64, apps []cluster.App) {
 			switch round % 3 {
 			case 0:
 				count := fewestInstances + random.IntN(mostInstances-fewestInstances+1)
-				ws.send(config, write{kind: scale, app: a.Name, instances: count}, "", "scale", a.Name, strconv.Itoa(count))
+				ws.send(config, write{kind: scale, app: a.Name, instances: count}, "", "scale", a.Name,
+					strconv.Itoa(count))
 			case 1:
 				ws.send(config, write{kind: restart, app: a.Name}, "", "restart", a.Name)
 			default:

@@ -72,7 +72,8 @@ func (f *firewalld) background(command *exec.Cmd) (stop func()) {
 }
 
 func (f *firewalld) start() {
-	f.stop = f.background(f.network.Command(f.machine, f.usr+"/sbin/firewalld", "--nofork", "--nopid", "--log-target", "console",
+	f.stop = f.background(f.network.Command(f.machine, f.usr+"/sbin/firewalld",
+		"--nofork", "--nopid", "--log-target", "console",
 		"--default-config", f.usr+"/lib/firewalld", "--system-config", f.dir))
 	f.Await(func() error { return f.tell("--state") })
 }

@@ -63,7 +63,9 @@ func must(t *testing.T, err error) {
 // redisApp listens on every address, and answers anyone, as Redis does in its official image.
 func (s *site) redisApp(name string) cluster.App {
 	return cluster.App{
-		Name: name, Instances: 1, Command: []string{s.redis, "--port", "${PORT}", "--protected-mode", "no", "--save", ""},
+		Name:      name,
+		Instances: 1,
+		Command:   []string{s.redis, "--port", "${PORT}", "--protected-mode", "no", "--save", ""},
 	}
 }
 
@@ -76,7 +78,9 @@ func (s *site) redisContainer(name string, machines ...string) cluster.App {
 	}
 	app := s.redisApp(name)
 	app.Port = 6379
-	app.Image = images.Push("redis:7", registry.Image{Layers: []*registry.Layer{registry.Base(s.t).Program(s.redis, s.redis)}})
+	app.Image = images.Push("redis:7", registry.Image{
+		Layers: []*registry.Layer{registry.Base(s.t).Program(s.redis, s.redis)},
+	})
 	return app
 }
 
@@ -166,7 +170,8 @@ func (s *site) callsOut(address string) {
 	s.t.Helper()
 	host, port, _ := net.SplitHostPort(address)
 	s.Await(func() error {
-		call := s.Start("exec", "container/0", "--", "sh", "-c", `printf 'PING\r\nQUIT\r\n' | nc -w 1 "$0" "$1" | grep PONG`, host, port)
+		call := s.Start("exec", "container/0", "--", "sh", "-c",
+			`printf 'PING\r\nQUIT\r\n' | nc -w 1 "$0" "$1" | grep PONG`, host, port)
 		if call.Wait() != 0 {
 			return errors.New(call.String())
 		}

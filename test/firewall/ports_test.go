@@ -66,7 +66,8 @@ func TestOnlyTheClusterReachesItsInstances(t *testing.T) {
 	s.network.Run("front", "sh", "-c", "ip address flush dev eth0 && ip address add 192.0.2.101/24 dev eth0")
 	front.Start()
 	must(t, s.ping("front", p.Address))
-	s.network.Run(outsider, "sh", "-c", "ip address add "+front.IP+"/32 dev eth0 && ip route add "+a.IP+" dev eth0 src "+front.IP)
+	s.network.Run(outsider, "sh", "-c",
+		"ip address add "+front.IP+"/32 dev eth0 && ip route add "+a.IP+" dev eth0 src "+front.IP)
 	s.closed(outsider, published...)
 	s.Run("drain", "b")
 	b.Stop(syscall.SIGTERM)
@@ -107,11 +108,13 @@ func TestANewRouterLosesNoPacketAndARebootOpensNothing(t *testing.T) {
 	a := s.Cell("a")
 	web := s.App("web", 1)
 	s.Apply(web)
-	member := fmt.Sprintf("{kind: StatefulApp, name: db, command: [%s, --port, '${PORT}', --protected-mode, 'no']}", s.redis)
+	member := fmt.Sprintf("{kind: StatefulApp, name: db, command: [%s, --port, '${PORT}', --protected-mode, 'no']}",
+		s.redis)
 	s.ApplyText(member).Exits(0)
 
 	s.Router("front").Get(web.URL("/"))
-	if rules := s.network.Run("a", "nft", "list", "ruleset"); !strings.Contains(rules, "counter packets 0 bytes 0 drop") {
+	rules := s.network.Run("a", "nft", "list", "ruleset")
+	if !strings.Contains(rules, "counter packets 0 bytes 0 drop") {
 		t.Errorf("the cell has dropped a packet of the router's:\n%s", rules)
 	}
 
@@ -130,7 +133,8 @@ func TestCellsThatShareAMachineKeepTheirOwnRules(t *testing.T) {
 	s.network.Run("a", "ip", "address", "add", secondIP+"/24", "dev", "eth0")
 	s.Machines["twin"], s.Machines["local"] = s.Machines["a"], s.Machines["a"]
 	s.Cell("a", "--tag", "a", "--ports", "20000-20000")
-	s.Cell("twin", "--tag", "twin", "--ports", "20000-20000", "--ip", secondIP, "--allow-from", s.Machines["prometheus"].IP)
+	s.Cell("twin", "--tag", "twin", "--ports", "20000-20000", "--ip", secondIP,
+		"--allow-from", s.Machines["prometheus"].IP)
 	s.Cell("local", "--tag", "local", "--ports", "20001-20001", "--ip", "127.0.0.2")
 	var apps []cluster.App
 	for _, name := range []string{"a", "twin", "local"} {
@@ -160,8 +164,9 @@ func TestANeighbourCannotReachAPortThatIsPublishedOnLoopback(t *testing.T) {
 	s.answers("a", address)
 	s.callsOut(address)
 
-	s.network.Run(outsider, "sh", "-c", "ip address flush dev lo && echo 1 >/proc/sys/net/ipv4/conf/eth0/route_localnet && "+
-		"ip route add 127.0.0.2 via "+s.Machines["a"].IP)
+	s.network.Run(outsider, "sh", "-c",
+		"ip address flush dev lo && echo 1 >/proc/sys/net/ipv4/conf/eth0/route_localnet && "+
+			"ip route add 127.0.0.2 via "+s.Machines["a"].IP)
 	const proxy = "127.0.0.2:31000"
 	s.bystander("a", proxy)
 	s.closed(outsider, address, proxy)
@@ -175,7 +180,9 @@ func TestACellThatCannotFilterRefusesAPublicAddressAtFirst(t *testing.T) {
 	must(t, os.Chown(dir, nobody, nobody))
 	token := strings.TrimSpace(s.Run("token", "create", "--role", "cell").Stdout())
 	start := func(flags ...string) *cluster.Command {
-		return s.StartAs(nobody, append([]string{"cell", "--data-dir", dir, "--join", s.server.API, "--token", token}, flags...)...)
+		return s.StartAs(nobody, append([]string{
+			"cell", "--data-dir", dir, "--join", s.server.API, "--token", token,
+		}, flags...)...)
 	}
 	stop := func(cell *cluster.Command) {
 		must(t, syscall.Kill(cell.PID(), syscall.SIGTERM))

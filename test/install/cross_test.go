@@ -74,7 +74,8 @@ func (c *checker) check(dir, program, target string) error {
 				return checked[path], nil
 			}),
 		}
-		if checked[p.ImportPath], err = config.Check(p.ImportPath, c.files, files, nil); err != nil {
+		checked[p.ImportPath], err = config.Check(p.ImportPath, c.files, files, nil)
+		if err != nil {
 			return err
 		}
 	}
@@ -85,7 +86,8 @@ func (c *checker) parse(p listed) (files []*ast.File, err error) {
 	for _, name := range p.GoFiles {
 		path := filepath.Join(p.Dir, name)
 		if c.parsed[path] == nil {
-			if c.parsed[path], err = parser.ParseFile(c.files, path, nil, parser.SkipObjectResolution); err != nil {
+			c.parsed[path], err = parser.ParseFile(c.files, path, nil, parser.SkipObjectResolution)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -110,7 +112,8 @@ func TestBelayTypeChecksForEachSystem(t *testing.T) {
 func TestTheTypeCheckFindsWhatASystemLacks(t *testing.T) {
 	dir := t.TempDir()
 	const program = "package main\n\nimport \"syscall\"\n\nfunc main() { _, _ = syscall.Dup2, syscall.Gettid }\n"
-	must(t, errors.Join(os.WriteFile(dir+"/go.mod", []byte("module example.test\n"), 0o644), os.WriteFile(dir+"/main.go", []byte(program), 0o644)))
+	must(t, errors.Join(os.WriteFile(dir+"/go.mod", []byte("module example.test\n"), 0o644),
+		os.WriteFile(dir+"/main.go", []byte(program), 0o644)))
 	c := newChecker()
 	must(t, c.check(dir, ".", "linux/amd64"))
 	for target, lacks := range map[string]string{"linux/arm64": "syscall.Dup2", "darwin/arm64": "syscall.Gettid"} {

@@ -45,7 +45,9 @@ func newMachine(t *testing.T) *machine {
 
 func (m *machine) dpkg(args ...string) string {
 	m.t.Helper()
-	return run(m.t, exec.Command("dpkg", append([]string{"--root", m.root, "--log", m.root + "/dpkg.log", "--force-script-chrootless"}, args...)...))
+	return run(m.t, exec.Command("dpkg", append([]string{
+		"--root", m.root, "--log", m.root + "/dpkg.log", "--force-script-chrootless",
+	}, args...)...))
 }
 
 func (m *machine) command(line ...string) *exec.Cmd {
@@ -85,7 +87,9 @@ func (m *machine) unit(name, key string) string {
 // execStart is a unit's command line, with the variables of its settings.
 func (m *machine) execStart(unit string) []string {
 	settings := strings.TrimPrefix(m.unit(unit, "EnvironmentFile"), "-")
-	return strings.Fields(os.Expand(m.unit(unit, "ExecStart"), func(name string) string { return m.setting(settings, name) }))
+	return strings.Fields(os.Expand(m.unit(unit, "ExecStart"), func(name string) string {
+		return m.setting(settings, name)
+	}))
 }
 
 func (m *machine) start(unit string) *exec.Cmd {
@@ -121,9 +125,12 @@ func TestInstallFromTheDeb(t *testing.T) {
 		t.Skip("it needs dpkg and root")
 	}
 	arch := strings.TrimSpace(run(t, exec.Command("dpkg", "--print-architecture")))
-	run(t, in(cluster.Root(), []string{"DIST=" + c.Dir, "VERSION=v1.2.3-rc.1", "COMPRESSION=none"}, "scripts/package", "linux/"+arch))
+	run(t, in(cluster.Root(), []string{
+		"DIST=" + c.Dir, "VERSION=v1.2.3-rc.1", "COMPRESSION=none",
+	}, "scripts/package", "linux/"+arch))
 	deb := filepath.Join(c.Dir, "belay_1.2.3~rc.1_"+arch+".deb")
-	if sums := run(t, in(c.Dir, nil, "sha256sum", "--check", "SHA256SUMS")); !strings.Contains(sums, filepath.Base(deb)+": OK") {
+	sums := run(t, in(c.Dir, nil, "sha256sum", "--check", "SHA256SUMS"))
+	if !strings.Contains(sums, filepath.Base(deb)+": OK") {
 		t.Errorf("the checksums lack the .deb:\n%s", sums)
 	}
 
@@ -164,7 +171,8 @@ func TestInstallFromTheDeb(t *testing.T) {
 
 	m.stop(service, syscall.SIGINT) // That takes the instance with it.
 	m.dpkg("--purge", "belay")
-	if m.has("/usr/bin/belay") || m.has("/etc/default/belay") || !m.has("/var/lib/belay/up/state.db") || !m.has("/var/lib/belay/up/key") {
+	if m.has("/usr/bin/belay") || m.has("/etc/default/belay") || !m.has("/var/lib/belay/up/state.db") ||
+		!m.has("/var/lib/belay/up/key") {
 		t.Error("a purge must remove the binary and the settings, and keep the data")
 	}
 }
@@ -181,7 +189,8 @@ func (m *machine) checkUser(app, want string) {
 	var stat syscall.Stat_t
 	must(m.t, syscall.Stat("/proc/"+strconv.Itoa(instances[current].PID), &stat))
 	passwd, noSysusers := os.ReadFile(m.root + "/etc/passwd")
-	if stat.Uid == 0 || noSysusers == nil && !strings.Contains(string(passwd), want+":x:"+strconv.Itoa(int(stat.Uid))+":") {
+	if stat.Uid == 0 || noSysusers == nil &&
+		!strings.Contains(string(passwd), want+":x:"+strconv.Itoa(int(stat.Uid))+":") {
 		m.t.Errorf("%s runs as the uid %d, which is not that of %s in:\n%s", app, stat.Uid, want, passwd)
 	}
 }
@@ -199,20 +208,32 @@ func (m *machine) checkContents() {
 	}
 
 	for path, args := range map[string][]string{
-		"bash-completion/completions/belay": {"completion", "bash"}, "zsh/vendor-completions/_belay": {"completion", "zsh"},
-		"fish/vendor_completions.d/belay.fish": {"completion", "fish"}, "belay/manifest.schema.json": {"schema"},
+		"bash-completion/completions/belay":    {"completion", "bash"},
+		"zsh/vendor-completions/_belay":        {"completion", "zsh"},
+		"fish/vendor_completions.d/belay.fish": {"completion", "fish"},
+		"belay/manifest.schema.json":           {"schema"},
 	} {
 		if text, err := os.ReadFile(m.root + "/usr/share/" + path); err != nil || string(text) != m.belay(args...) {
 			t.Errorf("%s is not what belay %v prints (%v)", path, args, err)
 		}
 	}
-	for page, text := range map[string]string{"belay": "belay-rollback", "belay-cell": "--token-file", "belay-task-run": "./migrate"} {
-		if roff := run(t, exec.Command("zcat", m.root+"/usr/share/man/man1/"+page+".1.gz")); !strings.Contains(roff, text) {
+	for page, text := range map[string]string{
+		"belay":          "belay-rollback",
+		"belay-cell":     "--token-file",
+		"belay-task-run": "./migrate",
+	} {
+		roff := run(t, exec.Command("zcat", m.root+"/usr/share/man/man1/"+page+".1.gz"))
+		if !strings.Contains(roff, text) {
 			t.Errorf("the man page %s lacks %s", page, text)
 		}
 	}
 
-	for unit, hasInstances := range map[string]bool{"belay": true, "belay-cell": true, "belay-server": false, "belay-router": false} {
+	for unit, hasInstances := range map[string]bool{
+		"belay":        true,
+		"belay-cell":   true,
+		"belay-server": false,
+		"belay-router": false,
+	} {
 		run(t, m.command(append(m.execStart(unit), "--help")...))
 		if hasInstances && (m.unit(unit, "KillMode") != "process" || m.unit(unit, "Delegate") != "yes") {
 			t.Errorf("systemd would kill or move the instances of %s", unit)

@@ -15,14 +15,20 @@ import (
 
 // ctl runs a hook or a guard. None checks that it is safe to run: that is for belay to see to.
 func (s self) ctl(command string, args []string) {
-	run := witness.Detail{Command: command, Hook: os.Getenv("BELAY_HOOK"), Reason: os.Getenv("BELAY_STOP_REASON"), Due: os.Getenv("BELAY_DUE")}
+	run := witness.Detail{
+		Command: command,
+		Hook:    os.Getenv("BELAY_HOOK"),
+		Reason:  os.Getenv("BELAY_STOP_REASON"),
+		Due:     os.Getenv("BELAY_DUE"),
+	}
 	var held *os.File
 	switch command {
 	case witness.StopOrder, witness.MayStop:
 	case witness.BeforeRemove, witness.BeforeStop:
 		s.checkNoHookRuns(command + " began")
 	default:
-		if held = s.lockHooks(syscall.LOCK_EX); held == nil {
+		held = s.lockHooks(syscall.LOCK_EX)
+		if held == nil {
 			s.fault(command + " began while another hook ran")
 		}
 		defer held.Close()
@@ -69,7 +75,8 @@ func (s self) look(run *witness.Detail) {
 
 func firstDue(groups, due []string) string {
 	for _, group := range groups {
-		if slices.ContainsFunc(strings.Split(group, ","), func(index string) bool { return slices.Contains(due, index) }) {
+		if slices.ContainsFunc(strings.Split(group, ","),
+			func(index string) bool { return slices.Contains(due, index) }) {
 			return group
 		}
 	}

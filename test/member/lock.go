@@ -13,7 +13,8 @@ import (
 func lock(path string, how int) *os.File {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o644)
 	must(err)
-	if err = syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		must(file.Close())
 		return nil
 	}
@@ -27,7 +28,8 @@ func (s self) openVolume() (held *os.File, boots []string) {
 		log.Fatal("BELAY_VOLUME is not set")
 	}
 	path := filepath.Join(os.Getenv("BELAY_VOLUME"), "boots")
-	if held = lock(path, syscall.LOCK_EX); held == nil {
+	held = lock(path, syscall.LOCK_EX)
+	if held == nil {
 		s.fault("its volume has another user")
 		log.Fatal("the volume is locked")
 	}

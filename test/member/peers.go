@@ -47,7 +47,10 @@ func (s self) dial(ctx context.Context, network, address string) (net.Conn, erro
 
 // call makes a new connection each time, since an old one would outlive the name that it was made by.
 func (s self) call(p peer, method, path, body string) (state witness.State, err error) {
-	client := http.Client{Transport: &http.Transport{DialContext: s.dial, DisableKeepAlives: true}, Timeout: time.Minute}
+	client := http.Client{
+		Transport: &http.Transport{DialContext: s.dial, DisableKeepAlives: true},
+		Timeout:   time.Minute,
+	}
 	request, err := http.NewRequest(method, "http://"+p.Address+path, strings.NewReader(body))
 	if err != nil {
 		return state, err
@@ -57,7 +60,8 @@ func (s self) call(p peer, method, path, body string) (state witness.State, err 
 		return state, err
 	}
 	defer response.Body.Close()
-	if err = json.NewDecoder(response.Body).Decode(&state); err == nil && (state.App != s.app || state.Index != p.Index) {
+	err = json.NewDecoder(response.Body).Decode(&state)
+	if err == nil && (state.App != s.app || state.Index != p.Index) {
 		err = fmt.Errorf("%s led to %s/%d", p.Address, state.App, state.Index)
 		s.fault(err.Error())
 	}
@@ -84,7 +88,12 @@ func (m *member) gossip() {
 			if state, err := m.call(p, http.MethodGet, "/state", ""); err == nil {
 				reaches[p.Address], heard[p.Index], known[p] = state.Instance, true, true
 			} else if known[p] {
-				m.tell(witness.Missed, witness.Detail{Peer: p.Index, Address: p.Address, Since: since, Problem: err.Error()})
+				m.tell(witness.Missed, witness.Detail{
+					Peer:    p.Index,
+					Address: p.Address,
+					Since:   since,
+					Problem: err.Error(),
+				})
 			}
 		}
 		m.mu.Lock()

@@ -35,8 +35,15 @@ func (s self) serve() {
 	volume, boots := s.openVolume()
 	defer volume.Close()
 	m := &member{self: s, state: witness.State{
-		App: s.app, Instance: s.instance, Index: s.index, Address: s.address, Files: os.Getenv("BELAY_FILES"), Volume: os.Getenv("BELAY_VOLUME"),
-		Conf: s.file(witness.Conf), Plugins: s.file(witness.Plugins), Boots: boots,
+		App:      s.app,
+		Instance: s.instance,
+		Index:    s.index,
+		Address:  s.address,
+		Files:    os.Getenv("BELAY_FILES"),
+		Volume:   os.Getenv("BELAY_VOLUME"),
+		Conf:     s.file(witness.Conf),
+		Plugins:  s.file(witness.Plugins),
+		Boots:    boots,
 	}}
 	go m.run()
 
@@ -88,7 +95,13 @@ func (m *member) answer(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "before_stop has run", http.StatusGone)
 		return
 	}
-	_ = json.NewEncoder(w).Encode(steer.Answer{App: m.app, Instance: m.instance, ID: id, Host: r.Host, Digest: sha256.Sum256(body)})
+	_ = json.NewEncoder(w).Encode(steer.Answer{
+		App:      m.app,
+		Instance: m.instance,
+		ID:       id,
+		Host:     r.Host,
+		Digest:   sha256.Sum256(body),
+	})
 }
 
 func (m *member) fit() bool { return m.heard >= number(witness.Quorum) && !m.on(steer.Unready) }

@@ -39,7 +39,8 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 	wanted.config = "heartbeat = 47"
 	r.apply(wanted.String(), "--detach").Exits(0)
 	r.Await(func() error {
-		if all := r.PS(app); !slices.ContainsFunc(all, func(i cluster.Instance) bool { return i.Revision == 2 && i.PID != 0 }) {
+		all := r.PS(app)
+		if !slices.ContainsFunc(all, func(i cluster.Instance) bool { return i.Revision == 2 && i.PID != 0 }) {
 			return fmt.Errorf("none has restarted: %+v", all)
 		}
 		return nil
@@ -118,7 +119,8 @@ func (r *rig) wantOneRestartEach(events []cluster.Event) {
 		}
 	}
 	if len(starts) != 6 || starts[3].Revision != 2 || starts[5].Revision != 3 || plugins != 3 {
-		r.t.Errorf("want three starts, three restarts across the two changes and set-plugins on each; got that %d times, and %+v", plugins, starts)
+		r.t.Errorf("want three starts, three restarts across the two changes and set-plugins on each; "+
+			"got that %d times, and %+v", plugins, starts)
 	}
 }
 
@@ -154,7 +156,8 @@ func (r *rig) wantHooksOnlyWhenSettled(events []cluster.Event) {
 		if running != "" && (len(members) != 3 || serving != 3 || outdated > 0) {
 			r.t.Fatalf("at event %d, %s ran among %+v", e.Seq, running, members)
 		}
-		if formed = formed || serving == 3; formed && serving < 2 {
+		formed = formed || serving == 3
+		if formed && serving < 2 {
 			r.t.Fatalf("at event %d, only %d served of %+v", e.Seq, serving, members)
 		}
 	}
@@ -181,9 +184,12 @@ func TestMistakesTakeDownAtMostOneNode(t *testing.T) {
 		// spared is how many members, from the first, must not be touched.
 		spared int
 	}{
-		{settings{annotations: route + ", belay.run/installation: /nowhere"}, "rabbitmq-server: not found in /nowhere", "False True True False", 2},
-		{settings{annotations: route, config: "no_such_key = 1"}, "there is no setting with that name", "False True True False", 2},
-		{settings{annotations: route, plugins: "no_such_plugin"}, "plugins were not found: no_such_plugin", "True True True False", 3},
+		{settings{annotations: route + ", belay.run/installation: /nowhere"}, "rabbitmq-server: not found in /nowhere",
+			"False True True False", 2},
+		{settings{annotations: route, config: "no_such_key = 1"}, "there is no setting with that name",
+			"False True True False", 2},
+		{settings{annotations: route, plugins: "no_such_plugin"}, "plugins were not found: no_such_plugin",
+			"True True True False", 3},
 	} {
 		before := r.Settled(app, 3)
 		mistake.replicas = 3

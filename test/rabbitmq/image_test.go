@@ -27,10 +27,13 @@ func officialImage(t *testing.T) registry.Image {
 	}
 	const home, volume = "/opt/rabbitmq", "/var/lib/rabbitmq"
 	files := registry.NewLayer(t).Libraries(append(linked, crypto...)...).
-		Copy("/opt/erlang/lib/erlang", lib+"/erlang", "src", "include", "examples", "doc", "*.a", "common_test-*", "debugger-*", "dialyzer-*",
+		Copy("/opt/erlang/lib/erlang",
+			lib+"/erlang", "src", "include", "examples", "doc", "*.a", "common_test-*", "debugger-*", "dialyzer-*",
 			"diameter-*", "edoc-*", "megaco-*", "observer-*", "snmp-*", "ssh-*", "wx-*").
-		Link("/opt/erlang/bin/erl", "../lib/erlang/bin/erl").Link("/opt/erlang/bin/escript", "../lib/erlang/bin/escript").
-		File(home+"/sbin/rabbitmq-defaults", 0o755, "SYS_PREFIX=\nCLEAN_BOOT_FILE=start_clean\nSASL_BOOT_FILE=start_sasl\nBOOT_MODULE=rabbit\n").
+		Link("/opt/erlang/bin/erl", "../lib/erlang/bin/erl").Link("/opt/erlang/bin/escript",
+		"../lib/erlang/bin/escript").
+		File(home+"/sbin/rabbitmq-defaults",
+			0o755, "SYS_PREFIX=\nCLEAN_BOOT_FILE=start_clean\nSASL_BOOT_FILE=start_sasl\nBOOT_MODULE=rabbit\n").
 		Link("/usr/bin/env", "/bin/busybox").Folder(volume, 0o1777, 999).
 		File("/etc/passwd", 0o644, "root:x:0:0::/root:/bin/sh\nrabbitmq:x:999:999::"+volume+":/bin/sh\n").
 		File("/etc/rabbitmq/conf.d/10-defaults.conf", 0o644, "loopback_users.guest = false\n").
@@ -42,7 +45,8 @@ func officialImage(t *testing.T) registry.Image {
 		Layers: []*registry.Layer{registry.Base(t), files.Copy(home, lib+"/rabbitmq", "vmware-*")},
 		Config: registry.Config{
 			Env: []string{
-				"PATH=" + home + "/sbin:/opt/erlang/bin:/usr/bin:/bin", "HOME=" + volume, "RABBITMQ_HOME=" + home, "LANG=C.UTF-8", "RUNNING_UNDER_SYSTEMD=true",
+				"PATH=" + home + "/sbin:/opt/erlang/bin:/usr/bin:/bin",
+				"HOME=" + volume, "RABBITMQ_HOME=" + home, "LANG=C.UTF-8", "RUNNING_UNDER_SYSTEMD=true",
 				"ERL_ROOTDIR=/opt/erlang/lib/erlang", // This Erlang was built for another folder.
 			},
 			Entrypoint: []string{"docker-entrypoint.sh"}, Cmd: []string{"rabbitmq-server"},
@@ -68,7 +72,8 @@ func (r *rig) wantListenersInside(member cluster.Instance, ports ...string) {
 		}
 	}
 	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		r.t.Errorf("the member listens on %s, want %s", got, want)
 	}
 }

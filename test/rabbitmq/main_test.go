@@ -52,7 +52,8 @@ func (r *rig) apply(manifest string, flags ...string) *cluster.Command {
 func (r *rig) write(manifest string) string {
 	r.t.Helper()
 	path := filepath.Join(r.t.TempDir(), "mq.yaml")
-	if err := os.WriteFile(path, []byte("apiVersion: rabbitmq.com/v1beta1\nkind: RabbitmqCluster\n"+manifest), 0o600); err != nil {
+	err := os.WriteFile(path, []byte("apiVersion: rabbitmq.com/v1beta1\nkind: RabbitmqCluster\n"+manifest), 0o600)
+	if err != nil {
 		r.t.Fatal(err)
 	}
 	return path
@@ -65,7 +66,8 @@ type settings struct {
 }
 
 func (s settings) String() string {
-	return fmt.Sprintf("metadata: {name: %s, annotations: {%s}}\nspec: {replicas: %d, rabbitmq: {additionalConfig: %q, additionalPlugins: [%s]}}\n",
+	return fmt.Sprintf("metadata: {name: %s, annotations: {%s}}\nspec: {replicas: %d, rabbitmq: {additionalConfig: "+
+		"%q, additionalPlugins: [%s]}}\n",
 		app, s.annotations, s.replicas, smallDisk+"\n"+s.config, s.plugins)
 }
 

@@ -30,7 +30,10 @@ func (r *rig) publish(address string) *publisher {
 	r.t.Helper()
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	p := &publisher{r: r, url: "amqp://" + r.credentials() + "@" + address, stop: func() { cancel(); running.Wait() }}
+	p := &publisher{r: r, url: "amqp://" + r.credentials() + "@" + address, stop: func() {
+		cancel()
+		running.Wait()
+	}}
 	r.t.Cleanup(p.stop)
 	running.Go(func() {
 		for ctx.Err() == nil {
@@ -59,7 +62,8 @@ func (p *publisher) connected(use func(*amqp.Channel) error) error {
 }
 
 func (p *publisher) send(ctx context.Context, channel *amqp.Channel) error {
-	if _, err := channel.QueueDeclare(queue, true, false, false, false, amqp.Table{"x-queue-type": "quorum"}); err != nil {
+	if _, err := channel.QueueDeclare(queue, true, false, false, false,
+		amqp.Table{"x-queue-type": "quorum"}); err != nil {
 		return err
 	}
 	if err := channel.Confirm(false); err != nil {

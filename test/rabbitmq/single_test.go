@@ -34,14 +34,22 @@ func certificates(t *testing.T) (ca, cert, key []byte) {
 		}
 		return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 	}
-	authority := &x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
+	authority := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: "authority"},
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
+	}
 	sign := func(template *x509.Certificate) []byte {
 		template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 		der, err := x509.CreateCertificate(rand.Reader, template, authority, private.Public(), private)
 		return encode("CERTIFICATE", der, err)
 	}
 	der, err := x509.MarshalPKCS8PrivateKey(private)
-	return sign(authority), sign(&x509.Certificate{Subject: pkix.Name{CommonName: serverName}, DNSNames: []string{serverName}}), encode("PRIVATE KEY", der, err)
+	return sign(authority), sign(&x509.Certificate{
+		Subject:  pkix.Name{CommonName: serverName},
+		DNSNames: []string{serverName},
+	}), encode("PRIVATE KEY", der, err)
 }
 
 const secured = `metadata:
@@ -91,7 +99,8 @@ func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 	image := images.Push("private/rabbitmq:4", officialImage(t))
 	ca, cert, key := certificates(t)
 	manifest := func(paused, onlyTLS bool) string {
-		return fmt.Sprintf(secured, paused, image, onlyTLS, base64.StdEncoding.EncodeToString(key), cert, ca) + images.Secret("login")
+		return fmt.Sprintf(secured, paused, image, onlyTLS, base64.StdEncoding.EncodeToString(key), cert,
+			ca) + images.Secret("login")
 	}
 	// Given an authority, RabbitMQ wants a certificate of the client too. The server's will do.
 	connect := func(address string, use func(*amqp.Channel) error) {
@@ -100,7 +109,11 @@ func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		config := &tls.Config{RootCAs: x509.NewCertPool(), ServerName: serverName, Certificates: []tls.Certificate{pair}}
+		config := &tls.Config{
+			RootCAs:      x509.NewCertPool(),
+			ServerName:   serverName,
+			Certificates: []tls.Certificate{pair},
+		}
 		config.RootCAs.AppendCertsFromPEM(ca)
 		connection, err := amqp.DialTLS("amqps://clerk:counter@"+address+"/shop", config)
 		if err != nil {
@@ -120,7 +133,10 @@ func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 	up.Says("metadata.namespace is ignored", "secret cert.tls.key: stored")
 	r.awaitStatus("True     Success")
 	first := r.Settled(app, 1)
-	secure := []string{"distribution", "management-tls", "prometheus-tls", "mqtt-tls", "stomp-tls", "stream-tls", "web-mqtt-tls", "web-stomp-tls"}
+	secure := []string{
+		"distribution", "management-tls", "prometheus-tls", "mqtt-tls", "stomp-tls", "stream-tls", "web-mqtt-tls",
+		"web-stomp-tls",
+	}
 	r.wantListenersInside(first[0], secure...)
 	connect(first[0].Address, func(c *amqp.Channel) error {
 		_, err := c.QueueDeclare("kept", true, false, false, false, nil)
@@ -128,7 +144,8 @@ func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 	})
 	const configs = `{application:get_env(rabbit, channel_max, 0), erlang:system_info(process_limit), inet:getaddr("other.test", inet), inet:getaddr("mq-0.mq.internal", inet),
 		inet:getaddrs("mq-0", inet), application:get_env(rabbit, heartbeat, 0), application:get_env(rabbitmq_stream, advertised_tls_host, none)}.`
-	want := fmt.Sprintf(`{100,65536,{ok,{127,1,2,3}},{ok,{%[1]s}},{ok,[{%[1]s}]},47,<<%[2]q>>}`, strings.ReplaceAll(up.IP, ".", ","), up.IP)
+	want := fmt.Sprintf(`{100,65536,{ok,{127,1,2,3}},{ok,{%[1]s}},{ok,[{%[1]s}]},47,<<%[2]q>>}`,
+		strings.ReplaceAll(up.IP, ".", ","), up.IP)
 	if got := strings.Join(strings.Fields(r.tool(0, "rabbitmqctl", "eval", configs)), ""); got != want {
 		t.Errorf("the configs gave %s, want %s", got, want)
 	}
@@ -142,8 +159,10 @@ func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 	})
 
 	ca, cert, key = certificates(t)
-	plan := r.Run("plan", "-f", r.write(manifest(true, false))).Says("secret cert.tls.key: would be stored", "namespace is ignored", "1 instance to restart")
-	if shown := plan.String(); strings.Contains(shown, strings.Fields(string(key))[3]) || strings.Contains(shown, "BEGIN") {
+	plan := r.Run("plan", "-f", r.write(manifest(true, false))).Says("secret cert.tls.key: would be stored",
+		"namespace is ignored", "1 instance to restart")
+	shown := plan.String()
+	if strings.Contains(shown, strings.Fields(string(key))[3]) || strings.Contains(shown, "BEGIN") {
 		t.Errorf("a plan shows a secret: %s", shown)
 	}
 
@@ -155,7 +174,8 @@ func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 	}
 	r.apply(manifest(false, false)).Exits(0)
 	second := r.Settled(app, 1)
-	r.wantListenersInside(second[0], append(secure, "amqp-tls", "management", "prometheus", "mqtt", "stomp", "stream", "web-mqtt", "web-stomp")...)
+	r.wantListenersInside(second[0],
+		append(secure, "amqp-tls", "management", "prometheus", "mqtt", "stomp", "stream", "web-mqtt", "web-stomp")...)
 	connect(fmt.Sprintf("%s:%d", up.IP, second[0].ExtraPorts["amqp-tls"]), func(c *amqp.Channel) error {
 		_, err := c.QueueDeclarePassive("kept", true, false, false, false, nil)
 		return err

@@ -41,7 +41,10 @@ type Image struct {
 
 func (i Image) build() (v1.Image, error) {
 	image, err := mutate.ConfigFile(mutate.MediaType(empty.Image, types.OCIManifestSchema1), &v1.ConfigFile{
-		OS: "linux", Architecture: cmp.Or(i.Architecture, runtime.GOARCH), Config: i.Config, RootFS: v1.RootFS{Type: "layers"},
+		OS:           "linux",
+		Architecture: cmp.Or(i.Architecture, runtime.GOARCH),
+		Config:       i.Config,
+		RootFS:       v1.RootFS{Type: "layers"},
 	})
 	for _, layer := range i.Layers {
 		if err == nil { // Compressing would take most of a test's time.

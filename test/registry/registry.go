@@ -49,7 +49,8 @@ type Registry struct {
 func New(t testing.TB) *Registry {
 	t.Helper()
 	r := &Registry{t: t, Password: rand.Text()}
-	r.images = registry.New(registry.Logger(log.New(io.Discard, "", 0)), registry.WithBlobHandler(registry.NewDiskBlobHandler(t.TempDir())))
+	r.images = registry.New(registry.Logger(log.New(io.Discard, "", 0)),
+		registry.WithBlobHandler(registry.NewDiskBlobHandler(t.TempDir())))
 	server := httptest.NewServer(r)
 	t.Cleanup(server.Close)
 	r.Host = server.Listener.Addr().String()
@@ -69,7 +70,8 @@ func (r *Registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	known := username == Username && password == r.Password
 	r.mu.Unlock()
 	_, isConfig := r.configs.Load(path.Base(request.URL.Path))
-	if stall := r.Stall.Load(); stall != nil && !isConfig && request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/blobs/") {
+	stall := r.Stall.Load()
+	if stall != nil && !isConfig && request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/blobs/") {
 		select {
 		case <-*stall:
 		case <-request.Context().Done():
@@ -118,7 +120,10 @@ func (r *Registry) PushIndex(tagged string, builds ...Image) string {
 	var index v1.ImageIndex = empty.Index
 	for _, build := range builds {
 		platform := &v1.Platform{OS: "linux", Architecture: build.Architecture}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: r.build(build), Descriptor: v1.Descriptor{Platform: platform}})
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{
+			Add:        r.build(build),
+			Descriptor: v1.Descriptor{Platform: platform},
+		})
 	}
 	tag := r.tag(tagged)
 	r.must(remote.WriteIndex(tag, index, r.login()))

@@ -35,7 +35,8 @@ func (r *rig) as(user string) *client {
 func TestAnEphemeralCloudIsSecuredGrownAndRestarted(t *testing.T) {
 	r := newRig(t)
 	r.router = r.Up()
-	wanted := cloud{nodes: 1, servers: 1}.with("solrModules: [ltr]", "solrOpts: -Dcolour=green", "dataStorage: {ephemeral: {}}")
+	wanted := cloud{nodes: 1, servers: 1}.with("solrModules: [ltr]", "solrOpts: -Dcolour=green",
+		"dataStorage: {ephemeral: {}}")
 	r.apply(wanted).Exits(0)
 	first := r.Settled(app, 1)
 	solr := r.client(route)
@@ -43,7 +44,9 @@ func TestAnEphemeralCloudIsSecuredGrownAndRestarted(t *testing.T) {
 	properties := call[struct {
 		All map[string]string `json:"system.properties"`
 	}](solr, "admin/info/properties", "").All
-	equal(t, "the options", []string{properties["colour"], properties["solr.modules"], properties["solr.log.level"]}, []string{"green", "ltr", "WARN"})
+	equal(t, "the options", []string{
+		properties["colour"], properties["solr.modules"], properties["solr.log.level"],
+	}, []string{"green", "ltr", "WARN"})
 
 	// A peer tries another replica on this status, which it gets from one that has just moved.
 	if _, err := try[struct{}](solr, "notes_shard1_replica_n99/select", "{}"); !hasStatus(err, http.StatusNotFound) {
@@ -79,7 +82,8 @@ func TestAnEphemeralCloudIsSecuredGrownAndRestarted(t *testing.T) {
 	r.awaitStatus(app, "could not start again: java: not found in /nowhere")
 	r.awaitStatus(ensemble, "could not start again: java: not found in /nowhere")
 	elsewhere := wanted
-	elsewhere.zookeeper = "connectionInfo: {internalConnectionString: '" + r.PS(ensemble)[0].Address + "', chroot: /elsewhere}"
+	elsewhere.zookeeper = "connectionInfo: {internalConnectionString: '" + r.PS(ensemble)[0].Address +
+		"', chroot: /elsewhere}"
 	r.apply(elsewhere, "--detach").Exits(0)
 	r.awaitStatus(app, "it would restart into another ZooKeeper or chroot")
 	r.apply(wanted).Exits(0)

@@ -50,8 +50,10 @@ func call[T any](c *client, path, body string) T {
 
 func (c *client) create(collection string, shards, replicas int) {
 	c.t.Helper()
-	call[struct{}](c, fmt.Sprintf("admin/collections?action=CREATE&name=%s&numShards=%d&replicationFactor=%d&waitForFinalState=true&collection.configName=_default",
-		collection, shards, replicas), "")
+	call[struct{}](c,
+		fmt.Sprintf(
+			"admin/collections?action=CREATE&name=%s&numShards=%d&replicationFactor=%d&waitForFinalState=true&collection.configName=_default",
+			collection, shards, replicas), "")
 }
 
 type replica struct {

@@ -16,7 +16,9 @@ import (
 func (r *rig) memberAt(node string) cluster.Instance {
 	r.t.Helper()
 	label, _, _ := strings.Cut(node, ".")
-	return r.AwaitInstance(app, func(i cluster.Instance) bool { return strings.HasSuffix(label, "-"+strconv.Itoa(i.Index)) })
+	return r.AwaitInstance(app, func(i cluster.Instance) bool {
+		return strings.HasSuffix(label, "-"+strconv.Itoa(i.Index))
+	})
 }
 
 // restartOrder lists some members as they exited, and fails the test if two were down at once.
@@ -49,7 +51,8 @@ func TestNoQueryFailsAsTheIngressGoesAndTheCloudShrinks(t *testing.T) {
 	}
 	r.router = r.Router("front")
 	plain := cloud{nodes: 3, servers: 3}.with("dataStorage: {persistent: {reclaimPolicy: Delete}}")
-	r.apply(plain.with("solrAddressability: {external: {method: Ingress, useExternalAddress: true, domainName: one.test, additionalDomainNames: [two.test]}}")).Exits(0)
+	r.apply(plain.with("solrAddressability: {external: {method: Ingress, useExternalAddress: true, domainName: " +
+		"one.test, additionalDomainNames: [two.test]}}")).Exits(0)
 	first, servers := r.Settled(app, 3), r.Settled(ensemble, 3)
 	r.Run("status", app).Says("Solr 10.")
 	r.wantListeners(first, servers)
@@ -84,7 +87,8 @@ func TestNoQueryFailsAsTheIngressGoesAndTheCloudShrinks(t *testing.T) {
 	// Solr goes on with the move while belay has no server, and the next one sees it out.
 	r.Run("scale", app, "2", "--detach")
 	r.Await(func() error {
-		move := call[struct{ Status struct{ State string } }](solr, "admin/collections?action=REQUESTSTATUS&requestid=belay-search-move-2", "")
+		move := call[struct{ Status struct{ State string } }](solr,
+			"admin/collections?action=REQUESTSTATUS&requestid=belay-search-move-2", "")
 		if state := move.Status.State; state != "submitted" && state != "running" {
 			return fmt.Errorf("the move is %s", state)
 		}
@@ -121,7 +125,8 @@ func (r *rig) wantEnsembleLast(events []cluster.Event) {
 	r.t.Helper()
 	gone := slices.IndexFunc(events, func(e cluster.Event) bool { return e.Type == "app.deleted" && e.App == app })
 	touched := slices.IndexFunc(events, func(e cluster.Event) bool { return e.App == ensemble })
-	if gone < 0 || touched < gone || !slices.ContainsFunc(events, func(e cluster.Event) bool { return e.Type == "app.deleted" && e.App == ensemble }) {
+	if gone < 0 || touched < gone || !slices.ContainsFunc(events,
+		func(e cluster.Event) bool { return e.Type == "app.deleted" && e.App == ensemble }) {
 		r.t.Errorf("the ensemble did not go, or not after the cloud: %+v", events)
 	}
 }
@@ -138,6 +143,8 @@ func (r *rig) wantListeners(nodes, servers []cluster.Instance) {
 		}
 	}
 	slices.Sort(main)
-	got := slices.DeleteFunc(cluster.Listeners(r.MemberProcesses()), func(address string) bool { return slices.Contains(allowed, address) })
+	got := slices.DeleteFunc(cluster.Listeners(r.MemberProcesses()), func(address string) bool {
+		return slices.Contains(allowed, address)
+	})
 	equal(r.t, "the listeners", got, main)
 }

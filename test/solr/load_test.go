@@ -64,8 +64,10 @@ func (l *load) query(int) {
 	answer, err := try[found](l.client, l.collection+"/select?q=kind_s:seed&rows=0", "")
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.queries++; err != nil || answer.Response.Count != seeds || answer.Header.Partial {
-		l.failures = append(l.failures, fmt.Sprintf("%s: found %+v, with the error %s", time.Now().Format(time.TimeOnly), answer, brief(err)))
+	l.queries++
+	if err != nil || answer.Response.Count != seeds || answer.Header.Partial {
+		l.failures = append(l.failures,
+			fmt.Sprintf("%s: found %+v, with the error %s", time.Now().Format(time.TimeOnly), answer, brief(err)))
 	}
 }
 
@@ -99,13 +101,15 @@ func (l *load) progresses() {
 	})
 }
 
-// verify ends the load. No query may have failed, and each replica by itself must have its shard's acknowledged documents.
+// verify ends the load. No query may have failed, and each replica by itself must have its shard's acknowledged
+// documents.
 func (l *load) verify(copies int) {
 	t := l.rig.t
 	t.Helper()
 	l.progresses()
 	l.stop()
-	t.Logf("%d of %d queries failed; %d updates were acknowledged and %d refused", len(l.failures), l.queries, len(l.acknowledged), l.refusals)
+	t.Logf("%d of %d queries failed; %d updates were acknowledged and %d refused",
+		len(l.failures), l.queries, len(l.acknowledged), l.refusals)
 	for _, failure := range l.failures[:min(len(l.failures), 10)] {
 		t.Error(failure)
 	}
@@ -115,7 +119,8 @@ func (l *load) verify(copies int) {
 	for _, r := range replicas {
 		node := *l.client
 		node.transport = l.rig.TransportTo(l.rig.memberAt(r.Node).Address)
-		for _, document := range call[found](&node, r.Core+"/select?q=kind_s:load&fl=id&rows=1000000&distrib=false", "").Response.Docs {
+		for _, document := range call[found](&node, r.Core+"/select?q=kind_s:load&fl=id&rows=1000000&distrib=false",
+			"").Response.Docs {
 			have[document.ID]++
 		}
 	}

@@ -25,7 +25,8 @@ const (
 	// route stays whatever becomes of the ingress.
 	route = "search.test"
 	// frugal has Java spend little on a run that is short.
-	frugal = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -XX:+UseTransparentHugePages -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
+	frugal = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -XX:+UseTransparentHugePages " +
+		"-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
 
 // rig is a belay cluster for one SolrCloud.
@@ -63,7 +64,8 @@ func (c cloud) with(lines ...string) cloud {
 }
 
 func (c cloud) String() string {
-	provided := fmt.Sprintf("provided: {replicas: %d, chroot: /made/here, zookeeperPodPolicy: {env: [{name: JVMFLAGS, value: %q}]}}", c.servers, frugal)
+	provided := fmt.Sprintf("provided: {replicas: %d, chroot: /made/here, zookeeperPodPolicy: {env: [{name: "+
+		"JVMFLAGS, value: %q}]}}", c.servers, frugal)
 	return fmt.Sprintf(`apiVersion: solr.apache.org/v1beta1
 kind: SolrCloud
 metadata: {name: %s, annotations: {belay.run/routes: %s, %s}}
@@ -89,7 +91,8 @@ func (r *rig) apply(manifest fmt.Stringer, flags ...string) *cluster.Command {
 func (r *rig) awaitStatus(name, text string) {
 	r.t.Helper()
 	r.Await(func() error {
-		if status := r.Status(name); !strings.Contains(strings.Join(slices.Concat(status.Waiting, status.LastCrash.Output), "\n"), text) {
+		status := r.Status(name)
+		if !strings.Contains(strings.Join(slices.Concat(status.Waiting, status.LastCrash.Output), "\n"), text) {
 			return fmt.Errorf("the status of %s does not say %q: %+v", name, text, status)
 		}
 		return nil

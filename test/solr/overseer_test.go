@@ -22,7 +22,8 @@ func (r *rig) wantAnOverseerAfterADropOut() {
 		var record struct{ ID string }
 		r.Await(func() error {
 			text, _, err := conn.Get(folder + "/leader")
-			if err = errors.Join(err, json.Unmarshal(text, &record)); err == nil && record.ID == old {
+			err = errors.Join(err, json.Unmarshal(text, &record))
+			if err == nil && record.ID == old {
 				return errors.New("the overseer is still " + old)
 			}
 			return err

@@ -22,8 +22,10 @@ func browser(t *testing.T, ip string) context.Context {
 	if err != nil {
 		t.Skip("chromium is not on PATH")
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1360, 800),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU,
+		chromedp.WindowSize(1360, 800),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update",
+			true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("host-resolver-rules", fmt.Sprintf("MAP *.test %s, MAP * ~NOTFOUND, EXCLUDE 127.*", ip)))
 	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), options...)
 	t.Cleanup(stop)
@@ -82,7 +84,8 @@ const prelude = `const $ = (s) => document.querySelector(s), $$ = (s) => [...doc
 const named = (s, text) => $$(s).find((e) => e.textContent.trim().startsWith(text));`
 
 func try[T any](p *tab, expression string) (T, error) {
-	return chromedp.Run(p.ctx, chromedp.Evaluate[T]("(async () => {"+prelude+"return "+expression+"})()", chromedp.EvalAwaitPromise))
+	return chromedp.Run(p.ctx, chromedp.Evaluate[T]("(async () => {"+prelude+"return "+expression+"})()",
+		chromedp.EvalAwaitPromise))
 }
 
 func eval[T any](p *tab, expression string) T {
@@ -163,7 +166,12 @@ func (p *tab) press(keys string) {
 // filter presses the shortcut, and types. KeyEvent would type the slash too, though the page has prevented that.
 func (p *tab) filter(text string) {
 	p.t.Helper()
-	if _, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"}); err != nil {
+	_, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{
+		Type: "keyDown",
+		Key:  "/",
+		Text: "/",
+	})
+	if err != nil {
 		p.t.Fatal(err)
 	}
 	p.press(text)

@@ -44,7 +44,11 @@ func TestDashboard(t *testing.T) {
 	solo, noisy := c.App("solo", 1), c.App("noisy", 1)
 	solo.Strategy, solo.Ready = "recreate", s.web.Ready
 	noisy.Ready, noisy.Env["WEB"] = s.web.Ready, "${app.web}"
-	noisy.Command = []string{"sh", "-c", `printf '<script>alert(1)</script> \033[31mred\033[0m \033]0;x\007 \342\200\256txt.exe\n'; exec "$0"`, cluster.Program("app"), hostileName}
+	noisy.Command = []string{
+		"sh",
+		"-c", `printf '<script>alert(1)</script> \033[31mred\033[0m \033]0;x\007 \342\200\256txt.exe\n'; exec "$0"`,
+		cluster.Program("app"), hostileName,
+	}
 	c.Apply(s.web, solo, noisy)
 	dashboard := c.Start("dashboard", "--no-open", "--listen", ip+":0").Says("#login=")
 	s.link = regexp.MustCompile(`http://\S+#login=\w+`).FindString(dashboard.Stdout())
@@ -53,7 +57,8 @@ func TestDashboard(t *testing.T) {
 	s.admin = s.token("--role", "admin", "--name", "ops")
 
 	for _, step := range []func(){
-		s.logIn, s.restartUnderLoad, s.scaleByKeyboard, s.failedDeployAndRollback, s.hostileText, s.roles, s.drain, s.tenThousand,
+		s.logIn, s.restartUnderLoad, s.scaleByKeyboard, s.failedDeployAndRollback, s.hostileText, s.roles, s.drain,
+		s.tenThousand,
 		s.narrowAndThemes, s.outage, s.checkConsole, s.otherSites,
 	} {
 		step()
@@ -78,7 +83,8 @@ func (s scene) expect(what string, got, want any) {
 func (s scene) logIn() {
 	s.do(chromedp.Navigate(s.link))
 	s.shows("tbody", "web", "web.test", "2 / 2", "Ready")
-	s.expect("whether the address or the storage has a credential", eval[bool](s.tab, "/login=|belay1_/.test(location.href + JSON.stringify(localStorage))"), false)
+	s.expect("whether the address or the storage has a credential",
+		eval[bool](s.tab, "/login=|belay1_/.test(location.href + JSON.stringify(localStorage))"), false)
 	s.expect("the cookies", eval[string](s.tab, "document.cookie"), "")
 
 	key := eval[string](s.tab, "localStorage.getItem('belay.session')")
@@ -94,7 +100,9 @@ func (s scene) logIn() {
 	parts := strings.Split(s.admin, "_")
 	parts[2] = strings.Repeat("a", len(parts[2]))
 	for token, why := range map[string]string{
-		"sesame": "not a whole belay token", strings.Join(parts, "_"): "does not know the token", s.token("--role", "cell"): "this is a machine's",
+		"sesame":                  "not a whole belay token",
+		strings.Join(parts, "_"):  "does not know the token",
+		s.token("--role", "cell"): "this is a machine's",
 	} {
 		s.offer(token)
 		s.shows("[role=alert]", why)
@@ -125,7 +133,8 @@ func (s scene) restartUnderLoad() {
 	s.await("$('.old .draining').style.left === $('.new .serving').style.left")
 	receipt := s.c.Status("web").Operations[0]
 	s.expect("the receipt's failures", receipt.Failed, 1)
-	s.await("named('.facts div', 'Requests served').querySelector('.value').textContent.replace(',', '') === '%d'", receipt.Served)
+	s.await("named('.facts div', 'Requests served').querySelector('.value').textContent.replace(',', '') === '%d'",
+		receipt.Served)
 }
 
 func (s scene) scaleByKeyboard() {
@@ -153,15 +162,18 @@ func (s scene) scaleByKeyboard() {
 	eval[bool](s.tab, "!getSelection().selectAllChildren(document.activeElement)")
 	s.c.Run("scale", "web", "2")
 	s.await("named('tbody tr', 'web').textContent.includes('2 / 2')")
-	s.expect("the focus and the selection", eval[string](s.tab, "document.activeElement.textContent + ' ' + getSelection()"), "solo solo")
+	s.expect("the focus and the selection",
+		eval[string](s.tab, "document.activeElement.textContent + ' ' + getSelection()"), "solo solo")
 	eval[bool](s.tab, "!getSelection().removeAllRanges()")
 }
 
 func (s scene) tabTo(text string) {
 	s.t.Helper()
 	for range 30 {
-		if s.press(kb.Tab); eval[string](s.tab, "document.activeElement.textContent") == text {
-			s.expect("the outline of the focus", eval[string](s.tab, "getComputedStyle(document.activeElement).outlineStyle"), "solid")
+		s.press(kb.Tab)
+		if eval[string](s.tab, "document.activeElement.textContent") == text {
+			s.expect("the outline of the focus",
+				eval[string](s.tab, "getComputedStyle(document.activeElement).outlineStyle"), "solid")
 			return
 		}
 	}
@@ -201,15 +213,22 @@ func (s scene) roles() {
 	s.logInWith(s.token("--role", "read"))
 	s.open("apps/web", "web")
 	s.shows(".actions", "A read token only looks")
-	s.expect("the usable buttons", eval[int](s.tab, "$$('.actions button:not([aria-disabled]), tbody button').length"), 0)
+	s.expect("the usable buttons", eval[int](s.tab, "$$('.actions button:not([aria-disabled]), tbody button').length"),
+		0)
 	s.expect("the status of a reader's restart", s.status("Restart", `{"app": "web"}`), http.StatusForbidden)
 
 	limited := s.token("--role", "deploy", "--app", "noisy")
 	s.logInWith(limited)
-	for route, heading := range map[string]string{"apps": "Apps", "cells/up": "up", "operations": "Operations", "events": "Events"} {
+	for route, heading := range map[string]string{
+		"apps":       "Apps",
+		"cells/up":   "up",
+		"operations": "Operations",
+		"events":     "Events",
+	} {
 		s.open(route, heading)
 		s.shows("tbody", "noisy")
-		s.expect("whether "+route+" names another's app", eval[bool](s.tab, "$('main').textContent.includes('solo')"), false)
+		s.expect("whether "+route+" names another's app",
+			eval[bool](s.tab, "$('main').textContent.includes('solo')"), false)
 	}
 	s.expect("the status of a restart of another's app", s.status("Restart", `{"app": "web"}`), http.StatusForbidden)
 	s.expect("the status of a deployer's drain", s.status("Drain", `{"cell": "up"}`), http.StatusForbidden)
@@ -232,7 +251,8 @@ func (s scene) drain() {
 	s.shows(".title", "Succeeded")
 	s.await("%s === %q && named('.handover', 'solo/0') && named('.handover', 'noisy/0')", lanes("web/1"), handedOver)
 	s.open("cells", "Cells")
-	s.await("named('tbody tr', 'up').textContent.includes('Drained') && named('tbody tr', 'other').textContent.includes('web 2')")
+	s.await("named('tbody tr', 'up').textContent.includes('Drained') && named('tbody tr', " +
+		"'other').textContent.includes('web 2')")
 }
 
 func (s scene) tenThousand() {
@@ -280,15 +300,24 @@ func (s scene) narrowAndThemes() {
 	grounds := map[string]bool{}
 	for _, scheme := range []string{"light", "dark"} {
 		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
-		if _, err := chromedp.Call(s.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
+		_, err := chromedp.Call(s.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
+		if err != nil {
 			s.t.Fatal(err)
 		}
 		for route, heading := range map[string]string{
-			"apps": "Apps", "apps/solo": "solo", "cells": "Cells", "cells/other": "other", "operations": "Operations", timeline: "Deploy web",
-			"waiting": "Waiting", "endpoints": "Endpoints", "events?q=web": "Events",
+			"apps":         "Apps",
+			"apps/solo":    "solo",
+			"cells":        "Cells",
+			"cells/other":  "other",
+			"operations":   "Operations",
+			timeline:       "Deploy web",
+			"waiting":      "Waiting",
+			"endpoints":    "Endpoints",
+			"events?q=web": "Events",
 		} {
 			s.open(route, heading)
-			s.expect("what overflows in "+route, eval[int](s.tab, "$$('html, .scroller').filter((e) => e.scrollWidth > e.clientWidth).length"), 0)
+			s.expect("what overflows in "+route,
+				eval[int](s.tab, "$$('html, .scroller').filter((e) => e.scrollWidth > e.clientWidth).length"), 0)
 			if contrast := eval[float64](s.tab, worstContrast); contrast < 4.5 {
 				s.t.Errorf("%s in %s has a contrast of %.2f", route, scheme, contrast)
 			}
@@ -338,7 +367,8 @@ func (s scene) otherSites() {
 	s.do(chromedp.Navigate("http://" + listener.Addr().String()))
 	s.shows("p", "cookies: []")
 	s.expect("the other site's storage", eval[int](s.tab, "localStorage.length"), 0)
-	s.expect("a call from there, even with the key", eval[string](s.tab, fmt.Sprintf(`await fetch('%s/api/Scale', {method: 'POST', body: '{"app": "web"}',
+	s.expect("a call from there, even with the key",
+		eval[string](s.tab, fmt.Sprintf(`await fetch('%s/api/Scale', {method: 'POST', body: '{"app": "web"}',
 		headers: {'Content-Type': 'application/json', Authorization: 'Bearer %s'}}).then(() => 'answered', () => 'refused')`, s.base, key)), "refused")
 	eval[string](s.tab, fmt.Sprintf("document.body.appendChild(document.createElement('iframe')).src = %q", s.base))
 	s.c.Await(func() error {

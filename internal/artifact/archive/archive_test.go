@@ -58,7 +58,12 @@ func gzipped(plain []byte) []byte {
 }
 
 func zipOf(members ...member) []byte {
-	types := map[byte]fs.FileMode{tar.TypeDir: fs.ModeDir, tar.TypeSymlink: fs.ModeSymlink, tar.TypeChar: fs.ModeDevice, tar.TypeFifo: fs.ModeNamedPipe}
+	types := map[byte]fs.FileMode{
+		tar.TypeDir:     fs.ModeDir,
+		tar.TypeSymlink: fs.ModeSymlink,
+		tar.TypeChar:    fs.ModeDevice,
+		tar.TypeFifo:    fs.ModeNamedPipe,
+	}
 	var data bytes.Buffer
 	w := zip.NewWriter(&data)
 	for _, m := range members {
@@ -81,7 +86,8 @@ func unpack(t *testing.T, data []byte, dir string) error {
 
 func fill(t *testing.T, data []byte, dir string) error {
 	stamp := archive.Stamp{Time: time.Unix(1, 0), UID: -1, GID: -1}
-	return cmp.Or(os.Mkdir(dir, 0o700), archive.Fill(t.Context(), io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), dir, small, stamp))
+	return cmp.Or(os.Mkdir(dir, 0o700),
+		archive.Fill(t.Context(), io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), dir, small, stamp))
 }
 
 func listing(t *testing.T, dir string) map[string]string {
@@ -111,7 +117,11 @@ func TestEveryFormatKeepsModesAndLinks(t *testing.T) {
 		data := format(folder("./"), file("a/b", "old"), file("./a/b", "new"), folder("bin/"),
 			member{tar.TypeReg, "bin/run", "#!", 0o4775}, symlink("bin/b", "../a/b"))
 		want := map[string]string{
-			"a": "drwxr-xr-x ", "a/b": "-rw-r--r-- new", "bin": "drwxr-x--- ", "bin/run": "-rwxrwxr-x #!", "bin/b": "Lrwxrwxrwx ../a/b",
+			"a":       "drwxr-xr-x ",
+			"a/b":     "-rw-r--r-- new",
+			"bin":     "drwxr-x--- ",
+			"bin/run": "-rwxrwxr-x #!",
+			"bin/b":   "Lrwxrwxrwx ../a/b",
 		}
 		for range 2 {
 			if err := unpack(t, data, dir); err != nil {
@@ -132,7 +142,8 @@ func refused(t *testing.T, data []byte, want string) {
 	t.Helper()
 	top := t.TempDir()
 	dir := filepath.Join(top, "to")
-	if err := cmp.Or(unpack(t, tarOf(file("first", "kept"), folder("held")), dir), os.Symlink(top, dir+"/out")); err != nil {
+	err := cmp.Or(unpack(t, tarOf(file("first", "kept"), folder("held")), dir), os.Symlink(top, dir+"/out"))
+	if err != nil {
 		t.Fatal(err)
 	}
 	before := listing(t, top)

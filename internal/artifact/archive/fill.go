@@ -27,7 +27,8 @@ type Stamp struct {
 func Fill(ctx context.Context, archive *io.SectionReader, dir string, limits Limits, stamp Stamp) error {
 	// Its owner may be another app's user too. So it is closed first, and only then looked into.
 	if stamp.UID >= 0 {
-		err := cmp.Or(os.Lchown(dir, os.Geteuid(), os.Getegid()), os.Chmod(dir, 0o700)) //nolint:gosec // It is a folder.
+		//nolint:gosec // It is a folder.
+		err := cmp.Or(os.Lchown(dir, os.Geteuid(), os.Getegid()), os.Chmod(dir, 0o700))
 		if err != nil {
 			return err
 		}

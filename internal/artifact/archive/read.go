@@ -49,7 +49,8 @@ func read(ctx context.Context, archive *io.SectionReader, limits Limits, visit f
 	var stream io.Reader = bufio.NewReaderSize(io.NewSectionReader(archive, 0, archive.Size()), 64<<10)
 	if bytes.HasPrefix(magic, []byte{0x1f, 0x8b}) {
 		var err error
-		if stream, err = gzip.NewReader(stream); err != nil {
+		stream, err = gzip.NewReader(stream)
+		if err != nil {
 			return damaged(err)
 		}
 	}
@@ -85,7 +86,12 @@ func readTar(ctx context.Context, stream io.Reader, visit func(entry) error) err
 		case err != nil:
 			return damaged(err)
 		}
-		e := entry{name: header.Name, mode: fs.FileMode(header.Mode).Perm(), modified: header.ModTime, target: header.Linkname}
+		e := entry{
+			name:     header.Name,
+			mode:     fs.FileMode(header.Mode).Perm(),
+			modified: header.ModTime,
+			target:   header.Linkname,
+		}
 		switch header.Typeflag {
 		case tar.TypeXGlobalHeader:
 			continue

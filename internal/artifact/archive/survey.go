@@ -108,7 +108,8 @@ func (s *survey) place(name string, n node) error {
 		if known && implied {
 			return nil
 		}
-		if s.entries++; s.entries > s.limits.Entries {
+		s.entries++
+		if s.entries > s.limits.Entries {
 			return fmt.Errorf("the archive has over %d entries", s.limits.Entries)
 		}
 		if s.names > maxNames {

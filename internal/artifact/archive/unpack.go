@@ -79,7 +79,8 @@ func replace(root *os.Root, e entry) (err error) {
 	case hardLink:
 		// It fails if another process replaces the target in the middle of the call.
 		for range 10 {
-			if err = root.Link(path.Clean(e.target), draft); !errors.Is(err, fs.ErrNotExist) {
+			err = root.Link(path.Clean(e.target), draft)
+			if !errors.Is(err, fs.ErrNotExist) {
 				break
 			}
 		}
@@ -103,7 +104,8 @@ func writeFile(root *os.Root, name string, e entry) error {
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(file, e.content); err == nil {
+	_, err = io.Copy(file, e.content)
+	if err == nil {
 		err = file.Chmod(e.mode)
 	}
 	if closing := file.Close(); err == nil {

@@ -106,7 +106,8 @@ func (d *documents) download(ctx context.Context, descriptor ocispec.Descriptor)
 }
 
 func (d *documents) invalid(cause string) *Error {
-	return refusal("cannot read the image %s: %s; build and push it again", reference.FamiliarString(d.image.name), cause)
+	return refusal("cannot read the image %s: %s; build and push it again",
+		reference.FamiliarString(d.image.name), cause)
 }
 
 type document struct{ *bytes.Reader }

@@ -28,7 +28,8 @@ var helperName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 // askHelper gets a registry's present login from one of Docker's credential helpers. That is zero if it has none.
 func askHelper(ctx context.Context, name, host string) (Login, *Error) {
 	if !helperName.MatchString(name) {
-		return Login{}, refusal("the name of a credential helper may have only letters, digits, dots, dashes and underscores; write one such as ecr-login")
+		return Login{}, refusal("the name of a credential helper may have only letters, digits, dots, " +
+			"dashes and underscores; write one such as ecr-login")
 	}
 	limit := helperTime
 	if deadline, ok := ctx.Deadline(); ok {
@@ -52,7 +53,8 @@ func askHelper(ctx context.Context, name, host string) (Login, *Error) {
 	case credentials.IsErrCredentialsNotFound(err):
 		return Login{}, nil
 	case errors.Is(run.err, exec.ErrNotFound):
-		return Login{}, refusal("the credential helper %s is not in belay's PATH; install it on every server and cell", program)
+		return Login{}, refusal("the credential helper %s is not in belay's PATH; install it on every server and cell",
+			program)
 	case run.stdout.overflowed || run.stderr.overflowed:
 		return Login{}, failure("the credential helper %s printed more than %d bytes", program, maxHelperOutput)
 	case ctx.Err() != nil:

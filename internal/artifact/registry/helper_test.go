@@ -17,10 +17,18 @@ func TestWhatACredentialHelperMayDo(t *testing.T) {
 		want         Login
 		problem      string
 	}{
-		{name: "good", script: `printf '{"Username": "%s", "Secret": "%s"}' "$*" "$(cat)"`, want: Login{"get", "registry.example"}},
+		{
+			name:   "good",
+			script: `printf '{"Username": "%s", "Secret": "%s"}' "$*" "$(cat)"`,
+			want:   Login{"get", "registry.example"},
+		},
 		{name: "token", script: `echo '{"Username": "<token>", "Secret": "t"}'`, want: Login{Password: "t"}},
 		{name: "empty", script: `echo credentials not found in native keychain; exit 1`},
-		{name: "fails", script: `echo expired >&2; echo '{"Secret": "hunter2"}'; exit 1`, problem: `failed for registry.example: "expired"`},
+		{
+			name:    "fails",
+			script:  `echo expired >&2; echo '{"Secret": "hunter2"}'; exit 1`,
+			problem: `failed for registry.example: "expired"`,
+		},
 		{name: "garbled", script: `echo hunter2`, problem: "not valid JSON"},
 		{name: "floods", script: `yes hunter2`, problem: "printed more than"},
 		{name: "hangs", script: `sleep 600`, problem: "did not answer in time"},
@@ -29,7 +37,8 @@ func TestWhatACredentialHelperMayDo(t *testing.T) {
 		{name: "good get", problem: "may have only letters"},
 	} {
 		if c.script != "" {
-			if err := os.WriteFile(filepath.Join(dir, "docker-credential-"+c.name), []byte("#!/bin/sh\n"+c.script), 0o755); err != nil {
+			if err := os.WriteFile(filepath.Join(dir, "docker-credential-"+c.name), []byte("#!/bin/sh\n"+c.script),
+				0o755); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -43,7 +52,8 @@ func TestWhatACredentialHelperMayDo(t *testing.T) {
 		switch {
 		case c.problem == "" && (err != nil || login != c.want):
 			t.Errorf("%s gives %+v and %v", c.name, login, err)
-		case c.problem != "" && (err == nil || !strings.Contains(err.Error(), c.problem) || strings.Contains(err.Error(), "hunter2")):
+		case c.problem != "" && (err == nil || !strings.Contains(err.Error(), c.problem) ||
+			strings.Contains(err.Error(), "hunter2")):
 			t.Errorf("%s gives the error %v, want %q", c.name, err, c.problem)
 		}
 	}

@@ -93,7 +93,8 @@ func ParseLogins(secret []byte) (Logins, error) {
 	case err != nil:
 		return logins, errors.New("it starts as a Docker config.json does, but is not valid as one")
 	case !logins.hasPassword() && len(logins.helpers) == 0 && logins.store == "":
-		return logins, errors.New("it is a Docker config.json with neither a password nor a credential helper; write USER:PASSWORD")
+		return logins, errors.New("it is a Docker config.json with neither a password nor a credential helper; " +
+			"write USER:PASSWORD")
 	}
 	return logins, nil
 }
@@ -124,7 +125,9 @@ func parseConfig(data []byte) (Logins, error) {
 }
 
 func (l Logins) hasPassword() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(l.passwords)), func(login Login) bool { return login.Password != "" })
+	return slices.ContainsFunc(slices.Collect(maps.Values(l.passwords)), func(login Login) bool {
+		return login.Password != ""
+	})
 }
 
 // password finds the one for an image whose key has the longest path. Docker ignores paths, so a key with another

@@ -28,8 +28,16 @@ func TestLogins(t *testing.T) {
 		{secret: config, image: "other.example/web", problem: "no credentials for other.example"},
 		{secret: "hunter2", image: "web", problem: "neither"},
 		{secret: `{"auths": hunter2`, image: "web", problem: "not valid"},
-		{secret: `{"auths": {"registry.example": {}}}`, image: "web", problem: "neither a password nor a credential helper"},
-		{secret: `{"credHelpers": {"registry.example": "x"}}`, image: "other.example/web", problem: "no credentials for other.example"},
+		{
+			secret:  `{"auths": {"registry.example": {}}}`,
+			image:   "web",
+			problem: "neither a password nor a credential helper",
+		},
+		{
+			secret:  `{"credHelpers": {"registry.example": "x"}}`,
+			image:   "other.example/web",
+			problem: "no credentials for other.example",
+		},
 		{secret: paths, image: "r.example/a/b/web", want: Login{"b", "p"}},
 		{secret: paths, image: "r.example/a/b:1", want: Login{"b", "p"}},
 		{secret: paths, image: "r.example/a/bb", want: Login{"a", "p"}},
@@ -48,7 +56,8 @@ func TestLogins(t *testing.T) {
 		switch {
 		case c.problem == "" && (err != nil || login != c.want):
 			t.Errorf("%q for %s gives %+v and %v", c.secret, c.image, login, err)
-		case c.problem != "" && (err == nil || !strings.Contains(err.Error(), c.problem) || strings.Contains(err.Error(), "hunter2")):
+		case c.problem != "" && (err == nil || !strings.Contains(err.Error(), c.problem) ||
+			strings.Contains(err.Error(), "hunter2")):
 			t.Errorf("%q for %s gives the error %v, want %q", c.secret, c.image, err, c.problem)
 		}
 	}
@@ -62,7 +71,9 @@ func TestTheDefaultRegistryHasSeveralNames(t *testing.T) {
 	host, _, _ := strings.Cut(access.Name.String(), "/")
 	key := "https://index." + host + "/v1/"
 	logins := Logins{passwords: map[string]Login{key: {"ann", "a"}}, helpers: map[string]string{key: "pass"}}
-	if login, _ := logins.password(access.Name); login.Username != "ann" || logins.helper(host) != "pass" || helperKey(host) != key {
-		t.Errorf("the key that `docker login` writes gives %+v, the helper %q, and %q to ask it", login, logins.helper(host), helperKey(host))
+	login, _ := logins.password(access.Name)
+	if login.Username != "ann" || logins.helper(host) != "pass" || helperKey(host) != key {
+		t.Errorf("the key that `docker login` writes gives %+v, the helper %q, and %q to ask it",
+			login, logins.helper(host), helperKey(host))
 	}
 }

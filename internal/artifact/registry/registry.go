@@ -104,7 +104,8 @@ func (a Access) Open(ctx context.Context) (*Image, error) {
 		}
 		first = cmp.Or(first, err)
 	}
-	return nil, cmp.Or(first, refusal("the pull_secret's credential helper has no credentials for %s", reference.Domain(a.Name)))
+	return nil, cmp.Or(first, refusal("the pull_secret's credential helper has no credentials for %s",
+		reference.Domain(a.Name)))
 }
 
 // candidates lists the logins to try, and says why one is missing from them.
@@ -174,7 +175,8 @@ func failure(format string, args ...any) *Error { return &Error{text: fmt.Sprint
 func (i *Image) Explain(err error) *Error {
 	name, host := reference.FamiliarString(i.name), reference.Domain(i.name)
 	status, answered := errors.AsType[remoteerrors.ErrUnexpectedStatus](err)
-	denied := status.StatusCode == http.StatusUnauthorized || status.StatusCode == http.StatusForbidden || errors.Is(err, docker.ErrInvalidAuthorization)
+	denied := status.StatusCode == http.StatusUnauthorized || status.StatusCode == http.StatusForbidden ||
+		errors.Is(err, docker.ErrInvalidAuthorization)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	causes := strings.Split(err.Error(), ": ")
 	switch {
@@ -187,7 +189,8 @@ func (i *Image) Explain(err error) *Error {
 	case answered:
 		return failure("%s answered %d %s for %s", host, status.StatusCode, http.StatusText(status.StatusCode), name)
 	case untrusted:
-		return failure("the certificate of %s is not trusted: %s; put its authority in %s/%[1]s/ca.crt", host, causes[len(causes)-1], hostSettings)
+		return failure("the certificate of %s is not trusted: %s; put its authority in %s/%[1]s/ca.crt",
+			host, causes[len(causes)-1], hostSettings)
 	case errors.Is(err, context.DeadlineExceeded):
 		return failure("%s did not answer in time for %s", host, name)
 	}

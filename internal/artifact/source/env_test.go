@@ -8,11 +8,14 @@ import (
 
 func TestEnvFilesAreLeftOutUnlessTakenBack(t *testing.T) {
 	secret := []string{
-		".env", ".ENV.Staging", ".env.local", ".env.production", ".env.production.local", ".env~", ".env-prod", ".flaskenv", ".dev.vars", ".envrc",
-		"prod.env", "prod.env.bak", "a/b/.env", "a/.envrc.local", "back/.env.local", ".envs/.production/.django", "c/.env/TOKEN",
+		".env", ".ENV.Staging", ".env.local", ".env.production", ".env.production.local",
+		".env~", ".env-prod", ".flaskenv", ".dev.vars", ".envrc",
+		"prod.env", "prod.env.bak", "a/b/.env", "a/.envrc.local", "back/.env.local", ".envs/.production/.django",
+		"c/.env/TOKEN",
 	}
 	kept := []string{
-		".env.example", ".env.local.sample", ".env.dist", "example.env", "env.py", "next.env.d.ts", ".environment", "env/a",
+		".env.example", ".env.local.sample", ".env.dist", "example.env", "env.py", "next.env.d.ts",
+		".environment", "env/a",
 		"py/.env/pyvenv.cfg", "py/.env/bin/python", "back/.env",
 	}
 	files := map[string]string{IgnoreFile: "!/back/.env"}

@@ -43,10 +43,13 @@ func (all rules) ignore(path string, isFolder bool) (ignored, ruled bool) {
 	return false, false
 }
 
-// singlesOut reports whether a rule brings a path back for its name, and not along with any other hidden file beside it.
+// singlesOut reports whether a rule brings a path back for its name, and not along with any other hidden file beside
+// it.
 func (all rules) singlesOut(path string, isFolder bool) bool {
 	other := path[:strings.LastIndexByte(path, '/')+1] + ".x"
-	return slices.ContainsFunc(all, func(r rule) bool { return r.brings && r.matches(path, isFolder) && !r.matches(other, isFolder) })
+	return slices.ContainsFunc(all, func(r rule) bool {
+		return r.brings && r.matches(path, isFolder) && !r.matches(other, isFolder)
+	})
 }
 
 func (r rule) matches(path string, isFolder bool) bool {
@@ -67,7 +70,8 @@ func (all rules) with(base string, data []byte) (rules, error) {
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	for i, line := range strings.Split(text, "\n") {
 		// A mark may start any line of files that were joined.
-		if line = trimSpaces(strings.TrimLeft(line, "\ufeff")); line == "" || line[0] == '#' {
+		line = trimSpaces(strings.TrimLeft(line, "\ufeff"))
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		r, err := parseRule(base, line)
@@ -104,7 +108,8 @@ func parseRule(base, line string) (rule, error) {
 	if err != nil {
 		return r, err
 	}
-	if r.pattern, err = regexp.Compile("(?s)^" + expression + "$"); err != nil {
+	r.pattern, err = regexp.Compile("(?s)^" + expression + "$")
+	if err != nil {
 		return r, errors.New("has brackets with a backward range or an unknown class; mend them")
 	}
 	return r, nil
@@ -139,7 +144,8 @@ func translate(glob []rune) (string, error) {
 			out.WriteString(class)
 			i += n
 		case '\\':
-			if i++; i == len(glob) {
+			i++
+			if i == len(glob) {
 				return "", errors.New(`ends with a backslash; write "/" between and after folders`)
 			}
 			fallthrough

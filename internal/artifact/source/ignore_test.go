@@ -16,14 +16,16 @@ func TestRulesLeaveOutWhatGitWould(t *testing.T) {
 	}
 	files := map[string]string{}
 	for _, path := range []string{
-		"keep", "a.log", "b.LOG", "#x", "!x", "sp ", "sp", "x*y", "xzy", "]", "-", "7", "été.txt", "new\nline", "build", "a+b",
+		"keep", "a.log", "b.LOG", "#x", "!x", "sp ", "sp", "x*y", "xzy", "]", "-", "7", "été.txt", "new\nline",
+		"build", "a+b",
 		"a/a.log", "a/keep.log", "a/b/c", "a/b/a/b/d", "a/x/b/e", "a/build/f", "doc/a/b", "doc/z.txt", "ab/c",
 	} {
 		files[path] = ""
 	}
 	dir := folderOf(t, files)
 	git := func(args ...string) string {
-		command := exec.CommandContext(t.Context(), "git", append([]string{"-c", "core.excludesFile=", "-C", dir}, args...)...)
+		command := exec.CommandContext(t.Context(),
+			"git", append([]string{"-c", "core.excludesFile=", "-C", dir}, args...)...)
 		command.Env = []string{"GIT_CONFIG_NOSYSTEM=1"}
 		out, err := command.Output()
 		must(t, err)
@@ -31,16 +33,20 @@ func TestRulesLeaveOutWhatGitWould(t *testing.T) {
 	}
 	git("init", "--template=")
 	for _, texts := range [][2]string{
-		{"*.log"}, {"/*.log"}, {"*.log\n!keep.log"}, {"!keep.log\n*.log"}, {"a/\n!a/keep.log"}, {"a/*\n!a/keep.log"}, {"a/**\n!a/keep.log"},
-		{"build/"}, {"/build"}, {"a/b"}, {"**/a/b"}, {"**/b/"}, {"a/**/b"}, {"a/**/b/d"}, {"**/a/b/d"}, {"a/**/"}, {"a**"}, {"a/b**c"}, {"/a*c"}, {"/a?b"},
+		{"*.log"}, {"/*.log"}, {"*.log\n!keep.log"}, {"!keep.log\n*.log"}, {"a/\n!a/keep.log"}, {"a/*\n!a/keep.log"},
+		{"a/**\n!a/keep.log"},
+		{"build/"}, {"/build"}, {"a/b"}, {"**/a/b"}, {"**/b/"}, {"a/**/b"}, {"a/**/b/d"}, {"**/a/b/d"}, {"a/**/"},
+		{"a**"}, {"a/b**c"}, {"/a*c"}, {"/a?b"},
 		{"*\n!*/\n!*.txt\n!keep"}, {"/*\n!/a\n/a/*\n!/a/b"}, {"**\n!keep"}, {"*/"}, {"/"}, {"*/*"}, {"a/***/e"},
 		{"#x\n\\!x"}, {"\\#x"}, {"sp  "}, {"sp\\  "}, {" sp"}, {"x\\*y"}, {"a+b"}, {"new*"}, {"é*"},
-		{"[!a].*"}, {"[^a].*"}, {"[a-b].log"}, {"[]]"}, {"[a-]"}, {"[-a]"}, {"[!-]"}, {"[\\]7]"}, {"[[:digit:]]"}, {"/a[!x]b"}, {"*.[Ll][Oo][Gg]"},
+		{"[!a].*"}, {"[^a].*"}, {"[a-b].log"}, {"[]]"}, {"[a-]"}, {"[-a]"}, {"[!-]"}, {"[\\]7]"}, {"[[:digit:]]"},
+		{"/a[!x]b"}, {"*.[Ll][Oo][Gg]"},
 		{"*.log", "!a.log"}, {"", "/b\nbuild"}, {"", "b/c\n*.log"}, {"a/b", "!b"},
 	} {
 		write(t, dir, IgnoreFile, texts[0])
 		write(t, dir, "a/"+IgnoreFile, texts[1])
-		want := strings.FieldsFunc(git("ls-files", "-z", "--others", "--exclude-per-directory="+IgnoreFile), func(r rune) bool { return r == 0 })
+		want := strings.FieldsFunc(git("ls-files", "-z", "--others", "--exclude-per-directory="+IgnoreFile),
+			func(r rune) bool { return r == 0 })
 		got := filesOf(scan(t, dir))
 		isRules := func(path string) bool { return strings.HasSuffix(path, IgnoreFile) }
 		if diff := cmp.Diff(slices.DeleteFunc(want, isRules), slices.DeleteFunc(got, isRules)); diff != "" {
@@ -55,10 +61,19 @@ func TestAnIgnoreFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(clean)
 	for _, text := range []string{
-		clean, windows, "\ufeff" + windows, little, big, strings.ReplaceAll(clean, "\n", "\r"), strings.TrimSpace(clean),
-		strings.ReplaceAll(clean, "\n", " \r\n"), strings.ReplaceAll(clean, "\n", "\t\n"), "é.env\n\ufefflog/", "# caf\xe9\n" + clean,
+		clean, windows, "\ufeff" + windows, little, big, strings.ReplaceAll(clean, "\n", "\r"),
+		strings.TrimSpace(clean),
+		strings.ReplaceAll(clean, "\n", " \r\n"), strings.ReplaceAll(clean, "\n", "\t\n"),
+		"é.env\n\ufefflog/", "# caf\xe9\n" + clean,
 	} {
-		dir := folderOf(t, map[string]string{IgnoreFile: text, "app": "", "é.env": "", "log/a": "", ".git/HEAD": "", "lib/.git": ""})
+		dir := folderOf(t, map[string]string{
+			IgnoreFile:  text,
+			"app":       "",
+			"é.env":     "",
+			"log/a":     "",
+			".git/HEAD": "",
+			"lib/.git":  "",
+		})
 		if got := filesOf(scan(t, dir)); !slices.Equal(got, []string{"app"}) {
 			t.Errorf("%q kept %q", text, got)
 		}

@@ -42,7 +42,8 @@ func (t *Tree) largest(weigh func(entry) int64, format func(int64) string) strin
 				path = part
 			}
 		}
-		if found = append(found, fmt.Sprintf("%s (%s)", quote(path), format(weights[path]))); len(found) == named {
+		found = append(found, fmt.Sprintf("%s (%s)", quote(path), format(weights[path])))
+		if len(found) == named {
 			break
 		}
 	}

@@ -17,7 +17,8 @@ func (t *Tree) checkLinks() error {
 	}
 	var leaving []entry
 	for _, e := range t.entries {
-		if e.kind == fs.ModeSymlink && !archive.StaysInside(e.path, e.target, func(path string) bool { return folders[path] }) {
+		if e.kind == fs.ModeSymlink &&
+			!archive.StaysInside(e.path, e.target, func(path string) bool { return folders[path] }) {
 			leaving = append(leaving, e)
 		}
 	}
@@ -27,7 +28,8 @@ func (t *Tree) checkLinks() error {
 	first, how, others := leaving[0], "leaves the folder", ""
 	if path, inside := pathWithin(t.folder, first.target); filepath.IsAbs(first.target) && inside {
 		relative, _ := filepath.Rel(filepath.Dir(first.path), path) // Both are local.
-		return fmt.Errorf("the link %s has an absolute target, which would lead elsewhere on a cell; point it at %s", quote(first.path), quote(relative))
+		return fmt.Errorf("the link %s has an absolute target, which would lead elsewhere on a cell; point it at %s",
+			quote(first.path), quote(relative))
 	}
 	if !filepath.IsAbs(first.target) && filepath.IsLocal(filepath.Join(filepath.Dir(first.path), first.target)) {
 		how = `may leave the folder, since its ".." follows a link or a folder that is not uploaded`
@@ -35,5 +37,6 @@ func (t *Tree) checkLinks() error {
 	if len(leaving) > 1 {
 		others = fmt.Sprintf(" (the first of %d such links)", len(leaving))
 	}
-	return fmt.Errorf("the link %s to %s %s%s; put a copy in its place, or list it in %s", quote(first.path), quote(first.target), how, others, IgnoreFile)
+	return fmt.Errorf("the link %s to %s %s%s; put a copy in its place, or list it in %s",
+		quote(first.path), quote(first.target), how, others, IgnoreFile)
 }

@@ -58,7 +58,8 @@ func (t *Tree) Pack(ctx context.Context, hashed *model.Source, to io.Writer, pro
 		return err
 	}
 	if !proto.Equal(source, hashed) {
-		return errors.New("a file changed while the folder was being read; let whatever writes there finish and try again")
+		return errors.New("a file changed while the folder was being read; " +
+			"let whatever writes there finish and try again")
 	}
 	return packed.Close()
 }
@@ -118,7 +119,8 @@ func (e entry) header() *tar.Header {
 	case fs.ModeSymlink:
 		h.Typeflag, h.Linkname = tar.TypeSymlink, e.target
 	default:
-		if h.Typeflag, h.Size = tar.TypeReg, e.size; !e.executable {
+		h.Typeflag, h.Size = tar.TypeReg, e.size
+		if !e.executable {
 			h.Mode = 0o644
 		}
 	}

@@ -90,7 +90,8 @@ func (t *Tree) scan(ctx context.Context) (*Tree, error) {
 	info, err := os.Stat(folder)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, errors.New("there is no such folder; build it first, or check the path, which starts at the manifest's folder")
+		return nil, errors.New("there is no such folder; build it first, or check the path, " +
+			"which starts at the manifest's folder")
 	case err != nil:
 		return nil, fmt.Errorf("%w; check the path and its permissions", withoutPath(err))
 	case !info.IsDir():
@@ -107,8 +108,11 @@ func (t *Tree) scan(ctx context.Context) (*Tree, error) {
 	}
 	switch {
 	case uint64(t.Bytes) > limits.Bytes:
-		return nil, fmt.Errorf("its files take %s, over the limit of %s; the largest are %s; list what the app does not need in %s",
-			formatBytes(t.Bytes), formatBytes(int64(limits.Bytes)), t.largest(func(e entry) int64 { return e.size }, formatBytes), IgnoreFile)
+		return nil, fmt.Errorf("its files take %s, over the limit of %s; the largest are %s; "+
+			"list what the app does not need in %s",
+			formatBytes(t.Bytes), formatBytes(int64(limits.Bytes)), t.largest(func(e entry) int64 {
+				return e.size
+			}, formatBytes), IgnoreFile)
 	case t.Files == 0:
 		return nil, fmt.Errorf("it has no file to upload; build it first, or check the path and %s", IgnoreFile)
 	}
@@ -157,7 +161,8 @@ func (t *Tree) walk(ctx context.Context, base string, inherited rules) error {
 	}
 	own := inherited
 	if slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == IgnoreFile }) {
-		if own, err = t.readRules(base, inherited); err != nil {
+		own, err = t.readRules(base, inherited)
+		if err != nil {
 			return err
 		}
 	}
@@ -175,7 +180,8 @@ func (t *Tree) walk(ctx context.Context, base string, inherited rules) error {
 		case child.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
 			t.LeftOut = append(t.LeftOut, quote(path)+" is "+specialName(child.Type()))
 		default:
-			if err = t.add(path, child); err == nil && child.IsDir() {
+			err = t.add(path, child)
+			if err == nil && child.IsDir() {
 				err = t.walk(ctx, path+"/", own)
 			}
 			if err != nil {
@@ -204,7 +210,8 @@ func (t *Tree) readRules(base string, inherited rules) (rules, error) {
 		return nil, fmt.Errorf("cannot read %s: %w; check its permissions", quote(path), withoutPath(err))
 	}
 	if len(data) > maxIgnoreBytes {
-		return nil, fmt.Errorf("%s is over the limit of %s; use patterns in place of single names", quote(path), formatBytes(maxIgnoreBytes))
+		return nil, fmt.Errorf("%s is over the limit of %s; use patterns in place of single names",
+			quote(path), formatBytes(maxIgnoreBytes))
 	}
 	return inherited.with(base, data)
 }
@@ -215,19 +222,24 @@ func (t *Tree) add(path string, child fs.DirEntry) (err error) {
 		e.target, err = os.Readlink(t.absolute(path))
 	} else if e.kind.IsRegular() {
 		var info fs.FileInfo
-		if info, err = child.Info(); err == nil {
+		info, err = child.Info()
+		if err == nil {
 			e.stamp = stampOf(info)
 		}
 	}
 	if err != nil {
 		return unreadable(path, err)
 	}
-	if t.entries, t.Bytes = append(t.entries, e), t.Bytes+e.size; !e.kind.IsDir() {
+	t.entries, t.Bytes = append(t.entries, e), t.Bytes+e.size
+	if !e.kind.IsDir() {
 		t.Files++
 	}
 	if len(t.entries) > t.limits.Entries {
-		return fmt.Errorf("it has over %s files and folders, which is the limit; the most so far are in %s; list what the app does not need in %s",
-			humanize.Comma(int64(t.limits.Entries)), t.largest(func(entry) int64 { return 1 }, humanize.Comma), IgnoreFile)
+		return fmt.Errorf("it has over %s files and folders, which is the limit; the most so far are in %s; "+
+			"list what the app does not need in %s",
+			humanize.Comma(int64(t.limits.Entries)), t.largest(func(entry) int64 {
+				return 1
+			}, humanize.Comma), IgnoreFile)
 	}
 	return nil
 }
@@ -259,9 +271,11 @@ func unreadable(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return changed(path)
 	}
-	return fmt.Errorf("cannot read %s: %w; check its permissions, or list it in %s", quote(path), withoutPath(err), IgnoreFile)
+	return fmt.Errorf("cannot read %s: %w; check its permissions, or list it in %s",
+		quote(path), withoutPath(err), IgnoreFile)
 }
 
 func changed(path string) error {
-	return fmt.Errorf("%s changed while the folder was being read; let whatever writes it finish and try again, or list it in %s", quote(path), IgnoreFile)
+	return fmt.Errorf("%s changed while the folder was being read; let whatever writes it finish and try again, "+
+		"or list it in %s", quote(path), IgnoreFile)
 }

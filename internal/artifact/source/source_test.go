@@ -83,7 +83,13 @@ func hashOf(t *testing.T, dir string) *model.Source {
 var longName = strings.Repeat("long/", 60) + "caf\xe9"
 
 func sample(t *testing.T) string {
-	dir := folderOf(t, map[string]string{"run": "#!/bin/sh\n", "lib/a": "a", "lib/empty": "", longName: "é", "lib/link": "-> ../" + longName})
+	dir := folderOf(t, map[string]string{
+		"run":       "#!/bin/sh\n",
+		"lib/a":     "a",
+		"lib/empty": "",
+		longName:    "é",
+		"lib/link":  "-> ../" + longName,
+	})
 	must(t, os.Chmod(filepath.Join(dir, "run"), 0o755))
 	must(t, os.Mkdir(filepath.Join(dir, "tmp"), 0o755))
 	return dir
@@ -115,7 +121,8 @@ func TestTheDigestDependsOnlyOnWhatAnInstanceGets(t *testing.T) {
 		},
 	} {
 		dir := sample(t)
-		if must(t, change(dir)); hashOf(t, dir).Digest == pinned {
+		must(t, change(dir))
+		if hashOf(t, dir).Digest == pinned {
 			t.Errorf("another %s has the same digest", name)
 		}
 	}
@@ -127,8 +134,10 @@ func TestAFolderComesOutAsItWentIn(t *testing.T) {
 	var packed bytes.Buffer
 	must(t, scan(t, dir).Pack(t.Context(), want, &packed, quiet))
 	must(t, Verify(t.Context(), bytes.NewReader(packed.Bytes()), want))
-	must(t, archive.Unpack(t.Context(), io.NewSectionReader(bytes.NewReader(packed.Bytes()), 0, int64(packed.Len())), copied, Limits()))
-	if content, err := os.ReadFile(filepath.Join(copied, "lib/link")); string(content) != "é" || hashOf(t, copied).Digest != want.Digest {
+	must(t, archive.Unpack(t.Context(), io.NewSectionReader(bytes.NewReader(packed.Bytes()), 0, int64(packed.Len())),
+		copied, Limits()))
+	content, err := os.ReadFile(filepath.Join(copied, "lib/link"))
+	if string(content) != "é" || hashOf(t, copied).Digest != want.Digest {
 		t.Errorf("the copy differs: its link gives %q, %v", content, err)
 	}
 }
@@ -136,14 +145,30 @@ func TestAFolderComesOutAsItWentIn(t *testing.T) {
 func TestAFolderThatCannotBeUploadedSaysWhy(t *testing.T) {
 	kilo := strings.Repeat("x", 1024)
 	for want, files := range map[string]map[string]string{
-		"it has no file to upload":                               {IgnoreFile: "*.log", "log/a.log": ""},
-		"it is a data folder":                                    {"lock": "", "client.yaml": ""},
-		`the link "a" to "/etc" leaves the folder;`:              {"a": "-> /etc"},
-		`"a/b" to "../../c" leaves the folder (the first of 2`:   {"a/b": "-> ../../c", "z": "-> .."},
-		`the link "c" to "a/up/.." may leave the folder`:         {"a/up": "-> ..", "c": "-> a/up/.."},
-		`would lead elsewhere on a cell; point it at "../b"`:     {"a/link": "-> $DIR/b", "b": ""},
-		`the most so far are in "a/" (7) and "0" (1)`:            {"0": "", "a/1": "", "a/2": "", "a/3": "", "a/4": "", "a/5": "", "a/6": "", "a/7": "", "a/8": ""},
-		`largest are "a/b/" (2 KiB), "c" (1 KiB) and "d" (1 B);`: {"a/b/1": kilo, "a/b/2": kilo, "a/small": "x", "c": kilo, "d": "x"},
+		"it has no file to upload":                             {IgnoreFile: "*.log", "log/a.log": ""},
+		"it is a data folder":                                  {"lock": "", "client.yaml": ""},
+		`the link "a" to "/etc" leaves the folder;`:            {"a": "-> /etc"},
+		`"a/b" to "../../c" leaves the folder (the first of 2`: {"a/b": "-> ../../c", "z": "-> .."},
+		`the link "c" to "a/up/.." may leave the folder`:       {"a/up": "-> ..", "c": "-> a/up/.."},
+		`would lead elsewhere on a cell; point it at "../b"`:   {"a/link": "-> $DIR/b", "b": ""},
+		`the most so far are in "a/" (7) and "0" (1)`: {
+			"0":   "",
+			"a/1": "",
+			"a/2": "",
+			"a/3": "",
+			"a/4": "",
+			"a/5": "",
+			"a/6": "",
+			"a/7": "",
+			"a/8": "",
+		},
+		`largest are "a/b/" (2 KiB), "c" (1 KiB) and "d" (1 B);`: {
+			"a/b/1":   kilo,
+			"a/b/2":   kilo,
+			"a/small": "x",
+			"c":       kilo,
+			"d":       "x",
+		},
 	} {
 		_, err := Scan(t.Context(), folderOf(t, files), "", archive.Limits{Bytes: 3 << 10, Entries: 8})
 		wantError(t, err, want)
@@ -157,7 +182,11 @@ func TestAFolderThatCannotBeUploadedSaysWhy(t *testing.T) {
 
 func TestWhatCannotTravelIsLeftOutAndNamed(t *testing.T) {
 	dir := folderOf(t, map[string]string{"app": "", "data/lock": "", "data/machine.json": "", IgnoreFile: "known"})
-	for name, kind := range map[string]uint32{"pipe": syscall.S_IFIFO, "socket": syscall.S_IFSOCK, "known": syscall.S_IFIFO} {
+	for name, kind := range map[string]uint32{
+		"pipe":   syscall.S_IFIFO,
+		"socket": syscall.S_IFSOCK,
+		"known":  syscall.S_IFIFO,
+	} {
 		must(t, syscall.Mknod(filepath.Join(dir, name), kind|0o600, 0))
 	}
 	tree := scan(t, dir)
@@ -177,7 +206,14 @@ func TestAChangeDuringTheReadingIsNoticed(t *testing.T) {
 		"6 link":    func(path string) error { return errors.Join(os.Remove(path), os.Symlink("1 read", path)) },
 		"0 new":     func(path string) error { return os.WriteFile(path, nil, 0o644) },
 	} {
-		dir := folderOf(t, map[string]string{"1 read": "x", "2 reading": strings.Repeat("x", 600<<10), "3 grown": "x", "4 gone": "x", "5 pipe": "x", "6 link": "x"})
+		dir := folderOf(t, map[string]string{
+			"1 read":    "x",
+			"2 reading": strings.Repeat("x", 600<<10),
+			"3 grown":   "x",
+			"4 gone":    "x",
+			"5 pipe":    "x",
+			"6 link":    "x",
+		})
 		_, err := scan(t, dir).Hash(t.Context(), func(done int64) {
 			if done == 1+256<<10 {
 				must(t, change(filepath.Join(dir, path)))

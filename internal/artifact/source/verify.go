@@ -54,7 +54,8 @@ func verify(ctx context.Context, packed io.Reader, want *model.Source) error {
 	case got.Size > want.Size:
 		return fmt.Errorf("the archive is longer than the %d bytes that were announced", want.Size)
 	case err == nil && !proto.Equal(got, want):
-		return fmt.Errorf("the archive has the digest %s and %d bytes, not %s and %d", got.Short(), got.Size, want.Short(), want.Size)
+		return fmt.Errorf("the archive has the digest %s and %d bytes, not %s and %d",
+			got.Short(), got.Size, want.Short(), want.Size)
 	}
 	return err
 }

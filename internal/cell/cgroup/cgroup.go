@@ -68,7 +68,8 @@ func nestAbove(own Group, top string) (Group, error) {
 		// systemd leaves it to a service to turn on what was delegated to it. The kernel refuses if the group is
 		// another user's, lacks the controller or has processes. Those are not moved out, since systemd could
 		// then start no new one there while the instances of the last are running.
-		if parent := (Group{Dir: filepath.Dir(own.Dir), V2: true}); parent.write("cgroup.subtree_control", "+memory") == nil {
+		parent := (Group{Dir: filepath.Dir(own.Dir), V2: true})
+		if parent.write("cgroup.subtree_control", "+memory") == nil {
 			return parent, nil
 		}
 	}
@@ -94,9 +95,11 @@ func nearestWithMemory(own Group, top string) (Group, error) {
 func (g Group) Limit(bytes int64) error {
 	size := strconv.FormatInt(bytes, 10)
 	if g.V2 {
-		return errors.Join(g.write("memory.max", size), g.writeIfAny("memory.swap.max", "0"), g.writeIfAny("memory.oom.group", "1"))
+		return errors.Join(g.write("memory.max", size), g.writeIfAny("memory.swap.max", "0"),
+			g.writeIfAny("memory.oom.group", "1"))
 	}
-	return errors.Join(g.write("memory.limit_in_bytes", size), g.writeIfAny("memory.memsw.limit_in_bytes", size), g.writeIfAny("memory.swappiness", "0"))
+	return errors.Join(g.write("memory.limit_in_bytes", size), g.writeIfAny("memory.memsw.limit_in_bytes", size),
+		g.writeIfAny("memory.swappiness", "0"))
 }
 
 // Remove removes a group that has no process, if there is one.

@@ -19,8 +19,10 @@ func TestLocate(t *testing.T) {
 		mounts, memberships string
 		want                Group
 	}{
-		"both versions":       {hybrid + cpu + v1, "5:cpu,cpuacct:/x\n4:memory:/a/b\n0::/c\n", Group{Dir: "/sys/fs/cgroup/memory/a/b"}},
-		"version 2":           {v2, "0::/system.slice/belay.service\n", Group{"/sys/fs/cgroup/system.slice/belay.service", true}},
+		"both versions": {hybrid + cpu + v1, "5:cpu,cpuacct:/x\n4:memory:/a/b\n0::/c\n",
+			Group{Dir: "/sys/fs/cgroup/memory/a/b"}},
+		"version 2": {v2, "0::/system.slice/belay.service\n",
+			Group{"/sys/fs/cgroup/system.slice/belay.service", true}},
 		"its top":             {v2, "0::/\n", Group{"/sys/fs/cgroup", true}},
 		"a colon in the path": {v2, "0::/a:b\n", Group{"/sys/fs/cgroup/a:b", true}},
 		"a mounted part":      {part, "4:memory:/box/1/a\n", Group{Dir: "/sys/fs/cgroup/memory/a"}},

@@ -53,7 +53,8 @@ func locate(mounts, memberships string) (_ Group, top string, _ error) {
 	for line := range strings.Lines(mounts) {
 		before, after, _ := strings.Cut(line, " - ")
 		place, kind := strings.Fields(before), strings.Fields(after)
-		if path == "" || len(place) < 5 || len(kind) < 3 || v2 && kind[0] != "cgroup2" || !v2 && (kind[0] != "cgroup" || !hasMemory(kind[2])) {
+		if path == "" || len(place) < 5 || len(kind) < 3 || v2 && kind[0] != "cgroup2" ||
+			!v2 && (kind[0] != "cgroup" || !hasMemory(kind[2])) {
 			continue
 		}
 		// In a container, only a part of the hierarchy may be mounted.

@@ -62,7 +62,10 @@ const (
 // New touches nothing.
 func New(c Config) *Firewall {
 	owner := sha256.Sum256([]byte(c.Owner))
-	return &Firewall{instances: map[string]Instance{}, table: table{Config: c, name: fmt.Sprintf("belay-%x", owner[:4])}}
+	return &Firewall{
+		instances: map[string]Instance{},
+		table:     table{Config: c, name: fmt.Sprintf("belay-%x", owner[:4])},
+	}
 }
 
 // Check says why this process could not guard an instance. It changes nothing.

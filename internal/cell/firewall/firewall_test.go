@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ownNetwork moves the test's goroutine, and the commands that it starts, to a network namespace and a folder that end with it.
+// ownNetwork moves the test's goroutine, and the commands that it starts, to a network namespace and a folder that end
+// with it.
 func ownNetwork(t testing.TB) {
 	t.Helper()
 	if _, err := exec.LookPath("nft"); err != nil || os.Geteuid() != 0 {
@@ -92,7 +93,8 @@ func TestATableIsPutBackWhateverWasDoneToIt(t *testing.T) {
 		}
 		must(t, f.Apply())
 		listed := nft(t, "list ruleset")
-		for _, want := range []string{"{ 20001, 20002 }", "10.2.11.183", "fd00::bb7", "198.51.100.0/25 accept", " drop"} {
+		for _, want := range []string{"{ 20001, 20002 }", "10.2.11.183", "fd00::bb7", "198.51.100.0/25 accept",
+			" drop"} {
 			if strings.Count(listed, want) != 1 {
 				t.Errorf("after %s, the rules do not have %q once", name, want)
 			}

@@ -75,7 +75,12 @@ func chains(c Config, guardSubnet bool) []chain {
 			slices.Concat(listensOnOneAddress(), accept),
 			toCallers,
 		}},
-		{name: "prerouting", hook: nftables.ChainHookPrerouting, priority: nftables.ChainPriorityRaw, rules: prerouting},
+		{
+			name:     "prerouting",
+			hook:     nftables.ChainHookPrerouting,
+			priority: nftables.ChainPriorityRaw,
+			rules:    prerouting,
+		},
 		{name: "input", hook: nftables.ChainHookInput, priority: nftables.ChainPriorityFilter, rules: []rule{
 			slices.Concat(opensGuardedPort(), verdict(expr.VerdictGoto, listenerChain)),
 		}},
@@ -107,7 +112,12 @@ func (f family) load(s side) clause {
 	return clause{
 		&expr.Meta{Key: expr.MetaKeyNFPROTO, Register: register},
 		equals(f.protocol),
-		&expr.Payload{Base: expr.PayloadBaseNetworkHeader, Offset: f.offset + uint32(s)*f.length, Len: f.length, DestRegister: register},
+		&expr.Payload{
+			Base:         expr.PayloadBaseNetworkHeader,
+			Offset:       f.offset + uint32(s)*f.length,
+			Len:          f.length,
+			DestRegister: register,
+		},
 	}
 }
 
@@ -147,7 +157,13 @@ func listensOnOneAddress() clause {
 }
 
 func masked(mask ...byte) expr.Any {
-	return &expr.Bitwise{SourceRegister: register, DestRegister: register, Len: uint32(len(mask)), Mask: mask, Xor: make([]byte, len(mask))}
+	return &expr.Bitwise{
+		SourceRegister: register,
+		DestRegister:   register,
+		Len:            uint32(len(mask)),
+		Mask:           mask,
+		Xor:            make([]byte, len(mask)),
+	}
 }
 
 func equals(value ...byte) expr.Any {

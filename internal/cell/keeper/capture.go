@@ -47,10 +47,12 @@ func makePipe(path string, user *process.User) (*os.File, error) {
 // Pipes makes the FIFOs for the output of a container's first process, in the cell's folder dir. The caller
 // must hold them open until it has launched the instance.
 func Pipes(dir, id string) (stdout, stderr *os.File, err error) {
-	if stdout, err = makePipe(folder(dir).pipe(id, false), nil); err != nil {
+	stdout, err = makePipe(folder(dir).pipe(id, false), nil)
+	if err != nil {
 		return nil, nil, err
 	}
-	if stderr, err = makePipe(folder(dir).pipe(id, true), nil); err != nil {
+	stderr, err = makePipe(folder(dir).pipe(id, true), nil)
+	if err != nil {
 		return nil, nil, errors.Join(err, stdout.Close())
 	}
 	return stdout, stderr, nil
@@ -66,7 +68,8 @@ func (f folder) removePipes(id string) {
 
 func (c *capture) open(dir folder, record Record) error {
 	mode := os.O_RDWR
-	if c.relayed = record.IsInit(); c.relayed {
+	c.relayed = record.IsInit()
+	if c.relayed {
 		mode = os.O_RDONLY
 	}
 	for _, stderr := range []bool{false, true} {

@@ -40,7 +40,13 @@ func Connect(ctx context.Context, dir string, log *slog.Logger) (*Client, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{dir: folder(dir), log: log, records: map[string]Record{}, owed: map[string]request{}, changes: map[string]chan struct{}{}}
+	c := &Client{
+		dir:     folder(dir),
+		log:     log,
+		records: map[string]Record{},
+		owed:    map[string]request{},
+		changes: map[string]chan struct{}{},
+	}
 	c.linked(l, records)
 	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	c.done.Go(func() { c.follow(ctx, l) })
@@ -65,7 +71,8 @@ func (c *Client) follow(ctx context.Context, l *link) {
 		c.link = nil
 		c.mu.Unlock()
 		l.close(time.Second)
-		if l = c.relink(ctx); l == nil {
+		l = c.relink(ctx)
+		if l == nil {
 			return
 		}
 	}
@@ -258,7 +265,8 @@ func (c *Client) Interrupt() error {
 	}
 	for range 3 { // The keeper may be killed meanwhile.
 		if l == nil {
-			if l, records, err = openLink(context.Background(), c.dir); err != nil {
+			l, records, err = openLink(context.Background(), c.dir)
+			if err != nil {
 				return err
 			}
 		}
@@ -272,7 +280,8 @@ func (c *Client) Interrupt() error {
 		if l.keeper.Alive() {
 			return fmt.Errorf("some processes have survived SIGKILL; the keeper, PID %d, goes on trying", l.keeper.PID)
 		}
-		if records, err = c.dir.load(); errors.Is(err, fs.ErrNotExist) {
+		records, err = c.dir.load()
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
 			return err

@@ -18,12 +18,16 @@ var ErrLost = errors.New("the cell's keeper is being replaced; try again")
 
 // Run runs a command that does not outlive the call: when it exits or ctx ends, or the agent or the
 // keeper dies, all that it started is killed. With terminal, stdio[0] becomes its controlling terminal.
-func (c *Client) Run(ctx context.Context, command process.Command, stdio [3]*os.File, terminal bool) (process.Exit, error) {
+func (c *Client) Run(
+	ctx context.Context, command process.Command, stdio [3]*os.File, terminal bool,
+) (process.Exit, error) {
 	return c.run(ctx, commandRequest{Command: command, Terminal: terminal}, stdio)
 }
 
 // RunTagged is Run for a caller that must be able to find the processes, should both it and the keeper die.
-func (c *Client) RunTagged(ctx context.Context, command process.Command, stdio [3]*os.File, tag process.Tag) (process.Exit, error) {
+func (c *Client) RunTagged(
+	ctx context.Context, command process.Command, stdio [3]*os.File, tag process.Tag,
+) (process.Exit, error) {
 	return c.run(ctx, commandRequest{Command: command, Tag: tag}, stdio)
 }
 

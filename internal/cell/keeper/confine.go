@@ -15,7 +15,8 @@ func (j *job) limit() (err error) {
 	switch {
 	case r.MemoryLimit == 0:
 	case r.Contained():
-		if r.Group, err = cgroup.Of(r.Container.Init.PID); err == nil {
+		r.Group, err = cgroup.Of(r.Container.Init.PID)
+		if err == nil {
 			err = r.Group.Limit(r.MemoryLimit)
 		}
 	default:
@@ -34,7 +35,8 @@ func (j *job) watchMemory(r Record) (ranOut func() bool) {
 		}
 	})
 	if err != nil {
-		j.keeper.log.Warn("cannot watch an instance's memory, so its limit may kill only one of its processes", "instance", r.Instance, "error", err)
+		j.keeper.log.Warn("cannot watch an instance's memory, so its limit may kill only one of its processes",
+			"instance", r.Instance, "error", err)
 		stop = func() {}
 	}
 	return func() bool {

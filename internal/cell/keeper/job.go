@@ -41,8 +41,15 @@ func (k *keeper) start(launch Launch) {
 		return
 	}
 	j := k.newJob(Record{
-		Source: launch.Source, Root: process.Root{Tag: process.NewTag()}, Boot: k.boot, StopTimeout: launch.StopTimeout, Unwritten: launch.Unwritten,
-		Container: launch.Container, MemoryLimit: launch.MemoryLimit, StopSignal: launch.StopSignal, Secrets: launch.Secrets,
+		Source:      launch.Source,
+		Root:        process.Root{Tag: process.NewTag()},
+		Boot:        k.boot,
+		StopTimeout: launch.StopTimeout,
+		Unwritten:   launch.Unwritten,
+		Container:   launch.Container,
+		MemoryLimit: launch.MemoryLimit,
+		StopSignal:  launch.StopSignal,
+		Secrets:     launch.Secrets,
 	})
 	if launch.Command.Path == "" {
 		j.record.Leader = launch.Container.Init
@@ -64,7 +71,8 @@ func (k *keeper) start(launch Launch) {
 			return
 		}
 		j.holdNetwork()
-		if j.record.Started = process.Uptime(); tree != nil {
+		j.record.Started = process.Uptime()
+		if tree != nil {
 			j.record.Root = tree.Root
 		}
 		j.save()

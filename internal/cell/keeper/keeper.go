@@ -114,7 +114,8 @@ func detach() {
 	open, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range open {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			_ = unix.Close(fd)
 		}
 	}
@@ -126,23 +127,29 @@ func (k *keeper) open() (err error) {
 	defer cancel()
 	k.lock = flock.New(k.dir.lock())
 	if _, err := k.lock.TryLockContext(ctx, 5*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Errorf("another keeper holds %s but does not answer; kill it, which leaves its instances running", k.dir.lock())
+		return fmt.Errorf("another keeper holds %s but does not answer; kill it, which leaves its instances running",
+			k.dir.lock())
 	} else if err != nil {
 		return err
 	}
-	if k.boot, err = process.BootID(); err != nil {
+	k.boot, err = process.BootID()
+	if err != nil {
 		return err
 	}
-	if k.self, err = process.Identify(os.Getpid()); err != nil {
+	k.self, err = process.Identify(os.Getpid())
+	if err != nil {
 		return err
 	}
-	if k.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+	k.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
 		return err
 	}
-	if k.reaper, err = process.NewReaper(); err != nil {
+	k.reaper, err = process.NewReaper()
+	if err != nil {
 		return err
 	}
-	if k.logs, err = logs.OpenStore(LogDir(string(k.dir)), logs.DefaultLimits()); err != nil {
+	k.logs, err = logs.OpenStore(LogDir(string(k.dir)), logs.DefaultLimits())
+	if err != nil {
 		return err
 	}
 	k.listener, err = withSocket(k.dir, func(address string) (*net.UnixListener, error) {

@@ -73,7 +73,8 @@ func (l *link) greet(ctx context.Context) ([]Record, error) {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = fmt.Errorf("the keeper has been silent for %s; kill belay-keeper, which leaves its instances running", patience)
+		err = fmt.Errorf("the keeper has been silent for %s; kill belay-keeper, which leaves its instances running",
+			patience)
 	case err != nil || first.Welcome == nil:
 		err = errNoWelcome
 	case first.Welcome.Failure != "":

@@ -33,7 +33,8 @@ func TestVersion1(t *testing.T) {
 	if info, err := os.Stat(folder(dir).home()); err != nil || info.Mode().Perm() != 0o700 {
 		t.Errorf("the socket's folder is %v: %v", info, err)
 	}
-	start := fmt.Sprintf(`{"start":{"app":"web","index":2,"instance":"a","stop_timeout":1000000000,"from_a_later_version":1,
+	start := fmt.Sprintf(
+		`{"start":{"app":"web","index":2,"instance":"a","stop_timeout":1000000000,"from_a_later_version":1,
 		"command":{"dir":%q,"env":["CODE=3"],"path":"/bin/sh","args":["sh","-c","echo ran >>runs; exit $CODE"]}}}`, dir)
 	_, err = fmt.Fprintln(l.conn, `{"a_later_request":{}}`, start, start, `{"stop":"unknown"}`)
 	must(err)

@@ -56,7 +56,8 @@ func relay(encoded string) int {
 	unread := json.Unmarshal([]byte(encoded), &plan)
 	reaper, err := process.NewReaper()
 	var tree *process.Tree
-	if err = cmp.Or(unread, err); err == nil {
+	err = cmp.Or(unread, err)
+	if err == nil {
 		tree, err = plan.start(reaper)
 	}
 	if err != nil {

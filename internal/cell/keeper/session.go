@@ -164,7 +164,12 @@ func (k *keeper) runCommand(conn *net.UnixConn, stdio [3]*os.File) {
 	var tree *process.Tree
 	err := json.NewDecoder(conn).Decode(&r)
 	if err == nil {
-		tree, err = k.reaper.Start(r.Command, process.Options{Tag: cmp.Or(r.Tag, process.NewTag()), Stdio: stdio, Terminal: r.Terminal, Tied: true})
+		tree, err = k.reaper.Start(r.Command, process.Options{
+			Tag:      cmp.Or(r.Tag, process.NewTag()),
+			Stdio:    stdio,
+			Terminal: r.Terminal,
+			Tied:     true,
+		})
 	}
 	closeAll(stdio[:])
 	outcomes := json.NewEncoder(conn)

@@ -112,7 +112,8 @@ func (c *cursor) fill(chunk int64) (bool, error) {
 	}
 	size := int64(len(c.buffer)) + max(chunk, int64(len(c.buffer)))
 	if c.at.segment == end.segment {
-		if size = min(size, end.offset-c.at.offset); size <= int64(len(c.buffer)) {
+		size = min(size, end.offset-c.at.offset)
+		if size <= int64(len(c.buffer)) {
 			return false, nil
 		}
 	}

@@ -54,7 +54,8 @@ type watch struct {
 func newWatch(dir string) *watch {
 	w := &watch{dirs: map[int32]string{}, quiet: map[string]bool{}, buffer: make([]byte, 16<<10)}
 	var err error
-	if w.fd, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK); err == nil {
+	w.fd, err = unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err == nil {
 		w.events = os.NewFile(uintptr(w.fd), "inotify")
 		w.changed(dir)
 	}

@@ -67,7 +67,8 @@ func (l *Log) write(stderr bool, data []byte, final bool) {
 		records.Reset()
 		for records.Len() < 64<<10 {
 			var text []byte
-			if text, data, more = cutLine(data, final); !more {
+			text, data, more = cutLine(data, final)
+			if !more {
 				break
 			}
 			records.Write(prefix)
@@ -83,7 +84,8 @@ func (l *Log) write(stderr bool, data []byte, final bool) {
 func cutLine(data []byte, final bool) (text, rest []byte, ok bool) {
 	const longest = MaxLine + len("\r\n")
 	if end := bytes.IndexByte(data[:min(len(data), longest)], '\n'); end >= 0 {
-		if text = bytes.TrimSuffix(data[:end], []byte("\r")); len(text) <= MaxLine {
+		text = bytes.TrimSuffix(data[:end], []byte("\r"))
+		if len(text) <= MaxLine {
 			return text, data[end+1:], true
 		}
 	} else if len(data) == 0 || len(data) < longest && !final {
@@ -112,7 +114,8 @@ func (l *Log) keep(records []byte) {
 	}
 	if l.dropped == 0 {
 		var err error
-		if records, err = l.append(records); err != nil {
+		records, err = l.append(records)
+		if err != nil {
 			l.dropCause = err
 			if failure, ok := errors.AsType[*os.PathError](err); ok {
 				l.dropCause = failure.Err

@@ -45,7 +45,10 @@ func reader(t *testing.T, dir string, query Query) *Reader {
 
 func read(t *testing.T, r *Reader) (lines []Line) {
 	t.Helper()
-	if err := r.Read(func(line Line) error { lines = append(lines, line); return nil }); err != nil {
+	if err := r.Read(func(line Line) error {
+		lines = append(lines, line)
+		return nil
+	}); err != nil {
 		t.Fatal(err)
 	}
 	return lines
@@ -87,7 +90,9 @@ func TestTailAndSinceAgreeWithReadingAll(t *testing.T) {
 		logs[random.IntN(4)].Write(i%3 == 0, fmt.Appendf(nil, "%d %s\n%d\n", i, pad, i))
 	}
 	// What a power cut may leave, and a line that is being written.
-	for i, rubbish := range []string{strings.Repeat("\x00", 3*maxRecord) + "\n", string(header(time.Now(), false)) + "half"} {
+	for i, rubbish := range []string{
+		strings.Repeat("\x00", 3*maxRecord) + "\n", string(header(time.Now(), false)) + "half",
+	} {
 		if _, err := logs[i].file.WriteString(rubbish); err != nil {
 			t.Fatal(err)
 		}
@@ -97,7 +102,8 @@ func TestTailAndSinceAgreeWithReadingAll(t *testing.T) {
 		t.Fatalf("got %d lines, or they are out of order", len(all))
 	}
 	for _, tail := range []int32{0, 1, 2, 33, 599, 600, 601} {
-		if got := read(t, reader(t, dir, Query{Tail: &tail})); !slices.Equal(texts(got), texts(all[max(600-tail, 0):])) {
+		got := read(t, reader(t, dir, Query{Tail: &tail}))
+		if !slices.Equal(texts(got), texts(all[max(600-tail, 0):])) {
 			t.Errorf("tail %d gave %d lines, or others", tail, len(got))
 		}
 	}
@@ -185,7 +191,10 @@ func TestFullDiskDropsLinesAndSaysSo(t *testing.T) {
 		t.Fatal(err)
 	}
 	log.Write(false, []byte("back\n"))
-	if diff := cmp.Diff([]string{"open", "kept", "belay: 3 lines were dropped here: file too large", "back"}, texts(read(t, reader(t, dir, Query{})))); diff != "" {
+	diff := cmp.Diff([]string{
+		"open", "kept", "belay: 3 lines were dropped here: file too large", "back",
+	}, texts(read(t, reader(t, dir, Query{}))))
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -235,7 +244,9 @@ func TestEndedLogsGo(t *testing.T) {
 		}
 	}
 	store.Log(web)
-	for _, source := range []Source{{"web", 1, "b"}, {"web", 2, "c"}, {"web", 3, "d"}, {"web", 3, "e"}, {"web", 3, "f"}} {
+	for _, source := range []Source{
+		{"web", 1, "b"}, {"web", 2, "c"}, {"web", 3, "d"}, {"web", 3, "e"}, {"web", 3, "f"},
+	} {
 		store.Log(source).Close()
 	}
 	store.Prune(time.Now())

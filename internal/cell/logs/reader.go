@@ -61,7 +61,8 @@ func (r *Reader) look() error {
 	}
 	cursors := map[Source]*cursor{}
 	for _, source := range sources {
-		if !r.query.Match(source) || r.cursors[source] == nil && anothers(filepath.Join(r.dir, source.Name()), r.query.Owner) {
+		if !r.query.Match(source) ||
+			r.cursors[source] == nil && anothers(filepath.Join(r.dir, source.Name()), r.query.Owner) {
 			continue
 		}
 		c := cmp.Or(r.cursors[source], &cursor{source: source, dir: filepath.Join(r.dir, source.Name())})
@@ -137,7 +138,9 @@ func (r *Reader) Read(each func(Line) error) error {
 }
 
 // merge visits lines in the order of time (1) or against it (-1), while visit returns true.
-func (r *Reader) merge(order int, step func(*cursor, int64) (Line, bool, error), visit func(*cursor, Line) (bool, error)) error {
+func (r *Reader) merge(
+	order int, step func(*cursor, int64) (Line, bool, error), visit func(*cursor, Line) (bool, error),
+) error {
 	heads := &heads{order: order}
 	for _, c := range r.cursors {
 		line, ok, err := step(c, r.chunk())
@@ -158,7 +161,8 @@ func (r *Reader) merge(order int, step func(*cursor, int64) (Line, bool, error),
 		if err != nil {
 			return err
 		}
-		if first.line = line; ok {
+		first.line = line
+		if ok {
 			heap.Fix(heads, 0)
 		} else {
 			heap.Pop(heads)

@@ -25,7 +25,14 @@ type Limits struct {
 
 // DefaultLimits are those of a cell.
 func DefaultLimits() Limits {
-	return Limits{SegmentSize: 1 << 20, Segments: 10, TotalSize: 1 << 30, EndedAge: 24 * time.Hour, EndedPerSlot: 5, Ended: 10_000}
+	return Limits{
+		SegmentSize:  1 << 20,
+		Segments:     10,
+		TotalSize:    1 << 30,
+		EndedAge:     24 * time.Hour,
+		EndedPerSlot: 5,
+		Ended:        10_000,
+	}
 }
 
 // Store writes the logs in one folder.

@@ -26,7 +26,13 @@ func TestAFrequentJobPushesOutOnlyItsOwnLogs(t *testing.T) {
 		}
 		end(run(n), "tasks:cron")
 	}
-	for source, want := range map[Source]bool{web: true, migration: true, run(16): false, run(17): true, run(19): true} {
+	for source, want := range map[Source]bool{
+		web:       true,
+		migration: true,
+		run(16):   false,
+		run(17):   true,
+		run(19):   true,
+	} {
 		if store.Has(source) != want {
 			t.Errorf("the log of %s is kept: %t", source.App, !want)
 		}

@@ -22,7 +22,9 @@ const (
 var errEndlessRedirects = errors.New("too many redirects")
 
 // hostRefusals are the statuses with which frameworks turn away a Host that they do not know.
-var hostRefusals = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusMisdirectedRequest}
+var hostRefusals = []int{
+	http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusMisdirectedRequest,
+}
 
 // get tries the hosts until one is not refused. If all are, the first one's problem is the result.
 func (c Check) get(ctx context.Context) (Result, error) {
@@ -116,7 +118,10 @@ type toInstance struct{ Check }
 
 func (t toInstance) RoundTrip(request *http.Request) (*http.Response, error) {
 	transport := &http.Transport{
-		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10, Protocols: new(http.Protocols),
+		DisableKeepAlives:      true,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: 64 << 10,
+		Protocols:              new(http.Protocols),
 	}
 	transport.Protocols.SetUnencryptedHTTP2(t.H2C)
 	transport.Protocols.SetHTTP1(!t.H2C)
@@ -137,7 +142,12 @@ func (t toInstance) RoundTrip(request *http.Request) (*http.Response, error) {
 	if _, err := response.Location(); err != nil {
 		response.Header.Del("Location") // It leads nowhere, so this is the last answer.
 	}
-	return &http.Response{StatusCode: response.StatusCode, Header: response.Header, Body: http.NoBody, Request: request}, nil
+	return &http.Response{
+		StatusCode: response.StatusCode,
+		Header:     response.Header,
+		Body:       http.NoBody,
+		Request:    request,
+	}, nil
 }
 
 // forwarded is a request as the instance gets it.

@@ -52,19 +52,24 @@ type message[T any] interface {
 	proto.Message
 }
 
-func look[T any, Request message[T], Response proto.Message](method func(overview, context.Context, Request) (Response, error)) call {
+func look[T any, Request message[T], Response proto.Message](
+	method func(overview, context.Context, Request) (Response, error),
+) call {
 	return unary(func(ctx context.Context, c *client.Client, r Request) (Response, error) {
 		return method(c.Overview, ctx, r)
 	})
 }
 
-func act[T any, Request message[T], Response proto.Message](method func(cluster, context.Context, Request) (Response, error)) call {
+func act[T any, Request message[T], Response proto.Message](
+	method func(cluster, context.Context, Request) (Response, error),
+) call {
 	return unary(func(ctx context.Context, c *client.Client, r Request) (Response, error) {
 		return method(c.Cluster, ctx, r)
 	})
 }
 
-func drain(c cluster, ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) { //nolint:revive // It has the shape of a method.
+//nolint:revive // It has the shape of a method.
+func drain(c cluster, ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) {
 	if len(r.DiscardVolumes) > 0 {
 		return nil, refusal(connect.CodePermissionDenied, "only `belay drain` discards volumes")
 	}
@@ -76,7 +81,9 @@ const knownHeader = "Belay-Digest"
 
 var toJSON = protojson.MarshalOptions{EmitDefaultValues: true}
 
-func unary[T any, Request message[T], Response proto.Message](send func(context.Context, *client.Client, Request) (Response, error)) call {
+func unary[T any, Request message[T], Response proto.Message](
+	send func(context.Context, *client.Client, Request) (Response, error),
+) call {
 	return func(w http.ResponseWriter, r *http.Request, s *session) error {
 		request := Request(new(T))
 		if err := read(r, request); err != nil {
@@ -132,7 +139,8 @@ func watchLogs(w http.ResponseWriter, r *http.Request, s *session) error {
 	case s.streams <- struct{}{}:
 		defer func() { <-s.streams }()
 	default:
-		return refusal(connect.CodeResourceExhausted, fmt.Sprintf("a session follows at most %d logs at once", mostStreams))
+		return refusal(connect.CodeResourceExhausted,
+			fmt.Sprintf("a session follows at most %d logs at once", mostStreams))
 	}
 	conn := http.NewResponseController(w)
 	return client.Follow(r.Context(), s.client.Cluster.WatchLogs, request, func(m *apiv1.WatchLogsResponse) error {

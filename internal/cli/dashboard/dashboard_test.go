@@ -19,7 +19,10 @@ import (
 
 // newDashboard has no server, so only what is refused before a call can be asked of it.
 func newDashboard(t *testing.T) *Dashboard {
-	config := client.Config{Addresses: []string{"127.0.0.1:0"}, Token: token.New(token.Fingerprint([]byte("ca"))).Text()}
+	config := client.Config{
+		Addresses: []string{"127.0.0.1:0"},
+		Token:     token.New(token.Fingerprint([]byte("ca"))).Text(),
+	}
 	d := New(config, func(name string) bool { return name == "dash.test" })
 	t.Cleanup(d.Close)
 	return d
@@ -40,7 +43,8 @@ const api = "http://localhost:7480/api/"
 
 func logIn(d *Dashboard, code string) (key string) {
 	var a admission
-	_ = json.Unmarshal(send(d, http.MethodPost, api+"Login", `{"code": "`+code+`"}`).Body.Bytes(), &a) // A refusal has no key.
+	// A refusal has no key.
+	_ = json.Unmarshal(send(d, http.MethodPost, api+"Login", `{"code": "`+code+`"}`).Body.Bytes(), &a)
 	return a.Key
 }
 
@@ -73,7 +77,8 @@ func TestWhatIsRefusedBeforeAnyCall(t *testing.T) {
 	} {
 		w := send(d, c.method, c.url, c.body, append([]string{"Authorization", bearer}, c.headers...)...)
 		if w.Code != c.want || !strings.Contains(w.Header().Get("Content-Security-Policy"), "default-src 'none'") {
-			t.Errorf("%s %s with %q: got %d %s and the headers %v, want %d", c.method, c.url, c.headers, w.Code, w.Body, w.Header(), c.want)
+			t.Errorf("%s %s with %q: got %d %s and the headers %v, want %d",
+				c.method, c.url, c.headers, w.Code, w.Body, w.Header(), c.want)
 		}
 	}
 }
@@ -133,7 +138,8 @@ func TestThePageMakesNoMarkupAndNamesNoOtherSite(t *testing.T) {
 	forbidden := regexp.MustCompile(`innerHTML|outerHTML|insertAdjacentHTML|document\.write|https?://`)
 	err := fs.WalkDir(page, ".", func(path string, _ fs.DirEntry, err error) error {
 		content, _ := page.ReadFile(path) // A folder has none.
-		if content = bytes.ReplaceAll(content, []byte(svgNamespace), nil); forbidden.Match(content) {
+		content = bytes.ReplaceAll(content, []byte(svgNamespace), nil)
+		if forbidden.Match(content) {
 			t.Errorf("%s has %s", path, forbidden.Find(content))
 		}
 		return err

@@ -11,8 +11,10 @@ import (
 
 // headers go with every answer. The policy lets the page load only its own files, and turn no text into markup.
 var headers = map[string]string{
-	"Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
+	"Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
+		"connect-src 'self'; " +
+		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
+		"trusted-types 'none'",
 	"Cross-Origin-Opener-Policy":   "same-origin",
 	"Cross-Origin-Resource-Policy": "same-origin",
 	"X-Frame-Options":              "DENY",
@@ -36,7 +38,8 @@ func guard(knownHost func(string) bool, next http.Handler) http.Handler {
 		_, notAddress := netip.ParseAddr(host)
 		switch {
 		case notAddress != nil && host != "localhost" && !knownHost(host):
-			http.Error(w, "this dashboard does not answer under that name; start it with --url", http.StatusMisdirectedRequest)
+			http.Error(w, "this dashboard does not answer under that name; start it with --url",
+				http.StatusMisdirectedRequest)
 		case origins.Check(r) != nil:
 			http.Error(w, "this dashboard takes calls only from its own page", http.StatusForbidden)
 		case r.Method == http.MethodPost && r.Header.Get("Content-Type") != "application/json":
@@ -50,7 +53,10 @@ func guard(knownHost func(string) bool, next http.Handler) http.Handler {
 
 // fileTypes are fixed here, since package mime takes the machine's word, and a module needs the right one.
 var fileTypes = map[string]string{
-	".html": "text/html; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
+	".html": "text/html; charset=utf-8",
+	".js":   "text/javascript; charset=utf-8",
+	".css":  "text/css; charset=utf-8",
+	".svg":  "image/svg+xml",
 }
 
 // onlyFiles serves the page's files, and lists no folder.

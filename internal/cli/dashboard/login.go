@@ -34,7 +34,8 @@ func (d *Dashboard) login(w http.ResponseWriter, r *http.Request) error {
 	if given.Code == "" {
 		config.Token = given.Token
 	} else if !d.sessions.redeem(given.Code) {
-		return refusal(connect.CodeUnauthenticated, "this link has been used or has expired; press Enter where `belay dashboard` runs for a new one, or give a token")
+		return refusal(connect.CodeUnauthenticated, "this link has been used or has expired; "+
+			"press Enter where `belay dashboard` runs for a new one, or give a token")
 	}
 	bearer, err := token.Parse(config.Token)
 	if err != nil {
@@ -73,7 +74,8 @@ func (d *Dashboard) check(ctx context.Context, c *client.Client) error {
 	defer cancel()
 	_, err := c.Overview.GetViewer(ctx, &apiv1.GetViewerRequest{})
 	if connect.CodeOf(err) == connect.CodePermissionDenied {
-		return refusal(connect.CodePermissionDenied, "the dashboard takes an admin, deploy or read token, and this is a machine's")
+		return refusal(connect.CodePermissionDenied,
+			"the dashboard takes an admin, deploy or read token, and this is a machine's")
 	}
 	return err
 }

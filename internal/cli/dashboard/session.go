@@ -79,10 +79,16 @@ func (s *sessions) begin(tokenID string, c *client.Client) (string, error) {
 	if len(own) >= mostPerToken {
 		own[0].end()
 	} else if len(s.all) >= mostSessions {
-		return "", connect.NewError(connect.CodeResourceExhausted, errors.New("this dashboard has all the sessions that it takes; someone must log out first"))
+		return "", connect.NewError(connect.CodeResourceExhausted,
+			errors.New("this dashboard has all the sessions that it takes; someone must log out first"))
 	}
 	key := rand.Text()
-	next := &session{digest: sha256.Sum256([]byte(key)), tokenID: tokenID, client: c, streams: make(chan struct{}, mostStreams)}
+	next := &session{
+		digest:  sha256.Sum256([]byte(key)),
+		tokenID: tokenID,
+		client:  c,
+		streams: make(chan struct{}, mostStreams),
+	}
 	next.life, next.end = context.WithTimeout(context.Background(), sessionLife)
 	context.AfterFunc(next.life, c.Close)
 	s.all = append(s.all, next)

@@ -19,7 +19,8 @@ func apps(r *report) {
 			ready += ": " + why
 		}
 		if cause := examined.GetSetAside(); cause != "" {
-			r.add(Failure, "", tell, "app %s is set aside, so the server neither deploys nor repairs it: %s", app.GetName(), cause)
+			r.add(Failure, "", tell, "app %s is set aside, so the server neither deploys nor repairs it: %s",
+				app.GetName(), cause)
 		}
 		switch app.GetState() {
 		case apiv1.AppState_APP_STATE_DOWN:

@@ -31,7 +31,9 @@ func TestAppsAndFirewallsGiveTheirFindingsAndNoOthers(t *testing.T) {
 			func(w *world, _ *apiv1.ExaminedApp) { w.one.FirewallProblem = "it is not root" },
 			"warning firewall cell one: whoever reaches 10.0.0.1 can connect .*: it is not root",
 		},
-		"no firewall on loopback": {func(w *world, _ *apiv1.ExaminedApp) { onLaptop(w).FirewallProblem = "it is not root" }, ""},
+		"no firewall on loopback": {func(w *world, _ *apiv1.ExaminedApp) {
+			onLaptop(w).FirewallProblem = "it is not root"
+		}, ""},
 
 		"a member that has stayed root": {
 			func(w *world, _ *apiv1.ExaminedApp) { w.one.Vitals.Runners.RootMemberApps = []string{"gone", "web"} },
@@ -44,15 +46,19 @@ func TestAppsAndFirewallsGiveTheirFindingsAndNoOthers(t *testing.T) {
 			w.one.Vitals.Runners.DropsRoot, web.OldDefaults = true, &apiv1.OldDefaults{Cells: onOne, Image: true}
 		}, "warning defaults : app web has the old defaults: its ports are open [^;]*; " + stop},
 		"old defaults with a user": {func(w *world, web *apiv1.ExaminedApp) {
-			onLaptop(w).Vitals.Runners.DropsRoot, web.OldDefaults = true, &apiv1.OldDefaults{Cells: onOne, NamesUser: true}
+			onLaptop(w).Vitals.Runners.DropsRoot, web.OldDefaults = true,
+				&apiv1.OldDefaults{Cells: onOne, NamesUser: true}
 		}, "note defaults : app web has the old defaults: " + stop},
 		"old defaults on a laptop": {func(w *world, web *apiv1.ExaminedApp) {
 			onLaptop(w)
 			web.OldDefaults = &apiv1.OldDefaults{Cells: onOne, HttpProbe: true, Source: true}
-		}, `note defaults : app web has the old defaults: its source may hold \.env files; its probes follow no redirect; ` + stop},
+		},
+			`note defaults : app web has the old defaults: its source may hold \.env files; its probes follow no redirect; ` + stop},
 	} {
 		w := healthy()
-		web := &apiv1.ExaminedApp{App: &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_READY, Instances: 2, Ready: 2}}
+		web := &apiv1.ExaminedApp{
+			App: &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_READY, Instances: 2, Ready: 2},
+		}
 		w.Cluster.Apps = []*apiv1.ExaminedApp{web}
 		c.spoil(w, web)
 		got := ""

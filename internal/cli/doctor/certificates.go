@@ -12,12 +12,14 @@ const notice = 21 * 24 * time.Hour
 
 const (
 	replaceBBS    = "Replace the file, and send the server SIGHUP."
-	mendAuthority = "Check the server's clock. An authority lasts 50 years from what that showed at the first start; outside them, it takes a new cluster."
+	mendAuthority = "Check the server's clock. An authority lasts 50 years from what that showed at the first " +
+		"start; outside them, it takes a new cluster."
 )
 
 var expiries = map[apiv1.ExpiryKind]struct{ what, mend string }{
-	apiv1.ExpiryKind_EXPIRY_KIND_AUTHORITY:     {"the cluster's authority", mendAuthority},
-	apiv1.ExpiryKind_EXPIRY_KIND_API:           {"the API's certificate", "Restart the server, which should have renewed it."},
+	apiv1.ExpiryKind_EXPIRY_KIND_AUTHORITY: {"the cluster's authority", mendAuthority},
+	apiv1.ExpiryKind_EXPIRY_KIND_API: {"the API's certificate",
+		"Restart the server, which should have renewed it."},
 	apiv1.ExpiryKind_EXPIRY_KIND_BBS:           {"its --bbs-cert", replaceBBS},
 	apiv1.ExpiryKind_EXPIRY_KIND_BBS_AUTHORITY: {"its --bbs-ca", replaceBBS},
 }

@@ -11,8 +11,10 @@ func database(r *report) {
 		return
 	}
 	if r.Cluster.GetOnHold() {
-		r.add(Warning, "", "Start one of the cluster's own machines. If they are all lost, `belay forget` its cells or `belay uncordon` a new one.",
-			"the store was restored, and in case this is a drill it starts nothing, sends no callback and orders no certificate")
+		r.add(Warning, "", "Start one of the cluster's own machines. If they are all lost, "+
+			"`belay forget` its cells or `belay uncordon` a new one.",
+			"the store was restored, and in case this is a drill it starts nothing, "+
+				"sends no callback and orders no certificate")
 	}
 	d := r.Cluster.GetDatabase()
 	name := d.GetName()
@@ -21,32 +23,39 @@ func database(r *report) {
 		r.passed("the store is SQLite, which syncs every commit")
 		return
 	case d.GetUnreachable():
-		r.add(Failure, name, "Check that it runs, and that the servers reach it.", "the leader gets no answer from it: %s", d.GetProblem())
+		r.add(Failure, name, "Check that it runs, and that the servers reach it.",
+			"the leader gets no answer from it: %s", d.GetProblem())
 		return
 	case d.GetProblem() != "":
-		r.add(Warning, name, "Let belay's user read pg_settings, pg_stat_replication and pg_replication_slots.", "its settings cannot be read: %s", d.GetProblem())
+		r.add(Warning, name, "Let belay's user read pg_settings, pg_stat_replication and pg_replication_slots.",
+			"its settings cannot be read: %s", d.GetProblem())
 		return
 	}
 	if !d.GetFsync() {
 		r.add(Warning, name, alter("fsync"), "fsync is off, so a power cut may lose or corrupt the whole store")
 	}
 	if !d.GetFullPageWrites() {
-		r.add(Warning, name, alter("full_page_writes")+" Only on a file system that never tears a page, such as ZFS, is it safe without.",
+		r.add(Warning, name, alter("full_page_writes")+
+			" Only on a file system that never tears a page, such as ZFS, is it safe without.",
 			"full_page_writes is off, so a power cut may corrupt the store")
 	}
 	if d.GetDefaultSynchronousCommit() == "off" {
-		r.add(Warning, name, alter("synchronous_commit"), "synchronous_commit is off; belay turns it on for its own commits, but a crash may lose those of the database's other clients")
+		r.add(Warning, name, alter("synchronous_commit"), "synchronous_commit is off; belay turns it on for its own "+
+			"commits, but a crash may lose those of the database's other clients")
 	}
 
 	const lose = "so a failover may lose changes that were acknowledged"
 	switch waits := d.GetSynchronousStandbyNames() != ""; {
 	case d.GetStandbys() > 0 && !waits:
-		r.add(Warning, name, "Set synchronous_standby_names, as to 'ANY 1 (*)'. Commits then wait for a standby, so have two.",
+		r.add(Warning, name,
+			"Set synchronous_standby_names, as to 'ANY 1 (*)'. Commits then wait for a standby, so have two.",
 			"it has %s and no synchronous replication, %s", count(int(d.GetStandbys()), "standby"), lose)
 	case waits && d.GetSynchronousCommit() == "local":
-		r.add(Warning, name, alter("synchronous_commit"), "synchronous_commit is local and waits for no standby, %s", lose)
+		r.add(Warning, name, alter("synchronous_commit"), "synchronous_commit is local and waits for no standby, %s",
+			lose)
 	case waits && d.GetStandbys() == 0:
-		r.add(Failure, name, "Bring a standby back, or empty synchronous_standby_names.", "every commit waits for a synchronous standby, and none is connected")
+		r.add(Failure, name, "Bring a standby back, or empty synchronous_standby_names.",
+			"every commit waits for a synchronous standby, and none is connected")
 	case waits:
 		r.passed("PostgreSQL syncs every commit, and waits for a standby")
 	default:

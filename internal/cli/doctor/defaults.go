@@ -16,9 +16,11 @@ func oldDefaults(r *report) {
 	const (
 		mendApp = "Apply any change to the app's spec, such as a new variable in env; a restart is not enough. " +
 			"CHANGELOG.md says what it may then need."
-		mendMembers = "Apply a change that restarts the members, such as a new variable in env; `belay restart` is not enough. " +
+		mendMembers = "Apply a change that restarts the members, such as a new variable in env; " +
+			"`belay restart` is not enough. " +
 			"A member keeps its volume's user until you set another."
-		mendRoot = "Give the app a `user`, such as belay-app, who then gets its volumes; or write `user: root` to keep it so."
+		mendRoot = "Give the app a `user`, such as belay-app, who then gets its volumes; " +
+			"or write `user: root` to keep it so."
 	)
 	cells := map[string]*apiv1.Examined{}
 	keptRoot := map[string]bool{}
@@ -34,7 +36,8 @@ func oldDefaults(r *report) {
 		name, old := app.GetApp().GetName(), app.GetOldDefaults()
 		if old == nil {
 			if keptRoot[name] {
-				r.add(Warning, "", mendRoot, "app %s has no `user`, and has members that run as root because their volumes are root's", name)
+				r.add(Warning, "", mendRoot,
+					"app %s has no `user`, and has members that run as root because their volumes are root's", name)
 			}
 			continue
 		}

@@ -72,7 +72,12 @@ type report struct {
 }
 
 func (r *report) add(severity Severity, machine, mend, format string, args ...any) {
-	r.findings = append(r.findings, Finding{Severity: severity, Machine: machine, Cause: fmt.Sprintf(format, args...), Mend: mend})
+	r.findings = append(r.findings, Finding{
+		Severity: severity,
+		Machine:  machine,
+		Cause:    fmt.Sprintf(format, args...),
+		Mend:     mend,
+	})
 }
 
 // passed is what a check says if it has found nothing.
@@ -112,7 +117,9 @@ func (f Facts) heard() []*apiv1.Examined {
 	if f.Cluster == nil && f.Local != nil {
 		return []*apiv1.Examined{f.Local}
 	}
-	return slices.DeleteFunc(slices.Clone(f.Cluster.GetMachines()), func(m *apiv1.Examined) bool { return m.GetVitals() == nil })
+	return slices.DeleteFunc(slices.Clone(f.Cluster.GetMachines()), func(m *apiv1.Examined) bool {
+		return m.GetVitals() == nil
+	})
 }
 
 // heardCells is heard for those that run apps, or could.

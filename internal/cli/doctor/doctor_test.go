@@ -30,24 +30,42 @@ type world struct {
 
 func part(kind apiv1.Part, name string) *apiv1.Examined {
 	m := &apiv1.Examined{Part: kind, Name: name, Version: "v1", Skew: skew(0, 0), Vitals: &apiv1.Vitals{
-		Network: name, Disks: []*apiv1.Disk{{Path: "/data", Size: 1 << 40, Free: 11 << 30, Inodes: 1000, FreeInodes: 900}},
+		Network:   name,
+		Disks:     []*apiv1.Disk{{Path: "/data", Size: 1 << 40, Free: 11 << 30, Inodes: 1000, FreeInodes: 900}},
 		Ephemeral: []*apiv1.PortRange{{First: 32768, Last: 60999}},
 	}}
 	if kind == apiv1.Part_PART_CELL {
-		m.Ip, m.Ports, m.Vitals.Runners = "10.0.0.1", &apiv1.PortRange{First: 20000, Last: 20099}, &apiv1.Runners{MemoryController: true}
+		m.Ip, m.Ports, m.Vitals.Runners = "10.0.0.1", &apiv1.PortRange{First: 20000, Last: 20099},
+			&apiv1.Runners{MemoryController: true}
 	}
 	return m
 }
 
 func healthy() *world {
 	w := &world{
-		server: part(apiv1.Part_PART_SERVER, "s:1"), one: part(apiv1.Part_PART_CELL, "one"), two: part(apiv1.Part_PART_CELL, "two"), router: part(apiv1.Part_PART_ROUTER, "front"),
-		db:   &apiv1.Database{Name: "db", Fsync: true, FullPageWrites: true, SynchronousCommit: "on"},
-		host: &apiv1.Certificate{Host: "a.test", State: apiv1.CertificateState_CERTIFICATE_STATE_READY, ExpiresAt: in(5 * day), OrderAt: in(day)},
+		server: part(apiv1.Part_PART_SERVER, "s:1"),
+		one:    part(apiv1.Part_PART_CELL, "one"),
+		two:    part(apiv1.Part_PART_CELL, "two"),
+		router: part(apiv1.Part_PART_ROUTER, "front"),
+		db:     &apiv1.Database{Name: "db", Fsync: true, FullPageWrites: true, SynchronousCommit: "on"},
+		host: &apiv1.Certificate{
+			Host:      "a.test",
+			State:     apiv1.CertificateState_CERTIFICATE_STATE_READY,
+			ExpiresAt: in(5 * day),
+			OrderAt:   in(day),
+		},
 	}
-	w.Facts = Facts{Version: "v1", Contacts: []Contact{{Address: "s:1"}}, Skew: skew(0, 0), Cluster: &apiv1.ExamineResponse{
-		Clock: &apiv1.Clock{Answered: in(0)}, Machines: []*apiv1.Examined{w.server, w.one, w.two, w.router}, Database: w.db, Certificates: []*apiv1.Certificate{w.host},
-	}}
+	w.Facts = Facts{
+		Version:  "v1",
+		Contacts: []Contact{{Address: "s:1"}},
+		Skew:     skew(0, 0),
+		Cluster: &apiv1.ExamineResponse{
+			Clock:        &apiv1.Clock{Answered: in(0)},
+			Machines:     []*apiv1.Examined{w.server, w.one, w.two, w.router},
+			Database:     w.db,
+			Certificates: []*apiv1.Certificate{w.host},
+		},
+	}
 	return w
 }
 
@@ -69,7 +87,10 @@ func TestAThousandHealthyCellsGiveOneLineForEachCheck(t *testing.T) {
 
 func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 	cannotReach := func(from *apiv1.Examined) {
-		from.Vitals.Unreached = []*apiv1.Unreached{{Errand: &apiv1.Errand{Cell: "two", Address: "10.0.0.2:1"}, Cause: "no answer"}}
+		from.Vitals.Unreached = []*apiv1.Unreached{{
+			Errand: &apiv1.Errand{Cell: "two", Address: "10.0.0.2:1"},
+			Cause:  "no answer",
+		}}
 	}
 	lacksRunc := func(cells ...*apiv1.Examined) {
 		for _, m := range cells {
@@ -83,37 +104,59 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 	}{
 		{"warning reachability this machine: there is no cluster.*", func(w *world) { w.Facts = Facts{Fresh: true} }},
 		{"failure reachability this machine: bad file", func(w *world) { w.Facts = Facts{ConfigProblem: "bad file"} }},
-		{"failure reachability server a: .*: refused", func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", Refused, "refused"}}} }},
-		{"warning reachability server a: it answers, but.*", func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", WeakToken, ""}}} }},
-		{"warning reachability server b: .*", func(w *world) { w.Contacts = append(w.Contacts, Contact{"b", Silent, ""}) }},
-		{"failure reachability server a: the cluster's authority is not valid now: late", func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", UntimelyAuthority, "late"}}} }},
-		{"failure reachability : there is no router, so belay serves no route of web", func(w *world) { w.Unrouted = web }},
+		{"failure reachability server a: .*: refused",
+			func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", Refused, "refused"}}} }},
+		{"warning reachability server a: it answers, but.*",
+			func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", WeakToken, ""}}} }},
+		{"warning reachability server b: .*",
+			func(w *world) { w.Contacts = append(w.Contacts, Contact{"b", Silent, ""}) }},
+		{"failure reachability server a: the cluster's authority is not valid now: late",
+			func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", UntimelyAuthority, "late"}}} }},
+		{"failure reachability : there is no router, so belay serves no route of web",
+			func(w *world) { w.Unrouted = web }},
 		{"warning reachability : there is no router.*", func(w *world) {
-			w.Unrouted, w.server.Vitals.Expiries = web, []*apiv1.Expiry{{Kind: apiv1.ExpiryKind_EXPIRY_KIND_BBS, ExpiresAt: in(90 * day)}}
+			w.Unrouted, w.server.Vitals.Expiries = web, []*apiv1.Expiry{{
+				Kind:      apiv1.ExpiryKind_EXPIRY_KIND_BBS,
+				ExpiresAt: in(90 * day),
+			}}
 		}},
 		{"failure reachability cell two: it is lost.*", func(w *world) { w.two.Vitals, w.two.Lost = nil, true }},
-		{"note reachability cell two: it is drained.*", func(w *world) { w.two.Vitals, w.two.Lost, w.two.Drained = nil, true, true }},
+		{"note reachability cell two: it is drained.*",
+			func(w *world) { w.two.Vitals, w.two.Lost, w.two.Drained = nil, true, true }},
 		{"failure reachability router front: mute", func(w *world) { w.router.Vitals, w.router.Silence = nil, "mute" }},
-		{"warning reachability router front: mute\nwarning versions router front: it runs v0, and the leader v1", func(w *world) {
-			w.router.Vitals, w.router.Silence, w.router.Version = nil, "mute", "v0"
-		}},
-		{"failure reachability cell two: router front, cell one cannot connect to 10.0.0.2:1: no answer", func(w *world) { cannotReach(w.one); cannotReach(w.router) }},
+		{"warning reachability router front: mute\nwarning versions router front: it runs v0, and the leader v1",
+			func(w *world) {
+				w.router.Vitals, w.router.Silence, w.router.Version = nil, "mute", "v0"
+			}},
+		{"failure reachability cell two: router front, cell one cannot connect to 10.0.0.2:1: no answer",
+			func(w *world) {
+				cannotReach(w.one)
+				cannotReach(w.router)
+			}},
 		{"warning reachability cell two: cell one cannot.*", func(w *world) { cannotReach(w.one) }},
-		{"failure reachability cell two: .* is loopback, and so out of reach of router front, cell one", func(w *world) { w.two.Ip = "127.0.0.1"; cannotReach(w.router) }},
+		{"failure reachability cell two: .* is loopback, and so out of reach of router front, cell one",
+			func(w *world) {
+				w.two.Ip = "127.0.0.1"
+				cannotReach(w.router)
+			}},
 		{"", func(w *world) { w.two.Ip, w.two.Vitals.Network, w.router.Vitals.Network = "127.0.0.1", "one", "one" }},
 
-		{"warning clock cell one: its clock is 10 seconds behind the others", func(w *world) { w.one.Skew = skew(-10*time.Second, time.Second) }},
+		{"warning clock cell one: its clock is 10 seconds behind the others",
+			func(w *world) { w.one.Skew = skew(-10*time.Second, time.Second) }},
 		{"", func(w *world) { w.one.Skew = skew(10*time.Second, 9*time.Second) }},
 		{"warning clock this machine: its clock is 3 hours behind.*", func(w *world) { w.Skew = skew(3*time.Hour, 0) }},
 		{"failure clock server s:1: its clock is 60 minutes ahead of the others", func(w *world) {
-			w.one.Skew, w.two.Skew, w.router.Skew, w.Skew = skew(-time.Hour, 0), skew(-time.Hour, 0), skew(-time.Hour, 0), skew(time.Hour, 0)
+			w.one.Skew, w.two.Skew, w.router.Skew, w.Skew = skew(-time.Hour, 0), skew(-time.Hour, 0),
+				skew(-time.Hour, 0), skew(time.Hour, 0)
 		}},
-		{"failure clock server s:1: .* ahead of the others\n(warning clock (cell one|router front|this machine): .* ahead of the others\n){3}", func(w *world) {
+		{"failure clock server s:1: .* ahead of the others\n(warning clock (cell one|router front|this machine): " +
+			".* ahead of the others\n){3}", func(w *world) {
 			w.one.Vitals.Network, w.router.Vitals.Network, w.Network = "s:1", "s:1", "s:1"
 			w.two.Skew, w.db.Skew = skew(-time.Hour, 0), skew(-time.Hour, 0)
 		}},
 
-		{"failure disk cell one: /data is full: 1.0 MiB of 1.0 TiB is free", func(w *world) { w.one.Vitals.Disks[0].Free = 1 << 20 }},
+		{"failure disk cell one: /data is full: 1.0 MiB of 1.0 TiB is free",
+			func(w *world) { w.one.Vitals.Disks[0].Free = 1 << 20 }},
 		{"warning disk cell one: /data is low on space.*", func(w *world) { w.one.Vitals.Disks[0].Free = 9 << 30 }},
 		{"failure disk cell one: .* out of inodes.*", func(w *world) { w.one.Vitals.Disks[0].FreeInodes = 0 }},
 		{"", func(w *world) { w.one.Vitals.Disks[0].Inodes, w.one.Vitals.Disks[0].FreeInodes = 0, 0 }},
@@ -121,30 +164,48 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 
 		{"warning ports cell one: 90 of its 100 ports are taken", func(w *world) { w.one.PortsTaken = 90 }},
 		{"failure ports cell one: all of its ports.*", func(w *world) { w.one.PortsTaken = 100 }},
-		{"warning ports cell one: .* 32768-33000, which are in the ephemeral range", func(w *world) { w.one.Ports.Last = 33000 }},
-		{"failure ports router front: it cannot listen on port 5000: taken", func(w *world) { w.router.Unbound = map[int32]string{5000: "taken"} }},
+		{"warning ports cell one: .* 32768-33000, which are in the ephemeral range",
+			func(w *world) { w.one.Ports.Last = 33000 }},
+		{"failure ports router front: it cannot listen on port 5000: taken",
+			func(w *world) { w.router.Unbound = map[int32]string{5000: "taken"} }},
 
-		{"note cgroups cell one: .*: denied; no app needs that yet", func(w *world) { w.one.Vitals.Runners.CgroupProblem = "denied" }},
-		{"warning cgroups cell one: .* web can run only on other cells", func(w *world) { w.one.Vitals.Runners.MemoryController, w.Cluster.LimitedImageApps = false, web }},
+		{"note cgroups cell one: .*: denied; no app needs that yet",
+			func(w *world) { w.one.Vitals.Runners.CgroupProblem = "denied" }},
+		{"warning cgroups cell one: .* web can run only on other cells",
+			func(w *world) { w.one.Vitals.Runners.MemoryController, w.Cluster.LimitedImageApps = false, web }},
 		{"(failure cgroups .* web can run nowhere\n?){2}", func(w *world) {
-			w.one.Vitals.Runners.CgroupProblem, w.two.Vitals.Runners.CgroupProblem, w.Cluster.LimitedApps = "denied", "denied", web
+			w.one.Vitals.Runners.CgroupProblem, w.two.Vitals.Runners.CgroupProblem, w.Cluster.LimitedApps = "denied",
+				"denied", web
 		}},
 		{"(note containerd .*no runc; no app needs that yet\n?){2}", func(w *world) { lacksRunc(w.one, w.two) }},
-		{"warning containerd cell one: .*", func(w *world) { lacksRunc(w.one); w.Cluster.ImageApps = web }},
-		{"(failure containerd .* web can run nowhere\n?){2}", func(w *world) { lacksRunc(w.one); w.two.Vitals.Runners.ContainersOff, w.Cluster.ImageApps = true, web }},
+		{"warning containerd cell one: .*", func(w *world) {
+			lacksRunc(w.one)
+			w.Cluster.ImageApps = web
+		}},
+		{"(failure containerd .* web can run nowhere\n?){2}", func(w *world) {
+			lacksRunc(w.one)
+			w.two.Vitals.Runners.ContainersOff, w.Cluster.ImageApps = true, web
+		}},
 		{"", func(w *world) { w.two.Vitals.Runners.ContainersOff, w.Cluster.ImageApps = true, web }},
 
-		{"warning certificates host a.test: its certificate expires in 5 days", func(w *world) { w.host.CertSecret = "cert" }},
-		{"warning certificates host a.test: its certificate expires in 5 days", func(w *world) { w.host.OrderAt = in(-day) }},
-		{"warning certificates host a.test: .* renewed: no DNS", func(w *world) { w.host.Problem, w.host.ExpiresAt = "no DNS", in(30*day) }},
+		{"warning certificates host a.test: its certificate expires in 5 days",
+			func(w *world) { w.host.CertSecret = "cert" }},
+		{"warning certificates host a.test: its certificate expires in 5 days",
+			func(w *world) { w.host.OrderAt = in(-day) }},
+		{"warning certificates host a.test: .* renewed: no DNS",
+			func(w *world) { w.host.Problem, w.host.ExpiresAt = "no DNS", in(30*day) }},
 		{"failure certificates host a.test: .*: no DNS", func(w *world) {
 			w.host.Problem, w.host.State = "no DNS", apiv1.CertificateState_CERTIFICATE_STATE_FAILED
 		}},
 		{"failure certificates server s:1: its --bbs-cert expired 3 days ago", func(w *world) {
-			w.server.Vitals.Expiries = []*apiv1.Expiry{{Kind: apiv1.ExpiryKind_EXPIRY_KIND_BBS, ExpiresAt: in(-3 * day)}}
+			w.server.Vitals.Expiries = []*apiv1.Expiry{{
+				Kind:      apiv1.ExpiryKind_EXPIRY_KIND_BBS,
+				ExpiresAt: in(-3 * day),
+			}}
 		}},
 
-		{"warning versions this machine: this command is v2, and the leader runs v1", func(w *world) { w.Version = "v2" }},
+		{"warning versions this machine: this command is v2, and the leader runs v1",
+			func(w *world) { w.Version = "v2" }},
 
 		{"failure database db: .*: EOF", func(w *world) { w.db.Problem, w.db.Unreachable = "EOF", true }},
 		{"warning database db: fsync is off.*", func(w *world) { w.db.Fsync = false }},
@@ -153,7 +214,8 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"warning database db: synchronous_commit is off.*", func(w *world) { w.db.DefaultSynchronousCommit = "off" }},
 		{"warning database db: it has 1 standby and no synchronous.*", func(w *world) { w.db.Standbys = 1 }},
 		{"", func(w *world) { w.db.Standbys, w.db.SynchronousStandbyNames = 1, "*" }},
-		{"warning database db: synchronous_commit is local.*", func(w *world) { w.db.Standbys, w.db.SynchronousStandbyNames, w.db.SynchronousCommit = 1, "*", "local" }},
+		{"warning database db: synchronous_commit is local.*",
+			func(w *world) { w.db.Standbys, w.db.SynchronousStandbyNames, w.db.SynchronousCommit = 1, "*", "local" }},
 		{"failure database db: every commit waits.*", func(w *world) { w.db.SynchronousStandbyNames = "*" }},
 	} {
 		w, got := healthy(), ""

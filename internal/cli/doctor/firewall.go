@@ -7,10 +7,12 @@ import (
 )
 
 func firewall(r *report) {
-	const mend = "Run the cell as root, on a kernel with nftables. Or keep outsiders from its --ports with a firewall of your own."
+	const mend = "Run the cell as root, on a kernel with nftables. Or keep outsiders from its --ports with a " +
+		"firewall of your own."
 	for _, m := range r.Cluster.GetMachines() {
 		if problem := m.GetFirewallProblem(); problem != "" && offLoopback(m) && !m.GetDrained() {
-			r.add(Warning, nameOf(m), mend, "whoever reaches %s can connect to its instances' ports, since it cannot filter them: %s",
+			r.add(Warning, nameOf(m), mend,
+				"whoever reaches %s can connect to its instances' ports, since it cannot filter them: %s",
 				m.GetIp(), problem)
 		}
 	}

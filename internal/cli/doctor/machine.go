@@ -37,17 +37,23 @@ func disks(r *report) {
 			machine, free, size := nameOf(m), d.GetFree(), d.GetSize()
 			switch inodes := d.GetInodes() > 0; {
 			case d.GetProblem() != "":
-				r.add(Failure, machine, "Put the data folder back, and restart belay there.", "%s cannot be measured: %s", d.GetPath(), d.GetProblem())
+				r.add(Failure, machine, "Put the data folder back, and restart belay there.",
+					"%s cannot be measured: %s", d.GetPath(), d.GetProblem())
 			case d.GetReadOnly():
-				r.add(Failure, machine, "See `dmesg` for why, repair the file system and mount it for writing.", "%s is on a read-only file system", d.GetPath())
+				r.add(Failure, machine, "See `dmesg` for why, repair the file system and mount it for writing.",
+					"%s is on a read-only file system", d.GetPath())
 			case free < fullDisk:
-				r.add(Failure, machine, mend, "%s is full: %s of %s is free", d.GetPath(), humanize.IBytes(free), humanize.IBytes(size))
+				r.add(Failure, machine, mend, "%s is full: %s of %s is free",
+					d.GetPath(), humanize.IBytes(free), humanize.IBytes(size))
 			case inodes && d.GetFreeInodes() < fullInodes:
-				r.add(Failure, machine, mendInodes, "%s has run out of inodes: %d of %d are free", d.GetPath(), d.GetFreeInodes(), d.GetInodes())
+				r.add(Failure, machine, mendInodes, "%s has run out of inodes: %d of %d are free",
+					d.GetPath(), d.GetFreeInodes(), d.GetInodes())
 			case free < lowDisk || free < min(size/10, ampleDisk):
-				r.add(Warning, machine, mend, "%s is low on space: %s of %s is free", d.GetPath(), humanize.IBytes(free), humanize.IBytes(size))
+				r.add(Warning, machine, mend, "%s is low on space: %s of %s is free",
+					d.GetPath(), humanize.IBytes(free), humanize.IBytes(size))
 			case inodes && d.GetFreeInodes() < d.GetInodes()/20:
-				r.add(Warning, machine, mendInodes, "%s is low on inodes: %d of %d are free", d.GetPath(), d.GetFreeInodes(), d.GetInodes())
+				r.add(Warning, machine, mendInodes, "%s is low on inodes: %d of %d are free",
+					d.GetPath(), d.GetFreeInodes(), d.GetInodes())
 			}
 		}
 	}
@@ -65,7 +71,8 @@ func ports(r *report) {
 			mend = "Run belay as root or with CAP_NET_BIND_SERVICE"
 		}
 		if l.Problem != "" {
-			r.add(Warning, thisMachine, mend+", or give --"+l.Flag+" another address.", "belay could not listen on %s: %s", l.Address, l.Problem)
+			r.add(Warning, thisMachine, mend+", or give --"+l.Flag+" another address.",
+				"belay could not listen on %s: %s", l.Address, l.Problem)
 		}
 	}
 	machines := r.Cluster.GetMachines()
@@ -74,7 +81,8 @@ func ports(r *report) {
 	}
 	for _, m := range machines {
 		for _, port := range slices.Sorted(maps.Keys(m.GetUnbound())) {
-			r.add(Failure, nameOf(m), "Stop what has the port (`ss -ltnp` shows it), or give the route another. belay keeps trying.",
+			r.add(Failure, nameOf(m),
+				"Stop what has the port (`ss -ltnp` shows it), or give the route another. belay keeps trying.",
 				"it cannot listen on port %d: %s", port, m.GetUnbound()[port])
 		}
 		if m.GetPorts() != nil {
@@ -91,12 +99,14 @@ func instancePorts(r *report, m *apiv1.Examined) {
 	first, last := m.GetPorts().GetFirst(), m.GetPorts().GetLast()
 	switch taken, all := m.GetPortsTaken(), last-first+1; {
 	case taken >= all:
-		r.add(Failure, nameOf(m), widen, "all of its ports %d-%d are taken, so it can start no instance, not even a replacement", first, last)
+		r.add(Failure, nameOf(m), widen,
+			"all of its ports %d-%d are taken, so it can start no instance, not even a replacement", first, last)
 	case taken*10 >= all*9:
 		r.add(Warning, nameOf(m), widen, "%d of its %d ports are taken", taken, all)
 	}
 	if from, to, ok := overlap(first, last, m.GetVitals().GetEphemeral()); ok {
-		r.add(Warning, nameOf(m), "Move --ports or net.ipv4.ip_local_port_range, or list the ports in net.ipv4.ip_local_reserved_ports.",
+		r.add(Warning, nameOf(m),
+			"Move --ports or net.ipv4.ip_local_port_range, or list the ports in net.ipv4.ip_local_reserved_ports.",
 			"outgoing connections may take its instances' ports %d-%d, which are in the ephemeral range", from, to)
 	}
 	for _, proxy := range model.ProxyPorts {
@@ -109,7 +119,8 @@ func instancePorts(r *report, m *apiv1.Examined) {
 
 func overlap(first, last int32, ranges []*apiv1.PortRange) (from, to int32, ok bool) {
 	for _, other := range ranges {
-		if from, to = max(first, other.GetFirst()), min(last, other.GetLast()); from <= to {
+		from, to = max(first, other.GetFirst()), min(last, other.GetLast())
+		if from <= to {
 			return from, to, true
 		}
 	}

@@ -25,7 +25,9 @@ func cgroups(r *report) {
 		delegate = "Run the cell as root, or as a systemd service with Delegate=yes and DelegateSubgroup=main."
 	)
 	cells := r.heardCells()
-	processes, forProcesses := need(r.Cluster.GetLimitedApps(), cells, func(c *apiv1.Runners) bool { return c.GetCgroupProblem() == "" })
+	processes, forProcesses := need(r.Cluster.GetLimitedApps(), cells, func(c *apiv1.Runners) bool {
+		return c.GetCgroupProblem() == ""
+	})
 	all, forAll := need(r.Cluster.GetLimitedImageApps(), cells, (*apiv1.Runners).GetMemoryController)
 	if processes > all {
 		all, forAll = processes, forProcesses
@@ -33,9 +35,11 @@ func cgroups(r *report) {
 	for _, m := range cells {
 		switch runners := m.GetVitals().GetRunners(); {
 		case !runners.GetMemoryController():
-			r.add(all, nameOf(m), enable, "it cannot enforce memory_limit, since the kernel's memory controller is not there; %s", forAll)
+			r.add(all, nameOf(m), enable,
+				"it cannot enforce memory_limit, since the kernel's memory controller is not there; %s", forAll)
 		case runners.GetCgroupProblem() != "":
-			r.add(processes, nameOf(m), delegate, "it cannot enforce memory_limit on processes: %s; %s", runners.GetCgroupProblem(), forProcesses)
+			r.add(processes, nameOf(m), delegate, "it cannot enforce memory_limit on processes: %s; %s",
+				runners.GetCgroupProblem(), forProcesses)
 		}
 	}
 	if len(cells) > 0 {
@@ -45,7 +49,9 @@ func cgroups(r *report) {
 
 func containerd(r *report) {
 	cells := r.heardCells()
-	severity, consequence := need(r.Cluster.GetImageApps(), cells, func(c *apiv1.Runners) bool { return !c.GetContainersOff() && len(c.GetContainerLacks()) == 0 })
+	severity, consequence := need(r.Cluster.GetImageApps(), cells, func(c *apiv1.Runners) bool {
+		return !c.GetContainersOff() && len(c.GetContainerLacks()) == 0
+	})
 	able := 0
 	for _, m := range cells {
 		var problems, mends []string
@@ -57,7 +63,8 @@ func containerd(r *report) {
 			r.add(severity, nameOf(m), "Start a cell without that flag.", "it has --containerd off; %s", consequence)
 		case off: // That is its operator's wish.
 		case len(problems) > 0:
-			r.add(severity, nameOf(m), strings.Join(mends, " "), "it cannot run images: %s; %s", strings.Join(problems, ", and "), consequence)
+			r.add(severity, nameOf(m), strings.Join(mends, " "), "it cannot run images: %s; %s",
+				strings.Join(problems, ", and "), consequence)
 		default:
 			able++
 		}

@@ -19,14 +19,17 @@ func (s *service) commands() {
 	for _, k := range []*key{entrypoint, command} {
 		parser := shellwords.NewParser()
 		if _, err := parser.Parse(k.text()); k.take() && err == nil && parser.Position >= 0 {
-			s.note(k, `it ends at its first ; & | < or >, as it does in Compose, which runs no shell; write [sh, -c, "..."] to run all of it`)
+			s.note(k,
+				`it ends at its first ; & | < or >, as it does in Compose, which runs no shell; write [sh, -c, "..."] to run all of it`)
 		}
 		words, _ := shellwords.Parse(k.text())
 		if meant, _ := shellwords.Parse(s.p.marks.reveal(k.text())); len(meant) != len(words) {
-			s.note(k, "Compose splits a variable in it into several arguments, and here it is one; write those out, or pass --secrets inline")
+			s.note(k, "Compose splits a variable in it into several arguments, and here it is one; "+
+				"write those out, or pass --secrets inline")
 		}
 	}
-	first, rest := s.connectCommand(entrypoint, s.config.Entrypoint, false), s.connectCommand(command, s.config.Command, false)
+	first, rest := s.connectCommand(entrypoint, s.config.Entrypoint, false),
+		s.connectCommand(command, s.config.Command, false)
 	if slices.Equal(first, []string{""}) {
 		first = nil
 	}

@@ -100,34 +100,51 @@ func (p *project) list() error {
 	add := func(section string, config types.ServiceConfig, triggers *types.TriggerConfig) {
 		k := p.root.get(section, config.Name)
 		config.DependsOn = p.dependsOn[config.Name]
-		spec := &model.Spec{Image: &model.Image{Ports: map[string]int32{}}, Env: map[string]string{}, Files: map[string]*model.File{}}
+		spec := &model.Spec{
+			Image: &model.Image{Ports: map[string]int32{}},
+			Env:   map[string]string{},
+			Files: map[string]*model.File{},
+		}
 		p.services = append(p.services, &service{
-			app: &app{Manifest: &model.Manifest{Spec: spec}, origin: k.at}, p: p, config: config, key: k, triggers: triggers,
-			links: map[string]*service{}, calls: map[*service]bool{}, http: map[int32]bool{},
+			app:       &app{Manifest: &model.Manifest{Spec: spec}, origin: k.at},
+			p:         p,
+			config:    config,
+			key:       k,
+			triggers:  triggers,
+			links:     map[string]*service{},
+			calls:     map[*service]bool{},
+			http:      map[int32]bool{},
 			imagePort: usualPortOf(p.marks.reveal(config.Image)),
 		})
 	}
 	for _, config := range p.Services {
 		if config.Provider != nil {
-			p.skip(p.root.get("services", config.Name), "a provider runs it, and belay has none; give the others its address in env")
+			p.skip(p.root.get("services", config.Name),
+				"a provider runs it, and belay has none; give the others its address in env")
 		} else {
 			add("services", config, nil)
 		}
 	}
 	for name, job := range p.Jobs {
-		add("jobs", types.ServiceConfig{Name: name, ContainerSpec: job.ContainerSpec, WorkloadSpec: job.WorkloadSpec}, cmp.Or(job.Triggers, &types.TriggerConfig{}))
+		add("jobs", types.ServiceConfig{
+			Name:          name,
+			ContainerSpec: job.ContainerSpec,
+			WorkloadSpec:  job.WorkloadSpec,
+		}, cmp.Or(job.Triggers, &types.TriggerConfig{}))
 	}
 	profiles, err := p.skipProfiles()
 	switch {
 	case err != nil:
 		return err
 	case len(p.services) == 0 && len(profiles) > 0:
-		return p.main.at(0).refuse("every service is in a profile", "pass --profile with one of "+strings.Join(profiles, ", "))
+		return p.main.at(0).refuse("every service is in a profile",
+			"pass --profile with one of "+strings.Join(profiles, ", "))
 	case len(p.services) == 0:
 		return p.noServices()
 	}
 	slices.SortFunc(p.services, func(a, b *service) int {
-		return cmp.Or(cmp.Compare(a.origin.file, b.origin.file), cmp.Compare(a.origin.line, b.origin.line), cmp.Compare(a.config.Name, b.config.Name))
+		return cmp.Or(cmp.Compare(a.origin.file, b.origin.file), cmp.Compare(a.origin.line, b.origin.line),
+			cmp.Compare(a.config.Name, b.config.Name))
 	})
 	p.name()
 	return nil
@@ -155,7 +172,8 @@ func (p *project) skipProfiles() ([]string, error) {
 	all := slices.Sorted(maps.Keys(known))
 	for _, profile := range p.Options.Profiles {
 		if !known[profile] && profile != "*" {
-			return nil, p.main.at(0).refuse("no service has the profile "+model.Quote(profile), "the file's profiles are: "+cmp.Or(strings.Join(all, ", "), "none"))
+			return nil, p.main.at(0).refuse("no service has the profile "+model.Quote(profile),
+				"the file's profiles are: "+cmp.Or(strings.Join(all, ", "), "none"))
 		}
 	}
 	return all, nil
@@ -206,7 +224,9 @@ func (p *project) name() {
 
 // builtImage stands in for the image of a service that has only a build. Those that build alike get the same.
 func (s *service) builtImage() string {
-	first := s.p.services[slices.IndexFunc(s.p.services, func(other *service) bool { return reflect.DeepEqual(other.config.Build, s.config.Build) })]
+	first := s.p.services[slices.IndexFunc(s.p.services, func(other *service) bool {
+		return reflect.DeepEqual(other.config.Build, s.config.Build)
+	})]
 	return cmp.Or(first.written(first.key.get("image"), first.config.Image), "registry.example/"+first.Name)
 }
 
@@ -217,7 +237,8 @@ func (s *service) written(k *key, text string) string {
 	text = s.p.disclose(text)
 	if s.p.marks.hasSecret(text) {
 		about := s.about(k)
-		s.p.fail(about.refuse(about.key+": "+s.p.marks.describe(text)+" would write a secret into the manifest", "if that variable is no secret, pass --secrets inline"))
+		s.p.fail(about.refuse(about.key+": "+s.p.marks.describe(text)+" would write a secret into the manifest",
+			"if that variable is no secret, pass --secrets inline"))
 	}
 	return s.p.marks.describe(text)
 }

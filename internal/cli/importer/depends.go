@@ -43,11 +43,14 @@ func (p *project) checkDependencies() error {
 			switch {
 			case isService, isJob && s.triggers != nil, isOff && !s.config.DependsOn[name].Required:
 			case isOff:
-				return about.refuse(fmt.Sprintf("%s depends on %s, whose profile is off", s.config.Name, name), "pass that as --profile")
+				return about.refuse(fmt.Sprintf("%s depends on %s, whose profile is off", s.config.Name, name),
+					"pass that as --profile")
 			case isJob:
-				return about.refuse(fmt.Sprintf("%s depends on the job %s, and only a job may", s.config.Name, name), fix)
+				return about.refuse(fmt.Sprintf("%s depends on the job %s, and only a job may", s.config.Name, name),
+					fix)
 			default:
-				return about.refuse(fmt.Sprintf("%s depends on %s, and there is no such service", s.config.Name, name), fix)
+				return about.refuse(fmt.Sprintf("%s depends on %s, and there is no such service", s.config.Name, name),
+					fix)
 			}
 		}
 	}
@@ -59,7 +62,8 @@ func (p *project) checkDependencies() error {
 				cycle = append(cycle[:most-2], "...", cycle[0])
 			}
 			first := p.hosts[cycle[0]]
-			return first.about(first.key.get("depends_on")).refuse("there is a dependency cycle: "+strings.Join(cycle, " -> "), "remove one of these")
+			return first.about(first.key.get("depends_on")).refuse("there is a dependency cycle: "+strings.Join(cycle,
+				" -> "), "remove one of these")
 		}
 	}
 	return nil
@@ -118,11 +122,14 @@ func (s *service) noteDependencies() {
 		}
 	}
 	if len(uncalled) > 0 {
-		s.p.note(s.about(k), dropped+"the host name of %s does not resolve, and an app waits only for those that it refers to; "+
-			"for each that it calls, pass it an address such as ${app.%s} in env", firstNames(uncalled), s.p.hosts[uncalled[0]].Name)
+		s.p.note(s.about(k),
+			dropped+"the host name of %s does not resolve, and an app waits only for those that it refers to; "+
+				"for each that it calls, pass it an address such as ${app.%s} in env", firstNames(uncalled),
+			s.p.hosts[uncalled[0]].Name)
 	}
 	if len(called) > 0 {
-		s.p.note(s.about(k), "only its first deploy waits for %s to be ready, and not for one that refers back to it; have it try again when a call fails",
+		s.p.note(s.about(k), "only its first deploy waits for %s to be ready, "+
+			"and not for one that refers back to it; have it try again when a call fails",
 			firstNames(called))
 	}
 }

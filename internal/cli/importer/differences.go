@@ -13,8 +13,9 @@ func (s *service) noteUnreachable() {
 	if s.ends() || alone || len(s.Routes) > 0 || len(s.callers) > 0 {
 		return
 	}
-	s.p.note(s.about(nil), "nothing can reach it: it has no route, and no app has its address; if it serves, add a route, "+
-		"or give its callers ${app.%s} in place of the host name %s", s.Name, s.config.Name)
+	s.p.note(s.about(nil),
+		"nothing can reach it: it has no route, and no app has its address; if it serves, add a route, "+
+			"or give its callers ${app.%s} in place of the host name %s", s.Name, s.config.Name)
 }
 
 // noteDefaults has one note for each default, with the apps that it concerns.
@@ -25,13 +26,19 @@ func (p *project) noteDefaults() {
 		text     string
 	}{
 		{
-			"networks", func(s *service) bool { return len(p.services) > 1 && (s.Spec.Image.Port != 0 || len(s.callers) > 0) },
-			"the host names of %s do not resolve, as they do on Compose's network; those in env, commands and configs were replaced, " +
+			"networks", func(s *service) bool {
+				return len(p.services) > 1 && (s.Spec.Image.Port != 0 || len(s.callers) > 0)
+			},
+			"the host names of %s do not resolve, as they do on Compose's network; " +
+				"those in env, commands and configs were replaced, " +
 				"and one in an image or its code needs ${app.NAME} passed to it",
 		},
 		{
-			"restart", func(s *service) bool { return s.config.Restart == "" && s.key.get("deploy", "restart_policy") == nil },
-			"belay restarts %s after any exit, where Compose by default does not; make a command that should end a release or a job",
+			"restart", func(s *service) bool {
+				return s.config.Restart == "" && s.key.get("deploy", "restart_policy") == nil
+			},
+			"belay restarts %s after any exit, where Compose by default does not; " +
+				"make a command that should end a release or a job",
 		},
 		{
 			"update_config", func(s *service) bool { return s.Spec.Stateful == nil && !s.ordersUpdates },
@@ -40,7 +47,8 @@ func (p *project) noteDefaults() {
 		},
 		{
 			"healthcheck", func(s *service) bool { return s.Spec.Ready == nil },
-			"a deploy of %s fails unless it is ready within the start_timeout of 60s, where Compose waits for nothing; " +
+			"a deploy of %s fails unless it is ready within the start_timeout of 60s, " +
+				"where Compose waits for nothing; " +
 				"ready means that the image's HEALTHCHECK passes, or else that its port is open",
 		},
 		{
@@ -73,8 +81,9 @@ func (j *job) noteSharedNames(at place, apps []*app) {
 			volumes = ", and takes over its volume"
 		}
 	}
-	j.note(subject{place: at}, "names are shared by the whole cluster, so applying %s replaces any other stack's app of the same name%s; "+
-		"pass --name to give this stack names of its own", firstNames(names), volumes)
+	j.note(subject{place: at},
+		"names are shared by the whole cluster, so applying %s replaces any other stack's app of the same name%s; "+
+			"pass --name to give this stack names of its own", firstNames(names), volumes)
 }
 
 func firstNames(names []string) string {

@@ -29,14 +29,16 @@ func TestAProcfilesLineListensOnBelaysPort(t *testing.T) {
 
 func TestWhatDiffersFromComposeIsCarriedOverOrNoted(t *testing.T) {
 	inFolder(t, nil)
-	specs, result := importedSpecs(t, `web: {image: a, ports: [80], stop_signal: QUIT, shm_size: 1g, restart: always, healthcheck: {disable: true}}
+	specs, result := importedSpecs(t,
+		`web: {image: a, ports: [80], stop_signal: QUIT, shm_size: 1g, restart: always, healthcheck: {disable: true}}
 cache: {image: memcached}`)
 	if web := specs["web"]; web.StopSignal != "SIGQUIT" || web.Image.ShmSize != 1<<30 || !web.Ready.GetTcp() {
 		t.Errorf("web is %v", web)
 	}
 	notes := fmt.Sprint(result.Notes)
 	for _, want := range []string{
-		"services.cache: nothing can reach it", "belay restarts cache after any exit", "do not resolve", "before the old one stops", "pass --name",
+		"services.cache: nothing can reach it", "belay restarts cache after any exit",
+		"do not resolve", "before the old one stops", "pass --name",
 	} {
 		if !strings.Contains(notes, want) {
 			t.Errorf("no note says %q:\n%s", want, result.YAML)

@@ -61,7 +61,8 @@ func TestAServiceKeepsItsPORT(t *testing.T) {
 			t.Errorf("%s lacks the port %d:\n%s", service, want, result.YAML)
 		}
 	}
-	specs, result := importedSpecs(t, "worker: {image: a, environment: [PORT=3000]}\nweb: {image: a, env_file: all.env, expose: [9229]}")
+	specs, result := importedSpecs(t,
+		"worker: {image: a, environment: [PORT=3000]}\nweb: {image: a, env_file: all.env, expose: [9229]}")
 	if specs["worker"].Image.Port != 0 || !strings.Contains(result.YAML, "env_file.PORT: 3000 became the main port") {
 		t.Errorf("a guess is silent, or a worker has to listen:\n%s", result.YAML)
 	}

@@ -120,7 +120,8 @@ func readAll(name string, from io.Reader) ([]byte, error) {
 		return nil, unreadable(name, err)
 	}
 	if len(data) > maxFileBytes {
-		return nil, place{file: name}.refuse("the file is over the limit of "+model.FormatSize(maxFileBytes), "check that it is the right one")
+		return nil, place{file: name}.refuse("the file is over the limit of "+model.FormatSize(maxFileBytes),
+			"check that it is the right one")
 	}
 	return data, nil
 }
@@ -166,7 +167,8 @@ func shown(path string) string {
 
 // spend counts what aliases, variables and ranges can multiply, and reports whether there is room for more.
 func (j *job) spend(at place, values, textBytes int) bool {
-	const fix = "repeat less through aliases, variables, extends, env files and ranges of ports, or import the services in groups"
+	const fix = "repeat less through aliases, variables, extends, env files and ranges of ports, " +
+		"or import the services in groups"
 	j.values += values
 	j.textBytes += textBytes
 	switch {

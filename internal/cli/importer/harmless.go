@@ -11,8 +11,9 @@ import (
 // catch SLACK_URL or LICENSE, so a name alone can only count against a value.
 
 var (
-	secretName = regexp.MustCompile(`(?i)(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|CREDENTIAL|HOOK(_URL)?|(API|SECRET|ACCESS|PRIVATE)KEY|` +
-		`(^|_)(PASS|PW|KEY|SALT|PEPPER|DSN|PIN|PASSCODE|OTP|CVV|CVC|(ACCESS|AUTH|VAULT|UNLOCK|INVITE|RECOVERY|SECURITY)_CODE)|_PWD)S?(_(BASE|BASE64|HASH|\d+))?$`)
+	secretName = regexp.MustCompile(
+		`(?i)(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|CREDENTIAL|HOOK(_URL)?|(API|SECRET|ACCESS|PRIVATE)KEY|` +
+			`(^|_)(PASS|PW|KEY|SALT|PEPPER|DSN|PIN|PASSCODE|OTP|CVV|CVC|(ACCESS|AUTH|VAULT|UNLOCK|INVITE|RECOVERY|SECURITY)_CODE)|_PWD)S?(_(BASE|BASE64|HASH|\d+))?$`)
 	publicName = regexp.MustCompile(`(?i)PUBLIC_?KEY|(^|_)(ALLOW|ENABLE|DISABLE|USE|MAX|RANDOM)_`)
 	yesOrNo    = regexp.MustCompile(`(?i)^(|true|false|yes|no|on|off|0|1)$`)
 )
@@ -53,8 +54,9 @@ type plainKind struct {
 
 var plainKinds = []plainKind{
 	{
-		regexp.MustCompile(`(?i)(^|_|^PG)(USER|USERNAME|DB|DATABASE|NAME|SCHEMA|ENV|ENVIRONMENT|STAGE|MODE|LEVEL|DRIVER|ADAPTER|` +
-			`ENGINE|CONNECTION|BACKEND|PROVIDER|TYPE|FORMAT|QUEUES?|LANG|LANGUAGE|LOCALE|MODULE)$`),
+		regexp.MustCompile(
+			`(?i)(^|_|^PG)(USER|USERNAME|DB|DATABASE|NAME|SCHEMA|ENV|ENVIRONMENT|STAGE|MODE|LEVEL|DRIVER|ADAPTER|` +
+				`ENGINE|CONNECTION|BACKEND|PROVIDER|TYPE|FORMAT|QUEUES?|LANG|LANGUAGE|LOCALE|MODULE)$`),
 		whole(wordForm + `([.,]` + wordForm + `)*`),
 	},
 	{regexp.MustCompile(`(?i)REGION$`), whole(`[a-z]{2,12}(-[a-z]{2,12}){0,2}-?\d?`)},

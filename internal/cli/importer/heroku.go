@@ -29,7 +29,8 @@ var (
 	portAssignment = regexp.MustCompile(`(^|[\s;&("'])PORT=(\d+\b|"\d+"|'\d+')`)
 	portVariable   = regexp.MustCompile(`\$\{?PORT\b`)
 	// listenFlag is in a line's last command, since those before it may wait for another program's port.
-	listenFlag = regexp.MustCompile(`(\s(?:--port|--server\.port|-Dserver\.port|-p)[ =]|\s(?:--bind|-b)[ =][\w.]*:|[\s/=]0\.0\.0\.0:)\d{2,5}\b([^;&|']*)$`)
+	listenFlag = regexp.MustCompile(
+		`(\s(?:--port|--server\.port|-Dserver\.port|-p)[ =]|\s(?:--bind|-b)[ =][\w.]*:|[\s/=]0\.0\.0\.0:)\d{2,5}\b([^;&|']*)$`)
 	// lastOperand is a number that ends a line and is no flag's value, as in "http.server 3000".
 	lastOperand = regexp.MustCompile(`(\s[^-\s]\S*\s+)(\d+)$`)
 	dynoOnly    = regexp.MustCompile(`\$\{?(DYNO|HOME|HEROKU_\w+)\b|(^|[\s=:])/app/`)
@@ -48,11 +49,14 @@ func (j *job) onBelaysPort(about subject, p process) string {
 	}
 	switch {
 	case line != p.command:
-		j.note(about, "its fixed port became $PORT, since belay chooses a port for each instance and sends requests there")
+		j.note(about,
+			"its fixed port became $PORT, since belay chooses a port for each instance and sends requests there")
 	case p.is("web") && !portVariable.MatchString(line):
-		j.note(about, "the line does not pass $PORT, so the program has to read it; on any other port it never becomes ready")
+		j.note(about,
+			"the line does not pass $PORT, so the program has to read it; on any other port it never becomes ready")
 	case !p.is("web") && portVariable.MatchString(line):
-		j.note(about, "nothing can reach its $PORT, since only web gets a route; add routes, or give its callers ${app.%s}", about.app)
+		j.note(about, "nothing can reach its $PORT, since only web gets a route; "+
+			"add routes, or give its callers ${app.%s}", about.app)
 	}
 	return line
 }
@@ -61,14 +65,16 @@ func (j *job) onBelaysPort(about subject, p process) string {
 func (j *job) noteDyno(about subject, line string) {
 	if match := dynoOnly.FindString(line); match != "" {
 		j.note(about, "%s is not as on Heroku: the app's folder is the working folder, and is neither /app nor $HOME, "+
-			"and $BELAY_APP and $BELAY_INDEX name an instance", strings.NewReplacer("{", "").Replace(strings.TrimLeft(match, " \t=:")))
+			"and $BELAY_APP and $BELAY_INDEX name an instance", strings.NewReplacer("{",
+			"").Replace(strings.TrimLeft(match, " \t=:")))
 	}
 }
 
 // noteHerokuDefaults names the differences that hold for every Procfile.
 func (j *job) noteHerokuDefaults(f file, apps []*app) {
 	about := subject{place: f.at(0)}
-	j.note(about, "belay runs no buildpack: the folder is uploaded as it is, so build it first, and install bash and its runtime on the cells; "+
+	j.note(about, "belay runs no buildpack: the folder is uploaded as it is, so build it first, "+
+		"and install bash and its runtime on the cells; "+
 		"config vars, add-ons and variables such as DYNO and WEB_CONCURRENCY are not set")
 	j.note(about, "SIGTERM goes to an instance's main process first, where Heroku sends it to every process at once; "+
 		"stop_timeout is Heroku's 30s")
@@ -81,6 +87,7 @@ func (j *job) noteHerokuDefaults(f file, apps []*app) {
 		}
 	}
 	if len(workers) > 0 {
-		j.note(about, "each of %s starts with one instance, where Heroku starts only web; write instances: 0 for one that should not", firstNames(workers))
+		j.note(about, "each of %s starts with one instance, where Heroku starts only web; "+
+			"write instances: 0 for one that should not", firstNames(workers))
 	}
 }

@@ -19,12 +19,14 @@ type address struct{ host, port, both string }
 type caller struct {
 	*service
 	about subject
-	// checking says that the text is a health check. That must not go through the proxy, which knows only ready instances.
+	// checking says that the text is a health check. That must not go through the proxy, which knows only ready
+	// instances.
 	checking bool
 }
 
 func (c caller) callee(host string) *service {
-	if callee := cmp.Or(c.links[host], c.p.hosts[host], c.p.hosts[strings.ToLower(host)]); callee != nil && !callee.ends() {
+	if callee := cmp.Or(c.links[host], c.p.hosts[host], c.p.hosts[strings.ToLower(host)]); callee != nil &&
+		!callee.ends() {
 		return callee
 	}
 	return nil
@@ -38,7 +40,8 @@ func (c caller) reach(callee *service, port int32) address {
 	c.calls[callee] = true
 	port = cmp.Or(port, callee.usualPort(), callee.Spec.Image.Port, callee.ownPort())
 	if port == 0 {
-		c.p.note(c.about, "the port of %[1]s is not known; unless its image exposes just one, give %[1]s a port", callee.Name)
+		c.p.note(c.about, "the port of %[1]s is not known; unless its image exposes just one, give %[1]s a port",
+			callee.Name)
 	}
 	to := model.Reference{App: callee.Name, Port: callee.port(port)}
 	word := func(suffix string) string { return c.p.marks.reference("${" + model.AppPrefix + to.App + suffix + "}") }
@@ -52,7 +55,8 @@ func (c caller) reach(callee *service, port int32) address {
 // self reports whether the callee is the caller, which may well mean an address to listen on.
 func (c caller) self(callee *service) bool {
 	if callee == c.service && !c.checking {
-		c.p.note(c.about, "it names its own service, which belay does not resolve; write 0.0.0.0 to listen on, localhost to call itself, or ${app.%s} to tell others", c.Name)
+		c.p.note(c.about, "it names its own service, which belay does not resolve; "+
+			"write 0.0.0.0 to listen on, localhost to call itself, or ${app.%s} to tell others", c.Name)
 	}
 	return callee == c.service
 }
@@ -71,8 +75,10 @@ func replace(form *regexp.Regexp, text string, with func(groups []string) string
 }
 
 // authority matches all that could be a host, so that none is found in the middle of a word, a path or a password.
-// Its groups are all that leads up to the host, the scheme, the user, the host, the port, and what shows that it is none.
-var authority = regexp.MustCompile(`((?:([A-Za-z][\w+.-]*)://|\B//)?((?:[^\s\x00/@,;'"=]*@)*)|[/$])([\w.-]+)(?::(\d+)\b)?([:.-]\w)?`)
+// Its groups are all that leads up to the host, the scheme, the user, the host, the port, and what shows that it is
+// none.
+var authority = regexp.MustCompile(
+	`((?:([A-Za-z][\w+.-]*)://|\B//)?((?:[^\s\x00/@,;'"=]*@)*)|[/$])([\w.-]+)(?::(\d+)\b)?([:.-]\w)?`)
 
 // connect rewrites the URLs, the pairs such as db:5432, and the connection strings in a text.
 func (c caller) connect(text string) string {
@@ -83,7 +89,8 @@ func (c caller) connect(text string) string {
 		// A small number is likelier to be a version, as in postgres:17.
 		const least = 21
 		switch {
-		case callee == nil, lead == "/", lead == "$", groups[6] != "", scheme == "" && port < least, scheme == "file", scheme == "unix":
+		case callee == nil, lead == "/", lead == "$", groups[6] != "", scheme == "" && port < least, scheme == "file",
+			scheme == "unix":
 			return groups[0]
 		case scheme == "http" && (callee != c.service || !c.checking):
 			callee.http[cmp.Or(port, usualPorts[scheme])] = true
@@ -96,7 +103,8 @@ func (c caller) connect(text string) string {
 }
 
 var (
-	hostSetting = regexp.MustCompile(`(?i)((?:^|[;:\s\x00"'])(host|server|data source) ?= ?(?:tcp:)?)([\w.-]+)(?:,(\d+))?($|[;\s\x00"'])`)
+	hostSetting = regexp.MustCompile(
+		`(?i)((?:^|[;:\s\x00"'])(host|server|data source) ?= ?(?:tcp:)?)([\w.-]+)(?:,(\d+))?($|[;\s\x00"'])`)
 	portSetting = regexp.MustCompile(`(?i)((?:^|[;\s])port ?= ?)(\d+)`)
 )
 

@@ -24,7 +24,8 @@ func (s *service) connectCommand(k *key, args []string, checking bool) []string 
 	c := caller{service: s, about: s.about(k), checking: checking}
 	text := s.p.openAddresses(strings.Join(args, gap))
 	if len(hostFlag.FindAllStringIndex(text, maxHostFlags+1)) > maxHostFlags {
-		s.p.fail(c.about.refuse(fmt.Sprintf("%s: it has more than %d flags that name a host", c.about.key, maxHostFlags), "move it to a script in the image"))
+		s.p.fail(c.about.refuse(fmt.Sprintf("%s: it has more than %d flags that name a host",
+			c.about.key, maxHostFlags), "move it to a script in the image"))
 		return args
 	}
 	text = simpleCommand.ReplaceAllStringFunc(text, c.connectFlags)
@@ -57,13 +58,15 @@ func (c caller) connectFlags(text string) string {
 		if known := portFlags[callee.usualPort()]; known != "" && flag == "-h" && between != "=" {
 			to.host += between + known + between + to.port
 		} else {
-			c.p.note(c.about, "it has the host of %[1]s but not its port, which belay chooses; pass ${app.%[1]s.port} too", callee.Name)
+			c.p.note(c.about, "it has the host of %[1]s but not its port, which belay chooses; "+
+				"pass ${app.%[1]s.port} too", callee.Name)
 		}
 		text = strings.Replace(text, groups[0], lead+to.host+end, 1)
 	}
 	return replace(hostThenPort, text, func(groups []string) string {
 		callee, port := c.callee(groups[2]), portNumber(groups[4])
-		if callee == nil || callee == c.service || !callee.hasPort(port) || (groups[1] == "/dev/tcp/") != (groups[3] == "/") {
+		if callee == nil || callee == c.service || !callee.hasPort(port) ||
+			(groups[1] == "/dev/tcp/") != (groups[3] == "/") {
 			return groups[0]
 		}
 		to := c.reach(callee, port)

@@ -8,7 +8,8 @@ import (
 )
 
 var (
-	hostVariable = regexp.MustCompile(`(?i)^(.*?)(HOST|HOSTNAME|HOST_NAME|SERVER|ADDR|ADDRESS|ENDPOINT|HOSTS|SERVERS|URL|URI)$`)
+	hostVariable = regexp.MustCompile(
+		`(?i)^(.*?)(HOST|HOSTNAME|HOST_NAME|SERVER|ADDR|ADDRESS|ENDPOINT|HOSTS|SERVERS|URL|URI)$`)
 	// These list the names under which an app is asked for, or name an image.
 	notAnAddress = regexp.MustCompile(`(?i)ALLOWED|TRUSTED|VIRTUAL_HOST|VHOST|NO_PROXY|(^|_)IMAGE$`)
 )
@@ -38,7 +39,8 @@ func (s *service) connectEnv() {
 func (c caller) noteListed(text string) {
 	for _, host := range strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(` ,;[]"'`, r) }) {
 		if callee := c.callee(host); callee != nil && callee != c.service {
-			c.p.note(c.about, "the host name %s does not resolve; write ${app.%s}, which is a host and a port", host, callee.Name)
+			c.p.note(c.about, "the host name %s does not resolve; write ${app.%s}, which is a host and a port",
+				host, callee.Name)
 		}
 	}
 }
@@ -50,21 +52,26 @@ func (c caller) connectPair(name, stem, kind string, callee *service, written va
 		port = "port"
 	}
 	candidates := []string{name + "_" + port, stem + port, stem + port + "_NUMBER", stem + "Port"}
-	i := slices.IndexFunc(candidates, func(name string) bool { return name != "PORT" && portNumber(written[name].text) != 0 })
+	i := slices.IndexFunc(candidates, func(name string) bool {
+		return name != "PORT" && portNumber(written[name].text) != 0
+	})
 	switch {
 	case i >= 0:
 		to := c.reach(callee, portNumber(written[candidates[i]].text))
 		c.env[name], c.env[candidates[i]] = variable{text: to.host}, variable{text: to.port}
 	case slices.Contains(withPort, name):
 		c.env[name] = variable{text: c.reach(callee, 0).both}
-	case stem == "" || written[stem+port].text != "" || !slices.Contains([]string{"HOST", "HOSTNAME", "HOST_NAME", "SERVER"}, strings.ToUpper(kind)):
+	case stem == "" || written[stem+port].text != "" ||
+		!slices.Contains([]string{"HOST", "HOSTNAME", "HOST_NAME", "SERVER"}, strings.ToUpper(kind)):
 		c.env[name] = variable{text: c.reach(callee, 0).both}
-		c.p.note(c.about, "it now has a port after the host, since belay chooses the port of %s; check that the app takes that", callee.Name)
+		c.p.note(c.about, "it now has a port after the host, since belay chooses the port of %s; "+
+			"check that the app takes that", callee.Name)
 	default:
 		to := c.reach(callee, 0)
 		c.env[name], c.env[stem+port] = variable{text: to.host}, variable{text: to.port}
 		if stem != "PG" { // Every client that reads PGHOST reads PGPORT.
-			c.p.note(c.about, "%s was added, since belay chooses the port of %s; check that the app reads it", stem+port, callee.Name)
+			c.p.note(c.about, "%s was added, since belay chooses the port of %s; check that the app reads it",
+				stem+port, callee.Name)
 		}
 	}
 }

@@ -27,7 +27,10 @@ const (
 
 var dataImages = []dataImage{
 	// Its folder depends on its version.
-	{names: "postgres postgresql postgis pgvector timescaledb pgvecto-rs pgvectors paradedb citus pgrouting", data: postgresHome},
+	{
+		names: "postgres postgresql postgis pgvector timescaledb pgvecto-rs pgvectors paradedb citus pgrouting",
+		data:  postgresHome,
+	},
 	{names: "timescaledb-ha", data: "/home/postgres/pgdata"},
 	{names: "mysql mariadb", data: "/var/lib/mysql"},
 	{names: "percona percona-xtradb-cluster", data: "/var/lib/mysql", others: []string{"/var/log/mysql"}},
@@ -57,12 +60,20 @@ var dataImages = []dataImage{
 	{names: "meilisearch", data: "/meili_data"},
 	{names: "typesense", data: "/data"},
 	{names: "qdrant", data: "/qdrant/storage"},
-	{names: "weaviate", data: "/var/lib/weaviate", variable: "PERSISTENCE_DATA_PATH", settings: []string{"PERSISTENCE_DATA_PATH"}},
+	{
+		names:    "weaviate",
+		data:     "/var/lib/weaviate",
+		variable: "PERSISTENCE_DATA_PATH",
+		settings: []string{"PERSISTENCE_DATA_PATH"},
+	},
 
 	{names: "rabbitmq", data: "/var/lib/rabbitmq"},
 	{
-		names: "kafka kafka-native confluent-local", data: "/var/lib/kafka/data", others: []string{"/etc/kafka/secrets", "/mnt/shared/config"},
-		variable: "KAFKA_LOG_DIRS", settings: []string{"KAFKA_LOG_DIRS"},
+		names:    "kafka kafka-native confluent-local",
+		data:     "/var/lib/kafka/data",
+		others:   []string{"/etc/kafka/secrets", "/mnt/shared/config"},
+		variable: "KAFKA_LOG_DIRS",
+		settings: []string{"KAFKA_LOG_DIRS"},
 	},
 	{names: "redpanda", data: "/var/lib/redpanda/data"},
 	{names: "zookeeper", data: "/data", others: []string{"/datalog", "/logs"}, settings: []string{"ZOO_DATA_LOG_DIR"}},
@@ -103,7 +114,8 @@ var dataImageByName = func() map[string]dataImage {
 }()
 
 // edition is what vendors add to a product's name.
-var edition = regexp.MustCompile(`(-(server|community|enterprise|oss|ce|ee|alpine|debian|ubi\d*|el\d|c\d+s|(centos|rhel)\d|v?[\d.]+))+$`)
+var edition = regexp.MustCompile(
+	`(-(server|community|enterprise|oss|ce|ee|alpine|debian|ubi\d*|el\d|c\d+s|(centos|rhel)\d|v?[\d.]+))+$`)
 
 // splitImage returns an image's repository and its tag, without any digest.
 func splitImage(image string) (repository, tag string) {

@@ -44,7 +44,8 @@ type Result struct {
 	Notes []Note
 	// Secrets are those that the manifests refer to.
 	Secrets []Secret
-	// Images has each app's image by the app's name. It is empty for a process, and for an image that has yet to be named.
+	// Images has each app's image by the app's name. It is empty for a process, and for an image that has yet to be
+	// named.
 	Images map[string]string
 }
 
@@ -74,7 +75,8 @@ func Import(ctx context.Context, options Options) (Result, error) {
 			return Result{}, f.at(problem.Line).refuse(problem.Cause, problem.Fix)
 		}
 		if len(options.Paths) > 1 && isProcfile(f) {
-			return Result{}, f.at(0).refuse("only Compose files can be merged, and this is not one", "import one file at a time")
+			return Result{}, f.at(0).refuse("only Compose files can be merged, and this is not one",
+				"import one file at a time")
 		}
 		files = append(files, f)
 	}
@@ -89,7 +91,8 @@ func Import(ctx context.Context, options Options) (Result, error) {
 	} else {
 		apps, err = j.compose(ctx, files)
 	}
-	if err = cmp.Or(err, j.failure); err != nil {
+	err = cmp.Or(err, j.failure)
+	if err != nil {
 		return Result{}, j.describeError(err)
 	}
 	j.noteSharedNames(files[0].at(0), apps)
@@ -98,7 +101,8 @@ func Import(ctx context.Context, options Options) (Result, error) {
 
 // notForImport knows a manifest or a Kubernetes document, whose lines would pass for a Procfile's.
 func notForImport(f file) *manifest.Problem {
-	if composeKey.MatchString(f.text) && strings.Contains(f.text, "services") || strings.Contains(strings.ToLower(filepath.Base(f.name)), "procfile") {
+	if composeKey.MatchString(f.text) && strings.Contains(f.text, "services") ||
+		strings.Contains(strings.ToLower(filepath.Base(f.name)), "procfile") {
 		return nil
 	}
 	return manifest.NotForImport(f.text)
@@ -108,7 +112,8 @@ func notForImport(f file) *manifest.Problem {
 func (j *job) describeError(err error) error {
 	if invalid, ok := errors.AsType[*manifest.Error](err); ok {
 		for i, problem := range invalid.Problems {
-			invalid.Problems[i].File, invalid.Problems[i].Cause = j.marks.describe(problem.File), j.marks.describe(problem.Cause)
+			invalid.Problems[i].File, invalid.Problems[i].Cause = j.marks.describe(problem.File),
+				j.marks.describe(problem.Cause)
 		}
 	}
 	return err
@@ -201,7 +206,12 @@ func (j *job) check(text string, origin place, what string) error {
 	_, err := manifest.Load([]string{"-"}, strings.NewReader(text), j.vars)
 	if invalid, ok := errors.AsType[*manifest.Error](err); ok {
 		for i, problem := range invalid.Problems {
-			invalid.Problems[i] = manifest.Problem{File: origin.file, Line: origin.line, Cause: fmt.Sprintf("%s: %s", what, problem.Cause), Fix: problem.Fix}
+			invalid.Problems[i] = manifest.Problem{
+				File:  origin.file,
+				Line:  origin.line,
+				Cause: fmt.Sprintf("%s: %s", what, problem.Cause),
+				Fix:   problem.Fix,
+			}
 		}
 	}
 	return err

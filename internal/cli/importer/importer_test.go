@@ -32,7 +32,8 @@ func inFolder(t testing.TB, files map[string]string) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	for name, text := range files {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(text), 0o600)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(text), 0o600))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -190,13 +191,19 @@ func TestEveryKeyOfAServiceIsCarriedOverOrNamed(t *testing.T) {
 	inFolder(t, nil)
 	plain, tried := mustImport(t, fromStdin(`{"services": {"a": {"image": "a"}}}`)), 0
 	for name, part := range keys {
-		text, _ := json.Marshal(map[string]any{"services": map[string]any{"a": map[string]any{"image": "a", name: sample(spec.Definitions, part.(map[string]any))}}})
+		text, _ := json.Marshal(map[string]any{
+			"services": map[string]any{
+				"a": map[string]any{"image": "a", name: sample(spec.Definitions, part.(map[string]any))},
+			},
+		})
 		result, err := Import(t.Context(), fromStdin(string(text)))
 		if err != nil {
 			continue // The sample is not valid for this key, and nothing was printed.
 		}
 		tried++
-		named := slices.ContainsFunc(result.Notes, func(note Note) bool { return strings.HasPrefix(note.Key, "services.a."+name) })
+		named := slices.ContainsFunc(result.Notes, func(note Note) bool {
+			return strings.HasPrefix(note.Key, "services.a."+name)
+		})
 		if carried := withoutComments(result.YAML) != withoutComments(plain.YAML); !named && !carried {
 			t.Errorf("%s is lost in silence: %s gives\n%s", name, text, result.YAML)
 		}
@@ -251,7 +258,8 @@ func TestAddressesInEnv(t *testing.T) {
 		for name, value := range importedCaller(t, "environment: "+string(list)).Env {
 			got = append(got, name+"="+value)
 		}
-		if slices.Sort(got); want == "" {
+		slices.Sort(got)
+		if want == "" {
 			want = written
 		}
 		if strings.Join(got, "|") != want {
@@ -263,10 +271,11 @@ func TestAddressesInEnv(t *testing.T) {
 func TestAddressesAndSecretsInCommands(t *testing.T) {
 	inFolder(t, nil)
 	for written, want := range map[string]string{
-		`"psql -h db -p 5432 db"`:                     "psql|-h|${app.db.host}|-p|${app.db.port}|db",
-		`"run --db-host=db --db-port=5432"`:           "run|--db-host=${app.db.host}|--db-port=${app.db.port}",
-		`"wait-for db:5432 -- run db 17"`:             "wait-for|${app.db}|--|run|db|17",
-		`[sh, -c, "pg_isready -h db && run -p 80"]`:   "sh|-c|pg_isready -h ${app.db.host} -p ${app.db.port} && run -p 80",
+		`"psql -h db -p 5432 db"`:           "psql|-h|${app.db.host}|-p|${app.db.port}|db",
+		`"run --db-host=db --db-port=5432"`: "run|--db-host=${app.db.host}|--db-port=${app.db.port}",
+		`"wait-for db:5432 -- run db 17"`:   "wait-for|${app.db}|--|run|db|17",
+		`[sh, -c, "pg_isready -h db && run -p 80"]`: "sh|-c|pg_isready -h ${app.db.host} -p ${app.db.port} " +
+			"&& run -p 80",
 		`[sh, -c, "until nc -z db 5432; do :; done"]`: "sh|-c|until nc -z ${app.db.host} ${app.db.port}; do :; done",
 		`[bash, -c, ": </dev/tcp/db/5432"]`:           "bash|-c|: </dev/tcp/${app.db.host}/${app.db.port}",
 		`[echo, "$${app.db} $${secret.x} $${PORT}"]`:  "echo|$${app.db} $${secret.x} $${PORT}",
@@ -282,7 +291,8 @@ func TestInlineSecretsStayText(t *testing.T) {
 	inFolder(t, nil)
 	options := fromStdin(`services: {a: {image: a, environment: [DB_PASSWORD]}}`, "DB_PASSWORD=p${PORT}")
 	options.InlineSecrets = true
-	if result := mustImport(t, options); !strings.Contains(result.YAML, "DB_PASSWORD: p$${PORT}\n") || len(result.Secrets) > 0 {
+	result := mustImport(t, options)
+	if !strings.Contains(result.YAML, "DB_PASSWORD: p$${PORT}\n") || len(result.Secrets) > 0 {
 		t.Error(transcript(result))
 	}
 }
@@ -318,7 +328,12 @@ func TestBadInput(t *testing.T) {
 	for i := range 40 {
 		envBomb += fmt.Sprintf("V%d=$V%d$V%[2]d\n", i+1, i)
 	}
-	inFolder(t, map[string]string{"bomb.yaml": bomb("[%s]"), "bomb.env": envBomb, "bad.env": "A=1\nKEY=\"hunter2\n", "sub/compose.yaml": ""})
+	inFolder(t, map[string]string{
+		"bomb.yaml":        bomb("[%s]"),
+		"bomb.env":         envBomb,
+		"bad.env":          "A=1\nKEY=\"hunter2\n",
+		"sub/compose.yaml": "",
+	})
 	const a = "services:\n  a:\n    image: a\n    "
 	for _, c := range [][3]string{
 		{"Procfile", "web: a\n\nnonsense\nWeb: b\nw:\n", "Procfile:3: this line is not a process type"},
@@ -335,8 +350,10 @@ func TestBadInput(t *testing.T) {
 		{"c.yaml", "web: {image: a}\n", "there are no services"},
 		{"c.yaml", "just words\n", "c.yaml:1: this is not a Compose file"},
 		{"c.yaml", "kind: App\nname: web\n", "this is a manifest"},
-		{"app", "name: web\ncommand: a\n", "app:1: this is a manifest, and needs no import; give it to `belay apply -f`"},
-		{"deploy", "apiVersion: apps/v1\nkind: Deployment\n", "this is a Kubernetes Deployment; belay neither runs nor imports it"},
+		{"app", "name: web\ncommand: a\n",
+			"app:1: this is a manifest, and needs no import; give it to `belay apply -f`"},
+		{"deploy", "apiVersion: apps/v1\nkind: Deployment\n",
+			"this is a Kubernetes Deployment; belay neither runs nor imports it"},
 		{"Dockerfile", "FROM a\n", "Dockerfile: this is a Dockerfile; belay builds no images"},
 		{"Dockerfile.prod", "from a\n", "this is a Dockerfile"},
 		{"prod.env", "token=hunter2\n", "this is an env file; give it to `belay import` as --env-file"},
@@ -354,7 +371,8 @@ func TestBadInput(t *testing.T) {
 		{"c.yaml", "include: [c.yaml]", "include cycle"},
 		{"c.yaml", "include: [/dev/zero]", "/dev/zero: this is not a plain file"},
 		{"c.yaml", "include: [oci://registry.example/stack]", "c.yaml:1: include[0]: belay fetches nothing"},
-		{"c.yaml", a + "extends: {file: 'https://git.example/a.git', service: b}", "c.yaml:4: services.a.extends.file: belay fetches nothing"},
+		{"c.yaml", a + "extends: {file: 'https://git.example/a.git', service: b}",
+			"c.yaml:4: services.a.extends.file: belay fetches nothing"},
 		{"c.yaml", a + "enviroment: {}", "c.yaml:4: services.a.enviroment: Compose has no such key"},
 		{"c.yaml", a + `"\e[2J": 1`, "c.yaml:"},
 		{"c.yaml", a + "image: b", `c.yaml:4: "image" is already set on line 3`},
@@ -390,8 +408,10 @@ func TestBadInput(t *testing.T) {
 
 func TestNotesCannotLeaveTheirComments(t *testing.T) {
 	inFolder(t, nil)
-	result := mustImport(t, fromStdin(`services: {a: {image: a, volumes: [{type: tmpfs, target: "/t\nuser: root\e[2J"}]}}`))
-	if !strings.Contains(result.YAML, "user: root") || strings.Contains(result.YAML, "\nuser") || strings.Contains(transcript(result)+result.YAML, "\x1b") {
+	result := mustImport(t,
+		fromStdin(`services: {a: {image: a, volumes: [{type: tmpfs, target: "/t\nuser: root\e[2J"}]}}`))
+	if !strings.Contains(result.YAML, "user: root") || strings.Contains(result.YAML, "\nuser") ||
+		strings.Contains(transcript(result)+result.YAML, "\x1b") {
 		t.Errorf("%q", result.YAML)
 	}
 }

@@ -53,7 +53,9 @@ func (k *key) get(names ...string) *key {
 			return nil
 		}
 		k.opened = true
-		i, found := slices.BinarySearchFunc(k.children, name, func(child *key, name string) int { return cmp.Compare(child.name, name) })
+		i, found := slices.BinarySearchFunc(k.children, name, func(child *key, name string) int {
+			return cmp.Compare(child.name, name)
+		})
 		if !found {
 			return nil
 		}

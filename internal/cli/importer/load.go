@@ -48,9 +48,16 @@ type project struct {
 // load reads the files as `docker compose -f` would.
 func (j *job) load(ctx context.Context, files []file) (*project, error) {
 	p := &project{
-		job: j, main: files[0], places: map[model.FieldPath]place{}, linked: map[string]bool{}, volumeUsers: map[string][]*service{},
-		dependsOn: map[string]types.DependsOnConfig{}, inText: map[string]bool{}, asked: map[string]bool{}, includedEnv: variables{},
-		opened: map[string]string{},
+		job:         j,
+		main:        files[0],
+		places:      map[model.FieldPath]place{},
+		linked:      map[string]bool{},
+		volumeUsers: map[string][]*service{},
+		dependsOn:   map[string]types.DependsOnConfig{},
+		inText:      map[string]bool{},
+		asked:       map[string]bool{},
+		includedEnv: variables{},
+		opened:      map[string]string{},
 	}
 	if err := p.readVariables(); err != nil {
 		return nil, err
@@ -80,18 +87,26 @@ func (j *job) load(ctx context.Context, files []file) (*project, error) {
 	for name := range unset {
 		// The others are from included files' env files, where they may be part of a password.
 		if p.asked[name] {
-			j.note(subject{place: p.main.at(0), key: "${" + name + "}"}, "it is not set, so it became empty; set it and import again, or write $$ for a $ that is text")
+			j.note(subject{
+				place: p.main.at(0),
+				key:   "${" + name + "}",
+			}, "it is not set, so it became empty; set it and import again, or write $$ for a $ that is text")
 		}
 	}
 	extension := filepath.Ext(p.main.name)
-	if override := strings.TrimSuffix(p.main.path(), extension) + ".override" + extension; exists(override) && s.fileValues[override] == 0 {
-		j.note(subject{place: p.main.at(0), key: filepath.Base(override)}, dropped+"name it as a second file to merge it")
+	override := strings.TrimSuffix(p.main.path(), extension) + ".override" + extension
+	if exists(override) && s.fileValues[override] == 0 {
+		j.note(subject{
+			place: p.main.at(0),
+			key:   filepath.Base(override),
+		}, dropped+"name it as a second file to merge it")
 	}
 	return p, nil
 }
 
 func (p *project) noServices() error {
-	return p.main.at(0).refuse("there are no services", `a Compose file lists them under "services:", and import reads only that and a Procfile`)
+	return p.main.at(0).refuse("there are no services",
+		`a Compose file lists them under "services:", and import reads only that and a Procfile`)
 }
 
 // readVariables reads what ${NAME} may stand for. The shell comes before any file.
@@ -123,12 +138,16 @@ func (p *project) parse(ctx context.Context, details types.ConfigDetails) error 
 	var options *loader.Options
 	tree, err := loader.LoadModelWithContext(ctx, details, func(o *loader.Options) {
 		options = o
-		o.SetProjectName(cmp.Or(loader.NormalizeProjectName(cmp.Or(chosen, filepath.Base(p.main.folder))), "default"), loader.NormalizeProjectName(chosen) != "")
+		o.SetProjectName(cmp.Or(loader.NormalizeProjectName(cmp.Or(chosen, filepath.Base(p.main.folder))), "default"),
+			loader.NormalizeProjectName(chosen) != "")
 		o.SkipNormalization, o.SkipResolveEnvironment, o.SkipResolveLabels = true, true, true
 		o.MaxNodeVisits = 2 * maxValues
 		o.Interpolate.Substitute = p.substitute
-		if o.Profiles = p.Options.Profiles; len(o.Profiles) == 0 {
-			o.Profiles = strings.FieldsFunc(p.marks.reveal(p.env[consts.ComposeProfiles].text), func(r rune) bool { return r == ',' || r == ' ' })
+		o.Profiles = p.Options.Profiles
+		if len(o.Profiles) == 0 {
+			o.Profiles = strings.FieldsFunc(p.marks.reveal(p.env[consts.ComposeProfiles].text), func(r rune) bool {
+				return r == ',' || r == ' '
+			})
 		}
 	})
 	if err != nil || p.failure != nil {
@@ -142,7 +161,8 @@ func (p *project) parse(ctx context.Context, details types.ConfigDetails) error 
 	name = cmp.Or(loader.NormalizeProjectName(name), "default")
 	options.SetProjectName(name, true)
 	tree["name"] = name
-	if tree, err = loader.Normalize(tree, details.Environment); err != nil {
+	tree, err = loader.Normalize(tree, details.Environment)
+	if err != nil {
 		return err
 	}
 	if err := p.takeDependencies(tree); err != nil {
@@ -176,7 +196,8 @@ func (p *project) substitute(text string, lookUp template.Mapping) (string, erro
 
 var (
 	validating = regexp.MustCompile(`^validating .*?: +`)
-	keyPath    = regexp.MustCompile(`\b(?:services|jobs|volumes|networks|secrets|configs)(?:\.[\w-]+)+|service "([^"]+)"`)
+	keyPath    = regexp.MustCompile(
+		`\b(?:services|jobs|volumes|networks|secrets|configs)(?:\.[\w-]+)+|service "([^"]+)"`)
 	unknownKey = regexp.MustCompile(`^(\S*) ?(?:additional properties '([^']*)'|false schema)`)
 )
 
@@ -185,12 +206,16 @@ func (p *project) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	cause := validating.ReplaceAllString(strings.TrimSuffix(p.withoutValues(err.Error()), ": invalid compose project"), "")
+	cause := validating.ReplaceAllString(strings.TrimSuffix(p.withoutValues(err.Error()), ": invalid compose project"),
+		"")
 	fix := "check the file with `docker compose config`"
 	var names []string
 	if match := unknownKey.FindStringSubmatch(cause); match != nil {
-		names = slices.DeleteFunc(append(strings.Split(match[1], "."), match[2]), func(name string) bool { return name == "" })
-		cause, fix = strings.Join(names, ".")+": Compose has no such key", "check its spelling and indentation, or start it with x-"
+		names = slices.DeleteFunc(append(strings.Split(match[1], "."), match[2]), func(name string) bool {
+			return name == ""
+		})
+		cause, fix = strings.Join(names, ".")+": Compose has no such key",
+			"check its spelling and indentation, or start it with x-"
 		if _, listed := p.places["services"]; !listed && match[1] == "" {
 			return p.noServices()
 		}
@@ -204,7 +229,8 @@ func (p *project) explain(err error) error {
 		return p.noServices()
 	case strings.HasPrefix(cause, "failed to read"):
 		// The rest quotes a line of it.
-		cause, fix = "the env file of an included file cannot be read", "save it as UTF-8, with a NAME=VALUE on each line"
+		cause, fix = "the env file of an included file cannot be read",
+			"save it as UTF-8, with a NAME=VALUE on each line"
 	case strings.Contains(cause, "required variable"):
 		fix = "set it in your shell or in .env"
 	case p.marks.in(err.Error()):

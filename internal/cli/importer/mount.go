@@ -26,22 +26,28 @@ type movedFile struct {
 func (s *service) files() {
 	for i, k := range s.key.get("configs").items() {
 		use := s.config.Configs[i]
-		s.file(k, "configs", use.Source, path.Join("/", cmp.Or(use.Target, use.Source)), types.FileObjectConfig(s.p.Configs[use.Source]))
+		s.file(k, "configs", use.Source, path.Join("/", cmp.Or(use.Target, use.Source)),
+			types.FileObjectConfig(s.p.Configs[use.Source]))
 	}
 	for i, k := range s.key.get("secrets").items() {
 		use := s.config.Secrets[i]
-		s.file(k, "secrets", use.Source, within("/run/secrets", cmp.Or(use.Target, use.Source)), types.FileObjectConfig(s.p.Secrets[use.Source]))
+		s.file(k, "secrets", use.Source, within("/run/secrets", cmp.Or(use.Target, use.Source)),
+			types.FileObjectConfig(s.p.Secrets[use.Source]))
 	}
 }
 
 func (s *service) file(k *key, section, source, target string, object types.FileObjectConfig) {
 	k.takeEach("source", "target")
-	s.p.root.get(section, source).takeEach("file", "content", "environment", "external", "name", types.SecretConfigXValue)
+	s.p.root.get(section, source).takeEach("file",
+		"content", "environment", "external", "name", types.SecretConfigXValue)
 	value, from := s.p.contentOf(object)
 	var content string
 	switch isText := value != nil && utf8.Valid(value) && !strings.Contains(string(value), "\x00"); {
 	case isText && section == "configs" && (s.p.InlineSecrets || !manifest.IsEnvFile(object.File)):
-		content = s.p.private(s.about(k), caller{service: s, about: s.about(k)}.connect(s.p.openAddresses(string(value))))
+		content = s.p.private(s.about(k), caller{
+			service: s,
+			about:   s.about(k),
+		}.connect(s.p.openAddresses(string(value))))
 	case isText && s.p.InlineSecrets:
 		content = model.Escape(string(value))
 	case value == nil:
@@ -77,7 +83,8 @@ func (p *project) contentOf(object types.FileObjectConfig) (value []byte, from s
 		return nil, from + ", which is not there"
 	}
 	value, err := readBytes(object.File)
-	if p.fail(err); !p.spend(p.main.at(0), 0, len(value)) {
+	p.fail(err)
+	if !p.spend(p.main.at(0), 0, len(value)) {
 		return nil, from
 	}
 	return value, from
@@ -100,7 +107,8 @@ func (s *service) relocate(text string) string {
 func (s *service) noteMovedFiles() {
 	for _, f := range s.moved {
 		if !f.followed {
-			s.p.note(s.about(f.key), "the file is at $BELAY_FILES/%s and not at %s; point the app there", f.name, f.target)
+			s.p.note(s.about(f.key), "the file is at $BELAY_FILES/%s and not at %s; point the app there",
+				f.name, f.target)
 		}
 	}
 }

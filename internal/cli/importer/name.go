@@ -33,7 +33,8 @@ func unique(name string, taken func(string) bool) string {
 const MaxName = model.MaxAppName / 2
 
 func (j *job) setPrefix(name string) {
-	if name = label(name, MaxName); name != "" {
+	name = label(name, MaxName)
+	if name != "" {
 		j.prefix = name + "-"
 	}
 }

@@ -30,7 +30,8 @@ func (n Note) brief() string {
 }
 
 func compareNotes(a, b Note) int {
-	return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line), cmp.Compare(a.Key, b.Key), cmp.Compare(a.Text, b.Text))
+	return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line), cmp.Compare(a.Key, b.Key),
+		cmp.Compare(a.Text, b.Text))
 }
 
 // dropped starts the note on what the manifests lack altogether.
@@ -59,14 +60,26 @@ type subject struct {
 }
 
 func (j *job) note(about subject, format string, args ...any) {
-	j.notes = append(j.notes, Note{place: about.place, Key: about.key, Text: fmt.Sprintf(format, args...), app: about.app})
+	j.notes = append(j.notes, Note{
+		place: about.place,
+		Key:   about.key,
+		Text:  fmt.Sprintf(format, args...),
+		app:   about.app,
+	})
 }
 
 // set makes a change to a spec, unless belay would refuse it, which becomes a note.
 func (j *job) set(about subject, spec *model.Spec, change func(*model.Spec)) {
-	trial := &model.Spec{Image: &model.Image{Name: "trial"}, Env: map[string]string{}, Files: map[string]*model.File{}, Memory: spec.Memory}
+	trial := &model.Spec{
+		Image:  &model.Image{Name: "trial"},
+		Env:    map[string]string{},
+		Files:  map[string]*model.File{},
+		Memory: spec.Memory,
+	}
 	change(trial)
-	if field, refused := errors.AsType[*model.FieldError](model.ValidateManifest(&model.Manifest{Name: "trial", Spec: trial})); refused {
+	field, refused := errors.AsType[*model.FieldError](
+		model.ValidateManifest(&model.Manifest{Name: "trial", Spec: trial}))
+	if refused {
 		j.note(about, dropped+"%s; %s", field.Cause, field.Fix)
 		return
 	}

@@ -31,11 +31,13 @@ func (s *service) runOnce() {
 	switch {
 	case command == nil:
 		s.key.get("triggers").take()
-		s.p.note(s.about(nil), "nothing runs it, since only its image knows its command; write that as the app's release, or as one of its jobs")
+		s.p.note(s.about(nil), "nothing runs it, since only its image knows its command; "+
+			"write that as the app's release, or as one of its jobs")
 	case s.triggers != nil:
 		s.schedule(command)
 		if len(s.Spec.Jobs) > 0 {
-			s.p.note(s.about(nil), "a run is stopped after %s; give the job a timeout if it may take longer", taskTimeout())
+			s.p.note(s.about(nil), "a run is stopped after %s; give the job a timeout if it may take longer",
+				taskTimeout())
 		}
 	default:
 		s.Spec.Release = command
@@ -46,7 +48,8 @@ func (s *service) runOnce() {
 
 // taskTimeout is how long a release or a job may take by default.
 func taskTimeout() string {
-	return fmt.Sprintf("%g minutes", model.WithDefaults(&model.Spec{Release: &model.Command{}}).ReleaseTimeout.AsDuration().Minutes())
+	return fmt.Sprintf("%g minutes",
+		model.WithDefaults(&model.Spec{Release: &model.Command{}}).ReleaseTimeout.AsDuration().Minutes())
 }
 
 func (j *job) noteReleaseTimeout(about subject) {
@@ -74,7 +77,8 @@ func (s *service) schedule(command *model.Command) {
 func (s *service) fold() {
 	followers := sync.OnceValue(s.followers)
 	for _, waiter := range s.waiters {
-		if waiter.ends() || waiter.Spec.Release != nil || waiter.Spec.Stateful != nil || !runsAlike(s.Spec, waiter.Spec) {
+		if waiter.ends() || waiter.Spec.Release != nil || waiter.Spec.Stateful != nil ||
+			!runsAlike(s.Spec, waiter.Spec) {
 			continue
 		}
 		// A release has its app's references, and what those lead to is started before it.
@@ -91,7 +95,8 @@ func (s *service) fold() {
 		s.p.note(s.about(nil), "it became the release of %s, which runs once for each new revision", waiter.Name)
 		return
 	}
-	s.p.note(s.about(nil), "it became an app with only a release, which runs when that app changes; apps that are applied with it wait for it")
+	s.p.note(s.about(nil), "it became an app with only a release, which runs when that app changes; "+
+		"apps that are applied with it wait for it")
 }
 
 // followers returns the services that have to start after a release, and those whose calls lead to one of them.
@@ -115,7 +120,8 @@ func reachable(from []*service, next func(*service) []*service) map[*service]boo
 	seen := map[*service]bool{}
 	for len(from) > 0 {
 		s := from[0]
-		if from = from[1:]; !seen[s] {
+		from = from[1:]
+		if !seen[s] {
 			seen[s], from = true, append(from, next(s)...)
 		}
 	}
@@ -135,5 +141,6 @@ func runsAlike(release, app *model.Spec) bool {
 		}
 	}
 	return release.Image.Name == app.Image.Name && proto.Equal(release.Image.Entrypoint, app.Image.Entrypoint) &&
-		release.Image.ShmSize <= app.Image.ShmSize && release.User == app.User && release.Dir == app.Dir && release.MemoryLimit == app.MemoryLimit && release.Memory <= app.Memory
+		release.Image.ShmSize <= app.Image.ShmSize && release.User == app.User && release.Dir == app.Dir &&
+		release.MemoryLimit == app.MemoryLimit && release.Memory <= app.Memory
 }

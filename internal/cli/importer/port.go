@@ -16,18 +16,48 @@ import (
 
 // usualPorts has the port that a URL's scheme, or an image's name, stands for.
 var usualPorts = map[string]int32{
-	"http": 80, "ws": 80, "https": 443, "wss": 443, "nginx": 80, "httpd": 80,
-	"postgres": 5432, "postgresql": 5432, "postgis": 5432, "pgvector": 5432, "timescaledb": 5432,
-	"mysql": 3306, "mysql2": 3306, "mariadb": 3306, "sqlserver": 1433, "mssql": 1433,
-	"redis": 6379, "valkey": 6379, "memcached": 11211, "mongo": 27017, "mongodb": 27017,
-	"amqp": 5672, "rabbitmq": 5672, "nats": 4222, "mqtt": 1883, "eclipse-mosquitto": 1883, "kafka": 9092, "zookeeper": 2181,
-	"elasticsearch": 9200, "opensearch": 9200, "minio": 9000, "guacd": 4822, "smtp": 25, "ldap": 389,
+	"http":              80,
+	"ws":                80,
+	"https":             443,
+	"wss":               443,
+	"nginx":             80,
+	"httpd":             80,
+	"postgres":          5432,
+	"postgresql":        5432,
+	"postgis":           5432,
+	"pgvector":          5432,
+	"timescaledb":       5432,
+	"mysql":             3306,
+	"mysql2":            3306,
+	"mariadb":           3306,
+	"sqlserver":         1433,
+	"mssql":             1433,
+	"redis":             6379,
+	"valkey":            6379,
+	"memcached":         11211,
+	"mongo":             27017,
+	"mongodb":           27017,
+	"amqp":              5672,
+	"rabbitmq":          5672,
+	"nats":              4222,
+	"mqtt":              1883,
+	"eclipse-mosquitto": 1883,
+	"kafka":             9092,
+	"zookeeper":         2181,
+	"elasticsearch":     9200,
+	"opensearch":        9200,
+	"minio":             9000,
+	"guacd":             4822,
+	"smtp":              25,
+	"ldap":              389,
 }
 
 // usualHTTP reports whether a port that nothing else is known of is likely to speak HTTP.
 func usualHTTP(port int32) bool {
 	return port >= 3000 && port < 3010 || port >= 8000 && port < 8100 ||
-		slices.Contains([]int32{80, 1337, 2368, 4000, 4200, 5000, 5173, 5601, 5678, 8501, 8888, 9090, 9200, 15672}, port)
+		slices.Contains([]int32{
+			80, 1337, 2368, 4000, 4200, 5000, 5173, 5601, 5678, 8501, 8888, 9090, 9200, 15672,
+		}, port)
 }
 
 // portNumber returns 0 for what is not one.
@@ -60,7 +90,8 @@ func (s *service) port(number int32) string {
 		return ""
 	}
 	// Only now, since an app with a port is not ready until it listens, and a worker may have a PORT that it ignores.
-	if image.Port = cmp.Or(image.Port, s.main, number); number == image.Port {
+	image.Port = cmp.Or(image.Port, s.main, number)
+	if number == image.Port {
 		return ""
 	}
 	name := fmt.Sprintf("p%d", number)
@@ -71,7 +102,8 @@ func (s *service) port(number int32) string {
 }
 
 func (s *service) hasPort(number int32) bool {
-	return number != 0 && (s.Spec.Image.Port == number || s.Spec.Image.Ports[fmt.Sprintf("p%d", number)] != 0 || number == s.usualPort())
+	return number != 0 && (s.Spec.Image.Port == number || s.Spec.Image.Ports[fmt.Sprintf("p%d", number)] != 0 ||
+		number == s.usualPort())
 }
 
 func isTCP(port types.ServicePortConfig) bool { return port.Protocol == "tcp" || port.Protocol == "" }
@@ -93,7 +125,8 @@ func (s *service) declarePorts() {
 		number := int32(port.Target)
 		if isTCP(port) {
 			published = append(published, number)
-			s.http[number] = s.http[number] || slices.Contains([]string{"http", "ws"}, strings.ToLower(port.AppProtocol))
+			s.http[number] = s.http[number] ||
+				slices.Contains([]string{"http", "ws"}, strings.ToLower(port.AppProtocol))
 		}
 	}
 	s.main = s.mainPort(published)
@@ -137,7 +170,9 @@ func (s *service) ownPort() int32 { return portNumber(s.env["PORT"].text) }
 
 // declares reports whether a port is in ports or expose.
 func (s *service) declares(number int32) bool {
-	return slices.ContainsFunc(s.config.Ports, func(port types.ServicePortConfig) bool { return isTCP(port) && int32(port.Target) == number }) ||
+	return slices.ContainsFunc(s.config.Ports, func(port types.ServicePortConfig) bool {
+		return isTCP(port) && int32(port.Target) == number
+	}) ||
 		slices.ContainsFunc(s.config.Expose, func(text string) bool { return exposedPort(text) == number })
 }
 
@@ -151,7 +186,8 @@ func (s *service) route() {
 		return
 	}
 	if s.Spec.Image.Port == s.ownPort() && len(s.Spec.ExtraPorts) > 0 && !s.declares(s.ownPort()) {
-		s.p.note(s.aboutVariable("PORT"), "%d became the main port; change port if the app does not listen there", s.ownPort())
+		s.p.note(s.aboutVariable("PORT"), "%d became the main port; change port if the app does not listen there",
+			s.ownPort())
 	}
 	k := s.key.get("ports")
 	// A range has become many items, so the notes are gathered by what they say.
@@ -185,19 +221,25 @@ func (s *service) publish(port types.ServicePortConfig) string {
 	case !isTCP(port):
 		return dropped + "belay carries only TCP"
 	case target != s.Spec.Image.Port:
-		return fmt.Sprintf("not published, since routes lead only to the main port, %d; other apps reach an extra port as ${app.%s.port.NAME}", s.Spec.Image.Port, s.Name)
+		return fmt.Sprintf("not published, since routes lead only to the main port, %d; "+
+			"other apps reach an extra port as ${app.%s.port.NAME}", s.Spec.Image.Port, s.Name)
 	case route.Host == "" && first == 0:
-		return fmt.Sprintf(`not published, since it has no one number; write routes: ["tcp://:%d"] to choose one`, target)
+		return fmt.Sprintf(`not published, since it has no one number; write routes: ["tcp://:%d"] to choose one`,
+			target)
 	case err == nil && !address.IsUnspecified():
-		return fmt.Sprintf("not published, since a route is open wherever the routers listen; if that will do, write routes: [%q]", route.Text())
+		return fmt.Sprintf("not published, since a route is open wherever the routers listen; "+
+			"if that will do, write routes: [%q]", route.Text())
 	case slices.ContainsFunc(s.Routes, same):
-	case slices.ContainsFunc(s.p.services, func(other *service) bool { return slices.ContainsFunc(other.Routes, same) }):
+	case slices.ContainsFunc(s.p.services, func(other *service) bool {
+		return slices.ContainsFunc(other.Routes, same)
+	}):
 		return "not published, since another app has " + route.Text()
 	default:
 		s.Routes = append(s.Routes, route)
 	}
 	if route.Host != "" && first != 0 {
-		return fmt.Sprintf(`it is served as %s on the routers' HTTP port; write your own host there, or "tcp://:%d" to keep the number`, route.Host, first)
+		return fmt.Sprintf(
+			`it is served as %s on the routers' HTTP port; write your own host there, or "tcp://:%d" to keep the number`, route.Host, first)
 	}
 	return ""
 }

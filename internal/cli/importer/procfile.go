@@ -42,8 +42,11 @@ func parseProcfile(f file) ([]process, error) {
 		}
 		if cause == "" {
 			processes, first[strings.ToLower(p.name)] = append(processes, p), i+1
-		} else if problems = append(problems, p.at.problem(cause, fix)); len(problems) == maxProblems {
-			break
+		} else {
+			problems = append(problems, p.at.problem(cause, fix))
+			if len(problems) == maxProblems {
+				break
+			}
 		}
 	}
 	switch {
@@ -58,12 +61,14 @@ func parseProcfile(f file) ([]process, error) {
 func parseProcess(line string) (p process, cause, fix string) {
 	match := processLine.FindStringSubmatch(line)
 	if match == nil {
-		return p, "this line is not a process type and its command", `write a Procfile's line as "web: ./server", or start a Compose file with "services:"`
+		return p, "this line is not a process type and its command",
+			`write a Procfile's line as "web: ./server", or start a Compose file with "services:"`
 	}
 	p = process{name: match[1], command: strings.TrimSpace(match[2])}
 	switch {
 	case p.command == "" || strings.HasPrefix(p.command, "#"):
-		return p, model.Quote(p.name) + " has no command", `put it on the same line, or start a Compose file with "services:"`
+		return p, model.Quote(p.name) +
+			" has no command", `put it on the same line, or start a Compose file with "services:"`
 	case strings.HasSuffix(p.command, `\`) && !strings.HasSuffix(p.command, `\\`):
 		return p, "a Procfile's command cannot go on in the next line", "join the lines, or move them to a script"
 	}
@@ -93,7 +98,8 @@ func (j *job) procfile(f file) ([]*app, error) {
 	for _, p := range processes {
 		about := subject{place: p.at, key: p.name}
 		if lookalike := manifest.Lookalike(p.command); lookalike != nil {
-			j.note(about, "%s, and bash takes it as text", strings.Replace(lookalike.Cause, ", which YAML does not read as a quote", "", 1))
+			j.note(about, "%s, and bash takes it as text",
+				strings.Replace(lookalike.Cause, ", which YAML does not read as a quote", "", 1))
 		}
 		if p.is("release") {
 			release = &p
@@ -107,13 +113,18 @@ func (j *job) procfile(f file) ([]*app, error) {
 		about.app = a.Name
 		j.noteRenamed(about, p.name)
 		j.noteDyno(about, p.command)
-		a.Spec = &model.Spec{Command: bashCommand(f.folder, j.onBelaysPort(about, p)), Env: env, StopTimeout: durationpb.New(herokuStopTimeout)}
+		a.Spec = &model.Spec{
+			Command:     bashCommand(f.folder, j.onBelaysPort(about, p)),
+			Env:         env,
+			StopTimeout: durationpb.New(herokuStopTimeout),
+		}
 		switch {
 		case p.is("web"):
 			web, a.Routes = a, []*model.Route{localRoute(a.Name)}
 		case p.is("console") || p.is("rake"):
 			a.Instances = new(int32(0))
-			j.note(about, "it has no instances, since it is for running by hand; use `belay task run --app %s -- COMMAND`", a.Name)
+			j.note(about, "it has no instances, since it is for running by hand; "+
+				"use `belay task run --app %s -- COMMAND`", a.Name)
 		}
 		apps = append(apps, a)
 	}
@@ -144,7 +155,8 @@ func processNames(processes []process) []string {
 
 func (j *job) noteRenamed(about subject, written string) {
 	if about.app != j.prefix+written {
-		j.note(about, "the app is called %s, since a name has up to %d lower-case letters, digits and hyphens", about.app, model.MaxAppName)
+		j.note(about, "the app is called %s, since a name has up to %d lower-case letters, digits and hyphens",
+			about.app, model.MaxAppName)
 	}
 }
 
@@ -175,7 +187,8 @@ func (j *job) noteUploadedEnv(f file) {
 	for _, path := range j.EnvFiles {
 		name, err := filepath.Rel(resolved(f.folder), resolved(path))
 		if err == nil && filepath.IsLocal(name) && exists(path) && !manifest.IsEnvFile(name) {
-			j.note(subject{place: f.at(0), key: name}, "it is uploaded with the folder, secrets and all, unless .belayignore lists it")
+			j.note(subject{place: f.at(0), key: name},
+				"it is uploaded with the folder, secrets and all, unless .belayignore lists it")
 		}
 	}
 }

@@ -29,7 +29,8 @@ var urlPassword = regexp.MustCompile(`://[^:/@\s]*:([^/\s]+)@|(?i:(?:^|[;\s?&])(
 // hide puts a mark in place of a variable's value, unless it is harmless.
 func (j *job) hide(name, text string, from place) string {
 	// The project's name starts the name of every app.
-	if j.InlineSecrets || name == consts.ComposeProjectName || j.marks.is(text) || !j.marks.in(text) && harmless(name, text) {
+	if j.InlineSecrets || name == consts.ComposeProjectName || j.marks.is(text) ||
+		!j.marks.in(text) && harmless(name, text) {
 		return text
 	}
 	return j.marks.word(mark{name: name, value: j.marks.reveal(text), text: text, from: from})
@@ -101,7 +102,8 @@ func (j *job) template(about subject, text string, secret func(mark) string) str
 		switch {
 		case found == nil:
 		case strings.HasSuffix(plain, "$"):
-			j.fail(about.refuse(about.key+": a $ just before a secret cannot be written in a manifest", "make it part of the secret, or pass --secrets inline"))
+			j.fail(about.refuse(about.key+": a $ just before a secret cannot be written in a manifest",
+				"make it part of the secret, or pass --secrets inline"))
 		case found.reference != "":
 			out.WriteString(found.reference)
 		default:
@@ -118,7 +120,8 @@ func (j *job) private(about subject, text string) string { return j.template(abo
 func (j *job) argument(about subject, text string) string {
 	return j.template(about, text, func(m mark) string {
 		j.vars[m.name] = "secret"
-		j.note(about, "a command cannot have a secret, so %s is left open; apply with --var %s=VALUE, which plans will show, or have the program read it from env",
+		j.note(about, "a command cannot have a secret, so %s is left open; "+
+			"apply with --var %s=VALUE, which plans will show, or have the program read it from env",
 			cmp.Or(m.within, m.name), m.name)
 		return "${var." + m.name + "}"
 	})

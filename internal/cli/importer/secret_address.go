@@ -14,8 +14,9 @@ const longestOpened = 4096
 
 var (
 	// addressPart has a setting's name, a word, and the end of a scheme or a port.
-	addressPart = regexp.MustCompile(`(?i)(\b(host|server|data source|port|password|pwd) ?= ?(?:tcp:)?)?([\w.+-]+)(://|[:,]\d{1,5}\b)?`)
-	schemeForm  = whole(`[a-z][a-z0-9+]{0,24}`)
+	addressPart = regexp.MustCompile(
+		`(?i)(\b(host|server|data source|port|password|pwd) ?= ?(?:tcp:)?)?([\w.+-]+)(://|[:,]\d{1,5}\b)?`)
+	schemeForm = whole(`[a-z][a-z0-9+]{0,24}`)
 	// databaseForm starts what follows the host in a database's URL.
 	databaseForm = regexp.MustCompile(`^\)?/` + wordForm + `($|\?)`)
 	// framing is what may be written out between an address and a password.
@@ -31,7 +32,8 @@ func (p *project) openAddresses(text string) string {
 		out.WriteString(plain)
 		switch {
 		case found == nil:
-		case found.reference == "" && strings.HasPrefix(found.value, "/") && len(found.value) > 1 && strings.Contains(plain, "://"):
+		case found.reference == "" && strings.HasPrefix(found.value, "/") && len(found.value) > 1 &&
+			strings.Contains(plain, "://"):
 			// As in http://api:8000${PREFIX}, where the slash shows the end of the address.
 			out.WriteString("/" + p.marks.word(found.part("PATH", "what follows the first /", found.value[1:])))
 		default:

@@ -20,9 +20,12 @@ func printed(result Result, err error) string {
 
 // Each value has zq in every part that must stay hidden.
 var secretValues = []string{
-	"https://hooks.slack.com/services/Tzq/Bzq/zqX", "zqswordfish", "zq horse zq battery", "ZQ12-ZQ34", "/zq9/Zq+zq=", "-pzq", "--token=zq",
-	"k9$zqtail", `"k9$zqtail"`, "k9${zqtail}", "k9${zqtail", "zq${A:?zq}", `"zq`, "zq\nzq!", "zq\nAAzqAAzqAAzqAAzq==", "'zq\nzq=$zq'",
-	"https://zq@sentry.example/1", "postgres://u:zq/zq@db/x", "postgres://zq9@db/x?zq=zq", "http://db:8000/hook/zq", "http://db/zq",
+	"https://hooks.slack.com/services/Tzq/Bzq/zqX",
+	"zqswordfish", "zq horse zq battery", "ZQ12-ZQ34", "/zq9/Zq+zq=", "-pzq", "--token=zq",
+	"k9$zqtail", `"k9$zqtail"`, "k9${zqtail}", "k9${zqtail", "zq${A:?zq}", `"zq`, "zq\nzq!", "zq\nAAzqAAzqAAzqAAzq==",
+	"'zq\nzq=$zq'",
+	"https://zq@sentry.example/1", "postgres://u:zq/zq@db/x", "postgres://zq9@db/x?zq=zq", "http://db:8000/hook/zq",
+	"http://db/zq",
 	"redis://:zq@db:6379", "Host=db;Token=zq;Password=zq", `{"zq":"db","zq":1}`, "zq@db", "zq:zq", "db,zq.example",
 }
 
@@ -30,7 +33,8 @@ func TestNoPartOfAnEnvFilesValueIsPrinted(t *testing.T) {
 	const db = "services:\n  db: {image: postgres}\n  a:\n    "
 	const a = db + "image: a\n    "
 	uses := map[string]string{
-		"everywhere": a + "environment: [X, Y=-$X-]\n    env_file: .env\n    command: [run, $X]\n    entrypoint: sh -c \"run $X\"\n    " +
+		"everywhere": a + "environment: [X, Y=-$X-]\n    env_file: .env\n    command: [run, $X]\n" +
+			"    entrypoint: sh -c \"run $X\"\n    " +
 			"healthcheck: {test: [CMD, check, $X]}\n    labels: {l: $X}\n    hostname: $X\n    configs: [c, d, e]\n" +
 			"configs: {c: {content: a $X}, d: {environment: X}, e: {file: .env}}",
 		"included":   "include: [sub/c.yaml]",
@@ -43,7 +47,12 @@ func TestNoPartOfAnEnvFilesValueIsPrinted(t *testing.T) {
 	for _, value := range secretValues {
 		env := "X=" + value + "\n"
 		for name, text := range uses {
-			files := map[string]string{"c.yaml": text, "sub/c.yaml": a + "environment: [X, Y=$X]", "sub/.env": env, ".env": env}
+			files := map[string]string{
+				"c.yaml":     text,
+				"sub/c.yaml": a + "environment: [X, Y=$X]",
+				"sub/.env":   env,
+				".env":       env,
+			}
 			if name == "included" {
 				delete(files, ".env")
 			}
@@ -65,7 +74,8 @@ func TestNoPartOfAnEnvFilesValueIsPrinted(t *testing.T) {
 func TestADollarInAPasswordIsNotedByItsVariable(t *testing.T) {
 	inFolder(t, map[string]string{".env": "A=1\nDB_PASSWORD=k9$tail\n"})
 	result := mustImport(t, fromStdin("services: {a: {image: a, environment: [DB_PASSWORD]}}"))
-	if got := transcript(result); !strings.Contains(got, ".env:2: DB_PASSWORD: its value has a $") || strings.Contains(got, "tail") {
+	got := transcript(result)
+	if !strings.Contains(got, ".env:2: DB_PASSWORD: its value has a $") || strings.Contains(got, "tail") {
 		t.Error(got)
 	}
 }
@@ -73,9 +83,20 @@ func TestADollarInAPasswordIsNotedByItsVariable(t *testing.T) {
 func TestEnvFilesValuesStillWork(t *testing.T) {
 	// An empty second text means that the value is written out as it is.
 	for line, want := range map[string]string{
-		"RAILS_ENV=production": "", "X=info": "", "X=4": "", "X=512M": "", "X=1.4.2": "", "TZ=Europe/Oslo": "", "LANG=en_US.UTF-8": "",
-		"POSTGRES_USER=shop": "", "AWS_REGION=eu-west-1": "", "ALLOWED_HOSTS=example.com,localhost": "", "X=--workers 4": "",
-		"KEY_FILE=/run/secrets/api_key": "", "SITE_URL=https://shop.example.com": "", "X=": "",
+		"RAILS_ENV=production":                   "",
+		"X=info":                                 "",
+		"X=4":                                    "",
+		"X=512M":                                 "",
+		"X=1.4.2":                                "",
+		"TZ=Europe/Oslo":                         "",
+		"LANG=en_US.UTF-8":                       "",
+		"POSTGRES_USER=shop":                     "",
+		"AWS_REGION=eu-west-1":                   "",
+		"ALLOWED_HOSTS=example.com,localhost":    "",
+		"X=--workers 4":                          "",
+		"KEY_FILE=/run/secrets/api_key":          "",
+		"SITE_URL=https://shop.example.com":      "",
+		"X=":                                     "",
 		"X=shop":                                 "<shop>",
 		"PIN=1234":                               "<1234>",
 		"VAULT_CODE=4821":                        "<4821>",
@@ -122,13 +143,17 @@ func loaded(t *testing.T, result Result) map[string]*model.Spec {
 
 func TestNamesPathsAndNumbersFromAnEnvFileResolve(t *testing.T) {
 	inFolder(t, map[string]string{
-		".env": "R=registry.example:5000/acme\nT=sha-3f9A\nP=127.0.0.1:81:8081\nD=../Data 1\nM=268435456\nE=X1.env\nW=/srv/App1\nU=/Pre1", "X1.env": "A=1",
+		".env": "R=registry.example:5000/acme\nT=sha-3f9A\nP=127.0.0.1:81:8081\nD=../Data 1\nM=268435456\n" +
+			"E=X1.env\nW=/srv/App1\nU=/Pre1",
+		"X1.env": "A=1",
 	})
 	spec := loaded(t, mustImport(t, fromStdin(`services:
   a: {image: "${R}/a:${T}", ports: [$P], volumes: ["${D}:/data"], mem_limit: $M, env_file: $E, working_dir: $W, environment: [T, "B=http://b:80$U"]}
   b: {image: b}`)))["a"]
-	got := fmt.Sprintln(spec.Image.Name, spec.Image.Port, spec.Stateful.GetVolume(), spec.MemoryLimit, spec.Dir, spec.Env)
-	const want = "registry.example:5000/acme/a:sha-3f9A 8081 /data 268435456 /srv/App1 map[A:1 B:http://${app.b}/${secret.u-path} T:${secret.t}]\n"
+	got := fmt.Sprintln(spec.Image.Name, spec.Image.Port, spec.Stateful.GetVolume(), spec.MemoryLimit,
+		spec.Dir, spec.Env)
+	const want = "registry.example:5000/acme/a:sha-3f9A 8081 /data 268435456 /srv/App1 map[A:1 " +
+		"B:http://${app.b}/${secret.u-path} T:${secret.t}]\n"
 	if got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}

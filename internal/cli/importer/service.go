@@ -52,7 +52,8 @@ func (p *project) ownVariable(name, text string, at place) variable {
 func (s *service) readEnvFile(envFile types.EnvFile, outer func(string) (variable, bool)) {
 	about := s.about(s.key.get("env_file"))
 	if absent := missing(envFile.Path); absent && bool(envFile.Required) {
-		s.p.fail(about.refuse(about.key+": there is no file "+shown(envFile.Path), "create it, or give it required: false"))
+		s.p.fail(about.refuse(about.key+": there is no file "+shown(envFile.Path),
+			"create it, or give it required: false"))
 		return
 	} else if absent {
 		s.p.note(about, "the optional file %s is not there, so it gave no variables", shown(envFile.Path))
@@ -66,7 +67,8 @@ func (s *service) readEnvFile(envFile types.EnvFile, outer func(string) (variabl
 	case envFile.Format == "raw":
 		s.p.parseRawEnv(f, s.env, outer)
 	case envFile.Format != "":
-		s.p.fail(about.refuse(about.key+": there is no format "+model.Quote(envFile.Format), "write raw, or leave it out"))
+		s.p.fail(about.refuse(about.key+": there is no format "+model.Quote(envFile.Format),
+			"write raw, or leave it out"))
 	default:
 		s.p.fail(s.p.parseEnv(f, s.env, outer))
 	}
@@ -113,9 +115,11 @@ func (s *service) image() {
 	switch build := s.key.get("build"); {
 	case build != nil && s.config.Image == "":
 		s.Spec.Image.Name, s.unnamedImage = s.builtImage(), true
-		s.note(build, dropped+"belay builds nothing: build the image, push it to a registry, and write its name in place of %s", s.Spec.Image.Name)
+		s.note(build, dropped+"belay builds nothing: build the image, push it to a registry, "+
+			"and write its name in place of %s", s.Spec.Image.Name)
 	case build != nil:
-		s.note(build, dropped+"belay builds nothing: build %s, and push it to a registry that the cells reach", s.Spec.Image.Name)
+		s.note(build, dropped+"belay builds nothing: build %s, and push it to a registry that the cells reach",
+			s.Spec.Image.Name)
 	}
 }
 
@@ -167,9 +171,11 @@ func (s *service) healthcheck() {
 		*d = durationpb.New(min(max((*d).AsDuration(), model.MinDuration), model.MaxDuration))
 	}
 	s.Spec.Ready = ready
-	s.p.note(s.about(k), "it became ready: an instance that fails it gets no requests and can fail a deploy, where Docker only marks it unhealthy")
+	s.p.note(s.about(k), "it became ready: an instance that fails it gets no requests and can fail a deploy, "+
+		"where Docker only marks it unhealthy")
 	// This is how long Docker waits before it calls a new container unhealthy.
-	patience := min(duration(check.StartPeriod, 0).AsDuration(), model.MaxDuration) + time.Duration(ready.Failures)*ready.Every.AsDuration()
+	patience := min(duration(check.StartPeriod, 0).AsDuration(), model.MaxDuration) +
+		time.Duration(ready.Failures)*ready.Every.AsDuration()
 	if patience > model.WithDefaults(&model.Spec{}).StartTimeout.AsDuration() {
 		s.Spec.StartTimeout = durationpb.New(min(patience, model.MaxDuration))
 	}
@@ -187,22 +193,28 @@ func (s *service) skipImageCheck() {
 	case s.Spec.Image.Port != 0:
 		s.Spec.Ready = &model.Probe{Check: &model.Probe_Tcp{Tcp: true}}
 	default:
-		s.note(k, dropped+`a HEALTHCHECK of its image counts unless the app has a check of its own; write one such as ready: {command: ["true"]}`)
+		s.note(k,
+			dropped+
+				`a HEALTHCHECK of its image counts unless the app has a check of its own; write one such as ready: {command: ["true"]}`)
 	}
 }
 
 // checkPostgres gives a PostgreSQL that has no check a real one. It opens its port before it takes clients.
 func (s *service) checkPostgres() {
 	const port = 5432
-	isPostgres := func(name string) bool { return dataImageByName[name].data == postgresHome || name == "timescaledb-ha" }
-	if s.Spec.Ready != nil || s.ends() || s.Spec.Image.Port != port || !slices.ContainsFunc(productNames(s.Spec.Image.Name), isPostgres) {
+	isPostgres := func(name string) bool {
+		return dataImageByName[name].data == postgresHome || name == "timescaledb-ha"
+	}
+	if s.Spec.Ready != nil || s.ends() || s.Spec.Image.Port != port ||
+		!slices.ContainsFunc(productNames(s.Spec.Image.Name), isPostgres) {
 		return
 	}
 	// With a user or a database that does not exist it would pass too, but fill the log.
 	const check = `pg_isready --host 127.0.0.1 --username "${POSTGRES_USER:-postgres}" --dbname postgres`
 	s.Spec.Ready = &model.Probe{Check: &model.Probe_Command{Command: &model.Command{Shell: check}}}
-	s.p.note(s.about(s.key.get("image")), "it is ready when pg_isready passes, since PostgreSQL opens its port before it takes clients; "+
-		"a deploy fails unless that is within the start_timeout of 60s")
+	s.p.note(s.about(s.key.get("image")),
+		"it is ready when pg_isready passes, since PostgreSQL opens its port before it takes clients; "+
+			"a deploy fails unless that is within the start_timeout of 60s")
 }
 
 func duration(d *types.Duration, usual time.Duration) *durationpb.Duration {
@@ -223,14 +235,17 @@ func (s *service) scale() {
 	}
 	if s.Spec.Stateful != nil {
 		if s.config.GetScale() > 1 {
-			s.p.note(s.about(s.key.get("volumes")), "each of the %d members gets a volume of its own, where Compose's replicas share one", s.config.GetScale())
+			s.p.note(s.about(s.key.get("volumes")),
+				"each of the %d members gets a volume of its own, where Compose's replicas share one",
+				s.config.GetScale())
 		}
 		return
 	}
 	update := s.key.get("deploy", "update_config")
 	update.get("failure_action").takeIf("rollback")
 	s.set(update.get("parallelism"), func(spec *model.Spec) {
-		spec.Surge = int32(min(cmp.Or(*s.config.Deploy.UpdateConfig.Parallelism, uint64(s.config.GetScale())), model.MaxInstances))
+		spec.Surge = int32(min(cmp.Or(*s.config.Deploy.UpdateConfig.Parallelism, uint64(s.config.GetScale())),
+			model.MaxInstances))
 	})
 	order := update.get("order")
 	s.ordersUpdates = order.take()
@@ -242,8 +257,10 @@ func (s *service) scale() {
 func (s *service) restarts() {
 	policy := s.key.get("deploy", "restart_policy")
 	for _, k := range []*key{s.key.get("restart"), policy.get("condition")} {
-		if k.takeIf("always", "unless-stopped", "any"); k != nil && !k.taken {
-			s.note(k, dropped+"belay restarts an app whenever it exits; make a command that should end a release or a job")
+		k.takeIf("always", "unless-stopped", "any")
+		if k != nil && !k.taken {
+			s.note(k,
+				dropped+"belay restarts an app whenever it exits; make a command that should end a release or a job")
 		}
 	}
 	s.set(policy.get("delay"), func(spec *model.Spec) {
@@ -255,7 +272,9 @@ func (s *service) restarts() {
 
 // stopping carries over how a service is asked to stop.
 func (s *service) stopping() {
-	s.set(s.key.get("stop_grace_period"), func(spec *model.Spec) { spec.StopTimeout = duration(s.config.StopGracePeriod, 0) })
+	s.set(s.key.get("stop_grace_period"), func(spec *model.Spec) {
+		spec.StopTimeout = duration(s.config.StopGracePeriod, 0)
+	})
 	s.set(s.key.get("stop_signal"), func(spec *model.Spec) {
 		spec.StopSignal = s.p.marks.describe(s.config.StopSignal)
 		if name, err := model.ParseSignal(spec.StopSignal); err == nil {

@@ -65,10 +65,12 @@ func (s *survey) file(f file, as role, in scope) error {
 	if as == given {
 		s.spend(f.at(0), s.merging/checksPerValue, 0)
 	}
-	parser, err := yaml.NewLoader(strings.NewReader(f.text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
+	parser, err := yaml.NewLoader(strings.NewReader(f.text),
+		yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))
 	for err == nil && s.failure == nil {
 		var document yaml.Node
-		if err = parser.Load(&document); err == nil && len(document.Content) > 0 {
+		err = parser.Load(&document)
+		if err == nil && len(document.Content) > 0 {
 			s.spend(f.at(document.Line), (s.values-before)/checksPerValue, 0)
 			s.document(f, document.Content[0], as)
 		}
@@ -90,17 +92,23 @@ func (s *survey) file(f file, as role, in scope) error {
 }
 
 func (s *survey) document(f file, root *yaml.Node, as role) {
-	if s.files++; s.files > maxFiles {
-		s.fail(f.at(0).refuse(fmt.Sprintf("there are more than %d Compose files or documents", maxFiles), "import them in groups"))
+	s.files++
+	if s.files > maxFiles {
+		s.fail(f.at(0).refuse(fmt.Sprintf("there are more than %d Compose files or documents", maxFiles),
+			"import them in groups"))
 		return
 	}
 	if root.Kind != yaml.MappingNode {
-		s.fail(f.at(root.Line).refuse("this is not a Compose file", `start it with "services:", or name a Procfile as such`))
+		s.fail(f.at(root.Line).refuse("this is not a Compose file",
+			`start it with "services:", or name a Procfile as such`))
 		return
 	}
 	s.walk(f, root, nil, "", as)
 	for pair := range slices.Chunk(root.Content, 2) {
-		name, about := pair[0].Value, subject{place: f.at(pair[0].Line), key: string(model.FieldPath("").Key(pair[0].Value))}
+		name, about := pair[0].Value, subject{
+			place: f.at(pair[0].Line),
+			key:   string(model.FieldPath("").Key(pair[0].Value)),
+		}
 		switch {
 		case s.failure != nil || as == extended || slices.Contains(resources, name) || name == "name" && as == given:
 		case name == "version":
@@ -128,7 +136,8 @@ func (s *survey) walk(f file, n *yaml.Node, keys []string, path model.FieldPath,
 		s.aliased[n] = true
 	}
 	if len(keys) > maxDepth {
-		s.fail(at.refuse(fmt.Sprintf("values are nested more than %d deep", maxDepth), "check for an alias inside its own anchor"))
+		s.fail(at.refuse(fmt.Sprintf("values are nested more than %d deep", maxDepth),
+			"check for an alias inside its own anchor"))
 	}
 	if !s.spend(at, 1+len(n.Value)/bytesPerValue, len(n.Value)) {
 		return
@@ -175,7 +184,8 @@ func (s *survey) entries(f file, n *yaml.Node, depth int) [][]*yaml.Node {
 		if first, twice := lines[key.Value]; twice && key.Kind == yaml.ScalarNode {
 			s.fail(at.refuse(fmt.Sprintf("%s is already set on line %d", model.Quote(key.Value), first), "remove one"))
 		}
-		if lines[key.Value] = key.Line; key.ShortTag() == "!!merge" {
+		lines[key.Value] = key.Line
+		if key.ShortTag() == "!!merge" {
 			merged = s.merged(f, pair[1], depth+1)
 		} else {
 			own = append(own, pair)
@@ -191,7 +201,8 @@ func (s *survey) entries(f file, n *yaml.Node, depth int) [][]*yaml.Node {
 
 func (s *survey) merged(f file, n *yaml.Node, depth int) (entries [][]*yaml.Node) {
 	if depth > maxDepth {
-		s.fail(f.at(n.Line).refuse(fmt.Sprintf("merges are nested more than %d deep", maxDepth), "check for an alias inside its own anchor"))
+		s.fail(f.at(n.Line).refuse(fmt.Sprintf("merges are nested more than %d deep", maxDepth),
+			"check for an alias inside its own anchor"))
 	}
 	switch {
 	case !s.spend(f.at(n.Line), 1+len(n.Content)/2, 0):
@@ -210,9 +221,11 @@ func (s *survey) merged(f file, n *yaml.Node, depth int) (entries [][]*yaml.Node
 
 var portRange = regexp.MustCompile(`(\d{1,5})-(\d{1,5})(/\w+)?$`)
 
-// textKeys hold text for the app or for other tools. The rest hold names, paths and numbers that compose-go must understand.
+// textKeys hold text for the app or for other tools. The rest hold names, paths and numbers that compose-go must
+// understand.
 var textKeys = []string{
-	"environment", "command", "entrypoint", "test", "content", "labels", "annotations", "args", "options", "driver_opts", "extra_hosts",
+	"environment", "command", "entrypoint", "test", "content", "labels", "annotations", "args", "options",
+	"driver_opts", "extra_hosts",
 }
 
 func (s *survey) scalar(n *yaml.Node, keys []string, about subject) {
@@ -229,7 +242,9 @@ func (s *survey) scalar(n *yaml.Node, keys []string, about subject) {
 	below := keys[min(len(keys), 2):]
 	isExtension := func(key string) bool { return strings.HasPrefix(key, "x-") }
 	if strings.Contains(n.Value, "$") && !isExtension(keys[0]) && !slices.ContainsFunc(below, isExtension) {
-		s.inText[n.Value] = s.inText[n.Value] || slices.ContainsFunc(below, func(key string) bool { return slices.Contains(textKeys, key) })
+		s.inText[n.Value] = s.inText[n.Value] || slices.ContainsFunc(below, func(key string) bool {
+			return slices.Contains(textKeys, key)
+		})
 	}
 	if keys[0] != "services" && keys[0] != "jobs" {
 		return
@@ -254,7 +269,8 @@ func (s *survey) scalar(n *yaml.Node, keys []string, about subject) {
 func (s *survey) noteTyped(n *yaml.Node, about subject) {
 	var value any
 	if n.Style == 0 && n.Decode(&value) == nil && value != nil && fmt.Sprint(value) != n.Value {
-		s.note(about, "YAML reads %s as %v, and so does Compose; put it in quotes to keep it as it is written", n.Value, value)
+		s.note(about, "YAML reads %s as %v, and so does Compose; put it in quotes to keep it as it is written",
+			n.Value, value)
 	}
 }
 

@@ -23,7 +23,9 @@ func (s *survey) spendOnExtends() {
 		}
 	}
 	if len(byName) > maxApps {
-		s.fail(place{file: s.definitions[0].at.file}.refuse(fmt.Sprintf("there are more than %d services", maxApps), "split the file"))
+		s.fail(place{
+			file: s.definitions[0].at.file,
+		}.refuse(fmt.Sprintf("there are more than %d services", maxApps), "split the file"))
 	}
 	baseOf := func(d *definition) *definition {
 		if d.basePath != "" {
@@ -48,7 +50,8 @@ func (s *survey) spendOnExtends() {
 			}
 		}
 		if len(seen) > maxExtends+1 {
-			s.fail(d.at.refuse(fmt.Sprintf("%s extends a chain of more than %d services", d.name, maxExtends), "have it extend an earlier one"))
+			s.fail(d.at.refuse(fmt.Sprintf("%s extends a chain of more than %d services", d.name, maxExtends),
+				"have it extend an earlier one"))
 		}
 		s.spend(d.at, inherited, 0)
 	}

@@ -62,7 +62,8 @@ func (j *job) spendOnVariables(at place, text string) bool {
 		}
 		defaults := len(withDefault.FindAllStringIndex(line, maxDefaults+1))
 		if defaults > maxDefaults {
-			j.fail(at.refuse(fmt.Sprintf("a line has more than %d variables with a default", maxDefaults), "split the value into lines"))
+			j.fail(at.refuse(fmt.Sprintf("a line has more than %d variables with a default", maxDefaults),
+				"split the value into lines"))
 		}
 		if !j.spend(at, uses+defaults*len(line)/bytesPerValue/checksPerValue, 0) {
 			return false
@@ -88,7 +89,8 @@ func (j *job) parseEnv(f file, into variables, outer func(string) (variable, boo
 		}
 		size := len(j.marks.reveal(v.text))
 		if size > model.MaxArgBytes {
-			j.fail(f.at(0).refuse(model.Quote(name)+" is over the limit of "+model.FormatSize(model.MaxArgBytes), "keep so long a value in a file"))
+			j.fail(f.at(0).refuse(model.Quote(name)+" is over the limit of "+model.FormatSize(model.MaxArgBytes),
+				"keep so long a value in a file"))
 		}
 		if !j.spend(f.at(0), 0, size) {
 			return "", true
@@ -118,7 +120,8 @@ var (
 	assignment = regexp.MustCompile(`^\s*(?:export\s+)?([\w.-]+)\s*[=:]`)
 	mention    = regexp.MustCompile(`\$\$|\$\{?([A-Za-z_]\w*)`)
 	// encodedTail is the last line of some base64, which the parser takes for a variable's name.
-	encodedTail = regexp.MustCompile(`^[A-Za-z0-9]+==\s*$|^[A-Za-z0-9]*([a-z][A-Za-z0-9]{11}|[A-Za-z0-9]{11}[a-z])[A-Za-z0-9]*=\s*$`)
+	encodedTail = regexp.MustCompile(
+		`^[A-Za-z0-9]+==\s*$|^[A-Za-z0-9]*([a-z][A-Za-z0-9]{11}|[A-Za-z0-9]{11}[a-z])[A-Za-z0-9]*=\s*$`)
 )
 
 // explainEnv leaves out the parser's own words, which quote the line.
@@ -173,8 +176,12 @@ func (j *job) noteUnset(f file, line envLine, unset map[string]bool) {
 	}
 	for _, match := range mention.FindAllStringSubmatch(line.text, -1) {
 		if unset[match[1]] {
-			j.note(subject{place: f.at(line.number), key: line.name}, "its value has a $ that starts a variable which is not set, "+
-				"so that part is left out, as Compose leaves it out; set that variable, or put single quotes around the value to keep it as text")
+			j.note(subject{
+				place: f.at(line.number),
+				key:   line.name,
+			}, "its value has a $ that starts a variable which is not set, "+
+				"so that part is left out, as Compose leaves it out; "+
+				"set that variable, or put single quotes around the value to keep it as text")
 			return
 		}
 	}
@@ -202,7 +209,8 @@ func (j *job) setEnv(about subject, spec *model.Spec, name, text string) {
 		return
 	}
 	if !j.InlineSecrets && !j.marks.in(text) && (namedAsSecret(name, text) || urlPassword.MatchString(text)) {
-		j.note(about, "it looks like a secret, and is written out as it was; `belay secret set` and ${secret.NAME} would keep it out of manifests and plans")
+		j.note(about, "it looks like a secret, and is written out as it was; "+
+			"`belay secret set` and ${secret.NAME} would keep it out of manifests and plans")
 	}
 	value := j.private(about, text)
 	// Services often share their variables, and each check is slow.

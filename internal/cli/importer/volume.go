@@ -12,7 +12,8 @@ import (
 )
 
 var (
-	dataFolder   = regexp.MustCompile(`^/var/lib/(postgresql|mysql|redis|rabbitmq|mongodb|grafana|influxdb2?|clickhouse|cassandra)(/|$)|^/data/db$|/(pg)?data$`)
+	dataFolder = regexp.MustCompile(
+		`^/var/lib/(postgresql|mysql|redis|rabbitmq|mongodb|grafana|influxdb2?|clickhouse|cassandra)(/|$)|^/data/db$|/(pg)?data$`)
 	uploadFolder = regexp.MustCompile(`/(uploads?|media|storage|attachments|public/system)$`)
 	sideFolder   = regexp.MustCompile(`log|conf|cert|ssl|tls|backup|dump|plugin|secret|script|init|^/etc/|/run/`)
 )
@@ -96,7 +97,8 @@ func likeliestVolume(mounts []mount) string {
 // volumeOfKnown picks the folder to keep for a well-known image. It is empty if the service has its data in a tmpfs.
 func (s *service) volumeOfKnown(image dataImage, mounts []mount) string {
 	data := image.data
-	if moved := s.p.marks.reveal(s.env[image.variable].text); path.IsAbs(moved) && !strings.Contains(moved, ",") && !inside(moved, data) {
+	moved := s.p.marks.reveal(s.env[image.variable].text)
+	if path.IsAbs(moved) && !strings.Contains(moved, ",") && !inside(moved, data) {
 		data = path.Clean(s.written(s.key.get("environment"), s.env[image.variable].text))
 	}
 	holds := func(m mount) bool {
@@ -104,7 +106,9 @@ func (s *service) volumeOfKnown(image dataImage, mounts []mount) string {
 		below := m.Target == data+"/mnesia" || m.Target == data+"/data" && (data != postgresHome || image.unversioned())
 		return inside(data, m.Target) || below
 	}
-	under := slices.DeleteFunc(slices.Clone(mounts), func(m mount) bool { return !m.writableFolder() || !inside(m.Target, data) })
+	under := slices.DeleteFunc(slices.Clone(mounts), func(m mount) bool {
+		return !m.writableFolder() || !inside(m.Target, data)
+	})
 	if len(under) > 1 {
 		return data
 	}
@@ -118,7 +122,8 @@ func (s *service) volumeOfKnown(image dataImage, mounts []mount) string {
 	}
 	settings := s.p.marks.reveal(strings.Join(texts, " "))
 	for _, m := range mounts {
-		if m.writableFolder() && !sideFolder.MatchString(m.Target) && !inside(m.Target, data) && strings.Contains(settings, m.Target) {
+		if m.writableFolder() && !sideFolder.MatchString(m.Target) && !inside(m.Target, data) &&
+			strings.Contains(settings, m.Target) {
 			return m.Target
 		}
 	}
@@ -131,11 +136,13 @@ func (s *service) volumeOfKnown(image dataImage, mounts []mount) string {
 	return data
 }
 
-var dataFlag = regexp.MustCompile(`(?:^|\s)(?:--(?:dir|datadir|data-dir|dbpath|db-path|storage\.tsdb\.path)[= ]|^server )(/[\w./-]+)`)
+var dataFlag = regexp.MustCompile(
+	`(?:^|\s)(?:--(?:dir|datadir|data-dir|dbpath|db-path|storage\.tsdb\.path)[= ]|^server )(/[\w./-]+)`)
 
 // dataArgument is the folder that a well-known image's command names for its data, if any.
 func (s *service) dataArgument() string {
-	if match := dataFlag.FindStringSubmatch(strings.Join(s.config.Command, " ")); match != nil && !s.p.marks.in(match[1]) {
+	match := dataFlag.FindStringSubmatch(strings.Join(s.config.Command, " "))
+	if match != nil && !s.p.marks.in(match[1]) {
 		return path.Clean(match[1])
 	}
 	return ""
@@ -155,7 +162,8 @@ func (s *service) settleImage(image dataImage, volume string, mounted bool) {
 		return
 	}
 	if !mounted {
-		s.p.note(s.about(k), "it became a StatefulApp, since this image keeps data in %s; its volume starts empty", volume)
+		s.p.note(s.about(k), "it became a StatefulApp, since this image keeps data in %s; its volume starts empty",
+			volume)
 	}
 	if !mounted && image.unversioned() && volume == image.data {
 		s.Spec.Stateful.Volume = ""
@@ -178,14 +186,16 @@ func (s *service) scratch(k *key, folder string) {
 func (s *service) keep(m mount) {
 	m.key.takeEach("type", "source", "target", "read_only", "bind")
 	m.key.get("volume").items()
-	s.p.note(s.about(m.key), "%s is kept on the app's volume, which starts empty; restore into it what it holds now", m.Target)
+	s.p.note(s.about(m.key), "%s is kept on the app's volume, which starts empty; restore into it what it holds now",
+		m.Target)
 	if !m.named() {
 		return
 	}
 	s.p.root.get("volumes", m.Source, "driver").takeIf("local")
 	users := s.p.volumeUsers[m.Source]
 	if i := slices.IndexFunc(users, func(other *service) bool { return other != s }); i >= 0 {
-		s.p.note(s.about(m.key), "the volume at %s is this app's own, and is not shared with %s; exchange files over the network", m.Target, users[i].Name)
+		s.p.note(s.about(m.key), "the volume at %s is this app's own, and is not shared with %s; "+
+			"exchange files over the network", m.Target, users[i].Name)
 	}
 }
 
@@ -203,14 +213,17 @@ func (s *service) drop(m mount, volume string) {
 	switch {
 	case m.Type == types.VolumeTypeTmpfs:
 		s.scratch(m.key, m.Target)
-		s.note(m.key, "%s is scratch: it is lost with the instance, as in Compose, but is on disk and has the image's files", m.Target)
+		s.note(m.key, "%s is scratch: it is lost with the instance, as in Compose, "+
+			"but is on disk and has the image's files", m.Target)
 	case m.anonymous():
 		s.scratch(m.key, m.Target)
 		s.note(m.key, "it became scratch, so "+lost+"%s", m.Target, keepIt)
 	case m.Type == types.VolumeTypeBind && strings.HasSuffix(m.Target, ".sock"):
-		s.note(m.key, dropped+"a container reaches none of its cell's sockets, such as %s; a proxy's work is done by routes, and the rest needs a process with no image", m.Target)
+		s.note(m.key, dropped+"a container reaches none of its cell's sockets, such as %s; "+
+			"a proxy's work is done by routes, and the rest needs a process with no image", m.Target)
 	case m.ReadOnly && m.named():
-		s.note(m.key, dropped+"apps share no volumes, so nothing is mounted at %s; put the files in the image, or fetch them over the network", m.Target)
+		s.note(m.key, dropped+"apps share no volumes, so nothing is mounted at %s; "+
+			"put the files in the image, or fetch them over the network", m.Target)
 	case m.ReadOnly || m.Type != types.VolumeTypeBind && !m.named():
 		s.note(m.key, dropped+"nothing of this machine is mounted at %s; %s", m.Target, copyIn)
 	case m.named():

@@ -10,7 +10,8 @@ import (
 
 func TestWellKnownImagesKeepTheirDataAndPassApplysCheck(t *testing.T) {
 	inFolder(t, nil)
-	const pg, waited = "/var/lib/postgresql", "\nb: {image: b, depends_on: {a: {condition: service_completed_successfully}}}"
+	const pg, waited = "/var/lib/postgresql", "\nb: {image: b, depends_on: {a: {condition: " +
+		"service_completed_successfully}}}"
 	for _, c := range []struct{ service, declared, want string }{
 		{"{image: postgres}", pg + "/data", pg + "/data"},
 		{"{image: postgres}", pg, pg},
@@ -24,16 +25,19 @@ func TestWellKnownImagesKeepTheirDataAndPassApplysCheck(t *testing.T) {
 		{"{image: postgres, command: [psql]}" + waited, pg, ""},
 		{"{image: 'pgvector/pgvector:pg16'}", pg + "/data", pg + "/data"},
 		{"{image: acme/shop-postgres}", pg + "/data", pg + "/data"},
-		{"{image: bitnami/postgresql}", "/bitnami/postgresql /docker-entrypoint-initdb.d /docker-entrypoint-preinitdb.d", "/bitnami/postgresql"},
+		{"{image: bitnami/postgresql}",
+			"/bitnami/postgresql /docker-entrypoint-initdb.d /docker-entrypoint-preinitdb.d", "/bitnami/postgresql"},
 		{"{image: 'docker.elastic.co/elasticsearch/elasticsearch-oss:7.10.2'}", "", "/usr/share/elasticsearch/data"},
 		{"{image: mongo}", "/data/db /data/configdb", "/data/db"},
 		{"{image: mongo, volumes: ['./d:/data']}", "/data/db /data/configdb", "/data"},
 		{"{image: mysql/mysql-server}", "/var/lib/mysql", "/var/lib/mysql"},
 		{"{image: mcr.microsoft.com/mssql/server}", "", "/var/opt/mssql"},
 		{"{image: redis, command: redis-server --dir /cache}", "/data", "/cache"},
-		{"{image: rabbitmq, volumes: ['./d:/var/lib/rabbitmq/mnesia']}", "/var/lib/rabbitmq", "/var/lib/rabbitmq/mnesia"},
+		{"{image: rabbitmq, volumes: ['./d:/var/lib/rabbitmq/mnesia']}",
+			"/var/lib/rabbitmq", "/var/lib/rabbitmq/mnesia"},
 		{"{image: confluentinc/cp-kafka}", "/var/lib/kafka/data /etc/kafka/secrets", "/var/lib/kafka/data"},
-		{"{image: confluentinc/cp-zookeeper}", "/var/lib/zookeeper/data /var/lib/zookeeper/log /etc/zookeeper/secrets", "/var/lib/zookeeper"},
+		{"{image: confluentinc/cp-zookeeper}", "/var/lib/zookeeper/data /var/lib/zookeeper/log /etc/zookeeper/secrets",
+			"/var/lib/zookeeper"},
 		{"{image: zookeeper}", "/data /datalog /logs", "/data"},
 		{"{image: minio/minio, command: server /export}", "/data", "/export"},
 		{"{image: prometheuscommunity/postgres-exporter}", "", ""},
@@ -62,7 +66,15 @@ func TestAWritableMountThatIsNotKeptIsSaidToBeLost(t *testing.T) {
   a: {image: a, volumes: ["one:/one", "two:/two", "./out:/out", "./app.db:/app.db", /anonymous, "./in:/in:ro"]}
   b: {image: b, volumes: ["./out:/reports"]}
 volumes: {one: {}, two: {}}`))
-	for folder, want := range map[string]bool{"/one": false, "/two": true, "/out": true, "/app.db": true, "/anonymous": true, "/in": false, "/reports": true} {
+	for folder, want := range map[string]bool{
+		"/one":       false,
+		"/two":       true,
+		"/out":       true,
+		"/app.db":    true,
+		"/anonymous": true,
+		"/in":        false,
+		"/reports":   true,
+	} {
 		if strings.Contains(fmt.Sprint(result.Notes), "what it writes to "+folder+" is lost") != want {
 			t.Errorf("%s is said to be lost: %v\n%s", folder, !want, result.YAML)
 		}

@@ -108,7 +108,8 @@ func split(text string, width int) (head, rest string) {
 	state := -1
 	for rest = text; rest != ""; {
 		_, next, columns, nextState := uniseg.FirstGraphemeClusterInString(rest, state)
-		if width -= columns; width < 0 {
+		width -= columns
+		if width < 0 {
 			break
 		}
 		rest, state = next, nextState

@@ -39,7 +39,10 @@ func TestOutputDropsOnlyColours(t *testing.T) {
 
 // awkward yields the same 500 texts each time, made of what is hard to show.
 func awkward(yield func(string) bool) {
-	parts := []string{"a", "word ", " ", "\t", "日本", "e\u0301", "👩\u200d🚀", "\x1b", "[", "31m", "\r", "\n", "\x7f", "\u009b", "\u202e", `"`, `\`}
+	parts := []string{
+		"a", "word ", " ", "\t", "日本", "e\u0301", "👩\u200d🚀", "\x1b", "[", "31m", "\r", "\n", "\x7f", "\u009b",
+		"\u202e", `"`, `\`,
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		var text strings.Builder
@@ -69,7 +72,8 @@ func TestJSONIsSafeAndExact(t *testing.T) {
 		var out bytes.Buffer
 		JSON(NewPrinter(&out), text)
 		var got string
-		if err := json.Unmarshal(out.Bytes(), &got); err != nil || got != text || strings.ContainsAny(out.String(), harmful) {
+		err := json.Unmarshal(out.Bytes(), &got)
+		if err != nil || got != text || strings.ContainsAny(out.String(), harmful) {
 			t.Fatalf("%q was printed as %q: %v", text, &out, err)
 		}
 	}
@@ -79,7 +83,8 @@ func TestCutAndWrapFit(t *testing.T) {
 	squeeze := func(text string) string { return strings.Join(strings.Fields(text), "") }
 	for text := range awkward {
 		for _, width := range []int{2, 3, 7, 30} {
-			if cut := (Line{Bold.Text("ab"), Plain.Text(text)}).Cut(width); cut.Width() > width || !utf8.ValidString(cut.String()) {
+			cut := (Line{Bold.Text("ab"), Plain.Text(text)}).Cut(width)
+			if cut.Width() > width || !utf8.ValidString(cut.String()) {
 				t.Fatalf("%q cut to %d is %q", text, width, cut)
 			}
 			pieces := Wrap(text, width)
@@ -170,7 +175,8 @@ func TestEnvironmentLimitsStyle(t *testing.T) {
 	} {
 		t.Setenv("TERM", c.term)
 		t.Setenv("NO_COLOR", c.noColour)
-		if got := onTerminal(t, func(p *Printer, _ func(uint16)) { p.Print(Line{Red.Textf("live: %t", p.Live())}) }); got != c.want {
+		got := onTerminal(t, func(p *Printer, _ func(uint16)) { p.Print(Line{Red.Textf("live: %t", p.Live())}) })
+		if got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}

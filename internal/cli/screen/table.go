@@ -19,7 +19,8 @@ func Table(header []string, rows [][]Span) []Line {
 	lines := make([]Line, len(rows))
 	for r, row := range rows {
 		for i, cell := range row {
-			if cell.text = untab(cell.text); cell.text == "" {
+			cell.text = untab(cell.text)
+			if cell.text == "" {
 				cell = Dim.Text("-")
 			}
 			lines[r] = append(lines[r], cell)

@@ -12,7 +12,14 @@ import (
 func TestDefaultBackoff(t *testing.T) {
 	policy := model.WithDefaults(&model.Spec{}).OnCrash
 	for crash, want := range map[int32]time.Duration{
-		1: 0, 2: 0, 3: 30 * time.Second, 4: time.Minute, 7: 8 * time.Minute, 8: 16 * time.Minute, 9: 16 * time.Minute, math.MaxInt32: 16 * time.Minute,
+		1:             0,
+		2:             0,
+		3:             30 * time.Second,
+		4:             time.Minute,
+		7:             8 * time.Minute,
+		8:             16 * time.Minute,
+		9:             16 * time.Minute,
+		math.MaxInt32: 16 * time.Minute,
 	} {
 		if got := lifecycle.Backoff(policy, crash); got != want {
 			t.Errorf("crash %d waits %s, want %s", crash, got, want)

@@ -33,6 +33,8 @@ func Carry(stored *model.Router, apps map[string]bool, seq uint64) *model.Router
 func Unburden(stored *model.Router, applied uint64) *model.Router {
 	proxy := proto.CloneOf(stored)
 	proxy.Rejoined = proxy.Rejoined && applied < proxy.JoinedAt
-	maps.DeleteFunc(proxy.Carries, func(_ string, carriage *model.Carriage) bool { return carriage.Until != 0 && applied >= carriage.Until })
+	maps.DeleteFunc(proxy.Carries, func(_ string, carriage *model.Carriage) bool {
+		return carriage.Until != 0 && applied >= carriage.Until
+	})
 	return proxy
 }

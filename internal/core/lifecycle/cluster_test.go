@@ -35,8 +35,14 @@ type cluster struct {
 
 func newCluster(spec *model.Spec, instances int32) *cluster {
 	c := &cluster{
-		now:   time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC),
-		app:   &model.App{Name: "web", Instances: instances, Revision: 1, LastRevision: 1, Routes: []*model.Route{{Host: "web"}}},
+		now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC),
+		app: &model.App{
+			Name:         "web",
+			Instances:    instances,
+			Revision:     1,
+			LastRevision: 1,
+			Routes:       []*model.Route{{Host: "web"}},
+		},
 		specs: map[int32]*model.Spec{1: model.WithDefaults(spec)},
 		slots: map[int32]*model.Slot{},
 		cells: map[string]*model.Cell{},
@@ -53,7 +59,10 @@ func newCluster(spec *model.Spec, instances int32) *cluster {
 func (c *cluster) world() lifecycle.World {
 	return lifecycle.World{
 		Now: c.now, Seq: c.seq, Routers: c.routers, GuestDelay: 5 * time.Second,
-		NewID:      func() string { c.ids++; return fmt.Sprint("i", c.ids) },
+		NewID: func() string {
+			c.ids++
+			return fmt.Sprint("i", c.ids)
+		},
 		MayHaveRun: func(string) bool { return false },
 		Cell:       func(name string) *model.Cell { return c.cells[name] },
 		Spec:       func(_ string, revision int32) *model.Spec { return c.specs[revision] },
@@ -107,7 +116,9 @@ func (c *cluster) commit(command func()) {
 			}
 		}
 	}
-	c.holds = slices.DeleteFunc(c.holds, func(hold *model.PortHold) bool { return !lifecycle.Held(hold, c.routers, c.now) })
+	c.holds = slices.DeleteFunc(c.holds, func(hold *model.PortHold) bool {
+		return !lifecycle.Held(hold, c.routers, c.now)
+	})
 }
 
 func (c *cluster) emptiest() *model.Cell {
@@ -117,7 +128,8 @@ func (c *cluster) emptiest() *model.Cell {
 	}
 	var best *model.Cell
 	for _, name := range slices.Sorted(maps.Keys(c.cells)) {
-		if cell := c.cells[name]; !c.full && !cell.Lost && !cell.Cordoned && (best == nil || counts[name] < counts[best.Name]) {
+		cell := c.cells[name]
+		if !c.full && !cell.Lost && !cell.Cordoned && (best == nil || counts[name] < counts[best.Name]) {
 			best = cell
 		}
 	}

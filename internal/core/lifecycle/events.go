@@ -82,6 +82,12 @@ func transitions(was *model.Instance, wasRole model.Role, now *model.Instance, r
 func InstanceEvent(s *model.Slot, kind string, instance *model.Instance, role model.Role) *model.Event {
 	return &model.Event{
 		Type: kind, App: s.App, Cell: instance.Cell, Revision: instance.Revision,
-		Instance: &model.EventInstance{Id: instance.Id, Index: s.Index, State: instance.State, Role: role, Ready: instance.Ready},
+		Instance: &model.EventInstance{
+			Id:    instance.Id,
+			Index: s.Index,
+			State: instance.State,
+			Role:  role,
+			Ready: instance.Ready,
+		},
 	}
 }

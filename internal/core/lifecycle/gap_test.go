@@ -20,7 +20,8 @@ func TestOnlyAnInstanceThatItsSuccessorAwaitsIsBlocking(t *testing.T) {
 		{"a scale-down", "recreate", "scale 0", "restarting [], blocking []"},
 		{"a crash", "recreate", "exit i1", "restarting [], blocking []"},
 		{"a failed liveness probe", "recreate", "not-live i1", "restarting [], blocking [i1]"},
-		{"a drain some time after a crash", "recreate", "exit i1; ready i2; after 1s; drain a allow; drain b allow", "restarting [0], blocking [i2]"},
+		{"a drain some time after a crash", "recreate", "exit i1; ready i2; after 1s; drain a allow; drain b allow",
+			"restarting [0], blocking [i2]"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			c := newCluster(specOf(t, &model.Spec{}, strings.Fields(test.strategy)), 1)

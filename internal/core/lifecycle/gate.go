@@ -13,7 +13,8 @@ func Meanwhile(app *model.App) *model.App {
 		return app
 	}
 	seen := proto.CloneOf(app)
-	if seen.Gate = nil; app.Gate.Meanwhile == 0 {
+	seen.Gate = nil
+	if app.Gate.Meanwhile == 0 {
 		seen.Instances, seen.Deleted = 0, true
 	} else {
 		seen.Revision = app.Gate.Meanwhile
@@ -27,7 +28,8 @@ func Regate(stored, seen *model.App) *model.App {
 		return seen
 	}
 	app := proto.CloneOf(seen)
-	app.Revision, app.Instances, app.Deleted, app.Gate = stored.Revision, stored.Instances, stored.Deleted, proto.CloneOf(stored.Gate)
+	app.Revision, app.Instances, app.Deleted, app.Gate = stored.Revision, stored.Instances, stored.Deleted,
+		proto.CloneOf(stored.Gate)
 	if app.Gate.Meanwhile != 0 {
 		app.Gate.Meanwhile = seen.Revision
 	}

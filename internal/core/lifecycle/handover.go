@@ -9,7 +9,8 @@ import (
 
 // due reports whether an instance should be replaced, sooner or later.
 func (p *planner) due(instance *model.Instance) bool {
-	return instance.Revision != p.app.Revision || instance.Mark != model.Mark_MARK_UNSPECIFIED || p.onCordonedCell(instance)
+	return instance.Revision != p.app.Revision || instance.Mark != model.Mark_MARK_UNSPECIFIED ||
+		p.onCordonedCell(instance)
 }
 
 // dueNow is due, less what a pause holds back.

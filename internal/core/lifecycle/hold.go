@@ -19,6 +19,7 @@ func Held(hold *model.PortHold, routers Routers, now time.Time) bool {
 			return false // It was sent no table that had the instance.
 		}
 		// A stray's hold has no CarriedAt, and only lost commits could say which proxies had it.
-		return !r.passed(hold.UnroutedAt, hold.App) || r.Proxy && hold.CarriedAt == 0 && r.Applied == 0 || r.Busy[hold.Instance]
+		return !r.passed(hold.UnroutedAt, hold.App) || r.Proxy && hold.CarriedAt == 0 && r.Applied == 0 ||
+			r.Busy[hold.Instance]
 	})
 }

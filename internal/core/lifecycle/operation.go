@@ -47,7 +47,8 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 		}
 		if w.Routers.Balanced(op.Cell) {
 			left++
-			op.Waiting = append(op.Waiting, "the load balancer has yet to see /ready fail and stop its traffic to "+op.Cell)
+			op.Waiting = append(op.Waiting,
+				"the load balancer has yet to see /ready fail and stop its traffic to "+op.Cell)
 		}
 	}
 	if op.Kind == model.OperationKind_OPERATION_KIND_DRAIN || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE {

@@ -17,7 +17,12 @@ import (
 
 // TestMain fixes the seed, so that a run is the same everywhere. -rapid.seed and -rapid.checks search further.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "300", "rapid.steps": "60", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{
+		"rapid.seed":       "1",
+		"rapid.checks":     "300",
+		"rapid.steps":      "60",
+		"rapid.nofailfile": "true",
+	} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -33,7 +38,10 @@ func TestSlotRules(t *testing.T) {
 		if rapid.IntRange(0, 3).Draw(t, "strategy") == 0 {
 			spec.Strategy = model.Strategy_STRATEGY_RECREATE
 		}
-		r := &run{cluster: newCluster(spec, rapid.Int32Range(1, 4).Draw(t, "instances")), fold: map[string]*model.EventInstance{}}
+		r := &run{
+			cluster: newCluster(spec, rapid.Int32Range(1, 4).Draw(t, "instances")),
+			fold:    map[string]*model.EventInstance{},
+		}
 		r.step(t, func() {})
 		t.Repeat(map[string]func(*rapid.T){"commit": func(t *rapid.T) {
 			r.step(t, func() {
@@ -68,8 +76,10 @@ func (r *run) instances() (all []*model.Instance) {
 func (r *run) act(t *rapid.T) {
 	cell := func() *model.Cell { return r.cells[rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "cell")] }
 	switch action := rapid.SampledFrom([]string{
-		"progress", "progress", "progress", "progress", "confirm", "confirm", "confirm", "fault", "fault", "deploy", "rollback",
-		"restart", "restart-now", "retire", "scale", "pause", "cordon", "silence", "forget", "full", "lose-router", "wait",
+		"progress", "progress", "progress", "progress", "confirm", "confirm", "confirm", "fault", "fault",
+		"deploy", "rollback",
+		"restart", "restart-now", "retire", "scale", "pause", "cordon", "silence", "forget", "full",
+		"lose-router", "wait",
 	}).Draw(t, "action"); action {
 	case "progress", "fault":
 		r.reportSomething(t, action == "fault")
@@ -118,7 +128,9 @@ func (r *run) act(t *rapid.T) {
 	case "lose-router":
 		r.routers[1].LostAt = r.seq
 	case "wait":
-		r.now = r.now.Add(rapid.SampledFrom([]time.Duration{time.Second, 40 * time.Second, 6 * time.Minute}).Draw(t, "time"))
+		r.now = r.now.Add(rapid.SampledFrom([]time.Duration{
+			time.Second, 40 * time.Second, 6 * time.Minute,
+		}).Draw(t, "time"))
 	}
 }
 
@@ -133,7 +145,8 @@ func (r *run) reportSomething(t *rapid.T, fault bool) {
 		}
 		if fault {
 			condition = rapid.SampledFrom([]lifecycle.Condition{
-				lifecycle.NotReady, lifecycle.Exited, lifecycle.Exited, lifecycle.NotLive, lifecycle.MissedStartTimeout, lifecycle.Interrupted,
+				lifecycle.NotReady, lifecycle.Exited, lifecycle.Exited, lifecycle.NotLive,
+				lifecycle.MissedStartTimeout, lifecycle.Interrupted,
 			}).Draw(t, "condition")
 			r.excused[instance.Id] = true
 		}
@@ -153,7 +166,8 @@ func (r *run) step(t *rapid.T, command func()) {
 	r.excused = map[string]bool{}
 	r.commit(command)
 
-	if !proto.Equal(before.App, copies.App) || !slices.EqualFunc(before.Slots, copies.Slots, func(a, b *model.Slot) bool { return proto.Equal(a, b) }) {
+	if !proto.Equal(before.App, copies.App) ||
+		!slices.EqualFunc(before.Slots, copies.Slots, func(a, b *model.Slot) bool { return proto.Equal(a, b) }) {
 		t.Fatal("a stored value was changed")
 	}
 	if plan, _ := lifecycle.Reconcile(r.world(), r.whole(), r.watch.Timers); plan.App != nil || len(plan.Slots) > 0 {
@@ -212,7 +226,8 @@ func (r *run) checkReleases(t *rapid.T, before, after *model.Slot) {
 		if behind || busy && r.now.Sub(r.applied[instance.Id]) < time.Minute {
 			t.Fatalf("%s was released before the routers let go of it", instance.Id)
 		}
-		if was.GetFallback() != model.Role_ROLE_UNSPECIFIED && after.Index < r.app.Instances && !after.Serves() && !r.excused[instance.Id] {
+		if was.GetFallback() != model.Role_ROLE_UNSPECIFIED && after.Index < r.app.Instances && !after.Serves() &&
+			!r.excused[instance.Id] {
 			t.Fatalf("%s was released though its replacement is not ready: %v", instance.Id, after)
 		}
 	}
@@ -242,7 +257,8 @@ func (r *run) checkShape(t *rapid.T) {
 			t.Fatalf("slot %d of %d is %v", index, r.app.Instances, slot)
 		}
 		if slot.GetOutgoing() != nil ||
-			slices.ContainsFunc(slot.GetRetiring(), func(i *model.Instance) bool { return i.Fallback == model.Role_ROLE_OUTGOING }) {
+			slices.ContainsFunc(slot.GetRetiring(),
+				func(i *model.Instance) bool { return i.Fallback == model.Role_ROLE_OUTGOING }) {
 			handovers++
 		}
 	}
@@ -286,7 +302,8 @@ func (r *run) checkConvergence(t *rapid.T) {
 		t.Fatalf("%v came to rest with %v and the holds %v", r.app, all, r.holds)
 	}
 	for _, i := range all {
-		if !i.Ready || i.Revision != r.app.Revision || i.Mark != model.Mark_MARK_UNSPECIFIED || r.cells[i.Cell].Cordoned {
+		if !i.Ready || i.Revision != r.app.Revision || i.Mark != model.Mark_MARK_UNSPECIFIED ||
+			r.cells[i.Cell].Cordoned {
 			t.Fatalf("%v came to rest with %v", r.app, i)
 		}
 	}

@@ -33,7 +33,8 @@ func (p *planner) drained(instance *model.Instance) bool {
 		return false
 	}
 	if len(p.Routers.BusyWith(instance.Id)) == 0 ||
-		p.lasted(fmt.Sprint("draining ", instance.Id, " ", instance.UnroutedAt), p.spec(instance.Revision).DrainTimeout.AsDuration()) {
+		p.lasted(fmt.Sprint("draining ", instance.Id, " ", instance.UnroutedAt),
+			p.spec(instance.Revision).DrainTimeout.AsDuration()) {
 		return true
 	}
 	p.watch.Routers = true
@@ -42,5 +43,6 @@ func (p *planner) drained(instance *model.Instance) bool {
 
 // lingered reports whether routers that cannot confirm have had their time to drop an instance.
 func (p *planner) lingered(instance *model.Instance) bool {
-	return !p.app.Guest || instance.ReadyAt == nil || p.lasted(fmt.Sprint("lingering ", instance.Id, " ", instance.UnroutedAt), p.GuestDelay)
+	return !p.app.Guest || instance.ReadyAt == nil ||
+		p.lasted(fmt.Sprint("lingering ", instance.Id, " ", instance.UnroutedAt), p.GuestDelay)
 }

@@ -71,7 +71,10 @@ func Observe(w World, app *model.App, stored *model.Slot, report Report) Plan {
 		}
 		if report.Condition == PortTaken {
 			p.plan.Holds = append(p.plan.Holds, &model.PortHold{
-				Ip: instance.Ip, Instance: instance.Id, Ports: instance.Ports, Until: timestamppb.New(w.Now.Add(takenPortHold)),
+				Ip:       instance.Ip,
+				Instance: instance.Id,
+				Ports:    instance.Ports,
+				Until:    timestamppb.New(w.Now.Add(takenPortHold)),
 			})
 		}
 	}
@@ -99,7 +102,8 @@ func (p *planner) observeReadiness(s *slot, instance *model.Instance, report Rep
 
 // giveUp makes sure that a retiring instance which has failed never serves again.
 func (p *planner) giveUp(s *slot, report Report) {
-	if instance, _ := s.Find(report.Instance); instance.MayServe() || instance.Fallback != noRole || instance.Pid != report.PID {
+	instance, _ := s.Find(report.Instance)
+	if instance.MayServe() || instance.Fallback != noRole || instance.Pid != report.PID {
 		s.edit()
 		instance, _ = s.Find(report.Instance)
 		instance.Ready, instance.Fallback, instance.Pid = false, noRole, report.PID

@@ -46,7 +46,8 @@ func (p *planner) prove() {
 // instance of that revision has crashed, or has stopped being ready. Meanwhile no other slot is given to it.
 func (p *planner) faltering(s *slot) bool {
 	c := s.Current
-	return p.app.Revision != p.app.GoodRevision && c.GetRevision() == p.app.Revision && !c.Ready && (c.ReadyAt != nil || s.Crashes > 0)
+	return p.app.Revision != p.app.GoodRevision && c.GetRevision() == p.app.Revision && !c.Ready &&
+		(c.ReadyAt != nil || s.Crashes > 0)
 }
 
 // doubt reports whether any slot is faltering. The answer is kept, since each slot that waits asks.

@@ -94,7 +94,12 @@ func (p *planner) displace(s *slot, role model.Role) {
 // succeed puts a new instance in a slot that has no current one. Its predecessor is nil in a new slot.
 func (p *planner) succeed(s *slot, predecessor *model.Instance) {
 	s.edit()
-	s.Current = &model.Instance{Id: p.NewID(), Revision: p.revisionAfter(predecessor), State: pending, CreatedAt: p.stamp()}
+	s.Current = &model.Instance{
+		Id:        p.NewID(),
+		Revision:  p.revisionAfter(predecessor),
+		State:     pending,
+		CreatedAt: p.stamp(),
+	}
 	if predecessor.GetMark() == model.Mark_MARK_REBALANCE {
 		s.Current.MoveTo = predecessor.MoveTo
 	}

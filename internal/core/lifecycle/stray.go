@@ -39,7 +39,8 @@ func awaitsStrays(w World, op *model.Operation) (left int32, sentences []string)
 	var order []string
 	names := map[string][]string{}
 	for stray := range w.Strays {
-		if op.Cell != "" && stray.Cell != op.Cell || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE && !stray.Unwanted {
+		if op.Cell != "" && stray.Cell != op.Cell || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE &&
+			!stray.Unwanted {
 			continue
 		}
 		left++

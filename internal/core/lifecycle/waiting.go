@@ -67,7 +67,8 @@ func (p *planner) awaitsTurn(s *slot) string {
 	case !p.dueNow(s.Current):
 		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
 	case p.drainWouldTakeDown(s):
-		return fmt.Sprintf("the last ready instance of an app with the recreate strategy; `belay drain %s --allow-downtime` moves it",
+		return fmt.Sprintf("the last ready instance of an app with the recreate strategy; "+
+			"`belay drain %s --allow-downtime` moves it",
 			s.Current.Cell)
 	case s.Current.Revision != p.app.Revision && p.doubt():
 		return fmt.Sprintf("held back while another instance of revision %d is failing", p.app.Revision)

@@ -50,7 +50,11 @@ func (p *planner) reject(instance *model.Instance, answer *model.Attempt, proble
 // consult asks one of the commands that come before a stop. One that the app does not have agrees.
 func (p *planner) consult(instance *model.Instance, purpose model.Purpose, reason model.StopReason) bool {
 	stateful := p.wanted.Stateful
-	question := &model.Attempt{Purpose: purpose, Env: map[string]string{"BELAY_STOP_REASON": reason.Word()}, Timeout: stateful.GuardTimeout}
+	question := &model.Attempt{
+		Purpose: purpose,
+		Env:     map[string]string{"BELAY_STOP_REASON": reason.Word()},
+		Timeout: stateful.GuardTimeout,
+	}
 	switch purpose {
 	case model.Purpose_PURPOSE_BEFORE_REMOVE:
 		question.Name, question.Command = "before_remove", stateful.BeforeRemove

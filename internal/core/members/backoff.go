@@ -27,7 +27,8 @@ func (p *planner) endBackoff(s *model.Slot) {
 	at := c.RetryAt.AsTime()
 	if p.extra(s) {
 		// The first stand-in starts at once. One that fails too, as on a missing volume, must not spin.
-		if at = c.CreatedAt.AsTime(); s.Member.GetStoodIn() {
+		at = c.CreatedAt.AsTime()
+		if s.Member.GetStoodIn() {
 			at = at.Add(standInPause)
 			c.RetryAt = timestamppb.New(at)
 		}

@@ -53,7 +53,9 @@ func Forget(w World, app App, cell string) Plan {
 // NeedsDowntime reports whether all the members that serve are on one cell.
 func NeedsDowntime(app lifecycle.App, cell string) bool {
 	serves := func(there bool) bool {
-		return slices.ContainsFunc(app.Slots, func(s *model.Slot) bool { return s.Current.GetReady() && (s.Current.Cell == cell) == there })
+		return slices.ContainsFunc(app.Slots, func(s *model.Slot) bool {
+			return s.Current.GetReady() && (s.Current.Cell == cell) == there
+		})
 	}
 	return serves(true) && !serves(false)
 }

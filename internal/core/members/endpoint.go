@@ -47,7 +47,8 @@ func (p *planner) tendEndpoints() {
 			return
 		}
 		if e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER {
-			if e.Port = p.NewPort(); e.Port == 0 {
+			e.Port = p.NewPort()
+			if e.Port == 0 {
 				p.shared.WakeAt(p.Now.Add(portRetry))
 				return
 			}
@@ -72,5 +73,7 @@ func (p *planner) tendEndpoints() {
 // named reports whether the endpoint exists that a slot's current instance is to advertise.
 func (p *planner) named(s *model.Slot) bool {
 	name := p.spec(s.Current.Revision).Advertised(p.app.Name, s.Index).Name
-	return slices.ContainsFunc(p.stored.Endpoints, func(e *model.Endpoint) bool { return forMembers(e) && e.Name == name })
+	return slices.ContainsFunc(p.stored.Endpoints, func(e *model.Endpoint) bool {
+		return forMembers(e) && e.Name == name
+	})
 }

@@ -16,7 +16,12 @@ func Events(before, after *model.Slot) (events []*model.Event) {
 		if now.GetPurpose() == model.Purpose_PURPOSE_HOOK {
 			what = "hook."
 		}
-		event := &model.Event{App: after.App, Cell: instance.Cell, Revision: instance.Revision, Message: fmt.Sprintf("%s on %s", now.GetName(), after.Name())}
+		event := &model.Event{
+			App:      after.App,
+			Cell:     instance.Cell,
+			Revision: instance.Revision,
+			Message:  fmt.Sprintf("%s on %s", now.GetName(), after.Name()),
+		}
 		switch repeated := what == "guard." && now.GetFailures() > 0; {
 		case now == nil:
 			continue

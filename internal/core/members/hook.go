@@ -53,7 +53,8 @@ func (p *planner) debts() (debts []debt) {
 		hook := hooks[name]
 		if at := slices.IndexFunc(p.slots, func(s *model.Slot) bool { return p.lacksFiles(s, name, files) }); at >= 0 {
 			debts = append(debts, debt{name, hook, p.slots[at], true})
-		} else if at := slices.IndexFunc(p.slots, func(s *model.Slot) bool { return p.lacksRun(s, name, hook) }); at >= 0 {
+		} else if at := slices.IndexFunc(p.slots,
+			func(s *model.Slot) bool { return p.lacksRun(s, name, hook) }); at >= 0 {
 			debts = append(debts, debt{name, hook, p.slots[at], false})
 		}
 	}
@@ -85,7 +86,8 @@ func (p *planner) lacksRun(s *model.Slot, name string, hook *model.Hook) bool {
 	if arose == 0 || p.extra(s) {
 		return false
 	}
-	return payment.GetOccasion() != arose || hook.RunOn == model.RunOn_RUN_ON_EACH && !slices.Contains(payment.Indices, s.Index)
+	return payment.GetOccasion() != arose ||
+		hook.RunOn == model.RunOn_RUN_ON_EACH && !slices.Contains(payment.Indices, s.Index)
 }
 
 // runHooks sends one hook at a time, and only while the app is settled.
@@ -107,7 +109,9 @@ func (p *planner) runHooks() {
 		Occasion: p.app.Debts.GetOccasions()[int32(d.hook.After)],
 	})
 	// Until it succeeds, nobody knows what the member has applied. So going back owes the hook again.
-	maps.DeleteFunc(c.Membership.Applied, func(path, _ string) bool { return p.wanted.Files[path].GetOnChange() == d.name })
+	maps.DeleteFunc(c.Membership.Applied, func(path, _ string) bool {
+		return p.wanted.Files[path].GetOnChange() == d.name
+	})
 
 	if a := c.Membership.Attempt; a.Failures >= hookTries && p.app.Revision != p.app.GoodRevision {
 		p.plan.Failure = &model.Crash{

@@ -14,8 +14,10 @@ func Outstanding(w World, app App, op *model.Operation) (left int32, waiting []s
 		}
 	}
 	// What a change owes is part of it. But one that is about some members does not wait for the others.
-	if whole := op.Kind == model.OperationKind_OPERATION_KIND_DEPLOY || op.Kind == model.OperationKind_OPERATION_KIND_ROLLBACK; left == 0 &&
-		op.App != "" && op.Kind != model.OperationKind_OPERATION_KIND_ROUTE && len(p.debts()) > 0 && (whole || p.settled() && !p.app.Paused) {
+	if whole := op.Kind == model.OperationKind_OPERATION_KIND_DEPLOY ||
+		op.Kind == model.OperationKind_OPERATION_KIND_ROLLBACK; left == 0 &&
+		op.App != "" && op.Kind != model.OperationKind_OPERATION_KIND_ROUTE && len(p.debts()) > 0 &&
+		(whole || p.settled() && !p.app.Paused) {
 		left = 1
 	}
 	if left == 0 {

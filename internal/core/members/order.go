@@ -53,7 +53,8 @@ func readOrder(stdout string, due []string) (named []string, problem string) {
 		if err != nil {
 			return nil, "printed " + model.Quote(word) + ", which is not an index"
 		}
-		if word = strconv.FormatUint(index, 10); slices.Contains(due, word) {
+		word = strconv.FormatUint(index, 10)
+		if slices.Contains(due, word) {
 			named = append(named, word)
 		}
 	}

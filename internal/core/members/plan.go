@@ -89,7 +89,9 @@ func (p *planner) finish() Plan {
 		p.plan.App = app
 	}
 	for _, s := range p.slots {
-		at, found := slices.BinarySearchFunc(p.stored.Slots, s.Index, func(s *model.Slot, index int32) int { return int(s.Index - index) })
+		at, found := slices.BinarySearchFunc(p.stored.Slots, s.Index, func(s *model.Slot, index int32) int {
+			return int(s.Index - index)
+		})
 		if !found || !proto.Equal(s, p.stored.Slots[at]) {
 			p.plan.Slots = append(p.plan.Slots, s)
 		}

@@ -19,7 +19,9 @@ type Report struct {
 }
 
 // Observe takes in a report on an instance of a slot, whose volume may be nil. A repeat changes nothing.
-func Observe(w World, app *model.App, stored *model.Slot, volume *model.Volume, report lifecycle.Report, more Report) Plan {
+func Observe(
+	w World, app *model.App, stored *model.Slot, volume *model.Volume, report lifecycle.Report, more Report,
+) Plan {
 	instance, _ := stored.Find(report.Instance)
 	if !instance.Assigned() || instance.Cell != report.Cell {
 		return Plan{}
@@ -50,7 +52,8 @@ func Observe(w World, app *model.App, stored *model.Slot, volume *model.Volume, 
 		m.Stop.Forced = true
 	}
 
-	if plan.Plan = lifecycle.Observe(w.World, app, s, report); len(plan.Slots) == 0 && !proto.Equal(s, stored) {
+	plan.Plan = lifecycle.Observe(w.World, app, s, report)
+	if len(plan.Slots) == 0 && !proto.Equal(s, stored) {
 		plan.Slots = []*model.Slot{s}
 	}
 	return plan

@@ -21,7 +21,8 @@ func (p *planner) due(instance *model.Instance) bool {
 // ails the others may then be the change itself.
 func (p *planner) doubt() bool {
 	for _, s := range p.slots {
-		if stopping(s).GetMembership().GetStop() != nil || !p.extra(s) && s.Current != nil && !s.Current.Ready && !p.due(s.Current) {
+		if stopping(s).GetMembership().GetStop() != nil || !p.extra(s) && s.Current != nil && !s.Current.Ready &&
+			!p.due(s.Current) {
 			return true
 		}
 	}
@@ -36,7 +37,8 @@ func (p *planner) spared(s *model.Slot, doubt bool) bool {
 		return false
 	}
 	// One that missed a peer notices its return only at its next probes.
-	return doubt || c.ReadyAt != nil && !p.shared.Lasted("unready "+c.Id, max(recovery, 3*p.spec(c.Revision).Ready.Every.AsDuration()))
+	return doubt || c.ReadyAt != nil && !p.shared.Lasted("unready "+c.Id,
+		max(recovery, 3*p.spec(c.Revision).Ready.Every.AsDuration()))
 }
 
 // start gives each member that has no instance its next one, and hands those that have room to their cells.
@@ -83,7 +85,8 @@ func (p *planner) refresh(s *model.Slot, doubt bool) {
 	case marked:
 		p.succeed(s, c.Revision)
 	}
-	if c = s.Current; !p.app.Paused && c.Revision != p.app.Revision && !p.outdated(c) {
+	c = s.Current
+	if !p.app.Paused && c.Revision != p.app.Revision && !p.outdated(c) {
 		// What it could not start with may have been a live file.
 		c.Revision, c.State, c.RetryAt, s.Crashes = p.app.Revision, pending, nil, 0
 	}
@@ -96,7 +99,11 @@ func (p *planner) launch(s *model.Slot) {
 		c.Id = p.NewID()
 	}
 	c.State, c.AssignedIn = starting, p.Seq
-	c.Membership = &model.Membership{Volume: s.Member.Volume, Applied: p.spec(c.Revision).LiveFiles(), StandIn: p.extra(s) && p.hopeless(s)}
+	c.Membership = &model.Membership{
+		Volume:  s.Member.Volume,
+		Applied: p.spec(c.Revision).LiveFiles(),
+		StandIn: p.extra(s) && p.hopeless(s),
+	}
 	s.Member.Revision, s.Member.StoodIn = c.Revision, c.Membership.StandIn
 	// A member that is never ready skips before_remove, but its peers may have given it data all the same.
 	if v := p.volume(s); !v.Joined && p.wanted.GetStateful().GetBeforeRemove() != nil {

@@ -83,7 +83,8 @@ func (p *planner) prepared(s *model.Slot, instance *model.Instance, drained bool
 	}
 	// before_stop may itself make a member unready, so only its failure shows that there is nothing to prepare.
 	// That is not noted, since the member may recover before it is released.
-	if attempt := instance.Membership.Attempt; !instance.Ready && stop.Begun && attempt != nil && !attempt.Running() && !attempt.Passed {
+	attempt := instance.Membership.Attempt
+	if !instance.Ready && stop.Begun && attempt != nil && !attempt.Running() && !attempt.Passed {
 		return true
 	}
 	if !stop.Begun {

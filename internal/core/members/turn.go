@@ -79,7 +79,8 @@ func (p *planner) obstacle(s *model.Slot, reason model.StopReason) *model.Slot {
 
 // lastStanding reports whether a drain would take the app down without the operator having allowed that.
 func (p *planner) lastStanding(s *model.Slot, reason model.StopReason) bool {
-	return (reason == drain || reason == discard) && s.OnVolume().MayServe() && !p.cell(s).GetAllowDowntime() && !p.otherIsReady(s)
+	return (reason == drain || reason == discard) && s.OnVolume().MayServe() && !p.cell(s).GetAllowDowntime() &&
+		!p.otherIsReady(s)
 }
 
 func (p *planner) otherIsReady(s *model.Slot) bool {
@@ -105,7 +106,9 @@ func (p *planner) caller(s *model.Slot, reason model.StopReason) *model.Slot {
 	if reason != drain || !s.OnVolume().MayServe() || p.otherIsReady(s) {
 		return nil
 	}
-	fitsNowhere := func(slot *model.Slot) bool { return slot.Current.GetCell() == "" && slot.Current.GetProblem() != "" }
+	fitsNowhere := func(slot *model.Slot) bool {
+		return slot.Current.GetCell() == "" && slot.Current.GetProblem() != ""
+	}
 	for _, slots := range p.stored.Callers {
 		at := slices.IndexFunc(slots, func(slot *model.Slot) bool {
 			return slot.Current.GetCell() == s.Member.Cell || slot.Outgoing.GetCell() == s.Member.Cell

@@ -23,7 +23,8 @@ func (p *planner) reclaim(v *model.Volume) {
 	if p.stored.Admitted() == 0 {
 		return // It only seems deleted, and its members are still to come.
 	}
-	if p.wanted.GetStateful().GetRemoveVolumes() && v.GetState() == model.VolumeState_VOLUME_STATE_KEPT && (!v.Spared || p.app.Deleted) {
+	if p.wanted.GetStateful().GetRemoveVolumes() && v.GetState() == model.VolumeState_VOLUME_STATE_KEPT &&
+		(!v.Spared || p.app.Deleted) {
 		v.State = model.VolumeState_VOLUME_STATE_REMOVING
 	}
 }

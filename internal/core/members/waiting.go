@@ -84,12 +84,14 @@ func (p *planner) awaitsMember(s *model.Slot) string {
 		return "every port for endpoints is taken; expose fewer members"
 	case c.State == pending && cell != nil:
 		return fmt.Sprintf("does not fit on cell %s, which has its volume: %s", cell.Name, c.Problem)
-	case c.Membership.GetStandIn() || c.Ready || c.State == running && p.reason(s) != noReason && p.reason(s) != restart:
+	case c.Membership.GetStandIn() || c.Ready || c.State == running && p.reason(s) != noReason &&
+		p.reason(s) != restart:
 		return p.awaitsTurn(s)
 	}
 	reason := p.shared.AwaitsReadiness(s)
 	if p.due(c) && !p.app.Paused && c.Assigned() {
-		reason += fmt.Sprintf("; it may only miss its peers, so it is left alone for now; `belay restart %s --now` replaces it", s.Name())
+		reason += fmt.Sprintf("; it may only miss its peers, so it is left alone for now; "+
+			"`belay restart %s --now` replaces it", s.Name())
 	}
 	return reason
 }

@@ -33,7 +33,9 @@ func TestWithDefaults(t *testing.T) {
 }
 
 func TestDefaultBackoffYieldsToWhatIsGiven(t *testing.T) {
-	for _, given := range []*CrashPolicy{{Backoff: durationpb.New(time.Hour)}, {MaxBackoff: durationpb.New(time.Second)}} {
+	for _, given := range []*CrashPolicy{
+		{Backoff: durationpb.New(time.Hour)}, {MaxBackoff: durationpb.New(time.Second)},
+	} {
 		if got := WithDefaults(&Spec{OnCrash: given}).OnCrash; !proto.Equal(got.Backoff, got.MaxBackoff) {
 			t.Errorf("%v became %v", given, got)
 		}

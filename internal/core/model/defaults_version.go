@@ -28,7 +28,8 @@ func (s *Spec) V2Field() string {
 		return "stop_signal"
 	case s.Image.GetShmSize() != 0:
 		return "shm_size"
-	case len(s.Image.GetScratch()) > 0 && s.Stateful != nil && s.Stateful.Volume == "": // It then decides where the volume is.
+		// It then decides where the volume is.
+	case len(s.Image.GetScratch()) > 0 && s.Stateful != nil && s.Stateful.Volume == "":
 		return "scratch without volume"
 	case s.Ready.GetHost() != "" || s.Live.GetHost() != "":
 		return "a probe's host"

@@ -17,7 +17,12 @@ func MemberName(prefix string, index int32, domain string) string {
 // Advertised is the endpoint that a member of this spec advertises, without its port.
 func (s *Spec) Advertised(app string, index int32) *Endpoint {
 	stateful := s.GetStateful()
-	e := &Endpoint{App: app, Kind: EndpointKind_ENDPOINT_KIND_HEADLESS, Index: index, Domain: cmp.Or(stateful.GetHeadlessDomain(), HeadlessDomain(app))}
+	e := &Endpoint{
+		App:    app,
+		Kind:   EndpointKind_ENDPOINT_KIND_HEADLESS,
+		Index:  index,
+		Domain: cmp.Or(stateful.GetHeadlessDomain(), HeadlessDomain(app)),
+	}
 	if domain := stateful.GetExposeMembers(); domain != "" {
 		e.Kind, e.Domain = EndpointKind_ENDPOINT_KIND_MEMBER, domain
 	}

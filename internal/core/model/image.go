@@ -59,9 +59,11 @@ func ValidateImageName(name string) error {
 
 func (v *validator) image(s *Spec) {
 	if s.MemoryLimit != 0 && (s.MemoryLimit < MinMemoryLimit || s.MemoryLimit > MaxMemory) {
-		v.refuse("memory_limit", "use from "+FormatSize(MinMemoryLimit)+" to "+FormatSize(MaxMemory), "%s is out of range", FormatSize(s.MemoryLimit))
+		v.refuse("memory_limit", "use from "+FormatSize(MinMemoryLimit)+" to "+FormatSize(MaxMemory),
+			"%s is out of range", FormatSize(s.MemoryLimit))
 	} else if s.MemoryLimit != 0 && s.MemoryLimit < s.Memory {
-		v.refuse("memory_limit", "raise it, or lower memory", "%s is less than memory, %s", FormatSize(s.MemoryLimit), FormatSize(s.Memory))
+		v.refuse("memory_limit", "raise it, or lower memory", "%s is less than memory, %s",
+			FormatSize(s.MemoryLimit), FormatSize(s.Memory))
 	}
 	image := s.Image
 	if image == nil {
@@ -95,7 +97,8 @@ func (v *validator) image(s *Spec) {
 		port, at := image.Ports[name], slices.Index(s.ExtraPorts, name)
 		switch path := FieldPath("extra_ports").Index(max(at, 0)); {
 		case at < 0:
-			v.refuse("extra_ports", "list it there", "the image has a number for %s, which is not an extra port", Quote(name))
+			v.refuse("extra_ports", "list it there", "the image has a number for %s, which is not an extra port",
+				Quote(name))
 		case port < 1 || port > 65535:
 			v.refuse(path, "use from 1 to 65535", "%d is not a port's number", port)
 		case taken[port]:
@@ -103,8 +106,10 @@ func (v *validator) image(s *Spec) {
 		}
 		taken[port] = true
 	}
-	if image.Username != "" || image.Password != "" || image.TakesCommand || image.IgnoreExposed && s.Stateful.GetOrigin() == "" {
-		v.refuse("image", "leave them out", "username, password, takes_command and ignore_exposed are not for manifests")
+	if image.Username != "" || image.Password != "" || image.TakesCommand ||
+		image.IgnoreExposed && s.Stateful.GetOrigin() == "" {
+		v.refuse("image", "leave them out",
+			"username, password, takes_command and ignore_exposed are not for manifests")
 	}
 }
 
@@ -128,7 +133,8 @@ func (v *validator) onlyWithImage(s *Spec) {
 		v.refuse("shm_size", "remove it; a process has the machine's /dev/shm", cause)
 	}
 	if len(s.Image.Ports) > 0 {
-		v.refuse("extra_ports", "write only the names, and have the app listen on $PORT_NAME", "only an app with an image chooses its ports' numbers")
+		v.refuse("extra_ports", "write only the names, and have the app listen on $PORT_NAME",
+			"only an app with an image chooses its ports' numbers")
 	}
 	if len(v.errs) == before {
 		v.refuse("image", "write one such as postgres:17, or remove it", "the image has no name")

@@ -40,7 +40,9 @@ func within(path, folder string) bool {
 // dataFolders are the image's VOLUMEs that scratch does not give up.
 func (s *Spec) dataFolders(image ImageSettings) []string {
 	return slices.DeleteFunc(image.volumes(), func(volume string) bool {
-		return slices.ContainsFunc(s.GetImage().GetScratch(), func(scratch string) bool { return within(volume, scratch) })
+		return slices.ContainsFunc(s.GetImage().GetScratch(), func(scratch string) bool {
+			return within(volume, scratch)
+		})
 	})
 }
 
@@ -54,7 +56,8 @@ func (s *Spec) VolumePath(image ImageSettings) (string, error) {
 	case len(folders) == 1:
 		return folders[0], nil
 	default:
-		return "", fmt.Errorf("its image declares the VOLUMEs %s, and a member has one volume; set `volume` to the one that has "+
+		return "", fmt.Errorf("its image declares the VOLUMEs %s, and a member has one volume; "+
+			"set `volume` to the one that has "+
 			"its data, or to a folder above them, and list any other under `scratch`", listPaths(folders))
 	}
 }
@@ -85,7 +88,8 @@ func (s *Spec) CheckVolumes(image ImageSettings) error {
 		if len(lost) == 0 {
 			return nil
 		}
-		return fmt.Errorf("its image declares %s as a VOLUME, and an App loses what is written there whenever an instance or a task "+
+		return fmt.Errorf("its image declares %s as a VOLUME, and an App loses what is written there whenever an "+
+			"instance or a task "+
 			"ends; write `kind: StatefulApp` to keep it, or `scratch: [%[1]s]` if it may be lost", listPaths(lost))
 	}
 	volume, err := s.VolumePath(image)
@@ -93,15 +97,19 @@ func (s *Spec) CheckVolumes(image ImageSettings) error {
 		return err
 	}
 	if s.Stateful.Volume == "" && len(lost) == 0 && !s.UsesVolume(image) {
-		return errors.New("its image declares no VOLUME to keep and nothing uses $BELAY_VOLUME, so its volume would stay empty and " +
-			"each restart would lose its data; set `volume` to the folder where it writes, or give it ${BELAY_VOLUME} in `command` or `env`")
+		return errors.New("its image declares no VOLUME to keep and nothing uses $BELAY_VOLUME, " +
+			"so its volume would stay empty and " +
+			"each restart would lose its data; set `volume` to the folder where it writes, " +
+			"or give it ${BELAY_VOLUME} in `command` or `env`")
 	}
 	if slices.Contains(s.Image.GetScratch(), volume) {
-		return fmt.Errorf("%s is both its volume and under `scratch`; remove it from `scratch`", listPaths([]string{volume}))
+		return fmt.Errorf("%s is both its volume and under `scratch`; remove it from `scratch`",
+			listPaths([]string{volume}))
 	}
 	lost = slices.DeleteFunc(lost, func(folder string) bool { return within(folder, volume) })
 	if len(lost) > 0 {
-		return fmt.Errorf("its image declares %s as a VOLUME, which is not inside its volume %s, so each restart would lose what is "+
+		return fmt.Errorf("its image declares %s as a VOLUME, which is not inside its volume %s, "+
+			"so each restart would lose what is "+
 			"written there; set `volume` to that folder or one above it, or add `scratch: [%[1]s]` if it may be lost",
 			listPaths(lost), listPaths([]string{volume}))
 	}
@@ -113,14 +121,17 @@ func (s *Spec) FollowsImage(image ImageSettings) bool {
 	return s.Stateful != nil && s.Stateful.Volume == "" && !s.UsesVolume(image)
 }
 
-// CheckVolumeStays refuses a spec that follows its image to another place than the one where its members had their data.
+// CheckVolumeStays refuses a spec that follows its image to another place than the one where its members had their
+// data.
 func (s *Spec) CheckVolumeStays(image ImageSettings, was string) error {
 	now, err := s.VolumePath(image)
 	if err != nil || now == was || was == DefaultVolumePath {
 		return err
 	}
-	return fmt.Errorf("its members' data was written at %s, and its image would have their volumes at %s, where it may start afresh; "+
-		"read the image's notes on upgrading, and set `volume` to the place that they call for", listPaths([]string{was}), listPaths([]string{now}))
+	return fmt.Errorf("its members' data was written at %s, and its image would have their volumes at %s, "+
+		"where it may start afresh; "+
+		"read the image's notes on upgrading, and set `volume` to the place that they call for",
+		listPaths([]string{was}), listPaths([]string{now}))
 }
 
 var volumeMention = regexp.MustCompile(`\bBELAY_VOLUME\b|` + DefaultVolumePath + `\b`)

@@ -56,7 +56,8 @@ func TestASpecThatWouldLoseDataIsRefused(t *testing.T) {
 	} {
 		spec, image := specAndImage(t, c.spec, c.volumes)
 		image.Cmd = []string{c.cmd}
-		if err := spec.CheckVolumes(image); (err == nil) != (c.problem == "") || err != nil && !strings.Contains(err.Error(), c.problem) {
+		err := spec.CheckVolumes(image)
+		if (err == nil) != (c.problem == "") || err != nil && !strings.Contains(err.Error(), c.problem) {
 			t.Errorf("%+v gives %v", c, err)
 		}
 	}

@@ -25,7 +25,10 @@ func (s *Spec) MemberRoutes(app string, instances int32) (routes []*Route) {
 	}
 	for _, domain := range domains {
 		for index := range instances {
-			routes = append(routes, &Route{Host: MemberName(cmp.Or(stateful.MemberPrefix, app), index, domain), Port: MemberPort(index)})
+			routes = append(routes, &Route{
+				Host: MemberName(cmp.Or(stateful.MemberPrefix, app), index, domain),
+				Port: MemberPort(index),
+			})
 		}
 	}
 	return routes

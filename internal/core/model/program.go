@@ -6,7 +6,8 @@ const (
 	InnerIP = "BELAY_INNER_IP"
 )
 
-// OuterPort is the variable of the cell's port that leads to one of a program's, which is the main one if it has no name.
+// OuterPort is the variable of the cell's port that leads to one of a program's, which is the main one if it has no
+// name.
 func OuterPort(name string) string {
 	if name == "" {
 		return "BELAY_OUTER_PORT"

@@ -8,7 +8,8 @@ var ProxyPorts = [][2]int32{{30000, 32767}, {61000, 65535}}
 // ProxyIP is where a cell's proxy listens. It is on loopback, and differs between cells that share a machine.
 // It is never 127.0.0.1, which to a container is itself.
 func ProxyIP(cell netip.Addr) netip.Addr {
-	if cell = cell.Unmap(); cell == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+	cell = cell.Unmap()
+	if cell == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
 		return netip.AddrFrom4([4]byte{127, 255, 255, 254})
 	} else if cell.IsLoopback() {
 		return cell

@@ -15,7 +15,8 @@ func Redactor(secrets []*Secret) func(string) string {
 	var pairs [][2]string
 	for _, secret := range secrets {
 		for line := range strings.Lines(string(secret.GetValue())) {
-			if line = strings.TrimSpace(line); len(line) >= shortest && utf8.ValidString(line) {
+			line = strings.TrimSpace(line)
+			if len(line) >= shortest && utf8.ValidString(line) {
 				pairs = append(pairs, [2]string{line, SecretReference(secret.Name)})
 			}
 		}

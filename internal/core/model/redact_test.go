@@ -3,7 +3,9 @@ package model
 import "testing"
 
 func TestRedactorLeavesNoPartOfAValueThatWasCut(t *testing.T) {
-	redact := Redactor([]*Secret{{Name: "a", Value: []byte("0123456789abcdef\nno\n")}, {Name: "b", Value: []byte("hunter2\nsecret")}})
+	redact := Redactor([]*Secret{
+		{Name: "a", Value: []byte("0123456789abcdef\nno\n")}, {Name: "b", Value: []byte("hunter2\nsecret")},
+	})
 	for text, want := range map[string]string{
 		"no 0123456789abcdef!":  "no ${secret.a}!",
 		"hunter2 and 01234567…": "${secret.b} and ${secret.a}…",

@@ -20,7 +20,8 @@ func parseReference(text string) (Reference, error) {
 	app, part, dotted := strings.Cut(text, ".")
 	port, extra := strings.CutPrefix(part, "port.")
 	switch {
-	case ValidateAppName(app) != nil, extra && dnsLabel.check("port name", port) != nil, dotted && !extra && part != "host" && part != "port":
+	case ValidateAppName(app) != nil, extra && dnsLabel.check("port name", port) != nil, dotted && !extra &&
+		part != "host" && part != "port":
 		return Reference{}, invalid(forms, "%s is not a reference to an app", Quote("${"+AppPrefix+text+"}"))
 	case extra:
 		return Reference{app, port}, nil

@@ -8,14 +8,24 @@ import (
 func TestReferencesAreFoundWhereverTextIsExpanded(t *testing.T) {
 	list := func(arg string) *Command { return &Command{Args: []string{"run", arg}} }
 	spec := &Spec{
-		Command: list("--db=${app.a}"), Env: map[string]string{"A": "${app.a.host}:${app.a.port.admin} $${app.escaped}"},
-		Files: map[string]*File{"f": {Content: "${app.b.port}"}}, Ready: &Probe{Check: &Probe_Command{Command: list("${app.c}")}},
-		Stateful: &Stateful{MayStop: &Command{Shell: "${app.sh}"}, Hooks: map[string]*Hook{"h": {Command: list("${app.d}")}}},
+		Command: list("--db=${app.a}"),
+		Env:     map[string]string{"A": "${app.a.host}:${app.a.port.admin} $${app.escaped}"},
+		Files:   map[string]*File{"f": {Content: "${app.b.port}"}},
+		Ready: &Probe{
+			Check: &Probe_Command{Command: list("${app.c}")},
+		},
+		Stateful: &Stateful{
+			MayStop: &Command{Shell: "${app.sh}"},
+			Hooks:   map[string]*Hook{"h": {Command: list("${app.d}")}},
+		},
 	}
-	if got, want := spec.References(), []Reference{{"a", ""}, {"a", "admin"}, {"b", ""}, {"c", ""}, {"d", ""}}; !slices.Equal(got, want) {
+	got, want := spec.References(), []Reference{{"a", ""}, {"a", "admin"}, {"b", ""}, {"c", ""}, {"d", ""}}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	for _, name := range []string{"app.", "app.DB", "app.db.", "app.db.hots", "app.db.port.", "app.db.host.admin", "app.db.port.a.b"} {
+	for _, name := range []string{
+		"app.", "app.DB", "app.db.", "app.db.hots", "app.db.port.", "app.db.host.admin", "app.db.port.a.b",
+	} {
 		if ValidateReference(name) == nil {
 			t.Errorf("${%s} is accepted", name)
 		}

@@ -29,7 +29,8 @@ func NeedsRestart(from, to *Spec) bool {
 			return true // Even for a live one, which then names no hook that could tell the member.
 		}
 	}
-	return from != to && (!proto.Equal(bootPart(from), bootPart(to)) || !slices.Equal(from.References(), to.References()))
+	return from != to && (!proto.Equal(bootPart(from), bootPart(to)) ||
+		!slices.Equal(from.References(), to.References()))
 }
 
 // bootPart leaves out of a spec what a running member can be given, and what only the server reads.

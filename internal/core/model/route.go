@@ -21,8 +21,8 @@ var (
 	numericHost = regexp.MustCompile(`(^|\.)[0-9]+$`)
 )
 
-// ParseRoute reads tcp://:PORT or host[/path], and returns its canonical form: the host in lower-case ASCII with no final
-// dot, an IPv6 address in brackets as in a Host header, and the path with no final slash.
+// ParseRoute reads tcp://:PORT or host[/path], and returns its canonical form: the host in lower-case ASCII with no
+// final dot, an IPv6 address in brackets as in a Host header, and the path with no final slash.
 func ParseRoute(text string) (*Route, error) {
 	if parts := routeScheme.FindStringSubmatch(text); parts != nil {
 		if strings.EqualFold(parts[1], "tcp") {
@@ -48,7 +48,8 @@ func parseTCPRoute(address string) (*Route, error) {
 	digits, bare := strings.CutPrefix(address, ":")
 	port, err := strconv.ParseUint(digits, 10, 16)
 	if !bare || err != nil || port == 0 {
-		return nil, invalid("write tcp://:PORT, with no host and a port from 1 to 65535", "%s is not a TCP route", Quote("tcp://"+address))
+		return nil, invalid("write tcp://:PORT, with no host and a port from 1 to 65535", "%s is not a TCP route",
+			Quote("tcp://"+address))
 	}
 	return &Route{TcpPort: int32(port)}, nil
 }
@@ -63,7 +64,8 @@ func (r *Route) Text() string {
 
 // CompareRoutes gives routes their canonical order: by host, then by path, and then the TCP ones by port.
 func CompareRoutes(a, b *Route) int {
-	return cmp.Or(cmp.Compare(a.GetTcpPort(), b.GetTcpPort()), cmp.Compare(a.GetHost(), b.GetHost()), cmp.Compare(a.GetPath(), b.GetPath()))
+	return cmp.Or(cmp.Compare(a.GetTcpPort(), b.GetTcpPort()), cmp.Compare(a.GetHost(), b.GetHost()),
+		cmp.Compare(a.GetPath(), b.GetPath()))
 }
 
 func canonicalHost(host string) (string, error) {
@@ -82,12 +84,14 @@ func canonicalHost(host string) (string, error) {
 		return addr.String(), nil
 	}
 	if hostPort.MatchString(host) {
-		return "", invalid("leave it out: a route applies on whichever port the router listens", "the host %s has a port", Quote(host))
+		return "", invalid("leave it out: a route applies on whichever port the router listens",
+			"the host %s has a port", Quote(host))
 	}
 
 	name, wildcard := strings.CutPrefix(host, "*.")
 	if strings.Contains(name, "*") {
-		return "", invalid("a * stands only for the whole first label, as in *.example.com", "the host %s has a misplaced *", Quote(host))
+		return "", invalid("a * stands only for the whole first label, as in *.example.com",
+			"the host %s has a misplaced *", Quote(host))
 	}
 	// Encoding takes quadratic time, so a name that cannot fit is not tried.
 	if len(name) <= 4*maxHost && utf8.ValidString(name) && utf8.RuneCountInString(name) < len(name) {

@@ -34,14 +34,15 @@ func TestParseRouteRefuses(t *testing.T) {
 		"is not a TCP route": {"tcp://", "tcp://5000", "tcp://a:5000", "tcp://:0", "tcp://:65536", "tcp://:5000/a"},
 		"has a port":         {"a.test:80", "[::1]:80/a", ":80"},
 		"misplaced *":        {"*", "a.*.test", "*a.test", "*.*.test"},
-		"not a valid host":   {"a..test", "-a.test", "a b", "a\r\nb", "u@a.test", "1.2.3.256", "*.1.2.3.4", "fe80::1%eth0", "*.", "\xff", strings.Repeat("a", 64)},
-		"too long":           {strings.Repeat("a.", 127) + "a", "a/" + strings.Repeat("a", MaxPath)},
-		"dot segment":        {"a/.", "a/b/../c"},
-		"two slashes":        {"a//", "a/b//c"},
-		"query":              {"a/b?c", "a/b#c"},
-		"decoded path":       {"a/%2e%2e"},
-		"a space":            {"a/b c", "a/b\u00a0"},
-		"control":            {"a/\x1b", "a/\u202e"},
+		"not a valid host": {"a..test", "-a.test", "a b", "a\r\nb", "u@a.test", "1.2.3.256", "*.1.2.3.4",
+			"fe80::1%eth0", "*.", "\xff", strings.Repeat("a", 64)},
+		"too long":     {strings.Repeat("a.", 127) + "a", "a/" + strings.Repeat("a", MaxPath)},
+		"dot segment":  {"a/.", "a/b/../c"},
+		"two slashes":  {"a//", "a/b//c"},
+		"query":        {"a/b?c", "a/b#c"},
+		"decoded path": {"a/%2e%2e"},
+		"a space":      {"a/b c", "a/b\u00a0"},
+		"control":      {"a/\x1b", "a/\u202e"},
 	} {
 		for _, text := range texts {
 			if route, err := ParseRoute(text); err == nil || !strings.Contains(err.Error(), want) {

@@ -45,11 +45,13 @@ func ParseSchedule(text string) (Schedule, error) {
 	case strings.HasPrefix(words[0], "@"):
 		times, err := cron.ParseStandard(strings.ToLower(strings.Join(words, " ")))
 		if err != nil {
-			return Schedule{}, invalid(`use @hourly, @daily, @weekly, @monthly, @yearly or "@every 10m"`, "%s is not the name of a schedule", Quote(text))
+			return Schedule{}, invalid(`use @hourly, @daily, @weekly, @monthly, @yearly or "@every 10m"`,
+				"%s is not the name of a schedule", Quote(text))
 		}
 		return Schedule{times}, nil
 	case len(words) != len(scheduleFields):
-		return Schedule{}, invalid(example, "%s is not a minute, an hour, a day of the month, a month and a day of the week", Quote(text))
+		return Schedule{}, invalid(example,
+			"%s is not a minute, an hour, a day of the month, a month and a day of the week", Quote(text))
 	default:
 		return parseFields(words)
 	}
@@ -58,7 +60,8 @@ func ParseSchedule(text string) (Schedule, error) {
 func parseInterval(text string) (Schedule, error) {
 	switch interval, err := time.ParseDuration(text); {
 	case err != nil:
-		return Schedule{}, invalid(`write a number and s, m or h, as in "@every 90s" or "@every 48h"`, "%s is not a duration", Quote(text))
+		return Schedule{}, invalid(`write a number and s, m or h, as in "@every 90s" or "@every 48h"`,
+			"%s is not a duration", Quote(text))
 	case interval < time.Second || interval > longestInterval || interval%time.Second != 0:
 		return Schedule{}, invalid("use whole seconds, from 1s to a year", "a job cannot run every %s", interval)
 	default:
@@ -73,13 +76,15 @@ func parseFields(words []string) (Schedule, error) {
 	for i, field := range scheduleFields {
 		alone := strings.Repeat("* ", i) + parsed[i] + strings.Repeat(" *", len(words)-1-i)
 		if _, err := cron.ParseStandard(alone); err != nil || strings.Trim(words[i], ",") == "" {
-			return Schedule{}, invalid("use "+field.values+"; or *, a list, a range or a step", "%s is not a valid %s", Quote(words[i]), field.name)
+			return Schedule{}, invalid("use "+field.values+"; or *, a list, a range or a step",
+				"%s is not a valid %s", Quote(words[i]), field.name)
 		}
 	}
 	times, err := cron.ParseStandard(strings.Join(parsed, " "))
 	// Any date that exists at all comes within the five years that are searched from here.
 	if err != nil || times.Next(time.Unix(0, 0).UTC()).IsZero() {
-		return Schedule{}, invalid("choose a day that the month has", "%s would never run", Quote(strings.Join(words, " ")))
+		return Schedule{}, invalid("choose a day that the month has",
+			"%s would never run", Quote(strings.Join(words, " ")))
 	}
 	return Schedule{times}, nil
 }

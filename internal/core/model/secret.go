@@ -57,17 +57,20 @@ func CheckSecretValues(s *Spec, value func(name string) []byte) error {
 		template := s.Env[variable]
 		for _, name := range SecretsIn(template) {
 			if v := value(name); !utf8.Valid(v) || slices.Contains(v, 0) {
-				return fmt.Errorf("the secret %s is not text, which env.%s must be; put it in a file, or encode it as base64", name, variable)
+				return fmt.Errorf("the secret %s is not text, which env.%s must be; "+
+					"put it in a file, or encode it as base64", name, variable)
 			}
 		}
 		size := added(template)
 		if size > 0 && len(template)+size > MaxArgBytes {
-			return fmt.Errorf("env.%s is over the limit of %s with its secrets; put them in a file", variable, FormatSize(MaxArgBytes))
+			return fmt.Errorf("env.%s is over the limit of %s with its secrets; put them in a file",
+				variable, FormatSize(MaxArgBytes))
 		}
 		env += size
 	}
 	if env > MaxExecBytes {
-		return fmt.Errorf("the secrets in env are over the limit of %s together; put some in files", FormatSize(MaxExecBytes))
+		return fmt.Errorf("the secrets in env are over the limit of %s together; put some in files",
+			FormatSize(MaxExecBytes))
 	}
 	files := 0
 	for _, file := range s.Files {

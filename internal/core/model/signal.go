@@ -26,7 +26,8 @@ func ParseSignal(text string) (string, error) {
 			return name, nil
 		}
 	}
-	return "", invalid("write one such as SIGTERM, SIGINT or SIGQUIT", "%s is not a signal that stops a process", Quote(text))
+	return "", invalid("write one such as SIGTERM, SIGINT or SIGQUIT", "%s is not a signal that stops a process",
+		Quote(text))
 }
 
 // StopSignalNumber is the number of the spec's stop signal on Linux, or zero if it names none.

@@ -28,7 +28,8 @@ func ValidateSource(s *Source) error {
 	case s.Size <= 0:
 		return invalid("give the length of the tar archive", "the size %d is not positive", s.Size)
 	case s.Size > MaxArchiveBytes:
-		return invalid("upload at most "+FormatSize(MaxSourceBytes)+" of files", "an archive of %d bytes is over the limit", s.Size)
+		return invalid("upload at most "+FormatSize(MaxSourceBytes)+" of files",
+			"an archive of %d bytes is over the limit", s.Size)
 	}
 	return nil
 }
@@ -40,7 +41,8 @@ func (v *validator) source(s *Spec) {
 	case s.Image.GetName() != "":
 		v.refuse("source", "keep one of them", "an app runs from a source or from an image, not both")
 	case s.Dir != "":
-		v.refuse("source", "keep source to upload a folder, or dir to use one that is on the cells", "an app has a source or a dir, not both")
+		v.refuse("source", "keep source to upload a folder, or dir to use one that is on the cells",
+			"an app has a source or a dir, not both")
 	case s.Source.Digest != "" || s.Source.Size != 0:
 		v.add("source", ValidateSource(s.Source))
 	}

@@ -14,17 +14,20 @@ func (v *validator) tls(m *Manifest) {
 	hosts := Hosts(slices.Concat(m.Routes, m.GetSpec().MemberRoutes(m.Name, 1)))
 	switch {
 	case len(hosts) == 0:
-		v.refuse("tls", "add a route such as example.com, or remove tls", "the app has no route with a host to serve over HTTPS")
+		v.refuse("tls", "add a route such as example.com, or remove tls",
+			"the app has no route with a host to serve over HTTPS")
 	case t.Auto && t.Cert+t.Key != "":
 		v.refuse("tls", "keep one", "it has both auto and secrets")
 	case t.Auto:
 		for _, host := range hosts {
 			if why := whyNotOrdered(host); why != "" {
-				v.refuse("tls", "give a certificate of your own, as in tls: {cert: SECRET, key: SECRET}", "auto cannot get a certificate for %s, which %s", Quote(host), why)
+				v.refuse("tls", "give a certificate of your own, as in tls: {cert: SECRET, key: SECRET}",
+					"auto cannot get a certificate for %s, which %s", Quote(host), why)
 			}
 		}
 	case t.Cert == "" || t.Key == "":
-		v.refuse("tls", "name both secrets, as in {cert: web-cert, key: web-key}; one secret may hold both", "it needs a cert and a key")
+		v.refuse("tls", "name both secrets, as in {cert: web-cert, key: web-key}; one secret may hold both",
+			"it needs a cert and a key")
 	default:
 		v.add("tls.cert", ValidateSecretName(t.Cert))
 		v.add("tls.key", ValidateSecretName(t.Key))

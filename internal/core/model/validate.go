@@ -89,7 +89,8 @@ func (v *validator) duration(path FieldPath, d *durationpb.Duration, least time.
 
 func (v *validator) enum(path FieldPath, e protoreflect.Enum) {
 	if e.Descriptor().Values().ByNumber(e.Number()) == nil {
-		v.refuse(path, "upgrade the server, or leave the field out", "this version of belay does not have %s number %d", path, e.Number())
+		v.refuse(path, "upgrade the server, or leave the field out",
+			"this version of belay does not have %s number %d", path, e.Number())
 	}
 }
 
@@ -107,7 +108,8 @@ func (v *validator) routes(routes []*Route) {
 		case route.Port != "":
 			v.refuse(path, "leave its port out", "a manifest's route goes to the main port")
 		case CompareRoutes(route, canonical) != 0:
-			v.refuse(path, "give the host "+Quote(canonical.Host)+" and the path "+Quote(canonical.Path), "the route %s is not in canonical form", Quote(text))
+			v.refuse(path, "give the host "+Quote(canonical.Host)+" and the path "+Quote(canonical.Path),
+				"the route %s is not in canonical form", Quote(text))
 		case seen[text]:
 			v.refuse(path, "remove one", "the route %s is listed twice", Quote(text))
 		}
@@ -155,7 +157,8 @@ func (v *validator) spec(s *Spec) {
 	v.files(s.Files)
 	v.enum("protocol", s.Protocol)
 	if s.Program != nil || s.Stack != "" || s.Disk != 0 || s.Obstacle != "" || s.OnCrash.GetGiveUp() != 0 {
-		v.refuse("spec", "leave them out", "program, stack, disk, obstacle and give_up are only for what comes through the BBS API")
+		v.refuse("spec", "leave them out",
+			"program, stack, disk, obstacle and give_up are only for what comes through the BBS API")
 	}
 }
 
@@ -163,7 +166,8 @@ func (v *validator) spec(s *Spec) {
 func ValidateTaskInApp(s *Spec, app string) error {
 	var v validator
 	if s.MemoryLimit != 0 && s.Memory > s.MemoryLimit {
-		v.refuse("memory", "ask for less, or raise that", "%s is more than the memory_limit of %s, which is %s and holds for its tasks too",
+		v.refuse("memory", "ask for less, or raise that",
+			"%s is more than the memory_limit of %s, which is %s and holds for its tasks too",
 			FormatSize(s.Memory), app, FormatSize(s.MemoryLimit))
 	}
 	v.command("command", s.Command, s.Env)
@@ -197,7 +201,8 @@ func (v *validator) crashPolicy(p *CrashPolicy) {
 	v.duration("on_crash.backoff", first, MinDuration)
 	v.duration("on_crash.max_backoff", longest, MinDuration)
 	if first != nil && longest != nil && longest.AsDuration() < first.AsDuration() {
-		v.refuse("on_crash.max_backoff", "raise it, or lower backoff", "%s is shorter than backoff, %s", longest.AsDuration(), first.AsDuration())
+		v.refuse("on_crash.max_backoff", "raise it, or lower backoff", "%s is shorter than backoff, %s",
+			longest.AsDuration(), first.AsDuration())
 	}
 }
 
@@ -212,8 +217,15 @@ func (v *validator) whole(m *Manifest) {
 		return protorange.Terminate
 	})
 
-	filled := &Manifest{Name: m.Name, Instances: proto.Int32(MaxInstances), Routes: m.Routes, Tls: m.Tls, Spec: WithDefaults(m.Spec)}
+	filled := &Manifest{
+		Name:      m.Name,
+		Instances: proto.Int32(MaxInstances),
+		Routes:    m.Routes,
+		Tls:       m.Tls,
+		Spec:      WithDefaults(m.Spec),
+	}
 	if size := proto.Size(filled); size > MaxManifestBytes {
-		v.refuse("", "keep large files in the app's dir", "the app takes %d bytes with its files, over the limit of %s", size, FormatSize(MaxManifestBytes))
+		v.refuse("", "keep large files in the app's dir",
+			"the app takes %d bytes with its files, over the limit of %s", size, FormatSize(MaxManifestBytes))
 	}
 }

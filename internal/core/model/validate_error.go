@@ -76,7 +76,8 @@ func Quote(text string) string {
 	const longest = 80
 	runes := 0
 	for i := range text {
-		if runes++; runes > longest {
+		runes++
+		if runes > longest {
 			return strconv.Quote(text[:i]) + "..."
 		}
 	}

@@ -10,7 +10,8 @@ import (
 func ParseDomain(text string) (string, error) {
 	domain, err := canonicalHost(text)
 	if _, notIP := netip.ParseAddr(domain); err != nil || notIP == nil || strings.ContainsAny(domain, "*[") {
-		return "", invalid("write a name such as db.example.com, with no scheme, port, path or *", "%s is not a domain", Quote(text))
+		return "", invalid("write a name such as db.example.com, with no scheme, port, path or *",
+			"%s is not a domain", Quote(text))
 	}
 	return domain, nil
 }
@@ -18,8 +19,10 @@ func ParseDomain(text string) (string, error) {
 // memberNames checks all that goes into the names of an app's members.
 func (v *validator) memberNames(m *Manifest) {
 	s := m.Spec.Stateful
-	if s.MemberPrefix != "" && dnsLabel.check("name", strings.TrimSuffix(MemberName(s.MemberPrefix, MaxMembers-1, ""), ".")) != nil {
-		v.refuse("member_prefix", "use fewer characters, and only letters, digits and hyphens", "members' host names cannot begin with %s", Quote(s.MemberPrefix))
+	if s.MemberPrefix != "" &&
+		dnsLabel.check("name", strings.TrimSuffix(MemberName(s.MemberPrefix, MaxMembers-1, ""), ".")) != nil {
+		v.refuse("member_prefix", "use fewer characters, and only letters, digits and hyphens",
+			"members' host names cannot begin with %s", Quote(s.MemberPrefix))
 		return
 	}
 	if !v.fits("member_routes", len(s.MemberRoutes), MaxMemberRoutes) {
@@ -46,7 +49,8 @@ func (v *validator) memberNames(m *Manifest) {
 	}
 	for i, route := range m.Routes {
 		if members[route.GetHost()] {
-			v.refuse(FieldPath("routes").Index(i), "remove the route", "%s gives the host %s to one member", field, Quote(route.Host))
+			v.refuse(FieldPath("routes").Index(i), "remove the route", "%s gives the host %s to one member",
+				field, Quote(route.Host))
 		}
 	}
 }

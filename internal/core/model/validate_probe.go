@@ -26,7 +26,8 @@ func (v *validator) probeRequest(path FieldPath, p *Probe) {
 		return
 	}
 	if p.Host != "" && !hostHeader.MatchString(p.Host) {
-		v.refuse(path.Key("host"), "write one such as example.com, with no scheme or path", "%s is not a host", Quote(p.Host))
+		v.refuse(path.Key("host"), "write one such as example.com, with no scheme or path",
+			"%s is not a host", Quote(p.Host))
 	}
 	if !v.fits(path.Key("headers"), len(p.Headers), MaxProbeHeaders) {
 		return
@@ -57,7 +58,8 @@ func checkHeaderValue(value string) error {
 	}
 	for piece := range Pieces(value) {
 		if strings.HasPrefix(piece.Name, SecretPrefix) || strings.HasPrefix(piece.Name, AppPrefix) {
-			return invalid("use a command check, which can read it from env", "a header is sent as it is written, and cannot have %s", Quote("${"+piece.Name+"}"))
+			return invalid("use a command check, which can read it from env",
+				"a header is sent as it is written, and cannot have %s", Quote("${"+piece.Name+"}"))
 		}
 	}
 	return checkText(value, MaxProbeHeaderBytes)

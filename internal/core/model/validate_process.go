@@ -39,7 +39,8 @@ func (v *validator) command(at FieldPath, c *Command, env map[string]string) {
 		size += len(name) + len(value)
 	}
 	if size > MaxExecBytes {
-		v.refuse(at, "move large values to files", "with env it takes %d bytes, over the limit of %s", size, FormatSize(MaxExecBytes))
+		v.refuse(at, "move large values to files", "with env it takes %d bytes, over the limit of %s",
+			size, FormatSize(MaxExecBytes))
 	}
 }
 
@@ -55,7 +56,8 @@ func (v *validator) extraPorts(names []string) map[string]bool {
 		case err != nil:
 			v.add(at, err)
 		case strings.Trim(name, "0123456789") == "":
-			v.refuse(at, "belay chooses the number: write a name such as admin, and listen on $PORT_ADMIN", "%s is a number, not a name", name)
+			v.refuse(at, "belay chooses the number: write a name such as admin, and listen on $PORT_ADMIN",
+				"%s is a number, not a name", name)
 		case variables[PortVariable(name)]:
 			v.refuse(at, "remove one", "the port %s is listed twice", Quote(name))
 		default:
@@ -143,8 +145,10 @@ func checkProbePath(text string) error {
 	case err != nil:
 		return err
 	case !strings.HasPrefix(text, "/"):
-		return invalid("write one such as /healthz, which belay asks for on the instance's port", "%s is not a path", Quote(text))
-	case strings.ContainsFunc(text, unicode.IsSpace) || strings.ContainsAny(percentEscape.ReplaceAllString(text, ""), "%#"):
+		return invalid("write one such as /healthz, which belay asks for on the instance's port",
+			"%s is not a path", Quote(text))
+	case strings.ContainsFunc(text, unicode.IsSpace) ||
+		strings.ContainsAny(percentEscape.ReplaceAllString(text, ""), "%#"):
 		return invalid("write a space as %20, # as %23 and % as %25", "%s cannot be sent in a request", Quote(text))
 	}
 	return nil
@@ -153,7 +157,8 @@ func checkProbePath(text string) error {
 func checkText(text string, longest int64) error {
 	switch {
 	case int64(len(text)) > longest:
-		return invalid("keep it in a file in the app's dir", "%d bytes are over the limit of %s", len(text), FormatSize(longest))
+		return invalid("keep it in a file in the app's dir", "%d bytes are over the limit of %s",
+			len(text), FormatSize(longest))
 	case strings.Contains(text, "\x00"):
 		return invalid("remove it, or encode the value as base64", "the text has a NUL byte")
 	case !utf8.ValidString(text):
@@ -181,7 +186,8 @@ func ValidateReference(name string) error {
 	const fix = "write the value itself, or start with $$ to keep it as text"
 	switch {
 	case strings.HasPrefix(name, SecretPrefix):
-		return invalid("set a variable in env to it, or start with $$ to keep it as text", "%s works only in the values of env and files", written)
+		return invalid("set a variable in env to it, or start with $$ to keep it as text",
+			"%s works only in the values of env and files", written)
 	case strings.HasPrefix(name, AppPrefix):
 		_, err := parseReference(name[len(AppPrefix):])
 		return err

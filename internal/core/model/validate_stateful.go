@@ -23,7 +23,8 @@ func (v *validator) stateful(m *Manifest) {
 		return
 	}
 	if longest := MaxAppName - len(fmt.Sprint("-", MaxMembers-1)); len(m.Name) > longest && len(m.Name) <= MaxAppName {
-		v.refuse("name", fmt.Sprintf("use at most %d characters", longest), "the name %s leaves no room for a member's index", Quote(m.Name))
+		v.refuse("name", fmt.Sprintf("use at most %d characters", longest),
+			"the name %s leaves no room for a member's index", Quote(m.Name))
 	}
 	const inTurn = "remove it: members restart one at a time, and each exits before its replacement starts"
 	if spec.Strategy == Strategy_STRATEGY_HANDOVER {
@@ -82,7 +83,8 @@ func (v *validator) liveFiles(spec *Spec) (dangling bool) {
 			v.refuse(at.Key("on_change"), "write kind: StatefulApp, or remove it", "only a StatefulApp has hooks")
 		default:
 			dangling = true
-			v.refuse(at.Key("on_change"), "add it under hooks, or leave on_change out for a restart", "there is no hook %s", Quote(hook))
+			v.refuse(at.Key("on_change"), "add it under hooks, or leave on_change out for a restart",
+				"there is no hook %s", Quote(hook))
 		}
 	}
 	return dangling
@@ -106,7 +108,8 @@ func (v *validator) hooks(spec *Spec, dangling bool) {
 		case name == OnChangeRestart:
 			v.refuse(at, "choose another name", "on_change: restart means a restart, so no hook can be called that")
 		case !named[name] && !dangling && hook.GetAfter() == Occasion_OCCASION_UNSPECIFIED:
-			v.refuse(at, "name it in a file's on_change, or add after: create, scale_up or rollout", "nothing would run this hook")
+			v.refuse(at, "name it in a file's on_change, or add after: create, scale_up or rollout",
+				"nothing would run this hook")
 		}
 		v.command(at.Key("command"), hook.GetCommand(), spec.Env)
 		v.enum(at.Key("run_on"), hook.GetRunOn())

@@ -30,7 +30,10 @@ func rolloutHooks(n int) map[string]*Hook {
 func TestValidateStatefulNamesTheField(t *testing.T) {
 	type change func(*Manifest, *Stateful)
 	hook := func(edit func(*Hook)) change {
-		return func(_ *Manifest, s *Stateful) { s.Hooks = rolloutHooks(1); edit(s.Hooks["h0"]) }
+		return func(_ *Manifest, s *Stateful) {
+			s.Hooks = rolloutHooks(1)
+			edit(s.Hooks["h0"])
+		}
 	}
 	file := func(name string, f *File) change {
 		return func(m *Manifest, _ *Stateful) { m.Spec.Files = map[string]*File{name: f} }
@@ -63,7 +66,10 @@ func TestValidateStatefulNamesTheField(t *testing.T) {
 		{"expose_members", "canonical", expose("A.test")},
 		{"expose_members", "direct names", expose("web.internal")},
 		{"expose_members", "over 253", expose(strings.Repeat("a.", 122) + "ab")},
-		{"routes[1]", "to one member", expose("a.test", &Route{Host: "a.test"}, &Route{Host: "web-499.a.test", Path: "/b"})},
+		{"routes[1]", "to one member", expose("a.test", &Route{Host: "a.test"}, &Route{
+			Host: "web-499.a.test",
+			Path: "/b",
+		})},
 		{"routes[0]", "no host", expose("a.test", nil)},
 		{"files.hosts", "belay writes", file("hosts", nil)},
 		{`files["members.json/a"]`, "belay writes", file("members.json/a", &File{})},
@@ -72,9 +78,12 @@ func TestValidateStatefulNamesTheField(t *testing.T) {
 			m.Spec.Stateful, m.Spec.Files = nil, map[string]*File{"a": {OnChange: "h0"}}
 		}},
 		{"hooks", "too many", func(_ *Manifest, s *Stateful) { s.Hooks = rolloutHooks(MaxHooks + 1) }},
-		{"hooks.restart", "no hook can be called", func(_ *Manifest, s *Stateful) { s.Hooks = map[string]*Hook{"restart": rolloutHook()} }},
+		{"hooks.restart", "no hook can be called",
+			func(_ *Manifest, s *Stateful) { s.Hooks = map[string]*Hook{"restart": rolloutHook()} }},
 		{`hooks[""]`, "missing", func(_ *Manifest, s *Stateful) { s.Hooks = map[string]*Hook{"": rolloutHook()} }},
-		{`hooks["a\x1b"]`, "not a valid", func(_ *Manifest, s *Stateful) { s.Hooks = map[string]*Hook{"a\x1b": rolloutHook()} }},
+		{`hooks["a\x1b"]`, "not a valid", func(_ *Manifest, s *Stateful) {
+			s.Hooks = map[string]*Hook{"a\x1b": rolloutHook()}
+		}},
 		{"hooks.a", "nothing would run", func(_ *Manifest, s *Stateful) { s.Hooks = map[string]*Hook{"a": nil} }},
 		{"hooks.h0.command", "nothing to run", hook(func(h *Hook) { h.Command = nil })},
 		{"hooks.h0.command[0]", "only in the values", hook(func(h *Hook) { h.Command = secret })},
@@ -92,12 +101,19 @@ func TestValidateStatefulNamesTheField(t *testing.T) {
 		{"spec", "only for the kinds", func(_ *Manifest, s *Stateful) { s.Source = "a: b" }},
 		{"spec", "only for the kinds", func(_ *Manifest, s *Stateful) { s.NoScaleDown = "a" }},
 		{"spec", "only for the kinds", func(_ *Manifest, s *Stateful) { s.PartOf = "a" }},
-		{"companion", "cannot be this app's", func(_ *Manifest, s *Stateful) { s.Origin, s.Companion = "Queue", "web" }},
+		{"companion", "cannot be this app's",
+			func(_ *Manifest, s *Stateful) { s.Origin, s.Companion = "Queue", "web" }},
 		{"part_of", "cannot be part of", func(_ *Manifest, s *Stateful) { s.Origin, s.PartOf = "Queue", "db" }},
-		{"member_prefix", "cannot begin with", func(_ *Manifest, s *Stateful) { s.Origin, s.MemberPrefix = "Queue", "a\n127.0.0.1 b" }},
-		{"headless_domain", "not a domain", func(_ *Manifest, s *Stateful) { s.Origin, s.HeadlessDomain = "Queue", "a b" }},
-		{"member_routes[1]", "not a domain", func(_ *Manifest, s *Stateful) { s.MemberRoutes = []string{"a.test", "*.test"} }},
-		{"member_routes", "too many", func(_ *Manifest, s *Stateful) { s.MemberRoutes = make([]string, MaxMemberRoutes+1) }},
+		{"member_prefix", "cannot begin with",
+			func(_ *Manifest, s *Stateful) { s.Origin, s.MemberPrefix = "Queue", "a\n127.0.0.1 b" }},
+		{"headless_domain", "not a domain", func(_ *Manifest, s *Stateful) {
+			s.Origin, s.HeadlessDomain = "Queue", "a b"
+		}},
+		{"member_routes[1]", "not a domain",
+			func(_ *Manifest, s *Stateful) { s.MemberRoutes = []string{"a.test", "*.test"} }},
+		{"member_routes", "too many", func(_ *Manifest, s *Stateful) {
+			s.MemberRoutes = make([]string, MaxMemberRoutes+1)
+		}},
 		{"generated_secrets", "only the kinds", generate("", "web-a")},
 		{"generated_secrets", "too many", generate("Queue", make([]string, MaxGeneratedSecrets+1)...)},
 		{"generated_secrets[0]", "not named after", generate("Queue", "db-a")},
@@ -108,7 +124,8 @@ func TestValidateStatefulNamesTheField(t *testing.T) {
 		m := validStateful()
 		c.change(m, m.Spec.Stateful)
 		err := ValidateManifest(m)
-		if field, ok := errors.AsType[*FieldError](err); !ok || field.Path != c.path || !strings.Contains(field.Cause, c.cause) || field.Fix == "" {
+		field, ok := errors.AsType[*FieldError](err)
+		if !ok || field.Path != c.path || !strings.Contains(field.Cause, c.cause) || field.Fix == "" {
 			t.Errorf("case %d: got %v, want %s: ...%s...", i, err, c.path, c.cause)
 		}
 	}
@@ -121,7 +138,13 @@ func TestValidateStatefulAcceptsTheEdges(t *testing.T) {
 	domain := strings.Repeat("a.", 94) + "a"
 	m.Routes = []*Route{{Host: domain}, {Host: "*." + domain}, {Host: MemberName(m.Name, MaxMembers, domain)}}
 	m.Spec.Files = map[string]*File{"conf/hosts": {OnChange: "h0"}, "hosts.allow": nil}
-	m.Spec.Stateful = &Stateful{ExposeMembers: domain, Hooks: rolloutHooks(MaxHooks), Origin: "Queue", Source: "a: b\n", NoScaleDown: "it has data"}
+	m.Spec.Stateful = &Stateful{
+		ExposeMembers: domain,
+		Hooks:         rolloutHooks(MaxHooks),
+		Origin:        "Queue",
+		Source:        "a: b\n",
+		NoScaleDown:   "it has data",
+	}
 	m.Spec.Stateful.Hooks["h0"].After = Occasion_OCCASION_UNSPECIFIED
 	for range 2 {
 		if err := ValidateManifest(m); err != nil {

@@ -59,14 +59,23 @@ func TestValidateManifestNamesTheField(t *testing.T) {
 		{"dir", "control", func(_ *Manifest, s *Spec) { s.Dir = "/a\n" }},
 		{"user", "not a valid", func(_ *Manifest, s *Spec) { s.User = "-a" }},
 		{"env", "too many", func(_ *Manifest, s *Spec) { s.Env = numbered(MaxEnv+1, "") }},
-		{"env.A0", "over the limit", func(_ *Manifest, s *Spec) { s.Env = numbered(1, strings.Repeat("x", MaxArgBytes+1)) }},
+		{"env.A0", "over the limit", func(_ *Manifest, s *Spec) {
+			s.Env = numbered(1, strings.Repeat("x", MaxArgBytes+1))
+		}},
 		{"env.A0", "not a valid secret name", func(_ *Manifest, s *Spec) { s.Env = numbered(1, "${secret.a b}") }},
-		{"command[0]", "only in the values of env and files", func(_ *Manifest, s *Spec) { s.Command.Args[0] = "${secret.a}" }},
+		{"command[0]", "only in the values of env and files",
+			func(_ *Manifest, s *Spec) { s.Command.Args[0] = "${secret.a}" }},
 		{"env.A0", "not a reference to an app", func(_ *Manifest, s *Spec) { s.Env = numbered(1, "${app.a.b}") }},
 		{`env["A=\x1b"]`, "not a valid", func(_ *Manifest, s *Spec) { s.Env = map[string]string{"A=\x1b": ""} }},
-		{"env.PORT_A_B", "ports", func(_ *Manifest, s *Spec) { s.ExtraPorts, s.Env = []string{"a-b"}, map[string]string{"PORT_A_B": ""} }},
+		{"env.PORT_A_B", "ports", func(_ *Manifest, s *Spec) {
+			s.ExtraPorts, s.Env = []string{"a-b"}, map[string]string{"PORT_A_B": ""}
+		}},
 		{"extra_ports[1]", "twice", func(_ *Manifest, s *Spec) { s.ExtraPorts = []string{"a", "a"} }},
-		{"ready.http", "cannot be sent", func(_ *Manifest, s *Spec) { s.Ready = &Probe{Check: &Probe_Http{Http: "/%zz"}} }},
+		{"ready.http", "cannot be sent", func(_ *Manifest, s *Spec) {
+			s.Ready = &Probe{
+				Check: &Probe_Http{Http: "/%zz"},
+			}
+		}},
 		{"ready.tcp", "false", func(_ *Manifest, s *Spec) { s.Ready = &Probe{Check: &Probe_Tcp{}} }},
 		{"ready.command", "nothing to run", func(_ *Manifest, s *Spec) { s.Ready = &Probe{Check: &Probe_Command{}} }},
 		{"ready.every", "too short", func(_ *Manifest, s *Spec) { s.Ready = &Probe{Every: durationpb.New(0)} }},
@@ -75,8 +84,12 @@ func TestValidateManifestNamesTheField(t *testing.T) {
 		{"tags[0]", "not a valid", func(_ *Manifest, s *Spec) { s.Tags = []string{"a,b"} }},
 		{"strategy", "number 9", func(_ *Manifest, s *Spec) { s.Strategy = 9 }},
 		{"protocol", "number -1", func(_ *Manifest, s *Spec) { s.Protocol = -1 }},
-		{"start_timeout", "not valid", func(_ *Manifest, s *Spec) { s.StartTimeout = &durationpb.Duration{Seconds: 1, Nanos: -1} }},
-		{"stop_timeout", "too long", func(_ *Manifest, s *Spec) { s.StopTimeout = &durationpb.Duration{Seconds: 1e11} }},
+		{"start_timeout", "not valid", func(_ *Manifest, s *Spec) {
+			s.StartTimeout = &durationpb.Duration{Seconds: 1, Nanos: -1}
+		}},
+		{"stop_timeout", "too long", func(_ *Manifest, s *Spec) {
+			s.StopTimeout = &durationpb.Duration{Seconds: 1e11}
+		}},
 		{"on_crash.max_backoff", "shorter", func(_ *Manifest, s *Spec) {
 			s.OnCrash = &CrashPolicy{Backoff: durationpb.New(time.Hour), MaxBackoff: durationpb.New(time.Minute)}
 		}},
@@ -86,7 +99,8 @@ func TestValidateManifestNamesTheField(t *testing.T) {
 		{`files["a/b/c"]`, "also a file", func(_ *Manifest, s *Spec) { s.Files = file("a", "a.b", "a/b/c") }},
 		{"", "over the limit of 1M", func(_ *Manifest, s *Spec) { s.Files = map[string]*File{"a": large, "b": large} }},
 		{"", "does not have", func(_ *Manifest, s *Spec) {
-			s.Command.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
+			s.Command.ProtoReflect().
+				SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 1))
 		}},
 	} {
 		m := validManifest()
@@ -129,9 +143,12 @@ func TestValidateNames(t *testing.T) {
 		validate  func(string) error
 		good, bad []string
 	}{
-		"app":     {ValidateAppName, []string{"a", "0", "a-1", strings.Repeat("a", 63)}, []string{"A", "a-", "a.b", "a_b", "a/b", strings.Repeat("a", 64)}},
-		"machine": {ValidateMachineName, []string{"A", "1.b_c-d", strings.Repeat("a", 253)}, []string{"a/b", "_a", strings.Repeat("a", 254)}},
-		"label":   {func(s string) error { return ValidateLabel("zone", s) }, []string{"eu-west-1a", "k=v", "a.io/b:c"}, []string{"a,b", "=a"}},
+		"app": {ValidateAppName, []string{"a", "0", "a-1", strings.Repeat("a", 63)},
+			[]string{"A", "a-", "a.b", "a_b", "a/b", strings.Repeat("a", 64)}},
+		"machine": {ValidateMachineName, []string{"A", "1.b_c-d", strings.Repeat("a", 253)},
+			[]string{"a/b", "_a", strings.Repeat("a", 254)}},
+		"label": {func(s string) error { return ValidateLabel("zone", s) },
+			[]string{"eu-west-1a", "k=v", "a.io/b:c"}, []string{"a,b", "=a"}},
 	} {
 		for _, name := range c.good {
 			if err := c.validate(name); err != nil {
@@ -139,7 +156,8 @@ func TestValidateNames(t *testing.T) {
 			}
 		}
 		for _, name := range append(c.bad, never...) {
-			if err := c.validate(name); err == nil || len(err.Error()) > 250 || strings.ContainsAny(err.Error(), "\n\x00\x1b") {
+			err := c.validate(name)
+			if err == nil || len(err.Error()) > 250 || strings.ContainsAny(err.Error(), "\n\x00\x1b") {
 				t.Errorf("%s %s: got the error %q", kind, Quote(name), err)
 			}
 		}

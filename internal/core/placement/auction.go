@@ -106,7 +106,8 @@ func (a *auction) turnTo(app string) {
 	for i := range a.counts[a.app] {
 		a.onCell[i], a.inZone[a.zoneOf[i]] = 0, 0
 	}
-	if a.app = app; a.counts[app] == nil {
+	a.app = app
+	if a.counts[app] == nil {
 		a.counts[app] = map[int]int{}
 		for name, n := range a.spreads[app] {
 			if i, known := a.number[name]; known {
@@ -140,7 +141,8 @@ func (a *auction) choose(request *Request) (winner int) {
 	if i, known := a.number[cmp.Or(request.Only, request.Prefer)]; known && reject(&a.cells[i], request) == fits {
 		return i
 	}
-	if winner = nobody; request.Only != "" {
+	winner = nobody
+	if request.Only != "" {
 		return winner
 	}
 	a.turnTo(request.App)

@@ -44,7 +44,8 @@ func reject(cell *Cell, request *Request) verdict {
 		return lacksTag
 	case contained && !able.GetContainers():
 		return lacksContainers
-	case contained && (request.Limit || request.ContainedLimit) && !able.GetContainerLimits(), !contained && request.Limit && !able.GetProcessLimits():
+	case contained && (request.Limit || request.ContainedLimit) && !able.GetContainerLimits(),
+		!contained && request.Limit && !able.GetProcessLimits():
 		return lacksLimits
 	case request.Memory > 0 && request.Memory > cell.Memory-cell.Reserved+request.Frees[cell.Name]:
 		return lacksMemory
@@ -65,7 +66,8 @@ type rejections struct {
 }
 
 func (r *rejections) add(cell *Cell, why verdict) {
-	if r.counts[why]++; why == lacksContainers && r.noContainers == "" {
+	r.counts[why]++
+	if why == lacksContainers && r.noContainers == "" {
 		r.noContainers = cell.Name + ": " + cmp.Or(cell.Abilities.GetContainerProblem(), "its belay is too old")
 	}
 }

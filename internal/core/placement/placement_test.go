@@ -46,19 +46,36 @@ func TestPlace(t *testing.T) {
 		requests []placement.Request
 		want     string
 	}{
-		{"zones before cells", []placement.Cell{cell("a", "x"), cell("b", "x"), cell("c", "y")}, nil, []placement.Request{web, web, web, web}, "a c b c"},
-		{"what runs counts", []placement.Cell{cell("a", "x"), cell("b", "x"), cell("c", "y")}, placement.Spread{"a": 1, "c": 2}, []placement.Request{web}, "b"},
-		{"spread before emptiness", []placement.Cell{full, cell("b", "")}, placement.Spread{"b": 1}, []placement.Request{web}, "a"},
+		{"zones before cells", []placement.Cell{cell("a", "x"), cell("b", "x"), cell("c", "y")}, nil,
+			[]placement.Request{web, web, web, web}, "a c b c"},
+		{"what runs counts", []placement.Cell{cell("a", "x"), cell("b", "x"), cell("c", "y")},
+			placement.Spread{"a": 1, "c": 2}, []placement.Request{web}, "b"},
+		{"spread before emptiness",
+			[]placement.Cell{full, cell("b", "")}, placement.Spread{"b": 1}, []placement.Request{web}, "a"},
 		{"the emptier cell", []placement.Cell{full, cell("b", "")}, nil, []placement.Request{web}, "b"},
-		{"fewer starting", []placement.Cell{with(cell("a", ""), func(c *placement.Cell) { c.Starting = 1 }), cell("b", "")}, nil, []placement.Request{web}, "b"},
-		{"largest first", []placement.Cell{cell("a", ""), cell("b", "")}, nil, []placement.Request{sized("p", gig), sized("q", gig), sized("r", 4*gig)}, "b b a"},
-		{"a preference", []placement.Cell{cell("a", ""), cell("b", "")}, placement.Spread{"b": 5}, []placement.Request{{App: "web", Prefer: "b"}}, "b"},
-		{"a preference that is full", []placement.Cell{full, cell("b", "")}, nil, []placement.Request{{App: "web", Memory: gig, Prefer: "a"}}, "b"},
-		{"room that a predecessor frees", []placement.Cell{full}, nil, []placement.Request{{App: "web", Memory: gig, Frees: map[string]int64{"a": gig}}}, "a"},
-		{"an obstacle", []placement.Cell{cell("a", "")}, nil, []placement.Request{{Obstacle: "it needs a container"}}, "it needs a container"},
+		{"fewer starting", []placement.Cell{
+			with(cell("a", ""), func(c *placement.Cell) { c.Starting = 1 }), cell("b", ""),
+		}, nil, []placement.Request{web}, "b"},
+		{"largest first", []placement.Cell{cell("a", ""), cell("b", "")}, nil,
+			[]placement.Request{sized("p", gig), sized("q", gig), sized("r", 4*gig)}, "b b a"},
+		{"a preference", []placement.Cell{cell("a", ""), cell("b", "")}, placement.Spread{"b": 5},
+			[]placement.Request{{App: "web", Prefer: "b"}}, "b"},
+		{"a preference that is full", []placement.Cell{full, cell("b", "")}, nil,
+			[]placement.Request{{App: "web", Memory: gig, Prefer: "a"}}, "b"},
+		{"room that a predecessor frees", []placement.Cell{full}, nil, []placement.Request{{
+			App:    "web",
+			Memory: gig,
+			Frees:  map[string]int64{"a": gig},
+		}}, "a"},
+		{"an obstacle", []placement.Cell{cell("a", "")}, nil, []placement.Request{{Obstacle: "it needs a container"}},
+			"it needs a container"},
 		{
 			"stacks and disk",
-			[]placement.Cell{cell("a", ""), with(cell("b", ""), func(c *placement.Cell) { c.Stacks, c.FreeDisk = []string{"s"}, gig })},
+			[]placement.Cell{
+				cell("a", ""), with(cell("b", ""), func(c *placement.Cell) {
+					c.Stacks, c.FreeDisk = []string{"s"}, gig
+				}),
+			},
 			nil, []placement.Request{{Stack: "s", Disk: gig}, {Stack: "s", Disk: gig}},
 			"b 1 cell has less than 1G of disk free, 1 cell lacks the stack s",
 		},
@@ -73,12 +90,14 @@ func TestPlace(t *testing.T) {
 				with(cell("f", "", "ssd"), func(c *placement.Cell) { c.Lost = true }),
 			},
 			nil, []placement.Request{{App: "web", Memory: gig, Ports: 1, Tags: []string{"ssd"}}},
-			"1 cell has less than 1G of memory free, 2 cells lack the tag ssd, 1 cell has no free port, 1 cell is draining or drained, 1 cell is lost",
+			"1 cell has less than 1G of memory free, 2 cells lack the tag ssd, 1 cell has no free port, " +
+				"1 cell is draining or drained, 1 cell is lost",
 		},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			var got []string
-			for _, choice := range placement.Place(test.cells, map[string]placement.Spread{"web": test.spread}, test.requests) {
+			for _, choice := range placement.Place(test.cells, map[string]placement.Spread{"web": test.spread},
+				test.requests) {
 				got = append(got, choice.Cell+choice.Reason)
 			}
 			if strings.Join(got, " ") != test.want {
@@ -92,9 +111,13 @@ func someCells(t *rapid.T) []placement.Cell {
 	cells := make([]placement.Cell, rapid.IntRange(1, 6).Draw(t, "cells"))
 	for i := range cells {
 		cells[i] = placement.Cell{
-			Name: fmt.Sprint("c", i), Zone: rapid.SampledFrom([]string{"", "x", "y"}).Draw(t, "zone"), Tags: someTags(t),
-			Cordoned: rapid.IntRange(0, 7).Draw(t, "cordoned") == 7, Lost: rapid.IntRange(0, 7).Draw(t, "lost") == 7,
-			Memory: rapid.Int64Range(1, 16).Draw(t, "memory"), FreePorts: rapid.IntRange(0, 20).Draw(t, "ports"),
+			Name:      fmt.Sprint("c", i),
+			Zone:      rapid.SampledFrom([]string{"", "x", "y"}).Draw(t, "zone"),
+			Tags:      someTags(t),
+			Cordoned:  rapid.IntRange(0, 7).Draw(t, "cordoned") == 7,
+			Lost:      rapid.IntRange(0, 7).Draw(t, "lost") == 7,
+			Memory:    rapid.Int64Range(1, 16).Draw(t, "memory"),
+			FreePorts: rapid.IntRange(0, 20).Draw(t, "ports"),
 		}
 		cells[i].Reserved = rapid.Int64Range(0, cells[i].Memory).Draw(t, "reserved")
 	}
@@ -108,7 +131,9 @@ func someTags(t *rapid.T) []string {
 var someRequests = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) placement.Request {
 	return placement.Request{
 		App:    rapid.SampledFrom([]string{"p", "q", "r"}).Draw(t, "app"),
-		Memory: rapid.Int64Range(0, 5).Draw(t, "memory"), Ports: rapid.IntRange(1, 3).Draw(t, "ports"), Tags: someTags(t),
+		Memory: rapid.Int64Range(0, 5).Draw(t, "memory"),
+		Ports:  rapid.IntRange(1, 3).Draw(t, "ports"),
+		Tags:   someTags(t),
 	}
 }), 0, 30)
 
@@ -139,7 +164,8 @@ func TestNoCellIsOverfilledAndNothingThatFitsIsLeftOut(t *testing.T) {
 			if choice.Cell != "" {
 				continue
 			}
-			if choice.Reason == "" || slices.ContainsFunc(cells, func(c placement.Cell) bool { return take(&c, requests[i]) }) {
+			if choice.Reason == "" ||
+				slices.ContainsFunc(cells, func(c placement.Cell) bool { return take(&c, requests[i]) }) {
 				t.Fatalf("%+v was left out of %+v because %q", requests[i], cells, choice.Reason)
 			}
 		}
@@ -194,9 +220,12 @@ func TestPortsFillTheRangeOnce(t *testing.T) {
 	used := map[int32]bool{20002: true}
 	var got []int32
 	for i := range 3 {
-		got = append(got, placement.Ports(20000, 20005, func(port int32) bool { return used[port] || slices.Contains(got, port) }, 2, fmt.Sprint("instance", i))...)
+		got = append(got, placement.Ports(20000, 20005, func(port int32) bool {
+			return used[port] || slices.Contains(got, port)
+		}, 2, fmt.Sprint("instance", i))...)
 	}
-	if slices.Sort(got); !slices.Equal(got, []int32{20000, 20001, 20003, 20004, 20005}) {
+	slices.Sort(got)
+	if !slices.Equal(got, []int32{20000, 20001, 20003, 20004, 20005}) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -40,7 +40,14 @@ func ForTask(task *model.Task) Request {
 
 func forSpec(spec *model.Spec) Request {
 	return Request{
-		Memory: spec.GetMemory(), Disk: spec.GetDisk(), Tags: spec.GetTags(), Stack: spec.GetStack(), Obstacle: spec.GetObstacle(),
-		Image: spec.GetImage() != nil, Limit: spec.GetMemoryLimit() > 0, ContainedLimit: spec.GetProgram() != nil && spec.GetMemory() > 0,
+		Memory:   spec.GetMemory(),
+		Disk:     spec.GetDisk(),
+		Tags:     spec.GetTags(),
+		Stack:    spec.GetStack(),
+		Obstacle: spec.GetObstacle(),
+		Image:    spec.GetImage() != nil,
+		Limit:    spec.GetMemoryLimit() > 0,
+		ContainedLimit: spec.GetProgram() != nil &&
+			spec.GetMemory() > 0,
 	}
 }

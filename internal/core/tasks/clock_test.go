@@ -12,7 +12,8 @@ import (
 
 func TestAStepOfTheClockLeavesATaskItsTime(t *testing.T) {
 	began := time.Unix(1e9, 0)
-	task, err := tasks.Start(tasks.New(&model.Task{Id: "migrate", Timeout: durationpb.New(time.Hour)}, began), "a", "run", began)
+	task, err := tasks.Start(tasks.New(&model.Task{Id: "migrate", Timeout: durationpb.New(time.Hour)}, began),
+		"a", "run", began)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -38,7 +38,8 @@ func Judge(w World, app *model.App) Verdict {
 	// One that was stopped is waited for, since its last lines come with its exit.
 	if host := w.Host(task); task.GetFailed() && (host == nil || host.Lost) {
 		v = fail("the release failed: %s", task.Reason)
-		v.Failure.Task, v.Failure.Cell, v.Failure.ExitCode, v.Failure.Output = task.Id, task.Cell, task.ExitCode, task.Output
+		v.Failure.Task, v.Failure.Cell, v.Failure.ExitCode, v.Failure.Output = task.Id, task.Cell,
+			task.ExitCode, task.Output
 		return v
 	}
 	var calledOff string
@@ -61,7 +62,8 @@ func Judge(w World, app *model.App) Verdict {
 	if task.GetState() != Pending {
 		var never string
 		v.Gate.Needs = nil
-		if v.Gate.Dependencies, never = w.absent(v.Gate.Dependencies); never != "" {
+		v.Gate.Dependencies, never = w.absent(v.Gate.Dependencies)
+		if never != "" {
 			return fail("it refers to %s", never)
 		}
 		return v
@@ -148,13 +150,17 @@ func WithHeld(task *model.Task, reason string) *model.Task {
 func Waiting(w World, app *model.App) (sentences []string) {
 	gate := app.Gate
 	if gate.GetFailed() {
-		return []string{fmt.Sprintf("revision %d cannot start: %s; `belay apply` tries again", app.Revision, w.Revision(app.Name, app.Revision).Failure.Reason)}
+		return []string{
+			fmt.Sprintf("revision %d cannot start: %s; `belay apply` tries again",
+				app.Revision, w.Revision(app.Name, app.Revision).Failure.Reason),
+		}
 	}
 	if task := w.Task(gate.GetTask()); task != nil {
 		sentences = append(sentences, w.Standing(task))
 	}
 	if awaits := gate.GetAwaits(); len(awaits) > 0 {
-		sentences = append(sentences, fmt.Sprintf("revision %d starts after the release of %s", app.Revision, some(slices.Sorted(maps.Keys(awaits)))))
+		sentences = append(sentences, fmt.Sprintf("revision %d starts after the release of %s",
+			app.Revision, some(slices.Sorted(maps.Keys(awaits)))))
 	}
 	if names := gate.GetDependencies(); len(names) > 0 && gate.Task == "" {
 		sentences = append(sentences, fmt.Sprintf("revision %d %s", app.Revision, awaitsApps(names)))

@@ -102,7 +102,9 @@ func Hold(w World, task *model.Task, cellsHeard bool) *model.Task {
 	if !cellsHeard {
 		return WithHeld(task, "waits until the server has heard from the cells")
 	}
-	absent := slices.DeleteFunc(Needs(task), func(name string) bool { return w.App(name).GetInstances() == 0 || w.Serves(name) })
+	absent := slices.DeleteFunc(Needs(task), func(name string) bool {
+		return w.App(name).GetInstances() == 0 || w.Serves(name)
+	})
 	return WithHeld(task, awaitsApps(absent))
 }
 

@@ -38,7 +38,11 @@ func Arrange(w World, applied []string) map[string]*model.Gate {
 	var gated []string
 	for _, name := range applied {
 		if app := w.App(name); app.Gated() {
-			gated, o.gates[name] = append(gated, name), &model.Gate{Meanwhile: app.Gate.Meanwhile, Task: app.Gate.Task, Instances: app.Gate.Instances}
+			gated, o.gates[name] = append(gated, name), &model.Gate{
+				Meanwhile: app.Gate.Meanwhile,
+				Task:      app.Gate.Task,
+				Instances: app.Gate.Instances,
+			}
 			for other, number := range app.Gate.Awaits {
 				if !together[other] {
 					waiters[other], releases[other] = append(waiters[other], name), number
@@ -66,7 +70,8 @@ func Arrange(w World, applied []string) map[string]*model.Gate {
 	return o.gates
 }
 
-// addDependencies has an app's first instances wait for the apps that it refers to, unless those wait for it or refer back.
+// addDependencies has an app's first instances wait for the apps that it refers to, unless those wait for it or refer
+// back.
 func (o *order) addDependencies(name string) {
 	app, gate := o.App(name), o.gates[name]
 	if gate.Meanwhile != 0 || app.Instances == 0 {
@@ -171,7 +176,9 @@ func (o *order) used(name string) []string {
 // usesApp reports whether one app uses another, even if only through others.
 func (o *order) usesApp(user, name string, seen map[string]bool) bool {
 	seen[user] = true
-	return slices.ContainsFunc(o.used(user), func(used string) bool { return used == name || !seen[used] && o.usesApp(used, name, seen) })
+	return slices.ContainsFunc(o.used(user), func(used string) bool {
+		return used == name || !seen[used] && o.usesApp(used, name, seen)
+	})
 }
 
 // Follow returns an app that waits for the newer release where another has taken the place of one that it

@@ -17,9 +17,18 @@ func Within(app, own *model.Spec) *model.Spec {
 		source = nil // The cell would unpack it there.
 	}
 	spec := model.WithDefaults(&model.Spec{
-		Command: own.Command, Dir: cmp.Or(own.Dir, app.Dir), User: app.User, Env: env, Files: app.Files,
-		Memory: cmp.Or(own.Memory, app.Memory), Tags: app.Tags, StopTimeout: app.StopTimeout, StopSignal: app.StopSignal,
-		Image: app.TaskImage(), Source: source, MemoryLimit: app.MemoryLimit,
+		Command:     own.Command,
+		Dir:         cmp.Or(own.Dir, app.Dir),
+		User:        app.User,
+		Env:         env,
+		Files:       app.Files,
+		Memory:      cmp.Or(own.Memory, app.Memory),
+		Tags:        app.Tags,
+		StopTimeout: app.StopTimeout,
+		StopSignal:  app.StopSignal,
+		Image:       app.TaskImage(),
+		Source:      source,
+		MemoryLimit: app.MemoryLimit,
 	})
 	spec.Defaults = app.Defaults // It runs as the user that the app's instances run as.
 	return spec

@@ -41,7 +41,8 @@ func play(t *testing.T, task *model.Task, steps string) string {
 		case "wait":
 			d, _ := time.ParseDuration(argument)
 			now = now.Add(d)
-			if task = tasks.Age(task, now); task != stored && now.Before(tasks.Wake(stored)) {
+			task = tasks.Age(task, now)
+			if task != stored && now.Before(tasks.Wake(stored)) {
 				t.Errorf("it aged before its wake at %s", tasks.Wake(stored))
 			}
 		default:
@@ -60,7 +61,8 @@ func play(t *testing.T, task *model.Task, steps string) string {
 	case task == nil:
 		return "gone"
 	default:
-		return strings.TrimSpace(fmt.Sprintf("%s, %d rejections %s%s%s", task.State.Word(), task.Rejections, task.Reason, task.Result, task.Problem))
+		return strings.TrimSpace(fmt.Sprintf("%s, %d rejections %s%s%s",
+			task.State.Word(), task.Rejections, task.Reason, task.Result, task.Problem))
 	}
 }
 
@@ -117,7 +119,8 @@ func TestOurOwnTask(t *testing.T) {
 }
 
 func TestATaskThatCanNeverFitFailsAtOnce(t *testing.T) {
-	if got := play(t, &model.Task{Domain: "d", Spec: &model.Spec{Obstacle: "x"}}, "unplaced"); got != "completed, 0 rejections no room" {
+	got := play(t, &model.Task{Domain: "d", Spec: &model.Spec{Obstacle: "x"}}, "unplaced")
+	if got != "completed, 0 rejections no room" {
 		t.Error(got)
 	}
 }

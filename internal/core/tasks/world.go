@@ -36,7 +36,8 @@ func (w World) Standing(task *model.Task) string {
 	title := fmt.Sprintf("%s (task %s)", Title(task), task.Id)
 	switch cell := w.Host(task); {
 	case cell.GetLost():
-		return fmt.Sprintf("%s may still run on cell %s, which is silent; if that is dead, run `belay forget %[2]s`", title, cell.Name)
+		return fmt.Sprintf("%s may still run on cell %s, which is silent; if that is dead, run `belay forget %[2]s`",
+			title, cell.Name)
 	case Ended(task):
 		return title + " is stopping on " + task.Cell
 	case task.State == Running:

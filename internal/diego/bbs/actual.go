@@ -58,10 +58,14 @@ func (h *handler) apply(ctx context.Context, c call) (external.Answer, error) {
 			return answer, nil
 		}
 	}
-	return control.Ask(ctx, h.control, func(tx *state.Tx) (external.Answer, error) { return h.guest.apply(tx, c.slotKey, c.rule), nil })
+	return control.Ask(ctx, h.control, func(tx *state.Tx) (external.Answer, error) {
+		return h.guest.apply(tx, c.slotKey, c.rule), nil
+	})
 }
 
-func (g *Guest) apply(tx *state.Tx, key slotKey, rule func(external.World, *diego.Slot) external.Answer) external.Answer {
+func (g *Guest) apply(
+	tx *state.Tx, key slotKey, rule func(external.World, *diego.Slot) external.Answer,
+) external.Answer {
 	slot := slotAt(tx.Snapshot, key.guid, key.index)
 	w := g.world(tx.Snapshot, tx.Now, slot)
 	answer := rule(w, slot)
@@ -78,7 +82,8 @@ func (h *handler) lifecycle(ctx context.Context, c call) (*diego.ActualLRPLifecy
 
 func (h *handler) evacuation(ctx context.Context, c call) (*diego.EvacuationResponse, error) {
 	if c.guid == "" || c.caller == nil {
-		return nil, refuse(diego.Error_InvalidRequest, "the request needs both actual_lrp_key and actual_lrp_instance_key")
+		return nil, refuse(diego.Error_InvalidRequest,
+			"the request needs both actual_lrp_key and actual_lrp_instance_key")
 	}
 	c.impostor = diego.Error_InvalidRequest
 	answer, err := h.apply(ctx, c)
@@ -108,48 +113,68 @@ type runningRequest interface {
 func reportOf(r runningRequest, routable *bool) (external.Report, error) {
 	key := r.GetActualLrpKey()
 	report := external.Report{
-		Key: key, Instance: r.GetActualLrpInstanceKey(), NetInfo: cmp.Or(r.GetActualLrpNetInfo(), &diego.ActualLRPNetInfo{}),
-		InternalRoutes: r.GetActualLrpInternalRoutes(), MetricTags: r.GetMetricTags(), Zone: r.GetAvailabilityZone(),
-		Routable: routable == nil || *routable,
+		Key:            key,
+		Instance:       r.GetActualLrpInstanceKey(),
+		NetInfo:        cmp.Or(r.GetActualLrpNetInfo(), &diego.ActualLRPNetInfo{}),
+		InternalRoutes: r.GetActualLrpInternalRoutes(),
+		MetricTags:     r.GetMetricTags(),
+		Zone:           r.GetAvailabilityZone(),
+		Routable:       routable == nil || *routable,
 	}
 	if proto.Size(r) > maxReportBytes {
-		return report, refuse(diego.Error_InvalidRequest, "the report of an instance may have at most %d KiB", maxReportBytes>>10)
+		return report, refuse(diego.Error_InvalidRequest, "the report of an instance may have at most %d KiB",
+			maxReportBytes>>10)
 	}
-	return report, cmp.Or(checkName("process_guid", key.GetProcessGuid()), checkName("domain", key.GetDomain()), checkInstance(report.Instance))
+	return report, cmp.Or(checkName("process_guid", key.GetProcessGuid()), checkName("domain", key.GetDomain()),
+		checkInstance(report.Instance))
 }
 
-func (h *handler) claim(ctx context.Context, r *diego.ClaimActualLRPRequest) (*diego.ActualLRPLifecycleResponse, error) {
+func (h *handler) claim(
+	ctx context.Context, r *diego.ClaimActualLRPRequest,
+) (*diego.ActualLRPLifecycleResponse, error) {
 	if err := checkInstance(r.ActualLrpInstanceKey); err != nil {
 		return nil, err
 	}
 	return h.lifecycle(ctx, call{
-		slotKey: slotKey{r.ProcessGuid, r.Index}, caller: r.ActualLrpInstanceKey, impostor: diego.Error_ActualLRPCannotBeClaimed,
+		slotKey:  slotKey{r.ProcessGuid, r.Index},
+		caller:   r.ActualLrpInstanceKey,
+		impostor: diego.Error_ActualLRPCannotBeClaimed,
 		rule: func(w external.World, s *diego.Slot) external.Answer {
 			return external.Claim(w, s, r.ActualLrpInstanceKey)
 		},
 	})
 }
 
-func (h *handler) start(ctx context.Context, r *diego.StartActualLRPRequest) (*diego.ActualLRPLifecycleResponse, error) {
+func (h *handler) start(
+	ctx context.Context, r *diego.StartActualLRPRequest,
+) (*diego.ActualLRPLifecycleResponse, error) {
 	report, err := reportOf(r, r.Routable)
 	if err != nil {
 		return nil, err
 	}
 	if report.Key.Domain == translate.NativeDomain {
-		return nil, refuse(diego.Error_ActualLRPCannotBeStarted, "only belay's own cells start instances in the domain %q", translate.NativeDomain)
+		return nil, refuse(diego.Error_ActualLRPCannotBeStarted,
+			"only belay's own cells start instances in the domain %q", translate.NativeDomain)
 	}
 	return h.lifecycle(ctx, call{
-		slotKey: keyOf(report.Key), caller: report.Instance, impostor: diego.Error_ActualLRPCannotBeStarted, routine: true,
-		rule: func(w external.World, s *diego.Slot) external.Answer { return external.Start(w, s, report) },
+		slotKey:  keyOf(report.Key),
+		caller:   report.Instance,
+		impostor: diego.Error_ActualLRPCannotBeStarted,
+		routine:  true,
+		rule:     func(w external.World, s *diego.Slot) external.Answer { return external.Start(w, s, report) },
 	})
 }
 
-func (h *handler) startWithoutRoutes(ctx context.Context, r *diego.StartActualLRPRequest) (*diego.ActualLRPLifecycleResponse, error) {
+func (h *handler) startWithoutRoutes(
+	ctx context.Context, r *diego.StartActualLRPRequest,
+) (*diego.ActualLRPLifecycleResponse, error) {
 	r.ActualLrpInternalRoutes, r.MetricTags = nil, nil
 	return h.start(ctx, r)
 }
 
-func (h *handler) crash(ctx context.Context, r *diego.CrashActualLRPRequest) (*diego.ActualLRPLifecycleResponse, error) {
+func (h *handler) crash(
+	ctx context.Context, r *diego.CrashActualLRPRequest,
+) (*diego.ActualLRPLifecycleResponse, error) {
 	return h.lifecycle(ctx, call{
 		slotKey: keyOf(r.ActualLrpKey), caller: r.ActualLrpInstanceKey, impostor: diego.Error_ActualLRPCannotBeCrashed,
 		rule: func(w external.World, s *diego.Slot) external.Answer {
@@ -165,23 +190,31 @@ func (h *handler) fail(ctx context.Context, r *diego.FailActualLRPRequest) (*die
 	})
 }
 
-func (h *handler) remove(ctx context.Context, r *diego.RemoveActualLRPRequest) (*diego.ActualLRPLifecycleResponse, error) {
+func (h *handler) remove(
+	ctx context.Context, r *diego.RemoveActualLRPRequest,
+) (*diego.ActualLRPLifecycleResponse, error) {
 	return h.lifecycle(ctx, call{
-		slotKey: slotKey{r.ProcessGuid, r.Index}, caller: r.ActualLrpInstanceKey, impostor: diego.Error_ActualLRPCannotBeRemoved,
+		slotKey:  slotKey{r.ProcessGuid, r.Index},
+		caller:   r.ActualLrpInstanceKey,
+		impostor: diego.Error_ActualLRPCannotBeRemoved,
 		rule: func(w external.World, s *diego.Slot) external.Answer {
 			return external.Remove(w, s, r.ActualLrpInstanceKey)
 		},
 	})
 }
 
-func (h *handler) retire(ctx context.Context, r *diego.RetireActualLRPRequest) (*diego.ActualLRPLifecycleResponse, error) {
+func (h *handler) retire(
+	ctx context.Context, r *diego.RetireActualLRPRequest,
+) (*diego.ActualLRPLifecycleResponse, error) {
 	key := keyOf(r.ActualLrpKey)
 	return control.Ask(ctx, h.control, func(tx *state.Tx) (*diego.ActualLRPLifecycleResponse, error) {
 		if slot := tx.Slot(key.guid, key.index); slot.GetCurrent() != nil {
 			h.control.Retire(tx, slot)
 			return &diego.ActualLRPLifecycleResponse{}, nil
 		}
-		answer := h.guest.apply(tx, key, func(_ external.World, s *diego.Slot) external.Answer { return external.Retire(s) })
+		answer := h.guest.apply(tx, key, func(_ external.World, s *diego.Slot) external.Answer {
+			return external.Retire(s)
+		})
 		return &diego.ActualLRPLifecycleResponse{Error: answer.Error}, nil
 	})
 }
@@ -198,7 +231,9 @@ func (h *handler) removeEvacuating(
 	return &diego.RemoveEvacuatingActualLRPResponse{Error: response.GetError()}, err
 }
 
-func (h *handler) evacuateClaimed(ctx context.Context, r *diego.EvacuateClaimedActualLRPRequest) (*diego.EvacuationResponse, error) {
+func (h *handler) evacuateClaimed(
+	ctx context.Context, r *diego.EvacuateClaimedActualLRPRequest,
+) (*diego.EvacuationResponse, error) {
 	return h.evacuation(ctx, call{
 		slotKey: keyOf(r.ActualLrpKey), caller: r.ActualLrpInstanceKey,
 		rule: func(w external.World, s *diego.Slot) external.Answer {
@@ -207,7 +242,9 @@ func (h *handler) evacuateClaimed(ctx context.Context, r *diego.EvacuateClaimedA
 	})
 }
 
-func (h *handler) evacuateCrashed(ctx context.Context, r *diego.EvacuateCrashedActualLRPRequest) (*diego.EvacuationResponse, error) {
+func (h *handler) evacuateCrashed(
+	ctx context.Context, r *diego.EvacuateCrashedActualLRPRequest,
+) (*diego.EvacuationResponse, error) {
 	return h.evacuation(ctx, call{
 		slotKey: keyOf(r.ActualLrpKey), caller: r.ActualLrpInstanceKey,
 		rule: func(w external.World, s *diego.Slot) external.Answer {
@@ -216,7 +253,9 @@ func (h *handler) evacuateCrashed(ctx context.Context, r *diego.EvacuateCrashedA
 	})
 }
 
-func (h *handler) evacuateStopped(ctx context.Context, r *diego.EvacuateStoppedActualLRPRequest) (*diego.EvacuationResponse, error) {
+func (h *handler) evacuateStopped(
+	ctx context.Context, r *diego.EvacuateStoppedActualLRPRequest,
+) (*diego.EvacuationResponse, error) {
 	return h.evacuation(ctx, call{
 		slotKey: keyOf(r.ActualLrpKey), caller: r.ActualLrpInstanceKey,
 		rule: func(_ external.World, s *diego.Slot) external.Answer {
@@ -225,7 +264,9 @@ func (h *handler) evacuateStopped(ctx context.Context, r *diego.EvacuateStoppedA
 	})
 }
 
-func (h *handler) evacuateRunning(ctx context.Context, r *diego.EvacuateRunningActualLRPRequest) (*diego.EvacuationResponse, error) {
+func (h *handler) evacuateRunning(
+	ctx context.Context, r *diego.EvacuateRunningActualLRPRequest,
+) (*diego.EvacuationResponse, error) {
 	report, err := reportOf(r, r.Routable)
 	if err := cmp.Or(err, checkDomain(report.Key.GetDomain())); err != nil {
 		return nil, err
@@ -236,7 +277,9 @@ func (h *handler) evacuateRunning(ctx context.Context, r *diego.EvacuateRunningA
 	})
 }
 
-func (h *handler) evacuateRunningWithoutRoutes(ctx context.Context, r *diego.EvacuateRunningActualLRPRequest) (*diego.EvacuationResponse, error) {
+func (h *handler) evacuateRunningWithoutRoutes(
+	ctx context.Context, r *diego.EvacuateRunningActualLRPRequest,
+) (*diego.EvacuationResponse, error) {
 	r.ActualLrpInternalRoutes, r.MetricTags = nil, nil
 	return h.evacuateRunning(ctx, r)
 }

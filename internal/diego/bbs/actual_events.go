@@ -108,9 +108,11 @@ func (e *encoder) instanceEvents(before, after actuals) {
 	for _, s := range instanceSteps(before, after) {
 		switch {
 		case s.before == nil:
-			e.emit("actual_lrp_instance_created", &diego.ActualLRPInstanceCreatedEvent{ActualLrp: s.after}, holder(s.after))
+			e.emit("actual_lrp_instance_created",
+				&diego.ActualLRPInstanceCreatedEvent{ActualLrp: s.after}, holder(s.after))
 		case s.after == nil:
-			e.emit("actual_lrp_instance_removed", &diego.ActualLRPInstanceRemovedEvent{ActualLrp: s.before}, holder(s.before))
+			e.emit("actual_lrp_instance_removed",
+				&diego.ActualLRPInstanceRemovedEvent{ActualLrp: s.before}, holder(s.before))
 		default:
 			named := s.after
 			if holder(named) == "" {
@@ -158,9 +160,11 @@ func (e *encoder) groupEvents(before, after actuals) {
 		case s.before == nil:
 			e.emit("actual_lrp_created", &diego.ActualLRPCreatedEvent{ActualLrpGroup: alone(s.after)}, holder(s.after))
 		case s.after == nil:
-			e.emit("actual_lrp_removed", &diego.ActualLRPRemovedEvent{ActualLrpGroup: alone(s.before)}, holder(s.before))
+			e.emit("actual_lrp_removed", &diego.ActualLRPRemovedEvent{ActualLrpGroup: alone(s.before)},
+				holder(s.before))
 		default:
-			e.emit("actual_lrp_changed", &diego.ActualLRPChangedEvent{Before: alone(s.before), After: alone(s.after)}, holder(s.before), holder(s.after))
+			e.emit("actual_lrp_changed", &diego.ActualLRPChangedEvent{Before: alone(s.before), After: alone(s.after)},
+				holder(s.before), holder(s.after))
 		}
 	}
 }

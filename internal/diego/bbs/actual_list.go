@@ -116,7 +116,8 @@ func listingOf(found []*diego.ActualLRP) listing {
 	return listing{parts: func(yield func([]byte) bool) {
 		var part []byte
 		for _, a := range found {
-			if part = a.AppendListed(part[:0]); !yield(part) {
+			part = a.AppendListed(part[:0])
+			if !yield(part) {
 				return
 			}
 		}
@@ -156,17 +157,23 @@ func (h *handler) listActualsOf(_ context.Context, r *diego.ActualLRPsByProcessG
 	return listingOf(actualFilter{guids: r.ProcessGuids}.list(h.writer.Snapshot())), nil
 }
 
-func (h *handler) listGroups(_ context.Context, r *diego.ActualLRPGroupsRequest) (*diego.ActualLRPGroupsResponse, error) {
+func (h *handler) listGroups(
+	_ context.Context, r *diego.ActualLRPGroupsRequest,
+) (*diego.ActualLRPGroupsResponse, error) {
 	filter := actualFilter{domain: r.Domain, cell: r.CellId}
 	return &diego.ActualLRPGroupsResponse{ActualLrpGroups: filter.groups(h.writer.Snapshot())}, nil
 }
 
-func (h *handler) listGroupsOf(_ context.Context, r *diego.ActualLRPGroupsByProcessGuidRequest) (*diego.ActualLRPGroupsResponse, error) {
+func (h *handler) listGroupsOf(
+	_ context.Context, r *diego.ActualLRPGroupsByProcessGuidRequest,
+) (*diego.ActualLRPGroupsResponse, error) {
 	filter := actualFilter{guids: []string{r.ProcessGuid}}
 	return &diego.ActualLRPGroupsResponse{ActualLrpGroups: filter.groups(h.writer.Snapshot())}, nil
 }
 
-func (h *handler) getGroup(_ context.Context, r *diego.ActualLRPGroupByProcessGuidAndIndexRequest) (*diego.ActualLRPGroupResponse, error) {
+func (h *handler) getGroup(
+	_ context.Context, r *diego.ActualLRPGroupByProcessGuidAndIndexRequest,
+) (*diego.ActualLRPGroupResponse, error) {
 	groups := actualFilter{guids: []string{r.ProcessGuid}, index: &r.Index}.groups(h.writer.Snapshot())
 	if len(groups) == 0 {
 		return nil, refuse(diego.Error_ResourceNotFound, "index %d of %.200q has no actual LRP", r.Index, r.ProcessGuid)

@@ -57,7 +57,9 @@ func (o *ownSlots) actuals(slot *model.Slot) actuals {
 	return a
 }
 
-func (o *ownSlots) actual(slot *model.Slot, instance *model.Instance, presence diego.ActualLRP_Presence) *diego.ActualLRP {
+func (o *ownSlots) actual(
+	slot *model.Slot, instance *model.Instance, presence diego.ActualLRP_Presence,
+) *diego.ActualLRP {
 	if instance == nil {
 		return nil
 	}
@@ -79,7 +81,8 @@ func (o *ownSlots) actual(slot *model.Slot, instance *model.Instance, presence d
 	case model.State_STATE_STARTING:
 		a.State = external.Claimed
 	case model.State_STATE_RUNNING:
-		a.State, a.ActualLrpNetInfo, a.AvailabilityZone = external.Running, o.netInfo(instance), o.cell(instance.Cell).GetZone()
+		a.State, a.ActualLrpNetInfo, a.AvailabilityZone = external.Running, o.netInfo(instance),
+			o.cell(instance.Cell).GetZone()
 	case model.State_STATE_CRASHED:
 		a.State = external.Crashed
 	default:
@@ -92,7 +95,11 @@ func (o *ownSlots) actual(slot *model.Slot, instance *model.Instance, presence d
 }
 
 func (o *ownSlots) netInfo(instance *model.Instance) *diego.ActualLRPNetInfo {
-	info := &diego.ActualLRPNetInfo{Address: instance.Ip, InstanceAddress: instance.Ip, PreferredAddress: diego.ActualLRPNetInfo_HOST}
+	info := &diego.ActualLRPNetInfo{
+		Address:          instance.Ip,
+		InstanceAddress:  instance.Ip,
+		PreferredAddress: diego.ActualLRPNetInfo_HOST,
+	}
 	for i, port := range instance.Ports {
 		if i < len(o.ports) && o.ports[i] != 0 {
 			info.Ports = append(info.Ports, &diego.PortMapping{ContainerPort: o.ports[i], HostPort: uint32(port)})

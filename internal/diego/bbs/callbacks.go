@@ -33,7 +33,10 @@ const (
 // RunCallbacks tells the callback URL of each completed task its outcome, and then deletes the task. It
 // returns once ctx has ended and no callback is under way. The TLS configuration is for https URLs.
 func RunCallbacks(ctx context.Context, w *state.Writer, tls *tls.Config, log *slog.Logger) {
-	client := &http.Client{Timeout: callbackTimeout, Transport: &http.Transport{TLSClientConfig: tls, IdleConnTimeout: time.Minute}}
+	client := &http.Client{
+		Timeout:   callbackTimeout,
+		Transport: &http.Transport{TLSClientConfig: tls, IdleConnTimeout: time.Minute},
+	}
 	defer client.CloseIdleConnections()
 	c := &callbacks{writer: w, client: client, log: log, queued: map[string]bool{}}
 
@@ -113,16 +116,19 @@ func (c *callbacks) resolve(ctx context.Context, id string) {
 	var task *diego.Task
 	var resolving *model.Task
 	err := c.writer.Do(ctx, func(tx *state.Tx) (err error) {
-		if task = awaitingCallback(tx.Task(id)); task == nil {
+		task = awaitingCallback(tx.Task(id))
+		if task == nil {
 			return nil // A client got there first.
 		}
-		if resolving, err = tasks.Resolve(tx.Task(id), tx.Now); err == nil {
+		resolving, err = tasks.Resolve(tx.Task(id), tx.Now)
+		if err == nil {
 			tx.Put(resolving)
 		}
 		return err
 	})
 	if err == nil && task != nil {
-		if err = c.deliver(ctx, task); err == nil {
+		err = c.deliver(ctx, task)
+		if err == nil {
 			err = c.writer.Do(ctx, func(tx *state.Tx) error {
 				// Its guid may have been used again meanwhile.
 				if proto.Equal(tx.Task(id).GetCreatedAt(), resolving.CreatedAt) {
@@ -133,7 +139,8 @@ func (c *callbacks) resolve(ctx context.Context, id string) {
 		}
 	}
 	if err != nil && ctx.Err() == nil {
-		c.log.Warn("a task's completion callback failed; it is tried again until the task expires", "task", id, "error", err)
+		c.log.Warn("a task's completion callback failed; it is tried again until the task expires",
+			"task", id, "error", err)
 	}
 }
 
@@ -148,7 +155,9 @@ type completion struct {
 }
 
 func (c *callbacks) deliver(ctx context.Context, task *diego.Task) error {
-	body, err := json.Marshal(completion{task.TaskGuid, task.Failed, task.FailureReason, task.Result, task.TaskDefinition.Annotation, task.CreatedAt})
+	body, err := json.Marshal(completion{
+		task.TaskGuid, task.Failed, task.FailureReason, task.Result, task.TaskDefinition.Annotation, task.CreatedAt,
+	})
 	if err != nil {
 		return err
 	}

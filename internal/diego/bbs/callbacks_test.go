@@ -22,7 +22,10 @@ func (w *world) runCallbacks(config *tls.Config) func() {
 	ctx, cancel := context.WithCancel(w.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { bbs.RunCallbacks(ctx, w.writer, config, w.log) })
-	stop := func() { cancel(); running.Wait() }
+	stop := func() {
+		cancel()
+		running.Wait()
+	}
 	w.t.Cleanup(stop)
 	return stop
 }
@@ -49,12 +52,15 @@ func TestACallbackIsRetriedAndThenItsTaskDeleted(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, t.Output())
 	statuses, bodies := make(chan int, 3), make(chan string, 3)
-	for _, status := range []int{http.StatusServiceUnavailable, http.StatusGatewayTimeout, http.StatusInternalServerError} {
+	for _, status := range []int{
+		http.StatusServiceUnavailable, http.StatusGatewayTimeout, http.StatusInternalServerError,
+	} {
 		statuses <- status
 	}
 	receiver := httptest.NewTLSServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		bodies <- fmt.Sprint(w.now().Task("job").GetState().Word(), " ", r.Header.Get("Content-Type"), " ", string(body))
+		bodies <- fmt.Sprint(w.now().Task("job").GetState().Word(), " ", r.Header.Get("Content-Type"),
+			" ", string(body))
 		out.WriteHeader(<-statuses)
 	}))
 	defer receiver.Close()
@@ -62,11 +68,13 @@ func TestACallbackIsRetriedAndThenItsTaskDeleted(t *testing.T) {
 	// These complete before the callbacks run, as they would before a restart.
 	w.complete("job", receiver.URL)
 	w.complete("quiet", "")
-	want := fmt.Sprintf(`resolving application/json {"task_guid":"job","failed":false,"failure_reason":"","result":"4%s2","annotation":"note","created_at":%d}`,
+	want := fmt.Sprintf(
+		`resolving application/json {"task_guid":"job","failed":false,"failure_reason":"","result":"4%s2","annotation":"note","created_at":%d}`,
 		"\uFFFD", w.now().Task("job").CreatedAt.AsTime().UnixNano())
 	w.runCallbacks(receiver.Client().Transport.(*http.Transport).TLSClientConfig)
 	w.await("the task's deletion", func(s *state.Snapshot) bool { return s.Task("job") == nil })
-	w.equal([]string{<-bodies, <-bodies, <-bodies, w.now().Task("quiet").GetState().Word()}, want, want, want, "completed")
+	w.equal([]string{<-bodies, <-bodies, <-bodies, w.now().Task("quiet").GetState().Word()}, want, want, want,
+		"completed")
 }
 
 func TestAHangingCallbackHoldsUpNeitherOthersNorShutdown(t *testing.T) {
@@ -74,7 +82,8 @@ func TestAHangingCallbackHoldsUpNeitherOthersNorShutdown(t *testing.T) {
 	w := newWorld(t, t.Output())
 	hanging := make(chan struct{}, 3)
 	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if _, _ = io.Copy(io.Discard, r.Body); r.URL.Path == "/hang" {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if r.URL.Path == "/hang" {
 			hanging <- struct{}{}
 			<-r.Context().Done()
 		}
@@ -87,7 +96,8 @@ func TestAHangingCallbackHoldsUpNeitherOthersNorShutdown(t *testing.T) {
 	<-hanging
 	w.complete("job", receiver.URL)
 	w.await("the other task's deletion", func(s *state.Snapshot) bool { return s.Task("job") == nil })
-	if stop(); !tasks.Ended(w.now().Task("stuck")) {
+	stop()
+	if !tasks.Ended(w.now().Task("stuck")) {
 		t.Error("a task whose callback was never answered has gone")
 	}
 }

@@ -22,16 +22,21 @@ func TestAnInstanceOnBelaysCells(t *testing.T) {
 
 		a, instance := w.actuals()[0], w.now().Slot("web", 0).Current
 		port := a.ActualLrpNetInfo.Ports[0]
-		w.equal([]string{fmt.Sprintln(a.ActualLrpInstanceKey.InstanceGuid, a.ActualLrpNetInfo.Address, port.ContainerPort, port.HostPort, a.GetRoutable(), a.AvailabilityZone)},
+		w.equal([]string{
+			fmt.Sprintln(a.ActualLrpInstanceKey.InstanceGuid, a.ActualLrpNetInfo.Address, port.ContainerPort,
+				port.HostPort, a.GetRoutable(), a.AvailabilityZone),
+		},
 			fmt.Sprintln(instance.Id, instance.Ip, 8080, instance.Ports[0], true, "z1"))
 
 		w.report("a", lifecycle.Exited)
-		f.saw("crash 1 of web/0 on a", "created web/0 ordinary unclaimed", "changed web/0 ordinary claimed a", "removed web/0 ordinary running a")
+		f.saw("crash 1 of web/0 on a", "created web/0 ordinary unclaimed", "changed web/0 ordinary claimed a",
+			"removed web/0 ordinary running a")
 		w.report("a", lifecycle.Ready)
 		f.saw("changed web/0 ordinary running a")
 
 		w.do(on("", "web", 0).call("retire"))
-		f.saw("created web/0 ordinary unclaimed", "changed web/0 ordinary claimed a", "removed web/0 ordinary running a")
+		f.saw("created web/0 ordinary unclaimed", "changed web/0 ordinary claimed a",
+			"removed web/0 ordinary running a")
 		w.equal(w.listing(), "web/0 ordinary claimed a")
 		w.report("a", lifecycle.Ready)
 		f.saw("changed web/0 ordinary running a")
@@ -39,7 +44,8 @@ func TestAnInstanceOnBelaysCells(t *testing.T) {
 		w.join("b", "z2")
 		_, err := w.control.Drain(w.ctx, "a", false)
 		w.ok(err)
-		f.saw("changed web/0 evacuating running a", "created web/0 ordinary unclaimed", "changed web/0 ordinary claimed b")
+		f.saw("changed web/0 evacuating running a", "created web/0 ordinary unclaimed",
+			"changed web/0 ordinary claimed b")
 		w.report("b", lifecycle.Ready)
 		f.saw("changed web/0 ordinary running b", "removed web/0 evacuating running a")
 
@@ -53,7 +59,8 @@ func TestALostCellOfBelaysLeavesTheListAndASuspect(t *testing.T) {
 	inWorld(t, func(w *world) {
 		cells := func() (names []string) {
 			for _, cell := range ask(w, "cells/list.r1", nil, &diego.CellsResponse{}).Cells {
-				names = append(names, fmt.Sprint(cell.CellId, " ", cell.Zone, " ", cell.Capacity.MemoryMb, cell.RootfsProviders[0].Properties))
+				names = append(names, fmt.Sprint(cell.CellId, " ", cell.Zone, " ", cell.Capacity.MemoryMb,
+					cell.RootfsProviders[0].Properties))
 			}
 			return names
 		}
@@ -80,7 +87,9 @@ func TestCellSideCallsLeaveBelaysInstancesAlone(t *testing.T) {
 
 		for _, a := range w.actuals() {
 			stranger := on("x", a.ActualLrpKey.ProcessGuid, 0)
-			for _, c := range []caller{stranger, {stranger.key, a.ActualLrpInstanceKey}, {a.ActualLrpKey, stranger.instance}} {
+			for _, c := range []caller{
+				stranger, {stranger.key, a.ActualLrpInstanceKey}, {a.ActualLrpKey, stranger.instance},
+			} {
 				var got []string
 				for _, name := range cellCalls {
 					got = append(got, w.try(c.call(name)))
@@ -98,7 +107,8 @@ func TestCellSideCallsLeaveBelaysInstancesAlone(t *testing.T) {
 			w.try("desired_lrp/desire.r2", reserved),
 			w.try("desired_lrp/update", scale("native", 2)),
 			w.try("desired_lrp/remove", &diego.RemoveDesiredLRPRequest{ProcessGuid: "native"}),
-		}, "ActualLRPCannotBeStarted", "ActualLRPCannotBeStarted", "ResourceExists", "InvalidRequest", "InvalidRequest", "InvalidRequest")
+		}, "ActualLRPCannotBeStarted", "ActualLRPCannotBeStarted",
+			"ResourceExists", "InvalidRequest", "InvalidRequest", "InvalidRequest")
 		if w.now() != before {
 			w.t.Error("one of the calls wrote")
 		}
@@ -114,8 +124,11 @@ func TestANativeApp(t *testing.T) {
 		w.report("a", lifecycle.Ready)
 		f.saw("desired_lrp_created", "changed native/0 ordinary claimed a", "changed native/0 ordinary running a")
 		w.equal(w.listing(), "native/0 ordinary running a")
-		infos := ask(w, "desired_lrp_scheduling_infos/list", &diego.DesiredLRPsRequest{Domain: "belay"}, &diego.DesiredLRPSchedulingInfosResponse{})
-		w.equal([]string{fmt.Sprint(len(infos.DesiredLrpSchedulingInfos)), w.actuals()[0].ActualLrpKey.Domain}, "1", "belay")
+		infos := ask(w, "desired_lrp_scheduling_infos/list",
+			&diego.DesiredLRPsRequest{Domain: "belay"}, &diego.DesiredLRPSchedulingInfosResponse{})
+		w.equal([]string{
+			fmt.Sprint(len(infos.DesiredLrpSchedulingInfos)), w.actuals()[0].ActualLrpKey.Domain,
+		}, "1", "belay")
 
 		_, err := w.control.Scale(w.ctx, "native", 2)
 		w.ok(err)
@@ -144,7 +157,8 @@ func TestAForeignCellEvacuatesToBelays(t *testing.T) {
 		id := w.guest.Slot(w.now(), "web", 0).Current.Id
 		w.equal(keep(), "true")
 		w.equal([]string{w.guest.Slot(w.now(), "web", 0).Outgoing.Id}, id) // Routers see no change.
-		f.saw("changed web/0 evacuating running x", "created web/0 ordinary unclaimed", "changed web/0 ordinary claimed a")
+		f.saw("changed web/0 evacuating running x", "created web/0 ordinary unclaimed",
+			"changed web/0 ordinary claimed a")
 		w.equal(keep(), "true")
 		w.equal(w.routed(), "127.0.0.9:61000")
 
@@ -183,7 +197,8 @@ func TestOnlyWantedForeignInstancesWithAnAddressAreRouted(t *testing.T) {
 		w.equal(w.routed(), "127.0.0.9:61000")
 		w.do(on("", "web", 0).call("retire"))
 		w.equal(w.routed())
-		w.equal(w.listing(), "web/0 ordinary running x", "web/1 ordinary unclaimed", "web/1 evacuating running x", "web/2 ordinary running x")
+		w.equal(w.listing(), "web/0 ordinary running x", "web/1 ordinary unclaimed", "web/1 evacuating running x",
+			"web/2 ordinary running x")
 	})
 }
 
@@ -202,14 +217,18 @@ func TestSilenceOfAForeignCell(t *testing.T) {
 		go w.try("domains/upsert", &diego.UpsertDomainRequest{Domain: "other"})
 		pass(0)
 		before := w.now()
-		if w.do(on("x", "web", 0).call("start.r1")); w.now() != before {
+		w.do(on("x", "web", 0).call("start.r1"))
+		if w.now() != before {
 			w.t.Error("a repeated start waited for a commit")
 		}
 		pass(89 * time.Second)
 		w.equal(w.listing(), "web/0 ordinary running x", "web/1 ordinary running x")
 
 		pass(3 * time.Second)
-		suspects := []string{"web/0 ordinary unclaimed", "web/0 suspect running x", "web/1 ordinary unclaimed", "web/1 suspect running x"}
+		suspects := []string{
+			"web/0 ordinary unclaimed", "web/0 suspect running x", "web/1 ordinary unclaimed",
+			"web/1 suspect running x",
+		}
 		w.equal(w.listing(), suspects...)
 		w.equal(w.routed(), "127.0.0.9:61000", "127.0.0.9:61000")
 		tasks.saw("task_changed Completed cell disappeared before completion")
@@ -251,7 +270,8 @@ func TestExtrasAreRetiredOnlyWhileTheDomainIsFresh(t *testing.T) {
 		f.saw("created a/b/0 ordinary running x", "desired_lrp_created")
 		w.do("domains/upsert", &diego.UpsertDomainRequest{Domain: "d"})
 		f.saw("removed a/b/0 ordinary running x")
-		if found := ask(w, "actual_lrps/list", &diego.ActualLRPsRequest{ProcessGuid: "a"}, &diego.ActualLRPsResponse{}); len(found.ActualLrps) > 0 {
+		found := ask(w, "actual_lrps/list", &diego.ActualLRPsRequest{ProcessGuid: "a"}, &diego.ActualLRPsResponse{})
+		if len(found.ActualLrps) > 0 {
 			w.t.Errorf("the process guid a selects %v", found)
 		}
 	})

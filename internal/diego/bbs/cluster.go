@@ -19,7 +19,9 @@ func (h *handler) listCells() *diego.CellsResponse {
 		presence := &diego.CellPresence{
 			CellId: cell.Name, Zone: cell.Zone, OptionalPlacementTags: cell.Tags,
 			Capacity: &diego.CellCapacity{
-				MemoryMb: megabytes(cell.Memory), DiskMb: megabytes(cell.Disk), Containers: cell.LastPort - cell.FirstPort + 1,
+				MemoryMb:   megabytes(cell.Memory),
+				DiskMb:     megabytes(cell.Disk),
+				Containers: cell.LastPort - cell.FirstPort + 1,
 			},
 		}
 		if len(cell.Stacks) > 0 {

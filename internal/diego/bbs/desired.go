@@ -22,7 +22,8 @@ func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) (*diego
 			return refuse(diego.Error_ResourceExists, "%q is already desired; update or remove it", guid)
 		}
 		if native(tx.App(guid)) {
-			return refuse(diego.Error_ResourceExists, "%q is one of belay's own apps; choose another process guid", guid)
+			return refuse(diego.Error_ResourceExists, "%q is one of belay's own apps; choose another process guid",
+				guid)
 		}
 		tx.Put(desired)
 		h.rescale(tx, guid, 0, desired.Instances)
@@ -31,7 +32,9 @@ func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) (*diego
 }
 
 // updateDesired moves the tag even if nothing else changes, as Diego does.
-func (h *handler) updateDesired(ctx context.Context, r *diego.UpdateDesiredLRPRequest) (*diego.DesiredLRPLifecycleResponse, error) {
+func (h *handler) updateDesired(
+	ctx context.Context, r *diego.UpdateDesiredLRPRequest,
+) (*diego.DesiredLRPLifecycleResponse, error) {
 	if r.Update == nil {
 		r.Update = &diego.DesiredLRPUpdate{}
 	}
@@ -41,7 +44,10 @@ func (h *handler) updateDesired(ctx context.Context, r *diego.UpdateDesiredLRPRe
 			return err
 		}
 		after := before.Updated(r.Update)
-		after.ModificationTag = &diego.ModificationTag{Epoch: before.ModificationTag.GetEpoch(), Index: before.ModificationTag.GetIndex() + 1}
+		after.ModificationTag = &diego.ModificationTag{
+			Epoch: before.ModificationTag.GetEpoch(),
+			Index: before.ModificationTag.GetIndex() + 1,
+		}
 		tx.Put(after)
 		if after.Instances < before.Instances {
 			undesire(tx, r.ProcessGuid, after.Instances)
@@ -53,7 +59,9 @@ func (h *handler) updateDesired(ctx context.Context, r *diego.UpdateDesiredLRPRe
 	})
 }
 
-func (h *handler) removeDesired(ctx context.Context, r *diego.RemoveDesiredLRPRequest) (*diego.DesiredLRPLifecycleResponse, error) {
+func (h *handler) removeDesired(
+	ctx context.Context, r *diego.RemoveDesiredLRPRequest,
+) (*diego.DesiredLRPLifecycleResponse, error) {
 	return &diego.DesiredLRPLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
 		desired, err := findWritable(tx.Snapshot, r.ProcessGuid)
 		if err != nil {
@@ -72,7 +80,8 @@ func findWritable(s *state.Snapshot, guid string) (*diego.DesiredLRP, error) {
 		return desired, nil
 	}
 	if native(s.App(guid)) {
-		return nil, refuse(diego.Error_InvalidRequest, "%q is one of belay's own apps; change it with the belay command", guid)
+		return nil, refuse(diego.Error_InvalidRequest,
+			"%q is one of belay's own apps; change it with the belay command", guid)
 	}
 	return nil, notDesired(guid)
 }

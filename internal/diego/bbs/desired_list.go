@@ -10,11 +10,14 @@ import (
 )
 
 // selectDesired shows each desired LRP that passes the request's filters.
-func selectDesired[Shown any](s *state.Snapshot, r *diego.DesiredLRPsRequest, show func(*diego.DesiredLRP) Shown) []Shown {
+func selectDesired[Shown any](
+	s *state.Snapshot, r *diego.DesiredLRPsRequest, show func(*diego.DesiredLRP) Shown,
+) []Shown {
 	var found []Shown
 	prefixes := newPrefixSet(r.AppGuids)
 	keep := func(d *diego.DesiredLRP) {
-		if d != nil && (r.Domain == "" || r.Domain == d.Domain) && (len(prefixes) == 0 || prefixes.matches(d.ProcessGuid)) {
+		if d != nil && (r.Domain == "" || r.Domain == d.Domain) &&
+			(len(prefixes) == 0 || prefixes.matches(d.ProcessGuid)) {
 			found = append(found, show(d))
 		}
 	}
@@ -61,14 +64,18 @@ func (h *handler) findDesired(guid string) (*diego.DesiredLRP, error) {
 	return nil, notDesired(guid)
 }
 
-func (h *handler) listDesired(version diego.Version) func(context.Context, *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+func (h *handler) listDesired(
+	version diego.Version,
+) func(context.Context, *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
 	show := func(d *diego.DesiredLRP) *diego.DesiredLRP { return d.Downgrade(version) }
 	return func(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
 		return &diego.DesiredLRPsResponse{DesiredLrps: selectDesired(h.writer.Snapshot(), r, show)}, nil
 	}
 }
 
-func (h *handler) getDesired(version diego.Version) func(context.Context, *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
+func (h *handler) getDesired(
+	version diego.Version,
+) func(context.Context, *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
 	return func(_ context.Context, r *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
 		desired, err := h.findDesired(r.ProcessGuid)
 		if err != nil {
@@ -79,10 +86,14 @@ func (h *handler) getDesired(version diego.Version) func(context.Context, *diego
 }
 
 func (h *handler) listRoutingInfos(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
-	return &diego.DesiredLRPsResponse{DesiredLrps: selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).RoutingInfo)}, nil
+	return &diego.DesiredLRPsResponse{
+		DesiredLrps: selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).RoutingInfo),
+	}, nil
 }
 
-func (h *handler) listSchedulingInfos(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPSchedulingInfosResponse, error) {
+func (h *handler) listSchedulingInfos(
+	_ context.Context, r *diego.DesiredLRPsRequest,
+) (*diego.DesiredLRPSchedulingInfosResponse, error) {
 	infos := selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).SchedulingInfo)
 	return &diego.DesiredLRPSchedulingInfosResponse{DesiredLrpSchedulingInfos: infos}, nil
 }

@@ -99,7 +99,8 @@ func desiredChange(change state.Change) bool {
 // sameLRP tells an update from a removal and a new desire. A native app's epoch moves with every update.
 func sameLRP(before, after *diego.DesiredLRP) bool {
 	return before.Domain == after.Domain &&
-		(after.Domain == translate.NativeDomain || before.ModificationTag.GetEpoch() == after.ModificationTag.GetEpoch())
+		(after.Domain == translate.NativeDomain ||
+			before.ModificationTag.GetEpoch() == after.ModificationTag.GetEpoch())
 }
 
 func (t *transition) desiredEvents(e *encoder, version diego.Version) {
@@ -112,7 +113,10 @@ func (t *transition) desiredEvents(e *encoder, version diego.Version) {
 		before, after := t.before.desired(change.Name), t.after.desired(change.Name)
 		if before != nil && after != nil && sameLRP(before, after) {
 			if !proto.Equal(before, after) {
-				e.emit("desired_lrp_changed", &diego.DesiredLRPChangedEvent{Before: before.Downgrade(version), After: after.Downgrade(version)})
+				e.emit("desired_lrp_changed", &diego.DesiredLRPChangedEvent{
+					Before: before.Downgrade(version),
+					After:  after.Downgrade(version),
+				})
 			}
 			continue
 		}
@@ -178,7 +182,10 @@ func (o *ownSlots) announced(key slotKey) actuals {
 	if slot.GetRetired() {
 		theirs.ordinary = nil
 	}
-	return actuals{cmp.Or(ours.ordinary, theirs.ordinary), cmp.Or(ours.evacuating, theirs.evacuating), cmp.Or(ours.suspect, theirs.suspect)}
+	return actuals{
+		cmp.Or(ours.ordinary, theirs.ordinary), cmp.Or(ours.evacuating, theirs.evacuating),
+		cmp.Or(ours.suspect, theirs.suspect),
+	}
 }
 
 // touched lists the indices whose listing the commit may have changed. Those on belay's cells also show
@@ -201,7 +208,9 @@ func (t *transition) touched() []slotKey {
 			}
 		}
 	}
-	slices.SortFunc(keys, func(a, b slotKey) int { return cmp.Or(cmp.Compare(a.guid, b.guid), cmp.Compare(a.index, b.index)) })
+	slices.SortFunc(keys, func(a, b slotKey) int {
+		return cmp.Or(cmp.Compare(a.guid, b.guid), cmp.Compare(a.index, b.index))
+	})
 	return slices.Compact(keys)
 }
 
@@ -220,7 +229,8 @@ func (t *transition) crashes(own *ownSlots, key slotKey) []*diego.ActualLRPCrash
 	}
 	// As in Diego, the end of an evacuating or suspect instance is no crash.
 	before, after := t.before.slot(key.guid, key.index), t.after.slot(key.guid, key.index)
-	if ours := after.GetLastCrash(); ours != nil && ours.Instance == before.GetCurrent().GetId() && own.turnTo(key.guid) {
+	ours := after.GetLastCrash()
+	if ours != nil && ours.Instance == before.GetCurrent().GetId() && own.turnTo(key.guid) {
 		crashes = append(crashes, &diego.ActualLRPCrashedEvent{
 			ActualLrpKey:         &diego.ActualLRPKey{ProcessGuid: key.guid, Index: key.index, Domain: own.domain},
 			ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{InstanceGuid: ours.Instance, CellId: ours.Cell},

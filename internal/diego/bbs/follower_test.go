@@ -21,12 +21,19 @@ import (
 )
 
 var payloads = map[string]proto.Message{
-	"desired_lrp_created": &diego.DesiredLRPCreatedEvent{}, "desired_lrp_changed": &diego.DesiredLRPChangedEvent{},
-	"desired_lrp_removed": &diego.DesiredLRPRemovedEvent{}, "actual_lrp_crashed": &diego.ActualLRPCrashedEvent{},
-	"actual_lrp_created": &diego.ActualLRPCreatedEvent{}, "actual_lrp_changed": &diego.ActualLRPChangedEvent{},
-	"actual_lrp_removed": &diego.ActualLRPRemovedEvent{}, "actual_lrp_instance_created": &diego.ActualLRPInstanceCreatedEvent{},
-	"actual_lrp_instance_changed": &diego.ActualLRPInstanceChangedEvent{}, "actual_lrp_instance_removed": &diego.ActualLRPInstanceRemovedEvent{},
-	"task_created": &diego.TaskCreatedEvent{}, "task_changed": &diego.TaskChangedEvent{}, "task_removed": &diego.TaskRemovedEvent{},
+	"desired_lrp_created":         &diego.DesiredLRPCreatedEvent{},
+	"desired_lrp_changed":         &diego.DesiredLRPChangedEvent{},
+	"desired_lrp_removed":         &diego.DesiredLRPRemovedEvent{},
+	"actual_lrp_crashed":          &diego.ActualLRPCrashedEvent{},
+	"actual_lrp_created":          &diego.ActualLRPCreatedEvent{},
+	"actual_lrp_changed":          &diego.ActualLRPChangedEvent{},
+	"actual_lrp_removed":          &diego.ActualLRPRemovedEvent{},
+	"actual_lrp_instance_created": &diego.ActualLRPInstanceCreatedEvent{},
+	"actual_lrp_instance_changed": &diego.ActualLRPInstanceChangedEvent{},
+	"actual_lrp_instance_removed": &diego.ActualLRPInstanceRemovedEvent{},
+	"task_created":                &diego.TaskCreatedEvent{},
+	"task_changed":                &diego.TaskChangedEvent{},
+	"task_removed":                &diego.TaskRemovedEvent{},
 }
 
 // follower reads a stream, and folds its events strictly: each must start from a record just as the earlier
@@ -112,11 +119,13 @@ func (f *follower) take(name, data string) {
 	case *diego.ActualLRPRemovedEvent:
 		f.fold(only(e.ActualLrpGroup), nil)
 	case *diego.ActualLRPCrashedEvent:
-		f.lines = append(f.lines, fmt.Sprintf("crash %d of %s on %s", e.CrashCount, index(e.ActualLrpKey), e.ActualLrpInstanceKey.CellId))
+		f.lines = append(f.lines,
+			fmt.Sprintf("crash %d of %s on %s", e.CrashCount, index(e.ActualLrpKey), e.ActualLrpInstanceKey.CellId))
 	case *diego.TaskCreatedEvent:
 		f.lines = append(f.lines, fmt.Sprint(name, " ", e.Task.State))
 	case *diego.TaskChangedEvent:
-		f.lines = append(f.lines, strings.TrimSpace(fmt.Sprint(name, " ", e.After.State, " ", e.After.CellId, e.After.FailureReason)))
+		f.lines = append(f.lines,
+			strings.TrimSpace(fmt.Sprint(name, " ", e.After.State, " ", e.After.CellId, e.After.FailureReason)))
 	default:
 		f.lines = append(f.lines, name)
 	}
@@ -124,9 +133,18 @@ func (f *follower) take(name, data string) {
 
 func fromInfo(e *diego.ActualLRPInstanceChangedEvent, i *diego.ActualLRPInfo) *diego.ActualLRP {
 	a := &diego.ActualLRP{
-		ActualLrpKey: e.ActualLrpKey, ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{}, ActualLrpNetInfo: i.ActualLrpNetInfo,
-		CrashCount: i.CrashCount, CrashReason: i.CrashReason, State: i.State, PlacementError: i.PlacementError, Since: i.Since,
-		ModificationTag: i.ModificationTag, Presence: i.Presence, Routable: i.Routable, AvailabilityZone: i.AvailabilityZone,
+		ActualLrpKey:         e.ActualLrpKey,
+		ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{},
+		ActualLrpNetInfo:     i.ActualLrpNetInfo,
+		CrashCount:           i.CrashCount,
+		CrashReason:          i.CrashReason,
+		State:                i.State,
+		PlacementError:       i.PlacementError,
+		Since:                i.Since,
+		ModificationTag:      i.ModificationTag,
+		Presence:             i.Presence,
+		Routable:             i.Routable,
+		AvailabilityZone:     i.AvailabilityZone,
 	}
 	if a.State == "CLAIMED" || a.State == "RUNNING" {
 		a.ActualLrpInstanceKey = e.ActualLrpInstanceKey
@@ -158,7 +176,8 @@ func (f *follower) fold(before, after *diego.ActualLRP) {
 			return proto.Equal(a, before)
 		})
 		if len(f.records) != known-1 {
-			f.w.t.Errorf("an event starts from %v, which the earlier ones did not leave:\n%s", before, strings.Join(f.lines, "\n"))
+			f.w.t.Errorf("an event starts from %v, which the earlier ones did not leave:\n%s",
+				before, strings.Join(f.lines, "\n"))
 		}
 	}
 	if after != nil {
@@ -204,8 +223,10 @@ func (f *follower) agrees(listed []*diego.ActualLRP) {
 		return named
 	}
 	want, got := byName(listed), byName(f.records)
-	if !maps.EqualFunc(want, got, func(a, b []*diego.ActualLRP) bool { return len(a) == len(b) && proto.Equal(a[0], b[0]) }) {
-		f.w.t.Fatalf("-listing +events:\n%s\n%s", cmp.Diff(want, got, protocmp.Transform()), strings.Join(f.lines, "\n"))
+	if !maps.EqualFunc(want, got,
+		func(a, b []*diego.ActualLRP) bool { return len(a) == len(b) && proto.Equal(a[0], b[0]) }) {
+		f.w.t.Fatalf("-listing +events:\n%s\n%s",
+			cmp.Diff(want, got, protocmp.Transform()), strings.Join(f.lines, "\n"))
 	}
 }
 

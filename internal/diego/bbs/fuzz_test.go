@@ -25,8 +25,10 @@ func examples() map[string]proto.Message {
 		"ping": nil, "cells/list.r1": nil, "domains/list": nil,
 		"domains/upsert": &diego.UpsertDomainRequest{Domain: "d", Ttl: 1},
 
-		"actual_lrps/list":                                &diego.ActualLRPsRequest{CellId: "x", Index: new(int32(0))},
-		"actual_lrps/list_by_process_guids":               &diego.ActualLRPsByProcessGuidsRequest{ProcessGuids: []string{"web"}},
+		"actual_lrps/list": &diego.ActualLRPsRequest{CellId: "x", Index: new(int32(0))},
+		"actual_lrps/list_by_process_guids": &diego.ActualLRPsByProcessGuidsRequest{
+			ProcessGuids: []string{"web"},
+		},
 		"actual_lrp_groups/list":                          &diego.ActualLRPGroupsRequest{Domain: "d"},
 		"actual_lrp_groups/list_by_process_guid":          guid,
 		"actual_lrp_groups/get_by_process_guid_and_index": guid,
@@ -52,7 +54,9 @@ func examples() map[string]proto.Message {
 	return requests
 }
 
-var streams = []string{"events", "events.r1", "events/lrp_instances", "events/lrp_instances.r1", "events/tasks", "events/tasks.r1"}
+var streams = []string{
+	"events", "events.r1", "events/lrp_instances", "events/lrp_instances.r1", "events/tasks", "events/tasks.r1",
+}
 
 // post calls the handler without a server, so that a panic is not recovered.
 func (w *world) post(ctx context.Context, route string, body []byte) *httptest.ResponseRecorder {
@@ -72,7 +76,8 @@ func FuzzHandler(f *testing.F) {
 	for route := range requests {
 		routes = append(routes, route)
 	}
-	if slices.Sort(routes); len(routes) != 50 {
+	slices.Sort(routes)
+	if len(routes) != 50 {
 		f.Fatalf("there are %d routes", len(routes))
 	}
 	for i, route := range routes {
@@ -88,7 +93,8 @@ func FuzzHandler(f *testing.F) {
 	f.Fuzz(func(t *testing.T, number uint8, body []byte) {
 		route := routes[int(number)%len(routes)]
 		if slices.Contains(streams, route) {
-			if code := w.post(ended, route, body).Code; code != http.StatusOK && code != http.StatusInternalServerError {
+			code := w.post(ended, route, body).Code
+			if code != http.StatusOK && code != http.StatusInternalServerError {
 				t.Fatalf("%s: status %d", route, code)
 			}
 			return
@@ -97,7 +103,8 @@ func FuzzHandler(f *testing.F) {
 		before := w.now()
 		refusal := w.answer(t, route, body)
 		for change := range w.writer.Since(before).Changes() {
-			if refusal != nil && (change.Kind == state.KindGuestApp || refusal.Type == diego.Error_InvalidRequest && change.Before == nil && change.Kind == state.KindTask) {
+			if refusal != nil && (change.Kind == state.KindGuestApp || refusal.Type == diego.Error_InvalidRequest &&
+				change.Before == nil && change.Kind == state.KindTask) {
 				t.Fatalf("%s was refused with %v, yet wrote %v", route, refusal, change.After)
 			}
 		}

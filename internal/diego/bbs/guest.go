@@ -83,7 +83,8 @@ func (g *Guest) rollCall(tx *state.Tx) {
 		if g.contacts.standing(cell, tx.Now) != external.Lost {
 			continue
 		}
-		if lost[cell] = true; g.lost[cell] {
+		lost[cell] = true
+		if g.lost[cell] {
 			continue
 		}
 		g.log.Warn("a foreign cell is lost", "cell", cell, "silence", external.Silence)

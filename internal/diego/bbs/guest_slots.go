@@ -67,8 +67,12 @@ func (a *guestApp) slot(stored *diego.Slot) *model.Slot {
 		return nil
 	}
 	slot := &model.Slot{
-		App: stored.ProcessGuid, Index: stored.Index, Crashes: stored.Ordinary.GetCrashCount(),
-		Current: a.instance(stored.Ordinary), Outgoing: a.instance(stored.Evacuating), Suspect: a.instance(stored.Suspect),
+		App:      stored.ProcessGuid,
+		Index:    stored.Index,
+		Crashes:  stored.Ordinary.GetCrashCount(),
+		Current:  a.instance(stored.Ordinary),
+		Outgoing: a.instance(stored.Evacuating),
+		Suspect:  a.instance(stored.Suspect),
 	}
 	if current := slot.Current; current != nil {
 		if stored.Retired {
@@ -104,8 +108,13 @@ func (a *guestApp) instance(lrp *diego.ActualLRP) *model.Instance {
 	}
 	since := timestamp(lrp.Since)
 	instance := &model.Instance{
-		Revision: a.revision, State: instanceStates[lrp.State], CreatedAt: since, Since: since,
-		Cell: lrp.ActualLrpInstanceKey.GetCellId(), Memory: int64(a.desired.MemoryMb) << 20, Problem: text(lrp.PlacementError),
+		Revision:  a.revision,
+		State:     instanceStates[lrp.State],
+		CreatedAt: since,
+		Since:     since,
+		Cell:      lrp.ActualLrpInstanceKey.GetCellId(),
+		Memory:    int64(a.desired.MemoryMb) << 20,
+		Problem:   text(lrp.PlacementError),
 	}
 	if lrp.State == external.Running {
 		instance.ReadyAt = since
@@ -149,7 +158,8 @@ func (a *guestApp) address(info *diego.ActualLRPNetInfo) (ip string, ports []int
 func instanceID(lrp *diego.ActualLRP, instance *model.Instance) string {
 	name := cmp.Or(lrp.ActualLrpInstanceKey.GetInstanceGuid(), lrp.ModificationTag.GetEpoch())
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %q %q %s %d",
-		lrp.ActualLrpKey.GetProcessGuid(), lrp.ActualLrpKey.GetIndex(), name, instance.Cell, instance.Ip, instance.Ports))
+		lrp.ActualLrpKey.GetProcessGuid(), lrp.ActualLrpKey.GetIndex(), name, instance.Cell, instance.Ip,
+		instance.Ports))
 	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:10]))
 }
 

@@ -20,7 +20,8 @@ func TestALongListingHasTheRecordsAsTheyAreNow(t *testing.T) {
 			}
 			for _, request := range []*diego.ActualLRPsRequest{{}, {Domain: "d"}} {
 				got := ask(w, "actual_lrps/list", request, &diego.ActualLRPsResponse{}).ActualLrps
-				if len(got) != count || !slices.EqualFunc(got, want, func(a, b *diego.ActualLRP) bool { return proto.Equal(a, b) }) {
+				if len(got) != count || !slices.EqualFunc(got, want,
+					func(a, b *diego.ActualLRP) bool { return proto.Equal(a, b) }) {
 					w.t.Fatalf("{%v} lists %d records, which are not the %d stored ones", request, len(got), count)
 				}
 			}
@@ -29,7 +30,9 @@ func TestALongListingHasTheRecordsAsTheyAreNow(t *testing.T) {
 		w.do("desired_lrp/desire.r2", lrp(guid, 1200))
 		check(1200)
 		w.do("actual_lrps/claim", &diego.ClaimActualLRPRequest{
-			ProcessGuid: guid, Index: 7, ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{InstanceGuid: "i", CellId: "x"},
+			ProcessGuid:          guid,
+			Index:                7,
+			ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{InstanceGuid: "i", CellId: "x"},
 		})
 		w.do("desired_lrp/update", scale(guid, 1000))
 		check(1000)

@@ -54,7 +54,8 @@ func checkName(field, name string) error {
 
 func checkDomain(domain string) error {
 	if domain == translate.NativeDomain {
-		return refuse(diego.Error_InvalidRequest, "the domain %q is kept for belay's own apps; choose another", translate.NativeDomain)
+		return refuse(diego.Error_InvalidRequest, "the domain %q is kept for belay's own apps; choose another",
+			translate.NativeDomain)
 	}
 	return checkName("domain", domain)
 }

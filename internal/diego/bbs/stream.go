@@ -44,7 +44,8 @@ func (f *feed) events(t topic, c *transition) ([]event, error) {
 	d := *place
 	if d == nil || d.commit != c.commit {
 		// A straggler must not push out what the others are about to need.
-		if d = (&derivation{commit: c.commit}); *place == nil || (*place).commit.Seq <= c.commit.Seq {
+		d = (&derivation{commit: c.commit})
+		if *place == nil || (*place).commit.Seq <= c.commit.Seq {
 			*place = d
 		}
 	}
@@ -130,7 +131,8 @@ func (s *subscriber) send(out *bufio.Writer, events []event) {
 			continue
 		}
 		id := strconv.AppendInt(append(out.AvailableBuffer(), "id: "...), s.sent, 10)
-		if _, s.err = out.Write(append(id, '\n')); s.err == nil {
+		_, s.err = out.Write(append(id, '\n'))
+		if s.err == nil {
 			_, s.err = out.Write(e.text)
 		}
 		s.sent++
@@ -138,7 +140,8 @@ func (s *subscriber) send(out *bufio.Writer, events []event) {
 }
 
 func (s *subscriber) extend() {
-	s.connection.SetWriteDeadline(time.Now().Add(stallTimeout)) //nolint:errcheck // A broken connection fails the next write.
+	//nolint:errcheck // A broken connection fails the next write.
+	s.connection.SetWriteDeadline(time.Now().Add(stallTimeout))
 }
 
 // Write sends bytes at once. The deadline is lifted afterwards, since a quiet stream has not stalled.

@@ -50,13 +50,15 @@ func TestEventsFoldToTheListing(t *testing.T) {
 // announced leaves out the records that are listed but retired.
 func (w *world) announced(listed []*diego.ActualLRP) []*diego.ActualLRP {
 	return slices.DeleteFunc(listed, func(a *diego.ActualLRP) bool {
-		return a.Presence == diego.ActualLRP_ORDINARY && w.now().GuestSlot(a.ActualLrpKey.ProcessGuid, a.ActualLrpKey.Index).GetRetired()
+		return a.Presence == diego.ActualLRP_ORDINARY &&
+			w.now().GuestSlot(a.ActualLrpKey.ProcessGuid, a.ActualLrpKey.Index).GetRetired()
 	})
 }
 
 func (w *world) checkGroups(f *follower) {
 	var listed []*diego.ActualLRP
-	for _, group := range ask(w, "actual_lrp_groups/list", &diego.ActualLRPGroupsRequest{}, &diego.ActualLRPGroupsResponse{}).ActualLrpGroups {
+	for _, group := range ask(w, "actual_lrp_groups/list",
+		&diego.ActualLRPGroupsRequest{}, &diego.ActualLRPGroupsResponse{}).ActualLrpGroups {
 		listed = append(listed, group.Instance, group.Evacuating)
 	}
 	f.agrees(w.announced(slices.DeleteFunc(listed, func(a *diego.ActualLRP) bool { return a == nil })))
@@ -70,7 +72,9 @@ func (w *world) randomStep(random *rand.Rand, withOwnCells bool) {
 		// These calls queue behind a slow commit.
 		w.store.delay.Store(int64(time.Millisecond))
 		var calls sync.WaitGroup
-		calls.Go(func() { w.try("domains/upsert", &diego.UpsertDomainRequest{Domain: fmt.Sprint(time.Now().UnixNano())}) })
+		calls.Go(func() {
+			w.try("domains/upsert", &diego.UpsertDomainRequest{Domain: fmt.Sprint(time.Now().UnixNano())})
+		})
 		for range 5 {
 			pass(0)
 			route, request := randomCall(random)
@@ -90,7 +94,9 @@ func (w *world) randomStep(random *rand.Rand, withOwnCells bool) {
 		}
 		w.ok(err)
 	default:
-		w.report(cell, []lifecycle.Condition{lifecycle.Ready, lifecycle.Ready, lifecycle.NotReady, lifecycle.Exited}[random.IntN(4)])
+		w.report(cell, []lifecycle.Condition{
+			lifecycle.Ready, lifecycle.Ready, lifecycle.NotReady, lifecycle.Exited,
+		}[random.IntN(4)])
 	}
 }
 
@@ -108,7 +114,9 @@ func randomCall(random *rand.Rand) (string, proto.Message) {
 	case 5:
 		return "domains/upsert", &diego.UpsertDomainRequest{Domain: "d", Ttl: 10}
 	default:
-		names := append([]string{"claim", "start.r1", "start.r1", "evacuate_running.r1", "crash", "retire"}, cellCalls...)
+		names := append([]string{
+			"claim", "start.r1", "start.r1", "evacuate_running.r1", "crash", "retire",
+		}, cellCalls...)
 		return on([]string{"x", "y"}[random.IntN(2)], "web", random.Int32N(2)).call(names[random.IntN(len(names))])
 	}
 }
@@ -188,7 +196,8 @@ func TestAFailedCommitKeepsTheContainerAndEndsTheStreams(t *testing.T) {
 			w.t.Errorf("got %v, want an error and to keep the container", got)
 		}
 		pass(2 * time.Second)
-		if f.saw(); !f.hasEnded() {
+		f.saw()
+		if !f.hasEnded() {
 			w.t.Error("the stream outlived the reload")
 		}
 		w.equal(w.listing(), "web/0 ordinary running x")
@@ -203,7 +212,8 @@ func TestAnInstanceFollowsItsAppsPortsAndItsCellsZone(t *testing.T) {
 		w.report("a", lifecycle.Ready)
 		_, err := w.control.SetPaused(w.ctx, "native", true)
 		w.ok(err)
-		f.saw("desired_lrp_created", "created native/0 ordinary unclaimed", "changed native/0 ordinary claimed a", "changed native/0 ordinary running a")
+		f.saw("desired_lrp_created", "created native/0 ordinary unclaimed", "changed native/0 ordinary claimed a",
+			"changed native/0 ordinary running a")
 
 		// Neither commit touches the slot.
 		w.applyNative()

@@ -34,10 +34,20 @@ func showTask(task *model.Task) (*diego.Task, error) {
 		return nil, fmt.Errorf("the stored definition of task %q is damaged: %w", task.Id, err)
 	}
 	return &diego.Task{
-		TaskDefinition: definition, TaskGuid: task.Id, Domain: task.Domain, State: taskStates[task.State], CellId: cellOf(task),
-		CreatedAt: nanoseconds(task.CreatedAt), UpdatedAt: nanoseconds(task.UpdatedAt), FirstCompletedAt: nanoseconds(task.CompletedAt),
-		Result: task.Result, Failed: task.Failed, FailureReason: task.Reason,
-		RejectionCount: task.Rejections, RejectionReason: task.Rejection,
+		TaskDefinition: definition,
+		TaskGuid:       task.Id,
+		Domain:         task.Domain,
+		State:          taskStates[task.State],
+		CellId:         cellOf(task),
+		CreatedAt: nanoseconds(
+			task.CreatedAt),
+		UpdatedAt:        nanoseconds(task.UpdatedAt),
+		FirstCompletedAt: nanoseconds(task.CompletedAt),
+		Result:           task.Result,
+		Failed:           task.Failed,
+		FailureReason:    task.Reason,
+		RejectionCount:   task.Rejections,
+		RejectionReason:  task.Rejection,
 	}, nil
 }
 
@@ -48,11 +58,14 @@ func findTask(s *state.Snapshot, guid string) (*model.Task, error) {
 	return nil, refuse(diego.Error_ResourceNotFound, "there is no task %.200q", guid)
 }
 
-func (h *handler) listTasks(version diego.Version) func(context.Context, *diego.TasksRequest) (*diego.TasksResponse, error) {
+func (h *handler) listTasks(
+	version diego.Version,
+) func(context.Context, *diego.TasksRequest) (*diego.TasksResponse, error) {
 	return func(_ context.Context, r *diego.TasksRequest) (*diego.TasksResponse, error) {
 		response := &diego.TasksResponse{}
 		for stored := range h.writer.Snapshot().Tasks() {
-			if !stored.Guest() || r.Domain != "" && r.Domain != stored.Domain || r.CellId != "" && r.CellId != cellOf(stored) {
+			if !stored.Guest() || r.Domain != "" && r.Domain != stored.Domain ||
+				r.CellId != "" && r.CellId != cellOf(stored) {
 				continue
 			}
 			task, err := showTask(stored)
@@ -65,7 +78,9 @@ func (h *handler) listTasks(version diego.Version) func(context.Context, *diego.
 	}
 }
 
-func (h *handler) getTask(version diego.Version) func(context.Context, *diego.TaskByGuidRequest) (*diego.TaskResponse, error) {
+func (h *handler) getTask(
+	version diego.Version,
+) func(context.Context, *diego.TaskByGuidRequest) (*diego.TaskResponse, error) {
 	return func(_ context.Context, r *diego.TaskByGuidRequest) (*diego.TaskResponse, error) {
 		stored, err := findTask(h.writer.Snapshot(), r.TaskGuid)
 		if err != nil {
@@ -87,7 +102,12 @@ func (h *handler) desireTask(ctx context.Context, r *diego.DesireTaskRequest) (*
 	if err != nil {
 		return nil, fmt.Errorf("encode the task's definition: %w", err)
 	}
-	task := &model.Task{Id: r.TaskGuid, Domain: r.Domain, Definition: definition, Spec: translate.TaskSpec(r.TaskDefinition)}
+	task := &model.Task{
+		Id:         r.TaskGuid,
+		Domain:     r.Domain,
+		Definition: definition,
+		Spec:       translate.TaskSpec(r.TaskDefinition),
+	}
 	return &diego.TaskLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
 		if tx.Task(task.Id) != nil {
 			return refuse(diego.Error_ResourceExists, "there is already a task %q", task.Id)
@@ -131,7 +151,9 @@ func (h *handler) startTask(ctx context.Context, r *diego.StartTaskRequest) (*di
 	return &diego.StartTaskResponse{ShouldStart: started}, err
 }
 
-func (h *handler) completeTask(ctx context.Context, r *diego.CompleteTaskRequest) (*diego.TaskLifecycleResponse, error) {
+func (h *handler) completeTask(
+	ctx context.Context, r *diego.CompleteTaskRequest,
+) (*diego.TaskLifecycleResponse, error) {
 	if err := h.admit(r.CellId, diego.Error_InvalidRequest); err != nil {
 		return nil, err
 	}
@@ -172,7 +194,8 @@ func (h *handler) deleteTask(ctx context.Context, r *diego.TaskGuidRequest) (*di
 			return err
 		}
 		if err := tasks.MayDelete(task); err != nil {
-			return refuse(diego.Error_InvalidStateTransition, "task %q is %s; only a resolving task can be deleted", task.Id, task.State.Word())
+			return refuse(diego.Error_InvalidStateTransition, "task %q is %s; only a resolving task can be deleted",
+				task.Id, task.State.Word())
 		}
 		tx.Delete(task)
 		return nil

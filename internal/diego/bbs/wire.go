@@ -37,7 +37,9 @@ func bodiless[Response proto.Message](serve func() Response) http.HandlerFunc {
 
 // unary serves a call whose failure is told by the error alone. That is the first field of every response,
 // so one type of message does for all.
-func unary[T any, Request message[T], Response proto.Message](serve func(context.Context, Request) (Response, error)) http.HandlerFunc {
+func unary[T any, Request message[T], Response proto.Message](
+	serve func(context.Context, Request) (Response, error),
+) http.HandlerFunc {
 	return unaryOr(func(e *diego.Error) proto.Message { return &diego.ActualLRPLifecycleResponse{Error: e} }, serve)
 }
 
@@ -60,7 +62,8 @@ func unaryOr[T any, Request message[T], Response proto.Message](
 
 func decode(w http.ResponseWriter, r *http.Request, request proto.Message) error {
 	connection := http.NewResponseController(w)
-	connection.SetReadDeadline(time.Now().Add(transferTimeout)) //nolint:errcheck // Without a deadline, the server's own apply.
+	//nolint:errcheck // Without a deadline, the server's own apply.
+	connection.SetReadDeadline(time.Now().Add(transferTimeout))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return refuse(diego.Error_InvalidRequest, "the request is larger than %d MiB", maxBodyBytes>>20)
@@ -69,8 +72,10 @@ func decode(w http.ResponseWriter, r *http.Request, request proto.Message) error
 	}
 	connection.SetReadDeadline(time.Time{}) //nolint:errcheck // As above.
 
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxNesting}).Unmarshal(body, request); err != nil {
-		return refuse(diego.Error_InvalidRequest, "the body is not a %s: %v", request.ProtoReflect().Descriptor().Name(), err)
+	if err := (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxNesting}).Unmarshal(body,
+		request); err != nil {
+		return refuse(diego.Error_InvalidRequest, "the body is not a %s: %v",
+			request.ProtoReflect().Descriptor().Name(), err)
 	}
 	if checked, ok := request.(interface{ Validate() error }); ok {
 		if err := checked.Validate(); err != nil {
@@ -106,7 +111,8 @@ func sendParts(w http.ResponseWriter, parts iter.Seq[[]byte]) {
 	var held []byte
 	begun := false
 	for part := range parts {
-		if held = append(held, part...); len(held) >= maxHeldBytes {
+		held = append(held, part...)
+		if len(held) >= maxHeldBytes {
 			if _, err := w.Write(held); err != nil {
 				return
 			}

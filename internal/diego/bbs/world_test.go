@@ -69,7 +69,12 @@ func inWorld(t *testing.T, test func(*world)) {
 }
 
 func newWorld(t testing.TB, log io.Writer) *world {
-	w := &world{t: t, ctx: t.Context(), log: slog.New(slog.NewTextHandler(log, nil)), machines: map[string]*model.Token{}}
+	w := &world{
+		t:        t,
+		ctx:      t.Context(),
+		log:      slog.New(slog.NewTextHandler(log, nil)),
+		machines: map[string]*model.Token{},
+	}
 	db, err := sqlstore.OpenSQLite(w.ctx, filepath.Join(t.TempDir(), "state.db"))
 	w.ok(err)
 	w.store = &shakyStore{Store: db}
@@ -205,8 +210,14 @@ var serve = &diego.Action{RunAction: &diego.RunAction{Path: "/bin/serve", User: 
 
 func lrp(guid string, instances int32) *diego.DesireLRPRequest {
 	return &diego.DesireLRPRequest{DesiredLrp: &diego.DesiredLRP{
-		ProcessGuid: guid, Domain: "d", RootFs: "preloaded:linux", Instances: instances, MemoryMb: 64, Ports: []uint32{8080},
-		Action: serve, MetricTags: map[string]*diego.MetricTagValue{"source_id": {Static: guid}},
+		ProcessGuid: guid,
+		Domain:      "d",
+		RootFs:      "preloaded:linux",
+		Instances:   instances,
+		MemoryMb:    64,
+		Ports:       []uint32{8080},
+		Action:      serve,
+		MetricTags:  map[string]*diego.MetricTagValue{"source_id": {Static: guid}},
 	}}
 }
 
@@ -236,19 +247,54 @@ func on(cell, guid string, index int32) caller {
 // call returns the route and the request of one of the calls about an actual LRP.
 func (c caller) call(name string) (string, proto.Message) {
 	key, instance := c.key, c.instance
-	net := &diego.ActualLRPNetInfo{Address: "127.0.0.9", Ports: []*diego.PortMapping{{ContainerPort: 8080, HostPort: 61000}}}
+	net := &diego.ActualLRPNetInfo{
+		Address: "127.0.0.9",
+		Ports:   []*diego.PortMapping{{ContainerPort: 8080, HostPort: 61000}},
+	}
 	return "actual_lrps/" + name, map[string]proto.Message{
-		"claim":               &diego.ClaimActualLRPRequest{ProcessGuid: key.ProcessGuid, Index: key.Index, ActualLrpInstanceKey: instance},
-		"start.r1":            &diego.StartActualLRPRequest{ActualLrpKey: key, ActualLrpInstanceKey: instance, ActualLrpNetInfo: net},
-		"crash":               &diego.CrashActualLRPRequest{ActualLrpKey: key, ActualLrpInstanceKey: instance, ErrorMessage: "not \xff text"},
-		"fail":                &diego.FailActualLRPRequest{ActualLrpKey: key, ErrorMessage: "no room"},
-		"remove":              &diego.RemoveActualLRPRequest{ProcessGuid: key.ProcessGuid, Index: key.Index, ActualLrpInstanceKey: instance},
-		"retire":              &diego.RetireActualLRPRequest{ActualLrpKey: key},
-		"remove_evacuating":   &diego.RemoveEvacuatingActualLRPRequest{ActualLrpKey: key, ActualLrpInstanceKey: instance},
-		"evacuate_claimed":    &diego.EvacuateClaimedActualLRPRequest{ActualLrpKey: key, ActualLrpInstanceKey: instance},
-		"evacuate_crashed":    &diego.EvacuateCrashedActualLRPRequest{ActualLrpKey: key, ActualLrpInstanceKey: instance},
-		"evacuate_stopped":    &diego.EvacuateStoppedActualLRPRequest{ActualLrpKey: key, ActualLrpInstanceKey: instance},
-		"evacuate_running.r1": &diego.EvacuateRunningActualLRPRequest{ActualLrpKey: key, ActualLrpInstanceKey: instance, ActualLrpNetInfo: net},
+		"claim": &diego.ClaimActualLRPRequest{
+			ProcessGuid:          key.ProcessGuid,
+			Index:                key.Index,
+			ActualLrpInstanceKey: instance,
+		},
+		"start.r1": &diego.StartActualLRPRequest{
+			ActualLrpKey:         key,
+			ActualLrpInstanceKey: instance,
+			ActualLrpNetInfo:     net,
+		},
+		"crash": &diego.CrashActualLRPRequest{
+			ActualLrpKey:         key,
+			ActualLrpInstanceKey: instance,
+			ErrorMessage:         "not \xff text",
+		},
+		"fail": &diego.FailActualLRPRequest{ActualLrpKey: key, ErrorMessage: "no room"},
+		"remove": &diego.RemoveActualLRPRequest{
+			ProcessGuid:          key.ProcessGuid,
+			Index:                key.Index,
+			ActualLrpInstanceKey: instance,
+		},
+		"retire": &diego.RetireActualLRPRequest{ActualLrpKey: key},
+		"remove_evacuating": &diego.RemoveEvacuatingActualLRPRequest{
+			ActualLrpKey:         key,
+			ActualLrpInstanceKey: instance,
+		},
+		"evacuate_claimed": &diego.EvacuateClaimedActualLRPRequest{
+			ActualLrpKey:         key,
+			ActualLrpInstanceKey: instance,
+		},
+		"evacuate_crashed": &diego.EvacuateCrashedActualLRPRequest{
+			ActualLrpKey:         key,
+			ActualLrpInstanceKey: instance,
+		},
+		"evacuate_stopped": &diego.EvacuateStoppedActualLRPRequest{
+			ActualLrpKey:         key,
+			ActualLrpInstanceKey: instance,
+		},
+		"evacuate_running.r1": &diego.EvacuateRunningActualLRPRequest{
+			ActualLrpKey:         key,
+			ActualLrpInstanceKey: instance,
+			ActualLrpNetInfo:     net,
+		},
 	}[name]
 }
 

@@ -52,7 +52,8 @@ func (r Report) fill(a *diego.ActualLRP) *diego.ActualLRP {
 func (r Report) describes(a *diego.ActualLRP) bool {
 	sameRoute := func(x, y *diego.ActualLRPInternalRoute) bool { return x.GetHostname() == y.GetHostname() }
 	return a.GetRoutable() == r.Routable && a.AvailabilityZone == r.Zone && maps.Equal(a.MetricTags, r.MetricTags) &&
-		slices.EqualFunc(a.ActualLrpInternalRoutes, r.InternalRoutes, sameRoute) && proto.Equal(a.ActualLrpNetInfo, r.NetInfo)
+		slices.EqualFunc(a.ActualLrpInternalRoutes, r.InternalRoutes, sameRoute) &&
+		proto.Equal(a.ActualLrpNetInfo, r.NetInfo)
 }
 
 // Fail notes why an unclaimed record could not be placed. As in Diego, a repeat moves the tag, and a missing

@@ -14,7 +14,10 @@ import (
 const steadyRun = 5 * time.Minute
 
 var crashPolicy = &model.CrashPolicy{
-	Immediate: new(int32(2)), Backoff: durationpb.New(30 * time.Second), MaxBackoff: durationpb.New(16 * time.Minute), GiveUp: diego.MaxCrashes,
+	Immediate:  new(int32(2)),
+	Backoff:    durationpb.New(30 * time.Second),
+	MaxBackoff: durationpb.New(16 * time.Minute),
+	GiveUp:     diego.MaxCrashes,
 }
 
 // Crash takes the ordinary record off its holder's cell, and counts the crash. A suspect just goes.
@@ -49,7 +52,11 @@ func announceCrash(s *diego.Slot, instance *diego.ActualLRPInstanceKey) *diego.S
 	a := s.Ordinary
 	s = edit(s)
 	s.LastCrash = &diego.ActualLRPCrashedEvent{
-		ActualLrpKey: a.ActualLrpKey, ActualLrpInstanceKey: instance, CrashCount: a.CrashCount, CrashReason: a.CrashReason, Since: a.Since,
+		ActualLrpKey:         a.ActualLrpKey,
+		ActualLrpInstanceKey: instance,
+		CrashCount:           a.CrashCount,
+		CrashReason:          a.CrashReason,
+		Since:                a.Since,
 	}
 	return s
 }

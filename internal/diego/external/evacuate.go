@@ -111,7 +111,12 @@ func (w World) standIn(s *diego.Slot, r Report) *diego.Slot {
 
 func reportOf(a *diego.ActualLRP) Report {
 	return Report{
-		Key: a.ActualLrpKey, Instance: a.ActualLrpInstanceKey, NetInfo: a.ActualLrpNetInfo,
-		InternalRoutes: a.ActualLrpInternalRoutes, MetricTags: a.MetricTags, Routable: a.GetRoutable(), Zone: a.AvailabilityZone,
+		Key:            a.ActualLrpKey,
+		Instance:       a.ActualLrpInstanceKey,
+		NetInfo:        a.ActualLrpNetInfo,
+		InternalRoutes: a.ActualLrpInternalRoutes,
+		MetricTags:     a.MetricTags,
+		Routable:       a.GetRoutable(),
+		Zone:           a.AvailabilityZone,
 	}
 }

@@ -91,7 +91,10 @@ func sameInstance(a, b *diego.ActualLRPInstanceKey) bool {
 func onCell(a *diego.ActualLRP) bool { return a.GetState() == Claimed || a.GetState() == Running }
 
 func refuse(s *diego.Slot, kind diego.Error_Type, why string) Answer {
-	return Answer{Slot: s, Error: &diego.Error{Type: kind, Message: fmt.Sprintf("index %d of %q %s", s.Index, s.ProcessGuid, why)}}
+	return Answer{
+		Slot:  s,
+		Error: &diego.Error{Type: kind, Message: fmt.Sprintf("index %d of %q %s", s.Index, s.ProcessGuid, why)},
+	}
 }
 
 func notFound(s *diego.Slot) Answer {
@@ -145,18 +148,34 @@ func withSuspect(s *diego.Slot, a *diego.ActualLRP) *diego.Slot {
 
 func (w World) newRecord(key *diego.ActualLRPKey, state string) *diego.ActualLRP {
 	return &diego.ActualLRP{
-		ActualLrpKey: key, ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{}, ActualLrpNetInfo: &diego.ActualLRPNetInfo{},
-		State: state, Since: w.Now.UnixNano(), ModificationTag: &diego.ModificationTag{Epoch: w.NewID()}, Routable: new(false),
+		ActualLrpKey:         key,
+		ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{},
+		ActualLrpNetInfo:     &diego.ActualLRPNetInfo{},
+		State:                state,
+		Since:                w.Now.UnixNano(),
+		ModificationTag:      &diego.ModificationTag{Epoch: w.NewID()},
+		Routable: new(
+			false),
 	}
 }
 
 // as returns a shallow copy of a record, with this presence.
 func as(a *diego.ActualLRP, presence diego.ActualLRP_Presence) *diego.ActualLRP {
 	return &diego.ActualLRP{
-		ActualLrpKey: a.ActualLrpKey, ActualLrpInstanceKey: a.ActualLrpInstanceKey, ActualLrpNetInfo: a.ActualLrpNetInfo,
-		CrashCount: a.CrashCount, CrashReason: a.CrashReason, State: a.State, PlacementError: a.PlacementError,
-		Since: a.Since, ModificationTag: a.ModificationTag, Presence: presence, ActualLrpInternalRoutes: a.ActualLrpInternalRoutes,
-		MetricTags: a.MetricTags, Routable: a.Routable, AvailabilityZone: a.AvailabilityZone,
+		ActualLrpKey:            a.ActualLrpKey,
+		ActualLrpInstanceKey:    a.ActualLrpInstanceKey,
+		ActualLrpNetInfo:        a.ActualLrpNetInfo,
+		CrashCount:              a.CrashCount,
+		CrashReason:             a.CrashReason,
+		State:                   a.State,
+		PlacementError:          a.PlacementError,
+		Since:                   a.Since,
+		ModificationTag:         a.ModificationTag,
+		Presence:                presence,
+		ActualLrpInternalRoutes: a.ActualLrpInternalRoutes,
+		MetricTags:              a.MetricTags,
+		Routable:                a.Routable,
+		AvailabilityZone:        a.AvailabilityZone,
 	}
 }
 
@@ -164,7 +183,10 @@ func as(a *diego.ActualLRP, presence diego.ActualLRP_Presence) *diego.ActualLRP 
 func (w World) next(a *diego.ActualLRP, state string) *diego.ActualLRP {
 	a = as(a, a.Presence)
 	a.State, a.Since = state, w.Now.UnixNano()
-	a.ModificationTag = &diego.ModificationTag{Epoch: a.ModificationTag.GetEpoch(), Index: a.ModificationTag.GetIndex() + 1}
+	a.ModificationTag = &diego.ModificationTag{
+		Epoch: a.ModificationTag.GetEpoch(),
+		Index: a.ModificationTag.GetIndex() + 1,
+	}
 	return a
 }
 

@@ -88,9 +88,12 @@ func (x *index) reset() {
 	now := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 	*x = index{t: x.t, slot: &diego.Slot{ProcessGuid: "web"}, able: now, heard: map[string]time.Time{}}
 	x.World = external.World{
-		Now:      now,
-		Desired:  &diego.DesiredLRP{Domain: "d", Instances: 1},
-		NewID:    func() string { x.epochs++; return fmt.Sprint("e", x.epochs) },
+		Now:     now,
+		Desired: &diego.DesiredLRP{Domain: "d", Instances: 1},
+		NewID: func() string {
+			x.epochs++
+			return fmt.Sprint("e", x.epochs)
+		},
 		Fresh:    func(domain string) bool { return x.fresh && domain == "d" },
 		Standing: func(cell string) external.Standing { return external.StandingOf(x.heard[cell], x.able, x.Now) },
 		CountRunning: func() int {
@@ -128,7 +131,8 @@ func (x *index) commit(words []string) (notes []string) {
 		notes = append(notes, map[bool]string{true: "keep", false: "do not keep"}[answer.Keep])
 	}
 	if crash := x.slot.LastCrash; crash != nil && crash != before.LastCrash {
-		notes = append(notes, fmt.Sprintf("crash %d is announced for %s", crash.CrashCount, crash.ActualLrpInstanceKey.InstanceGuid))
+		notes = append(notes, fmt.Sprintf("crash %d is announced for %s",
+			crash.CrashCount, crash.ActualLrpInstanceKey.InstanceGuid))
 	}
 	if x.slot == before {
 		notes = append(notes, "nothing is written")
@@ -140,7 +144,10 @@ func (x *index) call(words []string) (external.Answer, bool) {
 	w, s, name := x.World, x.slot, words[min(1, len(words)-1)]
 	who := &diego.ActualLRPInstanceKey{InstanceGuid: name, CellId: name}
 	report := external.Report{
-		Key: key, Instance: who, NetInfo: &diego.ActualLRPNetInfo{Address: name + ".1"}, Routable: !slices.Contains(words, "unroutable"),
+		Key:      key,
+		Instance: who,
+		NetInfo:  &diego.ActualLRPNetInfo{Address: name + ".1"},
+		Routable: !slices.Contains(words, "unroutable"),
 	}
 	if slices.Contains(words, "moved") {
 		report.NetInfo.Address = name + ".2"
@@ -171,7 +178,8 @@ func (x *index) alter(words []string) {
 	case "recreate":
 		x.Desired.UpdateStrategy = diego.DesiredLRP_RECREATE
 	case "scale":
-		if x.Desired.Instances = int32(x.number(words[1])); x.Desired.Instances == 0 {
+		x.Desired.Instances = int32(x.number(words[1]))
+		if x.Desired.Instances == 0 {
 			x.slot = external.Undesire(x.slot)
 		}
 	case "undesire":
@@ -183,7 +191,11 @@ func (x *index) alter(words []string) {
 	case "unplaced":
 		x.slot = external.Unplaced(x.World, x.slot, "no room")
 	case "belay":
-		holds := map[string]external.Hold{"starting": external.HeldStarting, "crashed": external.HeldCrashed, "running": external.HeldRunning}
+		holds := map[string]external.Hold{
+			"starting": external.HeldStarting,
+			"crashed":  external.HeldCrashed,
+			"running":  external.HeldRunning,
+		}
 		x.slot, x.Hold = external.Yield(x.slot), holds[words[1]]
 	case "restart":
 		x.able, x.heard = x.Now, map[string]time.Time{}

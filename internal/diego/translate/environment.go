@@ -12,7 +12,8 @@ import (
 )
 
 // environment keeps a user's values from being expanded, and puts ours on top of them. A PORT that names a
-// container port becomes its host port where there is no container, so that an app which listens on $PORT needs no change.
+// container port becomes its host port where there is no container, so that an app which listens on $PORT needs no
+// change.
 func (t *translator) environment(variables []*diego.EnvironmentVariable, ours map[string]string) map[string]string {
 	env := map[string]string{}
 	for _, variable := range variables {
@@ -31,7 +32,8 @@ func (t *translator) environment(variables []*diego.EnvironmentVariable, ours ma
 func (t *translator) networkVariables() map[string]string {
 	var mappings []string
 	for _, port := range t.ports {
-		mappings = append(mappings, fmt.Sprintf(`{"external":%s,"internal":%d}`, "${"+model.OuterPort(t.ports.name(port))+"}", port))
+		mappings = append(mappings,
+			fmt.Sprintf(`{"external":%s,"internal":%d}`, "${"+model.OuterPort(t.ports.name(port))+"}", port))
 	}
 	port, address := "", ""
 	if len(t.ports) > 0 {

@@ -51,7 +51,10 @@ func Desired(app *model.App, spec *model.Spec) *diego.DesiredLRP {
 	// The revision fixes all the rest.
 	digest := fnv.New128a()
 	fmt.Fprintf(digest, "%s %d %d %q", app.GetName(), app.GetRevision(), app.GetInstances(), entry.Hostnames)
-	d.ModificationTag = &diego.ModificationTag{Epoch: fmt.Sprintf("%x", digest.Sum(nil)), Index: uint32(app.GetRevision())}
+	d.ModificationTag = &diego.ModificationTag{
+		Epoch: fmt.Sprintf("%x", digest.Sum(nil)),
+		Index: uint32(app.GetRevision()),
+	}
 	return d
 }
 

@@ -32,7 +32,8 @@ func portsOf(d *diego.DesiredLRP) portList {
 	for _, port := range d.GetPorts() {
 		add(port)
 	}
-	for _, check := range slices.Concat(d.GetCheckDefinition().GetChecks(), d.GetCheckDefinition().GetReadinessChecks()) {
+	for _, check := range slices.Concat(d.GetCheckDefinition().GetChecks(),
+		d.GetCheckDefinition().GetReadinessChecks()) {
 		add(check.Port())
 	}
 	return ports

@@ -41,7 +41,8 @@ func tcpRoutes(d *diego.DesiredLRP, ports portList) (served []*model.Route) {
 			External  uint16 `json:"external_port"`
 			Container uint32 `json:"container_port"`
 		}
-		understood := json.Unmarshal(document, &entry) == nil && !setsOtherThan(document, "router_group_guid", "external_port", "container_port")
+		understood := json.Unmarshal(document, &entry) == nil &&
+			!setsOtherThan(document, "router_group_guid", "external_port", "container_port")
 		if understood && entry.External != 0 && slices.Contains(d.GetPorts(), entry.Container) {
 			served = append(served, &model.Route{TcpPort: int32(entry.External), Port: ports.name(entry.Container)})
 		}

@@ -37,7 +37,12 @@ func Manifest(d *diego.DesiredLRP) *model.Manifest {
 	if d.GetUpdateStrategy() == diego.DesiredLRP_RECREATE {
 		spec.Strategy, spec.Surge = model.Strategy_STRATEGY_RECREATE, 1
 	}
-	return &model.Manifest{Name: d.GetProcessGuid(), Instances: new(d.GetInstances()), Routes: routes(d, t.ports), Spec: t.finish(spec)}
+	return &model.Manifest{
+		Name:      d.GetProcessGuid(),
+		Instances: new(d.GetInstances()),
+		Routes:    routes(d, t.ports),
+		Spec:      t.finish(spec),
+	}
 }
 
 // TaskSpec returns what a cell needs to run a task, with its defaults filled in.

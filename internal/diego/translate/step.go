@@ -25,10 +25,16 @@ func (t *translator) step(action *diego.Action) *model.Step {
 	case *diego.DownloadAction:
 		return t.download(a)
 	case *diego.UploadAction:
-		return &model.Step{Kind: &model.Step_Upload{Upload: &model.UploadStep{Name: a.Artifact, From: a.From, Url: a.To, User: t.user(a.User)}}}
+		return &model.Step{
+			Kind: &model.Step_Upload{
+				Upload: &model.UploadStep{Name: a.Artifact, From: a.From, Url: a.To, User: t.user(a.User)},
+			},
+		}
 	case *diego.TimeoutAction:
 		timeout := milliseconds(uint64(a.TimeoutMs), time.Duration(math.MaxInt64))
-		return &model.Step{Kind: &model.Step_Timeout{Timeout: &model.TimeoutStep{Step: t.step(a.Action), Timeout: timeout}}}
+		return &model.Step{
+			Kind: &model.Step_Timeout{Timeout: &model.TimeoutStep{Step: t.step(a.Action), Timeout: timeout}},
+		}
 	case *diego.EmitProgressAction:
 		return &model.Step{Kind: &model.Step_Announce{Announce: &model.AnnounceStep{
 			Step: t.step(a.Action), Start: a.StartMessage, Success: a.SuccessMessage, Failure: a.FailureMessagePrefix,
@@ -56,7 +62,11 @@ func (t *translator) steps(actions []*diego.Action) *model.Steps {
 func (t *translator) run(a *diego.RunAction) *model.RunStep {
 	t.need("volume_mounted_files", len(a.VolumeMountedFiles) > 0)
 	run := &model.RunStep{
-		Args: slices.Concat([]string{a.Path}, a.Args), Dir: a.Dir, Env: t.environment(a.Env, nil), User: t.user(a.User), Quiet: a.SuppressLogOutput,
+		Args:  slices.Concat([]string{a.Path}, a.Args),
+		Dir:   a.Dir,
+		Env:   t.environment(a.Env, nil),
+		User:  t.user(a.User),
+		Quiet: a.SuppressLogOutput,
 	}
 	if limits := a.ResourceLimits; limits != nil {
 		run.MaxOpenFiles, run.MaxProcesses = limits.Nofile, limits.Nproc

@@ -51,9 +51,12 @@ func TestProgram(t *testing.T) {
 			`action {download_action {artifact: "n" from: "f" to: "t" cache_key: "k" user: "u" checksum_algorithm: "MD5" checksum_value: '"AB"'}}`,
 			`main {download {name: "n" url: "f" to: "t" cache_key: "k" user: "u" checksum_algorithm: "md5" checksum: "ab"}}`,
 		},
-		{`action {upload_action {artifact: "n" from: "f" to: "t" user: "u"}}`, `main {upload {name: "n" from: "f" url: "t" user: "u"}}`},
-		{`action {timeout_action {timeout_ms: 2000 action ` + action + `}}`, `main {timeout {timeout {seconds: 2} step ` + step + `}}`},
-		{`action {timeout_action {timeout_ms: 9223372036854775807}}`, `main {timeout {timeout {seconds: 9223372036 nanos: 854000000}}}`},
+		{`action {upload_action {artifact: "n" from: "f" to: "t" user: "u"}}`,
+			`main {upload {name: "n" from: "f" url: "t" user: "u"}}`},
+		{`action {timeout_action {timeout_ms: 2000 action ` + action + `}}`,
+			`main {timeout {timeout {seconds: 2} step ` + step + `}}`},
+		{`action {timeout_action {timeout_ms: 9223372036854775807}}`,
+			`main {timeout {timeout {seconds: 9223372036 nanos: 854000000}}}`},
 		{
 			`action {emit_progress_action {start_message: "a" success_message: "b" failure_message_prefix: "c" action ` + action + `}}`,
 			`main {announce {start: "a" success: "b" failure: "c" step ` + step + `}}`,
@@ -62,7 +65,8 @@ func TestProgram(t *testing.T) {
 		{`action {serial_action {actions ` + action + `}}`, `main {serial {steps ` + step + `}}`},
 		{`action {parallel_action {actions ` + action + `}}`, `main {parallel {steps ` + step + `}}`},
 		{`action {codependent_action {actions ` + action + `}}`, `main {codependent {steps ` + step + `}}`},
-		{`setup ` + action + ` monitor ` + action + ` sidecars {action ` + action + `}`, `setup ` + step + ` monitor ` + step + ` sidecars ` + step},
+		{`setup ` + action + ` monitor ` + action + ` sidecars {action ` + action + `}`,
+			`setup ` + step + ` monitor ` + step + ` sidecars ` + step},
 		{
 			`setup ` + action + ` cached_dependencies {from: "c"} image_layers {url: "s" layer_type: SHARED}
 			image_layers {url: "e" layer_type: EXCLUSIVE digest_algorithm: SHA512 digest_value: "ab"}`,
@@ -109,7 +113,8 @@ func TestPorts(t *testing.T) {
 
 func expanded(env map[string]string) map[string]string {
 	cell := map[string]string{"PORT": "61000", "PORT_P8081": "61001", "BELAY_INSTANCE": "id", "BELAY_INDEX": "3",
-		model.OuterIP: "127.0.0.2", model.InnerIP: "127.0.0.2", model.OuterPort(""): "61000", model.OuterPort("p8081"): "61001"}
+		model.OuterIP: "127.0.0.2", model.InnerIP: "127.0.0.2", model.OuterPort(
+			""): "61000", model.OuterPort("p8081"): "61001"}
 	values := map[string]string{}
 	for name, value := range env {
 		values[name] = model.Expand(value, cell)
@@ -118,13 +123,22 @@ func expanded(env map[string]string) map[string]string {
 }
 
 func TestEnvironment(t *testing.T) {
-	spec := Manifest(lrp(t, `ports: [8080, 8081] action {run_action {env {name: "PORT" value: "8080"}}} monitor {run_action {env {name: "PORT" value: "9"}}}
+	spec := Manifest(
+		lrp(t,
+			`ports: [8080, 8081] action {run_action {env {name: "PORT" value: "8080"}}} monitor {run_action {env {name: "PORT" value: "9"}}}
 		environment_variables [{name: "PORT" value: "8081"}, {name: "TEXT" value: "${PORT} $${PORT}"}, {name: "INSTANCE_INDEX" value: "mine"}]`)).Spec
 	same(t, "an instance's", expanded(spec.Env), map[string]string{
-		"PORT": "61001", "TEXT": "${PORT} $${PORT}",
-		"INSTANCE_GUID": "id", "CF_INSTANCE_GUID": "id", "INSTANCE_INDEX": "3", "CF_INSTANCE_INDEX": "3",
-		"CF_INSTANCE_IP": "127.0.0.2", "CF_INSTANCE_INTERNAL_IP": "127.0.0.2", "CF_INSTANCE_PORT": "61000", "CF_INSTANCE_ADDR": "127.0.0.2:61000",
-		"CF_INSTANCE_PORTS": `[{"external":61000,"internal":8080},{"external":61001,"internal":8081}]`,
+		"PORT":                    "61001",
+		"TEXT":                    "${PORT} $${PORT}",
+		"INSTANCE_GUID":           "id",
+		"CF_INSTANCE_GUID":        "id",
+		"INSTANCE_INDEX":          "3",
+		"CF_INSTANCE_INDEX":       "3",
+		"CF_INSTANCE_IP":          "127.0.0.2",
+		"CF_INSTANCE_INTERNAL_IP": "127.0.0.2",
+		"CF_INSTANCE_PORT":        "61000",
+		"CF_INSTANCE_ADDR":        "127.0.0.2:61000",
+		"CF_INSTANCE_PORTS":       `[{"external":61000,"internal":8080},{"external":61001,"internal":8081}]`,
 	})
 	same(t, "a container port", expanded(spec.Program.Main.GetRun().Env)["PORT"], "61000")
 	same(t, "another port", expanded(spec.Program.Monitor.GetRun().Env)["PORT"], "9")
@@ -133,10 +147,15 @@ func TestEnvironment(t *testing.T) {
 func TestTask(t *testing.T) {
 	spec := TaskSpec(parse(t, &diego.TaskDefinition{}, `root_fs: "preloaded:linux" result_file: "out" max_pids: 1
 		cached_dependencies {from: "c" cache_key: "k"} environment_variables {value: "nameless"} action `+action))
-	same(t, "the program", spec.Program, parse(t, &model.Program{}, `result_file: "out" setup {download {url: "c" cache_key: "k"}} main `+step))
+	same(t, "the program", spec.Program,
+		parse(t, &model.Program{}, `result_file: "out" setup {download {url: "c" cache_key: "k"}} main `+step))
 	same(t, "the obstacle", spec.Obstacle, "belay's cells do not enforce max_pids")
 	same(t, "the variables", expanded(spec.Env), map[string]string{
-		"CF_INSTANCE_IP": "127.0.0.2", "CF_INSTANCE_INTERNAL_IP": "127.0.0.2", "CF_INSTANCE_PORT": "", "CF_INSTANCE_ADDR": "", "CF_INSTANCE_PORTS": "[]",
+		"CF_INSTANCE_IP":          "127.0.0.2",
+		"CF_INSTANCE_INTERNAL_IP": "127.0.0.2",
+		"CF_INSTANCE_PORT":        "",
+		"CF_INSTANCE_ADDR":        "",
+		"CF_INSTANCE_PORTS":       "[]",
 	})
 }
 
@@ -181,8 +200,9 @@ func TestRoutes(t *testing.T) {
 		`[{"hostnames":["a.test"],"port":8080,"route_service_url":null,"isolation_segment":"","protocol":"http1","options":{"loadbalancing":"hash"}}]`: "a.test",
 		`[{"hostnames":["a.test"],"port":8080,"isolation_segment":"private"}]`:                                                                         "",
 		`[{"hostnames":["a.test"],"port":8080,"options":{"allowed_sources":["x"]}}]`:                                                                   "",
-		`[` + open + `,{"hostnames":["A.test/x/y"],"port":8080,"route_service_url":"https://auth.test"}]`:                                              "a.test/x/y/z a.test/xx b.test",
-		`[7,{"hostnames":["a.test"],"port":"80"},{"hostnames":["b.test"],"port":8080}]`:                                                                "b.test",
+		`[` + open +
+			`,{"hostnames":["A.test/x/y"],"port":8080,"route_service_url":"https://auth.test"}]`: "a.test/x/y/z a.test/xx b.test",
+		`[7,{"hostnames":["a.test"],"port":"80"},{"hostnames":["b.test"],"port":8080}]`: "b.test",
 		`{"hostnames":["a.test"]}`: "",
 	} {
 		d := lrp(t, `ports: [8080, 8081]`)
@@ -218,7 +238,9 @@ func TestImageNames(t *testing.T) {
 
 func TestAnUpdateKeepsTheSpec(t *testing.T) {
 	d := lrp(t, `ports: [80, 81] action `+action)
-	updated := Manifest(d.Updated(parse(t, &diego.DesiredLRPUpdate{}, `instances: 5 annotation: "a" image_username: "u" image_password: "p"
+	updated := Manifest(
+		d.Updated(parse(t, &diego.DesiredLRPUpdate{},
+			`instances: 5 annotation: "a" image_username: "u" image_password: "p"
 		metric_tags {key: "a" value {static: "b"}} routes {routes {key: "cf-router" value: '[{"hostnames":["a.test"],"port":81,"protocol":"http2"}]'}}`)))
 	same(t, "the spec", updated.Spec, Manifest(d).Spec)
 	same(t, "the instances", updated.GetInstances(), 5)
@@ -226,11 +248,13 @@ func TestAnUpdateKeepsTheSpec(t *testing.T) {
 }
 
 func TestNativeApp(t *testing.T) {
-	spec := parse(t, &model.Spec{}, `command {shell: "serve"} memory: 1048577 extra_ports: "admin" env {key: "KEY" value: "secret"}`)
+	spec := parse(t, &model.Spec{},
+		`command {shell: "serve"} memory: 1048577 extra_ports: "admin" env {key: "KEY" value: "secret"}`)
 	show := func(app string) *diego.DesiredLRP { return Desired(parse(t, &model.App{}, `name: "web" `+app), spec) }
 	d := show(`instances: 2 routes {host: "a.test" path: "/x"}`)
 	d.ModificationTag = nil
-	same(t, "the LRP", d, parse(t, &diego.DesiredLRP{}, `process_guid: "web" log_guid: "web" domain: "belay" root_fs: "preloaded:host"
+	same(t, "the LRP", d, parse(t, &diego.DesiredLRP{},
+		`process_guid: "web" log_guid: "web" domain: "belay" root_fs: "preloaded:host"
 		instances: 2 memory_mb: 2 ports: [8080, 8081] action {run_action {path: "/bin/sh" args: ["-c", "serve"]}}
 		metric_tags {key: "source_id" value {static: "web"}} routes {routes {key: "cf-router" value: '[{"hostnames":["a.test/x"],"port":8080}]'}}`))
 
@@ -246,7 +270,8 @@ func TestNativeApp(t *testing.T) {
 }
 
 func FuzzAValidLRPCanBeStored(f *testing.F) {
-	seed, err := proto.Marshal(lrp(f, `domain: "d" metric_tags {key: "a" value {static: "b"}} ports: [80, 81] action `+action+`
+	seed, err := proto.Marshal(lrp(f,
+		`domain: "d" metric_tags {key: "a" value {static: "b"}} ports: [80, 81] action `+action+`
 		check_definition {checks {tcp_check {port: 90}}} routes {routes {key: "cf-router" value: '[{"hostnames":["a.test/x"],"port":81}]'}}`))
 	if err != nil {
 		f.Fatal(err)
@@ -265,6 +290,7 @@ func FuzzAValidLRPCanBeStored(f *testing.F) {
 }
 
 func TestTheStacksOwnUserIsOptional(t *testing.T) {
-	spec := TaskSpec(parse(t, &diego.TaskDefinition{}, `root_fs: "preloaded:linux" action {run_action {path: "a" user: "vcap"}}`))
+	spec := TaskSpec(parse(t, &diego.TaskDefinition{},
+		`root_fs: "preloaded:linux" action {run_action {path: "a" user: "vcap"}}`))
 	same(t, "the optional users", spec.Program.OptionalUsers, []string{"vcap"})
 }

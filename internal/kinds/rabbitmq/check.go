@@ -17,20 +17,26 @@ var (
 	// fixedPlugins listen on a port that belay has no setting for.
 	fixedPlugins = []string{"rabbitmq_web_amqp", "rabbitmq_web_mqtt_examples", "rabbitmq_web_stomp_examples"}
 
-	listenerKey = regexp.MustCompile(`^(((mqtt|stomp|stream)\.)?listeners\.|distribution\.listener\.|management\.listener\.|web_stomp\.port$|` +
-		`(management|prometheus|web_mqtt|web_stomp)\.(tcp|ssl)\.(ip|port|listener)$)`)
+	listenerKey = regexp.MustCompile(
+		`^(((mqtt|stomp|stream)\.)?listeners\.|distribution\.listener\.|management\.listener\.|web_stomp\.port$|` +
+			`(management|prometheus|web_mqtt|web_stomp)\.(tcp|ssl)\.(ip|port|listener)$)`)
 	discoveryKey = regexp.MustCompile(`^cluster_formation\.(peer_discovery_backend$|classic_config\.|k8s\.)`)
-	ownTerm      = regexp.MustCompile(`(?m)^[^%\n]*\{\s*((?:tcp|ssl)_listeners|cluster_nodes|inet_dist_use_interface|net_ticktime)\s*,`)
+	ownTerm      = regexp.MustCompile(
+		`(?m)^[^%\n]*\{\s*((?:tcp|ssl)_listeners|cluster_nodes|inet_dist_use_interface|net_ticktime)\s*,`)
 
-	ownVariable = regexp.MustCompile(`^(PATH|HOME|ERL_AFLAGS|ERL_INETRC|(RABBITMQ_)?(NODENAME|USE_LONGNAME|NODE_PORT|NODE_IP_ADDRESS|DIST_PORT|` +
-		`CTL_DIST_PORT_M(IN|AX)|ERLANG_COOKIE|MNESIA_(BASE|DIR)|CONF_ENV_FILE|CONFIG_FILES?|ADVANCED_CONFIG_FILE|ENABLED_PLUGINS(_FILE)?))$`)
+	ownVariable = regexp.MustCompile(
+		`^(PATH|HOME|ERL_AFLAGS|ERL_INETRC|(RABBITMQ_)?(NODENAME|USE_LONGNAME|NODE_PORT|NODE_IP_ADDRESS|DIST_PORT|` +
+			`CTL_DIST_PORT_M(IN|AX)|ERLANG_COOKIE|MNESIA_(BASE|DIR)|CONF_ENV_FILE|CONFIG_FILES?|ADVANCED_CONFIG_FILE|ENABLED_PLUGINS(_FILE)?))$`)
 )
 
 // CheckPlugin refuses a name that cannot be a plugin's, and a plugin that belay cannot run.
 func CheckPlugin(name string) error {
 	switch {
 	case !pluginName().MatchString(name):
-		return &model.FieldError{Cause: model.Quote(name) + " is not a plugin's name", Fix: "use letters, digits and underscores, as in rabbitmq_shovel"}
+		return &model.FieldError{
+			Cause: model.Quote(name) + " is not a plugin's name",
+			Fix:   "use letters, digits and underscores, as in rabbitmq_shovel",
+		}
 	case slices.Contains(fixedPlugins, name):
 		return &model.FieldError{Cause: name + " would listen on a fixed port on all interfaces", Fix: "remove it"}
 	}
@@ -47,7 +53,10 @@ func CheckConfig(conf string) error {
 				Fix:   "remove that line; spec.tls chooses between plain and TLS listeners",
 			}
 		case discoveryKey.MatchString(key):
-			return &model.FieldError{Cause: "it sets " + model.Quote(key) + ", but belay tells each member its peers", Fix: "remove that line"}
+			return &model.FieldError{
+				Cause: "it sets " + model.Quote(key) + ", but belay tells each member its peers",
+				Fix:   "remove that line",
+			}
 		}
 	}
 	return nil
@@ -57,7 +66,11 @@ func CheckConfig(conf string) error {
 func CheckContainedConfig(conf string) error {
 	for key := range Settings(conf) {
 		if strings.HasPrefix(key, "stream.replication.port_range.") {
-			return &model.FieldError{Cause: "it sets " + model.Quote(key) + ", but a container is reached only on the ports that belay gives it", Fix: "remove that line"}
+			return &model.FieldError{
+				Cause: "it sets " + model.Quote(key) +
+					", but a container is reached only on the ports that belay gives it",
+				Fix: "remove that line",
+			}
 		}
 	}
 	return CheckConfig(conf)
@@ -71,7 +84,10 @@ func CheckAdvancedConfig(config string) error {
 	case term[1] == "net_ticktime":
 		return &model.FieldError{Cause: "net_ticktime would be read too late here", Fix: "set it in additionalConfig"}
 	default:
-		return &model.FieldError{Cause: "it sets " + term[1] + ", but belay gives each member its address, ports and peers", Fix: "remove that term"}
+		return &model.FieldError{
+			Cause: "it sets " + term[1] + ", but belay gives each member its address, ports and peers",
+			Fix:   "remove that term",
+		}
 	}
 }
 
@@ -96,12 +112,17 @@ func CheckVariable(name string) error {
 // CheckMount checks a file that is mounted at a clean, absolute path.
 func CheckMount(path, content string) error {
 	own := []string{
-		CookieFile, PluginsFile, model.HostsFile, model.MembersFile, defaultsFile, userFile, additionalFile, AdvancedFile, EnvFile, InetFile,
-		"etc/rabbitmq/rabbitmq.conf", "etc/rabbitmq/enabled_plugins", "var/lib/rabbitmq/" + CookieFile, certPath[1:], keyPath[1:], caPath[1:],
+		CookieFile, PluginsFile, model.HostsFile, model.MembersFile, defaultsFile, userFile, additionalFile,
+		AdvancedFile, EnvFile, InetFile,
+		"etc/rabbitmq/rabbitmq.conf", "etc/rabbitmq/enabled_plugins",
+		"var/lib/rabbitmq/" + CookieFile, certPath[1:], keyPath[1:], caPath[1:],
 	}
 	switch {
 	case slices.Contains(own, path[1:]):
-		return &model.FieldError{Cause: "belay writes " + path + " itself", Fix: "use the fields of spec.rabbitmq and spec.tls, or mount a file in /" + ConfFolder}
+		return &model.FieldError{
+			Cause: "belay writes " + path + " itself",
+			Fix:   "use the fields of spec.rabbitmq and spec.tls, or mount a file in /" + ConfFolder,
+		}
 	case isConf(path):
 		return CheckConfig(content)
 	}

@@ -95,7 +95,11 @@ func (c Cluster) env() map[string]string {
 func (c Cluster) hooks() map[string]*model.Hook {
 	hooks := map[string]*model.Hook{
 		// It follows a rollout too, since a node that cannot have the new plugins boots with its old ones.
-		SetPlugins:         {Command: command(SetPlugins), RunOn: model.RunOn_RUN_ON_EACH, After: model.Occasion_OCCASION_ROLLOUT},
+		SetPlugins: {
+			Command: command(SetPlugins),
+			RunOn:   model.RunOn_RUN_ON_EACH,
+			After:   model.Occasion_OCCASION_ROLLOUT,
+		},
 		EnableFeatureFlags: compiled.Once(command(EnableFeatureFlags), model.Occasion_OCCASION_CREATE),
 	}
 	if !c.SkipPostDeploySteps {
@@ -108,14 +112,18 @@ func (c Cluster) hooks() map[string]*model.Hook {
 }
 
 func (c Cluster) files() map[string]*model.File {
-	user := "default_user = " + model.SecretReference(c.Name+"-username") + "\ndefault_pass = " + model.SecretReference(c.Name+"-password") + "\n"
+	user := "default_user = " + model.SecretReference(c.Name+"-username") + "\ndefault_pass = " +
+		model.SecretReference(c.Name+"-password") + "\n"
 	if c.ExternalSecret != "" {
 		user = model.SecretReference(c.ExternalSecret+".default_user.conf") + "\n"
 	}
 	files := map[string]*model.File{
-		CookieFile:  {Content: model.SecretReference(c.Name + "-erlang-cookie")},
-		PluginsFile: {Content: strings.Join(compiled.Set(slices.Concat(essentialPlugins, c.Plugins)), "\n") + "\n", OnChange: SetPlugins},
-		userFile:    {Content: user},
+		CookieFile: {Content: model.SecretReference(c.Name + "-erlang-cookie")},
+		PluginsFile: {
+			Content:  strings.Join(compiled.Set(slices.Concat(essentialPlugins, c.Plugins)), "\n") + "\n",
+			OnChange: SetPlugins,
+		},
+		userFile: {Content: user},
 	}
 	mounts := c.mounts()
 	paths := slices.Collect(maps.Keys(mounts))
@@ -141,7 +149,8 @@ func (c Cluster) mounts() map[string]string {
 	mounts := map[string]string{}
 	maps.Copy(mounts, c.Mounts)
 	if name := c.TLS.SecretName; name != "" {
-		mounts[certPath], mounts[keyPath] = model.SecretReference(name+".tls.crt"), model.SecretReference(name+".tls.key")
+		mounts[certPath], mounts[keyPath] = model.SecretReference(name+".tls.crt"),
+			model.SecretReference(name+".tls.key")
 	}
 	if name := c.TLS.CASecretName; name != "" {
 		mounts[caPath] = model.SecretReference(name + ".ca.crt")

@@ -19,7 +19,8 @@ var update = flag.Bool("update", false, "rewrite the expected results in testdat
 
 func compile(t *testing.T, text string) *model.Manifest {
 	t.Helper()
-	bundle, err := manifest.Load([]string{"-"}, strings.NewReader("apiVersion: rabbitmq.com/v1beta1\nkind: RabbitmqCluster\n"+text), nil)
+	bundle, err := manifest.Load([]string{"-"},
+		strings.NewReader("apiVersion: rabbitmq.com/v1beta1\nkind: RabbitmqCluster\n"+text), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +76,8 @@ func TestWhatRestartsNodes(t *testing.T) {
 
 func TestConditions(t *testing.T) {
 	plain := compile(t, "metadata: {name: mq}").Spec
-	uneven := compile(t, "metadata: {name: mq}\nspec: {resources: {requests: {memory: 1Gi}, limits: {memory: 2Gi}}}").Spec
+	uneven := compile(t, "metadata: {name: mq}\nspec: {resources: {requests: {memory: 1Gi}, limits: {memory: 2Gi}}}").
+		Spec
 	hidden := &model.Spec{Stateful: &model.Stateful{Source: "spec: (hidden 1)\n"}}
 	for want, state := range map[string]rabbitmq.State{
 		"True AllPodsAreReady, True AtLeastOneEndpointAvailable, True NoWarnings, True Success": {

@@ -69,8 +69,10 @@ func (s State) noWarnings() Condition {
 	case err != nil || c.Hidden != "":
 		return Condition{name, unknown, "SettingsHidden", "this token may not read the cluster's settings"}
 	case c.MemoryRequest != 0 && c.MemoryLimit != 0 && c.MemoryRequest != c.MemoryLimit:
-		return Condition{name, no, "MemoryRequestAndLimitDifferent", fmt.Sprintf("a member may use %s, but %s is reserved for it",
-			model.FormatSize(c.MemoryLimit), model.FormatSize(c.MemoryRequest))}
+		return Condition{
+			name, no, "MemoryRequestAndLimitDifferent", fmt.Sprintf("a member may use %s, but %s is reserved for it",
+				model.FormatSize(c.MemoryLimit), model.FormatSize(c.MemoryRequest)),
+		}
 	default:
 		return Condition{name, yes, "NoWarnings", ""}
 	}

@@ -92,7 +92,8 @@ func (t TLS) listenerConf(contained bool) string {
 			certificates(l.prefix + l.transport)
 		}
 		switch {
-		case !t.DisableNonTLSListeners, l.prefix == "management.": // It has no plain listener beside a secure one unless asked.
+		// It has no plain listener beside a secure one unless asked.
+		case !t.DisableNonTLSListeners, l.prefix == "management.":
 		case l.http:
 			fmt.Fprintf(&conf, "%stcp.listener = none\n", l.prefix)
 		default:

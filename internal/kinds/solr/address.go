@@ -36,7 +36,8 @@ func (c Cloud) address(m *model.Manifest) {
 		}
 		return
 	}
-	prefix, domains := namespace+"-"+c.Name+"-solrcloud", compiled.Set(slices.Concat([]string{e.Domain}, e.AdditionalDomains))
+	prefix, domains := namespace+"-"+c.Name+"-solrcloud",
+		compiled.Set(slices.Concat([]string{e.Domain}, e.AdditionalDomains))
 	if e.TLSSecret != "" {
 		m.Tls = &model.Tls{Cert: e.TLSSecret + ".tls.crt", Key: e.TLSSecret + ".tls.key"}
 	} else if e.AutoTLS {

@@ -20,7 +20,10 @@ func (b Budget) parse() (n int, percent bool, err error) {
 	digits, percent := strings.CutSuffix(string(b), "%")
 	number, err := strconv.ParseInt(digits, 10, 32)
 	if err != nil || percent && number < 0 {
-		return 0, false, &model.FieldError{Cause: model.Quote(string(b)) + " is not a count or a percentage", Fix: `write one such as 1 or "25%"`}
+		return 0, false, &model.FieldError{
+			Cause: model.Quote(string(b)) + " is not a count or a percentage",
+			Fix:   `write one such as 1 or "25%"`,
+		}
 	}
 	return int(number), percent, nil
 }

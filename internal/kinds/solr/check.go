@@ -16,37 +16,53 @@ import (
 var (
 	moduleName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,99}$`) })
 	server     = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$`)
+		return regexp.MustCompile(
+			`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$`)
 	})
 	chroot = regexp.MustCompile(`^(/[\w.:@+=-]+)+$`)
 
-	ownVariable = regexp.MustCompile(`^(PATH|STOP_PORT|TMPDIR|ZK_HOST|` + ServersVariable + `|` + ChrootVariable + `|` + ResolveVariable + `|` + ImageVariable +
+	ownVariable = regexp.MustCompile(`^(PATH|STOP_PORT|TMPDIR|ZK_HOST|` + ServersVariable + `|` + ChrootVariable +
+		`|` + ResolveVariable + `|` + ImageVariable +
 		`|SOLR_(HOME|DATA_HOME|INCLUDE|MODE|LOGS_DIR|PID_DIR|JETTY_HOST|HOST\w*|PORT\w*|SSL_\w+))$`)
-	ownProperty = regexp.MustCompile(`(?:^|\s)-D(zkHost|host|hostPort|jetty\.(?:host|port)|solr\.(?:host|port)\.\w+|solr\.(?:solr|data)\.home|jdk\.net\.hosts\.file)=`)
+	ownProperty = regexp.MustCompile(
+		`(?:^|\s)-D(zkHost|host|hostPort|jetty\.(?:host|port)|solr\.(?:host|port)\.\w+|solr\.(?:solr|data)\.home|jdk\.net\.hosts\.file)=`)
 	// fieldOf names the field that sets each of these variables.
 	fieldOf = map[string]string{
-		"SOLR_OPTS": "spec.solrOpts", "SOLR_JAVA_MEM": "spec.solrJavaMem", "SOLR_HEAP": "spec.solrJavaMem", "GC_TUNE": "spec.solrGCTune",
-		"SOLR_MODULES": "spec.solrModules", "SOLR_LOG_LEVEL": "spec.solrLogLevel",
-		"JAVA_HOME": "the annotation belay.run/java-home", "SOLR_JAVA_HOME": "the annotation belay.run/java-home",
+		"SOLR_OPTS":      "spec.solrOpts",
+		"SOLR_JAVA_MEM":  "spec.solrJavaMem",
+		"SOLR_HEAP":      "spec.solrJavaMem",
+		"GC_TUNE":        "spec.solrGCTune",
+		"SOLR_MODULES":   "spec.solrModules",
+		"SOLR_LOG_LEVEL": "spec.solrLogLevel",
+		"JAVA_HOME":      "the annotation belay.run/java-home",
+		"SOLR_JAVA_HOME": "the annotation belay.run/java-home",
 	}
 
 	configKey    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]{1,200}$`) })
-	ownConfigKey = regexp.MustCompile(`^(dataDir|dataLogDir|(secureC|c)lientPort(Address)?|dynamicConfigFile|reconfigEnabled|standaloneEnabled|` +
-		`quorumListenOnAllIPs|peerType|observerMasterPort|(server|group|weight|admin|4lw|metricsProvider)\..*)$`)
+	ownConfigKey = regexp.MustCompile(
+		`^(dataDir|dataLogDir|(secureC|c)lientPort(Address)?|dynamicConfigFile|reconfigEnabled|standaloneEnabled|` +
+			`quorumListenOnAllIPs|peerType|observerMasterPort|(server|group|weight|admin|4lw|metricsProvider)\..*)$`)
 )
 
 // CheckModule refuses a name that cannot be a module's.
 func CheckModule(name string) error {
 	if !moduleName().MatchString(name) {
-		return &model.FieldError{Cause: model.Quote(name) + " is not a module's name", Fix: "write one name for each item, such as ltr"}
+		return &model.FieldError{
+			Cause: model.Quote(name) + " is not a module's name",
+			Fix:   "write one name for each item, such as ltr",
+		}
 	}
 	return nil
 }
 
 // CheckLogLevel checks one in capitals.
 func CheckLogLevel(level string) error {
-	if levels := []string{"ALL", "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"}; !slices.Contains(levels, level) {
-		return &model.FieldError{Cause: model.Quote(level) + " is not a log level", Fix: "use one of " + strings.Join(levels, ", ")}
+	levels := []string{"ALL", "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"}
+	if !slices.Contains(levels, level) {
+		return &model.FieldError{
+			Cause: model.Quote(level) + " is not a log level",
+			Fix:   "use one of " + strings.Join(levels, ", "),
+		}
 	}
 	return nil
 }
@@ -54,7 +70,10 @@ func CheckLogLevel(level string) error {
 // CheckOptions checks some options for Java.
 func CheckOptions(options string) error {
 	if property := ownProperty.FindStringSubmatch(options); property != nil {
-		return &model.FieldError{Cause: "it sets " + property[1] + ", but belay gives each node its address, its folder and its ZooKeeper", Fix: "remove that option"}
+		return &model.FieldError{
+			Cause: "it sets " + property[1] + ", but belay gives each node its address, its folder and its ZooKeeper",
+			Fix:   "remove that option",
+		}
 	}
 	return nil
 }
@@ -90,7 +109,10 @@ func ParseChroot(text string) (string, error) {
 		return "", nil
 	}
 	if !chroot.MatchString(clean) {
-		return "", &model.FieldError{Cause: model.Quote(text) + " is not a path in ZooKeeper", Fix: "write one such as /solr"}
+		return "", &model.FieldError{
+			Cause: model.Quote(text) + " is not a path in ZooKeeper",
+			Fix:   "write one such as /solr",
+		}
 	}
 	return clean, nil
 }
@@ -101,7 +123,10 @@ func CheckConfig(key, value string) error {
 	case !configKey().MatchString(key) || strings.ContainsAny(value, "\r\n"):
 		return &model.FieldError{Cause: "this is not one line of zoo.cfg", Fix: "write one setting for each key"}
 	case ownConfigKey.MatchString(key):
-		return &model.FieldError{Cause: "belay gives each server its addresses, its peers and its folder", Fix: "remove it"}
+		return &model.FieldError{
+			Cause: "belay gives each server its addresses, its peers and its folder",
+			Fix:   "remove it",
+		}
 	}
 	return nil
 }

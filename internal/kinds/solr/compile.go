@@ -82,7 +82,10 @@ func command(verb string, args ...string) *model.Command {
 // probe outlasts a long pause of the garbage collector, and an election in ZooKeeper.
 func probe(verb string) *model.Probe {
 	return &model.Probe{
-		Check: &model.Probe_Command{Command: command(verb)}, Every: durationpb.New(5 * time.Second), Timeout: durationpb.New(15 * time.Second), Failures: 3,
+		Check:    &model.Probe_Command{Command: command(verb)},
+		Every:    durationpb.New(5 * time.Second),
+		Timeout:  durationpb.New(15 * time.Second),
+		Failures: 3,
 	}
 }
 
@@ -105,7 +108,8 @@ func (c Cloud) ephemeral() bool { return cmp.Or(c.Storage, Ephemeral) == Ephemer
 
 // software says which Solr and which Java to run.
 func (p Placement) software() []string {
-	return slices.Concat(flag(ImageFlag, p.Image), flag(InstallationFlag, p.Installation), flag(JavaHomeFlag, p.JavaHome))
+	return slices.Concat(flag(ImageFlag, p.Image), flag(InstallationFlag, p.Installation),
+		flag(JavaHomeFlag, p.JavaHome))
 }
 
 // software includes the modules, so that may-stop sees whether the next start can succeed.
@@ -155,10 +159,16 @@ func (c Cloud) env() map[string]string {
 		return cmp.Or(c.Env[use[2:len(use)-1]], use)
 	})
 	env := map[string]string{
-		"PATH": "${BELAY_VOLUME}/" + RunHome + "/bin:${BELAY_PATH}", "SOLR_INCLUDE": "${BELAY_VOLUME}/" + RunInclude,
-		"SOLR_JAVA_MEM": cmp.Or(c.JavaMem, defaultJavaMem), "SOLR_LOG_LEVEL": cmp.Or(c.LogLevel, "INFO"),
-		"SOLR_OPTS": opts, "GC_TUNE": c.GCTune, "SOLR_MODULES": strings.Join(c.Modules, ","),
-		ServersVariable: c.ZooKeeper, ChrootVariable: model.Escape(c.Chroot), ResolveVariable: strings.Join(c.Resolve, ","),
+		"PATH":           "${BELAY_VOLUME}/" + RunHome + "/bin:${BELAY_PATH}",
+		"SOLR_INCLUDE":   "${BELAY_VOLUME}/" + RunInclude,
+		"SOLR_JAVA_MEM":  cmp.Or(c.JavaMem, defaultJavaMem),
+		"SOLR_LOG_LEVEL": cmp.Or(c.LogLevel, "INFO"),
+		"SOLR_OPTS":      opts,
+		"GC_TUNE":        c.GCTune,
+		"SOLR_MODULES":   strings.Join(c.Modules, ","),
+		ServersVariable:  c.ZooKeeper,
+		ChrootVariable:   model.Escape(c.Chroot),
+		ResolveVariable:  strings.Join(c.Resolve, ","),
 	}
 	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })
 	maps.Copy(env, c.Env)
@@ -174,9 +184,11 @@ func (c Cloud) files() map[string]*model.File {
 	contents := map[string]string{}
 	if c.generatesUsers() {
 		contents[UsernameFile], contents[PasswordFile] = OperatorUser, model.SecretReference(c.password(OperatorUser))
-		contents[AdminPasswordFile], contents[ReaderPasswordFile] = model.SecretReference(c.password("admin")), model.SecretReference(c.password("solr"))
+		contents[AdminPasswordFile], contents[ReaderPasswordFile] = model.SecretReference(c.password("admin")),
+			model.SecretReference(c.password("solr"))
 	} else if s := c.Security; s != nil {
-		contents[UsernameFile], contents[PasswordFile] = model.SecretReference(s.Secret+".username"), model.SecretReference(s.Secret+".password")
+		contents[UsernameFile], contents[PasswordFile] = model.SecretReference(s.Secret+".username"),
+			model.SecretReference(s.Secret+".password")
 		contents[BootstrapFile] = s.Bootstrap
 	}
 	files := map[string]*model.File{}

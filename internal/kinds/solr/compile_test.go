@@ -20,7 +20,8 @@ var update = flag.Bool("update", false, "rewrite the expected results in testdat
 
 func compile(t *testing.T, text string) []*model.Manifest {
 	t.Helper()
-	bundle, err := manifest.Load([]string{"-"}, strings.NewReader("apiVersion: solr.apache.org/v1beta1\nkind: SolrCloud\n"+text), nil)
+	bundle, err := manifest.Load([]string{"-"},
+		strings.NewReader("apiVersion: solr.apache.org/v1beta1\nkind: SolrCloud\n"+text), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,8 +71,10 @@ func TestAddressing(t *testing.T) {
 		routes               []string
 	}{
 		{"method: Ingress", proxied, []string{common + "a.test", node + "a.test"}},
-		{"method: Ingress, useExternalAddress: true", "member " + node + "a.test", []string{common + "a.test", node + "a.test"}},
-		{"method: Ingress, additionalDomainNames: [b.test, a.test]", proxied, []string{common + "a.test", common + "b.test", node + "a.test", node + "b.test"}},
+		{"method: Ingress, useExternalAddress: true",
+			"member " + node + "a.test", []string{common + "a.test", node + "a.test"}},
+		{"method: Ingress, additionalDomainNames: [b.test, a.test]",
+			proxied, []string{common + "a.test", common + "b.test", node + "a.test", node + "b.test"}},
 		{"method: Ingress, hideCommon: true", proxied, []string{node + "a.test"}},
 		{"method: Ingress, hideNodes: true, useExternalAddress: true", direct, []string{common + "a.test"}},
 		{"method: Ingress, hideNodes: true, hideCommon: true", direct, nil},
@@ -83,7 +86,8 @@ func TestAddressing(t *testing.T) {
 		for _, route := range slices.Concat(m.Routes, m.Spec.MemberRoutes(m.Name, 1)) {
 			routes = append(routes, route.Host)
 		}
-		if e := m.Spec.Advertised(m.Name, 0); e.Kind.Word()+" "+e.Name != c.advertised || !slices.Equal(routes, c.routes) {
+		e := m.Spec.Advertised(m.Name, 0)
+		if e.Kind.Word()+" "+e.Name != c.advertised || !slices.Equal(routes, c.routes) {
 			t.Errorf("%s: advertises %v and routes %v, want %s and %v", c.external, e, routes, c.advertised, c.routes)
 		}
 	}
@@ -103,7 +107,8 @@ func TestWhatRestartsNodes(t *testing.T) {
 		{"", "zookeeperRef: {provided: {config: {tickTime: 500}}}", false},
 		{"", ingress("domainName: a.test, hideNodes: true"), false},
 		{ingress("domainName: a.test"), ingress("domainName: b.test, hideCommon: true"), false},
-		{ingress("domainName: a.test, useExternalAddress: true"), ingress("domainName: a.test, useExternalAddress: true, additionalDomainNames: [b.test]"), false},
+		{ingress("domainName: a.test, useExternalAddress: true"),
+			ingress("domainName: a.test, useExternalAddress: true, additionalDomainNames: [b.test]"), false},
 		{"solrModules: [ltr, sql]", "solrModules: [sql, ltr]", false},
 		{"", "solrJavaMem: -Xmx3g", true},
 		{"", "solrOpts: -Da=b", true},
@@ -113,7 +118,8 @@ func TestWhatRestartsNodes(t *testing.T) {
 		{"", "zookeeperRef: {provided: {chroot: /a}}", true},
 		{"", "zookeeperRef: {connectionInfo: {internalConnectionString: zk}}", true},
 		{"", ingress("domainName: a.test"), true},
-		{ingress("domainName: a.test, useExternalAddress: true"), ingress("domainName: b.test, useExternalAddress: true"), true},
+		{ingress("domainName: a.test, useExternalAddress: true"),
+			ingress("domainName: b.test, useExternalAddress: true"), true},
 	} {
 		if got := model.NeedsRestart(cloud(t, c.before).Spec, cloud(t, c.after).Spec); got != c.restarts {
 			t.Errorf("from {%s} to {%s}: a restart is %t", c.before, c.after, got)
@@ -136,7 +142,10 @@ func TestBudgetsOfTen(t *testing.T) {
 
 func TestDataIsRemovedOnlyIfTheManifestAsks(t *testing.T) {
 	for storage, removes := range map[string]bool{
-		"": false, "dataStorage: {}": false, "dataStorage: {persistent: {}}": false, "dataStorage: {ephemeral: {}}": true,
+		"":                              false,
+		"dataStorage: {}":               false,
+		"dataStorage: {persistent: {}}": false,
+		"dataStorage: {ephemeral: {}}":  true,
 	} {
 		for _, app := range compile(t, "metadata: {name: search}\nspec: {"+storage+"}") {
 			if app.Spec.Stateful.RemoveVolumes != removes {

@@ -15,7 +15,8 @@ const EnsembleKind = "ZookeeperCluster"
 
 const defaultServers = 3
 
-const fixedCount = "new ZooKeeper servers could elect a leader that has none of the data, and fewer could lose their quorum; " +
+const fixedCount = "new ZooKeeper servers could elect a leader that has none of the data, " +
+	"and fewer could lose their quorum; " +
 	"move to a new SolrCloud instead"
 
 // Ensemble is the settings of a provided ZooKeeper.
@@ -39,8 +40,13 @@ func (c Cloud) compileEnsemble() *model.Manifest {
 	spec.Env, spec.ExtraPorts = e.Env, []string{QuorumPort, ElectionPort}
 	spec.Files = map[string]*model.File{ZooKeeperConfig: {Content: e.config()}}
 	spec.Stateful = &model.Stateful{
-		StopOrder: command(ZooKeeperStopOrder), MayStop: command(ZooKeeperMayStop, e.software()...), RemoveVolumes: e.Storage != Retain,
-		Origin: EnsembleKind, Source: compiled.Source(e), FixedCount: fixedCount, PartOf: c.Name,
+		StopOrder:     command(ZooKeeperStopOrder),
+		MayStop:       command(ZooKeeperMayStop, e.software()...),
+		RemoveVolumes: e.Storage != Retain,
+		Origin:        EnsembleKind,
+		Source:        compiled.Source(e),
+		FixedCount:    fixedCount,
+		PartOf:        c.Name,
 	}
 	e.contain(spec)
 	return &model.Manifest{Name: c.Name + "-zookeeper", Instances: new(cmp.Or(e.Servers, defaultServers)), Spec: spec}
@@ -48,7 +54,11 @@ func (c Cloud) compileEnsemble() *model.Manifest {
 
 func (e Ensemble) config() string {
 	settings := map[string]string{
-		"tickTime": "2000", "initLimit": "10", "syncLimit": "5", "autopurge.snapRetainCount": "3", "autopurge.purgeInterval": "1",
+		"tickTime":                  "2000",
+		"initLimit":                 "10",
+		"syncLimit":                 "5",
+		"autopurge.snapRetainCount": "3",
+		"autopurge.purgeInterval":   "1",
 		// Its default of 60 is for each address, which all the nodes on a cell share.
 		"maxClientCnxns": "0",
 	}

@@ -25,7 +25,8 @@ const (
 	ZooKeeperMayStop   = "zookeeper-may-stop"
 )
 
-// The flags of those commands. A guard's are of the revision that is wanted, and its environment is of the one that runs.
+// The flags of those commands. A guard's are of the revision that is wanted, and its environment is of the one that
+// runs.
 const (
 	ImageFlag        = "image"
 	InstallationFlag = "installation"

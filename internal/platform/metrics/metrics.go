@@ -68,7 +68,9 @@ func (r *Registry) Handler(log *slog.Logger) http.Handler {
 	const mostScrapes = 8
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(r, promhttp.HandlerOpts{
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug), ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: mostScrapes,
+		ErrorLog:            slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		ErrorHandling:       promhttp.ContinueOnError,
+		MaxRequestsInFlight: mostScrapes,
 	}))
 	mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
 	return mux

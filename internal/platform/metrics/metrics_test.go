@@ -26,14 +26,16 @@ func TestAScrapeHasWhatItsSourcesSayJustNow(t *testing.T) {
 	const app = `app="a\"\n` + "\uFFFD" + `"`
 	text := scrape()
 	for _, want := range []string{
-		"wait_seconds_bucket{" + app + `,le="0.001"} 1`, "wait_seconds_bucket{" + app + `,le="10"} 2`, "wait_seconds_bucket{" + app + `,le="+Inf"} 3`,
+		"wait_seconds_bucket{" + app + `,le="0.001"} 1`,
+		"wait_seconds_bucket{" + app + `,le="10"} 2`, "wait_seconds_bucket{" + app + `,le="+Inf"} 3`,
 		"wait_seconds_sum{" + app + "} 60.003", "gone_total 3",
 	} {
 		if !strings.Contains(text, "\n"+want+"\n") {
 			t.Errorf("there is no %s in:\n%s", want, text)
 		}
 	}
-	if remove(); strings.Contains(scrape(), "gone_total") {
+	remove()
+	if strings.Contains(scrape(), "gone_total") {
 		t.Error("a source that was removed is still asked")
 	}
 }

@@ -61,7 +61,11 @@ func (f Family) PutHistogram(h *Histogram, scale *Scale, labels ...string) {
 		buckets[i] = &dto.Bucket{UpperBound: new(float64(bound) / scale.unit), CumulativeCount: new(count)}
 	}
 	count += h.counts[len(scale.bounds)].Load()
-	f.add(labels).Histogram = &dto.Histogram{SampleCount: &count, SampleSum: new(float64(h.sum.Load()) / scale.unit), Bucket: buckets}
+	f.add(labels).Histogram = &dto.Histogram{
+		SampleCount: &count,
+		SampleSum:   new(float64(h.sum.Load()) / scale.unit),
+		Bucket:      buckets,
+	}
 }
 
 func (f Family) add(values []string) *dto.Metric {

@@ -28,7 +28,11 @@ const (
 
 // Take looks at the machine and the disk of a folder, and runs the errands of a call, which may be nil.
 func Take(ctx context.Context, call *apiv1.VitalsCall, dir string) *apiv1.Vitals {
-	v := &apiv1.Vitals{Version: buildinfo.Version(), Clock: &apiv1.Clock{Asked: timestamppb.Now()}, Disks: []*apiv1.Disk{Disk(dir)}}
+	v := &apiv1.Vitals{
+		Version: buildinfo.Version(),
+		Clock:   &apiv1.Clock{Asked: timestamppb.Now()},
+		Disks:   []*apiv1.Disk{Disk(dir)},
+	}
 	if namespace, err := os.Readlink("/proc/self/ns/net"); err == nil {
 		v.Network = setting("kernel/random/boot_id") + " " + namespace
 	}

@@ -40,8 +40,11 @@ func TestARefusalFailsAnErrandOnlyWhereAnInstanceShouldListen(t *testing.T) {
 	}
 	defer open.Close()
 	closed := fmt.Sprint("127.0.77.2:", open.Addr().(*net.TCPAddr).Port)
-	ran, unreached := run(t.Context(), []*apiv1.Errand{{Address: open.Addr().String(), Instance: "a"}, {Address: closed}, {Address: closed, Instance: "b"}})
-	if ran != 3 || len(unreached) != 1 || unreached[0].Errand.Instance != "b" || unreached[0].Cause != "connection refused" {
+	ran, unreached := run(t.Context(), []*apiv1.Errand{
+		{Address: open.Addr().String(), Instance: "a"}, {Address: closed}, {Address: closed, Instance: "b"},
+	})
+	if ran != 3 || len(unreached) != 1 || unreached[0].Errand.Instance != "b" ||
+		unreached[0].Cause != "connection refused" {
 		t.Errorf("of %d errands, these failed: %v", ran, unreached)
 	}
 }

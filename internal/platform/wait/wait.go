@@ -17,7 +17,8 @@ func For(ctx context.Context, length time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// Poke wakes the reader of a channel that has room for one. It never waits, and pokes that have not been read count as one.
+// Poke wakes the reader of a channel that has room for one. It never waits, and pokes that have not been read count as
+// one.
 func Poke(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:

@@ -62,7 +62,13 @@ type Log struct {
 
 // New writes to a stream until Close, which closes that too.
 func New(to io.WriteCloser, log *slog.Logger) *Log {
-	l := &Log{to: to, log: log, queue: make(chan Entry, queueLength), closing: make(chan struct{}), done: make(chan struct{})}
+	l := &Log{
+		to:      to,
+		log:     log,
+		queue:   make(chan Entry, queueLength),
+		closing: make(chan struct{}),
+		done:    make(chan struct{}),
+	}
 	go l.run()
 	return l
 }
@@ -92,7 +98,8 @@ func (l *Log) Close() {
 // Collect is a metrics.Source.
 func (l *Log) Collect(s *metrics.Scrape) {
 	s.Counter("belay_access_log_lines_total", "Lines written to the access log.").Put(float64(l.written.Load()))
-	s.Counter("belay_access_log_dropped_lines_total", "Lines that the access log could not take.").Put(float64(l.dropped.Load()))
+	s.Counter("belay_access_log_dropped_lines_total",
+		"Lines that the access log could not take.").Put(float64(l.dropped.Load()))
 }
 
 func (l *Log) run() {
@@ -113,7 +120,8 @@ func (l *Log) run() {
 			if batch.Len()+line.Len() > atomicWrite {
 				l.flush(&batch)
 			}
-			if batch.Write(line.Bytes()); len(l.queue) == 0 {
+			batch.Write(line.Bytes())
+			if len(l.queue) == 0 {
 				l.flush(&batch)
 			}
 		case <-l.closing:
@@ -150,7 +158,8 @@ func (e Entry) record() slog.Record {
 		r.Message = "connection"
 		r.AddAttrs(slog.Int("port", int(e.Port)))
 	} else {
-		r.AddAttrs(slog.String("method", e.Method), slog.String("host", e.Host), slog.String("path", e.Path), slog.Int("status", e.Status))
+		r.AddAttrs(slog.String("method", e.Method), slog.String("host", e.Host), slog.String("path", e.Path),
+			slog.Int("status", e.Status))
 	}
 	r.AddAttrs(
 		slog.String("app", e.App), slog.String("instance", e.Instance), slog.Int64("bytes", e.Bytes),

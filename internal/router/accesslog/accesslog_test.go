@@ -24,7 +24,8 @@ func TestAStuckLogDropsAndCountsWhatItCannotQueue(t *testing.T) {
 		}
 		go l.Close()
 		text, _ := io.ReadAll(reader)
-		if lines := bytes.Count(text, []byte("\n")); lines != queueLength+1 || l.dropped.Load() != 7 || !strings.Contains(warnings.String(), "lines=7") {
+		lines := bytes.Count(text, []byte("\n"))
+		if lines != queueLength+1 || l.dropped.Load() != 7 || !strings.Contains(warnings.String(), "lines=7") {
 			t.Errorf("%d lines were written and %d dropped, with the warnings %q", lines, l.dropped.Load(), &warnings)
 		}
 	})
@@ -48,7 +49,8 @@ func TestALogFollowsItsPathThroughARotation(t *testing.T) {
 		l.Close()
 	})
 	for name, want := range map[string]string{path + ".1": `"/before\n\u001b"`, path: `"/afterxxx`} {
-		if text, _ := os.ReadFile(name); !strings.Contains(string(text), want) || bytes.Count(text, []byte("\n")) != 1 || len(text) > 2*longestText {
+		text, _ := os.ReadFile(name)
+		if !strings.Contains(string(text), want) || bytes.Count(text, []byte("\n")) != 1 || len(text) > 2*longestText {
 			t.Errorf("%s has %.2000q, want one short line with %s", name, text, want)
 		}
 	}

@@ -27,7 +27,8 @@ func OpenFile(path string) (io.WriteCloser, error) {
 
 func (f *file) reopen() error {
 	// Without O_NONBLOCK, a FIFO that nobody reads would hang the start.
-	next, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o640) //nolint:gosec // A log shipper reads it through its group.
+	//nolint:gosec // A log shipper reads it through its group.
+	next, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o640)
 	if err == nil {
 		_ = f.open.Close()
 		f.open, f.torn = next, false

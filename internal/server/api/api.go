@@ -50,13 +50,21 @@ func WithCalls(calls *Calls) Option { return func(s *service) { s.calls = calls 
 func WithExaminer(examiner Examiner) Option { return func(s *service) { s.examiner = examiner } }
 
 // Handler serves every service of the API. It must be served over TLS.
-func Handler(writer *state.Writer, controller *control.Controller, backups Backups, sources *uploads.Store, log *slog.Logger, with ...Option) http.Handler {
+func Handler(
+	writer *state.Writer,
+	controller *control.Controller,
+	backups Backups,
+	sources *uploads.Store,
+	log *slog.Logger,
+	with ...Option,
+) http.Handler {
 	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups, uploads: sources}
 	s.usages.cells, s.calls, s.examining = map[string]cellUsage{}, NewCalls(), make(chan struct{}, 1)
 	for _, option := range with {
 		option(s)
 	}
-	options := connect.WithHandlerOptions(strictJSON(), connect.WithReadMaxBytes(maxRequestBytes), connect.WithInterceptors(s.calls, errorCodes{log}, limits{writer}, withHistory(writer)))
+	options := connect.WithHandlerOptions(strictJSON(), connect.WithReadMaxBytes(maxRequestBytes),
+		connect.WithInterceptors(s.calls, errorCodes{log}, limits{writer}, withHistory(writer)))
 
 	mux := http.NewServeMux()
 	mux.Handle(apiv1.NewClusterServiceHandler(s, options))

@@ -41,20 +41,26 @@ func TestTroubleOutranksAnOperationInAnAppsState(t *testing.T) {
 		want   apiv1.AppState
 		ready  int32
 	}{
-		"a held first release":       {1, nil, down, 0},
-		"a first start":              {1, []*model.Slot{starting}, down, 0},
-		"a crash loop":               {1, []*model.Slot{crashed}, down, 0},
-		"an only member's restart":   {1, []*model.Slot{stopping}, down, 0},
-		"a foreign suspect":          {1, []*model.Slot{{Suspect: readyOn("foreign")}}, down, 0},
-		"an outgoing on a lost cell": {1, []*model.Slot{{Current: starting.Current, Outgoing: readyOn("lost")}}, down, 0},
-		"a failing handover":         {1, []*model.Slot{{Current: crashed.Current, Outgoing: readyOn("up")}}, updating, 1},
-		"a scale up":                 {2, []*model.Slot{serving, starting}, updating, 1},
-		"one member's restart":       {2, []*model.Slot{serving, stopping}, updating, 1},
-		"a scale to zero":            {0, []*model.Slot{serving}, updating, 1},
-		"one slot's crash loop":      {2, []*model.Slot{serving, crashed}, degraded, 1},
-		"a try between crashes":      {2, []*model.Slot{serving, {Current: starting.Current, Crashes: 1}}, degraded, 1},
-		"a failing probe":            {2, []*model.Slot{serving, {Current: in(model.State_STATE_RUNNING)}}, degraded, 1},
-		"a suspect":                  {2, []*model.Slot{serving, {Current: starting.Current, Suspect: readyOn("lost")}}, degraded, 1},
+		"a held first release":     {1, nil, down, 0},
+		"a first start":            {1, []*model.Slot{starting}, down, 0},
+		"a crash loop":             {1, []*model.Slot{crashed}, down, 0},
+		"an only member's restart": {1, []*model.Slot{stopping}, down, 0},
+		"a foreign suspect":        {1, []*model.Slot{{Suspect: readyOn("foreign")}}, down, 0},
+		"an outgoing on a lost cell": {1, []*model.Slot{{Current: starting.Current, Outgoing: readyOn("lost")}}, down,
+			0},
+		"a failing handover": {1, []*model.Slot{{Current: crashed.Current, Outgoing: readyOn("up")}},
+			updating, 1},
+		"a scale up":            {2, []*model.Slot{serving, starting}, updating, 1},
+		"one member's restart":  {2, []*model.Slot{serving, stopping}, updating, 1},
+		"a scale to zero":       {0, []*model.Slot{serving}, updating, 1},
+		"one slot's crash loop": {2, []*model.Slot{serving, crashed}, degraded, 1},
+		"a try between crashes": {2, []*model.Slot{serving, {Current: starting.Current, Crashes: 1}}, degraded, 1},
+		"a failing probe": {2, []*model.Slot{serving, {Current: in(model.State_STATE_RUNNING)}},
+			degraded, 1},
+		"a suspect": {2, []*model.Slot{serving, {
+			Current: starting.Current,
+			Suspect: readyOn("lost"),
+		}}, degraded, 1},
 		"a volume on a lost cell":    {2, []*model.Slot{serving, awaitingOn("lost")}, degraded, 1},
 		"a volume on a drained cell": {2, []*model.Slot{serving, awaitingOn("drained")}, degraded, 1},
 	} {
@@ -62,7 +68,8 @@ func TestTroubleOutranksAnOperationInAnAppsState(t *testing.T) {
 			c.slots[i] = proto.CloneOf(slot)
 			c.slots[i].Index = int32(i)
 		}
-		got, ready := appState(census.writer.Snapshot(), &model.App{Name: "web", Instances: c.wanted}, slices.Values(c.slots))
+		got, ready := appState(census.writer.Snapshot(), &model.App{Name: "web", Instances: c.wanted},
+			slices.Values(c.slots))
 		if got != c.want || ready != c.ready {
 			t.Errorf("during %s it is %s with %d ready, want %s with %d", name, got, ready, c.want, c.ready)
 		}
@@ -72,7 +79,10 @@ func TestTroubleOutranksAnOperationInAnAppsState(t *testing.T) {
 func TestACensusCountsAgainWhenOnlyACellChanges(t *testing.T) {
 	census, change := censusOf(t, 1, 1)
 	change(func(tx *state.Tx) {
-		tx.Put(&model.Slot{App: "app0", Outgoing: &model.Instance{State: model.State_STATE_RUNNING, Ready: true, Cell: "a"}})
+		tx.Put(&model.Slot{
+			App:      "app0",
+			Outgoing: &model.Instance{State: model.State_STATE_RUNNING, Ready: true, Cell: "a"},
+		})
 	})
 	for _, step := range []struct {
 		lost  bool
@@ -97,7 +107,8 @@ func TestOldDefaultsLastUntilTheirLastInstanceIsReplaced(t *testing.T) {
 		tx.Put(&model.Revision{App: "web", Number: 2, Spec: &model.Spec{Defaults: model.NewestDefaults}})
 		tx.Put(&model.Slot{App: "web", Current: on("a", 2), Outgoing: on("b", 1)})
 	})
-	if got := oldDefaults(census.writer.Snapshot(), app); !proto.Equal(got, &apiv1.OldDefaults{Cells: []string{"b"}, NamesUser: true}) {
+	got := oldDefaults(census.writer.Snapshot(), app)
+	if !proto.Equal(got, &apiv1.OldDefaults{Cells: []string{"b"}, NamesUser: true}) {
 		t.Errorf("during the handover they are %v", got)
 	}
 	change(func(tx *state.Tx) { tx.Put(&model.Slot{App: "web", Current: on("a", 2)}) })

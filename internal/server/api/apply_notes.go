@@ -16,7 +16,9 @@ import (
 
 // staleApps lists the apps that will keep old values of secrets: the applied ones in their order, and then the others
 // that use a given secret.
-func staleApps(s *state.Snapshot, token *model.Token, changes []control.Change, given []*model.GivenSecret) []*apiv1.StaleApp {
+func staleApps(
+	s *state.Snapshot, token *model.Token, changes []control.Change, given []*model.GivenSecret,
+) []*apiv1.StaleApp {
 	var stale []*apiv1.StaleApp
 	add := func(app string, revision int32, old map[string][]int32) {
 		if len(old) > 0 {

@@ -106,8 +106,17 @@ func (b *assignmentBuilder) compare(before, after *model.Slot) {
 func (b *assignmentBuilder) addInstance(slot *model.Slot, instance *model.Instance) {
 	app, spec := b.now.App(slot.App), b.now.Revision(slot.App, instance.Revision).Spec
 	assignment := &apiv1.Assignment{
-		Id: instance.Id, App: slot.App, AppId: app.GetId(), Index: slot.Index, Revision: instance.Revision, Ports: instance.Ports,
-		AwaitPort: instance.AwaitPort, Spawned: instance.Pid != 0, Released: instance.Released, Member: membership(b.now, slot, instance),
+		Id:        instance.Id,
+		App:       slot.App,
+		AppId:     app.GetId(),
+		Index:     slot.Index,
+		Revision:  instance.Revision,
+		Ports:     instance.Ports,
+		AwaitPort: instance.AwaitPort,
+		Spawned: instance.Pid !=
+			0,
+		Released: instance.Released,
+		Member:   membership(b.now, slot, instance),
 	}
 	if spec.SendsRouteHosts() {
 		assignment.ProbeHosts, assignment.ProbeHttps = app.ProbeHosts(slot.Index), app.GetTls() != nil
@@ -146,8 +155,12 @@ func (b *assignmentBuilder) compareRun(before, after *model.Run) {
 		b.message.Removed = append(b.message.Removed, before.Id)
 	case after != nil && (before == nil || before.Released != after.Released):
 		b.add(after.Spec, &apiv1.Assignment{
-			Id: after.Id, App: taskOutput(after.Id), Revision: after.Revision,
-			Spawned: after.Pid != 0, Released: after.Released, Task: &apiv1.TaskRun{Id: after.Task, App: after.App, Key: tasks.Key(b.now.Task(after.Task))},
+			Id:       after.Id,
+			App:      taskOutput(after.Id),
+			Revision: after.Revision,
+			Spawned:  after.Pid != 0,
+			Released: after.Released,
+			Task:     &apiv1.TaskRun{Id: after.Task, App: after.App, Key: tasks.Key(b.now.Task(after.Task))},
 		})
 	}
 }

@@ -62,7 +62,8 @@ func (r *logReader) oldest(ctx context.Context, sources []*logSource) *apiv1.Log
 				break
 			}
 		}
-		if len(source.lines) > 0 && (first == nil || source.lines[0].Time.AsTime().Before(first.lines[0].Time.AsTime())) {
+		if len(source.lines) > 0 &&
+			(first == nil || source.lines[0].Time.AsTime().Before(first.lines[0].Time.AsTime())) {
 			first = source
 		}
 	}

@@ -18,7 +18,9 @@ const backupPiece = 64 << 10
 type Backups func(context.Context, io.Writer) error
 
 // Backup sends the file as it is made, and heartbeats while there is nothing of it to send.
-func (s *service) Backup(ctx context.Context, _ *apiv1.BackupRequest, stream *connect.ServerStream[apiv1.BackupResponse]) error {
+func (s *service) Backup(
+	ctx context.Context, _ *apiv1.BackupRequest, stream *connect.ServerStream[apiv1.BackupResponse],
+) error {
 	var maker sync.WaitGroup
 	defer maker.Wait()
 	ctx, cancel := context.WithCancel(ctx)

@@ -16,7 +16,11 @@ func (c *churn) tell(index int32, report lifecycle.Report) {
 	instance := c.writer.Snapshot().Slot("web", index).Current
 	report.Instance, report.PID = instance.Id, 1
 	c.calls++
-	c.ok(c.control.ReportCell(c.ctx, c.tokens[instance.Cell], "run", c.calls, []control.Observation{{App: "web", Index: index, Report: report}}, nil))
+	c.ok(c.control.ReportCell(c.ctx, c.tokens[instance.Cell], "run", c.calls, []control.Observation{{
+		App:    "web",
+		Index:  index,
+		Report: report,
+	}}, nil))
 	c.runRouter()
 }
 
@@ -53,7 +57,12 @@ func TestTimeoutsNeverEmptyARoute(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := newChurn(t, 0)
 				spec := &model.Spec{Command: &model.Command{Shell: "serve"}, Stateful: kind.stateful}
-				_, err := c.control.Apply(c.ctx, []*model.Manifest{{Name: "web", Instances: new(int32(2)), Spec: spec, Routes: []*model.Route{{Host: "web.test"}}}})
+				_, err := c.control.Apply(c.ctx, []*model.Manifest{{
+					Name:      "web",
+					Instances: new(int32(2)),
+					Spec:      spec,
+					Routes:    []*model.Route{{Host: "web.test"}},
+				}})
 				c.ok(err)
 				for i, step := range []struct {
 					index  int32
@@ -69,7 +78,8 @@ func TestTimeoutsNeverEmptyARoute(t *testing.T) {
 					{1, ready, "[" + kind.aside + " all]"},
 					{1, lifecycle.Report{Condition: lifecycle.Exited}, "[all none]"},
 				} {
-					if c.tell(step.index, step.report); c.routed() != step.want {
+					c.tell(step.index, step.report)
+					if c.routed() != step.want {
 						t.Fatalf("step %d: the router has %s, want %s", i, c.routed(), step.want)
 					}
 				}
@@ -84,7 +94,8 @@ func TestTimeoutsNeverEmptyARoute(t *testing.T) {
 				if released() {
 					t.Error("it was released while the router had it")
 				}
-				if c.runRouter(); !released() {
+				c.runRouter()
+				if !released() {
 					t.Error("it was not released")
 				}
 			})
@@ -101,7 +112,8 @@ func TestCellsFollowTheHostsOfAnAppsRoutes(t *testing.T) {
 		}
 		for _, step := range []struct{ routes, want []string }{
 			{[]string{"tcp://:5000"}, []string{"web-1.members.test"}},
-			{[]string{"*.z.test", "10.0.0.1", "b.test/x", "b.test/y"}, []string{"b.test", "web-1.members.test", "10.0.0.1", "belay-probe.z.test"}},
+			{[]string{"*.z.test", "10.0.0.1", "b.test/x", "b.test/y"},
+				[]string{"b.test", "web-1.members.test", "10.0.0.1", "belay-probe.z.test"}},
 		} {
 			m := &model.Manifest{Name: "web", Instances: new(int32(2)), Spec: spec}
 			for _, text := range step.routes {

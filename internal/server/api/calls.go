@@ -86,7 +86,8 @@ func (*Calls) WrapStreamingClient(next connect.StreamingClientFunc) connect.Stre
 
 // Collect is a metrics.Source.
 func (c *Calls) Collect(m *metrics.Scrape) {
-	ended := m.Counter("belay_api_calls_total", "Calls of the API that this server has ended as the leader.", "method", "code")
+	ended := m.Counter("belay_api_calls_total", "Calls of the API that this server has ended as the leader.",
+		"method", "code")
 	took := m.Histogram("belay_api_call_duration_seconds", "The time for a call that is no stream.", "method")
 	var streams int64
 	put := func(method string, count *callCount) {
@@ -99,7 +100,8 @@ func (c *Calls) Collect(m *metrics.Scrape) {
 				ended.Put(float64(n), method, name)
 			}
 		}
-		if streams += count.streams.Load(); count.unary.Load() {
+		streams += count.streams.Load()
+		if count.unary.Load() {
 			took.PutHistogram(&count.took, metrics.Seconds, method)
 		}
 	}

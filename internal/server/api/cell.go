@@ -26,8 +26,17 @@ const (
 
 func (s *service) JoinCell(ctx context.Context, r *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
 	after, err := s.control.JoinCell(ctx, callerOf(ctx).token, &model.Cell{
-		Run: r.Run, Ip: r.Ip, Memory: r.Memory, Zone: r.Zone, Tags: r.Tags, FirstPort: r.FirstPort, LastPort: r.LastPort, Version: r.Version,
-		Disk: r.Disk, Stacks: r.Stacks, Abilities: bounded(r.Abilities),
+		Run:       r.Run,
+		Ip:        r.Ip,
+		Memory:    r.Memory,
+		Zone:      r.Zone,
+		Tags:      r.Tags,
+		FirstPort: r.FirstPort,
+		LastPort:  r.LastPort,
+		Version:   r.Version,
+		Disk:      r.Disk,
+		Stacks:    r.Stacks,
+		Abilities: bounded(r.Abilities),
 	}, control.Succession{Holder: r.Holder, Joined: positionOf(r.Joined)})
 	if after.Holder != r.Run {
 		return &apiv1.JoinCellResponse{Holder: &after.Holder}, err
@@ -50,15 +59,32 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 	for i, in := range r.Instances {
 		condition, ok := conditions[in.Condition]
 		if !ok {
-			return nil, fail(connect.CodeInvalidArgument, "a report has a condition that this server does not know; upgrade the servers first")
+			return nil, fail(connect.CodeInvalidArgument,
+				"a report has a condition that this server does not know; upgrade the servers first")
 		}
-		report := lifecycle.Report{Instance: in.Id, Condition: condition, PID: in.Pid, Started: in.Started, Reason: cut(in.Reason, maxReasonBytes), ExitCode: in.ExitCode}
+		report := lifecycle.Report{
+			Instance:  in.Id,
+			Condition: condition,
+			PID:       in.Pid,
+			Started:   in.Started,
+			Reason:    cut(in.Reason, maxReasonBytes),
+			ExitCode:  in.ExitCode,
+		}
 		report.Output, report.TimedOut = lastLines(in.Output), in.TimedOut
-		seen[i] = control.Observation{App: in.App, Index: in.Index, Report: report, Result: in.Result[:min(len(in.Result), maxResultBytes)], Member: memberReport(in)}
+		seen[i] = control.Observation{
+			App:    in.App,
+			Index:  in.Index,
+			Report: report,
+			Result: in.Result[:min(len(in.Result), maxResultBytes)],
+			Member: memberReport(in),
+		}
 		seen[i].Killed = in.Killed
 		if h := in.Holding; h != nil && max(len(in.Id), len(in.App)) <= maxNameBytes {
 			seen[i].Holding = &control.Holding{
-				Assigned: positionOf(h.Assigned), Task: cut(h.Task, maxNameBytes), Ports: h.Ports[:min(len(h.Ports), maxPorts)], Memory: max(h.Memory, 0),
+				Assigned: positionOf(h.Assigned),
+				Task:     cut(h.Task, maxNameBytes),
+				Ports:    h.Ports[:min(len(h.Ports), maxPorts)],
+				Memory:   max(h.Memory, 0),
 			}
 		}
 	}
@@ -71,7 +97,8 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 			return nil, err
 		}
 	}
-	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen, inventory(r.Volumes))
+	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen,
+		inventory(r.Volumes))
 }
 
 func bounded(a *model.Abilities) *model.Abilities {
@@ -79,9 +106,15 @@ func bounded(a *model.Abilities) *model.Abilities {
 		return nil
 	}
 	return &model.Abilities{
-		Containers: a.Containers, ProcessLimits: a.ProcessLimits, ContainerLimits: a.ContainerLimits, ContainerProblem: cut(a.ContainerProblem, maxReasonBytes),
-		Defaults: a.Defaults, FirewallProblem: cut(a.FirewallProblem, maxReasonBytes),
-		ImageStacks: slices.DeleteFunc(a.ImageStacks[:min(len(a.ImageStacks), model.MaxTags)], func(name string) bool { return len(name) > model.MaxLabel }),
+		Containers:       a.Containers,
+		ProcessLimits:    a.ProcessLimits,
+		ContainerLimits:  a.ContainerLimits,
+		ContainerProblem: cut(a.ContainerProblem, maxReasonBytes),
+		Defaults:         a.Defaults,
+		FirewallProblem:  cut(a.FirewallProblem, maxReasonBytes),
+		ImageStacks: slices.DeleteFunc(a.ImageStacks[:min(len(a.ImageStacks), model.MaxTags)], func(name string) bool {
+			return len(name) > model.MaxLabel
+		}),
 	}
 }
 
@@ -99,7 +132,9 @@ func cut(text string, most int) string {
 	return strings.ToValidUTF8(text[:most], "") + "…"
 }
 
-func (s *service) WatchCell(ctx context.Context, r *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse]) error {
+func (s *service) WatchCell(
+	ctx context.Context, r *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse],
+) error {
 	machine := callerOf(ctx).token
 	if _, err := control.OwnCell(s.writer.Snapshot(), machine, r.Run); err != nil {
 		return err
@@ -116,19 +151,20 @@ func (s *service) WatchCell(ctx context.Context, r *apiv1.WatchCellRequest, stre
 	if r.Filters {
 		defer s.firewalls.enter(machine.Machine, s.writer.Snapshot().Head.Seq)()
 	}
-	return watch(ctx, changes, apiv1.CellHeartbeat, stream, calls, func(last *state.Snapshot, update state.Update) error {
-		if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {
-			return err
-		}
-		message := s.inTurn(machine.Machine, last, update)
-		if r.Filters {
-			message = s.withPeers(message, update)
-		}
-		if message == nil {
-			return nil
-		}
-		return stream.Send(message)
-	})
+	return watch(ctx, changes, apiv1.CellHeartbeat, stream, calls,
+		func(last *state.Snapshot, update state.Update) error {
+			if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {
+				return err
+			}
+			message := s.inTurn(machine.Machine, last, update)
+			if r.Filters {
+				message = s.withPeers(message, update)
+			}
+			if message == nil {
+				return nil
+			}
+			return stream.Send(message)
+		})
 }
 
 // inTurn is assignments. After a failover every cell needs a complete set at once, and would hold up all other calls.

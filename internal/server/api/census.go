@@ -45,7 +45,13 @@ type ending struct {
 
 // NewCensus must be called before the writer runs.
 func NewCensus(writer *state.Writer, controller *control.Controller) *Census {
-	c := &Census{writer: writer, control: controller, apps: map[string]appCount{}, crashes: map[string]uint64{}, ended: map[ending]uint64{}}
+	c := &Census{
+		writer:  writer,
+		control: controller,
+		apps:    map[string]appCount{},
+		crashes: map[string]uint64{},
+		ended:   map[ending]uint64{},
+	}
 	writer.Observe(c.observe)
 	return c
 }
@@ -62,7 +68,8 @@ func (c *Census) observe(commit state.Stored) {
 		}
 	}
 	for _, change := range commit.Changes {
-		if before, after := state.Records[*model.Operation](change); after != nil && !after.Running() && (before == nil || before.Running()) {
+		before, after := state.Records[*model.Operation](change)
+		if after != nil && !after.Running() && (before == nil || before.Running()) {
 			c.ended[ending{after.Kind, after.State}]++
 		}
 		if change.Kind == state.KindApp && change.After == nil {
@@ -74,7 +81,8 @@ func (c *Census) observe(commit state.Stored) {
 // catchUp forgets the counts of the apps that have changed.
 func (c *Census) catchUp() *state.Snapshot {
 	update := c.writer.Since(c.last)
-	if c.last = update.Snapshot; update.Resync {
+	c.last = update.Snapshot
+	if update.Resync {
 		clear(c.apps)
 	}
 	for change := range update.Changes() {
@@ -130,12 +138,15 @@ func (c *Census) Collect(m *metrics.Scrape) {
 		tasks[task.State]++
 	}
 	putStates(m.Gauge("belay_tasks", "Tasks by state.", "state"), tasks)
-	m.Counter("belay_audit_findings_total", "Changes that the audit had to make, each a bug in belay.").Put(float64(c.control.Findings()))
-	m.Gauge("belay_audit_duration_seconds", "How long the last audit of every app took.").Put(c.control.AuditTook().Seconds())
+	m.Counter("belay_audit_findings_total",
+		"Changes that the audit had to make, each a bug in belay.").Put(float64(c.control.Findings()))
+	m.Gauge("belay_audit_duration_seconds",
+		"How long the last audit of every app took.").Put(c.control.AuditTook().Seconds())
 	expiry := m.Gauge("belay_certificate_expiry_timestamp_seconds", "When a host's certificate expires.", "host")
 	failing := m.Gauge("belay_certificate_failing", "Whether the last attempt at a host's certificate failed.", "host")
 	for certificate := range s.Certificates() {
-		if failing.PutBool(certificate.Problem != "", certificate.Host); certificate.ExpiresAt != nil {
+		failing.PutBool(certificate.Problem != "", certificate.Host)
+		if certificate.ExpiresAt != nil {
 			expiry.Put(float64(certificate.ExpiresAt.Seconds), certificate.Host)
 		}
 	}
@@ -143,7 +154,8 @@ func (c *Census) Collect(m *metrics.Scrape) {
 
 func (c *Census) collectApps(m *metrics.Scrape, s *state.Snapshot, crashes map[string]uint64) {
 	desired := m.Gauge("belay_app_desired_instances", "The instances that an app should have.", "app")
-	ready := m.Gauge("belay_app_ready_instances", "An app's slots that have a ready instance on a cell that is not lost.", "app")
+	ready := m.Gauge("belay_app_ready_instances",
+		"An app's slots that have a ready instance on a cell that is not lost.", "app")
 	crashed := m.Counter("belay_app_crashes_total", "An app's crashes.", "app")
 	apps, instances := map[apiv1.AppState]int{}, map[model.State]int{}
 	for app := range s.Apps() {
@@ -167,7 +179,8 @@ func collectMachines(m *metrics.Scrape, s *state.Snapshot) {
 	var offered, reserved int64
 	for cell := range s.Cells() {
 		view := cellView(cell, s.Load(cell.Name))
-		if cells[view.State]++; view.State == apiv1.CellState_CELL_STATE_UP {
+		cells[view.State]++
+		if view.State == apiv1.CellState_CELL_STATE_UP {
 			offered, reserved = offered+view.Memory, reserved+view.MemoryReserved
 		}
 	}
@@ -197,12 +210,14 @@ func collectOperations(m *metrics.Scrape, s *state.Snapshot, ended map[ending]ui
 	}
 	running, oldest := 0, time.Duration(0)
 	for op := range s.RunningOperations() {
-		if running++; !s.App(op.App).GetPaused() {
+		running++
+		if !s.App(op.App).GetPaused() {
 			oldest = max(oldest, time.Since(op.StartedAt.AsTime()))
 		}
 	}
 	m.Gauge("belay_operations_running", "Operations that have not ended.").Put(float64(running))
-	m.Gauge("belay_oldest_operation_age_seconds", "The age of the oldest of them whose app is not paused, or zero.").Put(oldest.Seconds())
+	m.Gauge("belay_oldest_operation_age_seconds",
+		"The age of the oldest of them whose app is not paused, or zero.").Put(oldest.Seconds())
 }
 
 type enum interface {
@@ -216,7 +231,8 @@ func enumNames[E enum]() iter.Seq2[E, string] {
 		values := E(0).Descriptor().Values()
 		prefix := strings.TrimSuffix(string(values.Get(0).Name()), "UNSPECIFIED")
 		for i := 1; i < values.Len(); i++ {
-			if value := values.Get(i); !yield(E(value.Number()), strings.ToLower(strings.TrimPrefix(string(value.Name()), prefix))) {
+			value := values.Get(i)
+			if !yield(E(value.Number()), strings.ToLower(strings.TrimPrefix(string(value.Name()), prefix))) {
 				return
 			}
 		}

@@ -36,16 +36,29 @@ func censusOf(t testing.TB, apps, each int32) (*Census, func(func(*state.Tx))) {
 	writer, err := state.Open(t.Context(), db, log)
 	must(err)
 	census, stopped := NewCensus(writer, control.New(writer, log, control.Options{})), make(chan struct{})
-	go func() { defer close(stopped); writer.Run(t.Context(), idle{}) }()
-	t.Cleanup(func() { <-stopped; db.Close() })
+	go func() {
+		defer close(stopped)
+		writer.Run(t.Context(), idle{})
+	}()
+	t.Cleanup(func() {
+		<-stopped
+		db.Close()
+	})
 	change := func(do func(*state.Tx)) {
-		must(writer.Do(t.Context(), func(tx *state.Tx) error { do(tx); return nil }))
+		must(writer.Do(t.Context(), func(tx *state.Tx) error {
+			do(tx)
+			return nil
+		}))
 	}
 	change(func(tx *state.Tx) {
 		for a := range apps {
 			tx.Put(&model.App{Name: fmt.Sprint("app", a), Instances: each})
 			for i := range each {
-				tx.Put(&model.Slot{App: fmt.Sprint("app", a), Index: i, Current: &model.Instance{State: model.State_STATE_RUNNING, Ready: true}})
+				tx.Put(&model.Slot{
+					App:     fmt.Sprint("app", a),
+					Index:   i,
+					Current: &model.Instance{State: model.State_STATE_RUNNING, Ready: true},
+				})
 			}
 		}
 	})
@@ -78,7 +91,8 @@ func TestTheCountsThatACensusKeepsAreThoseOfANewOne(t *testing.T) {
 		change(do)
 		scrape()
 		fresh := &Census{writer: census.writer, control: census.control, apps: map[string]appCount{}}
-		if scraper(fresh)(); !maps.Equal(census.apps, fresh.apps) || maps.Equal(before, fresh.apps) {
+		scraper(fresh)()
+		if !maps.Equal(census.apps, fresh.apps) || maps.Equal(before, fresh.apps) {
 			t.Errorf("after %s the counts went from %v to %v, want %v", what, before, census.apps, fresh.apps)
 		}
 	}

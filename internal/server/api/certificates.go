@@ -23,11 +23,18 @@ func (s *service) certificateViews(snapshot *state.Snapshot, app *model.App) (vi
 	for _, host := range app.SecureHosts() {
 		c, standing := snapshot.Certificate(host), s.control.HostStanding(snapshot, app, host, time.Now())
 		view := &apiv1.Certificate{
-			Host: host, State: certificateStates[standing.State], CertSecret: app.Tls.Cert, KeySecret: app.Tls.Key,
-			Issuer: cut(c.GetIssuer(), maxReasonBytes), ExpiresAt: c.GetExpiresAt(), Problem: standing.Problem, Waiting: standing.Waiting,
+			Host:       host,
+			State:      certificateStates[standing.State],
+			CertSecret: app.Tls.Cert,
+			KeySecret:  app.Tls.Key,
+			Issuer:     cut(c.GetIssuer(), maxReasonBytes),
+			ExpiresAt:  c.GetExpiresAt(),
+			Problem:    standing.Problem,
+			Waiting:    standing.Waiting,
 		}
 		if app.Tls.Auto {
-			if view.OrderAt = c.GetRetryAt(); view.OrderAt == nil {
+			view.OrderAt = c.GetRetryAt()
+			if view.OrderAt == nil {
 				view.OrderAt = c.GetRenewAt()
 			}
 		}
@@ -38,16 +45,23 @@ func (s *service) certificateViews(snapshot *state.Snapshot, app *model.App) (vi
 
 // secureHost is a host as a public router has it. One that takes no HTTPS only answers challenges.
 func secureHost(c *model.Certificate, router *model.Router) *apiv1.SecureHost {
-	host := &apiv1.SecureHost{Host: c.Host, ChallengeToken: c.Challenge.GetToken(), KeyAuthorization: c.Challenge.GetKeyAuthorization()}
+	host := &apiv1.SecureHost{
+		Host:             c.Host,
+		ChallengeToken:   c.Challenge.GetToken(),
+		KeyAuthorization: c.Challenge.GetKeyAuthorization(),
+	}
 	if router.HttpsAddress != "" && c.Stage != model.CertificateStage_CERTIFICATE_STAGE_UNSPECIFIED {
-		host.Chain, host.Key, host.Redirect = c.Chain, c.Key, c.Stage == model.CertificateStage_CERTIFICATE_STAGE_REDIRECTING
+		host.Chain, host.Key, host.Redirect = c.Chain, c.Key,
+			c.Stage == model.CertificateStage_CERTIFICATE_STAGE_REDIRECTING
 	}
 	return host
 }
 
 // withSecureHosts adds them to a public router's message, which may be nil: all of them to a whole table, and
 // otherwise those that an update has changed.
-func withSecureHosts(message *apiv1.WatchRoutesResponse, router *model.Router, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
+func withSecureHosts(
+	message *apiv1.WatchRoutesResponse, router *model.Router, last *state.Snapshot, update state.Update,
+) *apiv1.WatchRoutesResponse {
 	if router.Proxy {
 		return message
 	}

@@ -106,11 +106,13 @@ func checkClaims(s *state.Snapshot, token *model.Token, claims []claim, shared f
 	}
 	others, changing, secured := hostsBeyond(s, token), map[string]bool{}, map[string]bool{}
 	for _, c := range claims {
-		if changing[c.app] = true; c.tls == nil {
+		changing[c.app] = true
+		if c.tls == nil {
 			continue
 		}
 		for _, host := range c.hosts {
-			if secured[host] = true; shared(others, host) && !proto.Equal(control.HostTLS(s, host), c.tls) {
+			secured[host] = true
+			if shared(others, host) && !proto.Equal(control.HostTLS(s, host), c.tls) {
 				return sharedHost(c.app+" cannot choose", host)
 			}
 		}
@@ -145,5 +147,6 @@ func checkPairs(s *state.Snapshot, token *model.Token, secrets []string) error {
 
 func sharedHost(what, host string) error {
 	return fail(connect.CodePermissionDenied, fmt.Sprintf(
-		"%s the certificate of %s, which also serves an app that this token does not reach; do it once with a token that reaches both", what, model.Quote(host)))
+		"%s the certificate of %s, which also serves an app that this token does not reach; "+
+			"do it once with a token that reaches both", what, model.Quote(host)))
 }

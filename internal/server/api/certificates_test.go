@@ -34,7 +34,11 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 		_, err := c.control.Apply(c.ctx, []*model.Manifest{web})
 		c.ok(err)
 		before := c.writer.Snapshot()
-		pair := keypair.Pair{Chain: []byte("chain"), Key: []byte("key"), Leaf: &x509.Certificate{NotAfter: time.Now().Add(time.Hour)}}
+		pair := keypair.Pair{
+			Chain: []byte("chain"),
+			Key:   []byte("key"),
+			Leaf:  &x509.Certificate{NotAfter: time.Now().Add(time.Hour)},
+		}
 		c.ok(c.control.Issued(c.ctx, "web.test", control.Account{URL: "https://ca.test"}, pair))
 		_, err = c.control.TendCertificates(c.ctx, c.writer.Snapshot())
 		c.ok(err)
@@ -43,7 +47,11 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 		go func() { answerable <- c.control.SetChallenge(c.ctx, "web.test", &model.Challenge{Token: "token"}) }()
 		synctest.Wait()
 		update := c.writer.Since(before)
-		for id, want := range map[string]string{"secure": "token key;token key;", "plain": "token ;token ;", "proxy": ""} {
+		for id, want := range map[string]string{
+			"secure": "token key;token key;",
+			"plain":  "token ;token ;",
+			"proxy":  "",
+		} {
 			got, router := "", update.Snapshot.Router(id)
 			hosts := withSecureHosts(wholeTable(c.control, update.Snapshot), router, nil, update).GetSecureHosts()
 			for _, host := range append(hosts, withSecureHosts(nil, router, before, update).GetSecureHosts()...) {
@@ -58,13 +66,15 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 			if router.Proxy {
 				continue
 			}
-			if time.Sleep(time.Second); len(answerable) > 0 {
+			time.Sleep(time.Second)
+			if len(answerable) > 0 {
 				t.Fatalf("the CA may begin before %s has confirmed", router.Id)
 			}
 			c.ok(c.control.Confirm(c.ctx, update.Snapshot.Token(router.Owner), router.Id,
 				control.Confirmation{Number: 1, History: update.Snapshot.Term(), Applied: update.Snapshot.Head.Seq}))
 		}
-		if time.Sleep(time.Second); len(answerable) == 0 {
+		time.Sleep(time.Second)
+		if len(answerable) == 0 {
 			t.Fatal("the CA may not begin, though all have confirmed")
 		}
 		c.ok(<-answerable)
@@ -98,16 +108,20 @@ func TestALimitedTokenLeavesTheCertificateOfASharedHostAlone(t *testing.T) {
 				request   any
 				refused   bool
 			}{
-				"the same again":       {apply, applying(web), false},
-				"a move to its own":    {apply, applying(routed("web", nil), routed("worker", fromPair, layout.route)), false},
-				"another tls":          {apply, applying(routed("web", auto, layout.route)), layout.choosing},
-				"secret set":           {apiv1.ClusterServiceSetSecretProcedure, &apiv1.SetSecretRequest{Name: "pair"}, layout.choosing},
+				"the same again": {apply, applying(web), false},
+				"a move to its own": {apply, applying(routed("web", nil), routed("worker", fromPair, layout.route)),
+					false},
+				"another tls": {apply, applying(routed("web", auto, layout.route)), layout.choosing},
+				"secret set": {apiv1.ClusterServiceSetSecretProcedure, &apiv1.SetSecretRequest{Name: "pair"},
+					layout.choosing},
 				"a Secret in an apply": {apply, given, layout.choosing},
 				"no tls":               {apply, applying(routed("web", nil, layout.route)), layout.leaving},
 				"no such route":        {apply, applying(routed("web", fromPair, "own.test")), layout.leaving},
-				"delete":               {apiv1.ClusterServiceDeleteProcedure, &apiv1.DeleteRequest{App: "web"}, layout.leaving},
+				"delete": {apiv1.ClusterServiceDeleteProcedure, &apiv1.DeleteRequest{App: "web"},
+					layout.leaving},
 			} {
-				if got := c.refusal([]string{"web", "worker"}, call.procedure, call.request); (got != "") != call.refused || strings.Contains(got, "docs") {
+				got := c.refusal([]string{"web", "worker"}, call.procedure, call.request)
+				if (got != "") != call.refused || strings.Contains(got, "docs") {
 					t.Errorf("%s, %s: the refusal is %q", name, what, got)
 				}
 				if got := c.refusal([]string{"docs", "web", "worker"}, call.procedure, call.request); got != "" {
@@ -126,18 +140,21 @@ func TestMembersDoNotBringOrTakeTheCertificateOfAnothersHost(t *testing.T) {
 			m.Instances, m.Spec.Stateful = new(int32(2)), &model.Stateful{ExposeMembers: domain}
 			return m
 		}
-		docs := routed("docs", nil, model.MemberName("db", 1, "web.test")+"/docs", model.MemberName("db", 3, "web.test")+"/docs")
+		docs := routed("docs", nil, model.MemberName("db", 1, "web.test")+"/docs",
+			model.MemberName("db", 3, "web.test")+"/docs")
 		for _, m := range []*model.Manifest{db("old.test"), db("web.test"), docs} {
 			_, err := c.control.Apply(c.ctx, []*model.Manifest{m})
 			c.ok(err)
 		}
 		for n, refused := range map[int32]bool{1: true, 2: false, 3: false, 4: true} {
-			got := c.refusal([]string{"db"}, apiv1.ClusterServiceScaleProcedure, &apiv1.ScaleRequest{App: "db", Instances: n})
+			got := c.refusal([]string{"db"}, apiv1.ClusterServiceScaleProcedure,
+				&apiv1.ScaleRequest{App: "db", Instances: n})
 			if (got != "") != refused {
 				t.Errorf("a scale to %d: the refusal is %q", n, got)
 			}
 		}
-		if c.refusal([]string{"db"}, apiv1.ClusterServiceRollbackProcedure, &apiv1.RollbackRequest{App: "db", Revision: 1}) == "" {
+		if c.refusal([]string{"db"}, apiv1.ClusterServiceRollbackProcedure,
+			&apiv1.RollbackRequest{App: "db", Revision: 1}) == "" {
 			t.Error("it may roll back to another domain")
 		}
 	})

@@ -18,8 +18,10 @@ func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.Appl
 		return nil, err
 	}
 	return &apiv1.ApplyResponse{
-		Changes: changeViews(changes), ChangedSecrets: changedSecrets(before, token, r.Secrets),
-		StaleApps: staleApps(before, token, changes, r.Secrets), Warnings: append(warnings, s.troubleWarnings(before, changes)...),
+		Changes:        changeViews(changes),
+		ChangedSecrets: changedSecrets(before, token, r.Secrets),
+		StaleApps:      staleApps(before, token, changes, r.Secrets),
+		Warnings:       append(warnings, s.troubleWarnings(before, changes)...),
 	}, nil
 }
 
@@ -34,8 +36,9 @@ func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanRe
 		return nil, err
 	}
 	response := &apiv1.PlanResponse{
-		ChangedSecrets: changedSecrets(before, token, r.Secrets), StaleApps: staleApps(before, token, changes, r.Secrets),
-		Warnings: append(warnings, s.troubleWarnings(before, changes)...),
+		ChangedSecrets: changedSecrets(before, token, r.Secrets),
+		StaleApps:      staleApps(before, token, changes, r.Secrets),
+		Warnings:       append(warnings, s.troubleWarnings(before, changes)...),
 	}
 	if !seesValues(token) {
 		for i := range changes {

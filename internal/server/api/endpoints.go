@@ -15,7 +15,9 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-func (s *service) ListEndpoints(ctx context.Context, r *apiv1.ListEndpointsRequest) (*apiv1.ListEndpointsResponse, error) {
+func (s *service) ListEndpoints(
+	ctx context.Context, r *apiv1.ListEndpointsRequest,
+) (*apiv1.ListEndpointsResponse, error) {
 	snapshot, token, response := s.writer.Snapshot(), callerOf(ctx).token, new(apiv1.ListEndpointsResponse)
 	// An internal endpoint may outlive its app.
 	var internal []*apiv1.Endpoint
@@ -43,7 +45,13 @@ func (s *service) ListEndpoints(ctx context.Context, r *apiv1.ListEndpointsReque
 }
 
 func ingressEndpoint(app *model.App, route *model.Route) *apiv1.Endpoint {
-	view := &apiv1.Endpoint{App: app.Name, Kind: apiv1.EndpointKind_ENDPOINT_KIND_INGRESS, Name: route.Text(), Address: route.Host, Wanted: true}
+	view := &apiv1.Endpoint{
+		App:     app.Name,
+		Kind:    apiv1.EndpointKind_ENDPOINT_KIND_INGRESS,
+		Name:    route.Text(),
+		Address: route.Host,
+		Wanted:  true,
+	}
 	if route.TcpPort != 0 {
 		view.Address = net.JoinHostPort("", strconv.Itoa(int(route.TcpPort)))
 	}

@@ -86,15 +86,32 @@ func (s *service) patients(snapshot *state.Snapshot) (all []patient) {
 	for cell := range snapshot.Cells() {
 		load := snapshot.Load(cell.Name)
 		cells[cell.Name] = &apiv1.Examined{
-			Part: apiv1.Part_PART_CELL, Name: cell.Name, Version: cell.Version, Lost: cell.Lost, Drained: cell.Cordoned && load.Idle(),
-			Ip: cell.Ip, Ports: &apiv1.PortRange{First: cell.FirstPort, Last: cell.LastPort}, PortsTaken: int32(load.Ports),
+			Part:    apiv1.Part_PART_CELL,
+			Name:    cell.Name,
+			Version: cell.Version,
+			Lost:    cell.Lost,
+			Drained: cell.Cordoned && load.Idle(),
+			Ip:      cell.Ip,
+			Ports: &apiv1.PortRange{
+				First: cell.FirstPort,
+				Last:  cell.LastPort,
+			},
+			PortsTaken:      int32(load.Ports),
 			FirewallProblem: cell.Abilities.GetFirewallProblem(),
 		}
 		all = append(all, patient{cells[cell.Name], cellLine(cell.Name)})
 	}
-	for _, r := range slices.SortedStableFunc(snapshot.Routers(), func(a, b *model.Router) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, r := range slices.SortedStableFunc(snapshot.Routers(), func(a, b *model.Router) int {
+		return cmp.Compare(a.Name, b.Name)
+	}) {
 		if !r.Proxy {
-			router := &apiv1.Examined{Part: apiv1.Part_PART_ROUTER, Name: r.Name, Version: r.Version, Lost: r.LostAt != 0, Unbound: unbound[r.Id]}
+			router := &apiv1.Examined{
+				Part:    apiv1.Part_PART_ROUTER,
+				Name:    r.Name,
+				Version: r.Version,
+				Lost:    r.LostAt != 0,
+				Unbound: unbound[r.Id],
+			}
 			all = append(all, patient{router, line{r.Name, r.Id}})
 		} else if cell := cells[r.Name]; cell != nil && len(unbound[r.Id]) > 0 {
 			cell.Unbound = unbound[r.Id]
@@ -146,8 +163,11 @@ func (s *service) examine(ctx context.Context, p patient, errands []*apiv1.Erran
 	ctx, cancel := context.WithTimeout(ctx, vitalsPatience)
 	defer cancel()
 	asked := time.Now()
-	answer, err := s.relay.ask(ctx, p.line, &apiv1.Call{Kind: &apiv1.Call_Vitals{Vitals: &apiv1.VitalsCall{Errands: errands}}})
-	if p.Vitals = answer.GetVitals(); p.Vitals == nil {
+	answer, err := s.relay.ask(ctx, p.line, &apiv1.Call{
+		Kind: &apiv1.Call_Vitals{Vitals: &apiv1.VitalsCall{Errands: errands}},
+	})
+	p.Vitals = answer.GetVitals()
+	if p.Vitals == nil {
 		p.Silence = "it gave no vitals"
 		if err != nil {
 			p.Silence = cut(strings.Replace(err.Error(), p.line.String(), "it", 1), maxReasonBytes)
@@ -157,9 +177,10 @@ func (s *service) examine(ctx context.Context, p patient, errands []*apiv1.Erran
 	p.Skew = vitals.Skew(asked, p.Vitals.Clock, time.Now())
 	// An instance that has been stopped meanwhile was right to refuse.
 	now := s.writer.Snapshot()
-	p.Vitals.Unreached = slices.DeleteFunc(p.Vitals.Unreached[:min(len(p.Vitals.Unreached), maxUnreached)], func(u *apiv1.Unreached) bool {
-		return u.GetErrand().GetInstance() != "" && !stillServes(now, u.Errand)
-	})
+	p.Vitals.Unreached = slices.DeleteFunc(p.Vitals.Unreached[:min(len(p.Vitals.Unreached), maxUnreached)],
+		func(u *apiv1.Unreached) bool {
+			return u.GetErrand().GetInstance() != "" && !stillServes(now, u.Errand)
+		})
 }
 
 func stillServes(s *state.Snapshot, errand *apiv1.Errand) bool {

@@ -49,7 +49,11 @@ func oldDefaults(s *state.Snapshot, app *model.App) *apiv1.OldDefaults {
 		return nil
 	}
 	return &apiv1.OldDefaults{
-		Cells: slices.Sorted(maps.Keys(cells)), Image: old.Image != nil, Stateful: app.Stateful, NamesUser: old.User != "",
-		HttpProbe: old.Ready.GetHttp() != "" || old.Live.GetHttp() != "", Source: old.Source != nil,
+		Cells:     slices.Sorted(maps.Keys(cells)),
+		Image:     old.Image != nil,
+		Stateful:  app.Stateful,
+		NamesUser: old.User != "",
+		HttpProbe: old.Ready.GetHttp() != "" || old.Live.GetHttp() != "",
+		Source:    old.Source != nil,
 	}
 }

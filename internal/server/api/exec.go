@@ -55,7 +55,8 @@ func (s *service) Exec(ctx context.Context, stream *execStream) error {
 			return nil
 		}
 	}
-	return connect.NewError(connect.CodeAborted, cmp.Or(c.err, fmt.Errorf("the line to cell %s closed before the command ended", c.cell)))
+	return connect.NewError(connect.CodeAborted,
+		cmp.Or(c.err, fmt.Errorf("the line to cell %s closed before the command ended", c.cell)))
 }
 
 func passInput(ctx context.Context, stream *execStream, c *call) {
@@ -92,5 +93,6 @@ func execInstance(s *state.Snapshot, target *apiv1.ExecTarget) (*model.Instance,
 			return instance, nil
 		}
 	}
-	return nil, fail(connect.CodeFailedPrecondition, fmt.Sprintf("%s has no process just now; `belay status %s` says why", slot.Name(), app.Name))
+	return nil, fail(connect.CodeFailedPrecondition,
+		fmt.Sprintf("%s has no process just now; `belay status %s` says why", slot.Name(), app.Name))
 }

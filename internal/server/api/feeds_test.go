@@ -29,7 +29,8 @@ import (
 func TestViewsNumberTheirEnumsAsTheStoreDoes(t *testing.T) {
 	for _, pair := range [][2]protoreflect.Enum{
 		{model.State(0), apiv1.State(0)}, {model.Role(0), apiv1.Role(0)},
-		{model.TaskState(0), apiv1.TaskState(0)}, {model.OperationKind(0), apiv1.OperationKind(0)}, {model.OperationState(0), apiv1.OperationState(0)},
+		{model.TaskState(0), apiv1.TaskState(0)}, {model.OperationKind(0), apiv1.OperationKind(0)},
+		{model.OperationState(0), apiv1.OperationState(0)},
 	} {
 		stored, shown := pair[0].Descriptor().Values(), pair[1].Descriptor().Values()
 		for i := range stored.Len() {
@@ -79,8 +80,13 @@ type churn struct {
 
 func newChurn(t *testing.T, seed uint64) *churn {
 	c := &churn{
-		t: t, ctx: t.Context(), rand: rand.New(rand.NewPCG(seed, 0)), tokens: map[string]*model.Token{},
-		seen: map[string]*state.Snapshot{}, feeds: map[string]*state.CellFeed{}, assigned: map[string]map[string]*apiv1.Assignment{},
+		t:        t,
+		ctx:      t.Context(),
+		rand:     rand.New(rand.NewPCG(seed, 0)),
+		tokens:   map[string]*model.Token{},
+		seen:     map[string]*state.Snapshot{},
+		feeds:    map[string]*state.CellFeed{},
+		assigned: map[string]map[string]*apiv1.Assignment{},
 	}
 	db, err := sqlstore.OpenSQLite(c.ctx, filepath.Join(t.TempDir(), "state.db"))
 	c.ok(err)
@@ -90,7 +96,10 @@ func newChurn(t *testing.T, seed uint64) *churn {
 	c.control = control.New(c.writer, log, control.Options{})
 	var running sync.WaitGroup
 	running.Go(func() { c.control.Run(c.ctx) })
-	t.Cleanup(func() { running.Wait(); db.Close() })
+	t.Cleanup(func() {
+		running.Wait()
+		db.Close()
+	})
 
 	for i, name := range churnCells {
 		own := token.New("")
@@ -119,7 +128,9 @@ func (c *churn) command() {
 	switch c.rand.IntN(20) {
 	case 0, 1:
 		m := &model.Manifest{Name: app, Instances: new(c.rand.Int32N(4)), Spec: &model.Spec{
-			Command: &model.Command{Shell: "serve"}, Memory: 128 << 20 << c.rand.IntN(2), Strategy: model.Strategy(c.rand.IntN(3)),
+			Command:  &model.Command{Shell: "serve"},
+			Memory:   128 << 20 << c.rand.IntN(2),
+			Strategy: model.Strategy(c.rand.IntN(3)),
 		}}
 		if c.rand.IntN(4) > 0 {
 			m.Routes = []*model.Route{{Host: fmt.Sprint("host", c.rand.IntN(5))}}
@@ -169,7 +180,8 @@ func (c *churn) runCell(name string, condition lifecycle.Condition) {
 	have := fold(c.assigned[name], assignments(name, last, update))
 	c.seen[name], c.assigned[name] = update.Snapshot, have
 	want := fold(nil, assignments(name, nil, c.writer.Since(nil)))
-	if !maps.EqualFunc(have, want, func(a, b *apiv1.Assignment) bool { return a.Released == b.Released && a.AwaitPort == b.AwaitPort }) {
+	if !maps.EqualFunc(have, want,
+		func(a, b *apiv1.Assignment) bool { return a.Released == b.Released && a.AwaitPort == b.AwaitPort }) {
 		c.t.Fatalf("cell %s has %v, want %v", name, have, want)
 	}
 
@@ -226,14 +238,19 @@ func (c *churn) runRouter() {
 	if !update.Resync {
 		message = tableChanges(c.control, last, update)
 	}
-	if c.seen["r"], c.table = update.Snapshot, c.table.apply(message); message != nil {
+	c.seen["r"], c.table = update.Snapshot, c.table.apply(message)
+	if message != nil {
 		c.applied = message.Position
 	}
 	if diff := cmp.Diff(table(nil).apply(whole), c.table); diff != "" {
 		c.t.Fatalf("the router's table: %s", diff)
 	}
 	c.calls++
-	c.ok(c.control.Confirm(c.ctx, c.tokens["a"], "r", control.Confirmation{Number: c.calls, History: c.applied.History, Applied: c.applied.Seq}))
+	c.ok(c.control.Confirm(c.ctx, c.tokens["a"], "r", control.Confirmation{
+		Number:  c.calls,
+		History: c.applied.History,
+		Applied: c.applied.Seq,
+	}))
 }
 
 func (c *churn) checkRoom() {

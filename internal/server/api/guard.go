@@ -55,7 +55,8 @@ func letIn(s *state.Snapshot, r *http.Request) (caller, error) {
 	}
 	token := control.Identify(s, text)
 	if token == nil {
-		return caller{}, fail(connect.CodeUnauthenticated, "this cluster does not know the token; it may have expired or been revoked")
+		return caller{}, fail(connect.CodeUnauthenticated,
+			"this cluster does not know the token; it may have expired or been revoked")
 	}
 	if err := control.CheckToken(s, token, time.Now()); err != nil {
 		return caller{}, connect.NewError(connect.CodeUnauthenticated, err)
@@ -63,7 +64,8 @@ func letIn(s *state.Snapshot, r *http.Request) (caller, error) {
 	rule, known := rules[r.URL.Path]
 	switch {
 	case !known:
-		return caller{}, fail(connect.CodeUnimplemented, "this server does not have that call; it may be older than its client")
+		return caller{}, fail(connect.CodeUnimplemented,
+			"this server does not have that call; it may be older than its client")
 	case !slices.Contains(rule.roles, token.Access):
 		return caller{}, fail(connect.CodePermissionDenied, roleLimits[token.Access])
 	}
@@ -129,7 +131,8 @@ func (l limits) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.
 		var watcher sync.WaitGroup
 		var lapse error
 		watcher.Go(func() {
-			if lapse = l.awaitLapse(ctx, c.token); lapse != nil {
+			lapse = l.awaitLapse(ctx, c.token)
+			if lapse != nil {
 				end()
 				c.stopReading()
 				_ = c.conn.SetWriteDeadline(time.Now().Add(lastWords))

@@ -25,7 +25,11 @@ func (c *churn) grant(g control.Grant) token.Token {
 }
 
 func (c *churn) deploy(name string, routes ...*model.Route) uint64 {
-	changes, err := c.control.Apply(c.ctx, []*model.Manifest{{Name: name, Routes: routes, Spec: &model.Spec{Command: &model.Command{Shell: "serve"}}}})
+	changes, err := c.control.Apply(c.ctx, []*model.Manifest{{
+		Name:   name,
+		Routes: routes,
+		Spec:   &model.Spec{Command: &model.Command{Shell: "serve"}},
+	}})
 	c.ok(err)
 	return changes[0].Operation
 }
@@ -49,7 +53,9 @@ func (c *churn) post(t token.Token, procedure string, request map[string]any) *h
 // newCluster is a churn whose tokens have an authority to name.
 func newCluster(t *testing.T) *churn {
 	c := newChurn(t, 0)
-	_, err := c.control.EnsureAuthority(c.ctx, func(time.Time) (*model.Authority, error) { return &model.Authority{Certificate: []byte("ca")}, nil })
+	_, err := c.control.EnsureAuthority(c.ctx, func(time.Time) (*model.Authority, error) {
+		return &model.Authority{Certificate: []byte("ca")}, nil
+	})
 	c.ok(err)
 	return c
 }
@@ -68,13 +74,19 @@ func TestACommandThatWaitsIsRefusedIfItsTokenEnds(t *testing.T) {
 					synctest.Wait()
 				}
 				busy := make(chan struct{})
-				queue(func() { _ = c.writer.Do(c.ctx, func(*state.Tx) error { <-busy; return nil }) })
+				queue(func() {
+					_ = c.writer.Do(c.ctx, func(*state.Tx) error {
+						<-busy
+						return nil
+					})
+				})
 				if how == "revoked" {
 					queue(func() { _ = c.control.RevokeToken(c.ctx, deployer.ID) })
 				}
 				var answer *httptest.ResponseRecorder
 				queue(func() {
-					answer = c.post(deployer, apiv1.ClusterServiceScaleProcedure, map[string]any{"app": "web", "instances": 2})
+					answer = c.post(deployer, apiv1.ClusterServiceScaleProcedure,
+						map[string]any{"app": "web", "instances": 2})
 				})
 				if answer != nil {
 					t.Errorf("the call was not let in: %s", answer.Body)
@@ -84,7 +96,8 @@ func TestACommandThatWaitsIsRefusedIfItsTokenEnds(t *testing.T) {
 				}
 				close(busy)
 				calls.Wait()
-				if n := c.writer.Snapshot().App("web").Instances; n != 1 || answer.Code != http.StatusUnauthorized || !strings.Contains(answer.Body.String(), how) {
+				n := c.writer.Snapshot().App("web").Instances
+				if n != 1 || answer.Code != http.StatusUnauthorized || !strings.Contains(answer.Body.String(), how) {
 					t.Errorf("web has %d instances, and the answer is %d %s", n, answer.Code, answer.Body)
 				}
 			})
@@ -95,7 +108,10 @@ func TestACommandThatWaitsIsRefusedIfItsTokenEnds(t *testing.T) {
 func TestAnExpiredTokenEndsItsStreamAndGoesWithTheNextToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster(t)
-		reader, began := c.grant(control.Grant{Access: model.Access_ACCESS_READ, Lifetime: 2500 * time.Millisecond}), time.Now()
+		reader, began := c.grant(control.Grant{
+			Access:   model.Access_ACCESS_READ,
+			Lifetime: 2500 * time.Millisecond,
+		}), time.Now()
 		answer := c.post(reader, apiv1.ClusterServiceWatchEventsProcedure, map[string]any{"follow": true}).Body.String()
 		if took := time.Since(began); took != 2500*time.Millisecond || !strings.Contains(answer, `"unauthenticated"`) {
 			t.Errorf("the stream ended after %s with %q", took, answer)
@@ -119,7 +135,9 @@ func TestALimitedTokenWatchesOnlyItsOwn(t *testing.T) {
 			c.post(reader, apiv1.ClusterServiceWatchOperationProcedure, map[string]any{"id": operation}),
 			c.post(reader, apiv1.ClusterServiceWatchOperationProcedure, map[string]any{"id": drain}),
 			c.post(reader, apiv1.ClusterServiceWatchTaskProcedure, map[string]any{"id": "job"}),
-			c.post(reader, apiv1.ClusterServiceWatchLogsProcedure, map[string]any{"query": map[string]any{"app": "web", "task": "job"}}),
+			c.post(reader, apiv1.ClusterServiceWatchLogsProcedure, map[string]any{
+				"query": map[string]any{"app": "web", "task": "job"},
+			}),
 		} {
 			if text := answer.Body.String(); !strings.Contains(text, `"not_found"`) || strings.Contains(text, "other") {
 				t.Errorf("the answer is %q", text)
@@ -143,12 +161,21 @@ func TestALimitedTokenWatchesOnlyItsOwn(t *testing.T) {
 func TestWhichRoutesALimitedTokenMayHave(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster(t)
-		c.deploy("other", &model.Route{Host: "a.test"}, &model.Route{Host: "b.test", Path: "/api"}, &model.Route{Host: "*.c.test"})
+		c.deploy("other", &model.Route{Host: "a.test"}, &model.Route{Host: "b.test", Path: "/api"},
+			&model.Route{Host: "*.c.test"})
 		c.deploy("web", &model.Route{Host: "a.test", Path: "/given"})
 		limited := &model.Token{Apps: []string{"web", "worker"}}
 		for text, want := range map[string]bool{
-			"a.test": false, "a.test/x": false, "a.test/given": true, "b.test": true, "b.test/apiary": true, "b.test/api/x": false,
-			"x.c.test": false, "*.c.test/x": false, "c.test": true, "*.test": true,
+			"a.test":        false,
+			"a.test/x":      false,
+			"a.test/given":  true,
+			"b.test":        true,
+			"b.test/apiary": true,
+			"b.test/api/x":  false,
+			"x.c.test":      false,
+			"*.c.test/x":    false,
+			"c.test":        true,
+			"*.test":        true,
 		} {
 			host, _, _ := strings.Cut(text, "/")
 			manifest := &model.Manifest{Name: "worker", Routes: []*model.Route{{Host: host, Path: text[len(host):]}}}
@@ -162,9 +189,12 @@ func TestWhichRoutesALimitedTokenMayHave(t *testing.T) {
 func TestHidingLeavesNoValueAndSparesTheStoredSpec(t *testing.T) {
 	stored := &model.Spec{
 		Env: map[string]string{"A": "sesame"}, Files: map[string]*model.File{"f": {Content: "sesame"}},
-		Program: &model.Program{Main: &model.Step{Kind: &model.Step_Run{Run: &model.RunStep{Env: map[string]string{"B": "sesame"}}}}},
+		Program: &model.Program{
+			Main: &model.Step{Kind: &model.Step_Run{Run: &model.RunStep{Env: map[string]string{"B": "sesame"}}}},
+		},
 	}
-	if shown := (hider{}).spec(stored); strings.Contains(shown.String(), "sesame") || strings.Count(stored.String(), "sesame") != 3 {
+	shown := (hider{}).spec(stored)
+	if strings.Contains(shown.String(), "sesame") || strings.Count(stored.String(), "sesame") != 3 {
 		t.Errorf("%v is shown of %v", shown, stored)
 	}
 }

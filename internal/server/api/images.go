@@ -36,7 +36,13 @@ type pinner struct {
 
 // pinImages sets the digest of each manifest's image, and refuses a new revision that would lose what its image
 // keeps. A manifest that is wrong in any other way is left for the apply to refuse.
-func pinImages(ctx context.Context, s *state.Snapshot, manifests []*model.Manifest, given []*model.GivenSecret, pull bool) ([]string, error) {
+func pinImages(
+	ctx context.Context,
+	s *state.Snapshot,
+	manifests []*model.Manifest,
+	given []*model.GivenSecret,
+	pull bool,
+) ([]string, error) {
 	p := &pinner{state: s, pull: pull, trusted: seesValues(callerOf(ctx).token), lookups: map[lookupKey]lookup{}}
 	if p.trusted {
 		p.given = given
@@ -87,7 +93,8 @@ func (p *pinner) pin(ctx context.Context, m *model.Manifest) (warnings []string,
 	if failure, ok := errors.AsType[*registry.Error](err); ok && !failure.Refused {
 		unreachable = err
 	}
-	// A rebuilt tag must not restart a database, and a registry's outage must not stand in the way of scaling or rerouting.
+	// A rebuilt tag must not restart a database, and a registry's outage must not stand in the way of scaling or
+	// rerouting.
 	keeps := had != nil && !p.pull && (m.Spec.Stateful != nil || unreachable != nil)
 	switch {
 	case !keeps && err != nil:
@@ -119,7 +126,8 @@ func (p *pinner) tagMoved(ctx context.Context, m *model.Manifest) string {
 	if failure, ok := errors.AsType[*registry.Error](err); ok && failure.Refused {
 		risk = " and no further cell can pull the old one"
 	}
-	return fmt.Sprintf("%s keeps the image that it has, though %s has moved%s; `belay apply --pull` takes the new one", m.Name, image.Name, risk)
+	return fmt.Sprintf("%s keeps the image that it has, though %s has moved%s; `belay apply --pull` takes the new one",
+		m.Name, image.Name, risk)
 }
 
 func (p *pinner) exists(ctx context.Context, name, secret string) bool {
@@ -145,6 +153,7 @@ func checkRunnable(s *state.Snapshot, m *model.Manifest) error {
 		}
 		why = cmp.Or(why, cell.Name+": "+cell.Abilities.GetContainerProblem())
 	}
-	return fail(connect.CodeFailedPrecondition, fmt.Sprintf("%s: no cell can run the image %s (%s); give a cell containerd, or leave the image out to run what the cells have installed",
+	return fail(connect.CodeFailedPrecondition, fmt.Sprintf("%s: no cell can run the image %s (%s); "+
+		"give a cell containerd, or leave the image out to run what the cells have installed",
 		m.Name, m.Spec.Image.Name, cmp.Or(why, "none has joined")))
 }

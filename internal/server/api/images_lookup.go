@@ -62,7 +62,8 @@ func (p *pinner) open(ctx context.Context, key lookupKey) (*registry.Image, erro
 }
 
 func (p *pinner) pullSecret(name string) (value []byte, exists bool) {
-	if at := slices.IndexFunc(p.given, func(secret *model.GivenSecret) bool { return secret.GetName() == name }); at >= 0 {
+	at := slices.IndexFunc(p.given, func(secret *model.GivenSecret) bool { return secret.GetName() == name })
+	if at >= 0 {
 		return p.given[at].Value, true
 	}
 	return p.state.Secret(name).GetValue(), name == "" || p.state.Secret(name) != nil
@@ -80,7 +81,12 @@ func (p *pinner) settings(ctx context.Context, image *model.Image) ([]model.Imag
 func readSettings(ctx context.Context, image *registry.Image) (builds []model.ImageSettings, _ error) {
 	configs, err := image.Configs(ctx)
 	for _, c := range configs {
-		builds = append(builds, model.ImageSettings{Volumes: c.Volumes, Entrypoint: c.Entrypoint, Cmd: c.Cmd, Env: c.Env})
+		builds = append(builds, model.ImageSettings{
+			Volumes:    c.Volumes,
+			Entrypoint: c.Entrypoint,
+			Cmd:        c.Cmd,
+			Env:        c.Env,
+		})
 	}
 	return builds, err
 }

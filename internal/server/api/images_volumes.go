@@ -11,7 +11,9 @@ import (
 
 // checkVolumes refuses a new revision that would lose data. It returns a warning if it had to let one pass unchecked.
 // unreachable is the failure of the registry, if that is known to be out of order.
-func (p *pinner) checkVolumes(ctx context.Context, spec *model.Spec, history imageHistory, unreachable error) (string, error) {
+func (p *pinner) checkVolumes(
+	ctx context.Context, spec *model.Spec, history imageHistory, unreachable error,
+) (string, error) {
 	// An operator's kind puts its data in the volume itself, and its documents have no scratch.
 	if spec.Stateful.GetOrigin() != "" || history.has(spec) {
 		return "", nil
@@ -50,7 +52,9 @@ func keepsDataAlike(spec, earlier *model.Spec) bool {
 }
 
 // checkVolumeStays refuses an image that would have the members' volumes elsewhere than writer had them.
-func (p *pinner) checkVolumeStays(ctx context.Context, spec *model.Spec, build model.ImageSettings, writer *model.Spec) error {
+func (p *pinner) checkVolumeStays(
+	ctx context.Context, spec *model.Spec, build model.ImageSettings, writer *model.Spec,
+) error {
 	if writer.GetImage() == nil || !spec.FollowsImage(build) {
 		return nil
 	}

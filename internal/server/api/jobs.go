@@ -20,7 +20,11 @@ func jobViews(s *state.Snapshot, app *model.App) []*apiv1.Job {
 	}
 	views, w := map[string]*apiv1.Job{}, control.TaskWorld(s)
 	for name, job := range s.Revision(app.Name, app.Revision).GetSpec().GetJobs() {
-		views[name] = &apiv1.Job{Name: name, Schedule: job.Schedule, Waiting: fmt.Sprintf("it begins once revision %d serves", app.Revision)}
+		views[name] = &apiv1.Job{
+			Name:     name,
+			Schedule: job.Schedule,
+			Waiting:  fmt.Sprintf("it begins once revision %d serves", app.Revision),
+		}
 	}
 	for name, timing := range s.Timetable(app.Name).GetJobs() {
 		view := &apiv1.Job{Name: name, Schedule: timing.Schedule, NextRun: timing.Next, Last: taskView(timing.Last)}

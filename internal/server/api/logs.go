@@ -43,10 +43,13 @@ type logSource struct {
 	since *timestamppb.Timestamp
 }
 
-func (s *service) WatchLogs(ctx context.Context, r *apiv1.WatchLogsRequest, stream *connect.ServerStream[apiv1.WatchLogsResponse]) error {
+func (s *service) WatchLogs(
+	ctx context.Context, r *apiv1.WatchLogsRequest, stream *connect.ServerStream[apiv1.WatchLogsResponse],
+) error {
 	snapshot, query := s.writer.Snapshot(), r.GetQuery()
 	if query.GetTail() < 0 || query.GetTail() > maxTail {
-		return fail(connect.CodeInvalidArgument, fmt.Sprintf("a tail has from 0 to %d lines; leave it out for all that are kept", maxTail))
+		return fail(connect.CodeInvalidArgument,
+			fmt.Sprintf("a tail has from 0 to %d lines; leave it out for all that are kept", maxTail))
 	}
 	if query.GetTask() != "" {
 		return s.watchTaskLogs(ctx, query, stream)
@@ -79,25 +82,26 @@ func (s *service) WatchLogs(ctx context.Context, r *apiv1.WatchLogsRequest, stre
 		}
 	})
 
-	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, reader.out, func(_ *state.Snapshot, update state.Update) error {
-		if !query.Follow {
-			return nil
-		}
-		if app := update.Snapshot.App(query.App); app == nil || app.Id != query.AppId {
-			return fail(connect.CodeNotFound, query.App+" has been deleted")
-		}
-		for cell := range logCells(update.Snapshot, query) {
-			if cells[cell] {
-				continue
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, reader.out,
+		func(_ *state.Snapshot, update state.Update) error {
+			if !query.Follow {
+				return nil
 			}
-			cells[cell] = true
-			reader.group.Go(func() {
-				<-caughtUp
-				reader.follow(ctx, &logSource{cell: cell, since: began})
-			})
-		}
-		return nil
-	})
+			if app := update.Snapshot.App(query.App); app == nil || app.Id != query.AppId {
+				return fail(connect.CodeNotFound, query.App+" has been deleted")
+			}
+			for cell := range logCells(update.Snapshot, query) {
+				if cells[cell] {
+					continue
+				}
+				cells[cell] = true
+				reader.group.Go(func() {
+					<-caughtUp
+					reader.follow(ctx, &logSource{cell: cell, since: began})
+				})
+			}
+			return nil
+		})
 }
 
 func checkLogQuery(s *state.Snapshot, query *apiv1.LogQuery) error {

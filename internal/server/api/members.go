@@ -118,7 +118,8 @@ func (b *assignmentBuilder) addMembers(last *state.Snapshot, update state.Update
 	for change := range update.Changes() {
 		switch record := cmp.Or(change.After, change.Before).(type) {
 		case *model.Volume:
-			if touched[record.App] = true; record.Cell == b.cell {
+			touched[record.App] = true
+			if record.Cell == b.cell {
 				volumes = append(volumes, b.now.Volume(b.cell, record.Id))
 			}
 		case *model.Slot:
@@ -134,7 +135,8 @@ func (b *assignmentBuilder) addMembers(last *state.Snapshot, update state.Update
 		}
 	}
 	for _, volume := range volumes {
-		if volume.GetState() == model.VolumeState_VOLUME_STATE_REMOVING && !slices.Contains(b.message.RemoveVolumes, volume.Id) {
+		if volume.GetState() == model.VolumeState_VOLUME_STATE_REMOVING &&
+			!slices.Contains(b.message.RemoveVolumes, volume.Id) {
 			b.message.RemoveVolumes = append(b.message.RemoveVolumes, volume.Id)
 		}
 	}
@@ -161,8 +163,11 @@ func memberReport(in *apiv1.InstanceReport) members.Report {
 	const maxStdoutBytes = 8 << 10
 	attempt := in.GetAttempt()
 	return members.Report{
-		About: cut(in.About, maxNameBytes), Attempt: attempt.GetId(), Failure: cut(attempt.GetFailure(), maxReasonBytes),
-		Stdout: cut(attempt.GetStdout(), maxStdoutBytes), Output: lastLines(attempt.GetOutput()),
+		About:   cut(in.About, maxNameBytes),
+		Attempt: attempt.GetId(),
+		Failure: cut(attempt.GetFailure(), maxReasonBytes),
+		Stdout:  cut(attempt.GetStdout(), maxStdoutBytes),
+		Output:  lastLines(attempt.GetOutput()),
 	}
 }
 
@@ -173,7 +178,8 @@ func inventory(list *apiv1.VolumeList) *control.Inventory {
 	}
 	found := new(control.Inventory)
 	for _, v := range list.Volumes {
-		if model.ValidateAppName(v.App) == nil && model.ValidateAppName(v.Id) == nil && v.Index >= 0 && v.Index < model.MaxInstances {
+		if model.ValidateAppName(v.App) == nil && model.ValidateAppName(v.Id) == nil && v.Index >= 0 &&
+			v.Index < model.MaxInstances {
 			found.Volumes = append(found.Volumes, &model.Volume{Id: v.Id, App: v.App, Index: v.Index})
 		}
 	}

@@ -70,11 +70,16 @@ type pager struct {
 func newPager(page *apiv1.Page) (*pager, error) {
 	switch {
 	case page.GetOffset() < 0 || page.GetLimit() < 0 || page.GetLimit() > largestPage:
-		return nil, fail(connect.CodeInvalidArgument, fmt.Sprintf("a page has an offset from 0, and a limit from 0 to %d", largestPage))
+		return nil, fail(connect.CodeInvalidArgument,
+			fmt.Sprintf("a page has an offset from 0, and a limit from 0 to %d", largestPage))
 	case len(page.GetFilter()) > mostFilterBytes:
 		return nil, fail(connect.CodeInvalidArgument, fmt.Sprintf("a filter has at most %d bytes", mostFilterBytes))
 	}
-	return &pager{offset: page.GetOffset(), limit: cmp.Or(page.GetLimit(), usualPage), words: strings.Fields(strings.ToLower(page.GetFilter()))}, nil
+	return &pager{
+		offset: page.GetOffset(),
+		limit:  cmp.Or(page.GetLimit(), usualPage),
+		words:  strings.Fields(strings.ToLower(page.GetFilter())),
+	}, nil
 }
 
 // takes counts a row if it passes the filter, and reports whether it is on the page.
@@ -82,7 +87,8 @@ func (p *pager) takes(texts func() []string) bool {
 	if len(p.words) > 0 {
 		all := texts()
 		for _, word := range p.words {
-			if !slices.ContainsFunc(all, func(text string) bool { return strings.Contains(strings.ToLower(text), word) }) {
+			if !slices.ContainsFunc(all,
+				func(text string) bool { return strings.Contains(strings.ToLower(text), word) }) {
 				return false
 			}
 		}

@@ -56,7 +56,8 @@ func (o *overview) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*api
 			}
 			return texts
 		}
-		if control.Reaches(token, app.App.Name) && cmp.Or(r.State, app.App.State) == app.App.State && page.takes(texts) {
+		if control.Reaches(token, app.App.Name) && cmp.Or(r.State, app.App.State) == app.App.State &&
+			page.takes(texts) {
 			response.Apps = append(response.Apps, app.AppSummary)
 		}
 	}
@@ -72,18 +73,29 @@ func (o *overview) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.G
 	}
 	var summary appDigest
 	known := o.current().apps
-	if i, found := slices.BinarySearchFunc(known, r.App, func(d appDigest, name string) int { return strings.Compare(d.App.Name, name) }); found {
+	i, found := slices.BinarySearchFunc(known, r.App, func(d appDigest, name string) int {
+		return strings.Compare(d.App.Name, name)
+	})
+	if found {
 		summary = known[i]
 	} else {
 		summary = o.summarise(s, app, time.Now()) // It is newer than the digest.
 	}
 	target, _ := control.RollbackTarget(s, app, 0) // There may be none.
-	response := &apiv1.GetAppResponse{Summary: summary.AppSummary, LastCrash: crashView(summary.crash), RollbackTo: target.GetNumber()}
+	response := &apiv1.GetAppResponse{
+		Summary:    summary.AppSummary,
+		LastCrash:  crashView(summary.crash),
+		RollbackTo: target.GetNumber(),
+	}
 	for revision := range s.Revisions(app.Name) {
 		view, spec := revisionView(app, revision), revision.Spec
 		view.Spec = nil
-		runs := cmp.Or(spec.GetImage().GetName(), spec.GetCommand().GetShell(), strings.Join(spec.GetCommand().GetArgs(), " "))
-		response.Revisions = append(response.Revisions, &apiv1.RevisionSummary{Revision: view, Runs: cut(runs, maxReasonBytes)})
+		runs := cmp.Or(spec.GetImage().GetName(), spec.GetCommand().GetShell(),
+			strings.Join(spec.GetCommand().GetArgs(), " "))
+		response.Revisions = append(response.Revisions, &apiv1.RevisionSummary{
+			Revision: view,
+			Runs:     cut(runs, maxReasonBytes),
+		})
 	}
 	slices.Reverse(response.Revisions)
 	if ops := slices.Collect(s.OperationsOf(app.Name)); len(ops) > 0 {

@@ -65,7 +65,8 @@ func (o *overview) refresh(d *digest, now time.Time) {
 			apps = append(apps, o.summarise(s, app, now))
 		}
 	}
-	if d.at, d.apps = s, apps; tasksChanged || update.Resync {
+	d.at, d.apps = s, apps
+	if tasksChanged || update.Resync {
 		d.tasks = waitingTasks(s)
 	}
 }
@@ -108,7 +109,10 @@ func (o *overview) summarise(s *state.Snapshot, app *model.App, now time.Time) a
 			waiting = append(waiting, "the certificate for "+certificate.Host+": "+why)
 		}
 	}
-	d := appDigest{AppSummary: &apiv1.AppSummary{App: appView(o.control, s, app), Waiting: waiting}, stale: now.Add(settledAge)}
+	d := appDigest{
+		AppSummary: &apiv1.AppSummary{App: appView(o.control, s, app), Waiting: waiting},
+		stale:      now.Add(settledAge),
+	}
 	if len(waiting) > 0 {
 		d.stale = now.Add(waitingAge)
 	}

@@ -15,7 +15,9 @@ import (
 const namedUsers = 8
 
 // FindEndpoints lists the routes, and then the stored endpoints. Only those on the page have their users found.
-func (o *overview) FindEndpoints(ctx context.Context, r *apiv1.FindEndpointsRequest) (*apiv1.FindEndpointsResponse, error) {
+func (o *overview) FindEndpoints(
+	ctx context.Context, r *apiv1.FindEndpointsRequest,
+) (*apiv1.FindEndpointsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
@@ -28,13 +30,16 @@ func (o *overview) FindEndpoints(ctx context.Context, r *apiv1.FindEndpointsRequ
 		}
 		for _, route := range control.Routes(s, app) {
 			if page.takes(func() []string { return []string{app.Name, route.Text(), "ingress"} }) {
-				response.Endpoints = append(response.Endpoints, &apiv1.EndpointSummary{Endpoint: ingressEndpoint(app, route)})
+				response.Endpoints = append(response.Endpoints, &apiv1.EndpointSummary{
+					Endpoint: ingressEndpoint(app, route),
+				})
 			}
 		}
 	}
 	views := storedEndpoints{s, token, map[string][]*apiv1.Endpoint{}}
 	for e := range s.Endpoints() {
-		if shown(e.App) && page.takes(func() []string { return []string{e.App, control.EndpointName(e), e.Kind.Word()} }) {
+		if shown(e.App) &&
+			page.takes(func() []string { return []string{e.App, control.EndpointName(e), e.Kind.Word()} }) {
 			view := views.of(e)
 			users := len(view.UsedBy)
 			view.UsedBy = view.UsedBy[:min(users, namedUsers)]
@@ -60,7 +65,10 @@ func (v storedEndpoints) of(e *model.Endpoint) *apiv1.Endpoint {
 		v.members[e.App] = memberEndpoints(v.s, app)
 	}
 	bare := &apiv1.Endpoint{App: e.App, Kind: apiv1.EndpointKind(e.Kind), Name: e.Name}
-	if i := slices.IndexFunc(v.members[e.App], func(view *apiv1.Endpoint) bool { return view.Kind == bare.Kind && view.Name == bare.Name }); i >= 0 {
+	i := slices.IndexFunc(v.members[e.App], func(view *apiv1.Endpoint) bool {
+		return view.Kind == bare.Kind && view.Name == bare.Name
+	})
+	if i >= 0 {
 		return v.members[e.App][i]
 	}
 	return bare

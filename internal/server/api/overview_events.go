@@ -25,7 +25,9 @@ type recentEvents struct {
 }
 
 // eventsAfter is state.Writer.Events, but goes on from the oldest that is kept if the log has moved past the cursor.
-func (o *overview) eventsAfter(ctx context.Context, s *state.Snapshot, cursor uint64) (events []*model.Event, skipped bool, err error) {
+func (o *overview) eventsAfter(
+	ctx context.Context, s *state.Snapshot, cursor uint64,
+) (events []*model.Event, skipped bool, err error) {
 	events, err = o.writer.Events(ctx, s, &cursor)
 	if _, gap := errors.AsType[*state.GapError](err); gap {
 		events, err = o.writer.Events(ctx, s, nil)

@@ -94,7 +94,8 @@ func (f *fold) take(op *model.Operation, events []*model.Event, skipped bool) {
 	}
 	for i, e := range events {
 		at := secondsInto(op, e.Time.AsTime())
-		if f.through = e.Seq; skipped && i == 0 {
+		f.through = e.Seq
+		if skipped && i == 0 {
 			f.since, f.partial = at, true
 		}
 		if !f.ended && !op.Running() && (e.Operation == op.Id || e.Time.AsTime().After(op.FinishedAt.AsTime())) {
@@ -109,7 +110,8 @@ func (f *fold) take(op *model.Operation, events []*model.Event, skipped bool) {
 			}
 		case f.leaving[e.Instance.GetId()] != nil:
 			l := f.leaving[e.Instance.Id]
-			if f.last = at; !leaves(l.follow(e, at)) {
+			f.last = at
+			if !leaves(l.follow(e, at)) {
 				delete(f.leaving, l.id)
 			}
 		}
@@ -149,9 +151,11 @@ func (f *fold) during(op *model.Operation, e *model.Event, at float64, ofItsApps
 		return
 	}
 	if l.follow(e, at) == apiv1.Phase_PHASE_GONE && l.cell == "" && !l.old && l.steps[0].at == at {
-		h.lanes = slices.DeleteFunc(h.lanes, func(other *lane) bool { return other == l }) // It came and went in one commit.
+		// It came and went in one commit.
+		h.lanes = slices.DeleteFunc(h.lanes, func(other *lane) bool { return other == l })
 	}
-	if f.slots[key] = h; !h.own && concerns(op, e) {
+	f.slots[key] = h
+	if !h.own && concerns(op, e) {
 		h.own, f.order = true, append(f.order, h)
 	}
 	if h.own {
@@ -188,7 +192,8 @@ func (h *handover) laneFor(op *model.Operation, e *model.Event, since float64) *
 		return h.lanes[i]
 	}
 	before := phaseBefore(e)
-	if leaves(before) && op.Kind != model.OperationKind_OPERATION_KIND_DRAIN && op.Kind != model.OperationKind_OPERATION_KIND_DELETE {
+	if leaves(before) && op.Kind != model.OperationKind_OPERATION_KIND_DRAIN &&
+		op.Kind != model.OperationKind_OPERATION_KIND_DELETE {
 		return nil
 	}
 	if len(h.lanes) == mostLanes {
@@ -286,7 +291,8 @@ func (f *fold) serving(length float64) []int32 {
 				if l.old || s.phase != apiv1.Phase_PHASE_SERVING {
 					continue
 				}
-				if counts[sample(s.at)]++; i+1 < len(l.steps) {
+				counts[sample(s.at)]++
+				if i+1 < len(l.steps) {
 					counts[sample(l.steps[i+1].at)]--
 				}
 			}

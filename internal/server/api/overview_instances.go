@@ -13,7 +13,9 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-func (o *overview) FindInstances(ctx context.Context, r *apiv1.FindInstancesRequest) (*apiv1.FindInstancesResponse, error) {
+func (o *overview) FindInstances(
+	ctx context.Context, r *apiv1.FindInstancesRequest,
+) (*apiv1.FindInstancesResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
@@ -29,7 +31,10 @@ func (o *overview) FindInstances(ctx context.Context, r *apiv1.FindInstancesRequ
 		}
 		for role, instance := range slot.Instances() {
 			texts := func() []string {
-				return []string{slot.Name(), instance.Id, instance.Cell, instance.Ip, phaseWord(role, instance, s.Cell(instance.Cell))}
+				return []string{
+					slot.Name(), instance.Id, instance.Cell, instance.Ip,
+					phaseWord(role, instance, s.Cell(instance.Cell)),
+				}
 			}
 			if cmp.Or(r.Cell, instance.Cell) == instance.Cell && page.takes(texts) {
 				response.Instances = append(response.Instances, instanceView(s, s.App(slot.App), slot, role, instance))
@@ -39,8 +44,11 @@ func (o *overview) FindInstances(ctx context.Context, r *apiv1.FindInstancesRequ
 	if r.Usage {
 		o.addUsage(ctx, s, response.Instances)
 	}
-	for _, stray := range appendStrayViews(nil, s, func(app string) bool { return cmp.Or(r.App, app) == app && control.Reaches(token, app) }) {
-		if cmp.Or(r.Cell, stray.Cell) == stray.Cell && page.takes(func() []string { return []string{stray.App, stray.Id, stray.Cell, "unknown"} }) {
+	for _, stray := range appendStrayViews(nil, s, func(app string) bool {
+		return cmp.Or(r.App, app) == app && control.Reaches(token, app)
+	}) {
+		if cmp.Or(r.Cell, stray.Cell) == stray.Cell &&
+			page.takes(func() []string { return []string{stray.App, stray.Id, stray.Cell, "unknown"} }) {
 			response.Instances = append(response.Instances, stray)
 		}
 	}
@@ -61,7 +69,9 @@ func (o *overview) addUsage(ctx context.Context, s *state.Snapshot, views []*api
 	}
 }
 
-func (o *overview) slotsFor(s *state.Snapshot, token *model.Token, r *apiv1.FindInstancesRequest) (iter.Seq[*model.Slot], error) {
+func (o *overview) slotsFor(
+	s *state.Snapshot, token *model.Token, r *apiv1.FindInstancesRequest,
+) (iter.Seq[*model.Slot], error) {
 	switch {
 	case (r.App == "") == (r.Cell == ""):
 		return nil, fail(connect.CodeInvalidArgument, "name either an app or a cell")

@@ -19,7 +19,9 @@ func briefView(op *model.Operation) *apiv1.Operation {
 	return view
 }
 
-func (o *overview) FindOperations(ctx context.Context, r *apiv1.FindOperationsRequest) (*apiv1.FindOperationsResponse, error) {
+func (o *overview) FindOperations(
+	ctx context.Context, r *apiv1.FindOperationsRequest,
+) (*apiv1.FindOperationsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
@@ -27,9 +29,12 @@ func (o *overview) FindOperations(ctx context.Context, r *apiv1.FindOperationsRe
 	token, response := callerOf(ctx).token, new(apiv1.FindOperationsResponse)
 	for _, op := range operationsInOrder(o.writer.Snapshot()) {
 		texts := func() []string {
-			return []string{strconv.FormatUint(op.Id, 10), op.Kind.Word(), op.State.Word(), op.App, op.Cell, op.Actor.GetName()}
+			return []string{
+				strconv.FormatUint(op.Id, 10), op.Kind.Word(), op.State.Word(), op.App, op.Cell, op.Actor.GetName(),
+			}
 		}
-		if control.Reaches(token, op.App) && (r.App == "" || slices.Contains(op.Apps, r.App)) && cmp.Or(r.Cell, op.Cell) == op.Cell && page.takes(texts) {
+		if control.Reaches(token, op.App) && (r.App == "" || slices.Contains(op.Apps, r.App)) &&
+			cmp.Or(r.Cell, op.Cell) == op.Cell && page.takes(texts) {
 			response.Operations = append(response.Operations, briefView(op))
 		}
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// TestOverviewFollowsTheState holds what is worked out step by step, under random commands, to what is worked out afresh.
+// TestOverviewFollowsTheState holds what is worked out step by step, under random commands, to what is worked out
+// afresh.
 func TestOverviewFollowsTheState(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -49,7 +50,8 @@ func followOverview(t *testing.T, c *churn) {
 	handovers := 0
 	for op := range c.writer.Snapshot().Operations() {
 		got, want := timeline(kept, op), timeline(newOverview(s), op)
-		if handovers += len(want.Handovers); !proto.Equal(got, want) {
+		handovers += len(want.Handovers)
+		if !proto.Equal(got, want) {
 			t.Errorf("the timeline is %v, want %v", got, want)
 		}
 	}

@@ -54,7 +54,8 @@ func (o *overview) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest)
 	s, token := o.writer.Snapshot(), callerOf(ctx).token
 	op := s.Operation(r.Operation)
 	if op == nil || !control.Reaches(token, op.App) {
-		return nil, fail(connect.CodeNotFound, fmt.Sprintf("there is no operation %d, or it is no longer kept", r.Operation))
+		return nil, fail(connect.CodeNotFound,
+			fmt.Sprintf("there is no operation %d, or it is no longer kept", r.Operation))
 	}
 	f := all.of(s, op)
 	for limit := f.through + eventsPerCall; !f.done() && f.through < min(limit, s.Head.EventSeq); {
@@ -62,15 +63,20 @@ func (o *overview) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest)
 		if err != nil {
 			return nil, err
 		}
-		if f.take(op, events, skipped); len(events) == 0 {
+		f.take(op, events, skipped)
+		if len(events) == 0 {
 			f.through, f.partial = s.Head.EventSeq, true // A restore keeps no events.
 		}
 	}
 
 	length := f.length(op, time.Now())
 	response := &apiv1.GetTimelineResponse{
-		Operation: operationView(op), Length: length, Serving: f.serving(length), Traffic: trafficView(op, o.control.Traffic(op)),
-		Partial: f.partial, Behind: !f.done() && f.through < s.Head.EventSeq,
+		Operation: operationView(op),
+		Length:    length,
+		Serving:   f.serving(length),
+		Traffic:   trafficView(op, o.control.Traffic(op)),
+		Partial:   f.partial,
+		Behind:    !f.done() && f.through < s.Head.EventSeq,
 	}
 	for _, h := range f.order {
 		if control.Reaches(token, h.app) && page.takes(h.texts) {
@@ -89,7 +95,8 @@ func (o *overview) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest)
 func (h *handover) texts() []string {
 	texts := []string{fmt.Sprintf("%s/%d", h.app, h.index)}
 	for _, l := range h.lanes {
-		if texts = append(texts, l.id, l.cell, l.phase().String()[len("PHASE_"):]); l.crash != "" {
+		texts = append(texts, l.id, l.cell, l.phase().String()[len("PHASE_"):])
+		if l.crash != "" {
 			texts = append(texts, "crashed", l.crash)
 		}
 	}
@@ -110,7 +117,12 @@ func (h *handover) view() *apiv1.Handover {
 
 func trafficView(op *model.Operation, t control.Traffic) *apiv1.Traffic {
 	return &apiv1.Traffic{
-		Span: t.Span.Seconds(), Served: t.Served, Failed: t.Failed, From: t.From.Seconds(), Through: t.Through.Seconds(),
-		Lost: t.Lost, Unrouted: !op.Routed,
+		Span:     t.Span.Seconds(),
+		Served:   t.Served,
+		Failed:   t.Failed,
+		From:     t.From.Seconds(),
+		Through:  t.Through.Seconds(),
+		Lost:     t.Lost,
+		Unrouted: !op.Routed,
 	}
 }

@@ -13,12 +13,14 @@ import (
 func (d digest) waits(token *model.Token) iter.Seq[*apiv1.Wait] {
 	return func(yield func(*apiv1.Wait) bool) {
 		for op := range d.at.RunningOperations() {
-			if op.App == "" && len(op.Waiting) > 0 && control.Reaches(token, "") && !yield(&apiv1.Wait{Operation: briefView(op), Waiting: op.Waiting}) {
+			if op.App == "" && len(op.Waiting) > 0 && control.Reaches(token, "") &&
+				!yield(&apiv1.Wait{Operation: briefView(op), Waiting: op.Waiting}) {
 				return
 			}
 		}
 		for _, app := range d.apps {
-			if len(app.Waiting) > 0 && control.Reaches(token, app.App.Name) && !yield(&apiv1.Wait{App: app.App.Name, Waiting: app.Waiting}) {
+			if len(app.Waiting) > 0 && control.Reaches(token, app.App.Name) &&
+				!yield(&apiv1.Wait{App: app.App.Name, Waiting: app.Waiting}) {
 				return
 			}
 		}

@@ -29,7 +29,8 @@ func plainStreams(next http.Handler) http.Handler {
 		switch kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
 		case r.Method != http.MethodPost:
 		case kind == "" || kind == "application/x-www-form-urlencoded": // The second is what curl -d sends.
-			refusePlainly(w, r, fail(connect.CodeInvalidArgument, "this call needs the header `Content-Type: application/json`, which curl --json sends"))
+			refusePlainly(w, r, fail(connect.CodeInvalidArgument,
+				"this call needs the header `Content-Type: application/json`, which curl --json sends"))
 			return
 		case kind == "application/json" && onlyAnswerStreams(r.URL.Path):
 			serveLines(w, r, next)
@@ -57,7 +58,8 @@ func serveLines(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		return
 	}
 	enveloped := r.Clone(r.Context())
-	enveloped.Body = io.NopCloser(bytes.NewReader(append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))), body...)))
+	enveloped.Body = io.NopCloser(bytes.NewReader(append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))),
+		body...)))
 	enveloped.ContentLength = int64(envelopeBytes + len(body))
 	enveloped.Header.Set("Content-Type", "application/connect+json")
 	enveloped.Header.Del("Connect-Accept-Encoding")

@@ -9,7 +9,8 @@ import (
 // strictJSON refuses a request with an unknown field, which Connect would pass over. JSON is typed by hand, and a
 // Scale with a slip in "instances" would otherwise scale to zero.
 func strictJSON() connect.HandlerOption {
-	return connect.WithHandlerOptions(connect.WithCodec(jsonCodec("json")), connect.WithCodec(jsonCodec("json; charset=utf-8")))
+	return connect.WithHandlerOptions(connect.WithCodec(jsonCodec("json")),
+		connect.WithCodec(jsonCodec("json; charset=utf-8")))
 }
 
 // jsonCodec is the name of the content type that it is for.

@@ -25,7 +25,8 @@ func TestTheManualHasEachCallWithItsRole(t *testing.T) {
 			name   string
 			access model.Access
 		}{
-			{"machine", model.Access_ACCESS_MACHINE}, {"admin", model.Access_ACCESS_ADMIN}, {"cell", model.Access_ACCESS_JOIN},
+			{"machine", model.Access_ACCESS_MACHINE}, {"admin", model.Access_ACCESS_ADMIN}, {"cell",
+				model.Access_ACCESS_JOIN},
 			{"deploy", model.Access_ACCESS_DEPLOY}, {"read", model.Access_ACCESS_READ},
 		} {
 			if slices.Contains(rule.roles, role.access) {

@@ -54,7 +54,9 @@ func (f *proxyFeed) whole(c *control.Controller, s *state.Snapshot) *apiv1.Watch
 }
 
 // changes is tableChanges for a proxy. It is nil for all that concerns only apps which it does not follow.
-func (f *proxyFeed) changes(c *control.Controller, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
+func (f *proxyFeed) changes(
+	c *control.Controller, last *state.Snapshot, update state.Update,
+) *apiv1.WatchRoutesResponse {
 	b := tableBuilder{control: c, last: last, now: update.Snapshot, proxy: f.id}
 	was, proxy := last.Router(f.id), b.now.Router(f.id)
 	slots, apps, operations, membersMoved := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}, false
@@ -125,7 +127,8 @@ func forwards(s *state.Snapshot, cell string) map[int32]string {
 	addresses, seen := map[int32]string{}, map[string]bool{}
 	for volume := range s.VolumesOn(cell) {
 		// A member that is between two instances is still here, and one that has left its volume may still run.
-		if slot := s.Slot(volume.App, volume.Index); seen[volume.App] || slot.GetMember().GetCell() != cell && !slot.HasOn(cell) {
+		slot := s.Slot(volume.App, volume.Index)
+		if seen[volume.App] || slot.GetMember().GetCell() != cell && !slot.HasOn(cell) {
 			continue
 		}
 		seen[volume.App] = true

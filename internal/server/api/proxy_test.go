@@ -31,7 +31,11 @@ func (c *churn) addProxies() {
 	c.proxies = map[string]*proxyView{}
 	for _, cell := range churnCells {
 		c.proxies[cell] = &proxyView{feed: proxyFeed{id: "proxy-" + cell}}
-		_, err := c.control.JoinRouter(c.ctx, c.tokens[cell], control.Arrival{ID: "proxy-" + cell, Address: "127.0.0.1:0", Proxy: true})
+		_, err := c.control.JoinRouter(c.ctx, c.tokens[cell], control.Arrival{
+			ID:      "proxy-" + cell,
+			Address: "127.0.0.1:0",
+			Proxy:   true,
+		})
 		c.ok(err)
 	}
 }
@@ -52,7 +56,8 @@ func (c *churn) runProxy(cell string) bool {
 	default:
 		p.seen, message = update.Snapshot, p.feed.changes(c.control, p.seen, update)
 	}
-	if p.table = p.table.apply(message); message != nil {
+	p.table = p.table.apply(message)
+	if message != nil {
 		p.applied, p.lost = message.Position, false
 	}
 	if p.seen != nil {
@@ -64,7 +69,11 @@ func (c *churn) runProxy(cell string) bool {
 		}
 	}
 	c.calls++
-	c.ok(c.control.Confirm(c.ctx, c.tokens[cell], p.feed.id, control.Confirmation{Number: c.calls, History: p.applied.GetHistory(), Applied: p.applied.GetSeq()}))
+	c.ok(c.control.Confirm(c.ctx, c.tokens[cell], p.feed.id, control.Confirmation{
+		Number:  c.calls,
+		History: p.applied.GetHistory(),
+		Applied: p.applied.GetSeq(),
+	}))
 	return message != nil
 }
 
@@ -145,7 +154,8 @@ func (c *churn) settle() (woken map[string]bool) {
 	for last := (*state.Snapshot)(nil); last != c.writer.Snapshot(); {
 		last = c.writer.Snapshot()
 		for _, cell := range churnCells {
-			if c.runCell(cell, lifecycle.Ready); c.runProxy(cell) {
+			c.runCell(cell, lifecycle.Ready)
+			if c.runProxy(cell) {
 				woken[cell] = true
 			}
 		}
@@ -158,13 +168,16 @@ func TestARestartWakesOnlyTheProxiesThatCarryTheApp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newChurn(t, 0)
 		c.addProxies()
-		_, err := c.control.Apply(c.ctx, []*model.Manifest{calling("web", "db"), calling("db"), calling("other", "other")})
+		_, err := c.control.Apply(c.ctx, []*model.Manifest{
+			calling("web", "db"), calling("db"), calling("other", "other"),
+		})
 		c.ok(err)
 		c.settle()
 		restart, err := c.control.Restart(c.ctx, "db", nil, false)
 		c.ok(err)
 		woken, s := c.settle(), c.writer.Snapshot()
-		if want := map[string]bool{s.Slot("web", 0).Current.Cell: true}; !maps.Equal(woken, want) || s.Operation(restart).Running() {
+		want := map[string]bool{s.Slot("web", 0).Current.Cell: true}
+		if !maps.Equal(woken, want) || s.Operation(restart).Running() {
 			t.Errorf("it woke %v, want %v, and is %v", woken, want, s.Operation(restart))
 		}
 	})
@@ -174,14 +187,22 @@ func TestALimitedTokenRefersOnlyToWhatItsAppsAlreadyDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster(t)
 		for _, callee := range []string{"vault", "db"} {
-			_, err := c.control.Apply(c.ctx, []*model.Manifest{calling("web", callee), calling("db"), calling("vault"), calling("payroll", "web")})
+			_, err := c.control.Apply(c.ctx, []*model.Manifest{
+				calling("web", callee), calling("db"), calling("vault"), calling("payroll", "web"),
+			})
 			c.ok(err)
 			c.settle()
 		}
 		limited := c.grant(control.Grant{Access: model.Access_ACCESS_DEPLOY, Apps: []string{"web", "worker"}})
-		command := func(callee string) map[string]any { return map[string]any{"args": []string{"${app." + callee + "}"}} }
+		command := func(callee string) map[string]any {
+			return map[string]any{"args": []string{"${app." + callee + "}"}}
+		}
 		apply := func(callee string) map[string]any {
-			return map[string]any{"manifests": []any{map[string]any{"name": "worker", "spec": map[string]any{"command": command(callee)}}}}
+			return map[string]any{
+				"manifests": []any{
+					map[string]any{"name": "worker", "spec": map[string]any{"command": command(callee)}},
+				},
+			}
 		}
 		for _, call := range []struct {
 			procedure string
@@ -193,13 +214,20 @@ func TestALimitedTokenRefersOnlyToWhatItsAppsAlreadyDo(t *testing.T) {
 			{apiv1.ClusterServiceApplyProcedure, apply("vault"), http.StatusForbidden},
 			{apiv1.ClusterServiceApplyProcedure, apply("nowhere"), http.StatusForbidden},
 			{apiv1.ClusterServiceRollbackProcedure, map[string]any{"app": "web", "revision": 1}, http.StatusForbidden},
-			{apiv1.ClusterServiceRunTaskProcedure, map[string]any{"id": "t", "app": "web", "command": command("vault")}, http.StatusForbidden},
-			{apiv1.ClusterServiceRunTaskProcedure, map[string]any{"id": "t", "app": "web", "command": command("db")}, http.StatusOK},
+			{apiv1.ClusterServiceRunTaskProcedure, map[string]any{
+				"id":      "t",
+				"app":     "web",
+				"command": command("vault"),
+			}, http.StatusForbidden},
+			{apiv1.ClusterServiceRunTaskProcedure, map[string]any{"id": "t", "app": "web", "command": command("db")},
+				http.StatusOK},
 			{apiv1.ClusterServiceListEndpointsProcedure, map[string]any{}, http.StatusOK},
 			{apiv1.ClusterServiceDeleteProcedure, map[string]any{"app": "web"}, http.StatusBadRequest},
 		} {
-			if answer := c.post(limited, call.procedure, call.request); answer.Code != call.want || strings.Contains(answer.Body.String(), "payroll") {
-				t.Errorf("%s %v: got %d %s, want %d and no other's app", call.procedure, call.request, answer.Code, answer.Body, call.want)
+			answer := c.post(limited, call.procedure, call.request)
+			if answer.Code != call.want || strings.Contains(answer.Body.String(), "payroll") {
+				t.Errorf("%s %v: got %d %s, want %d and no other's app",
+					call.procedure, call.request, answer.Code, answer.Body, call.want)
 			}
 		}
 	})

@@ -110,7 +110,8 @@ func checkName(token *model.Token, app string) error {
 	if control.Reaches(token, app) {
 		return nil
 	}
-	return fail(connect.CodePermissionDenied, fmt.Sprintf("%s; %s needs another token", limitOf(token), model.Quote(app)))
+	return fail(connect.CodePermissionDenied,
+		fmt.Sprintf("%s; %s needs another token", limitOf(token), model.Quote(app)))
 }
 
 // checkApp also refuses an app that does not exist, before a command can suggest somebody else's.
@@ -126,7 +127,8 @@ func checkTask(s *state.Snapshot, token *model.Token, id string) error {
 	if control.Reaches(token, s.Task(id).GetApp()) {
 		return nil
 	}
-	return fail(connect.CodeNotFound, fmt.Sprintf("this token's apps have no task %s; `belay task ls` lists those that they have", model.Quote(id)))
+	return fail(connect.CodeNotFound,
+		fmt.Sprintf("this token's apps have no task %s; `belay task ls` lists those that they have", model.Quote(id)))
 }
 
 // checkReferences lets a spec refer only to a token's own apps, and to those that they already refer to.
@@ -139,7 +141,8 @@ func checkReferences(s *state.Snapshot, token *model.Token, spec *model.Spec) er
 		}
 		if !control.Reaches(token, wanted.App) && !slices.ContainsFunc(token.Apps, refers) {
 			return fail(connect.CodePermissionDenied, fmt.Sprintf(
-				"%s, and to references that they already have; the first one to %s needs a token that reaches both apps", limitOf(token), wanted.App))
+				"%s, and to references that they already have; the first one to %s needs a token that "+
+					"reaches both apps", limitOf(token), wanted.App))
 		}
 	}
 	return nil
@@ -165,16 +168,19 @@ func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manif
 		routes := m.GetRoutes()
 		// A scale may later add a route for any member, so a new domain must be free for them all.
 		if now := s.Revision(m.GetName(), s.App(m.GetName()).GetRevision()).GetSpec(); !slices.EqualFunc(
-			now.MemberRoutes(m.GetName(), 1), m.GetSpec().MemberRoutes(m.GetName(), 1), func(a, b *model.Route) bool { return a.Host == b.Host }) {
+			now.MemberRoutes(m.GetName(), 1), m.GetSpec().MemberRoutes(m.GetName(), 1),
+			func(a, b *model.Route) bool { return a.Host == b.Host }) {
 			routes = slices.Concat(routes, m.GetSpec().MemberRoutes(m.GetName(), model.MaxMembers))
 		}
 		for _, route := range routes {
 			_, parent, _ := strings.Cut(route.Host, ".")
 			covers := func(path string) bool { return strings.HasPrefix(route.Path+"/", path+"/") }
 			underWildcard := route.Host != "*."+parent && len(others["*."+parent]) > 0
-			if !own[route.Text()] && (underWildcard || ports[route.TcpPort] || slices.ContainsFunc(others[route.Host], covers)) {
+			if !own[route.Text()] && (underWildcard || ports[route.TcpPort] ||
+				slices.ContainsFunc(others[route.Host], covers)) {
 				return fail(connect.CodePermissionDenied, fmt.Sprintf(
-					"%s cannot have the route %s, which would take requests from an app that this token does not reach; apply it once with a token that reaches both",
+					"%s cannot have the route %s, which would take requests from an app that this token does not "+
+						"reach; apply it once with a token that reaches both",
 					m.Name, model.Quote(route.Text())))
 			}
 		}

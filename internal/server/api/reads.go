@@ -12,7 +12,9 @@ import (
 
 // appsFor lists the apps that a token reaches.
 func appsFor(s *state.Snapshot, token *model.Token) []*model.App {
-	return slices.DeleteFunc(slices.Collect(s.Apps()), func(app *model.App) bool { return !control.Reaches(token, app.Name) })
+	return slices.DeleteFunc(slices.Collect(s.Apps()), func(app *model.App) bool {
+		return !control.Reaches(token, app.Name)
+	})
 }
 
 // appOrAll is the app of a name, or for no name all that the token reaches.
@@ -72,7 +74,9 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 	return response, nil
 }
 
-func (s *service) ListInstances(ctx context.Context, r *apiv1.ListInstancesRequest) (*apiv1.ListInstancesResponse, error) {
+func (s *service) ListInstances(
+	ctx context.Context, r *apiv1.ListInstancesRequest,
+) (*apiv1.ListInstancesResponse, error) {
 	snapshot := s.writer.Snapshot()
 	apps, err := appOrAll(snapshot, callerOf(ctx).token, r.App)
 	var usage map[string]*apiv1.Usage
@@ -98,7 +102,9 @@ func (s *service) ListInstances(ctx context.Context, r *apiv1.ListInstancesReque
 	return response, nil
 }
 
-func (s *service) ListRevisions(ctx context.Context, r *apiv1.ListRevisionsRequest) (*apiv1.ListRevisionsResponse, error) {
+func (s *service) ListRevisions(
+	ctx context.Context, r *apiv1.ListRevisionsRequest,
+) (*apiv1.ListRevisionsResponse, error) {
 	snapshot := s.writer.Snapshot()
 	app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
 	if err != nil {

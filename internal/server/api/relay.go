@@ -153,7 +153,9 @@ func (r *relay) claim(id, cell string) *call {
 	return c
 }
 
-func (s *service) Answer(ctx context.Context, stream *connect.BidiStream[apiv1.AnswerRequest, apiv1.AnswerResponse]) error {
+func (s *service) Answer(
+	ctx context.Context, stream *connect.BidiStream[apiv1.AnswerRequest, apiv1.AnswerResponse],
+) error {
 	first, err := stream.Receive()
 	if err != nil {
 		return err

@@ -14,14 +14,25 @@ import (
 
 func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*apiv1.JoinRouterResponse, error) {
 	admission, err := s.control.JoinRouter(ctx, callerOf(ctx).token, control.Arrival{
-		ID: r.Id, Address: r.Address, Version: r.Version, Health: r.Health, Running: r.Running, Dead: r.Dead,
-		Joined: positionOf(r.Joined), LastNumber: r.LastNumber, Proxy: r.Proxy,
-		HTTPSAddress: r.HttpsAddress, HTTPSPort: r.HttpsPort, Account: control.Account{URL: r.AcmeUrl, Email: r.AcmeEmail},
+		ID:           r.Id,
+		Address:      r.Address,
+		Version:      r.Version,
+		Health:       r.Health,
+		Running:      r.Running,
+		Dead:         r.Dead,
+		Joined:       positionOf(r.Joined),
+		LastNumber:   r.LastNumber,
+		Proxy:        r.Proxy,
+		HTTPSAddress: r.HttpsAddress,
+		HTTPSPort:    r.HttpsPort,
+		Account:      control.Account{URL: r.AcmeUrl, Email: r.AcmeEmail},
 	})
 	if err != nil || len(admission.Others) > 0 {
 		return &apiv1.JoinRouterResponse{Others: admission.Others}, err
 	}
-	return &apiv1.JoinRouterResponse{Joined: &apiv1.Position{History: admission.Joined.Term, Seq: admission.Joined.Seq}}, nil
+	return &apiv1.JoinRouterResponse{
+		Joined: &apiv1.Position{History: admission.Joined.Term, Seq: admission.Joined.Seq},
+	}, nil
 }
 
 func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.ConfirmResponse, error) {
@@ -29,8 +40,13 @@ func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.
 		r.Unbound[port] = cut(why, maxReasonBytes)
 	}
 	return &apiv1.ConfirmResponse{}, s.control.Confirm(ctx, callerOf(ctx).token, r.Id, control.Confirmation{
-		Number: r.Number, History: r.Applied.GetHistory(), Applied: r.Applied.GetSeq(), Busy: r.Busy, Counts: counts(r.Counts),
-		LeftFor: r.LeftFor, Unbound: r.Unbound,
+		Number:  r.Number,
+		History: r.Applied.GetHistory(),
+		Applied: r.Applied.GetSeq(),
+		Busy:    r.Busy,
+		Counts:  counts(r.Counts),
+		LeftFor: r.LeftFor,
+		Unbound: r.Unbound,
 	})
 }
 
@@ -46,7 +62,11 @@ func counts(sent []*apiv1.Count) []control.Count {
 	return result
 }
 
-func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, stream *connect.ServerStream[apiv1.WatchRoutesResponse]) error {
+func (s *service) WatchRoutes(
+	ctx context.Context,
+	r *apiv1.WatchRoutesRequest,
+	stream *connect.ServerStream[apiv1.WatchRoutesResponse],
+) error {
 	machine := callerOf(ctx).token
 	joined, err := control.OwnRouter(s.writer.Snapshot(), machine, r.Id)
 	if err != nil {
@@ -64,36 +84,39 @@ func (s *service) WatchRoutes(ctx context.Context, r *apiv1.WatchRoutesRequest, 
 		return &apiv1.WatchRoutesResponse{Calls: []*apiv1.Call{call}}
 	})
 	defer stop()
-	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, calls, func(last *state.Snapshot, update state.Update) error {
-		router, err := control.OwnRouter(update.Snapshot, machine, r.Id)
-		if err != nil {
-			return err
-		}
-		// A lost router gets no table until it is heard again. That bounds the ports that it may hold.
-		if router.LostAt != 0 {
-			withheld = true
-			return nil
-		}
-		var message *apiv1.WatchRoutesResponse
-		whole, changes := s.routes.whole, s.routes.changes
-		if router.Proxy {
-			whole, changes = feed.whole, feed.changes
-		}
-		if update.Resync || withheld || last.Router(r.Id).JoinedAt != router.JoinedAt {
-			message, withheld = whole(s.control, update.Snapshot), false
-		} else {
-			message = changes(s.control, last, update)
-		}
-		if message = withSecureHosts(message, router, last, update); message == nil {
-			// After an uncordon the server waits for a confirmation, even if the router never heard of the drain.
-			if was := last.Router(r.Id); was.DrainedAt == router.DrainedAt && was.UncordonedAt == router.UncordonedAt {
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, calls,
+		func(last *state.Snapshot, update state.Update) error {
+			router, err := control.OwnRouter(update.Snapshot, machine, r.Id)
+			if err != nil {
+				return err
+			}
+			// A lost router gets no table until it is heard again. That bounds the ports that it may hold.
+			if router.LostAt != 0 {
+				withheld = true
 				return nil
 			}
-			message = &apiv1.WatchRoutesResponse{Position: position(update.Snapshot)}
-		}
-		message.DrainedAt = router.DrainedAt
-		return stream.Send(message)
-	})
+			var message *apiv1.WatchRoutesResponse
+			whole, changes := s.routes.whole, s.routes.changes
+			if router.Proxy {
+				whole, changes = feed.whole, feed.changes
+			}
+			if update.Resync || withheld || last.Router(r.Id).JoinedAt != router.JoinedAt {
+				message, withheld = whole(s.control, update.Snapshot), false
+			} else {
+				message = changes(s.control, last, update)
+			}
+			message = withSecureHosts(message, router, last, update)
+			if message == nil {
+				// After an uncordon the server waits for a confirmation, even if the router never heard of the drain.
+				was := last.Router(r.Id)
+				if was.DrainedAt == router.DrainedAt && was.UncordonedAt == router.UncordonedAt {
+					return nil
+				}
+				message = &apiv1.WatchRoutesResponse{Position: position(update.Snapshot)}
+			}
+			message.DrainedAt = router.DrainedAt
+			return stream.Send(message)
+		})
 }
 
 func (s *service) ListRouters(context.Context, *apiv1.ListRoutersRequest) (*apiv1.ListRoutersResponse, error) {
@@ -103,7 +126,13 @@ func (s *service) ListRouters(context.Context, *apiv1.ListRoutersRequest) (*apiv
 			continue
 		}
 		response.Routers = append(response.Routers, &apiv1.Router{
-			Id: r.Id, Name: r.Name, Address: r.Address, Lost: r.LostAt != 0, Version: r.Version, HttpsAddress: r.HttpsAddress, HttpsPort: r.HttpsPort,
+			Id:           r.Id,
+			Name:         r.Name,
+			Address:      r.Address,
+			Lost:         r.LostAt != 0,
+			Version:      r.Version,
+			HttpsAddress: r.HttpsAddress,
+			HttpsPort:    r.HttpsPort,
 		})
 	}
 	slices.SortStableFunc(response.Routers, func(a, b *apiv1.Router) int { return cmp.Compare(a.Name, b.Name) })

@@ -34,7 +34,8 @@ func tableChanges(c *control.Controller, last *state.Snapshot, update state.Upda
 	slots, apps, operations := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}
 	for change := range update.Changes() {
 		if app, index, ok := c.SlotOf(change); ok {
-			if apps[app] = true; change.Kind != state.KindSlot || carried(change) {
+			apps[app] = true
+			if change.Kind != state.KindSlot || carried(change) {
 				slots[slotKey{app, index}] = true
 			}
 		}
@@ -141,7 +142,9 @@ func (b *tableBuilder) addApp(routed *apiv1.RoutedApp) {
 // deleted, and a guest's app may then take that.
 func (b *tableBuilder) offers(app *model.App) bool { return b.proxy == "" || app.GetReferenced() }
 
-func (b *tableBuilder) appendTargets(targets []*apiv1.Target, s *state.Snapshot, app *model.App, slot *model.Slot) []*apiv1.Target {
+func (b *tableBuilder) appendTargets(
+	targets []*apiv1.Target, s *state.Snapshot, app *model.App, slot *model.Slot,
+) []*apiv1.Target {
 	for instance := range slot.Routable() {
 		spec := specOf(s, app, instance)
 		target := &apiv1.Target{App: app.Name, Id: instance.Id, Address: instance.Address(), Protocol: spec.Protocol}

@@ -23,13 +23,20 @@ type tableStep struct {
 	from, to uint64
 }
 
-// whole is wholeTable, and changes is tableChanges. Their callers may set the message's fields, but not change what those hold.
+// whole is wholeTable, and changes is tableChanges. Their callers may set the message's fields, but not change what
+// those hold.
 func (s *sharedTable) whole(c *control.Controller, now *state.Snapshot) *apiv1.WatchRoutesResponse {
-	return s.take(tableStep{now.Term(), 0, now.Head.Seq}, func() *apiv1.WatchRoutesResponse { return wholeTable(c, now) })
+	return s.take(tableStep{now.Term(), 0, now.Head.Seq}, func() *apiv1.WatchRoutesResponse {
+		return wholeTable(c, now)
+	})
 }
 
-func (s *sharedTable) changes(c *control.Controller, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
-	return s.take(tableStep{last.Term(), last.Head.Seq, update.Snapshot.Head.Seq}, func() *apiv1.WatchRoutesResponse { return tableChanges(c, last, update) })
+func (s *sharedTable) changes(
+	c *control.Controller, last *state.Snapshot, update state.Update,
+) *apiv1.WatchRoutesResponse {
+	return s.take(tableStep{last.Term(), last.Head.Seq, update.Snapshot.Head.Seq}, func() *apiv1.WatchRoutesResponse {
+		return tableChanges(c, last, update)
+	})
 }
 
 func (s *sharedTable) take(step tableStep, work func() *apiv1.WatchRoutesResponse) *apiv1.WatchRoutesResponse {

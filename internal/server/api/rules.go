@@ -97,9 +97,10 @@ var rules = map[string]rule{
 
 // roleLimits says why a role was refused.
 var roleLimits = map[model.Access]string{
-	model.Access_ACCESS_ADMIN:   "an admin token cannot speak for a cell or a router",
-	model.Access_ACCESS_DEPLOY:  "a deploy token works only on apps and tasks; this needs an admin token",
-	model.Access_ACCESS_READ:    "a read token only looks at apps, tasks and machines; this needs a token with another role",
+	model.Access_ACCESS_ADMIN:  "an admin token cannot speak for a cell or a router",
+	model.Access_ACCESS_DEPLOY: "a deploy token works only on apps and tasks; this needs an admin token",
+	model.Access_ACCESS_READ: "a read token only looks at apps, tasks and machines; " +
+		"this needs a token with another role",
 	model.Access_ACCESS_JOIN:    "a cell token only lets a machine join; this needs an admin token",
 	model.Access_ACCESS_MACHINE: "a machine's token speaks only for its own cell and router",
 }

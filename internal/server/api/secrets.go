@@ -22,9 +22,10 @@ func (s *service) SetSecret(ctx context.Context, r *apiv1.SetSecretRequest) (*ap
 	}
 	// The answer names the apps that keep the old value, and routers take the new one at once.
 	snapshot := s.writer.Snapshot()
-	apps := slices.DeleteFunc(appsAmong(control.SecretUsers(snapshot)[r.Name], callerOf(ctx).token), func(app string) bool {
-		return len(control.OldSecrets(snapshot, snapshot.App(app))[r.Name]) == 0
-	})
+	apps := slices.DeleteFunc(appsAmong(control.SecretUsers(snapshot)[r.Name], callerOf(ctx).token),
+		func(app string) bool {
+			return len(control.OldSecrets(snapshot, snapshot.App(app))[r.Name]) == 0
+		})
 	return &apiv1.SetSecretResponse{Secret: secretView(secret, apps), Unchanged: !changed}, nil
 }
 
@@ -86,18 +87,22 @@ func ownSecrets(s *state.Snapshot, token *model.Token, request any) error {
 	for _, name := range slices.Concat(uses, serves, sets) {
 		if len(appsAmong(users[name], token)) == 0 {
 			return fail(connect.CodePermissionDenied, fmt.Sprintf(
-				"this token reaches only the secrets that its apps already use, and %s is not one; an admin token must set a secret and first give it to an app", model.Quote(name)))
+				"this token reaches only the secrets that its apps already use, and %s is not one; "+
+					"an admin token must set a secret and first give it to an app", model.Quote(name)))
 		}
 	}
 	for _, name := range uses {
 		if len(appsAmong(withProcesses(users[name]), token)) == 0 {
 			return fail(connect.CodePermissionDenied, fmt.Sprintf(
-				"this token's apps use %s only in tls, so it can neither read it nor give it to a process; that needs an admin token", name))
+				"this token's apps use %s only in tls, so it can neither read it nor give it to a process; "+
+					"that needs an admin token", name))
 		}
 	}
 	for _, name := range sets {
 		if slices.ContainsFunc(users[name], func(u control.SecretUser) bool { return !control.Reaches(token, u.App) }) {
-			return fail(connect.CodePermissionDenied, fmt.Sprintf("%s is also used outside this token's apps; changing it needs a token that reaches all its users", name))
+			return fail(connect.CodePermissionDenied,
+				fmt.Sprintf("%s is also used outside this token's apps; changing it needs a token that reaches "+
+					"all its users", name))
 		}
 	}
 	return checkPairs(s, token, sets)
@@ -126,7 +131,8 @@ func secretsOf(s *state.Snapshot, request any) (uses, serves, sets []string) {
 	case manifestsRequest:
 		for _, m := range r.GetManifests() {
 			uses = append(uses, slices.DeleteFunc(m.GetSpec().Secrets(), func(name string) bool {
-				return slices.Contains(m.GeneratedSecrets, name) && (s.Secret(name) == nil || s.Secret(name).GeneratedFor == m.Name)
+				return slices.Contains(m.GeneratedSecrets, name) &&
+					(s.Secret(name) == nil || s.Secret(name).GeneratedFor == m.Name)
 			})...)
 			serves = append(serves, m.GetTls().Secrets()...)
 		}
@@ -141,7 +147,8 @@ func secretsOf(s *state.Snapshot, request any) (uses, serves, sets []string) {
 // is told that they all do, or it could guess.
 func changedSecrets(s *state.Snapshot, token *model.Token, given []*model.GivenSecret) (names []string) {
 	for _, secret := range given {
-		if stored := s.Secret(secret.GetName()); stored == nil || !seesValues(token) || !bytes.Equal(stored.Value, secret.Value) {
+		stored := s.Secret(secret.GetName())
+		if stored == nil || !seesValues(token) || !bytes.Equal(stored.Value, secret.Value) {
 			names = append(names, secret.GetName())
 		}
 	}

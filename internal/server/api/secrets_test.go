@@ -20,13 +20,17 @@ var fromPair = &model.Tls{Cert: "pair", Key: "pair"}
 func (c *churn) setPair() {
 	public, key, err := ed25519.GenerateKey(nil)
 	c.ok(err)
-	template := &x509.Certificate{DNSNames: []string{"web.test", "own.test", "*.web.test"}, NotAfter: time.Now().Add(time.Hour)}
+	template := &x509.Certificate{
+		DNSNames: []string{"web.test", "own.test", "*.web.test"},
+		NotAfter: time.Now().Add(time.Hour),
+	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
 	c.ok(err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	c.ok(err)
 	_, _, err = c.control.SetSecret(c.ctx, "pair",
-		append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...))
+		append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
+			pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...))
 	c.ok(err)
 }
 
@@ -80,18 +84,21 @@ func TestASecretThatIsOnlyInTLSCannotBeRead(t *testing.T) {
 				"set":        {apiv1.ClusterServiceSetSecretProcedure, &apiv1.SetSecretRequest{Name: "pair"}, false},
 				"get":        {apiv1.ClusterServiceGetSecretProcedure, &apiv1.GetSecretRequest{Name: "pair"}, true},
 				"env":        {apply, inEnv, true},
-				"a file":     {apply, with(func(s *model.Spec) { s.Files = map[string]*model.File{"key": {Content: env["KEY"]}} }), true},
-				"a pull":     {apply, with(func(s *model.Spec) { s.Image = &model.Image{PullSecret: "pair"} }), true},
-				"a task":     {apiv1.ClusterServiceRunTaskProcedure, &apiv1.RunTaskRequest{App: "web", Env: env}, true},
+				"a file": {apply,
+					with(func(s *model.Spec) { s.Files = map[string]*model.File{"key": {Content: env["KEY"]}} }), true},
+				"a pull": {apply, with(func(s *model.Spec) { s.Image = &model.Image{PullSecret: "pair"} }), true},
+				"a task": {apiv1.ClusterServiceRunTaskProcedure, &apiv1.RunTaskRequest{App: "web", Env: env}, true},
 			} {
-				if got := c.refusal(apps, call.procedure, call.request); call.refused && !strings.Contains(got, "only in tls") || !call.refused && got != "" {
+				got := c.refusal(apps, call.procedure, call.request)
+				if call.refused && !strings.Contains(got, "only in tls") || !call.refused && got != "" {
 					t.Errorf("%s, for the apps %v: the refusal is %q", name, apps, got)
 				}
 			}
 		}
 		_, err = c.control.Apply(c.ctx, inEnv.Manifests)
 		c.ok(err)
-		if got := c.refusal([]string{"web"}, apiv1.ClusterServiceGetSecretProcedure, &apiv1.GetSecretRequest{Name: "pair"}); got != "" {
+		if got := c.refusal([]string{"web"}, apiv1.ClusterServiceGetSecretProcedure,
+			&apiv1.GetSecretRequest{Name: "pair"}); got != "" {
 			t.Errorf("once an admin has given it to the process: %s", got)
 		}
 	})

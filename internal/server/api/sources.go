@@ -42,7 +42,9 @@ func (s *service) OfferSource(ctx context.Context, r *apiv1.OfferSourceRequest) 
 	return &apiv1.OfferSourceResponse{Stored: stored}, err
 }
 
-func (s *service) UploadSource(ctx context.Context, stream *connect.ClientStream[apiv1.UploadSourceRequest]) (*apiv1.UploadSourceResponse, error) {
+func (s *service) UploadSource(
+	ctx context.Context, stream *connect.ClientStream[apiv1.UploadSourceRequest],
+) (*apiv1.UploadSourceResponse, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stopped := make(chan struct{})
@@ -100,7 +102,11 @@ func (in *incoming) Read(buffer []byte) (int, error) {
 	return n, nil
 }
 
-func (s *service) FetchSource(ctx context.Context, r *apiv1.FetchSourceRequest, stream *connect.ServerStream[apiv1.FetchSourceResponse]) error {
+func (s *service) FetchSource(
+	ctx context.Context,
+	r *apiv1.FetchSourceRequest,
+	stream *connect.ServerStream[apiv1.FetchSourceResponse],
+) error {
 	upload, err := control.AssignedUpload(s.writer.Snapshot(), callerOf(ctx).token, r.Digest)
 	if err != nil {
 		return err

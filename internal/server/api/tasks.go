@@ -21,11 +21,17 @@ func taskOutput(run string) string { return "_task-" + run }
 func (s *service) RunTask(ctx context.Context, r *apiv1.RunTaskRequest) (*apiv1.RunTaskResponse, error) {
 	if r.Job != "" {
 		if r.Command != nil || len(r.Env) > 0 || r.Dir != "" || r.Memory != 0 {
-			return nil, fail(connect.CodeInvalidArgument, "a job runs as its manifest says, with no command, env, dir or memory of the caller's")
+			return nil, fail(connect.CodeInvalidArgument,
+				"a job runs as its manifest says, with no command, env, dir or memory of the caller's")
 		}
 		return &apiv1.RunTaskResponse{}, s.control.RunJob(ctx, r.Id, r.App, r.Job)
 	}
-	return &apiv1.RunTaskResponse{}, s.control.RunTask(ctx, r.Id, r.App, &model.Spec{Command: r.Command, Env: r.Env, Dir: r.Dir, Memory: r.Memory})
+	return &apiv1.RunTaskResponse{}, s.control.RunTask(ctx, r.Id, r.App, &model.Spec{
+		Command: r.Command,
+		Env:     r.Env,
+		Dir:     r.Dir,
+		Memory:  r.Memory,
+	})
 }
 
 func (s *service) CancelTask(ctx context.Context, r *apiv1.CancelTaskRequest) (*apiv1.CancelTaskResponse, error) {
@@ -46,7 +52,9 @@ func (s *service) ListTasks(ctx context.Context, r *apiv1.ListTasksRequest) (*ap
 			return nil, err
 		}
 	}
-	slices.SortStableFunc(response.Tasks, func(a, b *apiv1.Task) int { return a.CreatedAt.AsTime().Compare(b.CreatedAt.AsTime()) })
+	slices.SortStableFunc(response.Tasks, func(a, b *apiv1.Task) int {
+		return a.CreatedAt.AsTime().Compare(b.CreatedAt.AsTime())
+	})
 	return response, nil
 }
 
@@ -55,9 +63,23 @@ func taskView(t *model.Task) *apiv1.Task {
 		return nil
 	}
 	view := &apiv1.Task{
-		Id: t.Id, State: apiv1.TaskState(t.State), App: t.App, Revision: t.Revision, Command: t.Spec.GetCommand(), Domain: t.Domain,
-		Cell: t.Cell, CreatedAt: t.CreatedAt, CompletedAt: t.CompletedAt, Failed: t.Failed, Reason: t.Reason, ExitCode: t.ExitCode,
-		Release: t.Release, Job: t.Job, Output: t.Output, Waiting: t.Held, Killed: t.Killed,
+		Id:          t.Id,
+		State:       apiv1.TaskState(t.State),
+		App:         t.App,
+		Revision:    t.Revision,
+		Command:     t.Spec.GetCommand(),
+		Domain:      t.Domain,
+		Cell:        t.Cell,
+		CreatedAt:   t.CreatedAt,
+		CompletedAt: t.CompletedAt,
+		Failed:      t.Failed,
+		Reason:      t.Reason,
+		ExitCode:    t.ExitCode,
+		Release:     t.Release,
+		Job:         t.Job,
+		Output:      t.Output,
+		Waiting:     t.Held,
+		Killed:      t.Killed,
 	}
 	if t.Problem != "" && t.Held == "" {
 		view.Waiting = "fits nowhere: " + t.Problem
@@ -70,49 +92,59 @@ func over(s *state.Snapshot, task *model.Task) bool {
 	return tasks.Ended(task) && (s.Run(task.Cell, task.Run) == nil || s.Cell(task.Cell).GetLost())
 }
 
-func (s *service) WatchTask(ctx context.Context, r *apiv1.WatchTaskRequest, stream *connect.ServerStream[apiv1.WatchTaskResponse]) error {
+func (s *service) WatchTask(
+	ctx context.Context, r *apiv1.WatchTaskRequest, stream *connect.ServerStream[apiv1.WatchTaskResponse],
+) error {
 	var sent *model.Task
-	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil, func(_ *state.Snapshot, update state.Update) error {
-		task, err := control.FindTask(update.Snapshot, r.Id)
-		if err != nil && tasks.Ended(sent) {
-			return errDone // A client of the BBS API has deleted it.
-		}
-		if err == nil && task != sent {
-			sent, err = task, stream.Send(&apiv1.WatchTaskResponse{Task: taskView(task)})
-		}
-		if err == nil && over(update.Snapshot, task) {
-			return errDone
-		}
-		return err
-	})
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil,
+		func(_ *state.Snapshot, update state.Update) error {
+			task, err := control.FindTask(update.Snapshot, r.Id)
+			if err != nil && tasks.Ended(sent) {
+				return errDone // A client of the BBS API has deleted it.
+			}
+			if err == nil && task != sent {
+				sent, err = task, stream.Send(&apiv1.WatchTaskResponse{Task: taskView(task)})
+			}
+			if err == nil && over(update.Snapshot, task) {
+				return errDone
+			}
+			return err
+		})
 }
 
 // watchTaskLogs waits, if it follows, until the task has a cell, and passes on what that cell sends.
-func (s *service) watchTaskLogs(ctx context.Context, query *apiv1.LogQuery, stream *connect.ServerStream[apiv1.WatchLogsResponse]) error {
+func (s *service) watchTaskLogs(
+	ctx context.Context, query *apiv1.LogQuery, stream *connect.ServerStream[apiv1.WatchLogsResponse],
+) error {
 	reader := &logReader{relay: s.relay, out: make(chan *apiv1.WatchLogsResponse)}
 	ctx, end := context.WithCancelCause(ctx)
 	defer reader.group.Wait()
 	defer end(nil)
-	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, reader.out, func(_ *state.Snapshot, update state.Update) error {
-		task, err := control.FindTask(update.Snapshot, query.Task)
-		switch {
-		case reader.query != nil && task != nil && update.Snapshot.Cell(task.Cell).GetLost():
-			return cmp.Or(stream.Send(&apiv1.WatchLogsResponse{Warning: "some output may be missing: cell " + task.Cell + " is lost"}), errDone)
-		case reader.query != nil:
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, reader.out,
+		func(_ *state.Snapshot, update state.Update) error {
+			task, err := control.FindTask(update.Snapshot, query.Task)
+			switch {
+			case reader.query != nil && task != nil && update.Snapshot.Cell(task.Cell).GetLost():
+				return cmp.Or(stream.Send(&apiv1.WatchLogsResponse{
+					Warning: "some output may be missing: cell " + task.Cell + " is lost",
+				}), errDone)
+			case reader.query != nil:
+				return nil
+			case err != nil:
+				return err
+			case task.Run == "" && query.Follow && task.State == tasks.Pending:
+				return nil
+			case task.Run == "":
+				return errDone
+			}
+			reader.query = proto.CloneOf(query)
+			reader.query.App, reader.query.Index, reader.query.Task, reader.query.UntilExitOf = taskOutput(task.Run),
+				nil,
+				"", task.Run
+			cell := update.Snapshot.Cell(task.Cell)
+			reader.group.Go(func() { end(reader.passTask(ctx, task.Cell, query.Follow && cell != nil && !cell.Lost)) })
 			return nil
-		case err != nil:
-			return err
-		case task.Run == "" && query.Follow && task.State == tasks.Pending:
-			return nil
-		case task.Run == "":
-			return errDone
-		}
-		reader.query = proto.CloneOf(query)
-		reader.query.App, reader.query.Index, reader.query.Task, reader.query.UntilExitOf = taskOutput(task.Run), nil, "", task.Run
-		cell := update.Snapshot.Cell(task.Cell)
-		reader.group.Go(func() { end(reader.passTask(ctx, task.Cell, query.Follow && cell != nil && !cell.Lost)) })
-		return nil
-	})
+		})
 }
 
 // passTask returns errDone once all is sent, or if the caller may retry, an error on which it should.

@@ -26,9 +26,15 @@ func (s *service) CreateToken(ctx context.Context, r *apiv1.CreateTokenRequest) 
 		return nil, fail(connect.CodeInvalidArgument, "a token's role is admin, deploy, read or cell")
 	}
 	if r.Lifetime != nil && r.Lifetime.AsDuration() <= 0 {
-		return nil, fail(connect.CodeInvalidArgument, "a token's lifetime must be above zero; leave it out for one that never expires")
+		return nil, fail(connect.CodeInvalidArgument,
+			"a token's lifetime must be above zero; leave it out for one that never expires")
 	}
-	token, err := s.control.GrantToken(ctx, control.Grant{Access: access, Name: r.Name, Apps: r.Apps, Lifetime: r.Lifetime.AsDuration()})
+	token, err := s.control.GrantToken(ctx, control.Grant{
+		Access:   access,
+		Name:     r.Name,
+		Apps:     r.Apps,
+		Lifetime: r.Lifetime.AsDuration(),
+	})
 	return &apiv1.CreateTokenResponse{Token: token.Text()}, err
 }
 
@@ -39,7 +45,9 @@ func (s *service) ListTokens(context.Context, *apiv1.ListTokensRequest) (*apiv1.
 			response.Tokens = append(response.Tokens, tokenView(t))
 		}
 	}
-	slices.SortStableFunc(response.Tokens, func(a, b *apiv1.Token) int { return a.CreatedAt.AsTime().Compare(b.CreatedAt.AsTime()) })
+	slices.SortStableFunc(response.Tokens, func(a, b *apiv1.Token) int {
+		return a.CreatedAt.AsTime().Compare(b.CreatedAt.AsTime())
+	})
 	return response, nil
 }
 

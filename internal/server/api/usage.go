@@ -61,7 +61,9 @@ func (s *service) usageOf(ctx context.Context, snapshot *state.Snapshot, apps ..
 }
 
 // usageOn is usageOf for the instances with some IDs, by cell.
-func (s *service) usageOn(ctx context.Context, snapshot *state.Snapshot, wanted map[string][]string) map[string]*apiv1.Usage {
+func (s *service) usageOn(
+	ctx context.Context, snapshot *state.Snapshot, wanted map[string][]string,
+) map[string]*apiv1.Usage {
 	s.usages.mu.Lock()
 	now := time.Now()
 	maps.DeleteFunc(s.usages.cells, func(_ string, u cellUsage) bool { return now.After(u.until) })

@@ -14,8 +14,13 @@ import (
 
 func appView(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
 	view := &apiv1.App{
-		Name: app.Name, Instances: app.Instances, Revision: app.Revision, Paused: app.Paused,
-		Routes: control.OwnRoutes(control.Routes(s, app)), Id: app.Id, Kind: s.Revision(app.Name, app.Revision).GetSpec().Kind(),
+		Name:      app.Name,
+		Instances: app.Instances,
+		Revision:  app.Revision,
+		Paused:    app.Paused,
+		Routes:    control.OwnRoutes(control.Routes(s, app)),
+		Id:        app.Id,
+		Kind:      s.Revision(app.Name, app.Revision).GetSpec().Kind(),
 	}
 	view.State, view.Ready = appState(s, app, c.Slots(s, app))
 	return view
@@ -26,8 +31,12 @@ func specOf(s *state.Snapshot, app *model.App, instance *model.Instance) *model.
 	return s.Revision(app.Name, cmp.Or(instance.Revision, app.Revision)).Spec
 }
 
-func appendInstanceViews(views []*apiv1.Instance, c *control.Controller, s *state.Snapshot, app *model.App) []*apiv1.Instance {
-	for _, slot := range slices.SortedStableFunc(c.Slots(s, app), func(a, b *model.Slot) int { return cmp.Compare(a.Index, b.Index) }) {
+func appendInstanceViews(
+	views []*apiv1.Instance, c *control.Controller, s *state.Snapshot, app *model.App,
+) []*apiv1.Instance {
+	for _, slot := range slices.SortedStableFunc(c.Slots(s, app), func(a, b *model.Slot) int {
+		return cmp.Compare(a.Index, b.Index)
+	}) {
 		for role, instance := range slot.Instances() {
 			views = append(views, instanceView(s, app, slot, role, instance))
 		}
@@ -35,12 +44,23 @@ func appendInstanceViews(views []*apiv1.Instance, c *control.Controller, s *stat
 	return views
 }
 
-func instanceView(s *state.Snapshot, app *model.App, slot *model.Slot, role model.Role, instance *model.Instance) *apiv1.Instance {
+func instanceView(
+	s *state.Snapshot, app *model.App, slot *model.Slot, role model.Role, instance *model.Instance,
+) *apiv1.Instance {
 	view := &apiv1.Instance{
-		App: app.Name, Index: slot.Index, Id: instance.Id, Cell: instance.Cell,
-		State: apiv1.State(instance.State), Role: apiv1.Role(role), Ready: model.KnownReady(instance.Ready, role, s.Cell(instance.Cell)),
-		Revision: instance.Revision, Pid: instance.Pid, Address: instance.Address(), CreatedAt: instance.CreatedAt,
-		Volume: cmp.Or(instance.Membership.GetVolume(), slot.Member.GetVolume()), About: instance.Membership.GetAbout(),
+		App:       app.Name,
+		Index:     slot.Index,
+		Id:        instance.Id,
+		Cell:      instance.Cell,
+		State:     apiv1.State(instance.State),
+		Role:      apiv1.Role(role),
+		Ready:     model.KnownReady(instance.Ready, role, s.Cell(instance.Cell)),
+		Revision:  instance.Revision,
+		Pid:       instance.Pid,
+		Address:   instance.Address(),
+		CreatedAt: instance.CreatedAt,
+		Volume:    cmp.Or(instance.Membership.GetVolume(), slot.Member.GetVolume()),
+		About:     instance.Membership.GetAbout(),
 	}
 	if role == model.Role_ROLE_CURRENT {
 		view.Crashes = slot.Crashes
@@ -88,7 +108,13 @@ func killView(k *model.Kill) *apiv1.Kill {
 		return nil
 	}
 	return &apiv1.Kill{
-		Instance: k.Instance, Index: k.Index, Task: k.Task, Revision: k.Revision, Cell: k.Cell, Time: k.Time, Reason: k.Reason,
+		Instance: k.Instance,
+		Index:    k.Index,
+		Task:     k.Task,
+		Revision: k.Revision,
+		Cell:     k.Cell,
+		Time:     k.Time,
+		Reason:   k.Reason,
 	}
 }
 
@@ -111,10 +137,22 @@ func revisionView(app *model.App, r *model.Revision) *apiv1.Revision {
 
 func cellView(c *model.Cell, load state.Load) *apiv1.Cell {
 	view := &apiv1.Cell{
-		Name: c.Name, Ip: c.Ip, Zone: c.Zone, Tags: c.Tags, Version: c.Version,
-		Memory: c.Memory, MemoryReserved: load.Memory, Instances: int32(load.Instances),
-		Stacks: c.Stacks, Disk: c.Disk, DiskReserved: load.Disk, Tasks: int32(load.Tasks), Unknown: int32(load.Strays),
-		Containers: c.Abilities.GetContainers(), ProcessLimits: c.Abilities.GetProcessLimits(), ContainerLimits: c.Abilities.GetContainerLimits(),
+		Name:            c.Name,
+		Ip:              c.Ip,
+		Zone:            c.Zone,
+		Tags:            c.Tags,
+		Version:         c.Version,
+		Memory:          c.Memory,
+		MemoryReserved:  load.Memory,
+		Instances:       int32(load.Instances),
+		Stacks:          c.Stacks,
+		Disk:            c.Disk,
+		DiskReserved:    load.Disk,
+		Tasks:           int32(load.Tasks),
+		Unknown:         int32(load.Strays),
+		Containers:      c.Abilities.GetContainers(),
+		ProcessLimits:   c.Abilities.GetProcessLimits(),
+		ContainerLimits: c.Abilities.GetContainerLimits(),
 	}
 	switch {
 	case c.Cordoned && load.Idle():
@@ -152,7 +190,12 @@ func eventView(e *model.Event) *apiv1.Event {
 	}
 	if i := e.Instance; i != nil {
 		view.Instance = &apiv1.EventInstance{
-			Id: i.Id, Index: i.Index, State: apiv1.State(i.State), Role: apiv1.Role(i.Role), Ready: i.Ready, ExitCode: i.ExitCode,
+			Id:       i.Id,
+			Index:    i.Index,
+			State:    apiv1.State(i.State),
+			Role:     apiv1.Role(i.Role),
+			Ready:    i.Ready,
+			ExitCode: i.ExitCode,
 		}
 	}
 	return view
@@ -162,8 +205,15 @@ func changeViews(changes []control.Change) []*apiv1.Change {
 	views := make([]*apiv1.Change, len(changes))
 	for i, c := range changes {
 		views[i] = &apiv1.Change{
-			Before: c.Before, After: c.After, Revision: c.Revision, Restarts: c.Restarts, Starts: c.Starts, Stops: c.Stops,
-			Operation: c.Operation, Failure: crashView(c.Failure), Releases: c.Releases,
+			Before:    c.Before,
+			After:     c.After,
+			Revision:  c.Revision,
+			Restarts:  c.Restarts,
+			Starts:    c.Starts,
+			Stops:     c.Stops,
+			Operation: c.Operation,
+			Failure:   crashView(c.Failure),
+			Releases:  c.Releases,
 		}
 	}
 	return views

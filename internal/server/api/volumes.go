@@ -14,7 +14,12 @@ func (s *service) ListVolumes(ctx context.Context, r *apiv1.ListVolumesRequest) 
 	for v := range snapshot.Volumes() {
 		if (r.App == "" || r.App == v.App) && control.Reaches(token, v.App) {
 			response.Volumes = append(response.Volumes, &apiv1.Volume{
-				Id: v.Id, App: v.App, Index: v.Index, Cell: v.Cell, State: volumeState(snapshot, v), CreatedAt: v.CreatedAt,
+				Id:        v.Id,
+				App:       v.App,
+				Index:     v.Index,
+				Cell:      v.Cell,
+				State:     volumeState(snapshot, v),
+				CreatedAt: v.CreatedAt,
 			})
 		}
 	}
@@ -38,7 +43,9 @@ func (s *service) RemoveVolume(ctx context.Context, r *apiv1.RemoveVolumeRequest
 	return &apiv1.RemoveVolumeResponse{}, s.control.RemoveVolume(ctx, r.Id)
 }
 
-func statefulStatus(c *control.Controller, s *state.Snapshot, app *model.App, token *model.Token) *apiv1.StatefulStatus {
+func statefulStatus(
+	c *control.Controller, s *state.Snapshot, app *model.App, token *model.Token,
+) *apiv1.StatefulStatus {
 	if !app.Stateful {
 		return nil
 	}

@@ -44,7 +44,9 @@ func open(t *testing.T, data []byte, key *seal.Key) (state.Image, error) {
 	if err != nil {
 		return state.Image{}, err
 	}
-	return file.Open(t.Context(), key, func(offset int64) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data[offset:])), nil })
+	return file.Open(t.Context(), key, func(offset int64) (io.ReadCloser, error) {
+		return io.NopCloser(bytes.NewReader(data[offset:])), nil
+	})
 }
 
 func TestABackupInFormat1StillOpens(t *testing.T) {
@@ -54,7 +56,8 @@ func TestABackupInFormat1StillOpens(t *testing.T) {
 	writer, err := state.Open(t.Context(), key.Store(rehearsal{image}), slog.New(slog.DiscardHandler))
 	must(t, err)
 	s := writer.Snapshot()
-	if s.App("web") == nil || string(s.Secret("password").GetValue()) != "hunter2" || s.Authority() == nil || file.KeyID() != key.ID().String() {
+	if s.App("web") == nil || string(s.Secret("password").GetValue()) != "hunter2" || s.Authority() == nil ||
+		file.KeyID() != key.ID().String() {
 		t.Errorf("it has the app %v and the secret %v", s.App("web"), s.Secret("password"))
 	}
 	if got := file.String(); got != "6 records and 6 events" {
@@ -81,7 +84,10 @@ func TestABackupInFormat2StillOpensAndOnlyIfItsSourcesAreWhole(t *testing.T) {
 		value, err := key.OpenChunk(chunk)
 		must(t, err)
 		upload := uploads[len(chunks)]
-		must(t, source.Verify(t.Context(), bytes.NewReader(value), &model.Source{Digest: upload.Digest, Size: upload.Size}))
+		must(t, source.Verify(t.Context(), bytes.NewReader(value), &model.Source{
+			Digest: upload.Digest,
+			Size:   upload.Size,
+		}))
 		chunks = append(chunks, chunk)
 	}
 	if len(chunks) != 2 {
@@ -92,12 +98,17 @@ func TestABackupInFormat2StillOpensAndOnlyIfItsSourcesAreWhole(t *testing.T) {
 		flipped := bytes.Clone(data)
 		flipped[i] ^= 1
 		_, cut := Read(bytes.NewReader(data[:i]))
-		if _, err := Read(bytes.NewReader(flipped)); err == nil || cut == nil || !strings.HasPrefix(cut.Error(), "is cut short") {
+		if _, err := Read(bytes.NewReader(flipped)); err == nil || cut == nil ||
+			!strings.HasPrefix(cut.Error(), "is cut short") {
 			t.Fatalf("at byte %d a flip gave %v, and a cut %v", i, err, cut)
 		}
 	}
 	// These have a good checksum, as anyone can give them.
-	for name, wrong := range map[string][]state.Chunk{"one less": chunks[:1], "swapped": {chunks[1], chunks[0]}, "one more": append(chunks, chunks[1])} {
+	for name, wrong := range map[string][]state.Chunk{
+		"one less": chunks[:1],
+		"swapped":  {chunks[1], chunks[0]},
+		"one more": append(chunks, chunks[1]),
+	} {
 		image.Chunks = func(yield func(state.Chunk, error) bool) {
 			for _, chunk := range wrong {
 				yield(chunk, nil)
@@ -129,7 +140,8 @@ func TestAnImageComesBackAsItWas(t *testing.T) {
 func TestEveryCutAndEveryFlippedBitIsNoticedWithoutTheKey(t *testing.T) {
 	data, _, _ := golden(t)
 	for i := range data {
-		if _, err := Read(bytes.NewReader(data[:i])); err == nil || i >= len(Magic) && !strings.HasPrefix(err.Error(), "is cut short") {
+		_, err := Read(bytes.NewReader(data[:i]))
+		if err == nil || i >= len(Magic) && !strings.HasPrefix(err.Error(), "is cut short") {
 			t.Fatalf("cut at %d, it gave %v", i, err)
 		}
 		for bit := range 8 {
@@ -181,7 +193,8 @@ func TestABadBackupSaysWhatIsWrong(t *testing.T) {
 		"event 1 is damaged":            with(func(i *state.Image) { i.Events[0] = i.Events[0][1:] }),
 		"event 1 stands where 2 should": with(func(i *state.Image) { i.Events = slices.Delete(i.Events, 1, 2) }),
 	} {
-		if err := Write(t.Context(), io.Discard, key, bad, file.Taken); err == nil || !strings.Contains(err.Error(), want) {
+		err := Write(t.Context(), io.Discard, key, bad, file.Taken)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("backing up a damaged store gave %v, want %q", err, want)
 		}
 	}

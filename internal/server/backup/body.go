@@ -35,7 +35,10 @@ func decodeContents(contents []byte) (image state.Image, taken time.Time, ok boo
 	image.KeyID, taken = string(f.bytes()), time.Unix(int64(f.number()), 0)
 	image.Head = state.Head{History: string(f.bytes()), Epoch: f.number(), Seq: f.number(), EventSeq: f.number()}
 	for n := f.number(); n > 0 && !f.broken; n-- {
-		image.Rows = append(image.Rows, state.Row{Key: state.Key{Kind: state.Kind(f.number()), Name: string(f.bytes())}, Value: f.bytes()})
+		image.Rows = append(image.Rows, state.Row{
+			Key:   state.Key{Kind: state.Kind(f.number()), Name: string(f.bytes())},
+			Value: f.bytes(),
+		})
 	}
 	for n := f.number(); n > 0 && !f.broken; n-- {
 		image.Events = append(image.Events, f.bytes())

@@ -81,7 +81,8 @@ func readValues(in io.Reader) iter.Seq2[[]byte, error] {
 		for {
 			value, err := readValue(io.TeeReader(in, sum))
 			if err == nil && len(value) == 0 {
-				if err = readSum(in, sum.Sum(nil)); err == nil {
+				err = readSum(in, sum.Sum(nil))
+				if err == nil {
 					return
 				}
 			}

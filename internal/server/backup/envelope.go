@@ -94,7 +94,8 @@ func parseFirstLine(line string) (format uint64, length int64, _ error) {
 	number, size, _ := strings.Cut(strings.TrimSuffix(rest, "\n"), " ")
 	format, badFormat := strconv.ParseUint(number, 10, 32)
 	if badFormat == nil && format > sourcesFormat {
-		return 0, 0, fmt.Errorf("is in format %d, from a newer belay, and this one reads up to format %d; run the newer belay", format, sourcesFormat)
+		return 0, 0, fmt.Errorf("is in format %d, from a newer belay, and this one reads up to format %d; "+
+			"run the newer belay", format, sourcesFormat)
 	}
 	length, badSize := strconv.ParseInt(size, 10, 64)
 	if badFormat != nil || format < plainFormat || badSize != nil || length < 0 || length > math.MaxInt64/2 {

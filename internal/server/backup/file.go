@@ -44,7 +44,8 @@ func formatOf(image state.Image) uint64 {
 func encode(key *seal.Key, image state.Image, taken time.Time) []byte {
 	contents := encodeContents(image, taken)
 	digest := sha256.Sum256(contents)
-	return wrap(formatOf(image), protowire.AppendBytes(protowire.AppendBytes(nil, contents), key.Seal(proofPlace, digest[:])))
+	return wrap(formatOf(image),
+		protowire.AppendBytes(protowire.AppendBytes(nil, contents), key.Seal(proofPlace, digest[:])))
 }
 
 // File is a backup that is whole, as far as can be told without its key.

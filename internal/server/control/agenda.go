@@ -55,9 +55,18 @@ type agenda struct {
 
 func newAgenda() agenda {
 	return agenda{
-		due: set{}, watches: map[string]lifecycle.Watch{}, unplaced: set{}, waiters: map[string]set{}, unheard: set{}, routersMoved: true,
-		dueTasks: set{}, taskWakes: map[string]time.Time{}, unplacedTasks: set{}, answered: set{},
-		aside: map[string]*aside{}, passes: map[string]int{},
+		due:           set{},
+		watches:       map[string]lifecycle.Watch{},
+		unplaced:      set{},
+		waiters:       map[string]set{},
+		unheard:       set{},
+		routersMoved:  true,
+		dueTasks:      set{},
+		taskWakes:     map[string]time.Time{},
+		unplacedTasks: set{},
+		answered:      set{},
+		aside:         map[string]*aside{},
+		passes:        map[string]int{},
 	}
 }
 

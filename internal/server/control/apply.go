@@ -31,12 +31,16 @@ type Change struct {
 }
 
 // Apply stores all of the manifests and the secrets, or none.
-func (c *Controller) Apply(ctx context.Context, manifests []*model.Manifest, secrets ...*model.GivenSecret) ([]Change, error) {
+func (c *Controller) Apply(
+	ctx context.Context, manifests []*model.Manifest, secrets ...*model.GivenSecret,
+) ([]Change, error) {
 	return c.applyAll(ctx, manifests, secrets, true)
 }
 
 // Plan says what Apply would do. It is the same code, with its writes taken back.
-func (c *Controller) Plan(ctx context.Context, manifests []*model.Manifest, secrets ...*model.GivenSecret) ([]Change, error) {
+func (c *Controller) Plan(
+	ctx context.Context, manifests []*model.Manifest, secrets ...*model.GivenSecret,
+) ([]Change, error) {
 	changes, err := c.applyAll(ctx, manifests, secrets, false)
 	for i := range changes {
 		changes[i].Operation = 0
@@ -44,7 +48,9 @@ func (c *Controller) Plan(ctx context.Context, manifests []*model.Manifest, secr
 	return changes, err
 }
 
-func (c *Controller) applyAll(ctx context.Context, manifests []*model.Manifest, secrets []*model.GivenSecret, keep bool) ([]Change, error) {
+func (c *Controller) applyAll(
+	ctx context.Context, manifests []*model.Manifest, secrets []*model.GivenSecret, keep bool,
+) ([]Change, error) {
 	if len(manifests) == 0 && len(secrets) == 0 {
 		return nil, refuse(Invalid, "there is no manifest to apply")
 	}
@@ -111,9 +117,13 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 		}
 		seen[m.Name] = true
 		result[i] = &model.Manifest{
-			Name: m.Name, Instances: m.Instances, Spec: model.WithDefaults(m.Spec), GeneratedSecrets: m.GeneratedSecrets,
-			InitialInstances: m.InitialInstances, Tls: m.Tls,
-			Routes: slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
+			Name:             m.Name,
+			Instances:        m.Instances,
+			Spec:             model.WithDefaults(m.Spec),
+			GeneratedSecrets: m.GeneratedSecrets,
+			InitialInstances: m.InitialInstances,
+			Tls:              m.Tls,
+			Routes:           slices.SortedFunc(slices.Values(m.Routes), model.CompareRoutes),
 		}
 	}
 	return result, nil
@@ -122,7 +132,8 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 // checkManifest refuses one that does not go with the present state.
 func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
 	old := tx.App(m.Name)
-	err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec), checkCellVersions(tx.Snapshot, m))
+	err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec),
+		checkCellVersions(tx.Snapshot, m))
 	if err != nil || m.Instances == nil {
 		return err
 	}
@@ -139,8 +150,10 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 	}
 	if old == nil || old.Deleted {
 		c.supersede(tx, running(tx.Snapshot, m.Name, kindDelete), "a new apply")
-		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = cmp.Or(m.InitialInstances, 1), false, false, 0, 0
-		if app.Id, app.Stateful, app.Debts = c.options.NewID(), m.Spec.Stateful != nil, nil; app.Stateful {
+		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = cmp.Or(m.InitialInstances, 1),
+			false, false, 0, 0
+		app.Id, app.Stateful, app.Debts = c.options.NewID(), m.Spec.Stateful != nil, nil
+		if app.Stateful {
 			members.Arise(app, model.Occasion_OCCASION_CREATE, tx.Seq())
 		}
 		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
@@ -151,7 +164,8 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 	if m.Instances != nil {
 		instances = *m.Instances
 	}
-	if paused := m.Spec.Stateful.GetPaused(); paused != change.Before.GetSpec().GetStateful().GetPaused() && paused != app.Paused {
+	paused := m.Spec.Stateful.GetPaused()
+	if paused != change.Before.GetSpec().GetStateful().GetPaused() && paused != app.Paused {
 		app.Paused = paused
 		announcePause(tx, app)
 	}
@@ -160,7 +174,8 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 	if newRevision {
 		dropGate(tx, app, fmt.Sprintf("a deploy of revision %d took its place", app.Revision))
 	}
-	if change.created = app.LastRevision != last; change.created && gating {
+	change.created = app.LastRevision != last
+	if change.created && gating {
 		c.closeGate(tx, app, admitted, gate)
 	}
 	// A count waits with its revision, whose guards and volume policy may be meant for that very change.
@@ -219,7 +234,8 @@ func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (ui
 	for slot := range tx.Slots(app.Name) {
 		for instance := range slot.Serving() {
 			if instance.Revision != app.Revision {
-				return c.beginRollout(tx, app, kindRollback, rerouted), nil // It is still going back from a failed deploy.
+				// It is still going back from a failed deploy.
+				return c.beginRollout(tx, app, kindRollback, rerouted), nil
 			}
 		}
 	}
@@ -233,7 +249,11 @@ func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (ui
 
 func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
 	return &model.Manifest{
-		Name: app.Name, Instances: new(app.AppliedInstances()), Routes: OwnRoutes(app.Routes), Tls: app.Tls, Spec: s.Revision(app.Name, app.Revision).Spec,
+		Name:      app.Name,
+		Instances: new(app.AppliedInstances()),
+		Routes:    OwnRoutes(app.Routes),
+		Tls:       app.Tls,
+		Spec:      s.Revision(app.Name, app.Revision).Spec,
 	}
 }
 
@@ -261,7 +281,8 @@ func checkKind(s *state.Snapshot, m *model.Manifest) error {
 		return nil
 	}
 	if was := s.Revision(old.Name, old.Revision).Spec.Kind(); was != m.Spec.Kind() {
-		return refuse(Conflict, "%s is of the kind %s, and cannot turn into %s; choose another name, or let `belay delete %s` finish first",
+		return refuse(Conflict, "%s is of the kind %s, and cannot turn into %s; "+
+			"choose another name, or let `belay delete %s` finish first",
 			m.Name, was, m.Spec.Kind(), m.Name)
 	}
 	return nil

@@ -37,7 +37,8 @@ func TestInstancesAndRoutesAloneRestartNothing(t *testing.T) {
 		w.expect(change.Operation, "running", "web/1, web/2: starting on a")
 		w.hear("a")
 		w.expect(change.Operation, "succeeded", "")
-		if now := w.web(); now.Id != id || !now.AwaitPort || change.Revision != 1 || change.Restarts != 0 || change.Starts != 2 {
+		now := w.web()
+		if now.Id != id || !now.AwaitPort || change.Revision != 1 || change.Restarts != 0 || change.Starts != 2 {
 			t.Errorf("%+v left %v", change, now)
 		}
 	})
@@ -57,7 +58,8 @@ func TestApplyIsAllOrNoneAndPlanIsNone(t *testing.T) {
 		}
 
 		w.apply(manifest("next", "serve", 1, "x"), manifest("web", "serve", 1))
-		if owners := slices.Collect(w.now().RouteOwners(&model.Route{Host: "x"})); !slices.Equal(owners, []string{"next"}) {
+		owners := slices.Collect(w.now().RouteOwners(&model.Route{Host: "x"}))
+		if !slices.Equal(owners, []string{"next"}) {
 			t.Errorf("the route moved to %v", owners)
 		}
 	})
@@ -66,7 +68,10 @@ func TestApplyIsAllOrNoneAndPlanIsNone(t *testing.T) {
 func TestRollbackLeadsToWhatRanBefore(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
-		deploy := func(command string) { w.apply(manifest("web", command, 1)); w.hear("a") }
+		deploy := func(command string) {
+			w.apply(manifest("web", command, 1))
+			w.hear("a")
+		}
 		rollback := func(to, want int32) {
 			t.Helper()
 			id := must(w.Rollback(w.ctx, "web", to))(w)
@@ -114,9 +119,16 @@ func TestAFailedDeployEndsOnceItIsBack(t *testing.T) {
 		w.report("a", lifecycle.Ready)
 		second := w.now().Slot("web", 1).Current
 		w.calls++
-		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", w.calls, []control.Observation{{App: "web", Index: 1, Report: lifecycle.Report{
-			Instance: second.Id, Condition: lifecycle.MissedStartTimeout, Reason: "too slow", Output: []string{"last words"},
-		}}}, nil))
+		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", w.calls, []control.Observation{{
+			App:   "web",
+			Index: 1,
+			Report: lifecycle.Report{
+				Instance:  second.Id,
+				Condition: lifecycle.MissedStartTimeout,
+				Reason:    "too slow",
+				Output:    []string{"last words"},
+			},
+		}}, nil))
 		w.expect(deploy, "running", "web/1 failed to start: too slow; web went back to revision 1")
 		w.hear("a")
 		w.expect(deploy, "failed", "too slow")
@@ -151,7 +163,8 @@ func TestOldRevisionsGoUnlessInUse(t *testing.T) {
 		for i := range 30 {
 			w.apply(manifest("web", fmt.Sprint("try ", i), 1))
 		}
-		if kept := slices.Collect(w.now().Revisions("web")); len(kept) != 21 || kept[0].Number != 1 || kept[1].Number != 12 {
+		kept := slices.Collect(w.now().Revisions("web"))
+		if len(kept) != 21 || kept[0].Number != 1 || kept[1].Number != 12 {
 			t.Errorf("it keeps %d, from %v", len(kept), kept[0])
 		}
 	})
@@ -199,7 +212,9 @@ func TestApplySucceedsOnlyOnceTheFilesRevisionServes(t *testing.T) {
 		w.apply(manifest("web", "good", 2))
 		w.hear("a")
 		deploy := w.apply(manifest("web", "bad", 2)).Operation
-		for _, m := range []*model.Manifest{manifest("web", "bad", 2, "x"), manifest("web", "bad", 3, "x"), manifest("web", "bad", 2, "x")} {
+		for _, m := range []*model.Manifest{
+			manifest("web", "bad", 2, "x"), manifest("web", "bad", 3, "x"), manifest("web", "bad", 2, "x"),
+		} {
 			if got := w.apply(m).Operation; got != deploy {
 				t.Errorf("%v waits for %v, not for the deploy", m, w.now().Operation(got))
 			}
@@ -207,9 +222,13 @@ func TestApplySucceedsOnlyOnceTheFilesRevisionServes(t *testing.T) {
 
 		w.report("a", lifecycle.Ready)
 		w.calls++
-		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", w.calls, []control.Observation{{App: "web", Index: 1, Report: lifecycle.Report{
-			Instance: w.now().Slot("web", 1).Current.Id, Condition: lifecycle.MissedStartTimeout,
-		}}}, nil))
+		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", w.calls, []control.Observation{{
+			App:   "web",
+			Index: 1,
+			Report: lifecycle.Report{
+				Instance: w.now().Slot("web", 1).Current.Id, Condition: lifecycle.MissedStartTimeout,
+			},
+		}}, nil))
 		back := w.apply(manifest("web", "good", 2, "x")).Operation
 		w.expect(back, "running", "web/0: the replacement is starting")
 		w.hear("a")
@@ -221,7 +240,9 @@ func TestRepeatsJoinTheRunningOperation(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.apply(manifest("web", "serve", 2))
 		first := must(w.Restart(w.ctx, "web", nil, false))(w)
-		if again, one := must(w.Restart(w.ctx, "web", nil, false))(w), must(w.Restart(w.ctx, "web", new(int32(1)), false))(w); again != first || one == first {
+		again, one := must(w.Restart(w.ctx, "web", nil, false))(w),
+			must(w.Restart(w.ctx, "web", new(int32(1)), false))(w)
+		if again != first || one == first {
 			t.Errorf("the operations are %d, %d and %d", first, again, one)
 		}
 	})

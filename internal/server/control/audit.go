@@ -37,7 +37,8 @@ func (c *Controller) auditSome(tx *state.Tx) {
 		slots += 1 + int(tx.App(a.left[n]).GetInstances())
 	}
 	c.auditApps(tx, a.left[:n])
-	if a.left = a.left[n:]; len(a.left) == 0 {
+	a.left = a.left[n:]
+	if len(a.left) == 0 {
 		c.auditTook.Store(int64(time.Since(a.began)))
 	}
 }
@@ -57,7 +58,8 @@ func (c *Controller) auditApps(tx *state.Tx, apps []string) {
 	c.advanceOperations(tx, c.settle(tx), false)
 	if found := tx.Journal()[before:]; len(found) > 0 {
 		c.findings.Add(int64(len(found)))
-		c.log.Error("the audit found work that had been missed, which is a bug in belay", "changes", len(found), "first", found[0].Name)
+		c.log.Error("the audit found work that had been missed, which is a bug in belay",
+			"changes", len(found), "first", found[0].Name)
 	}
 }
 

@@ -23,7 +23,9 @@ type Succession struct {
 
 // JoinCell stores a new run of a machine's cell and what it offers, if it names the run that is stored.
 // It returns the holder afterwards, and if that is this run, where it joined.
-func (c *Controller) JoinCell(ctx context.Context, machine *model.Token, offer *model.Cell, known Succession) (Succession, error) {
+func (c *Controller) JoinCell(
+	ctx context.Context, machine *model.Token, offer *model.Cell, known Succession,
+) (Succession, error) {
 	if err := validateOffer(offer); err != nil {
 		return Succession{}, err
 	}
@@ -33,7 +35,8 @@ func (c *Controller) JoinCell(ctx context.Context, machine *model.Token, offer *
 		}
 		old := tx.Cell(machine.Machine)
 		if old != nil && old.Owner != machine.Id {
-			return Succession{}, refuse(Conflict, "another machine is the cell %s; give this one another --name, or if that one is gone for good, run `belay forget %s`",
+			return Succession{}, refuse(Conflict, "another machine is the cell %s; give this one another --name, "+
+				"or if that one is gone for good, run `belay forget %s`",
 				old.Name, old.Name)
 		}
 		switch {
@@ -48,7 +51,8 @@ func (c *Controller) JoinCell(ctx context.Context, machine *model.Token, offer *
 		}
 		for other := range tx.Cells() {
 			if other.Ip == offer.Ip && other != old {
-				return Succession{}, refuse(Conflict, "the cell %s already has the address %s; give each cell its own --ip (on one machine, 127.0.0.2 and so on)",
+				return Succession{}, refuse(Conflict, "the cell %s already has the address %s; "+
+					"give each cell its own --ip (on one machine, 127.0.0.2 and so on)",
 					other.Name, other.Ip)
 			}
 		}
@@ -110,15 +114,19 @@ func OwnCell(s *state.Snapshot, machine *model.Token, run string) (*model.Cell, 
 	cell := s.Cell(machine.Machine)
 	switch {
 	case cell.GetOwner() != machine.Id:
-		return nil, refuse(Conflict, "this machine is not the cell %s: it has not joined, or was forgotten", machine.Machine)
+		return nil, refuse(Conflict, "this machine is not the cell %s: it has not joined, or was forgotten",
+			machine.Machine)
 	case cell.Run != run:
-		return nil, refuse(Conflict, "another process has joined as the cell %s; was its data folder copied?", cell.Name)
+		return nil, refuse(Conflict, "another process has joined as the cell %s; was its data folder copied?",
+			cell.Name)
 	}
 	return cell, nil
 }
 
 // ReportAbilities stores what a cell can do, if that has changed.
-func (c *Controller) ReportAbilities(ctx context.Context, machine *model.Token, run string, abilities *model.Abilities) error {
+func (c *Controller) ReportAbilities(
+	ctx context.Context, machine *model.Token, run string, abilities *model.Abilities,
+) error {
 	if abilities == nil || proto.Equal(abilities, c.writer.Snapshot().Cell(machine.Machine).GetAbilities()) {
 		return nil
 	}

@@ -42,13 +42,15 @@ func checkTLS(tx *state.Tx, app *model.App) error {
 	for _, name := range app.Tls.Secrets() {
 		if tx.Secret(name) == nil {
 			return refuse(NotFound, "%s: tls names the secret %s, which does not exist; %s",
-				app.Name, name, suggestSecret(tx.Snapshot, name, fmt.Sprintf("run `belay secret set %s < FILE` first", name)))
+				app.Name, name, suggestSecret(tx.Snapshot, name,
+					fmt.Sprintf("run `belay secret set %s < FILE` first", name)))
 		}
 	}
 	for _, host := range hosts {
 		for _, other := range securing(tx.Snapshot, host) {
 			if !proto.Equal(other.Tls, app.Tls) {
-				return refuse(Conflict, "%s shares %s with %s, which has tls: %s, and a host has one certificate; give both the same tls, and apply them together",
+				return refuse(Conflict, "%s shares %s with %s, which has tls: %s, and a host has one certificate; "+
+					"give both the same tls, and apply them together",
 					app.Name, host, other.Name, other.Tls.Text())
 			}
 		}
@@ -83,7 +85,8 @@ func rotate(tx *state.Tx, secret *model.Secret) error {
 			_, err = keypair.ReadKey(secret.Value)
 		}
 		if err != nil {
-			return refuse(Invalid, "%s serves HTTPS with the secret %s, and the new value %v", app.Name, secret.Name, err)
+			return refuse(Invalid, "%s serves HTTPS with the secret %s, and the new value %v",
+				app.Name, secret.Name, err)
 		}
 		for _, host := range app.SecureHosts() {
 			c := draft(tx.Snapshot, host)
@@ -114,7 +117,8 @@ func (ps pairs) forHost(s *state.Snapshot, t *model.Tls, host string, now time.T
 		if err != nil {
 			return pair, fmt.Errorf("the secret %s %w", t.Key, err)
 		}
-		if pair, ok = keypair.Join(chain, key); !ok {
+		pair, ok = keypair.Join(chain, key)
+		if !ok {
 			return pair, fmt.Errorf("the key in the secret %s does not belong to the certificate in %s", t.Key, t.Cert)
 		}
 		ps[version] = pair
@@ -134,8 +138,11 @@ func (ps pairs) take(s *state.Snapshot, c *model.Certificate, t *model.Tls, now 
 	pair, err := ps.forHost(s, t, c.Host, now)
 	if err == nil {
 		setPair(c, pair)
-	} else if c.Problem, c.RetryAt = err.Error(), nil; pair.Leaf != nil && now.Before(pair.Leaf.NotBefore) {
-		c.RetryAt = timestamppb.New(pair.Leaf.NotBefore)
+	} else {
+		c.Problem, c.RetryAt = err.Error(), nil
+		if pair.Leaf != nil && now.Before(pair.Leaf.NotBefore) {
+			c.RetryAt = timestamppb.New(pair.Leaf.NotBefore)
+		}
 	}
 	c.Tried, c.Challenge = version, nil
 }
@@ -172,11 +179,13 @@ func putCertificate(tx *state.Tx, c *model.Certificate) {
 	}
 	kind := "certificate.loaded"
 	if c.Ca != "" {
-		if kind = "certificate.issued"; old.GetCa() != "" {
+		kind = "certificate.issued"
+		if old.GetCa() != "" {
 			kind = "certificate.renewed"
 		}
 	}
-	announceCertificate(tx, c.Host, kind, fmt.Sprintf("%s, valid until %s", c.Host, c.ExpiresAt.AsTime().Format(time.RFC3339)))
+	announceCertificate(tx, c.Host, kind,
+		fmt.Sprintf("%s, valid until %s", c.Host, c.ExpiresAt.AsTime().Format(time.RFC3339)))
 }
 
 func announceCertificate(tx *state.Tx, host, kind, message string) {

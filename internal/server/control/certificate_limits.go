@@ -87,7 +87,10 @@ func noteFailure(c *model.Certificate, with Account, failed FailedOrder, now tim
 	}
 	forgotten := later(before.GetForgottenAt().AsTime(), now).Add(time.Duration(failed.Validations) * validationMemory)
 	c.OrderFailures = &model.OrderFailures{
-		Account: with.String(), FirstAt: cmp.Or(before.GetFirstAt(), stamp), LastAt: stamp, ForgottenAt: timestamppb.New(forgotten),
+		Account:     with.String(),
+		FirstAt:     cmp.Or(before.GetFirstAt(), stamp),
+		LastAt:      stamp,
+		ForgottenAt: timestamppb.New(forgotten),
 	}
 	if failed.RetryAfter > 0 {
 		c.OrderFailures.RetryAfter = timestamppb.New(now.Add(min(failed.RetryAfter, longestRetryAfter)))
@@ -110,7 +113,8 @@ func hasten(c *model.Certificate, now time.Time) {
 	switch at := allowedAt(failuresWith(c, c.OrderFailures.GetAccount(), now), 1); {
 	case c.Failures >= mostEagerOrders && c.RetryAt != nil:
 	case at.After(now):
-		c.Problem, c.RetryAt = cmp.Or(c.Problem, "its last orders failed, and the CA allows no other yet"), timestamppb.New(at)
+		c.Problem, c.RetryAt = cmp.Or(c.Problem, "its last orders failed, and the CA allows no other yet"),
+			timestamppb.New(at)
 	default:
 		c.Problem, c.RetryAt = "", nil
 	}

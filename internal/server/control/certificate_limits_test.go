@@ -14,7 +14,9 @@ var testOrdering = Ordering{Account: Account{URL: "https://ca.test"}, HTTP: true
 
 // failFor fails every order of a host for a time, with an apply at some interval unless that is zero. It checks Let's
 // Encrypt's two limits on failed validations as the buckets that they are, and returns when the orders were made.
-func failFor(t *testing.T, c *model.Certificate, began time.Time, length, applyEvery time.Duration) (orders []time.Duration) {
+func failFor(
+	t *testing.T, c *model.Certificate, began time.Time, length, applyEvery time.Duration,
+) (orders []time.Duration) {
 	const day = 24 * time.Hour
 	hourly, consecutive := time.Hour, 1152*day
 	for age := time.Duration(0); age < length; age += time.Minute {
@@ -59,7 +61,11 @@ func TestNoNumberOfAppliesTakesAHostOverTheLimits(t *testing.T) {
 
 func TestAFailingRenewalIsTriedUntilTheEnd(t *testing.T) {
 	began, life := time.Unix(1e9, 0), 8*time.Hour
-	c := &model.Certificate{Ca: testOrdering.URL, RenewAt: timestamppb.New(began), ExpiresAt: timestamppb.New(began.Add(life))}
+	c := &model.Certificate{
+		Ca:        testOrdering.URL,
+		RenewAt:   timestamppb.New(began),
+		ExpiresAt: timestamppb.New(began.Add(life)),
+	}
 	if orders := failFor(t, c, began, life, 0); life-orders[len(orders)-1] > 20*time.Minute {
 		t.Errorf("it was tried at %v", orders)
 	}

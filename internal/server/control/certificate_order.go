@@ -34,10 +34,12 @@ func (a Account) String() string { return a.URL + " " + a.Email }
 // Validate accepts an empty URL or address too. Its errors name the flags.
 func (a Account) Validate() error {
 	const longest = 512
-	if u, err := url.Parse(a.URL); a.URL != "" && (err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil || len(a.URL) > longest) {
+	u, err := url.Parse(a.URL)
+	if a.URL != "" && (err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil || len(a.URL) > longest) {
 		return errors.New("--acme-url: give the https:// URL of a CA's directory, with no user or password in it")
 	}
-	if parsed, err := mail.ParseAddress(a.Email); a.Email != "" && (err != nil || parsed.Address != a.Email || len(a.Email) > longest) {
+	if parsed, err := mail.ParseAddress(a.Email); a.Email != "" &&
+		(err != nil || parsed.Address != a.Email || len(a.Email) > longest) {
 		return fmt.Errorf("--acme-email: %s is not an address such as ops@example.com", model.Quote(a.Email))
 	}
 	return nil
@@ -166,7 +168,8 @@ func (c *Controller) PutAcmeFile(ctx context.Context, path string, content []byt
 // RemoveAcmeFiles removes a file, or all in a folder.
 func (c *Controller) RemoveAcmeFiles(ctx context.Context, path string) error {
 	return c.writer.Do(ctx, func(tx *state.Tx) error {
-		for _, item := range append(slices.Collect(tx.AcmeFiles(path+"/")), &model.AcmeItem{Name: state.AcmeFilePrefix + path}) {
+		for _, item := range append(slices.Collect(tx.AcmeFiles(path+"/")),
+			&model.AcmeItem{Name: state.AcmeFilePrefix + path}) {
 			tx.Delete(item)
 		}
 		return nil

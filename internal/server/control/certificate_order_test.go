@@ -28,12 +28,17 @@ func TestTheDefaultCANeverTakesOverFromAChosenOne(t *testing.T) {
 		orders("for a host that has a CA", server, issued, private)
 
 		machine := w.enrol("front")
-		_, err := w.JoinRouter(w.ctx, machine, control.Arrival{ID: "front", HTTPSAddress: "127.0.0.1:443", Account: control.Account{URL: private}})
+		_, err := w.JoinRouter(w.ctx, machine, control.Arrival{
+			ID:           "front",
+			HTTPSAddress: "127.0.0.1:443",
+			Account:      control.Account{URL: private},
+		})
 		w.ok(err)
 		orders("with the router", server, fresh, private)
 		w.ok(w.LeaveRouter(w.ctx, machine, "front", nil))
 		orders("for a new host, without the router", server, fresh, private)
-		if control.OrderTime(issued, orders("for an old host, without the router", server, issued, private), time.Now()).IsZero() {
+		if control.OrderTime(issued, orders("for an old host, without the router", server, issued, private),
+			time.Now()).IsZero() {
 			t.Error("the old host is ordered again")
 		}
 		orders("with no flag left", control.Account{}, issued, "")

@@ -100,7 +100,9 @@ func (c *Controller) TendCertificates(ctx context.Context, s *state.Snapshot) (a
 
 // liveRouters lists the public ones, by name.
 func liveRouters(s *state.Snapshot) []*model.Router {
-	routers := slices.DeleteFunc(slices.Collect(s.Routers()), func(r *model.Router) bool { return r.Proxy || r.LostAt != 0 })
+	routers := slices.DeleteFunc(slices.Collect(s.Routers()), func(r *model.Router) bool {
+		return r.Proxy || r.LostAt != 0
+	})
 	slices.SortStableFunc(routers, func(a, b *model.Router) int { return strings.Compare(a.Name, b.Name) })
 	return routers
 }

@@ -11,15 +11,21 @@ import (
 
 func TestNoRouterRedirectsUnlessAllHaveTheCertificate(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	c := &model.Certificate{Chain: []byte("a chain"), Ca: "https://ca.test", ExpiresAt: timestamppb.New(now.Add(time.Hour))}
+	c := &model.Certificate{
+		Chain:     []byte("a chain"),
+		Ca:        "https://ca.test",
+		ExpiresAt: timestamppb.New(now.Add(time.Hour)),
+	}
 	for i, step := range []struct {
 		wanted, confirmed bool
 		want              model.CertificateStage
 	}{
-		{true, true, stageServed}, {true, false, stageServed}, {true, true, stageRedirecting}, {true, false, stageRedirecting},
+		{true, true, stageServed}, {true, false, stageServed}, {true, true, stageRedirecting}, {true, false,
+			stageRedirecting},
 		{false, true, stageServed}, {false, false, stageServed}, {false, true, stageUnused}, {false, true, stageUnused},
 	} {
-		if c = advance(c, step.wanted, step.confirmed, now); c == nil || c.Stage != step.want {
+		c = advance(c, step.wanted, step.confirmed, now)
+		if c == nil || c.Stage != step.want {
 			t.Fatalf("step %d: got %v, want the stage %v", i, c, step.want)
 		}
 	}

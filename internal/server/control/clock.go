@@ -7,7 +7,8 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// followClock has everything looked at again once the clock has been set, since what was to wake it went by the old time.
+// followClock has everything looked at again once the clock has been set, since what was to wake it went by the old
+// time.
 func (c *Controller) followClock(tx *state.Tx) {
 	if tx.ClockStep == 0 {
 		return

@@ -14,8 +14,8 @@ import (
 	"github.com/belay-run/belay/internal/server/sqlstore"
 )
 
-// acrossACorrection runs a server whose clock is ahead, and then one with the right time on the same store. Each simulated
-// clock begins at the same midnight.
+// acrossACorrection runs a server whose clock is ahead, and then one with the right time on the same store. Each
+// simulated clock begins at the same midnight.
 func acrossACorrection(t *testing.T, ahead time.Duration, before, after func(*world)) {
 	t.Parallel()
 	path, machines := filepath.Join(t.TempDir(), "state.db"), map[string]*model.Token{}
@@ -65,7 +65,8 @@ func TestJobsResumeWhenTheClockIsCorrected(t *testing.T) {
 	}, func(w *world) {
 		runs := w.finishRuns(3)
 		if len(runs) != 3 {
-			w.t.Fatalf("it ran %d times in 3 s, and is next due at %s", len(runs), w.now().Timetable("web").Jobs["tidy"].Next.AsTime())
+			w.t.Fatalf("it ran %d times in 3 s, and is next due at %s",
+				len(runs), w.now().Timetable("web").Jobs["tidy"].Next.AsTime())
 		}
 		if last := w.now().Timetable("web").Jobs["tidy"].Last; last.Id != runs[2] || w.now().Task(runs[0]) == nil {
 			w.t.Errorf("the last run is %v, and of the new ones %v the first is %v", last, runs, w.now().Task(runs[0]))

@@ -16,9 +16,14 @@ const companion = "db-zk"
 // setCompanion takes its count, or nothing for db to use none.
 func (s *script) setCompanion(count string) {
 	stateful := s.manifest.Spec.Stateful
-	if stateful.Origin, stateful.Companion, s.companion = "Database", "", nil; count != "" {
+	stateful.Origin, stateful.Companion, s.companion = "Database", "", nil
+	if count != "" {
 		stateful.Companion, s.companion = companion, manifest(companion, "member", s.number(count), "zk.test")
-		s.companion.Spec.Stateful = &model.Stateful{Origin: "Ensemble", PartOf: "db", FixedCount: "it would lose its quorum"}
+		s.companion.Spec.Stateful = &model.Stateful{
+			Origin:     "Ensemble",
+			PartOf:     "db",
+			FixedCount: "it would lose its quorum",
+		}
 	}
 }
 
@@ -49,7 +54,9 @@ func (s *script) calmCompanion() bool {
 		}
 		s.calls++
 		s.ok(s.ReportCell(s.ctx, s.machines[instance.Cell], "run", s.calls, []control.Observation{{
-			App: companion, Index: slot.Index, Report: lifecycle.Report{Instance: instance.Id, Condition: condition, PID: 1},
+			App:    companion,
+			Index:  slot.Index,
+			Report: lifecycle.Report{Instance: instance.Id, Condition: condition, PID: 1},
 		}}, nil))
 		return true
 	}
@@ -66,6 +73,8 @@ func (s *script) describeCompanion() {
 			}
 		}
 		slices.Sort(serving)
-		s.printf("%s", strings.Join(append([]string{companion + " serves on [" + strings.Join(serving, " ") + "]"}, s.Waiting(now, app)...), "; "))
+		s.printf("%s", strings.Join(append([]string{
+			companion + " serves on [" + strings.Join(serving, " ") + "]",
+		}, s.Waiting(now, app)...), "; "))
 	}
 }

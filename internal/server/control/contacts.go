@@ -61,7 +61,11 @@ type routerContact struct {
 }
 
 func newContacts() contacts {
-	return contacts{cells: map[string]cellContact{}, routers: map[string]routerContact{}, counts: map[uint64]map[string]Count{}}
+	return contacts{
+		cells:   map[string]cellContact{},
+		routers: map[string]routerContact{},
+		counts:  map[uint64]map[string]Count{},
+	}
 }
 
 // silence is how long this writer has been able to hear from someone, and has not.
@@ -98,7 +102,9 @@ func (k *contacts) resume(tx *state.Tx) {
 func (c *Controller) cellsHeard(tx *state.Tx) bool {
 	k := &c.contacts
 	k.allHeard = k.allHeard || tx.Now.Sub(k.able) > cellSilence+tickEvery ||
-		!slices.ContainsFunc(slices.Collect(tx.Cells()), func(cell *model.Cell) bool { return !cell.Lost && k.cells[cell.Name].report == 0 })
+		!slices.ContainsFunc(slices.Collect(tx.Cells()), func(cell *model.Cell) bool {
+			return !cell.Lost && k.cells[cell.Name].report == 0
+		})
 	return k.allHeard
 }
 
@@ -114,11 +120,16 @@ func (c *Controller) tick(tx *state.Tx) bool {
 	k.nextTick, k.writes, k.storing = tx.Now.Add(tickEvery), 0, 0
 
 	for _, cell := range slices.Collect(tx.Cells()) {
-		if contact := k.cells[cell.Name]; !cell.Lost && contact.silentBefore+k.silence(contact.heard, tx.Now) >= cellSilence {
+		contact := k.cells[cell.Name]
+		if !cell.Lost && contact.silentBefore+k.silence(contact.heard, tx.Now) >= cellSilence {
 			cell = proto.CloneOf(cell)
 			cell.Lost = true
 			tx.Put(cell)
-			tx.Emit(&model.Event{Type: "cell.lost", Cell: cell.Name, Message: fmt.Sprintf("silent for %s", cellSilence)})
+			tx.Emit(&model.Event{
+				Type:    "cell.lost",
+				Cell:    cell.Name,
+				Message: fmt.Sprintf("silent for %s", cellSilence),
+			})
 			announceReadiness(tx, cell)
 		}
 	}
@@ -138,7 +149,11 @@ func (c *Controller) publishRouters(tx *state.Tx) {
 	for router := range tx.Routers() {
 		contact := c.contacts.routers[router.Id]
 		routers = append(routers, lifecycle.Router{
-			Router: router, Applied: contact.applied, Busy: contact.busy, LeftFor: contact.leftFor, Unbound: contact.unbound,
+			Router:    router,
+			Applied:   contact.applied,
+			Busy:      contact.busy,
+			LeftFor:   contact.leftFor,
+			Unbound:   contact.unbound,
 			Inherited: router.JoinedAt < tx.TermBegan(),
 		})
 	}

@@ -136,7 +136,8 @@ func (c *Controller) waiting(s *state.Snapshot, app *model.App) []string {
 	} else {
 		waiting = lifecycle.Waiting(w, withSlots(s, app), slices.Collect(c.guestSlots(s, app))...)
 	}
-	if waiting = append(awaitedTasks(s, app), waiting...); len(waiting) > 0 {
+	waiting = append(awaitedTasks(s, app), waiting...)
+	if len(waiting) > 0 {
 		return waiting
 	}
 	for op := range s.OperationsOf(app.Name) {

@@ -25,12 +25,14 @@ func (w *world) applyAsReleased(m *model.Manifest) {
 func TestAnAppGetsNewerDefaultsWithItsNextChange(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.applyAsReleased(manifest("web", "first", 0))
-		if change := w.apply(manifest("web", "first", 2, "web.test")); change.Revision != 1 || change.After.Spec.HasV2Defaults() {
+		change := w.apply(manifest("web", "first", 2, "web.test"))
+		if change.Revision != 1 || change.After.Spec.HasV2Defaults() {
 			t.Errorf("scaling and routing gave %+v", change)
 		}
 		w.ok(w.RunTask(w.ctx, "inside", "web", &model.Spec{Command: &model.Command{Shell: "true"}}))
 		w.ok(w.RunTask(w.ctx, "alone", "", &model.Spec{Command: &model.Command{Shell: "true"}}))
-		if inside, alone := w.now().Task("inside").Spec, w.now().Task("alone").Spec; inside.HasV2Defaults() || !alone.HasV2Defaults() {
+		inside, alone := w.now().Task("inside").Spec, w.now().Task("alone").Spec
+		if inside.HasV2Defaults() || !alone.HasV2Defaults() {
 			t.Errorf("the app's task has %v, and one of no app %v", inside.Defaults, alone.Defaults)
 		}
 		if change := w.apply(manifest("web", "second", 2)); change.Revision != 2 || !change.After.Spec.HasV2Defaults() {
@@ -93,7 +95,8 @@ func TestATaskCannotReserveMoreThanItsAppsLimit(t *testing.T) {
 		web.Spec.MemoryLimit = 512 << 20
 		w.apply(web)
 		task := &model.Spec{Command: &model.Command{Shell: "true"}, Memory: 2 << 30}
-		w.refused(w.RunTask(w.ctx, "large", "web", task), control.Invalid, "2G is more than the memory_limit of web, which is 512M")
+		w.refused(w.RunTask(w.ctx, "large", "web", task), control.Invalid,
+			"2G is more than the memory_limit of web, which is 512M")
 		task.Memory = 512 << 20
 		w.ok(w.RunTask(w.ctx, "fitting", "web", task))
 	})

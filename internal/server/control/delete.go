@@ -31,7 +31,8 @@ func (c *Controller) delete(ctx context.Context, name, appID string, force bool)
 		case appID == "" && app.Stateful:
 			return 0, refuse(Invalid, "%s is stateful, so a delete must give its ID", name)
 		case appID != "" && appID != app.Id:
-			return 0, refuse(Conflict, "%s was deleted and created again since this delete was asked for, so it is left alone", name)
+			return 0, refuse(Conflict,
+				"%s was deleted and created again since this delete was asked for, so it is left alone", name)
 		}
 		op := &model.Operation{Kind: kindDelete, App: name}
 		err = cmp.Or(checkUnreferenced(tx, app), checkNotServing(tx.Snapshot, app))
@@ -48,7 +49,8 @@ func (c *Controller) delete(ctx context.Context, name, appID string, force bool)
 }
 
 func (c *Controller) markDeleted(tx *state.Tx, app *model.App) {
-	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback, kindRestart, kindScale, kindRoute), "a delete")
+	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback, kindRestart, kindScale, kindRoute),
+		"a delete")
 	noteLastSpec(tx, app)
 	app = proto.CloneOf(app)
 	app.Deleted, app.Instances, app.Routes = true, 0, nil

@@ -53,14 +53,21 @@ func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) 
 		c.setRoutersDrained(tx, name, false)
 		c.supersede(tx, runningOn(tx.Snapshot, name, kindDrain), "an uncordon")
 		c.setDiscard(tx, name, false, func(string) bool { return true })
-		return beginOrJoin(tx, &model.Operation{Kind: kindUncordon, Cell: name, Apps: appsOf(membersOn(tx.Snapshot, name))}), nil
+		return beginOrJoin(tx, &model.Operation{
+			Kind: kindUncordon,
+			Cell: name,
+			Apps: appsOf(membersOn(tx.Snapshot, name)),
+		}), nil
 	})
 }
 
 // findDrainable returns a machine's cell, or nil if it has only a router, or was drained as such.
 func findDrainable(s *state.Snapshot, name string) (*model.Cell, error) {
-	if s.Cell(name) == nil && (slices.ContainsFunc(slices.Collect(s.Routers()), func(r *model.Router) bool { return r.Name == name && !r.Proxy }) ||
-		slices.ContainsFunc(slices.Collect(s.Tokens()), func(t *model.Token) bool { return t.Machine == name && t.Drained })) {
+	if s.Cell(name) == nil &&
+		(slices.ContainsFunc(slices.Collect(s.Routers()),
+			func(r *model.Router) bool { return r.Name == name && !r.Proxy }) ||
+			slices.ContainsFunc(slices.Collect(s.Tokens()),
+				func(t *model.Token) bool { return t.Machine == name && t.Drained })) {
 		return nil, nil
 	}
 	return findCell(s, name)
@@ -118,7 +125,8 @@ func needDowntime(s *state.Snapshot, cell string) (apps []string) {
 			if members.NeedsDowntime(withSlots(s, app), cell) {
 				apps = append(apps, name+", with no member that serves elsewhere")
 			}
-		} else if c := s.Slot(name, 0).GetCurrent(); c.GetCell() == cell && c.Ready && lifecycle.NeedsDowntime(app, s.Revision(name, lifecycle.Meanwhile(app).Revision).Spec) {
+		} else if c := s.Slot(name, 0).GetCurrent(); c.GetCell() == cell && c.Ready &&
+			lifecycle.NeedsDowntime(app, s.Revision(name, lifecycle.Meanwhile(app).Revision).Spec) {
 			apps = append(apps, name+", with one instance and the recreate strategy")
 		}
 	}

@@ -69,7 +69,8 @@ func findCell(s *state.Snapshot, name string) (*model.Cell, error) {
 }
 
 func notFound(kind, name string, known []string) error {
-	return refuse(NotFound, "there is no %s named %s; %s", kind, model.Quote(name), suggest(name, known, fmt.Sprintf("`belay %ss` lists them", kind)))
+	return refuse(NotFound, "there is no %s named %s; %s",
+		kind, model.Quote(name), suggest(name, known, fmt.Sprintf("`belay %ss` lists them", kind)))
 }
 
 // suggest asks whether the nearest known name was meant. If none is near, it returns the advice.
@@ -95,5 +96,7 @@ func FindAppFor(s *state.Snapshot, t *model.Token, name string) (*model.App, err
 	if app := s.App(name); app != nil && Reaches(t, name) {
 		return app, nil
 	}
-	return nil, notFound("app", name, slices.DeleteFunc(slices.Clone(t.Apps), func(own string) bool { return s.App(own) == nil }))
+	return nil, notFound("app", name, slices.DeleteFunc(slices.Clone(t.Apps), func(own string) bool {
+		return s.App(own) == nil
+	}))
 }

@@ -19,7 +19,8 @@ type Forgotten struct {
 }
 
 // Forget gives up on the cell and the routers of a name, and revokes the tokens that then speak for nothing. It
-// succeeds only if nothing of that name is left. The volumes that members have there must all be among those to discard.
+// succeeds only if nothing of that name is left. The volumes that members have there must all be among those to
+// discard.
 //
 // Parts that are still heard are given the time to prove silent. If some do not, the others are forgotten all the
 // same, and the error says so: a dead cell may share its name with a live router.
@@ -63,7 +64,8 @@ func (n namesakes) refusal(name string) error {
 		done = "the silent routers of that name are forgotten, but "
 	}
 	if n.cellHeard {
-		return refuse(Conflict, "%sthe cell %s was heard from in the last %s; drain it, and stop it first", done, name, quietEnough)
+		return refuse(Conflict, "%sthe cell %s was heard from in the last %s; drain it, and stop it first",
+			done, name, quietEnough)
 	}
 	return refuse(Conflict, "%sthe router %s was heard from in the last %s; stop it first", done, name, quietEnough)
 }
@@ -83,7 +85,8 @@ func (c *Controller) findNamesakes(tx *state.Tx, name string) namesakes {
 	}
 	switch {
 	case cell == nil:
-	case cell.Lost || quiet(c.contacts.cells[name].heard) || cell.Cordoned && tx.Load(name).Idle() && !found.heardTokens[cell.Owner]:
+	case cell.Lost || quiet(c.contacts.cells[name].heard) || cell.Cordoned && tx.Load(name).Idle() &&
+		!found.heardTokens[cell.Owner]:
 		found.silentCell = cell
 	default:
 		found.cellHeard, found.heardTokens[cell.Owner] = true, true
@@ -119,7 +122,8 @@ func (c *Controller) forget(ctx context.Context, name string, discard []string, 
 		if revoked {
 			tx.Emit(&model.Event{Type: "machine.forgotten", Message: name})
 		} else if !found.anySilent() {
-			return found, refuse(NotFound, "there is no machine named %s; `belay cells` and `belay routers` list them", model.Quote(name))
+			return found, refuse(NotFound, "there is no machine named %s; `belay cells` and `belay routers` list them",
+				model.Quote(name))
 		}
 		return found, nil
 	})
@@ -154,7 +158,8 @@ func checkForget(s *state.Snapshot, cell string, discard []string) error {
 	}
 	if len(flags) > 0 {
 		slices.Sort(flags)
-		return refuse(Invalid, "members have their volumes on %s; to start them elsewhere without that data, add %s", cell, strings.Join(flags, " "))
+		return refuse(Invalid, "members have their volumes on %s; to start them elsewhere without that data, add %s",
+			cell, strings.Join(flags, " "))
 	}
 	return checkDiscards(s, cell, discard)
 }

@@ -42,7 +42,8 @@ func TaskWorld(s *state.Snapshot) tasks.World {
 func mayGate(s *state.Snapshot, manifests []*model.Manifest) bool {
 	return slices.ContainsFunc(manifests, func(m *model.Manifest) bool {
 		app := s.App(m.Name)
-		return m.Spec.Release != nil || app.GetGate() != nil || (app == nil || app.Deleted) && len(m.Spec.References()) > 0
+		return m.Spec.Release != nil || app.GetGate() != nil ||
+			(app == nil || app.Deleted) && len(m.Spec.References()) > 0
 	})
 }
 
@@ -78,12 +79,14 @@ func (c *Controller) arrangeGates(tx *state.Tx, changes []Change) error {
 	releases := map[string]int32{}
 	for _, change := range changes {
 		app := tx.App(change.After.Name)
-		if names = append(names, app.Name); app.Gate.GetTask() != "" {
+		names = append(names, app.Name)
+		if app.Gate.GetTask() != "" {
 			releases[app.Name] = app.Revision
 		}
 	}
 	if len(releases) > maxReleases {
-		return refuse(Invalid, "%d of these apps have a release to run; apply at most %d such apps together", len(releases), maxReleases)
+		return refuse(Invalid, "%d of these apps have a release to run; apply at most %d such apps together",
+			len(releases), maxReleases)
 	}
 	for _, app := range slices.Collect(tx.Apps()) {
 		if followed := tasks.Follow(app, releases); followed != app {
@@ -107,7 +110,12 @@ func (c *Controller) arrangeGates(tx *state.Tx, changes []Change) error {
 			tx.Emit(&model.Event{Type: "revision.held", App: name, Revision: app.Revision, Message: message})
 		default:
 			changes[i].Releases = releases
-			tx.Emit(&model.Event{Type: "revision.held", App: name, Revision: app.Revision, Message: "until the release of " + strings.Join(releases, ", ")})
+			tx.Emit(&model.Event{
+				Type:     "revision.held",
+				App:      name,
+				Revision: app.Revision,
+				Message:  "until the release of " + strings.Join(releases, ", "),
+			})
 		}
 	}
 	return nil
@@ -140,7 +148,8 @@ func (c *Controller) openGate(tx *state.Tx, app *model.App) {
 	revision.Gated, revision.Previous = false, app.GoodRevision // Another may have proven itself meanwhile.
 	tx.Put(revision)
 	if app.AppliedInstances() != app.Instances {
-		c.rescale(tx, &model.Operation{App: app.Name}, app.Instances, app.AppliedInstances()) // The deploy waits for every slot.
+		// The deploy waits for every slot.
+		c.rescale(tx, &model.Operation{App: app.Name}, app.Instances, app.AppliedInstances())
 	}
 	app = proto.CloneOf(app)
 	app.Instances, app.Gate = app.AppliedInstances(), nil
@@ -185,7 +194,8 @@ func checkAdmitted(s *state.Snapshot, app *model.App) error {
 	if app.Admitted() != 0 {
 		return nil
 	}
-	return refuse(Conflict, "%s has no instances yet: %s", app.Name, strings.Join(tasks.Waiting(TaskWorld(s), app), "; "))
+	return refuse(Conflict, "%s has no instances yet: %s",
+		app.Name, strings.Join(tasks.Waiting(TaskWorld(s), app), "; "))
 }
 
 // awaitedTasks says what an app's gate waits for, or once it is deleted, which of its tasks have yet to exit.
@@ -209,7 +219,8 @@ func awaitedTasks(s *state.Snapshot, app *model.App) (sentences []string) {
 // revision were an earlier app's of that name.
 func NewestRelease(s *state.Snapshot, app string) (newest *model.Task) {
 	for task := range s.JobTasks(app, "") {
-		if revision := s.Revision(app, task.Revision); revision != nil && !task.CreatedAt.AsTime().Before(revision.CreatedAt.AsTime()) {
+		revision := s.Revision(app, task.Revision)
+		if revision != nil && !task.CreatedAt.AsTime().Before(revision.CreatedAt.AsTime()) {
 			newest = task
 		}
 	}

@@ -22,12 +22,14 @@ func checkGatedRoutes(s *state.Snapshot, before []*model.App, changes []Change) 
 		for _, route := range app.Routes {
 			for _, served := range old.byDomain[route.Domain()] {
 				request := model.Overlap(route, served)
-				if request == nil || model.MatchRoute(request, old.has) != served.Text() || model.MatchRoute(request, routed(s)) != route.Text() {
+				if request == nil || model.MatchRoute(request, old.has) != served.Text() ||
+					model.MatchRoute(request, routed(s)) != route.Text() {
 					continue
 				}
 				for _, from := range old.owners[served.Text()] {
 					if serves(from) {
-						return refuse(Conflict, "%s cannot take the route %s from %s yet, since it has no instance until a release has succeeded; apply it without the route first",
+						return refuse(Conflict, "%s cannot take the route %s from %s yet, "+
+							"since it has no instance until a release has succeeded; apply it without the route first",
 							app.Name, request.Text(), from)
 					}
 				}

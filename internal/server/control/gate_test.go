@@ -23,7 +23,10 @@ import (
 // they are told otherwise, instances turn ready at once, and tasks run until the transcript ends them.
 func TestReleaseAndJobTranscripts(t *testing.T) {
 	replayAll(t, "testdata/tasks/*.txt", func(w *world, transcript string) string {
-		s := &stack{script: script{world: w, silent: map[string]bool{}, ids: map[string][]string{}}, files: map[string]*model.Manifest{}}
+		s := &stack{
+			script: script{world: w, silent: map[string]bool{}, ids: map[string][]string{}},
+			files:  map[string]*model.Manifest{},
+		}
 		return s.replay(transcript)
 	})
 }
@@ -39,7 +42,10 @@ type stack struct {
 func (s *stack) replay(transcript string) string {
 	// Tasks are placed in the order of their IDs.
 	ids := 0
-	s.newID = func() string { ids++; return fmt.Sprintf("id-%06d", ids) }
+	s.newID = func() string {
+		ids++
+		return fmt.Sprintf("id-%06d", ids)
+	}
 	s.stop()
 	s.start()
 	s.addCell("a")
@@ -109,11 +115,18 @@ func (s *stack) perform(verb string, args []string) {
 	case "exit":
 		task, code := s.task(args[0]), s.number(args[1])
 		s.tell(task.Cell, control.Observation{Report: lifecycle.Report{
-			Instance: task.Run, Condition: lifecycle.Exited, ExitCode: &code, Reason: fmt.Sprint("exited with code ", code), Output: []string{"last words"},
+			Instance:  task.Run,
+			Condition: lifecycle.Exited,
+			ExitCode:  &code,
+			Reason:    fmt.Sprint("exited with code ", code),
+			Output:    []string{"last words"},
 		}})
 	case "crash":
 		c := s.now().Slot(args[0], 0).Current
-		s.tell(c.Cell, control.Observation{App: args[0], Report: lifecycle.Report{Instance: c.Id, Condition: lifecycle.Exited}})
+		s.tell(c.Cell, control.Observation{
+			App:    args[0],
+			Report: lifecycle.Report{Instance: c.Id, Condition: lifecycle.Exited},
+		})
 	case "cancel":
 		s.began(0, s.CancelTask(s.ctx, s.task(args[0]).Id))
 	case "run":
@@ -165,7 +178,8 @@ func (s *stack) performOnCluster(verb string, args []string) {
 		for e := range s.now().Endpoints() {
 			endpoints = append(endpoints, control.EndpointName(e))
 		}
-		s.printf("%d tasks, %d volumes, endpoints %v", len(slices.Collect(s.now().Tasks())), len(slices.Collect(s.now().Volumes())), endpoints)
+		s.printf("%d tasks, %d volumes, endpoints %v",
+			len(slices.Collect(s.now().Tasks())), len(slices.Collect(s.now().Volumes())), endpoints)
 	default:
 		s.t.Fatalf("unknown command %q", verb)
 	}
@@ -174,7 +188,8 @@ func (s *stack) performOnCluster(verb string, args []string) {
 // write changes an app's manifest. With v=bad its instances crash, and an empty value takes a setting away.
 func (s *stack) write(name string, settings []string) {
 	m := cmp.Or(s.files[name], manifest(name, "serve", 1))
-	if s.files[name] = m; m.Spec.Env == nil {
+	s.files[name] = m
+	if m.Spec.Env == nil {
 		m.Spec.Env = map[string]string{}
 	}
 	for _, setting := range settings {
@@ -198,9 +213,12 @@ func (s *stack) write(name string, settings []string) {
 		case "release":
 			spec.Release, spec.ReleaseTimeout = &model.Command{Shell: "migrate"}, durationpb.New(30*time.Second)
 		case "job":
-			if spec.Jobs = nil; value != "" {
+			spec.Jobs = nil
+			if value != "" {
 				spec.Jobs = map[string]*model.Job{"j": {
-					Schedule: strings.ReplaceAll(value, "_", " "), Command: &model.Command{Shell: "report"}, Timeout: durationpb.New(30 * time.Second),
+					Schedule: strings.ReplaceAll(value, "_", " "),
+					Command:  &model.Command{Shell: "report"},
+					Timeout:  durationpb.New(30 * time.Second),
 				}}
 			}
 		default:
@@ -213,7 +231,8 @@ func (s *stack) write(name string, settings []string) {
 func (s *stack) describe() {
 	now, state := s.now(), map[string]string{}
 	all := slices.SortedFunc(now.Tasks(), func(a, b *model.Task) int {
-		return cmp.Or(a.CreatedAt.AsTime().Compare(b.CreatedAt.AsTime()), cmp.Compare(a.App, b.App), cmp.Compare(a.Revision, b.Revision))
+		return cmp.Or(a.CreatedAt.AsTime().Compare(b.CreatedAt.AsTime()), cmp.Compare(a.App, b.App),
+			cmp.Compare(a.Revision, b.Revision))
 	})
 	for _, task := range all {
 		outcome := task.State.Word()
@@ -226,7 +245,8 @@ func (s *stack) describe() {
 		if run := now.Run(task.Cell, task.Run); run.GetReleased() {
 			outcome += "; STOPPING"
 		}
-		state["~"+s.alias("t", task.Id)] = fmt.Sprintf("%s, %s rev%d: %s", cmp.Or(task.Job, "release"), task.App, task.Revision, outcome)
+		state["~"+s.alias("t", task.Id)] = fmt.Sprintf("%s, %s rev%d: %s", cmp.Or(task.Job, "release"), task.App,
+			task.Revision, outcome)
 	}
 	for app := range now.Apps() {
 		state[app.Name] = s.describeApp(app)
@@ -240,7 +260,8 @@ func (s *stack) describe() {
 	s.open = slices.DeleteFunc(s.open, func(id uint64) bool {
 		op := now.Operation(id)
 		if !op.Running() {
-			s.printf("%s", strings.TrimSpace(fmt.Sprintf("the %s of %s %s %s", op.Kind.Word(), op.App+op.Cell, op.State.Word(), strings.Join(append([]string{op.Error}, op.Output...), " | "))))
+			s.printf("%s", strings.TrimSpace(fmt.Sprintf("the %s of %s %s %s", op.Kind.Word(), op.App+op.Cell,
+				op.State.Word(), strings.Join(append([]string{op.Error}, op.Output...), " | "))))
 		}
 		return !op.Running()
 	})
@@ -269,12 +290,14 @@ func TestAJobThatIsNotDueWritesNothing(t *testing.T) {
 		w.addCell("a")
 		m := manifest("web", "serve", 0)
 		m.Spec.Jobs = map[string]*model.Job{
-			"later": {Schedule: "@daily", Command: m.Spec.Command}, "slow": {Schedule: "@every 1s", Command: m.Spec.Command},
+			"later": {Schedule: "@daily", Command: m.Spec.Command},
+			"slow":  {Schedule: "@every 1s", Command: m.Spec.Command},
 		}
 		w.apply(m)
 		w.pass(2*time.Second, "a")
 		before := w.now().Head.Seq
-		if w.pass(2*time.Minute, "a"); w.now().Head.Seq != before || w.now().Load("a").Tasks != 1 {
+		w.pass(2*time.Minute, "a")
+		if w.now().Head.Seq != before || w.now().Load("a").Tasks != 1 {
 			t.Errorf("there were %d commits, and there are %d tasks", w.now().Head.Seq-before, w.now().Load("a").Tasks)
 		}
 	})
@@ -293,7 +316,8 @@ func TestAFrequentJobKeepsFewResults(t *testing.T) {
 			}
 		}
 		kept := slices.Collect(w.now().JobTasks("web", "often"))
-		if last := w.now().Timetable("web").Jobs["often"].Last; len(kept) != 10 || last.Id != kept[9].Id || !last.CompletedAt.AsTime().Equal(time.Now()) {
+		last := w.now().Timetable("web").Jobs["often"].Last
+		if len(kept) != 10 || last.Id != kept[9].Id || !last.CompletedAt.AsTime().Equal(time.Now()) {
 			t.Errorf("%d runs are kept, and the last is %v", len(kept), last)
 		}
 	})
@@ -308,7 +332,8 @@ func TestOneApplyHasFewReleases(t *testing.T) {
 		}
 		_, err := w.Plan(w.ctx, manifests)
 		w.refused(err, control.Invalid, "apply at most 100")
-		if changes := must(w.Plan(w.ctx, manifests[1:]))(w); len(changes[0].Releases) != 100 || len(slices.Collect(w.now().Tasks())) > 0 {
+		changes := must(w.Plan(w.ctx, manifests[1:]))(w)
+		if len(changes[0].Releases) != 100 || len(slices.Collect(w.now().Tasks())) > 0 {
 			t.Errorf("the plan waits for %v", changes[0].Releases)
 		}
 	})

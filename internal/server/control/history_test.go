@@ -43,7 +43,8 @@ func TestOnlyALiveAgentTakesOverACell(t *testing.T) {
 
 		_, err := try("second", control.Succession{Holder: "third", Joined: second.Joined})
 		w.refused(err, control.Conflict, "another process has joined")
-		if again := must(try("fourth", control.Succession{Holder: "third", Joined: lostCommit}))(w); again.Holder != "fourth" {
+		again := must(try("fourth", control.Succession{Holder: "third", Joined: lostCommit}))(w)
+		if again.Holder != "fourth" {
 			t.Errorf("a run whose join was lost got %v", again)
 		}
 	})
@@ -61,15 +62,20 @@ func TestWhatTheStoreHasLostIsKeptUntilItIsPruned(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
 		w.addRouter("r")
-		w.see("lost", lifecycle.Ready, control.Holding{Assigned: lostCommit, Ports: []int32{20000, 20001, 20002, 20003, 20004, 20005, 20006, 20007, 20008}})
+		w.see("lost", lifecycle.Ready, control.Holding{
+			Assigned: lostCommit,
+			Ports:    []int32{20000, 20001, 20002, 20003, 20004, 20005, 20006, 20007, 20008},
+		})
 		w.see("removed", lifecycle.Ready, control.Holding{Assigned: w.now().Position()})
 		w.see("ended", lifecycle.Exited, control.Holding{Assigned: lostCommit})
 		w.apply(manifest("web", "serve", 2, "x"))
 		w.pass(2*time.Minute, "a", "r")
-		if s := w.now(); s.Stray("a", "lost").Unwanted || !s.Stray("a", "removed").Released || s.Stray("a", "ended") != nil {
+		s := w.now()
+		if s.Stray("a", "lost").Unwanted || !s.Stray("a", "removed").Released || s.Stray("a", "ended") != nil {
 			t.Fatalf("the strays are %v", slices.Collect(s.Strays()))
 		}
-		if first, second := w.web(), w.now().Slot("web", 1).Current; !slices.Equal(first.Ports, []int32{20009}) || second.Cell != "" {
+		first, second := w.web(), w.now().Slot("web", 1).Current
+		if !slices.Equal(first.Ports, []int32{20009}) || second.Cell != "" {
 			t.Fatalf("with one port free there are %v and %v", first, second)
 		}
 		w.see("removed", lifecycle.Exited, control.Holding{})
@@ -80,7 +86,12 @@ func TestWhatTheStoreHasLostIsKeptUntilItIsPruned(t *testing.T) {
 		prune := must(w.Prune(w.ctx, ""))(w)
 		w.expect(prune, "running", "lost: router r has yet to confirm")
 		w.calls++
-		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{Number: w.calls, History: w.now().Term(), Applied: w.now().Head.Seq, Busy: []string{"lost"}}))
+		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{
+			Number:  w.calls,
+			History: w.now().Term(),
+			Applied: w.now().Head.Seq,
+			Busy:    []string{"lost"},
+		}))
 		w.expect(prune, "running", "requests in flight")
 		w.confirm("r")
 		w.expect(prune, "running", "lost: stopping")
@@ -162,7 +173,11 @@ func TestOnlyATableOfThisTermConfirms(t *testing.T) {
 		w.start()
 		deleted := must(w.Delete(w.ctx, "web", ""))(w)
 		w.calls++
-		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{Number: w.calls, History: earlier, Applied: w.now().Head.Seq}))
+		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{
+			Number:  w.calls,
+			History: earlier,
+			Applied: w.now().Head.Seq,
+		}))
 		w.expect(deleted, "running", "router r has yet to drop")
 		w.hear("a", "r")
 		w.expect(deleted, "succeeded", "")
@@ -180,7 +195,10 @@ func TestAnExitInTheFirstCommitHoldsItsPorts(t *testing.T) {
 		synctest.Wait()
 		ctx, cancel := context.WithCancel(w.ctx)
 		running.Go(func() { w.Run(ctx) })
-		w.stop = func() { cancel(); running.Wait() }
+		w.stop = func() {
+			cancel()
+			running.Wait()
+		}
 		synctest.Wait()
 		if w.now().Count(state.KindPortHold) != 1 {
 			t.Error("the port is free, though no router has dropped it")

@@ -18,13 +18,16 @@ import (
 
 // HoldNotice says what a hold keeps back, and what ends it.
 const HoldNotice = "the restored store starts no instance or task, sends no callback and orders no certificate " +
-	"until one of the cluster's own machines calls it; if they are all lost, `belay forget` its cells or `belay uncordon` a new one"
+	"until one of the cluster's own machines calls it; if they are all lost, " +
+	"`belay forget` its cells or `belay uncordon` a new one"
 
 // heldReason is why something is not placed.
 const heldReason = "the store was restored, and none of the cluster's own machines has called since; " +
 	"if this is no drill, `belay forget` the cells that are lost or `belay uncordon` a new one"
 
-func placeUnlessHeld(s *state.Snapshot, spreads map[string]placement.Spread, requests []placement.Request) []placement.Choice {
+func placeUnlessHeld(
+	s *state.Snapshot, spreads map[string]placement.Spread, requests []placement.Request,
+) []placement.Choice {
 	if s.Hold() != nil {
 		return slices.Repeat([]placement.Choice{{Reason: heldReason}}, len(requests))
 	}

@@ -26,7 +26,9 @@ func (c *Controller) ReportRan(ctx context.Context, machine *model.Token, run, t
 		}
 		for _, was := range tx.Inherited() {
 			if task := tx.Task(was.Id); task.GetState() == tasks.Pending && keys[tasks.Key(task)] {
-				task, _ = tasks.Fail(task, "it was started on "+cell.Name+", and the store lost the commits that say what became of it", tx.Now) // It has not ended.
+				task, _ = tasks.Fail(task,
+					"it was started on "+cell.Name+", and the store lost the commits that say what became of it",
+					tx.Now) // It has not ended.
 				tx.Put(task)
 			}
 		}
@@ -39,7 +41,10 @@ func (c *Controller) ReportRan(ctx context.Context, machine *model.Token, run, t
 
 // inDoubt reports whether a pending task may have run on a cell that has yet to answer.
 func (c *Controller) inDoubt(s *state.Snapshot, task *model.Task) bool {
-	if _, inherited := slices.BinarySearchFunc(s.Inherited(), task.Id, func(t *model.Task, id string) int { return cmp.Compare(t.Id, id) }); !inherited {
+	_, inherited := slices.BinarySearchFunc(s.Inherited(), task.Id, func(t *model.Task, id string) int {
+		return cmp.Compare(t.Id, id)
+	})
+	if !inherited {
 		return false
 	}
 	for cell := range s.Cells() {

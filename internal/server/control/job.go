@@ -33,7 +33,8 @@ func (c *Controller) RunJob(ctx context.Context, id, appName, job string) error 
 		case wanted[job] != nil:
 			return refuse(Conflict, "the job %s cannot run until revision %d of %s serves", job, app.Revision, app.Name)
 		default:
-			advice := suggest(job, slices.Sorted(maps.Keys(wanted)), "`belay status "+app.Name+"` lists those that it has")
+			advice := suggest(job, slices.Sorted(maps.Keys(wanted)),
+				"`belay status "+app.Name+"` lists those that it has")
 			return refuse(NotFound, "%s has no job named %s; %s", app.Name, model.Quote(job), advice)
 		}
 		w := TaskWorld(tx.Snapshot)
@@ -50,7 +51,14 @@ func (c *Controller) RunJob(ctx context.Context, id, appName, job string) error 
 func jobTask(s *state.Snapshot, table *model.Timetable, name, id string) *model.Task {
 	spec := s.Revision(table.App, table.Revision).Spec
 	job := spec.Jobs[name]
-	return &model.Task{Id: id, App: table.App, Revision: table.Revision, Job: name, Spec: tasks.Within(spec, &model.Spec{Command: job.Command}), Timeout: job.Timeout}
+	return &model.Task{
+		Id:       id,
+		App:      table.App,
+		Revision: table.Revision,
+		Job:      name,
+		Spec:     tasks.Within(spec, &model.Spec{Command: job.Command}),
+		Timeout:  job.Timeout,
+	}
 }
 
 // tendJobs starts those of an app's jobs that are due, and returns when the next one is.

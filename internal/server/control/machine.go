@@ -25,7 +25,13 @@ func (c *Controller) Enrol(ctx context.Context, name, id string, digest []byte) 
 	return c.writer.Do(ctx, func(tx *state.Tx) error {
 		switch known := tx.Token(id); {
 		case known == nil:
-			tx.Put(&model.Token{Id: id, Digest: digest, Access: model.Access_ACCESS_MACHINE, Machine: name, CreatedAt: timestamppb.New(tx.Now)})
+			tx.Put(&model.Token{
+				Id:        id,
+				Digest:    digest,
+				Access:    model.Access_ACCESS_MACHINE,
+				Machine:   name,
+				CreatedAt: timestamppb.New(tx.Now),
+			})
 			tx.Emit(&model.Event{Type: "machine.enrolled", Message: name})
 		case known.Machine != name || !bytes.Equal(known.Digest, digest):
 			return refuse(Conflict, "the token ID %s is taken", id)
@@ -49,7 +55,8 @@ var (
 
 func validateProcess(id, version string) error {
 	if !processID().MatchString(id) || !versionText().MatchString(version) {
-		return refuse(Invalid, "%s and %s are not a process's ID and its version", model.Quote(id), model.Quote(version))
+		return refuse(Invalid, "%s and %s are not a process's ID and its version",
+			model.Quote(id), model.Quote(version))
 	}
 	return nil
 }

@@ -35,7 +35,11 @@ func TestAQuietClusterWritesNothing(t *testing.T) {
 
 func TestSilenceCountsOnlyWhileTheServerCouldListen(t *testing.T) {
 	for name, outage := range map[string]func(*world){
-		"a restart": func(w *world) { w.stop(); time.Sleep(time.Hour); w.start() },
+		"a restart": func(w *world) {
+			w.stop()
+			time.Sleep(time.Hour)
+			w.start()
+		},
 		"a store that is slow with a large commit": func(w *world) {
 			w.store.delay.Store(int64(2700 * time.Millisecond))
 			w.apply(manifest("large", "serve", 5000))
@@ -109,7 +113,11 @@ func TestOnlyATrueConfirmationReleases(t *testing.T) {
 		} {
 			w.ok(w.Confirm(w.ctx, w.machines["r"], "r", confirmation))
 		}
-		w.refused(w.Confirm(w.ctx, w.machines["other"], "r", control.Confirmation{Number: 1002, History: w.now().Term(), Applied: head.Seq}),
+		w.refused(w.Confirm(w.ctx, w.machines["other"], "r", control.Confirmation{
+			Number:  1002,
+			History: w.now().Term(),
+			Applied: head.Seq,
+		}),
 			control.Conflict, "not a router of other")
 		w.expect(restart, "running", "router r has yet to confirm")
 		if w.now().Slot("web", 0).Retiring[0].Released {
@@ -118,9 +126,14 @@ func TestOnlyATrueConfirmationReleases(t *testing.T) {
 
 		w.calls = 2000
 		w.confirm("other", control.Count{Operation: restart, Served: 5})
-		w.ok(w.LeaveRouter(w.ctx, w.machines["other"], "other", []control.Count{{Operation: restart, Served: 7, Failed: 1}}))
+		w.ok(w.LeaveRouter(w.ctx, w.machines["other"], "other", []control.Count{{
+			Operation: restart,
+			Served:    7,
+			Failed:    1,
+		}}))
 		w.confirm("r", control.Count{Operation: restart, Served: 30})
-		if op := w.now().Operation(restart); op.Running() || op.Served != 37 || op.Failed != 1 || !w.now().Slot("web", 0).Retiring[0].Released {
+		op := w.now().Operation(restart)
+		if op.Running() || op.Served != 37 || op.Failed != 1 || !w.now().Slot("web", 0).Retiring[0].Released {
 			t.Errorf("%v left %v", op, w.now().Slot("web", 0))
 		}
 	})
@@ -157,7 +170,10 @@ func TestACellSpeaksOnlyForItself(t *testing.T) {
 		w.addCell("b")
 		impostor := w.enrol("a")
 		before := w.now()
-		exit := []control.Observation{{App: "web", Report: lifecycle.Report{Cell: "a", Instance: w.web().Id, Condition: lifecycle.Exited}}}
+		exit := []control.Observation{{
+			App:    "web",
+			Report: lifecycle.Report{Cell: "a", Instance: w.web().Id, Condition: lifecycle.Exited},
+		}}
 
 		w.ok(w.ReportCell(w.ctx, w.machines["b"], "run", 1000, exit, nil))
 		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", 1, exit, nil)) // It is late.
@@ -268,7 +284,10 @@ func TestForgetNeverTakesALiveRouterDown(t *testing.T) {
 		w.addCell("a")
 		w.joinRouter("a", control.Arrival{ID: "a"})
 		must(w.Drain(w.ctx, "a", false))(w)
-		w.refused(w.forgetAWhileHeard(func() { w.confirm("a"); w.hear("a") }), control.Conflict, "stop it first")
+		w.refused(w.forgetAWhileHeard(func() {
+			w.confirm("a")
+			w.hear("a")
+		}), control.Conflict, "stop it first")
 		w.ok(w.LeaveRouter(w.ctx, w.machines["a"], "a", nil))
 		if forgotten := must(w.Forget(w.ctx, "a"))(w); !forgotten.Cell {
 			t.Error("the drained cell is still there")
@@ -295,7 +314,8 @@ func TestHeldPortsPassWithTheAddressToAnotherCell(t *testing.T) {
 		must(w.Forget(w.ctx, "a"))(w)
 		w.machines["b"] = w.enrol("b")
 		w.ok(w.join(w.machines["b"], offer("127.0.0.1")))
-		w.expect(w.apply(manifest("other", "serve", 10)).Operation, "running", "other/9: fits nowhere: 1 cell has no free port")
+		w.expect(w.apply(manifest("other", "serve", 10)).Operation,
+			"running", "other/9: fits nowhere: 1 cell has no free port")
 	})
 }
 
@@ -318,7 +338,12 @@ func TestAReceiptOwnsUpToRequestsInFlight(t *testing.T) {
 		restart := must(w.Restart(w.ctx, "web", nil, false))(w)
 		w.hear("a")
 		head := w.now().Head
-		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{Number: 1000, History: w.now().Term(), Applied: head.Seq, Busy: []string{old}}))
+		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{
+			Number:  1000,
+			History: w.now().Term(),
+			Applied: head.Seq,
+			Busy:    []string{old},
+		}))
 		w.expect(restart, "running", "in flight")
 		w.pass(2*time.Second, "a")
 		if op := w.now().Operation(restart); op.Running() || op.Draining != 1 {

@@ -16,7 +16,11 @@ func (c *Controller) memberWorld(tx *state.Tx) members.World {
 }
 
 func withMembers(s *state.Snapshot, app *model.App) members.App {
-	whole := members.App{App: withSlots(s, app), Volumes: slices.Collect(s.VolumesOf(app.Name)), Endpoints: slices.Collect(s.EndpointsOf(app.Name))}
+	whole := members.App{
+		App:       withSlots(s, app),
+		Volumes:   slices.Collect(s.VolumesOf(app.Name)),
+		Endpoints: slices.Collect(s.EndpointsOf(app.Name)),
+	}
 	if name := StatefulOf(s, app).GetPartOf(); name != "" && s.App(name).GetStateful() {
 		whole.Served = slices.Collect(s.Slots(name))
 	}
@@ -26,7 +30,8 @@ func withMembers(s *state.Snapshot, app *model.App) members.App {
 	return whole
 }
 
-// drainedCallers names the stateless apps that refer to a stateful one from a drained cell which has one of its members.
+// drainedCallers names the stateless apps that refer to a stateful one from a drained cell which has one of its
+// members.
 func drainedCallers(s *state.Snapshot, app lifecycle.App) []string {
 	callers := set{}
 	for _, member := range app.Slots {
@@ -36,7 +41,9 @@ func drainedCallers(s *state.Snapshot, app lifecycle.App) []string {
 		}
 		for slot := range s.SlotsOn(cell) {
 			for _, instance := range slot.Instances() {
-				refers := slices.ContainsFunc(s.References(slot.App, instance.Revision), func(r model.Reference) bool { return r.App == app.Name })
+				refers := slices.ContainsFunc(s.References(slot.App, instance.Revision), func(r model.Reference) bool {
+					return r.App == app.Name
+				})
 				if refers && slot.Member == nil {
 					callers[slot.App] = true
 				}
@@ -102,7 +109,11 @@ func (a *auction) addMembers(app *model.App) {
 		a.lots = append(a.lots, lot{
 			request: request,
 			placed: func(cell *model.Cell) {
-				room := lifecycle.Room{Cell: cell, Ports: a.ports(cell, need.Ports, slot.Current.Id), Memory: request.Memory}
+				room := lifecycle.Room{
+					Cell:   cell,
+					Ports:  a.ports(cell, need.Ports, slot.Current.Id),
+					Memory: request.Memory,
+				}
 				storeMembers(tx, app, members.Placed(w, app, slot, volumeOf(tx.Snapshot, slot), room))
 			},
 			unplaced: func(reason string) {

@@ -110,8 +110,13 @@ func (s *script) began(id uint64, err error) {
 func (s *script) number(word string) int32 { return int32(must(strconv.Atoi(word))(s.world)) }
 
 var conditions = map[string]lifecycle.Condition{
-	"ready": lifecycle.Ready, "unready": lifecycle.NotReady, "exit": lifecycle.Exited, "timeout": lifecycle.MissedStartTimeout,
-	"reboot": lifecycle.Interrupted, "port-taken": lifecycle.PortTaken, "not-live": lifecycle.NotLive,
+	"ready":      lifecycle.Ready,
+	"unready":    lifecycle.NotReady,
+	"exit":       lifecycle.Exited,
+	"timeout":    lifecycle.MissedStartTimeout,
+	"reboot":     lifecycle.Interrupted,
+	"port-taken": lifecycle.PortTaken,
+	"not-live":   lifecycle.NotLive,
 }
 
 func (s *script) perform(words []string) {
@@ -201,8 +206,8 @@ func (s *script) performOnCells(verb string, args []string) {
 	}
 }
 
-// set changes the manifest. A hook is written as hook=NAME:RUN_ON[:AFTER], and live=CONTENT is a file of the hook "load".
-// So is second=CONTENT, which an empty content takes away.
+// set changes the manifest. A hook is written as hook=NAME:RUN_ON[:AFTER], and live=CONTENT is a file of the hook
+// "load". So is second=CONTENT, which an empty content takes away.
 func (s *script) set(setting string) {
 	spec, some := s.manifest.Spec, &model.Command{Shell: "ctl"}
 	switch name, value, _ := strings.Cut(setting, "="); name {
@@ -213,7 +218,8 @@ func (s *script) set(setting string) {
 	case "live":
 		spec.Files["live"] = &model.File{Content: value, OnChange: "load"}
 	case "second":
-		if spec.Files["second"] = (&model.File{Content: value, OnChange: "load"}); value == "" {
+		spec.Files["second"] = (&model.File{Content: value, OnChange: "load"})
+		if value == "" {
 			delete(spec.Files, "second")
 		}
 	case "expose":
@@ -230,7 +236,9 @@ func (s *script) set(setting string) {
 			spec.Stateful.Hooks = map[string]*model.Hook{}
 		}
 		spec.Stateful.Hooks[strings.ToLower(parts[0])] = &model.Hook{
-			Command: some, RunOn: model.RunOn(model.RunOn_value["RUN_ON_"+parts[1]]), After: model.Occasion(model.Occasion_value["OCCASION_"+parts[2]]),
+			Command: some,
+			RunOn:   model.RunOn(model.RunOn_value["RUN_ON_"+parts[1]]),
+			After:   model.Occasion(model.Occasion_value["OCCASION_"+parts[2]]),
 		}
 	case "may_stop":
 		spec.Stateful.MayStop = some
@@ -271,7 +279,10 @@ func (s *script) say(index int32, condition lifecycle.Condition, more members.Re
 	instance := s.member(index)
 	s.calls++
 	s.ok(s.ReportCell(s.ctx, s.machines[instance.Cell], "run", s.calls, []control.Observation{{
-		App: "db", Index: index, Member: more, Report: lifecycle.Report{Instance: instance.Id, Condition: condition, PID: 1, Reason: "a reason"},
+		App:    "db",
+		Index:  index,
+		Member: more,
+		Report: lifecycle.Report{Instance: instance.Id, Condition: condition, PID: 1, Reason: "a reason"},
 	}}, nil))
 }
 
@@ -347,7 +358,8 @@ func (s *script) describe() {
 				set  bool
 				word string
 			}{
-				{i.Ready && role != model.Role_ROLE_RETIRING, "ROUTED"}, {i.Released, "RELEASED"}, {i.Membership.GetStandIn(), "STAND-IN"},
+				{i.Ready && role != model.Role_ROLE_RETIRING,
+					"ROUTED"}, {i.Released, "RELEASED"}, {i.Membership.GetStandIn(), "STAND-IN"},
 				{i.Membership.GetAttempt().Running(), "RUNS " + i.Membership.GetAttempt().GetName()},
 			} {
 				if flag.set {
@@ -361,10 +373,12 @@ func (s *script) describe() {
 	var idle []string
 	for v := range now.Volumes() {
 		if v.App == "db" && !now.Slot("db", v.Index).Uses(v.Id) {
-			idle = append(idle, s.alias("v", v.Id)+" "+strings.ToLower(strings.TrimPrefix(v.State.String(), "VOLUME_STATE_")))
+			idle = append(idle,
+				s.alias("v", v.Id)+" "+strings.ToLower(strings.TrimPrefix(v.State.String(), "VOLUME_STATE_")))
 		}
 	}
-	if slices.Sort(idle); len(idle) > 0 {
+	slices.Sort(idle)
+	if len(idle) > 0 {
 		s.printf("volumes: %s", strings.Join(idle, ", "))
 	}
 	s.describeCompanion()
@@ -378,7 +392,8 @@ func (s *script) describeApp() {
 	for e := range now.EndpointsOf("db") {
 		names = append(names, e.Name)
 	}
-	if slices.ContainsFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".internal") }) || app == nil && len(names) > 0 {
+	if slices.ContainsFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".internal") }) ||
+		app == nil && len(names) > 0 {
 		s.printf("endpoints: %s; %d routes", strings.Join(names, " "), len(app.GetRoutes()))
 	}
 	if app != nil {

@@ -13,7 +13,8 @@ func checkCellVersions(s *state.Snapshot, m *model.Manifest) error {
 	}
 	for cell := range s.Cells() {
 		if cell.Abilities.GetDefaults() < model.Defaults_DEFAULTS_V2 {
-			return refuse(Conflict, "%s sets %s, which the cell %s is too old to honour; upgrade that cell first, or forget it if it is gone",
+			return refuse(Conflict, "%s sets %s, which the cell %s is too old to honour; "+
+				"upgrade that cell first, or forget it if it is gone",
 				m.Name, field, cell.Name)
 		}
 	}

@@ -33,7 +33,8 @@ const (
 
 // begin stores a new operation. Its ID is the number of the event that announces it.
 func begin(tx *state.Tx, op *model.Operation) uint64 {
-	op.Id, op.State, op.StartedAt = tx.NextEvent(), model.OperationState_OPERATION_STATE_RUNNING, timestamppb.New(tx.Now)
+	op.Id, op.State, op.StartedAt = tx.NextEvent(), model.OperationState_OPERATION_STATE_RUNNING,
+		timestamppb.New(tx.Now)
 	if op.App != "" {
 		op.Apps = slices.Concat([]string{op.App}, op.Apps)
 	}
@@ -54,7 +55,14 @@ func beginOrJoin(tx *state.Tx, op *model.Operation) uint64 {
 }
 
 func announce(tx *state.Tx, op *model.Operation, what, message string) {
-	tx.Emit(&model.Event{Type: "operation." + what, Operation: op.Id, App: op.App, Cell: op.Cell, Revision: op.Revision, Message: message})
+	tx.Emit(&model.Event{
+		Type:      "operation." + what,
+		Operation: op.Id,
+		App:       op.App,
+		Cell:      op.Cell,
+		Revision:  op.Revision,
+		Message:   message,
+	})
 }
 
 // running lists the operations of some kinds that are under way for an app, or for none.
@@ -118,7 +126,8 @@ func (c *Controller) advance(tx *state.Tx, w lifecycle.World, op *model.Operatio
 			apps = append(apps, withProgress(w, tx.Snapshot, app))
 		}
 	}
-	if op = lifecycle.Advance(w, op, apps); op.Running() {
+	op = lifecycle.Advance(w, op, apps)
+	if op.Running() {
 		tx.Put(op)
 		c.agenda.polling = c.agenda.polling || polls(op)
 	} else {
@@ -139,7 +148,8 @@ func (c *Controller) dropOldOperations(tx *state.Tx) {
 	}
 	var old []*model.Operation
 	for op := range tx.Operations() {
-		if tx.Count(state.KindOperation)-len(old) <= keptOperations || tx.Now.Sub(op.StartedAt.AsTime()).Abs() < operationGrace {
+		if tx.Count(state.KindOperation)-len(old) <= keptOperations ||
+			tx.Now.Sub(op.StartedAt.AsTime()).Abs() < operationGrace {
 			break
 		}
 		if !op.Running() && tx.Now.Sub(op.FinishedAt.AsTime()).Abs() >= operationGrace {

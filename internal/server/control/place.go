@@ -104,14 +104,16 @@ func (a *auction) addApp(app *model.App) {
 	}
 	for vacant := range a.guestSlots(tx.Snapshot, app) {
 		index := vacant.Index
-		if vacant.Current.GetState() != model.State_STATE_PENDING || index >= app.Instances || tx.Slot(app.Name, index).GetCurrent() != nil {
+		if vacant.Current.GetState() != model.State_STATE_PENDING || index >= app.Instances ||
+			tx.Slot(app.Name, index).GetCurrent() != nil {
 			continue
 		}
 		a.lots = append(a.lots, lot{
 			request: placement.ForInstance(app.Name, tx.Revision(app.Name, app.Revision).Spec),
 			placed: func(cell *model.Cell) {
 				a.options.Guest.Yield(tx, app.Name, index)
-				slot := lifecycle.Adopt(w, app, cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index}), vacant.Crashes)
+				slot := lifecycle.Adopt(w, app,
+					cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index}), vacant.Crashes)
 				putSlot(tx, slot)
 				a.reserve(slot, cell)
 			},
@@ -129,7 +131,12 @@ func (a *auction) addApp(app *model.App) {
 func (a *auction) reserve(slot *model.Slot, cell *model.Cell) {
 	request := requestFor(a.tx.Snapshot, slot)
 	ports := a.ports(cell, request.Ports, slot.Current.Id)
-	putSlot(a.tx, lifecycle.Placed(slot, lifecycle.Room{Cell: cell, Ports: ports, Memory: request.Memory, Disk: request.Disk}))
+	putSlot(a.tx, lifecycle.Placed(slot, lifecycle.Room{
+		Cell:   cell,
+		Ports:  ports,
+		Memory: request.Memory,
+		Disk:   request.Disk,
+	}))
 }
 
 func (a *auction) ports(cell *model.Cell, count int, instance string) []int32 {
@@ -137,7 +144,9 @@ func (a *auction) ports(cell *model.Cell, count int, instance string) []int32 {
 		a.used[cell.Name] = otherPorts(a.tx.Snapshot, cell)
 	}
 	used := a.used[cell.Name]
-	ports := placement.Ports(cell.FirstPort, cell.LastPort, func(port int32) bool { return used[port] || a.tx.InstanceHasPort(cell.Name, port) }, count, instance)
+	ports := placement.Ports(cell.FirstPort, cell.LastPort, func(port int32) bool {
+		return used[port] || a.tx.InstanceHasPort(cell.Name, port)
+	}, count, instance)
 	for _, port := range ports {
 		used[port] = true
 	}
@@ -166,9 +175,19 @@ func offers(s *state.Snapshot) []placement.Cell {
 	for cell := range s.Cells() {
 		load := s.Load(cell.Name)
 		cells = append(cells, placement.Cell{
-			Name: cell.Name, Zone: cell.Zone, Tags: cell.Tags, Stacks: cell.Stacks, Abilities: cell.Abilities, Cordoned: cell.Cordoned, Lost: cell.Lost,
-			Memory: cell.Memory, Reserved: load.Memory, FreePorts: int(cell.LastPort-cell.FirstPort+1) - load.Ports,
-			FreeDisk: cell.Disk - load.Disk, Instances: load.Instances + load.Tasks, Starting: load.Starting,
+			Name:      cell.Name,
+			Zone:      cell.Zone,
+			Tags:      cell.Tags,
+			Stacks:    cell.Stacks,
+			Abilities: cell.Abilities,
+			Cordoned:  cell.Cordoned,
+			Lost:      cell.Lost,
+			Memory:    cell.Memory,
+			Reserved:  load.Memory,
+			FreePorts: int(cell.LastPort-cell.FirstPort+1) - load.Ports,
+			FreeDisk:  cell.Disk - load.Disk,
+			Instances: load.Instances + load.Tasks,
+			Starting:  load.Starting,
 		})
 	}
 	return cells

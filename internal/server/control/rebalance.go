@@ -25,7 +25,10 @@ func (c *Controller) Rebalance(ctx context.Context) (uint64, error) {
 			for _, slot := range whole.Slots {
 				if lifecycle.Movable(w, app, slot) {
 					slots = append(slots, slot)
-					residents = append(residents, placement.Resident{Request: requestFor(tx.Snapshot, slot), Cell: slot.Current.Cell})
+					residents = append(residents, placement.Resident{
+						Request: requestFor(tx.Snapshot, slot),
+						Cell:    slot.Current.Cell,
+					})
 				}
 			}
 		}

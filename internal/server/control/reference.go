@@ -19,8 +19,10 @@ func (c *Controller) refer(tx *state.Tx, who string, spec *model.Spec) error {
 			return err
 		}
 		if e := r.Endpoint(); tx.Endpoint(e) == nil {
-			if e.Port = newPort(); e.Port == 0 {
-				return refuse(Conflict, "%s refers to %s, but the cells' proxies have no port left; `belay endpoints` lists what has them", who, r.App)
+			e.Port = newPort()
+			if e.Port == 0 {
+				return refuse(Conflict, "%s refers to %s, but the cells' proxies have no port left; "+
+					"`belay endpoints` lists what has them", who, r.App)
 			}
 			putEndpoint(tx, e)
 		}
@@ -32,14 +34,18 @@ func checkReference(tx *state.Tx, who string, r model.Reference) error {
 	switch app := tx.App(r.App); {
 	case app == nil:
 		known := slices.DeleteFunc(appNames(tx.Snapshot), func(name string) bool { return !callerReaches(tx, name) })
-		return refuse(NotFound, "%s refers to the app %s, which does not exist; %s", who, r.App, suggest(r.App, known, "apply that first, or both together"))
+		return refuse(NotFound, "%s refers to the app %s, which does not exist; %s",
+			who, r.App, suggest(r.App, known, "apply that first, or both together"))
 	case app.Deleted:
-		return refuse(Conflict, "%s refers to the app %s, which is being deleted; apply that first, or both together", who, r.App)
+		return refuse(Conflict, "%s refers to the app %s, which is being deleted; apply that first, or both together",
+			who, r.App)
 	case app.Guest:
-		return refuse(Conflict, "%s refers to %s, which was desired through the BBS API; use one of its routes", who, r.App)
+		return refuse(Conflict, "%s refers to %s, which was desired through the BBS API; use one of its routes",
+			who, r.App)
 	case !offersPort(tx.Snapshot, app, r.Port):
 		ports := tx.Revision(app.Name, app.Revision).Spec.ExtraPorts
-		return refuse(NotFound, "%s refers to the port %s of %s, which has no such port; %s", who, r.Port, r.App, suggest(r.Port, ports, "add it to that app's extra_ports"))
+		return refuse(NotFound, "%s refers to the port %s of %s, which has no such port; %s",
+			who, r.Port, r.App, suggest(r.Port, ports, "add it to that app's extra_ports"))
 	default:
 		return nil
 	}
@@ -87,15 +93,19 @@ func checkPorts(tx *state.Tx, app *model.App, before *model.Spec, together set) 
 		}
 		reference := model.Reference{App: app.Name, Port: port}
 		if by := WantedBy(tx.Snapshot, reference); len(by) > 0 {
-			return refuse(Conflict, "%s cannot lose its port %s, which is referred to by %s; remove those references first, or apply the apps together",
+			return refuse(Conflict, "%s cannot lose its port %s, which is referred to by %s; "+
+				"remove those references first, or apply the apps together",
 				app.Name, port, referrerList(tx, by))
 		}
 		awaited := tasks.Releases(app)
 		by := slices.DeleteFunc(onStandby(tx.Snapshot, reference), func(name string) bool {
-			return together[name] && !slices.ContainsFunc(tasks.Releases(tx.App(name)), func(release string) bool { return !slices.Contains(awaited, release) })
+			return together[name] && !slices.ContainsFunc(tasks.Releases(tx.App(name)), func(release string) bool {
+				return !slices.Contains(awaited, release)
+			})
 		})
 		if len(by) > 0 {
-			return refuse(Conflict, "%s cannot lose its port %s, which is referred to by an older revision of %s; let a deploy replace that first",
+			return refuse(Conflict, "%s cannot lose its port %s, which is referred to by an older revision of %s; "+
+				"let a deploy replace that first",
 				app.Name, port, referrerList(tx, by))
 		}
 	}
@@ -118,10 +128,12 @@ func checkUnreferenced(tx *state.Tx, app *model.App) error {
 		return by.sorted()
 	}
 	if by := others(WantedBy); len(by) > 0 {
-		return refuse(Conflict, "%s is referred to by %s; remove those references first, or add --force", app.Name, referrerList(tx, by))
+		return refuse(Conflict, "%s is referred to by %s; remove those references first, or add --force",
+			app.Name, referrerList(tx, by))
 	}
 	if by := others(onStandby); len(by) > 0 {
-		return refuse(Conflict, "%s is referred to by an older revision of %s; let a deploy replace that first, or add --force", app.Name, referrerList(tx, by))
+		return refuse(Conflict, "%s is referred to by an older revision of %s; "+
+			"let a deploy replace that first, or add --force", app.Name, referrerList(tx, by))
 	}
 	return nil
 }

@@ -54,17 +54,22 @@ func (w *world) carries(cell string, want ...string) {
 func TestAReferenceMustLeadSomewhere(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
-		w.refused(w.tryApply(calling("web", "${app.db}")), control.NotFound, "web refers to the app db, which does not exist")
-		w.refused(w.tryApply(calling("web", "${app.db.port.admn}"), withPorts(calling("db"), "admin")), control.NotFound, "did you mean admin?")
-		w.refused(w.RunTask(w.ctx, "t", "", calling("t", "${app.db}").Spec), control.NotFound, "the task refers to the app db")
+		w.refused(w.tryApply(calling("web", "${app.db}")), control.NotFound,
+			"web refers to the app db, which does not exist")
+		w.refused(w.tryApply(calling("web", "${app.db.port.admn}"), withPorts(calling("db"), "admin")),
+			control.NotFound, "did you mean admin?")
+		w.refused(w.RunTask(w.ctx, "t", "", calling("t", "${app.db}").Spec), control.NotFound,
+			"the task refers to the app db")
 		w.endpointsAre()
 
 		w.apply(calling("db"))
 		w.hear("a")
-		w.apply(calling("web", "${app.db.port.admin}", "${app.web.host}"), withPorts(calling("db", "${app.web}"), "admin"))
+		w.apply(calling("web", "${app.db.port.admin}", "${app.web.host}"),
+			withPorts(calling("db", "${app.web}"), "admin"))
 		w.hear("a")
 		w.endpointsAre("${app.db.port.admin}", "${app.web}")
-		w.refused(w.tryApply(calling("db")), control.Conflict, "db cannot lose its port admin, which is referred to by web")
+		w.refused(w.tryApply(calling("db")), control.Conflict,
+			"db cannot lose its port admin, which is referred to by web")
 		_, err := w.Rollback(w.ctx, "db", 1)
 		w.refused(err, control.Conflict, "db cannot lose its port admin")
 		_, err = w.Delete(w.ctx, "web", "")
@@ -121,12 +126,19 @@ func TestAReleaseWaitsOnlyForTheProxiesThatCarryTheApp(t *testing.T) {
 		w.carries("b")
 
 		old := w.now().Slot("db", 0).Current.Id
-		runs := func() bool { instance, _ := w.now().Slot("db", 0).Find(old); return instance != nil }
+		runs := func() bool {
+			instance, _ := w.now().Slot("db", 0).Find(old)
+			return instance != nil
+		}
 		restart := must(w.Restart(w.ctx, "db", nil, false))(w)
 		w.hear("a", "b")
 		w.expect(restart, "running", "router a (its cell's proxy) has yet to confirm")
-		w.confirmAs("a", "a-proxy", control.Confirmation{Busy: []string{old}, Counts: []control.Count{{Operation: restart, Served: 7}}})
-		if w.hear("a", "b"); !runs() {
+		w.confirmAs("a", "a-proxy", control.Confirmation{
+			Busy:   []string{old},
+			Counts: []control.Count{{Operation: restart, Served: 7}},
+		})
+		w.hear("a", "b")
+		if !runs() {
 			t.Fatal("it was released with a request in flight")
 		}
 		w.hear("a", "b", "a-proxy")

@@ -53,7 +53,8 @@ func Holders(s *state.Snapshot, r state.Referrer) (names []string) {
 	}
 	if app := s.App(r.App); len(names) == 0 && !wants(s, r) && !app.GetDeleted() &&
 		(app.GetGoodRevision() == r.Revision || slices.Contains(standby(s, app), r.Revision)) {
-		return []string{fmt.Sprintf("revision %d of %s", r.Revision, r.App)} // A failed deploy would go back to it, or it may start yet.
+		// A failed deploy would go back to it, or it may start yet.
+		return []string{fmt.Sprintf("revision %d of %s", r.Revision, r.App)}
 	}
 	return names
 }
@@ -96,7 +97,8 @@ func (a *affected) note(s *state.Snapshot, change state.Change) {
 			a.referrers[r.App] = true
 			for _, instance := range r.Instances() {
 				// A revision that has gone in these writes may have had some.
-				if instance.Cell != "" && (len(s.References(r.App, instance.Revision)) > 0 || a.revisionsGone && s.Revision(r.App, instance.Revision) == nil) {
+				if instance.Cell != "" && (len(s.References(r.App, instance.Revision)) > 0 ||
+					a.revisionsGone && s.Revision(r.App, instance.Revision) == nil) {
 					a.cells[instance.Cell] = true
 				}
 			}
@@ -123,7 +125,9 @@ func (c *Controller) followReferences(tx *state.Tx, changes []state.Change) {
 		return
 	}
 	a := affected{referrers: set{}, targets: set{}, cells: set{}}
-	a.revisionsGone = slices.ContainsFunc(changes, func(c state.Change) bool { return c.Kind == state.KindRevision && c.After == nil })
+	a.revisionsGone = slices.ContainsFunc(changes, func(c state.Change) bool {
+		return c.Kind == state.KindRevision && c.After == nil
+	})
 	for _, change := range changes {
 		a.note(tx.Snapshot, change)
 	}

@@ -33,7 +33,14 @@ func (o Observation) endedByKill() bool {
 
 // ReportCell takes in a cell's heartbeat, and what it has seen since its last acknowledged one. Its
 // volumes are nil if they are as it last said.
-func (c *Controller) ReportCell(ctx context.Context, machine *model.Token, run string, number uint64, seen []Observation, volumes *Inventory) error {
+func (c *Controller) ReportCell(
+	ctx context.Context,
+	machine *model.Token,
+	run string,
+	number uint64,
+	seen []Observation,
+	volumes *Inventory,
+) error {
 	return c.writer.Do(ctx, func(tx *state.Tx) error {
 		cell, err := OwnCell(tx.Snapshot, machine, run)
 		if err != nil || number <= c.contacts.cells[cell.Name].report {
@@ -83,7 +90,8 @@ func observeInstance(tx *state.Tx, w lifecycle.World, o Observation) {
 	app := tx.App(o.App)
 	o = redact(tx.Snapshot, tx.Revision(o.App, instance.Revision).Spec, o)
 	if app.Stateful {
-		storeMembers(tx, app, members.Observe(members.World{World: w}, app, slot, volumeOf(tx.Snapshot, slot), o.Report, o.Member))
+		storeMembers(tx, app, members.Observe(members.World{World: w}, app, slot, volumeOf(tx.Snapshot, slot),
+			o.Report, o.Member))
 	} else {
 		store(tx, app, lifecycle.Observe(w, app, slot, o.Report))
 	}

@@ -55,7 +55,11 @@ func dropOldRevisions(tx *state.Tx, app *model.App, admitted int32) {
 	if len(revisions) <= keptRevisions {
 		return
 	}
-	inUse := map[int32]bool{admitted: true, app.GoodRevision: true, tx.Revision(app.Name, app.GoodRevision).GetPrevious(): true}
+	inUse := map[int32]bool{
+		admitted:         true,
+		app.GoodRevision: true,
+		tx.Revision(app.Name, app.GoodRevision).GetPrevious(): true,
+	}
 	for _, number := range standby(tx.Snapshot, app) {
 		inUse[number] = true
 	}
@@ -74,7 +78,8 @@ func dropOldRevisions(tx *state.Tx, app *model.App, admitted int32) {
 
 // beginRollout begins the operation that follows an app to its revision.
 func (c *Controller) beginRollout(tx *state.Tx, app *model.App, kind model.OperationKind, rerouted bool) uint64 {
-	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback), fmt.Sprintf("a %s to revision %d", kind.Word(), app.Revision))
+	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback),
+		fmt.Sprintf("a %s to revision %d", kind.Word(), app.Revision))
 	return begin(tx, &model.Operation{Kind: kind, App: app.Name, Revision: app.Revision, Routed: rerouted})
 }
 
@@ -90,9 +95,12 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 			return 0, err
 		}
 		if revision.Gated {
-			return 0, refuse(Conflict, "revision %d of %s has not been released, and a rollback runs no release; apply its manifest instead", revision.Number, name)
+			return 0, refuse(Conflict,
+				"revision %d of %s has not been released, and a rollback runs no release; apply its manifest instead",
+				revision.Number, name)
 		}
-		if err := checkSecrets(tx.Snapshot, fmt.Sprintf("revision %d of %s", revision.Number, name), revision.Spec); err != nil {
+		if err := checkSecrets(tx.Snapshot, fmt.Sprintf("revision %d of %s", revision.Number, name),
+			revision.Spec); err != nil {
 			return 0, err
 		}
 		revision = proto.CloneOf(revision)
@@ -114,20 +122,25 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 func RollbackTarget(s *state.Snapshot, app *model.App, number int32) (*model.Revision, error) {
 	name := app.Name
 	if number == 0 {
-		if number = cmp.Or(app.GoodRevision, app.Gate.GetMeanwhile()); number == app.Revision {
+		number = cmp.Or(app.GoodRevision, app.Gate.GetMeanwhile())
+		if number == app.Revision {
 			number = s.Revision(name, number).GetPrevious()
 		}
 		if untried := newestUntried(s, app, 0, app.Revision); number == 0 && untried != 0 {
-			return nil, refuse(Conflict, "%s has no good revision before revision %d: %s", name, app.Revision, untriedAdvice(name, untried))
+			return nil, refuse(Conflict, "%s has no good revision before revision %d: %s",
+				name, app.Revision, untriedAdvice(name, untried))
 		}
 		if number == 0 {
-			return nil, refuse(Conflict, "%s has no good revision before revision %d; `belay history %s` lists what it has", name, app.Revision, name)
+			return nil, refuse(Conflict,
+				"%s has no good revision before revision %d; `belay history %s` lists what it has",
+				name, app.Revision, name)
 		}
 	}
 	if revision := s.Revision(name, number); revision != nil {
 		return revision, nil
 	}
-	return nil, refuse(NotFound, "%s has no revision %d; `belay history %s` lists those that are kept", name, number, name)
+	return nil, refuse(NotFound, "%s has no revision %d; `belay history %s` lists those that are kept",
+		name, number, name)
 }
 
 // PassedOver says which newer revision a rollback that names none would pass over, and why. It is empty if none.
@@ -138,7 +151,8 @@ func PassedOver(s *state.Snapshot, name string) string {
 	}
 	if target, err := RollbackTarget(s, app, 0); err == nil {
 		if untried := newestUntried(s, app, target.Number, app.Revision); untried != 0 {
-			return fmt.Sprintf("going back to revision %d, the last good one; %s", target.Number, untriedAdvice(name, untried))
+			return fmt.Sprintf("going back to revision %d, the last good one; %s",
+				target.Number, untriedAdvice(name, untried))
 		}
 	}
 	return ""
@@ -157,7 +171,8 @@ func newestUntried(s *state.Snapshot, app *model.App, after, before int32) (newe
 
 // untriedAdvice says why a revision was passed over, and how to get it all the same.
 func untriedAdvice(app string, untried int32) string {
-	return fmt.Sprintf("revision %d has never been ready in every slot, and `belay rollback %s %[1]d` tries it", untried, app)
+	return fmt.Sprintf("revision %d has never been ready in every slot, and `belay rollback %s %[1]d` tries it",
+		untried, app)
 }
 
 // failRevision records the crash that failed a revision, on the revision and on the operation that led to it.
@@ -167,7 +182,8 @@ func failRevision(tx *state.Tx, app *model.App, crash *model.Crash) {
 	}
 	message := fmt.Sprintf("%s/%d failed to start: %s", app.Name, crash.Index, crash.Reason)
 	if crash.Hook != "" {
-		message = fmt.Sprintf("the hook %s keeps failing on %s/%d: it %s", crash.Hook, app.Name, crash.Index, crash.Reason)
+		message = fmt.Sprintf("the hook %s keeps failing on %s/%d: it %s",
+			crash.Hook, app.Name, crash.Index, crash.Reason)
 	}
 	if app.Stateful && app.GoodRevision != 0 {
 		message += fmt.Sprintf("; belay keeps trying, and `belay rollback %s` goes back", app.Name)
@@ -191,7 +207,13 @@ func recordFailure(tx *state.Tx, app string, crash *model.Crash, message string,
 	revision := proto.CloneOf(tx.Revision(app, crash.Revision))
 	revision.Failure = crash
 	tx.Put(revision)
-	tx.Emit(&model.Event{Type: "revision.failed", App: app, Revision: crash.Revision, Task: crash.Task, Message: message})
+	tx.Emit(&model.Event{
+		Type:     "revision.failed",
+		App:      app,
+		Revision: crash.Revision,
+		Task:     crash.Task,
+		Message:  message,
+	})
 	for _, op := range running(tx.Snapshot, app, kinds...) {
 		if op.Revision == crash.Revision || op.Revision == 0 {
 			op = proto.CloneOf(op)

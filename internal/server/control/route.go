@@ -18,10 +18,13 @@ func OwnRoutes(routes []*model.Route) []*model.Route {
 // setRoutes gives an app, which the caller has yet to store, its own routes and those that its revision and
 // its count give its members.
 func setRoutes(s *state.Snapshot, app *model.App, own []*model.Route) {
-	app.Routes = slices.Concat(own, s.Revision(app.Name, app.Revision).Spec.MemberRoutes(app.Name, app.AppliedInstances()))
+	app.Routes = slices.Concat(own,
+		s.Revision(app.Name, app.Revision).Spec.MemberRoutes(app.Name, app.AppliedInstances()))
 	// Behind a gate, members still advertise the names of the revision before.
-	for _, route := range s.Revision(app.Name, app.Gate.GetMeanwhile()).GetSpec().MemberRoutes(app.Name, app.Instances) {
-		if !slices.ContainsFunc(app.Routes, func(other *model.Route) bool { return other.Host == route.Host && other.Path == route.Path }) {
+	for _, route := range s.Revision(app.Name, app.Gate.GetMeanwhile()).GetSpec().MemberRoutes(app.Name,
+		app.Instances) {
+		if !slices.ContainsFunc(app.Routes,
+			func(other *model.Route) bool { return other.Host == route.Host && other.Path == route.Path }) {
 			app.Routes = append(app.Routes, route)
 		}
 	}
@@ -43,11 +46,13 @@ func putRouted(tx *state.Tx, app *model.App) bool {
 func checkRoutes(s *state.Snapshot, app *model.App) error {
 	for _, route := range app.Routes {
 		if s.EndpointAt(route.TcpPort) != nil {
-			return refuse(Conflict, "%s cannot have the route %s, since the cells' proxies use that port; choose one below %d", app.Name, route.Text(), model.ProxyPorts[0][0])
+			return refuse(Conflict, "%s cannot have the route %s, since the cells' proxies use that port; "+
+				"choose one below %d", app.Name, route.Text(), model.ProxyPorts[0][0])
 		}
 		for owner := range s.RouteOwners(route) {
 			if owner != app.Name && !s.App(owner).Guest {
-				return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; to move it, apply both apps together",
+				return refuse(Conflict,
+					"%s cannot have the route %s, which belongs to %s; to move it, apply both apps together",
 					app.Name, route.Text(), owner)
 			}
 		}
@@ -61,7 +66,8 @@ func checkGuestRoutes(s *state.Snapshot, manifests []*model.Manifest) error {
 		for _, route := range m.Routes {
 			owners := slices.Collect(s.RouteOwners(route))
 			if len(owners) > 0 && !slices.ContainsFunc(owners, func(name string) bool { return !s.App(name).Guest }) {
-				return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; remove it through the BBS API first", m.Name, route.Text(), owners[0])
+				return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; "+
+					"remove it through the BBS API first", m.Name, route.Text(), owners[0])
 			}
 		}
 	}
@@ -70,7 +76,8 @@ func checkGuestRoutes(s *state.Snapshot, manifests []*model.Manifest) error {
 
 // announceRoutes reports whether an app's routes have changed, and says so in the log.
 func announceRoutes(tx *state.Tx, old, app *model.App) bool {
-	if slices.EqualFunc(old.GetRoutes(), app.Routes, func(a, b *model.Route) bool { return proto.Equal(a, b) }) && proto.Equal(old.GetTls(), app.Tls) {
+	if slices.EqualFunc(old.GetRoutes(), app.Routes, func(a, b *model.Route) bool { return proto.Equal(a, b) }) &&
+		proto.Equal(old.GetTls(), app.Tls) {
 		return false
 	}
 	tx.Emit(&model.Event{Type: "app.routed", App: app.Name, Message: routeList(app.Routes)})

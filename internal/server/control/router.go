@@ -83,7 +83,8 @@ func (c *Controller) JoinRouter(ctx context.Context, machine *model.Token, a Arr
 		others := slices.DeleteFunc(slices.Collect(tx.Routers()), func(r *model.Router) bool {
 			return r.Owner != machine.Id || r.Proxy != a.Proxy || r == router
 		})
-		if slices.ContainsFunc(others, func(r *model.Router) bool { return !slices.Contains(a.Running, r.Id) && !slices.Contains(a.Dead, r.Id) }) {
+		if slices.ContainsFunc(others,
+			func(r *model.Router) bool { return !slices.Contains(a.Running, r.Id) && !slices.Contains(a.Dead, r.Id) }) {
 			var refusal Admission
 			for _, other := range others {
 				refusal.Others = append(refusal.Others, other.Id)
@@ -93,8 +94,10 @@ func (c *Controller) JoinRouter(ctx context.Context, machine *model.Token, a Arr
 
 		dead := slices.DeleteFunc(others, func(r *model.Router) bool { return !slices.Contains(a.Dead, r.Id) })
 		// The store has not lost its join, so a later process that is not of its data folder has removed it.
-		if router == nil && tx.Follows(a.Joined) && slices.ContainsFunc(dead, func(r *model.Router) bool { return r.JoinedAt > a.Joined.Seq }) {
-			return Admission{}, refuse(Conflict, "another process has joined as the router %s; was its data folder copied?", machine.Machine)
+		if router == nil && tx.Follows(a.Joined) &&
+			slices.ContainsFunc(dead, func(r *model.Router) bool { return r.JoinedAt > a.Joined.Seq }) {
+			return Admission{}, refuse(Conflict,
+				"another process has joined as the router %s; was its data folder copied?", machine.Machine)
 		}
 		for _, other := range dead {
 			c.removeRouter(tx, other, "router.replaced")
@@ -112,7 +115,8 @@ func (c *Controller) admit(tx *state.Tx, machine *model.Token, a Arrival) *model
 		JoinedAt: tx.Seq(), Rejoined: a.Joined.Seq != 0, Health: a.Health && !a.Proxy, Proxy: a.Proxy,
 	}
 	if !a.Proxy {
-		router.HttpsAddress, router.HttpsPort, router.AcmeUrl, router.AcmeEmail = a.HTTPSAddress, a.HTTPSPort, a.Account.URL, a.Account.Email
+		router.HttpsAddress, router.HttpsPort, router.AcmeUrl, router.AcmeEmail = a.HTTPSAddress, a.HTTPSPort,
+			a.Account.URL, a.Account.Email
 	}
 	if !a.Proxy && (tx.Token(machine.Id).Drained || tx.Cell(machine.Machine).GetCordoned()) {
 		router.DrainedAt = tx.Seq()
@@ -129,7 +133,8 @@ func OwnRouter(s *state.Snapshot, machine *model.Token, id string) (*model.Route
 	}
 	router := s.Router(id)
 	if router.GetOwner() != machine.Id {
-		return nil, refuse(Conflict, "this is not a router of %s: it has not joined, was forgotten, or another has joined from its data folder",
+		return nil, refuse(Conflict,
+			"this is not a router of %s: it has not joined, was forgotten, or another has joined from its data folder",
 			machine.Machine)
 	}
 	return router, nil
@@ -152,7 +157,12 @@ func (c *Controller) Confirm(ctx context.Context, machine *model.Token, id strin
 			router.LostAt = 0
 			c.putRouter(tx, router, "router.returned")
 		}
-		contact := routerContact{heard: tx.Now, confirmation: confirmation.Number, busy: busy, unbound: confirmation.Unbound}
+		contact := routerContact{
+			heard:        tx.Now,
+			confirmation: confirmation.Number,
+			busy:         busy,
+			unbound:      confirmation.Unbound,
+		}
 		// Only a table of this term confirms anything: after any other, the router may have had one that is lost.
 		if confirmation.History == tx.Term() && confirmation.Applied <= tx.Head.Seq {
 			contact.applied, contact.leftFor = confirmation.Applied, confirmation.LeftFor

@@ -50,10 +50,13 @@ func TestTheLateJoinOfADeadRouterChangesNothing(t *testing.T) {
 		w.joinRouter("r", third)
 
 		before := w.now()
-		for _, late := range []control.Arrival{{ID: "r"}, {ID: "second"}, second, {ID: "never-stored", Dead: []string{"second"}}, third} {
+		for _, late := range []control.Arrival{
+			{ID: "r"}, {ID: "second"}, second, {ID: "never-stored", Dead: []string{"second"}}, third,
+		} {
 			w.joinRouter("r", late)
 		}
-		if w.routersAre("third"); w.now() != before {
+		w.routersAre("third")
+		if w.now() != before {
 			t.Error("something changed")
 		}
 	})
@@ -101,8 +104,14 @@ func TestARouterThatJoinsAgainHasConfirmedNothing(t *testing.T) {
 		restart := must(w.Restart(w.ctx, "web", nil, false))(w)
 		w.hear("a")
 		// The store knows only its predecessor, and its own table may have the old instance.
-		w.refused(w.Confirm(w.ctx, w.machines["r"], "lost", control.Confirmation{Number: 499}), control.Conflict, "has not joined")
-		w.joinRouter("r", control.Arrival{ID: "lost", Dead: []string{"r"}, Joined: state.Position{Term: "another", Seq: 1}, LastNumber: 500})
+		w.refused(w.Confirm(w.ctx, w.machines["r"], "lost", control.Confirmation{Number: 499}), control.Conflict,
+			"has not joined")
+		w.joinRouter("r", control.Arrival{
+			ID:         "lost",
+			Dead:       []string{"r"},
+			Joined:     state.Position{Term: "another", Seq: 1},
+			LastNumber: 500,
+		})
 		w.routersAre("lost")
 		w.confirmAs("r", "lost", control.Confirmation{Number: 500})
 		w.expect(restart, "running", "router r has yet to confirm")

@@ -36,7 +36,8 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 		}
 		if instances != app.Instances || instances != app.AppliedInstances() {
 			app = proto.CloneOf(app)
-			if app.Instances = instances; app.Gate != nil {
+			app.Instances = instances
+			if app.Gate != nil {
 				app.Gate.Instances = nil // This is the later word.
 			}
 			op.Routed, err = reroute(tx, app)
@@ -60,7 +61,8 @@ func announceScale(tx *state.Tx, app string, from, to int32) {
 	tx.Emit(&model.Event{Type: "app.scaled", App: app, Message: fmt.Sprintf("from %d to %d", from, to)})
 }
 
-// checkCount refuses a count that would remove a member which the app cannot do without, or that differs from a fixed one.
+// checkCount refuses a count that would remove a member which the app cannot do without, or that differs from a fixed
+// one.
 func (c *Controller) checkCount(tx *state.Tx, name string, spec *model.Spec, instances int32) error {
 	app := tx.App(name)
 	if why := spec.GetStateful().GetFixedCount(); why != "" {
@@ -71,7 +73,8 @@ func (c *Controller) checkCount(tx *state.Tx, name string, spec *model.Spec, ins
 		return nil
 	}
 	if slot := members.Joined(c.memberWorld(tx), withMembers(tx.Snapshot, app), instances); slot != nil {
-		return refuse(Conflict, "%s cannot go down to %d, since %s has joined it: %s", app.Name, instances, slot.Name(), why)
+		return refuse(Conflict, "%s cannot go down to %d, since %s has joined it: %s",
+			app.Name, instances, slot.Name(), why)
 	}
 	return nil
 }
@@ -90,7 +93,8 @@ func checkFixedCount(s *state.Snapshot, name string, instances int32, why string
 		}
 	}
 	if had != 0 && had != instances {
-		return refuse(Conflict, "%s cannot have %d members, since it would get the volumes of an earlier %d; keep that count, or remove them with `belay volume rm`",
+		return refuse(Conflict, "%s cannot have %d members, since it would get the volumes of an earlier %d; "+
+			"keep that count, or remove them with `belay volume rm`",
 			name, instances, had)
 	}
 	return nil

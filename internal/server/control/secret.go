@@ -16,7 +16,9 @@ import (
 )
 
 // SetSecret stores a value, and reports whether it is a new one. It restarts nothing.
-func (c *Controller) SetSecret(ctx context.Context, name string, value []byte) (secret *model.Secret, changed bool, err error) {
+func (c *Controller) SetSecret(
+	ctx context.Context, name string, value []byte,
+) (secret *model.Secret, changed bool, err error) {
 	type result struct{ before, after *model.Secret }
 	r, err := Ask(ctx, c, func(tx *state.Tx) (result, error) {
 		before := tx.Secret(name)
@@ -32,7 +34,8 @@ func putSecret(tx *state.Tx, secret *model.Secret) error {
 		return invalid(err)
 	}
 	if len(secret.Value) > model.MaxSecretBytes {
-		return refuse(Invalid, "a secret has at most %s, and %s has %d bytes", model.FormatSize(model.MaxSecretBytes), secret.Name, len(secret.Value))
+		return refuse(Invalid, "a secret has at most %s, and %s has %d bytes",
+			model.FormatSize(model.MaxSecretBytes), secret.Name, len(secret.Value))
 	}
 	old := tx.Secret(secret.Name)
 	if old != nil && bytes.Equal(old.Value, secret.Value) {
@@ -69,11 +72,17 @@ func supplySecrets(tx *state.Tx, manifests []*model.Manifest, given []*model.Giv
 			if old := tx.Secret(name); old != nil {
 				// The app mq may name mq-test-password, and whoever deploys it could then log in to mq-test.
 				if owner := old.GeneratedFor; owner != "" && owner != m.Name {
-					return refuse(Conflict, "%s cannot have the secret %s, which was generated for another app; choose another name, or run `belay secret rm %[2]s`", m.Name, name)
+					return refuse(Conflict, "%s cannot have the secret %s, which was generated for another app; "+
+						"choose another name, or run `belay secret rm %[2]s`", m.Name, name)
 				}
 				continue
 			}
-			if err := putSecret(tx, &model.Secret{Name: name, Value: []byte(strings.ToLower(rand.Text())), GeneratedFor: m.Name}); err != nil {
+			err := putSecret(tx, &model.Secret{
+				Name:         name,
+				Value:        []byte(strings.ToLower(rand.Text())),
+				GeneratedFor: m.Name,
+			})
+			if err != nil {
 				return err
 			}
 		}
@@ -89,7 +98,8 @@ func (c *Controller) RemoveSecret(ctx context.Context, name string) error {
 			return err
 		}
 		if users := SecretUsers(tx.Snapshot)[name]; len(users) > 0 {
-			return refuse(Conflict, "the secret %s is in use by %s; remove it once nothing that may run refers to it", name, users[0].Who)
+			return refuse(Conflict, "the secret %s is in use by %s; remove it once nothing that may run refers to it",
+				name, users[0].Who)
 		}
 		tx.Delete(secret)
 		tx.Emit(&model.Event{Type: "secret.removed", Message: name})
@@ -102,7 +112,8 @@ func FindSecret(s *state.Snapshot, name string) (*model.Secret, error) {
 	if secret := s.Secret(name); secret != nil {
 		return secret, nil
 	}
-	return nil, refuse(NotFound, "there is no secret named %s; %s", model.Quote(name), suggest(name, secretNames(s), "`belay secret ls` lists them"))
+	return nil, refuse(NotFound, "there is no secret named %s; %s",
+		model.Quote(name), suggest(name, secretNames(s), "`belay secret ls` lists them"))
 }
 
 // suggestSecret keeps the advice beside any guess, since names as near as db-password and mq-password are usual.
@@ -123,7 +134,9 @@ func secretNames(s *state.Snapshot) (names []string) {
 // checkSecrets refuses a spec that could not be given its secrets.
 func checkSecrets(s *state.Snapshot, who string, spec *model.Spec) error {
 	const mostNames = 20
-	switch missing := slices.DeleteFunc(spec.Secrets(), func(name string) bool { return s.Secret(name) != nil }); len(missing) {
+	switch missing := slices.DeleteFunc(spec.Secrets(), func(name string) bool {
+		return s.Secret(name) != nil
+	}); len(missing) {
 	case 0:
 	case 1:
 		advice := suggestSecret(s, missing[0], fmt.Sprintf("run `belay secret set %s` first", missing[0]))

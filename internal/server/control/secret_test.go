@@ -21,7 +21,8 @@ func TestASecretIsGeneratedOnceAndForOneApp(t *testing.T) {
 		for range 2 {
 			w.apply(queue("mq", "mq-password", "mq-test-password"))
 		}
-		if given, made := w.now().Secret("mq-password"), w.now().Secret("mq-test-password"); string(given.Value) != "chosen" || made.GetVersion() != 1 {
+		given, made := w.now().Secret("mq-password"), w.now().Secret("mq-test-password")
+		if string(given.Value) != "chosen" || made.GetVersion() != 1 {
 			t.Errorf("the secrets are %v and %v", given, made)
 		}
 
@@ -41,10 +42,13 @@ func TestARewrittenLiveFileHasNoOldSecret(t *testing.T) {
 		}
 		apply := func(live string) {
 			m := manifest("db", "member", 1)
-			m.Spec.Stateful = &model.Stateful{Hooks: map[string]*model.Hook{"reload": {Command: &model.Command{Shell: "reload"}}}}
+			m.Spec.Stateful = &model.Stateful{
+				Hooks: map[string]*model.Hook{"reload": {Command: &model.Command{Shell: "reload"}}},
+			}
 			m.Spec.Env = map[string]string{"BOTH": "${secret.both}"}
 			m.Spec.Files = map[string]*model.File{
-				"changes": {Content: live, OnChange: "reload"}, "stays": {Content: "${secret.stays}", OnChange: "reload"},
+				"changes": {Content: live, OnChange: "reload"},
+				"stays":   {Content: "${secret.stays}", OnChange: "reload"},
 			}
 			w.apply(m)
 			w.hear("a")
@@ -72,6 +76,7 @@ func TestAMissingSecretIsToBeSetEvenIfAnotherIsNear(t *testing.T) {
 		w.ok(err)
 		m := manifest("web", "serve", 1)
 		m.Spec.Env = map[string]string{"PASSWORD": "${secret.db-password}"}
-		w.refused(w.tryApply(m), control.NotFound, "did you mean mq-password? If not, run `belay secret set db-password` first")
+		w.refused(w.tryApply(m), control.NotFound,
+			"did you mean mq-password? If not, run `belay secret set db-password` first")
 	})
 }

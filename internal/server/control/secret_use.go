@@ -76,7 +76,8 @@ func liveRevisions(s *state.Snapshot, app *model.App) map[int32]string {
 		for _, number := range standby(s, app) {
 			live[number] = fmt.Sprintf("revision %d of %s, which instances or jobs still start with", number, app.Name)
 		}
-		live[app.GoodRevision] = fmt.Sprintf("revision %d of %s, which a failed deploy would go back to", app.GoodRevision, app.Name)
+		live[app.GoodRevision] = fmt.Sprintf("revision %d of %s, which a failed deploy would go back to",
+			app.GoodRevision, app.Name)
 		live[app.Revision] = app.Name
 	}
 	for slot := range s.Slots(app.Name) {

@@ -69,7 +69,8 @@ func (c *Controller) reconcileTaskGuarded(tx *state.Tx, id string) {
 	}
 }
 
-// advanceGuarded moves an operation on. A drain has many apps, so after a panic each is tried alone, to find whose it was.
+// advanceGuarded moves an operation on. A drain has many apps, so after a panic each is tried alone, to find whose it
+// was.
 func (c *Controller) advanceGuarded(tx *state.Tx, w lifecycle.World, op *model.Operation) {
 	if try(tx, func() { c.advance(tx, w, op) }) == nil {
 		return
@@ -79,7 +80,8 @@ func (c *Controller) advanceGuarded(tx *state.Tx, w lifecycle.World, op *model.O
 			c.guard(tx, name, func() { lifecycle.Advance(w, op, []lifecycle.App{withProgress(w, tx.Snapshot, app)}) })
 		}
 	}
-	if op = tx.Operation(op.Id); op.Running() {
+	op = tx.Operation(op.Id)
+	if op.Running() {
 		c.advance(tx, w, op)
 	}
 }
@@ -167,6 +169,7 @@ func (c *Controller) forgetReturned(tx *state.Tx) {
 }
 
 func asideSentence(app *model.App) string {
-	return fmt.Sprintf("%s is set aside, with its instances as they are: %s; belay tries again every %s, and the server's log has the details",
+	return fmt.Sprintf("%s is set aside, with its instances as they are: %s; "+
+		"belay tries again every %s, and the server's log has the details",
 		app.Name, app.SetAside, asideRetry)
 }

@@ -57,7 +57,10 @@ func TestAnAppWhoseRulesPanicIsSetAsideAlone(t *testing.T) {
 		w.apply(manifest("web", "serve", 1))
 		w.hear("a")
 		first, revision := w.web(), w.now().Revision("web", 1)
-		w.ok(w.Do(w.ctx, func(tx *state.Tx) error { tx.Delete(revision); return nil }))
+		w.ok(w.Do(w.ctx, func(tx *state.Tx) error {
+			tx.Delete(revision)
+			return nil
+		}))
 		w.report("a", lifecycle.Exited)
 		w.expectAside("nil pointer")
 		if w.web().Id != first.Id {
@@ -66,9 +69,13 @@ func TestAnAppWhoseRulesPanicIsSetAsideAlone(t *testing.T) {
 
 		// No cell sends a report twice, so the one that could not be taken in must have been kept.
 		w.report("a", lifecycle.Exited)
-		w.ok(w.Do(w.ctx, func(tx *state.Tx) error { tx.Put(revision); return nil }))
+		w.ok(w.Do(w.ctx, func(tx *state.Tx) error {
+			tx.Put(revision)
+			return nil
+		}))
 		w.pass(31 * time.Second)
-		if crash := w.now().Slot("web", 0).LastCrash; w.now().App("web").SetAside != "" || crash.GetInstance() != first.Id {
+		crash := w.now().Slot("web", 0).LastCrash
+		if w.now().App("web").SetAside != "" || crash.GetInstance() != first.Id {
 			t.Errorf("once mended it is %v, with the crash %v", w.now().App("web"), crash)
 		}
 	})
@@ -112,7 +119,9 @@ func TestTheRulesLoopOnlyOverTheirInput(t *testing.T) {
 			t.Fatalf("%s has no files: %v", pkg, err)
 		}
 		positions := gotoken.NewFileSet()
-		for _, path := range slices.DeleteFunc(files, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+		for _, path := range slices.DeleteFunc(files, func(path string) bool {
+			return strings.HasSuffix(path, "_test.go")
+		}) {
 			file, err := parser.ParseFile(positions, path, nil, 0)
 			if err != nil {
 				t.Fatal(err)

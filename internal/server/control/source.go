@@ -24,7 +24,8 @@ func checkSource(s *state.Snapshot, m *model.Manifest) error {
 		return nil
 	}
 	if upload := s.Upload(source.Digest); upload.GetClaims()[m.Name] == nil || upload.Size != source.Size {
-		return refuse(Conflict, "the source of %s has not been uploaded for it, or has lain unused too long; `belay apply` uploads it", m.Name)
+		return refuse(Conflict, "the source of %s has not been uploaded for it, or has lain unused too long; "+
+			"`belay apply` uploads it", m.Name)
 	}
 	return nil
 }
@@ -50,7 +51,9 @@ func KnownUpload(s *state.Snapshot, token *model.Token, source *model.Source) *m
 }
 
 // ClaimUpload lets an app name a known upload for at least the grace. It reports false if there is none.
-func (c *Controller) ClaimUpload(ctx context.Context, token *model.Token, app string, source *model.Source) (bool, error) {
+func (c *Controller) ClaimUpload(
+	ctx context.Context, token *model.Token, app string, source *model.Source,
+) (bool, error) {
 	return Ask(ctx, c, func(tx *state.Tx) (bool, error) {
 		upload := KnownUpload(tx.Snapshot, token, source)
 		if upload != nil {
@@ -108,7 +111,8 @@ func (c *Controller) CollectUploads(ctx context.Context) (Kept, error) {
 		}
 		kept := Kept{Head: tx.Head, Blobs: map[string]bool{}}
 		for _, upload := range slices.Collect(tx.Uploads()) {
-			if upload = aged(upload, needs[upload.Digest], tx.Now); len(upload.Claims) == 0 {
+			upload = aged(upload, needs[upload.Digest], tx.Now)
+			if len(upload.Claims) == 0 {
 				tx.Delete(upload)
 				continue
 			}
@@ -151,7 +155,8 @@ func AssignedUpload(s *state.Snapshot, token *model.Token, digest string) (*mode
 func hasSource(s *state.Snapshot, cell, digest string) bool {
 	for slot := range s.SlotsOn(cell) {
 		for _, instance := range slot.Instances() {
-			if instance.Assigned() && instance.Cell == cell && s.Revision(slot.App, instance.Revision).GetSpec().GetSource().GetDigest() == digest {
+			if instance.Assigned() && instance.Cell == cell &&
+				s.Revision(slot.App, instance.Revision).GetSpec().GetSource().GetDigest() == digest {
 				return true
 			}
 		}

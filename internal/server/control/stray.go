@@ -27,7 +27,8 @@ type Holding struct {
 // the store has, a later one removed it on purpose. Otherwise commits were lost, and it is kept.
 func observeStray(tx *state.Tx, cell *model.Cell, o Observation) {
 	stray := tx.Stray(cell.Name, o.Report.Instance)
-	ended := o.Report.Condition == lifecycle.Exited || o.Report.Condition == lifecycle.Interrupted || o.Report.Condition == lifecycle.PortTaken
+	ended := o.Report.Condition == lifecycle.Exited || o.Report.Condition == lifecycle.Interrupted ||
+		o.Report.Condition == lifecycle.PortTaken
 	switch {
 	case stray != nil && ended:
 		removeStray(tx, cell, stray, "it has ended")
@@ -63,7 +64,13 @@ func removeStray(tx *state.Tx, cell *model.Cell, stray *model.Stray, reason stri
 	tx.Delete(stray)
 	tx.Emit(strayEvent("unknown.removed", stray, reason))
 	if len(stray.Ports) > 0 {
-		tx.Put(&model.PortHold{Ip: cell.Ip, App: stray.App, Instance: stray.Id, Ports: stray.Ports, UnroutedAt: stray.UnroutedAt})
+		tx.Put(&model.PortHold{
+			Ip:         cell.Ip,
+			App:        stray.App,
+			Instance:   stray.Id,
+			Ports:      stray.Ports,
+			UnroutedAt: stray.UnroutedAt,
+		})
 	}
 }
 
@@ -113,7 +120,8 @@ func (c *Controller) tendStrays(tx *state.Tx) {
 			stray = unwant(tx, stray)
 		}
 		var due bool
-		if due, c.agenda.dropped[stray.Id] = lifecycle.MayRelease(w, stray, dropped[stray.Id]); due && !stray.Released {
+		due, c.agenda.dropped[stray.Id] = lifecycle.MayRelease(w, stray, dropped[stray.Id])
+		if due && !stray.Released {
 			stray = proto.CloneOf(stray)
 			stray.Released = true
 			tx.Put(stray)

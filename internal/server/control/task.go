@@ -32,19 +32,22 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 				return err
 			}
 			if app.Guest {
-				return refuse(Conflict, "%s was desired through the BBS API, and its user and files come from its actions; use `belay exec`, or desire a task there", app.Name)
+				return refuse(Conflict, "%s was desired through the BBS API, and its user and files come from its "+
+					"actions; use `belay exec`, or desire a task there", app.Name)
 			}
 			revision := cmp.Or(app.Admitted(), app.Revision)
 			spec := tx.Revision(app.Name, revision).Spec
 			if spec.Stateful.GetOrigin() != "" {
-				return refuse(Conflict, "%[1]s is a %[2]s, whose tools need a member's volume and ports; use `belay exec %[1]s/0`", app.Name, spec.Kind())
+				return refuse(Conflict, "%[1]s is a %[2]s, whose tools need a member's volume and ports; "+
+					"use `belay exec %[1]s/0`", app.Name, spec.Kind())
 			}
 			task.App, task.Revision, task.Spec = app.Name, revision, tasks.Within(spec, own)
 			if err := model.ValidateTaskInApp(task.Spec, app.Name); err != nil {
 				return invalid(err)
 			}
 		}
-		if err := cmp.Or(checkSecrets(tx.Snapshot, "the task", task.Spec), c.refer(tx, "the task", task.Spec)); err != nil {
+		if err := cmp.Or(checkSecrets(tx.Snapshot, "the task", task.Spec),
+			c.refer(tx, "the task", task.Spec)); err != nil {
 			return err
 		}
 		tx.Put(tasks.New(task, tx.Now))

@@ -79,7 +79,14 @@ func (a *auction) addTask(task *model.Task) {
 	a.lots = append(a.lots, lot{
 		request: placement.ForTask(task),
 		placed: func(cell *model.Cell) {
-			run := &model.Run{Id: a.options.NewID(), Cell: cell.Name, Task: task.Id, Spec: task.Spec, App: task.App, Revision: task.Revision}
+			run := &model.Run{
+				Id:       a.options.NewID(),
+				Cell:     cell.Name,
+				Task:     task.Id,
+				Spec:     task.Spec,
+				App:      task.App,
+				Revision: task.Revision,
+			}
 			started, _ := tasks.Start(task, cell.Name, run.Id, tx.Now) // It is pending, so this is not refused.
 			tx.Put(started)
 			tx.Put(run)
@@ -103,7 +110,8 @@ func observeRun(tx *state.Tx, run *model.Run, o Observation) {
 	tx.Delete(run)
 	outcome := tasks.Outcome{Failed: true, Reason: report.Reason}
 	if report.Condition == lifecycle.Exited {
-		if outcome.ExitCode = report.ExitCode; report.ExitCode != nil && *report.ExitCode == 0 {
+		outcome.ExitCode = report.ExitCode
+		if report.ExitCode != nil && *report.ExitCode == 0 {
 			outcome = tasks.Outcome{Result: string(o.Result), ExitCode: report.ExitCode}
 		}
 	}

@@ -13,14 +13,19 @@ import (
 
 func (w *world) runTask(id, app string, memory int64) *model.Task {
 	w.t.Helper()
-	w.ok(w.RunTask(w.ctx, id, app, &model.Spec{Command: &model.Command{Shell: "work"}, Env: map[string]string{"B": "own"}, Memory: memory}))
+	w.ok(w.RunTask(w.ctx, id, app, &model.Spec{
+		Command: &model.Command{Shell: "work"},
+		Env:     map[string]string{"B": "own"},
+		Memory:  memory,
+	}))
 	return w.now().Task(id)
 }
 
 func (w *world) exit(task *model.Task, code int32) {
 	w.calls++
 	w.ok(w.ReportCell(w.ctx, w.machines[task.Cell], "run", w.calls, []control.Observation{{
-		Report: lifecycle.Report{Instance: task.Run, Condition: lifecycle.Exited, ExitCode: &code, Reason: "it exited"}, Result: []byte("result"),
+		Report: lifecycle.Report{Instance: task.Run, Condition: lifecycle.Exited, ExitCode: &code, Reason: "it exited"},
+		Result: []byte("result"),
 	}}, nil))
 }
 
@@ -31,12 +36,14 @@ func TestATaskRunsOnceInItsAppsSurroundings(t *testing.T) {
 		web.Spec.Env, web.Spec.Dir = map[string]string{"A": "app", "B": "app"}, "/srv"
 		w.apply(web)
 		task := w.runTask("one", "web", 0)
-		if spec := w.now().Run("a", task.Run).GetSpec(); spec.GetDir() != "/srv" || spec.Env["A"] != "app" || spec.Env["B"] != "own" {
+		spec := w.now().Run("a", task.Run).GetSpec()
+		if spec.GetDir() != "/srv" || spec.Env["A"] != "app" || spec.Env["B"] != "own" {
 			t.Fatalf("its run has %v", spec)
 		}
 		w.exit(task, 3)
 		w.exit(task, 0)
-		if task = w.runTask("one", "web", 0); !task.Failed || task.GetExitCode() != 3 || w.now().Load("a").Tasks != 0 {
+		task = w.runTask("one", "web", 0)
+		if !task.Failed || task.GetExitCode() != 3 || w.now().Load("a").Tasks != 0 {
 			t.Errorf("after a repeat it is %v", task)
 		}
 		w.stop()
@@ -56,7 +63,8 @@ func TestACompiledKindHasNoTasks(t *testing.T) {
 		db.Spec.Stateful, mq.Spec.Stateful = new(model.Stateful), &model.Stateful{Origin: "Queue"}
 		w.apply(db, mq)
 		w.runTask("one", "db", 0)
-		w.refused(w.RunTask(w.ctx, "two", "mq", &model.Spec{Command: mq.Spec.Command}), control.Conflict, "use `belay exec mq/0`")
+		w.refused(w.RunTask(w.ctx, "two", "mq", &model.Spec{Command: mq.Spec.Command}), control.Conflict,
+			"use `belay exec mq/0`")
 	})
 }
 
@@ -65,11 +73,13 @@ func TestACancelledTaskHoldsItsRoomUntilItsExit(t *testing.T) {
 		w.addCell("a")
 		first, second := w.runTask("first", "", 1<<30), w.runTask("second", "", 1<<30)
 		w.ok(w.CancelTask(w.ctx, "first"))
-		if !w.now().Run("a", first.Run).GetReleased() || w.now().Task("second").State != tasks.Pending || second.Problem == "" {
+		if !w.now().Run("a", first.Run).GetReleased() || w.now().Task("second").State != tasks.Pending ||
+			second.Problem == "" {
 			t.Fatalf("the run is %v, and the second task %v", w.now().Run("a", first.Run), w.now().Task("second"))
 		}
 		w.exit(first, 0)
-		if first, second = w.now().Task("first"), w.now().Task("second"); !first.Failed || second.State != tasks.Running {
+		first, second = w.now().Task("first"), w.now().Task("second")
+		if !first.Failed || second.State != tasks.Running {
 			t.Errorf("they are %v and %v", first, second)
 		}
 		w.refused(w.CancelTask(w.ctx, "first"), control.Conflict, "already ended")
@@ -78,8 +88,11 @@ func TestACancelledTaskHoldsItsRoomUntilItsExit(t *testing.T) {
 
 func TestATaskOnALostCellFailsAndIsNotRunAgain(t *testing.T) {
 	for name, lose := range map[string]func(*world){
-		"silent":    func(w *world) { w.pass(11*time.Second, "b") },
-		"forgotten": func(w *world) { w.pass(4*time.Second, "b"); must(w.Forget(w.ctx, "a"))(w) },
+		"silent": func(w *world) { w.pass(11*time.Second, "b") },
+		"forgotten": func(w *world) {
+			w.pass(4*time.Second, "b")
+			must(w.Forget(w.ctx, "a"))(w)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -103,7 +116,8 @@ func TestADrainWaitsForTasks(t *testing.T) {
 		w.expect(drain, "running", "tasks have yet to end: one")
 		w.exit(task, 0)
 		w.expect(drain, "succeeded", "")
-		if task = w.now().Task("one"); task.Failed || task.Result != "result" {
+		task = w.now().Task("one")
+		if task.Failed || task.Result != "result" {
 			t.Errorf("it is %v", task)
 		}
 	})

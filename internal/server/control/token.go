@@ -16,7 +16,9 @@ import (
 )
 
 // EnsureAuthority returns the cluster's certificate authority, which a new store gets from create.
-func (c *Controller) EnsureAuthority(ctx context.Context, create func(time.Time) (*model.Authority, error)) (*model.Authority, error) {
+func (c *Controller) EnsureAuthority(
+	ctx context.Context, create func(time.Time) (*model.Authority, error),
+) (*model.Authority, error) {
 	return Ask(ctx, c, func(tx *state.Tx) (*model.Authority, error) {
 		if authority := tx.Authority(); authority != nil {
 			return authority, nil
@@ -82,7 +84,14 @@ func (c *Controller) GrantToken(ctx context.Context, g Grant) (token.Token, erro
 			}
 		}
 		t := token.New(token.Fingerprint(tx.Authority().GetCertificate()))
-		record := &model.Token{Id: t.ID, Digest: t.Digest(), Access: g.Access, Name: g.Name, Apps: apps, CreatedAt: timestamppb.New(tx.Now)}
+		record := &model.Token{
+			Id:        t.ID,
+			Digest:    t.Digest(),
+			Access:    g.Access,
+			Name:      g.Name,
+			Apps:      apps,
+			CreatedAt: timestamppb.New(tx.Now),
+		}
 		if g.Lifetime != 0 {
 			record.ExpiresAt = timestamppb.New(tx.Now.Add(g.Lifetime))
 		}
@@ -104,10 +113,14 @@ func (c *Controller) RevokeToken(ctx context.Context, id string) error {
 		case t == nil:
 			return refuse(NotFound, "there is no token %s; `belay token ls` lists them", id)
 		case t.Machine != "":
-			return refuse(Conflict, "%s is the machine %s's own token; stop that machine and run `belay forget %s`", id, t.Machine, t.Machine)
-		case lastingAdmin(t) && !slices.ContainsFunc(slices.Collect(tx.Tokens()), func(o *model.Token) bool { return o != t && lastingAdmin(o) }):
-			return refuse(Conflict, "%s is the last admin token that does not expire, and without one you could be locked out; "+
-				"first make another with `belay token create --role admin`", id)
+			return refuse(Conflict, "%s is the machine %s's own token; stop that machine and run `belay forget %s`",
+				id, t.Machine, t.Machine)
+		case lastingAdmin(t) && !slices.ContainsFunc(slices.Collect(tx.Tokens()), func(o *model.Token) bool {
+			return o != t && lastingAdmin(o)
+		}):
+			return refuse(Conflict,
+				"%s is the last admin token that does not expire, and without one you could be locked out; "+
+					"first make another with `belay token create --role admin`", id)
 		}
 		tx.Delete(t)
 		announceToken(tx, "token.revoked", t)

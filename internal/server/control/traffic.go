@@ -95,7 +95,8 @@ func (t *traffic) note(op *model.Operation, last, now reading, first bool) {
 	s := t.series[op.Id]
 	if s == nil {
 		s = &series{Traffic: Traffic{Span: firstSpan, Lost: op.Id <= t.inherited}}
-		if t.series[op.Id] = s; s.Lost {
+		t.series[op.Id] = s
+		if s.Lost {
 			s.From = since(now.at) + backlog
 		}
 	}

@@ -14,7 +14,10 @@ import (
 func TestTrafficIsSpreadOverTimeAndStaysBounded(t *testing.T) {
 	began := time.Unix(1000, 0)
 	at := func(d time.Duration, served uint64) reading { return reading{Count{Served: served}, began.Add(d)} }
-	inherited, own := &model.Operation{Id: 5, StartedAt: timestamppb.New(began)}, &model.Operation{Id: 6, StartedAt: timestamppb.New(began)}
+	inherited, own := &model.Operation{
+		Id:        5,
+		StartedAt: timestamppb.New(began),
+	}, &model.Operation{Id: 6, StartedAt: timestamppb.New(began)}
 	var c Controller
 	c.traffic.reset(inherited.Id)
 	for _, op := range []*model.Operation{inherited, own} {
@@ -26,7 +29,8 @@ func TestTrafficIsSpreadOverTimeAndStaysBounded(t *testing.T) {
 	}
 	// The 40 piled up during the failover.
 	c.traffic.note(inherited, at(time.Second, 50), at(5*time.Second, 66), false)
-	if got := c.Traffic(inherited); !got.Lost || got.From != 4500*time.Millisecond || !slices.Equal(got.Served, append(make([]float32, 18), 1, 1, 0)) {
+	if got := c.Traffic(inherited); !got.Lost || got.From != 4500*time.Millisecond ||
+		!slices.Equal(got.Served, append(make([]float32, 18), 1, 1, 0)) {
 		t.Errorf("an earlier term's operation has %+v", got)
 	}
 
@@ -42,7 +46,11 @@ func TestTrafficIsSpreadOverTimeAndStaysBounded(t *testing.T) {
 
 func TestTrafficThatWaitsForOtherRoutersEndsWithAWholeSpan(t *testing.T) {
 	began := time.Unix(1000, 0)
-	op := &model.Operation{Id: 1, State: model.OperationState_OPERATION_STATE_RUNNING, StartedAt: timestamppb.New(began)}
+	op := &model.Operation{
+		Id:        1,
+		State:     model.OperationState_OPERATION_STATE_RUNNING,
+		StartedAt: timestamppb.New(began),
+	}
 	var c Controller
 	c.traffic.reset(0)
 	for range 2 {

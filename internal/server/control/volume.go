@@ -20,7 +20,12 @@ const (
 )
 
 func announceVolume(tx *state.Tx, what string, v *model.Volume) {
-	tx.Emit(&model.Event{Type: "volume." + what, App: v.App, Cell: v.Cell, Message: fmt.Sprintf("%s of %s/%d", v.Id, v.App, v.Index)})
+	tx.Emit(&model.Event{
+		Type:    "volume." + what,
+		App:     v.App,
+		Cell:    v.Cell,
+		Message: fmt.Sprintf("%s of %s/%d", v.Id, v.App, v.Index),
+	})
 }
 
 func putVolume(tx *state.Tx, v *model.Volume) {
@@ -55,12 +60,14 @@ func (c *Controller) RemoveVolume(ctx context.Context, id string) error {
 		slot := tx.Slot(volume.App, volume.Index)
 		// A slot that is wanted gets its volume when this commit reconciles.
 		if slot.Uses(id) || volume.State == volumeKept && volume.Index < tx.App(volume.App).GetInstances() {
-			return refuse(Conflict, "the volume %s is in use by %s/%d; it can go once that has exited, after a scale-down, a delete or --discard-volume",
+			return refuse(Conflict, "the volume %s is in use by %s/%d; it can go once that has exited, "+
+				"after a scale-down, a delete or --discard-volume",
 				id, volume.App, volume.Index)
 		}
 		for stray := range tx.StraysOn(volume.Cell) {
 			if stray.App == volume.App && stray.Index == volume.Index {
-				return refuse(Conflict, "the volume %s may be in use by an unknown instance on %s; run `belay prune %s` first", id, volume.Cell, volume.Cell)
+				return refuse(Conflict, "the volume %s may be in use by an unknown instance on %s; "+
+					"run `belay prune %s` first", id, volume.Cell, volume.Cell)
 			}
 		}
 		volume = proto.CloneOf(volume)
@@ -81,7 +88,13 @@ func takeInventory(tx *state.Tx, cell string, inventory *Inventory) {
 		volume := proto.CloneOf(tx.Volume(cell, found.Id))
 		if volume == nil {
 			volume = &model.Volume{
-				Id: found.Id, App: found.App, Index: found.Index, Cell: cell, State: volumeKept, Joined: true, CreatedAt: timestamppb.New(tx.Now),
+				Id:        found.Id,
+				App:       found.App,
+				Index:     found.Index,
+				Cell:      cell,
+				State:     volumeKept,
+				Joined:    true,
+				CreatedAt: timestamppb.New(tx.Now),
 			}
 			if hasVolume(tx.Snapshot, found.App, found.Index) {
 				volume.State = volumeDiscarded
@@ -102,14 +115,17 @@ func takeInventory(tx *state.Tx, cell string, inventory *Inventory) {
 // hasVolume reports whether a slot has a volume, or is about to get a new one.
 func hasVolume(s *state.Snapshot, app string, index int32) bool {
 	return s.Slot(app, index).GetMember() != nil ||
-		slices.ContainsFunc(slices.Collect(s.VolumesOf(app)), func(v *model.Volume) bool { return v.Index == index && v.State == volumeKept })
+		slices.ContainsFunc(slices.Collect(s.VolumesOf(app)), func(v *model.Volume) bool {
+			return v.Index == index && v.State == volumeKept
+		})
 }
 
 // checkDiscards refuses volumes that are not a cell's.
 func checkDiscards(s *state.Snapshot, cell string, ids []string) error {
 	for _, id := range ids {
 		if s.Volume(cell, id) == nil {
-			return refuse(NotFound, "the cell %s has no volume %s; `belay volume ls` says where each is", model.Quote(cell), model.Quote(id))
+			return refuse(NotFound, "the cell %s has no volume %s; `belay volume ls` says where each is",
+				model.Quote(cell), model.Quote(id))
 		}
 	}
 	return nil

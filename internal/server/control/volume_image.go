@@ -26,7 +26,12 @@ func noteLastSpec(tx *state.Tx, app *model.App) {
 		volume.LastSpec = nil
 		if image := spec.Image; image != nil {
 			volume.LastSpec = &model.Spec{
-				Image:    &model.Image{Name: image.Name, Digest: image.Digest, PullSecret: image.PullSecret, Scratch: image.Scratch},
+				Image: &model.Image{
+					Name:       image.Name,
+					Digest:     image.Digest,
+					PullSecret: image.PullSecret,
+					Scratch:    image.Scratch,
+				},
 				Stateful: &model.Stateful{Volume: spec.Stateful.GetVolume()},
 			}
 		}

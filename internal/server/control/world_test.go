@@ -75,7 +75,10 @@ func (w *world) start() {
 	ctx, cancel := context.WithCancel(w.ctx)
 	var running sync.WaitGroup
 	running.Go(func() { w.Run(ctx) })
-	w.stop = func() { cancel(); running.Wait() }
+	w.stop = func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 func must[R any](result R, err error) func(*world) R {
@@ -95,7 +98,8 @@ func (w *world) ok(err error) {
 
 func (w *world) refused(err error, ground control.Ground, words string) {
 	w.t.Helper()
-	if refusal, ok := errors.AsType[*control.RefusalError](err); !ok || refusal.Ground != ground || !strings.Contains(refusal.Message, words) {
+	refusal, ok := errors.AsType[*control.RefusalError](err)
+	if !ok || refusal.Ground != ground || !strings.Contains(refusal.Message, words) {
 		w.t.Fatalf("got %v, want a refusal on ground %d with %q", err, ground, words)
 	}
 }
@@ -147,7 +151,13 @@ func (w *world) report(cell string, condition lifecycle.Condition) {
 func (w *world) confirm(router string, counts ...control.Count) {
 	w.calls++
 	head := w.now().Head
-	w.ok(w.Confirm(w.ctx, w.machines[router], router, control.Confirmation{Number: w.calls, History: w.now().Term(), Applied: head.Seq, Busy: w.busy, Counts: counts}))
+	w.ok(w.Confirm(w.ctx, w.machines[router], router, control.Confirmation{
+		Number:  w.calls,
+		History: w.now().Term(),
+		Applied: head.Seq,
+		Busy:    w.busy,
+		Counts:  counts,
+	}))
 }
 
 // hear lets these cells and routers do what is asked of them, until nothing more is.
@@ -174,7 +184,11 @@ func (w *world) pass(d time.Duration, names ...string) {
 }
 
 func manifest(name, command string, instances int32, hosts ...string) *model.Manifest {
-	m := &model.Manifest{Name: name, Instances: new(instances), Spec: &model.Spec{Command: &model.Command{Shell: command}}}
+	m := &model.Manifest{
+		Name:      name,
+		Instances: new(instances),
+		Spec:      &model.Spec{Command: &model.Command{Shell: command}},
+	}
 	for _, host := range hosts {
 		m.Routes = append(m.Routes, &model.Route{Host: host})
 	}

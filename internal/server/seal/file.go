@@ -29,7 +29,8 @@ func ReadFile(path string) (*Key, error) {
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
-		data, err = io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileBytes), unicode.BOMOverride(transform.Nop)))
+		data, err = io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileBytes),
+			unicode.BOMOverride(transform.Nop)))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the key file %s: %w", path, withoutPath(err))
@@ -58,7 +59,9 @@ func parse(text string) (*Key, error) {
 	if len(words) == 0 {
 		return nil, errors.New("is empty")
 	}
-	for _, decode := range []func(string) ([]byte, error){hex.DecodeString, base64.StdEncoding.DecodeString, base64.URLEncoding.DecodeString} {
+	for _, decode := range []func(string) ([]byte, error){
+		hex.DecodeString, base64.StdEncoding.DecodeString, base64.URLEncoding.DecodeString,
+	} {
 		if secret, err := decode(strings.Join(words, "")); err == nil && len(secret) == secretSize {
 			return NewKey([secretSize]byte(secret)), nil
 		}
@@ -75,10 +78,12 @@ func createFile(path string) (*Key, error) {
 		return nil, err
 	}
 	_, err = fmt.Fprintf(draft, "%s%x\n", fileComment, secret)
-	if err = errors.Join(err, draft.Sync(), draft.Close()); err == nil {
+	err = errors.Join(err, draft.Sync(), draft.Close())
+	if err == nil {
 		err = os.Link(draft.Name(), path) // Unlike a rename, it replaces nothing.
 	}
-	if err = errors.Join(err, os.Remove(draft.Name())); err != nil {
+	err = errors.Join(err, os.Remove(draft.Name()))
+	if err != nil {
 		return nil, err
 	}
 	folder, err := os.Open(filepath.Dir(path))

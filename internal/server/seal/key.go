@@ -39,7 +39,8 @@ type Key struct {
 // NewKey returns the key that a secret stands for.
 func NewKey(secret [secretSize]byte) *Key {
 	derive := func(purpose string) []byte {
-		derived, _ := hkdf.Key(sha256.New, secret[:], nil, purpose, chacha20poly1305.KeySize) // Only a wrong size fails.
+		// Only a wrong size fails.
+		derived, _ := hkdf.Key(sha256.New, secret[:], nil, purpose, chacha20poly1305.KeySize)
 		return derived
 	}
 	aead, _ := chacha20poly1305.NewX(derive("belay seal 1")) // Likewise.

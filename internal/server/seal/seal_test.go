@@ -30,9 +30,12 @@ func must(t *testing.T, err error) {
 
 func TestARowOpensOnlyWithItsKeyAndInItsPlace(t *testing.T) {
 	key, place := NewKey(secret), state.Key{Kind: state.KindApp, Name: "web"}
-	rows := key.SealRows([]state.Row{{Key: place, Value: []byte("hunter2")}, {Key: place, Value: []byte("hunter2")}, {Value: []byte{}}, {}})
+	rows := key.SealRows([]state.Row{
+		{Key: place, Value: []byte("hunter2")}, {Key: place, Value: []byte("hunter2")}, {Value: []byte{}}, {},
+	})
 	sealed := rows[0].Value
-	if value, err := key.OpenRow(rows[0]); err != nil || string(value) != "hunter2" || bytes.Equal(sealed, rows[1].Value) {
+	value, err := key.OpenRow(rows[0])
+	if err != nil || string(value) != "hunter2" || bytes.Equal(sealed, rows[1].Value) {
 		t.Errorf("it opens as %q, %v, or is sealed alike twice", value, err)
 	}
 	if value, err := key.OpenRow(rows[2]); err != nil || value == nil || len(value) > 0 || rows[3].Value != nil {
@@ -68,7 +71,8 @@ func TestAKeyFileReadsHoweverItWasSaved(t *testing.T) {
 	windows := strings.ReplaceAll(fileComment+digits+"\n", "\n", "\r\n")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	for _, text := range []string{
-		digits, digits + "\n\n", windows, "\ufeff" + windows, wide, "  " + strings.ToUpper(digits[:32]) + "\n\t" + digits[32:] + " # ours",
+		digits, digits + "\n\n", windows, "\ufeff" + windows, wide, "  " + strings.ToUpper(digits[:32]) + "\n\t" +
+			digits[32:] + " # ours",
 		base64.StdEncoding.EncodeToString(secret[:]) + "\n", base64.URLEncoding.EncodeToString(secret[:]),
 	} {
 		if key, err := read(t, text); err != nil || key.ID() != NewKey(secret).ID() {
@@ -80,9 +84,14 @@ func TestAKeyFileReadsHoweverItWasSaved(t *testing.T) {
 func TestABadKeyFileIsNamedAndNotQuoted(t *testing.T) {
 	digits := hex.EncodeToString(secret[:])
 	for text, want := range map[string]string{
-		"": "is empty", fileComment: "is empty", digits[:62]: "64 hex digits", digits + "\n" + digits: "64 hex digits", digits[:63] + "g": "64 hex digits",
+		"":                     "is empty",
+		fileComment:            "is empty",
+		digits[:62]:            "64 hex digits",
+		digits + "\n" + digits: "64 hex digits",
+		digits[:63] + "g":      "64 hex digits",
 	} {
-		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), "cluster.key") || !strings.Contains(err.Error(), want) ||
+		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), "cluster.key") ||
+			!strings.Contains(err.Error(), want) ||
 			strings.Contains(err.Error(), digits[:8]) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
@@ -114,7 +123,8 @@ func TestOfTwoKeysForANewStoreTheFirstWins(t *testing.T) {
 		winner, err = first.Unlock(t.Context(), store)
 		must(t, err)
 	}})
-	if err == nil || !strings.Contains(err.Error(), second.path+" is missing") || !strings.Contains(err.Error(), winner.ID().String()) {
+	if err == nil || !strings.Contains(err.Error(), second.path+" is missing") ||
+		!strings.Contains(err.Error(), winner.ID().String()) {
 		t.Errorf("the second got %v", err)
 	}
 	if _, err := os.Stat(second.path); !errors.Is(err, fs.ErrNotExist) {

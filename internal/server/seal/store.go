@@ -27,7 +27,8 @@ func (k *Key) OpenChunk(c state.Chunk) ([]byte, error) { return k.Open(chunkPlac
 func (k *Key) SealRows(rows []state.Row) []state.Row {
 	sealed := make([]state.Row, len(rows))
 	for i, row := range rows {
-		if sealed[i] = row; row.Value != nil {
+		sealed[i] = row
+		if row.Value != nil {
 			sealed[i].Value = k.Seal(recordPlace(row.Key), row.Value)
 		}
 	}
@@ -65,7 +66,8 @@ type store struct {
 
 func (s store) Take(ctx context.Context, each func(state.Row) error) (state.Head, error) {
 	return s.inner.Take(ctx, func(row state.Row) (err error) {
-		if row.Value, err = s.key.OpenRow(row); err != nil {
+		row.Value, err = s.key.OpenRow(row)
+		if err != nil {
 			return err
 		}
 		return each(row)
@@ -83,7 +85,8 @@ func (s store) Events(ctx context.Context, after uint64, limit int) ([][]byte, e
 		return nil, err
 	}
 	for i, sealed := range events {
-		if events[i], err = s.key.OpenEvent(sealed); err != nil {
+		events[i], err = s.key.OpenEvent(sealed)
+		if err != nil {
 			return nil, fmt.Errorf("an event after %d is damaged: %w", after, err)
 		}
 	}

@@ -41,14 +41,17 @@ func (f KeyFile) Unlock(ctx context.Context, lock Lock) (*Key, error) {
 	}
 	key, created := f.key, false
 	if key == nil && wanted == "" {
-		if key, err = createFile(f.path); err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, fmt.Errorf("cannot create the key file %s: %w; name another with --key-file", f.path, withoutPath(err))
+		key, err = createFile(f.path)
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return nil, fmt.Errorf("cannot create the key file %s: %w; name another with --key-file",
+				f.path, withoutPath(err))
 		}
 		created = err == nil
 	}
 	if key == nil {
 		// A server that shares the path may have made it just now.
-		if key, err = ReadFile(f.path); errors.Is(err, fs.ErrNotExist) && wanted != "" {
+		key, err = ReadFile(f.path)
+		if errors.Is(err, fs.ErrNotExist) && wanted != "" {
 			return nil, f.missing("the store", wanted)
 		} else if err != nil {
 			return nil, err
@@ -56,7 +59,8 @@ func (f KeyFile) Unlock(ctx context.Context, lock Lock) (*Key, error) {
 	}
 	if wanted == "" {
 		// After an error the store may depend on the file, so it stays.
-		if wanted, err = lock.ClaimKey(ctx, key.id.String()); err != nil {
+		wanted, err = lock.ClaimKey(ctx, key.id.String())
+		if err != nil {
 			return nil, fmt.Errorf("give the store its key's ID: %w", err)
 		}
 	}
@@ -86,7 +90,8 @@ func (f KeyFile) For(what, wanted string) (*Key, error) {
 const advice = "copy the cluster's key file there, or name it with --key-file"
 
 func (f KeyFile) missing(what, wanted string) error {
-	return fmt.Errorf("the key file %s is missing, and %s is encrypted with the key %s; %s", f.path, what, wanted, advice)
+	return fmt.Errorf("the key file %s is missing, and %s is encrypted with the key %s; %s",
+		f.path, what, wanted, advice)
 }
 
 func (f KeyFile) wrong(found *Key, what, wanted string) error {

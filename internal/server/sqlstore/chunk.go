@@ -59,7 +59,8 @@ func (s *SQLite) RemoveBlob(ctx context.Context, blob string, head state.Head) e
 	for {
 		removed, err := s.writeBulk(ctx, `
 			DELETE FROM chunks WHERE rowid IN (SELECT rowid FROM chunks WHERE blob = $1 LIMIT $2)
-			AND EXISTS (SELECT 1 FROM head WHERE history = $3 AND epoch = $4)`, blob, removedAtOnce, head.History, head.Epoch)
+			AND EXISTS (SELECT 1 FROM head WHERE history = $3 AND epoch = $4)`,
+			blob, removedAtOnce, head.History, head.Epoch)
 		if removed == 0 {
 			return err
 		}

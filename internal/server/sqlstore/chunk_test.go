@@ -14,7 +14,8 @@ func TestOnlyThePresentWriterRemovesABlob(t *testing.T) {
 		wantBlobs := func(want ...string) {
 			t.Helper()
 			got, err := blobs.ListBlobs(t.Context())
-			if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+			slices.Sort(got)
+			if err != nil || !slices.Equal(got, want) {
 				t.Fatalf("it has %q, want %q: %v", got, want, err)
 			}
 		}
@@ -22,7 +23,8 @@ func TestOnlyThePresentWriterRemovesABlob(t *testing.T) {
 		image := sample("key")
 		image.Chunks = func(yield func(state.Chunk, error) bool) {
 			for seq := range int32(2*removedAtOnce + 1) {
-				_ = yield(state.Chunk{Blob: "a", Seq: seq, Value: []byte("x")}, nil) && yield(state.Chunk{Blob: "b", Seq: seq, Value: []byte("x")}, nil)
+				_ = yield(state.Chunk{Blob: "a", Seq: seq, Value: []byte("x")}, nil) &&
+					yield(state.Chunk{Blob: "b", Seq: seq, Value: []byte("x")}, nil)
 			}
 		}
 		must(t, store.Restore(t.Context(), image, true))

@@ -30,6 +30,7 @@ func (p *Postgres) Durability(ctx context.Context) (d Durability, _ error) {
 				AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE active_pid = r.pid AND slot_type = 'logical')),
 			clock_timestamp()
 		FROM pg_settings WHERE name = 'synchronous_commit'`,
-	).Scan(&d.Fsync, &d.FullPageWrites, &d.SynchronousCommit, &d.DefaultSynchronousCommit, &d.SynchronousStandbyNames, &d.Standbys, &d.Now)
+	).Scan(&d.Fsync, &d.FullPageWrites, &d.SynchronousCommit, &d.DefaultSynchronousCommit, &d.SynchronousStandbyNames,
+		&d.Standbys, &d.Now)
 	return d, err
 }

@@ -32,7 +32,8 @@ func (p *Postgres) HoldsCluster(ctx context.Context) (holds bool, _ error) {
 // SQLiteHoldsCluster is HoldsCluster for a file, which may be missing.
 func SQLiteHoldsCluster(ctx context.Context, path string) (holds bool, _ error) {
 	err := inspect(path, func(s *SQLite) error {
-		err := s.reads.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'records')`).Scan(&holds)
+		err := s.reads.QueryRowContext(ctx,
+			`SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'records')`).Scan(&holds)
 		if err != nil || !holds {
 			return err
 		}

@@ -38,7 +38,11 @@ func (p *Postgres) ClaimKey(ctx context.Context, id string) (string, error) {
 // PeekSQLite returns the ID of the key of the store at an absolute path, which a server may be using. It
 // neither makes nor migrates one.
 func PeekSQLite(ctx context.Context, path string) (id string, err error) {
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: "mode=ro&_pragma=busy_timeout(5000)"}).String())
+	db, err := sql.Open("sqlite", (&url.URL{
+		Scheme:   "file",
+		Path:     path,
+		RawQuery: "mode=ro&_pragma=busy_timeout(5000)",
+	}).String())
 	if err == nil {
 		defer db.Close()
 		id, err = (&SQLite{writes: db}).KeyID(ctx)

@@ -40,7 +40,8 @@ func (p *Postgres) Campaign(ctx context.Context, address string, term time.Durat
 
 // Resign frees the lease if this process holds it.
 func (p *Postgres) Resign(ctx context.Context) error {
-	_, err := p.lease.Exec(ctx, `UPDATE belay_lease SET holder = '', address = '', expires_at = '-infinity' WHERE holder = $1`, p.holder)
+	_, err := p.lease.Exec(ctx,
+		`UPDATE belay_lease SET holder = '', address = '', expires_at = '-infinity' WHERE holder = $1`, p.holder)
 	return err
 }
 

@@ -27,11 +27,14 @@ var ErrOvertaken = errors.New("another writer has taken the store over")
 type NewerError struct{ Found, Known int64 }
 
 func (e *NewerError) Error() string {
-	return fmt.Sprintf("it is in format %d, from a newer belay, and this one reads up to format %d; run the newer belay",
+	return fmt.Sprintf("it is in format %d, from a newer belay, and this one reads up to format %d; "+
+		"run the newer belay",
 		e.Found, e.Known)
 }
 
-func newProvider(db *sql.DB, dialect goose.Dialect, folder string, options ...goose.ProviderOption) (*goose.Provider, error) {
+func newProvider(
+	db *sql.DB, dialect goose.Dialect, folder string, options ...goose.ProviderOption,
+) (*goose.Provider, error) {
 	files, err := fs.Sub(migrations, "migrations/"+folder)
 	if err != nil {
 		return nil, err

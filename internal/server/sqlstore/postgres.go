@@ -69,7 +69,8 @@ func ReachPostgres(ctx context.Context, url string) (*Postgres, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		// The parser's own words may quote the URL.
-		return nil, errors.New("the database's URL is not of the form postgres://USER:PASSWORD@HOST:PORT/NAME, or one of its settings is wrong; write special characters in a password as %XX")
+		return nil, errors.New("the database's URL is not of the form postgres://USER:PASSWORD@HOST:PORT/NAME, " +
+			"or one of its settings is wrong; write special characters in a password as %XX")
 	}
 	// A longer wait for a host that is gone would hold up the search for the next.
 	if c := config.ConnConfig; c.ConnectTimeout == 0 || len(hostsOf(c)) > 1 && c.ConnectTimeout > connectTimeout {
@@ -80,16 +81,19 @@ func ReachPostgres(ctx context.Context, url string) (*Postgres, error) {
 
 	p := &Postgres{locator: newLocator(config.ConnConfig.Copy()), holder: rand.Text()}
 	config.BeforeConnect, config.PrepareConn, config.ConnConfig.Tracer = p.locator.direct, linked, tracer{}
-	if p.pool, err = pgxpool.NewWithConfig(ctx, config); err != nil {
+	p.pool, err = pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
 		return nil, err
 	}
-	if p.lease, err = pgxpool.NewWithConfig(ctx, config.Copy()); err != nil {
+	p.lease, err = pgxpool.NewWithConfig(ctx, config.Copy())
+	if err != nil {
 		p.pool.Close()
 		return nil, err
 	}
 	bulk := config.Copy()
 	bulk.MinConns, bulk.MinIdleConns, bulk.MaxConns = 0, 0, bulkConnections
-	if p.bulk, err = pgxpool.NewWithConfig(ctx, bulk); err != nil {
+	p.bulk, err = pgxpool.NewWithConfig(ctx, bulk)
+	if err != nil {
 		p.pool.Close()
 		p.lease.Close()
 		return nil, err
@@ -141,7 +145,8 @@ func (p *Postgres) Take(ctx context.Context, each func(state.Row) error) (state.
 	var head state.Head
 	err := p.pool.QueryRow(ctx, `
 		UPDATE belay_head SET epoch = epoch + 1
-		WHERE EXISTS (SELECT FROM belay_lease WHERE holder = $1 AND expires_at > clock_timestamp() FOR SHARE) AND `+durably+`
+		WHERE EXISTS (SELECT FROM belay_lease WHERE holder = $1 AND expires_at > clock_timestamp() FOR SHARE) AND `+
+		durably+`
 		RETURNING history, epoch, seq, event_seq`, p.holder).Scan(&head.History, &head.Epoch, &head.Seq, &head.EventSeq)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return head, ErrOvertaken
@@ -156,7 +161,8 @@ func (p *Postgres) Take(ctx context.Context, each func(state.Row) error) (state.
 	}
 	// If the epoch is still ours, nobody wrote while the rows were read.
 	var epoch uint64
-	if err = p.pool.QueryRow(ctx, `SELECT epoch FROM belay_head`).Scan(&epoch); err == nil && epoch != head.Epoch {
+	err = p.pool.QueryRow(ctx, `SELECT epoch FROM belay_head`).Scan(&epoch)
+	if err == nil && epoch != head.Epoch {
 		err = ErrOvertaken
 	}
 	return head, err
@@ -218,7 +224,8 @@ func (p *Postgres) Commit(ctx context.Context, batch state.Batch) error {
 	var advanced bool
 	err := p.pool.QueryRow(ctx, commitStatement,
 		batch.From.History, batch.From.Epoch, batch.From.Seq, batch.To.Seq, batch.To.EventSeq,
-		kinds, names, values, batch.From.EventSeq, byteas(batch.Events), batch.DropEventsThrough, p.holder).Scan(&advanced)
+		kinds, names, values, batch.From.EventSeq, byteas(batch.Events), batch.DropEventsThrough,
+		p.holder).Scan(&advanced)
 	if err == nil && !advanced {
 		return ErrOvertaken
 	}

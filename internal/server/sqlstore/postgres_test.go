@@ -62,11 +62,13 @@ func TestOnlyTheLeasesHolderTakesTheStore(t *testing.T) {
 
 	campaign(t, one, time.Hour)
 	must(t, other.Resign(t.Context()))
-	if seen := campaign(t, other, time.Hour); seen.Self || seen.Address != "at "+one.holder || mayTake(other) || !mayTake(one) {
+	seen := campaign(t, other, time.Hour)
+	if seen.Self || seen.Address != "at "+one.holder || mayTake(other) || !mayTake(one) {
 		t.Errorf("while one leads, the other sees %+v", seen)
 	}
 	campaign(t, one, 0) // Its term is over at once.
-	if mayTake(one) || !campaign(t, other, time.Hour).Self || campaign(t, one, time.Hour).Self || mayTake(one) || !mayTake(other) {
+	if mayTake(one) || !campaign(t, other, time.Hour).Self || campaign(t, one, time.Hour).Self || mayTake(one) ||
+		!mayTake(other) {
 		t.Error("a lease that ran out did not pass to the other")
 	}
 }
@@ -124,15 +126,18 @@ func BenchmarkPostgresCommit(b *testing.B) {
 
 func TestADatabaseThatCannotBeUsedSaysWhyAndKeepsThePassword(t *testing.T) {
 	newer := pgtest.Start(t).URL
-	_, err := connect(t, newer).pool.Exec(t.Context(), "INSERT INTO belay_migrations (version_id, is_applied) VALUES (99, true)")
+	_, err := connect(t, newer).pool.Exec(t.Context(),
+		"INSERT INTO belay_migrations (version_id, is_applied) VALUES (99, true)")
 	must(t, err)
 	for url, want := range map[string]string{
-		newer:                                   "format 99, from a newer belay",
-		"postgres://u:hunter2@127.0.0.1:1/shop": "cannot reach the database shop at 127.0.0.1:1: connect: connection refused; check",
-		"postgres://u:hunter2%@127.0.0.1/shop":  "is not of the form",
-		"mysql://u:hunter2@127.0.0.1/shop":      "must start with postgres://",
+		newer: "format 99, from a newer belay",
+		"postgres://u:hunter2@127.0.0.1:1/shop": "cannot reach the database shop at 127.0.0.1:1: connect: " +
+			"connection refused; check",
+		"postgres://u:hunter2%@127.0.0.1/shop": "is not of the form",
+		"mysql://u:hunter2@127.0.0.1/shop":     "must start with postgres://",
 	} {
-		if _, err := OpenPostgres(t.Context(), url); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := OpenPostgres(t.Context(), url); err == nil || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -74,11 +74,14 @@ func (p *Postgres) Restore(ctx context.Context, image state.Image, replace bool)
 			return err
 		}
 		kinds, names, values := columns(image.Rows)
-		_, err = tx.Exec(ctx, `INSERT INTO belay_records SELECT * FROM unnest($1::integer[], $2::bytea[], $3::bytea[])`, kinds, names, values)
+		_, err = tx.Exec(ctx,
+			`INSERT INTO belay_records SELECT * FROM unnest($1::integer[], $2::bytea[], $3::bytea[])`,
+			kinds, names, values)
 		if err != nil {
 			return err
 		}
-		_, err = tx.Exec(ctx, `INSERT INTO belay_events SELECT $1::bigint + n, value FROM unnest($2::bytea[]) WITH ORDINALITY AS e (value, n)`,
+		_, err = tx.Exec(ctx,
+			`INSERT INTO belay_events SELECT $1::bigint + n, value FROM unnest($2::bytea[]) WITH ORDINALITY AS e (value, n)`,
 			image.EventsAfter(), image.Events)
 		if err != nil {
 			return err
@@ -116,7 +119,8 @@ func vacate(ctx context.Context, tx pgx.Tx, replace bool) error {
 	if err != nil {
 		return err
 	}
-	if err := tx.QueryRow(ctx, `SELECT address, expires_at > clock_timestamp() FROM belay_lease FOR UPDATE`).Scan(&address, &leased); err != nil {
+	if err := tx.QueryRow(ctx, `SELECT address, expires_at > clock_timestamp() FROM belay_lease FOR UPDATE`).
+		Scan(&address, &leased); err != nil {
 		return err
 	}
 	if leased {
@@ -129,6 +133,7 @@ func vacate(ctx context.Context, tx pgx.Tx, replace bool) error {
 		return ErrOccupied
 	}
 	// Not TRUNCATE, which would wait for a frozen server that was reading an image.
-	_, err = tx.Exec(ctx, `DELETE FROM belay_records; DELETE FROM belay_events; DELETE FROM belay_chunks; DELETE FROM belay_servers`)
+	_, err = tx.Exec(ctx,
+		`DELETE FROM belay_records; DELETE FROM belay_events; DELETE FROM belay_chunks; DELETE FROM belay_servers`)
 	return err
 }

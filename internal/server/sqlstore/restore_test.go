@@ -41,7 +41,11 @@ func imageOf(t *testing.T, store restorable) state.Image {
 }
 
 func sample(key string, names ...string) state.Image {
-	image := state.Image{KeyID: key, Head: state.Head{History: "old", Epoch: 4, Seq: 70, EventSeq: 12}, Events: [][]byte{[]byte("e11"), []byte("e12")}}
+	image := state.Image{
+		KeyID:  key,
+		Head:   state.Head{History: "old", Epoch: 4, Seq: 70, EventSeq: 12},
+		Events: [][]byte{[]byte("e11"), []byte("e12")},
+	}
 	for _, name := range names {
 		image.Rows = append(image.Rows, row(name, []byte("of "+name)))
 	}
@@ -66,7 +70,8 @@ func TestARestoredStoreGoesOnFromTheImageUnderANewHistory(t *testing.T) {
 		lead()
 		head, _ := take(t, store)
 		must(t, store.Commit(t.Context(), batch(head, "e13")))
-		if events, err := store.Events(t.Context(), 11, 10); err != nil || !cmp.Equal(events, [][]byte{[]byte("e12"), []byte("e13")}) {
+		events, err := store.Events(t.Context(), 11, 10)
+		if err != nil || !cmp.Equal(events, [][]byte{[]byte("e12"), []byte("e13")}) {
 			t.Errorf("the events after 11 are %q, %v", events, err)
 		}
 	})

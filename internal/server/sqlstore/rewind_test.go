@@ -22,7 +22,8 @@ func TestAnEpochThatIsGivenOutAgainLetsNoOldLeaderIn(t *testing.T) {
 	}
 	stale := take(old)
 	// This is what a replica has that never heard of the old leader.
-	_, err := next.pool.Exec(t.Context(), `UPDATE belay_head SET epoch = epoch - 1; UPDATE belay_lease SET holder = '', expires_at = '-infinity'`)
+	_, err := next.pool.Exec(t.Context(),
+		`UPDATE belay_head SET epoch = epoch - 1; UPDATE belay_lease SET holder = '', expires_at = '-infinity'`)
 	must(t, err)
 	fresh := take(next)
 	if err := old.Commit(t.Context(), stale); fresh.From != stale.From || !errors.Is(err, ErrOvertaken) {

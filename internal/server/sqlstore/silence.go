@@ -20,7 +20,8 @@ const (
 	// patience is the silence after which the database is asked, and askTimeout the time that it has to answer.
 	patience   = 2 * time.Second
 	askTimeout = 3 * time.Second
-	// What was sent may sit in buffers on the way. It gets time to leave them at slowRate bytes a second, up to drainLimit.
+	// What was sent may sit in buffers on the way. It gets time to leave them at slowRate bytes a second, up to
+	// drainLimit.
 	slowRate   = 64 << 10
 	drainLimit = 30 * time.Second
 	// longestSilence ends the wait even for a database that says that it is at work.
@@ -118,7 +119,8 @@ func (l *link) watch() {
 			return
 		}
 		late := l.overdue()
-		if slices.ContainsFunc(late, func(s *socket) bool { return slices.Contains(suspects, s) || s.silent >= longestSilence }) {
+		if slices.ContainsFunc(late,
+			func(s *socket) bool { return slices.Contains(suspects, s) || s.silent >= longestSilence }) {
 			l.end(errSilent)
 			return
 		}

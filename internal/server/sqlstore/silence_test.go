@@ -66,7 +66,8 @@ func TestACommitThatTheDatabaseIsSlowOverIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	db := pgtest.Start(t)
 	_, p, head := leadThrough(t, db)
-	db.SQL(`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(6); RETURN NULL; END $$;
+	db.SQL(
+		`CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_sleep(6); RETURN NULL; END $$;
 		CREATE TRIGGER slow AFTER INSERT ON belay_events FOR EACH ROW EXECUTE FUNCTION slow()`)
 	must(t, p.Commit(t.Context(), batch(head, "e1")))
 }

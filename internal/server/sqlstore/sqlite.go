@@ -50,15 +50,18 @@ func openSQLite(ctx context.Context, path string) (*SQLite, error) {
 
 	// The log and the cache each hold up to 32 MB, so that a commit of thousands of rows writes each page once.
 	settings := url.Values{
-		"_pragma": {"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(33554432)", "wal_autocheckpoint(8000)", "cache_size(-32000)"},
+		"_pragma": {"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(33554432)",
+			"wal_autocheckpoint(8000)", "cache_size(-32000)"},
 		"_txlock": {"immediate"},
 	}
 	source := (&url.URL{Scheme: "file", Path: path, RawQuery: settings.Encode()}).String()
 	store := new(SQLite)
-	if store.writes, err = sql.Open("sqlite", source); err != nil {
+	store.writes, err = sql.Open("sqlite", source)
+	if err != nil {
 		return nil, err
 	}
-	if store.reads, err = sql.Open("sqlite", source); err != nil {
+	store.reads, err = sql.Open("sqlite", source)
+	if err != nil {
 		return nil, errors.Join(err, store.writes.Close())
 	}
 	store.writes.SetMaxOpenConns(1)
@@ -130,7 +133,8 @@ func (s *SQLite) Commit(ctx context.Context, batch state.Batch) error {
 }
 
 func advance(ctx context.Context, tx *sql.Tx, from, to state.Head) error {
-	result, err := tx.ExecContext(ctx, `UPDATE head SET seq = $1, event_seq = $2 WHERE history = $3 AND epoch = $4 AND seq = $5`,
+	result, err := tx.ExecContext(ctx,
+		`UPDATE head SET seq = $1, event_seq = $2 WHERE history = $3 AND epoch = $4 AND seq = $5`,
 		to.Seq, to.EventSeq, from.History, from.Epoch, from.Seq)
 	if err != nil {
 		return err
@@ -155,7 +159,9 @@ func writeRows(ctx context.Context, tx *sql.Tx, rows []state.Row) error {
 	}
 	defer remove.Close()
 	// In the table's order, each row is mostly on the page of the one before.
-	for _, row := range slices.SortedFunc(slices.Values(rows), func(a, b state.Row) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) }) {
+	for _, row := range slices.SortedFunc(slices.Values(rows), func(a, b state.Row) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	}) {
 		if row.Value == nil {
 			_, err = remove.ExecContext(ctx, int(row.Kind), row.Name)
 		} else {
@@ -188,7 +194,8 @@ func writeEvents(ctx context.Context, tx *sql.Tx, batch state.Batch) error {
 
 // Events implements state.Store.
 func (s *SQLite) Events(ctx context.Context, after uint64, limit int) ([][]byte, error) {
-	return readColumn[[]byte](s.reads.QueryContext(ctx, `SELECT value FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit))
+	return readColumn[[]byte](s.reads.QueryContext(ctx,
+		`SELECT value FROM events WHERE seq > $1 ORDER BY seq LIMIT $2`, after, limit))
 }
 
 func readColumn[T any](rows *sql.Rows, err error) ([]T, error) {

@@ -83,7 +83,8 @@ func TestCommitsSurviveReopening(t *testing.T) {
 	onBoth(t, func(t *testing.T, reopen func() state.Store) {
 		store := reopen()
 		head, _ := take(t, store)
-		first := batch(head, "e1 e2", row("a", []byte("1")), row("b", []byte("2")), row("empty", []byte{}), row("", []byte("4")))
+		first := batch(head, "e1 e2", row("a", []byte("1")), row("b", []byte("2")), row("empty", []byte{}),
+			row("", []byte("4")))
 		second := batch(first.To, "e3 e4 e5", row("a", nil), row("b", []byte("3")))
 		second.DropEventsThrough = 3
 		third := batch(second.To, "")
@@ -93,14 +94,16 @@ func TestCommitsSurviveReopening(t *testing.T) {
 
 		store = reopen()
 		got, rows := take(t, store)
-		if want := (state.Head{History: head.History, Epoch: 2, Seq: 3, EventSeq: 5}); got != want || head.History == "" {
+		if want := (state.Head{History: head.History, Epoch: 2, Seq: 3, EventSeq: 5}); got != want ||
+			head.History == "" {
 			t.Errorf("the head is %+v, want %+v", got, want)
 		}
 		if diff := cmp.Diff(map[string]string{"b": "3", "empty": "", "": "4"}, rows); diff != "" {
 			t.Error(diff)
 		}
 		for after, want := range map[uint64]string{0: "e4 e5", 4: "e5", 5: ""} {
-			if events, err := store.Events(t.Context(), after, 10); err != nil || string(bytes.Join(events, []byte(" "))) != want {
+			events, err := store.Events(t.Context(), after, 10)
+			if err != nil || string(bytes.Join(events, []byte(" "))) != want {
 				t.Errorf("the events after %d are %q, %v", after, events, err)
 			}
 		}
@@ -111,7 +114,8 @@ func TestCommitsAreSynced(t *testing.T) {
 	const full = 2
 	var synchronous int
 	store := open(t, filepath.Join(t.TempDir(), "state.db"))
-	if err := store.writes.QueryRowContext(t.Context(), "PRAGMA synchronous").Scan(&synchronous); err != nil || synchronous != full {
+	err := store.writes.QueryRowContext(t.Context(), "PRAGMA synchronous").Scan(&synchronous)
+	if err != nil || synchronous != full {
 		t.Errorf("synchronous is %d, %v", synchronous, err)
 	}
 }
@@ -130,7 +134,8 @@ func TestAnOvertakenWriterStoresNothing(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		events, err := old.Events(t.Context(), 0, 10)
-		if head, rows := take(t, reopen()); head.Seq != 1 || !cmp.Equal(rows, map[string]string{"a": "1"}) || len(events) != 1 || string(events[0]) != "e1" {
+		if head, rows := take(t, reopen()); head.Seq != 1 || !cmp.Equal(rows, map[string]string{"a": "1"}) ||
+			len(events) != 1 || string(events[0]) != "e1" {
 			t.Errorf("it left %+v, %v and %q, %v", head, rows, events, err)
 		}
 	})
@@ -155,7 +160,8 @@ func TestAStoreThatCannotBeReadIsLeftAsItIs(t *testing.T) {
 	newer, garbage := filepath.Join(t.TempDir(), "state.db"), filepath.Join(t.TempDir(), "state.db")
 	store := open(t, newer)
 	_, err := store.writes.ExecContext(t.Context(), "INSERT INTO migrations (version_id, is_applied) VALUES (99, 1)")
-	if err := errors.Join(err, store.Close(), os.WriteFile(garbage, bytes.Repeat([]byte("not a database "), 100), 0o600)); err != nil {
+	if err := errors.Join(err, store.Close(),
+		os.WriteFile(garbage, bytes.Repeat([]byte("not a database "), 100), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	for path, want := range map[string]string{newer: "format 99, from a newer belay", garbage: "not a database"} {

@@ -46,7 +46,8 @@ func (f *CellFeed) Close() {
 	all := &f.w.feeds
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if all.byCell[f.cell] = slices.DeleteFunc(all.byCell[f.cell], func(other *CellFeed) bool { return other == f }); len(all.byCell[f.cell]) == 0 {
+	all.byCell[f.cell] = slices.DeleteFunc(all.byCell[f.cell], func(other *CellFeed) bool { return other == f })
+	if len(all.byCell[f.cell]) == 0 {
 		delete(all.byCell, f.cell)
 	}
 }

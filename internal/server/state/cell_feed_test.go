@@ -17,7 +17,8 @@ func TestACellIsWokenOnlyByWhatMayConcernIt(t *testing.T) {
 		feeds[cell] = writer.FeedCell(cell)
 		defer feeds[cell].Close()
 		_, update := feeds[cell].Next()
-		if news[cell] = update.Outdated; !update.Resync {
+		news[cell] = update.Outdated
+		if !update.Resync {
 			t.Fatalf("%s begins without a resync", cell)
 		}
 	}
@@ -34,7 +35,8 @@ func TestACellIsWokenOnlyByWhatMayConcernIt(t *testing.T) {
 		{"a member", func(tx *state.Tx) { tx.Put(member) }, []string{"a", "c"}},
 		{"a run", func(tx *state.Tx) { tx.Put(&model.Run{Id: "r", Cell: "b"}) }, []string{"b"}},
 		{"a new address", func(tx *state.Tx) { tx.Put(&model.Cell{Name: "b", Ip: "127.0.0.2"}) }, []string{"b", "c"}},
-		{"a drain", func(tx *state.Tx) { tx.Put(&model.Cell{Name: "b", Ip: "127.0.0.2", Cordoned: true}) }, []string{"b"}},
+		{"a drain", func(tx *state.Tx) { tx.Put(&model.Cell{Name: "b", Ip: "127.0.0.2", Cordoned: true}) },
+			[]string{"b"}},
 		{"a machine's token", func(tx *state.Tx) { tx.Put(&model.Token{Id: "t", Machine: "a"}) }, []string{"a"}},
 		{"its addresses", func(tx *state.Tx) { tx.Put(&model.Token{Id: "t", Machine: "a", AddressedAt: 9}) }, cells},
 		{"forgetting it", func(tx *state.Tx) { tx.Delete(&model.Token{Id: "t"}) }, cells},
@@ -44,7 +46,8 @@ func TestACellIsWokenOnlyByWhatMayConcernIt(t *testing.T) {
 		for _, cell := range cells {
 			woken := len(news[cell]) > 0
 			last, update := feeds[cell].Next()
-			if want := slices.Contains(step.woken, cell); woken != want || (len(update.Commits) > 0) != want || (last == before) != want || update.Resync {
+			want := slices.Contains(step.woken, cell)
+			if woken != want || (len(update.Commits) > 0) != want || (last == before) != want || update.Resync {
 				t.Errorf("%s: %s is woken: %t, with %+v", step.what, cell, woken, update)
 			}
 		}
@@ -72,7 +75,10 @@ func TestAPortIsHadForAsLongAsAnInstanceHasIt(t *testing.T) {
 		write func(*state.Tx)
 		want  [2]bool
 	}{
-		{func(tx *state.Tx) { tx.Put(slotOn("a", 0)); tx.Put(slotOn("a", 1)) }, [2]bool{true, false}},
+		{func(tx *state.Tx) {
+			tx.Put(slotOn("a", 0))
+			tx.Put(slotOn("a", 1))
+		}, [2]bool{true, false}},
 		{func(tx *state.Tx) { tx.Put(slotOn("b", 0)) }, [2]bool{true, true}},
 		{func(tx *state.Tx) {
 			tx.Put(&model.Slot{App: "web", Retiring: []*model.Instance{slotOn("b", 0).Current}})
@@ -83,7 +89,8 @@ func TestAPortIsHadForAsLongAsAnInstanceHasIt(t *testing.T) {
 		do(t, writer, step.write)
 		s := writer.Snapshot()
 		for i, cell := range []string{"a", "b"} {
-			if has, slots := s.InstanceHasPort(cell, 1), slices.Collect(s.SlotsOn(cell)); has != step.want[i] || (len(slots) > 0) != step.want[i] {
+			has, slots := s.InstanceHasPort(cell, 1), slices.Collect(s.SlotsOn(cell))
+			if has != step.want[i] || (len(slots) > 0) != step.want[i] {
 				t.Fatalf("want %v, and on %s the port is had: %t, by %v", step.want, cell, has, slots)
 			}
 		}

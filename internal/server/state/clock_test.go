@@ -29,7 +29,8 @@ func TestTheClockFollowsOnlyAStepThatLasts(t *testing.T) {
 			followed += c.advance(truth.Add(stretch.system), time.Second)
 		}
 		if off := c.now.Sub(truth); off != stretch.want || followed != stretch.followed {
-			t.Errorf("stretch %d: it is off by %s and has followed %s, want %s and %s", i, off, followed, stretch.want, stretch.followed)
+			t.Errorf("stretch %d: it is off by %s and has followed %s, want %s and %s",
+				i, off, followed, stretch.want, stretch.followed)
 		}
 	}
 }

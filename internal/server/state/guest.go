@@ -39,13 +39,17 @@ func newGuestIndex() guestIndex {
 }
 
 func (x guestIndex) fork() guestIndex {
-	return guestIndex{x.slotsByCell.Copy(), x.slotsByDue.Copy(), x.extras.Copy(), x.tasksByCell.Copy(), x.cells.Copy(), x.listed.Copy()}
+	return guestIndex{
+		x.slotsByCell.Copy(), x.slotsByDue.Copy(), x.extras.Copy(), x.tasksByCell.Copy(), x.cells.Copy(),
+		x.listed.Copy(),
+	}
 }
 
 // prefixFor starts the keys under a name that may have any byte in it, and no others.
 func prefixFor(name string) string { return strconv.Itoa(len(name)) + ":" + name }
 
-// move follows the write of a slot, of which either side may be nil. Most keep their entries, so it replaces those in place.
+// move follows the write of a slot, of which either side may be nil. Most keep their entries, so it replaces those in
+// place.
 func (x guestIndex) move(name string, before, after *diego.Slot) {
 	if after != nil {
 		x.listed.Set(name, after.Listed())

@@ -29,7 +29,13 @@ func TestTheGuestsIndexFollowsItsSlots(t *testing.T) {
 			cell := rapid.SampledFrom(append([]string{""}, cells...)).Draw(r, "cell")
 			return &diego.ActualLRP{ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{CellId: cell}}
 		}
-		slot := &diego.Slot{ProcessGuid: "web", Index: rapid.Int32Range(0, 1).Draw(r, "index"), Ordinary: record(), Evacuating: record(), Suspect: record()}
+		slot := &diego.Slot{
+			ProcessGuid: "web",
+			Index:       rapid.Int32Range(0, 1).Draw(r, "index"),
+			Ordinary:    record(),
+			Evacuating:  record(),
+			Suspect:     record(),
+		}
 		if rapid.Bool().Draw(r, "stored") {
 			do(t, writer, func(tx *state.Tx) { tx.Put(slot) })
 		} else {
@@ -39,7 +45,8 @@ func TestTheGuestsIndexFollowsItsSlots(t *testing.T) {
 		s, want := writer.Snapshot(), map[string][]*diego.Slot{}
 		for slot := range s.GuestSlots() {
 			for _, held := range []*diego.ActualLRP{slot.Ordinary, slot.Evacuating, slot.Suspect} {
-				if cell := held.GetActualLrpInstanceKey().GetCellId(); cell != "" && !slices.Contains(want[cell], slot) {
+				if cell := held.GetActualLrpInstanceKey().GetCellId(); cell != "" &&
+					!slices.Contains(want[cell], slot) {
 					want[cell] = append(want[cell], slot)
 				}
 			}

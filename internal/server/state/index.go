@@ -103,7 +103,8 @@ func (x index) enter(name string, record proto.Message, sign int) {
 		}
 	case *model.Task:
 		if r.Managed() {
-			enter(x.tasksByApp, r.App+"\x00"+r.Job+"\x00"+sortable(uint64(r.CreatedAt.AsTime().UnixNano()))+name, r, sign)
+			enter(x.tasksByApp, r.App+"\x00"+r.Job+"\x00"+sortable(uint64(r.CreatedAt.AsTime().UnixNano()))+name, r,
+				sign)
 		}
 	case *model.Run:
 		x.charge(r.Cell, Load{Memory: r.Spec.GetMemory(), Disk: r.Spec.GetDisk(), Tasks: 1}, sign)

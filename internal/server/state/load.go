@@ -36,7 +36,8 @@ func take(ctx context.Context, store Store) (*Snapshot, error) {
 		if err != nil {
 			return err
 		}
-		if records = append(records, Change{Key: row.Key, After: record}); len(records) == atOnce {
+		records = append(records, Change{Key: row.Key, After: record})
+		if len(records) == atOnce {
 			decoded <- records
 			records = make([]Change, 0, atOnce)
 		}

@@ -23,7 +23,8 @@ func (x placedIndex) fork() placedIndex { return placedIndex{x.slots.Copy(), x.p
 func (x placedIndex) move(name string, before, after *model.Slot) {
 	enter := func(slot, other *model.Slot, sign int) {
 		for _, instance := range slot.Instances() {
-			if same, _ := other.Find(instance.Id); instance.Cell == "" || same.GetCell() == instance.Cell && slices.Equal(same.Ports, instance.Ports) {
+			same, _ := other.Find(instance.Id)
+			if instance.Cell == "" || same.GetCell() == instance.Cell && slices.Equal(same.Ports, instance.Ports) {
 				continue
 			}
 			count(x.slots, instance.Cell+"\x00"+name, sign)

@@ -112,7 +112,9 @@ func keyOf(record proto.Message) Key {
 	case *model.Volume:
 		return Key{KindVolume, numbered(r.App, r.Index) + "/" + r.Id}
 	case *model.Endpoint:
-		return Key{KindEndpoint, endpointPrefix(r.App, r.Kind) + r.Domain + "/" + sortable(uint64(r.Index)) + "/" + r.Name}
+		return Key{
+			KindEndpoint, endpointPrefix(r.App, r.Kind) + r.Domain + "/" + sortable(uint64(r.Index)) + "/" + r.Name,
+		}
 	case *diego.DesiredLRP:
 		return Key{KindGuestApp, r.ProcessGuid}
 	case *diego.Slot:
@@ -141,7 +143,8 @@ func same(a, b proto.Message) bool {
 	switch a := a.(type) {
 	case *model.Slot:
 		b, _ := b.(*model.Slot)
-		if x, y := a.GetCurrent(), b.GetCurrent(); x.GetState() != y.GetState() || x.GetReady() != y.GetReady() || x.GetPid() != y.GetPid() || x.GetCell() != y.GetCell() {
+		if x, y := a.GetCurrent(), b.GetCurrent(); x.GetState() != y.GetState() || x.GetReady() != y.GetReady() ||
+			x.GetPid() != y.GetPid() || x.GetCell() != y.GetCell() {
 			return false
 		}
 	case *diego.Slot:

@@ -25,7 +25,10 @@ type referenceIndex struct {
 }
 
 func newReferenceIndex() referenceIndex {
-	return referenceIndex{new(btree.Map[string, []model.Reference]), new(btree.Map[string, Referrer]), new(btree.Map[string, *model.Router])}
+	return referenceIndex{
+		new(btree.Map[string, []model.Reference]), new(btree.Map[string, Referrer]),
+		new(btree.Map[string, *model.Router]),
+	}
 }
 
 func (x referenceIndex) fork() referenceIndex {
@@ -42,7 +45,8 @@ func (x referenceIndex) enter(name string, record proto.Message, sign int) {
 	}
 	switch r := record.(type) {
 	case *model.Revision:
-		if references := refer("revision/"+name, r.Spec, Referrer{App: r.App, Revision: r.Number}); len(references) > 0 {
+		if references := refer("revision/"+name,
+			r.Spec, Referrer{App: r.App, Revision: r.Number}); len(references) > 0 {
 			enter(x.byRevision, name, references, sign)
 		}
 	case *model.Task:

@@ -9,7 +9,8 @@ import (
 )
 
 // table is a sorted map whose copies share their nodes until they are written. It is for what has an entry for
-// each instance: at that size the time of a search goes on fetching names from memory, so it keeps their starts in its nodes.
+// each instance: at that size the time of a search goes on fetching names from memory, so it keeps their starts in its
+// nodes.
 type table[V any] struct{ tree *btree.BTreeG[entry[V]] }
 
 type entry[V any] struct {
@@ -62,6 +63,8 @@ func (t table[V]) Delete(name string) (value V) {
 func (t table[V]) Under(prefix string) iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
 		var none V
-		t.tree.Ascend(entryOf(prefix, none), func(e entry[V]) bool { return strings.HasPrefix(e.name, prefix) && yield(e.name, e.value) })
+		t.tree.Ascend(entryOf(prefix, none), func(e entry[V]) bool {
+			return strings.HasPrefix(e.name, prefix) && yield(e.name, e.value)
+		})
 	}
 }

@@ -126,7 +126,8 @@ func (w *Writer) beginTerm(ctx context.Context, loaded *Snapshot) error {
 	})
 
 	if last := w.published.Load(); last != nil && !loaded.Follows(last.snapshot.Position()) {
-		w.log.Error("the database has lost commits; going on from what it has", "had", last.snapshot.Head.Seq, "has", loaded.Head.Seq)
+		w.log.Error("the database has lost commits; going on from what it has",
+			"had", last.snapshot.Head.Seq, "has", loaded.Head.Seq)
 		tx.Emit(&model.Event{Type: "store.rewound", Message: ErrRewound.Error()})
 	}
 	batch, err := tx.batch(tx.changes())

@@ -59,7 +59,10 @@ func lead(t *testing.T, store state.Store) (writer *state.Writer, stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { writer.Run(ctx, idle{}) })
-	return writer, func() { cancel(); running.Wait() }
+	return writer, func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 func emit(t *testing.T, writer *state.Writer) *state.Snapshot {
@@ -74,7 +77,10 @@ func TestASnapshotFollowsOnlyWhatLedToIt(t *testing.T) {
 	}{
 		"an election":      {between: func(*replica, replica) {}, early: true, late: true},
 		"a lossy failover": {between: func(store *replica, behind replica) { *store = behind }, early: true},
-		"a restore":        {between: func(store *replica, behind replica) { *store = behind; store.head.History = "restored" }},
+		"a restore": {between: func(store *replica, behind replica) {
+			*store = behind
+			store.head.History = "restored"
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := newReplica()
@@ -95,7 +101,8 @@ func TestASnapshotFollowsOnlyWhatLedToIt(t *testing.T) {
 			}
 			now := writer.Snapshot()
 			for seen, want := range map[*state.Snapshot]bool{early: c.early, late: c.late, next: c.late, now: true} {
-				if commit, event := now.Follows(seen.Position()), now.FollowsEvent(seen.Term(), seen.Head.EventSeq); commit != want || event != want {
+				commit, event := now.Follows(seen.Position()), now.FollowsEvent(seen.Term(), seen.Head.EventSeq)
+				if commit != want || event != want {
 					t.Errorf("of %+v it has the commit: %t, and the event: %t", seen.Head, commit, event)
 				}
 			}
@@ -134,7 +141,8 @@ func TestAnIdleWriterFindsThatItsStoreHasGoneBack(t *testing.T) {
 
 		update := writer.Since(last)
 		events, err := writer.Events(t.Context(), update.Snapshot, new(uint64(1)))
-		if !update.Resync || update.Snapshot.App("lost") != nil || err != nil || len(events) != 1 || events[0].Type != "store.rewound" {
+		if !update.Resync || update.Snapshot.App("lost") != nil || err != nil || len(events) != 1 ||
+			events[0].Type != "store.rewound" {
 			t.Errorf("after the reload: %+v, and the events %v, %v", update, events, err)
 		}
 	})

@@ -158,12 +158,14 @@ func (tx *Tx) batch(changes []Change) (Batch, error) {
 		if change.After == nil {
 			continue
 		}
-		if batch.Rows[i].Value, err = encode(change.After); err != nil {
+		batch.Rows[i].Value, err = encode(change.After)
+		if err != nil {
 			return Batch{}, fmt.Errorf("encode record %q: %w", change.Name, err)
 		}
 	}
 	for i, event := range tx.events {
-		if batch.Events[i], err = proto.Marshal(event); err != nil {
+		batch.Events[i], err = proto.Marshal(event)
+		if err != nil {
 			return Batch{}, fmt.Errorf("encode event %s: %w", event.Type, err)
 		}
 	}

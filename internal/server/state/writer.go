@@ -71,7 +71,13 @@ type request struct {
 
 // Open takes the store over, loads it and begins a term. Commands wait until Run is called.
 func Open(ctx context.Context, store Store, log *slog.Logger) (*Writer, error) {
-	w := &Writer{store: store, log: log, queue: make(chan request, queueLength), stopped: make(chan struct{}), rewound: make(chan string, 1)}
+	w := &Writer{
+		store:   store,
+		log:     log,
+		queue:   make(chan request, queueLength),
+		stopped: make(chan struct{}),
+		rewound: make(chan string, 1),
+	}
 	w.clock.now = time.Now()
 	w.lastTime.Store(new(w.clock.now))
 	if err := w.load(ctx); err != nil {
@@ -205,7 +211,8 @@ func (w *Writer) reload(ctx context.Context, cause error) bool {
 		case r := <-w.queue:
 			r.reply <- &UnavailableError{Cause: cause}
 		case <-retry.C:
-			if cause = w.load(ctx); cause == nil {
+			cause = w.load(ctx)
+			if cause == nil {
 				w.log.Info("the store is loaded again")
 				return true
 			}

@@ -49,26 +49,38 @@ func start(t *testing.T) (*state.Writer, *lossy) {
 	}
 	var running sync.WaitGroup
 	running.Go(func() { writer.Run(t.Context(), idle{}) })
-	t.Cleanup(func() { running.Wait(); db.Close() })
+	t.Cleanup(func() {
+		running.Wait()
+		db.Close()
+	})
 	return writer, store
 }
 
 func do(t *testing.T, writer *state.Writer, command func(*state.Tx)) {
 	t.Helper()
-	if err := writer.Do(t.Context(), func(tx *state.Tx) error { command(tx); return nil }); err != nil {
+	if err := writer.Do(t.Context(), func(tx *state.Tx) error {
+		command(tx)
+		return nil
+	}); err != nil {
 		t.Error(err)
 	}
 }
 
 func slotOn(cell string, index int32) *model.Slot {
-	return &model.Slot{App: "web", Index: index, Current: &model.Instance{Id: fmt.Sprint(index), Cell: cell, Memory: 10, Ports: []int32{1}}}
+	return &model.Slot{
+		App:     "web",
+		Index:   index,
+		Current: &model.Instance{Id: fmt.Sprint(index), Cell: cell, Memory: 10, Ports: []int32{1}},
+	}
 }
 
 func TestACommandThatFailsLeavesNothing(t *testing.T) {
 	writer, _ := start(t)
 	do(t, writer, func(tx *state.Tx) { tx.Put(slotOn("a", 0)) })
 	before := writer.Snapshot().Head
-	for _, fail := range []func() error{func() error { return errors.New("refused") }, func() error { panic("a bug") }} {
+	for _, fail := range []func() error{
+		func() error { return errors.New("refused") }, func() error { panic("a bug") },
+	} {
 		err := writer.Do(t.Context(), func(tx *state.Tx) error {
 			tx.Put(slotOn("b", 0))
 			tx.Put(slotOn("b", 1))
@@ -80,7 +92,8 @@ func TestACommandThatFailsLeavesNothing(t *testing.T) {
 		}
 	}
 	do(t, writer, func(tx *state.Tx) {
-		if tx.Slot("web", 0).Current.Cell != "a" || tx.Slot("web", 1) != nil || tx.Load("a").Memory != 10 || tx.Load("b") != (state.Load{}) {
+		if tx.Slot("web", 0).Current.Cell != "a" || tx.Slot("web", 1) != nil || tx.Load("a").Memory != 10 ||
+			tx.Load("b") != (state.Load{}) {
 			t.Error("its writes are still in the overlay")
 		}
 	})
@@ -112,7 +125,10 @@ func TestSnapshotsNeverChangeAndListInOrder(t *testing.T) {
 		tx.Put(&model.Slot{App: "web-2", Current: &model.Instance{Cell: "a2"}})
 	})
 	old := writer.Snapshot()
-	do(t, writer, func(tx *state.Tx) { tx.Delete(slotOn("a", 9)); tx.Put(slotOn("b", 10)) })
+	do(t, writer, func(tx *state.Tx) {
+		tx.Delete(slotOn("a", 9))
+		tx.Put(slotOn("b", 10))
+	})
 
 	indices := func(slots []*model.Slot) (all []int32) {
 		for _, slot := range slots {
@@ -126,7 +142,8 @@ func TestSnapshotsNeverChangeAndListInOrder(t *testing.T) {
 		}
 	}
 	now := writer.Snapshot()
-	if got := indices(slices.Collect(now.SlotsOn("a"))); !slices.Equal(got, []int32{0, 100}) || now.Load("a") != (state.Load{Memory: 20, Instances: 2, Ports: 2}) {
+	if got := indices(slices.Collect(now.SlotsOn("a"))); !slices.Equal(got, []int32{0, 100}) ||
+		now.Load("a") != (state.Load{Memory: 20, Instances: 2, Ports: 2}) {
 		t.Errorf("the new snapshot has %v and %+v", got, now.Load("a"))
 	}
 }
@@ -166,12 +183,14 @@ func TestWatchersSeeEveryChangeOnceInCommitOrder(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, event := range events {
-				if cursor++; event.Seq != cursor || uint64(event.Revision) != cursor {
+				cursor++
+				if event.Seq != cursor || uint64(event.Revision) != cursor {
 					t.Fatalf("event %d is %v", cursor, event)
 				}
 			}
 		}
-		if last = update.Snapshot; update.Resync || uint64(count) != cursor {
+		last = update.Snapshot
+		if update.Resync || uint64(count) != cursor {
 			t.Fatalf("at %d changes and %d events, resync is %t", count, cursor, update.Resync)
 		}
 		if count < writers*each {
@@ -196,7 +215,13 @@ func TestAWatcherThatFallsTooFarBehindIsTold(t *testing.T) {
 	if !update.Resync {
 		t.Error("it was not told to resync")
 	}
-	for cursor, wantGap := range map[uint64]bool{0: true, 4: true, 5: false, state.KeptEvents + 5: false, state.KeptEvents + 6: true} {
+	for cursor, wantGap := range map[uint64]bool{
+		0:                    true,
+		4:                    true,
+		5:                    false,
+		state.KeptEvents + 5: false,
+		state.KeptEvents + 6: true,
+	} {
 		_, err := writer.Events(t.Context(), update.Snapshot, &cursor)
 		if _, gap := errors.AsType[*state.GapError](err); gap != wantGap {
 			t.Errorf("from %d: %v", cursor, err)
@@ -212,11 +237,15 @@ func TestACommitOfUnknownOutcomeIsFoundByReloading(t *testing.T) {
 		writer, store := start(t)
 		last := writer.Snapshot()
 		put := func(name string) error {
-			return writer.Do(t.Context(), func(tx *state.Tx) error { tx.Put(&model.App{Name: name}); return nil })
+			return writer.Do(t.Context(), func(tx *state.Tx) error {
+				tx.Put(&model.App{Name: name})
+				return nil
+			})
 		}
 
 		store.loseAnswer.Store(true)
-		if err, ok := errors.AsType[*state.UnavailableError](put("first")); !ok || !err.Uncertain || writer.Snapshot() != last {
+		err, ok := errors.AsType[*state.UnavailableError](put("first"))
+		if !ok || !err.Uncertain || writer.Snapshot() != last {
 			t.Fatalf("the lost commit gave %v", err)
 		}
 		if err, ok := errors.AsType[*state.UnavailableError](put("second")); !ok || err.Uncertain {

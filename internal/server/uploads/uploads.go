@@ -58,10 +58,19 @@ type Store struct {
 }
 
 // New makes the store of a leader.
-func New(blobs state.Blobs, key *seal.Key, writer *state.Writer, controller *control.Controller, log *slog.Logger) *Store {
+func New(
+	blobs state.Blobs, key *seal.Key, writer *state.Writer, controller *control.Controller, log *slog.Logger,
+) *Store {
 	return &Store{
-		blobs: blobs, key: key, writer: writer, control: controller, log: log,
-		places: make(chan struct{}, mostAtOnce), litter: make(chan struct{}, 1), users: map[string]int{}, damaged: map[string]bool{},
+		blobs:   blobs,
+		key:     key,
+		writer:  writer,
+		control: controller,
+		log:     log,
+		places:  make(chan struct{}, mostAtOnce),
+		litter:  make(chan struct{}, 1),
+		users:   map[string]int{},
+		damaged: map[string]bool{},
 	}
 }
 
@@ -73,14 +82,17 @@ func (s *Store) use(blob string) (done func()) {
 	return func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.users[blob]--; s.users[blob] == 0 {
+		s.users[blob]--
+		if s.users[blob] == 0 {
 			delete(s.users, blob)
 		}
 	}
 }
 
 // Offer lets an app name a source, if the store has it whole for an app that the token reaches.
-func (s *Store) Offer(ctx context.Context, token *model.Token, app string, offered *model.Source) (stored bool, _ error) {
+func (s *Store) Offer(
+	ctx context.Context, token *model.Token, app string, offered *model.Source,
+) (stored bool, _ error) {
 	if err := control.CheckOffer(app, offered); err != nil {
 		return false, err
 	}
@@ -119,13 +131,15 @@ func (s *Store) Put(ctx context.Context, app string, offered *model.Source, pack
 	upload := &model.Upload{Digest: offered.Digest, Size: offered.Size, Blob: rand.Text()}
 	done := s.use(upload.Blob)
 	defer func() {
-		if done(); err != nil || before.Upload(offered.Digest) != nil {
+		done()
+		if err != nil || before.Upload(offered.Digest) != nil {
 			s.noteLitter()
 		}
 	}()
 
 	chunks := bufio.NewWriterSize(chunkWriter(func(value []byte) error {
-		if err := s.blobs.PutChunk(ctx, s.key.SealChunk(state.Chunk{Blob: upload.Blob, Seq: upload.Chunks, Value: value})); err != nil {
+		if err := s.blobs.PutChunk(ctx,
+			s.key.SealChunk(state.Chunk{Blob: upload.Blob, Seq: upload.Chunks, Value: value})); err != nil {
 			return &state.UnavailableError{Cause: err}
 		}
 		upload.Chunks++
@@ -163,7 +177,8 @@ func (put chunkWriter) Write(data []byte) (int, error) {
 type DamagedError struct{ Digest string }
 
 func (e *DamagedError) Error() string {
-	return fmt.Sprintf("the store's copy of the source %.12s is damaged; apply the same folder again to replace it", e.Digest)
+	return fmt.Sprintf("the store's copy of the source %.12s is damaged; apply the same folder again to replace it",
+		e.Digest)
 }
 
 // Get hands on an upload's gzipped archive, piece by piece.
@@ -184,10 +199,12 @@ func (s *Store) Get(ctx context.Context, upload *model.Upload, each func([]byte)
 // chunk returns one as it is stored, and its value.
 func (s *Store) chunk(ctx context.Context, upload *model.Upload, seq int32) (c state.Chunk, value []byte, err error) {
 	c = state.Chunk{Blob: upload.Blob, Seq: seq}
-	if c.Value, err = s.blobs.Chunk(ctx, c.Blob, c.Seq); err != nil {
+	c.Value, err = s.blobs.Chunk(ctx, c.Blob, c.Seq)
+	if err != nil {
 		return c, nil, &ReadError{err}
 	}
-	if value, err = s.key.OpenChunk(c); err == nil {
+	value, err = s.key.OpenChunk(c)
+	if err == nil {
 		return c, value, nil
 	}
 	if s.writer.Snapshot().Upload(upload.Digest).GetBlob() != upload.Blob {
@@ -208,7 +225,9 @@ func (e *ReadError) Unwrap() error { return e.Cause }
 
 // Hold keeps the blobs of the uploads that choose returns, until done is called. Meanwhile chunks yields them
 // in order, sealed as they are stored. No blob that has a record during choose is removed before it is held.
-func (s *Store) Hold(ctx context.Context, choose func() ([]*model.Upload, error)) (chunks iter.Seq2[state.Chunk, error], done func(), _ error) {
+func (s *Store) Hold(
+	ctx context.Context, choose func() ([]*model.Upload, error),
+) (chunks iter.Seq2[state.Chunk, error], done func(), _ error) {
 	s.choosing.Lock()
 	defer s.choosing.Unlock()
 	uploads, err := choose()

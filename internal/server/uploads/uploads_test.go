@@ -129,10 +129,14 @@ func TestASourceLastsWhileARevisionOrATaskNeedsIt(t *testing.T) {
 		_, err := w.control.Delete(w.ctx, "web", "")
 		w.ok(err)
 		time.Sleep(collected)
-		if w.has(1, 1); w.writer.Snapshot().App("web") != nil {
+		w.has(1, 1)
+		if w.writer.Snapshot().App("web") != nil {
 			t.Fatal("the app is still there")
 		}
-		w.ok(w.writer.Do(w.ctx, func(tx *state.Tx) error { tx.Delete(tx.Task("report")); return nil }))
+		w.ok(w.writer.Do(w.ctx, func(tx *state.Tx) error {
+			tx.Delete(tx.Task("report"))
+			return nil
+		}))
 		time.Sleep(collected)
 		w.has(0, 0)
 	})
@@ -146,7 +150,8 @@ func TestAnApplyHasTheGraceAfterAnUploadOrAnOffer(t *testing.T) {
 		w.offer("b", offered)
 		time.Sleep(control.UploadGrace)
 		w.ok(w.apply("b", "serve", offered))
-		if _, refused := errors.AsType[*control.RefusalError](w.apply("c", "serve", late)); !refused || w.offer("c", late) {
+		_, refused := errors.AsType[*control.RefusalError](w.apply("c", "serve", late))
+		if !refused || w.offer("c", late) {
 			t.Error("an app may name a source that has gone")
 		}
 		w.has(2, 2)
@@ -163,7 +168,8 @@ func TestASlowUploadIsSparedAndABrokenOneIsRemoved(t *testing.T) {
 			_, err := to.Write(packed[:len(packed)-1])
 			w.ok(err)
 			time.Sleep(collected)
-			if w.has(0, 1); breaks == nil {
+			w.has(0, 1)
+			if breaks == nil {
 				_, _ = to.Write(packed[len(packed)-1:])
 			}
 			_ = to.CloseWithError(breaks)
@@ -181,7 +187,8 @@ func TestADamagedSourceIsReplacedByTheNextUpload(t *testing.T) {
 		w.ok(w.Put(w.ctx, "web", hashed, bytes.NewReader(packed)))
 		now := w.writer.Snapshot()
 		blob := now.Upload(hashed.Digest).Blob
-		if w.ok(w.db.RemoveBlob(w.ctx, blob, now.Head)); w.offer("web", hashed) {
+		w.ok(w.db.RemoveBlob(w.ctx, blob, now.Head))
+		if w.offer("web", hashed) {
 			t.Error("a source without its chunks counts as stored")
 		}
 		w.ok(w.db.PutChunk(w.ctx, state.Chunk{Blob: blob, Value: packed}))
@@ -197,7 +204,9 @@ func TestADamagedSourceIsReplacedByTheNextUpload(t *testing.T) {
 func TestABackupKeepsTheBlobsThatItBeganWith(t *testing.T) {
 	inWorld(t, func(w *world) {
 		digest := w.put("web").Digest
-		_, done, err := w.Hold(w.ctx, func() ([]*model.Upload, error) { return []*model.Upload{w.writer.Snapshot().Upload(digest)}, nil })
+		_, done, err := w.Hold(w.ctx, func() ([]*model.Upload, error) {
+			return []*model.Upload{w.writer.Snapshot().Upload(digest)}, nil
+		})
 		w.ok(err)
 		time.Sleep(collected)
 		w.has(0, 1)

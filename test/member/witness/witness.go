@@ -100,7 +100,8 @@ type Entry struct {
 func Read(entries journal.Entries) ([]Entry, error) {
 	read := make([]Entry, len(entries))
 	for i, entry := range entries {
-		if read[i].Entry = entry; entry.Detail != nil {
+		read[i].Entry = entry
+		if entry.Detail != nil {
 			if err := json.Unmarshal(entry.Detail, &read[i].Detail); err != nil {
 				return nil, err
 			}

@@ -44,7 +44,8 @@ func (u *imageUse) hold(name string) (turn chan struct{}) {
 func (u *imageUse) release(name string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.users[name].count--; u.users[name].count == 0 {
+	u.users[name].count--
+	if u.users[name].count == 0 {
 		delete(u.users, name)
 	}
 }
@@ -67,10 +68,13 @@ func (r *Runtime) Collect(ctx context.Context, keep time.Duration) (removed []st
 		for _, c := range containers {
 			used[c.Image] = true
 		}
-		unused := slices.DeleteFunc(all, func(image images.Image) bool { return used[image.Name] || r.images.users[image.Name] != nil })
+		unused := slices.DeleteFunc(all, func(image images.Image) bool {
+			return used[image.Name] || r.images.users[image.Name] != nil
+		})
 		for _, image := range expired(unused, time.Now().Add(-keep)) {
 			failure := absent(conn.ImageService().Delete(ctx, image.Name))
-			if err = errors.Join(err, failure); failure == nil {
+			err = errors.Join(err, failure)
+			if failure == nil {
 				removed = append(removed, image.Name)
 			}
 		}
@@ -91,6 +95,9 @@ func expired(unused []images.Image, before time.Time) []images.Image {
 }
 
 func noteUse(ctx context.Context, conn *connection, image, container string) error {
-	_, err := conn.ImageService().Update(ctx, images.Image{Name: image, Labels: map[string]string{usedLabel: container}}, "labels."+usedLabel)
+	_, err := conn.ImageService().Update(ctx, images.Image{
+		Name:   image,
+		Labels: map[string]string{usedLabel: container},
+	}, "labels."+usedLabel)
 	return absent(err)
 }

@@ -26,7 +26,8 @@ type Made struct {
 	IP netip.Addr
 }
 
-// Create makes a container, in place of any that an earlier try has left. If it fails, the caller removes what there is.
+// Create makes a container, in place of any that an earlier try has left. If it fails, the caller removes what there
+// is.
 func (r *Runtime) Create(ctx context.Context, spec Spec) (made Made, _ error) {
 	if err := r.Remove(ctx, spec.ID); err != nil {
 		return made, err
@@ -36,7 +37,11 @@ func (r *Runtime) Create(ctx context.Context, spec Spec) (made Made, _ error) {
 		return made, err
 	}
 	resolvers, relayed := r.network.resolverSettings(spec.Ports)
-	for name, content := range map[string][]byte{"resolv.conf": resolvers, "hostname": []byte(spec.Hostname + "\n"), hostsName: nil} {
+	for name, content := range map[string][]byte{
+		"resolv.conf": resolvers,
+		"hostname":    []byte(spec.Hostname + "\n"),
+		hostsName:     nil,
+	} {
 		if err := rewrite(filepath.Join(made.Notes, name), content); err != nil {
 			return made, err
 		}
@@ -44,9 +49,11 @@ func (r *Runtime) Create(ctx context.Context, spec Spec) (made Made, _ error) {
 	}
 	err := r.call(ctx, func(ctx context.Context, conn *connection) error {
 		made.Runc = conn.runc
-		c, err := conn.NewContainer(ctx, spec.ID, client.WithImage(spec.Image.image), client.WithContainerLabels(spec.Labels),
+		c, err := conn.NewContainer(ctx, spec.ID, client.WithImage(spec.Image.image),
+			client.WithContainerLabels(spec.Labels),
 			client.WithRuntime("io.containerd.runc.v2", &options.Options{BinaryName: conn.runc, Root: runcState()}),
-			client.WithSnapshotter(conn.snapshotter), client.WithNewSnapshot(spec.ID, spec.Image.image), client.WithNewSpec(spec.options(&made.Bounds)...))
+			client.WithSnapshotter(conn.snapshotter), client.WithNewSnapshot(spec.ID, spec.Image.image),
+			client.WithNewSpec(spec.options(&made.Bounds)...))
 		if err != nil {
 			return fmt.Errorf("cannot make its container: %w", err)
 		}
@@ -56,10 +63,13 @@ func (r *Runtime) Create(ctx context.Context, spec Spec) (made Made, _ error) {
 		if err != nil {
 			return explainRunc(err)
 		}
-		if made.Init, err = process.Identify(int(task.Pid())); err != nil {
-			return fmt.Errorf("cannot find its container's process, as when containerd itself is in a container: %w", err)
+		made.Init, err = process.Identify(int(task.Pid()))
+		if err != nil {
+			return fmt.Errorf("cannot find its container's process, as when containerd itself is in a container: %w",
+				err)
 		}
-		if made.IP, err = r.network.attach(ctx, made.Box, spec.Ports); err != nil {
+		made.IP, err = r.network.attach(ctx, made.Box, spec.Ports)
+		if err != nil {
 			return fmt.Errorf("cannot give its container a network: %w", err)
 		}
 		return nil
@@ -84,7 +94,9 @@ func (streams) Close() error         { return nil }
 // explainRunc leaves out the layers that passed runc's words on.
 func explainRunc(err error) error {
 	text := strings.TrimSuffix(err.Error(), ": unknown")
-	for _, layer := range []string{"runc create failed: ", "unable to start container process: ", "error during container init: "} {
+	for _, layer := range []string{
+		"runc create failed: ", "unable to start container process: ", "error during container init: ",
+	} {
 		if _, rest, found := strings.Cut(text, layer); found {
 			text = rest
 		}

@@ -40,7 +40,8 @@ func relayDNS(box process.Box) error {
 	if err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(filepath.Join(box.Notes, relayNote), data, 0o600, renameio.WithTempDir(box.Notes)); err != nil {
+	if err := renameio.WriteFile(filepath.Join(box.Notes, relayNote), data, 0o600,
+		renameio.WithTempDir(box.Notes)); err != nil {
 		return err
 	}
 	return startRelay(box.Init)

@@ -39,9 +39,11 @@ func rules(c Config) []rule {
 		{"filter", "FORWARD", from + " -j ACCEPT"},
 		{"filter", "FORWARD", to + " -m conntrack --ctstate RELATED,ESTABLISHED,DNAT -j ACCEPT"},
 		{"filter", "FORWARD", to + " -m conntrack --ctstate NEW -j " + operatorChain},
-		// A port that is published on loopback is translated before the kernel would refuse a neighbour's packet for it.
+		// A port that is published on loopback is translated before the kernel would refuse a neighbour's packet for
+		// it.
 		{"filter", "FORWARD", "! " + from + " " + to + " -m conntrack --ctorigdst 127.0.0.0/8 -j DROP"},
-		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " -p tcp -m multiport --dports " + strings.Join(ports, ",") + " -j ACCEPT"},
+		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " -p tcp -m multiport --dports " + strings.Join(ports,
+			",") + " -j ACCEPT"},
 		// Loopback is routed to containers' links, and what listens here counts on its callers being the machine's own.
 		{"raw", "PREROUTING", from + " -d " + localhost.String() + " -j DROP"},
 	}

@@ -42,7 +42,8 @@ func trustSubnet(ctx context.Context, subnet netip.Prefix) error {
 		return err
 	}
 	call := func(method string, args ...any) (zone string, err error) {
-		err = bus.Object(firewalldName, firewalldPath).CallWithContext(ctx, firewalldName+".zone."+method, dbus.FlagNoAutoStart, args...).Store(&zone)
+		err = bus.Object(firewalldName, firewalldPath).CallWithContext(ctx, firewalldName+".zone."+method,
+			dbus.FlagNoAutoStart, args...).Store(&zone)
 		return zone, err
 	}
 	_, refusal := call("addSource", "trusted", subnet.String())
@@ -92,7 +93,8 @@ func onFirewalldReset(ctx context.Context, do func()) error {
 	bus.Signal(signals)
 	err = errors.Join(
 		bus.AddMatchSignal(dbus.WithMatchSender(firewalldName), dbus.WithMatchMember("Reloaded")),
-		bus.AddMatchSignal(dbus.WithMatchSender("org.freedesktop.DBus"), dbus.WithMatchMember("NameOwnerChanged"), dbus.WithMatchArg(0, firewalldName)),
+		bus.AddMatchSignal(dbus.WithMatchSender("org.freedesktop.DBus"), dbus.WithMatchMember("NameOwnerChanged"),
+			dbus.WithMatchArg(0, firewalldName)),
 	)
 	if err != nil {
 		return err

@@ -44,7 +44,8 @@ func Idle(binary string) (args []string, mounts []Mount) {
 		if slices.Contains(mounts, m) {
 			continue
 		}
-		if mounts = append(mounts, m); strings.HasPrefix(path.Base(m.To), "ld-") {
+		mounts = append(mounts, m)
+		if strings.HasPrefix(path.Base(m.To), "ld-") {
 			args = []string{m.To, "--library-path", libraries, binary, Command}
 		}
 	}

@@ -45,7 +45,8 @@ func (r *Runtime) Obtain(ctx context.Context, access registry.Access, pulling fu
 		if err != nil {
 			return nil, err
 		}
-		if access.Name, err = reference.WithDigest(reference.TrimNamed(access.Name), digest.Digest(found)); err != nil {
+		access.Name, err = reference.WithDigest(reference.TrimNamed(access.Name), digest.Digest(found))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -102,9 +103,15 @@ func (r *Runtime) unpacked(ctx context.Context, name string) (found *Image, _ er
 			return err
 		}
 		if here := platforms.DefaultSpec(); spec.Architecture != "" && !platforms.Only(here).Match(spec.Platform) {
-			return fmt.Errorf("its image is for %s, and this cell is %s; build it for that", platforms.Format(spec.Platform), platforms.Format(here))
+			return fmt.Errorf("its image is for %s, and this cell is %s; build it for that",
+				platforms.Format(spec.Platform), platforms.Format(here))
 		}
-		found = &Image{ImageConfig: spec.Config, runtime: r, image: image, layers: identity.ChainID(spec.RootFS.DiffIDs).String()}
+		found = &Image{
+			ImageConfig: spec.Config,
+			runtime:     r,
+			image:       image,
+			layers:      identity.ChainID(spec.RootFS.DiffIDs).String(),
+		}
 		return nil
 	})
 	return found, err
@@ -125,7 +132,8 @@ func (r *Runtime) pullInTurn(ctx context.Context, access registry.Access, turn c
 	if err := retry(ctx, func() error { return r.pull(ctx, access) }); err != nil {
 		return nil, err
 	}
-	if image, err = r.unpacked(ctx, access.Name.String()); image == nil && err == nil {
+	image, err = r.unpacked(ctx, access.Name.String())
+	if image == nil && err == nil {
 		err = errors.New("its image has no layers, or was removed as soon as it was pulled")
 	}
 	return image, err
@@ -159,7 +167,8 @@ func (r *Runtime) pull(ctx context.Context, access registry.Access) error {
 		return err
 	}
 	defer release()
-	_, err = conn.Pull(ctx, access.Name.String(), client.WithResolver(image.Resolver), client.WithMaxConcurrentDownloads(3),
+	_, err = conn.Pull(ctx, access.Name.String(), client.WithResolver(image.Resolver),
+		client.WithMaxConcurrentDownloads(3),
 		client.WithPullUnpack, client.WithPullSnapshotter(conn.snapshotter))
 	switch {
 	case err == nil:

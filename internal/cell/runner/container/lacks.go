@@ -36,7 +36,9 @@ func (r *Runtime) Check(ctx context.Context) error {
 func (r *Runtime) Lacks(ctx context.Context) []*LackError {
 	lacks := r.hostLacks()
 	if len(lacks) == 0 && r.ping(ctx, 2*time.Second) != nil {
-		lacks = append(lacks, &LackError{r.silent().Error(), "Start containerd, as with `systemctl restart containerd`."})
+		lacks = append(lacks, &LackError{
+			r.silent().Error(), "Start containerd, as with `systemctl restart containerd`.",
+		})
 	}
 	return append(lacks, r.network.lacks()...)
 }
@@ -56,7 +58,10 @@ func (r *Runtime) ping(ctx context.Context, patience time.Duration) error {
 
 func (r *Runtime) hostLacks() (lacks []*LackError) {
 	if _, err := os.Stat(r.Socket); errors.Is(err, fs.ErrNotExist) {
-		lacks = append(lacks, &LackError{"there is no containerd at " + r.Socket, "Install and start containerd, or name its socket with --containerd."})
+		lacks = append(lacks, &LackError{
+			"there is no containerd at " +
+				r.Socket, "Install and start containerd, or name its socket with --containerd.",
+		})
 	}
 	if os.Geteuid() != 0 {
 		lacks = append(lacks, &LackError{"it does not run as root", "Run the cell as root."})
@@ -74,13 +79,20 @@ func (n *network) lacks() (lacks []*LackError) {
 	own, _ := net.InterfaceAddrs()
 	for _, address := range own {
 		// The links to containers have the gateway's address, alone.
-		if p, err := netip.ParsePrefix(address.String()); err == nil && p.Overlaps(n.Subnet) && p != netip.PrefixFrom(n.gateway(), 32) {
-			lacks = append(lacks, &LackError{fmt.Sprintf("its --container-subnet overlaps the machine's own network %s", p.Masked()), "Choose another --container-subnet."})
+		if p, err := netip.ParsePrefix(address.String()); err == nil && p.Overlaps(n.Subnet) &&
+			p != netip.PrefixFrom(n.gateway(), 32) {
+			lacks = append(lacks, &LackError{
+				fmt.Sprintf("its --container-subnet overlaps the machine's own network %s",
+					p.Masked()), "Choose another --container-subnet.",
+			})
 			break
 		}
 	}
 	plugins := []string{"ptp", "host-local", "portmap"}
-	if i := slices.IndexFunc(plugins, func(name string) bool { _, err := invoke.FindInPath(name, pluginDirs()); return err != nil }); i >= 0 {
+	if i := slices.IndexFunc(plugins, func(name string) bool {
+		_, err := invoke.FindInPath(name, pluginDirs())
+		return err != nil
+	}); i >= 0 {
 		lacks = append(lacks, &LackError{
 			fmt.Sprintf("the CNI plugin %s is not in %s", plugins[i], strings.Join(pluginDirs(), ", ")),
 			"Install the CNI plugins (on Debian, containernetworking-plugins), or set CNI_PATH.",

@@ -67,7 +67,9 @@ func onMachine(server netip.Addr) bool { return server.IsLoopback() || server.Is
 
 // reachable lists the servers that a container can ask by itself.
 func (c resolvConf) reachable() []netip.Addr {
-	return slices.DeleteFunc(slices.Clone(c.servers), func(server netip.Addr) bool { return !server.Is4() || onMachine(server) })
+	return slices.DeleteFunc(slices.Clone(c.servers), func(server netip.Addr) bool {
+		return !server.Is4() || onMachine(server)
+	})
 }
 
 // resolverSettings is the resolv.conf for a container, and whether that names the DNS relay.
@@ -81,7 +83,8 @@ func (n *network) resolverSettings(ports []Port) (content []byte, relayed bool) 
 // containerResolvConf has a container ask the name servers that its machine asks. The relay stands for those that it
 // cannot reach, if the machine asks one of its own first or has no others.
 func containerResolvConf(own, systemd resolvConf, gateway netip.Addr, mayRelay bool) (content []byte, relayed bool) {
-	if slices.Equal(own.servers, []netip.Addr{systemdStub}) && !onMachine(systemd.servers[0]) && len(systemd.reachable()) > 0 {
+	if slices.Equal(own.servers, []netip.Addr{systemdStub}) && !onMachine(systemd.servers[0]) &&
+		len(systemd.reachable()) > 0 {
 		own = systemd
 	}
 	servers := own.reachable()

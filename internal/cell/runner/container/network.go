@@ -21,7 +21,8 @@ import (
 	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
-// DefaultSubnet has room for 65,000 containers on a machine, and is clear of the ranges that Docker, Podman and Kubernetes pick.
+// DefaultSubnet has room for 65,000 containers on a machine, and is clear of the ranges that Docker, Podman and
+// Kubernetes pick.
 const DefaultSubnet = "10.217.0.0/16"
 
 const innerLink = "eth0"
@@ -62,7 +63,8 @@ func (c Config) gateway() netip.Addr { return c.Subnet.Addr().Next() }
 func (n *network) plan(ports []Port) attachment {
 	a := attachment{Plugins: fmt.Appendf(nil, `{"cniVersion": "0.4.0", "name": "belay", "plugins": [
 		{"type": "ptp", "mtu": %d, "ipam": {"type": "host-local", "subnet": %q, "dataDir": %q, "routes": [{"dst": "0.0.0.0/0"}]}},
-		{"type": "portmap", "capabilities": {"portMappings": true}}]}`, outerMTU(), n.Subnet, filepath.Join(runDir, "addresses"))}
+		{"type": "portmap", "capabilities": {"portMappings": true}}]}`, outerMTU(), n.Subnet, filepath.Join(runDir,
+		"addresses"))}
 	for _, port := range ports {
 		a.Mappings = append(a.Mappings, mapping{port, "tcp", n.IP})
 		if seen := n.SeenAs(n.IP); seen != n.IP {
@@ -96,9 +98,16 @@ func outerMTU() int {
 	return 1500
 }
 
-func (a attachment) call(id, namespace string) (*libcni.CNIConfig, *libcni.NetworkConfigList, *libcni.RuntimeConf, error) {
+func (a attachment) call(
+	id, namespace string,
+) (*libcni.CNIConfig, *libcni.NetworkConfigList, *libcni.RuntimeConf, error) {
 	list, err := libcni.NetworkConfFromBytes(a.Plugins)
-	settings := &libcni.RuntimeConf{ContainerID: id, NetNS: namespace, IfName: innerLink, CapabilityArgs: map[string]any{"portMappings": a.Mappings}}
+	settings := &libcni.RuntimeConf{
+		ContainerID:    id,
+		NetNS:          namespace,
+		IfName:         innerLink,
+		CapabilityArgs: map[string]any{"portMappings": a.Mappings},
+	}
 	return libcni.NewCNIConfigWithCacheDir(pluginDirs(), filepath.Join(runDir, "cni"), nil), list, settings, err
 }
 
@@ -113,7 +122,8 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 	a, namespace := n.plan(ports), fmt.Sprintf("/proc/%d/ns/net", box.Init.PID)
 	_, err = n.mend(ctx)
 	cni, list, settings, invalid := a.call(box.ID, namespace)
-	if err = cmp.Or(err, invalid, a.save(box.Notes)); err != nil {
+	err = cmp.Or(err, invalid, a.save(box.Notes))
+	if err != nil {
 		return netip.Addr{}, err
 	}
 	answer, err := cni.AddNetworkList(ctx, list, settings)
@@ -124,12 +134,14 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 	if err != nil || len(result.IPs) == 0 {
 		return netip.Addr{}, cmp.Or(err, errors.New("the plugins gave it no address"))
 	}
-	if a.Result, err = json.Marshal(answer); err == nil {
+	a.Result, err = json.Marshal(answer)
+	if err == nil {
 		err = a.save(box.Notes)
 	}
 	for _, link := range result.Interfaces {
 		if link.Sandbox == "" {
-			err = cmp.Or(err, os.WriteFile(filepath.Join("/proc/sys/net/ipv4/conf", link.Name, "route_localnet"), []byte("1"), 0))
+			err = cmp.Or(err, os.WriteFile(filepath.Join("/proc/sys/net/ipv4/conf", link.Name, "route_localnet"),
+				[]byte("1"), 0))
 		}
 	}
 	own, _ := netip.AddrFromSlice(result.IPs[0].Address.IP.To4())
@@ -155,12 +167,14 @@ func readAttachment(notes string) (a attachment, _ error) {
 // mend reports whether it has published any container's ports again. It needs the machine's lock.
 func (n *network) mend(ctx context.Context) (restored bool, _ error) {
 	unpublished, err := n.firewall.ensure(n.Config)
-	if n.unpublished = n.unpublished || unpublished; err != nil || !n.unpublished {
+	n.unpublished = n.unpublished || unpublished
+	if err != nil || !n.unpublished {
 		return false, err
 	}
 	containers, err := os.ReadDir(n.dir)
 	for _, c := range containers {
-		if a, unread := readAttachment(filepath.Join(n.dir, c.Name())); unread == nil && a.Result != nil && len(a.Mappings) > 0 {
+		a, unread := readAttachment(filepath.Join(n.dir, c.Name()))
+		if unread == nil && a.Result != nil && len(a.Mappings) > 0 {
 			restored, err = true, cmp.Or(err, a.publish(ctx, c.Name()))
 		}
 	}
@@ -174,7 +188,11 @@ func (a attachment) publish(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	portmap, err := libcni.InjectConf(list.Plugins[len(list.Plugins)-1], map[string]any{"name": list.Name, "cniVersion": list.CNIVersion, "prevResult": a.Result})
+	portmap, err := libcni.InjectConf(list.Plugins[len(list.Plugins)-1], map[string]any{
+		"name":       list.Name,
+		"cniVersion": list.CNIVersion,
+		"prevResult": a.Result,
+	})
 	if err == nil {
 		_, err = cni.AddNetwork(ctx, portmap, settings)
 	}
@@ -206,7 +224,13 @@ func routeOut(namespace string, gateway net.IP, shared []netip.Prefix) error {
 		for _, prefix := range shared {
 			if err == nil {
 				to := &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), 32)}
-				err = netlink.RouteAdd(&netlink.Route{LinkIndex: link.Attrs().Index, Dst: to, Gw: gateway, Table: unix.RT_TABLE_LOCAL, Flags: int(netlink.FLAG_ONLINK)})
+				err = netlink.RouteAdd(&netlink.Route{
+					LinkIndex: link.Attrs().Index,
+					Dst:       to,
+					Gw:        gateway,
+					Table:     unix.RT_TABLE_LOCAL,
+					Flags:     int(netlink.FLAG_ONLINK),
+				})
 			}
 		}
 		return err

@@ -139,7 +139,8 @@ func (r *Runtime) call(ctx context.Context, do func(context.Context, *connection
 	if err != nil {
 		return err
 	}
-	if err = do(ctx, conn); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	err = do(ctx, conn)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return r.silent()
 	}
 	return err

@@ -56,12 +56,14 @@ func (s Spec) options(bounds *specs.Process) []oci.SpecOpts {
 		oci.WithNewPrivileges,
 		oci.WithDroppedCapabilities([]string{"CAP_NET_RAW"}),
 		oci.WithHostname(s.Hostname),
-		oci.WithDevShmSize((cmp.Or(s.ShmSize, model.DefaultShmSize) + 1023) / 1024), // Rounded up, since 0 would be no limit.
+		// Rounded up, since 0 would be no limit.
+		oci.WithDevShmSize((cmp.Or(s.ShmSize, model.DefaultShmSize) + 1023) / 1024),
 		seccomp.WithDefaultProfile(),
 		func(_ context.Context, _ oci.Client, _ *containers.Container, spec *oci.Spec) error {
 			s.confine(spec)
 			*bounds = *spec.Process
-			spec.Process.Args, spec.Process.Env, spec.Process.Cwd, spec.Process.User = s.Args, s.Env, s.Dir, s.User.InBox()
+			spec.Process.Args, spec.Process.Env, spec.Process.Cwd, spec.Process.User = s.Args, s.Env, s.Dir,
+				s.User.InBox()
 			return nil
 		},
 	}
@@ -89,13 +91,25 @@ func (s Spec) confine(spec *oci.Spec) {
 		spec.Linux.Resources.Memory = &specs.LinuxMemory{Limit: &s.MemoryLimit}
 	}
 	// Runtimes such as Java's size themselves by what they read there.
-	spec.Mounts = append(spec.Mounts, specs.Mount{Destination: "/sys/fs/cgroup", Type: "cgroup", Source: "cgroup", Options: []string{"ro", "nosuid", "noexec", "nodev"}})
+	spec.Mounts = append(spec.Mounts, specs.Mount{
+		Destination: "/sys/fs/cgroup",
+		Type:        "cgroup",
+		Source:      "cgroup",
+		Options:     []string{"ro", "nosuid", "noexec", "nodev"},
+	})
 	// A folder comes before those inside it, which it would hide.
-	for _, m := range slices.SortedStableFunc(slices.Values(s.Mounts), func(a, b Mount) int { return cmp.Compare(a.To, b.To) }) {
+	for _, m := range slices.SortedStableFunc(slices.Values(s.Mounts), func(a, b Mount) int {
+		return cmp.Compare(a.To, b.To)
+	}) {
 		access := "ro"
 		if m.Writable {
 			access = "rw"
 		}
-		spec.Mounts = append(spec.Mounts, specs.Mount{Destination: m.To, Type: "bind", Source: m.From, Options: []string{"rbind", "rprivate", access}})
+		spec.Mounts = append(spec.Mounts, specs.Mount{
+			Destination: m.To,
+			Type:        "bind",
+			Source:      m.From,
+			Options:     []string{"rbind", "rprivate", access},
+		})
 	}
 }

@@ -93,7 +93,10 @@ func (r *Reaper) enter(command Command, options Options) (*Tree, error) {
 	defer described.Close()
 	pidFile := filepath.Join(box.Notes, rand.Text())
 	defer os.Remove(pidFile)
-	args := []string{"runc", "--root", box.State, "exec", "--process", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), described.Fd()), "--pid-file", pidFile}
+	args := []string{
+		"runc", "--root", box.State, "exec", "--process", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), described.Fd()),
+		"--pid-file", pidFile,
+	}
 	if !options.Terminal {
 		args = append(args, "--detach")
 	}
@@ -101,7 +104,11 @@ func (r *Reaper) enter(command Command, options Options) (*Tree, error) {
 	r.expect(+1)
 	defer r.expect(-1)
 	options.Tag = cmp.Or(options.Tag, NewTag()) // Nothing else ties orphans in a container to their tree.
-	tree, err := r.Start(Command{Setting: Setting{Dir: "/", Env: []string{}}, Path: box.Runc, Args: append(args, box.ID)}, options)
+	tree, err := r.Start(Command{
+		Setting: Setting{Dir: "/", Env: []string{}},
+		Path:    box.Runc,
+		Args:    append(args, box.ID),
+	}, options)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +180,8 @@ func (u *User) InBox() specs.User {
 func (r *Reaper) expect(more int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.expected += more; r.expected == 0 {
+	r.expected += more
+	if r.expected == 0 {
 		clear(r.early)
 	}
 }

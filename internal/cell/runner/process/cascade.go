@@ -90,7 +90,9 @@ func topsOf(left []entry, leader Identity, told map[Identity]bool) []entry {
 		present[e.PID] = true
 	}
 	orphans := slices.DeleteFunc(slices.Clone(left), func(e entry) bool { return present[e.parent] })
-	first := slices.DeleteFunc(slices.Clone(orphans), func(e entry) bool { return e.group != leader.PID && !told[e.Identity] })
+	first := slices.DeleteFunc(slices.Clone(orphans), func(e entry) bool {
+		return e.group != leader.PID && !told[e.Identity]
+	})
 	if len(first) > 0 {
 		return first
 	}
@@ -125,7 +127,8 @@ func (c *cascade) passesBy(shell entry, m manner, child entry) bool {
 	case !inForeground(child, shell):
 		return false // The shell's trap can run, and it decides.
 	case c.signal == unix.SIGINT && !m.caught.has(unix.SIGTERM):
-		return true // Shells catch this one with no trap, and wait for their command, as if a terminal had sent it to both.
+		// Shells catch this one with no trap, and wait for their command, as if a terminal had sent it to both.
+		return true
 	}
 	// The trap cannot run until this command ends. It may be a job, which is meant to finish, or a server, which
 	// never will. One that takes long and has a handler of its own is taken for a server.

@@ -54,7 +54,8 @@ func (s Setting) where() string {
 func (s Setting) command(args []string) (Command, error) {
 	switch info, err := os.Stat(s.Dir); {
 	case errors.Is(err, fs.ErrNotExist):
-		return Command{}, fmt.Errorf("the folder %q does not exist %s; create it there, or change `dir`", s.Dir, s.where())
+		return Command{}, fmt.Errorf("the folder %q does not exist %s; create it there, or change `dir`",
+			s.Dir, s.where())
 	case err != nil:
 		return Command{}, fmt.Errorf("cannot use the folder %q: %w; change `dir`", s.Dir, errors.Unwrap(err))
 	case !info.IsDir():
@@ -75,7 +76,8 @@ func (s Setting) find(program string) (string, error) {
 			search = value
 		}
 	}
-	// The cell's PATH may have folders that are only root's. A program there is the last choice, and its start says why not.
+	// The cell's PATH may have folders that are only root's. A program there is the last choice, and its start says why
+	// not.
 	var barred string
 	for _, dir := range filepath.SplitList(search) {
 		switch path := s.absolute(filepath.Join(dir, program)); {
@@ -109,7 +111,8 @@ func (s Setting) absolute(path string) string {
 func (s Setting) checkProgram(path string) error {
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("the program %q does not exist %s; put it there, or check `command` and `dir`", path, s.where())
+		return fmt.Errorf("the program %q does not exist %s; put it there, or check `command` and `dir`",
+			path, s.where())
 	case err != nil:
 		return fmt.Errorf("cannot run %q: %w", path, errors.Unwrap(err))
 	case info.IsDir():
@@ -125,7 +128,8 @@ func (c Command) explain(err error) error {
 	var advice string
 	switch {
 	case errors.Is(err, unix.ENOENT):
-		advice = "its interpreter is missing: check its #! line, also for a Windows line end, or the C library that it was built for"
+		advice = "its interpreter is missing: check its #! line, also for a Windows line end, " +
+			"or the C library that it was built for"
 	case errors.Is(err, unix.ENOEXEC):
 		advice = "it is built for another kind of machine, or is a script with no #! line"
 	case errors.Is(err, unix.E2BIG):
@@ -136,7 +140,8 @@ func (c Command) explain(err error) error {
 		advice = fmt.Sprintf("user %q may not run it: check its mode", c.User.Name)
 		for _, dir := range []string{filepath.Dir(c.Path), c.Dir} {
 			if barrier := c.User.Barrier(dir); barrier != "" {
-				advice = fmt.Sprintf("user %q may not enter %s on the way to %s: run chmod o+x on it, or use another folder", c.User.Name, barrier, dir)
+				advice = fmt.Sprintf("user %q may not enter %s on the way to %s: "+
+					"run chmod o+x on it, or use another folder", c.User.Name, barrier, dir)
 			}
 		}
 	case errors.Is(err, unix.EACCES):

@@ -21,14 +21,21 @@ func TestMembers(t *testing.T) {
 		others []Root
 		want   []int
 	}{
-		"a daemon with the tag, and its child without": {[]entry{at(110, 1, 110, 7), at(111, 110, 111, 0), at(112, 1, 112, 0)}, nil, []int{110, 111}},
-		"the session of a live leader":                 {[]entry{at(100, 1, 100, 0), at(110, 1, 100, 0)}, nil, []int{100, 110}},
-		"a stranger with the leader's PID":             {[]entry{{Identity: Identity{100, 5000}, session: 100}, at(600, 100, 100, 0)}, nil, nil},
-		"an orphan of the session":                     {[]entry{at(110, reaper, 100, 0)}, []Root{older}, []int{110}},
-		"another tree and its daemon":                  {[]entry{at(300, reaper, 300, 9), at(310, reaper, 310, 9)}, []Root{younger}, nil},
-		"a stray that another may have started":        {[]entry{at(110, reaper, 110, 0)}, []Root{older}, nil},
-		"a stray that no other can have started":       {[]entry{at(110, reaper, 110, 0)}, []Root{younger}, []int{110}},
-		"the reaper while it wears the tag":            {[]entry{at(reaper, 1, reaper, 7), at(90, reaper, 90, 8)}, []Root{older}, nil},
+		"a daemon with the tag, and its child without": {[]entry{
+			at(110, 1, 110, 7), at(111, 110, 111, 0), at(112, 1, 112, 0),
+		}, nil, []int{110, 111}},
+		"the session of a live leader": {[]entry{at(100, 1, 100, 0), at(110, 1, 100, 0)}, nil,
+			[]int{100, 110}},
+		"a stranger with the leader's PID": {[]entry{
+			{Identity: Identity{100, 5000}, session: 100}, at(600, 100, 100, 0),
+		}, nil, nil},
+		"an orphan of the session": {[]entry{at(110, reaper, 100, 0)}, []Root{older}, []int{110}},
+		"another tree and its daemon": {[]entry{at(300, reaper, 300, 9), at(310, reaper, 310, 9)},
+			[]Root{younger}, nil},
+		"a stray that another may have started":  {[]entry{at(110, reaper, 110, 0)}, []Root{older}, nil},
+		"a stray that no other can have started": {[]entry{at(110, reaper, 110, 0)}, []Root{younger}, []int{110}},
+		"the reaper while it wears the tag": {[]entry{at(reaper, 1, reaper, 7), at(90, reaper, 90, 8)},
+			[]Root{older}, nil},
 	} {
 		var got []int
 		for _, e := range members(c.table, tree, reaper, c.others) {

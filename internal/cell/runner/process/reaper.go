@@ -36,7 +36,8 @@ func NewReaper() (*Reaper, error) {
 		return nil, fmt.Errorf("becoming a child subreaper: %w", err)
 	}
 	// A child inherits a signal that is ignored, but not one that is handled.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU,
+		unix.SIGCONT)
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, unix.SIGCHLD)
 
@@ -117,7 +118,8 @@ func (r *Reaper) fork(command Command, options Options, attributes *syscall.Proc
 	defer r.mu.Unlock()
 	leave, err := options.Group.Enter(attributes.Sys)
 	if err != nil {
-		return nil, fmt.Errorf("its memory cannot be limited: %v", err) //nolint:errorlint // It is not about the program.
+		//nolint:errorlint // It is not about the program.
+		return nil, fmt.Errorf("its memory cannot be limited: %v", err)
 	}
 	defer leave()
 	remove, err := options.Tag.wear()

@@ -77,7 +77,8 @@ func owners(table []entry, subjects []Subject) []int {
 		if !ok {
 			owner, ok = sessions[e.session]
 		}
-		if result[i] = nobody; ok {
+		result[i] = nobody
+		if ok {
 			result[i], found = owner, append(found, i)
 		}
 	}

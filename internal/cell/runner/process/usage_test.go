@@ -22,7 +22,13 @@ func TestEachProcessCountsForTheTreeThatStartedIt(t *testing.T) {
 		{"a process older than its parent's PID", entry{Identity: Identity{40, 2}, parent: 10, session: 40}, nobody},
 		{"a stranger with an ended leader's PID", entry{Identity: Identity{30, 9}, parent: 1, session: 30}, nobody},
 	} {
-		table := []entry{c.entry, {Identity: Identity{10, 5}, parent: 1, session: 10}, {Identity: Identity{21, 4}, parent: 1, session: 21}}
+		table := []entry{
+			c.entry, {
+				Identity: Identity{10, 5},
+				parent:   1,
+				session:  10,
+			}, {Identity: Identity{21, 4}, parent: 1, session: 21},
+		}
 		if got := owners(table, subjects); !slices.Equal(got, []int{c.want, 0, 1}) {
 			t.Errorf("%s: the owners are %v, want %d first", c.what, got, c.want)
 		}

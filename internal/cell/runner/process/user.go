@@ -32,7 +32,8 @@ func LookupUser(text string) (_ *User, home string, _ error) {
 		return nil, "", err
 	}
 	if hasGroup {
-		if account.Gid, err = lookupGroup(group); err != nil {
+		account.Gid, err = lookupGroup(group)
+		if err != nil {
 			return nil, "", err
 		}
 	}
@@ -44,11 +45,13 @@ func LookupUser(text string) (_ *User, home string, _ error) {
 		if int(u.UID) == self && (!hasGroup || int(u.GID) == os.Getegid()) {
 			return nil, home, nil
 		}
-		return nil, "", fmt.Errorf("cannot run as user %q, because this cell does not run as root; run the cell as root, or remove `user`", text)
+		return nil, "", fmt.Errorf("cannot run as user %q, because this cell does not run as root; "+
+			"run the cell as root, or remove `user`", text)
 	}
 	groups := []string{account.Gid}
 	if account.Username != "" {
-		if groups, err = account.GroupIds(); err != nil {
+		groups, err = account.GroupIds()
+		if err != nil {
 			return nil, "", fmt.Errorf("cannot list the groups of user %q: %w", name, err)
 		}
 	}

@@ -42,7 +42,11 @@ func (c confinement) run(await func(command process.Command, stdin *os.File) err
 		return fmt.Errorf("cannot set its limits: %w", err)
 	}
 	setting := process.Setting{Dir: "/", Env: []string{"GOMAXPROCS=1", "GOGC=off"}}
-	err = await(process.Command{Setting: setting, Path: "/proc/self/exe", Args: []string{os.Args[0], Command, confineArgument}}, file)
+	err = await(process.Command{
+		Setting: setting,
+		Path:    "/proc/self/exe",
+		Args:    []string{os.Args[0], Command, confineArgument},
+	}, file)
 	if failure, _ := io.ReadAll(io.NewSectionReader(file, int64(len(data)), math.MaxInt32)); len(failure) > 0 {
 		return errors.New(string(failure))
 	}
@@ -81,7 +85,8 @@ func (c confinement) become() error {
 		}
 	}
 	if user := c.Command.User; user != nil {
-		if err := errors.Join(syscall.Setgroups(groupsOf(user)), syscall.Setgid(int(user.GID)), syscall.Setuid(int(user.UID))); err != nil {
+		if err := errors.Join(syscall.Setgroups(groupsOf(user)), syscall.Setgid(int(user.GID)),
+			syscall.Setuid(int(user.UID))); err != nil {
 			return fmt.Errorf("cannot become user %q: %w", user.Name, err)
 		}
 	}
@@ -109,7 +114,9 @@ func limited(box *process.Box, step *model.RunStep) *process.Box {
 	set := func(name string, resource int, limit *uint64) {
 		if limit != nil {
 			value := min(*limit, hardLimit(resource))
-			others := slices.DeleteFunc(slices.Clone(own.Bounds.Rlimits), func(r specs.POSIXRlimit) bool { return r.Type == name })
+			others := slices.DeleteFunc(slices.Clone(own.Bounds.Rlimits), func(r specs.POSIXRlimit) bool {
+				return r.Type == name
+			})
 			own.Bounds.Rlimits = slices.Concat(others, []specs.POSIXRlimit{{Type: name, Soft: value, Hard: value}})
 		}
 	}

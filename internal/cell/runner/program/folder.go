@@ -72,7 +72,9 @@ func (f Folder) Prepare(plan Plan, binary string) (process.Command, error) {
 
 // ownEnvironment has what transfers need of the cell's, nothing of the instance's, and no tokens.
 func ownEnvironment() []string {
-	kept := []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "GOTRACEBACK", "GORACE", "GOCOVERDIR"}
+	kept := []string{
+		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "GOTRACEBACK", "GORACE", "GOCOVERDIR",
+	}
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.Contains(kept, strings.ToUpper(name))

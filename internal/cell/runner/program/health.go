@@ -86,7 +86,10 @@ func (h *health) awaitStart(parent context.Context, tests []test) bool {
 			h.set(ctx, Status{Phase: NotReady, Reason: last})
 		})
 		if !passed {
-			h.set(parent, Status{Phase: StartTimeout, Reason: fmt.Sprintf("was not ready within %s: %s", h.StartTimeout, last)})
+			h.set(parent, Status{
+				Phase:  StartTimeout,
+				Reason: fmt.Sprintf("was not ready within %s: %s", h.StartTimeout, last),
+			})
 			return false
 		}
 	}
@@ -137,7 +140,8 @@ func readiness(results []probe.Result) Status {
 func (h *health) set(ctx context.Context, status Status) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if ctx.Err() != nil || h.status.Phase == NotLive || h.status.Phase == status.Phase && h.status.Reason == status.Reason && h.status.Started == h.started {
+	if ctx.Err() != nil || h.status.Phase == NotLive ||
+		h.status.Phase == status.Phase && h.status.Reason == status.Reason && h.status.Started == h.started {
 		return
 	}
 	status.Started = h.started
@@ -167,11 +171,21 @@ func (s *supervisor) checks(checks []*model.Check) []test {
 	var tests []test
 	for _, check := range checks {
 		address, known := s.Ports[check.GetPort()]
-		c := probe.Check{Address: address, Variable: "PORT", Path: check.GetHttp(), LastStatus: 299, Timeout: orDefault(check.GetTimeout().AsDuration(), defaultTimeout)}
+		c := probe.Check{
+			Address:    address,
+			Variable:   "PORT",
+			Path:       check.GetHttp(),
+			LastStatus: 299,
+			Timeout:    orDefault(check.GetTimeout().AsDuration(), defaultTimeout),
+		}
 		if check.GetPort() != "" {
 			c.Variable = model.PortVariable(check.GetPort())
 		}
-		t := test{run: c.Run, shortest: 10 * time.Millisecond, every: max(orDefault(check.GetEvery().AsDuration(), defaultEvery), model.MinDuration)}
+		t := test{
+			run:      c.Run,
+			shortest: 10 * time.Millisecond,
+			every:    max(orDefault(check.GetEvery().AsDuration(), defaultEvery), model.MinDuration),
+		}
 		if !known {
 			t.run = func(context.Context) (probe.Result, error) {
 				return probe.Result{Problem: fmt.Sprintf("it has no port %q", check.GetPort())}, nil
@@ -187,12 +201,16 @@ func orDefault(length, fallback time.Duration) time.Duration { return cmp.Or(max
 // monitor discards its output, which would drown the program's own.
 func (s *supervisor) monitor() test {
 	p := performer{supervisor: s, stdout: s.null, stderr: s.null, spawned: func() {}, clock: new(downloadClock)}
-	return test{shortest: 50 * time.Millisecond, every: defaultEvery, run: func(ctx context.Context) (probe.Result, error) {
-		if err := p.perform(ctx, s.Program.GetMonitor()); err != nil {
-			return probe.Result{Problem: err.Error()}, ctx.Err()
-		}
-		return probe.Result{}, ctx.Err()
-	}}
+	return test{
+		shortest: 50 * time.Millisecond,
+		every:    defaultEvery,
+		run: func(ctx context.Context) (probe.Result, error) {
+			if err := p.perform(ctx, s.Program.GetMonitor()); err != nil {
+				return probe.Result{Problem: err.Error()}, ctx.Err()
+			}
+			return probe.Result{}, ctx.Err()
+		},
+	}
 }
 
 // downloadClock tells how long there has been no download.
@@ -218,7 +236,8 @@ func (c *downloadClock) hold() (release func()) {
 func (c *downloadClock) await(ctx context.Context, length time.Duration) {
 	for left := length; left > 0 && wait.For(ctx, left); {
 		c.mu.Lock()
-		if left = length; c.active == 0 {
+		left = length
+		if c.active == 0 {
 			left -= time.Since(c.last)
 		}
 		c.mu.Unlock()

@@ -24,7 +24,12 @@ func (p performer) runProcess(ctx context.Context, step *model.RunStep) error {
 	if err != nil {
 		return err
 	}
-	setting := process.Setting{Dir: absolute(home, step.GetDir()), Env: p.environment(step.GetEnv()), User: user, Box: limited(p.Box, step)}
+	setting := process.Setting{
+		Dir:  absolute(home, step.GetDir()),
+		Env:  p.environment(step.GetEnv()),
+		User: user,
+		Box:  limited(p.Box, step),
+	}
 	command, err := setting.Command(step.GetArgs())
 	if err != nil {
 		return err

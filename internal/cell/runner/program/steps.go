@@ -35,9 +35,13 @@ func (p performer) perform(ctx context.Context, step *model.Step) error {
 	case *model.Step_Run:
 		return p.runProcess(ctx, kind.Run)
 	case *model.Step_Download:
-		return p.transfer(ctx, "Download", kind.Download.GetName(), func() (int64, error) { return p.download(ctx, kind.Download) })
+		return p.transfer(ctx, "Download", kind.Download.GetName(), func() (int64, error) {
+			return p.download(ctx, kind.Download)
+		})
 	case *model.Step_Upload:
-		return p.transfer(ctx, "Upload", kind.Upload.GetName(), func() (int64, error) { return p.upload(ctx, kind.Upload) })
+		return p.transfer(ctx, "Upload", kind.Upload.GetName(), func() (int64, error) {
+			return p.upload(ctx, kind.Upload)
+		})
 	case *model.Step_Serial:
 		for _, step := range kind.Serial.GetSteps() {
 			if err := p.perform(ctx, step); err != nil {

@@ -76,7 +76,8 @@ func Main(args []string) int {
 }
 
 func (s *supervisor) open() (err error) {
-	if s.Plan, err = s.folder.takePlan(); err != nil {
+	s.Plan, err = s.folder.takePlan()
+	if err != nil {
 		return err
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte("belay-program"), 0)
@@ -86,7 +87,8 @@ func (s *supervisor) open() (err error) {
 			_ = pipe.Chmod(0o622)
 		}
 	}
-	if s.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+	s.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
 		return err
 	}
 	s.reaper, err = process.NewReaper()

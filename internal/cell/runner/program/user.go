@@ -40,7 +40,8 @@ func (p Plan) Account(name string) (user *process.User, home string, err error) 
 		if err != nil {
 			return err
 		}
-		if _, missing := os.Stat(home); missing != nil && os.MkdirAll(home, 0o755) == nil { //nolint:gosec // As homes are.
+		_, missing := os.Stat(home)
+		if missing != nil && os.MkdirAll(home, 0o755) == nil { //nolint:gosec // As homes are.
 			_ = os.Lchown(home, int(user.UID), int(user.GID))
 		}
 		return nil
@@ -56,7 +57,8 @@ func groupsOf(user *process.User) []int {
 	return groups
 }
 
-// as runs do among the steps' files, with a user's rights to them and none of root's. That holds only on do's own goroutine.
+// as runs do among the steps' files, with a user's rights to them and none of root's. That holds only on do's own
+// goroutine.
 func (p Plan) as(user *process.User, do func() error) error {
 	return p.Box.Within(func() error {
 		if user == nil {

@@ -16,7 +16,8 @@ func Look(ctx context.Context, containers *container.Runtime) *apiv1.Runners {
 	if err := cgroup.Check(); err != nil {
 		r.CgroupProblem = err.Error()
 	}
-	if r.MemoryController, _ = cgroup.Controller(); containers != nil {
+	r.MemoryController, _ = cgroup.Controller()
+	if containers != nil {
 		for _, lack := range containers.Lacks(ctx) {
 			r.ContainerLacks = append(r.ContainerLacks, &apiv1.Lack{Problem: lack.Error(), Mend: lack.Mend})
 		}

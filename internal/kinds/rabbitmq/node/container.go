@@ -56,7 +56,8 @@ func (m member) fitContainer(files map[string]string) error {
 	files[filepath.Join(rabbitmq.RunFolder, rabbitmq.CookieFile)] = string(cookie)
 	files[confFile] += fmt.Sprintf("stream.advertised_host = %[1]s\nstream.advertised_tls_host = %[1]s\n", m.published)
 	// A stream's replica has its leader connect to whatever its host's name stands for.
-	files[inetFile] = fmt.Sprintf("{host, {%s}, [%q]}.\n", strings.ReplaceAll(m.published.String(), ".", ","), hostname) + files[inetFile]
+	files[inetFile] = fmt.Sprintf("{host, {%s}, [%q]}.\n",
+		strings.ReplaceAll(m.published.String(), ".", ","), hostname) + files[inetFile]
 	return m.mergeConf()
 }
 

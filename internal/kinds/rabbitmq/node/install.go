@@ -32,7 +32,8 @@ func findInstallation(folder, path string) (installation, error) {
 		}
 	}
 	if folder != "" {
-		return installation{}, fmt.Errorf("rabbitmq-server: not found in %s on this cell; install RabbitMQ there, or change the annotation belay.run/installation", folder)
+		return installation{}, fmt.Errorf("rabbitmq-server: not found in %s on this cell; "+
+			"install RabbitMQ there, or change the annotation belay.run/installation", folder)
 	}
 	return installation{}, fmt.Errorf("rabbitmq-server: not found on this cell's PATH; install RabbitMQ 4, "+
 		"or name its folder in the annotation belay.run/installation (PATH is %s)", path)

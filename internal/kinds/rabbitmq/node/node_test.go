@@ -46,16 +46,22 @@ func TestInstallationsAreFoundBehindWrappers(t *testing.T) {
 	}
 	// A file with a target is a link.
 	for file, target := range map[string]string{
-		"plain/sbin/rabbitmq-server": "", "plain/plugins/rabbit-4.0.1/ebin": "", "plain/plugins/rabbit_common-4.0.0/ebin": "",
+		"plain/sbin/rabbitmq-server":             "",
+		"plain/plugins/rabbit-4.0.1/ebin":        "",
+		"plain/plugins/rabbit_common-4.0.0/ebin": "",
 
-		"linked/bin/rabbitmq-server": "../lib/rabbitmq/sbin/wrapper", "linked/lib/rabbitmq/sbin/wrapper": "",
+		"linked/bin/rabbitmq-server":                  "../lib/rabbitmq/sbin/wrapper",
+		"linked/lib/rabbitmq/sbin/wrapper":            "",
 		"linked/lib/rabbitmq/plugins/rabbit-4.1.2.ez": "",
 
-		"usr/sbin/rabbitmq-server": "", "usr/lib/rabbitmq/bin/rabbitmq-server": "../lib/server/sbin/rabbitmq-server",
-		"usr/lib/rabbitmq/lib/server/sbin/rabbitmq-server": "", "usr/lib/rabbitmq/lib/server/plugins/rabbit-4.2.3/ebin": "",
+		"usr/sbin/rabbitmq-server":                              "",
+		"usr/lib/rabbitmq/bin/rabbitmq-server":                  "../lib/server/sbin/rabbitmq-server",
+		"usr/lib/rabbitmq/lib/server/sbin/rabbitmq-server":      "",
+		"usr/lib/rabbitmq/lib/server/plugins/rabbit-4.2.3/ebin": "",
 	} {
 		file = filepath.Join(root, file)
-		if err = os.MkdirAll(filepath.Dir(file), 0o700); err == nil && target == "" {
+		err = os.MkdirAll(filepath.Dir(file), 0o700)
+		if err == nil && target == "" {
 			err = os.WriteFile(file, nil, 0o700)
 		} else if err == nil {
 			err = os.Symlink(target, file)
@@ -88,12 +94,15 @@ func TestPluginsAreSetOnlyWhenSomethingHasChanged(t *testing.T) {
 	m := member{files: t.TempDir(), volume: t.TempDir()}
 	write := func(path, content string) {
 		t.Helper()
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o700)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700),
+			os.WriteFile(path, []byte(content), 0o700)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	wanted, enabled, ran := filepath.Join(m.files, rabbitmq.PluginsFile), filepath.Join(m.volume, enabledPluginsFile), filepath.Join(m.volume, "ran")
-	write(m.program("rabbitmq-plugins"), fmt.Sprintf("#!/bin/sh\n: >%s; [ $4 != unknown ] && echo $4 >%s\n", ran, enabled))
+	wanted, enabled, ran := filepath.Join(m.files, rabbitmq.PluginsFile), filepath.Join(m.volume, enabledPluginsFile),
+		filepath.Join(m.volume, "ran")
+	write(m.program("rabbitmq-plugins"),
+		fmt.Sprintf("#!/bin/sh\n: >%s; [ $4 != unknown ] && echo $4 >%s\n", ran, enabled))
 	for _, step := range []struct {
 		path, content string
 		runs, fails   bool

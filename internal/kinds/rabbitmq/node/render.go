@@ -31,7 +31,8 @@ func (m member) envFile() string {
 	// Nodes that share a machine would all bind their schedulers to the same cores.
 	script.WriteString("SCHEDULER_BIND_TYPE=u\n")
 	fmt.Fprintf(&script, "LOG_BASE=%s\n", membercmd.ShellQuote(filepath.Join(m.volume, "log")))
-	fmt.Fprintf(&script, "if [ -f %[1]s ]; then . %[1]s; fi\n", membercmd.ShellQuote(filepath.Join(m.files, rabbitmq.EnvFile)))
+	fmt.Fprintf(&script, "if [ -f %[1]s ]; then . %[1]s; fi\n",
+		membercmd.ShellQuote(filepath.Join(m.files, rabbitmq.EnvFile)))
 
 	export("HOME", m.home())
 	export("RABBITMQ_NODENAME", nodeName(m.host))
@@ -46,8 +47,10 @@ func (m member) envFile() string {
 	export("RABBITMQ_ADVANCED_CONFIG_FILE", m.advancedFile())
 	export("ERL_INETRC", filepath.Join(m.volume, inetFile))
 	// These also reach the VM that peer discovery starts. What a command line says comes later, and wins.
-	export("ERL_AFLAGS", fmt.Sprintf(`+sbwt none +sbwtdcpu none +sbwtdio none -pa "%s" -start_epmd false -epmd_module belay_epmd -kernel inet_dist_use_interface {%s}`,
-		filepath.Join(m.volume, rabbitmq.RunFolder), strings.ReplaceAll(m.ip.String(), ".", ",")))
+	export("ERL_AFLAGS",
+		fmt.Sprintf(
+			`+sbwt none +sbwtdcpu none +sbwtdio none -pa "%s" -start_epmd false -epmd_module belay_epmd -kernel inet_dist_use_interface {%s}`,
+			filepath.Join(m.volume, rabbitmq.RunFolder), strings.ReplaceAll(m.ip.String(), ".", ",")))
 	return script.String()
 }
 
@@ -60,14 +63,16 @@ func (m member) discoveryConf() string {
 	conf.WriteString("cluster_formation.discovery_retry_limit = 1000000\n")
 	fmt.Fprintf(&conf, "cluster_formation.target_cluster_size_hint = %d\n", m.instances)
 	for index := range m.instances {
-		fmt.Fprintf(&conf, "cluster_formation.classic_config.nodes.%d = %s\n", index+1, nodeName(model.MemberName(m.app, index, model.HeadlessDomain(m.app))))
+		fmt.Fprintf(&conf, "cluster_formation.classic_config.nodes.%d = %s\n",
+			index+1, nodeName(model.MemberName(m.app, index, model.HeadlessDomain(m.app))))
 	}
 	return conf.String()
 }
 
 // inetrc has Erlang watch the hosts file, which the cell keeps current.
 func (m member) inetrc() string {
-	return fmt.Sprintf("{hosts_file, %s}.\n{lookup, [file, native]}.\n", strconv.Quote(filepath.Join(m.files, model.HostsFile)))
+	return fmt.Sprintf("{hosts_file, %s}.\n{lookup, [file, native]}.\n",
+		strconv.Quote(filepath.Join(m.files, model.HostsFile)))
 }
 
 // serverArgs has Erlang name the node. If RabbitMQ did, it would first bind the port on all interfaces, and fail
@@ -78,7 +83,8 @@ func (m member) serverArgs(conf string) []string {
 		"-kernel", "inet_dist_listen_min", m.distribution, "-kernel", "inet_dist_listen_max", m.distribution,
 	}
 	if port, err := strconv.Atoi(os.Getenv(model.PortVariable(rabbitmq.ReplicationPort))); err == nil {
-		args = append(args, "-osiris", "port_range", fmt.Sprintf("{%d,%d}", port-1, port)) // The lower end is never drawn.
+		// The lower end is never drawn.
+		args = append(args, "-osiris", "port_range", fmt.Sprintf("{%d,%d}", port-1, port))
 	}
 	var tick []string
 	for key, value := range rabbitmq.Settings(conf) {

@@ -19,11 +19,13 @@ var epmdSource string
 // start makes the member's run folder and runs its node.
 func (m member) start(folder string) error {
 	if !m.ip.Is4() {
-		return fmt.Errorf("RabbitMQ is run on IPv4 only, and this cell's address is %s; give the cell another --ip", m.ip)
+		return fmt.Errorf("RabbitMQ is run on IPv4 only, and this cell's address is %s; give the cell another --ip",
+			m.ip)
 	}
 	found, err := findInstallation(folder, os.Getenv("BELAY_PATH"))
 	if err != nil && membercmd.Contained() {
-		return fmt.Errorf("rabbitmq-server: not found on the image's PATH, which is %s; use the official image, or one built from it", os.Getenv("BELAY_PATH"))
+		return fmt.Errorf("rabbitmq-server: not found on the image's PATH, which is %s; "+
+			"use the official image, or one built from it", os.Getenv("BELAY_PATH"))
 	} else if err != nil {
 		return err
 	}
@@ -34,7 +36,8 @@ func (m member) start(folder string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(os.Getenv("BELAY_ABOUT"), fmt.Appendf(nil, "RabbitMQ %s on Erlang/OTP %s\n", found.version, erlang), 0o600); err != nil {
+	if err := os.WriteFile(os.Getenv("BELAY_ABOUT"),
+		fmt.Appendf(nil, "RabbitMQ %s on Erlang/OTP %s\n", found.version, erlang), 0o600); err != nil {
 		return err
 	}
 
@@ -68,7 +71,10 @@ func (m member) furnish(found installation) error {
 		return err
 	}
 	files := map[string]string{
-		rabbitmq.RunEnvFile: m.envFile(), confFile: m.discoveryConf(), inetFile: m.inetrc() + string(inet), epmdFile: epmdSource,
+		rabbitmq.RunEnvFile: m.envFile(),
+		confFile:            m.discoveryConf(),
+		inetFile:            m.inetrc() + string(inet),
+		epmdFile:            epmdSource,
 	}
 	if membercmd.Contained() {
 		if err := m.fitContainer(files); err != nil {
@@ -86,8 +92,10 @@ func (m member) furnish(found installation) error {
 // compileEpmd compiles the stand-in for the cell's own Erlang, and returns that one's release.
 func (m member) compileEpmd() (string, error) {
 	const script = `{ok, _} = compile:file(belay_epmd, [report_errors]), io:put_chars(erlang:system_info(otp_release)), halt().`
-	command := exec.Command("erl", "+S", "1", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none", "-boot", "no_dot_erlang", "-noinput", "-eval", script)
-	command.Dir, command.Env, command.Stderr = filepath.Join(m.volume, rabbitmq.RunFolder), append(os.Environ(), "HOME="+m.home()), os.Stderr
+	command := exec.Command("erl", "+S", "1", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none", "-boot",
+		"no_dot_erlang", "-noinput", "-eval", script)
+	command.Dir, command.Env, command.Stderr = filepath.Join(m.volume, rabbitmq.RunFolder),
+		append(os.Environ(), "HOME="+m.home()), os.Stderr
 	output, err := command.Output()
 	if errors.Is(err, exec.ErrNotFound) {
 		return "", errors.New("erl: not found on this cell's PATH; install the Erlang that RabbitMQ needs")

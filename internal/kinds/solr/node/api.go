@@ -93,7 +93,8 @@ func (a api) call(ctx context.Context, what, path string, body []byte) ([]byte, 
 	case err != nil:
 		return nil, fmt.Errorf("node %d does not answer %s at %s: %s", a.node.Index, what, direct(a.node), cause(err))
 	case response.StatusCode != http.StatusOK:
-		return nil, fmt.Errorf("%s on node %d: %w", what, a.node.Index, &refusalError{response.StatusCode, a.explain(response.StatusCode, body)})
+		return nil, fmt.Errorf("%s on node %d: %w", what, a.node.Index,
+			&refusalError{response.StatusCode, a.explain(response.StatusCode, body)})
 	default:
 		return body, nil
 	}
@@ -120,7 +121,8 @@ func (a api) explain(status int, body []byte) string {
 
 func oneLine(text string) string {
 	const most = 400
-	if text = strings.Join(strings.Fields(text), " "); len(text) > most {
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) > most {
 		return strings.ToValidUTF8(text[:most], "") + "…"
 	}
 	return text

@@ -56,7 +56,8 @@ func (a api) finish(ctx context.Context, id string, patience time.Duration) (exi
 	}
 	// Solr calls a request completed even if parts of it failed.
 	if why := cmp.Or(status.Exception.Message, string(status.Failure)); why != "" || status.Status.State == "failed" {
-		return true, fmt.Errorf("the request %s failed in Solr: %s", id, cmp.Or(oneLine(why), "the overseer's log says why"))
+		return true, fmt.Errorf("the request %s failed in Solr: %s",
+			id, cmp.Or(oneLine(why), "the overseer's log says why"))
 	}
 	return true, nil
 }

@@ -44,7 +44,8 @@ func (m *member) startServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(m.makeRunFolder(), about("ZooKeeper %s on Java %s", jarVersion(found.home, "zookeeper"), found.javaVersion)); err != nil {
+	if err := errors.Join(m.makeRunFolder(),
+		about("ZooKeeper %s on Java %s", jarVersion(found.home, "zookeeper"), found.javaVersion)); err != nil {
 		return err
 	}
 	if err := m.await(ctx, func() error { return complete(&m.roster) }); err != nil {
@@ -59,25 +60,29 @@ func (m *member) startServer(ctx context.Context) error {
 	); err != nil {
 		return fmt.Errorf("cannot write ZooKeeper's files: %w", err)
 	}
-	args := slices.Concat([]string{found.java, "-Xmx512m", "-XX:+ExitOnOutOfMemoryError"}, strings.Fields(os.Getenv(solr.ZooKeeperFlags)), []string{
-		"-Djdk.net.hosts.file=" + filepath.Join(m.files, model.HostsFile), "-Dsun.net.inetaddr.ttl=0",
-		"-Dlog4j.configurationFile=" + serverLogging, "-Dlog4j2.disableJmx=true", "-Djava.io.tmpdir=" + m.path(tmpFolder),
-		"-cp", filepath.Join(found.home, jarFolder, "*") + ":" + filepath.Join(found.home, "server/lib/ext/*"),
-		"org.apache.zookeeper.server.quorum.QuorumPeerMain", m.path(serverConfig),
-	})
+	args := slices.Concat([]string{found.java, "-Xmx512m", "-XX:+ExitOnOutOfMemoryError"},
+		strings.Fields(os.Getenv(solr.ZooKeeperFlags)), []string{
+			"-Djdk.net.hosts.file=" + filepath.Join(m.files, model.HostsFile), "-Dsun.net.inetaddr.ttl=0",
+			"-Dlog4j.configurationFile=" + serverLogging, "-Dlog4j2.disableJmx=true", "-Djava.io.tmpdir=" +
+				m.path(tmpFolder),
+			"-cp", filepath.Join(found.home, jarFolder, "*") + ":" + filepath.Join(found.home, "server/lib/ext/*"),
+			"org.apache.zookeeper.server.quorum.QuorumPeerMain", m.path(serverConfig),
+		})
 	return fmt.Errorf("cannot run %s: %w", found.java, syscall.Exec(found.java, args, os.Environ()))
 }
 
 // serverSettings names the data folder from the working one, since the file's format mangles some paths.
 func (m *member) serverSettings() []byte {
-	text := fmt.Appendf(nil, "dataDir=./%s\nclientPortAddress=%s\nclientPort=%d\nadmin.enableServer=false\n4lw.commands.whitelist=srvr,mntr,conf,ruok\n",
+	text := fmt.Appendf(nil, "dataDir=./%s\nclientPortAddress=%s\nclientPort=%d\nadmin.enableServer=false\n"+
+		"4lw.commands.whitelist=srvr,mntr,conf,ruok\n",
 		dataFolder, m.self.IP, m.self.Port)
 	if membercmd.Contained() { // Its own name leads to its cell.
 		text = append(text, "quorumListenOnAllIPs=true\n"...)
 	}
 	if m.roster.Instances > 1 {
 		for _, p := range m.roster.Members {
-			text = fmt.Appendf(text, "server.%d=%s:%d:%d\n", p.Index+1, host(p), p.ExtraPorts[solr.QuorumPort], p.ExtraPorts[solr.ElectionPort])
+			text = fmt.Appendf(text, "server.%d=%s:%d:%d\n", p.Index+1, host(p), p.ExtraPorts[solr.QuorumPort],
+				p.ExtraPorts[solr.ElectionPort])
 		}
 	}
 	return text
@@ -93,7 +98,8 @@ func mode(ctx context.Context, server model.Peer) (string, error) {
 	if err == nil {
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(patience))
-		if _, err = io.WriteString(conn, "srvr"); err == nil {
+		_, err = io.WriteString(conn, "srvr")
+		if err == nil {
 			answer, err = io.ReadAll(io.LimitReader(conn, 64<<10))
 		}
 	}

@@ -24,7 +24,8 @@ func (m *member) stopOrder(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if state.Overseer, err = node.overseer(ctx); err != nil {
+	state.Overseer, err = node.overseer(ctx)
+	if err != nil {
 		return err
 	}
 	var members []topology.Member

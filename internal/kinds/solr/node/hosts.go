@@ -85,7 +85,8 @@ func (r *resolver) write() error {
 	if text.String() == r.written {
 		return nil
 	}
-	if err = replaceFile(r.to, text.String()); err == nil {
+	err = replaceFile(r.to, text.String())
+	if err == nil {
 		r.written = text.String()
 	}
 	return err

@@ -34,11 +34,13 @@ func (o options) findSoftware(path string) (software, error) {
 	for _, place := range places {
 		script, err := filepath.EvalSymlinks(filepath.Join(place, "solr"))
 		found := software{home: filepath.Dir(filepath.Dir(script))}
-		if found.version = jarVersion(found.home, "solr-core"); err != nil || !filepath.IsAbs(place) || found.version == "" {
+		found.version = jarVersion(found.home, "solr-core")
+		if err != nil || !filepath.IsAbs(place) || found.version == "" {
 			continue
 		}
 		if major(found.version) < solr.OldestVersion {
-			return found, fmt.Errorf("the Solr in %s is %s; %s %d or newer", found.home, found.version, o.either("install", "use an image of"), solr.OldestVersion)
+			return found, fmt.Errorf("the Solr in %s is %s; %s %d or newer",
+				found.home, found.version, o.either("install", "use an image of"), solr.OldestVersion)
 		}
 		if err := found.checkModules(o.modules, o.either("on this cell", "in this image")); err != nil {
 			return found, err
@@ -46,14 +48,16 @@ func (o options) findSoftware(path string) (software, error) {
 		// A package's own Java lies beside its Solr.
 		found.java, found.javaVersion, err = findJava(o.javaHome, append([]string{place}, filepath.SplitList(path)...))
 		if err != nil && o.image != "" {
-			err = fmt.Errorf("java: none of %d or newer runs from the image's PATH, which is %s; %s", oldestJava, path, useOfficial)
+			err = fmt.Errorf("java: none of %d or newer runs from the image's PATH, which is %s; %s",
+				oldestJava, path, useOfficial)
 		}
 		return found, err
 	}
 	if o.image != "" {
 		return software{}, fmt.Errorf("solr: not found on the image's PATH, which is %s; %s", path, useOfficial)
 	}
-	return software{}, fmt.Errorf("solr: not found %s; install Solr %d, or name its folder in the annotation belay.run/installation", where, solr.OldestVersion)
+	return software{}, fmt.Errorf("solr: not found %s; install Solr %d, or name its folder in the annotation "+
+		"belay.run/installation", where, solr.OldestVersion)
 }
 
 const useOfficial = "use the official image, or one built from it"
@@ -70,7 +74,8 @@ func (o options) either(installed, inImage string) string {
 func jarVersion(home, name string) string {
 	jars, _ := os.ReadDir(filepath.Join(home, jarFolder))
 	for _, jar := range jars {
-		if version, ok := strings.CutPrefix(strings.TrimSuffix(jar.Name(), ".jar"), name+"-"); ok && major(version) > 0 {
+		version, ok := strings.CutPrefix(strings.TrimSuffix(jar.Name(), ".jar"), name+"-")
+		if ok && major(version) > 0 {
 			return version
 		}
 	}
@@ -91,7 +96,8 @@ func (s software) checkModules(list, where string) error {
 			for _, entry := range entries {
 				known = append(known, entry.Name())
 			}
-			return fmt.Errorf("solrModules: Solr %s %s has no module %s; it has %s", s.version, where, name, strings.Join(known, ", "))
+			return fmt.Errorf("solrModules: Solr %s %s has no module %s; it has %s",
+				s.version, where, name, strings.Join(known, ", "))
 		}
 	}
 	return nil
@@ -121,12 +127,14 @@ func findJava(home string, places []string) (program, version string, _ error) {
 			return program, string(match[1]), nil
 		}
 	}
-	return "", "", fmt.Errorf("java: %s; install Java %d or newer, or name its folder in the annotation belay.run/java-home", problem, oldestJava)
+	return "", "", fmt.Errorf("java: %s; install Java %d or newer, or name its folder in the annotation "+
+		"belay.run/java-home", problem, oldestJava)
 }
 
 func (m *member) software() (software, error) { return m.findSoftware(os.Getenv("BELAY_PATH")) }
 
-// canReturn refuses a restart after which the member could not start. It cannot see into another image, or out of its own.
+// canReturn refuses a restart after which the member could not start. It cannot see into another image, or out of its
+// own.
 func (m *member) canReturn() error {
 	if m.image != os.Getenv(solr.ImageVariable) {
 		return nil

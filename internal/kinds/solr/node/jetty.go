@@ -36,7 +36,8 @@ func (m *member) mendJetty(home string) ([]string, error) {
 	original, _ := os.ReadFile(filepath.Join(home, "server", jettyContextFile))
 	contexts, _ := os.ReadDir(filepath.Join(home, "server", filepath.Dir(jettyContextFile)))
 	end := bytes.LastIndex(original, []byte("</Configure>"))
-	if end < 0 || len(contexts) != 1 || !bytes.Contains(server, []byte(`id="DeploymentManager"`)) || !bytes.Contains(server, []byte("providers.ContextProvider")) {
+	if end < 0 || len(contexts) != 1 || !bytes.Contains(server, []byte(`id="DeploymentManager"`)) ||
+		!bytes.Contains(server, []byte("providers.ContextProvider")) {
 		return nil, nil
 	}
 	mended := m.path(tmpFolder + "/" + jettyContextFile)

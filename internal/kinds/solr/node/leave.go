@@ -23,7 +23,8 @@ func (m *member) leave(ctx context.Context) error {
 	if healthy := m.api(m.self).health(ctx) == nil; !healthy {
 		return nil // It is not live, or is in no state to hand anything over.
 	}
-	// Replicas refuse the updates of a leader that is not live, and would be left behind with no leader to catch up from.
+	// Replicas refuse the updates of a leader that is not live, and would be left behind with no leader to catch up
+	// from.
 	if err := m.handOver(ctx); err != nil {
 		return err
 	}
@@ -42,9 +43,14 @@ func (m *member) handOver(ctx context.Context) error {
 	leaders := state.Replaceable(m.name())
 	for _, r := range leaders {
 		query := url.Values{
-			"action": {"REJOINLEADERELECTION"}, "collection": {r.Shard.Collection}, "shard": {r.Shard.Name}, "core_node_name": {r.Name}, "core": {r.Core},
+			"action":         {"REJOINLEADERELECTION"},
+			"collection":     {r.Shard.Collection},
+			"shard":          {r.Shard.Name},
+			"core_node_name": {r.Name},
+			"core":           {r.Core},
 		}
-		if _, err := node.call(ctx, "the request to hand a shard over", "/solr/admin/cores?"+query.Encode(), nil); err != nil {
+		if _, err := node.call(ctx, "the request to hand a shard over",
+			"/solr/admin/cores?"+query.Encode(), nil); err != nil {
 			return err
 		}
 	}

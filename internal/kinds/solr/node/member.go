@@ -42,11 +42,17 @@ func readMember() (*member, error) {
 	index, indexErr := strconv.ParseInt(os.Getenv("BELAY_INDEX"), 10, 32)
 	port, portErr := strconv.ParseUint(os.Getenv("PORT"), 10, 16)
 	m := &member{
-		self:  model.Peer{Index: int32(index), Address: os.Getenv("BELAY_ADDRESS"), IP: os.Getenv("BELAY_IP"), Port: int32(port)},
+		self: model.Peer{
+			Index:   int32(index),
+			Address: os.Getenv("BELAY_ADDRESS"),
+			IP:      os.Getenv("BELAY_IP"),
+			Port:    int32(port),
+		},
 		files: os.Getenv("BELAY_FILES"), volume: os.Getenv("BELAY_VOLUME"),
 	}
 	if indexErr != nil || portErr != nil || m.self.Address == "" || m.files == "" || m.volume == "" {
-		return nil, errors.New("this command is for a member of a " + solr.Kind + "; run Solr's own tools with `belay exec`")
+		return nil, errors.New("this command is for a member of a " + solr.Kind +
+			"; run Solr's own tools with `belay exec`")
 	}
 	return m, m.readRoster()
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/belay-run/belay/internal/kinds/solr/topology"
 )
 
-// guardPatience is how long one run of a guard waits for a move. It then ends, so that status can say what it waits for.
+// guardPatience is how long one run of a guard waits for a move. It then ends, so that status can say what it waits
+// for.
 const guardPatience = 15 * time.Second
 
 func (m *member) moveID() string { return fmt.Sprintf("belay-%s-move-%d", m.roster.App, m.self.Index) }
@@ -42,7 +43,8 @@ func (m *member) checkKnown(state topology.State, cores []string) error {
 		folder := filepath.Join(m.path(dataFolder), core)
 		properties, _ := os.ReadFile(filepath.Join(folder, "core.properties")) // It may have just been deleted.
 		if match := collectionLine.FindSubmatch(properties); match != nil && !state.Knows(string(match[1])) {
-			return fmt.Errorf("it has data of the collection %s, which ZooKeeper does not know; if that is not needed, delete %s on its cell", match[1], folder)
+			return fmt.Errorf("it has data of the collection %s, which ZooKeeper does not know; "+
+				"if that is not needed, delete %s on its cell", match[1], folder)
 		}
 	}
 	return nil
@@ -54,7 +56,8 @@ func (m *member) planMoves(ctx context.Context, node api, all bool) ([]topology.
 	state, err := node.state(ctx)
 	held := state.Held(m.name(), cores)
 	plan := state.Evacuate(held, m.staying(m.others()))
-	if err = errors.Join(diskErr, err); err == nil && all {
+	err = errors.Join(diskErr, err)
+	if err == nil && all {
 		err = cmp.Or(plan.Impossible(), m.checkKnown(state, cores))
 	}
 	return held, plan, err
@@ -94,7 +97,8 @@ func (m *member) moveOff(ctx context.Context, all bool) error {
 
 // moveOne begins a move that may take a day.
 func (a api) moveOne(ctx context.Context, id string, move topology.Move) error {
-	_, err := a.collections(ctx, "MOVEREPLICA", "collection", move.Replica.Shard.Collection, "replica", move.Replica.Name,
+	_, err := a.collections(ctx, "MOVEREPLICA", "collection", move.Replica.Shard.Collection,
+		"replica", move.Replica.Name,
 		"targetNode", move.To, "waitForFinalState", "true", "timeout", "86400", "async", id)
 	return err
 }
@@ -141,7 +145,8 @@ func (m *member) balance(ctx context.Context) error {
 	if _, err := node.finish(ctx, id, 0); err != nil {
 		return err
 	}
-	if err := node.submit(ctx, "balance", replicasRequest{Nodes: m.staying(m.roster.Members), Wait: true, ID: id}); err != nil {
+	if err := node.submit(ctx,
+		"balance", replicasRequest{Nodes: m.staying(m.roster.Members), Wait: true, ID: id}); err != nil {
 		return err
 	}
 	if _, err := node.finish(ctx, id, 0); err != nil {

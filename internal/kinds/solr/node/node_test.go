@@ -28,8 +28,11 @@ const (
 
 // holding is a cloud whose one replica is on a node.
 func holding(node string) exchange {
-	return exchange{"CLUSTERSTATUS", fmt.Sprintf(`{"cluster":{"live_nodes":["%s_solr","%s_solr"],"collections":{"books":{"shards":{"shard1":
-		{"state":"active","replicas":{"core_node2":{"core":"books_n1","node_name":"%s_solr","state":"active","leader":"true"}}}}}}}}`, stayer, leaver, node)}
+	return exchange{
+		"CLUSTERSTATUS",
+		fmt.Sprintf(`{"cluster":{"live_nodes":["%s_solr","%s_solr"],"collections":{"books":{"shards":{"shard1":
+		{"state":"active","replicas":{"core_node2":{"core":"books_n1","node_name":"%s_solr","state":"active","leader":"true"}}}}}}}}`, stayer, leaver, node),
+	}
 }
 
 func status(state, more string) exchange {
@@ -44,7 +47,8 @@ func scripted(t *testing.T, script []exchange) *member {
 		mu.Lock()
 		defer mu.Unlock()
 		body, _ := io.ReadAll(r.Body)
-		if request := r.RequestURI + " " + string(body); len(script) == 0 || !strings.Contains(request, script[0].request) {
+		request := r.RequestURI + " " + string(body)
+		if len(script) == 0 || !strings.Contains(request, script[0].request) {
 			t.Errorf("got the request %s, with this to come: %v", request, script)
 			w.WriteHeader(http.StatusTeapot)
 			return
@@ -58,7 +62,8 @@ func scripted(t *testing.T, script []exchange) *member {
 		fmt.Fprint(w, answer)
 	}))
 	t.Cleanup(func() {
-		if server.Close(); len(script) > 0 {
+		server.Close()
+		if len(script) > 0 {
 			t.Errorf("these were not asked: %v", script)
 		}
 	})
@@ -81,35 +86,51 @@ func TestANodeIsVacatedOnlyOnSolrsWord(t *testing.T) {
 		none     = status("notfound", "")
 		freed    = exchange{"DELETESTATUS&requestid=belay-search-move-1", "{}"}
 		single   = exchange{"MOVEREPLICA&async=belay-search-move-1&collection=books&replica=core_node2", "{}"}
-		migrate  = exchange{`migrate {"sourceNodes":["` + leaver + `_solr"],"targetNodes":["` + stayer + `_solr"],"waitForFinalState":true,"async":"belay-search-move-1"}`, "{}"}
+		migrate  = exchange{
+			`migrate {"sourceNodes":["` + leaver + `_solr"],"targetNodes":["` + stayer +
+				`_solr"],"waitForFinalState":true,"async":"belay-search-move-1"}`, "{}",
+		}
 	)
 	for name, c := range map[string]struct {
 		script []exchange
 		want   string
 	}{
-		"an empty node":            {[]exchange{healthy, none, moved, moved}, "<nil>"},
-		"a move":                   {[]exchange{healthy, none, holding(leaver), migrate, status("completed", ""), freed, moved, moved}, "<nil>"},
-		"an earlier run's move":    {[]exchange{healthy, status("running", ""), status("completed", ""), freed, moved, moved}, "<nil>"},
+		"an empty node": {[]exchange{healthy, none, moved, moved}, "<nil>"},
+		"a move": {[]exchange{
+			healthy, none, holding(leaver), migrate, status("completed", ""), freed, moved, moved,
+		}, "<nil>"},
+		"an earlier run's move": {[]exchange{
+			healthy, status("running", ""), status("completed", ""), freed, moved, moved,
+		}, "<nil>"},
 		"an election after a move": {[]exchange{healthy, none, electing, electing, moved}, "<nil>"},
 		"a move that fails": {
 			[]exchange{healthy, status("failed", `,"exception":{"msg":"No space\nleft"}`), freed},
 			"the request belay-search-move-1 failed in Solr: No space left",
 		},
-		"a move that fails in part": {[]exchange{healthy, status("completed", `,"failure":{"a":"timed out"}`), freed}, "timed out"},
+		"a move that fails in part": {[]exchange{healthy, status("completed", `,"failure":{"a":"timed out"}`), freed},
+			"timed out"},
 		"an earlier run's move that Solr gave up": {
-			[]exchange{healthy, status("completed", ""), freed, holding(leaver), single, status("completed", ""), freed, moved, moved}, "<nil>",
+			[]exchange{
+				healthy, status("completed", ""), freed, holding(leaver), single, status("completed", ""), freed,
+				moved, moved,
+			}, "<nil>",
 		},
 		"a move that moves nothing": {
-			[]exchange{healthy, none, holding(leaver), migrate, status("completed", ""), freed, holding(leaver), single, status("completed", ""), freed, holding(leaver)},
+			[]exchange{
+				healthy, none, holding(leaver), migrate, status("completed", ""), freed, holding(leaver), single,
+				status("completed", ""), freed, holding(leaver),
+			},
 			"Solr still lists replica core_node2 of books/shard1",
 		},
 		"a move that is refused": {
-			[]exchange{healthy, none, holding(leaver), {"migrate", "403 <html>"}}, "Solr answered 403: its security.json does not permit this",
+			[]exchange{healthy, none, holding(leaver), {"migrate", "403 <html>"}},
+			"Solr answered 403: its security.json does not permit this",
 		},
 		"an unknown state": {[]exchange{healthy, status("paused", "")}, `unknown state "paused"`},
-		"an error":         {[]exchange{healthy, none, {"CLUSTERSTATUS", `500 {"error":{"msg":"Session expired"}}`}}, "CLUSTERSTATUS on node 1: Solr answered 500: Session expired"},
-		"half an answer":   {[]exchange{healthy, none, {"CLUSTERSTATUS", `{"cluster":{}}`}}, "lacks its live nodes"},
-		"a redirect":       {[]exchange{healthy, {"REQUESTSTATUS", "302"}}, "Solr answered 302"},
+		"an error": {[]exchange{healthy, none, {"CLUSTERSTATUS", `500 {"error":{"msg":"Session expired"}}`}},
+			"CLUSTERSTATUS on node 1: Solr answered 500: Session expired"},
+		"half an answer": {[]exchange{healthy, none, {"CLUSTERSTATUS", `{"cluster":{}}`}}, "lacks its live nodes"},
+		"a redirect":     {[]exchange{healthy, {"REQUESTSTATUS", "302"}}, "Solr answered 302"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := fmt.Sprint(scripted(t, c.script).vacate(t.Context())); !strings.Contains(got, c.want) {
@@ -123,7 +144,9 @@ func TestANodeWithDataThatZooKeeperDoesNotKnowIsNotEmpty(t *testing.T) {
 	m := scripted(t, []exchange{{"info/health", "{}"}, status("notfound", ""), holding(stayer)})
 	for _, collection := range []string{"books", "films"} {
 		folder := m.path(dataFolder + "/" + collection + "_n7")
-		if err := errors.Join(os.MkdirAll(folder, 0o700), os.WriteFile(folder+"/core.properties", []byte("name=a\ncollection="+collection+"\n"), 0o600)); err != nil {
+		err := errors.Join(os.MkdirAll(folder, 0o700),
+			os.WriteFile(folder+"/core.properties", []byte("name=a\ncollection="+collection+"\n"), 0o600))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -145,7 +168,9 @@ func TestSoftwareThatIsTooOldIsNamed(t *testing.T) {
 	install := func(solr, java string) string {
 		home := t.TempDir()
 		for name, content := range map[string]string{
-			"bin/solr": "", jarFolder + "/solr-core-" + solr + ".jar": "", "bin/java": "#!/bin/sh\necho 'openjdk version \"" + java + "\"' >&2\n",
+			"bin/solr": "",
+			jarFolder + "/solr-core-" + solr + ".jar": "",
+			"bin/java": "#!/bin/sh\necho 'openjdk version \"" + java + "\"' >&2\n",
 		} {
 			path := filepath.Join(home, name)
 			if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

@@ -72,7 +72,8 @@ func readElection(conn *zk.Conn) (e topology.Election, _ error) {
 func (a api) rejoinElection(ctx context.Context) error {
 	err := a.health(ctx)
 	if err == nil {
-		_, err = a.call(ctx, "the request to join the election", "/solr/admin/cores?action=OVERSEEROP&op=rejoin&electionNode=", nil)
+		_, err = a.call(ctx, "the request to join the election",
+			"/solr/admin/cores?action=OVERSEEROP&op=rejoin&electionNode=", nil)
 	}
 	return err
 }

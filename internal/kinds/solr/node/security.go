@@ -98,7 +98,8 @@ func (m *member) bootstrapSecurity(conn *zk.Conn) error {
 	return nil
 }
 
-// secure installs security.json, and confirms on every node that belay is let in and, with its own rules, that strangers are not.
+// secure installs security.json, and confirms on every node that belay is let in and, with its own rules, that
+// strangers are not.
 func (m *member) secure(ctx context.Context) error {
 	if m.credential(solr.UsernameFile) != "" {
 		if err := m.inZooKeeper(ctx, m.bootstrapSecurity); err != nil {
@@ -118,7 +119,8 @@ func (m *member) secure(ctx context.Context) error {
 			}
 			node.username = ""
 			if _, err := node.liveNodes(ctx); err == nil {
-				return fmt.Errorf("node %d answers without a password; ZooKeeper may have had another security.json, which belay does not replace", peer.Index)
+				return fmt.Errorf("node %d answers without a password; ZooKeeper may have had another "+
+					"security.json, which belay does not replace", peer.Index)
 			}
 		}
 		return nil

@@ -23,7 +23,8 @@ import (
 
 const securityProperties = solr.RunFolder + "/security.properties"
 
-// imageInclude takes in the image's own settings. Its entrypoint would have copied the usual logging file to the volume.
+// imageInclude takes in the image's own settings. Its entrypoint would have copied the usual logging file to the
+// volume.
 const imageInclude = `if [ -r /etc/default/solr.in.sh ]; then . /etc/default/solr.in.sh; fi
 if [ ! -r "${LOG4J_PROPS:-}" ]; then unset LOG4J_PROPS; fi
 `
@@ -34,7 +35,8 @@ func (m *member) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(m.makeRunFolder(), about("Solr %s on Java %s", found.version, found.javaVersion)); err != nil {
+	if err := errors.Join(m.makeRunFolder(),
+		about("Solr %s on Java %s", found.version, found.javaVersion)); err != nil {
 		return err
 	}
 	if err := m.await(ctx, func() error { return m.prepareZooKeeper(ctx) }); err != nil {
@@ -55,20 +57,30 @@ func (m *member) start(ctx context.Context) error {
 	keeper.Go(func() { m.tendOverseer(running, servers) })
 	defer keeper.Wait()
 	defer cancel()
-	args := []string{"start", "-f", "--force", "-Djdk.net.hosts.file=" + m.path(hostsFile), "-Djava.security.properties=" + m.path(securityProperties)}
+	args := []string{
+		"start", "-f", "--force", "-Djdk.net.hosts.file=" + m.path(hostsFile),
+		"-Djava.security.properties=" + m.path(securityProperties),
+	}
 	return m.serve(ctx, exec.Command(filepath.Join(found.home, "bin/solr"), append(args, jetty...)...))
 }
 
 func (m *member) furnish(found software) error {
 	_, advertised, _ := net.SplitHostPort(m.self.Address)
 	settings := map[string]string{
-		"SOLR_JAVA_HOME": filepath.Dir(filepath.Dir(found.java)), "ZK_HOST": m.connectionString(),
-		"SOLR_HOME": m.path(dataFolder), "SOLR_LOGS_DIR": m.path(logsFolder), "SOLR_PID_DIR": m.path(solr.RunFolder), "TMPDIR": m.path(tmpFolder),
-		"SOLR_HOST_BIND": m.self.IP, "SOLR_PORT_LISTEN": strconv.Itoa(int(m.self.Port)),
-		"SOLR_HOST_ADVERTISE": host(m.self), "SOLR_PORT_ADVERTISE": advertised,
+		"SOLR_JAVA_HOME":      filepath.Dir(filepath.Dir(found.java)),
+		"ZK_HOST":             m.connectionString(),
+		"SOLR_HOME":           m.path(dataFolder),
+		"SOLR_LOGS_DIR":       m.path(logsFolder),
+		"SOLR_PID_DIR":        m.path(solr.RunFolder),
+		"TMPDIR":              m.path(tmpFolder),
+		"SOLR_HOST_BIND":      m.self.IP,
+		"SOLR_PORT_LISTEN":    strconv.Itoa(int(m.self.Port)),
+		"SOLR_HOST_ADVERTISE": host(m.self),
+		"SOLR_PORT_ADVERTISE": advertised,
 		// Jetty would otherwise let any local user stop it, with a key that is the same everywhere.
-		"STOP_PORT": "-1", "SOLR_JETTY_GRACEFUL": "true",
-		"SOLR_TOOL_OPTS": "-Djdk.net.hosts.file=" + m.path(hostsFile),
+		"STOP_PORT":           "-1",
+		"SOLR_JETTY_GRACEFUL": "true",
+		"SOLR_TOOL_OPTS":      "-Djdk.net.hosts.file=" + m.path(hostsFile),
 	}
 	var include strings.Builder
 	if membercmd.Contained() {
@@ -102,7 +114,8 @@ func (m *member) serve(ctx context.Context, node *exec.Cmd) error {
 	if m.api(m.self).failsToBoot(running) {
 		_ = syscall.Kill(-node.Process.Pid, syscall.SIGTERM) // It may have just ended.
 		<-ended
-		return fmt.Errorf("Solr could not start; `belay logs %s/%d` says why", m.roster.App, m.self.Index) //nolint:staticcheck // It is a name.
+		//nolint:staticcheck // It is a name.
+		return fmt.Errorf("Solr could not start; `belay logs %s/%d` says why", m.roster.App, m.self.Index)
 	}
 	select {
 	case err := <-ended:

@@ -77,7 +77,8 @@ func (m *member) reachable(ctx context.Context, servers []string) ([]string, err
 	}
 	if len(up) == 0 {
 		slices.Sort(causes)
-		return nil, fmt.Errorf("ZooKeeper at %s is unreachable: %s", strings.Join(servers, ","), strings.Join(slices.Compact(causes), ", "))
+		return nil, fmt.Errorf("ZooKeeper at %s is unreachable: %s",
+			strings.Join(servers, ","), strings.Join(slices.Compact(causes), ", "))
 	}
 	return up, nil
 }
@@ -126,7 +127,8 @@ func (m *member) prepareZooKeeper(ctx context.Context) error {
 		for name := range strings.FieldsFuncSeq(znode(""), func(r rune) bool { return r == '/' }) {
 			path += "/" + name
 			// One that we may not write to can still have the chroot.
-			if _, err := conn.Create(path, nil, 0, zk.WorldACL(zk.PermAll)); err != nil && !errors.Is(err, zk.ErrNodeExists) && !errors.Is(err, zk.ErrNoAuth) {
+			if _, err := conn.Create(path, nil, 0, zk.WorldACL(zk.PermAll)); err != nil &&
+				!errors.Is(err, zk.ErrNodeExists) && !errors.Is(err, zk.ErrNoAuth) {
 				return fmt.Errorf("cannot create %s in ZooKeeper: %w", path, err)
 			}
 		}
@@ -135,7 +137,8 @@ func (m *member) prepareZooKeeper(ctx context.Context) error {
 		}
 		// Running peers may not have the credentials yet. The hook then does it, once they all have.
 		live, _, err := conn.Children(znode("/live_nodes"))
-		if err == nil && slices.ContainsFunc(m.others(), func(p model.Peer) bool { return slices.Contains(live, topology.NodeName(p.Address)) }) {
+		if err == nil && slices.ContainsFunc(m.others(),
+			func(p model.Peer) bool { return slices.Contains(live, topology.NodeName(p.Address)) }) {
 			return nil
 		}
 		return m.bootstrapSecurity(conn)
@@ -144,16 +147,18 @@ func (m *member) prepareZooKeeper(ctx context.Context) error {
 
 // lingers reports whether a run that did not stop cleanly is still registered. Solr would fail to start beside it.
 func (m *member) lingers(conn *zk.Conn) bool {
-	return slices.ContainsFunc([]string{"/live_nodes/", "/node_roles/data/on/", "/node_roles/data/off/"}, func(folder string) bool {
-		exists, _, _ := conn.Exists(znode(folder + m.name())) // Without an answer, the next step fails too.
-		return exists
-	})
+	return slices.ContainsFunc([]string{"/live_nodes/", "/node_roles/data/on/", "/node_roles/data/off/"},
+		func(folder string) bool {
+			exists, _, _ := conn.Exists(znode(folder + m.name())) // Without an answer, the next step fails too.
+			return exists
+		})
 }
 
 // staysInCloud refuses a restart into a ZooKeeper that does not know the node. There it would serve no collection,
 // and its peers would wait for it without end.
 func (m *member) staysInCloud(ctx context.Context) error {
-	split := fmt.Errorf("it would restart into another ZooKeeper or chroot than its peers'; go back, or copy the cloud's znodes there "+
+	split := fmt.Errorf("it would restart into another ZooKeeper or chroot than its peers'; "+
+		"go back, or copy the cloud's znodes there "+
 		"between `belay scale %[1]s 0` and `belay scale %[1]s %d`", m.roster.App, m.roster.Instances)
 	switch running := os.Getenv(solr.ServersVariable); {
 	case m.chroot != os.Getenv(solr.ChrootVariable):

@@ -23,6 +23,8 @@ func (e Election) Blocks(node string) bool {
 // Awaits reports whether there is no winner although a node is first in line, or is not in line at all.
 func (e Election) Awaits(node string) bool {
 	sequence := func(id string) string { return id[strings.LastIndex(id, "-")+1:] }
-	line := slices.SortedFunc(slices.Values(e.Candidates), func(a, b string) int { return cmp.Compare(sequence(a), sequence(b)) })
+	line := slices.SortedFunc(slices.Values(e.Candidates), func(a, b string) int {
+		return cmp.Compare(sequence(a), sequence(b))
+	})
 	return e.Winner == "" && slices.IndexFunc(line, func(id string) bool { return isOf(id, node) }) <= 0
 }

@@ -17,7 +17,9 @@ func (s State) Replaceable(node string) []Replica {
 // Unreplaced lists those of some former leaders whose shards have no leader on another node yet.
 func (s State) Unreplaced(leaders []Replica) []Replica {
 	now := s.leaders()
-	return slices.DeleteFunc(slices.Clone(leaders), func(r Replica) bool { return now[r.Shard] != "" && now[r.Shard] != r.Node })
+	return slices.DeleteFunc(slices.Clone(leaders), func(r Replica) bool {
+		return now[r.Shard] != "" && now[r.Shard] != r.Node
+	})
 }
 
 // leaders gives the node of each shard's, if that is active.

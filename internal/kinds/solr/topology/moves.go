@@ -44,7 +44,8 @@ func (s State) Evacuate(replicas []Replica, nodes []string) Evacuation {
 	for _, r := range replicas {
 		free := slices.DeleteFunc(slices.Clone(e.Targets), func(node string) bool { return taken[seat{r.Shard, node}] })
 		if len(free) == 0 || sources[r.Shard] == 0 {
-			if e.Stuck = append(e.Stuck, r); sources[r.Shard] == 0 || sources[r.Shard] == 1 && r.isActive() {
+			e.Stuck = append(e.Stuck, r)
+			if sources[r.Shard] == 0 || sources[r.Shard] == 1 && r.isActive() {
 				e.Irreplaceable = append(e.Irreplaceable, r)
 			}
 			continue
@@ -66,9 +67,11 @@ func (e Evacuation) Impossible() error {
 	case len(e.Targets) == 0:
 		return fmt.Errorf("cannot move %s: no node that stays is live", Names(e.Stuck))
 	case len(e.Irreplaceable) > 0:
-		return fmt.Errorf("cannot move %s: no other node has an active replica of that shard; keep this node, or bring the shard's replicas back", Names(e.Irreplaceable))
+		return fmt.Errorf("cannot move %s: no other node has an active replica of that shard; "+
+			"keep this node, or bring the shard's replicas back", Names(e.Irreplaceable))
 	default:
-		return fmt.Errorf("cannot move %s: each node that stays and is live has that shard already; keep more nodes, or remove it with DELETEREPLICA", Names(e.Stuck))
+		return fmt.Errorf("cannot move %s: each node that stays and is live has that shard already; "+
+			"keep more nodes, or remove it with DELETEREPLICA", Names(e.Stuck))
 	}
 }
 

@@ -40,7 +40,8 @@ func (s State) Next(members []Member, maxNodes, maxReplicas solr.Budget) ([]int3
 			break
 		}
 		err := s.breach(shards, m.Node, maxReplicas)
-		if m.Node == s.Overseer && s.IsLive(m.Node) && (len(due) > 1 || slices.ContainsFunc(members, func(m Member) bool { return !s.IsLive(m.Node) })) {
+		if m.Node == s.Overseer && s.IsLive(m.Node) &&
+			(len(due) > 1 || slices.ContainsFunc(members, func(m Member) bool { return !s.IsLive(m.Node) })) {
 			err = errors.New("the overseer goes last, once every node is live")
 		}
 		if err != nil {
@@ -82,13 +83,16 @@ func (s State) bySafety(members []Member) []Member {
 			}
 		}
 		if s.IsLive(m.Node) {
-			if stage = 1; m.Node == s.Overseer {
+			stage = 1
+			if m.Node == s.Overseer {
 				stage = 2
 			}
 		}
 		weights[m.Node] = []int{stage, leaders, up, len(replicas), -int(m.Index)}
 	}
-	return slices.SortedFunc(slices.Values(members), func(a, b Member) int { return slices.Compare(weights[a.Node], weights[b.Node]) })
+	return slices.SortedFunc(slices.Values(members), func(a, b Member) int {
+		return slices.Compare(weights[a.Node], weights[b.Node])
+	})
 }
 
 type count struct{ replicas, unavailable int }
@@ -97,7 +101,8 @@ func (s State) tally() map[Shard]*count {
 	shards := map[Shard]*count{}
 	for _, r := range s.Replicas {
 		shards[r.Shard] = cmp.Or(shards[r.Shard], new(count))
-		if shards[r.Shard].replicas++; !r.isActive() {
+		shards[r.Shard].replicas++
+		if !r.isActive() {
 			shards[r.Shard].unavailable++
 		}
 	}
@@ -119,7 +124,8 @@ func (s State) breach(shards map[Shard]*count, node string, budget solr.Budget) 
 	}
 	for _, r := range replicas {
 		shard := shards[r.Shard]
-		if allowed := budget.Of(shard.replicas); !r.isDown() && shard.unavailable > 0 && shard.unavailable+losses[r.Shard] > allowed {
+		allowed := budget.Of(shard.replicas)
+		if !r.isDown() && shard.unavailable > 0 && shard.unavailable+losses[r.Shard] > allowed {
 			err := fmt.Errorf("%s may have %d of its %d replicas unavailable", r.Shard, allowed, shard.replicas)
 			if others := inactive(s.where(func(other Replica) bool { return other.Shard == r.Shard })); others != nil {
 				return fmt.Errorf("%w, and %w", err, others)

@@ -96,7 +96,8 @@ func Parse(answer []byte) (State, error) {
 		}
 	}
 	slices.SortFunc(s.Replicas, func(a, b Replica) int {
-		return cmp.Or(cmp.Compare(a.Shard.Collection, b.Shard.Collection), cmp.Compare(a.Shard.Name, b.Shard.Name), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(a.Shard.Collection, b.Shard.Collection), cmp.Compare(a.Shard.Name, b.Shard.Name),
+			cmp.Compare(a.Name, b.Name))
 	})
 	return s, nil
 }
@@ -120,7 +121,9 @@ func (s State) on(node string) []Replica {
 // Held lists a node's replicas. Those of the cores on its disk count even while they are under a name that it
 // had before.
 func (s State) Held(node string, cores []string) []Replica {
-	return s.where(func(r Replica) bool { return r.Node == node || !s.IsLive(r.Node) && slices.Contains(cores, r.Core) })
+	return s.where(func(r Replica) bool {
+		return r.Node == node || !s.IsLive(r.Node) && slices.Contains(cores, r.Core)
+	})
 }
 
 // Knows reports whether a collection has any replica.
@@ -133,7 +136,9 @@ func (s State) Awaited(node string, cores []string) error {
 	if !s.IsLive(node) {
 		return fmt.Errorf("%s is not live", node)
 	}
-	return inactive(slices.DeleteFunc(s.Held(node, cores), func(r Replica) bool { return !slices.Contains(cores, r.Core) }))
+	return inactive(slices.DeleteFunc(s.Held(node, cores), func(r Replica) bool {
+		return !slices.Contains(cores, r.Core)
+	}))
 }
 
 func inactive(replicas []Replica) error {

@@ -59,30 +59,40 @@ func TestTheChoiceOfNodesToRestart(t *testing.T) {
 		{"nothing to do", "healthy", "", "1", "1", "no node is due"},
 
 		{"a node that is not live goes first", "not-live", "0123", "25%", "1", "[3]"},
-		{"one that has restarted uses the budget up", "not-live", "012", "25%", "1", "node 3 is not back: it is not live"},
+		{"one that has restarted uses the budget up",
+			"not-live", "012", "25%", "1", "node 3 is not back: it is not live"},
 		{"a larger budget passes its shard's other node by", "not-live", "012", "3", "1", "[0]"},
 		{
 			"that node alone waits", "not-live", "2", "2", "1",
-			"node 2 waits: books/shard2 may have 1 of its 2 replicas unavailable, and replica core_node8 of books/shard2 is down",
+			"node 2 waits: books/shard2 may have 1 of its 2 replicas unavailable, " +
+				"and replica core_node8 of books/shard2 is down",
 		},
-		{"the overseer waits for all to be live", "not-live", "1", "0", "0", "node 1 waits: the overseer goes last, once every node is live"},
+		{"the overseer waits for all to be live",
+			"not-live", "1", "0", "0", "node 1 waits: the overseer goes last, once every node is live"},
 
 		{"a down replica's own node may go", "down-replica", "02", "0", "1", "[2]"},
-		{"its node is not back", "down-replica", "0", "25%", "1", "node 2 is not back: replica core_node6 of films/shard1 is down"},
+		{"its node is not back", "down-replica", "0", "25%", "1",
+			"node 2 is not back: replica core_node6 of films/shard1 is down"},
 		{
 			"its shard's other nodes wait", "down-replica", "0", "2", "1",
-			"node 0 waits: films/shard1 may have 1 of its 3 replicas unavailable, and replica core_node6 of films/shard1 is down",
+			"node 0 waits: films/shard1 may have 1 of its 3 replicas unavailable, " +
+				"and replica core_node6 of films/shard1 is down",
 		},
 		{"unless the shard may lose two", "down-replica", "0", "2", "2", "[0]"},
 		{"nodes without that shard go on", "down-replica", "03", "2", "1", "[3]"},
 
-		{"a recovering replica is unavailable", "recovering", "3", "2", "1", "node 3 waits: books/shard2 may have 1 of its 2"},
+		{"a recovering replica is unavailable",
+			"recovering", "3", "2", "1", "node 3 waits: books/shard2 may have 1 of its 2"},
 		{"and its node is not back", "recovering", "013", "1", "0", "node 2 is not back: replica"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var members []topology.Member
 			for i, node := range nodes {
-				members = append(members, topology.Member{Index: int32(i), Node: node, Due: strings.Contains(c.due, fmt.Sprint(i))})
+				members = append(members, topology.Member{
+					Index: int32(i),
+					Node:  node,
+					Due:   strings.Contains(c.due, fmt.Sprint(i)),
+				})
 			}
 			next, err := captured(t, c.state).Next(members, c.maxNodes, c.maxReplicas)
 			got := fmt.Sprint(next)
@@ -132,7 +142,10 @@ func TestANodeIsBackOnceItsReplicasAreActive(t *testing.T) {
 
 func TestOnlyWhatSolrIsMendingIsUnrest(t *testing.T) {
 	for state, want := range map[string]string{
-		"healthy": "<nil>", "not-live": "<nil>", "down-replica": "<nil>", "recovering": "replica core_node6 of books/shard2 is recovering",
+		"healthy":      "<nil>",
+		"not-live":     "<nil>",
+		"down-replica": "<nil>",
+		"recovering":   "replica core_node6 of books/shard2 is recovering",
 	} {
 		if got := fmt.Sprint(captured(t, state).Unrest()); got != want {
 			t.Errorf("%s: got %s, want %s", state, got, want)
@@ -157,7 +170,8 @@ func TestWhichLeadersAreHandedOver(t *testing.T) {
 		}
 	}
 	leaders := captured(t, "healthy").Replaceable(nodes[2])
-	if before, after := captured(t, "healthy").Unreplaced(leaders), captured(t, "down-replica").Unreplaced(leaders); len(before) != 1 || len(after) != 0 {
+	before, after := captured(t, "healthy").Unreplaced(leaders), captured(t, "down-replica").Unreplaced(leaders)
+	if len(before) != 1 || len(after) != 0 {
 		t.Errorf("before node 3 took over, %v had no successor; after it, %v", before, after)
 	}
 }
@@ -197,11 +211,17 @@ func TestWhereReplicasGo(t *testing.T) {
 		want  string
 	}{
 		{"healthy", 3, nodes[:3], "books/shard2 to 0; <nil>"},
-		{"healthy", 1, []string{nodes[0], nodes[2], nodes[3]}, "books/shard1 to 3; films/shard1 to 3; notes/shard1 to 0; <nil>"},
-		{"healthy", 2, nodes[:2], "books/shard2 to 0; cannot move replica core_node6 of films/shard1: each node that stays and is live has that shard already"},
+		{"healthy", 1, []string{nodes[0], nodes[2], nodes[3]},
+			"books/shard1 to 3; films/shard1 to 3; notes/shard1 to 0; <nil>"},
+		{"healthy", 2, nodes[:2],
+			"books/shard2 to 0; cannot move replica core_node6 of films/shard1: " +
+				"each node that stays and is live has that shard already"},
 		{"not-live", 3, nodes[:3], "books/shard2 to 0; <nil>"},
-		{"recovering", 3, nodes[2:3], "cannot move replica core_node8 of books/shard2: no other node has an active replica of that shard"},
-		{"not-live", 0, nodes[3:], "cannot move replica core_node2 of books/shard1, replica core_node2 of films/shard1: no node that stays is live"},
+		{"recovering", 3, nodes[2:3],
+			"cannot move replica core_node8 of books/shard2: no other node has an active replica of that shard"},
+		{"not-live", 0, nodes[3:],
+			"cannot move replica core_node2 of books/shard1, replica core_node2 of films/shard1: " +
+				"no node that stays is live"},
 	} {
 		state := captured(t, c.state)
 		plan := state.Evacuate(state.Held(nodes[c.from], nil), c.to)
@@ -209,7 +229,8 @@ func TestWhereReplicasGo(t *testing.T) {
 		for _, move := range plan.Moves {
 			got += fmt.Sprintf("%s to %d; ", move.Replica.Shard, slices.Index(nodes, move.To))
 		}
-		if got += fmt.Sprint(plan.Impossible()); !strings.HasPrefix(got, c.want) {
+		got += fmt.Sprint(plan.Impossible())
+		if !strings.HasPrefix(got, c.want) {
 			t.Errorf("node %d in %s: got %s, want %s", c.from, c.state, got, c.want)
 		}
 	}
@@ -221,13 +242,16 @@ func TestAShardWithNoActiveReplicaCannotBeCopied(t *testing.T) {
 		t.Errorf("Solr takes no request for a whole node that is not live, but the plan is %+v", plan)
 	}
 	state.Replicas = slices.DeleteFunc(state.Replicas, func(r topology.Replica) bool { return r.Node == nodes[2] })
-	if plan := state.Evacuate(state.Held(nodes[3], nil), nodes[:3]); len(plan.Moves) != 0 || len(plan.Irreplaceable) != 1 {
+	plan := state.Evacuate(state.Held(nodes[3], nil), nodes[:3])
+	if len(plan.Moves) != 0 || len(plan.Irreplaceable) != 1 {
 		t.Errorf("an empty replica would take the only one's place: %+v", plan)
 	}
 }
 
 func TestAPartialAnswerIsNoState(t *testing.T) {
-	for _, answer := range []string{"", "<html>", "{}", `{"cluster":{"live_nodes":["a"]}}`, `{"cluster":{"live_nodes":[],"collections":{}}}`} {
+	for _, answer := range []string{
+		"", "<html>", "{}", `{"cluster":{"live_nodes":["a"]}}`, `{"cluster":{"live_nodes":[],"collections":{}}}`,
+	} {
 		if state, err := topology.Parse([]byte(answer)); err == nil {
 			t.Errorf("%q reads as %+v", answer, state)
 		}

@@ -100,7 +100,8 @@ func (k *keeper) await(ctx context.Context, update state.Update, longest time.Du
 	for {
 		select {
 		case <-update.Outdated:
-			if update = k.writer.Since(update.Snapshot); !concerns(update) {
+			update = k.writer.Since(update.Snapshot)
+			if !concerns(update) {
 				continue
 			}
 		case call := <-k.ended:

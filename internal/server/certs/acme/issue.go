@@ -30,11 +30,14 @@ const (
 	longestProblem = 600
 )
 
-var errNoCA = errors.New("no CA has been chosen; start the servers with --acme-email ADDRESS to accept the terms of Let's Encrypt " +
+var errNoCA = errors.New("no CA has been chosen; start the servers with --acme-email ADDRESS to accept the terms of " +
+	"Let's Encrypt " +
 	"and order there, or with --acme-url URL for another CA")
 
 // issuer is certmagic with no cache, and so with none of its own timers, OCSP calls or second CAs.
-func (k *keeper) issuer(c *model.Certificate, o control.Ordering, storage certmagic.Storage, log *zap.Logger) *certmagic.ACMEIssuer {
+func (k *keeper) issuer(
+	c *model.Certificate, o control.Ordering, storage certmagic.Storage, log *zap.Logger,
+) *certmagic.ACMEIssuer {
 	http, tlsALPN := o.Challenges(c, k.writer.Now())
 	return certmagic.NewACMEIssuer(&certmagic.Config{Storage: storage, Logger: zap.NewNop()}, certmagic.ACMEIssuer{
 		CA: o.URL, TestCA: o.URL, Email: o.Email, Agreed: true, Logger: log,
@@ -44,7 +47,9 @@ func (k *keeper) issuer(c *model.Certificate, o control.Ordering, storage certma
 }
 
 // issue makes one order, for a new key.
-func (k *keeper) issue(ctx context.Context, c *model.Certificate, o control.Ordering, seen *observer) (keypair.Pair, error) {
+func (k *keeper) issue(
+	ctx context.Context, c *model.Certificate, o control.Ordering, seen *observer,
+) (keypair.Pair, error) {
 	host := c.Host
 	if err := checkOrder(host, o.URL); err != nil {
 		return keypair.Pair{}, err
@@ -95,7 +100,8 @@ func checkOrder(host, ca string) error {
 	case ca == "":
 		return errNoCA
 	case public && (!strings.Contains(host, ".") || !certmagic.SubjectQualifiesForPublicCert(host)):
-		return errors.New("it is not a public name, so Let's Encrypt cannot check it; use tls: {cert: SECRET, key: SECRET}, or a private CA with --acme-url")
+		return errors.New("it is not a public name, so Let's Encrypt cannot check it; " +
+			"use tls: {cert: SECRET, key: SECRET}, or a private CA with --acme-url")
 	default:
 		return nil
 	}
@@ -129,13 +135,15 @@ func explain(err error, ca string) string {
 		}
 		why += " (" + strings.TrimPrefix(problem.Type, protocol.ProblemTypeNamespace) + ")"
 	} else if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		why = fmt.Sprintf("the server does not trust the certificate of %s; start it with SSL_CERT_FILE naming that CA's root", ca)
+		why = fmt.Sprintf("the server does not trust the certificate of %s; "+
+			"start it with SSL_CERT_FILE naming that CA's root", ca)
 	} else if call, ok := errors.AsType[*url.Error](err); ok {
 		why = fmt.Sprintf("the CA at %s cannot be reached: %v", ca, call.Err)
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		why = fmt.Sprintf("the CA at %s did not finish within %s", ca, orderTimeout)
 	}
-	if why = strings.Join(strings.Fields(why), " "); len(why) > longestProblem {
+	why = strings.Join(strings.Fields(why), " ")
+	if len(why) > longestProblem {
 		why = why[:longestProblem] + "…"
 	}
 	return strings.ToValidUTF8(why, "")

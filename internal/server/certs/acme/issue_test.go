@@ -19,7 +19,8 @@ func TestNoCAIsCalledForAnOrderThatCannotSucceed(t *testing.T) {
 		{"example.com", public, ""},
 		{"web.localhost", private, ""},
 	} {
-		if err := checkOrder(c.host, c.ca); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+		err := checkOrder(c.host, c.ca)
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s at %q: got %v, want %q", c.host, c.ca, err, c.want)
 		}
 	}

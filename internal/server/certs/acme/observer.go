@@ -100,7 +100,8 @@ func (o *observer) failure(err error, ca string) control.FailedOrder {
 	defer o.mu.Unlock()
 	failed := control.FailedOrder{Why: explain(err, ca), Validations: o.validations, RetryAfter: o.retryAfter}
 	if o.unavailable != 0 {
-		failed.Why = fmt.Sprintf("the CA at %s answered %d, and asks for a pause of %s", ca, o.unavailable, o.retryAfter)
+		failed.Why = fmt.Sprintf("the CA at %s answered %d, and asks for a pause of %s",
+			ca, o.unavailable, o.retryAfter)
 	}
 	if problem, ok := errors.AsType[protocol.Problem](err); ok && problem.Type == protocol.ProblemTypeRateLimited {
 		failed.RetryAfter = cmp.Or(failed.RetryAfter, unstatedWait)

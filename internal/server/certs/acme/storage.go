@@ -41,7 +41,10 @@ func (s *storage) Store(ctx context.Context, key string, value []byte) error {
 	if err := json.Unmarshal(value, &challenge); err != nil {
 		return fmt.Errorf("read certmagic's challenge: %w", err)
 	}
-	return s.control.SetChallenge(ctx, challenge.Identifier.Value, &model.Challenge{Token: challenge.Token, KeyAuthorization: challenge.KeyAuthorization})
+	return s.control.SetChallenge(ctx, challenge.Identifier.Value, &model.Challenge{
+		Token:            challenge.Token,
+		KeyAuthorization: challenge.KeyAuthorization,
+	})
 }
 
 // Delete leaves a challenge, which goes when the order's outcome is stored.
@@ -67,7 +70,12 @@ func (s *storage) Exists(ctx context.Context, key string) bool {
 func (s *storage) Stat(_ context.Context, key string) (certmagic.KeyInfo, error) {
 	snapshot := s.writer.Snapshot()
 	if item := snapshot.AcmeFile(key); item != nil {
-		return certmagic.KeyInfo{Key: key, Modified: item.ModifiedAt.AsTime(), Size: int64(len(item.File)), IsTerminal: true}, nil
+		return certmagic.KeyInfo{
+			Key:        key,
+			Modified:   item.ModifiedAt.AsTime(),
+			Size:       int64(len(item.File)),
+			IsTerminal: true,
+		}, nil
 	}
 	for item := range snapshot.AcmeFiles(key + "/") {
 		return certmagic.KeyInfo{Key: key, Modified: item.ModifiedAt.AsTime()}, nil

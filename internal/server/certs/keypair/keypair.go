@@ -106,7 +106,8 @@ func blocks(file []byte) ([]*pem.Block, error) {
 		file = decoded
 	}
 	var rest []byte
-	for line := range strings.Lines(strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n", begin, "\n"+begin).Replace(string(file))) {
+	for line := range strings.Lines(strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n", begin,
+		"\n"+begin).Replace(string(file))) {
 		rest = append(append(rest, strings.TrimSpace(line)...), '\n')
 	}
 	begun := bytes.Count(rest, []byte(begin))

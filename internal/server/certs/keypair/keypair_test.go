@@ -59,16 +59,19 @@ func TestAPairReadsAlikeHoweverItWasSaved(t *testing.T) {
 	leaf, issuer, private := certFile(key, "web.test"), certFile(newKey()), keyFile(key)
 	whole := leaf + issuer + private
 	for name, file := range map[string]string{
-		"in one file":               whole,
-		"with CRLF":                 strings.ReplaceAll(whole, "\n", "\r\n"),
-		"with CR":                   strings.ReplaceAll(whole, "\n", "\r"),
-		"each part with a BOM":      "\uFEFF" + leaf + "\uFEFF" + issuer + "\uFEFF" + private,
-		"in UTF-16":                 must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(whole)),
+		"in one file":          whole,
+		"with CRLF":            strings.ReplaceAll(whole, "\n", "\r\n"),
+		"with CR":              strings.ReplaceAll(whole, "\n", "\r"),
+		"each part with a BOM": "\uFEFF" + leaf + "\uFEFF" + issuer + "\uFEFF" + private,
+		"in UTF-16": must(unicode.UTF16(unicode.LittleEndian,
+			unicode.UseBOM).NewEncoder().String(whole)),
 		"indented":                  strings.ReplaceAll(whole, "\n", " \n\t  "),
 		"with no last line endings": strings.TrimSpace(leaf) + strings.TrimSpace(issuer) + strings.TrimSpace(private),
-		"with text between":         "Bag Attributes\n  friendlyName: caf\xe9\n" + leaf + "subject=CN = CA\n" + issuer + private,
-		"with the leaf last":        private + issuer + leaf,
-		"as openssl ecparam does":   block("EC PARAMETERS", []byte{6, 0}) + block("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(key))) + leaf + issuer,
+		"with text between": "Bag Attributes\n  friendlyName: caf\xe9\n" + leaf + "subject=CN = CA\n" +
+			issuer + private,
+		"with the leaf last": private + issuer + leaf,
+		"as openssl ecparam does": block("EC PARAMETERS", []byte{6, 0}) + block("EC PRIVATE KEY",
+			must(x509.MarshalECPrivateKey(key))) + leaf + issuer,
 	} {
 		t.Run(name, func(t *testing.T) {
 			if pair := read(t, file, file); string(pair.Chain) != leaf+issuer || string(pair.Key) != private {
@@ -81,7 +84,8 @@ func TestAPairReadsAlikeHoweverItWasSaved(t *testing.T) {
 func TestTLSCanUseEveryKindOfKeyThatIsAccepted(t *testing.T) {
 	old, edwards := must(rsa.GenerateKey(rand.Reader, 2048)), ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 	for _, pair := range []Pair{
-		read(t, certFile(old), block("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(old))), read(t, certFile(edwards), keyFile(edwards)),
+		read(t, certFile(old), block("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(old))),
+		read(t, certFile(edwards), keyFile(edwards)),
 	} {
 		if _, err := tls.X509KeyPair(pair.Chain, pair.Key); err != nil {
 			t.Error(err)
@@ -92,8 +96,14 @@ func TestTLSCanUseEveryKindOfKeyThatIsAccepted(t *testing.T) {
 func TestWhatIsWrongWithAFileIsNamed(t *testing.T) {
 	key := newKey()
 	cert := certFile(key)
-	chainError := func(file string) error { _, err := ReadChain([]byte(file)); return err }
-	keyError := func(file string) error { _, err := ReadKey([]byte(file)); return err }
+	chainError := func(file string) error {
+		_, err := ReadChain([]byte(file))
+		return err
+	}
+	keyError := func(file string) error {
+		_, err := ReadKey([]byte(file))
+		return err
+	}
 	for want, err := range map[string]error{
 		"is not PEM":                         chainError(""),
 		"cut short":                          chainError(cert + cert[:100]),
@@ -113,7 +123,8 @@ func TestWhatIsWrongWithAFileIsNamed(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	key := newKey()
-	pair, nameless := read(t, certFile(key, "Web.test", "*.web.test"), keyFile(key)), read(t, certFile(key), keyFile(key))
+	pair, nameless := read(t, certFile(key, "Web.test", "*.web.test"), keyFile(key)),
+		read(t, certFile(key), keyFile(key))
 	for _, host := range []string{"web.test", "a.web.test", "*.web.test", "[::1]"} {
 		if err := pair.Check(host, noon); err != nil {
 			t.Errorf("%s: %v", host, err)

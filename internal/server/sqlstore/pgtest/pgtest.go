@@ -41,7 +41,8 @@ func prepare(t testing.TB) *Database {
 	if testing.Short() || script("check").Run() != nil {
 		t.Skip("it needs PostgreSQL")
 	}
-	dir, err := os.MkdirTemp("", "pg") //nolint:usetesting // A socket's path must be short, and its owner must reach it.
+	//nolint:usetesting // A socket's path must be short, and its owner must reach it.
+	dir, err := os.MkdirTemp("", "pg")
 	if err != nil {
 		t.Fatal(err)
 	}

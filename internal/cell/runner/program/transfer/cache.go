@@ -130,7 +130,8 @@ func (c Client) evict() {
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	room := c.MaxCache
 	for _, info := range files {
-		if room -= max(info.Size(), smallest); room < 0 {
+		room -= max(info.Size(), smallest)
+		if room < 0 {
 			_ = os.Remove(filepath.Join(c.Dir, info.Name()))
 		}
 	}

@@ -12,7 +12,12 @@ import (
 	"strings"
 )
 
-var algorithms = map[string]func() hash.Hash{"md5": md5.New, "sha1": sha1.New, "sha256": sha256.New, "sha512": sha512.New}
+var algorithms = map[string]func() hash.Hash{
+	"md5":    md5.New,
+	"sha1":   sha1.New,
+	"sha256": sha256.New,
+	"sha512": sha512.New,
+}
 
 // Checksum is a digest in hex. The zero Checksum fits anything.
 type Checksum struct{ Algorithm, Digest string }

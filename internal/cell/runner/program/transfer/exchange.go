@@ -64,10 +64,14 @@ type exchange struct {
 	watchdog *time.Timer
 }
 
-func (c Client) retry(ctx context.Context, address *url.URL, patience time.Duration, attempt func(exchange) error) error {
+func (c Client) retry(
+	ctx context.Context, address *url.URL, patience time.Duration, attempt func(exchange) error,
+) error {
 	for n := 1; ; n++ {
 		watched, cancel := context.WithCancelCause(ctx)
-		watchdog := time.AfterFunc(patience, func() { cancel(fmt.Errorf("%s was silent for %s", address.Host, patience)) })
+		watchdog := time.AfterFunc(patience, func() {
+			cancel(fmt.Errorf("%s was silent for %s", address.Host, patience))
+		})
 		err := attempt(exchange{watched, address, patience, watchdog})
 		watchdog.Stop()
 		cancel(nil)
@@ -91,8 +95,11 @@ func (x exchange) send(request *http.Request) (*http.Response, error) {
 	client := &http.Client{
 		// A checksum is that of the bytes as they are sent.
 		Transport: &http.Transport{
-			Proxy: http.ProxyFromEnvironment, DisableCompression: true, DisableKeepAlives: true, MaxResponseHeaderBytes: 64 << 10,
-			DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			Proxy:                  http.ProxyFromEnvironment,
+			DisableCompression:     true,
+			DisableKeepAlives:      true,
+			MaxResponseHeaderBytes: 64 << 10,
+			DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		},
 		CheckRedirect: func(next *http.Request, before []*http.Request) error {
 			next.Header.Del("Referer") // It would hand on the URL's query.

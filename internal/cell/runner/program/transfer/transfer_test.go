@@ -139,10 +139,21 @@ func TestFailuresSayWhyWithoutTheURL(t *testing.T) {
 	}
 	url := strings.Replace(serve(t, handler), "//", "//user:secret@", 1)
 	for path, want := range map[string]string{
-		"/moved": "content", "/flaky": "content", "/missing": "answered 404", "/cut": "no whole and valid answer", "/lost": "no whole and valid answer",
-		"/large": "larger than 100 B", "/silent": "was silent for 20ms", "/%": "not a valid", "/wrong": "its sha256 checksum is",
+		"/moved":   "content",
+		"/flaky":   "content",
+		"/missing": "answered 404",
+		"/cut":     "no whole and valid answer",
+		"/lost":    "no whole and valid answer",
+		"/large":   "larger than 100 B",
+		"/silent":  "was silent for 20ms",
+		"/%":       "not a valid",
+		"/wrong":   "its sha256 checksum is",
 	} {
-		c, source := newClient(t), transfer.Source{URL: url + path + "?secret", CacheKey: "key", Checksum: sum("content")}
+		c, source := newClient(t), transfer.Source{
+			URL:      url + path + "?secret",
+			CacheKey: "key",
+			Checksum: sum("content"),
+		}
 		c.MaxDownload = 100
 		switch path {
 		case "/silent":
@@ -176,9 +187,13 @@ func TestUpload(t *testing.T) {
 		}
 	})
 	upload := func(path, text string) error {
-		return newClient(t).Upload(t.Context(), url+path, io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
+		return newClient(t).Upload(t.Context(), url+path,
+			io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
 	}
-	for text, want := range map[string]string{"abc": "POST 3 kAFQmDzST7DWlj99KOF/cg== abc\n", "": "POST 0 1B2M2Y8AsgTpgAmY7PhCfg== \n"} {
+	for text, want := range map[string]string{
+		"abc": "POST 3 kAFQmDzST7DWlj99KOF/cg== abc\n",
+		"":    "POST 0 1B2M2Y8AsgTpgAmY7PhCfg== \n",
+	} {
 		if err := upload("/moved", text); err != nil {
 			t.Fatal(err)
 		}

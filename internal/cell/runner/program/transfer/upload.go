@@ -22,7 +22,8 @@ func (c Client) Upload(ctx context.Context, url string, content *io.SectionReade
 		request := x.request(http.MethodPost)
 		request.Header.Set("Content-Type", "application/octet-stream")
 		request.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(digest.Sum(nil)))
-		if request.ContentLength = content.Size(); request.ContentLength > 0 {
+		request.ContentLength = content.Size()
+		if request.ContentLength > 0 {
 			request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(moving{x, rewound(content)}), nil }
 			request.Body, _ = request.GetBody()
 		}
