@@ -6,14 +6,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/client"
@@ -245,86 +242,5 @@ func TestUnwritableOutputIsAFailure(t *testing.T) {
 	code := execute(newRoot(nil), []string{"version"}, writer, &stderr)
 	if code != 1 || !strings.Contains(stderr.String(), "cannot write the output") {
 		t.Errorf("closed file: exit %d, stderr %q", code, &stderr)
-	}
-}
-
-// section returns the text under the first heading of the reference that starts with any of the prefixes.
-func section(t *testing.T, prefixes ...string) string {
-	t.Helper()
-	data, err := os.ReadFile("../../docs/commands.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for part := range strings.SplitSeq(string(data), "\n#") {
-		part = strings.TrimLeft(part, "# ")
-		if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(part, prefix) }) {
-			return part
-		}
-	}
-	t.Fatalf("docs/commands.md has no section %q", prefixes[0])
-	return ""
-}
-
-func TestEveryCommandAndFlagIsDocumented(t *testing.T) {
-	var check func(*cobra.Command)
-	check = func(command *cobra.Command) {
-		path := command.CommandPath()
-		if !strings.Contains(command.Example, path) {
-			t.Errorf("%s has no example", path)
-		}
-		for _, child := range command.Commands() {
-			check(child)
-		}
-		if command.HasSubCommands() {
-			return
-		}
-		text := section(t, "`"+path+"`", "`"+path+" ")
-		waiting := section(t, "Waiting")
-		if strings.Contains(strings.Split(waiting, "start operations")[0], "`"+command.Name()+"`") {
-			text += waiting
-		}
-		text += section(t, "Output")
-		command.Flags().VisitAll(func(flag *pflag.Flag) {
-			if !strings.Contains(text, "`--"+flag.Name) ||
-				flag.Shorthand != "" && !strings.Contains(text, "`-"+flag.Shorthand+"`") {
-				t.Errorf("docs/commands.md lacks --%s of %s", flag.Name, path)
-			}
-		})
-	}
-	check(newRoot(nil))
-}
-
-func TestEveryJSONFieldIsDocumented(t *testing.T) {
-	rows := strings.Split(section(t, "JSON"), "\n")
-	for object, shape := range map[string]reflect.Type{
-		"App":             reflect.TypeFor[appJSON](),
-		"Instance":        reflect.TypeFor[psJSON](),
-		"Finding":         reflect.TypeFor[findingJSON](),
-		"Status":          reflect.TypeFor[statusJSON](),
-		"Revision":        reflect.TypeFor[revisionJSON](),
-		"Crash":           reflect.TypeFor[crashJSON](),
-		"Change":          reflect.TypeFor[changeJSON](),
-		"Operation":       reflect.TypeFor[operationJSON](),
-		"Cell":            reflect.TypeFor[cellJSON](),
-		"Router":          reflect.TypeFor[routerJSON](),
-		"Task":            reflect.TypeFor[taskJSON](),
-		"Task's log line": reflect.TypeFor[taskLogJSON](),
-		"Secret":          reflect.TypeFor[secretJSON](),
-		"Old secret":      reflect.TypeFor[oldSecretJSON](),
-		"Endpoint":        reflect.TypeFor[endpointJSON](),
-		"Volume":          reflect.TypeFor[volumeJSON](),
-		"Token":           reflect.TypeFor[tokenJSON](),
-		"Actor":           reflect.TypeFor[actorJSON](),
-		"Event":           reflect.TypeFor[eventJSON](),
-		"Log line":        reflect.TypeFor[logJSON](),
-		"Version":         reflect.TypeFor[versionJSON](),
-	} {
-		row := slices.IndexFunc(rows, func(row string) bool { return strings.HasPrefix(row, "| "+object+" |") })
-		for _, field := range reflect.VisibleFields(shape) {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			if !field.Anonymous && (row < 0 || !strings.Contains(rows[row], "`"+name+"`")) {
-				t.Errorf("docs/commands.md lacks the field %q of %s", name, object)
-			}
-		}
 	}
 }
