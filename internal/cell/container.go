@@ -65,7 +65,8 @@ func (in *instance) contain(
 	if err != nil {
 		return launched, err
 	}
-	launch.MemoryLimit, launch.Container = spec.MemoryLimit, keeper.Container{
+	launch.Limits = spec.Limits
+	launch.Container = keeper.Container{
 		Init:       made.Init,
 		StopSignal: s.image.Signal(),
 	}
@@ -102,12 +103,12 @@ func (in *instance) containerSpec(ctx context.Context, o order, s supplies, n no
 	a := in.agent
 	home := a.folder.homeFor(in.Instance, n)
 	spec := container.Spec{
-		ID:          in.Instance,
-		Image:       s.image,
-		Hostname:    n.Lodging.Hostname,
-		Setting:     n.Setting,
-		Ports:       n.Lodging.Ports,
-		MemoryLimit: o.spec.GetMemoryLimit(),
+		ID:       in.Instance,
+		Image:    s.image,
+		Hostname: n.Lodging.Hostname,
+		Setting:  n.Setting,
+		Ports:    n.Lodging.Ports,
+		Limits:   o.spec.Resources().Limits,
 		Labels: map[string]string{
 			"belay/cell":  a.Name,
 			"belay/app":   n.Variables["BELAY_APP"],

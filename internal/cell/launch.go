@@ -59,7 +59,7 @@ func (in *instance) spawn(ctx context.Context) (n note, _ keeper.Record, spawned
 
 	launch := keeper.Launch{
 		Source: in.Source, Owner: logOwner(o.assignment), Secrets: givenSecrets(o),
-		StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv, MemoryLimit: o.spec.GetMemoryLimit(),
+		StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv, Limits: o.spec.Resources().Limits,
 		StopSignal: n.StopSignal,
 	}
 	switch {

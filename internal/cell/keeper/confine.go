@@ -13,7 +13,7 @@ import (
 func (j *job) limit() (err error) {
 	r := &j.record
 	switch {
-	case r.MemoryLimit == 0:
+	case !r.Limited():
 	case r.Contained():
 		r.Group, err = cgroup.Of(r.Container.Init.PID)
 		if err == nil {

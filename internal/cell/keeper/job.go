@@ -47,7 +47,7 @@ func (k *keeper) start(launch Launch) {
 		StopTimeout: launch.StopTimeout,
 		Unwritten:   launch.Unwritten,
 		Container:   launch.Container,
-		MemoryLimit: launch.MemoryLimit,
+		Limits:      launch.Limits,
 		StopSignal:  launch.StopSignal,
 		Secrets:     launch.Secrets,
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // protocolVersion rises when a keeper learns something that an agent may rely on.
@@ -52,9 +53,9 @@ type Launch struct {
 	// Unwritten and Secrets are for the keeper to hold in memory, and to give to each agent in the record.
 	Unwritten []string          `json:"unwritten,omitempty"`
 	Secrets   map[string][]byte `json:"secrets,omitempty"`
-	// MemoryLimit, unless it is zero, bounds the container if there is one, and otherwise the command.
-	MemoryLimit int64     `json:"memory_limit,omitzero"`
-	Container   Container `json:"container,omitzero"`
+	// Limits bound the container if there is one, and otherwise the command.
+	model.Limits
+	Container Container `json:"container,omitzero"`
 }
 
 // Container is one that has been made for an instance, and ends with it. If the launch has no command, the

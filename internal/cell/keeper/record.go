@@ -11,6 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/cell/cgroup"
 	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/core/model"
 )
 
 // Record is all that a keeper knows of an instance. Its times are those of process.Uptime.
@@ -32,9 +33,9 @@ type Record struct {
 	Unwritten []string          `json:"unwritten,omitempty"`
 	Secrets   map[string][]byte `json:"secrets,omitempty"`
 
-	Container   Container    `json:"container,omitzero"`
-	MemoryLimit int64        `json:"memory_limit,omitzero"`
-	Group       cgroup.Group `json:"group,omitzero"`
+	Container Container `json:"container,omitzero"`
+	model.Limits
+	Group cgroup.Group `json:"group,omitzero"`
 	// RanOut says that it was killed for reaching that limit.
 	RanOut bool `json:"ran_out,omitzero"`
 

@@ -50,10 +50,9 @@ func Adopt(w World, app *model.App, stored *model.Slot, crashes int32) *model.Sl
 
 // Room is what placement found for an instance.
 type Room struct {
-	Cell   *model.Cell
-	Ports  []int32
-	Memory int64
-	Disk   int64
+	Cell  *model.Cell
+	Ports []int32
+	model.Resources
 }
 
 // Placed returns the slot with room reserved for its current instance. Reconcile then starts it.
@@ -61,7 +60,10 @@ func Placed(stored *model.Slot, room Room) *model.Slot {
 	s := slot{Slot: stored}
 	s.edit()
 	c := s.Current
-	c.Cell, c.Ip, c.Ports, c.Memory, c.Disk = room.Cell.Name, room.Cell.Ip, room.Ports, room.Memory, room.Disk
+	c.Cell = room.Cell.Name
+	c.Ip = room.Cell.Ip
+	c.Ports = room.Ports
+	c.Reserve(room.Resources)
 	c.Problem, c.MoveTo = "", ""
 	others := slices.DeleteFunc(s.RecentCells, func(name string) bool { return name == c.Cell })
 	s.RecentCells = append([]string{c.Cell}, others[:min(len(others), recentCells-1)]...)

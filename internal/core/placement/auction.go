@@ -24,9 +24,8 @@ type Cell struct {
 	Cordoned  bool
 	Lost      bool
 
-	Memory    int64
-	Reserved  int64
-	FreeDisk  int64
+	Capacity  model.Resources
+	Free      model.Resources
 	FreePorts int
 	Instances int
 	Starting  int
@@ -128,11 +127,10 @@ func (a *auction) add(request Request, i, sign int) {
 	a.onCell[i] += sign
 	a.inZone[a.zoneOf[i]] += sign
 	cell := &a.cells[i]
-	cell.Reserved += int64(sign) * request.Memory
+	cell.Free = cell.Free.Plus(-sign, request.Resources)
 	if request.Only != "" {
-		cell.Reserved -= int64(sign) * request.Frees[cell.Name] // That was set aside for this very instance.
+		cell.Free.Memory += int64(sign) * request.Frees[cell.Name] // That was set aside for this very instance.
 	}
-	cell.FreeDisk -= int64(sign) * request.Disk
 	cell.FreePorts -= sign * request.Ports
 	cell.Instances += sign
 }
@@ -183,7 +181,7 @@ func (a *auction) bid(i int, memory int64) bid {
 	return bid{
 		inZone: a.inZone[a.zoneOf[i]],
 		onCell: a.onCell[i],
-		fullness: float64(cell.Reserved+memory)/float64(max(cell.Memory, 1)) +
+		fullness: float64(cell.Capacity.Memory-cell.Free.Memory+memory)/float64(max(cell.Capacity.Memory, 1)) +
 			instanceWeight*float64(cell.Instances) + startingWeight*float64(cell.Starting),
 	}
 }

@@ -44,12 +44,12 @@ func reject(cell *Cell, request *Request) verdict {
 		return lacksTag
 	case contained && !able.GetContainers():
 		return lacksContainers
-	case contained && (request.Limit || request.ContainedLimit) && !able.GetContainerLimits(),
-		!contained && request.Limit && !able.GetProcessLimits():
+	case contained && (request.Limited() || request.ContainedLimit) && !able.GetContainerLimits(),
+		!contained && request.Limited() && !able.GetProcessLimits():
 		return lacksLimits
-	case request.Memory > 0 && request.Memory > cell.Memory-cell.Reserved+request.Frees[cell.Name]:
+	case request.Memory > 0 && request.Memory > cell.Free.Memory+request.Frees[cell.Name]:
 		return lacksMemory
-	case request.Disk > 0 && request.Disk > cell.FreeDisk:
+	case request.Disk > 0 && request.Disk > cell.Free.Disk:
 		return lacksDisk
 	case request.Ports > max(cell.FreePorts, 0):
 		return lacksPorts

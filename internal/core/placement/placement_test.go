@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/placement"
 )
 
@@ -24,8 +25,17 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+func memory(bytes int64) model.Resources { return model.Resources{Memory: bytes} }
+
 func cell(name, zone string, tags ...string) placement.Cell {
-	return placement.Cell{Name: name, Zone: zone, Tags: tags, Memory: 4 * gig, FreePorts: 100}
+	return placement.Cell{
+		Name:      name,
+		Zone:      zone,
+		Tags:      tags,
+		Capacity:  memory(4 * gig),
+		Free:      memory(4 * gig),
+		FreePorts: 100,
+	}
 }
 
 func with(c placement.Cell, change func(*placement.Cell)) placement.Cell {
@@ -35,10 +45,10 @@ func with(c placement.Cell, change func(*placement.Cell)) placement.Cell {
 
 func TestPlace(t *testing.T) {
 	web := placement.Request{App: "web", Ports: 1}
-	sized := func(app string, memory int64) placement.Request {
-		return placement.Request{App: app, Memory: memory, Ports: 1}
+	sized := func(app string, bytes int64) placement.Request {
+		return placement.Request{App: app, Resources: memory(bytes), Ports: 1}
 	}
-	full := with(cell("a", ""), func(c *placement.Cell) { c.Reserved = 4 * gig })
+	full := with(cell("a", ""), func(c *placement.Cell) { c.Free.Memory = 0 })
 	for _, test := range []struct {
 		name     string
 		cells    []placement.Cell
@@ -61,11 +71,11 @@ func TestPlace(t *testing.T) {
 		{"a preference", []placement.Cell{cell("a", ""), cell("b", "")}, placement.Spread{"b": 5},
 			[]placement.Request{{App: "web", Prefer: "b"}}, "b"},
 		{"a preference that is full", []placement.Cell{full, cell("b", "")}, nil,
-			[]placement.Request{{App: "web", Memory: gig, Prefer: "a"}}, "b"},
+			[]placement.Request{{App: "web", Resources: memory(gig), Prefer: "a"}}, "b"},
 		{"room that a predecessor frees", []placement.Cell{full}, nil, []placement.Request{{
-			App:    "web",
-			Memory: gig,
-			Frees:  map[string]int64{"a": gig},
+			App:       "web",
+			Resources: memory(gig),
+			Frees:     map[string]int64{"a": gig},
 		}}, "a"},
 		{"an obstacle", []placement.Cell{cell("a", "")}, nil, []placement.Request{{Obstacle: "it needs a container"}},
 			"it needs a container"},
@@ -73,10 +83,15 @@ func TestPlace(t *testing.T) {
 			"stacks and disk",
 			[]placement.Cell{
 				cell("a", ""), with(cell("b", ""), func(c *placement.Cell) {
-					c.Stacks, c.FreeDisk = []string{"s"}, gig
+					c.Stacks, c.Free.Disk = []string{"s"}, gig
 				}),
 			},
-			nil, []placement.Request{{Stack: "s", Disk: gig}, {Stack: "s", Disk: gig}},
+			nil, []placement.Request{
+				{
+					Stack:     "s",
+					Resources: model.Resources{Disk: gig},
+				}, {Stack: "s", Resources: model.Resources{Disk: gig}},
+			},
 			"b 1 cell has less than 1G of disk free, 1 cell lacks the stack s",
 		},
 		{"no cell", nil, nil, []placement.Request{web}, "no cell has joined"},
@@ -84,12 +99,12 @@ func TestPlace(t *testing.T) {
 			"every reason",
 			[]placement.Cell{
 				cell("a", ""), cell("b", "", "gpu"),
-				with(cell("c", "", "ssd"), func(c *placement.Cell) { c.Reserved = 4 * gig }),
+				with(cell("c", "", "ssd"), func(c *placement.Cell) { c.Free.Memory = 0 }),
 				with(cell("d", "", "ssd"), func(c *placement.Cell) { c.FreePorts = 0 }),
 				with(cell("e", "", "ssd"), func(c *placement.Cell) { c.Cordoned = true }),
 				with(cell("f", "", "ssd"), func(c *placement.Cell) { c.Lost = true }),
 			},
-			nil, []placement.Request{{App: "web", Memory: gig, Ports: 1, Tags: []string{"ssd"}}},
+			nil, []placement.Request{{App: "web", Resources: memory(gig), Ports: 1, Tags: []string{"ssd"}}},
 			"1 cell has less than 1G of memory free, 2 cells lack the tag ssd, 1 cell has no free port, " +
 				"1 cell is draining or drained, 1 cell is lost",
 		},
@@ -116,10 +131,10 @@ func someCells(t *rapid.T) []placement.Cell {
 			Tags:      someTags(t),
 			Cordoned:  rapid.IntRange(0, 7).Draw(t, "cordoned") == 7,
 			Lost:      rapid.IntRange(0, 7).Draw(t, "lost") == 7,
-			Memory:    rapid.Int64Range(1, 16).Draw(t, "memory"),
+			Capacity:  memory(rapid.Int64Range(1, 16).Draw(t, "memory")),
 			FreePorts: rapid.IntRange(0, 20).Draw(t, "ports"),
 		}
-		cells[i].Reserved = rapid.Int64Range(0, cells[i].Memory).Draw(t, "reserved")
+		cells[i].Free = memory(rapid.Int64Range(0, cells[i].Capacity.Memory).Draw(t, "free"))
 	}
 	return cells
 }
@@ -130,20 +145,22 @@ func someTags(t *rapid.T) []string {
 
 var someRequests = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) placement.Request {
 	return placement.Request{
-		App:    rapid.SampledFrom([]string{"p", "q", "r"}).Draw(t, "app"),
-		Memory: rapid.Int64Range(0, 5).Draw(t, "memory"),
-		Ports:  rapid.IntRange(1, 3).Draw(t, "ports"),
-		Tags:   someTags(t),
+		App:       rapid.SampledFrom([]string{"p", "q", "r"}).Draw(t, "app"),
+		Resources: memory(rapid.Int64Range(0, 5).Draw(t, "memory")),
+		Ports:     rapid.IntRange(1, 3).Draw(t, "ports"),
+		Tags:      someTags(t),
 	}
 }), 0, 30)
 
 // take reserves room for a request, or reports that the cell must not have it.
 func take(c *placement.Cell, r placement.Request) bool {
 	lacksTag := slices.ContainsFunc(r.Tags, func(tag string) bool { return !slices.Contains(c.Tags, tag) })
-	if c.Lost || c.Cordoned || lacksTag || c.Reserved+r.Memory > c.Memory || r.Ports > c.FreePorts {
+	if c.Lost || c.Cordoned || lacksTag || r.Memory > c.Free.Memory || r.Ports > c.FreePorts {
 		return false
 	}
-	c.Reserved, c.FreePorts, c.Instances = c.Reserved+r.Memory, c.FreePorts-r.Ports, c.Instances+1
+	c.Free.Memory -= r.Memory
+	c.FreePorts -= r.Ports
+	c.Instances++
 	return true
 }
 
@@ -237,7 +254,7 @@ func BenchmarkPlace10000On1000Cells(b *testing.B) {
 	}
 	requests := make([]placement.Request, 10_000)
 	for i := range requests {
-		requests[i] = placement.Request{App: fmt.Sprint("app", i/10), Memory: gig / 8, Ports: 1}
+		requests[i] = placement.Request{App: fmt.Sprint("app", i/10), Resources: memory(gig / 8), Ports: 1}
 	}
 	for b.Loop() {
 		placement.Place(cells, nil, requests)

@@ -22,8 +22,7 @@ func Rebalance(cells []Cell, spreads map[string]Spread, residents []Resident) []
 	}
 	take := func(r Resident, i, sign int) {
 		if room[i].Name != r.Cell {
-			room[i].Reserved += int64(sign) * r.Memory
-			room[i].FreeDisk -= int64(sign) * r.Disk
+			room[i].Free = room[i].Free.Plus(-sign, r.Resources)
 			room[i].FreePorts -= sign * r.Ports
 		}
 	}

@@ -4,16 +4,15 @@ import "github.com/belay-run/belay/internal/core/model"
 
 // Request is an instance that needs a cell.
 type Request struct {
-	App    string
-	Memory int64
-	Disk   int64
-	Ports  int
-	Tags   []string
+	App string
+	model.Resources
+	Ports int
+	Tags  []string
 	// Stack, if set, must be one of the cell's.
 	Stack string
-	// Image says that it needs a container, whatever its stack. Limit says that its memory must be limited, and
-	// ContainedLimit that it must be if it runs in a container.
-	Image, Limit, ContainedLimit bool
+	// Image says that it needs a container, whatever its stack. ContainedLimit says that its memory must be limited
+	// if it runs in a container, although it has no limit of its own.
+	Image, ContainedLimit bool
 	// Obstacle, if set, is why no cell can run it.
 	Obstacle string
 	// Prefer names a cell that wins if the instance fits there.
@@ -40,14 +39,11 @@ func ForTask(task *model.Task) Request {
 
 func forSpec(spec *model.Spec) Request {
 	return Request{
-		Memory:   spec.GetMemory(),
-		Disk:     spec.GetDisk(),
-		Tags:     spec.GetTags(),
-		Stack:    spec.GetStack(),
-		Obstacle: spec.GetObstacle(),
-		Image:    spec.GetImage() != nil,
-		Limit:    spec.GetMemoryLimit() > 0,
-		ContainedLimit: spec.GetProgram() != nil &&
-			spec.GetMemory() > 0,
+		Resources:      spec.Resources(),
+		Tags:           spec.GetTags(),
+		Stack:          spec.GetStack(),
+		Obstacle:       spec.GetObstacle(),
+		Image:          spec.GetImage() != nil,
+		ContainedLimit: spec.GetProgram() != nil && spec.GetMemory() > 0,
 	}
 }

@@ -110,9 +110,9 @@ func (a *auction) addMembers(app *model.App) {
 			request: request,
 			placed: func(cell *model.Cell) {
 				room := lifecycle.Room{
-					Cell:   cell,
-					Ports:  a.ports(cell, need.Ports, slot.Current.Id),
-					Memory: request.Memory,
+					Cell:      cell,
+					Ports:     a.ports(cell, need.Ports, slot.Current.Id),
+					Resources: request.Resources,
 				}
 				storeMembers(tx, app, members.Placed(w, app, slot, volumeOf(tx.Snapshot, slot), room))
 			},

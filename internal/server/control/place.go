@@ -132,10 +132,9 @@ func (a *auction) reserve(slot *model.Slot, cell *model.Cell) {
 	request := requestFor(a.tx.Snapshot, slot)
 	ports := a.ports(cell, request.Ports, slot.Current.Id)
 	putSlot(a.tx, lifecycle.Placed(slot, lifecycle.Room{
-		Cell:   cell,
-		Ports:  ports,
-		Memory: request.Memory,
-		Disk:   request.Disk,
+		Cell:      cell,
+		Ports:     ports,
+		Resources: request.Resources,
 	}))
 }
 
@@ -182,10 +181,9 @@ func offers(s *state.Snapshot) []placement.Cell {
 			Abilities: cell.Abilities,
 			Cordoned:  cell.Cordoned,
 			Lost:      cell.Lost,
-			Memory:    cell.Memory,
-			Reserved:  load.Memory,
+			Capacity:  cell.Capacity(),
+			Free:      cell.Capacity().Minus(load.Resources),
 			FreePorts: int(cell.LastPort-cell.FirstPort+1) - load.Ports,
-			FreeDisk:  cell.Disk - load.Disk,
 			Instances: load.Instances + load.Tasks,
 			Starting:  load.Starting,
 		})

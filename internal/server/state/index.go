@@ -12,8 +12,7 @@ import (
 
 // Load is what a cell's instances, tasks, strays and held ports take of it.
 type Load struct {
-	Memory    int64
-	Disk      int64
+	model.Resources
 	Instances int
 	Tasks     int
 	Strays    int
@@ -82,7 +81,7 @@ func (x index) enter(name string, record proto.Message, sign int) {
 			if instance.Cell == "" {
 				continue
 			}
-			load := Load{Memory: instance.Memory, Disk: instance.Disk, Instances: 1, Ports: len(instance.Ports)}
+			load := Load{Resources: instance.Reserved(), Instances: 1, Ports: len(instance.Ports)}
 			if r.Member != nil && instance == r.OnVolume() {
 				load.Ports = 0 // They are its volume's.
 			}
@@ -92,7 +91,7 @@ func (x index) enter(name string, record proto.Message, sign int) {
 			x.charge(instance.Cell, load, sign)
 		}
 		if r.Member.GetCell() != "" && r.OnVolume() == nil {
-			x.charge(r.Member.Cell, Load{Memory: r.Member.Memory}, sign)
+			x.charge(r.Member.Cell, Load{Resources: model.Resources{Memory: r.Member.Memory}}, sign)
 		}
 	case *model.Volume:
 		enter(x.volumesByCell, r.Cell+"\x00"+r.Id, r, sign)
@@ -107,9 +106,9 @@ func (x index) enter(name string, record proto.Message, sign int) {
 				sign)
 		}
 	case *model.Run:
-		x.charge(r.Cell, Load{Memory: r.Spec.GetMemory(), Disk: r.Spec.GetDisk(), Tasks: 1}, sign)
+		x.charge(r.Cell, Load{Resources: r.Spec.Resources(), Tasks: 1}, sign)
 	case *model.Stray:
-		x.charge(r.Cell, Load{Memory: r.Memory, Strays: 1, Ports: len(r.Ports)}, sign)
+		x.charge(r.Cell, Load{Resources: model.Resources{Memory: r.Memory}, Strays: 1, Ports: len(r.Ports)}, sign)
 	case *model.PortHold:
 		x.charge(heldAt(r.Ip), Load{Ports: len(r.Ports)}, sign)
 	case *model.App:
@@ -135,8 +134,7 @@ func enter[V any](tree *btree.Map[string, V], key string, value V, sign int) {
 
 func (x index) charge(cell string, by Load, sign int) {
 	load, _ := x.loads.Get(cell)
-	load.Memory += int64(sign) * by.Memory
-	load.Disk += int64(sign) * by.Disk
+	load.Resources = load.Plus(sign, by.Resources)
 	load.Tasks += sign * by.Tasks
 	load.Strays += sign * by.Strays
 	load.Instances += sign * by.Instances

@@ -143,7 +143,7 @@ func TestSnapshotsNeverChangeAndListInOrder(t *testing.T) {
 	}
 	now := writer.Snapshot()
 	if got := indices(slices.Collect(now.SlotsOn("a"))); !slices.Equal(got, []int32{0, 100}) ||
-		now.Load("a") != (state.Load{Memory: 20, Instances: 2, Ports: 2}) {
+		now.Load("a") != (state.Load{Resources: model.Resources{Memory: 20}, Instances: 2, Ports: 2}) {
 		t.Errorf("the new snapshot has %v and %+v", got, now.Load("a"))
 	}
 }

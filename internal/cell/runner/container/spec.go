@@ -30,8 +30,7 @@ type Spec struct {
 	Stdout, Stderr string
 	Mounts         []Mount
 	Ports          []Port
-	// MemoryLimit is zero for none.
-	MemoryLimit int64
+	model.Limits
 	// ShmSize is that of /dev/shm, or zero for 64 MiB.
 	ShmSize int64
 }
