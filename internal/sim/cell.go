@@ -186,6 +186,7 @@ func (c *cell) assign(s *state.Snapshot) {
 	// A server that has just loaded cannot tell a late report from a new one, so it must hear everything again.
 	if s.Term() != c.term {
 		c.term = s.Term()
+		//mutant:no-repeated-reports
 		c.oweAll()
 		c.answer(s.Inherited())
 	}

@@ -15,6 +15,7 @@ func NeedsLastResort(w World, slots []*model.Slot) bool {
 }
 
 func (p *planner) markLastResorts() {
+	//mutant:no-last-resort
 	needed := !slices.ContainsFunc(p.slots, func(s *slot) bool { return s.KnownReady(p.Cell) })
 	for _, s := range p.slots {
 		for _, role := range []model.Role{current, outgoing, suspect} {

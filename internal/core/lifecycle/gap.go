@@ -26,6 +26,7 @@ func GapOf(app *model.App, slots iter.Seq[*model.Slot], spec func(revision int32
 		return gap
 	}
 	for s := range slots {
+		//mutant:cut-without-successor
 		if s.Index >= app.Instances {
 			continue
 		}
@@ -33,7 +34,11 @@ func GapOf(app *model.App, slots iter.Seq[*model.Slot], spec func(revision int32
 			gap.Restarting = append(gap.Restarting, s.Index)
 		}
 		for _, instance := range s.Retiring {
-			if blocks(s, instance, spec) && spec(instance.Revision).DrainTimeout.AsDuration() == defaultDrainTimeout {
+			if !blocks(s, instance, spec) {
+				continue
+			}
+			//mutant:ignore-drain-timeout
+			if spec(instance.Revision).DrainTimeout.AsDuration() == defaultDrainTimeout {
 				gap.Blocking = append(gap.Blocking, instance.Id)
 			}
 		}
@@ -49,6 +54,7 @@ func followsCrash(s *model.Slot) bool {
 // blocks reports whether a slot's next instance waits for the exit of a retiring one.
 func blocks(s *model.Slot, instance *model.Instance, spec func(revision int32) *model.Spec) bool {
 	if instance.Membership != nil {
+		//mutant:member-waits-for-streams
 		return instance == s.OnVolume()
 	}
 	next := s.Current

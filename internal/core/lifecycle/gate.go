@@ -9,6 +9,7 @@ import (
 // Meanwhile returns an app as the rules for its slots see it. They know nothing of a revision that is behind a
 // gate, so none of them can start it: the app has the revision before, or if there is none, wants no instance.
 func Meanwhile(app *model.App) *model.App {
+	//mutant:start-after-failed-release
 	if app.GetGate() == nil {
 		return app
 	}

@@ -73,6 +73,7 @@ func (p *planner) refresh(s *slot) {
 
 // switchOver is step 2: the commit that routes the new instance unroutes those that stood in for it.
 func (p *planner) switchOver(s *slot) {
+	//mutant:unroute-before-ready
 	if !s.Current.Ready {
 		return
 	}

@@ -15,7 +15,9 @@ func Held(hold *model.PortHold, routers Routers, now time.Time) bool {
 		return model.Waiting(until.Add(-takenPortHold), until, now)
 	}
 	return slices.ContainsFunc(routers, func(r Router) bool {
-		if r.LostAt != 0 && r.LostAt <= hold.CarriedAt {
+		//mutant:no-hold-for-lost-router
+		lostFirst := r.LostAt <= hold.CarriedAt
+		if r.LostAt != 0 && lostFirst {
 			return false // It was sent no table that had the instance.
 		}
 		// A stray's hold has no CarriedAt, and only lost commits could say which proxies had it.

@@ -33,6 +33,7 @@ func (p *planner) tend(s *slot) {
 		p.succeed(s, nil)
 	}
 	p.suspectSilent(s)
+	//mutant:no-fallback
 	p.fallBack(s)
 	p.restoreSuspect(s)
 	p.takeBack(s)

@@ -28,10 +28,12 @@ func (p *planner) drained(instance *model.Instance) bool {
 	if instance.CarriedAt == 0 {
 		return true
 	}
+	//mutant:ignore-routers
 	if len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0 {
 		p.watch.Routers = true
 		return false
 	}
+	//mutant:ignore-requests
 	if len(p.Routers.BusyWith(instance.Id)) == 0 ||
 		p.lasted(fmt.Sprint("draining ", instance.Id, " ", instance.UnroutedAt),
 			p.spec(instance.Revision).DrainTimeout.AsDuration()) {

@@ -57,6 +57,7 @@ func (p *planner) retire(s *slot, role model.Role) *model.Instance {
 		return nil
 	}
 	instance := s.take((*s.seat(role)).Id)
+	//mutant:forget-before-exit
 	if instance.Assigned() {
 		instance.UnroutedAt = p.Seq
 		s.Retiring = append(s.Retiring, instance)

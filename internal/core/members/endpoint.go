@@ -64,7 +64,9 @@ func (p *planner) tendEndpoints() {
 		}
 	}
 	for _, e := range p.stored.Endpoints {
-		if forMembers(e) && !used[e.Set()] && !Wanted(p.app, p.wanted, e) {
+		//mutant:drop-used-endpoint
+		inUse := used[e.Set()]
+		if forMembers(e) && !inUse && !Wanted(p.app, p.wanted, e) {
 			p.plan.OldEndpoints = append(p.plan.OldEndpoints, e)
 		}
 	}

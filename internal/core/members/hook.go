@@ -20,6 +20,7 @@ func runsHook(instance *model.Instance) bool {
 }
 
 func (p *planner) hookRuns() bool {
+	//mutant:stop-during-hook
 	return slices.ContainsFunc(p.slots, func(s *model.Slot) bool { return runsHook(s.OnVolume()) })
 }
 

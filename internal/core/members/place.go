@@ -20,7 +20,9 @@ func Needs(w World, app App) (needs []Need) {
 	p := newPlanner(w, app, nil)
 	for i, s := range p.slots {
 		c, cell := s.Current, p.cell(s)
-		if c.GetState() != pending || s.OnVolume() != nil || cell.GetLost() || cell.GetCordoned() || !p.named(s) {
+		//mutant:start-before-exit
+		occupied := s.OnVolume() != nil
+		if c.GetState() != pending || occupied || cell.GetLost() || cell.GetCordoned() || !p.named(s) {
 			continue
 		}
 		need := Need{Slot: app.Slots[i]}

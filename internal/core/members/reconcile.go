@@ -105,6 +105,7 @@ func (p *planner) settled() bool {
 		if s.Member == nil {
 			continue // All that is left of it is an instance on a volume that was discarded.
 		}
+		//mutant:ready-is-settled
 		if !s.Current.GetReady() || p.due(s.Current) || p.reason(s) != noReason {
 			return false
 		}

@@ -115,7 +115,11 @@ func (p *planner) launch(s *model.Slot) {
 // rewrite the live files. They stay as they are under a hook.
 func (p *planner) giveLiveParts(s *model.Slot) {
 	c := s.Current
-	if !c.Assigned() || p.app.Paused || p.outdated(c) || runsHook(c) {
+	if !c.Assigned() || p.app.Paused || p.outdated(c) {
+		return
+	}
+	//mutant:rewrite-files-during-hook
+	if runsHook(c) {
 		return
 	}
 	if c.ReadyAt == nil && c.Revision != p.app.Revision {

@@ -107,7 +107,9 @@ func (p *planner) prepared(s *model.Slot, instance *model.Instance, drained bool
 // leaveVolume parts a member from a volume that an operator has discarded: after its exit, or at once if
 // its cell is silent.
 func (p *planner) leaveVolume(s *model.Slot) {
-	if instance := s.OnVolume(); s.Member.GetDiscard() && (!instance.Assigned() || p.cell(s).GetLost()) {
+	silent := p.cell(s).GetLost()
+	//mutant:leave-silent-cell
+	if s.Member.GetDiscard() && (silent || !s.OnVolume().Assigned()) {
 		p.abandon(s)
 		p.release(s)
 	}

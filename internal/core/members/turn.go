@@ -67,6 +67,7 @@ func (p *planner) obstacle(s *model.Slot, reason model.StopReason) *model.Slot {
 		case reason == restart && p.isNamed(s) && p.isNamed(other):
 		case stopping(other).GetMembership().GetStop() != nil:
 			return other
+			//mutant:restart-while-down
 		case other.Current.GetReady(), down:
 		case reason == remove && p.extra(other):
 		case leaving && (p.parked(other) || p.cell(s).GetAllowDowntime()):

@@ -23,7 +23,9 @@ type Verdict struct {
 
 // Open reports whether the app's instances may have its revision now.
 func (v Verdict) Open() bool {
-	return v.Failure == nil && v.Gate.Task == "" && len(v.Gate.Awaits) == 0 && len(v.Gate.Dependencies) == 0
+	//mutant:await-only-own-release
+	othersDone := len(v.Gate.Awaits) == 0
+	return v.Failure == nil && v.Gate.Task == "" && othersDone && len(v.Gate.Dependencies) == 0
 }
 
 // Judge looks at the gate of an app that waits for releases, or for other apps.

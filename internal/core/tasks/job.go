@@ -46,7 +46,9 @@ func PlanJobs(w World, app *model.App, stored *model.Timetable, now time.Time) J
 		switch {
 		case timing.Next == nil || now.Before(timing.Next.AsTime()):
 		case !slices.ContainsFunc(runs, w.Live):
-			plan.Start, timing.Next = append(plan.Start, name), nextRun(schedule, now)
+			plan.Start = append(plan.Start, name)
+			//mutant:make-up-missed-runs
+			timing.Next = nextRun(schedule, now)
 		}
 		if next := timing.Next.AsTime(); next.After(now) && (plan.Wake.IsZero() || next.Before(plan.Wake)) {
 			plan.Wake = next

@@ -59,7 +59,9 @@ func Arrange(w World, applied []string) map[string]*model.Gate {
 	for _, name := range slices.Sorted(maps.Keys(releases)) {
 		before := o.before(step{name, true}, true)
 		for _, waiter := range waiters[name] {
-			if gate := o.gates[waiter]; waiter != name && !before[step{waiter, false}] {
+			//mutant:circular-wait
+			circular := before[step{waiter, false}]
+			if gate := o.gates[waiter]; waiter != name && !circular {
 				gate.Awaits = with(gate.Awaits, name, releases[name])
 			}
 		}

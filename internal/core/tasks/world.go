@@ -21,7 +21,13 @@ type World struct {
 }
 
 // Live reports whether a task has, or may yet get, a process.
-func (w World) Live(task *model.Task) bool { return !Ended(task) || w.Host(task) != nil }
+func (w World) Live(task *model.Task) bool {
+	if !Ended(task) {
+		return true
+	}
+	//mutant:ended-task-has-exited
+	return w.Host(task) != nil
+}
 
 // Title is what people call a release or a job's run.
 func Title(task *model.Task) string {

@@ -16,6 +16,7 @@ func appState(s *state.Snapshot, app *model.App, slots iter.Seq[*model.Slot]) (a
 	// A guest's app may have two slots for an index.
 	readyIndices := map[int32]bool{}
 	for slot := range slots {
+		//mutant:lost-member-is-ready
 		if slot.KnownReady(s.Cell) {
 			readyIndices[slot.Index] = true
 		} else if slot.Index < app.Instances && !onItsWay(s, slot) {
@@ -29,12 +30,14 @@ func appState(s *state.Snapshot, app *model.App, slots iter.Seq[*model.Slot]) (a
 	}
 
 	ready := int32(len(readyIndices))
+	//mutant:update-hides-down
+	down := ready == 0
 	switch {
 	case app.Deleted:
 		return apiv1.AppState_APP_STATE_DELETING, ready
 	case app.Instances == 0 && ready == 0:
 		return apiv1.AppState_APP_STATE_STOPPED, ready
-	case ready == 0:
+	case down:
 		return apiv1.AppState_APP_STATE_DOWN, ready
 	case ready < app.Instances && (failing || !updating):
 		return apiv1.AppState_APP_STATE_DEGRADED, ready

@@ -234,6 +234,7 @@ func (a *agenda) wakeForRouters() {
 func (a *agenda) takeDue() (apps, tasks []string) {
 	if a.roomMoved {
 		a.roomMoved = false
+		//mutant:ignore-new-room
 		maps.Copy(a.due, a.unplaced)
 		maps.Copy(a.dueTasks, a.unplacedTasks)
 	}

@@ -46,6 +46,7 @@ func (c *Controller) JoinCell(
 			// The store has not lost its join, so it was replaced or forgotten.
 			_, err := OwnCell(tx.Snapshot, machine, offer.Run)
 			return Succession{}, err
+			//mutant:late-join-counts
 		case old.GetRun() != known.Holder:
 			return Succession{Holder: old.GetRun()}, nil
 		}

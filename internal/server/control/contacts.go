@@ -73,7 +73,11 @@ func (k *contacts) silence(heard, now time.Time) time.Duration {
 	if k.stalled(now) {
 		return 0
 	}
-	return min(now.Sub(heard), now.Sub(k.able))
+	//mutant:outage-is-silence
+	if heard.Before(k.able) {
+		heard = k.able
+	}
+	return now.Sub(heard)
 }
 
 func (k *contacts) stalled(now time.Time) bool { return k.able.IsZero() || now.Sub(k.nextTick) > stall }

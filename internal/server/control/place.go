@@ -200,6 +200,7 @@ func otherPorts(s *state.Snapshot, cell *model.Cell) map[int32]bool {
 		}
 	}
 	for stray := range s.StraysOn(cell.Name) {
+		//mutant:reuse-orphan-ports
 		mark(stray.Ports)
 	}
 	for volume := range s.VolumesOn(cell.Name) {

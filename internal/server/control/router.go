@@ -164,7 +164,9 @@ func (c *Controller) Confirm(ctx context.Context, machine *model.Token, id strin
 			unbound:      confirmation.Unbound,
 		}
 		// Only a table of this term confirms anything: after any other, the router may have had one that is lost.
-		if confirmation.History == tx.Term() && confirmation.Applied <= tx.Head.Seq {
+		//mutant:lost-table-confirms
+		thisTerm := confirmation.History == tx.Term()
+		if thisTerm && confirmation.Applied <= tx.Head.Seq {
 			contact.applied, contact.leftFor = confirmation.Applied, confirmation.LeftFor
 		}
 		c.contacts.routers[id] = contact

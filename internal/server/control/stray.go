@@ -38,6 +38,7 @@ func observeStray(tx *state.Tx, cell *model.Cell, o Observation) {
 			Task: o.Holding.Task, Ports: o.Holding.Ports, Memory: o.Holding.Memory, UnroutedAt: tx.TermBegan(),
 		}
 		message := "the store has no record of it; it is kept, with no route, until `belay prune`"
+		//mutant:lost-process-is-removed
 		if tx.Follows(o.Holding.Assigned) {
 			stray.Unwanted, message = true, "its record was removed, so it is stopped"
 		}

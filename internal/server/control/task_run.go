@@ -42,6 +42,7 @@ func (c *Controller) reconcileTask(tx *state.Tx, id string) {
 		return
 	}
 	if cell := tx.Cell(task.Cell); task.State == tasks.Running && task.Run != "" && (cell == nil || cell.Lost) {
+		//mutant:retry-lost-task
 		task, _ = tasks.Abandon(task, tx.Now) // It is running, so this is not refused.
 	}
 	aged := tasks.Age(tasks.TimeOut(task, c.contacts.able, tx.Now), tx.Now)

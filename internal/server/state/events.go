@@ -70,6 +70,7 @@ func (w *Writer) Events(ctx context.Context, at *Snapshot, cursor *uint64) ([]*m
 		if event.Seq > newest {
 			break
 		}
+		//mutant:drop-events
 		events = append(events, event)
 	}
 	return events, nil

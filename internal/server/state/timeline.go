@@ -65,7 +65,9 @@ func (s *Snapshot) Follows(p Position) bool {
 // FollowsEvent reports whether the event that a term knew by a number is the one that has it here.
 func (s *Snapshot) FollowsEvent(term string, event uint64) bool {
 	_, last, known := s.reached(term)
-	return known && event <= last
+	//mutant:cursor-in-any-term
+	kept := event <= last
+	return known && kept
 }
 
 // Inherited lists the tasks that were pending when the term began, as they were then. Commits that were

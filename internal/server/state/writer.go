@@ -191,6 +191,7 @@ func (w *Writer) commit(ctx context.Context, tx *Tx, commands int) error {
 	for _, observe := range w.observers {
 		observe(stored)
 	}
+	//mutant:acknowledge-failed-commit
 	if err != nil {
 		return err
 	}
