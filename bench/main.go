@@ -1,5 +1,5 @@
 // Command bench measures belay, beside its peers where it has any. Run it from the repository's root, with
-// `go run ./bench [FLAGS] [PART...]`. It uses only loopback. docs/performance.md explains each figure.
+// `go run ./bench [FLAGS] [PART...]`. It uses only loopback. docs/internals/performance.md explains each figure.
 package main
 
 import (

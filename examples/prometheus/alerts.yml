@@ -1,4 +1,4 @@
-# Alerts for one belay cluster. docs/monitoring.md describes the metrics.
+# Alerts for one belay cluster. docs/reference/monitoring.md describes the metrics.
 groups:
   - name: belay-servers
     rules:

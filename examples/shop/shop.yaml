@@ -1,4 +1,4 @@
-# A database, a web app and a worker. docs/walkthrough.md deploys them.
+# A database, a web app and a worker. docs/getting-started/shop.md deploys them.
 kind: StatefulApp
 name: db
 image: postgres:17

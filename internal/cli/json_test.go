@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-const jsonPage = "docs/commands.md"
+const jsonPage = "docs/reference/json.md"
 
 func TestEveryJSONFieldIsDocumented(t *testing.T) {
 	page, err := os.ReadFile("../../" + jsonPage)

@@ -116,7 +116,7 @@ func TestPublishedManifestsApply(t *testing.T) {
 			}
 		})
 	}
-	for _, start := range []string{"README.md:", "docs/manifests.md:", "examples/hello/app.yaml"} {
+	for _, start := range []string{"README.md:", "docs/reference/apps.md:", "examples/hello/app.yaml"} {
 		if !strings.Contains(places, " "+start) {
 			t.Errorf("found nothing in %s", start)
 		}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// docs/upgrading.md explains these.
+// docs/reference/router.md explains these.
 const (
 	// refusalsToLeave is the most failed checks that the common balancers want by default.
 	refusalsToLeave = 3

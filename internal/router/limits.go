@@ -2,7 +2,7 @@ package router
 
 import "time"
 
-// docs/router.md lists these, and those of defaultLimits.
+// docs/reference/router.md lists these, and those of defaultLimits.
 const (
 	requestHeadBytes  = 64 << 10
 	responseHeadBytes = 256 << 10

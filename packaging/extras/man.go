@@ -60,7 +60,7 @@ const files = `/etc/default/belay, belay-server, belay-cell, belay-router
 : Their data folders.
 
 /usr/share/doc/belay/docs
-: The manual. Start with install.md.`
+: The manual. Start with README.md.`
 
 func description(command *cobra.Command) string {
 	if command.Long == "" {

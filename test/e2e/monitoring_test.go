@@ -100,8 +100,8 @@ func TestMetricsAndLogsTellWhatHappenedAndMatchTheirDocs(t *testing.T) {
 		`^belay_certificate_expiry_timestamp_seconds{host="safe.test"} `)
 
 	exported := metricNames(`# TYPE (belay_\w+)`, metrics())
-	equal(t, "the metrics in docs/monitoring.md",
-		metricNames(`\b(belay_\w+)`, fileText(cluster.Root(), "docs/monitoring.md")), exported)
+	equal(t, "the metrics in docs/reference/monitoring.md",
+		metricNames(`\b(belay_\w+)`, fileText(cluster.Root(), "docs/reference/monitoring.md")), exported)
 	ruled := metricNames(`\b(belay_\w+)`, fileText(cluster.Root(), "examples/prometheus/alerts.yml"))
 	for name := range ruled {
 		if !exported[name] {

@@ -35,7 +35,7 @@ func TestTheManualHasEachCallWithItsRole(t *testing.T) {
 		}
 	}
 
-	page, err := os.ReadFile("../../../docs/api.md")
+	page, err := os.ReadFile("../../../docs/reference/api.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,6 +54,6 @@ func TestTheManualHasEachCallWithItsRole(t *testing.T) {
 	}
 	maps.DeleteFunc(got, func(name, _ string) bool { return !strings.Contains(name, "/") })
 	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("-the server +docs/api.md:\n%s", diff)
+		t.Errorf("-the server +docs/reference/api.md:\n%s", diff)
 	}
 }
