@@ -207,6 +207,9 @@ func (w *world) operate() {
 	switch w.rand.IntN(16) {
 	case 0, 1, 2:
 		w.apply(app, serves)
+		if w.chance(0.3) {
+			w.after(w.upTo(8*time.Second), func() { w.changePolicy(app) })
+		}
 	case 3, 4:
 		w.apply(app, pick(w, crashes, crashes, hangs, oversized))
 	case 5, 6:

@@ -157,7 +157,15 @@ func (c *cluster) editApp(change func(*model.App)) {
 	change(c.app)
 }
 
+// deploy gives the app a revision with new code.
 func (c *cluster) deploy(change func(*model.Spec)) {
+	c.revise(func(spec *model.Spec) {
+		spec.Command = &model.Command{Shell: fmt.Sprint("version ", c.app.LastRevision+1)}
+		change(spec)
+	})
+}
+
+func (c *cluster) revise(change func(*model.Spec)) {
 	spec := proto.CloneOf(c.specs[c.app.Revision])
 	change(spec)
 	c.editApp(func(app *model.App) {

@@ -65,6 +65,7 @@ type planner struct {
 	timers      Timers
 	watch       Watch
 	doubted     *bool
+	restarts    *Restarts
 }
 
 // slot is a working copy. It shares the stored value until edit is called, so a rule calls that before

@@ -35,6 +35,7 @@ func (p *planner) tend(s *slot) {
 	p.suspectSilent(s)
 	//mutant:no-fallback
 	p.fallBack(s)
+	p.updateInPlace(s)
 	p.restoreSuspect(s)
 	p.takeBack(s)
 	p.refresh(s)

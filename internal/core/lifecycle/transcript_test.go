@@ -127,6 +127,8 @@ func perform(t *testing.T, c *cluster, words []string) {
 		c.store(lifecycle.Retire(c.world(), c.app, c.slots[number(t, args[0])]))
 	case "deploy":
 		c.deploy(func(spec *model.Spec) { specOf(t, spec, args) })
+	case "policy":
+		c.revise(func(spec *model.Spec) { specOf(t, spec, args) })
 	case "scale":
 		c.editApp(func(app *model.App) { app.Instances = number(t, args[0]) })
 	case "pause", "resume":

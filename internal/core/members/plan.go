@@ -64,16 +64,18 @@ type planner struct {
 	wanted *model.Spec
 	// asked holds the instances whose attempt some rule still wants.
 	asked    map[string]bool
-	restarts map[[2]int32]bool
+	restarts *lifecycle.Restarts
 }
 
 func newPlanner(w World, app App, timers lifecycle.Timers) *planner {
 	seen := lifecycle.Meanwhile(app.App.App)
-	return &planner{
+	p := &planner{
 		World: w, shared: lifecycle.Share(w.World, seen, timers), stored: app,
 		app: proto.CloneOf(seen), slots: clones(app.Slots), volumes: clones(app.Volumes),
-		wanted: w.Spec(app.Name, seen.Revision), asked: map[string]bool{}, restarts: map[[2]int32]bool{},
+		wanted: w.Spec(app.Name, seen.Revision), asked: map[string]bool{},
 	}
+	p.restarts = lifecycle.NewRestarts(p.spec, w.Cell)
+	return p
 }
 
 func clones[M proto.Message](stored []M) []M {
@@ -129,19 +131,9 @@ func (p *planner) cell(s *model.Slot) *model.Cell {
 // extra reports whether the app should have no member in this slot.
 func (p *planner) extra(s *model.Slot) bool { return s.Index >= p.app.Instances }
 
-// differ reports whether a member must restart to go from one revision to another.
-func (p *planner) differ(from, to int32) bool {
-	differs, known := p.restarts[[2]int32{from, to}]
-	if !known {
-		a, b := p.spec(from), p.spec(to)
-		differs = a == nil || b == nil || model.NeedsRestart(a, b)
-		p.restarts[[2]int32{from, to}] = differs
-	}
-	return differs
-}
-
+// outdated reports whether a member must restart to have the app's revision.
 func (p *planner) outdated(instance *model.Instance) bool {
-	return p.differ(instance.Revision, p.app.Revision)
+	return p.restarts.Needed(instance, p.app.Revision)
 }
 
 // stopping is the instance that is on its way off a slot's volume, or nil.

@@ -33,7 +33,7 @@ func (p *planner) doubt() bool {
 // So a bad revision takes one member down, even if others then lose their quorum or happen to crash.
 func (p *planner) spared(s *model.Slot, doubt bool) bool {
 	c := s.Current
-	if p.hopeless(s) || p.differ(p.app.GoodRevision, c.Revision) {
+	if p.hopeless(s) || p.restarts.Between(p.app.GoodRevision, c.Revision) {
 		return false
 	}
 	// One that missed a peer notices its return only at its next probes.

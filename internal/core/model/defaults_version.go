@@ -19,7 +19,10 @@ func (s *Spec) Under(defaults Defaults) *Spec {
 }
 
 // SameSettings reports whether two specs differ in nothing that a user wrote.
-func SameSettings(a, b *Spec) bool { return proto.Equal(a.Under(b.GetDefaults()), b) }
+// Both get today's defaults first, so a default that is newer than a stored spec is no change to it.
+func SameSettings(a, b *Spec) bool {
+	return proto.Equal(a, b) || a != nil && b != nil && proto.Equal(WithDefaults(a), WithDefaults(b))
+}
 
 // V2Field names a field that the spec sets and that a cell from before DEFAULTS_V2 would ignore, if there is one.
 func (s *Spec) V2Field() string {

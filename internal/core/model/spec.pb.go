@@ -511,7 +511,7 @@ func (x *Route) GetTcpPort() int32 {
 	return 0
 }
 
-// Spec is all of an app that a revision fixes.
+// Spec is all of an app that a revision fixes. core/model/template.go says which fields restart instances.
 type Spec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Command *Command               `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
@@ -2552,8 +2552,10 @@ type Abilities struct {
 	Defaults Defaults `protobuf:"varint,6,opt,name=defaults,proto3,enum=belay.spec.v1.Defaults" json:"defaults,omitempty"`
 	// Why it cannot keep machines outside the cluster from its instances' ports.
 	FirewallProblem string `protobuf:"bytes,7,opt,name=firewall_problem,json=firewallProblem,proto3" json:"firewall_problem,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It gives a running instance the start_timeout and stop_timeout of a newer revision.
+	LivePolicy    bool `protobuf:"varint,8,opt,name=live_policy,json=livePolicy,proto3" json:"live_policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Abilities) Reset() {
@@ -2633,6 +2635,13 @@ func (x *Abilities) GetFirewallProblem() string {
 		return x.FirewallProblem
 	}
 	return ""
+}
+
+func (x *Abilities) GetLivePolicy() bool {
+	if x != nil {
+		return x.LivePolicy
+	}
+	return false
 }
 
 var File_belay_spec_v1_spec_proto protoreflect.FileDescriptor
@@ -2857,7 +2866,7 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"7\n" +
 	"\vGivenSecret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\xad\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xce\x02\n" +
 	"\tAbilities\x12\x1e\n" +
 	"\n" +
 	"containers\x18\x01 \x01(\bR\n" +
@@ -2867,7 +2876,9 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\fimage_stacks\x18\x04 \x03(\tR\vimageStacks\x12+\n" +
 	"\x11container_problem\x18\x05 \x01(\tR\x10containerProblem\x123\n" +
 	"\bdefaults\x18\x06 \x01(\x0e2\x17.belay.spec.v1.DefaultsR\bdefaults\x12)\n" +
-	"\x10firewall_problem\x18\a \x01(\tR\x0ffirewallProblem*5\n" +
+	"\x10firewall_problem\x18\a \x01(\tR\x0ffirewallProblem\x12\x1f\n" +
+	"\vlive_policy\x18\b \x01(\bR\n" +
+	"livePolicy*5\n" +
 	"\bDefaults\x12\x18\n" +
 	"\x14DEFAULTS_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vDEFAULTS_V2\x10\x02*R\n" +

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/state"
@@ -155,6 +156,9 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 		app.Id, app.Stateful, app.Debts = c.options.NewID(), m.Spec.Stateful != nil, nil
 		if app.Stateful {
 			members.Arise(app, model.Occasion_OCCASION_CREATE, tx.Seq())
+		} else if old != nil {
+			// What the deleted app still runs is not the new one's, even if their templates are the same.
+			store(tx, old, lifecycle.Restart(c.world(tx), withSlots(tx.Snapshot, old)))
 		}
 		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
 	} else {
@@ -260,14 +264,15 @@ func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
 // outdated counts the slots that stay and must restart to have the app's revision.
 func outdated(s *state.Snapshot, app *model.App) int32 {
 	var n int32
+	restarts := lifecycle.NewRestarts(func(number int32) *model.Spec {
+		return s.Revision(app.Name, number).GetSpec()
+	}, s.Cell)
 	for slot := range s.Slots(app.Name) {
 		switch c := cmp.Or(slot.Current, slot.OnVolume()); {
-		case slot.Index >= app.AppliedInstances() || c == nil:
+		case slot.Index >= app.AppliedInstances() || c == nil || !restarts.Needed(c, app.Revision):
 		case app.Stateful:
-			if model.NeedsRestart(s.Revision(app.Name, c.Revision).Spec, s.Revision(app.Name, app.Revision).Spec) {
-				n++
-			}
-		case c == slot.Current && c.Revision != app.Revision && slot.Outgoing.GetRevision() != app.Revision:
+			n++
+		case c == slot.Current && (slot.Outgoing == nil || restarts.Needed(slot.Outgoing, app.Revision)):
 			n++
 		}
 	}

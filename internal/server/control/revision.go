@@ -31,10 +31,9 @@ func setRevision(tx *state.Tx, app *model.App, spec *model.Spec) bool {
 			return true
 		}
 	}
-	// Newer defaults wait for a change that restarts the members anyway.
+	// Newer defaults wait for a change that restarts the instances anyway.
 	for _, running := range []*model.Spec{tx.Revision(app.Name, app.GoodRevision).GetSpec(), present} {
-		kept := spec.Under(running.GetDefaults())
-		if app.Stateful && running != nil && !model.NeedsRestart(running, kept) {
+		if kept := spec.Under(running.GetDefaults()); kept != spec && !model.NeedsRestart(running, kept) {
 			spec = kept
 		}
 	}

@@ -3,6 +3,7 @@ package control
 import (
 	"slices"
 
+	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -19,6 +20,12 @@ func KeptSecrets(s *state.Snapshot, app *model.App, change *Change, changed []st
 		change = &Change{After: manifestOf(s, app), Revision: app.Revision}
 	}
 	wanted := change.After.Spec
+	restarts := lifecycle.NewRestarts(func(number int32) *model.Spec {
+		if number == change.Revision {
+			return wanted
+		}
+		return s.Revision(app.Name, number).GetSpec()
+	}, s.Cell)
 	stuck := app.Stateful && s.Revision(app.Name, change.Revision).GetFailure() != nil
 	return oldSecrets(s, app, changed, func(slot *model.Slot, instance *model.Instance, file string) bool {
 		switch {
@@ -26,11 +33,9 @@ func KeptSecrets(s *state.Snapshot, app *model.App, change *Change, changed []st
 			return true
 		case instance.Revision == change.Revision, stuck:
 			return false
-		case !app.Stateful:
-			return true
 		default:
 			has := s.Revision(app.Name, instance.Revision).GetSpec()
-			return model.NeedsRestart(has, wanted) || has.LiveFiles()[file] != wanted.LiveFiles()[file]
+			return restarts.Needed(instance, change.Revision) || has.LiveFiles()[file] != wanted.LiveFiles()[file]
 		}
 	})
 }

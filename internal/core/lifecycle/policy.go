@@ -1,0 +1,58 @@
+package lifecycle
+
+import "github.com/belay-run/belay/internal/core/model"
+
+// Restarts says which instances of an app a change of revision replaces. It compares each two templates once.
+type Restarts struct {
+	spec  func(revision int32) *model.Spec
+	cell  func(name string) *model.Cell
+	known map[[2]int32]bool
+}
+
+// NewRestarts takes the specs of one app's revisions, and the cells.
+func NewRestarts(spec func(revision int32) *model.Spec, cell func(name string) *model.Cell) *Restarts {
+	return &Restarts{spec: spec, cell: cell}
+}
+
+// Between reports whether the templates of two revisions differ.
+func (r *Restarts) Between(from, to int32) bool {
+	differ, known := r.known[[2]int32{from, to}]
+	if !known {
+		differ = model.NeedsRestart(r.spec(from), r.spec(to))
+		if r.known == nil {
+			r.known = map[[2]int32]bool{}
+		}
+		r.known[[2]int32{from, to}] = differ
+	}
+	return differ
+}
+
+// Needed reports whether an instance must be replaced to have a revision.
+func (r *Restarts) Needed(instance *model.Instance, revision int32) bool {
+	if instance.Revision == revision {
+		return false
+	}
+	return r.Between(instance.Revision, revision) ||
+		instance.Assigned() && !r.cell(instance.Cell).TakesPolicy(r.spec(instance.Revision), r.spec(revision))
+}
+
+// updateInPlace gives the app's revision to those of a slot's instances that lack only its policy. One that no
+// cell has yet is replaced as usual, which costs nothing and ends its back-off.
+func (p *planner) updateInPlace(s *slot) {
+	if p.app.Guest || p.deployPaused() {
+		return
+	}
+	for _, role := range []model.Role{current, outgoing, suspect} {
+		instance := *s.seat(role)
+		if !instance.Assigned() || instance.Revision == p.app.Revision || instance.Mark == model.Mark_MARK_RESTART {
+			continue
+		}
+		if p.restarts == nil {
+			p.restarts = NewRestarts(p.spec, p.Cell)
+		}
+		if !p.restarts.Needed(instance, p.app.Revision) {
+			s.edit()
+			(*s.seat(role)).Revision = p.app.Revision
+		}
+	}
+}

@@ -1,0 +1,41 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+)
+
+// changePolicy applies an app's spec again, with the same template and another policy.
+func (w *world) changePolicy(name string) {
+	app := w.ledger.apps[name]
+	if app == nil || app.Deleted || app.Stateful || w.now() > storm {
+		return
+	}
+	spec := proto.CloneOf(w.ledger.specs[revision{name, app.Revision}])
+	if spec.Env[after] != "" {
+		return // That names a release which was applied with it.
+	}
+	spec.Strategy, spec.Surge = model.Strategy_STRATEGY_HANDOVER, w.rand.Int32N(4)
+	if w.chance(0.3) {
+		spec.Strategy, spec.Surge = model.Strategy_STRATEGY_RECREATE, 0
+	}
+	if w.chance(0.5) {
+		spec.DrainTimeout = durationpb.New(drainTimeout)
+	}
+	spec.Defaults = model.Defaults_DEFAULTS_UNSPECIFIED
+	m := &model.Manifest{Name: name, Routes: control.OwnRoutes(app.Routes), Spec: spec}
+	w.command(fmt.Sprintf("apply %s with only its policy changed (surge %d, %s)", name, spec.Surge, spec.Strategy),
+		func(ctx context.Context, c *control.Controller) (uint64, error) {
+			changes, err := c.Apply(ctx, []*model.Manifest{m})
+			if err != nil {
+				return 0, err
+			}
+			return changes[0].Operation, nil
+		})
+}
