@@ -9,7 +9,7 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-func TestH4DrainingTheCellOfAnOnlyInstanceIsClean(t *testing.T) {
+func TestDrainingTheCellOfAnOnlyInstanceIsClean(t *testing.T) {
 	c, front := machines(t, "a")
 	web := c.App("web", 1)
 	c.Apply(web)
@@ -27,7 +27,7 @@ func TestH4DrainingTheCellOfAnOnlyInstanceIsClean(t *testing.T) {
 	load.Clean()
 }
 
-func TestH5ADrainWhoseReplacementCrashesKeepsTheOldInstance(t *testing.T) {
+func TestADrainWhoseReplacementCrashesKeepsTheOldInstance(t *testing.T) {
 	c, front := machines(t, "a")
 	web := c.App("web", 1)
 	c.Apply(web)
@@ -50,7 +50,7 @@ func TestH5ADrainWhoseReplacementCrashesKeepsTheOldInstance(t *testing.T) {
 	load.Clean()
 }
 
-func TestH6ADrainWithNoRoomSaysSoAndFinishesWhenACellJoins(t *testing.T) {
+func TestADrainWithNoRoomSaysSoAndFinishesWhenACellJoins(t *testing.T) {
 	c, front := machines(t)
 	c.Cell("a", "--memory", "1G")
 	c.Cell("small", "--memory", "256M")
@@ -80,7 +80,7 @@ func TestH6ADrainWithNoRoomSaysSoAndFinishesWhenACellJoins(t *testing.T) {
 	load.Clean()
 }
 
-func TestH9DrainingTheCellOfAStartingReplacementMovesOnlyThat(t *testing.T) {
+func TestDrainingTheCellOfAStartingReplacementMovesOnlyThat(t *testing.T) {
 	c, front := machines(t, "a")
 	web := c.App("web", 1)
 	c.Apply(web)

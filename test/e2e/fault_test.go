@@ -16,7 +16,7 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-func TestF2AKilledAgentLosesNoProcessOutputOrExitCode(t *testing.T) {
+func TestAKilledAgentLosesNoProcessOutputOrExitCode(t *testing.T) {
 	c, front := machines(t)
 	cell := c.Cell("a")
 	web, quitter := c.App("web", 2).With(steer.Tick, "50ms"), c.App("quitter", 1)
@@ -76,7 +76,7 @@ func TestF2AKilledAgentLosesNoProcessOutputOrExitCode(t *testing.T) {
 	load.Clean()
 }
 
-func TestF5AWatcherThatKeepsReconnectingSeesEveryEventOnce(t *testing.T) {
+func TestAWatcherThatKeepsReconnectingSeesEveryEventOnce(t *testing.T) {
 	c := empty(t)
 	server := c.Server()
 	cell, front := c.Cell("a"), c.Router("front")

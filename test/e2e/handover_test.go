@@ -12,7 +12,7 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-func TestH1ASlowExitGetsNoRequestsAndHoldsNothingUp(t *testing.T) {
+func TestASlowExitGetsNoRequestsAndHoldsNothingUp(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string][]string{"handover": nil, "now": {"--now"}} {
 		t.Run(name, func(t *testing.T) {
@@ -38,7 +38,7 @@ func TestH1ASlowExitGetsNoRequestsAndHoldsNothingUp(t *testing.T) {
 	}
 }
 
-func TestH2AStopWaitsForALateRouter(t *testing.T) {
+func TestAStopWaitsForALateRouter(t *testing.T) {
 	const lateness = 5 * time.Second
 	c, prompt := machines(t, "a")
 	late := c.Router("late")
@@ -66,7 +66,7 @@ func TestH2AStopWaitsForALateRouter(t *testing.T) {
 	lateLoad.Clean()
 }
 
-func TestH3ALongRequestEndsOnTheOldRevision(t *testing.T) {
+func TestALongRequestEndsOnTheOldRevision(t *testing.T) {
 	c, up := oneMachine(t)
 	web := c.App("web", 1)
 	c.Apply(web)
@@ -94,7 +94,7 @@ func TestH3ALongRequestEndsOnTheOldRevision(t *testing.T) {
 	load.Clean()
 }
 
-func TestH7ADeployThatNeverTurnsReadyFailsAndTouchesNothing(t *testing.T) {
+func TestADeployThatNeverTurnsReadyFailsAndTouchesNothing(t *testing.T) {
 	c, up := oneMachine(t)
 	web := c.App("web", 3)
 	c.Apply(web)
@@ -113,7 +113,7 @@ func TestH7ADeployThatNeverTurnsReadyFailsAndTouchesNothing(t *testing.T) {
 	load.Clean()
 }
 
-func TestH8OverlappingOperationsEndAtTheLastRevisionWithinTheSurge(t *testing.T) {
+func TestOverlappingOperationsEndAtTheLastRevisionWithinTheSurge(t *testing.T) {
 	c, front := machines(t, "a", "b", "c")
 	web := c.App("web", 5)
 	web.Surge = 2
@@ -157,7 +157,7 @@ func TestH8OverlappingOperationsEndAtTheLastRevisionWithinTheSurge(t *testing.T)
 	load.Clean()
 }
 
-func TestH10TheOldInstanceServesAgainIfItsReplacementDiesBeforeTheRelease(t *testing.T) {
+func TestTheOldInstanceServesAgainIfItsReplacementDiesBeforeTheRelease(t *testing.T) {
 	c, prompt := machines(t, "a")
 	late := c.Router("late")
 	web := c.App("web", 1)

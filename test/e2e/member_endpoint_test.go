@@ -60,11 +60,11 @@ func awaitIngress(t *testing.T, c *cluster.Cluster, front *cluster.Daemon, there
 	}
 }
 
-func TestS4EndpointsOutliveTheirUsersWhenExposeMembersGoes(t *testing.T) {
+func TestEndpointsOutliveTheirUsersWhenExposeMembersGoes(t *testing.T) {
 	changeExposure(t, exposed, "")
 }
 
-func TestS4EndpointsOutliveTheirUsersWhenExposeMembersComes(t *testing.T) {
+func TestEndpointsOutliveTheirUsersWhenExposeMembersComes(t *testing.T) {
 	changeExposure(t, "", exposed)
 }
 
@@ -147,7 +147,7 @@ func changeExposure(t *testing.T, from, to string) {
 	load.Clean()
 }
 
-func TestS8MembersStartTogetherAfterEveryMachineRestarts(t *testing.T) {
+func TestMembersStartTogetherAfterEveryMachineRestarts(t *testing.T) {
 	c, front := machines(t, "a", "b", "c")
 	// None is ready until it reaches all the others, so one that waited for another would wait for ever.
 	direct, proxied := c.StatefulApp("db", 3, 3).WithHook("created", "create"), c.StatefulApp("mq", 3, 3)

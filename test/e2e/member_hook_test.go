@@ -14,7 +14,7 @@ import (
 	"github.com/belay-run/belay/test/member/witness"
 )
 
-func TestS1NoHookRunsUntilEveryMemberIsReadyAtTheNewRevision(t *testing.T) {
+func TestNoHookRunsUntilEveryMemberIsReadyAtTheNewRevision(t *testing.T) {
 	c, front := machines(t, "a", "b", "c")
 	db := c.StatefulApp("db", 3, 2).WithHook("created", "create").WithHook("rebalance", "rollout")
 	whole := fromNow(c, "db")
@@ -53,7 +53,7 @@ func TestS1NoHookRunsUntilEveryMemberIsReadyAtTheNewRevision(t *testing.T) {
 	load.Clean()
 }
 
-func TestS2AHookIsStillOwedAfterTheServerIsKilled(t *testing.T) {
+func TestAHookIsStillOwedAfterTheServerIsKilled(t *testing.T) {
 	c := empty(t)
 	server, cell, front := c.Server(), c.Cell("a"), c.Router("front")
 	db := c.StatefulApp("db", 3, 2).WithHook("rebalance", "rollout")
@@ -90,7 +90,7 @@ func TestS2AHookIsStillOwedAfterTheServerIsKilled(t *testing.T) {
 	load.Clean()
 }
 
-func TestS3AHandEditIsPutBackAndNothingRestarts(t *testing.T) {
+func TestAHandEditIsPutBackAndNothingRestarts(t *testing.T) {
 	c, front := machines(t)
 	cell := c.Cell("a")
 	db := c.StatefulApp("db", 2, 2)

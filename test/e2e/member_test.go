@@ -119,7 +119,7 @@ func succeeds(t *testing.T, c *cluster.Cluster, now, first cluster.Instance) {
 		[]string{now.Cell, now.Address, c.Ask(now).Boots[0]}, []string{first.Cell, first.Address, first.ID})
 }
 
-func TestS5ScalingRestartsNoOtherMember(t *testing.T) {
+func TestScalingRestartsNoOtherMember(t *testing.T) {
 	c, front := machines(t, "a", "b")
 	db := c.StatefulApp("db", 3, 2).WithHook("grown", "scale_up").WithHook("rebalance", "rollout")
 	first := create(c, db)
@@ -151,7 +151,7 @@ func TestS5ScalingRestartsNoOtherMember(t *testing.T) {
 	load.Clean()
 }
 
-func TestS6ABadRevisionBreaksOneMemberAndARollbackMendsIt(t *testing.T) {
+func TestABadRevisionBreaksOneMemberAndARollbackMendsIt(t *testing.T) {
 	c, up := oneMachine(t)
 	db := c.StatefulApp("db", 3, 2)
 	old := create(c, db)
@@ -178,7 +178,7 @@ func TestS6ABadRevisionBreaksOneMemberAndARollbackMendsIt(t *testing.T) {
 	load.Clean()
 }
 
-func TestS7AGuardThatKeepsRefusingStopsNothing(t *testing.T) {
+func TestAGuardThatKeepsRefusingStopsNothing(t *testing.T) {
 	c, up := oneMachine(t)
 	db := c.StatefulApp("db", 3, 2)
 	db.App = db.With(steer.ExitAfter, "300ms") // A successor that came early would find the volume locked.
@@ -202,7 +202,7 @@ func TestS7AGuardThatKeepsRefusingStopsNothing(t *testing.T) {
 	load.Clean()
 }
 
-func TestS11AMemberThatNeverStartedIsDroppedWithoutCeremony(t *testing.T) {
+func TestAMemberThatNeverStartedIsDroppedWithoutCeremony(t *testing.T) {
 	c, front := machines(t)
 	c.Cell("a", "--memory", "1G")
 	db := c.StatefulApp("db", 3, 2)

@@ -60,7 +60,7 @@ func (v volume) holds(t *testing.T, instances ...cluster.Instance) {
 	equal(t, "the data on "+v.id, string(data), want)
 }
 
-func TestS9ALateDeleteSparesTheNewAppAndItsData(t *testing.T) {
+func TestALateDeleteSparesTheNewAppAndItsData(t *testing.T) {
 	c, front := machines(t)
 	cell := c.Cell("a")
 	db := c.StatefulApp("db", 2, 2)
@@ -120,7 +120,7 @@ func TestS9ALateDeleteSparesTheNewAppAndItsData(t *testing.T) {
 	undisturbed(t, c, third...)
 }
 
-func TestS10AMemberThatIsCutOffGetsNoSecondCopyUntilItsVolumeIsDiscarded(t *testing.T) {
+func TestAMemberThatIsCutOffGetsNoSecondCopyUntilItsVolumeIsDiscarded(t *testing.T) {
 	c, front := machines(t)
 	cells := map[string]*cluster.Daemon{"a": c.Cell("a"), "b": c.Cell("b"), "c": c.Cell("c")}
 	db := c.StatefulApp("db", 3, 2)

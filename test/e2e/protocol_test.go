@@ -28,7 +28,7 @@ func patient(t *testing.T) context.Context {
 	return ctx
 }
 
-func TestR6WebSocketsOutlastOtherAppsAndGetTheDrainTimeout(t *testing.T) {
+func TestWebSocketsOutlastOtherAppsAndGetTheDrainTimeout(t *testing.T) {
 	const drainTimeout = 4 * time.Second
 	c, up := oneMachine(t)
 	chat, other := c.App("chat", 1), c.App("other", 1)

@@ -16,7 +16,7 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-func TestR1AFrozenRouterNeverReachesAnotherApp(t *testing.T) {
+func TestAFrozenRouterNeverReachesAnotherApp(t *testing.T) {
 	t.Parallel()
 	for name, stop := range map[string]func(*cluster.Cluster, []cluster.Instance){
 		// The delete has to wait until the router is lost.
@@ -70,7 +70,7 @@ func TestR1AFrozenRouterNeverReachesAnotherApp(t *testing.T) {
 	}
 }
 
-func TestR2DeadInstancesThatTheRouterStillHasCostNoRequest(t *testing.T) {
+func TestDeadInstancesThatTheRouterStillHasCostNoRequest(t *testing.T) {
 	c, front := machines(t, "a")
 	web := c.App("web", 4)
 	c.Apply(web)
@@ -103,7 +103,7 @@ func awaitServedBy(c *cluster.Cluster, load *cluster.Load, instances ...cluster.
 	})
 }
 
-func TestR3ARouteThatWasRemovedAndAddedAgainStays(t *testing.T) {
+func TestARouteThatWasRemovedAndAddedAgainStays(t *testing.T) {
 	c, prompt := machines(t, "a")
 	late := c.Router("late")
 	web := c.App("web", 1)
@@ -146,7 +146,7 @@ func TestR3ARouteThatWasRemovedAndAddedAgainStays(t *testing.T) {
 	}
 }
 
-func TestR4PostsThatMeetTheAppsIdleTimeoutAreClean(t *testing.T) {
+func TestPostsThatMeetTheAppsIdleTimeoutAreClean(t *testing.T) {
 	c, up := oneMachine(t)
 	// Each app has one client, so each POST finds the one connection just as the app closes it.
 	var apps []cluster.App
@@ -165,7 +165,7 @@ func TestR4PostsThatMeetTheAppsIdleTimeoutAreClean(t *testing.T) {
 	}
 }
 
-func TestR5ALargePostThatIsRefusedArrivesWholeAndOnce(t *testing.T) {
+func TestALargePostThatIsRefusedArrivesWholeAndOnce(t *testing.T) {
 	c, front := machines(t, "a")
 	web := c.App("web", 2)
 	c.Apply(web)
@@ -193,7 +193,7 @@ func TestR5ALargePostThatIsRefusedArrivesWholeAndOnce(t *testing.T) {
 	equal(t, "the requests that ran", ran, sent)
 }
 
-func TestR7AnInstanceThatIsUnreadyLeavesItsRouteAndReturns(t *testing.T) {
+func TestAnInstanceThatIsUnreadyLeavesItsRouteAndReturns(t *testing.T) {
 	c, up := oneMachine(t)
 	web := c.App("web", 2)
 	web.Ready = cluster.Probe{HTTP: "/ready", Every: "200ms"}

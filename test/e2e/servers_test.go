@@ -86,7 +86,6 @@ func TestTheOtherServerTakesOver(t *testing.T) {
 	}
 }
 
-// Scenario F3.
 func TestAFrozenLeaderWritesNothingAndItsDeployEnds(t *testing.T) {
 	p := twoServers(t)
 	watcher := p.Start("events", "-f", "-o", "json")
@@ -115,7 +114,6 @@ func TestAFrozenLeaderWritesNothingAndItsDeployEnds(t *testing.T) {
 	p.load.Clean()
 }
 
-// Scenario F1.
 func TestAnOutageLongerThanEveryTimeoutRestartsNothing(t *testing.T) {
 	const longerThanARoutersSilence = 33 * time.Second
 	for name, outage := range map[string]struct{ begin, end func(*pair) }{
@@ -163,7 +161,6 @@ func TestAChangeThatReachesNoLeaderIsNotLeftInDoubt(t *testing.T) {
 	})
 }
 
-// Scenario F6.
 func TestADatabaseThatRefusesWritesLosesNothing(t *testing.T) {
 	p := twoServers(t)
 	before, watcher := p.Settled("web", 2), p.Start("events", "-f", "-o", "json")

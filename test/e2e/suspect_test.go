@@ -8,9 +8,9 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-// Scenario F4. The two pieces of news are that cell a is back, and that the replacement on cell b is ready.
+// The two pieces of news are that cell a is back, and that the replacement on cell b is ready.
 // Both are true before the server hears either, and the links decide which it hears first.
-func TestF4ACellThatReturnsAsItsReplacementTurnsReadyLeavesOneInstance(t *testing.T) {
+func TestACellThatReturnsAsItsReplacementTurnsReadyLeavesOneInstance(t *testing.T) {
 	for _, first := range []string{"the cell", "the replacement", "either"} {
 		t.Run(first+" first", func(t *testing.T) {
 			c, front := machines(t)

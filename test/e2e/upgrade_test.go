@@ -47,7 +47,7 @@ func openSocket(t *testing.T, through *cluster.Daemon, app cluster.App) *websock
 // hurried has its connections idle for only an instant, so it would meet any that was closed for being so.
 var hurried = cluster.Pace{Clients: 4, Jitter: cluster.Steady.Jitter, PostsOnly: true, Least: 100}
 
-func TestF7ReplacingTheBinaryLosesNoRequestAndRestartsNoInstance(t *testing.T) {
+func TestReplacingTheBinaryLosesNoRequestAndRestartsNoInstance(t *testing.T) {
 	c := empty(t)
 	first := c.Release(1)
 	web, chat, shop := c.App("web", 2), c.App("chat", 1), c.App("shop", 1)
