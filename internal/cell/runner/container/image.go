@@ -12,14 +12,18 @@ import (
 	"time"
 
 	"github.com/containerd/containerd/v2/client"
+	"github.com/containerd/containerd/v2/core/content"
+	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/core/leases"
 	"github.com/containerd/containerd/v2/core/mount"
 	continuity "github.com/containerd/continuity/fs"
+	"github.com/containerd/errdefs"
 	"github.com/containerd/platforms"
 	"github.com/distribution/reference"
 	"github.com/moby/sys/signal"
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/belay-run/belay/internal/artifact/registry"
 	"github.com/belay-run/belay/internal/cell/runner/process"
@@ -169,14 +173,33 @@ func (r *Runtime) pull(ctx context.Context, access registry.Access) error {
 	defer release()
 	_, err = conn.Pull(ctx, access.Name.String(), client.WithResolver(image.Resolver),
 		client.WithMaxConcurrentDownloads(3),
+		client.WithImageHandlerWrapper(detectMissingPlatform(conn.ContentStore())),
 		client.WithPullUnpack, client.WithPullSnapshotter(conn.snapshotter))
 	switch {
 	case err == nil:
 		return nil
-	case strings.Contains(err.Error(), "no match for platform"):
-		return fmt.Errorf("its image has no build for %s", platforms.DefaultString())
+	case errors.Is(err, errNoPlatform):
+		return errNoPlatform
 	}
 	return image.Explain(err)
+}
+
+var errNoPlatform = errors.New("its image has no build for " + platforms.DefaultString())
+
+// detectMissingPlatform tells two cases apart that containerd both reports as not found. If an index has been
+// fetched, then what is missing is its entry for this platform, and not a part of the image.
+func detectMissingPlatform(fetched content.InfoProvider) func(images.Handler) images.Handler {
+	return func(next images.Handler) images.Handler {
+		return images.HandlerFunc(func(ctx context.Context, part ocispec.Descriptor) ([]ocispec.Descriptor, error) {
+			children, err := next.Handle(ctx, part)
+			if errdefs.IsNotFound(err) && images.IsIndexType(part.MediaType) {
+				if _, err := fetched.Info(ctx, part.Digest); err == nil {
+					return nil, errNoPlatform
+				}
+			}
+			return children, err
+		})
+	}
 }
 
 // lease keeps containerd from collecting what is being made, for at most so long.
