@@ -21,10 +21,7 @@ const (
 	sweepEvery  = 10 * time.Minute
 )
 
-var (
-	errNoContainers = errors.New("it has --containerd off")
-	errOldKeeper    = errors.New("its keeper is of an older belay; drain it and restart it")
-)
+var errNoContainers = errors.New("it has --containerd off")
 
 // survey finds what the cell can do, for the server to hear with the next request, and logs any change.
 func (a *agent) survey(ctx context.Context) {
@@ -32,15 +29,14 @@ func (a *agent) survey(ctx context.Context) {
 	next := &model.Abilities{
 		ImageStacks:   slices.Sorted(maps.Keys(a.StackImages)),
 		ProcessLimits: last.GetProcessLimits(),
+		LivePolicy:    true,
 	}
 	next.Defaults, next.FirewallProblem = model.NewestDefaults, a.filter.problem
 	lack := errNoContainers
 	if a.containers != nil {
 		lack = a.containers.Check(ctx)
 	}
-	if !a.keeper.Confines() {
-		lack = errOldKeeper
-	} else if last == nil || last.ContainerProblem == errOldKeeper.Error() {
+	if last == nil {
 		err := cgroup.Check()
 		next.ProcessLimits = err == nil
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -33,6 +34,8 @@ type note struct {
 	Routes    probeRoutes       `json:"routes,omitzero"`
 	// ImageCheck says that the ready probe of Checks is the image's HEALTHCHECK.
 	ImageCheck bool `json:"image_check,omitzero"`
+	// ImageStartTimeout is the time that this check allows for a start. It counts unless the spec sets its own.
+	ImageStartTimeout time.Duration `json:"image_start_timeout,omitzero"`
 	// Task says that it has no health, and Program that its supervisor tells it. Neither is probed.
 	Task    bool       `json:"task,omitzero"`
 	Program bool       `json:"program,omitzero"`
@@ -76,7 +79,8 @@ func (n *note) recall(record keeper.Record) {
 	n.Setting.Env = append(n.Setting.Env, env...)
 }
 
-// checks is the part of a spec that says how an instance is probed.
+// checks is the part of a spec that says how an instance is probed, and how long it may take to start and to
+// stop. The note of an older belay has no stop timeout.
 type checks struct{ *model.Spec }
 
 func checksOf(spec *model.Spec) checks {
@@ -84,9 +88,25 @@ func checksOf(spec *model.Spec) checks {
 		Ready:        spec.GetReady(),
 		Live:         spec.GetLive(),
 		StartTimeout: spec.GetStartTimeout(),
+		StopTimeout:  spec.GetStopTimeout(),
 		Protocol:     spec.GetProtocol(),
 		Defaults:     spec.GetDefaults(),
 	}}
+}
+
+// withPolicy takes the timeouts of a later revision's spec, which may be nil. It returns c itself if they are the same.
+func (c checks) withPolicy(spec *model.Spec) checks {
+	if spec == nil {
+		return c
+	}
+	sameStart := spec.GetStartTimeout().AsDuration() == c.GetStartTimeout().AsDuration()
+	if sameStart && spec.GetStopTimeout().AsDuration() == c.GetStopTimeout().AsDuration() {
+		return c
+	}
+	next := checksOf(c.Spec) // Probes that are running share c.
+	next.StartTimeout = spec.GetStartTimeout()
+	next.StopTimeout = spec.GetStopTimeout()
+	return next
 }
 
 func (c checks) MarshalJSON() ([]byte, error) {
@@ -150,7 +170,8 @@ func (n *note) follow(o order) bool {
 	next := *n
 	next.History, next.Seq = o.position.GetHistory(), o.position.GetSeq()
 	next.AwaitPort, next.Routes = o.assignment.GetAwaitPort(), n.Routes.after(o.assignment)
-	if next.History == n.History && next.probedLike(*n) {
+	next.Checks = n.Checks.withPolicy(o.spec)
+	if next.History == n.History && next.probedLike(*n) && next.Checks == n.Checks {
 		return false
 	}
 	*n = next

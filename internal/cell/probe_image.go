@@ -90,9 +90,17 @@ func (n *note) takeHealthcheck(spec *model.Spec, image container.ImageConfig) {
 	}
 	// That is how long Docker gives a container before it calls it unhealthy.
 	patience := min(check.StartPeriod, model.MaxDuration) + time.Duration(ready.Failures)*ready.Every.AsDuration()
-	n.Checks.StartTimeout = unlessSet(spec.GetStartTimeout(), usual.StartTimeout,
-		max(patience, usual.StartTimeout.AsDuration()))
+	n.ImageStartTimeout = max(patience, usual.StartTimeout.AsDuration())
 	n.Checks.Ready, n.ImageCheck = ready, true
+}
+
+// startTimeout is how long after its start an instance must be ready.
+func (n note) startTimeout() time.Duration {
+	timeout := n.Checks.GetStartTimeout()
+	if n.ImageStartTimeout != 0 && !n.Health.WasReady {
+		timeout = unlessSet(timeout, model.WithDefaults(new(model.Spec)).StartTimeout, n.ImageStartTimeout)
+	}
+	return timeout.AsDuration()
 }
 
 // unlessSet is the image's duration, within a manifest's limits, unless the manifest's own is not the usual one.

@@ -40,9 +40,23 @@ func TestAHealthchecksTimingCountsWhereTheManifestSetsNone(t *testing.T) {
 		n.takeHealthcheck(c.spec, container.ImageConfig{Healthcheck: &c.check, Shell: []string{"bash", "-c"}})
 		p := n.Checks.Ready
 		got := fmt.Sprint(p.GetCommand().GetArgs(), p.Every.AsDuration(), p.Timeout.AsDuration(), p.Failures,
-			n.Checks.StartTimeout.AsDuration())
+			n.startTimeout())
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
+	}
+}
+
+func TestANewStartTimeoutReplacesThatOfTheHealthcheckUntilItIsRemoved(t *testing.T) {
+	unset := model.WithDefaults(new(model.Spec))
+	n := note{Checks: checksOf(unset)}
+	n.takeHealthcheck(unset, container.ImageConfig{Healthcheck: &container.Healthcheck{Test: []string{"CMD", "true"}}})
+	n.Checks = n.Checks.withPolicy(model.WithDefaults(&model.Spec{StartTimeout: durationpb.New(time.Second)}))
+	if got := n.startTimeout(); got != time.Second || n.Checks.GetReady().GetCommand() == nil {
+		t.Errorf("the start timeout is %s, and the checks are %v", got, n.Checks)
+	}
+	n.Checks = n.Checks.withPolicy(unset)
+	if got := n.startTimeout(); got != 90*time.Second {
+		t.Errorf("the start timeout is %s, not the image's", got)
 	}
 }

@@ -133,6 +133,13 @@ func (t *tender) obey() {
 	if !t.note.probedLike(before) {
 		t.stopProbes() // They start again, with the other check.
 	}
+	timeout := t.record.StopTimeout
+	if own := t.note.Checks.GetStopTimeout(); own != nil && !t.note.Program {
+		timeout = own.AsDuration()
+	}
+	if timeout != t.record.StopTimeout && t.record.KillAt == 0 && !t.stopping {
+		t.agent.keeper.SetStopTimeout(t.Instance, timeout)
+	}
 	switch {
 	case t.stopping:
 	case t.record.KillAt != 0:
@@ -142,7 +149,7 @@ func (t *tender) obey() {
 			t.log.Warn("stopping an instance that the server no longer has")
 		}
 		t.stopping = true
-		t.agent.keeper.Stop(t.Instance, t.note.StopSignal)
+		t.agent.keeper.Stop(t.Instance, t.note.StopSignal, timeout)
 	case o.unassigned() && !t.warned:
 		t.warned = true
 		t.log.Warn("keeping an instance that the server does not know, and reporting it", "pid", t.record.Leader.PID)
@@ -187,7 +194,7 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 		// It may have turned ready while there was no agent, so only a check can make it miss start_timeout.
 	default:
 		age := process.Uptime() - t.record.Started
-		limit := t.note.Checks.GetStartTimeout().AsDuration()
+		limit := t.note.startTimeout()
 		if t.note.Program {
 			limit = math.MaxInt64 // Its supervisor keeps the time.
 		}

@@ -17,13 +17,6 @@ func (a *agent) answerVitals(ctx context.Context, s *answer, call *apiv1.VitalsC
 	go func() { looked <- support.Look(ctx, a.containers) }()
 	v := vitals.Take(ctx, call, a.Dir)
 	v.Runners = <-looked
-	if !a.keeper.Confines() {
-		v.Runners.CgroupProblem = errOldKeeper.Error()
-		v.Runners.ContainerLacks = append(v.Runners.ContainerLacks, &apiv1.Lack{
-			Problem: "its keeper is of an older belay",
-			Mend:    "Drain the cell and restart it.",
-		})
-	}
 	v.Runners.DropsRoot, v.Runners.RootMemberApps = dropsRoot(a.DefaultUser), a.rootMemberApps()
 	v.Clock.Answered = timestamppb.Now()
 	return s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Vitals{Vitals: v}})

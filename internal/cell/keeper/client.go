@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,16 +108,10 @@ func (c *Client) linked(l *link, records []Record) {
 func (c *Client) update(records []Record) {
 	for _, record := range records {
 		id := record.Instance
-		last := c.records[id]
-		record.KillAt = cmp.Or(record.KillAt, last.KillAt) // The keeper knows nothing of stopInit.
-		if c.link.version < 3 && record.Ended && record.KillAt != 0 {
-			// This keeper does not say, but the end has come either before the deadline or after it.
-			record.Killed = last.Killed || last.Instance != "" && !last.Ended && process.Uptime() >= record.KillAt
-		}
-		c.records[id] = record
 		if c.owed[id].Start != nil || record.KillAt != 0 || record.Ended {
 			delete(c.owed, id)
 		}
+		c.records[id] = c.withOwnStop(record)
 		if changed := c.changes[id]; changed != nil {
 			close(changed)
 			delete(c.changes, id)
@@ -138,13 +131,6 @@ func (c *Client) Binary() string {
 		}
 	}
 	return self // Unlike the other, this holds if the agent dies before the spawn.
-}
-
-// Confines reports whether the keeper knows containers and memory limits, as all but the oldest do.
-func (c *Client) Confines() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.link == nil || c.link.version >= 2
 }
 
 // Records lists the instances that have been spawned and not forgotten.
@@ -172,7 +158,8 @@ func (c *Client) Start(ctx context.Context, launch Launch) (Record, error) {
 		return record, nil
 	}
 	c.mu.Lock()
-	needsRelay := c.link != nil && c.link.version < 3 && launch.StopSignal != 0 && launch.Command.Path != ""
+	needsRelay := c.link != nil && c.link.version < stopSignalVersion && launch.StopSignal != 0 &&
+		launch.Command.Path != ""
 	c.mu.Unlock()
 	if needsRelay {
 		launch = relayed(launch, c.Binary())
@@ -190,18 +177,22 @@ func (c *Client) Start(ctx context.Context, launch Launch) (Record, error) {
 	}
 }
 
-// Stop has an instance that has a record signalled, and killed after its stop timeout. signal is the StopSignal of
-// its launch, which an older keeper has not kept.
-func (c *Client) Stop(id string, signal syscall.Signal) {
+// SetStopTimeout changes the stop timeout of an instance whose stop has not begun. The keeper may miss this, so
+// call it again whenever the record shows another timeout.
+func (c *Client) SetStopTimeout(id string, timeout time.Duration) {
 	c.mu.Lock()
-	record := c.records[id]
-	unaided := c.link != nil && record.IsInit() && record.StopSignal == 0 && signal != 0
-	if unaided {
-		c.stopInit(record, signal)
-	}
+	l := c.link
 	c.mu.Unlock()
-	if !unaided {
-		c.owe(id, request{Stop: id})
+	if l != nil && l.version >= policyVersion {
+		l.send(request{Policy: &policy{id, timeout}})
+	}
+}
+
+// Stop has an instance that has a record signalled, and killed after timeout. signal is the StopSignal of its
+// launch, which an older keeper has not kept.
+func (c *Client) Stop(id string, signal syscall.Signal, timeout time.Duration) {
+	if !c.stopForOldKeeper(id, signal, timeout) {
+		c.owe(id, request{Stop: id, Policy: &policy{id, timeout}})
 	}
 }
 

@@ -153,6 +153,15 @@ func (k *keeper) resume(record Record) (ending *job) {
 	return ending
 }
 
+func (j *job) setStopTimeout(timeout time.Duration) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !j.record.Ended && j.record.KillAt == 0 && j.record.StopTimeout != timeout {
+		j.record.StopTimeout = timeout
+		j.save()
+	}
+}
+
 // stop notes the deadline before the signal, so that the next keeper can keep it.
 func (j *job) stop(interrupted string) {
 	j.mu.Lock()

@@ -19,8 +19,8 @@ import (
 // know; and an agent asks for nothing beyond the version in the keeper's welcome. The types that they
 // borrow from packages process and output are bound by this too.
 //
-// Version 2 has containers and memory limits. Version 3 has StopSignal, Killed and Secrets.
-const protocolVersion = 3
+// The first release has version 2. Version 3 adds StopSignal, Killed and Secrets, and version 4 adds Policy.
+const protocolVersion = 4
 
 // A connection begins with one byte that says what it is for.
 const (
@@ -31,13 +31,21 @@ const (
 	forCommand = 'c'
 )
 
-// request has one field set. Any may be repeated. There is no answer but the change in the records.
+// request has one field set, but a Stop may come with a Policy. Any request may be repeated. The only answer is the
+// change in the records.
 type request struct {
+	Policy *policy `json:"policy,omitempty"`
 	Start  *Launch `json:"start,omitempty"`
 	Stop   string  `json:"stop,omitempty"`
 	Forget string  `json:"forget,omitempty"`
 	// Interrupt stops every instance.
 	Interrupt bool `json:"interrupt,omitempty"`
+}
+
+// policy changes the stop timeout of an instance whose stop has not begun.
+type policy struct {
+	Instance    string        `json:"instance"`
+	StopTimeout time.Duration `json:"stop_timeout"`
 }
 
 // Launch asks for an instance to be spawned, unless it ever was.

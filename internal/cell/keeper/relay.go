@@ -16,8 +16,8 @@ import (
 	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
-// This file gives Launch.StopSignal its effect under a keeper from before version 3, which signals a whole process
-// group. A busy cell may keep such a keeper for ever.
+// This file gives Launch.StopSignal its effect under a keeper from before stopSignalVersion, which signals a whole
+// process group.
 
 // relayArgument follows Command for a relay: a process that is alone in the group that the keeper signals, and
 // runs and stops the command as a later keeper would.
@@ -78,14 +78,4 @@ func (p relayPlan) start(reaper *process.Reaper) (*process.Tree, error) {
 		return nil, err
 	}
 	return reaper.Start(p.Command, process.Options{Stdio: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}})
-}
-
-// stopInit stops a container's first process, which can have no relay, in the keeper's place. It needs mu. The work
-// ends with the container. If the agent ends first, the next one begins it again.
-func (c *Client) stopInit(record Record, signal syscall.Signal) {
-	record.KillAt = process.Uptime() + record.StopTimeout
-	c.update([]Record{record})
-	stops := make(chan process.Stop, 1)
-	stops <- process.Stop{Terminate: true, Signal: signal, KillAt: time.Now().Add(record.StopTimeout)}
-	go record.Container.Init.AwaitInit(stops, signal)
 }

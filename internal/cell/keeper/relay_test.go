@@ -44,7 +44,7 @@ func TestARelayTurnsTheGroupsSIGTERMIntoTheMainProcessesStopSignal(t *testing.T)
 			return
 		}
 		if _, err := os.Stat(filepath.Join(dir, "begun")); err == nil {
-			c.Stop("a", 0)
+			c.Stop("a", 0, time.Minute)
 		}
 	}
 	t.Fatal("it has not ended")

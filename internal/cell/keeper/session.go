@@ -128,6 +128,11 @@ func (k *keeper) allRecords() []Record {
 }
 
 func (k *keeper) obey(r request) {
+	if r.Policy != nil {
+		if j := k.job(r.Policy.Instance); j != nil {
+			j.setStopTimeout(r.Policy.StopTimeout)
+		}
+	}
 	switch {
 	case r.Start != nil:
 		k.start(*r.Start)

@@ -149,8 +149,8 @@ func (c *cascade) tell(id Identity, m manner) {
 	if (m.shell || id != c.leader) && m.unmovedBy(signal) {
 		signal = unix.SIGTERM
 	}
-	id.signal(signal)
-	id.signal(unix.SIGCONT) // A suspended process could not act on it.
+	id.Signal(signal)
+	id.Signal(unix.SIGCONT) // A suspended process could not act on it.
 }
 
 // awaitAny returns when one of some processes has ended, or after patience.

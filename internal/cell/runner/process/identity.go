@@ -56,8 +56,8 @@ func (id Identity) Environment() []string {
 	return strings.Split(string(data), "\x00")
 }
 
-// signal reaches this process or none: the descriptor pins the PID's owner before it is checked.
-func (id Identity) signal(signal syscall.Signal) {
+// Signal reaches this process or none: the descriptor pins the PID's owner before it is checked.
+func (id Identity) Signal(signal syscall.Signal) {
 	fd, noDescriptor := unix.PidfdOpen(id.PID, 0)
 	if noDescriptor == nil {
 		defer unix.Close(fd)

@@ -50,7 +50,7 @@ func (id Identity) AwaitInit(stops <-chan Stop, groupSignal syscall.Signal) (kil
 
 // KillInit ends a container, and returns once all its processes have gone.
 func (id Identity) KillInit() {
-	id.signal(unix.SIGKILL)
+	id.Signal(unix.SIGKILL)
 	_ = id.AwaitExit(context.Background())
 }
 
@@ -62,7 +62,7 @@ func (id Identity) cascadeInit(stop Stop) (late bool) {
 	m := readManner(id)
 	suspended := m.shell && !m.caught.has(stop.Signal) || id.deaf(stop.Signal)
 	if suspended {
-		id.signal(unix.SIGSTOP)
+		id.Signal(unix.SIGSTOP)
 	} else if c.begin() {
 		awaitAny([]Identity{id}, time.Until(stop.KillAt))
 		return id.Alive()

@@ -65,8 +65,8 @@ func TestSignalNeedsTheStartTimeToMatch(t *testing.T) {
 	if err != nil || !id.Alive() || earlier.Alive() {
 		t.Fatalf("%v is alive: %v, and %v: %v; %v", id, id.Alive(), earlier, earlier.Alive(), err)
 	}
-	earlier.signal(syscall.SIGKILL)
-	id.signal(syscall.SIGTERM)
+	earlier.Signal(syscall.SIGKILL)
+	id.Signal(syscall.SIGTERM)
 	if err := id.AwaitExit(t.Context()); err != nil { // A zombie has ended.
 		t.Fatal(err)
 	}

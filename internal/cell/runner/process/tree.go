@@ -182,12 +182,12 @@ func clearOut(find func() ([]entry, error), group int, killAt time.Time) (killed
 		case patience <= 0:
 			patience, killed = lookAgain, true
 			for _, e := range left {
-				e.signal(unix.SIGKILL)
+				e.Signal(unix.SIGKILL)
 			}
 		case awaited < 0 && !terminated:
 			terminated = true
 			for _, e := range left {
-				e.signal(unix.SIGTERM)
+				e.Signal(unix.SIGTERM)
 			}
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
