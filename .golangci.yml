@@ -18,6 +18,7 @@ linters:
     - gocritic
     - gosec
     - intrange
+    - lll
     - modernize
     - nilerr
     - nolintlint
@@ -33,8 +34,9 @@ linters:
   settings:
     depguard:
       rules:
-        pure:
-          files: ["**/internal/{model,lifecycle,members,placement,tasks,bbs/foreign,bbs/translate}/*.go", "!$test"]
+        # Pure code takes state, time and IDs as arguments, and returns changes as data.
+        core:
+          files: ["**/internal/core/**", "!$test"]
           list-mode: strict
           allow:
             - cmp
@@ -56,58 +58,57 @@ linters:
             - unicode
             - golang.org/x/net/idna
             - github.com/distribution/reference
-            - github.com/robfig/cron/v3
             - github.com/dustin/go-humanize
+            - github.com/robfig/cron/v3
             - google.golang.org/protobuf
-            - github.com/belay-run/belay/internal/model
-            - github.com/belay-run/belay/internal/lifecycle
-            - github.com/belay-run/belay/internal/bbs/diego
-            - encoding/json
-            - net/url
-        doctor:
-          files: ["**/internal/doctor/*.go", "!$test"]
-          list-mode: strict
-          allow: [cmp, fmt, maps, net/netip, slices, strings, time, github.com/dustin/go-humanize, github.com/belay-run/belay/internal/model, github.com/belay-run/belay/internal/apiv1]
+            - github.com/belay-run/belay/internal/core
+        # The rules that belong to one part, and so are not in core, have no I/O either.
+        other-rules:
+          files:
+            - "**/internal/diego/{external,translate}/*.go"
+            - "**/internal/cli/doctor/*.go"
+            - "**/internal/kinds/{rabbitmq,solr,solr/topology}/*.go"
+            - "!$test"
+          list-mode: lax
+          allow: [net/netip, net/url]
+          deny:
+            - {pkg: context, desc: a rule does no I/O}
+            - {pkg: crypto/rand, desc: a rule takes IDs as arguments}
+            - {pkg: log, desc: a rule does no I/O}
+            - {pkg: math/rand, desc: a rule takes IDs as arguments}
+            - {pkg: net, desc: a rule does no I/O}
+            - {pkg: os, desc: a rule does no I/O}
+            - {pkg: syscall, desc: a rule does no I/O}
+            - {pkg: github.com/belay-run/belay/internal/client, desc: a rule does no I/O}
+            - {pkg: github.com/belay-run/belay/internal/server, desc: a rule does no I/O}
         only-through-the-api:
-          files: ["**/internal/{cell,runner,router,cli,client,manifest,web}/**", "!$test"]
+          files: ["**/internal/{cell,router,cli,client,manifest,kinds}/**", "!$test"]
           list-mode: lax
+          allow: [github.com/belay-run/belay/internal/core/model, github.com/belay-run/belay/internal/server/backup]
           deny:
-            - {pkg: github.com/belay-run/belay/internal/api$, desc: reach the server through client}
-            - {pkg: github.com/belay-run/belay/internal/control, desc: reach the server through client}
-            - {pkg: github.com/belay-run/belay/internal/lifecycle, desc: reach the server through client}
-            - {pkg: github.com/belay-run/belay/internal/placement, desc: reach the server through client}
-            - {pkg: github.com/belay-run/belay/internal/members, desc: reach the server through client}
+            - {pkg: github.com/belay-run/belay/internal/core, desc: the server runs the rules; reach it through client}
             - {pkg: github.com/belay-run/belay/internal/server, desc: reach the server through client}
-            - {pkg: github.com/belay-run/belay/internal/sqlstore, desc: reach the server through client}
-            - {pkg: github.com/belay-run/belay/internal/state, desc: reach the server through client}
-        topology:
-          files: ["**/internal/apps/solr/topology/*.go", "!$test"]
-          list-mode: strict
-          allow: [cmp, encoding/json, errors, fmt, slices, strings, github.com/belay-run/belay/internal/apps/solr$]
-        compilers:
-          files: ["**/internal/apps/*/*.go", "!$test"]
-          list-mode: strict
-          allow: [cmp, fmt, iter, maps, path$, regexp, slices, strconv, strings, sync$, time, go.yaml.in/yaml, google.golang.org/protobuf, github.com/belay-run/belay/internal/model, github.com/belay-run/belay/internal/apps/compiled]
-        no-app-in-the-core:
-          files: ["**/internal/{model,lifecycle,members,placement,tasks,state,control,api,cell,runner,router}/**"]
+        no-kinds:
+          files: ["**/internal/{core,server,cell,router}/**"]
           list-mode: lax
           deny:
-            - {pkg: github.com/belay-run/belay/internal/apps, desc: the core knows no particular app}
+            - {pkg: github.com/belay-run/belay/internal/kinds, desc: the command line compiles a kind to a StatefulApp}
+        no-diego:
+          files: ["**/internal/{core,cell,router,cli}/**", "**/internal/server/*/**"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/belay-run/belay/internal/diego, desc: Diego's types stay in internal/diego}
         state:
-          files: ["**/internal/state/*.go", "!$test"]
+          files: ["**/internal/server/state/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/tidwall/btree, google.golang.org/protobuf, github.com/belay-run/belay/internal/model, github.com/belay-run/belay/internal/bbs/diego]
-        no-diego-in-the-core:
-          files: ["**/internal/{model,lifecycle,members,placement,tasks,control,api,cell,runner,router,cli}/**"]
-          list-mode: lax
-          deny:
-            - {pkg: github.com/belay-run/belay/internal/bbs, desc: Diego's words stay in internal/bbs}
+          allow: [$gostd, github.com/tidwall/btree, google.golang.org/protobuf, github.com/belay-run/belay/internal/core/model]
         control:
-          files: ["**/internal/control/*.go", "!$test"]
+          files: ["**/internal/server/control/*.go", "!$test"]
           list-mode: lax
           deny:
-            - {pkg: github.com/belay-run/belay/internal/api, desc: control knows no protocol}
-            - {pkg: github.com/belay-run/belay/internal/sqlstore, desc: control knows no database}
+            - {pkg: github.com/belay-run/belay/internal/apiv1$, desc: control knows no protocol}
+            - {pkg: github.com/belay-run/belay/internal/server/api, desc: control knows no protocol}
+            - {pkg: github.com/belay-run/belay/internal/server/sqlstore, desc: control knows no database}
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     exhaustive:
@@ -122,10 +123,19 @@ linters:
           msg: a pure package takes the time as an argument
     gocognit:
       min-complexity: 30
+    gocritic:
+      enabled-checks: [ruleguard]
+      settings:
+        ruleguard:
+          rules: ${config-path}/tools/style/rules.go
+          failOn: all
     gosec:
       # belay's job is to run commands, open files and dial addresses that its users name, and its
       # counts are bounded by the limits in package model.
       excludes: [G104, G115, G204, G304, G702, G703, G704]
+    lll:
+      line-length: 120
+      tab-width: 4
     modernize:
       # It objects to += in loops of a few turns too.
       disable: [stringsbuilder]
@@ -137,7 +147,7 @@ linters:
     rules:
       - linters: [forbidigo]
         text: a pure package takes
-        path-except: internal/(model|lifecycle|members|placement|tasks|doctor|bbs/foreign|bbs/translate)/
+        path-except: internal/(core|cli/doctor|diego/external|diego/translate)/
       - linters: [gosec]
         path: (_test\.go$|^test/|^bench/)
       # Under testing/synctest a sleep moves the simulated clock.

@@ -10,6 +10,7 @@ require (
 	github.com/google/go-containerregistry v0.22.1
 	github.com/letsencrypt/pebble/v2 v2.10.3
 	github.com/miekg/dns v1.1.62
+	github.com/quasilyte/go-ruleguard/dsl v0.3.23
 	github.com/rabbitmq/amqp091-go v1.17.0
 	golang.org/x/sys v0.50.0
 	google.golang.org/grpc v1.85.0
