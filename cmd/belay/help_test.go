@@ -87,14 +87,14 @@ func TestWrongExamplesDoNotParse(t *testing.T) {
 
 func TestOtherSystemsRefuseEachDaemonByName(t *testing.T) {
 	for _, daemon := range daemons() {
-		root := cli.Root(cli.AbsentDaemons()...)
+		root := cli.Root(cli.UnsupportedDaemons()...)
 		root.SetArgs([]string{daemon.Name(), "app.yaml", "--data-dir", "data"})
 		err := root.Execute()
 		if err == nil || !strings.Contains(err.Error(), "`belay "+daemon.Name()+"` needs Linux") {
 			t.Errorf("%s: %v", daemon.Name(), err)
 		}
 	}
-	if !slices.EqualFunc(daemons(), cli.AbsentDaemons(),
+	if !slices.EqualFunc(daemons(), cli.UnsupportedDaemons(),
 		func(a, b *cobra.Command) bool { return a.Name() == b.Name() }) {
 		t.Error("the stand-ins are not those of the daemons")
 	}

@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// AbsentDaemons stands in for the commands that need Linux, on a system that lacks them. Each says so,
+// UnsupportedDaemons stands in for the commands that need Linux, on a system that lacks them. Each says so,
 // whatever its arguments are.
-func AbsentDaemons() (commands []*cobra.Command) {
+func UnsupportedDaemons() (commands []*cobra.Command) {
 	for _, name := range []string{"up", "server", "cell", "router", "restore"} {
 		commands = append(commands, &cobra.Command{
 			Use:   name,

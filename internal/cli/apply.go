@@ -37,7 +37,7 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, pull, detac
 			return err
 		}
 	}
-	response, err := write(ctx, s, cluster.Apply, &apiv1.ApplyRequest{
+	response, err := write(ctx, s, rpc.Apply, &apiv1.ApplyRequest{
 		Manifests: bundle.Apps,
 		Secrets:   bundle.Secrets,
 		Pull:      pull,
@@ -48,29 +48,29 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, pull, detac
 	s.warn(response.GetWarnings()...)
 	s.progress().Print(secretLines(bundle, response.GetChangedSecrets(), "stored")...)
 	changes := response.GetChanges()
-	var all []*awaited
+	var all []*trackedOperation
 	var broken []error
-	byApp := make(map[string]*awaited)
+	byApp := make(map[string]*trackedOperation)
 	for _, change := range changes {
 		app := change.GetAfter().GetName()
-		s.progress().Print(about(app, screen.Plain.Text(applied(change))))
+		s.progress().Print(labeled(app, screen.Plain.Text(appliedSummary(change))))
 		switch {
 		case change.GetAfter().GetSpec().GetStateful().GetPaused():
-			s.progress().Print(about(app, screen.Plain.Text("its manifest pauses it, so nothing is waited for")))
+			s.progress().Print(labeled(app, screen.Plain.Text("its manifest pauses it, so nothing is waited for")))
 		case change.GetOperation() != 0:
-			byApp[app] = started(change.GetOperation(), app, "")
+			byApp[app] = trackOperation(change.GetOperation(), app, "")
 			all = append(all, byApp[app])
 		case change.GetFailure() != nil:
-			broken = append(broken, withCode(errors.New(joined(neverStarted(app, change.GetFailure())))))
+			broken = append(broken, withCode(errors.New(joinLines(failedStartLines(app, change.GetFailure())))))
 		}
 	}
-	err = errors.Join(append(broken, s.await(ctx, all, detach))...)
+	err = errors.Join(append(broken, s.awaitOperations(ctx, all, detach))...)
 
 	var routed []*model.Manifest
 	for _, change := range changes {
 		works := change.GetFailure() == nil
 		if a := byApp[change.GetAfter().GetName()]; a != nil {
-			works = detach || succeeded(a.op)
+			works = detach || operationSucceeded(a.op)
 		}
 		if works && (len(change.GetAfter().GetRoutes()) > 0 || change.GetAfter().GetTls() != nil) {
 			routed = append(routed, change.GetAfter())
@@ -78,12 +78,12 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, pull, detac
 	}
 	err = errors.Join(err, s.awaitCertificates(ctx, routed, detach))
 	urls := s.showURLs(ctx, routed)
-	stale := s.afterFailures(ctx, response.GetStaleApps(), all)
+	stale := s.correctStaleApps(ctx, response.GetStaleApps(), all)
 	s.progress().Print(stale.lines()...)
 	if s.json {
 		screen.JSON(s.out, applyJSON{
 			Changes:        toAppliedJSON(changes, stale, urls),
-			ChangedSecrets: list(response.GetChangedSecrets()),
+			ChangedSecrets: nonNil(response.GetChangedSecrets()),
 			resultJSON:     toResultJSON(all),
 		})
 	}
@@ -92,11 +92,11 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, pull, detac
 
 // secretLines names each given secret, and says whether it is among those that change.
 func secretLines(bundle manifest.Bundle, changed []string, change string) []screen.Line {
-	return each(bundle.Secrets, func(secret *model.GivenSecret) screen.Line {
+	return mapSlice(bundle.Secrets, func(secret *model.GivenSecret) screen.Line {
 		if slices.Contains(changed, secret.GetName()) {
-			return about("secret "+secret.GetName(), screen.Plain.Text(change))
+			return labeled("secret "+secret.GetName(), screen.Plain.Text(change))
 		}
-		return about("secret "+secret.GetName(), screen.Plain.Text("unchanged"))
+		return labeled("secret "+secret.GetName(), screen.Plain.Text("unchanged"))
 	})
 }
 
@@ -118,21 +118,21 @@ func actionOf(change *apiv1.Change) string {
 	}
 }
 
-// applied says what has been stored.
-func applied(change *apiv1.Change) string {
+// appliedSummary says what has been stored.
+func appliedSummary(change *apiv1.Change) string {
 	action := actionOf(change)
 	if action == actionNone {
 		return "unchanged"
 	}
-	return fmt.Sprintf("%sd (revision %d; %s)", action, change.GetRevision(), effects(change))
+	return fmt.Sprintf("%sd (revision %d; %s)", action, change.GetRevision(), instanceEffects(change))
 }
 
-// effects says what a change does to the instances.
-func effects(change *apiv1.Change) string {
+// instanceEffects says what a change does to the instances.
+func instanceEffects(change *apiv1.Change) string {
 	var parts []string
 	add := func(n int32, verb string) {
 		if n > 0 {
-			parts = append(parts, count(n, "instance")+" to "+verb)
+			parts = append(parts, plural(n, "instance")+" to "+verb)
 		}
 	}
 	add(change.GetRestarts(), "restart")
@@ -141,14 +141,14 @@ func effects(change *apiv1.Change) string {
 	if len(parts) == 0 {
 		parts = []string{"nothing restarts"}
 	}
-	return strings.Join(parts, ", ") + withoutRestart(change) + afterReleases(change)
+	return strings.Join(parts, ", ") + hookEffects(change) + releaseEffects(change)
 }
 
-// neverStarted explains why an unchanged app is no success.
-func neverStarted(app string, crash *apiv1.Crash) []screen.Line {
+// failedStartLines explains why an unchanged app is no success.
+func failedStartLines(app string, crash *apiv1.Crash) []screen.Line {
 	lines := []screen.Line{
 		screen.Linef("%s: revision %d has failed to start: %s", app, crash.GetRevision(), crash.GetReason()),
 	}
-	lines = append(lines, quoted(crash.GetOutput())...)
+	lines = append(lines, quoteOutput(crash.GetOutput())...)
 	return append(lines, screen.Linef("Change the app, or try it again with `belay restart %s`.", app))
 }

@@ -17,10 +17,10 @@ import (
 func takes(names ...string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		if len(args) > len(names) {
-			return Usagef("unexpected argument %q; the form is: %s", args[len(names)], form(command))
+			return Usagef("unexpected argument %q; the form is: %s", args[len(names)], usageForm(command))
 		}
 		if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
-			return Usagef("%s is missing; the form is: %s", names[len(args)], form(command))
+			return Usagef("%s is missing; the form is: %s", names[len(args)], usageForm(command))
 		}
 		return nil
 	}
@@ -32,7 +32,7 @@ func takesCommand(names ...string) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		dash := command.ArgsLenAtDash()
 		if dash < 0 && len(args) > len(names) {
-			return Usagef("put -- before the command; the form is: %s", form(command))
+			return Usagef("put -- before the command; the form is: %s", usageForm(command))
 		}
 		if dash < 0 {
 			dash = len(args)
@@ -41,7 +41,7 @@ func takesCommand(names ...string) cobra.PositionalArgs {
 			return err
 		}
 		if dash == len(args) {
-			return Usagef("the command is missing; the form is: %s", form(command))
+			return Usagef("the command is missing; the form is: %s", usageForm(command))
 		}
 		for _, arg := range args[dash:] {
 			if !utf8.ValidString(arg) {
@@ -58,14 +58,14 @@ func needsCommand(example string) func(*cobra.Command, []string) error {
 		if len(args) == 0 {
 			return Usagef("%s needs a command, such as %s", command.Name(), example)
 		}
-		names := each(command.Commands(), (*cobra.Command).Name)
+		names := mapSlice(command.Commands(), (*cobra.Command).Name)
 		last := len(names) - 1
 		return Usagef("unknown command %q for %q; use %s or %s",
 			args[0], command.CommandPath(), strings.Join(names[:last], ", "), names[last])
 	}
 }
 
-func form(command *cobra.Command) string {
+func usageForm(command *cobra.Command) string {
 	return strings.Replace(command.UseLine(), " [flags]", "", 1)
 }
 
@@ -124,10 +124,10 @@ func parseInstances(text string) (int32, error) {
 }
 
 // parseNumber reads decimal digits only: as a flag, pflag would take 010 for eight.
-func parseNumber(what, text string, least, most int32) (int32, error) {
+func parseNumber(what, text string, lowest, limit int32) (int32, error) {
 	n, err := strconv.ParseUint(text, 10, 31)
-	if err != nil || int32(n) < least || int32(n) > most {
-		return 0, Usagef("the %s %q is not a whole number from %d to %d", what, text, least, most)
+	if err != nil || int32(n) < lowest || int32(n) > limit {
+		return 0, Usagef("the %s %q is not a whole number from %d to %d", what, text, lowest, limit)
 	}
 	return int32(n), nil
 }

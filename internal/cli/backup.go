@@ -35,11 +35,11 @@ of their key file: "belay restore" needs it.`,
 		if args[0] == "" || args[0] == "-" {
 			return Usagef("name a file; a backup is read back and checked, so it cannot go to stdout")
 		}
-		ctx, release := untilSignal(ctx, syscall.SIGINT, syscall.SIGTERM)
-		defer release()
+		ctx, stop := untilSignal(ctx, syscall.SIGINT, syscall.SIGTERM)
+		defer stop()
 		file, err := saveBackup(ctx, s, args[0])
 		if err != nil && ctx.Err() != nil {
-			return stopped(ctx, "the backup; "+args[0]+" is as it was")
+			return interrupted(ctx, "the backup; "+args[0]+" is as it was")
 		}
 		if err != nil {
 			return err
@@ -54,10 +54,10 @@ func saveBackup(ctx context.Context, s *session, path string) (*backup.File, err
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	if err := mayReplace(path); err != nil {
+	if err := checkReplaceable(path); err != nil {
 		return nil, err
 	}
-	unwritable := func(err error) error {
+	writeError := func(err error) error {
 		if failure, ok := errors.AsType[*fs.PathError](err); ok {
 			err = failure.Err // Its path is the draft's.
 		}
@@ -69,20 +69,20 @@ func saveBackup(ctx context.Context, s *session, path string) (*backup.File, err
 	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)),
 		renameio.WithStaticPermissions(0o600))
 	if err != nil {
-		return nil, unwritable(err)
+		return nil, writeError(err)
 	}
 	defer func() { _ = draft.Cleanup() }() // The cause matters.
 
 	request := func() *apiv1.BackupRequest { return new(apiv1.BackupRequest) }
-	err = stream(ctx, s, cluster.Backup, once, request, func(piece *apiv1.BackupResponse) error {
+	err = stream(ctx, s, rpc.Backup, noReconnect, request, func(piece *apiv1.BackupResponse) error {
 		_, err := draft.Write(piece.GetData())
-		return unwritable(err)
+		return writeError(err)
 	})
 	if err != nil {
 		return nil, err
 	}
 	if _, err := draft.Seek(0, io.SeekStart); err != nil {
-		return nil, unwritable(err)
+		return nil, writeError(err)
 	}
 	file, err := backup.Read(draft)
 	if err != nil {
@@ -92,13 +92,13 @@ func saveBackup(ctx context.Context, s *session, path string) (*backup.File, err
 		return nil, err
 	}
 	if err := draft.CloseAtomicallyReplace(); err != nil {
-		return nil, unwritable(err)
+		return nil, writeError(err)
 	}
-	return file, unwritable(syncFolder(filepath.Dir(path)))
+	return file, writeError(syncFolder(filepath.Dir(path)))
 }
 
-// mayReplace keeps a slip of the hand from costing a key file or a store.
-func mayReplace(path string) error {
+// checkReplaceable keeps a slip of the hand from costing a key file or a store.
+func checkReplaceable(path string) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

@@ -20,8 +20,8 @@ const (
 
 	// certificatePoll is how often a command that waits for certificates asks for the status.
 	certificatePoll = 100 * time.Millisecond
-	// rotationPatience is how long `secret set` waits for the routers, one of which may have died.
-	rotationPatience = 5 * time.Second
+	// rotationTimeout is how long `secret set` waits for the routers, one of which may have died.
+	rotationTimeout = 5 * time.Second
 	// expiresSoon is when a certificate that nothing will renew gets attention.
 	expiresSoon = 14 * 24 * time.Hour
 
@@ -36,7 +36,7 @@ func (s *session) awaitCertificates(ctx context.Context, apps []*model.Manifest,
 		if app.GetTls() == nil || detach {
 			continue
 		}
-		all, err := s.settledCertificates(ctx, app.GetName())
+		all, err := s.awaitAppCertificates(ctx, app.GetName())
 		failures = append(failures, s.reportCertificates(app.GetName(), all)...)
 		if err != nil {
 			unfinished = err
@@ -46,17 +46,17 @@ func (s *session) awaitCertificates(ctx context.Context, apps []*model.Manifest,
 	if len(failures) == 0 {
 		return unfinished
 	}
-	return errors.Join(withCode(errors.New(joined(failures))), unfinished)
+	return errors.Join(withCode(errors.New(joinLines(failures))), unfinished)
 }
 
-// settledCertificates waits, through any outage, until none of an app's is pending. It returns the last that it heard.
-func (s *session) settledCertificates(ctx context.Context, app string) (all []*apiv1.Certificate, err error) {
+// awaitAppCertificates waits, through any outage, until none of an app's is pending. It returns the last that it heard.
+func (s *session) awaitAppCertificates(ctx context.Context, app string) (all []*apiv1.Certificate, err error) {
 	poll := time.NewTicker(certificatePoll)
 	defer poll.Stop()
-	told := map[string]bool{}
+	announced := map[string]bool{}
 	for {
-		err := client.Retry(ctx, func(err error) { s.warn(awayNotice(err)) }, func(ctx context.Context) error {
-			status, err := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: app})
+		err := client.Retry(ctx, func(err error) { s.warn(outageNotice(err)) }, func(ctx context.Context) error {
+			status, err := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: app})
 			if err == nil {
 				all = status.GetCertificates()
 			}
@@ -68,15 +68,15 @@ func (s *session) settledCertificates(ctx context.Context, app string) (all []*a
 				continue
 			}
 			waiting = append(waiting, screen.Linef("  %s: waiting for %s", c.GetHost(), c.GetWaiting()))
-			if c.GetCertSecret() == "" && c.GetExpiresAt() == nil && !told[c.GetHost()] {
-				told[c.GetHost()] = true
-				s.progress().Print(about(app, screen.Plain.Text("ordering a certificate for "+c.GetHost())))
+			if c.GetCertSecret() == "" && c.GetExpiresAt() == nil && !announced[c.GetHost()] {
+				announced[c.GetHost()] = true
+				s.progress().Print(labeled(app, screen.Plain.Text("ordering a certificate for "+c.GetHost())))
 			}
 		}
 		switch {
 		case ctx.Err() != nil:
-			return all, stopped(ctx, "the certificates of "+app+":\n"+
-				joined(append(waiting, screen.Linef("The work goes on; see `belay status %s`.", app))))
+			return all, interrupted(ctx, "the certificates of "+app+":\n"+
+				joinLines(append(waiting, screen.Linef("The work goes on; see `belay status %s`.", app))))
 		case err != nil:
 			return all, withCode(fmt.Errorf("%s: cannot follow its certificates: %s", app, client.Explain(err)))
 		case len(waiting) == 0:
@@ -100,9 +100,9 @@ func (s *session) reportCertificates(app string, all []*apiv1.Certificate) (fail
 			return nil
 		case certificateFailed:
 			failures = append(failures,
-				screen.Linef("%s: no certificate for %s: %s", app, c.GetHost(), c.GetProblem()), afterFailure(c, now))
+				screen.Linef("%s: no certificate for %s: %s", app, c.GetHost(), c.GetProblem()), failedOrderLine(c, now))
 		default:
-			s.progress().Print(about(app,
+			s.progress().Print(labeled(app,
 				screen.Plain.Textf("%s has a certificate, %s", c.GetHost(), validity(c, now))))
 			if c.GetProblem() != "" {
 				s.warn(fmt.Sprintf("%s: %s keeps that one, since %s", app, c.GetHost(), c.GetProblem()))
@@ -112,7 +112,7 @@ func (s *session) reportCertificates(app string, all []*apiv1.Certificate) (fail
 	return failures
 }
 
-func afterFailure(c *apiv1.Certificate, now time.Time) screen.Line {
+func failedOrderLine(c *apiv1.Certificate, now time.Time) screen.Line {
 	text := "  Meanwhile plain HTTP is not redirected."
 	if c.GetExpiresAt() != nil {
 		text = "  Meanwhile it keeps its last one, " + validity(c, now) + "."
@@ -127,20 +127,20 @@ func afterFailure(c *apiv1.Certificate, now time.Time) screen.Line {
 // showRotation says what a secret's new value has done to the hosts that are served with it. The value is
 // stored whether or not that can be found out.
 func (s *session) showRotation(ctx context.Context, secret string) {
-	ctx, cancel := untilTimeout(ctx, rotationPatience)
+	ctx, cancel := untilTimeout(ctx, rotationTimeout)
 	defer cancel()
-	secrets, _ := call(ctx, s, cluster.ListSecrets, &apiv1.ListSecretsRequest{})
+	secrets, _ := call(ctx, s, rpc.ListSecrets, &apiv1.ListSecretsRequest{})
 	i := slices.IndexFunc(secrets.GetSecrets(), func(listed *apiv1.Secret) bool { return listed.GetName() == secret })
 	if i < 0 {
 		return
 	}
 	uses := func(c *apiv1.Certificate) bool { return c.GetCertSecret() == secret || c.GetKeySecret() == secret }
 	for _, app := range secrets.GetSecrets()[i].GetApps() {
-		status, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: app})
+		status, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: app})
 		if !slices.ContainsFunc(status.GetCertificates(), uses) {
 			continue
 		}
-		all, _ := s.settledCertificates(ctx, app)
+		all, _ := s.awaitAppCertificates(ctx, app)
 		for _, c := range all {
 			text := fmt.Sprintf("%s has the new certificate, %s", c.GetHost(), validity(c, time.Now()))
 			if c.GetProblem() != "" {
@@ -148,7 +148,7 @@ func (s *session) showRotation(ctx context.Context, secret string) {
 			} else if c.GetState() == certificatePending {
 				text += ", and waits for " + c.GetWaiting()
 			}
-			s.out.Print(about(app, screen.Plain.Text(text)))
+			s.out.Print(labeled(app, screen.Plain.Text(text)))
 		}
 	}
 }
@@ -167,7 +167,7 @@ func certificateLines(all []*apiv1.Certificate, now time.Time) []screen.Line {
 	}
 	var lines []screen.Line
 	for _, c := range all {
-		line := screen.Line{screen.Plain.Text(c.GetHost() + ": "), health(word(c.GetState()))}
+		line := screen.Line{screen.Plain.Text(c.GetHost() + ": "), stateSpan(enumWord(c.GetState()))}
 		if c.GetExpiresAt() != nil {
 			style := screen.Plain
 			if c.GetOrderAt() == nil && c.GetExpiresAt().AsTime().Sub(now) < expiresSoon {
@@ -184,7 +184,7 @@ func certificateLines(all []*apiv1.Certificate, now time.Time) []screen.Line {
 			lines = append(lines, screen.Line{screen.Yellow.Text("  " + note)})
 		}
 	}
-	return field("HTTPS", "", lines...)
+	return statusField("HTTPS", "", lines...)
 }
 
 func certificateNotes(c *apiv1.Certificate) (notes []string) {
@@ -219,11 +219,11 @@ func toCertificateJSON(c *apiv1.Certificate) certificateJSON {
 	}
 	return certificateJSON{
 		Host:        c.GetHost(),
-		State:       word(c.GetState()),
+		State:       enumWord(c.GetState()),
 		Source:      source,
 		Issuer:      c.GetIssuer(),
-		ExpiresAt:   moment(c.GetExpiresAt()),
-		NextOrderAt: moment(c.GetOrderAt()),
+		ExpiresAt:   optionalTime(c.GetExpiresAt()),
+		NextOrderAt: optionalTime(c.GetOrderAt()),
 		Problem:     c.GetProblem(),
 		Waiting:     c.GetWaiting(),
 	}

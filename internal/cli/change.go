@@ -10,17 +10,17 @@ import (
 	"github.com/belay-run/belay/internal/cli/screen"
 )
 
-// conclude waits for the operations that a call began on an app, on a cell or on neither, and prints the result.
-func (s *session) conclude(ctx context.Context, app, cell string, detach bool, ids ...uint64) error {
-	var all []*awaited
+// awaitResult waits for the operations that a call began on an app, on a cell or on neither, and prints the result.
+func (s *session) awaitResult(ctx context.Context, app, cell string, detach bool, ids ...uint64) error {
+	var all []*trackedOperation
 	for _, id := range ids {
 		if id == 0 {
-			s.progress().Print(about(subject(&apiv1.Operation{App: app, Cell: cell}), screen.Plain.Text("unchanged")))
+			s.progress().Print(labeled(operationSubject(&apiv1.Operation{App: app, Cell: cell}), screen.Plain.Text("unchanged")))
 		} else {
-			all = append(all, started(id, app, cell))
+			all = append(all, trackOperation(id, app, cell))
 		}
 	}
-	err := s.await(ctx, all, detach)
+	err := s.awaitOperations(ctx, all, detach)
 	if s.json {
 		screen.JSON(s.out, toResultJSON(all))
 	}
@@ -35,7 +35,7 @@ func scaleCommand() *cobra.Command {
 go first finish their requests.`,
 		Example:           "  belay scale web 5\n  belay scale worker 0",
 		Args:              takes("APP", "N"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}, func(ctx context.Context, s *session, args []string, detach bool) error {
 		if err := checkApp(args[0]); err != nil {
 			return err
@@ -44,11 +44,11 @@ go first finish their requests.`,
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Scale, &apiv1.ScaleRequest{App: args[0], Instances: instances})
+		response, err := write(ctx, s, rpc.Scale, &apiv1.ScaleRequest{App: args[0], Instances: instances})
 		if err != nil {
 			return err
 		}
-		return s.conclude(ctx, args[0], "", detach, response.GetOperation())
+		return s.awaitResult(ctx, args[0], "", detach, response.GetOperation())
 	})
 }
 
@@ -60,7 +60,7 @@ func restartCommand() *cobra.Command {
 replacement is ready and routed.`,
 		Example:           "  belay restart web\n  belay restart web/2 --now",
 		Args:              takes("APP"),
-		ValidArgsFunction: completeFirst(slots),
+		ValidArgsFunction: completeFirst(slotCandidates),
 	}
 	now := command.Flags().Bool("now", false, "unroute at once, without waiting for the replacement")
 	return defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
@@ -68,11 +68,11 @@ replacement is ready and routed.`,
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Restart, &apiv1.RestartRequest{App: app, Index: index, Now: *now})
+		response, err := write(ctx, s, rpc.Restart, &apiv1.RestartRequest{App: app, Index: index, Now: *now})
 		if err != nil {
 			return err
 		}
-		return s.conclude(ctx, app, "", detach, response.GetOperation())
+		return s.awaitResult(ctx, app, "", detach, response.GetOperation())
 	})
 }
 
@@ -94,14 +94,14 @@ the last one before this that was ready in every slot.`,
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Rollback, request)
+		response, err := write(ctx, s, rpc.Rollback, request)
 		if err != nil {
 			return err
 		}
 		if note := response.GetNote(); note != "" {
-			s.progress().Print(about(args[0], screen.Plain.Text(note)))
+			s.progress().Print(labeled(args[0], screen.Plain.Text(note)))
 		}
-		return s.conclude(ctx, args[0], "", detach, response.GetOperation())
+		return s.awaitResult(ctx, args[0], "", detach, response.GetOperation())
 	})
 }
 
@@ -115,18 +115,18 @@ unless its manifest says otherwise. A SolrCloud's ZooKeeper goes after it.`,
 		Example:           "  belay delete web",
 		SuggestFor:        []string{"rm", "remove", "destroy"},
 		Args:              takes("APP"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}
 	force := command.Flags().Bool("force", false, "delete it even if other apps refer to it")
 	return defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
 		if err := checkApp(args[0]); err != nil {
 			return err
 		}
-		status, err := lookUp(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: args[0]})
+		status, err := readBeforeWrite(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: args[0]})
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Delete, &apiv1.DeleteRequest{
+		response, err := write(ctx, s, rpc.Delete, &apiv1.DeleteRequest{
 			App:   args[0],
 			Id:    status.GetApp().GetId(),
 			Force: *force,
@@ -135,13 +135,13 @@ unless its manifest says otherwise. A SolrCloud's ZooKeeper goes after it.`,
 			return err
 		}
 		if stateful := status.GetStateful(); stateful.GetSpec().GetStateful().GetRemoveVolumes() {
-			s.progress().Print(about(args[0],
+			s.progress().Print(labeled(args[0],
 				screen.Plain.Text("its volumes are removed with it, as its manifest asks")))
 		} else if stateful != nil {
-			s.progress().Print(about(args[0], screen.Plain.Textf("its volumes are kept; `belay volume ls %s` lists "+
+			s.progress().Print(labeled(args[0], screen.Plain.Textf("its volumes are kept; `belay volume ls %s` lists "+
 				"them, and `belay volume rm` removes them", args[0])))
 		}
-		return s.conclude(ctx, args[0], "", detach, response.GetOperation())
+		return s.awaitResult(ctx, args[0], "", detach, response.GetOperation())
 	})
 }
 
@@ -153,15 +153,15 @@ func pauseCommand() *cobra.Command {
 and crashes, drains and scaling are still dealt with.`,
 		Example:           "  belay pause web",
 		Args:              takes("APP"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		if err := checkApp(args[0]); err != nil {
 			return err
 		}
-		if _, err := write(ctx, s, cluster.Pause, &apiv1.PauseRequest{App: args[0]}); err != nil {
+		if _, err := write(ctx, s, rpc.Pause, &apiv1.PauseRequest{App: args[0]}); err != nil {
 			return err
 		}
-		s.out.Print(about(args[0],
+		s.out.Print(labeled(args[0],
 			screen.Plain.Textf("paused; deploys and restarts wait for `belay resume %s`", args[0])))
 		return nil
 	})
@@ -174,17 +174,17 @@ func resumeCommand() *cobra.Command {
 		Long:              "Let a paused app's deploys and restarts go on, and wait for them.",
 		Example:           "  belay resume web",
 		Args:              takes("APP"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}, func(ctx context.Context, s *session, args []string, detach bool) error {
 		if err := checkApp(args[0]); err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Resume, &apiv1.ResumeRequest{App: args[0]})
+		response, err := write(ctx, s, rpc.Resume, &apiv1.ResumeRequest{App: args[0]})
 		if err != nil {
 			return err
 		}
-		s.progress().Print(about(args[0], screen.Plain.Text("resumed")))
-		return s.conclude(ctx, args[0], "", detach, response.GetOperations()...)
+		s.progress().Print(labeled(args[0], screen.Plain.Text("resumed")))
+		return s.awaitResult(ctx, args[0], "", detach, response.GetOperations()...)
 	})
 }
 
@@ -198,7 +198,7 @@ A stateful app's member stops, and stays stopped with its volume until then.`,
 		Example:           "  belay drain node-2\n  belay drain node-2 --allow-downtime --timeout 5m",
 		SuggestFor:        []string{"cordon"},
 		Args:              takes("CELL"),
-		ValidArgsFunction: completeFirst(cells),
+		ValidArgsFunction: completeFirst(cellCandidates),
 	}
 	allowDowntime := command.Flags().Bool("allow-downtime", false,
 		"go ahead even if a recreate or stateful app has no other ready instance")
@@ -211,7 +211,7 @@ A stateful app's member stops, and stays stopped with its volume until then.`,
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Drain, &apiv1.DrainRequest{
+		response, err := write(ctx, s, rpc.Drain, &apiv1.DrainRequest{
 			Cell:           args[0],
 			AllowDowntime:  *allowDowntime,
 			DiscardVolumes: ids,
@@ -219,7 +219,7 @@ A stateful app's member stops, and stays stopped with its volume until then.`,
 		if err != nil {
 			return err
 		}
-		return s.conclude(ctx, "", args[0], detach, response.GetOperation())
+		return s.awaitResult(ctx, "", args[0], detach, response.GetOperation())
 	})
 }
 
@@ -231,16 +231,16 @@ func uncordonCommand() *cobra.Command {
 left it stay where they are until "belay rebalance".`,
 		Example:           "  belay uncordon node-2",
 		Args:              takes("CELL"),
-		ValidArgsFunction: completeFirst(cells),
+		ValidArgsFunction: completeFirst(cellCandidates),
 	}, func(ctx context.Context, s *session, args []string, detach bool) error {
 		if err := checkMachine(args[0]); err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Uncordon, &apiv1.UncordonRequest{Cell: args[0]})
+		response, err := write(ctx, s, rpc.Uncordon, &apiv1.UncordonRequest{Cell: args[0]})
 		if err != nil {
 			return err
 		}
-		return s.conclude(ctx, "", args[0], detach, response.GetOperation())
+		return s.awaitResult(ctx, "", args[0], detach, response.GetOperation())
 	})
 }
 
@@ -252,11 +252,11 @@ func rebalanceCommand() *cobra.Command {
 		Example: "  belay uncordon node-2 && belay rebalance",
 		Args:    takes(),
 	}, func(ctx context.Context, s *session, _ []string, detach bool) error {
-		response, err := write(ctx, s, cluster.Rebalance, &apiv1.RebalanceRequest{})
+		response, err := write(ctx, s, rpc.Rebalance, &apiv1.RebalanceRequest{})
 		if err != nil {
 			return err
 		}
-		return s.conclude(ctx, "", "", detach, response.GetOperation())
+		return s.awaitResult(ctx, "", "", detach, response.GetOperation())
 	})
 }
 
@@ -268,7 +268,7 @@ func forgetCommand() *cobra.Command {
 Make sure that they are gone for good: the ports held for their sake are used again.`,
 		Example:           "  belay forget node-2\n  belay forget node-2 --discard-volume db/1",
 		Args:              takes("NAME"),
-		ValidArgsFunction: completeFirst(machines),
+		ValidArgsFunction: completeFirst(machineCandidates),
 	}
 	discard := addDiscardFlag(command)
 	return define(command, func(ctx context.Context, s *session, args []string) error {
@@ -279,22 +279,22 @@ Make sure that they are gone for good: the ports held for their sake are used ag
 		if err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.Forget, &apiv1.ForgetRequest{Name: args[0], DiscardVolumes: ids})
+		response, err := write(ctx, s, rpc.Forget, &apiv1.ForgetRequest{Name: args[0], DiscardVolumes: ids})
 		if err != nil {
 			return err
 		}
-		s.out.Print(about(args[0], screen.Plain.Text(forgotten(response))))
+		s.out.Print(labeled(args[0], screen.Plain.Text(forgetSummary(response))))
 		return nil
 	})
 }
 
-func forgotten(response *apiv1.ForgetResponse) string {
+func forgetSummary(response *apiv1.ForgetResponse) string {
 	var parts []string
 	if response.GetCell() {
 		parts = append(parts, "the cell")
 	}
 	if response.GetRouters() > 0 {
-		parts = append(parts, count(response.GetRouters(), "router"))
+		parts = append(parts, plural(response.GetRouters(), "router"))
 	}
 	if len(parts) == 0 {
 		return "forgotten"

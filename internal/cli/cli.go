@@ -95,13 +95,13 @@ default data folder, or in that of the package's service.`,
 	help := helpCommand()
 	root.SetHelpCommand(help)
 	group("other", "Other commands:", versionCommand(), schemaCommand(), completionCommand(), help)
-	ownErrors(root)
+	addExitCodes(root)
 	return root
 }
 
-// ownErrors gives a code to the errors of the commands' own functions. Any error without one is then
+// addExitCodes gives a code to the errors of the commands' own functions. Any error without one is then
 // cobra's, about the command line.
-func ownErrors(command *cobra.Command) {
+func addExitCodes(command *cobra.Command) {
 	for _, hook := range []*func(*cobra.Command, []string) error{
 		&command.PersistentPreRunE, &command.PreRunE, &command.RunE, &command.PostRunE, &command.PersistentPostRunE,
 	} {
@@ -110,6 +110,6 @@ func ownErrors(command *cobra.Command) {
 		}
 	}
 	for _, child := range command.Commands() {
-		ownErrors(child)
+		addExitCodes(child)
 	}
 }

@@ -132,8 +132,8 @@ func TestDaemonsErrors(t *testing.T) {
 	}
 }
 
-// serveOn points the commands at a listener that is no belay server.
-func serveOn(t *testing.T) net.Listener {
+// listenAsServer points the commands at a listener that is no belay server.
+func listenAsServer(t *testing.T) net.Listener {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -160,7 +160,7 @@ func useConfig(t *testing.T, config client.Config) {
 // answerWith points the commands at a listener that says this, and hangs up.
 func answerWith(t *testing.T, text string) {
 	t.Helper()
-	listener := serveOn(t)
+	listener := listenAsServer(t)
 	var server sync.WaitGroup
 	server.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -175,14 +175,14 @@ func answerWith(t *testing.T, text string) {
 	})
 }
 
-var eachKindOfCall = []string{
+var commandsOfEachKind = []string{
 	"ps", "restart web", "run web -- x", "events -f", "logs -f web", "exec web -- x", "task run -- x",
 	"task logs -f t", "task cancel t",
 }
 
 func TestNoServerFailsAtOnceWithAdvice(t *testing.T) {
 	answerWith(t, "HTTP/1.1 400 Bad Request\r\n\r\n")
-	for _, line := range eachKindOfCall {
+	for _, line := range commandsOfEachKind {
 		code, stdout, stderr := belay(line)
 		if code != 1 || stdout != "" || !strings.Contains(stderr, "cannot reach a server at 127.0.0.1:") ||
 			!strings.Contains(stderr, "`belay up`") || strings.Contains(stderr, "may not have been stored") {
@@ -206,7 +206,7 @@ func TestNamesFromTheBBSAPIAreAccepted(t *testing.T) {
 
 func TestHangingUpFailsAtOnce(t *testing.T) {
 	answerWith(t, "")
-	for _, line := range eachKindOfCall {
+	for _, line := range commandsOfEachKind {
 		if code, stdout, stderr := belay(line); code != 1 || stdout != "" || !strings.Contains(stderr, "server") {
 			t.Errorf("%q: exit %d, stdout %q, stderr %q", line, code, stdout, stderr)
 		}
@@ -214,7 +214,7 @@ func TestHangingUpFailsAtOnce(t *testing.T) {
 }
 
 func TestFrozenServer(t *testing.T) {
-	serveOn(t)
+	listenAsServer(t)
 	code, _, stderr := belay("restart web --timeout 50ms")
 	if code != 3 || !strings.Contains(stderr, "timed out after 50ms, waiting for the server's answer") {
 		t.Errorf("exit %d, stderr %q", code, stderr)

@@ -42,20 +42,20 @@ func completionCommand() *cobra.Command {
 			case "powershell":
 				return outputError(root.GenPowerShellCompletionWithDesc(out))
 			default:
-				return Usagef("there is no completion for %q; the form is: %s", args[0], form(command))
+				return Usagef("there is no completion for %q; the form is: %s", args[0], usageForm(command))
 			}
 		},
 	}
 }
 
 // candidate is a name to offer, with a few words about it.
-type candidate struct{ name, about string }
+type candidate struct{ name, description string }
 
-// source asks the server for names. It has no way to report an error, so it offers nothing then.
-type source func(ctx context.Context, s *session, typed string) []candidate
+// completer asks the server for names. It has no way to report an error, so it offers nothing then.
+type completer func(ctx context.Context, s *session, typed string) []candidate
 
 // completeFirst completes a command's first argument.
-func completeFirst(from source) cobra.CompletionFunc {
+func completeFirst(from completer) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -64,7 +64,7 @@ func completeFirst(from source) cobra.CompletionFunc {
 	}
 }
 
-func completeFlag(from source) cobra.CompletionFunc {
+func completeFlag(from completer) cobra.CompletionFunc {
 	return func(command *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		return completeFirst(from)(command, nil, typed)
 	}
@@ -74,18 +74,18 @@ func completeRollback(
 	command *cobra.Command, args []string, typed string,
 ) ([]cobra.Completion, cobra.ShellCompDirective) {
 	if len(args) != 1 {
-		return completeFirst(apps)(command, args, typed)
+		return completeFirst(appCandidates)(command, args, typed)
 	}
 	revisions := func(ctx context.Context, s *session, _ string) []candidate {
-		response, _ := call(ctx, s, cluster.ListRevisions, &apiv1.ListRevisionsRequest{App: args[0]})
-		return each(response.GetRevisions(), func(r *apiv1.Revision) candidate {
-			return candidate{strconv.Itoa(int(r.GetNumber())), word(r.GetState())}
+		response, _ := call(ctx, s, rpc.ListRevisions, &apiv1.ListRevisionsRequest{App: args[0]})
+		return mapSlice(response.GetRevisions(), func(r *apiv1.Revision) candidate {
+			return candidate{strconv.Itoa(int(r.GetNumber())), enumWord(r.GetState())}
 		})
 	}
 	return complete(command.Context(), revisions, typed), cobra.ShellCompDirectiveNoFileComp
 }
 
-func complete(ctx context.Context, from source, typed string) []cobra.Completion {
+func complete(ctx context.Context, from completer, typed string) []cobra.Completion {
 	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
 	defer cancel()
 	s := newSession(io.Discard, io.Discard)
@@ -93,26 +93,26 @@ func complete(ctx context.Context, from source, typed string) []cobra.Completion
 	var completions []cobra.Completion
 	for _, c := range from(ctx, s, typed) {
 		if strings.HasPrefix(c.name, typed) {
-			completions = append(completions, cobra.CompletionWithDesc(screen.Visible(c.name), screen.Visible(c.about)))
+			completions = append(completions, cobra.CompletionWithDesc(screen.Visible(c.name), screen.Visible(c.description)))
 		}
 	}
 	return completions
 }
 
-func apps(ctx context.Context, s *session, _ string) []candidate {
-	response, _ := call(ctx, s, cluster.ListApps, &apiv1.ListAppsRequest{})
-	return each(response.GetApps(), func(app *apiv1.App) candidate {
-		return candidate{app.GetName(), word(app.GetState())}
+func appCandidates(ctx context.Context, s *session, _ string) []candidate {
+	response, _ := call(ctx, s, rpc.ListApps, &apiv1.ListAppsRequest{})
+	return mapSlice(response.GetApps(), func(app *apiv1.App) candidate {
+		return candidate{app.GetName(), enumWord(app.GetState())}
 	})
 }
 
-// slots offers apps, and an app's slots once the slash is typed.
-func slots(ctx context.Context, s *session, typed string) []candidate {
+// slotCandidates offers apps, and an app's slots once the slash is typed.
+func slotCandidates(ctx context.Context, s *session, typed string) []candidate {
 	name, _, indexed := strings.Cut(typed, "/")
 	if !indexed {
-		return apps(ctx, s, typed)
+		return appCandidates(ctx, s, typed)
 	}
-	response, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: name})
+	response, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: name})
 	var found []candidate
 	for index := range min(response.GetApp().GetInstances(), model.MaxInstances) {
 		found = append(found, candidate{name: slotName(name, index)})
@@ -120,16 +120,16 @@ func slots(ctx context.Context, s *session, typed string) []candidate {
 	return found
 }
 
-func cells(ctx context.Context, s *session, _ string) []candidate {
-	response, _ := call(ctx, s, cluster.ListCells, &apiv1.ListCellsRequest{})
-	return each(response.GetCells(), func(cell *apiv1.Cell) candidate {
-		return candidate{cell.GetName(), word(cell.GetState())}
+func cellCandidates(ctx context.Context, s *session, _ string) []candidate {
+	response, _ := call(ctx, s, rpc.ListCells, &apiv1.ListCellsRequest{})
+	return mapSlice(response.GetCells(), func(cell *apiv1.Cell) candidate {
+		return candidate{cell.GetName(), enumWord(cell.GetState())}
 	})
 }
 
-func tasks(offered func(*apiv1.Task) bool) source {
+func taskCandidates(offered func(*apiv1.Task) bool) completer {
 	return func(ctx context.Context, s *session, _ string) []candidate {
-		response, _ := call(ctx, s, cluster.ListTasks, &apiv1.ListTasksRequest{})
+		response, _ := call(ctx, s, rpc.ListTasks, &apiv1.ListTasksRequest{})
 		var found []candidate
 		for _, task := range response.GetTasks() {
 			if offered(task) {
@@ -140,30 +140,30 @@ func tasks(offered func(*apiv1.Task) bool) source {
 	}
 }
 
-// jobsOf offers the jobs of the app that a flag names.
-func jobsOf(app *string) source {
+// jobCandidates offers the jobs of the app that a flag names.
+func jobCandidates(app *string) completer {
 	return func(ctx context.Context, s *session, _ string) []candidate {
-		response, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: *app})
-		return each(response.GetJobs(), func(job *apiv1.Job) candidate {
+		response, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: *app})
+		return mapSlice(response.GetJobs(), func(job *apiv1.Job) candidate {
 			return candidate{job.GetName(), job.GetSchedule()}
 		})
 	}
 }
 
-func volumes(ctx context.Context, s *session) []*apiv1.Volume {
-	response, _ := call(ctx, s, cluster.ListVolumes, &apiv1.ListVolumesRequest{})
+func sortedVolumes(ctx context.Context, s *session) []*apiv1.Volume {
+	response, _ := call(ctx, s, rpc.ListVolumes, &apiv1.ListVolumesRequest{})
 	return slices.SortedFunc(slices.Values(response.GetVolumes()), compareVolumes)
 }
 
-// volumeApps offers the apps that have volumes, deleted ones too.
-func volumeApps(ctx context.Context, s *session, _ string) []candidate {
-	return slices.Compact(each(volumes(ctx, s), func(v *apiv1.Volume) candidate { return candidate{name: v.GetApp()} }))
+// volumeAppCandidates offers the apps that have volumes, deleted ones too.
+func volumeAppCandidates(ctx context.Context, s *session, _ string) []candidate {
+	return slices.Compact(mapSlice(sortedVolumes(ctx, s), func(v *apiv1.Volume) candidate { return candidate{name: v.GetApp()} }))
 }
 
-// removableVolumes offers the unused volumes that are not yet given: by ID, and by slot where that is clear.
-func removableVolumes(given []string) source {
+// removableVolumeCandidates offers the unused volumes that are not yet given: by ID, and by slot where that is clear.
+func removableVolumeCandidates(given []string) completer {
 	return func(ctx context.Context, s *session, _ string) []candidate {
-		all, inSlot := volumes(ctx, s), map[string]int{}
+		all, inSlot := sortedVolumes(ctx, s), map[string]int{}
 		for _, v := range all {
 			inSlot[slotOf(v)]++
 		}
@@ -173,7 +173,7 @@ func removableVolumes(given []string) source {
 				slices.Contains(given, slotOf(v)) {
 				continue
 			}
-			about := word(v.GetState()) + ", on " + v.GetCell()
+			about := enumWord(v.GetState()) + ", on " + v.GetCell()
 			if inSlot[slotOf(v)] == 1 {
 				found = append(found, candidate{slotOf(v), about})
 			}
@@ -183,11 +183,11 @@ func removableVolumes(given []string) source {
 	}
 }
 
-// membersOn offers the members whose volumes are on the cell in args, or all until that is typed.
-func membersOn(args []string) source {
+// memberCandidates offers the members whose volumes are on the cell in args, or all until that is typed.
+func memberCandidates(args []string) completer {
 	return func(ctx context.Context, s *session, _ string) []candidate {
 		var found []candidate
-		for _, v := range volumes(ctx, s) {
+		for _, v := range sortedVolumes(ctx, s) {
 			if v.GetState() == apiv1.VolumeState_VOLUME_STATE_USED && (len(args) == 0 || args[0] == v.GetCell()) {
 				found = append(found, candidate{slotOf(v), "on " + v.GetCell()})
 			}
@@ -196,10 +196,10 @@ func membersOn(args []string) source {
 	}
 }
 
-// machines offers the names of cells and of routers, each once.
-func machines(ctx context.Context, s *session, typed string) []candidate {
-	found := cells(ctx, s, typed)
-	response, _ := call(ctx, s, cluster.ListRouters, &apiv1.ListRoutersRequest{})
+// machineCandidates offers the names of cells and of routers, each once.
+func machineCandidates(ctx context.Context, s *session, typed string) []candidate {
+	found := cellCandidates(ctx, s, typed)
+	response, _ := call(ctx, s, rpc.ListRouters, &apiv1.ListRoutersRequest{})
 	for _, router := range response.GetRouters() {
 		if !slices.ContainsFunc(found, func(c candidate) bool { return c.name == router.GetName() }) {
 			found = append(found, candidate{router.GetName(), routerState(router)})
@@ -208,7 +208,7 @@ func machines(ctx context.Context, s *session, typed string) []candidate {
 	return found
 }
 
-func tokens(ctx context.Context, s *session, _ string) []candidate {
-	response, _ := call(ctx, s, cluster.ListTokens, &apiv1.ListTokensRequest{})
-	return each(response.GetTokens(), func(t *apiv1.Token) candidate { return candidate{t.GetId(), word(t.GetRole())} })
+func tokenCandidates(ctx context.Context, s *session, _ string) []candidate {
+	response, _ := call(ctx, s, rpc.ListTokens, &apiv1.ListTokensRequest{})
+	return mapSlice(response.GetTokens(), func(t *apiv1.Token) candidate { return candidate{t.GetId(), enumWord(t.GetRole())} })
 }

@@ -23,7 +23,7 @@ func conditions(status *apiv1.GetStatusResponse) []conditionJSON {
 			Done: stateful.GetSettled() && len(stateful.GetOwedHooks()) == 0, Failing: stateful.GetFailing(),
 		})
 	}
-	return each(all, func(c rabbitmq.Condition) conditionJSON { return conditionJSON(c) })
+	return mapSlice(all, func(c rabbitmq.Condition) conditionJSON { return conditionJSON(c) })
 }
 
 func conditionLines(status *apiv1.GetStatusResponse) []screen.Line {
@@ -31,7 +31,7 @@ func conditionLines(status *apiv1.GetStatusResponse) []screen.Line {
 	if len(all) == 0 {
 		return nil
 	}
-	return field("Conditions", "", each(all, func(c conditionJSON) screen.Line {
+	return statusField("Conditions", "", mapSlice(all, func(c conditionJSON) screen.Line {
 		style := screen.Yellow
 		if c.Status == "True" {
 			style = screen.Green

@@ -40,7 +40,7 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 	var site dashboardSite
 	flags := command.Flags()
 	flags.StringVar(&site.listen,
-		"listen", "", "listen on `ADDR` (default "+usualDashboard+", or a free port if that is taken)")
+		"listen", "", "listen on `ADDR` (default "+defaultDashboardAddress+", or a free port if that is taken)")
 	flags.StringVar(&site.url, "url", "", "the `URL` at which browsers reach it, if that has a host name")
 	flags.StringVar(&site.certFile, "tls-cert", "", "serve HTTPS with the certificate chain in `FILE`")
 	flags.StringVar(&site.keyFile, "tls-key", "", "the `FILE` that has that certificate's key")
@@ -49,8 +49,8 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 		if err := site.check(); err != nil {
 			return err
 		}
-		ctx, release := untilSignal(ctx, os.Interrupt, syscall.SIGTERM)
-		defer release()
+		ctx, stop := untilSignal(ctx, os.Interrupt, syscall.SIGTERM)
+		defer stop()
 		viewer, err := s.viewer(ctx)
 		if err != nil {
 			return err
@@ -59,7 +59,7 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 		if err != nil {
 			return err
 		}
-		handler := dashboard.New(s.config, site.knows)
+		handler := dashboard.New(s.config, site.hasHost)
 		server := &http.Server{
 			Handler: handler, ReadTimeout: client.CallTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
 			ErrorLog: log.New(io.Discard, "", 0), // A browser that distrusts the certificate would fill the terminal.
@@ -87,7 +87,7 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 			}
 			defer os.Remove(page)
 		}
-		for enters := pressesOfEnter(ctx); ; {
+		for enters := enterPresses(ctx); ; {
 			select {
 			case <-handler.CodeUsed():
 				_ = os.Remove(page) // If there is one, its link is of no more use.
@@ -105,7 +105,7 @@ loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy
 // viewer checks that there is a server with a dashboard's calls, and that the token may make them.
 func (s *session) viewer(ctx context.Context) (*apiv1.Token, error) {
 	response, err := read(ctx, s,
-		func(_ cluster, ctx context.Context, r *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
+		func(_ rpc, ctx context.Context, r *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
 			return s.client.Overview.GetViewer(ctx, r)
 		}, &apiv1.GetViewerRequest{})
 	if connect.CodeOf(err) == connect.CodeUnimplemented {
@@ -114,9 +114,9 @@ func (s *session) viewer(ctx context.Context) (*apiv1.Token, error) {
 	return response.GetToken(), err
 }
 
-// pressesOfEnter has an element for each line typed at the terminal. Its reader cannot be interrupted, and ends
+// enterPresses has an element for each line typed at the terminal. Its reader cannot be interrupted, and ends
 // with the process.
-func pressesOfEnter(ctx context.Context) <-chan struct{} {
+func enterPresses(ctx context.Context) <-chan struct{} {
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		return nil
 	}

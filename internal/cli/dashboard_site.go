@@ -14,7 +14,7 @@ import (
 	"syscall"
 )
 
-const usualDashboard = "127.0.0.1:7480"
+const defaultDashboardAddress = "127.0.0.1:7480"
 
 // dashboardSite is where a dashboard listens, and under which names browsers find it.
 type dashboardSite struct {
@@ -29,9 +29,9 @@ type dashboardSite struct {
 // check refuses flags that would have tokens cross a network in the clear.
 func (d *dashboardSite) check() error {
 	var err error
-	d.listenHost, _, err = net.SplitHostPort(cmp.Or(d.listen, usualDashboard))
+	d.listenHost, _, err = net.SplitHostPort(cmp.Or(d.listen, defaultDashboardAddress))
 	if err != nil {
-		return Usagef("--listen %q is not a host and a port, such as %s", d.listen, usualDashboard)
+		return Usagef("--listen %q is not a host and a port, such as %s", d.listen, defaultDashboardAddress)
 	}
 	if d.url != "" {
 		public, err := url.Parse(strings.TrimSuffix(d.url, "/"))
@@ -58,15 +58,15 @@ func (d *dashboardSite) check() error {
 	return nil
 }
 
-// knows reports whether a host name is one of the site's.
-func (d *dashboardSite) knows(host string) bool {
+// hasHost reports whether a host name is one of the site's.
+func (d *dashboardSite) hasHost(host string) bool {
 	return host != "" && (strings.EqualFold(host, d.public.Hostname()) || strings.EqualFold(host, d.listenHost) ||
 		d.certificate != nil && d.certificate.Leaf.VerifyHostname(host) == nil)
 }
 
 // open listens, and returns the URL to give to people.
 func (d *dashboardSite) open() (net.Listener, string, error) {
-	listener, err := net.Listen("tcp", cmp.Or(d.listen, usualDashboard))
+	listener, err := net.Listen("tcp", cmp.Or(d.listen, defaultDashboardAddress))
 	if d.listen == "" && d.url == "" && errors.Is(err, syscall.EADDRINUSE) {
 		listener, err = net.Listen("tcp", "127.0.0.1:0")
 	}

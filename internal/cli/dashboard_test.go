@@ -21,7 +21,7 @@ func TestADashboardKeepsTokensOffThePlainNetwork(t *testing.T) {
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", site, err, want)
 		}
-		if err == nil && site.knows("dash.test") != (site.url != "") {
+		if err == nil && site.hasHost("dash.test") != (site.url != "") {
 			t.Errorf("%+v is wrong about the name dash.test", site)
 		}
 	}

@@ -19,7 +19,7 @@ func addDiscardFlag(command *cobra.Command) *discardFlag {
 		"start the member `APP/INDEX` elsewhere, without its data (repeatable)")
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("discard-volume",
 		func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			return complete(command.Context(), membersOn(args), typed), cobra.ShellCompDirectiveNoFileComp
+			return complete(command.Context(), memberCandidates(args), typed), cobra.ShellCompDirectiveNoFileComp
 		}))
 	return &f
 }
@@ -37,7 +37,7 @@ func (f *discardFlag) resolve(ctx context.Context, s *session, cell string) ([]s
 			return nil, err
 		}
 	}
-	response, err := lookUp(ctx, s, cluster.ListVolumes, &apiv1.ListVolumesRequest{})
+	response, err := readBeforeWrite(ctx, s, rpc.ListVolumes, &apiv1.ListVolumesRequest{})
 	if err != nil {
 		return nil, err
 	}

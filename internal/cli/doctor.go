@@ -13,7 +13,7 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	var here localOptions
+	var here doctorFlags
 	command := defineWithJSON(&cobra.Command{
 		Use:   "doctor",
 		Short: "Check the cluster, and say how to mend what is wrong",
@@ -33,7 +33,7 @@ It exits 1 if there is a failure, and 0 if there are only warnings.`,
 		}
 		findings := doctor.Judge(gatherFacts(ctx, here))
 		if s.json {
-			screen.JSON(s.out, each(findings, toFindingJSON))
+			screen.JSON(s.out, mapSlice(findings, toFindingJSON))
 		} else {
 			width := 0
 			if s.out.Live() {
@@ -41,7 +41,7 @@ It exits 1 if there is a failure, and 0 if there are only warnings.`,
 			}
 			s.out.Print(findingLines(findings, width)...)
 		}
-		if tally(findings, doctor.Failure) > 0 {
+		if countSeverity(findings, doctor.Failure) > 0 {
 			return &exitError{code: exitFailure}
 		}
 		return nil
@@ -68,7 +68,7 @@ func toFindingJSON(f doctor.Finding) findingJSON {
 	return findingJSON{Check: f.Check, Severity: f.Severity.String(), Machine: f.Machine, Cause: f.Cause, Mend: f.Mend}
 }
 
-func tally(findings []doctor.Finding, severity doctor.Severity) (n int) {
+func countSeverity(findings []doctor.Finding, severity doctor.Severity) (n int) {
 	for _, f := range findings {
 		if f.Severity == severity {
 			n++
@@ -126,8 +126,8 @@ func findingLines(findings []doctor.Finding, width int) (lines []screen.Line) {
 
 	var sums []string
 	for _, severity := range []doctor.Severity{doctor.Failure, doctor.Warning} {
-		if n := tally(findings, severity); n > 0 {
-			sums = append(sums, count(n, severity.String()))
+		if n := countSeverity(findings, severity); n > 0 {
+			sums = append(sums, plural(n, severity.String()))
 		}
 	}
 	return append(lines, nil, screen.Line{

@@ -26,19 +26,19 @@ import (
 )
 
 const (
-	// contactPatience outlasts a server's wait for a leader, and examinePatience a wait behind another's examination.
-	contactPatience = 9 * time.Second
-	examinePatience = 30 * time.Second
+	// contactTimeout outlasts a server's wait for a leader, and examinePatience a wait behind another's examination.
+	contactTimeout = 9 * time.Second
+	examineTimeout = 30 * time.Second
 )
 
-// localOptions say what belay would use on this machine.
-type localOptions struct{ dataDir, api, http string }
+// doctorFlags say what belay would use on this machine.
+type doctorFlags struct{ dataDir, api, http string }
 
-func (o localOptions) listens() []doctor.Listen {
+func (o doctorFlags) listens() []doctor.Listen {
 	return []doctor.Listen{{Flag: "api", Address: o.api}, {Flag: "http", Address: o.http}}
 }
 
-func (o localOptions) check() error {
+func (o doctorFlags) check() error {
 	for _, l := range o.listens() {
 		_, port, err := net.SplitHostPort(l.Address)
 		if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
@@ -48,7 +48,7 @@ func (o localOptions) check() error {
 	return nil
 }
 
-func gatherFacts(ctx context.Context, here localOptions) doctor.Facts {
+func gatherFacts(ctx context.Context, here doctorFlags) doctor.Facts {
 	config, path, err := client.LocateConfig()
 	f := doctor.Facts{
 		Version: buildinfo.Version(),
@@ -77,12 +77,12 @@ func askServers(ctx context.Context, config client.Config, f *doctor.Facts) {
 	f.Contacts = make([]doctor.Contact, len(config.Addresses))
 	var asking sync.WaitGroup
 	for i, address := range config.Addresses {
-		asking.Go(func() { _, _, f.Contacts[i] = examineThrough(ctx, address, config.Token, true) })
+		asking.Go(func() { _, _, f.Contacts[i] = examineVia(ctx, address, config.Token, true) })
 	}
 	asking.Wait()
 	for i := 0; i < len(f.Contacts) && f.Cluster == nil; i++ {
 		if f.Contacts[i].Trouble == doctor.NoTrouble {
-			f.Cluster, f.Skew, f.Contacts[i] = examineThrough(ctx, config.Addresses[i], config.Token, false)
+			f.Cluster, f.Skew, f.Contacts[i] = examineVia(ctx, config.Addresses[i], config.Token, false)
 		}
 	}
 	isRouter := func(m *apiv1.Examined) bool { return m.GetPart() == apiv1.Part_PART_ROUTER }
@@ -98,7 +98,7 @@ func routedApps(ctx context.Context, config client.Config) (names []string) {
 		return nil
 	}
 	defer c.Close()
-	ctx, cancel := context.WithTimeout(ctx, contactPatience)
+	ctx, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
 	response, _ := c.Cluster.ListApps(ctx, &apiv1.ListAppsRequest{})
 	for _, app := range response.GetApps() {
@@ -109,7 +109,7 @@ func routedApps(ctx context.Context, config client.Config) (names []string) {
 	return names
 }
 
-func examineThrough(
+func examineVia(
 	ctx context.Context, address, bearer string, brief bool,
 ) (*apiv1.ExamineResponse, *apiv1.Skew, doctor.Contact) {
 	c, err := client.New(client.Config{Addresses: []string{address}, Token: bearer})
@@ -117,9 +117,9 @@ func examineThrough(
 		return nil, nil, doctor.Contact{Address: address, Trouble: doctor.Refused, Detail: err.Error()}
 	}
 	defer c.Close()
-	patience := examinePatience
+	patience := examineTimeout
 	if brief {
-		patience = contactPatience
+		patience = contactTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -135,7 +135,7 @@ func failedContact(address string, err error) doctor.Contact {
 	c := doctor.Contact{Address: address, Trouble: doctor.Silent}
 	c.Detail = strings.TrimPrefix(client.Explain(err), "cannot reach a server at "+address+": ")
 	_, networks := errors.AsType[*net.OpError](err)
-	untimely := untimelyCertificate(err)
+	untimely := outOfDateCertificate(err)
 	switch code := connect.CodeOf(err); {
 	case errors.Is(err, client.ErrOtherCluster):
 		c.Trouble = doctor.OtherCluster

@@ -44,7 +44,7 @@ warning  versions      the words of this one do not fit on a
                        line
 
 1 warning.`
-	if got := joined(findingLines(findings, 60)); got != want {
+	if got := joinLines(findingLines(findings, 60)); got != want {
 		t.Errorf("it shows:\n%s\nwant:\n%s", got, want)
 	}
 }
@@ -80,7 +80,7 @@ func TestAWrongClockIsToldFromAnAuthorityThatHasExpired(t *testing.T) {
 		t.Cleanup(server.Close)
 
 		address, bearer := server.Listener.Addr().String(), token.New(token.Fingerprint(chain[1])).Text()
-		if _, _, got := examineThrough(t.Context(), address, bearer, true); got.Trouble != want {
+		if _, _, got := examineVia(t.Context(), address, bearer, true); got.Trouble != want {
 			t.Errorf("the contact is %+v, want the trouble %d", got, want)
 		}
 		useConfig(t, client.Config{Addresses: []string{address}, Token: bearer})

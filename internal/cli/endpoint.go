@@ -18,7 +18,7 @@ One that is no longer wanted stays until its last user has exited.`,
 		Example:           "  belay endpoints\n  belay endpoints db -o json",
 		SuggestFor:        []string{"services", "routes"},
 		Args:              takes("[APP]"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		request, none := &apiv1.ListEndpointsRequest{}, "There are no endpoints."
 		if len(args) > 0 {
@@ -27,7 +27,7 @@ One that is no longer wanted stays until its last user has exited.`,
 			}
 			request.App, none = args[0], args[0]+" has no endpoints."
 		}
-		response, err := read(ctx, s, cluster.ListEndpoints, request)
+		response, err := read(ctx, s, rpc.ListEndpoints, request)
 		if err != nil {
 			return err
 		}
@@ -38,13 +38,13 @@ One that is no longer wanted stays until its last user has exited.`,
 
 func endpointTable(all []*apiv1.Endpoint) []screen.Line {
 	return screen.Table([]string{"APP", "KIND", "NAME", "ADDRESS", "WANTED", "USED BY"},
-		each(all, func(e *apiv1.Endpoint) []screen.Span {
+		mapSlice(all, func(e *apiv1.Endpoint) []screen.Span {
 			wanted, users := yesNo(e.GetWanted()), screen.Plain.Text(firstFew(e.GetUsedBy()))
 			if !e.GetWanted() && len(e.GetUsedBy()) > 0 {
 				wanted, users = screen.Yellow.Text("no"), screen.Yellow.Text("still held by "+firstFew(e.GetUsedBy()))
 			}
 			return []screen.Span{
-				screen.Plain.Text(e.GetApp()), screen.Plain.Text(word(e.GetKind())), screen.Plain.Text(e.GetName()),
+				screen.Plain.Text(e.GetApp()), screen.Plain.Text(enumWord(e.GetKind())), screen.Plain.Text(e.GetName()),
 				screen.Plain.Text(e.GetAddress()), wanted, users,
 			}
 		}))

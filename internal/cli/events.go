@@ -37,7 +37,7 @@ failover that has lost events that it showed.`,
 			}
 			cursor = &seq
 		}
-		err := stream(ctx, s, cluster.WatchEvents, foreverIf(*follow), func() *apiv1.WatchEventsRequest {
+		err := stream(ctx, s, rpc.WatchEvents, reconnectIf(*follow), func() *apiv1.WatchEventsRequest {
 			return &apiv1.WatchEventsRequest{Since: cursor, History: history, Follow: *follow}
 		}, func(message *apiv1.WatchEventsResponse) error {
 			if message.GetHistory() != "" {
@@ -50,9 +50,9 @@ failover that has lost events that it showed.`,
 				cursor = new(events[len(events)-1].GetSeq()) // An older server sends every event, and no cursor.
 			}
 			if s.json {
-				screen.JSONLines(s.out, each(events, toEventJSON))
+				screen.JSONLines(s.out, mapSlice(events, toEventJSON))
 			} else {
-				s.out.Print(each(events, func(event *apiv1.Event) screen.Line {
+				s.out.Print(mapSlice(events, func(event *apiv1.Event) screen.Line {
 					return eventLine(event, time.Local)
 				})...)
 			}
@@ -91,7 +91,7 @@ func eventLine(event *apiv1.Event, zone *time.Location) screen.Line {
 	_, outcome, _ := strings.Cut(event.GetType(), ".")
 	line := screen.Line{
 		screen.Dim.Textf("%-5d %s  ", event.GetSeq(), event.GetTime().AsTime().In(zone).Format(time.DateTime)),
-		healthStyle(outcome).Textf("%-20s", event.GetType()),
+		stateStyle(outcome).Textf("%-20s", event.GetType()),
 		screen.Plain.Text("  " + strings.Join(parts, ": ")),
 	}
 	if actor := event.GetActor(); actor.GetToken() != "" {

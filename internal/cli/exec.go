@@ -30,7 +30,7 @@ exit with the command's code. APP alone means APP/0. Without -i its stdin is emp
   belay exec -i db -- ./import < rows.csv`,
 		SuggestFor:        []string{"ssh", "shell"},
 		Args:              takesCommand("APP"),
-		ValidArgsFunction: completeFirst(slots),
+		ValidArgsFunction: completeFirst(slotCandidates),
 	}
 	interactive := command.Flags().BoolP("interactive", "i", false, "pass stdin to the command")
 	tty := command.Flags().BoolP("tty", "t", false, "run the command on a terminal")
@@ -58,14 +58,14 @@ exit with the command's code. APP alone means APP/0. Without -i its stdin is emp
 type execStream = connect.BidiStreamForClientSimple[apiv1.ExecRequest, apiv1.ExecResponse]
 
 // execIn joins this process's own streams to a command. Its output is the only one that belay passes on raw.
-func execIn(ctx context.Context, api cluster, target *apiv1.ExecTarget, interactive bool) error {
+func execIn(ctx context.Context, api rpc, target *apiv1.ExecTarget, interactive bool) error {
 	tty := target.GetCommand().GetTerminal() != nil
 	raw := tty && interactive && term.IsTerminal(syscall.Stdin)
 	if raw {
 		// Whatever would end the process must let it restore the terminal first.
-		var release func()
-		ctx, release = untilSignal(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-		defer release()
+		var stop func()
+		ctx, stop = untilSignal(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+		defer stop()
 		signal.Ignore(syscall.SIGPIPE)
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -108,7 +108,7 @@ func execIn(ctx context.Context, api cluster, target *apiv1.ExecTarget, interact
 	case err := <-relayed:
 		return err
 	case <-ctx.Done():
-		return stopped(ctx, "the command")
+		return interrupted(ctx, "the command")
 	}
 }
 
@@ -136,16 +136,16 @@ func relayOutput(ctx context.Context, stream *execStream) error {
 }
 
 func execError(ctx context.Context, err error) error {
-	const doubt = "It is not known how the command ended."
+	const uncertain = "It is not known how the command ended."
 	switch failure, _ := errors.AsType[*connect.Error](err); {
 	case ctx.Err() != nil:
-		return stopped(ctx, "the command")
+		return interrupted(ctx, "the command")
 	case unreachable(err), failure != nil && connect.IsWireError(failure):
 		return withAdvice(err)
 	case errors.Is(err, io.EOF):
-		return advise(errHungUp, doubt)
+		return advise(errStreamClosed, uncertain)
 	case client.Transient(err):
-		return advise(err, doubt)
+		return advise(err, uncertain)
 	default:
 		return withAdvice(err)
 	}

@@ -25,7 +25,7 @@ again changes nothing and restarts nothing.`,
   ./render | belay apply -f -`,
 		SuggestFor: []string{"deploy", "create", "push"},
 	}
-	files := addFileFlags(command)
+	files := addManifestFlags(command)
 	return defineWaiting(command, func(ctx context.Context, s *session, _ []string, detach bool) error {
 		bundle, err := files.load(ctx, command.InOrStdin())
 		if err != nil {
@@ -44,7 +44,7 @@ restart, start and stop. It changes nothing, and exits 0 whether or not they dif
 		Example:    "  belay plan -f web.yaml\n  belay plan -f apps/ --var version=1.4 -o json",
 		SuggestFor: []string{"diff"},
 	}
-	files := addFileFlags(command)
+	files := addManifestFlags(command)
 	return defineWithJSON(command, func(ctx context.Context, s *session, _ []string) error {
 		bundle, err := files.load(ctx, command.InOrStdin())
 		if err != nil {
@@ -55,7 +55,7 @@ restart, start and stop. It changes nothing, and exits 0 whether or not they dif
 			return err
 		}
 		request := &apiv1.PlanRequest{Manifests: bundle.Apps, Secrets: bundle.Secrets, Pull: files.pull}
-		response, err := read(ctx, s, cluster.Plan, request)
+		response, err := read(ctx, s, rpc.Plan, request)
 		if err != nil {
 			return err
 		}
@@ -75,14 +75,14 @@ restart, start and stop. It changes nothing, and exits 0 whether or not they dif
 	})
 }
 
-// fileFlags say which manifests a command reads, and what the names in them stand for.
-type fileFlags struct {
+// manifestFlags say which manifests a command reads, and what the names in them stand for.
+type manifestFlags struct {
 	paths, vars []string
 	pull        bool
 }
 
-func addFileFlags(command *cobra.Command) *fileFlags {
-	var f fileFlags
+func addManifestFlags(command *cobra.Command) *manifestFlags {
+	var f manifestFlags
 	command.Flags().StringArrayVarP(&f.paths, "file", "f", nil,
 		"read this `FILE`, a folder's manifests, or - for stdin (repeatable)")
 	command.Flags().StringArrayVar(&f.vars, "var", nil, "with `K=V`, make ${var.K} stand for V (repeatable)")
@@ -94,14 +94,14 @@ func addFileFlags(command *cobra.Command) *fileFlags {
 			return Usagef("unexpected argument %q; put -f before each file", args[0])
 		}
 		if len(f.paths) == 0 {
-			return Usagef("-f is missing; the form is: %s", form(command))
+			return Usagef("-f is missing; the form is: %s", usageForm(command))
 		}
 		return nil
 	}
 	return &f
 }
 
-func (f *fileFlags) load(ctx context.Context, stdin io.Reader) (manifest.Bundle, error) {
+func (f *manifestFlags) load(ctx context.Context, stdin io.Reader) (manifest.Bundle, error) {
 	vars, err := ParseVars(f.vars)
 	if err != nil {
 		return manifest.Bundle{}, err
@@ -118,13 +118,13 @@ func (f *fileFlags) load(ctx context.Context, stdin io.Reader) (manifest.Bundle,
 	case err := <-done:
 		return bundle, err
 	case <-ctx.Done():
-		return manifest.Bundle{}, stopped(ctx, "the manifests; nothing was changed")
+		return manifest.Bundle{}, interrupted(ctx, "the manifests; nothing was changed")
 	}
 }
 
-// diff gives a change as the hunks of a unified diff.
-func diff(change *apiv1.Change) string {
-	before, after := compared(change)
+// unifiedDiff gives a change as the hunks of a unified diff.
+func unifiedDiff(change *apiv1.Change) string {
+	before, after := diffTexts(change)
 	unified := udiff.Unified("before", "after", before, after)
 	if start := strings.Index(unified, "@@"); start >= 0 {
 		return unified[start:]
@@ -137,12 +137,12 @@ func planLines(changes []*apiv1.Change) []screen.Line {
 	for i, change := range changes {
 		app, action := change.GetAfter().GetName(), actionOf(change)
 		if action == actionNone {
-			lines = append(lines, about(app, screen.Plain.Text(unchangedPlan(change))))
+			lines = append(lines, labeled(app, screen.Plain.Text(unchangedPlan(change))))
 			continue
 		}
-		lines = append(lines, about(app,
-			screen.Plain.Textf("would be %sd (revision %d; %s)", action, change.GetRevision(), effects(change))))
-		for text := range strings.Lines(diff(change)) {
+		lines = append(lines, labeled(app,
+			screen.Plain.Textf("would be %sd (revision %d; %s)", action, change.GetRevision(), instanceEffects(change))))
+		for text := range strings.Lines(unifiedDiff(change)) {
 			lines = append(lines, screen.Line{diffStyle(text).Text(strings.TrimSuffix(text, "\n"))})
 		}
 		if i < len(changes)-1 {

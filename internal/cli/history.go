@@ -23,12 +23,12 @@ func historyCommand() *cobra.Command {
 			"the one above it.",
 		Example:           "  belay history web",
 		Args:              takes("APP"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		if err := checkApp(args[0]); err != nil {
 			return err
 		}
-		response, err := read(ctx, s, cluster.ListRevisions, &apiv1.ListRevisionsRequest{App: args[0]})
+		response, err := read(ctx, s, rpc.ListRevisions, &apiv1.ListRevisionsRequest{App: args[0]})
 		if err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ type revision struct {
 
 func compareRevisions(history []*apiv1.Revision) []revision {
 	var before *model.Spec
-	return each(history, func(r *apiv1.Revision) revision {
+	return mapSlice(history, func(r *apiv1.Revision) revision {
 		compared := revision{Revision: r}
 		if before != nil {
 			compared.changed = changedFields(before, r.GetSpec())
@@ -105,9 +105,9 @@ func revisionTable(all []revision, now time.Time) []screen.Line {
 	if failures {
 		header = append(header, "FAILURE")
 	}
-	return screen.Table(header, each(all, func(r revision) []screen.Span {
+	return screen.Table(header, mapSlice(all, func(r revision) []screen.Span {
 		row := []screen.Span{
-			number(r.GetNumber()), health(word(r.GetState())), since(r.GetCreatedAt(), now),
+			numberCell(r.GetNumber()), stateSpan(enumWord(r.GetState())), ageCell(r.GetCreatedAt(), now),
 			screen.Plain.Text(firstFew(r.changed)),
 		}
 		if failures {

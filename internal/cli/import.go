@@ -55,12 +55,12 @@ unless it is plainly harmless.`,
 			s.warn(note.String())
 		}
 		if secrets.value == "store" {
-			if err := s.checkOthers(ctx, result); err != nil {
+			if err := s.checkSecretConflicts(ctx, result); err != nil {
 				return err
 			}
 		}
 		// They are stored first, since the reader of a pipe may apply the manifests at once.
-		if err := s.provide(ctx, result.Secrets, secrets.value == "store"); err != nil {
+		if err := s.storeOrListSecrets(ctx, result.Secrets, secrets.value == "store"); err != nil {
 			return err
 		}
 		s.out.Verbatim([]byte(result.YAML))
@@ -68,8 +68,8 @@ unless it is plainly harmless.`,
 	})
 }
 
-// provide stores the secrets that imported manifests need, or says how to.
-func (s *session) provide(ctx context.Context, secrets []importer.Secret, store bool) error {
+// storeOrListSecrets stores the secrets that imported manifests need, or says how to.
+func (s *session) storeOrListSecrets(ctx context.Context, secrets []importer.Secret, store bool) error {
 	storable := false
 	for _, secret := range secrets {
 		if !store || secret.Value == nil {
@@ -77,7 +77,7 @@ func (s *session) provide(ctx context.Context, secrets []importer.Secret, store 
 			s.warn(fmt.Sprintf("before you apply, run `belay secret set %s` and give it %s", secret.Name, secret.From))
 			continue
 		}
-		response, err := write(ctx, s, cluster.SetSecret, &apiv1.SetSecretRequest{
+		response, err := write(ctx, s, rpc.SetSecret, &apiv1.SetSecretRequest{
 			Name:  secret.Name,
 			Value: secret.Value,
 		})

@@ -16,12 +16,12 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// checkOthers refuses an import that would change a secret of an app that is no part of it.
-func (s *session) checkOthers(ctx context.Context, result importer.Result) error {
+// checkSecretConflicts refuses an import that would change a secret of an app that is no part of it.
+func (s *session) checkSecretConflicts(ctx context.Context, result importer.Result) error {
 	if !slices.ContainsFunc(result.Secrets, func(secret importer.Secret) bool { return secret.Value != nil }) {
 		return nil
 	}
-	stored, err := lookUp(ctx, s, cluster.ListSecrets, &apiv1.ListSecretsRequest{})
+	stored, err := readBeforeWrite(ctx, s, rpc.ListSecrets, &apiv1.ListSecretsRequest{})
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (s *session) checkOthers(ctx context.Context, result importer.Result) error
 		if secret.Value == nil || len(users[secret.Name]) == 0 {
 			continue
 		}
-		old, err := lookUp(ctx, s, cluster.GetSecret, &apiv1.GetSecretRequest{Name: secret.Name})
+		old, err := readBeforeWrite(ctx, s, rpc.GetSecret, &apiv1.GetSecretRequest{Name: secret.Name})
 		if err != nil {
 			return err
 		}
@@ -53,14 +53,14 @@ func (s *session) checkOthers(ctx context.Context, result importer.Result) error
 		}
 	}
 	if len(changed) > 0 && len(refusals) == 0 {
-		namesake, err := s.findNamesake(ctx, result.Images)
+		clash, err := s.findNameClash(ctx, result.Images)
 		if err != nil {
 			return err
 		}
-		if namesake != "" {
+		if clash != "" {
 			refusals = append(refusals,
 				fmt.Sprintf("this would change the secret %s of what seems to be another stack: %s",
-					strings.Join(changed, ", "), namesake))
+					strings.Join(changed, ", "), clash))
 		}
 	}
 	if len(refusals) == 0 {
@@ -71,16 +71,16 @@ func (s *session) checkOthers(ctx context.Context, result importer.Result) error
 	return errors.New(strings.Join(append(refusals, fix), "\n"))
 }
 
-// findNamesake describes an app of the cluster that has the name of an imported one, and has never had its image.
-func (s *session) findNamesake(ctx context.Context, images map[string]string) (string, error) {
-	get := func(_ cluster, ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.GetAppResponse, error) {
+// findNameClash describes an app of the cluster that has the name of an imported one, and has never had its image.
+func (s *session) findNameClash(ctx context.Context, images map[string]string) (string, error) {
+	get := func(_ rpc, ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.GetAppResponse, error) {
 		return s.client.Overview.GetApp(ctx, r)
 	}
 	for _, name := range slices.Sorted(maps.Keys(images)) {
 		if images[name] == "" {
 			continue
 		}
-		app, err := lookUp(ctx, s, get, &apiv1.GetAppRequest{App: name})
+		app, err := readBeforeWrite(ctx, s, get, &apiv1.GetAppRequest{App: name})
 		if connect.CodeOf(err) == connect.CodeNotFound {
 			continue
 		}

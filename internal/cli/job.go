@@ -9,8 +9,8 @@ import (
 	"github.com/belay-run/belay/internal/cli/screen"
 )
 
-// purpose says which release or job a task is, if any.
-func purpose(task *apiv1.Task) string {
+// taskPurpose says which release or job a task is, if any.
+func taskPurpose(task *apiv1.Task) string {
 	switch {
 	case task.GetRelease():
 		return fmt.Sprintf("release %d", task.GetRevision())
@@ -21,8 +21,8 @@ func purpose(task *apiv1.Task) string {
 	}
 }
 
-// afterReleases says which releases come before a change reaches the instances.
-func afterReleases(change *apiv1.Change) string {
+// releaseEffects says which releases come before a change reaches the instances.
+func releaseEffects(change *apiv1.Change) string {
 	switch releases := change.GetReleases(); {
 	case len(releases) == 0:
 		return ""
@@ -39,13 +39,13 @@ func releaseLines(task *apiv1.Task, now time.Time) []screen.Line {
 	if task == nil {
 		return nil
 	}
-	return field("Release", "", resultLines(fmt.Sprintf("of revision %d ", task.GetRevision()), task, now)...)
+	return statusField("Release", "", taskResultLines(fmt.Sprintf("of revision %d ", task.GetRevision()), task, now)...)
 }
 
-// resultLines says how a task stands or ended, after a lead.
-func resultLines(lead string, task *apiv1.Task, now time.Time) []screen.Line {
-	line := screen.Line{screen.Plain.Text(lead), health(taskOutcome(task))}
-	if completed(task) {
+// taskResultLines says how a task stands or ended, after a lead.
+func taskResultLines(lead string, task *apiv1.Task, now time.Time) []screen.Line {
+	line := screen.Line{screen.Plain.Text(lead), stateSpan(taskOutcome(task))}
+	if taskCompleted(task) {
 		line = append(line, screen.Plain.Textf(" %s ago", age(now.Sub(task.GetCompletedAt().AsTime()))))
 	}
 	line = append(line, screen.Plain.Textf(" (task %s)", task.GetId()))
@@ -54,7 +54,7 @@ func resultLines(lead string, task *apiv1.Task, now time.Time) []screen.Line {
 	}
 	const shown = 5
 	output := task.GetOutput()
-	return append([]screen.Line{line}, quoted(output[max(0, len(output)-shown):])...)
+	return append([]screen.Line{line}, quoteOutput(output[max(0, len(output)-shown):])...)
 }
 
 func jobLines(jobs []*apiv1.Job, now time.Time) []screen.Line {
@@ -74,11 +74,11 @@ func jobLines(jobs []*apiv1.Job, now time.Time) []screen.Line {
 			lines = append(lines, screen.Line{screen.Yellow.Text("  " + job.GetWaiting())})
 		}
 		if job.GetLast() != nil {
-			lines = append(lines, resultLines("  last run ", job.GetLast(), now)...)
+			lines = append(lines, taskResultLines("  last run ", job.GetLast(), now)...)
 		}
 	}
 	if len(lines) == 0 {
 		return nil
 	}
-	return field("Jobs", "", lines...)
+	return statusField("Jobs", "", lines...)
 }

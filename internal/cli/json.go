@@ -11,8 +11,8 @@ import (
 // The types whose names end in JSON are all that -o json prints. Scripts rely on them, so a field may be added but
 // never renamed or removed.
 
-// each converts a list. The result is never nil, so that JSON shows [] for an empty one.
-func each[From, To any](items []From, convert func(From) To) []To {
+// mapSlice converts a list. The result is never nil, so that JSON shows [] for an empty one.
+func mapSlice[From, To any](items []From, convert func(From) To) []To {
 	converted := make([]To, len(items))
 	for i, item := range items {
 		converted[i] = convert(item)
@@ -20,9 +20,9 @@ func each[From, To any](items []From, convert func(From) To) []To {
 	return converted
 }
 
-func list(items []string) []string { return append([]string{}, items...) }
+func nonNil(items []string) []string { return append([]string{}, items...) }
 
-func moment(t *timestamppb.Timestamp) *time.Time {
+func optionalTime(t *timestamppb.Timestamp) *time.Time {
 	if t == nil {
 		return nil
 	}
@@ -35,7 +35,7 @@ func showList[Item, JSON any](
 ) {
 	switch {
 	case s.json:
-		screen.JSON(s.out, each(items, toJSON))
+		screen.JSON(s.out, mapSlice(items, toJSON))
 	case len(items) == 0:
 		s.errs.Print(screen.Linef("%s", none))
 	default:

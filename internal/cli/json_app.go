@@ -22,11 +22,11 @@ type appJSON struct {
 func toAppJSON(app *apiv1.App) appJSON {
 	return appJSON{
 		Name:      app.GetName(),
-		State:     word(app.GetState()),
+		State:     enumWord(app.GetState()),
 		Instances: app.GetInstances(),
 		Ready:     app.GetReady(),
 		Revision:  app.GetRevision(),
-		Routes:    each(app.GetRoutes(), (*model.Route).Text),
+		Routes:    mapSlice(app.GetRoutes(), (*model.Route).Text),
 		Paused:    app.GetPaused(),
 		Kind:      app.GetKind(),
 	}
@@ -61,8 +61,8 @@ func toInstanceJSON(i *apiv1.Instance) instanceJSON {
 		Index:      i.GetIndex(),
 		ID:         i.GetId(),
 		Cell:       i.GetCell(),
-		State:      word(i.GetState()),
-		Role:       word(i.GetRole()),
+		State:      enumWord(i.GetState()),
+		Role:       enumWord(i.GetRole()),
 		Ready:      i.GetReady(),
 		Revision:   i.GetRevision(),
 		PID:        i.GetPid(),
@@ -70,7 +70,7 @@ func toInstanceJSON(i *apiv1.Instance) instanceJSON {
 		ExtraPorts: ports,
 		Task:       i.GetTask(),
 		Crashes:    i.GetCrashes(),
-		CreatedAt: moment(
+		CreatedAt: optionalTime(
 			i.GetCreatedAt()),
 		Volume: i.GetVolume(),
 		About:  i.GetAbout(),
@@ -115,10 +115,10 @@ func toCrashJSON(c *apiv1.Crash) *crashJSON {
 		Index:    c.GetIndex(),
 		Revision: c.GetRevision(),
 		Cell:     c.GetCell(),
-		Time:     moment(c.GetTime()),
+		Time:     optionalTime(c.GetTime()),
 		Reason:   c.GetReason(),
 		ExitCode: c.ExitCode,
-		Output:   list(c.GetOutput()),
+		Output:   nonNil(c.GetOutput()),
 		Task:     c.GetTask(),
 	}
 }
@@ -160,20 +160,20 @@ func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
 		Revision:   app.Revision,
 		Routes:     app.Routes,
 		Paused:     app.Paused,
-		Waiting:    list(status.GetWaiting()),
-		Instances:  each(status.GetInstances(), toInstanceJSON),
-		Operations: each(status.GetOperations(), toOperationJSON),
+		Waiting:    nonNil(status.GetWaiting()),
+		Instances:  mapSlice(status.GetInstances(), toInstanceJSON),
+		Operations: mapSlice(status.GetOperations(), toOperationJSON),
 		LastCrash:  toCrashJSON(status.GetLastCrash()),
-		OldSecrets: each(status.GetOldSecrets(), toOldSecretJSON),
-		Certificates: each(status.GetCertificates(),
+		OldSecrets: mapSlice(status.GetOldSecrets(), toOldSecretJSON),
+		Certificates: mapSlice(status.GetCertificates(),
 			toCertificateJSON),
 		Kind:    app.Kind,
 		Settled: settled,
-		OwedHooks: list(status.GetStateful().
+		OwedHooks: nonNil(status.GetStateful().
 			GetOwedHooks()),
 		Conditions: conditions(status),
 		Release:    toOptionalTaskJSON(status.GetRelease()),
-		Jobs:       each(status.GetJobs(), toJobJSON),
+		Jobs:       mapSlice(status.GetJobs(), toJobJSON),
 		LastKill:   toKillJSON(status.GetLastKill()),
 	}
 }
@@ -188,8 +188,8 @@ type revisionJSON struct {
 
 func toRevisionJSON(r revision) revisionJSON {
 	return revisionJSON{
-		Revision: r.GetNumber(), State: word(r.GetState()), CreatedAt: moment(r.GetCreatedAt()),
-		Changed: list(r.changed), Failure: toCrashJSON(r.GetFailure()),
+		Revision: r.GetNumber(), State: enumWord(r.GetState()), CreatedAt: optionalTime(r.GetCreatedAt()),
+		Changed: nonNil(r.changed), Failure: toCrashJSON(r.GetFailure()),
 	}
 }
 
@@ -205,11 +205,11 @@ type endpointJSON struct {
 func toEndpointJSON(e *apiv1.Endpoint) endpointJSON {
 	return endpointJSON{
 		App:     e.GetApp(),
-		Kind:    word(e.GetKind()),
+		Kind:    enumWord(e.GetKind()),
 		Name:    e.GetName(),
 		Address: e.GetAddress(),
 		Wanted:  e.GetWanted(),
-		UsedBy:  list(e.GetUsedBy()),
+		UsedBy:  nonNil(e.GetUsedBy()),
 	}
 }
 
@@ -228,7 +228,7 @@ func toVolumeJSON(v *apiv1.Volume) volumeJSON {
 		App:       v.GetApp(),
 		Index:     v.GetIndex(),
 		Cell:      v.GetCell(),
-		State:     word(v.GetState()),
-		CreatedAt: moment(v.GetCreatedAt()),
+		State:     enumWord(v.GetState()),
+		CreatedAt: optionalTime(v.GetCreatedAt()),
 	}
 }

@@ -29,10 +29,10 @@ type operationJSON struct {
 
 func toOperationJSON(op *apiv1.Operation) operationJSON {
 	return operationJSON{
-		ID: op.GetId(), Kind: word(op.GetKind()), State: word(op.GetState()), App: op.GetApp(), Cell: op.GetCell(),
-		Revision: op.GetRevision(), StartedAt: moment(op.GetStartedAt()), FinishedAt: moment(op.GetFinishedAt()),
-		Done: op.GetDone(), Total: op.GetTotal(), Waiting: list(op.GetWaiting()), Error: op.GetError(),
-		Output: list(op.GetOutput()), Served: op.GetServed(), Failed: op.GetFailed(), Draining: op.GetDraining(),
+		ID: op.GetId(), Kind: enumWord(op.GetKind()), State: enumWord(op.GetState()), App: op.GetApp(), Cell: op.GetCell(),
+		Revision: op.GetRevision(), StartedAt: optionalTime(op.GetStartedAt()), FinishedAt: optionalTime(op.GetFinishedAt()),
+		Done: op.GetDone(), Total: op.GetTotal(), Waiting: nonNil(op.GetWaiting()), Error: op.GetError(),
+		Output: nonNil(op.GetOutput()), Served: op.GetServed(), Failed: op.GetFailed(), Draining: op.GetDraining(),
 		Killed: op.GetKilled(), Actor: toActorJSON(op.GetActor()),
 	}
 }
@@ -42,8 +42,8 @@ type resultJSON struct {
 	Operations []operationJSON `json:"operations"`
 }
 
-func toResultJSON(all []*awaited) resultJSON {
-	return resultJSON{Operations: each(all, func(a *awaited) operationJSON { return toOperationJSON(a.op) })}
+func toResultJSON(all []*trackedOperation) resultJSON {
+	return resultJSON{Operations: mapSlice(all, func(a *trackedOperation) operationJSON { return toOperationJSON(a.op) })}
 }
 
 type changeJSON struct {
@@ -63,7 +63,7 @@ func toChangeJSON(c *apiv1.Change) changeJSON {
 	return changeJSON{
 		App: c.GetAfter().GetName(), Action: actionOf(c), Revision: c.GetRevision(),
 		Restarts: c.GetRestarts(), Starts: c.GetStarts(), Stops: c.GetStops(), Failure: toCrashJSON(c.GetFailure()),
-		Releases: list(c.GetReleases()),
+		Releases: nonNil(c.GetReleases()),
 	}
 }
 
@@ -73,8 +73,8 @@ type plannedJSON struct {
 }
 
 func toPlanJSON(changes []*apiv1.Change, stale staleApps) []plannedJSON {
-	entries := each(changes, func(change *apiv1.Change) plannedJSON {
-		return plannedJSON{changeJSON: stale.entry(change), Diff: diff(change)}
+	entries := mapSlice(changes, func(change *apiv1.Change) plannedJSON {
+		return plannedJSON{changeJSON: stale.entry(change), Diff: unifiedDiff(change)}
 	})
 	for _, other := range stale.others(changes) {
 		entries = append(entries, plannedJSON{changeJSON: other})
@@ -88,11 +88,11 @@ type appliedJSON struct {
 }
 
 func toAppliedJSON(changes []*apiv1.Change, stale staleApps, urls map[string][]string) []appliedJSON {
-	entries := each(changes, func(change *apiv1.Change) appliedJSON {
-		return appliedJSON{changeJSON: stale.entry(change), URLs: list(urls[change.GetAfter().GetName()])}
+	entries := mapSlice(changes, func(change *apiv1.Change) appliedJSON {
+		return appliedJSON{changeJSON: stale.entry(change), URLs: nonNil(urls[change.GetAfter().GetName()])}
 	})
 	for _, other := range stale.others(changes) {
-		entries = append(entries, appliedJSON{changeJSON: other, URLs: list(nil)})
+		entries = append(entries, appliedJSON{changeJSON: other, URLs: nonNil(nil)})
 	}
 	return entries
 }

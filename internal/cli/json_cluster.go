@@ -29,15 +29,15 @@ type cellJSON struct {
 func toCellJSON(c *apiv1.Cell) cellJSON {
 	return cellJSON{
 		Name:           c.GetName(),
-		State:          word(c.GetState()),
+		State:          enumWord(c.GetState()),
 		IP:             c.GetIp(),
 		Zone:           c.GetZone(),
-		Tags:           list(c.GetTags()),
+		Tags:           nonNil(c.GetTags()),
 		Memory:         c.GetMemory(),
 		MemoryReserved: c.GetMemoryReserved(),
 		Instances:      c.GetInstances(),
 		Version:        c.GetVersion(),
-		Stacks: list(
+		Stacks: nonNil(
 			c.GetStacks()),
 		Disk:            c.GetDisk(),
 		DiskReserved:    c.GetDiskReserved(),
@@ -80,8 +80,8 @@ type tokenJSON struct {
 
 func toTokenJSON(t *apiv1.Token) tokenJSON {
 	return tokenJSON{
-		ID: t.GetId(), Name: t.GetName(), Role: word(t.GetRole()), Apps: list(t.GetApps()),
-		CreatedAt: moment(t.GetCreatedAt()), ExpiresAt: moment(t.GetExpiresAt()),
+		ID: t.GetId(), Name: t.GetName(), Role: enumWord(t.GetRole()), Apps: nonNil(t.GetApps()),
+		CreatedAt: optionalTime(t.GetCreatedAt()), ExpiresAt: optionalTime(t.GetExpiresAt()),
 	}
 }
 

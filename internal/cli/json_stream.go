@@ -44,7 +44,7 @@ type eventInstanceJSON struct {
 
 func toEventJSON(e *apiv1.Event) eventJSON {
 	event := eventJSON{
-		Seq: e.GetSeq(), Time: moment(e.GetTime()), Type: e.GetType(), Message: e.GetMessage(),
+		Seq: e.GetSeq(), Time: optionalTime(e.GetTime()), Type: e.GetType(), Message: e.GetMessage(),
 		App: e.GetApp(), Cell: e.GetCell(), Revision: e.GetRevision(), Operation: e.GetOperation(), Task: e.GetTask(),
 		Actor: toActorJSON(e.GetActor()),
 	}
@@ -52,8 +52,8 @@ func toEventJSON(e *apiv1.Event) eventJSON {
 		event.eventInstanceJSON = &eventInstanceJSON{
 			Instance: i.GetId(),
 			Index:    i.GetIndex(),
-			State:    word(i.GetState()),
-			Role:     word(i.GetRole()),
+			State:    enumWord(i.GetState()),
+			Role:     enumWord(i.GetRole()),
 			Ready:    i.GetReady(),
 			ExitCode: i.ExitCode,
 		}
@@ -72,7 +72,7 @@ type logJSON struct {
 
 func toLogJSON(app string, l *apiv1.LogLine) logJSON {
 	return logJSON{
-		Time:     moment(l.GetTime()),
+		Time:     optionalTime(l.GetTime()),
 		App:      app,
 		Index:    l.GetIndex(),
 		Instance: l.GetInstance(),
@@ -96,5 +96,5 @@ type taskLogJSON struct {
 }
 
 func toTaskLogJSON(task string, l *apiv1.LogLine) taskLogJSON {
-	return taskLogJSON{Time: moment(l.GetTime()), Task: task, Stream: streamOf(l), Text: string(l.GetText())}
+	return taskLogJSON{Time: optionalTime(l.GetTime()), Task: task, Stream: streamOf(l), Text: string(l.GetText())}
 }

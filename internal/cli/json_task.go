@@ -37,22 +37,22 @@ func waitingList(reason string) []string {
 func toTaskJSON(t *apiv1.Task) taskJSON {
 	return taskJSON{
 		ID:       t.GetId(),
-		State:    word(t.GetState()),
+		State:    enumWord(t.GetState()),
 		App:      t.GetApp(),
 		Revision: t.GetRevision(),
-		Command:  list(commandOf(t)),
+		Command:  nonNil(commandOf(t)),
 		Domain:   t.GetDomain(),
 		Cell:     t.GetCell(),
-		CreatedAt: moment(
+		CreatedAt: optionalTime(
 			t.GetCreatedAt()),
-		CompletedAt: moment(t.GetCompletedAt()),
+		CompletedAt: optionalTime(t.GetCompletedAt()),
 		Waiting:     waitingList(t.GetWaiting()),
 		Failed:      t.GetFailed(),
 		Reason:      t.GetReason(),
 		ExitCode:    t.ExitCode,
 		Release:     t.GetRelease(),
 		Job:         t.GetJob(),
-		Output:      list(t.GetOutput()),
+		Output:      nonNil(t.GetOutput()),
 		Killed:      t.GetKilled(),
 	}
 }
@@ -77,7 +77,7 @@ func toJobJSON(j *apiv1.Job) jobJSON {
 	return jobJSON{
 		Name:     j.GetName(),
 		Schedule: j.GetSchedule(),
-		NextRun:  moment(j.GetNextRun()),
+		NextRun:  optionalTime(j.GetNextRun()),
 		Waiting:  waitingList(j.GetWaiting()),
 		Current:  toOptionalTaskJSON(j.GetCurrent()),
 		Last:     toOptionalTaskJSON(j.GetLast()),

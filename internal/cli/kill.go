@@ -7,8 +7,8 @@ import (
 	"github.com/belay-run/belay/internal/cli/screen"
 )
 
-// killedWords go after what a process was, if it had to be killed.
-const killedWords = "outlasted stop_timeout and got SIGKILL"
+// killedNotice go after what a process was, if it had to be killed.
+const killedNotice = "outlasted stop_timeout and got SIGKILL"
 
 func killLines(app string, kill *apiv1.Kill, now time.Time) []screen.Line {
 	if kill == nil {
@@ -18,7 +18,7 @@ func killLines(app string, kill *apiv1.Kill, now time.Time) []screen.Line {
 	if kill.GetTask() != "" {
 		who = "task " + kill.GetTask()
 	}
-	return field("Last kill", "", screen.Line{screen.Yellow.Textf("%s at revision %d on %s, %s ago: %s",
+	return statusField("Last kill", "", screen.Line{screen.Yellow.Textf("%s at revision %d on %s, %s ago: %s",
 		who, kill.GetRevision(), kill.GetCell(), age(now.Sub(kill.GetTime().AsTime())), kill.GetReason())})
 }
 
@@ -28,9 +28,9 @@ func taskReason(task *apiv1.Task) string {
 	case !task.GetKilled():
 		return task.GetReason()
 	case task.GetReason() == "":
-		return "it " + killedWords
+		return "it " + killedNotice
 	default:
-		return task.GetReason() + "; it " + killedWords
+		return task.GetReason() + "; it " + killedNotice
 	}
 }
 
@@ -50,6 +50,6 @@ func toKillJSON(k *apiv1.Kill) *killJSON {
 	}
 	return &killJSON{
 		Instance: k.GetInstance(), Index: k.GetIndex(), Task: k.GetTask(), Revision: k.GetRevision(), Cell: k.GetCell(),
-		Time: moment(k.GetTime()), Reason: k.GetReason(),
+		Time: optionalTime(k.GetTime()), Reason: k.GetReason(),
 	}
 }

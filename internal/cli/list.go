@@ -16,7 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-const howToStart = "Start one with `belay apply` or `belay run`."
+const startHint = "Start one with `belay apply` or `belay run`."
 
 func appsCommand() *cobra.Command {
 	return defineWithJSON(&cobra.Command{
@@ -26,11 +26,11 @@ func appsCommand() *cobra.Command {
 		SuggestFor: []string{"ls", "list", "get"},
 		Args:       takes(),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		response, err := read(ctx, s, cluster.ListApps, &apiv1.ListAppsRequest{})
+		response, err := read(ctx, s, rpc.ListApps, &apiv1.ListAppsRequest{})
 		if err != nil {
 			return err
 		}
-		showList(s, response.GetApps(), toAppJSON, appTable, "There are no apps. "+howToStart)
+		showList(s, response.GetApps(), toAppJSON, appTable, "There are no apps. "+startHint)
 		return nil
 	})
 }
@@ -40,12 +40,12 @@ func appTable(all []*apiv1.App) []screen.Line {
 	if slices.ContainsFunc(all, func(app *apiv1.App) bool { return app.GetKind() != "App" }) {
 		header = append(header, "KIND")
 	}
-	return screen.Table(header, each(all, func(app *apiv1.App) []screen.Span {
+	return screen.Table(header, mapSlice(all, func(app *apiv1.App) []screen.Span {
 		return []screen.Span{
-			screen.Plain.Text(app.GetName()), health(word(app.GetState())), screen.Plain.Textf("%d/%d", app.GetReady(),
+			screen.Plain.Text(app.GetName()), stateSpan(enumWord(app.GetState())), screen.Plain.Textf("%d/%d", app.GetReady(),
 				app.GetInstances()),
-			number(app.GetRevision()), yesNo(app.GetPaused()),
-			screen.Plain.Text(strings.Join(each(app.GetRoutes(), (*model.Route).Text), ",")),
+			numberCell(app.GetRevision()), yesNo(app.GetPaused()),
+			screen.Plain.Text(strings.Join(mapSlice(app.GetRoutes(), (*model.Route).Text), ",")),
 			screen.Plain.Text(app.GetKind()),
 		}[:len(header)]
 	}))
@@ -64,16 +64,16 @@ CPU and MEMORY cover all of an instance's processes, and 100% is one core. They
 show "-" if its cell does not answer in time.`,
 		Example:           "  belay ps\n  belay ps web -o json",
 		Args:              takes("[APP]"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
-		request, none := &apiv1.ListInstancesRequest{Usage: !noUsage}, "There are no instances. "+howToStart
+		request, none := &apiv1.ListInstancesRequest{Usage: !noUsage}, "There are no instances. "+startHint
 		if len(args) > 0 {
 			if err := checkApp(args[0]); err != nil {
 				return err
 			}
 			request.App, none = args[0], args[0]+" has no instances."
 		}
-		response, err := read(ctx, s, cluster.ListInstances, request)
+		response, err := read(ctx, s, rpc.ListInstances, request)
 		if err != nil {
 			return err
 		}
@@ -93,10 +93,10 @@ func instanceTable(all []*apiv1.Instance, now time.Time, withUsage bool) []scree
 	if slices.ContainsFunc(all, func(i *apiv1.Instance) bool { return i.GetAbout() != "" }) {
 		header = append(header, "ABOUT")
 	}
-	return screen.Table(header, each(all, func(i *apiv1.Instance) []screen.Span {
+	return screen.Table(header, mapSlice(all, func(i *apiv1.Instance) []screen.Span {
 		var pid screen.Span
 		if i.GetPid() != 0 {
-			pid = number(i.GetPid())
+			pid = numberCell(i.GetPid())
 		}
 		slot := slotName(i.GetApp(), i.GetIndex())
 		if i.GetTask() != "" {
@@ -104,8 +104,8 @@ func instanceTable(all []*apiv1.Instance, now time.Time, withUsage bool) []scree
 		}
 		row := []screen.Span{
 			screen.Plain.Text(slot), screen.Plain.Text(i.GetId()), screen.Plain.Text(i.GetCell()),
-			health(word(i.GetState())), health(word(i.GetRole())), yesNo(i.GetReady()), number(i.GetRevision()), pid,
-			screen.Plain.Text(i.GetAddress()), number(i.GetCrashes()), since(i.GetCreatedAt(), now),
+			stateSpan(enumWord(i.GetState())), stateSpan(enumWord(i.GetRole())), yesNo(i.GetReady()), numberCell(i.GetRevision()), pid,
+			screen.Plain.Text(i.GetAddress()), numberCell(i.GetCrashes()), ageCell(i.GetCreatedAt(), now),
 		}
 		if u := i.GetUsage(); u != nil {
 			row = append(row, screen.Plain.Textf("%.1f%%", 100*u.GetCpu()), screen.Plain.Text(roundSize(u.GetMemory())))
@@ -124,7 +124,7 @@ func cellsCommand() *cobra.Command {
 		SuggestFor: []string{"nodes"},
 		Args:       takes(),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		response, err := read(ctx, s, cluster.ListCells, &apiv1.ListCellsRequest{})
+		response, err := read(ctx, s, rpc.ListCells, &apiv1.ListCellsRequest{})
 		if err != nil {
 			return err
 		}
@@ -156,9 +156,9 @@ func cellTable(all []*apiv1.Cell) []screen.Line {
 	for _, column := range extras {
 		header = append(header, column.name)
 	}
-	return screen.Table(header, each(all, func(c *apiv1.Cell) []screen.Span {
+	return screen.Table(header, mapSlice(all, func(c *apiv1.Cell) []screen.Span {
 		row := []screen.Span{
-			screen.Plain.Text(c.GetName()), health(word(c.GetState())), number(c.GetInstances()),
+			screen.Plain.Text(c.GetName()), stateSpan(enumWord(c.GetState())), numberCell(c.GetInstances()),
 			screen.Plain.Text(roundSize(c.GetMemoryReserved()) + "/" + roundSize(c.GetMemory())),
 			screen.Plain.Text(c.GetIp()),
 			screen.Plain.Text(c.GetZone()), screen.Plain.Text(strings.Join(c.GetTags(), ",")),
@@ -196,7 +196,7 @@ func routersCommand() *cobra.Command {
 		Example: "  belay routers\n  belay routers -o json",
 		Args:    takes(),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		response, err := read(ctx, s, cluster.ListRouters, &apiv1.ListRoutersRequest{})
+		response, err := read(ctx, s, rpc.ListRouters, &apiv1.ListRoutersRequest{})
 		if err != nil {
 			return err
 		}
@@ -208,9 +208,9 @@ func routersCommand() *cobra.Command {
 
 func routerTable(all []*apiv1.Router) []screen.Line {
 	return screen.Table([]string{"ROUTER", "STATE", "ADDRESS", "HTTPS", "ID", "VERSION"},
-		each(all, func(r *apiv1.Router) []screen.Span {
+		mapSlice(all, func(r *apiv1.Router) []screen.Span {
 			return []screen.Span{
-				screen.Plain.Text(r.GetName()), health(routerState(r)), screen.Plain.Text(r.GetAddress()),
+				screen.Plain.Text(r.GetName()), stateSpan(routerState(r)), screen.Plain.Text(r.GetAddress()),
 				screen.Plain.Text(r.GetHttpsAddress()),
 				screen.Plain.Text(r.GetId()), screen.Plain.Text(r.GetVersion()),
 			}
@@ -224,7 +224,7 @@ func routerState(router *apiv1.Router) string {
 	return "live"
 }
 
-func number(n int32) screen.Span { return screen.Plain.Text(strconv.Itoa(int(n))) }
+func numberCell(n int32) screen.Span { return screen.Plain.Text(strconv.Itoa(int(n))) }
 
 func yesNo(yes bool) screen.Span {
 	if yes {
@@ -233,7 +233,7 @@ func yesNo(yes bool) screen.Span {
 	return screen.Plain.Text("no")
 }
 
-func since(then *timestamppb.Timestamp, now time.Time) screen.Span {
+func ageCell(then *timestamppb.Timestamp, now time.Time) screen.Span {
 	if then == nil {
 		return screen.Span{}
 	}

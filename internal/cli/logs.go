@@ -23,7 +23,7 @@ func logsCommand() *cobra.Command {
 included. With -f it goes on through deploys, and through a server's restart.`,
 		Example:           "  belay logs -f web\n  belay logs web/2 --tail 50 --timestamps",
 		Args:              takes("APP"),
-		ValidArgsFunction: completeFirst(slots),
+		ValidArgsFunction: completeFirst(slotCandidates),
 	}
 	follow := command.Flags().BoolP("follow", "f", false, "go on with new lines")
 	tail := command.Flags().String("tail", "", "start with the last `N` lines (default all that are kept)")
@@ -41,11 +41,11 @@ included. With -f it goes on through deploys, and through a server's restart.`,
 			}
 			query.Tail = &n
 		}
-		return s.logs(ctx, query, foreverIf(*follow), func(lines []*apiv1.LogLine) {
+		return s.logs(ctx, query, reconnectIf(*follow), func(lines []*apiv1.LogLine) {
 			if s.json {
-				screen.JSONLines(s.out, each(lines, func(line *apiv1.LogLine) logJSON { return toLogJSON(app, line) }))
+				screen.JSONLines(s.out, mapSlice(lines, func(line *apiv1.LogLine) logJSON { return toLogJSON(app, line) }))
 			} else {
-				s.out.Print(each(lines, func(line *apiv1.LogLine) screen.Line {
+				s.out.Print(mapSlice(lines, func(line *apiv1.LogLine) screen.Line {
 					return logLine(app, line, *timestamps)
 				})...)
 			}
@@ -54,9 +54,9 @@ included. With -f it goes on through deploys, and through a server's restart.`,
 }
 
 // logs shows each line that the query picks, once.
-func (s *session) logs(ctx context.Context, query *apiv1.LogQuery, how persistence, show func([]*apiv1.LogLine)) error {
+func (s *session) logs(ctx context.Context, query *apiv1.LogQuery, how reconnectPolicy, show func([]*apiv1.LogLine)) error {
 	cursor := newLogCursor(query, time.Now())
-	return stream(ctx, s, cluster.WatchLogs, how, func() *apiv1.WatchLogsRequest {
+	return stream(ctx, s, rpc.WatchLogs, how, func() *apiv1.WatchLogsRequest {
 		return &apiv1.WatchLogsRequest{Query: cursor.open()}
 	}, func(message *apiv1.WatchLogsResponse) error {
 		if message.GetWarning() != "" {
@@ -87,23 +87,23 @@ const logOverlap = 10 * time.Second
 type logCursor struct {
 	query  *apiv1.LogQuery
 	opened bool
-	// floor is the time up to which --tail left lines out.
-	floor  time.Time
-	newest time.Time
+	// tailStart is the time up to which --tail left lines out.
+	tailStart time.Time
+	newest    time.Time
 	// By instance: how far it has been shown, and how much of that the open stream is still to repeat.
-	shown, owed map[string]logMark
+	shown, toSkip map[string]logPosition
 }
 
-// logMark is a place in one instance's output, where several lines may have one time.
-type logMark struct {
+// logPosition is a place in one instance's output, where several lines may have one time.
+type logPosition struct {
 	time  time.Time
 	lines int
 }
 
 func newLogCursor(query *apiv1.LogQuery, now time.Time) *logCursor {
-	c := &logCursor{query: query, shown: make(map[string]logMark)}
+	c := &logCursor{query: query, shown: make(map[string]logPosition)}
 	if query.Tail != nil && query.GetTail() == 0 {
-		c.floor = now
+		c.tailStart = now
 	}
 	return c
 }
@@ -112,14 +112,14 @@ func newLogCursor(query *apiv1.LogQuery, now time.Time) *logCursor {
 func (c *logCursor) open() *apiv1.LogQuery {
 	first := !c.opened
 	c.opened = true
-	if first || c.floor.IsZero() && c.newest.IsZero() {
+	if first || c.tailStart.IsZero() && c.newest.IsZero() {
 		return c.query
 	}
-	from := c.floor
+	from := c.tailStart
 	if back := c.newest.Add(-logOverlap); back.After(from) {
 		from = back
 	}
-	c.owed = maps.Clone(c.shown)
+	c.toSkip = maps.Clone(c.shown)
 	query := proto.CloneOf(c.query)
 	query.Tail, query.Since = nil, timestamppb.New(from)
 	return query
@@ -128,28 +128,28 @@ func (c *logCursor) open() *apiv1.LogQuery {
 // repeats reports whether a line has been shown, and otherwise notes that it now is.
 func (c *logCursor) repeats(line *apiv1.LogLine) bool {
 	id, written := line.GetInstance(), line.GetTime().AsTime()
-	if owed, ok := c.owed[id]; ok {
-		if written.Before(owed.time) {
+	if toSkip, ok := c.toSkip[id]; ok {
+		if written.Before(toSkip.time) {
 			return true
 		}
-		if written.Equal(owed.time) && owed.lines > 0 {
-			c.owed[id] = logMark{time: owed.time, lines: owed.lines - 1}
+		if written.Equal(toSkip.time) && toSkip.lines > 0 {
+			c.toSkip[id] = logPosition{time: toSkip.time, lines: toSkip.lines - 1}
 			return true
 		}
-		delete(c.owed, id)
+		delete(c.toSkip, id)
 	}
-	if c.query.Tail != nil && c.newest.IsZero() && (c.floor.IsZero() || written.Before(c.floor)) {
-		c.floor = written
+	if c.query.Tail != nil && c.newest.IsZero() && (c.tailStart.IsZero() || written.Before(c.tailStart)) {
+		c.tailStart = written
 	}
 	if written.After(c.newest) {
 		c.newest = written
 	}
 	mark, known := c.shown[id]
 	if !known {
-		maps.DeleteFunc(c.shown, func(_ string, old logMark) bool { return c.newest.Sub(old.time) > logOverlap })
+		maps.DeleteFunc(c.shown, func(_ string, old logPosition) bool { return c.newest.Sub(old.time) > logOverlap })
 	}
 	if !written.Equal(mark.time) {
-		mark = logMark{time: written}
+		mark = logPosition{time: written}
 	}
 	mark.lines++
 	c.shown[id] = mark

@@ -11,15 +11,15 @@ import (
 // staleApps are those whose instances keep old values of secrets after a plan's or an apply's change.
 type staleApps []*apiv1.StaleApp
 
-// afterFailures puts the facts in place of the server's forecast for each app whose operation has failed, since its
+// correctStaleApps puts the facts in place of the server's forecast for each app whose operation has failed, since its
 // instances were not all replaced.
-func (s *session) afterFailures(ctx context.Context, stale staleApps, all []*awaited) staleApps {
+func (s *session) correctStaleApps(ctx context.Context, stale staleApps, all []*trackedOperation) staleApps {
 	for _, a := range all {
-		if !ended(a.op) || succeeded(a.op) {
+		if !operationEnded(a.op) || operationSucceeded(a.op) {
 			continue
 		}
 		name := a.op.GetApp()
-		status, err := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: name})
+		status, err := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: name})
 		if err != nil || len(status.GetOldSecrets()) == 0 {
 			continue
 		}
@@ -30,14 +30,14 @@ func (s *session) afterFailures(ctx context.Context, stale staleApps, all []*awa
 }
 
 func (stale staleApps) lines() []screen.Line {
-	return each(stale, func(app *apiv1.StaleApp) screen.Line {
-		names := each(app.GetOldSecrets(), (*apiv1.OldSecret).GetName)
+	return mapSlice(stale, func(app *apiv1.StaleApp) screen.Line {
+		names := mapSlice(app.GetOldSecrets(), (*apiv1.OldSecret).GetName)
 		what := "value of the secret"
 		if len(names) > 1 {
 			what = "values of the secrets"
 		}
 		text := screen.Yellow.Textf("keeps the old %s %s until `belay restart %s`", what, firstFew(names), app.GetApp())
-		return about(app.GetApp(), text)
+		return labeled(app.GetApp(), text)
 	})
 }
 
@@ -48,7 +48,7 @@ func (stale staleApps) entry(change *apiv1.Change) changeJSON {
 	if i := slices.IndexFunc(stale, func(app *apiv1.StaleApp) bool { return app.GetApp() == entry.App }); i >= 0 {
 		old = stale[i].GetOldSecrets()
 	}
-	entry.OldSecrets = each(old, toOldSecretJSON)
+	entry.OldSecrets = mapSlice(old, toOldSecretJSON)
 	return entry
 }
 
@@ -57,8 +57,8 @@ func (stale staleApps) others(changes []*apiv1.Change) (entries []changeJSON) {
 	for _, app := range stale {
 		if !slices.ContainsFunc(changes, func(c *apiv1.Change) bool { return c.GetAfter().GetName() == app.GetApp() }) {
 			entries = append(entries, changeJSON{
-				App: app.GetApp(), Action: actionNone, Revision: app.GetRevision(), Releases: list(nil),
-				OldSecrets: each(app.GetOldSecrets(), toOldSecretJSON),
+				App: app.GetApp(), Action: actionNone, Revision: app.GetRevision(), Releases: nonNil(nil),
+				OldSecrets: mapSlice(app.GetOldSecrets(), toOldSecretJSON),
 			})
 		}
 	}

@@ -13,25 +13,27 @@ import (
 	"github.com/belay-run/belay/internal/cli/screen"
 )
 
-func ended(op *apiv1.Operation) bool {
+func operationEnded(op *apiv1.Operation) bool {
 	return op.GetState() > apiv1.OperationState_OPERATION_STATE_RUNNING
 }
 
-func succeeded(op *apiv1.Operation) bool {
+func operationSucceeded(op *apiv1.Operation) bool {
 	return op.GetState() == apiv1.OperationState_OPERATION_STATE_SUCCEEDED
 }
 
-// subject names what an operation concerns.
-func subject(op *apiv1.Operation) string { return cmp.Or(op.GetApp(), op.GetCell(), "cluster") }
+// operationSubject names what an operation concerns.
+func operationSubject(op *apiv1.Operation) string {
+	return cmp.Or(op.GetApp(), op.GetCell(), "cluster")
+}
 
-// about starts a line with the name of what it concerns.
-func about(name string, spans ...screen.Span) screen.Line {
+// labeled starts a line with the name of what it concerns.
+func labeled(name string, spans ...screen.Span) screen.Line {
 	return append(screen.Line{screen.Bold.Text(name + ":"), screen.Plain.Text(" ")}, spans...)
 }
 
-// title names an operation, as in "deploy of revision 2".
-func title(op *apiv1.Operation) string {
-	switch kind := word(op.GetKind()); kind {
+// operationTitle names an operation, as in "deploy of revision 2".
+func operationTitle(op *apiv1.Operation) string {
+	switch kind := enumWord(op.GetKind()); kind {
 	case "deploy":
 		return fmt.Sprintf("deploy of revision %d", op.GetRevision())
 	case "rollback":
@@ -47,16 +49,16 @@ func title(op *apiv1.Operation) string {
 
 func fraction(op *apiv1.Operation) string { return fmt.Sprintf("%d/%d", op.GetDone(), op.GetTotal()) }
 
-// standing gives a running operation's name and how far it is.
-func standing(op *apiv1.Operation) string {
+// progressText gives a running operation's name and how far it is.
+func progressText(op *apiv1.Operation) string {
 	if op.GetTotal() == 0 {
-		return title(op)
+		return operationTitle(op)
 	}
-	return title(op) + ", " + fraction(op) + " done"
+	return operationTitle(op) + ", " + fraction(op) + " done"
 }
 
-// reasons says why a running operation has not ended.
-func reasons(op *apiv1.Operation) []string {
+// waitReasons says why a running operation has not ended.
+func waitReasons(op *apiv1.Operation) []string {
 	var all []string
 	if op.GetError() != "" {
 		all = append(all, "failing: "+op.GetError())
@@ -67,16 +69,16 @@ func reasons(op *apiv1.Operation) []string {
 	return all
 }
 
-// news gives the plain lines for what is new in a running operation. At first, before is nil.
-func news(before, after *apiv1.Operation) []screen.Line {
+// progressChanges gives the plain lines for what is new in a running operation. At first, before is nil.
+func progressChanges(before, after *apiv1.Operation) []screen.Line {
 	var lines []screen.Line
-	if before == nil || standing(before) != standing(after) {
-		lines = append(lines, about(subject(after), screen.Plain.Text(standing(after))))
+	if before == nil || progressText(before) != progressText(after) {
+		lines = append(lines, labeled(operationSubject(after), screen.Plain.Text(progressText(after))))
 	}
-	known := reasons(before)
-	for _, reason := range reasons(after) {
+	known := waitReasons(before)
+	for _, reason := range waitReasons(after) {
 		if !slices.Contains(known, reason) {
-			lines = append(lines, about(subject(after), screen.Plain.Text(reason)))
+			lines = append(lines, labeled(operationSubject(after), screen.Plain.Text(reason)))
 		}
 	}
 	return lines
@@ -84,8 +86,8 @@ func news(before, after *apiv1.Operation) []screen.Line {
 
 // receipt says how an operation ended, and what the routers counted meanwhile.
 func receipt(op *apiv1.Operation) screen.Line {
-	outcome := screen.Red.Text(word(op.GetState()) + " after")
-	if succeeded(op) {
+	outcome := screen.Red.Text(enumWord(op.GetState()) + " after")
+	if operationSucceeded(op) {
 		outcome = screen.Green.Text("done in")
 	}
 	lost := screen.Plain
@@ -94,36 +96,36 @@ func receipt(op *apiv1.Operation) screen.Line {
 	}
 	lasted := op.GetFinishedAt().AsTime().Sub(op.GetStartedAt().AsTime())
 	line := screen.Line{
-		screen.Plain.Text(title(op) + " "), outcome,
-		screen.Plain.Textf(" %s: %s served, ", took(lasted), count(op.GetServed(), "request")),
+		screen.Plain.Text(operationTitle(op) + " "), outcome,
+		screen.Plain.Textf(" %s: %s served, ", formatDuration(lasted), plural(op.GetServed(), "request")),
 		lost.Text(humanize.Comma(int64(op.GetFailed())) + " failed"),
 	}
 	if n := op.GetDraining(); n > 0 {
 		line = append(line, screen.Plain.Textf(" so far; requests to %s are still in flight, for up to drain_timeout",
-			count(uint64(n), "old instance")))
+			plural(uint64(n), "old instance")))
 	}
 	if n := op.GetKilled(); n > 0 {
-		line = append(line, screen.Plain.Text("; "), screen.Yellow.Text(count(n, "instance")+" "+killedWords))
+		line = append(line, screen.Plain.Text("; "), screen.Yellow.Text(plural(n, "instance")+" "+killedNotice))
 	}
 	return line
 }
 
-// failure says why an operation did not succeed.
-func failure(op *apiv1.Operation) []screen.Line {
-	outcome := word(op.GetState())
+// failureLines says why an operation did not succeed.
+func failureLines(op *apiv1.Operation) []screen.Line {
+	outcome := enumWord(op.GetState())
 	if outcome == "superseded" {
 		outcome = "was superseded"
 	}
 	if op.GetError() != "" {
 		outcome += ": " + op.GetError()
 	}
-	return append([]screen.Line{screen.Linef("%s: %s %s", subject(op), title(op), outcome)}, quoted(op.GetOutput())...)
+	return append([]screen.Line{screen.Linef("%s: %s %s", operationSubject(op), operationTitle(op), outcome)}, quoteOutput(op.GetOutput())...)
 }
 
 const frameTime = 100 * time.Millisecond
 
-// frame draws running operations in at most height lines. Each gets its bar before any gets a reason.
-func frame(ops []*apiv1.Operation, elapsed time.Duration, width, height int) []screen.Line {
+// progressFrame draws running operations in at most height lines. Each gets its bar before any gets a reason.
+func progressFrame(ops []*apiv1.Operation, elapsed time.Duration, width, height int) []screen.Line {
 	if len(ops) == 0 || height < 1 {
 		return nil
 	}
@@ -134,7 +136,7 @@ func frame(ops []*apiv1.Operation, elapsed time.Duration, width, height int) []s
 	}
 	labels, fractions := 0, 0
 	for _, op := range ops {
-		labels = max(labels, label(op).Width())
+		labels = max(labels, operationLabel(op).Width())
 		fractions = max(fractions, len(fraction(op)))
 	}
 	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
@@ -142,26 +144,28 @@ func frame(ops []*apiv1.Operation, elapsed time.Duration, width, height int) []s
 	spare := height - len(ops) - len(rest)
 	for i, op := range ops {
 		figures := screen.Line{
-			screen.Plain.Textf("  %*s  ", fractions, fraction(op)), screen.Dim.Textf("%5s", stopwatch(elapsed)),
+			screen.Plain.Textf("  %*s  ", fractions, fraction(op)), screen.Dim.Textf("%5s", formatElapsed(elapsed)),
 		}
 		room := width - 2 - figures.Width()
-		name := label(op).Cut(room)
+		name := operationLabel(op).Cut(room)
 		padding := screen.Plain.Text(strings.Repeat(" ", max(min(labels, room)-name.Width(), 0)))
-		lines = append(lines, slices.Concat(screen.Line{spin}, name, screen.Line{padding}, bar(op, room-labels),
+		lines = append(lines, slices.Concat(screen.Line{spin}, name, screen.Line{padding}, progressBar(op, room-labels),
 			figures).Cut(width))
 
 		share := (spare + len(ops) - i - 1) / (len(ops) - i)
-		details := detail(op, width, share)
+		details := reasonLines(op, width, share)
 		lines = append(lines, details...)
 		spare -= len(details)
 	}
 	return append(lines, rest...)
 }
 
-func label(op *apiv1.Operation) screen.Line { return about(subject(op), screen.Plain.Text(title(op))) }
+func operationLabel(op *apiv1.Operation) screen.Line {
+	return labeled(operationSubject(op), screen.Plain.Text(operationTitle(op)))
+}
 
-// bar takes at most room columns, and is left out where it would be too short to read.
-func bar(op *apiv1.Operation, room int) screen.Line {
+// progressBar takes at most room columns, and is left out where it would be too short to read.
+func progressBar(op *apiv1.Operation, room int) screen.Line {
 	length := min(room-2, 24)
 	if length < 6 {
 		return nil
@@ -177,11 +181,11 @@ func bar(op *apiv1.Operation, room int) screen.Line {
 	}
 }
 
-// detail wraps an operation's reasons into at most height lines.
-func detail(op *apiv1.Operation, width, height int) []screen.Line {
+// reasonLines wraps an operation's reasons into at most height lines.
+func reasonLines(op *apiv1.Operation, width, height int) []screen.Line {
 	const indent = "    "
 	var lines []screen.Line
-	for _, reason := range reasons(op) {
+	for _, reason := range waitReasons(op) {
 		margin := indent[:2]
 		for _, piece := range screen.Wrap(reason, width-len(indent)) {
 			lines = append(lines, screen.Line{screen.Dim.Text(margin + piece)}.Cut(width))

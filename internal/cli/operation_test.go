@@ -41,9 +41,9 @@ func finished(app string, state apiv1.OperationState, why string, output ...stri
 
 func TestPlainProgressSaysEachThingOnce(t *testing.T) {
 	var stdout, stderr bytes.Buffer
-	a := started(7, "web", "")
-	view := progressView{session: newSession(&stdout, &stderr), all: []*awaited{a}}
-	for _, r := range []report{
+	a := trackOperation(7, "web", "")
+	view := progressView{session: newSession(&stdout, &stderr), all: []*trackedOperation{a}}
+	for _, r := range []watchUpdate{
 		{op: deploying("web", 0, "web/0 is starting")},
 		{},
 		{op: deploying("web", 0, "web/0 is starting", "web/1 fits nowhere\x1b[2J")},
@@ -53,8 +53,8 @@ func TestPlainProgressSaysEachThingOnce(t *testing.T) {
 		{op: deploying("web", 1, "web/1 fits nowhere\x1b[2J")},
 		{op: finished("web", apiv1.OperationState_OPERATION_STATE_SUCCEEDED, "")},
 	} {
-		r.about = a
-		view.hear(r)
+		r.tracked = a
+		view.update(r)
 	}
 	expect(t, stdout.String(), `
 web: deploy of revision 2, 0/3 done
@@ -73,13 +73,13 @@ func TestFrame(t *testing.T) {
 	ops := []*apiv1.Operation{
 		deploying("web", 1, "web/1 fits nowhere: 2 cells lack the memory and 1 cell lacks the tag ssd"), failing,
 	}
-	expect(t, joined(frame(ops, 4200*time.Millisecond, 60, 10)), `
+	expect(t, joinLines(progressFrame(ops, 4200*time.Millisecond, 60, 10)), `
 ⠹ web: deploy of revision 2     █████░░░░░░░░░░░  1/3   4.2s
   waiting: web/1 fits nowhere: 2 cells lack the memory and
     1 cell lacks the tag ssd
 ⠹ worker: deploy of revision 2  ██████████░░░░░░  2/3   4.2s
   failing: worker/2 exited with code 3`)
-	expect(t, joined(frame(ops, 0, 30, 2)), `
+	expect(t, joinLines(progressFrame(ops, 0, 30, 2)), `
 ⠋ web: deploy of …  1/3   0.0s
 ⠋ worker: deploy …  2/3   0.0s`)
 }
@@ -90,7 +90,7 @@ func TestFrameFitsAnyWindow(t *testing.T) {
 		ops = append(ops, deploying(fmt.Sprint("app-", i), int32(i), strings.Repeat("日本語 word ", 3*i)))
 		for width := 1; width < 100; width += 7 {
 			for height := range 12 {
-				lines := frame(ops, time.Hour, width, height)
+				lines := progressFrame(ops, time.Hour, width, height)
 				if len(lines) > height {
 					t.Fatalf("%d lines in a window of %d", len(lines), height)
 				}
@@ -105,17 +105,17 @@ func TestFrameFitsAnyWindow(t *testing.T) {
 }
 
 func TestVerdict(t *testing.T) {
-	good := &awaited{op: finished("web", apiv1.OperationState_OPERATION_STATE_SUCCEEDED, "")}
-	bad := &awaited{
+	good := &trackedOperation{op: finished("web", apiv1.OperationState_OPERATION_STATE_SUCCEEDED, "")}
+	bad := &trackedOperation{
 		op: finished("api", apiv1.OperationState_OPERATION_STATE_FAILED,
 			"api/0 crashed", "\x1b[31mpanic\x1b[0m", "bye\a"),
 	}
-	overtaken := &awaited{
+	overtaken := &trackedOperation{
 		op: finished("api", apiv1.OperationState_OPERATION_STATE_SUPERSEDED, "revision 3 took its place"),
 	}
-	stuck := &awaited{op: deploying("db", 1, "db/1 fits nowhere")}
-	lost := started(9, "", "node-1")
-	lost.refusal = errors.New("there is no operation 9")
+	stuck := &trackedOperation{op: deploying("db", 1, "db/1 fits nowhere")}
+	lost := trackOperation(9, "", "node-1")
+	lost.fatal = errors.New("there is no operation 9")
 	const timedOut = `
 timed out after 1ns, waiting for 1 operation:
   db: deploy of revision 2, 1/3 done
@@ -123,22 +123,22 @@ timed out after 1ns, waiting for 1 operation:
 The operation goes on; see ` + "`belay status db`."
 	const crashed = "api: deploy of revision 2 failed: api/0 crashed\n  | panic\n  | bye\\a"
 
-	ctx, release := untilTimeout(t.Context(), time.Nanosecond)
-	defer release()
+	ctx, stop := untilTimeout(t.Context(), time.Nanosecond)
+	defer stop()
 	<-ctx.Done()
 	for _, c := range []struct {
-		all  []*awaited
+		all  []*trackedOperation
 		code int
 		want string
 	}{
-		{[]*awaited{good}, 0, ""},
-		{[]*awaited{good, bad}, 1, crashed},
-		{[]*awaited{overtaken}, 1, "api: deploy of revision 2 was superseded: revision 3 took its place"},
-		{[]*awaited{lost}, 1, "node-1: cannot follow operation 9: there is no operation 9"},
-		{[]*awaited{good, stuck}, 3, timedOut},
-		{[]*awaited{stuck, bad}, 1, crashed + timedOut},
+		{[]*trackedOperation{good}, 0, ""},
+		{[]*trackedOperation{good, bad}, 1, crashed},
+		{[]*trackedOperation{overtaken}, 1, "api: deploy of revision 2 was superseded: revision 3 took its place"},
+		{[]*trackedOperation{lost}, 1, "node-1: cannot follow operation 9: there is no operation 9"},
+		{[]*trackedOperation{good, stuck}, 3, timedOut},
+		{[]*trackedOperation{stuck, bad}, 1, crashed + timedOut},
 	} {
-		err := verdict(ctx, c.all)
+		err := waitError(ctx, c.all)
 		if exitCode(err) != c.code {
 			t.Errorf("exit %d for %q, want %d", exitCode(err), Describe(err), c.code)
 		}
@@ -147,7 +147,7 @@ The operation goes on; see ` + "`belay status db`."
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := verdict(cancelled, []*awaited{stuck}); !errors.Is(err, context.Canceled) {
+	if err := waitError(cancelled, []*trackedOperation{stuck}); !errors.Is(err, context.Canceled) {
 		t.Errorf("a caller's own cancelling gave %v", err)
 	}
 }

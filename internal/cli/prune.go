@@ -17,7 +17,7 @@ record of. "belay ps" shows it with the role "unknown". This stops all of that, 
 included, on one cell or on every cell, and waits for the exits.`,
 		Example:           "  belay prune\n  belay prune node-2",
 		Args:              takes("[CELL]"),
-		ValidArgsFunction: completeFirst(cells),
+		ValidArgsFunction: completeFirst(cellCandidates),
 	}, func(ctx context.Context, s *session, args []string, detach bool) error {
 		request := &apiv1.PruneRequest{}
 		if len(args) > 0 {
@@ -26,10 +26,10 @@ included, on one cell or on every cell, and waits for the exits.`,
 			}
 			request.Cell = args[0]
 		}
-		response, err := write(ctx, s, cluster.Prune, request)
+		response, err := write(ctx, s, rpc.Prune, request)
 		if err != nil {
 			return err
 		}
-		return s.conclude(ctx, "", request.GetCell(), detach, response.GetOperation())
+		return s.awaitResult(ctx, "", request.GetCell(), detach, response.GetOperation())
 	})
 }

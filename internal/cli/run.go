@@ -23,7 +23,7 @@ put those in single quotes. Running it again with other settings is a deploy.`,
   belay run worker -e QUEUE=mail --memory 256M -- ./worker`,
 		Args: takesCommand("NAME"),
 	}
-	var f runFlags
+	var f workloadFlags
 	flags := command.Flags()
 	flags.StringArrayVar(&f.routes, "route", nil, "send it the requests for `HOST`[/PATH] (repeatable)")
 	instances := flags.StringP("instances", "n", "", "run `N` instances (default 1, or as many as it has)")
@@ -46,15 +46,15 @@ put those in single quotes. Running it again with other settings is a deploy.`,
 	})
 }
 
-// runFlags are the settings of `belay run` or `belay task run` as they were typed. A pointer is nil for a flag that was
+// workloadFlags are the settings of `belay run` or `belay task run` as they were typed. A pointer is nil for a flag that was
 // not.
-type runFlags struct {
+type workloadFlags struct {
 	routes, env       []string
 	dir               string
 	instances, memory *string
 }
 
-func (f *runFlags) manifest(name string, args []string) (*model.Manifest, error) {
+func (f *workloadFlags) manifest(name string, args []string) (*model.Manifest, error) {
 	env, err := parsePairs("--env", f.env)
 	if err != nil {
 		return nil, err

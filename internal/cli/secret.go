@@ -44,11 +44,11 @@ anything else is stored as it is. Nothing restarts.`,
 			if len(args) > 1 || len(args) == 1 && strings.Contains(args[0], "=") {
 				// The argument is not quoted, since it is probably the value.
 				return Usagef("the value is read from stdin, so that it stays out of ps and your shell's history; "+
-					"the form is: %s", form(command))
+					"the form is: %s", usageForm(command))
 			}
 			return takes("NAME")(command, args)
 		},
-		ValidArgsFunction: completeFirst(secrets),
+		ValidArgsFunction: completeFirst(secretCandidates),
 	}
 	raw := command.Flags().Bool("raw", false, "store exactly these bytes, even none")
 	return define(command, func(ctx context.Context, s *session, args []string) error {
@@ -61,12 +61,12 @@ anything else is stored as it is. Nothing restarts.`,
 			return err
 		}
 		if !*raw {
-			value = bareLine(value)
+			value = trimSingleLine(value)
 			if len(value) == 0 {
 				return fmt.Errorf("stdin is empty, so %s was not set; pass --raw to store an empty value", name)
 			}
 		}
-		response, err := write(ctx, s, cluster.SetSecret, &apiv1.SetSecretRequest{Name: name, Value: value})
+		response, err := write(ctx, s, rpc.SetSecret, &apiv1.SetSecretRequest{Name: name, Value: value})
 		if err != nil {
 			return err
 		}
@@ -106,7 +106,7 @@ func readSecret(ctx context.Context, s *session, stdin io.Reader, name string) (
 	}()
 	select {
 	case <-ctx.Done():
-		return nil, stopped(ctx, "the value on stdin")
+		return nil, interrupted(ctx, "the value on stdin")
 	case err := <-done:
 		if err != nil {
 			return nil, fmt.Errorf("cannot read stdin: %w", err)
@@ -118,8 +118,8 @@ func readSecret(ctx context.Context, s *session, stdin io.Reader, name string) (
 	return value, nil
 }
 
-// bareLine takes off what echo or an editor puts around one line of text.
-func bareLine(value []byte) []byte {
+// trimSingleLine takes off what echo or an editor puts around one line of text.
+func trimSingleLine(value []byte) []byte {
 	line := bytes.TrimPrefix(value, []byte("\uFEFF"))
 	if rest, ended := bytes.CutSuffix(line, []byte("\n")); ended {
 		line = bytes.TrimSuffix(rest, []byte("\r"))
@@ -138,12 +138,12 @@ func secretGetCommand() *cobra.Command {
 			"with no line ending added.",
 		Example:           "  belay secret get db-password",
 		Args:              takes("NAME"),
-		ValidArgsFunction: completeFirst(secrets),
+		ValidArgsFunction: completeFirst(secretCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		if err := asUsage(model.ValidateSecretName(args[0])); err != nil {
 			return err
 		}
-		response, err := read(ctx, s, cluster.GetSecret, &apiv1.GetSecretRequest{Name: args[0]})
+		response, err := read(ctx, s, rpc.GetSecret, &apiv1.GetSecretRequest{Name: args[0]})
 		s.out.Verbatim(response.GetValue())
 		return err
 	})
@@ -156,7 +156,7 @@ func secretListCommand() *cobra.Command {
 		Example: "  belay secret ls\n  belay secret ls -o json",
 		Args:    takes(),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		response, err := read(ctx, s, cluster.ListSecrets, &apiv1.ListSecretsRequest{})
+		response, err := read(ctx, s, rpc.ListSecrets, &apiv1.ListSecretsRequest{})
 		if err != nil {
 			return err
 		}
@@ -167,10 +167,10 @@ func secretListCommand() *cobra.Command {
 }
 
 func secretTable(all []*apiv1.Secret, now time.Time) []screen.Line {
-	return screen.Table([]string{"NAME", "VERSION", "AGE", "APPS"}, each(all, func(secret *apiv1.Secret) []screen.Span {
+	return screen.Table([]string{"NAME", "VERSION", "AGE", "APPS"}, mapSlice(all, func(secret *apiv1.Secret) []screen.Span {
 		return []screen.Span{
 			screen.Plain.Text(secret.GetName()), screen.Plain.Textf("%d", secret.GetVersion()),
-			since(secret.GetSetAt(), now), screen.Plain.Text(strings.Join(secret.GetApps(), ",")),
+			ageCell(secret.GetSetAt(), now), screen.Plain.Text(strings.Join(secret.GetApps(), ",")),
 		}
 	}))
 }
@@ -183,12 +183,12 @@ func secretRemoveCommand() *cobra.Command {
 may still run refers to it.`,
 		Example:           "  belay secret rm db-password",
 		Args:              takes("NAME"),
-		ValidArgsFunction: completeFirst(secrets),
+		ValidArgsFunction: completeFirst(secretCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		if err := asUsage(model.ValidateSecretName(args[0])); err != nil {
 			return err
 		}
-		if _, err := write(ctx, s, cluster.RemoveSecret, &apiv1.RemoveSecretRequest{Name: args[0]}); err != nil {
+		if _, err := write(ctx, s, rpc.RemoveSecret, &apiv1.RemoveSecretRequest{Name: args[0]}); err != nil {
 			return err
 		}
 		s.out.Print(screen.Linef("%s: removed", args[0]))
@@ -196,18 +196,18 @@ may still run refers to it.`,
 	})
 }
 
-func secrets(ctx context.Context, s *session, _ string) []candidate {
-	response, _ := call(ctx, s, cluster.ListSecrets, &apiv1.ListSecretsRequest{})
-	return each(response.GetSecrets(), func(secret *apiv1.Secret) candidate {
+func secretCandidates(ctx context.Context, s *session, _ string) []candidate {
+	response, _ := call(ctx, s, rpc.ListSecrets, &apiv1.ListSecretsRequest{})
+	return mapSlice(response.GetSecrets(), func(secret *apiv1.Secret) candidate {
 		return candidate{secret.GetName(), "version " + strconv.Itoa(int(secret.GetVersion()))}
 	})
 }
 
 func oldSecretLines(app string, old []*apiv1.OldSecret) []screen.Line {
 	const mostNames = 10
-	lines := each(old, func(secret *apiv1.OldSecret) screen.Line {
+	lines := mapSlice(old, func(secret *apiv1.OldSecret) screen.Line {
 		indices := secret.GetIndices()
-		names := strings.Join(each(indices[:min(len(indices), mostNames)], func(i int32) string {
+		names := strings.Join(mapSlice(indices[:min(len(indices), mostNames)], func(i int32) string {
 			return slotName(app, i)
 		}), ", ")
 		if more := len(indices) - mostNames; more > 0 {
@@ -229,8 +229,8 @@ func toSecretJSON(secret *apiv1.Secret) secretJSON {
 	return secretJSON{
 		Name:    secret.GetName(),
 		Version: secret.GetVersion(),
-		SetAt:   moment(secret.GetSetAt()),
-		Apps:    list(secret.GetApps()),
+		SetAt:   optionalTime(secret.GetSetAt()),
+		Apps:    nonNil(secret.GetApps()),
 	}
 }
 

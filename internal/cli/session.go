@@ -14,8 +14,8 @@ import (
 	"github.com/belay-run/belay/internal/client"
 )
 
-// cluster names the API's methods, as in read(ctx, s, cluster.ListApps, request).
-type cluster = apiv1.ClusterServiceClient
+// rpc names the API's methods, as in read(ctx, s, cluster.ListApps, request).
+type rpc = apiv1.ClusterServiceClient
 
 // session is one run of a command: where it prints, and whom it calls.
 type session struct {
@@ -25,8 +25,8 @@ type session struct {
 	// Both are set by the first call, so that a wrong command line is reported even without a server.
 	config client.Config
 	client *client.Client
-	// answered says that there has been a server, which is then worth waiting for.
-	answered bool
+	// reachedServer says that there has been a server, which is then worth waiting for.
+	reachedServer bool
 	// history is the one that the last answer belongs to.
 	history string
 }
@@ -63,7 +63,7 @@ func defineWithJSON(command *cobra.Command, run action) *cobra.Command {
 	return define(command, run)
 }
 
-func (s *session) connect() (cluster, error) {
+func (s *session) connect() (rpc, error) {
 	if s.client == nil {
 		var err error
 		s.config, err = client.FindConfig()
@@ -101,7 +101,7 @@ func (s *session) warn(texts ...string) {
 func (s *session) note(text string) { s.errs.Print(screen.Line{screen.Dim.Text("belay: " + text)}) }
 
 // method is a call of the API that has one answer.
-type method[Request, Response any] func(cluster, context.Context, *Request) (*Response, error)
+type method[Request, Response any] func(rpc, context.Context, *Request) (*Response, error)
 
 func call[Request, Response any](
 	ctx context.Context, s *session, m method[Request, Response], request *Request,
@@ -115,7 +115,7 @@ func call[Request, Response any](
 	ctx, info := connect.NewClientContext(ctx)
 	response, err := m(api, ctx, request)
 	s.history = info.ResponseHeader().Get(apiv1.HistoryHeader)
-	s.answered = s.answered || err == nil
+	s.reachedServer = s.reachedServer || err == nil
 	return response, err
 }
 
@@ -127,13 +127,13 @@ func read[Request, Response any](
 	return response, withAdvice(err)
 }
 
-// lookUp is read for a command that goes on to change something, and that the user may stop first.
-func lookUp[Request, Response any](
+// readBeforeWrite is read for a command that goes on to change something, and that the user may stop first.
+func readBeforeWrite[Request, Response any](
 	ctx context.Context, s *session, m method[Request, Response], request *Request,
 ) (*Response, error) {
 	response, err := read(ctx, s, m, request)
 	if err != nil && ctx.Err() != nil {
-		return nil, stopped(ctx, "the server's answer; nothing was changed")
+		return nil, interrupted(ctx, "the server's answer; nothing was changed")
 	}
 	return response, err
 }
@@ -143,15 +143,15 @@ func lookUp[Request, Response any](
 func write[Request, Response any](
 	ctx context.Context, s *session, m method[Request, Response], request *Request,
 ) (*Response, error) {
-	const doubt = "The change may or may not have been stored. `belay events` shows what was."
+	const uncertain = "The change may or may not have been stored. `belay events` shows what was."
 	response, err := call(ctx, s, m, request)
 	switch {
 	case err == nil:
 		return response, nil
 	case ctx.Err() != nil:
-		return nil, stopped(ctx, "the server's answer\n"+doubt)
-	case client.Transient(err) && !unreachable(err) && !untouched(err):
-		return nil, advise(err, doubt)
+		return nil, interrupted(ctx, "the server's answer\n"+uncertain)
+	case client.Transient(err) && !unreachable(err) && !changedNothing(err):
+		return nil, advise(err, uncertain)
 	default:
 		return nil, withAdvice(err)
 	}
@@ -162,15 +162,15 @@ func unreachable(err error) bool {
 	return ok
 }
 
-// untimelyCertificate is the one of a server's chain that has expired or is not valid yet, or nil.
-func untimelyCertificate(err error) *x509.Certificate {
+// outOfDateCertificate is the one of a server's chain that has expired or is not valid yet, or nil.
+func outOfDateCertificate(err error) *x509.Certificate {
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		return invalid.Cert
 	}
 	return nil
 }
 
-func untouched(err error) bool {
+func changedNothing(err error) bool {
 	refusal, ok := errors.AsType[*connect.Error](err)
 	return ok && refusal.Meta().Get(apiv1.UntouchedHeader) != ""
 }
@@ -183,7 +183,7 @@ func withAdvice(err error) error {
 			"or to the one in the server's data folder.")
 	case errors.Is(err, client.ErrOtherCluster):
 		return advise(err, "Set BELAY_CONFIG to the client.yaml in this server's data folder.")
-	case untimelyCertificate(err) != nil:
+	case outOfDateCertificate(err) != nil:
 		return advise(err, "Check the clocks of this machine and the server. `belay doctor` says more.")
 	case unreachable(err):
 		return advise(err, adviceToReach(err))

@@ -13,10 +13,10 @@ import (
 
 func TestWords(t *testing.T) {
 	expect(t, strings.Join([]string{
-		word(apiv1.State_STATE_RUNNING), word(apiv1.CellState_CELL_STATE_UP), word(apiv1.Role(0)), word(apiv1.Role(99)),
-		count(1, "request"), count(1234567, "request"),
+		enumWord(apiv1.State_STATE_RUNNING), enumWord(apiv1.CellState_CELL_STATE_UP), enumWord(apiv1.Role(0)), enumWord(apiv1.Role(99)),
+		plural(1, "request"), plural(1234567, "request"),
 		age(-time.Second), age(119 * time.Second), age(time.Hour), age(47 * time.Hour), age(72 * time.Hour),
-		took(42 * time.Millisecond), took(1240 * time.Millisecond), took(61500 * time.Millisecond),
+		formatDuration(42 * time.Millisecond), formatDuration(1240 * time.Millisecond), formatDuration(61500 * time.Millisecond),
 		roundSize(0), roundSize(256 << 20), roundSize(7<<30 + 800<<20),
 	}, "|"), "running|up|unknown|unknown|1 request|1,234,567 requests|0s|119s|60m|47h|3d|42ms|1.2s|1m1s|0|256M|7.7G")
 }
@@ -25,7 +25,7 @@ func TestStatus(t *testing.T) {
 	status := &apiv1.GetStatusResponse{
 		App: &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_STOPPED, Revision: 1},
 	}
-	expect(t, joined(statusLines(status, noon)), `
+	expect(t, joinLines(statusLines(status, noon)), `
 App:         web
 State:       stopped, 0 of 0 instances ready
 Revision:    1
@@ -74,7 +74,7 @@ Last crash:  none`)
 			},
 		},
 	}
-	expect(t, joined(statusLines(status, noon)), `
+	expect(t, joinLines(statusLines(status, noon)), `
 App:         web
 State:       updating, 1 of 2 instances ready, paused
 Revision:    2
@@ -99,7 +99,7 @@ func spec(command string, env map[string]string) *model.Spec {
 func TestHistory(t *testing.T) {
 	third := spec("b", map[string]string{"A": "2", "C": ""})
 	third.Tags, third.Live = []string{"ssd"}, &model.Probe{}
-	expect(t, joined(revisionTable(compareRevisions([]*apiv1.Revision{
+	expect(t, joinLines(revisionTable(compareRevisions([]*apiv1.Revision{
 		{
 			Number:    1,
 			State:     apiv1.RevisionState_REVISION_STATE_GOOD,
@@ -134,7 +134,7 @@ func TestHistoryOfAProgram(t *testing.T) {
 			},
 		}
 	}
-	changes := each(compareRevisions([]*apiv1.Revision{program("a"), program("a"), program("b")}),
+	changes := mapSlice(compareRevisions([]*apiv1.Revision{program("a"), program("a"), program("b")}),
 		func(r revision) string { return strings.Join(r.changed, ",") })
 	expect(t, strings.Join(changes, "|"), "||program")
 }
@@ -149,10 +149,10 @@ func TestCellsShowOnlyWhatSomeCellHas(t *testing.T) {
 		DiskReserved: 1 << 30,
 		Stacks:       []string{"x", "y"},
 	}
-	expect(t, joined(cellTable([]*apiv1.Cell{plain})), `
+	expect(t, joinLines(cellTable([]*apiv1.Cell{plain})), `
 CELL  STATE  INSTANCES  MEMORY  IP  ZONE  TAGS  VERSION
 a     up     0          0/1G    -   -     -     -`)
-	expect(t, joined(cellTable([]*apiv1.Cell{plain, full})), `
+	expect(t, joinLines(cellTable([]*apiv1.Cell{plain, full})), `
 CELL  STATE  INSTANCES  MEMORY  IP  ZONE  TAGS  VERSION  TASKS  DISK   STACKS
 a     up     0          0/1G    -   -     -     -        0      0/0    -
 b     up     0          0/0     -   -     -     -        2      1G/8G  x,y`)
@@ -161,7 +161,7 @@ b     up     0          0/0     -   -     -     -        2      1G/8G  x,y`)
 func TestPlan(t *testing.T) {
 	before := &model.Manifest{Name: "web", Instances: new(int32(2)), Spec: spec("old", nil)}
 	after := &model.Manifest{Name: "web", Instances: new(int32(3)), Spec: spec("old", map[string]string{"A": "b"})}
-	expect(t, joined(planLines([]*apiv1.Change{
+	expect(t, joinLines(planLines([]*apiv1.Change{
 		{Before: before, After: after, Revision: 2, Restarts: 2, Starts: 1},
 		{Before: before, After: before},
 		{Before: before, After: before, Operation: 4},
@@ -180,7 +180,7 @@ web: unchanged; an earlier change is still under way`)
 }
 
 func TestURLs(t *testing.T) {
-	port, _ := routerPort([]*apiv1.Router{{Address: "10.0.0.1:1", Lost: true}, {}, {Address: "[::]:8080"}})
+	port, _ := routerHTTPPort([]*apiv1.Router{{Address: "10.0.0.1:1", Lost: true}, {}, {Address: "[::]:8080"}})
 	expect(t, strings.Join([]string{
 		routeURL(&model.Route{Host: "web.localhost"}, port),
 		routeURL(&model.Route{Host: "example.com", Path: "/é"}, "80"),
@@ -203,13 +203,13 @@ func TestEvents(t *testing.T) {
 		},
 		{Seq: 3, Time: ago(0), Type: "task.started", App: "web", Cell: "a", Task: "t1"},
 	}
-	expect(t, joined(each(events, func(event *apiv1.Event) screen.Line { return eventLine(event, time.UTC) })), `
+	expect(t, joinLines(mapSlice(events, func(event *apiv1.Event) screen.Line { return eventLine(event, time.UTC) })), `
 1     2030-01-02 12:00:00  cell.joined           a
 2     2030-01-02 12:00:00  instance.crashed      web/0 (x1) on a: exited
 3     2030-01-02 12:00:00  task.started          task t1 of web on a`)
 
 	var out bytes.Buffer
-	screen.JSONLines(screen.NewPrinter(&out), each(events, toEventJSON))
+	screen.JSONLines(screen.NewPrinter(&out), mapSlice(events, toEventJSON))
 	expect(t, out.String(), `
 {"seq":1,"time":"2030-01-02T12:00:00Z","type":"cell.joined","message":"","cell":"a"}
 {"seq":2,"time":"2030-01-02T12:00:00Z","type":"instance.crashed","message":"exited","app":"web","cell":"a","revision":1,`+

@@ -19,8 +19,8 @@ import (
 	"github.com/belay-run/belay/internal/manifest"
 )
 
-// hashed is an app's source folder that has been read.
-type hashed struct {
+// hashedSource is an app's source folder that has been read.
+type hashedSource struct {
 	manifest.Folder
 	tree   *sourcetree.Tree
 	source *model.Source
@@ -28,10 +28,10 @@ type hashed struct {
 
 // hashSources reads the bundle's folders, and gives each app's spec its source. It lists all of them before it
 // reads any, so that one over a limit is refused at once.
-func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]hashed, error) {
+func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]hashedSource, error) {
 	type key struct{ path, manifest string }
 	trees, sources := map[key]*sourcetree.Tree{}, map[*sourcetree.Tree]*model.Source{}
-	var all []hashed
+	var all []hashedSource
 	var warnings, notes []string
 	for _, folder := range bundle.Folders {
 		k := key{folder.Path, folder.Manifest}
@@ -45,11 +45,11 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 					fmt.Errorf("%q holds secrets and would be uploaded with it; list it in %s",
 						bundle.SecretFiles[at], sourcetree.IgnoreFile))
 			}
-			trees[k], warnings = tree, slices.Concat(warnings, strayRules(folder, bundle.Folders),
+			trees[k], warnings = tree, slices.Concat(warnings, misplacedIgnoreFile(folder, bundle.Folders),
 				leftOutWarnings(folder, tree.LeftOut))
 			notes = append(notes, manifestNotes(folder, tree.Manifests)...)
 		}
-		all = append(all, hashed{Folder: folder, tree: trees[k]})
+		all = append(all, hashedSource{Folder: folder, tree: trees[k]})
 	}
 	for i, h := range all {
 		if sources[h.tree] == nil {
@@ -67,11 +67,11 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 	for _, note := range notes {
 		s.note(note)
 	}
-	return all, s.settleEnvFiles(ctx, bundle, all)
+	return all, s.handleEnvFiles(ctx, bundle, all)
 }
 
-// strayRules warns of an ignore file that lies beside a manifest, and so outside its source, with none inside.
-func strayRules(folder manifest.Folder, all []manifest.Folder) []string {
+// misplacedIgnoreFile warns of an ignore file that lies beside a manifest, and so outside its source, with none inside.
+func misplacedIgnoreFile(folder manifest.Folder, all []manifest.Folder) []string {
 	hasRules := func(dir string) bool {
 		_, err := os.Lstat(filepath.Join(dir, sourcetree.IgnoreFile))
 		return err == nil
@@ -88,13 +88,13 @@ func strayRules(folder manifest.Folder, all []manifest.Folder) []string {
 }
 
 func leftOutWarnings(folder manifest.Folder, reasons []string) []string {
-	const most = 5
-	warnings := each(reasons[:min(len(reasons), most)], func(reason string) string {
+	const limit = 5
+	warnings := mapSlice(reasons[:min(len(reasons), limit)], func(reason string) string {
 		return fmt.Sprintf("%s: source: %s, so it is left out; list it in %s",
 			folder.Place(), reason, sourcetree.IgnoreFile)
 	})
-	if len(reasons) > most {
-		warnings = append(warnings, fmt.Sprintf("%s: source: and so are %d more", folder.Place(), len(reasons)-most))
+	if len(reasons) > limit {
+		warnings = append(warnings, fmt.Sprintf("%s: source: and so are %d more", folder.Place(), len(reasons)-limit))
 	}
 	return warnings
 }
@@ -107,23 +107,23 @@ func manifestNotes(folder manifest.Folder, paths []string) []string {
 	return []string{fmt.Sprintf("%s: source: manifests are left out: %s", folder.Place(), firstPaths(paths, 5))}
 }
 
-func firstPaths(paths []string, most int) string {
-	names := strings.Join(each(paths[:min(len(paths), most)], strconv.Quote), ", ")
-	if len(paths) > most {
-		names += fmt.Sprintf(" and %d more", len(paths)-most)
+func firstPaths(paths []string, limit int) string {
+	names := strings.Join(mapSlice(paths[:min(len(paths), limit)], strconv.Quote), ", ")
+	if len(paths) > limit {
+		names += fmt.Sprintf(" and %d more", len(paths)-limit)
 	}
 	return names
 }
 
 func sourceFailure(ctx context.Context, folder manifest.Folder, err error) error {
 	if ctx.Err() != nil {
-		return stopped(ctx, "the source of "+folder.App.Name+"; nothing was changed")
+		return interrupted(ctx, "the source of "+folder.App.Name+"; nothing was changed")
 	}
 	return fmt.Errorf("%s: source %q: %s", folder.Place(), folder.Path, client.Explain(err))
 }
 
-// meter shows how far a folder has been read: as a bar on a terminal, and elsewhere as a line now and then.
-type meter struct {
+// progressMeter shows how far a folder has been read: as a bar on a terminal, and elsewhere as a line now and then.
+type progressMeter struct {
 	to        *screen.Printer
 	app, verb string
 	total     int64
@@ -131,8 +131,8 @@ type meter struct {
 	shown     time.Time
 }
 
-func (s *session) newMeter(h hashed, verb string) *meter {
-	m := &meter{
+func (s *session) newMeter(h hashedSource, verb string) *progressMeter {
+	m := &progressMeter{
 		to:    s.progress(),
 		app:   h.App.Name,
 		verb:  verb,
@@ -146,12 +146,12 @@ func (s *session) newMeter(h hashed, verb string) *meter {
 	return m
 }
 
-func (m *meter) show(done int64) {
+func (m *progressMeter) show(done int64) {
 	if time.Since(m.shown) < m.every {
 		return
 	}
 	m.shown = time.Now()
-	line := about(m.app, screen.Plain.Textf("%s its source, %s of %s",
+	line := labeled(m.app, screen.Plain.Textf("%s its source, %s of %s",
 		m.verb, humanize.IBytes(uint64(done)), humanize.IBytes(uint64(m.total))))
 	if !m.to.Live() {
 		m.to.Print(line)
@@ -166,4 +166,4 @@ func (m *meter) show(done int64) {
 }
 
 // end takes the bar away.
-func (m *meter) end() { m.to.Print() }
+func (m *progressMeter) end() { m.to.Print() }

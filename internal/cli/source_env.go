@@ -13,15 +13,15 @@ import (
 	"github.com/belay-run/belay/internal/manifest"
 )
 
-const mostEnvFilesNamed = 20
+const maxEnvFilesNamed = 20
 
-// settleEnvFiles names the env files that the sources leave out. An app that was deployed with them before
+// handleEnvFiles names the env files that the sources leave out. An app that was deployed with them before
 // DEFAULTS_V2 keeps them until something else about it changes, so that applying it again does not break it.
-func (s *session) settleEnvFiles(ctx context.Context, bundle manifest.Bundle, sources []hashed) error {
-	if !slices.ContainsFunc(sources, func(h hashed) bool { return len(h.tree.EnvFiles) > 0 }) {
+func (s *session) handleEnvFiles(ctx context.Context, bundle manifest.Bundle, sources []hashedSource) error {
+	if !slices.ContainsFunc(sources, func(h hashedSource) bool { return len(h.tree.EnvFiles) > 0 }) {
 		return nil
 	}
-	plan, err := lookUp(ctx, s, cluster.Plan, &apiv1.PlanRequest{Manifests: bundle.Apps, Secrets: bundle.Secrets})
+	plan, err := readBeforeWrite(ctx, s, rpc.Plan, &apiv1.PlanRequest{Manifests: bundle.Apps, Secrets: bundle.Secrets})
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (s *session) settleEnvFiles(ctx context.Context, bundle manifest.Bundle, so
 		if len(h.tree.EnvFiles) == 0 {
 			continue
 		}
-		names := firstPaths(h.tree.EnvFiles, mostEnvFilesNamed)
+		names := firstPaths(h.tree.EnvFiles, maxEnvFilesNamed)
 		advice := fmt.Sprintf("give the app their variables in env, with ${secret.NAME} for secrets, "+
 			"or take a file back with a line such as !%s in %s",
 			h.tree.EnvFiles[0], sourcetree.IgnoreFile)
@@ -53,7 +53,7 @@ func (s *session) settleEnvFiles(ctx context.Context, bundle manifest.Bundle, so
 
 // deployedWithEnvFiles returns the folder with its env files, if leaving those out is all that a change would do to
 // a revision from before DEFAULTS_V2.
-func deployedWithEnvFiles(ctx context.Context, h hashed, change *apiv1.Change) (_ hashed, same bool) {
+func deployedWithEnvFiles(ctx context.Context, h hashedSource, change *apiv1.Change) (_ hashedSource, same bool) {
 	before := change.GetBefore().GetSpec()
 	if before.GetSource() == nil || before.HasV2Defaults() {
 		return h, false
@@ -69,6 +69,6 @@ func deployedWithEnvFiles(ctx context.Context, h hashed, change *apiv1.Change) (
 		return h, false
 	}
 	source, err := tree.Hash(ctx, func(int64) {})
-	return hashed{Folder: h.Folder, tree: tree, source: source}, err == nil &&
+	return hashedSource{Folder: h.Folder, tree: tree, source: source}, err == nil &&
 		source.GetDigest() == before.GetSource().GetDigest()
 }

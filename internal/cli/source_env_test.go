@@ -11,7 +11,7 @@ import (
 )
 
 func TestOnlyAnUnchangedOlderRevisionKeepsItsEnvFiles(t *testing.T) {
-	hash := func(files map[string]string) hashed {
+	hash := func(files map[string]string) hashedSource {
 		dir := t.TempDir()
 		for name, content := range files {
 			if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
@@ -26,7 +26,7 @@ func TestOnlyAnUnchangedOlderRevisionKeepsItsEnvFiles(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return hashed{tree: tree, source: source}
+		return hashedSource{tree: tree, source: source}
 	}
 	deployed := hash(map[string]string{"serve": "1", ".env": "A=1", sourcetree.IgnoreFile: "!.env"}).source
 	for name, c := range map[string]struct {

@@ -24,9 +24,9 @@ func TestASourceIsTheSameWhateverManifestsLieInItOrAreApplied(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	hash := func(files ...string) ([]hashed, error) {
+	hash := func(files ...string) ([]hashedSource, error) {
 		t.Helper()
-		bundle, err := manifest.Load(each(files, func(file string) string {
+		bundle, err := manifest.Load(mapSlice(files, func(file string) string {
 			return filepath.Join(dir, file)
 		}), nil, nil)
 		if err != nil {

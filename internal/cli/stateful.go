@@ -17,16 +17,16 @@ func statefulLines(status *apiv1.GetStatusResponse) []screen.Line {
 		return nil
 	}
 	return slices.Concat(
-		field("Kind", "", screen.Linef("%s", status.GetApp().GetKind())),
-		field("Settled", "", screen.Line{yesNo(s.GetSettled())}),
-		field("Owed hooks", "none", each(s.GetOwedHooks(), func(hook string) screen.Line {
+		statusField("Kind", "", screen.Linef("%s", status.GetApp().GetKind())),
+		statusField("Settled", "", screen.Line{yesNo(s.GetSettled())}),
+		statusField("Owed hooks", "none", mapSlice(s.GetOwedHooks(), func(hook string) screen.Line {
 			return screen.Line{screen.Yellow.Text(hook)}
 		})...),
 	)
 }
 
-// withoutRestart says how a change that restarts no member reaches them, if a hook takes it there.
-func withoutRestart(change *apiv1.Change) string {
+// hookEffects says how a change that restarts no member reaches them, if a hook takes it there.
+func hookEffects(change *apiv1.Change) string {
 	before, after := change.GetBefore().GetSpec(), change.GetAfter().GetSpec()
 	if before == nil || change.GetRestarts() > 0 || change.GetAfter().GetInstances() <= change.GetStarts() {
 		return ""
@@ -45,9 +45,9 @@ func withoutRestart(change *apiv1.Change) string {
 	return words.String()
 }
 
-// compared gives the two texts that a plan compares. They are what the user wrote, unless that is the same
+// diffTexts gives the two texts that a plan compares. They are what the user wrote, unless that is the same
 // and this version of belay compiles it differently.
-func compared(change *apiv1.Change) (before, after string) {
+func diffTexts(change *apiv1.Change) (before, after string) {
 	a, b := change.GetBefore(), change.GetAfter()
 	if manifest.Describe(a) == manifest.Describe(b) {
 		return manifest.Format(a), manifest.Format(b)

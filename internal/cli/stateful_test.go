@@ -20,7 +20,7 @@ func compiled(source string) *model.Stateful { return &model.Stateful{Origin: "Q
 
 func TestPlanOfAStatefulApp(t *testing.T) {
 	before := statefulApp("a", "a", compiled("spec:\n  plugins: a\n"))
-	expect(t, joined(planLines([]*apiv1.Change{
+	expect(t, joinLines(planLines([]*apiv1.Change{
 		{Before: before, After: statefulApp("a", "b", compiled("spec:\n  plugins: b\n")), Revision: 2},
 		{Before: before, After: statefulApp("b", "b", before.Spec.Stateful), Revision: 2, Restarts: 3},
 	})), `
@@ -56,7 +56,7 @@ func TestHistoryOfAStatefulApp(t *testing.T) {
 }
 
 func TestEndpointsSayWhoHoldsThem(t *testing.T) {
-	expect(t, joined(endpointTable([]*apiv1.Endpoint{
+	expect(t, joinLines(endpointTable([]*apiv1.Endpoint{
 		{App: "db", Kind: apiv1.EndpointKind_ENDPOINT_KIND_INGRESS, Name: "db.test", Address: "db.test", Wanted: true},
 		{
 			App:    "db",
@@ -95,7 +95,7 @@ func TestChooseVolumes(t *testing.T) {
 		"db":      "[] db is an app, not a volume; name each as db/INDEX, or by its ID from `belay volume ls db`",
 	} {
 		chosen, err := chooseVolumes(someVolumes, strings.Fields(names))
-		expect(t, fmt.Sprint(each(chosen, (*apiv1.Volume).GetId), err), want)
+		expect(t, fmt.Sprint(mapSlice(chosen, (*apiv1.Volume).GetId), err), want)
 	}
 }
 

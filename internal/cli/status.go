@@ -20,12 +20,12 @@ crash, and what it is waiting for and why. It exits 0 whatever the state.`,
 		Example:           "  belay status web\n  belay status web -o json",
 		SuggestFor:        []string{"describe", "inspect"},
 		Args:              takes("APP"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		if err := checkApp(args[0]); err != nil {
 			return err
 		}
-		status, err := read(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: args[0]})
+		status, err := read(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: args[0]})
 		if err != nil {
 			return err
 		}
@@ -41,8 +41,8 @@ crash, and what it is waiting for and why. It exits 0 whatever the state.`,
 func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 	app := status.GetApp()
 	state := screen.Line{
-		health(word(app.GetState())), screen.Plain.Textf(", %d of %s ready", app.GetReady(),
-			count(app.GetInstances(), "instance")),
+		stateSpan(enumWord(app.GetState())), screen.Plain.Textf(", %d of %s ready", app.GetReady(),
+			plural(app.GetInstances(), "instance")),
 	}
 	if app.GetPaused() {
 		state = append(state, screen.Plain.Text(", "), screen.Yellow.Text("paused"))
@@ -58,22 +58,22 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 		operations = append(operations, operationLines(op, now)...)
 	}
 	lines := slices.Concat(
-		field("App", "", screen.Linef("%s", app.GetName())),
-		field("State", "", state),
+		statusField("App", "", screen.Linef("%s", app.GetName())),
+		statusField("State", "", state),
 		statefulLines(status),
 		conditionLines(status),
-		field("Revision", "", screen.Linef("%d", app.GetRevision())),
+		statusField("Revision", "", screen.Linef("%d", app.GetRevision())),
 		releaseLines(status.GetRelease(), now),
-		field("Routes", "none", routes...),
+		statusField("Routes", "none", routes...),
 		certificateLines(status.GetCertificates(), now),
 		jobLines(status.GetJobs(), now),
-		field("Waiting", "for nothing", waiting...),
-		field("Operations", "none", operations...),
-		field("Last crash", "none", crashLines(app.GetName(), status.GetLastCrash(), now)...),
+		statusField("Waiting", "for nothing", waiting...),
+		statusField("Operations", "none", operations...),
+		statusField("Last crash", "none", crashLines(app.GetName(), status.GetLastCrash(), now)...),
 	)
 	lines = append(lines, killLines(app.GetName(), status.GetLastKill(), now)...)
 	if old := status.GetOldSecrets(); len(old) > 0 {
-		lines = append(lines, field("Old secrets", "", oldSecretLines(app.GetName(), old)...)...)
+		lines = append(lines, statusField("Old secrets", "", oldSecretLines(app.GetName(), old)...)...)
 	}
 	if len(status.GetInstances()) > 0 {
 		lines = append(append(lines, nil), instanceTable(status.GetInstances(), now, false)...)
@@ -81,13 +81,13 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 	return lines
 }
 
-// field puts a name before the first of its values, or before none if there are no values.
-func field(name, none string, values ...screen.Line) []screen.Line {
+// statusField puts a name before the first of its values, or before none if there are no values.
+func statusField(name, none string, values ...screen.Line) []screen.Line {
 	if len(values) == 0 {
 		values = []screen.Line{screen.Linef("%s", none)}
 	}
 	name += ":"
-	return each(values, func(value screen.Line) screen.Line {
+	return mapSlice(values, func(value screen.Line) screen.Line {
 		line := append(screen.Line{screen.Bold.Textf("%-13s", name)}, value...)
 		name = ""
 		return line
@@ -95,12 +95,12 @@ func field(name, none string, values ...screen.Line) []screen.Line {
 }
 
 func operationLines(op *apiv1.Operation, now time.Time) []screen.Line {
-	line := screen.Linef("%s (began %s ago)", standing(op), age(now.Sub(op.GetStartedAt().AsTime())))
-	if ended(op) {
+	line := screen.Linef("%s (began %s ago)", progressText(op), age(now.Sub(op.GetStartedAt().AsTime())))
+	if operationEnded(op) {
 		line = append(receipt(op), screen.Plain.Textf(" (%s ago)", age(now.Sub(op.GetFinishedAt().AsTime()))))
 	}
 	if op.GetApp() == "" {
-		line = about(subject(op), line...)
+		line = labeled(operationSubject(op), line...)
 	}
 	if op.GetError() == "" {
 		return []screen.Line{line}
@@ -119,5 +119,5 @@ func crashLines(app string, crash *apiv1.Crash, now time.Time) []screen.Line {
 	line := screen.Linef("%s at revision %d%s, %s ago: %s",
 		slotName(app, crash.GetIndex()), crash.GetRevision(), place, age(now.Sub(crash.GetTime().AsTime())),
 		crash.GetReason())
-	return append([]screen.Line{line}, quoted(crash.GetOutput())...)
+	return append([]screen.Line{line}, quoteOutput(crash.GetOutput())...)
 }

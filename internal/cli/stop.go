@@ -10,17 +10,17 @@ import (
 	"time"
 )
 
-// stopError is the cause of a context that the user ended, by a signal or by --timeout.
-type stopError struct {
+// interruptCause is the cause of a context that the user ended, by a signal or by --timeout.
+type interruptCause struct {
 	code int
-	// how leads up to the thing that was awaited.
-	how string
+	// prefix leads up to the thing that was awaited.
+	prefix string
 }
 
-func (e *stopError) Error() string { return e.how }
+func (e *interruptCause) Error() string { return e.prefix }
 
 // untilSignal ends the context at any of the signals. Release gives them back their usual effect.
-func untilSignal(ctx context.Context, signals ...os.Signal) (_ context.Context, release func()) {
+func untilSignal(ctx context.Context, signals ...os.Signal) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, signals...)
@@ -30,7 +30,7 @@ func untilSignal(ctx context.Context, signals ...os.Signal) (_ context.Context, 
 		select {
 		case received := <-caught:
 			number, _ := received.(syscall.Signal)
-			cancel(&stopError{code: exitSignal + int(number), how: "stopped waiting for"})
+			cancel(&interruptCause{code: exitSignal + int(number), prefix: "stopped waiting for"})
 		case <-ctx.Done():
 		}
 	}()
@@ -43,13 +43,13 @@ func untilSignal(ctx context.Context, signals ...os.Signal) (_ context.Context, 
 
 // untilTimeout ends the context after the timeout, unless that is zero. It sets no deadline: that would
 // travel to the server, whose ending the call first would look like an outage.
-func untilTimeout(ctx context.Context, timeout time.Duration) (_ context.Context, release func()) {
+func untilTimeout(ctx context.Context, timeout time.Duration) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	if timeout == 0 {
 		return ctx, func() { cancel(nil) }
 	}
 	timer := time.AfterFunc(timeout, func() {
-		cancel(&stopError{code: exitTimeout, how: fmt.Sprintf("timed out after %s, waiting for", timeout)})
+		cancel(&interruptCause{code: exitTimeout, prefix: fmt.Sprintf("timed out after %s, waiting for", timeout)})
 	})
 	return ctx, func() {
 		timer.Stop()
@@ -57,11 +57,11 @@ func untilTimeout(ctx context.Context, timeout time.Duration) (_ context.Context
 	}
 }
 
-// stopped is the error of a command whose context ended while it awaited something.
-func stopped(ctx context.Context, awaited string) error {
+// interrupted is the error of a command whose context ended while it awaited something.
+func interrupted(ctx context.Context, awaited string) error {
 	cause := context.Cause(ctx)
-	if stop, ok := errors.AsType[*stopError](cause); ok {
-		return &exitError{code: stop.code, cause: fmt.Errorf("%s %s", stop.how, awaited)}
+	if stop, ok := errors.AsType[*interruptCause](cause); ok {
+		return &exitError{code: stop.code, cause: fmt.Errorf("%s %s", stop.prefix, awaited)}
 	}
 	return cause
 }

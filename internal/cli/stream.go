@@ -11,34 +11,34 @@ import (
 
 // streamMethod is a call of the API that has a stream of answers.
 type streamMethod[Request, Response any] func(
-	cluster, context.Context, *Request,
+	rpc, context.Context, *Request,
 ) (*connect.ServerStreamForClient[Response], error)
 
-// persistence says when a stream is opened again.
-type persistence uint8
+// reconnectPolicy says when a stream is opened again.
+type reconnectPolicy uint8
 
 const (
-	once persistence = iota
-	// toTheEnd outlasts broken connections, until the server ends the stream.
-	toTheEnd
-	// forever takes even that end for an outage.
-	forever
+	noReconnect reconnectPolicy = iota
+	// reconnectUntilEnd outlasts broken connections, until the server ends the stream.
+	reconnectUntilEnd
+	// reconnectForever takes even that end for an outage.
+	reconnectForever
 )
 
-func foreverIf(follow bool) persistence {
+func reconnectIf(follow bool) reconnectPolicy {
 	if follow {
-		return forever
+		return reconnectForever
 	}
-	return once
+	return noReconnect
 }
 
-// errEnough ends a stream that has told what was wanted.
-var errEnough = errors.New("enough")
+// errStopReading ends a stream that has told what was wanted.
+var errStopReading = errors.New("enough")
 
 // stream shows each message of a stream, until show fails. Each time that it opens the stream it sends the
 // next request. It does not wait for a server that the command has never heard from.
 func stream[Request, Response any](
-	ctx context.Context, s *session, m streamMethod[Request, Response], how persistence, next func() *Request, show func(
+	ctx context.Context, s *session, m streamMethod[Request, Response], how reconnectPolicy, next func() *Request, show func(
 		*Response,
 	) error,
 ) error {
@@ -49,33 +49,33 @@ func stream[Request, Response any](
 	open := func(ctx context.Context, request *Request) (*connect.ServerStreamForClient[Response], error) {
 		return m(api, ctx, request)
 	}
-	away := false
+	disconnected := false
 	attempt := func(ctx context.Context) error {
 		err := client.Follow(ctx, open, next(), func(message *Response) error {
-			if away {
-				s.warn(backNotice)
+			if disconnected {
+				s.warn(reconnectedNotice)
 			}
-			s.answered, away = true, false
+			s.reachedServer, disconnected = true, false
 			if err := show(message); err != nil {
 				return err
 			}
 			return outputError(s.out.Err())
 		})
-		if err == nil && how == forever {
-			return errHungUp
+		if err == nil && how == reconnectForever {
+			return errStreamClosed
 		}
 		return err
 	}
 
 	err = attempt(ctx)
-	if how == once || !s.answered || !client.Transient(err) {
+	if how == noReconnect || !s.reachedServer || !client.Transient(err) {
 		return withAdvice(err)
 	}
 	return withAdvice(client.Retry(ctx, nil, func(ctx context.Context) error {
 		err := attempt(ctx)
-		if client.Transient(err) && !away && ctx.Err() == nil {
-			away = true
-			s.warn(awayNotice(err))
+		if client.Transient(err) && !disconnected && ctx.Err() == nil {
+			disconnected = true
+			s.warn(outageNotice(err))
 		}
 		return err
 	}))

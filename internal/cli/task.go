@@ -33,7 +33,7 @@ func taskListCommand() *cobra.Command {
 			"and of each job the last 10 do.",
 		Example:           "  belay task ls\n  belay task ls web -o json",
 		Args:              takes("[APP]"),
-		ValidArgsFunction: completeFirst(apps),
+		ValidArgsFunction: completeFirst(appCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		request, none := &apiv1.ListTasksRequest{}, "There are no tasks. Start one with `belay task run`."
 		if len(args) > 0 {
@@ -42,7 +42,7 @@ func taskListCommand() *cobra.Command {
 			}
 			request.App, none = args[0], args[0]+" has no tasks."
 		}
-		response, err := read(ctx, s, cluster.ListTasks, request)
+		response, err := read(ctx, s, rpc.ListTasks, request)
 		if err != nil {
 			return err
 		}
@@ -56,7 +56,7 @@ func taskTable(all []*apiv1.Task, now time.Time) []screen.Line {
 	const commandWidth = 40
 	const purposeColumn = 4
 	header := []string{"TASK", "STATE", "EXIT", "APP", "CELL", "AGE", "COMMAND"}
-	purposes := slices.ContainsFunc(all, func(t *apiv1.Task) bool { return purpose(t) != "" })
+	purposes := slices.ContainsFunc(all, func(t *apiv1.Task) bool { return taskPurpose(t) != "" })
 	if purposes {
 		header = slices.Insert(header, purposeColumn, "FOR")
 	}
@@ -65,18 +65,18 @@ func taskTable(all []*apiv1.Task, now time.Time) []screen.Line {
 	if reasons {
 		header = append(header, "REASON")
 	}
-	return screen.Table(header, each(all, func(t *apiv1.Task) []screen.Span {
+	return screen.Table(header, mapSlice(all, func(t *apiv1.Task) []screen.Span {
 		var exit screen.Span
 		if t.ExitCode != nil {
-			exit = number(t.GetExitCode())
+			exit = numberCell(t.GetExitCode())
 		}
 		command := screen.Linef("%s", strings.Join(commandOf(t), " ")).Cut(commandWidth)
 		row := []screen.Span{
-			screen.Plain.Text(t.GetId()), health(taskOutcome(t)), exit, screen.Plain.Text(t.GetApp()),
-			screen.Plain.Text(t.GetCell()), since(t.GetCreatedAt(), now), screen.Plain.Text(command.String()),
+			screen.Plain.Text(t.GetId()), stateSpan(taskOutcome(t)), exit, screen.Plain.Text(t.GetApp()),
+			screen.Plain.Text(t.GetCell()), ageCell(t.GetCreatedAt(), now), screen.Plain.Text(command.String()),
 		}
 		if purposes {
-			row = slices.Insert(row, purposeColumn, screen.Plain.Text(purpose(t)))
+			row = slices.Insert(row, purposeColumn, screen.Plain.Text(taskPurpose(t)))
 		}
 		if reasons {
 			row = append(row, screen.Plain.Text(reason(t)))
@@ -92,7 +92,7 @@ func commandOf(task *apiv1.Task) []string {
 	return task.GetCommand().GetArgs()
 }
 
-func completed(task *apiv1.Task) bool {
+func taskCompleted(task *apiv1.Task) bool {
 	return task.GetState() == apiv1.TaskState_TASK_STATE_COMPLETED ||
 		task.GetState() == apiv1.TaskState_TASK_STATE_RESOLVING
 }
@@ -100,8 +100,8 @@ func completed(task *apiv1.Task) bool {
 // taskOutcome is a task's state, or once it has completed, how.
 func taskOutcome(task *apiv1.Task) string {
 	switch {
-	case !completed(task):
-		return word(task.GetState())
+	case !taskCompleted(task):
+		return enumWord(task.GetState())
 	case task.GetFailed():
 		return "failed"
 	default:
@@ -117,7 +117,7 @@ func taskLogsCommand() *cobra.Command {
 -f it waits while the task is pending, and ends after the task's last line.`,
 		Example:           "  belay task logs -f k3xq7d2mwf5a",
 		Args:              takes("ID"),
-		ValidArgsFunction: completeFirst(tasks(func(*apiv1.Task) bool { return true })),
+		ValidArgsFunction: completeFirst(taskCandidates(func(*apiv1.Task) bool { return true })),
 	}
 	follow := command.Flags().BoolP("follow", "f", false, "go on with new lines until the task has ended")
 	return defineWithJSON(command, func(ctx context.Context, s *session, args []string) error {
@@ -125,10 +125,10 @@ func taskLogsCommand() *cobra.Command {
 			return err
 		}
 		t := s.trackTask(args[0])
-		show := t.passOn(s.out)
+		show := t.forwardOutput(s.out)
 		if s.json {
 			show = func(lines []*apiv1.LogLine) {
-				screen.JSONLines(s.out, each(lines, func(line *apiv1.LogLine) taskLogJSON {
+				screen.JSONLines(s.out, mapSlice(lines, func(line *apiv1.LogLine) taskLogJSON {
 					return toTaskLogJSON(args[0], line)
 				}))
 			}
@@ -136,7 +136,7 @@ func taskLogsCommand() *cobra.Command {
 		if *follow {
 			return t.followOutput(ctx, show)
 		}
-		return s.logs(ctx, &apiv1.LogQuery{Task: args[0]}, once, show)
+		return s.logs(ctx, &apiv1.LogQuery{Task: args[0]}, noReconnect, show)
 	})
 }
 
@@ -147,32 +147,32 @@ func taskCancelCommand() *cobra.Command {
 		Long:              "Fail a task that is pending or running, and wait until its process has gone.",
 		Example:           "  belay task cancel k3xq7d2mwf5a",
 		Args:              takes("ID"),
-		ValidArgsFunction: completeFirst(tasks(func(t *apiv1.Task) bool { return !completed(t) })),
+		ValidArgsFunction: completeFirst(taskCandidates(func(t *apiv1.Task) bool { return !taskCompleted(t) })),
 	}
 	return defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
 		id := args[0]
 		if err := checkTask(id); err != nil {
 			return err
 		}
-		if _, err := write(ctx, s, cluster.CancelTask, &apiv1.CancelTaskRequest{Id: id}); err != nil {
+		if _, err := write(ctx, s, rpc.CancelTask, &apiv1.CancelTaskRequest{Id: id}); err != nil {
 			return err
 		}
 		t := s.trackTask(id)
 		defer t.printJSON()
 		if detach {
-			t.glimpse(ctx)
+			t.fetchOnce(ctx)
 			s.progress().Print(screen.Linef("task %s is being stopped", id))
 			return nil
 		}
 		switch err := t.awaitEnd(ctx); {
 		case err == nil && t.task.GetKilled():
-			s.progress().Print(screen.Linef("task %s has ended: it %s", id, killedWords))
+			s.progress().Print(screen.Linef("task %s has ended: it %s", id, killedNotice))
 			return nil
 		case err == nil:
 			s.progress().Print(screen.Linef("task %s has ended", id))
 			return nil
 		case ctx.Err() != nil:
-			return stopped(ctx,
+			return interrupted(ctx,
 				"the process of task "+id+" to exit\nThe task is cancelled, and its cell goes on stopping it.")
 		default:
 			return err

@@ -39,7 +39,7 @@ running already. The job's schedule stays as it is.`,
 			return takesCommand()(command, args)
 		},
 	}
-	var f runFlags
+	var f workloadFlags
 	flags := command.Flags()
 	app := flags.String("app", "", "give it the surroundings of `APP`")
 	job := flags.String("job", "", "run the app's job `NAME` in place of a command")
@@ -47,8 +47,8 @@ running already. The job's schedule stays as it is.`,
 	flags.StringVar(&f.dir, "dir", "", "run it in `DIR` on the cell (default the app's, or the working folder)")
 	memory := flags.String("memory", "", "reserve `SIZE` for it, such as 256M")
 	cobra.CheckErr(errors.Join(command.MarkFlagDirname("dir"),
-		command.RegisterFlagCompletionFunc("app", completeFlag(apps)),
-		command.RegisterFlagCompletionFunc("job", completeFlag(jobsOf(app)))))
+		command.RegisterFlagCompletionFunc("app", completeFlag(appCandidates)),
+		command.RegisterFlagCompletionFunc("job", completeFlag(jobCandidates(app)))))
 	defineWaiting(command, func(ctx context.Context, s *session, args []string, detach bool) error {
 		id := strings.ToLower(rand.Text()[:taskIDLength])
 		if flags.Changed("job") {
@@ -110,23 +110,23 @@ func (s *session) runTask(ctx context.Context, request *apiv1.RunTaskRequest, de
 	t := s.trackTask(id)
 	defer t.printJSON()
 	if detach {
-		t.glimpse(ctx)
+		t.fetchOnce(ctx)
 		if !s.json {
 			s.out.Print(screen.Linef("%s", id))
 		}
 		return nil
 	}
 	s.note("created task " + id)
-	err := t.followOutput(ctx, t.passOn(s.progress()))
-	if err == nil && !completed(t.task) {
-		err = t.watch(ctx, completed)
+	err := t.followOutput(ctx, t.forwardOutput(s.progress()))
+	if err == nil && !taskCompleted(t.task) {
+		err = t.watch(ctx, taskCompleted)
 	}
-	onward := fmt.Sprintf("Follow it with `belay task logs -f %s`, or stop it with `belay task cancel %[1]s`.", id)
+	nextSteps := fmt.Sprintf("Follow it with `belay task logs -f %s`, or stop it with `belay task cancel %[1]s`.", id)
 	switch {
 	case err == nil:
-		return taskVerdict(t.task)
+		return taskError(t.task)
 	case ctx.Err() != nil:
-		return stopped(ctx, "task "+id+t.awaited()+"\nThe task goes on. "+onward)
+		return interrupted(ctx, "task "+id+t.describeWait()+"\nThe task goes on. "+nextSteps)
 	default:
 		return err
 	}
@@ -136,7 +136,7 @@ func (s *session) runTask(ctx context.Context, request *apiv1.RunTaskRequest, de
 // as long as it would wait for one.
 func (s *session) submit(ctx context.Context, request *apiv1.RunTaskRequest) error {
 	attempt := func(ctx context.Context) error {
-		_, err := call(ctx, s, cluster.RunTask, request)
+		_, err := call(ctx, s, rpc.RunTask, request)
 		return err
 	}
 	lost := attempt(ctx)
@@ -145,21 +145,21 @@ func (s *session) submit(ctx context.Context, request *apiv1.RunTaskRequest) err
 	}
 	again, cancel := context.WithTimeout(ctx, client.CallTimeout)
 	defer cancel()
-	doubt := "Task " + request.GetId() + " may or may not have been stored. `belay task ls` shows whether it was."
+	uncertain := "Task " + request.GetId() + " may or may not have been stored. `belay task ls` shows whether it was."
 	switch err := client.Retry(again, nil, attempt); {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return stopped(ctx, "the server's answer\n"+doubt)
+		return interrupted(ctx, "the server's answer\n"+uncertain)
 	case again.Err() != nil:
-		return advise(lost, doubt)
+		return advise(lost, uncertain)
 	default:
-		return advise(err, doubt)
+		return advise(err, uncertain)
 	}
 }
 
-// taskVerdict is the error of a task that has completed, or nil.
-func taskVerdict(task *apiv1.Task) error {
+// taskError is the error of a task that has completed, or nil.
+func taskError(task *apiv1.Task) error {
 	if !task.GetFailed() {
 		return nil
 	}

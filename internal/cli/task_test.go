@@ -39,10 +39,10 @@ func TestTaskTable(t *testing.T) {
 			Waiting:   "no cells",
 		},
 	}
-	expect(t, joined(taskTable(all[:1], noon)), `
+	expect(t, joinLines(taskTable(all[:1], noon)), `
 TASK  STATE      EXIT  APP  CELL  AGE  COMMAND
 t1    succeeded  0     web  a     60m  ./migrate up`)
-	expect(t, joined(taskTable(all[1:], noon)), `
+	expect(t, joinLines(taskTable(all[1:], noon)), `
 TASK  STATE    EXIT  APP  CELL  AGE  COMMAND                                   REASON
 t2    failed   -     -    a     0s   -                                         no\nroom
 t3    pending  -     -    -     0s   echo xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx…  no cells`)
@@ -58,7 +58,7 @@ func TestOnlyASuccessfulTaskExits0(t *testing.T) {
 		{true, nil, 1}, {true, new(int32(0)), 1}, {true, new(int32(256)), 1},
 	} {
 		task := &apiv1.Task{Failed: c.failed, ExitCode: c.code}
-		if got := exitCode(taskVerdict(task)); got != c.want {
+		if got := exitCode(taskError(task)); got != c.want {
 			t.Errorf("{%v}: exit %d, want %d", task, got, c.want)
 		}
 	}

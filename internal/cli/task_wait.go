@@ -23,7 +23,7 @@ func (s *session) trackTask(id string) *trackedTask {
 // says each new thing that the task waits for.
 func (t *trackedTask) watch(ctx context.Context, enough func(*apiv1.Task) bool) error {
 	request := &apiv1.WatchTaskRequest{Id: t.task.GetId()}
-	err := stream(ctx, t.session, cluster.WatchTask, toTheEnd, func() *apiv1.WatchTaskRequest { return request },
+	err := stream(ctx, t.session, rpc.WatchTask, reconnectUntilEnd, func() *apiv1.WatchTaskRequest { return request },
 		func(message *apiv1.WatchTaskResponse) error {
 			task := message.GetTask()
 			if task == nil {
@@ -34,15 +34,15 @@ func (t *trackedTask) watch(ctx context.Context, enough func(*apiv1.Task) bool) 
 			}
 			t.task = task
 			if enough(task) {
-				return errEnough
+				return errStopReading
 			}
 			return nil
 		})
 	switch {
-	case errors.Is(err, errEnough):
+	case errors.Is(err, errStopReading):
 		return nil
-	case err == nil && !completed(t.task):
-		return errHungUp
+	case err == nil && !taskCompleted(t.task):
+		return errStreamClosed
 	default:
 		return err
 	}
@@ -59,11 +59,11 @@ func (t *trackedTask) followOutput(ctx context.Context, show func([]*apiv1.LogLi
 	if err != nil {
 		return err
 	}
-	return t.logs(ctx, &apiv1.LogQuery{Task: t.task.GetId(), Follow: true}, toTheEnd, show)
+	return t.logs(ctx, &apiv1.LogQuery{Task: t.task.GetId(), Follow: true}, reconnectUntilEnd, show)
 }
 
-// passOn shows a task's lines as it wrote them: its stderr on ours, and the rest on stdout.
-func (t *trackedTask) passOn(stdout *screen.Printer) func([]*apiv1.LogLine) {
+// forwardOutput shows a task's lines as it wrote them: its stderr on ours, and the rest on stdout.
+func (t *trackedTask) forwardOutput(stdout *screen.Printer) func([]*apiv1.LogLine) {
 	return func(lines []*apiv1.LogLine) {
 		for len(lines) > 0 {
 			n, to := 1, stdout
@@ -73,7 +73,7 @@ func (t *trackedTask) passOn(stdout *screen.Printer) func([]*apiv1.LogLine) {
 			if lines[0].GetStderr() {
 				to = t.errs
 			}
-			to.Print(each(lines[:n], func(line *apiv1.LogLine) screen.Line {
+			to.Print(mapSlice(lines[:n], func(line *apiv1.LogLine) screen.Line {
 				return screen.Line{screen.Output(string(line.GetText()))}
 			})...)
 			lines = lines[n:]
@@ -81,18 +81,18 @@ func (t *trackedTask) passOn(stdout *screen.Printer) func([]*apiv1.LogLine) {
 	}
 }
 
-// glimpse learns how the task stands, if JSON will tell and the server answers.
-func (t *trackedTask) glimpse(ctx context.Context) {
+// fetchOnce learns how the task stands, if JSON will tell and the server answers.
+func (t *trackedTask) fetchOnce(ctx context.Context) {
 	if !t.json {
 		return
 	}
 	request := &apiv1.WatchTaskRequest{Id: t.task.GetId()}
-	_ = stream(ctx, t.session, cluster.WatchTask, once, func() *apiv1.WatchTaskRequest { return request },
+	_ = stream(ctx, t.session, rpc.WatchTask, noReconnect, func() *apiv1.WatchTaskRequest { return request },
 		func(message *apiv1.WatchTaskResponse) error {
 			if task := message.GetTask(); task != nil {
 				t.task = task
 			}
-			return errEnough
+			return errStopReading
 		})
 }
 
@@ -102,8 +102,8 @@ func (t *trackedTask) printJSON() {
 	}
 }
 
-// awaited goes after the task's name, and says how it last stood.
-func (t *trackedTask) awaited() string {
+// describeWait goes after the task's name, and says how it last stood.
+func (t *trackedTask) describeWait() string {
 	switch {
 	case t.task.GetWaiting() != "":
 		return ", which is pending: " + t.task.GetWaiting()

@@ -53,7 +53,7 @@ tasks. A read token may only look. A cell token only lets a cell or a router joi
 	asConfig := flags.Bool("config", false, "print a whole client.yaml, for BELAY_CONFIG")
 	return define(command, func(ctx context.Context, s *session, _ []string) error {
 		if role.value == "" {
-			return Usagef("--role is missing; the form is: %s", form(command))
+			return Usagef("--role is missing; the form is: %s", usageForm(command))
 		}
 		request := &apiv1.CreateTokenRequest{Role: tokenRoles[role.value], Name: *name, Apps: *only}
 		// An empty value, as from a variable that is not set, must not make a token without limits.
@@ -70,7 +70,7 @@ tasks. A read token may only look. A cell token only lets a cell or a router joi
 		if err := checkGrant(request); err != nil {
 			return err
 		}
-		response, err := write(ctx, s, cluster.CreateToken, request)
+		response, err := write(ctx, s, rpc.CreateToken, request)
 		if err != nil {
 			return err
 		}
@@ -130,7 +130,7 @@ func tokenListCommand() *cobra.Command {
 		Example: "  belay token ls\n  belay token ls -o json",
 		Args:    takes(),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		response, err := read(ctx, s, cluster.ListTokens, &apiv1.ListTokensRequest{})
+		response, err := read(ctx, s, rpc.ListTokens, &apiv1.ListTokensRequest{})
 		if err != nil {
 			return err
 		}
@@ -142,14 +142,14 @@ func tokenListCommand() *cobra.Command {
 
 func tokenTable(all []*apiv1.Token, now time.Time) []screen.Line {
 	return screen.Table([]string{"ID", "NAME", "ROLE", "APPS", "AGE", "EXPIRES"},
-		each(all, func(t *apiv1.Token) []screen.Span {
+		mapSlice(all, func(t *apiv1.Token) []screen.Span {
 			expires := "never"
 			if t.GetExpiresAt() != nil {
 				expires = "in " + age(t.GetExpiresAt().AsTime().Sub(now))
 			}
 			return []screen.Span{
-				screen.Plain.Text(t.GetId()), screen.Plain.Text(t.GetName()), screen.Plain.Text(word(t.GetRole())),
-				screen.Plain.Text(strings.Join(t.GetApps(), ",")), since(t.GetCreatedAt(), now),
+				screen.Plain.Text(t.GetId()), screen.Plain.Text(t.GetName()), screen.Plain.Text(enumWord(t.GetRole())),
+				screen.Plain.Text(strings.Join(t.GetApps(), ",")), ageCell(t.GetCreatedAt(), now),
 				screen.Plain.Text(expires),
 			}
 		}))
@@ -163,7 +163,7 @@ func tokenRevokeCommand() *cobra.Command {
 logs and exec. Machines that joined with it stay, since each has a token of its own.`,
 		Example:           "  belay token revoke k3xq7d2mwf5a",
 		Args:              takes("ID"),
-		ValidArgsFunction: completeFirst(tokens),
+		ValidArgsFunction: completeFirst(tokenCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		id := args[0]
 		if whole, err := token.Parse(id); err == nil {
@@ -173,7 +173,7 @@ logs and exec. Machines that joined with it stay, since each has a token of its 
 			// It is not quoted, since it may be most of a secret.
 			return Usagef("that is neither a token nor a token's ID; `belay token ls` lists the IDs")
 		}
-		if _, err := write(ctx, s, cluster.RevokeToken, &apiv1.RevokeTokenRequest{Id: id}); err != nil {
+		if _, err := write(ctx, s, rpc.RevokeToken, &apiv1.RevokeTokenRequest{Id: id}); err != nil {
 			return err
 		}
 		s.out.Print(screen.Linef("%s: revoked", id))

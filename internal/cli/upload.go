@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	uploadPiece = 256 << 10
-	// uploadPatience is how long after its first failure an upload is still begun again. It outlasts an election
+	uploadChunk = 256 << 10
+	// uploadRetryPeriod is how long after its first failure an upload is still begun again. It outlasts an election
 	// or a restart, and ends the tries at a store that is full.
-	uploadPatience = time.Minute
+	uploadRetryPeriod = time.Minute
 )
 
 // upload returns once the app's manifest may name its source. An upload is safe to repeat, so it outlasts a
 // failover. It does not wait for a server that the command has never heard from.
-func (s *session) upload(ctx context.Context, h hashed) error {
+func (s *session) upload(ctx context.Context, h hashedSource) error {
 	if _, err := s.connect(); err != nil {
 		return err
 	}
@@ -34,8 +34,8 @@ func (s *session) upload(ctx context.Context, h hashed) error {
 		last = s.uploadOnce(ctx, h)
 		switch {
 		case !client.Transient(last) || ctx.Err() != nil:
-		case !s.answered && unreachable(last), !failed.IsZero() && time.Since(failed) > uploadPatience:
-			return errEnough
+		case !s.reachedServer && unreachable(last), !failed.IsZero() && time.Since(failed) > uploadRetryPeriod:
+			return errStopReading
 		case failed.IsZero():
 			failed = time.Now()
 			s.warn("the upload of " + h.App.Name + "'s source will be tried again: " + client.Explain(last))
@@ -45,16 +45,16 @@ func (s *session) upload(ctx context.Context, h hashed) error {
 	switch {
 	case err == nil:
 		return nil
-	case !s.answered && ctx.Err() == nil:
+	case !s.reachedServer && ctx.Err() == nil:
 		return withAdvice(last)
 	default:
 		return sourceFailure(ctx, h.Folder, last)
 	}
 }
 
-func (s *session) uploadOnce(ctx context.Context, h hashed) error {
+func (s *session) uploadOnce(ctx context.Context, h hashedSource) error {
 	offer := &apiv1.OfferSourceRequest{App: h.App.Name, Source: h.source}
-	ask := func(_ cluster, ctx context.Context, r *apiv1.OfferSourceRequest) (*apiv1.OfferSourceResponse, error) {
+	ask := func(_ rpc, ctx context.Context, r *apiv1.OfferSourceRequest) (*apiv1.OfferSourceResponse, error) {
 		return s.client.Sources.OfferSource(ctx, r)
 	}
 	if answer, err := call(ctx, s, ask, offer); err != nil || answer.GetStored() {
@@ -68,8 +68,8 @@ func (s *session) uploadOnce(ctx context.Context, h hashed) error {
 	if err != nil {
 		return err
 	}
-	out := &outgoing{stream: stream, offer: offer}
-	pieces := bufio.NewWriterSize(out, uploadPiece)
+	out := &uploadWriter{stream: stream, offer: offer}
+	pieces := bufio.NewWriterSize(out, uploadChunk)
 	err = h.tree.Pack(ctx, h.source, pieces, m.show)
 	if err == nil {
 		err = pieces.Flush()
@@ -79,14 +79,14 @@ func (s *session) uploadOnce(ctx context.Context, h hashed) error {
 		_, err = stream.CloseAndReceive()
 	}
 	if err == nil {
-		s.progress().Print(about(h.App.Name, screen.Plain.Textf("uploaded its source (%s, %s; %s compressed)",
-			count(h.tree.Files, "file"), humanize.IBytes(uint64(h.tree.Bytes)), humanize.IBytes(out.sent))))
+		s.progress().Print(labeled(h.App.Name, screen.Plain.Textf("uploaded its source (%s, %s; %s compressed)",
+			plural(h.tree.Files, "file"), humanize.IBytes(uint64(h.tree.Bytes)), humanize.IBytes(out.sent))))
 	}
 	return err
 }
 
-// outgoing sends each write as a message of an upload.
-type outgoing struct {
+// uploadWriter sends each write as a message of an upload.
+type uploadWriter struct {
 	stream *connect.ClientStreamForClientSimple[apiv1.UploadSourceRequest, apiv1.UploadSourceResponse]
 	// offer goes with the first.
 	offer *apiv1.OfferSourceRequest
@@ -94,7 +94,7 @@ type outgoing struct {
 	ended bool
 }
 
-func (o *outgoing) Write(data []byte) (int, error) {
+func (o *uploadWriter) Write(data []byte) (int, error) {
 	if err := o.stream.Send(&apiv1.UploadSourceRequest{Offer: o.offer, Data: data}); err != nil {
 		o.ended = errors.Is(err, io.EOF)
 		return 0, err

@@ -18,13 +18,13 @@ func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[stri
 	if len(apps) == 0 || ctx.Err() != nil {
 		return nil
 	}
-	response, err := call(ctx, s, cluster.ListRouters, &apiv1.ListRoutersRequest{})
+	response, err := call(ctx, s, rpc.ListRouters, &apiv1.ListRoutersRequest{})
 	if err != nil {
 		s.warn("cannot show the URLs: " + client.Explain(err))
 		return nil
 	}
-	httpPort, takesHTTP := routerPort(response.GetRouters())
-	httpsPort, takesHTTPS := securePort(response.GetRouters())
+	httpPort, takesHTTP := routerHTTPPort(response.GetRouters())
+	httpsPort, takesHTTPS := routerHTTPSPort(response.GetRouters())
 	if !takesHTTP && !takesHTTPS {
 		s.warn("no router is live, so nothing answers on the routes yet; start one with `belay router`")
 		return nil
@@ -42,7 +42,7 @@ func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[stri
 				continue
 			}
 			urls[app.GetName()] = append(urls[app.GetName()], address)
-			s.progress().Print(about(app.GetName(), screen.Cyan.Text(address)))
+			s.progress().Print(labeled(app.GetName(), screen.Cyan.Text(address)))
 		}
 	}
 	return urls
@@ -58,15 +58,15 @@ func (s *session) secureHosts(ctx context.Context, app *model.Manifest) map[stri
 		secure[host] = true
 	}
 	// Without it, they are as asked for.
-	status, _ := call(ctx, s, cluster.GetStatus, &apiv1.GetStatusRequest{App: app.GetName()})
+	status, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: app.GetName()})
 	for _, c := range status.GetCertificates() {
 		secure[c.GetHost()] = c.GetState() != certificateFailed || c.GetExpiresAt() != nil
 	}
 	return secure
 }
 
-// routerPort is the HTTP port of the first live router that has one.
-func routerPort(routers []*apiv1.Router) (string, bool) {
+// routerHTTPPort is the HTTP port of the first live router that has one.
+func routerHTTPPort(routers []*apiv1.Router) (string, bool) {
 	for _, router := range routers {
 		if _, port, err := net.SplitHostPort(router.GetAddress()); err == nil && !router.GetLost() {
 			return port, true
@@ -75,8 +75,8 @@ func routerPort(routers []*apiv1.Router) (string, bool) {
 	return "", false
 }
 
-// securePort is routerPort for HTTPS.
-func securePort(routers []*apiv1.Router) (string, bool) {
+// routerHTTPSPort is routerPort for HTTPS.
+func routerHTTPSPort(routers []*apiv1.Router) (string, bool) {
 	for _, router := range routers {
 		if router.GetHttpsAddress() != "" && !router.GetLost() {
 			return strconv.Itoa(int(router.GetHttpsPort())), true
@@ -89,10 +89,10 @@ func routeURL(route *model.Route, port string) string { return schemeURL("http",
 
 func secureURL(route *model.Route, port string) string { return schemeURL("https", "443", route, port) }
 
-func schemeURL(scheme, usualPort string, route *model.Route, port string) string {
+func schemeURL(scheme, defaultPort string, route *model.Route, port string) string {
 	if route.GetTcpPort() != 0 {
 		return route.Text()
 	}
-	host := strings.TrimSuffix(net.JoinHostPort(strings.Trim(route.GetHost(), "[]"), port), ":"+usualPort)
+	host := strings.TrimSuffix(net.JoinHostPort(strings.Trim(route.GetHost(), "[]"), port), ":"+defaultPort)
 	return (&url.URL{Scheme: scheme, Host: host, Path: route.GetPath()}).String()
 }

@@ -43,7 +43,7 @@ func volumeListCommand() *cobra.Command {
 		Long:              "List the volumes of one app, which may have been deleted, or of all.",
 		Example:           "  belay volume ls\n  belay volume ls db -o json",
 		Args:              takes("[APP]"),
-		ValidArgsFunction: completeFirst(volumeApps),
+		ValidArgsFunction: completeFirst(volumeAppCandidates),
 	}, func(ctx context.Context, s *session, args []string) error {
 		request, none := &apiv1.ListVolumesRequest{}, "There are no volumes. Each member of a StatefulApp gets one."
 		if len(args) > 0 {
@@ -52,7 +52,7 @@ func volumeListCommand() *cobra.Command {
 			}
 			request.App, none = args[0], args[0]+" has no volumes."
 		}
-		response, err := read(ctx, s, cluster.ListVolumes, request)
+		response, err := read(ctx, s, rpc.ListVolumes, request)
 		if err != nil {
 			return err
 		}
@@ -71,10 +71,10 @@ func compareVolumes(a, b *apiv1.Volume) int {
 func slotOf(v *apiv1.Volume) string { return slotName(v.GetApp(), v.GetIndex()) }
 
 func volumeTable(all []*apiv1.Volume, now time.Time) []screen.Line {
-	return screen.Table([]string{"SLOT", "ID", "CELL", "STATE", "AGE"}, each(all, func(v *apiv1.Volume) []screen.Span {
+	return screen.Table([]string{"SLOT", "ID", "CELL", "STATE", "AGE"}, mapSlice(all, func(v *apiv1.Volume) []screen.Span {
 		return []screen.Span{
 			screen.Plain.Text(slotOf(v)), screen.Plain.Text(v.GetId()), screen.Plain.Text(v.GetCell()),
-			health(word(v.GetState())), since(v.GetCreatedAt(), now),
+			stateSpan(enumWord(v.GetState())), ageCell(v.GetCreatedAt(), now),
 		}
 	}))
 }
@@ -92,7 +92,7 @@ data. It cannot be undone. A slot stands for its volume if it has only one.`,
 		ValidArgsFunction: func(
 			command *cobra.Command, args []string, typed string,
 		) ([]cobra.Completion, cobra.ShellCompDirective) {
-			return complete(command.Context(), removableVolumes(args), typed), cobra.ShellCompDirectiveNoFileComp
+			return complete(command.Context(), removableVolumeCandidates(args), typed), cobra.ShellCompDirectiveNoFileComp
 		},
 	}, func(ctx context.Context, s *session, args []string, detach bool) error {
 		names := slices.Clone(args)
@@ -105,7 +105,7 @@ data. It cannot be undone. A slot stands for its volume if it has only one.`,
 				return err
 			}
 		}
-		response, err := lookUp(ctx, s, cluster.ListVolumes, &apiv1.ListVolumesRequest{})
+		response, err := readBeforeWrite(ctx, s, rpc.ListVolumes, &apiv1.ListVolumesRequest{})
 		if err != nil {
 			return err
 		}
@@ -129,8 +129,8 @@ func chooseVolumes(all []*apiv1.Volume, names []string) ([]*apiv1.Volume, error)
 		switch {
 		case len(found) > 1:
 			return nil, fmt.Errorf("%s has %d volumes: %s; give the ID of the one to remove",
-				name, len(found), strings.Join(each(found, func(v *apiv1.Volume) string {
-					return fmt.Sprintf("%s (%s, on %s)", v.GetId(), word(v.GetState()), v.GetCell())
+				name, len(found), strings.Join(mapSlice(found, func(v *apiv1.Volume) string {
+					return fmt.Sprintf("%s (%s, on %s)", v.GetId(), enumWord(v.GetState()), v.GetCell())
 				}), ", "))
 		case len(found) == 0 && slices.ContainsFunc(all, func(v *apiv1.Volume) bool { return v.GetApp() == name }):
 			return nil, fmt.Errorf("%[1]s is an app, not a volume; name each as %[1]s/INDEX, "+
@@ -147,11 +147,11 @@ func chooseVolumes(all []*apiv1.Volume, names []string) ([]*apiv1.Volume, error)
 
 func (s *session) removeVolumes(ctx context.Context, chosen []*apiv1.Volume, detach bool) error {
 	for _, v := range chosen {
-		if _, err := write(ctx, s, cluster.RemoveVolume, &apiv1.RemoveVolumeRequest{Id: v.GetId()}); err != nil {
+		if _, err := write(ctx, s, rpc.RemoveVolume, &apiv1.RemoveVolumeRequest{Id: v.GetId()}); err != nil {
 			return err
 		}
 		v.State = volumeRemoving
-		s.progress().Print(about(slotOf(v),
+		s.progress().Print(labeled(slotOf(v),
 			screen.Plain.Textf("removing the volume %s from cell %s", v.GetId(), v.GetCell())))
 	}
 	left := chosen
@@ -160,7 +160,7 @@ func (s *session) removeVolumes(ctx context.Context, chosen []*apiv1.Volume, det
 		left, err = s.awaitRemoval(ctx, chosen)
 	}
 	if s.json {
-		screen.JSON(s.out, each(chosen, func(v *apiv1.Volume) volumeJSON {
+		screen.JSON(s.out, mapSlice(chosen, func(v *apiv1.Volume) volumeJSON {
 			shown := toVolumeJSON(v)
 			if !slices.Contains(left, v) {
 				shown.State = "removed"
@@ -174,9 +174,9 @@ func (s *session) removeVolumes(ctx context.Context, chosen []*apiv1.Volume, det
 // awaitRemoval waits, through any outage, until the volumes' records have gone. It returns those that have not.
 func (s *session) awaitRemoval(ctx context.Context, chosen []*apiv1.Volume) ([]*apiv1.Volume, error) {
 	left := slices.Clone(chosen)
-	err := client.Retry(ctx, func(err error) { s.warn(awayNotice(err)) }, func(ctx context.Context) error {
+	err := client.Retry(ctx, func(err error) { s.warn(outageNotice(err)) }, func(ctx context.Context) error {
 		for {
-			response, err := call(ctx, s, cluster.ListVolumes, &apiv1.ListVolumesRequest{})
+			response, err := call(ctx, s, rpc.ListVolumes, &apiv1.ListVolumesRequest{})
 			if err != nil {
 				return err
 			}
@@ -186,7 +186,7 @@ func (s *session) awaitRemoval(ctx context.Context, chosen []*apiv1.Volume) ([]*
 				})
 				if at < 0 {
 					left = slices.DeleteFunc(left, func(other *apiv1.Volume) bool { return other == v })
-					s.progress().Print(about(slotOf(v), screen.Green.Text("removed")))
+					s.progress().Print(labeled(slotOf(v), screen.Green.Text("removed")))
 				} else {
 					v.State = response.GetVolumes()[at].GetState()
 					if v.State != volumeRemoving {
@@ -208,10 +208,10 @@ func (s *session) awaitRemoval(ctx context.Context, chosen []*apiv1.Volume) ([]*
 	if err == nil || ctx.Err() == nil {
 		return left, err
 	}
-	lines := each(left, func(v *apiv1.Volume) screen.Line {
+	lines := mapSlice(left, func(v *apiv1.Volume) screen.Line {
 		return screen.Linef("  %s: cell %s has yet to remove %s", slotOf(v), v.GetCell(), v.GetId())
 	})
-	return left, stopped(ctx,
-		count(len(left), "volume")+":\n"+joined(lines)+
+	return left, interrupted(ctx,
+		plural(len(left), "volume")+":\n"+joinLines(lines)+
 			"\nThe removal goes on; see `belay volume ls` and `belay cells`.")
 }

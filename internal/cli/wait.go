@@ -28,42 +28,42 @@ func defineWaiting(command *cobra.Command, run waitingAction) *cobra.Command {
 		if *timeout < 0 {
 			return Usagef("--timeout %s is negative; give a time such as 90s", *timeout)
 		}
-		ctx, release := untilSignal(ctx, syscall.SIGINT, syscall.SIGTERM)
-		defer release()
+		ctx, stop := untilSignal(ctx, syscall.SIGINT, syscall.SIGTERM)
+		defer stop()
 		ctx, cancel := untilTimeout(ctx, *timeout)
 		defer cancel()
 		return run(ctx, s, args, *detach)
 	})
 }
 
-// awaited is an operation as far as the command knows it.
-type awaited struct {
+// trackedOperation is an operation as far as the command knows it.
+type trackedOperation struct {
 	op *apiv1.Operation
-	// heard says that op came from the server. Until then it holds only its ID and its subject.
-	heard bool
+	// fetched says that op came from the server. Until then it holds only its ID and its subject.
+	fetched bool
 	// outage is why the server cannot be heard just now, and refusal why it will not tell.
-	outage, refusal error
+	outage, fatal error
 }
 
-func (a *awaited) running() bool { return !ended(a.op) && a.refusal == nil }
+func (a *trackedOperation) running() bool { return !operationEnded(a.op) && a.fatal == nil }
 
-// started gives what is known of an operation when its ID has just come back.
-func started(id uint64, app, cell string) *awaited {
-	return &awaited{
+// trackOperation gives what is known of an operation when its ID has just come back.
+func trackOperation(id uint64, app, cell string) *trackedOperation {
+	return &trackedOperation{
 		op: &apiv1.Operation{Id: id, State: apiv1.OperationState_OPERATION_STATE_RUNNING, App: app, Cell: cell},
 	}
 }
 
-// await follows operations together until all have ended or ctx does, and leaves in each what it last
+// awaitOperations follows operations together until all have ended or ctx does, and leaves in each what it last
 // heard. It returns an error unless all succeeded. With detach it only says that they are under way.
-func (s *session) await(ctx context.Context, all []*awaited, detach bool) error {
+func (s *session) awaitOperations(ctx context.Context, all []*trackedOperation, detach bool) error {
 	if detach {
 		for _, a := range all {
 			if s.json {
-				s.glimpse(ctx, a)
+				s.fetchOnce(ctx, a)
 			}
-			s.progress().Print(about(subject(a.op),
-				screen.Plain.Textf("operation %d is under way; %s", a.op.GetId(), whereToLook(a.op))))
+			s.progress().Print(labeled(operationSubject(a.op),
+				screen.Plain.Textf("operation %d is under way; %s", a.op.GetId(), followUpHint(a.op))))
 		}
 		return nil
 	}
@@ -72,12 +72,12 @@ func (s *session) await(ctx context.Context, all []*awaited, detach bool) error 
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	defer cancel()
-	reports := make(chan report)
+	reports := make(chan watchUpdate)
 	for _, a := range all {
 		request := &apiv1.WatchOperationRequest{Id: a.op.GetId(), History: s.history}
 		watchers.Go(func() {
-			watch(watching, s.client.Cluster, request, func(r report) {
-				r.about = a
+			watchOperation(watching, s.client.Cluster, request, func(r watchUpdate) {
+				r.tracked = a
 				select {
 				case reports <- r:
 				case <-watching.Done():
@@ -93,10 +93,10 @@ func (s *session) await(ctx context.Context, all []*awaited, detach bool) error 
 		defer ticker.Stop()
 		frames = ticker.C
 	}
-	for slices.ContainsFunc(all, (*awaited).running) && ctx.Err() == nil && s.out.Err() == nil {
+	for slices.ContainsFunc(all, (*trackedOperation).running) && ctx.Err() == nil && s.out.Err() == nil {
 		select {
 		case r := <-reports:
-			view.hear(r)
+			view.update(r)
 		case <-frames:
 			view.draw()
 		case <-ctx.Done():
@@ -106,95 +106,95 @@ func (s *session) await(ctx context.Context, all []*awaited, detach bool) error 
 	if err := s.out.Err(); err != nil {
 		return outputError(err)
 	}
-	return verdict(ctx, all)
+	return waitError(ctx, all)
 }
 
-// glimpse learns how an operation stands, if the server answers. The change is stored whether it does or not.
-func (s *session) glimpse(ctx context.Context, a *awaited) {
+// fetchOnce learns how an operation stands, if the server answers. The change is stored whether it does or not.
+func (s *session) fetchOnce(ctx context.Context, a *trackedOperation) {
 	_ = client.Follow(ctx, s.client.Cluster.WatchOperation, &apiv1.WatchOperationRequest{
 		Id:      a.op.GetId(),
 		History: s.history,
 	},
 		func(message *apiv1.WatchOperationResponse) error {
 			if op := message.GetOperation(); op != nil {
-				a.op, a.heard = op, true
+				a.op, a.fetched = op, true
 			}
-			return errEnough
+			return errStopReading
 		})
 }
 
-// report is one thing that a watcher has learnt. With no field set but about, the server was heard from.
-type report struct {
-	about           *awaited
-	op              *apiv1.Operation
-	outage, refusal error
+// watchUpdate is one thing that a watcher has learnt. With no field set but about, the server was heard from.
+type watchUpdate struct {
+	tracked       *trackedOperation
+	op            *apiv1.Operation
+	outage, fatal error
 }
 
-// errHungUp stands for a stream that the server closed before its time, as it may when it shuts down.
-var errHungUp = connect.NewError(connect.CodeUnavailable, errors.New("the server ended the stream"))
+// errStreamClosed stands for a stream that the server closed before its time, as it may when it shuts down.
+var errStreamClosed = connect.NewError(connect.CodeUnavailable, errors.New("the server ended the stream"))
 
-// watch tells how an operation fares until it ends, through any outage.
-func watch(ctx context.Context, api cluster, request *apiv1.WatchOperationRequest, tell func(report)) {
+// watchOperation tells how an operation fares until it ends, through any outage.
+func watchOperation(ctx context.Context, api rpc, request *apiv1.WatchOperationRequest, tell func(watchUpdate)) {
 	err := client.Retry(ctx, nil, func(ctx context.Context) error {
 		over := false
 		err := client.Follow(ctx, api.WatchOperation, request, func(message *apiv1.WatchOperationResponse) error {
-			over = over || ended(message.GetOperation())
-			tell(report{op: message.GetOperation()})
+			over = over || operationEnded(message.GetOperation())
+			tell(watchUpdate{op: message.GetOperation()})
 			return nil
 		})
 		if over {
 			return nil
 		}
 		if err == nil {
-			err = errHungUp
+			err = errStreamClosed
 		}
 		if client.Transient(err) && ctx.Err() == nil {
-			tell(report{outage: err})
+			tell(watchUpdate{outage: err})
 		}
 		return err
 	})
 	if err != nil && ctx.Err() == nil {
-		tell(report{refusal: err})
+		tell(watchUpdate{fatal: err})
 	}
 }
 
 // progressView shows what the watchers report: redrawn on a terminal, and otherwise each new thing once.
 type progressView struct {
 	*session
-	all   []*awaited
+	all   []*trackedOperation
 	began time.Time
 }
 
-func (v *progressView) hear(r report) {
-	to, a := v.progress(), r.about
-	away := outage(v.all)
-	a.outage, a.refusal = r.outage, r.refusal
-	if now := outage(v.all); !to.Live() && away == nil && now != nil {
-		v.warn(awayNotice(now))
-	} else if !to.Live() && away != nil && now == nil {
-		v.warn(backNotice)
+func (v *progressView) update(r watchUpdate) {
+	to, a := v.progress(), r.tracked
+	disconnected := firstOutage(v.all)
+	a.outage, a.fatal = r.outage, r.fatal
+	if now := firstOutage(v.all); !to.Live() && disconnected == nil && now != nil {
+		v.warn(outageNotice(now))
+	} else if !to.Live() && disconnected != nil && now == nil {
+		v.warn(reconnectedNotice)
 	}
 	if r.op == nil {
 		return
 	}
 	var before *apiv1.Operation
-	if a.heard {
+	if a.fetched {
 		before = a.op
 	}
-	a.op, a.heard = r.op, true
+	a.op, a.fetched = r.op, true
 	switch {
-	case ended(r.op):
-		to.Print(about(subject(r.op), receipt(r.op)...))
+	case operationEnded(r.op):
+		to.Print(labeled(operationSubject(r.op), receipt(r.op)...))
 	case !to.Live():
-		to.Print(news(before, r.op)...)
+		to.Print(progressChanges(before, r.op)...)
 	}
 }
 
 func (v *progressView) draw() {
 	width, height := v.progress().Size()
 	var notice []screen.Line
-	if err := outage(v.all); err != nil {
-		for _, piece := range screen.Wrap(awayNotice(err), width) {
+	if err := firstOutage(v.all); err != nil {
+		for _, piece := range screen.Wrap(outageNotice(err), width) {
 			notice = append(notice, screen.Line{screen.Yellow.Text(piece)})
 		}
 	}
@@ -204,10 +204,10 @@ func (v *progressView) draw() {
 			running = append(running, a.op)
 		}
 	}
-	v.progress().Draw(append(frame(running, time.Since(v.began), width, height-len(notice)), notice...))
+	v.progress().Draw(append(progressFrame(running, time.Since(v.began), width, height-len(notice)), notice...))
 }
 
-func outage(all []*awaited) error {
+func firstOutage(all []*trackedOperation) error {
 	for _, a := range all {
 		if a.outage != nil {
 			return a.outage
@@ -216,50 +216,52 @@ func outage(all []*awaited) error {
 	return nil
 }
 
-const backNotice = "the server is back"
+const reconnectedNotice = "the server is back"
 
-func awayNotice(err error) string { return "waiting for the server to return: " + client.Explain(err) }
+func outageNotice(err error) string {
+	return "waiting for the server to return: " + client.Explain(err)
+}
 
-func whereToLook(op *apiv1.Operation) string {
+func followUpHint(op *apiv1.Operation) string {
 	if op.GetApp() != "" {
 		return "see `belay status " + op.GetApp() + "`"
 	}
 	return "see `belay cells` and `belay ps`"
 }
 
-// verdict is the error of a wait that is over, or nil. A failure outranks a timeout in the exit code,
+// waitError is the error of a wait that is over, or nil. A failure outranks a timeout in the exit code,
 // since waiting longer would not mend it.
-func verdict(ctx context.Context, all []*awaited) error {
+func waitError(ctx context.Context, all []*trackedOperation) error {
 	var failures, unfinished []screen.Line
 	var open []*apiv1.Operation
 	for _, a := range all {
 		switch {
-		case a.refusal != nil:
+		case a.fatal != nil:
 			failures = append(failures,
-				screen.Linef("%s: cannot follow %s: %s", subject(a.op), title(a.op), client.Explain(a.refusal)))
-		case !ended(a.op):
+				screen.Linef("%s: cannot follow %s: %s", operationSubject(a.op), operationTitle(a.op), client.Explain(a.fatal)))
+		case !operationEnded(a.op):
 			open = append(open, a.op)
-			unfinished = append(unfinished, screen.Linef("  %s: %s", subject(a.op), standing(a.op)))
-			for _, reason := range reasons(a.op) {
+			unfinished = append(unfinished, screen.Linef("  %s: %s", operationSubject(a.op), progressText(a.op)))
+			for _, reason := range waitReasons(a.op) {
 				unfinished = append(unfinished, screen.Linef("    %s", reason))
 			}
-		case !succeeded(a.op):
-			failures = append(failures, failure(a.op)...)
+		case !operationSucceeded(a.op):
+			failures = append(failures, failureLines(a.op)...)
 		}
 	}
 	var failed error
 	if len(failures) > 0 {
-		failed = withCode(errors.New(joined(failures)))
+		failed = withCode(errors.New(joinLines(failures)))
 	}
 	if len(open) == 0 {
 		return failed
 	}
-	if err := outage(all); err != nil {
-		unfinished = append(unfinished, screen.Linef("  %s", awayNotice(err)))
+	if err := firstOutage(all); err != nil {
+		unfinished = append(unfinished, screen.Linef("  %s", outageNotice(err)))
 	}
-	next := "The operation goes on; " + whereToLook(open[0]) + "."
+	next := "The operation goes on; " + followUpHint(open[0]) + "."
 	if len(open) > 1 {
 		next = "The operations go on; see `belay apps`."
 	}
-	return errors.Join(failed, stopped(ctx, count(len(open), "operation")+":\n"+joined(unfinished)+"\n"+next))
+	return errors.Join(failed, interrupted(ctx, plural(len(open), "operation")+":\n"+joinLines(unfinished)+"\n"+next))
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/belay-run/belay/internal/cli/screen"
 )
 
-// word turns APP_STATE_READY into "ready". A value that only a newer server knows is "unknown".
-func word(value protoreflect.Enum) string {
+// enumWord turns APP_STATE_READY into "ready". A value that only a newer server knows is "unknown".
+func enumWord(value protoreflect.Enum) string {
 	values := value.Descriptor().Values()
 	known := values.ByNumber(value.Number())
 	if known == nil || known.Number() == 0 {
@@ -22,10 +22,10 @@ func word(value protoreflect.Enum) string {
 	return strings.ToLower(strings.TrimPrefix(string(known.Name()), prefix))
 }
 
-// health colours a state or a role by how much attention it needs.
-func health(state string) screen.Span { return healthStyle(state).Text(state) }
+// stateSpan colours a state or a role by how much attention it needs.
+func stateSpan(state string) screen.Span { return stateStyle(state).Text(state) }
 
-func healthStyle(state string) screen.Style {
+func stateStyle(state string) screen.Style {
 	switch state {
 	case "ready", "running", "up", "live", "succeeded":
 		return screen.Green
@@ -41,8 +41,8 @@ func healthStyle(state string) screen.Style {
 	}
 }
 
-// count gives "1 request" or "4,812 requests".
-func count[N int | int32 | uint64](n N, noun string) string {
+// plural gives "1 request" or "4,812 requests".
+func plural[N int | int32 | uint64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
@@ -64,16 +64,16 @@ func age(d time.Duration) string {
 	}
 }
 
-// took gives how long something lasted.
-func took(d time.Duration) string {
+// formatDuration gives how long something lasted.
+func formatDuration(d time.Duration) string {
 	if d < time.Second {
 		return fmt.Sprintf("%dms", max(d, 0).Milliseconds())
 	}
-	return stopwatch(d)
+	return formatElapsed(d)
 }
 
-// stopwatch gives a time that is running, to a tenth of a second while that matters.
-func stopwatch(d time.Duration) string {
+// formatElapsed gives a time that is running, to a tenth of a second while that matters.
+func formatElapsed(d time.Duration) string {
 	if d < time.Minute {
 		return fmt.Sprintf("%.1fs", max(d, 0).Seconds())
 	}
@@ -82,8 +82,8 @@ func stopwatch(d time.Duration) string {
 
 func slotName(app string, index int32) string { return fmt.Sprintf("%s/%d", app, index) }
 
-// quoted sets an instance's last lines off from belay's own words.
-func quoted(output []string) []screen.Line {
+// quoteOutput sets an instance's last lines off from belay's own words.
+func quoteOutput(output []string) []screen.Line {
 	lines := make([]screen.Line, len(output))
 	for i, text := range output {
 		lines[i] = screen.Line{screen.Dim.Text("  | "), screen.Output(text)}
@@ -91,8 +91,8 @@ func quoted(output []string) []screen.Line {
 	return lines
 }
 
-// joined gives lines as the text of an error.
-func joined(lines []screen.Line) string {
+// joinLines gives lines as the text of an error.
+func joinLines(lines []screen.Line) string {
 	texts := make([]string, len(lines))
 	for i, line := range lines {
 		texts[i] = line.String()
@@ -102,9 +102,9 @@ func joined(lines []screen.Line) string {
 
 // firstFew lists names, or the first of many.
 func firstFew(names []string) string {
-	const most = 6
-	if len(names) <= most {
+	const limit = 6
+	if len(names) <= limit {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }
