@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -40,18 +41,18 @@ func (f actualFilter) list(s *state.Snapshot) []*diego.ActualLRP {
 	case len(f.guids) > 0:
 		for _, guid := range distinct(f.guids) {
 			if f.index != nil {
-				keep(foreignActuals(s.GuestSlot(guid, *f.index)))
+				keep(foreignActuals(records.Slot(s, guid, *f.index)))
 				keep(own.actuals(s.Slot(guid, *f.index)))
 				continue
 			}
-			each(s.GuestSlotsOf(guid), foreignActuals, keep)
+			each(records.SlotsOf(s, guid), foreignActuals, keep)
 			each(s.Slots(guid), own.actuals, keep)
 		}
 	case f.cell != "":
-		each(s.GuestSlotsOn(f.cell), foreignActuals, keep)
+		each(records.SlotsOn(s, f.cell), foreignActuals, keep)
 		each(s.SlotsOn(f.cell), own.actuals, keep)
 	default:
-		each(s.GuestSlots(), foreignActuals, keep)
+		each(records.Slots.List(s, ""), foreignActuals, keep)
 		each(allOwnSlots(s), own.actuals, keep)
 	}
 	return found
@@ -127,7 +128,7 @@ func listingOf(found []*diego.ActualLRP) listing {
 // listAll gives what an empty filter lists. The foreign records are encoded already.
 func listAll(s *state.Snapshot) listing {
 	return listing{parts: func(yield func([]byte) bool) {
-		for part := range s.GuestListing() {
+		for part := range records.Listing(s) {
 			if !yield(part) {
 				return
 			}

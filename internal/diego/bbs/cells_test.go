@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 )
 
 const instanceStream = "events/lrp_instances.r1"
@@ -179,7 +180,7 @@ func TestACrashIsAnnouncedThoughBelayTakesTheIndexAtOnce(t *testing.T) {
 		f.saw("crash 1 of web/0 on x", "removed web/0 ordinary running x")
 		w.equal(w.listing(), "web/0 ordinary claimed a")
 		pass(2 * time.Second)
-		if slot := w.now().GuestSlot("web", 0); slot != nil {
+		if slot := records.Slot(w.now(), "web", 0); slot != nil {
 			w.t.Errorf("%v is still stored", slot)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/external"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/diego/translate"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -18,7 +19,7 @@ func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) (*diego
 	desired.ModificationTag = &diego.ModificationTag{Epoch: newEpoch()}
 	guid, manifest := desired.ProcessGuid, translate.Manifest(desired)
 	return &diego.DesiredLRPLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
-		if tx.GuestApp(guid) != nil {
+		if records.Desired.Get(tx.Snapshot, guid) != nil {
 			return refuse(diego.Error_ResourceExists, "%q is already desired; update or remove it", guid)
 		}
 		if native(tx.App(guid)) {
@@ -76,7 +77,7 @@ func (h *handler) removeDesired(
 }
 
 func findWritable(s *state.Snapshot, guid string) (*diego.DesiredLRP, error) {
-	if desired := s.GuestApp(guid); desired != nil {
+	if desired := records.Desired.Get(s, guid); desired != nil {
 		return desired, nil
 	}
 	if native(s.App(guid)) {
@@ -91,7 +92,7 @@ func notDesired(guid string) error {
 }
 
 func undesire(tx *state.Tx, guid string, from int32) {
-	for _, slot := range slices.Collect(tx.GuestSlotsOf(guid)) {
+	for _, slot := range slices.Collect(records.SlotsOf(tx.Snapshot, guid)) {
 		if slot.Index >= from {
 			put(tx, slot, external.Undesire(slot))
 		}
@@ -100,7 +101,7 @@ func undesire(tx *state.Tx, guid string, from int32) {
 
 // rescale converges the slots that a desired LRP has, and those that its new count adds.
 func (h *handler) rescale(tx *state.Tx, guid string, from, to int32) {
-	h.guest.converge(tx, slices.Collect(tx.GuestSlotsOf(guid))...)
+	h.guest.converge(tx, slices.Collect(records.SlotsOf(tx.Snapshot, guid))...)
 	for index := from; index < to; index++ {
 		h.guest.converge(tx, slotAt(tx.Snapshot, guid, index))
 	}

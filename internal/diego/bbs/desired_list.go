@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -28,7 +29,7 @@ func selectDesired[Shown any](
 		}
 		return found
 	}
-	for desired := range s.GuestApps() {
+	for desired := range records.Desired.List(s, "") {
 		keep(desired)
 	}
 	for app := range s.Apps() {

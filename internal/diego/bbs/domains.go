@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -15,7 +16,7 @@ func fresh(domain *diego.Domain, now time.Time) bool {
 
 func (h *handler) listDomains() *diego.DomainsResponse {
 	response, now := &diego.DomainsResponse{}, time.Now()
-	for domain := range h.writer.Snapshot().GuestDomains() {
+	for domain := range records.Domains.List(h.writer.Snapshot(), "") {
 		if fresh(domain, now) {
 			response.Domains = append(response.Domains, domain.Name)
 		}
@@ -33,13 +34,13 @@ func (h *handler) upsertDomain(ctx context.Context, r *diego.UpsertDomainRequest
 			domain.ExpiresAt = tx.Now.Add(time.Duration(r.Ttl) * time.Second).UnixNano()
 		}
 		tx.Put(domain)
-		h.guest.converge(tx, slices.Collect(tx.GuestExtras(r.Domain))...)
+		h.guest.converge(tx, slices.Collect(records.Extras(tx.Snapshot, r.Domain))...)
 		return nil
 	})
 }
 
 func pruneDomains(tx *state.Tx) {
-	for _, domain := range slices.Collect(tx.GuestDomains()) {
+	for _, domain := range slices.Collect(records.Domains.List(tx.Snapshot, "")) {
 		if !fresh(domain, tx.Now) {
 			tx.Delete(domain)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/diego/translate"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -93,7 +94,7 @@ func (t *transition) events(of topic) ([]event, error) {
 // desiredChange reports whether a change is to the record that a desired LRP is shown from.
 func desiredChange(change state.Change) bool {
 	before, after := state.Records[*model.App](change)
-	return change.Kind == state.KindGuestApp || native(before) || native(after)
+	return change.Kind == records.KindDesired || native(before) || native(after)
 }
 
 // sameLRP tells an update from a removal and a new desire. A native app's epoch moves with every update.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -103,7 +104,7 @@ func FuzzHandler(f *testing.F) {
 		before := w.now()
 		refusal := w.answer(t, route, body)
 		for change := range w.writer.Since(before).Changes() {
-			if refusal != nil && (change.Kind == state.KindGuestApp || refusal.Type == diego.Error_InvalidRequest &&
+			if refusal != nil && (change.Kind == records.KindDesired || refusal.Type == diego.Error_InvalidRequest &&
 				change.Before == nil && change.Kind == state.KindTask) {
 				t.Fatalf("%s was refused with %v, yet wrote %v", route, refusal, change.After)
 			}
@@ -128,7 +129,7 @@ func (w *world) answer(t *testing.T, route string, body []byte) *diego.Error {
 
 // refill puts back the LRP and the task that the examples speak of. Their stack keeps them off belay's cell.
 func (w *world) refill() {
-	if w.now().GuestApp("web") == nil {
+	if records.Desired.Get(w.now(), "web") == nil {
 		request := lrp("web", 2)
 		request.DesiredLrp.RootFs = "preloaded:other"
 		w.post(w.ctx, "desired_lrp/desire.r2", encode(request))
@@ -147,7 +148,7 @@ func (w *world) sweep(t *testing.T) {
 			t.Fatalf("%s: %v", route, refusal)
 		}
 	}
-	for desired := range w.now().GuestApps() {
+	for desired := range records.Desired.List(w.now(), "") {
 		for slot := range w.guest.Slots(w.now(), desired.ProcessGuid) {
 			if _, err := proto.Marshal(slot); err != nil {
 				t.Fatalf("%v: %v", slot, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/external"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -45,7 +46,7 @@ func (g *Guest) Reset() {
 // Reconcile implements control.Guest. The API's own commands have already converged what they touched.
 func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) {
 	g.contacts.listenSince(able)
-	hosting := tx.Count(state.KindGuestApp)+tx.Count(state.KindGuestSlot) > 0
+	hosting := tx.Count(records.KindDesired)+tx.Count(records.KindSlot) > 0
 	for _, change := range changes {
 		switch change.Kind {
 		case state.KindSlot:
@@ -55,12 +56,12 @@ func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) 
 			}
 		case state.KindApp:
 			if before, after := state.Records[*model.App](change); native(after) && !native(before) {
-				g.converge(tx, slices.Collect(tx.GuestSlotsOf(after.Name))...)
+				g.converge(tx, slices.Collect(records.SlotsOf(tx.Snapshot, after.Name))...)
 			}
 		default:
 		}
 	}
-	g.converge(tx, slices.Collect(tx.GuestSlotsDue(tx.Now))...)
+	g.converge(tx, slices.Collect(records.SlotsDue(tx.Snapshot, tx.Now))...)
 
 	if !tx.Now.Before(g.nextRollCall) {
 		g.nextRollCall = tx.Now.Add(rollCallEvery)
@@ -76,10 +77,10 @@ func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) 
 // rollCall converges what the foreign cells hold that have returned or been lost since the last time.
 func (g *Guest) rollCall(tx *state.Tx) {
 	for _, cell := range g.contacts.takeReturned() {
-		g.converge(tx, slices.Collect(tx.GuestSlotsOn(cell))...)
+		g.converge(tx, slices.Collect(records.SlotsOn(tx.Snapshot, cell))...)
 	}
 	lost := map[string]bool{}
-	for _, cell := range tx.GuestCells() {
+	for _, cell := range records.Cells(tx.Snapshot) {
 		if g.contacts.standing(cell, tx.Now) != external.Lost {
 			continue
 		}
@@ -88,8 +89,8 @@ func (g *Guest) rollCall(tx *state.Tx) {
 			continue
 		}
 		g.log.Warn("a foreign cell is lost", "cell", cell, "silence", external.Silence)
-		g.converge(tx, slices.Collect(tx.GuestSlotsOn(cell))...)
-		for _, task := range slices.Collect(tx.GuestTasksOn(cell)) {
+		g.converge(tx, slices.Collect(records.SlotsOn(tx.Snapshot, cell))...)
+		for _, task := range slices.Collect(records.TasksOn(tx.Snapshot, cell)) {
 			if failed, err := tasks.Abandon(task, tx.Now); err == nil {
 				tx.Put(failed)
 			}
@@ -128,7 +129,7 @@ func put(tx *state.Tx, before, after *diego.Slot) {
 
 // slotAt returns the stored slot, or an empty one.
 func slotAt(s *state.Snapshot, guid string, index int32) *diego.Slot {
-	if slot := s.GuestSlot(guid, index); slot != nil {
+	if slot := records.Slot(s, guid, index); slot != nil {
 		return slot
 	}
 	return &diego.Slot{ProcessGuid: guid, Index: index}
@@ -137,8 +138,8 @@ func slotAt(s *state.Snapshot, guid string, index int32) *diego.Slot {
 func (g *Guest) world(s *state.Snapshot, now time.Time, slot *diego.Slot) external.World {
 	guid := slot.ProcessGuid
 	w := external.World{
-		Now: now, NewID: newEpoch, Desired: s.GuestApp(guid), Hold: holdOf(s.Slot(guid, slot.Index)),
-		Fresh:        func(domain string) bool { return fresh(s.GuestDomain(domain), now) },
+		Now: now, NewID: newEpoch, Desired: records.Desired.Get(s, guid), Hold: holdOf(s.Slot(guid, slot.Index)),
+		Fresh:        func(domain string) bool { return fresh(records.Domains.Get(s, domain), now) },
 		Standing:     func(cell string) external.Standing { return g.contacts.standing(cell, now) },
 		CountRunning: func() int { return countRunning(s, guid) },
 	}
@@ -168,7 +169,7 @@ func holdOf(slot *model.Slot) external.Hold {
 
 func countRunning(s *state.Snapshot, guid string) int {
 	n := 0
-	for slot := range s.GuestSlotsOf(guid) {
+	for slot := range records.SlotsOf(s, guid) {
 		if slot.Ordinary.GetState() == external.Running {
 			n++
 		}

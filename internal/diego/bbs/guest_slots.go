@@ -16,6 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/external"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/diego/translate"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -24,7 +25,7 @@ import (
 func (g *Guest) Slots(s *state.Snapshot, app string) iter.Seq[*model.Slot] {
 	return func(yield func(*model.Slot) bool) {
 		var a *guestApp
-		for stored := range s.GuestSlotsOf(app) {
+		for stored := range records.SlotsOf(s, app) {
 			if a == nil {
 				a = findGuestApp(s, app)
 			}
@@ -37,7 +38,7 @@ func (g *Guest) Slots(s *state.Snapshot, app string) iter.Seq[*model.Slot] {
 
 // Slot implements control.Guest.
 func (g *Guest) Slot(s *state.Snapshot, app string, index int32) *model.Slot {
-	stored := s.GuestSlot(app, index)
+	stored := records.Slot(s, app, index)
 	if stored == nil {
 		return nil
 	}
@@ -59,7 +60,7 @@ type guestApp struct {
 }
 
 func findGuestApp(s *state.Snapshot, name string) *guestApp {
-	return &guestApp{desired: s.GuestApp(name), revision: s.App(name).GetRevision()}
+	return &guestApp{desired: records.Desired.Get(s, name), revision: s.App(name).GetRevision()}
 }
 
 func (a *guestApp) slot(stored *diego.Slot) *model.Slot {

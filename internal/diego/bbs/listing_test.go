@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 )
 
 func TestALongListingHasTheRecordsAsTheyAreNow(t *testing.T) {
@@ -15,7 +16,7 @@ func TestALongListingHasTheRecordsAsTheyAreNow(t *testing.T) {
 		check := func(count int) {
 			w.t.Helper()
 			var want []*diego.ActualLRP
-			for slot := range w.now().GuestSlots() {
+			for slot := range records.Slots.List(w.now(), "") {
 				want = append(want, slot.Ordinary)
 			}
 			for _, request := range []*diego.ActualLRPsRequest{{}, {Domain: "d"}} {

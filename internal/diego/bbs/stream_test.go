@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 )
 
 // TestEventsFoldToTheListing drives both kinds of cell at random. Some calls share a commit, and one
@@ -51,7 +52,7 @@ func TestEventsFoldToTheListing(t *testing.T) {
 func (w *world) announced(listed []*diego.ActualLRP) []*diego.ActualLRP {
 	return slices.DeleteFunc(listed, func(a *diego.ActualLRP) bool {
 		return a.Presence == diego.ActualLRP_ORDINARY &&
-			w.now().GuestSlot(a.ActualLrpKey.ProcessGuid, a.ActualLrpKey.Index).GetRetired()
+			records.Slot(w.now(), a.ActualLrpKey.ProcessGuid, a.ActualLrpKey.Index).GetRetired()
 	})
 }
 

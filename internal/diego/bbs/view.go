@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
 	"github.com/belay-run/belay/internal/diego/translate"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -62,7 +63,7 @@ func (v *view) slot(app string, index int32) *model.Slot {
 }
 
 func (v *view) foreignSlot(guid string, index int32) *diego.Slot {
-	return newest(v, recordKey{state.KindGuestSlot, guid, index}, v.snapshot.GuestSlot(guid, index))
+	return newest(v, recordKey{records.KindSlot, guid, index}, records.Slot(v.snapshot, guid, index))
 }
 
 // appendSlots adds the keys of some of the snapshot's slots, and of all that have changed since.
@@ -80,7 +81,8 @@ func (v *view) appendSlots(keys []slotKey, slots iter.Seq[*model.Slot]) []slotKe
 
 // desired finds a desired LRP, or a native app shown as one.
 func (v *view) desired(guid string) *diego.DesiredLRP {
-	if desired := newest(v, recordKey{state.KindGuestApp, guid, 0}, v.snapshot.GuestApp(guid)); desired != nil {
+	if desired := newest(v, recordKey{records.KindDesired, guid, 0},
+		records.Desired.Get(v.snapshot, guid)); desired != nil {
 		return desired
 	}
 	app := v.app(guid)

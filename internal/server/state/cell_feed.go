@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
 // cellFeedChanges bounds what waits for one cell. Beyond it, the cell must resync.
@@ -181,7 +182,7 @@ func (s *Snapshot) rerouted(change Change, tell func(cell string)) {
 }
 
 func (s *Snapshot) cellsWithVolumes() (cells []string) {
-	for volume := range under(s.index.volumesByCell, "") {
+	for volume := range sorted.Under(s.index.volumesByCell, "") {
 		cells = append(cells, volume.Cell)
 	}
 	return slices.Compact(cells)

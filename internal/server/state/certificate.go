@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
 // The names of the two kinds of AcmeItem begin with these.
@@ -15,13 +16,13 @@ const (
 
 // Certificate finds a host's.
 func (s *Snapshot) Certificate(host string) *model.Certificate {
-	return get[*model.AcmeItem](s, KindAcmeItem, CertificatePrefix+host).GetCertificate()
+	return acmeItems.Get(s, CertificatePrefix+host).GetCertificate()
 }
 
 // Certificates lists those of all hosts.
 func (s *Snapshot) Certificates() iter.Seq[*model.Certificate] {
 	return func(yield func(*model.Certificate) bool) {
-		for item := range list[*model.AcmeItem](s, KindAcmeItem, CertificatePrefix) {
+		for item := range acmeItems.List(s, CertificatePrefix) {
 			if !yield(item.Certificate) {
 				return
 			}
@@ -31,18 +32,18 @@ func (s *Snapshot) Certificates() iter.Seq[*model.Certificate] {
 
 // AcmeFile finds a file of an account with a CA.
 func (s *Snapshot) AcmeFile(path string) *model.AcmeItem {
-	return get[*model.AcmeItem](s, KindAcmeItem, AcmeFilePrefix+path)
+	return acmeItems.Get(s, AcmeFilePrefix+path)
 }
 
 // AcmeFiles lists those whose paths have a prefix.
 func (s *Snapshot) AcmeFiles(prefix string) iter.Seq[*model.AcmeItem] {
-	return list[*model.AcmeItem](s, KindAcmeItem, AcmeFilePrefix+prefix)
+	return acmeItems.List(s, AcmeFilePrefix+prefix)
 }
 
 // HostOwners lists the apps that have a route with a host, whatever its path.
 func (s *Snapshot) HostOwners(host string) []string {
-	names := slices.Collect(under(s.index.routeOwners, host+"\x00"))
-	names = slices.AppendSeq(names, under(s.index.routeOwners, host+"/"))
+	names := slices.Collect(sorted.Under(s.index.routeOwners, host+"\x00"))
+	names = slices.AppendSeq(names, sorted.Under(s.index.routeOwners, host+"/"))
 	slices.Sort(names)
 	return slices.Compact(names)
 }

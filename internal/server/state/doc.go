@@ -11,5 +11,6 @@
 //
 // Snapshots and the values in them never change, so readers take no lock and never hold up the writer.
 //
-// It imports only the packages that define its records, model and diego. Databases implement [Store].
+// It knows only belay's own records. Other packages add theirs with [Register] and [RegisterExtension]. Databases
+// implement [Store].
 package state

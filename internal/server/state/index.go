@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
 // Load is what a cell's instances, tasks, strays and held ports take of it.
@@ -23,7 +23,7 @@ type Load struct {
 // index is what a snapshot derives from its records, so that no lookup needs a scan.
 type index struct {
 	placed          placedIndex
-	loads           table[Load]
+	loads           sorted.Map[Load]
 	routeOwners     *btree.Map[string, string]
 	operationsByApp *btree.Map[string, *model.Operation]
 	running         *btree.Map[string, *model.Operation]
@@ -31,13 +31,12 @@ type index struct {
 	endpointsByPort *btree.Map[string, *model.Endpoint]
 	tasksByApp      *btree.Map[string, *model.Task]
 	references      referenceIndex
-	guest           guestIndex
 }
 
 func newIndex() index {
 	return index{
 		placed:          newPlacedIndex(),
-		loads:           newTable[Load](),
+		loads:           sorted.NewMap[Load](),
 		routeOwners:     new(btree.Map[string, string]),
 		operationsByApp: new(btree.Map[string, *model.Operation]),
 		running:         new(btree.Map[string, *model.Operation]),
@@ -45,27 +44,21 @@ func newIndex() index {
 		endpointsByPort: new(btree.Map[string, *model.Endpoint]),
 		tasksByApp:      new(btree.Map[string, *model.Task]),
 		references:      newReferenceIndex(),
-		guest:           newGuestIndex(),
 	}
 }
 
 func (x index) fork() index {
 	return index{
 		x.placed.fork(), x.loads.Copy(), x.routeOwners.Copy(), x.operationsByApp.Copy(), x.running.Copy(),
-		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.tasksByApp.Copy(), x.references.fork(), x.guest.fork(),
+		x.volumesByCell.Copy(), x.endpointsByPort.Copy(), x.tasksByApp.Copy(), x.references.fork(),
 	}
 }
 
 // follow takes in a write. Either side may be nil.
 func (x index) follow(key Key, before, after proto.Message) {
-	switch change := (Change{Before: before, After: after}); key.Kind {
-	case KindSlot:
-		was, is := Records[*model.Slot](change)
+	if key.Kind == KindSlot {
+		was, is := Records[*model.Slot](Change{Before: before, After: after})
 		x.placed.move(key.Name, was, is)
-	case KindGuestSlot:
-		was, is := Records[*diego.Slot](change)
-		x.guest.move(key.Name, was, is)
-	default:
 	}
 	x.enter(key.Name, before, -1)
 	x.enter(key.Name, after, +1)
@@ -73,7 +66,6 @@ func (x index) follow(key Key, before, after proto.Message) {
 
 // enter adds a record's entries if sign is +1, and removes them if it is -1.
 func (x index) enter(name string, record proto.Message, sign int) {
-	x.guest.enter(name, record, sign)
 	x.references.enter(name, record, sign)
 	switch r := record.(type) {
 	case *model.Slot:
@@ -94,15 +86,16 @@ func (x index) enter(name string, record proto.Message, sign int) {
 			x.charge(r.Member.Cell, Load{Resources: model.Resources{Memory: r.Member.Memory}}, sign)
 		}
 	case *model.Volume:
-		enter(x.volumesByCell, r.Cell+"\x00"+r.Id, r, sign)
+		sorted.Update(x.volumesByCell, r.Cell+"\x00"+r.Id, r, sign)
 		x.charge(r.Cell, Load{Ports: len(r.Ports)}, sign)
 	case *model.Endpoint:
 		if r.Port != 0 {
-			enter(x.endpointsByPort, sortable(uint64(r.Port)), r, sign)
+			sorted.Update(x.endpointsByPort, sorted.Number(uint64(r.Port)), r, sign)
 		}
 	case *model.Task:
 		if r.Managed() {
-			enter(x.tasksByApp, r.App+"\x00"+r.Job+"\x00"+sortable(uint64(r.CreatedAt.AsTime().UnixNano()))+name, r,
+			sorted.Update(x.tasksByApp,
+				r.App+"\x00"+r.Job+"\x00"+sorted.Number(uint64(r.CreatedAt.AsTime().UnixNano()))+name, r,
 				sign)
 		}
 	case *model.Run:
@@ -114,21 +107,13 @@ func (x index) enter(name string, record proto.Message, sign int) {
 	case *model.App:
 		// The app's name is part of the key because two apps that swap routes are stored one by one.
 		for _, route := range r.Routes {
-			enter(x.routeOwners, route.Text()+"\x00"+name, name, sign)
+			sorted.Update(x.routeOwners, route.Text()+"\x00"+name, name, sign)
 		}
 	case *model.Operation:
-		enter(x.operationsByApp, r.App+"\x00"+name, r, sign)
+		sorted.Update(x.operationsByApp, r.App+"\x00"+name, r, sign)
 		if r.Running() {
-			enter(x.running, name, r, sign)
+			sorted.Update(x.running, name, r, sign)
 		}
-	}
-}
-
-func enter[V any](tree *btree.Map[string, V], key string, value V, sign int) {
-	if sign > 0 {
-		tree.Set(key, value)
-	} else {
-		tree.Delete(key)
 	}
 }
 
@@ -163,13 +148,15 @@ func heldAt(ip string) string { return "@" + ip }
 
 // RouteOwners lists the apps that have a route.
 func (s *Snapshot) RouteOwners(route *model.Route) iter.Seq[string] {
-	return under(s.index.routeOwners, route.Text()+"\x00")
+	return sorted.Under(s.index.routeOwners, route.Text()+"\x00")
 }
 
 // OperationsOf lists an app's operations, oldest first; for the empty name, those that are no one app's.
 func (s *Snapshot) OperationsOf(app string) iter.Seq[*model.Operation] {
-	return under(s.index.operationsByApp, app+"\x00")
+	return sorted.Under(s.index.operationsByApp, app+"\x00")
 }
 
 // RunningOperations lists the operations that have not ended, oldest first.
-func (s *Snapshot) RunningOperations() iter.Seq[*model.Operation] { return under(s.index.running, "") }
+func (s *Snapshot) RunningOperations() iter.Seq[*model.Operation] {
+	return sorted.Under(s.index.running, "")
+}

@@ -4,19 +4,20 @@ import (
 	"iter"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
 // Volumes lists every volume.
-func (s *Snapshot) Volumes() iter.Seq[*model.Volume] { return list[*model.Volume](s, KindVolume, "") }
+func (s *Snapshot) Volumes() iter.Seq[*model.Volume] { return volumes.List(s, "") }
 
 // VolumesOf lists the volumes that were made for apps of one name.
 func (s *Snapshot) VolumesOf(app string) iter.Seq[*model.Volume] {
-	return list[*model.Volume](s, KindVolume, app+"/")
+	return volumes.List(s, app+"/")
 }
 
 // VolumesOn lists the volumes of a cell.
 func (s *Snapshot) VolumesOn(cell string) iter.Seq[*model.Volume] {
-	return under(s.index.volumesByCell, cell+"\x00")
+	return sorted.Under(s.index.volumesByCell, cell+"\x00")
 }
 
 // Volume finds one of a cell's volumes.
@@ -27,21 +28,21 @@ func (s *Snapshot) Volume(cell, id string) *model.Volume {
 
 // Endpoints lists every stored endpoint.
 func (s *Snapshot) Endpoints() iter.Seq[*model.Endpoint] {
-	return list[*model.Endpoint](s, KindEndpoint, "")
+	return endpoints.List(s, "")
 }
 
 // EndpointsOf lists the stored endpoints that lead to an app, which may have been deleted.
 func (s *Snapshot) EndpointsOf(app string) iter.Seq[*model.Endpoint] {
-	return list[*model.Endpoint](s, KindEndpoint, app+"/")
+	return endpoints.List(s, app+"/")
 }
 
 // Endpoint finds the stored endpoint that differs from this one only in its port.
 func (s *Snapshot) Endpoint(like *model.Endpoint) *model.Endpoint {
-	return get[*model.Endpoint](s, KindEndpoint, keyOf(like).Name)
+	return endpoints.Get(s, endpointName(like))
 }
 
 // EndpointAt finds the endpoint that has a port of the cells' proxies.
 func (s *Snapshot) EndpointAt(port int32) *model.Endpoint {
-	endpoint, _ := s.index.endpointsByPort.Get(sortable(uint64(port)))
+	endpoint, _ := s.index.endpointsByPort.Get(sorted.Number(uint64(port)))
 	return endpoint
 }

@@ -1,19 +1,16 @@
 package state
 
 import (
-	"fmt"
 	"strconv"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
 // Kind is the type of a record. Kinds and keys are stored, so neither may ever change.
 type Kind int
 
-// The kinds of record.
+// belay's own kinds of record.
 const (
 	KindAuthority Kind = iota + 1
 	KindToken
@@ -26,9 +23,9 @@ const (
 	KindOperation
 	KindTask
 	KindRun
-	KindGuestApp
-	KindGuestSlot
-	KindGuestDomain
+	_ // Package diego/records registers these three.
+	_
+	_
 	KindSecret
 	KindVolume
 	KindEndpoint
@@ -37,139 +34,51 @@ const (
 	KindUpload
 	KindAcmeItem
 	KindTimetable
-
-	kindLimit
 )
 
-var prototypes = [kindLimit]proto.Message{
-	KindAuthority: (*model.Authority)(nil),
-	KindToken:     (*model.Token)(nil),
-	KindApp:       (*model.App)(nil),
-	KindRevision:  (*model.Revision)(nil),
-	KindSlot:      (*model.Slot)(nil),
-	KindCell:      (*model.Cell)(nil),
-	KindRouter:    (*model.Router)(nil),
-	KindPortHold:  (*model.PortHold)(nil),
-	KindOperation: (*model.Operation)(nil),
-	KindTask:      (*model.Task)(nil),
-	KindRun:       (*model.Run)(nil),
-	KindSecret:    (*model.Secret)(nil),
-	KindVolume:    (*model.Volume)(nil),
-	KindEndpoint:  (*model.Endpoint)(nil),
-	KindTimeline:  (*model.Timeline)(nil),
-	KindStray:     (*model.Stray)(nil),
-	KindUpload:    (*model.Upload)(nil),
-	KindAcmeItem:  (*model.AcmeItem)(nil),
-	KindTimetable: (*model.Timetable)(nil),
+// FirstExtensionKind and the kinds after it are left for other packages to register.
+const FirstExtensionKind Kind = 48
 
-	KindGuestApp:    (*diego.DesiredLRP)(nil),
-	KindGuestSlot:   (*diego.Slot)(nil),
-	KindGuestDomain: (*diego.Domain)(nil),
+const kindLimit = FirstExtensionKind + 16
+
+var (
+	authorities = Register(KindAuthority, func(*model.Authority) string { return "" })
+	timelines   = Register(KindTimeline, func(*model.Timeline) string { return "" })
+	tokens      = Register(KindToken, (*model.Token).GetId)
+	apps        = Register(KindApp, (*model.App).GetName)
+	cells       = Register(KindCell, (*model.Cell).GetName)
+	routers     = Register(KindRouter, (*model.Router).GetId)
+	tasks       = Register(KindTask, (*model.Task).GetId)
+	secrets     = Register(KindSecret, (*model.Secret).GetName)
+	uploads     = Register(KindUpload, (*model.Upload).GetDigest)
+	acmeItems   = Register(KindAcmeItem, (*model.AcmeItem).GetName)
+	timetables  = Register(KindTimetable, (*model.Timetable).GetApp)
+	revisions   = Register(KindRevision, func(r *model.Revision) string { return Numbered(r.App, r.Number) })
+	portHolds   = Register(KindPortHold, func(r *model.PortHold) string { return r.Ip + "/" + r.Instance })
+	operations  = Register(KindOperation, func(r *model.Operation) string { return sorted.Number(r.Id) })
+	runs        = Register(KindRun, func(r *model.Run) string { return r.Cell + "/" + r.Id })
+	orphans     = Register(KindStray, func(r *model.Stray) string { return r.Cell + "/" + r.Id })
+	volumes     = Register(KindVolume, func(r *model.Volume) string { return Numbered(r.App, r.Index) + "/" + r.Id })
+	endpoints   = Register(KindEndpoint, endpointName)
+	slots       = Register(KindSlot, slotName).WithQuickDiffer(slotsDiffer)
+)
+
+func slotName(slot *model.Slot) string { return Numbered(slot.App, slot.Index) }
+
+// slotsDiffer looks at the fields in which nearly every change to a slot shows.
+func slotsDiffer(a, b *model.Slot) bool {
+	x, y := a.GetCurrent(), b.GetCurrent()
+	return x.GetState() != y.GetState() || x.GetReady() != y.GetReady() ||
+		x.GetPid() != y.GetPid() || x.GetCell() != y.GetCell()
 }
 
-// Key says where a record is kept.
-type Key struct {
-	Kind Kind
-	Name string
-}
-
-func keyOf(record proto.Message) Key {
-	switch r := record.(type) {
-	case *model.Authority:
-		return Key{KindAuthority, ""}
-	case *model.Token:
-		return Key{KindToken, r.Id}
-	case *model.App:
-		return Key{KindApp, r.Name}
-	case *model.Revision:
-		return Key{KindRevision, numbered(r.App, r.Number)}
-	case *model.Slot:
-		return Key{KindSlot, numbered(r.App, r.Index)}
-	case *model.Cell:
-		return Key{KindCell, r.Name}
-	case *model.Router:
-		return Key{KindRouter, r.Id}
-	case *model.PortHold:
-		return Key{KindPortHold, r.Ip + "/" + r.Instance}
-	case *model.Operation:
-		return Key{KindOperation, sortable(r.Id)}
-	case *model.Task:
-		return Key{KindTask, r.Id}
-	case *model.Run:
-		return Key{KindRun, r.Cell + "/" + r.Id}
-	case *model.Timeline:
-		return Key{KindTimeline, ""}
-	case *model.Stray:
-		return Key{KindStray, r.Cell + "/" + r.Id}
-	case *model.Upload:
-		return Key{KindUpload, r.Digest}
-	case *model.AcmeItem:
-		return Key{KindAcmeItem, r.Name}
-	case *model.Timetable:
-		return Key{KindTimetable, r.App}
-	case *model.Secret:
-		return Key{KindSecret, r.Name}
-	case *model.Volume:
-		return Key{KindVolume, numbered(r.App, r.Index) + "/" + r.Id}
-	case *model.Endpoint:
-		return Key{
-			KindEndpoint, endpointPrefix(r.App, r.Kind) + r.Domain + "/" + sortable(uint64(r.Index)) + "/" + r.Name,
-		}
-	case *diego.DesiredLRP:
-		return Key{KindGuestApp, r.ProcessGuid}
-	case *diego.Slot:
-		return Key{KindGuestSlot, numbered(r.ProcessGuid, r.Index)}
-	case *diego.Domain:
-		return Key{KindGuestDomain, r.Name}
-	default:
-		panic(fmt.Sprintf("state: %T is not a record", record))
-	}
+func endpointName(e *model.Endpoint) string {
+	return endpointPrefix(e.App, e.Kind) + e.Domain + "/" + sorted.Number(uint64(e.Index)) + "/" + e.Name
 }
 
 func endpointPrefix(app string, kind model.EndpointKind) string {
 	return app + "/" + strconv.Itoa(int(kind)) + "/"
 }
 
-func numbered(app string, number int32) string { return app + "/" + sortable(uint64(number)) }
-
-// sortable writes a number so that text order is number order: a letter gives the count of its digits.
-func sortable(n uint64) string {
-	digits := strconv.FormatUint(n, 10)
-	return string(rune('a'+len(digits)-1)) + digits
-}
-
-// same is proto.Equal, after a look at what nearly every change to a slot shows in, which saves the reflection.
-func same(a, b proto.Message) bool {
-	switch a := a.(type) {
-	case *model.Slot:
-		b, _ := b.(*model.Slot)
-		if x, y := a.GetCurrent(), b.GetCurrent(); x.GetState() != y.GetState() || x.GetReady() != y.GetReady() ||
-			x.GetPid() != y.GetPid() || x.GetCell() != y.GetCell() {
-			return false
-		}
-	case *diego.Slot:
-		if b, _ := b.(*diego.Slot); a.GetOrdinary().GetSince() != b.GetOrdinary().GetSince() {
-			return false
-		}
-	}
-	return proto.Equal(a, b)
-}
-
-// encode never gives nil for a record, which would delete it.
-func encode(record proto.Message) ([]byte, error) {
-	if slot, ok := record.(*diego.Slot); ok {
-		return slot.Marshal()
-	}
-	return proto.MarshalOptions{}.MarshalAppend([]byte{}, record)
-}
-
-func decode(row Row) (proto.Message, error) {
-	if row.Kind < 1 || row.Kind >= kindLimit {
-		return nil, fmt.Errorf("record %q is of kind %d, which only a newer belay knows", row.Name, row.Kind)
-	}
-	record := prototypes[row.Kind].ProtoReflect().New().Interface()
-	if err := proto.Unmarshal(row.Value, record); err != nil {
-		return nil, fmt.Errorf("record %q of kind %d is damaged: %w", row.Name, row.Kind, err)
-	}
-	return record, nil
-}
+// Numbered names one of an app's numbered records, so that they are listed in the order of their numbers.
+func Numbered(app string, number int32) string { return app + "/" + sorted.Number(uint64(number)) }

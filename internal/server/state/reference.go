@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
 // Referrer is a stored spec that refers to an app: a revision, or that of a task which is pending or has a process.
@@ -39,7 +40,7 @@ func (x referenceIndex) enter(name string, record proto.Message, sign int) {
 	refer := func(key string, spec *model.Spec, referrer Referrer) []model.Reference {
 		references := spec.References()
 		for _, r := range references {
-			enter(x.referrers, referenceKey(r)+key, referrer, sign)
+			sorted.Update(x.referrers, referenceKey(r)+key, referrer, sign)
 		}
 		return references
 	}
@@ -47,7 +48,7 @@ func (x referenceIndex) enter(name string, record proto.Message, sign int) {
 	case *model.Revision:
 		if references := refer("revision/"+name,
 			r.Spec, Referrer{App: r.App, Revision: r.Number}); len(references) > 0 {
-			enter(x.byRevision, name, references, sign)
+			sorted.Update(x.byRevision, name, references, sign)
 		}
 	case *model.Task:
 		if r.State == model.TaskState_TASK_STATE_PENDING {
@@ -57,7 +58,7 @@ func (x referenceIndex) enter(name string, record proto.Message, sign int) {
 		refer("run/"+name, r.Spec, Referrer{App: r.App, Task: r.Task})
 	case *model.Router:
 		if r.Proxy {
-			enter(x.proxiesByCell, r.Name+"\x00"+name, r, sign)
+			sorted.Update(x.proxiesByCell, r.Name+"\x00"+name, r, sign)
 		}
 	}
 }
@@ -66,26 +67,26 @@ func referenceKey(r model.Reference) string { return r.App + "\x00" + r.Port + "
 
 // Referrers lists the specs that have a reference, whether or not anything runs them.
 func (s *Snapshot) Referrers(r model.Reference) iter.Seq[Referrer] {
-	return under(s.index.references.referrers, referenceKey(r))
+	return sorted.Under(s.index.references.referrers, referenceKey(r))
 }
 
 // References is those of a revision's spec. The caller must not change them.
 func (s *Snapshot) References(app string, revision int32) []model.Reference {
-	references, _ := s.index.references.byRevision.Get(numbered(app, revision))
+	references, _ := s.index.references.byRevision.Get(Numbered(app, revision))
 	return references
 }
 
 // ReferencesOf lists the references of each of an app's revisions that has any.
 func (s *Snapshot) ReferencesOf(app string) iter.Seq[[]model.Reference] {
-	return under(s.index.references.byRevision, app+"/")
+	return sorted.Under(s.index.references.byRevision, app+"/")
 }
 
 // InternalEndpoints lists the endpoints that references to an app lead to.
 func (s *Snapshot) InternalEndpoints(app string) iter.Seq[*model.Endpoint] {
-	return list[*model.Endpoint](s, KindEndpoint, endpointPrefix(app, model.EndpointKind_ENDPOINT_KIND_INTERNAL))
+	return endpoints.List(s, endpointPrefix(app, model.EndpointKind_ENDPOINT_KIND_INTERNAL))
 }
 
 // ProxiesOn lists a cell's proxies. It has several only in an upgrade.
 func (s *Snapshot) ProxiesOn(cell string) iter.Seq[*model.Router] {
-	return under(s.index.references.proxiesByCell, cell+"\x00")
+	return sorted.Under(s.index.references.proxiesByCell, cell+"\x00")
 }

@@ -2,12 +2,11 @@ package state
 
 import (
 	"iter"
-	"strings"
 
-	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
 // Snapshot is the whole state at one commit. Lookups return nil for what does not exist, and lists come
@@ -15,15 +14,19 @@ import (
 type Snapshot struct {
 	Head Head
 
-	tables    [kindLimit]table[proto.Message]
-	index     index
-	inherited inheritance
+	tables     [kindLimit]sorted.Map[proto.Message]
+	index      index
+	extensions []Extension
+	inherited  inheritance
 }
 
 func newSnapshot() *Snapshot {
 	s := &Snapshot{index: newIndex()}
-	for kind := range s.tables {
-		s.tables[kind] = newTable[proto.Message]()
+	for _, t := range typesByGoType {
+		s.tables[t.kind] = sorted.NewMap[proto.Message]()
+	}
+	for _, newExtension := range newExtensions {
+		s.extensions = append(s.extensions, newExtension())
 	}
 	return s
 }
@@ -31,8 +34,13 @@ func newSnapshot() *Snapshot {
 // fork returns a copy that shares the trees' nodes until they are written. Only the writer may call it.
 func (s *Snapshot) fork() *Snapshot {
 	next := &Snapshot{Head: s.Head, index: s.index.fork(), inherited: s.inherited}
-	for kind, table := range s.tables {
-		next.tables[kind] = table.Copy()
+	for kind, t := range &typesByKind {
+		if t != nil {
+			next.tables[kind] = s.tables[kind].Copy()
+		}
+	}
+	for _, extension := range s.extensions {
+		next.extensions = append(next.extensions, extension.Fork())
 	}
 	return next
 }
@@ -46,29 +54,8 @@ func (s *Snapshot) set(key Key, record proto.Message) {
 		before = s.tables[key.Kind].Set(key.Name, record)
 	}
 	s.index.follow(key, before, record)
-}
-
-func get[R proto.Message](s *Snapshot, kind Kind, name string) R {
-	found, _ := s.tables[kind].Get(name)
-	record, _ := found.(R)
-	return record
-}
-
-func under[V any](tree *btree.Map[string, V], prefix string) iter.Seq[V] {
-	return func(yield func(V) bool) {
-		tree.Ascend(prefix, func(name string, value V) bool {
-			return strings.HasPrefix(name, prefix) && yield(value)
-		})
-	}
-}
-
-func list[R proto.Message](s *Snapshot, kind Kind, prefix string) iter.Seq[R] {
-	return func(yield func(R) bool) {
-		for _, record := range s.tables[kind].Under(prefix) {
-			if !yield(record.(R)) {
-				return
-			}
-		}
+	for _, extension := range s.extensions {
+		extension.Follow(key, before, record)
 	}
 }
 
@@ -76,88 +63,88 @@ func list[R proto.Message](s *Snapshot, kind Kind, prefix string) iter.Seq[R] {
 func (s *Snapshot) Count(kind Kind) int { return s.tables[kind].Len() }
 
 // Authority is the cluster's certificate authority.
-func (s *Snapshot) Authority() *model.Authority { return get[*model.Authority](s, KindAuthority, "") }
+func (s *Snapshot) Authority() *model.Authority { return authorities.Get(s, "") }
 
 // Token finds a token by its ID.
-func (s *Snapshot) Token(id string) *model.Token { return get[*model.Token](s, KindToken, id) }
+func (s *Snapshot) Token(id string) *model.Token { return tokens.Get(s, id) }
 
 // Tokens lists the tokens.
-func (s *Snapshot) Tokens() iter.Seq[*model.Token] { return list[*model.Token](s, KindToken, "") }
+func (s *Snapshot) Tokens() iter.Seq[*model.Token] { return tokens.List(s, "") }
 
 // App finds an app.
-func (s *Snapshot) App(name string) *model.App { return get[*model.App](s, KindApp, name) }
+func (s *Snapshot) App(name string) *model.App { return apps.Get(s, name) }
 
 // Apps lists the apps.
-func (s *Snapshot) Apps() iter.Seq[*model.App] { return list[*model.App](s, KindApp, "") }
+func (s *Snapshot) Apps() iter.Seq[*model.App] { return apps.List(s, "") }
 
 // Revision finds a revision of an app.
 func (s *Snapshot) Revision(app string, number int32) *model.Revision {
-	return get[*model.Revision](s, KindRevision, numbered(app, number))
+	return revisions.Get(s, Numbered(app, number))
 }
 
 // Revisions lists an app's revisions.
 func (s *Snapshot) Revisions(app string) iter.Seq[*model.Revision] {
-	return list[*model.Revision](s, KindRevision, app+"/")
+	return revisions.List(s, app+"/")
 }
 
 // Slot finds a slot.
 func (s *Snapshot) Slot(app string, index int32) *model.Slot {
-	return get[*model.Slot](s, KindSlot, numbered(app, index))
+	return slots.Get(s, Numbered(app, index))
 }
 
 // Slots lists an app's slots.
 func (s *Snapshot) Slots(app string) iter.Seq[*model.Slot] {
-	return list[*model.Slot](s, KindSlot, app+"/")
+	return slots.List(s, app+"/")
 }
 
 // Cell finds a cell.
-func (s *Snapshot) Cell(name string) *model.Cell { return get[*model.Cell](s, KindCell, name) }
+func (s *Snapshot) Cell(name string) *model.Cell { return cells.Get(s, name) }
 
 // Cells lists the cells.
-func (s *Snapshot) Cells() iter.Seq[*model.Cell] { return list[*model.Cell](s, KindCell, "") }
+func (s *Snapshot) Cells() iter.Seq[*model.Cell] { return cells.List(s, "") }
 
 // Router finds a router process by its ID.
-func (s *Snapshot) Router(id string) *model.Router { return get[*model.Router](s, KindRouter, id) }
+func (s *Snapshot) Router(id string) *model.Router { return routers.Get(s, id) }
 
 // Routers lists the router processes.
-func (s *Snapshot) Routers() iter.Seq[*model.Router] { return list[*model.Router](s, KindRouter, "") }
+func (s *Snapshot) Routers() iter.Seq[*model.Router] { return routers.List(s, "") }
 
 // PortHolds lists every hold.
 func (s *Snapshot) PortHolds() iter.Seq[*model.PortHold] {
-	return list[*model.PortHold](s, KindPortHold, "")
+	return portHolds.List(s, "")
 }
 
 // PortHoldsAt lists the holds on the ports of one address.
 func (s *Snapshot) PortHoldsAt(ip string) iter.Seq[*model.PortHold] {
-	return list[*model.PortHold](s, KindPortHold, ip+"/")
+	return portHolds.List(s, ip+"/")
 }
 
 // Operation finds an operation.
 func (s *Snapshot) Operation(id uint64) *model.Operation {
-	return get[*model.Operation](s, KindOperation, sortable(id))
+	return operations.Get(s, sorted.Number(id))
 }
 
 // Operations lists the operations, oldest first.
 func (s *Snapshot) Operations() iter.Seq[*model.Operation] {
-	return list[*model.Operation](s, KindOperation, "")
+	return operations.List(s, "")
 }
 
 // Task finds a task.
-func (s *Snapshot) Task(id string) *model.Task { return get[*model.Task](s, KindTask, id) }
+func (s *Snapshot) Task(id string) *model.Task { return tasks.Get(s, id) }
 
 // Tasks lists the tasks.
-func (s *Snapshot) Tasks() iter.Seq[*model.Task] { return list[*model.Task](s, KindTask, "") }
+func (s *Snapshot) Tasks() iter.Seq[*model.Task] { return tasks.List(s, "") }
 
 // Run finds a task's run on a cell.
-func (s *Snapshot) Run(cell, id string) *model.Run { return get[*model.Run](s, KindRun, cell+"/"+id) }
+func (s *Snapshot) Run(cell, id string) *model.Run { return runs.Get(s, cell+"/"+id) }
 
 // RunsOn lists the runs on a cell.
 func (s *Snapshot) RunsOn(cell string) iter.Seq[*model.Run] {
-	return list[*model.Run](s, KindRun, cell+"/")
+	return runs.List(s, cell+"/")
 }
 
 // Secret finds a secret.
-func (s *Snapshot) Secret(name string) *model.Secret { return get[*model.Secret](s, KindSecret, name) }
+func (s *Snapshot) Secret(name string) *model.Secret { return secrets.Get(s, name) }
 
 // Secrets lists the secrets.
-func (s *Snapshot) Secrets() iter.Seq[*model.Secret] { return list[*model.Secret](s, KindSecret, "") }
+func (s *Snapshot) Secrets() iter.Seq[*model.Secret] { return secrets.List(s, "") }

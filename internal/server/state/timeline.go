@@ -28,7 +28,7 @@ type Position struct {
 	Seq  uint64
 }
 
-func (s *Snapshot) timeline() *model.Timeline { return get[*model.Timeline](s, KindTimeline, "") }
+func (s *Snapshot) timeline() *model.Timeline { return timelines.Get(s, "") }
 
 func (s *Snapshot) term() *model.Term {
 	terms := s.timeline().Terms
@@ -91,7 +91,7 @@ func inheritanceOf(s *Snapshot) inheritance {
 			in.tasks = append(in.tasks, task)
 		}
 	}
-	for slot := range list[*model.Slot](s, KindSlot, "") {
+	for slot := range slots.List(s, "") {
 		if slot.Current != nil && !slot.Current.Assigned() {
 			in.instances[slot.Current.Id] = true
 		}
@@ -101,15 +101,15 @@ func inheritanceOf(s *Snapshot) inheritance {
 
 // Stray finds a process that a cell runs and that nothing else accounts for.
 func (s *Snapshot) Stray(cell, id string) *model.Stray {
-	return get[*model.Stray](s, KindStray, cell+"/"+id)
+	return orphans.Get(s, cell+"/"+id)
 }
 
 // Strays lists them all.
-func (s *Snapshot) Strays() iter.Seq[*model.Stray] { return list[*model.Stray](s, KindStray, "") }
+func (s *Snapshot) Strays() iter.Seq[*model.Stray] { return orphans.List(s, "") }
 
 // StraysOn lists those on a cell.
 func (s *Snapshot) StraysOn(cell string) iter.Seq[*model.Stray] {
-	return list[*model.Stray](s, KindStray, cell+"/")
+	return orphans.List(s, cell+"/")
 }
 
 // beginTerm stores a new term on top of what was loaded, so that no reader sees a position of one that the

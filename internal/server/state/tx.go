@@ -89,7 +89,7 @@ func (tx *Tx) Delete(record proto.Message) { tx.write(keyOf(record), nil) }
 
 func (tx *Tx) write(key Key, record proto.Message) {
 	before, _ := tx.tables[key.Kind].Get(key.Name)
-	if same(before, record) {
+	if equal(key.Kind, before, record) {
 		return
 	}
 	if op, ok := record.(*model.Operation); ok && before == nil && tx.actor != nil {
@@ -144,7 +144,9 @@ func (tx *Tx) changes() []Change {
 			changes = append(changes, change)
 		}
 	}
-	return slices.DeleteFunc(changes, func(c Change) bool { return rewritten[c.Key] && same(c.Before, c.After) })
+	return slices.DeleteFunc(changes, func(c Change) bool {
+		return rewritten[c.Key] && equal(c.Kind, c.Before, c.After)
+	})
 }
 
 func (tx *Tx) batch(changes []Change) (Batch, error) {
@@ -158,7 +160,7 @@ func (tx *Tx) batch(changes []Change) (Batch, error) {
 		if change.After == nil {
 			continue
 		}
-		batch.Rows[i].Value, err = encode(change.After)
+		batch.Rows[i].Value, err = encode(change.Kind, change.After)
 		if err != nil {
 			return Batch{}, fmt.Errorf("encode record %q: %w", change.Name, err)
 		}

@@ -8,11 +8,11 @@ import (
 
 // Upload finds an upload by its digest.
 func (s *Snapshot) Upload(digest string) *model.Upload {
-	return get[*model.Upload](s, KindUpload, digest)
+	return uploads.Get(s, digest)
 }
 
 // Uploads lists the uploads.
-func (s *Snapshot) Uploads() iter.Seq[*model.Upload] { return list[*model.Upload](s, KindUpload, "") }
+func (s *Snapshot) Uploads() iter.Seq[*model.Upload] { return uploads.List(s, "") }
 
 // Sources yields the source of every revision, task and run that has one, after the name of its app.
 func (s *Snapshot) Sources() iter.Seq2[string, *model.Source] {
