@@ -15,7 +15,9 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/overview"
 	"github.com/belay-run/belay/internal/server/state"
 	"github.com/belay-run/belay/internal/server/uploads"
 )
@@ -30,7 +32,7 @@ type service struct {
 	uploads   *uploads.Store
 	usages    usages
 	resyncing sync.Mutex
-	routes    sharedTable
+	routes    feeds.PublicTable
 	calls     *Calls
 	// examiner may be nil. examining is full during an examination.
 	examiner  Examiner
@@ -72,7 +74,7 @@ func Handler(
 	mux.Handle(apiv1.NewCellServiceHandler(s, options))
 	mux.Handle(apiv1.NewRouterServiceHandler(s, options))
 	mux.Handle(apiv1.NewSourceServiceHandler(s, options))
-	mux.Handle(apiv1.NewOverviewServiceHandler(newOverview(s), options))
+	mux.Handle(apiv1.NewOverviewServiceHandler(overview.New(writer, controller, tokenOf, s.usageOn), options))
 	return guard(writer, s.calls, plainStreams(mux))
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -68,7 +69,7 @@ func TestTroubleOutranksAnOperationInAnAppsState(t *testing.T) {
 			c.slots[i] = proto.CloneOf(slot)
 			c.slots[i].Index = int32(i)
 		}
-		got, ready := appState(census.writer.Snapshot(), &model.App{Name: "web", Instances: c.wanted},
+		got, ready := views.AppState(census.writer.Snapshot(), &model.App{Name: "web", Instances: c.wanted},
 			slices.Values(c.slots))
 		if got != c.want || ready != c.ready {
 			t.Errorf("during %s it is %s with %d ready, want %s with %d", name, got, ready, c.want, c.ready)

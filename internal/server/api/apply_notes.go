@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -61,7 +62,7 @@ func (s *service) troubleWarnings(snapshot *state.Snapshot, changes []control.Ch
 			continue
 		}
 		var word string
-		now, ready := appState(snapshot, app, s.control.Slots(snapshot, app))
+		now, ready := views.AppState(snapshot, app, s.control.Slots(snapshot, app))
 		switch now {
 		case apiv1.AppState_APP_STATE_DOWN:
 			word = "down"

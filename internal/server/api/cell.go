@@ -3,20 +3,21 @@ package api
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/feeds"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // What a cell says is stored, so it is cut to size whatever the cell sends.
 const (
-	maxReasonBytes = 500
 	maxOutputLines = 20
 	maxResultBytes = 10 << 10
 	maxLineBytes   = 2048
@@ -25,7 +26,7 @@ const (
 )
 
 func (s *service) JoinCell(ctx context.Context, r *apiv1.JoinCellRequest) (*apiv1.JoinCellResponse, error) {
-	after, err := s.control.JoinCell(ctx, callerOf(ctx).token, &model.Cell{
+	after, err := s.control.JoinCell(ctx, tokenOf(ctx), &model.Cell{
 		Run:       r.Run,
 		Ip:        r.Ip,
 		Memory:    r.Memory,
@@ -67,7 +68,7 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 			Condition: condition,
 			PID:       in.Pid,
 			Started:   in.Started,
-			Reason:    cut(in.Reason, maxReasonBytes),
+			Reason:    views.Truncate(in.Reason, views.MaxReasonBytes),
 			ExitCode:  in.ExitCode,
 		}
 		report.Output, report.TimedOut = lastLines(in.Output), in.TimedOut
@@ -82,22 +83,22 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 		if h := in.Holding; h != nil && max(len(in.Id), len(in.App)) <= maxNameBytes {
 			seen[i].Holding = &control.Holding{
 				Assigned: positionOf(h.Assigned),
-				Task:     cut(h.Task, maxNameBytes),
+				Task:     views.Truncate(h.Task, maxNameBytes),
 				Ports:    h.Ports[:min(len(h.Ports), maxPorts)],
 				Memory:   max(h.Memory, 0),
 			}
 		}
 	}
-	s.firewalls.confirm(callerOf(ctx).token.Machine, r.PeersSeq)
-	if err := s.control.ReportAbilities(ctx, callerOf(ctx).token, r.Run, bounded(r.Abilities)); err != nil {
+	s.firewalls.confirm(tokenOf(ctx).Machine, r.PeersSeq)
+	if err := s.control.ReportAbilities(ctx, tokenOf(ctx), r.Run, bounded(r.Abilities)); err != nil {
 		return nil, err
 	}
 	if ran := r.Ran; ran != nil {
-		if err := s.control.ReportRan(ctx, callerOf(ctx).token, r.Run, ran.History, ran.Keys); err != nil {
+		if err := s.control.ReportRan(ctx, tokenOf(ctx), r.Run, ran.History, ran.Keys); err != nil {
 			return nil, err
 		}
 	}
-	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, callerOf(ctx).token, r.Run, r.Number, seen,
+	return &apiv1.ReportCellResponse{}, s.control.ReportCell(ctx, tokenOf(ctx), r.Run, r.Number, seen,
 		inventory(r.Volumes))
 }
 
@@ -109,9 +110,9 @@ func bounded(a *model.Abilities) *model.Abilities {
 		Containers:       a.Containers,
 		ProcessLimits:    a.ProcessLimits,
 		ContainerLimits:  a.ContainerLimits,
-		ContainerProblem: cut(a.ContainerProblem, maxReasonBytes),
+		ContainerProblem: views.Truncate(a.ContainerProblem, views.MaxReasonBytes),
 		Defaults:         a.Defaults,
-		FirewallProblem:  cut(a.FirewallProblem, maxReasonBytes),
+		FirewallProblem:  views.Truncate(a.FirewallProblem, views.MaxReasonBytes),
 		ImageStacks: slices.DeleteFunc(a.ImageStacks[:min(len(a.ImageStacks), model.MaxTags)], func(name string) bool {
 			return len(name) > model.MaxLabel
 		}),
@@ -120,22 +121,15 @@ func bounded(a *model.Abilities) *model.Abilities {
 
 func lastLines(output []string) (lines []string) {
 	for _, line := range output[max(0, len(output)-maxOutputLines):] {
-		lines = append(lines, cut(line, maxLineBytes))
+		lines = append(lines, views.Truncate(line, maxLineBytes))
 	}
 	return lines
-}
-
-func cut(text string, most int) string {
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
 }
 
 func (s *service) WatchCell(
 	ctx context.Context, r *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse],
 ) error {
-	machine := callerOf(ctx).token
+	machine := tokenOf(ctx)
 	if _, err := control.OwnCell(s.writer.Snapshot(), machine, r.Run); err != nil {
 		return err
 	}
@@ -173,5 +167,36 @@ func (s *service) inTurn(cell string, last *state.Snapshot, update state.Update)
 		s.resyncing.Lock()
 		defer s.resyncing.Unlock()
 	}
-	return assignments(cell, last, update)
+	return feeds.Assignments(cell, last, update)
+}
+
+func memberReport(in *apiv1.InstanceReport) members.Report {
+	const maxStdoutBytes = 8 << 10
+	attempt := in.GetAttempt()
+	return members.Report{
+		About:   views.Truncate(in.About, maxNameBytes),
+		Attempt: attempt.GetId(),
+		Failure: views.Truncate(attempt.GetFailure(), views.MaxReasonBytes),
+		Stdout:  views.Truncate(attempt.GetStdout(), maxStdoutBytes),
+		Output:  lastLines(attempt.GetOutput()),
+	}
+}
+
+// inventory leaves out what cannot be a volume that belay made.
+func inventory(list *apiv1.VolumeList) *control.Inventory {
+	if list == nil {
+		return nil
+	}
+	found := new(control.Inventory)
+	for _, v := range list.Volumes {
+		if model.ValidateAppName(v.App) == nil && model.ValidateAppName(v.Id) == nil && v.Index >= 0 &&
+			v.Index < model.MaxInstances {
+			found.Volumes = append(found.Volumes, &model.Volume{Id: v.Id, App: v.App, Index: v.Index})
+		}
+	}
+	return found
+}
+
+func positionOf(p *apiv1.Position) state.Position {
+	return state.Position{Term: p.GetHistory(), Seq: p.GetSeq()}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/platform/metrics"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -112,7 +113,7 @@ func (c *Census) count(s *state.Snapshot, app *model.App) appCount {
 	if known {
 		return count
 	}
-	view := appView(c.control, s, app)
+	view := views.App(c.control, s, app)
 	count.state, count.ready = view.State, view.Ready
 	for slot := range c.control.Slots(s, app) {
 		for _, instance := range slot.Instances() {
@@ -178,7 +179,7 @@ func collectMachines(m *metrics.Scrape, s *state.Snapshot) {
 	cells := map[apiv1.CellState]int{}
 	var offered, reserved int64
 	for cell := range s.Cells() {
-		view := cellView(cell, s.Load(cell.Name))
+		view := views.Cell(cell, s.Load(cell.Name))
 		cells[view.State]++
 		if view.State == apiv1.CellState_CELL_STATE_UP {
 			offered, reserved = offered+view.Memory, reserved+view.MemoryReserved

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/certs/keypair"
 	"github.com/belay-run/belay/internal/server/control"
 )
@@ -53,8 +54,9 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 			"proxy":  "",
 		} {
 			got, router := "", update.Snapshot.Router(id)
-			hosts := withSecureHosts(wholeTable(c.control, update.Snapshot), router, nil, update).GetSecureHosts()
-			for _, host := range append(hosts, withSecureHosts(nil, router, before, update).GetSecureHosts()...) {
+			hosts := feeds.WithSecureHosts(feeds.WholeTable(c.control, update.Snapshot), router, nil,
+				update).GetSecureHosts()
+			for _, host := range append(hosts, feeds.WithSecureHosts(nil, router, before, update).GetSecureHosts()...) {
 				got += fmt.Sprintf("%s %s;", host.ChallengeToken, host.Key)
 			}
 			if got != want {

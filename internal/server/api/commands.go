@@ -4,21 +4,24 @@ import (
 	"context"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/server/api/images"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
 func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.ApplyResponse, error) {
-	warnings, err := pinImages(ctx, s.writer.Snapshot(), r.Manifests, r.Secrets, r.Pull)
+	token := tokenOf(ctx)
+	warnings, err := images.Pin(ctx, s.writer.Snapshot(), r.Manifests, r.Secrets, r.Pull, seesValues(token))
 	if err != nil {
 		return nil, err
 	}
-	before, token := s.writer.Snapshot(), callerOf(ctx).token
+	before := s.writer.Snapshot()
 	changes, err := s.control.Apply(ctx, r.Manifests, r.Secrets...)
 	if err != nil {
 		return nil, err
 	}
 	return &apiv1.ApplyResponse{
-		Changes:        changeViews(changes),
+		Changes:        views.Changes(changes),
 		ChangedSecrets: changedSecrets(before, token, r.Secrets),
 		StaleApps:      staleApps(before, token, changes, r.Secrets),
 		Warnings:       append(warnings, s.troubleWarnings(before, changes)...),
@@ -26,11 +29,12 @@ func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.Appl
 }
 
 func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanResponse, error) {
-	warnings, err := pinImages(ctx, s.writer.Snapshot(), r.Manifests, r.Secrets, r.Pull)
+	token := tokenOf(ctx)
+	warnings, err := images.Pin(ctx, s.writer.Snapshot(), r.Manifests, r.Secrets, r.Pull, seesValues(token))
 	if err != nil {
 		return nil, err
 	}
-	before, token := s.writer.Snapshot(), callerOf(ctx).token
+	before := s.writer.Snapshot()
 	changes, err := s.control.Plan(ctx, r.Manifests, r.Secrets...)
 	if err != nil {
 		return nil, err
@@ -42,11 +46,11 @@ func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanRe
 	}
 	if !seesValues(token) {
 		for i := range changes {
-			hide := hider{}
-			changes[i].Before, changes[i].After = hide.manifest(changes[i].Before), hide.manifest(changes[i].After)
+			hide := views.Redactor{}
+			changes[i].Before, changes[i].After = hide.Manifest(changes[i].Before), hide.Manifest(changes[i].After)
 		}
 	}
-	response.Changes = changeViews(changes)
+	response.Changes = views.Changes(changes)
 	return response, nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/platform/vitals"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -170,7 +171,7 @@ func (s *service) examine(ctx context.Context, p patient, errands []*apiv1.Erran
 	if p.Vitals == nil {
 		p.Silence = "it gave no vitals"
 		if err != nil {
-			p.Silence = cut(strings.Replace(err.Error(), p.line.String(), "it", 1), maxReasonBytes)
+			p.Silence = views.Truncate(strings.Replace(err.Error(), p.line.String(), "it", 1), views.MaxReasonBytes)
 		}
 		return
 	}
@@ -200,7 +201,7 @@ func (s *service) describeApps(snapshot *state.Snapshot, r *apiv1.ExamineRespons
 			continue
 		}
 		r.Apps = append(r.Apps, s.examineApp(snapshot, app))
-		for _, view := range s.certificateViews(snapshot, app) {
+		for _, view := range views.Certificates(s.control, snapshot, app) {
 			hosts[view.Host] = view
 		}
 		switch spec := snapshot.Revision(app.Name, app.Revision).GetSpec(); {

@@ -6,16 +6,17 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 func (s *service) examineApp(snapshot *state.Snapshot, app *model.App) *apiv1.ExaminedApp {
-	view := appView(s.control, snapshot, app)
+	view := views.App(s.control, snapshot, app)
 	view.Routes = nil // The doctor has no use for them, and a cluster may have very many.
 	examined := &apiv1.ExaminedApp{App: view, SetAside: app.SetAside, OldDefaults: oldDefaults(snapshot, app)}
 	if view.State == apiv1.AppState_APP_STATE_DOWN || view.State == apiv1.AppState_APP_STATE_DEGRADED {
 		if waiting := s.control.Waiting(snapshot, app); len(waiting) > 0 {
-			examined.Waiting = cut(waiting[0], maxReasonBytes)
+			examined.Waiting = views.Truncate(waiting[0], views.MaxReasonBytes)
 		}
 	}
 	return examined

@@ -21,6 +21,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
@@ -177,9 +178,9 @@ func (c *churn) runCell(name string, condition lifecycle.Condition) {
 		return have
 	}
 	last, update := c.feeds[name].Next()
-	have := fold(c.assigned[name], assignments(name, last, update))
+	have := fold(c.assigned[name], feeds.Assignments(name, last, update))
 	c.seen[name], c.assigned[name] = update.Snapshot, have
-	want := fold(nil, assignments(name, nil, c.writer.Since(nil)))
+	want := fold(nil, feeds.Assignments(name, nil, c.writer.Since(nil)))
 	if !maps.EqualFunc(have, want,
 		func(a, b *apiv1.Assignment) bool { return a.Released == b.Released && a.AwaitPort == b.AwaitPort }) {
 		c.t.Fatalf("cell %s has %v, want %v", name, have, want)
@@ -233,10 +234,10 @@ func (t table) apply(message *apiv1.WatchRoutesResponse) table {
 func (c *churn) runRouter() {
 	last := c.seen["r"]
 	update := c.writer.Since(last)
-	whole := wholeTable(c.control, update.Snapshot)
+	whole := feeds.WholeTable(c.control, update.Snapshot)
 	message := whole
 	if !update.Resync {
-		message = tableChanges(c.control, last, update)
+		message = feeds.TableChanges(c.control, last, update)
 	}
 	c.seen["r"], c.table = update.Snapshot, c.table.apply(message)
 	if message != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -34,7 +35,7 @@ func (s *service) introduce(ctx context.Context, conn connect.StreamingHandlerCo
 	if seen == "" {
 		seen = hostOf(conn.Peer().Addr)
 	}
-	seq, err := s.control.StoreAddresses(ctx, callerOf(ctx).token, slices.Concat([]string{seen}, own))
+	seq, err := s.control.StoreAddresses(ctx, tokenOf(ctx), slices.Concat([]string{seen}, own))
 	if err == nil {
 		s.firewalls.await(ctx, seq)
 	}
@@ -63,7 +64,7 @@ func (s *service) withPeers(message *apiv1.WatchCellResponse, update state.Updat
 		}
 	}
 	if message == nil {
-		message = &apiv1.WatchCellResponse{Position: position(update.Snapshot)}
+		message = &apiv1.WatchCellResponse{Position: views.Position(update.Snapshot)}
 	}
 	peers = append(peers, servers)
 	message.Peers = peers

@@ -27,6 +27,8 @@ type callerKey struct{}
 
 func callerOf(ctx context.Context) caller { return ctx.Value(callerKey{}).(caller) }
 
+func tokenOf(ctx context.Context) *model.Token { return callerOf(ctx).token }
+
 // stopReading ends a Receive that is blocked on the caller.
 func (c caller) stopReading() { _ = c.conn.SetReadDeadline(time.Unix(1, 0)) }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -193,7 +194,7 @@ func TestHidingLeavesNoValueAndSparesTheStoredSpec(t *testing.T) {
 			Main: &model.Step{Kind: &model.Step_Run{Run: &model.RunStep{Env: map[string]string{"B": "sesame"}}}},
 		},
 	}
-	shown := (hider{}).spec(stored)
+	shown := (views.Redactor{}).Spec(stored)
 	if strings.Contains(shown.String(), "sesame") || strings.Count(stored.String(), "sesame") != 3 {
 		t.Errorf("%v is shown of %v", shown, stored)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/overview"
 )
 
 // TestOverviewFollowsTheState holds what is worked out step by step, under random commands, to what is worked out
@@ -23,18 +24,24 @@ func TestOverviewFollowsTheState(t *testing.T) {
 }
 
 func followOverview(t *testing.T, c *churn) {
-	s := &service{writer: c.writer, control: c.control}
-	ctx := context.WithValue(c.ctx, callerKey{}, caller{token: new(model.Token)})
-	kept := newOverview(s)
-	timeline := func(o *overview, op *model.Operation) *apiv1.GetTimelineResponse {
-		response, err := o.GetTimeline(ctx, &apiv1.GetTimelineRequest{Operation: op.Id})
+	newOverview := func() *overview.Service {
+		return overview.New(c.writer, c.control, func(context.Context) *model.Token { return new(model.Token) }, nil)
+	}
+	apps := func(o *overview.Service) []*apiv1.AppSummary {
+		response, err := o.FindApps(c.ctx, new(apiv1.FindAppsRequest))
+		c.ok(err)
+		return response.Apps
+	}
+	kept := newOverview()
+	timeline := func(o *overview.Service, op *model.Operation) *apiv1.GetTimelineResponse {
+		response, err := o.GetTimeline(c.ctx, &apiv1.GetTimelineRequest{Operation: op.Id})
 		c.ok(err)
 		return response
 	}
 	for range 150 {
 		c.command()
 		synctest.Wait()
-		got, want := kept.current().apps, newOverview(s).current().apps
+		got, want := apps(kept), apps(newOverview())
 		if len(got) != len(want) {
 			t.Fatalf("the digest has %d apps, want %d", len(got), len(want))
 		}
@@ -49,7 +56,7 @@ func followOverview(t *testing.T, c *churn) {
 	}
 	handovers := 0
 	for op := range c.writer.Snapshot().Operations() {
-		got, want := timeline(kept, op), timeline(newOverview(s), op)
+		got, want := timeline(kept, op), timeline(newOverview(), op)
 		handovers += len(want.Handovers)
 		if !proto.Equal(got, want) {
 			t.Errorf("the timeline is %v, want %v", got, want)

@@ -13,13 +13,15 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/feeds"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // proxyView is what a cell's proxy has been told.
 type proxyView struct {
-	feed    proxyFeed
+	feed    feeds.ProxyTable
 	seen    *state.Snapshot
 	table   table
 	applied *apiv1.Position
@@ -30,7 +32,7 @@ type proxyView struct {
 func (c *churn) addProxies() {
 	c.proxies = map[string]*proxyView{}
 	for _, cell := range churnCells {
-		c.proxies[cell] = &proxyView{feed: proxyFeed{id: "proxy-" + cell}}
+		c.proxies[cell] = &proxyView{feed: feeds.ProxyTable{ID: "proxy-" + cell}}
 		_, err := c.control.JoinRouter(c.ctx, c.tokens[cell], control.Arrival{
 			ID:      "proxy-" + cell,
 			Address: "127.0.0.1:0",
@@ -49,12 +51,12 @@ func (c *churn) runProxy(cell string) bool {
 	update := c.writer.Since(p.seen)
 	var message *apiv1.WatchRoutesResponse
 	switch {
-	case update.Snapshot.Router(p.feed.id).LostAt != 0:
+	case update.Snapshot.Router(p.feed.ID).LostAt != 0:
 		p.seen, p.lost = nil, true
 	case update.Resync:
-		p.seen, message = update.Snapshot, p.feed.whole(c.control, update.Snapshot)
+		p.seen, message = update.Snapshot, p.feed.Whole(c.control, update.Snapshot)
 	default:
-		p.seen, message = update.Snapshot, p.feed.changes(c.control, p.seen, update)
+		p.seen, message = update.Snapshot, p.feed.Changes(c.control, p.seen, update)
 	}
 	p.table = p.table.apply(message)
 	if message != nil {
@@ -62,14 +64,14 @@ func (c *churn) runProxy(cell string) bool {
 	}
 	if p.seen != nil {
 		// It goes on counting for an operation whose app it has dropped.
-		have, want := maps.Clone(p.table), table(nil).apply((&proxyFeed{id: p.feed.id}).whole(c.control, p.seen))
+		have, want := maps.Clone(p.table), table(nil).apply((&feeds.ProxyTable{ID: p.feed.ID}).Whole(c.control, p.seen))
 		maps.DeleteFunc(have, func(key, _ string) bool { return strings.HasPrefix(key, "tally ") && want[key] == "" })
 		if diff := cmp.Diff(want, have); diff != "" {
 			c.t.Fatalf("the table of the proxy of %s: %s", cell, diff)
 		}
 	}
 	c.calls++
-	c.ok(c.control.Confirm(c.ctx, c.tokens[cell], p.feed.id, control.Confirmation{
+	c.ok(c.control.Confirm(c.ctx, c.tokens[cell], p.feed.ID, control.Confirmation{
 		Number:  c.calls,
 		History: p.applied.GetHistory(),
 		Applied: p.applied.GetSeq(),
@@ -92,7 +94,7 @@ func (c *churn) checkProxies() {
 }
 
 func (p *proxyView) check(t *testing.T, s *state.Snapshot, app string, instance *model.Instance) {
-	proxy := s.Router(p.feed.id)
+	proxy := s.Router(p.feed.ID)
 	if _, has := p.table[app+" target "+instance.Id]; has && instance.Released && proxy.LostAt == 0 && !p.lost {
 		t.Fatalf("%s is released while %s has it", instance.Id, proxy.Id)
 	}
@@ -140,7 +142,7 @@ func TestProxiesFollowTheState(t *testing.T) {
 				c.finish()
 				s := c.writer.Snapshot()
 				for e := range s.Endpoints() {
-					if view := internalEndpoint(s, &model.Token{}, e); !view.Wanted && len(view.UsedBy) == 0 {
+					if view := views.InternalEndpoint(s, &model.Token{}, e); !view.Wanted && len(view.UsedBy) == 0 {
 						t.Errorf("it was never removed: %v", e)
 					}
 				}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -28,40 +29,40 @@ func appOrAll(s *state.Snapshot, token *model.Token, name string) ([]*model.App,
 
 func (s *service) ListApps(ctx context.Context, _ *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
 	snapshot, response := s.writer.Snapshot(), new(apiv1.ListAppsResponse)
-	for _, app := range appsFor(snapshot, callerOf(ctx).token) {
-		response.Apps = append(response.Apps, appView(s.control, snapshot, app))
+	for _, app := range appsFor(snapshot, tokenOf(ctx)) {
+		response.Apps = append(response.Apps, views.App(s.control, snapshot, app))
 	}
 	return response, nil
 }
 
 func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*apiv1.GetStatusResponse, error) {
 	snapshot := s.writer.Snapshot()
-	app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
+	app, err := control.FindAppFor(snapshot, tokenOf(ctx), r.App)
 	if err != nil {
 		return nil, err
 	}
 	response := &apiv1.GetStatusResponse{
-		App:          appView(s.control, snapshot, app),
-		Instances:    appendInstanceViews(nil, s.control, snapshot, app),
+		App:          views.App(s.control, snapshot, app),
+		Instances:    views.AppendInstances(nil, s.control, snapshot, app),
 		Waiting:      s.control.Waiting(snapshot, app),
-		Stateful:     statefulStatus(s.control, snapshot, app, callerOf(ctx).token),
+		Stateful:     statefulStatus(s.control, snapshot, app, tokenOf(ctx)),
 		OldSecrets:   oldSecretViews(control.OldSecrets(snapshot, app)),
-		LastKill:     killView(app.LastKill),
-		Certificates: s.certificateViews(snapshot, app),
-		Jobs:         jobViews(snapshot, app),
-		Release:      taskView(control.NewestRelease(snapshot, app.Name)),
+		LastKill:     views.Kill(app.LastKill),
+		Certificates: views.Certificates(s.control, snapshot, app),
+		Jobs:         views.Jobs(snapshot, app),
+		Release:      views.Task(control.NewestRelease(snapshot, app.Name)),
 	}
 
 	var ended *model.Operation
 	for op := range snapshot.OperationsOf(app.Name) {
 		if op.Running() {
-			response.Operations = append(response.Operations, operationView(op))
+			response.Operations = append(response.Operations, views.Operation(op))
 		} else if !op.FinishedAt.AsTime().Before(ended.GetFinishedAt().AsTime()) {
 			ended = op
 		}
 	}
 	if ended != nil {
-		response.Operations = slices.Insert(response.Operations, 0, operationView(ended))
+		response.Operations = slices.Insert(response.Operations, 0, views.Operation(ended))
 	}
 
 	var crash *model.Crash
@@ -70,7 +71,7 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 			crash = slot.LastCrash
 		}
 	}
-	response.LastCrash = crashView(crash)
+	response.LastCrash = views.Crash(crash)
 	return response, nil
 }
 
@@ -78,26 +79,26 @@ func (s *service) ListInstances(
 	ctx context.Context, r *apiv1.ListInstancesRequest,
 ) (*apiv1.ListInstancesResponse, error) {
 	snapshot := s.writer.Snapshot()
-	apps, err := appOrAll(snapshot, callerOf(ctx).token, r.App)
+	apps, err := appOrAll(snapshot, tokenOf(ctx), r.App)
 	var usage map[string]*apiv1.Usage
 	if err == nil && r.Usage {
 		// The list is read afterwards, so that it is no older for the wait.
 		usage = s.usageOf(ctx, snapshot, apps...)
 		snapshot = s.writer.Snapshot()
-		apps, err = appOrAll(snapshot, callerOf(ctx).token, r.App)
+		apps, err = appOrAll(snapshot, tokenOf(ctx), r.App)
 	}
 	if err != nil {
 		return nil, err
 	}
 	response := &apiv1.ListInstancesResponse{EventSeq: snapshot.Head.EventSeq}
 	for _, app := range apps {
-		response.Instances = appendInstanceViews(response.Instances, s.control, snapshot, app)
+		response.Instances = views.AppendInstances(response.Instances, s.control, snapshot, app)
 	}
 	for _, view := range response.Instances {
 		view.Usage = usage[view.Id]
 	}
-	response.Instances = appendStrayViews(response.Instances, snapshot, func(app string) bool {
-		return (r.App == "" || r.App == app) && control.Reaches(callerOf(ctx).token, app)
+	response.Instances = views.AppendOrphans(response.Instances, snapshot, func(app string) bool {
+		return (r.App == "" || r.App == app) && control.Reaches(tokenOf(ctx), app)
 	})
 	return response, nil
 }
@@ -106,15 +107,15 @@ func (s *service) ListRevisions(
 	ctx context.Context, r *apiv1.ListRevisionsRequest,
 ) (*apiv1.ListRevisionsResponse, error) {
 	snapshot := s.writer.Snapshot()
-	app, err := control.FindAppFor(snapshot, callerOf(ctx).token, r.App)
+	app, err := control.FindAppFor(snapshot, tokenOf(ctx), r.App)
 	if err != nil {
 		return nil, err
 	}
-	response, hide := new(apiv1.ListRevisionsResponse), hider{}
+	response, hide := new(apiv1.ListRevisionsResponse), views.Redactor{}
 	for revision := range snapshot.Revisions(app.Name) {
-		view := revisionView(app, revision)
-		if !seesValues(callerOf(ctx).token) {
-			view.Spec = hide.spec(view.Spec)
+		view := views.Revision(app, revision)
+		if !seesValues(tokenOf(ctx)) {
+			view.Spec = hide.Spec(view.Spec)
 		}
 		response.Revisions = append(response.Revisions, view)
 	}
@@ -124,7 +125,7 @@ func (s *service) ListRevisions(
 func (s *service) ListCells(context.Context, *apiv1.ListCellsRequest) (*apiv1.ListCellsResponse, error) {
 	snapshot, response := s.writer.Snapshot(), new(apiv1.ListCellsResponse)
 	for cell := range snapshot.Cells() {
-		response.Cells = append(response.Cells, cellView(cell, snapshot.Load(cell.Name)))
+		response.Cells = append(response.Cells, views.Cell(cell, snapshot.Load(cell.Name)))
 	}
 	return response, nil
 }

@@ -8,12 +8,14 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/server/api/feeds"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*apiv1.JoinRouterResponse, error) {
-	admission, err := s.control.JoinRouter(ctx, callerOf(ctx).token, control.Arrival{
+	admission, err := s.control.JoinRouter(ctx, tokenOf(ctx), control.Arrival{
 		ID:           r.Id,
 		Address:      r.Address,
 		Version:      r.Version,
@@ -37,9 +39,9 @@ func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*
 
 func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.ConfirmResponse, error) {
 	for port, why := range r.Unbound {
-		r.Unbound[port] = cut(why, maxReasonBytes)
+		r.Unbound[port] = views.Truncate(why, views.MaxReasonBytes)
 	}
-	return &apiv1.ConfirmResponse{}, s.control.Confirm(ctx, callerOf(ctx).token, r.Id, control.Confirmation{
+	return &apiv1.ConfirmResponse{}, s.control.Confirm(ctx, tokenOf(ctx), r.Id, control.Confirmation{
 		Number:  r.Number,
 		History: r.Applied.GetHistory(),
 		Applied: r.Applied.GetSeq(),
@@ -51,7 +53,7 @@ func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.
 }
 
 func (s *service) LeaveRouter(ctx context.Context, r *apiv1.LeaveRouterRequest) (*apiv1.LeaveRouterResponse, error) {
-	return &apiv1.LeaveRouterResponse{}, s.control.LeaveRouter(ctx, callerOf(ctx).token, r.Id, counts(r.Counts))
+	return &apiv1.LeaveRouterResponse{}, s.control.LeaveRouter(ctx, tokenOf(ctx), r.Id, counts(r.Counts))
 }
 
 func counts(sent []*apiv1.Count) []control.Count {
@@ -67,7 +69,7 @@ func (s *service) WatchRoutes(
 	r *apiv1.WatchRoutesRequest,
 	stream *connect.ServerStream[apiv1.WatchRoutesResponse],
 ) error {
-	machine := callerOf(ctx).token
+	machine := tokenOf(ctx)
 	joined, err := control.OwnRouter(s.writer.Snapshot(), machine, r.Id)
 	if err != nil {
 		return err
@@ -79,7 +81,7 @@ func (s *service) WatchRoutes(
 	if err := s.introduce(ctx, stream.Conn(), own); err != nil {
 		return err
 	}
-	withheld, feed := false, proxyFeed{id: r.Id}
+	withheld, feed := false, feeds.ProxyTable{ID: r.Id}
 	calls, stop := listen(s.relay, line{machine.Machine, r.Id}, func(call *apiv1.Call) *apiv1.WatchRoutesResponse {
 		return &apiv1.WatchRoutesResponse{Calls: []*apiv1.Call{call}}
 	})
@@ -96,23 +98,23 @@ func (s *service) WatchRoutes(
 				return nil
 			}
 			var message *apiv1.WatchRoutesResponse
-			whole, changes := s.routes.whole, s.routes.changes
+			whole, changes := s.routes.Whole, s.routes.Changes
 			if router.Proxy {
-				whole, changes = feed.whole, feed.changes
+				whole, changes = feed.Whole, feed.Changes
 			}
 			if update.Resync || withheld || last.Router(r.Id).JoinedAt != router.JoinedAt {
 				message, withheld = whole(s.control, update.Snapshot), false
 			} else {
 				message = changes(s.control, last, update)
 			}
-			message = withSecureHosts(message, router, last, update)
+			message = feeds.WithSecureHosts(message, router, last, update)
 			if message == nil {
 				// After an uncordon the server waits for a confirmation, even if the router never heard of the drain.
 				was := last.Router(r.Id)
 				if was.DrainedAt == router.DrainedAt && was.UncordonedAt == router.UncordonedAt {
 					return nil
 				}
-				message = &apiv1.WatchRoutesResponse{Position: position(update.Snapshot)}
+				message = &apiv1.WatchRoutesResponse{Position: views.Position(update.Snapshot)}
 			}
 			message.DrainedAt = router.DrainedAt
 			return stream.Send(message)

@@ -22,7 +22,7 @@ func (s *service) SetSecret(ctx context.Context, r *apiv1.SetSecretRequest) (*ap
 	}
 	// The answer names the apps that keep the old value, and routers take the new one at once.
 	snapshot := s.writer.Snapshot()
-	apps := slices.DeleteFunc(appsAmong(control.SecretUsers(snapshot)[r.Name], callerOf(ctx).token),
+	apps := slices.DeleteFunc(appsAmong(control.SecretUsers(snapshot)[r.Name], tokenOf(ctx)),
 		func(app string) bool {
 			return len(control.OldSecrets(snapshot, snapshot.App(app))[r.Name]) == 0
 		})
@@ -35,7 +35,7 @@ func (s *service) GetSecret(_ context.Context, r *apiv1.GetSecretRequest) (*apiv
 }
 
 func (s *service) ListSecrets(ctx context.Context, _ *apiv1.ListSecretsRequest) (*apiv1.ListSecretsResponse, error) {
-	snapshot, token, response := s.writer.Snapshot(), callerOf(ctx).token, new(apiv1.ListSecretsResponse)
+	snapshot, token, response := s.writer.Snapshot(), tokenOf(ctx), new(apiv1.ListSecretsResponse)
 	users := control.SecretUsers(snapshot)
 	for secret := range snapshot.Secrets() {
 		if apps := appsAmong(users[secret.Name], token); len(apps) > 0 || len(token.Apps) == 0 {
@@ -53,11 +53,11 @@ func secretView(secret *model.Secret, apps []string) *apiv1.Secret {
 	return &apiv1.Secret{Name: secret.Name, Version: secret.Version, SetAt: secret.SetAt, Apps: apps}
 }
 
-func oldSecretViews(old map[string][]int32) (views []*apiv1.OldSecret) {
+func oldSecretViews(old map[string][]int32) (list []*apiv1.OldSecret) {
 	for _, name := range slices.Sorted(maps.Keys(old)) {
-		views = append(views, &apiv1.OldSecret{Name: name, Indices: old[name]})
+		list = append(list, &apiv1.OldSecret{Name: name, Indices: old[name]})
 	}
-	return views
+	return list
 }
 
 // appsAmong lists the apps among a secret's users that a token reaches. A secret that an admin gives

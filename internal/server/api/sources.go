@@ -38,7 +38,7 @@ var (
 )
 
 func (s *service) OfferSource(ctx context.Context, r *apiv1.OfferSourceRequest) (*apiv1.OfferSourceResponse, error) {
-	stored, err := s.uploads.Offer(ctx, callerOf(ctx).token, r.App, r.Source)
+	stored, err := s.uploads.Offer(ctx, tokenOf(ctx), r.App, r.Source)
 	return &apiv1.OfferSourceResponse{Stored: stored}, err
 }
 
@@ -107,7 +107,7 @@ func (s *service) FetchSource(
 	r *apiv1.FetchSourceRequest,
 	stream *connect.ServerStream[apiv1.FetchSourceResponse],
 ) error {
-	upload, err := control.AssignedUpload(s.writer.Snapshot(), callerOf(ctx).token, r.Digest)
+	upload, err := control.AssignedUpload(s.writer.Snapshot(), tokenOf(ctx), r.Digest)
 	if err != nil {
 		return err
 	}

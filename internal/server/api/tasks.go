@@ -11,12 +11,11 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/api/feeds"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
-
-// taskOutput is the name under which a cell keeps a run's output.
-func taskOutput(run string) string { return "_task-" + run }
 
 func (s *service) RunTask(ctx context.Context, r *apiv1.RunTaskRequest) (*apiv1.RunTaskResponse, error) {
 	if r.Job != "" {
@@ -40,10 +39,10 @@ func (s *service) CancelTask(ctx context.Context, r *apiv1.CancelTaskRequest) (*
 
 func (s *service) ListTasks(ctx context.Context, r *apiv1.ListTasksRequest) (*apiv1.ListTasksResponse, error) {
 	snapshot, response := s.writer.Snapshot(), new(apiv1.ListTasksResponse)
-	token := callerOf(ctx).token
+	token := tokenOf(ctx)
 	for task := range snapshot.Tasks() {
 		if (r.App == "" || r.App == task.App) && control.Reaches(token, task.App) {
-			response.Tasks = append(response.Tasks, taskView(task))
+			response.Tasks = append(response.Tasks, views.Task(task))
 		}
 	}
 	// An app's tasks outlast it, so its name need not be known if there are any.
@@ -56,35 +55,6 @@ func (s *service) ListTasks(ctx context.Context, r *apiv1.ListTasksRequest) (*ap
 		return a.CreatedAt.AsTime().Compare(b.CreatedAt.AsTime())
 	})
 	return response, nil
-}
-
-func taskView(t *model.Task) *apiv1.Task {
-	if t == nil {
-		return nil
-	}
-	view := &apiv1.Task{
-		Id:          t.Id,
-		State:       apiv1.TaskState(t.State),
-		App:         t.App,
-		Revision:    t.Revision,
-		Command:     t.Spec.GetCommand(),
-		Domain:      t.Domain,
-		Cell:        t.Cell,
-		CreatedAt:   t.CreatedAt,
-		CompletedAt: t.CompletedAt,
-		Failed:      t.Failed,
-		Reason:      t.Reason,
-		ExitCode:    t.ExitCode,
-		Release:     t.Release,
-		Job:         t.Job,
-		Output:      t.Output,
-		Waiting:     t.Held,
-		Killed:      t.Killed,
-	}
-	if t.Problem != "" && t.Held == "" {
-		view.Waiting = "fits nowhere: " + t.Problem
-	}
-	return view
 }
 
 // over reports whether a task has ended and has no process that anyone could still hear from.
@@ -103,7 +73,7 @@ func (s *service) WatchTask(
 				return errDone // A client of the BBS API has deleted it.
 			}
 			if err == nil && task != sent {
-				sent, err = task, stream.Send(&apiv1.WatchTaskResponse{Task: taskView(task)})
+				sent, err = task, stream.Send(&apiv1.WatchTaskResponse{Task: views.Task(task)})
 			}
 			if err == nil && over(update.Snapshot, task) {
 				return errDone
@@ -138,7 +108,8 @@ func (s *service) watchTaskLogs(
 				return errDone
 			}
 			reader.query = proto.CloneOf(query)
-			reader.query.App, reader.query.Index, reader.query.Task, reader.query.UntilExitOf = taskOutput(task.Run),
+			reader.query.App, reader.query.Index, reader.query.Task, reader.query.UntilExitOf = feeds.TaskOutput(
+				task.Run),
 				nil,
 				"", task.Run
 			cell := update.Snapshot.Cell(task.Cell)

@@ -8,20 +8,12 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
-// roleAccess has the roles that a person may give a token. A machine makes its own.
-var roleAccess = map[apiv1.TokenRole]model.Access{
-	apiv1.TokenRole_TOKEN_ROLE_ADMIN:  model.Access_ACCESS_ADMIN,
-	apiv1.TokenRole_TOKEN_ROLE_DEPLOY: model.Access_ACCESS_DEPLOY,
-	apiv1.TokenRole_TOKEN_ROLE_READ:   model.Access_ACCESS_READ,
-	apiv1.TokenRole_TOKEN_ROLE_CELL:   model.Access_ACCESS_JOIN,
-}
-
 func (s *service) CreateToken(ctx context.Context, r *apiv1.CreateTokenRequest) (*apiv1.CreateTokenResponse, error) {
-	access, ok := roleAccess[r.Role]
+	access, ok := views.RoleAccess[r.Role]
 	if !ok {
 		return nil, fail(connect.CodeInvalidArgument, "a token's role is admin, deploy, read or cell")
 	}
@@ -42,7 +34,7 @@ func (s *service) ListTokens(context.Context, *apiv1.ListTokensRequest) (*apiv1.
 	response, now := new(apiv1.ListTokensResponse), time.Now()
 	for t := range s.writer.Snapshot().Tokens() {
 		if t.Machine == "" && !control.Expired(t, now) {
-			response.Tokens = append(response.Tokens, tokenView(t))
+			response.Tokens = append(response.Tokens, views.Token(t))
 		}
 	}
 	slices.SortStableFunc(response.Tokens, func(a, b *apiv1.Token) int {
@@ -53,14 +45,4 @@ func (s *service) ListTokens(context.Context, *apiv1.ListTokensRequest) (*apiv1.
 
 func (s *service) RevokeToken(ctx context.Context, r *apiv1.RevokeTokenRequest) (*apiv1.RevokeTokenResponse, error) {
 	return &apiv1.RevokeTokenResponse{}, s.control.RevokeToken(ctx, r.Id)
-}
-
-func tokenView(t *model.Token) *apiv1.Token {
-	view := &apiv1.Token{Id: t.Id, Name: t.Name, Apps: t.Apps, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt}
-	for role, access := range roleAccess {
-		if access == t.Access {
-			view.Role = role
-		}
-	}
-	return view
 }

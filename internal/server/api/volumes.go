@@ -5,12 +5,13 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 func (s *service) ListVolumes(ctx context.Context, r *apiv1.ListVolumesRequest) (*apiv1.ListVolumesResponse, error) {
-	snapshot, token, response := s.writer.Snapshot(), callerOf(ctx).token, new(apiv1.ListVolumesResponse)
+	snapshot, token, response := s.writer.Snapshot(), tokenOf(ctx), new(apiv1.ListVolumesResponse)
 	for v := range snapshot.Volumes() {
 		if (r.App == "" || r.App == v.App) && control.Reaches(token, v.App) {
 			response.Volumes = append(response.Volumes, &apiv1.Volume{
@@ -53,7 +54,7 @@ func statefulStatus(
 	status := &apiv1.StatefulStatus{Spec: revision.Spec, Failing: revision.Failure != nil}
 	status.Settled, status.OwedHooks = c.Standing(s, app)
 	if !seesValues(token) {
-		status.Spec = hider{}.spec(status.Spec)
+		status.Spec = views.Redactor{}.Spec(status.Spec)
 	}
 	for slot := range s.Slots(app.Name) {
 		attempt := slot.OnVolume().GetMembership().GetAttempt()

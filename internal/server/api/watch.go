@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -90,14 +91,14 @@ func (s *service) WatchOperation(
 			}
 			history = update.Snapshot.Term()
 			op := update.Snapshot.Operation(r.Id)
-			if op == nil || !control.Reaches(callerOf(ctx).token, op.App) {
+			if op == nil || !control.Reaches(tokenOf(ctx), op.App) {
 				return fail(connect.CodeNotFound, fmt.Sprintf("there is no operation %d", r.Id))
 			}
 			if op == sent {
 				return nil
 			}
 			sent = op
-			err := stream.Send(&apiv1.WatchOperationResponse{Operation: operationView(op)})
+			err := stream.Send(&apiv1.WatchOperationResponse{Operation: views.Operation(op)})
 			if err != nil || op.Running() {
 				return err
 			}
@@ -112,7 +113,7 @@ func (s *service) WatchEvents(
 	r *apiv1.WatchEventsRequest,
 	stream *connect.ServerStream[apiv1.WatchEventsResponse],
 ) error {
-	cursor, history, token := r.Since, r.History, callerOf(ctx).token
+	cursor, history, token := r.Since, r.History, tokenOf(ctx)
 	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil,
 		func(last *state.Snapshot, update state.Update) error {
 			if history != "" && cursor != nil && !update.Snapshot.FollowsEvent(history, *cursor) {
@@ -133,7 +134,7 @@ func (s *service) WatchEvents(
 				for _, event := range events {
 					response.Through, cursor = event.Seq, &event.Seq
 					if control.Reaches(token, event.App) {
-						response.Events = append(response.Events, eventView(event))
+						response.Events = append(response.Events, views.Event(event))
 					}
 				}
 				if err := stream.Send(response); err != nil {

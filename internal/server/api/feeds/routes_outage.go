@@ -1,4 +1,4 @@
-package api
+package feeds
 
 import (
 	"github.com/belay-run/belay/internal/apiv1"

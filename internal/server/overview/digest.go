@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -37,7 +38,7 @@ type appDigest struct {
 }
 
 // current returns the digest, refreshed unless it is resting.
-func (o *overview) current() digest {
+func (o *Service) current() digest {
 	d, release := o.digest.take()
 	defer release()
 	if now := time.Now(); !now.Before(d.rests) {
@@ -47,7 +48,7 @@ func (o *overview) current() digest {
 	return *d
 }
 
-func (o *overview) refresh(d *digest, now time.Time) {
+func (o *Service) refresh(d *digest, now time.Time) {
 	update := o.writer.Since(d.at)
 	s, known := update.Snapshot, d.apps
 	changed, tasksChanged := o.changedApps(update)
@@ -72,7 +73,7 @@ func (o *overview) refresh(d *digest, now time.Time) {
 }
 
 // changedApps names the apps whose summaries an update may have changed, and says whether it changed a task.
-func (o *overview) changedApps(update state.Update) (apps map[string]bool, tasks bool) {
+func (o *Service) changedApps(update state.Update) (apps map[string]bool, tasks bool) {
 	apps = map[string]bool{}
 	for change := range update.Changes() {
 		if app, _, ok := o.control.SlotOf(change); ok {
@@ -97,20 +98,20 @@ func (o *overview) changedApps(update state.Update) (apps map[string]bool, tasks
 	return apps, tasks
 }
 
-func (o *overview) summarise(s *state.Snapshot, app *model.App, now time.Time) appDigest {
+func (o *Service) summarise(s *state.Snapshot, app *model.App, now time.Time) appDigest {
 	waiting := slices.Clone(o.control.Waiting(s, app))
-	for _, job := range jobViews(s, app) {
+	for _, job := range views.Jobs(s, app) {
 		if job.Waiting != "" && job.Current == nil {
 			waiting = append(waiting, "job "+job.Name+": "+job.Waiting)
 		}
 	}
-	for _, certificate := range o.certificateViews(s, app) {
+	for _, certificate := range views.Certificates(o.control, s, app) {
 		if why := cmp.Or(certificate.Problem, certificate.Waiting); why != "" {
 			waiting = append(waiting, "the certificate for "+certificate.Host+": "+why)
 		}
 	}
 	d := appDigest{
-		AppSummary: &apiv1.AppSummary{App: appView(o.control, s, app), Waiting: waiting},
+		AppSummary: &apiv1.AppSummary{App: views.App(o.control, s, app), Waiting: waiting},
 		stale:      now.Add(settledAge),
 	}
 	if len(waiting) > 0 {
@@ -129,7 +130,7 @@ func waitingTasks(s *state.Snapshot) (waits []*apiv1.Wait) {
 		if task.State != model.TaskState_TASK_STATE_PENDING {
 			continue
 		}
-		if why := taskView(task).Waiting; why != "" {
+		if why := views.Task(task).Waiting; why != "" {
 			waits = append(waits, &apiv1.Wait{Task: task.Id, App: task.App, Waiting: []string{why}})
 		}
 	}

@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -21,7 +22,7 @@ func noCell(name string) error {
 	return fail(connect.CodeNotFound, "there is no cell named "+model.Quote(name))
 }
 
-func (o *overview) FindCells(ctx context.Context, r *apiv1.FindCellsRequest) (*apiv1.FindCellsResponse, error) {
+func (o *Service) FindCells(ctx context.Context, r *apiv1.FindCellsRequest) (*apiv1.FindCellsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
@@ -35,12 +36,12 @@ func (o *overview) FindCells(ctx context.Context, r *apiv1.FindCellsRequest) (*a
 		cells = slices.Values([]*model.Cell{s.Cell(r.Cell)})
 	}
 	for cell := range cells {
-		if r.State != apiv1.CellState_CELL_STATE_UNSPECIFIED && cellView(cell, s.Load(cell.Name)).State != r.State {
+		if r.State != apiv1.CellState_CELL_STATE_UNSPECIFIED && views.Cell(cell, s.Load(cell.Name)).State != r.State {
 			continue
 		}
 		if page.takes(func() []string { return append([]string{cell.Name, cell.Ip, cell.Zone}, cell.Tags...) }) {
 			response.Cells = append(response.Cells, &apiv1.CellSummary{
-				Cell: cellView(cell, s.Load(cell.Name)), Apps: sharesOf(s, cell.Name, callerOf(ctx).token),
+				Cell: views.Cell(cell, s.Load(cell.Name)), Apps: sharesOf(s, cell.Name, o.tokenOf(ctx)),
 			})
 		}
 	}

@@ -1,47 +1,13 @@
-package api
+package feeds
 
 import (
 	"strings"
-	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/state"
 )
-
-// This file has what people and routers are told of certificates.
-
-var certificateStates = map[control.HostState]apiv1.CertificateState{
-	control.HostPending:  apiv1.CertificateState_CERTIFICATE_STATE_PENDING,
-	control.HostReady:    apiv1.CertificateState_CERTIFICATE_STATE_READY,
-	control.HostFailed:   apiv1.CertificateState_CERTIFICATE_STATE_FAILED,
-	control.HostUnserved: apiv1.CertificateState_CERTIFICATE_STATE_UNSERVED,
-}
-
-func (s *service) certificateViews(snapshot *state.Snapshot, app *model.App) (views []*apiv1.Certificate) {
-	for _, host := range app.SecureHosts() {
-		c, standing := snapshot.Certificate(host), s.control.HostStanding(snapshot, app, host, time.Now())
-		view := &apiv1.Certificate{
-			Host:       host,
-			State:      certificateStates[standing.State],
-			CertSecret: app.Tls.Cert,
-			KeySecret:  app.Tls.Key,
-			Issuer:     cut(c.GetIssuer(), maxReasonBytes),
-			ExpiresAt:  c.GetExpiresAt(),
-			Problem:    standing.Problem,
-			Waiting:    standing.Waiting,
-		}
-		if app.Tls.Auto {
-			view.OrderAt = c.GetRetryAt()
-			if view.OrderAt == nil {
-				view.OrderAt = c.GetRenewAt()
-			}
-		}
-		views = append(views, view)
-	}
-	return views
-}
 
 // secureHost is a host as a public router has it. One that takes no HTTPS only answers challenges.
 func secureHost(c *model.Certificate, router *model.Router) *apiv1.SecureHost {
@@ -57,9 +23,9 @@ func secureHost(c *model.Certificate, router *model.Router) *apiv1.SecureHost {
 	return host
 }
 
-// withSecureHosts adds them to a public router's message, which may be nil: all of them to a whole table, and
+// WithSecureHosts adds them to a public router's message, which may be nil: all of them to a whole table, and
 // otherwise those that an update has changed.
-func withSecureHosts(
+func WithSecureHosts(
 	message *apiv1.WatchRoutesResponse, router *model.Router, last *state.Snapshot, update state.Update,
 ) *apiv1.WatchRoutesResponse {
 	if router.Proxy {
@@ -85,7 +51,7 @@ func withSecureHosts(
 			continue
 		}
 		if message == nil {
-			message = &apiv1.WatchRoutesResponse{Position: position(update.Snapshot)}
+			message = &apiv1.WatchRoutesResponse{Position: views.Position(update.Snapshot)}
 		}
 		if c.Public() {
 			message.SecureHosts = append(message.SecureHosts, secureHost(c, router))

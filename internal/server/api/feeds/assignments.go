@@ -1,4 +1,4 @@
-package api
+package feeds
 
 import (
 	"cmp"
@@ -6,11 +6,12 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// assignments is what a cell that knows the last snapshot must be told of an update, or nil.
-func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.WatchCellResponse {
+// Assignments is what a cell that knows the last snapshot must be told of an update, or nil.
+func Assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.WatchCellResponse {
 	b := assignmentBuilder{cell: cell, now: update.Snapshot}
 	if update.Resync {
 		b.message.Complete = true
@@ -43,7 +44,7 @@ func assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 	if m := &b.message; !m.Complete && len(m.Assignments)+len(m.Removed)+len(m.Rosters)+len(m.RemoveVolumes) == 0 {
 		return nil
 	}
-	b.message.Position, b.message.Proxy = position(b.now), b.needsProxy()
+	b.message.Position, b.message.Proxy = views.Position(b.now), b.needsProxy()
 	return &b.message
 }
 
@@ -156,7 +157,7 @@ func (b *assignmentBuilder) compareRun(before, after *model.Run) {
 	case after != nil && (before == nil || before.Released != after.Released):
 		b.add(after.Spec, &apiv1.Assignment{
 			Id:       after.Id,
-			App:      taskOutput(after.Id),
+			App:      TaskOutput(after.Id),
 			Revision: after.Revision,
 			Spawned:  after.Pid != 0,
 			Released: after.Released,
@@ -206,3 +207,6 @@ func (b *assignmentBuilder) spec(spec *model.Spec) int32 {
 	}
 	return index
 }
+
+// TaskOutput is the name under which a cell keeps a run's output.
+func TaskOutput(run string) string { return "_task-" + run }

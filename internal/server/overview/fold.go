@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"cmp"
@@ -37,6 +37,11 @@ type fold struct {
 	ended   bool
 	leaving map[string]*lane
 	last    float64
+}
+
+type slotKey struct {
+	app   string
+	index int32
 }
 
 type handover struct {

@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -44,14 +45,14 @@ func (t *timelines) of(s *state.Snapshot, op *model.Operation) *fold {
 	return t.folds[op.Id]
 }
 
-func (o *overview) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) (*apiv1.GetTimelineResponse, error) {
+func (o *Service) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) (*apiv1.GetTimelineResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
 	}
 	all, release := o.timelines.take()
 	defer release()
-	s, token := o.writer.Snapshot(), callerOf(ctx).token
+	s, token := o.writer.Snapshot(), o.tokenOf(ctx)
 	op := s.Operation(r.Operation)
 	if op == nil || !control.Reaches(token, op.App) {
 		return nil, fail(connect.CodeNotFound,
@@ -71,7 +72,7 @@ func (o *overview) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest)
 
 	length := f.length(op, time.Now())
 	response := &apiv1.GetTimelineResponse{
-		Operation: operationView(op),
+		Operation: views.Operation(op),
 		Length:    length,
 		Serving:   f.serving(length),
 		Traffic:   trafficView(op, o.control.Traffic(op)),
@@ -85,7 +86,7 @@ func (o *overview) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest)
 	}
 	for _, e := range f.notes {
 		if control.Reaches(token, e.App) {
-			response.Notes = append(response.Notes, eventView(e))
+			response.Notes = append(response.Notes, views.Event(e))
 		}
 	}
 	response.Total = page.total

@@ -1,4 +1,4 @@
-package api
+package feeds
 
 import (
 	"cmp"
@@ -9,15 +9,17 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // This file has what a server tells a cell's proxy, and the cell of its proxy.
 
-// proxyFeed is what one stream has told a proxy.
-type proxyFeed struct {
-	id string
+// ProxyTable is what one stream has told a proxy.
+type ProxyTable struct {
+	// ID is that of the proxy.
+	ID string
 	// tallies are the operations that it counts for. It goes on until their end, even if it drops their apps.
 	tallies  map[uint64]bool
 	forwards map[int32]string
@@ -35,11 +37,11 @@ func privateApp(c *control.Controller, s *state.Snapshot, name string) *apiv1.Ro
 	return routed
 }
 
-// whole is the proxy's table at a snapshot.
-func (f *proxyFeed) whole(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
-	b := tableBuilder{control: c, now: s, proxy: f.id}
-	b.message.Position, b.message.Complete = position(s), true
-	proxy := s.Router(f.id)
+// Whole is the proxy's table at a snapshot.
+func (f *ProxyTable) Whole(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
+	b := tableBuilder{control: c, now: s, proxy: f.ID}
+	b.message.Position, b.message.Complete = views.Position(s), true
+	proxy := s.Router(f.ID)
 	for app := range proxy.Carries {
 		if routed := b.routedApp(s, app); routed != nil {
 			b.addApp(routed)
@@ -53,12 +55,12 @@ func (f *proxyFeed) whole(c *control.Controller, s *state.Snapshot) *apiv1.Watch
 	return &b.message
 }
 
-// changes is tableChanges for a proxy. It is nil for all that concerns only apps which it does not follow.
-func (f *proxyFeed) changes(
+// Changes is TableChanges for a proxy. It is nil for all that concerns only apps which it does not follow.
+func (f *ProxyTable) Changes(
 	c *control.Controller, last *state.Snapshot, update state.Update,
 ) *apiv1.WatchRoutesResponse {
-	b := tableBuilder{control: c, last: last, now: update.Snapshot, proxy: f.id}
-	was, proxy := last.Router(f.id), b.now.Router(f.id)
+	b := tableBuilder{control: c, last: last, now: update.Snapshot, proxy: f.ID}
+	was, proxy := last.Router(f.ID), b.now.Router(f.ID)
 	slots, apps, operations, membersMoved := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}, false
 	if was != proxy {
 		for app := range was.Carries {
@@ -108,9 +110,9 @@ func (f *proxyFeed) changes(
 	return b.finish()
 }
 
-func (f *proxyFeed) compareOperation(b *tableBuilder, id uint64) {
+func (f *ProxyTable) compareOperation(b *tableBuilder, id uint64) {
 	op := b.now.Operation(id)
-	followed := op.Running() && op.Routed && slices.ContainsFunc(op.Apps, b.now.Router(f.id).Follows)
+	followed := op.Running() && op.Routed && slices.ContainsFunc(op.Apps, b.now.Router(f.ID).Follows)
 	switch {
 	case followed && !f.tallies[id]:
 		f.tallies[id], b.message.Tallies = true, append(b.message.Tallies, &apiv1.Tally{Operation: id, Apps: op.Apps})
@@ -137,7 +139,7 @@ func forwards(s *state.Snapshot, cell string) map[int32]string {
 				continue
 			}
 			addresses[e.Port] = ""
-			if peer := peerOf(s, s.Slot(e.App, e.Index)); peer != nil {
+			if peer := views.Peer(s, s.Slot(e.App, e.Index)); peer != nil {
 				addresses[e.Port] = net.JoinHostPort(peer.Ip, strconv.Itoa(int(peer.Ports[""])))
 			}
 		}

@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -25,7 +26,7 @@ type recentEvents struct {
 }
 
 // eventsAfter is state.Writer.Events, but goes on from the oldest that is kept if the log has moved past the cursor.
-func (o *overview) eventsAfter(
+func (o *Service) eventsAfter(
 	ctx context.Context, s *state.Snapshot, cursor uint64,
 ) (events []*model.Event, skipped bool, err error) {
 	events, err = o.writer.Events(ctx, s, &cursor)
@@ -36,7 +37,7 @@ func (o *overview) eventsAfter(
 	return events, false, err
 }
 
-func (o *overview) recentEvents(ctx context.Context) ([]*model.Event, error) {
+func (o *Service) recentEvents(ctx context.Context) ([]*model.Event, error) {
 	r, release := o.events.take()
 	defer release()
 	s := o.writer.Snapshot()
@@ -54,7 +55,7 @@ func (o *overview) recentEvents(ctx context.Context) ([]*model.Event, error) {
 	return r.events, nil
 }
 
-func (o *overview) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (*apiv1.FindEventsResponse, error) {
+func (o *Service) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (*apiv1.FindEventsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
@@ -63,7 +64,7 @@ func (o *overview) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (
 	if err != nil {
 		return nil, err
 	}
-	token, response := callerOf(ctx).token, new(apiv1.FindEventsResponse)
+	token, response := o.tokenOf(ctx), new(apiv1.FindEventsResponse)
 	for _, e := range slices.Backward(events) {
 		texts := func() []string {
 			subject := e.App
@@ -74,7 +75,7 @@ func (o *overview) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (
 		}
 		if (r.Before == 0 || e.Seq < r.Before) && cmp.Or(r.App, e.App) == e.App && cmp.Or(r.Cell, e.Cell) == e.Cell &&
 			control.Reaches(token, e.App) && page.takes(texts) {
-			response.Events = append(response.Events, eventView(e))
+			response.Events = append(response.Events, views.Event(e))
 		}
 	}
 	response.Total = page.total

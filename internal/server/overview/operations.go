@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"cmp"
@@ -8,25 +8,26 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // briefView is an operation as a row of a list.
 func briefView(op *model.Operation) *apiv1.Operation {
-	view := operationView(op)
+	view := views.Operation(op)
 	view.Output = nil
 	return view
 }
 
-func (o *overview) FindOperations(
+func (o *Service) FindOperations(
 	ctx context.Context, r *apiv1.FindOperationsRequest,
 ) (*apiv1.FindOperationsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
 	}
-	token, response := callerOf(ctx).token, new(apiv1.FindOperationsResponse)
+	token, response := o.tokenOf(ctx), new(apiv1.FindOperationsResponse)
 	for _, op := range operationsInOrder(o.writer.Snapshot()) {
 		texts := func() []string {
 			return []string{

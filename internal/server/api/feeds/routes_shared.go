@@ -1,4 +1,4 @@
-package api
+package feeds
 
 import (
 	"sync"
@@ -10,8 +10,8 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// sharedTable works a step of the public table out once for all routers that take it, as those that keep up do.
-type sharedTable struct {
+// PublicTable works a step of the public table out once for all routers that take it, as those that keep up do.
+type PublicTable struct {
 	mu      sync.Mutex
 	step    tableStep
 	message *apiv1.WatchRoutesResponse
@@ -23,23 +23,23 @@ type tableStep struct {
 	from, to uint64
 }
 
-// whole is wholeTable, and changes is tableChanges. Their callers may set the message's fields, but not change what
+// Whole is WholeTable, and changes is TableChanges. Their callers may set the message's fields, but not change what
 // those hold.
-func (s *sharedTable) whole(c *control.Controller, now *state.Snapshot) *apiv1.WatchRoutesResponse {
+func (s *PublicTable) Whole(c *control.Controller, now *state.Snapshot) *apiv1.WatchRoutesResponse {
 	return s.take(tableStep{now.Term(), 0, now.Head.Seq}, func() *apiv1.WatchRoutesResponse {
-		return wholeTable(c, now)
+		return WholeTable(c, now)
 	})
 }
 
-func (s *sharedTable) changes(
+func (s *PublicTable) Changes(
 	c *control.Controller, last *state.Snapshot, update state.Update,
 ) *apiv1.WatchRoutesResponse {
 	return s.take(tableStep{last.Term(), last.Head.Seq, update.Snapshot.Head.Seq}, func() *apiv1.WatchRoutesResponse {
-		return tableChanges(c, last, update)
+		return TableChanges(c, last, update)
 	})
 }
 
-func (s *sharedTable) take(step tableStep, work func() *apiv1.WatchRoutesResponse) *apiv1.WatchRoutesResponse {
+func (s *PublicTable) take(step tableStep, work func() *apiv1.WatchRoutesResponse) *apiv1.WatchRoutesResponse {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if step != s.step {

@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -15,14 +16,14 @@ import (
 const namedUsers = 8
 
 // FindEndpoints lists the routes, and then the stored endpoints. Only those on the page have their users found.
-func (o *overview) FindEndpoints(
+func (o *Service) FindEndpoints(
 	ctx context.Context, r *apiv1.FindEndpointsRequest,
 ) (*apiv1.FindEndpointsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
 	}
-	s, token, response := o.writer.Snapshot(), callerOf(ctx).token, new(apiv1.FindEndpointsResponse)
+	s, token, response := o.writer.Snapshot(), o.tokenOf(ctx), new(apiv1.FindEndpointsResponse)
 	shown := func(app string) bool { return cmp.Or(r.App, app) == app && control.Reaches(token, app) }
 	for app := range s.Apps() {
 		if !shown(app.Name) {
@@ -31,16 +32,16 @@ func (o *overview) FindEndpoints(
 		for _, route := range control.Routes(s, app) {
 			if page.takes(func() []string { return []string{app.Name, route.Text(), "ingress"} }) {
 				response.Endpoints = append(response.Endpoints, &apiv1.EndpointSummary{
-					Endpoint: ingressEndpoint(app, route),
+					Endpoint: views.IngressEndpoint(app, route),
 				})
 			}
 		}
 	}
-	views := storedEndpoints{s, token, map[string][]*apiv1.Endpoint{}}
+	list := storedEndpoints{s, token, map[string][]*apiv1.Endpoint{}}
 	for e := range s.Endpoints() {
 		if shown(e.App) &&
 			page.takes(func() []string { return []string{e.App, control.EndpointName(e), e.Kind.Word()} }) {
-			view := views.of(e)
+			view := list.of(e)
 			users := len(view.UsedBy)
 			view.UsedBy = view.UsedBy[:min(users, namedUsers)]
 			response.Endpoints = append(response.Endpoints, &apiv1.EndpointSummary{Endpoint: view, Users: int32(users)})
@@ -59,10 +60,10 @@ type storedEndpoints struct {
 
 func (v storedEndpoints) of(e *model.Endpoint) *apiv1.Endpoint {
 	if e.Internal() {
-		return internalEndpoint(v.s, v.token, e)
+		return views.InternalEndpoint(v.s, v.token, e)
 	}
 	if app := v.s.App(e.App); app != nil && v.members[e.App] == nil {
-		v.members[e.App] = memberEndpoints(v.s, app)
+		v.members[e.App] = views.MemberEndpoints(v.s, app)
 	}
 	bare := &apiv1.Endpoint{App: e.App, Kind: apiv1.EndpointKind(e.Kind), Name: e.Name}
 	i := slices.IndexFunc(v.members[e.App], func(view *apiv1.Endpoint) bool {

@@ -1,4 +1,4 @@
-package api
+package views
 
 import (
 	"fmt"
@@ -9,18 +9,18 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// hider takes the values of env, files and probes' headers out of one app's specs. It numbers the values that each
+// Redactor takes the values of env, files and probes' headers out of one app's specs. It numbers the values that each
 // entry has had, so that a reader sees which entries changed. A digest would let short values be guessed offline.
-type hider map[string][]string
+type Redactor map[string][]string
 
-func (h hider) value(entry, value string) string {
+func (h Redactor) value(entry, value string) string {
 	if !slices.Contains(h[entry], value) {
 		h[entry] = append(h[entry], value)
 	}
 	return fmt.Sprintf("(hidden %d)", slices.Index(h[entry], value)+1)
 }
 
-func (h hider) spec(spec *model.Spec) *model.Spec {
+func (h Redactor) Spec(spec *model.Spec) *model.Spec {
 	spec = proto.CloneOf(spec)
 	for name, value := range spec.Env {
 		spec.Env[name] = h.value("env."+name, value)
@@ -45,9 +45,9 @@ func (h hider) spec(spec *model.Spec) *model.Spec {
 	return spec
 }
 
-func (h hider) manifest(m *model.Manifest) *model.Manifest {
+func (h Redactor) Manifest(m *model.Manifest) *model.Manifest {
 	if m == nil {
 		return nil
 	}
-	return &model.Manifest{Name: m.Name, Instances: m.Instances, Routes: m.Routes, Tls: m.Tls, Spec: h.spec(m.Spec)}
+	return &model.Manifest{Name: m.Name, Instances: m.Instances, Routes: m.Routes, Tls: m.Tls, Spec: h.Spec(m.Spec)}
 }

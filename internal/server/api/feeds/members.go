@@ -1,17 +1,15 @@
-package api
+package feeds
 
 import (
 	"cmp"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -38,31 +36,12 @@ func membership(s *state.Snapshot, slot *model.Slot, instance *model.Instance) *
 	}
 	view := &apiv1.Membership{
 		Volume: m.Volume, VolumeMade: s.Volume(instance.Cell, m.Volume).GetMade(), StandIn: m.StandIn,
-		Address: advertised(s, slot, instance.Revision, instance.Ports[0]),
+		Address: views.AdvertisedAddress(s, slot, instance.Revision, instance.Ports[0]),
 	}
 	if a := runningAttempt(instance); a != nil {
 		view.Attempt = &apiv1.Attempt{Id: a.Id, Command: a.Command, Env: a.Env, Timeout: a.Timeout}
 	}
 	return view
-}
-
-// advertised is the host and port by which a member of a revision is known to its peers.
-func advertised(s *state.Snapshot, slot *model.Slot, revision, own int32) string {
-	e := s.Revision(slot.App, revision).GetSpec().Advertised(slot.App, slot.Index)
-	return net.JoinHostPort(e.Name, strconv.Itoa(int(cmp.Or(s.Endpoint(e).GetPort(), own))))
-}
-
-// peerOf is nil for a slot that has no volume.
-func peerOf(s *state.Snapshot, slot *model.Slot) *apiv1.Peer {
-	volume := s.Volume(slot.GetMember().GetCell(), slot.GetMember().GetVolume())
-	if volume.GetPorts()[""] == 0 {
-		return nil
-	}
-	instance := cmp.Or(slot.OnVolume(), slot.Current)
-	return &apiv1.Peer{
-		Index: slot.Index, Ip: cmp.Or(instance.GetIp(), s.Cell(volume.Cell).GetIp()), Ports: volume.Ports,
-		Address: advertised(s, slot, instance.GetRevision(), volume.Ports[""]),
-	}
 }
 
 func roster(s *state.Snapshot, app string) *apiv1.Roster {
@@ -76,7 +55,7 @@ func roster(s *state.Snapshot, app string) *apiv1.Roster {
 func ownRoster(s *state.Snapshot, app string) *apiv1.Roster {
 	r, peers := &apiv1.Roster{App: app, Instances: s.App(app).GetInstances()}, map[int32]*apiv1.Peer{}
 	for slot := range s.Slots(app) {
-		if peer := peerOf(s, slot); peer != nil {
+		if peer := views.Peer(s, slot); peer != nil {
 			r.Peers, peers[slot.Index] = append(r.Peers, peer), peer
 		}
 	}
@@ -157,31 +136,4 @@ func (b *assignmentBuilder) addMembers(last *state.Snapshot, update state.Update
 			b.message.Rosters = append(b.message.Rosters, r)
 		}
 	}
-}
-
-func memberReport(in *apiv1.InstanceReport) members.Report {
-	const maxStdoutBytes = 8 << 10
-	attempt := in.GetAttempt()
-	return members.Report{
-		About:   cut(in.About, maxNameBytes),
-		Attempt: attempt.GetId(),
-		Failure: cut(attempt.GetFailure(), maxReasonBytes),
-		Stdout:  cut(attempt.GetStdout(), maxStdoutBytes),
-		Output:  lastLines(attempt.GetOutput()),
-	}
-}
-
-// inventory leaves out what cannot be a volume that belay made.
-func inventory(list *apiv1.VolumeList) *control.Inventory {
-	if list == nil {
-		return nil
-	}
-	found := new(control.Inventory)
-	for _, v := range list.Volumes {
-		if model.ValidateAppName(v.App) == nil && model.ValidateAppName(v.Id) == nil && v.Index >= 0 &&
-			v.Index < model.MaxInstances {
-			found.Volumes = append(found.Volumes, &model.Volume{Id: v.Id, App: v.App, Index: v.Index})
-		}
-	}
-	return found
 }

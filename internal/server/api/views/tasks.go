@@ -1,4 +1,4 @@
-package api
+package views
 
 import (
 	"fmt"
@@ -13,8 +13,8 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// jobViews lists the jobs that run, and those that will once the app's revision serves.
-func jobViews(s *state.Snapshot, app *model.App) []*apiv1.Job {
+// Jobs lists the jobs that run, and those that will once the app's revision serves.
+func Jobs(s *state.Snapshot, app *model.App) []*apiv1.Job {
 	if app.Deleted {
 		return nil
 	}
@@ -27,10 +27,10 @@ func jobViews(s *state.Snapshot, app *model.App) []*apiv1.Job {
 		}
 	}
 	for name, timing := range s.Timetable(app.Name).GetJobs() {
-		view := &apiv1.Job{Name: name, Schedule: timing.Schedule, NextRun: timing.Next, Last: taskView(timing.Last)}
+		view := &apiv1.Job{Name: name, Schedule: timing.Schedule, NextRun: timing.Next, Last: Task(timing.Last)}
 		for run := range s.JobTasks(app.Name, name) {
 			if !tasks.Ended(run) {
-				view.Current = taskView(run)
+				view.Current = Task(run)
 			}
 			if w.Live(run) {
 				view.Waiting = w.Standing(run)
@@ -39,4 +39,33 @@ func jobViews(s *state.Snapshot, app *model.App) []*apiv1.Job {
 		views[name] = view
 	}
 	return slices.SortedFunc(maps.Values(views), func(a, b *apiv1.Job) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func Task(t *model.Task) *apiv1.Task {
+	if t == nil {
+		return nil
+	}
+	view := &apiv1.Task{
+		Id:          t.Id,
+		State:       apiv1.TaskState(t.State),
+		App:         t.App,
+		Revision:    t.Revision,
+		Command:     t.Spec.GetCommand(),
+		Domain:      t.Domain,
+		Cell:        t.Cell,
+		CreatedAt:   t.CreatedAt,
+		CompletedAt: t.CompletedAt,
+		Failed:      t.Failed,
+		Reason:      t.Reason,
+		ExitCode:    t.ExitCode,
+		Release:     t.Release,
+		Job:         t.Job,
+		Output:      t.Output,
+		Waiting:     t.Held,
+		Killed:      t.Killed,
+	}
+	if t.Problem != "" && t.Held == "" {
+		view.Waiting = "fits nowhere: " + t.Problem
+	}
+	return view
 }

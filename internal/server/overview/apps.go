@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"cmp"
@@ -10,11 +10,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
-func (o *overview) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*apiv1.GetSummaryResponse, error) {
-	d, token := o.current(), callerOf(ctx).token
+func (o *Service) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*apiv1.GetSummaryResponse, error) {
+	d, token := o.current(), o.tokenOf(ctx)
 	response := &apiv1.GetSummaryResponse{Time: timestamppb.Now(), Apps: map[string]int32{}, Cells: map[string]int32{}}
 	for _, app := range d.apps {
 		if view := app.App; control.Reaches(token, view.Name) {
@@ -24,7 +25,7 @@ func (o *overview) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (
 		}
 	}
 	for cell := range d.at.Cells() {
-		view := cellView(cell, d.at.Load(cell.Name))
+		view := views.Cell(cell, d.at.Load(cell.Name))
 		response.Cells[apiv1.CellState_name[int32(view.State)]]++
 		if view.State == apiv1.CellState_CELL_STATE_UP {
 			response.Memory += view.Memory
@@ -42,12 +43,12 @@ func (o *overview) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (
 	return response, nil
 }
 
-func (o *overview) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv1.FindAppsResponse, error) {
+func (o *Service) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv1.FindAppsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
 	}
-	token, response := callerOf(ctx).token, new(apiv1.FindAppsResponse)
+	token, response := o.tokenOf(ctx), new(apiv1.FindAppsResponse)
 	for _, app := range o.current().apps {
 		texts := func() []string {
 			texts := []string{app.App.Name, app.App.Kind}
@@ -65,9 +66,9 @@ func (o *overview) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*api
 	return response, nil
 }
 
-func (o *overview) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.GetAppResponse, error) {
+func (o *Service) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.GetAppResponse, error) {
 	s := o.writer.Snapshot()
-	app, err := control.FindAppFor(s, callerOf(ctx).token, r.App)
+	app, err := control.FindAppFor(s, o.tokenOf(ctx), r.App)
 	if err != nil {
 		return nil, err
 	}
@@ -84,17 +85,17 @@ func (o *overview) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.G
 	target, _ := control.RollbackTarget(s, app, 0) // There may be none.
 	response := &apiv1.GetAppResponse{
 		Summary:    summary.AppSummary,
-		LastCrash:  crashView(summary.crash),
+		LastCrash:  views.Crash(summary.crash),
 		RollbackTo: target.GetNumber(),
 	}
 	for revision := range s.Revisions(app.Name) {
-		view, spec := revisionView(app, revision), revision.Spec
+		view, spec := views.Revision(app, revision), revision.Spec
 		view.Spec = nil
 		runs := cmp.Or(spec.GetImage().GetName(), spec.GetCommand().GetShell(),
 			strings.Join(spec.GetCommand().GetArgs(), " "))
 		response.Revisions = append(response.Revisions, &apiv1.RevisionSummary{
 			Revision: view,
-			Runs:     cut(runs, maxReasonBytes),
+			Runs:     views.Truncate(runs, views.MaxReasonBytes),
 		})
 	}
 	slices.Reverse(response.Revisions)

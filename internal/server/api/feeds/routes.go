@@ -1,4 +1,4 @@
-package api
+package feeds
 
 import (
 	"cmp"
@@ -8,14 +8,15 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// wholeTable is the route table at a snapshot.
-func wholeTable(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
+// WholeTable is the route table at a snapshot.
+func WholeTable(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
 	b := tableBuilder{control: c, now: s}
-	b.message.Position, b.message.Complete = position(s), true
+	b.message.Position, b.message.Complete = views.Position(s), true
 	for app := range s.Apps() {
 		if routed := b.routedApp(s, app.Name); routed != nil {
 			b.addApp(routed)
@@ -27,9 +28,9 @@ func wholeTable(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResp
 	return &b.message
 }
 
-// tableChanges is what a router that knows the last snapshot must be told of an update, or nil. It leads
+// TableChanges is what a router that knows the last snapshot must be told of an update, or nil. It leads
 // straight to the newest table, so a late router never uses one that has already been taken back.
-func tableChanges(c *control.Controller, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
+func TableChanges(c *control.Controller, last *state.Snapshot, update state.Update) *apiv1.WatchRoutesResponse {
 	b := tableBuilder{control: c, last: last, now: update.Snapshot}
 	slots, apps, operations := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}
 	for change := range update.Changes() {
@@ -88,7 +89,7 @@ func (b *tableBuilder) finish() *apiv1.WatchRoutesResponse {
 	if !b.awaited && proto.Size(&b.message) == 0 {
 		return nil
 	}
-	b.message.Position = position(b.now)
+	b.message.Position = views.Position(b.now)
 	return &b.message
 }
 
@@ -146,7 +147,7 @@ func (b *tableBuilder) appendTargets(
 	targets []*apiv1.Target, s *state.Snapshot, app *model.App, slot *model.Slot,
 ) []*apiv1.Target {
 	for instance := range slot.Routable() {
-		spec := specOf(s, app, instance)
+		spec := views.SpecOf(s, app, instance)
 		target := &apiv1.Target{App: app.Name, Id: instance.Id, Address: instance.Address(), Protocol: spec.Protocol}
 		// Of public routes, only a guest's name ports, and those to single members.
 		if (app.Guest || b.proxy != "") && len(spec.ExtraPorts) > 0 {

@@ -1,8 +1,9 @@
-package api
+package views
 
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
@@ -12,7 +13,7 @@ import (
 
 // The API's states, roles and kinds have the numbers of the stored ones, which a test holds them to.
 
-func appView(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
+func App(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
 	view := &apiv1.App{
 		Name:      app.Name,
 		Instances: app.Instances,
@@ -22,29 +23,29 @@ func appView(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.Ap
 		Id:        app.Id,
 		Kind:      s.Revision(app.Name, app.Revision).GetSpec().Kind(),
 	}
-	view.State, view.Ready = appState(s, app, c.Slots(s, app))
+	view.State, view.Ready = AppState(s, app, c.Slots(s, app))
 	return view
 }
 
-// specOf allows for a guest's own instances, which have no revision.
-func specOf(s *state.Snapshot, app *model.App, instance *model.Instance) *model.Spec {
+// SpecOf allows for a guest's own instances, which have no revision.
+func SpecOf(s *state.Snapshot, app *model.App, instance *model.Instance) *model.Spec {
 	return s.Revision(app.Name, cmp.Or(instance.Revision, app.Revision)).Spec
 }
 
-func appendInstanceViews(
+func AppendInstances(
 	views []*apiv1.Instance, c *control.Controller, s *state.Snapshot, app *model.App,
 ) []*apiv1.Instance {
 	for _, slot := range slices.SortedStableFunc(c.Slots(s, app), func(a, b *model.Slot) int {
 		return cmp.Compare(a.Index, b.Index)
 	}) {
 		for role, instance := range slot.Instances() {
-			views = append(views, instanceView(s, app, slot, role, instance))
+			views = append(views, Instance(s, app, slot, role, instance))
 		}
 	}
 	return views
 }
 
-func instanceView(
+func Instance(
 	s *state.Snapshot, app *model.App, slot *model.Slot, role model.Role, instance *model.Instance,
 ) *apiv1.Instance {
 	view := &apiv1.Instance{
@@ -67,7 +68,7 @@ func instanceView(
 	}
 	if len(instance.Ports) > 1 {
 		view.ExtraPorts = map[string]int32{}
-		names := specOf(s, app, instance).ExtraPorts
+		names := SpecOf(s, app, instance).ExtraPorts
 		for i, name := range names[:min(len(names), len(instance.Ports)-1)] {
 			view.ExtraPorts[name] = instance.Ports[i+1]
 		}
@@ -75,8 +76,8 @@ func instanceView(
 	return view
 }
 
-// appendStrayViews adds the strays of the apps that pass. A task's run belongs to none.
-func appendStrayViews(views []*apiv1.Instance, s *state.Snapshot, passes func(app string) bool) []*apiv1.Instance {
+// AppendOrphans adds the strays of the apps that pass. A task's run belongs to none.
+func AppendOrphans(views []*apiv1.Instance, s *state.Snapshot, passes func(app string) bool) []*apiv1.Instance {
 	for stray := range s.Strays() {
 		view := &apiv1.Instance{
 			App: stray.App, Index: stray.Index, Id: stray.Id, Cell: stray.Cell, Pid: stray.Pid, Task: stray.Task,
@@ -93,7 +94,7 @@ func appendStrayViews(views []*apiv1.Instance, s *state.Snapshot, passes func(ap
 	return views
 }
 
-func crashView(c *model.Crash) *apiv1.Crash {
+func Crash(c *model.Crash) *apiv1.Crash {
 	if c == nil {
 		return nil
 	}
@@ -103,7 +104,7 @@ func crashView(c *model.Crash) *apiv1.Crash {
 	}
 }
 
-func killView(k *model.Kill) *apiv1.Kill {
+func Kill(k *model.Kill) *apiv1.Kill {
 	if k == nil {
 		return nil
 	}
@@ -118,8 +119,8 @@ func killView(k *model.Kill) *apiv1.Kill {
 	}
 }
 
-func revisionView(app *model.App, r *model.Revision) *apiv1.Revision {
-	view := &apiv1.Revision{Number: r.Number, CreatedAt: r.CreatedAt, Spec: r.Spec, Failure: crashView(r.Failure)}
+func Revision(app *model.App, r *model.Revision) *apiv1.Revision {
+	view := &apiv1.Revision{Number: r.Number, CreatedAt: r.CreatedAt, Spec: r.Spec, Failure: Crash(r.Failure)}
 	switch {
 	case r.Failure != nil:
 		view.State = apiv1.RevisionState_REVISION_STATE_FAILED
@@ -135,7 +136,7 @@ func revisionView(app *model.App, r *model.Revision) *apiv1.Revision {
 	return view
 }
 
-func cellView(c *model.Cell, load state.Load) *apiv1.Cell {
+func Cell(c *model.Cell, load state.Load) *apiv1.Cell {
 	view := &apiv1.Cell{
 		Name:            c.Name,
 		Ip:              c.Ip,
@@ -167,7 +168,7 @@ func cellView(c *model.Cell, load state.Load) *apiv1.Cell {
 	return view
 }
 
-func operationView(op *model.Operation) *apiv1.Operation {
+func Operation(op *model.Operation) *apiv1.Operation {
 	return &apiv1.Operation{
 		Id: op.Id, Kind: apiv1.OperationKind(op.Kind), State: apiv1.OperationState(op.State),
 		App: op.App, Cell: op.Cell, Revision: op.Revision, StartedAt: op.StartedAt, FinishedAt: op.FinishedAt,
@@ -183,7 +184,7 @@ func actorView(a *model.Actor) *apiv1.Actor {
 	return &apiv1.Actor{Token: a.Token, Name: a.Name, Machine: a.Machine}
 }
 
-func eventView(e *model.Event) *apiv1.Event {
+func Event(e *model.Event) *apiv1.Event {
 	view := &apiv1.Event{
 		Seq: e.Seq, Time: e.Time, Type: e.Type, Message: e.Message,
 		App: e.App, Cell: e.Cell, Revision: e.Revision, Operation: e.Operation, Task: e.Task, Actor: actorView(e.Actor),
@@ -201,7 +202,7 @@ func eventView(e *model.Event) *apiv1.Event {
 	return view
 }
 
-func changeViews(changes []control.Change) []*apiv1.Change {
+func Changes(changes []control.Change) []*apiv1.Change {
 	views := make([]*apiv1.Change, len(changes))
 	for i, c := range changes {
 		views[i] = &apiv1.Change{
@@ -212,17 +213,23 @@ func changeViews(changes []control.Change) []*apiv1.Change {
 			Starts:    c.Starts,
 			Stops:     c.Stops,
 			Operation: c.Operation,
-			Failure:   crashView(c.Failure),
+			Failure:   Crash(c.Failure),
 			Releases:  c.Releases,
 		}
 	}
 	return views
 }
 
-func position(s *state.Snapshot) *apiv1.Position {
+func Position(s *state.Snapshot) *apiv1.Position {
 	return &apiv1.Position{History: s.Term(), Seq: s.Head.Seq}
 }
 
-func positionOf(p *apiv1.Position) state.Position {
-	return state.Position{Term: p.GetHistory(), Seq: p.GetSeq()}
+func Truncate(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
 }
+
+// MaxReasonBytes bounds a reason or a problem that is stored or shown.
+const MaxReasonBytes = 500

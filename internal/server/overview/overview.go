@@ -1,8 +1,14 @@
-package api
+// Package overview serves the dashboard: summaries, paged lists and the timeline of each operation. It only reads.
+//
+// What it works out is cached for every caller, so that a further page costs little, and is dropped when nobody looks.
+// It does nothing between calls. Package api admits each call first, and this one leaves out the apps that the caller's
+// token does not reach.
+package overview
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,21 +18,40 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
-// overview serves the dashboard. What it works out is shared by every caller, so that a further page costs
-// little, and is dropped when nobody looks. It does nothing between calls.
-type overview struct {
-	*service
+// Service implements apiv1.OverviewServiceHandler.
+type Service struct {
+	writer  *state.Writer
+	control *control.Controller
+	tokenOf func(context.Context) *model.Token
+	usageOn UsageFunc
+
 	digest    memo[digest]
 	timelines memo[timelines]
 	events    memo[recentEvents]
 }
 
-func newOverview(s *service) *overview { return &overview{service: s} }
+// UsageFunc asks cells what some instances use. It takes their IDs by cell, and gives the answers by ID.
+type UsageFunc func(ctx context.Context, s *state.Snapshot, wanted map[string][]string) map[string]*apiv1.Usage
 
-func (*overview) GetViewer(ctx context.Context, _ *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
-	return &apiv1.GetViewerResponse{Token: tokenView(callerOf(ctx).token)}, nil
+// New makes the service. tokenOf finds the token with which a call was admitted.
+func New(
+	writer *state.Writer, controller *control.Controller, tokenOf func(context.Context) *model.Token, usage UsageFunc,
+) *Service {
+	return &Service{writer: writer, control: controller, tokenOf: tokenOf, usageOn: usage}
+}
+
+func fail(code connect.Code, message string) error {
+	return connect.NewError(code, errors.New(message))
+}
+
+func (o *Service) GetViewer(ctx context.Context, _ *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {
+	return &apiv1.GetViewerResponse{Token: views.Token(o.tokenOf(ctx))}, nil
 }
 
 // memoLife is how long a memo outlasts its last use.

@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"cmp"
@@ -9,18 +9,19 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-func (o *overview) FindInstances(
+func (o *Service) FindInstances(
 	ctx context.Context, r *apiv1.FindInstancesRequest,
 ) (*apiv1.FindInstancesResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
 	}
-	s, token, response := o.writer.Snapshot(), callerOf(ctx).token, new(apiv1.FindInstancesResponse)
+	s, token, response := o.writer.Snapshot(), o.tokenOf(ctx), new(apiv1.FindInstancesResponse)
 	slots, err := o.slotsFor(s, token, r)
 	if err != nil {
 		return nil, err
@@ -37,14 +38,15 @@ func (o *overview) FindInstances(
 				}
 			}
 			if cmp.Or(r.Cell, instance.Cell) == instance.Cell && page.takes(texts) {
-				response.Instances = append(response.Instances, instanceView(s, s.App(slot.App), slot, role, instance))
+				response.Instances = append(response.Instances,
+					views.Instance(s, s.App(slot.App), slot, role, instance))
 			}
 		}
 	}
 	if r.Usage {
 		o.addUsage(ctx, s, response.Instances)
 	}
-	for _, stray := range appendStrayViews(nil, s, func(app string) bool {
+	for _, stray := range views.AppendOrphans(nil, s, func(app string) bool {
 		return cmp.Or(r.App, app) == app && control.Reaches(token, app)
 	}) {
 		if cmp.Or(r.Cell, stray.Cell) == stray.Cell &&
@@ -56,20 +58,20 @@ func (o *overview) FindInstances(
 	return response, nil
 }
 
-func (o *overview) addUsage(ctx context.Context, s *state.Snapshot, views []*apiv1.Instance) {
+func (o *Service) addUsage(ctx context.Context, s *state.Snapshot, list []*apiv1.Instance) {
 	wanted := map[string][]string{}
-	for _, view := range views {
+	for _, view := range list {
 		if view.Pid != 0 && view.State != apiv1.State_STATE_CRASHED {
 			wanted[view.Cell] = append(wanted[view.Cell], view.Id)
 		}
 	}
 	usage := o.usageOn(ctx, s, wanted)
-	for _, view := range views {
+	for _, view := range list {
 		view.Usage = usage[view.Id]
 	}
 }
 
-func (o *overview) slotsFor(
+func (o *Service) slotsFor(
 	s *state.Snapshot, token *model.Token, r *apiv1.FindInstancesRequest,
 ) (iter.Seq[*model.Slot], error) {
 	switch {

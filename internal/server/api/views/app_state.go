@@ -1,4 +1,4 @@
-package api
+package views
 
 import (
 	"cmp"
@@ -9,9 +9,9 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// appState sums an app up, and counts its slots that are ready. Trouble outranks a change that is under way: an
+// AppState sums an app up, and counts its slots that are ready. Trouble outranks a change that is under way: an
 // operation may wait for ever, and must not hide why.
-func appState(s *state.Snapshot, app *model.App, slots iter.Seq[*model.Slot]) (apiv1.AppState, int32) {
+func AppState(s *state.Snapshot, app *model.App, slots iter.Seq[*model.Slot]) (apiv1.AppState, int32) {
 	var updating, failing bool
 	// A guest's app may have two slots for an index.
 	readyIndices := map[int32]bool{}

@@ -1,4 +1,4 @@
-package api
+package overview
 
 import (
 	"context"
@@ -32,13 +32,13 @@ func (d digest) waits(token *model.Token) iter.Seq[*apiv1.Wait] {
 	}
 }
 
-func (o *overview) FindWaits(ctx context.Context, r *apiv1.FindWaitsRequest) (*apiv1.FindWaitsResponse, error) {
+func (o *Service) FindWaits(ctx context.Context, r *apiv1.FindWaitsRequest) (*apiv1.FindWaitsResponse, error) {
 	page, err := newPager(r.Page)
 	if err != nil {
 		return nil, err
 	}
 	d, response := o.current(), new(apiv1.FindWaitsResponse)
-	for wait := range d.waits(callerOf(ctx).token) {
+	for wait := range d.waits(o.tokenOf(ctx)) {
 		if !page.takes(func() []string {
 			return append([]string{wait.App, wait.Task, wait.Operation.GetCell()}, wait.Waiting...)
 		}) {

@@ -1,4 +1,6 @@
-package api
+// Package images pins each image of an apply to a digest, by asking its registry. It refuses a new revision that would
+// lose the data which its image keeps. It changes nothing in the state.
+package images
 
 import (
 	"cmp"
@@ -34,16 +36,16 @@ type pinner struct {
 	lookups map[lookupKey]lookup
 }
 
-// pinImages sets the digest of each manifest's image, and refuses a new revision that would lose what its image
+// Pin sets the digest of each manifest's image, and refuses a new revision that would lose what its image
 // keeps. A manifest that is wrong in any other way is left for the apply to refuse.
-func pinImages(
+func Pin(
 	ctx context.Context,
 	s *state.Snapshot,
 	manifests []*model.Manifest,
 	given []*model.GivenSecret,
-	pull bool,
+	pull, trusted bool,
 ) ([]string, error) {
-	p := &pinner{state: s, pull: pull, trusted: seesValues(callerOf(ctx).token), lookups: map[lookupKey]lookup{}}
+	p := &pinner{state: s, pull: pull, trusted: trusted, lookups: map[lookupKey]lookup{}}
 	if p.trusted {
 		p.given = given
 	}
@@ -76,7 +78,7 @@ func pinImages(
 	_ = asking.Wait() // Each has its own error.
 	for i, err := range errs {
 		if err != nil {
-			return nil, fail(connect.CodeFailedPrecondition, fmt.Sprintf("%s: %v", pinned[i].Name, err))
+			return nil, connect.NewError(connect.CodeFailedPrecondition, fmt.Errorf("%s: %w", pinned[i].Name, err))
 		}
 	}
 	return slices.Concat(warnings...), nil
@@ -153,7 +155,7 @@ func checkRunnable(s *state.Snapshot, m *model.Manifest) error {
 		}
 		why = cmp.Or(why, cell.Name+": "+cell.Abilities.GetContainerProblem())
 	}
-	return fail(connect.CodeFailedPrecondition, fmt.Sprintf("%s: no cell can run the image %s (%s); "+
+	return connect.NewError(connect.CodeFailedPrecondition, fmt.Errorf("%s: no cell can run the image %s (%s); "+
 		"give a cell containerd, or leave the image out to run what the cells have installed",
 		m.Name, m.Spec.Image.Name, cmp.Or(why, "none has joined")))
 }

@@ -1,0 +1,68 @@
+package views
+
+import (
+	"net"
+	"slices"
+	"strconv"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/members"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+func IngressEndpoint(app *model.App, route *model.Route) *apiv1.Endpoint {
+	view := &apiv1.Endpoint{
+		App:     app.Name,
+		Kind:    apiv1.EndpointKind_ENDPOINT_KIND_INGRESS,
+		Name:    route.Text(),
+		Address: route.Host,
+		Wanted:  true,
+	}
+	if route.TcpPort != 0 {
+		view.Address = net.JoinHostPort("", strconv.Itoa(int(route.TcpPort)))
+	}
+	return view
+}
+
+// InternalEndpoint names only the users that a token reaches.
+func InternalEndpoint(s *state.Snapshot, token *model.Token, e *model.Endpoint) *apiv1.Endpoint {
+	view := &apiv1.Endpoint{
+		App: e.App, Kind: apiv1.EndpointKind_ENDPOINT_KIND_INTERNAL, Name: control.EndpointName(e),
+		Address: net.JoinHostPort("", strconv.Itoa(int(e.Port))), Wanted: len(control.WantedBy(s, e.Reference())) > 0,
+	}
+	for referrer := range s.Referrers(e.Reference()) {
+		if control.Reaches(token, referrer.App) {
+			view.UsedBy = append(view.UsedBy, control.Holders(s, referrer)...)
+		}
+	}
+	slices.Sort(view.UsedBy)
+	view.UsedBy = slices.Compact(view.UsedBy)
+	return view
+}
+
+func MemberEndpoints(s *state.Snapshot, app *model.App) (views []*apiv1.Endpoint) {
+	if !app.Stateful {
+		return nil
+	}
+	spec := func(revision int32) *model.Spec { return s.Revision(app.Name, revision).Spec }
+	whole := lifecycle.App{App: app, Slots: slices.Collect(s.Slots(app.Name))}
+	for e := range s.EndpointsOf(app.Name) {
+		view := &apiv1.Endpoint{App: app.Name, Kind: apiv1.EndpointKind(e.Kind), Name: e.Name}
+		switch e.Kind {
+		case model.EndpointKind_ENDPOINT_KIND_MEMBER:
+			view.Address = net.JoinHostPort(e.Name, strconv.Itoa(int(e.Port)))
+		case model.EndpointKind_ENDPOINT_KIND_HEADLESS:
+			if peer := Peer(s, s.Slot(app.Name, e.Index)); peer != nil {
+				view.Address = net.JoinHostPort(peer.Ip, strconv.Itoa(int(peer.Ports[""])))
+			}
+		default:
+			continue
+		}
+		view.Wanted, view.UsedBy = members.Wanted(app, spec(app.Revision), e), members.Users(whole, spec, e)
+		views = append(views, view)
+	}
+	return views
+}
