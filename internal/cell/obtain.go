@@ -67,7 +67,7 @@ func (in *instance) obtainImage(ctx context.Context, s *supplies, image *model.I
 	if err != nil {
 		return err
 	}
-	access, err := registry.To(image.Pinned(), logins)
+	access, err := registry.NewAccess(image.Pinned(), logins)
 	if err != nil {
 		return err
 	}

@@ -234,7 +234,7 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 	if h.failed() {
 		report.Output = t.lastOutput()
 		// The check failed because of the kill, and only told of it sooner than the keeper.
-		if t.record.Group.RanOut() {
+		if t.record.Group.OOMKilled() {
 			blameMemory(report, t.note)
 		}
 	}

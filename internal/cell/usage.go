@@ -114,7 +114,7 @@ func takeReading(records []metered) (reading, error) {
 // groupOf is the cgroup that an instance has to itself, or none.
 func groupOf(r keeper.Record) cgroup.Group {
 	if r.Group.Dir == "" && r.Contained() {
-		if g, err := cgroup.Of(r.Container.Init.PID); err == nil && strings.HasSuffix(g.Dir, r.Instance) {
+		if g, err := cgroup.OfProcess(r.Container.Init.PID); err == nil && strings.HasSuffix(g.Dir, r.Instance) {
 			return g
 		}
 	}

@@ -15,7 +15,7 @@ import (
 func (a *agent) answerVitals(ctx context.Context, s *answer, call *apiv1.VitalsCall) error {
 	looked := make(chan *apiv1.Runners, 1)
 	go func() { looked <- support.Look(ctx, a.containers) }()
-	v := vitals.Take(ctx, call, a.Dir)
+	v := vitals.Collect(ctx, call, a.Dir)
 	v.Runners = <-looked
 	v.Runners.DropsRoot, v.Runners.RootMemberApps = dropsRoot(a.DefaultUser), a.rootMemberApps()
 	v.Clock.Answered = timestamppb.Now()

@@ -52,7 +52,7 @@ func gatherFacts(ctx context.Context, here doctorFlags) doctor.Facts {
 	config, path, err := client.LocateConfig()
 	f := doctor.Facts{
 		Version: buildinfo.Version(),
-		Network: vitals.Take(ctx, nil, "/").GetNetwork(),
+		Network: vitals.Collect(ctx, nil, "/").GetNetwork(),
 		Fresh:   errors.Is(err, client.ErrNoConfig),
 	}
 	if err == nil {

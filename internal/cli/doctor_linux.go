@@ -25,7 +25,7 @@ func examineThisMachine(ctx context.Context, dir string) *apiv1.Examined {
 		})
 		defer containers.Close()
 	}
-	v := vitals.Take(ctx, nil, dir)
+	v := vitals.Collect(ctx, nil, dir)
 	v.Runners = support.Look(ctx, containers)
 	return &apiv1.Examined{Vitals: v, Ports: &apiv1.PortRange{First: vitals.FirstPort, Last: vitals.LastPort}}
 }

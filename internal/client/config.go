@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v4"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/belay-run/belay/internal/platform/textfile"
 )
 
 // ConfigFile is the name under which a server writes a Config into its data folder.
@@ -96,13 +96,9 @@ func newestConfig(dirs ...string) (newest string) {
 
 // ReadConfig reads a client.yaml, also as an editor on Windows saves it.
 func ReadConfig(path string) (Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return Config{}, err
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return Config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	var config Config
 	if err := yaml.Unmarshal(data, &config); err != nil {

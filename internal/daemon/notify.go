@@ -14,6 +14,9 @@ const notifyVariable = "NOTIFY_SOCKET"
 
 // manager is the service manager that started this process, in the protocol of sd_notify. Only the anchor
 // speaks to it, since that is the process which it knows.
+//
+// go-systemd's SdNotify is not used, because it reads NOTIFY_SOCKET at each call. The variable would have to stay set,
+// and credential helpers and CNI plugins would inherit it. SdNotify also writes with no deadline.
 type manager struct {
 	// socket is empty if there is none.
 	socket string

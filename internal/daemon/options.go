@@ -11,12 +11,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/textfile"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
@@ -185,10 +184,7 @@ func parseRanges(flag string, texts []string) (ranges []netip.Prefix, _ error) {
 func secretSetting(flag, value, file, variable string) (text, source string, _ error) {
 	switch {
 	case file != "":
-		data, err := os.ReadFile(file)
-		if err == nil {
-			data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-		}
+		data, err := textfile.Read(file)
 		text = strings.TrimSpace(string(data))
 		if err == nil && text == "" {
 			err = fmt.Errorf("%s is empty", file)

@@ -26,7 +26,7 @@ func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, o
 	}
 	defer closeTelemetry()
 	ctx, end := context.WithCancelCause(parent)
-	go paceCollector(ctx)
+	go tuneGC(ctx, d.bbs != "")
 	d.tie, d.retired = t, make(chan struct{})
 	d.proxyExits, d.routerExits = make(chan struct{}, 1), make(chan struct{}, 1)
 	d.parts, d.routing = newParts(ctx), newParts(ctx)

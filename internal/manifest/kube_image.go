@@ -116,7 +116,7 @@ func (d *document) choosePullSecret(image string, names []value) string {
 				"mend its key "+dockerConfigKey)
 			continue
 		}
-		switch access, err := registry.To(image, logins); {
+		switch access, err := registry.NewAccess(image, logins); {
 		case err != nil:
 			d.warn(v, "that Secret has no login for the image's registry")
 		case access.HasOwnLogin():

@@ -17,7 +17,7 @@ func (c Config) answerCalls(ctx context.Context, calls <-chan *apiv1.Call) {
 		select {
 		case call := <-calls:
 			if call.GetVitals() != nil {
-				c.answer(ctx, call.GetId(), vitals.Take(ctx, call.GetVitals(), c.Dir))
+				c.answer(ctx, call.GetId(), vitals.Collect(ctx, call.GetVitals(), c.Dir))
 			}
 		case <-ctx.Done():
 			return

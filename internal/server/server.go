@@ -187,7 +187,6 @@ func (s *server) open(ctx context.Context, shared *sqlstore.Postgres) error {
 	s.issuer.Store(leader.issuer)
 	s.parts.Go(func() { s.fail(serve(ctx, s.Listener, leader.issuer.serving(), s.withVitals(s.front.api()), s.Log)) })
 	if s.BBS != nil {
-		defer keepHeadroom()()
 		s.parts.Go(func() { s.fail(serve(ctx, s.BBS.Listener, s.BBS.TLS.serving(), s.front.bbs(), s.Log)) })
 	}
 	return s.keepClientFile(ctx, leader.issuer, shared)

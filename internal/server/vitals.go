@@ -32,7 +32,7 @@ const (
 )
 
 func (s *server) vitals(ctx context.Context) *apiv1.Vitals {
-	v := vitals.Take(ctx, nil, s.Dir)
+	v := vitals.Collect(ctx, nil, s.Dir)
 	v.Expiries = s.expiries()
 	return v
 }

@@ -1,7 +1,5 @@
 // Package token reads and writes the bearer tokens of the API. A server stores only a token's ID and
 // the digest of its secret. No error quotes a token.
-//
-// It imports no other package of belay.
 package token
 
 import (
@@ -11,6 +9,8 @@ import (
 	"errors"
 	"regexp"
 	"strings"
+
+	"github.com/belay-run/belay/internal/platform/textfile"
 )
 
 // Token is a credential, together with what its bearer needs to recognise the cluster.
@@ -38,7 +38,12 @@ func New(authority string) Token {
 
 // Parse reads a token, ignoring the white space and byte order mark that a file may put around it.
 func Parse(text string) (Token, error) {
-	parts := tokenForm.FindStringSubmatch(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")))
+	// A server parses a token for each call. Those that clients send need no decoding, which would allocate.
+	if !strings.HasPrefix(text, prefix) {
+		decoded, _ := textfile.Decode([]byte(text)) // What cannot be decoded does not match below.
+		text = string(decoded)
+	}
+	parts := tokenForm.FindStringSubmatch(strings.TrimSpace(text))
 	if parts == nil {
 		return Token{}, ErrMalformed
 	}

@@ -14,10 +14,9 @@ import (
 
 	"github.com/containerd/containerd/v2/core/remotes/docker"
 	"github.com/distribution/reference"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/textfile"
 )
 
 // Login is a user's name and password. With no name, the password is a token to refresh.
@@ -66,7 +65,7 @@ func machineLogins() Logins {
 	}
 	path := filepath.Join(dir, "config.json")
 	var logins Logins
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if err == nil {
 		logins, err = parseConfig(data)
 	}
@@ -79,7 +78,7 @@ func machineLogins() Logins {
 
 // ParseLogins reads a secret that is USER:PASSWORD, or a Docker config.json. Its errors quote none of it.
 func ParseLogins(secret []byte) (Logins, error) {
-	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), secret)
+	decoded, _ := textfile.Decode(secret) // What cannot be decoded is refused below.
 	text := strings.TrimSpace(string(decoded))
 	if !strings.HasPrefix(text, "{") {
 		username, password, _ := strings.Cut(text, ":")

@@ -48,7 +48,7 @@ func TestLogins(t *testing.T) {
 		var login Login
 		logins, err := ParseLogins([]byte(c.secret))
 		if err == nil {
-			access, err = To(c.image, logins)
+			access, err = NewAccess(c.image, logins)
 		}
 		if err == nil {
 			login, _ = logins.password(access.Name)
@@ -64,7 +64,7 @@ func TestLogins(t *testing.T) {
 }
 
 func TestTheDefaultRegistryHasSeveralNames(t *testing.T) {
-	access, err := To("busybox", Logins{ofMachine: true})
+	access, err := NewAccess("busybox", Logins{ofMachine: true})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -35,8 +35,8 @@ const hostSettings = "/etc/containerd/certs.d"
 // silence is how long a registry may send nothing.
 const silence = time.Minute
 
-// Hush keeps containerd's libraries from logging. Their errors are returned.
-var Hush = sync.OnceFunc(func() { log.L.Logger.SetOutput(io.Discard) })
+// DiscardLogs keeps containerd's libraries from logging. Their errors are returned.
+var DiscardLogs = sync.OnceFunc(func() { log.L.Logger.SetOutput(io.Discard) })
 
 // Access is the way to one image.
 type Access struct {
@@ -45,8 +45,8 @@ type Access struct {
 	logins Logins
 }
 
-// To reads an image's name, and checks that a pull secret has credentials for its registry.
-func To(name string, logins Logins) (Access, error) {
+// NewAccess reads an image's name, and checks that a pull secret has credentials for its registry.
+func NewAccess(name string, logins Logins) (Access, error) {
 	named, err := reference.ParseDockerRef(name)
 	if err != nil {
 		return Access{}, fmt.Errorf("%q is not an image's name", name)
@@ -140,7 +140,7 @@ func (a Access) openWith(ctx context.Context, login Login) (*Image, *Error) {
 }
 
 func (a Access) resolver(ctx context.Context, login Login) remotes.Resolver {
-	Hush()
+	DiscardLogs()
 	own, _ := docker.DefaultHost(reference.Domain(a.Name))
 	return docker.NewResolver(docker.ResolverOptions{Hosts: config.ConfigureHosts(ctx, config.HostOptions{
 		HostDir: config.HostDirFromRoot(hostSettings),

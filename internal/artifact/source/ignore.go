@@ -9,12 +9,13 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/textfile"
 )
+
+// The patterns are matched here, and not by go-git's gitignore, because that would upload files which git leaves out.
+// In v5.19, "**" never backtracks, so "**/config/key" misses config/x/config/key. A "!" that names a folder brings back
+// all that is in it. "[!a]" and "[[:digit:]]" are misread. The tests compare these rules with git itself.
 
 // IgnoreFile lists what is left out of the folder that it is in, as a .gitignore would.
 const IgnoreFile = ".belayignore"
@@ -62,7 +63,7 @@ func (r rule) matches(path string, isFolder bool) bool {
 
 // with adds the rules of the ignore file in the folder base. Its errors start with that file's path.
 func (all rules) with(base string, data []byte) (rules, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), data)
+	data, err := textfile.Decode(data)
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
 		return nil, fmt.Errorf("%s is not text; save it as UTF-8", quote(base+IgnoreFile))
 	}

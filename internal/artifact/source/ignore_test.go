@@ -19,6 +19,7 @@ func TestRulesLeaveOutWhatGitWould(t *testing.T) {
 		"keep", "a.log", "b.LOG", "#x", "!x", "sp ", "sp", "x*y", "xzy", "]", "-", "7", "été.txt", "new\nline",
 		"build", "a+b",
 		"a/a.log", "a/keep.log", "a/b/c", "a/b/a/b/d", "a/x/b/e", "a/build/f", "doc/a/b", "doc/z.txt", "ab/c",
+		"config/x/config/key",
 	} {
 		files[path] = ""
 	}
@@ -42,6 +43,7 @@ func TestRulesLeaveOutWhatGitWould(t *testing.T) {
 		{"[!a].*"}, {"[^a].*"}, {"[a-b].log"}, {"[]]"}, {"[a-]"}, {"[-a]"}, {"[!-]"}, {"[\\]7]"}, {"[[:digit:]]"},
 		{"/a[!x]b"}, {"*.[Ll][Oo][Gg]"},
 		{"*.log", "!a.log"}, {"", "/b\nbuild"}, {"", "b/c\n*.log"}, {"a/b", "!b"},
+		{"**/config/key"}, {"*.log\n!a/"}, {"*.log\n!a"},
 	} {
 		write(t, dir, IgnoreFile, texts[0])
 		write(t, dir, "a/"+IgnoreFile, texts[1])

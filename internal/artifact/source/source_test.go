@@ -239,7 +239,7 @@ func TestVerifyTakesOnlyTheNamedArchive(t *testing.T) {
 	refused := func(want string, packed []byte, source *model.Source) {
 		t.Helper()
 		err := Verify(t.Context(), bytes.NewReader(packed), source)
-		if _, unsound := errors.AsType[*UnsoundError](err); !unsound || !strings.Contains(err.Error(), want) {
+		if _, unsound := errors.AsType[*InvalidArchiveError](err); !unsound || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

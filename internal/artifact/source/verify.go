@@ -13,10 +13,10 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// UnsoundError says that an archive is not the one that was named, or is not fit to unpack.
-type UnsoundError struct{ Cause error }
+// InvalidArchiveError says that an archive is not the one that was named, or is not fit to unpack.
+type InvalidArchiveError struct{ Cause error }
 
-func (e *UnsoundError) Error() string { return e.Cause.Error() }
+func (e *InvalidArchiveError) Error() string { return e.Cause.Error() }
 
 // Verify reads a gzipped archive to its end, and no further than want's size allows. Its error is the
 // reader's, the context's or an *UnsoundError.
@@ -37,7 +37,7 @@ func Verify(ctx context.Context, packed io.Reader, want *model.Source) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	default:
-		return &UnsoundError{err}
+		return &InvalidArchiveError{err}
 	}
 }
 

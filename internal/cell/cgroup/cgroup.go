@@ -1,7 +1,10 @@
 // Package cgroup bounds the memory of a group of processes, on version 1 or 2 of the kernel's control groups,
 // and tells when they have run out.
 //
-// It imports nothing of belay's.
+// It uses containerd/cgroups only to parse, and not its managers, cgroup1 and cgroup2. Those bring eBPF and systemd
+// clients into the keeper too (1.4 MB of binary), and take five times as long to read a group's memory. Their
+// Create fails where swap is not accounted, and in version 2 writes to every ancestor. They can only move a process
+// that already runs, while Enter has it limited from its first instruction.
 package cgroup
 
 import (
@@ -24,10 +27,10 @@ type Group struct {
 	V2  bool   `json:"v2,omitzero"`
 }
 
-// Make makes a group with a limit, as near to this process's own as the kernel allows, so that whatever
+// Create creates a group with a limit, as near to this process's own as the kernel allows, so that whatever
 // bounds this process's surroundings bounds the group too.
-func Make(name string, limit int64) (Group, error) {
-	parent, err := nest()
+func Create(name string, limit int64) (Group, error) {
+	parent, err := findParent()
 	if err != nil {
 		return Group{}, err
 	}
@@ -41,34 +44,35 @@ func Make(name string, limit int64) (Group, error) {
 	return g, nil
 }
 
-// checks keeps those that run at once apart.
+// checks numbers the calls of Check, so that concurrent ones use different groups.
 var checks atomic.Int64
 
-// Check says why Make would fail.
+// Check says why Create would fail.
 func Check() error {
-	g, err := Make(fmt.Sprintf("belay-check-%d-%d", os.Getpid(), checks.Add(1)), 1<<30)
+	g, err := Create(fmt.Sprintf("belay-check-%d-%d", os.Getpid(), checks.Add(1)), 1<<30)
 	if err != nil {
 		return err
 	}
 	return g.Remove()
 }
 
-// nest finds the group to make others in. In version 2, one that has processes can have no children with a controller.
-func nest() (Group, error) {
+// findParent finds the group to create others in. In version 2, a group that has processes can have no children with a
+// controller.
+func findParent() (Group, error) {
 	own, top, err := find("thread-self")
 	if err != nil || !own.V2 {
 		return own, err
 	}
-	return nestAbove(own, top)
+	return findParentV2(own, top)
 }
 
-func nestAbove(own Group, top string) (Group, error) {
+func findParentV2(own Group, top string) (Group, error) {
 	g, err := nearestWithMemory(own, top)
 	if err != nil && own.Dir != top {
 		// systemd leaves it to a service to turn on what was delegated to it. The kernel refuses if the group is
 		// another user's, lacks the controller or has processes. Those are not moved out, since systemd could
 		// then start no new one there while the instances of the last are running.
-		parent := (Group{Dir: filepath.Dir(own.Dir), V2: true})
+		parent := Group{Dir: filepath.Dir(own.Dir), V2: true}
 		if parent.write("cgroup.subtree_control", "+memory") == nil {
 			return parent, nil
 		}
@@ -95,11 +99,11 @@ func nearestWithMemory(own Group, top string) (Group, error) {
 func (g Group) Limit(bytes int64) error {
 	size := strconv.FormatInt(bytes, 10)
 	if g.V2 {
-		return errors.Join(g.write("memory.max", size), g.writeIfAny("memory.swap.max", "0"),
-			g.writeIfAny("memory.oom.group", "1"))
+		return errors.Join(g.write("memory.max", size), g.writeIfExists("memory.swap.max", "0"),
+			g.writeIfExists("memory.oom.group", "1"))
 	}
-	return errors.Join(g.write("memory.limit_in_bytes", size), g.writeIfAny("memory.memsw.limit_in_bytes", size),
-		g.writeIfAny("memory.swappiness", "0"))
+	return errors.Join(g.write("memory.limit_in_bytes", size), g.writeIfExists("memory.memsw.limit_in_bytes", size),
+		g.writeIfExists("memory.swappiness", "0"))
 }
 
 // Remove removes a group that has no process, if there is one.
@@ -116,8 +120,20 @@ func (g Group) Remove() error {
 func (g Group) file(name string) string { return filepath.Join(g.Dir, name) }
 
 func (g Group) words(name string) []string {
+	if g.Dir == "" {
+		return nil
+	}
 	text, _ := os.ReadFile(g.file(name))
 	return strings.Fields(string(text))
+}
+
+// counter reads one value from a file of names and numbers. It is zero if there is none.
+func (g Group) counter(file, name string) (value int64) {
+	words := g.words(file)
+	if at := slices.Index(words, name); at >= 0 && at+1 < len(words) {
+		value, _ = strconv.ParseInt(words[at+1], 10, 64)
+	}
+	return value
 }
 
 func (g Group) write(name, value string) error {
@@ -129,7 +145,7 @@ func (g Group) write(name, value string) error {
 	return errors.Join(err, file.Close())
 }
 
-func (g Group) writeIfAny(name, value string) error {
+func (g Group) writeIfExists(name, value string) error {
 	if err := g.write(name, value); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestLocate(t *testing.T) {
+func TestLocateFindsTheGroupWithTheMemoryController(t *testing.T) {
 	const (
 		v1     = "35 25 0:30 / /sys/fs/cgroup/memory rw,relatime shared:9 - cgroup cgroup rw,memory\n"
 		cpu    = "34 25 0:29 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
@@ -35,7 +35,7 @@ func TestLocate(t *testing.T) {
 	}
 }
 
-func TestRanOutReadsTheKillsAndNotTheCloseCalls(t *testing.T) {
+func TestOOMKilledCountsKillsAndNotNearMisses(t *testing.T) {
 	for text, want := range map[string]bool{
 		"low 0\nhigh 0\nmax 31\noom 1\noom_kill 0\noom_group_kill 0\n": false,
 		"low 0\nhigh 0\nmax 31\noom 1\noom_kill 2\noom_group_kill 1\n": true,
@@ -44,7 +44,7 @@ func TestRanOutReadsTheKillsAndNotTheCloseCalls(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(g.Dir, "memory.events"), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if g.RanOut() != want {
+		if g.OOMKilled() != want {
 			t.Errorf("%q did not give %v", text, want)
 		}
 	}
@@ -57,16 +57,16 @@ func TestADelegatedGroupHasItsControllerTurnedOn(t *testing.T) {
 	if err := os.MkdirAll(own.Dir, 0o700); err != nil {
 		t.Fatal(err)
 	}
-	if g, err := nestAbove(own, top); err == nil {
+	if g, err := findParentV2(own, top); err == nil {
 		t.Fatalf("got %+v with nothing to write to", g)
 	}
 	if err := os.WriteFile(service.file("cgroup.subtree_control"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if g, err := nestAbove(own, own.Dir); err == nil {
+	if g, err := findParentV2(own, own.Dir); err == nil {
 		t.Fatalf("got %+v, which is above the mount", g)
 	}
-	g, err := nestAbove(own, top)
+	g, err := findParentV2(own, top)
 	if written := service.words("cgroup.subtree_control"); g != service || !slices.Equal(written, []string{"+memory"}) {
 		t.Errorf("got %+v and %v, having written %q", g, err, written)
 	}

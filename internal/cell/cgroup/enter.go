@@ -16,7 +16,8 @@ func (g Group) Enter(attributes *syscall.SysProcAttr) (leave func(), _ error) {
 		if err != nil {
 			return nil, err
 		}
-		attributes.UseCgroupFD, attributes.CgroupFD = true, int(dir.Fd())
+		attributes.UseCgroupFD = true
+		attributes.CgroupFD = int(dir.Fd())
 		return func() { _ = dir.Close() }, nil
 	}
 	// Version 1 has no such attribute, but lets a single thread move.

@@ -7,12 +7,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/containerd/cgroups/v3"
+	"github.com/moby/sys/mountinfo"
 )
 
 var errNoController = errors.New("the kernel's memory controller is not mounted")
 
-// Of finds the group of a process.
-func Of(pid int) (Group, error) {
+// OfProcess finds the group of a process.
+func OfProcess(pid int) (Group, error) {
 	g, _, err := find(strconv.Itoa(pid))
 	return g, err
 }
@@ -38,31 +41,31 @@ func find(process string) (_ Group, top string, _ error) {
 
 // locate works out a process's group, and where its hierarchy is mounted. A machine that has both versions
 // has the controller in version 1 if it is listed there.
-func locate(mounts, memberships string) (_ Group, top string, _ error) {
-	path, v2 := "", true
-	for line := range strings.Lines(memberships) {
-		fields := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
-		if len(fields) == 3 && hasMemory(fields[1]) {
-			path, v2 = fields[2], false
-			break
-		}
-		if len(fields) == 3 && fields[0] == "0" {
-			path = fields[2]
-		}
+func locate(mounts, memberships string) (g Group, top string, _ error) {
+	v1Paths, v2Path, err := cgroups.ParseCgroupFromReaderUnified(strings.NewReader(memberships))
+	if err != nil {
+		return Group{}, "", err
 	}
-	for line := range strings.Lines(mounts) {
-		before, after, _ := strings.Cut(line, " - ")
-		place, kind := strings.Fields(before), strings.Fields(after)
-		if path == "" || len(place) < 5 || len(kind) < 3 || v2 && kind[0] != "cgroup2" ||
-			!v2 && (kind[0] != "cgroup" || !hasMemory(kind[2])) {
-			continue
+	path, v1 := v1Paths["memory"]
+	if !v1 {
+		path = v2Path
+	}
+	_, err = mountinfo.GetMountsFromReader(strings.NewReader(mounts), func(mount *mountinfo.Info) (skip, stop bool) {
+		hasController := mount.FSType == "cgroup2"
+		if v1 {
+			hasController = mount.FSType == "cgroup" && slices.Contains(strings.Split(mount.VFSOptions, ","), "memory")
 		}
 		// In a container, only a part of the hierarchy may be mounted.
-		if below, err := filepath.Rel(place[3], path); err == nil && filepath.IsLocal(below) {
-			return Group{Dir: filepath.Join(place[4], below), V2: v2}, place[4], nil
+		below, err := filepath.Rel(mount.Root, path)
+		if !hasController || err != nil || !filepath.IsLocal(below) {
+			return true, false
 		}
+		top = mount.Mountpoint
+		g = Group{Dir: filepath.Join(top, below), V2: !v1}
+		return false, true
+	})
+	if err == nil && top == "" {
+		err = errNoController
 	}
-	return Group{}, "", errNoController
+	return g, top, err
 }
-
-func hasMemory(list string) bool { return slices.Contains(strings.Split(list, ","), "memory") }

@@ -1,34 +1,32 @@
 package cgroup
 
 import (
+	"context"
 	"fmt"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
-// killWithin is how long the kernel may take to pick and kill a process, once it has said that memory is short.
-const killWithin = 30 * time.Second
+// killTimeout is how long the kernel may take to pick and kill a process, once it has said that memory is short.
+const killTimeout = 30 * time.Second
 
-// RanOut reports whether the kernel has killed any of the group's processes for want of memory.
-func (g Group) RanOut() bool {
-	if g.Dir == "" {
-		return false
-	}
-	counts := g.words("memory.oom_control")
+// OOMKilled reports whether the kernel has killed any of the group's processes for lack of memory.
+func (g Group) OOMKilled() bool {
+	file := "memory.oom_control"
 	if g.V2 {
-		counts = g.words("memory.events")
+		file = "memory.events"
 	}
-	at := slices.Index(counts, "oom_kill")
-	return at >= 0 && at+1 < len(counts) && counts[at+1] != "0"
+	return g.counter(file, "oom_kill") > 0
 }
 
-// Watch calls ranOut once RanOut is true, until stop returns. Version 1 kills only one
+// WatchOOM calls onKill once OOMKilled is true, until stop returns. Version 1 kills only one
 // process, and leaves the rest to the caller. Version 2 kills them all, and needs no watch.
-func (g Group) Watch(ranOut func()) (stop func(), _ error) {
+func (g Group) WatchOOM(onKill func()) (stop func(), _ error) {
 	if g.Dir == "" || g.V2 {
 		return func() {}, nil
 	}
@@ -46,36 +44,33 @@ func (g Group) Watch(ranOut func()) (stop func(), _ error) {
 		_ = events.Close()
 		return nil, err
 	}
-	stopped := make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		for count := make([]byte, 8); ; {
 			if _, err := events.Read(count); err != nil {
 				return
 			}
-			if g.awaitKill(stopped) {
-				ranOut()
+			if g.awaitKill(ctx) {
+				onKill()
 				return
 			}
 		}
 	})
 	return func() {
-		close(stopped)
+		cancel()
 		_ = events.Close()
 		watcher.Wait()
 	}, nil
 }
 
 // awaitKill reports whether a kill follows an event, which the kernel sends first. None does if the group was removed,
-// or one above it ran out. Acting only after the kill lets whoever sees a process end learn the cause from RanOut.
-func (g Group) awaitKill(stopped <-chan struct{}) bool {
-	giveUp := time.After(killWithin)
-	for pause := time.Millisecond; !g.RanOut(); pause = min(2*pause, 250*time.Millisecond) {
-		select {
-		case <-time.After(pause):
-		case <-giveUp:
-			return false
-		case <-stopped:
+// or one above it ran out. Acting only after the kill lets whoever sees a process end learn the cause from OOMKilled.
+func (g Group) awaitKill(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, killTimeout)
+	defer cancel()
+	for pause := time.Millisecond; !g.OOMKilled(); pause = min(2*pause, 250*time.Millisecond) {
+		if !wait.For(ctx, pause) {
 			return false
 		}
 	}

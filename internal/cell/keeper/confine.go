@@ -15,19 +15,19 @@ func (j *job) limit() (err error) {
 	switch {
 	case !r.Limited():
 	case r.Contained():
-		r.Group, err = cgroup.Of(r.Container.Init.PID)
+		r.Group, err = cgroup.OfProcess(r.Container.Init.PID)
 		if err == nil {
 			err = r.Group.Limit(r.MemoryLimit)
 		}
 	default:
-		r.Group, err = cgroup.Make("belay-"+r.Instance, r.MemoryLimit)
+		r.Group, err = cgroup.Create("belay-"+r.Instance, r.MemoryLimit)
 	}
 	return err
 }
 
 // watchMemory kills an instance whole if it reaches its limit. What it returns ends that, and tells whether it did.
 func (j *job) watchMemory(r Record) (ranOut func() bool) {
-	stop, err := r.Group.Watch(func() {
+	stop, err := r.Group.WatchOOM(func() {
 		if r.Contained() {
 			r.Container.Init.KillInit()
 		} else {
@@ -41,7 +41,7 @@ func (j *job) watchMemory(r Record) (ranOut func() bool) {
 	}
 	return func() bool {
 		stop()
-		return r.Group.RanOut()
+		return r.Group.OOMKilled()
 	}
 }
 

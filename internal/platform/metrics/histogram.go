@@ -21,6 +21,9 @@ var (
 )
 
 // Histogram takes observations of one scale, without a lock or an allocation. The zero one is empty.
+//
+// A router has one for each app, and observes each request. prometheus.Histogram takes ten times the memory (1,152
+// bytes against 112), and over twice the time for an observation.
 type Histogram struct {
 	counts [buckets + 1]atomic.Uint64
 	sum    atomic.Int64

@@ -1,76 +1,62 @@
-// Package metrics serves a process's figures to Prometheus.
+// Package metrics serves a process's metrics to Prometheus.
 //
-// It keeps no series. Each part counts in its own atomics, and is asked for them at a scrape, so a series
-// lasts just as long as the thing that it describes, and counting takes no lookup.
-//
-// It imports no other package of belay.
+// It stores no series. Each component counts in its own atomics, and is asked for them at a scrape. So a series lasts
+// just as long as the thing that it describes, and counting needs no lookup.
 package metrics
 
 import (
-	"cmp"
 	"log/slog"
-	"maps"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	dto "github.com/prometheus/client_model/go"
 )
 
-// Source adds a part's series to a scrape.
+// Source adds a component's series to a scrape.
 type Source func(*Scrape)
 
-// Registry has the sources of the parts that run just now. A nil one takes any and asks none.
+// Registry is a prometheus.Collector for the components that are running. A nil one ignores what is added.
 type Registry struct {
-	mu      sync.Mutex
-	sources []*Source
+	// sources has a *Source for each key. Prometheus's own registry cannot remove a collector like these, whose
+	// series are not known in advance.
+	sources sync.Map
 	// scraping lets sources keep things from one scrape to the next without locks of their own.
 	scraping sync.Mutex
 }
 
-// Add has a source asked until remove is called.
+// Add includes a source in each scrape until remove is called.
 func (r *Registry) Add(source Source) (remove func()) {
 	if r == nil {
 		return func() {}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.sources = append(r.sources, &source)
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.sources = slices.DeleteFunc(r.sources, func(s *Source) bool { return s == &source })
-	}
+	r.sources.Store(&source, nil)
+	return func() { r.sources.Delete(&source) }
 }
 
-// Gather implements prometheus.Gatherer, and adds the Go runtime's and the process's own figures.
-func (r *Registry) Gather() ([]*dto.MetricFamily, error) {
-	r.mu.Lock()
-	sources := slices.Clone(r.sources)
-	r.mu.Unlock()
+// Describe announces nothing, which makes this an unchecked collector.
+func (*Registry) Describe(chan<- *prometheus.Desc) {}
 
+// Collect asks each source for its series.
+func (r *Registry) Collect(series chan<- prometheus.Metric) {
 	r.scraping.Lock()
 	defer r.scraping.Unlock()
-	scrape := &Scrape{families: map[string]*dto.MetricFamily{}}
-	for _, source := range sources {
-		(*source)(scrape)
+	for source := range r.sources.Range {
+		(*source.(*Source))(&Scrape{series})
 	}
-	families, err := prometheus.DefaultGatherer.Gather()
-	families = slices.AppendSeq(families, maps.Values(scrape.families))
-	slices.SortFunc(families, func(a, b *dto.MetricFamily) int { return cmp.Compare(a.GetName(), b.GetName()) })
-	return families, err
 }
 
-// Handler serves /metrics.
+// Handler serves /metrics, with the Go runtime's and the process's own metrics too.
 func (r *Registry) Handler(log *slog.Logger) http.Handler {
-	const mostScrapes = 8
+	const maxScrapes = 8
+	all := prometheus.NewRegistry()
+	all.MustRegister(r, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(r, promhttp.HandlerOpts{
+	mux.Handle("GET /metrics", promhttp.HandlerFor(all, promhttp.HandlerOpts{
 		ErrorLog:            slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		ErrorHandling:       promhttp.ContinueOnError,
-		MaxRequestsInFlight: mostScrapes,
+		MaxRequestsInFlight: maxScrapes,
 	}))
 	mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
 	return mux

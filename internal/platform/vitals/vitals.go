@@ -26,8 +26,8 @@ const (
 	dialsAtOnce     = 256
 )
 
-// Take looks at the machine and the disk of a folder, and runs the errands of a call, which may be nil.
-func Take(ctx context.Context, call *apiv1.VitalsCall, dir string) *apiv1.Vitals {
+// Collect looks at the machine and the disk of a folder, and runs the errands of a call, which may be nil.
+func Collect(ctx context.Context, call *apiv1.VitalsCall, dir string) *apiv1.Vitals {
 	v := &apiv1.Vitals{
 		Version: buildinfo.Version(),
 		Clock:   &apiv1.Clock{Asked: timestamppb.Now()},

@@ -126,7 +126,7 @@ func (s *service) FetchSource(
 
 // sourceError gives their codes to the errors that only sources have.
 func sourceError(err error) error {
-	if _, ok := errors.AsType[*source.UnsoundError](err); ok {
+	if _, ok := errors.AsType[*source.InvalidArchiveError](err); ok {
 		return connect.NewError(connect.CodeInvalidArgument, err)
 	}
 	if _, ok := errors.AsType[*uploads.DamagedError](err); ok {

@@ -111,7 +111,7 @@ func (r *Runtime) connect(ctx context.Context) (context.Context, *connection, er
 	if err != nil {
 		return ctx, nil, err
 	}
-	registry.Hush()
+	registry.DiscardLogs()
 	c, err := client.New(r.Socket, client.WithCallOpts(awaitRestart))
 	if err != nil {
 		return ctx, nil, r.silent()

@@ -52,7 +52,7 @@ func (p *pinner) open(ctx context.Context, key lookupKey) (*registry.Image, erro
 	if err != nil {
 		return nil, err
 	}
-	access, err := registry.To(key.name, logins)
+	access, err := registry.NewAccess(key.name, logins)
 	if err != nil {
 		return nil, err
 	}

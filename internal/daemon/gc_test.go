@@ -19,3 +19,16 @@ func TestOnlyASmallBusyHeapGetsMoreRoom(t *testing.T) {
 		}
 	}
 }
+
+func TestABusyBBSServerGetsHeadroomAndAnIdleOneNone(t *testing.T) {
+	const mb = 1 << 20
+	for _, live := range []uint64{8 * mb, 30 * mb, 100 * mb, 400 * mb} {
+		if got := bbsGCPercent(live, 100<<10); got != defaultGCPercent {
+			t.Errorf("idle with %d MiB: got %d, want the default", live/mb, got)
+		}
+		extra := live*uint64(bbsGCPercent(live, 900*mb))/100 - live
+		if extra > maxHeadroom || extra+live/10 < maxHeadroom {
+			t.Errorf("busy with %d MiB: got %d MiB more, want about %d", live/mb, extra/mb, maxHeadroom/mb)
+		}
+	}
+}
