@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"math"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -13,35 +13,68 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// takes checks a command's arguments against their names. Those in brackets may be left out.
-func takes(names ...string) cobra.PositionalArgs {
+// argument describes a positional argument of a command.
+type argument struct {
+	name     string
+	optional bool
+	// check is nil if the command's body parses the argument.
+	check func(string) error
+}
+
+var (
+	appArg         = argument{name: "APP", check: checkApp}
+	optionalAppArg = argument{optional: true, check: checkApp}
+	cellArg        = argument{name: "CELL", check: checkMachine}
+	// slotArg is APP or APP/INDEX, which parseSlot reads.
+	slotArg = argument{name: "APP"}
+)
+
+// takes checks a command's arguments.
+func takes(wanted ...argument) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
-		if len(args) > len(names) {
-			return Usagef("unexpected argument %q; the form is: %s", args[len(names)], usageForm(command))
+		if len(args) > len(wanted) {
+			return usageError(command, "unexpected argument %q", args[len(wanted)])
 		}
-		if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
-			return Usagef("%s is missing; the form is: %s", names[len(args)], usageForm(command))
+		if len(args) < len(wanted) && !wanted[len(args)].optional {
+			return usageError(command, "%s is missing", wanted[len(args)].name)
+		}
+		for i, arg := range args {
+			if check := wanted[i].check; check != nil {
+				if err := check(arg); err != nil {
+					return err
+				}
+			}
 		}
 		return nil
 	}
 }
 
-// takesCommand checks for the named arguments, then "--", then a command. Without the dashes the command's own
+// takesMany checks that there is at least one argument.
+func takesMany(name string) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return usageError(command, "%s is missing", name)
+		}
+		return nil
+	}
+}
+
+// takesCommand checks for the wanted arguments, then "--", then a command. Without the dashes the command's own
 // flags would be taken for belay's.
-func takesCommand(names ...string) cobra.PositionalArgs {
+func takesCommand(wanted ...argument) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		dash := command.ArgsLenAtDash()
-		if dash < 0 && len(args) > len(names) {
-			return Usagef("put -- before the command; the form is: %s", usageForm(command))
+		if dash < 0 && len(args) > len(wanted) {
+			return usageError(command, "put -- before the command")
 		}
 		if dash < 0 {
 			dash = len(args)
 		}
-		if err := takes(names...)(command, args[:dash]); err != nil {
+		if err := takes(wanted...)(command, args[:dash]); err != nil {
 			return err
 		}
 		if dash == len(args) {
-			return Usagef("the command is missing; the form is: %s", usageForm(command))
+			return usageError(command, "the command is missing")
 		}
 		for _, arg := range args[dash:] {
 			if !utf8.ValidString(arg) {
@@ -50,6 +83,14 @@ func takesCommand(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// optionalArg returns a command's only argument, or "" if it was left out.
+func optionalArg(args []string) string {
+	if len(args) == 0 {
+		return ""
+	}
+	return args[0]
 }
 
 // needsCommand is the body of a command that only has others under it.
@@ -65,15 +106,10 @@ func needsCommand(example string) func(*cobra.Command, []string) error {
 	}
 }
 
-func usageForm(command *cobra.Command) string {
-	return strings.Replace(command.UseLine(), " [flags]", "", 1)
-}
-
-func asUsage(err error) error {
-	if err == nil {
-		return nil
-	}
-	return Usagef("%w", err)
+// usageError is Usagef, followed by the command's usage line.
+func usageError(command *cobra.Command, format string, args ...any) error {
+	form := strings.Replace(command.UseLine(), " [flags]", "", 1)
+	return Usagef("%s; the form is: %s", fmt.Sprintf(format, args...), form)
 }
 
 // existingName is wider than the names that a manifest may give, since the BBS API allows more.
@@ -88,8 +124,6 @@ func checkExisting(kind, name string) error {
 }
 
 func checkApp(name string) error { return checkExisting("app name", name) }
-
-func checkTask(id string) error { return checkExisting("task ID", id) }
 
 func checkMachine(name string) error { return asUsage(model.ValidateMachineName(name)) }
 
@@ -115,19 +149,15 @@ func parseMember(text string) (string, error) {
 	return slotName(app, *index), nil
 }
 
-func parseRevision(text string) (int32, error) {
-	return parseNumber("revision", text, 1, math.MaxInt32)
-}
-
 func parseInstances(text string) (int32, error) {
 	return parseNumber("instance count", text, 0, model.MaxInstances)
 }
 
 // parseNumber reads decimal digits only: as a flag, pflag would take 010 for eight.
-func parseNumber(what, text string, lowest, limit int32) (int32, error) {
+func parseNumber(what, text string, lowest, highest int32) (int32, error) {
 	n, err := strconv.ParseUint(text, 10, 31)
-	if err != nil || int32(n) < lowest || int32(n) > limit {
-		return 0, Usagef("the %s %q is not a whole number from %d to %d", what, text, lowest, limit)
+	if err != nil || int32(n) < lowest || int32(n) > highest {
+		return 0, Usagef("the %s %q is not a whole number from %d to %d", what, text, lowest, highest)
 	}
 	return int32(n), nil
 }

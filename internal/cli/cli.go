@@ -4,7 +4,16 @@
 // on an escape sequence. A call that changes something is sent once, unless an ID makes it safe to repeat.
 // What a command shows is a pure function of the server's answer.
 //
-// It reaches a server only through package client, and it builds for macOS too.
+// The start of a file's name says what it holds:
+//
+//	cmd_     one command, such as cmd_scale.go: its help, flags and body, and the output that only it has
+//	flags_   flags that several commands share
+//	wait_    waiting for operations, tasks and certificates
+//	source_  hashing and uploading the source folders that manifests name
+//	show_    text output that several commands share
+//	json_    all that -o json prints
+//
+// The other files are plumbing. The package reaches a server only through package client, and builds for macOS too.
 package cli
 
 import (
@@ -21,7 +30,7 @@ import (
 // Main runs the command line, given without the program's name, and returns the exit code. The daemons
 // get a help group of their own, and handle their own signals.
 func Main(args []string, daemons ...*cobra.Command) int {
-	return execute(newRoot(daemons), args, os.Stdout, os.Stderr)
+	return execute(Root(daemons...), args, os.Stdout, os.Stderr)
 }
 
 func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
@@ -32,12 +41,10 @@ func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	code := exitCode(err)
 	if text := Describe(err); text != "" {
 		errs := screen.NewPrinter(stderr)
-		first, rest, more := strings.Cut(text, "\n")
-		errs.Print(screen.Line{screen.Red.Text("belay: "), screen.Plain.Text(first)})
-		if more {
-			for line := range strings.SplitSeq(rest, "\n") {
-				errs.Print(screen.Linef("%s", line))
-			}
+		lines := strings.Split(text, "\n")
+		errs.Print(screen.Line{screen.Red.Text("belay: "), plain(lines[0])})
+		for _, line := range lines[1:] {
+			errs.Print(screen.Linef("%s", line))
 		}
 		if code == exitUsage {
 			errs.Print(screen.Linef("See `%s --help`.", command.CommandPath()))
@@ -46,10 +53,8 @@ func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	return code
 }
 
-// Root returns the tree of commands, for what describes them.
-func Root(daemons ...*cobra.Command) *cobra.Command { return newRoot(daemons) }
-
-func newRoot(daemons []*cobra.Command) *cobra.Command {
+// Root returns the tree of commands.
+func Root(daemons ...*cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "belay",
 		Short: "Keep processes running, and replace them without losing a request",
@@ -90,8 +95,7 @@ default data folder, or in that of the package's service.`,
 	group("tasks", "Run tasks:", taskCommand())
 	group("cluster", "Look after the cluster:",
 		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(),
-		pruneCommand(), tokenCommand(),
-		volumeCommand(), backupCommand(), doctorCommand())
+		pruneCommand(), tokenCommand(), volumeCommand(), backupCommand(), doctorCommand())
 	help := helpCommand()
 	root.SetHelpCommand(help)
 	group("other", "Other commands:", versionCommand(), schemaCommand(), completionCommand(), help)
@@ -99,8 +103,8 @@ default data folder, or in that of the package's service.`,
 	return root
 }
 
-// addExitCodes gives a code to the errors of the commands' own functions. Any error without one is then
-// cobra's, about the command line.
+// addExitCodes gives a code to the errors of the commands' own functions. An error that still has none is
+// cobra's, and so is about the command line.
 func addExitCodes(command *cobra.Command) {
 	for _, hook := range []*func(*cobra.Command, []string) error{
 		&command.PersistentPreRunE, &command.PreRunE, &command.RunE, &command.PostRunE, &command.PersistentPostRunE,

@@ -18,19 +18,19 @@ import (
 
 func belay(line string, daemons ...*cobra.Command) (code int, stdout, stderr string) {
 	var out, errs bytes.Buffer
-	code = execute(newRoot(daemons), strings.Fields(line), &out, &errs)
+	code = execute(Root(daemons...), strings.Fields(line), &out, &errs)
 	return code, out.String(), errs.String()
 }
 
 func TestWrongCommandLinesExit2(t *testing.T) {
 	t.Setenv("BELAY_CONFIG", filepath.Join(t.TempDir(), "none"))
 	for line, want := range map[string]string{
-		"restrat web":                               "Did you mean this?\n\trestart",
-		"rm web":                                    "delete",
-		"help nonsense":                             `unknown command "nonsense"`,
-		"help token nonsense":                       `unknown command "nonsense"`,
-		"token":                                     "belay token create",
-		"token burn":                                `unknown command "burn" for "belay token"; use create, ls or revoke`,
+		"restrat web":         "Did you mean this?\n\trestart",
+		"rm web":              "delete",
+		"help nonsense":       `unknown command "nonsense"`,
+		"help token nonsense": `unknown command "nonsense"`,
+		"token":               "belay token create",
+
 		"token create":                              "--role is missing",
 		"token create --role root":                  "use admin or deploy or read or cell",
 		"token create --role admin --app web":       "only a deploy or a read token",
@@ -57,6 +57,7 @@ func TestWrongCommandLinesExit2(t *testing.T) {
 		"scale web":                                 "N is missing",
 		"scale web -1": "-1 is not a flag, and no argument may be negative; " +
 			"the form is: belay scale APP N",
+		"token burn":                     `unknown command "burn" for "belay token"; use create, ls or revoke`,
 		"rollback web -12":               "-12 is not a flag, and no argument may be negative",
 		"scale web -x":                   "unknown shorthand flag",
 		"scale web many":                 "from 0 to 10000",
@@ -110,7 +111,7 @@ func TestWrongCommandLinesExit2(t *testing.T) {
 	}
 }
 
-func TestDaemonsErrors(t *testing.T) {
+func TestADaemonsErrorSetsTheExitCode(t *testing.T) {
 	for _, c := range []struct {
 		line string
 		err  error
@@ -213,7 +214,7 @@ func TestHangingUpFailsAtOnce(t *testing.T) {
 	}
 }
 
-func TestFrozenServer(t *testing.T) {
+func TestAFrozenServerEndsInATimeout(t *testing.T) {
 	listenAsServer(t)
 	code, _, stderr := belay("restart web --timeout 50ms")
 	if code != 3 || !strings.Contains(stderr, "timed out after 50ms, waiting for the server's answer") {
@@ -235,11 +236,11 @@ func TestUnwritableOutputIsAFailure(t *testing.T) {
 	}
 	_ = reader.Close()
 	var stderr bytes.Buffer
-	if code := execute(newRoot(nil), []string{"version"}, writer, &stderr); code != 141 || stderr.Len() > 0 {
+	if code := execute(Root(), []string{"version"}, writer, &stderr); code != 141 || stderr.Len() > 0 {
 		t.Errorf("closed pipe: exit %d, stderr %q", code, &stderr)
 	}
 	_ = writer.Close()
-	code := execute(newRoot(nil), []string{"version"}, writer, &stderr)
+	code := execute(Root(), []string{"version"}, writer, &stderr)
 	if code != 1 || !strings.Contains(stderr.String(), "cannot write the output") {
 		t.Errorf("closed file: exit %d, stderr %q", code, &stderr)
 	}

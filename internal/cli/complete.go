@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -18,88 +19,44 @@ import (
 // completionTimeout is how long the Tab key may hold up a shell.
 const completionTimeout = 2 * time.Second
 
-func completionCommand() *cobra.Command {
-	shells := []string{"bash", "zsh", "fish", "powershell"}
-	return &cobra.Command{
-		Use:   "completion " + strings.Join(shells, "|"),
-		Short: "Print a shell's completion script",
-		Long: "Print the script with which a shell completes commands, flags, and the names of\n" +
-			"apps, cells and tasks.",
-		Example: `  source <(belay completion bash)
-  belay completion zsh > "${fpath[1]}/_belay"
-  belay completion fish > ~/.config/fish/completions/belay.fish`,
-		Args:      takes("the shell"),
-		ValidArgs: shells,
-		RunE: func(command *cobra.Command, args []string) error {
-			root, out := command.Root(), command.OutOrStdout()
-			switch args[0] {
-			case "bash":
-				return outputError(root.GenBashCompletionV2(out, true))
-			case "zsh":
-				return outputError(root.GenZshCompletion(out))
-			case "fish":
-				return outputError(root.GenFishCompletion(out, true))
-			case "powershell":
-				return outputError(root.GenPowerShellCompletionWithDesc(out))
-			default:
-				return Usagef("there is no completion for %q; the form is: %s", args[0], usageForm(command))
-			}
-		},
-	}
-}
-
 // candidate is a name to offer, with a few words about it.
 type candidate struct{ name, description string }
 
-// completer asks the server for names. It has no way to report an error, so it offers nothing then.
-type completer func(ctx context.Context, s *session, typed string) []candidate
+// completer asks the server for names, given the arguments so far and what is typed of the next. It has no way to
+// report an error, so it offers nothing then.
+type completer func(ctx context.Context, s *session, args []string, typed string) []candidate
 
-// completeFirst completes a command's first argument.
-func completeFirst(from completer) cobra.CompletionFunc {
+// completeAny completes a flag's value, or any of a command's arguments.
+func completeAny(from completer) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		if len(args) > 0 {
+		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+		defer cancel()
+		s := newSession(io.Discard, io.Discard)
+		defer s.close()
+		var completions []cobra.Completion
+		for _, c := range from(ctx, s, args, typed) {
+			if strings.HasPrefix(c.name, typed) {
+				completion := cobra.CompletionWithDesc(screen.Visible(c.name), screen.Visible(c.description))
+				completions = append(completions, completion)
+			}
+		}
+		return completions, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// completeArgs completes each of a command's first arguments with a completer of its own.
+func completeArgs(from ...completer) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) >= len(from) {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return complete(command.Context(), from, typed), cobra.ShellCompDirectiveNoFileComp
+		return completeAny(from[len(args)])(command, args, typed)
 	}
 }
 
-func completeFlag(from completer) cobra.CompletionFunc {
-	return func(command *cobra.Command, _ []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		return completeFirst(from)(command, nil, typed)
-	}
-}
+var completeFiles = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 
-func completeRollback(
-	command *cobra.Command, args []string, typed string,
-) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) != 1 {
-		return completeFirst(appCandidates)(command, args, typed)
-	}
-	revisions := func(ctx context.Context, s *session, _ string) []candidate {
-		response, _ := call(ctx, s, rpc.ListRevisions, &apiv1.ListRevisionsRequest{App: args[0]})
-		return mapSlice(response.GetRevisions(), func(r *apiv1.Revision) candidate {
-			return candidate{strconv.Itoa(int(r.GetNumber())), enumWord(r.GetState())}
-		})
-	}
-	return complete(command.Context(), revisions, typed), cobra.ShellCompDirectiveNoFileComp
-}
-
-func complete(ctx context.Context, from completer, typed string) []cobra.Completion {
-	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
-	defer cancel()
-	s := newSession(io.Discard, io.Discard)
-	defer s.close()
-	var completions []cobra.Completion
-	for _, c := range from(ctx, s, typed) {
-		if strings.HasPrefix(c.name, typed) {
-			completions = append(completions, cobra.CompletionWithDesc(screen.Visible(c.name), screen.Visible(c.description)))
-		}
-	}
-	return completions
-}
-
-func appCandidates(ctx context.Context, s *session, _ string) []candidate {
+func appCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
 	response, _ := call(ctx, s, rpc.ListApps, &apiv1.ListAppsRequest{})
 	return mapSlice(response.GetApps(), func(app *apiv1.App) candidate {
 		return candidate{app.GetName(), enumWord(app.GetState())}
@@ -107,10 +64,10 @@ func appCandidates(ctx context.Context, s *session, _ string) []candidate {
 }
 
 // slotCandidates offers apps, and an app's slots once the slash is typed.
-func slotCandidates(ctx context.Context, s *session, typed string) []candidate {
+func slotCandidates(ctx context.Context, s *session, args []string, typed string) []candidate {
 	name, _, indexed := strings.Cut(typed, "/")
 	if !indexed {
-		return appCandidates(ctx, s, typed)
+		return appCandidates(ctx, s, args, typed)
 	}
 	response, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: name})
 	var found []candidate
@@ -120,15 +77,34 @@ func slotCandidates(ctx context.Context, s *session, typed string) []candidate {
 	return found
 }
 
-func cellCandidates(ctx context.Context, s *session, _ string) []candidate {
+func revisionCandidates(ctx context.Context, s *session, args []string, _ string) []candidate {
+	response, _ := call(ctx, s, rpc.ListRevisions, &apiv1.ListRevisionsRequest{App: args[0]})
+	return mapSlice(response.GetRevisions(), func(r *apiv1.Revision) candidate {
+		return candidate{fmt.Sprint(r.GetNumber()), enumWord(r.GetState())}
+	})
+}
+
+func cellCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
 	response, _ := call(ctx, s, rpc.ListCells, &apiv1.ListCellsRequest{})
 	return mapSlice(response.GetCells(), func(cell *apiv1.Cell) candidate {
 		return candidate{cell.GetName(), enumWord(cell.GetState())}
 	})
 }
 
+// machineCandidates offers the names of cells and of routers, each once.
+func machineCandidates(ctx context.Context, s *session, args []string, typed string) []candidate {
+	found := cellCandidates(ctx, s, args, typed)
+	response, _ := call(ctx, s, rpc.ListRouters, &apiv1.ListRoutersRequest{})
+	for _, router := range response.GetRouters() {
+		if !slices.ContainsFunc(found, func(c candidate) bool { return c.name == router.GetName() }) {
+			found = append(found, candidate{router.GetName(), routerState(router)})
+		}
+	}
+	return found
+}
+
 func taskCandidates(offered func(*apiv1.Task) bool) completer {
-	return func(ctx context.Context, s *session, _ string) []candidate {
+	return func(ctx context.Context, s *session, _ []string, _ string) []candidate {
 		response, _ := call(ctx, s, rpc.ListTasks, &apiv1.ListTasksRequest{})
 		var found []candidate
 		for _, task := range response.GetTasks() {
@@ -142,12 +118,26 @@ func taskCandidates(offered func(*apiv1.Task) bool) completer {
 
 // jobCandidates offers the jobs of the app that a flag names.
 func jobCandidates(app *string) completer {
-	return func(ctx context.Context, s *session, _ string) []candidate {
+	return func(ctx context.Context, s *session, _ []string, _ string) []candidate {
 		response, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: *app})
 		return mapSlice(response.GetJobs(), func(job *apiv1.Job) candidate {
 			return candidate{job.GetName(), job.GetSchedule()}
 		})
 	}
+}
+
+func secretCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
+	response, _ := call(ctx, s, rpc.ListSecrets, &apiv1.ListSecretsRequest{})
+	return mapSlice(response.GetSecrets(), func(secret *apiv1.Secret) candidate {
+		return candidate{secret.GetName(), "version " + strconv.Itoa(int(secret.GetVersion()))}
+	})
+}
+
+func tokenCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
+	response, _ := call(ctx, s, rpc.ListTokens, &apiv1.ListTokensRequest{})
+	return mapSlice(response.GetTokens(), func(t *apiv1.Token) candidate {
+		return candidate{t.GetId(), enumWord(t.GetRole())}
+	})
 }
 
 func sortedVolumes(ctx context.Context, s *session) []*apiv1.Volume {
@@ -156,59 +146,40 @@ func sortedVolumes(ctx context.Context, s *session) []*apiv1.Volume {
 }
 
 // volumeAppCandidates offers the apps that have volumes, deleted ones too.
-func volumeAppCandidates(ctx context.Context, s *session, _ string) []candidate {
-	return slices.Compact(mapSlice(sortedVolumes(ctx, s), func(v *apiv1.Volume) candidate { return candidate{name: v.GetApp()} }))
+func volumeAppCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
+	return slices.Compact(mapSlice(sortedVolumes(ctx, s), func(v *apiv1.Volume) candidate {
+		return candidate{name: v.GetApp()}
+	}))
 }
 
-// removableVolumeCandidates offers the unused volumes that are not yet given: by ID, and by slot where that is clear.
-func removableVolumeCandidates(given []string) completer {
-	return func(ctx context.Context, s *session, _ string) []candidate {
-		all, inSlot := sortedVolumes(ctx, s), map[string]int{}
-		for _, v := range all {
-			inSlot[slotOf(v)]++
-		}
-		var found []candidate
-		for _, v := range all {
-			if v.GetState() == apiv1.VolumeState_VOLUME_STATE_USED || slices.Contains(given, v.GetId()) ||
-				slices.Contains(given, slotOf(v)) {
-				continue
-			}
-			about := enumWord(v.GetState()) + ", on " + v.GetCell()
-			if inSlot[slotOf(v)] == 1 {
-				found = append(found, candidate{slotOf(v), about})
-			}
-			found = append(found, candidate{v.GetId(), slotOf(v) + ", " + about})
-		}
-		return found
+// removableVolumeCandidates offers the unused volumes that are not yet given: by ID, and by slot if it has only one.
+func removableVolumeCandidates(ctx context.Context, s *session, given []string, _ string) []candidate {
+	all := sortedVolumes(ctx, s)
+	inSlot := map[string]int{}
+	for _, v := range all {
+		inSlot[slotOf(v)]++
 	}
-}
-
-// memberCandidates offers the members whose volumes are on the cell in args, or all until that is typed.
-func memberCandidates(args []string) completer {
-	return func(ctx context.Context, s *session, _ string) []candidate {
-		var found []candidate
-		for _, v := range sortedVolumes(ctx, s) {
-			if v.GetState() == apiv1.VolumeState_VOLUME_STATE_USED && (len(args) == 0 || args[0] == v.GetCell()) {
-				found = append(found, candidate{slotOf(v), "on " + v.GetCell()})
-			}
+	var found []candidate
+	for _, v := range all {
+		if v.GetState() == volumeUsed || slices.Contains(given, v.GetId()) || slices.Contains(given, slotOf(v)) {
+			continue
 		}
-		return found
-	}
-}
-
-// machineCandidates offers the names of cells and of routers, each once.
-func machineCandidates(ctx context.Context, s *session, typed string) []candidate {
-	found := cellCandidates(ctx, s, typed)
-	response, _ := call(ctx, s, rpc.ListRouters, &apiv1.ListRoutersRequest{})
-	for _, router := range response.GetRouters() {
-		if !slices.ContainsFunc(found, func(c candidate) bool { return c.name == router.GetName() }) {
-			found = append(found, candidate{router.GetName(), routerState(router)})
+		description := enumWord(v.GetState()) + ", on " + v.GetCell()
+		if inSlot[slotOf(v)] == 1 {
+			found = append(found, candidate{slotOf(v), description})
 		}
+		found = append(found, candidate{v.GetId(), slotOf(v) + ", " + description})
 	}
 	return found
 }
 
-func tokenCandidates(ctx context.Context, s *session, _ string) []candidate {
-	response, _ := call(ctx, s, rpc.ListTokens, &apiv1.ListTokensRequest{})
-	return mapSlice(response.GetTokens(), func(t *apiv1.Token) candidate { return candidate{t.GetId(), enumWord(t.GetRole())} })
+// memberCandidates offers the members whose volumes are on the cell in args, or all until that is typed.
+func memberCandidates(ctx context.Context, s *session, args []string, _ string) []candidate {
+	var found []candidate
+	for _, v := range sortedVolumes(ctx, s) {
+		if v.GetState() == volumeUsed && (len(args) == 0 || args[0] == v.GetCell()) {
+			found = append(found, candidate{slotOf(v), "on " + v.GetCell()})
+		}
+	}
+	return found
 }

@@ -38,6 +38,13 @@ func Usagef(format string, args ...any) error {
 	return &exitError{code: exitUsage, cause: fmt.Errorf(format, args...)}
 }
 
+func asUsage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return Usagef("%w", err)
+}
+
 // withCode makes a failure of an error that has no code yet.
 func withCode(err error) error {
 	if _, coded := errors.AsType[*exitError](err); coded || err == nil {
@@ -45,6 +52,9 @@ func withCode(err error) error {
 	}
 	return &exitError{code: exitFailure, cause: err}
 }
+
+// Quietly keeps an error's exit code, for a command that has reported the error in a way of its own.
+func Quietly(err error) error { return &exitError{code: exitCode(withCode(err))} }
 
 func exitCode(err error) int {
 	if err == nil {
@@ -56,7 +66,7 @@ func exitCode(err error) int {
 	return exitUsage
 }
 
-// outputError words a failure to write a result. A reader that has had enough, such as head, is no news.
+// outputError describes a failure to write a result. A pipe that its reader has closed, as head does, gets no message.
 func outputError(err error) error {
 	switch {
 	case err == nil:
@@ -68,12 +78,6 @@ func outputError(err error) error {
 	}
 }
 
-// advise adds what to do next to the error of a call. It does not wrap err, since client.Explain would
-// look through the advice.
-func advise(err error, advice string) error {
-	return errors.New(client.Explain(err) + "\n" + advice)
-}
-
 // Describe gives the text that Main prints for an error: in a person's words, and safe for a terminal.
 // It may have several lines.
 func Describe(err error) string {
@@ -81,8 +85,5 @@ func Describe(err error) string {
 		return ""
 	}
 	lines := strings.Split(strings.TrimRight(client.Explain(err), "\n"), "\n")
-	for i, line := range lines {
-		lines[i] = screen.Visible(line)
-	}
-	return strings.Join(lines, "\n")
+	return strings.Join(mapSlice(lines, screen.Visible), "\n")
 }

@@ -14,7 +14,7 @@ import (
 func flagError(command *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		if rest := unknown.GetSpecifiedShortnames(); rest != "" && strings.Trim(rest, "0123456789") == "" {
-			return Usagef("-%s is not a flag, and no argument may be negative; the form is: %s", rest, usageForm(command))
+			return usageError(command, "-%s is not a flag, and no argument may be negative", rest)
 		}
 	}
 	return err

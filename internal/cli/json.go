@@ -4,8 +4,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
-
-	"github.com/belay-run/belay/internal/cli/screen"
 )
 
 // The types whose names end in JSON are all that -o json prints. Scripts rely on them, so a field may be added but
@@ -27,18 +25,4 @@ func optionalTime(t *timestamppb.Timestamp) *time.Time {
 		return nil
 	}
 	return new(t.AsTime())
-}
-
-// showList prints a list as JSON, or as a table. For an empty table it says none, on stderr.
-func showList[Item, JSON any](
-	s *session, items []Item, toJSON func(Item) JSON, table func([]Item) []screen.Line, none string,
-) {
-	switch {
-	case s.json:
-		screen.JSON(s.out, mapSlice(items, toJSON))
-	case len(items) == 0:
-		s.errs.Print(screen.Linef("%s", none))
-	default:
-		s.out.Print(table(items)...)
-	}
 }

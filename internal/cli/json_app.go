@@ -70,10 +70,9 @@ func toInstanceJSON(i *apiv1.Instance) instanceJSON {
 		ExtraPorts: ports,
 		Task:       i.GetTask(),
 		Crashes:    i.GetCrashes(),
-		CreatedAt: optionalTime(
-			i.GetCreatedAt()),
-		Volume: i.GetVolume(),
-		About:  i.GetAbout(),
+		CreatedAt:  optionalTime(i.GetCreatedAt()),
+		Volume:     i.GetVolume(),
+		About:      i.GetAbout(),
 	}
 }
 
@@ -89,93 +88,11 @@ func toPsJSON(i *apiv1.Instance) psJSON {
 	j := psJSON{instanceJSON: toInstanceJSON(i)}
 	if u := i.GetUsage(); u != nil {
 		thousandths := func(x float64) *float64 { return new(math.Round(x*1000) / 1000) }
-		j.CPU, j.CPUSeconds, j.Memory = thousandths(u.GetCpu()), thousandths(u.GetCpuSeconds()), new(u.GetMemory())
+		j.CPU = thousandths(u.GetCpu())
+		j.CPUSeconds = thousandths(u.GetCpuSeconds())
+		j.Memory = new(u.GetMemory())
 	}
 	return j
-}
-
-type crashJSON struct {
-	Instance string     `json:"instance"`
-	Index    int32      `json:"index"`
-	Revision int32      `json:"revision"`
-	Cell     string     `json:"cell"`
-	Time     *time.Time `json:"time"`
-	Reason   string     `json:"reason"`
-	ExitCode *int32     `json:"exit_code"`
-	Output   []string   `json:"output"`
-	Task     string     `json:"task"`
-}
-
-func toCrashJSON(c *apiv1.Crash) *crashJSON {
-	if c == nil {
-		return nil
-	}
-	return &crashJSON{
-		Instance: c.GetInstance(),
-		Index:    c.GetIndex(),
-		Revision: c.GetRevision(),
-		Cell:     c.GetCell(),
-		Time:     optionalTime(c.GetTime()),
-		Reason:   c.GetReason(),
-		ExitCode: c.ExitCode,
-		Output:   nonNil(c.GetOutput()),
-		Task:     c.GetTask(),
-	}
-}
-
-type statusJSON struct {
-	App          string            `json:"app"`
-	State        string            `json:"state"`
-	Wanted       int32             `json:"wanted"`
-	Ready        int32             `json:"ready"`
-	Revision     int32             `json:"revision"`
-	Routes       []string          `json:"routes"`
-	Paused       bool              `json:"paused"`
-	Waiting      []string          `json:"waiting"`
-	Instances    []instanceJSON    `json:"instances"`
-	Operations   []operationJSON   `json:"operations"`
-	LastCrash    *crashJSON        `json:"last_crash"`
-	LastKill     *killJSON         `json:"last_kill"`
-	OldSecrets   []oldSecretJSON   `json:"old_secrets"`
-	Certificates []certificateJSON `json:"certificates"`
-	Kind         string            `json:"kind"`
-	Settled      *bool             `json:"settled"`
-	OwedHooks    []string          `json:"owed_hooks"`
-	Conditions   []conditionJSON   `json:"conditions"`
-	Release      *taskJSON         `json:"release"`
-	Jobs         []jobJSON         `json:"jobs"`
-}
-
-func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
-	app := toAppJSON(status.GetApp())
-	var settled *bool
-	if stateful := status.GetStateful(); stateful != nil {
-		settled = &stateful.Settled
-	}
-	return statusJSON{
-		App:        app.Name,
-		State:      app.State,
-		Wanted:     app.Instances,
-		Ready:      app.Ready,
-		Revision:   app.Revision,
-		Routes:     app.Routes,
-		Paused:     app.Paused,
-		Waiting:    nonNil(status.GetWaiting()),
-		Instances:  mapSlice(status.GetInstances(), toInstanceJSON),
-		Operations: mapSlice(status.GetOperations(), toOperationJSON),
-		LastCrash:  toCrashJSON(status.GetLastCrash()),
-		OldSecrets: mapSlice(status.GetOldSecrets(), toOldSecretJSON),
-		Certificates: mapSlice(status.GetCertificates(),
-			toCertificateJSON),
-		Kind:    app.Kind,
-		Settled: settled,
-		OwedHooks: nonNil(status.GetStateful().
-			GetOwedHooks()),
-		Conditions: conditions(status),
-		Release:    toOptionalTaskJSON(status.GetRelease()),
-		Jobs:       mapSlice(status.GetJobs(), toJobJSON),
-		LastKill:   toKillJSON(status.GetLastKill()),
-	}
 }
 
 type revisionJSON struct {
@@ -188,8 +105,11 @@ type revisionJSON struct {
 
 func toRevisionJSON(r revision) revisionJSON {
 	return revisionJSON{
-		Revision: r.GetNumber(), State: enumWord(r.GetState()), CreatedAt: optionalTime(r.GetCreatedAt()),
-		Changed: nonNil(r.changed), Failure: toCrashJSON(r.GetFailure()),
+		Revision:  r.GetNumber(),
+		State:     enumWord(r.GetState()),
+		CreatedAt: optionalTime(r.GetCreatedAt()),
+		Changed:   nonNil(r.changed),
+		Failure:   toCrashJSON(r.GetFailure()),
 	}
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -29,11 +30,24 @@ type operationJSON struct {
 
 func toOperationJSON(op *apiv1.Operation) operationJSON {
 	return operationJSON{
-		ID: op.GetId(), Kind: enumWord(op.GetKind()), State: enumWord(op.GetState()), App: op.GetApp(), Cell: op.GetCell(),
-		Revision: op.GetRevision(), StartedAt: optionalTime(op.GetStartedAt()), FinishedAt: optionalTime(op.GetFinishedAt()),
-		Done: op.GetDone(), Total: op.GetTotal(), Waiting: nonNil(op.GetWaiting()), Error: op.GetError(),
-		Output: nonNil(op.GetOutput()), Served: op.GetServed(), Failed: op.GetFailed(), Draining: op.GetDraining(),
-		Killed: op.GetKilled(), Actor: toActorJSON(op.GetActor()),
+		ID:         op.GetId(),
+		Kind:       enumWord(op.GetKind()),
+		State:      enumWord(op.GetState()),
+		App:        op.GetApp(),
+		Cell:       op.GetCell(),
+		Revision:   op.GetRevision(),
+		StartedAt:  optionalTime(op.GetStartedAt()),
+		FinishedAt: optionalTime(op.GetFinishedAt()),
+		Done:       op.GetDone(),
+		Total:      op.GetTotal(),
+		Waiting:    nonNil(op.GetWaiting()),
+		Error:      op.GetError(),
+		Output:     nonNil(op.GetOutput()),
+		Served:     op.GetServed(),
+		Failed:     op.GetFailed(),
+		Draining:   op.GetDraining(),
+		Killed:     op.GetKilled(),
+		Actor:      toActorJSON(op.GetActor()),
 	}
 }
 
@@ -43,7 +57,9 @@ type resultJSON struct {
 }
 
 func toResultJSON(all []*trackedOperation) resultJSON {
-	return resultJSON{Operations: mapSlice(all, func(a *trackedOperation) operationJSON { return toOperationJSON(a.op) })}
+	return resultJSON{
+		Operations: mapSlice(all, func(a *trackedOperation) operationJSON { return toOperationJSON(a.op) }),
+	}
 }
 
 type changeJSON struct {
@@ -59,12 +75,35 @@ type changeJSON struct {
 	OldSecrets []oldSecretJSON `json:"old_secrets"`
 }
 
-func toChangeJSON(c *apiv1.Change) changeJSON {
-	return changeJSON{
-		App: c.GetAfter().GetName(), Action: actionOf(c), Revision: c.GetRevision(),
-		Restarts: c.GetRestarts(), Starts: c.GetStarts(), Stops: c.GetStops(), Failure: toCrashJSON(c.GetFailure()),
-		Releases: nonNil(c.GetReleases()),
+// toChangesJSON has an entry for each change, and then one for each other app that keeps an old secret.
+func toChangesJSON(changes []*apiv1.Change, stale staleApps) []changeJSON {
+	entries := mapSlice(changes, func(c *apiv1.Change) changeJSON {
+		return changeJSON{
+			App:        c.GetAfter().GetName(),
+			Action:     actionOf(c),
+			Revision:   c.GetRevision(),
+			Restarts:   c.GetRestarts(),
+			Starts:     c.GetStarts(),
+			Stops:      c.GetStops(),
+			Failure:    toCrashJSON(c.GetFailure()),
+			Releases:   nonNil(c.GetReleases()),
+			OldSecrets: []oldSecretJSON{},
+		}
+	})
+	for _, app := range stale {
+		i := slices.IndexFunc(entries, func(entry changeJSON) bool { return entry.App == app.GetApp() })
+		if i < 0 {
+			i = len(entries)
+			entries = append(entries, changeJSON{
+				App:      app.GetApp(),
+				Action:   actionNone,
+				Revision: app.GetRevision(),
+				Releases: []string{},
+			})
+		}
+		entries[i].OldSecrets = mapSlice(app.GetOldSecrets(), toOldSecretJSON)
 	}
+	return entries
 }
 
 type plannedJSON struct {
@@ -73,11 +112,11 @@ type plannedJSON struct {
 }
 
 func toPlanJSON(changes []*apiv1.Change, stale staleApps) []plannedJSON {
-	entries := mapSlice(changes, func(change *apiv1.Change) plannedJSON {
-		return plannedJSON{changeJSON: stale.entry(change), Diff: unifiedDiff(change)}
+	entries := mapSlice(toChangesJSON(changes, stale), func(c changeJSON) plannedJSON {
+		return plannedJSON{changeJSON: c}
 	})
-	for _, other := range stale.others(changes) {
-		entries = append(entries, plannedJSON{changeJSON: other})
+	for i, change := range changes {
+		entries[i].Diff = unifiedDiff(change)
 	}
 	return entries
 }
@@ -88,13 +127,9 @@ type appliedJSON struct {
 }
 
 func toAppliedJSON(changes []*apiv1.Change, stale staleApps, urls map[string][]string) []appliedJSON {
-	entries := mapSlice(changes, func(change *apiv1.Change) appliedJSON {
-		return appliedJSON{changeJSON: stale.entry(change), URLs: nonNil(urls[change.GetAfter().GetName()])}
+	return mapSlice(toChangesJSON(changes, stale), func(c changeJSON) appliedJSON {
+		return appliedJSON{changeJSON: c, URLs: nonNil(urls[c.App])}
 	})
-	for _, other := range stale.others(changes) {
-		entries = append(entries, appliedJSON{changeJSON: other, URLs: nonNil(nil)})
-	}
-	return entries
 }
 
 type applyJSON struct {

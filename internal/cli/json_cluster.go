@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/doctor"
 )
 
 type cellJSON struct {
@@ -28,17 +29,16 @@ type cellJSON struct {
 
 func toCellJSON(c *apiv1.Cell) cellJSON {
 	return cellJSON{
-		Name:           c.GetName(),
-		State:          enumWord(c.GetState()),
-		IP:             c.GetIp(),
-		Zone:           c.GetZone(),
-		Tags:           nonNil(c.GetTags()),
-		Memory:         c.GetMemory(),
-		MemoryReserved: c.GetMemoryReserved(),
-		Instances:      c.GetInstances(),
-		Version:        c.GetVersion(),
-		Stacks: nonNil(
-			c.GetStacks()),
+		Name:            c.GetName(),
+		State:           enumWord(c.GetState()),
+		IP:              c.GetIp(),
+		Zone:            c.GetZone(),
+		Tags:            nonNil(c.GetTags()),
+		Memory:          c.GetMemory(),
+		MemoryReserved:  c.GetMemoryReserved(),
+		Instances:       c.GetInstances(),
+		Version:         c.GetVersion(),
+		Stacks:          nonNil(c.GetStacks()),
 		Disk:            c.GetDisk(),
 		DiskReserved:    c.GetDiskReserved(),
 		Tasks:           c.GetTasks(),
@@ -80,9 +80,41 @@ type tokenJSON struct {
 
 func toTokenJSON(t *apiv1.Token) tokenJSON {
 	return tokenJSON{
-		ID: t.GetId(), Name: t.GetName(), Role: enumWord(t.GetRole()), Apps: nonNil(t.GetApps()),
-		CreatedAt: optionalTime(t.GetCreatedAt()), ExpiresAt: optionalTime(t.GetExpiresAt()),
+		ID:        t.GetId(),
+		Name:      t.GetName(),
+		Role:      enumWord(t.GetRole()),
+		Apps:      nonNil(t.GetApps()),
+		CreatedAt: optionalTime(t.GetCreatedAt()),
+		ExpiresAt: optionalTime(t.GetExpiresAt()),
 	}
+}
+
+type secretJSON struct {
+	Name    string     `json:"name"`
+	Version int32      `json:"version"`
+	SetAt   *time.Time `json:"set_at"`
+	Apps    []string   `json:"apps"`
+}
+
+func toSecretJSON(secret *apiv1.Secret) secretJSON {
+	return secretJSON{
+		Name:    secret.GetName(),
+		Version: secret.GetVersion(),
+		SetAt:   optionalTime(secret.GetSetAt()),
+		Apps:    nonNil(secret.GetApps()),
+	}
+}
+
+type findingJSON struct {
+	Check    string `json:"check"`
+	Severity string `json:"severity"`
+	Machine  string `json:"machine"`
+	Cause    string `json:"cause"`
+	Mend     string `json:"mend"`
+}
+
+func toFindingJSON(f doctor.Finding) findingJSON {
+	return findingJSON{Check: f.Check, Severity: f.Severity.String(), Machine: f.Machine, Cause: f.Cause, Mend: f.Mend}
 }
 
 type versionJSON struct {

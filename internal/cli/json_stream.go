@@ -44,9 +44,16 @@ type eventInstanceJSON struct {
 
 func toEventJSON(e *apiv1.Event) eventJSON {
 	event := eventJSON{
-		Seq: e.GetSeq(), Time: optionalTime(e.GetTime()), Type: e.GetType(), Message: e.GetMessage(),
-		App: e.GetApp(), Cell: e.GetCell(), Revision: e.GetRevision(), Operation: e.GetOperation(), Task: e.GetTask(),
-		Actor: toActorJSON(e.GetActor()),
+		Seq:       e.GetSeq(),
+		Time:      optionalTime(e.GetTime()),
+		Type:      e.GetType(),
+		Message:   e.GetMessage(),
+		App:       e.GetApp(),
+		Cell:      e.GetCell(),
+		Revision:  e.GetRevision(),
+		Operation: e.GetOperation(),
+		Task:      e.GetTask(),
+		Actor:     toActorJSON(e.GetActor()),
 	}
 	if i := e.GetInstance(); i != nil {
 		event.eventInstanceJSON = &eventInstanceJSON{

@@ -36,15 +36,14 @@ func waitingList(reason string) []string {
 
 func toTaskJSON(t *apiv1.Task) taskJSON {
 	return taskJSON{
-		ID:       t.GetId(),
-		State:    enumWord(t.GetState()),
-		App:      t.GetApp(),
-		Revision: t.GetRevision(),
-		Command:  nonNil(commandOf(t)),
-		Domain:   t.GetDomain(),
-		Cell:     t.GetCell(),
-		CreatedAt: optionalTime(
-			t.GetCreatedAt()),
+		ID:          t.GetId(),
+		State:       enumWord(t.GetState()),
+		App:         t.GetApp(),
+		Revision:    t.GetRevision(),
+		Command:     nonNil(commandOf(t)),
+		Domain:      t.GetDomain(),
+		Cell:        t.GetCell(),
+		CreatedAt:   optionalTime(t.GetCreatedAt()),
 		CompletedAt: optionalTime(t.GetCompletedAt()),
 		Waiting:     waitingList(t.GetWaiting()),
 		Failed:      t.GetFailed(),

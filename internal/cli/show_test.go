@@ -11,17 +11,19 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-func TestWords(t *testing.T) {
+func TestEnumsCountsTimesAndSizesAreFormatted(t *testing.T) {
 	expect(t, strings.Join([]string{
-		enumWord(apiv1.State_STATE_RUNNING), enumWord(apiv1.CellState_CELL_STATE_UP), enumWord(apiv1.Role(0)), enumWord(apiv1.Role(99)),
+		enumWord(apiv1.State_STATE_RUNNING), enumWord(apiv1.CellState_CELL_STATE_UP), enumWord(apiv1.Role(0)),
+		enumWord(apiv1.Role(99)),
 		plural(1, "request"), plural(1234567, "request"),
 		age(-time.Second), age(119 * time.Second), age(time.Hour), age(47 * time.Hour), age(72 * time.Hour),
-		formatDuration(42 * time.Millisecond), formatDuration(1240 * time.Millisecond), formatDuration(61500 * time.Millisecond),
+		formatDuration(42 * time.Millisecond), formatDuration(1240 * time.Millisecond),
+		formatDuration(61500 * time.Millisecond),
 		roundSize(0), roundSize(256 << 20), roundSize(7<<30 + 800<<20),
 	}, "|"), "running|up|unknown|unknown|1 request|1,234,567 requests|0s|119s|60m|47h|3d|42ms|1.2s|1m1s|0|256M|7.7G")
 }
 
-func TestStatus(t *testing.T) {
+func TestStatusShowsEachFieldAndTheInstances(t *testing.T) {
 	status := &apiv1.GetStatusResponse{
 		App: &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_STOPPED, Revision: 1},
 	}
@@ -96,7 +98,7 @@ func spec(command string, env map[string]string) *model.Spec {
 	return model.WithDefaults(&model.Spec{Command: &model.Command{Shell: command}, Env: env})
 }
 
-func TestHistory(t *testing.T) {
+func TestHistoryNamesTheChangedFields(t *testing.T) {
 	third := spec("b", map[string]string{"A": "2", "C": ""})
 	third.Tags, third.Live = []string{"ssd"}, &model.Probe{}
 	expect(t, joinLines(revisionTable(compareRevisions([]*apiv1.Revision{
@@ -126,7 +128,7 @@ REVISION  STATE    AGE  CHANGED              FAILURE
 3         failed   0s   command, live, tags  never ready`)
 }
 
-func TestHistoryOfAProgram(t *testing.T) {
+func TestHistoryNamesAChangedProgram(t *testing.T) {
 	program := func(args ...string) *apiv1.Revision {
 		return &apiv1.Revision{
 			Spec: &model.Spec{
@@ -149,16 +151,16 @@ func TestCellsShowOnlyWhatSomeCellHas(t *testing.T) {
 		DiskReserved: 1 << 30,
 		Stacks:       []string{"x", "y"},
 	}
-	expect(t, joinLines(cellTable([]*apiv1.Cell{plain})), `
+	expect(t, joinLines(cellTable([]*apiv1.Cell{plain}, noon)), `
 CELL  STATE  INSTANCES  MEMORY  IP  ZONE  TAGS  VERSION
 a     up     0          0/1G    -   -     -     -`)
-	expect(t, joinLines(cellTable([]*apiv1.Cell{plain, full})), `
+	expect(t, joinLines(cellTable([]*apiv1.Cell{plain, full}, noon)), `
 CELL  STATE  INSTANCES  MEMORY  IP  ZONE  TAGS  VERSION  TASKS  DISK   STACKS
 a     up     0          0/1G    -   -     -     -        0      0/0    -
 b     up     0          0/0     -   -     -     -        2      1G/8G  x,y`)
 }
 
-func TestPlan(t *testing.T) {
+func TestPlanShowsADiffForEachChangedApp(t *testing.T) {
 	before := &model.Manifest{Name: "web", Instances: new(int32(2)), Spec: spec("old", nil)}
 	after := &model.Manifest{Name: "web", Instances: new(int32(3)), Spec: spec("old", map[string]string{"A": "b"})}
 	expect(t, joinLines(planLines([]*apiv1.Change{
@@ -179,7 +181,7 @@ web: unchanged
 web: unchanged; an earlier change is still under way`)
 }
 
-func TestURLs(t *testing.T) {
+func TestURLsUseALiveRoutersPort(t *testing.T) {
 	port, _ := routerHTTPPort([]*apiv1.Router{{Address: "10.0.0.1:1", Lost: true}, {}, {Address: "[::]:8080"}})
 	expect(t, strings.Join([]string{
 		routeURL(&model.Route{Host: "web.localhost"}, port),
@@ -189,7 +191,7 @@ func TestURLs(t *testing.T) {
 	}, " "), "http://web.localhost:8080 http://example.com/%C3%A9 http://[::1] http://*.example.com:180")
 }
 
-func TestEvents(t *testing.T) {
+func TestEventsAsTextAndAsJSON(t *testing.T) {
 	events := []*apiv1.Event{
 		{Seq: 1, Time: ago(0), Type: "cell.joined", Cell: "a"},
 		{
@@ -212,8 +214,9 @@ func TestEvents(t *testing.T) {
 	screen.JSONLines(screen.NewPrinter(&out), mapSlice(events, toEventJSON))
 	expect(t, out.String(), `
 {"seq":1,"time":"2030-01-02T12:00:00Z","type":"cell.joined","message":"","cell":"a"}
-{"seq":2,"time":"2030-01-02T12:00:00Z","type":"instance.crashed","message":"exited","app":"web","cell":"a","revision":1,`+
-		`"instance":"x1","index":0,"state":"crashed","role":"current","ready":false,"exit_code":0}
+{"seq":2,"time":"2030-01-02T12:00:00Z","type":"instance.crashed","message":"exited","app":"web",`+
+		`"cell":"a","revision":1,"instance":"x1","index":0,"state":"crashed","role":"current","ready":false,`+
+		`"exit_code":0}
 {"seq":3,"time":"2030-01-02T12:00:00Z","type":"task.started","message":"","app":"web","cell":"a","task":"t1"}`)
 }
 
@@ -225,7 +228,8 @@ func TestJSONKeepsZeroValues(t *testing.T) {
 	})})
 	expect(t, out.String(),
 		`{"app":"web","state":"down","wanted":0,"ready":0,"revision":0,"routes":[],"paused":false,"waiting":[],`+
-			`"instances":[{"app":"web","index":0,"id":"","cell":"","state":"pending","role":"current","ready":false,"revision":0,"pid":0,`+
-			`"address":"","extra_ports":{},"crashes":0,"created_at":null,"volume":"","about":""}],"operations":[],"last_crash":null,"last_kill":null,"old_secrets":[],"certificates":[],`+
-			`"kind":"","settled":null,"owed_hooks":[],"conditions":[],"release":null,"jobs":[]}`)
+			`"instances":[{"app":"web","index":0,"id":"","cell":"","state":"pending","role":"current",`+
+			`"ready":false,"revision":0,"pid":0,"address":"","extra_ports":{},"crashes":0,"created_at":null,`+
+			`"volume":"","about":""}],"operations":[],"last_crash":null,"last_kill":null,"old_secrets":[],`+
+			`"certificates":[],"kind":"","settled":null,"owed_hooks":[],"conditions":[],"release":null,"jobs":[]}`)
 }

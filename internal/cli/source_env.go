@@ -39,7 +39,8 @@ func (s *session) handleEnvFiles(ctx context.Context, bundle manifest.Bundle, so
 			"or take a file back with a line such as !%s in %s",
 			h.tree.EnvFiles[0], sourcetree.IgnoreFile)
 		if deployed, same := deployedWithEnvFiles(ctx, h, changes[h.App.Name]); same {
-			sources[i], h.App.Spec.Source = deployed, deployed.source
+			sources[i] = deployed
+			h.App.Spec.Source = deployed.source
 			s.warn(fmt.Sprintf("%s: source: %s keeps the env files that it was deployed with, "+
 				"and its next change leaves them out: %s; %s",
 				h.Place(), h.App.Name, names, advice))
@@ -69,6 +70,6 @@ func deployedWithEnvFiles(ctx context.Context, h hashedSource, change *apiv1.Cha
 		return h, false
 	}
 	source, err := tree.Hash(ctx, func(int64) {})
-	return hashedSource{Folder: h.Folder, tree: tree, source: source}, err == nil &&
-		source.GetDigest() == before.GetSource().GetDigest()
+	same = err == nil && source.GetDigest() == before.GetSource().GetDigest()
+	return hashedSource{Folder: h.Folder, tree: tree, source: source}, same
 }

@@ -19,9 +19,9 @@ type reconnectPolicy uint8
 
 const (
 	noReconnect reconnectPolicy = iota
-	// reconnectUntilEnd outlasts broken connections, until the server ends the stream.
+	// reconnectUntilEnd reconnects after a broken connection, until the server ends the stream.
 	reconnectUntilEnd
-	// reconnectForever takes even that end for an outage.
+	// reconnectForever reconnects even after the server has ended the stream.
 	reconnectForever
 )
 
@@ -32,15 +32,25 @@ func reconnectIf(follow bool) reconnectPolicy {
 	return noReconnect
 }
 
-// errStopReading ends a stream that has told what was wanted.
+// errStopReading ends a stream whose reader has what it wanted.
 var errStopReading = errors.New("enough")
 
-// stream shows each message of a stream, until show fails. Each time that it opens the stream it sends the
-// next request. It does not wait for a server that the command has never heard from.
+// errStreamClosed stands for a stream that the server closed early, as it may when it shuts down.
+var errStreamClosed = connect.NewError(connect.CodeUnavailable, errors.New("the server ended the stream"))
+
+const reconnectedNotice = "the server is back"
+
+func outageNotice(err error) string {
+	return "waiting for the server to return: " + client.Explain(err)
+}
+
+func (s *session) warnOfOutage(err error) { s.warn(outageNotice(err)) }
+
+// stream passes each message of a stream to show, until show fails. It calls next for a request each time that it
+// opens the stream. It does not wait for a server that the command has never reached.
 func stream[Request, Response any](
-	ctx context.Context, s *session, m streamMethod[Request, Response], how reconnectPolicy, next func() *Request, show func(
-		*Response,
-	) error,
+	ctx context.Context, s *session, m streamMethod[Request, Response], policy reconnectPolicy,
+	next func() *Request, show func(*Response) error,
 ) error {
 	api, err := s.connect()
 	if err != nil {
@@ -55,27 +65,28 @@ func stream[Request, Response any](
 			if disconnected {
 				s.warn(reconnectedNotice)
 			}
-			s.reachedServer, disconnected = true, false
+			s.reachedServer = true
+			disconnected = false
 			if err := show(message); err != nil {
 				return err
 			}
 			return outputError(s.out.Err())
 		})
-		if err == nil && how == reconnectForever {
+		if err == nil && policy == reconnectForever {
 			return errStreamClosed
 		}
 		return err
 	}
 
 	err = attempt(ctx)
-	if how == noReconnect || !s.reachedServer || !client.Transient(err) {
+	if policy == noReconnect || !s.reachedServer || !client.Transient(err) {
 		return withAdvice(err)
 	}
 	return withAdvice(client.Retry(ctx, nil, func(ctx context.Context) error {
 		err := attempt(ctx)
 		if client.Transient(err) && !disconnected && ctx.Err() == nil {
 			disconnected = true
-			s.warn(outageNotice(err))
+			s.warnOfOutage(err)
 		}
 		return err
 	}))

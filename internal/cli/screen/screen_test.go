@@ -15,7 +15,7 @@ import (
 	"golang.org/x/term"
 )
 
-func TestVisible(t *testing.T) {
+func TestVisibleSpellsOutControlCharacters(t *testing.T) {
 	for text, want := range map[string]string{
 		"plain\ttext, 日本語, é, 👩\u200d🚀, \ufffd": "plain\ttext, 日本語, é, 👩\u200d🚀, \ufffd",
 		"\x1b[2J\x1b]0;title\a":                 `\x1b[2J\x1b]0;title\a`,
@@ -100,19 +100,20 @@ func TestCutAndWrapFit(t *testing.T) {
 	}
 }
 
-func TestCutAndWrap(t *testing.T) {
+func TestWrapBreaksBetweenWordsAndCutMarksTheCut(t *testing.T) {
 	got := append(Wrap("no cell has enough memory", 11), Linef("日本語です").Cut(6).String(), Linef("fits").Cut(4).String())
 	if diff := cmp.Diff([]string{"no cell has", "enough", "memory", "日本…", "fits"}, got); diff != "" {
 		t.Error(diff)
 	}
 }
 
-func TestTable(t *testing.T) {
+func TestTableAlignsWideTextAndLeavesOutUntitledColumns(t *testing.T) {
 	var out bytes.Buffer
-	NewPrinter(&out).Print(Table([]string{"NAME", "ZONE", "N"}, [][]Span{
-		{Green.Text("日本語"), {}, Plain.Text("1")},
-		{Plain.Text("a\tb"), Plain.Text("west\n"), Plain.Text("22")},
-	})...)
+	rows := [][]Span{
+		{Green.Text("日本語"), {}, Plain.Text("left out"), Plain.Text("1")},
+		{Plain.Text("a\tb"), Plain.Text("west\n"), {}, Plain.Text("22")},
+	}
+	NewPrinter(&out).Print(Table([]string{"NAME", "ZONE", "", "N"}, rows, func(row []Span) []Span { return row })...)
 	want := `NAME    ZONE    N
 日本語  -       1
 a b     west\n  22

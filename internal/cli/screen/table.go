@@ -2,13 +2,22 @@ package screen
 
 import "strings"
 
-// Table lines rows up under a header. An empty cell shows as "-", so that awk finds every column.
-func Table(header []string, rows [][]Span) []Line {
-	titles := make([]Span, len(header))
-	for i, title := range header {
-		titles[i] = Bold.Text(title)
+// Table has a row for each item, lined up under a header. A column whose title is empty is left out. An empty cell
+// shows as "-", so that awk finds every column.
+func Table[Item any](header []string, items []Item, cells func(Item) []Span) []Line {
+	rows := make([][]Span, 1+len(items))
+	for _, title := range header {
+		if title != "" {
+			rows[0] = append(rows[0], Bold.Text(title))
+		}
 	}
-	rows = append([][]Span{titles}, rows...)
+	for r, item := range items {
+		for i, cell := range cells(item) {
+			if header[i] != "" {
+				rows[1+r] = append(rows[1+r], cell)
+			}
+		}
+	}
 
 	widths := make([]int, len(header))
 	for _, row := range rows {

@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/belay-run/belay/internal/apiv1"
+)
+
+func uncordonCommand() *cobra.Command {
+	return defineWaiting(&cobra.Command{
+		Use:   "uncordon CELL",
+		Short: "Let a drained cell take instances again",
+		Long: `Let a drained cell take instances again. Wait until it is back and its members are
+ready. Instances that left it stay where they are until "belay rebalance".
+
+After "belay restore", this ends the store's hold. Do not use it in a drill.`,
+		Example:           "  belay uncordon node-2",
+		Args:              takes(cellArg),
+		ValidArgsFunction: completeArgs(cellCandidates),
+	}, runUncordon)
+}
+
+func runUncordon(ctx context.Context, s *session, args []string) error {
+	response, err := write(ctx, s, rpc.Uncordon, &apiv1.UncordonRequest{Cell: args[0]})
+	if err != nil {
+		return err
+	}
+	return s.awaitResult(ctx, "", args[0], response.GetOperation())
+}

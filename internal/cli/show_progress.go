@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/screen"
+)
+
+// progressView shows what the watchers report: redrawn on a terminal, and otherwise each new thing once.
+type progressView struct {
+	*session
+	all   []*trackedOperation
+	began time.Time
+}
+
+func (v *progressView) update(r watchUpdate) {
+	to := v.progress()
+	a := r.tracked
+	outageBefore := firstOutage(v.all)
+	a.outage = r.outage
+	a.fatal = r.fatal
+	switch outage := firstOutage(v.all); {
+	case to.Live(): // The next frame shows it.
+	case outageBefore == nil && outage != nil:
+		v.warnOfOutage(outage)
+	case outageBefore != nil && outage == nil:
+		v.warn(reconnectedNotice)
+	}
+	if r.op == nil {
+		return
+	}
+	var before *apiv1.Operation
+	if a.fetched {
+		before = a.op
+	}
+	a.op = r.op
+	a.fetched = true
+	switch {
+	case operationEnded(r.op):
+		to.Print(labeled(operationSubject(r.op), receipt(r.op)...))
+	case !to.Live():
+		to.Print(progressChanges(before, r.op)...)
+	}
+}
+
+func (v *progressView) draw() {
+	width, height := v.progress().Size()
+	var notice []screen.Line
+	if err := firstOutage(v.all); err != nil {
+		for _, piece := range screen.Wrap(outageNotice(err), width) {
+			notice = append(notice, warningLine(piece))
+		}
+	}
+	var running []*apiv1.Operation
+	for _, a := range v.all {
+		if a.running() {
+			running = append(running, a.op)
+		}
+	}
+	v.progress().Draw(append(progressFrame(running, time.Since(v.began), width, height-len(notice)), notice...))
+}
+
+const frameTime = 100 * time.Millisecond
+
+// progressFrame draws running operations in at most height lines. Each gets its bar before any gets a reason.
+func progressFrame(ops []*apiv1.Operation, elapsed time.Duration, width, height int) []screen.Line {
+	if len(ops) == 0 || height < 1 {
+		return nil
+	}
+	var lines, rest []screen.Line
+	if len(ops) > height {
+		rest = []screen.Line{screen.Line{screen.Dim.Textf("… and %d more", len(ops)-height+1)}.Cut(width)}
+		ops = ops[:height-1]
+	}
+	var labels, fractions int
+	for _, op := range ops {
+		labels = max(labels, operationLabel(op).Width())
+		fractions = max(fractions, len(fraction(op)))
+	}
+	spinner := []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+	spin := screen.Cyan.Textf("%c ", spinner[int(elapsed/frameTime)%len(spinner)])
+	spare := height - len(ops) - len(rest)
+	for i, op := range ops {
+		figures := screen.Line{
+			plainf("  %*s  ", fractions, fraction(op)), screen.Dim.Textf("%5s", formatElapsed(elapsed)),
+		}
+		room := width - 2 - figures.Width()
+		name := operationLabel(op).Cut(room)
+		padding := plain(strings.Repeat(" ", max(min(labels, room)-name.Width(), 0)))
+		line := slices.Concat(screen.Line{spin}, name, screen.Line{padding}, progressBar(op, room-labels), figures)
+		lines = append(lines, line.Cut(width))
+
+		share := (spare + len(ops) - i - 1) / (len(ops) - i)
+		details := reasonLines(op, width, share)
+		lines = append(lines, details...)
+		spare -= len(details)
+	}
+	return append(lines, rest...)
+}
+
+func operationLabel(op *apiv1.Operation) screen.Line {
+	return labeled(operationSubject(op), plain(operationTitle(op)))
+}
+
+// progressBar takes at most room columns, and is left out where it would be too short to read.
+func progressBar(op *apiv1.Operation, room int) screen.Line {
+	length := min(room-2, 24)
+	if length < 6 {
+		return nil
+	}
+	filled := min(max(length*int(op.GetDone())/int(max(op.GetTotal(), 1)), 0), length)
+	if op.GetError() != "" {
+		return bar(screen.Red, filled, length)
+	}
+	return bar(screen.Green, filled, length)
+}
+
+// reasonLines wraps an operation's reasons into at most height lines.
+func reasonLines(op *apiv1.Operation, width, height int) []screen.Line {
+	const indent = "    "
+	var lines []screen.Line
+	for _, reason := range waitReasons(op) {
+		margin := indent[:2]
+		for _, piece := range screen.Wrap(reason, width-len(indent)) {
+			lines = append(lines, screen.Line{screen.Dim.Text(margin + piece)}.Cut(width))
+			margin = indent
+		}
+	}
+	if len(lines) <= height {
+		return lines
+	}
+	if height > 1 {
+		lines[height-1] = screen.Line{screen.Dim.Textf("  … and %d more lines", len(lines)-height+1)}.Cut(width)
+	}
+	return lines[:height]
+}
