@@ -16,7 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/platform/textfile"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/certs"
 )
 
 // options are a daemon's parts and its flags.
@@ -30,7 +30,7 @@ type options struct {
 	api, http, https, health    string
 	httpsPort                   uint16
 	trustedProxies, allowFrom   []string
-	acme                        control.Account
+	acme                        certs.Account
 	bbs, bbsCA, bbsCert, bbsKey string
 	unrouteDelay                time.Duration
 	join                        []string
@@ -151,7 +151,7 @@ func (o *options) checkRouter() error {
 		return cli.Usagef("--health speaks for a router, so it needs --http or --https")
 	case len(o.trustedProxies) > 0:
 		return cli.Usagef("--trusted-proxy is for a router, so it needs --http or --https")
-	case o.acme != control.Account{} && !o.server:
+	case o.acme != certs.Account{} && !o.server:
 		return cli.Usagef("--acme-email and --acme-url are for a server or a router; give them to one, or add --https")
 	default:
 		return nil

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -22,6 +23,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
@@ -125,7 +127,7 @@ func TestPublishedManifestsApply(t *testing.T) {
 
 func TestAManifestThatOnlyAServerRefusesDoesNotApply(t *testing.T) {
 	text := minimal + "env: {A: '${app.orders.port.missing}'}\n---\nname: orders\ncommand: [server]\n"
-	if _, refused := errors.AsType[*control.RefusalError](apply(t, text)); !refused {
+	if _, refused := errors.AsType[*refusal.Error](apply(t, text)); !refused {
 		t.Error("it applies")
 	}
 }
@@ -169,8 +171,12 @@ func apply(t *testing.T, text string) error {
 		}
 		if app.Spec.Source != nil {
 			app.Spec.Source = &model.Source{Digest: digest, Size: 1024}
-			err = errors.Join(err, controller.AddUpload(t.Context(), writer.Snapshot().Term(), app.Name,
-				&model.Upload{Digest: digest, Size: 1024}))
+			err = errors.Join(err, writer.Do(t.Context(), func(tx *state.Tx) error {
+				claims := map[string]*model.Claim{app.Name: {}}
+				maps.Copy(claims, tx.Upload(digest).GetClaims())
+				tx.Put(&model.Upload{Digest: digest, Size: 1024, Claims: claims})
+				return nil
+			}))
 		}
 	}
 	delete(secrets, "")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -25,19 +25,17 @@ const announceEvery = 2 * time.Second
 
 // adminToken keeps the token of the last client.yaml if it is still good, so that copies of the file go on
 // working. Otherwise it makes a new one: whoever can read the store owns the cluster anyway.
-func adminToken(
-	ctx context.Context, writer *state.Writer, controller *control.Controller, last string,
-) (string, error) {
-	if control.Authenticate(writer.Snapshot(), last).GetAccess() == model.Access_ACCESS_ADMIN {
+func adminToken(ctx context.Context, writer *state.Writer, last string) (string, error) {
+	if auth.Authenticate(writer.Snapshot(), last).GetAccess() == model.Access_ACCESS_ADMIN {
 		return last, nil
 	}
-	token, err := controller.CreateToken(ctx, model.Access_ACCESS_ADMIN)
+	token, err := auth.CreateToken(ctx, writer, auth.Grant{Access: model.Access_ACCESS_ADMIN, Name: "server"})
 	return token.Text(), err
 }
 
 // keepClientFile writes client.yaml and ca.pem, says that the server is ready, and keeps the file's addresses current
 // until ctx ends.
-func (s *server) keepClientFile(ctx context.Context, issuer *issuer, shared *sqlstore.Postgres) error {
+func (s *server) keepClientFile(ctx context.Context, issuer *auth.Issuer, shared *sqlstore.Postgres) error {
 	last, _ := client.ReadConfig(filepath.Join(s.Dir, client.ConfigFile)) // Without one, there is no token to keep.
 	token, err := s.askForAdminToken(ctx, last.Token)
 	if err != nil {
@@ -45,7 +43,7 @@ func (s *server) keepClientFile(ctx context.Context, issuer *issuer, shared *sql
 	}
 	config := client.Config{
 		Token: token,
-		CA:    string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.authority.Raw})),
+		CA:    string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Authority.Raw})),
 	}
 	if err := renameio.WriteFile(filepath.Join(s.Dir, AuthorityFile), []byte(config.CA), 0o644, renameio.IgnoreUmask(),
 		renameio.WithTempDir(s.Dir)); err != nil {

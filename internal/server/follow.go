@@ -17,6 +17,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -49,12 +50,12 @@ func (s *server) follow(ctx context.Context, store *sqlstore.Postgres, address s
 	if err := proto.Unmarshal(value, authority); err != nil {
 		return fmt.Errorf("the stored certificate authority is damaged: %w", err)
 	}
-	issuer, err := newIssuer(authority, s.Addresses)
+	issuer, err := auth.NewIssuer(authority, s.Addresses)
 	if err != nil {
 		return err
 	}
 
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: electionPatience}, Config: issuer.calling()}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: electionPatience}, Config: issuer.ClientConfig()}
 	dialer.Config.NextProtos = []string{"h2"}
 	f := forwarder{address: address, log: s.Log, transport: &http.Transport{
 		Protocols: new(http.Protocols), DisableCompression: true,

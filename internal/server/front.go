@@ -9,13 +9,14 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/server/auth"
 )
 
 // leader is the way to whoever leads, which may be this server.
 type leader struct {
 	// ctx ends when it no longer does, and with it every call that went this way.
 	ctx    context.Context
-	issuer *issuer
+	issuer *auth.Issuer
 	// api and bbs answer a call. They return false, having touched nothing, if it must go to the next leader.
 	api, bbs   func(http.ResponseWriter, *http.Request) bool
 	adminToken func(ctx context.Context, last string) (string, error)

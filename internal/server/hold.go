@@ -14,6 +14,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/diego/bbs"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/state"
@@ -148,7 +149,7 @@ func (h holder) hearing(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s := h.writer.Snapshot(); s.Hold() != nil {
 			_, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-			if token := control.Authenticate(s, text); token != nil && slices.Contains(s.Hold().Machines, token.Id) {
+			if token := auth.Authenticate(s, text); token != nil && slices.Contains(s.Hold().Machines, token.Id) {
 				// Its next call tries again.
 				_ = h.controller.EndHold(r.Context(), fmt.Sprintf("the machine %s has called", token.Machine))
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/diego/bbs"
 	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 	"github.com/belay-run/belay/internal/server/uploads"
@@ -24,7 +25,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	}
 	guest := bbs.NewGuest(s.Log)
 	controller := control.New(writer, s.Log, control.Options{Guest: guest, GuestUnrouteDelay: s.UnrouteDelay})
-	sources := uploads.New(store, s.key, writer, controller, s.Log)
+	sources := uploads.New(store, s.key, writer, s.Log)
 	events := newEventLog(s.Log)
 	writer.Observe(events.observe)
 	writer.Observe(s.figures.observe)
@@ -44,7 +45,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	parts.Go(func() { hold.afterHold(ctx, func() { s.keepCertificates(ctx, writer, controller) }) })
 	parts.Go(func() { hold.afterHold(ctx, func() { bbs.RunCallbacks(ctx, writer, s.BBS.calling(), s.Log) }) })
 
-	authority, err := controller.EnsureAuthority(ctx, newAuthority)
+	authority, err := auth.EnsureAuthority(ctx, writer)
 	if err != nil {
 		return fmt.Errorf("make the certificate authority: %w", err)
 	}
@@ -53,9 +54,9 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	}
 	parts.Go(func() { hold.keepReviewing(ctx) })
 	l := &leader{ctx: ctx, adminToken: func(ctx context.Context, last string) (string, error) {
-		return adminToken(ctx, writer, controller, last)
+		return adminToken(ctx, writer, last)
 	}}
-	l.issuer, err = newIssuer(authority, s.Addresses)
+	l.issuer, err = auth.NewIssuer(authority, s.Addresses)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/platform/metrics"
 	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/certs/acme"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/seal"
@@ -47,7 +49,7 @@ type Config struct {
 	// UnrouteDelay is how long routers that follow the BBS API get to drop an instance.
 	UnrouteDelay time.Duration
 	// ACME is with whom this server orders certificates while it leads.
-	ACME control.Account
+	ACME certs.Account
 	Log  *slog.Logger
 	// Metrics may be nil.
 	Metrics *metrics.Registry
@@ -67,7 +69,7 @@ type server struct {
 	figures figures
 	calls   *api.Calls
 	// issuer is the one that the API serves with, and others the other servers' addresses. Both are nil at first.
-	issuer atomic.Pointer[issuer]
+	issuer atomic.Pointer[auth.Issuer]
 	others atomic.Pointer[[]string]
 }
 
@@ -175,7 +177,8 @@ func (s *server) joinDatabase(ctx context.Context, keyFile seal.KeyFile, store *
 
 // keepCertificates is a part of leading.
 func (s *server) keepCertificates(ctx context.Context, writer *state.Writer, controller *control.Controller) {
-	acme.Run(ctx, writer, controller, acme.Config{Account: s.ACME, Taken: s.Listener.Addr().(*net.TCPAddr), Log: s.Log})
+	store := certs.Store{Writer: writer, Routers: controller.Machines.Routers}
+	acme.Run(ctx, store, acme.Config{Account: s.ACME, Taken: s.Listener.Addr().(*net.TCPAddr), Log: s.Log})
 }
 
 // open serves, once there is a leader, until ctx ends. Shared is nil for a server that is alone.
@@ -185,7 +188,9 @@ func (s *server) open(ctx context.Context, shared *sqlstore.Postgres) error {
 		return err
 	}
 	s.issuer.Store(leader.issuer)
-	s.parts.Go(func() { s.fail(serve(ctx, s.Listener, leader.issuer.serving(), s.withVitals(s.front.api()), s.Log)) })
+	s.parts.Go(func() {
+		s.fail(serve(ctx, s.Listener, leader.issuer.ServerConfig(), s.withVitals(s.front.api()), s.Log))
+	})
 	if s.BBS != nil {
 		s.parts.Go(func() { s.fail(serve(ctx, s.BBS.Listener, s.BBS.TLS.serving(), s.front.bbs(), s.Log)) })
 	}

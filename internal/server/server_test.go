@@ -16,7 +16,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"connectrpc.com/connect"
@@ -258,28 +257,4 @@ func TestAClientLeavesADeadServerAndShunsAStrangeOne(t *testing.T) {
 		!strings.HasPrefix(client.Explain(err), "cannot reach a server at "+dead.Addresses[0]) {
 		t.Errorf("a dead server gave %v", err)
 	}
-}
-
-func TestTheCertificateIsRenewedBeforeItExpires(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		authority, err := newAuthority(time.Now())
-		if err != nil {
-			t.Fatal(err)
-		}
-		issuer, err := newIssuer(authority, nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for range 12 {
-			certificate, err := issuer.certificate(nil)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if leaf, err := x509.ParseCertificate(certificate.Certificate[0]); err != nil ||
-				time.Until(leaf.NotAfter) < certificateLife/2 {
-				t.Fatalf("at %s the certificate is near its end: %v", time.Now(), err)
-			}
-			time.Sleep(30 * 24 * time.Hour)
-		}
-	})
 }

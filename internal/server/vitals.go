@@ -19,6 +19,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/platform/vitals"
 	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 )
 
@@ -42,8 +43,8 @@ func (s *server) expiries() (all []*apiv1.Expiry) {
 		all = append(all, &apiv1.Expiry{Kind: kind, ExpiresAt: timestamppb.New(at)})
 	}
 	if i := s.issuer.Load(); i != nil {
-		add(apiv1.ExpiryKind_EXPIRY_KIND_AUTHORITY, i.authority.NotAfter)
-		if own, err := i.certificate(nil); err == nil {
+		add(apiv1.ExpiryKind_EXPIRY_KIND_AUTHORITY, i.Authority.NotAfter)
+		if own, err := i.Certificate(nil); err == nil {
 			add(apiv1.ExpiryKind_EXPIRY_KIND_API, firstExpiry(own.Certificate[:1]))
 		}
 	}
@@ -88,7 +89,7 @@ func (s *server) withVitals(next http.Handler) http.Handler {
 }
 
 // examiner is what the API asks about the servers and the store, while this server leads.
-func (s *server) examiner(store database, own *issuer) api.Examiner {
+func (s *server) examiner(store database, own *auth.Issuer) api.Examiner {
 	return func(ctx context.Context) ([]*apiv1.Examined, *apiv1.Database) {
 		v := s.vitals(ctx)
 		servers := []*apiv1.Examined{{
@@ -108,7 +109,7 @@ func (s *server) examiner(store database, own *issuer) api.Examiner {
 			for _, address := range *others {
 				peer := &apiv1.Examined{Part: apiv1.Part_PART_SERVER, Name: address}
 				servers = append(servers, peer)
-				asking.Go(func() { examinePeer(ctx, own.calling(), peer) })
+				asking.Go(func() { examinePeer(ctx, own.ClientConfig(), peer) })
 			}
 		}
 		return servers, examineDatabase(ctx, shared.Postgres)

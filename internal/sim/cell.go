@@ -10,7 +10,9 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -28,7 +30,7 @@ type cell struct {
 	// term is that of the last assignments. A new one means a new stream.
 	term string
 	// succession is what the agent has learnt by joining.
-	succession control.Succession
+	succession machines.Takeover
 	// ran is the answer that it owes about the term's inherited tasks, or nil.
 	ran *[]string
 	// volumes has the index that each was made for. listed says that the server has been told of just these.
@@ -41,7 +43,7 @@ func (c *cell) start() {
 		return
 	}
 	c.w.launch(&c.host)
-	c.term, c.succession, c.ran = "", control.Succession{}, nil
+	c.term, c.succession, c.ran = "", machines.Takeover{}, nil
 	c.oweAll()
 	c.report()
 }
@@ -89,10 +91,10 @@ func (c *cell) join() {
 	}
 	w.send(&c.host, func() {
 		alive := c.process == run
-		var after control.Succession
+		var after machines.Takeover
 		w.serve(func(ctx context.Context, s *control.Controller) (err error) {
 			if alive && known.Holder == "" {
-				err = s.Enrol(ctx, token.Machine, token.Id, make([]byte, sha256.Size))
+				err = auth.Enrol(ctx, s.Writer, token.Machine, token.Id, make([]byte, sha256.Size))
 			}
 			if err == nil {
 				after, err = s.JoinCell(ctx, token, offer, known)

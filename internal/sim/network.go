@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -111,8 +111,8 @@ func (w *world) beat(h *host, ask request, acknowledged func()) {
 }
 
 func conflict(err error) bool {
-	refusal, ok := errors.AsType[*control.RefusalError](err)
-	return ok && refusal.Ground == control.Conflict
+	refused, ok := errors.AsType[*refusal.Error](err)
+	return ok && refused.Code == refusal.CodeConflict
 }
 
 func (w *world) launch(h *host) {

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -61,7 +63,7 @@ func (r *router) leave() {
 	r.kill()
 	r.w.send(&r.host, func() {
 		r.w.serve(func(ctx context.Context, s *control.Controller) error {
-			return s.LeaveRouter(ctx, token, id, nil)
+			return s.Machines.LeaveRouter(ctx, token, id, nil)
 		}, func(error) {})
 	})
 }
@@ -126,7 +128,7 @@ func (r *router) end(f *flight) {
 // join may arrive after its process has died, and after the next has joined.
 func (r *router) join() {
 	w, token, id := r.w, r.token, r.process
-	arrival := control.Arrival{
+	arrival := machines.JoinRequest{
 		ID:         id,
 		Address:    "127.0.0.1:80",
 		Dead:       r.predecessors,
@@ -134,9 +136,9 @@ func (r *router) join() {
 		LastNumber: r.sent,
 	}
 	ask := func() {
-		var admission control.Admission
+		var admission machines.JoinResult
 		w.serve(func(ctx context.Context, s *control.Controller) (err error) {
-			admission, err = s.JoinRouter(ctx, token, arrival)
+			admission, err = s.Machines.JoinRouter(ctx, token, arrival)
 			return err
 		}, func(err error) {
 			if err != nil {
@@ -158,7 +160,7 @@ func (r *router) join() {
 			return
 		}
 		w.serve(func(ctx context.Context, s *control.Controller) error {
-			return s.Enrol(ctx, token.Machine, token.Id, make([]byte, sha256.Size))
+			return auth.Enrol(ctx, s.Writer, token.Machine, token.Id, make([]byte, sha256.Size))
 		}, func(err error) {
 			w.after(0, func() {
 				if err == nil && w.server != nil {
@@ -179,13 +181,13 @@ func (r *router) confirm() {
 		return
 	}
 	r.sent++
-	confirmation := control.Confirmation{Number: r.sent, History: r.applied.Term, Applied: r.applied.Seq}
+	confirmation := machines.Confirmation{Number: r.sent, History: r.applied.Term, Applied: r.applied.Seq}
 	for _, f := range r.flights {
 		if f.dropped != 0 {
 			confirmation.Busy = append(confirmation.Busy, f.id)
 		}
 	}
 	r.w.beat(&r.host, func(ctx context.Context, s *control.Controller) error {
-		return s.Confirm(ctx, token, id, confirmation)
+		return s.Machines.Confirm(ctx, token, id, confirmation)
 	}, nil)
 }

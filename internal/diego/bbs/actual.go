@@ -10,7 +10,6 @@ import (
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/external"
 	"github.com/belay-run/belay/internal/diego/translate"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -58,7 +57,7 @@ func (h *handler) apply(ctx context.Context, c call) (external.Answer, error) {
 			return answer, nil
 		}
 	}
-	return control.Ask(ctx, h.control, func(tx *state.Tx) (external.Answer, error) {
+	return state.Ask(ctx, h.writer, func(tx *state.Tx) (external.Answer, error) {
 		return h.guest.apply(tx, c.slotKey, c.rule), nil
 	})
 }
@@ -207,7 +206,7 @@ func (h *handler) retire(
 	ctx context.Context, r *diego.RetireActualLRPRequest,
 ) (*diego.ActualLRPLifecycleResponse, error) {
 	key := keyOf(r.ActualLrpKey)
-	return control.Ask(ctx, h.control, func(tx *state.Tx) (*diego.ActualLRPLifecycleResponse, error) {
+	return state.Ask(ctx, h.writer, func(tx *state.Tx) (*diego.ActualLRPLifecycleResponse, error) {
 		if slot := tx.Slot(key.guid, key.index); slot.GetCurrent() != nil {
 			h.control.Retire(tx, slot)
 			return &diego.ActualLRPLifecycleResponse{}, nil

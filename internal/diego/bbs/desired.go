@@ -18,7 +18,7 @@ func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) (*diego
 	}
 	desired.ModificationTag = &diego.ModificationTag{Epoch: newEpoch()}
 	guid, manifest := desired.ProcessGuid, translate.Manifest(desired)
-	return &diego.DesiredLRPLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+	return &diego.DesiredLRPLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
 		if records.Desired.Get(tx.Snapshot, guid) != nil {
 			return refuse(diego.Error_ResourceExists, "%q is already desired; update or remove it", guid)
 		}
@@ -39,7 +39,7 @@ func (h *handler) updateDesired(
 	if r.Update == nil {
 		r.Update = &diego.DesiredLRPUpdate{}
 	}
-	return &diego.DesiredLRPLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+	return &diego.DesiredLRPLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
 		before, err := findWritable(tx.Snapshot, r.ProcessGuid)
 		if err != nil {
 			return err
@@ -63,7 +63,7 @@ func (h *handler) updateDesired(
 func (h *handler) removeDesired(
 	ctx context.Context, r *diego.RemoveDesiredLRPRequest,
 ) (*diego.DesiredLRPLifecycleResponse, error) {
-	return &diego.DesiredLRPLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+	return &diego.DesiredLRPLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
 		desired, err := findWritable(tx.Snapshot, r.ProcessGuid)
 		if err != nil {
 			return err

@@ -28,7 +28,7 @@ func (h *handler) upsertDomain(ctx context.Context, r *diego.UpsertDomainRequest
 	if err := checkName("domain", r.Domain); err != nil {
 		return nil, err
 	}
-	return &diego.UpsertDomainResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+	return &diego.UpsertDomainResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
 		domain := &diego.Domain{Name: r.Domain}
 		if r.Ttl > 0 {
 			domain.ExpiresAt = tx.Now.Add(time.Duration(r.Ttl) * time.Second).UnixNano()

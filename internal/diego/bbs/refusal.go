@@ -6,10 +6,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/translate"
-	"github.com/belay-run/belay/internal/server/control"
 )
 
 // refusalError is an error that has one of Diego's types.
@@ -24,18 +24,18 @@ func refuse(kind diego.Error_Type, format string, args ...any) error {
 	return &refusalError{kind, fmt.Sprintf(format, args...)}
 }
 
-var groundTypes = map[control.Ground]diego.Error_Type{
-	control.Invalid:  diego.Error_InvalidRequest,
-	control.NotFound: diego.Error_ResourceNotFound,
-	control.Conflict: diego.Error_ResourceConflict,
+var groundTypes = map[refusal.Code]diego.Error_Type{
+	refusal.CodeInvalid:  diego.Error_InvalidRequest,
+	refusal.CodeNotFound: diego.Error_ResourceNotFound,
+	refusal.CodeConflict: diego.Error_ResourceConflict,
 }
 
 func errorOf(err error) *diego.Error {
 	e := &diego.Error{Type: diego.Error_UnknownError, Message: err.Error()}
-	if refusal, ok := errors.AsType[*refusalError](err); ok {
-		e.Type = refusal.kind
-	} else if refusal, ok := errors.AsType[*control.RefusalError](err); ok {
-		e.Type = groundTypes[refusal.Ground]
+	if refused, ok := errors.AsType[*refusalError](err); ok {
+		e.Type = refused.kind
+	} else if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		e.Type = groundTypes[refused.Code]
 	} else if _, ok := errors.AsType[*tasks.StateError](err); ok {
 		e.Type = diego.Error_InvalidStateTransition
 	} else if errors.Is(err, tasks.ErrOtherCell) {

@@ -12,7 +12,6 @@ import (
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/translate"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -108,7 +107,7 @@ func (h *handler) desireTask(ctx context.Context, r *diego.DesireTaskRequest) (*
 		Definition: definition,
 		Spec:       translate.TaskSpec(r.TaskDefinition),
 	}
-	return &diego.TaskLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+	return &diego.TaskLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
 		if tx.Task(task.Id) != nil {
 			return refuse(diego.Error_ResourceExists, "there is already a task %q", task.Id)
 		}
@@ -122,7 +121,7 @@ type taskStep func(*model.Task, time.Time) (*model.Task, error)
 
 // stepTask reports whether the step changed the task.
 func (h *handler) stepTask(ctx context.Context, guid string, step taskStep) (bool, error) {
-	return control.Ask(ctx, h.control, func(tx *state.Tx) (bool, error) {
+	return state.Ask(ctx, h.writer, func(tx *state.Tx) (bool, error) {
 		before, err := findTask(tx.Snapshot, guid)
 		if err != nil {
 			return false, err
@@ -188,7 +187,7 @@ func (h *handler) resolveTask(ctx context.Context, r *diego.TaskGuidRequest) (*d
 }
 
 func (h *handler) deleteTask(ctx context.Context, r *diego.TaskGuidRequest) (*diego.TaskLifecycleResponse, error) {
-	return &diego.TaskLifecycleResponse{}, h.control.Do(ctx, func(tx *state.Tx) error {
+	return &diego.TaskLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
 		task, err := findTask(tx.Snapshot, r.TaskGuid)
 		if err != nil {
 			return err

@@ -25,7 +25,9 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/bbs"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -335,13 +337,13 @@ func (w *world) routed() []string {
 func (w *world) join(name, zone string) {
 	if w.machines[name] == nil {
 		t := token.New("")
-		w.ok(w.control.Enrol(w.ctx, name, t.ID, t.Digest()))
+		w.ok(auth.Enrol(w.ctx, w.writer, name, t.ID, t.Digest()))
 		w.machines[name] = w.now().Token(t.ID)
 	}
 	_, err := w.control.JoinCell(w.ctx, w.machines[name], &model.Cell{
 		Run: "run" + zone, Ip: fmt.Sprint("127.0.0.", name[0]), Zone: zone, Memory: 1 << 30, Disk: 1 << 30,
 		FirstPort: 20000, LastPort: 20099, Stacks: []string{"linux"},
-	}, control.Succession{Holder: w.now().Cell(name).GetRun()})
+	}, machines.Takeover{Holder: w.now().Cell(name).GetRun()})
 	w.ok(err)
 }
 

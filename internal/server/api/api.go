@@ -15,6 +15,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/overview"
@@ -98,19 +99,19 @@ func (errorCodes) WrapStreamingClient(next connect.StreamingClientFunc) connect.
 	return next
 }
 
-var refusalCodes = map[control.Ground]connect.Code{
-	control.Invalid:  connect.CodeInvalidArgument,
-	control.NotFound: connect.CodeNotFound,
-	control.Conflict: connect.CodeFailedPrecondition,
-	control.Unknown:  connect.CodeUnauthenticated,
+var refusalCodes = map[refusal.Code]connect.Code{
+	refusal.CodeInvalid:         connect.CodeInvalidArgument,
+	refusal.CodeNotFound:        connect.CodeNotFound,
+	refusal.CodeConflict:        connect.CodeFailedPrecondition,
+	refusal.CodeUnauthenticated: connect.CodeUnauthenticated,
 }
 
 func (e errorCodes) code(call connect.Spec, err error) error {
 	if _, coded := errors.AsType[*connect.Error](err); coded || err == nil {
 		return err
 	}
-	if refusal, ok := errors.AsType[*control.RefusalError](err); ok {
-		return connect.NewError(refusalCodes[refusal.Ground], err)
+	if refused, ok := errors.AsType[*refusal.Error](err); ok {
+		return connect.NewError(refusalCodes[refused.Code], err)
 	}
 	if _, ok := errors.AsType[*state.GapError](err); ok {
 		return connect.NewError(connect.CodeOutOfRange, err)

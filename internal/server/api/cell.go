@@ -13,6 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -38,7 +39,7 @@ func (s *service) JoinCell(ctx context.Context, r *apiv1.JoinCellRequest) (*apiv
 		Disk:      r.Disk,
 		Stacks:    r.Stacks,
 		Abilities: bounded(r.Abilities),
-	}, control.Succession{Holder: r.Holder, Joined: positionOf(r.Joined)})
+	}, machines.Takeover{Holder: r.Holder, Joined: positionOf(r.Joined)})
 	if after.Holder != r.Run {
 		return &apiv1.JoinCellResponse{Holder: &after.Holder}, err
 	}
@@ -90,7 +91,7 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 		}
 	}
 	s.firewalls.confirm(tokenOf(ctx).Machine, r.PeersSeq)
-	if err := s.control.ReportAbilities(ctx, tokenOf(ctx), r.Run, bounded(r.Abilities)); err != nil {
+	if err := machines.ReportAbilities(ctx, s.writer, tokenOf(ctx), r.Run, bounded(r.Abilities)); err != nil {
 		return nil, err
 	}
 	if ran := r.Ran; ran != nil {
@@ -130,7 +131,7 @@ func (s *service) WatchCell(
 	ctx context.Context, r *apiv1.WatchCellRequest, stream *connect.ServerStream[apiv1.WatchCellResponse],
 ) error {
 	machine := tokenOf(ctx)
-	if _, err := control.OwnCell(s.writer.Snapshot(), machine, r.Run); err != nil {
+	if _, err := machines.OwnCell(s.writer.Snapshot(), machine, r.Run); err != nil {
 		return err
 	}
 	if err := s.introduce(ctx, stream.Conn(), r.Addresses); err != nil {
@@ -147,7 +148,7 @@ func (s *service) WatchCell(
 	}
 	return watch(ctx, changes, apiv1.CellHeartbeat, stream, calls,
 		func(last *state.Snapshot, update state.Update) error {
-			if _, err := control.OwnCell(update.Snapshot, machine, r.Run); err != nil {
+			if _, err := machines.OwnCell(update.Snapshot, machine, r.Run); err != nil {
 				return err
 			}
 			message := s.inTurn(machine.Machine, last, update)

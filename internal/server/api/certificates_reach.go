@@ -10,6 +10,8 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -26,12 +28,12 @@ type othersHosts struct {
 func hostsBeyond(s *state.Snapshot, token *model.Token) othersHosts {
 	others := othersHosts{map[string]bool{}, map[string]bool{}, map[string]bool{}}
 	for app := range s.Apps() {
-		if control.Reaches(token, app.Name) {
+		if auth.Reaches(token, app.Name) {
 			continue
 		}
 		for _, host := range model.Hosts(app.Routes) {
 			others.exact[host], others.covering[wildcardOver(host)] = true, true
-			if control.HostTLS(s, host) == nil {
+			if certs.HostTLS(s, host) == nil {
 				others.serving[wildcardOver(host)] = true
 			}
 		}
@@ -112,7 +114,7 @@ func checkClaims(s *state.Snapshot, token *model.Token, claims []claim, shared f
 		}
 		for _, host := range c.hosts {
 			secured[host] = true
-			if shared(others, host) && !proto.Equal(control.HostTLS(s, host), c.tls) {
+			if shared(others, host) && !proto.Equal(certs.HostTLS(s, host), c.tls) {
 				return sharedHost(c.app+" cannot choose", host)
 			}
 		}

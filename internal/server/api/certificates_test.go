@@ -11,15 +11,16 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/feeds"
+	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/certs/keypair"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
 )
 
 func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newChurn(t, 1)
 		machine := c.tokens[churnCells[0]]
-		for _, arrival := range []control.Arrival{
+		for _, arrival := range []machines.JoinRequest{
 			{ID: "secure", HTTPSAddress: "127.0.0.1:443"},
 			{ID: "plain", Address: "127.0.0.1:80"},
 			{ID: "proxy", Address: "127.0.0.1:0", HTTPSAddress: "127.0.0.1:443", Proxy: true},
@@ -27,7 +28,7 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 			for router := range c.writer.Snapshot().Routers() {
 				arrival.Running = append(arrival.Running, router.Id)
 			}
-			_, err := c.control.JoinRouter(c.ctx, machine, arrival)
+			_, err := c.control.Machines.JoinRouter(c.ctx, machine, arrival)
 			c.ok(err)
 		}
 		web := calling("web")
@@ -40,12 +41,13 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 			Key:   []byte("key"),
 			Leaf:  &x509.Certificate{NotAfter: time.Now().Add(time.Hour)},
 		}
-		c.ok(c.control.Issued(c.ctx, "web.test", control.Account{URL: "https://ca.test"}, pair))
-		_, err = c.control.TendCertificates(c.ctx, c.writer.Snapshot())
+		store := certs.Store{Writer: c.writer, Routers: c.control.Machines.Routers}
+		c.ok(store.RecordIssued(c.ctx, "web.test", certs.Account{URL: "https://ca.test"}, pair))
+		_, err = store.Reconcile(c.ctx, c.writer.Snapshot())
 		c.ok(err)
 
 		answerable := make(chan error, 1)
-		go func() { answerable <- c.control.SetChallenge(c.ctx, "web.test", &model.Challenge{Token: "token"}) }()
+		go func() { answerable <- store.SetChallenge(c.ctx, "web.test", &model.Challenge{Token: "token"}) }()
 		synctest.Wait()
 		update := c.writer.Since(before)
 		for id, want := range map[string]string{
@@ -72,8 +74,8 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 			if len(answerable) > 0 {
 				t.Fatalf("the CA may begin before %s has confirmed", router.Id)
 			}
-			c.ok(c.control.Confirm(c.ctx, update.Snapshot.Token(router.Owner), router.Id,
-				control.Confirmation{Number: 1, History: update.Snapshot.Term(), Applied: update.Snapshot.Head.Seq}))
+			c.ok(c.control.Machines.Confirm(c.ctx, update.Snapshot.Token(router.Owner), router.Id,
+				machines.Confirmation{Number: 1, History: update.Snapshot.Term(), Applied: update.Snapshot.Head.Seq}))
 		}
 		time.Sleep(time.Second)
 		if len(answerable) == 0 {

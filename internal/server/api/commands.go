@@ -6,6 +6,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/server/api/images"
 	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
@@ -118,5 +119,5 @@ func (s *service) Prune(ctx context.Context, r *apiv1.PruneRequest) (*apiv1.Prun
 }
 
 func (s *service) Enrol(ctx context.Context, r *apiv1.EnrolRequest) (*apiv1.EnrolResponse, error) {
-	return &apiv1.EnrolResponse{}, s.control.Enrol(ctx, r.Name, r.TokenId, r.TokenDigest)
+	return &apiv1.EnrolResponse{}, auth.Enrol(ctx, s.writer, r.Name, r.TokenId, r.TokenDigest)
 }

@@ -8,7 +8,9 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/lookup"
 )
 
 func (s *service) ListEndpoints(
@@ -18,13 +20,13 @@ func (s *service) ListEndpoints(
 	// An internal endpoint may outlive its app.
 	var internal []*apiv1.Endpoint
 	for e := range snapshot.Endpoints() {
-		if e.Internal() && (r.App == "" || r.App == e.App) && control.Reaches(token, e.App) {
+		if e.Internal() && (r.App == "" || r.App == e.App) && auth.Reaches(token, e.App) {
 			internal = append(internal, views.InternalEndpoint(snapshot, token, e))
 		}
 	}
 	apps := appsFor(snapshot, token)
 	if r.App != "" {
-		if _, err := control.FindAppFor(snapshot, token, r.App); err != nil && len(internal) == 0 {
+		if _, err := lookup.AppFor(snapshot, token, r.App); err != nil && len(internal) == 0 {
 			return nil, err
 		}
 		apps = slices.DeleteFunc(apps, func(app *model.App) bool { return app.Name != r.App })

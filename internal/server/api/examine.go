@@ -82,7 +82,7 @@ func (s *service) Examine(ctx context.Context, r *apiv1.ExamineRequest) (*apiv1.
 }
 
 func (s *service) patients(snapshot *state.Snapshot) (all []patient) {
-	unbound := s.control.Unbound()
+	unbound := s.control.Machines.Unbound()
 	cells := map[string]*apiv1.Examined{}
 	for cell := range snapshot.Cells() {
 		load := snapshot.Load(cell.Name)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -75,11 +75,11 @@ func passInput(ctx context.Context, stream *execStream, c *call) {
 
 // execInstance picks the slot's instance that serves, or else the one that is on its way to.
 func execInstance(s *state.Snapshot, target *apiv1.ExecTarget) (*model.Instance, error) {
-	app, err := control.FindApp(s, target.App)
+	app, err := lookup.App(s, target.App)
 	if err != nil {
 		return nil, err
 	}
-	slot, err := control.FindSlot(s, app, target.Index)
+	slot, err := lookup.Slot(s, app, target.Index)
 	if err != nil {
 		return nil, err
 	}

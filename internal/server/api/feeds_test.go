@@ -22,7 +22,9 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/feeds"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -104,14 +106,14 @@ func newChurn(t *testing.T, seed uint64) *churn {
 
 	for i, name := range churnCells {
 		own := token.New("")
-		c.ok(c.control.Enrol(c.ctx, name, own.ID, own.Digest()))
+		c.ok(auth.Enrol(c.ctx, c.writer, name, own.ID, own.Digest()))
 		c.tokens[name], c.feeds[name] = c.writer.Snapshot().Token(own.ID), c.writer.FeedCell(name)
 		_, err = c.control.JoinCell(c.ctx, c.tokens[name], &model.Cell{
 			Run: "run", Ip: fmt.Sprint("127.0.0.", i+1), Memory: 1 << 30, FirstPort: 20000, LastPort: 20007,
-		}, control.Succession{})
+		}, machines.Takeover{})
 		c.ok(err)
 	}
-	_, err = c.control.JoinRouter(c.ctx, c.tokens["a"], control.Arrival{ID: "r", Address: "127.0.0.1:80"})
+	_, err = c.control.Machines.JoinRouter(c.ctx, c.tokens["a"], machines.JoinRequest{ID: "r", Address: "127.0.0.1:80"})
 	c.ok(err)
 	return c
 }
@@ -247,7 +249,7 @@ func (c *churn) runRouter() {
 		c.t.Fatalf("the router's table: %s", diff)
 	}
 	c.calls++
-	c.ok(c.control.Confirm(c.ctx, c.tokens["a"], "r", control.Confirmation{
+	c.ok(c.control.Machines.Confirm(c.ctx, c.tokens["a"], "r", machines.Confirmation{
 		Number:  c.calls,
 		History: c.applied.History,
 		Applied: c.applied.Seq,

@@ -13,6 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -35,7 +36,7 @@ func (s *service) introduce(ctx context.Context, conn connect.StreamingHandlerCo
 	if seen == "" {
 		seen = hostOf(conn.Peer().Addr)
 	}
-	seq, err := s.control.StoreAddresses(ctx, tokenOf(ctx), slices.Concat([]string{seen}, own))
+	seq, err := machines.StoreAddresses(ctx, s.writer, tokenOf(ctx), slices.Concat([]string{seen}, own))
 	if err == nil {
 		s.firewalls.await(ctx, seq)
 	}

@@ -12,7 +12,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -55,12 +55,12 @@ func letIn(s *state.Snapshot, r *http.Request) (caller, error) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		return caller{}, fail(connect.CodeUnauthenticated, "this call needs the header `Authorization: Bearer TOKEN`")
 	}
-	token := control.Identify(s, text)
+	token := auth.Identify(s, text)
 	if token == nil {
 		return caller{}, fail(connect.CodeUnauthenticated,
 			"this cluster does not know the token; it may have expired or been revoked")
 	}
-	if err := control.CheckToken(s, token, time.Now()); err != nil {
+	if err := auth.CheckToken(s, token, time.Now()); err != nil {
 		return caller{}, connect.NewError(connect.CodeUnauthenticated, err)
 	}
 	rule, known := rules[r.URL.Path]
@@ -89,7 +89,7 @@ func (c caller) may(s *state.Snapshot, now time.Time, request any) error {
 	if c.isMachine() {
 		return nil
 	}
-	if err := control.CheckToken(s, c.token, now); err != nil {
+	if err := auth.CheckToken(s, c.token, now); err != nil {
 		return err
 	}
 	if len(c.token.Apps) > 0 {
@@ -155,7 +155,7 @@ func (limits) WrapStreamingClient(next connect.StreamingClientFunc) connect.Stre
 func (l limits) awaitLapse(ctx context.Context, token *model.Token) error {
 	for {
 		update := l.writer.Since(nil)
-		if err := control.CheckToken(update.Snapshot, token, time.Now()); err != nil {
+		if err := auth.CheckToken(update.Snapshot, token, time.Now()); err != nil {
 			return err
 		}
 		var expiry <-chan time.Time

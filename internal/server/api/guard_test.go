@@ -15,12 +15,12 @@ import (
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-func (c *churn) grant(g control.Grant) token.Token {
-	t, err := c.control.GrantToken(c.ctx, g)
+func (c *churn) grant(g auth.Grant) token.Token {
+	t, err := auth.CreateToken(c.ctx, c.writer, g)
 	c.ok(err)
 	return t
 }
@@ -54,9 +54,7 @@ func (c *churn) post(t token.Token, procedure string, request map[string]any) *h
 // newCluster is a churn whose tokens have an authority to name.
 func newCluster(t *testing.T) *churn {
 	c := newChurn(t, 0)
-	_, err := c.control.EnsureAuthority(c.ctx, func(time.Time) (*model.Authority, error) {
-		return &model.Authority{Certificate: []byte("ca")}, nil
-	})
+	_, err := auth.EnsureAuthority(c.ctx, c.writer)
 	c.ok(err)
 	return c
 }
@@ -67,7 +65,7 @@ func TestACommandThatWaitsIsRefusedIfItsTokenEnds(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := newCluster(t)
 				c.deploy("web")
-				deployer := c.grant(control.Grant{Access: model.Access_ACCESS_DEPLOY, Lifetime: time.Second})
+				deployer := c.grant(auth.Grant{Access: model.Access_ACCESS_DEPLOY, Lifetime: time.Second})
 
 				var calls sync.WaitGroup
 				queue := func(call func()) {
@@ -82,7 +80,7 @@ func TestACommandThatWaitsIsRefusedIfItsTokenEnds(t *testing.T) {
 					})
 				})
 				if how == "revoked" {
-					queue(func() { _ = c.control.RevokeToken(c.ctx, deployer.ID) })
+					queue(func() { _ = auth.RevokeToken(c.ctx, c.writer, deployer.ID) })
 				}
 				var answer *httptest.ResponseRecorder
 				queue(func() {
@@ -109,7 +107,7 @@ func TestACommandThatWaitsIsRefusedIfItsTokenEnds(t *testing.T) {
 func TestAnExpiredTokenEndsItsStreamAndGoesWithTheNextToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster(t)
-		reader, began := c.grant(control.Grant{
+		reader, began := c.grant(auth.Grant{
 			Access:   model.Access_ACCESS_READ,
 			Lifetime: 2500 * time.Millisecond,
 		}), time.Now()
@@ -117,7 +115,7 @@ func TestAnExpiredTokenEndsItsStreamAndGoesWithTheNextToken(t *testing.T) {
 		if took := time.Since(began); took != 2500*time.Millisecond || !strings.Contains(answer, `"unauthenticated"`) {
 			t.Errorf("the stream ended after %s with %q", took, answer)
 		}
-		c.grant(control.Grant{Access: model.Access_ACCESS_READ})
+		c.grant(auth.Grant{Access: model.Access_ACCESS_READ})
 		if c.writer.Snapshot().Token(reader.ID) != nil {
 			t.Error("the token is still stored")
 		}
@@ -127,7 +125,7 @@ func TestAnExpiredTokenEndsItsStreamAndGoesWithTheNextToken(t *testing.T) {
 func TestALimitedTokenWatchesOnlyItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newCluster(t)
-		reader := c.grant(control.Grant{Access: model.Access_ACCESS_READ, Apps: []string{"web"}})
+		reader := c.grant(auth.Grant{Access: model.Access_ACCESS_READ, Apps: []string{"web"}})
 		operation := c.deploy("other")
 		drain, err := c.control.Drain(c.ctx, "c", false)
 		c.ok(err)

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -105,12 +105,12 @@ func (s *service) WatchLogs(
 }
 
 func checkLogQuery(s *state.Snapshot, query *apiv1.LogQuery) error {
-	app, err := control.FindApp(s, query.GetApp())
+	app, err := lookup.App(s, query.GetApp())
 	if err != nil {
 		return err
 	}
 	if query.Index != nil && s.Slot(app.Name, *query.Index) == nil {
-		_, err = control.FindSlot(s, app, *query.Index)
+		_, err = lookup.Slot(s, app, *query.Index)
 	}
 	return err
 }

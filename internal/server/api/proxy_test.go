@@ -15,7 +15,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -33,7 +34,7 @@ func (c *churn) addProxies() {
 	c.proxies = map[string]*proxyView{}
 	for _, cell := range churnCells {
 		c.proxies[cell] = &proxyView{feed: feeds.ProxyTable{ID: "proxy-" + cell}}
-		_, err := c.control.JoinRouter(c.ctx, c.tokens[cell], control.Arrival{
+		_, err := c.control.Machines.JoinRouter(c.ctx, c.tokens[cell], machines.JoinRequest{
 			ID:      "proxy-" + cell,
 			Address: "127.0.0.1:0",
 			Proxy:   true,
@@ -71,7 +72,7 @@ func (c *churn) runProxy(cell string) bool {
 		}
 	}
 	c.calls++
-	c.ok(c.control.Confirm(c.ctx, c.tokens[cell], p.feed.ID, control.Confirmation{
+	c.ok(c.control.Machines.Confirm(c.ctx, c.tokens[cell], p.feed.ID, machines.Confirmation{
 		Number:  c.calls,
 		History: p.applied.GetHistory(),
 		Applied: p.applied.GetSeq(),
@@ -195,7 +196,7 @@ func TestALimitedTokenRefersOnlyToWhatItsAppsAlreadyDo(t *testing.T) {
 			c.ok(err)
 			c.settle()
 		}
-		limited := c.grant(control.Grant{Access: model.Access_ACCESS_DEPLOY, Apps: []string{"web", "worker"}})
+		limited := c.grant(auth.Grant{Access: model.Access_ACCESS_DEPLOY, Apps: []string{"web", "worker"}})
 		command := func(callee string) map[string]any {
 			return map[string]any{"args": []string{"${app." + callee + "}"}}
 		}

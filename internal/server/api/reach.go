@@ -10,7 +10,9 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -107,7 +109,7 @@ func limitOf(token *model.Token) string {
 }
 
 func checkName(token *model.Token, app string) error {
-	if control.Reaches(token, app) {
+	if auth.Reaches(token, app) {
 		return nil
 	}
 	return fail(connect.CodePermissionDenied,
@@ -119,12 +121,12 @@ func checkApp(s *state.Snapshot, token *model.Token, app string) error {
 	if err := checkName(token, app); err != nil {
 		return err
 	}
-	_, err := control.FindAppFor(s, token, app)
+	_, err := lookup.AppFor(s, token, app)
 	return err
 }
 
 func checkTask(s *state.Snapshot, token *model.Token, id string) error {
-	if control.Reaches(token, s.Task(id).GetApp()) {
+	if auth.Reaches(token, s.Task(id).GetApp()) {
 		return nil
 	}
 	return fail(connect.CodeNotFound,
@@ -139,7 +141,7 @@ func checkReferences(s *state.Snapshot, token *model.Token, spec *model.Spec) er
 			known := slices.Concat(s.References(name, app.GetRevision()), s.References(name, app.GetGoodRevision()))
 			return slices.ContainsFunc(known, func(r model.Reference) bool { return r.App == wanted.App })
 		}
-		if !control.Reaches(token, wanted.App) && !slices.ContainsFunc(token.Apps, refers) {
+		if !auth.Reaches(token, wanted.App) && !slices.ContainsFunc(token.Apps, refers) {
 			return fail(connect.CodePermissionDenied, fmt.Sprintf(
 				"%s, and to references that they already have; the first one to %s needs a token that "+
 					"reaches both apps", limitOf(token), wanted.App))
@@ -155,7 +157,7 @@ func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manif
 	for app := range s.Apps() {
 		for _, route := range app.Routes {
 			switch {
-			case control.Reaches(token, app.Name):
+			case auth.Reaches(token, app.Name):
 				own[route.Text()] = true
 			case route.TcpPort != 0:
 				ports[route.TcpPort] = true

@@ -7,14 +7,16 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // appsFor lists the apps that a token reaches.
 func appsFor(s *state.Snapshot, token *model.Token) []*model.App {
 	return slices.DeleteFunc(slices.Collect(s.Apps()), func(app *model.App) bool {
-		return !control.Reaches(token, app.Name)
+		return !auth.Reaches(token, app.Name)
 	})
 }
 
@@ -23,7 +25,7 @@ func appOrAll(s *state.Snapshot, token *model.Token, name string) ([]*model.App,
 	if name == "" {
 		return appsFor(s, token), nil
 	}
-	app, err := control.FindAppFor(s, token, name)
+	app, err := lookup.AppFor(s, token, name)
 	return []*model.App{app}, err
 }
 
@@ -37,7 +39,7 @@ func (s *service) ListApps(ctx context.Context, _ *apiv1.ListAppsRequest) (*apiv
 
 func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*apiv1.GetStatusResponse, error) {
 	snapshot := s.writer.Snapshot()
-	app, err := control.FindAppFor(snapshot, tokenOf(ctx), r.App)
+	app, err := lookup.AppFor(snapshot, tokenOf(ctx), r.App)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +100,7 @@ func (s *service) ListInstances(
 		view.Usage = usage[view.Id]
 	}
 	response.Instances = views.AppendOrphans(response.Instances, snapshot, func(app string) bool {
-		return (r.App == "" || r.App == app) && control.Reaches(tokenOf(ctx), app)
+		return (r.App == "" || r.App == app) && auth.Reaches(tokenOf(ctx), app)
 	})
 	return response, nil
 }
@@ -107,7 +109,7 @@ func (s *service) ListRevisions(
 	ctx context.Context, r *apiv1.ListRevisionsRequest,
 ) (*apiv1.ListRevisionsResponse, error) {
 	snapshot := s.writer.Snapshot()
-	app, err := control.FindAppFor(snapshot, tokenOf(ctx), r.App)
+	app, err := lookup.AppFor(snapshot, tokenOf(ctx), r.App)
 	if err != nil {
 		return nil, err
 	}

@@ -10,12 +10,14 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/certs"
+	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*apiv1.JoinRouterResponse, error) {
-	admission, err := s.control.JoinRouter(ctx, tokenOf(ctx), control.Arrival{
+	admission, err := s.control.Machines.JoinRouter(ctx, tokenOf(ctx), machines.JoinRequest{
 		ID:           r.Id,
 		Address:      r.Address,
 		Version:      r.Version,
@@ -27,7 +29,7 @@ func (s *service) JoinRouter(ctx context.Context, r *apiv1.JoinRouterRequest) (*
 		Proxy:        r.Proxy,
 		HTTPSAddress: r.HttpsAddress,
 		HTTPSPort:    r.HttpsPort,
-		Account:      control.Account{URL: r.AcmeUrl, Email: r.AcmeEmail},
+		Account:      certs.Account{URL: r.AcmeUrl, Email: r.AcmeEmail},
 	})
 	if err != nil || len(admission.Others) > 0 {
 		return &apiv1.JoinRouterResponse{Others: admission.Others}, err
@@ -41,7 +43,7 @@ func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.
 	for port, why := range r.Unbound {
 		r.Unbound[port] = views.Truncate(why, views.MaxReasonBytes)
 	}
-	return &apiv1.ConfirmResponse{}, s.control.Confirm(ctx, tokenOf(ctx), r.Id, control.Confirmation{
+	return &apiv1.ConfirmResponse{}, s.control.Machines.Confirm(ctx, tokenOf(ctx), r.Id, machines.Confirmation{
 		Number:  r.Number,
 		History: r.Applied.GetHistory(),
 		Applied: r.Applied.GetSeq(),
@@ -53,13 +55,13 @@ func (s *service) Confirm(ctx context.Context, r *apiv1.ConfirmRequest) (*apiv1.
 }
 
 func (s *service) LeaveRouter(ctx context.Context, r *apiv1.LeaveRouterRequest) (*apiv1.LeaveRouterResponse, error) {
-	return &apiv1.LeaveRouterResponse{}, s.control.LeaveRouter(ctx, tokenOf(ctx), r.Id, counts(r.Counts))
+	return &apiv1.LeaveRouterResponse{}, s.control.Machines.LeaveRouter(ctx, tokenOf(ctx), r.Id, counts(r.Counts))
 }
 
-func counts(sent []*apiv1.Count) []control.Count {
-	result := make([]control.Count, len(sent))
+func counts(sent []*apiv1.Count) []operations.Count {
+	result := make([]operations.Count, len(sent))
 	for i, c := range sent {
-		result[i] = control.Count{Operation: c.Operation, Served: c.Served, Failed: c.Failed}
+		result[i] = operations.Count{Operation: c.Operation, Served: c.Served, Failed: c.Failed}
 	}
 	return result
 }
@@ -70,7 +72,7 @@ func (s *service) WatchRoutes(
 	stream *connect.ServerStream[apiv1.WatchRoutesResponse],
 ) error {
 	machine := tokenOf(ctx)
-	joined, err := control.OwnRouter(s.writer.Snapshot(), machine, r.Id)
+	joined, err := machines.OwnRouter(s.writer.Snapshot(), machine, r.Id)
 	if err != nil {
 		return err
 	}
@@ -88,7 +90,7 @@ func (s *service) WatchRoutes(
 	defer stop()
 	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, calls,
 		func(last *state.Snapshot, update state.Update) error {
-			router, err := control.OwnRouter(update.Snapshot, machine, r.Id)
+			router, err := machines.OwnRouter(update.Snapshot, machine, r.Id)
 			if err != nil {
 				return err
 			}

@@ -19,7 +19,7 @@ var (
 	deployers = []model.Access{model.Access_ACCESS_ADMIN, model.Access_ACCESS_DEPLOY}
 	readers   = []model.Access{model.Access_ACCESS_ADMIN, model.Access_ACCESS_DEPLOY, model.Access_ACCESS_READ}
 	joiners   = []model.Access{model.Access_ACCESS_ADMIN, model.Access_ACCESS_JOIN}
-	machines  = []model.Access{model.Access_ACCESS_MACHINE}
+	enrolled  = []model.Access{model.Access_ACCESS_MACHINE}
 )
 
 // rules has every call of the API. One that is missing here is refused to everyone.
@@ -80,19 +80,19 @@ var rules = map[string]rule{
 
 	apiv1.SourceServiceOfferSourceProcedure:  {deployers, ownOffer},
 	apiv1.SourceServiceUploadSourceProcedure: {deployers, ownUpload},
-	apiv1.SourceServiceFetchSourceProcedure:  {roles: machines},
+	apiv1.SourceServiceFetchSourceProcedure:  {roles: enrolled},
 
 	apiv1.MachineServiceEnrolProcedure: {roles: joiners},
 
-	apiv1.CellServiceJoinCellProcedure:   {roles: machines},
-	apiv1.CellServiceWatchCellProcedure:  {roles: machines},
-	apiv1.CellServiceReportCellProcedure: {roles: machines},
-	apiv1.CellServiceAnswerProcedure:     {roles: machines},
+	apiv1.CellServiceJoinCellProcedure:   {roles: enrolled},
+	apiv1.CellServiceWatchCellProcedure:  {roles: enrolled},
+	apiv1.CellServiceReportCellProcedure: {roles: enrolled},
+	apiv1.CellServiceAnswerProcedure:     {roles: enrolled},
 
-	apiv1.RouterServiceJoinRouterProcedure:  {roles: machines},
-	apiv1.RouterServiceWatchRoutesProcedure: {roles: machines},
-	apiv1.RouterServiceConfirmProcedure:     {roles: machines},
-	apiv1.RouterServiceLeaveRouterProcedure: {roles: machines},
+	apiv1.RouterServiceJoinRouterProcedure:  {roles: enrolled},
+	apiv1.RouterServiceWatchRoutesProcedure: {roles: enrolled},
+	apiv1.RouterServiceConfirmProcedure:     {roles: enrolled},
+	apiv1.RouterServiceLeaveRouterProcedure: {roles: enrolled},
 }
 
 // roleLimits says why a role was refused.

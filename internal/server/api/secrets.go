@@ -11,7 +11,9 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -30,7 +32,7 @@ func (s *service) SetSecret(ctx context.Context, r *apiv1.SetSecretRequest) (*ap
 }
 
 func (s *service) GetSecret(_ context.Context, r *apiv1.GetSecretRequest) (*apiv1.GetSecretResponse, error) {
-	secret, err := control.FindSecret(s.writer.Snapshot(), r.Name)
+	secret, err := lookup.Secret(s.writer.Snapshot(), r.Name)
 	return &apiv1.GetSecretResponse{Value: secret.GetValue()}, err
 }
 
@@ -64,7 +66,7 @@ func oldSecretViews(old map[string][]int32) (list []*apiv1.OldSecret) {
 // to one task does not become its app's.
 func appsAmong(users []control.SecretUser, token *model.Token) (apps []string) {
 	for _, user := range users {
-		if !user.Task && control.Reaches(token, user.App) {
+		if !user.Task && auth.Reaches(token, user.App) {
 			apps = append(apps, user.App)
 		}
 	}
@@ -99,7 +101,7 @@ func ownSecrets(s *state.Snapshot, token *model.Token, request any) error {
 		}
 	}
 	for _, name := range sets {
-		if slices.ContainsFunc(users[name], func(u control.SecretUser) bool { return !control.Reaches(token, u.App) }) {
+		if slices.ContainsFunc(users[name], func(u control.SecretUser) bool { return !auth.Reaches(token, u.App) }) {
 			return fail(connect.CodePermissionDenied,
 				fmt.Sprintf("%s is also used outside this token's apps; changing it needs a token that reaches "+
 					"all its users", name))

@@ -13,7 +13,6 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/artifact/source"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 	"github.com/belay-run/belay/internal/server/uploads"
 )
@@ -107,7 +106,7 @@ func (s *service) FetchSource(
 	r *apiv1.FetchSourceRequest,
 	stream *connect.ServerStream[apiv1.FetchSourceResponse],
 ) error {
-	upload, err := control.AssignedUpload(s.writer.Snapshot(), tokenOf(ctx), r.Digest)
+	upload, err := uploads.Assigned(s.writer.Snapshot(), tokenOf(ctx), r.Digest)
 	if err != nil {
 		return err
 	}

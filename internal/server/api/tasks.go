@@ -13,7 +13,8 @@ import (
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -41,13 +42,13 @@ func (s *service) ListTasks(ctx context.Context, r *apiv1.ListTasksRequest) (*ap
 	snapshot, response := s.writer.Snapshot(), new(apiv1.ListTasksResponse)
 	token := tokenOf(ctx)
 	for task := range snapshot.Tasks() {
-		if (r.App == "" || r.App == task.App) && control.Reaches(token, task.App) {
+		if (r.App == "" || r.App == task.App) && auth.Reaches(token, task.App) {
 			response.Tasks = append(response.Tasks, views.Task(task))
 		}
 	}
 	// An app's tasks outlast it, so its name need not be known if there are any.
 	if r.App != "" && len(response.Tasks) == 0 {
-		if _, err := control.FindAppFor(snapshot, token, r.App); err != nil {
+		if _, err := lookup.AppFor(snapshot, token, r.App); err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +69,7 @@ func (s *service) WatchTask(
 	var sent *model.Task
 	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil,
 		func(_ *state.Snapshot, update state.Update) error {
-			task, err := control.FindTask(update.Snapshot, r.Id)
+			task, err := lookup.Task(update.Snapshot, r.Id)
 			if err != nil && tasks.Ended(sent) {
 				return errDone // A client of the BBS API has deleted it.
 			}
@@ -92,7 +93,7 @@ func (s *service) watchTaskLogs(
 	defer end(nil)
 	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, reader.out,
 		func(_ *state.Snapshot, update state.Update) error {
-			task, err := control.FindTask(update.Snapshot, query.Task)
+			task, err := lookup.Task(update.Snapshot, query.Task)
 			switch {
 			case reader.query != nil && task != nil && update.Snapshot.Cell(task.Cell).GetLost():
 				return cmp.Or(stream.Send(&apiv1.WatchLogsResponse{

@@ -9,7 +9,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 )
 
 func (s *service) CreateToken(ctx context.Context, r *apiv1.CreateTokenRequest) (*apiv1.CreateTokenResponse, error) {
@@ -21,7 +21,7 @@ func (s *service) CreateToken(ctx context.Context, r *apiv1.CreateTokenRequest) 
 		return nil, fail(connect.CodeInvalidArgument,
 			"a token's lifetime must be above zero; leave it out for one that never expires")
 	}
-	token, err := s.control.GrantToken(ctx, control.Grant{
+	token, err := auth.CreateToken(ctx, s.writer, auth.Grant{
 		Access:   access,
 		Name:     r.Name,
 		Apps:     r.Apps,
@@ -33,7 +33,7 @@ func (s *service) CreateToken(ctx context.Context, r *apiv1.CreateTokenRequest) 
 func (s *service) ListTokens(context.Context, *apiv1.ListTokensRequest) (*apiv1.ListTokensResponse, error) {
 	response, now := new(apiv1.ListTokensResponse), time.Now()
 	for t := range s.writer.Snapshot().Tokens() {
-		if t.Machine == "" && !control.Expired(t, now) {
+		if t.Machine == "" && !auth.Expired(t, now) {
 			response.Tokens = append(response.Tokens, views.Token(t))
 		}
 	}
@@ -44,5 +44,5 @@ func (s *service) ListTokens(context.Context, *apiv1.ListTokensRequest) (*apiv1.
 }
 
 func (s *service) RevokeToken(ctx context.Context, r *apiv1.RevokeTokenRequest) (*apiv1.RevokeTokenResponse, error) {
-	return &apiv1.RevokeTokenResponse{}, s.control.RevokeToken(ctx, r.Id)
+	return &apiv1.RevokeTokenResponse{}, auth.RevokeToken(ctx, s.writer, r.Id)
 }

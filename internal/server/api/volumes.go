@@ -6,6 +6,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -13,7 +14,7 @@ import (
 func (s *service) ListVolumes(ctx context.Context, r *apiv1.ListVolumesRequest) (*apiv1.ListVolumesResponse, error) {
 	snapshot, token, response := s.writer.Snapshot(), tokenOf(ctx), new(apiv1.ListVolumesResponse)
 	for v := range snapshot.Volumes() {
-		if (r.App == "" || r.App == v.App) && control.Reaches(token, v.App) {
+		if (r.App == "" || r.App == v.App) && auth.Reaches(token, v.App) {
 			response.Volumes = append(response.Volumes, &apiv1.Volume{
 				Id:        v.Id,
 				App:       v.App,

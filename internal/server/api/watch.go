@@ -11,7 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -91,7 +91,7 @@ func (s *service) WatchOperation(
 			}
 			history = update.Snapshot.Term()
 			op := update.Snapshot.Operation(r.Id)
-			if op == nil || !control.Reaches(tokenOf(ctx), op.App) {
+			if op == nil || !auth.Reaches(tokenOf(ctx), op.App) {
 				return fail(connect.CodeNotFound, fmt.Sprintf("there is no operation %d", r.Id))
 			}
 			if op == sent {
@@ -133,7 +133,7 @@ func (s *service) WatchEvents(
 				response := &apiv1.WatchEventsResponse{History: history}
 				for _, event := range events {
 					response.Through, cursor = event.Seq, &event.Seq
-					if control.Reaches(token, event.App) {
+					if auth.Reaches(token, event.App) {
 						response.Events = append(response.Events, views.Event(event))
 					}
 				}

@@ -43,8 +43,6 @@ type agenda struct {
 	// dropped is since when no router has had each stray that waits for its release.
 	dropped map[string]time.Time
 
-	// routersMoved says that a router confirmed something new, came or went.
-	routersMoved bool
 	// roomMoved says that some cell's free room, or its fitness, changed.
 	roomMoved bool
 	// polling says that some operation must be looked at in every round.
@@ -60,7 +58,6 @@ func newAgenda() agenda {
 		unplaced:      set{},
 		waiters:       map[string]set{},
 		unheard:       set{},
-		routersMoved:  true,
 		dueTasks:      set{},
 		taskWakes:     map[string]time.Time{},
 		unplacedTasks: set{},
@@ -91,7 +88,7 @@ func (a *agenda) begin(tx *state.Tx) {
 		if !wake.IsZero() && !tx.Now.Before(wake) {
 			due[name] = true
 		} else {
-			a.wake = earlier(a.wake, wake)
+			a.wake = model.Earlier(a.wake, wake)
 		}
 	}
 	for app, watch := range a.watches {
@@ -102,14 +99,6 @@ func (a *agenda) begin(tx *state.Tx) {
 	}
 }
 
-// earlier takes zero to mean never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
 func (a *agenda) watch(app string, watch lifecycle.Watch) {
 	// A timer that has run out needs no wake, but would start again if it were forgotten.
 	if watch.Wake.IsZero() && !watch.Routers && len(watch.Timers) == 0 {
@@ -117,7 +106,7 @@ func (a *agenda) watch(app string, watch lifecycle.Watch) {
 		return
 	}
 	a.watches[app] = watch
-	a.wake = earlier(a.wake, watch.Wake)
+	a.wake = model.Earlier(a.wake, watch.Wake)
 }
 
 // wakeAt has an app looked at again at a time, and for nothing else that it had asked for.
@@ -130,7 +119,7 @@ func (a *agenda) wakeTask(id string, wake time.Time) {
 		delete(a.taskWakes, id)
 		return
 	}
-	a.taskWakes[id], a.wake = wake, earlier(a.wake, wake)
+	a.taskWakes[id], a.wake = wake, model.Earlier(a.wake, wake)
 }
 
 // await has an app looked at again when one of some others changes.

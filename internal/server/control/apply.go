@@ -11,6 +11,10 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/certs"
+	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -53,13 +57,13 @@ func (c *Controller) applyAll(
 	ctx context.Context, manifests []*model.Manifest, secrets []*model.GivenSecret, keep bool,
 ) ([]Change, error) {
 	if len(manifests) == 0 && len(secrets) == 0 {
-		return nil, refuse(Invalid, "there is no manifest to apply")
+		return nil, refusal.Invalid("there is no manifest to apply")
 	}
 	manifests, err := canonical(manifests)
 	if err != nil {
 		return nil, err
 	}
-	return Ask(ctx, c, func(tx *state.Tx) (changes []Change, err error) {
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (changes []Change, err error) {
 		if err := checkGuestRoutes(tx.Snapshot, manifests); err != nil {
 			return nil, err
 		}
@@ -93,7 +97,7 @@ func (c *Controller) applyAll(
 func (c *Controller) relate(tx *state.Tx, before []*model.App, changes []Change, gating bool) error {
 	for _, change := range changes {
 		app := tx.App(change.After.Name)
-		if err := cmp.Or(checkRoutes(tx.Snapshot, app), checkTLS(tx, app), c.referApp(tx, app.Name)); err != nil {
+		if err := cmp.Or(checkRoutes(tx.Snapshot, app), certs.Apply(tx, app), c.referApp(tx, app.Name)); err != nil {
 			return err
 		}
 	}
@@ -111,10 +115,10 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 	result := make([]*model.Manifest, len(manifests))
 	for i, m := range manifests {
 		if err := model.ValidateManifest(m); err != nil {
-			return nil, refuse(Invalid, "app %s: %v", model.Quote(m.GetName()), err)
+			return nil, refusal.Invalid("app %s: %v", model.Quote(m.GetName()), err)
 		}
 		if seen[m.Name] {
-			return nil, refuse(Invalid, "there are two manifests for %s; keep one", m.Name)
+			return nil, refusal.Invalid("there are two manifests for %s; keep one", m.Name)
 		}
 		seen[m.Name] = true
 		result[i] = &model.Manifest{
@@ -133,7 +137,7 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 // checkManifest refuses one that does not go with the present state.
 func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
 	old := tx.App(m.Name)
-	err := cmp.Or(checkOwn(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec),
+	err := cmp.Or(lookup.CheckNotGuest(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec),
 		checkCellVersions(tx.Snapshot, m))
 	if err != nil || m.Instances == nil {
 		return err
@@ -150,7 +154,7 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 		app = proto.CloneOf(old)
 	}
 	if old == nil || old.Deleted {
-		c.supersede(tx, running(tx.Snapshot, m.Name, kindDelete), "a new apply")
+		c.Operations.Supersede(tx, operations.Running(tx.Snapshot, m.Name, operations.Delete), "a new apply")
 		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = cmp.Or(m.InitialInstances, 1),
 			false, false, 0, 0
 		app.Id, app.Stateful, app.Debts = c.options.NewID(), m.Spec.Stateful != nil, nil
@@ -202,17 +206,17 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 	change.Starts, change.Stops = max(0, instances-had), max(0, had-instances)
 	rerouted := announceRoutes(tx, old, app)
 
-	op := &model.Operation{Kind: kindRoute, App: app.Name, Routed: rerouted}
+	op := &model.Operation{Kind: operations.Route, App: app.Name, Routed: rerouted}
 	if app.Instances != old.GetInstances() && change.Before != nil {
 		c.rescale(tx, op, old.Instances, app.Instances)
 	}
 	if newRevision {
 		change.Restarts = outdated(tx.Snapshot, app)
-		change.Operation = c.beginRollout(tx, app, kindDeploy, rerouted)
+		change.Operation = c.beginRollout(tx, app, operations.Deploy, rerouted)
 		return change
 	}
-	if op.Kind == kindScale || rerouted {
-		begin(tx, op)
+	if op.Kind == operations.Scale || rerouted {
+		operations.Begin(tx, op)
 	}
 	change.Operation, change.Failure = c.unfinished(tx, app, rerouted)
 	return change
@@ -221,7 +225,7 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 // unfinished says what keeps an app whose revision stays from being as its manifest says: the operation
 // whose end means that it is, or the failure of its only revision.
 func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (uint64, *model.Crash) {
-	for _, op := range running(tx.Snapshot, app.Name, kindDeploy, kindRollback) {
+	for _, op := range operations.Running(tx.Snapshot, app.Name, operations.Deploy, operations.Rollback) {
 		if op.Error == "" {
 			// It waits for every slot, and now for the routers to have this commit too.
 			op = proto.CloneOf(op)
@@ -239,12 +243,12 @@ func (c *Controller) unfinished(tx *state.Tx, app *model.App, rerouted bool) (ui
 		for instance := range slot.Serving() {
 			if instance.Revision != app.Revision {
 				// It is still going back from a failed deploy.
-				return c.beginRollout(tx, app, kindRollback, rerouted), nil
+				return c.beginRollout(tx, app, operations.Rollback, rerouted), nil
 			}
 		}
 	}
-	for _, kind := range []model.OperationKind{kindScale, kindRoute} {
-		for _, op := range slices.Backward(running(tx.Snapshot, app.Name, kind)) {
+	for _, kind := range []model.OperationKind{operations.Scale, operations.Route} {
+		for _, op := range slices.Backward(operations.Running(tx.Snapshot, app.Name, kind)) {
 			return op.Id, nil
 		}
 	}
@@ -286,9 +290,22 @@ func checkKind(s *state.Snapshot, m *model.Manifest) error {
 		return nil
 	}
 	if was := s.Revision(old.Name, old.Revision).Spec.Kind(); was != m.Spec.Kind() {
-		return refuse(Conflict, "%s is of the kind %s, and cannot turn into %s; "+
+		return refusal.Conflict("%s is of the kind %s, and cannot turn into %s; "+
 			"choose another name, or let `belay delete %s` finish first",
 			m.Name, was, m.Spec.Kind(), m.Name)
+	}
+	return nil
+}
+
+// checkSource refuses a manifest whose source was not uploaded for its app. It says nothing of other apps'.
+func checkSource(s *state.Snapshot, m *model.Manifest) error {
+	source := m.Spec.Source
+	if source == nil {
+		return nil
+	}
+	if upload := s.Upload(source.Digest); upload.GetClaims()[m.Name] == nil || upload.Size != source.Size {
+		return refusal.Conflict("the source of %s has not been uploaded for it, or has lain unused too long; "+
+			"`belay apply` uploads it", m.Name)
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
@@ -49,9 +50,9 @@ func TestApplyIsAllOrNoneAndPlanIsNone(t *testing.T) {
 		w.apply(manifest("web", "serve", 1, "x"))
 		before := w.now()
 		_, err := w.Apply(w.ctx, []*model.Manifest{manifest("fine", "serve", 1), manifest("thief", "serve", 1, "x")})
-		w.refused(err, control.Conflict, "belongs to web")
+		w.refused(err, refusal.CodeConflict, "belongs to web")
 		_, err = w.Apply(w.ctx, []*model.Manifest{manifest("fine", "serve", 1), manifest("../up", "serve", 1)})
-		w.refused(err, control.Invalid, `"../up"`)
+		w.refused(err, refusal.CodeInvalid, `"../up"`)
 		plan := must(w.Plan(w.ctx, []*model.Manifest{manifest("web", "serve better", 1, "x")}))(w)
 		if plan[0].Revision != 2 || plan[0].Restarts != 1 || w.now() != before {
 			t.Errorf("the plan is %+v, and the head moved from %v to %v", plan, before.Head, w.now().Head)
@@ -87,10 +88,10 @@ func TestRollbackLeadsToWhatRanBefore(t *testing.T) {
 		deploy("three")
 		rollback(0, 1)
 		_, err := w.Rollback(w.ctx, "web", 0)
-		w.refused(err, control.Conflict, "no good revision before")
+		w.refused(err, refusal.CodeConflict, "no good revision before")
 		rollback(2, 2)
 		_, err = w.Rollback(w.ctx, "web", 9)
-		w.refused(err, control.NotFound, "no revision 9")
+		w.refused(err, refusal.CodeNotFound, "no revision 9")
 	})
 }
 
@@ -178,7 +179,7 @@ func TestDeleteWaitsForTheExitsAndApplyBringsItBack(t *testing.T) {
 		first := must(w.Delete(w.ctx, "web", ""))(w)
 		w.expect(first, "running", "stopping on a")
 		_, err := w.Scale(w.ctx, "web", 2)
-		w.refused(err, control.Conflict, "being deleted")
+		w.refused(err, refusal.CodeConflict, "being deleted")
 
 		again := w.apply(manifest("web", "serve", 1))
 		w.expect(first, "superseded", "apply")
@@ -198,11 +199,11 @@ func TestUnknownNamesSuggestTheNearest(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.apply(manifest("website", "serve", 2))
 		_, err := w.Scale(w.ctx, "websit", 1)
-		w.refused(err, control.NotFound, "did you mean website?")
+		w.refused(err, refusal.CodeNotFound, "did you mean website?")
 		_, err = w.Restart(w.ctx, "website", new(int32(2)), false)
-		w.refused(err, control.NotFound, "from 0 to 1")
+		w.refused(err, refusal.CodeNotFound, "from 0 to 1")
 		_, err = w.Drain(w.ctx, "\x1b[2J", false)
-		w.refused(err, control.NotFound, `"\x1b[2J"`)
+		w.refused(err, refusal.CodeNotFound, `"\x1b[2J"`)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -27,7 +28,7 @@ func (c *Controller) auditSome(tx *state.Tx) {
 		a.next = tx.Now.Add(auditEvery) // Loading the state has just reconciled everything.
 	}
 	if len(a.left) == 0 && !tx.Now.Before(a.next) {
-		a.began, a.next, a.left = tx.Now, tx.Now.Add(auditEvery), appNames(tx.Snapshot)
+		a.began, a.next, a.left = tx.Now, tx.Now.Add(auditEvery), lookup.AppNames(tx.Snapshot)
 	}
 	if len(a.left) == 0 {
 		return
@@ -65,17 +66,9 @@ func (c *Controller) auditApps(tx *state.Tx, apps []string) {
 
 // Audit looks at every app now. It returns how many changes all audits so far have had to make.
 func (c *Controller) Audit(ctx context.Context) (int64, error) {
-	err := c.writer.Do(ctx, func(*state.Tx) error {
+	err := c.Writer.Do(ctx, func(*state.Tx) error {
 		c.audit.all = true
 		return nil
 	})
 	return c.findings.Load(), err
-}
-
-func appNames(s *state.Snapshot) []string {
-	names := make([]string, 0, s.Count(state.KindApp))
-	for app := range s.Apps() {
-		names = append(names, app.Name)
-	}
-	return names
 }

@@ -18,7 +18,7 @@ import (
 // simulated clock begins at the same midnight.
 func acrossACorrection(t *testing.T, ahead time.Duration, before, after func(*world)) {
 	t.Parallel()
-	path, machines := filepath.Join(t.TempDir(), "state.db"), map[string]*model.Token{}
+	path, tokens := filepath.Join(t.TempDir(), "state.db"), map[string]*model.Token{}
 	run := func(ahead time.Duration, test func(*world)) {
 		synctest.Test(t, func(t *testing.T) {
 			time.Sleep(ahead)
@@ -27,7 +27,7 @@ func acrossACorrection(t *testing.T, ahead time.Duration, before, after func(*wo
 				t.Fatal(err)
 			}
 			defer db.Close()
-			w := &world{t: t, ctx: t.Context(), store: &slowStore{Store: db}, machines: machines}
+			w := &world{t: t, ctx: t.Context(), store: &slowStore{Store: db}, machines: tokens}
 			w.start()
 			defer w.stop()
 			test(w)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -62,7 +63,7 @@ func (c *Controller) wakeParts(tx *state.Tx, app *model.App) {
 // checkNotServing refuses to delete a companion from under its app.
 func checkNotServing(s *state.Snapshot, app *model.App) error {
 	if name := served(s, app); name != "" && !app.Deleted {
-		return refuse(Conflict, "%s is in use by %s; `belay delete %s` removes both, "+
+		return refusal.Conflict("%s is in use by %s; `belay delete %s` removes both, "+
 			"and --force removes this one all the same", app.Name, name, name)
 	}
 	return nil
@@ -72,7 +73,7 @@ func checkNotServing(s *state.Snapshot, app *model.App) error {
 func checkCompanion(s *state.Snapshot, name string) error {
 	wanted := StatefulOf(s, s.App(name)).GetCompanion()
 	if companion := CompanionOf(s, name); wanted != "" && (companion == nil || companion.Deleted) {
-		return refuse(NotFound, "%s needs the app %s, which does not exist; apply the manifest that describes both",
+		return refusal.NotFound("%s needs the app %s, which does not exist; apply the manifest that describes both",
 			name, wanted)
 	}
 	return nil

@@ -20,25 +20,25 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // Controller is a server's commands and its reconciler.
 type Controller struct {
-	writer  *state.Writer
-	log     *slog.Logger
-	options Options
+	Writer     *state.Writer
+	Machines   *machines.Registry
+	Operations operations.Tracker
 
-	// routers is the last that each router confirmed, published for readers.
-	routers   atomic.Pointer[lifecycle.Routers]
+	log       *slog.Logger
+	options   Options
 	findings  atomic.Int64
 	auditTook atomic.Int64
-	traffic   traffic
 
 	// These belong to the writer's goroutine.
-	contacts contacts
-	agenda   agenda
-	audit    audit
+	agenda agenda
+	audit  audit
 }
 
 // Options say how a controller treats its guest, and where its IDs come from.
@@ -56,38 +56,23 @@ func New(writer *state.Writer, log *slog.Logger, options Options) *Controller {
 	if options.NewID == nil {
 		options.NewID = newID
 	}
-	c := &Controller{writer: writer, log: log, options: options}
-	writer.Observe(c.contacts.noteStored)
+	c := &Controller{Writer: writer, log: log, options: options}
+	c.Machines = machines.NewRegistry(writer, &c.Operations)
 	c.Reset()
 	return c
 }
 
 // Run writes until ctx ends.
-func (c *Controller) Run(ctx context.Context) { c.writer.Run(ctx, c) }
+func (c *Controller) Run(ctx context.Context) { c.Writer.Run(ctx, c) }
 
 // Reset implements state.Reconciler.
 func (c *Controller) Reset() {
-	c.contacts, c.agenda, c.audit = newContacts(), newAgenda(), audit{}
-	c.traffic.reset(c.writer.Snapshot().Head.EventSeq)
-	// The first commands come before any Reconcile, and must hold ports for the routers too.
-	c.publishRouters(&state.Tx{Snapshot: c.writer.Snapshot()})
+	c.agenda, c.audit = newAgenda(), audit{}
+	c.Operations.Reset(c.Writer.Snapshot().Head.EventSeq)
+	c.Machines.Reset()
 	if guest := c.options.Guest; guest != nil {
 		guest.Reset()
 	}
-}
-
-// Ask runs a command that has a result, and returns once its commit is stored.
-func Ask[R any](ctx context.Context, c *Controller, command func(*state.Tx) (R, error)) (R, error) {
-	var result R
-	err := c.writer.Do(ctx, func(tx *state.Tx) (err error) {
-		result, err = command(tx)
-		return err
-	})
-	if err != nil {
-		var zero R
-		return zero, err // The command may yet write to result.
-	}
-	return result, nil
 }
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
@@ -95,7 +80,7 @@ func newID() string { return strings.ToLower(rand.Text()[:12]) }
 func (c *Controller) world(tx *state.Tx) lifecycle.World {
 	w := c.worldAt(tx.Snapshot, tx.Now)
 	w.Seq, w.NewID = tx.Seq(), c.options.NewID
-	w.HeardSince = func(cell string, event uint64) bool { return c.contacts.cells[cell].event >= event }
+	w.HeardSince = c.Machines.ReportedSince
 	return w
 }
 
@@ -104,7 +89,7 @@ func (c *Controller) worldAt(s *state.Snapshot, now time.Time) lifecycle.World {
 		Now:        now,
 		Cell:       s.Cell,
 		Spec:       func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
-		Routers:    *c.routers.Load(),
+		Routers:    c.Machines.Routers(),
 		Strays:     s.Strays(),
 		MayHaveRun: s.InheritedID,
 		GuestDelay: c.options.GuestUnrouteDelay,
@@ -123,7 +108,7 @@ func withSlots(s *state.Snapshot, app *model.App) lifecycle.App {
 
 // Waiting says what an app is waiting for and why. Any goroutine may call it.
 func (c *Controller) Waiting(s *state.Snapshot, app *model.App) []string {
-	return slices.Concat(c.waiting(s, app), c.routers.Load().Unbound(app, slices.Collect(s.EndpointsOf(app.Name))))
+	return slices.Concat(c.waiting(s, app), c.Machines.Routers().Unbound(app, slices.Collect(s.EndpointsOf(app.Name))))
 }
 
 func (c *Controller) waiting(s *state.Snapshot, app *model.App) []string {

@@ -7,14 +7,14 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // applyAsReleased leaves an app as the first release would have stored it.
 func (w *world) applyAsReleased(m *model.Manifest) {
 	w.apply(m)
-	w.ok(w.Do(w.ctx, func(tx *state.Tx) error {
+	w.ok(w.writer.Do(w.ctx, func(tx *state.Tx) error {
 		revision := proto.CloneOf(tx.Revision(m.Name, 1))
 		revision.Spec.Defaults = model.Defaults_DEFAULTS_UNSPECIFIED
 		tx.Put(revision)
@@ -80,7 +80,7 @@ func TestANewFieldIsRefusedWhileACellWouldIgnoreIt(t *testing.T) {
 		web := manifest("web", "serve", 0)
 		web.Spec.StopSignal = "SIGINT"
 		_, err := w.Apply(w.ctx, []*model.Manifest{web})
-		w.refused(err, control.Conflict, "web sets stop_signal, which the cell a is too old to honour")
+		w.refused(err, refusal.CodeConflict, "web sets stop_signal, which the cell a is too old to honour")
 
 		upgraded := offer("127.0.0.1")
 		upgraded.Run, upgraded.Abilities = "next", &model.Abilities{Defaults: model.NewestDefaults}
@@ -95,7 +95,7 @@ func TestATaskCannotReserveMoreThanItsAppsLimit(t *testing.T) {
 		web.Spec.MemoryLimit = 512 << 20
 		w.apply(web)
 		task := &model.Spec{Command: &model.Command{Shell: "true"}, Memory: 2 << 30}
-		w.refused(w.RunTask(w.ctx, "large", "web", task), control.Invalid,
+		w.refused(w.RunTask(w.ctx, "large", "web", task), refusal.CodeInvalid,
 			"2G is more than the memory_limit of web, which is 512M")
 		task.Memory = 512 << 20
 		w.ok(w.RunTask(w.ctx, "fitting", "web", task))

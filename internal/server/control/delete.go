@@ -7,6 +7,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -22,19 +25,19 @@ func (c *Controller) ForceDelete(ctx context.Context, name, appID string) (uint6
 }
 
 func (c *Controller) delete(ctx context.Context, name, appID string, force bool) (uint64, error) {
-	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
-		app, err := FindApp(tx.Snapshot, name)
-		if err := cmp.Or(err, checkOwn(app)); err != nil {
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (uint64, error) {
+		app, err := lookup.App(tx.Snapshot, name)
+		if err := cmp.Or(err, lookup.CheckNotGuest(app)); err != nil {
 			return 0, err
 		}
 		switch {
 		case appID == "" && app.Stateful:
-			return 0, refuse(Invalid, "%s is stateful, so a delete must give its ID", name)
+			return 0, refusal.Invalid("%s is stateful, so a delete must give its ID", name)
 		case appID != "" && appID != app.Id:
-			return 0, refuse(Conflict,
+			return 0, refusal.Conflict(
 				"%s was deleted and created again since this delete was asked for, so it is left alone", name)
 		}
-		op := &model.Operation{Kind: kindDelete, App: name}
+		op := &model.Operation{Kind: operations.Delete, App: name}
 		err = cmp.Or(checkUnreferenced(tx, app), checkNotServing(tx.Snapshot, app))
 		for _, part := range partsOf(tx.Snapshot, app) {
 			op.Apps, err = append(op.Apps, part.Name), cmp.Or(err, checkUnreferenced(tx, part))
@@ -42,14 +45,15 @@ func (c *Controller) delete(ctx context.Context, name, appID string, force bool)
 		if err != nil && !force {
 			return 0, err
 		}
-		id := beginOrJoin(tx, op)
+		id := operations.BeginOrJoin(tx, op)
 		c.markDeleted(tx, app)
 		return id, nil
 	})
 }
 
 func (c *Controller) markDeleted(tx *state.Tx, app *model.App) {
-	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback, kindRestart, kindScale, kindRoute),
+	c.Operations.Supersede(tx, operations.Running(tx.Snapshot, app.Name, operations.Deploy, operations.Rollback,
+		operations.Restart, operations.Scale, operations.Route),
 		"a delete")
 	noteLastSpec(tx, app)
 	app = proto.CloneOf(app)

@@ -10,13 +10,16 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // Drain cordons a machine's cell, which makes each of its instances due for a handover, and has its routers
 // turn outside load balancers away. Its members stop, and stay stopped unless their volume is among those to discard.
 func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool, discard ...string) (uint64, error) {
-	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (uint64, error) {
 		cell, err := findDrainable(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
@@ -26,22 +29,26 @@ func (c *Controller) Drain(ctx context.Context, name string, allowDowntime bool,
 		}
 		allow := allowDowntime || cell.GetAllowDowntime()
 		if down := needDowntime(tx.Snapshot, name); len(down) > 0 && !allow {
-			return 0, refuse(Conflict, "draining %s would take down %s; add --allow-downtime to go ahead",
+			return 0, refusal.Conflict("draining %s would take down %s; add --allow-downtime to go ahead",
 				name, strings.Join(down, ", and "))
 		}
 		if cell != nil {
 			setCordoned(tx, cell, true, allow)
 		}
-		c.setRoutersDrained(tx, name, true)
-		c.supersede(tx, runningOn(tx.Snapshot, name, kindUncordon), "a drain")
+		c.Machines.SetDrained(tx, name, true)
+		c.Operations.Supersede(tx, operations.RunningOn(tx.Snapshot, name, operations.Uncordon), "a drain")
 		c.setDiscard(tx, name, true, func(volume string) bool { return slices.Contains(discard, volume) })
-		return beginOrJoin(tx, &model.Operation{Kind: kindDrain, Cell: name, Apps: appsOn(tx.Snapshot, name)}), nil
+		return operations.BeginOrJoin(tx, &model.Operation{
+			Kind: operations.Drain,
+			Cell: name,
+			Apps: appsOn(tx.Snapshot, name),
+		}), nil
 	})
 }
 
 // Uncordon lets a machine take instances and traffic again, and calls off what is left of its drain.
 func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) {
-	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (uint64, error) {
 		cell, err := findDrainable(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
@@ -50,11 +57,11 @@ func (c *Controller) Uncordon(ctx context.Context, name string) (uint64, error) 
 			setCordoned(tx, cell, false, false)
 			c.endHold(tx, "the cell "+name+" was uncordoned")
 		}
-		c.setRoutersDrained(tx, name, false)
-		c.supersede(tx, runningOn(tx.Snapshot, name, kindDrain), "an uncordon")
+		c.Machines.SetDrained(tx, name, false)
+		c.Operations.Supersede(tx, operations.RunningOn(tx.Snapshot, name, operations.Drain), "an uncordon")
 		c.setDiscard(tx, name, false, func(string) bool { return true })
-		return beginOrJoin(tx, &model.Operation{
-			Kind: kindUncordon,
+		return operations.BeginOrJoin(tx, &model.Operation{
+			Kind: operations.Uncordon,
 			Cell: name,
 			Apps: appsOf(membersOn(tx.Snapshot, name)),
 		}), nil
@@ -70,30 +77,7 @@ func findDrainable(s *state.Snapshot, name string) (*model.Cell, error) {
 				func(t *model.Token) bool { return t.Machine == name && t.Drained })) {
 		return nil, nil
 	}
-	return findCell(s, name)
-}
-
-func (c *Controller) setRoutersDrained(tx *state.Tx, name string, drained bool) {
-	for _, t := range slices.Collect(tx.Tokens()) {
-		if own := drained && tx.Cell(name) == nil; t.Machine == name && t.Drained != own {
-			t = proto.CloneOf(t)
-			t.Drained = own
-			tx.Put(t)
-		}
-	}
-	for _, router := range slices.Collect(tx.Routers()) {
-		if router.Name != name || router.Proxy || drained == (router.DrainedAt != 0) {
-			continue
-		}
-		router = proto.CloneOf(router)
-		if drained {
-			router.DrainedAt = tx.Seq()
-			c.putRouter(tx, router, "router.drained")
-		} else {
-			router.DrainedAt, router.UncordonedAt = 0, tx.Seq()
-			c.putRouter(tx, router, "router.uncordoned")
-		}
-	}
+	return lookup.Cell(s, name)
 }
 
 func setCordoned(tx *state.Tx, cell *model.Cell, cordoned, allowDowntime bool) {
@@ -107,10 +91,6 @@ func setCordoned(tx *state.Tx, cell *model.Cell, cordoned, allowDowntime bool) {
 	cell = proto.CloneOf(cell)
 	cell.Cordoned, cell.AllowDowntime = cordoned, allowDowntime
 	tx.Put(cell)
-}
-
-func runningOn(s *state.Snapshot, cell string, kind model.OperationKind) []*model.Operation {
-	return slices.DeleteFunc(running(s, "", kind), func(op *model.Operation) bool { return op.Cell != cell })
 }
 
 func appsOn(s *state.Snapshot, cell string) []string {

@@ -9,6 +9,9 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -28,7 +31,7 @@ func (c *Controller) Forget(ctx context.Context, name string, discard ...string)
 	found, err := c.forget(ctx, name, discard, false)
 	if err == nil && found.anyHeard() {
 		select {
-		case <-time.After(quietEnough):
+		case <-time.After(machines.ForgetAfter):
 			found, err = c.forget(ctx, name, discard, true)
 		case <-ctx.Done():
 			err = ctx.Err()
@@ -64,20 +67,20 @@ func (n namesakes) refusal(name string) error {
 		done = "the silent routers of that name are forgotten, but "
 	}
 	if n.cellHeard {
-		return refuse(Conflict, "%sthe cell %s was heard from in the last %s; drain it, and stop it first",
-			done, name, quietEnough)
+		return refusal.Conflict("%sthe cell %s was heard from in the last %s; drain it, and stop it first",
+			done, name, machines.ForgetAfter)
 	}
-	return refuse(Conflict, "%sthe router %s was heard from in the last %s; stop it first", done, name, quietEnough)
+	return refusal.Conflict("%sthe router %s was heard from in the last %s; stop it first",
+		done, name, machines.ForgetAfter)
 }
 
 // findNamesakes counts a drained cell as silent, unless its exit would take a router along.
 func (c *Controller) findNamesakes(tx *state.Tx, name string) namesakes {
 	found, cell := namesakes{heardTokens: set{}}, tx.Cell(name)
-	quiet := func(heard time.Time) bool { return c.contacts.silence(heard, tx.Now) >= quietEnough }
 	for router := range tx.Routers() {
 		switch {
 		case router.Name != name || router.Proxy && cell != nil: // A proxy goes with its cell.
-		case router.LostAt != 0 || quiet(c.contacts.routers[router.Id].heard):
+		case c.Machines.RouterSilent(router, tx.Now):
 			found.silentRouters = append(found.silentRouters, router)
 		default:
 			found.heardTokens[router.Owner] = true
@@ -85,7 +88,7 @@ func (c *Controller) findNamesakes(tx *state.Tx, name string) namesakes {
 	}
 	switch {
 	case cell == nil:
-	case cell.Lost || quiet(c.contacts.cells[name].heard) || cell.Cordoned && tx.Load(name).Idle() &&
+	case c.Machines.CellSilent(cell, tx.Now) || cell.Cordoned && tx.Load(name).Idle() &&
 		!found.heardTokens[cell.Owner]:
 		found.silentCell = cell
 	default:
@@ -96,7 +99,7 @@ func (c *Controller) findNamesakes(tx *state.Tx, name string) namesakes {
 
 // forget removes what is silent of a name. Unless partly is set, it changes nothing while any of it is heard.
 func (c *Controller) forget(ctx context.Context, name string, discard []string, partly bool) (namesakes, error) {
-	return Ask(ctx, c, func(tx *state.Tx) (namesakes, error) {
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (namesakes, error) {
 		found := c.findNamesakes(tx, name)
 		if err := checkForget(tx.Snapshot, name, discard); err != nil {
 			return found, err
@@ -105,7 +108,7 @@ func (c *Controller) forget(ctx context.Context, name string, discard []string, 
 			return found, nil
 		}
 		for _, router := range found.silentRouters {
-			c.removeRouter(tx, router, "router.forgotten")
+			c.Machines.RemoveRouter(tx, router, "router.forgotten")
 		}
 		if found.silentCell != nil {
 			c.forgetCell(tx, found.silentCell)
@@ -122,7 +125,7 @@ func (c *Controller) forget(ctx context.Context, name string, discard []string, 
 		if revoked {
 			tx.Emit(&model.Event{Type: "machine.forgotten", Message: name})
 		} else if !found.anySilent() {
-			return found, refuse(NotFound, "there is no machine named %s; `belay cells` and `belay routers` list them",
+			return found, refusal.NotFound("there is no machine named %s; `belay cells` and `belay routers` list them",
 				model.Quote(name))
 		}
 		return found, nil
@@ -137,15 +140,13 @@ func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
 	}
 	c.forgetRuns(tx, cell.Name)
 	for _, proxy := range slices.Collect(tx.ProxiesOn(cell.Name)) {
-		c.removeRouter(tx, proxy, "router.forgotten")
+		c.Machines.RemoveRouter(tx, proxy, "router.forgotten")
 	}
 	for _, stray := range slices.Collect(tx.StraysOn(cell.Name)) {
 		removeStray(tx, cell, stray, "its cell was forgotten")
 	}
-	c.supersede(tx, runningOn(tx.Snapshot, cell.Name, kindUncordon), "a forget")
-	tx.Delete(cell)
-	tx.Emit(&model.Event{Type: "cell.forgotten", Cell: cell.Name})
-	delete(c.contacts.cells, cell.Name)
+	c.Operations.Supersede(tx, operations.RunningOn(tx.Snapshot, cell.Name, operations.Uncordon), "a forget")
+	c.Machines.ForgetCell(tx, cell)
 }
 
 // checkForget refuses to forget a cell on which a member that is still wanted has a volume that was not discarded.
@@ -158,7 +159,7 @@ func checkForget(s *state.Snapshot, cell string, discard []string) error {
 	}
 	if len(flags) > 0 {
 		slices.Sort(flags)
-		return refuse(Invalid, "members have their volumes on %s; to start them elsewhere without that data, add %s",
+		return refusal.Invalid("members have their volumes on %s; to start them elsewhere without that data, add %s",
 			cell, strings.Join(flags, " "))
 	}
 	return checkDiscards(s, cell, discard)

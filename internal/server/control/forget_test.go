@@ -4,16 +4,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
 )
 
 func TestForgetAfterARefusedJoinRemovesTheCellOrFails(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
 		newcomer := w.enrol("a")
-		w.refused(w.join(newcomer, offer("127.0.0.9")), control.Conflict, "belay forget a")
+		w.refused(w.join(newcomer, offer("127.0.0.9")), refusal.CodeConflict, "belay forget a")
 
-		w.refused(w.forgetAWhileHeard(func() { w.hear("a") }), control.Conflict, "the cell a was heard from")
+		w.refused(w.forgetAWhileHeard(func() { w.hear("a") }), refusal.CodeConflict, "the cell a was heard from")
 		w.hear("a")
 		if forgotten := must(w.Forget(w.ctx, "a"))(w); !forgotten.Cell || w.now().Cell("a") != nil {
 			t.Errorf("it forgot %+v, and the cell is %v", forgotten, w.now().Cell("a"))
@@ -27,7 +29,7 @@ func TestForgetAfterARefusedJoinRemovesTheCellOrFails(t *testing.T) {
 func TestForgetWaitsForThePartOfAMachineThatWasHeardLast(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
-		w.joinRouter("a", control.Arrival{ID: "a"})
+		w.joinRouter("a", machines.JoinRequest{ID: "a"})
 		w.pass(6*time.Second, "a")
 		if forgotten := must(w.Forget(w.ctx, "a"))(w); forgotten != (control.Forgotten{Cell: true, Routers: 1}) {
 			t.Errorf("it forgot %+v", forgotten)
@@ -40,7 +42,7 @@ func TestForgetFailsWhileALiveRouterHasTheName(t *testing.T) {
 		w.addCell("a")
 		w.addRouter("a")
 		err := w.forgetAWhileHeard(func() { w.confirm("a") })
-		w.refused(err, control.Conflict, "the cell a is forgotten, but the router a was heard from")
+		w.refused(err, refusal.CodeConflict, "the cell a is forgotten, but the router a was heard from")
 		if w.now().Cell("a") != nil || w.now().Token(w.machines["a"].Id) == nil {
 			t.Errorf("the cell is %v, and the router's token %v", w.now().Cell("a"), w.now().Token(w.machines["a"].Id))
 		}

@@ -10,7 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -85,7 +87,7 @@ func (c *Controller) arrangeGates(tx *state.Tx, changes []Change) error {
 		}
 	}
 	if len(releases) > maxReleases {
-		return refuse(Invalid, "%d of these apps have a release to run; apply at most %d such apps together",
+		return refusal.Invalid("%d of these apps have a release to run; apply at most %d such apps together",
 			len(releases), maxReleases)
 	}
 	for _, app := range slices.Collect(tx.Apps()) {
@@ -160,11 +162,11 @@ func failGate(tx *state.Tx, app *model.App, failure *model.Crash) {
 	back, meanwhile := tasks.Fallback(app, revisionServes(tx.Snapshot, app.Name, app.GoodRevision)), app.Admitted()
 	app = proto.CloneOf(app)
 	dropGate(tx, app, failure.Reason)
-	message, kinds := failure.Reason, []model.OperationKind{kindDeploy}
+	message, kinds := failure.Reason, []model.OperationKind{operations.Deploy}
 	switch back {
 	case 0:
 		app.Gate = &model.Gate{Failed: true}
-		message, kinds = message+"; no instance was started", append(kinds, kindScale)
+		message, kinds = message+"; no instance was started", append(kinds, operations.Scale)
 	case meanwhile:
 		app.Revision, message = back, fmt.Sprintf("%s; %s keeps revision %d", message, app.Name, back)
 	default:
@@ -194,7 +196,7 @@ func checkAdmitted(s *state.Snapshot, app *model.App) error {
 	if app.Admitted() != 0 {
 		return nil
 	}
-	return refuse(Conflict, "%s has no instances yet: %s",
+	return refusal.Conflict("%s has no instances yet: %s",
 		app.Name, strings.Join(tasks.Waiting(TaskWorld(s), app), "; "))
 }
 

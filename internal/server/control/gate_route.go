@@ -2,6 +2,7 @@ package control
 
 import (
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -28,7 +29,7 @@ func checkGatedRoutes(s *state.Snapshot, before []*model.App, changes []Change) 
 				}
 				for _, from := range old.owners[served.Text()] {
 					if serves(from) {
-						return refuse(Conflict, "%s cannot take the route %s from %s yet, "+
+						return refusal.Conflict("%s cannot take the route %s from %s yet, "+
 							"since it has no instance until a release has succeeded; apply it without the route first",
 							app.Name, request.Text(), from)
 					}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/control"
 )
@@ -331,7 +332,7 @@ func TestOneApplyHasFewReleases(t *testing.T) {
 			m.Spec.Release, manifests = m.Spec.Command, append(manifests, m)
 		}
 		_, err := w.Plan(w.ctx, manifests)
-		w.refused(err, control.Invalid, "apply at most 100")
+		w.refused(err, refusal.CodeInvalid, "apply at most 100")
 		changes := must(w.Plan(w.ctx, manifests[1:]))(w)
 		if len(changes[0].Releases) != 100 || len(slices.Collect(w.now().Tasks())) > 0 {
 			t.Errorf("the plan waits for %v", changes[0].Releases)

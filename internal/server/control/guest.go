@@ -2,7 +2,6 @@ package control
 
 import (
 	"cmp"
-	"context"
 	"iter"
 	"slices"
 	"time"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -42,17 +42,12 @@ type Guest interface {
 	Yield(tx *state.Tx, app string, index int32)
 }
 
-// Do runs a command of the guest's, and returns once its commit is stored.
-func (c *Controller) Do(ctx context.Context, command state.Command) error {
-	return c.writer.Do(ctx, command)
-}
-
 // PutGuestApp makes or changes one of the guest's apps. A new spec is rolled out like any deploy. It
 // refuses a name that one of our own apps has.
 func (c *Controller) PutGuestApp(tx *state.Tx, m *model.Manifest) error {
 	old := tx.App(m.Name)
 	if old != nil && !old.Guest {
-		return refuse(Conflict, "%s is the name of one of belay's own apps", m.Name)
+		return refusal.Conflict("%s is the name of one of belay's own apps", m.Name)
 	}
 	app := &model.App{Name: m.Name, Guest: true, LastRevision: old.GetLastRevision()}
 	if old == nil || old.Deleted {

@@ -11,8 +11,10 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -21,29 +23,29 @@ var lostCommit = state.Position{Term: "lost", Seq: 1}
 func TestOnlyALiveAgentTakesOverACell(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
-		try := func(run string, known control.Succession) (control.Succession, error) {
+		try := func(run string, known machines.Takeover) (machines.Takeover, error) {
 			o := offer("127.0.0.1")
 			o.Run = run
 			return w.JoinCell(w.ctx, w.machines["a"], o, known)
 		}
-		asked := must(try("second", control.Succession{}))(w)
+		asked := must(try("second", machines.Takeover{}))(w)
 		second := must(try("second", asked))(w)
-		third := must(try("third", control.Succession{Holder: "second"}))(w)
+		third := must(try("third", machines.Takeover{Holder: "second"}))(w)
 		if asked.Holder != "run" || second.Holder != "second" || third.Holder != "third" {
 			t.Fatalf("the joins gave %v, %v and %v", asked, second, third)
 		}
 
 		before := w.now()
-		for _, late := range []control.Succession{{}, asked} {
+		for _, late := range []machines.Takeover{{}, asked} {
 			must(try("second", late))(w)
 		}
-		if repeat := must(try("third", control.Succession{Holder: "second"}))(w); repeat != third || w.now() != before {
+		if repeat := must(try("third", machines.Takeover{Holder: "second"}))(w); repeat != third || w.now() != before {
 			t.Errorf("late and repeated joins left %v", w.now().Cell("a"))
 		}
 
-		_, err := try("second", control.Succession{Holder: "third", Joined: second.Joined})
-		w.refused(err, control.Conflict, "another process has joined")
-		again := must(try("fourth", control.Succession{Holder: "third", Joined: lostCommit}))(w)
+		_, err := try("second", machines.Takeover{Holder: "third", Joined: second.Joined})
+		w.refused(err, refusal.CodeConflict, "another process has joined")
+		again := must(try("fourth", machines.Takeover{Holder: "third", Joined: lostCommit}))(w)
 		if again.Holder != "fourth" {
 			t.Errorf("a run whose join was lost got %v", again)
 		}
@@ -86,7 +88,7 @@ func TestWhatTheStoreHasLostIsKeptUntilItIsPruned(t *testing.T) {
 		prune := must(w.Prune(w.ctx, ""))(w)
 		w.expect(prune, "running", "lost: router r has yet to confirm")
 		w.calls++
-		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{
+		w.ok(w.Machines.Confirm(w.ctx, w.machines["r"], "r", machines.Confirmation{
 			Number:  w.calls,
 			History: w.now().Term(),
 			Applied: w.now().Head.Seq,
@@ -102,7 +104,7 @@ func TestWhatTheStoreHasLostIsKeptUntilItIsPruned(t *testing.T) {
 			t.Errorf("afterwards a prune is operation %d, and the slot is %v", again, w.now().Slot("web", 1))
 		}
 		_, err := w.Prune(w.ctx, "b")
-		w.refused(err, control.NotFound, "no cell named")
+		w.refused(err, refusal.CodeNotFound, "no cell named")
 	})
 }
 
@@ -173,7 +175,7 @@ func TestOnlyATableOfThisTermConfirms(t *testing.T) {
 		w.start()
 		deleted := must(w.Delete(w.ctx, "web", ""))(w)
 		w.calls++
-		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{
+		w.ok(w.Machines.Confirm(w.ctx, w.machines["r"], "r", machines.Confirmation{
 			Number:  w.calls,
 			History: earlier,
 			Applied: w.now().Head.Seq,

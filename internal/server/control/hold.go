@@ -36,7 +36,7 @@ func placeUnlessHeld(
 
 // EndHold ends the hold, if there is one, for a reason that goes into the event.
 func (c *Controller) EndHold(ctx context.Context, reason string) error {
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
+	return c.Writer.Do(ctx, func(tx *state.Tx) error {
 		c.endHold(tx, reason)
 		return nil
 	})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -19,8 +20,8 @@ func (c *Controller) ReportRan(ctx context.Context, machine *model.Token, run, t
 	for _, key := range ran {
 		keys[key] = true
 	}
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
-		cell, err := OwnCell(tx.Snapshot, machine, run)
+	return c.Writer.Do(ctx, func(tx *state.Tx) error {
+		cell, err := machines.OwnCell(tx.Snapshot, machine, run)
 		if err != nil || term != tx.Term() {
 			return err
 		}

@@ -7,23 +7,25 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // RunJob stores a run of a job now, unless it has been stored already. The job's schedule stays as it is.
 func (c *Controller) RunJob(ctx context.Context, id, appName, job string) error {
 	if err := model.ValidateAppName(id); err != nil {
-		return invalid(err)
+		return refusal.IfInvalid(err)
 	}
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
+	return c.Writer.Do(ctx, func(tx *state.Tx) error {
 		if known := tx.Task(id); known != nil {
 			if known.App != appName || known.Job != job {
-				return refuse(Conflict, "another task has the ID %s", id)
+				return refusal.Conflict("another task has the ID %s", id)
 			}
 			return nil
 		}
-		app, err := findLiveApp(tx.Snapshot, appName)
+		app, err := lookup.LiveApp(tx.Snapshot, appName)
 		if err != nil {
 			return err
 		}
@@ -31,16 +33,16 @@ func (c *Controller) RunJob(ctx context.Context, id, appName, job string) error 
 		switch {
 		case table.GetJobs()[job] != nil:
 		case wanted[job] != nil:
-			return refuse(Conflict, "the job %s cannot run until revision %d of %s serves", job, app.Revision, app.Name)
+			return refusal.Conflict("the job %s cannot run until revision %d of %s serves", job, app.Revision, app.Name)
 		default:
-			advice := suggest(job, slices.Sorted(maps.Keys(wanted)),
+			advice := refusal.Suggest(job, slices.Sorted(maps.Keys(wanted)),
 				"`belay status "+app.Name+"` lists those that it has")
-			return refuse(NotFound, "%s has no job named %s; %s", app.Name, model.Quote(job), advice)
+			return refusal.NotFound("%s has no job named %s; %s", app.Name, model.Quote(job), advice)
 		}
 		w := TaskWorld(tx.Snapshot)
 		for run := range tx.JobTasks(app.Name, job) {
 			if w.Live(run) {
-				return refuse(Conflict, "a job never runs twice at once, and %s", w.Standing(run))
+				return refusal.Conflict("a job never runs twice at once, and %s", w.Standing(run))
 			}
 		}
 		tx.Put(tasks.New(jobTask(tx.Snapshot, table, job, id), tx.Now))
@@ -92,7 +94,7 @@ func (c *Controller) holdRuns(tx *state.Tx, app string) {
 		if task.Release || task.State != tasks.Pending {
 			continue
 		}
-		heard := c.cellsHeard(tx)
+		heard := c.Machines.AllReported(tx)
 		tx.Put(tasks.Hold(TaskWorld(tx.Snapshot), task, heard))
 		c.agenda.await(app, slices.Values(tasks.Needs(task)))
 		if !heard {

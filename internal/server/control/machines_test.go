@@ -11,7 +11,10 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/operations"
 )
 
 // serving sets up an app with one instance on cell a, and a router r.
@@ -106,32 +109,32 @@ func TestOnlyATrueConfirmationReleases(t *testing.T) {
 		restart := must(w.Restart(w.ctx, "web", nil, false))(w)
 		w.hear("a", "other")
 		head := w.now().Head
-		for _, confirmation := range []control.Confirmation{
+		for _, confirmation := range []machines.Confirmation{
 			{Number: 1, History: w.now().Term(), Applied: head.Seq},
 			{Number: 1000, History: "another", Applied: head.Seq},
 			{Number: 1001, History: w.now().Term(), Applied: head.Seq + 100},
 		} {
-			w.ok(w.Confirm(w.ctx, w.machines["r"], "r", confirmation))
+			w.ok(w.Machines.Confirm(w.ctx, w.machines["r"], "r", confirmation))
 		}
-		w.refused(w.Confirm(w.ctx, w.machines["other"], "r", control.Confirmation{
+		w.refused(w.Machines.Confirm(w.ctx, w.machines["other"], "r", machines.Confirmation{
 			Number:  1002,
 			History: w.now().Term(),
 			Applied: head.Seq,
 		}),
-			control.Conflict, "not a router of other")
+			refusal.CodeConflict, "not a router of other")
 		w.expect(restart, "running", "router r has yet to confirm")
 		if w.now().Slot("web", 0).Retiring[0].Released {
 			t.Fatal("it was released")
 		}
 
 		w.calls = 2000
-		w.confirm("other", control.Count{Operation: restart, Served: 5})
-		w.ok(w.LeaveRouter(w.ctx, w.machines["other"], "other", []control.Count{{
+		w.confirm("other", operations.Count{Operation: restart, Served: 5})
+		w.ok(w.Machines.LeaveRouter(w.ctx, w.machines["other"], "other", []operations.Count{{
 			Operation: restart,
 			Served:    7,
 			Failed:    1,
 		}}))
-		w.confirm("r", control.Count{Operation: restart, Served: 30})
+		w.confirm("r", operations.Count{Operation: restart, Served: 30})
 		op := w.now().Operation(restart)
 		if op.Running() || op.Served != 37 || op.Failed != 1 || !w.now().Slot("web", 0).Retiring[0].Released {
 			t.Errorf("%v left %v", op, w.now().Slot("web", 0))
@@ -142,7 +145,7 @@ func TestOnlyATrueConfirmationReleases(t *testing.T) {
 func TestADeadRouterHoldsPortsUntilItIsKnownToBeDead(t *testing.T) {
 	for name, giveUp := range map[string]func(*world){
 		"forgotten": func(w *world) { must(w.Forget(w.ctx, "r"))(w) },
-		"succeeded": func(w *world) { w.joinRouter("r", control.Arrival{ID: "next", Dead: []string{"r"}}) },
+		"succeeded": func(w *world) { w.joinRouter("r", machines.JoinRequest{ID: "next", Dead: []string{"r"}}) },
 		"returned":  func(w *world) { w.hear("r") },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -177,10 +180,12 @@ func TestACellSpeaksOnlyForItself(t *testing.T) {
 
 		w.ok(w.ReportCell(w.ctx, w.machines["b"], "run", 1000, exit, nil))
 		w.ok(w.ReportCell(w.ctx, w.machines["a"], "run", 1, exit, nil)) // It is late.
-		w.refused(w.ReportCell(w.ctx, w.machines["a"], "earlier", 1000, exit, nil), control.Conflict, "another process")
-		w.refused(w.ReportCell(w.ctx, impostor, "run", 1000, exit, nil), control.Conflict, "not the cell a")
-		w.refused(w.join(impostor, offer("127.0.0.99")), control.Conflict, "another machine is the cell a")
-		w.refused(w.join(w.machines["r"], offer("127.0.0.1")), control.Conflict, "the cell a already has the address")
+		w.refused(w.ReportCell(w.ctx, w.machines["a"], "earlier", 1000, exit, nil), refusal.CodeConflict,
+			"another process")
+		w.refused(w.ReportCell(w.ctx, impostor, "run", 1000, exit, nil), refusal.CodeConflict, "not the cell a")
+		w.refused(w.join(impostor, offer("127.0.0.99")), refusal.CodeConflict, "another machine is the cell a")
+		w.refused(w.join(w.machines["r"], offer("127.0.0.1")), refusal.CodeConflict,
+			"the cell a already has the address")
 		if w.now() != before {
 			t.Error("something changed")
 		}
@@ -218,7 +223,7 @@ func TestDrainAsksBeforeDowntime(t *testing.T) {
 		w.hear("a")
 		w.addCell("b")
 		_, err := w.Drain(w.ctx, "a", false)
-		w.refused(err, control.Conflict, "--allow-downtime")
+		w.refused(err, refusal.CodeConflict, "--allow-downtime")
 		drain := must(w.Drain(w.ctx, "a", true))(w)
 		w.hear("a")
 		w.expect(drain, "running", "starting on b")
@@ -246,10 +251,10 @@ func (w *world) forgetAWhileHeard(heartbeat func()) error {
 func TestForgetNeedsSilenceAndRevokesTheMachine(t *testing.T) {
 	inWorld(t, func(w *world) {
 		serving(w)
-		w.refused(w.forgetAWhileHeard(func() { w.hear("a", "r") }), control.Conflict, "stop it first")
+		w.refused(w.forgetAWhileHeard(func() { w.hear("a", "r") }), refusal.CodeConflict, "stop it first")
 		w.addCell("b")
 		must(w.Forget(w.ctx, "a"))(w)
-		w.refused(w.ReportCell(w.ctx, w.machines["a"], "run", 1000, nil, nil), control.Unknown, "forgotten")
+		w.refused(w.ReportCell(w.ctx, w.machines["a"], "run", 1000, nil, nil), refusal.CodeUnauthenticated, "forgotten")
 		if got := w.web().Cell; got != "b" {
 			t.Errorf("the instance is on %q", got)
 		}
@@ -282,13 +287,13 @@ func TestACellWithANewAddressHandsItsInstancesOver(t *testing.T) {
 func TestForgetNeverTakesALiveRouterDown(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
-		w.joinRouter("a", control.Arrival{ID: "a"})
+		w.joinRouter("a", machines.JoinRequest{ID: "a"})
 		must(w.Drain(w.ctx, "a", false))(w)
 		w.refused(w.forgetAWhileHeard(func() {
 			w.confirm("a")
 			w.hear("a")
-		}), control.Conflict, "stop it first")
-		w.ok(w.LeaveRouter(w.ctx, w.machines["a"], "a", nil))
+		}), refusal.CodeConflict, "stop it first")
+		w.ok(w.Machines.LeaveRouter(w.ctx, w.machines["a"], "a", nil))
 		if forgotten := must(w.Forget(w.ctx, "a"))(w); !forgotten.Cell {
 			t.Error("the drained cell is still there")
 		}
@@ -298,10 +303,13 @@ func TestForgetNeverTakesALiveRouterDown(t *testing.T) {
 func TestARouterThatLeftCanBeForgotten(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addRouter("r")
-		w.ok(w.LeaveRouter(w.ctx, w.machines["r"], "r", nil))
+		w.ok(w.Machines.LeaveRouter(w.ctx, w.machines["r"], "r", nil))
 		must(w.Forget(w.ctx, "r"))(w)
-		_, err := w.JoinRouter(w.ctx, w.machines["r"], control.Arrival{ID: "again", Address: "127.0.0.1:80"})
-		w.refused(err, control.Unknown, "forgotten")
+		_, err := w.Machines.JoinRouter(w.ctx, w.machines["r"], machines.JoinRequest{
+			ID:      "again",
+			Address: "127.0.0.1:80",
+		})
+		w.refused(err, refusal.CodeUnauthenticated, "forgotten")
 	})
 }
 
@@ -338,7 +346,7 @@ func TestAReceiptOwnsUpToRequestsInFlight(t *testing.T) {
 		restart := must(w.Restart(w.ctx, "web", nil, false))(w)
 		w.hear("a")
 		head := w.now().Head
-		w.ok(w.Confirm(w.ctx, w.machines["r"], "r", control.Confirmation{
+		w.ok(w.Machines.Confirm(w.ctx, w.machines["r"], "r", machines.Confirmation{
 			Number:  1000,
 			History: w.now().Term(),
 			Applied: head.Seq,

@@ -2,6 +2,7 @@ package control
 
 import (
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -13,7 +14,7 @@ func checkCellVersions(s *state.Snapshot, m *model.Manifest) error {
 	}
 	for cell := range s.Cells() {
 		if cell.Abilities.GetDefaults() < model.Defaults_DEFAULTS_V2 {
-			return refuse(Conflict, "%s sets %s, which the cell %s is too old to honour; "+
+			return refusal.Conflict("%s sets %s, which the cell %s is too old to honour; "+
 				"upgrade that cell first, or forget it if it is gone",
 				m.Name, field, cell.Name)
 		}

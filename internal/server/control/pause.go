@@ -6,13 +6,15 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // SetPaused pauses or resumes an app's deploys and restarts. It returns those that are under way.
 func (c *Controller) SetPaused(ctx context.Context, name string, paused bool) ([]uint64, error) {
-	return Ask(ctx, c, func(tx *state.Tx) ([]uint64, error) {
-		app, err := findLiveApp(tx.Snapshot, name)
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) ([]uint64, error) {
+		app, err := lookup.LiveApp(tx.Snapshot, name)
 		if err != nil {
 			return nil, err
 		}
@@ -23,7 +25,8 @@ func (c *Controller) SetPaused(ctx context.Context, name string, paused bool) ([
 			announcePause(tx, app)
 		}
 		var ids []uint64
-		for _, op := range running(tx.Snapshot, name, kindDeploy, kindRollback, kindRestart) {
+		for _, op := range operations.Running(tx.Snapshot, name, operations.Deploy, operations.Rollback,
+			operations.Restart) {
 			ids = append(ids, op.Id)
 		}
 		return ids, nil

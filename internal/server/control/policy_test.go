@@ -69,7 +69,7 @@ func TestAnAppThatIsCreatedAgainGetsNewInstances(t *testing.T) {
 }
 
 func (w *world) setAbilities(name string, abilities *model.Abilities) {
-	w.ok(w.Do(w.ctx, func(tx *state.Tx) error {
+	w.ok(w.writer.Do(w.ctx, func(tx *state.Tx) error {
 		cell := proto.CloneOf(tx.Cell(name))
 		cell.Abilities = abilities
 		tx.Put(cell)
@@ -78,7 +78,7 @@ func (w *world) setAbilities(name string, abilities *model.Abilities) {
 }
 
 func (w *world) editApp(name string, edit func(*model.App)) {
-	w.ok(w.Do(w.ctx, func(tx *state.Tx) error {
+	w.ok(w.writer.Do(w.ctx, func(tx *state.Tx) error {
 		app := proto.CloneOf(tx.App(name))
 		edit(app)
 		tx.Put(app)

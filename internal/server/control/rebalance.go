@@ -6,13 +6,14 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/placement"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // Rebalance hands over the instances that would be placed better elsewhere.
 func (c *Controller) Rebalance(ctx context.Context) (uint64, error) {
-	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
-		for _, op := range running(tx.Snapshot, "", kindRebalance) {
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (uint64, error) {
+		for _, op := range operations.Running(tx.Snapshot, "", operations.Rebalance) {
 			return op.Id, nil
 		}
 		w := c.world(tx)
@@ -40,6 +41,6 @@ func (c *Controller) Rebalance(ctx context.Context) (uint64, error) {
 				putSlot(tx, lifecycle.Move(slots[i], cell))
 			}
 		}
-		return begin(tx, &model.Operation{Kind: kindRebalance, Apps: apps.sorted()}), nil
+		return operations.Begin(tx, &model.Operation{Kind: operations.Rebalance, Apps: apps.sorted()}), nil
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -17,15 +18,15 @@ import (
 func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 	c.followClock(tx)
 	c.agenda.begin(tx)
-	ticked := c.tick(tx)
-	if len(c.agenda.unheard) > 0 && c.cellsHeard(tx) {
+	ticked := c.Machines.Tick(tx)
+	if len(c.agenda.unheard) > 0 && c.Machines.AllReported(tx) {
 		maps.Copy(c.agenda.due, c.agenda.unheard)
 		clear(c.agenda.unheard)
 	}
-	routersMoved := c.agenda.routersMoved
+	routersMoved := c.Machines.RoutersChanged()
 	if routersMoved {
-		c.agenda.routersMoved = false
-		c.publishRouters(tx)
+		c.Machines.ClearChanged()
+		c.Machines.Publish(tx.Snapshot)
 		c.agenda.wakeForRouters()
 	}
 	if routersMoved || ticked {
@@ -36,25 +37,25 @@ func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 	for stray := range tx.Strays() {
 		touched.addStray(stray)
 	}
-	if c.agenda.routersMoved {
-		c.publishRouters(tx) // What a proxy carries has changed.
+	if c.Machines.RoutersChanged() {
+		c.Machines.Publish(tx.Snapshot) // What a proxy carries has changed.
 	}
 	c.advanceOperations(tx, touched, routersMoved)
 	if ticked {
-		c.dropOldOperations(tx)
+		c.Operations.Prune(tx)
 	}
 	if ticked || len(c.audit.left) > 0 {
 		c.auditSome(tx)
 	}
 	if c.audit.all {
 		c.audit.all = false
-		c.auditApps(tx, appNames(tx.Snapshot))
+		c.auditApps(tx, lookup.AppNames(tx.Snapshot))
 	}
 	c.forgetReturned(tx)
 	if len(c.audit.left) > 0 {
 		return tx.Now
 	}
-	return earlier(c.contacts.nextTick, c.agenda.wake)
+	return model.Earlier(c.Machines.NextTick(), c.agenda.wake)
 }
 
 // scope is what a commit has looked at.
@@ -109,7 +110,7 @@ func (c *Controller) catchUp(tx *state.Tx, touched scope) {
 		}
 		c.followReferences(tx, changes)
 		if guest := c.options.Guest; guest != nil {
-			guest.Reconcile(tx, changes, c.contacts.able)
+			guest.Reconcile(tx, changes, c.Machines.UpSince())
 		}
 	}
 }
@@ -136,7 +137,7 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 		plan, watch = lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), timers)
 		store(tx, app, plan)
 	}
-	watch.Wake = earlier(watch.Wake, c.tendJobs(tx, tx.App(name)))
+	watch.Wake = model.Earlier(watch.Wake, c.tendJobs(tx, tx.App(name)))
 	c.agenda.watch(name, watch)
 
 	if app.Deleted && len(slices.Collect(tx.Slots(name))) == 0 && len(awaitedTasks(tx.Snapshot, app)) == 0 {
@@ -177,7 +178,9 @@ func putSlot(tx *state.Tx, slot *model.Slot) {
 	before := tx.Slot(slot.App, slot.Index)
 	lifecycle.Stamp(before, slot, tx.Now)
 	for _, event := range lifecycle.Events(before, slot) {
-		emitInstanceEvent(tx, event)
+		// The event says of the instance's readiness what a listing would.
+		event.Instance.Ready = model.KnownReady(event.Instance.Ready, event.Instance.Role, tx.Cell(event.Cell))
+		tx.Emit(event)
 	}
 	if slot.Member != nil {
 		for _, event := range members.Events(before, slot) {
@@ -192,7 +195,7 @@ func putSlot(tx *state.Tx, slot *model.Slot) {
 }
 
 func (c *Controller) dropHolds(tx *state.Tx) {
-	routers := *c.routers.Load()
+	routers := c.Machines.Routers()
 	for _, hold := range slices.Collect(tx.PortHolds()) {
 		if !lifecycle.Held(hold, routers, tx.Now) {
 			tx.Delete(hold)

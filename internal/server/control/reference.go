@@ -7,7 +7,10 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -21,7 +24,7 @@ func (c *Controller) refer(tx *state.Tx, who string, spec *model.Spec) error {
 		if e := r.Endpoint(); tx.Endpoint(e) == nil {
 			e.Port = newPort()
 			if e.Port == 0 {
-				return refuse(Conflict, "%s refers to %s, but the cells' proxies have no port left; "+
+				return refusal.Conflict("%s refers to %s, but the cells' proxies have no port left; "+
 					"`belay endpoints` lists what has them", who, r.App)
 			}
 			putEndpoint(tx, e)
@@ -33,19 +36,21 @@ func (c *Controller) refer(tx *state.Tx, who string, spec *model.Spec) error {
 func checkReference(tx *state.Tx, who string, r model.Reference) error {
 	switch app := tx.App(r.App); {
 	case app == nil:
-		known := slices.DeleteFunc(appNames(tx.Snapshot), func(name string) bool { return !callerReaches(tx, name) })
-		return refuse(NotFound, "%s refers to the app %s, which does not exist; %s",
-			who, r.App, suggest(r.App, known, "apply that first, or both together"))
+		known := slices.DeleteFunc(lookup.AppNames(tx.Snapshot), func(name string) bool {
+			return !callerReaches(tx, name)
+		})
+		return refusal.NotFound("%s refers to the app %s, which does not exist; %s",
+			who, r.App, refusal.Suggest(r.App, known, "apply that first, or both together"))
 	case app.Deleted:
-		return refuse(Conflict, "%s refers to the app %s, which is being deleted; apply that first, or both together",
+		return refusal.Conflict("%s refers to the app %s, which is being deleted; apply that first, or both together",
 			who, r.App)
 	case app.Guest:
-		return refuse(Conflict, "%s refers to %s, which was desired through the BBS API; use one of its routes",
+		return refusal.Conflict("%s refers to %s, which was desired through the BBS API; use one of its routes",
 			who, r.App)
 	case !offersPort(tx.Snapshot, app, r.Port):
 		ports := tx.Revision(app.Name, app.Revision).Spec.ExtraPorts
-		return refuse(NotFound, "%s refers to the port %s of %s, which has no such port; %s",
-			who, r.Port, r.App, suggest(r.Port, ports, "add it to that app's extra_ports"))
+		return refusal.NotFound("%s refers to the port %s of %s, which has no such port; %s",
+			who, r.Port, r.App, refusal.Suggest(r.Port, ports, "add it to that app's extra_ports"))
 	default:
 		return nil
 	}
@@ -53,7 +58,7 @@ func checkReference(tx *state.Tx, who string, r model.Reference) error {
 
 func callerReaches(tx *state.Tx, app string) bool {
 	token := tx.Token(tx.Actor().GetToken())
-	return token == nil || Reaches(token, app)
+	return token == nil || auth.Reaches(token, app)
 }
 
 func offersPort(s *state.Snapshot, app *model.App, port string) bool {
@@ -93,7 +98,7 @@ func checkPorts(tx *state.Tx, app *model.App, before *model.Spec, together set) 
 		}
 		reference := model.Reference{App: app.Name, Port: port}
 		if by := WantedBy(tx.Snapshot, reference); len(by) > 0 {
-			return refuse(Conflict, "%s cannot lose its port %s, which is referred to by %s; "+
+			return refusal.Conflict("%s cannot lose its port %s, which is referred to by %s; "+
 				"remove those references first, or apply the apps together",
 				app.Name, port, referrerList(tx, by))
 		}
@@ -104,7 +109,7 @@ func checkPorts(tx *state.Tx, app *model.App, before *model.Spec, together set) 
 			})
 		})
 		if len(by) > 0 {
-			return refuse(Conflict, "%s cannot lose its port %s, which is referred to by an older revision of %s; "+
+			return refusal.Conflict("%s cannot lose its port %s, which is referred to by an older revision of %s; "+
 				"let a deploy replace that first",
 				app.Name, port, referrerList(tx, by))
 		}
@@ -128,11 +133,11 @@ func checkUnreferenced(tx *state.Tx, app *model.App) error {
 		return by.sorted()
 	}
 	if by := others(WantedBy); len(by) > 0 {
-		return refuse(Conflict, "%s is referred to by %s; remove those references first, or add --force",
+		return refusal.Conflict("%s is referred to by %s; remove those references first, or add --force",
 			app.Name, referrerList(tx, by))
 	}
 	if by := others(onStandby); len(by) > 0 {
-		return refuse(Conflict, "%s is referred to by an older revision of %s; "+
+		return refusal.Conflict("%s is referred to by an older revision of %s; "+
 			"let a deploy replace that first, or add --force", app.Name, referrerList(tx, by))
 	}
 	return nil

@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/operations"
 )
 
 func calling(name string, references ...string) *model.Manifest {
@@ -41,7 +44,7 @@ func (w *world) endpointsAre(want ...string) {
 // addProxy starts a cell's proxy, under the name CELL-proxy.
 func (w *world) addProxy(cell string) {
 	w.machines[cell+"-proxy"] = w.machines[cell]
-	w.joinRouter(cell, control.Arrival{ID: cell + "-proxy", Proxy: true})
+	w.joinRouter(cell, machines.JoinRequest{ID: cell + "-proxy", Proxy: true})
 }
 
 func (w *world) carries(cell string, want ...string) {
@@ -54,11 +57,11 @@ func (w *world) carries(cell string, want ...string) {
 func TestAReferenceMustLeadSomewhere(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
-		w.refused(w.tryApply(calling("web", "${app.db}")), control.NotFound,
+		w.refused(w.tryApply(calling("web", "${app.db}")), refusal.CodeNotFound,
 			"web refers to the app db, which does not exist")
 		w.refused(w.tryApply(calling("web", "${app.db.port.admn}"), withPorts(calling("db"), "admin")),
-			control.NotFound, "did you mean admin?")
-		w.refused(w.RunTask(w.ctx, "t", "", calling("t", "${app.db}").Spec), control.NotFound,
+			refusal.CodeNotFound, "did you mean admin?")
+		w.refused(w.RunTask(w.ctx, "t", "", calling("t", "${app.db}").Spec), refusal.CodeNotFound,
 			"the task refers to the app db")
 		w.endpointsAre()
 
@@ -68,18 +71,18 @@ func TestAReferenceMustLeadSomewhere(t *testing.T) {
 			withPorts(calling("db", "${app.web}"), "admin"))
 		w.hear("a")
 		w.endpointsAre("${app.db.port.admin}", "${app.web}")
-		w.refused(w.tryApply(calling("db")), control.Conflict,
+		w.refused(w.tryApply(calling("db")), refusal.CodeConflict,
 			"db cannot lose its port admin, which is referred to by web")
 		_, err := w.Rollback(w.ctx, "db", 1)
-		w.refused(err, control.Conflict, "db cannot lose its port admin")
+		w.refused(err, refusal.CodeConflict, "db cannot lose its port admin")
 		_, err = w.Delete(w.ctx, "web", "")
-		w.refused(err, control.Conflict, "web is referred to by db;")
+		w.refused(err, refusal.CodeConflict, "web is referred to by db;")
 
 		w.apply(calling("db"), calling("web"))
 		w.hear("a")
 		w.endpointsAre()
 		_, err = w.Rollback(w.ctx, "web", 1)
-		w.refused(err, control.NotFound, "web refers to the port admin of db")
+		w.refused(err, refusal.CodeNotFound, "web refers to the port admin of db")
 	})
 }
 
@@ -133,9 +136,9 @@ func TestAReleaseWaitsOnlyForTheProxiesThatCarryTheApp(t *testing.T) {
 		restart := must(w.Restart(w.ctx, "db", nil, false))(w)
 		w.hear("a", "b")
 		w.expect(restart, "running", "router a (its cell's proxy) has yet to confirm")
-		w.confirmAs("a", "a-proxy", control.Confirmation{
+		w.confirmAs("a", "a-proxy", machines.Confirmation{
 			Busy:   []string{old},
-			Counts: []control.Count{{Operation: restart, Served: 7}},
+			Counts: []operations.Count{{Operation: restart, Served: 7}},
 		})
 		w.hear("a", "b")
 		if !runs() {
@@ -165,9 +168,9 @@ func TestAProxyIsNoPublicRouter(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addCell("a")
 		w.addProxy("a")
-		w.joinRouter("a", control.Arrival{ID: "public"})
+		w.joinRouter("a", machines.JoinRequest{ID: "public"})
 		w.routersAre("a-proxy", "public")
-		w.ok(w.LeaveRouter(w.ctx, w.machines["a"], "public", nil))
+		w.ok(w.Machines.LeaveRouter(w.ctx, w.machines["a"], "public", nil))
 		w.expect(must(w.Drain(w.ctx, "a", false))(w), "succeeded", "")
 		if forgotten := must(w.Forget(w.ctx, "a"))(w); forgotten != (control.Forgotten{Cell: true}) {
 			t.Errorf("it forgot %+v", forgotten)

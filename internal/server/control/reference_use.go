@@ -146,7 +146,7 @@ func (c *Controller) followReferences(tx *state.Tx, changes []state.Change) {
 		markReferenced(tx, name)
 	}
 	for _, cell := range a.cells.sorted() {
-		c.recarry(tx, cell)
+		c.Machines.SetProxiedApps(tx, cell, referredToOn)
 	}
 }
 

@@ -4,11 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -41,38 +40,32 @@ func (c *Controller) ReportCell(
 	seen []Observation,
 	volumes *Inventory,
 ) error {
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
-		cell, err := OwnCell(tx.Snapshot, machine, run)
-		if err != nil || number <= c.contacts.cells[cell.Name].report {
+	return c.Writer.Do(ctx, func(tx *state.Tx) error {
+		cell, err := machines.OwnCell(tx.Snapshot, machine, run)
+		if err != nil {
 			return err
 		}
-		if cell.Lost {
-			cell = proto.CloneOf(cell)
-			cell.Lost = false
-			tx.Put(cell)
-			tx.Emit(&model.Event{Type: "cell.returned", Cell: cell.Name})
-			defer announceReadiness(tx, cell) // After its reports, which may say otherwise.
-		}
-		if volumes != nil {
-			takeInventory(tx, cell.Name, volumes)
-		}
-		w := c.world(tx)
-		for _, o := range seen {
-			slot := tx.Slot(o.App, o.Index)
-			if run := tx.Run(cell.Name, o.Report.Instance); run != nil {
-				if o.endedByKill() {
-					recordTaskKill(tx, run)
-				}
-				o = redact(tx.Snapshot, run.Spec, o)
-				observeRun(tx, run, o)
-			} else if instance, _ := slot.Find(o.Report.Instance); instance.Assigned() {
-				o.Report.Cell = cell.Name
-				c.observeGuarded(tx, w, o)
-			} else {
-				observeStray(tx, cell, o)
+		c.Machines.Heartbeat(tx, cell, number, func() {
+			if volumes != nil {
+				takeInventory(tx, cell.Name, volumes)
 			}
-		}
-		c.contacts.cells[cell.Name] = cellContact{heard: tx.Now, report: number, event: tx.NextEvent() - 1}
+			w := c.world(tx)
+			for _, o := range seen {
+				slot := tx.Slot(o.App, o.Index)
+				if run := tx.Run(cell.Name, o.Report.Instance); run != nil {
+					if o.endedByKill() {
+						recordTaskKill(tx, run)
+					}
+					o = redact(tx.Snapshot, run.Spec, o)
+					observeRun(tx, run, o)
+				} else if instance, _ := slot.Find(o.Report.Instance); instance.Assigned() {
+					o.Report.Cell = cell.Name
+					c.observeGuarded(tx, w, o)
+				} else {
+					observeStray(tx, cell, o)
+				}
+			}
+		})
 		return nil
 	})
 }

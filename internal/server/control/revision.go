@@ -10,6 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -77,15 +80,15 @@ func dropOldRevisions(tx *state.Tx, app *model.App, admitted int32) {
 
 // beginRollout begins the operation that follows an app to its revision.
 func (c *Controller) beginRollout(tx *state.Tx, app *model.App, kind model.OperationKind, rerouted bool) uint64 {
-	c.supersede(tx, running(tx.Snapshot, app.Name, kindDeploy, kindRollback),
+	c.Operations.Supersede(tx, operations.Running(tx.Snapshot, app.Name, operations.Deploy, operations.Rollback),
 		fmt.Sprintf("a %s to revision %d", kind.Word(), app.Revision))
-	return begin(tx, &model.Operation{Kind: kind, App: app.Name, Revision: app.Revision, Routed: rerouted})
+	return operations.Begin(tx, &model.Operation{Kind: kind, App: app.Name, Revision: app.Revision, Routed: rerouted})
 }
 
 // Rollback turns an app to a revision that it had, or with zero to the good one before its present one.
 func (c *Controller) Rollback(ctx context.Context, name string, number int32) (uint64, error) {
-	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
-		app, err := findOwnApp(tx.Snapshot, name)
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (uint64, error) {
+		app, err := lookup.OwnApp(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
 		}
@@ -94,7 +97,7 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 			return 0, err
 		}
 		if revision.Gated {
-			return 0, refuse(Conflict,
+			return 0, refusal.Conflict(
 				"revision %d of %s has not been released, and a rollback runs no release; apply its manifest instead",
 				revision.Number, name)
 		}
@@ -113,7 +116,7 @@ func (c *Controller) Rollback(ctx context.Context, name string, number int32) (u
 		if err == nil {
 			err = c.checkReferences(tx, name, before)
 		}
-		return c.beginRollout(tx, app, kindRollback, rerouted), err
+		return c.beginRollout(tx, app, operations.Rollback, rerouted), err
 	})
 }
 
@@ -126,11 +129,11 @@ func RollbackTarget(s *state.Snapshot, app *model.App, number int32) (*model.Rev
 			number = s.Revision(name, number).GetPrevious()
 		}
 		if untried := newestUntried(s, app, 0, app.Revision); number == 0 && untried != 0 {
-			return nil, refuse(Conflict, "%s has no good revision before revision %d: %s",
+			return nil, refusal.Conflict("%s has no good revision before revision %d: %s",
 				name, app.Revision, untriedAdvice(name, untried))
 		}
 		if number == 0 {
-			return nil, refuse(Conflict,
+			return nil, refusal.Conflict(
 				"%s has no good revision before revision %d; `belay history %s` lists what it has",
 				name, app.Revision, name)
 		}
@@ -138,7 +141,7 @@ func RollbackTarget(s *state.Snapshot, app *model.App, number int32) (*model.Rev
 	if revision := s.Revision(name, number); revision != nil {
 		return revision, nil
 	}
-	return nil, refuse(NotFound, "%s has no revision %d; `belay history %s` lists those that are kept",
+	return nil, refusal.NotFound("%s has no revision %d; `belay history %s` lists those that are kept",
 		name, number, name)
 }
 
@@ -187,15 +190,15 @@ func failRevision(tx *state.Tx, app *model.App, crash *model.Crash) {
 	if app.Stateful && app.GoodRevision != 0 {
 		message += fmt.Sprintf("; belay keeps trying, and `belay rollback %s` goes back", app.Name)
 	}
-	kinds := []model.OperationKind{kindDeploy, kindRollback}
+	kinds := []model.OperationKind{operations.Deploy, operations.Rollback}
 	if back := app.Admitted(); back != crash.Revision {
 		message += fmt.Sprintf("; %s went back to revision %d", app.Name, back)
 		if untried := newestUntried(tx.Snapshot, app, back, crash.Revision); untried != 0 {
 			message += "; " + untriedAdvice(app.Name, untried)
 		}
 		// A deploy to no instances has long ended, so the scale that first runs its revision must tell of this.
-		if len(running(tx.Snapshot, app.Name, kinds...)) == 0 {
-			kinds = []model.OperationKind{kindScale}
+		if len(operations.Running(tx.Snapshot, app.Name, kinds...)) == 0 {
+			kinds = []model.OperationKind{operations.Scale}
 		}
 	}
 	recordFailure(tx, app.Name, crash, message, kinds...)
@@ -213,7 +216,7 @@ func recordFailure(tx *state.Tx, app string, crash *model.Crash, message string,
 		Task:     crash.Task,
 		Message:  message,
 	})
-	for _, op := range running(tx.Snapshot, app, kinds...) {
+	for _, op := range operations.Running(tx.Snapshot, app, kinds...) {
 		if op.Revision == crash.Revision || op.Revision == 0 {
 			op = proto.CloneOf(op)
 			op.Error, op.Output, op.FinishedIn = message, crash.Output, 0

@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
@@ -37,7 +38,7 @@ func TestARollbackWithNoGoodRevisionNamesAnUntriedOne(t *testing.T) {
 		w.apply(manifest("web", "first", 0))
 		w.apply(manifest("web", "second", 0))
 		_, err := w.Rollback(w.ctx, "web", 0)
-		w.refused(err, control.Conflict, "`belay rollback web 1` tries it")
+		w.refused(err, refusal.CodeConflict, "`belay rollback web 1` tries it")
 		w.expect(must(w.Rollback(w.ctx, "web", 1))(w), "succeeded", "")
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -46,12 +47,12 @@ func putRouted(tx *state.Tx, app *model.App) bool {
 func checkRoutes(s *state.Snapshot, app *model.App) error {
 	for _, route := range app.Routes {
 		if s.EndpointAt(route.TcpPort) != nil {
-			return refuse(Conflict, "%s cannot have the route %s, since the cells' proxies use that port; "+
+			return refusal.Conflict("%s cannot have the route %s, since the cells' proxies use that port; "+
 				"choose one below %d", app.Name, route.Text(), model.ProxyPorts[0][0])
 		}
 		for owner := range s.RouteOwners(route) {
 			if owner != app.Name && !s.App(owner).Guest {
-				return refuse(Conflict,
+				return refusal.Conflict(
 					"%s cannot have the route %s, which belongs to %s; to move it, apply both apps together",
 					app.Name, route.Text(), owner)
 			}
@@ -66,7 +67,7 @@ func checkGuestRoutes(s *state.Snapshot, manifests []*model.Manifest) error {
 		for _, route := range m.Routes {
 			owners := slices.Collect(s.RouteOwners(route))
 			if len(owners) > 0 && !slices.ContainsFunc(owners, func(name string) bool { return !s.App(name).Guest }) {
-				return refuse(Conflict, "%s cannot have the route %s, which belongs to %s; "+
+				return refusal.Conflict("%s cannot have the route %s, which belongs to %s; "+
 					"remove it through the BBS API first", m.Name, route.Text(), owners[0])
 			}
 		}

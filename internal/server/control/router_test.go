@@ -5,25 +5,26 @@ import (
 	"testing"
 	"time"
 
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-func (w *world) joinRouter(machine string, arrival control.Arrival) control.Admission {
+func (w *world) joinRouter(machine string, arrival machines.JoinRequest) machines.JoinResult {
 	w.t.Helper()
 	arrival.Address = "127.0.0.1:80"
-	return must(w.JoinRouter(w.ctx, w.machines[machine], arrival))(w)
+	return must(w.Machines.JoinRouter(w.ctx, w.machines[machine], arrival))(w)
 }
 
 // confirmAs has a process of a machine confirm the newest table, with what else it has to say.
-func (w *world) confirmAs(machine, id string, confirmation control.Confirmation) {
+func (w *world) confirmAs(machine, id string, confirmation machines.Confirmation) {
 	w.t.Helper()
 	w.calls++
 	if confirmation.Number == 0 {
 		confirmation.Number = w.calls
 	}
 	confirmation.History, confirmation.Applied = w.now().Term(), w.now().Head.Seq
-	w.ok(w.Confirm(w.ctx, w.machines[machine], id, confirmation))
+	w.ok(w.Machines.Confirm(w.ctx, w.machines[machine], id, confirmation))
 }
 
 func (w *world) routersAre(want ...string) {
@@ -40,17 +41,18 @@ func (w *world) routersAre(want ...string) {
 func TestTheLateJoinOfADeadRouterChangesNothing(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addRouter("r")
-		if others := w.joinRouter("r", control.Arrival{ID: "second"}).Others; !slices.Equal(others, []string{"r"}) {
+		others := w.joinRouter("r", machines.JoinRequest{ID: "second"}).Others
+		if !slices.Equal(others, []string{"r"}) {
 			t.Fatalf("it is to account for %v", others)
 		}
 		w.routersAre("r")
-		second := control.Arrival{ID: "second", Dead: []string{"r"}}
+		second := machines.JoinRequest{ID: "second", Dead: []string{"r"}}
 		w.joinRouter("r", second)
-		third := control.Arrival{ID: "third", Dead: []string{"second"}}
+		third := machines.JoinRequest{ID: "third", Dead: []string{"second"}}
 		w.joinRouter("r", third)
 
 		before := w.now()
-		for _, late := range []control.Arrival{
+		for _, late := range []machines.JoinRequest{
 			{ID: "r"}, {ID: "second"}, second, {ID: "never-stored", Dead: []string{"second"}}, third,
 		} {
 			w.joinRouter("r", late)
@@ -66,8 +68,8 @@ func TestARouterCannotReportAnotherMachinesDead(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.addRouter("r")
 		w.addRouter("s")
-		w.joinRouter("s", control.Arrival{ID: "s", Dead: []string{"r"}})
-		w.refused(w.LeaveRouter(w.ctx, w.machines["s"], "r", nil), control.Conflict, "not a router of s")
+		w.joinRouter("s", machines.JoinRequest{ID: "s", Dead: []string{"r"}})
+		w.refused(w.Machines.LeaveRouter(w.ctx, w.machines["s"], "r", nil), refusal.CodeConflict, "not a router of s")
 		w.routersAre("r", "s")
 	})
 }
@@ -75,16 +77,18 @@ func TestARouterCannotReportAnotherMachinesDead(t *testing.T) {
 func TestAReleaseWaitsForBothRoutersOfAnUpgrade(t *testing.T) {
 	for name, end := range map[string]func(*world){
 		"the old one confirms": func(w *world) { w.confirm("r") },
-		"it says goodbye":      func(w *world) { w.ok(w.LeaveRouter(w.ctx, w.machines["r"], "r", nil)) },
-		"it is reported dead":  func(w *world) { w.joinRouter("r", control.Arrival{ID: "new", Dead: []string{"r"}}) },
+		"it says goodbye":      func(w *world) { w.ok(w.Machines.LeaveRouter(w.ctx, w.machines["r"], "r", nil)) },
+		"it is reported dead": func(w *world) {
+			w.joinRouter("r", machines.JoinRequest{ID: "new", Dead: []string{"r"}})
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				serving(w)
-				w.joinRouter("r", control.Arrival{ID: "new", Running: []string{"r"}})
+				w.joinRouter("r", machines.JoinRequest{ID: "new", Running: []string{"r"}})
 				restart := must(w.Restart(w.ctx, "web", nil, false))(w)
 				w.hear("a")
-				w.confirmAs("r", "new", control.Confirmation{})
+				w.confirmAs("r", "new", machines.Confirmation{})
 				w.expect(restart, "running", "router r has yet to confirm")
 				if w.now().Slot("web", 0).Retiring[0].Released {
 					t.Fatal("it was released")
@@ -104,21 +108,22 @@ func TestARouterThatJoinsAgainHasConfirmedNothing(t *testing.T) {
 		restart := must(w.Restart(w.ctx, "web", nil, false))(w)
 		w.hear("a")
 		// The store knows only its predecessor, and its own table may have the old instance.
-		w.refused(w.Confirm(w.ctx, w.machines["r"], "lost", control.Confirmation{Number: 499}), control.Conflict,
+		w.refused(w.Machines.Confirm(w.ctx, w.machines["r"], "lost", machines.Confirmation{Number: 499}),
+			refusal.CodeConflict,
 			"has not joined")
-		w.joinRouter("r", control.Arrival{
+		w.joinRouter("r", machines.JoinRequest{
 			ID:         "lost",
 			Dead:       []string{"r"},
 			Joined:     state.Position{Term: "another", Seq: 1},
 			LastNumber: 500,
 		})
 		w.routersAre("lost")
-		w.confirmAs("r", "lost", control.Confirmation{Number: 500})
+		w.confirmAs("r", "lost", machines.Confirmation{Number: 500})
 		w.expect(restart, "running", "router r has yet to confirm")
 		if w.now().Slot("web", 0).Retiring[0].Released {
 			t.Fatal("it was released")
 		}
-		w.confirmAs("r", "lost", control.Confirmation{Number: 501})
+		w.confirmAs("r", "lost", machines.Confirmation{Number: 501})
 		w.expect(restart, "succeeded", "")
 	})
 }
@@ -126,12 +131,12 @@ func TestARouterThatJoinsAgainHasConfirmedNothing(t *testing.T) {
 func TestARouterThatACopyOfItsDataFolderHasReplacedCannotReturn(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.machines["r"] = w.enrol("r")
-		first := w.joinRouter("r", control.Arrival{ID: "original"})
-		w.joinRouter("r", control.Arrival{ID: "copy", Dead: []string{"original"}})
-		_, err := w.JoinRouter(w.ctx, w.machines["r"], control.Arrival{
+		first := w.joinRouter("r", machines.JoinRequest{ID: "original"})
+		w.joinRouter("r", machines.JoinRequest{ID: "copy", Dead: []string{"original"}})
+		_, err := w.Machines.JoinRouter(w.ctx, w.machines["r"], machines.JoinRequest{
 			ID: "original", Address: "127.0.0.1:80", Dead: []string{"copy"}, Joined: first.Joined,
 		})
-		w.refused(err, control.Conflict, "was its data folder copied?")
+		w.refused(err, refusal.CodeConflict, "was its data folder copied?")
 		w.routersAre("copy")
 	})
 }
@@ -144,20 +149,20 @@ func TestADrainWaitsUntilTheBalancerHasLeftForThatDrain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				add(w)
-				w.joinRouter("a", control.Arrival{ID: "first", Health: true})
+				w.joinRouter("a", machines.JoinRequest{ID: "first", Health: true})
 				must(w.Drain(w.ctx, "a", false))(w)
 				earlier := w.now().Router("first").DrainedAt
 				uncordon := must(w.Uncordon(w.ctx, "a"))(w)
 				w.expect(uncordon, "running", "a has yet to")
 
 				drain := must(w.Drain(w.ctx, "a", false))(w)
-				w.confirmAs("a", "first", control.Confirmation{LeftFor: earlier})
+				w.confirmAs("a", "first", machines.Confirmation{LeftFor: earlier})
 				w.expect(drain, "running", "the load balancer has yet to")
-				w.confirmAs("a", "first", control.Confirmation{LeftFor: w.now().Router("first").DrainedAt})
+				w.confirmAs("a", "first", machines.Confirmation{LeftFor: w.now().Router("first").DrainedAt})
 				w.expect(drain, "succeeded", "")
 
-				w.ok(w.LeaveRouter(w.ctx, w.machines["a"], "first", nil))
-				w.joinRouter("a", control.Arrival{ID: "second", Health: true})
+				w.ok(w.Machines.LeaveRouter(w.ctx, w.machines["a"], "first", nil))
+				w.joinRouter("a", machines.JoinRequest{ID: "second", Health: true})
 				if w.now().Router("second").DrainedAt == 0 {
 					t.Fatal("starting again uncordoned it")
 				}

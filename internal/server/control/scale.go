@@ -8,22 +8,25 @@ import (
 
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // Scale sets an app's instance count.
 func (c *Controller) Scale(ctx context.Context, name string, instances int32) (uint64, error) {
 	if instances < 0 || instances > model.MaxInstances {
-		return 0, refuse(Invalid, "an app has from 0 to %d instances, not %d", model.MaxInstances, instances)
+		return 0, refusal.Invalid("an app has from 0 to %d instances, not %d", model.MaxInstances, instances)
 	}
-	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
-		app, err := findOwnApp(tx.Snapshot, name)
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (uint64, error) {
+		app, err := lookup.OwnApp(tx.Snapshot, name)
 		if err != nil {
 			return 0, err
 		}
-		op := &model.Operation{Kind: kindScale, App: name, EndIndex: instances}
+		op := &model.Operation{Kind: operations.Scale, App: name, EndIndex: instances}
 		if app.Stateful && instances > model.MaxMembers {
-			return 0, refuse(Invalid, "a stateful app has at most %d members, not %d", model.MaxMembers, instances)
+			return 0, refusal.Invalid("a stateful app has at most %d members, not %d", model.MaxMembers, instances)
 		}
 		if err := c.checkCount(tx, name, tx.Revision(name, app.Revision).Spec, instances); err != nil {
 			return 0, err
@@ -42,18 +45,18 @@ func (c *Controller) Scale(ctx context.Context, name string, instances int32) (u
 			}
 			op.Routed, err = reroute(tx, app)
 		}
-		return beginOrJoin(tx, op), err
+		return operations.BeginOrJoin(tx, op), err
 	})
 }
 
 // rescale makes op wait for the slots that a new count adds, and for those that an earlier one still owes.
 func (c *Controller) rescale(tx *state.Tx, op *model.Operation, from, to int32) {
-	op.Kind, op.FirstIndex, op.EndIndex, op.Total = kindScale, from, to, max(from-to, to-from)
-	earlier := running(tx.Snapshot, op.App, kindScale)
+	op.Kind, op.FirstIndex, op.EndIndex, op.Total = operations.Scale, from, to, max(from-to, to-from)
+	earlier := operations.Running(tx.Snapshot, op.App, operations.Scale)
 	for _, other := range earlier {
 		op.FirstIndex = min(op.FirstIndex, other.FirstIndex)
 	}
-	c.supersede(tx, earlier, fmt.Sprintf("a scale to %d", to))
+	c.Operations.Supersede(tx, earlier, fmt.Sprintf("a scale to %d", to))
 	announceScale(tx, op.App, from, to)
 }
 
@@ -73,7 +76,7 @@ func (c *Controller) checkCount(tx *state.Tx, name string, spec *model.Spec, ins
 		return nil
 	}
 	if slot := members.Joined(c.memberWorld(tx), withMembers(tx.Snapshot, app), instances); slot != nil {
-		return refuse(Conflict, "%s cannot go down to %d, since %s has joined it: %s",
+		return refusal.Conflict("%s cannot go down to %d, since %s has joined it: %s",
 			app.Name, instances, slot.Name(), why)
 	}
 	return nil
@@ -82,7 +85,7 @@ func (c *Controller) checkCount(tx *state.Tx, name string, spec *model.Spec, ins
 func checkFixedCount(s *state.Snapshot, name string, instances int32, why string) error {
 	if app := s.App(name); app != nil && !app.Deleted {
 		if instances != app.Instances {
-			return refuse(Conflict, "%s cannot go from %d to %d: %s", name, app.Instances, instances, why)
+			return refusal.Conflict("%s cannot go from %d to %d: %s", name, app.Instances, instances, why)
 		}
 		return nil
 	}
@@ -93,7 +96,7 @@ func checkFixedCount(s *state.Snapshot, name string, instances int32, why string
 		}
 	}
 	if had != 0 && had != instances {
-		return refuse(Conflict, "%s cannot have %d members, since it would get the volumes of an earlier %d; "+
+		return refusal.Conflict("%s cannot have %d members, since it would get the volumes of an earlier %d; "+
 			"keep that count, or remove them with `belay volume rm`",
 			name, instances, had)
 	}

@@ -12,6 +12,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/certs"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -20,7 +23,7 @@ func (c *Controller) SetSecret(
 	ctx context.Context, name string, value []byte,
 ) (secret *model.Secret, changed bool, err error) {
 	type result struct{ before, after *model.Secret }
-	r, err := Ask(ctx, c, func(tx *state.Tx) (result, error) {
+	r, err := state.Ask(ctx, c.Writer, func(tx *state.Tx) (result, error) {
 		before := tx.Secret(name)
 		err := putSecret(tx, &model.Secret{Name: name, Value: value})
 		return result{before, tx.Secret(name)}, err
@@ -31,10 +34,10 @@ func (c *Controller) SetSecret(
 // putSecret fills in and stores a secret, unless it has that value already.
 func putSecret(tx *state.Tx, secret *model.Secret) error {
 	if err := model.ValidateSecretName(secret.Name); err != nil {
-		return invalid(err)
+		return refusal.IfInvalid(err)
 	}
 	if len(secret.Value) > model.MaxSecretBytes {
-		return refuse(Invalid, "a secret has at most %s, and %s has %d bytes",
+		return refusal.Invalid("a secret has at most %s, and %s has %d bytes",
 			model.FormatSize(model.MaxSecretBytes), secret.Name, len(secret.Value))
 	}
 	old := tx.Secret(secret.Name)
@@ -57,7 +60,7 @@ func putSecret(tx *state.Tx, secret *model.Secret) error {
 			return err
 		}
 	}
-	return rotate(tx, secret)
+	return certs.Rotate(tx, secret)
 }
 
 // supplySecrets stores those that are given with some manifests, and generates those that are still missing.
@@ -72,7 +75,7 @@ func supplySecrets(tx *state.Tx, manifests []*model.Manifest, given []*model.Giv
 			if old := tx.Secret(name); old != nil {
 				// The app mq may name mq-test-password, and whoever deploys it could then log in to mq-test.
 				if owner := old.GeneratedFor; owner != "" && owner != m.Name {
-					return refuse(Conflict, "%s cannot have the secret %s, which was generated for another app; "+
+					return refusal.Conflict("%s cannot have the secret %s, which was generated for another app; "+
 						"choose another name, or run `belay secret rm %[2]s`", m.Name, name)
 				}
 				continue
@@ -92,43 +95,19 @@ func supplySecrets(tx *state.Tx, manifests []*model.Manifest, given []*model.Giv
 
 // RemoveSecret removes a secret that nothing uses.
 func (c *Controller) RemoveSecret(ctx context.Context, name string) error {
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
-		secret, err := FindSecret(tx.Snapshot, name)
+	return c.Writer.Do(ctx, func(tx *state.Tx) error {
+		secret, err := lookup.Secret(tx.Snapshot, name)
 		if err != nil {
 			return err
 		}
 		if users := SecretUsers(tx.Snapshot)[name]; len(users) > 0 {
-			return refuse(Conflict, "the secret %s is in use by %s; remove it once nothing that may run refers to it",
+			return refusal.Conflict("the secret %s is in use by %s; remove it once nothing that may run refers to it",
 				name, users[0].Who)
 		}
 		tx.Delete(secret)
 		tx.Emit(&model.Event{Type: "secret.removed", Message: name})
 		return nil
 	})
-}
-
-// FindSecret returns a secret, or a refusal that suggests the nearest name.
-func FindSecret(s *state.Snapshot, name string) (*model.Secret, error) {
-	if secret := s.Secret(name); secret != nil {
-		return secret, nil
-	}
-	return nil, refuse(NotFound, "there is no secret named %s; %s",
-		model.Quote(name), suggest(name, secretNames(s), "`belay secret ls` lists them"))
-}
-
-// suggestSecret keeps the advice beside any guess, since names as near as db-password and mq-password are usual.
-func suggestSecret(s *state.Snapshot, name, advice string) string {
-	if guess := suggest(name, secretNames(s), ""); guess != "" {
-		return guess + " If not, " + advice
-	}
-	return advice
-}
-
-func secretNames(s *state.Snapshot) (names []string) {
-	for secret := range s.Secrets() {
-		names = append(names, secret.Name)
-	}
-	return names
 }
 
 // checkSecrets refuses a spec that could not be given its secrets.
@@ -139,14 +118,14 @@ func checkSecrets(s *state.Snapshot, who string, spec *model.Spec) error {
 	}); len(missing) {
 	case 0:
 	case 1:
-		advice := suggestSecret(s, missing[0], fmt.Sprintf("run `belay secret set %s` first", missing[0]))
-		return refuse(NotFound, "%s refers to the secret %s, which does not exist; %s", who, missing[0], advice)
+		advice := lookup.SuggestSecret(s, missing[0], fmt.Sprintf("run `belay secret set %s` first", missing[0]))
+		return refusal.NotFound("%s refers to the secret %s, which does not exist; %s", who, missing[0], advice)
 	default:
-		return refuse(NotFound, "%s refers to %d secrets that do not exist; first run `belay secret set` for %s",
+		return refusal.NotFound("%s refers to %d secrets that do not exist; first run `belay secret set` for %s",
 			who, len(missing), strings.Join(missing[:min(len(missing), mostNames)], ", "))
 	}
 	if err := model.CheckSecretValues(spec, func(name string) []byte { return s.Secret(name).Value }); err != nil {
-		return refuse(Invalid, "%s: %v", who, err)
+		return refusal.Invalid("%s: %v", who, err)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
@@ -26,7 +27,7 @@ func TestASecretIsGeneratedOnceAndForOneApp(t *testing.T) {
 			t.Errorf("the secrets are %v and %v", given, made)
 		}
 
-		w.refused(w.tryApply(queue("mq-test", "mq-test-password")), control.Conflict, "generated for another app")
+		w.refused(w.tryApply(queue("mq-test", "mq-test-password")), refusal.CodeConflict, "generated for another app")
 		w.ok(w.RemoveSecret(w.ctx, "mq-test-password"))
 		w.apply(queue("mq-test", "mq-test-password"))
 	})
@@ -76,7 +77,7 @@ func TestAMissingSecretIsToBeSetEvenIfAnotherIsNear(t *testing.T) {
 		w.ok(err)
 		m := manifest("web", "serve", 1)
 		m.Spec.Env = map[string]string{"PASSWORD": "${secret.db-password}"}
-		w.refused(w.tryApply(m), control.NotFound,
+		w.refused(w.tryApply(m), refusal.CodeNotFound,
 			"did you mean mq-password? If not, run `belay secret set db-password` first")
 	})
 }

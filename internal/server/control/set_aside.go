@@ -135,7 +135,7 @@ func (c *Controller) setAside(tx *state.Tx, name string, err error) {
 		if op.Running() {
 			op = proto.CloneOf(op)
 			op.Error = asideSentence(app)
-			c.supersede(tx, []*model.Operation{op}, "")
+			c.Operations.Supersede(tx, []*model.Operation{op}, "")
 		}
 	}
 }

@@ -57,7 +57,7 @@ func TestAnAppWhoseRulesPanicIsSetAsideAlone(t *testing.T) {
 		w.apply(manifest("web", "serve", 1))
 		w.hear("a")
 		first, revision := w.web(), w.now().Revision("web", 1)
-		w.ok(w.Do(w.ctx, func(tx *state.Tx) error {
+		w.ok(w.writer.Do(w.ctx, func(tx *state.Tx) error {
 			tx.Delete(revision)
 			return nil
 		}))
@@ -69,7 +69,7 @@ func TestAnAppWhoseRulesPanicIsSetAsideAlone(t *testing.T) {
 
 		// No cell sends a report twice, so the one that could not be taken in must have been kept.
 		w.report("a", lifecycle.Exited)
-		w.ok(w.Do(w.ctx, func(tx *state.Tx) error {
+		w.ok(w.writer.Do(w.ctx, func(tx *state.Tx) error {
 			tx.Put(revision)
 			return nil
 		}))

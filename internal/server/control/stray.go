@@ -9,10 +9,10 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
-
-const kindPrune = model.OperationKind_OPERATION_KIND_PRUNE
 
 // Holding is what a cell knows of a process that it runs, for a server that has no record of it.
 type Holding struct {
@@ -86,10 +86,10 @@ func unwant(tx *state.Tx, stray *model.Stray) *model.Stray {
 
 // Prune stops the strays on a cell, or with the empty name on all. If there are none it returns zero.
 func (c *Controller) Prune(ctx context.Context, cell string) (uint64, error) {
-	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (uint64, error) {
 		strays := tx.Strays()
 		if cell != "" {
-			if _, err := findCell(tx.Snapshot, cell); err != nil {
+			if _, err := lookup.Cell(tx.Snapshot, cell); err != nil {
 				return 0, err
 			}
 			strays = tx.StraysOn(cell)
@@ -101,7 +101,7 @@ func (c *Controller) Prune(ctx context.Context, cell string) (uint64, error) {
 		if len(all) == 0 {
 			return 0, nil
 		}
-		return beginOrJoin(tx, &model.Operation{Kind: kindPrune, Cell: cell}), nil
+		return operations.BeginOrJoin(tx, &model.Operation{Kind: operations.Prune, Cell: cell}), nil
 	})
 }
 
@@ -113,7 +113,7 @@ func (c *Controller) tendStrays(tx *state.Tx) {
 	w, draining, dropped := c.world(tx), set{}, c.agenda.dropped
 	c.agenda.dropped = map[string]time.Time{}
 	for op := range tx.RunningOperations() {
-		draining[op.Cell] = draining[op.Cell] || op.Kind == kindDrain
+		draining[op.Cell] = draining[op.Cell] || op.Kind == operations.Drain
 	}
 	for _, stray := range slices.Collect(tx.Strays()) {
 		// A drain lets a task run to its end.

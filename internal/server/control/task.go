@@ -8,7 +8,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -16,34 +18,34 @@ import (
 // that app's revision, and what its own spec sets comes on top.
 func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model.Spec) error {
 	if err := model.ValidateManifest(&model.Manifest{Name: id, Spec: own}); err != nil {
-		return invalid(err)
+		return refusal.IfInvalid(err)
 	}
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
+	return c.Writer.Do(ctx, func(tx *state.Tx) error {
 		if known := tx.Task(id); known != nil {
 			if known.App != appName || known.Managed() || !proto.Equal(known.Spec.GetCommand(), own.Command) {
-				return refuse(Conflict, "another task has the ID %s", id)
+				return refusal.Conflict("another task has the ID %s", id)
 			}
 			return nil
 		}
 		task := &model.Task{Id: id, Spec: model.WithDefaults(own)}
 		if appName != "" {
-			app, err := findLiveApp(tx.Snapshot, appName)
+			app, err := lookup.LiveApp(tx.Snapshot, appName)
 			if err != nil {
 				return err
 			}
 			if app.Guest {
-				return refuse(Conflict, "%s was desired through the BBS API, and its user and files come from its "+
+				return refusal.Conflict("%s was desired through the BBS API, and its user and files come from its "+
 					"actions; use `belay exec`, or desire a task there", app.Name)
 			}
 			revision := cmp.Or(app.Admitted(), app.Revision)
 			spec := tx.Revision(app.Name, revision).Spec
 			if spec.Stateful.GetOrigin() != "" {
-				return refuse(Conflict, "%[1]s is a %[2]s, whose tools need a member's volume and ports; "+
+				return refusal.Conflict("%[1]s is a %[2]s, whose tools need a member's volume and ports; "+
 					"use `belay exec %[1]s/0`", app.Name, spec.Kind())
 			}
 			task.App, task.Revision, task.Spec = app.Name, revision, tasks.Within(spec, own)
 			if err := model.ValidateTaskInApp(task.Spec, app.Name); err != nil {
-				return invalid(err)
+				return refusal.IfInvalid(err)
 			}
 		}
 		if err := cmp.Or(checkSecrets(tx.Snapshot, "the task", task.Spec),
@@ -55,24 +57,16 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 	})
 }
 
-// FindTask returns a task, or a refusal.
-func FindTask(s *state.Snapshot, id string) (*model.Task, error) {
-	if task := s.Task(id); task != nil {
-		return task, nil
-	}
-	return nil, refuse(NotFound, "there is no task %s; `belay task ls` lists them", model.Quote(id))
-}
-
 // CancelTask fails a task that has not ended, which releases its process.
 func (c *Controller) CancelTask(ctx context.Context, id string) error {
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
-		task, err := FindTask(tx.Snapshot, id)
+	return c.Writer.Do(ctx, func(tx *state.Tx) error {
+		task, err := lookup.Task(tx.Snapshot, id)
 		if err != nil {
 			return err
 		}
 		task, err = tasks.Cancel(task, tx.Now)
 		if _, ended := errors.AsType[*tasks.StateError](err); ended {
-			return refuse(Conflict, "the task %s has already ended", id)
+			return refusal.Conflict("the task %s has already ended", id)
 		}
 		if err == nil {
 			tx.Put(task)

@@ -45,7 +45,7 @@ func (c *Controller) reconcileTask(tx *state.Tx, id string) {
 		//mutant:retry-lost-task
 		task, _ = tasks.Abandon(task, tx.Now) // It is running, so this is not refused.
 	}
-	aged := tasks.Age(tasks.TimeOut(task, c.contacts.able, tx.Now), tx.Now)
+	aged := tasks.Age(tasks.TimeOut(task, c.Machines.UpSince(), tx.Now), tx.Now)
 	if aged == nil && task.Managed() && tx.Run(task.Cell, task.Run) != nil {
 		delete(c.agenda.taskWakes, id) // Its record keeps the next one from starting beside its process.
 		return
@@ -56,7 +56,8 @@ func (c *Controller) reconcileTask(tx *state.Tx, id string) {
 	}
 	tx.Put(aged)
 	// A try that is due now is made by the auction, which then writes the task and so sets the next.
-	if wake := earlier(tasks.Wake(aged), tasks.Deadline(aged, c.contacts.able)); wake.IsZero() || wake.After(tx.Now) {
+	wake := model.Earlier(tasks.Wake(aged), tasks.Deadline(aged, c.Machines.UpSince()))
+	if wake.IsZero() || wake.After(tx.Now) {
 		c.agenda.wakeTask(id, wake)
 	} else {
 		c.agenda.wakeTask(id, tx.Now.Add(time.Minute))

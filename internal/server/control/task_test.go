@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/control"
 )
@@ -63,7 +64,7 @@ func TestACompiledKindHasNoTasks(t *testing.T) {
 		db.Spec.Stateful, mq.Spec.Stateful = new(model.Stateful), &model.Stateful{Origin: "Queue"}
 		w.apply(db, mq)
 		w.runTask("one", "db", 0)
-		w.refused(w.RunTask(w.ctx, "two", "mq", &model.Spec{Command: mq.Spec.Command}), control.Conflict,
+		w.refused(w.RunTask(w.ctx, "two", "mq", &model.Spec{Command: mq.Spec.Command}), refusal.CodeConflict,
 			"use `belay exec mq/0`")
 	})
 }
@@ -82,7 +83,7 @@ func TestACancelledTaskHoldsItsRoomUntilItsExit(t *testing.T) {
 		if !first.Failed || second.State != tasks.Running {
 			t.Errorf("they are %v and %v", first, second)
 		}
-		w.refused(w.CancelTask(w.ctx, "first"), control.Conflict, "already ended")
+		w.refused(w.CancelTask(w.ctx, "first"), refusal.CodeConflict, "already ended")
 	})
 }
 

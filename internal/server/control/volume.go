@@ -10,6 +10,8 @@ import (
 
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -40,33 +42,23 @@ func putVolume(tx *state.Tx, v *model.Volume) {
 	tx.Put(v)
 }
 
-// FindVolume returns a volume, or a refusal.
-func FindVolume(s *state.Snapshot, id string) (*model.Volume, error) {
-	for volume := range s.Volumes() {
-		if volume.Id == id {
-			return volume, nil
-		}
-	}
-	return nil, refuse(NotFound, "there is no volume %s; `belay volume ls` lists them", model.Quote(id))
-}
-
 // RemoveVolume has a cell remove a volume that nothing uses.
 func (c *Controller) RemoveVolume(ctx context.Context, id string) error {
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
-		volume, err := FindVolume(tx.Snapshot, id)
+	return c.Writer.Do(ctx, func(tx *state.Tx) error {
+		volume, err := lookup.Volume(tx.Snapshot, id)
 		if err != nil || volume.State == volumeRemoving {
 			return err
 		}
 		slot := tx.Slot(volume.App, volume.Index)
 		// A slot that is wanted gets its volume when this commit reconciles.
 		if slot.Uses(id) || volume.State == volumeKept && volume.Index < tx.App(volume.App).GetInstances() {
-			return refuse(Conflict, "the volume %s is in use by %s/%d; it can go once that has exited, "+
+			return refusal.Conflict("the volume %s is in use by %s/%d; it can go once that has exited, "+
 				"after a scale-down, a delete or --discard-volume",
 				id, volume.App, volume.Index)
 		}
 		for stray := range tx.StraysOn(volume.Cell) {
 			if stray.App == volume.App && stray.Index == volume.Index {
-				return refuse(Conflict, "the volume %s may be in use by an unknown instance on %s; "+
+				return refusal.Conflict("the volume %s may be in use by an unknown instance on %s; "+
 					"run `belay prune %s` first", id, volume.Cell, volume.Cell)
 			}
 		}
@@ -124,7 +116,7 @@ func hasVolume(s *state.Snapshot, app string, index int32) bool {
 func checkDiscards(s *state.Snapshot, cell string, ids []string) error {
 	for _, id := range ids {
 		if s.Volume(cell, id) == nil {
-			return refuse(NotFound, "the cell %s has no volume %s; `belay volume ls` says where each is",
+			return refusal.NotFound("the cell %s has no volume %s; `belay volume ls` says where each is",
 				model.Quote(cell), model.Quote(id))
 		}
 	}

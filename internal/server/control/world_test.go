@@ -16,7 +16,11 @@ import (
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -96,11 +100,11 @@ func (w *world) ok(err error) {
 	}
 }
 
-func (w *world) refused(err error, ground control.Ground, words string) {
+func (w *world) refused(err error, code refusal.Code, words string) {
 	w.t.Helper()
-	refusal, ok := errors.AsType[*control.RefusalError](err)
-	if !ok || refusal.Ground != ground || !strings.Contains(refusal.Message, words) {
-		w.t.Fatalf("got %v, want a refusal on ground %d with %q", err, ground, words)
+	refused, ok := errors.AsType[*refusal.Error](err)
+	if !ok || refused.Code != code || !strings.Contains(refused.Message, words) {
+		w.t.Fatalf("got %v, want a refusal on code %d with %q", err, code, words)
 	}
 }
 
@@ -108,7 +112,7 @@ func (w *world) now() *state.Snapshot { return w.writer.Snapshot() }
 
 func (w *world) enrol(name string) *model.Token {
 	t := token.New("")
-	w.ok(w.Enrol(w.ctx, name, t.ID, t.Digest()))
+	w.ok(auth.Enrol(w.ctx, w.writer, name, t.ID, t.Digest()))
 	return w.now().Token(t.ID)
 }
 
@@ -118,7 +122,7 @@ func offer(ip string) *model.Cell {
 
 // join has a run take over from whichever holds the cell.
 func (w *world) join(machine *model.Token, offer *model.Cell) error {
-	_, err := w.JoinCell(w.ctx, machine, offer, control.Succession{Holder: w.now().Cell(machine.Machine).GetRun()})
+	_, err := w.JoinCell(w.ctx, machine, offer, machines.Takeover{Holder: w.now().Cell(machine.Machine).GetRun()})
 	return err
 }
 
@@ -129,7 +133,7 @@ func (w *world) addCell(name string) {
 
 func (w *world) addRouter(name string) {
 	w.machines[name] = w.enrol(name)
-	w.joinRouter(name, control.Arrival{ID: name})
+	w.joinRouter(name, machines.JoinRequest{ID: name})
 }
 
 // report has a cell say the same of each instance that it has not been told to stop, and that the others exited.
@@ -148,10 +152,10 @@ func (w *world) report(cell string, condition lifecycle.Condition) {
 	w.ok(w.ReportCell(w.ctx, w.machines[cell], "run", w.calls, seen, nil))
 }
 
-func (w *world) confirm(router string, counts ...control.Count) {
+func (w *world) confirm(router string, counts ...operations.Count) {
 	w.calls++
 	head := w.now().Head
-	w.ok(w.Confirm(w.ctx, w.machines[router], router, control.Confirmation{
+	w.ok(w.Machines.Confirm(w.ctx, w.machines[router], router, machines.Confirmation{
 		Number:  w.calls,
 		History: w.now().Term(),
 		Applied: head.Seq,

@@ -11,14 +11,16 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/lookup"
 )
 
 func (o *Service) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*apiv1.GetSummaryResponse, error) {
 	d, token := o.current(), o.tokenOf(ctx)
 	response := &apiv1.GetSummaryResponse{Time: timestamppb.Now(), Apps: map[string]int32{}, Cells: map[string]int32{}}
 	for _, app := range d.apps {
-		if view := app.App; control.Reaches(token, view.Name) {
+		if view := app.App; auth.Reaches(token, view.Name) {
 			response.Apps[apiv1.AppState_name[int32(view.State)]]++
 			response.Instances += view.Instances
 			response.Ready += min(view.Ready, view.Instances)
@@ -33,7 +35,7 @@ func (o *Service) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*
 		}
 	}
 	for op := range d.at.RunningOperations() {
-		if control.Reaches(token, op.App) {
+		if auth.Reaches(token, op.App) {
 			response.RunningOperations++
 		}
 	}
@@ -57,7 +59,7 @@ func (o *Service) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv
 			}
 			return texts
 		}
-		if control.Reaches(token, app.App.Name) && cmp.Or(r.State, app.App.State) == app.App.State &&
+		if auth.Reaches(token, app.App.Name) && cmp.Or(r.State, app.App.State) == app.App.State &&
 			page.takes(texts) {
 			response.Apps = append(response.Apps, app.AppSummary)
 		}
@@ -68,7 +70,7 @@ func (o *Service) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv
 
 func (o *Service) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.GetAppResponse, error) {
 	s := o.writer.Snapshot()
-	app, err := control.FindAppFor(s, o.tokenOf(ctx), r.App)
+	app, err := lookup.AppFor(s, o.tokenOf(ctx), r.App)
 	if err != nil {
 		return nil, err
 	}

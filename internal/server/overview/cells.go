@@ -11,7 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -52,7 +52,7 @@ func (o *Service) FindCells(ctx context.Context, r *apiv1.FindCellsRequest) (*ap
 func sharesOf(s *state.Snapshot, cell string, token *model.Token) *apiv1.Shares {
 	var all []*apiv1.Share
 	for slot := range s.SlotsOn(cell) {
-		if !control.Reaches(token, slot.App) {
+		if !auth.Reaches(token, slot.App) {
 			continue
 		}
 		if len(all) == 0 || all[len(all)-1].App != slot.App {

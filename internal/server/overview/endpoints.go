@@ -8,6 +8,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -24,7 +25,7 @@ func (o *Service) FindEndpoints(
 		return nil, err
 	}
 	s, token, response := o.writer.Snapshot(), o.tokenOf(ctx), new(apiv1.FindEndpointsResponse)
-	shown := func(app string) bool { return cmp.Or(r.App, app) == app && control.Reaches(token, app) }
+	shown := func(app string) bool { return cmp.Or(r.App, app) == app && auth.Reaches(token, app) }
 	for app := range s.Apps() {
 		if !shown(app.Name) {
 			continue

@@ -10,7 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -74,7 +74,7 @@ func (o *Service) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (*
 			return []string{e.Type, e.Message, subject, e.Cell, e.Task, e.Instance.GetId(), e.Actor.GetName()}
 		}
 		if (r.Before == 0 || e.Seq < r.Before) && cmp.Or(r.App, e.App) == e.App && cmp.Or(r.Cell, e.Cell) == e.Cell &&
-			control.Reaches(token, e.App) && page.takes(texts) {
+			auth.Reaches(token, e.App) && page.takes(texts) {
 			response.Events = append(response.Events, views.Event(e))
 		}
 	}

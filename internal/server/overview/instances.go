@@ -10,7 +10,8 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -27,7 +28,7 @@ func (o *Service) FindInstances(
 		return nil, err
 	}
 	for slot := range slots {
-		if !control.Reaches(token, slot.App) {
+		if !auth.Reaches(token, slot.App) {
 			continue
 		}
 		for role, instance := range slot.Instances() {
@@ -47,7 +48,7 @@ func (o *Service) FindInstances(
 		o.addUsage(ctx, s, response.Instances)
 	}
 	for _, stray := range views.AppendOrphans(nil, s, func(app string) bool {
-		return cmp.Or(r.App, app) == app && control.Reaches(token, app)
+		return cmp.Or(r.App, app) == app && auth.Reaches(token, app)
 	}) {
 		if cmp.Or(r.Cell, stray.Cell) == stray.Cell &&
 			page.takes(func() []string { return []string{stray.App, stray.Id, stray.Cell, "unknown"} }) {
@@ -78,7 +79,7 @@ func (o *Service) slotsFor(
 	case (r.App == "") == (r.Cell == ""):
 		return nil, fail(connect.CodeInvalidArgument, "name either an app or a cell")
 	case r.App != "":
-		app, err := control.FindAppFor(s, token, r.App)
+		app, err := lookup.AppFor(s, token, r.App)
 		return o.control.Slots(s, app), err
 	case s.Cell(r.Cell) == nil:
 		return nil, noCell(r.Cell)

@@ -9,7 +9,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -34,7 +34,7 @@ func (o *Service) FindOperations(
 				strconv.FormatUint(op.Id, 10), op.Kind.Word(), op.State.Word(), op.App, op.Cell, op.Actor.GetName(),
 			}
 		}
-		if control.Reaches(token, op.App) && (r.App == "" || slices.Contains(op.Apps, r.App)) &&
+		if auth.Reaches(token, op.App) && (r.App == "" || slices.Contains(op.Apps, r.App)) &&
 			cmp.Or(r.Cell, op.Cell) == op.Cell && page.takes(texts) {
 			response.Operations = append(response.Operations, briefView(op))
 		}

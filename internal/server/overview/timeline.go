@@ -11,7 +11,8 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -54,7 +55,7 @@ func (o *Service) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) 
 	defer release()
 	s, token := o.writer.Snapshot(), o.tokenOf(ctx)
 	op := s.Operation(r.Operation)
-	if op == nil || !control.Reaches(token, op.App) {
+	if op == nil || !auth.Reaches(token, op.App) {
 		return nil, fail(connect.CodeNotFound,
 			fmt.Sprintf("there is no operation %d, or it is no longer kept", r.Operation))
 	}
@@ -75,17 +76,17 @@ func (o *Service) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) 
 		Operation: views.Operation(op),
 		Length:    length,
 		Serving:   f.serving(length),
-		Traffic:   trafficView(op, o.control.Traffic(op)),
+		Traffic:   trafficView(op, o.control.Operations.Traffic(op)),
 		Partial:   f.partial,
 		Behind:    !f.done() && f.through < s.Head.EventSeq,
 	}
 	for _, h := range f.order {
-		if control.Reaches(token, h.app) && page.takes(h.texts) {
+		if auth.Reaches(token, h.app) && page.takes(h.texts) {
 			response.Handovers = append(response.Handovers, h.view())
 		}
 	}
 	for _, e := range f.notes {
-		if control.Reaches(token, e.App) {
+		if auth.Reaches(token, e.App) {
 			response.Notes = append(response.Notes, views.Event(e))
 		}
 	}
@@ -116,7 +117,7 @@ func (h *handover) view() *apiv1.Handover {
 	return view
 }
 
-func trafficView(op *model.Operation, t control.Traffic) *apiv1.Traffic {
+func trafficView(op *model.Operation, t operations.Traffic) *apiv1.Traffic {
 	return &apiv1.Traffic{
 		Span:     t.Span.Seconds(),
 		Served:   t.Served,

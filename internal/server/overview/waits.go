@@ -6,26 +6,26 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/auth"
 )
 
 // waits yields what a token's operations, apps and tasks wait for. An app's own operation waits for what it does.
 func (d digest) waits(token *model.Token) iter.Seq[*apiv1.Wait] {
 	return func(yield func(*apiv1.Wait) bool) {
 		for op := range d.at.RunningOperations() {
-			if op.App == "" && len(op.Waiting) > 0 && control.Reaches(token, "") &&
+			if op.App == "" && len(op.Waiting) > 0 && auth.Reaches(token, "") &&
 				!yield(&apiv1.Wait{Operation: briefView(op), Waiting: op.Waiting}) {
 				return
 			}
 		}
 		for _, app := range d.apps {
-			if len(app.Waiting) > 0 && control.Reaches(token, app.App.Name) &&
+			if len(app.Waiting) > 0 && auth.Reaches(token, app.App.Name) &&
 				!yield(&apiv1.Wait{App: app.App.Name, Waiting: app.Waiting}) {
 				return
 			}
 		}
 		for _, task := range d.tasks {
-			if control.Reaches(token, task.App) && !yield(task) {
+			if auth.Reaches(token, task.App) && !yield(task) {
 				return
 			}
 		}

@@ -220,3 +220,17 @@ func (w *Writer) reload(ctx context.Context, cause error) bool {
 		}
 	}
 }
+
+// Ask is Do for a command that has a result.
+func Ask[R any](ctx context.Context, w *Writer, command func(*Tx) (R, error)) (R, error) {
+	var result R
+	err := w.Do(ctx, func(tx *Tx) (err error) {
+		result, err = command(tx)
+		return err
+	})
+	if err != nil {
+		var zero R
+		return zero, err // The command may yet write to result.
+	}
+	return result, nil
+}

@@ -4,7 +4,7 @@
 // An archive gets its record only once it is stored whole and found sound, and loses its chunks only after it has
 // lost its record. Chunks without a record are removed, unless this leader is still writing or reading them.
 //
-// It imports control for the records, and knows no protocol and no database.
+// An app may name only a source that it has a claim on, which it gets by an upload or by an offer.
 package uploads
 
 import (
@@ -25,29 +25,29 @@ import (
 
 	"github.com/belay-run/belay/internal/artifact/source"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 const (
 	chunkBytes = 512 << 10
-	// mostAtOnce bounds the uploads that are being checked, each of which holds a list of its paths. More are
+	// maxUploads bounds the uploads that are being checked, each of which holds a list of its paths. More are
 	// refused, and their clients try again.
-	mostAtOnce = 16
+	maxUploads = 16
 )
 
-// Store is one leader's way to the archives.
+// Store reads and writes the archives for one leader.
 type Store struct {
-	blobs   state.Blobs
-	key     *seal.Key
-	writer  *state.Writer
-	control *control.Controller
-	log     *slog.Logger
+	blobs  state.Blobs
+	key    *seal.Key
+	writer *state.Writer
+	log    *slog.Logger
 
-	places chan struct{}
-	// litter says that a blob may have been left without a record.
-	litter chan struct{}
+	// slots has an element for each upload that is under way.
+	slots chan struct{}
+	// garbage says that a blob may have been left without a record.
+	garbage chan struct{}
 	// choosing is held while the blobs to remove are chosen, and while a backup chooses those to keep.
 	choosing sync.Mutex
 
@@ -58,17 +58,14 @@ type Store struct {
 }
 
 // New makes the store of a leader.
-func New(
-	blobs state.Blobs, key *seal.Key, writer *state.Writer, controller *control.Controller, log *slog.Logger,
-) *Store {
+func New(blobs state.Blobs, key *seal.Key, writer *state.Writer, log *slog.Logger) *Store {
 	return &Store{
 		blobs:   blobs,
 		key:     key,
 		writer:  writer,
-		control: controller,
 		log:     log,
-		places:  make(chan struct{}, mostAtOnce),
-		litter:  make(chan struct{}, 1),
+		slots:   make(chan struct{}, maxUploads),
+		garbage: make(chan struct{}, 1),
 		users:   map[string]int{},
 		damaged: map[string]bool{},
 	}
@@ -89,21 +86,28 @@ func (s *Store) use(blob string) (done func()) {
 	}
 }
 
-// Offer lets an app name a source, if the store has it whole for an app that the token reaches.
+// Offer lets an app name a source for at least the grace period, if the store has it whole for an app that the token
+// reaches.
 func (s *Store) Offer(
 	ctx context.Context, token *model.Token, app string, offered *model.Source,
 ) (stored bool, _ error) {
-	if err := control.CheckOffer(app, offered); err != nil {
+	if err := validateOffer(app, offered); err != nil {
 		return false, err
 	}
-	upload := control.KnownUpload(s.writer.Snapshot(), token, offered)
+	upload := knownUpload(s.writer.Snapshot(), token, offered)
 	if upload == nil {
 		return false, nil
 	}
 	if whole, err := s.whole(ctx, upload); !whole {
 		return false, err
 	}
-	return s.control.ClaimUpload(ctx, token, app, offered)
+	return state.Ask(ctx, s.writer, func(tx *state.Tx) (bool, error) {
+		upload := knownUpload(tx.Snapshot, token, offered)
+		if upload != nil {
+			tx.Put(withClaim(upload, app))
+		}
+		return upload != nil, nil
+	})
 }
 
 func (s *Store) whole(ctx context.Context, upload *model.Upload) (bool, error) {
@@ -118,14 +122,14 @@ func (s *Store) whole(ctx context.Context, upload *model.Upload) (bool, error) {
 
 // Put stores a gzipped archive for an app, if it is the offered one and is fit to unpack.
 func (s *Store) Put(ctx context.Context, app string, offered *model.Source, packed io.Reader) (err error) {
-	if err := control.CheckOffer(app, offered); err != nil {
+	if err := validateOffer(app, offered); err != nil {
 		return err
 	}
 	select {
-	case s.places <- struct{}{}:
-		defer func() { <-s.places }()
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
 	default:
-		return &state.UnavailableError{Cause: fmt.Errorf("%d uploads are under way already", mostAtOnce)}
+		return &state.UnavailableError{Cause: fmt.Errorf("%d uploads are under way already", maxUploads)}
 	}
 	before := s.writer.Snapshot()
 	upload := &model.Upload{Digest: offered.Digest, Size: offered.Size, Blob: rand.Text()}
@@ -133,13 +137,13 @@ func (s *Store) Put(ctx context.Context, app string, offered *model.Source, pack
 	defer func() {
 		done()
 		if err != nil || before.Upload(offered.Digest) != nil {
-			s.noteLitter()
+			wait.Poke(s.garbage)
 		}
 	}()
 
 	chunks := bufio.NewWriterSize(chunkWriter(func(value []byte) error {
-		if err := s.blobs.PutChunk(ctx,
-			s.key.SealChunk(state.Chunk{Blob: upload.Blob, Seq: upload.Chunks, Value: value})); err != nil {
+		sealed := s.key.SealChunk(state.Chunk{Blob: upload.Blob, Seq: upload.Chunks, Value: value})
+		if err := s.blobs.PutChunk(ctx, sealed); err != nil {
 			return &state.UnavailableError{Cause: err}
 		}
 		upload.Chunks++
@@ -155,7 +159,7 @@ func (s *Store) Put(ctx context.Context, app string, offered *model.Source, pack
 	if whole, err := s.whole(ctx, upload); !whole {
 		return cmp.Or(err, errLost)
 	}
-	return s.control.AddUpload(ctx, before.Term(), app, upload)
+	return s.record(ctx, before.Term(), app, upload)
 }
 
 var errLost error = &state.UnavailableError{Cause: errors.New("it has lost a part of the upload")}

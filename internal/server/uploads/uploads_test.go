@@ -17,6 +17,7 @@ import (
 
 	"github.com/belay-run/belay/internal/artifact/source"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/sqlstore"
@@ -24,13 +25,14 @@ import (
 )
 
 // collected is long enough for what is idle to go.
-const collected = control.UploadGrace + 2*collectEvery
+const collected = GracePeriod + 2*collectInterval
 
 type world struct {
 	*Store
-	t   *testing.T
-	ctx context.Context
-	db  *sqlstore.SQLite
+	control *control.Controller
+	t       *testing.T
+	ctx     context.Context
+	db      *sqlstore.SQLite
 }
 
 func inWorld(t *testing.T, test func(*world)) {
@@ -43,7 +45,8 @@ func inWorld(t *testing.T, test func(*world)) {
 		defer w.db.Close()
 		writer, err := state.Open(ctx, key.Store(w.db), log)
 		w.ok(err)
-		w.Store = New(w.db, key, writer, control.New(writer, log, control.Options{}), log)
+		w.control = control.New(writer, log, control.Options{})
+		w.Store = New(w.db, key, writer, log)
 		var parts sync.WaitGroup
 		defer parts.Wait()
 		defer cancel()
@@ -145,12 +148,12 @@ func TestASourceLastsWhileARevisionOrATaskNeedsIt(t *testing.T) {
 func TestAnApplyHasTheGraceAfterAnUploadOrAnOffer(t *testing.T) {
 	inWorld(t, func(w *world) {
 		uploaded, offered, late := w.put("a"), w.put("b"), w.put("c")
-		time.Sleep(control.UploadGrace)
+		time.Sleep(GracePeriod)
 		w.ok(w.apply("a", "serve", uploaded))
 		w.offer("b", offered)
-		time.Sleep(control.UploadGrace)
+		time.Sleep(GracePeriod)
 		w.ok(w.apply("b", "serve", offered))
-		_, refused := errors.AsType[*control.RefusalError](w.apply("c", "serve", late))
+		_, refused := errors.AsType[*refusal.Error](w.apply("c", "serve", late))
 		if !refused || w.offer("c", late) {
 			t.Error("an app may name a source that has gone")
 		}
@@ -211,7 +214,7 @@ func TestABackupKeepsTheBlobsThatItBeganWith(t *testing.T) {
 		time.Sleep(collected)
 		w.has(0, 1)
 		done()
-		time.Sleep(collectEvery)
+		time.Sleep(collectInterval)
 		w.has(0, 0)
 	})
 }

@@ -5,20 +5,21 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-var certificateStates = map[control.HostState]apiv1.CertificateState{
-	control.HostPending:  apiv1.CertificateState_CERTIFICATE_STATE_PENDING,
-	control.HostReady:    apiv1.CertificateState_CERTIFICATE_STATE_READY,
-	control.HostFailed:   apiv1.CertificateState_CERTIFICATE_STATE_FAILED,
-	control.HostUnserved: apiv1.CertificateState_CERTIFICATE_STATE_UNSERVED,
+var certificateStates = map[certs.State]apiv1.CertificateState{
+	certs.Pending:  apiv1.CertificateState_CERTIFICATE_STATE_PENDING,
+	certs.Ready:    apiv1.CertificateState_CERTIFICATE_STATE_READY,
+	certs.Failed:   apiv1.CertificateState_CERTIFICATE_STATE_FAILED,
+	certs.Unserved: apiv1.CertificateState_CERTIFICATE_STATE_UNSERVED,
 }
 
 func Certificates(controller *control.Controller, s *state.Snapshot, app *model.App) (views []*apiv1.Certificate) {
 	for _, host := range app.SecureHosts() {
-		c, standing := s.Certificate(host), controller.HostStanding(s, app, host, time.Now())
+		c, standing := s.Certificate(host), certs.StatusOf(s, controller.Machines.Routers(), app, host, time.Now())
 		view := &apiv1.Certificate{
 			Host:       host,
 			State:      certificateStates[standing.State],

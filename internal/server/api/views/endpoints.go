@@ -9,6 +9,7 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -34,7 +35,7 @@ func InternalEndpoint(s *state.Snapshot, token *model.Token, e *model.Endpoint) 
 		Address: net.JoinHostPort("", strconv.Itoa(int(e.Port))), Wanted: len(control.WantedBy(s, e.Reference())) > 0,
 	}
 	for referrer := range s.Referrers(e.Reference()) {
-		if control.Reaches(token, referrer.App) {
+		if auth.Reaches(token, referrer.App) {
 			view.UsedBy = append(view.UsedBy, control.Holders(s, referrer)...)
 		}
 	}

@@ -19,36 +19,35 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/certs/keypair"
-	"github.com/belay-run/belay/internal/server/control"
 )
 
 const (
-	orderTimeout  = 5 * time.Minute
-	adviceTimeout = 30 * time.Second
-	// longestProblem bounds what is kept of a CA's words, which may quote a page.
-	longestProblem = 600
+	orderTimeout       = 5 * time.Minute
+	renewalInfoTimeout = 30 * time.Second
+	// maxProblemBytes bounds what is kept of a CA's words, which may quote a page.
+	maxProblemBytes = 600
 )
 
-var errNoCA = errors.New("no CA has been chosen; start the servers with --acme-email ADDRESS to accept the terms of " +
-	"Let's Encrypt " +
-	"and order there, or with --acme-url URL for another CA")
+var errNoCA = errors.New("no CA has been chosen; start the servers with --acme-email ADDRESS " +
+	"to accept the terms of Let's Encrypt and order there, or with --acme-url URL for another CA")
 
 // issuer is certmagic with no cache, and so with none of its own timers, OCSP calls or second CAs.
-func (k *keeper) issuer(
-	c *model.Certificate, o control.Ordering, storage certmagic.Storage, log *zap.Logger,
+func (m *manager) issuer(
+	c *model.Certificate, o certs.OrderConfig, storage certmagic.Storage, log *zap.Logger,
 ) *certmagic.ACMEIssuer {
-	http, tlsALPN := o.Challenges(c, k.writer.Now())
+	http, tlsALPN := o.Challenges(c, m.store.Writer.Now())
 	return certmagic.NewACMEIssuer(&certmagic.Config{Storage: storage, Logger: zap.NewNop()}, certmagic.ACMEIssuer{
 		CA: o.URL, TestCA: o.URL, Email: o.Email, Agreed: true, Logger: log,
 		DisableHTTPChallenge: !http, DisableTLSALPNChallenge: !tlsALPN,
-		ListenHost: k.Taken.IP.String(), AltHTTPPort: k.Taken.Port, AltTLSALPNPort: k.Taken.Port,
+		ListenHost: m.Taken.IP.String(), AltHTTPPort: m.Taken.Port, AltTLSALPNPort: m.Taken.Port,
 	})
 }
 
 // issue makes one order, for a new key.
-func (k *keeper) issue(
-	ctx context.Context, c *model.Certificate, o control.Ordering, seen *observer,
+func (m *manager) issue(
+	ctx context.Context, c *model.Certificate, o certs.OrderConfig, seen *observer,
 ) (keypair.Pair, error) {
 	host := c.Host
 	if err := checkOrder(host, o.URL); err != nil {
@@ -56,7 +55,7 @@ func (k *keeper) issue(
 	}
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
 	defer cancel()
-	seen.giveUp = cancel
+	seen.cancel = cancel
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return keypair.Pair{}, err
@@ -65,7 +64,7 @@ func (k *keeper) issue(
 	if err != nil {
 		return keypair.Pair{}, err
 	}
-	issuer := k.issuer(c, o, seen, zap.New(seen))
+	issuer := m.issuer(c, o, seen, zap.New(seen))
 	if err := issuer.PreCheck(ctx, []string{host}, false); err != nil {
 		return keypair.Pair{}, err
 	}
@@ -83,7 +82,7 @@ func (k *keeper) issue(
 		return pair, errors.New("the CA's certificate is for another key")
 	}
 	// A CA whose clock is a little ahead is no reason to order again.
-	now := k.writer.Now()
+	now := m.store.Writer.Now()
 	if pair.Leaf.NotBefore.After(now) {
 		now = pair.Leaf.NotBefore
 	}
@@ -107,21 +106,21 @@ func checkOrder(host, ca string) error {
 	}
 }
 
-// takeAdvice asks a CA whether a certificate should be renewed sooner than planned. Not all CAs give advice.
-func (k *keeper) takeAdvice(ctx context.Context, c *model.Certificate, o control.Ordering) {
-	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
+// checkRenewalInfo asks a CA whether a certificate should be renewed sooner than planned. Not all CAs give advice.
+func (m *manager) checkRenewalInfo(ctx context.Context, c *model.Certificate, o certs.OrderConfig) {
+	ctx, cancel := context.WithTimeout(ctx, renewalInfoTimeout)
 	defer cancel()
 	chain, err := keypair.ReadChain(c.Chain)
 	if err != nil {
 		return
 	}
-	issuer := k.issuer(c, o, k.storage, zap.NewNop())
+	issuer := m.issuer(c, o, m.storage, zap.NewNop())
 	advice, err := issuer.GetRenewalInfo(ctx, certmagic.Certificate{Certificate: tls.Certificate{Leaf: chain[0]}})
 	if err == nil && advice.HasWindow() && advice.SuggestedWindow.End.Before(c.RenewAt.AsTime()) {
-		err = k.control.RenewEarly(ctx, c, advice.SelectedTime)
+		err = m.store.RenewEarly(ctx, c, advice.SelectedTime)
 	}
 	if err != nil {
-		k.Log.Debug("the CA's advice on a renewal was not taken", "host", c.Host, "error", err)
+		m.Log.Debug("the CA's advice on a renewal was not taken", "host", c.Host, "error", err)
 	}
 }
 
@@ -143,8 +142,8 @@ func explain(err error, ca string) string {
 		why = fmt.Sprintf("the CA at %s did not finish within %s", ca, orderTimeout)
 	}
 	why = strings.Join(strings.Fields(why), " ")
-	if len(why) > longestProblem {
-		why = why[:longestProblem] + "…"
+	if len(why) > maxProblemBytes {
+		why = why[:maxProblemBytes] + "…"
 	}
 	return strings.ToValidUTF8(why, "")
 }

@@ -27,15 +27,15 @@ func TestNoCAIsCalledForAnOrderThatCannotSucceed(t *testing.T) {
 }
 
 func TestManyFailingHostsLeaveTheAccountRoom(t *testing.T) {
-	k, began, orders := new(keeper), time.Unix(1e9, 0), 0
+	m, began, orders := new(manager), time.Unix(1e9, 0), 0
 	failing, renewing := &model.Certificate{Failures: 1}, &model.Certificate{Ca: "https://ca.test"}
 	for age := time.Duration(0); age < 12*time.Hour; age += time.Second {
-		if now := began.Add(age); k.accountWait(failing, now) <= 0 {
-			k.noteFailures(2*mostAtOnce, now)
-			orders += 2 * mostAtOnce
+		if now := began.Add(age); m.accountWait(failing, now) <= 0 {
+			m.recordFailures(2*maxCalls, now)
+			orders += 2 * maxCalls
 		}
 		// Let's Encrypt allows 300 at once, and one more every 36 s.
-		if orders > 300+int(age/(36*time.Second)) || k.accountWait(renewing, began.Add(age)) > 0 {
+		if orders > 300+int(age/(36*time.Second)) || m.accountWait(renewing, began.Add(age)) > 0 {
 			t.Fatalf("after %s there were %d orders, or a renewal waits", age, orders)
 		}
 	}

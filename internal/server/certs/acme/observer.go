@@ -15,18 +15,18 @@ import (
 	protocol "github.com/mholt/acmez/v3/acme"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/certs"
 )
 
-// unstatedWait follows a refusal for a rate limit that comes with no Retry-After.
-const unstatedWait = time.Hour
+// defaultRetryAfter follows a refusal for a rate limit that comes with no Retry-After.
+const defaultRetryAfter = time.Hour
 
 // observer learns what an order costs, which certmagic's errors do not say. As certmagic's storage it sees each
 // challenge. As its logger it sees the headers of the CA's answers, to which there is no other way.
 type observer struct {
 	*storage
-	// giveUp ends the order.
-	giveUp func()
+	// cancel ends the order.
+	cancel func()
 
 	mu          sync.Mutex
 	validations int
@@ -73,7 +73,7 @@ func (o *observer) Write(_ zapcore.Entry, fields []zapcore.Field) error {
 	o.retryAfter = max(o.retryAfter, wait)
 	if status >= http.StatusInternalServerError { // The client would ask again at once.
 		o.unavailable = status
-		o.giveUp()
+		o.cancel()
 	}
 	return nil
 }
@@ -95,16 +95,16 @@ func retryAfter(header http.Header, now time.Time) time.Duration {
 }
 
 // failure sums up an order that has ended with an error.
-func (o *observer) failure(err error, ca string) control.FailedOrder {
+func (o *observer) failure(err error, ca string) certs.FailedOrder {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	failed := control.FailedOrder{Why: explain(err, ca), Validations: o.validations, RetryAfter: o.retryAfter}
+	failed := certs.FailedOrder{Why: explain(err, ca), Validations: o.validations, RetryAfter: o.retryAfter}
 	if o.unavailable != 0 {
 		failed.Why = fmt.Sprintf("the CA at %s answered %d, and asks for a pause of %s",
 			ca, o.unavailable, o.retryAfter)
 	}
 	if problem, ok := errors.AsType[protocol.Problem](err); ok && problem.Type == protocol.ProblemTypeRateLimited {
-		failed.RetryAfter = cmp.Or(failed.RetryAfter, unstatedWait)
+		failed.RetryAfter = cmp.Or(failed.RetryAfter, defaultRetryAfter)
 	}
 	return failed
 }

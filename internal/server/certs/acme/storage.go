@@ -13,7 +13,7 @@ import (
 	protocol "github.com/mholt/acmez/v3/acme"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -21,27 +21,22 @@ import (
 // tells the CA to begin.
 const challengeFolder = "/challenge_tokens/"
 
-// storage is certmagic's. It keeps accounts in the cluster's store, and hands challenges to the routers.
+// storage implements certmagic.Storage. It keeps accounts in the cluster's store, and hands challenges to the routers.
 type storage struct {
-	writer  *state.Writer
-	control *control.Controller
+	store certs.Store
 	// locks has a channel of one place for each name. Only the leader orders, so they need not be stored.
 	locks sync.Map
 }
 
-func newStorage(writer *state.Writer, controller *control.Controller) *storage {
-	return &storage{writer: writer, control: controller}
-}
-
 func (s *storage) Store(ctx context.Context, key string, value []byte) error {
 	if !strings.Contains(key, challengeFolder) {
-		return s.control.PutAcmeFile(ctx, key, value)
+		return s.store.PutAcmeFile(ctx, key, value)
 	}
 	var challenge protocol.Challenge
 	if err := json.Unmarshal(value, &challenge); err != nil {
 		return fmt.Errorf("read certmagic's challenge: %w", err)
 	}
-	return s.control.SetChallenge(ctx, challenge.Identifier.Value, &model.Challenge{
+	return s.store.SetChallenge(ctx, challenge.Identifier.Value, &model.Challenge{
 		Token:            challenge.Token,
 		KeyAuthorization: challenge.KeyAuthorization,
 	})
@@ -52,11 +47,11 @@ func (s *storage) Delete(ctx context.Context, key string) error {
 	if strings.Contains(key, challengeFolder) {
 		return nil
 	}
-	return s.control.RemoveAcmeFiles(ctx, key)
+	return s.store.RemoveAcmeFiles(ctx, key)
 }
 
 func (s *storage) Load(_ context.Context, key string) ([]byte, error) {
-	if item := s.writer.Snapshot().AcmeFile(key); item != nil {
+	if item := s.store.Writer.Snapshot().AcmeFile(key); item != nil {
 		return slices.Clone(item.File), nil
 	}
 	return nil, fs.ErrNotExist
@@ -68,7 +63,7 @@ func (s *storage) Exists(ctx context.Context, key string) bool {
 }
 
 func (s *storage) Stat(_ context.Context, key string) (certmagic.KeyInfo, error) {
-	snapshot := s.writer.Snapshot()
+	snapshot := s.store.Writer.Snapshot()
 	if item := snapshot.AcmeFile(key); item != nil {
 		return certmagic.KeyInfo{
 			Key:        key,
@@ -85,7 +80,7 @@ func (s *storage) Stat(_ context.Context, key string) (certmagic.KeyInfo, error)
 
 func (s *storage) List(_ context.Context, folder string, recursive bool) (keys []string, _ error) {
 	folder += "/"
-	for item := range s.writer.Snapshot().AcmeFiles(folder) {
+	for item := range s.store.Writer.Snapshot().AcmeFiles(folder) {
 		name := strings.TrimPrefix(item.Name, state.AcmeFilePrefix+folder)
 		if !recursive {
 			name, _, _ = strings.Cut(name, "/")

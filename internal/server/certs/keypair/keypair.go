@@ -1,7 +1,5 @@
 // Package keypair reads a certificate chain and its key from PEM, as people really save it, and says whether
 // the two can serve a host. It does no I/O and reads no clock. No error holds any part of a key.
-//
-// It imports only model of belay's packages.
 package keypair
 
 import (
@@ -18,13 +16,11 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/textfile"
 )
 
-const leastRSABits = 2048
+const minRSABits = 2048
 
 // Pair is a chain whose first certificate is the key's.
 type Pair struct {
@@ -87,8 +83,8 @@ func ReadKey(file []byte) (crypto.Signer, error) {
 func checkStrength(key crypto.Signer) error {
 	switch key := key.(type) {
 	case *rsa.PrivateKey:
-		if bits := key.N.BitLen(); bits < leastRSABits {
-			return fmt.Errorf("holds an RSA key of %d bits; clients want at least %d", bits, leastRSABits)
+		if bits := key.N.BitLen(); bits < minRSABits {
+			return fmt.Errorf("holds an RSA key of %d bits; clients want at least %d", bits, minRSABits)
 		}
 	case *ecdsa.PrivateKey:
 		if curve := key.Params(); curve.BitSize < 256 {
@@ -98,16 +94,17 @@ func checkStrength(key crypto.Signer) error {
 	return nil
 }
 
-// blocks returns at least one. It takes UTF-16, indented lines, and files that were joined with their byte
+// blocks returns at least one PEM block. It takes UTF-16, indented lines, and files that were joined with their byte
 // order marks or without a line ending between.
 func blocks(file []byte) ([]*pem.Block, error) {
 	const begin = "-----BEGIN "
-	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file); err == nil {
-		file = decoded
+	file, err := textfile.Decode(file)
+	if err != nil {
+		return nil, fmt.Errorf("is not text: %w", err)
 	}
+	separate := strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n", begin, "\n"+begin)
 	var rest []byte
-	for line := range strings.Lines(strings.NewReplacer("\uFEFF", "", "\r\n", "\n", "\r", "\n", begin,
-		"\n"+begin).Replace(string(file))) {
+	for line := range strings.Lines(separate.Replace(string(file))) {
 		rest = append(append(rest, strings.TrimSpace(line)...), '\n')
 	}
 	begun := bytes.Count(rest, []byte(begin))

@@ -1,4 +1,4 @@
-package control
+package operations
 
 import (
 	"math"
@@ -14,32 +14,30 @@ import (
 func TestTrafficIsSpreadOverTimeAndStaysBounded(t *testing.T) {
 	began := time.Unix(1000, 0)
 	at := func(d time.Duration, served uint64) reading { return reading{Count{Served: served}, began.Add(d)} }
-	inherited, own := &model.Operation{
-		Id:        5,
-		StartedAt: timestamppb.New(began),
-	}, &model.Operation{Id: 6, StartedAt: timestamppb.New(began)}
-	var c Controller
-	c.traffic.reset(inherited.Id)
+	inherited := &model.Operation{Id: 5, StartedAt: timestamppb.New(began)}
+	own := &model.Operation{Id: 6, StartedAt: timestamppb.New(began)}
+	var c Tracker
+	c.Reset(inherited.Id)
 	for _, op := range []*model.Operation{inherited, own} {
-		c.traffic.note(op, at(-time.Second, 0), at(500*time.Millisecond, 10), true)
-		c.traffic.note(op, at(500*time.Millisecond, 10), at(time.Second, 50), false)
+		c.addReading(op, at(-time.Second, 0), at(500*time.Millisecond, 10), true)
+		c.addReading(op, at(500*time.Millisecond, 10), at(time.Second, 50), false)
 	}
 	if got := c.Traffic(own); got.Lost || !slices.Equal(got.Served, []float32{5, 5, 20, 20, 0}) {
 		t.Errorf("this term's operation has %+v", got)
 	}
 	// The 40 piled up during the failover.
-	c.traffic.note(inherited, at(time.Second, 50), at(5*time.Second, 66), false)
+	c.addReading(inherited, at(time.Second, 50), at(5*time.Second, 66), false)
 	if got := c.Traffic(inherited); !got.Lost || got.From != 4500*time.Millisecond ||
 		!slices.Equal(got.Served, append(make([]float32, 18), 1, 1, 0)) {
 		t.Errorf("an earlier term's operation has %+v", got)
 	}
 
-	c.traffic.note(own, at(time.Second, 50), at(24*time.Hour, 1000), false)
+	c.addReading(own, at(time.Second, 50), at(24*time.Hour, 1000), false)
 	got, sum := c.Traffic(own), 0.0
 	for _, n := range got.Served {
 		sum += float64(n)
 	}
-	if len(got.Served) > mostSpans || math.Round(sum) != 1000 {
+	if len(got.Served) > maxSpans || math.Round(sum) != 1000 {
 		t.Errorf("after a day, %d spans have %f requests", len(got.Served), sum)
 	}
 }
@@ -51,10 +49,10 @@ func TestTrafficThatWaitsForOtherRoutersEndsWithAWholeSpan(t *testing.T) {
 		State:     model.OperationState_OPERATION_STATE_RUNNING,
 		StartedAt: timestamppb.New(began),
 	}
-	var c Controller
-	c.traffic.reset(0)
+	var c Tracker
+	c.Reset(0)
 	for range 2 {
-		c.traffic.note(op, reading{at: began}, reading{Count{Served: 310}, began.Add(3100 * time.Millisecond)}, true)
+		c.addReading(op, reading{at: began}, reading{Count{Served: 310}, began.Add(3100 * time.Millisecond)}, true)
 	}
 	got, sum := c.Traffic(op), 0.0
 	for i := 0; time.Duration(i)*got.Span < got.Through; i++ {

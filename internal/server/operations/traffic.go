@@ -1,22 +1,21 @@
-package control
+package operations
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
 )
 
 const (
-	// A series that would have more spans than mostSpans joins them in pairs.
+	// A series that would have more spans than maxSpans joins them in pairs.
 	firstSpan = 250 * time.Millisecond
-	mostSpans = 240
-	// confirmEvery is the longest that a live router keeps its counts to itself.
-	confirmEvery = 2 * time.Second
+	maxSpans  = 240
+	// confirmInterval is the longest that a live router keeps its counts to itself.
+	confirmInterval = 2 * time.Second
 	// A router's first reading for a new leader may have been held up by the failover, and its next then has all
 	// the requests since. backlog is how long the counts are left out for that.
-	backlog = 2 * confirmEvery
+	backlog = 2 * confirmInterval
 )
 
 // Traffic is what the routers have counted for an operation, over time since it began.
@@ -32,8 +31,9 @@ type Traffic struct {
 
 // add spreads requests evenly over the time in which they were counted.
 func (t *Traffic) add(from, to time.Duration, served, failed uint64) {
-	for to/t.Span >= mostSpans {
-		t.Span, t.Served, t.Failed = 2*t.Span, joinPairs(t.Served), joinPairs(t.Failed)
+	for to/t.Span >= maxSpans {
+		t.Span *= 2
+		t.Served, t.Failed = joinPairs(t.Served), joinPairs(t.Failed)
 	}
 	if served+failed == 0 {
 		return
@@ -43,7 +43,8 @@ func (t *Traffic) add(from, to time.Duration, served, failed uint64) {
 	}
 	from = min(from, to)
 	for start := from.Truncate(t.Span); start <= to; start += t.Span {
-		i, share := start/t.Span, float32(1)
+		i := start / t.Span
+		share := float32(1)
 		if to > from {
 			share = float32(min(to, start+t.Span)-max(from, start)) / float32(to-from)
 		}
@@ -60,25 +61,10 @@ func joinPairs(counts []float32) []float32 {
 	return joined
 }
 
-// traffic has a series for each stored operation that routers have counted for in this term. The writer's
-// goroutine adds to it, and any may read.
-type traffic struct {
-	mu sync.Mutex
-	// inherited is the last event of earlier terms.
-	inherited uint64
-	series    map[uint64]*series
-}
-
 type series struct {
 	Traffic
 	// routers is how many have counted.
 	routers int
-}
-
-func (t *traffic) reset(inherited uint64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.inherited, t.series = inherited, map[uint64]*series{}
 }
 
 // reading is a router's count, and when it came.
@@ -87,8 +73,8 @@ type reading struct {
 	at time.Time
 }
 
-// note takes in what one router has counted between two readings. First says that the earlier had no count.
-func (t *traffic) note(op *model.Operation, last, now reading, first bool) {
+// addReading takes in what one router has counted between two readings. First says that the earlier had no count.
+func (t *Tracker) addReading(op *model.Operation, last, now reading, first bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	since := func(at time.Time) time.Duration { return max(0, at.Sub(op.StartedAt.AsTime())) }
@@ -111,30 +97,25 @@ func (t *traffic) note(op *model.Operation, last, now reading, first bool) {
 	s.add(since(last.at), since(now.at), now.Served-last.Served, now.Failed-last.Failed)
 }
 
-func (t *traffic) drop(operation uint64) {
+// Traffic returns an operation's counts so far. Any goroutine may call it.
+func (t *Tracker) Traffic(op *model.Operation) Traffic {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	delete(t.series, operation)
-}
-
-// Traffic returns an operation's counts so far. Any goroutine may call it.
-func (c *Controller) Traffic(op *model.Operation) Traffic {
-	c.traffic.mu.Lock()
-	defer c.traffic.mu.Unlock()
-	s := c.traffic.series[op.Id]
+	s := t.series[op.Id]
 	if s == nil {
-		return Traffic{Span: firstSpan, Lost: op.Id <= c.traffic.inherited}
+		return Traffic{Span: firstSpan, Lost: op.Id <= t.inherited}
 	}
-	t := s.Traffic
-	t.Served, t.Failed = slices.Clone(t.Served), slices.Clone(t.Failed)
+	traffic := s.Traffic
+	traffic.Served, traffic.Failed = slices.Clone(traffic.Served), slices.Clone(traffic.Failed)
 	// A span that is cut short, at either end, would keep all of its requests and so show too high a rate.
-	t.From = (t.From + t.Span - 1).Truncate(t.Span)
-	before := min(int(t.From/t.Span), len(t.Served))
-	clear(t.Served[:before])
-	clear(t.Failed[:before])
+	traffic.From = (traffic.From + traffic.Span - 1).Truncate(traffic.Span)
+	before := min(int(traffic.From/traffic.Span), len(traffic.Served))
+	clear(traffic.Served[:before])
+	clear(traffic.Failed[:before])
 	if op.Running() && s.routers > 1 {
-		t.Through = (t.Through - confirmEvery).Truncate(t.Span) // The others have yet to say what they counted since.
+		// The other routers have yet to report what they counted since.
+		traffic.Through = (traffic.Through - confirmInterval).Truncate(traffic.Span)
 	}
-	t.Through = max(t.From, t.Through)
-	return t
+	traffic.Through = max(traffic.From, traffic.Through)
+	return traffic
 }

@@ -1,4 +1,4 @@
-package control
+package machines
 
 import (
 	"context"
@@ -8,25 +8,26 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // maxAddresses bounds what one machine adds to every cell's firewall.
 const maxAddresses = 64
 
-// StoreAddresses records the addresses from which a machine may call instances: its cell's, and these, of which
-// the first count most. It returns the commit that last changed them. They stay until the machine is forgotten.
-func (c *Controller) StoreAddresses(ctx context.Context, machine *model.Token, given []string) (uint64, error) {
-	now := c.writer.Snapshot()
-	if cell := now.Cell(machine.Machine); cell.GetOwner() == machine.Id {
+// StoreAddresses records the addresses from which a machine may call instances: its cell's, and the given ones
+// in order of importance. It returns the commit that last changed them. They stay until the machine is forgotten.
+func StoreAddresses(ctx context.Context, writer *state.Writer, machine *model.Token, given []string) (uint64, error) {
+	s := writer.Snapshot()
+	if cell := s.Cell(machine.Machine); cell.GetOwner() == machine.Id {
 		given = slices.Concat([]string{cell.Ip}, given)
 	}
 	addresses := usableAddresses(given)
-	if stored := now.Token(machine.Id); slices.Equal(stored.GetAddresses(), addresses) {
+	if stored := s.Token(machine.Id); slices.Equal(stored.GetAddresses(), addresses) {
 		return stored.GetAddressedAt(), nil
 	}
-	return Ask(ctx, c, func(tx *state.Tx) (uint64, error) {
-		if err := checkEnrolled(tx.Snapshot, machine); err != nil {
+	return state.Ask(ctx, writer, func(tx *state.Tx) (uint64, error) {
+		if err := auth.CheckEnrolled(tx.Snapshot, machine); err != nil {
 			return 0, err
 		}
 		token := proto.CloneOf(tx.Token(machine.Id))

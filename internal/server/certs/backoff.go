@@ -1,4 +1,4 @@
-package control
+package certs
 
 import (
 	"cmp"
@@ -17,16 +17,16 @@ const (
 	validationMemory   = 12 * time.Minute
 	// It also bars a host after 1,152 in a row, and forgets one of those a day. Beyond this many failed orders, a
 	// host stays at that pace whatever is applied.
-	mostEagerOrders = 200
+	maxFastOrders = 200
 
 	firstOrderPause      = time.Minute
 	pauseAfterValidation = 20 * time.Minute
-	longestOrderPause    = 24 * time.Hour
-	// longestRetryAfter is over the week that Let's Encrypt's longest limits span.
-	longestRetryAfter = 8 * 24 * time.Hour
+	maxOrderPause        = 24 * time.Hour
+	// maxRetryAfter is over the week that Let's Encrypt's longest limits span.
+	maxRetryAfter = 8 * 24 * time.Hour
 )
 
-// FailedOrder is what came of one.
+// FailedOrder is the outcome of an order that brought no certificate.
 type FailedOrder struct {
 	Why string
 	// Validations counts the challenges that the CA was asked to check.
@@ -35,14 +35,14 @@ type FailedOrder struct {
 	RetryAfter time.Duration
 }
 
-// datedAhead reports whether a clock that was ahead gave the times of a host's failures.
-func datedAhead(c *model.Certificate, now time.Time) bool {
+// datedInFuture reports whether a clock that was ahead gave the times of a host's failures.
+func datedInFuture(c *model.Certificate, now time.Time) bool {
 	return c.GetOrderFailures().GetLastAt().AsTime().Sub(now) > time.Minute
 }
 
-// failuresWith returns those of a host that count for an account, or nil.
+// failuresWith returns a host's failed orders if they count against an account, or else nil.
 func failuresWith(c *model.Certificate, account string, now time.Time) *model.OrderFailures {
-	if c.GetOrderFailures().GetAccount() != account || datedAhead(c, now) {
+	if c.GetOrderFailures().GetAccount() != account || datedInFuture(c, now) {
 		return nil
 	}
 	return c.GetOrderFailures()
@@ -65,12 +65,12 @@ func later(a, b time.Time) time.Time {
 }
 
 // Challenges says which kinds an order may try. Each costs a validation, so it has both only while that leaves two
-// more for an operator who mends the cause and applies.
-func (o Ordering) Challenges(c *model.Certificate, now time.Time) (http, tlsALPN bool) {
+// more for an operator who fixes the cause and applies.
+func (o OrderConfig) Challenges(c *model.Certificate, now time.Time) (http, tlsALPN bool) {
 	switch {
 	case !o.HTTP:
 		return false, true
-	case c.Failures < mostEagerOrders && !now.Before(allowedAt(failuresWith(c, o.String(), now), 4)):
+	case c.Failures < maxFastOrders && !now.Before(allowedAt(failuresWith(c, o.String(), now), 4)):
 		return true, true
 	default:
 		// Most hosts can be reached on port 80, but not all.
@@ -78,10 +78,11 @@ func (o Ordering) Challenges(c *model.Certificate, now time.Time) (http, tlsALPN
 	}
 }
 
-// noteFailure gives a draft a failed order, and the time of the next. The pause goes by how long the host has been
-// failing and not by how often, so applies do not lengthen it.
-func noteFailure(c *model.Certificate, with Account, failed FailedOrder, now time.Time) {
-	before, stamp := failuresWith(c, with.String(), now), timestamppb.New(now)
+// recordFailure adds a failed order to a record, and sets the time of the next.
+// The pause goes by how long the host has been failing and not by how often, so applies do not lengthen it.
+func recordFailure(c *model.Certificate, with Account, failed FailedOrder, now time.Time) {
+	before := failuresWith(c, with.String(), now)
+	stamp := timestamppb.New(now)
 	if c.Tried != with.String() {
 		c.Failures = 0
 	}
@@ -93,34 +94,37 @@ func noteFailure(c *model.Certificate, with Account, failed FailedOrder, now tim
 		ForgottenAt: timestamppb.New(forgotten),
 	}
 	if failed.RetryAfter > 0 {
-		c.OrderFailures.RetryAfter = timestamppb.New(now.Add(min(failed.RetryAfter, longestRetryAfter)))
+		c.OrderFailures.RetryAfter = timestamppb.New(now.Add(min(failed.RetryAfter, maxRetryAfter)))
 	}
 
 	least := firstOrderPause
 	if failed.Validations > 0 {
 		least = pauseAfterValidation
 	}
-	pause := min(3*now.Sub(c.OrderFailures.FirstAt.AsTime()), longestOrderPause)
+	pause := min(3*now.Sub(c.OrderFailures.FirstAt.AsTime()), maxOrderPause)
 	if left := c.ExpiresAt.AsTime().Sub(now); c.Ca != "" && left > 0 {
 		pause = min(pause, left/4) // A short-lived certificate must get several more tries.
 	}
-	c.Tried, c.Problem, c.Failures, c.Challenge = with.String(), failed.Why, c.Failures+1, nil
+	c.Tried = with.String()
+	c.Problem = failed.Why
+	c.Failures++
+	c.Challenge = nil
 	c.RetryAt = timestamppb.New(later(now.Add(max(pause, least)), allowedAt(c.OrderFailures, 1)))
 }
 
-// hasten brings a draft's next order forward as far as the CA's limits allow.
-func hasten(c *model.Certificate, now time.Time) {
+// expedite brings a host's next order forward as far as the CA's limits allow.
+func expedite(c *model.Certificate, now time.Time) {
 	switch at := allowedAt(failuresWith(c, c.OrderFailures.GetAccount(), now), 1); {
-	case c.Failures >= mostEagerOrders && c.RetryAt != nil:
+	case c.Failures >= maxFastOrders && c.RetryAt != nil:
 	case at.After(now):
-		c.Problem, c.RetryAt = cmp.Or(c.Problem, "its last orders failed, and the CA allows no other yet"),
-			timestamppb.New(at)
+		c.Problem = cmp.Or(c.Problem, "its last orders failed, and the CA allows no other yet")
+		c.RetryAt = timestamppb.New(at)
 	default:
 		c.Problem, c.RetryAt = "", nil
 	}
 }
 
-// limited reports whether a host's failures still take up some of the CA's limits.
-func limited(c *model.Certificate, now time.Time) bool {
+// rateLimited reports whether a host's failures still take up some of the CA's limits.
+func rateLimited(c *model.Certificate, now time.Time) bool {
 	return now.Before(allowedAt(failuresWith(c, c.OrderFailures.GetAccount(), now), allowedValidations))
 }

@@ -1,6 +1,7 @@
-package server
+package auth
 
 import (
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 const (
@@ -23,6 +25,20 @@ const (
 	// clockSkew backdates certificates, for clients whose clocks run behind.
 	clockSkew = 24 * time.Hour
 )
+
+// EnsureAuthority returns the cluster's certificate authority, and first creates it if the store has none.
+func EnsureAuthority(ctx context.Context, writer *state.Writer) (*model.Authority, error) {
+	return state.Ask(ctx, writer, func(tx *state.Tx) (*model.Authority, error) {
+		if authority := tx.Authority(); authority != nil {
+			return authority, nil
+		}
+		authority, err := newAuthority(tx.Now)
+		if err == nil {
+			tx.Put(authority)
+		}
+		return authority, err
+	})
+}
 
 func newAuthority(now time.Time) (*model.Authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -43,22 +59,25 @@ func newAuthority(now time.Time) (*model.Authority, error) {
 	return authority, err
 }
 
-// issuer keeps the server's certificate in memory, and makes a new one halfway through its life.
-type issuer struct {
-	authority *x509.Certificate
-	key       *ecdsa.PrivateKey
-	names     []string
-	ips       []net.IP
+// Issuer keeps the server's certificate in memory, and makes a new one halfway through its life.
+type Issuer struct {
+	// Authority is the certificate that clients trust.
+	Authority *x509.Certificate
+
+	key   *ecdsa.PrivateKey
+	names []string
+	ips   []net.IP
 
 	mu              sync.Mutex
 	current         *tls.Certificate
 	issued, renewAt time.Time
 }
 
-func newIssuer(authority *model.Authority, addresses []string) (*issuer, error) {
-	i := &issuer{names: []string{apiv1.ServerName, "localhost"}}
+// NewIssuer makes the issuer of a server that listens on some addresses.
+func NewIssuer(authority *model.Authority, addresses []string) (*Issuer, error) {
+	i := &Issuer{names: []string{apiv1.ServerName, "localhost"}}
 	var err error
-	i.authority, err = x509.ParseCertificate(authority.Certificate)
+	i.Authority, err = x509.ParseCertificate(authority.Certificate)
 	if err == nil {
 		i.key, err = x509.ParseECPrivateKey(authority.Key)
 	}
@@ -78,30 +97,33 @@ func newIssuer(authority *model.Authority, addresses []string) (*issuer, error) 
 	return i, nil
 }
 
-func (i *issuer) roots() *x509.CertPool {
+func (i *Issuer) roots() *x509.CertPool {
 	pool := x509.NewCertPool()
-	pool.AddCert(i.authority)
+	pool.AddCert(i.Authority)
 	return pool
 }
 
-// serving lets a caller show that it is another server. Only servers have certificates from the authority.
-func (i *issuer) serving() *tls.Config {
+// ServerConfig is for the API. It lets a caller show that it is another server: only servers have certificates from
+// the authority.
+func (i *Issuer) ServerConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion:     tls.VersionTLS13,
-		GetCertificate: i.certificate,
+		GetCertificate: i.Certificate,
 		ClientAuth:     tls.VerifyClientCertIfGiven,
 		ClientCAs:      i.roots(),
 	}
 }
 
-func (i *issuer) calling() *tls.Config {
+// ClientConfig is for calls to another server of the cluster.
+func (i *Issuer) ClientConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, ServerName: apiv1.ServerName, RootCAs: i.roots(),
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return i.certificate(nil) },
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return i.Certificate(nil) },
 	}
 }
 
-func (i *issuer) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+// Certificate returns the present one, after renewing it if that is due.
+func (i *Issuer) Certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	now := time.Now().Round(0) // Certificates go by the wall clock, also when that is set.
@@ -121,12 +143,13 @@ func (i *issuer) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		NotAfter:    now.Add(certificateLife),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}, i.authority, key.Public(), i.key)
+	}, i.Authority, key.Public(), i.key)
 	if err != nil {
 		return nil, err
 	}
 	// The chain ends with the authority, since a joining machine knows only its fingerprint.
-	i.current = &tls.Certificate{Certificate: [][]byte{leaf, i.authority.Raw}, PrivateKey: key}
-	i.issued, i.renewAt = now, now.Add(certificateLife/2)
+	i.current = &tls.Certificate{Certificate: [][]byte{leaf, i.Authority.Raw}, PrivateKey: key}
+	i.issued = now
+	i.renewAt = now.Add(certificateLife / 2)
 	return i.current, nil
 }

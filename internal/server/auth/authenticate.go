@@ -1,4 +1,8 @@
-package control
+// Package auth decides who a caller is, and which apps it may know of. It owns the tokens of users and machines, and
+// the cluster's certificate authority, by which clients recognise a server and servers recognise each other.
+//
+// The store has only a token's digest, so nothing that is stored lets anyone in.
+package auth
 
 import (
 	"crypto/subtle"
@@ -7,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -34,9 +39,9 @@ func Identify(s *state.Snapshot, text string) *model.Token {
 func CheckToken(s *state.Snapshot, t *model.Token, now time.Time) error {
 	switch {
 	case Expired(t, now):
-		return refuse(Unknown, "the token %s expired at %s", t.Id, t.ExpiresAt.AsTime().Format(time.RFC3339))
+		return refusal.Unauthenticated("the token %s expired at %s", t.Id, t.ExpiresAt.AsTime().Format(time.RFC3339))
 	case s.Token(t.Id) == nil:
-		return refuse(Unknown, "the token %s has been revoked", t.Id)
+		return refusal.Unauthenticated("the token %s has been revoked", t.Id)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package control
+package certs
 
 import (
 	"fmt"
@@ -10,7 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-var testOrdering = Ordering{Account: Account{URL: "https://ca.test"}, HTTP: true}
+var testConfig = OrderConfig{Account: Account{URL: "https://ca.test"}, HTTP: true}
 
 // failFor fails every order of a host for a time, with an apply at some interval unless that is zero. It checks Let's
 // Encrypt's two limits on failed validations as the buckets that they are, and returns when the orders were made.
@@ -23,13 +23,13 @@ func failFor(
 		now := began.Add(age)
 		hourly, consecutive = min(hourly+time.Minute, time.Hour), min(consecutive+time.Minute, 1152*day)
 		if applyEvery > 0 && age%applyEvery == 0 {
-			hasten(c, now)
+			expedite(c, now)
 		}
-		if OrderTime(c, testOrdering.Account, now).After(now) {
+		if OrderTime(c, testConfig.Account, now).After(now) {
 			continue
 		}
 		failed := FailedOrder{Why: "no such host", Validations: 1}
-		if http, tlsALPN := testOrdering.Challenges(c, now); http && tlsALPN {
+		if http, tlsALPN := testConfig.Challenges(c, now); http && tlsALPN {
 			failed.Validations = 2
 		}
 		hourly -= time.Duration(failed.Validations) * 12 * time.Minute
@@ -37,7 +37,7 @@ func failFor(
 		if hourly < 0 || consecutive < 0 {
 			t.Fatalf("order %d, after %s, is over a limit", len(orders)+1, age)
 		}
-		noteFailure(c, testOrdering.Account, failed, now)
+		recordFailure(c, testConfig.Account, failed, now)
 		orders = append(orders, age)
 	}
 	return orders
@@ -62,7 +62,7 @@ func TestNoNumberOfAppliesTakesAHostOverTheLimits(t *testing.T) {
 func TestAFailingRenewalIsTriedUntilTheEnd(t *testing.T) {
 	began, life := time.Unix(1e9, 0), 8*time.Hour
 	c := &model.Certificate{
-		Ca:        testOrdering.URL,
+		Ca:        testConfig.URL,
 		RenewAt:   timestamppb.New(began),
 		ExpiresAt: timestamppb.New(began.Add(life)),
 	}
@@ -73,13 +73,13 @@ func TestAFailingRenewalIsTriedUntilTheEnd(t *testing.T) {
 
 func TestRetryAfterOutweighsAnApplyButNotAWrongClock(t *testing.T) {
 	c, now := new(model.Certificate), time.Unix(1e9, 0)
-	noteFailure(c, testOrdering.Account, FailedOrder{Why: "too many", RetryAfter: 30 * time.Hour}, now)
+	recordFailure(c, testConfig.Account, FailedOrder{Why: "too many", RetryAfter: 30 * time.Hour}, now)
 	c = advance(c, false, true, now) // Its tls goes and comes back.
-	hasten(c, now.Add(time.Hour))
-	if wait := OrderTime(c, testOrdering.Account, now).Sub(now); wait != 30*time.Hour || c.Problem != "too many" {
+	expedite(c, now.Add(time.Hour))
+	if wait := OrderTime(c, testConfig.Account, now).Sub(now); wait != 30*time.Hour || c.Problem != "too many" {
 		t.Errorf("it waits %s, with the problem %q", wait, c.Problem)
 	}
-	if at := OrderTime(c, testOrdering.Account, now.AddDate(0, -1, 0)); !at.IsZero() {
+	if at := OrderTime(c, testConfig.Account, now.AddDate(0, -1, 0)); !at.IsZero() {
 		t.Errorf("with the clock set back a month it waits until %s", at)
 	}
 }

@@ -1,4 +1,4 @@
-package control
+package auth
 
 import (
 	"context"
@@ -12,26 +12,11 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// EnsureAuthority returns the cluster's certificate authority, which a new store gets from create.
-func (c *Controller) EnsureAuthority(
-	ctx context.Context, create func(time.Time) (*model.Authority, error),
-) (*model.Authority, error) {
-	return Ask(ctx, c, func(tx *state.Tx) (*model.Authority, error) {
-		if authority := tx.Authority(); authority != nil {
-			return authority, nil
-		}
-		authority, err := create(tx.Now)
-		if err == nil {
-			tx.Put(authority)
-		}
-		return authority, err
-	})
-}
-
-// Grant is what a new token is to be.
+// Grant says what a new token may do.
 type Grant struct {
 	Access model.Access
 	// Name is a label for people, or empty.
@@ -50,34 +35,29 @@ var appName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`
 func (g Grant) validate() error {
 	switch {
 	case len(g.Apps) > 0 && g.Access != model.Access_ACCESS_DEPLOY && g.Access != model.Access_ACCESS_READ:
-		return refuse(Invalid, "only a deploy or a read token can be limited to apps")
+		return refusal.Invalid("only a deploy or a read token can be limited to apps")
 	case len(g.Apps) > maxTokenApps:
-		return refuse(Invalid, "a token can be limited to at most %d apps", maxTokenApps)
+		return refusal.Invalid("a token can be limited to at most %d apps", maxTokenApps)
 	}
 	for _, app := range g.Apps {
 		if !appName().MatchString(app) {
-			return refuse(Invalid, "%s is not a valid app name", model.Quote(app))
+			return refusal.Invalid("%s is not a valid app name", model.Quote(app))
 		}
 	}
 	if g.Name == "" {
 		return nil
 	}
-	return invalid(model.ValidateLabel("token name", g.Name))
+	return refusal.IfInvalid(model.ValidateLabel("token name", g.Name))
 }
 
-// CreateToken makes the token that a server keeps for itself, which has no limits.
-func (c *Controller) CreateToken(ctx context.Context, access model.Access) (token.Token, error) {
-	return c.GrantToken(ctx, Grant{Access: access, Name: "server"})
-}
-
-// GrantToken makes a token. Only its digest is stored, so this is the one time that it is seen whole.
+// CreateToken makes a token. Only its digest is stored, so this is the one time that it is seen whole.
 // It also drops the tokens that have expired, which therefore cannot pile up.
-func (c *Controller) GrantToken(ctx context.Context, g Grant) (token.Token, error) {
+func CreateToken(ctx context.Context, writer *state.Writer, g Grant) (token.Token, error) {
 	if err := g.validate(); err != nil {
 		return token.Token{}, err
 	}
 	apps := slices.Compact(slices.Sorted(slices.Values(g.Apps)))
-	return Ask(ctx, c, func(tx *state.Tx) (token.Token, error) {
+	return state.Ask(ctx, writer, func(tx *state.Tx) (token.Token, error) {
 		for _, old := range slices.Collect(tx.Tokens()) {
 			if Expired(old, tx.Now) {
 				tx.Delete(old)
@@ -96,42 +76,41 @@ func (c *Controller) GrantToken(ctx context.Context, g Grant) (token.Token, erro
 			record.ExpiresAt = timestamppb.New(tx.Now.Add(g.Lifetime))
 		}
 		tx.Put(record)
-		announceToken(tx, "token.created", record)
+		emitTokenEvent(tx, "token.created", record)
 		return t, nil
 	})
 }
 
 // RevokeToken removes a token, unless that could lock everyone out or would strand a machine.
-func (c *Controller) RevokeToken(ctx context.Context, id string) error {
+func RevokeToken(ctx context.Context, writer *state.Writer, id string) error {
 	if !token.ValidID(id) {
 		// It is not quoted, since it may be a secret.
-		return refuse(Invalid, "that is not a token's ID; `belay token ls` lists them")
+		return refusal.Invalid("that is not a token's ID; `belay token ls` lists them")
 	}
-	return c.writer.Do(ctx, func(tx *state.Tx) error {
+	return writer.Do(ctx, func(tx *state.Tx) error {
 		t := tx.Token(id)
+		otherAdmin := func(other *model.Token) bool { return other != t && permanentAdmin(other) }
 		switch {
 		case t == nil:
-			return refuse(NotFound, "there is no token %s; `belay token ls` lists them", id)
+			return refusal.NotFound("there is no token %s; `belay token ls` lists them", id)
 		case t.Machine != "":
-			return refuse(Conflict, "%s is the machine %s's own token; stop that machine and run `belay forget %s`",
+			return refusal.Conflict("%s is the machine %s's own token; stop that machine and run `belay forget %s`",
 				id, t.Machine, t.Machine)
-		case lastingAdmin(t) && !slices.ContainsFunc(slices.Collect(tx.Tokens()), func(o *model.Token) bool {
-			return o != t && lastingAdmin(o)
-		}):
-			return refuse(Conflict,
+		case permanentAdmin(t) && !slices.ContainsFunc(slices.Collect(tx.Tokens()), otherAdmin):
+			return refusal.Conflict(
 				"%s is the last admin token that does not expire, and without one you could be locked out; "+
 					"first make another with `belay token create --role admin`", id)
 		}
 		tx.Delete(t)
-		announceToken(tx, "token.revoked", t)
+		emitTokenEvent(tx, "token.revoked", t)
 		return nil
 	})
 }
 
-func lastingAdmin(t *model.Token) bool {
+func permanentAdmin(t *model.Token) bool {
 	return t.Access == model.Access_ACCESS_ADMIN && t.ExpiresAt == nil
 }
 
-func announceToken(tx *state.Tx, what string, t *model.Token) {
+func emitTokenEvent(tx *state.Tx, what string, t *model.Token) {
 	tx.Emit(&model.Event{Type: what, Message: strings.TrimSpace(t.Id + " " + t.Name)})
 }

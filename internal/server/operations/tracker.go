@@ -1,0 +1,119 @@
+// Package operations owns the records of operations: it begins, supersedes, ends and prunes them, and adds up the
+// requests that routers count for their receipts. Whether an operation has finished is a rule of package lifecycle.
+package operations
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+// Count is what one router has counted for an operation.
+type Count struct {
+	Operation      uint64
+	Served, Failed uint64
+}
+
+// Tracker ends operations, and keeps the routers' counts for their receipts. The counts are not stored. Only Traffic
+// may be called from outside the writer's goroutine.
+type Tracker struct {
+	// counts holds each router's last count for each running operation, and outlives the router.
+	counts map[uint64]map[string]Count
+
+	mu sync.Mutex
+	// inherited is the last event of earlier terms.
+	inherited uint64
+	// series has an entry for each stored operation that routers have counted for in this term.
+	series map[uint64]*series
+}
+
+// Reset begins a term, which follows the event with the given number.
+func (t *Tracker) Reset(lastEvent uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts = map[uint64]map[string]Count{}
+	t.inherited = lastEvent
+	t.series = map[uint64]*series{}
+}
+
+// Record takes in the counts of a router, whose previous heartbeat came at lastSeen.
+func (t *Tracker) Record(tx *state.Tx, router string, lastSeen time.Time, counts []Count) {
+	for _, count := range counts {
+		op := tx.Operation(count.Operation)
+		if !op.Running() {
+			continue
+		}
+		if t.counts[op.Id] == nil {
+			t.counts[op.Id] = map[string]Count{}
+		}
+		last, counted := t.counts[op.Id][router]
+		t.addReading(op, reading{last, lastSeen}, reading{count, tx.Now}, !counted)
+		t.counts[op.Id][router] = count
+	}
+}
+
+// An operation that has ended is kept while it is among the newest, and long enough for whoever waits.
+const (
+	keptOperations = 1000
+	operationGrace = 10 * time.Minute
+)
+
+// Supersede ends operations whose goal a newer command has replaced. One that had failed stays failed.
+func (t *Tracker) Supersede(tx *state.Tx, ops []*model.Operation, by string) {
+	for _, op := range ops {
+		op = proto.CloneOf(op)
+		op.State = model.OperationState_OPERATION_STATE_FAILED
+		op.Waiting = nil
+		op.FinishedAt = timestamppb.New(tx.Now)
+		if op.Error == "" {
+			op.State = model.OperationState_OPERATION_STATE_SUPERSEDED
+			op.Error = by + " took its place"
+		}
+		t.End(tx, op)
+	}
+}
+
+// End stores an operation that has ended, with its receipt.
+func (t *Tracker) End(tx *state.Tx, op *model.Operation) {
+	for _, count := range t.counts[op.Id] {
+		op.Served += count.Served
+		op.Failed += count.Failed
+	}
+	tx.Put(op)
+	message := fmt.Sprintf("%s: %d requests served, %d failed", op.Kind.Word(), op.Served, op.Failed)
+	if op.Error != "" {
+		message = op.Kind.Word() + ": " + op.Error
+	}
+	emitEvent(tx, op, op.State.Word(), message)
+}
+
+// Prune removes the operations that ended long ago, and the counts of all that have ended.
+func (t *Tracker) Prune(tx *state.Tx) {
+	for id := range t.counts {
+		if !tx.Operation(id).Running() {
+			delete(t.counts, id)
+		}
+	}
+	var old []*model.Operation
+	for op := range tx.Operations() {
+		if tx.Count(state.KindOperation)-len(old) <= keptOperations ||
+			tx.Now.Sub(op.StartedAt.AsTime()).Abs() < operationGrace {
+			break
+		}
+		if !op.Running() && tx.Now.Sub(op.FinishedAt.AsTime()).Abs() >= operationGrace {
+			old = append(old, op)
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, op := range old {
+		tx.Delete(op)
+		delete(t.series, op.Id)
+	}
+}
