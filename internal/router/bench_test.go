@@ -43,10 +43,8 @@ func BenchmarkProxy(b *testing.B) {
 			return r.address
 		},
 		"httputil": func(b *testing.B, app string) string {
-			transport, to := &http.Transport{
-				MaxIdleConnsPerHost: 512,
-				DisableCompression:  true,
-			}, &url.URL{Scheme: "http", Host: app}
+			transport := &http.Transport{MaxIdleConnsPerHost: 512, DisableCompression: true}
+			to := &url.URL{Scheme: "http", Host: app}
 			b.Cleanup(transport.CloseIdleConnections)
 			return newBackend(b, (&httputil.ReverseProxy{
 				Transport:  transport,
@@ -94,7 +92,7 @@ func BenchmarkTable(b *testing.B) {
 		table := tableOf(size)
 		b.Run(fmt.Sprint("choose/", size), func(b *testing.B) {
 			for b.Loop() {
-				table.release(table.acquire("web.test", "/a/b", nil).target.instance)
+				table.finish(table.acquire("web.test", "/a/b", nil).target.instance)
 			}
 		})
 		oldest := 0

@@ -25,47 +25,67 @@ type exchange struct {
 	secure   bool
 	grpc     bool
 	upgrades []string
-	// sized says that the client sent a Content-Length.
-	sized bool
-	// A body is either whole, read ahead of the first attempt, or an upload.
-	whole  []byte
+	// hasLength says that the client sent a Content-Length.
+	hasLength bool
+	// A body is either buffered before the first attempt, or streamed as an upload.
+	body   []byte
 	upload *upload
 	// trailers holds the names that the client announced.
 	trailers []string
 
 	// app is the one that the request counts for.
 	app   *app
-	tried map[*target]standing
+	tried map[*target]rank
+	// sends counts the attempts that got a connection.
 	sends int
 	// dialError is the last one, for the log.
 	dialError error
-	// giveUp is set when every target has refused for the first time.
-	giveUp time.Time
+	// deadline is when to stop waiting. It is set when every target has refused for the first time.
+	deadline time.Time
 	// aborted means that the client's connection or stream must be cut, since no proper end is possible.
 	aborted bool
 
 	// interim guards w until answered is set, since 1xx responses come from other goroutines too.
-	interim   sync.Mutex
-	answered  bool
-	continued bool
-	hints     int
+	interim      sync.Mutex
+	responded    bool
+	continued    bool
+	interimCount int
+}
+
+func (p *proxy) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
+	return &exchange{proxy: p, outcome: outcome{began: clock()}, w: w, r: r}
+}
+
+// serve takes a request through all its steps.
+func (x *exchange) serve() {
+	if refusal := x.prepare(); refusal != nil {
+		x.reply(refusal)
+	} else if !x.applyRules() {
+		x.forward()
+	}
+	x.record()
+	x.endUpload()
+	if x.aborted {
+		panic(http.ErrAbortHandler)
+	}
 }
 
 // prepare reads what decides how the request travels, and rewrites its headers for the app.
-func (x *exchange) prepare() *refusal {
+func (x *exchange) prepare() *localReply {
 	r := x.r
 	x.grpc = isGRPC(r.Header)
-	_, x.sized = r.Header["Content-Length"]
+	_, x.hasLength = r.Header["Content-Length"]
 	expects := r.ProtoAtLeast(1, 1) && httpguts.HeaderValuesContainsToken(r.Header["Expect"], "100-continue")
-	if r.ContentLength < 0 || r.ContentLength > replayBytes ||
-		r.ContentLength > 0 && (expects || x.grpc || len(r.Trailer) > 0) {
+	tooLargeToBuffer := r.ContentLength < 0 || r.ContentLength > replayBytes
+	mustStream := r.ContentLength > 0 && (expects || x.grpc || len(r.Trailer) > 0)
+	if tooLargeToBuffer || mustStream {
 		x.upload = &upload{source: r.Body, expects: expects}
 		x.trailers = slices.DeleteFunc(slices.Sorted(maps.Keys(r.Trailer)), func(name string) bool {
 			return !isToken(name) || !reachesApp(name)
 		})
 	} else {
 		if r.ContentLength > 0 {
-			if refusal := x.readAhead(); refusal != nil {
+			if refusal := x.bufferBody(); refusal != nil {
 				return refusal
 			}
 		}
@@ -92,16 +112,16 @@ func (x *exchange) prepare() *refusal {
 	return nil
 }
 
-// readAhead takes a small body whole, so that it goes out with the headers and can go out again.
-func (x *exchange) readAhead() *refusal {
+// bufferBody reads a small body into memory, so that it goes out with the headers and can go out again.
+func (x *exchange) bufferBody() *localReply {
 	control := http.NewResponseController(x.w)
-	x.whole = make([]byte, x.r.ContentLength)
-	for rest := x.whole; len(rest) > 0; {
-		_ = control.SetReadDeadline(time.Now().Add(x.limits.stall))
+	x.body = make([]byte, x.r.ContentLength)
+	for rest := x.body; len(rest) > 0; {
+		_ = control.SetReadDeadline(time.Now().Add(x.limits.bodyTimeout))
 		n, err := x.r.Body.Read(rest)
 		rest = rest[n:]
 		if err != nil && (len(rest) > 0 || !errors.Is(err, io.EOF)) {
-			x.closeAfterAnswer()
+			x.closeAfterResponse()
 			if errors.Is(err, os.ErrDeadlineExceeded) {
 				return stalledBody
 			}
@@ -132,60 +152,62 @@ func (x *exchange) sentTrailers() http.Header {
 	return sent
 }
 
-// inform passes on a 1xx response other than 100 and 101.
-func (x *exchange) inform(status int, header http.Header) {
+// relayInterim passes on a 1xx response other than 100 and 101.
+func (x *exchange) relayInterim(status int, header http.Header) {
 	x.interim.Lock()
 	defer x.interim.Unlock()
-	if x.answered || !x.r.ProtoAtLeast(1, 1) {
+	if x.responded || !x.r.ProtoAtLeast(1, 1) {
 		return
 	}
-	x.hints++
+	x.interimCount++
 	copyEndToEnd(x.w.Header(), header)
 	x.w.WriteHeader(status)
 	clear(x.w.Header())
 }
 
-func (x *exchange) hinted() bool {
+func (x *exchange) sentInterim() bool {
 	x.interim.Lock()
 	defer x.interim.Unlock()
-	return x.hints > 0
+	return x.interimCount > 0
 }
 
-// invite asks a client that expects it for its body.
-func (x *exchange) invite() {
+// sendContinue sends 100 Continue, which asks the client for its body.
+func (x *exchange) sendContinue() {
 	x.interim.Lock()
 	defer x.interim.Unlock()
-	if !x.answered && !x.continued {
+	if !x.responded && !x.continued {
 		x.continued = true
 		x.w.WriteHeader(http.StatusContinue)
 	}
 }
 
-// beginAnswer takes w for the final response.
-func (x *exchange) beginAnswer() {
+// beginResponse reserves w for the final response.
+func (x *exchange) beginResponse() {
 	x.interim.Lock()
-	x.answered = true
+	x.responded = true
 	x.interim.Unlock()
 	// A balancer that passes TCP on, as it must for HTTPS, can only move a client that connects again.
 	if x.retiring.Load() || x.health != nil && x.health.drained.Load() {
 		x.w.Header().Set("Connection", "close") // In HTTP/2 this becomes a GOAWAY.
 	}
-	if x.upload != nil && !x.upload.answer() {
-		x.closeAfterAnswer()
+	if x.upload != nil && !x.upload.markResponded() {
+		x.closeAfterResponse()
 		_ = http.NewResponseController(x.w).EnableFullDuplex()
 	}
 }
 
-// closeAfterAnswer keeps the unread rest of a body from being taken for the next request.
-func (x *exchange) closeAfterAnswer() {
+// closeAfterResponse keeps the unread rest of a body from being taken for the next request.
+func (x *exchange) closeAfterResponse() {
 	if x.r.ProtoMajor == 1 {
 		x.w.Header().Set("Connection", "close")
 	}
 }
 
-func (x *exchange) refuse(r *refusal) {
-	x.beginAnswer()
-	x.status, x.fault = r.status, r.fault
+// reply answers the request with a reply of the router's own.
+func (x *exchange) reply(r *localReply) {
+	x.beginResponse()
+	x.status = r.status
+	x.fault = r.fault
 	if !x.grpc && x.r.Method != http.MethodHead {
 		x.sent = int64(len(r.text) + 1)
 	}

@@ -15,7 +15,7 @@ var forwardingHeaders = []string{
 	"X-Forwarded-Proto", "X-Forwarded-Protocol", "X-Forwarded-Scheme", "X-Forwarded-Server", "X-Forwarded-Ssl",
 }
 
-// isForwarding also knows the spellings with underscores, which CGI and its heirs cannot tell apart.
+// isForwarding also knows the spellings with underscores, which CGI and similar interfaces cannot tell apart.
 func isForwarding(name string) bool {
 	if name == "" || name[0] != 'X' && name[0] != 'F' {
 		return false
@@ -55,8 +55,8 @@ func tokens(values []string) iter.Seq[string] {
 	}
 }
 
-// dropNominated removes the headers that Connection declares to be hop-by-hop.
-func dropNominated(h http.Header) {
+// dropConnectionHeaders removes the headers that Connection declares to be hop-by-hop.
+func dropConnectionHeaders(h http.Header) {
 	for name := range tokens(h["Connection"]) {
 		if name != "keep-alive" { // The usual one is dropped anyway, and costs an allocation here.
 			h.Del(name)
@@ -65,13 +65,13 @@ func dropNominated(h http.Header) {
 }
 
 // rewriteHeaders turns a client's headers into those for the app, but for Host and the body's framing.
-// The forwarding headers stay only if the caller is believed: another app, or a trusted proxy.
-func rewriteHeaders(r *http.Request, believed bool) {
+// The forwarding headers stay only if the caller is trusted: another app, or a trusted proxy.
+func rewriteHeaders(r *http.Request, trusted bool) {
 	h := r.Header
 	takesTrailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
-	dropNominated(h)
+	dropConnectionHeaders(h)
 	for name := range h {
-		if !reachesApp(name) && (!believed || !isForwarding(name)) {
+		if !reachesApp(name) && (!trusted || !isForwarding(name)) {
 			delete(h, name)
 		}
 	}
@@ -82,7 +82,7 @@ func rewriteHeaders(r *http.Request, believed bool) {
 
 // copyEndToEnd hands an app's headers to the client.
 func copyEndToEnd(to, from http.Header) {
-	dropNominated(from)
+	dropConnectionHeaders(from)
 	for name, values := range from {
 		if !isHopByHop(name) {
 			to[name] = values
@@ -90,11 +90,11 @@ func copyEndToEnd(to, from http.Header) {
 	}
 }
 
-// offeredUpgrades gives the protocols that a client may switch to. HTTP itself, in any version or under
-// TLS, is not among them: requests in such a tunnel would pass the routes and the forwarding headers by.
+// offeredUpgrades returns the protocols that a client may switch to. HTTP itself, in any version or under
+// TLS, is not among them: requests in such a tunnel would bypass the routes and the forwarding headers.
 func offeredUpgrades(r *http.Request) []string {
-	if r.ProtoMajor != 1 || r.ProtoMinor == 0 ||
-		!httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
+	isHTTP11 := r.ProtoMajor == 1 && r.ProtoMinor != 0
+	if !isHTTP11 || !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
 		return nil
 	}
 	var offered []string
@@ -120,7 +120,7 @@ func isGRPC(h http.Header) bool {
 	return len(value) == len(kind) || strings.ContainsAny(value[len(kind):][:1], "+; ")
 }
 
-// originForm gives the path and query as they were sent, or false if the request could not be written
+// originForm returns the path and query as they were sent, or false if the request could not be written
 // safely: net/http's HTTP/2 server lets through methods, hosts and paths that HTTP/1.1 would split.
 func originForm(r *http.Request) (string, bool) {
 	uri := r.RequestURI

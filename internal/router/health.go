@@ -12,13 +12,13 @@ import (
 	"time"
 )
 
-// Health answers outside load balancers at /ready, and watches them leave a drained machine.
+// Health answers external load balancers at /ready, and watches them leave a drained machine.
 type Health struct {
 	listener net.Listener
-	// inFlight and ended, in nanoseconds since born, are all that a request costs it.
-	inFlight, ended atomic.Int64
-	born            time.Time
-	drained         atomic.Bool
+	// A request only updates these two. lastEnded is in nanoseconds since created.
+	inFlight, lastEnded atomic.Int64
+	created             time.Time
+	drained             atomic.Bool
 
 	mu        sync.Mutex
 	loaded    bool
@@ -30,9 +30,9 @@ type Checkers map[string]time.Duration
 
 // NewHealth takes a listener, which Run closes, and the checkers that an earlier process knew of.
 func NewHealth(listener net.Listener, known Checkers) *Health {
-	h := &Health{listener: listener, born: time.Now(), balancers: balancers{checkers: map[string]*checker{}}}
+	h := &Health{listener: listener, created: time.Now(), balancers: balancers{checkers: map[string]*checker{}}}
 	for from, interval := range known {
-		h.balancers.checkers[from] = &checker{checks: []time.Time{h.born}, inherited: interval}
+		h.balancers.checkers[from] = &checker{checks: []time.Time{h.created}, inherited: interval}
 	}
 	return h
 }
@@ -49,8 +49,8 @@ func (h *Health) Checkers() Checkers {
 	return known
 }
 
-// door calls refused after each check that gets 503.
-func (h *Health) door(refused func(), log *slog.Logger) *door {
+// newServer serves /ready. It calls refused after each check that gets 503.
+func (h *Health) newServer(refused func(), log *slog.Logger) *gracefulServer {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/ready", func(w http.ResponseWriter, r *http.Request) {
 		from, _, _ := net.SplitHostPort(r.RemoteAddr)
@@ -70,7 +70,7 @@ func (h *Health) door(refused func(), log *slog.Logger) *door {
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	server.SetKeepAlivesEnabled(false) // So every check meets the process that takes new connections.
-	return newDoor(server)
+	return newGracefulServer(server)
 }
 
 // check returns why the machine should get no traffic, if it should not.
@@ -88,8 +88,8 @@ func (h *Health) check(from string) string {
 	}
 }
 
-// load takes what a table says of the machine's drain.
-func (h *Health) load(drain uint64) {
+// setTable records that a table has arrived, with the ID of the machine's drain, or zero.
+func (h *Health) setTable(drain uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.loaded = true
@@ -100,24 +100,26 @@ func (h *Health) load(drain uint64) {
 func (h *Health) beginRequest() { h.inFlight.Add(1) }
 
 func (h *Health) endRequest() {
-	h.ended.Store(int64(time.Since(h.born)))
+	h.lastEnded.Store(int64(time.Since(h.created)))
 	h.inFlight.Add(-1)
 }
 
-// leftFor names the drain that need not wait for this router any more, or is zero.
-func (h *Health) leftFor(patience time.Duration, log *slog.Logger) uint64 {
+// finishedDrain returns the ID of the drain that need not wait for this router any more, or zero.
+func (h *Health) finishedDrain(timeout time.Duration, log *slog.Logger) uint64 {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	b, now := &h.balancers, time.Now()
-	lastTraffic, inFlight := now, h.inFlight.Load()
+	b := &h.balancers
+	now := time.Now()
+	lastTraffic := now
+	inFlight := h.inFlight.Load()
 	if inFlight == 0 {
-		lastTraffic = h.born.Add(time.Duration(h.ended.Load()))
+		lastTraffic = h.created.Add(time.Duration(h.lastEnded.Load()))
 	}
 	if !b.left(lastTraffic, now) {
-		if b.drain == 0 || now.Sub(b.since) < patience {
+		if b.drain == 0 || now.Sub(b.since) < timeout {
 			return 0
 		}
-		log.Warn("the load balancer has not been seen to leave, and the drain goes on without that", "waited", patience,
+		log.Warn("the load balancer has not been seen to leave, and the drain goes on without that", "waited", timeout,
 			"in_flight", inFlight, "last_request", now.Sub(lastTraffic).Round(time.Millisecond),
 			"checkers", slices.Sorted(maps.Keys(b.checkers)))
 		b.gone = true

@@ -38,9 +38,9 @@ func TestIdleConnectionsOfATrustedProxyOutlastTenMinutes(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					loaded := make(chan struct{})
 					close(loaded)
-					f := newFront(newTable(defaultLimits()), loaded, defaultLimits(), slog.New(slog.DiscardHandler))
+					f := newFrontend(newTable(defaultLimits()), loaded, defaultLimits(), slog.New(slog.DiscardHandler))
 					f.trust(tenNet)
-					in := newInbox(loopback)
+					in := newChanListener(loopback)
 					var listener net.Listener = in
 					if way.scheme == "https" {
 						listener = tls.NewListener(in, &tls.Config{

@@ -25,62 +25,70 @@ const (
 type limits struct {
 	// firstTable is how long a request waits for the router to get its routes.
 	firstTable time.Duration
-	// head is the time for a request's headers, and stall the longest pause in a body that is read ahead.
-	head, stall time.Duration
-	// firstWord is how long a cell's proxy waits for a client to speak before it asks whether the app does,
-	// and opening how long the first line may then take if it begins like HTTP.
-	firstWord, opening time.Duration
-	// fresh is the longest that a connection may have been idle for a request that cannot be repeated.
-	fresh time.Duration
+	// headerTimeout is the time that a client has to send a request's headers.
+	headerTimeout time.Duration
+	// bodyTimeout is the longest pause in a body that is buffered.
+	bodyTimeout time.Duration
+	// clientFirstByte is how long a cell's proxy waits for a client to speak, before it checks whether the app speaks
+	// first.
+	clientFirstByte time.Duration
+	// sniffTimeout is how long a first line may take, once it has begun like HTTP.
+	sniffTimeout time.Duration
+	// freshIdle is the longest that a connection may have been idle for a request that cannot be repeated.
+	freshIdle time.Duration
 	// idle is how long an unused connection to an instance is kept.
 	idle time.Duration
 	// avoid is how long a target is the last resort after a failed dial.
 	avoid time.Duration
-	// proceed is how long a body waits for the app's 100 Continue.
-	proceed time.Duration
-	// arrival is how long after a route lost its last target its requests may wait for one that follows a crash,
-	// and restart how long for any other. That outlasts the default drain, stop and start timeouts together.
-	arrival, restart time.Duration
-	// streamGrace is how long a stream may hold up a restart while nothing else can serve.
+	// continueTimeout is how long a body waits for the app's 100 Continue.
+	continueTimeout time.Duration
+	// crashWait is how long after a crash took a route's last target its requests may wait for the next.
+	crashWait time.Duration
+	// restartWait is the same for a planned restart. It outlasts the default drain, stop and start timeouts together.
+	restartWait time.Duration
+	// streamGrace is how long a stream may block a restart while nothing else can serve.
 	streamGrace time.Duration
-	// clientIdle is how long a client's idle connection is kept, and proxyIdle a trusted proxy's. A proxy must be
-	// the one to close, or it may send a request just as the router does. Google's waits for 600 s.
-	clientIdle, proxyIdle time.Duration
-	// refused is how long a request that no target accepted waits for the table to change.
-	refused time.Duration
-	// held and heldPerApp bound the requests that wait for either reason.
-	held, heldPerApp int64
+	// clientIdle is how long a client's idle connection is kept.
+	clientIdle time.Duration
+	// proxyIdle is the same for a trusted proxy. The proxy must be the one to close, or it may send a request just as
+	// the router closes. Google's waits for 600 s.
+	proxyIdle time.Duration
+	// refusedWait is how long a request that no target accepted waits for the table to change.
+	refusedWait time.Duration
+	// maxQueued and maxQueuedPerApp bound the requests that wait for an instance.
+	maxQueued, maxQueuedPerApp int64
 	// linger is how long a client may go on sending once the app has finished.
 	linger time.Duration
-	// drain is how long a stopping router waits for the requests in flight, and leave for the answer to
-	// its goodbye.
-	drain, leave time.Duration
-	// balancer is the longest that a drain waits for outside load balancers to leave.
-	balancer time.Duration
+	// drain is how long a stopping router waits for the requests in flight.
+	drain time.Duration
+	// leave is how long it then waits for the servers to deregister it.
+	leave time.Duration
+	// balancerWait is the longest that a drain waits for external load balancers to leave.
+	balancerWait time.Duration
 }
 
 func defaultLimits() limits {
 	return limits{
-		firstTable:  3 * time.Second,
-		head:        10 * time.Second,
-		stall:       time.Minute,
-		firstWord:   5 * time.Millisecond,
-		opening:     500 * time.Millisecond,
-		fresh:       250 * time.Millisecond,
-		idle:        30 * time.Second,
-		avoid:       3 * time.Second,
-		proceed:     time.Second,
-		arrival:     10 * time.Second,
-		restart:     5 * time.Minute,
-		streamGrace: 2 * time.Second,
-		clientIdle:  3 * time.Minute,
-		proxyIdle:   620 * time.Second,
-		refused:     2 * time.Second,
-		held:        16384,
-		heldPerApp:  4096,
-		linger:      5 * time.Second,
-		drain:       30 * time.Second,
-		leave:       2 * time.Second,
-		balancer:    3 * time.Minute,
+		firstTable:      3 * time.Second,
+		headerTimeout:   10 * time.Second,
+		bodyTimeout:     time.Minute,
+		clientFirstByte: 5 * time.Millisecond,
+		sniffTimeout:    500 * time.Millisecond,
+		freshIdle:       250 * time.Millisecond,
+		idle:            30 * time.Second,
+		avoid:           3 * time.Second,
+		continueTimeout: time.Second,
+		crashWait:       10 * time.Second,
+		restartWait:     5 * time.Minute,
+		streamGrace:     2 * time.Second,
+		clientIdle:      3 * time.Minute,
+		proxyIdle:       620 * time.Second,
+		refusedWait:     2 * time.Second,
+		maxQueued:       16384,
+		maxQueuedPerApp: 4096,
+		linger:          5 * time.Second,
+		drain:           30 * time.Second,
+		leave:           2 * time.Second,
+		balancerWait:    3 * time.Minute,
 	}
 }

@@ -14,10 +14,10 @@ type fault uint8
 
 const (
 	noFault fault = iota
-	// These befall an app.
+	// These count for an app.
 	faultNotReady
 	faultUnreachable
-	faultNoAnswer
+	faultNoResponse
 	faultBrokeOff
 	faultStopping
 	// These mostly come before any app is known.
@@ -34,9 +34,9 @@ var faultNames = [faultKinds]string{
 // classNames is indexed by a status's hundreds. A client that leaves before any answer has none.
 var classNames = [...]string{"none", "1xx", "2xx", "3xx", "4xx", "5xx"}
 
-// figures is what a router has counted for one app, or for no app. A request reaches them through the
+// appMetrics is what a router has counted for one app, or for no app. A request reaches them through the
 // pointers that it has anyway.
-type figures struct {
+type appMetrics struct {
 	classes              [len(classNames)]atomic.Uint64
 	faults               [faultKinds]atomic.Uint64
 	retries, connections atomic.Uint64
@@ -44,7 +44,7 @@ type figures struct {
 	durations            metrics.Histogram
 }
 
-func (f *figures) used() bool {
+func (f *appMetrics) used() bool {
 	sum := f.connections.Load() + uint64(f.inFlight.Load())
 	for i := range f.classes {
 		sum += f.classes[i].Load()
@@ -58,18 +58,19 @@ func clock() time.Duration { return time.Since(epoch) }
 var epoch = time.Now()
 
 // collect holds the table's lock only to list the apps.
-func (p *proxy) collect(s *metrics.Scrape, l *link) {
+func (p *proxy) collect(s *metrics.Scrape, l *syncer) {
 	p.table.mu.RLock()
-	apps, targets := slices.Collect(maps.Values(p.table.apps)), len(p.table.members)
+	apps := slices.Collect(maps.Values(p.table.apps))
+	targets := len(p.table.entries)
 	p.table.mu.RUnlock()
 
 	part := p.part()
 	s.Gauge("belay_router_table_age_seconds",
 		"Time since a server last showed the route table to be current, or since the start.", "part").
-		Put((clock() - time.Duration(l.heard.Load())).Seconds(), part)
+		Put((clock() - time.Duration(l.lastMessage.Load())).Seconds(), part)
 	s.Gauge("belay_router_instances", "Instances in the route table.", "part").Put(float64(targets), part)
-	s.Gauge("belay_router_waiting_requests", "Requests and connections that wait for an instance.",
-		"part").Put(float64(p.held.Load()), part)
+	s.Gauge("belay_router_waiting_requests", "Requests and connections that wait for an instance.", "part").
+		Put(float64(p.queued.Load()), part)
 
 	requests := s.Counter("belay_router_requests_total",
 		"HTTP requests that have ended, by the class of their status.", "part", "app", "class")
@@ -83,13 +84,14 @@ func (p *proxy) collect(s *metrics.Scrape, l *link) {
 		"part", "app")
 	durations := s.Histogram("belay_router_request_duration_seconds",
 		"Time from a request's head to the end of its answer, but for upgrades.", "part", "app")
-	put := func(app string, f *figures) {
+	put := func(app string, f *appMetrics) {
 		for i, class := range classNames {
 			requests.Put(float64(f.classes[i].Load()), part, app, class)
 		}
 		for why := noFault + 1; why < faultKinds; why++ {
-			// The likely ones start at zero, since a rate misses what a series is born with.
-			if n := f.faults[why].Load(); n > 0 || (app == "") == (why >= faultNoRoute) {
+			likely := (app == "") == (why >= faultNoRoute)
+			// The likely ones start at zero, since a rate misses a series' first value.
+			if n := f.faults[why].Load(); n > 0 || likely {
 				faults.Put(float64(n), part, app, faultNames[why])
 			}
 		}
@@ -105,7 +107,7 @@ func (p *proxy) collect(s *metrics.Scrape, l *link) {
 	put("", &p.unrouted)
 	for _, a := range apps {
 		if a.counter.used() {
-			put(a.name, &a.counter.figures)
+			put(a.name, &a.counter.appMetrics)
 		}
 	}
 }

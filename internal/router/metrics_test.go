@@ -13,12 +13,12 @@ import (
 )
 
 func TestARetryAndAFailureCountForTheirApp(t *testing.T) {
-	r := newRig(t, func(l *limits) { l.refused = 0 })
-	f := &r.table.apps["web"].counter.figures
+	r := newRig(t, func(l *limits) { l.refusedWait = 0 })
+	f := &r.table.apps["web"].counter.appMetrics
 	r.add("dead", nowhere)
 	alive := r.serve(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
 	serve := func() {
-		r.front.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://web.test/", nil))
+		r.frontend.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "http://web.test/", nil))
 	}
 	serve()
 	r.drop(alive.address)
@@ -35,7 +35,7 @@ func TestTheLogHasARefusalsWaitAndNoBodyThatWasNotSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
 		quiet, limits := slog.New(slog.DiscardHandler), defaultLimits()
-		f := newFront(newTable(limits), nil, limits, quiet)
+		f := newFrontend(newTable(limits), nil, limits, quiet)
 		f.proxy.access = accesslog.New(writer, quiet)
 		defer f.proxy.access.Close()
 		f.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodHead, "http://web.test/", nil))
@@ -51,14 +51,14 @@ func TestTheLogHasARefusalsWaitAndNoBodyThatWasNotSent(t *testing.T) {
 
 func TestCountingARequestAllocatesNothing(t *testing.T) {
 	r := newRig(t)
-	x := r.front.proxy.newExchange(nil, nil)
+	x := r.frontend.proxy.newExchange(nil, nil)
 	x.app, x.status = r.table.apps["web"], http.StatusOK
 	equal(t, "allocations", testing.AllocsPerRun(10, x.record), 0)
 }
 
 func BenchmarkRecord(b *testing.B) {
 	r := newRig(b)
-	x := r.front.proxy.newExchange(nil, nil)
+	x := r.frontend.proxy.newExchange(nil, nil)
 	x.app, x.status = r.table.apps["web"], http.StatusOK
 	for b.Loop() {
 		x.began = clock()

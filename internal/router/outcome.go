@@ -21,7 +21,7 @@ type outcome struct {
 	sent   int64
 }
 
-func (o *outcome) count(f *figures) {
+func (o *outcome) count(f *appMetrics) {
 	if o.fault != noFault {
 		f.faults[o.fault].Add(1)
 	}
@@ -30,14 +30,14 @@ func (o *outcome) count(f *figures) {
 	}
 }
 
-func (p *proxy) figuresOf(a *app) *figures {
+func (p *proxy) metricsOf(a *app) *appMetrics {
 	if a == nil {
 		return &p.unrouted
 	}
-	return &a.counter.figures
+	return &a.counter.appMetrics
 }
 
-func (p *proxy) entry(o *outcome, a *app) accesslog.Entry {
+func (p *proxy) logEntry(o *outcome, a *app) accesslog.Entry {
 	e := accesslog.Entry{
 		Time: time.Now(), Duration: clock() - o.began, Part: p.part(),
 		Status: o.status, Bytes: o.sent, Retries: max(int(o.attempts)-1, 0), Failure: faultNames[o.fault],
@@ -53,7 +53,7 @@ func (p *proxy) entry(o *outcome, a *app) accesslog.Entry {
 
 // record takes no lock and allocates nothing, unless there is an access log.
 func (x *exchange) record() {
-	f := x.figuresOf(x.app)
+	f := x.metricsOf(x.app)
 	f.classes[min(x.status/100, len(classNames)-1)].Add(1)
 	x.count(f)
 	if x.status != http.StatusSwitchingProtocols {
@@ -62,23 +62,30 @@ func (x *exchange) record() {
 	if x.access == nil {
 		return
 	}
-	e, r := x.entry(&x.outcome, x.app), x.r
-	e.Client, e.Protocol, e.Method, e.Host = parseHop(r.RemoteAddr).String(), r.Proto, r.Method, hostName(r.Host)
+	e := x.logEntry(&x.outcome, x.app)
+	r := x.r
+	e.Client = parseHop(r.RemoteAddr).String()
+	e.Protocol = r.Proto
+	e.Method = r.Method
+	e.Host = hostName(r.Host)
 	// Queries and headers are left out whole, since any of them may hold a secret. So may a path's parameters.
 	e.Path, _, _ = strings.Cut(r.URL.EscapedPath(), ";")
-	if x.uri != "" && !x.table.private && x.trusted.hasPeer(r) { // Only then is this header the router's own word.
-		e.Client = first(r.Header["X-Real-Ip"])
+	// Only then has the router itself set this header.
+	if x.uri != "" && !x.table.private && x.trusted.hasPeer(r) {
+		e.Client = firstToken(r.Header["X-Real-Ip"])
 	}
 	x.access.Add(e)
 }
 
 // record is for a connection that has ended. Its app is nil if it has none.
-func (s *stream) record(a *app) {
-	s.count(s.figuresOf(a))
+func (s *tcpSession) record(a *app) {
+	s.count(s.metricsOf(a))
 	if s.access == nil {
 		return
 	}
-	e := s.entry(&s.outcome, a)
-	e.Client, e.Protocol, e.Port = parseHop(s.client.RemoteAddr().String()).String(), "TCP", s.route.tcp
+	e := s.logEntry(&s.outcome, a)
+	e.Client = parseHop(s.client.RemoteAddr().String()).String()
+	e.Protocol = "TCP"
+	e.Port = s.route.tcp
 	s.access.Add(e)
 }

@@ -63,7 +63,7 @@ func TestEncodedDotSegmentsCannotLeaveARoute(t *testing.T) {
 	}
 }
 
-func TestHeaders(t *testing.T) {
+func TestHopByHopAndForgedHeadersAreDropped(t *testing.T) {
 	eachWay(t, func(t *testing.T, r *rig) {
 		seen := make(chan http.Header, 1)
 		r.serve(func(w http.ResponseWriter, q *http.Request) {
@@ -127,7 +127,7 @@ func TestBodiesOfEverySize(t *testing.T) {
 					got.status == 200 && got.body == body, true)
 			}
 		}
-		r.tallied(10, 0)
+		r.expectCounts(10, 0)
 	})
 }
 
@@ -151,7 +151,7 @@ func TestResponsesWithoutABody(t *testing.T) {
 		equal(t, "the length in answer to HEAD",
 			r.do(r.request(http.MethodHead, "/", nil)).header.Get("Content-Length"), "5")
 		equal(t, "status", r.get("/").status, http.StatusNotModified)
-		r.tallied(2, 0)
+		r.expectCounts(2, 0)
 	})
 }
 
@@ -183,7 +183,7 @@ func TestStreamsBothWaysWithTrailers(t *testing.T) {
 		if diff := cmp.Diff(http.Header{"Announced": {"42"}, "Late": {"yes"}}, response.Trailer); diff != "" {
 			t.Error(diff)
 		}
-		r.tallied(1, 0)
+		r.expectCounts(1, 0)
 	})
 }
 
@@ -212,7 +212,7 @@ func TestClientThatLeavesCancelsTheRequest(t *testing.T) {
 		must(io.ReadFull(response.Body, make([]byte, 4)))
 		_ = response.Body.Close()
 		equal(t, "events", receive(t, events)+" "+receive(t, events), "began cancelled")
-		r.tallied(0, 0)
+		r.expectCounts(0, 0)
 	})
 }
 
@@ -230,7 +230,7 @@ func TestAnswerThatBreaksOffIsNotPassedOffAsWhole(t *testing.T) {
 		if body, err := io.ReadAll(response.Body); err == nil {
 			t.Errorf("%q looked whole", body)
 		}
-		r.tallied(0, 1)
+		r.expectCounts(0, 1)
 	})
 }
 
@@ -243,7 +243,7 @@ func TestEarlyAnswerToAnUploadThatStalls(t *testing.T) {
 		source, feed := io.Pipe()
 		defer feed.Close()
 		equal(t, "reply", r.do(r.request(http.MethodPost, "/", source)).String(), "413 too large")
-		r.tallied(1, 0)
+		r.expectCounts(1, 0)
 	})
 }
 
@@ -255,12 +255,12 @@ func TestUnreadBodyIsNeverTakenForARequest(t *testing.T) {
 	fmt.Fprint(client, "GET / HTTP/1.1\r\nHost: web.test\r\n\r\n")
 	_ = client.CloseWrite()
 	equal(t, "what follows", string(must(io.ReadAll(client.reader))), "")
-	r.tallied(0, 0)
+	r.expectCounts(0, 0)
 }
 
-func TestExpectContinue(t *testing.T) {
+func TestABodyWaitsForTheAppsContinue(t *testing.T) {
 	const head = " HTTP/1.1\r\nHost: web.test\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n"
-	r := newRig(t, func(l *limits) { l.proceed = patience })
+	r := newRig(t, func(l *limits) { l.continueTimeout = testTimeout })
 	b := r.serve(func(w http.ResponseWriter, q *http.Request) {
 		if q.URL.Path == "/private" {
 			http.Error(w, "no", http.StatusForbidden)
@@ -277,7 +277,7 @@ func TestExpectContinue(t *testing.T) {
 		equal(t, "the second reply", client.reply().String(), "200 body")
 	}
 
-	r = newRig(t, func(l *limits) { l.proceed = time.Millisecond })
+	r = newRig(t, func(l *limits) { l.continueTimeout = time.Millisecond })
 	r.add("knows nothing of Expect", rawBackend(t, func(conn net.Conn) {
 		q := must(http.ReadRequest(bufio.NewReader(conn)))
 		fmt.Fprintf(conn, "HTTP/1.0 200 OK\r\n\r\n%s", must(io.ReadAll(q.Body)))
@@ -288,7 +288,7 @@ func TestExpectContinue(t *testing.T) {
 	equal(t, "the second reply", client.reply().String(), "200 body")
 }
 
-func TestEarlyHints(t *testing.T) {
+func TestEarlyHintsReachTheClient(t *testing.T) {
 	eachWay(t, func(t *testing.T, r *rig) {
 		r.serve(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Link", "</a.css>")
@@ -310,9 +310,9 @@ func TestEarlyHints(t *testing.T) {
 	})
 }
 
-func TestGRPC(t *testing.T) {
+func TestGRPCClientsGetAStatusForEveryOutcome(t *testing.T) {
 	r := newRig(t)
-	r.visitor = newVisitor(t, r.address, true)
+	r.testClient = newTestClient(t, r.address, true)
 	call := func(host, path, kind string) reply {
 		q := r.request(http.MethodPost, path, io.MultiReader(strings.NewReader("message")))
 		q.Host = host
@@ -346,7 +346,7 @@ func TestGRPC(t *testing.T) {
 	denied := sendFrames(r, ":method", "POST", ":scheme", "http", ":authority", "web.test", ":path", "/denied",
 		"content-type", "application/grpc")
 	equal(t, "a status without a message ends the stream in its headers", denied.StreamEnded(), true)
-	r.tallied(3, 2)
+	r.expectCounts(3, 2)
 }
 
 func headerBlock(fields ...string) []byte {
@@ -394,30 +394,31 @@ func TestHTTP2CannotBendTheRequestLine(t *testing.T) {
 	equal(t, "a space in the host", status("GET", "web.test:1 2", "/"), "400")
 	equal(t, "a false length and a second host",
 		status("POST", "web.test", "/", "content-length", "5", "host", "other"), "200")
-	r.tallied(1, 0)
+	r.expectCounts(1, 0)
 }
 
-func TestBadRequests(t *testing.T) {
-	r := newRig(t, func(l *limits) { l.stall = time.Millisecond })
+func TestBadRequestsAreRefused(t *testing.T) {
+	r := newRig(t, func(l *limits) { l.bodyTimeout = time.Millisecond })
 	r.serve(echoes)
+	hugeHeader := "GET / HTTP/1.1\r\nHost: web.test\r\nA: " + strings.Repeat("a", 70<<10) + "\r\n\r\n"
 	for text, want := range map[string]int{
 		"CONNECT web.test:80 HTTP/1.1\r\nHost: web.test\r\n\r\n":                             http.StatusNotImplemented,
 		"GET a:b HTTP/1.1\r\nHost: web.test\r\n\r\n":                                         http.StatusBadRequest,
 		"POST / HTTP/1.1\r\nHost: web.test\r\nTransfer-Encoding: chunked\r\n\r\nnot hex\r\n": http.StatusBadRequest,
 		"POST / HTTP/1.1\r\nHost: web.test\r\nContent-Length: 10\r\n\r\nhalf":                http.StatusRequestTimeout,
-		"GET / HTTP/1.1\r\nHost: web.test\r\nA: " + strings.Repeat("a",
-			70<<10) + "\r\n\r\n": http.StatusRequestHeaderFieldsTooLarge,
+
+		hugeHeader: http.StatusRequestHeaderFieldsTooLarge,
 	} {
 		equal(t, text[:25], r.dial(text).reply().status, want)
 	}
-	r.tallied(0, 0)
+	r.expectCounts(0, 0)
 
-	r = newRig(t, func(l *limits) { l.head = time.Millisecond })
+	r = newRig(t, func(l *limits) { l.headerTimeout = time.Millisecond })
 	_, err := io.ReadAll(r.dial("GET / HTTP/1.1\r\n").reader)
 	equal(t, "endless headers outlasted the client's patience", os.IsTimeout(err), false)
 }
 
-func TestBadResponses(t *testing.T) {
+func TestBadResponsesBecome502(t *testing.T) {
 	for name, text := range map[string]string{
 		"not HTTP":        "SSH-2.0\r\n",
 		"no such status":  "HTTP/1.1 042 What\r\n\r\n",
@@ -432,8 +433,8 @@ func TestBadResponses(t *testing.T) {
 		}))
 		got := r.dial("GET / HTTP/1.1\r\nHost: web.test\r\nConnection: Upgrade\r\nUpgrade: h2c, websocket\r\n\r\n").
 			reply()
-		equal(t, name, got.String(), "502 "+noAnswer.text)
-		r.tallied(0, 1)
+		equal(t, name, got.String(), "502 "+noResponse.text)
+		r.expectCounts(0, 1)
 	}
 }
 
@@ -464,13 +465,13 @@ func TestUpgradeIsInFlightUntilItEnds(t *testing.T) {
 	equal(t, "lines", must(client.reader.ReadString('\n'))+must(client.reader.ReadString('\n')), "hello\nearly\n")
 
 	r.drop(b.address)
-	reading := r.table.reading()
+	reading := r.table.confirmation()
 	equal(t, "busy", fmt.Sprint(reading.GetBusy()), "["+b.address+"]")
 	equal(t, "served", reading.GetCounts()[0].GetServed(), 1)
 	fmt.Fprint(client, "still here\n")
 	_ = client.CloseWrite()
 	equal(t, "the rest", string(must(io.ReadAll(client.reader))), "still here\nbye\n")
-	r.tallied(1, 0)
+	r.expectCounts(1, 0)
 }
 
 func TestUpgradeEndsThoughTheClientIgnoresTheAppsEnd(t *testing.T) {
@@ -480,7 +481,7 @@ func TestUpgradeEndsThoughTheClientIgnoresTheAppsEnd(t *testing.T) {
 		fmt.Fprint(conn, "HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: WebSocket\r\n\r\n")
 	}))
 	equal(t, "status", r.dial(upgradeRequest).reply().status, http.StatusSwitchingProtocols)
-	r.tallied(1, 0)
+	r.expectCounts(1, 0)
 }
 
 func TestAResponseEndsThoughItsAnnouncedTrailerNeverComes(t *testing.T) {

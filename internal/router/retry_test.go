@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -31,8 +32,8 @@ func TestRefusedDialLeavesTheBodyIntact(t *testing.T) {
 		equal(t, "the body came back", r.post(body).body == body, true)
 		equal(t, "runs", runs.Load(), 1)
 		equal(t, "the first was tried, and is avoided",
-			r.table.members["dead0"].targets[0].avoidUntil.Load() != nil, true)
-		r.tallied(1, 0)
+			r.table.entries["dead0"].targets[0].avoidUntil.Load() != nil, true)
+		r.expectCounts(1, 0)
 	})
 }
 
@@ -44,7 +45,7 @@ func TestSilentMachineIsLeftBehind(t *testing.T) {
 	r.add("silent", silentAddress(t))
 	r.serve(echoes)
 	equal(t, "reply", r.post("body").String(), "200 body")
-	equal(t, "it was tried, and is avoided", r.table.members["silent"].targets[0].avoidUntil.Load() != nil, true)
+	equal(t, "it was tried, and is avoided", r.table.entries["silent"].targets[0].avoidUntil.Load() != nil, true)
 }
 
 func TestPooledConnectionsToDeadInstances(t *testing.T) {
@@ -70,8 +71,8 @@ func TestPooledConnectionsToDeadInstances(t *testing.T) {
 			equal(t, "POST", r.post("once").String(), "200 once")
 			equal(t, "GET", r.get("/").status, 200)
 		}
-		r.tallied(20, 0)
-	}, func(l *limits) { l.fresh, l.avoid = patience, 0 })
+		r.expectCounts(20, 0)
+	}, func(l *limits) { l.freshIdle, l.avoid = testTimeout, 0 })
 }
 
 func TestOnlyIdempotentRequestsAreRepeated(t *testing.T) {
@@ -123,11 +124,11 @@ func TestOnlyIdempotentRequestsAreRepeated(t *testing.T) {
 				equal(t, "runs", runs.Load(), c.runs)
 				if c.status == http.StatusOK {
 					equal(t, "the body came back", got.body == c.body, true)
-					r.tallied(2, 0)
+					r.expectCounts(2, 0)
 				} else {
-					r.tallied(1, 1)
+					r.expectCounts(1, 1)
 				}
-			}, func(l *limits) { l.fresh = patience })
+			}, func(l *limits) { l.freshIdle = testTimeout })
 		})
 	}
 }
@@ -159,7 +160,7 @@ func TestRepeatInTheMiddleOfAnUpload(t *testing.T) {
 	})
 }
 
-func TestPOSTThatHTTP2TurnedAwayIsSentElsewhere(t *testing.T) {
+func TestPOSTThatHTTP2RejectedIsSentElsewhere(t *testing.T) {
 	for name, turnAway := range map[string]func(*http2.Framer) error{
 		"refused": func(f *http2.Framer) error { return f.WriteRSTStream(1, http2.ErrCodeRefusedStream) },
 		"GOAWAY":  func(f *http2.Framer) error { return f.WriteGoAway(0, http2.ErrCodeNo, nil) },
@@ -184,6 +185,15 @@ func TestPOSTThatHTTP2TurnedAwayIsSentElsewhere(t *testing.T) {
 	}
 }
 
+func TestABrokenConnectionIsNotTakenForAGOAWAY(t *testing.T) {
+	for _, err := range []error{
+		io.EOF, io.ErrUnexpectedEOF, io.ErrClosedPipe, net.ErrClosed, context.Canceled,
+		http2.StreamError{Code: http2.ErrCodeInternal},
+	} {
+		equal(t, fmt.Sprint("whether ", err, " allows a POST to be repeated"), wasRejected(err), false)
+	}
+}
+
 func tellsConnection(w http.ResponseWriter, q *http.Request) { fmt.Fprint(w, q.RemoteAddr) }
 
 func TestPOSTNeedsAFreshConnection(t *testing.T) {
@@ -199,17 +209,17 @@ func TestPOSTNeedsAFreshConnection(t *testing.T) {
 		got := r.post("x")
 		equal(t, "a POST went out on a new connection", got.status == 200 && got.body != first, true)
 		eventually(t, "the stale one is closed", func() bool { return b.open.Load() == 1 })
-	}, func(l *limits) { l.fresh, l.idle = fresh, patience })
+	}, func(l *limits) { l.freshIdle, l.idle = fresh, testTimeout })
 
 	eachWay(t, func(t *testing.T, r *rig) {
 		r.serve(tellsConnection)
 		first := r.post("x").body
 		r.settle()
 		equal(t, "the second POST's connection", r.post("x").body, first)
-	}, func(l *limits) { l.fresh = patience })
+	}, func(l *limits) { l.freshIdle = testTimeout })
 }
 
-func TestWordsOnAnIdleConnectionAreNotAnAnswer(t *testing.T) {
+func TestBytesOnAnIdleConnectionAreNotAResponse(t *testing.T) {
 	r := newRig(t)
 	conns := make(chan net.Conn, 2)
 	r.add("chatty", rawBackend(t, func(conn net.Conn) {
@@ -240,11 +250,11 @@ func TestConnectionsEndWithTheirTarget(t *testing.T) {
 		r.serve(says("new"))
 		r.drop(b.address)
 		equal(t, "reply", r.get("/").String(), "200 new")
-		equal(t, "busy", fmt.Sprint(r.table.reading().GetBusy()), "["+b.address+"]")
+		equal(t, "busy", fmt.Sprint(r.table.confirmation().GetBusy()), "["+b.address+"]")
 		close(finish)
 		equal(t, "the long request", receive(t, long).String(), "200 old")
 		eventually(t, "its connections are closed", func() bool { return b.open.Load() == 0 })
-		r.tallied(3, 0)
+		r.expectCounts(3, 0)
 	}, func(l *limits) { l.idle = time.Hour })
 }
 
@@ -292,12 +302,12 @@ func TestHandoversUnderLoadAreClean(t *testing.T) {
 				}},
 				RemovedTargets: []*apiv1.TargetRef{{App: "web", Id: old.address}},
 			})
-			eventually(t, "the old instance is idle", func() bool { return len(r.table.reading().GetBusy()) == 0 })
+			eventually(t, "the old instance is idle", func() bool { return len(r.table.confirmation().GetBusy()) == 0 })
 			_ = old.server.Close()
 			old = next
 		}
 		done.Store(true)
 		load.Wait()
-		r.tallied(sent.Load(), 0)
+		r.expectCounts(sent.Load(), 0)
 	})
 }

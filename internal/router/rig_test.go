@@ -20,8 +20,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// patience is long enough for anything on a loaded machine, and stands for "never" as a limit.
-const patience = time.Minute
+// testTimeout is long enough for anything on a loaded machine, and stands for "never" as a limit.
+const testTimeout = time.Minute
 
 type message = apiv1.WatchRoutesResponse
 
@@ -41,7 +41,7 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain until %s", what)
 		}
@@ -53,7 +53,7 @@ func receive[T any](t testing.TB, c <-chan T) T {
 	select {
 	case value := <-c:
 		return value
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("nothing arrived")
 		panic("unreachable")
 	}
@@ -165,23 +165,23 @@ func echoes(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body)
 }
 
-// visitor sends requests for web.test to a router.
-type visitor struct {
+// testClient sends requests for web.test to a router.
+type testClient struct {
 	t       testing.TB
 	address string
 	client  *http.Client
 }
 
-func newVisitor(t testing.TB, address string, h2c bool) visitor {
+func newTestClient(t testing.TB, address string, h2c bool) testClient {
 	transport := &http.Transport{Protocols: new(http.Protocols), DisableCompression: true, MaxIdleConnsPerHost: 256}
 	transport.Protocols.SetHTTP1(!h2c)
 	transport.Protocols.SetUnencryptedHTTP2(h2c)
 	t.Cleanup(transport.CloseIdleConnections)
-	return visitor{t, address, &http.Client{Transport: transport}}
+	return testClient{t, address, &http.Client{Transport: transport}}
 }
 
-func (v visitor) request(method, path string, body io.Reader) *http.Request {
-	ctx, cancel := context.WithTimeout(v.t.Context(), patience)
+func (v testClient) request(method, path string, body io.Reader) *http.Request {
+	ctx, cancel := context.WithTimeout(v.t.Context(), testTimeout)
 	v.t.Cleanup(cancel)
 	r := must(http.NewRequestWithContext(ctx, method, "http://"+v.address+path, body))
 	r.Host = "web.test"
@@ -211,10 +211,10 @@ func replyOf(response *http.Response, err error) reply {
 	return reply{response.StatusCode, string(body), response.Header, response.Trailer, err}
 }
 
-func (v visitor) do(r *http.Request) reply { return replyOf(v.client.Do(r)) }
+func (v testClient) do(r *http.Request) reply { return replyOf(v.client.Do(r)) }
 
 // open gives the response as soon as its headers have come.
-func (v visitor) open(r *http.Request) http.Response {
+func (v testClient) open(r *http.Request) http.Response {
 	response, err := v.client.Do(r)
 	if err != nil {
 		v.t.Fatal(err)
@@ -223,39 +223,39 @@ func (v visitor) open(r *http.Request) http.Response {
 	return *response
 }
 
-func (v visitor) get(path string) reply { return v.do(v.request(http.MethodGet, path, nil)) }
+func (v testClient) get(path string) reply { return v.do(v.request(http.MethodGet, path, nil)) }
 
-func (v visitor) post(body string) reply {
+func (v testClient) post(body string) reply {
 	return v.do(v.request(http.MethodPost, "/", strings.NewReader(body)))
 }
 
-func (v visitor) start(r *http.Request) <-chan reply {
+func (v testClient) start(r *http.Request) <-chan reply {
 	done := make(chan reply, 1)
 	go func() { done <- v.do(r) }()
 	return done
 }
 
-// wire is a client's bare connection.
-type wire struct {
+// rawConn is a client's bare connection.
+type rawConn struct {
 	*net.TCPConn
 	reader *bufio.Reader
 }
 
-func (v visitor) dial(text string) wire {
+func (v testClient) dial(text string) rawConn {
 	conn := must(net.Dial("tcp", v.address)).(*net.TCPConn)
 	v.t.Cleanup(func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	_ = conn.SetDeadline(time.Now().Add(testTimeout))
 	fmt.Fprint(conn, text)
-	return wire{conn, bufio.NewReader(conn)}
+	return rawConn{conn, bufio.NewReader(conn)}
 }
 
-func (w wire) reply() reply { return replyOf(http.ReadResponse(w.reader, nil)) }
+func (w rawConn) reply() reply { return replyOf(http.ReadResponse(w.reader, nil)) }
 
-// rig is a router whose table the test drives. It has the app web at web.test, and tally 1 counts it.
+// rig is a router whose table the test drives. It has the app web at web.test, and operation 1 counts its requests.
 type rig struct {
-	visitor
+	testClient
 	table    *table
-	front    *front
+	frontend *frontend
 	protocol model.Protocol
 }
 
@@ -266,18 +266,18 @@ func newRig(t testing.TB, adjust ...func(*limits)) *rig {
 		change(&limits)
 	}
 	listener := listen()
-	r := &rig{visitor: newVisitor(t, listener.Addr().String(), false), table: newTable(limits)}
+	r := &rig{testClient: newTestClient(t, listener.Addr().String(), false), table: newTable(limits)}
 	loaded := make(chan struct{})
 	close(loaded)
-	r.front = newFront(r.table, loaded, limits, slog.New(slog.DiscardHandler))
+	r.frontend = newFrontend(r.table, loaded, limits, slog.New(slog.DiscardHandler))
 	r.table.apply(&message{
 		Apps:    []*apiv1.RoutedApp{routed("web", "web.test")},
 		Tallies: []*apiv1.Tally{{Operation: 1, Apps: []string{"web"}}},
 	})
 	var serving sync.WaitGroup
-	serving.Go(func() { _ = r.front.serve(listener) })
+	serving.Go(func() { _ = r.frontend.serve(listener) })
 	t.Cleanup(func() {
-		r.front.stop()
+		r.frontend.stop()
 		serving.Wait()
 		r.table.closeConnections()
 	})
@@ -290,7 +290,7 @@ func eachWay(t *testing.T, test func(*testing.T, *rig), adjust ...func(*limits))
 		for _, to := range []model.Protocol{model.Protocol_PROTOCOL_HTTP1, model.Protocol_PROTOCOL_H2C} {
 			t.Run(from+" to "+to.String(), func(t *testing.T) {
 				r := newRig(t, adjust...)
-				r.visitor, r.protocol = newVisitor(t, r.address, from == "h2c"), to
+				r.testClient, r.protocol = newTestClient(t, r.address, from == "h2c"), to
 				test(t, r)
 			})
 		}
@@ -316,23 +316,23 @@ func (r *rig) serve(handler http.HandlerFunc) *backend {
 func (r *rig) settle() {
 	r.t.Helper()
 	eventually(r.t, "no request is in flight", func() bool {
-		for _, t := range r.table.members {
+		for _, t := range r.table.entries {
 			if t.inFlight.Load() > 0 {
 				return false
 			}
 		}
-		return len(r.table.reading().GetBusy()) == 0
+		return len(r.table.confirmation().GetBusy()) == 0
 	})
 }
 
-func (r *rig) tallied(served, failed uint64) {
+func (r *rig) expectCounts(served, failed uint64) {
 	r.t.Helper()
 	r.settle()
-	count := r.table.reading().GetCounts()[0]
+	count := r.table.confirmation().GetCounts()[0]
 	equal(r.t, "served and failed", [2]uint64{count.GetServed(), count.GetFailed()}, [2]uint64{served, failed})
 }
 
-func (r *rig) holding(n int64) {
+func (r *rig) awaitQueued(n int64) {
 	r.t.Helper()
-	eventually(r.t, fmt.Sprint(n, " requests are held"), func() bool { return r.front.proxy.held.Load() == n })
+	eventually(r.t, fmt.Sprint(n, " requests are held"), func() bool { return r.frontend.proxy.queued.Load() == n })
 }

@@ -1,11 +1,3 @@
-// Package router carries traffic to ready instances: the public's, and as a cell's proxy that between apps.
-//
-// It owns the route table and the connections to instances. Choosing a target and counting a request
-// against it are one step against changes to the table, so an instance that a confirmation has
-// neither in its table nor among the busy gets nothing more from this process. A request that may have
-// reached an instance is sent again only if it is idempotent.
-//
-// It reaches the server only through package client.
 package router
 
 import (
@@ -56,16 +48,16 @@ type Config struct {
 	// Retire is closed when another process has taken over. This one then accepts no more connections, and
 	// Run returns nil when its clients have gone, however long that takes.
 	Retire <-chan struct{}
-	// Exits has a value when another process of the data folder has ended, which may not have said goodbye.
+	// Exits receives a value when another process of the data folder has ended. That one may not have deregistered.
 	Exits <-chan struct{}
 
-	// cell is set for a cell's proxy, whose Listener is an inbox.
+	// cell is set for a cell's proxy, whose Listener is a chanListener.
 	cell *CellProxy
 }
 
-// Run routes until ctx ends, then finishes the requests in flight, says goodbye and returns nil.
+// Run routes until ctx ends, then finishes the requests in flight, deregisters and returns nil.
 // Until the first table, requests wait briefly and then get 503. While the servers are away, or have lost
-// its record, it routes by the last table; if they disown it, it stops with an error.
+// its record, it routes by the last table; if they reject it, it stops with an error.
 func Run(ctx context.Context, c Config) error {
 	return run(ctx, c, defaultLimits())
 }
@@ -75,59 +67,59 @@ func run(ctx context.Context, c Config, limits limits) error {
 	if c.Log == nil {
 		c.Log = slog.Default()
 	}
-	id, lock := strings.ToLower(rand.Text()), "routers.lock"
+	id := strings.ToLower(rand.Text())
+	lockFile := "routers.lock"
 	if c.cell != nil {
-		lock = "proxies.lock"
+		lockFile = "proxies.lock"
 	}
-	present, err := enter(filepath.Join(c.Dir, lock), id)
+	lock, err := lockProcess(filepath.Join(c.Dir, lockFile), id)
 	if err != nil {
 		return err
 	}
-	defer present.exit()
+	defer lock.unlock()
 	table := newTable(limits)
 	table.private = c.cell != nil
-	link := &link{
-		id:      id,
-		arrival: c.arrival(),
-		server:  c.Client.Routers,
-		table:   table,
-		health:  c.Health,
-		present: present,
-		exits:   c.Exits,
-		log:     c.Log,
-		loaded:  make(chan struct{}),
-		calls:   make(chan *apiv1.Call, callQueue),
-	}
-	link.heard.Store(int64(clock()))
-	front := newFront(table, link.loaded, limits, c.Log)
-	front.proxy.health, link.hosts = c.Health, front.proxy.hosts
-	front.proxy.httpsPort = uint16(link.arrival.HttpsPort)
-	front.trust(c.TrustedProxies)
-	front.proxy.access = c.AccessLog
-	defer c.Metrics.Add(func(s *metrics.Scrape) { front.proxy.collect(s, link) })()
-	ports := newListeners(cmp.Or(c.Listener, c.TLSListener).Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), front)
-	ports.lender, err = openLender(filepath.Join(c.Dir, "listeners"), id, ports.at)
+	loaded := make(chan struct{})
+	frontend := newFrontend(table, loaded, limits, c.Log)
+	frontend.proxy.health = c.Health
+	frontend.proxy.httpsPort = uint16(c.joinRequest().HttpsPort)
+	frontend.proxy.access = c.AccessLog
+	frontend.trust(c.TrustedProxies)
+	ports := newListeners(cmp.Or(c.Listener, c.TLSListener).Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), frontend)
+	ports.socketSharer, err = openSocketSharer(filepath.Join(c.Dir, "listeners"), id, ports.listenerAt)
 	if err != nil {
 		return err
 	}
-	defer ports.lender.close()
-	link.listeners = ports
+	defer ports.socketSharer.close()
+	syncer := &syncer{
+		Config:    c,
+		id:        id,
+		certs:     frontend.proxy.certs,
+		table:     table,
+		listeners: ports,
+		lock:      lock,
+		loaded:    loaded,
+		calls:     make(chan *apiv1.Call, callQueue),
+	}
+	syncer.lastMessage.Store(int64(clock()))
+	defer c.Metrics.Add(func(s *metrics.Scrape) { frontend.proxy.collect(s, syncer) })()
 	if c.cell != nil {
-		ports.sniffed, c.cell.listeners = c.Listener.(*inbox), ports
+		ports.sniffed = c.Listener.(*chanListener)
+		c.cell.listeners = ports
 		close(c.cell.running)
 	}
-	doors := c.publicDoors(front)
+	servers := c.publicServers(frontend)
 	if c.Health != nil {
-		doors[c.Health.listener] = c.Health.door(table.announce, c.Log)
+		servers[c.Health.listener] = c.Health.newServer(table.requestConfirmation, c.Log)
 	}
 
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	var accepting, linking sync.WaitGroup
+	var accepting, syncing sync.WaitGroup
 	accept := sync.OnceFunc(func() {
-		for listener, door := range doors {
+		for listener, server := range servers {
 			accepting.Go(func() {
-				if err := door.serve(listener); !front.proxy.retiring.Load() {
+				if err := server.serve(listener); !frontend.proxy.retiring.Load() {
 					fail(fmt.Errorf("the router cannot accept connections on %s: %w", listener.Addr(), err))
 				}
 			})
@@ -136,57 +128,57 @@ func run(ctx context.Context, c Config, limits limits) error {
 	if !c.TakesOver {
 		accept()
 	}
-	// The link outlives ctx: a handover may be waiting for the requests that are still finishing.
-	linked, unlink := context.WithCancel(context.WithoutCancel(ctx))
-	linking.Go(func() { fail(link.keep(linked)) })
-	linking.Go(func() { c.answerCalls(linked, link.calls) })
+	// The syncer outlives ctx: a handover may be waiting for the requests that are still finishing.
+	syncCtx, stopSync := context.WithCancel(context.WithoutCancel(ctx))
+	syncing.Go(func() { fail(syncer.run(syncCtx)) })
+	syncing.Go(func() { syncer.answerCalls(syncCtx) })
 
-	if awaitEither(running, link.loaded) {
+	if awaitEither(running, loaded) {
 		accept()
 		if c.Ready != nil {
 			c.Ready()
 		}
 	}
 	if awaitEither(running, c.Retire) {
-		front.proxy.retiring.Store(true)
+		frontend.proxy.retiring.Store(true)
 		ports.close()
 		if c.cell != nil {
 			ports.awaitEmpty(running) // Any of them may yet turn out to be HTTP.
 		}
-		for listener := range doors {
+		for listener := range servers {
 			_ = listener.Close() // The socket stays open in the process that has taken over.
 		}
 		accepting.Wait()
 		ports.awaitEmpty(running)
-		for _, door := range doors {
-			door.awaitEmpty(running)
+		for _, server := range servers {
+			server.awaitEmpty(running)
 		}
-		front.awaitTunnels(running)
+		frontend.awaitTunnels(running)
 	}
 	if ctx.Err() == nil {
 		err = context.Cause(running)
 	}
 
 	if c.Health != nil {
-		_ = doors[c.Health.listener].server.Close()
+		_ = servers[c.Health.listener].server.Close()
 	}
 	ports.close()
-	front.stop()
-	c.closeListeners() // An inbox that was never served would keep its connections waiting.
-	ports.working.Wait()
-	unlink()
+	frontend.stop()
+	c.closeListeners() // A chanListener that was never served would keep its connections waiting.
+	ports.goroutines.Wait()
+	stopSync()
 	accepting.Wait()
-	linking.Wait()
+	syncing.Wait()
 	table.closeConnections()
-	// Also if it never joined, since the server may have stored a join whose answer did not come.
-	if !errors.Is(err, errDisowned) {
-		link.leave(ctx)
+	// It leaves even if it never joined, since the server may have stored a join whose response was lost.
+	if !errors.Is(err, errRejected) {
+		syncer.leave(ctx)
 	}
 	return err
 }
 
-func (c Config) arrival() *apiv1.JoinRouterRequest {
-	a := &apiv1.JoinRouterRequest{
+func (c Config) joinRequest() *apiv1.JoinRouterRequest {
+	request := &apiv1.JoinRouterRequest{
 		Version:   buildinfo.Version(),
 		Health:    c.Health != nil,
 		Proxy:     c.cell != nil,
@@ -194,25 +186,26 @@ func (c Config) arrival() *apiv1.JoinRouterRequest {
 		AcmeEmail: c.ACMEEmail,
 	}
 	if c.Listener != nil {
-		a.Address = c.Listener.Addr().String()
+		request.Address = c.Listener.Addr().String()
 	}
 	if c.TLSListener != nil {
 		address := c.TLSListener.Addr().(*net.TCPAddr)
-		a.HttpsAddress, a.HttpsPort = address.String(), cmp.Or(int32(c.HTTPSPort), int32(address.Port))
+		request.HttpsAddress = address.String()
+		request.HttpsPort = cmp.Or(int32(c.HTTPSPort), int32(address.Port))
 	}
-	return a
+	return request
 }
 
-// publicDoors leads both listeners to one server, so that they retire and stop as one.
-func (c Config) publicDoors(f *front) map[net.Listener]*door {
-	doors := map[net.Listener]*door{}
+// publicServers gives both listeners the same server, so that they retire and stop as one.
+func (c Config) publicServers(f *frontend) map[net.Listener]*gracefulServer {
+	servers := map[net.Listener]*gracefulServer{}
 	if c.Listener != nil {
-		doors[c.Listener] = f.door
+		servers[c.Listener] = f.gracefulServer
 	}
 	if c.TLSListener != nil {
-		doors[tls.NewListener(c.TLSListener, f.tlsConfig())] = f.door
+		servers[tls.NewListener(c.TLSListener, f.tlsConfig())] = f.gracefulServer
 	}
-	return doors
+	return servers
 }
 
 func (c Config) closeListeners() {

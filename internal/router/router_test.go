@@ -23,7 +23,7 @@ import (
 
 // cluster is a server that the test speaks for, with one router running against it.
 type cluster struct {
-	visitor
+	testClient
 	// A nil message ends the stream.
 	messages chan *message
 	// refusal, unless it is zero, is the code with which every call fails.
@@ -43,15 +43,15 @@ type cluster struct {
 func newCluster(t *testing.T, refusal connect.Code, limits limits, trusted ...netip.Prefix) *cluster {
 	listener := listen()
 	c := &cluster{
-		visitor:  newVisitor(t, listener.Addr().String(), false),
-		messages: make(chan *message, 1),
-		ready:    make(chan struct{}),
-		done:     make(chan error, 1),
+		testClient: newTestClient(t, listener.Addr().String(), false),
+		messages:   make(chan *message, 1),
+		ready:      make(chan struct{}),
+		done:       make(chan error, 1),
 	}
 	c.refusal.Store(uint32(refusal))
-	limits.leave = patience
+	limits.leave = testTimeout
 	_, handler := apiv1.NewRouterServiceHandler(c)
-	api := newVisitor(t, newBackend(t, handler.ServeHTTP).address, true)
+	api := newTestClient(t, newBackend(t, handler.ServeHTTP).address, true)
 
 	c.retire = make(chan struct{})
 	dir := t.TempDir()
@@ -193,7 +193,7 @@ func TestConfirmsAHandover(t *testing.T) {
 	equal(t, "served", c.confirmed.Load().GetCounts()[0].GetServed(), 2)
 }
 
-func TestHeartbeat(t *testing.T) {
+func TestItConfirmsWithoutATable(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it takes a heartbeat")
 	}
@@ -218,14 +218,14 @@ func TestRoutesWhileTheServersAreInTrouble(t *testing.T) {
 	}
 }
 
-func TestStopsWhenDisowned(t *testing.T) {
+func TestStopsWhenTheServersRejectIt(t *testing.T) {
 	for _, code := range []connect.Code{connect.CodeFailedPrecondition, connect.CodeUnauthenticated} {
 		c := newCluster(t, 0, defaultLimits())
 		c.send(1, "a", newBackend(t, says("a")))
 		c.confirms(1, "")
 		c.refusal.Store(uint32(code))
 		c.messages <- nil
-		if err := receive(t, c.done); !errors.Is(err, errDisowned) ||
+		if err := receive(t, c.done); !errors.Is(err, errRejected) ||
 			!strings.Contains(err.Error(), "the server says no") {
 			t.Errorf("after %v it returned %v", code, err)
 		}
@@ -245,7 +245,7 @@ func TestJoinsAgainAndKeepsRoutingWhenTheServersHaveLostItsRecord(t *testing.T) 
 	c.confirms(0, "") // Its table is of a history that has gone.
 	again := c.joined.Load()
 	equal(t, "it says that it has joined before", again.GetJoined().GetSeq(), 1)
-	equal(t, "it disowns its confirmations", again.GetLastNumber() >= before, true)
+	equal(t, "it voids its confirmations", again.GetLastNumber() >= before, true)
 	equal(t, "reply", c.get("/").String(), "200 a")
 
 	// The stream that it has given up may yet take a message.
@@ -274,7 +274,7 @@ func checkRetirement(t *testing.T, trusted ...netip.Prefix) {
 	equal(t, "status", tunnel.reply().status, http.StatusSwitchingProtocols)
 	c.send(2, "new", newBackend(t, echoes))
 	c.confirms(2, "old")
-	idle, h2c := c.dial(post), newVisitor(t, c.address, true)
+	idle, h2c := c.dial(post), newTestClient(t, c.address, true)
 	equal(t, "reply", idle.reply().String(), "200 hi")
 	equal(t, "reply", h2c.post("hi").String(), "200 hi")
 
@@ -286,7 +286,7 @@ func checkRetirement(t *testing.T, trusted ...netip.Prefix) {
 		}
 		return err != nil
 	})
-	for _, client := range []wire{idle, spare} {
+	for _, client := range []rawConn{idle, spare} {
 		fmt.Fprint(client, post)
 		equal(t, "the last reply", client.reply().String(), "200 hi")
 		_, err := client.reader.ReadByte()
@@ -314,7 +314,7 @@ func TestStopFinishesRequestsBeforeItLeaves(t *testing.T) {
 	receive(t, began)
 
 	c.stop()
-	for _, client := range []wire{tunnel, spare} {
+	for _, client := range []rawConn{tunnel, spare} {
 		_, err := io.ReadAll(client.reader)
 		equal(t, "the connection stayed open", os.IsTimeout(err), false)
 	}
@@ -328,7 +328,7 @@ func TestStopFinishesRequestsBeforeItLeaves(t *testing.T) {
 	equal(t, "served", c.goodbye().GetServed(), 2)
 }
 
-// goodbye gives the tally's count in the router's last call.
+// goodbye returns the operation's count in the router's last call.
 func (c *cluster) goodbye() *apiv1.Count {
 	eventually(c.t, "it has left", func() bool { return c.left.Load() != nil })
 	return c.left.Load().GetCounts()[0]

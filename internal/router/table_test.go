@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func TestMatching(t *testing.T) {
+func TestARequestMatchesTheLongestRouteOfItsHost(t *testing.T) {
 	table := newTable(defaultLimits())
 	table.apply(&message{Apps: []*apiv1.RoutedApp{
 		routed("site", "example.com"), routed("api", "example.com/api", "only.test/api", "docs.example.com/api"),
@@ -93,10 +93,10 @@ func TestChoiceSpreadsRequests(t *testing.T) {
 				target := table.acquire("web.test", "/", nil).target
 				got[target.id]++
 				if !lasting {
-					table.release(target.instance)
+					table.finish(target.instance)
 				}
 			}
-			for id := range table.members {
+			for id := range table.entries {
 				if got[id] < 100-slack || got[id] > 100+slack {
 					t.Errorf("target %s of %d got %d requests, want 100 ± %d", id, targets, got[id], slack)
 				}
@@ -105,26 +105,26 @@ func TestChoiceSpreadsRequests(t *testing.T) {
 	}
 }
 
-func TestChoiceShunsTheLoadedAndTheAvoided(t *testing.T) {
+func TestChoicePrefersIdleTargetsThatHaveNotFailed(t *testing.T) {
 	table := tableOf(3)
-	table.members["0"].inFlight.Add(100)
-	table.members["1"].targets[0].avoidUntil.Store(new(time.Now().Add(patience)))
-	tried := map[*target]standing{}
+	table.entries["0"].inFlight.Add(100)
+	table.entries["1"].targets[0].avoidUntil.Store(new(time.Now().Add(testTimeout)))
+	tried := map[*target]rank{}
 	for _, want := range []string{"2", "0", "1"} {
 		got := table.acquire("web.test", "/", tried).target
 		equal(t, "target", got.id, want)
-		tried[got] = refused
+		tried[got] = rankRefused
 	}
-	equal(t, "refusal", table.acquire("web.test", "/", tried).refusal, unreachable)
+	equal(t, "refusal", table.acquire("web.test", "/", tried).reply, unreachable)
 }
 
 func TestEveryTargetOfALargeAppIsTriedOnce(t *testing.T) {
-	table, tried := tableOf(100), map[*target]standing{}
+	table, tried := tableOf(100), map[*target]rank{}
 	for range 100 {
-		tried[table.acquire("web.test", "/", tried).target] = refused
+		tried[table.acquire("web.test", "/", tried).target] = rankRefused
 	}
 	equal(t, "targets tried", len(tried), 100)
-	equal(t, "refusal", table.acquire("web.test", "/", tried).refusal, unreachable)
+	equal(t, "refusal", table.acquire("web.test", "/", tried).reply, unreachable)
 }
 
 func TestNothingReachesAnInstanceOnceItIsConfirmedIdle(t *testing.T) {
@@ -147,7 +147,7 @@ func TestNothingReachesAnInstanceOnceItIsConfirmedIdle(t *testing.T) {
 				if _, late := signalled.Load(target.id); late {
 					t.Errorf("a request was in flight to %s after its confirmation", target.id)
 				}
-				table.release(target.instance)
+				table.finish(target.instance)
 			}
 		})
 	}
@@ -157,30 +157,28 @@ func TestNothingReachesAnInstanceOnceItIsConfirmedIdle(t *testing.T) {
 			Targets:        []*apiv1.Target{{App: "web", Id: fmt.Sprint(i + 1), Address: nowhere}},
 			RemovedTargets: []*apiv1.TargetRef{{App: "web", Id: fmt.Sprint(i)}},
 		})
-		// Like the link, this looks only when there is news, so a lost announcement would hang it.
-		for receive(t, table.news); len(table.reading().GetBusy()) > 0; {
-			receive(t, table.news)
+		// Like the syncer, this looks only when it is woken, so a lost wake-up would hang it.
+		for receive(t, table.changed); len(table.confirmation().GetBusy()) > 0; {
+			receive(t, table.changed)
 		}
 		signalled.Store(fmt.Sprint(i), true)
 		runtime.Gosched()
 	}
 }
 
-func TestTallies(t *testing.T) {
+func TestEachOperationCountsFromItsOwnStart(t *testing.T) {
 	table := tableOf(1)
 	serve := func(host string) { table.acquire(host, "/", nil).app.counter.served.Add(1) }
 	expect := func(want string) {
 		t.Helper()
 		var got []string
-		for _, count := range table.reading().GetCounts() {
+		for _, count := range table.confirmation().GetCounts() {
 			got = append(got, fmt.Sprint(count.GetOperation(), ":", count.GetServed()))
 		}
 		equal(t, "counts", strings.Join(got, " "), want)
 	}
-	first, second := &apiv1.Tally{
-		Operation: 1,
-		Apps:      []string{"web", "api", "web"},
-	}, &apiv1.Tally{Operation: 2, Apps: []string{"web"}}
+	first := &apiv1.Tally{Operation: 1, Apps: []string{"web", "api", "web"}}
+	second := &apiv1.Tally{Operation: 2, Apps: []string{"web"}}
 
 	serve("web.test")
 	table.apply(&message{Tallies: []*apiv1.Tally{first}})
@@ -205,19 +203,19 @@ func TestTallies(t *testing.T) {
 
 	table.apply(&message{Complete: true})
 	expect("")
-	equal(t, "counters left", len(table.tallies.counters), 0)
+	equal(t, "counters left", len(table.operationCounts.counters), 0)
 }
 
-func TestFaultLogIsBounded(t *testing.T) {
-	var f faultLog
+func TestErrorLogIsBounded(t *testing.T) {
+	var f errorLog
 	now, lines := time.Now(), 0
 	for i := range 1000 {
 		if _, ok := f.admit(fmt.Sprint(i/10), now); ok {
 			lines++
 		}
 	}
-	equal(t, "lines", lines, faultLines)
-	omitted, ok := f.admit("0", now.Add(faultWindow))
+	equal(t, "lines", lines, errorLines)
+	omitted, ok := f.admit("0", now.Add(errorWindow))
 	equal(t, "a line in the next window", ok, true)
 	equal(t, "failures omitted since the last line", omitted, 809)
 }

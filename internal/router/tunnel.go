@@ -24,10 +24,10 @@ func (x *exchange) switchesAsOffered(response *http.Response) bool {
 	return len(chosen) > 0
 }
 
-// tunnel carries an upgraded connection until it ends, holds up a restart, or the router stops.
+// tunnel carries an upgraded connection until it ends, blocks a restart, or the router stops.
 func (x *exchange) tunnel(c *http1Call, t *target) {
 	defer c.end(false)
-	x.beginAnswer()
+	x.beginResponse()
 	client, pending, err := http.NewResponseController(x.w).Hijack()
 	if err != nil {
 		x.fail(faultBrokeOff, fmt.Errorf("instance %s: the client's connection cannot be upgraded: %w", t.id, err))
@@ -44,8 +44,8 @@ func (x *exchange) tunnel(c *http1Call, t *target) {
 	defer context.AfterFunc(x.tunnels, cut)()
 	defer x.table.trackStream(t, cut)()
 
-	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": c.answer.Header["Upgrade"]}
-	copyEndToEnd(header, c.answer.Header)
+	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": c.resp.Header["Upgrade"]}
+	copyEndToEnd(header, c.resp.Header)
 	// The writer keeps its first error for Flush.
 	_, _ = pending.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
 	_ = header.Write(pending)
@@ -58,11 +58,11 @@ func (x *exchange) tunnel(c *http1Call, t *target) {
 
 	var inbound sync.WaitGroup
 	inbound.Go(func() {
-		if _, err := carry(c.conn.TCPConn, pending.Reader); err != nil {
+		if _, err := copyTunnel(c.conn.TCPConn, pending.Reader); err != nil {
 			cut()
 		}
 	})
-	x.sent, err = carry(client, c.conn.reader)
+	x.sent, err = copyTunnel(client, c.conn.reader)
 	if err != nil {
 		cut()
 	}
@@ -71,8 +71,8 @@ func (x *exchange) tunnel(c *http1Call, t *target) {
 	inbound.Wait()
 }
 
-// carry copies one direction, and passes its end on.
-func carry(to net.Conn, from *bufio.Reader) (int64, error) {
+// copyTunnel copies one direction, and passes its end on.
+func copyTunnel(to net.Conn, from *bufio.Reader) (int64, error) {
 	// The wrappers rule out splice, whose pipes would triple the descriptors of an idle tunnel.
 	n, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 8<<10))
 	if err != nil {

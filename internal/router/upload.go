@@ -23,63 +23,64 @@ type upload struct {
 	source  io.Reader
 	expects bool
 	senders sync.WaitGroup
-	// turn is held by the sender that may read the source.
-	turn sync.Mutex
+	// reading is locked by the sender that may read the source.
+	reading sync.Mutex
 
 	mu   sync.Mutex
 	kept []byte
-	// spilled means that kept no longer holds all that was read.
-	spilled  bool
-	answered bool
+	// discarded means that kept no longer holds all that was read, so no retry is possible.
+	discarded bool
+	responded bool
 	// err ended the source. It is io.EOF if the body was whole.
 	err error
 }
 
-// sending is one attempt's hold on the upload.
-type sending struct {
+// uploadAttempt is the state of the upload in one attempt.
+type uploadAttempt struct {
 	// keep says that another attempt may follow.
 	keep bool
 	// stop is closed when the attempt is over, and wanted has a value once the app has sent 100 Continue.
 	stop, wanted chan struct{}
 }
 
-func newSending(keep bool) *sending {
-	return &sending{keep: keep, stop: make(chan struct{}), wanted: make(chan struct{}, 1)}
+func newUploadAttempt(keep bool) *uploadAttempt {
+	return &uploadAttempt{keep: keep, stop: make(chan struct{}), wanted: make(chan struct{}, 1)}
 }
 
-// want and end do nothing for a request without an upload.
-func (s *sending) want() {
+// allowContinue and end do nothing for a request without an upload.
+func (s *uploadAttempt) allowContinue() {
 	if s != nil {
 		wait.Poke(s.wanted)
 	}
 }
 
-func (s *sending) end() {
+func (s *uploadAttempt) end() {
 	if s != nil {
 		close(s.stop)
 	}
 }
 
 // sendUpload writes the body from its start.
-func (x *exchange) sendUpload(to io.Writer, s *sending) error {
+func (x *exchange) sendUpload(to io.Writer, s *uploadAttempt) error {
 	u := x.upload
 	if u.expects {
 		select {
 		case <-s.wanted:
-		case <-time.After(x.limits.proceed): // Not every app knows of Expect.
+		case <-time.After(x.limits.continueTimeout): // Not every app knows of Expect.
 		case <-s.stop:
 			return errAttemptOver
 		}
-		x.invite()
+		x.sendContinue()
 	}
 
-	// The client may send no more until the app has answered what is kept, so that goes before the turn.
+	// The client may send no more until the app has answered what is kept, so that is sent before the
+	// lock is taken.
 	sent, err := u.replay(to, 0)
 	if err != nil {
 		return err
 	}
-	u.turn.Lock()
-	defer u.turn.Unlock()
+	u.reading.Lock()
+	defer u.reading.Unlock()
 	if _, err := u.replay(to, sent); err != nil {
 		return err
 	}
@@ -95,7 +96,8 @@ func (x *exchange) sendUpload(to io.Writer, s *sending) error {
 		}
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -112,23 +114,23 @@ func (u *upload) replay(to io.Writer, from int) (int, error) {
 	return len(kept), err
 }
 
-func (u *upload) read(into []byte, s *sending) (int, error) {
+func (u *upload) read(into []byte, s *uploadAttempt) (int, error) {
 	if err := u.beforeRead(s); err != nil {
 		return 0, err
 	}
 	n, err := u.source.Read(into)
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if !u.spilled {
+	if !u.discarded {
 		u.kept = append(u.kept, into[:n]...)
 	}
 	u.err = err
 	return n, err
 }
 
-// beforeRead alone decides to spill, and never for an attempt that is over. So what replayable says
+// beforeRead alone decides to drop what is kept, and never for an attempt that is over. So what replayable says
 // after an attempt stays true.
-func (u *upload) beforeRead(s *sending) error {
+func (u *upload) beforeRead(s *uploadAttempt) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	select {
@@ -136,8 +138,9 @@ func (u *upload) beforeRead(s *sending) error {
 		return errAttemptOver
 	default:
 	}
-	if u.err == nil && (!s.keep || u.answered || len(u.kept) > replayBytes) {
-		u.kept, u.spilled = nil, true
+	if u.err == nil && (!s.keep || u.responded || len(u.kept) > replayBytes) {
+		u.kept = nil
+		u.discarded = true
 	}
 	return u.err
 }
@@ -149,7 +152,7 @@ func (u *upload) replayable() bool {
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return !u.spilled
+	return !u.discarded
 }
 
 // broken reports whether the client failed to deliver the body.
@@ -162,11 +165,11 @@ func (u *upload) broken() bool {
 	return u.err != nil && !errors.Is(u.err, io.EOF)
 }
 
-// answer notes that no attempt will follow, and reports whether the client has sent everything.
-func (u *upload) answer() (complete bool) {
+// markResponded records that no attempt will follow, and reports whether the client has sent everything.
+func (u *upload) markResponded() (complete bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.answered = true
+	u.responded = true
 	return errors.Is(u.err, io.EOF)
 }
 
@@ -174,7 +177,7 @@ func (u *upload) answer() (complete bool) {
 func (x *exchange) endUpload() {
 	switch {
 	case x.upload == nil:
-	case x.upload.answer():
+	case x.upload.markResponded():
 		x.upload.senders.Wait()
 	case x.r.ProtoMajor > 1:
 		_ = x.r.Body.Close()

@@ -1,7 +1,5 @@
 // Package accesslog writes a line of JSON for each request. Adding one never waits: when the queue is full,
 // or the file takes no more, lines are dropped and counted.
-//
-// It may import metrics.
 package accesslog
 
 import (
@@ -18,14 +16,14 @@ import (
 
 const (
 	queueLength = 16384
-	// longestText bounds what a client can put in a field, and so the queue's memory.
-	longestText = 1024
+	// maxFieldLength bounds what a client can put in a field, and so the queue's memory.
+	maxFieldLength = 1024
 	// atomicWrite is the most that a pipe takes whole. In an upgrade, two processes write at once.
 	atomicWrite = 4096
-	// lastWait is how long the lines in the queue may hold up the end of the process.
-	lastWait = 2 * time.Second
-	// complainEvery bounds the warnings about dropped lines.
-	complainEvery = time.Minute
+	// closeTimeout is how long the lines in the queue may hold up the end of the process.
+	closeTimeout = 2 * time.Second
+	// warnInterval bounds the warnings about dropped lines.
+	warnInterval = time.Minute
 )
 
 // Entry is a request or a TCP connection that has ended.
@@ -56,8 +54,8 @@ type Log struct {
 
 	written, dropped atomic.Uint64
 	// reported is how many dropped lines the last warning knew of.
-	reported   uint64
-	complained time.Time
+	reported    uint64
+	lastWarning time.Time
 }
 
 // New writes to a stream until Close, which closes that too.
@@ -77,7 +75,7 @@ func New(to io.WriteCloser, log *slog.Logger) *Log {
 func (l *Log) Add(e Entry) {
 	// A path is part of the request's whole first line, which would stay in memory with it.
 	for _, text := range []*string{&e.Client, &e.Protocol, &e.Method, &e.Host, &e.Path} {
-		*text = strings.Clone((*text)[:min(len(*text), longestText)])
+		*text = strings.Clone((*text)[:min(len(*text), maxFieldLength)])
 	}
 	select {
 	case l.queue <- e:
@@ -91,15 +89,15 @@ func (l *Log) Close() {
 	close(l.closing)
 	select {
 	case <-l.done:
-	case <-time.After(lastWait):
+	case <-time.After(closeTimeout):
 	}
 }
 
 // Collect is a metrics.Source.
 func (l *Log) Collect(s *metrics.Scrape) {
 	s.Counter("belay_access_log_lines_total", "Lines written to the access log.").Put(float64(l.written.Load()))
-	s.Counter("belay_access_log_dropped_lines_total",
-		"Lines that the access log could not take.").Put(float64(l.dropped.Load()))
+	s.Counter("belay_access_log_dropped_lines_total", "Lines that the access log could not take.").
+		Put(float64(l.dropped.Load()))
 }
 
 func (l *Log) run() {
@@ -140,7 +138,7 @@ func (l *Log) flush(batch *bytes.Buffer) {
 	l.written.Add(uint64(bytes.Count(batch.Bytes()[:n], []byte("\n"))))
 	dropped := l.dropped.Add(uint64(bytes.Count(batch.Bytes()[n:], []byte("\n"))))
 	batch.Reset()
-	if dropped == l.reported || time.Since(l.complained) < complainEvery {
+	if dropped == l.reported || time.Since(l.lastWarning) < warnInterval {
 		return
 	}
 	cause := "it is written more slowly than requests come"
@@ -148,7 +146,8 @@ func (l *Log) flush(batch *bytes.Buffer) {
 		cause = err.Error()
 	}
 	l.log.Warn("the access log has dropped lines", "lines", dropped-l.reported, "error", cause)
-	l.reported, l.complained = dropped, time.Now()
+	l.reported = dropped
+	l.lastWarning = time.Now()
 }
 
 func (e Entry) record() slog.Record {

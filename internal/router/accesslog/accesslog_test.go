@@ -44,13 +44,14 @@ func TestALogFollowsItsPathThroughARotation(t *testing.T) {
 		if err := os.Rename(path, path+".1"); err != nil {
 			t.Fatal(err)
 		}
-		time.Sleep(lookEvery)
+		time.Sleep(rotationCheckInterval)
 		l.Add(Entry{Path: "/after" + strings.Repeat("x", 1<<20)})
 		l.Close()
 	})
 	for name, want := range map[string]string{path + ".1": `"/before\n\u001b"`, path: `"/afterxxx`} {
 		text, _ := os.ReadFile(name)
-		if !strings.Contains(string(text), want) || bytes.Count(text, []byte("\n")) != 1 || len(text) > 2*longestText {
+		if !strings.Contains(string(text), want) || bytes.Count(text, []byte("\n")) != 1 ||
+			len(text) > 2*maxFieldLength {
 			t.Errorf("%s has %.2000q, want one short line with %s", name, text, want)
 		}
 	}

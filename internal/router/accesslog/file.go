@@ -7,21 +7,21 @@ import (
 	"time"
 )
 
-// lookEvery is how soon a log notices that its file has been moved away.
-const lookEvery = time.Second
+// rotationCheckInterval is how soon a log notices that its file has been moved away.
+const rotationCheckInterval = time.Second
 
 // file appends to whatever has a path, so that rotating it takes no signal: SIGHUP is for upgrades.
 type file struct {
-	path   string
-	open   *os.File
-	looked time.Time
+	path      string
+	open      *os.File
+	lastCheck time.Time
 	// torn says that a full disk has cut the last line short.
 	torn bool
 }
 
 // OpenFile opens a file for a Log.
 func OpenFile(path string) (io.WriteCloser, error) {
-	f := &file{path: path, looked: time.Now()}
+	f := &file{path: path, lastCheck: time.Now()}
 	return f, f.reopen()
 }
 
@@ -31,14 +31,15 @@ func (f *file) reopen() error {
 	next, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK, 0o640)
 	if err == nil {
 		_ = f.open.Close()
-		f.open, f.torn = next, false
+		f.open = next
+		f.torn = false
 	}
 	return err
 }
 
 func (f *file) Write(lines []byte) (int, error) {
-	if time.Since(f.looked) >= lookEvery {
-		f.looked = time.Now()
+	if time.Since(f.lastCheck) >= rotationCheckInterval {
+		f.lastCheck = time.Now()
 		named, _ := os.Stat(f.path)
 		if held, err := f.open.Stat(); err != nil || !os.SameFile(named, held) {
 			_ = f.reopen() // Until that works, the old file is better than none.

@@ -1,0 +1,116 @@
+package router
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+
+	"github.com/belay-run/belay/internal/platform/wait"
+)
+
+// gracefulServer is an HTTP server that tracks its connections, so that it can wait for them to end by themselves.
+// Shutdown would close the idle ones, and with them any request that a client is just sending.
+type gracefulServer struct {
+	server *http.Server
+	// proxyServer takes the connections of the trusted proxies, since a server has one idle timeout for all that it
+	// serves. It is nil if there are none.
+	proxyServer *http.Server
+	trusted     trustedProxies
+
+	// conns has each open connection. Its value is true until the connection sends a request.
+	conns sync.Map
+	// closed receives a value when a connection ends.
+	closed chan struct{}
+}
+
+func newGracefulServer(server *http.Server) *gracefulServer {
+	s := &gracefulServer{server: server, closed: make(chan struct{}, 1)}
+	server.ConnState = s.trackConn
+	// Shutdown would wait five seconds for a browser's spare connection, and serve nothing on it.
+	server.RegisterOnShutdown(func() {
+		for conn, unused := range s.conns.Range {
+			if unused.(bool) {
+				_ = conn.(net.Conn).Close()
+			}
+		}
+	})
+	return s
+}
+
+func (s *gracefulServer) trackConn(conn net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		s.conns.Store(conn, true)
+	case http.StateActive, http.StateIdle:
+		s.conns.CompareAndSwap(conn, true, false)
+	case http.StateHijacked, http.StateClosed:
+		s.conns.Delete(conn)
+		wait.Poke(s.closed)
+	}
+}
+
+// divertTrusted gives the connections of trusted proxies to another server. It must come before serve.
+func (s *gracefulServer) divertTrusted(trusted trustedProxies, to *http.Server) {
+	to.ConnState = s.trackConn
+	s.trusted = trusted
+	s.proxyServer = to
+}
+
+// serve returns once the listener is closed, and each connection that it accepted is tracked.
+func (s *gracefulServer) serve(listener net.Listener) error {
+	if s.proxyServer == nil {
+		return s.server.Serve(listener)
+	}
+	proxies := newChanListener(netip.Addr{})
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = s.proxyServer.Serve(proxies) }) // It fails only because it is closed.
+	defer serving.Wait()
+	defer proxies.close()
+	return s.server.Serve(divertingListener{listener, s.trusted, proxies})
+}
+
+// divertingListener is a listener that passes the connections of trusted proxies to another listener.
+type divertingListener struct {
+	net.Listener
+	trusted trustedProxies
+	to      *chanListener
+}
+
+func (l divertingListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil || !l.trusted.has(parseHop(conn.RemoteAddr().String())) {
+			return conn, err
+		}
+		l.to.put(conn)
+	}
+}
+
+// eachServer calls do for both servers at the same time, and waits for them.
+func (s *gracefulServer) eachServer(do func(*http.Server)) {
+	var others sync.WaitGroup
+	if s.proxyServer != nil {
+		others.Go(func() { do(s.proxyServer) })
+	}
+	do(s.server)
+	others.Wait()
+}
+
+// awaitEmpty returns once every connection has been closed or upgraded, or ctx ends. Serve must have returned.
+func (s *gracefulServer) awaitEmpty(ctx context.Context) {
+	for ctx.Err() == nil && !s.empty() {
+		select {
+		case <-s.closed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (s *gracefulServer) empty() bool {
+	for range s.conns.Range {
+		return false
+	}
+	return true
+}
