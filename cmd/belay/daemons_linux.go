@@ -7,10 +7,6 @@ import (
 	"github.com/belay-run/belay/internal/cell/runner/container"
 	"github.com/belay-run/belay/internal/cell/runner/program"
 	"github.com/belay-run/belay/internal/daemon"
-	"github.com/belay-run/belay/internal/kinds/rabbitmq"
-	rabbitmqnode "github.com/belay-run/belay/internal/kinds/rabbitmq/node"
-	"github.com/belay-run/belay/internal/kinds/solr"
-	solrnode "github.com/belay-run/belay/internal/kinds/solr/node"
 )
 
 // hidden holds the subcommands that only belay itself runs.
@@ -18,8 +14,6 @@ var hidden = map[string]func(args []string) int{
 	keeper.Command:    keeper.Main,
 	program.Command:   program.Main,
 	container.Command: container.Main,
-	rabbitmq.Command:  rabbitmqnode.Main,
-	solr.Command:      solrnode.Main,
 }
 
 func daemons() []*cobra.Command { return daemon.Commands() }

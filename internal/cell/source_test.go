@@ -24,6 +24,7 @@ import (
 	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest"
 )
 
 var uploadTime = time.Unix(1_800_000_000, 0)
@@ -68,7 +69,7 @@ func newSourceRig(t *testing.T) *sourceRig {
 	r, dir, home := &sourceRig{T: t, answers: make(chan []byte, 4)}, t.TempDir(), t.TempDir()
 	r.must(errors.Join(os.Mkdir(dir+"/lib", 0o700), os.WriteFile(dir+"/lib/run", []byte("text"), 0o700),
 		os.Symlink("lib/run", dir+"/link")))
-	tree, err := source.Scan(t.Context(), dir, "", source.Limits())
+	tree, err := source.Scan(t.Context(), dir, "", source.Limits(), manifest.Recognise)
 	r.must(err)
 	r.source, err = tree.Hash(t.Context(), func(int64) {})
 	r.must(err)

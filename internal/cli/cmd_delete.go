@@ -16,7 +16,7 @@ func deleteCommand() *cobra.Command {
 		Short: "Stop an app and remove it",
 		Long: `Take an app off its routes, let its requests finish, stop its instances and
 remove it with its history. It waits until they have exited. Volumes are kept,
-unless its manifest says otherwise. A SolrCloud's ZooKeeper goes after it.`,
+unless its manifest says otherwise. An app that is part of it goes after it.`,
 		Example:           "  belay delete web",
 		SuggestFor:        []string{"rm", "remove", "destroy"},
 		Args:              takes(appArg),

@@ -3,7 +3,8 @@ package cli
 import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
-	"github.com/belay-run/belay/internal/kinds/rabbitmq"
+	"github.com/belay-run/belay/internal/kinds"
+	"github.com/belay-run/belay/internal/kinds/kube"
 )
 
 type conditionJSON struct {
@@ -16,9 +17,9 @@ type conditionJSON struct {
 // conditions says how an app is in the terms of the operator whose manifest it came from, if any.
 func conditions(status *apiv1.GetStatusResponse) []conditionJSON {
 	app, stateful := status.GetApp(), status.GetStateful()
-	var all []rabbitmq.Condition
-	if app.GetKind() == rabbitmq.Kind {
-		all = rabbitmq.Conditions(rabbitmq.State{
+	var all []kube.Condition
+	if kind := kinds.All.Find(app.GetKind()); kind.Conditions != nil {
+		all = kind.Conditions(kube.Status{
 			Spec:    stateful.GetSpec(),
 			Wanted:  app.GetInstances(),
 			Ready:   app.GetReady(),
@@ -27,7 +28,7 @@ func conditions(status *apiv1.GetStatusResponse) []conditionJSON {
 			Failing: stateful.GetFailing(),
 		})
 	}
-	return mapSlice(all, func(c rabbitmq.Condition) conditionJSON { return conditionJSON(c) })
+	return mapSlice(all, func(c kube.Condition) conditionJSON { return conditionJSON(c) })
 }
 
 func conditionLines(status *apiv1.GetStatusResponse) []screen.Line {

@@ -8,6 +8,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	sourcetree "github.com/belay-run/belay/internal/artifact/source"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest"
 )
 
 func TestOnlyAnUnchangedOlderRevisionKeepsItsEnvFiles(t *testing.T) {
@@ -18,7 +19,7 @@ func TestOnlyAnUnchangedOlderRevisionKeepsItsEnvFiles(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		tree, err := sourcetree.Scan(t.Context(), dir, "", sourcetree.Limits())
+		tree, err := sourcetree.Scan(t.Context(), dir, "", sourcetree.Limits(), manifest.Recognise)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -32,7 +32,7 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 	for _, folder := range bundle.Folders {
 		k := key{folder.Path, folder.Manifest}
 		if trees[k] == nil {
-			tree, err := sourcetree.Scan(ctx, folder.Path, folder.File(), sourcetree.Limits())
+			tree, err := sourcetree.Scan(ctx, folder.Path, folder.File(), sourcetree.Limits(), manifest.Recognise)
 			if err != nil {
 				return nil, sourceFailure(ctx, folder, err)
 			}

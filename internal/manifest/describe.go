@@ -1,11 +1,13 @@
 package manifest
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // Describe writes m for people to compare. That is what Format writes, but an app that was compiled from
@@ -16,16 +18,15 @@ func Describe(m *model.Manifest) string {
 	if source == "" {
 		return Format(m)
 	}
-	var w writer
-	w.text("kind", m.Spec.Kind())
-	w.identity(m)
-	w.routes(m.Routes)
-	w.tls(m.Tls)
-	w.text("image", m.Spec.Image.Pinned())
-	return w.out.String() + strings.TrimSuffix(source, "\n") + "\n"
+	var shown []field
+	for _, name := range []string{"name", "instances", "routes", "tls", "image"} {
+		shown = append(shown, findField(appFields, name))
+	}
+	return "kind: " + m.Spec.Kind() + "\n" + format(m, model.KindStatefulApp, shown, "") +
+		strings.TrimSuffix(source, "\n") + "\n"
 }
 
-// ChangedSettings names the settings in which two compiled apps' sources differ, as in spec.rabbitmq.envConfig.
+// ChangedSettings names the settings in which two compiled apps' sources differ, as in tls.secretName.
 func ChangedSettings(before, after string) []string {
 	a, b := settings(before), settings(after)
 	changed := map[string]bool{}
@@ -42,27 +43,27 @@ func ChangedSettings(before, after string) []string {
 // settings flattens a source's mappings. A list counts as one setting.
 func settings(source string) map[string]string {
 	found := map[string]string{}
-	var walk func(path model.FieldPath, n *node)
-	walk = func(path model.FieldPath, n *node) {
-		if n.shape != mapping {
+	var walk func(path model.FieldPath, n *yamldoc.Node)
+	walk = func(path model.FieldPath, n *yamldoc.Node) {
+		if n.Shape != yamldoc.Mapping {
 			found[string(path)] = fingerprint(n)
 			return
 		}
-		for _, child := range n.children {
-			walk(path.Key(child.key), child)
+		for _, child := range n.Children {
+			walk(path.Key(child.Key), child)
 		}
 	}
-	for root := range new(loader).parse("source", source) {
+	for root := range new(yamldoc.Reader).Parse("source", source) {
 		walk("", root)
 	}
 	return found
 }
 
 // fingerprint differs between any two nodes that differ, and is never empty.
-func fingerprint(n *node) string {
+func fingerprint(n *yamldoc.Node) string {
 	var out strings.Builder
-	out.WriteString("(" + inline(n.key) + " " + inline(n.text))
-	for _, child := range n.children {
+	fmt.Fprintf(&out, "(%q %q", n.Key, n.Raw)
+	for _, child := range n.Children {
 		out.WriteString(fingerprint(child))
 	}
 	return out.String() + ")"

@@ -2,14 +2,15 @@ package manifest
 
 import (
 	"cmp"
-	"maps"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -24,199 +25,96 @@ func FormatWithSource(m *model.Manifest, folder string) string {
 	if m == nil {
 		return ""
 	}
-	s := model.WithDefaults(cmp.Or(m.Spec, &model.Spec{}))
-	usual := model.WithDefaults(&model.Spec{Live: &model.Probe{}})
-	var w writer
-	if s.Stateful != nil {
-		w.line("kind: StatefulApp")
-		usual.Strategy = s.Strategy
+	if m.Spec.GetStateful() == nil {
+		return format(m, model.KindApp, appFields, folder)
 	}
-	w.identity(m)
-	w.image(s.Image)
-	w.source(s.Source)
-	w.text("source", folder)
-	w.command("command", s.Command)
-	if s.Dir == "" && folder == "" && needsDir(s) {
-		w.line(`dir: ""`)
-	}
-	w.text("dir", s.Dir)
-	w.text("user", s.User)
-	w.section("env", func(w *writer) {
-		for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-			w.scalar(inline(name)+":", s.Env[name])
-		}
-	})
-	w.extraPorts(s)
-	w.routes(m.Routes)
-	w.tls(m.Tls)
-	w.text("protocol", word(protocols, s.Protocol, usual.Protocol))
-	w.probe("ready", s.Ready, usual.Ready)
-	w.probe("live", s.Live, usual.Live)
-	if s.Memory != 0 {
-		w.line("memory: " + model.FormatSize(s.Memory))
-	}
-	if s.MemoryLimit != 0 {
-		w.line("memory_limit: " + model.FormatSize(s.MemoryLimit))
-	}
-	w.list("tags", s.Tags)
-	w.text("strategy", word(strategies, s.Strategy, usual.Strategy))
-	w.number("surge", s.Surge, usual.Surge)
-	w.duration("start_timeout", s.StartTimeout, usual.StartTimeout)
-	w.duration("drain_timeout", s.DrainTimeout, usual.DrainTimeout)
-	w.duration("stop_timeout", s.StopTimeout, usual.StopTimeout)
-	w.text("stop_signal", s.StopSignal)
-	w.section("on_crash", func(w *writer) {
-		w.number("immediate", s.OnCrash.GetImmediate(), usual.OnCrash.GetImmediate())
-		w.duration("backoff", s.OnCrash.Backoff, usual.OnCrash.Backoff)
-		w.duration("max_backoff", s.OnCrash.MaxBackoff, usual.OnCrash.MaxBackoff)
-	})
-	w.section("files", func(w *writer) {
-		for _, name := range slices.Sorted(maps.Keys(s.Files)) {
-			w.section(inline(protect(name)), func(w *writer) {
-				w.scalar("content:", s.Files[name].GetContent())
-				w.text("on_change", s.Files[name].GetOnChange())
-			})
-		}
-	})
-	w.tasks(s)
-	if s.Stateful != nil {
-		w.stateful(s.Stateful)
-	}
-	return w.out.String()
+	return "kind: StatefulApp\n" + format(m, model.KindStatefulApp, appFields, folder)
 }
 
-// word returns what a manifest calls chosen, or "" if that is the usual choice.
-func word[T comparable](words map[string]T, chosen, usual T) string {
-	for word, meaning := range words {
-		if meaning == chosen && chosen != usual {
-			return word
+// format writes some of an app's fields.
+func format(m *model.Manifest, kind string, fields []field, folder string) string {
+	m = proto.CloneOf(m)
+	s := model.WithDefaults(cmp.Or(m.Spec, new(model.Spec)))
+	m.Spec = s
+	slices.SortFunc(m.Routes, model.CompareRoutes)
+	if s.Image != nil {
+		s.Image.Name = s.Image.Pinned()
+	}
+	for i, name := range s.ExtraPorts {
+		if number, fixed := s.Image.GetPorts()[name]; fixed {
+			s.ExtraPorts[i] = fmt.Sprint(name, ":", number)
 		}
 	}
-	return ""
-}
-
-// writer writes the lines of one mapping or list.
-type writer struct {
-	out    strings.Builder
-	indent string
-}
-
-func (w *writer) line(text string) {
-	w.out.WriteString(w.indent + text + "\n")
-}
-
-// section writes key and what body puts under it, unless that is nothing.
-func (w *writer) section(key string, body func(*writer)) {
-	inner := &writer{indent: w.indent + "  "}
-	body(inner)
-	if inner.out.Len() > 0 {
-		w.line(key + ":")
-		w.out.WriteString(inner.out.String())
+	given := map[string]*yaml.Node{}
+	if folder != "" {
+		given["source"] = toYAML(escapeText(folder))
+	} else if s.Dir == "" && needsDir(s) {
+		given["dir"] = toYAML("")
 	}
+	return dump(writeObject(fields, protoreflect.ValueOf(m.ProtoReflect()), defaultsOf(kind), given))
 }
 
-func (w *writer) list(key string, items []string) {
-	w.section(key, func(w *writer) {
-		for _, item := range items {
-			w.scalar("-", item)
+// writeObject returns nil if every field has its default. Given has what to write for some fields in place of their
+// values.
+func writeObject(fields []field, object, defaults protoreflect.Value, given map[string]*yaml.Node) *yaml.Node {
+	var pairs []*yaml.Node
+	for _, f := range fields {
+		stored, set := f.get(object)
+		usual, hasDefault := f.get(defaults)
+		written := given[f.name]
+		if written == nil && (f.required || set && (!hasDefault || !stored.Equal(usual))) {
+			written = f.typ.writeValue(stored, usual)
 		}
-	})
-}
-
-// text writes a field that the cell does not expand, unless it is empty.
-func (w *writer) text(key, text string) {
-	if text != "" {
-		w.scalar(key+":", protect(text))
-	}
-}
-
-func (w *writer) number(key string, n, usual int32) {
-	if n != usual {
-		w.line(key + ": " + strconv.Itoa(int(n)))
-	}
-}
-
-func (w *writer) duration(key string, d, usual *durationpb.Duration) {
-	if !proto.Equal(d, usual) {
-		w.line(key + ": " + formatDuration(d))
-	}
-}
-
-func formatDuration(d *durationpb.Duration) string {
-	text := d.AsDuration().String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.Replace(strings.TrimSuffix(text, "0s"), "h0m", "h", 1)
-	}
-	return text
-}
-
-func (w *writer) identity(m *model.Manifest) {
-	w.text("name", m.Name)
-	if m.Instances != nil {
-		w.line("instances: " + strconv.Itoa(int(*m.Instances)))
-	}
-}
-
-func (w *writer) routes(routes []*model.Route) {
-	w.section("routes", func(w *writer) {
-		for _, route := range slices.SortedFunc(slices.Values(routes), model.CompareRoutes) {
-			w.scalar("-", protect(route.Text()))
-		}
-	})
-}
-
-func (w *writer) command(key string, c *model.Command) {
-	w.list(key, c.GetArgs())
-	w.text(key, c.GetShell())
-}
-
-func (w *writer) probe(key string, p, usual *model.Probe) {
-	if p == nil {
-		return
-	}
-	w.section(key, func(w *writer) {
-		w.text("http", p.GetHttp())
-		w.text("host", p.Host)
-		w.section("headers", func(w *writer) {
-			for _, name := range slices.Sorted(maps.Keys(p.Headers)) {
-				w.scalar(inline(protect(name))+":", protect(p.Headers[name]))
-			}
-		})
-		if p.GetTcp() {
-			w.line("tcp: true")
-		}
-		w.command("command", p.GetCommand())
-		w.duration("every", p.Every, usual.Every)
-		w.duration("timeout", p.Timeout, usual.Timeout)
-		w.number("failures", p.Failures, usual.Failures)
-	})
-}
-
-// scalar writes text after lead, which is a key and its colon or a list's dash.
-func (w *writer) scalar(lead, text string) {
-	hidden := strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && r != '\t' && !strconv.IsPrint(r) })
-	if hidden || !strings.Contains(text, "\n") || strings.TrimSpace(text) == "" {
-		w.line(lead + " " + inline(text))
-		return
-	}
-	header := " |"
-	if strings.ContainsAny(text[:1], " \t\n") {
-		header += "2"
-	}
-	if strings.HasSuffix(text, "\n\n") {
-		header += "+"
-	} else if !strings.HasSuffix(text, "\n") {
-		header += "-"
-	}
-	w.line(lead + header)
-	for line := range strings.SplitSeq(strings.TrimSuffix(text, "\n"), "\n") {
-		if line == "" {
-			w.out.WriteString("\n")
-		} else {
-			w.line("  " + line)
+		if written != nil {
+			pairs = append(pairs, toYAML(f.name), written)
 		}
 	}
+	if pairs == nil {
+		return nil
+	}
+	return &yaml.Node{Kind: yaml.MappingNode, Content: pairs}
 }
+
+// writeValue returns nil if there is nothing to write.
+func (t valueType) writeValue(stored, defaults protoreflect.Value) *yaml.Node {
+	empty := &yaml.Node{Kind: yaml.MappingNode}
+	switch {
+	case t.item != nil:
+		list := &yaml.Node{Kind: yaml.SequenceNode}
+		for i := range stored.List().Len() {
+			list.Content = append(list.Content, cmp.Or(t.item.writeValue(stored.List().Get(i), noDefaults), empty))
+		}
+		return list
+	case t.entry != nil:
+		var pairs [][]*yaml.Node
+		for key, entry := range stored.Map().Range {
+			written := cmp.Or(t.entry.writeValue(entry, entryDefaults(defaults)), empty)
+			pairs = append(pairs, []*yaml.Node{toYAML(escapeText(key.String())), written})
+		}
+		slices.SortFunc(pairs, func(a, b []*yaml.Node) int { return cmp.Compare(a[0].Value, b[0].Value) })
+		return &yaml.Node{Kind: yaml.MappingNode, Content: slices.Concat(pairs...)}
+	}
+	if written := t.writeSingle(stored); written != nil {
+		return toYAML(written)
+	}
+	return writeObject(t.fields, stored, defaults, nil)
+}
+
+var noDefaults protoreflect.Value
+
+// writeSingle returns nil unless a value is written as a single one.
+func (t valueType) writeSingle(stored protoreflect.Value) any {
+	if t.write == nil {
+		return nil
+	}
+	if message, ok := stored.Interface().(protoreflect.Message); ok {
+		return t.write(message.Interface())
+	}
+	return t.write(stored.Interface())
+}
+
+// unquoted is a text, such as 30s, that needs no quotes although it starts with a digit.
+type unquoted string
 
 var (
 	plainText = regexp.MustCompile(`^-{0,2}[A-Za-z_./$]([ -~]*[!-9;-~])?$`)
@@ -224,16 +122,47 @@ var (
 	specialText = regexp.MustCompile(`(?i)^(null|true|false|yes|no|on|off|y|n|-?\.(inf|nan|[0-9].*))$|: | #`)
 )
 
-// inline writes text on one line. Go's escapes are all YAML's too.
-func inline(text string) string {
-	if plainText.MatchString(text) && !specialText.MatchString(text) {
-		return text
+// toYAML takes a text, a list of texts, or anything that fmt prints as a plain scalar.
+func toYAML(written any) *yaml.Node {
+	n := &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(written)}
+	switch written := written.(type) {
+	case []string:
+		n = &yaml.Node{Kind: yaml.SequenceNode}
+		for _, item := range written {
+			n.Content = append(n.Content, toYAML(item))
+		}
+	case string:
+		isBlock := strings.Contains(written, "\n") && strings.TrimSpace(written) != ""
+		if isBlock && !strings.ContainsFunc(written, isHidden) {
+			n.Style = yaml.LiteralStyle
+		} else if !plainText.MatchString(written) || specialText.MatchString(written) {
+			n.Style = yaml.DoubleQuotedStyle
+		}
 	}
-	return strconv.Quote(text)
+	return n
 }
 
-// protect escapes a field that the cell does not expand, if Load would not read it back as it is.
-func protect(text string) string {
+// isHidden reports whether a terminal would act on a character, or not show it.
+func isHidden(r rune) bool { return r != '\n' && r != '\t' && !strconv.IsPrint(r) }
+
+// dump returns text that is safe to print. The library leaves some hidden characters as they are, such as those that
+// turn the direction of text, unless it is told to escape all that is not ASCII.
+func dump(n *yaml.Node) (text string) {
+	for _, unicode := range []bool{true, false} {
+		out, err := yaml.Dump(n, yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1), yaml.WithUnicode(unicode))
+		if err != nil {
+			panic(err) // It has only mappings, lists and scalars without tags.
+		}
+		text = string(out)
+		if !strings.ContainsFunc(text, isHidden) {
+			break
+		}
+	}
+	return text
+}
+
+// escapeText escapes a field that the cell does not expand, if Load would not read it back as it is.
+func escapeText(text string) string {
 	for piece := range model.Pieces(text) {
 		if model.ValidateReference(piece.Name) != nil {
 			return model.Escape(text)

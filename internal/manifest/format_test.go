@@ -18,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 func TestFormat(t *testing.T) {
@@ -203,7 +204,7 @@ func FuzzLoad(f *testing.F) {
 		}
 		lines := strings.Split(err.Error(), "\n")
 		for _, line := range lines {
-			if !strings.HasPrefix(line, "stdin:") || len(line) > 4000 || len(lines) > maxProblems ||
+			if !strings.HasPrefix(line, "stdin:") || len(line) > 4000 || len(lines) > yamldoc.MaxProblems ||
 				strings.ContainsFunc(line, func(r rune) bool { return !strconv.IsPrint(r) }) {
 				t.Fatalf("bad error: %q", err)
 			}

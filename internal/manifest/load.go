@@ -1,11 +1,8 @@
 // Package manifest reads the files in which users describe apps, and writes an app back as such a file.
 //
-// It owns the syntax: encodings, YAML, variables and the names of fields. Every rule about values is
-// package model's. What Load returns is valid, and its errors give the file, the line, the cause and the
-// likely fix, with nothing in them that a terminal would act on. Time and memory are bounded whatever the
-// input.
-//
-// It imports only model, runner/registry and the compilers under apps, of belay's packages.
+// It owns the names of fields, which are one table in fields.go. YAML's syntax is package yamldoc's, Kubernetes
+// documents are package kinds', and every rule about values is package model's. What Load returns is valid, and its
+// errors give the file, the line, the cause and the likely fix. Time and memory are bounded whatever the input.
 package manifest
 
 import (
@@ -22,16 +19,15 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds"
+	"github.com/belay-run/belay/internal/kinds/kube"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // Limits on what is read. Those on values are in package model.
 const (
 	maxFileBytes = 2 << 20
 	maxDocuments = 1000 // in one Load, empty ones aside
-	maxDepth     = 32
-	// An alias or a variable counts towards these each time it is used, over one Load.
-	maxValues    = 250_000
-	maxTextBytes = 16 << 20
 )
 
 const stdinName = "stdin"
@@ -48,19 +44,19 @@ type Bundle struct {
 	Warnings []string
 }
 
-// Load reads the apps in paths, in order, and returns all of them or an *Error. The path "-" is stdin, and
-// a folder stands for its *.yaml, *.yml and *.json files in name order. Vars holds the value of each
+// Load reads the apps in paths, in order, and returns all of them or a *yamldoc.Error. The path "-" is stdin,
+// and a folder stands for its *.yaml, *.yml and *.json files in name order. Vars holds the value of each
 // ${var.K} under K. Routes and tags come sorted, and defaults are not filled in.
 func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, error) {
 	l := &loader{
-		vars:     vars,
-		usedVars: map[string]bool{},
-		names:    map[string]place{},
-		routes:   map[string]place{},
-		objects:  map[objectName]*object{},
+		Reader: yamldoc.Reader{Vars: vars},
+		kube:   kube.NewReader(kinds.All),
+		names:  map[string]position{},
+		routes: map[string]position{},
 	}
 	for _, path := range paths {
-		documents, problems := l.documents, len(l.problems)
+		documents := l.documents
+		problems := len(l.Problems)
 		name := path
 		if path == "-" {
 			name = stdinName
@@ -68,48 +64,42 @@ func Load(paths []string, stdin io.Reader, vars map[string]string) (Bundle, erro
 		} else {
 			l.loadPath(path)
 		}
-		if l.documents == documents && len(l.problems) == problems {
-			l.report(place{file: name}, "it describes no app", "write at least a name and a command")
+		if l.documents == documents && len(l.Problems) == problems {
+			l.Report(position{File: name}, "it describes no app", "write at least a name and a command")
 		}
 	}
 	for _, read := range l.deferred {
 		read()
 	}
-	if len(l.problems) > 0 {
-		return Bundle{}, &Error{Problems: l.problems}
+	if len(l.Problems) > 0 {
+		return Bundle{}, &yamldoc.Error{Problems: l.Problems}
 	}
-	l.warnOfUnused()
-	l.warnOfUnusedVars()
-	slices.SortStableFunc(l.warnings, func(a, b Problem) int {
+	l.kube.WarnOfUnused()
+	l.WarnOfUnusedVars()
+	slices.SortStableFunc(l.Warnings, func(a, b yamldoc.Problem) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	})
-	bundle := Bundle{Apps: l.apps, Secrets: l.secrets, SecretFiles: l.secretFiles, Folders: l.folders}
-	for _, warning := range l.warnings {
-		bundle.Warnings = append(bundle.Warnings, warning.String())
+	l.bundle.Secrets = l.kube.Secrets
+	for _, warning := range l.Warnings {
+		l.bundle.Warnings = append(l.bundle.Warnings, warning.String())
 	}
-	return bundle, nil
+	return l.bundle, nil
 }
 
 // loader is the state of one Load.
 type loader struct {
-	vars     map[string]string
-	usedVars map[string]bool
+	yamldoc.Reader
+	kube   *kube.Reader
+	bundle Bundle
 
-	apps          []*model.Manifest
-	names, routes map[string]place
-	secrets       []*model.GivenSecret
-	secretFiles   []string
-	folders       []Folder
-	objects       map[objectName]*object
+	documents int
+	// These say where each app's name and each route is written.
+	names, routes map[string]position
 	// deferred reads the apps that may refer to objects in later documents.
 	deferred []func()
-
-	documents, values, textBytes, appBytes int
-
-	problems, warnings []Problem
-	// stopped is set once reading on would be of no use: a limit is passed, or problems is full.
-	stopped bool
 }
+
+type position = yamldoc.Position
 
 func (l *loader) loadPath(path string) {
 	info, err := os.Stat(path)
@@ -137,7 +127,7 @@ func (l *loader) loadFolder(folder string) {
 		return entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || !hasManifestName(entry.Name())
 	})
 	if len(entries) == 0 {
-		l.report(place{file: folder}, "the folder has no *.yaml, *.yml or *.json file",
+		l.Report(position{File: folder}, "the folder has no *.yaml, *.yml or *.json file",
 			"name a file, or the folder that holds them")
 	}
 	for _, entry := range entries {
@@ -156,10 +146,10 @@ func (l *loader) loadFile(path, folder string) {
 		return
 	}
 	defer file.Close()
-	secrets := len(l.secrets)
+	secrets := len(l.kube.Secrets)
 	l.read(path, folder, file)
-	if len(l.secrets) > secrets {
-		l.secretFiles = append(l.secretFiles, path)
+	if len(l.kube.Secrets) > secrets {
+		l.bundle.SecretFiles = append(l.bundle.SecretFiles, path)
 	}
 }
 
@@ -167,12 +157,12 @@ func (l *loader) unreadable(file string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	l.report(place{file: file}, err.Error(), "check the path and its permissions")
+	l.Report(position{File: file}, err.Error(), "check the path and its permissions")
 }
 
 // read loads one file, whose relative paths start at folder.
 func (l *loader) read(file, folder string, from io.Reader) {
-	if l.stopped || from == nil {
+	if l.Stopped || from == nil {
 		return
 	}
 	data, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
@@ -184,66 +174,88 @@ func (l *loader) read(file, folder string, from io.Reader) {
 		return
 	}
 	if len(data) > maxFileBytes {
-		l.report(place{file: file}, "the file is over the limit of "+model.FormatSize(maxFileBytes),
+		l.Report(position{File: file}, "the file is over the limit of "+model.FormatSize(maxFileBytes),
 			"check that it is a manifest, or split it")
 		return
 	}
-	text, problem := Decode(data)
+	text, problem := yamldoc.Decode(data)
+	if problem == nil {
+		problem = OtherFormat(file, text)
+	}
 	if problem != nil {
-		l.report(place{file, problem.Line}, problem.Cause, problem.Fix)
+		l.Add(file, problem)
 		return
 	}
-	if problem := OtherFormat(file, text); problem != nil {
-		l.report(place{file, problem.Line}, problem.Cause, problem.Fix)
-		return
-	}
-	for root := range l.parse(file, text) {
+	for root := range l.Parse(file, text) {
 		l.document(file, folder, root)
-		if l.stopped {
+		if l.Stopped {
 			return
 		}
 	}
 }
 
-func (l *loader) document(file, folder string, root *node) {
+func (l *loader) document(file, folder string, node *yamldoc.Node) {
+	root := l.Open(file, folder, node)
 	l.documents++
 	if l.documents > maxDocuments {
-		l.stop(place{file, root.line}, fmt.Sprintf("there are more than %d documents", maxDocuments),
+		l.Stop(root.Position(), fmt.Sprintf("there are more than %d documents", maxDocuments),
 			"apply them in smaller groups")
 		return
 	}
-	d := &document{loader: l, file: file, folder: folder, lines: map[model.FieldPath]int{"": root.line}}
-	if isKube(root) {
-		d.readKube(root)
-	} else if app := d.read(root); app != nil {
-		l.add(d, app, len(l.apps))
+	if kinds.All.Claims(node) {
+		l.kubeDocument(root)
+	} else if app := l.readApp(root); app != nil {
+		l.add(root.Doc, app, len(l.bundle.Apps))
 	}
 }
 
-// add applies the rules that span apps to one that is valid by itself, and puts it at a position among them.
-func (l *loader) add(d *document, app *model.Manifest, position int) {
+// kubeDocument reads an object or a list at once. It keeps an app's place, and leaves the app for later.
+func (l *loader) kubeDocument(root value) {
+	doc := root.Doc
+	compile := l.kube.Read(root, func(item *yamldoc.Node) { l.document(doc.File, doc.Folder, item) })
+	if compile == nil {
+		return
+	}
+	index := len(l.bundle.Apps) + len(l.deferred)
+	l.deferred = append(l.deferred, func() {
+		problems := len(l.Problems)
+		app, companion := compile()
+		if !validate(doc, app, problems) {
+			return
+		}
+		l.add(doc, app, index)
+		if companion != nil && validate(doc, companion, len(l.Problems)) {
+			l.add(doc, companion, len(l.bundle.Apps))
+		}
+	})
+}
+
+// add applies the rules that span apps to one that is valid by itself, and puts it at an index among them.
+func (l *loader) add(doc *yamldoc.Document, app *model.Manifest, index int) {
+	named := doc.At("name").Position()
 	if first, taken := l.names[app.Name]; taken {
-		l.report(d.place("name"), fmt.Sprintf("the app %q is also described at %s", app.Name, first),
+		l.Report(named, fmt.Sprintf("the app %q is also described at %s", app.Name, first),
 			"rename or remove one")
 		return
 	}
-	l.names[app.Name] = d.place("name")
+	l.names[app.Name] = named
 	for i, route := range app.Routes {
-		at := d.place(model.FieldPath("routes").Index(i))
+		at := doc.At(model.FieldPath("routes").Index(i)).Position()
 		if first, taken := l.routes[route.Text()]; taken {
-			l.report(at, fmt.Sprintf("the route %s is also claimed at %s", model.Quote(route.Text()), first),
+			l.Report(at, fmt.Sprintf("the route %s is also claimed at %s", model.Quote(route.Text()), first),
 				"give it to one app")
 			continue
 		}
 		l.routes[route.Text()] = at
 	}
-	l.appBytes += proto.Size(app)
-	if l.appBytes > model.MaxApplyBytes {
-		l.stop(d.place(""), "with this one the apps are over the limit of "+model.FormatSize(model.MaxApplyBytes),
+	l.kube.ApplyBytes += proto.Size(app)
+	if l.kube.ApplyBytes > model.MaxApplyBytes {
+		l.Stop(doc.At("").Position(),
+			"with this one the apps are over the limit of "+model.FormatSize(model.MaxApplyBytes),
 			"apply them in smaller groups")
 	}
 	slices.SortFunc(app.Routes, model.CompareRoutes)
 	slices.Sort(app.Spec.Tags)
 	app.Spec.Tags = slices.Compact(app.Spec.Tags)
-	l.apps = slices.Insert(l.apps, min(position, len(l.apps)), app)
+	l.bundle.Apps = slices.Insert(l.bundle.Apps, min(index, len(l.bundle.Apps)), app)
 }

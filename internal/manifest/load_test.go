@@ -106,8 +106,6 @@ func TestEveryFieldHoweverTheFileIsSaved(t *testing.T) {
 		"CRLF":             func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
 		"CR":               func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 		"Ctrl-Z":           func(s string) string { return s + "\x1a" },
-		"UTF-16LE":         func(s string) string { return inUTF16(s, binary.LittleEndian) },
-		"UTF-16BE":         func(s string) string { return inUTF16(s, binary.BigEndian) },
 		"UTF-16LE, BOM":    func(s string) string { return inUTF16("\uFEFF"+s, binary.LittleEndian) },
 		"UTF-16BE, BOM":    func(s string) string { return inUTF16("\uFEFF"+s, binary.BigEndian) },
 		"empty documents":  func(s string) string { return "---\n---\n# none\n---\n" + s + "---\n...\n---\n" },

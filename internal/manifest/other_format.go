@@ -4,16 +4,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/belay-run/belay/internal/kinds"
+	"github.com/belay-run/belay/internal/kinds/kube"
+	"github.com/belay-run/belay/internal/manifest/envfile"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
-// kubeWorkloads are the kinds of Kubernetes that an App or a StatefulApp stands in for.
-var kubeWorkloads = []string{"Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Pod", "Job", "CronJob"}
-
-const (
-	rewriteWorkload = "belay neither runs nor imports it: remove this document, " +
-		"and write its container as a manifest with a name and an image"
-	writeManifest = "belay cannot read it, so write a manifest with a name, and an image or a source and a command"
-)
+const writeManifest = "belay cannot read it, so write a manifest with a name, and an image or a source and a command"
 
 // otherFormats are files that people deploy with, and that are neither manifests, Procfiles nor Compose files. One is
 // known by its name, or by its first line after any comments, if no manifest or Procfile could start so.
@@ -28,7 +26,7 @@ var otherFormats = []struct {
 			"give that to `belay apply -f`",
 	},
 	{
-		envFileName, regexp.MustCompile(`^(export +)?[A-Z][A-Z0-9_]*=`),
+		envfile.Name, regexp.MustCompile(`^(export +)?[A-Z][A-Z0-9_]*=`),
 		"an env file", "give it to `belay import` as --env-file, beside a Procfile or a Compose file",
 	},
 	{regexp.MustCompile(`(?i)\.(nomad|hcl)$`), regexp.MustCompile(`^job +"`), "a Nomad job", writeManifest},
@@ -38,7 +36,7 @@ var otherFormats = []struct {
 }
 
 // OtherFormat says what a file is and what to do, if it is of a well-known kind that belay does not read.
-func OtherFormat(path, text string) *Problem {
+func OtherFormat(path, text string) *yamldoc.Problem {
 	first := ""
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
@@ -52,7 +50,7 @@ func OtherFormat(path, text string) *Problem {
 	for _, format := range otherFormats {
 		byName := format.name != nil && !hasKey && format.name.MatchString(filepath.Base(path))
 		if byName || format.start != nil && format.start.MatchString(first) {
-			return &Problem{Cause: "this is " + format.what, Fix: format.fix}
+			return &yamldoc.Problem{Cause: "this is " + format.what, Fix: format.fix}
 		}
 	}
 	return nil
@@ -61,23 +59,22 @@ func OtherFormat(path, text string) *Problem {
 var yamlKey = regexp.MustCompile(`^([{%]|--- |["']?[\w.<-]+["']? *:)`)
 
 // NotForImport says what to do with a file that is a manifest or a Kubernetes document. It is nil for any other.
-func NotForImport(text string) *Problem {
-	for root := range new(loader).parse("", text) {
-		has := func(key string) bool { return root.entry(key) != nil }
+func NotForImport(text string) *yamldoc.Problem {
+	for root := range new(yamldoc.Reader).Parse("", text) {
 		switch {
-		case has("services") || has("include"):
+		case root.Has("services", "include"):
 			return nil
-		case isOwn(root) || has("name") && (has("image") || has("command") || has("kind")):
-			return &Problem{
-				Line:  root.line,
+		case isManifest(root) || root.Has("name") && root.Has("image", "command", "kind"):
+			return &yamldoc.Problem{
+				Line:  root.Line,
 				Cause: "this is a manifest, and needs no import",
 				Fix:   "give it to `belay apply -f`",
 			}
-		case isKube(root):
-			return &Problem{
-				Line:  root.line,
-				Cause: "this is a Kubernetes " + Printable(root.entry("kind").text),
-				Fix:   rewriteWorkload,
+		case kinds.All.Claims(root):
+			return &yamldoc.Problem{
+				Line:  root.Line,
+				Cause: "this is a Kubernetes " + yamldoc.Printable(root.Entry("kind").Raw),
+				Fix:   kube.FixWorkload,
 			}
 		}
 		return nil

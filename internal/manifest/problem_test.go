@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/txtar"
+
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected results in testdata")
@@ -62,17 +64,22 @@ func TestAProcfileIsSentToImport(t *testing.T) {
 	wantEqual(t, fmt.Sprint(err), path+":1: this is a Procfile, not a manifest; `belay import` turns it into manifests")
 }
 
-func TestBrokenEncodings(t *testing.T) {
-	wide := inUTF16(minimal+"user: ", binary.LittleEndian)
+func TestABrokenEncodingIsRefusedAndChangesNoValue(t *testing.T) {
+	const unmarked = "stdin:1: there is a NUL byte, as in UTF-16 without a byte order mark; " +
+		"check that this is a text file, and save it as UTF-8"
+	wide := inUTF16("\uFEFF"+minimal+"user: ", binary.LittleEndian)
 	for text, want := range map[string]string{
-		minimal + "user: caf\xe9\n":          "stdin:3: the text is not valid UTF-8",
-		wide + "\x00\xd8a\x00":               "stdin:3: the text is not valid UTF-8 or UTF-16",
-		wide + "\x00\xd8":                    "stdin:3: the text is not valid UTF-8 or UTF-16",
-		wide + "a":                           "stdin:3: the text is not valid UTF-8 or UTF-16",
-		"\x7fELF\x02\x01":                    "stdin:1: there is a control character, U+007F",
-		"name: web\r\n\rcommand: \x1b[2J":    "stdin:3: there is a control character, U+001B",
-		"\xff\xfe\x00\x00n\x00\x00\x00":      "stdin:1: there is a NUL byte",
-		"name: web\ncommand: \"a\u0085b\"\n": "stdin:2: there is a control character, U+0085",
+		minimal + "user: caf\xe9\n":            "stdin:3: the text is not valid UTF-8",
+		wide + "\x00\xd8a\x00":                 "stdin:3: the text is not valid UTF-8 or UTF-16",
+		wide + "\x00\xd8":                      "stdin:3: the text is not valid UTF-8 or UTF-16",
+		wide + "a":                             "stdin:3: the text is not valid UTF-8 or UTF-16",
+		inUTF16(minimal, binary.LittleEndian):  unmarked,
+		inUTF16(minimal, binary.BigEndian):     unmarked,
+		"\uFEFF" + minimal + "user: caf\xe9\n": "stdin:3: the text is not valid UTF-8",
+		"\x7fELF\x02\x01":                      "stdin:1: there is a control character, U+007F",
+		"name: web\r\n\rcommand: \x1b[2J":      "stdin:3: there is a control character, U+001B",
+		"\xff\xfe\x00\x00n\x00\x00\x00":        "stdin:1: there is a NUL byte",
+		"name: web\ncommand: \"a\u0085b\"\n":   "stdin:2: there is a control character, U+0085",
 	} {
 		wantProblem(t, text, nil, want)
 	}
@@ -105,7 +112,7 @@ func excesses() []excess {
 		{"nested lists", strings.Repeat("[", 100_000), "nested more than 32 deep"},
 		{"nested mappings", strings.Repeat("{a: ", 50_000), "nested more than 32 deep"},
 		{"nested blocks", strings.Repeat("- ", 50_000), "nested more than 32 deep"},
-		{"items", "[" + strings.Repeat("a,", maxValues) + "]", "more than 250000 commas"},
+		{"items", "[" + strings.Repeat("a,", yamldoc.MaxValues) + "]", "more than 250000 commas"},
 		{"directives", "# a\n" + repeat(10_000, "%%TAG !a%d! b\n"), "stdin:2: manifests have no use for %TAG"},
 		{"aliases", laughs("x", "[%[2]s]"), "more than 250000 values"},
 		{"merges", laughs("{a: b}", "{<<: [%[2]s]}"), "more than 250000 values"},
@@ -131,7 +138,7 @@ func TestLimits(t *testing.T) {
 
 func TestProblemsAreBounded(t *testing.T) {
 	_, err := loadText(minimal+repeat(100, "field%d: x\n"), nil)
-	wantEqual(t, strings.Count(fmt.Sprint(err), "unknown field"), maxProblems)
+	wantEqual(t, strings.Count(fmt.Sprint(err), "unknown field"), yamldoc.MaxProblems)
 }
 
 // BenchmarkRefusal adds to the limits' tests the costliest ways known to fill a file.
@@ -142,7 +149,7 @@ func BenchmarkRefusal(b *testing.B) {
 	for _, c := range append(excesses(),
 		excess{name: "full of items", text: fill("", "-\n", "")},
 		excess{name: "full of nested items", text: fill("", strings.Repeat("- ", 30)+"\n", "")},
-		excess{name: "full of pairs", text: "[" + strings.Repeat("a: b,", maxValues/2-1) + "]"},
+		excess{name: "full of pairs", text: "[" + strings.Repeat("a: b,", yamldoc.MaxValues/2-1) + "]"},
 		excess{name: "full of keys", text: repeat(180_000, "k%d: v\n")},
 		excess{name: "full of comments", text: fill("a:\n", " #\n#\n", "b: c")},
 		excess{name: "full of documents", text: fill("", "---\n", "")},

@@ -5,22 +5,11 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"sync"
 	"syscall"
 
-	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
-
-// ownKeys has the keys that may stand at the top of an app's document.
-var ownKeys = sync.OnceValue(func() map[string]bool {
-	d, keys := new(document), map[string]bool{"version": true, "kind": true}
-	for _, known := range []fields{d.appFields(&model.Manifest{Spec: new(model.Spec)}), d.statefulFields(nil)} {
-		for key := range known {
-			keys[key] = true
-		}
-	}
-	return keys
-})
 
 var (
 	kubeKeys = []string{"apiVersion", "data", "immutable", "items", "metadata", "spec", "status", "stringData", "type"}
@@ -35,17 +24,19 @@ func Recognise(path string) bool {
 	}
 	text := smallText(path)
 	// A folder may hold thousands of other such files, and parsing is slow.
-	if key := firstKey.FindStringSubmatch(text)[1]; !ownKeys()[key] && !slices.Contains(kubeKeys, key) {
+	first := &yamldoc.Node{Key: firstKey.FindStringSubmatch(text)[1]}
+	if isUnknownField(first) && !slices.Contains(kubeKeys, first.Key) {
 		return false
 	}
-	l, found := new(loader), false
-	for root := range l.parse(path, text) {
-		found = isOwn(root)
+	var reader yamldoc.Reader
+	found := false
+	for root := range reader.Parse(path, text) {
+		found = isManifest(root)
 		if !found {
 			break
 		}
 	}
-	return found && len(l.problems) == 0
+	return found && len(reader.Problems) == 0
 }
 
 // smallText is empty for what could not be a manifest.
@@ -60,26 +51,27 @@ func smallText(path string) string {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
-	if text, problem := Decode(data); err == nil && problem == nil {
+	if text, problem := yamldoc.Decode(data); err == nil && problem == nil {
 		return text
 	}
 	return ""
 }
 
-func isOwn(root *node) bool {
-	if !isKube(root) {
-		has := func(key string) bool { return root.entry(key) != nil }
-		// A name and an image alone are as likely to be a person and a picture.
-		runs := has("command") ||
-			has("image") && slices.ContainsFunc([]string{"kind", "instances", "routes", "env", "port"}, has)
-		return has("name") && runs && !slices.ContainsFunc(root.children, func(n *node) bool {
-			return !ownKeys()[n.key]
-		})
+func isUnknownField(n *yamldoc.Node) bool {
+	return !isHeader(n) && findField(appFields, n.Key).name == ""
+}
+
+// isManifest reports whether a document has the outline of one that belay reads.
+func isManifest(root *yamldoc.Node) bool {
+	if kinds.All.Claims(root) {
+		kind := root.Entry("kind").Raw
+		if items := root.Entry("items"); kind == "List" && items != nil {
+			isOther := func(item *yamldoc.Node) bool { return !isManifest(item) }
+			return len(items.Children) > 0 && !slices.ContainsFunc(items.Children, isOther)
+		}
+		return kinds.All.Find(kind).Name != "" && root.Has("metadata")
 	}
-	kind := root.entry("kind").text
-	if items := root.entry("items"); kind == "List" && items != nil {
-		return len(items.children) > 0 && !slices.ContainsFunc(items.children, func(n *node) bool { return !isOwn(n) })
-	}
-	_, known := kubeKinds[kind]
-	return known && root.entry("metadata") != nil
+	// A name and an image alone are as likely to be a person and a picture.
+	runs := root.Has("command") || root.Has("image") && root.Has("kind", "instances", "routes", "env", "port")
+	return root.Has("name") && runs && !slices.ContainsFunc(root.Children, isUnknownField)
 }

@@ -2,10 +2,12 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +16,10 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/belay-run/belay/internal/kinds"
+	"github.com/belay-run/belay/internal/manifest/schema"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 const schemaFile = repository + "/packaging/manifest.schema.json"
@@ -40,11 +46,11 @@ var validator = sync.OnceValue(func() *jsonschema.Schema {
 
 // checkSchema validates each document of a text, as an editor would.
 func checkSchema(text string) error {
-	text, problem := Decode([]byte(text))
+	text, problem := yamldoc.Decode([]byte(text))
 	if problem != nil {
 		return errors.New(problem.Cause)
 	}
-	text, restore := adapt(text)
+	text, restore := yamldoc.Adapt(text)
 	documents, err := yaml.NewLoader(strings.NewReader(text))
 	for err == nil {
 		var document yaml.Node
@@ -105,16 +111,16 @@ func typedMapping(n *yaml.Node, restore *strings.Replacer) map[string]any {
 }
 
 // eachField calls visit for every schema below a kind's, with a document that has a value in that place.
-func eachField(visit func(path string, s *schema, document func(value string) string)) {
-	var walk func(path string, s *schema, document func(string) string)
-	walk = func(path string, s *schema, document func(string) string) {
+func eachField(visit func(path string, s *schema.Schema, document func(value string) string)) {
+	var walk func(path string, s *schema.Schema, document func(string) string)
+	walk = func(path string, s *schema.Schema, document func(string) string) {
 		visit(path, s, document)
 		for _, choice := range s.AnyOf {
 			walk(path, choice, document)
 		}
 		within := maps.Clone(s.Properties)
-		if s.Others != nil && s.Others.each != nil {
-			within = properties{"entry": s.Others.each}
+		if each, ok := s.Others.(*schema.Schema); ok {
+			within = schema.Properties{"entry": each}
 		}
 		for name, field := range within {
 			if name != "kind" && name != "apiVersion" {
@@ -126,7 +132,7 @@ func eachField(visit func(path string, s *schema, document func(value string) st
 	}
 	for kind, s := range documentSchema().Definitions {
 		header := "{kind: " + kind + ", "
-		if version := kubeKinds[kind].apiVersion; kinds[kind] == nil {
+		if version := kinds.All.Find(kind).APIVersion; !slices.Contains(ownKinds, kind) {
 			header += "apiVersion: '" + version + "', "
 		}
 		walk(kind, s, func(value string) string { return header + value[1:] })
@@ -137,7 +143,7 @@ func eachField(visit func(path string, s *schema, document func(value string) st
 func offered(t *testing.T, document string) []string {
 	t.Helper()
 	_, err := loadText(document, nil)
-	if found, ok := errors.AsType[*Error](err); ok {
+	if found, ok := errors.AsType[*yamldoc.Error](err); ok {
 		for _, problem := range found.Problems {
 			if strings.Contains(problem.Cause, unknownWord) {
 				return strings.Split(strings.TrimPrefix(strings.TrimPrefix(problem.Fix, "use "), "one of "), ", ")
@@ -152,13 +158,13 @@ const unknownWord = "qqqqqqqq"
 
 func TestTheSchemaHasTheParsersFieldsAndNoOthers(t *testing.T) {
 	mappings := 0
-	eachField(func(path string, s *schema, document func(string) string) {
-		if s.Others == nil || s.Others.each != nil {
+	eachField(func(path string, s *schema.Schema, document func(string) string) {
+		if s.Others != false {
 			return
 		}
 		mappings++
 		want := offered(t, document("{"+unknownWord+": 1}"))
-		if kinds[path] != nil {
+		if slices.Contains(ownKinds, path) {
 			want = append(want, "kind", "version")
 		}
 		if got := slices.Sorted(maps.Keys(s.Properties)); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
@@ -180,21 +186,21 @@ func TestTheSchemaHasTheParsersFieldsAndNoOthers(t *testing.T) {
 // A field that the schema gives the wrong type either refuses one of these that the parser takes, or the reverse.
 var samples = []string{"3", `"3"`, "2s", "256M", "true", "[a]", "[[a]]", "{}", `""`, "auto", "/a"}
 
+var wrongType = regexp.MustCompile(`: expected |is not a (whole number|duration|size)|unknown value`)
+
 func TestTheSchemaTakesWhatTheParserTakesInEachField(t *testing.T) {
-	eachField(func(path string, s *schema, document func(string) string) {
+	eachField(func(path string, s *schema.Schema, document func(string) string) {
 		kind, field, _ := strings.Cut(path, ".")
-		if kinds[kind] == nil || field == "" || s.Description == "" {
+		if !slices.Contains(ownKinds, kind) || field == "" || s.Description == "" {
 			return
 		}
-		for _, sample := range append([]string{"null", `"${var.v}"`, string(s.Default)}, samples...) {
+		initial, _ := json.Marshal(s.Default)
+		for _, sample := range append([]string{"null", `"${var.v}"`, string(initial)}, samples...) {
 			// The merge key fills in what the document needs, and does not have.
 			text := "{<<: {name: web, command: [server], image: example.test/web}, " + document(sample)[1:]
 			_, err := loadText(text, map[string]string{"v": "3"})
 			flagged := checkSchema(text)
-			misshapen := err != nil && (strings.Contains(err.Error(), ": expected ") ||
-				strings.Contains(err.Error(), "is not a whole number") ||
-				strings.Contains(err.Error(), "is not a duration") || strings.Contains(err.Error(),
-				"is not a size") || strings.Contains(err.Error(), "unknown value"))
+			misshapen := err != nil && wrongType.MatchString(err.Error())
 			if err == nil && flagged != nil || misshapen && flagged == nil && !strings.Contains(sample, "${") {
 				t.Errorf("%s: the parser says %v, and the schema %v", text, err, flagged)
 			}
@@ -204,7 +210,7 @@ func TestTheSchemaTakesWhatTheParserTakesInEachField(t *testing.T) {
 
 func TestTheSchemaTakesAVariableForAnyValue(t *testing.T) {
 	for _, file := range []string{"testdata/full.yaml", "testdata/stateful.yaml"} {
-		text, restore := adapt(readFile(t, file))
+		text, restore := yamldoc.Adapt(readFile(t, file))
 		var document yaml.Node
 		if err := yaml.Unmarshal([]byte(text), &document); err != nil {
 			t.Fatal(err)
@@ -229,7 +235,7 @@ func TestTheSchemaTakesAVariableForAnyValue(t *testing.T) {
 
 func TestTheSchemaTakesTheKubernetesDocumentsThatLoad(t *testing.T) {
 	taken := 0
-	for pair := range slices.Chunk(txtar.Parse([]byte(readFile(t, kubeFile))).Files, 2) {
+	for pair := range slices.Chunk(txtar.Parse([]byte(readFile(t, "../kinds/testdata/documents.txtar"))).Files, 2) {
 		if _, err := Load([]string{"-"}, bytes.NewReader(pair[0].Data), nil); err == nil {
 			taken++
 			if err := checkSchema(string(pair[0].Data)); err != nil {

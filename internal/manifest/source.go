@@ -1,10 +1,10 @@
 package manifest
 
 import (
-	"path/filepath"
 	"strings"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // Folder is an app's source as its manifest names it. Load does not look into it, and leaves the app's
@@ -27,32 +27,28 @@ func (f Folder) File() string {
 }
 
 // Place says where the folder is named, as a problem's first words do.
-func (f Folder) Place() string { return Place(f.Manifest, f.Line) }
+func (f Folder) Place() string { return yamldoc.Position{File: f.Manifest, Line: f.Line}.String() }
 
 const digestPrefix = "sha256:"
 
-func (d *document) source(v value, m *model.Manifest) *model.Source {
+func sourceFolder(v value, app *model.Manifest) Folder {
 	const example = "name a folder on this machine, as in ./build"
-	path := d.text(v)
+	path := v.Text()
 	digest, hashed := strings.CutPrefix(path, digestPrefix)
 	switch {
 	case path == "":
-		d.fail(v, "it is empty", "write . for the folder of this file")
-	case strings.HasPrefix(path, "~"):
-		d.fail(v, "only a shell knows what ~ stands for", "write the folder's whole path")
+		v.Fail("it is empty", "write . for the folder of this file")
 	case strings.Contains(path, "://") || strings.HasPrefix(path, "git@"):
-		d.fail(v, "belay does not download a source", example)
+		v.Fail("belay does not download a source", example)
 	case hashed && model.IsDigest(digest):
-		d.fail(v, "this is the hash of an earlier upload", example+", or use `belay rollback`")
-	case !filepath.IsAbs(path):
-		path = filepath.Join(d.folder, path)
+		v.Fail("this is the hash of an earlier upload", example+", or use `belay rollback`")
 	}
-	d.folders = append(d.folders, Folder{App: m, Path: filepath.Clean(path), Manifest: d.file, Line: v.line})
-	return new(model.Source)
+	return Folder{App: app, Path: readFolder(v), Manifest: v.Doc.File, Line: v.Line}
 }
 
-func (w *writer) source(s *model.Source) {
-	if s.GetDigest() != "" {
-		w.line("source: " + inline(digestPrefix+s.Digest))
+func writeSource(s *model.Source) any {
+	if s.GetDigest() == "" {
+		return nil
 	}
+	return digestPrefix + s.Digest
 }

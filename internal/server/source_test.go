@@ -38,7 +38,7 @@ func newArchive(t *testing.T, size int) archive {
 	a, content := archive{dir: t.TempDir()}, make([]byte, size)
 	rand.Read(content)
 	must(t, os.WriteFile(filepath.Join(a.dir, "file"), content, 0o600))
-	tree, err := source.Scan(t.Context(), a.dir, "", source.Limits())
+	tree, err := source.Scan(t.Context(), a.dir, "", source.Limits(), manifest.Recognise)
 	must(t, err)
 	a.source, err = tree.Hash(t.Context(), func(int64) {})
 	must(t, err)

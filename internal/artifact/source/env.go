@@ -5,12 +5,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/manifest/envfile"
 )
 
 // holdsEnv reports whether a path is an env file or a folder of them. A Python virtualenv may have such a name too.
 func holdsEnv(path string) bool {
-	if !manifest.IsEnvFile(path) && filepath.Base(path) != ".envs" {
+	if !envfile.Is(path) && filepath.Base(path) != ".envs" {
 		return false
 	}
 	return !slices.ContainsFunc([]string{"pyvenv.cfg", "bin/activate", "conda-meta"}, func(sign string) bool {

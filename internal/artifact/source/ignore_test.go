@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/belay-run/belay/internal/manifest"
 )
 
 func TestRulesLeaveOutWhatGitWould(t *testing.T) {
@@ -92,7 +94,8 @@ func TestARuleThatCouldNotWorkIsRefused(t *testing.T) {
 		"a\x00\n\x00":                         "is not text",
 		strings.Repeat("a\n", maxIgnoreBytes): "over the limit of 256 KiB",
 	} {
-		_, err := Scan(t.Context(), folderOf(t, map[string]string{"lib/" + IgnoreFile: text, "app": ""}), "", Limits())
+		_, err := Scan(t.Context(), folderOf(t, map[string]string{"lib/" + IgnoreFile: text, "app": ""}), "", Limits(),
+			manifest.Recognise)
 		wantError(t, err, want)
 	}
 }

@@ -2,8 +2,6 @@
 //
 // The archive is a tar file that depends only on the folder's paths, contents, executable bits and links. Its
 // digest is taken before compression. No archive is ever held in memory or left on disk.
-//
-// It imports model, manifest and runner/archive.
 package source
 
 import (
@@ -24,7 +22,6 @@ import (
 
 	"github.com/belay-run/belay/internal/artifact/archive"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/manifest"
 )
 
 // Limits bound a source.
@@ -47,6 +44,7 @@ type Tree struct {
 	folder, namedIn string
 	withEnvFiles    bool
 	limits          archive.Limits
+	isManifest      func(path string) bool
 	// entries has each folder before what it holds, and those in the order of their names' bytes.
 	entries []entry
 }
@@ -73,15 +71,19 @@ func stampOf(info fs.FileInfo) stamp {
 // Scan lists a folder, and reads only its ignore files and what may be manifests. Those are left out, so that a
 // change to an app's count or routes is no change to any source. So is namedIn, the file that names the folder,
 // if there is one, whatever it is called, and so are env files.
-func Scan(ctx context.Context, folder, namedIn string, limits archive.Limits) (*Tree, error) {
-	return (&Tree{folder: folder, namedIn: namedIn, limits: limits}).scan(ctx)
+func Scan(
+	ctx context.Context, folder, namedIn string, limits archive.Limits, isManifest func(path string) bool,
+) (*Tree, error) {
+	return (&Tree{folder: folder, namedIn: namedIn, limits: limits, isManifest: isManifest}).scan(ctx)
 }
 
 // WithEnvFiles lists the folder as it was uploaded before DEFAULTS_V2.
 func (t *Tree) WithEnvFiles(ctx context.Context) (*Tree, error) { return t.rescan(ctx, true) }
 
 func (t *Tree) rescan(ctx context.Context, withEnvFiles bool) (*Tree, error) {
-	return (&Tree{folder: t.folder, namedIn: t.namedIn, limits: t.limits, withEnvFiles: withEnvFiles}).scan(ctx)
+	fresh := &Tree{folder: t.folder, namedIn: t.namedIn, limits: t.limits, isManifest: t.isManifest}
+	fresh.withEnvFiles = withEnvFiles
+	return fresh.scan(ctx)
 }
 
 // scan fills in a tree that has only its settings.
@@ -173,7 +175,7 @@ func (t *Tree) walk(ctx context.Context, base string, inherited rules) error {
 		case !t.withEnvFiles && holdsEnv(t.absolute(path)) && !own.singlesOut(path, child.IsDir()):
 			t.EnvFiles = append(t.EnvFiles, path)
 		// Once over the limit, the walk goes on only to find the largest paths.
-		case !ruled && uint64(t.Bytes) <= t.limits.Bytes && manifest.Recognise(t.absolute(path)):
+		case !ruled && uint64(t.Bytes) <= t.limits.Bytes && t.isManifest(t.absolute(path)):
 			t.Manifests = append(t.Manifests, path)
 		case child.IsDir() && isDataFolder(t.absolute(path)):
 			t.LeftOut = append(t.LeftOut, quote(path)+" is a data folder of belay")

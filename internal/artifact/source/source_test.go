@@ -18,6 +18,7 @@ import (
 
 	"github.com/belay-run/belay/internal/artifact/archive"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest"
 )
 
 func must(t *testing.T, err error) {
@@ -56,7 +57,7 @@ func folderOf(t *testing.T, files map[string]string) string {
 
 func scan(t *testing.T, dir string) *Tree {
 	t.Helper()
-	tree, err := Scan(t.Context(), dir, filepath.Join(dir, "app.yaml"), Limits())
+	tree, err := Scan(t.Context(), dir, filepath.Join(dir, "app.yaml"), Limits(), manifest.Recognise)
 	must(t, err)
 	return tree
 }
@@ -170,12 +171,13 @@ func TestAFolderThatCannotBeUploadedSaysWhy(t *testing.T) {
 			"d":       "x",
 		},
 	} {
-		_, err := Scan(t.Context(), folderOf(t, files), "", archive.Limits{Bytes: 3 << 10, Entries: 8})
+		_, err := Scan(t.Context(), folderOf(t, files), "", archive.Limits{Bytes: 3 << 10, Entries: 8},
+			manifest.Recognise)
 		wantError(t, err, want)
 	}
 	dir := folderOf(t, map[string]string{"file": ""})
 	for path, want := range map[string]string{"none": "no such folder", "file": "not a folder"} {
-		_, err := Scan(t.Context(), filepath.Join(dir, path), "", Limits())
+		_, err := Scan(t.Context(), filepath.Join(dir, path), "", Limits(), manifest.Recognise)
 		wantError(t, err, want)
 	}
 }

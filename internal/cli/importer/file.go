@@ -10,7 +10,7 @@ import (
 	"slices"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // Limits on what is read.
@@ -131,7 +131,7 @@ func decode(name, folder string, data []byte) (file, error) {
 	if err != nil {
 		return file{}, unreadable(name, err)
 	}
-	text, problem := manifest.Decode(data)
+	text, problem := yamldoc.Decode(data)
 	if problem != nil {
 		return file{}, place{name, problem.Line}.refuse(problem.Cause, problem.Fix)
 	}

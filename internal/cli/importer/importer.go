@@ -20,6 +20,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // Options says what to import, and how.
@@ -60,7 +61,7 @@ type app struct {
 	origin place
 }
 
-// Import reads the files. Its error is a *manifest.Error if the fault is theirs.
+// Import reads the files. Its error is a *yamldoc.Error if the fault is theirs.
 func Import(ctx context.Context, options Options) (Result, error) {
 	var files []file
 	for _, path := range options.Paths {
@@ -100,7 +101,7 @@ func Import(ctx context.Context, options Options) (Result, error) {
 }
 
 // notForImport knows a manifest or a Kubernetes document, whose lines would pass for a Procfile's.
-func notForImport(f file) *manifest.Problem {
+func notForImport(f file) *yamldoc.Problem {
 	if composeKey.MatchString(f.text) && strings.Contains(f.text, "services") ||
 		strings.Contains(strings.ToLower(filepath.Base(f.name)), "procfile") {
 		return nil
@@ -110,7 +111,7 @@ func notForImport(f file) *manifest.Problem {
 
 // describeError puts the names of variables in place of the marks in an error.
 func (j *job) describeError(err error) error {
-	if invalid, ok := errors.AsType[*manifest.Error](err); ok {
+	if invalid, ok := errors.AsType[*yamldoc.Error](err); ok {
 		for i, problem := range invalid.Problems {
 			invalid.Problems[i].File, invalid.Problems[i].Cause = j.marks.describe(problem.File),
 				j.marks.describe(problem.Cause)
@@ -204,9 +205,9 @@ func (j *job) finish(apps []*app) (Result, error) {
 // check reports the loader's problems against the input, since nobody has seen the lines that it means.
 func (j *job) check(text string, origin place, what string) error {
 	_, err := manifest.Load([]string{"-"}, strings.NewReader(text), j.vars)
-	if invalid, ok := errors.AsType[*manifest.Error](err); ok {
+	if invalid, ok := errors.AsType[*yamldoc.Error](err); ok {
 		for i, problem := range invalid.Problems {
-			invalid.Problems[i] = manifest.Problem{
+			invalid.Problems[i] = yamldoc.Problem{
 				File:  origin.file,
 				Line:  origin.line,
 				Cause: fmt.Sprintf("%s: %s", what, problem.Cause),

@@ -10,7 +10,8 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/manifest/envfile"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // movedFile is a config or a secret, which belay puts under $BELAY_FILES and nowhere else.
@@ -43,7 +44,7 @@ func (s *service) file(k *key, section, source, target string, object types.File
 	value, from := s.p.contentOf(object)
 	var content string
 	switch isText := value != nil && utf8.Valid(value) && !strings.Contains(string(value), "\x00"); {
-	case isText && section == "configs" && (s.p.InlineSecrets || !manifest.IsEnvFile(object.File)):
+	case isText && section == "configs" && (s.p.InlineSecrets || !envfile.Is(object.File)):
 		content = s.p.private(s.about(k), caller{
 			service: s,
 			about:   s.about(k),
@@ -68,17 +69,17 @@ func (s *service) file(k *key, section, source, target string, object types.File
 func (p *project) contentOf(object types.FileObjectConfig) (value []byte, from string) {
 	switch {
 	case bool(object.External):
-		return nil, manifest.Printable("the external " + object.Name)
+		return nil, yamldoc.Printable("the external " + object.Name)
 	case object.Environment != "":
 		v, set := p.env[object.Environment]
 		if !set {
-			return nil, manifest.Printable(object.Environment + ", which is not set")
+			return nil, yamldoc.Printable(object.Environment + ", which is not set")
 		}
-		return []byte(v.text), manifest.Printable(object.Environment + " in " + v.from.String())
+		return []byte(v.text), yamldoc.Printable(object.Environment + " in " + v.from.String())
 	case object.File == "":
 		return []byte(object.Content), "the Compose file"
 	}
-	from = manifest.Printable("the file " + shown(object.File))
+	from = yamldoc.Printable("the file " + shown(object.File))
 	if missing(object.File) {
 		return nil, from + ", which is not there"
 	}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // Note names something that was not carried over, or not as it was, and says what to do.
@@ -20,13 +20,13 @@ type Note struct {
 }
 
 // String returns "file:line: key: text", which is safe to print.
-func (n Note) String() string { return manifest.Printable(n.place.String()) + ": " + n.brief() }
+func (n Note) String() string { return yamldoc.Printable(n.place.String()) + ": " + n.brief() }
 
 func (n Note) brief() string {
 	if n.Key == "" {
-		return manifest.Printable(n.Text)
+		return yamldoc.Printable(n.Text)
 	}
-	return manifest.Printable(n.Key + ": " + n.Text)
+	return yamldoc.Printable(n.Key + ": " + n.Text)
 }
 
 func compareNotes(a, b Note) int {
@@ -43,14 +43,14 @@ type place struct {
 	line int
 }
 
-func (p place) String() string { return manifest.Place(p.file, p.line) }
+func (p place) String() string { return yamldoc.Position{File: p.file, Line: p.line}.String() }
 
-func (p place) problem(cause, fix string) manifest.Problem {
-	return manifest.Problem{File: p.file, Line: p.line, Cause: cause, Fix: fix}
+func (p place) problem(cause, fix string) yamldoc.Problem {
+	return yamldoc.Problem{File: p.file, Line: p.line, Cause: cause, Fix: fix}
 }
 
 func (p place) refuse(cause, fix string) error {
-	return &manifest.Error{Problems: []manifest.Problem{p.problem(cause, fix)}}
+	return &yamldoc.Error{Problems: []yamldoc.Problem{p.problem(cause, fix)}}
 }
 
 // subject is what a note is about.

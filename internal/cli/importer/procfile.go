@@ -11,7 +11,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/manifest/envfile"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 const maxProblems = 10
@@ -28,7 +29,7 @@ var processLine = regexp.MustCompile(`^([\pL\pN_.-]+)[ \t]*:\s*(.*)$`)
 
 func parseProcfile(f file) ([]process, error) {
 	var processes []process
-	var problems []manifest.Problem
+	var problems []yamldoc.Problem
 	first := map[string]int{}
 	for i, line := range strings.Split(f.text, "\n") {
 		line = strings.TrimSpace(line)
@@ -51,7 +52,7 @@ func parseProcfile(f file) ([]process, error) {
 	}
 	switch {
 	case len(problems) > 0:
-		return nil, &manifest.Error{Problems: problems}
+		return nil, &yamldoc.Error{Problems: problems}
 	case len(processes) > maxApps:
 		return nil, f.at(0).refuse(fmt.Sprintf("there are more than %d process types", maxApps), "split the file")
 	}
@@ -97,7 +98,7 @@ func (j *job) procfile(f file) ([]*app, error) {
 	var release *process
 	for _, p := range processes {
 		about := subject{place: p.at, key: p.name}
-		if lookalike := manifest.Lookalike(p.command); lookalike != nil {
+		if lookalike := yamldoc.Lookalike(p.command); lookalike != nil {
 			j.note(about, "%s, and bash takes it as text",
 				strings.Replace(lookalike.Cause, ", which YAML does not read as a quote", "", 1))
 		}
@@ -186,7 +187,7 @@ func (j *job) procfileEnv(f file) (map[string]string, error) {
 func (j *job) noteUploadedEnv(f file) {
 	for _, path := range j.EnvFiles {
 		name, err := filepath.Rel(resolved(f.folder), resolved(path))
-		if err == nil && filepath.IsLocal(name) && exists(path) && !manifest.IsEnvFile(name) {
+		if err == nil && filepath.IsLocal(name) && exists(path) && !envfile.Is(name) {
 			j.note(subject{place: f.at(0), key: name},
 				"it is uploaded with the folder, secrets and all, unless .belayignore lists it")
 		}

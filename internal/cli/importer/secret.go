@@ -12,7 +12,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/consts"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // Secret is one that must exist before the manifests are applied.
@@ -91,7 +91,7 @@ func (j *job) secret(wanted string, s Secret) string {
 
 func (j *job) secretOf(m mark) string {
 	from := fmt.Sprintf("%s in %s", cmp.Or(m.within, m.name), m.from)
-	return j.secret(m.name, Secret{From: manifest.Printable(from), Value: []byte(m.value)})
+	return j.secret(m.name, Secret{From: yamldoc.Printable(from), Value: []byte(m.value)})
 }
 
 // template writes a text with marks as a manifest has it.

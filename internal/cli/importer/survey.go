@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
 // survey goes over Compose files before compose-go does. It holds them to the limits, refuses what is remote, and
@@ -57,7 +57,7 @@ const (
 var resources = []string{"services", "jobs", "volumes", "networks", "secrets", "configs", "models", "include"}
 
 func (s *survey) file(f file, as role, in scope) error {
-	if problem := manifest.ScreenYAML(f.text); problem != nil {
+	if problem := yamldoc.ScreenYAML(f.text); problem != nil {
 		return f.at(problem.Line).refuse(problem.Cause, problem.Fix)
 	}
 	s.scope, s.named = in, nil
@@ -76,7 +76,7 @@ func (s *survey) file(f file, as role, in scope) error {
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		problem := manifest.ExplainYAML(err, f.text)
+		problem := yamldoc.ExplainYAML(err, f.text)
 		return f.at(problem.Line).refuse(problem.Cause, problem.Fix)
 	}
 	s.fileValues[f.path()] = s.values - before
@@ -229,7 +229,7 @@ var textKeys = []string{
 }
 
 func (s *survey) scalar(n *yaml.Node, keys []string, about subject) {
-	if lookalike := manifest.Lookalike(n.Value); lookalike != nil && n.Style == 0 {
+	if lookalike := yamldoc.Lookalike(n.Value); lookalike != nil && n.Style == 0 {
 		s.note(about, "%s; it was kept as text, as Compose keeps it", lookalike.Cause)
 	}
 	if len(keys) > 3 && keys[len(keys)-2] == "environment" {

@@ -36,9 +36,6 @@ func (s *Spec) TaskImage() *Image {
 	return image
 }
 
-// Empty reports whether a command has nothing to run.
-func (c *Command) Empty() bool { return len(c.GetArgs()) == 0 && c.GetShell() == "" }
-
 // ValidateImageName accepts what a registry could have.
 func ValidateImageName(name string) error {
 	const example = "write one such as postgres:17 or registry.example/web:1"

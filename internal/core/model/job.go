@@ -15,15 +15,6 @@ const MaxJobs = 64
 // taskTimeout is how long a release or a job may run, unless its manifest says otherwise.
 const taskTimeout = time.Hour
 
-// TaskCommands lists what a spec runs as tasks: its release and its jobs.
-func (s *Spec) TaskCommands() []*Command {
-	commands := []*Command{s.GetRelease()}
-	for _, job := range s.GetJobs() {
-		commands = append(commands, job.GetCommand())
-	}
-	return commands
-}
-
 func (s *Spec) fillTaskDefaults() {
 	if s.Release != nil {
 		s.ReleaseTimeout = cmp.Or(s.ReleaseTimeout, durationpb.New(taskTimeout))

@@ -34,13 +34,19 @@ func (s *Spec) MemberRoutes(app string, instances int32) (routes []*Route) {
 	return routes
 }
 
+// The kinds of document that are belay's own. All others that describe an app are compiled to a StatefulApp.
+const (
+	KindApp         = "App"
+	KindStatefulApp = "StatefulApp"
+)
+
 // Kind is what a manifest calls an app of this spec.
 func (s *Spec) Kind() string {
 	switch stateful := s.GetStateful(); {
 	case stateful == nil:
-		return "App"
+		return KindApp
 	case stateful.Origin == "":
-		return "StatefulApp"
+		return KindStatefulApp
 	default:
 		return stateful.Origin
 	}

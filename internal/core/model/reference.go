@@ -84,15 +84,7 @@ func (s *Spec) References() []Reference {
 	for _, file := range s.GetFiles() {
 		scan(file.GetContent())
 	}
-	stateful := s.GetStateful()
-	commands := []*Command{
-		s.GetCommand(), s.GetReady().GetCommand(), s.GetLive().GetCommand(),
-		stateful.GetStopOrder(), stateful.GetMayStop(), stateful.GetBeforeRemove(), stateful.GetBeforeStop(),
-	}
-	commands = append(append(commands, s.GetImage().GetEntrypoint()), s.TaskCommands()...)
-	for _, hook := range stateful.GetHooks() {
-		commands = append(commands, hook.GetCommand())
-	}
+	commands := append(s.Commands(), s.GetReady().GetCommand(), s.GetLive().GetCommand(), s.GetImage().GetEntrypoint())
 	for _, command := range commands {
 		for _, arg := range command.GetArgs() {
 			scan(arg)

@@ -15,7 +15,7 @@ var kindName = nameRule{
 
 func (v *validator) compiled(m *Manifest) {
 	switch s := m.Spec.Stateful; {
-	case s.Origin == "App" || s.Origin == "StatefulApp":
+	case s.Origin == KindApp || s.Origin == KindStatefulApp:
 		v.refuse("origin", "leave it out", "%s is not a compiled kind", s.Origin)
 	case s.Origin != "":
 		v.add("origin", kindName.check("kind", s.Origin))

@@ -10,6 +10,9 @@ import (
 // OnChangeRestart is what a manifest calls a file's empty on_change.
 const OnChangeRestart = "restart"
 
+// FixNoHandovers is the fix for a setting about handovers in a StatefulApp.
+const FixNoHandovers = "remove it: members restart one at a time, and each exits before its replacement starts"
+
 var hookName = nameRule{machineName.form, MaxHookName, machineName.fix}
 
 // stateful holds the rules that tell a StatefulApp from an App.
@@ -26,12 +29,11 @@ func (v *validator) stateful(m *Manifest) {
 		v.refuse("name", fmt.Sprintf("use at most %d characters", longest),
 			"the name %s leaves no room for a member's index", Quote(m.Name))
 	}
-	const inTurn = "remove it: members restart one at a time, and each exits before its replacement starts"
 	if spec.Strategy == Strategy_STRATEGY_HANDOVER {
-		v.refuse("strategy", inTurn, "a StatefulApp has no handovers")
+		v.refuse("strategy", FixNoHandovers, "a StatefulApp has no handovers")
 	}
 	if spec.Surge > 0 {
-		v.refuse("surge", inTurn, "a StatefulApp has no handovers")
+		v.refuse("surge", FixNoHandovers, "a StatefulApp has no handovers")
 	}
 	switch {
 	case s.Volume == "/":
@@ -48,22 +50,6 @@ func (v *validator) stateful(m *Manifest) {
 	}
 	v.duration("guard_timeout", s.GuardTimeout, MinDuration)
 	v.compiled(m)
-}
-
-// NamedCommand is a command with the name of its field in a manifest.
-type NamedCommand struct {
-	Name    string
-	Command *Command
-}
-
-// Guards lists the commands that are set of those that run before a stop, in their order.
-func (s *Stateful) Guards() []NamedCommand {
-	return slices.DeleteFunc([]NamedCommand{
-		{"stop_order", s.GetStopOrder()},
-		{"may_stop", s.GetMayStop()},
-		{"before_remove", s.GetBeforeRemove()},
-		{"before_stop", s.GetBeforeStop()},
-	}, func(c NamedCommand) bool { return c.Command == nil })
 }
 
 // liveFiles reports whether a file names a hook that is not there.

@@ -26,11 +26,12 @@ var (
 
 	ownVariable = regexp.MustCompile(
 		`^(PATH|HOME|ERL_AFLAGS|ERL_INETRC|(RABBITMQ_)?(NODENAME|USE_LONGNAME|NODE_PORT|NODE_IP_ADDRESS|DIST_PORT|` +
-			`CTL_DIST_PORT_M(IN|AX)|ERLANG_COOKIE|MNESIA_(BASE|DIR)|CONF_ENV_FILE|CONFIG_FILES?|ADVANCED_CONFIG_FILE|ENABLED_PLUGINS(_FILE)?))$`)
+			`CTL_DIST_PORT_M(IN|AX)|ERLANG_COOKIE|MNESIA_(BASE|DIR)|CONF_ENV_FILE|CONFIG_FILES?|` +
+			`ADVANCED_CONFIG_FILE|ENABLED_PLUGINS(_FILE)?))$`)
 )
 
-// CheckPlugin refuses a name that cannot be a plugin's, and a plugin that belay cannot run.
-func CheckPlugin(name string) error {
+// checkPlugin refuses a name that cannot be a plugin's, and a plugin that belay cannot run.
+func checkPlugin(name string) error {
 	switch {
 	case !pluginName().MatchString(name):
 		return &model.FieldError{
@@ -43,8 +44,8 @@ func CheckPlugin(name string) error {
 	return nil
 }
 
-// CheckConfig checks the text of a rabbitmq.conf.
-func CheckConfig(conf string) error {
+// checkConfig checks the text of a rabbitmq.conf.
+func checkConfig(conf string) error {
 	for key := range Settings(conf) {
 		switch {
 		case listenerKey.MatchString(key):
@@ -62,8 +63,8 @@ func CheckConfig(conf string) error {
 	return nil
 }
 
-// CheckContainedConfig is CheckConfig for a node in a container.
-func CheckContainedConfig(conf string) error {
+// CheckContainerConfig is checkConfig for a node in a container.
+func CheckContainerConfig(conf string) error {
 	for key := range Settings(conf) {
 		if strings.HasPrefix(key, "stream.replication.port_range.") {
 			return &model.FieldError{
@@ -73,11 +74,11 @@ func CheckContainedConfig(conf string) error {
 			}
 		}
 	}
-	return CheckConfig(conf)
+	return checkConfig(conf)
 }
 
-// CheckAdvancedConfig checks the text of an advanced.config.
-func CheckAdvancedConfig(config string) error {
+// checkAdvancedConfig checks the text of an advanced.config.
+func checkAdvancedConfig(config string) error {
 	switch term := ownTerm.FindStringSubmatch(config); {
 	case term == nil:
 		return nil
@@ -91,26 +92,26 @@ func CheckAdvancedConfig(config string) error {
 	}
 }
 
-// CheckEnvConfig checks the text of a rabbitmq-env.conf.
-func CheckEnvConfig(config string) error {
+// checkEnvConfig checks the text of a rabbitmq-env.conf.
+func checkEnvConfig(config string) error {
 	for name := range Settings(config) {
-		if err := CheckVariable(strings.TrimPrefix(name, "export ")); err != nil {
+		if err := checkVariable(strings.TrimPrefix(name, "export ")); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// CheckVariable checks the name of an environment variable.
-func CheckVariable(name string) error {
+// checkVariable checks the name of an environment variable.
+func checkVariable(name string) error {
 	if ownVariable.MatchString(name) {
 		return &model.FieldError{Cause: "belay sets " + name + " for each member", Fix: "remove it"}
 	}
 	return nil
 }
 
-// CheckMount checks a file that is mounted at a clean, absolute path.
-func CheckMount(path, content string) error {
+// checkMount checks a file that is mounted at a clean, absolute path.
+func checkMount(path, content string) error {
 	own := []string{
 		CookieFile, PluginsFile, model.HostsFile, model.MembersFile, defaultsFile, userFile, additionalFile,
 		AdvancedFile, EnvFile, InetFile,
@@ -124,7 +125,7 @@ func CheckMount(path, content string) error {
 			Fix:   "use the fields of spec.rabbitmq and spec.tls, or mount a file in /" + ConfFolder,
 		}
 	case isConf(path):
-		return CheckConfig(content)
+		return checkConfig(content)
 	}
 	return nil
 }

@@ -1,27 +1,15 @@
-// Package rabbitmq compiles a RabbitmqCluster to a StatefulApp, and gives that app's status in the terms of
-// RabbitMQ's operator.
-//
-// It is pure. A change in what a cluster compiles to restarts every such cluster at its next apply, so the
-// spec holds only what a restart is the right way to change. The rest is worked out on the cell by package node.
-//
-// It imports only compiled and model of belay's packages.
 package rabbitmq
 
-// Kind is what a manifest calls it.
-const Kind = "RabbitmqCluster"
+import "github.com/belay-run/belay/internal/kinds/compiled"
 
-// Cluster is the settings of a RabbitmqCluster that mean something here, but for its count and its routes.
+// cluster is the settings of a RabbitmqCluster that mean something here, but for its count and its routes.
 // The four configs and the values of Env and Mounts are templates for model.Expand.
-type Cluster struct {
+type cluster struct {
 	Name   string `yaml:"-"`
 	Paused bool   `yaml:"pauseReconciliation,omitempty"`
-	// Image is empty for what the cells have installed. PullSecret names one of belay's secrets.
-	Image      string `yaml:"image,omitempty"`
-	PullSecret string `yaml:"pullSecret,omitempty"`
-	// Installation is RabbitMQ's folder on the cells, or empty for the one on their PATH.
-	Installation string   `yaml:"installation,omitempty"`
-	User         string   `yaml:"user,omitempty"`
-	Tags         []string `yaml:"tags,omitempty"`
+
+	compiled.Software  `yaml:",inline"`
+	compiled.Placement `yaml:",inline"`
 
 	// These are in bytes, and zero if they are not set.
 	MemoryRequest int64 `yaml:"memoryRequest,omitempty"`
@@ -32,7 +20,7 @@ type Cluster struct {
 	AdvancedConfig   string   `yaml:"advancedConfig,omitempty"`
 	EnvConfig        string   `yaml:"envConfig,omitempty"`
 	ErlangInetConfig string   `yaml:"erlangInetConfig,omitempty"`
-	TLS              TLS      `yaml:"tls,omitempty"`
+	TLS              tls      `yaml:"tls,omitempty"`
 	// ExternalSecret names the Secret that has the default user, who is otherwise generated.
 	ExternalSecret string `yaml:"externalSecret,omitempty"`
 
@@ -45,8 +33,8 @@ type Cluster struct {
 	Mounts map[string]string `yaml:"mounts,omitempty"`
 }
 
-// TLS names Secrets, whose keys are the secrets NAME.KEY.
-type TLS struct {
+// tls names Secrets, whose keys are the secrets NAME.KEY.
+type tls struct {
 	SecretName             string `yaml:"secretName,omitempty"`
 	CASecretName           string `yaml:"caSecretName,omitempty"`
 	DisableNonTLSListeners bool   `yaml:"disableNonTLSListeners,omitempty"`

@@ -28,9 +28,10 @@ const noScaleDown = "RabbitMQ would lose the queues and the replicas on that nod
 // essentialPlugins are always enabled, as under the operator.
 var essentialPlugins = []string{"rabbitmq_management", "rabbitmq_prometheus"}
 
-// Compile returns the app that runs a cluster, with neither a count nor routes.
-func Compile(c Cluster) *model.Manifest {
-	c.Plugins, c.Tags = compiled.Set(c.Plugins), compiled.Set(c.Tags)
+// compile returns the app that runs a cluster, with neither a count nor routes.
+func (c cluster) compile() *model.Manifest {
+	c.Plugins = compiled.Set(c.Plugins)
+	c.Tags = compiled.Set(c.Tags)
 	spec := &model.Spec{
 		Command:    command(Start),
 		User:       c.User,
@@ -42,21 +43,23 @@ func Compile(c Cluster) *model.Manifest {
 		Tags:         c.Tags,
 		StartTimeout: durationpb.New(startTimeout),
 		DrainTimeout: durationpb.New(drainTimeout),
-		StopTimeout:  durationpb.New(stopTimeout),
+		StopTimeout:  compiled.StopTimeout(c.GraceSeconds, stopTimeout),
 		Files:        c.files(),
 		Stateful: &model.Stateful{
-			Hooks: c.hooks(), MayStop: command(MayStop), BeforeStop: command(Drain),
-			Origin: Kind, Source: compiled.Source(c), NoScaleDown: noScaleDown, Paused: c.Paused,
+			Hooks:       c.hooks(),
+			MayStop:     command(MayStop),
+			BeforeStop:  command(Drain),
+			Origin:      kindName,
+			Source:      compiled.Source(c),
+			NoScaleDown: noScaleDown,
+			Paused:      c.Paused,
 		},
 	}
 	if c.Installation != "" {
 		spec.Command = command(Start, model.Escape(c.Installation))
 	}
 	if c.Image != "" {
-		c.contain(spec)
-	}
-	if c.GraceSeconds != nil {
-		spec.StopTimeout = durationpb.New(time.Duration(*c.GraceSeconds) * time.Second)
+		c.useImage(spec)
 	}
 	m := &model.Manifest{Name: c.Name, Spec: spec, GeneratedSecrets: []string{c.Name + "-erlang-cookie"}}
 	if c.ExternalSecret == "" {
@@ -65,10 +68,12 @@ func Compile(c Cluster) *model.Manifest {
 	return m
 }
 
-// contain leaves out the image's entrypoint, whose work is to give up root.
-func (c Cluster) contain(spec *model.Spec) {
-	spec.Image = compiled.Image(c.Image, c.PullSecret)
-	spec.User, spec.Stateful.Volume, spec.MemoryLimit = cmp.Or(c.User, imageUser), imageVolume, c.MemoryLimit
+// useImage leaves out the image's entrypoint, whose work is to give up root.
+func (c cluster) useImage(spec *model.Spec) {
+	spec.Image = c.Container()
+	spec.User = cmp.Or(c.User, imageUser)
+	spec.Stateful.Volume = imageVolume
+	spec.MemoryLimit = c.MemoryLimit
 	spec.ExtraPorts = append(spec.ExtraPorts, ReplicationPort)
 	for i := range ToolPorts {
 		spec.ExtraPorts = append(spec.ExtraPorts, ToolPort+strconv.Itoa(i+1))
@@ -79,7 +84,7 @@ func command(verb string, args ...string) *model.Command {
 	return compiled.Command(Command, verb, args...)
 }
 
-func (c Cluster) env() map[string]string {
+func (c cluster) env() map[string]string {
 	path := "${BELAY_VOLUME}/" + RunHome + "/sbin:"
 	if c.Installation != "" {
 		path += model.Escape(c.Installation) + "/bin:" // It may bring its own Erlang.
@@ -92,7 +97,7 @@ func (c Cluster) env() map[string]string {
 	return env
 }
 
-func (c Cluster) hooks() map[string]*model.Hook {
+func (c cluster) hooks() map[string]*model.Hook {
 	hooks := map[string]*model.Hook{
 		// It follows a rollout too, since a node that cannot have the new plugins boots with its old ones.
 		SetPlugins: {
@@ -111,7 +116,7 @@ func (c Cluster) hooks() map[string]*model.Hook {
 	return hooks
 }
 
-func (c Cluster) files() map[string]*model.File {
+func (c cluster) files() map[string]*model.File {
 	user := "default_user = " + model.SecretReference(c.Name+"-username") + "\ndefault_pass = " +
 		model.SecretReference(c.Name+"-password") + "\n"
 	if c.ExternalSecret != "" {
@@ -145,12 +150,12 @@ func (c Cluster) files() map[string]*model.File {
 }
 
 // mounts adds the certificates to the user's own.
-func (c Cluster) mounts() map[string]string {
+func (c cluster) mounts() map[string]string {
 	mounts := map[string]string{}
 	maps.Copy(mounts, c.Mounts)
 	if name := c.TLS.SecretName; name != "" {
-		mounts[certPath], mounts[keyPath] = model.SecretReference(name+".tls.crt"),
-			model.SecretReference(name+".tls.key")
+		mounts[certPath] = model.SecretReference(name + ".tls.crt")
+		mounts[keyPath] = model.SecretReference(name + ".tls.key")
 	}
 	if name := c.TLS.CASecretName; name != "" {
 		mounts[caPath] = model.SecretReference(name + ".ca.crt")

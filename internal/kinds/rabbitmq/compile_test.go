@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/kube"
 	"github.com/belay-run/belay/internal/kinds/rabbitmq"
 	"github.com/belay-run/belay/internal/manifest"
 )
@@ -79,7 +80,7 @@ func TestConditions(t *testing.T) {
 	uneven := compile(t, "metadata: {name: mq}\nspec: {resources: {requests: {memory: 1Gi}, limits: {memory: 2Gi}}}").
 		Spec
 	hidden := &model.Spec{Stateful: &model.Stateful{Source: "spec: (hidden 1)\n"}}
-	for want, state := range map[string]rabbitmq.State{
+	for want, state := range map[string]kube.Status{
 		"True AllPodsAreReady, True AtLeastOneEndpointAvailable, True NoWarnings, True Success": {
 			Spec: plain, Wanted: 3, Ready: 3, Done: true,
 		},
@@ -94,7 +95,7 @@ func TestConditions(t *testing.T) {
 		},
 	} {
 		var got []string
-		for _, c := range rabbitmq.Conditions(state) {
+		for _, c := range rabbitmq.Kind.Conditions(state) {
 			got = append(got, c.Status+" "+c.Reason)
 		}
 		if got := strings.Join(got, ", "); got != want {

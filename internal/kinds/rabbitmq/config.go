@@ -33,7 +33,7 @@ func Settings(conf string) iter.Seq2[string, string] {
 }
 
 // defaults are the operator's. One is left out where the user's key would not replace it, but be combined with it.
-func (c Cluster) defaults() string {
+func (c cluster) defaults() string {
 	keys := slices.Collect(maps.Keys(maps.Collect(Settings(c.AdditionalConfig))))
 	var conf strings.Builder
 	unless := func(prefix, lines string) {

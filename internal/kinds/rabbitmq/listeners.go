@@ -42,7 +42,7 @@ type listener struct {
 }
 
 // listeners begins with the one on the main port.
-func (t TLS) listeners() (all []listener) {
+func (t tls) listeners() (all []listener) {
 	for _, p := range protocols {
 		if !t.DisableNonTLSListeners {
 			all = append(all, listener{p, "tcp"})
@@ -55,7 +55,7 @@ func (t TLS) listeners() (all []listener) {
 	return all
 }
 
-func (t TLS) extraPorts() []string {
+func (t tls) extraPorts() []string {
 	ports := []string{DistributionPort}
 	for _, l := range t.listeners()[1:] {
 		ports = append(ports, l.port)
@@ -64,7 +64,7 @@ func (t TLS) extraPorts() []string {
 }
 
 // listenerConf leaves it to a node in a container to find the address that it advertises.
-func (t TLS) listenerConf(contained bool) string {
+func (t tls) listenerConf(contained bool) string {
 	var conf strings.Builder
 	advertise := func(key string) {
 		if !contained {

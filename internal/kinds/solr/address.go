@@ -8,8 +8,8 @@ import (
 	"github.com/belay-run/belay/internal/kinds/compiled"
 )
 
-// External is how a cloud is reached from outside.
-type External struct {
+// external is how a cloud is reached from outside.
+type external struct {
 	// DNS is the method ExternalDNS. Otherwise it is Ingress.
 	DNS                bool     `yaml:"externalDNS,omitempty"`
 	Domain             string   `yaml:"domainName"`
@@ -24,7 +24,7 @@ type External struct {
 
 // address gives an app the cloud's routes, and its members their names. Outside names are the operator's, so
 // that DNS records and clients carry over.
-func (c Cloud) address(m *model.Manifest) {
+func (c cloud) address(m *model.Manifest) {
 	e, s := c.External, m.Spec.Stateful
 	if e == nil {
 		return
@@ -32,12 +32,13 @@ func (c Cloud) address(m *model.Manifest) {
 	namespace := cmp.Or(c.Namespace, "default")
 	if e.DNS {
 		if e.UseExternalAddress && !e.HideNodes {
-			s.MemberPrefix, s.HeadlessDomain = c.Name+"-solrcloud", namespace+"."+e.Domain
+			s.MemberPrefix = c.Name + "-solrcloud"
+			s.HeadlessDomain = namespace + "." + e.Domain
 		}
 		return
 	}
-	prefix, domains := namespace+"-"+c.Name+"-solrcloud",
-		compiled.Set(slices.Concat([]string{e.Domain}, e.AdditionalDomains))
+	prefix := namespace + "-" + c.Name + "-solrcloud"
+	domains := compiled.Set(slices.Concat([]string{e.Domain}, e.AdditionalDomains))
 	if e.TLSSecret != "" {
 		m.Tls = &model.Tls{Cert: e.TLSSecret + ".tls.crt", Key: e.TLSSecret + ".tls.key"}
 	} else if e.AutoTLS {
@@ -51,7 +52,9 @@ func (c Cloud) address(m *model.Manifest) {
 	if e.HideNodes {
 		return
 	}
-	s.MemberPrefix, s.MemberRoutes, s.ExposeMembers = prefix, domains, "nodes."+model.HeadlessDomain(c.Name)
+	s.MemberPrefix = prefix
+	s.MemberRoutes = domains
+	s.ExposeMembers = "nodes." + model.HeadlessDomain(c.Name)
 	if e.UseExternalAddress {
 		s.ExposeMembers = e.Domain
 	}

@@ -12,8 +12,8 @@ type Budget string
 
 // The operator's defaults.
 const (
-	DefaultMaxNodes    Budget = "25%"
-	DefaultMaxReplicas Budget = "1"
+	defaultMaxNodes    Budget = "25%"
+	defaultMaxReplicas Budget = "1"
 )
 
 func (b Budget) parse() (n int, percent bool, err error) {

@@ -17,7 +17,8 @@ var (
 	moduleName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][\w-]{0,99}$`) })
 	server     = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(
-			`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$`)
+			`^([\w.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])` +
+				`(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?$`)
 	})
 	chroot = regexp.MustCompile(`^(/[\w.:@+=-]+)+$`)
 
@@ -25,7 +26,8 @@ var (
 		`|` + ResolveVariable + `|` + ImageVariable +
 		`|SOLR_(HOME|DATA_HOME|INCLUDE|MODE|LOGS_DIR|PID_DIR|JETTY_HOST|HOST\w*|PORT\w*|SSL_\w+))$`)
 	ownProperty = regexp.MustCompile(
-		`(?:^|\s)-D(zkHost|host|hostPort|jetty\.(?:host|port)|solr\.(?:host|port)\.\w+|solr\.(?:solr|data)\.home|jdk\.net\.hosts\.file)=`)
+		`(?:^|\s)-D(zkHost|host|hostPort|jetty\.(?:host|port)|solr\.(?:host|port)\.\w+|` +
+			`solr\.(?:solr|data)\.home|jdk\.net\.hosts\.file)=`)
 	// fieldOf names the field that sets each of these variables.
 	fieldOf = map[string]string{
 		"SOLR_OPTS":      "spec.solrOpts",
@@ -44,8 +46,8 @@ var (
 			`quorumListenOnAllIPs|peerType|observerMasterPort|(server|group|weight|admin|4lw|metricsProvider)\..*)$`)
 )
 
-// CheckModule refuses a name that cannot be a module's.
-func CheckModule(name string) error {
+// checkModule refuses a name that cannot be a module's.
+func checkModule(name string) error {
 	if !moduleName().MatchString(name) {
 		return &model.FieldError{
 			Cause: model.Quote(name) + " is not a module's name",
@@ -55,8 +57,8 @@ func CheckModule(name string) error {
 	return nil
 }
 
-// CheckLogLevel checks one in capitals.
-func CheckLogLevel(level string) error {
+// checkLogLevel checks one in capitals.
+func checkLogLevel(level string) error {
 	levels := []string{"ALL", "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"}
 	if !slices.Contains(levels, level) {
 		return &model.FieldError{
@@ -67,8 +69,8 @@ func CheckLogLevel(level string) error {
 	return nil
 }
 
-// CheckOptions checks some options for Java.
-func CheckOptions(options string) error {
+// checkOptions checks some options for Java.
+func checkOptions(options string) error {
 	if property := ownProperty.FindStringSubmatch(options); property != nil {
 		return &model.FieldError{
 			Cause: "it sets " + property[1] + ", but belay gives each node its address, its folder and its ZooKeeper",
@@ -78,8 +80,8 @@ func CheckOptions(options string) error {
 	return nil
 }
 
-// CheckVariable checks the name of an environment variable.
-func CheckVariable(name string) error {
+// checkVariable checks the name of an environment variable.
+func checkVariable(name string) error {
 	if field := fieldOf[name]; field != "" {
 		return &model.FieldError{Cause: "belay sets " + name + " for each member", Fix: "use " + field}
 	}
@@ -89,8 +91,8 @@ func CheckVariable(name string) error {
 	return nil
 }
 
-// CheckServers checks a connection string, which has no chroot.
-func CheckServers(servers string) error {
+// checkServers checks a connection string, which has no chroot.
+func checkServers(servers string) error {
 	for address := range strings.SplitSeq(servers, ",") {
 		if !server().MatchString(address) {
 			return &model.FieldError{
@@ -102,8 +104,8 @@ func CheckServers(servers string) error {
 	return nil
 }
 
-// ParseChroot returns a path in ZooKeeper with one slash before each name. The root is empty.
-func ParseChroot(text string) (string, error) {
+// parseChroot returns a path in ZooKeeper with one slash before each name. The root is empty.
+func parseChroot(text string) (string, error) {
 	clean := path.Clean("/" + text)
 	if clean == "/" {
 		return "", nil
@@ -117,8 +119,8 @@ func ParseChroot(text string) (string, error) {
 	return clean, nil
 }
 
-// CheckConfig checks a line of zoo.cfg.
-func CheckConfig(key, value string) error {
+// checkConfig checks a line of zoo.cfg.
+func checkConfig(key, value string) error {
 	switch {
 	case !configKey().MatchString(key) || strings.ContainsAny(value, "\r\n"):
 		return &model.FieldError{Cause: "this is not one line of zoo.cfg", Fix: "write one setting for each key"}

@@ -27,52 +27,61 @@ const (
 	balanceTimeout = time.Hour
 )
 
-// Compile returns the app that runs a cloud, without a count, and that of its ensemble if it is provided.
-func Compile(c Cloud) (cloud, ensemble *model.Manifest) {
-	c.Modules, c.Tags, c.Resolve = compiled.Set(c.Modules), compiled.Set(c.Tags), compiled.Set(c.Resolve)
+// compile returns the app that runs a cloud, without a count, and that of its ensemble if it is provided.
+func (c cloud) compile() (app, companion *model.Manifest) {
+	c.Modules = compiled.Set(c.Modules)
+	c.Tags = compiled.Set(c.Tags)
+	c.Resolve = compiled.Set(c.Resolve)
 	if c.Image == "" {
 		c.MemoryLimit, c.Ensemble.MemoryLimit = 0, 0
 	}
-	spec := c.spec(c.Placement)
-	spec.Command, spec.Ready = command(Start, c.software()...), probe(Ready)
-	spec.Env, spec.Files = c.env(), c.files()
-	spec.Stateful = &model.Stateful{Origin: Kind, Source: compiled.Source(c), Hooks: c.hooks()}
-	spec.Stateful.RemoveVolumes = c.Storage != Retain && !c.KeepVolumes
-	c.guard(spec.Stateful)
-	c.contain(spec)
+	spec := c.spec(c.Runtime)
+	spec.Command = command(Start, c.softwareFlags()...)
+	spec.Ready = probe(Ready)
+	spec.Env = c.env()
+	spec.Files = c.files()
+	spec.Stateful = &model.Stateful{
+		Origin:        kindName,
+		Source:        compiled.Source(c),
+		Hooks:         c.hooks(),
+		RemoveVolumes: c.Storage != retainStorage && !c.KeepVolumes,
+	}
+	c.addGuards(spec.Stateful)
+	c.useImage(spec)
 
-	cloud = &model.Manifest{Name: c.Name, Spec: spec, InitialInstances: defaultNodes}
-	c.address(cloud)
+	app = &model.Manifest{Name: c.Name, Spec: spec, InitialInstances: defaultNodes}
+	c.address(app)
 	if c.generatesUsers() {
-		cloud.GeneratedSecrets = []string{c.password("admin"), c.password(OperatorUser), c.password("solr")}
+		app.GeneratedSecrets = []string{c.password("admin"), c.password(OperatorUser), c.password("solr")}
 	}
 	if c.ZooKeeper == "" {
-		ensemble = c.compileEnsemble()
-		spec.Stateful.Companion = ensemble.Name
+		companion = c.compileEnsemble()
+		spec.Stateful.Companion = companion.Name
 	}
-	return cloud, ensemble
+	return app, companion
 }
 
-func (p Process) spec(where Placement) *model.Spec {
-	spec := &model.Spec{
-		User: where.User, Tags: where.Tags, Memory: p.Memory, MemoryLimit: p.MemoryLimit,
-		StartTimeout: durationpb.New(startTimeout), StopTimeout: durationpb.New(stopTimeout),
+func (p Process) spec(runtime Runtime) *model.Spec {
+	return &model.Spec{
+		User:         runtime.User,
+		Tags:         runtime.Tags,
+		Memory:       p.Memory,
+		MemoryLimit:  p.MemoryLimit,
+		StartTimeout: durationpb.New(startTimeout),
+		StopTimeout:  compiled.StopTimeout(p.GraceSeconds, stopTimeout),
 	}
-	if p.GraceSeconds != nil {
-		spec.StopTimeout = durationpb.New(time.Duration(*p.GraceSeconds) * time.Second)
-	}
-	return spec
 }
 
-// contain leaves out the image's entrypoint, whose work is to make the folders that a member makes itself.
-func (p Placement) contain(spec *model.Spec) {
-	if p.Image == "" {
+// useImage leaves out the image's entrypoint, whose work is to make the folders that a member makes itself.
+func (r Runtime) useImage(spec *model.Spec) {
+	if r.Image == "" {
 		return
 	}
-	spec.Image = compiled.Image(p.Image, p.PullSecret)
-	env := map[string]string{ImageVariable: p.Image}
+	spec.Image = r.Container()
+	env := map[string]string{ImageVariable: r.Image}
 	maps.Copy(env, spec.Env)
-	spec.Env, spec.Stateful.Volume = env, imageVolume
+	spec.Env = env
+	spec.Stateful.Volume = imageVolume
 }
 
 func command(verb string, args ...string) *model.Command {
@@ -104,30 +113,30 @@ func toggle(name string, on bool) []string {
 	return []string{"--" + name}
 }
 
-func (c Cloud) ephemeral() bool { return cmp.Or(c.Storage, Ephemeral) == Ephemeral }
+func (c cloud) ephemeral() bool { return cmp.Or(c.Storage, ephemeralStorage) == ephemeralStorage }
 
-// software says which Solr and which Java to run.
-func (p Placement) software() []string {
-	return slices.Concat(flag(ImageFlag, p.Image), flag(InstallationFlag, p.Installation),
-		flag(JavaHomeFlag, p.JavaHome))
+// softwareFlags says which Solr and which Java to run.
+func (r Runtime) softwareFlags() []string {
+	return slices.Concat(flag(ImageFlag, r.Image), flag(InstallationFlag, r.Installation),
+		flag(JavaHomeFlag, r.JavaHome))
 }
 
-// software includes the modules, so that may-stop sees whether the next start can succeed.
-func (c Cloud) software() []string {
-	return slices.Concat(c.Placement.software(), flag(ModulesFlag, strings.Join(c.Modules, ",")))
+// softwareFlags includes the modules, so that may-stop sees whether the next start can succeed.
+func (c cloud) softwareFlags() []string {
+	return slices.Concat(c.Runtime.softwareFlags(), flag(ModulesFlag, strings.Join(c.Modules, ",")))
 }
 
-func (c Cloud) guard(s *model.Stateful) {
-	maxNodes := cmp.Or(c.MaxPodsUnavailable, DefaultMaxNodes)
+func (c cloud) addGuards(s *model.Stateful) {
+	maxNodes := cmp.Or(c.MaxPodsUnavailable, defaultMaxNodes)
 	if c.ephemeral() {
 		maxNodes = "1" // Two would move their replicas onto each other.
 	}
-	maxReplicas := flag(MaxReplicasFlag, string(cmp.Or(c.MaxShardReplicasUnavailable, DefaultMaxReplicas)))
+	maxReplicas := flag(MaxReplicasFlag, string(cmp.Or(c.MaxShardReplicasUnavailable, defaultMaxReplicas)))
 	if !c.InIndexOrder {
 		s.StopOrder = command(StopOrder, slices.Concat(flag(MaxNodesFlag, string(maxNodes)), maxReplicas)...)
 	}
 	s.MayStop = command(MayStop, slices.Concat(
-		c.software(), flag(ZooKeeperFlag, c.ZooKeeper), flag(ChrootFlag, c.Chroot),
+		c.softwareFlags(), flag(ZooKeeperFlag, c.ZooKeeper), flag(ChrootFlag, c.Chroot),
 		maxReplicas, toggle(EphemeralFlag, c.ephemeral()), toggle(NoVacateFlag, c.NoVacate),
 	)...)
 	if !c.NoVacate {
@@ -135,7 +144,7 @@ func (c Cloud) guard(s *model.Stateful) {
 	}
 }
 
-func (c Cloud) hooks() map[string]*model.Hook {
+func (c cloud) hooks() map[string]*model.Hook {
 	// It follows a rollout too, since nodes that boot with new credentials leave security.json to it.
 	hooks := map[string]*model.Hook{Secure: compiled.Once(command(Secure), model.Occasion_OCCASION_ROLLOUT)}
 	balance := func(name string, after model.Occasion) {
@@ -154,7 +163,7 @@ func (c Cloud) hooks() map[string]*model.Hook {
 // kubeVariable is how Kubernetes lets one variable's value name another.
 var kubeVariable = regexp.MustCompile(`\$\(\w+\)`)
 
-func (c Cloud) env() map[string]string {
+func (c cloud) env() map[string]string {
 	opts := kubeVariable.ReplaceAllStringFunc(strings.TrimSpace(c.ZkOpts+" "+c.Opts), func(use string) string {
 		return cmp.Or(c.Env[use[2:len(use)-1]], use)
 	})
@@ -175,20 +184,21 @@ func (c Cloud) env() map[string]string {
 	return env
 }
 
-func (c Cloud) generatesUsers() bool { return c.Security != nil && c.Security.Secret == "" }
+func (c cloud) generatesUsers() bool { return c.Security != nil && c.Security.Secret == "" }
 
-func (c Cloud) password(user string) string { return c.Name + "-" + user + "-password" }
+func (c cloud) password(user string) string { return c.Name + "-" + user + "-password" }
 
 // files are live and always there, so that every running node has the credentials before Solr asks for them.
-func (c Cloud) files() map[string]*model.File {
+func (c cloud) files() map[string]*model.File {
 	contents := map[string]string{}
 	if c.generatesUsers() {
-		contents[UsernameFile], contents[PasswordFile] = OperatorUser, model.SecretReference(c.password(OperatorUser))
-		contents[AdminPasswordFile], contents[ReaderPasswordFile] = model.SecretReference(c.password("admin")),
-			model.SecretReference(c.password("solr"))
+		contents[UsernameFile] = OperatorUser
+		contents[PasswordFile] = model.SecretReference(c.password(OperatorUser))
+		contents[AdminPasswordFile] = model.SecretReference(c.password("admin"))
+		contents[ReaderPasswordFile] = model.SecretReference(c.password("solr"))
 	} else if s := c.Security; s != nil {
-		contents[UsernameFile], contents[PasswordFile] = model.SecretReference(s.Secret+".username"),
-			model.SecretReference(s.Secret+".password")
+		contents[UsernameFile] = model.SecretReference(s.Secret + ".username")
+		contents[PasswordFile] = model.SecretReference(s.Secret + ".password")
 		contents[BootstrapFile] = s.Bootstrap
 	}
 	files := map[string]*model.File{}

@@ -10,49 +10,50 @@ import (
 	"github.com/belay-run/belay/internal/kinds/compiled"
 )
 
-// EnsembleKind is what a provided ZooKeeper's app is called in listings. No manifest has it.
-const EnsembleKind = "ZookeeperCluster"
+// ensembleKind is what a provided ZooKeeper's app is called in listings. No manifest has it.
+const ensembleKind = "ZookeeperCluster"
 
 const defaultServers = 3
 
 const fixedCount = "new ZooKeeper servers could elect a leader that has none of the data, " +
-	"and fewer could lose their quorum; " +
-	"move to a new SolrCloud instead"
+	"and fewer could lose their quorum; move to a new SolrCloud instead"
 
-// Ensemble is the settings of a provided ZooKeeper.
-type Ensemble struct {
-	Servers   int32 `yaml:"-"`
-	Placement `yaml:",inline"`
-	Process   `yaml:",inline"`
-	Storage   Storage `yaml:"storage,omitempty"`
+// ensemble is the settings of a provided ZooKeeper.
+type ensemble struct {
+	Servers int32 `yaml:"-"`
+	Runtime `yaml:",inline"`
+	Process `yaml:",inline"`
+	Storage storage `yaml:"storage,omitempty"`
 	// Config holds lines of zoo.cfg.
 	Config map[string]string `yaml:"config,omitempty"`
 }
 
-func (c Cloud) compileEnsemble() *model.Manifest {
+func (c cloud) compileEnsemble() *model.Manifest {
 	e := c.Ensemble
-	e.Placement = c.Placement
+	e.Runtime = c.Runtime
 	if e.Storage == "" && (!c.ephemeral() || c.KeepVolumes) {
-		e.Storage = Retain
+		e.Storage = retainStorage
 	}
-	spec := e.spec(e.Placement)
-	spec.Command, spec.Ready = command(ZooKeeperStart, e.software()...), probe(ZooKeeperReady)
-	spec.Env, spec.ExtraPorts = e.Env, []string{QuorumPort, ElectionPort}
+	spec := e.spec(e.Runtime)
+	spec.Command = command(ZooKeeperStart, e.softwareFlags()...)
+	spec.Ready = probe(ZooKeeperReady)
+	spec.Env = e.Env
+	spec.ExtraPorts = []string{QuorumPort, ElectionPort}
 	spec.Files = map[string]*model.File{ZooKeeperConfig: {Content: e.config()}}
 	spec.Stateful = &model.Stateful{
 		StopOrder:     command(ZooKeeperStopOrder),
-		MayStop:       command(ZooKeeperMayStop, e.software()...),
-		RemoveVolumes: e.Storage != Retain,
-		Origin:        EnsembleKind,
+		MayStop:       command(ZooKeeperMayStop, e.softwareFlags()...),
+		RemoveVolumes: e.Storage != retainStorage,
+		Origin:        ensembleKind,
 		Source:        compiled.Source(e),
 		FixedCount:    fixedCount,
 		PartOf:        c.Name,
 	}
-	e.contain(spec)
+	e.useImage(spec)
 	return &model.Manifest{Name: c.Name + "-zookeeper", Instances: new(cmp.Or(e.Servers, defaultServers)), Spec: spec}
 }
 
-func (e Ensemble) config() string {
+func (e ensemble) config() string {
 	settings := map[string]string{
 		"tickTime":                  "2000",
 		"initLimit":                 "10",

@@ -7,7 +7,7 @@ command:
 dir: /srv/web
 user: web
 env:
-  GREETING: "héllo 😀"
+  GREETING: "héllo \U0001F600"
   VERSION: "1.10"
 extra_ports:
   - admin

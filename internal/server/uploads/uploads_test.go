@@ -18,6 +18,7 @@ import (
 	"github.com/belay-run/belay/internal/artifact/source"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/sqlstore"
@@ -68,7 +69,7 @@ func (w *world) pack(size int) (*model.Source, []byte) {
 	dir, content := w.t.TempDir(), make([]byte, size)
 	rand.Read(content)
 	w.ok(os.WriteFile(filepath.Join(dir, "file"), content, 0o600))
-	tree, err := source.Scan(w.ctx, dir, "", source.Limits())
+	tree, err := source.Scan(w.ctx, dir, "", source.Limits(), manifest.Recognise)
 	w.ok(err)
 	hashed, err := tree.Hash(w.ctx, func(int64) {})
 	w.ok(err)

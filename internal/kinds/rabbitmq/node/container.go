@@ -79,7 +79,7 @@ func (m member) mergeConf() error {
 	for name, target := range targets {
 		text, err := os.ReadFile(target)
 		if err == nil && !strings.HasPrefix(target, m.files) {
-			err = rabbitmq.CheckContainedConfig(string(text))
+			err = rabbitmq.CheckContainerConfig(string(text))
 		}
 		if err == nil {
 			err = os.Symlink(target, filepath.Join(m.confFolder(), name))

@@ -65,7 +65,7 @@ func readMember() (member, error) {
 	m.host, _, _ = net.SplitHostPort(os.Getenv("BELAY_ADDRESS"))
 	m.ip, _ = netip.ParseAddr(os.Getenv("BELAY_IP"))
 	if m.host == "" || m.files == "" || m.volume == "" || m.distribution == "" {
-		return m, errors.New("this command is for a member of a " + rabbitmq.Kind +
+		return m, errors.New("this command is for a member of a " + rabbitmq.Kind.Name +
 			"; run RabbitMQ's own tools with `belay exec`")
 	}
 	roster, err := membercmd.ReadRoster(m.files)

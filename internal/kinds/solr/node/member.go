@@ -51,7 +51,7 @@ func readMember() (*member, error) {
 		files: os.Getenv("BELAY_FILES"), volume: os.Getenv("BELAY_VOLUME"),
 	}
 	if indexErr != nil || portErr != nil || m.self.Address == "" || m.files == "" || m.volume == "" {
-		return nil, errors.New("this command is for a member of a " + solr.Kind +
+		return nil, errors.New("this command is for a member of a " + solr.Kind.Name +
 			"; run Solr's own tools with `belay exec`")
 	}
 	return m, m.readRoster()
