@@ -15,10 +15,10 @@ const MaxCrashes = 200
 // AsStored returns a valid LRP as Diego reads it back: with routes even if it had none, their JSON compact,
 // no port twice, and no start timeout in seconds. The tag is left as it is.
 func (d *DesiredLRP) AsStored() *DesiredLRP {
-	stored := shallow(d)
+	stored := shallowCopy(d)
 	stored.DeprecatedStartTimeoutS = 0
-	stored.Routes = compact(d.Routes)
-	stored.MetricTags = plainTags(d.MetricTags)
+	stored.Routes = compactRoutes(d.Routes)
+	stored.MetricTags = normalTags(d.MetricTags)
 	stored.Ports = nil
 	for _, port := range d.Ports {
 		if !slices.Contains(stored.Ports, port) {
@@ -30,7 +30,7 @@ func (d *DesiredLRP) AsStored() *DesiredLRP {
 
 // Updated returns the LRP with a valid update applied. The tag is left as it is.
 func (d *DesiredLRP) Updated(u *DesiredLRPUpdate) *DesiredLRP {
-	updated := shallow(d)
+	updated := shallowCopy(d)
 	if u == nil {
 		return updated
 	}
@@ -39,10 +39,10 @@ func (d *DesiredLRP) Updated(u *DesiredLRPUpdate) *DesiredLRP {
 	updated.ImageUsername = *cmp.Or(u.ImageUsername, &d.ImageUsername)
 	updated.ImagePassword = *cmp.Or(u.ImagePassword, &d.ImagePassword)
 	if u.Routes != nil {
-		updated.Routes = compact(u.Routes)
+		updated.Routes = compactRoutes(u.Routes)
 	}
 	if len(u.MetricTags) > 0 {
-		updated.MetricTags = plainTags(u.MetricTags)
+		updated.MetricTags = normalTags(u.MetricTags)
 	}
 	return updated
 }
@@ -83,8 +83,8 @@ func (d *DesiredLRP) RoutingInfo() *DesiredLRP {
 	}
 }
 
-// compact passes each document through the JSON encoder, as Diego's database does.
-func compact(routes *ProtoRoutes) *ProtoRoutes {
+// compactRoutes passes each document through the JSON encoder, as Diego's database does.
+func compactRoutes(routes *ProtoRoutes) *ProtoRoutes {
 	stored := &ProtoRoutes{Routes: map[string][]byte{}}
 	for router, document := range routes.GetRoutes() {
 		if encoded, err := json.Marshal(json.RawMessage(document)); err == nil {
@@ -95,8 +95,8 @@ func compact(routes *ProtoRoutes) *ProtoRoutes {
 	return stored
 }
 
-// plainTags drops the unknown dynamic value that a static tag may carry.
-func plainTags(tags map[string]*MetricTagValue) map[string]*MetricTagValue {
+// normalTags drops the unknown dynamic value that a static tag may carry.
+func normalTags(tags map[string]*MetricTagValue) map[string]*MetricTagValue {
 	plain := make(map[string]*MetricTagValue, len(tags))
 	for key, tag := range tags {
 		if !tag.isDynamic() {
@@ -107,8 +107,8 @@ func plainTags(tags map[string]*MetricTagValue) map[string]*MetricTagValue {
 	return plain
 }
 
-// shallow copies a message's known fields, and shares what they point to.
-func shallow[M proto.Message](m M) M {
+// shallowCopy copies a message's known fields, and shares what they point to.
+func shallowCopy[M proto.Message](m M) M {
 	from := m.ProtoReflect()
 	to := from.New()
 	from.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {

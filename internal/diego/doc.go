@@ -2,6 +2,6 @@
 // forms in which Diego shows them.
 //
 // It is pure, and imports only model from belay. No function changes its receiver, but a result may share
-// parts with it, so treat both as read-only. Every Validate accepts a nil receiver, gives Diego's verdict
+// parts with it, so treat both as read-only. Validation accepts a nil message, gives Diego's verdict
 // within the limits of this package, and returns an error that is Diego's InvalidRequest.
 package diego

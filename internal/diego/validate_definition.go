@@ -165,7 +165,7 @@ func (c *CheckDefinition) validate() error {
 	)
 }
 
-// Port is the container port that a check asks.
+// Port is the container port that a check connects to.
 func (c *Check) Port() uint32 { return cmp.Or(c.GetHttpCheck().GetPort(), c.GetTcpCheck().GetPort()) }
 
 func (c *Check) validate() error {
@@ -196,8 +196,8 @@ func (l *ImageLayer) validate() error {
 		rule(media == ImageLayer_TGZ || media == ImageLayer_TAR || media == ImageLayer_ZIP,
 			"media_type", "must be TGZ, TAR or ZIP"),
 	)
-	if err != nil || kind == ImageLayer_SHARED && algorithm == ImageLayer_DigestAlgorithmInvalid &&
-		l.DigestValue == "" {
+	noDigest := algorithm == ImageLayer_DigestAlgorithmInvalid && l.GetDigestValue() == ""
+	if err != nil || kind == ImageLayer_SHARED && noDigest {
 		return err
 	}
 	return cmp.Or(

@@ -39,10 +39,8 @@ func validateDestinations(lists []string) error {
 	for _, list := range lists {
 		for destination := range strings.SplitSeq(list, ",") {
 			if !isDestination(destination) {
-				return &fieldError{
-					"destinations", "has " + model.Quote(destination) +
-						", which is no address, network or rising range",
-				}
+				cause := "has " + model.Quote(destination) + ", which is no address, network or rising range"
+				return &fieldError{"destinations", cause}
 			}
 		}
 	}

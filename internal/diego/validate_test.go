@@ -14,13 +14,9 @@ const (
 	run       = `run_action {path: "a" user: "u"}`
 	plainTask = `root_fs: "preloaded:linux" action {` + run + `} `
 	plainLRP  = plainTask + `process_guid: "web" domain: "d" metric_tags {key: "source_id" value {static: "s"}} `
-	keys      = `actual_lrp_key {process_guid: "p" domain: "d"} actual_lrp_instance_key {instance_guid: "i" cell_id: "c"} `
+	keys      = `actual_lrp_key {process_guid: "p" domain: "d"}
+		actual_lrp_instance_key {instance_guid: "i" cell_id: "c"} `
 )
-
-type request interface {
-	proto.Message
-	Validate() error
-}
 
 // parse reads texts into m. A later one replaces whole fields of an earlier one.
 func parse[M proto.Message](t testing.TB, m M, texts ...string) M {
@@ -38,11 +34,15 @@ func parse[M proto.Message](t testing.TB, m M, texts ...string) M {
 	return m
 }
 
-// verdict wants an error about a field, or none if that is empty.
-func verdict(t *testing.T, r request, text, field string) {
+// wantVerdict wants an error about a field, or none if that is empty.
+func wantVerdict(t *testing.T, r proto.Message, text, field string) {
 	t.Helper()
-	err := r.Validate()
-	if field == "" && err != nil || field != "" && (err == nil || !strings.Contains(err.Error(), field+" ")) {
+	err := ValidateRequest(r)
+	if definition, ok := r.(interface{ Validate() error }); ok {
+		err = definition.Validate()
+	}
+	aboutField := err != nil && strings.Contains(err.Error(), field+" ")
+	if field == "" && err != nil || field != "" && !aboutField {
 		t.Errorf("%T %.150s: got %v, want an error about %q", r, text, err, field)
 	}
 }
@@ -67,11 +67,16 @@ func TestRulesForLRPsAndTasks(t *testing.T) {
 		`action {upload_action {to: "a"}}`:               "action.upload.from",
 		`action {` + run + ` serial_action {}}`:          "",
 		`action {timeout_action {action {` + run + `}}}`: "timeout_ms",
-		`action {parallel_action {actions {` + run +
-			`} actions {}}}`: "actions[1].kind",
+
+		`action {parallel_action {actions {` + run + `} actions {}}}`: "actions[1].kind",
+
 		`action {download_action {from: "a" to: "b" user: "u" checksum_algorithm: "MD5" checksum_value: "c"}}`: "",
-		`cached_dependencies {from: "a" to: "b" checksum_algorithm: "sha512" checksum_value: "c"}`:             "checksum_algorithm",
-		`cached_dependencies {from: "a" to: "b" checksum_algorithm: "md5"}`:                                    "checksum_value",
+
+		`cached_dependencies {from: "a" to: "b" checksum_algorithm: "sha512"
+			checksum_value: "c"}`: "checksum_algorithm",
+
+		`cached_dependencies {from: "a" to: "b" checksum_algorithm: "md5"}`: "checksum_value",
+
 		nested(MaxActionDepth):                                     "",
 		nested(MaxActionDepth + 1):                                 "action",
 		`memory_mb: -1`:                                            "memory_mb",
@@ -101,12 +106,12 @@ func TestRulesForLRPsAndTasks(t *testing.T) {
 		egress + `protocol: "all" destinations: "127.0.1.1-127.0.0.9"}`:                 "destinations",
 		`egress_rules {protocol: "all"}`:                                                "destinations",
 	} {
-		verdict(t, parse(t, &DesiredLRP{}, plainLRP, text), text, field)
-		verdict(t, parse(t, &TaskDefinition{}, plainTask, text), text, field)
+		wantVerdict(t, parse(t, &DesiredLRP{}, plainLRP, text), text, field)
+		wantVerdict(t, parse(t, &TaskDefinition{}, plainTask, text), text, field)
 	}
 }
 
-func TestRulesThatTasksEscape(t *testing.T) {
+func TestRulesThatDoNotApplyToTasks(t *testing.T) {
 	for text, field := range map[string]string{
 		`environment_variables {value: "v"}`:                        "environment_variables[0].name",
 		`volume_mounts {driver: "d" mode: "w"}`:                     "mode",
@@ -116,8 +121,8 @@ func TestRulesThatTasksEscape(t *testing.T) {
 		`metric_tags {key: "a" value {static: "s" dynamic: INDEX}}`: `metric_tags["a"]`,
 		`metrics_guid: "other"`:                                     "metrics_guid",
 	} {
-		verdict(t, parse(t, &DesiredLRP{}, plainLRP, text), text, field)
-		verdict(t, parse(t, &TaskDefinition{}, plainTask, text), text, "")
+		wantVerdict(t, parse(t, &DesiredLRP{}, plainLRP, text), text, field)
+		wantVerdict(t, parse(t, &TaskDefinition{}, plainTask, text), text, "")
 	}
 }
 
@@ -140,13 +145,13 @@ func TestRulesForLRPs(t *testing.T) {
 		`routes {routes {key: "a" value: ` + quoted(128<<10) + `}}`:                              "",
 		`routes {routes {key: "a" value: ` + quoted(128<<10) + `} routes {key: "b" value: "1"}}`: "routes",
 	} {
-		verdict(t, parse(t, &DesiredLRP{}, plainLRP, text), text, field)
+		wantVerdict(t, parse(t, &DesiredLRP{}, plainLRP, text), text, field)
 	}
 }
 
 func TestRulesForRequests(t *testing.T) {
 	for _, c := range []struct {
-		request     request
+		request     proto.Message
 		text, field string
 	}{
 		{&DesireLRPRequest{}, `desired_lrp {` + plainTask + `process_guid: "p" domain: "d"}`,
@@ -168,7 +173,7 @@ func TestRulesForRequests(t *testing.T) {
 		{&CompleteTaskRequest{}, `task_guid: "t" cell_id: "c" result: "\xff"`, ""},
 		{&RejectTaskRequest{}, `task_guid: "t"`, "rejection_reason"},
 	} {
-		verdict(t, parse(t, c.request, c.text), c.text, c.field)
+		wantVerdict(t, parse(t, c.request, c.text), c.text, c.field)
 	}
 }
 
@@ -182,7 +187,7 @@ func TestOnlyFiltersMayBeNil(t *testing.T) {
 	protoregistry.GlobalTypes.RangeMessages(func(m protoreflect.MessageType) bool {
 		name := string(m.Descriptor().Name())
 		if m.Descriptor().FullName().Parent() == "diego.bbs.v1" && strings.HasSuffix(name, "Request") {
-			if err := m.Zero().Interface().(request).Validate(); (err == nil) != filters[name] {
+			if err := ValidateRequest(m.Zero().Interface()); (err == nil) != filters[name] {
 				t.Errorf("a nil %s: %v", name, err)
 			}
 		}

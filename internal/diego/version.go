@@ -33,7 +33,7 @@ func (d *DesiredLRP) Downgrade(v Version) *DesiredLRP {
 	if d == nil {
 		return nil
 	}
-	old := shallow(d)
+	old := shallowCopy(d)
 	if source, tagged := d.MetricTags[sourceID]; tagged {
 		old.MetricsGuid = cmp.Or(d.MetricsGuid, source.GetStatic())
 	} else if d.MetricsGuid != "" {
@@ -55,7 +55,7 @@ func (d *DesiredLRP) Downgrade(v Version) *DesiredLRP {
 		for _, dependency := range old.CachedDependencies {
 			downloads = append(downloads, dependency.Download(d.LegacyDownloadUser))
 		}
-		steps := []*Action{together(downloads)}
+		steps := []*Action{inParallel(downloads)}
 		if old.Setup != nil {
 			steps = append(steps, old.Setup)
 		}
@@ -69,7 +69,7 @@ func (t *Task) Downgrade(v Version) *Task {
 	if v >= V3 || len(t.GetTaskDefinition().GetImageLayers()) == 0 {
 		return t
 	}
-	old, d := shallow(t), shallow(t.TaskDefinition)
+	old, d := shallowCopy(t), shallowCopy(t.TaskDefinition)
 	d.CachedDependencies, d.Action, d.ImageLayers = Dependencies(d), afterLayers(d, d.Action), nil
 	old.TaskDefinition = d
 	return old
@@ -120,13 +120,13 @@ func afterLayers(d Definition, action *Action) *Action {
 	case len(downloads) == 0:
 		return action
 	case action == nil:
-		return together(downloads)
+		return inParallel(downloads)
 	default:
-		return &Action{SerialAction: &SerialAction{Actions: []*Action{together(downloads), action}}}
+		return &Action{SerialAction: &SerialAction{Actions: []*Action{inParallel(downloads), action}}}
 	}
 }
 
-func together(downloads []*DownloadAction) *Action {
+func inParallel(downloads []*DownloadAction) *Action {
 	parallel := &ParallelAction{}
 	for _, download := range downloads {
 		parallel.Actions = append(parallel.Actions, &Action{DownloadAction: download})

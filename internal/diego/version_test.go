@@ -11,10 +11,13 @@ import (
 const (
 	layers = `legacy_download_user: "u" cached_dependencies {from: "c" to: "/c"}
 		image_layers {url: "s" destination_path: "/s" layer_type: SHARED}
-		image_layers {url: "e" destination_path: "/e" layer_type: EXCLUSIVE digest_algorithm: SHA256 digest_value: "ab"} `
-	dependencies = `legacy_download_user: "u" cached_dependencies {from: "s" to: "/s" cache_key: "s"} cached_dependencies {from: "c" to: "/c"} `
-	exclusive    = `parallel_action {actions {download_action {from: "e" to: "/e" cache_key: "sha256:ab" user: "u" checksum_algorithm: "sha256" checksum_value: "ab"}}}`
-	afterLayer   = `serial_action {actions {` + exclusive + `} actions {` + run + `}}`
+		image_layers {url: "e" destination_path: "/e"
+		layer_type: EXCLUSIVE digest_algorithm: SHA256 digest_value: "ab"} `
+	dependencies = `legacy_download_user: "u" cached_dependencies {from: "s" to: "/s" cache_key: "s"}
+		cached_dependencies {from: "c" to: "/c"} `
+	exclusive = `parallel_action {actions {download_action {from: "e" to: "/e" cache_key: "sha256:ab"
+		user: "u" checksum_algorithm: "sha256" checksum_value: "ab"}}}`
+	afterLayer = `serial_action {actions {` + exclusive + `} actions {` + run + `}}`
 )
 
 func same(t *testing.T, what string, got, want proto.Message) {
@@ -46,8 +49,10 @@ func TestFormsOfAnLRP(t *testing.T) {
 		"V2 with setup":          {in(V2), layers + `setup {` + run + `}`, dependencies + `setup {` + afterLayer + `}`},
 		"V0": {
 			in(V0),
-			`start_timeout_ms: 2500 cached_dependencies {from: "c"} action {try_action {action {timeout_action {timeout_ms: 2}}}}`,
-			`start_timeout_ms: 2500 deprecated_start_timeout_s: 2 setup {serial_action {actions {parallel_action {actions {download_action {from: "c"}}}}}}
+			`start_timeout_ms: 2500 cached_dependencies {from: "c"}
+				action {try_action {action {timeout_action {timeout_ms: 2}}}}`,
+			`start_timeout_ms: 2500 deprecated_start_timeout_s: 2
+			setup {serial_action {actions {parallel_action {actions {download_action {from: "c"}}}}}}
 			action {try_action {action {timeout_action {timeout_ms: 2 deprecated_timeout_ns: 2000000}}}}`,
 		},
 		"stored": {(*DesiredLRP).AsStored, `ports: [2, 1, 2] deprecated_start_timeout_s: 1`,

@@ -79,10 +79,10 @@ func openRecord(key *seal.Key, row state.Row, record proto.Message) error {
 }
 
 // recoverySign says what shows that a store on hold has taken its cluster's place, or is empty.
-func recoverySign(s *state.Snapshot, place string, heardForeignCell bool) string {
+func recoverySign(s *state.Snapshot, place string, externalCellCalled bool) string {
 	cells := s.Hold().GetCells()
 	switch {
-	case heardForeignCell:
+	case externalCellCalled:
 		return "one of Diego's cells has called"
 	case len(cells) == 0 && s.LedFrom(place):
 		return "this server runs where the cluster's did"
@@ -119,7 +119,7 @@ func (h holder) announce(ctx context.Context, log *slog.Logger) {
 func (h holder) review(ctx context.Context) error {
 	s := h.writer.Snapshot()
 	if s.Hold() != nil {
-		if sign := recoverySign(s, h.place, h.guest.HeardCell()); sign != "" {
+		if sign := recoverySign(s, h.place, h.guest.AnyCellCalled()); sign != "" {
 			return h.controller.EndHold(ctx, sign)
 		}
 		return nil

@@ -55,9 +55,9 @@ func sameEpoch(a, b *diego.ActualLRP) bool {
 
 func sameInstance(a, b *diego.ActualLRP) bool { return external.Holds(a, b.ActualLrpInstanceKey) }
 
-// continuations say when a record is a later version of another, the surest first. A changed event carries
-// only one instance key, so an instance that gives way to another is removed instead.
-var continuations = []func(before, after *diego.ActualLRP) bool{
+// successorRules say when a record is a later version of another, the surest rule first. A changed event has room for
+// only one instance key, so an instance that is replaced by another is announced as removed.
+var successorRules = []func(before, after *diego.ActualLRP) bool{
 	func(before, after *diego.ActualLRP) bool {
 		return before.Presence == after.Presence && sameInstance(before, after)
 	},
@@ -81,19 +81,20 @@ var continuations = []func(before, after *diego.ActualLRP) bool{
 
 func instanceSteps(before, after actuals) []step {
 	var steps []step
-	gone, come := before.all(), after.all()
-	for _, continues := range continuations {
-		for i := range gone {
-			for j := range come {
-				if gone[i] != nil && come[j] != nil && sameDomain(gone[i], come[j]) && continues(gone[i], come[j]) {
-					steps = append(steps, step{gone[i], come[j]})
-					gone[i], come[j] = nil, nil
+	removed, added := before.all(), after.all()
+	for _, continues := range successorRules {
+		for i := range removed {
+			for j := range added {
+				if removed[i] != nil && added[j] != nil && sameDomain(removed[i], added[j]) &&
+					continues(removed[i], added[j]) {
+					steps = append(steps, step{removed[i], added[j]})
+					removed[i], added[j] = nil, nil
 				}
 			}
 		}
 	}
-	for i := range gone {
-		steps = append(steps, step{gone[i], nil}, step{nil, come[i]})
+	for i := range removed {
+		steps = append(steps, step{removed[i], nil}, step{nil, added[i]})
 	}
 	return order(steps)
 }
@@ -102,26 +103,26 @@ func sameDomain(a, b *diego.ActualLRP) bool {
 	return a.ActualLrpKey.GetDomain() == b.ActualLrpKey.GetDomain()
 }
 
-func holder(a *diego.ActualLRP) string { return a.GetActualLrpInstanceKey().GetCellId() }
+func cellID(a *diego.ActualLRP) string { return a.GetActualLrpInstanceKey().GetCellId() }
 
 func (e *encoder) instanceEvents(before, after actuals) {
 	for _, s := range instanceSteps(before, after) {
 		switch {
 		case s.before == nil:
 			e.emit("actual_lrp_instance_created",
-				&diego.ActualLRPInstanceCreatedEvent{ActualLrp: s.after}, holder(s.after))
+				&diego.ActualLRPInstanceCreatedEvent{ActualLrp: s.after}, cellID(s.after))
 		case s.after == nil:
 			e.emit("actual_lrp_instance_removed",
-				&diego.ActualLRPInstanceRemovedEvent{ActualLrp: s.before}, holder(s.before))
+				&diego.ActualLRPInstanceRemovedEvent{ActualLrp: s.before}, cellID(s.before))
 		default:
 			named := s.after
-			if holder(named) == "" {
+			if cellID(named) == "" {
 				named = s.before
 			}
 			e.emit("actual_lrp_instance_changed", &diego.ActualLRPInstanceChangedEvent{
 				ActualLrpKey: s.after.ActualLrpKey, ActualLrpInstanceKey: named.ActualLrpInstanceKey,
 				Before: infoOf(s.before), After: infoOf(s.after),
-			}, holder(named))
+			}, cellID(named))
 		}
 	}
 }
@@ -139,7 +140,7 @@ func infoOf(a *diego.ActualLRP) *diego.ActualLRPInfo {
 func groupSteps(before, after *diego.ActualLRPGroup) []step {
 	var steps []step
 	for _, s := range []step{{before.Instance, after.Instance}, {before.Evacuating, after.Evacuating}} {
-		if holder(s.before) != "" && holder(s.after) != "" && !sameInstance(s.before, s.after) {
+		if cellID(s.before) != "" && cellID(s.after) != "" && !sameInstance(s.before, s.after) {
 			steps = append(steps, step{nil, s.after}, step{s.before, nil})
 		} else {
 			steps = append(steps, s)
@@ -149,7 +150,7 @@ func groupSteps(before, after *diego.ActualLRPGroup) []step {
 }
 
 func (e *encoder) groupEvents(before, after actuals) {
-	alone := func(a *diego.ActualLRP) *diego.ActualLRPGroup {
+	groupOf := func(a *diego.ActualLRP) *diego.ActualLRPGroup {
 		if a.Presence == diego.ActualLRP_EVACUATING {
 			return &diego.ActualLRPGroup{Evacuating: a}
 		}
@@ -158,13 +159,17 @@ func (e *encoder) groupEvents(before, after actuals) {
 	for _, s := range groupSteps(before.group(), after.group()) {
 		switch {
 		case s.before == nil:
-			e.emit("actual_lrp_created", &diego.ActualLRPCreatedEvent{ActualLrpGroup: alone(s.after)}, holder(s.after))
+			e.emit("actual_lrp_created", &diego.ActualLRPCreatedEvent{ActualLrpGroup: groupOf(s.after)},
+				cellID(s.after))
 		case s.after == nil:
-			e.emit("actual_lrp_removed", &diego.ActualLRPRemovedEvent{ActualLrpGroup: alone(s.before)},
-				holder(s.before))
+			e.emit("actual_lrp_removed", &diego.ActualLRPRemovedEvent{ActualLrpGroup: groupOf(s.before)},
+				cellID(s.before))
 		default:
-			e.emit("actual_lrp_changed", &diego.ActualLRPChangedEvent{Before: alone(s.before), After: alone(s.after)},
-				holder(s.before), holder(s.after))
+			e.emit("actual_lrp_changed", &diego.ActualLRPChangedEvent{
+				Before: groupOf(s.before),
+				After:  groupOf(s.after),
+			},
+				cellID(s.before), cellID(s.after))
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package bbs
 
 import (
-	"context"
 	"iter"
 	"slices"
 
@@ -21,12 +20,14 @@ type actualFilter struct {
 }
 
 func (f actualFilter) passes(a *diego.ActualLRP) bool {
-	return a != nil && (f.domain == "" || f.domain == a.ActualLrpKey.GetDomain()) &&
-		(f.cell == "" || f.cell == a.ActualLrpInstanceKey.GetCellId()) &&
+	return a != nil && matches(f.domain, a.ActualLrpKey.GetDomain()) && matches(f.cell, cellID(a)) &&
 		(f.index == nil || *f.index == a.ActualLrpKey.GetIndex())
 }
 
-// list uses the narrowest index that the filter allows. Foreign records are the stored ones, not copies.
+// matches applies one field of a filter, which lets everything pass if it is empty.
+func matches(filter, value string) bool { return filter == "" || filter == value }
+
+// list uses the narrowest index that the filter allows. External records are the stored ones, not copies.
 func (f actualFilter) list(s *state.Snapshot) []*diego.ActualLRP {
 	var found []*diego.ActualLRP
 	keep := func(candidates actuals) {
@@ -41,18 +42,18 @@ func (f actualFilter) list(s *state.Snapshot) []*diego.ActualLRP {
 	case len(f.guids) > 0:
 		for _, guid := range distinct(f.guids) {
 			if f.index != nil {
-				keep(foreignActuals(records.Slot(s, guid, *f.index)))
+				keep(externalActuals(records.Slot(s, guid, *f.index)))
 				keep(own.actuals(s.Slot(guid, *f.index)))
 				continue
 			}
-			each(records.SlotsOf(s, guid), foreignActuals, keep)
+			each(records.SlotsOf(s, guid), externalActuals, keep)
 			each(s.Slots(guid), own.actuals, keep)
 		}
 	case f.cell != "":
-		each(records.SlotsOn(s, f.cell), foreignActuals, keep)
+		each(records.SlotsOn(s, f.cell), externalActuals, keep)
 		each(s.SlotsOn(f.cell), own.actuals, keep)
 	default:
-		each(records.Slots.List(s, ""), foreignActuals, keep)
+		each(records.Slots.List(s, ""), externalActuals, keep)
 		each(allOwnSlots(s), own.actuals, keep)
 	}
 	return found
@@ -88,7 +89,9 @@ func (f actualFilter) groups(s *state.Snapshot) []*diego.ActualLRPGroup {
 		key := keyOf(a.ActualLrpKey)
 		i, seen := at[key]
 		if !seen {
-			i, at[key], indices = len(indices), len(indices), append(indices, actuals{})
+			i = len(indices)
+			at[key] = i
+			indices = append(indices, actuals{})
 		}
 		switch a.Presence {
 		case diego.ActualLRP_ORDINARY:
@@ -125,7 +128,7 @@ func listingOf(found []*diego.ActualLRP) listing {
 	}}
 }
 
-// listAll gives what an empty filter lists. The foreign records are encoded already.
+// listAll gives what an empty filter lists. The external records are encoded already.
 func listAll(s *state.Snapshot) listing {
 	return listing{parts: func(yield func([]byte) bool) {
 		for part := range records.Listing(s) {
@@ -143,39 +146,37 @@ func listAll(s *state.Snapshot) listing {
 	}}
 }
 
-func (h *handler) listActuals(_ context.Context, r *diego.ActualLRPsRequest) (listing, error) {
+func listActuals(s *state.Snapshot, r *diego.ActualLRPsRequest) (listing, error) {
 	if proto.Size(r) == 0 {
-		return listAll(h.writer.Snapshot()), nil
+		return listAll(s), nil
 	}
 	filter := actualFilter{domain: r.Domain, cell: r.CellId, index: r.Index}
 	if r.ProcessGuid != "" {
 		filter.guids = []string{r.ProcessGuid}
 	}
-	return listingOf(filter.list(h.writer.Snapshot())), nil
+	return listingOf(filter.list(s)), nil
 }
 
-func (h *handler) listActualsOf(_ context.Context, r *diego.ActualLRPsByProcessGuidsRequest) (listing, error) {
-	return listingOf(actualFilter{guids: r.ProcessGuids}.list(h.writer.Snapshot())), nil
+func listActualsOf(s *state.Snapshot, r *diego.ActualLRPsByProcessGuidsRequest) (listing, error) {
+	return listingOf(actualFilter{guids: r.ProcessGuids}.list(s)), nil
 }
 
-func (h *handler) listGroups(
-	_ context.Context, r *diego.ActualLRPGroupsRequest,
-) (*diego.ActualLRPGroupsResponse, error) {
+func listGroups(s *state.Snapshot, r *diego.ActualLRPGroupsRequest) (*diego.ActualLRPGroupsResponse, error) {
 	filter := actualFilter{domain: r.Domain, cell: r.CellId}
-	return &diego.ActualLRPGroupsResponse{ActualLrpGroups: filter.groups(h.writer.Snapshot())}, nil
+	return &diego.ActualLRPGroupsResponse{ActualLrpGroups: filter.groups(s)}, nil
 }
 
-func (h *handler) listGroupsOf(
-	_ context.Context, r *diego.ActualLRPGroupsByProcessGuidRequest,
+func listGroupsOf(
+	s *state.Snapshot, r *diego.ActualLRPGroupsByProcessGuidRequest,
 ) (*diego.ActualLRPGroupsResponse, error) {
 	filter := actualFilter{guids: []string{r.ProcessGuid}}
-	return &diego.ActualLRPGroupsResponse{ActualLrpGroups: filter.groups(h.writer.Snapshot())}, nil
+	return &diego.ActualLRPGroupsResponse{ActualLrpGroups: filter.groups(s)}, nil
 }
 
-func (h *handler) getGroup(
-	_ context.Context, r *diego.ActualLRPGroupByProcessGuidAndIndexRequest,
+func getGroup(
+	s *state.Snapshot, r *diego.ActualLRPGroupByProcessGuidAndIndexRequest,
 ) (*diego.ActualLRPGroupResponse, error) {
-	groups := actualFilter{guids: []string{r.ProcessGuid}, index: &r.Index}.groups(h.writer.Snapshot())
+	groups := actualFilter{guids: []string{r.ProcessGuid}, index: &r.Index}.groups(s)
 	if len(groups) == 0 {
 		return nil, refuse(diego.Error_ResourceNotFound, "index %d of %.200q has no actual LRP", r.Index, r.ProcessGuid)
 	}

@@ -20,8 +20,8 @@ type ownSlots struct {
 	ports  []uint32
 }
 
-// turnTo reports whether the app is shown at all.
-func (o *ownSlots) turnTo(guid string) bool {
+// selectApp looks up the domain and the ports of an app, and reports whether the app is shown at all.
+func (o *ownSlots) selectApp(guid string) bool {
 	if o.guid != guid {
 		o.guid, o.domain, o.ports = guid, "", nil
 		if desired := o.desired(guid); desired != nil {
@@ -38,12 +38,12 @@ func (a actuals) all() [3]*diego.ActualLRP {
 	return [...]*diego.ActualLRP{a.ordinary, a.evacuating, a.suspect}
 }
 
-func foreignActuals(slot *diego.Slot) actuals {
+func externalActuals(slot *diego.Slot) actuals {
 	return actuals{slot.GetOrdinary(), slot.GetEvacuating(), slot.GetSuspect()}
 }
 
 func (o *ownSlots) actuals(slot *model.Slot) actuals {
-	if slot == nil || !o.turnTo(slot.App) {
+	if slot == nil || !o.selectApp(slot.App) {
 		return actuals{}
 	}
 	a := actuals{
@@ -81,8 +81,9 @@ func (o *ownSlots) actual(
 	case model.State_STATE_STARTING:
 		a.State = external.Claimed
 	case model.State_STATE_RUNNING:
-		a.State, a.ActualLrpNetInfo, a.AvailabilityZone = external.Running, o.netInfo(instance),
-			o.cell(instance.Cell).GetZone()
+		a.State = external.Running
+		a.ActualLrpNetInfo = o.netInfo(instance)
+		a.AvailabilityZone = o.cell(instance.Cell).GetZone()
 	case model.State_STATE_CRASHED:
 		a.State = external.Crashed
 	default:

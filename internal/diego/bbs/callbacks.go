@@ -18,6 +18,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -38,7 +39,7 @@ func RunCallbacks(ctx context.Context, w *state.Writer, tls *tls.Config, log *sl
 		Transport: &http.Transport{TLSClientConfig: tls, IdleConnTimeout: time.Minute},
 	}
 	defer client.CloseIdleConnections()
-	c := &callbacks{writer: w, client: client, log: log, queued: map[string]bool{}}
+	c := &callbacks{writer: w, client: client, queued: map[string]bool{}}
 
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -47,7 +48,10 @@ func RunCallbacks(ctx context.Context, w *state.Writer, tls *tls.Config, log *sl
 	for range maxCallbacks {
 		workers.Go(func() {
 			for id := range work {
-				c.resolve(ctx, id)
+				if err := c.resolve(ctx, id); err != nil && ctx.Err() == nil {
+					log.Warn("a task's completion callback failed; it is tried again until the task expires",
+						"task", id, "error", err)
+				}
 			}
 		})
 	}
@@ -73,7 +77,6 @@ func RunCallbacks(ctx context.Context, w *state.Writer, tls *tls.Config, log *sl
 type callbacks struct {
 	writer *state.Writer
 	client *http.Client
-	log    *slog.Logger
 
 	// queue holds each completed task at most once, in the order of completion.
 	queue  []string
@@ -112,7 +115,7 @@ func awaitingCallback(stored *model.Task) *diego.Task {
 	return task
 }
 
-func (c *callbacks) resolve(ctx context.Context, id string) {
+func (c *callbacks) resolve(ctx context.Context, id string) error {
 	var task *diego.Task
 	var resolving *model.Task
 	err := c.writer.Do(ctx, func(tx *state.Tx) (err error) {
@@ -126,22 +129,19 @@ func (c *callbacks) resolve(ctx context.Context, id string) {
 		}
 		return err
 	})
-	if err == nil && task != nil {
-		err = c.deliver(ctx, task)
-		if err == nil {
-			err = c.writer.Do(ctx, func(tx *state.Tx) error {
-				// Its guid may have been used again meanwhile.
-				if proto.Equal(tx.Task(id).GetCreatedAt(), resolving.CreatedAt) {
-					tx.Delete(resolving)
-				}
-				return nil
-			})
+	if err != nil || task == nil {
+		return err
+	}
+	if err := c.deliver(ctx, task); err != nil {
+		return err
+	}
+	return c.writer.Do(ctx, func(tx *state.Tx) error {
+		// Its guid may have been used again meanwhile.
+		if proto.Equal(tx.Task(id).GetCreatedAt(), resolving.CreatedAt) {
+			tx.Delete(resolving)
 		}
-	}
-	if err != nil && ctx.Err() == nil {
-		c.log.Warn("a task's completion callback failed; it is tried again until the task expires",
-			"task", id, "error", err)
-	}
+		return nil
+	})
 }
 
 // completion is the body of a callback.
@@ -166,10 +166,8 @@ func (c *callbacks) deliver(ctx context.Context, task *diego.Task) error {
 		if err == nil || try == callbackTries {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, callbackPause) {
 			return ctx.Err()
-		case <-time.After(callbackPause):
 		}
 	}
 }

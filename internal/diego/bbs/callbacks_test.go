@@ -69,7 +69,8 @@ func TestACallbackIsRetriedAndThenItsTaskDeleted(t *testing.T) {
 	w.complete("job", receiver.URL)
 	w.complete("quiet", "")
 	want := fmt.Sprintf(
-		`resolving application/json {"task_guid":"job","failed":false,"failure_reason":"","result":"4%s2","annotation":"note","created_at":%d}`,
+		`resolving application/json {"task_guid":"job","failed":false,"failure_reason":"",`+
+			`"result":"4%s2","annotation":"note","created_at":%d}`,
 		"\uFFFD", w.now().Task("job").CreatedAt.AsTime().UnixNano())
 	w.runCallbacks(receiver.Client().Transport.(*http.Transport).TLSClientConfig)
 	w.await("the task's deletion", func(s *state.Snapshot) bool { return s.Task("job") == nil })

@@ -12,7 +12,7 @@ import (
 
 const instanceStream = "events/lrp_instances.r1"
 
-func TestAnInstanceOnBelaysCells(t *testing.T) {
+func TestTheLifeOfAnInstanceOnBelaysCellsIsStreamed(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.join("a", "z1")
 		f := w.follow(instanceStream)
@@ -87,9 +87,9 @@ func TestCellSideCallsLeaveBelaysInstancesAlone(t *testing.T) {
 		before := w.now()
 
 		for _, a := range w.actuals() {
-			stranger := on("x", a.ActualLrpKey.ProcessGuid, 0)
+			other := on("x", a.ActualLrpKey.ProcessGuid, 0)
 			for _, c := range []caller{
-				stranger, {stranger.key, a.ActualLrpInstanceKey}, {a.ActualLrpKey, stranger.instance},
+				other, {other.key, a.ActualLrpInstanceKey}, {a.ActualLrpKey, other.instance},
 			} {
 				var got []string
 				for _, name := range cellCalls {
@@ -116,7 +116,7 @@ func TestCellSideCallsLeaveBelaysInstancesAlone(t *testing.T) {
 	})
 }
 
-func TestANativeApp(t *testing.T) {
+func TestANativeAppIsListedAndStreamed(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.do(on("x", "native", 0).call("start.r1"))
 		w.join("a", "")
@@ -142,7 +142,7 @@ func TestANativeApp(t *testing.T) {
 	})
 }
 
-func TestAForeignCellEvacuatesToBelays(t *testing.T) {
+func TestAnExternalCellEvacuatesToBelays(t *testing.T) {
 	inWorld(t, func(w *world) {
 		x := on("x", "web", 0)
 		keep := func() []string {
@@ -186,7 +186,7 @@ func TestACrashIsAnnouncedThoughBelayTakesTheIndexAtOnce(t *testing.T) {
 	})
 }
 
-func TestOnlyWantedForeignInstancesWithAnAddressAreRouted(t *testing.T) {
+func TestOnlyWantedExternalInstancesWithAnAddressAreRouted(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.do("desired_lrp/desire.r2", lrp("web", 3))
 		w.do(on("x", "web", 0).call("start.r1"))
@@ -203,7 +203,7 @@ func TestOnlyWantedForeignInstancesWithAnAddressAreRouted(t *testing.T) {
 	})
 }
 
-func TestSilenceOfAForeignCell(t *testing.T) {
+func TestASilentExternalCellLeavesSuspectsUntilItReturns(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.do("desired_lrp/desire.r2", lrp("web", 2))
 		w.do("tasks/desire.r2", task("job", ""))

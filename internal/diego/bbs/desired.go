@@ -11,14 +11,14 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) (*diego.DesiredLRPLifecycleResponse, error) {
+func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) error {
 	desired := r.DesiredLrp.AsStored()
 	if err := checkDomain(desired.Domain); err != nil {
-		return nil, err
+		return err
 	}
 	desired.ModificationTag = &diego.ModificationTag{Epoch: newEpoch()}
 	guid, manifest := desired.ProcessGuid, translate.Manifest(desired)
-	return &diego.DesiredLRPLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
+	return h.writer.Do(ctx, func(tx *state.Tx) error {
 		if records.Desired.Get(tx.Snapshot, guid) != nil {
 			return refuse(diego.Error_ResourceExists, "%q is already desired; update or remove it", guid)
 		}
@@ -33,13 +33,11 @@ func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) (*diego
 }
 
 // updateDesired moves the tag even if nothing else changes, as Diego does.
-func (h *handler) updateDesired(
-	ctx context.Context, r *diego.UpdateDesiredLRPRequest,
-) (*diego.DesiredLRPLifecycleResponse, error) {
+func (h *handler) updateDesired(ctx context.Context, r *diego.UpdateDesiredLRPRequest) error {
 	if r.Update == nil {
 		r.Update = &diego.DesiredLRPUpdate{}
 	}
-	return &diego.DesiredLRPLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
+	return h.writer.Do(ctx, func(tx *state.Tx) error {
 		before, err := findWritable(tx.Snapshot, r.ProcessGuid)
 		if err != nil {
 			return err
@@ -60,10 +58,8 @@ func (h *handler) updateDesired(
 	})
 }
 
-func (h *handler) removeDesired(
-	ctx context.Context, r *diego.RemoveDesiredLRPRequest,
-) (*diego.DesiredLRPLifecycleResponse, error) {
-	return &diego.DesiredLRPLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
+func (h *handler) removeDesired(ctx context.Context, r *diego.RemoveDesiredLRPRequest) error {
+	return h.writer.Do(ctx, func(tx *state.Tx) error {
 		desired, err := findWritable(tx.Snapshot, r.ProcessGuid)
 		if err != nil {
 			return err

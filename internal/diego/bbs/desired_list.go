@@ -1,7 +1,6 @@
 package bbs
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -17,8 +16,7 @@ func selectDesired[Shown any](
 	var found []Shown
 	prefixes := newPrefixSet(r.AppGuids)
 	keep := func(d *diego.DesiredLRP) {
-		if d != nil && (r.Domain == "" || r.Domain == d.Domain) &&
-			(len(prefixes) == 0 || prefixes.matches(d.ProcessGuid)) {
+		if d != nil && matches(r.Domain, d.Domain) && (len(prefixes) == 0 || prefixes.matches(d.ProcessGuid)) {
 			found = append(found, show(d))
 		}
 	}
@@ -58,51 +56,45 @@ func (p prefixSet) matches(name string) bool {
 	return found || i > 0 && strings.HasPrefix(name, p[i-1])
 }
 
-func (h *handler) findDesired(guid string) (*diego.DesiredLRP, error) {
-	if desired := (&view{snapshot: h.writer.Snapshot()}).desired(guid); desired != nil {
+func findDesired(s *state.Snapshot, guid string) (*diego.DesiredLRP, error) {
+	if desired := (&view{snapshot: s}).desired(guid); desired != nil {
 		return desired, nil
 	}
 	return nil, notDesired(guid)
 }
 
-func (h *handler) listDesired(
-	version diego.Version,
-) func(context.Context, *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
-	show := func(d *diego.DesiredLRP) *diego.DesiredLRP { return d.Downgrade(version) }
-	return func(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
-		return &diego.DesiredLRPsResponse{DesiredLrps: selectDesired(h.writer.Snapshot(), r, show)}, nil
-	}
+func (v versioned) listDesired(s *state.Snapshot, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+	show := func(d *diego.DesiredLRP) *diego.DesiredLRP { return d.Downgrade(v.version) }
+	return &diego.DesiredLRPsResponse{DesiredLrps: selectDesired(s, r, show)}, nil
 }
 
-func (h *handler) getDesired(
-	version diego.Version,
-) func(context.Context, *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
-	return func(_ context.Context, r *diego.DesiredLRPByProcessGuidRequest) (*diego.DesiredLRPResponse, error) {
-		desired, err := h.findDesired(r.ProcessGuid)
-		if err != nil {
-			return nil, err
-		}
-		return &diego.DesiredLRPResponse{DesiredLrp: desired.Downgrade(version)}, nil
+func (v versioned) getDesired(
+	s *state.Snapshot, r *diego.DesiredLRPByProcessGuidRequest,
+) (*diego.DesiredLRPResponse, error) {
+	desired, err := findDesired(s, r.ProcessGuid)
+	if err != nil {
+		return nil, err
 	}
+	return &diego.DesiredLRPResponse{DesiredLrp: desired.Downgrade(v.version)}, nil
 }
 
-func (h *handler) listRoutingInfos(_ context.Context, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
+func listRoutingInfos(s *state.Snapshot, r *diego.DesiredLRPsRequest) (*diego.DesiredLRPsResponse, error) {
 	return &diego.DesiredLRPsResponse{
-		DesiredLrps: selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).RoutingInfo),
+		DesiredLrps: selectDesired(s, r, (*diego.DesiredLRP).RoutingInfo),
 	}, nil
 }
 
-func (h *handler) listSchedulingInfos(
-	_ context.Context, r *diego.DesiredLRPsRequest,
+func listSchedulingInfos(
+	s *state.Snapshot, r *diego.DesiredLRPsRequest,
 ) (*diego.DesiredLRPSchedulingInfosResponse, error) {
-	infos := selectDesired(h.writer.Snapshot(), r, (*diego.DesiredLRP).SchedulingInfo)
+	infos := selectDesired(s, r, (*diego.DesiredLRP).SchedulingInfo)
 	return &diego.DesiredLRPSchedulingInfosResponse{DesiredLrpSchedulingInfos: infos}, nil
 }
 
-func (h *handler) getSchedulingInfo(
-	_ context.Context, r *diego.DesiredLRPByProcessGuidRequest,
+func getSchedulingInfo(
+	s *state.Snapshot, r *diego.DesiredLRPByProcessGuidRequest,
 ) (*diego.DesiredLRPSchedulingInfoByProcessGuidResponse, error) {
-	desired, err := h.findDesired(r.ProcessGuid)
+	desired, err := findDesired(s, r.ProcessGuid)
 	if err != nil {
 		return nil, err
 	}

@@ -24,11 +24,11 @@ func (h *handler) listDomains() *diego.DomainsResponse {
 	return response
 }
 
-func (h *handler) upsertDomain(ctx context.Context, r *diego.UpsertDomainRequest) (*diego.UpsertDomainResponse, error) {
+func (h *handler) upsertDomain(ctx context.Context, r *diego.UpsertDomainRequest) error {
 	if err := checkName("domain", r.Domain); err != nil {
-		return nil, err
+		return err
 	}
-	return &diego.UpsertDomainResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
+	return h.writer.Do(ctx, func(tx *state.Tx) error {
 		domain := &diego.Domain{Name: r.Domain}
 		if r.Ttl > 0 {
 			domain.ExpiresAt = tx.Now.Add(time.Duration(r.Ttl) * time.Second).UnixNano()

@@ -178,8 +178,8 @@ func (t *transition) indexEvents(e *encoder, differences func(before, after actu
 
 // announced is what subscribers should know of an index: its listing, less a record that is retired.
 func (o *ownSlots) announced(key slotKey) actuals {
-	slot := o.foreignSlot(key.guid, key.index)
-	theirs, ours := foreignActuals(slot), o.actuals(o.slot(key.guid, key.index))
+	slot := o.externalSlot(key.guid, key.index)
+	theirs, ours := externalActuals(slot), o.actuals(o.slot(key.guid, key.index))
 	if slot.GetRetired() {
 		theirs.ordinary = nil
 	}
@@ -204,7 +204,7 @@ func (t *transition) touched() []slotKey {
 				keys = t.before.appendSlots(keys, t.before.snapshot.SlotsOn(r.Name))
 			}
 		case *model.App, *diego.DesiredLRP:
-			if change.Before != nil && desiredChange(change) && t.reshaped(change.Name) {
+			if change.Before != nil && desiredChange(change) && t.domainOrPortsChanged(change.Name) {
 				keys = t.before.appendSlots(keys, t.before.snapshot.Slots(change.Name))
 			}
 		}
@@ -215,23 +215,23 @@ func (t *transition) touched() []slotKey {
 	return slices.Compact(keys)
 }
 
-func (t *transition) reshaped(guid string) bool {
+func (t *transition) domainOrPortsChanged(guid string) bool {
 	before, after := ownSlots{view: &t.before}, ownSlots{view: &t.after}
-	before.turnTo(guid)
-	after.turnTo(guid)
+	before.selectApp(guid)
+	after.selectApp(guid)
 	return before.domain != after.domain || !slices.Equal(before.ports, after.ports)
 }
 
 func (t *transition) crashes(own *ownSlots, key slotKey) []*diego.ActualLRPCrashedEvent {
 	var crashes []*diego.ActualLRPCrashedEvent
-	theirs := t.after.foreignSlot(key.guid, key.index).GetLastCrash()
-	if theirs != nil && !proto.Equal(theirs, t.before.foreignSlot(key.guid, key.index).GetLastCrash()) {
+	theirs := t.after.externalSlot(key.guid, key.index).GetLastCrash()
+	if theirs != nil && !proto.Equal(theirs, t.before.externalSlot(key.guid, key.index).GetLastCrash()) {
 		crashes = append(crashes, theirs)
 	}
 	// As in Diego, the end of an evacuating or suspect instance is no crash.
 	before, after := t.before.slot(key.guid, key.index), t.after.slot(key.guid, key.index)
 	ours := after.GetLastCrash()
-	if ours != nil && ours.Instance == before.GetCurrent().GetId() && own.turnTo(key.guid) {
+	if ours != nil && ours.Instance == before.GetCurrent().GetId() && own.selectApp(key.guid) {
 		crashes = append(crashes, &diego.ActualLRPCrashedEvent{
 			ActualLrpKey:         &diego.ActualLRPKey{ProcessGuid: key.guid, Index: key.index, Domain: own.domain},
 			ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{InstanceGuid: ours.Instance, CellId: ours.Cell},

@@ -104,8 +104,9 @@ func FuzzHandler(f *testing.F) {
 		before := w.now()
 		refusal := w.answer(t, route, body)
 		for change := range w.writer.Since(before).Changes() {
-			if refusal != nil && (change.Kind == records.KindDesired || refusal.Type == diego.Error_InvalidRequest &&
-				change.Before == nil && change.Kind == state.KindTask) {
+			newTask := change.Kind == state.KindTask && change.Before == nil
+			invalid := refusal.GetType() == diego.Error_InvalidRequest
+			if refusal != nil && (change.Kind == records.KindDesired || invalid && newTask) {
 				t.Fatalf("%s was refused with %v, yet wrote %v", route, refusal, change.After)
 			}
 		}

@@ -17,41 +17,42 @@ import (
 )
 
 const (
-	rollCallEvery = time.Second
-	pruneEvery    = time.Minute
+	checkCellsEvery = time.Second
+	pruneEvery      = time.Minute
 )
 
 // Guest keeps the BBS API's records in step with belay's own and with the clock. It implements control.Guest.
 type Guest struct {
 	log      *slog.Logger
-	contacts contacts
+	liveness liveness
 
 	// These belong to the writer's goroutine.
-	lost         map[string]bool
-	nextRollCall time.Time
-	nextPrune    time.Time
+	lost          map[string]bool
+	nextCellCheck time.Time
+	nextPrune     time.Time
 }
 
 // NewGuest makes the guest of one controller.
 func NewGuest(log *slog.Logger) *Guest {
-	return &Guest{log: log, contacts: contacts{heard: map[string]time.Time{}}}
+	return &Guest{log: log, liveness: liveness{lastCall: map[string]time.Time{}}}
 }
 
 // Reset implements control.Guest.
 func (g *Guest) Reset() {
-	g.lost, g.nextRollCall = nil, time.Time{}
-	g.contacts.reset()
+	g.lost, g.nextCellCheck = nil, time.Time{}
+	g.liveness.reset()
 }
 
 // Reconcile implements control.Guest. The API's own commands have already converged what they touched.
-func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) {
-	g.contacts.listenSince(able)
-	hosting := tx.Count(records.KindDesired)+tx.Count(records.KindSlot) > 0
+func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, listeningSince time.Time) {
+	g.liveness.setListeningSince(listeningSince)
+	inUse := tx.Count(records.KindDesired)+tx.Count(records.KindSlot) > 0
 	for _, change := range changes {
 		switch change.Kind {
 		case state.KindSlot:
 			before, after := state.Records[*model.Slot](change)
-			if slot := cmp.Or(before, after); hosting && holdOf(before) != holdOf(after) {
+			if inUse && holdOf(before) != holdOf(after) {
+				slot := cmp.Or(before, after)
 				g.converge(tx, slotAt(tx.Snapshot, slot.App, slot.Index))
 			}
 		case state.KindApp:
@@ -63,32 +64,32 @@ func (g *Guest) Reconcile(tx *state.Tx, changes []state.Change, able time.Time) 
 	}
 	g.converge(tx, slices.Collect(records.SlotsDue(tx.Snapshot, tx.Now))...)
 
-	if !tx.Now.Before(g.nextRollCall) {
-		g.nextRollCall = tx.Now.Add(rollCallEvery)
-		g.rollCall(tx)
+	if !tx.Now.Before(g.nextCellCheck) {
+		g.nextCellCheck = tx.Now.Add(checkCellsEvery)
+		g.checkCells(tx)
 	}
 	if !tx.Now.Before(g.nextPrune) {
 		g.nextPrune = tx.Now.Add(pruneEvery)
-		g.contacts.prune(tx.Now)
+		g.liveness.prune(tx.Now)
 		pruneDomains(tx)
 	}
 }
 
-// rollCall converges what the foreign cells hold that have returned or been lost since the last time.
-func (g *Guest) rollCall(tx *state.Tx) {
-	for _, cell := range g.contacts.takeReturned() {
+// checkCells converges the slots and tasks of each external cell that has returned or been lost since the last check.
+func (g *Guest) checkCells(tx *state.Tx) {
+	for _, cell := range g.liveness.takeReturned() {
 		g.converge(tx, slices.Collect(records.SlotsOn(tx.Snapshot, cell))...)
 	}
 	lost := map[string]bool{}
 	for _, cell := range records.Cells(tx.Snapshot) {
-		if g.contacts.standing(cell, tx.Now) != external.Lost {
+		if g.liveness.status(cell, tx.Now) != external.Lost {
 			continue
 		}
 		lost[cell] = true
 		if g.lost[cell] {
 			continue
 		}
-		g.log.Warn("a foreign cell is lost", "cell", cell, "silence", external.Silence)
+		g.log.Warn("an external cell is lost", "cell", cell, "silence", external.CellTimeout)
 		g.converge(tx, slices.Collect(records.SlotsOn(tx.Snapshot, cell))...)
 		for _, task := range slices.Collect(records.TasksOn(tx.Snapshot, cell)) {
 			if failed, err := tasks.Abandon(task, tx.Now); err == nil {
@@ -140,7 +141,7 @@ func (g *Guest) world(s *state.Snapshot, now time.Time, slot *diego.Slot) extern
 	w := external.World{
 		Now: now, NewID: newEpoch, Desired: records.Desired.Get(s, guid), Hold: holdOf(s.Slot(guid, slot.Index)),
 		Fresh:        func(domain string) bool { return fresh(records.Domains.Get(s, domain), now) },
-		Standing:     func(cell string) external.Standing { return g.contacts.standing(cell, now) },
+		CellStatus:   func(cell string) external.CellStatus { return g.liveness.status(cell, now) },
 		CountRunning: func() int { return countRunning(s, guid) },
 	}
 	if w.Desired == nil && native(s.App(guid)) {

@@ -51,7 +51,7 @@ func (g *Guest) SlotOf(change state.Change) (app string, index int32, ok bool) {
 	return slot.GetProcessGuid(), slot.GetIndex(), slot != nil
 }
 
-// guestApp shows the foreign records of one desired LRP in belay's terms.
+// guestApp shows the external records of one desired LRP in belay's terms.
 type guestApp struct {
 	desired  *diego.DesiredLRP
 	revision int32
@@ -86,7 +86,7 @@ func (a *guestApp) slot(stored *diego.Slot) *model.Slot {
 	if crash := stored.LastCrash; crash != nil {
 		slot.LastCrash = &model.Crash{
 			Index: stored.Index, Revision: a.revision, Cell: crash.ActualLrpInstanceKey.GetCellId(),
-			Time: timestamp(crash.Since), Reason: text(crash.CrashReason),
+			Time: timestamp(crash.Since), Reason: validUTF8(crash.CrashReason),
 		}
 	}
 	if slot.Current == nil && slot.Outgoing == nil && slot.Suspect == nil {
@@ -115,7 +115,7 @@ func (a *guestApp) instance(lrp *diego.ActualLRP) *model.Instance {
 		Since:     since,
 		Cell:      lrp.ActualLrpInstanceKey.GetCellId(),
 		Memory:    int64(a.desired.MemoryMb) << 20,
-		Problem:   text(lrp.PlacementError),
+		Problem:   validUTF8(lrp.PlacementError),
 	}
 	if lrp.State == external.Running {
 		instance.ReadyAt = since
@@ -168,5 +168,5 @@ func timestamp(nanoseconds int64) *timestamppb.Timestamp {
 	return timestamppb.New(time.Unix(0, nanoseconds))
 }
 
-// text makes a client's string fit for belay's own messages, which unlike Diego's must be UTF-8.
-func text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+// validUTF8 makes a client's string fit for belay's own messages, which unlike Diego's must be UTF-8.
+func validUTF8(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

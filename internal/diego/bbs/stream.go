@@ -17,19 +17,19 @@ const (
 	// stallTimeout is how long a subscriber may take to accept one buffer of events.
 	stallTimeout = 10 * time.Second
 	streamBuffer = 16 << 10
-	// feedLength is how many commits apart subscribers can be and still share the work of deriving events.
-	feedLength = 128
+	// cachedCommits is how many commits apart subscribers can be and still share the work of deriving events.
+	cachedCommits = 128
 )
 
 var errBehind = errors.New("the commits since its last event are no longer known")
 
-// feed holds the encoded events of recent commits. Whoever needs a topic first derives it.
-type feed struct {
+// eventCache holds the encoded events of recent commits. Whoever needs a topic first derives it.
+type eventCache struct {
 	mu     sync.Mutex
-	recent [feedLength]*derivation
+	recent [cachedCommits]*commitEvents
 }
 
-type derivation struct {
+type commitEvents struct {
 	commit *state.Commit
 	topics [topicCount]struct {
 		once   sync.Once
@@ -38,13 +38,13 @@ type derivation struct {
 	}
 }
 
-func (f *feed) events(t topic, c *transition) ([]event, error) {
+func (f *eventCache) events(t topic, c *transition) ([]event, error) {
 	f.mu.Lock()
-	place := &f.recent[c.commit.Seq%feedLength]
+	place := &f.recent[c.commit.Seq%cachedCommits]
 	d := *place
 	if d == nil || d.commit != c.commit {
-		// A straggler must not push out what the others are about to need.
-		d = (&derivation{commit: c.commit})
+		// A slow subscriber must not push out what the others are about to need.
+		d = &commitEvents{commit: c.commit}
 		if *place == nil || (*place).commit.Seq <= c.commit.Seq {
 			*place = d
 		}
@@ -60,7 +60,8 @@ func (h *handler) stream(topics ...topic) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		filter := &diego.EventsByCellId{}
 		// As in Diego, a task stream has no filter, and a bad one on the others is answered with status 500.
-		if err := decode(w, r, filter); err != nil && topics[0] != tasksV0 && topics[0] != tasksV3 {
+		ofTasks := topics[0] == tasksV0 || topics[0] == tasksV3
+		if err := decode(w, r, filter); err != nil && !ofTasks {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
@@ -73,7 +74,7 @@ func (h *handler) stream(topics ...topic) http.HandlerFunc {
 		if err := h.follow(r.Context(), s, from); err != nil && r.Context().Err() == nil {
 			h.log.Warn("dropped a subscriber to the BBS API's events", "address", r.RemoteAddr, "error", err)
 		} else {
-			s.extend() // The stream's last bytes are still to be written.
+			s.extendDeadline() // The stream's last bytes are still to be written.
 		}
 	}
 }
@@ -86,14 +87,14 @@ func (h *handler) follow(ctx context.Context, s *subscriber, last *state.Snapsho
 	for {
 		update := h.writer.Since(last)
 		if update.Resync {
-			s.extend()
+			s.extendDeadline()
 			return errBehind
 		}
 		c := &transition{before: view{snapshot: last}, after: view{snapshot: last}}
 		for _, commit := range update.Commits {
 			c.advance(commit)
 			for _, t := range s.topics {
-				events, err := h.feed.events(t, c)
+				events, err := h.eventCache.events(t, c)
 				if err != nil {
 					return err
 				}
@@ -139,14 +140,14 @@ func (s *subscriber) send(out *bufio.Writer, events []event) {
 	}
 }
 
-func (s *subscriber) extend() {
+func (s *subscriber) extendDeadline() {
 	//nolint:errcheck // A broken connection fails the next write.
 	s.connection.SetWriteDeadline(time.Now().Add(stallTimeout))
 }
 
 // Write sends bytes at once. The deadline is lifted afterwards, since a quiet stream has not stalled.
 func (s *subscriber) Write(p []byte) (int, error) {
-	s.extend()
+	s.extendDeadline()
 	n, err := s.response.Write(p)
 	if err == nil {
 		err = s.connection.Flush()

@@ -33,13 +33,12 @@ func showTask(task *model.Task) (*diego.Task, error) {
 		return nil, fmt.Errorf("the stored definition of task %q is damaged: %w", task.Id, err)
 	}
 	return &diego.Task{
-		TaskDefinition: definition,
-		TaskGuid:       task.Id,
-		Domain:         task.Domain,
-		State:          taskStates[task.State],
-		CellId:         cellOf(task),
-		CreatedAt: nanoseconds(
-			task.CreatedAt),
+		TaskDefinition:   definition,
+		TaskGuid:         task.Id,
+		Domain:           task.Domain,
+		State:            taskStates[task.State],
+		CellId:           cellOf(task),
+		CreatedAt:        nanoseconds(task.CreatedAt),
 		UpdatedAt:        nanoseconds(task.UpdatedAt),
 		FirstCompletedAt: nanoseconds(task.CompletedAt),
 		Result:           task.Result,
@@ -57,49 +56,40 @@ func findTask(s *state.Snapshot, guid string) (*model.Task, error) {
 	return nil, refuse(diego.Error_ResourceNotFound, "there is no task %.200q", guid)
 }
 
-func (h *handler) listTasks(
-	version diego.Version,
-) func(context.Context, *diego.TasksRequest) (*diego.TasksResponse, error) {
-	return func(_ context.Context, r *diego.TasksRequest) (*diego.TasksResponse, error) {
-		response := &diego.TasksResponse{}
-		for stored := range h.writer.Snapshot().Tasks() {
-			if !stored.Guest() || r.Domain != "" && r.Domain != stored.Domain ||
-				r.CellId != "" && r.CellId != cellOf(stored) {
-				continue
-			}
-			task, err := showTask(stored)
-			if err != nil {
-				return nil, err
-			}
-			response.Tasks = append(response.Tasks, task.Downgrade(version))
-		}
-		return response, nil
-	}
-}
-
-func (h *handler) getTask(
-	version diego.Version,
-) func(context.Context, *diego.TaskByGuidRequest) (*diego.TaskResponse, error) {
-	return func(_ context.Context, r *diego.TaskByGuidRequest) (*diego.TaskResponse, error) {
-		stored, err := findTask(h.writer.Snapshot(), r.TaskGuid)
-		if err != nil {
-			return nil, err
+func (v versioned) listTasks(s *state.Snapshot, r *diego.TasksRequest) (*diego.TasksResponse, error) {
+	response := &diego.TasksResponse{}
+	for stored := range s.Tasks() {
+		if !stored.Guest() || !matches(r.Domain, stored.Domain) || !matches(r.CellId, cellOf(stored)) {
+			continue
 		}
 		task, err := showTask(stored)
 		if err != nil {
 			return nil, err
 		}
-		return &diego.TaskResponse{Task: task.Downgrade(version)}, nil
+		response.Tasks = append(response.Tasks, task.Downgrade(v.version))
 	}
+	return response, nil
 }
 
-func (h *handler) desireTask(ctx context.Context, r *diego.DesireTaskRequest) (*diego.TaskLifecycleResponse, error) {
-	if err := cmp.Or(checkName("task_guid", r.TaskGuid), checkDomain(r.Domain)); err != nil {
+func (v versioned) getTask(s *state.Snapshot, r *diego.TaskByGuidRequest) (*diego.TaskResponse, error) {
+	stored, err := findTask(s, r.TaskGuid)
+	if err != nil {
 		return nil, err
+	}
+	task, err := showTask(stored)
+	if err != nil {
+		return nil, err
+	}
+	return &diego.TaskResponse{Task: task.Downgrade(v.version)}, nil
+}
+
+func (h *handler) desireTask(ctx context.Context, r *diego.DesireTaskRequest) error {
+	if err := cmp.Or(checkName("task_guid", r.TaskGuid), checkDomain(r.Domain)); err != nil {
+		return err
 	}
 	definition, err := proto.Marshal(r.TaskDefinition)
 	if err != nil {
-		return nil, fmt.Errorf("encode the task's definition: %w", err)
+		return fmt.Errorf("encode the task's definition: %w", err)
 	}
 	task := &model.Task{
 		Id:         r.TaskGuid,
@@ -107,7 +97,7 @@ func (h *handler) desireTask(ctx context.Context, r *diego.DesireTaskRequest) (*
 		Definition: definition,
 		Spec:       translate.TaskSpec(r.TaskDefinition),
 	}
-	return &diego.TaskLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
+	return h.writer.Do(ctx, func(tx *state.Tx) error {
 		if tx.Task(task.Id) != nil {
 			return refuse(diego.Error_ResourceExists, "there is already a task %q", task.Id)
 		}
@@ -135,13 +125,13 @@ func (h *handler) stepTask(ctx context.Context, guid string, step taskStep) (boo
 	})
 }
 
-func (h *handler) taskLifecycle(ctx context.Context, guid string, step taskStep) (*diego.TaskLifecycleResponse, error) {
+func (h *handler) taskLifecycle(ctx context.Context, guid string, step taskStep) error {
 	_, err := h.stepTask(ctx, guid, step)
-	return &diego.TaskLifecycleResponse{}, err
+	return err
 }
 
 func (h *handler) startTask(ctx context.Context, r *diego.StartTaskRequest) (*diego.StartTaskResponse, error) {
-	if err := cmp.Or(checkName("cell_id", r.CellId), h.admit(r.CellId, diego.Error_InvalidRequest)); err != nil {
+	if err := cmp.Or(checkName("cell_id", r.CellId), h.checkCaller(r.CellId, diego.Error_InvalidRequest)); err != nil {
 		return nil, err
 	}
 	started, err := h.stepTask(ctx, r.TaskGuid, func(task *model.Task, now time.Time) (*model.Task, error) {
@@ -150,11 +140,9 @@ func (h *handler) startTask(ctx context.Context, r *diego.StartTaskRequest) (*di
 	return &diego.StartTaskResponse{ShouldStart: started}, err
 }
 
-func (h *handler) completeTask(
-	ctx context.Context, r *diego.CompleteTaskRequest,
-) (*diego.TaskLifecycleResponse, error) {
-	if err := h.admit(r.CellId, diego.Error_InvalidRequest); err != nil {
-		return nil, err
+func (h *handler) completeTask(ctx context.Context, r *diego.CompleteTaskRequest) error {
+	if err := h.checkCaller(r.CellId, diego.Error_InvalidRequest); err != nil {
+		return err
 	}
 	outcome := tasks.Outcome{Failed: r.Failed, Reason: r.FailureReason, Result: r.Result}
 	return h.taskLifecycle(ctx, r.TaskGuid, func(task *model.Task, now time.Time) (*model.Task, error) {
@@ -162,17 +150,17 @@ func (h *handler) completeTask(
 	})
 }
 
-func (h *handler) cancelTask(ctx context.Context, r *diego.TaskGuidRequest) (*diego.TaskLifecycleResponse, error) {
+func (h *handler) cancelTask(ctx context.Context, r *diego.TaskGuidRequest) error {
 	return h.taskLifecycle(ctx, r.TaskGuid, tasks.Cancel)
 }
 
-func (h *handler) failTask(ctx context.Context, r *diego.FailTaskRequest) (*diego.TaskLifecycleResponse, error) {
+func (h *handler) failTask(ctx context.Context, r *diego.FailTaskRequest) error {
 	return h.taskLifecycle(ctx, r.TaskGuid, func(task *model.Task, now time.Time) (*model.Task, error) {
 		return tasks.Fail(task, r.FailureReason, now)
 	})
 }
 
-func (h *handler) rejectTask(ctx context.Context, r *diego.RejectTaskRequest) (*diego.TaskLifecycleResponse, error) {
+func (h *handler) rejectTask(ctx context.Context, r *diego.RejectTaskRequest) error {
 	return h.taskLifecycle(ctx, r.TaskGuid, func(task *model.Task, now time.Time) (*model.Task, error) {
 		// Diego blames the task's state only where the rejection would have failed it.
 		if tasks.Ended(task) && task.Rejections < tasks.MaxRetries {
@@ -182,12 +170,12 @@ func (h *handler) rejectTask(ctx context.Context, r *diego.RejectTaskRequest) (*
 	})
 }
 
-func (h *handler) resolveTask(ctx context.Context, r *diego.TaskGuidRequest) (*diego.TaskLifecycleResponse, error) {
+func (h *handler) resolveTask(ctx context.Context, r *diego.TaskGuidRequest) error {
 	return h.taskLifecycle(ctx, r.TaskGuid, tasks.Resolve)
 }
 
-func (h *handler) deleteTask(ctx context.Context, r *diego.TaskGuidRequest) (*diego.TaskLifecycleResponse, error) {
-	return &diego.TaskLifecycleResponse{}, h.writer.Do(ctx, func(tx *state.Tx) error {
+func (h *handler) deleteTask(ctx context.Context, r *diego.TaskGuidRequest) error {
+	return h.writer.Do(ctx, func(tx *state.Tx) error {
 		task, err := findTask(tx.Snapshot, r.TaskGuid)
 		if err != nil {
 			return err

@@ -62,7 +62,7 @@ func (v *view) slot(app string, index int32) *model.Slot {
 	return newest(v, recordKey{state.KindSlot, app, index}, v.snapshot.Slot(app, index))
 }
 
-func (v *view) foreignSlot(guid string, index int32) *diego.Slot {
+func (v *view) externalSlot(guid string, index int32) *diego.Slot {
 	return newest(v, recordKey{records.KindSlot, guid, index}, records.Slot(v.snapshot, guid, index))
 }
 

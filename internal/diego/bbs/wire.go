@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/server/state"
 )
 
 const (
@@ -21,8 +22,8 @@ const (
 	maxNesting = 256
 	// A client gets this long to send its request, and as long again to take the response.
 	transferTimeout = time.Minute
-	// maxHeldBytes is how much of a listing is gathered for one write.
-	maxHeldBytes = 128 << 10
+	// listBufferBytes is how much of a listing is gathered for one write.
+	listBufferBytes = 128 << 10
 )
 
 // message is a pointer to the generated type T.
@@ -31,19 +32,29 @@ type message[T any] interface {
 	proto.Message
 }
 
-func bodiless[Response proto.Message](serve func() Response) http.HandlerFunc {
+func noRequest[Response proto.Message](serve func() Response) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { respond(w, serve()) }
 }
 
-// unary serves a call whose failure is told by the error alone. That is the first field of every response,
-// so one type of message does for all.
-func unary[T any, Request message[T], Response proto.Message](
-	serve func(context.Context, Request) (Response, error),
-) http.HandlerFunc {
-	return unaryOr(func(e *diego.Error) proto.Message { return &diego.ActualLRPLifecycleResponse{Error: e} }, serve)
+// errorResponse does for any call, since the error is the first field of every response.
+func errorResponse(e *diego.Error) proto.Message { return &diego.ActualLRPLifecycleResponse{Error: e} }
+
+// command serves a call whose response has nothing but an error.
+func command[T any, Request message[T]](serve func(context.Context, Request) error) http.HandlerFunc {
+	return unary(errorResponse, func(ctx context.Context, r Request) (proto.Message, error) {
+		return errorResponse(nil), serve(ctx, r)
+	})
 }
 
-func unaryOr[T any, Request message[T], Response proto.Message](
+// query serves a call that only reads the newest snapshot.
+func query[T any, Request message[T], Response proto.Message](
+	w *state.Writer, serve func(*state.Snapshot, Request) (Response, error),
+) http.HandlerFunc {
+	return unary(errorResponse, func(_ context.Context, r Request) (Response, error) { return serve(w.Snapshot(), r) })
+}
+
+// unary serves any call with one request and one response. failure makes the response for an error.
+func unary[T any, Request message[T], Response proto.Message](
 	failure func(*diego.Error) proto.Message, serve func(context.Context, Request) (Response, error),
 ) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -72,15 +83,13 @@ func decode(w http.ResponseWriter, r *http.Request, request proto.Message) error
 	}
 	connection.SetReadDeadline(time.Time{}) //nolint:errcheck // As above.
 
-	if err := (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxNesting}).Unmarshal(body,
-		request); err != nil {
+	options := proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: maxNesting}
+	if err := options.Unmarshal(body, request); err != nil {
 		return refuse(diego.Error_InvalidRequest, "the body is not a %s: %v",
 			request.ProtoReflect().Descriptor().Name(), err)
 	}
-	if checked, ok := request.(interface{ Validate() error }); ok {
-		if err := checked.Validate(); err != nil {
-			return refuse(diego.Error_InvalidRequest, "%v", err)
-		}
+	if err := diego.ValidateRequest(request); err != nil {
+		return refuse(diego.Error_InvalidRequest, "%v", err)
 	}
 	return nil
 }
@@ -108,20 +117,20 @@ func send(w http.ResponseWriter, body []byte) {
 
 // sendParts sends a long body as it comes, so that it takes little memory and the client reads meanwhile.
 func sendParts(w http.ResponseWriter, parts iter.Seq[[]byte]) {
-	var held []byte
+	var buffer []byte
 	begun := false
 	for part := range parts {
-		held = append(held, part...)
-		if len(held) >= maxHeldBytes {
-			if _, err := w.Write(held); err != nil {
+		buffer = append(buffer, part...)
+		if len(buffer) >= listBufferBytes {
+			if _, err := w.Write(buffer); err != nil {
 				return
 			}
-			held, begun = held[:0], true
+			buffer, begun = buffer[:0], true
 		}
 	}
 	if begun {
-		w.Write(held) //nolint:errcheck // As in send.
+		w.Write(buffer) //nolint:errcheck // As in send.
 	} else {
-		send(w, held)
+		send(w, buffer)
 	}
 }

@@ -38,7 +38,7 @@ type world struct {
 	t       testing.TB
 	ctx     context.Context
 	log     *slog.Logger
-	store   *shakyStore
+	store   *faultyStore
 	writer  *state.Writer
 	control *control.Controller
 	guest   *bbs.Guest
@@ -50,14 +50,14 @@ type world struct {
 	reports  uint64
 }
 
-// shakyStore can make the next commit slow, or fail it.
-type shakyStore struct {
+// faultyStore can make the next commit slow, or fail it.
+type faultyStore struct {
 	state.Store
 	delay atomic.Int64
 	fail  atomic.Bool
 }
 
-func (s *shakyStore) Commit(ctx context.Context, batch state.Batch) error {
+func (s *faultyStore) Commit(ctx context.Context, batch state.Batch) error {
 	time.Sleep(time.Duration(s.delay.Swap(0)))
 	if s.fail.Swap(false) {
 		return errors.New("the disk is full")
@@ -79,7 +79,7 @@ func newWorld(t testing.TB, log io.Writer) *world {
 	}
 	db, err := sqlstore.OpenSQLite(w.ctx, filepath.Join(t.TempDir(), "state.db"))
 	w.ok(err)
-	w.store = &shakyStore{Store: db}
+	w.store = &faultyStore{Store: db}
 	w.start()
 	t.Cleanup(func() {
 		w.stop()
@@ -322,7 +322,7 @@ func brief(a *diego.ActualLRP) string {
 		a.ActualLrpKey.ProcessGuid, a.ActualLrpKey.Index, a.Presence, a.State, a.ActualLrpInstanceKey.CellId)))
 }
 
-// routed lists the addresses of web's foreign instances that routers would be given.
+// routed lists the addresses of web's external instances that routers would be given.
 func (w *world) routed() []string {
 	var addresses []string
 	for slot := range w.guest.Slots(w.now(), "web") {

@@ -11,27 +11,27 @@ import (
 )
 
 // Claim gives an unclaimed record to a cell. The holder's own claim turns running back to claimed.
-func Claim(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey) Answer {
+func Claim(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey) Result {
 	a := s.Ordinary
 	switch {
 	case Holds(s.Suspect, instance), Holds(a, instance) && a.State == Claimed:
-		return Answer{Slot: s}
+		return Result{Slot: s}
 	case a.GetState() != Unclaimed && !Holds(a, instance):
-		return inTheWay(w, s, diego.Error_ActualLRPCannotBeClaimed)
+		return conflict(w, s, diego.Error_ActualLRPCannotBeClaimed)
 	}
-	a = w.offCell(a, Claimed)
+	a = w.unassign(a, Claimed)
 	a.ActualLrpInstanceKey, a.PlacementError = instance, ""
-	return Answer{Slot: withOrdinary(s, a)}
+	return Result{Slot: withOrdinary(s, a)}
 }
 
 // Start makes the ordinary record a running one, and ends the records that it replaces even if it is not
 // routable. It needs no desired LRP, and takes over another cell's claim.
-func Start(w World, s *diego.Slot, r Report) Answer {
+func Start(w World, s *diego.Slot, r Report) Result {
 	switch a := s.Ordinary; {
 	case Holds(s.Suspect, r.Instance):
-		return Answer{Slot: s}
+		return Result{Slot: s}
 	case w.Hold != NotHeld, a.GetState() == Crashed, a.GetState() == Running && !Holds(a, r.Instance):
-		return inTheWay(w, s, diego.Error_ActualLRPCannotBeStarted)
+		return conflict(w, s, diego.Error_ActualLRPCannotBeStarted)
 	case a == nil:
 		s = withOrdinary(s, r.fill(w.newRecord(r.Key, Running)))
 	case a.ActualLrpKey.GetDomain() != r.Key.GetDomain():
@@ -39,7 +39,7 @@ func Start(w World, s *diego.Slot, r Report) Answer {
 	case a.State != Running || !r.describes(a):
 		s = withOrdinary(s, r.fill(w.next(a, Running)))
 	}
-	return Answer{Slot: withSuspect(withEvacuating(s, nil), nil)}
+	return Result{Slot: withSuspect(withEvacuating(s, nil), nil)}
 }
 
 func (r Report) fill(a *diego.ActualLRP) *diego.ActualLRP {
@@ -58,16 +58,16 @@ func (r Report) describes(a *diego.ActualLRP) bool {
 
 // Fail notes why an unclaimed record could not be placed. As in Diego, a repeat moves the tag, and a missing
 // record is no error.
-func Fail(w World, s *diego.Slot, reason string) Answer {
+func Fail(w World, s *diego.Slot, reason string) Result {
 	switch {
 	case s.Ordinary == nil && w.Hold == NotHeld:
-		return Answer{Slot: s}
+		return Result{Slot: s}
 	case s.Ordinary.GetState() != Unclaimed:
-		return inTheWay(w, s, diego.Error_ActualLRPCannotBeFailed)
+		return conflict(w, s, diego.Error_ActualLRPCannotBeFailed)
 	}
 	a := w.next(s.Ordinary, Unclaimed)
 	a.PlacementError = model.CutReason(reason)
-	return Answer{Slot: withOrdinary(s, a)}
+	return Result{Slot: withOrdinary(s, a)}
 }
 
 // Unplaced is Fail for belay's own auction, which may repeat itself any number of times.
@@ -87,29 +87,29 @@ func Yield(s *diego.Slot) *diego.Slot {
 }
 
 // Remove deletes the ordinary record. With a nil key, it does so whoever holds it.
-func Remove(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey) Answer {
+func Remove(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey) Result {
 	switch {
 	case s.Ordinary == nil:
-		return inTheWay(w, s, diego.Error_ActualLRPCannotBeRemoved)
+		return conflict(w, s, diego.Error_ActualLRPCannotBeRemoved)
 	case instance != nil && !sameInstance(s.Ordinary.ActualLrpInstanceKey, instance):
 		return notFound(s)
 	}
-	return Answer{Slot: withOrdinary(s, nil)}
+	return Result{Slot: withOrdinary(s, nil)}
 }
 
 // Retire deletes an ordinary record that no cell holds. One that a cell holds is withdrawn from the streams
 // and the routers, and its replacement waits until that cell removes it.
-func Retire(s *diego.Slot) Answer {
+func Retire(s *diego.Slot) Result {
 	switch {
 	case s.Ordinary == nil:
 		return notFound(s)
 	case !onCell(s.Ordinary):
 		s = withOrdinary(s, nil)
 	case !s.Retired:
-		s = edit(s)
+		s = copySlot(s)
 		s.Retired = true
 	}
-	return Answer{Slot: s}
+	return Result{Slot: s}
 }
 
 // Undesire is what removing a desired LRP, or scaling it down, does to an index that it loses, however stale

@@ -7,11 +7,11 @@ import (
 	"github.com/belay-run/belay/internal/diego"
 )
 
-// crashLinger is how long a slot that has nothing but its last crash stays stored.
-const crashLinger = time.Second
+// keepLastCrash is how long a slot that has nothing but its last crash stays stored.
+const keepLastCrash = time.Second
 
 // Converge brings a slot in line with the world. Its result needs no second pass until the desired LRP, the
-// hold or a cell's standing changes, Due has come, or the domain in ExtraIn turns fresh.
+// hold or a cell's status changes, Due has come, or the domain in ExtraIn turns fresh.
 func Converge(w World, s *diego.Slot) *diego.Slot {
 	if w.Hold != NotHeld && s.Ordinary != nil {
 		s = withOrdinary(s, nil)
@@ -19,7 +19,9 @@ func Converge(w World, s *diego.Slot) *diego.Slot {
 	if w.Hold == HeldRunning || w.Hold == HeldNative {
 		s = withSuspect(withEvacuating(s, nil), nil)
 	}
-	s = w.endBackoff(w.leaveLostCells(w.restoreSuspect(s)))
+	s = w.restoreSuspect(s)
+	s = w.leaveLostCells(s)
+	s = w.endBackoff(s)
 
 	if domain := w.extraIn(s); domain != "" && w.Fresh(domain) {
 		s = Retire(s).Slot
@@ -41,16 +43,16 @@ func (w World) extraIn(s *diego.Slot) string {
 
 func (w World) schedule(s *diego.Slot) *diego.Slot {
 	due, extraIn, crash := w.restartAt(s.Ordinary), w.extraIn(s), s.LastCrash
-	if vacant(s) && crash != nil {
+	if hasNoRecords(s) && crash != nil {
 		// Events are derived from what a commit stores, so a crash must outlast its own commit.
 		if crash.Since == w.Now.UnixNano() {
-			due = crash.Since + int64(crashLinger)
+			due = crash.Since + int64(keepLastCrash)
 		} else {
 			crash = nil
 		}
 	}
 	if due != s.Due || extraIn != s.ExtraIn || crash != s.LastCrash {
-		s = edit(s)
+		s = copySlot(s)
 		s.Due, s.ExtraIn, s.LastCrash = due, extraIn, crash
 	}
 	return s

@@ -10,8 +10,8 @@ import (
 	"github.com/belay-run/belay/internal/diego"
 )
 
-// steadyRun is how long a record must have been running, unchanged, for its crashes to be forgotten.
-const steadyRun = 5 * time.Minute
+// crashResetAfter is how long a record must have been running, unchanged, for its crashes to be forgotten.
+const crashResetAfter = 5 * time.Minute
 
 var crashPolicy = &model.CrashPolicy{
 	Immediate:  new(int32(2)),
@@ -20,26 +20,26 @@ var crashPolicy = &model.CrashPolicy{
 	GiveUp:     diego.MaxCrashes,
 }
 
-// Crash takes the ordinary record off its holder's cell, and counts the crash. A suspect just goes.
-func Crash(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey, reason string) Answer {
+// Crash takes the ordinary record off its holder's cell, and counts the crash. A suspect is only deleted.
+func Crash(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey, reason string) Result {
 	switch {
 	case Holds(s.Suspect, instance):
-		return Answer{Slot: withSuspect(s, nil)}
+		return Result{Slot: withSuspect(s, nil)}
 	case !Holds(s.Ordinary, instance):
-		return inTheWay(w, s, diego.Error_ActualLRPCannotBeCrashed)
+		return conflict(w, s, diego.Error_ActualLRPCannotBeCrashed)
 	}
 	s = announceCrash(w.crash(s, reason), instance)
 	if s.Ordinary.State == Unclaimed && w.Desired == nil {
 		return refuse(s, diego.Error_ResourceNotFound, "has crashed, and has no desired LRP to start it again")
 	}
-	return Answer{Slot: s}
+	return Result{Slot: s}
 }
 
 func (w World) crash(s *diego.Slot, reason string) *diego.Slot {
 	was := s.Ordinary
-	a := w.offCell(was, Crashed)
+	a := w.unassign(was, Crashed)
 	a.CrashCount, a.CrashReason = was.CrashCount+1, model.CutReason(reason)
-	if was.State == Running && w.Now.Sub(time.Unix(0, was.Since)) > steadyRun {
+	if was.State == Running && w.Now.Sub(time.Unix(0, was.Since)) > crashResetAfter {
 		a.CrashCount = 1
 	}
 	if lifecycle.Backoff(crashPolicy, a.CrashCount) == 0 {
@@ -50,7 +50,7 @@ func (w World) crash(s *diego.Slot, reason string) *diego.Slot {
 
 func announceCrash(s *diego.Slot, instance *diego.ActualLRPInstanceKey) *diego.Slot {
 	a := s.Ordinary
-	s = edit(s)
+	s = copySlot(s)
 	s.LastCrash = &diego.ActualLRPCrashedEvent{
 		ActualLrpKey:         a.ActualLrpKey,
 		ActualLrpInstanceKey: instance,
@@ -71,7 +71,7 @@ func (w World) restartAt(a *diego.ActualLRP) int64 {
 
 func (w World) endBackoff(s *diego.Slot) *diego.Slot {
 	if at := w.restartAt(s.Ordinary); at != 0 && at <= w.Now.UnixNano() {
-		return withOrdinary(s, w.offCell(s.Ordinary, Unclaimed))
+		return withOrdinary(s, w.unassign(s.Ordinary, Unclaimed))
 	}
 	return s
 }

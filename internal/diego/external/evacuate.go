@@ -7,40 +7,41 @@ import (
 )
 
 // RemoveEvacuating deletes the caller's evacuating record.
-func RemoveEvacuating(s *diego.Slot, instance *diego.ActualLRPInstanceKey) Answer {
+func RemoveEvacuating(s *diego.Slot, instance *diego.ActualLRPInstanceKey) Result {
 	if !Holds(s.Evacuating, instance) {
 		return notFound(s)
 	}
-	return Answer{Slot: withEvacuating(s, nil)}
+	return Result{Slot: withEvacuating(s, nil)}
 }
 
-// leave answers a cell whose instance does not run. Only an ordinary record has a next step.
-func leave(s *diego.Slot, instance *diego.ActualLRPInstanceKey, ordinary func() *diego.Slot) Answer {
+// endOnCell answers a draining cell whose instance does not run. A suspect or evacuating record is deleted, and
+// ordinary says what becomes of an ordinary one.
+func endOnCell(s *diego.Slot, instance *diego.ActualLRPInstanceKey, ordinary func() *diego.Slot) Result {
 	switch {
 	case Holds(s.Suspect, instance):
-		return Answer{Slot: withSuspect(s, nil)}
+		return Result{Slot: withSuspect(s, nil)}
 	case Holds(s.Evacuating, instance):
-		return Answer{Slot: withEvacuating(s, nil)}
+		return Result{Slot: withEvacuating(s, nil)}
 	case Holds(s.Ordinary, instance):
-		return Answer{Slot: ordinary()}
+		return Result{Slot: ordinary()}
 	default:
 		return notFound(s)
 	}
 }
 
 // EvacuateClaimed hands back an instance that a draining cell has not started.
-func EvacuateClaimed(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey) Answer {
-	return leave(s, instance, func() *diego.Slot { return w.unclaim(s) })
+func EvacuateClaimed(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey) Result {
+	return endOnCell(s, instance, func() *diego.Slot { return w.unclaim(s) })
 }
 
 // EvacuateStopped removes an instance that has stopped on a draining cell.
-func EvacuateStopped(s *diego.Slot, instance *diego.ActualLRPInstanceKey) Answer {
-	return leave(s, instance, func() *diego.Slot { return withOrdinary(s, nil) })
+func EvacuateStopped(s *diego.Slot, instance *diego.ActualLRPInstanceKey) Result {
+	return endOnCell(s, instance, func() *diego.Slot { return withOrdinary(s, nil) })
 }
 
 // EvacuateCrashed counts a crash on a draining cell. As in Diego, only one with a back-off is announced.
-func EvacuateCrashed(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey, reason string) Answer {
-	return leave(s, instance, func() *diego.Slot {
+func EvacuateCrashed(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey, reason string) Result {
+	return endOnCell(s, instance, func() *diego.Slot {
 		crashed := w.crash(s, reason)
 		if crashed.Ordinary.State == Crashed {
 			return announceCrash(crashed, instance)
@@ -50,31 +51,31 @@ func EvacuateCrashed(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKe
 }
 
 func (w World) unclaim(s *diego.Slot) *diego.Slot {
-	return withOrdinary(s, w.offCell(s.Ordinary, Unclaimed))
+	return withOrdinary(s, w.unassign(s.Ordinary, Unclaimed))
 }
 
 // EvacuateRunning tells a draining cell whether its running instance is still needed.
-func EvacuateRunning(w World, s *diego.Slot, r Report) Answer {
+func EvacuateRunning(w World, s *diego.Slot, r Report) Result {
 	switch {
-	case w.Desired == nil || w.needsNoStandIn(s, r.Instance):
-		return Answer{Slot: RemoveEvacuating(s, r.Instance).Slot}
+	case w.Desired == nil || w.needsNoEvacuating(s, r.Instance):
+		return Result{Slot: RemoveEvacuating(s, r.Instance).Slot}
 	case w.Desired.UpdateStrategy == diego.DesiredLRP_RECREATE:
-		return w.stopFirst(s, r.Instance)
+		return w.evacuateWithRecreate(s, r.Instance)
 	case Holds(s.Suspect, r.Instance):
-		return Answer{Slot: withSuspect(w.standIn(s, reportOf(s.Suspect)), nil), Keep: true}
+		return Result{Slot: withSuspect(w.setEvacuating(s, reportOf(s.Suspect)), nil), Keep: true}
 	case Holds(s.Evacuating, r.Instance):
-		return Answer{Slot: w.standIn(s, r), Keep: true}
+		return Result{Slot: w.setEvacuating(s, r), Keep: true}
 	case Holds(s.Ordinary, r.Instance):
-		return Answer{Slot: w.unclaim(w.standIn(s, reportOf(s.Ordinary))), Keep: true}
+		return Result{Slot: w.unclaim(w.setEvacuating(s, reportOf(s.Ordinary))), Keep: true}
 	case s.Evacuating != nil || w.Hold != NotHeld:
-		return Answer{Slot: s}
+		return Result{Slot: s}
 	default:
-		return Answer{Slot: w.standIn(s, r), Keep: true}
+		return Result{Slot: w.setEvacuating(s, r), Keep: true}
 	}
 }
 
-// needsNoStandIn reports whether the index has no replacement, or one that is running or has crashed.
-func (w World) needsNoStandIn(s *diego.Slot, caller *diego.ActualLRPInstanceKey) bool {
+// needsNoEvacuating reports whether the index has no replacement, or one that is running or has crashed.
+func (w World) needsNoEvacuating(s *diego.Slot, caller *diego.ActualLRPInstanceKey) bool {
 	if w.Hold != NotHeld {
 		return w.Hold != HeldStarting
 	}
@@ -82,17 +83,17 @@ func (w World) needsNoStandIn(s *diego.Slot, caller *diego.ActualLRPInstanceKey)
 	return a == nil || a.State == Crashed || a.State == Running && !Holds(a, caller)
 }
 
-// stopFirst evacuates under the recreate strategy: one instance at a time, with no evacuating record.
-func (w World) stopFirst(s *diego.Slot, instance *diego.ActualLRPInstanceKey) Answer {
+// evacuateWithRecreate evacuates under the recreate strategy: one instance at a time, with no evacuating record.
+func (w World) evacuateWithRecreate(s *diego.Slot, instance *diego.ActualLRPInstanceKey) Result {
 	if Holds(s.Ordinary, instance) && !Holds(s.Evacuating, instance) && w.CountRunning() < int(w.Desired.Instances) {
-		return Answer{Slot: s, Keep: true}
+		return Result{Slot: s, Keep: true}
 	}
-	return Answer{Slot: EvacuateClaimed(w, s, instance).Slot}
+	return Result{Slot: EvacuateClaimed(w, s, instance).Slot}
 }
 
-// standIn makes the reported instance the evacuating one. That record is always running, even for an
+// setEvacuating makes the reported instance the evacuating one. That record is always running, even for an
 // instance that was only claimed and so has no address.
-func (w World) standIn(s *diego.Slot, r Report) *diego.Slot {
+func (w World) setEvacuating(s *diego.Slot, r Report) *diego.Slot {
 	was := s.Evacuating
 	if was == nil {
 		a := r.fill(w.newRecord(r.Key, Running))

@@ -44,14 +44,14 @@ type World struct {
 	Desired *diego.DesiredLRP
 	Hold    Hold
 
-	Fresh    func(domain string) bool
-	Standing func(cell string) Standing
+	Fresh      func(domain string) bool
+	CellStatus func(cell string) CellStatus
 	// CountRunning counts the ordinary running instances of the desired LRP, on any cell.
 	CountRunning func() int
 }
 
-// Answer is the outcome of a call. The slot may have changed even if there is an error.
-type Answer struct {
+// Result is the outcome of a call. The slot may have changed even if there is an error.
+type Result struct {
 	Slot *diego.Slot
 	// Keep tells an evacuating cell to keep its container.
 	Keep  bool
@@ -70,9 +70,11 @@ type Report struct {
 }
 
 // Empty reports whether a slot has no reason to be stored.
-func Empty(s *diego.Slot) bool { return vacant(s) && s.LastCrash == nil }
+func Empty(s *diego.Slot) bool { return hasNoRecords(s) && s.LastCrash == nil }
 
-func vacant(s *diego.Slot) bool { return s.Ordinary == nil && s.Evacuating == nil && s.Suspect == nil }
+func hasNoRecords(s *diego.Slot) bool {
+	return s.Ordinary == nil && s.Evacuating == nil && s.Suspect == nil
+}
 
 // Wanted reports whether a desired LRP, which may be nil, asks for an index.
 func Wanted(desired *diego.DesiredLRP, index int32) bool {
@@ -90,19 +92,19 @@ func sameInstance(a, b *diego.ActualLRPInstanceKey) bool {
 
 func onCell(a *diego.ActualLRP) bool { return a.GetState() == Claimed || a.GetState() == Running }
 
-func refuse(s *diego.Slot, kind diego.Error_Type, why string) Answer {
-	return Answer{
+func refuse(s *diego.Slot, kind diego.Error_Type, why string) Result {
+	return Result{
 		Slot:  s,
 		Error: &diego.Error{Type: kind, Message: fmt.Sprintf("index %d of %q %s", s.Index, s.ProcessGuid, why)},
 	}
 }
 
-func notFound(s *diego.Slot) Answer {
+func notFound(s *diego.Slot) Result {
 	return refuse(s, diego.Error_ResourceNotFound, "has no such actual LRP")
 }
 
-// inTheWay says what keeps a call from the ordinary record.
-func inTheWay(w World, s *diego.Slot, kind diego.Error_Type) Answer {
+// conflict refuses a call, and says what keeps it from the ordinary record.
+func conflict(w World, s *diego.Slot, kind diego.Error_Type) Result {
 	switch a := s.Ordinary; {
 	case w.Hold != NotHeld:
 		return refuse(s, kind, "is run by belay's own cells; retire it to have it replaced")
@@ -116,7 +118,7 @@ func inTheWay(w World, s *diego.Slot, kind diego.Error_Type) Answer {
 	}
 }
 
-func edit(s *diego.Slot) *diego.Slot {
+func copySlot(s *diego.Slot) *diego.Slot {
 	return &diego.Slot{
 		ProcessGuid: s.ProcessGuid, Index: s.Index, Ordinary: s.Ordinary, Evacuating: s.Evacuating, Suspect: s.Suspect,
 		Retired: s.Retired, LastCrash: s.LastCrash, Due: s.Due, ExtraIn: s.ExtraIn,
@@ -125,14 +127,14 @@ func edit(s *diego.Slot) *diego.Slot {
 
 // withOrdinary also ends a retirement, since a record that changes is announced again.
 func withOrdinary(s *diego.Slot, a *diego.ActualLRP) *diego.Slot {
-	s = edit(s)
+	s = copySlot(s)
 	s.Ordinary, s.Retired = a, false
 	return s
 }
 
 func withEvacuating(s *diego.Slot, a *diego.ActualLRP) *diego.Slot {
 	if s.Evacuating != a {
-		s = edit(s)
+		s = copySlot(s)
 		s.Evacuating = a
 	}
 	return s
@@ -140,7 +142,7 @@ func withEvacuating(s *diego.Slot, a *diego.ActualLRP) *diego.Slot {
 
 func withSuspect(s *diego.Slot, a *diego.ActualLRP) *diego.Slot {
 	if s.Suspect != a {
-		s = edit(s)
+		s = copySlot(s)
 		s.Suspect = a
 	}
 	return s
@@ -154,13 +156,12 @@ func (w World) newRecord(key *diego.ActualLRPKey, state string) *diego.ActualLRP
 		State:                state,
 		Since:                w.Now.UnixNano(),
 		ModificationTag:      &diego.ModificationTag{Epoch: w.NewID()},
-		Routable: new(
-			false),
+		Routable:             new(false),
 	}
 }
 
-// as returns a shallow copy of a record, with this presence.
-func as(a *diego.ActualLRP, presence diego.ActualLRP_Presence) *diego.ActualLRP {
+// withPresence returns a shallow copy of a record, with this presence.
+func withPresence(a *diego.ActualLRP, presence diego.ActualLRP_Presence) *diego.ActualLRP {
 	return &diego.ActualLRP{
 		ActualLrpKey:            a.ActualLrpKey,
 		ActualLrpInstanceKey:    a.ActualLrpInstanceKey,
@@ -181,7 +182,7 @@ func as(a *diego.ActualLRP, presence diego.ActualLRP_Presence) *diego.ActualLRP 
 
 // next returns a record's next version, in this state.
 func (w World) next(a *diego.ActualLRP, state string) *diego.ActualLRP {
-	a = as(a, a.Presence)
+	a = withPresence(a, a.Presence)
 	a.State, a.Since = state, w.Now.UnixNano()
 	a.ModificationTag = &diego.ModificationTag{
 		Epoch: a.ModificationTag.GetEpoch(),
@@ -190,8 +191,8 @@ func (w World) next(a *diego.ActualLRP, state string) *diego.ActualLRP {
 	return a
 }
 
-// offCell returns a record's next version, which no cell holds.
-func (w World) offCell(a *diego.ActualLRP, state string) *diego.ActualLRP {
+// unassign returns a record's next version, which no cell holds.
+func (w World) unassign(a *diego.ActualLRP, state string) *diego.ActualLRP {
 	a = w.next(a, state)
 	a.ActualLrpInstanceKey, a.ActualLrpNetInfo = &diego.ActualLRPInstanceKey{}, &diego.ActualLRPNetInfo{}
 	return a

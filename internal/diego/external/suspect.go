@@ -6,62 +6,62 @@ import (
 	"github.com/belay-run/belay/internal/diego"
 )
 
-// Silence is how long a foreign cell counts as present after a call.
-const Silence = 90 * time.Second
+// CellTimeout is how long an external cell counts as present after a call.
+const CellTimeout = 90 * time.Second
 
-// Standing is what is known of a foreign cell.
-type Standing int
+// CellStatus is what is known of an external cell.
+type CellStatus int
 
-// The standings. A cell is unheard when the server has not yet listened for long enough to call it lost.
+// The statuses. A cell is unknown when the server has not yet listened for long enough to call it lost.
 const (
-	Unheard Standing = iota
+	Unknown CellStatus = iota
 	Present
 	Lost
 )
 
-// StandingOf judges a cell by its last call, given since when the server has been able to take calls.
-func StandingOf(heard, able, now time.Time) Standing {
+// StatusOf judges a cell by its last call, given since when the server has been able to take calls.
+func StatusOf(lastCall, listeningSince, now time.Time) CellStatus {
 	switch {
-	case now.Sub(heard) < Silence:
+	case now.Sub(lastCall) < CellTimeout:
 		return Present
-	case able.IsZero() || now.Sub(able) < Silence:
-		return Unheard
+	case listeningSince.IsZero() || now.Sub(listeningSince) < CellTimeout:
+		return Unknown
 	default:
 		return Lost
 	}
 }
 
-func (w World) stands(a *diego.ActualLRP, standing Standing) bool {
-	return onCell(a) && w.Standing(a.ActualLrpInstanceKey.GetCellId()) == standing
+func (w World) cellIs(a *diego.ActualLRP, status CellStatus) bool {
+	return onCell(a) && w.CellStatus(a.ActualLrpInstanceKey.GetCellId()) == status
 }
 
 // restoreSuspect makes a suspect whose cell is back ordinary again, in place of its replacement. A
 // replacement on one of belay's cells goes ahead.
 func (w World) restoreSuspect(s *diego.Slot) *diego.Slot {
-	if w.Hold != NotHeld || !w.stands(s.Suspect, Present) {
+	if w.Hold != NotHeld || !w.cellIs(s.Suspect, Present) {
 		return s
 	}
-	return withSuspect(withOrdinary(s, as(s.Suspect, diego.ActualLRP_ORDINARY)), nil)
+	return withSuspect(withOrdinary(s, withPresence(s.Suspect, diego.ActualLRP_ORDINARY)), nil)
 }
 
 // leaveLostCells keeps an instance on a lost cell as a suspect, since it may well still serve, and drops
 // whatever else such a cell holds.
 func (w World) leaveLostCells(s *diego.Slot) *diego.Slot {
 	wanted := Wanted(w.Desired, s.Index)
-	if w.stands(s.Evacuating, Lost) {
+	if w.cellIs(s.Evacuating, Lost) {
 		s = withEvacuating(s, nil)
 	}
-	if !wanted && w.stands(s.Suspect, Lost) {
+	if !wanted && w.cellIs(s.Suspect, Lost) {
 		s = withSuspect(s, nil)
 	}
 	switch {
-	case !w.stands(s.Ordinary, Lost):
+	case !w.cellIs(s.Ordinary, Lost):
 		return s
 	case !wanted || s.Retired:
 		return withOrdinary(s, nil)
 	case s.Suspect != nil:
 		return w.unclaim(s)
 	default:
-		return withOrdinary(withSuspect(s, as(s.Ordinary, diego.ActualLRP_SUSPECT)), nil)
+		return withOrdinary(withSuspect(s, withPresence(s.Ordinary, diego.ActualLRP_SUSPECT)), nil)
 	}
 }

@@ -74,19 +74,19 @@ func replay(t *testing.T, transcript string) string {
 type index struct {
 	t *testing.T
 	external.World
-	slot   *diego.Slot
-	fresh  bool
-	others int // The desired LRP's other instances that run.
-	epochs int
-	able   time.Time
-	heard  map[string]time.Time
+	slot           *diego.Slot
+	fresh          bool
+	others         int // The desired LRP's other instances that run.
+	epochs         int
+	listeningSince time.Time
+	lastCall       map[string]time.Time
 }
 
 var key = &diego.ActualLRPKey{ProcessGuid: "web", Domain: "d"}
 
 func (x *index) reset() {
 	now := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
-	*x = index{t: x.t, slot: &diego.Slot{ProcessGuid: "web"}, able: now, heard: map[string]time.Time{}}
+	*x = index{t: x.t, slot: &diego.Slot{ProcessGuid: "web"}, listeningSince: now, lastCall: map[string]time.Time{}}
 	x.World = external.World{
 		Now:     now,
 		Desired: &diego.DesiredLRP{Domain: "d", Instances: 1},
@@ -94,8 +94,10 @@ func (x *index) reset() {
 			x.epochs++
 			return fmt.Sprint("e", x.epochs)
 		},
-		Fresh:    func(domain string) bool { return x.fresh && domain == "d" },
-		Standing: func(cell string) external.Standing { return external.StandingOf(x.heard[cell], x.able, x.Now) },
+		Fresh: func(domain string) bool { return x.fresh && domain == "d" },
+		CellStatus: func(cell string) external.CellStatus {
+			return external.StatusOf(x.lastCall[cell], x.listeningSince, x.Now)
+		},
 		CountRunning: func() int {
 			if x.slot.Ordinary.GetState() == external.Running {
 				return x.others + 1
@@ -110,9 +112,9 @@ func (x *index) commit(words []string) (notes []string) {
 		x.reset()
 	}
 	before, untouched := x.slot, proto.CloneOf(x.slot)
-	answer, isCall := x.call(words)
+	result, isCall := x.call(words)
 	if isCall {
-		x.slot = answer.Slot
+		x.slot = result.Slot
 	} else {
 		x.alter(words)
 	}
@@ -124,11 +126,11 @@ func (x *index) commit(words []string) (notes []string) {
 	if external.Converge(x.World, x.slot) != x.slot {
 		x.t.Errorf("after %v, a second convergence has more to do", words)
 	}
-	if answer.Error != nil {
-		notes = append(notes, answer.Error.Type.String())
+	if result.Error != nil {
+		notes = append(notes, result.Error.Type.String())
 	}
 	if strings.HasPrefix(words[0], "evacuate_") {
-		notes = append(notes, map[bool]string{true: "keep", false: "do not keep"}[answer.Keep])
+		notes = append(notes, map[bool]string{true: "keep", false: "do not keep"}[result.Keep])
 	}
 	if crash := x.slot.LastCrash; crash != nil && crash != before.LastCrash {
 		notes = append(notes, fmt.Sprintf("crash %d is announced for %s",
@@ -140,7 +142,7 @@ func (x *index) commit(words []string) (notes []string) {
 	return notes
 }
 
-func (x *index) call(words []string) (external.Answer, bool) {
+func (x *index) call(words []string) (external.Result, bool) {
 	w, s, name := x.World, x.slot, words[min(1, len(words)-1)]
 	who := &diego.ActualLRPInstanceKey{InstanceGuid: name, CellId: name}
 	report := external.Report{
@@ -152,23 +154,23 @@ func (x *index) call(words []string) (external.Answer, bool) {
 	if slices.Contains(words, "moved") {
 		report.NetInfo.Address = name + ".2"
 	}
-	rule := map[string]func() external.Answer{
-		"claim":             func() external.Answer { return external.Claim(w, s, who) },
-		"start":             func() external.Answer { return external.Start(w, s, report) },
-		"crash":             func() external.Answer { return external.Crash(w, s, who, "exited") },
-		"fail":              func() external.Answer { return external.Fail(w, s, "no room") },
-		"remove":            func() external.Answer { return external.Remove(w, s, who) },
-		"retire":            func() external.Answer { return external.Retire(s) },
-		"remove_evacuating": func() external.Answer { return external.RemoveEvacuating(s, who) },
-		"evacuate_claimed":  func() external.Answer { return external.EvacuateClaimed(w, s, who) },
-		"evacuate_crashed":  func() external.Answer { return external.EvacuateCrashed(w, s, who, "exited") },
-		"evacuate_stopped":  func() external.Answer { return external.EvacuateStopped(s, who) },
-		"evacuate_running":  func() external.Answer { return external.EvacuateRunning(w, s, report) },
+	rule := map[string]func() external.Result{
+		"claim":             func() external.Result { return external.Claim(w, s, who) },
+		"start":             func() external.Result { return external.Start(w, s, report) },
+		"crash":             func() external.Result { return external.Crash(w, s, who, "exited") },
+		"fail":              func() external.Result { return external.Fail(w, s, "no room") },
+		"remove":            func() external.Result { return external.Remove(w, s, who) },
+		"retire":            func() external.Result { return external.Retire(s) },
+		"remove_evacuating": func() external.Result { return external.RemoveEvacuating(s, who) },
+		"evacuate_claimed":  func() external.Result { return external.EvacuateClaimed(w, s, who) },
+		"evacuate_crashed":  func() external.Result { return external.EvacuateCrashed(w, s, who, "exited") },
+		"evacuate_stopped":  func() external.Result { return external.EvacuateStopped(s, who) },
+		"evacuate_running":  func() external.Result { return external.EvacuateRunning(w, s, report) },
 	}[words[0]]
 	if rule == nil {
-		return external.Answer{}, false
+		return external.Result{}, false
 	}
-	x.heard[name] = x.Now
+	x.lastCall[name] = x.Now
 	return rule(), true
 }
 
@@ -198,7 +200,7 @@ func (x *index) alter(words []string) {
 		}
 		x.slot, x.Hold = external.Yield(x.slot), holds[words[1]]
 	case "restart":
-		x.able, x.heard = x.Now, map[string]time.Time{}
+		x.listeningSince, x.lastCall = x.Now, map[string]time.Time{}
 	case "after": // Any further words are the cells that keep calling meanwhile.
 		wait, err := time.ParseDuration(words[1])
 		if err != nil {
@@ -206,7 +208,7 @@ func (x *index) alter(words []string) {
 		}
 		x.Now = x.Now.Add(wait)
 		for _, cell := range words[2:] {
-			x.heard[cell] = x.Now
+			x.lastCall[cell] = x.Now
 		}
 	case "crashloop": // Each crash comes as soon as the back-off allows.
 		for range x.number(words[1]) {

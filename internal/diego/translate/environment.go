@@ -22,7 +22,7 @@ func (t *translator) environment(variables []*diego.EnvironmentVariable, ours ma
 		}
 	}
 	if port, err := strconv.ParseUint(env["PORT"], 10, 32); err == nil && slices.Contains(t.ports, uint32(port)) {
-		env["PORT"] = t.ports.listened(uint32(port))
+		env["PORT"] = t.ports.listenVariable(uint32(port))
 	}
 	maps.Copy(env, ours)
 	return env

@@ -32,8 +32,8 @@ func portsOf(d *diego.DesiredLRP) portList {
 	for _, port := range d.GetPorts() {
 		add(port)
 	}
-	for _, check := range slices.Concat(d.GetCheckDefinition().GetChecks(),
-		d.GetCheckDefinition().GetReadinessChecks()) {
+	checks := d.GetCheckDefinition()
+	for _, check := range slices.Concat(checks.GetChecks(), checks.GetReadinessChecks()) {
 		add(check.Port())
 	}
 	return ports
@@ -67,8 +67,8 @@ func (p portList) numbers() []int32 {
 	return numbers
 }
 
-// listened is the text that a cell expands to where one of the list's ports is to be listened on.
-func (p portList) listened(port uint32) string {
+// listenVariable is the variable that a cell expands to the port on which to listen for one of the list's.
+func (p portList) listenVariable(port uint32) string {
 	if name := p.name(port); name != "" {
 		return "${" + model.PortVariable(name) + "}"
 	}

@@ -15,12 +15,12 @@ func (t *translator) rootFS(d diego.Definition) (stack string, image *model.Imag
 	case err == nil && root.Scheme == "docker":
 		image = &model.Image{Name: imageName(root), Username: d.GetImageUsername(), Password: d.GetImagePassword()}
 		if model.ValidateImageName(image.Name) != nil {
-			t.obstruct("rootfs is not of the form docker://REGISTRY/REPOSITORY#TAG")
+			t.reject("rootfs is not of the form docker://REGISTRY/REPOSITORY#TAG")
 			return "", nil, nil
 		}
 		return "", image, nil
 	case err != nil || root.Opaque == "" || root.Scheme != "preloaded" && root.Scheme != "preloaded+layer":
-		t.obstruct("rootfs is not of the form preloaded:NAME or docker://REGISTRY/REPOSITORY#TAG")
+		t.reject("rootfs is not of the form preloaded:NAME or docker://REGISTRY/REPOSITORY#TAG")
 		return "", nil, nil
 	}
 	if query := root.Query(); root.Scheme == "preloaded+layer" && query.Has("layer") {

@@ -58,23 +58,23 @@ func httpRoutes(d *diego.DesiredLRP, ports portList) []*model.Route {
 		return nil
 	}
 	var served []*model.Route
-	closed := map[string]bool{}
+	blocked := map[string]bool{}
 	for _, document := range documents {
 		var entry routeEntry
-		understood := json.Unmarshal(document, &entry) == nil && !demandsMore(document)
+		understood := json.Unmarshal(document, &entry) == nil && !hasUnknownSettings(document)
 		exposed := slices.Contains(d.GetPorts(), entry.Port) || entry.Port == 0 && len(d.GetPorts()) > 0
 		for _, hostname := range entry.Hostnames {
 			route, err := parseRoute(hostname)
 			switch {
 			case !understood:
-				closeWaysTo(closed, hostname)
+				blockWiderRoutes(blocked, hostname)
 			case err == nil && exposed:
 				route.Port = ports.name(entry.Port)
 				served = append(served, route)
 			}
 		}
 	}
-	return slices.DeleteFunc(served, func(r *model.Route) bool { return closed[r.Text()] || r.TcpPort != 0 })
+	return slices.DeleteFunc(served, func(r *model.Route) bool { return blocked[r.Text()] || r.TcpPort != 0 })
 }
 
 // parseRoute takes a path in the form that it has in a URL.
@@ -85,24 +85,24 @@ func parseRoute(text string) (*model.Route, error) {
 	return model.ParseRoute(text)
 }
 
-// closeWaysTo marks each route that would match the requests of a withheld one.
-func closeWaysTo(closed map[string]bool, hostname string) {
+// blockWiderRoutes marks each route that would match the requests of a withheld one.
+func blockWiderRoutes(blocked map[string]bool, hostname string) {
 	segments := strings.Split(hostname, "/")
 	for n := 1; n <= len(segments); n++ {
 		route, err := parseRoute(strings.Join(segments[:n], "/"))
 		if err != nil {
 			return
 		}
-		closed[route.Text()] = true
+		blocked[route.Text()] = true
 		if _, parent, ok := strings.Cut(route.Host, "."); ok {
-			closed["*."+parent+route.Path] = true
+			blocked["*."+parent+route.Path] = true
 		}
 	}
 }
 
-// demandsMore reports whether an entry sets anything but its hosts, its port and hints that are safe to
+// hasUnknownSettings reports whether an entry sets anything but its hosts, its port and hints that are safe to
 // ignore. A field that we do not know may well restrict who gets through.
-func demandsMore(entry json.RawMessage) bool {
+func hasUnknownSettings(entry json.RawMessage) bool {
 	var nested struct{ Options json.RawMessage }
 	return json.Unmarshal(entry, &nested) != nil ||
 		setsOtherThan(entry, "hostnames", "port", "protocol", "options") ||

@@ -2,7 +2,7 @@
 // native app as an LRP.
 //
 // It is pure, and imports only diego and model from belay. Given a valid definition it never fails: what
-// cannot run becomes the spec's obstacle, and a route that cannot be served is left out. Of what an update
+// cannot run is named in the spec's Obstacle, and a route that cannot be served is left out. Of what an update
 // can change, a spec has only its image's credentials, so an update restarts no instance.
 package translate
 
@@ -55,8 +55,8 @@ func TaskSpec(d *diego.TaskDefinition) *model.Spec {
 
 // translator is the work on one definition.
 type translator struct {
-	ports     portList
-	obstacles []string
+	ports    portList
+	problems []string
 	// unenforced names the fields that ask for isolation which no cell gives.
 	unenforced    []string
 	optionalUsers []string
@@ -71,7 +71,7 @@ func (t *translator) spec(d diego.Definition, setup *diego.Action, variables map
 		first = append(first, t.step(setup))
 	}
 	return &model.Spec{
-		Program:      &model.Program{Setup: inTurn(first), Main: t.step(d.GetAction())},
+		Program:      &model.Program{Setup: serial(first), Main: t.step(d.GetAction())},
 		Env:          t.environment(d.GetEnvironmentVariables(), variables),
 		Stack:        stack,
 		Image:        image,
@@ -85,19 +85,19 @@ func (t *translator) spec(d diego.Definition, setup *diego.Action, variables map
 // finish returns a spec that can be stored and sent, whatever the definition held.
 func (t *translator) finish(spec *model.Spec) *model.Spec {
 	if len(spec.ExtraPorts) > model.MaxExtraPorts {
-		t.obstruct("ports has more than %d entries", 1+model.MaxExtraPorts)
+		t.reject("ports has more than %d entries", 1+model.MaxExtraPorts)
 	}
 	spec.Program.OptionalUsers = t.optionalUsers
 	encoded, err := proto.Marshal(spec)
 	if err != nil {
-		t.obstruct("the definition has text that is not UTF-8")
+		t.reject("the definition has text that is not UTF-8")
 	} else if len(encoded) > model.MaxManifestBytes {
-		t.obstruct("the actions and variables take more than %s", model.FormatSize(model.MaxManifestBytes))
+		t.reject("the actions and variables take more than %s", model.FormatSize(model.MaxManifestBytes))
 	}
 	if err != nil || len(encoded) > model.MaxManifestBytes {
 		spec.Program, spec.Env, spec.Tags, spec.Stack, spec.Image = &model.Program{}, nil, nil, "", nil
 	}
-	spec.Obstacle = t.obstacle()
+	spec.Obstacle = t.unsupported()
 	return model.WithDefaults(spec)
 }
 

@@ -60,7 +60,7 @@ func (t *translator) steps(actions []*diego.Action) *model.Steps {
 }
 
 func (t *translator) run(a *diego.RunAction) *model.RunStep {
-	t.need("volume_mounted_files", len(a.VolumeMountedFiles) > 0)
+	t.noteUnenforced("volume_mounted_files", len(a.VolumeMountedFiles) > 0)
 	run := &model.RunStep{
 		Args:  slices.Concat([]string{a.Path}, a.Args),
 		Dir:   a.Dir,
@@ -98,8 +98,8 @@ func (t *translator) downloads(d diego.Definition) []*model.Step {
 	return steps
 }
 
-// inTurn runs steps in their order, since a later archive may unpack over an earlier one.
-func inTurn(steps []*model.Step) *model.Step {
+// serial runs steps in their order, since a later archive may unpack over an earlier one.
+func serial(steps []*model.Step) *model.Step {
 	switch len(steps) {
 	case 0:
 		return nil

@@ -41,15 +41,19 @@ func same[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-func TestProgram(t *testing.T) {
+func TestActionsBecomeSteps(t *testing.T) {
 	for _, c := range [][2]string{
 		{
-			`action {run_action {path: "a" args: "${PORT}" dir: "d" user: "u" suppress_log_output: true resource_limits {nofile: 0} env {name: "A" value: "${PORT}"}}}`,
-			`main {run {args: ["a", "${PORT}"] dir: "d" user: "u" quiet: true max_open_files: 0 env {key: "A" value: "$${PORT}"}}}`,
+			`action {run_action {path: "a" args: "${PORT}" dir: "d" user: "u"
+				suppress_log_output: true resource_limits {nofile: 0} env {name: "A" value: "${PORT}"}}}`,
+			`main {run {args: ["a", "${PORT}"] dir: "d" user: "u"
+				quiet: true max_open_files: 0 env {key: "A" value: "$${PORT}"}}}`,
 		},
 		{
-			`action {download_action {artifact: "n" from: "f" to: "t" cache_key: "k" user: "u" checksum_algorithm: "MD5" checksum_value: '"AB"'}}`,
-			`main {download {name: "n" url: "f" to: "t" cache_key: "k" user: "u" checksum_algorithm: "md5" checksum: "ab"}}`,
+			`action {download_action {artifact: "n" from: "f" to: "t" cache_key: "k" user: "u"
+				checksum_algorithm: "MD5" checksum_value: '"AB"'}}`,
+			`main {download {name: "n" url: "f" to: "t" cache_key: "k" user: "u" checksum_algorithm: "md5"
+				checksum: "ab"}}`,
 		},
 		{`action {upload_action {artifact: "n" from: "f" to: "t" user: "u"}}`,
 			`main {upload {name: "n" from: "f" url: "t" user: "u"}}`},
@@ -58,7 +62,8 @@ func TestProgram(t *testing.T) {
 		{`action {timeout_action {timeout_ms: 9223372036854775807}}`,
 			`main {timeout {timeout {seconds: 9223372036 nanos: 854000000}}}`},
 		{
-			`action {emit_progress_action {start_message: "a" success_message: "b" failure_message_prefix: "c" action ` + action + `}}`,
+			`action {emit_progress_action {start_message: "a" success_message: "b"
+				failure_message_prefix: "c" action ` + action + `}}`,
 			`main {announce {start: "a" success: "b" failure: "c" step ` + step + `}}`,
 		},
 		{`action {try_action {action ` + action + `}}`, `main {attempt ` + step + `}`},
@@ -78,20 +83,24 @@ func TestProgram(t *testing.T) {
 			`setup {download {url: "l" to: "/p" checksum_algorithm: "sha256" checksum: "ab"}}`,
 		},
 		{
-			`ports: [80, 81] check_definition {checks {http_check {port: 80}} readiness_checks {tcp_check {port: 81 connect_timeout_ms: 2000 interval_ms: 3000}}}`,
-			`ports: [80, 81] checks {http: "/" timeout {seconds: 1} every {seconds: 30}} ready_checks {port: "p81" timeout {seconds: 2} every {seconds: 3}}`,
+			`ports: [80, 81] check_definition {checks {http_check {port: 80}}
+				readiness_checks {tcp_check {port: 81 connect_timeout_ms: 2000 interval_ms: 3000}}}`,
+			`ports: [80, 81] checks {http: "/" timeout {seconds: 1} every {seconds: 30}}
+				ready_checks {port: "p81" timeout {seconds: 2} every {seconds: 3}}`,
 		},
 	} {
 		same(t, c[0], Manifest(lrp(t, c[0])).Spec.Program, parse(t, &model.Program{}, c[1]))
 	}
 }
 
-func TestSettings(t *testing.T) {
-	const always = `stack: "linux" on_crash {give_up: 200 immediate: 2 backoff {seconds: 30} max_backoff {seconds: 960}} `
+func TestSettingsBecomeTheSpec(t *testing.T) {
+	const always = `stack: "linux" on_crash {give_up: 200 immediate: 2 backoff {seconds: 30}
+		max_backoff {seconds: 960}} `
 	for text, want := range map[string]string{
 		``: `start_timeout {seconds: 604800}`,
 		`start_timeout_ms: 3000 update_strategy: RECREATE placement_tags: ["b", "a"] ports: [80, 81, 80]
-		memory_mb: 2 disk_mb: 1 sidecars {memory_mb: 1}`: `start_timeout {seconds: 3} strategy: STRATEGY_RECREATE surge: 1
+		memory_mb: 2 disk_mb: 1 sidecars {memory_mb: 1}`: `start_timeout {seconds: 3}
+		strategy: STRATEGY_RECREATE surge: 1
 		tags: ["a", "b"] extra_ports: "p81" memory: 2097152 disk: 1048576`,
 	} {
 		got := Manifest(lrp(t, text)).Spec
@@ -100,7 +109,7 @@ func TestSettings(t *testing.T) {
 	}
 }
 
-func TestPorts(t *testing.T) {
+func TestPortsAreListedOnceAndIncludeThoseOfChecks(t *testing.T) {
 	for text, want := range map[string][]uint32{
 		``:                       {0},
 		`ports: [81, 0, 80, 81]`: {81, 80},
@@ -113,8 +122,8 @@ func TestPorts(t *testing.T) {
 
 func expanded(env map[string]string) map[string]string {
 	cell := map[string]string{"PORT": "61000", "PORT_P8081": "61001", "BELAY_INSTANCE": "id", "BELAY_INDEX": "3",
-		model.OuterIP: "127.0.0.2", model.InnerIP: "127.0.0.2", model.OuterPort(
-			""): "61000", model.OuterPort("p8081"): "61001"}
+		model.OuterIP: "127.0.0.2", model.InnerIP: "127.0.0.2",
+		model.OuterPort(""): "61000", model.OuterPort("p8081"): "61001"}
 	values := map[string]string{}
 	for name, value := range env {
 		values[name] = model.Expand(value, cell)
@@ -122,11 +131,11 @@ func expanded(env map[string]string) map[string]string {
 	return values
 }
 
-func TestEnvironment(t *testing.T) {
-	spec := Manifest(
-		lrp(t,
-			`ports: [8080, 8081] action {run_action {env {name: "PORT" value: "8080"}}} monitor {run_action {env {name: "PORT" value: "9"}}}
-		environment_variables [{name: "PORT" value: "8081"}, {name: "TEXT" value: "${PORT} $${PORT}"}, {name: "INSTANCE_INDEX" value: "mine"}]`)).Spec
+func TestVariablesExpandAsInDiego(t *testing.T) {
+	spec := Manifest(lrp(t, `ports: [8080, 8081] action {run_action {env {name: "PORT" value: "8080"}}}
+		monitor {run_action {env {name: "PORT" value: "9"}}}
+		environment_variables [{name: "PORT" value: "8081"}, {name: "TEXT" value: "${PORT} $${PORT}"},
+		{name: "INSTANCE_INDEX" value: "mine"}]`)).Spec
 	same(t, "an instance's", expanded(spec.Env), map[string]string{
 		"PORT":                    "61001",
 		"TEXT":                    "${PORT} $${PORT}",
@@ -144,7 +153,7 @@ func TestEnvironment(t *testing.T) {
 	same(t, "another port", expanded(spec.Program.Monitor.GetRun().Env)["PORT"], "9")
 }
 
-func TestTask(t *testing.T) {
+func TestATaskBecomesASpec(t *testing.T) {
 	spec := TaskSpec(parse(t, &diego.TaskDefinition{}, `root_fs: "preloaded:linux" result_file: "out" max_pids: 1
 		cached_dependencies {from: "c" cache_key: "k"} environment_variables {value: "nameless"} action `+action))
 	same(t, "the program", spec.Program,
@@ -159,18 +168,19 @@ func TestTask(t *testing.T) {
 	})
 }
 
-func TestObstacles(t *testing.T) {
+func TestWhatCellsCannotRunIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		`network {} certificate_properties {} privileged: true cpu_weight: 5`:               "",
-		`root_fs: "docker:///Busybox"`:                                                      "docker://REGISTRY",
-		`root_fs: "extra:thing"`:                                                            "preloaded:NAME",
-		`egress_rules {} volume_mounts {}`:                                                  "egress_rules, volume_mounts",
-		`sidecars {action {run_action {volume_mounted_files {}}}}`:                          "volume_mounted_files",
-		`volume_mounted_files {}`:                                                           "volume_mounted_files",
-		`network {properties {key: "a"}}`:                                                   "network",
-		`certificate_properties {organizational_unit: "a"}`:                                 "certificate_properties",
-		`trusted_system_certificates_path: "/a"`:                                            "trusted_system_certificates_path",
-		`placement_tags: "\xff"`:                                                            "UTF-8",
+		`network {} certificate_properties {} privileged: true cpu_weight: 5`: "",
+		`root_fs: "docker:///Busybox"`:                                        "docker://REGISTRY",
+		`root_fs: "extra:thing"`:                                              "preloaded:NAME",
+		`egress_rules {} volume_mounts {}`:                                    "egress_rules, volume_mounts",
+		`sidecars {action {run_action {volume_mounted_files {}}}}`:            "volume_mounted_files",
+		`volume_mounted_files {}`:                                             "volume_mounted_files",
+		`network {properties {key: "a"}}`:                                     "network",
+		`certificate_properties {organizational_unit: "a"}`:                   "certificate_properties",
+		`trusted_system_certificates_path: "/a"`:                              "trusted_system_certificates_path",
+		`placement_tags: "\xff"`:                                              "UTF-8",
+
 		`action {run_action {path: "` + strings.Repeat("a", model.MaxManifestBytes) + `"}}`: "take more than",
 	} {
 		m := Manifest(lrp(t, text))
@@ -191,17 +201,19 @@ func routesOf(m *model.Manifest) string {
 	return strings.Join(texts, " ")
 }
 
-func TestRoutes(t *testing.T) {
+func TestOnlyHTTPRoutesThatCanBeHonouredAreServed(t *testing.T) {
 	const open = `{"hostnames":["a.test","*.test","a.test/x/y/z","a.test/xx","b.test"],"port":8080}`
 	for document, want := range map[string]string{
-		`[{"hostnames":["B.test/%C3%A9/","a.test","a.test","bad host"],"port":8080},{"hostnames":["a.test/admin"],"port":8081}]`: "a.test a.test/admin:p8081 b.test/é",
+		`[{"hostnames":["B.test/%C3%A9/","a.test","a.test","bad host"],"port":8080},
+			{"hostnames":["a.test/admin"],"port":8081}]`: "a.test a.test/admin:p8081 b.test/é",
 		`[{"hostnames":["a.test"]}]`:          "a.test",
 		`[{"hostnames":["a.test"],"port":9}]`: "",
-		`[{"hostnames":["a.test"],"port":8080,"route_service_url":null,"isolation_segment":"","protocol":"http1","options":{"loadbalancing":"hash"}}]`: "a.test",
-		`[{"hostnames":["a.test"],"port":8080,"isolation_segment":"private"}]`:                                                                         "",
-		`[{"hostnames":["a.test"],"port":8080,"options":{"allowed_sources":["x"]}}]`:                                                                   "",
-		`[` + open +
-			`,{"hostnames":["A.test/x/y"],"port":8080,"route_service_url":"https://auth.test"}]`: "a.test/x/y/z a.test/xx b.test",
+		`[{"hostnames":["a.test"],"port":8080,"route_service_url":null,"isolation_segment":"",
+			"protocol":"http1","options":{"loadbalancing":"hash"}}]`: "a.test",
+		`[{"hostnames":["a.test"],"port":8080,"isolation_segment":"private"}]`:       "",
+		`[{"hostnames":["a.test"],"port":8080,"options":{"allowed_sources":["x"]}}]`: "",
+		`[` + open + `,{"hostnames":["A.test/x/y"],"port":8080,
+			"route_service_url":"https://auth.test"}]`: "a.test/x/y/z a.test/xx b.test",
 		`[7,{"hostnames":["a.test"],"port":"80"},{"hostnames":["b.test"],"port":8080}]`: "b.test",
 		`{"hostnames":["a.test"]}`: "",
 	} {
@@ -211,11 +223,13 @@ func TestRoutes(t *testing.T) {
 	}
 }
 
-func TestTCPRoutes(t *testing.T) {
+func TestOnlyPlainTCPRoutesAreServed(t *testing.T) {
 	for document, want := range map[string]string{
-		`[{"router_group_guid":"g","external_port":5000,"container_port":8081},{"external_port":4000,"container_port":8080}]`: "tcp://:4000 tcp://:5000:p8081",
-		`[{"external_port":5000,"container_port":9},{"external_port":70000,"container_port":8080},{"container_port":8080}]`:   "",
-		`[{"external_port":5000,"container_port":8080,"sni_hostname":"a.test"}]`:                                              "",
+		`[{"router_group_guid":"g","external_port":5000,"container_port":8081},
+			{"external_port":4000,"container_port":8080}]`: "tcp://:4000 tcp://:5000:p8081",
+		`[{"external_port":5000,"container_port":9},{"external_port":70000,"container_port":8080},
+			{"container_port":8080}]`: "",
+		`[{"external_port":5000,"container_port":8080,"sni_hostname":"a.test"}]`: "",
 	} {
 		d := lrp(t, `ports: [8080, 8081]`)
 		d.Routes = &diego.ProtoRoutes{Routes: map[string][]byte{"tcp-router": []byte(document)}}
@@ -223,7 +237,7 @@ func TestTCPRoutes(t *testing.T) {
 	}
 }
 
-func TestImageNames(t *testing.T) {
+func TestADockerRootFSNamesAnImage(t *testing.T) {
 	digest := "sha256:" + strings.Repeat("a", 64)
 	for rootFS, want := range map[string]string{
 		"docker:///busybox":                       "busybox",
@@ -238,16 +252,16 @@ func TestImageNames(t *testing.T) {
 
 func TestAnUpdateKeepsTheSpec(t *testing.T) {
 	d := lrp(t, `ports: [80, 81] action `+action)
-	updated := Manifest(
-		d.Updated(parse(t, &diego.DesiredLRPUpdate{},
-			`instances: 5 annotation: "a" image_username: "u" image_password: "p"
-		metric_tags {key: "a" value {static: "b"}} routes {routes {key: "cf-router" value: '[{"hostnames":["a.test"],"port":81,"protocol":"http2"}]'}}`)))
+	updated := Manifest(d.Updated(parse(t, &diego.DesiredLRPUpdate{},
+		`instances: 5 annotation: "a" image_username: "u" image_password: "p"
+		metric_tags {key: "a" value {static: "b"}}
+		routes {routes {key: "cf-router" value: '[{"hostnames":["a.test"],"port":81,"protocol":"http2"}]'}}`)))
 	same(t, "the spec", updated.Spec, Manifest(d).Spec)
 	same(t, "the instances", updated.GetInstances(), 5)
 	same(t, "the routes", routesOf(updated), "a.test:p81")
 }
 
-func TestNativeApp(t *testing.T) {
+func TestANativeAppIsShownAsAnLRP(t *testing.T) {
 	spec := parse(t, &model.Spec{},
 		`command {shell: "serve"} memory: 1048577 extra_ports: "admin" env {key: "KEY" value: "secret"}`)
 	show := func(app string) *diego.DesiredLRP { return Desired(parse(t, &model.App{}, `name: "web" `+app), spec) }
@@ -256,7 +270,8 @@ func TestNativeApp(t *testing.T) {
 	same(t, "the LRP", d, parse(t, &diego.DesiredLRP{},
 		`process_guid: "web" log_guid: "web" domain: "belay" root_fs: "preloaded:host"
 		instances: 2 memory_mb: 2 ports: [8080, 8081] action {run_action {path: "/bin/sh" args: ["-c", "serve"]}}
-		metric_tags {key: "source_id" value {static: "web"}} routes {routes {key: "cf-router" value: '[{"hostnames":["a.test/x"],"port":8080}]'}}`))
+		metric_tags {key: "source_id" value {static: "web"}}
+		routes {routes {key: "cf-router" value: '[{"hostnames":["a.test/x"],"port":8080}]'}}`))
 
 	var epochs []string
 	for _, app := range []string{``, `instances: 1`, `revision: 1`, `routes {host: "a.test"}`} {
@@ -272,7 +287,8 @@ func TestNativeApp(t *testing.T) {
 func FuzzAValidLRPCanBeStored(f *testing.F) {
 	seed, err := proto.Marshal(lrp(f,
 		`domain: "d" metric_tags {key: "a" value {static: "b"}} ports: [80, 81] action `+action+`
-		check_definition {checks {tcp_check {port: 90}}} routes {routes {key: "cf-router" value: '[{"hostnames":["a.test/x"],"port":81}]'}}`))
+		check_definition {checks {tcp_check {port: 90}}}
+		routes {routes {key: "cf-router" value: '[{"hostnames":["a.test/x"],"port":81}]'}}`))
 	if err != nil {
 		f.Fatal(err)
 	}

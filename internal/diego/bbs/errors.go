@@ -24,7 +24,15 @@ func refuse(kind diego.Error_Type, format string, args ...any) error {
 	return &refusalError{kind, fmt.Sprintf(format, args...)}
 }
 
-var groundTypes = map[refusal.Code]diego.Error_Type{
+// asError is the inverse of errorOf.
+func asError(e *diego.Error) error {
+	if e == nil {
+		return nil
+	}
+	return &refusalError{e.Type, e.Message}
+}
+
+var errorTypes = map[refusal.Code]diego.Error_Type{
 	refusal.CodeInvalid:  diego.Error_InvalidRequest,
 	refusal.CodeNotFound: diego.Error_ResourceNotFound,
 	refusal.CodeConflict: diego.Error_ResourceConflict,
@@ -35,7 +43,7 @@ func errorOf(err error) *diego.Error {
 	if refused, ok := errors.AsType[*refusalError](err); ok {
 		e.Type = refused.kind
 	} else if refused, ok := errors.AsType[*refusal.Error](err); ok {
-		e.Type = groundTypes[refused.Code]
+		e.Type = errorTypes[refused.Code]
 	} else if _, ok := errors.AsType[*tasks.StateError](err); ok {
 		e.Type = diego.Error_InvalidStateTransition
 	} else if errors.Is(err, tasks.ErrOtherCell) {
