@@ -5,20 +5,19 @@ import (
 	"context"
 	"errors"
 	"os"
-	"regexp"
 	"slices"
-	"sync"
 
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/files"
 	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/platform/wait"
 )
 
-// order is what the server wants of an instance. It is zero until the server has been heard.
+// order is what the server wants of an instance. It is zero until the first message.
 type order struct {
 	// assignment is nil if the server, at position, does not have the instance.
 	assignment *apiv1.Assignment
@@ -33,15 +32,12 @@ func (o order) unassigned() bool { return o.position != nil && o.assignment == n
 
 func (o order) wanted() bool { return o.assignment != nil && !o.assignment.GetReleased() }
 
-// stops says whether an instance must be stopped. Its absence from another history, or from an earlier
-// point of its own, may show only that the store has lost commits. The server decides, from its report.
+// stops reports whether an instance must be stopped. If it is missing from another history, or from an earlier point
+// of its own, the store may only have lost commits. The cell then reports it, and the server decides.
 func (o order) stops(n note) bool {
 	return o.assignment.GetReleased() ||
 		o.unassigned() && o.position.GetHistory() == n.History && o.position.GetSeq() >= n.Seq
 }
-
-// IDs and app names become file names.
-var safeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_-]{1,200}$`) })
 
 // watch follows the assignments, and calls assigned whenever it has taken in all of them.
 func (a *agent) watch(ctx context.Context, assigned func()) error {
@@ -65,7 +61,7 @@ func (a *agent) watch(ctx context.Context, assigned func()) error {
 	})
 }
 
-// apply only passes the news on, and never waits.
+// apply hands each part of a message to whatever acts on it. It never waits.
 func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -88,7 +84,7 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 		a.assign(ctx, o)
 	}
 	a.tellRosters(message)
-	a.volumes.follow(message)
+	a.volumes.Follow(message)
 	for _, id := range message.GetRemoved() {
 		if in := a.instances[id]; in != nil {
 			in.tell(order{position: position})
@@ -100,11 +96,11 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 				in.tell(order{position: position})
 			}
 		}
-		// A server that has just loaded may have taken a late report for a new one, and another history
-		// may never have heard what the last acknowledged.
+		// A server that has just loaded may have taken a late report for a new one. One with another history may
+		// not have the reports that the last server acknowledged.
 		a.reports.repeatAll()
-		if asked := message.GetInheritedTasks(); len(asked) > 0 {
-			ran := slices.DeleteFunc(slices.Clone(asked), func(key string) bool { return !a.spent.has(key) })
+		if keys := message.GetInheritedTasks(); len(keys) > 0 {
+			ran := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !a.spent.has(key) })
 			a.reports.ran.Store(&apiv1.TasksRan{History: position.GetHistory(), Keys: ran})
 			wait.Poke(a.reports.wake)
 		}
@@ -127,6 +123,7 @@ func (a *agent) assign(ctx context.Context, o order) {
 	if task := o.assignment.GetTask(); task != nil {
 		in.countsFor = task.GetApp()
 	}
+	in.runner = in.runnerFor(o.spec)
 	in.tell(o)
 	// These verdicts come at once, so that they are in the first report.
 	switch {
@@ -135,8 +132,8 @@ func (a *agent) assign(ctx context.Context, o order) {
 	case a.spent.has(in.Instance):
 		in.conclude(apiv1.Condition_CONDITION_INTERRUPTED, "it has ended, and the store lost the commits that say how")
 	case o.assignment.GetReleased():
-		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
-	case o.spec == nil || !safeName().MatchString(in.Instance) || !safeName().MatchString(in.App):
+		in.conclude(apiv1.Condition_CONDITION_EXITED, errStoppedEarly.Error())
+	case o.spec == nil || !files.SafeName(in.Instance) || !files.SafeName(in.App):
 		in.conclude(apiv1.Condition_CONDITION_EXITED, "this cell cannot read its assignment; upgrade the cell")
 	default:
 		a.workers.Go(func() { in.launch(ctx) })
@@ -167,8 +164,31 @@ func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
 	for _, record := range records {
 		in := a.newInstance(record.Source)
 		known = append(known, in.known)
-		n := in.remember(record)
+		n := in.restore(record)
 		a.workers.Go(func() { in.adopt(ctx, record, n) })
 	}
 	return known
+}
+
+func rosterOf(message *apiv1.WatchCellResponse, app string) *apiv1.Roster {
+	for _, roster := range message.GetRosters() {
+		if roster.GetApp() == app {
+			return roster
+		}
+	}
+	return nil
+}
+
+// tellRosters needs a.mu.
+func (a *agent) tellRosters(message *apiv1.WatchCellResponse) {
+	if len(message.GetRosters()) == 0 {
+		return
+	}
+	for _, in := range a.instances {
+		if roster := rosterOf(message, in.App); roster != nil {
+			o := in.ordered()
+			o.roster = roster
+			in.tell(o)
+		}
+	}
 }

@@ -1,26 +1,33 @@
 package cell
 
 import (
+	"bufio"
 	"errors"
+	"io"
 	"math"
 	"os"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
 // endOfFile is Ctrl-D.
 const endOfFile = 4
 
-// console is the standard input and output of a user's command.
+// console is the standard input and output of a command that runs beside an instance.
 type console struct {
 	terminal bool
 	// These are the cell's ends. A terminal has no stderr, and the other two are one file.
 	stdin, stdout, stderr *os.File
-	theirs                [3]*os.File
+	// theirs are the command's ends.
+	theirs [3]*os.File
 }
 
 func openPipes(user *process.User) (*console, error) {
@@ -85,4 +92,59 @@ func (c *console) close() {
 	for _, file := range []*os.File{c.stdin, c.stdout, c.stderr} {
 		_ = file.Close()
 	}
+}
+
+// recorder keeps the start of a command's stdout, and the last lines of its stdout and stderr.
+type recorder struct {
+	*console
+	readers sync.WaitGroup
+	start   []byte
+
+	mu   sync.Mutex
+	last []logs.Line
+}
+
+// newRecorder gives the command an empty stdin.
+func newRecorder(user *process.User) (*recorder, error) {
+	c, err := openPipes(user)
+	if err != nil {
+		return nil, err
+	}
+	_ = c.stdin.Close()
+	r := &recorder{console: c}
+	r.readers.Go(func() { r.read(io.TeeReader(c.stdout, r)) })
+	r.readers.Go(func() { r.read(c.stderr) })
+	return r, nil
+}
+
+func (r *recorder) Write(data []byte) (int, error) {
+	r.start = append(r.start, data[:min(len(data), maxStdout+1-len(r.start))]...)
+	return len(data), nil
+}
+
+func (r *recorder) read(from io.Reader) {
+	for lines, continued := bufio.NewReader(from), false; ; {
+		text, more, err := lines.ReadLine()
+		if err != nil {
+			return
+		}
+		if !continued {
+			r.mu.Lock()
+			r.last = append(r.last[max(0, len(r.last)+1-maxOutputLines):], logs.Line{Text: slices.Clone(text)})
+			r.mu.Unlock()
+		}
+		continued = more
+	}
+}
+
+// finish returns the last lines of a command that has ended. It needs a timeout, since the command may have handed a
+// pipe to another process.
+func (r *recorder) finish(timeout time.Duration) []string {
+	r.closeTheirs()
+	deadline := time.Now().Add(timeout)
+	_ = r.stdout.SetReadDeadline(deadline)
+	_ = r.stderr.SetReadDeadline(deadline)
+	r.readers.Wait()
+	r.close()
+	return excerpt(r.last)
 }

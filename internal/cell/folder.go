@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/belay-run/belay/internal/cell/files"
 	"github.com/belay-run/belay/internal/cell/keeper"
 	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/cell/runner/program"
@@ -33,7 +34,8 @@ func (f folder) instance(id string) string { return filepath.Join(f.instances(),
 func (f folder) spent() string             { return filepath.Join(string(f), "spent") }
 func (f folder) cache() string             { return filepath.Join(string(f), "cache") }
 func (f folder) programs() string          { return filepath.Join(string(f), "programs") }
-func (f folder) shelf() shelf              { return shelf(filepath.Join(string(f), "volumes")) }
+func (f folder) volumes() string           { return filepath.Join(string(f), "volumes") }
+func (f folder) sources() string           { return filepath.Join(string(f), "sources") }
 func (f folder) binary() string            { return filepath.Join(string(f), "belay") }
 func (f folder) allAttempts() string       { return filepath.Join(string(f), "attempts") }
 func (f folder) attempts(id string) string { return filepath.Join(f.allAttempts(), id) }
@@ -56,35 +58,36 @@ func (h home) rendering() string { return filepath.Join(string(h), "rendering") 
 func (h home) about() string     { return filepath.Join(string(h), "about") }
 func (h home) binary() string    { return filepath.Join(string(h), "belay") }
 
-// outsideHomes takes the home of an instance whose user cannot enter the data folder, as nobody but root
-// can enter root's default one.
+// outsideHomes takes the home of an instance whose user cannot enter the data folder. Only root can enter
+// root's default one.
 const outsideHomes = "/var/lib/belay-instances"
 
 // closedHomes takes the homes of containers, whose root could otherwise leave a setuid file for the machine's users.
 func (f folder) closedHomes() string { return filepath.Join(string(f), "containers") }
 
-func (f folder) homeFor(id string, n note) home {
-	if n.contained() {
-		return home(filepath.Join(f.closedHomes(), id))
-	}
-	if slices.ContainsFunc(n.users, func(user *process.User) bool { return user.Barrier(f.instances()) != "" }) {
+func (f folder) closedHome(id string) home { return home(filepath.Join(f.closedHomes(), id)) }
+
+// homeFor picks a home that all of these users can reach.
+func (f folder) homeFor(id string, users []*process.User) home {
+	if slices.ContainsFunc(users, func(user *process.User) bool { return user.Barrier(f.instances()) != "" }) {
 		return home(filepath.Join(outsideHomes, id))
 	}
 	return home(f.instance(id))
 }
 
-// makeHome links to a home that is outside before it makes it, so that it is always found and cleared.
+// makeHome makes a home. For one that is outside the instances' folder, it first makes a link there, so that a sweep
+// always finds it.
 func (f folder) makeHome(id string, h home) error {
 	if string(h) != f.instance(id) {
 		parent, mode := filepath.Dir(string(h)), fs.FileMode(0o711)
 		if parent == f.closedHomes() {
 			mode = 0o700
 		}
-		if err := errors.Join(os.Symlink(string(h), f.instance(id)), makeDir(parent, mode)); err != nil {
+		if err := errors.Join(os.Symlink(string(h), f.instance(id)), files.MakeDir(parent, mode)); err != nil {
 			return err
 		}
 	}
-	return makeDir(string(h), 0o711)
+	return files.MakeDir(string(h), 0o711)
 }
 
 // openFolder changes nothing in a folder that it cannot read.
@@ -93,12 +96,13 @@ func openFolder(dir string) (folder, error) {
 	if err != nil {
 		return "", err
 	}
-	f, path := folder(dir), filepath.Join(dir, "version")
+	f := folder(dir)
+	path := filepath.Join(dir, "version")
 	text, err := os.ReadFile(path)
 	version, _ := strconv.Atoi(strings.TrimSpace(string(text)))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		err = makeDir(dir, 0o711)
+		err = files.MakeDir(dir, 0o711)
 		if err == nil {
 			err = renameio.WriteFile(path, fmt.Appendln(nil, folderVersion), 0o600, renameio.WithTempDir(dir))
 		}
@@ -110,8 +114,12 @@ func openFolder(dir string) (folder, error) {
 		return "", fmt.Errorf("%s does not hold a version number; restore it, or use another data folder", path)
 	}
 	if err == nil {
-		err = errors.Join(makeDir(f.notes(), 0o700), makeDir(f.programs(), 0o700), makeDir(f.instances(), 0o711),
-			makeDir(f.allAttempts(), 0o700), makeDir(string(f.shelf()), 0o711))
+		err = errors.Join(
+			files.MakeDir(f.notes(), 0o700),
+			files.MakeDir(f.programs(), 0o700),
+			files.MakeDir(f.instances(), 0o711),
+			files.MakeDir(f.allAttempts(), 0o700),
+		)
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot use the cell's folder: %w", err)
@@ -119,26 +127,18 @@ func openFolder(dir string) (folder, error) {
 	return f, nil
 }
 
-// makeDir gives the folder this mode whatever the umask.
-func makeDir(path string, mode fs.FileMode) error {
-	if err := os.Mkdir(path, mode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return os.Chmod(path, mode)
-}
-
 // clear removes what an instance needed while it ran.
 func (f folder) clear(id string, log *slog.Logger) {
-	outside := removeTree(filepath.Join(f.closedHomes(), id))
+	outside := files.RemoveTree(string(f.closedHome(id)))
 	if target, _ := os.Readlink(f.instance(id)); target == filepath.Join(outsideHomes, id) {
-		outside = removeTree(target)
+		outside = files.RemoveTree(target)
 	}
-	if err := errors.Join(outside, removeTree(f.instance(id)), os.RemoveAll(f.note(id))); err != nil {
+	if err := errors.Join(outside, files.RemoveTree(f.instance(id)), os.RemoveAll(f.note(id))); err != nil {
 		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
 	}
 }
 
-// forget removes the last of an instance: its supervisor's status, which holds a task's result, and its attempts.
+// forget removes the last of an instance: its program's status, which holds a task's result, and its hook runs.
 func (f folder) forget(id string, log *slog.Logger) {
 	if err := errors.Join(os.RemoveAll(string(f.program(id))), os.RemoveAll(f.attempts(id))); err != nil {
 		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
@@ -155,21 +155,4 @@ func (f folder) sweep(inUse func(id string) bool, log *slog.Logger) {
 			}
 		}
 	}
-}
-
-// removeTree also removes folders that an app has made read-only.
-func removeTree(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
-	}
-	if root, err := os.OpenRoot(path); err == nil {
-		defer root.Close()
-		_ = fs.WalkDir(root.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = root.Chmod(name, 0o700)
-			}
-			return nil
-		})
-	}
-	return os.RemoveAll(path)
 }

@@ -3,7 +3,6 @@ package cell_test
 import (
 	"context"
 	"crypto/tls"
-
 	"errors"
 	"flag"
 	"fmt"

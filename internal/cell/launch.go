@@ -1,95 +1,259 @@
 package cell
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/files"
 	"github.com/belay-run/belay/internal/cell/keeper"
-	"github.com/belay-run/belay/internal/cell/runner/program"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
-// launch spawns a new instance and sees it to its end.
+// errStoppedEarly is the reason for an instance that the server took back before it was spawned.
+var errStoppedEarly = errors.New("it was released before it started")
+
+// portTakenError is a failure to start that is no fault of the app. The server then picks another port.
+type portTakenError struct{ error }
+
+// startup is what is known of an instance on its way to being spawned. The agent and its Runner fill it in.
+type startup struct {
+	order
+	// note is for later agents, and launch is for the keeper.
+	note   note
+	launch keeper.Launch
+
+	// Runner.place sets these.
+	home home
+	// users are those whom the home must let in. The first owns it, and nil is the cell's own.
+	users []*process.User
+	// emptyDirs are more folders to make in the home.
+	emptyDirs []string
+	// The spec's variables may replace those in baseEnv, but not those in fixedEnv.
+	baseEnv, fixedEnv map[string]string
+	// ownNetwork says that the instance has an address of its own, which the firewall must close too.
+	ownNetwork bool
+
+	// values are the note's Variables and the secrets.
+	values map[string]string
+	// cleanups are called once the keeper has the launch, or never will.
+	cleanups []func()
+}
+
+// launch spawns a new instance and supervises it until it ends.
 func (in *instance) launch(ctx context.Context) {
-	n, record, spawned := in.spawn(ctx)
-	if spawned {
+	n, record, err := in.spawn(ctx)
+	_, portTaken := errors.AsType[portTakenError](err)
+	switch {
+	case err == nil:
 		if record.Failure == "" {
 			in.agent.figures.starts.Add(1)
 			in.log.Debug("started an instance", "pid", record.Leader.PID)
 		}
-		in.begin(ctx, record)
+		in.runner.start(ctx, record)
 		if !(&tender{instance: in, note: n, record: record}).tend(ctx) {
 			return
 		}
-	} else if ctx.Err() != nil {
+	case ctx.Err() != nil:
 		return // The keeper may yet spawn it, and the next agent clears what it does not.
+	case portTaken:
+		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, err.Error())
+	default:
+		in.conclude(apiv1.Condition_CONDITION_EXITED, err.Error())
 	}
 	in.retire(ctx)
 }
 
-// spawn reports false if it has concluded the instance, or ctx has ended.
-func (in *instance) spawn(ctx context.Context) (n note, _ keeper.Record, spawned bool) {
-	a := in.agent
-	if !in.awaitProxy(ctx) {
-		return n, keeper.Record{}, false
+// spawn takes an instance through each step of its start, and returns its note and the keeper's first record.
+func (in *instance) spawn(ctx context.Context) (_ note, record keeper.Record, err error) {
+	a, s := in.agent, new(startup)
+	defer func() {
+		for _, cleanup := range s.cleanups {
+			cleanup()
+		}
+	}()
+	err = in.awaitProxy(ctx, s)
+	if err == nil {
+		err = in.whileWanted(ctx, func(ctx context.Context) error { return in.runner.fetch(ctx, s) })
 	}
-	s, obtained := in.obtain(ctx)
-	defer s.release()
-	var o order
-	var err error
-	admitted := false
-	a.withDisk(func() {
-		if obtained && ctx.Err() == nil {
-			o, admitted = in.admit(s)
-			if admitted {
-				n, err = in.prepare(o, s)
+	if err == nil {
+		err = a.withDisk(func() error { return in.prepare(ctx, s) })
+	}
+	if err == nil {
+		err = in.runner.create(ctx, s)
+	}
+	if err == nil {
+		err = in.runner.setCommand(s)
+	}
+	if err == nil {
+		s.note.Guarded, err = a.filter.guard(in.Instance, s, a.IP)
+	}
+	if err == nil {
+		err = a.saveNote(in.Instance, s.note)
+	}
+	if err == nil {
+		s.launch.Unwritten = s.note.secretsIn(s.note.Setting.Env)
+		in.secrets = startedWith(s.launch.Secrets, s.note)
+		record, err = a.keeper.Start(ctx, s.launch)
+	}
+	return s.note, record, err
+}
+
+// whileWanted ends do's context when the server allows the instance to stop, or no longer has it.
+func (in *instance) whileWanted(ctx context.Context, do func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel()
+	watcher.Go(func() {
+		for in.ordered().wanted() && ctx.Err() == nil {
+			select {
+			case <-in.wake:
+			case <-ctx.Done():
 			}
 		}
+		cancel()
 	})
-	if !admitted {
-		return n, keeper.Record{}, false
+	err := do(ctx)
+	if !in.ordered().wanted() {
+		return errStoppedEarly
 	}
-	if err == nil && o.spec.GetSource() != nil {
-		err = in.unpack(ctx, o.spec.GetSource(), n)
-		if ctx.Err() != nil {
-			return n, keeper.Record{}, false
+	return err
+}
+
+// awaitProxy returns once the cell's proxy listens on the addresses that the instance is given for other apps.
+func (in *instance) awaitProxy(ctx context.Context, s *startup) error {
+	for ctx.Err() == nil {
+		s.order = in.ordered()
+		if !s.wanted() {
+			return errStoppedEarly
+		}
+		var ports []int32
+		for _, p := range s.assignment.GetProxyPorts() {
+			ports = append(ports, p.GetPort())
+		}
+		if len(ports) == 0 {
+			return nil
+		}
+		changed, err := in.agent.Proxy.Listening(ports)
+		if err != nil || changed == nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-in.wake:
+		case <-ctx.Done():
 		}
 	}
+	return ctx.Err()
+}
 
-	launch := keeper.Launch{
-		Source: in.Source, Owner: logOwner(o.assignment), Secrets: givenSecrets(o),
-		StopTimeout: o.spec.GetStopTimeout().AsDuration(), Unwritten: n.secretEnv, Limits: o.spec.Resources().Limits,
-		StopSignal: n.StopSignal,
+// prepare claims an instance's ports, has its runner place it, and writes its files.
+func (in *instance) prepare(ctx context.Context, s *startup) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
+	if err := in.admit(s); err != nil {
+		return err
+	}
+	if err := in.describe(s); err != nil {
+		return err
+	}
+	if s.note.isMember() {
+		if err := in.acquireVolume(s); err != nil {
+			return err
+		}
+	}
+	if err := in.writeHome(s); err != nil {
+		return fmt.Errorf("cannot write its files: %w", err)
+	}
+	return nil
+}
+
+// admit settles which assignment the instance is spawned by, and claims its ports.
+func (in *instance) admit(s *startup) error {
+	a := in.agent
+	// The assignment is read again afterwards, so a run that a new server was not told of is never spawned.
+	if key := in.ordered().assignment.GetTask().GetKey(); key != "" {
+		if err := a.spent.add(key); err != nil {
+			return fmt.Errorf("cannot note that the task has run: %w", err)
+		}
+	}
+	s.order = in.ordered()
+	if !s.wanted() {
+		return errStoppedEarly
+	}
+	ports := s.assignment.GetPorts()
+	if port, holder := a.ports.claim(in.Instance, ports); holder != "" {
+		return portTakenError{fmt.Errorf("instance %s has port %d on %s", holder, port, a.IP)}
+	}
+	for _, port := range ports {
+		if errors.Is(tryBind(a.IP, port), unix.EADDRINUSE) && !s.assignment.GetMember().GetStandIn() {
+			return portTakenError{fmt.Errorf("another program has port %d on %s", port, a.IP)}
+		}
+	}
+	return nil
+}
+
+// describe works out an instance's note and its launch. It changes nothing on the machine.
+func (in *instance) describe(s *startup) error {
+	a, n := in.agent, &s.note
+	ports := s.assignment.GetPorts()
+	n.Checks = checksOf(s.spec)
+	n.Task = s.assignment.GetTask() != nil
+	n.Room = room{
+		Ports:  ports,
+		Memory: s.spec.GetMemory(),
+		Limit:  s.spec.GetMemoryLimit(),
+		Task:   s.assignment.GetTask().GetId(),
+	}
+	n.follow(s.order)
+	if !n.Task {
+		if want := 1 + len(s.spec.GetExtraPorts()); len(ports) != want {
+			return fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
+		}
+		n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
+	}
+	s.launch.Owner = logOwner(s.assignment)
+	s.launch.Settings = keeper.Settings{
+		Source:      in.Source,
+		StopTimeout: s.spec.GetStopTimeout().AsDuration(),
+		Secrets:     givenSecrets(s.order),
+		Limits:      s.spec.Resources().Limits,
+	}
+	if err := in.runner.place(s); err != nil {
+		return err
+	}
+	s.launch.StopSignal = n.StopSignal
+	if m := s.assignment.GetMember(); m != nil {
+		n.Member = membership{Volume: m.GetVolume(), Home: s.home, StandIn: m.GetStandIn()}
+	}
+	if err := a.addAddresses(n.Variables, s.assignment, s.spec); err != nil {
+		return err
+	}
+	return s.expandEnv()
+}
+
+// stopSignal picks the signal that stops an instance's main process. It is zero under the first defaults.
+func (o order) stopSignal(fallback syscall.Signal) syscall.Signal {
 	switch {
-	case err != nil:
-	case n.contained():
-		var launched func()
-		a.sweeping.RLock()
-		launched, err = in.contain(context.WithoutCancel(ctx), o, s, &n, &launch)
-		a.sweeping.RUnlock()
-		defer launched()
-	case n.Member.StandIn:
-		launch.Command, err = n.command(standIn)
-	case n.Program:
-		err = a.supervise(&launch, o, &n)
-	default:
-		launch.Command, err = n.command(o.spec.GetCommand())
+	case !o.spec.HasV2Defaults():
+		return 0
+	case o.assignment.GetMember().GetStandIn():
+		return syscall.SIGTERM
+	case o.spec.GetStopSignal() != "":
+		return syscall.Signal(o.spec.StopSignalNumber())
 	}
-	if err == nil {
-		n.Guarded, err = a.filter.guard(in.Instance, o, a.IP, n.contained())
-	}
-	if err == nil {
-		a.withDisk(func() { err = a.folder.writeNote(in.Instance, n) })
-	}
-	if err != nil {
-		in.conclude(apiv1.Condition_CONDITION_EXITED, err.Error())
-		return n, keeper.Record{}, false
-	}
-	in.secrets = startedWith(keeper.Record{Secrets: launch.Secrets}, n)
-	record, err := a.keeper.Start(ctx, launch)
-	return n, record, err == nil
+	return fallback
 }
 
 // logOwner says whose share of the cell's logs an instance's is. An app's tasks have one apart from its instances.
@@ -100,46 +264,32 @@ func logOwner(assignment *apiv1.Assignment) string {
 	return assignment.GetAppId()
 }
 
-// admit returns the order to spawn an instance by, with its ports claimed, or concludes the instance.
-func (in *instance) admit(s supplies) (_ order, ok bool) {
+// writeHome makes an instance's folders and files.
+func (in *instance) writeHome(s *startup) error {
 	a := in.agent
-	// The order is read again afterwards, so a run that a new server was not told of is never spawned.
-	if key := in.ordered().assignment.GetTask().GetKey(); key != "" {
-		if err := a.spent.add(key); err != nil {
-			in.conclude(apiv1.Condition_CONDITION_EXITED, "cannot note that the task has run: "+err.Error())
-			return order{}, false
+	if err := a.folder.makeHome(in.Instance, s.home); err != nil {
+		return err
+	}
+	access := in.runner.access(cmp.Or(s.users...))
+	set := files.Render(s.spec, s.values)
+	if s.note.isMember() {
+		set = set.WithRoster(in.runner.localRoster(s.roster), a.IP)
+		if err := in.writeMemberFiles(s.home, set, access); err != nil {
+			return err
 		}
 	}
-	o := in.ordered()
-	if !o.wanted() {
-		in.conclude(apiv1.Condition_CONDITION_EXITED, releasedEarly)
-		return o, false
+	_, err := files.Sync(s.home.files(), set, nil, access)
+	if s.note.Setting.Dir == s.home.scratch() {
+		s.emptyDirs = append(s.emptyDirs, s.home.scratch())
 	}
-	ports := o.assignment.GetPorts()
-	if port, holder := a.ports.claim(in.Instance, ports); holder != "" {
-		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN,
-			fmt.Sprintf("instance %s has port %d on %s", holder, port, a.IP))
-		return o, false
+	for _, dir := range s.emptyDirs {
+		if err == nil {
+			_, err = files.Sync(dir, nil, nil, access)
+		}
 	}
-	if port, taken := takenPort(a.IP, ports); taken && !o.assignment.GetMember().GetStandIn() {
-		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, fmt.Sprintf("another program has port %d on %s", port, a.IP))
-		return o, false
+	if err == nil && len(s.users) > 1 {
+		// No one owner would do, so it is shared as /tmp is.
+		err = os.Chmod(s.home.scratch(), fs.ModeSticky|0o777)
 	}
-	if s.image == nil {
-		o.spec = program.WithStandIns(o.spec, a.defaultUser(o.spec))
-	}
-	return o, true
-}
-
-// prepare makes all the files that an instance starts with.
-func (in *instance) prepare(o order, s supplies) (note, error) {
-	a := in.agent
-	n, err := in.describe(o, s, netip.Addr{})
-	if err == nil {
-		err = a.folder.furnish(in.Instance, n, o.spec)
-	}
-	if err == nil && n.isMember() {
-		err = in.furnishMember(o, n)
-	}
-	return n, err
+	return err
 }

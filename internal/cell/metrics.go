@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/cell/usage"
 	"github.com/belay-run/belay/internal/platform/metrics"
 )
 
@@ -34,7 +35,8 @@ func (a *agent) collect(s *metrics.Scrape) {
 	var ports int
 	var ready int
 	for _, report := range a.reports.all() {
-		memory, ports = memory+report.GetHolding().GetMemory(), ports+len(report.GetHolding().GetPorts())
+		memory += report.GetHolding().GetMemory()
+		ports += len(report.GetHolding().GetPorts())
 		if report.GetCondition() == apiv1.Condition_CONDITION_READY {
 			ready++
 		}
@@ -49,24 +51,31 @@ func (a *agent) collect(s *metrics.Scrape) {
 }
 
 func (a *agent) collectUsage(s *metrics.Scrape) {
-	m := &a.meter
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err := a.measure(); err != nil {
+	totals, err := a.meter.ByApp()
+	if err != nil {
 		a.Log.Warn("the metrics lack the apps' CPU and memory", "error", err)
 		return
 	}
-	counts, memory := map[string]int{}, map[string]int64{}
-	for _, sample := range m.last.samples {
-		counts[sample.app]++
-		memory[sample.app] += sample.Memory
-	}
 	running := s.Gauge("belay_cell_app_instances", "An app's instances and tasks that run on the cell.", "app")
 	resident := s.Gauge("belay_cell_app_memory_bytes", "The memory that they use.", "app")
-	spent := s.Counter("belay_cell_app_cpu_seconds_total", "The CPU time that they have used.", "app")
-	for app, n := range counts {
-		running.Put(float64(n), app)
-		resident.Put(float64(memory[app]), app)
-		spent.Put(m.spent[app].Seconds(), app)
+	cpu := s.Counter("belay_cell_app_cpu_seconds_total", "The CPU time that they have used.", "app")
+	for app, total := range totals {
+		running.Put(float64(total.Instances), app)
+		resident.Put(float64(total.Memory), app)
+		cpu.Put(total.CPU.Seconds(), app)
 	}
+}
+
+// running lists the instances to measure. It leaves out those that a starting agent has yet to adopt, since it
+// cannot tell their apps.
+func (a *agent) running() (all []usage.Instance) {
+	records := a.keeper.Records()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, r := range records {
+		if in := a.instances[r.Instance]; in != nil && !r.Ended && r.Leader.PID != 0 {
+			all = append(all, usage.Instance{Record: r, CountsFor: in.countsFor})
+		}
+	}
+	return all
 }

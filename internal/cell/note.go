@@ -3,7 +3,6 @@ package cell
 import (
 	"encoding/json"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -12,12 +11,13 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/cell/firewall"
+	"github.com/belay-run/belay/internal/cell/jsonfile"
 	"github.com/belay-run/belay/internal/cell/keeper"
 	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// note is what the next agent needs to carry on with an instance, with or without a server. It is never
+// note is what the next agent needs to go on supervising an instance, with or without a server. It is never
 // synced, since no instance outlives a boot.
 type note struct {
 	// History and Seq are a position at which the server had the instance.
@@ -36,8 +36,9 @@ type note struct {
 	ImageCheck bool `json:"image_check,omitzero"`
 	// ImageStartTimeout is the time that this check allows for a start. It counts unless the spec sets its own.
 	ImageStartTimeout time.Duration `json:"image_start_timeout,omitzero"`
-	// Task says that it has no health, and Program that its supervisor tells it. Neither is probed.
-	Task    bool       `json:"task,omitzero"`
+	// Task says that it has no health to monitor.
+	Task bool `json:"task,omitzero"`
+	// Program is for the agent of an older belay, after a downgrade.
 	Program bool       `json:"program,omitzero"`
 	Member  membership `json:"member,omitzero"`
 	Lodging lodging    `json:"lodging,omitzero"`
@@ -51,14 +52,6 @@ type note struct {
 	Guarded *firewall.Instance `json:"guarded,omitempty"`
 	// SecretNames are the variables of Setting that have secrets in them. Their values are never written.
 	SecretNames []string `json:"secret_names,omitempty"`
-
-	// The rest matters only before the spawn. users are those whom its folders must let in, private is
-	// Variables with its secrets, and secretEnv the part of its environment that SecretNames names.
-	users     []*process.User
-	private   map[string]string
-	secretEnv []string
-	// homeless says that its HOME is to be made.
-	homeless bool
 }
 
 // hasSecret reports whether a NAME=VALUE of the environment has a secret in it.
@@ -67,16 +60,25 @@ func (n note) hasSecret(variable string) bool {
 	return slices.Contains(n.SecretNames, name)
 }
 
-// recall gives a note that was read its secrets back, for probes and exec. The keeper remembers them. One
-// that is not the keeper of the spawn does not, and then only the process itself has them.
+// secretsIn picks the entries of an environment that have secrets in them.
+func (n note) secretsIn(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool { return !n.hasSecret(variable) })
+}
+
+// recall gives a note that was read its secrets back, for probes and exec. The keeper that spawned the instance has
+// them. If that keeper has died, only the process itself does.
 func (n *note) recall(record keeper.Record) {
 	env := record.Unwritten
 	if len(env) == 0 && len(n.SecretNames) > 0 && !record.Ended {
-		env = slices.DeleteFunc(record.Leader.Environment(), func(variable string) bool {
-			return !n.hasSecret(variable)
-		})
+		env = n.secretsIn(record.Leader.Environment())
 	}
 	n.Setting.Env = append(n.Setting.Env, env...)
+}
+
+// saveNote leaves out the variables that have secrets in them.
+func (a *agent) saveNote(id string, n note) error {
+	n.Setting.Env = slices.DeleteFunc(slices.Clone(n.Setting.Env), n.hasSecret)
+	return a.withDisk(func() error { return jsonfile.Write(a.folder.note(id), n) })
 }
 
 // checks is the part of a spec that says how an instance is probed, and how long it may take to start and to
@@ -126,40 +128,6 @@ func (c *checks) UnmarshalJSON(data []byte) error {
 	return proto.Unmarshal(wire, c.Spec)
 }
 
-func (f folder) writeNote(id string, n note) error {
-	n.Setting.Env = slices.DeleteFunc(slices.Clone(n.Setting.Env), n.hasSecret)
-	return writeJSON(f.note(id), n)
-}
-
-func (f folder) readNote(id string) (note, error) {
-	var n note
-	err := readJSON(f.note(id), &n)
-	return n, err
-}
-
-// kept is what an agent leaves for the next.
-type kept interface{ note | attemptNote | rendering }
-
-func writeJSON[T kept](path string, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	next := path + ".new"
-	if err := os.WriteFile(next, data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(next, path)
-}
-
-func readJSON[T kept](path string, value *T) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, value)
-}
-
 func (n note) isMember() bool { return n.Member.Home != "" }
 
 // follow takes in an assignment, and reports whether that changed anything.
@@ -168,8 +136,10 @@ func (n *note) follow(o order) bool {
 		return false
 	}
 	next := *n
-	next.History, next.Seq = o.position.GetHistory(), o.position.GetSeq()
-	next.AwaitPort, next.Routes = o.assignment.GetAwaitPort(), n.Routes.after(o.assignment)
+	next.History = o.position.GetHistory()
+	next.Seq = o.position.GetSeq()
+	next.AwaitPort = o.assignment.GetAwaitPort()
+	next.Routes = n.Routes.after(o.assignment)
 	next.Checks = n.Checks.withPolicy(o.spec)
 	if next.History == n.History && next.probedLike(*n) && next.Checks == n.Checks {
 		return false

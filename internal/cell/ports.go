@@ -26,15 +26,15 @@ func checkAddress(c Config) error {
 		if c.FirstPort <= r.GetLast() && r.GetFirst() <= c.LastPort {
 			c.Log.Warn("the instances' ports overlap the ephemeral range, so an outgoing connection may take one; "+
 				"change net.ipv4.ip_local_port_range",
-				"ports", fmt.Sprintf("%d-%d", c.FirstPort, c.LastPort), "ephemeral", fmt.Sprintf("%d-%d", r.GetFirst(),
-					r.GetLast()))
+				"ports", fmt.Sprintf("%d-%d", c.FirstPort, c.LastPort),
+				"ephemeral", fmt.Sprintf("%d-%d", r.GetFirst(), r.GetLast()))
 			break
 		}
 	}
 	return nil
 }
 
-// room is what a process takes of the cell, and the task that it is for.
+// room is what an instance has reserved on the cell, and the task that it is for.
 type room struct {
 	Ports  []int32 `json:"ports,omitempty"`
 	Memory int64   `json:"memory"`
@@ -42,8 +42,8 @@ type room struct {
 	Task   string  `json:"task,omitempty"`
 }
 
-// portClaims knows the ports of the instances that have not ended, which need not be listening on them.
-// A server that has lost commits does not.
+// portClaims knows the ports of the instances that have not ended, even if nothing listens on them.
+// A server that has lost commits may give those ports out again.
 type portClaims struct {
 	mu      sync.Mutex
 	holders map[int32]string
@@ -68,16 +68,6 @@ func (c *portClaims) release(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.holders, func(_ int32, holder string) bool { return holder == id })
-}
-
-// takenPort finds a port that an instance could not listen on.
-func takenPort(ip netip.Addr, ports []int32) (int32, bool) {
-	for _, port := range ports {
-		if errors.Is(tryBind(ip, port), unix.EADDRINUSE) {
-			return port, true
-		}
-	}
-	return 0, false
 }
 
 // tryBind binds as a server would, so that connections in TIME_WAIT do not count. It does not listen,

@@ -8,38 +8,53 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cell/keeper"
 	"github.com/belay-run/belay/internal/cell/probe"
-	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-const probeCommand = "the probe's command"
+// The files named probe have all of the agent's part in probes. This one makes a check, probe_schedule.go says when,
+// probe_health.go says what the results mean, and probe_image.go reads an image's HEALTHCHECK. Package probe speaks
+// TCP and HTTP.
 
-// check makes one check. A problem is worded the same each time.
-func (a *agent) check(ctx context.Context, p *model.Probe, n note) (probe.Result, error) {
-	switch {
-	case p.GetCommand() == nil:
-		return n.portCheck(p).Run(ctx)
-	case n.ImageCheck && p == n.Checks.GetReady():
-		return a.checkAsImageSays(ctx, p, n)
-	default:
-		return a.runCheck(ctx, probeCommand, p, n)
+// check makes one check. A problem is worded the same each time, so that a repeated one is not reported again.
+func (p *prober) check(ctx context.Context, spec *model.Probe) (probe.Result, error) {
+	n := &p.note
+	if spec.GetCommand() == nil {
+		result, err := n.portCheck(spec).Run(ctx)
+		n.Health.Host = cmp.Or(result.Host, n.Health.Host) // The next check begins with the host that passed.
+		return result, err
 	}
+	if !n.ImageCheck || spec != n.Checks.GetReady() {
+		return p.runCheck(ctx, "the probe's command", spec)
+	}
+	// Many HEALTHCHECKs pass before the app listens, so this also connects wherever belay would without one.
+	if n.AwaitPort || n.Lodging.Listens {
+		if result, err := n.portCheck(spec).Run(ctx); err != nil || result.Problem != "" {
+			return result, err
+		}
+	}
+	return p.runCheck(ctx, "the image's HEALTHCHECK", spec)
 }
 
 // portCheck is a probe's HTTP check, or else a TCP one.
 func (n note) portCheck(p *model.Probe) probe.Check {
 	c := probe.Check{
-		Address: n.Address, Variable: "PORT", Path: p.GetHttp(), LastStatus: 399, Timeout: p.GetTimeout().AsDuration(),
-		H2C:   n.Checks.GetProtocol() == model.Protocol_PROTOCOL_H2C,
-		Hosts: n.Routes.Hosts, HTTPS: n.Routes.HTTPS, Headers: p.GetHeaders(),
-		Follow: n.Checks.HasV2Defaults(), OwnHosts: n.Routes.Hosts,
+		Address:    n.Address,
+		Variable:   "PORT",
+		Path:       p.GetHttp(),
+		LastStatus: 399,
+		Timeout:    p.GetTimeout().AsDuration(),
+		H2C:        n.Checks.GetProtocol() == model.Protocol_PROTOCOL_H2C,
+		Hosts:      n.Routes.Hosts,
+		HTTPS:      n.Routes.HTTPS,
+		Headers:    p.GetHeaders(),
+		Follow:     n.Checks.HasV2Defaults(),
+		OwnHosts:   n.Routes.Hosts,
 	}
 	if ports := n.Lodging.Ports; len(ports) > 0 {
 		c.Inner = ports[0].Inner
@@ -73,12 +88,12 @@ func (n note) probedLike(other note) bool {
 		slices.Equal(n.Routes.Hosts, other.Routes.Hosts)
 }
 
-// runCheck runs a probe's command, which its problems call by a name.
-func (a *agent) runCheck(parent context.Context, name string, p *model.Probe, n note) (probe.Result, error) {
-	timeout := p.GetTimeout().AsDuration()
+// runCheck runs a probe's command within its timeout. name is what a problem calls the command.
+func (p *prober) runCheck(parent context.Context, name string, spec *model.Probe) (probe.Result, error) {
+	timeout := spec.GetTimeout().AsDuration()
 	ctx, cancel := context.WithTimeout(parent, timeout)
 	defer cancel()
-	switch problem, err := a.checkCommand(ctx, name, p.GetCommand(), n); {
+	switch problem, err := p.runCommand(ctx, name, spec.GetCommand()); {
 	case parent.Err() != nil,
 		errors.Is(err, keeper.ErrLost), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE):
 		return probe.Result{}, probe.ErrNoVerdict
@@ -91,8 +106,9 @@ func (a *agent) runCheck(parent context.Context, name string, p *model.Probe, n 
 	}
 }
 
-func (a *agent) checkCommand(ctx context.Context, name string, p *model.Command, n note) (string, error) {
-	command, err := n.command(p)
+// runCommand returns the problem that a probe's command has found, if any.
+func (p *prober) runCommand(ctx context.Context, name string, spec *model.Command) (string, error) {
+	command, err := p.note.command(spec)
 	if err != nil {
 		return "", err
 	}
@@ -101,43 +117,29 @@ func (a *agent) checkCommand(ctx context.Context, name string, p *model.Command,
 		return "", err
 	}
 	defer null.Close()
-	stderr, lastWords := null, func() string { return "" }
-	// Only a member's is heard. Its start may take hours, and other apps have too many instances to store each one's
-	// words.
-	if n.isMember() {
-		stderr, lastWords, err = overhear(n.Setting.User)
+	stdio := [3]*os.File{null, null, null}
+	// Only a member's own words are reported. Its start may take hours, and other apps have too many instances to store
+	// the words of each.
+	var output *recorder
+	if p.note.isMember() {
+		output, err = newRecorder(p.note.Setting.User)
 		if err != nil {
 			return "", err
 		}
+		stdio[2] = output.theirs[2]
 	}
-	exit, err := a.keeper.Run(ctx, command, [3]*os.File{null, null, stderr}, false)
-	words := lastWords()
+	exit, err := p.keeper.Run(ctx, keeper.Exec{Command: command}, stdio)
+	var lines []string
+	if output != nil {
+		lines = output.finish(time.Second)
+	}
 	if err != nil || exit.Code == 0 {
 		return "", err
 	}
-	return cmp.Or(words, name+" "+exit.String()), nil
-}
-
-// overhear returns a file for a command to write to, and what closes it and gives the last line.
-func overhear(user *process.User) (*os.File, func() string, error) {
-	con, err := openPipes(user)
-	if err != nil {
-		return nil, nil, err
-	}
-	var said transcript
-	var reader sync.WaitGroup
-	reader.Go(func() { said.read(con.stderr) })
-	return con.theirs[2], func() string {
-		con.closeTheirs()
-		_ = con.stderr.SetReadDeadline(time.Now().Add(time.Second)) // Another process may have been handed the pipe.
-		reader.Wait()
-		con.close()
-		for _, line := range slices.Backward(excerpt(said.last)) {
-			line = strings.TrimSpace(line)
-			if line != "" {
-				return line
-			}
+	for _, line := range slices.Backward(lines) {
+		if text := strings.TrimSpace(line); text != "" {
+			return text, nil
 		}
-		return ""
-	}, nil
+	}
+	return name + " " + exit.String(), nil
 }

@@ -2,7 +2,6 @@ package cell
 
 import (
 	"cmp"
-	"context"
 	"regexp"
 	"slices"
 	"strconv"
@@ -12,7 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/belay-run/belay/internal/cell/probe"
 	"github.com/belay-run/belay/internal/cell/runner/container"
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -77,21 +75,23 @@ func (n *note) takeHealthcheck(spec *model.Spec, image container.ImageConfig) {
 		command.Args = append(command.Args, model.Escape(arg))
 	}
 
-	check, usual := image.Healthcheck, model.WithDefaults(new(model.Spec))
+	check := image.Healthcheck
+	defaults := model.WithDefaults(new(model.Spec))
 	ready := &model.Probe{
 		Check: &model.Probe_Command{Command: command},
-		Every: unlessSet(spec.GetReady().GetEvery(), usual.Ready.Every, cmp.Or(check.Interval, healthcheckInterval)),
-		Timeout: unlessSet(spec.GetReady().GetTimeout(), usual.Ready.Timeout,
+		Every: unlessSet(spec.GetReady().GetEvery(), defaults.Ready.Every, cmp.Or(check.Interval, healthcheckInterval)),
+		Timeout: unlessSet(spec.GetReady().GetTimeout(), defaults.Ready.Timeout,
 			cmp.Or(check.Timeout, healthcheckTimeout)),
 		Failures: spec.GetReady().GetFailures(),
 	}
-	if ready.Failures == usual.Ready.Failures {
+	if ready.Failures == defaults.Ready.Failures {
 		ready.Failures = int32(min(cmp.Or(max(check.Retries, 0), healthcheckRetries), model.MaxFailures))
 	}
 	// That is how long Docker gives a container before it calls it unhealthy.
-	patience := min(check.StartPeriod, model.MaxDuration) + time.Duration(ready.Failures)*ready.Every.AsDuration()
-	n.ImageStartTimeout = max(patience, usual.StartTimeout.AsDuration())
-	n.Checks.Ready, n.ImageCheck = ready, true
+	allowed := min(check.StartPeriod, model.MaxDuration) + time.Duration(ready.Failures)*ready.Every.AsDuration()
+	n.ImageStartTimeout = max(allowed, defaults.StartTimeout.AsDuration())
+	n.Checks.Ready = ready
+	n.ImageCheck = true
 }
 
 // startTimeout is how long after its start an instance must be ready.
@@ -103,21 +103,10 @@ func (n note) startTimeout() time.Duration {
 	return timeout.AsDuration()
 }
 
-// unlessSet is the image's duration, within a manifest's limits, unless the manifest's own is not the usual one.
-func unlessSet(own, usual *durationpb.Duration, image time.Duration) *durationpb.Duration {
-	if !proto.Equal(own, usual) {
+// unlessSet is the image's duration, within a manifest's limits, unless the manifest's own is not the default.
+func unlessSet(own, defaults *durationpb.Duration, image time.Duration) *durationpb.Duration {
+	if !proto.Equal(own, defaults) {
 		return own
 	}
 	return durationpb.New(min(max(image, model.MinDuration), model.MaxDuration))
-}
-
-// checkAsImageSays also asks for a connection wherever belay would without a HEALTHCHECK. Many pass before the app
-// listens.
-func (a *agent) checkAsImageSays(ctx context.Context, p *model.Probe, n note) (probe.Result, error) {
-	if n.AwaitPort || n.Lodging.Listens {
-		if result, err := n.portCheck(p).Run(ctx); err != nil || result.Problem != "" {
-			return result, err
-		}
-	}
-	return a.runCheck(ctx, "the image's HEALTHCHECK", p, n)
 }

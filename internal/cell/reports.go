@@ -71,6 +71,11 @@ func (r *reports) repeatAll() {
 	}
 }
 
+func (r *reports) setVolumes(list *apiv1.VolumeList) {
+	r.volumes.Store(list)
+	wait.Poke(r.wake)
+}
+
 func (r *reports) drop(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -123,7 +128,8 @@ func (a *agent) report(ctx context.Context) error {
 			due = time.After(apiv1.UntilHeartbeat(apiv1.CellHeartbeat, time.Now()))
 			number++
 			pending := a.reports.pending()
-			fitted, ran := fit(pending, maxRequest), a.reports.ran.Load()
+			fitted := fit(pending, maxRequest)
+			ran := a.reports.ran.Load()
 			volumes := a.reports.volumes.Load() // After the reports, so that it has the volumes of all of them.
 			_, err := a.Client.Cells.ReportCell(ctx, &apiv1.ReportCellRequest{
 				Run:       a.run,

@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +10,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/jsonfile"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/cell/probe"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/core/model"
 )
 
@@ -119,5 +124,29 @@ func TestAnswerToAnOlderReportDoesNotCount(t *testing.T) {
 	<-stored
 	if left := r.pending(); len(left) > 0 {
 		t.Errorf("pending: %v", left)
+	}
+}
+
+func TestAnAdoptedTaskCountsForItsAppWithNoServer(t *testing.T) {
+	dir, err := openFolder(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	a := &agent{
+		Config:    Config{Log: slog.New(slog.DiscardHandler)},
+		folder:    dir,
+		filter:    new(portFilter),
+		instances: map[string]*instance{},
+	}
+	for _, app := range []string{"web", ""} {
+		n := note{Task: true, Setting: process.Setting{Dir: "/"}, Variables: map[string]string{"BELAY_APP": app}}
+		if err := jsonfile.Write(dir.note("run"), n); err != nil {
+			t.Fatal(err)
+		}
+		in := a.newInstance(logs.Source{App: "the-output-of-run", Instance: "run"})
+		in.restore(keeper.Record{})
+		if in.countsFor != app {
+			t.Errorf("it counts for %q, want %q", in.countsFor, app)
+		}
 	}
 }

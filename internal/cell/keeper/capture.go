@@ -103,7 +103,7 @@ func (c *capture) pump(pipe *os.File, stderr bool) {
 	for err == nil && !closed {
 		err = raw.Read(func(fd uintptr) bool { return move(fd) || closed })
 	}
-	// A stranger that was handed the pipe could write for ever, so this takes no more than a pipe can hold.
+	// Another process that was handed the pipe could write for ever, so this takes no more than a pipe can hold.
 	const largestPipe = 1 << 20
 	_ = raw.Control(func(fd uintptr) {
 		for range largestPipe / len(readBuffer{}) {

@@ -55,13 +55,13 @@ func Connect(ctx context.Context, dir string, log *slog.Logger) (*Client, error)
 func (c *Client) follow(ctx context.Context, l *link) {
 	for {
 		conn := l.conn
-		release := context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })
+		cancel := context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })
 		for e := (event{}); l.events.Decode(&e) == nil; e = (event{}) {
 			c.mu.Lock()
 			c.update(e.Records)
 			c.mu.Unlock()
 		}
-		release()
+		cancel()
 		if ctx.Err() != nil {
 			return
 		}

@@ -4,7 +4,7 @@
 // out its stop, and holds its exit on disk until told to forget it, all with or without an agent. It
 // decides nothing. If it is killed, its instances run on and the next keeper takes them up.
 //
-// It may import wait and the other packages under runner, and knows nothing of the API.
+// It knows nothing of the API.
 package keeper
 
 import (
@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/cell/durable"
@@ -38,6 +39,9 @@ const Command = "keeper"
 // firstSession is the descriptor on which a new keeper finds the agent that started it.
 const firstSession = 3
 
+// maxDiskCalls bounds the calls that wait for the disk, since each takes a thread that the runtime never ends.
+const maxDiskCalls = 4
+
 type keeper struct {
 	dir      folder
 	log      *slog.Logger
@@ -49,8 +53,7 @@ type keeper struct {
 	reaper   *process.Reaper
 	logs     *logs.Store
 	markers  durable.Group
-	// disk bounds the calls that wait for the disk, since each takes a thread that the runtime never ends.
-	disk chan struct{}
+	disk     *semaphore.Weighted
 
 	workers sync.WaitGroup
 	// wake has the main loop look at busy and session again.
@@ -81,8 +84,12 @@ func Main(args []string) int {
 	}
 	detach()
 	k := &keeper{
-		dir: folder(args[0]), log: log, disk: make(chan struct{}, 4), wake: make(chan struct{}, 1),
-		jobs: map[string]*job{}, records: map[string]Record{},
+		dir:     folder(args[0]),
+		log:     log,
+		disk:    semaphore.NewWeighted(maxDiskCalls),
+		wake:    make(chan struct{}, 1),
+		jobs:    map[string]*job{},
+		records: map[string]Record{},
 	}
 	if err := k.open(); err != nil {
 		log.Error("cannot start", "error", err)
@@ -106,7 +113,7 @@ func unixConn(socket *os.File) (*net.UnixConn, error) {
 	return unixConn, nil
 }
 
-// detach lets go of what the agent passed down without meaning to.
+// detach names the process, and closes the descriptors that it has inherited by accident.
 func detach() {
 	// A signal meant for every belay process must not cost the instances their exit codes.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM)
@@ -169,14 +176,15 @@ func (k *keeper) resumeAll() error {
 		return err
 	}
 	var ending []*job
-	k.withAllDisk(func() { // No log may be pruned until all that are in use have been resumed.
-		for _, record := range records {
-			if j := k.resume(record); j != nil {
-				ending = append(ending, j)
-			}
+	// An instance that ends prunes logs, which must wait until all that are in use have been resumed.
+	_ = k.disk.Acquire(context.Background(), maxDiskCalls)
+	for _, record := range records {
+		if j := k.resume(record); j != nil {
+			ending = append(ending, j)
 		}
-		k.logs.Prune(time.Now())
-	})
+	}
+	k.logs.Prune(time.Now())
+	k.disk.Release(maxDiskCalls)
 	// The agent should not hear of a dead instance as a running one.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
@@ -259,19 +267,9 @@ func (k *keeper) work(do func()) bool {
 }
 
 func (k *keeper) withDisk(do func() error) error {
-	k.disk <- struct{}{}
-	defer func() { <-k.disk }()
+	_ = k.disk.Acquire(context.Background(), 1)
+	defer k.disk.Release(1)
 	return do()
-}
-
-func (k *keeper) withAllDisk(do func()) {
-	for range cap(k.disk) {
-		k.disk <- struct{}{}
-	}
-	do()
-	for range cap(k.disk) {
-		<-k.disk
-	}
 }
 
 func (k *keeper) job(id string) *job {

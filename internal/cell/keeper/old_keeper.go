@@ -32,9 +32,7 @@ func (c *Client) stopForOldKeeper(id string, signal syscall.Signal, timeout time
 	killAt := process.Uptime() + timeout
 	switch {
 	case record.IsInit() && (signalUnknown || timeoutUnknown):
-		stops := make(chan process.Stop, 1)
-		stops <- process.Stop{Terminate: true, Signal: signal, KillAt: time.Now().Add(timeout)}
-		go record.Container.Init.AwaitInit(stops, record.Container.StopSignal)
+		go record.Container.Init.AwaitInit(process.StopWithin(signal, timeout).Now(), record.Container.StopSignal)
 		complete = true
 	case timeoutUnknown && signalUnknown: // It runs under a relay.
 		record.Leader.Signal(syscall.SIGTERM)

@@ -17,7 +17,7 @@ import (
 // A keeper lives as long as its instances, through any number of upgrades and downgrades of the agent.
 // So the messages, which are lines of JSON, only ever gain fields; both sides skip those that they do not
 // know; and an agent asks for nothing beyond the version in the keeper's welcome. The types that they
-// borrow from packages process and output are bound by this too.
+// borrow from packages process, logs and model are bound by this too.
 //
 // The first release has version 2. Version 3 adds StopSignal, Killed and Secrets, and version 4 adds Policy.
 const protocolVersion = 4
@@ -26,7 +26,7 @@ const protocolVersion = 4
 const (
 	// forSession is the agent's connection: requests go in and events come out. A new one ends the last.
 	forSession = 's'
-	// forCommand carries three file descriptors. A process.Command follows, and outcomes come back. The
+	// forCommand carries three file descriptors. An Exec follows, and outcomes come back. The
 	// command is killed when the connection ends.
 	forCommand = 'c'
 )
@@ -50,15 +50,20 @@ type policy struct {
 
 // Launch asks for an instance to be spawned, unless it ever was.
 type Launch struct {
-	logs.Source
+	Settings
 	// Owner marks its log.
-	Owner       string          `json:"owner,omitempty"`
-	Command     process.Command `json:"command"`
-	StopTimeout time.Duration   `json:"stop_timeout"`
+	Owner   string          `json:"owner,omitempty"`
+	Command process.Command `json:"command"`
+}
+
+// Settings are the part of a launch that the keeper keeps in the instance's record.
+type Settings struct {
+	logs.Source
+	StopTimeout time.Duration `json:"stop_timeout"`
 	// StopSignal goes to the main process, and to the others as their parents exit. If it is zero, the main process's
 	// whole group gets SIGTERM, or the Container's signal.
 	StopSignal syscall.Signal `json:"stop_signal,omitzero"`
-	// Unwritten and Secrets are for the keeper to hold in memory, and to give to each agent in the record.
+	// Unwritten and Secrets are never saved. The keeper holds them in memory for the next agent.
 	Unwritten []string          `json:"unwritten,omitempty"`
 	Secrets   map[string][]byte `json:"secrets,omitempty"`
 	// Limits bound the container if there is one, and otherwise the command.
@@ -86,10 +91,12 @@ type welcome struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-type commandRequest struct {
-	Command  process.Command `json:"command"`
-	Terminal bool            `json:"terminal,omitempty"`
-	// Tag is for its processes. With none, the keeper picks one.
+// Exec asks for a command that is no instance: a probe, a hook or `belay exec`.
+type Exec struct {
+	Command process.Command `json:"command"`
+	// Terminal makes its standard input its controlling terminal.
+	Terminal bool `json:"terminal,omitempty"`
+	// Tag lets the caller find its processes if both the agent and the keeper die. With none, the keeper picks one.
 	Tag process.Tag `json:"tag,omitzero,string"`
 }
 

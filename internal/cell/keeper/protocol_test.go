@@ -18,8 +18,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// The text in this test is version 1 as released. It must pass unchanged for as long as belay exists.
-func TestVersion1(t *testing.T) {
+// The JSON in this test is what a released agent sends and reads. It must never change.
+func TestAKeeperSpeaksTheReleasedProtocol(t *testing.T) {
 	dir := t.TempDir()
 	must := func(err error) {
 		t.Helper()

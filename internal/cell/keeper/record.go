@@ -5,38 +5,29 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"syscall"
+	"strings"
 	"time"
 
 	"github.com/belay-run/belay/internal/cell/cgroup"
 	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/cell/runner/process"
-	"github.com/belay-run/belay/internal/core/model"
 )
 
 // Record is all that a keeper knows of an instance. Its times are those of process.Uptime.
 type Record struct {
-	logs.Source
+	Settings
 	process.Root
-	Boot        string        `json:"boot"`
-	StopTimeout time.Duration `json:"stop_timeout"`
-	Started     time.Duration `json:"started,omitzero"`
-	// StopSignal is that of its launch.
-	StopSignal syscall.Signal `json:"stop_signal,omitzero"`
+	Boot    string        `json:"boot"`
+	Started time.Duration `json:"started,omitzero"`
 	// KillAt is set once it has been told to stop.
 	KillAt time.Duration `json:"kill_at,omitzero"`
 	// Killed says that some of its processes were still there at KillAt, and got SIGKILL.
 	Killed bool `json:"killed,omitzero"`
 	// Interrupted says that its end is no fault of its own, and why.
 	Interrupted string `json:"interrupted,omitempty"`
-	// Unwritten and Secrets are those of its launch. They are not saved, so they end with the keeper.
-	Unwritten []string          `json:"unwritten,omitempty"`
-	Secrets   map[string][]byte `json:"secrets,omitempty"`
 
-	Container Container `json:"container,omitzero"`
-	model.Limits
 	Group cgroup.Group `json:"group,omitzero"`
-	// RanOut says that it was killed for reaching that limit.
+	// RanOut says that it was killed for reaching its memory limit.
 	RanOut bool `json:"ran_out,omitzero"`
 
 	// Ended says that all its processes have gone, and its output is in its log.
@@ -53,10 +44,21 @@ func (r Record) Contained() bool { return r.Container.Init.PID != 0 }
 // IsInit reports whether its process is that container's first.
 func (r Record) IsInit() bool { return r.Contained() && r.Leader == r.Container.Init }
 
-// A record's file gains a line at each of its few changes, and the last whole line counts. That is atomic,
-// and unlike a rename it seldom needs room that a full disk lacks.
+// Cgroup is the cgroup that the instance has to itself, or is zero.
+func (r Record) Cgroup() cgroup.Group {
+	if r.Group.Dir == "" && r.Contained() {
+		if g, err := cgroup.OfProcess(r.Container.Init.PID); err == nil && strings.HasSuffix(g.Dir, r.Instance) {
+			return g
+		}
+	}
+	return r.Group
+}
+
+// save appends to a record's file. That gains a line at each of its few changes, and the last whole line counts.
+// This is atomic, and unlike a rename it seldom needs room that a full disk lacks.
 func (f folder) save(record Record, flags int) error {
-	record.Unwritten, record.Secrets = nil, nil
+	record.Unwritten = nil
+	record.Secrets = nil
 	line, err := json.Marshal(record)
 	if err != nil {
 		return err
@@ -85,7 +87,8 @@ func (f folder) load() ([]Record, error) {
 		if err != nil {
 			return nil, err
 		}
-		last := Record{Source: source}
+		var last Record
+		last.Source = source
 		for line := range bytes.Lines(data) {
 			var record Record
 			if json.Unmarshal(line, &record) == nil {

@@ -39,7 +39,8 @@ func relayed(launch Launch, binary string) Launch {
 	encoded, _ := json.Marshal(plan) // It has only texts and numbers.
 	launch.Command = process.Command{
 		Setting: process.Setting{Dir: "/", Env: launch.Command.Env},
-		Path:    binary, Args: []string{os.Args[0], Command, relayArgument, string(encoded)},
+		Path:    binary,
+		Args:    []string{os.Args[0], Command, relayArgument, string(encoded)},
 	}
 	if launch.MemoryLimit != 0 && plan.Command.Box == nil {
 		launch.MemoryLimit += relayAllowance
@@ -49,9 +50,8 @@ func relayed(launch Launch, binary string) Launch {
 
 // relay returns its command's exit code.
 func relay(encoded string) int {
-	stops := make(chan process.Stop, 1)
-	terminated, release := signal.NotifyContext(context.Background(), unix.SIGTERM)
-	defer release()
+	terminated, cancel := signal.NotifyContext(context.Background(), unix.SIGTERM)
+	defer cancel()
 	var plan relayPlan
 	unread := json.Unmarshal([]byte(encoded), &plan)
 	reaper, err := process.NewReaper()
@@ -64,10 +64,8 @@ func relay(encoded string) int {
 		fmt.Fprintln(os.Stderr, "belay:", err)
 		return 126 // As a shell has for a command that it cannot run.
 	}
-	defer context.AfterFunc(terminated, func() {
-		never := time.Now().AddDate(100, 0, 0) // The keeper keeps the time.
-		stops <- process.Stop{Terminate: true, Signal: plan.StopSignal, KillAt: never}
-	})()
+	const never = 100 * 365 * 24 * time.Hour // The keeper or the agent keeps the time.
+	stops, _ := process.StopWhen(terminated, plan.StopSignal, never)
 	return tree.Wait(stops).Code
 }
 

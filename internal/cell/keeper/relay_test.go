@@ -27,7 +27,11 @@ func TestARelayTurnsTheGroupsSIGTERMIntoTheMainProcessesStopSignal(t *testing.T)
 		sh -c 'touch begun; until [ -e finish ]; do sleep 0.02; done' & job=$!; wait`
 	setting := process.Setting{Dir: dir, Env: []string{"PATH=" + os.Getenv("PATH"), "CODE=7"}}
 	launch := relayed(Launch{
-		Source: logs.Source{App: "web", Instance: "a"}, StopTimeout: time.Minute, StopSignal: syscall.SIGUSR1,
+		Settings: Settings{
+			Source:      logs.Source{App: "web", Instance: "a"},
+			StopTimeout: time.Minute,
+			StopSignal:  syscall.SIGUSR1,
+		},
 		Command: process.Command{Setting: setting, Path: "/bin/sh", Args: []string{"sh", "-c", worker}},
 	}, c.Binary())
 	launch.StopSignal = 0 // As an older keeper reads it.

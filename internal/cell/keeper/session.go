@@ -23,7 +23,7 @@ type session struct {
 	conn   *net.UnixConn
 	unsent map[string]Record // Guarded by keeper.mu.
 	wake   chan struct{}
-	// obeyed is closed once its last request has been carried out.
+	// obeyed is closed once its last request has been handled.
 	obeyed chan struct{}
 }
 
@@ -165,7 +165,7 @@ func (k *keeper) send(s *session, all []Record) {
 
 // runCommand runs a probe or a user's command, for no longer than its connection lasts.
 func (k *keeper) runCommand(conn *net.UnixConn, stdio [3]*os.File) {
-	var r commandRequest
+	var r Exec
 	var tree *process.Tree
 	err := json.NewDecoder(conn).Decode(&r)
 	if err == nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 )
 
@@ -20,7 +21,7 @@ type position struct {
 type cursor struct {
 	source Source
 	dir    string
-	// segments and size, which is that of the last one, are the log's extent at the last look.
+	// segments and size, which is that of the last one, are the log's extent at the last refresh.
 	segments []int
 	size     int64
 
@@ -31,10 +32,15 @@ type cursor struct {
 	missed bool
 }
 
-// look takes in what has been written since the last look.
+func newCursor(dir string, source Source) *cursor {
+	return &cursor{source: source, dir: filepath.Join(dir, source.Name())}
+}
+
+// look takes in what has been written since the last call.
 func (c *cursor) look() error {
 	for {
-		c.segments, c.size = listSegments(c.dir), 0
+		c.segments = listSegments(c.dir)
+		c.size = 0
 		if len(c.segments) == 0 {
 			return nil
 		}
@@ -63,7 +69,10 @@ func (c *cursor) end() position {
 	return position{c.segments[len(c.segments)-1], c.size}
 }
 
-func (c *cursor) seek(to position) { c.at, c.buffer = to, nil }
+func (c *cursor) seek(to position) {
+	c.at = to
+	c.buffer = nil
+}
 
 // read returns a fresh slice, so that lines can point into it.
 func (c *cursor) read(offset, size int64) ([]byte, error) {
@@ -174,7 +183,7 @@ func (c *cursor) fillBack(chunk int64) (bool, error) {
 	if err != nil {
 		return false, unlessRemoved(err)
 	}
-	c.at.offset -= size - int64(len(data)) // Half a line may have been taken back since the look.
+	c.at.offset -= size - int64(len(data)) // Half a line may have been taken back since the refresh.
 	c.buffer = data
 	return true, nil
 }

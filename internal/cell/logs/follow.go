@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (
@@ -69,7 +71,7 @@ func (w *watch) close() {
 	}
 }
 
-// changed reports whether a folder may have changed since the last time that it was asked about.
+// changed reports whether a folder may have changed since the last time that this was called for it.
 func (w *watch) changed(dir string) bool {
 	if w.events == nil {
 		return true
@@ -95,9 +97,7 @@ func (w *watch) await(ctx context.Context) error {
 	if w.events == nil {
 		pace = pollPace
 	}
-	select {
-	case <-time.After(pace):
-	case <-ctx.Done():
+	if !wait.For(ctx, pace) {
 		return context.Cause(ctx)
 	}
 	events := w.events

@@ -2,8 +2,6 @@
 //
 // One process writes a folder, through a Store, and any number read it with no lock. The folder is
 // bounded, and a writer never waits for a reader or for room: it drops lines, and says so in the log.
-//
-// It imports no other package of belay.
 package logs
 
 import (

@@ -55,8 +55,8 @@ func (l *Log) write(stderr bool, data []byte, final bool) {
 	if len(*unfinished) > 0 {
 		data = append(*unfinished, data...)
 	}
-	// Readers merge by time, so it does not go back with a small correction. It must with a large one, or every line
-	// would bear the wrong time until that came.
+	// Readers merge by time, so a line's time does not follow a small step back of the clock. It follows a large one,
+	// or all lines would have the same wrong time until the clock caught up.
 	if now := time.Now().Round(0); now.After(l.last) || l.last.Sub(now) > time.Minute {
 		l.last = now
 	}
@@ -133,7 +133,8 @@ func (l *Log) append(records []byte) ([]byte, error) {
 		if fits == 0 && l.segment.size > 0 {
 			_ = l.file.Close()
 			l.store.rotated(l.source, l.segment)
-			l.file, l.segment = nil, segment{number: l.segment.number + 1}
+			l.file = nil
+			l.segment = segment{number: l.segment.number + 1}
 			continue
 		}
 		if fits == 0 {

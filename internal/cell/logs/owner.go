@@ -8,7 +8,7 @@ import (
 // ownerLink is a link in a log whose target is the owner, since a link is written whole or not at all.
 const ownerLink = "owner"
 
-// Mark says whose log this is, for a name that passes from one owner to the next. A log that could not be
+// Mark says whose log this is, since a deleted app's name may pass to a new app. A log that could not be
 // marked is read as anyone's.
 func (l *Log) Mark(owner string) {
 	if owner != "" {

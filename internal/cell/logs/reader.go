@@ -3,7 +3,6 @@ package logs
 import (
 	"cmp"
 	"container/heap"
-	"path/filepath"
 	"time"
 )
 
@@ -37,7 +36,7 @@ func NewReader(dir string, query Query) (*Reader, error) {
 
 // Last returns the last lines of one log.
 func Last(dir string, source Source, count int32) ([]Line, error) {
-	c := &cursor{source: source, dir: filepath.Join(dir, source.Name())}
+	c := newCursor(dir, source)
 	if err := c.look(); err != nil {
 		return nil, err
 	}
@@ -61,11 +60,16 @@ func (r *Reader) look() error {
 	}
 	cursors := map[Source]*cursor{}
 	for _, source := range sources {
-		if !r.query.Match(source) ||
-			r.cursors[source] == nil && anothers(filepath.Join(r.dir, source.Name()), r.query.Owner) {
+		if !r.query.Match(source) {
 			continue
 		}
-		c := cmp.Or(r.cursors[source], &cursor{source: source, dir: filepath.Join(r.dir, source.Name())})
+		c := r.cursors[source]
+		if c == nil {
+			c = newCursor(r.dir, source)
+			if anothers(c.dir, r.query.Owner) {
+				continue
+			}
+		}
 		cursors[source] = c
 		if r.watch != nil && !r.watch.changed(c.dir) {
 			continue

@@ -91,7 +91,8 @@ func (streams) Cancel()              {}
 func (streams) Wait()                {}
 func (streams) Close() error         { return nil }
 
-// explainRunc leaves out the layers that passed runc's words on.
+// explainRunc shortens a failure of runc for the user. runc is another program, and containerd passes on only what it
+// printed, so there is no typed error to look at. Only the wording depends on this.
 func explainRunc(err error) error {
 	text := strings.TrimSuffix(err.Error(), ": unknown")
 	for _, layer := range []string{
@@ -111,7 +112,6 @@ func explainRunc(err error) error {
 	return errors.New("cannot start its container: " + text)
 }
 
-// absent takes the news that something does not exist for no error.
 func absent(err error) error {
 	if errdefs.IsNotFound(err) {
 		return nil
@@ -192,7 +192,7 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 			}
 		}
 		if info, err := c.Info(ctx, client.WithoutRefreshedMetadata); err == nil {
-			_ = noteUse(ctx, conn, info.Image, id) // At worst, the image is collected sooner.
+			_ = noteUse(ctx, conn, info.Image, id) // At worst, the image is pruned sooner.
 		}
 		return absent(c.Delete(ctx, client.WithSnapshotCleanup))
 	})

@@ -2,7 +2,6 @@ package container
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,11 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/miekg/dns"
 	"golang.org/x/net/netutil"
 	"golang.org/x/sys/unix"
 
+	"github.com/belay-run/belay/internal/cell/jsonfile"
 	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
@@ -30,18 +29,13 @@ const (
 	// maxQueries is how many queries, and TCP connections, a container may have at once. A further query fails.
 	maxQueries = 256
 	queryTime  = 4 * time.Second
-	// relayNote is among the notes of a container that has a relay, and names its first process.
+	// relayNote is a file in the state folder of a container that has a relay. It names its first process.
 	relayNote = "dns"
 )
 
-// relayDNS starts a container's relay, and notes that for later agents.
+// relayDNS starts a container's relay, and saves what later agents need to start it again.
 func relayDNS(box process.Box) error {
-	data, err := json.Marshal(box.Init)
-	if err != nil {
-		return err
-	}
-	if err := renameio.WriteFile(filepath.Join(box.Notes, relayNote), data, 0o600,
-		renameio.WithTempDir(box.Notes)); err != nil {
+	if err := jsonfile.Write(filepath.Join(box.Notes, relayNote), box.Init); err != nil {
 		return err
 	}
 	return startRelay(box.Init)
@@ -57,13 +51,10 @@ func (r *Runtime) ResumeDNS() error {
 }
 
 func (r *Runtime) resumeDNS(id string) error {
-	data, err := os.ReadFile(filepath.Join(r.notes(id), relayNote))
+	var first process.Identity
+	err := jsonfile.Read(filepath.Join(r.notes(id), relayNote), &first)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	}
-	var first process.Identity
-	if err == nil {
-		err = json.Unmarshal(data, &first)
 	}
 	if err != nil {
 		return err
@@ -74,8 +65,8 @@ func (r *Runtime) resumeDNS(id string) error {
 	return nil
 }
 
-// startRelay serves a container until its first process ends, when the sockets would keep its network in being. A relay
-// outlasts its agent, so that an upgrade leaves no gap, and the first agent's process lasts as long as the daemon.
+// startRelay serves a container until its first process ends, since open sockets would keep its network alive. A relay
+// lasts as long as this process, not its agent, so that an upgrade leaves no gap.
 func startRelay(first process.Identity) error {
 	packets, listener, err := listenInside(first)
 	if err != nil {
@@ -97,19 +88,9 @@ func startRelay(first process.Identity) error {
 
 // listenInside opens the DNS port on the loopback of a process's network.
 func listenInside(first process.Identity) (packets net.PacketConn, listener net.Listener, _ error) {
-	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", first.PID))
-	if err != nil {
-		return nil, nil, err
-	}
-	defer namespace.Close()
-	if !first.Alive() { // Its PID may be another's by now.
-		return nil, nil, os.ErrProcessDone
-	}
-	config, address := net.ListenConfig{Control: sharePort}, netip.AddrPortFrom(localhost, dnsPort).String()
-	err = process.Apart(func() (err error) {
-		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
-			return err
-		}
+	config := net.ListenConfig{Control: sharePort}
+	address := netip.AddrPortFrom(localhost, dnsPort).String()
+	err := first.InNetwork(func() (err error) {
 		packets, err = config.ListenPacket(context.Background(), "udp4", address)
 		if err != nil {
 			return err
@@ -141,7 +122,7 @@ func (d dnsRelay) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 		<-d
 	default:
 	}
-	_ = w.WriteMsg(answer) // The asker tries again.
+	_ = w.WriteMsg(answer) // The client tries again.
 }
 
 // askMachine tries the machine's name servers in turn, as they are now. It returns failure if none has an answer.
@@ -151,7 +132,7 @@ func askMachine(query *dns.Msg, network string, failure *dns.Msg) *dns.Msg {
 	for _, server := range parseResolvConf(string(own)).servers {
 		answer, _, err := client.Exchange(query, netip.AddrPortFrom(server, dnsPort).String())
 		if err == nil && answer.Rcode != dns.RcodeServerFailure && answer.Rcode != dns.RcodeRefused {
-			answer.Compress = true // Otherwise it may outgrow the asker's buffer.
+			answer.Compress = true // Otherwise it may outgrow the client's buffer.
 			return answer
 		}
 	}

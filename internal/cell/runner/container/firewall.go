@@ -10,6 +10,7 @@ import (
 
 	"github.com/coreos/go-iptables/iptables"
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -17,7 +18,7 @@ import (
 // firewall keeps the rules that all containers need. It is used under the machine's lock.
 type firewall struct {
 	ensured time.Time
-	// doubted has the next look made, however recent the last was. Setting it needs no lock.
+	// doubted forces the next check, however recent the last was. Setting it needs no lock.
 	doubted atomic.Bool
 }
 
@@ -33,6 +34,7 @@ func rules(c Config) []rule {
 	for _, r := range model.ProxyPorts {
 		ports = append(ports, fmt.Sprintf("%d:%d", r[0], r[1]))
 	}
+	proxyPorts := "-p tcp -m multiport --dports " + strings.Join(ports, ",")
 	return []rule{
 		// It is there once for each cell, so that each can tell when the table has been emptied.
 		{"nat", "POSTROUTING", "-m comment --comment " + c.IP.String() + " " + from + " ! " + to + " -j MASQUERADE"},
@@ -42,15 +44,14 @@ func rules(c Config) []rule {
 		// A port that is published on loopback is translated before the kernel would refuse a neighbour's packet for
 		// it.
 		{"filter", "FORWARD", "! " + from + " " + to + " -m conntrack --ctorigdst 127.0.0.0/8 -j DROP"},
-		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " -p tcp -m multiport --dports " + strings.Join(ports,
-			",") + " -j ACCEPT"},
+		{"filter", "INPUT", from + " -d " + c.ProxyIP.String() + " " + proxyPorts + " -j ACCEPT"},
 		// Loopback is routed to containers' links, and what listens here counts on its callers being the machine's own.
 		{"raw", "PREROUTING", from + " -d " + localhost.String() + " -j DROP"},
 	}
 }
 
 // ensure adds the rules, or puts back what a reload of the machine's firewall has taken. It reports whether the table
-// that publishes ports lacked them. Containers that start together share one look.
+// that publishes ports lacked them. Containers that start together share one check.
 func (f *firewall) ensure(c Config) (unpublished bool, _ error) {
 	if !f.doubted.Swap(false) && time.Since(f.ensured) < 10*time.Second {
 		return false, nil
@@ -77,7 +78,8 @@ func (f *firewall) ensure(c Config) (unpublished bool, _ error) {
 	return unpublished, nil
 }
 
-// Mend looks after the firewall while the cell has containers, and reports whether it had to publish their ports again.
+// Mend puts back the firewall's rules while the cell has containers. It reports whether it had to publish
+// their ports again.
 func (r *Runtime) Mend(ctx context.Context) (restored bool, _ error) {
 	if ids, err := r.Published(); len(ids) == 0 {
 		return false, err
@@ -92,24 +94,22 @@ func (r *Runtime) Mend(ctx context.Context) (restored bool, _ error) {
 	return r.network.mend(ctx)
 }
 
-// turn spares a cell's own containers the polling of the lock.
-var turn = make(chan struct{}, 1)
+// turn queues a cell's own containers, so that they need not poll the file lock.
+var turn = semaphore.NewWeighted(1)
 
 // lockMachine keeps apart all changes to the machine's rules. The plugins check for a rule and then add it, and list
 // a chain and then delete from it, neither of which is atomic.
 func lockMachine(ctx context.Context) (unlock func(), _ error) {
-	select {
-	case turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
 	lock := flock.New(filepath.Join(runDir, "lock"))
 	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
-		<-turn
+		turn.Release(1)
 		return nil, err
 	}
 	return func() {
 		_ = lock.Close()
-		<-turn
+		turn.Release(1)
 	}, nil
 }

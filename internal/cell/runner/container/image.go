@@ -24,6 +24,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/opencontainers/image-spec/identity"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/belay-run/belay/internal/artifact/registry"
 	"github.com/belay-run/belay/internal/cell/runner/process"
@@ -32,7 +33,7 @@ import (
 
 const mostTags = 10_000
 
-// Image is one that a cell has unpacked. It is not collected until Release.
+// Image is one that a cell has unpacked. It is not pruned until Unpin.
 type Image struct {
 	ImageConfig
 	runtime *Runtime
@@ -41,7 +42,7 @@ type Image struct {
 	layers string
 }
 
-// Obtain returns an image, and calls pulling first if the cell lacks it. The registry is asked nothing about
+// Obtain returns an image, and calls pulling first if the cell does not have it. The registry is asked nothing about
 // one that the cell has and that is named by its digest.
 func (r *Runtime) Obtain(ctx context.Context, access registry.Access, pulling func()) (*Image, error) {
 	if _, pinned := access.Name.(reference.Digested); !pinned {
@@ -67,7 +68,7 @@ func (r *Runtime) Obtain(ctx context.Context, access registry.Access, pulling fu
 	return image, err
 }
 
-// digestOf asks a registry about a tag. While that is out of order, its last answer stands.
+// digestOf asks a registry about a tag. While the registry is down, its last answer counts.
 func (r *Runtime) digestOf(ctx context.Context, access registry.Access) (found string, _ error) {
 	tag := access.Name.String()
 	err := retry(ctx, func() error {
@@ -89,7 +90,7 @@ func (r *Runtime) digestOf(ctx context.Context, access registry.Access) (found s
 	return found, err
 }
 
-// Release lets the image be collected, once no container has it either.
+// Release lets the image be pruned, once no container has it either.
 func (i *Image) Release() { i.runtime.images.release(i.image.Name()) }
 
 // unpacked returns nil if the cell lacks the image, or some of it.
@@ -121,14 +122,12 @@ func (r *Runtime) unpacked(ctx context.Context, name string) (found *Image, _ er
 	return found, err
 }
 
-// pullInTurn has instances that want an image at once pull it once.
-func (r *Runtime) pullInTurn(ctx context.Context, access registry.Access, turn chan struct{}) (*Image, error) {
-	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+// pullInTurn pulls an image once, however many instances want it at the same time.
+func (r *Runtime) pullInTurn(ctx context.Context, access registry.Access, turn *semaphore.Weighted) (*Image, error) {
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer turn.Release(1)
 	image, err := r.unpacked(ctx, access.Name.String())
 	if image != nil || err != nil {
 		return image, err
@@ -143,7 +142,7 @@ func (r *Runtime) pullInTurn(ctx context.Context, access registry.Access, turn c
 	return image, err
 }
 
-// retry tries three times what a registry has failed at without refusing it.
+// retry makes up to three attempts, unless the registry refuses the request.
 func retry(ctx context.Context, try func() error) error {
 	for pause := time.Second; ; pause *= 2 {
 		err := try()
@@ -166,11 +165,11 @@ func (r *Runtime) pull(ctx context.Context, access registry.Access) error {
 		return err
 	}
 	// Unlike the puller's own, this lease is given up even if ctx ends.
-	ctx, release, err := lease(ctx, conn, 24*time.Hour)
+	ctx, endLease, err := lease(ctx, conn, 24*time.Hour)
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer endLease()
 	_, err = conn.Pull(ctx, access.Name.String(), client.WithResolver(image.Resolver),
 		client.WithMaxConcurrentDownloads(3),
 		client.WithImageHandlerWrapper(detectMissingPlatform(conn.ContentStore())),
@@ -203,7 +202,7 @@ func detectMissingPlatform(fetched content.InfoProvider) func(images.Handler) im
 }
 
 // lease keeps containerd from collecting what is being made, for at most so long.
-func lease(ctx context.Context, conn *connection, longest time.Duration) (_ context.Context, release func(), _ error) {
+func lease(ctx context.Context, conn *connection, longest time.Duration) (_ context.Context, end func(), _ error) {
 	held, err := conn.LeasesService().Create(ctx, leases.WithRandomID(), leases.WithExpiration(longest))
 	if err != nil {
 		return nil, nil, err
@@ -230,8 +229,8 @@ func (i *Image) OnlyPort() (only int32) {
 
 // Signal is the one by which the image asks to be stopped.
 func (i *Image) Signal() syscall.Signal {
-	if asked, err := signal.ParseSignal(i.StopSignal); err == nil && asked > 0 && asked <= 64 {
-		return asked
+	if own, err := signal.ParseSignal(i.StopSignal); err == nil && own > 0 && own <= 64 {
+		return own
 	}
 	return syscall.SIGTERM
 }
@@ -274,11 +273,11 @@ func (i *Image) CopyFolder(ctx context.Context, folder, to string) (found bool, 
 // view mounts the image's files for do to read.
 func (i *Image) view(ctx context.Context, do func(dir string) error) error {
 	return i.runtime.call(ctx, func(ctx context.Context, conn *connection) error {
-		ctx, release, err := lease(ctx, conn, time.Hour)
+		ctx, endLease, err := lease(ctx, conn, time.Hour)
 		if err != nil {
 			return err
 		}
-		defer release()
+		defer endLease()
 		snapshots, key := conn.SnapshotService(conn.snapshotter), "view-"+rand.Text()
 		mounts, err := snapshots.View(ctx, key, i.layers)
 		if err != nil {

@@ -14,10 +14,10 @@ import (
 
 	"github.com/containernetworking/cni/libcni"
 	cnitypes "github.com/containernetworking/cni/pkg/types/100"
-	"github.com/google/renameio/v2"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/belay-run/belay/internal/cell/jsonfile"
 	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
@@ -31,7 +31,7 @@ const innerLink = "eth0"
 // what one sends to another's published port comes back the way it went.
 type network struct {
 	Config
-	// dir has a folder of notes for each container.
+	// dir has a state folder for each container.
 	dir      string
 	firewall firewall
 	// unpublished says that the ports of running containers are yet to be published again.
@@ -61,10 +61,11 @@ func pluginDirs() []string {
 func (c Config) gateway() netip.Addr { return c.Subnet.Addr().Next() }
 
 func (n *network) plan(ports []Port) attachment {
-	a := attachment{Plugins: fmt.Appendf(nil, `{"cniVersion": "0.4.0", "name": "belay", "plugins": [
-		{"type": "ptp", "mtu": %d, "ipam": {"type": "host-local", "subnet": %q, "dataDir": %q, "routes": [{"dst": "0.0.0.0/0"}]}},
-		{"type": "portmap", "capabilities": {"portMappings": true}}]}`, outerMTU(), n.Subnet, filepath.Join(runDir,
-		"addresses"))}
+	const plugins = `{"cniVersion": "0.4.0", "name": "belay", "plugins": [
+		{"type": "ptp", "mtu": %d,
+			"ipam": {"type": "host-local", "subnet": %q, "dataDir": %q, "routes": [{"dst": "0.0.0.0/0"}]}},
+		{"type": "portmap", "capabilities": {"portMappings": true}}]}`
+	a := attachment{Plugins: fmt.Appendf(nil, plugins, outerMTU(), n.Subnet, filepath.Join(runDir, "addresses"))}
 	for _, port := range ports {
 		a.Mappings = append(a.Mappings, mapping{port, "tcp", n.IP})
 		if seen := n.SeenAs(n.IP); seen != n.IP {
@@ -119,10 +120,10 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 		return netip.Addr{}, err
 	}
 	defer unlock()
-	a, namespace := n.plan(ports), fmt.Sprintf("/proc/%d/ns/net", box.Init.PID)
+	a := n.plan(ports)
 	_, err = n.mend(ctx)
-	cni, list, settings, invalid := a.call(box.ID, namespace)
-	err = cmp.Or(err, invalid, a.save(box.Notes))
+	cni, list, settings, invalid := a.call(box.ID, fmt.Sprintf("/proc/%d/ns/net", box.Init.PID))
+	err = cmp.Or(err, invalid, jsonfile.Write(attachmentFile(box.Notes), a))
 	if err != nil {
 		return netip.Addr{}, err
 	}
@@ -136,35 +137,20 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 	}
 	a.Result, err = json.Marshal(answer)
 	if err == nil {
-		err = a.save(box.Notes)
+		err = jsonfile.Write(attachmentFile(box.Notes), a)
 	}
 	for _, link := range result.Interfaces {
 		if link.Sandbox == "" {
-			err = cmp.Or(err, os.WriteFile(filepath.Join("/proc/sys/net/ipv4/conf", link.Name, "route_localnet"),
-				[]byte("1"), 0))
+			setting := filepath.Join("/proc/sys/net/ipv4/conf", link.Name, "route_localnet")
+			err = cmp.Or(err, os.WriteFile(setting, []byte("1"), 0))
 		}
 	}
 	own, _ := netip.AddrFromSlice(result.IPs[0].Address.IP.To4())
-	return own, cmp.Or(err, routeOut(namespace, result.IPs[0].Gateway, n.sharedLoopback()))
+	return own, cmp.Or(err, routeOut(box.Init, result.IPs[0].Gateway, n.sharedLoopback()))
 }
 
-func (a attachment) save(notes string) error {
-	data, err := json.Marshal(a)
-	if err != nil {
-		return err
-	}
-	return renameio.WriteFile(attachmentFile(notes), data, 0o600, renameio.WithTempDir(notes))
-}
-
-func readAttachment(notes string) (a attachment, _ error) {
-	data, err := os.ReadFile(attachmentFile(notes))
-	if err == nil {
-		err = json.Unmarshal(data, &a)
-	}
-	return a, err
-}
-
-// mend reports whether it has published any container's ports again. It needs the machine's lock.
+// mend puts back missing firewall rules, and reports whether it had to publish any container's ports again. It
+// needs the machine's lock.
 func (n *network) mend(ctx context.Context) (restored bool, _ error) {
 	unpublished, err := n.firewall.ensure(n.Config)
 	n.unpublished = n.unpublished || unpublished
@@ -173,9 +159,11 @@ func (n *network) mend(ctx context.Context) (restored bool, _ error) {
 	}
 	containers, err := os.ReadDir(n.dir)
 	for _, c := range containers {
-		a, unread := readAttachment(filepath.Join(n.dir, c.Name()))
+		var a attachment
+		unread := jsonfile.Read(attachmentFile(filepath.Join(n.dir, c.Name())), &a)
 		if unread == nil && a.Result != nil && len(a.Mappings) > 0 {
-			restored, err = true, cmp.Or(err, a.publish(ctx, c.Name()))
+			restored = true
+			err = cmp.Or(err, a.publish(ctx, c.Name()))
 		}
 	}
 	n.unpublished = err != nil
@@ -209,17 +197,9 @@ func (c Config) sharedLoopback() []netip.Prefix {
 	return []netip.Prefix{netip.PrefixFrom(c.ProxyIP, 32)}
 }
 
-// routeOut has a network namespace send some of loopback to its gateway.
-func routeOut(namespace string, gateway net.IP, shared []netip.Prefix) error {
-	return process.Apart(func() error {
-		file, err := os.Open(namespace)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if err := unix.Setns(int(file.Fd()), unix.CLONE_NEWNET); err != nil {
-			return err
-		}
+// routeOut has a container send some of loopback to its gateway.
+func routeOut(init process.Identity, gateway net.IP, shared []netip.Prefix) error {
+	return init.InNetwork(func() error {
 		link, err := netlink.LinkByName(innerLink)
 		for _, prefix := range shared {
 			if err == nil {
@@ -239,7 +219,8 @@ func routeOut(namespace string, gateway net.IP, shared []netip.Prefix) error {
 
 // detach leaves the link itself to go with the container's namespace.
 func (n *network) detach(ctx context.Context, id, notes string) error {
-	a, err := readAttachment(notes)
+	var a attachment
+	err := jsonfile.Read(attachmentFile(notes), &a)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

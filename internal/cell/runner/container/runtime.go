@@ -1,10 +1,10 @@
-// Package container makes a cell's containers through containerd: it pulls and collects their images, gives
+// Package container makes a cell's containers through containerd: it pulls and prunes their images, gives
 // each a network of its own through CNI, and publishes its ports on the cell's address.
 //
 // It does not watch or signal them. That is for the keeper, which needs only their first process, so a
 // container outlives both the agent and containerd. Every removal may be repeated.
 //
-// It may import model, wait and the other packages under runner, and knows nothing of the API.
+// It knows nothing of the API.
 package container
 
 import (
@@ -74,7 +74,8 @@ type connection struct {
 func New(c Config) *Runtime {
 	owner := sha256.Sum256([]byte(c.Owner))
 	r := &Runtime{Config: c, namespace: fmt.Sprintf("belay-%x", owner[:4]), tags: map[string]string{}}
-	r.network.Config, r.network.dir = c, r.dir()
+	r.network.Config = c
+	r.network.dir = r.dir()
 	return r
 }
 
@@ -116,9 +117,9 @@ func (r *Runtime) connect(ctx context.Context) (context.Context, *connection, er
 	if err != nil {
 		return ctx, nil, r.silent()
 	}
-	asking, cancel := context.WithTimeout(ctx, 5*time.Second)
+	limited, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	found, err := c.IntrospectionService().Plugins(asking, `type==io.containerd.snapshotter.v1,id==overlayfs`)
+	found, err := c.IntrospectionService().Plugins(limited, `type==io.containerd.snapshotter.v1,id==overlayfs`)
 	if err != nil {
 		_ = c.Close()
 		return ctx, nil, r.silent()

@@ -47,8 +47,8 @@ type Port struct {
 	Inner int32 `json:"containerPort"`
 }
 
-// options gives a container the rights that images are commonly built for, less raw sockets. It notes in
-// bounds what its later processes are held to.
+// options gives a container the rights that images are commonly built for, less raw sockets. It saves the
+// capabilities and limits in bounds, for the processes that are started in the container later.
 func (s Spec) options(bounds *specs.Process) []oci.SpecOpts {
 	return []oci.SpecOpts{
 		oci.WithoutRunMount, // Images keep folders of their own there.
@@ -61,8 +61,7 @@ func (s Spec) options(bounds *specs.Process) []oci.SpecOpts {
 		func(_ context.Context, _ oci.Client, _ *containers.Container, spec *oci.Spec) error {
 			s.confine(spec)
 			*bounds = *spec.Process
-			spec.Process.Args, spec.Process.Env, spec.Process.Cwd, spec.Process.User = s.Args, s.Env, s.Dir,
-				s.User.InBox()
+			spec.Process = s.OCISpec(*bounds, s.Args)
 			return nil
 		},
 	}

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// trapPatience is how long the foreground command of a shell that traps the stop signal may pass for a job.
+// trapPatience is how long the foreground command of a shell that traps the stop signal is taken for a job, which is
+// left to finish.
 const trapPatience = 5 * time.Second
 
 // cascade stops a tree from the top. A process is signalled once, when its parent has exited or is a shell that
@@ -21,19 +22,24 @@ type cascade struct {
 	// impatientAt is when trapPatience ends.
 	impatientAt, killAt time.Time
 	told                map[Identity]bool
-	// resumed says that another process began this stop, and has signalled whatever is due at the first look.
+	// resumed says that another process began this stop, and has signalled whatever is due in the first pass.
 	resumed bool
 
-	// The latest look has left awaited, whose exits may make others due, and whether anything else may.
+	// awaited are the processes whose exits may make others due for a signal.
 	awaited []Identity
-	polls   bool
+	// polls says that one may also become due with no exit.
+	polls bool
 }
 
 func newCascade(leader Identity, stop Stop) *cascade {
 	patience := min(trapPatience, time.Until(stop.KillAt)/2)
 	return &cascade{
-		leader: leader, signal: stop.Signal, impatientAt: time.Now().Add(patience), killAt: stop.KillAt,
-		told: map[Identity]bool{}, resumed: !stop.Terminate,
+		leader:      leader,
+		signal:      stop.Signal,
+		impatientAt: time.Now().Add(patience),
+		killAt:      stop.KillAt,
+		told:        map[Identity]bool{},
+		resumed:     !stop.Terminate,
 	}
 }
 
@@ -49,7 +55,8 @@ func (c *cascade) begin() (waits bool) {
 func (c *cascade) follow(find func() ([]entry, error)) {
 	for time.Now().Before(c.killAt) {
 		left, err := find()
-		c.awaited, c.polls = nil, err != nil
+		c.awaited = nil
+		c.polls = err != nil
 		if err == nil {
 			if len(left) == 0 {
 				return

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Setting is all that a command takes from its surroundings.
+// Setting is where and as whom a command runs, and with which variables.
 type Setting struct {
 	Dir string   `json:"dir"`
 	Env []string `json:"env"`
@@ -43,7 +43,7 @@ func (s Setting) Command(args []string) (command Command, err error) {
 	return command, err
 }
 
-// where names the files that a setting's paths are among.
+// where says, for an error, whose file system the paths are in.
 func (s Setting) where() string {
 	if s.Box != nil {
 		return "in its image"
@@ -70,14 +70,9 @@ func (s Setting) find(program string) (string, error) {
 		path := s.absolute(program)
 		return path, s.checkProgram(path)
 	}
-	var search string
-	for _, variable := range s.Env {
-		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
-			search = value
-		}
-	}
-	// The cell's PATH may have folders that are only root's. A program there is the last choice, and its start says why
-	// not.
+	search := EnvMap(s.Env)["PATH"]
+	// The cell's PATH may have folders that only root can enter. A program there is the last choice. Its start then
+	// fails with an error that names the folder.
 	var barred string
 	for _, dir := range filepath.SplitList(search) {
 		switch path := s.absolute(filepath.Join(dir, program)); {
@@ -123,7 +118,7 @@ func (s Setting) checkProgram(path string) error {
 	return nil
 }
 
-// explain words a failure to start a program that was there a moment ago.
+// explain adds advice to a failure to start a program that had been found.
 func (c Command) explain(err error) error {
 	var advice string
 	switch {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // Identity names one process of one boot. A PID alone does not, since it is used again.
@@ -73,11 +75,9 @@ func (id Identity) Signal(signal syscall.Signal) {
 // AwaitExit waits until the process, which need not be a child, has ended, or until ctx ends.
 func (id Identity) AwaitExit(ctx context.Context) error {
 	id.awaitDescriptor(ctx)
-	// Only kernels before 5.3, and some sandboxes, get any further than the first look.
+	// Only kernels before 5.3, and some sandboxes, have no such descriptor and need this polling.
 	for pause := time.Millisecond; id.Alive(); pause = min(2*pause, 250*time.Millisecond) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return context.Cause(ctx)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// LookupImageUser is LookupUser for a goroutine that is Rooted in an image or a container. It reads the
+// LookupImageUser is LookupUser for a goroutine whose root is an image or a container. It reads the
 // files itself, since the C library would load modules from there.
 func LookupImageUser(text string) (_ *User, home string, _ error) {
 	accounts, groups := readAccounts("/etc/passwd"), readAccounts("/etc/group")

@@ -165,7 +165,8 @@ func (r *Reaper) reap() {
 		claimed := false
 		for tree := range r.trees {
 			if tree.child && tree.Leader.PID == pid && tree.exit == nil {
-				tree.exit, claimed = exitOf(status), true
+				tree.exit = exitOf(status)
+				claimed = true
 				close(tree.exited)
 			}
 		}
@@ -189,8 +190,8 @@ func (r *Reaper) members(tree *Tree) ([]entry, error) {
 	return members(table, tree.Root, os.Getpid(), r.others(tree)), nil
 }
 
-// leftNothing spares the usual exit a reading of all of /proc. Whatever a child leaves behind hangs from
-// this process, so there is nothing if each of its children is another tree's.
+// leftNothing saves reading all of /proc after a usual exit. Every orphan of a child becomes a child of this
+// process. So a tree has left none if each child of this process belongs to another tree.
 func (r *Reaper) leftNothing(tree *Tree) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()

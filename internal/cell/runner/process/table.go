@@ -141,16 +141,17 @@ type sharedTable struct {
 
 // read returns a table that is no older than the call.
 func (s *sharedTable) read() ([]entry, error) {
-	asked := time.Now()
+	called := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.begun.After(asked) {
+	if !s.begun.After(called) {
 		begun := time.Now()
 		table, err := readTable()
 		if err != nil {
 			return nil, err
 		}
-		s.begun, s.table = begun, table
+		s.begun = begun
+		s.table = table
 	}
 	return s.table, nil
 }

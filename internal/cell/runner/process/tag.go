@@ -32,8 +32,8 @@ func (t Tag) wear() (remove func(), err error) {
 		return func() {}, nil
 	}
 	var before unix.Rlimit
-	if err := unix.Prlimit(0, unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: uint64(t), Max: unix.RLIM_INFINITY},
-		&before); err != nil {
+	tagged := unix.Rlimit{Cur: uint64(t), Max: unix.RLIM_INFINITY}
+	if err := unix.Prlimit(0, unix.RLIMIT_LOCKS, &tagged, &before); err != nil {
 		return nil, err
 	}
 	return func() { _ = unix.Setrlimit(unix.RLIMIT_LOCKS, &before) }, nil

@@ -67,7 +67,25 @@ type Stop struct {
 	KillAt time.Time
 }
 
-// Wait returns once the whole tree has gone, with the leader's exit unless the tree was adopted. It obeys
+// Now returns a channel that delivers this stop at once.
+func (s Stop) Now() <-chan Stop {
+	stops := make(chan Stop, 1)
+	stops <- s
+	return stops
+}
+
+// StopWhen returns a channel that asks for a stop when ctx ends. The function that it returns cancels that.
+func StopWhen(ctx context.Context, signal syscall.Signal, timeout time.Duration) (<-chan Stop, func() bool) {
+	stops := make(chan Stop, 1)
+	return stops, context.AfterFunc(ctx, func() { stops <- StopWithin(signal, timeout) })
+}
+
+// StopWithin is a stop that sends a signal, and SIGKILL after timeout.
+func StopWithin(signal syscall.Signal, timeout time.Duration) Stop {
+	return Stop{Terminate: true, Signal: signal, KillAt: time.Now().Add(timeout)}
+}
+
+// Wait returns once the whole tree has gone, with the leader's exit unless the tree was adopted. It acts on
 // the first Stop. If the leader ends with none, the rest is killed at once.
 func (t *Tree) Wait(stops <-chan Stop) *Exit {
 	var watcher sync.WaitGroup
@@ -180,7 +198,8 @@ func clearOut(find func() ([]entry, error), group int, killAt time.Time) (killed
 		patience := time.Until(killAt)
 		switch {
 		case patience <= 0:
-			patience, killed = lookAgain, true
+			patience = lookAgain
+			killed = true
 			for _, e := range left {
 				e.Signal(unix.SIGKILL)
 			}

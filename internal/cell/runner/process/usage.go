@@ -40,7 +40,9 @@ func Measure(subjects []Subject) ([]Usage, error) {
 		}
 		e, u := table[i], &usages[owner]
 		resident, mapped := readMemory(e.PID)
-		u.CPU, u.Memory, u.Processes = u.CPU+e.ownCPU()+e.reapedCPU, u.Memory+resident-mapped, u.Processes+1
+		u.CPU += e.ownCPU() + e.reapedCPU
+		u.Memory += resident - mapped
+		u.Processes++
 		shared[owner] = max(shared[owner], mapped)
 	}
 	for i := range usages {
@@ -51,12 +53,14 @@ func Measure(subjects []Subject) ([]Usage, error) {
 
 const nobody = -1
 
-// owners gives the index of each process's subject. It is members for many trees at once, less the orphans
-// that only their reaper can place.
+// owners gives the index of each process's target. It does for many trees at once what treeProcesses does for one,
+// but leaves out the orphans that only their reaper can attribute.
 func owners(table []entry, subjects []Subject) []int {
 	tags, leaders := map[Tag]int{}, map[Identity]int{}
 	for i, s := range subjects {
-		tags[s.Tag], leaders[s.Leader], leaders[s.Init] = i, i, i
+		tags[s.Tag] = i
+		leaders[s.Leader] = i
+		leaders[s.Init] = i
 	}
 	delete(tags, 0)
 	sessions, children := map[int]int{}, map[int][]int{}
@@ -79,21 +83,23 @@ func owners(table []entry, subjects []Subject) []int {
 		}
 		result[i] = nobody
 		if ok {
-			result[i], found = owner, append(found, i)
+			result[i] = owner
+			found = append(found, i)
 		}
 	}
 	for n := 0; n < len(found); n++ {
 		parent := found[n]
 		for _, i := range children[table[parent].PID] {
 			if result[i] == nobody && table[i].Start >= table[parent].Start {
-				result[i], found = result[parent], append(found, i)
+				result[i] = result[parent]
+				found = append(found, i)
 			}
 		}
 	}
 	return result
 }
 
-// ownCPU prefers the process's CPU clock, since ticks are too coarse for a short look.
+// ownCPU prefers the process's CPU clock, since ticks are too coarse for a short interval.
 func (e entry) ownCPU() time.Duration {
 	const schedulerClock = 2
 	var spent unix.Timespec

@@ -20,7 +20,8 @@ func TestEachProcessCountsForTheTreeThatStartedIt(t *testing.T) {
 		{"an orphan in the leader's session", entry{Identity: Identity{40, 9}, parent: 1, session: 10}, 0},
 		{"a child of a container's first process", entry{Identity: Identity{40, 9}, parent: 21, session: 40}, 1},
 		{"a process older than its parent's PID", entry{Identity: Identity{40, 2}, parent: 10, session: 40}, nobody},
-		{"a stranger with an ended leader's PID", entry{Identity: Identity{30, 9}, parent: 1, session: 30}, nobody},
+		{"another process with an ended leader's PID",
+			entry{Identity: Identity{30, 9}, parent: 1, session: 30}, nobody},
 	} {
 		table := []entry{
 			c.entry, {

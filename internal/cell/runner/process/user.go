@@ -98,13 +98,21 @@ func lookupGroup(name string) (gid string, _ error) {
 	return group.Gid, nil
 }
 
+// IDs takes a nil user for this process's own.
+func (u *User) IDs() (uid, gid int) {
+	if u == nil {
+		return os.Geteuid(), os.Getegid()
+	}
+	return int(u.UID), int(u.GID)
+}
+
 // Own gives an open file to the user, who could not otherwise open it again as /dev/stdout. A nil user
 // owns it already.
 func (u *User) Own(file *os.File) error {
 	if u == nil {
 		return nil
 	}
-	return file.Chown(int(u.UID), int(u.GID))
+	return file.Chown(u.IDs())
 }
 
 // Barrier names the outermost folder on the way to dir, dir included, that the user surely may not enter.
@@ -124,8 +132,9 @@ func (u *User) Barrier(dir string) (barrier string) {
 
 func (u *User) mayEnter(dir string) bool {
 	var stat unix.Stat_t
-	if _, noList := unix.Getxattr(dir, "system.posix_acl_access", nil); noList == nil || unix.Stat(dir, &stat) != nil {
-		return true
+	_, err := unix.Getxattr(dir, "system.posix_acl_access", nil)
+	if hasACL := err == nil; hasACL || unix.Stat(dir, &stat) != nil {
+		return true // In doubt it may.
 	}
 	switch {
 	case stat.Uid == u.UID:

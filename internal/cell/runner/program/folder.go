@@ -1,22 +1,21 @@
 package program
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/cell/jsonfile"
 	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // Folder is where the agent and one supervisor meet. Only the cell's user can enter it.
@@ -59,38 +58,27 @@ func (f Folder) Prepare(plan Plan, binary string) (process.Command, error) {
 	if err != nil {
 		return process.Command{}, err
 	}
-	data, err := json.Marshal(planFile{plan, encoded})
+	err = os.Mkdir(string(f), 0o700)
 	if err == nil {
-		err = os.Mkdir(string(f), 0o700)
-	}
-	if err == nil {
-		err = errors.Join(os.WriteFile(f.plan(), data, 0o600), unix.Mkfifo(f.bell(), 0o600))
+		err = errors.Join(jsonfile.Write(f.plan(), planFile{plan, encoded}), unix.Mkfifo(f.bell(), 0o600))
 	}
 	setting := process.Setting{Dir: "/", Env: ownEnvironment()}
 	return process.Command{Setting: setting, Path: binary, Args: []string{os.Args[0], Command, string(f)}}, err
 }
 
-// ownEnvironment has what transfers need of the cell's, nothing of the instance's, and no tokens.
+// ownEnvironment has what transfers need of the cell's variables. It has no tokens, and nothing of the instance's.
 func ownEnvironment() []string {
-	kept := []string{
+	env := process.InheritedEnv(
 		"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR", "GOTRACEBACK", "GORACE", "GOCOVERDIR",
-	}
-	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return !slices.Contains(kept, strings.ToUpper(name))
-	})
+	)
 	// Checks make garbage for ever, and by default 4 MB of it would pile up in each instance.
 	return append(env, "GOMAXPROCS=1", "GOGC=25")
 }
 
 // takePlan removes the file, which may hold credentials.
 func (f Folder) takePlan() (Plan, error) {
-	data, err := os.ReadFile(f.plan())
-	if err != nil {
-		return Plan{}, err
-	}
 	file := planFile{Plan: Plan{Program: new(model.Program)}}
-	if err := json.Unmarshal(data, &file); err != nil {
+	if err := jsonfile.Read(f.plan(), &file); err != nil {
 		return Plan{}, err
 	}
 	return file.Plan, errors.Join(proto.Unmarshal(file.Encoded, file.Program), os.Remove(f.plan()))
@@ -125,53 +113,48 @@ type Status struct {
 
 // Status reads the latest status. Until there is one, the program is being set up.
 func (f Folder) Status() (Status, error) {
-	data, err := os.ReadFile(f.status())
+	var status Status
+	err := jsonfile.Read(f.status(), &status)
 	if errors.Is(err, os.ErrNotExist) {
 		return Status{Phase: NotReady, Reason: "it is being set up"}, nil
-	}
-	var status Status
-	if err == nil {
-		err = json.Unmarshal(data, &status)
 	}
 	return status, err
 }
 
+// post saves a status, and wakes the agent through a FIFO.
 func (f Folder) post(status Status) error {
-	data, err := json.Marshal(status)
+	if err := jsonfile.Write(f.status(), status); err != nil {
+		return err
+	}
+	pipe, err := unix.Open(f.bell(), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
-	draft := f.status() + ".new"
-	if err := os.WriteFile(draft, data, 0o600); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, f.status()); err != nil {
-		return err
-	}
-	bell, err := unix.Open(f.bell(), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	_, _ = unix.Write(bell, []byte{0}) // If it is full, it is ringing already.
-	return unix.Close(bell)
+	_, _ = unix.Write(pipe, []byte{0}) // If it is full, the agent will wake up anyway.
+	return unix.Close(pipe)
 }
 
-// Listen calls changed, which must not wait, after each later change of the status, until stop returns.
-func (f Folder) Listen(changed func()) (stop func(), _ error) {
-	bell, err := os.OpenFile(f.bell(), os.O_RDWR|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
+// Watch calls each with the status, and again whenever that may have changed, until ctx ends.
+func (f Folder) Watch(ctx context.Context, each func(Status)) {
+	f.watch(ctx, each)
+	// While that fails, as with no descriptor to spare, this polls.
+	for wait.For(ctx, time.Second) {
+		f.watch(ctx, each)
 	}
-	var listener sync.WaitGroup
-	listener.Go(func() {
-		for rings := make([]byte, 64); ; changed() {
-			if _, err := bell.Read(rings); err != nil {
-				return
-			}
+}
+
+// watch returns at the first failure. It reads the status once even if it cannot open the FIFO.
+func (f Folder) watch(ctx context.Context, each func(Status)) {
+	pipe, err := os.OpenFile(f.bell(), os.O_RDWR|unix.O_NONBLOCK, 0)
+	defer pipe.Close()
+	defer context.AfterFunc(ctx, func() { _ = pipe.Close() })()
+	for wakeups := make([]byte, 64); ; _, err = pipe.Read(wakeups) {
+		status, unread := f.Status()
+		if unread == nil {
+			each(status)
 		}
-	})
-	return func() {
-		_ = bell.Close()
-		listener.Wait()
-	}, nil
+		if err != nil || unread != nil {
+			return
+		}
+	}
 }

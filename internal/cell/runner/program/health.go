@@ -136,12 +136,12 @@ func readiness(results []probe.Result) Status {
 	return status
 }
 
-// set posts a change, and outlasts a full disk to do so.
+// set saves a changed status. It tries again while the disk is full.
 func (h *health) set(ctx context.Context, status Status) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if ctx.Err() != nil || h.status.Phase == NotLive ||
-		h.status.Phase == status.Phase && h.status.Reason == status.Reason && h.status.Started == h.started {
+	unchanged := h.status.Phase == status.Phase && h.status.Reason == status.Reason && h.status.Started == h.started
+	if ctx.Err() != nil || h.status.Phase == NotLive || unchanged {
 		return
 	}
 	status.Started = h.started
@@ -220,7 +220,7 @@ type downloadClock struct {
 	last   time.Time
 }
 
-func (c *downloadClock) hold() (release func()) {
+func (c *downloadClock) hold() (done func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.active++

@@ -4,7 +4,7 @@
 // command. It runs the steps and the checks with or without an agent, and leaves its status in a file. It
 // passes a SIGTERM on to each step once, and exits last. A failed check signals nothing.
 //
-// It may import model, wait and the other packages under runner, and knows nothing of the API.
+// It knows nothing of the API.
 package program
 
 import (
@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,8 +50,8 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, "belay: a cell starts its own supervisors; run `belay up` or `belay cell`")
 		return 2
 	}
-	ctx, release := signal.NotifyContext(context.Background(), unix.SIGTERM)
-	defer release()
+	ctx, cancel := signal.NotifyContext(context.Background(), unix.SIGTERM)
+	defer cancel()
 	s := &supervisor{folder: Folder(args[0])}
 	if err := s.open(); err != nil {
 		fmt.Fprintln(os.Stderr, "belay: cannot start the program:", err)
@@ -66,7 +65,8 @@ func Main(args []string) int {
 	}
 	if err != nil {
 		code, _ := errors.AsType[exitError](err)
-		status.Reason, status.Code = err.Error(), max(int(code), 1)
+		status.Reason = err.Error()
+		status.Code = max(int(code), 1)
 	}
 	if err := s.folder.post(status); err != nil {
 		fmt.Fprintln(os.Stderr, "belay: cannot note how the program ended:", err)
@@ -125,7 +125,7 @@ func (s *supervisor) run(parent context.Context) error {
 	steps.Go(func() {
 		err := main.perform(ctx, s.Program.GetMain())
 		if err == nil && daemons {
-			main.spawned() // Even if it had no process, the checks have the word now.
+			main.spawned() // Even if it had no process, the checks decide from here on.
 			<-ctx.Done()
 		}
 		outcomes <- err
@@ -146,6 +146,3 @@ func (s *supervisor) run(parent context.Context) error {
 	}
 	return err
 }
-
-// shrink gives back the memory that a transfer took, since the supervisor may now wait for months.
-func shrink() { debug.FreeOSMemory() }

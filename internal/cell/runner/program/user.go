@@ -57,8 +57,7 @@ func groupsOf(user *process.User) []int {
 	return groups
 }
 
-// as runs do among the steps' files, with a user's rights to them and none of root's. That holds only on do's own
-// goroutine.
+// as runs do in the steps' file system, with only a user's rights to it. That holds only on do's own goroutine.
 func (p Plan) as(user *process.User, do func() error) error {
 	return p.Box.Within(func() error {
 		if user == nil {
@@ -111,7 +110,8 @@ func Users(p *model.Program) []string {
 	seen := map[string]bool{}
 	for _, field := range userFields(p) {
 		if !seen[*field] {
-			seen[*field], users = true, append(users, *field)
+			seen[*field] = true
+			users = append(users, *field)
 		}
 	}
 	return users
@@ -126,19 +126,19 @@ func MainUser(p *model.Program) string {
 }
 
 // WithStandIns returns a spec whose steps have the cell's default user, which is empty for its own, where they name
-// none. That user also stands in for the optional users that this cell cannot be, but a stand-in is never root.
+// none. That user also replaces the optional users that this cell does not have, but never with root.
 func WithStandIns(spec *model.Spec, defaultUser string) *model.Spec {
 	if spec.GetProgram() == nil {
 		return spec
 	}
-	standIn := defaultUser
-	if user, _ := lookupUser(standIn); os.Geteuid() == 0 && (user == nil || user.UID == 0) {
-		standIn = "nobody"
+	substitute := defaultUser
+	if user, _ := lookupUser(substitute); os.Geteuid() == 0 && (user == nil || user.UID == 0) {
+		substitute = "nobody"
 	}
 	replacements := map[string]string{"": defaultUser}
 	for _, name := range spec.GetProgram().GetOptionalUsers() {
 		if _, err := lookupUser(name); err != nil {
-			replacements[name] = standIn
+			replacements[name] = substitute
 		}
 	}
 	spec = proto.CloneOf(spec)

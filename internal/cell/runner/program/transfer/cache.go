@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (
@@ -89,7 +91,7 @@ func (f *File) fill(content io.Reader) error {
 	return err
 }
 
-// lock has those who want one key take turns, so that they download it once. Each key is a byte of one file.
+// lock lets one process at a time use a key, so that it is downloaded once. Each key locks a byte of one file.
 func (c Client) lock(ctx context.Context, key string) (unlock func(), _ error) {
 	file, err := os.OpenFile(filepath.Join(c.Dir, lockName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -107,9 +109,7 @@ func (c Client) lock(ctx context.Context, key string) (unlock func(), _ error) {
 			unlock()
 			return nil, fmt.Errorf("cannot lock the cell's cache: %w", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			unlock()
 			return nil, context.Cause(ctx)
 		}

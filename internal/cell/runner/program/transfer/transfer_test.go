@@ -61,7 +61,7 @@ func numbered(t *testing.T, version *atomic.Int64) string {
 	})
 }
 
-func TestCache(t *testing.T) {
+func TestADownloadIsCachedUntilItChanges(t *testing.T) {
 	var version atomic.Int64
 	c, url := newClient(t), numbered(t, &version)
 	want := func(content, path, key string, checksum transfer.Checksum) {
@@ -170,7 +170,7 @@ func TestFailuresSayWhyWithoutTheURL(t *testing.T) {
 	}
 }
 
-func TestUpload(t *testing.T) {
+func TestAnUploadSendsItsContent(t *testing.T) {
 	var tried atomic.Bool
 	received := make(chan string, 10)
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {

@@ -1,0 +1,135 @@
+package cell
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/runner/support"
+	"github.com/belay-run/belay/internal/platform/vitals"
+)
+
+// maxCalls is how many calls a cell answers at once. It refuses as many again, and ignores the rest.
+const maxCalls = 128
+
+// answer is the cell's side of a call.
+type answer struct {
+	stream *connect.BidiStreamForClientSimple[apiv1.AnswerRequest, apiv1.AnswerResponse]
+	// input has what the user sends. Its reader must keep up, or the user's leaving goes unnoticed.
+	input   chan *apiv1.ExecInput
+	hangUp  context.CancelFunc
+	sending sync.Mutex
+}
+
+// takeCall begins to answer a call, unless it has done so. It needs a.mu.
+func (a *agent) takeCall(ctx context.Context, call *apiv1.Call) {
+	id, busy := call.GetId(), len(a.calls)
+	if a.calls[id] || busy >= 2*maxCalls {
+		return
+	}
+	a.calls[id] = true
+	a.workers.Go(func() {
+		a.answer(ctx, id, func(ctx context.Context, s *answer) error {
+			switch {
+			case busy >= maxCalls:
+				return fmt.Errorf("cell %s is already answering %d calls of logs and exec; end one and try again",
+					a.Name, maxCalls)
+			case call.GetLogs() != nil:
+				return a.answerLogs(ctx, s, call.GetLogs())
+			case call.GetExec() != nil:
+				return a.answerExec(ctx, s, call.GetExec())
+			case call.GetVitals() != nil:
+				return a.answerVitals(ctx, s, call.GetVitals())
+			case call.GetUsage() != nil:
+				return a.answerUsage(ctx, s)
+			}
+			return fmt.Errorf("cell %s does not know this kind of call; upgrade it", a.Name)
+		})
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.calls, id)
+	})
+}
+
+// answer runs serve with a context that ends when the user has gone.
+func (a *agent) answer(ctx context.Context, id string, serve func(context.Context, *answer) error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := a.Client.Cells.Answer(ctx)
+	if err != nil {
+		return
+	}
+	// HTTP/2 does not look at the context while it waits for more of the request.
+	closed := make(chan struct{})
+	context.AfterFunc(ctx, func() {
+		_ = stream.CloseResponse()
+		close(closed)
+	})
+	s := &answer{stream: stream, input: make(chan *apiv1.ExecInput), hangUp: cancel}
+	served := make(chan struct{})
+	var receiver sync.WaitGroup
+	receiver.Go(func() { s.receive(served) })
+
+	err = s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Call{Call: id}})
+	if err == nil {
+		err = serve(ctx, s)
+	}
+	close(served)
+	if err != nil && ctx.Err() == nil {
+		_ = s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Error{Error: clip(err.Error(), maxReason)}})
+	}
+	// The server ends the stream once it has passed everything on. Hanging up sooner could lose the end.
+	_ = stream.CloseRequest()
+	receiver.Wait()
+	<-closed
+}
+
+func (s *answer) receive(served <-chan struct{}) {
+	defer s.hangUp()
+	for {
+		message, err := s.stream.Receive()
+		if err != nil {
+			return
+		}
+		if message.GetInput() == nil {
+			continue
+		}
+		select {
+		case s.input <- message.GetInput():
+		case <-served:
+		}
+	}
+}
+
+func (s *answer) send(message *apiv1.AnswerRequest) error {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	err := s.stream.Send(message)
+	if err != nil {
+		s.hangUp()
+	}
+	return err
+}
+
+func (a *agent) answerVitals(ctx context.Context, s *answer, call *apiv1.VitalsCall) error {
+	runners := make(chan *apiv1.Runners, 1)
+	go func() { runners <- support.Look(ctx, a.containers) }()
+	v := vitals.Collect(ctx, call, a.Dir)
+	v.Runners = <-runners
+	v.Runners.DropsRoot = dropsRoot(a.DefaultUser)
+	v.Runners.RootMemberApps = a.rootMemberApps()
+	v.Clock.Answered = timestamppb.Now()
+	return s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Vitals{Vitals: v}})
+}
+
+func (a *agent) answerUsage(ctx context.Context, s *answer) error {
+	used, err := a.meter.ByInstance(ctx)
+	if err != nil {
+		return err
+	}
+	return s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Usage{Usage: used}})
+}

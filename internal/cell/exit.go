@@ -1,0 +1,152 @@
+package cell
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/files"
+	"github.com/belay-run/belay/internal/cell/keeper"
+	"github.com/belay-run/belay/internal/cell/logs"
+)
+
+// exitReport describes the end in a keeper's record. A Runner may know more.
+func exitReport(record keeper.Record) *apiv1.InstanceReport {
+	report := &apiv1.InstanceReport{
+		Condition: apiv1.Condition_CONDITION_EXITED,
+		Pid:       int32(record.Leader.PID),
+		Killed:    record.Killed,
+	}
+	switch {
+	case record.Interrupted != "":
+		report.Condition = apiv1.Condition_CONDITION_INTERRUPTED
+		report.Reason = record.Interrupted
+	case record.Failure != "":
+		report.Reason = record.Failure
+	case record.Exit == nil:
+		report.Reason = "ended with an unknown exit code, because its keeper had been killed"
+	default:
+		report.Reason = record.Exit.String()
+	}
+	if record.Exit != nil {
+		report.ExitCode = new(int32(record.Exit.Code))
+	}
+	return report
+}
+
+// logKill says in the instance's log and in the cell's that it outlasted its stop_timeout. It returns that reason.
+func (in *instance) logKill(timeout time.Duration) string {
+	reason := fmt.Sprintf("did not stop within its stop_timeout of %s, and was killed by SIGKILL", timeout)
+	in.log.Warn("an instance did not stop in time, and was killed", "stop_timeout", timeout)
+	notice := "this instance " + reason + "; raise stop_timeout, or check that it acts on its stop_signal"
+	if err := logs.Remark(in.agent.folder.logs(), in.Source, notice); err != nil {
+		in.log.Warn("cannot write to the log of an instance", "error", err)
+	}
+	return reason
+}
+
+// finish reports the end that the keeper has recorded, unless ctx ends first.
+func (t *tender) finish(ctx context.Context) (reported bool) {
+	record, n := t.record, t.note
+	report := t.runner.reportExit(ctx, record)
+	if ctx.Err() != nil {
+		return false
+	}
+	report.Attempt = t.attempts.Last.report()
+	if record.Interrupted == "" && record.RanOut {
+		t.blameMemory(report)
+		t.agent.figures.oomKills.Add(1)
+		t.log.Warn("an instance was killed at its memory limit", "limit", record.MemoryLimit)
+	}
+	if record.Leader.PID != 0 {
+		t.agent.figures.exits.Add(1)
+	}
+	t.log.Debug("an instance has ended", "detail", report.GetReason())
+	routineStop := record.KillAt != 0 && !n.Health.failed() && !n.Task
+	if record.Interrupted == "" && !routineStop {
+		report.Output = t.lastOutput()
+		blameUser(report, n)
+	}
+	t.end(report)
+	return true
+}
+
+// blameMemory makes a report that of an instance that reached its memory limit.
+func (t *tender) blameMemory(report *apiv1.InstanceReport) {
+	report.ExitCode = new(int32(128 + syscall.SIGKILL))
+	report.Reason = t.runner.outOfMemoryReason(t.note.Room.Limit)
+}
+
+func (in *instance) lastOutput() []string {
+	lines, err := logs.Last(in.agent.folder.logs(), in.Source, maxOutputLines)
+	if err != nil {
+		in.log.Warn("cannot read the output of an instance", "error", err)
+	}
+	return excerpt(lines)
+}
+
+// conclude reports the end of an instance that has no process.
+func (in *instance) conclude(condition apiv1.Condition, reason string) {
+	in.end(&apiv1.InstanceReport{Condition: condition, Reason: reason})
+}
+
+// end frees an instance's ports and its volume, and then publishes its last report.
+func (in *instance) end(report *apiv1.InstanceReport) {
+	if in.runner.freePorts() {
+		in.agent.ports.release(in.Instance)
+	}
+	in.agent.filter.release(in.Instance)
+	in.agent.volumes.Free(in.Source)
+	in.publish(report)
+	close(in.ended)
+}
+
+// retire removes an ended instance's files at once. Its record and its result stay until the server has stored the
+// end and no longer assigns the instance. So the end is not lost, and the instance is not spawned again.
+func (in *instance) retire(ctx context.Context) {
+	a := in.agent
+	hasFiles := files.SafeName(in.Instance)
+	var unsaved error
+	if hasFiles {
+		a.folder.clear(in.Instance, a.Log)
+	}
+	if hasFiles && !a.spent.has(in.Instance) {
+		unsaved = a.withDisk(func() error { return a.spent.add(in.Instance) })
+	}
+	select {
+	case <-in.stored:
+		in.runner.remove(ctx)
+	case <-ctx.Done():
+		return
+	}
+	for !in.dropIfUnassigned() {
+		select {
+		case <-in.wake:
+		case <-ctx.Done():
+			return
+		}
+	}
+	if unsaved != nil {
+		in.log.Warn("cannot note that an instance has ended, so its marker stays", "error", unsaved)
+		return
+	}
+	a.keeper.Forget(in.Instance)
+	if hasFiles {
+		a.folder.forget(in.Instance, a.Log)
+	}
+}
+
+// dropIfUnassigned reports whether the server no longer has the instance, and then removes it from the agent.
+func (in *instance) dropIfUnassigned() bool {
+	a := in.agent
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !in.ordered().unassigned() {
+		return false
+	}
+	delete(a.instances, in.Instance)
+	a.reports.drop(in.Instance)
+	return true
+}

@@ -1,0 +1,233 @@
+package process
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"time"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+)
+
+// Box is a container that commands can be started in.
+//
+// They are started by runc and not through containerd. That makes them this process's own children, with their
+// streams, signals and exits, and lets probes go on while containerd restarts.
+type Box struct {
+	ID   string   `json:"id"`
+	Init Identity `json:"init"`
+	// Runc is the program, and State the folder in which it knows the container.
+	Runc  string `json:"runc"`
+	State string `json:"state"`
+	// Notes is a folder on the machine that is removed with the container.
+	Notes string `json:"notes"`
+	// Bounds has the capabilities and limits of its processes.
+	Bounds specs.Process `json:"bounds"`
+}
+
+var errBoxGone = errors.New("its container has ended")
+
+// Within runs do on a thread of its own, whose root is that of the container. For a nil container it is the
+// machine's root.
+func (b *Box) Within(do func() error) error {
+	if b == nil {
+		return Apart(do)
+	}
+	root, err := os.Open(fmt.Sprintf("/proc/%d/root", b.Init.PID))
+	if err != nil || !b.Init.Alive() {
+		_ = root.Close()
+		return errBoxGone
+	}
+	defer root.Close()
+	return Rooted(root, do)
+}
+
+// Rooted runs do with a folder as the root of its paths. That holds only on do's own goroutine.
+func Rooted(root *os.File, do func() error) error {
+	return Apart(func() error {
+		if err := unix.Unshare(unix.CLONE_FS); err != nil {
+			return err
+		}
+		if err := unix.Fchdir(int(root.Fd())); err != nil {
+			return err
+		}
+		if err := unix.Chroot("."); err != nil {
+			return err
+		}
+		return do()
+	})
+}
+
+// OpenNetwork opens the network namespace of a process, which then lasts until the file is closed.
+func (id Identity) OpenNetwork() (*os.File, error) {
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", id.PID))
+	if err == nil && !id.Alive() { // Its PID may be another's by now.
+		return nil, errors.Join(os.ErrProcessDone, namespace.Close())
+	}
+	return namespace, err
+}
+
+// InNetwork runs do in the network namespace of a process. That holds only on do's own goroutine.
+func (id Identity) InNetwork(do func() error) error {
+	namespace, err := id.OpenNetwork()
+	if err != nil {
+		return err
+	}
+	defer namespace.Close()
+	return Apart(func() error {
+		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
+			return err
+		}
+		return do()
+	})
+}
+
+// Apart runs do on a thread of its own, which ends afterwards. So do may change that thread's root, user or namespace.
+func Apart(do func() error) error {
+	outcome := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != os.Getpid() {
+			outcome <- do()
+			return
+		}
+		// The first thread cannot end, and is the one that /proc/self describes.
+		defer runtime.UnlockOSThread()
+		outcome <- Apart(do)
+	}()
+	return <-outcome
+}
+
+// enter starts a command in its container. The tree's leader is the command itself. On a terminal it is runc,
+// which stays to relay the container's terminal.
+func (r *Reaper) enter(command Command, options Options) (*Tree, error) {
+	box := command.Box
+	spec, err := writeProcessSpec(command, options.Terminal)
+	if err != nil {
+		return nil, err
+	}
+	defer spec.Close()
+	pidFile := filepath.Join(box.Notes, rand.Text())
+	defer os.Remove(pidFile)
+	args := []string{
+		"runc", "--root", box.State, "exec", "--process", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), spec.Fd()),
+		"--pid-file", pidFile,
+	}
+	if !options.Terminal {
+		args = append(args, "--detach")
+	}
+
+	r.expect(+1)
+	defer r.expect(-1)
+	options.Tag = cmp.Or(options.Tag, NewTag()) // Nothing else ties orphans in a container to their tree.
+	tree, err := r.Start(Command{
+		Setting: Setting{Dir: "/", Env: []string{}},
+		Path:    box.Runc,
+		Args:    append(args, box.ID),
+	}, options)
+	if err != nil {
+		return nil, err
+	}
+	tree.boxed = true
+	const patience = time.Minute
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if options.Terminal {
+		awaitFile(ctx, pidFile, tree.exited)
+		return tree, nil
+	}
+	select {
+	case <-tree.exited:
+	case <-ctx.Done():
+		tree.Wait(Stop{}.Now())
+		return nil, fmt.Errorf("runc has not started it within %s", patience)
+	}
+	// Without a PID, the tree ends as runc did, which has said why on the command's stderr.
+	text, _ := os.ReadFile(pidFile)
+	if pid, err := strconv.Atoi(string(text)); err == nil && tree.exit.Code == 0 {
+		r.relead(tree, pid)
+	}
+	return tree, nil
+}
+
+// awaitFile returns once a file exists, or will not.
+func awaitFile(ctx context.Context, path string, never <-chan struct{}) {
+	for _, err := os.Stat(path); err != nil; _, err = os.Stat(path) {
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-never:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// writeProcessSpec describes a command for runc. That stays in memory, since its environment may hold secrets.
+func writeProcessSpec(command Command, terminal bool) (*os.File, error) {
+	spec := command.OCISpec(command.Box.Bounds, command.Args)
+	spec.Terminal = terminal
+	file, _, err := MemoryFile(spec)
+	return file, err
+}
+
+// MemoryFile returns a file that is on no disk and holds a value as JSON. Its offset is at the start.
+func MemoryFile(value any) (_ *os.File, size int, _ error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, 0, err
+	}
+	fd, err := unix.MemfdCreate("belay", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, 0, err
+	}
+	file := os.NewFile(uintptr(fd), "memfd")
+	if _, err := file.WriteAt(data, 0); err != nil {
+		return nil, 0, errors.Join(err, file.Close())
+	}
+	return file, len(data), nil
+}
+
+// OCISpec describes a process for a container's runtime. It takes the capabilities and limits from base.
+func (s Setting) OCISpec(base specs.Process, args []string) *specs.Process {
+	base.Args = args
+	base.Env = s.Env
+	base.Cwd = s.Dir
+	base.User = specs.User{} // Root.
+	if u := s.User; u != nil {
+		base.User = specs.User{UID: u.UID, GID: u.GID, AdditionalGids: u.Groups}
+	}
+	return &base
+}
+
+// expect counts the commands that runc is about to leave to this process, whose exits may come before their PIDs.
+func (r *Reaper) expect(more int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expected += more
+	if r.expected == 0 {
+		clear(r.early)
+	}
+}
+
+// relead makes the process that runc has left behind the leader of runc's tree.
+func (r *Reaper) relead(tree *Tree, pid int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if exit := r.early[pid]; exit != nil {
+		tree.Leader.PID = pid
+		tree.exit = exit
+	} else if leader, err := Identify(pid); err == nil {
+		tree.Leader = leader
+		tree.exit = nil
+		tree.exited = make(chan struct{})
+	}
+}

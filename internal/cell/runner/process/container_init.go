@@ -1,0 +1,114 @@
+package process
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// AwaitInit is Tree.Wait for a container's first process, which takes all the others with it. A Stop
+// that has no Signal sends groupSignal to its process group. It leaves the exit to whoever started the container,
+// and reports whether the process outlasted the time that its stop allowed.
+func (id Identity) AwaitInit(stops <-chan Stop, groupSignal syscall.Signal) (killed bool) {
+	exited, cancel := context.WithCancel(context.Background())
+	go func() {
+		defer cancel()
+		_ = id.AwaitExit(exited)
+	}()
+	var stop Stop
+	select {
+	case stop = <-stops:
+	case <-exited.Done():
+		return false
+	}
+	if stop.Signal != 0 {
+		killed = id.cascadeInit(stop) && id.Alive()
+		id.KillInit()
+		return killed
+	}
+	if stop.Terminate && id.Alive() {
+		_ = unix.Kill(-id.PID, groupSignal)
+		_ = unix.Kill(-id.PID, unix.SIGCONT)
+		if id.deaf(groupSignal) && id.childless() { // There is nothing to wait for.
+			stop.KillAt = time.Time{}
+		}
+	}
+	select {
+	case <-exited.Done():
+	case <-time.After(time.Until(stop.KillAt)):
+		killed = !stop.KillAt.IsZero() && id.Alive()
+		id.KillInit()
+	}
+	return killed
+}
+
+// KillInit ends a container, and returns once all its processes have gone.
+func (id Identity) KillInit() {
+	id.Signal(unix.SIGKILL)
+	_ = id.AwaitExit(context.Background())
+}
+
+// cascadeInit returns once there is nothing to wait for, or at the stop's KillAt. It reports whether the time ran out.
+func (id Identity) cascadeInit(stop Stop) (late bool) {
+	c := newCascade(id, stop)
+	// Linux spares a container's first process a signal that it has no handler for, and its exit would kill the
+	// others. So in place of dying it is suspended, and its children are treated as orphans.
+	m := readManner(id)
+	suspended := m.shell && !m.caught.has(stop.Signal) || id.deaf(stop.Signal)
+	if suspended {
+		id.Signal(unix.SIGSTOP)
+	} else if c.begin() {
+		awaitAny([]Identity{id}, time.Until(stop.KillAt))
+		return id.Alive()
+	}
+	c.follow(func() ([]entry, error) {
+		table, err := readTable()
+		left := members(table, Root{Leader: id}, -1, nil)
+		return slices.DeleteFunc(left, func(e entry) bool { return suspended && e.Identity == id }), err
+	})
+	return !time.Now().Before(stop.KillAt)
+}
+
+// deaf reports whether a process has no handler for a signal. Linux does not deliver such a signal to a container's
+// first process.
+func (id Identity) deaf(signal syscall.Signal) bool {
+	return id.inEveryThread(func(dir string) bool {
+		status, err := os.ReadFile(dir + "status")
+		// A thread that waits for a signal shows it as unblocked meanwhile.
+		place, _ := os.ReadFile(dir + "wchan")
+		return err == nil && !heeds(status, signal) && !bytes.Contains(place, []byte("sigtimedwait"))
+	})
+}
+
+func (id Identity) childless() bool {
+	return id.inEveryThread(func(dir string) bool {
+		children, err := os.ReadFile(dir + "children")
+		return err == nil && len(children) == 0
+	})
+}
+
+func (id Identity) inEveryThread(holds func(dir string) bool) bool {
+	threads, err := listNumbers(fmt.Sprintf("/proc/%d/task", id.PID))
+	for _, thread := range threads {
+		if !holds(fmt.Sprintf("/proc/%d/task/%d/", id.PID, thread)) {
+			return false
+		}
+	}
+	return err == nil
+}
+
+// heeds reads from a thread's status whether it catches, blocks or ignores a signal.
+func heeds(status []byte, signal syscall.Signal) bool {
+	for _, name := range []string{"SigCgt", "SigBlk", "SigIgn"} {
+		if set, err := parseSignalSet(status, name); err != nil || set.has(signal) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,87 @@
+package cell
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/cell/volumes"
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// This file has the rules for a plain process whose spec names no user.
+
+// defaultUser is empty for the cell's own.
+func (a *agent) defaultUser(spec *model.Spec) string {
+	if !spec.HasV2Defaults() {
+		return ""
+	}
+	return a.DefaultUser
+}
+
+// unnamedUser finds whom an instance runs as, and that user's home. It is nil for the cell's own. A member stays
+// the owner of its volume, since its data may name that user, as PostgreSQL's does.
+func (a *agent) unnamedUser(o order) (user *process.User, home string, err error) {
+	if name := a.defaultUser(o.spec); name != "" {
+		user, home, err = process.LookupUser(name)
+	}
+	if err != nil {
+		return nil, "", fmt.Errorf("its cell's --default-user is no longer valid: %w", err)
+	}
+	volume := o.assignment.GetMember().GetVolume()
+	if volume == "" || !o.spec.HasV2Defaults() || os.Geteuid() != 0 {
+		return user, home, nil
+	}
+	switch owner := a.volumes.Owner(volume); {
+	case owner == "" || owner == volumes.OwnerOf(user):
+		return user, home, nil
+	case owner == volumes.OwnerOf(nil):
+		return nil, "", nil
+	default:
+		return process.LookupUser(owner)
+	}
+}
+
+// rootMemberApps names the apps of the members that have stayed root for their volumes' sake.
+func (a *agent) rootMemberApps() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	apps := map[string]bool{}
+	for _, in := range a.instances {
+		if n := in.running.Load(); n != nil && n.KeptRoot {
+			apps[in.App] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(apps))
+}
+
+// owns reports whether a user owns a folder and can reach it. A system account often does not own its home.
+func owns(user *process.User, dir string) bool {
+	var stat syscall.Stat_t
+	return syscall.Stat(dir, &stat) == nil && stat.Uid == user.UID && user.Barrier(dir) == ""
+}
+
+// blameUser names the default user in the report of an instance whose output speaks of permissions. The manifest
+// does not show that user, so the cause would be hard to find.
+func blameUser(report *apiv1.InstanceReport, n note) {
+	denied := func(text string) bool { return strings.Contains(strings.ToLower(text), "permission denied") }
+	succeeded := report.ExitCode != nil && report.GetExitCode() == 0
+	if n.UnnamedUser && !succeeded && (denied(report.GetReason()) || slices.ContainsFunc(report.GetOutput(), denied)) {
+		report.Reason += fmt.Sprintf("; it has no `user`, so it runs as %q: give that user access, or set `user`",
+			n.Setting.User.Name)
+	}
+}
+
+// dropsRoot reports whether this process is root, and a default user is someone else.
+func dropsRoot(defaultUser string) bool {
+	if defaultUser == "" || os.Geteuid() != 0 {
+		return false
+	}
+	user, _, err := process.LookupUser(defaultUser)
+	return err == nil && user != nil && user.UID != 0
+}

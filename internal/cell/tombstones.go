@@ -1,0 +1,77 @@
+package cell
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+)
+
+// spentPerFile bounds each of the two files. When the newer is full, it replaces the older.
+const spentPerFile = 50_000
+
+// spent remembers the IDs that the cell has spawned and the keys of the tasks that it has run, after their
+// markers have gone. A store that has gone back asks for them again.
+type spent struct {
+	path string
+	// writing orders the appends, and mu guards the sets, so that no reader waits for the disk.
+	writing      sync.Mutex
+	mu           sync.Mutex
+	newer, older map[string]bool
+}
+
+func openSpent(path string) (*spent, error) {
+	s := &spent{path: path, newer: map[string]bool{}, older: map[string]bool{}}
+	for path, names := range map[string]map[string]bool{path: s.newer, path + ".old": s.older} {
+		text, err := os.ReadFile(path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for name := range strings.FieldsSeq(string(text)) {
+			names[name] = true
+		}
+	}
+	return s, nil
+}
+
+func (s *spent) has(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.newer[name] || s.older[name]
+}
+
+// add returns once the name is on the disk.
+func (s *spent) add(name string) error {
+	file, err := s.append(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+func (s *spent) append(name string) (*os.File, error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	s.mu.Lock()
+	full := len(s.newer) >= spentPerFile
+	if full {
+		s.older, s.newer = s.newer, map[string]bool{}
+	}
+	s.newer[name] = true
+	s.mu.Unlock()
+	if full {
+		if err := os.Rename(s.path, s.path+".old"); err != nil {
+			return nil, err
+		}
+	}
+	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	// The break comes first, so that a line which a crash has torn spoils no other.
+	if _, err := file.WriteString("\n" + name); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
