@@ -26,8 +26,8 @@ type database interface {
 	Image(ctx context.Context) (state.Image, error)
 }
 
-// backups hold the records in memory and read the sources chunk by chunk, so that a slow caller keeps no
-// transaction open.
+// backups returns the function that writes a backup. It holds the records in memory and reads the sources chunk by
+// chunk, so that a slow caller keeps no transaction open.
 func (s *server) backups(store database, sources *uploads.Store) api.Backups {
 	return func(ctx context.Context, to io.Writer) error {
 		var image state.Image
@@ -105,10 +105,10 @@ func RestoreFolder(ctx context.Context, dir string, image state.Image, replace b
 		return "", fmt.Errorf("%w\nIf it is beyond use, move %s* out of the folder, and restore again", err, StoreFile)
 	}
 	name = "the store " + path
-	if err := errors.Join(refusal(name, store.Restore(ctx, image, replace)), store.Close()); err != nil {
+	if err := errors.Join(restoreError(name, store.Restore(ctx, image, replace)), store.Close()); err != nil {
 		return name, err
 	}
-	return name, os.RemoveAll(filepath.Join(dir, sharedFile))
+	return name, os.RemoveAll(filepath.Join(dir, databaseMarker))
 }
 
 // RestoreDatabase puts an image into a PostgreSQL database, and returns its name.
@@ -118,10 +118,10 @@ func RestoreDatabase(ctx context.Context, url string, image state.Image, replace
 		return "", err
 	}
 	defer store.Close()
-	return store.String(), refusal(store.String(), store.Restore(ctx, image, replace))
+	return store.String(), restoreError(store.String(), store.Restore(ctx, image, replace))
 }
 
-func refusal(name string, err error) error {
+func restoreError(name string, err error) error {
 	advice := ""
 	if _, leased := errors.AsType[*sqlstore.LeasedError](err); leased {
 		advice = fmt.Sprintf("; stop all of its servers first, and give one that was killed %s to lose its lease",

@@ -3,13 +3,18 @@ package server
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/client"
+	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/diego/records"
+	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/sqlstore/pgtest"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -84,7 +89,8 @@ func TestAServerLeavesADatabaseThatHasGotAnotherKey(t *testing.T) {
 	must(t, err)
 	defer db.Close(t.Context())
 	_, err = db.Exec(t.Context(),
-		`UPDATE belay_lease SET holder = '', expires_at = '-infinity'; ALTER TABLE belay_lease ADD CONSTRAINT frozen CHECK (holder = '')`)
+		`UPDATE belay_lease SET holder = '', expires_at = '-infinity';
+		ALTER TABLE belay_lease ADD CONSTRAINT frozen CHECK (holder = '')`)
 	must(t, err)
 	_, err = RestoreDatabase(t.Context(), url, image, true)
 	must(t, err)
@@ -94,5 +100,46 @@ func TestAServerLeavesADatabaseThatHasGotAnotherKey(t *testing.T) {
 	must(t, err)
 	if err := server.wait(); err == nil || !strings.Contains(err.Error(), "the database has been replaced") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAServerWithoutTheBBSAPIKeepsDiegosRecordsThroughABackup(t *testing.T) {
+	c := Config{Dir: t.TempDir(), KeyFile: filepath.Join(t.TempDir(), "key")}
+	server := launch(t, c)
+	must(t, server.failure)
+	image := backUp(t, dial(t, server.Config), c.KeyFile)
+	key, err := seal.ReadFile(c.KeyFile)
+	must(t, err)
+	desired, domain := &diego.DesiredLRP{ProcessGuid: "web", Instances: 1}, &diego.Domain{Name: "apps"}
+	slot := &diego.Slot{ProcessGuid: "web", Ordinary: &diego.ActualLRP{
+		State:                "RUNNING",
+		ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{InstanceGuid: "i", CellId: "x"},
+	}}
+	for place, record := range map[state.Key]proto.Message{
+		{Kind: records.KindDesired, Name: "web"}: desired,
+		{Kind: records.KindSlot, Name: "web/a0"}: slot,
+		{Kind: records.KindDomain, Name: "apps"}: domain,
+	} {
+		value, err := proto.Marshal(record)
+		must(t, err)
+		image.Rows = append(image.Rows, key.SealRows([]state.Row{{Key: place, Value: value}})...)
+	}
+
+	for range 2 {
+		must(t, server.stop())
+		c.Dir = t.TempDir()
+		_, err = RestoreFolder(t.Context(), c.Dir, image, false)
+		must(t, err)
+		server = launch(t, c)
+		must(t, server.failure)
+		image = backUp(t, dial(t, server.Config), c.KeyFile)
+	}
+	must(t, server.stop())
+	s := load(t, c)
+	if !proto.Equal(records.Desired.Get(s, "web"), desired) || !proto.Equal(records.Domains.Get(s, "apps"), domain) {
+		t.Error("the desired LRP or the domain is lost")
+	}
+	if got := slices.Collect(records.SlotsOn(s, "x")); len(got) != 1 || !proto.Equal(got[0], slot) {
+		t.Errorf("the cell has %v, want %v", got, slot)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
@@ -15,18 +16,18 @@ import (
 const (
 	// leaseTerm is how long after a leader's last renewal another may take over.
 	leaseTerm = 6 * time.Second
-	// leaseMargin is how much sooner than that a leader stands down by itself. Commits do not rest on it:
+	// leaseMargin is how much sooner than that a leader steps down by itself. Commits do not rest on it:
 	// the epoch fences them.
 	leaseMargin = time.Second
 	renewEvery  = time.Second
 	// pollEvery is how soon a follower notices a free lease.
 	pollEvery = 250 * time.Millisecond
-	// electionPatience is how long a call waits for there to be a leader.
-	electionPatience = leaseTerm + time.Second
-	// mostFailures is how many writes in a row may fail, while the lease is renewed, before a leader resigns.
-	mostFailures = 3
-	// standAside is how long it then leaves the lease to the others.
-	standAside = 4 * pollEvery
+	// electionTimeout is how long a call waits for there to be a leader.
+	electionTimeout = leaseTerm + time.Second
+	// maxWriteFailures is how many writes in a row may fail, while the lease is renewed, before a leader resigns.
+	maxWriteFailures = 3
+	// resignPause is how long it then leaves the lease to the others.
+	resignPause = 4 * pollEvery
 )
 
 // role is what a server does for as long as one leader lasts: it leads, follows, or with none waits.
@@ -35,19 +36,19 @@ type role struct {
 	ctx    context.Context
 	end    context.CancelFunc
 	done   sync.WaitGroup
-	// heldUntil is when this server must stand down, if it leads, and standDown sees to that.
+	// heldUntil is when this server must step down, if it leads. The timer stepDown makes it do so.
 	heldUntil atomic.Pointer[time.Time]
-	standDown *time.Timer
+	stepDown  *time.Timer
 	// failures counts a leader's writes that have failed since the last that did not.
 	failures atomic.Int32
 }
 
-// takePart campaigns until ctx ends, and leads or follows as the lease says.
-func (s *server) takePart(ctx context.Context, store *sqlstore.Postgres) {
+// runElections campaigns until ctx ends, and leads or follows as the lease says.
+func (s *server) runElections(ctx context.Context, store *sqlstore.Postgres) {
 	var roles sync.WaitGroup
 	var current *role
 	for outage := false; ctx.Err() == nil; {
-		asked := time.Now()
+		requestedAt := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, leaseTerm-leaseMargin)
 		leader, err := store.Campaign(attempt, s.Addresses[0], leaseTerm)
 		cancel()
@@ -65,25 +66,22 @@ func (s *server) takePart(ctx context.Context, store *sqlstore.Postgres) {
 		case outage && current != nil:
 			current.failures.Store(0) // No other server would have done better.
 		case outage:
-		case leader.Self && current != nil && current.failures.Load() >= mostFailures:
+		case leader.Self && current != nil && current.failures.Load() >= maxWriteFailures:
 			s.Log.Error("this server cannot write to the database, so it resigns")
 			current.end()
 			current.failures.Store(0)
 			resign(ctx, store)
-			pause = standAside
+			pause = resignPause
 		default:
 			if current == nil || current.leader != leader || current.ctx.Err() != nil {
-				current = s.takeRole(ctx, &roles, store, current, leader, asked)
+				current = s.takeRole(ctx, &roles, store, current, leader, requestedAt)
 			}
-			current.renewed(asked)
+			current.renewed(requestedAt)
 			if leader.Self {
 				pause = renewEvery
 			}
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		wait.For(ctx, pause)
 	}
 
 	roles.Wait()
@@ -91,9 +89,9 @@ func (s *server) takePart(ctx context.Context, store *sqlstore.Postgres) {
 }
 
 func resign(ctx context.Context, store *sqlstore.Postgres) {
-	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseMargin)
+	resigning, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseMargin)
 	defer cancel()
-	_ = store.Resign(parting) // Otherwise the lease runs out.
+	_ = store.Resign(resigning) // Otherwise the lease runs out.
 }
 
 // takeRole ends the last role, and begins the next once that has stopped. Neither holds up the renewals.
@@ -103,13 +101,13 @@ func (s *server) takeRole(
 	store *sqlstore.Postgres,
 	last *role,
 	leader sqlstore.Leader,
-	asked time.Time,
+	requestedAt time.Time,
 ) *role {
 	r := &role{leader: leader}
 	r.ctx, r.end = context.WithCancel(ctx)
 	if leader.Self {
-		r.standDown = time.AfterFunc(leaseTerm, r.end)
-		r.renewed(asked)
+		r.stepDown = time.AfterFunc(leaseTerm, r.end)
+		r.renewed(requestedAt)
 	}
 	if last != nil {
 		last.end()
@@ -125,9 +123,9 @@ func (s *server) takeRole(
 		switch {
 		case leader.Self:
 			s.Log.Info("this server leads")
-			err = s.lead(r.ctx, ledStore{store, s, r}, r.held)
+			err = s.lead(r.ctx, leaderStore{store, s, r}, r.held)
 			if err != nil && r.ctx.Err() == nil {
-				r.failures.Store(mostFailures)
+				r.failures.Store(maxWriteFailures)
 			}
 			if ctx.Err() == nil {
 				s.Log.Warn("this server no longer leads")
@@ -146,14 +144,14 @@ func (s *server) takeRole(
 	return r
 }
 
-// ledStore is the database as a leader uses it. It counts the writes that fail.
-type ledStore struct {
+// leaderStore is the database as a leader uses it. It counts the writes that fail.
+type leaderStore struct {
 	*sqlstore.Postgres
 	server *server
 	role   *role
 }
 
-func (l ledStore) Take(ctx context.Context, each func(state.Row) error) (head state.Head, _ error) {
+func (l leaderStore) Take(ctx context.Context, each func(state.Row) error) (head state.Head, _ error) {
 	// It may have been emptied while this server ran.
 	err := checkDatabaseNotLost(ctx, l.server.Dir, l.Postgres)
 	if err == nil {
@@ -165,7 +163,7 @@ func (l ledStore) Take(ctx context.Context, each func(state.Row) error) (head st
 	return head, err
 }
 
-func (l ledStore) Commit(ctx context.Context, batch state.Batch) error {
+func (l leaderStore) Commit(ctx context.Context, batch state.Batch) error {
 	err := l.Postgres.Commit(ctx, batch)
 	if err != nil {
 		l.role.failures.Add(1)
@@ -177,19 +175,19 @@ func (l ledStore) Commit(ctx context.Context, batch state.Batch) error {
 
 // leaveIfRekeyed ends a server that slept through a restore of another cluster's backup. It could never lead,
 // and would keep the lease from those that can.
-func (s *server) leaveIfRekeyed(ctx context.Context, store seal.Lock) {
+func (s *server) leaveIfRekeyed(ctx context.Context, store seal.KeyStore) {
 	if id, err := store.KeyID(ctx); err == nil && id != "" && id != s.key.ID().String() {
 		s.fail(fmt.Errorf("the database has been replaced, and is no longer encrypted with this server's key %s; "+
 			"start it again with the new --key-file", s.key.ID()))
 	}
 }
 
-// renewed counts a leader's term from when it asked, which is no later than when the database granted it.
-func (r *role) renewed(asked time.Time) {
-	if r.standDown != nil {
-		until := asked.Add(leaseTerm - leaseMargin)
+// renewed counts a leader's term from its request, which is no later than when the database granted it.
+func (r *role) renewed(requestedAt time.Time) {
+	if r.stepDown != nil {
+		until := requestedAt.Add(leaseTerm - leaseMargin)
 		r.heldUntil.Store(&until)
-		r.standDown.Reset(time.Until(until))
+		r.stepDown.Reset(time.Until(until))
 	}
 }
 

@@ -27,12 +27,12 @@ func newEventLog(log *slog.Logger) *eventLog {
 func levelOf(e *model.Event) slog.Level {
 	subject, what, _ := strings.Cut(e.Type, ".")
 	switch {
-	case subject == "certificate" || subject == "store": // Those who see to them log more than the event has.
+	case subject == "certificate" || subject == "store": // Their own packages log more than the event has.
 		return slog.LevelDebug
 	case what == "lost" || what == "crashed" || what == "failed" || what == "killed":
 		return slog.LevelWarn
-	case subject == "cell" || subject == "router" || subject == "secret" || subject == "token" && e.Actor != nil ||
-		subject == "operation" && what != "started":
+	case subject == "cell", subject == "router", subject == "secret",
+		subject == "token" && e.Actor != nil, subject == "operation" && what != "started":
 		return slog.LevelInfo
 	default:
 		return slog.LevelDebug

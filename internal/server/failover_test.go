@@ -55,8 +55,8 @@ func launchPair(t *testing.T, leaderURL, followerURL string) *client.Client {
 func TestWritesFollowThePrimary(t *testing.T) {
 	t.Parallel()
 	for name, form := range map[string]string{
-		"primary first": "postgres://belay@%[1]s,%[2]s/postgres",
-		"standby first, with target_session_attrs": "postgres://belay@%[2]s,%[1]s/postgres?target_session_attrs=primary",
+		"primary first":                    "postgres://belay@%[1]s,%[2]s/postgres",
+		"standby first, with an attribute": "postgres://belay@%[2]s,%[1]s/postgres?target_session_attrs=primary",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -81,8 +81,8 @@ func TestWritesFollowThePrimary(t *testing.T) {
 				if err := setSecret(ctx, admin, fmt.Sprint("after-read-only-", time.Now().UnixNano())); err != nil {
 					return err
 				}
-				if one.SQL(
-					`SELECT count(*) FROM belay_records WHERE encode(name, 'escape') LIKE 'after-read-only-%'`) == "0" {
+				const count = `SELECT count(*) FROM belay_records WHERE encode(name, 'escape') LIKE 'after-read-only-%'`
+				if one.SQL(count) == "0" {
 					return errors.New("it went to the old one")
 				}
 				return nil

@@ -10,11 +10,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"strings"
+	"net/url"
 	"sync/atomic"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/auth"
@@ -22,8 +20,8 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// forwardedHeader marks a call that a server has passed on, so that it is never passed on again, and says
-// on whose word: the caller's own token, or the server's.
+// forwardedHeader marks a call that a server has passed on, so that it is never passed on again. Its value says
+// what authorizes the call: the caller's own token, or the server's certificate.
 const (
 	forwardedHeader = "Belay-Forwarded"
 	forCaller       = "caller"
@@ -42,20 +40,16 @@ func (s *server) follow(ctx context.Context, store *sqlstore.Postgres, address s
 	if value == nil {
 		return errors.New("the leader has yet to make the certificate authority")
 	}
-	value, err = s.key.OpenRow(state.Row{Key: key, Value: value})
+	authority, err := s.key.OpenRecord(state.Row{Key: key, Value: value})
 	if err != nil {
 		return err
 	}
-	authority := new(model.Authority)
-	if err := proto.Unmarshal(value, authority); err != nil {
-		return fmt.Errorf("the stored certificate authority is damaged: %w", err)
-	}
-	issuer, err := auth.NewIssuer(authority, s.Addresses)
+	issuer, err := auth.NewIssuer(authority.(*model.Authority), s.Addresses)
 	if err != nil {
 		return err
 	}
 
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: electionPatience}, Config: issuer.ClientConfig()}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: electionTimeout}, Config: issuer.ClientConfig()}
 	dialer.Config.NextProtos = []string{"h2"}
 	f := forwarder{address: address, log: s.Log, transport: &http.Transport{
 		Protocols: new(http.Protocols), DisableCompression: true,
@@ -70,11 +64,11 @@ func (s *server) follow(ctx context.Context, store *sqlstore.Postgres, address s
 	}}
 	f.transport.Protocols.SetHTTP2(true)
 	defer f.transport.CloseIdleConnections()
-	s.front.set(&leader{
+	s.dispatcher.set(&leader{
 		ctx:        ctx,
 		issuer:     issuer,
-		api:        f.passOn("", forCaller),
-		bbs:        f.passOn(peerBBS, forPeer),
+		api:        f.forwardHandler("", forCaller),
+		bbs:        f.forwardHandler(peerBBS, forPeer),
 		adminToken: f.adminToken,
 	})
 	<-ctx.Done()
@@ -87,19 +81,23 @@ type forwarder struct {
 	log       *slog.Logger
 }
 
-func (f forwarder) passOn(prefix, word string) func(http.ResponseWriter, *http.Request) bool {
+func (f forwarder) forwardHandler(prefix, authorizedBy string) func(http.ResponseWriter, *http.Request) bool {
 	errorLog := slog.NewLogLogger(f.log.Handler(), slog.LevelDebug)
 	return func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Header.Get(forwardedHeader) != "" {
-			return false // Its sender takes this server for the leader, which it may be about to become.
+			return false // Its sender thinks that this server leads, which it may be about to.
 		}
 		body, answered := &untouchedBody{from: r.Body}, true
 		(&httputil.ReverseProxy{
 			Transport: f.transport, FlushInterval: -1, ErrorLog: errorLog,
 			Rewrite: func(p *httputil.ProxyRequest) {
-				p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.Path, p.Out.URL.RawPath = "https", f.address,
-					prefix+r.URL.Path, ""
-				p.Out.Header.Set(forwardedHeader, word)
+				p.Out.URL = &url.URL{
+					Scheme:   "https",
+					Host:     f.address,
+					Path:     prefix + r.URL.Path,
+					RawQuery: p.Out.URL.RawQuery,
+				}
+				p.Out.Header.Set(forwardedHeader, authorizedBy)
 				p.SetXForwarded()
 				if p.Out.Body != nil {
 					p.Out.Body = body
@@ -138,20 +136,6 @@ func (b *untouchedBody) Close() error {
 func (f forwarder) adminToken(ctx context.Context, last string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+f.address+peerAdminToken,
-		strings.NewReader(last))
-	if err != nil {
-		return "", err
-	}
-	request.Header.Set(forwardedHeader, forPeer)
-	response, err := f.transport.RoundTrip(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(response.Body, maxTokenBytes))
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the server at %s answered %s", f.address, response.Status)
-	}
-	return string(text), err
+	token, err := callPeer(ctx, f.transport, http.MethodPost, f.address+peerAdminToken, last)
+	return string(token), err
 }

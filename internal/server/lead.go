@@ -3,12 +3,12 @@ package server
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
-	"strings"
+	"slices"
 	"sync"
 
 	"github.com/belay-run/belay/internal/diego/bbs"
+	"github.com/belay-run/belay/internal/platform/vitals"
 	"github.com/belay-run/belay/internal/server/api"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
@@ -28,7 +28,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	sources := uploads.New(store, s.key, writer, s.Log)
 	events := newEventLog(s.Log)
 	writer.Observe(events.observe)
-	writer.Observe(s.figures.observe)
+	writer.Observe(s.counters.observe)
 	if s.Metrics != nil {
 		defer s.Metrics.Add(api.NewCensus(writer, controller).Collect)()
 	}
@@ -40,10 +40,10 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	parts.Go(func() { events.run(ctx) })
 	parts.Go(func() { writer.KeepChecking(ctx) })
 	parts.Go(func() { sources.KeepCollecting(ctx) })
-	hold := s.newHolder(writer, controller, guest)
-	parts.Go(func() { hold.announce(ctx, s.Log) })
-	parts.Go(func() { hold.afterHold(ctx, func() { s.keepCertificates(ctx, writer, controller) }) })
-	parts.Go(func() { hold.afterHold(ctx, func() { bbs.RunCallbacks(ctx, writer, s.BBS.calling(), s.Log) }) })
+	hold := s.newHoldWatcher(writer, controller, guest)
+	parts.Go(func() { hold.logHold(ctx, s.Log) })
+	parts.Go(func() { hold.afterHold(ctx, func() { s.runACME(ctx, writer, controller) }) })
+	parts.Go(func() { hold.afterHold(ctx, func() { bbs.RunCallbacks(ctx, writer, s.BBS.clientTLS(), s.Log) }) })
 
 	authority, err := auth.EnsureAuthority(ctx, writer)
 	if err != nil {
@@ -72,49 +72,22 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	diego := bbs.Handler(writer, controller, guest, s.Log)
 	native := api.Handler(writer, controller, s.backups(store, sources), sources, s.Log,
 		api.WithCalls(s.calls), api.WithExaminer(s.examiner(store, l.issuer)), api.WithServers(s.serverAddresses()))
-	l.api, l.bbs = whileHeld(withPeers(hold.hearing(native), diego, l)), whileHeld(diego)
-	s.figures.terms.Add(1)
-	s.figures.leading.Store(writer)
-	defer s.figures.leading.Store(nil)
-	s.front.set(l)
+	l.api, l.bbs = whileHeld(withPeers(hold.endOnKnownMachine(native), diego, l)), whileHeld(diego)
+	s.counters.terms.Add(1)
+	s.counters.leading.Store(writer)
+	defer s.counters.leading.Store(nil)
+	s.dispatcher.set(l)
 	<-ctx.Done()
 	return nil
 }
 
-// What only other servers may call, on the API's listener.
-const (
-	peerPrefix     = "/peer/"
-	peerBBS        = peerPrefix + "bbs"
-	peerAdminToken = peerPrefix + "admin-token"
-	maxTokenBytes  = 1024
-)
-
-// fromPeer is false for a call that a server only passes on for the API: its certificate then vouches for nothing.
-func fromPeer(r *http.Request) bool {
-	return len(r.TLS.VerifiedChains) > 0 && r.Header.Get(forwardedHeader) == forPeer
-}
-
-func withPeers(native, diego http.Handler, l *leader) http.Handler {
-	peers := http.NewServeMux()
-	peers.Handle(peerBBS+"/", http.StripPrefix(peerBBS, diego))
-	peers.HandleFunc("POST "+peerAdminToken, func(w http.ResponseWriter, r *http.Request) {
-		last, _ := io.ReadAll(io.LimitReader(r.Body, maxTokenBytes)) // One that is cut short is no longer good.
-		token, err := l.adminToken(r.Context(), string(last))
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
+// serverAddresses lists, for the cells' firewalls, this machine's addresses and those of the other servers.
+func (s *server) serverAddresses() func() []string {
+	own := vitals.Addresses()
+	return func() []string {
+		if others := s.others.Load(); others != nil {
+			return slices.Concat(own, *others)
 		}
-		w.Header().Set("Content-Type", "text/plain")
-		_, _ = io.WriteString(w, token)
-	})
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case !strings.HasPrefix(r.URL.Path, peerPrefix):
-			native.ServeHTTP(w, r)
-		case fromPeer(r):
-			peers.ServeHTTP(w, r)
-		default:
-			http.Error(w, "this is only for the cluster's servers", http.StatusForbidden)
-		}
-	})
+		return own
+	}
 }

@@ -23,10 +23,11 @@ type serveError struct {
 
 func (e *serveError) Error() string { return fmt.Sprintf("serve on %s: %v", e.address, e.cause) }
 
-// complaints takes those of net/http. Most are failed handshakes, which any port scan or health check causes.
-type complaints struct{ log *slog.Logger }
+// httpErrorLog takes the errors that net/http logs. Most are failed handshakes, which any port scan or health check
+// causes.
+type httpErrorLog struct{ log *slog.Logger }
 
-func (c complaints) Write(line []byte) (int, error) {
+func (c httpErrorLog) Write(line []byte) (int, error) {
 	text := strings.TrimSpace(string(line))
 	if strings.HasPrefix(text, "http: panic") || strings.HasPrefix(text, "http2: panic") {
 		c.log.Error("a call panicked, which is a bug in belay", "error", text)
@@ -52,7 +53,7 @@ func serve(
 		ReadHeaderTimeout: 30 * time.Second,
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          stdlog.New(complaints{log}, "", 0),
+		ErrorLog:          stdlog.New(httpErrorLog{log}, "", 0),
 	}
 	served := make(chan error, 1)
 	go func() { served <- web.ServeTLS(listener, "", "") }()

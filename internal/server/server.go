@@ -44,7 +44,7 @@ type Config struct {
 	Listener net.Listener
 	// Addresses are where clients reach the listener. Other servers use the first.
 	Addresses []string
-	// BBS is nil if the BBS API is off. What came through it is looked after all the same.
+	// BBS is nil if the BBS API is off. The apps and tasks that came through it keep running.
 	BBS *BBS
 	// UnrouteDelay is how long routers that follow the BBS API get to drop an instance.
 	UnrouteDelay time.Duration
@@ -60,14 +60,14 @@ type Config struct {
 // server is one run of a server.
 type server struct {
 	Config
-	front *front
-	key   *seal.Key
+	dispatcher *dispatcher
+	key        *seal.Key
 	// fail ends the run, with a cause that Run returns.
 	fail  func(error)
 	parts sync.WaitGroup
 
-	figures figures
-	calls   *api.Calls
+	counters counters
+	calls    *api.Calls
 	// issuer is the one that the API serves with, and others the other servers' addresses. Both are nil at first.
 	issuer atomic.Pointer[auth.Issuer]
 	others atomic.Pointer[[]string]
@@ -100,7 +100,7 @@ func Run(parent context.Context, c Config) (err error) {
 	defer context.AfterFunc(parent, cancel)()
 	var first sync.Once
 	var failure error
-	s := &server{Config: c, front: newFront(), calls: api.NewCalls(), fail: func(err error) {
+	s := &server{Config: c, dispatcher: newDispatcher(), calls: api.NewCalls(), fail: func(err error) {
 		if err != nil && ctx.Err() == nil {
 			first.Do(func() { failure = err })
 		}
@@ -122,7 +122,7 @@ func Run(parent context.Context, c Config) (err error) {
 		defer store.Close()
 		s.parts.Go(func() { s.fail(adviseOnDamage(s.lead(ctx, store, func() bool { return true }), c.Dir)) })
 	} else {
-		shared, err = sqlstore.ReachPostgres(ctx, c.Database)
+		shared, err = sqlstore.ConnectPostgres(ctx, c.Database)
 		if err != nil {
 			return err
 		}
@@ -130,7 +130,7 @@ func Run(parent context.Context, c Config) (err error) {
 		if err := s.joinDatabase(ctx, keyFile, shared); err != nil {
 			return err
 		}
-		s.parts.Go(func() { s.takePart(ctx, shared) })
+		s.parts.Go(func() { s.runElections(ctx, shared) })
 	}
 	s.fail(s.open(ctx, shared))
 	s.parts.Wait()
@@ -139,7 +139,7 @@ func Run(parent context.Context, c Config) (err error) {
 
 // openSQLite opens the data folder's store, and sets the server's key.
 func (s *server) openSQLite(ctx context.Context, keyFile seal.KeyFile) (*sqlstore.SQLite, error) {
-	if err := checkNotShared(s.Dir); err != nil {
+	if err := checkNoDatabaseMarker(s.Dir); err != nil {
 		return nil, err
 	}
 	if err := checkFileNotLost(ctx, s.Dir); err != nil {
@@ -172,27 +172,27 @@ func (s *server) joinDatabase(ctx context.Context, keyFile seal.KeyFile, store *
 	if err := checkFirstSharedStart(ctx, s.Dir, s.key, store); err != nil {
 		return err
 	}
-	return markShared(s.Dir, store.String())
+	return writeDatabaseMarker(s.Dir, store.String())
 }
 
-// keepCertificates is a part of leading.
-func (s *server) keepCertificates(ctx context.Context, writer *state.Writer, controller *control.Controller) {
+// runACME is a part of leading.
+func (s *server) runACME(ctx context.Context, writer *state.Writer, controller *control.Controller) {
 	store := certs.Store{Writer: writer, Routers: controller.Machines.Routers}
 	acme.Run(ctx, store, acme.Config{Account: s.ACME, Taken: s.Listener.Addr().(*net.TCPAddr), Log: s.Log})
 }
 
-// open serves, once there is a leader, until ctx ends. Shared is nil for a server that is alone.
+// open serves, once there is a leader, until ctx ends. shared is nil for a server that is alone.
 func (s *server) open(ctx context.Context, shared *sqlstore.Postgres) error {
-	leader, err := s.front.await(ctx, nil)
+	leader, err := s.dispatcher.await(ctx, nil)
 	if err != nil {
 		return err
 	}
 	s.issuer.Store(leader.issuer)
 	s.parts.Go(func() {
-		s.fail(serve(ctx, s.Listener, leader.issuer.ServerConfig(), s.withVitals(s.front.api()), s.Log))
+		s.fail(serve(ctx, s.Listener, leader.issuer.ServerConfig(), s.withVitals(s.dispatcher.api()), s.Log))
 	})
 	if s.BBS != nil {
-		s.parts.Go(func() { s.fail(serve(ctx, s.BBS.Listener, s.BBS.TLS.serving(), s.front.bbs(), s.Log)) })
+		s.parts.Go(func() { s.fail(serve(ctx, s.BBS.Listener, s.BBS.TLS.serverTLS(), s.dispatcher.bbs(), s.Log)) })
 	}
-	return s.keepClientFile(ctx, leader.issuer, shared)
+	return s.runClientFile(ctx, leader.issuer, shared)
 }

@@ -101,10 +101,9 @@ func TestEveryCallChecksItsToken(t *testing.T) {
 	forged, _ := token.Parse(config.Token)
 	machine := token.New(forged.Authority)
 	forged.Secret = machine.Secret
-	if _, err := admin.Machines.Enrol(t.Context(),
-		&apiv1.EnrolRequest{Name: "m", TokenId: machine.ID, TokenDigest: machine.Digest()}); err != nil {
-		t.Fatal(err)
-	}
+	_, err := admin.Machines.Enrol(t.Context(),
+		&apiv1.EnrolRequest{Name: "m", TokenId: machine.ID, TokenDigest: machine.Digest()})
+	must(t, err)
 	role := func(role apiv1.TokenRole, apps ...string) string {
 		return grant(t, admin, &apiv1.CreateTokenRequest{Role: role, Apps: apps})
 	}
@@ -234,23 +233,23 @@ func TestTheClientFileIsPrivateAndOutlastsARestart(t *testing.T) {
 	}
 }
 
-func TestAClientLeavesADeadServerAndShunsAStrangeOne(t *testing.T) {
+func TestAClientSkipsADeadServerAndRefusesAnotherClusters(t *testing.T) {
 	dead, stop := start(t, t.TempDir())
 	stop()
-	strange, _ := start(t, t.TempDir())
+	other, _ := start(t, t.TempDir())
 	own, _ := start(t, t.TempDir())
 
 	c := dial(t, client.Config{
-		Addresses: slices.Concat(dead.Addresses, strange.Addresses, own.Addresses),
+		Addresses: slices.Concat(dead.Addresses, other.Addresses, own.Addresses),
 		Token:     own.Token,
 	})
 	if _, err := c.Cluster.ListApps(t.Context(), &apiv1.ListAppsRequest{}); err != nil {
 		t.Error(err)
 	}
-	_, err := dial(t, client.Config{Addresses: strange.Addresses, Token: own.Token}).Cluster.ListApps(t.Context(),
+	_, err := dial(t, client.Config{Addresses: other.Addresses, Token: own.Token}).Cluster.ListApps(t.Context(),
 		&apiv1.ListAppsRequest{})
 	if !errors.Is(err, client.ErrOtherCluster) || client.Transient(err) {
-		t.Errorf("a strange server gave %v", err)
+		t.Errorf("another cluster's server gave %v", err)
 	}
 	_, err = dial(t, dead).Cluster.ListApps(t.Context(), &apiv1.ListAppsRequest{})
 	if !client.Transient(err) ||

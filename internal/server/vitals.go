@@ -1,13 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -27,9 +26,8 @@ import (
 
 const (
 	// peerVitals is the one call that a follower answers itself.
-	peerVitals     = peerPrefix + "vitals"
-	maxVitalsBytes = 1 << 20
-	peerPatience   = 3 * time.Second
+	peerVitals  = peerPrefix + "vitals"
+	peerTimeout = 3 * time.Second
 )
 
 func (s *server) vitals(ctx context.Context) *apiv1.Vitals {
@@ -75,7 +73,7 @@ func lastExpiry(bundle []byte) (last time.Time) {
 	return last
 }
 
-// withVitals answers the leader's question before the front would pass it back there.
+// withVitals answers the leader's question before the dispatcher would pass it back there.
 func (s *server) withVitals(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != peerVitals || !fromPeer(r) {
@@ -99,7 +97,7 @@ func (s *server) examiner(store database, own *auth.Issuer) api.Examiner {
 			Vitals:  v,
 			Skew:    &apiv1.Skew{},
 		}}
-		shared, ok := store.(ledStore)
+		shared, ok := store.(leaderStore)
 		if !ok {
 			return servers, nil
 		}
@@ -133,37 +131,21 @@ func examinePeer(ctx context.Context, config *tls.Config, peer *apiv1.Examined) 
 }
 
 func askPeer(ctx context.Context, config *tls.Config, address string) (*apiv1.Vitals, error) {
-	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+peerVitals, nil)
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set(forwardedHeader, forPeer)
-	response, err := (&http.Transport{
-		TLSClientConfig:     config,
-		DisableKeepAlives:   true,
-		TLSHandshakeTimeout: 2 * peerPatience,
-	}).RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("it answered %s", response.Status)
-	}
-	data, err := io.ReadAll(io.LimitReader(response.Body, maxVitalsBytes))
+	transport := &http.Transport{TLSClientConfig: config, DisableKeepAlives: true, TLSHandshakeTimeout: 2 * peerTimeout}
+	data, err := callPeer(ctx, transport, http.MethodGet, address+peerVitals, "")
 	v := new(apiv1.Vitals)
-	return v, errors.Join(err, proto.Unmarshal(data, v))
+	return v, cmp.Or(err, proto.Unmarshal(data, v))
 }
 
 func examineDatabase(ctx context.Context, store *sqlstore.Postgres) *apiv1.Database {
-	ctx, cancel := context.WithTimeout(ctx, peerPatience)
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	asked := time.Now()
 	d, err := store.Durability(ctx)
 	if err != nil {
-		return &apiv1.Database{Name: store.String(), Problem: err.Error(), Unreachable: !sqlstore.Refused(err)}
+		return &apiv1.Database{Name: store.String(), Problem: err.Error(), Unreachable: !sqlstore.PermissionDenied(err)}
 	}
 	now := timestamppb.New(d.Now)
 	return &apiv1.Database{

@@ -53,8 +53,8 @@ func TestTheIndexFollowsTheSlots(t *testing.T) {
 		s, want := writer.Snapshot(), map[string][]*diego.Slot{}
 		for slot := range records.Slots.List(s, "") {
 			for _, held := range []*diego.ActualLRP{slot.Ordinary, slot.Evacuating, slot.Suspect} {
-				if cell := held.GetActualLrpInstanceKey().GetCellId(); cell != "" &&
-					!slices.Contains(want[cell], slot) {
+				cell := held.GetActualLrpInstanceKey().GetCellId()
+				if cell != "" && !slices.Contains(want[cell], slot) {
 					want[cell] = append(want[cell], slot)
 				}
 			}

@@ -53,7 +53,7 @@ func TestABackupInFormat1StillOpens(t *testing.T) {
 	data, file, key := golden(t)
 	image, err := file.Open(t.Context(), key, nil)
 	must(t, err)
-	writer, err := state.Open(t.Context(), key.Store(rehearsal{image}), slog.New(slog.DiscardHandler))
+	writer, err := state.Open(t.Context(), key.Store(dryRunStore{image}), slog.New(slog.DiscardHandler))
 	must(t, err)
 	s := writer.Snapshot()
 	if s.App("web") == nil || string(s.Secret("password").GetValue()) != "hunter2" || s.Authority() == nil ||

@@ -31,7 +31,7 @@ func encodeContents(image state.Image, taken time.Time) []byte {
 }
 
 func decodeContents(contents []byte) (image state.Image, taken time.Time, ok bool) {
-	f := fields{rest: contents}
+	f := fieldReader{rest: contents}
 	image.KeyID, taken = string(f.bytes()), time.Unix(int64(f.number()), 0)
 	image.Head = state.Head{History: string(f.bytes()), Epoch: f.number(), Seq: f.number(), EventSeq: f.number()}
 	for n := f.number(); n > 0 && !f.broken; n-- {
@@ -46,29 +46,29 @@ func decodeContents(contents []byte) (image state.Image, taken time.Time, ok boo
 	return image, taken, f.whole()
 }
 
-// fields reads values in turn. One that is not there reads as zero, and is noticed at the end.
-type fields struct {
+// fieldReader reads values in turn. One that is not there reads as zero, and is noticed at the end.
+type fieldReader struct {
 	rest   []byte
 	broken bool
 }
 
-func (f *fields) number() uint64 {
+func (f *fieldReader) number() uint64 {
 	value, n := protowire.ConsumeVarint(f.rest)
 	f.skip(n)
 	return value
 }
 
-func (f *fields) bytes() []byte {
+func (f *fieldReader) bytes() []byte {
 	value, n := protowire.ConsumeBytes(f.rest)
 	f.skip(n)
 	return value
 }
 
-func (f *fields) skip(n int) {
+func (f *fieldReader) skip(n int) {
 	if n < 0 {
 		f.broken, n = true, len(f.rest)
 	}
 	f.rest = f.rest[n:]
 }
 
-func (f *fields) whole() bool { return !f.broken && len(f.rest) == 0 }
+func (f *fieldReader) whole() bool { return !f.broken && len(f.rest) == 0 }

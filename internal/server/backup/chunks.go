@@ -10,8 +10,6 @@ import (
 	"io"
 	"iter"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/state"
@@ -26,33 +24,18 @@ const (
 )
 
 // Uploads lists the records of an image that have blobs, in the order in which a backup has those.
-func Uploads(key *seal.Key, image state.Image) ([]*model.Upload, error) {
-	var uploads []*model.Upload
-	for _, row := range image.Rows {
-		if row.Kind != state.KindUpload {
-			continue
-		}
-		upload := new(model.Upload)
-		value, err := key.OpenRow(row)
-		if err == nil {
-			err = proto.Unmarshal(value, upload)
-		}
+func Uploads(key *seal.Key, image state.Image) (uploads []*model.Upload, _ error) {
+	for _, row := range image.RowsOf(state.KindUpload) {
+		record, err := key.OpenRecord(row)
 		if err != nil {
 			return nil, err
 		}
-		uploads = append(uploads, upload)
+		uploads = append(uploads, record.(*model.Upload))
 	}
 	return uploads, nil
 }
 
-func countUploads(image state.Image) (n int) {
-	for _, row := range image.Rows {
-		if row.Kind == state.KindUpload {
-			n++
-		}
-	}
-	return n
-}
+func countUploads(image state.Image) int { return len(image.RowsOf(state.KindUpload)) }
 
 func writeChunks(to io.Writer, chunks iter.Seq2[state.Chunk, error]) error {
 	sum := sha256.New()
@@ -100,7 +83,7 @@ func readValue(in io.Reader) ([]byte, error) {
 	}
 	n := binary.BigEndian.Uint32(length)
 	if n > maxChunkBytes {
-		return nil, fmt.Errorf("%w: its parts do not add up", errDamaged)
+		return nil, errMalformed
 	}
 	return readFull(in, n)
 }

@@ -2,9 +2,8 @@ package backup
 
 import (
 	"bufio"
-	"bytes"
 	"io"
-	"slices"
+	"reflect"
 
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -12,15 +11,7 @@ import (
 // SameCluster reports whether two images are of one cluster. That needs no key: a cluster's authority is stored once,
 // and a restore keeps it as it was sealed.
 func SameCluster(a, b state.Image) bool {
-	return a.KeyID == b.KeyID && bytes.Equal(authorityOf(a), authorityOf(b))
-}
-
-func authorityOf(image state.Image) []byte {
-	i := slices.IndexFunc(image.Rows, func(row state.Row) bool { return row.Kind == state.KindAuthority })
-	if i < 0 {
-		return nil
-	}
-	return image.Rows[i].Value
+	return a.KeyID == b.KeyID && reflect.DeepEqual(a.RowsOf(state.KindAuthority), b.RowsOf(state.KindAuthority))
 }
 
 // SameCluster reports whether another backup is of this one's cluster. It reads none of the other's sources.

@@ -3,7 +3,8 @@
 // Without the key, a file can be checked for damage and summed up. With it, a file opens only if no record,
 // event or chunk was changed, added or left out. The values stay sealed as they were in the store.
 //
-// It imports state and seal, and does no I/O beyond the readers and writers that it is given.
+// It does no I/O beyond the readers and writers that it is given. Write and Open load the records as a server would, so
+// their caller must import every package that registers a kind of record, as package server does.
 package backup
 
 import (
@@ -31,10 +32,11 @@ const (
 
 // The errors of this package follow a file's name in a sentence.
 var (
-	errNoBackup = errors.New("is not a belay backup")
-	errDamaged  = errors.New("is damaged")
-	errChecksum = fmt.Errorf("%w: its checksum does not match", errDamaged)
-	errAltered  = fmt.Errorf("%w: it was altered after it was written", errDamaged)
+	errNoBackup  = errors.New("is not a belay backup")
+	errDamaged   = errors.New("is damaged")
+	errChecksum  = fmt.Errorf("%w: its checksum does not match", errDamaged)
+	errMalformed = fmt.Errorf("%w: its parts do not add up", errDamaged)
+	errAltered   = fmt.Errorf("%w: it was altered after it was written", errDamaged)
 )
 
 func wrap(format uint64, body []byte) []byte {

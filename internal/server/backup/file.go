@@ -12,10 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
-	"github.com/belay-run/belay/internal/core/model"
-	_ "github.com/belay-run/belay/internal/diego/records" // A backup may hold Diego's records.
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -29,7 +26,8 @@ func Write(ctx context.Context, to io.Writer, key *seal.Key, image state.Image, 
 	if err := check(ctx, key, image); err != nil {
 		return fmt.Errorf("the store is not fit to back up: %w", err)
 	}
-	if _, err := to.Write(encode(key, image, taken)); err != nil || formatOf(image) == plainFormat {
+	_, err := to.Write(encode(key, image, taken))
+	if err != nil || formatOf(image) == plainFormat {
 		return err
 	}
 	return writeChunks(to, image.Chunks)
@@ -87,13 +85,13 @@ func readStart(in *bufio.Reader) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	parts := fields{rest: start.body}
+	parts := fieldReader{rest: start.body}
 	contents := parts.bytes()
 	f := &File{digest: sha256.Sum256(contents), proof: parts.bytes(), chunksAt: start.size}
 	var ok bool
 	f.image, f.Taken, ok = decodeContents(contents)
 	if !ok || !parts.whole() || start.format != formatOf(f.image) {
-		return nil, fmt.Errorf("%w: its parts do not add up", errDamaged)
+		return nil, errMalformed
 	}
 	return f, nil
 }
@@ -136,11 +134,8 @@ func (f *File) Open(ctx context.Context, key *seal.Key, reopen Reopen) (state.Im
 
 func check(ctx context.Context, key *seal.Key, image state.Image) error {
 	for i, sealed := range image.Events {
-		seq, event := image.EventsAfter()+1+uint64(i), new(model.Event)
-		value, err := key.OpenEvent(sealed)
-		if err == nil {
-			err = proto.Unmarshal(value, event)
-		}
+		seq := image.EventsAfter() + 1 + uint64(i)
+		event, err := key.OpenEvent(sealed)
 		if err != nil {
 			return fmt.Errorf("event %d is damaged: %w", seq, err)
 		}
@@ -148,14 +143,14 @@ func check(ctx context.Context, key *seal.Key, image state.Image) error {
 			return fmt.Errorf("event %d stands where %d should", event.Seq, seq)
 		}
 	}
-	_, err := state.Open(ctx, key.Store(rehearsal{image}), slog.New(slog.DiscardHandler))
+	_, err := state.Open(ctx, key.Store(dryRunStore{image}), slog.New(slog.DiscardHandler))
 	return err
 }
 
-// rehearsal is a store that a writer can load, and that keeps nothing.
-type rehearsal struct{ image state.Image }
+// dryRunStore is a store that a writer can load, and that keeps nothing.
+type dryRunStore struct{ image state.Image }
 
-func (r rehearsal) Take(_ context.Context, each func(state.Row) error) (state.Head, error) {
+func (r dryRunStore) Take(_ context.Context, each func(state.Row) error) (state.Head, error) {
 	for _, row := range r.image.Rows {
 		if err := each(row); err != nil {
 			return state.Head{}, err
@@ -164,6 +159,6 @@ func (r rehearsal) Take(_ context.Context, each func(state.Row) error) (state.He
 	return r.image.Head, nil
 }
 
-func (rehearsal) Commit(context.Context, state.Batch) error { return nil }
+func (dryRunStore) Commit(context.Context, state.Batch) error { return nil }
 
-func (rehearsal) Events(context.Context, uint64, int) ([][]byte, error) { return nil, nil }
+func (dryRunStore) Events(context.Context, uint64, int) ([][]byte, error) { return nil, nil }

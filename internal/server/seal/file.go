@@ -12,8 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/belay-run/belay/internal/platform/textfile"
 )
 
 // maxFileBytes keeps a wrong path, such as a device's, from being read without end.
@@ -29,8 +28,10 @@ func ReadFile(path string) (*Key, error) {
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
-		data, err = io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileBytes),
-			unicode.BOMOverride(transform.Nop)))
+		data, err = io.ReadAll(io.LimitReader(file, maxFileBytes))
+	}
+	if err == nil {
+		data, err = textfile.Decode(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the key file %s: %w", path, withoutPath(err))
@@ -49,7 +50,7 @@ func withoutPath(err error) error {
 	return err
 }
 
-// parse passes over comments and all spacing, which editors and mail change. Its errors never quote the text.
+// parse ignores comments and all spacing, which editors and mail change. Its errors never quote the text.
 func parse(text string) (*Key, error) {
 	var words []string
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == '\r' }) {

@@ -1,7 +1,8 @@
 // Package seal encrypts what a cluster stores, under the key in its key file.
 //
 // Every record, event and chunk is sealed, whatever its kind, so nobody has to decide what is secret. A value
-// opens only with its key and in its place. The kinds, names and sizes of records stay readable.
+// opens only with its key and in its place: the cipher's associated data names the record or chunk that it was sealed
+// as. The kinds, names and sizes of records stay readable.
 //
 // It imports state for the shape of a store, and knows no database.
 package seal

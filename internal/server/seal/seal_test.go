@@ -71,8 +71,8 @@ func TestAKeyFileReadsHoweverItWasSaved(t *testing.T) {
 	windows := strings.ReplaceAll(fileComment+digits+"\n", "\n", "\r\n")
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	for _, text := range []string{
-		digits, digits + "\n\n", windows, "\ufeff" + windows, wide, "  " + strings.ToUpper(digits[:32]) + "\n\t" +
-			digits[32:] + " # ours",
+		digits, digits + "\n\n", windows, "\ufeff" + windows, wide,
+		"  " + strings.ToUpper(digits[:32]) + "\n\t" + digits[32:] + " # ours",
 		base64.StdEncoding.EncodeToString(secret[:]) + "\n", base64.URLEncoding.EncodeToString(secret[:]),
 	} {
 		if key, err := read(t, text); err != nil || key.ID() != NewKey(secret).ID() {
@@ -103,13 +103,13 @@ func TestABadKeyFileIsNamedAndNotQuoted(t *testing.T) {
 
 // overtaken is a new store in which a rival gets in just before each claim.
 type overtaken struct {
-	Lock
+	KeyStore
 	rival func()
 }
 
 func (o overtaken) ClaimKey(ctx context.Context, id string) (string, error) {
 	o.rival()
-	return o.Lock.ClaimKey(ctx, id)
+	return o.KeyStore.ClaimKey(ctx, id)
 }
 
 func TestOfTwoKeysForANewStoreTheFirstWins(t *testing.T) {

@@ -1,9 +1,13 @@
 package seal
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -53,18 +57,31 @@ func (k *Key) OpenRow(row state.Row) ([]byte, error) {
 	return value, nil
 }
 
-// OpenEvent returns a stored event as it was given.
-func (k *Key) OpenEvent(sealed []byte) ([]byte, error) { return k.Open(eventPlace, sealed) }
+// OpenRecord returns the record in a stored row.
+func (k *Key) OpenRecord(row state.Row) (_ proto.Message, err error) {
+	row.Value, err = k.OpenRow(row)
+	if err != nil {
+		return nil, err
+	}
+	return state.Decode(row)
+}
+
+// OpenEvent returns a stored event.
+func (k *Key) OpenEvent(sealed []byte) (*model.Event, error) {
+	value, err := k.Open(eventPlace, sealed)
+	event := new(model.Event)
+	return event, cmp.Or(err, proto.Unmarshal(value, event))
+}
 
 // Store returns a store that keeps its values in another, sealed.
-func (k *Key) Store(inner state.Store) state.Store { return store{k, inner} }
+func (k *Key) Store(inner state.Store) state.Store { return sealedStore{k, inner} }
 
-type store struct {
+type sealedStore struct {
 	key   *Key
 	inner state.Store
 }
 
-func (s store) Take(ctx context.Context, each func(state.Row) error) (state.Head, error) {
+func (s sealedStore) Take(ctx context.Context, each func(state.Row) error) (state.Head, error) {
 	return s.inner.Take(ctx, func(row state.Row) (err error) {
 		row.Value, err = s.key.OpenRow(row)
 		if err != nil {
@@ -74,18 +91,18 @@ func (s store) Take(ctx context.Context, each func(state.Row) error) (state.Head
 	})
 }
 
-func (s store) Commit(ctx context.Context, batch state.Batch) error {
+func (s sealedStore) Commit(ctx context.Context, batch state.Batch) error {
 	batch.Rows, batch.Events = s.key.SealRows(batch.Rows), s.key.SealEvents(batch.Events)
 	return s.inner.Commit(ctx, batch)
 }
 
-func (s store) Events(ctx context.Context, after uint64, limit int) ([][]byte, error) {
+func (s sealedStore) Events(ctx context.Context, after uint64, limit int) ([][]byte, error) {
 	events, err := s.inner.Events(ctx, after, limit)
 	if err != nil {
 		return nil, err
 	}
 	for i, sealed := range events {
-		events[i], err = s.key.OpenEvent(sealed)
+		events[i], err = s.key.Open(eventPlace, sealed)
 		if err != nil {
 			return nil, fmt.Errorf("an event after %d is damaged: %w", after, err)
 		}

@@ -8,8 +8,8 @@ import (
 	"os"
 )
 
-// Lock is a store's memory of which key it is sealed with.
-type Lock interface {
+// KeyStore is the part of a store that remembers which key it is sealed with.
+type KeyStore interface {
 	// KeyID is empty for a new store.
 	KeyID(ctx context.Context) (string, error)
 	// ClaimKey gives the store a key if it has none, and returns the ID of the one that it has afterwards.
@@ -34,8 +34,8 @@ func Find(path string) (KeyFile, error) {
 
 // Unlock returns the key if it is the store's. A new store takes the first key that it is offered, for which
 // a missing file is created. A refusal changes nothing.
-func (f KeyFile) Unlock(ctx context.Context, lock Lock) (*Key, error) {
-	wanted, err := lock.KeyID(ctx)
+func (f KeyFile) Unlock(ctx context.Context, store KeyStore) (*Key, error) {
+	wanted, err := store.KeyID(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("ask the store for its key's ID: %w", err)
 	}
@@ -59,7 +59,7 @@ func (f KeyFile) Unlock(ctx context.Context, lock Lock) (*Key, error) {
 	}
 	if wanted == "" {
 		// After an error the store may depend on the file, so it stays.
-		wanted, err = lock.ClaimKey(ctx, key.id.String())
+		wanted, err = store.ClaimKey(ctx, key.id.String())
 		if err != nil {
 			return nil, fmt.Errorf("give the store its key's ID: %w", err)
 		}

@@ -12,9 +12,9 @@ import (
 
 const (
 	putChunk       = `INSERT INTO chunks VALUES ($1, $2, $3)`
-	putSharedChunk = `INSERT INTO belay_chunks SELECT $1::text, $2::integer, $3::bytea WHERE ` + durably
-	// removedAtOnce keeps each statement short, since a commit to SQLite may have to wait for it.
-	removedAtOnce = 8
+	putSharedChunk = `INSERT INTO belay_chunks SELECT $1::text, $2::integer, $3::bytea WHERE ` + syncCommit
+	// removeBatch keeps each statement short, since a commit to SQLite may have to wait for it.
+	removeBatch = 8
 )
 
 // writeBulk takes its turn on the writer's connection, which hands over faster than the file's lock would.
@@ -35,9 +35,14 @@ func (s *SQLite) PutChunk(ctx context.Context, c state.Chunk) error {
 }
 
 // Chunk implements state.Blobs.
-func (s *SQLite) Chunk(ctx context.Context, blob string, seq int32) (value []byte, err error) {
-	err = s.reads.QueryRowContext(ctx, `SELECT value FROM chunks WHERE blob = $1 AND seq = $2`, blob, seq).Scan(&value)
-	if errors.Is(err, sql.ErrNoRows) {
+func (s *SQLite) Chunk(ctx context.Context, blob string, seq int32) ([]byte, error) {
+	return valueOrNil(s.reads.QueryRowContext(ctx, `SELECT value FROM chunks WHERE blob = $1 AND seq = $2`, blob, seq))
+}
+
+// valueOrNil reads the row of either driver, if there is one.
+func valueOrNil(row pgx.Row) (value []byte, err error) {
+	err = row.Scan(&value)
+	if errors.Is(err, sql.ErrNoRows) { // pgx's own error wraps this one.
 		return nil, nil
 	}
 	return value, err
@@ -60,7 +65,7 @@ func (s *SQLite) RemoveBlob(ctx context.Context, blob string, head state.Head) e
 		removed, err := s.writeBulk(ctx, `
 			DELETE FROM chunks WHERE rowid IN (SELECT rowid FROM chunks WHERE blob = $1 LIMIT $2)
 			AND EXISTS (SELECT 1 FROM head WHERE history = $3 AND epoch = $4)`,
-			blob, removedAtOnce, head.History, head.Epoch)
+			blob, removeBatch, head.History, head.Epoch)
 		if removed == 0 {
 			return err
 		}
@@ -76,12 +81,8 @@ func (p *Postgres) PutChunk(ctx context.Context, c state.Chunk) error {
 }
 
 // Chunk implements state.Blobs.
-func (p *Postgres) Chunk(ctx context.Context, blob string, seq int32) (value []byte, err error) {
-	err = p.bulk.QueryRow(ctx, `SELECT value FROM belay_chunks WHERE blob = $1 AND seq = $2`, blob, seq).Scan(&value)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, nil
-	}
-	return value, err
+func (p *Postgres) Chunk(ctx context.Context, blob string, seq int32) ([]byte, error) {
+	return valueOrNil(p.bulk.QueryRow(ctx, `SELECT value FROM belay_chunks WHERE blob = $1 AND seq = $2`, blob, seq))
 }
 
 // CountChunks implements state.Blobs.

@@ -22,7 +22,7 @@ func TestOnlyThePresentWriterRemovesABlob(t *testing.T) {
 		must(t, blobs.PutChunk(t.Context(), state.Chunk{Blob: "replaced", Value: []byte("x")}))
 		image := sample("key")
 		image.Chunks = func(yield func(state.Chunk, error) bool) {
-			for seq := range int32(2*removedAtOnce + 1) {
+			for seq := range int32(2*removeBatch + 1) {
 				_ = yield(state.Chunk{Blob: "a", Seq: seq, Value: []byte("x")}, nil) &&
 					yield(state.Chunk{Blob: "b", Seq: seq, Value: []byte("x")}, nil)
 			}

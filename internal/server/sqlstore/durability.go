@@ -15,8 +15,8 @@ type Durability struct {
 	Now                                         time.Time
 }
 
-// Refused reports whether an error is the database's own answer to a user who lacks a privilege.
-func Refused(err error) bool {
+// PermissionDenied reports whether an error is the database's own answer to a user who lacks a privilege.
+func PermissionDenied(err error) bool {
 	const insufficientPrivilege = "42501"
 	return hasCode(err, insufficientPrivilege)
 }

@@ -31,10 +31,8 @@ func (s *SQLite) Image(ctx context.Context) (state.Image, error) {
 // Image reads the whole store as of one commit, while the writer carries on.
 func (p *Postgres) Image(ctx context.Context) (state.Image, error) {
 	var image state.Image
-	err := pgx.BeginTxFunc(ctx, p.pool, pgx.TxOptions{
-		IsoLevel:   pgx.RepeatableRead,
-		AccessMode: pgx.ReadOnly,
-	}, func(tx pgx.Tx) error {
+	options := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
+	err := pgx.BeginTxFunc(ctx, p.pool, options, func(tx pgx.Tx) error {
 		err := tx.QueryRow(ctx, `SELECT key_id, history, epoch, seq, event_seq FROM belay_head`).
 			Scan(&image.KeyID, &image.Head.History, &image.Head.Epoch, &image.Head.Seq, &image.Head.EventSeq)
 		if err != nil {

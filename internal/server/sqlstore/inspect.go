@@ -2,11 +2,9 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 
@@ -62,14 +60,20 @@ func inspect(path string, look func(*SQLite) error) error {
 	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
 		return nil
 	}
-	settings := "mode=ro&_pragma=busy_timeout(5000)"
+	settings := readOnly
 	if _, err := os.Stat(path + "-wal"); errors.Is(err, fs.ErrNotExist) {
 		settings = "mode=ro&immutable=1" // No server has it open, and a reader would leave side files behind.
 	}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: settings}).String())
+	return readSQLite(path, settings, look)
+}
+
+const readOnly = "mode=ro&_pragma=busy_timeout(5000)"
+
+func readSQLite(path, settings string, look func(*SQLite) error) error {
+	db, err := openFile(path, settings)
 	if err == nil {
 		defer db.Close()
-		err = look(&SQLite{reads: db})
+		err = look(&SQLite{reads: db, writes: db})
 	}
 	if err != nil {
 		return fmt.Errorf("the store %s: %w", path, err)

@@ -2,18 +2,16 @@ package sqlstore
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
-	"net/url"
 )
 
-// KeyID implements seal.Lock.
+// KeyID implements seal.KeyStore.
 func (s *SQLite) KeyID(ctx context.Context) (id string, err error) {
 	err = s.writes.QueryRowContext(ctx, `SELECT key_id FROM head`).Scan(&id)
 	return id, err
 }
 
-// ClaimKey implements seal.Lock.
+// ClaimKey implements seal.KeyStore.
 func (s *SQLite) ClaimKey(ctx context.Context, id string) (string, error) {
 	if _, err := s.writes.ExecContext(ctx, `UPDATE head SET key_id = $1 WHERE key_id = ''`, id); err != nil {
 		return "", err
@@ -21,15 +19,16 @@ func (s *SQLite) ClaimKey(ctx context.Context, id string) (string, error) {
 	return s.KeyID(ctx)
 }
 
-// KeyID implements seal.Lock.
+// KeyID implements seal.KeyStore.
 func (p *Postgres) KeyID(ctx context.Context) (id string, err error) {
 	err = p.pool.QueryRow(ctx, `SELECT key_id FROM belay_head`).Scan(&id)
 	return id, err
 }
 
-// ClaimKey implements seal.Lock.
+// ClaimKey implements seal.KeyStore.
 func (p *Postgres) ClaimKey(ctx context.Context, id string) (string, error) {
-	if _, err := p.pool.Exec(ctx, `UPDATE belay_head SET key_id = $1 WHERE key_id = '' AND `+durably, id); err != nil {
+	_, err := p.pool.Exec(ctx, `UPDATE belay_head SET key_id = $1 WHERE key_id = '' AND `+syncCommit, id)
+	if err != nil {
 		return "", err
 	}
 	return p.KeyID(ctx)
@@ -37,25 +36,17 @@ func (p *Postgres) ClaimKey(ctx context.Context, id string) (string, error) {
 
 // PeekSQLite returns the ID of the key of the store at an absolute path, which a server may be using. It
 // neither makes nor migrates one.
-func PeekSQLite(ctx context.Context, path string) (id string, err error) {
-	db, err := sql.Open("sqlite", (&url.URL{
-		Scheme:   "file",
-		Path:     path,
-		RawQuery: "mode=ro&_pragma=busy_timeout(5000)",
-	}).String())
-	if err == nil {
-		defer db.Close()
-		id, err = (&SQLite{writes: db}).KeyID(ctx)
-	}
-	if err != nil {
-		return "", fmt.Errorf("the store %s: %w", path, err)
-	}
-	return id, nil
+func PeekSQLite(ctx context.Context, path string) (id string, _ error) {
+	err := readSQLite(path, readOnly, func(s *SQLite) (err error) {
+		id, err = s.KeyID(ctx)
+		return err
+	})
+	return id, err
 }
 
 // PeekPostgres is PeekSQLite for a database's URL.
 func PeekPostgres(ctx context.Context, database string) (string, error) {
-	p, err := ReachPostgres(ctx, database)
+	p, err := ConnectPostgres(ctx, database)
 	if err != nil {
 		return "", err
 	}

@@ -24,7 +24,7 @@ func (p *Postgres) Campaign(ctx context.Context, address string, term time.Durat
 	err := p.lease.QueryRow(ctx, `
 		WITH won AS (
 			UPDATE belay_lease SET holder = $1, address = $2, expires_at = clock_timestamp() + $3::interval
-			WHERE (holder = $1 OR expires_at <= clock_timestamp()) AND `+durably+`
+			WHERE (holder = $1 OR expires_at <= clock_timestamp()) AND `+syncCommit+`
 			RETURNING holder, address
 		)
 		SELECT * FROM won
@@ -54,6 +54,7 @@ func (p *Postgres) Announce(ctx context.Context, address string) ([]string, erro
 		), gone AS (
 			DELETE FROM belay_servers WHERE address <> $1 AND seen_at < now() - interval '1 day'
 		)
-		SELECT address FROM belay_servers WHERE address <> $1 AND seen_at >= now() - interval '1 day' ORDER BY address`, address)
+		SELECT address FROM belay_servers WHERE address <> $1 AND seen_at >= now() - interval '1 day'
+		ORDER BY address`, address)
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }

@@ -24,8 +24,8 @@ var (
 	errMoved    = errors.New("another host has become the database's primary")
 )
 
-// link is the connections of every pool to one host. They end together: what has happened to one has most likely
-// happened to all, and finding that out for each in turn would take too long.
+// link is the connections of every pool to one host. They are closed together: when one has failed, the others most
+// likely have too, and finding that out for each in turn would take too long.
 type link struct {
 	host
 	ctx context.Context
@@ -83,8 +83,8 @@ func socketOf(conn *pgx.Conn) *socket {
 	return raw.(*socket)
 }
 
-// linked keeps a pool from handing out a connection whose link has ended.
-func linked(_ context.Context, conn *pgx.Conn) (bool, error) {
+// linkAlive keeps a pool from handing out a connection whose link has ended.
+func linkAlive(_ context.Context, conn *pgx.Conn) (bool, error) {
 	return socketOf(conn).link.ctx.Err() == nil, nil
 }
 
@@ -113,7 +113,7 @@ func (t tracer) TraceQueryEnd(_ context.Context, _ *pgx.Conn, data pgx.TraceQuer
 }
 
 func (tracer) TraceRelease(_ *pgxpool.Pool, data pgxpool.TraceReleaseData) {
-	socketOf(data.Conn).asked.Store(false)
+	socketOf(data.Conn).inUse.Store(false)
 }
 
 func hasCode(err error, code string) bool {

@@ -28,8 +28,7 @@ type NewerError struct{ Found, Known int64 }
 
 func (e *NewerError) Error() string {
 	return fmt.Sprintf("it is in format %d, from a newer belay, and this one reads up to format %d; "+
-		"run the newer belay",
-		e.Found, e.Known)
+		"run the newer belay", e.Found, e.Known)
 }
 
 func newProvider(

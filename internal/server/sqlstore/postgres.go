@@ -25,13 +25,15 @@ const (
 	bulkConnections = 4
 )
 
-// durably is true, and makes its transaction wait at least for the local disk, as every setting but off does.
+// syncCommit is true, and makes its transaction wait at least for the local disk, as every setting but off does.
 // A setting of the session's would stay behind in a pooler's backend, for another client.
-const durably = `CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END`
+const syncCommit = `CASE current_setting('synchronous_commit')
+	WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END`
 
 // beginWriting begins a transaction of several statements. The database ends it if its client goes silent, which would
 // otherwise leave its locks held.
-const beginWriting = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '1min'; SELECT ` + durably
+const beginWriting = `BEGIN ISOLATION LEVEL READ COMMITTED;
+	SET LOCAL idle_in_transaction_session_timeout = '1min'; SELECT ` + syncCommit
 
 // Postgres is one server process's connection to a database that several may share.
 //
@@ -50,7 +52,7 @@ type Postgres struct {
 
 // OpenPostgres connects to a database and migrates it. Its errors do not hold the password.
 func OpenPostgres(ctx context.Context, url string) (*Postgres, error) {
-	p, err := ReachPostgres(ctx, url)
+	p, err := ConnectPostgres(ctx, url)
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +63,8 @@ func OpenPostgres(ctx context.Context, url string) (*Postgres, error) {
 	return p, nil
 }
 
-// ReachPostgres connects, and changes nothing.
-func ReachPostgres(ctx context.Context, url string) (*Postgres, error) {
+// ConnectPostgres connects, and changes nothing.
+func ConnectPostgres(ctx context.Context, url string) (*Postgres, error) {
 	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") {
 		return nil, errors.New("the database's URL must start with postgres://")
 	}
@@ -73,14 +75,15 @@ func ReachPostgres(ctx context.Context, url string) (*Postgres, error) {
 			"or one of its settings is wrong; write special characters in a password as %XX")
 	}
 	// A longer wait for a host that is gone would hold up the search for the next.
-	if c := config.ConnConfig; c.ConnectTimeout == 0 || len(hostsOf(c)) > 1 && c.ConnectTimeout > connectTimeout {
+	c := config.ConnConfig
+	if c.ConnectTimeout == 0 || len(hostsOf(c)) > 1 && c.ConnectTimeout > connectTimeout {
 		c.ConnectTimeout = connectTimeout
 	}
 	// A standby is of no use, whatever target_session_attrs says.
-	config.ConnConfig.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 
-	p := &Postgres{locator: newLocator(config.ConnConfig.Copy()), holder: rand.Text()}
-	config.BeforeConnect, config.PrepareConn, config.ConnConfig.Tracer = p.locator.direct, linked, tracer{}
+	p := &Postgres{locator: newLocator(c.Copy()), holder: rand.Text()}
+	config.BeforeConnect, config.PrepareConn, c.Tracer = p.locator.configure, linkAlive, tracer{}
 	p.pool, err = pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
@@ -145,8 +148,8 @@ func (p *Postgres) Take(ctx context.Context, each func(state.Row) error) (state.
 	var head state.Head
 	err := p.pool.QueryRow(ctx, `
 		UPDATE belay_head SET epoch = epoch + 1
-		WHERE EXISTS (SELECT FROM belay_lease WHERE holder = $1 AND expires_at > clock_timestamp() FOR SHARE) AND `+
-		durably+`
+		WHERE EXISTS (SELECT FROM belay_lease WHERE holder = $1 AND expires_at > clock_timestamp() FOR SHARE)
+		AND `+syncCommit+`
 		RETURNING history, epoch, seq, event_seq`, p.holder).Scan(&head.History, &head.Epoch, &head.Seq, &head.EventSeq)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return head, ErrOvertaken
@@ -199,7 +202,7 @@ func size(values [][]byte) (bytes int64) {
 const commitStatement = `
 	WITH head AS (
 		UPDATE belay_head SET seq = $4, event_seq = $5 WHERE history = $1 AND epoch = $2 AND seq = $3
-		AND EXISTS (SELECT FROM belay_lease WHERE holder = $12) AND ` + durably + `
+		AND EXISTS (SELECT FROM belay_lease WHERE holder = $12) AND ` + syncCommit + `
 		RETURNING seq
 	), rows AS (
 		SELECT r.* FROM head, unnest($6::integer[], $7::bytea[], $8::bytea[]) AS r (kind, name, value)
@@ -209,7 +212,8 @@ const commitStatement = `
 	), deleted AS (
 		DELETE FROM belay_records AS b USING rows WHERE rows.value IS NULL AND (b.kind, b.name) = (rows.kind, rows.name)
 	), logged AS (
-		INSERT INTO belay_events SELECT $9::bigint + n, value FROM head, unnest($10::bytea[]) WITH ORDINALITY AS e (value, n)
+		INSERT INTO belay_events
+		SELECT $9::bigint + n, value FROM head, unnest($10::bytea[]) WITH ORDINALITY AS e (value, n)
 		WHERE $9::bigint + n > $11::bigint
 	), dropped AS (
 		DELETE FROM belay_events AS e USING head WHERE e.seq <= $11::bigint
@@ -240,11 +244,6 @@ func (p *Postgres) Events(ctx context.Context, after uint64, limit int) ([][]byt
 
 // Read returns one record's value, or nil, for a server that does not lead and so has no snapshot.
 func (p *Postgres) Read(ctx context.Context, key state.Key) ([]byte, error) {
-	var value []byte
-	err := p.pool.QueryRow(ctx, `SELECT value FROM belay_records WHERE kind = $1 AND name = $2`,
-		int32(key.Kind), append([]byte{}, key.Name...)).Scan(&value)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, nil
-	}
-	return value, err
+	return valueOrNil(p.pool.QueryRow(ctx, `SELECT value FROM belay_records WHERE kind = $1 AND name = $2`,
+		int32(key.Kind), append([]byte{}, key.Name...)))
 }

@@ -20,7 +20,8 @@ import (
 // headStart is how long the preferred host has before the others are tried too.
 const headStart = 500 * time.Millisecond
 
-// locator sends all of a process's connections to one host, so that its lease and its commits never part.
+// locator sends all of a process's connections to one host, so that its lease and its commits are in the same
+// database.
 type locator struct {
 	// config is the URL's.
 	config   *pgx.ConnConfig
@@ -39,8 +40,8 @@ func newLocator(config *pgx.ConnConfig) *locator {
 	return l
 }
 
-// direct points a connection that is about to be made at the primary.
-func (l *locator) direct(_ context.Context, config *pgx.ConnConfig) error {
+// configure points a connection that is about to be made at the primary.
+func (l *locator) configure(_ context.Context, config *pgx.ConnConfig) error {
 	_, err, _ := l.searches.Do("", func() (any, error) { return nil, l.locate() })
 	if err == nil {
 		l.current.Load().configure(config)

@@ -21,7 +21,8 @@ type LeasedError struct{ Address string }
 
 func (e *LeasedError) Error() string { return fmt.Sprintf("the server at %s is using it", e.Address) }
 
-// newHistory keeps what was said of the commits after an image from being taken for the restored store's own.
+// newHistory names a restored store. So a commit that the old store made after the image is never taken for one of the
+// restored store's.
 func newHistory() string {
 	var id [12]byte
 	rand.Read(id[:])
@@ -65,7 +66,7 @@ func (s *SQLite) Restore(ctx context.Context, image state.Image, replace bool) e
 // replace, the store must be new. It is refused while a server holds the lease, and none can take it meanwhile.
 func (p *Postgres) Restore(ctx context.Context, image state.Image, replace bool) error {
 	return pgx.BeginTxFunc(ctx, p.pool, pgx.TxOptions{BeginQuery: beginWriting}, func(tx pgx.Tx) error {
-		if err := vacate(ctx, tx, replace); err != nil {
+		if err := lockAndEmpty(ctx, tx, replace); err != nil {
 			return err
 		}
 		_, err := tx.Exec(ctx, `UPDATE belay_head SET key_id = $1, history = $2, epoch = $3, seq = $4, event_seq = $5`,
@@ -81,7 +82,8 @@ func (p *Postgres) Restore(ctx context.Context, image state.Image, replace bool)
 			return err
 		}
 		_, err = tx.Exec(ctx,
-			`INSERT INTO belay_events SELECT $1::bigint + n, value FROM unnest($2::bytea[]) WITH ORDINALITY AS e (value, n)`,
+			`INSERT INTO belay_events
+			SELECT $1::bigint + n, value FROM unnest($2::bytea[]) WITH ORDINALITY AS e (value, n)`,
 			image.EventsAfter(), image.Events)
 		if err != nil {
 			return err
@@ -108,8 +110,8 @@ func eachChunk(image state.Image, put func(state.Chunk) error) error {
 	return nil
 }
 
-// vacate locks servers out until the transaction ends, and empties the store.
-func vacate(ctx context.Context, tx pgx.Tx, replace bool) error {
+// lockAndEmpty locks servers out until the transaction ends, and empties the store.
+func lockAndEmpty(ctx context.Context, tx pgx.Tx, replace bool) error {
 	var address string
 	var leased, used bool
 	// Tables that were emptied have lost their single rows too.
@@ -119,8 +121,9 @@ func vacate(ctx context.Context, tx pgx.Tx, replace bool) error {
 	if err != nil {
 		return err
 	}
-	if err := tx.QueryRow(ctx, `SELECT address, expires_at > clock_timestamp() FROM belay_lease FOR UPDATE`).
-		Scan(&address, &leased); err != nil {
+	err = tx.QueryRow(ctx, `SELECT address, expires_at > clock_timestamp() FROM belay_lease FOR UPDATE`).
+		Scan(&address, &leased)
+	if err != nil {
 		return err
 	}
 	if leased {

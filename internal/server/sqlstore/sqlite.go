@@ -53,14 +53,13 @@ func openSQLite(ctx context.Context, path string) (*SQLite, error) {
 		"_pragma": {"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(33554432)",
 			"wal_autocheckpoint(8000)", "cache_size(-32000)"},
 		"_txlock": {"immediate"},
-	}
-	source := (&url.URL{Scheme: "file", Path: path, RawQuery: settings.Encode()}).String()
+	}.Encode()
 	store := new(SQLite)
-	store.writes, err = sql.Open("sqlite", source)
+	store.writes, err = openFile(path, settings)
 	if err != nil {
 		return nil, err
 	}
-	store.reads, err = sql.Open("sqlite", source)
+	store.reads, err = openFile(path, settings)
 	if err != nil {
 		return nil, errors.Join(err, store.writes.Close())
 	}
@@ -70,6 +69,10 @@ func openSQLite(ctx context.Context, path string) (*SQLite, error) {
 		return nil, errors.Join(err, store.Close())
 	}
 	return store, nil
+}
+
+func openFile(path, settings string) (*sql.DB, error) {
+	return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: settings}).String())
 }
 
 // Close closes the database.

@@ -160,10 +160,8 @@ func TestAStoreThatCannotBeReadIsLeftAsItIs(t *testing.T) {
 	newer, garbage := filepath.Join(t.TempDir(), "state.db"), filepath.Join(t.TempDir(), "state.db")
 	store := open(t, newer)
 	_, err := store.writes.ExecContext(t.Context(), "INSERT INTO migrations (version_id, is_applied) VALUES (99, 1)")
-	if err := errors.Join(err, store.Close(),
-		os.WriteFile(garbage, bytes.Repeat([]byte("not a database "), 100), 0o600)); err != nil {
-		t.Fatal(err)
-	}
+	must(t, errors.Join(err, store.Close()))
+	must(t, os.WriteFile(garbage, bytes.Repeat([]byte("not a database "), 100), 0o600))
 	for path, want := range map[string]string{newer: "format 99, from a newer belay", garbage: "not a database"} {
 		before, _ := os.ReadFile(path)
 		_, err := OpenSQLite(t.Context(), path)

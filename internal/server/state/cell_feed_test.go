@@ -69,7 +69,7 @@ func TestACellThatFallsBehindMustResync(t *testing.T) {
 	}
 }
 
-func TestAPortIsHadForAsLongAsAnInstanceHasIt(t *testing.T) {
+func TestAPortIsTakenForAsLongAsAnInstanceHasIt(t *testing.T) {
 	writer, _ := start(t)
 	for _, step := range []struct {
 		write func(*state.Tx)
@@ -91,7 +91,7 @@ func TestAPortIsHadForAsLongAsAnInstanceHasIt(t *testing.T) {
 		for i, cell := range []string{"a", "b"} {
 			has, slots := s.InstanceHasPort(cell, 1), slices.Collect(s.SlotsOn(cell))
 			if has != step.want[i] || (len(slots) > 0) != step.want[i] {
-				t.Fatalf("want %v, and on %s the port is had: %t, by %v", step.want, cell, has, slots)
+				t.Fatalf("want %v, and on %s the port is taken: %t, by %v", step.want, cell, has, slots)
 			}
 		}
 	}

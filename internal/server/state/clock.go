@@ -9,16 +9,16 @@ const (
 	trustAfter = time.Minute
 )
 
-// clock gives commits their time. It goes on at its own pace through a step of the system's clock until that has
-// lasted, so a clock that is wrong for a moment starts no job, times out no task and expires nothing.
+// clock gives commits their time. When the system's clock jumps, it keeps its own time until the jump has lasted for a
+// while. So a system clock that is wrong for a moment starts no job, times out no task and expires nothing.
 type clock struct {
 	now time.Time
 	// step is how far the system's clock is ahead, and lasted for how long it has been.
 	step, lasted time.Duration
 }
 
-// advance takes in the system's time, and how much has really passed since the last call. It returns the step that the
-// clock has just followed, if that was no small one.
+// advance takes the system's time, and how much time has really passed since the last call. If the clock has just
+// accepted a large step, it returns that step.
 func (c *clock) advance(system time.Time, passed time.Duration) (followed time.Duration) {
 	own := c.now.Add(passed)
 	step := system.Round(0).Sub(own) // Without a monotonic reading, which knows no steps.
@@ -44,12 +44,12 @@ func (w *Writer) Now() time.Time {
 
 // begin starts a commit at the clock's time.
 func (w *Writer) begin() *Tx {
-	system, doubted := time.Now(), w.clock.step
+	system, lastStep := time.Now(), w.clock.step
 	followed := w.clock.advance(system, system.Sub(w.clock.now))
 	w.lastTime.Store(new(w.clock.now))
 	if followed != 0 {
 		w.log.Warn("the server now goes by the new time of the system's clock", "step", followed.Round(time.Second))
-	} else if doubted == 0 && w.clock.step != 0 {
+	} else if lastStep == 0 && w.clock.step != 0 {
 		w.log.Warn("the system's clock has jumped; the server keeps its own time until that has lasted",
 			"step", w.clock.step.Round(time.Second), "wait", trustAfter)
 	}

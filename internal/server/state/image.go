@@ -1,6 +1,9 @@
 package state
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // Image is all that a store holds at one commit, as it is stored.
 type Image struct {
@@ -17,3 +20,13 @@ type Image struct {
 
 // EventsAfter is the number of the last event that is no longer kept.
 func (i Image) EventsAfter() uint64 { return i.Head.EventSeq - uint64(len(i.Events)) }
+
+// RowsOf lists the rows of some kinds, in the image's order.
+func (i Image) RowsOf(kinds ...Kind) (rows []Row) {
+	for _, row := range i.Rows {
+		if slices.Contains(kinds, row.Kind) {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}

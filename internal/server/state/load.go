@@ -7,7 +7,7 @@ import (
 )
 
 func (w *Writer) load(ctx context.Context) error {
-	snapshot, err := take(ctx, w.store)
+	snapshot, err := readStore(ctx, w.store)
 	if err != nil {
 		return fmt.Errorf("load the state: %w", err)
 	}
@@ -18,9 +18,9 @@ func (w *Writer) load(ctx context.Context) error {
 	return nil
 }
 
-// take reads the store, and indexes the records on another core meanwhile.
-func take(ctx context.Context, store Store) (*Snapshot, error) {
-	const atOnce = 1024
+// readStore reads the store, and indexes the records on another core meanwhile.
+func readStore(ctx context.Context, store Store) (*Snapshot, error) {
+	const batchSize = 1024
 	snapshot, decoded := newSnapshot(), make(chan []Change, 4)
 	var indexing sync.WaitGroup
 	indexing.Go(func() {
@@ -32,14 +32,14 @@ func take(ctx context.Context, store Store) (*Snapshot, error) {
 	})
 	var records []Change
 	head, err := store.Take(ctx, func(row Row) error {
-		record, err := decode(row)
+		record, err := Decode(row)
 		if err != nil {
 			return err
 		}
 		records = append(records, Change{Key: row.Key, After: record})
-		if len(records) == atOnce {
+		if len(records) == batchSize {
 			decoded <- records
-			records = make([]Change, 0, atOnce)
+			records = make([]Change, 0, batchSize)
 		}
 		return nil
 	})

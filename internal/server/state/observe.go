@@ -16,8 +16,8 @@ type Stored struct {
 	Events   []*model.Event
 }
 
-// Observe has each commit shown to a function, on the writer's goroutine, so that must not wait. It may be
-// called only before Run.
+// Observe adds a function that is called after each commit. It runs on the writer's goroutine, so it must not block.
+// Call Observe only before Run.
 func (w *Writer) Observe(observer func(Stored)) { w.observers = append(w.observers, observer) }
 
 // Queued is how many commands wait for the next commit.

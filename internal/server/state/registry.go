@@ -117,7 +117,8 @@ func encode(kind Kind, record proto.Message) ([]byte, error) {
 	return proto.MarshalOptions{}.MarshalAppend([]byte{}, record)
 }
 
-func decode(row Row) (proto.Message, error) {
+// Decode returns the record in a row that is not sealed.
+func Decode(row Row) (proto.Message, error) {
 	if row.Kind < 1 || row.Kind >= kindLimit || typesByKind[row.Kind] == nil {
 		return nil, fmt.Errorf("record %q is of kind %d, which only a newer belay knows", row.Name, row.Kind)
 	}

@@ -129,22 +129,21 @@ func (s *Snapshot) Operations() iter.Seq[*model.Operation] {
 	return operations.List(s, "")
 }
 
-// Task finds a task.
-func (s *Snapshot) Task(id string) *model.Task { return tasks.Get(s, id) }
-
-// Tasks lists the tasks.
-func (s *Snapshot) Tasks() iter.Seq[*model.Task] { return tasks.List(s, "") }
-
-// Run finds a task's run on a cell.
-func (s *Snapshot) Run(cell, id string) *model.Run { return runs.Get(s, cell+"/"+id) }
-
-// RunsOn lists the runs on a cell.
-func (s *Snapshot) RunsOn(cell string) iter.Seq[*model.Run] {
-	return runs.List(s, cell+"/")
-}
-
 // Secret finds a secret.
 func (s *Snapshot) Secret(name string) *model.Secret { return secrets.Get(s, name) }
 
 // Secrets lists the secrets.
 func (s *Snapshot) Secrets() iter.Seq[*model.Secret] { return secrets.List(s, "") }
+
+// Stray finds a process that a cell runs and that nothing else accounts for.
+func (s *Snapshot) Stray(cell, id string) *model.Stray {
+	return orphans.Get(s, cell+"/"+id)
+}
+
+// Strays lists every orphan.
+func (s *Snapshot) Strays() iter.Seq[*model.Stray] { return orphans.List(s, "") }
+
+// StraysOn lists the orphans on a cell.
+func (s *Snapshot) StraysOn(cell string) iter.Seq[*model.Stray] {
+	return orphans.List(s, cell+"/")
+}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (
@@ -44,8 +44,8 @@ func (s *Snapshot) TermBegan() uint64 { return s.term().FirstSeq }
 // Position is the snapshot's own.
 func (s *Snapshot) Position() Position { return Position{s.Term(), s.Head.Seq} }
 
-// reached is the last commit and the last event of a term that the snapshot has.
-func (s *Snapshot) reached(id string) (seq, event uint64, known bool) {
+// endOfTerm returns the last commit and the last event that the snapshot has of a term.
+func (s *Snapshot) endOfTerm(id string) (seq, event uint64, known bool) {
 	seq, event = s.Head.Seq, s.Head.EventSeq
 	for _, term := range slices.Backward(s.timeline().Terms) {
 		if term.Id == id {
@@ -58,13 +58,13 @@ func (s *Snapshot) reached(id string) (seq, event uint64, known bool) {
 
 // Follows reports whether a commit is one of those that led to the snapshot.
 func (s *Snapshot) Follows(p Position) bool {
-	last, _, known := s.reached(p.Term)
+	last, _, known := s.endOfTerm(p.Term)
 	return known && p.Seq <= last
 }
 
 // FollowsEvent reports whether the event that a term knew by a number is the one that has it here.
 func (s *Snapshot) FollowsEvent(term string, event uint64) bool {
-	_, last, known := s.reached(term)
+	_, last, known := s.endOfTerm(term)
 	//mutant:cursor-in-any-term
 	kept := event <= last
 	return known && kept
@@ -97,19 +97,6 @@ func inheritanceOf(s *Snapshot) inheritance {
 		}
 	}
 	return in
-}
-
-// Stray finds a process that a cell runs and that nothing else accounts for.
-func (s *Snapshot) Stray(cell, id string) *model.Stray {
-	return orphans.Get(s, cell+"/"+id)
-}
-
-// Strays lists them all.
-func (s *Snapshot) Strays() iter.Seq[*model.Stray] { return orphans.List(s, "") }
-
-// StraysOn lists those on a cell.
-func (s *Snapshot) StraysOn(cell string) iter.Seq[*model.Stray] {
-	return orphans.List(s, cell+"/")
 }
 
 // beginTerm stores a new term on top of what was loaded, so that no reader sees a position of one that the
@@ -153,12 +140,7 @@ func (w *Writer) Check(ctx context.Context) {
 
 // KeepChecking calls Check until ctx ends.
 func (w *Writer) KeepChecking(ctx context.Context) {
-	for ticks := time.Tick(checkEvery); ; {
-		select {
-		case <-ticks:
-			w.Check(ctx)
-		case <-ctx.Done():
-			return
-		}
+	for wait.For(ctx, checkEvery) {
+		w.Check(ctx)
 	}
 }

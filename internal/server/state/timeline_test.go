@@ -141,8 +141,8 @@ func TestAnIdleWriterFindsThatItsStoreHasGoneBack(t *testing.T) {
 
 		update := writer.Since(last)
 		events, err := writer.Events(t.Context(), update.Snapshot, new(uint64(1)))
-		if !update.Resync || update.Snapshot.App("lost") != nil || err != nil || len(events) != 1 ||
-			events[0].Type != "store.rewound" {
+		announced := err == nil && len(events) == 1 && events[0].Type == "store.rewound"
+		if !update.Resync || update.Snapshot.App("lost") != nil || !announced {
 			t.Errorf("after the reload: %+v, and the events %v, %v", update, events, err)
 		}
 	})

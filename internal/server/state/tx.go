@@ -43,9 +43,9 @@ type Tx struct {
 	actor *model.Actor
 }
 
-type behalfKey struct{}
+type attributionKey struct{}
 
-type behalf struct {
+type attribution struct {
 	actor *model.Actor
 	admit Command
 }
@@ -53,12 +53,12 @@ type behalf struct {
 // OnBehalfOf makes the commands that are run with the returned context an actor's: their events and the
 // operations that they begin name it. Admit runs before each, in the same commit, and may refuse it.
 func OnBehalfOf(ctx context.Context, actor *model.Actor, admit Command) context.Context {
-	return context.WithValue(ctx, behalfKey{}, behalf{actor, admit})
+	return context.WithValue(ctx, attributionKey{}, attribution{actor, admit})
 }
 
-// attributed wraps a command in what OnBehalfOf has put in its context.
-func attributed(ctx context.Context, command Command) Command {
-	b, ok := ctx.Value(behalfKey{}).(behalf)
+// withAttribution wraps a command in what OnBehalfOf has put in its context.
+func withAttribution(ctx context.Context, command Command) Command {
+	b, ok := ctx.Value(attributionKey{}).(attribution)
 	if !ok {
 		return command
 	}

@@ -49,7 +49,7 @@ func (w *Writer) publish(snapshot *Snapshot, commit *Commit) {
 	w.published.Store(next)
 	if last != nil {
 		close(last.outdated)
-		w.feeds.deal(last.snapshot, snapshot, commit)
+		w.feeds.distribute(last.snapshot, snapshot, commit)
 	}
 }
 

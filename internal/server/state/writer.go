@@ -89,7 +89,7 @@ func Open(ctx context.Context, store Store, log *slog.Logger) (*Writer, error) {
 // Do runs a command, and returns once its commit is stored and published. If ctx ends first, the command
 // may still run, so the caller must not read what the command writes to.
 func (w *Writer) Do(ctx context.Context, command Command) error {
-	r := request{attributed(ctx, command), make(chan error, 1)}
+	r := request{withAttribution(ctx, command), make(chan error, 1)}
 	select {
 	case w.queue <- r:
 	case <-w.stopped:

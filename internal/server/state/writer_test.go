@@ -23,13 +23,13 @@ type idle struct{}
 func (idle) Reset()                           {}
 func (idle) Reconcile(tx *state.Tx) time.Time { return tx.Now.Add(time.Hour) }
 
-// lossy is a real store whose next commit can lose its answer.
-type lossy struct {
+// flakyStore is a real store whose next commit can lose its answer.
+type flakyStore struct {
 	state.Store
 	loseAnswer atomic.Bool
 }
 
-func (s *lossy) Commit(ctx context.Context, batch state.Batch) error {
+func (s *flakyStore) Commit(ctx context.Context, batch state.Batch) error {
 	err := s.Store.Commit(ctx, batch)
 	if s.loseAnswer.Swap(false) {
 		return errors.New("the connection broke")
@@ -37,12 +37,12 @@ func (s *lossy) Commit(ctx context.Context, batch state.Batch) error {
 	return err
 }
 
-func start(t *testing.T) (*state.Writer, *lossy) {
+func start(t *testing.T) (*state.Writer, *flakyStore) {
 	db, err := sqlstore.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "state.db"))
 	if err != nil {
 		t.Fatal(err)
 	}
-	store := &lossy{Store: db}
+	store := &flakyStore{Store: db}
 	writer, err := state.Open(t.Context(), store, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
@@ -58,10 +58,11 @@ func start(t *testing.T) (*state.Writer, *lossy) {
 
 func do(t *testing.T, writer *state.Writer, command func(*state.Tx)) {
 	t.Helper()
-	if err := writer.Do(t.Context(), func(tx *state.Tx) error {
+	err := writer.Do(t.Context(), func(tx *state.Tx) error {
 		command(tx)
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		t.Error(err)
 	}
 }
@@ -142,8 +143,9 @@ func TestSnapshotsNeverChangeAndListInOrder(t *testing.T) {
 		}
 	}
 	now := writer.Snapshot()
-	if got := indices(slices.Collect(now.SlotsOn("a"))); !slices.Equal(got, []int32{0, 100}) ||
-		now.Load("a") != (state.Load{Resources: model.Resources{Memory: 20}, Instances: 2, Ports: 2}) {
+	got := indices(slices.Collect(now.SlotsOn("a")))
+	wantLoad := state.Load{Resources: model.Resources{Memory: 20}, Instances: 2, Ports: 2}
+	if !slices.Equal(got, []int32{0, 100}) || now.Load("a") != wantLoad {
 		t.Errorf("the new snapshot has %v and %+v", got, now.Load("a"))
 	}
 }

@@ -45,14 +45,14 @@ func (d *Database) Proxy() *Proxy {
 				_ = client.Close()
 				continue
 			}
-			running.Go(func() { p.carry(ctx, number, client, server) })
-			running.Go(func() { p.carry(ctx, number, server, client) })
+			running.Go(func() { p.forward(ctx, number, client, server) })
+			running.Go(func() { p.forward(ctx, number, server, client) })
 		}
 	})
 	return p
 }
 
-func (p *Proxy) carry(ctx context.Context, number int64, from, to net.Conn) {
+func (p *Proxy) forward(ctx context.Context, number int64, from, to net.Conn) {
 	defer to.Close()
 	defer context.AfterFunc(ctx, func() { _ = from.Close() })()
 	piece := make([]byte, 16<<10)

@@ -14,14 +14,14 @@ const keptServers = 16
 // Hold is set while a restored store may be a copy for a drill, and so must have no effect outside its server.
 func (s *Snapshot) Hold() *model.RestoreHold { return s.timeline().GetHold() }
 
-// EndHold clears it.
+// EndHold ends the hold after a restore.
 func (tx *Tx) EndHold() {
 	timeline := proto.CloneOf(tx.timeline())
 	timeline.Hold = nil
 	tx.Put(timeline)
 }
 
-// LedFrom reports whether one of the latest leaders ran at a place.
+// LedFrom reports whether one of the latest leaders ran at a place, which is a host name and an address.
 func (s *Snapshot) LedFrom(place string) bool {
 	return slices.Contains(s.timeline().GetServers(), place)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/pem"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
@@ -33,9 +35,9 @@ func adminToken(ctx context.Context, writer *state.Writer, last string) (string,
 	return token.Text(), err
 }
 
-// keepClientFile writes client.yaml and ca.pem, says that the server is ready, and keeps the file's addresses current
+// runClientFile writes client.yaml and ca.pem, says that the server is ready, and keeps the file's addresses current
 // until ctx ends.
-func (s *server) keepClientFile(ctx context.Context, issuer *auth.Issuer, shared *sqlstore.Postgres) error {
+func (s *server) runClientFile(ctx context.Context, issuer *auth.Issuer, shared *sqlstore.Postgres) error {
 	last, _ := client.ReadConfig(filepath.Join(s.Dir, client.ConfigFile)) // Without one, there is no token to keep.
 	token, err := s.askForAdminToken(ctx, last.Token)
 	if err != nil {
@@ -45,14 +47,12 @@ func (s *server) keepClientFile(ctx context.Context, issuer *auth.Issuer, shared
 		Token: token,
 		CA:    string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Authority.Raw})),
 	}
-	if err := renameio.WriteFile(filepath.Join(s.Dir, AuthorityFile), []byte(config.CA), 0o644, renameio.IgnoreUmask(),
-		renameio.WithTempDir(s.Dir)); err != nil {
-		return fmt.Errorf("write %s: %w", AuthorityFile, err)
+	if err := writeFile(s.Dir, AuthorityFile, []byte(config.CA), 0o644); err != nil {
+		return err
 	}
 
-	ticker := time.NewTicker(announceEvery)
-	defer ticker.Stop()
-	for others := []string(nil); ; {
+	var others []string
+	for {
 		if shared != nil {
 			attempt, cancel := context.WithTimeout(ctx, announceEvery)
 			if now, err := shared.Announce(attempt, s.Addresses[0]); err == nil {
@@ -73,9 +73,7 @@ func (s *server) keepClientFile(ctx context.Context, issuer *auth.Issuer, shared
 				s.Log.Warn("cannot add the other servers to the client's file", "error", err)
 			}
 		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
+		if !wait.For(ctx, announceEvery) {
 			return nil
 		}
 	}
@@ -84,7 +82,7 @@ func (s *server) keepClientFile(ctx context.Context, issuer *auth.Issuer, shared
 // askForAdminToken outlasts a leader that has died and whose lease has yet to run out.
 func (s *server) askForAdminToken(ctx context.Context, last string) (string, error) {
 	for {
-		leader, err := s.front.await(ctx, nil)
+		leader, err := s.dispatcher.await(ctx, nil)
 		if err != nil {
 			return "", err
 		}
@@ -95,20 +93,24 @@ func (s *server) askForAdminToken(ctx context.Context, last string) (string, err
 			return token, nil
 		}
 		s.Log.Warn("waiting for the leader to give this server an admin token", "error", err)
-		patience, cancel := context.WithTimeout(ctx, leaseTerm)
-		_, _ = s.front.await(patience, leader) // With no new leader by then, the same is asked again.
+		deadline, cancel := context.WithTimeout(ctx, leaseTerm)
+		_, _ = s.dispatcher.await(deadline, leader) // With no new leader by then, the same is asked again.
 		cancel()
 	}
 }
 
 func writeConfig(dir string, config client.Config) error {
 	data, err := config.Marshal()
-	if err == nil {
-		err = renameio.WriteFile(filepath.Join(dir, client.ConfigFile), data, 0o600, renameio.IgnoreUmask(),
-			renameio.WithTempDir(dir))
-	}
 	if err != nil {
-		return fmt.Errorf("write %s: %w", client.ConfigFile, err)
+		return err
+	}
+	return writeFile(dir, client.ConfigFile, data, 0o600)
+}
+
+func writeFile(dir, name string, data []byte, mode fs.FileMode) error {
+	err := renameio.WriteFile(filepath.Join(dir, name), data, mode, renameio.IgnoreUmask(), renameio.WithTempDir(dir))
+	if err != nil {
+		return fmt.Errorf("write %s: %w", name, err)
 	}
 	return nil
 }

@@ -31,37 +31,37 @@ func (l *leader) bind(ctx context.Context) (context.Context, context.CancelFunc)
 	}
 }
 
-// front hands each call to the leader of the moment, and holds it through an election.
-type front struct {
+// dispatcher hands each call to the leader of the moment, and holds it through an election.
+type dispatcher struct {
 	mu      sync.Mutex
 	leader  *leader
 	changed chan struct{}
 }
 
-func newFront() *front { return &front{changed: make(chan struct{})} }
+func newDispatcher() *dispatcher { return &dispatcher{changed: make(chan struct{})} }
 
-func (f *front) set(l *leader) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	close(f.changed)
-	f.leader, f.changed = l, make(chan struct{})
+func (d *dispatcher) set(l *leader) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	close(d.changed)
+	d.leader, d.changed = l, make(chan struct{})
 }
 
 // now returns the leader, or nil, and a channel that is closed when there is another.
-func (f *front) now() (*leader, <-chan struct{}) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.leader == nil || f.leader.ctx.Err() != nil {
-		return nil, f.changed
+func (d *dispatcher) now() (*leader, <-chan struct{}) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.leader == nil || d.leader.ctx.Err() != nil {
+		return nil, d.changed
 	}
-	return f.leader, f.changed
+	return d.leader, d.changed
 }
 
-// await returns the leader, once there is one other than but.
-func (f *front) await(ctx context.Context, but *leader) (*leader, error) {
+// await returns the leader, once there is one other than except.
+func (d *dispatcher) await(ctx context.Context, except *leader) (*leader, error) {
 	for {
-		l, changed := f.now()
-		if l != nil && l != but {
+		l, changed := d.now()
+		if l != nil && l != except {
 			return l, nil
 		}
 		select {
@@ -72,30 +72,30 @@ func (f *front) await(ctx context.Context, but *leader) (*leader, error) {
 	}
 }
 
-func (f *front) api() http.Handler {
-	return f.handler(func(l *leader, w http.ResponseWriter, r *http.Request) bool { return l.api(w, r) })
+func (d *dispatcher) api() http.Handler {
+	return d.handler(func(l *leader, w http.ResponseWriter, r *http.Request) bool { return l.api(w, r) })
 }
 
-func (f *front) bbs() http.Handler {
-	return f.handler(func(l *leader, w http.ResponseWriter, r *http.Request) bool { return l.bbs(w, r) })
+func (d *dispatcher) bbs() http.Handler {
+	return d.handler(func(l *leader, w http.ResponseWriter, r *http.Request) bool { return l.bbs(w, r) })
 }
 
-func (f *front) handler(answer func(*leader, http.ResponseWriter, *http.Request) bool) http.Handler {
+func (d *dispatcher) handler(answer func(*leader, http.ResponseWriter, *http.Request) bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		try := func(l *leader) bool {
 			ctx, cancel := l.bind(r.Context())
 			defer cancel()
 			return answer(l, w, r.WithContext(ctx))
 		}
-		l, _ := f.now()
+		l, _ := d.now()
 		if l != nil && try(l) {
 			return
 		}
-		patience, cancel := context.WithTimeout(r.Context(), electionPatience)
+		deadline, cancel := context.WithTimeout(r.Context(), electionTimeout)
 		defer cancel()
 		for {
 			var err error
-			l, err = f.await(patience, l)
+			l, err = d.await(deadline, l)
 			if err != nil {
 				w.Header().Set(apiv1.UntouchedHeader, "1")
 				unavailable(w, r, "this server can reach no leader, so nothing was changed; "+

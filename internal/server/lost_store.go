@@ -12,11 +12,11 @@ import (
 
 // This file keeps a server whose store has been lost from making a new cluster in its place.
 
-const afresh = "To make a new cluster on purpose, give a new --data-dir"
+const newClusterAdvice = "To make a new cluster on purpose, give a new --data-dir"
 
-// witness names a file that shows that a data folder's server has had a cluster, or is empty. A server writes
+// clusterEvidence names a file that shows that a data folder's server has had a cluster, or is empty. A server writes
 // these only once the cluster is stored, so a first start that was interrupted leaves neither.
-func witness(dir string) string {
+func clusterEvidence(dir string) string {
 	for _, name := range []string{AuthorityFile, client.ConfigFile} {
 		if path := filepath.Join(dir, name); hasContent(path) {
 			return path
@@ -32,11 +32,11 @@ func hasContent(path string) bool {
 
 // checkFileNotLost refuses a SQLite store that is damaged, or that has no cluster though its folder has had one.
 func checkFileNotLost(ctx context.Context, dir string) error {
-	path, proof := filepath.Join(dir, StoreFile), witness(dir)
-	if log := path + "-wal"; proof == "" && hasContent(log) && !hasContent(path) {
-		proof = log
+	path, evidence := filepath.Join(dir, StoreFile), clusterEvidence(dir)
+	if log := path + "-wal"; evidence == "" && hasContent(log) && !hasContent(path) {
+		evidence = log
 	}
-	if proof == "" {
+	if evidence == "" {
 		return nil
 	}
 	holds, err := sqlstore.SQLiteHoldsCluster(ctx, path)
@@ -44,8 +44,7 @@ func checkFileNotLost(ctx context.Context, dir string) error {
 		return err
 	}
 	return fmt.Errorf("the store %s is missing or empty, but %s shows that this folder has had a cluster; "+
-		"nothing was changed\n%s",
-		path, proof, adviceForFile(dir))
+		"nothing was changed\n%s", path, evidence, adviceForFile(dir))
 }
 
 // adviseOnDamage adds the way out to an error that says that the SQLite store is damaged.
@@ -57,15 +56,14 @@ func adviseOnDamage(err error, dir string) error {
 }
 
 func adviceForFile(dir string) string {
-	return fmt.Sprintf("Put the store back, or move any %s* out of the folder and run `belay restore BACKUP "+
-		"--data-dir %s`. %s",
-		StoreFile, dir, afresh)
+	return fmt.Sprintf("Put the store back, or move any %s* out of the folder "+
+		"and run `belay restore BACKUP --data-dir %s`. %s", StoreFile, dir, newClusterAdvice)
 }
 
 // checkDatabaseNotLost refuses a PostgreSQL database that has no cluster, if the data folder has had one.
 func checkDatabaseNotLost(ctx context.Context, dir string, store *sqlstore.Postgres) error {
-	proof := witness(dir)
-	if proof == "" {
+	evidence := clusterEvidence(dir)
+	if evidence == "" {
 		return nil
 	}
 	holds, err := store.HoldsCluster(ctx)
@@ -73,5 +71,6 @@ func checkDatabaseNotLost(ctx context.Context, dir string, store *sqlstore.Postg
 		return err
 	}
 	return fmt.Errorf("%s holds no cluster, but %s shows that this folder has had one; nothing was changed\n"+
-		"Check the URL, or run `belay restore BACKUP --db URL` on an empty database. %s", store, proof, afresh)
+		"Check the URL, or run `belay restore BACKUP --db URL` on an empty database. %s",
+		store, evidence, newClusterAdvice)
 }

@@ -8,9 +8,10 @@ import (
 	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
-// placedIndex says what each cell has of slots' instances. Most writes of a slot move none, and leave it alone.
+// placedIndex has the slots and the ports of each cell's instances. Most writes of a slot move no instance, and so
+// leave it alone.
 type placedIndex struct {
-	// slots and ports count the instances that have each, under the cell's name.
+	// slots and ports count instances. Their keys start with the cell's name.
 	slots, ports sorted.Map[int]
 }
 

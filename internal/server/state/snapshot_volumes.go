@@ -17,7 +17,7 @@ func (s *Snapshot) VolumesOf(app string) iter.Seq[*model.Volume] {
 
 // VolumesOn lists the volumes of a cell.
 func (s *Snapshot) VolumesOn(cell string) iter.Seq[*model.Volume] {
-	return sorted.Under(s.index.volumesByCell, cell+"\x00")
+	return sorted.Under(&s.index.volumesByCell, cell+"\x00")
 }
 
 // Volume finds one of a cell's volumes.

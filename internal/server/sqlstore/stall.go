@@ -9,23 +9,25 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // This file bounds how long any use of PostgreSQL waits on a connection that has gone silent. A deadline would also
 // end work that is only large or slow. So bytes that move count as progress, and when none do, the database is
-// asked on a new connection whether it is at work.
+// inUse on a new connection whether it is busy.
 
 const (
 	watchEvery = 250 * time.Millisecond
-	// patience is the silence after which the database is asked, and askTimeout the time that it has to answer.
-	patience   = 2 * time.Second
-	askTimeout = 3 * time.Second
+	// After stallAfter of silence the database is asked whether it is busy. It has busyQueryTimeout to answer.
+	stallAfter       = 2 * time.Second
+	busyQueryTimeout = 3 * time.Second
 	// What was sent may sit in buffers on the way. It gets time to leave them at slowRate bytes a second, up to
 	// drainLimit.
 	slowRate   = 64 << 10
 	drainLimit = 30 * time.Second
-	// longestSilence ends the wait even for a database that says that it is at work.
-	longestSilence = 5 * time.Minute
+	// maxSilence ends the wait even for a database that says that it is busy.
+	maxSilence = 5 * time.Minute
 )
 
 func timeToSend(bytes int64) time.Duration { return time.Duration(bytes/slowRate) * time.Second }
@@ -36,16 +38,16 @@ type socket struct {
 	link   *link
 	detach func() bool
 
-	// asked is set from a write until the connection is back in its pool, where the driver may leave a read pending.
-	asked atomic.Bool
-	// blocked counts the reads and writes under way, and moves those that have ended.
-	blocked, moves atomic.Int64
+	// inUse is set from a write until the connection is back in its pool, where the driver may leave a read pending.
+	inUse atomic.Bool
+	// blocked counts the reads and writes under way, and transfers those that have ended.
+	blocked, transfers atomic.Int64
 	// unanswered counts the bytes written since the last read.
 	unanswered atomic.Int64
 
 	// These belong to the link's watcher. Silence is counted in its ticks, so a freeze of this process adds none.
-	seenMoves       int64
-	silent, excused time.Duration
+	seenTransfers     int64
+	silent, explained time.Duration
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -56,7 +58,7 @@ func (s *socket) Read(p []byte) (int, error) {
 
 // Write goes piece by piece, so that a large one shows its progress.
 func (s *socket) Write(p []byte) (written int, _ error) {
-	s.asked.Store(true)
+	s.inUse.Store(true)
 	for piece := range slices.Chunk(p, slowRate) {
 		s.unanswered.Add(int64(len(piece)))
 		n, err := s.transfer(s.Conn.Write, piece)
@@ -71,7 +73,7 @@ func (s *socket) Write(p []byte) (written int, _ error) {
 func (s *socket) transfer(move func([]byte) (int, error), p []byte) (int, error) {
 	s.blocked.Add(1)
 	n, err := move(p)
-	s.moves.Add(1)
+	s.transfers.Add(1)
 	s.blocked.Add(-1)
 	if errors.Is(err, net.ErrClosed) && s.link.ctx.Err() != nil {
 		err = context.Cause(s.link.ctx)
@@ -87,13 +89,13 @@ func (s *socket) Close() error {
 
 // tick counts one more tick of silence, or starts the count again. It reports whether the socket is overdue.
 func (s *socket) tick() bool {
-	moves := s.moves.Load()
-	if moves == s.seenMoves && s.asked.Load() && s.blocked.Load() > 0 {
+	transfers := s.transfers.Load()
+	if transfers == s.seenTransfers && s.inUse.Load() && s.blocked.Load() > 0 {
 		s.silent += watchEvery
 	} else {
-		s.seenMoves, s.silent, s.excused = moves, 0, 0
+		s.seenTransfers, s.silent, s.explained = transfers, 0, 0
 	}
-	return s.silent >= patience+max(s.excused, min(timeToSend(s.unanswered.Load()), drainLimit))
+	return s.silent >= stallAfter+max(s.explained, min(timeToSend(s.unanswered.Load()), drainLimit))
 }
 
 // overdue is a tick for each of the link's sockets.
@@ -108,51 +110,46 @@ func (l *link) overdue() (late []*socket) {
 	return late
 }
 
-// watch ends the link once a socket is overdue while the database is not at work. It returns when the link has ended.
+// watch ends the link once a socket is overdue while the database is not busy. It returns when the link has ended.
 func (l *link) watch() {
 	// An answer may have been on its way while the database was asked, so suspects get one more tick.
 	var suspects []*socket
-	for {
-		select {
-		case <-time.After(watchEvery):
-		case <-l.ctx.Done():
-			return
-		}
+	for wait.For(l.ctx, watchEvery) {
 		late := l.overdue()
-		if slices.ContainsFunc(late,
-			func(s *socket) bool { return slices.Contains(suspects, s) || s.silent >= longestSilence }) {
+		stalled := func(s *socket) bool { return slices.Contains(suspects, s) || s.silent >= maxSilence }
+		if slices.ContainsFunc(late, stalled) {
 			l.end(errSilent)
 			return
 		}
 		suspects = late
-		if len(late) > 0 && l.atWork() {
+		if len(late) > 0 && l.databaseBusy() {
 			suspects = nil
 			for _, s := range late {
-				s.excused = s.silent
+				s.explained = s.silent
 			}
 		}
 	}
 }
 
-// atWorkQuery looks for a backend that has been at one of belay's statements for a while, and is not waiting for its
+// busyQuery looks for a backend that has been at one of belay's statements for a while, and is not waiting for its
 // client. Behind a pooler there is no telling which backend is whose. Another server's only makes this one wait longer.
-const atWorkQuery = `
+const busyQuery = `
 	SELECT EXISTS (
 		SELECT FROM pg_stat_activity
 		WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()
 		AND wait_event_type IS DISTINCT FROM 'Client'
 		AND (state = 'disabled' OR query ~* 'belay_|^commit$' AND query_start < now() - interval '1 second'))`
 
-// atWork is also true if the database refuses to say, since it is there at least.
-func (l *link) atWork() bool {
-	ctx, cancel := context.WithTimeout(l.ctx, askTimeout)
+// databaseBusy is also true if the database refuses to say, since it is there at least.
+func (l *link) databaseBusy() bool {
+	ctx, cancel := context.WithTimeout(l.ctx, busyQueryTimeout)
 	defer cancel()
 	var working bool
 	conn, err := pgx.ConnectConfig(ctx, l.config)
 	if err == nil {
 		defer conn.Close(ctx)
-		err = conn.QueryRow(ctx, atWorkQuery, pgx.QueryExecModeExec).Scan(&working)
+		err = conn.QueryRow(ctx, busyQuery, pgx.QueryExecModeExec).Scan(&working)
 	}
 	const tooManyConnections = "53300"
-	return working || Refused(err) || hasCode(err, tooManyConnections)
+	return working || PermissionDenied(err) || hasCode(err, tooManyConnections)
 }

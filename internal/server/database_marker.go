@@ -11,12 +11,12 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// sharedFile says that a data folder's server keeps its store in PostgreSQL. Started without the URL, that
+// databaseMarker says that a data folder's server keeps its store in PostgreSQL. Started without the URL, that
 // server would begin a new cluster or take up an old store, and its cells would follow it.
-const sharedFile = "database"
+const databaseMarker = "database"
 
-func markShared(dir, name string) error {
-	path, text := filepath.Join(dir, sharedFile), []byte(name+"\n")
+func writeDatabaseMarker(dir, name string) error {
+	path, text := filepath.Join(dir, databaseMarker), []byte(name+"\n")
 	if old, _ := os.ReadFile(path); bytes.Equal(old, text) {
 		return nil
 	}
@@ -26,8 +26,8 @@ func markShared(dir, name string) error {
 	return nil
 }
 
-func checkNotShared(dir string) error {
-	path := filepath.Join(dir, sharedFile)
+func checkNoDatabaseMarker(dir string) error {
+	path := filepath.Join(dir, databaseMarker)
 	name, err := os.ReadFile(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

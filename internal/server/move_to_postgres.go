@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/backup"
 	"github.com/belay-run/belay/internal/server/seal"
@@ -21,7 +19,7 @@ import (
 
 // CheckMove refuses a backup, meant for PostgreSQL, that lacks a change which the data folder's SQLite store has.
 func CheckMove(ctx context.Context, dir, keyPath string, image state.Image) error {
-	old, found := leftBehind(ctx, dir)
+	old, found := readOldSQLite(ctx, dir)
 	if !found {
 		return nil
 	}
@@ -34,7 +32,7 @@ func CheckMove(ctx context.Context, dir, keyPath string, image state.Image) erro
 
 // checkFirstSharedStart is CheckMove for a server, since the restore may not have seen this folder, or its last change.
 func checkFirstSharedStart(ctx context.Context, dir string, key *seal.Key, store *sqlstore.Postgres) error {
-	old, found := leftBehind(ctx, dir)
+	old, found := readOldSQLite(ctx, dir)
 	if !found {
 		return nil
 	}
@@ -51,10 +49,10 @@ func checkFirstSharedStart(ctx context.Context, dir string, key *seal.Key, store
 	return checkMoved(dir, key, old, image, store.String())
 }
 
-// leftBehind reads the SQLite store of a data folder that has yet to use PostgreSQL. One that is beyond reading
+// readOldSQLite reads the SQLite store of a data folder that has yet to use PostgreSQL. One that is beyond reading
 // counts as none, since that may be the reason for the restore.
-func leftBehind(ctx context.Context, dir string) (_ state.Image, found bool) {
-	if hasContent(filepath.Join(dir, sharedFile)) {
+func readOldSQLite(ctx context.Context, dir string) (_ state.Image, found bool) {
+	if hasContent(filepath.Join(dir, databaseMarker)) {
 		return state.Image{}, false
 	}
 	old, err := sqlstore.SQLiteImage(ctx, filepath.Join(dir, StoreFile))
@@ -72,18 +70,17 @@ func checkMoved(dir string, key *seal.Key, old, moved state.Image, name string) 
 		name, filepath.Join(dir, StoreFile), change.Type, change.Time.AsTime().Format(time.RFC3339), StoreFile)
 }
 
-// lostChange returns the event of the last change that was asked of the old store, if the moved one lacks it.
+// lostChange returns the event of the last change that a client made in the old store, if the moved one lacks it.
 // A restore keeps events as they are sealed, so equal bytes mean that both have had all up to there.
 func lostChange(key *seal.Key, old, moved state.Image) *model.Event {
 	for _, sealed := range slices.Backward(old.Events) {
-		event := new(model.Event)
-		value, err := key.OpenEvent(sealed)
-		if err != nil || proto.Unmarshal(value, event) != nil || !askedFor(event) {
+		event, err := key.OpenEvent(sealed)
+		if err != nil || !madeByClient(event) {
 			continue
 		}
 		dropped := event.Seq <= moved.EventsAfter()
-		if dropped || event.Seq <= moved.Head.EventSeq &&
-			bytes.Equal(moved.Events[event.Seq-moved.EventsAfter()-1], sealed) {
+		kept := !dropped && event.Seq <= moved.Head.EventSeq
+		if dropped || kept && bytes.Equal(moved.Events[event.Seq-moved.EventsAfter()-1], sealed) {
 			return nil
 		}
 		return event
@@ -91,9 +88,9 @@ func lostChange(key *seal.Key, old, moved state.Image) *model.Event {
 	return nil
 }
 
-// askedFor tells a client's change from what the cluster does by itself, which goes on until the server stops.
+// madeByClient tells a client's change from what the cluster does by itself, which goes on until the server stops.
 // Diego's clients have no token, so theirs are known by their types.
-func askedFor(event *model.Event) bool {
+func madeByClient(event *model.Event) bool {
 	switch event.Type {
 	case "app.created", "app.scaled", "app.routed", "app.deleted", "revision.created":
 		return true

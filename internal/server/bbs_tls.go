@@ -1,12 +1,12 @@
 package server
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net"
-	"os"
+
+	"github.com/belay-run/belay/internal/platform/textfile"
 )
 
 // BBS is where and how a server offers Diego's BBS API.
@@ -26,11 +26,11 @@ type MutualTLS struct {
 func LoadMutualTLS(caFile, certFile, keyFile string) (*MutualTLS, error) {
 	var pems [3][]byte
 	for i, path := range []string{caFile, certFile, keyFile} {
-		data, err := os.ReadFile(path)
+		data, err := textfile.Read(path)
 		if err != nil {
 			return nil, err
 		}
-		pems[i] = bytes.TrimPrefix(data, []byte("\ufeff"))
+		pems[i] = data
 	}
 	if !x509.NewCertPool().AppendCertsFromPEM(pems[0]) {
 		return nil, fmt.Errorf("%s holds no certificate in PEM", caFile)
@@ -42,8 +42,8 @@ func LoadMutualTLS(caFile, certFile, keyFile string) (*MutualTLS, error) {
 	return &MutualTLS{certificate, pems[0]}, nil
 }
 
-// serving allows TLS 1.2, since Diego's clients may have no other.
-func (m *MutualTLS) serving() *tls.Config {
+// serverTLS allows TLS 1.2, since Diego's clients may have no other.
+func (m *MutualTLS) serverTLS() *tls.Config {
 	clients := x509.NewCertPool()
 	clients.AppendCertsFromPEM(m.authority)
 	return &tls.Config{
@@ -52,9 +52,9 @@ func (m *MutualTLS) serving() *tls.Config {
 	}
 }
 
-// calling is for completion callbacks, whose receivers may ask for the certificate in turn. A leader with
-// the API off still owes those of the tasks that came through other servers.
-func (b *BBS) calling() *tls.Config {
+// clientTLS is for completion callbacks, whose receivers may ask for the certificate in turn. A leader with
+// the API off still makes the callbacks of the tasks that came through other servers.
+func (b *BBS) clientTLS() *tls.Config {
 	if b == nil {
 		return &tls.Config{MinVersion: tls.VersionTLS12}
 	}

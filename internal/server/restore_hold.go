@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/diego/bbs"
+	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/seal"
@@ -28,58 +30,40 @@ const reviewHoldEvery = 500 * time.Millisecond
 // that it has, since the machines that joined the drill are not the cluster's.
 func withHold(key *seal.Key, image state.Image) (state.Image, error) {
 	timeline, hold := new(model.Timeline), new(model.RestoreHold)
-	for _, row := range image.Rows {
-		var err error
-		switch row.Kind {
-		case state.KindTimeline:
-			err = openRecord(key, row, timeline)
-		case state.KindToken:
-			token := new(model.Token)
-			err = openRecord(key, row, token)
-			if token.Machine != "" {
-				hold.Machines = append(hold.Machines, token.Id)
-			}
-		case state.KindCell:
-			cell := new(model.Cell)
-			err = openRecord(key, row, cell)
-			hold.Cells = append(hold.Cells, cell.Owner)
-		default:
-		}
+	for _, row := range image.RowsOf(state.KindTimeline, state.KindToken, state.KindCell) {
+		record, err := key.OpenRecord(row)
 		if err != nil {
 			return image, err
 		}
+		switch r := record.(type) {
+		case *model.Timeline:
+			timeline = r
+		case *model.Token:
+			if r.Machine != "" {
+				hold.Machines = append(hold.Machines, r.Id)
+			}
+		case *model.Cell:
+			hold.Cells = append(hold.Cells, r.Owner)
+		}
 	}
-	if timeline.Hold == nil {
-		timeline.Hold = hold
-	}
+	timeline.Hold = cmp.Or(timeline.Hold, hold)
 	value, err := proto.Marshal(timeline)
-	others := slices.DeleteFunc(slices.Clone(image.Rows), func(row state.Row) bool {
-		return row.Kind == state.KindTimeline
-	})
-	image.Rows = slices.Concat(others, key.SealRows([]state.Row{{
-		Key:   state.Key{Kind: state.KindTimeline},
-		Value: value,
-	}}))
+	row := state.Row{Key: state.Key{Kind: state.KindTimeline}, Value: value}
+	others := slices.DeleteFunc(slices.Clone(image.Rows), func(other state.Row) bool { return other.Key == row.Key })
+	image.Rows = slices.Concat(others, key.SealRows([]state.Row{row}))
 	return image, err
 }
 
 // onHold reports whether an image is of a restored store that has yet to take its cluster's place.
 func onHold(key *seal.Key, image state.Image) bool {
-	timeline := new(model.Timeline)
-	i := slices.IndexFunc(image.Rows, func(row state.Row) bool { return row.Kind == state.KindTimeline })
-	return i >= 0 && openRecord(key, image.Rows[i], timeline) == nil && timeline.Hold != nil
+	return slices.ContainsFunc(image.RowsOf(state.KindTimeline), func(row state.Row) bool {
+		record, err := key.OpenRecord(row)
+		return err == nil && record.(*model.Timeline).Hold != nil
+	})
 }
 
-func openRecord(key *seal.Key, row state.Row, record proto.Message) error {
-	value, err := key.OpenRow(row)
-	if err != nil {
-		return err
-	}
-	return proto.Unmarshal(value, record)
-}
-
-// recoverySign says what shows that a store on hold has taken its cluster's place, or is empty.
-func recoverySign(s *state.Snapshot, place string, externalCellCalled bool) string {
+// recoveryReason says what shows that a store on hold has taken its cluster's place, or is empty.
+func recoveryReason(s *state.Snapshot, place string, externalCellCalled bool) string {
 	cells := s.Hold().GetCells()
 	switch {
 	case externalCellCalled:
@@ -93,8 +77,8 @@ func recoverySign(s *state.Snapshot, place string, externalCellCalled bool) stri
 	}
 }
 
-// holder is the part of a leader that ends a hold.
-type holder struct {
+// holdWatcher is the part of a leader that ends a hold.
+type holdWatcher struct {
 	writer     *state.Writer
 	controller *control.Controller
 	guest      *bbs.Guest
@@ -102,13 +86,13 @@ type holder struct {
 	place string
 }
 
-func (s *server) newHolder(writer *state.Writer, controller *control.Controller, guest *bbs.Guest) holder {
+func (s *server) newHoldWatcher(writer *state.Writer, controller *control.Controller, guest *bbs.Guest) holdWatcher {
 	name, _ := os.Hostname() // Without one, the address must do.
-	return holder{writer, controller, guest, name + " " + s.Addresses[0]}
+	return holdWatcher{writer, controller, guest, name + " " + s.Addresses[0]}
 }
 
-// announce logs a hold, and then its end.
-func (h holder) announce(ctx context.Context, log *slog.Logger) {
+// logHold logs a hold, and then its end.
+func (h holdWatcher) logHold(ctx context.Context, log *slog.Logger) {
 	if h.writer.Snapshot().Hold() != nil {
 		log.Warn("on hold, in case this is a drill", "detail", control.HoldNotice)
 		h.afterHold(ctx, func() { log.Info("the hold after the restore has ended; `belay events` says why") })
@@ -116,11 +100,11 @@ func (h holder) announce(ctx context.Context, log *slog.Logger) {
 }
 
 // review ends a hold if there is a sign. With no hold it notes where this server runs, for the next restore.
-func (h holder) review(ctx context.Context) error {
+func (h holdWatcher) review(ctx context.Context) error {
 	s := h.writer.Snapshot()
 	if s.Hold() != nil {
-		if sign := recoverySign(s, h.place, h.guest.AnyCellCalled()); sign != "" {
-			return h.controller.EndHold(ctx, sign)
+		if reason := recoveryReason(s, h.place, h.guest.AnyCellCalled()); reason != "" {
+			return h.controller.EndHold(ctx, reason)
 		}
 		return nil
 	}
@@ -133,19 +117,14 @@ func (h holder) review(ctx context.Context) error {
 	})
 }
 
-func (h holder) keepReviewing(ctx context.Context) {
-	for ticks := time.Tick(reviewHoldEvery); ; {
-		select {
-		case <-ticks:
-			_ = h.review(ctx) // The writer has logged it, and the next tick tries again.
-		case <-ctx.Done():
-			return
-		}
+func (h holdWatcher) keepReviewing(ctx context.Context) {
+	for wait.For(ctx, reviewHoldEvery) {
+		_ = h.review(ctx) // The writer has logged it, and the next round tries again.
 	}
 }
 
-// hearing ends a hold before it passes on the first call of a machine that the backup knows.
-func (h holder) hearing(next http.Handler) http.Handler {
+// endOnKnownMachine ends a hold before it passes on the first call of a machine that the backup knows.
+func (h holdWatcher) endOnKnownMachine(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if s := h.writer.Snapshot(); s.Hold() != nil {
 			_, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
@@ -159,7 +138,7 @@ func (h holder) hearing(next http.Handler) http.Handler {
 }
 
 // afterHold runs a part that reaches out of the server, once there is no hold.
-func (h holder) afterHold(ctx context.Context, part func()) {
+func (h holdWatcher) afterHold(ctx context.Context, part func()) {
 	for update := h.writer.Since(nil); update.Snapshot.Hold() != nil; update = h.writer.Since(nil) {
 		select {
 		case <-update.Outdated:
