@@ -19,31 +19,39 @@ import (
 // call passes one request of the page's on to a server.
 type call func(http.ResponseWriter, *http.Request, *session) error
 
-type (
-	overview = apiv1.OverviewServiceClient
-	cluster  = apiv1.ClusterServiceClient
-)
+// rpc has the API's methods.
+type rpc struct {
+	apiv1.OverviewServiceClient
+	apiv1.ClusterServiceClient
+}
 
 // calls is all that a browser can ask for. None gives a secret, a spec, a token or a shell, or destroys data.
 var calls = map[string]call{
-	"GetViewer":      look(overview.GetViewer),
-	"GetSummary":     look(overview.GetSummary),
-	"FindApps":       look(overview.FindApps),
-	"GetApp":         look(overview.GetApp),
-	"FindInstances":  look(overview.FindInstances),
-	"FindCells":      look(overview.FindCells),
-	"FindOperations": look(overview.FindOperations),
-	"GetTimeline":    look(overview.GetTimeline),
-	"FindWaits":      look(overview.FindWaits),
-	"FindEndpoints":  look(overview.FindEndpoints),
-	"FindEvents":     look(overview.FindEvents),
+	"GetViewer":      unary(rpc.GetViewer),
+	"GetSummary":     unary(rpc.GetSummary),
+	"FindApps":       unary(rpc.FindApps),
+	"GetApp":         unary(rpc.GetApp),
+	"FindInstances":  unary(rpc.FindInstances),
+	"FindCells":      unary(rpc.FindCells),
+	"FindOperations": unary(rpc.FindOperations),
+	"GetTimeline":    unary(rpc.GetTimeline),
+	"FindWaits":      unary(rpc.FindWaits),
+	"FindEndpoints":  unary(rpc.FindEndpoints),
+	"FindEvents":     unary(rpc.FindEvents),
 	"WatchLogs":      watchLogs,
 
-	"Restart":  act(cluster.Restart),
-	"Scale":    act(cluster.Scale),
-	"Rollback": act(cluster.Rollback),
-	"Drain":    act(drain),
-	"Uncordon": act(cluster.Uncordon),
+	"Restart":  unary(rpc.Restart),
+	"Scale":    unary(rpc.Scale),
+	"Rollback": unary(rpc.Rollback),
+	"Drain":    unary(rpc.drainKeepingVolumes),
+	"Uncordon": unary(rpc.Uncordon),
+}
+
+func (c rpc) drainKeepingVolumes(ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) {
+	if len(r.DiscardVolumes) > 0 {
+		return nil, refusal(connect.CodePermissionDenied, "only `belay drain` discards volumes")
+	}
+	return c.Drain(ctx, r)
 }
 
 // message is a pointer to a generated struct.
@@ -52,37 +60,15 @@ type message[T any] interface {
 	proto.Message
 }
 
-func look[T any, Request message[T], Response proto.Message](
-	method func(overview, context.Context, Request) (Response, error),
-) call {
-	return unary(func(ctx context.Context, c *client.Client, r Request) (Response, error) {
-		return method(c.Overview, ctx, r)
-	})
-}
-
-func act[T any, Request message[T], Response proto.Message](
-	method func(cluster, context.Context, Request) (Response, error),
-) call {
-	return unary(func(ctx context.Context, c *client.Client, r Request) (Response, error) {
-		return method(c.Cluster, ctx, r)
-	})
-}
-
-//nolint:revive // It has the shape of a method.
-func drain(c cluster, ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) {
-	if len(r.DiscardVolumes) > 0 {
-		return nil, refusal(connect.CodePermissionDenied, "only `belay drain` discards volumes")
-	}
-	return c.Drain(ctx, r)
-}
-
-// knownHeader has the digest of an answer. A request that has that of the answer it would get is sent none.
+// knownHeader has the digest of a response. If a request sends the digest of the response that it would get, it gets
+// 204 and no body.
 const knownHeader = "Belay-Digest"
 
 var toJSON = protojson.MarshalOptions{EmitDefaultValues: true}
 
+// unary passes a call that has one response on to the server.
 func unary[T any, Request message[T], Response proto.Message](
-	send func(context.Context, *client.Client, Request) (Response, error),
+	method func(rpc, context.Context, Request) (Response, error),
 ) call {
 	return func(w http.ResponseWriter, r *http.Request, s *session) error {
 		request := Request(new(T))
@@ -91,7 +77,7 @@ func unary[T any, Request message[T], Response proto.Message](
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), client.CallTimeout)
 		defer cancel()
-		response, err := send(ctx, s.client, request)
+		response, err := method(rpc{s.client.Overview, s.client.Cluster}, ctx, request)
 		if err != nil {
 			return err
 		}
@@ -117,7 +103,7 @@ func read(r *http.Request, request proto.Message) error {
 		err = protojson.Unmarshal(body, request)
 	}
 	if err != nil {
-		return connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("cannot read the request: %w", err))
+		return refusal(connect.CodeInvalidArgument, "cannot read the request: "+err.Error())
 	}
 	return nil
 }
@@ -125,7 +111,7 @@ func read(r *http.Request, request proto.Message) error {
 const (
 	// The page shows no more of a line than this, and belay logs has the rest.
 	mostLineBytes = 4 << 10
-	// writePatience is how long a browser may take over one message of a stream.
+	// writePatience is how long a browser may take to read one message of a stream.
 	writePatience = 30 * time.Second
 )
 

@@ -28,8 +28,8 @@ type Dashboard struct {
 	logins chan struct{}
 }
 
-// New makes a dashboard for the cluster of a config, whose token is the one that login links lead to. It answers
-// under IP addresses, localhost, and the host names that pass.
+// New makes a dashboard for the cluster of a config. Login links act with the config's token. The dashboard answers
+// under IP addresses, localhost, and the host names that knownHost accepts.
 func New(config client.Config, knownHost func(name string) bool) *Dashboard {
 	d := &Dashboard{config: config, sessions: newSessions(), logins: make(chan struct{}, mostLogins)}
 	files, _ := fs.Sub(page, "page") // The name is valid.

@@ -15,7 +15,7 @@ import (
 
 const mostLogins = 8
 
-// credentials has one of its fields.
+// credentials has either a code or a token.
 type credentials struct {
 	Code  string `json:"code"`
 	Token string `json:"token"`
@@ -62,7 +62,7 @@ func (d *Dashboard) login(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, admission{key})
 }
 
-// check asks a server whether a token is good, and is one that may look.
+// check asks a server whether a token is valid, and may read the cluster.
 func (d *Dashboard) check(ctx context.Context, c *client.Client) error {
 	select {
 	case d.logins <- struct{}{}:

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -20,15 +19,16 @@ const (
 	// CodeLife is how long a login link may lie unused.
 	CodeLife    = 10 * time.Minute
 	sessionLife = 12 * time.Hour
-	// A token's further session ends its oldest. Beyond mostSessions, logins are refused.
+	// A token that logs in once more than this loses its oldest session.
 	mostPerToken = 16
+	// Beyond this, logins are refused.
 	mostSessions = 512
 	mostStreams  = 8
 )
 
 // session is one login.
 type session struct {
-	// digest is that of its key.
+	// digest is the hash of its key.
 	digest  [sha256.Size]byte
 	tokenID string
 	client  *client.Client
@@ -54,7 +54,8 @@ func newSessions() *sessions { return &sessions{redeemed: make(chan struct{}, 1)
 func (s *sessions) newCode() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.code, s.codeEnds = rand.Text(), time.Now().Add(CodeLife)
+	s.code = rand.Text()
+	s.codeEnds = time.Now().Add(CodeLife)
 	return s.code
 }
 
@@ -79,8 +80,8 @@ func (s *sessions) begin(tokenID string, c *client.Client) (string, error) {
 	if len(own) >= mostPerToken {
 		own[0].end()
 	} else if len(s.all) >= mostSessions {
-		return "", connect.NewError(connect.CodeResourceExhausted,
-			errors.New("this dashboard has all the sessions that it takes; someone must log out first"))
+		return "", refusal(connect.CodeResourceExhausted,
+			"this dashboard has all the sessions that it takes; someone must log out first")
 	}
 	key := rand.Text()
 	next := &session{

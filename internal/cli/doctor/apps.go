@@ -14,7 +14,7 @@ func apps(r *report) {
 	all := r.Cluster.GetApps()
 	for _, examined := range all {
 		app := examined.GetApp()
-		ready := fmt.Sprintf("%d of %s ready", app.GetReady(), count(int(app.GetInstances()), "instance"))
+		ready := fmt.Sprintf("%d of %s ready", app.GetReady(), count(app.GetInstances(), "instance"))
 		if why := examined.GetWaiting(); why != "" {
 			ready += ": " + why
 		}

@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"fmt"
-	"regexp"
 	"testing"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -46,33 +44,25 @@ func TestAppsAndFirewallsGiveTheirFindingsAndNoOthers(t *testing.T) {
 			w.one.Vitals.Runners.DropsRoot, web.OldDefaults = true, &apiv1.OldDefaults{Cells: onOne, Image: true}
 		}, "warning defaults : app web has the old defaults: its ports are open [^;]*; " + stop},
 		"old defaults with a user": {func(w *world, web *apiv1.ExaminedApp) {
-			onLaptop(w).Vitals.Runners.DropsRoot, web.OldDefaults = true,
+			onLaptop(w).Vitals.Runners.DropsRoot = true
+			web.OldDefaults =
 				&apiv1.OldDefaults{Cells: onOne, NamesUser: true}
 		}, "note defaults : app web has the old defaults: " + stop},
 		"old defaults on a laptop": {func(w *world, web *apiv1.ExaminedApp) {
 			onLaptop(w)
 			web.OldDefaults = &apiv1.OldDefaults{Cells: onOne, HttpProbe: true, Source: true}
-		},
-			`note defaults : app web has the old defaults: its source may hold \.env files; its probes follow no redirect; ` + stop},
+		}, `note defaults : app web has the old defaults: its source may hold \.env files; ` +
+			"its probes follow no redirect; " + stop},
 	} {
-		w := healthy()
-		web := &apiv1.ExaminedApp{
-			App: &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_READY, Instances: 2, Ready: 2},
-		}
-		w.Cluster.Apps = []*apiv1.ExaminedApp{web}
-		c.spoil(w, web)
-		got := ""
-		for _, f := range Judge(w.Facts) {
-			if f.Severity != OK {
-				got += fmt.Sprintf("%s %s %s: %s\n", f.Severity, f.Check, f.Machine, f.Cause)
+		t.Run(name, func(t *testing.T) {
+			w := healthy()
+			web := &apiv1.ExaminedApp{
+				App: &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_READY, Instances: 2, Ready: 2},
 			}
-			if f.Severity != OK && f.Mend == "" {
-				t.Errorf("%s: %+v has no mend", name, f)
-			}
-		}
-		if !regexp.MustCompile("^" + c.want + "\n?$").MatchString(got) {
-			t.Errorf("%s: the findings are:\n%swant:\n%s", name, got, c.want)
-		}
+			w.Cluster.Apps = []*apiv1.ExaminedApp{web}
+			c.spoil(w, web)
+			checkFindings(t, w, c.want, Note)
+		})
 	}
 }
 

@@ -11,24 +11,26 @@ import (
 const notice = 21 * 24 * time.Hour
 
 const (
+	fixAPI        = "Restart the server, which should have renewed it."
 	replaceBBS    = "Replace the file, and send the server SIGHUP."
 	mendAuthority = "Check the server's clock. An authority lasts 50 years from what that showed at the first " +
 		"start; outside them, it takes a new cluster."
 )
 
 var expiries = map[apiv1.ExpiryKind]struct{ what, mend string }{
-	apiv1.ExpiryKind_EXPIRY_KIND_AUTHORITY: {"the cluster's authority", mendAuthority},
-	apiv1.ExpiryKind_EXPIRY_KIND_API: {"the API's certificate",
-		"Restart the server, which should have renewed it."},
+	apiv1.ExpiryKind_EXPIRY_KIND_AUTHORITY:     {"the cluster's authority", mendAuthority},
+	apiv1.ExpiryKind_EXPIRY_KIND_API:           {"the API's certificate", fixAPI},
 	apiv1.ExpiryKind_EXPIRY_KIND_BBS:           {"its --bbs-cert", replaceBBS},
 	apiv1.ExpiryKind_EXPIRY_KIND_BBS_AUTHORITY: {"its --bbs-ca", replaceBBS},
 }
 
 func certificates(r *report) {
+	now := r.Cluster.GetClock().GetAnswered().AsTime()
 	var lefts []time.Duration
 	expiry := func(machine, what, mend string, at time.Time, renews bool) {
-		left := at.Sub(r.Cluster.GetClock().GetAnswered().AsTime())
-		switch lefts = append(lefts, left); {
+		left := at.Sub(now)
+		lefts = append(lefts, left)
+		switch {
 		case left <= 0:
 			r.add(Failure, machine, mend, "%s expired %s ago", what, span(left))
 		case left < notice && !renews:
@@ -43,7 +45,8 @@ func certificates(r *report) {
 		}
 	}
 	for _, c := range r.Cluster.GetCertificates() {
-		host, mend := "host "+c.GetHost(), "Put a new pair into its secrets with `belay secret set`."
+		host := "host " + c.GetHost()
+		mend := "Put a new pair into its secrets with `belay secret set`."
 		auto := c.GetCertSecret() == ""
 		if auto {
 			mend = "Check that the host's DNS leads to the routers, and that the CA reaches them. belay keeps trying."
@@ -61,7 +64,7 @@ func certificates(r *report) {
 		}
 		if c.GetExpiresAt() != nil {
 			// A CA's certificates may be short-lived, and are in order until their renewal is overdue.
-			due := c.GetOrderAt().AsTime().Add(time.Hour).Before(r.Cluster.GetClock().GetAnswered().AsTime())
+			due := c.GetOrderAt().AsTime().Add(time.Hour).Before(now)
 			expiry(host, "its certificate", mend, c.GetExpiresAt().AsTime(), auto && c.GetProblem() == "" && !due)
 		}
 	}

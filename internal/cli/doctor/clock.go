@@ -17,11 +17,12 @@ const (
 	mendClock = "Keep every machine's clock with NTP, as with `timedatectl set-ntp true` or chrony."
 )
 
-// clock is how far a part's is ahead of the leader's. The parts of one machine have the same network.
+// clock says how far one part's clock is ahead of the leader's. The parts of one machine have the same network.
 type clock struct {
 	machine, network string
 	ahead, doubt     time.Duration
-	worst            Severity
+	// worst is the severity of a large skew.
+	worst Severity
 }
 
 // median stands for the true time, so that a leader which is wrong does not make all others seem so. Each machine
@@ -54,11 +55,11 @@ func clocks(r *report) {
 		}
 	}
 	for _, m := range r.heard() {
+		worst := Warning
 		if m.GetPart() == apiv1.Part_PART_SERVER {
-			add(nameOf(m), m.GetVitals().GetNetwork(), m.GetSkew(), Failure)
-		} else {
-			add(nameOf(m), m.GetVitals().GetNetwork(), m.GetSkew(), Warning)
+			worst = Failure
 		}
+		add(nameOf(m), m.GetVitals().GetNetwork(), m.GetSkew(), worst)
 	}
 	add(r.Cluster.GetDatabase().GetName(), "", r.Cluster.GetDatabase().GetSkew(), Warning)
 	if r.Skew != nil { // It is the leader's, as this machine sees it.
@@ -72,15 +73,20 @@ func clocks(r *report) {
 
 	middle := median(all)
 	for _, c := range all {
-		off, way := c.ahead-middle.ahead, "ahead of"
+		off := c.ahead - middle.ahead
+		certain := off.Abs() - c.doubt - middle.doubt
+		if certain <= skewToWarn {
+			continue
+		}
+		direction := "ahead of"
 		if off < 0 {
-			way = "behind"
+			direction = "behind"
 		}
-		if certain := off.Abs() - c.doubt - middle.doubt; certain > skewToFail {
-			r.add(c.worst, c.machine, mendClock, "its clock is %s %s the others", span(off), way)
-		} else if certain > skewToWarn {
-			r.add(Warning, c.machine, mendClock, "its clock is %s %s the others", span(off), way)
+		severity := Warning
+		if certain > skewToFail {
+			severity = c.worst
 		}
+		r.add(severity, c.machine, mendClock, "its clock is %s %s the others", span(off), direction)
 	}
 	r.passed("the clocks agree to within %s", span(skewToWarn))
 }

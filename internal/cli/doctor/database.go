@@ -11,10 +11,10 @@ func database(r *report) {
 		return
 	}
 	if r.Cluster.GetOnHold() {
-		r.add(Warning, "", "Start one of the cluster's own machines. If they are all lost, "+
-			"`belay forget` its cells or `belay uncordon` a new one.",
-			"the store was restored, and in case this is a drill it starts nothing, "+
-				"sends no callback and orders no certificate")
+		const fix = "In a drill, leave it so. To end the hold, start one of the cluster's own machines. " +
+			"If they are all lost, `belay forget` its cells or `belay uncordon` a new one: either ends the hold."
+		r.add(Warning, "", fix, "the store was restored and is on hold: in case this is a drill it starts nothing, "+
+			"sends no callback and orders no certificate")
 	}
 	d := r.Cluster.GetDatabase()
 	name := d.GetName()
@@ -40,8 +40,9 @@ func database(r *report) {
 			"full_page_writes is off, so a power cut may corrupt the store")
 	}
 	if d.GetDefaultSynchronousCommit() == "off" {
-		r.add(Warning, name, alter("synchronous_commit"), "synchronous_commit is off; belay turns it on for its own "+
-			"commits, but a crash may lose those of the database's other clients")
+		r.add(Warning, name, alter("synchronous_commit"),
+			"synchronous_commit is off; belay turns it on for its own commits, "+
+				"but a crash may lose those of the database's other clients")
 	}
 
 	const lose = "so a failover may lose changes that were acknowledged"
@@ -49,10 +50,10 @@ func database(r *report) {
 	case d.GetStandbys() > 0 && !waits:
 		r.add(Warning, name,
 			"Set synchronous_standby_names, as to 'ANY 1 (*)'. Commits then wait for a standby, so have two.",
-			"it has %s and no synchronous replication, %s", count(int(d.GetStandbys()), "standby"), lose)
+			"it has %s and no synchronous replication, %s", count(d.GetStandbys(), "standby"), lose)
 	case waits && d.GetSynchronousCommit() == "local":
-		r.add(Warning, name, alter("synchronous_commit"), "synchronous_commit is local and waits for no standby, %s",
-			lose)
+		r.add(Warning, name, alter("synchronous_commit"),
+			"synchronous_commit is local and waits for no standby, %s", lose)
 	case waits && d.GetStandbys() == 0:
 		r.add(Failure, name, "Bring a standby back, or empty synchronous_standby_names.",
 			"every commit waits for a synchronous standby, and none is connected")

@@ -11,7 +11,7 @@ import (
 const DefaultsCheck = "defaults"
 
 // oldDefaults names the apps that have not changed since an upgrade brought safer defaults. It warns only where
-// something leaks.
+// that exposes something.
 func oldDefaults(r *report) {
 	const (
 		mendApp = "Apply any change to the app's spec, such as a new variable in env; a restart is not enough. " +
@@ -33,7 +33,8 @@ func oldDefaults(r *report) {
 		}
 	}
 	for _, app := range r.Cluster.GetApps() {
-		name, old := app.GetApp().GetName(), app.GetOldDefaults()
+		name := app.GetApp().GetName()
+		old := app.GetOldDefaults()
 		if old == nil {
 			if keptRoot[name] {
 				r.add(Warning, "", mendRoot,
@@ -41,10 +42,12 @@ func oldDefaults(r *report) {
 			}
 			continue
 		}
-		severity, mend, leaks := Note, mendApp, leaksOf(old, cells)
+		leaks := leaksOf(old, cells)
+		severity := Note
 		if len(leaks) > 0 {
 			severity = Warning
 		}
+		mend := mendApp
 		if old.GetStateful() {
 			mend = mendMembers
 		}
@@ -53,7 +56,7 @@ func oldDefaults(r *report) {
 	}
 }
 
-// leaksOf says what an app lays open that today's defaults would close, on the cells where it runs.
+// leaksOf says what an app exposes, on the cells where it runs, that the current defaults would not.
 func leaksOf(old *apiv1.OldDefaults, cells map[string]*apiv1.Examined) (leaks []string) {
 	onAny := func(matches func(*apiv1.Examined) bool) bool {
 		return slices.ContainsFunc(old.GetCells(), func(name string) bool { return matches(cells[name]) })

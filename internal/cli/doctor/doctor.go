@@ -1,4 +1,4 @@
-// Package doctor judges the facts of a cluster, or of a machine that has none yet, and says how to mend what is wrong.
+// Package doctor turns the facts of a cluster, or of a machine that has none yet, into findings with their fixes.
 //
 // It is pure: it reads no clock and does no I/O. A failure is something that does not work now,
 // and a warning something that will stop working, or would in a fault.
@@ -16,11 +16,14 @@ import (
 
 // Facts is all that has been found out.
 type Facts struct {
-	// Version is that of the command, and Network its machine's, as in Vitals.
-	Version, Network string
-	// ConfigProblem is why the client.yaml is of no use. Fresh says that there is none.
+	// Version is the command's own.
+	Version string
+	// Network identifies the command's machine, as in Vitals.
+	Network string
+	// ConfigProblem is why the client.yaml cannot be used.
 	ConfigProblem string
-	Fresh         bool
+	// Fresh says that there is no client.yaml.
+	Fresh bool
 	// Contacts has one for each address in that file.
 	Contacts []Contact
 	// Cluster is nil if no server would examine it. Its leader's clock is ahead of the command's by Skew.
@@ -34,7 +37,7 @@ type Facts struct {
 	Listens []Listen
 }
 
-// Listen is a try at a flag's address. Its problem is empty if that worked.
+// Listen is an attempt to listen on a flag's address. Its problem is empty if that worked.
 type Listen struct {
 	Flag, Address, Problem string
 	// Denied says that the problem is a lack of privilege.
@@ -80,7 +83,7 @@ func (r *report) add(severity Severity, machine, mend, format string, args ...an
 	})
 }
 
-// passed is what a check says if it has found nothing.
+// passed adds an OK finding, unless the check has found something.
 func (r *report) passed(format string, args ...any) {
 	if len(r.findings) == 0 {
 		r.add(OK, "", "", format, args...)
@@ -93,9 +96,18 @@ func Judge(f Facts) (all []Finding) {
 		name string
 		run  func(*report)
 	}{
-		{"reachability", reachability}, {"apps", apps}, {DefaultsCheck, oldDefaults}, {"firewall", firewall},
-		{"clock", clocks}, {"disk", disks}, {"ports", ports}, {"cgroups", cgroups},
-		{"containerd", containerd}, {"certificates", certificates}, {"versions", versions}, {"database", database},
+		{"reachability", reachability},
+		{"apps", apps},
+		{DefaultsCheck, oldDefaults},
+		{"firewall", firewall},
+		{"clock", clocks},
+		{"disk", disks},
+		{"ports", ports},
+		{"cgroups", cgroups},
+		{"containerd", containerd},
+		{"certificates", certificates},
+		{"versions", versions},
+		{"database", database},
 	} {
 		r := report{Facts: f}
 		check.run(&r)
@@ -112,7 +124,7 @@ func Judge(f Facts) (all []Finding) {
 
 const thisMachine = "this machine"
 
-// heard lists the parts that have given their vitals, or else this machine.
+// heard lists the servers, cells and routers that have sent their vitals. Without a cluster, it is this machine.
 func (f Facts) heard() []*apiv1.Examined {
 	if f.Cluster == nil && f.Local != nil {
 		return []*apiv1.Examined{f.Local}
@@ -122,7 +134,7 @@ func (f Facts) heard() []*apiv1.Examined {
 	})
 }
 
-// heardCells is heard for those that run apps, or could.
+// heardCells lists the responding machines that run apps, or could.
 func (f Facts) heardCells() []*apiv1.Examined {
 	return slices.DeleteFunc(f.heard(), func(m *apiv1.Examined) bool { return m.GetVitals().GetRunners() == nil })
 }
@@ -140,11 +152,11 @@ func nameOf(m *apiv1.Examined) string {
 	}
 }
 
-func count(n int, noun string) string {
+func count[N int | int32 | time.Duration](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
-	return fmt.Sprint(n, " ", noun)
+	return fmt.Sprintf("%d %s", n, noun)
 }
 
 func firstFew(names []string) string {
@@ -158,16 +170,17 @@ func firstFew(names []string) string {
 // span gives a length of time in one fitting unit.
 func span(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d = d.Abs(); {
+	d = d.Abs()
+	switch {
 	case d >= 2*365*day:
-		return count(int(d/(365*day)), "year")
+		return count(d/(365*day), "year")
 	case d >= 2*day:
-		return count(int(d/day), "day")
+		return count(d/day, "day")
 	case d >= 2*time.Hour:
-		return count(int(d/time.Hour), "hour")
+		return count(d/time.Hour, "hour")
 	case d >= 2*time.Minute:
-		return count(int(d.Round(time.Minute)/time.Minute), "minute")
+		return count(d.Round(time.Minute)/time.Minute, "minute")
 	default:
-		return count(int(d.Round(time.Second)/time.Second), "second")
+		return count(d.Round(time.Second)/time.Second, "second")
 	}
 }

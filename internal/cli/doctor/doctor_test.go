@@ -3,6 +3,7 @@ package doctor
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,8 +36,9 @@ func part(kind apiv1.Part, name string) *apiv1.Examined {
 		Ephemeral: []*apiv1.PortRange{{First: 32768, Last: 60999}},
 	}}
 	if kind == apiv1.Part_PART_CELL {
-		m.Ip, m.Ports, m.Vitals.Runners = "10.0.0.1", &apiv1.PortRange{First: 20000, Last: 20099},
-			&apiv1.Runners{MemoryController: true}
+		m.Ip = "10.0.0.1"
+		m.Ports = &apiv1.PortRange{First: 20000, Last: 20099}
+		m.Vitals.Runners = &apiv1.Runners{MemoryController: true}
 	}
 	return m
 }
@@ -115,7 +117,8 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"failure reachability : there is no router, so belay serves no route of web",
 			func(w *world) { w.Unrouted = web }},
 		{"warning reachability : there is no router.*", func(w *world) {
-			w.Unrouted, w.server.Vitals.Expiries = web, []*apiv1.Expiry{{
+			w.Unrouted = web
+			w.server.Vitals.Expiries = []*apiv1.Expiry{{
 				Kind:      apiv1.ExpiryKind_EXPIRY_KIND_BBS,
 				ExpiresAt: in(90 * day),
 			}}
@@ -146,8 +149,10 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"", func(w *world) { w.one.Skew = skew(10*time.Second, 9*time.Second) }},
 		{"warning clock this machine: its clock is 3 hours behind.*", func(w *world) { w.Skew = skew(3*time.Hour, 0) }},
 		{"failure clock server s:1: its clock is 60 minutes ahead of the others", func(w *world) {
-			w.one.Skew, w.two.Skew, w.router.Skew, w.Skew = skew(-time.Hour, 0), skew(-time.Hour, 0),
-				skew(-time.Hour, 0), skew(time.Hour, 0)
+			for _, m := range []*apiv1.Examined{w.one, w.two, w.router} {
+				m.Skew = skew(-time.Hour, 0)
+			}
+			w.Skew = skew(time.Hour, 0)
 		}},
 		{"failure clock server s:1: .* ahead of the others\n(warning clock (cell one|router front|this machine): " +
 			".* ahead of the others\n){3}", func(w *world) {
@@ -174,8 +179,9 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"warning cgroups cell one: .* web can run only on other cells",
 			func(w *world) { w.one.Vitals.Runners.MemoryController, w.Cluster.LimitedImageApps = false, web }},
 		{"(failure cgroups .* web can run nowhere\n?){2}", func(w *world) {
-			w.one.Vitals.Runners.CgroupProblem, w.two.Vitals.Runners.CgroupProblem, w.Cluster.LimitedApps = "denied",
-				"denied", web
+			w.one.Vitals.Runners.CgroupProblem = "denied"
+			w.two.Vitals.Runners.CgroupProblem = "denied"
+			w.Cluster.LimitedApps = web
 		}},
 		{"(note containerd .*no runc; no app needs that yet\n?){2}", func(w *world) { lacksRunc(w.one, w.two) }},
 		{"warning containerd cell one: .*", func(w *world) {
@@ -218,18 +224,47 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 			func(w *world) { w.db.Standbys, w.db.SynchronousStandbyNames, w.db.SynchronousCommit = 1, "*", "local" }},
 		{"failure database db: every commit waits.*", func(w *world) { w.db.SynchronousStandbyNames = "*" }},
 	} {
-		w, got := healthy(), ""
+		w := healthy()
 		c.spoil(w)
+		checkFindings(t, w, c.want, Warning)
+	}
+}
+
+// checkFindings matches all findings but the OK ones against a pattern. Those from needsFix up must have a fix.
+func checkFindings(t *testing.T, w *world, want string, needsFix Severity) {
+	t.Helper()
+	got := ""
+	for _, f := range Judge(w.Facts) {
+		if f.Severity != OK {
+			got += fmt.Sprintf("%s %s %s: %s\n", f.Severity, f.Check, f.Machine, f.Cause)
+		}
+		if f.Severity >= needsFix && f.Mend == "" {
+			t.Errorf("%+v has no fix", f)
+		}
+	}
+	if !regexp.MustCompile("^" + want + "\n?$").MatchString(got) {
+		t.Errorf("the findings are:\n%swant:\n%s", got, want)
+	}
+}
+
+func TestAdviceToForgetSaysThatItEndsAHold(t *testing.T) {
+	for onHold, want := range map[bool]int{false: 1, true: 2} {
+		w := healthy()
+		w.Cluster.OnHold = onHold
+		w.two.Vitals = nil
+		w.two.Lost = true
+		advised := 0
 		for _, f := range Judge(w.Facts) {
-			if f.Severity != OK {
-				got += fmt.Sprintf("%s %s %s: %s\n", f.Severity, f.Check, f.Machine, f.Cause)
+			if !strings.Contains(f.Mend, "`belay forget`") {
+				continue
 			}
-			if f.Severity >= Warning && f.Mend == "" {
-				t.Errorf("%+v has no mend", f)
+			advised++
+			if warns := strings.Contains(f.Mend, "hold") && strings.Contains(f.Mend, "drill"); warns != onHold {
+				t.Errorf("with a hold: %v, the fix is %q", onHold, f.Mend)
 			}
 		}
-		if !regexp.MustCompile("^" + c.want + "\n?$").MatchString(got) {
-			t.Errorf("the findings are:\n%swant:\n%s", got, c.want)
+		if advised != want {
+			t.Errorf("with a hold: %v, %d findings advise forget, want %d", onHold, advised, want)
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 )
 
-// need is how much it matters that a cell lacks something: not at all if no app wants it, and most if no cell has it.
+// need rates a feature that a cell is missing. It is a note if no app needs it, and a failure if no cell has it.
 func need(apps []string, cells []*apiv1.Examined, has func(*apiv1.Runners) bool) (_ Severity, consequence string) {
 	switch {
 	case len(apps) == 0:
@@ -56,12 +56,13 @@ func containerd(r *report) {
 	for _, m := range cells {
 		var problems, mends []string
 		for _, lack := range m.GetVitals().GetRunners().GetContainerLacks() {
-			problems, mends = append(problems, lack.GetProblem()), append(mends, lack.GetMend())
+			problems = append(problems, lack.GetProblem())
+			mends = append(mends, lack.GetMend())
 		}
 		switch off := m.GetVitals().GetRunners().GetContainersOff(); {
 		case off && severity == Failure:
 			r.add(severity, nameOf(m), "Start a cell without that flag.", "it has --containerd off; %s", consequence)
-		case off: // That is its operator's wish.
+		case off: // The operator chose that.
 		case len(problems) > 0:
 			r.add(severity, nameOf(m), strings.Join(mends, " "), "it cannot run images: %s; %s",
 				strings.Join(problems, ", and "), consequence)

@@ -18,18 +18,19 @@ func (s *service) commands() {
 	entrypoint, command := s.key.get("entrypoint"), s.key.get("command")
 	for _, k := range []*key{entrypoint, command} {
 		parser := shellwords.NewParser()
-		if _, err := parser.Parse(k.text()); k.take() && err == nil && parser.Position >= 0 {
-			s.note(k,
-				`it ends at its first ; & | < or >, as it does in Compose, which runs no shell; write [sh, -c, "..."] to run all of it`)
+		words, err := parser.Parse(k.text())
+		k.take()
+		if err == nil && parser.Position >= 0 {
+			s.note(k, "it ends at its first ; & | < or >, as it does in Compose, which runs no shell; "+
+				`write [sh, -c, "..."] to run all of it`)
 		}
-		words, _ := shellwords.Parse(k.text())
 		if meant, _ := shellwords.Parse(s.p.marks.reveal(k.text())); len(meant) != len(words) {
 			s.note(k, "Compose splits a variable in it into several arguments, and here it is one; "+
 				"write those out, or pass --secrets inline")
 		}
 	}
-	first, rest := s.connectCommand(entrypoint, s.config.Entrypoint, false),
-		s.connectCommand(command, s.config.Command, false)
+	first := s.connectCommand(entrypoint, s.config.Entrypoint, false)
+	rest := s.connectCommand(command, s.config.Command, false)
 	if slices.Equal(first, []string{""}) {
 		first = nil
 	}
@@ -72,7 +73,7 @@ func (s *service) check(k *key, test []string) *model.Command {
 	}
 	if i := scriptIn(args); i >= 0 {
 		args[i] = s.secretsFromEnv(args[i])
-		// belay fills in no reference in a string.
+		// belay does not fill in references in a command that is a string, so one that has any must stay a list.
 		if len(args) == 3 && args[0] == "/bin/sh" && args[1] == "-c" && !s.p.marks.in(args[2]) {
 			return &model.Command{Shell: args[2]}
 		}
@@ -160,6 +161,7 @@ func (s *service) variableFor(secret mark, holders map[string]string) string {
 	for s.Spec.Env[name] != "" {
 		name += "_"
 	}
-	s.Spec.Env[name], holders[reference] = reference, name
+	s.Spec.Env[name] = reference
+	holders[reference] = name
 	return name
 }

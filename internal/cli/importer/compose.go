@@ -23,7 +23,7 @@ type service struct {
 	triggers *types.TriggerConfig
 	// waiters are the services that start once this one has ended.
 	waiters []*service
-	// folded says that it has become the release of one of them.
+	// folded says that it has become the release of one of its waiters.
 	folded bool
 
 	// env has the variables as Compose would set them.
@@ -58,7 +58,8 @@ func (j *job) compose(ctx context.Context, files []file) ([]*app, error) {
 	if err := p.checkDependencies(); err != nil {
 		return nil, err
 	}
-	// A step needs the earlier ones done for every service: a caller must know its callee's ports, and may add to them.
+	// Each step runs for every service before the next begins: a caller must know its callee's ports, and may add to
+	// them.
 	for _, step := range []func(*service){
 		(*service).readEnv, (*service).declarePorts, (*service).convert, (*service).route, (*service).runOnce,
 		(*service).skipImageCheck, (*service).checkPostgres, (*service).noteDependencies, (*service).noteUnreachable,
@@ -78,7 +79,7 @@ func (j *job) compose(ctx context.Context, files []file) ([]*app, error) {
 			apps = append(apps, s.app)
 		}
 	}
-	// The survey has answered for the other keys at the top.
+	// The scanner has already noted the other top-level keys.
 	for _, name := range resources {
 		j.leaveResources(p.root.get(name))
 	}
@@ -185,10 +186,12 @@ func (p *project) name() {
 	for _, s := range p.services {
 		written = append(written, s.config.Name)
 	}
-	names, byName := p.appNames(written), map[string]*service{}
+	names := p.appNames(written)
+	byName := map[string]*service{}
 	p.hosts = map[string]*service{}
 	for _, s := range p.services {
-		s.Name, byName[s.config.Name] = names[s.config.Name], s
+		s.Name = names[s.config.Name]
+		byName[s.config.Name] = s
 		p.noteRenamed(s.about(s.key), s.config.Name)
 		hosts := []string{s.config.Name, s.config.ContainerName, s.config.Hostname}
 		for _, network := range s.config.Networks {
@@ -207,7 +210,8 @@ func (p *project) name() {
 		s.key.get("links").take()
 		for _, link := range s.config.Links {
 			if name, alias, aliased := strings.Cut(link, ":"); aliased {
-				s.links[alias], p.linked[alias] = byName[name], true
+				s.links[alias] = byName[name]
+				p.linked[alias] = true
 			}
 		}
 		for _, first := range s.dependencies() {
@@ -232,7 +236,7 @@ func (s *service) builtImage() string {
 
 func (s *service) about(k *key) subject { return cmp.Or(k, s.key).about(s.Name) }
 
-// written returns a text for a field that cannot refer to a secret.
+// written returns the text of a field that cannot refer to a secret. It fails the import if the text has one.
 func (s *service) written(k *key, text string) string {
 	text = s.p.disclose(text)
 	if s.p.marks.hasSecret(text) {
@@ -243,13 +247,13 @@ func (s *service) written(k *key, text string) string {
 	return s.p.marks.describe(text)
 }
 
-// note takes a key, and says something about it.
+// note consumes a key, and says something about it.
 func (s *service) note(k *key, format string, args ...any) {
 	k.take()
 	s.p.note(s.about(k), format, args...)
 }
 
-// set takes a key, if there is one, and makes the change that it stands for.
+// set consumes a key, if there is one, and makes the change that it stands for.
 func (s *service) set(k *key, change func(*model.Spec)) {
 	if k.take() {
 		s.p.set(s.about(k), s.Spec, change)

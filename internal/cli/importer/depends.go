@@ -10,8 +10,8 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
-// takeDependencies moves each depends_on out of compose-go's tree. Its search for a cycle walks every path, which
-// never ends for a few dozen services, so checkDependencies does that work.
+// takeDependencies moves each depends_on out of compose-go's tree. compose-go looks for cycles by walking every
+// path, which takes too long for a few dozen services, so checkDependencies does that work.
 func (p *project) takeDependencies(tree map[string]any) error {
 	for _, section := range []string{"services", "jobs"} {
 		entries, _ := tree[section].(map[string]any)
@@ -62,14 +62,14 @@ func (p *project) checkDependencies() error {
 				cycle = append(cycle[:most-2], "...", cycle[0])
 			}
 			first := p.hosts[cycle[0]]
-			return first.about(first.key.get("depends_on")).refuse("there is a dependency cycle: "+strings.Join(cycle,
-				" -> "), "remove one of these")
+			about := first.about(first.key.get("depends_on"))
+			return about.refuse("there is a dependency cycle: "+strings.Join(cycle, " -> "), "remove one of these")
 		}
 	}
 	return nil
 }
 
-// findCycle searches from a service, at the end of a way of names. Done is false for the services on that way.
+// findCycle is a depth-first search. The chain names the services that led here, and done is false for those.
 func (s *service) findCycle(way []string, done map[*service]bool) []string {
 	way = append(way, s.config.Name)
 	switch finished, met := done[s]; {
@@ -102,7 +102,8 @@ func (s *service) noteDependencies() {
 	k := s.key.get("depends_on")
 	var called, uncalled []string
 	for _, name := range slices.Sorted(maps.Keys(s.config.DependsOn)) {
-		first, item := s.p.hosts[name], k.get(name)
+		first := s.p.hosts[name]
+		item := k.get(name)
 		item.takeEach("condition", "required")
 		item.get("restart").takeIf("false")
 		awaited := s.config.DependsOn[name].Condition == types.ServiceConditionCompletedSuccessfully

@@ -63,7 +63,7 @@ func (p *project) noteDefaults() {
 			}
 		}
 		if len(names) > 0 {
-			p.note(subject{place: p.main.at(0), key: "default " + d.key}, d.text, firstNames(names))
+			p.note(p.main.about("default "+d.key), d.text, firstNames(names))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -25,7 +26,7 @@ const (
 	// An alias, a variable, a range of ports or what is extended counts towards these each time it is used.
 	maxValues    = 25_000
 	maxTextBytes = 16 << 20
-	// compose-go copies a value, or checks it again, so many times in the time that it takes to read one.
+	// Copying a value, or validating it again, is cheaper for compose-go than reading it. So many cost as much as one.
 	copiesPerValue = 50
 	checksPerValue = 3
 	// Each port of a range becomes a mapping.
@@ -44,6 +45,9 @@ type file struct {
 }
 
 func (f file) at(line int) place { return place{f.name, line} }
+
+// about is the target of a note on a key that has no line in the file.
+func (f file) about(key string) subject { return subject{place: f.at(0), key: key} }
 
 // path is what compose-go calls the file.
 func (f file) path() string { return filepath.Join(f.folder, filepath.Base(f.name)) }
@@ -89,7 +93,7 @@ func readNamed(path string) (file, error) {
 	return decode(shown(path), filepath.Dir(path), data)
 }
 
-// readBytes takes no pipe or device, which might never end.
+// readBytes refuses a pipe or a device, which might never end.
 func readBytes(path string) ([]byte, error) {
 	if path == os.DevNull {
 		return nil, nil
@@ -165,7 +169,8 @@ func shown(path string) string {
 	return path
 }
 
-// spend counts what aliases, variables and ranges can multiply, and reports whether there is room for more.
+// spend counts values and bytes against the limits, since aliases, variables and ranges can multiply them. It
+// reports whether the import may go on.
 func (j *job) spend(at place, values, textBytes int) bool {
 	const fix = "repeat less through aliases, variables, extends, env files and ranges of ports, " +
 		"or import the services in groups"
@@ -181,7 +186,5 @@ func (j *job) spend(at place, values, textBytes int) bool {
 }
 
 func (j *job) fail(err error) {
-	if j.failure == nil {
-		j.failure = err
-	}
+	j.failure = cmp.Or(j.failure, err)
 }

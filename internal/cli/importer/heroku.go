@@ -30,7 +30,8 @@ var (
 	portVariable   = regexp.MustCompile(`\$\{?PORT\b`)
 	// listenFlag is in a line's last command, since those before it may wait for another program's port.
 	listenFlag = regexp.MustCompile(
-		`(\s(?:--port|--server\.port|-Dserver\.port|-p)[ =]|\s(?:--bind|-b)[ =][\w.]*:|[\s/=]0\.0\.0\.0:)\d{2,5}\b([^;&|']*)$`)
+		`(\s(?:--port|--server\.port|-Dserver\.port|-p)[ =]|\s(?:--bind|-b)[ =][\w.]*:|[\s/=]0\.0\.0\.0:)` +
+			`\d{2,5}\b([^;&|']*)$`)
 	// lastOperand is a number that ends a line and is no flag's value, as in "http.server 3000".
 	lastOperand = regexp.MustCompile(`(\s[^-\s]\S*\s+)(\d+)$`)
 	dynoOnly    = regexp.MustCompile(`\$\{?(DYNO|HOME|HEROKU_\w+)\b|(^|[\s=:])/app/`)
@@ -64,9 +65,9 @@ func (j *job) onBelaysPort(about subject, p process) string {
 // noteDyno names what a line takes from a dyno, and an instance does not have.
 func (j *job) noteDyno(about subject, line string) {
 	if match := dynoOnly.FindString(line); match != "" {
+		name := strings.ReplaceAll(strings.TrimLeft(match, " \t=:"), "{", "")
 		j.note(about, "%s is not as on Heroku: the app's folder is the working folder, and is neither /app nor $HOME, "+
-			"and $BELAY_APP and $BELAY_INDEX name an instance", strings.NewReplacer("{",
-			"").Replace(strings.TrimLeft(match, " \t=:")))
+			"and $BELAY_APP and $BELAY_INDEX name an instance", name)
 	}
 }
 

@@ -4,14 +4,18 @@
 // result, which package manifest has read back. It reads local files only, logs nothing, and its notes and
 // errors hold nothing that a terminal would act on.
 //
-// It imports only manifest and model of belay's packages.
+// A Compose file goes through these steps:
+//
+//   - The scanner (scan*.go) checks the limits, and records the line of each key.
+//   - compose-go loads it (load.go). Values that may be secrets are masked by placeholders first (secret*.go).
+//   - Each service becomes an app (compose.go), consuming the keys that it carries over (key.go).
+//   - Each key that is left becomes a note (advice.go).
 package importer
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"path/filepath"
 	"regexp"
@@ -50,7 +54,7 @@ type Result struct {
 	Images map[string]string
 }
 
-// app is a manifest on its way out.
+// app is a manifest that is being built.
 type app struct {
 	*model.Manifest
 	// unnamedImage says that its image is a placeholder, which the user replaces.
@@ -113,8 +117,8 @@ func notForImport(f file) *yamldoc.Problem {
 func (j *job) describeError(err error) error {
 	if invalid, ok := errors.AsType[*yamldoc.Error](err); ok {
 		for i, problem := range invalid.Problems {
-			invalid.Problems[i].File, invalid.Problems[i].Cause = j.marks.describe(problem.File),
-				j.marks.describe(problem.Cause)
+			invalid.Problems[i].File = j.marks.describe(problem.File)
+			invalid.Problems[i].Cause = j.marks.describe(problem.Cause)
 		}
 	}
 	return err
@@ -144,8 +148,12 @@ type job struct {
 
 func newJob(options Options) *job {
 	j := &job{
-		Options: options, marks: newMarks(), vars: map[string]string{}, secretByName: map[string]Secret{},
-		disclosed: map[string]string{}, validEnv: map[[2]string]bool{},
+		Options:      options,
+		marks:        newMarks(),
+		vars:         map[string]string{},
+		secretByName: map[string]Secret{},
+		disclosed:    map[string]string{},
+		validEnv:     map[[2]string]bool{},
 	}
 	if options.Name != nil {
 		j.setPrefix(*options.Name)
@@ -178,7 +186,8 @@ func (j *job) finish(apps []*app) (Result, error) {
 		note.Text = j.marks.describe(note.Text)
 		comments[note.app] = append(comments[note.app], "# "+note.brief()+"\n")
 	}
-	documents, images := make([]string, len(apps)), map[string]string{}
+	documents := make([]string, len(apps))
+	images := map[string]string{}
 	for i, a := range apps {
 		documents[i] = strings.Join(comments[a.Name], "") + manifest.FormatWithSource(a.Manifest, a.source)
 		images[a.Name] = a.Spec.Image.GetName()
@@ -202,17 +211,13 @@ func (j *job) finish(apps []*app) (Result, error) {
 	return Result{YAML: text, Notes: j.notes, Secrets: j.secrets, Images: images}, nil
 }
 
-// check reports the loader's problems against the input, since nobody has seen the lines that it means.
+// check loads the generated manifests. It reports their problems at the input's position, since the user has not
+// seen the generated lines.
 func (j *job) check(text string, origin place, what string) error {
 	_, err := manifest.Load([]string{"-"}, strings.NewReader(text), j.vars)
 	if invalid, ok := errors.AsType[*yamldoc.Error](err); ok {
 		for i, problem := range invalid.Problems {
-			invalid.Problems[i] = yamldoc.Problem{
-				File:  origin.file,
-				Line:  origin.line,
-				Cause: fmt.Sprintf("%s: %s", what, problem.Cause),
-				Fix:   problem.Fix,
-			}
+			invalid.Problems[i] = origin.problem(what+": "+problem.Cause, problem.Fix)
 		}
 	}
 	return err

@@ -96,7 +96,7 @@ func asUTF16(text string) string {
 }
 
 // Each archive has a command line, its files and the result, which -update rewrites.
-func TestExamples(t *testing.T) {
+func TestEachExampleGivesItsResultAlsoWhenSavedOnWindows(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/*.txtar")
 	if len(paths) == 0 {
 		t.Fatal("there are no examples")
@@ -189,7 +189,8 @@ func TestEveryKeyOfAServiceIsCarriedOverOrNamed(t *testing.T) {
 		maps.Copy(keys, spec.Definitions[name].(map[string]any)["properties"].(map[string]any))
 	}
 	inFolder(t, nil)
-	plain, tried := mustImport(t, fromStdin(`{"services": {"a": {"image": "a"}}}`)), 0
+	plain := mustImport(t, fromStdin(`{"services": {"a": {"image": "a"}}}`))
+	tried := 0
 	for name, part := range keys {
 		text, _ := json.Marshal(map[string]any{
 			"services": map[string]any{
@@ -229,7 +230,7 @@ func importedCaller(t *testing.T, a string, environ ...string) *model.Spec {
 	return bundle.Apps[0].Spec
 }
 
-func TestAddressesInEnv(t *testing.T) {
+func TestAddressesInEnvBecomeReferences(t *testing.T) {
 	inFolder(t, nil)
 	const host, port = "${app.db.host}", "${app.db.port}"
 	for written, want := range map[string]string{
@@ -268,7 +269,7 @@ func TestAddressesInEnv(t *testing.T) {
 	}
 }
 
-func TestAddressesAndSecretsInCommands(t *testing.T) {
+func TestCommandsGetReferencesAndReadSecretsFromEnv(t *testing.T) {
 	inFolder(t, nil)
 	for written, want := range map[string]string{
 		`"psql -h db -p 5432 db"`:           "psql|-h|${app.db.host}|-p|${app.db.port}|db",
@@ -297,7 +298,7 @@ func TestInlineSecretsStayText(t *testing.T) {
 	}
 }
 
-func TestProcfileFromAnotherFolder(t *testing.T) {
+func TestAProcfileInAnotherFolderKeepsItsSource(t *testing.T) {
 	inFolder(t, map[string]string{"shop/Procfile": "release: ./migrate\nconsole: sh\nworker: ./work\n"})
 	result := mustImport(t, parseArgs("shop/Procfile"))
 	want, _ := filepath.Abs("shop")
@@ -320,7 +321,7 @@ func bomb(form string) string {
 	return text + "services: {a: {image: a}}"
 }
 
-func TestBadInput(t *testing.T) {
+func TestBadInputIsRefusedWithItsLineAndNoSecret(t *testing.T) {
 	var logged bytes.Buffer
 	logrus.SetOutput(&logged)
 	defer logrus.SetOutput(os.Stderr)
@@ -381,6 +382,7 @@ func TestBadInput(t *testing.T) {
 		{"c.yaml", a + "ports: [$DB_PASSWORD]", "--secrets inline"},
 		{"c.yaml", a + "extends: {file: 7, service: b}", "not of the type"},
 		{"c.yaml", a + "user: ${WHO:?}", "required variable WHO"},
+		{"c.yaml", a + "user: ${WHO:?}", "set it in your shell or in .env"},
 		{"c.yaml", a + "env_file: none.env", "c.yaml:4: services.a.env_file: there is no file none.env"},
 		{"c.yaml", a + "env_file: bad.env", "bad.env:"},
 		{"c.yaml", a + "env_file: bomb.env", `bomb.env: "V14" is over the limit of 120K`},

@@ -9,9 +9,9 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// key is a part of a Compose file. Whoever carries one over, or says why not, takes it. Those that nobody has
-// taken are named in the end, so a key needs no code to be noticed. Its methods accept nil, which is a key that the
-// file does not have.
+// key is a node of a Compose file. Code that carries a key over, or says why it does not, consumes it. The keys that
+// are left get a note at the end, so an unknown key needs no code to be noticed. The methods accept nil, which stands
+// for a key that the file does not have.
 type key struct {
 	name  string
 	path  model.FieldPath
@@ -20,8 +20,9 @@ type key struct {
 	null  bool
 	// children are a mapping's values by name, or a list's items.
 	children []*key
-	// opened says that the children are judged one by one.
-	taken, opened bool
+	taken    bool
+	// opened says that code has looked at the children, so each of them is consumed or noted on its own.
+	opened bool
 }
 
 // outline makes keys of compose-go's tree.
@@ -46,7 +47,7 @@ func (p *project) outline(name string, path model.FieldPath, around place, value
 	return k
 }
 
-// get returns the key at the end of a way of names, and opens those on the way.
+// get returns the key at a path of names, and marks the keys above it as visited.
 func (k *key) get(names ...string) *key {
 	for _, name := range names {
 		if k == nil {
@@ -64,7 +65,7 @@ func (k *key) get(names ...string) *key {
 	return k
 }
 
-// items opens a key, and returns its children.
+// items marks a key as visited, and returns its children.
 func (k *key) items() []*key {
 	if k == nil {
 		return nil
@@ -88,14 +89,14 @@ func (k *key) take() bool {
 	return k != nil
 }
 
-// takeEach takes the children that have these names.
+// takeEach consumes the children that have these names.
 func (k *key) takeEach(names ...string) {
 	for _, name := range names {
 		k.get(name).take()
 	}
 }
 
-// takeIf takes a key whose value asks for what belay does anyway.
+// takeIf consumes a key whose value asks for what belay does anyway.
 func (k *key) takeIf(values ...string) {
 	if slices.Contains(values, k.text()) {
 		k.take()
@@ -104,7 +105,7 @@ func (k *key) takeIf(values ...string) {
 
 func (k *key) about(app string) subject { return subject{k.at, string(k.path), app} }
 
-// leave names what is left of a key.
+// leave adds a note for each part of a key that was not consumed.
 func (j *job) leave(k *key, app string) {
 	switch {
 	case k == nil || k.taken:

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -41,7 +42,7 @@ type project struct {
 	asked map[string]bool
 	// includedEnv has the variables of the included files' own env files, by NAME=VALUE.
 	includedEnv variables
-	// opened has what openAddresses has made of each mark.
+	// opened caches what exposeAddress has made of each placeholder.
 	opened map[string]string
 }
 
@@ -87,19 +88,14 @@ func (j *job) load(ctx context.Context, files []file) (*project, error) {
 	for name := range unset {
 		// The others are from included files' env files, where they may be part of a password.
 		if p.asked[name] {
-			j.note(subject{
-				place: p.main.at(0),
-				key:   "${" + name + "}",
-			}, "it is not set, so it became empty; set it and import again, or write $$ for a $ that is text")
+			j.note(p.main.about("${"+name+"}"),
+				"it is not set, so it became empty; set it and import again, or write $$ for a $ that is text")
 		}
 	}
 	extension := filepath.Ext(p.main.name)
 	override := strings.TrimSuffix(p.main.path(), extension) + ".override" + extension
 	if exists(override) && s.fileValues[override] == 0 {
-		j.note(subject{
-			place: p.main.at(0),
-			key:   filepath.Base(override),
-		}, dropped+"name it as a second file to merge it")
+		j.note(p.main.about(filepath.Base(override)), dropped+"name it as a second file to merge it")
 	}
 	return p, nil
 }
@@ -111,22 +107,15 @@ func (p *project) noServices() error {
 
 // readVariables reads what ${NAME} may stand for. The shell comes before any file.
 func (p *project) readVariables() error {
-	paths, shell := p.EnvFiles, p.shell()
+	paths := p.EnvFiles
 	if beside := filepath.Join(p.main.folder, ".env"); len(paths) == 0 && exists(beside) {
 		paths = []string{shown(beside)}
 	}
+	shell := p.shell()
 	p.env = variables{}
-	for _, path := range paths {
-		f, err := readInput(path, p.Stdin)
-		if err != nil {
-			return err
-		}
-		if err := p.parseEnv(f, p.env, shell.get); err != nil {
-			return err
-		}
-	}
+	err := p.readEnvFiles(paths, p.env, shell)
 	maps.Copy(p.env, shell)
-	return nil
+	return err
 }
 
 // parse takes compose-go's steps one by one, so as to see the keys before defaults are added to them.
@@ -140,7 +129,9 @@ func (p *project) parse(ctx context.Context, details types.ConfigDetails) error 
 		options = o
 		o.SetProjectName(cmp.Or(loader.NormalizeProjectName(cmp.Or(chosen, filepath.Base(p.main.folder))), "default"),
 			loader.NormalizeProjectName(chosen) != "")
-		o.SkipNormalization, o.SkipResolveEnvironment, o.SkipResolveLabels = true, true, true
+		o.SkipNormalization = true
+		o.SkipResolveEnvironment = true
+		o.SkipResolveLabels = true
 		o.MaxNodeVisits = 2 * maxValues
 		o.Interpolate.Substitute = p.substitute
 		o.Profiles = p.Options.Profiles
@@ -180,7 +171,7 @@ func (p *project) substitute(text string, lookUp template.Mapping) (string, erro
 	filled, err := template.Substitute(text, func(name string) (string, bool) {
 		value, set := lookUp(name)
 		if p.env[name].from == fromShell && !p.asked[name] {
-			p.note(subject{place: p.main.at(0), key: "${" + name + "}"}, "its value is the one that your shell has now")
+			p.note(p.main.about("${"+name+"}"), "its value is the one that your shell has now")
 		}
 		p.asked[name] = true
 		if !p.spend(p.main.at(0), 0, len(p.marks.reveal(value))) {
@@ -201,21 +192,22 @@ var (
 	unknownKey = regexp.MustCompile(`^(\S*) ?(?:additional properties '([^']*)'|false schema)`)
 )
 
-// explain gives an error of compose-go's a line, and takes out what is of no use or must not be shown.
+// explain turns an error of compose-go's into one with a line and a fix, and without any secret value. Most of
+// compose-go's errors have no type and no position, so their text is all that there is to go by.
 func (p *project) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	cause := validating.ReplaceAllString(strings.TrimSuffix(p.withoutValues(err.Error()), ": invalid compose project"),
-		"")
+	cause := strings.TrimSuffix(p.withoutValues(err.Error()), ": invalid compose project")
+	cause = validating.ReplaceAllString(cause, "")
 	fix := "check the file with `docker compose config`"
 	var names []string
 	if match := unknownKey.FindStringSubmatch(cause); match != nil {
 		names = slices.DeleteFunc(append(strings.Split(match[1], "."), match[2]), func(name string) bool {
 			return name == ""
 		})
-		cause, fix = strings.Join(names, ".")+": Compose has no such key",
-			"check its spelling and indentation, or start it with x-"
+		cause = strings.Join(names, ".") + ": Compose has no such key"
+		fix = "check its spelling and indentation, or start it with x-"
 		if _, listed := p.places["services"]; !listed && match[1] == "" {
 			return p.noServices()
 		}
@@ -224,19 +216,21 @@ func (p *project) explain(err error) error {
 	} else if match != nil {
 		names = strings.Split(match[0], ".")
 	}
+	_, unset := errors.AsType[*template.MissingRequiredError](err)
 	switch {
 	case cause == "empty compose file" || cause == "services must be a mapping":
 		return p.noServices()
 	case strings.HasPrefix(cause, "failed to read"):
 		// The rest quotes a line of it.
-		cause, fix = "the env file of an included file cannot be read",
-			"save it as UTF-8, with a NAME=VALUE on each line"
-	case strings.Contains(cause, "required variable"):
+		cause = "the env file of an included file cannot be read"
+		fix = "save it as UTF-8, with a NAME=VALUE on each line"
+	case unset:
 		fix = "set it in your shell or in .env"
 	case p.marks.in(err.Error()):
 		fix = "if that variable is no secret, pass --secrets inline"
 	}
-	at, path := p.main.at(0), model.FieldPath("")
+	at := p.main.at(0)
+	var path model.FieldPath
 	for _, name := range names {
 		path = path.Key(name)
 		at = cmp.Or(p.places[path], at)

@@ -41,10 +41,12 @@ func (j *job) setPrefix(name string) {
 
 // appNames gives each of a file's names an app's. One that is valid already is not given to another.
 func (j *job) appNames(written []string) map[string]string {
-	names, taken := map[string]string{}, map[string]bool{}
+	names := map[string]string{}
+	taken := map[string]bool{}
 	for _, name := range written {
 		if model.ValidateAppName(j.prefix+name) == nil {
-			names[name], taken[j.prefix+name] = j.prefix+name, true
+			names[name] = j.prefix + name
+			taken[names[name]] = true
 		}
 	}
 	for _, name := range written {

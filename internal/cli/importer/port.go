@@ -54,10 +54,8 @@ var usualPorts = map[string]int32{
 
 // usualHTTP reports whether a port that nothing else is known of is likely to speak HTTP.
 func usualHTTP(port int32) bool {
-	return port >= 3000 && port < 3010 || port >= 8000 && port < 8100 ||
-		slices.Contains([]int32{
-			80, 1337, 2368, 4000, 4200, 5000, 5173, 5601, 5678, 8501, 8888, 9090, 9200, 15672,
-		}, port)
+	others := []int32{80, 1337, 2368, 4000, 4200, 5000, 5173, 5601, 5678, 8501, 8888, 9090, 9200, 15672}
+	return port >= 3000 && port < 3010 || port >= 8000 && port < 8100 || slices.Contains(others, port)
 }
 
 // portNumber returns 0 for what is not one.
@@ -69,9 +67,7 @@ func portNumber(text string) int32 {
 	return int32(n)
 }
 
-// usualPort is the port of a well-known image, or 0.
-func (s *service) usualPort() int32 { return s.imagePort }
-
+// usualPortOf returns the port of a well-known image, or 0.
 func usualPortOf(image string) int32 {
 	names := productNames(image)
 	for _, name := range names {
@@ -89,21 +85,23 @@ func (s *service) port(number int32) string {
 	if number == 0 {
 		return ""
 	}
-	// Only now, since an app with a port is not ready until it listens, and a worker may have a PORT that it ignores.
+	// The main port is set only once a port is used. An app with a port is not ready until it listens, and a worker
+	// may have a PORT that it ignores.
 	image.Port = cmp.Or(image.Port, s.main, number)
 	if number == image.Port {
 		return ""
 	}
 	name := fmt.Sprintf("p%d", number)
 	if image.Ports[name] == 0 {
-		image.Ports[name], s.Spec.ExtraPorts = number, append(s.Spec.ExtraPorts, name)
+		image.Ports[name] = number
+		s.Spec.ExtraPorts = append(s.Spec.ExtraPorts, name)
 	}
 	return name
 }
 
 func (s *service) hasPort(number int32) bool {
-	return number != 0 && (s.Spec.Image.Port == number || s.Spec.Image.Ports[fmt.Sprintf("p%d", number)] != 0 ||
-		number == s.usualPort())
+	extra := s.Spec.Image.Ports[fmt.Sprintf("p%d", number)] != 0
+	return number != 0 && (number == s.Spec.Image.Port || extra || number == s.imagePort)
 }
 
 func isTCP(port types.ServicePortConfig) bool { return port.Protocol == "tcp" || port.Protocol == "" }
@@ -150,7 +148,7 @@ func (s *service) declarePorts() {
 // mainPort picks the main port, or with 0 leaves it to the first that is named. belay sets PORT to it, so a service's
 // own PORT comes first. Only one that may be meant for another service, as in a shared env_file, gives way.
 func (s *service) mainPort(published []int32) int32 {
-	own, usual := s.ownPort(), s.usualPort()
+	own, usual := s.ownPort(), s.imagePort
 	if _, written := s.config.Environment["PORT"]; own != 0 && (s.declares(own) || written && usual == 0) {
 		return own
 	}
@@ -170,9 +168,9 @@ func (s *service) ownPort() int32 { return portNumber(s.env["PORT"].text) }
 
 // declares reports whether a port is in ports or expose.
 func (s *service) declares(number int32) bool {
-	return slices.ContainsFunc(s.config.Ports, func(port types.ServicePortConfig) bool {
-		return isTCP(port) && int32(port.Target) == number
-	}) ||
+	publishes := func(port types.ServicePortConfig) bool { return isTCP(port) && int32(port.Target) == number }
+	exposes := func(text string) bool { return exposedPort(text) == number }
+	return slices.ContainsFunc(s.config.Ports, publishes) || slices.ContainsFunc(s.config.Expose, exposes) ||
 		slices.ContainsFunc(s.config.Expose, func(text string) bool { return exposedPort(text) == number })
 }
 
@@ -216,6 +214,7 @@ func (s *service) publish(port types.ServicePortConfig) string {
 		route = localRoute(s.Name)
 	}
 	same := func(other *model.Route) bool { return other.Text() == route.Text() }
+	hasRoute := func(other *service) bool { return slices.ContainsFunc(other.Routes, same) }
 	address, err := netip.ParseAddr(port.HostIP)
 	switch {
 	case !isTCP(port):
@@ -229,17 +228,15 @@ func (s *service) publish(port types.ServicePortConfig) string {
 	case err == nil && !address.IsUnspecified():
 		return fmt.Sprintf("not published, since a route is open wherever the routers listen; "+
 			"if that will do, write routes: [%q]", route.Text())
-	case slices.ContainsFunc(s.Routes, same):
-	case slices.ContainsFunc(s.p.services, func(other *service) bool {
-		return slices.ContainsFunc(other.Routes, same)
-	}):
+	case hasRoute(s):
+	case slices.ContainsFunc(s.p.services, hasRoute):
 		return "not published, since another app has " + route.Text()
 	default:
 		s.Routes = append(s.Routes, route)
 	}
 	if route.Host != "" && first != 0 {
-		return fmt.Sprintf(
-			`it is served as %s on the routers' HTTP port; write your own host there, or "tcp://:%d" to keep the number`, route.Host, first)
+		return fmt.Sprintf("it is served as %s on the routers' HTTP port; "+
+			`write your own host there, or "tcp://:%d" to keep the number`, route.Host, first)
 	}
 	return ""
 }

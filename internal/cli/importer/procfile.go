@@ -39,15 +39,17 @@ func parseProcfile(f file) ([]process, error) {
 		p, cause, fix := parseProcess(line)
 		p.at = f.at(i + 1)
 		if earlier := first[strings.ToLower(p.name)]; cause == "" && earlier != 0 {
-			cause, fix = fmt.Sprintf("%s is already on line %d", model.Quote(p.name), earlier), "remove or rename one"
+			cause = fmt.Sprintf("%s is already on line %d", model.Quote(p.name), earlier)
+			fix = "remove or rename one"
 		}
 		if cause == "" {
-			processes, first[strings.ToLower(p.name)] = append(processes, p), i+1
-		} else {
-			problems = append(problems, p.at.problem(cause, fix))
-			if len(problems) == maxProblems {
-				break
-			}
+			processes = append(processes, p)
+			first[strings.ToLower(p.name)] = i + 1
+			continue
+		}
+		problems = append(problems, p.at.problem(cause, fix))
+		if len(problems) == maxProblems {
+			break
 		}
 	}
 	switch {
@@ -68,8 +70,8 @@ func parseProcess(line string) (p process, cause, fix string) {
 	p = process{name: match[1], command: strings.TrimSpace(match[2])}
 	switch {
 	case p.command == "" || strings.HasPrefix(p.command, "#"):
-		return p, model.Quote(p.name) +
-			" has no command", `put it on the same line, or start a Compose file with "services:"`
+		return p, model.Quote(p.name) + " has no command",
+			`put it on the same line, or start a Compose file with "services:"`
 	case strings.HasSuffix(p.command, `\`) && !strings.HasSuffix(p.command, `\\`):
 		return p, "a Procfile's command cannot go on in the next line", "join the lines, or move them to a script"
 	}
@@ -121,7 +123,8 @@ func (j *job) procfile(f file) ([]*app, error) {
 		}
 		switch {
 		case p.is("web"):
-			web, a.Routes = a, []*model.Route{localRoute(a.Name)}
+			web = a
+			a.Routes = []*model.Route{localRoute(a.Name)}
 		case p.is("console") || p.is("rake"):
 			a.Instances = new(int32(0))
 			j.note(about, "it has no instances, since it is for running by hand; "+
@@ -164,17 +167,11 @@ func (j *job) noteRenamed(about subject, written string) {
 // procfileEnv reads the files of --env-file. A .env is not read unasked, since it is for a developer's own machine.
 func (j *job) procfileEnv(f file) (map[string]string, error) {
 	if beside := filepath.Join(f.folder, ".env"); len(j.EnvFiles) == 0 && exists(beside) {
-		j.note(subject{place: f.at(0), key: ".env"}, dropped+"pass it as --env-file to give the apps its variables")
+		j.note(f.about(".env"), dropped+"pass it as --env-file to give the apps its variables")
 	}
 	values := variables{}
-	for _, path := range j.EnvFiles {
-		envFile, err := readInput(path, j.Stdin)
-		if err != nil {
-			return nil, err
-		}
-		if err := j.parseEnv(envFile, values, j.shell().get); err != nil {
-			return nil, err
-		}
+	if err := j.readEnvFiles(j.EnvFiles, values, j.shell()); err != nil {
+		return nil, err
 	}
 	spec := &model.Spec{Env: map[string]string{}}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
@@ -188,7 +185,7 @@ func (j *job) noteUploadedEnv(f file) {
 	for _, path := range j.EnvFiles {
 		name, err := filepath.Rel(resolved(f.folder), resolved(path))
 		if err == nil && filepath.IsLocal(name) && exists(path) && !envfile.Is(name) {
-			j.note(subject{place: f.at(0), key: name},
+			j.note(f.about(name),
 				"it is uploaded with the folder, secrets and all, unless .belayignore lists it")
 		}
 	}

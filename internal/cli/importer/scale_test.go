@@ -44,8 +44,8 @@ func largeInputs() map[string]largeInput {
 	defaults := strings.Repeat("${A:-x}", 100_000)
 	diamond := map[string]string{"a.env": "A=1", "b.env": "B=1", "c40.yaml": a, "c.yaml": "include: [c0.yaml]"}
 	for i := range 40 {
-		diamond[fmt.Sprintf("c%d.yaml",
-			i)] = fmt.Sprintf("include: [{path: c%d.yaml, env_file: a.env}, {path: c%[1]d.yaml, env_file: b.env}]", i+1)
+		const twice = "include: [{path: c%d.yaml, env_file: a.env}, {path: c%[1]d.yaml, env_file: b.env}]"
+		diamond[fmt.Sprintf("c%d.yaml", i)] = fmt.Sprintf(twice, i+1)
 	}
 	return map[string]largeInput{
 		"30 dependent":   one(head+dependent(30), ""),
@@ -69,8 +69,8 @@ func largeInputs() map[string]largeInput {
 			return fmt.Sprintf("      l%d: %s\n", i, strings.Repeat("${A:-x}", 200))
 		}), ""),
 		"host flags": one(a+"command: run"+strings.Repeat(" -h a x", 100_000), "more than 100 flags"),
-		"long aliases": one("x-a: &a "+strings.Repeat("a:80 ", 20_000)+"\n"+a+"command: ["+strings.Repeat("*a,",
-			150)+"]", tooMany),
+		"long aliases": one("x-a: &a "+strings.Repeat("a:80 ", 20_000)+"\n"+
+			a+"command: ["+strings.Repeat("*a,", 150)+"]", tooMany),
 		"documents":  one(strings.Repeat("---\n"+a+"\n", 10_000), "more than"),
 		"most ports": one(a+"ports: [1000-11000]", ""),
 		"most values": one(head+repeated(1000, func(i int) string {

@@ -26,11 +26,13 @@ type Secret struct {
 
 var urlPassword = regexp.MustCompile(`://[^:/@\s]*:([^/\s]+)@|(?i:(?:^|[;\s?&])(?:password|pwd)=([^;\s&]+))`)
 
-// hide puts a mark in place of a variable's value, unless it is harmless.
+// hide puts a placeholder in place of a variable's value, unless that is plainly no secret.
 func (j *job) hide(name, text string, from place) string {
 	// The project's name starts the name of every app.
-	if j.InlineSecrets || name == consts.ComposeProjectName || j.marks.is(text) ||
-		!j.marks.in(text) && harmless(name, text) {
+	if j.InlineSecrets || name == consts.ComposeProjectName {
+		return text
+	}
+	if j.marks.is(text) || !j.marks.in(text) && harmless(name, text) {
 		return text
 	}
 	return j.marks.word(mark{name: name, value: j.marks.reveal(text), text: text, from: from})
@@ -50,7 +52,7 @@ func (j *job) disclose(text string) string {
 // echo finds where a message of compose-go's repeats a value, or a piece of one: in quotes, or at its end.
 var echo = regexp.MustCompile(`(service )?("(?:[^"\\]|\\.)*")|((?i:invalid) [\w ]+: )([^"]+)$`)
 
-// withoutValues makes a message of compose-go's fit to be shown. It may repeat what was disclosed to it.
+// withoutValues takes variables' values out of a message of compose-go's, which may repeat those that were unmasked.
 func (j *job) withoutValues(message string) string {
 	values := slices.Sorted(maps.Keys(j.disclosed))
 	for _, value := range values {
@@ -84,7 +86,8 @@ func (j *job) secret(wanted string, s Secret) string {
 		return taken && (string(other.Value) != string(s.Value) || s.Value == nil && other.From != s.From)
 	})
 	if _, added := j.secretByName[s.Name]; !added {
-		j.secrets, j.secretByName[s.Name] = append(j.secrets, s), s
+		j.secrets = append(j.secrets, s)
+		j.secretByName[s.Name] = s
 	}
 	return model.SecretReference(s.Name)
 }
@@ -94,7 +97,7 @@ func (j *job) secretOf(m mark) string {
 	return j.secret(m.name, Secret{From: yamldoc.Printable(from), Value: []byte(m.value)})
 }
 
-// template writes a text with marks as a manifest has it.
+// template escapes a text for a manifest, and replaces its placeholders.
 func (j *job) template(about subject, text string, secret func(mark) string) string {
 	var out strings.Builder
 	for plain, found := range j.marks.split(text) {
@@ -113,7 +116,7 @@ func (j *job) template(about subject, text string, secret func(mark) string) str
 	return out.String()
 }
 
-// private writes a value of env or files.
+// private renders a value of env or files, in which a secret becomes ${secret.NAME}.
 func (j *job) private(about subject, text string) string { return j.template(about, text, j.secretOf) }
 
 // argument writes an item of a command, which can have no secret, since any user of a machine can see it.

@@ -9,11 +9,11 @@ import (
 // A value such as postgres://web:sesame@db:5432/shop cannot be one secret, since db:5432 has to be replaced. So a
 // secret that names a service as its host is taken apart. The address comes out, and the rest stays in smaller secrets.
 
-// longestOpened bounds the values that are searched for addresses, or disclosed.
+// longestOpened bounds the values that are searched for addresses, or unmasked.
 const longestOpened = 4096
 
 var (
-	// addressPart has a setting's name, a word, and the end of a scheme or a port.
+	// addressPart matches a word, with a setting's name before it and the end of a scheme or a port after it.
 	addressPart = regexp.MustCompile(
 		`(?i)(\b(host|server|data source|port|password|pwd) ?= ?(?:tcp:)?)?([\w.+-]+)(://|[:,]\d{1,5}\b)?`)
 	schemeForm = whole(`[a-z][a-z0-9+]{0,24}`)
@@ -25,7 +25,7 @@ var (
 		`[A-Za-z_]{1,24}=(?i:` + commonWords + `|\d{1,3})\b)*`)
 )
 
-// openAddresses takes the secrets in a text apart, as far as they name services.
+// openAddresses splits each secret in a text that names a service, so that the address can be rewritten.
 func (p *project) openAddresses(text string) string {
 	var out strings.Builder
 	for plain, found := range p.marks.split(text) {

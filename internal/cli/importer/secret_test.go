@@ -148,7 +148,8 @@ func TestNamesPathsAndNumbersFromAnEnvFileResolve(t *testing.T) {
 		"X1.env": "A=1",
 	})
 	spec := loaded(t, mustImport(t, fromStdin(`services:
-  a: {image: "${R}/a:${T}", ports: [$P], volumes: ["${D}:/data"], mem_limit: $M, env_file: $E, working_dir: $W, environment: [T, "B=http://b:80$U"]}
+  a: {image: "${R}/a:${T}", ports: [$P], volumes: ["${D}:/data"], mem_limit: $M,
+    env_file: $E, working_dir: $W, environment: [T, "B=http://b:80$U"]}
   b: {image: b}`)))["a"]
 	got := fmt.Sprintln(spec.Image.Name, spec.Image.Port, spec.Stateful.GetVolume(), spec.MemoryLimit,
 		spec.Dir, spec.Env)

@@ -51,12 +51,13 @@ func (p *project) ownVariable(name, text string, at place) variable {
 
 func (s *service) readEnvFile(envFile types.EnvFile, outer func(string) (variable, bool)) {
 	about := s.about(s.key.get("env_file"))
-	if absent := missing(envFile.Path); absent && bool(envFile.Required) {
-		s.p.fail(about.refuse(about.key+": there is no file "+shown(envFile.Path),
-			"create it, or give it required: false"))
-		return
-	} else if absent {
-		s.p.note(about, "the optional file %s is not there, so it gave no variables", shown(envFile.Path))
+	if missing(envFile.Path) {
+		if envFile.Required {
+			s.p.fail(about.refuse(about.key+": there is no file "+shown(envFile.Path),
+				"create it, or give it required: false"))
+		} else {
+			s.p.note(about, "the optional file %s is not there, so it gave no variables", shown(envFile.Path))
+		}
 		return
 	}
 	f, err := readNamed(envFile.Path)
@@ -81,7 +82,8 @@ func (s *service) aboutVariable(name string) subject {
 	}
 	about := s.about(s.key.get(section))
 	at := s.key.path.Key(section).Key(name)
-	about.place, about.key = cmp.Or(s.p.places[at], about.place), string(at)
+	about.place = cmp.Or(s.p.places[at], about.place)
+	about.key = string(at)
 	return about
 }
 
@@ -114,7 +116,8 @@ func (s *service) image() {
 	s.Spec.Image.Name = s.written(s.key.get("image"), s.config.Image)
 	switch build := s.key.get("build"); {
 	case build != nil && s.config.Image == "":
-		s.Spec.Image.Name, s.unnamedImage = s.builtImage(), true
+		s.Spec.Image.Name = s.builtImage()
+		s.unnamedImage = true
 		s.note(build, dropped+"belay builds nothing: build the image, push it to a registry, "+
 			"and write its name in place of %s", s.Spec.Image.Name)
 	case build != nil:
@@ -133,48 +136,48 @@ func (s *service) environment() {
 }
 
 func (s *service) memory() {
-	reserved, limit := s.key.get("mem_reservation"), s.key.get("mem_limit")
-	memory, most := s.config.MemReservation, s.config.MemLimit
+	reservedKey, limitKey := s.key.get("mem_reservation"), s.key.get("mem_limit")
+	reserved, limit := s.config.MemReservation, s.config.MemLimit
 	if k := s.key.get("deploy", "resources", "reservations", "memory"); k != nil {
-		reserved.take()
-		reserved, memory = k, s.config.Deploy.Resources.Reservations.MemoryBytes
+		reservedKey.take()
+		reservedKey = k
+		reserved = s.config.Deploy.Resources.Reservations.MemoryBytes
 	}
 	if k := s.key.get("deploy", "resources", "limits", "memory"); k != nil {
-		limit.take()
-		limit, most = k, s.config.Deploy.Resources.Limits.MemoryBytes
+		limitKey.take()
+		limitKey = k
+		limit = s.config.Deploy.Resources.Limits.MemoryBytes
 	}
-	s.set(reserved, func(spec *model.Spec) { spec.Memory = int64(memory) })
-	s.set(limit, func(spec *model.Spec) { spec.MemoryLimit = max(int64(most), 0) })
+	s.set(reservedKey, func(spec *model.Spec) { spec.Memory = int64(reserved) })
+	s.set(limitKey, func(spec *model.Spec) { spec.MemoryLimit = max(int64(limit), 0) })
 	s.set(s.key.get("shm_size"), func(spec *model.Spec) { spec.Image.ShmSize = int64(s.config.ShmSize) })
 }
 
 // healthcheck becomes ready and not live, since Docker restarts nothing for being unhealthy.
 func (s *service) healthcheck() {
-	k, check := s.key.get("healthcheck"), s.config.HealthCheck
-	if check == nil {
-		return
-	}
-	if check.Disable || len(check.Test) < 2 || check.Test[0] == "NONE" {
+	k := s.key.get("healthcheck")
+	check := s.config.HealthCheck
+	if check == nil || check.Disable || len(check.Test) < 2 || check.Test[0] == "NONE" {
 		return
 	}
 	k.takeEach("test", "interval", "timeout", "retries", "start_period", "disable")
 	// These are Docker's defaults.
 	const every, timeout, retries = 30 * time.Second, 30 * time.Second, 3
 	ready := &model.Probe{
-		Check: &model.Probe_Command{Command: s.check(k.get("test"), check.Test)},
-		Every: duration(check.Interval, every), Timeout: duration(check.Timeout, timeout), Failures: retries,
+		Check:    &model.Probe_Command{Command: s.check(k.get("test"), check.Test)},
+		Every:    probeDuration(check.Interval, every),
+		Timeout:  probeDuration(check.Timeout, timeout),
+		Failures: retries,
 	}
 	if check.Retries != nil && *check.Retries > 0 {
 		ready.Failures = int32(min(*check.Retries, model.MaxFailures))
 	}
-	for _, d := range []**durationpb.Duration{&ready.Every, &ready.Timeout} {
-		*d = durationpb.New(min(max((*d).AsDuration(), model.MinDuration), model.MaxDuration))
-	}
+
 	s.Spec.Ready = ready
 	s.p.note(s.about(k), "it became ready: an instance that fails it gets no requests and can fail a deploy, "+
 		"where Docker only marks it unhealthy")
 	// This is how long Docker waits before it calls a new container unhealthy.
-	patience := min(duration(check.StartPeriod, 0).AsDuration(), model.MaxDuration) +
+	patience := min(duration(check.StartPeriod), model.MaxDuration) +
 		time.Duration(ready.Failures)*ready.Every.AsDuration()
 	if patience > model.WithDefaults(&model.Spec{}).StartTimeout.AsDuration() {
 		s.Spec.StartTimeout = durationpb.New(min(patience, model.MaxDuration))
@@ -183,7 +186,8 @@ func (s *service) healthcheck() {
 
 // skipImageCheck keeps the image's HEALTHCHECK from counting if the service turns it off. Any other check does that.
 func (s *service) skipImageCheck() {
-	k, check := s.key.get("healthcheck"), s.config.HealthCheck
+	k := s.key.get("healthcheck")
+	check := s.config.HealthCheck
 	if check == nil || !check.Disable && !slices.Equal(check.Test[:min(len(check.Test), 1)], []string{"NONE"}) {
 		return
 	}
@@ -193,9 +197,8 @@ func (s *service) skipImageCheck() {
 	case s.Spec.Image.Port != 0:
 		s.Spec.Ready = &model.Probe{Check: &model.Probe_Tcp{Tcp: true}}
 	default:
-		s.note(k,
-			dropped+
-				`a HEALTHCHECK of its image counts unless the app has a check of its own; write one such as ready: {command: ["true"]}`)
+		s.note(k, dropped+"a HEALTHCHECK of its image counts unless the app has a check of its own; "+
+			`write one such as ready: {command: ["true"]}`)
 	}
 }
 
@@ -217,15 +220,23 @@ func (s *service) checkPostgres() {
 			"a deploy fails unless that is within the start_timeout of 60s")
 }
 
-func duration(d *types.Duration, usual time.Duration) *durationpb.Duration {
-	if d == nil || *d == 0 {
-		return durationpb.New(usual)
+// duration is zero for a key that is not set.
+func duration(d *types.Duration) time.Duration {
+	if d == nil {
+		return 0
 	}
-	return durationpb.New(time.Duration(*d))
+	return time.Duration(*d)
+}
+
+// probeDuration brings a healthcheck's duration within belay's limits.
+func probeDuration(d *types.Duration, fallback time.Duration) *durationpb.Duration {
+	return durationpb.New(min(max(cmp.Or(duration(d), fallback), model.MinDuration), model.MaxDuration))
 }
 
 func (s *service) scale() {
-	if scale, replicas := s.key.get("scale").take(), s.key.get("deploy", "replicas").take(); scale || replicas {
+	hasScale := s.key.get("scale").take()
+	hasReplicas := s.key.get("deploy", "replicas").take()
+	if hasScale || hasReplicas {
 		s.Instances = new(int32(min(s.config.GetScale(), model.MaxInstances+1)))
 	}
 	if mode := s.key.get("deploy", "mode"); mode.text() == "global" {
@@ -244,8 +255,8 @@ func (s *service) scale() {
 	update := s.key.get("deploy", "update_config")
 	update.get("failure_action").takeIf("rollback")
 	s.set(update.get("parallelism"), func(spec *model.Spec) {
-		spec.Surge = int32(min(cmp.Or(*s.config.Deploy.UpdateConfig.Parallelism, uint64(s.config.GetScale())),
-			model.MaxInstances))
+		parallelism := cmp.Or(*s.config.Deploy.UpdateConfig.Parallelism, uint64(s.config.GetScale()))
+		spec.Surge = int32(min(parallelism, model.MaxInstances))
 	})
 	order := update.get("order")
 	s.ordersUpdates = order.take()
@@ -264,7 +275,7 @@ func (s *service) restarts() {
 		}
 	}
 	s.set(policy.get("delay"), func(spec *model.Spec) {
-		if delay := duration(s.config.Deploy.RestartPolicy.Delay, 0); delay.AsDuration() > 0 {
+		if delay := durationpb.New(duration(s.config.Deploy.RestartPolicy.Delay)); delay.AsDuration() > 0 {
 			spec.OnCrash = &model.CrashPolicy{Immediate: new(int32(0)), Backoff: delay, MaxBackoff: delay}
 		}
 	})
@@ -273,7 +284,7 @@ func (s *service) restarts() {
 // stopping carries over how a service is asked to stop.
 func (s *service) stopping() {
 	s.set(s.key.get("stop_grace_period"), func(spec *model.Spec) {
-		spec.StopTimeout = duration(s.config.StopGracePeriod, 0)
+		spec.StopTimeout = durationpb.New(duration(s.config.StopGracePeriod))
 	})
 	s.set(s.key.get("stop_signal"), func(spec *model.Spec) {
 		spec.StopSignal = s.p.marks.describe(s.config.StopSignal)

@@ -13,7 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// variable is a value from outside the imported file. Its text is a mark, unless it is harmless.
+// variable is a value from outside the imported file. Its text is a placeholder, unless it is plainly no secret.
 type variable struct {
 	text string
 	from place
@@ -72,6 +72,20 @@ func (j *job) spendOnVariables(at place, text string) bool {
 	return true
 }
 
+// readEnvFiles adds the variables of the files that the user named.
+func (j *job) readEnvFiles(paths []string, into, shell variables) error {
+	for _, path := range paths {
+		f, err := readInput(path, j.Stdin)
+		if err != nil {
+			return err
+		}
+		if err := j.parseEnv(f, into, shell.get); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 const quoteIt = "put single quotes around a value that has a quote, a $ or several lines"
 
 // parseEnv adds a file's variables to into. Its own ${NAME}s are looked up in outer first.
@@ -124,7 +138,8 @@ var (
 		`^[A-Za-z0-9]+==\s*$|^[A-Za-z0-9]*([a-z][A-Za-z0-9]{11}|[A-Za-z0-9]{11}[a-z])[A-Za-z0-9]*=\s*$`)
 )
 
-// explainEnv leaves out the parser's own words, which quote the line.
+// explainEnv replaces the parser's error, whose text quotes the line and so may hold a secret. The error has no type,
+// so the line's number has to be read from that text.
 func explainEnv(f file, err error) error {
 	if match := parserLine.FindStringSubmatch(err.Error()); match != nil {
 		number, _ := strconv.Atoi(match[1])
@@ -159,7 +174,8 @@ func envLines(text string, parsed map[string]string) iter.Seq[envLine] {
 			if match := assignment.FindStringSubmatch(line.text); match != nil {
 				_, known := parsed[match[1]]
 				if known || parsed == nil && match[1] == strings.ToUpper(match[1]) {
-					line.name, line.starts = match[1], true
+					line.name = match[1]
+					line.starts = true
 				}
 			}
 			if !strings.HasPrefix(strings.TrimSpace(line.text), "#") && !yield(line) {
@@ -176,10 +192,8 @@ func (j *job) noteUnset(f file, line envLine, unset map[string]bool) {
 	}
 	for _, match := range mention.FindAllStringSubmatch(line.text, -1) {
 		if unset[match[1]] {
-			j.note(subject{
-				place: f.at(line.number),
-				key:   line.name,
-			}, "its value has a $ that starts a variable which is not set, "+
+			about := subject{place: f.at(line.number), key: line.name}
+			j.note(about, "its value has a $ that starts a variable which is not set, "+
 				"so that part is left out, as Compose leaves it out; "+
 				"set that variable, or put single quotes around the value to keep it as text")
 			return

@@ -182,7 +182,7 @@ func (s *service) scratch(k *key, folder string) {
 	}
 }
 
-// keep accounts for a mount that is on the app's volume.
+// keep consumes a mount that is on the app's volume.
 func (s *service) keep(m mount) {
 	m.key.takeEach("type", "source", "target", "read_only", "bind")
 	m.key.get("volume").items()

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"io/fs"
 	"net/http"
 	"net/netip"
@@ -12,9 +13,8 @@ import (
 // headers go with every answer. The policy lets the page load only its own files, and turn no text into markup.
 var headers = map[string]string{
 	"Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
-		"connect-src 'self'; " +
-		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; " +
-		"trusted-types 'none'",
+		"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+		"require-trusted-types-for 'script'; trusted-types 'none'",
 	"Cross-Origin-Opener-Policy":   "same-origin",
 	"Cross-Origin-Resource-Policy": "same-origin",
 	"X-Frame-Options":              "DENY",
@@ -33,7 +33,8 @@ func guard(knownHost func(string) bool, next http.Handler) http.Handler {
 		for name, value := range headers {
 			w.Header().Set(name, value)
 		}
-		// Another site can point its own name at this address, and is then of the same origin. It cannot be an address.
+		// This stops DNS rebinding: another site can point its name at this address, and then has the same origin.
+		// An IP address cannot be rebound.
 		host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
 		_, notAddress := netip.ParseAddr(host)
 		switch {
@@ -51,7 +52,8 @@ func guard(knownHost func(string) bool, next http.Handler) http.Handler {
 	})
 }
 
-// fileTypes are fixed here, since package mime takes the machine's word, and a module needs the right one.
+// fileTypes are fixed here. Package mime reads the machine's own tables, and a browser refuses a module of another
+// type.
 var fileTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".js":   "text/javascript; charset=utf-8",
@@ -62,10 +64,7 @@ var fileTypes = map[string]string{
 // onlyFiles serves the page's files, and lists no folder.
 func onlyFiles(files fs.FS) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		name := strings.TrimPrefix(r.URL.Path, "/")
-		if name == "" {
-			name = "index.html"
-		}
+		name := cmp.Or(strings.TrimPrefix(r.URL.Path, "/"), "index.html")
 		content, err := fs.ReadFile(files, name)
 		if err != nil {
 			http.NotFound(w, r)

@@ -15,7 +15,7 @@ import (
 // address is how a caller reaches one port of a service, in marks.
 type address struct{ host, port, both string }
 
-// caller rewrites one of a service's texts.
+// caller replaces the addresses of other services in one of a service's texts.
 type caller struct {
 	*service
 	about subject
@@ -25,8 +25,8 @@ type caller struct {
 }
 
 func (c caller) callee(host string) *service {
-	if callee := cmp.Or(c.links[host], c.p.hosts[host], c.p.hosts[strings.ToLower(host)]); callee != nil &&
-		!callee.ends() {
+	callee := cmp.Or(c.links[host], c.p.hosts[host], c.p.hosts[strings.ToLower(host)])
+	if callee != nil && !callee.ends() {
 		return callee
 	}
 	return nil
@@ -38,7 +38,7 @@ func (c caller) reach(callee *service, port int32) address {
 		callee.callers = append(callee.callers, c.service)
 	}
 	c.calls[callee] = true
-	port = cmp.Or(port, callee.usualPort(), callee.Spec.Image.Port, callee.ownPort())
+	port = cmp.Or(port, callee.imagePort, callee.Spec.Image.Port, callee.ownPort())
 	if port == 0 {
 		c.p.note(c.about, "the port of %[1]s is not known; unless its image exposes just one, give %[1]s a port",
 			callee.Name)
@@ -75,22 +75,23 @@ func replace(form *regexp.Regexp, text string, with func(groups []string) string
 }
 
 // authority matches all that could be a host, so that none is found in the middle of a word, a path or a password.
-// Its groups are all that leads up to the host, the scheme, the user, the host, the port, and what shows that it is
-// none.
+// Its groups are: all that precedes the host, the scheme, the user, the host, the port, and a suffix that shows that
+// the match is no address.
 var authority = regexp.MustCompile(
 	`((?:([A-Za-z][\w+.-]*)://|\B//)?((?:[^\s\x00/@,;'"=]*@)*)|[/$])([\w.-]+)(?::(\d+)\b)?([:.-]\w)?`)
 
 // connect rewrites the URLs, the pairs such as db:5432, and the connection strings in a text.
 func (c caller) connect(text string) string {
 	text = replace(authority, text, func(groups []string) string {
-		lead, host, port := groups[1], groups[4], portNumber(groups[5])
+		lead, host := groups[1], groups[4]
+		port := portNumber(groups[5])
 		scheme, _, _ := strings.Cut(strings.ToLower(groups[2]), "+")
 		callee := c.callee(host)
 		// A small number is likelier to be a version, as in postgres:17.
-		const least = 21
+		const lowestPort = 21
+		insideWord := lead == "/" || lead == "$" || groups[6] != ""
 		switch {
-		case callee == nil, lead == "/", lead == "$", groups[6] != "", scheme == "" && port < least, scheme == "file",
-			scheme == "unix":
+		case callee == nil, insideWord, scheme == "" && port < lowestPort, scheme == "file", scheme == "unix":
 			return groups[0]
 		case scheme == "http" && (callee != c.service || !c.checking):
 			callee.http[cmp.Or(port, usualPorts[scheme])] = true
@@ -115,7 +116,8 @@ func (c caller) connectSettings(text string) string {
 		return text
 	}
 	groups := hostSetting.FindStringSubmatch(text)
-	before, after, callee := text[:at[3]], text[at[10]:], c.callee(groups[3])
+	before, after := text[:at[3]], text[at[10]:]
+	callee := c.callee(groups[3])
 	switch port := portSetting.FindStringSubmatch(text); {
 	case callee == nil:
 		return text

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// marks are words that stand in a text for what is not text, so that the user's own ${...} stays apart from
-// belay's. They are letters and digits only, which pass through quotes, URLs and the splitting of commands.
+// marks holds the tokens that stand in a text for secrets and references, so that the user's own ${...} stays
+// apart from belay's. A token has only letters and digits, so it survives quoting, URLs and the splitting of commands.
 type marks struct {
 	stem    string
 	form    *regexp.Regexp
@@ -34,6 +34,7 @@ func newMarks() *marks {
 	return &marks{stem: stem, form: regexp.MustCompile(stem + `(\d+)m`), words: map[mark]string{}}
 }
 
+// word returns the token that stands for a placeholder.
 func (m *marks) word(meaning mark) string {
 	if m.words[meaning] == "" {
 		m.words[meaning] = m.stem + strconv.Itoa(len(m.meaning)) + "m"

@@ -17,8 +17,8 @@ import (
 	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
-// survey goes over Compose files before compose-go does. It holds them to the limits, refuses what is remote, and
-// learns what compose-go forgets: on which line each key is, and which keys it throws away.
+// survey reads Compose files before compose-go does. It enforces the limits and refuses remote files. It also records
+// what compose-go forgets: the line of each key, and the keys that it throws away.
 type survey struct {
 	*job
 	// scope is that of the file being read.
@@ -39,12 +39,17 @@ type survey struct {
 
 func newSurvey(p *project) *survey {
 	return &survey{
-		job: p.job, places: p.places, inText: p.inText, includedEnv: p.includedEnv,
-		aliased: map[*yaml.Node]bool{}, fileValues: map[string]int{}, sizes: map[string]int{},
+		job:         p.job,
+		places:      p.places,
+		inText:      p.inText,
+		includedEnv: p.includedEnv,
+		aliased:     map[*yaml.Node]bool{},
+		fileValues:  map[string]int{},
+		sizes:       map[string]int{},
 	}
 }
 
-// role says how much of a file counts.
+// role says why a file is read, which decides how much of it counts.
 type role int
 
 const (
@@ -60,7 +65,8 @@ func (s *survey) file(f file, as role, in scope) error {
 	if problem := yamldoc.ScreenYAML(f.text); problem != nil {
 		return f.at(problem.Line).refuse(problem.Cause, problem.Fix)
 	}
-	s.scope, s.named = in, nil
+	s.scope = in
+	s.named = nil
 	before := s.values
 	if as == given {
 		s.spend(f.at(0), s.merging/checksPerValue, 0)
@@ -105,10 +111,8 @@ func (s *survey) document(f file, root *yaml.Node, as role) {
 	}
 	s.walk(f, root, nil, "", as)
 	for pair := range slices.Chunk(root.Content, 2) {
-		name, about := pair[0].Value, subject{
-			place: f.at(pair[0].Line),
-			key:   string(model.FieldPath("").Key(pair[0].Value)),
-		}
+		name := pair[0].Value
+		about := subject{place: f.at(pair[0].Line), key: string(model.FieldPath("").Key(name))}
 		switch {
 		case s.failure != nil || as == extended || slices.Contains(resources, name) || name == "name" && as == given:
 		case name == "version":
@@ -128,7 +132,7 @@ func (s *survey) lends(n *yaml.Node) bool {
 	return s.aliased[n] || slices.ContainsFunc(n.Content, s.lends)
 }
 
-// walk goes over a value. Keys is the way to it, with "" for an item of a list.
+// walk scans a value. Keys is the path to it, with "" for an item of a list.
 func (s *survey) walk(f file, n *yaml.Node, keys []string, path model.FieldPath, as role) {
 	at := f.at(n.Line)
 	if n.Kind == yaml.AliasNode {
@@ -143,7 +147,8 @@ func (s *survey) walk(f file, n *yaml.Node, keys []string, path model.FieldPath,
 		return
 	}
 	if len(keys) == 2 && (keys[0] == "services" || keys[0] == "jobs") {
-		d, before := &definition{path: f.path(), name: keys[1], at: at, role: as}, s.values
+		d := &definition{path: f.path(), name: keys[1], at: at, role: as}
+		before := s.values
 		s.definitions = append(s.definitions, d)
 		defer func() { d.values = s.values - before }()
 	}
@@ -180,7 +185,8 @@ func (s *survey) entries(f file, n *yaml.Node, depth int) [][]*yaml.Node {
 	var own, merged [][]*yaml.Node
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, at := pair[0], f.at(pair[0].Line)
+		key := pair[0]
+		at := f.at(key.Line)
 		if first, twice := lines[key.Value]; twice && key.Kind == yaml.ScalarNode {
 			s.fail(at.refuse(fmt.Sprintf("%s is already set on line %d", model.Quote(key.Value), first), "remove one"))
 		}
@@ -193,7 +199,8 @@ func (s *survey) entries(f file, n *yaml.Node, depth int) [][]*yaml.Node {
 	}
 	for _, pair := range merged {
 		if _, set := lines[pair[0].Value]; !set {
-			own, lines[pair[0].Value] = append(own, pair), pair[0].Line
+			own = append(own, pair)
+			lines[pair[0].Value] = pair[0].Line
 		}
 	}
 	return own

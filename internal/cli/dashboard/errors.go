@@ -10,7 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/client"
 )
 
-// failure is how the page hears of an error: as the body of an answer, or as the last line of a stream.
+// failure is an error as the page gets it: as the body of a response, or as the last line of a stream.
 type failure struct {
 	Error   string `json:"error"`
 	Message string `json:"message"`
@@ -29,7 +29,7 @@ func refusal(code connect.Code, message string) error {
 	return connect.NewError(code, errors.New(message))
 }
 
-// failureOf words an error. All that may pass by itself has the one code "unavailable".
+// failureOf converts an error. Every transient one gets the code "unavailable".
 func failureOf(err error) (status int, _ failure) {
 	code := connect.CodeOf(err)
 	refused, _ := errors.AsType[*connect.Error](err)
@@ -42,7 +42,7 @@ func failureOf(err error) (status int, _ failure) {
 	return http.StatusBadGateway, failure{code.String(), client.Explain(err)}
 }
 
-// answer makes a handler of a function that has either answered or returns why not.
+// answer makes a handler that sends the error of handle, if there is one, to the page.
 func answer(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		err := handle(w, r)

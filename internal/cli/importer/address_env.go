@@ -21,8 +21,11 @@ var withPort = []string{"WORDPRESS_DB_HOST", "JOOMLA_DB_HOST", "MATOMO_DATABASE_
 func (s *service) connectEnv() {
 	written := maps.Clone(s.env)
 	for _, name := range slices.Sorted(maps.Keys(written)) {
-		c, text := caller{service: s, about: s.aboutVariable(name)}, s.env[name].text
-		switch match, callee := hostVariable.FindStringSubmatch(name), c.callee(text); {
+		c := caller{service: s, about: s.aboutVariable(name)}
+		text := s.env[name].text
+		match := hostVariable.FindStringSubmatch(name)
+		callee := c.callee(text)
+		switch {
 		case notAnAddress.MatchString(name):
 		case callee == nil || match == nil:
 			s.env[name] = variable{text: c.connect(text)}
@@ -55,20 +58,22 @@ func (c caller) connectPair(name, stem, kind string, callee *service, written va
 	i := slices.IndexFunc(candidates, func(name string) bool {
 		return name != "PORT" && portNumber(written[name].text) != 0
 	})
+	onlyHost := slices.Contains([]string{"HOST", "HOSTNAME", "HOST_NAME", "SERVER"}, strings.ToUpper(kind))
 	switch {
 	case i >= 0:
 		to := c.reach(callee, portNumber(written[candidates[i]].text))
-		c.env[name], c.env[candidates[i]] = variable{text: to.host}, variable{text: to.port}
+		c.env[name] = variable{text: to.host}
+		c.env[candidates[i]] = variable{text: to.port}
 	case slices.Contains(withPort, name):
 		c.env[name] = variable{text: c.reach(callee, 0).both}
-	case stem == "" || written[stem+port].text != "" ||
-		!slices.Contains([]string{"HOST", "HOSTNAME", "HOST_NAME", "SERVER"}, strings.ToUpper(kind)):
+	case stem == "" || written[stem+port].text != "" || !onlyHost:
 		c.env[name] = variable{text: c.reach(callee, 0).both}
 		c.p.note(c.about, "it now has a port after the host, since belay chooses the port of %s; "+
 			"check that the app takes that", callee.Name)
 	default:
 		to := c.reach(callee, 0)
-		c.env[name], c.env[stem+port] = variable{text: to.host}, variable{text: to.port}
+		c.env[name] = variable{text: to.host}
+		c.env[stem+port] = variable{text: to.port}
 		if stem != "PG" { // Every client that reads PGHOST reads PGPORT.
 			c.p.note(c.about, "%s was added, since belay chooses the port of %s; check that the app reads it",
 				stem+port, callee.Name)

@@ -13,14 +13,14 @@ import (
 type Contact struct {
 	Address string
 	Trouble Trouble
-	// Detail is the error's own words.
+	// Detail is the error's message.
 	Detail string
 }
 
-// Trouble is what kept a server from answering.
+// Trouble is why a server did not answer.
 type Trouble int
 
-// The troubles.
+// The ways in which a call to a server can fail.
 const (
 	NoTrouble Trouble = iota
 	Refused
@@ -32,7 +32,6 @@ const (
 	UnknownToken
 	WeakToken
 	NoLeader
-	OldServer
 )
 
 var troubleMends = map[Trouble]string{
@@ -48,7 +47,6 @@ var troubleMends = map[Trouble]string{
 	WeakToken:         "To check the whole cluster, use an admin, deploy or read token that is not limited to apps.",
 	NoLeader: "Check that PostgreSQL runs and takes commits, and that the servers reach it and each other. " +
 		"Their logs say which.",
-	OldServer: "Upgrade the servers, to have the whole cluster checked.",
 }
 
 func reachability(r *report) {
@@ -64,7 +62,8 @@ func reachability(r *report) {
 	if r.Cluster == nil {
 		return
 	}
-	parts, errands := map[apiv1.Part]int{}, 0
+	parts := map[apiv1.Part]int{}
+	errands := 0
 	for _, m := range r.Cluster.GetMachines() {
 		parts[m.GetPart()]++
 		errands += int(m.GetVitals().GetErrands())
@@ -80,15 +79,16 @@ func reachability(r *report) {
 		count(parts[apiv1.Part_PART_ROUTER], "router"), count(errands, "attempt"))
 }
 
-// unrouted only warns where the BBS API is on, since Diego's own routers may follow that.
+// unrouted reports apps that have routes but no router. If the BBS API is on, that is only a warning, since
+// Diego's own routers may serve them.
 func unrouted(r *report) {
 	if len(r.Unrouted) == 0 {
 		return
 	}
 	severity := Failure
+	isBBS := func(e *apiv1.Expiry) bool { return e.GetKind() == apiv1.ExpiryKind_EXPIRY_KIND_BBS }
 	for _, m := range r.heard() {
-		if slices.ContainsFunc(m.GetVitals().GetExpiries(),
-			func(e *apiv1.Expiry) bool { return e.GetKind() == apiv1.ExpiryKind_EXPIRY_KIND_BBS }) {
+		if slices.ContainsFunc(m.GetVitals().GetExpiries(), isBBS) {
 			severity = Warning
 		}
 	}
@@ -96,15 +96,18 @@ func unrouted(r *report) {
 		"there is no router, so belay serves no route of %s", firstFew(r.Unrouted))
 }
 
-// contacts fails only if no server serves, since commands go on to the next.
+// contacts reports the servers that the command could not use. That is a failure only if none answers, since a
+// command tries each in turn.
 func contacts(r *report) {
 	severity := Failure
-	if slices.ContainsFunc(r.Contacts,
-		func(c Contact) bool { return slices.Contains([]Trouble{NoTrouble, WeakToken, OldServer}, c.Trouble) }) {
+	answers := func(c Contact) bool { return c.Trouble == NoTrouble || c.Trouble == WeakToken }
+	if slices.ContainsFunc(r.Contacts, answers) {
 		severity = Warning
 	}
 	for _, c := range r.Contacts {
-		switch machine, mend := "server "+c.Address, troubleMends[c.Trouble]; c.Trouble {
+		machine := "server " + c.Address
+		mend := troubleMends[c.Trouble]
+		switch c.Trouble {
 		case NoTrouble:
 		case Refused, Silent, NotBelay, WrongTime:
 			r.add(severity, machine, mend, "this machine cannot reach it: %s", c.Detail)
@@ -119,9 +122,13 @@ func contacts(r *report) {
 	}
 }
 
+// silence reports a server, cell or router that did not answer the leader.
 func silence(r *report, m *apiv1.Examined) {
-	const mend = "Start belay there, or run `belay doctor` there with BELAY_CONFIG set to the machine.json in its " +
+	mend := "Start belay there, or run `belay doctor` there with BELAY_CONFIG set to the machine.json in its " +
 		"data folder. If the machine is gone for good, `belay forget` it."
+	if r.Cluster.GetOnHold() {
+		mend += " That may end the restored store's hold, so do not do it in a drill."
+	}
 	switch {
 	case m.GetVitals() != nil:
 	case m.GetDrained():
@@ -139,9 +146,11 @@ func silence(r *report, m *apiv1.Examined) {
 	}
 }
 
-// loopbacks finds the cells whose address means something else to others, which no connection would show.
+// loopbacks reports the cells that have a loopback address although other machines must reach them. A
+// connectivity probe would not show that, since it would connect to the prober's own machine.
 func loopbacks(r *report) (flagged map[string]bool) {
-	flagged, heard := map[string]bool{}, r.heard()
+	flagged = map[string]bool{}
+	heard := r.heard()
 	for _, cell := range heard {
 		if ip, err := netip.ParseAddr(cell.GetIp()); err != nil || !ip.IsLoopback() || cell.GetDrained() {
 			continue
@@ -162,7 +171,7 @@ func loopbacks(r *report) (flagged map[string]bool) {
 	return flagged
 }
 
-// paths has one finding for each cell and cause, however many could not reach it.
+// paths reports failed connectivity probes: one finding for each cell and cause, however many probers failed.
 func paths(r *report, known map[string]bool) {
 	type path struct{ cell, address, cause string }
 	failed := map[path][]*apiv1.Examined{}
@@ -184,7 +193,8 @@ func paths(r *report, known map[string]bool) {
 	}
 }
 
-// cutOff is a failure if a router is among them. Cells call each other only for apps that refer to others.
+// cutOff rates and names the parts that cannot reach a cell. It is a failure if a router is among them, since
+// cells call each other only for apps that refer to others.
 func cutOff(callers []*apiv1.Examined) (Severity, string) {
 	var routers, cells []string
 	for _, m := range callers {

@@ -15,7 +15,8 @@ type definition struct {
 
 // spendOnExtends counts what each service inherits, before compose-go copies it.
 func (s *survey) spendOnExtends() {
-	byPath, byName := map[[2]string]*definition{}, map[string]*definition{}
+	byPath := map[[2]string]*definition{}
+	byName := map[string]*definition{}
 	for _, d := range s.definitions {
 		byPath[[2]string{d.path, d.name}] = d
 		if d.role != extended {
@@ -23,9 +24,8 @@ func (s *survey) spendOnExtends() {
 		}
 	}
 	if len(byName) > maxApps {
-		s.fail(place{
-			file: s.definitions[0].at.file,
-		}.refuse(fmt.Sprintf("there are more than %d services", maxApps), "split the file"))
+		at := place{file: s.definitions[0].at.file}
+		s.fail(at.refuse(fmt.Sprintf("there are more than %d services", maxApps), "split the file"))
 	}
 	baseOf := func(d *definition) *definition {
 		if d.basePath != "" {
@@ -40,8 +40,9 @@ func (s *survey) spendOnExtends() {
 		if d.role == extended || s.failure != nil {
 			continue
 		}
-		// compose-go reports a circle.
-		seen, inherited := map[*definition]bool{d: true}, 0
+		// A cycle is left for compose-go to report.
+		seen := map[*definition]bool{d: true}
+		inherited := 0
 		for base := baseOf(d); base != nil && !seen[base] && len(seen) <= maxExtends+1; base = baseOf(base) {
 			seen[base] = true
 			inherited += base.values

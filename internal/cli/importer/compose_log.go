@@ -24,8 +24,8 @@ func (w *warnings) Fire(entry *logrus.Entry) error {
 
 var unsetWarning = regexp.MustCompile(`^The "(\w+)" variable is not set`)
 
-// listening calls compose-go, and returns the variables that it would have logged as not set. It makes an error of a
-// panic, which is how compose-go meets some values of the wrong type.
+// listening calls compose-go, and returns the variables that it would have logged as not set. It turns a panic
+// into an error, since compose-go panics on some values of the wrong type.
 func listening(call func() error) (unset map[string]bool, err error) {
 	composeLog.Lock()
 	defer composeLog.Unlock()

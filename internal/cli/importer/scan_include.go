@@ -110,7 +110,7 @@ func (s *survey) localPaths(about subject, value any) (paths []string) {
 func (s *survey) follow(named namedFile) error {
 	id := fmt.Sprint(named.role, named.path, named.folder, named.envFiles)
 	if size, surveyed := s.sizes[id]; surveyed || missing(named.path) {
-		// compose-go reports the files that are missing or go round in a circle, and copies the others each time.
+		// compose-go reports missing files and cycles itself. It copies any other file each time that it is named.
 		s.spend(named.at, size/copiesPerValue, 0)
 		return s.failure
 	}

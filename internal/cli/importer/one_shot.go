@@ -23,10 +23,11 @@ func (s *service) runOnce() {
 	s.Instances = new(int32(0))
 	s.key.get("restart").takeIf("no", "false")
 	s.key.get("deploy", "restart_policy", "condition").takeIf("none")
-	// It stays the app's command too, which shows that the entrypoint takes one, so that tasks do not skip that.
+	// The command stays the app's command too. That shows that the entrypoint takes one, so tasks do not skip it.
 	command := s.Spec.Command
 	if entrypoint := s.Spec.Image.Entrypoint; command == nil && !entrypoint.Empty() {
-		command, s.Spec.Image.Entrypoint = entrypoint, &model.Command{}
+		command = entrypoint
+		s.Spec.Image.Entrypoint = &model.Command{}
 	}
 	switch {
 	case command == nil:
@@ -68,24 +69,27 @@ func (s *service) schedule(command *model.Command) {
 		}
 		s.Spec.Jobs[fmt.Sprintf("run-%d", i+1)] = &model.Job{Schedule: s.triggers.Schedule[i].Cron, Command: command}
 	}
-	if manual := s.key.get("triggers", "manual"); manual.take() && manual.text() == "true" {
+	manual := s.key.get("triggers", "manual")
+	manual.take()
+	if manual.text() == "true" {
 		s.note(manual, "run it by hand with `belay task run --app %s -- COMMAND`", s.Name)
 	}
 }
 
-// fold hands a release to the first waiter in whose surroundings it would run just the same.
+// fold makes a release that of the first waiting service in whose environment it would run the same.
 func (s *service) fold() {
 	followers := sync.OnceValue(s.followers)
 	for _, waiter := range s.waiters {
-		if waiter.ends() || waiter.Spec.Release != nil || waiter.Spec.Stateful != nil ||
-			!runsAlike(s.Spec, waiter.Spec) {
+		canTakeRelease := !waiter.ends() && waiter.Spec.Release == nil && waiter.Spec.Stateful == nil
+		if !canTakeRelease || !runsAlike(s.Spec, waiter.Spec) {
 			continue
 		}
 		// A release has its app's references, and what those lead to is started before it.
 		if s.callsAny(followers()) || waiter.callsAny(followers()) {
 			continue
 		}
-		waiter.Spec.Release, s.folded = s.Spec.Release, true
+		waiter.Spec.Release = s.Spec.Release
+		s.folded = true
 		for i := range s.p.notes {
 			if s.p.notes[i].app == s.Name {
 				s.p.notes[i].app = waiter.Name
@@ -122,13 +126,14 @@ func reachable(from []*service, next func(*service) []*service) map[*service]boo
 		s := from[0]
 		from = from[1:]
 		if !seen[s] {
-			seen[s], from = true, append(from, next(s)...)
+			seen[s] = true
+			from = append(from, next(s)...)
 		}
 	}
 	return seen
 }
 
-// runsAlike reports whether an app has all that a release was given.
+// runsAlike reports whether an app has every setting that a release was given.
 func runsAlike(release, app *model.Spec) bool {
 	for name, value := range release.Env {
 		if other, set := app.Env[name]; !set || other != value {

@@ -18,8 +18,9 @@ import (
 type movedFile struct {
 	key          *key
 	target, name string
-	// mentions finds the target in a text, and followed says that one had it.
+	// mentions finds the target in a text.
 	mentions *regexp.Regexp
+	// followed says that some text mentioned the target, and was given the new path.
 	followed bool
 }
 
@@ -39,16 +40,14 @@ func (s *service) files() {
 
 func (s *service) file(k *key, section, source, target string, object types.FileObjectConfig) {
 	k.takeEach("source", "target")
-	s.p.root.get(section, source).takeEach("file",
-		"content", "environment", "external", "name", types.SecretConfigXValue)
+	definition := s.p.root.get(section, source)
+	definition.takeEach("file", "content", "environment", "external", "name", types.SecretConfigXValue)
 	value, from := s.p.contentOf(object)
 	var content string
 	switch isText := value != nil && utf8.Valid(value) && !strings.Contains(string(value), "\x00"); {
 	case isText && section == "configs" && (s.p.InlineSecrets || !envfile.Is(object.File)):
-		content = s.p.private(s.about(k), caller{
-			service: s,
-			about:   s.about(k),
-		}.connect(s.p.openAddresses(string(value))))
+		c := caller{service: s, about: s.about(k)}
+		content = s.p.private(c.about, c.connect(s.p.openAddresses(string(value))))
 	case isText && s.p.InlineSecrets:
 		content = model.Escape(string(value))
 	case value == nil:
@@ -56,7 +55,7 @@ func (s *service) file(k *key, section, source, target string, object types.File
 	default:
 		content = s.p.secret(source, Secret{From: from, Value: []byte(s.p.marks.reveal(string(value)))})
 	}
-	// Each keeps its whole path, so that no two meet and neighbours stay neighbours.
+	// Each keeps its whole path, so that no two collide and files of one folder stay together.
 	name := strings.TrimPrefix(strings.TrimPrefix(path.Clean(target), "/run/"), "/")
 	s.p.set(s.about(k), s.Spec, func(spec *model.Spec) { spec.Files[name] = &model.File{Content: content} })
 	if s.Spec.Files[name] != nil {

@@ -55,7 +55,7 @@ func (c caller) connectFlags(text string) string {
 			continue
 		}
 		to := c.reach(callee, 0)
-		if known := portFlags[callee.usualPort()]; known != "" && flag == "-h" && between != "=" {
+		if known := portFlags[callee.imagePort]; known != "" && flag == "-h" && between != "=" {
 			to.host += between + known + between + to.port
 		} else {
 			c.p.note(c.about, "it has the host of %[1]s but not its port, which belay chooses; "+

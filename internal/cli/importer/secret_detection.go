@@ -13,7 +13,8 @@ import (
 var (
 	secretName = regexp.MustCompile(
 		`(?i)(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|CREDENTIAL|HOOK(_URL)?|(API|SECRET|ACCESS|PRIVATE)KEY|` +
-			`(^|_)(PASS|PW|KEY|SALT|PEPPER|DSN|PIN|PASSCODE|OTP|CVV|CVC|(ACCESS|AUTH|VAULT|UNLOCK|INVITE|RECOVERY|SECURITY)_CODE)|_PWD)S?(_(BASE|BASE64|HASH|\d+))?$`)
+			`(^|_)(PASS|PW|KEY|SALT|PEPPER|DSN|PIN|PASSCODE|OTP|CVV|CVC|` +
+			`(ACCESS|AUTH|VAULT|UNLOCK|INVITE|RECOVERY|SECURITY)_CODE)|_PWD)S?(_(BASE|BASE64|HASH|\d+))?$`)
 	publicName = regexp.MustCompile(`(?i)PUBLIC_?KEY|(^|_)(ALLOW|ENABLE|DISABLE|USE|MAX|RANDOM)_`)
 	yesOrNo    = regexp.MustCompile(`(?i)^(|true|false|yes|no|on|off|0|1)$`)
 )
@@ -23,7 +24,7 @@ func namedAsSecret(name, value string) bool {
 	return !yesOrNo.MatchString(value) && secretName.MatchString(name) && !publicName.MatchString(name)
 }
 
-// Parts of the forms below.
+// Parts of the patterns below.
 const (
 	quantityForm = `-?\d{1,5}(\.\d{1,3})?((?i:ms|[smhd]|[kmgt]i?b?)|%)?`
 	versionForm  = `v?\d{1,4}(\.\d{1,4}){0,3}(-(alpha|beta|rc|alpine|slim|bookworm|trixie)[\d.]{0,5}){0,2}`
@@ -36,17 +37,19 @@ const (
 		`https?|tcp|smtp|tls|utc|utf-?8|utf8mb4|postgres|postgresql|pgsql|mysql|sqlite3?|redis|single-node`
 )
 
-// whole tells whether all of a text has a form. These are large, so only an import compiles them.
+// whole returns a test of whether all of a text matches. The patterns are large, so each is compiled at its
+// first use.
 func whole(form string) func(text string) bool {
 	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + form + `)$`) })
 	return func(text string) bool { return compiled().MatchString(text) }
 }
 
-// plainValue has the forms that are harmless under any name.
+// plainValue matches the values that are no secret under any name.
 var plainValue = whole(`|\*|(?i:` + commonWords + `)|` + quantityForm + `|` + versionForm + `|` + localForm +
-	`|([a-z]{2}[_-][A-Z]{2}|C)(\.(UTF-8|utf8))?|(Africa|America|Asia|Atlantic|Australia|Etc|Europe|Pacific)/[A-Z][A-Za-z_]{1,20}`)
+	`|([a-z]{2}[_-][A-Z]{2}|C)(\.(UTF-8|utf8))?` +
+	`|(Africa|America|Asia|Atlantic|Australia|Etc|Europe|Pacific)/[A-Z][A-Za-z_]{1,20}`)
 
-// plainKind is a form that a password could have too. It is harmless under a name that calls for it.
+// plainKind is a pattern that a password could match too. Such a value is safe only if its name matches as well.
 type plainKind struct {
 	name  *regexp.Regexp
 	value func(string) bool
@@ -73,7 +76,7 @@ var plainKinds = []plainKind{
 // flagForm is a program's flag, with its value if that is joined to it.
 var flagForm = regexp.MustCompile(`^(?:-[A-Za-z]|-Xm[sx]\d{1,5}[KkMmGg]|--([a-z][a-z-]{1,30})(?:=(.*))?)$`)
 
-// harmless reports whether a variable's value plainly gives nothing away.
+// harmless reports whether a variable's value is plainly no secret.
 func harmless(name, value string) bool {
 	const longest = 512
 	switch {
@@ -87,7 +90,7 @@ func harmless(name, value string) bool {
 	})
 }
 
-// plainFlags reports whether a value is only flags with harmless values, as in "--workers 4 --log-level=info".
+// plainFlags reports whether a value is only flags with safe values, as in "--workers 4 --log-level=info".
 func plainFlags(value string) bool {
 	for word := range strings.FieldsSeq(value) {
 		if match := flagForm.FindStringSubmatch(word); match != nil {
