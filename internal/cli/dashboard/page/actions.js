@@ -5,18 +5,24 @@ import { closeDialog, openDialog } from './dialog.js';
 import { h } from './dom.js';
 import { problem, prose } from './parts.js';
 import { href } from './route.js';
-import { clock, count, word } from './text.js';
+import { enumWord, formatTime, plural } from './text.js';
 
-function ask({ title, text, fields, verb, grave, method, request }) {
+function confirmAction({ title, text, fields, verb, dangerous, method, request }) {
   let busy = false;
-  const form = (why) => h('form.form', { onsubmit },
-    h('h2', { id: 'dialog-title' }, title),
-    h('p.quiet', prose(text)),
-    fields,
-    why && problem(why),
-    h('div.buttons',
-      h('button', { type: 'button', onclick: closeDialog }, 'Cancel'),
-      h('button', { class: grave ? 'grave' : 'primary', 'aria-disabled': busy && 'true' }, verb)));
+  const form = (reason) =>
+    h(
+      'form.form',
+      { onsubmit },
+      h('h2', { id: 'dialog-title' }, title),
+      h('p.quiet', prose(text)),
+      fields,
+      reason && problem(reason),
+      h(
+        'div.buttons',
+        h('button', { type: 'button', onclick: closeDialog }, 'Cancel'),
+        h('button', { class: dangerous ? 'grave' : 'primary', 'aria-disabled': busy && 'true' }, verb),
+      ),
+    );
   async function onsubmit(event) {
     event.preventDefault();
     if (busy) return;
@@ -29,79 +35,140 @@ function ask({ title, text, fields, verb, grave, method, request }) {
       location.hash = href('operations', operation);
     } catch (failure) {
       busy = false;
-      const doubt = failure.code === 'unavailable' ? '. The change may or may not have been stored; the list of operations shows what was.' : '';
-      show(form(failure.message + doubt));
+      const uncertain =
+        failure.code === 'unavailable'
+          ? '. The change may or may not have been stored; the list of operations shows what was.'
+          : '';
+      show(form(failure.message + uncertain));
     }
   }
   const show = openDialog(form());
 }
 
-export const restart = (app, index) => ask({
-  title: index === undefined ? `Restart ${app.name}?` : `Restart ${app.name}/${index}?`,
-  text: app.kind === 'App'
-    ? `Replaces ${index === undefined ? count(app.instances, 'instance') : 'this instance'}, following the app's strategy. An old instance is unrouted before it is signalled.`
-    : 'Members stop and start again in turn, each on its own volume, as the app\'s guards allow.',
-  verb: 'Restart', method: 'Restart',
-  request: () => ({ app: app.name, index }),
-});
+function restartText(app, index) {
+  if (app.kind !== 'App')
+    return "Members stop and start again in turn, each on its own volume, as the app's guards allow.";
+  const which = index === undefined ? plural(app.instances, 'instance') : 'this instance';
+  return `Replaces ${which}, following the app's strategy. An old instance is unrouted before it is signalled.`;
+}
 
-const scale = (app) => ask({
-  title: `Scale ${app.name}`,
-  text: `It has ${count(app.instances, 'instance')}. ${app.kind === 'App' ? 'With none, it stops serving.' : 'A member that a scale-down removes may lose its volume.'}`,
-  fields: h('label.field', 'Instances', h('input', { name: 'instances', type: 'number', min: 0, max: 2 ** 31 - 1, required: true, placeholder: app.instances })),
-  verb: 'Scale', method: 'Scale',
-  request: (fields) => ({ app: app.name, instances: fields.instances.valueAsNumber }),
-});
+export const restart = (app, index) =>
+  confirmAction({
+    title: index === undefined ? `Restart ${app.name}?` : `Restart ${app.name}/${index}?`,
+    text: restartText(app, index),
+    verb: 'Restart',
+    method: 'Restart',
+    request: () => ({ app: app.name, index }),
+  });
 
-const rollBack = (app, others, usual) => ask({
-  title: `Roll back ${app.name}?`,
-  text: `It is at revision ${app.revision}. Its routes and its number of instances stay as they are.`,
-  fields: h('label.field', 'To', h('select', { name: 'revision' }, others.map(({ number, state, createdAt }) =>
-    h('option', { value: number, selected: number === usual }, `Revision ${number}: ${word(state)}, from ${clock(createdAt)}`)))),
-  verb: 'Roll back', method: 'Rollback',
-  request: (fields) => ({ app: app.name, revision: Number(fields.revision.value) }),
-});
+const scale = (app) =>
+  confirmAction({
+    title: `Scale ${app.name}`,
+    text:
+      `It has ${plural(app.instances, 'instance')}. ` +
+      (app.kind === 'App' ? 'With none, it stops serving.' : 'A member that a scale-down removes may lose its volume.'),
+    fields: h(
+      'label.field',
+      'Instances',
+      h('input', {
+        name: 'instances',
+        type: 'number',
+        min: 0,
+        max: 2 ** 31 - 1,
+        required: true,
+        placeholder: app.instances,
+      }),
+    ),
+    verb: 'Scale',
+    method: 'Scale',
+    request: (fields) => ({ app: app.name, instances: fields.instances.valueAsNumber }),
+  });
 
-const drain = (cell) => ask({
-  title: `Drain ${cell.name}?`,
-  text: `Hands its ${count(cell.instances, 'instance')} over to other cells, and places nothing here until it is uncordoned. Members of stateful apps stop, and wait for it to return.`,
-  fields: h('label.check', h('input', { name: 'downtime', type: 'checkbox' }),
-    h('span', prose('Go ahead even if that takes an app down (`--allow-downtime`)'))),
-  verb: 'Drain', grave: true, method: 'Drain',
-  request: (fields) => ({ cell: cell.name, allowDowntime: fields.downtime.checked }),
-});
+const rollBack = (app, others, defaultRevision) =>
+  confirmAction({
+    title: `Roll back ${app.name}?`,
+    text: `It is at revision ${app.revision}. Its routes and its number of instances stay as they are.`,
+    fields: h(
+      'label.field',
+      'To',
+      h(
+        'select',
+        { name: 'revision' },
+        others.map(({ number, state, createdAt }) =>
+          h(
+            'option',
+            { value: number, selected: number === defaultRevision },
+            `Revision ${number}: ${enumWord(state)}, from ${formatTime(createdAt)}`,
+          ),
+        ),
+      ),
+    ),
+    verb: 'Roll back',
+    method: 'Rollback',
+    request: (fields) => ({ app: app.name, revision: Number(fields.revision.value) }),
+  });
 
-const uncordon = (cell) => ask({
-  title: `Uncordon ${cell.name}?`,
-  text: 'It takes instances and traffic again, and what is left of its drain is called off.',
-  verb: 'Uncordon', method: 'Uncordon',
-  request: () => ({ cell: cell.name }),
-});
+const drain = (cell) =>
+  confirmAction({
+    title: `Drain ${cell.name}?`,
+    text:
+      `Hands its ${plural(cell.instances, 'instance')} over to other cells, and places nothing here until ` +
+      'it is uncordoned. Members of stateful apps stop, and wait for it to return.',
+    fields: h(
+      'label.check',
+      h('input', { name: 'downtime', type: 'checkbox' }),
+      h('span', prose('Go ahead even if that takes an app down (`--allow-downtime`)')),
+    ),
+    verb: 'Drain',
+    dangerous: true,
+    method: 'Drain',
+    request: (fields) => ({ cell: cell.name, allowDowntime: fields.downtime.checked }),
+  });
+
+const uncordon = (cell) =>
+  confirmAction({
+    title: `Uncordon ${cell.name}?`,
+    text: 'It takes instances and traffic again, and what is left of its drain is called off.',
+    verb: 'Uncordon',
+    method: 'Uncordon',
+    request: () => ({ cell: cell.name }),
+  });
 
 // A button that cannot be used stays in the tab order, so that its reason can be read.
-const button = (label, whyNot, onclick) => h('button', {
-  key: label, 'aria-disabled': whyNot && 'true', title: whyNot, onclick: whyNot ? null : onclick,
-}, label);
+const button = (label, disabledReason, onclick) =>
+  h(
+    'button',
+    {
+      key: label,
+      'aria-disabled': disabledReason && 'true',
+      title: disabledReason,
+      onclick: disabledReason ? null : onclick,
+    },
+    label,
+  );
 
-const bar = (whyNot, buttons) => h('div.actions', whyNot && h('span.quiet.small', whyNot), buttons);
+const bar = (disabledReason, buttons) =>
+  h('div.actions', disabledReason && h('span.quiet.small', disabledReason), buttons);
 
-export const changesApps = (viewer) => word(viewer.role) !== 'read';
+export const canChangeApps = (viewer) => enumWord(viewer.role) !== 'read';
 
 export function appActions(viewer, { summary: { app }, revisions, rollbackTo }) {
-  const whyNot = changesApps(viewer) ? null : 'A read token only looks';
+  const disabledReason = canChangeApps(viewer) ? null : 'A read token only looks';
   const others = revisions.map((each) => each.revision).filter((revision) => revision.number !== app.revision);
-  return bar(whyNot, [
-    button('Restart', whyNot, () => restart(app)),
-    button('Scale', whyNot, () => scale(app)),
-    button('Roll back', whyNot ?? (others.length ? null : 'It has no other revision'), () => rollBack(app, others, rollbackTo)),
+  return bar(disabledReason, [
+    button('Restart', disabledReason, () => restart(app)),
+    button('Scale', disabledReason, () => scale(app)),
+    button('Roll back', disabledReason ?? (others.length ? null : 'It has no other revision'), () =>
+      rollBack(app, others, rollbackTo),
+    ),
   ]);
 }
 
 export function cellActions(viewer, cell) {
-  const whyNot = word(viewer.role) === 'admin' ? null : 'Draining needs an admin token';
-  const state = word(cell.state);
-  return bar(whyNot, [
-    state !== 'up' && button('Uncordon', whyNot, () => uncordon(cell)),
-    state !== 'drained' && button('Drain', whyNot, () => drain(cell)),
+  const disabledReason = enumWord(viewer.role) === 'admin' ? null : 'Draining needs an admin token';
+  const state = enumWord(cell.state);
+  return bar(disabledReason, [
+    state !== 'up' && button('Uncordon', disabledReason, () => uncordon(cell)),
+    state !== 'drained' && button('Drain', disabledReason, () => drain(cell)),
   ]);
 }

@@ -9,37 +9,45 @@ export function forgetSession() {
   lastAnswers.clear();
 }
 
-// Failure has one of the API's codes. With "unavailable", the same call may succeed later.
-export class Failure extends Error {
+// ApiError has one of the API's codes. With "unavailable", the same call may succeed later.
+export class ApiError extends Error {
   constructor({ error, message }) {
     super(message);
     this.code = error;
   }
 }
 
-const asFailure = (error) => (error instanceof Failure ? error : new Failure({
-  error: 'unavailable',
-  message: error.name === 'TimeoutError' ? 'the answer is overdue' : 'cannot reach `belay dashboard`',
-}));
+const toApiError = (error) =>
+  error instanceof ApiError
+    ? error
+    : new ApiError({
+        error: 'unavailable',
+        message: error.name === 'TimeoutError' ? 'the answer is overdue' : 'cannot reach `belay dashboard`',
+      });
 
 async function post(method, request, signal, headers) {
   const response = await fetch(`api/${method}`, {
     method: 'POST',
     credentials: 'omit',
     signal,
-    headers: { 'Content-Type': 'application/json', Authorization: `Bearer ${localStorage.getItem(keyName)}`, ...headers },
+    headers: {
+      'Content-Type': 'application/json',
+      Authorization: `Bearer ${localStorage.getItem(keyName)}`,
+      ...headers,
+    },
     body: JSON.stringify(request),
   });
   if (response.ok) return response;
-  if (response.headers.get('Content-Type') === 'application/json') throw new Failure(await response.json());
-  throw new Failure({ error: 'unavailable', message: `the dashboard answered ${response.status}: ${(await response.text()).trim().slice(0, 200)}` });
+  if (response.headers.get('Content-Type') === 'application/json') throw new ApiError(await response.json());
+  const text = (await response.text()).trim().slice(0, 200);
+  throw new ApiError({ error: 'unavailable', message: `the dashboard answered ${response.status}: ${text}` });
 }
 
 export async function call(method, request = {}) {
   try {
     return await (await post(method, request)).json();
   } catch (error) {
-    throw asFailure(error);
+    throw toApiError(error);
   }
 }
 
@@ -47,20 +55,20 @@ export async function logIn(credentials) {
   localStorage.setItem(keyName, (await call('Login', credentials)).key);
 }
 
-const lookPatience = 8000;
+const pollTimeout = 8000;
 
-// look is call for what is asked again and again. An answer that has not changed is not sent again.
-export async function look(method, request, signal) {
+// poll is like call, for a request that is repeated. The server does not resend an answer that has not changed.
+export async function poll(method, request, signal) {
   try {
     const last = lastAnswers.get(method);
-    const patience = AbortSignal.any([signal, AbortSignal.timeout(lookPatience)]);
-    const response = await post(method, request, patience, { 'Belay-Digest': last?.digest ?? '' });
+    const deadline = AbortSignal.any([signal, AbortSignal.timeout(pollTimeout)]);
+    const response = await post(method, request, deadline, { 'Belay-Digest': last?.digest ?? '' });
     if (response.status === 204) return last.answer;
     const answer = await response.json();
     lastAnswers.set(method, { digest: response.headers.get('Belay-Digest'), answer });
     return answer;
   } catch (error) {
-    throw asFailure(error);
+    throw toApiError(error);
   }
 }
 
@@ -74,11 +82,11 @@ export async function stream(method, request, signal, each) {
       const lines = (rest + value).split('\n');
       rest = lines.pop();
       for (const message of lines.map((line) => JSON.parse(line))) {
-        if (message.error) throw new Failure(message);
+        if (message.error) throw new ApiError(message);
         each(message);
       }
     }
   } catch (error) {
-    throw asFailure(error);
+    throw toApiError(error);
   }
 }

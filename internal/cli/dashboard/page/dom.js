@@ -19,8 +19,8 @@ class Description {
   }
 }
 
-// drawn has the props and the key that each node was last given.
-const drawn = new WeakMap();
+// rendered has the props and the key that each node was last given.
+const rendered = new WeakMap();
 
 function selected(node) {
   const selection = getSelection();
@@ -32,9 +32,9 @@ const inUse = (node) => node.contains(document.activeElement) || selected(node);
 export function patch(parent, children) {
   // A password manager or a translator may have added nodes, which have no key.
   const present = [...parent.childNodes];
-  const old = new Map(present.map((node) => [drawn.get(node)?.key, node]));
+  const old = new Map(present.map((node) => [rendered.get(node)?.key, node]));
   const wanted = new Set();
-  // What has no key is known by its place, which an absent sibling keeps for it.
+  // A child without a key is identified by its position. An absent sibling still takes up a position.
   const gather = (child, place) => {
     if (Array.isArray(child)) return child.forEach((each, i) => gather(each, `${place}.${i}`));
     if (child === null || child === undefined || child === false || child === '') return;
@@ -73,17 +73,20 @@ function update(existing, description, key) {
     const text = visible(String(description));
     const node = existing ?? document.createTextNode(text);
     if (node.data !== text && !selected(node)) node.data = text;
-    drawn.set(node, { key });
+    rendered.set(node, { key });
     return node;
   }
   const { tag, props, children } = description;
-  const node = existing ?? (svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag));
-  const before = drawn.get(node)?.props ?? {};
+  const node =
+    existing ??
+    (svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag));
+  const before = rendered.get(node)?.props ?? {};
   if (node.classList.contains('gone')) node.classList.remove('gone');
   for (const name in { ...before, ...props }) {
-    if (name !== 'key' && (props[name] !== before[name] || name === 'value')) set(node, name, props[name], before[name]);
+    if (name !== 'key' && (props[name] !== before[name] || name === 'value'))
+      set(node, name, props[name], before[name]);
   }
-  drawn.set(node, { key, props });
+  rendered.set(node, { key, props });
   patch(node, children);
   return node;
 }

@@ -20,10 +20,14 @@ const paths = {
 
   search: 'M7 2.5a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9ZM10.4 10.4l3.3 3.3',
   system: 'M2 3h12v8H2ZM5.5 13.6h5',
-  light: 'M8 5.3a2.7 2.7 0 1 0 0 5.4 2.7 2.7 0 0 0 0-5.4ZM8 1.5v1M8 13.5v1M1.5 8h1M13.5 8h1M3.4 3.4l.7.7M11.9 11.9l.7.7M3.4 12.6l.7-.7M11.9 4.1l.7-.7',
+  light:
+    'M8 5.3a2.7 2.7 0 1 0 0 5.4 2.7 2.7 0 0 0 0-5.4Z' +
+    'M8 1.5v1M8 13.5v1M1.5 8h1M13.5 8h1' +
+    'M3.4 3.4l.7.7M11.9 11.9l.7.7M3.4 12.6l.7-.7M11.9 4.1l.7-.7',
   dark: 'M13.5 9.6A5.8 5.8 0 0 1 6.4 2.5a5.8 5.8 0 1 0 7.1 7.1Z',
   keys: 'M1.5 4h13v8h-13ZM4.3 6.7h.1M8 6.7h.1M11.6 6.7h.1M5.3 9.5h5.4',
   leave: 'M6.5 2.5h-4v11h4M6.5 8H14M11.3 5.2L14 8l-2.7 2.8',
 };
 
-export const icon = (name) => h('svg.icon', { viewBox: '0 0 16 16', 'aria-hidden': 'true' }, h('path', { d: paths[name] }));
+export const icon = (name) =>
+  h('svg.icon', { viewBox: '0 0 16 16', 'aria-hidden': 'true' }, h('path', { d: paths[name] }));

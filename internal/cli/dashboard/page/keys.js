@@ -7,14 +7,28 @@ const sectionKeys = { a: 'apps', c: 'cells', o: 'operations', w: 'waiting', n: '
 export const sections = Object.values(sectionKeys);
 
 export function showKeys() {
-  const row = (keys, effect) => [h('dt', keys.map((key) => h('kbd', key))), h('dd', effect)];
-  openDialog(h('div.form',
-    h('h2', { id: 'dialog-title' }, 'Keyboard shortcuts'),
-    h('dl.keys',
-      row(['/'], 'Filter the list'), row(['j'], 'Next row'), row(['k'], 'Previous row'),
-      Object.entries(sectionKeys).map(([key, section]) => row(['g', key], `Go to ${section}`)),
-      row(['?'], 'Show these')),
-    h('div.buttons', h('button', { onclick: closeDialog }, 'Close'))));
+  const row = (keys, effect) => [
+    h(
+      'dt',
+      keys.map((key) => h('kbd', key)),
+    ),
+    h('dd', effect),
+  ];
+  openDialog(
+    h(
+      'div.form',
+      h('h2', { id: 'dialog-title' }, 'Keyboard shortcuts'),
+      h(
+        'dl.keys',
+        row(['/'], 'Filter the list'),
+        row(['j'], 'Next row'),
+        row(['k'], 'Previous row'),
+        Object.entries(sectionKeys).map(([key, section]) => row(['g', key], `Go to ${section}`)),
+        row(['?'], 'Show these'),
+      ),
+      h('div.buttons', h('button', { onclick: closeDialog }, 'Close')),
+    ),
+  );
 }
 
 function moveBy(step) {
@@ -23,7 +37,7 @@ function moveBy(step) {
   rows[at < 0 ? 0 : at + step]?.querySelector('summary, a').focus();
 }
 
-const effects = {
+const shortcuts = {
   '/': () => document.querySelector('main input[type=search]')?.focus(),
   '?': showKeys,
   j: () => moveBy(1),
@@ -33,15 +47,16 @@ const effects = {
 export function listenForKeys() {
   let last;
   addEventListener('keydown', (event) => {
-    const going = last === 'g';
+    const afterG = last === 'g';
     last = undefined;
-    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest?.('input, select, dialog, .login')) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest?.('input, select, dialog, .login'))
+      return;
     last = event.key;
-    if (going && sectionKeys[event.key]) {
+    if (afterG && sectionKeys[event.key]) {
       location.hash = href(sectionKeys[event.key]);
-    } else if (effects[event.key]) {
+    } else if (shortcuts[event.key]) {
       event.preventDefault();
-      effects[event.key]();
+      shortcuts[event.key]();
     }
   });
 }

@@ -25,11 +25,11 @@ export function setParams(changes) {
   location.replace(href(section, name, { ...params, ...changes }));
 }
 
-// whole reads a parameter that should be a number from zero, and is undefined if it is not.
-export const whole = (text) => (/^\d{1,9}$/.test(text) ? Number(text) : undefined);
+// parseWhole reads a parameter that should be a number from zero, and is undefined if it is not.
+export const parseWhole = (text) => (/^\d{1,9}$/.test(text) ? Number(text) : undefined);
 
 export const pageSize = 50;
-export const offsetOf = (route) => whole(route.params.from) ?? 0;
+export const offsetOf = (route) => parseWhole(route.params.from) ?? 0;
 export const pageOf = (route, limit = pageSize) => ({ offset: offsetOf(route), limit, filter: route.params.q ?? '' });
 
 // redraw asks for the page to be drawn again, from the answers that it has.

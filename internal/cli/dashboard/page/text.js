@@ -1,28 +1,28 @@
-// Values to words.
+// Formats values as text.
 
-const acting = /[\0-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\p{Bidi_Control}]/gu;
+const controlCharacters = /[\0-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\p{Bidi_Control}]/gu;
 
 // visible spells out the characters that would hide, break or reorder the text around them.
 export function visible(text) {
-  return text.replace(acting, (c) => {
+  return text.replace(controlCharacters, (c) => {
     const code = c.charCodeAt(0).toString(16);
     return code.length <= 2 ? `\\x${code.padStart(2, '0')}` : `\\u${code.padStart(4, '0')}`;
   });
 }
 
-// output is a line that an app wrote, without its colours, which spelled out would bury it.
+// output is a line that an app wrote, without its colour codes, which would be noise if spelled out.
 export const output = (text) => text.replace(/\x1b\[[0-9;:]*m|\r$/g, '');
 
-// word is the last part of an enum's name, such as "ready" for APP_STATE_READY.
-export const word = (name) => name.slice(name.lastIndexOf('_') + 1).toLowerCase();
+// enumWord is the last part of an enum's name, such as "ready" for APP_STATE_READY.
+export const enumWord = (name) => name.slice(name.lastIndexOf('_') + 1).toLowerCase();
 
-export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 const numbers = new Intl.NumberFormat('en');
 export const number = (n) => numbers.format(n);
 export const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
 export const percent = (part, all) => `${Number(all) ? Math.round((100 * part) / all) : 0}%`;
-export const count = (n, noun) => `${number(n)} ${noun}${Number(n) === 1 ? '' : 's'}`;
+export const plural = (n, noun) => `${number(n)} ${noun}${Number(n) === 1 ? '' : 's'}`;
 
 export function size(bytes) {
   const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB', 'EiB'];
@@ -42,19 +42,23 @@ export function duration(seconds) {
   return pair(Math.floor(s / 86400), 'd', Math.floor((s % 86400) / 3600), 'h');
 }
 
-export const between = (from, to) => Math.max(0, (Date.parse(to) - Date.parse(from)) / 1000);
+export const secondsBetween = (from, to) => Math.max(0, (Date.parse(to) - Date.parse(from)) / 1000);
 
 export function age(time, now) {
-  const seconds = between(time, now);
-  const [length, unit] = [[86400, 'd'], [3600, 'h'], [60, 'min']].find(([each]) => seconds >= each) ?? [1, 's'];
+  const seconds = secondsBetween(time, now);
+  const [length, unit] = [
+    [86400, 'd'],
+    [3600, 'h'],
+    [60, 'min'],
+  ].find(([each]) => seconds >= each) ?? [1, 's'];
   return `${Math.floor(seconds / length)} ${unit}`;
 }
 
 const times = new Intl.DateTimeFormat('en-GB', { timeStyle: 'medium' });
 const dates = new Intl.DateTimeFormat('en-GB', { day: 'numeric', month: 'short' });
 
-// clock gives a time in the viewer's zone, with its date unless that is today.
-export function clock(time) {
+// formatTime gives a time in the viewer's zone, with its date unless that is today.
+export function formatTime(time) {
   const date = new Date(time);
   return (date.toDateString() === new Date().toDateString() ? '' : `${dates.format(date)} `) + times.format(date);
 }
@@ -65,6 +69,6 @@ export const actorText = (actor) => (actor ? actor.name || actor.machine || `tok
 
 export function operationTitle(op) {
   const revision = op.revision ? ` to revision ${op.revision}` : '';
-  const verb = { rollback: 'Roll back', route: 'Reroute' }[word(op.kind)] ?? capital(word(op.kind));
+  const verb = { rollback: 'Roll back', route: 'Reroute' }[enumWord(op.kind)] ?? capitalize(enumWord(op.kind));
   return `${verb} ${op.app || op.cell || 'the cluster'}${revision}`;
 }

@@ -1,11 +1,12 @@
 import { h } from '../dom.js';
-import { ago, heading, list, meter, none, stateOf, status, toneOf } from '../parts.js';
+import { ago, heading, list, meter, none, stateBadge, status, toneOf } from '../parts.js';
 import { href, pageOf } from '../route.js';
-import { actorText, between, duration, number, operationTitle, word } from '../text.js';
+import { actorText, duration, enumWord, number, operationTitle, secondsBetween } from '../text.js';
 
 export const operationLink = (op) => h('a', { href: href('operations', op.id) }, operationTitle(op));
 
-export const progress = (op) => (op.total ? meter(op.done, op.total, toneOf(word(op.state)), `${number(op.done)} / ${number(op.total)}`) : none());
+export const progress = (op) =>
+  op.total ? meter(op.done, op.total, toneOf(enumWord(op.state)), `${number(op.done)} / ${number(op.total)}`) : none();
 
 const counted = (op) => op.finishedAt && Number(op.served) + Number(op.failed) > 0;
 
@@ -14,26 +15,31 @@ function failures(op) {
   return Number(op.failed) ? status('bad', number(op.failed)) : '0';
 }
 
-export const operationList = (route, { found, summary }) => list(route, {
-  label: 'Filter operations',
-  rows: found.operations, total: found.total, key: (op) => op.id,
-  nothing: ['No operations yet', 'Each deploy, restart, scale and drain gets a timeline here.'],
-  columns: [
-    ['Operation', operationLink, 'name'],
-    ['State', (op) => stateOf(op.state), 'tight'],
-    ['Progress', progress, 'tight'],
-    ['Served', (op) => (counted(op) ? number(op.served) : none()), 'figure named'],
-    ['Failed', failures, 'figure named'],
-    ['Duration', (op) => duration(between(op.startedAt, op.finishedAt ?? summary.time)), 'figure named'],
-    ['Began', (op) => ago(op.startedAt, summary.time), 'figure quiet'],
-    ['By', (op) => actorText(op.actor), 'quiet named'],
-  ],
-});
+export const operationList = (route, { found, summary }) =>
+  list(route, {
+    label: 'Filter operations',
+    rows: found.operations,
+    total: found.total,
+    key: (op) => op.id,
+    nothing: ['No operations yet', 'Each deploy, restart, scale and drain gets a timeline here.'],
+    columns: [
+      ['Operation', operationLink, 'name'],
+      ['State', (op) => stateBadge(op.state), 'tight'],
+      ['Progress', progress, 'tight'],
+      ['Served', (op) => (counted(op) ? number(op.served) : none()), 'figure named'],
+      ['Failed', failures, 'figure named'],
+      ['Duration', (op) => duration(secondsBetween(op.startedAt, op.finishedAt ?? summary.time)), 'figure named'],
+      ['Began', (op) => ago(op.startedAt, summary.time), 'figure quiet'],
+      ['By', (op) => actorText(op.actor), 'quiet named'],
+    ],
+  });
 
 export const operations = {
   queries: (route) => ({ found: ['FindOperations', { page: pageOf(route) }] }),
   draw: (route, data) => [
-    heading('Operations', { lead: 'Each has a timeline of its handovers, and of the requests that the routers counted meanwhile.' }),
+    heading('Operations', {
+      lead: 'Each has a timeline of its handovers, and of the requests that the routers counted meanwhile.',
+    }),
     operationList(route, data),
   ],
 };

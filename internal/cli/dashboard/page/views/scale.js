@@ -1,14 +1,17 @@
 // A timeline's axes, and its series as rates. Times are seconds since the operation began.
 
-const timeSteps = [0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
-const mostTicks = 8;
+const timeSteps = [
+  0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200,
+  21600, 43200,
+];
+const maxTicks = 8;
 
 // timeScale leaves a little room before zero, for what served before. While the operation runs, the end moves
 // a tick at a time, so that the picture mostly stands still.
 export function timeScale(length, running) {
-  const least = Math.max(length, running ? 4 : 0.004);
-  const step = timeSteps.find((each) => least / each <= mostTicks) ?? 86400 * Math.ceil(least / mostTicks / 86400);
-  const end = running ? Math.ceil(least / step + 0.2) * step : least * 1.04;
+  const minimum = Math.max(length, running ? 4 : 0.004);
+  const step = timeSteps.find((each) => minimum / each <= maxTicks) ?? 86400 * Math.ceil(minimum / maxTicks / 86400);
+  const end = running ? Math.ceil(minimum / step + 0.2) * step : minimum * 1.04;
   const start = -0.035 * end;
   return {
     start,
@@ -36,8 +39,18 @@ export function rates({ span, served, failed, from, through }) {
   // A sliver at the end has too few requests for a rate of its own.
   if (all.length > 1 && all.at(-1).end - all.at(-1).start < span / 2) {
     const sliver = all.pop();
-    Object.assign(all.at(-1), { end: sliver.end, served: all.at(-1).served + sliver.served, failed: all.at(-1).failed + sliver.failed });
+    Object.assign(all.at(-1), {
+      end: sliver.end,
+      served: all.at(-1).served + sliver.served,
+      failed: all.at(-1).failed + sliver.failed,
+    });
   }
-  return all.filter(({ start, end }) => end > start)
-    .map(({ start, end, ...counts }) => ({ start, end, served: counts.served / (end - start), failed: counts.failed / (end - start) }));
+  return all
+    .filter(({ start, end }) => end > start)
+    .map(({ start, end, ...counts }) => ({
+      start,
+      end,
+      served: counts.served / (end - start),
+      failed: counts.failed / (end - start),
+    }));
 }

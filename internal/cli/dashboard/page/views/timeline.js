@@ -2,54 +2,112 @@
 import { h } from '../dom.js';
 import { appLink, cellLink, empty, filter, pager, prose } from '../parts.js';
 import { redraw } from '../route.js';
-import { between, capital, duration, number, word } from '../text.js';
+import { capitalize, duration, enumWord, number, secondsBetween } from '../text.js';
 import { ceiling, rates, timeScale } from './scale.js';
 
 export const handoversPerPage = 25;
 const fewSlots = 8;
 
 const phaseNames = { unready: 'not ready', draining: 'unrouted' };
-// What has crashed without a crash of its own holds the slot until the next try.
-const phaseName = (phase, lane) => (phase === 'crashed' && lane && !lane.crash ? 'backing off' : phaseNames[phase] ?? phase);
+// An instance in the crashed phase that has not itself crashed only holds the slot until the next attempt.
+const phaseName = (phase, lane) =>
+  phase === 'crashed' && lane && !lane.crash ? 'backing off' : (phaseNames[phase] ?? phase);
 
 // cursor is the operation and the time that the pointer or the arrow keys have picked.
 let cursor = {};
 
-const place = (scale, from, to) => ({ left: `${scale.percent(from)}%`, width: `${scale.percent(to) - scale.percent(from)}%` });
+const place = (scale, from, to) => ({
+  left: `${scale.percent(from)}%`,
+  width: `${scale.percent(to) - scale.percent(from)}%`,
+});
 const rate = (n) => (n > 0 && n < 10 ? n.toFixed(1) : number(Math.round(n)));
 
 function bars(lane, scale, end) {
   return lane.steps.map(({ phase, at }, i) => {
-    const name = word(phase);
+    const name = enumWord(phase);
     const from = lane.old && i === 0 && at === 0 ? scale.start : at;
     const to = lane.steps[i + 1]?.at ?? end;
     if (name === 'gone') return h('span.mark.ended', { style: { left: `${scale.percent(at)}%` } });
     return [
-      to > from && h('span.bar', { class: name, style: place(scale, from, to), title: `${capital(phaseName(name, lane))} for ${duration(to - at)}` },
-        h('span', phaseName(name, lane))),
-      name === 'crashed' && lane.crash && h('span.mark.crash', { style: { left: `${scale.percent(at)}%` }, title: lane.crash }, '✕'),
+      to > from &&
+        h(
+          'span.bar',
+          {
+            class: name,
+            style: place(scale, from, to),
+            title: `${capitalize(phaseName(name, lane))} for ${duration(to - at)}`,
+          },
+          h('span', phaseName(name, lane)),
+        ),
+      name === 'crashed' &&
+        lane.crash &&
+        h('span.mark.crash', { style: { left: `${scale.percent(at)}%` }, title: lane.crash }, '✕'),
     ];
   });
 }
 
-const story = (lane) => h('p', { key: lane.instance },
-  h('span.mono', lane.instance), lane.cell && [' on ', cellLink(lane.cell)], ': ',
-  lane.steps.map(({ phase, at }, i) => phaseName(word(phase), lane) + (lane.old && i === 0 && at === 0 ? '' : ` at ${at.toFixed(3)} s`)).join(' → '),
-  lane.crash && ` (${lane.crash})`);
+const laneHistory = (lane) =>
+  h(
+    'p',
+    { key: lane.instance },
+    h('span.mono', lane.instance),
+    lane.cell && [' on ', cellLink(lane.cell)],
+    ': ',
+    lane.steps
+      .map(
+        ({ phase, at }, i) =>
+          phaseName(enumWord(phase), lane) + (lane.old && i === 0 && at === 0 ? '' : ` at ${at.toFixed(3)} s`),
+      )
+      .join(' → '),
+    lane.crash && ` (${lane.crash})`,
+  );
 
-const handover = (scale, end) => ({ app, index, lanes }) => h('details.handover', { key: `${app}/${index}` },
-  h('summary',
-    h('span.slot', { title: `${app}/${index}` }, h('span', app), `/${index}`),
-    h('span.lanes', lanes.map((lane) => h('span.lane', { key: lane.instance, class: lane.old ? 'old' : 'new' },
-      h('span.who', h('span.era', lane.old ? 'old' : 'new'), h('span', `r${lane.revision}`), h('span.where', lane.cell || 'no cell')),
-      h('span.track', { role: 'img', 'aria-label': lane.steps.map((step) => phaseName(word(step.phase), lane)).join(', ') }, bars(lane, scale, end)))))),
-  h('div.story', lanes.map(story), h('p', appLink(app, `Open ${app}`))));
+const handover =
+  (scale, end) =>
+  ({ app, index, lanes }) =>
+    h(
+      'details.handover',
+      { key: `${app}/${index}` },
+      h(
+        'summary',
+        h('span.slot', { title: `${app}/${index}` }, h('span', app), `/${index}`),
+        h(
+          'span.lanes',
+          lanes.map((lane) =>
+            h(
+              'span.lane',
+              { key: lane.instance, class: lane.old ? 'old' : 'new' },
+              h(
+                'span.who',
+                h('span.era', lane.old ? 'old' : 'new'),
+                h('span', `r${lane.revision}`),
+                h('span.where', lane.cell || 'no cell'),
+              ),
+              h(
+                'span.track',
+                {
+                  role: 'img',
+                  'aria-label': lane.steps.map((step) => phaseName(enumWord(step.phase), lane)).join(', '),
+                },
+                bars(lane, scale, end),
+              ),
+            ),
+          ),
+        ),
+      ),
+      h('div.story', lanes.map(laneHistory), h('p', appLink(app, `Open ${app}`))),
+    );
 
 // plot draws [time, value] points as a line, and fills what is under it.
 function plot(kind, points, scale, top) {
-  const line = `M${points.map(([at, value]) => `${scale.percent(at)} ${(100 - (100 * value) / top).toFixed(2)}`).join('L')}`;
-  return h('svg.plot', { class: kind, viewBox: '0 0 100 100', preserveAspectRatio: 'none', 'aria-hidden': 'true' },
-    h('path.fill', { d: `${line}V100H${scale.percent(points[0][0])}Z` }), h('path.line', { d: line }));
+  const corners = points.map(([at, value]) => `${scale.percent(at)} ${(100 - (100 * value) / top).toFixed(2)}`);
+  const line = `M${corners.join('L')}`;
+  return h(
+    'svg.plot',
+    { class: kind, viewBox: '0 0 100 100', preserveAspectRatio: 'none', 'aria-hidden': 'true' },
+    h('path.fill', { d: `${line}V100H${scale.percent(points[0][0])}Z` }),
+    h('path.line', { d: line }),
+  );
 }
 
 const reading = (kind, label, value) => h('span.reading', h('span.swatch', { class: kind }), label, h('strong', value));
@@ -58,13 +116,18 @@ function noTraffic({ traffic, operation }, spans) {
   if (traffic.unrouted) return 'No router carries this, so no requests are counted.';
   const idle = operation.finishedAt && Number(operation.served) + Number(operation.failed) === 0;
   if (!spans.length && traffic.lost && !idle) return 'The rates were in the memory of an earlier leader, and are lost.';
-  if (!spans.length && !operation.finishedAt) return 'Waiting for the routers\' first counts.';
+  if (!spans.length && !operation.finishedAt) return "Waiting for the routers' first counts.";
   return spans.some((span) => span.served + span.failed > 0) ? null : 'The routers counted no requests.';
 }
 
 function trafficChart(found, spans, scale, picked) {
-  const why = noTraffic(found, spans);
-  if (why) return h('div.row.chart.blank', h('span.legend', h('span.caption', 'Requests a second')), h('span.track', h('span.why', why)));
+  const reason = noTraffic(found, spans);
+  if (reason)
+    return h(
+      'div.row.chart.blank',
+      h('span.legend', h('span.caption', 'Requests a second')),
+      h('span.track', h('span.why', reason)),
+    );
   const top = ceiling(Math.max(...spans.flatMap((span) => [span.served, span.failed])));
   const seconds = spans.at(-1).end - spans[0].start;
   const mean = (kind) => spans.reduce((sum, span) => sum + span[kind] * (span.end - span.start), 0) / seconds;
@@ -73,36 +136,73 @@ function trafficChart(found, spans, scale, picked) {
     if (picked === undefined) return rate(mean(kind));
     return here ? rate(here[kind]) : '–';
   };
-  const points = (kind) => [[spans[0].start, spans[0][kind]], ...spans.map((span) => [(span.start + span.end) / 2, span[kind]]), [spans.at(-1).end, spans.at(-1)[kind]]];
+  const points = (kind) => [
+    [spans[0].start, spans[0][kind]],
+    ...spans.map((span) => [(span.start + span.end) / 2, span[kind]]),
+    [spans.at(-1).end, spans.at(-1)[kind]],
+  ];
   const when = picked === undefined ? 'on average' : `at ${duration(picked)}`;
   const onkeydown = (event) => {
     const step = found.length / 50;
-    const at = { ArrowLeft: (picked ?? 0) - step, ArrowRight: (picked ?? 0) + step, Home: 0, End: found.length }[event.key];
+    const at = { ArrowLeft: (picked ?? 0) - step, ArrowRight: (picked ?? 0) + step, Home: 0, End: found.length }[
+      event.key
+    ];
     if (at === undefined) return;
     event.preventDefault();
     pick(found, at);
   };
-  return h('div.row.chart', { class: mean('failed') === 0 && 'clean' },
-    h('span.legend',
+  return h(
+    'div.row.chart',
+    { class: mean('failed') === 0 && 'clean' },
+    h(
+      'span.legend',
       h('span.caption', 'Requests a second'),
-      reading('served', 'Served', value('served')), reading('failed', 'Failed', value('failed')),
-      h('span.quiet.small', when)),
-    h('span.track', {
-      tabindex: 0, role: 'slider', 'aria-label': 'Requests a second, over time', 'aria-valuemin': 0, 'aria-valuemax': found.length, 'aria-valuenow': picked ?? 0,
-      'aria-valuetext': `${value('served')} served and ${value('failed')} failed ${when}`, onkeydown, onblur: () => pick(found),
-    },
-    h('span.top', number(top)), plot('served', points('served'), scale, top), plot('failed', points('failed'), scale, top),
-    !found.operation.finishedAt && h('span.uncounted', { style: place(scale, spans.at(-1).end, found.length) }, h('span', 'still counting'))));
+      reading('served', 'Served', value('served')),
+      reading('failed', 'Failed', value('failed')),
+      h('span.quiet.small', when),
+    ),
+    h(
+      'span.track',
+      {
+        tabindex: 0,
+        role: 'slider',
+        'aria-label': 'Requests a second, over time',
+        'aria-valuemin': 0,
+        'aria-valuemax': found.length,
+        'aria-valuenow': picked ?? 0,
+        'aria-valuetext': `${value('served')} served and ${value('failed')} failed ${when}`,
+        onkeydown,
+        onblur: () => pick(found),
+      },
+      h('span.top', number(top)),
+      plot('served', points('served'), scale, top),
+      plot('failed', points('failed'), scale, top),
+      !found.operation.finishedAt &&
+        h('span.uncounted', { style: place(scale, spans.at(-1).end, found.length) }, h('span', 'still counting')),
+    ),
+  );
 }
 
 // progressChart stands for the handovers that are not on the page.
 function progressChart({ serving, length, operation }, scale, picked) {
   const at = (i) => (i * length) / (serving.length - 1);
   const top = Math.max(1, operation.total, ...serving);
-  const now = picked === undefined ? serving.at(-1) : serving[Math.round((picked / length) * (serving.length - 1))] ?? 0;
-  return h('div.row.chart.low',
+  const now =
+    picked === undefined ? serving.at(-1) : (serving[Math.round((picked / length) * (serving.length - 1))] ?? 0);
+  return h(
+    'div.row.chart.low',
     h('span.legend', h('span.caption', 'New instances'), reading('arrived', 'Serving', number(now))),
-    h('span.track', h('span.top', number(top)), plot('arrived', serving.map((n, i) => [at(i), n]), scale, top)));
+    h(
+      'span.track',
+      h('span.top', number(top)),
+      plot(
+        'arrived',
+        serving.map((n, i) => [at(i), n]),
+        scale,
+        top,
+      ),
+    ),
+  );
 }
 
 function pick(found, at) {
@@ -110,20 +210,40 @@ function pick(found, at) {
   redraw();
 }
 
-const keyed = [['pending'], ['starting'], ['serving', 'old', 'old serving'], ['serving', 'new', 'new serving'], ['unready'], ['draining', 'old', 'unrouted, draining'], ['signalled'], ['crashed']];
+const legendEntries = [
+  ['pending'],
+  ['starting'],
+  ['serving', 'old', 'old serving'],
+  ['serving', 'new', 'new serving'],
+  ['unready'],
+  ['draining', 'old', 'unrouted, draining'],
+  ['signalled'],
+  ['crashed'],
+];
 
-// key explains the phases that are on the page.
-function key(handovers) {
-  const shown = new Set(handovers.flatMap(({ lanes }) => lanes).flatMap(({ steps }) => steps.map(({ phase }) => word(phase))));
-  return h('div.key', { 'aria-hidden': 'true' }, keyed.map(([phase, era, label]) =>
-    shown.has(phase) && h('span', { class: era }, h('span.bar', { class: phase }), label ?? phaseName(phase))));
+// legend explains the phases that are on the page.
+function legend(handovers) {
+  const shown = new Set(
+    handovers.flatMap(({ lanes }) => lanes).flatMap(({ steps }) => steps.map(({ phase }) => enumWord(phase))),
+  );
+  return h(
+    'div.key',
+    { 'aria-hidden': 'true' },
+    legendEntries.map(
+      ([phase, generation, label]) =>
+        shown.has(phase) &&
+        h('span', { class: generation }, h('span.bar', { class: phase }), label ?? phaseName(phase)),
+    ),
+  );
 }
 
 function caveats({ partial, behind, traffic }, spans) {
   return [
-    behind && 'Still reading the operation\'s events…',
+    behind && "Still reading the operation's events…",
     partial && 'Some handovers are missing: the log no longer has their events, or there are over 20,000.',
-    traffic.lost && spans.length > 0 && `The rates before ${duration(traffic.from)} were in the memory of an earlier leader, and are lost.`,
+    traffic.lost &&
+      spans.length > 0 &&
+      `The rates before ${duration(traffic.from)} were in the memory of an earlier leader, and are lost.`,
   ].map((text) => text && h('p.footnote', prose(text)));
 }
 
@@ -132,35 +252,67 @@ export function timeline(route, found) {
   const scale = timeScale(length, !op.finishedAt);
   const spans = rates(found.traffic);
   const picked = cursor.operation === op.id ? cursor.at : undefined;
-  const rule = (kind, at, label) => h('span.rule', { class: kind, style: { left: `${scale.percent(at)}%` } }, label && h('span', label));
+  const rule = (kind, at, label) =>
+    h('span.rule', { class: kind, style: { left: `${scale.percent(at)}%` } }, label && h('span', label));
   const onpointermove = (event) => {
     const box = event.currentTarget.querySelector('.overlay').getBoundingClientRect();
     pick(found, event.clientX < box.left ? undefined : scale.at((event.clientX - box.left) / box.width));
   };
   const many = found.total > handoversPerPage;
-  let nothing = op.finishedAt ? ['No instance changed', 'This operation had nothing to start or stop.'] : ['No handover has begun'];
+  let nothing = op.finishedAt
+    ? ['No instance changed', 'This operation had nothing to start or stop.']
+    : ['No handover has begun'];
   if (route.params.q || route.params.from) nothing = ['Nothing matches', 'Try another filter or page.'];
   else if (found.partial) nothing = ['The handovers are no longer known'];
 
-  return h('section.card.timeline', { key: 'timeline' },
-    h('div.toolbar', h('h2', 'Timeline'),
+  return h(
+    'section.card.timeline',
+    { key: 'timeline' },
+    h(
+      'div.toolbar',
+      h('h2', 'Timeline'),
       // Many slots push the reasons, which come after them, out of sight.
-      h('span.now.quiet', handovers.length > fewSlots && op.waiting.length > 0 && h('span.clamp', prose(op.waiting[0]))),
+      h(
+        'span.now.quiet',
+        handovers.length > fewSlots && op.waiting.length > 0 && h('span.clamp', prose(op.waiting[0])),
+      ),
       (op.total > fewSlots || found.total > fewSlots || route.params.q) && filter(route, 'Filter slots'),
-      pager(route, found.total, handoversPerPage)),
+      pager(route, found.total, handoversPerPage),
+    ),
     caveats(found, spans),
-    h('div.canvas', { onpointermove, onpointerleave: () => pick(found) },
-      h('div.underlay', { 'aria-hidden': 'true' },
+    h(
+      'div.canvas',
+      { onpointermove, onpointerleave: () => pick(found) },
+      h(
+        'div.underlay',
+        { 'aria-hidden': 'true' },
         scale.ticks.map((at) => rule('tick', at)),
-        spans.filter((span) => span.failed > 0).map((span) => h('span.failing', { style: place(scale, span.start, span.end) }))),
+        spans
+          .filter((span) => span.failed > 0)
+          .map((span) => h('span.failing', { style: place(scale, span.start, span.end) })),
+      ),
       trafficChart(found, spans, scale, picked),
       many && progressChart(found, scale, picked),
-      h('div.row.axis', { 'aria-hidden': 'true' }, h('span.legend'), h('span.track', scale.ticks.map((at) =>
-        h('span', { style: { left: `${scale.percent(at)}%` } }, at ? duration(at) : '0')))),
+      h(
+        'div.row.axis',
+        { 'aria-hidden': 'true' },
+        h('span.legend'),
+        h(
+          'span.track',
+          scale.ticks.map((at) => h('span', { style: { left: `${scale.percent(at)}%` } }, at ? duration(at) : '0')),
+        ),
+      ),
       h('div.handovers', handovers.map(handover(scale, op.finishedAt ? scale.end : length))),
-      h('div.overlay', { 'aria-hidden': 'true' },
-        found.notes.filter((event) => event.type === 'revision.failed').map((event) => rule('failure', between(op.startedAt, event.time), 'failed')),
-        op.finishedAt ? rule('end', between(op.startedAt, op.finishedAt), 'ended') : rule('end', length, 'now'),
-        picked !== undefined && rule('cursor', picked))),
-    handovers.length ? key(handovers) : empty(...nothing));
+      h(
+        'div.overlay',
+        { 'aria-hidden': 'true' },
+        found.notes
+          .filter((event) => event.type === 'revision.failed')
+          .map((event) => rule('failure', secondsBetween(op.startedAt, event.time), 'failed')),
+        op.finishedAt ? rule('end', secondsBetween(op.startedAt, op.finishedAt), 'ended') : rule('end', length, 'now'),
+        picked !== undefined && rule('cursor', picked),
+      ),
+    ),
+    handovers.length ? legend(handovers) : empty(...nothing),
+  );
 }

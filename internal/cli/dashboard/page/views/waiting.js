@@ -10,7 +10,12 @@ function subject({ task, app, operation }) {
 
 function during({ app, operation }, now) {
   if (!operation) return none();
-  return h('div.stack', app && operationLink(operation), progress(operation), h('span.quiet.small', 'began ', ago(operation.startedAt, now)));
+  return h(
+    'div.stack',
+    app && operationLink(operation),
+    progress(operation),
+    h('span.quiet.small', 'began ', ago(operation.startedAt, now)),
+  );
 }
 
 export const waiting = {
@@ -19,7 +24,9 @@ export const waiting = {
     heading('Waiting', { lead: 'Whatever is not yet as it should be, and why.' }),
     list(route, {
       label: 'Filter reasons',
-      rows: found.waits, total: found.total, key: (wait) => `${wait.task} ${wait.app || wait.operation?.id}`,
+      rows: found.waits,
+      total: found.total,
+      key: (wait) => `${wait.task} ${wait.app || wait.operation?.id}`,
       nothing: ['Nothing is waiting', 'No app, task or operation is held up.'],
       columns: [
         ['What', subject, 'name top'],
