@@ -55,7 +55,7 @@ func adviceToReach(err error) string {
 	const others = "If the cluster has another server, add its address to the client.yaml. " +
 		"Apps on other machines run on meanwhile."
 	failure, _ := errors.AsType[*client.UnreachableError](err)
-	_, unnamed := errors.AsType[*net.DNSError](err)
+	_, unresolved := errors.AsType[*net.DNSError](err)
 	remote := slices.ContainsFunc(failure.Addresses, func(address string) bool {
 		host, _, _ := net.SplitHostPort(address)
 		return host != "localhost" && !net.ParseIP(host).IsLoopback()
@@ -68,7 +68,7 @@ func adviceToReach(err error) string {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return "Its machine is up, and no server listens there. Start belay on that machine, " +
 			"with the data folder that it had.\n" + others
-	case unnamed:
+	case unresolved:
 		return "Check the name under `addresses` in the client.yaml, and this machine's DNS."
 	default:
 		return "Its machine is down or frozen, or a firewall or the network is in the way. " +

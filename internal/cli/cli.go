@@ -44,10 +44,10 @@ func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 		lines := strings.Split(text, "\n")
 		errs.Print(screen.Line{screen.Red.Text("belay: "), plain(lines[0])})
 		for _, line := range lines[1:] {
-			errs.Print(screen.Linef("%s", line))
+			errs.Printf("%s", line)
 		}
 		if code == exitUsage {
-			errs.Print(screen.Linef("See `%s --help`.", command.CommandPath()))
+			errs.Printf("See `%s --help`.", command.CommandPath())
 		}
 	}
 	return code

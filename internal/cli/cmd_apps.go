@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,14 +24,8 @@ it also shows their kinds. Apps that came through Diego's API are listed too.`,
 	}, runApps)
 }
 
-func runApps(ctx context.Context, s *session, _ []string) error {
-	response, err := read(ctx, s, rpc.ListApps, &apiv1.ListAppsRequest{})
-	if err != nil {
-		return err
-	}
-	showList(s, response.GetApps(), toAppJSON, appTable, "There are no apps. "+startHint)
-	return nil
-}
+var runApps = listAll(rpc.ListApps, (*apiv1.ListAppsResponse).GetApps, toAppJSON, appTable,
+	"There are no apps. "+startHint)
 
 func appTable(all []*apiv1.App, _ time.Time) []screen.Line {
 	header := []string{

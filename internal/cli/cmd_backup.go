@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/cli/screen"
 	"github.com/belay-run/belay/internal/server/backup"
 )
 
@@ -47,7 +46,7 @@ func runBackup(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	s.out.Print(screen.Linef("%s: saved %s, encrypted with the key %s", path, file, file.KeyID()))
+	s.out.Printf("%s: saved %s, encrypted with the key %s", path, file, file.KeyID())
 	return nil
 }
 

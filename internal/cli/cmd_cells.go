@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,14 +21,8 @@ tasks, disk, stacks and unknown instances follow if any cell has some.`,
 	}, runCells)
 }
 
-func runCells(ctx context.Context, s *session, _ []string) error {
-	response, err := read(ctx, s, rpc.ListCells, &apiv1.ListCellsRequest{})
-	if err != nil {
-		return err
-	}
-	showList(s, response.GetCells(), toCellJSON, cellTable, "There are no cells. Start one with `belay cell`.")
-	return nil
-}
+var runCells = listAll(rpc.ListCells, (*apiv1.ListCellsResponse).GetCells, toCellJSON, cellTable,
+	"There are no cells. Start one with `belay cell`.")
 
 func cellTable(all []*apiv1.Cell, _ time.Time) []screen.Line {
 	header := []string{

@@ -83,11 +83,11 @@ func (f *dashboardFlags) run(ctx context.Context, s *session, _ []string) error 
 		s.out.Print(screen.Line{plain("login      "), screen.Cyan.Text(link)})
 		return link
 	}
-	s.out.Print(screen.Linef("dashboard  %s", base))
+	s.out.Printf("dashboard  %s", base)
 	link := printLink()
 	s.note(fmt.Sprintf(
 		"the link logs in once, within %.0f minutes, with your %s token; Enter prints another, and Ctrl-C stops",
-		dashboard.CodeLife.Minutes(), enumWord(viewer.GetToken().GetRole())))
+		dashboard.CodeLifetime.Minutes(), enumWord(viewer.GetToken().GetRole())))
 	var page string
 	if !f.noOpen {
 		page, err = openBrowser(link)

@@ -54,7 +54,7 @@ func (f *doctorFlags) run(ctx context.Context, s *session, _ []string) error {
 			return Usagef("--%s: %s is not a host and a port, such as 127.0.0.1:7400", l.Flag, model.Quote(l.Address))
 		}
 	}
-	findings := doctor.Judge(gatherFacts(ctx, f.dataDir, listens))
+	findings := doctor.Diagnose(gatherFacts(ctx, f.dataDir, listens))
 	if s.json {
 		screen.JSON(s.out, mapSlice(findings, toFindingJSON))
 	} else {
@@ -121,8 +121,8 @@ func findingLines(findings []doctor.Finding, width int) (lines []screen.Line) {
 		if n > shown {
 			add(blank, screen.Dim, fmt.Sprintf("and %d more like that, which -o json lists", n-shown))
 		}
-		if first.Mend != "" {
-			add(blank, screen.Cyan, "→ "+first.Mend)
+		if first.Fix != "" {
+			add(blank, screen.Cyan, "→ "+first.Fix)
 		}
 		rest = rest[n:]
 	}
@@ -138,5 +138,5 @@ func findingLines(findings []doctor.Finding, width int) (lines []screen.Line) {
 }
 
 func sameFix(a, b doctor.Finding) bool {
-	return a.Check == b.Check && a.Severity == b.Severity && a.Mend == b.Mend
+	return a.Check == b.Check && a.Severity == b.Severity && a.Fix == b.Fix
 }

@@ -33,15 +33,15 @@ const (
 func gatherFacts(ctx context.Context, dataDir string, listens []doctor.Listen) doctor.Facts {
 	config, path, err := client.LocateConfig()
 	f := doctor.Facts{
-		Version: buildinfo.Version(),
-		Network: vitals.Collect(ctx, nil, "/").GetNetwork(),
-		Fresh:   errors.Is(err, client.ErrNoConfig),
+		Version:  buildinfo.Version(),
+		Network:  vitals.Collect(ctx, nil, "/").GetNetwork(),
+		NoConfig: errors.Is(err, client.ErrNoConfig),
 	}
 	if err == nil {
 		_, err = token.Parse(config.Token)
 	}
 	switch {
-	case f.Fresh:
+	case f.NoConfig:
 		f.Listens = tryListens(ctx, listens)
 	case err != nil:
 		f.ConfigProblem = err.Error()
@@ -63,7 +63,7 @@ func askServers(ctx context.Context, config client.Config, f *doctor.Facts) {
 	}
 	asking.Wait()
 	for i := 0; i < len(f.Contacts) && f.Cluster == nil; i++ {
-		if f.Contacts[i].Trouble == doctor.NoTrouble {
+		if f.Contacts[i].Fault == doctor.NoFault {
 			f.Cluster, f.Skew, f.Contacts[i] = examineVia(ctx, config.Addresses[i], config.Token, false)
 		}
 	}
@@ -96,7 +96,7 @@ func examineVia(
 ) (*apiv1.ExamineResponse, *apiv1.Skew, doctor.Contact) {
 	c, err := client.New(client.Config{Addresses: []string{address}, Token: bearer})
 	if err != nil {
-		return nil, nil, doctor.Contact{Address: address, Trouble: doctor.Refused, Detail: err.Error()}
+		return nil, nil, doctor.Contact{Address: address, Fault: doctor.Refused, Detail: err.Error()}
 	}
 	defer c.Close()
 	timeout := examineTimeout
@@ -114,27 +114,27 @@ func examineVia(
 }
 
 func failedContact(address string, err error) doctor.Contact {
-	c := doctor.Contact{Address: address, Trouble: doctor.Silent}
+	c := doctor.Contact{Address: address, Fault: doctor.NoAnswer}
 	c.Detail = strings.TrimPrefix(client.Explain(err), "cannot reach a server at "+address+": ")
-	_, networks := errors.AsType[*net.OpError](err)
-	untimely := outOfDateCertificate(err)
+	_, fromNetwork := errors.AsType[*net.OpError](err)
+	outOfDate := outOfDateCertificate(err)
 	switch code := connect.CodeOf(err); {
 	case errors.Is(err, client.ErrOtherCluster):
-		c.Trouble = doctor.OtherCluster
-	case untimely != nil && untimely.IsCA: // The server's own is checked first, so the two clocks agree.
-		c.Trouble = doctor.UntimelyAuthority
-	case untimely != nil:
-		c.Trouble = doctor.WrongTime
+		c.Fault = doctor.OtherCluster
+	case outOfDate != nil && outOfDate.IsCA: // The server's own is checked first, so the two clocks agree.
+		c.Fault = doctor.AuthorityOutOfDate
+	case outOfDate != nil:
+		c.Fault = doctor.ClockSkew
 	case errors.Is(err, syscall.ECONNREFUSED):
-		c.Trouble = doctor.Refused
-	case unreachable(err) && !networks && !errors.Is(err, context.DeadlineExceeded):
-		c.Trouble = doctor.NotBelay
+		c.Fault = doctor.Refused
+	case unreachable(err) && !fromNetwork && !errors.Is(err, context.DeadlineExceeded):
+		c.Fault = doctor.NotBelay
 	case code == connect.CodeUnauthenticated:
-		c.Trouble = doctor.UnknownToken
+		c.Fault = doctor.UnknownToken
 	case code == connect.CodePermissionDenied:
-		c.Trouble = doctor.WeakToken
+		c.Fault = doctor.LimitedToken
 	case code == connect.CodeUnavailable && connect.IsWireError(err):
-		c.Trouble = doctor.NoLeader
+		c.Fault = doctor.NoLeader
 	}
 	return c
 }

@@ -28,7 +28,7 @@ func TestAThousandLikeFindingsTakeAFewLines(t *testing.T) {
 			Severity: doctor.Note,
 			Machine:  fmt.Sprint("cell ", i),
 			Cause:    "no\x1b runc",
-			Mend:     "Install it.",
+			Fix:      "Install it.",
 		})
 	}
 	findings = append(findings, doctor.Finding{
@@ -52,8 +52,8 @@ warning  versions      the words of this one do not fit on a
 func TestAWrongClockIsToldFromAnAuthorityThatHasExpired(t *testing.T) {
 	public, key, _ := ed25519.GenerateKey(nil)
 	past, future := time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
-	for want, ends := range map[doctor.Trouble]struct{ authority, server time.Time }{
-		doctor.WrongTime: {past, past}, doctor.UntimelyAuthority: {past, future},
+	for want, ends := range map[doctor.Fault]struct{ authority, server time.Time }{
+		doctor.ClockSkew: {past, past}, doctor.AuthorityOutOfDate: {past, future},
 	} {
 		authority := &x509.Certificate{
 			Subject:               pkix.Name{CommonName: "authority"},
@@ -80,7 +80,7 @@ func TestAWrongClockIsToldFromAnAuthorityThatHasExpired(t *testing.T) {
 
 		address := server.Listener.Addr().String()
 		bearer := token.New(token.Fingerprint(chain[1])).Text()
-		if _, _, got := examineVia(t.Context(), address, bearer, true); got.Trouble != want {
+		if _, _, got := examineVia(t.Context(), address, bearer, true); got.Fault != want {
 			t.Errorf("the contact is %+v, want the trouble %d", got, want)
 		}
 		useConfig(t, client.Config{Addresses: []string{address}, Token: bearer})

@@ -44,9 +44,5 @@ func (f *drainFlags) run(ctx context.Context, s *session, args []string) error {
 		return err
 	}
 	request := &apiv1.DrainRequest{Cell: cell, AllowDowntime: f.allowDowntime, DiscardVolumes: ids}
-	response, err := write(ctx, s, rpc.Drain, request)
-	if err != nil {
-		return err
-	}
-	return s.awaitResult(ctx, "", cell, response.GetOperation())
+	return runOperation(ctx, s, "", cell, rpc.Drain, request)
 }

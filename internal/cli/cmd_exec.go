@@ -146,10 +146,10 @@ func relayOutput(ctx context.Context, stream *execStream) error {
 
 func execError(ctx context.Context, err error) error {
 	const uncertain = "It is not known how the command ended."
-	switch failure, _ := errors.AsType[*connect.Error](err); {
+	switch {
 	case ctx.Err() != nil:
 		return interrupted(ctx, "the command")
-	case unreachable(err), failure != nil && connect.IsWireError(failure):
+	case unreachable(err), connect.IsWireError(err):
 		return withAdvice(err)
 	case errors.Is(err, io.EOF):
 		return advise(errStreamClosed, uncertain)

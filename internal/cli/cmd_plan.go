@@ -52,7 +52,7 @@ func (f *manifestFlags) runPlan(ctx context.Context, s *session, _ []string) err
 	case s.json:
 		screen.JSON(s.out, toPlanJSON(changes, stale))
 	case len(changes) == 0:
-		s.errs.Print(screen.Linef("The manifests hold no apps."))
+		s.errs.Printf("The manifests hold no apps.")
 	default:
 		s.out.Print(planLines(changes)...)
 	}

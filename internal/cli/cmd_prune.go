@@ -23,9 +23,5 @@ included, on one cell or on every cell, and waits for the exits.`,
 
 func runPrune(ctx context.Context, s *session, args []string) error {
 	cell := optionalArg(args)
-	response, err := write(ctx, s, rpc.Prune, &apiv1.PruneRequest{Cell: cell})
-	if err != nil {
-		return err
-	}
-	return s.awaitResult(ctx, "", cell, response.GetOperation())
+	return runOperation(ctx, s, "", cell, rpc.Prune, &apiv1.PruneRequest{Cell: cell})
 }

@@ -19,9 +19,5 @@ func rebalanceCommand() *cobra.Command {
 }
 
 func runRebalance(ctx context.Context, s *session, _ []string) error {
-	response, err := write(ctx, s, rpc.Rebalance, &apiv1.RebalanceRequest{})
-	if err != nil {
-		return err
-	}
-	return s.awaitResult(ctx, "", "", response.GetOperation())
+	return runOperation(ctx, s, "", "", rpc.Rebalance, &apiv1.RebalanceRequest{})
 }

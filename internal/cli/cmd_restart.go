@@ -33,9 +33,5 @@ func (f *restartFlags) run(ctx context.Context, s *session, args []string) error
 	if err != nil {
 		return err
 	}
-	response, err := write(ctx, s, rpc.Restart, &apiv1.RestartRequest{App: app, Index: index, Now: f.now})
-	if err != nil {
-		return err
-	}
-	return s.awaitResult(ctx, app, "", response.GetOperation())
+	return runOperation(ctx, s, app, "", rpc.Restart, &apiv1.RestartRequest{App: app, Index: index, Now: f.now})
 }

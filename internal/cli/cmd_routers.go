@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,15 +18,8 @@ func routersCommand() *cobra.Command {
 	}, runRouters)
 }
 
-func runRouters(ctx context.Context, s *session, _ []string) error {
-	response, err := read(ctx, s, rpc.ListRouters, &apiv1.ListRoutersRequest{})
-	if err != nil {
-		return err
-	}
-	const ifEmpty = "There are no routers. Start one with `belay router`."
-	showList(s, response.GetRouters(), toRouterJSON, routerTable, ifEmpty)
-	return nil
-}
+var runRouters = listAll(rpc.ListRouters, (*apiv1.ListRoutersResponse).GetRouters, toRouterJSON, routerTable,
+	"There are no routers. Start one with `belay router`.")
 
 func routerTable(all []*apiv1.Router, _ time.Time) []screen.Line {
 	header := []string{"ROUTER", "STATE", "ADDRESS", "HTTPS", "ID", "VERSION"}

@@ -27,9 +27,5 @@ func runScale(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	response, err := write(ctx, s, rpc.Scale, &apiv1.ScaleRequest{App: args[0], Instances: instances})
-	if err != nil {
-		return err
-	}
-	return s.awaitResult(ctx, args[0], "", response.GetOperation())
+	return runOperation(ctx, s, args[0], "", rpc.Scale, &apiv1.ScaleRequest{App: args[0], Instances: instances})
 }

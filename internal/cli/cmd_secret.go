@@ -85,12 +85,12 @@ func (f *secretSetFlags) run(ctx context.Context, s *session, args []string) err
 		return err
 	}
 	if response.GetUnchanged() {
-		s.out.Print(screen.Linef("%s: unchanged", name))
+		s.out.Printf("%s: unchanged", name)
 	} else {
-		s.out.Print(screen.Linef("%s: version %d stored", name, response.GetSecret().GetVersion()))
+		s.out.Printf("%s: version %d stored", name, response.GetSecret().GetVersion())
 	}
 	for _, app := range response.GetSecret().GetApps() {
-		s.out.Print(screen.Linef("%s keeps the old value until `belay restart %s`", app, app))
+		s.out.Printf("%s keeps the old value until `belay restart %s`", app, app)
 	}
 	if !response.GetUnchanged() {
 		s.showRotation(ctx, name)
@@ -108,7 +108,7 @@ func readSecret(ctx context.Context, s *session, name string) ([]byte, error) {
 			return nil, fmt.Errorf("cannot use the terminal: %w", err)
 		}
 		defer func() { _ = term.Restore(fd, before) }() // Ctrl-C must not leave it without echo.
-		s.errs.Print(screen.Linef("Type the value of %s, which is not shown, and press Enter.", name))
+		s.errs.Printf("Type the value of %s, which is not shown, and press Enter.", name)
 		readValue = func() ([]byte, error) { return term.ReadPassword(fd) }
 	}
 	value, err := interruptibly(ctx, "the value on stdin", readValue)
@@ -164,14 +164,8 @@ func secretListCommand() *cobra.Command {
 	}, runSecretList)
 }
 
-func runSecretList(ctx context.Context, s *session, _ []string) error {
-	response, err := read(ctx, s, rpc.ListSecrets, &apiv1.ListSecretsRequest{})
-	if err != nil {
-		return err
-	}
-	showList(s, response.GetSecrets(), toSecretJSON, secretTable, "There are no secrets.")
-	return nil
-}
+var runSecretList = listAll(rpc.ListSecrets, (*apiv1.ListSecretsResponse).GetSecrets, toSecretJSON, secretTable,
+	"There are no secrets.")
 
 func secretTable(all []*apiv1.Secret, now time.Time) []screen.Line {
 	return screen.Table([]string{"NAME", "VERSION", "AGE", "APPS"}, all, func(secret *apiv1.Secret) []screen.Span {
@@ -202,6 +196,6 @@ func runSecretRemove(ctx context.Context, s *session, args []string) error {
 	if _, err := write(ctx, s, rpc.RemoveSecret, &apiv1.RemoveSecretRequest{Name: args[0]}); err != nil {
 		return err
 	}
-	s.out.Print(screen.Linef("%s: removed", args[0]))
+	s.out.Printf("%s: removed", args[0])
 	return nil
 }

@@ -136,15 +136,15 @@ func runTaskCancel(ctx context.Context, s *session, args []string) error {
 	defer t.printJSON()
 	if s.detach {
 		t.fetchOnce(ctx)
-		s.progress().Print(screen.Linef("task %s is being stopped", id))
+		s.progress().Printf("task %s is being stopped", id)
 		return nil
 	}
 	err := t.awaitEnd(ctx)
 	switch {
 	case err == nil && t.task.GetKilled():
-		s.progress().Print(screen.Linef("task %s has ended: it %s", id, killedNotice))
+		s.progress().Printf("task %s has ended: it %s", id, killedNotice)
 	case err == nil:
-		s.progress().Print(screen.Linef("task %s has ended", id))
+		s.progress().Printf("task %s has ended", id)
 	case ctx.Err() != nil:
 		const next = "The task is cancelled, and its cell goes on stopping it."
 		return interrupted(ctx, "the process of task "+id+" to exit\n"+next)

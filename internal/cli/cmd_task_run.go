@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/cli/screen"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -123,7 +122,7 @@ func (s *session) runTask(ctx context.Context, request *apiv1.RunTaskRequest) er
 	if s.detach {
 		t.fetchOnce(ctx)
 		if !s.json {
-			s.out.Print(screen.Linef("%s", id))
+			s.out.Printf("%s", id)
 		}
 		return nil
 	}

@@ -93,7 +93,7 @@ func (f *tokenCreateFlags) run(ctx context.Context, s *session, _ []string) erro
 		text = string(data)
 	}
 	for line := range strings.Lines(text) {
-		s.out.Print(screen.Linef("%s", strings.TrimSuffix(line, "\n")))
+		s.out.Printf("%s", strings.TrimSuffix(line, "\n"))
 	}
 	return nil
 }
@@ -145,14 +145,8 @@ left out. A token that a server made for its own client.yaml is named "server".`
 	}, runTokenList)
 }
 
-func runTokenList(ctx context.Context, s *session, _ []string) error {
-	response, err := read(ctx, s, rpc.ListTokens, &apiv1.ListTokensRequest{})
-	if err != nil {
-		return err
-	}
-	showList(s, response.GetTokens(), toTokenJSON, tokenTable, "There are no tokens.")
-	return nil
-}
+var runTokenList = listAll(rpc.ListTokens, (*apiv1.ListTokensResponse).GetTokens, toTokenJSON, tokenTable,
+	"There are no tokens.")
 
 func tokenTable(all []*apiv1.Token, now time.Time) []screen.Line {
 	header := []string{"ID", "NAME", "ROLE", "APPS", "AGE", "EXPIRES"}
@@ -199,6 +193,6 @@ func runTokenRevoke(ctx context.Context, s *session, args []string) error {
 	if _, err := write(ctx, s, rpc.RevokeToken, &apiv1.RevokeTokenRequest{Id: id}); err != nil {
 		return err
 	}
-	s.out.Print(screen.Linef("%s: revoked", id))
+	s.out.Printf("%s: revoked", id)
 	return nil
 }

@@ -23,9 +23,5 @@ After "belay restore", this ends the store's hold. Do not use it in a drill.`,
 }
 
 func runUncordon(ctx context.Context, s *session, args []string) error {
-	response, err := write(ctx, s, rpc.Uncordon, &apiv1.UncordonRequest{Cell: args[0]})
-	if err != nil {
-		return err
-	}
-	return s.awaitResult(ctx, "", args[0], response.GetOperation())
+	return runOperation(ctx, s, "", args[0], rpc.Uncordon, &apiv1.UncordonRequest{Cell: args[0]})
 }

@@ -29,7 +29,7 @@ func runVersion(_ context.Context, s *session, _ []string) error {
 	if s.json {
 		screen.JSON(s.out, v)
 	} else {
-		s.out.Print(screen.Linef("belay %s (%s, %s)", v.Version, v.Go, v.Platform))
+		s.out.Printf("belay %s (%s, %s)", v.Version, v.Go, v.Platform)
 	}
 	return nil
 }

@@ -114,7 +114,7 @@ type findingJSON struct {
 }
 
 func toFindingJSON(f doctor.Finding) findingJSON {
-	return findingJSON{Check: f.Check, Severity: f.Severity.String(), Machine: f.Machine, Cause: f.Cause, Mend: f.Mend}
+	return findingJSON{Check: f.Check, Severity: f.Severity.String(), Machine: f.Machine, Cause: f.Cause, Mend: f.Fix}
 }
 
 type versionJSON struct {

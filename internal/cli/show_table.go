@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -18,9 +19,24 @@ func showList[Item, JSON any](
 	case s.json:
 		screen.JSON(s.out, mapSlice(items, toJSON))
 	case len(items) == 0:
-		s.errs.Print(screen.Line{plain(ifEmpty)})
+		s.errs.Printf("%s", ifEmpty)
 	default:
 		s.out.Print(table(items, time.Now())...)
+	}
+}
+
+// listAll makes the body of a command that lists all that a call returns.
+func listAll[Request, Response, Item, JSON any](
+	m method[Request, Response], items func(*Response) []Item,
+	toJSON func(Item) JSON, table func([]Item, time.Time) []screen.Line, ifEmpty string,
+) action {
+	return func(ctx context.Context, s *session, _ []string) error {
+		response, err := read(ctx, s, m, new(Request))
+		if err != nil {
+			return err
+		}
+		showList(s, items(response), toJSON, table, ifEmpty)
+		return nil
 	}
 }
 

@@ -32,6 +32,23 @@ func trackOperation(id uint64, app, cell string) *trackedOperation {
 	}
 }
 
+// startsOperation is a response that names the operation that its call began.
+type startsOperation[T any] interface {
+	*T
+	GetOperation() uint64
+}
+
+// runOperation makes a call that begins an operation on an app, on a cell or on neither, and waits for its result.
+func runOperation[Request, T any, Response startsOperation[T]](
+	ctx context.Context, s *session, app, cell string, m method[Request, T], request *Request,
+) error {
+	response, err := write(ctx, s, m, request)
+	if err != nil {
+		return err
+	}
+	return s.awaitResult(ctx, app, cell, Response(response).GetOperation())
+}
+
 // awaitResult waits for the operations that a call began on an app, on a cell or on neither, and prints the result.
 // An ID of 0 means that the call changed nothing.
 func (s *session) awaitResult(ctx context.Context, app, cell string, ids ...uint64) error {

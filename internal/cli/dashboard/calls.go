@@ -49,7 +49,7 @@ var calls = map[string]call{
 
 func (c rpc) drainKeepingVolumes(ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) {
 	if len(r.DiscardVolumes) > 0 {
-		return nil, refusal(connect.CodePermissionDenied, "only `belay drain` discards volumes")
+		return nil, apiError(connect.CodePermissionDenied, "only `belay drain` discards volumes")
 	}
 	return c.Drain(ctx, r)
 }
@@ -60,9 +60,9 @@ type message[T any] interface {
 	proto.Message
 }
 
-// knownHeader has the digest of a response. If a request sends the digest of the response that it would get, it gets
+// digestHeader has the digest of a response. If a request sends the digest of the response that it would get, it gets
 // 204 and no body.
-const knownHeader = "Belay-Digest"
+const digestHeader = "Belay-Digest"
 
 var toJSON = protojson.MarshalOptions{EmitDefaultValues: true}
 
@@ -72,7 +72,7 @@ func unary[T any, Request message[T], Response proto.Message](
 ) call {
 	return func(w http.ResponseWriter, r *http.Request, s *session) error {
 		request := Request(new(T))
-		if err := read(r, request); err != nil {
+		if err := readRequest(r, request); err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(r.Context(), client.CallTimeout)
@@ -86,53 +86,53 @@ func unary[T any, Request message[T], Response proto.Message](
 			return err
 		}
 		digest := fmt.Sprintf("%.12x", sha256.Sum256(body))
-		if r.Header.Get(knownHeader) == digest {
+		if r.Header.Get(digestHeader) == digest {
 			w.WriteHeader(http.StatusNoContent)
 			return nil
 		}
-		w.Header().Set(knownHeader, digest)
+		w.Header().Set(digestHeader, digest)
 		w.Header().Set("Content-Type", "application/json")
 		_, err = w.Write(body)
 		return err
 	}
 }
 
-func read(r *http.Request, request proto.Message) error {
+func readRequest(r *http.Request, request proto.Message) error {
 	body, err := io.ReadAll(r.Body)
 	if err == nil {
 		err = protojson.Unmarshal(body, request)
 	}
 	if err != nil {
-		return refusal(connect.CodeInvalidArgument, "cannot read the request: "+err.Error())
+		return apiError(connect.CodeInvalidArgument, "cannot read the request: "+err.Error())
 	}
 	return nil
 }
 
 const (
 	// The page shows no more of a line than this, and belay logs has the rest.
-	mostLineBytes = 4 << 10
-	// writePatience is how long a browser may take to read one message of a stream.
-	writePatience = 30 * time.Second
+	maxLineBytes = 4 << 10
+	// writeTimeout is how long a browser may take to read one message of a stream.
+	writeTimeout = 30 * time.Second
 )
 
 // watchLogs sends each of the server's messages as a line of JSON, its heartbeats too.
 func watchLogs(w http.ResponseWriter, r *http.Request, s *session) error {
 	request := new(apiv1.WatchLogsRequest)
-	if err := read(r, request); err != nil {
+	if err := readRequest(r, request); err != nil {
 		return err
 	}
 	select {
 	case s.streams <- struct{}{}:
 		defer func() { <-s.streams }()
 	default:
-		return refusal(connect.CodeResourceExhausted,
-			fmt.Sprintf("a session follows at most %d logs at once", mostStreams))
+		return apiError(connect.CodeResourceExhausted,
+			fmt.Sprintf("a session follows at most %d logs at once", maxStreams))
 	}
 	conn := http.NewResponseController(w)
 	return client.Follow(r.Context(), s.client.Cluster.WatchLogs, request, func(m *apiv1.WatchLogsResponse) error {
 		for _, line := range m.Lines {
-			if len(line.Text) > mostLineBytes {
-				line.Text = append(line.Text[:mostLineBytes], "…"...)
+			if len(line.Text) > maxLineBytes {
+				line.Text = append(line.Text[:maxLineBytes], "…"...)
 			}
 		}
 		body, err := toJSON.Marshal(m)
@@ -140,7 +140,7 @@ func watchLogs(w http.ResponseWriter, r *http.Request, s *session) error {
 			return err
 		}
 		w.Header().Set("Content-Type", "application/x-ndjson")
-		_ = conn.SetWriteDeadline(time.Now().Add(writePatience)) // Every server of net/http's has deadlines.
+		_ = conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // Every server of net/http's has deadlines.
 		if _, err := w.Write(append(body, '\n')); err != nil {
 			return err
 		}

@@ -23,11 +23,11 @@ var headers = map[string]string{
 	"Cache-Control":                "no-store",
 }
 
-// mostRequestBytes is far above any request of the page's.
-const mostRequestBytes = 16 << 10
+// maxRequestBytes is far above any request of the page's.
+const maxRequestBytes = 16 << 10
 
-// guard refuses what another site makes a browser send.
-func guard(knownHost func(string) bool, next http.Handler) http.Handler {
+// rejectCrossSite refuses what another site makes a browser send.
+func rejectCrossSite(knownHost func(string) bool, next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range headers {
@@ -46,7 +46,7 @@ func guard(knownHost func(string) bool, next http.Handler) http.Handler {
 		case r.Method == http.MethodPost && r.Header.Get("Content-Type") != "application/json":
 			http.Error(w, "a call's Content-Type is application/json", http.StatusUnsupportedMediaType)
 		default:
-			r.Body = http.MaxBytesReader(w, r.Body, mostRequestBytes)
+			r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
 			next.ServeHTTP(w, r)
 		}
 	})
@@ -61,8 +61,8 @@ var fileTypes = map[string]string{
 	".svg":  "image/svg+xml",
 }
 
-// onlyFiles serves the page's files, and lists no folder.
-func onlyFiles(files fs.FS) http.Handler {
+// serveFiles serves the page's files, and lists no folder.
+func serveFiles(files fs.FS) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		name := cmp.Or(strings.TrimPrefix(r.URL.Path, "/"), "index.html")
 		content, err := fs.ReadFile(files, name)

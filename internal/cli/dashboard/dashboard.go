@@ -31,16 +31,16 @@ type Dashboard struct {
 // New makes a dashboard for the cluster of a config. Login links act with the config's token. The dashboard answers
 // under IP addresses, localhost, and the host names that knownHost accepts.
 func New(config client.Config, knownHost func(name string) bool) *Dashboard {
-	d := &Dashboard{config: config, sessions: newSessions(), logins: make(chan struct{}, mostLogins)}
+	d := &Dashboard{config: config, sessions: newSessions(), logins: make(chan struct{}, maxLogins)}
 	files, _ := fs.Sub(page, "page") // The name is valid.
 	mux := http.NewServeMux()
-	mux.Handle("GET /", onlyFiles(files))
-	mux.Handle("POST /api/Login", answer(d.login))
+	mux.Handle("GET /", serveFiles(files))
+	mux.Handle("POST /api/Login", handleErrors(d.login))
 	mux.Handle("POST /api/Logout", d.withSession(d.logout))
 	for name, call := range calls {
 		mux.Handle("POST /api/"+name, d.withSession(call))
 	}
-	d.Handler = guard(knownHost, mux)
+	d.Handler = rejectCrossSite(knownHost, mux)
 	return d
 }
 
@@ -51,4 +51,4 @@ func (d *Dashboard) NewCode() string { return d.sessions.newCode() }
 func (d *Dashboard) CodeUsed() <-chan struct{} { return d.sessions.redeemed }
 
 // Close ends every session, and with them their streams.
-func (d *Dashboard) Close() { d.sessions.endAll() }
+func (d *Dashboard) Close() { d.sessions.cancelAll() }

@@ -42,7 +42,7 @@ func send(d *Dashboard, method, url, body string, headers ...string) *httptest.R
 const api = "http://localhost:7480/api/"
 
 func logIn(d *Dashboard, code string) (key string) {
-	var a admission
+	var a loginResponse
 	// A refusal has no key.
 	_ = json.Unmarshal(send(d, http.MethodPost, api+"Login", `{"code": "`+code+`"}`).Body.Bytes(), &a)
 	return a.Key
@@ -68,7 +68,7 @@ func TestWhatIsRefusedBeforeAnyCall(t *testing.T) {
 		{"POST", api + "Login", "{}", []string{"Origin", "null"}, 403},
 		{"POST", api + "Restart", "{}", []string{"Content-Type", "text/plain"}, 415},
 		{"POST", api + "Restart", `{"ap": "web"}`, nil, 400},
-		{"POST", api + "Restart", `{"app": "` + strings.Repeat("a", mostRequestBytes) + `"}`, nil, 400},
+		{"POST", api + "Restart", `{"app": "` + strings.Repeat("a", maxRequestBytes) + `"}`, nil, 400},
 		{"POST", api + "Drain", `{"cell": "a", "discardVolumes": ["v"]}`, nil, 403},
 		{"POST", api + "GetSecret", "{}", nil, 405},
 		{"POST", api + "CreateToken", "{}", nil, 405},
@@ -95,11 +95,11 @@ func TestCodesAndSessionsRunOut(t *testing.T) {
 			t.Error("a code does not log in exactly once")
 		}
 		code = d.NewCode()
-		time.Sleep(CodeLife)
+		time.Sleep(CodeLifetime)
 		if logIn(d, code) != "" || d.sessions.find(key) == nil {
 			t.Error("after a code's life, it logs in or the session has ended")
 		}
-		time.Sleep(sessionLife)
+		time.Sleep(sessionLifetime)
 		if d.sessions.find(key) != nil {
 			t.Error("a session outlasts its life")
 		}
@@ -114,7 +114,7 @@ func TestOneTokenCannotCrowdOthersOut(t *testing.T) {
 	}
 	other, _ := d.sessions.begin("other", c)
 	first, _ := d.sessions.begin("busy", c)
-	for range mostSessions {
+	for range maxSessions {
 		if _, err := d.sessions.begin("busy", c); err != nil {
 			t.Fatal(err)
 		}
@@ -123,12 +123,12 @@ func TestOneTokenCannotCrowdOthersOut(t *testing.T) {
 		t.Error("the busy token's first session lasts, or the other's has ended")
 	}
 	admitted := 0
-	for i := range mostSessions {
+	for i := range maxSessions {
 		if _, err := d.sessions.begin(strconv.Itoa(i), c); err == nil {
 			admitted++
 		}
 	}
-	if want := mostSessions - mostPerToken - 1; admitted != want {
+	if want := maxSessions - maxPerToken - 1; admitted != want {
 		t.Errorf("%d more were let in, want %d", admitted, want)
 	}
 }

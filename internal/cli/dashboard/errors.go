@@ -10,8 +10,8 @@ import (
 	"github.com/belay-run/belay/internal/client"
 )
 
-// failure is an error as the page gets it: as the body of a response, or as the last line of a stream.
-type failure struct {
+// errorJSON is an error as the page gets it: as the body of a response, or as the last line of a stream.
+type errorJSON struct {
 	Error   string `json:"error"`
 	Message string `json:"message"`
 }
@@ -25,32 +25,32 @@ var statuses = map[connect.Code]int{
 	connect.CodeResourceExhausted:  http.StatusTooManyRequests,
 }
 
-func refusal(code connect.Code, message string) error {
+func apiError(code connect.Code, message string) error {
 	return connect.NewError(code, errors.New(message))
 }
 
-// failureOf converts an error. Every transient one gets the code "unavailable".
-func failureOf(err error) (status int, _ failure) {
+// toErrorJSON converts an error. Every transient one gets the code "unavailable".
+func toErrorJSON(err error) (status int, _ errorJSON) {
 	code := connect.CodeOf(err)
-	refused, _ := errors.AsType[*connect.Error](err)
+	connectErr, _ := errors.AsType[*connect.Error](err)
 	switch status, known := statuses[code]; {
 	case known:
-		return status, failure{code.String(), refused.Message()}
+		return status, errorJSON{code.String(), connectErr.Message()}
 	case client.Transient(err):
 		code = connect.CodeUnavailable
 	}
-	return http.StatusBadGateway, failure{code.String(), client.Explain(err)}
+	return http.StatusBadGateway, errorJSON{code.String(), client.Explain(err)}
 }
 
-// answer makes a handler that sends the error of handle, if there is one, to the page.
-func answer(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
+// handleErrors makes a handler that sends the error of handle, if there is one, to the page.
+func handleErrors(handle func(http.ResponseWriter, *http.Request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		err := handle(w, r)
 		if err == nil {
 			return
 		}
 		// If a write fails, the browser has gone.
-		if status, f := failureOf(err); w.Header().Get("Content-Type") == "" {
+		if status, f := toErrorJSON(err); w.Header().Get("Content-Type") == "" {
 			_ = writeJSON(w, status, f)
 		} else {
 			_ = json.NewEncoder(w).Encode(f)

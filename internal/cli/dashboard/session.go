@@ -16,14 +16,14 @@ import (
 )
 
 const (
-	// CodeLife is how long a login link may lie unused.
-	CodeLife    = 10 * time.Minute
-	sessionLife = 12 * time.Hour
+	// CodeLifetime is how long a login link may lie unused.
+	CodeLifetime    = 10 * time.Minute
+	sessionLifetime = 12 * time.Hour
 	// A token that logs in once more than this loses its oldest session.
-	mostPerToken = 16
+	maxPerToken = 16
 	// Beyond this, logins are refused.
-	mostSessions = 512
-	mostStreams  = 8
+	maxSessions = 512
+	maxStreams  = 8
 )
 
 // session is one login.
@@ -34,17 +34,17 @@ type session struct {
 	client  *client.Client
 	// streams has an element for each stream that is open.
 	streams chan struct{}
-	// life ends when the session does, and every call with it.
-	life context.Context
-	end  context.CancelFunc
+	// ctx ends when the session does, and every call with it.
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
 type sessions struct {
 	mu sync.Mutex
 	// all is oldest first, and may have some that have ended.
-	all      []*session
-	code     string
-	codeEnds time.Time
+	all        []*session
+	code       string
+	codeExpiry time.Time
 	// redeemed gets an element when a code is used, unless it has one.
 	redeemed chan struct{}
 }
@@ -55,7 +55,7 @@ func (s *sessions) newCode() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.code = rand.Text()
-	s.codeEnds = time.Now().Add(CodeLife)
+	s.codeExpiry = time.Now().Add(CodeLifetime)
 	return s.code
 }
 
@@ -63,9 +63,9 @@ func (s *sessions) newCode() string {
 func (s *sessions) redeem(code string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	good := time.Now().Before(s.codeEnds) && subtle.ConstantTimeCompare([]byte(code), []byte(s.code)) == 1
+	good := time.Now().Before(s.codeExpiry) && subtle.ConstantTimeCompare([]byte(code), []byte(s.code)) == 1
 	if good {
-		s.codeEnds = time.Time{}
+		s.codeExpiry = time.Time{}
 		wait.Poke(s.redeemed)
 	}
 	return good
@@ -75,12 +75,12 @@ func (s *sessions) redeem(code string) bool {
 func (s *sessions) begin(tokenID string, c *client.Client) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.all = slices.DeleteFunc(s.all, func(other *session) bool { return other.life.Err() != nil })
+	s.all = slices.DeleteFunc(s.all, func(other *session) bool { return other.ctx.Err() != nil })
 	own := slices.DeleteFunc(slices.Clone(s.all), func(other *session) bool { return other.tokenID != tokenID })
-	if len(own) >= mostPerToken {
-		own[0].end()
-	} else if len(s.all) >= mostSessions {
-		return "", refusal(connect.CodeResourceExhausted,
+	if len(own) >= maxPerToken {
+		own[0].cancel()
+	} else if len(s.all) >= maxSessions {
+		return "", apiError(connect.CodeResourceExhausted,
 			"this dashboard has all the sessions that it takes; someone must log out first")
 	}
 	key := rand.Text()
@@ -88,10 +88,10 @@ func (s *sessions) begin(tokenID string, c *client.Client) (string, error) {
 		digest:  sha256.Sum256([]byte(key)),
 		tokenID: tokenID,
 		client:  c,
-		streams: make(chan struct{}, mostStreams),
+		streams: make(chan struct{}, maxStreams),
 	}
-	next.life, next.end = context.WithTimeout(context.Background(), sessionLife)
-	context.AfterFunc(next.life, c.Close)
+	next.ctx, next.cancel = context.WithTimeout(context.Background(), sessionLifetime)
+	context.AfterFunc(next.ctx, c.Close)
 	s.all = append(s.all, next)
 	return key, nil
 }
@@ -102,17 +102,17 @@ func (s *sessions) find(key string) *session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, found := range s.all {
-		if found.digest == digest && found.life.Err() == nil {
+		if found.digest == digest && found.ctx.Err() == nil {
 			return found
 		}
 	}
 	return nil
 }
 
-func (s *sessions) endAll() {
+func (s *sessions) cancelAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, each := range s.all {
-		each.end()
+		each.cancel()
 	}
 }

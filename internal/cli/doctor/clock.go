@@ -14,13 +14,13 @@ const (
 	skewToWarn = 2 * time.Second
 	skewToFail = 5 * time.Minute
 
-	mendClock = "Keep every machine's clock with NTP, as with `timedatectl set-ntp true` or chrony."
+	fixClock = "Keep every machine's clock with NTP, as with `timedatectl set-ntp true` or chrony."
 )
 
 // clock says how far one part's clock is ahead of the leader's. The parts of one machine have the same network.
 type clock struct {
-	machine, network string
-	ahead, doubt     time.Duration
+	machine, network   string
+	ahead, uncertainty time.Duration
 	// worst is the severity of a large skew.
 	worst Severity
 }
@@ -42,7 +42,7 @@ func median(all []clock) clock {
 	return upper
 }
 
-func clocks(r *report) {
+func checkClocks(r *report) {
 	if r.Cluster == nil {
 		return
 	}
@@ -54,12 +54,12 @@ func clocks(r *report) {
 			})
 		}
 	}
-	for _, m := range r.heard() {
+	for _, m := range r.responding() {
 		worst := Warning
 		if m.GetPart() == apiv1.Part_PART_SERVER {
 			worst = Failure
 		}
-		add(nameOf(m), m.GetVitals().GetNetwork(), m.GetSkew(), worst)
+		add(machineName(m), m.GetVitals().GetNetwork(), m.GetSkew(), worst)
 	}
 	add(r.Cluster.GetDatabase().GetName(), "", r.Cluster.GetDatabase().GetSkew(), Warning)
 	if r.Skew != nil { // It is the leader's, as this machine sees it.
@@ -74,7 +74,7 @@ func clocks(r *report) {
 	middle := median(all)
 	for _, c := range all {
 		off := c.ahead - middle.ahead
-		certain := off.Abs() - c.doubt - middle.doubt
+		certain := off.Abs() - c.uncertainty - middle.uncertainty
 		if certain <= skewToWarn {
 			continue
 		}
@@ -86,7 +86,7 @@ func clocks(r *report) {
 		if certain > skewToFail {
 			severity = c.worst
 		}
-		r.add(severity, c.machine, mendClock, "its clock is %s %s the others", span(off), direction)
+		r.add(severity, c.machine, fixClock, "its clock is %s %s the others", formatDuration(off), direction)
 	}
-	r.passed("the clocks agree to within %s", span(skewToWarn))
+	r.passed("the clocks agree to within %s", formatDuration(skewToWarn))
 }

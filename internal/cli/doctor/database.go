@@ -2,11 +2,11 @@ package doctor
 
 import "fmt"
 
-func alter(setting string) string {
+func enableSettingFix(setting string) string {
 	return fmt.Sprintf("Run `ALTER SYSTEM SET %s = on; SELECT pg_reload_conf()`.", setting)
 }
 
-func database(r *report) {
+func checkDatabase(r *report) {
 	if r.Cluster == nil {
 		return
 	}
@@ -32,15 +32,16 @@ func database(r *report) {
 		return
 	}
 	if !d.GetFsync() {
-		r.add(Warning, name, alter("fsync"), "fsync is off, so a power cut may lose or corrupt the whole store")
+		r.add(Warning, name, enableSettingFix("fsync"),
+			"fsync is off, so a power cut may lose or corrupt the whole store")
 	}
 	if !d.GetFullPageWrites() {
-		r.add(Warning, name, alter("full_page_writes")+
+		r.add(Warning, name, enableSettingFix("full_page_writes")+
 			" Only on a file system that never tears a page, such as ZFS, is it safe without.",
 			"full_page_writes is off, so a power cut may corrupt the store")
 	}
 	if d.GetDefaultSynchronousCommit() == "off" {
-		r.add(Warning, name, alter("synchronous_commit"),
+		r.add(Warning, name, enableSettingFix("synchronous_commit"),
 			"synchronous_commit is off; belay turns it on for its own commits, "+
 				"but a crash may lose those of the database's other clients")
 	}
@@ -50,9 +51,9 @@ func database(r *report) {
 	case d.GetStandbys() > 0 && !waits:
 		r.add(Warning, name,
 			"Set synchronous_standby_names, as to 'ANY 1 (*)'. Commits then wait for a standby, so have two.",
-			"it has %s and no synchronous replication, %s", count(d.GetStandbys(), "standby"), lose)
+			"it has %s and no synchronous replication, %s", plural(d.GetStandbys(), "standby"), lose)
 	case waits && d.GetSynchronousCommit() == "local":
-		r.add(Warning, name, alter("synchronous_commit"),
+		r.add(Warning, name, enableSettingFix("synchronous_commit"),
 			"synchronous_commit is local and waits for no standby, %s", lose)
 	case waits && d.GetStandbys() == 0:
 		r.add(Failure, name, "Bring a standby back, or empty synchronous_standby_names.",

@@ -10,16 +10,16 @@ import (
 // DefaultsCheck is the name of the check for old defaults, each of whose findings is about another app.
 const DefaultsCheck = "defaults"
 
-// oldDefaults names the apps that have not changed since an upgrade brought safer defaults. It warns only where
+// checkOldDefaults names the apps that have not changed since an upgrade brought safer defaults. It warns only where
 // that exposes something.
-func oldDefaults(r *report) {
+func checkOldDefaults(r *report) {
 	const (
-		mendApp = "Apply any change to the app's spec, such as a new variable in env; a restart is not enough. " +
+		fixApp = "Apply any change to the app's spec, such as a new variable in env; a restart is not enough. " +
 			"CHANGELOG.md says what it may then need."
-		mendMembers = "Apply a change that restarts the members, such as a new variable in env; " +
+		fixMembers = "Apply a change that restarts the members, such as a new variable in env; " +
 			"`belay restart` is not enough. " +
 			"A member keeps its volume's user until you set another."
-		mendRoot = "Give the app a `user`, such as belay-app, who then gets its volumes; " +
+		fixRoot = "Give the app a `user`, such as belay-app, who then gets its volumes; " +
 			"or write `user: root` to keep it so."
 	)
 	cells := map[string]*apiv1.Examined{}
@@ -37,47 +37,47 @@ func oldDefaults(r *report) {
 		old := app.GetOldDefaults()
 		if old == nil {
 			if keptRoot[name] {
-				r.add(Warning, "", mendRoot,
+				r.add(Warning, "", fixRoot,
 					"app %s has no `user`, and has members that run as root because their volumes are root's", name)
 			}
 			continue
 		}
-		leaks := leaksOf(old, cells)
+		exposures := exposuresOf(old, cells)
 		severity := Note
-		if len(leaks) > 0 {
+		if len(exposures) > 0 {
 			severity = Warning
 		}
-		mend := mendApp
+		fix := fixApp
 		if old.GetStateful() {
-			mend = mendMembers
+			fix = fixMembers
 		}
-		effects := strings.Join(append(leaks, habitsOf(old)...), "; ")
-		r.add(severity, "", mend, "app %s has the old defaults: %s", name, effects)
+		effects := strings.Join(append(exposures, otherDifferences(old)...), "; ")
+		r.add(severity, "", fix, "app %s has the old defaults: %s", name, effects)
 	}
 }
 
-// leaksOf says what an app exposes, on the cells where it runs, that the current defaults would not.
-func leaksOf(old *apiv1.OldDefaults, cells map[string]*apiv1.Examined) (leaks []string) {
+// exposuresOf says what an app exposes, on the cells where it runs, that the current defaults would not.
+func exposuresOf(old *apiv1.OldDefaults, cells map[string]*apiv1.Examined) (exposures []string) {
 	onAny := func(matches func(*apiv1.Examined) bool) bool {
 		return slices.ContainsFunc(old.GetCells(), func(name string) bool { return matches(cells[name]) })
 	}
 	dropsRoot := func(cell *apiv1.Examined) bool { return cell.GetVitals().GetRunners().GetDropsRoot() }
 	if !old.GetImage() && !old.GetNamesUser() && onAny(dropsRoot) {
-		leaks = append(leaks, "it runs as root")
+		exposures = append(exposures, "it runs as root")
 	}
 	if onAny(func(cell *apiv1.Examined) bool { return offLoopback(cell) && cell.GetFirewallProblem() == "" }) {
-		leaks = append(leaks, "its ports are open to machines outside the cluster")
+		exposures = append(exposures, "its ports are open to machines outside the cluster")
 	}
-	return leaks
+	return exposures
 }
 
-// habitsOf says how else an app differs from a new one.
-func habitsOf(old *apiv1.OldDefaults) (habits []string) {
+// otherDifferences says how else an app differs from a new one.
+func otherDifferences(old *apiv1.OldDefaults) (differences []string) {
 	if old.GetSource() {
-		habits = append(habits, "its source may hold .env files")
+		differences = append(differences, "its source may hold .env files")
 	}
 	if old.GetHttpProbe() {
-		habits = append(habits, "its probes follow no redirect")
+		differences = append(differences, "its probes follow no redirect")
 	}
-	return append(habits, "its stop signal goes to all its processes at once")
+	return append(differences, "its stop signal goes to all its processes at once")
 }

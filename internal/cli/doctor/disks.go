@@ -16,11 +16,11 @@ const (
 	fullInodes = 32
 )
 
-func disks(r *report) {
-	const mend = "Free some space there, or move --data-dir to a larger disk."
+func checkDisks(r *report) {
+	const fix = "Free some space there, or move --data-dir to a larger disk."
 	var fullest *apiv1.Disk
 	seen := map[[2]string]bool{}
-	for _, m := range r.heard() {
+	for _, m := range r.responding() {
 		for _, d := range m.GetVitals().GetDisks() {
 			// The parts of one process share a folder.
 			network := m.GetVitals().GetNetwork()
@@ -32,7 +32,7 @@ func disks(r *report) {
 			if fullest == nil || d.GetFree() < fullest.GetFree() {
 				fullest = d
 			}
-			machine := nameOf(m)
+			machine := machineName(m)
 			free, size := d.GetFree(), d.GetSize()
 			switch inodes := d.GetInodes() > 0; {
 			case d.GetProblem() != "":
@@ -42,16 +42,16 @@ func disks(r *report) {
 				r.add(Failure, machine, "See `dmesg` for why, repair the file system and mount it for writing.",
 					"%s is on a read-only file system", d.GetPath())
 			case free < fullDisk:
-				r.add(Failure, machine, mend, "%s is full: %s of %s is free",
+				r.add(Failure, machine, fix, "%s is full: %s of %s is free",
 					d.GetPath(), humanize.IBytes(free), humanize.IBytes(size))
 			case inodes && d.GetFreeInodes() < fullInodes:
-				r.add(Failure, machine, mendInodes, "%s has run out of inodes: %d of %d are free",
+				r.add(Failure, machine, fixInodes, "%s has run out of inodes: %d of %d are free",
 					d.GetPath(), d.GetFreeInodes(), d.GetInodes())
 			case free < lowDisk || free < min(size/10, ampleDisk):
-				r.add(Warning, machine, mend, "%s is low on space: %s of %s is free",
+				r.add(Warning, machine, fix, "%s is low on space: %s of %s is free",
 					d.GetPath(), humanize.IBytes(free), humanize.IBytes(size))
 			case inodes && d.GetFreeInodes() < d.GetInodes()/20:
-				r.add(Warning, machine, mendInodes, "%s is low on inodes: %d of %d are free",
+				r.add(Warning, machine, fixInodes, "%s is low on inodes: %d of %d are free",
 					d.GetPath(), d.GetFreeInodes(), d.GetInodes())
 			}
 		}
@@ -61,4 +61,4 @@ func disks(r *report) {
 	}
 }
 
-const mendInodes = "Remove small files there; `du --inodes` finds them."
+const fixInodes = "Remove small files there; `du --inodes` finds them."

@@ -22,8 +22,8 @@ type Facts struct {
 	Network string
 	// ConfigProblem is why the client.yaml cannot be used.
 	ConfigProblem string
-	// Fresh says that there is no client.yaml.
-	Fresh bool
+	// NoConfig says that there is no client.yaml.
+	NoConfig bool
 	// Contacts has one for each address in that file.
 	Contacts []Contact
 	// Cluster is nil if no server would examine it. Its leader's clock is ahead of the command's by Skew.
@@ -64,8 +64,8 @@ type Finding struct {
 	// Machine is such as "cell one". It is empty for what concerns an app or the whole cluster.
 	Machine string
 	Cause   string
-	// Mend names no machine and no app, so that like findings can share it.
-	Mend string
+	// Fix names no machine and no app, so that like findings can share it.
+	Fix string
 }
 
 // report gathers the findings of one check.
@@ -74,12 +74,12 @@ type report struct {
 	findings []Finding
 }
 
-func (r *report) add(severity Severity, machine, mend, format string, args ...any) {
+func (r *report) add(severity Severity, machine, fix, format string, args ...any) {
 	r.findings = append(r.findings, Finding{
 		Severity: severity,
 		Machine:  machine,
 		Cause:    fmt.Sprintf(format, args...),
-		Mend:     mend,
+		Fix:      fix,
 	})
 }
 
@@ -90,29 +90,29 @@ func (r *report) passed(format string, args ...any) {
 	}
 }
 
-// Judge gives the findings check by check, the worst of each first. A check that had no facts has none.
-func Judge(f Facts) (all []Finding) {
+// Diagnose gives the findings check by check, the worst of each first. A check that had no facts has none.
+func Diagnose(f Facts) (all []Finding) {
 	for _, check := range []struct {
 		name string
 		run  func(*report)
 	}{
-		{"reachability", reachability},
-		{"apps", apps},
-		{DefaultsCheck, oldDefaults},
-		{"firewall", firewall},
-		{"clock", clocks},
-		{"disk", disks},
-		{"ports", ports},
-		{"cgroups", cgroups},
-		{"containerd", containerd},
-		{"certificates", certificates},
-		{"versions", versions},
-		{"database", database},
+		{"reachability", checkReachability},
+		{"apps", checkApps},
+		{DefaultsCheck, checkOldDefaults},
+		{"firewall", checkFirewall},
+		{"clock", checkClocks},
+		{"disk", checkDisks},
+		{"ports", checkPorts},
+		{"cgroups", checkCgroups},
+		{"containerd", checkContainerd},
+		{"certificates", checkCertificates},
+		{"versions", checkVersions},
+		{"database", checkDatabase},
 	} {
 		r := report{Facts: f}
 		check.run(&r)
 		slices.SortStableFunc(r.findings, func(a, b Finding) int {
-			return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.Mend, b.Mend))
+			return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.Fix, b.Fix))
 		})
 		for _, finding := range slices.Compact(r.findings) {
 			finding.Check = check.name
@@ -124,8 +124,8 @@ func Judge(f Facts) (all []Finding) {
 
 const thisMachine = "this machine"
 
-// heard lists the servers, cells and routers that have sent their vitals. Without a cluster, it is this machine.
-func (f Facts) heard() []*apiv1.Examined {
+// responding lists the servers, cells and routers that have sent their vitals. Without a cluster, it is this machine.
+func (f Facts) responding() []*apiv1.Examined {
 	if f.Cluster == nil && f.Local != nil {
 		return []*apiv1.Examined{f.Local}
 	}
@@ -134,12 +134,12 @@ func (f Facts) heard() []*apiv1.Examined {
 	})
 }
 
-// heardCells lists the responding machines that run apps, or could.
-func (f Facts) heardCells() []*apiv1.Examined {
-	return slices.DeleteFunc(f.heard(), func(m *apiv1.Examined) bool { return m.GetVitals().GetRunners() == nil })
+// respondingCells lists the responding machines that run apps, or could.
+func (f Facts) respondingCells() []*apiv1.Examined {
+	return slices.DeleteFunc(f.responding(), func(m *apiv1.Examined) bool { return m.GetVitals().GetRunners() == nil })
 }
 
-func nameOf(m *apiv1.Examined) string {
+func machineName(m *apiv1.Examined) string {
 	switch m.GetPart() {
 	case apiv1.Part_PART_SERVER:
 		return "server " + m.GetName()
@@ -152,7 +152,7 @@ func nameOf(m *apiv1.Examined) string {
 	}
 }
 
-func count[N int | int32 | time.Duration](n N, noun string) string {
+func plural[N int | int32 | time.Duration](n N, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
@@ -160,27 +160,27 @@ func count[N int | int32 | time.Duration](n N, noun string) string {
 }
 
 func firstFew(names []string) string {
-	const most = 3
-	if len(names) <= most {
+	const limit = 3
+	if len(names) <= limit {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }
 
-// span gives a length of time in one fitting unit.
-func span(d time.Duration) string {
+// formatDuration gives a length of time in one fitting unit.
+func formatDuration(d time.Duration) string {
 	const day = 24 * time.Hour
 	d = d.Abs()
 	switch {
 	case d >= 2*365*day:
-		return count(d/(365*day), "year")
+		return plural(d/(365*day), "year")
 	case d >= 2*day:
-		return count(d/day, "day")
+		return plural(d/day, "day")
 	case d >= 2*time.Hour:
-		return count(d/time.Hour, "hour")
+		return plural(d/time.Hour, "hour")
 	case d >= 2*time.Minute:
-		return count(d.Round(time.Minute)/time.Minute, "minute")
+		return plural(d.Round(time.Minute)/time.Minute, "minute")
 	default:
-		return count(d.Round(time.Second)/time.Second, "second")
+		return plural(d.Round(time.Second)/time.Second, "second")
 	}
 }

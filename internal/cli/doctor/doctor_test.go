@@ -17,12 +17,12 @@ const day = 24 * time.Hour
 
 func in(d time.Duration) *timestamppb.Timestamp { return timestamppb.New(time.Unix(1e9, 0).Add(d)) }
 
-func skew(ahead, doubt time.Duration) *apiv1.Skew {
-	return &apiv1.Skew{Ahead: durationpb.New(ahead), Doubt: durationpb.New(doubt)}
+func skew(ahead, uncertainty time.Duration) *apiv1.Skew {
+	return &apiv1.Skew{Ahead: durationpb.New(ahead), Doubt: durationpb.New(uncertainty)}
 }
 
-// world is a healthy cluster, with handles on its parts.
-type world struct {
+// testCluster is a healthy cluster, with handles on its parts.
+type testCluster struct {
 	Facts
 	server, one, two, router *apiv1.Examined
 	db                       *apiv1.Database
@@ -43,8 +43,8 @@ func part(kind apiv1.Part, name string) *apiv1.Examined {
 	return m
 }
 
-func healthy() *world {
-	w := &world{
+func healthy() *testCluster {
+	w := &testCluster{
 		server: part(apiv1.Part_PART_SERVER, "s:1"),
 		one:    part(apiv1.Part_PART_CELL, "one"),
 		two:    part(apiv1.Part_PART_CELL, "two"),
@@ -76,7 +76,7 @@ func TestAThousandHealthyCellsGiveOneLineForEachCheck(t *testing.T) {
 	for i := range 1000 {
 		w.Cluster.Machines = append(w.Cluster.Machines, part(apiv1.Part_PART_CELL, fmt.Sprint(i)))
 	}
-	findings := Judge(w.Facts)
+	findings := Diagnose(w.Facts)
 	for _, f := range findings {
 		if f.Severity != OK {
 			t.Errorf("%+v", f)
@@ -94,116 +94,124 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 			Cause:  "no answer",
 		}}
 	}
-	lacksRunc := func(cells ...*apiv1.Examined) {
+	removeRunc := func(cells ...*apiv1.Examined) {
 		for _, m := range cells {
 			m.Vitals.Runners.ContainerLacks = []*apiv1.Lack{{Problem: "no runc", Mend: "Install runc."}}
 		}
 	}
 	web := []string{"web"}
 	for _, c := range []struct {
-		want  string
-		spoil func(*world)
+		want   string
+		inject func(*testCluster)
 	}{
-		{"warning reachability this machine: there is no cluster.*", func(w *world) { w.Facts = Facts{Fresh: true} }},
-		{"failure reachability this machine: bad file", func(w *world) { w.Facts = Facts{ConfigProblem: "bad file"} }},
+		{"warning reachability this machine: there is no cluster.*",
+			func(w *testCluster) { w.Facts = Facts{NoConfig: true} }},
+		{"failure reachability this machine: bad file",
+			func(w *testCluster) { w.Facts = Facts{ConfigProblem: "bad file"} }},
 		{"failure reachability server a: .*: refused",
-			func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", Refused, "refused"}}} }},
+			func(w *testCluster) { w.Facts = Facts{Contacts: []Contact{{"a", Refused, "refused"}}} }},
 		{"warning reachability server a: it answers, but.*",
-			func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", WeakToken, ""}}} }},
+			func(w *testCluster) { w.Facts = Facts{Contacts: []Contact{{"a", LimitedToken, ""}}} }},
 		{"warning reachability server b: .*",
-			func(w *world) { w.Contacts = append(w.Contacts, Contact{"b", Silent, ""}) }},
+			func(w *testCluster) { w.Contacts = append(w.Contacts, Contact{"b", NoAnswer, ""}) }},
 		{"failure reachability server a: the cluster's authority is not valid now: late",
-			func(w *world) { w.Facts = Facts{Contacts: []Contact{{"a", UntimelyAuthority, "late"}}} }},
+			func(w *testCluster) { w.Facts = Facts{Contacts: []Contact{{"a", AuthorityOutOfDate, "late"}}} }},
 		{"failure reachability : there is no router, so belay serves no route of web",
-			func(w *world) { w.Unrouted = web }},
-		{"warning reachability : there is no router.*", func(w *world) {
+			func(w *testCluster) { w.Unrouted = web }},
+		{"warning reachability : there is no router.*", func(w *testCluster) {
 			w.Unrouted = web
 			w.server.Vitals.Expiries = []*apiv1.Expiry{{
 				Kind:      apiv1.ExpiryKind_EXPIRY_KIND_BBS,
 				ExpiresAt: in(90 * day),
 			}}
 		}},
-		{"failure reachability cell two: it is lost.*", func(w *world) { w.two.Vitals, w.two.Lost = nil, true }},
+		{"failure reachability cell two: it is lost.*", func(w *testCluster) { w.two.Vitals, w.two.Lost = nil, true }},
 		{"note reachability cell two: it is drained.*",
-			func(w *world) { w.two.Vitals, w.two.Lost, w.two.Drained = nil, true, true }},
-		{"failure reachability router front: mute", func(w *world) { w.router.Vitals, w.router.Silence = nil, "mute" }},
+			func(w *testCluster) { w.two.Vitals, w.two.Lost, w.two.Drained = nil, true, true }},
+		{"failure reachability router front: mute",
+			func(w *testCluster) { w.router.Vitals, w.router.Silence = nil, "mute" }},
 		{"warning reachability router front: mute\nwarning versions router front: it runs v0, and the leader v1",
-			func(w *world) {
+			func(w *testCluster) {
 				w.router.Vitals, w.router.Silence, w.router.Version = nil, "mute", "v0"
 			}},
 		{"failure reachability cell two: router front, cell one cannot connect to 10.0.0.2:1: no answer",
-			func(w *world) {
+			func(w *testCluster) {
 				cannotReach(w.one)
 				cannotReach(w.router)
 			}},
-		{"warning reachability cell two: cell one cannot.*", func(w *world) { cannotReach(w.one) }},
+		{"warning reachability cell two: cell one cannot.*", func(w *testCluster) { cannotReach(w.one) }},
 		{"failure reachability cell two: .* is loopback, and so out of reach of router front, cell one",
-			func(w *world) {
+			func(w *testCluster) {
 				w.two.Ip = "127.0.0.1"
 				cannotReach(w.router)
 			}},
-		{"", func(w *world) { w.two.Ip, w.two.Vitals.Network, w.router.Vitals.Network = "127.0.0.1", "one", "one" }},
+		{"", func(w *testCluster) {
+			w.two.Ip, w.two.Vitals.Network, w.router.Vitals.Network = "127.0.0.1", "one", "one"
+		}},
 
 		{"warning clock cell one: its clock is 10 seconds behind the others",
-			func(w *world) { w.one.Skew = skew(-10*time.Second, time.Second) }},
-		{"", func(w *world) { w.one.Skew = skew(10*time.Second, 9*time.Second) }},
-		{"warning clock this machine: its clock is 3 hours behind.*", func(w *world) { w.Skew = skew(3*time.Hour, 0) }},
-		{"failure clock server s:1: its clock is 60 minutes ahead of the others", func(w *world) {
+			func(w *testCluster) { w.one.Skew = skew(-10*time.Second, time.Second) }},
+		{"", func(w *testCluster) { w.one.Skew = skew(10*time.Second, 9*time.Second) }},
+		{"warning clock this machine: its clock is 3 hours behind.*",
+			func(w *testCluster) { w.Skew = skew(3*time.Hour, 0) }},
+		{"failure clock server s:1: its clock is 60 minutes ahead of the others", func(w *testCluster) {
 			for _, m := range []*apiv1.Examined{w.one, w.two, w.router} {
 				m.Skew = skew(-time.Hour, 0)
 			}
 			w.Skew = skew(time.Hour, 0)
 		}},
 		{"failure clock server s:1: .* ahead of the others\n(warning clock (cell one|router front|this machine): " +
-			".* ahead of the others\n){3}", func(w *world) {
+			".* ahead of the others\n){3}", func(w *testCluster) {
 			w.one.Vitals.Network, w.router.Vitals.Network, w.Network = "s:1", "s:1", "s:1"
 			w.two.Skew, w.db.Skew = skew(-time.Hour, 0), skew(-time.Hour, 0)
 		}},
 
 		{"failure disk cell one: /data is full: 1.0 MiB of 1.0 TiB is free",
-			func(w *world) { w.one.Vitals.Disks[0].Free = 1 << 20 }},
-		{"warning disk cell one: /data is low on space.*", func(w *world) { w.one.Vitals.Disks[0].Free = 9 << 30 }},
-		{"failure disk cell one: .* out of inodes.*", func(w *world) { w.one.Vitals.Disks[0].FreeInodes = 0 }},
-		{"", func(w *world) { w.one.Vitals.Disks[0].Inodes, w.one.Vitals.Disks[0].FreeInodes = 0, 0 }},
-		{"failure disk router front: .* read-only.*", func(w *world) { w.router.Vitals.Disks[0].ReadOnly = true }},
+			func(w *testCluster) { w.one.Vitals.Disks[0].Free = 1 << 20 }},
+		{"warning disk cell one: /data is low on space.*",
+			func(w *testCluster) { w.one.Vitals.Disks[0].Free = 9 << 30 }},
+		{"failure disk cell one: .* out of inodes.*", func(w *testCluster) { w.one.Vitals.Disks[0].FreeInodes = 0 }},
+		{"", func(w *testCluster) { w.one.Vitals.Disks[0].Inodes, w.one.Vitals.Disks[0].FreeInodes = 0, 0 }},
+		{"failure disk router front: .* read-only.*",
+			func(w *testCluster) { w.router.Vitals.Disks[0].ReadOnly = true }},
 
-		{"warning ports cell one: 90 of its 100 ports are taken", func(w *world) { w.one.PortsTaken = 90 }},
-		{"failure ports cell one: all of its ports.*", func(w *world) { w.one.PortsTaken = 100 }},
+		{"warning ports cell one: 90 of its 100 ports are taken", func(w *testCluster) { w.one.PortsTaken = 90 }},
+		{"failure ports cell one: all of its ports.*", func(w *testCluster) { w.one.PortsTaken = 100 }},
 		{"warning ports cell one: .* 32768-33000, which are in the ephemeral range",
-			func(w *world) { w.one.Ports.Last = 33000 }},
+			func(w *testCluster) { w.one.Ports.Last = 33000 }},
 		{"failure ports router front: it cannot listen on port 5000: taken",
-			func(w *world) { w.router.Unbound = map[int32]string{5000: "taken"} }},
+			func(w *testCluster) { w.router.Unbound = map[int32]string{5000: "taken"} }},
 
 		{"note cgroups cell one: .*: denied; no app needs that yet",
-			func(w *world) { w.one.Vitals.Runners.CgroupProblem = "denied" }},
+			func(w *testCluster) { w.one.Vitals.Runners.CgroupProblem = "denied" }},
 		{"warning cgroups cell one: .* web can run only on other cells",
-			func(w *world) { w.one.Vitals.Runners.MemoryController, w.Cluster.LimitedImageApps = false, web }},
-		{"(failure cgroups .* web can run nowhere\n?){2}", func(w *world) {
+			func(w *testCluster) { w.one.Vitals.Runners.MemoryController, w.Cluster.LimitedImageApps = false, web }},
+		{"(failure cgroups .* web can run nowhere\n?){2}", func(w *testCluster) {
 			w.one.Vitals.Runners.CgroupProblem = "denied"
 			w.two.Vitals.Runners.CgroupProblem = "denied"
 			w.Cluster.LimitedApps = web
 		}},
-		{"(note containerd .*no runc; no app needs that yet\n?){2}", func(w *world) { lacksRunc(w.one, w.two) }},
-		{"warning containerd cell one: .*", func(w *world) {
-			lacksRunc(w.one)
+		{"(note containerd .*no runc; no app needs that yet\n?){2}", func(w *testCluster) { removeRunc(w.one, w.two) }},
+		{"warning containerd cell one: .*", func(w *testCluster) {
+			removeRunc(w.one)
 			w.Cluster.ImageApps = web
 		}},
-		{"(failure containerd .* web can run nowhere\n?){2}", func(w *world) {
-			lacksRunc(w.one)
+		{"(failure containerd .* web can run nowhere\n?){2}", func(w *testCluster) {
+			removeRunc(w.one)
 			w.two.Vitals.Runners.ContainersOff, w.Cluster.ImageApps = true, web
 		}},
-		{"", func(w *world) { w.two.Vitals.Runners.ContainersOff, w.Cluster.ImageApps = true, web }},
+		{"", func(w *testCluster) { w.two.Vitals.Runners.ContainersOff, w.Cluster.ImageApps = true, web }},
 
 		{"warning certificates host a.test: its certificate expires in 5 days",
-			func(w *world) { w.host.CertSecret = "cert" }},
+			func(w *testCluster) { w.host.CertSecret = "cert" }},
 		{"warning certificates host a.test: its certificate expires in 5 days",
-			func(w *world) { w.host.OrderAt = in(-day) }},
+			func(w *testCluster) { w.host.OrderAt = in(-day) }},
 		{"warning certificates host a.test: .* renewed: no DNS",
-			func(w *world) { w.host.Problem, w.host.ExpiresAt = "no DNS", in(30*day) }},
-		{"failure certificates host a.test: .*: no DNS", func(w *world) {
+			func(w *testCluster) { w.host.Problem, w.host.ExpiresAt = "no DNS", in(30*day) }},
+		{"failure certificates host a.test: .*: no DNS", func(w *testCluster) {
 			w.host.Problem, w.host.State = "no DNS", apiv1.CertificateState_CERTIFICATE_STATE_FAILED
 		}},
-		{"failure certificates server s:1: its --bbs-cert expired 3 days ago", func(w *world) {
+		{"failure certificates server s:1: its --bbs-cert expired 3 days ago", func(w *testCluster) {
 			w.server.Vitals.Expiries = []*apiv1.Expiry{{
 				Kind:      apiv1.ExpiryKind_EXPIRY_KIND_BBS,
 				ExpiresAt: in(-3 * day),
@@ -211,34 +219,37 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		}},
 
 		{"warning versions this machine: this command is v2, and the leader runs v1",
-			func(w *world) { w.Version = "v2" }},
+			func(w *testCluster) { w.Version = "v2" }},
 
-		{"failure database db: .*: EOF", func(w *world) { w.db.Problem, w.db.Unreachable = "EOF", true }},
-		{"warning database db: fsync is off.*", func(w *world) { w.db.Fsync = false }},
-		{"warning database db: full_page_writes is off.*", func(w *world) { w.db.FullPageWrites = false }},
-		{"warning database.*the store was restored.*", func(w *world) { w.Cluster.OnHold = true }},
-		{"warning database db: synchronous_commit is off.*", func(w *world) { w.db.DefaultSynchronousCommit = "off" }},
-		{"warning database db: it has 1 standby and no synchronous.*", func(w *world) { w.db.Standbys = 1 }},
-		{"", func(w *world) { w.db.Standbys, w.db.SynchronousStandbyNames = 1, "*" }},
+		{"failure database db: .*: EOF", func(w *testCluster) { w.db.Problem, w.db.Unreachable = "EOF", true }},
+		{"warning database db: fsync is off.*", func(w *testCluster) { w.db.Fsync = false }},
+		{"warning database db: full_page_writes is off.*", func(w *testCluster) { w.db.FullPageWrites = false }},
+		{"warning database.*the store was restored.*", func(w *testCluster) { w.Cluster.OnHold = true }},
+		{"warning database db: synchronous_commit is off.*",
+			func(w *testCluster) { w.db.DefaultSynchronousCommit = "off" }},
+		{"warning database db: it has 1 standby and no synchronous.*", func(w *testCluster) { w.db.Standbys = 1 }},
+		{"", func(w *testCluster) { w.db.Standbys, w.db.SynchronousStandbyNames = 1, "*" }},
 		{"warning database db: synchronous_commit is local.*",
-			func(w *world) { w.db.Standbys, w.db.SynchronousStandbyNames, w.db.SynchronousCommit = 1, "*", "local" }},
-		{"failure database db: every commit waits.*", func(w *world) { w.db.SynchronousStandbyNames = "*" }},
+			func(w *testCluster) {
+				w.db.Standbys, w.db.SynchronousStandbyNames, w.db.SynchronousCommit = 1, "*", "local"
+			}},
+		{"failure database db: every commit waits.*", func(w *testCluster) { w.db.SynchronousStandbyNames = "*" }},
 	} {
 		w := healthy()
-		c.spoil(w)
+		c.inject(w)
 		checkFindings(t, w, c.want, Warning)
 	}
 }
 
 // checkFindings matches all findings but the OK ones against a pattern. Those from needsFix up must have a fix.
-func checkFindings(t *testing.T, w *world, want string, needsFix Severity) {
+func checkFindings(t *testing.T, w *testCluster, want string, needsFix Severity) {
 	t.Helper()
 	got := ""
-	for _, f := range Judge(w.Facts) {
+	for _, f := range Diagnose(w.Facts) {
 		if f.Severity != OK {
 			got += fmt.Sprintf("%s %s %s: %s\n", f.Severity, f.Check, f.Machine, f.Cause)
 		}
-		if f.Severity >= needsFix && f.Mend == "" {
+		if f.Severity >= needsFix && f.Fix == "" {
 			t.Errorf("%+v has no fix", f)
 		}
 	}
@@ -254,13 +265,13 @@ func TestAdviceToForgetSaysThatItEndsAHold(t *testing.T) {
 		w.two.Vitals = nil
 		w.two.Lost = true
 		advised := 0
-		for _, f := range Judge(w.Facts) {
-			if !strings.Contains(f.Mend, "`belay forget`") {
+		for _, f := range Diagnose(w.Facts) {
+			if !strings.Contains(f.Fix, "`belay forget`") {
 				continue
 			}
 			advised++
-			if warns := strings.Contains(f.Mend, "hold") && strings.Contains(f.Mend, "drill"); warns != onHold {
-				t.Errorf("with a hold: %v, the fix is %q", onHold, f.Mend)
+			if warns := strings.Contains(f.Fix, "hold") && strings.Contains(f.Fix, "drill"); warns != onHold {
+				t.Errorf("with a hold: %v, the fix is %q", onHold, f.Fix)
 			}
 		}
 		if advised != want {

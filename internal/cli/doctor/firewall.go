@@ -6,12 +6,12 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 )
 
-func firewall(r *report) {
-	const mend = "Run the cell as root, on a kernel with nftables. Or keep outsiders from its --ports with a " +
+func checkFirewall(r *report) {
+	const fix = "Run the cell as root, on a kernel with nftables. Or keep outsiders from its --ports with a " +
 		"firewall of your own."
 	for _, m := range r.Cluster.GetMachines() {
 		if problem := m.GetFirewallProblem(); problem != "" && offLoopback(m) && !m.GetDrained() {
-			r.add(Warning, nameOf(m), mend,
+			r.add(Warning, machineName(m), fix,
 				"whoever reaches %s can connect to its instances' ports, since it cannot filter them: %s",
 				m.GetIp(), problem)
 		}

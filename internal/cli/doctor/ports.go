@@ -8,14 +8,14 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-func ports(r *report) {
+func checkPorts(r *report) {
 	for _, l := range r.Listens {
-		mend := "Unless it is belay that has the port, stop what does (`ss -ltnp` shows it)"
+		fix := "Unless it is belay that has the port, stop what does (`ss -ltnp` shows it)"
 		if l.Denied {
-			mend = "Run belay as root or with CAP_NET_BIND_SERVICE"
+			fix = "Run belay as root or with CAP_NET_BIND_SERVICE"
 		}
 		if l.Problem != "" {
-			r.add(Warning, thisMachine, mend+", or give --"+l.Flag+" another address.",
+			r.add(Warning, thisMachine, fix+", or give --"+l.Flag+" another address.",
 				"belay could not listen on %s: %s", l.Address, l.Problem)
 		}
 	}
@@ -25,12 +25,12 @@ func ports(r *report) {
 	}
 	for _, m := range machines {
 		for _, port := range slices.Sorted(maps.Keys(m.GetUnbound())) {
-			r.add(Failure, nameOf(m),
+			r.add(Failure, machineName(m),
 				"Stop what has the port (`ss -ltnp` shows it), or give the route another. belay keeps trying.",
 				"it cannot listen on port %d: %s", port, m.GetUnbound()[port])
 		}
 		if m.GetPorts() != nil {
-			instancePorts(r, m)
+			checkInstancePorts(r, m)
 		}
 	}
 	if len(machines) > 0 {
@@ -38,24 +38,25 @@ func ports(r *report) {
 	}
 }
 
-func instancePorts(r *report, m *apiv1.Examined) {
+func checkInstancePorts(r *report, m *apiv1.Examined) {
 	const widen = "Give the cell a wider --ports, or add cells."
 	first, last := m.GetPorts().GetFirst(), m.GetPorts().GetLast()
 	switch taken, all := m.GetPortsTaken(), last-first+1; {
 	case taken >= all:
-		r.add(Failure, nameOf(m), widen,
+		r.add(Failure, machineName(m), widen,
 			"all of its ports %d-%d are taken, so it can start no instance, not even a replacement", first, last)
 	case taken*10 >= all*9:
-		r.add(Warning, nameOf(m), widen, "%d of its %d ports are taken", taken, all)
+		r.add(Warning, machineName(m), widen, "%d of its %d ports are taken", taken, all)
 	}
 	if from, to, ok := overlap(first, last, m.GetVitals().GetEphemeral()); ok {
-		r.add(Warning, nameOf(m),
+		r.add(Warning, machineName(m),
 			"Move --ports or net.ipv4.ip_local_port_range, or list the ports in net.ipv4.ip_local_reserved_ports.",
 			"outgoing connections may take its instances' ports %d-%d, which are in the ephemeral range", from, to)
 	}
 	for _, proxy := range model.ProxyPorts {
 		if from, to, ok := overlap(proxy[0], proxy[1], m.GetVitals().GetEphemeral()); ok {
-			r.add(Note, nameOf(m), "If apps refer to each other, list those ports in net.ipv4.ip_local_reserved_ports.",
+			r.add(Note, machineName(m),
+				"If apps refer to each other, list those ports in net.ipv4.ip_local_reserved_ports.",
 				"its proxy's ports %d-%d are in the ephemeral range", from, to)
 		}
 	}

@@ -12,82 +12,82 @@ import (
 // Contact is how a call to one server went.
 type Contact struct {
 	Address string
-	Trouble Trouble
+	Fault   Fault
 	// Detail is the error's message.
 	Detail string
 }
 
-// Trouble is why a server did not answer.
-type Trouble int
+// Fault is why a server did not answer.
+type Fault int
 
 // The ways in which a call to a server can fail.
 const (
-	NoTrouble Trouble = iota
+	NoFault Fault = iota
 	Refused
-	Silent
+	NoAnswer
 	NotBelay
 	OtherCluster
-	WrongTime
-	UntimelyAuthority
+	ClockSkew
+	AuthorityOutOfDate
 	UnknownToken
-	WeakToken
+	LimitedToken
 	NoLeader
 )
 
-var troubleMends = map[Trouble]string{
+var faultFixes = map[Fault]string{
 	Refused: "Start the server, and check that its --api is this address. " +
 		"If it is gone for good, take the address out of the file.",
-	Silent: "Check that the server runs, and that no firewall lies between. " +
+	NoAnswer: "Check that the server runs, and that no firewall lies between. " +
 		"If it is gone for good, take the address out of the file.",
-	NotBelay:          "Another program has that port. Stop it, or correct the address in the file.",
-	OtherCluster:      "Set BELAY_CONFIG to the client.yaml in this server's data folder.",
-	WrongTime:         "This machine's clock or the server's is off by more than a day. " + mendClock,
-	UntimelyAuthority: mendAuthority,
-	UnknownToken:      "Use the client.yaml in a server's data folder, or one from `belay token create --config`.",
-	WeakToken:         "To check the whole cluster, use an admin, deploy or read token that is not limited to apps.",
+	NotBelay:           "Another program has that port. Stop it, or correct the address in the file.",
+	OtherCluster:       "Set BELAY_CONFIG to the client.yaml in this server's data folder.",
+	ClockSkew:          "This machine's clock or the server's is off by more than a day. " + fixClock,
+	AuthorityOutOfDate: fixAuthority,
+	UnknownToken:       "Use the client.yaml in a server's data folder, or one from `belay token create --config`.",
+	LimitedToken:       "To check the whole cluster, use an admin, deploy or read token that is not limited to apps.",
 	NoLeader: "Check that PostgreSQL runs and takes commits, and that the servers reach it and each other. " +
 		"Their logs say which.",
 }
 
-func reachability(r *report) {
+func checkReachability(r *report) {
 	switch {
-	case r.Fresh:
+	case r.NoConfig:
 		r.add(Warning, thisMachine, "Start a cluster with `belay up`, or set BELAY_CONFIG to a server's client.yaml.",
 			"there is no cluster to call, so only this machine was checked")
 	case r.ConfigProblem != "":
 		r.add(Failure, thisMachine, "Set BELAY_CONFIG to a copy of the client.yaml in a server's data folder.",
 			"%s", r.ConfigProblem)
 	}
-	contacts(r)
+	checkContacts(r)
 	if r.Cluster == nil {
 		return
 	}
 	parts := map[apiv1.Part]int{}
-	errands := 0
+	probes := 0
 	for _, m := range r.Cluster.GetMachines() {
 		parts[m.GetPart()]++
-		errands += int(m.GetVitals().GetErrands())
-		silence(r, m)
+		probes += int(m.GetVitals().GetErrands())
+		checkResponse(r, m)
 	}
 	if parts[apiv1.Part_PART_CELL] == 0 {
 		r.add(Warning, "", "Start one with `belay cell`.", "there is no cell, so belay can run nothing")
 	}
-	unrouted(r)
-	paths(r, loopbacks(r))
+	checkUnrouted(r)
+	checkConnectivity(r, checkLoopbacks(r))
 	r.passed("%s, %s and %s answer; %s to cells' addresses got through",
-		count(parts[apiv1.Part_PART_SERVER], "server"), count(parts[apiv1.Part_PART_CELL], "cell"),
-		count(parts[apiv1.Part_PART_ROUTER], "router"), count(errands, "attempt"))
+		plural(parts[apiv1.Part_PART_SERVER], "server"), plural(parts[apiv1.Part_PART_CELL], "cell"),
+		plural(parts[apiv1.Part_PART_ROUTER], "router"), plural(probes, "attempt"))
 }
 
-// unrouted reports apps that have routes but no router. If the BBS API is on, that is only a warning, since
+// checkUnrouted reports apps that have routes but no router. If the BBS API is on, that is only a warning, since
 // Diego's own routers may serve them.
-func unrouted(r *report) {
+func checkUnrouted(r *report) {
 	if len(r.Unrouted) == 0 {
 		return
 	}
 	severity := Failure
 	isBBS := func(e *apiv1.Expiry) bool { return e.GetKind() == apiv1.ExpiryKind_EXPIRY_KIND_BBS }
-	for _, m := range r.heard() {
+	for _, m := range r.responding() {
 		if slices.ContainsFunc(m.GetVitals().GetExpiries(), isBBS) {
 			severity = Warning
 		}
@@ -96,86 +96,89 @@ func unrouted(r *report) {
 		"there is no router, so belay serves no route of %s", firstFew(r.Unrouted))
 }
 
-// contacts reports the servers that the command could not use. That is a failure only if none answers, since a
+// checkContacts reports the servers that the command could not use. That is a failure only if none answers, since a
 // command tries each in turn.
-func contacts(r *report) {
+func checkContacts(r *report) {
 	severity := Failure
-	answers := func(c Contact) bool { return c.Trouble == NoTrouble || c.Trouble == WeakToken }
+	answers := func(c Contact) bool { return c.Fault == NoFault || c.Fault == LimitedToken }
 	if slices.ContainsFunc(r.Contacts, answers) {
 		severity = Warning
 	}
 	for _, c := range r.Contacts {
 		machine := "server " + c.Address
-		mend := troubleMends[c.Trouble]
-		switch c.Trouble {
-		case NoTrouble:
-		case Refused, Silent, NotBelay, WrongTime:
-			r.add(severity, machine, mend, "this machine cannot reach it: %s", c.Detail)
-		case UntimelyAuthority:
-			r.add(severity, machine, mend, "the cluster's authority is not valid now: %s", c.Detail)
-		case WeakToken:
-			r.add(severity, machine, mend,
+		fix := faultFixes[c.Fault]
+		switch c.Fault {
+		case NoFault:
+		case Refused, NoAnswer, NotBelay, ClockSkew:
+			r.add(severity, machine, fix, "this machine cannot reach it: %s", c.Detail)
+		case AuthorityOutOfDate:
+			r.add(severity, machine, fix, "the cluster's authority is not valid now: %s", c.Detail)
+		case LimitedToken:
+			r.add(severity, machine, fix,
 				"it answers, but not this token's questions, so only this machine was checked")
 		default:
-			r.add(severity, machine, mend, "%s", c.Detail)
+			r.add(severity, machine, fix, "%s", c.Detail)
 		}
 	}
 }
 
-// silence reports a server, cell or router that did not answer the leader.
-func silence(r *report, m *apiv1.Examined) {
-	mend := "Start belay there, or run `belay doctor` there with BELAY_CONFIG set to the machine.json in its " +
+// checkResponse reports a server, cell or router that did not answer the leader.
+func checkResponse(r *report, m *apiv1.Examined) {
+	fix := "Start belay there, or run `belay doctor` there with BELAY_CONFIG set to the machine.json in its " +
 		"data folder. If the machine is gone for good, `belay forget` it."
 	if r.Cluster.GetOnHold() {
-		mend += " That may end the restored store's hold, so do not do it in a drill."
+		fix += " That may end the restored store's hold, so do not do it in a drill."
 	}
 	switch {
 	case m.GetVitals() != nil:
 	case m.GetDrained():
-		r.add(Note, nameOf(m), "", "it is drained, and does not answer")
+		r.add(Note, machineName(m), "", "it is drained, and does not answer")
 	case m.GetLost():
-		r.add(Failure, nameOf(m), mend, "it is lost: the servers do not hear from it")
+		r.add(Failure, machineName(m), fix, "it is lost: the servers do not hear from it")
 	case m.GetPart() == apiv1.Part_PART_SERVER:
-		r.add(Warning, nameOf(m), "Check that it runs the leader's version, and that the servers reach each other "+
-			"at their --api addresses. One that is gone for good drops out after a day.", "%s", m.GetSilence())
+		r.add(Warning, machineName(m),
+			"Check that it runs the leader's version, and that the servers reach each other "+
+				"at their --api addresses. One that is gone for good drops out after a day.", "%s", m.GetSilence())
 	case m.GetVersion() != r.leaderVersion():
-		r.add(Warning, nameOf(m), "Check that it runs. If it does, upgrade it, since it may be too old to be checked.",
+		r.add(Warning, machineName(m),
+			"Check that it runs. If it does, upgrade it, since it may be too old to be checked.",
 			"%s", m.GetSilence())
 	default:
-		r.add(Failure, nameOf(m), mend, "%s", m.GetSilence())
+		r.add(Failure, machineName(m), fix, "%s", m.GetSilence())
 	}
 }
 
-// loopbacks reports the cells that have a loopback address although other machines must reach them. A
+// checkLoopbacks reports the cells that have a loopback address although other machines must reach them. A
 // connectivity probe would not show that, since it would connect to the prober's own machine.
-func loopbacks(r *report) (flagged map[string]bool) {
+func checkLoopbacks(r *report) (flagged map[string]bool) {
 	flagged = map[string]bool{}
-	heard := r.heard()
-	for _, cell := range heard {
+	responding := r.responding()
+	for _, cell := range responding {
 		if ip, err := netip.ParseAddr(cell.GetIp()); err != nil || !ip.IsLoopback() || cell.GetDrained() {
 			continue
 		}
 		var others []*apiv1.Examined
-		for _, m := range heard {
+		for _, m := range responding {
 			if m.GetPart() != apiv1.Part_PART_SERVER && m.GetVitals().GetNetwork() != cell.GetVitals().GetNetwork() {
 				others = append(others, m)
 			}
 		}
 		if len(others) > 0 {
 			flagged[cell.GetName()] = true
-			severity, names := cutOff(others)
-			r.add(severity, nameOf(cell), "Give the cell an --ip that the other machines reach.",
+			severity, names := rateUnreachable(others)
+			r.add(severity, machineName(cell), "Give the cell an --ip that the other machines reach.",
 				"its address %s is loopback, and so out of reach of %s", cell.GetIp(), names)
 		}
 	}
 	return flagged
 }
 
-// paths reports failed connectivity probes: one finding for each cell and cause, however many probers failed.
-func paths(r *report, known map[string]bool) {
+// checkConnectivity reports failed connectivity probes: one finding for each cell and cause, however many probers
+// failed.
+func checkConnectivity(r *report, known map[string]bool) {
 	type path struct{ cell, address, cause string }
 	failed := map[path][]*apiv1.Examined{}
-	for _, m := range r.heard() {
+	for _, m := range r.responding() {
 		for _, u := range m.GetVitals().GetUnreached() {
 			if e := u.GetErrand(); !known[e.GetCell()] {
 				p := path{e.GetCell(), e.GetAddress(), u.GetCause()}
@@ -186,22 +189,22 @@ func paths(r *report, known map[string]bool) {
 	for _, p := range slices.SortedFunc(maps.Keys(failed), func(a, b path) int {
 		return cmp.Or(cmp.Compare(a.cell, b.cell), cmp.Compare(a.cause, b.cause))
 	}) {
-		severity, names := cutOff(failed[p])
+		severity, names := rateUnreachable(failed[p])
 		r.add(severity, "cell "+p.cell, "Let routers and cells connect to the cell's --ports at its --ip: "+
 			"check that address, the routes and the firewalls.",
 			"%s cannot connect to %s: %s", names, p.address, p.cause)
 	}
 }
 
-// cutOff rates and names the parts that cannot reach a cell. It is a failure if a router is among them, since
+// rateUnreachable rates and names the parts that cannot reach a cell. It is a failure if a router is among them, since
 // cells call each other only for apps that refer to others.
-func cutOff(callers []*apiv1.Examined) (Severity, string) {
+func rateUnreachable(callers []*apiv1.Examined) (Severity, string) {
 	var routers, cells []string
 	for _, m := range callers {
 		if m.GetPart() == apiv1.Part_PART_ROUTER {
-			routers = append(routers, nameOf(m))
+			routers = append(routers, machineName(m))
 		} else {
-			cells = append(cells, nameOf(m))
+			cells = append(cells, machineName(m))
 		}
 	}
 	if len(routers) == 0 {

@@ -7,8 +7,8 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 )
 
-// need rates a feature that a cell is missing. It is a note if no app needs it, and a failure if no cell has it.
-func need(apps []string, cells []*apiv1.Examined, has func(*apiv1.Runners) bool) (_ Severity, consequence string) {
+// impact rates a feature that a cell is missing. It is a note if no app needs it, and a failure if no cell has it.
+func impact(apps []string, cells []*apiv1.Examined, has func(*apiv1.Runners) bool) (_ Severity, consequence string) {
 	switch {
 	case len(apps) == 0:
 		return Note, "no app needs that yet"
@@ -19,26 +19,26 @@ func need(apps []string, cells []*apiv1.Examined, has func(*apiv1.Runners) bool)
 	}
 }
 
-func cgroups(r *report) {
+func checkCgroups(r *report) {
 	const (
 		enable   = "Mount cgroups with the memory controller; some kernels need cgroup_enable=memory to boot with it."
 		delegate = "Run the cell as root, or as a systemd service with Delegate=yes and DelegateSubgroup=main."
 	)
-	cells := r.heardCells()
-	processes, forProcesses := need(r.Cluster.GetLimitedApps(), cells, func(c *apiv1.Runners) bool {
+	cells := r.respondingCells()
+	processes, forProcesses := impact(r.Cluster.GetLimitedApps(), cells, func(c *apiv1.Runners) bool {
 		return c.GetCgroupProblem() == ""
 	})
-	all, forAll := need(r.Cluster.GetLimitedImageApps(), cells, (*apiv1.Runners).GetMemoryController)
+	all, forAll := impact(r.Cluster.GetLimitedImageApps(), cells, (*apiv1.Runners).GetMemoryController)
 	if processes > all {
 		all, forAll = processes, forProcesses
 	}
 	for _, m := range cells {
 		switch runners := m.GetVitals().GetRunners(); {
 		case !runners.GetMemoryController():
-			r.add(all, nameOf(m), enable,
+			r.add(all, machineName(m), enable,
 				"it cannot enforce memory_limit, since the kernel's memory controller is not there; %s", forAll)
 		case runners.GetCgroupProblem() != "":
-			r.add(processes, nameOf(m), delegate, "it cannot enforce memory_limit on processes: %s; %s",
+			r.add(processes, machineName(m), delegate, "it cannot enforce memory_limit on processes: %s; %s",
 				runners.GetCgroupProblem(), forProcesses)
 		}
 	}
@@ -47,24 +47,25 @@ func cgroups(r *report) {
 	}
 }
 
-func containerd(r *report) {
-	cells := r.heardCells()
-	severity, consequence := need(r.Cluster.GetImageApps(), cells, func(c *apiv1.Runners) bool {
+func checkContainerd(r *report) {
+	cells := r.respondingCells()
+	severity, consequence := impact(r.Cluster.GetImageApps(), cells, func(c *apiv1.Runners) bool {
 		return !c.GetContainersOff() && len(c.GetContainerLacks()) == 0
 	})
 	able := 0
 	for _, m := range cells {
-		var problems, mends []string
-		for _, lack := range m.GetVitals().GetRunners().GetContainerLacks() {
-			problems = append(problems, lack.GetProblem())
-			mends = append(mends, lack.GetMend())
+		var problems, fixes []string
+		for _, missing := range m.GetVitals().GetRunners().GetContainerLacks() {
+			problems = append(problems, missing.GetProblem())
+			fixes = append(fixes, missing.GetMend())
 		}
 		switch off := m.GetVitals().GetRunners().GetContainersOff(); {
 		case off && severity == Failure:
-			r.add(severity, nameOf(m), "Start a cell without that flag.", "it has --containerd off; %s", consequence)
+			r.add(severity, machineName(m), "Start a cell without that flag.", "it has --containerd off; %s",
+				consequence)
 		case off: // The operator chose that.
 		case len(problems) > 0:
-			r.add(severity, nameOf(m), strings.Join(mends, " "), "it cannot run images: %s; %s",
+			r.add(severity, machineName(m), strings.Join(fixes, " "), "it cannot run images: %s; %s",
 				strings.Join(problems, ", and "), consequence)
 		default:
 			able++
@@ -77,6 +78,6 @@ func containerd(r *report) {
 	case able == 0:
 		r.passed("every cell has --containerd off, and no app needs it")
 	default:
-		r.passed("%d of %s can run images; the rest have --containerd off", able, count(len(cells), "cell"))
+		r.passed("%d of %s can run images; the rest have --containerd off", able, plural(len(cells), "cell"))
 	}
 }

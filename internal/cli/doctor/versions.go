@@ -7,14 +7,14 @@ func (f Facts) leaderVersion() string {
 	return ""
 }
 
-func versions(r *report) {
+func checkVersions(r *report) {
 	leader := r.leaderVersion()
 	if leader == "" {
 		return
 	}
 	for _, m := range r.Cluster.GetMachines() {
 		if version := m.GetVersion(); version != leader && version != "" && !m.GetLost() {
-			r.add(Warning, nameOf(m),
+			r.add(Warning, machineName(m),
 				"Finish the upgrade: install the same belay everywhere and send it SIGHUP, the servers first.",
 				"it runs %s, and the leader %s", version, leader)
 		}

@@ -12,28 +12,28 @@ import (
 // service as a host, both the host and its port have to be replaced. A name that is not plainly a host stays: the
 // service postgres is often also a user and a database.
 
-// address is how a caller reaches one port of a service, in marks.
+// address is how a caller reaches one port of a service, in placeholders.
 type address struct{ host, port, both string }
 
-// caller replaces the addresses of other services in one of a service's texts.
-type caller struct {
+// rewriter replaces the addresses of other services in one of a service's texts.
+type rewriter struct {
 	*service
-	about subject
-	// checking says that the text is a health check. That must not go through the proxy, which knows only ready
+	about noteTarget
+	// inHealthCheck says that the text is a health check. That must not go through the proxy, which knows only ready
 	// instances.
-	checking bool
+	inHealthCheck bool
 }
 
-func (c caller) callee(host string) *service {
+func (c rewriter) callee(host string) *service {
 	callee := cmp.Or(c.links[host], c.p.hosts[host], c.p.hosts[strings.ToLower(host)])
-	if callee != nil && !callee.ends() {
+	if callee != nil && !callee.isOneShot() {
 		return callee
 	}
 	return nil
 }
 
-// reach returns the address of a callee's port, or with 0 of its likeliest one.
-func (c caller) reach(callee *service, port int32) address {
+// addressOf returns the address of a callee's port, or with 0 of its likeliest one.
+func (c rewriter) addressOf(callee *service, port int32) address {
 	if !c.calls[callee] && callee != c.service {
 		callee.callers = append(callee.callers, c.service)
 	}
@@ -44,17 +44,19 @@ func (c caller) reach(callee *service, port int32) address {
 			callee.Name)
 	}
 	to := model.Reference{App: callee.Name, Port: callee.port(port)}
-	word := func(suffix string) string { return c.p.marks.reference("${" + model.AppPrefix + to.App + suffix + "}") }
+	word := func(suffix string) string {
+		return c.p.placeholders.reference("${" + model.AppPrefix + to.App + suffix + "}")
+	}
 	if to.Port != "" {
-		number := c.p.marks.reference(to.Text())
+		number := c.p.placeholders.reference(to.Text())
 		return address{word(".host"), number, word(".host") + ":" + number}
 	}
 	return address{word(".host"), word(".port"), word("")}
 }
 
-// self reports whether the callee is the caller, which may well mean an address to listen on.
-func (c caller) self(callee *service) bool {
-	if callee == c.service && !c.checking {
+// isSelf reports whether the callee is the caller, which may well mean an address to listen on.
+func (c rewriter) isSelf(callee *service) bool {
+	if callee == c.service && !c.inHealthCheck {
 		c.p.note(c.about, "it names its own service, which belay does not resolve; "+
 			"write 0.0.0.0 to listen on, localhost to call itself, or ${app.%s} to tell others", c.Name)
 	}
@@ -62,16 +64,18 @@ func (c caller) self(callee *service) bool {
 }
 
 // ownName is what stands for a service's own name in its texts.
-func (c caller) ownName(written string) string {
-	if c.checking {
+func (c rewriter) ownName(written string) string {
+	if c.inHealthCheck {
 		return "localhost"
 	}
 	return written
 }
 
 // replace calls with for each match, whose groups it gets.
-func replace(form *regexp.Regexp, text string, with func(groups []string) string) string {
-	return form.ReplaceAllStringFunc(text, func(match string) string { return with(form.FindStringSubmatch(match)) })
+func replace(pattern *regexp.Regexp, text string, with func(groups []string) string) string {
+	return pattern.ReplaceAllStringFunc(text, func(match string) string {
+		return with(pattern.FindStringSubmatch(match))
+	})
 }
 
 // authority matches all that could be a host, so that none is found in the middle of a word, a path or a password.
@@ -80,8 +84,8 @@ func replace(form *regexp.Regexp, text string, with func(groups []string) string
 var authority = regexp.MustCompile(
 	`((?:([A-Za-z][\w+.-]*)://|\B//)?((?:[^\s\x00/@,;'"=]*@)*)|[/$])([\w.-]+)(?::(\d+)\b)?([:.-]\w)?`)
 
-// connect rewrites the URLs, the pairs such as db:5432, and the connection strings in a text.
-func (c caller) connect(text string) string {
+// rewriteAddresses rewrites the URLs, the pairs such as db:5432, and the connection strings in a text.
+func (c rewriter) rewriteAddresses(text string) string {
 	text = replace(authority, text, func(groups []string) string {
 		lead, host := groups[1], groups[4]
 		port := portNumber(groups[5])
@@ -93,14 +97,14 @@ func (c caller) connect(text string) string {
 		switch {
 		case callee == nil, insideWord, scheme == "" && port < lowestPort, scheme == "file", scheme == "unix":
 			return groups[0]
-		case scheme == "http" && (callee != c.service || !c.checking):
-			callee.http[cmp.Or(port, usualPorts[scheme])] = true
-		case c.self(callee):
+		case scheme == "http" && (callee != c.service || !c.inHealthCheck):
+			callee.http[cmp.Or(port, defaultPorts[scheme])] = true
+		case c.isSelf(callee):
 			return lead + c.ownName(host) + groups[0][len(lead)+len(host):]
 		}
-		return lead + c.reach(callee, cmp.Or(port, usualPorts[scheme])).both
+		return lead + c.addressOf(callee, cmp.Or(port, defaultPorts[scheme])).both
 	})
-	return c.connectSettings(text)
+	return c.rewriteConnectionString(text)
 }
 
 var (
@@ -109,8 +113,8 @@ var (
 	portSetting = regexp.MustCompile(`(?i)((?:^|[;\s])port ?= ?)(\d+)`)
 )
 
-// connectSettings rewrites a connection string, such as "Host=db;Port=5432" or "host=db user=web".
-func (c caller) connectSettings(text string) string {
+// rewriteConnectionString rewrites a connection string, such as "Host=db;Port=5432" or "host=db user=web".
+func (c rewriter) rewriteConnectionString(text string) string {
 	at := hostSetting.FindStringSubmatchIndex(text)
 	if at == nil {
 		return text
@@ -121,19 +125,19 @@ func (c caller) connectSettings(text string) string {
 	switch port := portSetting.FindStringSubmatch(text); {
 	case callee == nil:
 		return text
-	case c.self(callee):
+	case c.isSelf(callee):
 		return before + c.ownName(groups[3]) + text[at[7]:]
-	case groups[4] != "" || callee.hasPort(usualPorts["mssql"]):
-		to := c.reach(callee, portNumber(groups[4]))
+	case groups[4] != "" || callee.hasPort(defaultPorts["mssql"]):
+		to := c.addressOf(callee, portNumber(groups[4]))
 		return before + to.host + "," + to.port + after
 	case port != nil:
-		to := c.reach(callee, portNumber(port[2]))
+		to := c.addressOf(callee, portNumber(port[2]))
 		return strings.Replace(before+to.host+after, port[0], port[1]+to.port, 1)
 	case strings.Contains(text, ";") && groups[5] != " ":
-		to := c.reach(callee, 0)
+		to := c.addressOf(callee, 0)
 		return before + to.host + ";port=" + to.port + after
 	default:
-		to := c.reach(callee, 0)
+		to := c.addressOf(callee, 0)
 		return before + to.host + " port=" + to.port + after
 	}
 }

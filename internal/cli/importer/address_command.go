@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// gap joins a command's arguments while they are searched, since none can hold it.
-const gap = "\x00"
+// argSeparator joins a command's arguments while they are searched, since none can hold it.
+const argSeparator = "\x00"
 
 var (
 	// simpleCommand is a stretch of a script in which a host and a port belong together.
@@ -16,31 +16,31 @@ var (
 	hostThenPort  = regexp.MustCompile(`([ \x00]|/dev/tcp/)([A-Za-z][\w.-]*)([ \x00/])(\d{2,5})\b`)
 )
 
-// connectCommand rewrites the addresses and the files' paths in a command.
-func (s *service) connectCommand(k *key, args []string, checking bool) []string {
-	if len(args) == 0 || strings.Contains(strings.Join(args, ""), gap) {
+// rewriteCommand rewrites the addresses and the files' paths in a command.
+func (s *service) rewriteCommand(k *key, args []string, inHealthCheck bool) []string {
+	if len(args) == 0 || strings.Contains(strings.Join(args, ""), argSeparator) {
 		return args
 	}
-	c := caller{service: s, about: s.about(k), checking: checking}
-	text := s.p.openAddresses(strings.Join(args, gap))
+	c := rewriter{service: s, about: s.about(k), inHealthCheck: inHealthCheck}
+	text := s.p.exposeAddresses(strings.Join(args, argSeparator))
 	if len(hostFlag.FindAllStringIndex(text, maxHostFlags+1)) > maxHostFlags {
-		s.p.fail(c.about.refuse(fmt.Sprintf("%s: it has more than %d flags that name a host",
+		s.p.fail(c.about.inputError(fmt.Sprintf("%s: it has more than %d flags that name a host",
 			c.about.key, maxHostFlags), "move it to a script in the image"))
 		return args
 	}
-	text = simpleCommand.ReplaceAllStringFunc(text, c.connectFlags)
-	return strings.Split(s.relocate(c.connect(text)), gap)
+	text = simpleCommand.ReplaceAllStringFunc(text, c.rewriteHostFlags)
+	return strings.Split(s.relocate(c.rewriteAddresses(text)), argSeparator)
 }
 
-// connectFlags rewrites the forms "-h db -p 5432", "--db-host=db", "nc -z db 5432" and "/dev/tcp/db/5432".
-func (c caller) connectFlags(text string) string {
+// rewriteHostFlags rewrites the forms "-h db -p 5432", "--db-host=db", "nc -z db 5432" and "/dev/tcp/db/5432".
+func (c rewriter) rewriteHostFlags(text string) string {
 	for _, groups := range hostFlag.FindAllStringSubmatch(text, -1) {
 		lead, flag, between, host, end := groups[1], groups[2], groups[3], groups[4], groups[5]
 		callee := c.callee(host)
 		if callee == nil {
 			continue
 		}
-		if c.self(callee) {
+		if c.isSelf(callee) {
 			text = strings.Replace(text, groups[0], lead+c.ownName(host)+end, 1)
 			continue
 		}
@@ -50,11 +50,11 @@ func (c caller) connectFlags(text string) string {
 		}
 		port := regexp.MustCompile(`([ \x00](?:` + flags + `)[ =\x00])(\d+)\b`).FindStringSubmatch(text)
 		if port != nil {
-			to := c.reach(callee, portNumber(port[2]))
+			to := c.addressOf(callee, portNumber(port[2]))
 			text = strings.Replace(strings.Replace(text, groups[0], lead+to.host+end, 1), port[0], port[1]+to.port, 1)
 			continue
 		}
-		to := c.reach(callee, 0)
+		to := c.addressOf(callee, 0)
 		if known := portFlags[callee.imagePort]; known != "" && flag == "-h" && between != "=" {
 			to.host += between + known + between + to.port
 		} else {
@@ -69,7 +69,7 @@ func (c caller) connectFlags(text string) string {
 			(groups[1] == "/dev/tcp/") != (groups[3] == "/") {
 			return groups[0]
 		}
-		to := c.reach(callee, port)
+		to := c.addressOf(callee, port)
 		return groups[1] + to.host + groups[3] + to.port
 	})
 }

@@ -17,29 +17,29 @@ var (
 // withPort lists the variables that are known to take a port after the host, having no other place for one.
 var withPort = []string{"WORDPRESS_DB_HOST", "JOOMLA_DB_HOST", "MATOMO_DATABASE_HOST", "ADMINER_DEFAULT_SERVER"}
 
-// connectEnv rewrites the addresses in a service's variables.
-func (s *service) connectEnv() {
+// rewriteEnv rewrites the addresses in a service's variables.
+func (s *service) rewriteEnv() {
 	written := maps.Clone(s.env)
 	for _, name := range slices.Sorted(maps.Keys(written)) {
-		c := caller{service: s, about: s.aboutVariable(name)}
+		c := rewriter{service: s, about: s.aboutVariable(name)}
 		text := s.env[name].text
 		match := hostVariable.FindStringSubmatch(name)
 		callee := c.callee(text)
 		switch {
 		case notAnAddress.MatchString(name):
 		case callee == nil || match == nil:
-			s.env[name] = variable{text: c.connect(text)}
+			s.env[name] = variable{text: c.rewriteAddresses(text)}
 			if match != nil {
 				c.noteListed(s.env[name].text)
 			}
-		case !c.self(callee):
-			c.connectPair(name, match[1], match[2], callee, written)
+		case !c.isSelf(callee):
+			c.rewriteHostVariable(name, match[1], match[2], callee, written)
 		}
 	}
 }
 
 // noteListed names the services in a list of hosts, for which there is no telling where the ports go.
-func (c caller) noteListed(text string) {
+func (c rewriter) noteListed(text string) {
 	for _, host := range strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(` ,;[]"'`, r) }) {
 		if callee := c.callee(host); callee != nil && callee != c.service {
 			c.p.note(c.about, "the host name %s does not resolve; write ${app.%s}, which is a host and a port",
@@ -48,8 +48,8 @@ func (c caller) noteListed(text string) {
 	}
 }
 
-// connectPair rewrites a variable that holds only a host, such as DB_HOST, and the one that holds its port.
-func (c caller) connectPair(name, stem, kind string, callee *service, written variables) {
+// rewriteHostVariable rewrites a variable that holds only a host, such as DB_HOST, and the one that holds its port.
+func (c rewriter) rewriteHostVariable(name, stem, kind string, callee *service, written variables) {
 	port := "PORT"
 	if kind != strings.ToUpper(kind) {
 		port = "port"
@@ -61,17 +61,17 @@ func (c caller) connectPair(name, stem, kind string, callee *service, written va
 	onlyHost := slices.Contains([]string{"HOST", "HOSTNAME", "HOST_NAME", "SERVER"}, strings.ToUpper(kind))
 	switch {
 	case i >= 0:
-		to := c.reach(callee, portNumber(written[candidates[i]].text))
+		to := c.addressOf(callee, portNumber(written[candidates[i]].text))
 		c.env[name] = variable{text: to.host}
 		c.env[candidates[i]] = variable{text: to.port}
 	case slices.Contains(withPort, name):
-		c.env[name] = variable{text: c.reach(callee, 0).both}
+		c.env[name] = variable{text: c.addressOf(callee, 0).both}
 	case stem == "" || written[stem+port].text != "" || !onlyHost:
-		c.env[name] = variable{text: c.reach(callee, 0).both}
+		c.env[name] = variable{text: c.addressOf(callee, 0).both}
 		c.p.note(c.about, "it now has a port after the host, since belay chooses the port of %s; "+
 			"check that the app takes that", callee.Name)
 	default:
-		to := c.reach(callee, 0)
+		to := c.addressOf(callee, 0)
 		c.env[name] = variable{text: to.host}
 		c.env[stem+port] = variable{text: to.port}
 		if stem != "PG" { // Every client that reads PGHOST reads PGPORT.

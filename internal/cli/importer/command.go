@@ -19,18 +19,18 @@ func (s *service) commands() {
 	for _, k := range []*key{entrypoint, command} {
 		parser := shellwords.NewParser()
 		words, err := parser.Parse(k.text())
-		k.take()
+		k.consume()
 		if err == nil && parser.Position >= 0 {
 			s.note(k, "it ends at its first ; & | < or >, as it does in Compose, which runs no shell; "+
 				`write [sh, -c, "..."] to run all of it`)
 		}
-		if meant, _ := shellwords.Parse(s.p.marks.reveal(k.text())); len(meant) != len(words) {
+		if unmaskedWords, _ := shellwords.Parse(s.p.placeholders.reveal(k.text())); len(unmaskedWords) != len(words) {
 			s.note(k, "Compose splits a variable in it into several arguments, and here it is one; "+
 				"write those out, or pass --secrets inline")
 		}
 	}
-	first := s.connectCommand(entrypoint, s.config.Entrypoint, false)
-	rest := s.connectCommand(command, s.config.Command, false)
+	first := s.rewriteCommand(entrypoint, s.config.Entrypoint, false)
+	rest := s.rewriteCommand(command, s.config.Command, false)
 	if slices.Equal(first, []string{""}) {
 		first = nil
 	}
@@ -39,31 +39,31 @@ func (s *service) commands() {
 		all[i] = s.secretsFromEnv(all[i])
 	}
 	if entrypoint != nil && !entrypoint.null {
-		s.Spec.Image.Entrypoint = s.list(entrypoint, all[:len(first)])
+		s.Spec.Image.Entrypoint = s.commandOf(entrypoint, all[:len(first)])
 	}
 	switch {
 	case len(rest) > 0:
-		s.Spec.Command = s.list(command, all[len(first):])
+		s.Spec.Command = s.commandOf(command, all[len(first):])
 	case command != nil && !command.null && s.Spec.Image.Entrypoint == nil:
 		s.note(command, dropped+"to run the image without its CMD, write out its entrypoint")
 	}
 }
 
-func (s *service) list(k *key, args []string) *model.Command {
+func (s *service) commandOf(k *key, args []string) *model.Command {
 	command := &model.Command{}
 	for _, arg := range args {
-		command.Args = append(command.Args, s.p.argument(s.about(k), arg))
+		command.Args = append(command.Args, s.p.commandArg(s.about(k), arg))
 	}
 	return command
 }
 
-// check makes a command of a healthcheck's test.
-func (s *service) check(k *key, test []string) *model.Command {
-	args := s.connectCommand(k, test[1:], true)
+// healthCommand makes a command of a healthcheck's test.
+func (s *service) healthCommand(k *key, test []string) *model.Command {
+	args := s.rewriteCommand(k, test[1:], true)
 	switch {
 	case test[0] == "CMD-SHELL":
 		args = []string{"/bin/sh", "-c", strings.Join(args, " ")}
-	case scriptIn(args) < 0 && slices.ContainsFunc(args, s.p.marks.hasSecret):
+	case scriptIn(args) < 0 && slices.ContainsFunc(args, s.p.placeholders.hasSecret):
 		for i, arg := range args {
 			if !plainWord.MatchString(arg) {
 				args[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
@@ -74,11 +74,11 @@ func (s *service) check(k *key, test []string) *model.Command {
 	if i := scriptIn(args); i >= 0 {
 		args[i] = s.secretsFromEnv(args[i])
 		// belay does not fill in references in a command that is a string, so one that has any must stay a list.
-		if len(args) == 3 && args[0] == "/bin/sh" && args[1] == "-c" && !s.p.marks.in(args[2]) {
+		if len(args) == 3 && args[0] == "/bin/sh" && args[1] == "-c" && !s.p.placeholders.anyIn(args[2]) {
 			return &model.Command{Shell: args[2]}
 		}
 	}
-	return s.list(k, args)
+	return s.commandOf(k, args)
 }
 
 var (
@@ -102,20 +102,20 @@ func scriptIn(args []string) int {
 func (s *service) secretsFromEnv(script string) string {
 	var out strings.Builder
 	var quote rune
-	holders := s.holders()
-	for plain, found := range s.p.marks.split(script) {
+	variablesByValue := s.variablesByValue()
+	for plain, found := range s.p.placeholders.split(script) {
 		out.WriteString(plain)
 		quote = quoteAfter(plain, quote)
 		switch {
 		case found == nil:
 		case found.reference != "":
-			out.WriteString(s.p.marks.word(*found))
+			out.WriteString(s.p.placeholders.token(*found))
 		case quote == '"', quote == 0 && strings.Contains(found.value, " "):
-			out.WriteString("${" + s.variableFor(*found, holders) + "}")
+			out.WriteString("${" + s.variableFor(*found, variablesByValue) + "}")
 		case quote == '\'':
-			out.WriteString(`'"$` + s.variableFor(*found, holders) + `"'`)
+			out.WriteString(`'"$` + s.variableFor(*found, variablesByValue) + `"'`)
 		default:
-			out.WriteString(`"$` + s.variableFor(*found, holders) + `"`)
+			out.WriteString(`"$` + s.variableFor(*found, variablesByValue) + `"`)
 		}
 	}
 	return out.String()
@@ -139,21 +139,21 @@ func quoteAfter(text string, quote rune) rune {
 	return quote
 }
 
-// holders has, for each value in the app's env, the first variable that has it and that a shell can read.
-func (s *service) holders() map[string]string {
-	holders := map[string]string{}
+// variablesByValue has, for each value in the app's env, the first variable that has it and that a shell can read.
+func (s *service) variablesByValue() map[string]string {
+	variablesByValue := map[string]string{}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.Spec.Env))) {
 		if !notInName.MatchString(name) {
-			holders[s.Spec.Env[name]] = name
+			variablesByValue[s.Spec.Env[name]] = name
 		}
 	}
-	return holders
+	return variablesByValue
 }
 
 // variableFor returns a variable that holds just this secret, and adds one if there is none.
-func (s *service) variableFor(secret mark, holders map[string]string) string {
+func (s *service) variableFor(secret placeholder, variablesByValue map[string]string) string {
 	reference := s.p.secretOf(secret)
-	if name := holders[reference]; name != "" {
+	if name := variablesByValue[reference]; name != "" {
 		return name
 	}
 	// Under its own name, it could mean something to the image.
@@ -162,6 +162,6 @@ func (s *service) variableFor(secret mark, holders map[string]string) string {
 		name += "_"
 	}
 	s.Spec.Env[name] = reference
-	holders[reference] = name
+	variablesByValue[reference] = name
 	return name
 }

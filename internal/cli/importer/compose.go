@@ -23,8 +23,8 @@ type service struct {
 	triggers *types.TriggerConfig
 	// waiters are the services that start once this one has ended.
 	waiters []*service
-	// folded says that it has become the release of one of its waiters.
-	folded bool
+	// merged says that it has become the release of one of its waiters.
+	merged bool
 
 	// env has the variables as Compose would set them.
 	env variables
@@ -47,12 +47,12 @@ type service struct {
 }
 
 // compose makes an app of each service and job.
-func (j *job) compose(ctx context.Context, files []file) ([]*app, error) {
-	p, err := j.load(ctx, files)
+func (im *importer) compose(ctx context.Context, files []file) ([]*app, error) {
+	p, err := im.load(ctx, files)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.list(); err != nil {
+	if err := p.collectServices(); err != nil {
 		return nil, err
 	}
 	if err := p.checkDependencies(); err != nil {
@@ -61,43 +61,43 @@ func (j *job) compose(ctx context.Context, files []file) ([]*app, error) {
 	// Each step runs for every service before the next begins: a caller must know its callee's ports, and may add to
 	// them.
 	for _, step := range []func(*service){
-		(*service).readEnv, (*service).declarePorts, (*service).convert, (*service).route, (*service).runOnce,
+		(*service).readEnv, (*service).declarePorts, (*service).convert, (*service).route, (*service).convertOneShot,
 		(*service).skipImageCheck, (*service).checkPostgres, (*service).noteDependencies, (*service).noteUnreachable,
 	} {
 		for _, s := range p.services {
 			step(s)
-			if j.failure != nil {
-				return nil, j.failure
+			if im.firstError != nil {
+				return nil, im.firstError
 			}
 		}
 	}
 	p.noteDefaults()
 	var apps []*app
 	for _, s := range p.services {
-		j.leave(s.key, s.Name)
-		if !s.folded {
+		im.noteUnconsumed(s.key, s.Name)
+		if !s.merged {
 			apps = append(apps, s.app)
 		}
 	}
 	// The scanner has already noted the other top-level keys.
 	for _, name := range resources {
-		j.leaveResources(p.root.get(name))
+		im.noteUnusedResources(p.root.get(name))
 	}
 	return apps, nil
 }
 
-// leaveResources names what no service has used of a section such as volumes.
-func (j *job) leaveResources(section *key) {
+// noteUnusedResources names what no service has used of a section such as volumes.
+func (im *importer) noteUnusedResources(section *key) {
 	for _, resource := range section.items() {
-		if !resource.taken && !resource.opened {
+		if !resource.consumed && !resource.visited {
 			resource.name = section.name
 		}
 	}
-	j.leave(section, "")
+	im.noteUnconsumed(section, "")
 }
 
-// list makes a service of each that is to be imported, in the order of the file.
-func (p *project) list() error {
+// collectServices makes a service of each that is to be imported, in the order of the file.
+func (p *project) collectServices() error {
 	add := func(section string, config types.ServiceConfig, triggers *types.TriggerConfig) {
 		k := p.root.get(section, config.Name)
 		config.DependsOn = p.dependsOn[config.Name]
@@ -115,7 +115,7 @@ func (p *project) list() error {
 			links:     map[string]*service{},
 			calls:     map[*service]bool{},
 			http:      map[int32]bool{},
-			imagePort: usualPortOf(p.marks.reveal(config.Image)),
+			imagePort: defaultPortOf(p.placeholders.reveal(config.Image)),
 		})
 	}
 	for _, config := range p.Services {
@@ -126,19 +126,19 @@ func (p *project) list() error {
 			add("services", config, nil)
 		}
 	}
-	for name, job := range p.Jobs {
+	for name, entry := range p.Jobs {
 		add("jobs", types.ServiceConfig{
 			Name:          name,
-			ContainerSpec: job.ContainerSpec,
-			WorkloadSpec:  job.WorkloadSpec,
-		}, cmp.Or(job.Triggers, &types.TriggerConfig{}))
+			ContainerSpec: entry.ContainerSpec,
+			WorkloadSpec:  entry.WorkloadSpec,
+		}, cmp.Or(entry.Triggers, &types.TriggerConfig{}))
 	}
 	profiles, err := p.skipProfiles()
 	switch {
 	case err != nil:
 		return err
 	case len(p.services) == 0 && len(profiles) > 0:
-		return p.main.at(0).refuse("every service is in a profile",
+		return p.main.at(0).inputError("every service is in a profile",
 			"pass --profile with one of "+strings.Join(profiles, ", "))
 	case len(p.services) == 0:
 		return p.noServices()
@@ -147,12 +147,12 @@ func (p *project) list() error {
 		return cmp.Or(cmp.Compare(a.origin.file, b.origin.file), cmp.Compare(a.origin.line, b.origin.line),
 			cmp.Compare(a.config.Name, b.config.Name))
 	})
-	p.name()
+	p.assignNames()
 	return nil
 }
 
 func (p *project) skip(k *key, advice string) {
-	k.take()
+	k.consume()
 	p.note(k.about(""), dropped+"%s", advice)
 }
 
@@ -161,7 +161,7 @@ func (p *project) skipProfiles() ([]string, error) {
 	known := map[string]bool{}
 	for _, k := range slices.Concat(p.root.get("services").items(), p.root.get("jobs").items()) {
 		profiles := k.get("profiles")
-		profiles.take()
+		profiles.consume()
 		for _, profile := range profiles.items() {
 			known[profile.text()] = true
 		}
@@ -173,15 +173,15 @@ func (p *project) skipProfiles() ([]string, error) {
 	all := slices.Sorted(maps.Keys(known))
 	for _, profile := range p.Options.Profiles {
 		if !known[profile] && profile != "*" {
-			return nil, p.main.at(0).refuse("no service has the profile "+model.Quote(profile),
+			return nil, p.main.at(0).inputError("no service has the profile "+model.Quote(profile),
 				"the file's profiles are: "+cmp.Or(strings.Join(all, ", "), "none"))
 		}
 	}
 	return all, nil
 }
 
-// name gives each service its app's name, and learns what the others call it.
-func (p *project) name() {
+// assignNames gives each service its app's name, and learns what the others call it.
+func (p *project) assignNames() {
 	var written []string
 	for _, s := range p.services {
 		written = append(written, s.config.Name)
@@ -207,7 +207,7 @@ func (p *project) name() {
 	}
 	maps.Copy(p.hosts, byName)
 	for _, s := range p.services {
-		s.key.get("links").take()
+		s.key.get("links").consume()
 		for _, link := range s.config.Links {
 			if name, alias, aliased := strings.Cut(link, ":"); aliased {
 				s.links[alias] = byName[name]
@@ -231,31 +231,35 @@ func (s *service) builtImage() string {
 	first := s.p.services[slices.IndexFunc(s.p.services, func(other *service) bool {
 		return reflect.DeepEqual(other.config.Build, s.config.Build)
 	})]
-	return cmp.Or(first.written(first.key.get("image"), first.config.Image), "registry.example/"+first.Name)
+	return cmp.Or(first.literal(first.key.get("image"), first.config.Image), "registry.example/"+first.Name)
 }
 
-func (s *service) about(k *key) subject { return cmp.Or(k, s.key).about(s.Name) }
+func (s *service) about(k *key) noteTarget { return cmp.Or(k, s.key).about(s.Name) }
 
-// written returns the text of a field that cannot refer to a secret. It fails the import if the text has one.
-func (s *service) written(k *key, text string) string {
-	text = s.p.disclose(text)
-	if s.p.marks.hasSecret(text) {
+// literal returns the text of a field that cannot refer to a secret. It fails the import if the text has one.
+func (s *service) literal(k *key, text string) string {
+	text = s.p.unmask(text)
+	if s.p.placeholders.hasSecret(text) {
 		about := s.about(k)
-		s.p.fail(about.refuse(about.key+": "+s.p.marks.describe(text)+" would write a secret into the manifest",
+		s.p.fail(about.inputError(about.key+": "+s.p.placeholders.redact(text)+" would write a secret into "+
+			"the manifest",
 			"if that variable is no secret, pass --secrets inline"))
 	}
-	return s.p.marks.describe(text)
+	return s.p.placeholders.redact(text)
 }
+
+// remark adds a note on a key, or with nil on the whole service. It does not consume the key.
+func (s *service) remark(k *key, format string, args ...any) { s.p.note(s.about(k), format, args...) }
 
 // note consumes a key, and says something about it.
 func (s *service) note(k *key, format string, args ...any) {
-	k.take()
-	s.p.note(s.about(k), format, args...)
+	k.consume()
+	s.remark(k, format, args...)
 }
 
 // set consumes a key, if there is one, and makes the change that it stands for.
 func (s *service) set(k *key, change func(*model.Spec)) {
-	if k.take() {
+	if k.consume() {
 		s.p.set(s.about(k), s.Spec, change)
 	}
 }

@@ -24,14 +24,14 @@ func (w *warnings) Fire(entry *logrus.Entry) error {
 
 var unsetWarning = regexp.MustCompile(`^The "(\w+)" variable is not set`)
 
-// listening calls compose-go, and returns the variables that it would have logged as not set. It turns a panic
+// captureWarnings calls compose-go, and returns the variables that it would have logged as not set. It turns a panic
 // into an error, since compose-go panics on some values of the wrong type.
-func listening(call func() error) (unset map[string]bool, err error) {
+func captureWarnings(call func() error) (unset map[string]bool, err error) {
 	composeLog.Lock()
 	defer composeLog.Unlock()
-	var heard warnings
+	var captured warnings
 	logger, hooks := logrus.StandardLogger(), logrus.LevelHooks{}
-	hooks.Add(&heard)
+	hooks.Add(&captured)
 	defer logger.ReplaceHooks(logger.ReplaceHooks(hooks))
 	defer logger.SetOutput(logger.Out)
 	logger.SetOutput(io.Discard)
@@ -42,7 +42,7 @@ func listening(call func() error) (unset map[string]bool, err error) {
 	}()
 	err = call()
 	unset = map[string]bool{}
-	for _, warning := range heard {
+	for _, warning := range captured {
 		// The others are about spellings that are out of date, and lose nothing.
 		if match := unsetWarning.FindStringSubmatch(warning); match != nil {
 			unset[match[1]] = true
@@ -53,7 +53,7 @@ func listening(call func() error) (unset map[string]bool, err error) {
 
 // substitute fills in a text's variables, and logs nothing.
 func substitute(text string, lookUp template.Mapping) (filled string, err error) {
-	_, err = listening(func() (err error) {
+	_, err = captureWarnings(func() (err error) {
 		filled, err = template.Substitute(text, lookUp)
 		return err
 	})

@@ -20,8 +20,8 @@ type movedFile struct {
 	target, name string
 	// mentions finds the target in a text.
 	mentions *regexp.Regexp
-	// followed says that some text mentioned the target, and was given the new path.
-	followed bool
+	// rewritten says that some text mentioned the target, and was given the new path.
+	rewritten bool
 }
 
 // files carries over configs and secrets.
@@ -33,27 +33,27 @@ func (s *service) files() {
 	}
 	for i, k := range s.key.get("secrets").items() {
 		use := s.config.Secrets[i]
-		s.file(k, "secrets", use.Source, within("/run/secrets", cmp.Or(use.Target, use.Source)),
+		s.file(k, "secrets", use.Source, resolvePath("/run/secrets", cmp.Or(use.Target, use.Source)),
 			types.FileObjectConfig(s.p.Secrets[use.Source]))
 	}
 }
 
 func (s *service) file(k *key, section, source, target string, object types.FileObjectConfig) {
-	k.takeEach("source", "target")
+	k.consumeEach("source", "target")
 	definition := s.p.root.get(section, source)
-	definition.takeEach("file", "content", "environment", "external", "name", types.SecretConfigXValue)
+	definition.consumeEach("file", "content", "environment", "external", "name", types.SecretConfigXValue)
 	value, from := s.p.contentOf(object)
 	var content string
 	switch isText := value != nil && utf8.Valid(value) && !strings.Contains(string(value), "\x00"); {
 	case isText && section == "configs" && (s.p.InlineSecrets || !envfile.Is(object.File)):
-		c := caller{service: s, about: s.about(k)}
-		content = s.p.private(c.about, c.connect(s.p.openAddresses(string(value))))
+		c := rewriter{service: s, about: s.about(k)}
+		content = s.p.withSecretRefs(c.about, c.rewriteAddresses(s.p.exposeAddresses(string(value))))
 	case isText && s.p.InlineSecrets:
 		content = model.Escape(string(value))
 	case value == nil:
 		content = s.p.secret(source, Secret{From: from})
 	default:
-		content = s.p.secret(source, Secret{From: from, Value: []byte(s.p.marks.reveal(string(value)))})
+		content = s.p.secret(source, Secret{From: from, Value: []byte(s.p.placeholders.reveal(string(value)))})
 	}
 	// Each keeps its whole path, so that no two collide and files of one folder stay together.
 	name := strings.TrimPrefix(strings.TrimPrefix(path.Clean(target), "/run/"), "/")
@@ -78,13 +78,13 @@ func (p *project) contentOf(object types.FileObjectConfig) (value []byte, from s
 	case object.File == "":
 		return []byte(object.Content), "the Compose file"
 	}
-	from = yamldoc.Printable("the file " + shown(object.File))
+	from = yamldoc.Printable("the file " + displayPath(object.File))
 	if missing(object.File) {
 		return nil, from + ", which is not there"
 	}
 	value, err := readBytes(object.File)
 	p.fail(err)
-	if !p.spend(p.main.at(0), 0, len(value)) {
+	if !p.charge(p.main.at(0), 0, len(value)) {
 		return nil, from
 	}
 	return value, from
@@ -97,8 +97,8 @@ func (s *service) relocate(text string) string {
 			continue
 		}
 		text = replace(f.mentions, text, func(groups []string) string {
-			f.followed = true
-			return groups[1] + s.p.marks.reference("${BELAY_FILES}") + "/" + f.name + groups[2]
+			f.rewritten = true
+			return groups[1] + s.p.placeholders.reference("${BELAY_FILES}") + "/" + f.name + groups[2]
 		})
 	}
 	return text
@@ -106,8 +106,8 @@ func (s *service) relocate(text string) string {
 
 func (s *service) noteMovedFiles() {
 	for _, f := range s.moved {
-		if !f.followed {
-			s.p.note(s.about(f.key), "the file is at $BELAY_FILES/%s and not at %s; point the app there",
+		if !f.rewritten {
+			s.remark(f.key, "the file is at $BELAY_FILES/%s and not at %s; point the app there",
 				f.name, f.target)
 		}
 	}

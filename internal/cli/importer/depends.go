@@ -10,9 +10,9 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
-// takeDependencies moves each depends_on out of compose-go's tree. compose-go looks for cycles by walking every
+// extractDependencies moves each depends_on out of compose-go's tree. compose-go looks for cycles by walking every
 // path, which takes too long for a few dozen services, so checkDependencies does that work.
-func (p *project) takeDependencies(tree map[string]any) error {
+func (p *project) extractDependencies(tree map[string]any) error {
 	for _, section := range []string{"services", "jobs"} {
 		entries, _ := tree[section].(map[string]any)
 		for name, entry := range entries {
@@ -43,13 +43,15 @@ func (p *project) checkDependencies() error {
 			switch {
 			case isService, isJob && s.triggers != nil, isOff && !s.config.DependsOn[name].Required:
 			case isOff:
-				return about.refuse(fmt.Sprintf("%s depends on %s, whose profile is off", s.config.Name, name),
+				return about.inputError(fmt.Sprintf("%s depends on %s, whose profile is off", s.config.Name, name),
 					"pass that as --profile")
 			case isJob:
-				return about.refuse(fmt.Sprintf("%s depends on the job %s, and only a job may", s.config.Name, name),
+				return about.inputError(fmt.Sprintf("%s depends on the job %s, and only a job may",
+					s.config.Name, name),
 					fix)
 			default:
-				return about.refuse(fmt.Sprintf("%s depends on %s, and there is no such service", s.config.Name, name),
+				return about.inputError(fmt.Sprintf("%s depends on %s, and there is no such service",
+					s.config.Name, name),
 					fix)
 			}
 		}
@@ -57,30 +59,30 @@ func (p *project) checkDependencies() error {
 	done := map[*service]bool{}
 	for _, s := range p.services {
 		if cycle := s.findCycle(nil, done); cycle != nil {
-			const most = 10
-			if len(cycle) > most {
-				cycle = append(cycle[:most-2], "...", cycle[0])
+			const limit = 10
+			if len(cycle) > limit {
+				cycle = append(cycle[:limit-2], "...", cycle[0])
 			}
 			first := p.hosts[cycle[0]]
 			about := first.about(first.key.get("depends_on"))
-			return about.refuse("there is a dependency cycle: "+strings.Join(cycle, " -> "), "remove one of these")
+			return about.inputError("there is a dependency cycle: "+strings.Join(cycle, " -> "), "remove one of these")
 		}
 	}
 	return nil
 }
 
 // findCycle is a depth-first search. The chain names the services that led here, and done is false for those.
-func (s *service) findCycle(way []string, done map[*service]bool) []string {
-	way = append(way, s.config.Name)
+func (s *service) findCycle(chain []string, done map[*service]bool) []string {
+	chain = append(chain, s.config.Name)
 	switch finished, met := done[s]; {
 	case finished:
 		return nil
 	case met:
-		return way[slices.Index(way, s.config.Name):]
+		return chain[slices.Index(chain, s.config.Name):]
 	}
 	done[s] = false
 	for _, first := range s.dependencies() {
-		if cycle := first.findCycle(way, done); cycle != nil {
+		if cycle := first.findCycle(chain, done); cycle != nil {
 			return cycle
 		}
 	}
@@ -104,33 +106,33 @@ func (s *service) noteDependencies() {
 	for _, name := range slices.Sorted(maps.Keys(s.config.DependsOn)) {
 		first := s.p.hosts[name]
 		item := k.get(name)
-		item.takeEach("condition", "required")
-		item.get("restart").takeIf("false")
+		item.consumeEach("condition", "required")
+		item.get("restart").consumeIf("false")
 		awaited := s.config.DependsOn[name].Condition == types.ServiceConditionCompletedSuccessfully
 		switch {
 		case first == nil:
 			s.note(item, dropped+"%s was not imported", name)
-		case first.ends() && s.ends():
+		case first.isOneShot() && s.isOneShot():
 			s.note(item, dropped+"releases and jobs run in no set order; join the two commands in one")
 		case awaited && first.triggers == nil:
-		case first.ends():
+		case first.isOneShot():
 			s.note(item, dropped+"%s is no service that could be waited for or called", name)
 		case !s.calls[first]:
-			item.take()
+			item.consume()
 			uncalled = append(uncalled, name)
-		case !s.ends() && item != nil:
+		case !s.isOneShot() && item != nil:
 			called = append(called, name)
 		}
 	}
 	if len(uncalled) > 0 {
-		s.p.note(s.about(k),
+		s.remark(k,
 			dropped+"the host name of %s does not resolve, and an app waits only for those that it refers to; "+
-				"for each that it calls, pass it an address such as ${app.%s} in env", firstNames(uncalled),
+				"for each that it calls, pass it an address such as ${app.%s} in env", firstFew(uncalled),
 			s.p.hosts[uncalled[0]].Name)
 	}
 	if len(called) > 0 {
-		s.p.note(s.about(k), "only its first deploy waits for %s to be ready, "+
+		s.remark(k, "only its first deploy waits for %s to be ready, "+
 			"and not for one that refers back to it; have it try again when a call fails",
-			firstNames(called))
+			firstFew(called))
 	}
 }

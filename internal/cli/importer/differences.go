@@ -10,10 +10,10 @@ import (
 // noteUnreachable names a service that others reach by its name in Compose, and that nothing reaches here.
 func (s *service) noteUnreachable() {
 	alone := len(s.p.services) == 1 && s.Spec.Image.Port == 0
-	if s.ends() || alone || len(s.Routes) > 0 || len(s.callers) > 0 {
+	if s.isOneShot() || alone || len(s.Routes) > 0 || len(s.callers) > 0 {
 		return
 	}
-	s.p.note(s.about(nil),
+	s.remark(nil,
 		"nothing can reach it: it has no route, and no app has its address; if it serves, add a route, "+
 			"or give its callers ${app.%s} in place of the host name %s", s.Name, s.config.Name)
 }
@@ -58,19 +58,19 @@ func (p *project) noteDefaults() {
 	} {
 		var names []string
 		for _, s := range p.services {
-			if !s.ends() && d.concerns(s) {
+			if !s.isOneShot() && d.concerns(s) {
 				names = append(names, s.Name)
 			}
 		}
 		if len(names) > 0 {
-			p.note(p.main.about("default "+d.key), d.text, firstNames(names))
+			p.note(p.main.about("default "+d.key), d.text, firstFew(names))
 		}
 	}
 }
 
 // noteSharedNames warns that apps without a prefix take the place of any others of those names.
-func (j *job) noteSharedNames(at place, apps []*app) {
-	if j.prefix != "" || j.Name != nil {
+func (im *importer) noteSharedNames(at position, apps []*app) {
+	if im.prefix != "" || im.Name != nil {
 		return
 	}
 	var names []string
@@ -81,15 +81,15 @@ func (j *job) noteSharedNames(at place, apps []*app) {
 			volumes = ", and takes over its volume"
 		}
 	}
-	j.note(subject{place: at},
+	im.note(noteTarget{position: at},
 		"names are shared by the whole cluster, so applying %s replaces any other stack's app of the same name%s; "+
-			"pass --name to give this stack names of its own", firstNames(names), volumes)
+			"pass --name to give this stack names of its own", firstFew(names), volumes)
 }
 
-func firstNames(names []string) string {
-	const most = 8
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+func firstFew(names []string) string {
+	const limit = 8
+	if len(names) > limit {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 	}
 	return strings.Join(names, ", ")
 }

@@ -44,10 +44,14 @@ type file struct {
 	text   string
 }
 
-func (f file) at(line int) place { return place{f.name, line} }
+func (f file) at(line int) position { return position{f.name, line} }
+
+func (f file) inputError(problem *yamldoc.Problem) error {
+	return f.at(problem.Line).inputError(problem.Cause, problem.Fix)
+}
 
 // about is the target of a note on a key that has no line in the file.
-func (f file) about(key string) subject { return subject{place: f.at(0), key: key} }
+func (f file) about(key string) noteTarget { return noteTarget{position: f.at(0), key: key} }
 
 // path is what compose-go calls the file.
 func (f file) path() string { return filepath.Join(f.folder, filepath.Base(f.name)) }
@@ -67,7 +71,8 @@ func readInput(path string, stdin io.Reader) (file, error) {
 	case err != nil:
 		return file{}, unreadable(path, err)
 	case info.IsDir():
-		return file{}, place{file: path}.refuse("this is a folder", "name a Procfile or a Compose file"+example(path))
+		return file{}, position{file: path}.inputError("this is a folder",
+			"name a Procfile or a Compose file"+exampleFile(path))
 	case info.Mode().IsRegular():
 		return readText(path, filepath.Dir(path), from)
 	default:
@@ -75,8 +80,8 @@ func readInput(path string, stdin io.Reader) (file, error) {
 	}
 }
 
-// example names a file in a folder that could be imported.
-func example(folder string) string {
+// exampleFile names a file in a folder that could be imported.
+func exampleFile(folder string) string {
 	names := []string{"compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Procfile"}
 	if i := slices.IndexFunc(names, func(name string) bool { return exists(filepath.Join(folder, name)) }); i >= 0 {
 		return ", such as " + filepath.Join(folder, names[i])
@@ -90,7 +95,7 @@ func readNamed(path string) (file, error) {
 	if err != nil {
 		return file{}, err
 	}
-	return decode(shown(path), filepath.Dir(path), data)
+	return decode(displayPath(path), filepath.Dir(path), data)
 }
 
 // readBytes refuses a pipe or a device, which might never end.
@@ -98,9 +103,9 @@ func readBytes(path string) ([]byte, error) {
 	if path == os.DevNull {
 		return nil, nil
 	}
-	name := shown(path)
+	name := displayPath(path)
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, place{file: name}.refuse("this is not a plain file", "name one that is")
+		return nil, position{file: name}.inputError("this is not a plain file", "name one that is")
 	}
 	from, err := os.Open(path)
 	if err != nil {
@@ -124,7 +129,7 @@ func readAll(name string, from io.Reader) ([]byte, error) {
 		return nil, unreadable(name, err)
 	}
 	if len(data) > maxFileBytes {
-		return nil, place{file: name}.refuse("the file is over the limit of "+model.FormatSize(maxFileBytes),
+		return nil, position{file: name}.inputError("the file is over the limit of "+model.FormatSize(maxFileBytes),
 			"check that it is the right one")
 	}
 	return data, nil
@@ -136,17 +141,18 @@ func decode(name, folder string, data []byte) (file, error) {
 		return file{}, unreadable(name, err)
 	}
 	text, problem := yamldoc.Decode(data)
+	f := file{name: name, folder: folder, text: text}
 	if problem != nil {
-		return file{}, place{name, problem.Line}.refuse(problem.Cause, problem.Fix)
+		return file{}, f.inputError(problem)
 	}
-	return file{name: name, folder: folder, text: text}, nil
+	return f, nil
 }
 
 func unreadable(name string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return place{file: name}.refuse(err.Error(), "check the path and its permissions")
+	return position{file: name}.inputError(err.Error(), "check the path and its permissions")
 }
 
 func exists(path string) bool {
@@ -159,8 +165,8 @@ func missing(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// shown shortens a path that lies in the working folder.
-func shown(path string) string {
+// displayPath shortens a path that lies in the working folder.
+func displayPath(path string) string {
 	if here, err := os.Getwd(); err == nil {
 		if short, err := filepath.Rel(here, path); err == nil && filepath.IsLocal(short) {
 			return short
@@ -169,22 +175,22 @@ func shown(path string) string {
 	return path
 }
 
-// spend counts values and bytes against the limits, since aliases, variables and ranges can multiply them. It
+// charge counts values and bytes against the limits, since aliases, variables and ranges can multiply them. It
 // reports whether the import may go on.
-func (j *job) spend(at place, values, textBytes int) bool {
+func (im *importer) charge(at position, values, textBytes int) bool {
 	const fix = "repeat less through aliases, variables, extends, env files and ranges of ports, " +
 		"or import the services in groups"
-	j.values += values
-	j.textBytes += textBytes
+	im.values += values
+	im.textBytes += textBytes
 	switch {
-	case j.values > maxValues:
-		j.fail(at.refuse(fmt.Sprintf("there are more than %d values", maxValues), fix))
-	case j.textBytes > maxTextBytes:
-		j.fail(at.refuse("the values add up to more than "+model.FormatSize(maxTextBytes), fix))
+	case im.values > maxValues:
+		im.fail(at.inputError(fmt.Sprintf("there are more than %d values", maxValues), fix))
+	case im.textBytes > maxTextBytes:
+		im.fail(at.inputError("the values add up to more than "+model.FormatSize(maxTextBytes), fix))
 	}
-	return j.failure == nil
+	return im.firstError == nil
 }
 
-func (j *job) fail(err error) {
-	j.failure = cmp.Or(j.failure, err)
+func (im *importer) fail(err error) {
+	im.firstError = cmp.Or(im.firstError, err)
 }

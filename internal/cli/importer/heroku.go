@@ -37,8 +37,8 @@ var (
 	dynoOnly    = regexp.MustCompile(`\$\{?(DYNO|HOME|HEROKU_\w+)\b|(^|[\s=:])/app/`)
 )
 
-// onBelaysPort has a line use the port that belay chooses, in place of one that it writes out.
-func (j *job) onBelaysPort(about subject, p process) string {
+// usePortVariable has a line use the port that belay chooses, in place of one that it writes out.
+func (im *importer) usePortVariable(about noteTarget, p process) string {
 	line := portAssignment.ReplaceAllString(p.command, `${1}PORT=$$PORT`)
 	if p.is("web") && !portVariable.MatchString(line) {
 		line = listenFlag.ReplaceAllString(line, `${1}$$PORT${2}`)
@@ -50,37 +50,39 @@ func (j *job) onBelaysPort(about subject, p process) string {
 	}
 	switch {
 	case line != p.command:
-		j.note(about,
+		im.note(about,
 			"its fixed port became $PORT, since belay chooses a port for each instance and sends requests there")
 	case p.is("web") && !portVariable.MatchString(line):
-		j.note(about,
+		im.note(about,
 			"the line does not pass $PORT, so the program has to read it; on any other port it never becomes ready")
 	case !p.is("web") && portVariable.MatchString(line):
-		j.note(about, "nothing can reach its $PORT, since only web gets a route; "+
+		im.note(about, "nothing can reach its $PORT, since only web gets a route; "+
 			"add routes, or give its callers ${app.%s}", about.app)
 	}
 	return line
 }
 
 // noteDyno names what a line takes from a dyno, and an instance does not have.
-func (j *job) noteDyno(about subject, line string) {
+func (im *importer) noteDyno(about noteTarget, line string) {
 	if match := dynoOnly.FindString(line); match != "" {
 		name := strings.ReplaceAll(strings.TrimLeft(match, " \t=:"), "{", "")
-		j.note(about, "%s is not as on Heroku: the app's folder is the working folder, and is neither /app nor $HOME, "+
-			"and $BELAY_APP and $BELAY_INDEX name an instance", name)
+		im.note(about,
+			"%s is not as on Heroku: the app's folder is the working folder, and is neither /app nor $HOME, "+
+				"and $BELAY_APP and $BELAY_INDEX name an instance", name)
 	}
 }
 
 // noteHerokuDefaults names the differences that hold for every Procfile.
-func (j *job) noteHerokuDefaults(f file, apps []*app) {
-	about := subject{place: f.at(0)}
-	j.note(about, "belay runs no buildpack: the folder is uploaded as it is, so build it first, "+
+func (im *importer) noteHerokuDefaults(f file, apps []*app) {
+	about := noteTarget{position: f.at(0)}
+	im.note(about, "belay runs no buildpack: the folder is uploaded as it is, so build it first, "+
 		"and install bash and its runtime on the cells; "+
 		"config vars, add-ons and variables such as DYNO and WEB_CONCURRENCY are not set")
-	j.note(about, "SIGTERM goes to an instance's main process first, where Heroku sends it to every process at once; "+
+	im.note(about, "SIGTERM goes to an instance's main process first, where Heroku sends it to every process at once; "+
 		"stop_timeout is Heroku's 30s")
-	j.note(about, "a change starts the new instance before the old one stops, where Heroku by default stops it first; "+
-		"write strategy: recreate if two must never run at once, as for a clock")
+	im.note(about,
+		"a change starts the new instance before the old one stops, where Heroku by default stops it first; "+
+			"write strategy: recreate if two must never run at once, as for a clock")
 	var workers []string
 	for _, a := range apps {
 		if a.Instances == nil && len(a.Routes) == 0 {
@@ -88,7 +90,7 @@ func (j *job) noteHerokuDefaults(f file, apps []*app) {
 		}
 	}
 	if len(workers) > 0 {
-		j.note(about, "each of %s starts with one instance, where Heroku starts only web; "+
-			"write instances: 0 for one that should not", firstNames(workers))
+		im.note(about, "each of %s starts with one instance, where Heroku starts only web; "+
+			"write instances: 0 for one that should not", firstFew(workers))
 	}
 }

@@ -57,12 +57,12 @@ type Result struct {
 // app is a manifest that is being built.
 type app struct {
 	*model.Manifest
-	// unnamedImage says that its image is a placeholder, which the user replaces.
+	// unnamedImage says that its image has a made-up name, which the user replaces.
 	unnamedImage bool
 	// source is a folder to upload.
 	source string
 	// origin is the part of the file that it comes from.
-	origin place
+	origin position
 }
 
 // Import reads the files. Its error is a *yamldoc.Error if the fault is theirs.
@@ -74,13 +74,13 @@ func Import(ctx context.Context, options Options) (Result, error) {
 			return Result{}, err
 		}
 		if strings.TrimSpace(f.text) == "" && len(options.Paths) == 1 {
-			return Result{}, f.at(0).refuse("it is empty", "give a Procfile or a Compose file")
+			return Result{}, f.at(0).inputError("it is empty", "give a Procfile or a Compose file")
 		}
 		if problem := cmp.Or(manifest.OtherFormat(f.name, f.text), notForImport(f)); problem != nil {
-			return Result{}, f.at(problem.Line).refuse(problem.Cause, problem.Fix)
+			return Result{}, f.inputError(problem)
 		}
 		if len(options.Paths) > 1 && isProcfile(f) {
-			return Result{}, f.at(0).refuse("only Compose files can be merged, and this is not one",
+			return Result{}, f.at(0).inputError("only Compose files can be merged, and this is not one",
 				"import one file at a time")
 		}
 		files = append(files, f)
@@ -90,18 +90,18 @@ func Import(ctx context.Context, options Options) (Result, error) {
 	}
 	var apps []*app
 	var err error
-	j := newJob(options)
+	im := newImporter(options)
 	if isProcfile(files[0]) {
-		apps, err = j.procfile(files[0])
+		apps, err = im.procfile(files[0])
 	} else {
-		apps, err = j.compose(ctx, files)
+		apps, err = im.compose(ctx, files)
 	}
-	err = cmp.Or(err, j.failure)
+	err = cmp.Or(err, im.firstError)
 	if err != nil {
-		return Result{}, j.describeError(err)
+		return Result{}, im.redactError(err)
 	}
-	j.noteSharedNames(files[0].at(0), apps)
-	return j.finish(apps)
+	im.noteSharedNames(files[0].at(0), apps)
+	return im.finish(apps)
 }
 
 // notForImport knows a manifest or a Kubernetes document, whose lines would pass for a Procfile's.
@@ -113,52 +113,52 @@ func notForImport(f file) *yamldoc.Problem {
 	return manifest.NotForImport(f.text)
 }
 
-// describeError puts the names of variables in place of the marks in an error.
-func (j *job) describeError(err error) error {
+// redactError puts the names of variables in place of the placeholders in an error.
+func (im *importer) redactError(err error) error {
 	if invalid, ok := errors.AsType[*yamldoc.Error](err); ok {
 		for i, problem := range invalid.Problems {
-			invalid.Problems[i].File = j.marks.describe(problem.File)
-			invalid.Problems[i].Cause = j.marks.describe(problem.Cause)
+			invalid.Problems[i].File = im.placeholders.redact(problem.File)
+			invalid.Problems[i].Cause = im.placeholders.redact(problem.Cause)
 		}
 	}
 	return err
 }
 
-// job is the state of one Import.
-type job struct {
+// importer is the state of one Import.
+type importer struct {
 	Options
 	// prefix is empty, or ends in a hyphen.
-	prefix string
-	notes  []Note
-	marks  *marks
+	prefix       string
+	notes        []Note
+	placeholders *placeholders
 
 	secrets      []Secret
 	secretByName map[string]Secret
-	// disclosed has the variable of each value that compose-go was given in place of its mark.
-	disclosed map[string]string
+	// unmasked has the variable of each value that compose-go was given in place of its placeholder.
+	unmasked map[string]string
 	// validEnv has the names and values that an app has been given.
 	validEnv map[[2]string]bool
 	// vars holds the K of each ${var.K} that was written.
 	vars map[string]string
-	// failure is the first fault that was found where no error can be returned.
-	failure error
+	// firstError is the first fault that was found where no error can be returned.
+	firstError error
 
 	files, values, textBytes int
 }
 
-func newJob(options Options) *job {
-	j := &job{
+func newImporter(options Options) *importer {
+	im := &importer{
 		Options:      options,
-		marks:        newMarks(),
+		placeholders: newPlaceholders(),
 		vars:         map[string]string{},
 		secretByName: map[string]Secret{},
-		disclosed:    map[string]string{},
+		unmasked:     map[string]string{},
 		validEnv:     map[[2]string]bool{},
 	}
 	if options.Name != nil {
-		j.setPrefix(*options.Name)
+		im.setPrefix(*options.Name)
 	}
-	return j
+	return im
 }
 
 var composeKey = regexp.MustCompile(`(?m)^ *["']?(services|include)["']?[ \t]*:[ \t]*($|[#&{\[])|\A\s*\{`)
@@ -177,13 +177,13 @@ func isProcfile(f file) bool {
 }
 
 // finish writes the apps out, and reads them back as `belay apply` will.
-func (j *job) finish(apps []*app) (Result, error) {
-	slices.SortStableFunc(j.notes, compareNotes)
-	j.notes = slices.Compact(j.notes)
+func (im *importer) finish(apps []*app) (Result, error) {
+	slices.SortStableFunc(im.notes, compareNotes)
+	im.notes = slices.Compact(im.notes)
 	comments := map[string][]string{}
-	for i := range j.notes {
-		note := &j.notes[i]
-		note.Text = j.marks.describe(note.Text)
+	for i := range im.notes {
+		note := &im.notes[i]
+		note.Text = im.placeholders.redact(note.Text)
 		comments[note.app] = append(comments[note.app], "# "+note.brief()+"\n")
 	}
 	documents := make([]string, len(apps))
@@ -199,22 +199,22 @@ func (j *job) finish(apps []*app) (Result, error) {
 	if general := comments[""]; general != nil {
 		text = strings.Join(general, "") + "\n" + text
 	}
-	if err := j.check(text, place{file: apps[0].origin.file}, "as manifests"); err != nil {
+	if err := im.validate(text, position{file: apps[0].origin.file}, "as manifests"); err != nil {
 		// Only now is it worth finding the app that is at fault.
 		for i, a := range apps {
-			if own := j.check(documents[i], a.origin, "as the app "+a.Name); own != nil {
+			if own := im.validate(documents[i], a.origin, "as the app "+a.Name); own != nil {
 				return Result{}, own
 			}
 		}
 		return Result{}, err
 	}
-	return Result{YAML: text, Notes: j.notes, Secrets: j.secrets, Images: images}, nil
+	return Result{YAML: text, Notes: im.notes, Secrets: im.secrets, Images: images}, nil
 }
 
-// check loads the generated manifests. It reports their problems at the input's position, since the user has not
+// validate loads the generated manifests. It reports their problems at the input's position, since the user has not
 // seen the generated lines.
-func (j *job) check(text string, origin place, what string) error {
-	_, err := manifest.Load([]string{"-"}, strings.NewReader(text), j.vars)
+func (im *importer) validate(text string, origin position, what string) error {
+	_, err := manifest.Load([]string{"-"}, strings.NewReader(text), im.vars)
 	if invalid, ok := errors.AsType[*yamldoc.Error](err); ok {
 		for i, problem := range invalid.Problems {
 			invalid.Problems[i] = origin.problem(what+": "+problem.Cause, problem.Fix)

@@ -313,10 +313,10 @@ func TestAProcfileInAnotherFolderKeepsItsSource(t *testing.T) {
 	}
 }
 
-func bomb(form string) string {
+func bomb(pattern string) string {
 	text := "x-0: &a0 {k: v}\n"
 	for i := range 12 {
-		text += fmt.Sprintf("x-%d: &a%[1]d "+form+"\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
+		text += fmt.Sprintf("x-%d: &a%[1]d "+pattern+"\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
 	}
 	return text + "services: {a: {image: a}}"
 }

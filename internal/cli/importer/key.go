@@ -15,29 +15,29 @@ import (
 type key struct {
 	name  string
 	path  model.FieldPath
-	at    place
+	at    position
 	value string
 	null  bool
 	// children are a mapping's values by name, or a list's items.
 	children []*key
-	taken    bool
-	// opened says that code has looked at the children, so each of them is consumed or noted on its own.
-	opened bool
+	consumed bool
+	// visited says that code has looked at the children, so each of them is consumed or noted on its own.
+	visited bool
 }
 
-// outline makes keys of compose-go's tree.
-func (p *project) outline(name string, path model.FieldPath, around place, value any) *key {
-	k := &key{name: name, path: path, at: cmp.Or(p.places[path], around)}
+// buildKeys makes keys of compose-go's tree.
+func (p *project) buildKeys(name string, path model.FieldPath, around position, value any) *key {
+	k := &key{name: name, path: path, at: cmp.Or(p.positions[path], around)}
 	switch value := value.(type) {
 	case map[string]any:
 		// What the file does not have here has come through extends.
-		around = cmp.Or(p.places[path.Key("extends")], k.at)
+		around = cmp.Or(p.positions[path.Key("extends")], k.at)
 		for _, name := range slices.Sorted(maps.Keys(value)) {
-			k.children = append(k.children, p.outline(name, path.Key(name), around, value[name]))
+			k.children = append(k.children, p.buildKeys(name, path.Key(name), around, value[name]))
 		}
 	case []any:
 		for i, item := range value {
-			k.children = append(k.children, p.outline(name, path.Index(i), k.at, item))
+			k.children = append(k.children, p.buildKeys(name, path.Index(i), k.at, item))
 		}
 	case nil:
 		k.null = true
@@ -53,7 +53,7 @@ func (k *key) get(names ...string) *key {
 		if k == nil {
 			return nil
 		}
-		k.opened = true
+		k.visited = true
 		i, found := slices.BinarySearchFunc(k.children, name, func(child *key, name string) int {
 			return cmp.Compare(child.name, name)
 		})
@@ -70,7 +70,7 @@ func (k *key) items() []*key {
 	if k == nil {
 		return nil
 	}
-	k.opened = true
+	k.visited = true
 	return k.children
 }
 
@@ -81,40 +81,40 @@ func (k *key) text() string {
 	return k.value
 }
 
-// take accounts for a key with all that is under it, and reports whether there is one.
-func (k *key) take() bool {
+// consume accounts for a key with all that is under it, and reports whether there is one.
+func (k *key) consume() bool {
 	if k != nil {
-		k.taken = true
+		k.consumed = true
 	}
 	return k != nil
 }
 
-// takeEach consumes the children that have these names.
-func (k *key) takeEach(names ...string) {
+// consumeEach consumes the children that have these names.
+func (k *key) consumeEach(names ...string) {
 	for _, name := range names {
-		k.get(name).take()
+		k.get(name).consume()
 	}
 }
 
-// takeIf consumes a key whose value asks for what belay does anyway.
-func (k *key) takeIf(values ...string) {
+// consumeIf consumes a key whose value asks for what belay does anyway.
+func (k *key) consumeIf(values ...string) {
 	if slices.Contains(values, k.text()) {
-		k.take()
+		k.consume()
 	}
 }
 
-func (k *key) about(app string) subject { return subject{k.at, string(k.path), app} }
+func (k *key) about(app string) noteTarget { return noteTarget{k.at, string(k.path), app} }
 
-// leave adds a note for each part of a key that was not consumed.
-func (j *job) leave(k *key, app string) {
+// noteUnconsumed adds a note for each part of a key that was not consumed.
+func (im *importer) noteUnconsumed(k *key, app string) {
 	switch {
-	case k == nil || k.taken:
-	case k.opened:
+	case k == nil || k.consumed:
+	case k.visited:
 		for _, child := range k.children {
-			j.leave(child, app)
+			im.noteUnconsumed(child, app)
 		}
 	default:
-		j.note(k.about(app), dropped+"%s", adviceOn(k.name))
+		im.note(k.about(app), dropped+"%s", adviceOn(k.name))
 	}
-	k.take()
+	k.consume()
 }

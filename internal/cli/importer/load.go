@@ -20,13 +20,13 @@ import (
 
 // project is some Compose files, merged and checked.
 type project struct {
-	*job
+	*importer
 	*types.Project
 	main file
 	env  variables
 	// root has every key of the files.
-	root   *key
-	places map[model.FieldPath]place
+	root      *key
+	positions map[model.FieldPath]position
 
 	services []*service
 	// hosts has each name by which one service reaches another.
@@ -36,29 +36,29 @@ type project struct {
 	volumeUsers map[string][]*service
 	dependsOn   map[string]types.DependsOnConfig
 
-	// inText says, of each value of the files that has a variable, whether it is used as text that the app sees.
-	inText map[string]bool
-	// asked has the variables that the files name.
-	asked map[string]bool
+	// usedAsText says, of each value of the files that has a variable, whether it is used as text that the app sees.
+	usedAsText map[string]bool
+	// referenced has the variables that the files name.
+	referenced map[string]bool
 	// includedEnv has the variables of the included files' own env files, by NAME=VALUE.
 	includedEnv variables
-	// opened caches what exposeAddress has made of each placeholder.
-	opened map[string]string
+	// exposed caches what exposeAddress has made of each placeholder.
+	exposed map[string]string
 }
 
 // load reads the files as `docker compose -f` would.
-func (j *job) load(ctx context.Context, files []file) (*project, error) {
+func (im *importer) load(ctx context.Context, files []file) (*project, error) {
 	p := &project{
-		job:         j,
+		importer:    im,
 		main:        files[0],
-		places:      map[model.FieldPath]place{},
+		positions:   map[model.FieldPath]position{},
 		linked:      map[string]bool{},
 		volumeUsers: map[string][]*service{},
 		dependsOn:   map[string]types.DependsOnConfig{},
-		inText:      map[string]bool{},
-		asked:       map[string]bool{},
+		usedAsText:  map[string]bool{},
+		referenced:  map[string]bool{},
 		includedEnv: variables{},
-		opened:      map[string]string{},
+		exposed:     map[string]string{},
 	}
 	if err := p.readVariables(); err != nil {
 		return nil, err
@@ -67,41 +67,41 @@ func (j *job) load(ctx context.Context, files []file) (*project, error) {
 	for name, v := range p.env {
 		details.Environment[name] = v.text
 	}
-	s := newSurvey(p)
+	s := newScanner(p)
 	for _, f := range files {
-		if err := s.file(f, given, scope{env: p.env, folder: p.main.folder}); err != nil {
+		if err := s.file(f, rootFile, scope{env: p.env, folder: p.main.folder}); err != nil {
 			return nil, err
 		}
 		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: f.path(), Content: []byte(f.text)})
 	}
-	if len(p.places) == 0 {
+	if len(p.positions) == 0 {
 		return nil, p.noServices()
 	}
-	s.spendOnExtends()
-	if j.failure != nil {
-		return nil, j.failure
+	s.chargeExtends()
+	if im.firstError != nil {
+		return nil, im.firstError
 	}
-	unset, err := listening(func() error { return p.parse(ctx, details) })
-	if err != nil || j.failure != nil {
-		return nil, cmp.Or(j.failure, p.explain(err))
+	unset, err := captureWarnings(func() error { return p.parse(ctx, details) })
+	if err != nil || im.firstError != nil {
+		return nil, cmp.Or(im.firstError, p.explain(err))
 	}
 	for name := range unset {
 		// The others are from included files' env files, where they may be part of a password.
-		if p.asked[name] {
-			j.note(p.main.about("${"+name+"}"),
+		if p.referenced[name] {
+			im.note(p.main.about("${"+name+"}"),
 				"it is not set, so it became empty; set it and import again, or write $$ for a $ that is text")
 		}
 	}
 	extension := filepath.Ext(p.main.name)
 	override := strings.TrimSuffix(p.main.path(), extension) + ".override" + extension
 	if exists(override) && s.fileValues[override] == 0 {
-		j.note(p.main.about(filepath.Base(override)), dropped+"name it as a second file to merge it")
+		im.note(p.main.about(filepath.Base(override)), dropped+"name it as a second file to merge it")
 	}
 	return p, nil
 }
 
 func (p *project) noServices() error {
-	return p.main.at(0).refuse("there are no services",
+	return p.main.at(0).inputError("there are no services",
 		`a Compose file lists them under "services:", and import reads only that and a Procfile`)
 }
 
@@ -109,7 +109,7 @@ func (p *project) noServices() error {
 func (p *project) readVariables() error {
 	paths := p.EnvFiles
 	if beside := filepath.Join(p.main.folder, ".env"); len(paths) == 0 && exists(beside) {
-		paths = []string{shown(beside)}
+		paths = []string{displayPath(beside)}
 	}
 	shell := p.shell()
 	p.env = variables{}
@@ -136,15 +136,16 @@ func (p *project) parse(ctx context.Context, details types.ConfigDetails) error 
 		o.Interpolate.Substitute = p.substitute
 		o.Profiles = p.Options.Profiles
 		if len(o.Profiles) == 0 {
-			o.Profiles = strings.FieldsFunc(p.marks.reveal(p.env[consts.ComposeProfiles].text), func(r rune) bool {
-				return r == ',' || r == ' '
-			})
+			o.Profiles = strings.FieldsFunc(p.placeholders.reveal(p.env[consts.ComposeProfiles].text),
+				func(r rune) bool {
+					return r == ',' || r == ' '
+				})
 		}
 	})
-	if err != nil || p.failure != nil {
-		return cmp.Or(p.failure, err)
+	if err != nil || p.firstError != nil {
+		return cmp.Or(p.firstError, err)
 	}
-	p.root = p.outline("", "", p.main.at(0), tree)
+	p.root = p.buildKeys("", "", p.main.at(0), tree)
 	if p.Options.Name == nil {
 		p.setPrefix(cmp.Or(chosen, p.root.get("name").text()))
 	}
@@ -156,7 +157,7 @@ func (p *project) parse(ctx context.Context, details types.ConfigDetails) error 
 	if err != nil {
 		return err
 	}
-	if err := p.takeDependencies(tree); err != nil {
+	if err := p.extractDependencies(tree); err != nil {
 		return err
 	}
 	p.Project, err = loader.ModelToProject(tree, options, details)
@@ -170,17 +171,17 @@ func (p *project) substitute(text string, lookUp template.Mapping) (string, erro
 	}
 	filled, err := template.Substitute(text, func(name string) (string, bool) {
 		value, set := lookUp(name)
-		if p.env[name].from == fromShell && !p.asked[name] {
+		if p.env[name].from == fromShell && !p.referenced[name] {
 			p.note(p.main.about("${"+name+"}"), "its value is the one that your shell has now")
 		}
-		p.asked[name] = true
-		if !p.spend(p.main.at(0), 0, len(p.marks.reveal(value))) {
+		p.referenced[name] = true
+		if !p.charge(p.main.at(0), 0, len(p.placeholders.reveal(value))) {
 			return "", true
 		}
-		return p.hide(name, value, place{file: "an included file's .env"}), set
+		return p.mask(name, value, position{file: "an included file's .env"}), set
 	})
-	if inText, surveyed := p.inText[text]; surveyed && !inText {
-		filled = p.disclose(filled)
+	if usedAsText, scanned := p.usedAsText[text]; scanned && !usedAsText {
+		filled = p.unmask(filled)
 	}
 	return filled, err
 }
@@ -198,7 +199,7 @@ func (p *project) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	cause := strings.TrimSuffix(p.withoutValues(err.Error()), ": invalid compose project")
+	cause := strings.TrimSuffix(p.redactValues(err.Error()), ": invalid compose project")
 	cause = validating.ReplaceAllString(cause, "")
 	fix := "check the file with `docker compose config`"
 	var names []string
@@ -208,7 +209,7 @@ func (p *project) explain(err error) error {
 		})
 		cause = strings.Join(names, ".") + ": Compose has no such key"
 		fix = "check its spelling and indentation, or start it with x-"
-		if _, listed := p.places["services"]; !listed && match[1] == "" {
+		if _, listed := p.positions["services"]; !listed && match[1] == "" {
 			return p.noServices()
 		}
 	} else if match := keyPath.FindStringSubmatch(cause); match != nil && match[1] != "" {
@@ -226,19 +227,19 @@ func (p *project) explain(err error) error {
 		fix = "save it as UTF-8, with a NAME=VALUE on each line"
 	case unset:
 		fix = "set it in your shell or in .env"
-	case p.marks.in(err.Error()):
+	case p.placeholders.anyIn(err.Error()):
 		fix = "if that variable is no secret, pass --secrets inline"
 	}
 	at := p.main.at(0)
 	var path model.FieldPath
 	for _, name := range names {
 		path = path.Key(name)
-		at = cmp.Or(p.places[path], at)
+		at = cmp.Or(p.positions[path], at)
 	}
-	const longest = 400
+	const maxLength = 400
 	words := []rune(strings.Join(strings.Fields(cause), " "))
-	if len(words) > longest {
-		words = slices.Concat(words[:longest], []rune("..."))
+	if len(words) > maxLength {
+		words = slices.Concat(words[:maxLength], []rune("..."))
 	}
-	return at.refuse(string(words), fix)
+	return at.inputError(string(words), fix)
 }

@@ -11,12 +11,12 @@ import (
 
 var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
 
-// label makes a valid name of at most longest bytes, or else an empty one.
-func label(text string, longest int) string {
+// toLabel makes a valid name of at most longest bytes, or else an empty one.
+func toLabel(text string, maxLength int) string {
 	if model.ValidateAppName(text) != nil {
 		text = strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(text), "-"), "-")
 	}
-	return strings.TrimRight(text[:min(len(text), longest)], "-")
+	return strings.TrimRight(text[:min(len(text), maxLength)], "-")
 }
 
 // unique returns name, with a number if it is taken.
@@ -24,7 +24,7 @@ func unique(name string, taken func(string) bool) string {
 	free := name
 	for n := 2; taken(free); n++ {
 		suffix := "-" + strconv.Itoa(n)
-		free = label(name, model.MaxAppName-len(suffix)) + suffix
+		free = toLabel(name, model.MaxAppName-len(suffix)) + suffix
 	}
 	return free
 }
@@ -32,26 +32,26 @@ func unique(name string, taken func(string) bool) string {
 // MaxName bounds Options.Name, which leaves each app half of its own name.
 const MaxName = model.MaxAppName / 2
 
-func (j *job) setPrefix(name string) {
-	name = label(name, MaxName)
+func (im *importer) setPrefix(name string) {
+	name = toLabel(name, MaxName)
 	if name != "" {
-		j.prefix = name + "-"
+		im.prefix = name + "-"
 	}
 }
 
 // appNames gives each of a file's names an app's. One that is valid already is not given to another.
-func (j *job) appNames(written []string) map[string]string {
+func (im *importer) appNames(written []string) map[string]string {
 	names := map[string]string{}
 	taken := map[string]bool{}
 	for _, name := range written {
-		if model.ValidateAppName(j.prefix+name) == nil {
-			names[name] = j.prefix + name
+		if model.ValidateAppName(im.prefix+name) == nil {
+			names[name] = im.prefix + name
 			taken[names[name]] = true
 		}
 	}
 	for _, name := range written {
 		if names[name] == "" {
-			wanted := j.prefix + cmp.Or(label(name, model.MaxAppName-len(j.prefix)), "app")
+			wanted := im.prefix + cmp.Or(toLabel(name, model.MaxAppName-len(im.prefix)), "app")
 			names[name] = unique(wanted, func(name string) bool { return taken[name] })
 			taken[names[name]] = true
 		}

@@ -11,7 +11,7 @@ import (
 
 // Note names something that was not carried over, or not as it was, and says what to do.
 type Note struct {
-	place
+	position
 	// Key is empty for a note on a whole file.
 	Key  string
 	Text string
@@ -20,7 +20,7 @@ type Note struct {
 }
 
 // String returns "file:line: key: text", which is safe to print.
-func (n Note) String() string { return yamldoc.Printable(n.place.String()) + ": " + n.brief() }
+func (n Note) String() string { return yamldoc.Printable(n.position.String()) + ": " + n.brief() }
 
 func (n Note) brief() string {
 	if n.Key == "" {
@@ -37,50 +37,50 @@ func compareNotes(a, b Note) int {
 // dropped starts the note on what the manifests lack altogether.
 const dropped = "not carried over; "
 
-// place is a line of a file, or with line 0 all of it.
-type place struct {
+// position is a line of a file, or with line 0 all of it.
+type position struct {
 	file string
 	line int
 }
 
-func (p place) String() string { return yamldoc.Position{File: p.file, Line: p.line}.String() }
+func (p position) String() string { return yamldoc.Position{File: p.file, Line: p.line}.String() }
 
-func (p place) problem(cause, fix string) yamldoc.Problem {
+func (p position) problem(cause, fix string) yamldoc.Problem {
 	return yamldoc.Problem{File: p.file, Line: p.line, Cause: cause, Fix: fix}
 }
 
-func (p place) refuse(cause, fix string) error {
+func (p position) inputError(cause, fix string) error {
 	return &yamldoc.Error{Problems: []yamldoc.Problem{p.problem(cause, fix)}}
 }
 
-// subject is what a note is about.
-type subject struct {
-	place
+// noteTarget is what a note is about.
+type noteTarget struct {
+	position
 	key, app string
 }
 
-func (j *job) note(about subject, format string, args ...any) {
-	j.notes = append(j.notes, Note{
-		place: about.place,
-		Key:   about.key,
-		Text:  fmt.Sprintf(format, args...),
-		app:   about.app,
+func (im *importer) note(about noteTarget, format string, args ...any) {
+	im.notes = append(im.notes, Note{
+		position: about.position,
+		Key:      about.key,
+		Text:     fmt.Sprintf(format, args...),
+		app:      about.app,
 	})
 }
 
 // set makes a change to a spec, unless belay would refuse it, which becomes a note.
-func (j *job) set(about subject, spec *model.Spec, change func(*model.Spec)) {
-	trial := &model.Spec{
+func (im *importer) set(about noteTarget, spec *model.Spec, change func(*model.Spec)) {
+	candidate := &model.Spec{
 		Image:  &model.Image{Name: "trial"},
 		Env:    map[string]string{},
 		Files:  map[string]*model.File{},
 		Memory: spec.Memory,
 	}
-	change(trial)
+	change(candidate)
 	field, refused := errors.AsType[*model.FieldError](
-		model.ValidateManifest(&model.Manifest{Name: "trial", Spec: trial}))
+		model.ValidateManifest(&model.Manifest{Name: "trial", Spec: candidate}))
 	if refused {
-		j.note(about, dropped+"%s; %s", field.Cause, field.Fix)
+		im.note(about, dropped+"%s; %s", field.Cause, field.Fix)
 		return
 	}
 	change(spec)

@@ -9,56 +9,56 @@ import (
 	"strings"
 )
 
-// marks holds the tokens that stand in a text for secrets and references, so that the user's own ${...} stays
+// placeholders holds the tokens that stand in a text for secrets and references, so that the user's own ${...} stays
 // apart from belay's. A token has only letters and digits, so it survives quoting, URLs and the splitting of commands.
-type marks struct {
-	stem    string
-	form    *regexp.Regexp
-	meaning []mark
-	words   map[mark]string
+type placeholders struct {
+	prefix   string
+	pattern  *regexp.Regexp
+	byNumber []placeholder
+	tokens   map[placeholder]string
 }
 
-// mark is a reference, such as ${app.db}, or else the secret value of a variable.
-type mark struct {
+// placeholder is a reference, such as ${app.db}, or else the secret value of a variable.
+type placeholder struct {
 	reference   string
 	name, value string
-	// text is the value with marks for the other secrets that it was made of.
+	// text is the value with placeholders for the other secrets that it was made of.
 	text string
-	from place
+	from position
 	// within says which part of which variable the value is, if it is only a part.
 	within string
 }
 
-func newMarks() *marks {
+func newPlaceholders() *placeholders {
 	stem := "m" + hex.EncodeToString([]byte(rand.Text()[:12]))
-	return &marks{stem: stem, form: regexp.MustCompile(stem + `(\d+)m`), words: map[mark]string{}}
+	return &placeholders{prefix: stem, pattern: regexp.MustCompile(stem + `(\d+)m`), tokens: map[placeholder]string{}}
 }
 
-// word returns the token that stands for a placeholder.
-func (m *marks) word(meaning mark) string {
-	if m.words[meaning] == "" {
-		m.words[meaning] = m.stem + strconv.Itoa(len(m.meaning)) + "m"
-		m.meaning = append(m.meaning, meaning)
+// token returns the token that stands for a placeholder.
+func (m *placeholders) token(meaning placeholder) string {
+	if m.tokens[meaning] == "" {
+		m.tokens[meaning] = m.prefix + strconv.Itoa(len(m.byNumber)) + "m"
+		m.byNumber = append(m.byNumber, meaning)
 	}
-	return m.words[meaning]
+	return m.tokens[meaning]
 }
 
-func (m *marks) reference(text string) string { return m.word(mark{reference: text}) }
+func (m *placeholders) reference(text string) string { return m.token(placeholder{reference: text}) }
 
-func (m *marks) in(text string) bool { return strings.Contains(text, m.stem) }
+func (m *placeholders) anyIn(text string) bool { return strings.Contains(text, m.prefix) }
 
-// is reports whether a text is one mark and nothing else.
-func (m *marks) is(text string) bool {
-	return strings.HasPrefix(text, m.stem) && m.form.FindString(text) == text
+// isToken reports whether a text is one placeholder and nothing else.
+func (m *placeholders) isToken(text string) bool {
+	return strings.HasPrefix(text, m.prefix) && m.pattern.FindString(text) == text
 }
 
-// split yields each stretch of plain text, and the mark after it, which is nil for the last.
-func (m *marks) split(text string) iter.Seq2[string, *mark] {
-	return func(yield func(string, *mark) bool) {
+// split yields each stretch of plain text, and the placeholder after it, which is nil for the last.
+func (m *placeholders) split(text string) iter.Seq2[string, *placeholder] {
+	return func(yield func(string, *placeholder) bool) {
 		start := 0
-		for _, at := range m.form.FindAllStringSubmatchIndex(text, -1) {
+		for _, at := range m.pattern.FindAllStringSubmatchIndex(text, -1) {
 			n, _ := strconv.Atoi(text[at[2]:at[3]])
-			if !yield(text[start:at[0]], &m.meaning[n]) {
+			if !yield(text[start:at[0]], &m.byNumber[n]) {
 				return
 			}
 			start = at[1]
@@ -68,15 +68,15 @@ func (m *marks) split(text string) iter.Seq2[string, *mark] {
 }
 
 // replace puts something else in the place of each secret.
-func (m *marks) replace(text string, with func(mark) string) string {
-	if !m.in(text) {
+func (m *placeholders) replace(text string, with func(placeholder) string) string {
+	if !m.anyIn(text) {
 		return text
 	}
 	var out strings.Builder
 	for plain, found := range m.split(text) {
 		out.WriteString(plain)
 		if found != nil && found.reference != "" {
-			out.WriteString(m.word(*found))
+			out.WriteString(m.token(*found))
 		} else if found != nil {
 			out.WriteString(with(*found))
 		}
@@ -85,13 +85,13 @@ func (m *marks) replace(text string, with func(mark) string) string {
 }
 
 // reveal puts the secrets' values back.
-func (m *marks) reveal(text string) string {
-	return m.replace(text, func(secret mark) string { return secret.value })
+func (m *placeholders) reveal(text string) string {
+	return m.replace(text, func(secret placeholder) string { return secret.value })
 }
 
-// describe makes a text fit for a message, which must not give a secret away.
-func (m *marks) describe(text string) string {
-	return m.replace(text, func(secret mark) string { return "${" + secret.name + "}" })
+// redact makes a text fit for a message, which must not give a secret away.
+func (m *placeholders) redact(text string) string {
+	return m.replace(text, func(secret placeholder) string { return "${" + secret.name + "}" })
 }
 
-func (m *marks) hasSecret(text string) bool { return m.describe(text) != text }
+func (m *placeholders) hasSecret(text string) bool { return m.redact(text) != text }

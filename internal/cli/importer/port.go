@@ -14,8 +14,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// usualPorts has the port that a URL's scheme, or an image's name, stands for.
-var usualPorts = map[string]int32{
+// defaultPorts has the port that a URL's scheme, or an image's name, stands for.
+var defaultPorts = map[string]int32{
 	"http":              80,
 	"ws":                80,
 	"https":             443,
@@ -52,8 +52,8 @@ var usualPorts = map[string]int32{
 	"ldap":              389,
 }
 
-// usualHTTP reports whether a port that nothing else is known of is likely to speak HTTP.
-func usualHTTP(port int32) bool {
+// isCommonHTTPPort reports whether a port that nothing else is known of is likely to speak HTTP.
+func isCommonHTTPPort(port int32) bool {
 	others := []int32{80, 1337, 2368, 4000, 4200, 5000, 5173, 5601, 5678, 8501, 8888, 9090, 9200, 15672}
 	return port >= 3000 && port < 3010 || port >= 8000 && port < 8100 || slices.Contains(others, port)
 }
@@ -67,16 +67,16 @@ func portNumber(text string) int32 {
 	return int32(n)
 }
 
-// usualPortOf returns the port of a well-known image, or 0.
-func usualPortOf(image string) int32 {
+// defaultPortOf returns the port of a well-known image, or 0.
+func defaultPortOf(image string) int32 {
 	names := productNames(image)
 	for _, name := range names {
 		// Only of the images that keep data is it known that a longer name means the same.
-		if _, keepsData := dataImageByName[name]; usualPorts[name] != 0 && keepsData {
-			return usualPorts[name]
+		if _, keepsData := dataImageByName[name]; defaultPorts[name] != 0 && keepsData {
+			return defaultPorts[name]
 		}
 	}
-	return usualPorts[names[0]]
+	return defaultPorts[names[0]]
 }
 
 // port returns the name of one of the container's ports, which is empty for the main one. It adds one that is new.
@@ -110,7 +110,7 @@ var localURL = regexp.MustCompile(`http://(?:localhost|127\.0\.0\.1|0\.0\.0\.0):
 
 // declarePorts carries over the numbers in ports and expose. The main port is the one that a route should lead to.
 func (s *service) declarePorts() {
-	if s.ends() {
+	if s.isOneShot() {
 		return
 	}
 	if check := s.config.HealthCheck; check != nil {
@@ -129,16 +129,16 @@ func (s *service) declarePorts() {
 	}
 	s.main = s.mainPort(published)
 	// Some room is left for those that only callers name.
-	const most = model.MaxExtraPorts / 2
+	const limit = model.MaxExtraPorts / 2
 	for _, number := range published {
-		if len(s.Spec.ExtraPorts) < most {
+		if len(s.Spec.ExtraPorts) < limit {
 			s.port(number)
 		}
 	}
 	for _, k := range s.key.get("expose").items() {
-		if number := exposedPort(k.text()); number != 0 && len(s.Spec.ExtraPorts) < most {
+		if number := exposedPort(k.text()); number != 0 && len(s.Spec.ExtraPorts) < limit {
 			s.port(number)
-			k.take()
+			k.consume()
 		} else {
 			s.note(k, dropped+"list single TCP ports in extra_ports, up to %d of them", model.MaxExtraPorts)
 		}
@@ -148,17 +148,17 @@ func (s *service) declarePorts() {
 // mainPort picks the main port, or with 0 leaves it to the first that is named. belay sets PORT to it, so a service's
 // own PORT comes first. Only one that may be meant for another service, as in a shared env_file, gives way.
 func (s *service) mainPort(published []int32) int32 {
-	own, usual := s.ownPort(), s.imagePort
-	if _, written := s.config.Environment["PORT"]; own != 0 && (s.declares(own) || written && usual == 0) {
+	own, standard := s.ownPort(), s.imagePort
+	if _, written := s.config.Environment["PORT"]; own != 0 && (s.declares(own) || written && standard == 0) {
 		return own
 	}
-	if slices.Contains(published, usual) {
-		return usual
+	if slices.Contains(published, standard) {
+		return standard
 	}
 	if i := slices.IndexFunc(published, s.speaksHTTP); i >= 0 {
 		return published[i]
 	}
-	if usual != 0 {
+	if standard != 0 {
 		return 0
 	}
 	return own
@@ -176,11 +176,11 @@ func (s *service) declares(number int32) bool {
 
 func exposedPort(text string) int32 { return portNumber(strings.TrimSuffix(text, "/tcp")) }
 
-func (s *service) speaksHTTP(port int32) bool { return s.http[port] || usualHTTP(port) }
+func (s *service) speaksHTTP(port int32) bool { return s.http[port] || isCommonHTTPPort(port) }
 
 // route carries over what ports publishes, as far as it is the main port.
 func (s *service) route() {
-	if s.ends() {
+	if s.isOneShot() {
 		return
 	}
 	if s.Spec.Image.Port == s.ownPort() && len(s.Spec.ExtraPorts) > 0 && !s.declares(s.ownPort()) {
@@ -191,18 +191,18 @@ func (s *service) route() {
 	// A range has become many items, so the notes are gathered by what they say.
 	left := map[string][]string{}
 	for i, item := range k.items() {
-		item.takeEach("target", "published", "protocol", "host_ip", "app_protocol")
-		item.get("mode").takeIf("ingress")
+		item.consumeEach("target", "published", "protocol", "host_ip", "app_protocol")
+		item.get("mode").consumeIf("ingress")
 		if why := s.publish(s.config.Ports[i]); why != "" {
 			left[why] = append(left[why], portText(s.config.Ports[i]))
 		}
 	}
 	for why, ports := range left {
-		const most = 4
-		if len(ports) > most {
-			ports = append(ports[:most-1], fmt.Sprintf("%d more", len(ports)-most+1))
+		const limit = 4
+		if len(ports) > limit {
+			ports = append(ports[:limit-1], fmt.Sprintf("%d more", len(ports)-limit+1))
 		}
-		s.p.note(s.about(k), "%s: %s", strings.Join(ports, ", "), why)
+		s.remark(k, "%s: %s", strings.Join(ports, ", "), why)
 	}
 }
 

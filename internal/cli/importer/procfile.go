@@ -20,7 +20,7 @@ const maxProblems = 10
 // process is a line of a Procfile.
 type process struct {
 	name, command string
-	at            place
+	at            position
 }
 
 func (p process) is(name string) bool { return strings.EqualFold(p.name, name) }
@@ -56,7 +56,7 @@ func parseProcfile(f file) ([]process, error) {
 	case len(problems) > 0:
 		return nil, &yamldoc.Error{Problems: problems}
 	case len(processes) > maxApps:
-		return nil, f.at(0).refuse(fmt.Sprintf("there are more than %d process types", maxApps), "split the file")
+		return nil, f.at(0).inputError(fmt.Sprintf("there are more than %d process types", maxApps), "split the file")
 	}
 	return processes, nil
 }
@@ -79,29 +79,29 @@ func parseProcess(line string) (p process, cause, fix string) {
 }
 
 // procfile makes an app of each process type.
-func (j *job) procfile(f file) ([]*app, error) {
+func (im *importer) procfile(f file) ([]*app, error) {
 	processes, err := parseProcfile(f)
 	if err != nil {
 		return nil, err
 	}
-	if len(j.Profiles) > 0 {
-		return nil, f.at(0).refuse("a Procfile has no profiles", "leave out --profile")
+	if len(im.Profiles) > 0 {
+		return nil, f.at(0).inputError("a Procfile has no profiles", "leave out --profile")
 	}
-	env, err := j.procfileEnv(f)
+	env, err := im.procfileEnv(f)
 	if err != nil {
 		return nil, err
 	}
-	if !j.spend(f.at(0), len(env)*len(processes), 0) {
-		return nil, j.failure
+	if !im.charge(f.at(0), len(env)*len(processes), 0) {
+		return nil, im.firstError
 	}
-	names := j.appNames(processNames(processes))
+	names := im.appNames(processNames(processes))
 	var apps []*app
 	var web *app
 	var release *process
 	for _, p := range processes {
-		about := subject{place: p.at, key: p.name}
+		about := noteTarget{position: p.at, key: p.name}
 		if lookalike := yamldoc.Lookalike(p.command); lookalike != nil {
-			j.note(about, "%s, and bash takes it as text",
+			im.note(about, "%s, and bash takes it as text",
 				strings.Replace(lookalike.Cause, ", which YAML does not read as a quote", "", 1))
 		}
 		if p.is("release") {
@@ -110,14 +110,14 @@ func (j *job) procfile(f file) ([]*app, error) {
 		}
 		// An absolute path holds wherever the output goes. From its own folder, so does the dot.
 		a := &app{source: f.folder, origin: p.at, Manifest: &model.Manifest{Name: names[p.name]}}
-		if shown(f.folder) == "." {
+		if displayPath(f.folder) == "." {
 			a.source = "."
 		}
 		about.app = a.Name
-		j.noteRenamed(about, p.name)
-		j.noteDyno(about, p.command)
+		im.noteRenamed(about, p.name)
+		im.noteDyno(about, p.command)
 		a.Spec = &model.Spec{
-			Command:     bashCommand(f.folder, j.onBelaysPort(about, p)),
+			Command:     bashCommand(f.folder, im.usePortVariable(about, p)),
 			Env:         env,
 			StopTimeout: durationpb.New(herokuStopTimeout),
 		}
@@ -127,25 +127,26 @@ func (j *job) procfile(f file) ([]*app, error) {
 			a.Routes = []*model.Route{localRoute(a.Name)}
 		case p.is("console") || p.is("rake"):
 			a.Instances = new(int32(0))
-			j.note(about, "it has no instances, since it is for running by hand; "+
+			im.note(about, "it has no instances, since it is for running by hand; "+
 				"use `belay task run --app %s -- COMMAND`", a.Name)
 		}
 		apps = append(apps, a)
 	}
 	if len(apps) == 0 {
-		return nil, f.at(0).refuse("there is no process type to keep running", `write a line such as "web: ./server"`)
+		return nil, f.at(0).inputError("there is no process type to keep running",
+			`write a line such as "web: ./server"`)
 	}
 	if web == nil {
 		web = apps[max(0, slices.IndexFunc(apps, func(a *app) bool { return a.Instances == nil }))]
 	}
 	if release != nil {
 		web.Spec.Release = bashCommand(f.folder, release.command)
-		about := subject{place: release.at, key: release.name, app: web.Name}
-		j.noteReleaseTimeout(about)
-		j.noteDyno(about, release.command)
+		about := noteTarget{position: release.at, key: release.name, app: web.Name}
+		im.noteReleaseTimeout(about)
+		im.noteDyno(about, release.command)
 	}
-	j.noteUploadedEnv(f)
-	j.noteHerokuDefaults(f, apps)
+	im.noteUploadedEnv(f)
+	im.noteHerokuDefaults(f, apps)
 	return apps, nil
 }
 
@@ -157,42 +158,42 @@ func processNames(processes []process) []string {
 	return names
 }
 
-func (j *job) noteRenamed(about subject, written string) {
-	if about.app != j.prefix+written {
-		j.note(about, "the app is called %s, since a name has up to %d lower-case letters, digits and hyphens",
+func (im *importer) noteRenamed(about noteTarget, written string) {
+	if about.app != im.prefix+written {
+		im.note(about, "the app is called %s, since a name has up to %d lower-case letters, digits and hyphens",
 			about.app, model.MaxAppName)
 	}
 }
 
 // procfileEnv reads the files of --env-file. A .env is not read unasked, since it is for a developer's own machine.
-func (j *job) procfileEnv(f file) (map[string]string, error) {
-	if beside := filepath.Join(f.folder, ".env"); len(j.EnvFiles) == 0 && exists(beside) {
-		j.note(f.about(".env"), dropped+"pass it as --env-file to give the apps its variables")
+func (im *importer) procfileEnv(f file) (map[string]string, error) {
+	if beside := filepath.Join(f.folder, ".env"); len(im.EnvFiles) == 0 && exists(beside) {
+		im.note(f.about(".env"), dropped+"pass it as --env-file to give the apps its variables")
 	}
 	values := variables{}
-	if err := j.readEnvFiles(j.EnvFiles, values, j.shell()); err != nil {
+	if err := im.readEnvFiles(im.EnvFiles, values, im.shell()); err != nil {
 		return nil, err
 	}
 	spec := &model.Spec{Env: map[string]string{}}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		j.setEnv(subject{place: values[name].from, key: name}, spec, name, values[name].text)
+		im.setEnv(noteTarget{position: values[name].from, key: name}, spec, name, values[name].text)
 	}
 	return spec.Env, nil
 }
 
 // noteUploadedEnv names the env files in a Procfile's folder that an upload would not know by their names.
-func (j *job) noteUploadedEnv(f file) {
-	for _, path := range j.EnvFiles {
-		name, err := filepath.Rel(resolved(f.folder), resolved(path))
+func (im *importer) noteUploadedEnv(f file) {
+	for _, path := range im.EnvFiles {
+		name, err := filepath.Rel(realPath(f.folder), realPath(path))
 		if err == nil && filepath.IsLocal(name) && exists(path) && !envfile.Is(name) {
-			j.note(f.about(name),
+			im.note(f.about(name),
 				"it is uploaded with the folder, secrets and all, unless .belayignore lists it")
 		}
 	}
 }
 
-// resolved returns an absolute path without links, or nothing if there is no such file.
-func resolved(path string) string {
+// realPath returns an absolute path without links, or nothing if there is no such file.
+func realPath(path string) string {
 	path, err := filepath.Abs(path)
 	if err == nil {
 		path, _ = filepath.EvalSymlinks(path)

@@ -5,7 +5,7 @@ import "fmt"
 // definition is a service or a job as one file writes it.
 type definition struct {
 	path, name string
-	at         place
+	at         position
 	role       role
 	// values counts its own.
 	values int
@@ -13,19 +13,19 @@ type definition struct {
 	base, basePath string
 }
 
-// spendOnExtends counts what each service inherits, before compose-go copies it.
-func (s *survey) spendOnExtends() {
+// chargeExtends counts what each service inherits, before compose-go copies it.
+func (s *scanner) chargeExtends() {
 	byPath := map[[2]string]*definition{}
 	byName := map[string]*definition{}
 	for _, d := range s.definitions {
 		byPath[[2]string{d.path, d.name}] = d
-		if d.role != extended {
+		if d.role != extendedFile {
 			byName[d.name] = d
 		}
 	}
 	if len(byName) > maxApps {
-		at := place{file: s.definitions[0].at.file}
-		s.fail(at.refuse(fmt.Sprintf("there are more than %d services", maxApps), "split the file"))
+		at := position{file: s.definitions[0].at.file}
+		s.fail(at.inputError(fmt.Sprintf("there are more than %d services", maxApps), "split the file"))
 	}
 	baseOf := func(d *definition) *definition {
 		if d.basePath != "" {
@@ -37,7 +37,7 @@ func (s *survey) spendOnExtends() {
 		return byName[d.base]
 	}
 	for _, d := range s.definitions {
-		if d.role == extended || s.failure != nil {
+		if d.role == extendedFile || s.firstError != nil {
 			continue
 		}
 		// A cycle is left for compose-go to report.
@@ -51,9 +51,9 @@ func (s *survey) spendOnExtends() {
 			}
 		}
 		if len(seen) > maxExtends+1 {
-			s.fail(d.at.refuse(fmt.Sprintf("%s extends a chain of more than %d services", d.name, maxExtends),
+			s.fail(d.at.inputError(fmt.Sprintf("%s extends a chain of more than %d services", d.name, maxExtends),
 				"have it extend an earlier one"))
 		}
-		s.spend(d.at, inherited, 0)
+		s.charge(d.at, inherited, 0)
 	}
 }

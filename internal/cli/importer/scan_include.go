@@ -23,30 +23,30 @@ type namedFile struct {
 	path string
 	role role
 	scope
-	at place
+	at position
 }
 
 var remote = regexp.MustCompile(`^([a-z][a-z0-9+.-]*://|git@|github\.com/)`)
 
-// resolve fills in the variables of a text that the survey itself has to understand.
-func (s *survey) resolve(text string) string {
+// resolve fills in the variables of a text that the scanner itself has to understand.
+func (s *scanner) resolve(text string) string {
 	// compose-go reports a fault when it meets the text itself.
 	filled, _ := substitute(text, s.lookUp(s.env))
 	return filled
 }
 
 // localPath resolves a path that a file names.
-func (s *survey) localPath(about subject, written string) string {
+func (s *scanner) localPath(about noteTarget, written string) string {
 	path := s.resolve(written)
 	if remote.MatchString(path) {
-		s.fail(about.refuse(about.key+": belay fetches nothing", "download the file, and name your copy"))
+		s.fail(about.inputError(about.key+": belay fetches nothing", "download the file, and name your copy"))
 	}
-	return within(s.folder, path)
+	return resolvePath(s.folder, path)
 }
 
 // include reads an item of include. It reads the item's env files too, so that compose-go meets no fault in them,
 // which it would report with the value.
-func (s *survey) include(about subject, item *yaml.Node) {
+func (s *scanner) include(about noteTarget, item *yaml.Node) {
 	var value any
 	if item.Decode(&value) != nil {
 		return
@@ -67,14 +67,14 @@ func (s *survey) include(about subject, item *yaml.Node) {
 	if beside := filepath.Join(inner.folder, ".env"); len(envFiles) == 0 && exists(beside) {
 		envFiles = []string{beside}
 	}
-	s.spend(about.place, len(s.env)/copiesPerValue, 0)
+	s.charge(about.position, len(s.env)/copiesPerValue, 0)
 	own := variables{}
 	for _, path := range envFiles {
-		if s.failure != nil || path == os.DevNull || missing(path) {
+		if s.firstError != nil || path == os.DevNull || missing(path) {
 			continue
 		}
 		f, err := readNamed(path)
-		if err == nil && s.spend(about.place, 0, len(f.text)) {
+		if err == nil && s.charge(about.position, 0, len(f.text)) {
 			err = s.parseEnv(f, own, s.env.get)
 		}
 		s.fail(err)
@@ -82,18 +82,18 @@ func (s *survey) include(about subject, item *yaml.Node) {
 	}
 	if len(own) > 0 {
 		for name, v := range own {
-			s.includedEnv[name+"="+s.marks.reveal(v.text)] = v
+			s.includedEnv[name+"="+s.placeholders.reveal(v.text)] = v
 		}
 		maps.Copy(own, s.env)
 		inner.env = own
 	}
 	for _, path := range paths {
-		s.named = append(s.named, namedFile{path, included, inner, about.place})
+		s.named = append(s.named, namedFile{path, includedFile, inner, about.position})
 	}
 }
 
 // localPaths resolves one path or a list of them.
-func (s *survey) localPaths(about subject, value any) (paths []string) {
+func (s *scanner) localPaths(about noteTarget, value any) (paths []string) {
 	list, several := value.([]any)
 	if !several {
 		list = []any{value}
@@ -106,13 +106,13 @@ func (s *survey) localPaths(about subject, value any) (paths []string) {
 	return paths
 }
 
-// follow surveys a file that another names, unless it has been.
-func (s *survey) follow(named namedFile) error {
+// scanNamed scans a file that another names, unless it has been.
+func (s *scanner) scanNamed(named namedFile) error {
 	id := fmt.Sprint(named.role, named.path, named.folder, named.envFiles)
-	if size, surveyed := s.sizes[id]; surveyed || missing(named.path) {
+	if size, scanned := s.sizes[id]; scanned || missing(named.path) {
 		// compose-go reports missing files and cycles itself. It copies any other file each time that it is named.
-		s.spend(named.at, size/copiesPerValue, 0)
-		return s.failure
+		s.charge(named.at, size/copiesPerValue, 0)
+		return s.firstError
 	}
 	next, err := readNamed(named.path)
 	if err != nil {
@@ -124,8 +124,8 @@ func (s *survey) follow(named namedFile) error {
 		return err
 	}
 	s.sizes[id] = s.values - before
-	if named.role == included {
-		s.spend(named.at, s.sizes[id]/checksPerValue, 0)
+	if named.role == includedFile {
+		s.charge(named.at, s.sizes[id]/checksPerValue, 0)
 	}
-	return s.failure
+	return s.firstError
 }

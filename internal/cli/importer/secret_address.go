@@ -9,75 +9,76 @@ import (
 // A value such as postgres://web:sesame@db:5432/shop cannot be one secret, since db:5432 has to be replaced. So a
 // secret that names a service as its host is taken apart. The address comes out, and the rest stays in smaller secrets.
 
-// longestOpened bounds the values that are searched for addresses, or unmasked.
-const longestOpened = 4096
+// maxSearchedBytes bounds the values that are searched for addresses, or unmasked.
+const maxSearchedBytes = 4096
 
 var (
 	// addressPart matches a word, with a setting's name before it and the end of a scheme or a port after it.
 	addressPart = regexp.MustCompile(
 		`(?i)(\b(host|server|data source|port|password|pwd) ?= ?(?:tcp:)?)?([\w.+-]+)(://|[:,]\d{1,5}\b)?`)
-	schemeForm = whole(`[a-z][a-z0-9+]{0,24}`)
-	// databaseForm starts what follows the host in a database's URL.
-	databaseForm = regexp.MustCompile(`^\)?/` + wordForm + `($|\?)`)
-	// framing is what may be written out between an address and a password.
-	framing = whole(`([@,;:?&()/ ]|` + wordForm + `:$|tcp\(|/(api|graphql|v?\d{1,2})\b|` +
-		`(?i:user|user id|uid|username|database|dbname|initial catalog|schema|authSource)=` + wordForm + `\b|` +
+	isScheme = fullMatcher(`[a-z][a-z0-9+]{0,24}`)
+	// databasePattern starts what follows the host in a database's URL.
+	databasePattern = regexp.MustCompile(`^\)?/` + wordPattern + `($|\?)`)
+	// isSafeFiller is what may be written out between an address and a password.
+	isSafeFiller = fullMatcher(`([@,;:?&()/ ]|` + wordPattern + `:$|tcp\(|/(api|graphql|v?\d{1,2})\b|` +
+		`(?i:user|user id|uid|username|database|dbname|initial catalog|schema|authSource)=` + wordPattern + `\b|` +
 		`[A-Za-z_]{1,24}=(?i:` + commonWords + `|\d{1,3})\b)*`)
 )
 
-// openAddresses splits each secret in a text that names a service, so that the address can be rewritten.
-func (p *project) openAddresses(text string) string {
+// exposeAddresses splits each secret in a text that names a service, so that the address can be rewritten.
+func (p *project) exposeAddresses(text string) string {
 	var out strings.Builder
-	for plain, found := range p.marks.split(text) {
+	for plain, found := range p.placeholders.split(text) {
 		out.WriteString(plain)
 		switch {
 		case found == nil:
 		case found.reference == "" && strings.HasPrefix(found.value, "/") && len(found.value) > 1 &&
 			strings.Contains(plain, "://"):
 			// As in http://api:8000${PREFIX}, where the slash shows the end of the address.
-			out.WriteString("/" + p.marks.word(found.part("PATH", "what follows the first /", found.value[1:])))
+			out.WriteString("/" + p.placeholders.token(found.part("PATH", "what follows the first /", found.value[1:])))
 		default:
-			out.WriteString(p.open(*found))
+			out.WriteString(p.exposeAddress(*found))
 		}
 	}
 	return out.String()
 }
 
 // part is a secret that is only some of this one.
-func (m mark) part(suffix, what, value string) mark {
-	return mark{name: m.name + "_" + suffix, value: value, from: m.from, within: what + " of " + m.name}
+func (m placeholder) part(suffix, what, value string) placeholder {
+	return placeholder{name: m.name + "_" + suffix, value: value, from: m.from, within: what + " of " + m.name}
 }
 
-func (p *project) open(m mark) string {
-	word := p.marks.word(m)
-	if m.reference != "" || m.within != "" || len(m.value) > longestOpened {
+func (p *project) exposeAddress(m placeholder) string {
+	word := p.placeholders.token(m)
+	if m.reference != "" || m.within != "" || len(m.value) > maxSearchedBytes {
 		return word
 	}
-	if p.opened[word] == "" {
-		text, addressed := p.takeApart(m)
+	if p.exposed[word] == "" {
+		text, addressed := p.splitSecret(m)
 		if !addressed {
 			text = word
 		}
-		p.opened[word] = text
+		p.exposed[word] = text
 	}
-	return p.opened[word]
+	return p.exposed[word]
 }
 
-// takeApart writes out a secret's schemes, hosts and ports, and reports whether it is an address at all.
-func (p *project) takeApart(m mark) (_ string, addressed bool) {
-	text := p.hidePasswords(m, p.openAddresses(m.text))
+// splitSecret writes out a secret's schemes, hosts and ports, and reports whether it is an address at all.
+func (p *project) splitSecret(m placeholder) (_ string, addressed bool) {
+	text := p.maskPasswords(m, p.exposeAddresses(m.text))
 	var out strings.Builder
 	var hosts, hidden, done int
 	between := func(stretch string) {
 		rest := stretch
 		if !strings.HasPrefix(text, "http") && !strings.HasPrefix(text, "ws") && hosts > 0 {
-			rest = databaseForm.ReplaceAllString(stretch, "")
+			rest = databasePattern.ReplaceAllString(stretch, "")
 		}
-		if core := strings.Trim(stretch, "@,;:?&/ "); !framing(rest) {
+		if core := strings.Trim(stretch, "@,;:?&/ "); !isSafeFiller(rest) {
 			hidden++
 			before, after, _ := strings.Cut(stretch, core)
 			what := "hidden part " + strconv.Itoa(hidden)
-			stretch = before + p.marks.word(m.part("PART"+strconv.Itoa(hidden), what, p.marks.reveal(core))) + after
+			stretch = before + p.placeholders.token(m.part("PART"+strconv.Itoa(hidden),
+				what, p.placeholders.reveal(core))) + after
 		}
 		out.WriteString(stretch)
 	}
@@ -117,7 +118,7 @@ func (p *project) classify(text string, at []int) wordKind {
 	before, after := text[:at[0]], text[at[1]:]
 	inURL := strings.HasSuffix(before, "//") || strings.HasSuffix(before, "@") && strings.Contains(before, "://")
 	switch {
-	case end == "://" && schemeForm(word), p.marks.is(word), setting == "port" && portNumber(word) != 0:
+	case end == "://" && isScheme(word), p.placeholders.isToken(word), setting == "port" && portNumber(word) != 0:
 		return fixedWord
 	case end == "://" || !p.isHost(word) || strings.IndexAny(after, ":@=") == 0:
 		return otherWord
@@ -136,15 +137,15 @@ func (p *project) isHost(word string) bool {
 	return p.hosts[word] != nil || p.hosts[strings.ToLower(word)] != nil || p.linked[word]
 }
 
-// hidePasswords puts a mark in place of each password in a URL or a connection string.
-func (j *job) hidePasswords(m mark, text string) string {
+// maskPasswords puts a placeholder in place of each password in a URL or a connection string.
+func (im *importer) maskPasswords(m placeholder, text string) string {
 	return replace(urlPassword, text, func(groups []string) string {
 		password := groups[1] + groups[2]
-		if j.marks.is(password) {
+		if im.placeholders.isToken(password) {
 			return groups[0]
 		}
 		at := strings.LastIndex(groups[0], password)
-		hidden := j.marks.word(m.part("PASSWORD", "the password", j.marks.reveal(password)))
+		hidden := im.placeholders.token(m.part("PASSWORD", "the password", im.placeholders.reveal(password)))
 		return groups[0][:at] + hidden + groups[0][at+len(password):]
 	})
 }

@@ -19,31 +19,31 @@ func (s *service) readEnv() {
 	outer := func(name string) (variable, bool) {
 		v, set := s.p.env[name]
 		if value := s.config.Environment[name]; !set && value != nil {
-			return s.p.ownVariable(name, *value, place{}), true
+			return s.p.ownVariable(name, *value, position{}), true
 		}
 		return v, set
 	}
-	s.key.takeEach("env_file", "environment")
+	s.key.consumeEach("env_file", "environment")
 	for _, envFile := range s.config.EnvFiles {
 		s.readEnvFile(envFile, outer)
 	}
 	for name, value := range s.config.Environment {
 		about := s.aboutVariable(name)
 		if value != nil {
-			s.env[name] = s.p.ownVariable(name, *value, about.place)
+			s.env[name] = s.p.ownVariable(name, *value, about.position)
 		} else if _, set := s.env[name]; !set {
 			s.p.note(about, dropped+"it has no value here, in your shell or in .env; give it one in env")
 		}
 	}
 	for name, v := range s.env {
-		s.env[name] = variable{s.p.openAddresses(v.text), v.from}
+		s.env[name] = variable{s.p.exposeAddresses(v.text), v.from}
 	}
 }
 
 // ownVariable is one of a service's environment. compose-go fills in a bare name from an included file's env file
-// without asking, so that value has no mark yet.
-func (p *project) ownVariable(name, text string, at place) variable {
-	if v, included := p.includedEnv[name+"="+p.marks.reveal(text)]; included {
+// without asking, so that value has no placeholder yet.
+func (p *project) ownVariable(name, text string, at position) variable {
+	if v, included := p.includedEnv[name+"="+p.placeholders.reveal(text)]; included {
 		return v
 	}
 	return variable{text, at}
@@ -53,10 +53,10 @@ func (s *service) readEnvFile(envFile types.EnvFile, outer func(string) (variabl
 	about := s.about(s.key.get("env_file"))
 	if missing(envFile.Path) {
 		if envFile.Required {
-			s.p.fail(about.refuse(about.key+": there is no file "+shown(envFile.Path),
+			s.p.fail(about.inputError(about.key+": there is no file "+displayPath(envFile.Path),
 				"create it, or give it required: false"))
 		} else {
-			s.p.note(about, "the optional file %s is not there, so it gave no variables", shown(envFile.Path))
+			s.p.note(about, "the optional file %s is not there, so it gave no variables", displayPath(envFile.Path))
 		}
 		return
 	}
@@ -64,25 +64,25 @@ func (s *service) readEnvFile(envFile types.EnvFile, outer func(string) (variabl
 	switch {
 	case err != nil:
 		s.p.fail(err)
-	case !s.p.spend(about.place, 0, len(f.text)):
+	case !s.p.charge(about.position, 0, len(f.text)):
 	case envFile.Format == "raw":
 		s.p.parseRawEnv(f, s.env, outer)
 	case envFile.Format != "":
-		s.p.fail(about.refuse(about.key+": there is no format "+model.Quote(envFile.Format),
+		s.p.fail(about.inputError(about.key+": there is no format "+model.Quote(envFile.Format),
 			"write raw, or leave it out"))
 	default:
 		s.p.fail(s.p.parseEnv(f, s.env, outer))
 	}
 }
 
-func (s *service) aboutVariable(name string) subject {
+func (s *service) aboutVariable(name string) noteTarget {
 	section := "environment"
 	if _, written := s.config.Environment[name]; !written && s.key.get("env_file") != nil {
 		section = "env_file"
 	}
 	about := s.about(s.key.get(section))
 	at := s.key.path.Key(section).Key(name)
-	about.place = cmp.Or(s.p.places[at], about.place)
+	about.position = cmp.Or(s.p.positions[at], about.position)
 	about.key = string(at)
 	return about
 }
@@ -91,10 +91,10 @@ func (s *service) aboutVariable(name string) subject {
 func (s *service) convert() {
 	s.image()
 	user, dir := s.key.get("user"), s.key.get("working_dir")
-	s.set(user, func(spec *model.Spec) { spec.User = s.written(user, s.config.User) })
+	s.set(user, func(spec *model.Spec) { spec.User = s.literal(user, s.config.User) })
 	s.set(dir, func(spec *model.Spec) {
 		if s.config.WorkingDir != "" {
-			spec.Dir = path.Clean(s.written(dir, s.config.WorkingDir))
+			spec.Dir = path.Clean(s.literal(dir, s.config.WorkingDir))
 		}
 	})
 	s.volumes()
@@ -102,7 +102,7 @@ func (s *service) convert() {
 	s.environment()
 	s.commands()
 	s.memory()
-	if !s.ends() {
+	if !s.isOneShot() {
 		s.healthcheck()
 		s.scale()
 		s.restarts()
@@ -112,8 +112,8 @@ func (s *service) convert() {
 }
 
 func (s *service) image() {
-	s.key.get("image").take()
-	s.Spec.Image.Name = s.written(s.key.get("image"), s.config.Image)
+	s.key.get("image").consume()
+	s.Spec.Image.Name = s.literal(s.key.get("image"), s.config.Image)
 	switch build := s.key.get("build"); {
 	case build != nil && s.config.Image == "":
 		s.Spec.Image.Name = s.builtImage()
@@ -127,7 +127,7 @@ func (s *service) image() {
 }
 
 func (s *service) environment() {
-	s.connectEnv()
+	s.rewriteEnv()
 	for _, name := range slices.Sorted(maps.Keys(s.env)) {
 		if name != "PORT" || s.Spec.Image.Port == 0 || s.Spec.Image.Port != portNumber(s.env[name].text) {
 			s.p.setEnv(s.aboutVariable(name), s.Spec, name, s.relocate(s.env[name].text))
@@ -139,12 +139,12 @@ func (s *service) memory() {
 	reservedKey, limitKey := s.key.get("mem_reservation"), s.key.get("mem_limit")
 	reserved, limit := s.config.MemReservation, s.config.MemLimit
 	if k := s.key.get("deploy", "resources", "reservations", "memory"); k != nil {
-		reservedKey.take()
+		reservedKey.consume()
 		reservedKey = k
 		reserved = s.config.Deploy.Resources.Reservations.MemoryBytes
 	}
 	if k := s.key.get("deploy", "resources", "limits", "memory"); k != nil {
-		limitKey.take()
+		limitKey.consume()
 		limitKey = k
 		limit = s.config.Deploy.Resources.Limits.MemoryBytes
 	}
@@ -160,11 +160,11 @@ func (s *service) healthcheck() {
 	if check == nil || check.Disable || len(check.Test) < 2 || check.Test[0] == "NONE" {
 		return
 	}
-	k.takeEach("test", "interval", "timeout", "retries", "start_period", "disable")
+	k.consumeEach("test", "interval", "timeout", "retries", "start_period", "disable")
 	// These are Docker's defaults.
 	const every, timeout, retries = 30 * time.Second, 30 * time.Second, 3
 	ready := &model.Probe{
-		Check:    &model.Probe_Command{Command: s.check(k.get("test"), check.Test)},
+		Check:    &model.Probe_Command{Command: s.healthCommand(k.get("test"), check.Test)},
 		Every:    probeDuration(check.Interval, every),
 		Timeout:  probeDuration(check.Timeout, timeout),
 		Failures: retries,
@@ -174,13 +174,13 @@ func (s *service) healthcheck() {
 	}
 
 	s.Spec.Ready = ready
-	s.p.note(s.about(k), "it became ready: an instance that fails it gets no requests and can fail a deploy, "+
+	s.remark(k, "it became ready: an instance that fails it gets no requests and can fail a deploy, "+
 		"where Docker only marks it unhealthy")
 	// This is how long Docker waits before it calls a new container unhealthy.
-	patience := min(duration(check.StartPeriod), model.MaxDuration) +
+	startLimit := min(duration(check.StartPeriod), model.MaxDuration) +
 		time.Duration(ready.Failures)*ready.Every.AsDuration()
-	if patience > model.WithDefaults(&model.Spec{}).StartTimeout.AsDuration() {
-		s.Spec.StartTimeout = durationpb.New(min(patience, model.MaxDuration))
+	if startLimit > model.WithDefaults(&model.Spec{}).StartTimeout.AsDuration() {
+		s.Spec.StartTimeout = durationpb.New(min(startLimit, model.MaxDuration))
 	}
 }
 
@@ -191,9 +191,9 @@ func (s *service) skipImageCheck() {
 	if check == nil || !check.Disable && !slices.Equal(check.Test[:min(len(check.Test), 1)], []string{"NONE"}) {
 		return
 	}
-	k.take()
+	k.consume()
 	switch {
-	case s.ends():
+	case s.isOneShot():
 	case s.Spec.Image.Port != 0:
 		s.Spec.Ready = &model.Probe{Check: &model.Probe_Tcp{Tcp: true}}
 	default:
@@ -208,14 +208,14 @@ func (s *service) checkPostgres() {
 	isPostgres := func(name string) bool {
 		return dataImageByName[name].data == postgresHome || name == "timescaledb-ha"
 	}
-	if s.Spec.Ready != nil || s.ends() || s.Spec.Image.Port != port ||
+	if s.Spec.Ready != nil || s.isOneShot() || s.Spec.Image.Port != port ||
 		!slices.ContainsFunc(productNames(s.Spec.Image.Name), isPostgres) {
 		return
 	}
 	// With a user or a database that does not exist it would pass too, but fill the log.
 	const check = `pg_isready --host 127.0.0.1 --username "${POSTGRES_USER:-postgres}" --dbname postgres`
 	s.Spec.Ready = &model.Probe{Check: &model.Probe_Command{Command: &model.Command{Shell: check}}}
-	s.p.note(s.about(s.key.get("image")),
+	s.remark(s.key.get("image"),
 		"it is ready when pg_isready passes, since PostgreSQL opens its port before it takes clients; "+
 			"a deploy fails unless that is within the start_timeout of 60s")
 }
@@ -234,32 +234,32 @@ func probeDuration(d *types.Duration, fallback time.Duration) *durationpb.Durati
 }
 
 func (s *service) scale() {
-	hasScale := s.key.get("scale").take()
-	hasReplicas := s.key.get("deploy", "replicas").take()
+	hasScale := s.key.get("scale").consume()
+	hasReplicas := s.key.get("deploy", "replicas").consume()
 	if hasScale || hasReplicas {
 		s.Instances = new(int32(min(s.config.GetScale(), model.MaxInstances+1)))
 	}
 	if mode := s.key.get("deploy", "mode"); mode.text() == "global" {
 		s.note(mode, dropped+"set instances to the number of cells, over which belay spreads them")
 	} else {
-		mode.takeIf("replicated")
+		mode.consumeIf("replicated")
 	}
 	if s.Spec.Stateful != nil {
 		if s.config.GetScale() > 1 {
-			s.p.note(s.about(s.key.get("volumes")),
+			s.remark(s.key.get("volumes"),
 				"each of the %d members gets a volume of its own, where Compose's replicas share one",
 				s.config.GetScale())
 		}
 		return
 	}
 	update := s.key.get("deploy", "update_config")
-	update.get("failure_action").takeIf("rollback")
+	update.get("failure_action").consumeIf("rollback")
 	s.set(update.get("parallelism"), func(spec *model.Spec) {
 		parallelism := cmp.Or(*s.config.Deploy.UpdateConfig.Parallelism, uint64(s.config.GetScale()))
 		spec.Surge = int32(min(parallelism, model.MaxInstances))
 	})
 	order := update.get("order")
-	s.ordersUpdates = order.take()
+	s.ordersUpdates = order.consume()
 	if order.text() == "stop-first" {
 		s.Spec.Strategy = model.Strategy_STRATEGY_RECREATE
 	}
@@ -268,8 +268,8 @@ func (s *service) scale() {
 func (s *service) restarts() {
 	policy := s.key.get("deploy", "restart_policy")
 	for _, k := range []*key{s.key.get("restart"), policy.get("condition")} {
-		k.takeIf("always", "unless-stopped", "any")
-		if k != nil && !k.taken {
+		k.consumeIf("always", "unless-stopped", "any")
+		if k != nil && !k.consumed {
 			s.note(k,
 				dropped+"belay restarts an app whenever it exits; make a command that should end a release or a job")
 		}
@@ -287,7 +287,7 @@ func (s *service) stopping() {
 		spec.StopTimeout = durationpb.New(duration(s.config.StopGracePeriod))
 	})
 	s.set(s.key.get("stop_signal"), func(spec *model.Spec) {
-		spec.StopSignal = s.p.marks.describe(s.config.StopSignal)
+		spec.StopSignal = s.p.placeholders.redact(s.config.StopSignal)
 		if name, err := model.ParseSignal(spec.StopSignal); err == nil {
 			spec.StopSignal = name
 		}

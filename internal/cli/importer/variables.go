@@ -16,7 +16,7 @@ import (
 // variable is a value from outside the imported file. Its text is a placeholder, unless it is plainly no secret.
 type variable struct {
 	text string
-	from place
+	from position
 }
 
 type variables map[string]variable
@@ -27,24 +27,24 @@ func (vs variables) get(name string) (variable, bool) {
 }
 
 // lookUp gives a variable's real value, which must not be shown.
-func (j *job) lookUp(vs variables) template.Mapping {
+func (im *importer) lookUp(vs variables) template.Mapping {
 	return func(name string) (string, bool) {
 		v, ok := vs[name]
-		value := j.marks.reveal(v.text)
-		if !j.spend(v.from, 0, len(value)) {
+		value := im.placeholders.reveal(v.text)
+		if !im.charge(v.from, 0, len(value)) {
 			return "", true
 		}
 		return value, ok
 	}
 }
 
-var fromShell = place{file: "your shell"}
+var fromShell = position{file: "your shell"}
 
-func (j *job) shell() variables {
+func (im *importer) shell() variables {
 	all := variables{}
-	for _, pair := range j.Environ {
+	for _, pair := range im.Environ {
 		if name, value, ok := strings.Cut(pair, "="); ok {
-			all[name] = variable{j.hide(name, value, fromShell), fromShell}
+			all[name] = variable{im.mask(name, value, fromShell), fromShell}
 		}
 	}
 	return all
@@ -52,9 +52,9 @@ func (j *job) shell() variables {
 
 var withDefault = regexp.MustCompile(`\$\{\w+:?[-+?]`)
 
-// spendOnVariables counts the variables in a text before compose-go fills them in. For each one that has a default,
+// chargeVariables counts the variables in a text before compose-go fills them in. For each one that has a default,
 // it reads the rest of the line again.
-func (j *job) spendOnVariables(at place, text string) bool {
+func (im *importer) chargeVariables(at position, text string) bool {
 	for line := range strings.Lines(text) {
 		uses := strings.Count(line, "$")
 		if uses == 0 {
@@ -62,10 +62,10 @@ func (j *job) spendOnVariables(at place, text string) bool {
 		}
 		defaults := len(withDefault.FindAllStringIndex(line, maxDefaults+1))
 		if defaults > maxDefaults {
-			j.fail(at.refuse(fmt.Sprintf("a line has more than %d variables with a default", maxDefaults),
+			im.fail(at.inputError(fmt.Sprintf("a line has more than %d variables with a default", maxDefaults),
 				"split the value into lines"))
 		}
-		if !j.spend(at, uses+defaults*len(line)/bytesPerValue/checksPerValue, 0) {
+		if !im.charge(at, uses+defaults*len(line)/bytesPerValue/checksPerValue, 0) {
 			return false
 		}
 	}
@@ -73,45 +73,45 @@ func (j *job) spendOnVariables(at place, text string) bool {
 }
 
 // readEnvFiles adds the variables of the files that the user named.
-func (j *job) readEnvFiles(paths []string, into, shell variables) error {
+func (im *importer) readEnvFiles(paths []string, into, shell variables) error {
 	for _, path := range paths {
-		f, err := readInput(path, j.Stdin)
+		f, err := readInput(path, im.Stdin)
 		if err != nil {
 			return err
 		}
-		if err := j.parseEnv(f, into, shell.get); err != nil {
+		if err := im.parseEnv(f, into, shell.get); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-const quoteIt = "put single quotes around a value that has a quote, a $ or several lines"
+const quotingAdvice = "put single quotes around a value that has a quote, a $ or several lines"
 
 // parseEnv adds a file's variables to into. Its own ${NAME}s are looked up in outer first.
-func (j *job) parseEnv(f file, into variables, outer func(string) (variable, bool)) error {
-	if !j.spendOnVariables(f.at(0), f.text) || !j.spend(f.at(0), strings.Count(f.text, "="), 0) {
-		return j.failure
+func (im *importer) parseEnv(f file, into variables, outer func(string) (variable, bool)) error {
+	if !im.chargeVariables(f.at(0), f.text) || !im.charge(f.at(0), strings.Count(f.text, "="), 0) {
+		return im.firstError
 	}
 	parsed := map[string]string{}
 	lookUp := func(name string) (string, bool) {
 		v, ok := outer(name)
 		if text, own := parsed[name]; !ok && own {
-			v, ok = variable{text: j.hide(name, text, f.at(0))}, true
+			v, ok = variable{text: im.mask(name, text, f.at(0))}, true
 		} else if !ok {
 			v, ok = into[name]
 		}
-		size := len(j.marks.reveal(v.text))
+		size := len(im.placeholders.reveal(v.text))
 		if size > model.MaxArgBytes {
-			j.fail(f.at(0).refuse(model.Quote(name)+" is over the limit of "+model.FormatSize(model.MaxArgBytes),
+			im.fail(f.at(0).inputError(model.Quote(name)+" is over the limit of "+model.FormatSize(model.MaxArgBytes),
 				"keep so long a value in a file"))
 		}
-		if !j.spend(f.at(0), 0, size) {
+		if !im.charge(f.at(0), 0, size) {
 			return "", true
 		}
 		return v.text, ok
 	}
-	unset, err := listening(func() error {
+	unset, err := captureWarnings(func() error {
 		return dotenv.ParseWithFormat(strings.NewReader(f.text+"\n"), f.name, parsed, lookUp, dotenv.DotEnv)
 	})
 	if err != nil {
@@ -119,14 +119,14 @@ func (j *job) parseEnv(f file, into variables, outer func(string) (variable, boo
 	}
 	for line := range envLines(f.text, parsed) {
 		if line.starts && encodedTail.MatchString(line.text) {
-			return f.at(line.number).refuse("this line seems to be the end of the value above it", quoteIt)
+			return f.at(line.number).inputError("this line seems to be the end of the value above it", quotingAdvice)
 		}
-		j.noteUnset(f, line, unset)
+		im.noteUnset(f, line, unset)
 	}
 	for name, text := range parsed {
-		into[name] = variable{j.hide(name, text, f.at(0)), f.at(0)}
+		into[name] = variable{im.mask(name, text, f.at(0)), f.at(0)}
 	}
-	return j.failure
+	return im.firstError
 }
 
 var (
@@ -143,17 +143,17 @@ var (
 func explainEnv(f file, err error) error {
 	if match := parserLine.FindStringSubmatch(err.Error()); match != nil {
 		number, _ := strconv.Atoi(match[1])
-		return f.at(number).refuse("this line cannot be read", "write NAME=VALUE, and "+quoteIt)
+		return f.at(number).inputError("this line cannot be read", "write NAME=VALUE, and "+quotingAdvice)
 	}
 	const cause = "a ${...} is malformed, or needs a variable that is not set"
 	for line := range envLines(f.text, nil) {
 		_, value, _ := strings.Cut(line.text, "=")
 		_, err := substitute(value, func(string) (string, bool) { return "set", true })
 		if err != nil && line.starts && !strings.HasPrefix(value, "'") {
-			return f.at(line.number).refuse(line.name+": a ${...} in its value is malformed", quoteIt)
+			return f.at(line.number).inputError(line.name+": a ${...} in its value is malformed", quotingAdvice)
 		}
 	}
-	return f.at(0).refuse(cause, quoteIt)
+	return f.at(0).inputError(cause, quotingAdvice)
 }
 
 // envLine is a line of an env file, and the variable whose value it starts or continues.
@@ -186,14 +186,14 @@ func envLines(text string, parsed map[string]string) iter.Seq[envLine] {
 }
 
 // noteUnset names a variable whose value has a $NAME that is not set. That NAME may well be the rest of a password.
-func (j *job) noteUnset(f file, line envLine, unset map[string]bool) {
+func (im *importer) noteUnset(f file, line envLine, unset map[string]bool) {
 	if len(unset) == 0 {
 		return
 	}
 	for _, match := range mention.FindAllStringSubmatch(line.text, -1) {
 		if unset[match[1]] {
-			about := subject{place: f.at(line.number), key: line.name}
-			j.note(about, "its value has a $ that starts a variable which is not set, "+
+			about := noteTarget{position: f.at(line.number), key: line.name}
+			im.note(about, "its value has a $ that starts a variable which is not set, "+
 				"so that part is left out, as Compose leaves it out; "+
 				"set that variable, or put single quotes around the value to keep it as text")
 			return
@@ -202,8 +202,8 @@ func (j *job) noteUnset(f file, line envLine, unset map[string]bool) {
 }
 
 // parseRawEnv is parseEnv for a file whose values have neither quotes nor variables.
-func (j *job) parseRawEnv(f file, into variables, outer func(string) (variable, bool)) {
-	if !j.spend(f.at(0), strings.Count(f.text, "="), 0) {
+func (im *importer) parseRawEnv(f file, into variables, outer func(string) (variable, bool)) {
+	if !im.charge(f.at(0), strings.Count(f.text, "="), 0) {
 		return
 	}
 	for line := range strings.SplitSeq(f.text, "\n") {
@@ -211,28 +211,29 @@ func (j *job) parseRawEnv(f file, into variables, outer func(string) (variable, 
 		if inherited, ok := outer(name); ok && !valued {
 			into[name] = inherited
 		} else if valued && !strings.HasPrefix(name, "#") {
-			into[name] = variable{j.hide(name, text, f.at(0)), f.at(0)}
+			into[name] = variable{im.mask(name, text, f.at(0)), f.at(0)}
 		}
 	}
 }
 
 // setEnv gives an app a variable, if belay lets it have that one.
-func (j *job) setEnv(about subject, spec *model.Spec, name, text string) {
+func (im *importer) setEnv(about noteTarget, spec *model.Spec, name, text string) {
 	if name == "PORT" {
-		j.note(about, dropped+"belay sets PORT itself, to the port that it expects the app on")
+		im.note(about, dropped+"belay sets PORT itself, to the port that it expects the app on")
 		return
 	}
-	if !j.InlineSecrets && !j.marks.in(text) && (namedAsSecret(name, text) || urlPassword.MatchString(text)) {
-		j.note(about, "it looks like a secret, and is written out as it was; "+
+	if !im.InlineSecrets && !im.placeholders.anyIn(text) &&
+		(namedAsSecret(name, text) || urlPassword.MatchString(text)) {
+		im.note(about, "it looks like a secret, and is written out as it was; "+
 			"`belay secret set` and ${secret.NAME} would keep it out of manifests and plans")
 	}
-	value := j.private(about, text)
+	value := im.withSecretRefs(about, text)
 	// Services often share their variables, and each check is slow.
-	if j.validEnv[[2]string{name, value}] {
+	if im.validEnv[[2]string{name, value}] {
 		spec.Env[name] = value
 		return
 	}
-	j.set(about, spec, func(s *model.Spec) { s.Env[name] = value })
+	im.set(about, spec, func(s *model.Spec) { s.Env[name] = value })
 	written, set := spec.Env[name]
-	j.validEnv[[2]string{name, value}] = set && written == value
+	im.validEnv[[2]string{name, value}] = set && written == value
 }

@@ -13,7 +13,8 @@ import (
 
 var (
 	dataFolder = regexp.MustCompile(
-		`^/var/lib/(postgresql|mysql|redis|rabbitmq|mongodb|grafana|influxdb2?|clickhouse|cassandra)(/|$)|^/data/db$|/(pg)?data$`)
+		`^/var/lib/(postgresql|mysql|redis|rabbitmq|mongodb|grafana|influxdb2?|clickhouse|cassandra)(/|$)` +
+			`|^/data/db$|/(pg)?data$`)
 	uploadFolder = regexp.MustCompile(`/(uploads?|media|storage|attachments|public/system)$`)
 	sideFolder   = regexp.MustCompile(`log|conf|cert|ssl|tls|backup|dump|plugin|secret|script|init|^/etc/|/run/`)
 )
@@ -32,8 +33,8 @@ func (m mount) writableFolder() bool {
 	return !m.ReadOnly && (m.Type == types.VolumeTypeVolume || m.Type == types.VolumeTypeBind && !exists(m.Source))
 }
 
-// inside reports whether a path is a folder, or is below it.
-func inside(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
+// isWithin reports whether a path is a folder, or is below it.
+func isWithin(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
 
 func (s *service) mounts() (all []mount) {
 	for i, k := range s.key.get("volumes").items() {
@@ -45,7 +46,7 @@ func (s *service) mounts() (all []mount) {
 		all = append(all, mount{types.ServiceVolumeConfig{Type: types.VolumeTypeTmpfs, Target: target}, tmpfs})
 	}
 	for i := range all {
-		all[i].Target = path.Clean(s.written(all[i].key, all[i].Target))
+		all[i].Target = path.Clean(s.literal(all[i].key, all[i].Target))
 	}
 	return all
 }
@@ -56,7 +57,7 @@ func (s *service) volumes() {
 	image, known := dataImageOf(s.Spec.Image.Name)
 	volume := ""
 	switch {
-	case s.ends():
+	case s.isOneShot():
 	case known:
 		volume = s.volumeOfKnown(image, mounts)
 	default:
@@ -64,18 +65,18 @@ func (s *service) volumes() {
 	}
 	mounted := false
 	for _, m := range mounts {
-		if volume != "" && m.writableFolder() && inside(m.Target, volume) {
-			s.keep(m)
+		if volume != "" && m.writableFolder() && isWithin(m.Target, volume) {
+			s.keepMount(m)
 			mounted = true
 		} else {
-			s.drop(m, volume)
+			s.dropMount(m, volume)
 		}
 	}
 	if volume != "" {
 		s.Spec.Stateful = &model.Stateful{Volume: volume}
 	}
 	if known {
-		s.settleImage(image, volume, mounted)
+		s.declareImageVolumes(image, volume, mounted)
 	}
 }
 
@@ -97,17 +98,17 @@ func likeliestVolume(mounts []mount) string {
 // volumeOfKnown picks the folder to keep for a well-known image. It is empty if the service has its data in a tmpfs.
 func (s *service) volumeOfKnown(image dataImage, mounts []mount) string {
 	data := image.data
-	moved := s.p.marks.reveal(s.env[image.variable].text)
-	if path.IsAbs(moved) && !strings.Contains(moved, ",") && !inside(moved, data) {
-		data = path.Clean(s.written(s.key.get("environment"), s.env[image.variable].text))
+	moved := s.p.placeholders.reveal(s.env[image.variable].text)
+	if path.IsAbs(moved) && !strings.Contains(moved, ",") && !isWithin(moved, data) {
+		data = path.Clean(s.literal(s.key.get("environment"), s.env[image.variable].text))
 	}
 	holds := func(m mount) bool {
 		// Some are often given a volume one folder further down. From 18 on, PostgreSQL writes nothing there.
 		below := m.Target == data+"/mnesia" || m.Target == data+"/data" && (data != postgresHome || image.unversioned())
-		return inside(data, m.Target) || below
+		return isWithin(data, m.Target) || below
 	}
 	under := slices.DeleteFunc(slices.Clone(mounts), func(m mount) bool {
-		return !m.writableFolder() || !inside(m.Target, data)
+		return !m.writableFolder() || !isWithin(m.Target, data)
 	})
 	if len(under) > 1 {
 		return data
@@ -120,9 +121,9 @@ func (s *service) volumeOfKnown(image dataImage, mounts []mount) string {
 	for _, v := range s.env {
 		texts = append(texts, v.text)
 	}
-	settings := s.p.marks.reveal(strings.Join(texts, " "))
+	settings := s.p.placeholders.reveal(strings.Join(texts, " "))
 	for _, m := range mounts {
-		if m.writableFolder() && !sideFolder.MatchString(m.Target) && !inside(m.Target, data) &&
+		if m.writableFolder() && !sideFolder.MatchString(m.Target) && !isWithin(m.Target, data) &&
 			strings.Contains(settings, m.Target) {
 			return m.Target
 		}
@@ -130,7 +131,7 @@ func (s *service) volumeOfKnown(image dataImage, mounts []mount) string {
 	if slices.ContainsFunc(mounts, func(m mount) bool { return m.Type == types.VolumeTypeTmpfs && holds(m) }) {
 		return ""
 	}
-	if folder := s.dataArgument(); folder != "" && !inside(folder, data) {
+	if folder := s.dataArgument(); folder != "" && !isWithin(folder, data) {
 		return folder
 	}
 	return data
@@ -142,19 +143,20 @@ var dataFlag = regexp.MustCompile(
 // dataArgument is the folder that a well-known image's command names for its data, if any.
 func (s *service) dataArgument() string {
 	match := dataFlag.FindStringSubmatch(strings.Join(s.config.Command, " "))
-	if match != nil && !s.p.marks.in(match[1]) {
+	if match != nil && !s.p.placeholders.anyIn(match[1]) {
 		return path.Clean(match[1])
 	}
 	return ""
 }
 
-// settleImage accounts for each VOLUME of a well-known image, since apply refuses one that is neither kept nor scratch.
-func (s *service) settleImage(image dataImage, volume string, mounted bool) {
+// declareImageVolumes accounts for each VOLUME of a well-known image, since apply refuses one that is neither kept nor
+// scratch.
+func (s *service) declareImageVolumes(image dataImage, volume string, mounted bool) {
 	k := s.key.get("image")
 	for _, folder := range append([]string{image.data}, image.others...) {
 		// PostgreSQL has one of its two folders, and if that is not the volume, apply should say so.
 		eitherFolder := image.unversioned() && volume == postgresData
-		if volume == "" || !inside(folder, volume) && !eitherFolder {
+		if volume == "" || !isWithin(folder, volume) && !eitherFolder {
 			s.scratch(k, folder)
 		}
 	}
@@ -162,7 +164,7 @@ func (s *service) settleImage(image dataImage, volume string, mounted bool) {
 		return
 	}
 	if !mounted {
-		s.p.note(s.about(k), "it became a StatefulApp, since this image keeps data in %s; its volume starts empty",
+		s.remark(k, "it became a StatefulApp, since this image keeps data in %s; its volume starts empty",
 			volume)
 	}
 	if !mounted && image.unversioned() && volume == image.data {
@@ -171,7 +173,7 @@ func (s *service) settleImage(image dataImage, volume string, mounted bool) {
 	for _, name := range image.settings {
 		if _, set := s.env[name]; !set && volume == image.data {
 			s.env[name] = variable{text: volume}
-			s.p.note(s.about(k), "%s was added, so that what it keeps there is on its volume", name)
+			s.remark(k, "%s was added, so that what it keeps there is on its volume", name)
 		}
 	}
 }
@@ -182,30 +184,30 @@ func (s *service) scratch(k *key, folder string) {
 	}
 }
 
-// keep consumes a mount that is on the app's volume.
-func (s *service) keep(m mount) {
-	m.key.takeEach("type", "source", "target", "read_only", "bind")
+// keepMount consumes a mount that is on the app's volume.
+func (s *service) keepMount(m mount) {
+	m.key.consumeEach("type", "source", "target", "read_only", "bind")
 	m.key.get("volume").items()
-	s.p.note(s.about(m.key), "%s is kept on the app's volume, which starts empty; restore into it what it holds now",
+	s.remark(m.key, "%s is kept on the app's volume, which starts empty; restore into it what it holds now",
 		m.Target)
 	if !m.named() {
 		return
 	}
-	s.p.root.get("volumes", m.Source, "driver").takeIf("local")
+	s.p.root.get("volumes", m.Source, "driver").consumeIf("local")
 	users := s.p.volumeUsers[m.Source]
 	if i := slices.IndexFunc(users, func(other *service) bool { return other != s }); i >= 0 {
-		s.p.note(s.about(m.key), "the volume at %s is this app's own, and is not shared with %s; "+
+		s.remark(m.key, "the volume at %s is this app's own, and is not shared with %s; "+
 			"exchange files over the network", m.Target, users[i].Name)
 	}
 }
 
-// drop says what becomes of a mount that is not on the app's volume, which may be empty.
-func (s *service) drop(m mount, volume string) {
+// dropMount says what becomes of a mount that is not on the app's volume, which may be empty.
+func (s *service) dropMount(m mount, volume string) {
 	const lost = "what it writes to %s is lost whenever it restarts; "
 	const copyIn = "put the files that it reads there in the image, or in files and point the app at $BELAY_FILES"
 	keepIt := "to keep that, write kind: StatefulApp and volume: " + m.Target
 	switch {
-	case s.ends():
+	case s.isOneShot():
 		keepIt = "a release or a job has no volume, so do that in the app that keeps the data"
 	case volume != "":
 		keepIt = "an app has one volume, so move that under " + volume

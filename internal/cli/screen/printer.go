@@ -59,6 +59,9 @@ func (p *Printer) Print(lines ...Line) {
 	p.write(data)
 }
 
+// Printf writes one plain line, as Print does.
+func (p *Printer) Printf(format string, args ...any) { p.Print(Linef(format, args...)) }
+
 const (
 	eraseRight = "\x1b[K"
 	eraseBelow = "\x1b[J"
