@@ -194,7 +194,7 @@ func (w *world) membersAmiss(s *state.Snapshot) string {
 	if app.GetInstances() == 0 {
 		return ""
 	}
-	if _, owed := w.server.control.Standing(s, app); len(owed) > 0 {
+	if owed := w.server.control.MemberStatus(s, app).PendingHooks; len(owed) > 0 {
 		return fmt.Sprint("hooks are owed: ", owed)
 	}
 	for slot := range s.Slots(db) {

@@ -38,7 +38,7 @@ func (w *world) checkMember(before, after *model.Slot) {
 	}
 }
 
-func (l *ledger) wanted() *model.Spec { return l.specs[revision{db, l.apps[db].Admitted()}] }
+func (l *ledger) wanted() *model.Spec { return l.specs[revision{db, l.apps[db].EffectiveRevision()}] }
 
 // checkSettled states again what settled means, so that a change to the product's rule shows.
 func (w *world) checkSettled(hook *model.Attempt, on *model.Slot) {

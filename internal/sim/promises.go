@@ -85,7 +85,7 @@ func (w *world) checkHandover(before, after *model.Slot) {
 		if was == nil || was.Released {
 			continue
 		}
-		gap := after.Index >= l.apps[after.App].GetInstances() || l.apps[after.App].Admitted() == 0 ||
+		gap := after.Index >= l.apps[after.App].GetInstances() || l.apps[after.App].EffectiveRevision() == 0 ||
 			instance.Overlap ||
 			l.specs[revision{after.App, after.Current.GetRevision()}].GetStrategy() == model.Strategy_STRATEGY_RECREATE
 		if role != retiring && instance.Ready {

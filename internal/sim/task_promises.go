@@ -17,8 +17,8 @@ func (l *ledger) noteReleases(changes []state.Change) {
 	var made []*model.Revision
 	l.opened = false
 	for _, change := range changes {
-		if before, after := state.Records[*model.App](change); change.Name == db && before.Gated() &&
-			after.Admitted() == before.Revision {
+		if before, after := state.Records[*model.App](change); change.Name == db && before.ReleasePending() &&
+			after.EffectiveRevision() == before.Revision {
 			l.opened = true
 		}
 		switch before, after := state.Records[*model.Revision](change); {

@@ -117,7 +117,7 @@ func (c *cluster) commit(command func()) {
 		}
 	}
 	c.holds = slices.DeleteFunc(c.holds, func(hold *model.PortHold) bool {
-		return !lifecycle.Held(hold, c.routers, c.now)
+		return !lifecycle.PortsHeld(hold, c.routers, c.now)
 	})
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// Stamp gives each instance that has changed its next version. After must be a plan's copy, or unchanged.
-func Stamp(before, after *model.Slot, now time.Time) {
+// UpdateVersions gives each instance that has changed its next version. After must be a plan's copy, or unchanged.
+func UpdateVersions(before, after *model.Slot, now time.Time) {
 	for role, instance := range after.Instances() {
 		was, wasRole := before.Find(instance.Id)
 		if was == nil || was.State != instance.State {

@@ -5,17 +5,18 @@ import (
 	"slices"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
 )
 
 // due reports whether an instance should be replaced, sooner or later.
 func (p *planner) due(instance *model.Instance) bool {
-	return instance.Revision != p.app.Revision || instance.Mark != model.Mark_MARK_UNSPECIFIED ||
+	return instance.Revision != p.goal() || instance.Mark != model.Mark_MARK_UNSPECIFIED ||
 		p.onCordonedCell(instance)
 }
 
 // dueNow is due, less what a pause holds back.
-func (p *planner) dueNow(instance *model.Instance) bool {
-	return instance.Revision != p.app.Revision && !p.deployPaused() ||
+func (p *planner) dueNow(s *slot, instance *model.Instance) bool {
+	return instance.Revision != p.target(s, instance).Revision ||
 		instance.Mark != model.Mark_MARK_UNSPECIFIED && !p.app.Paused ||
 		p.onCordonedCell(instance)
 }
@@ -25,15 +26,17 @@ func Surge(spec *model.Spec, instances int32) int {
 	return int(cmp.Or(spec.Surge, max(1, (instances+3)/4)))
 }
 
+func (p *planner) surge() int { return Surge(p.spec(p.goal()), rollout.Instances(p.app)) }
+
 // beginHandovers is step 1, for as many due slots as the surge allows: first those that do not serve, then
 // those on a draining cell.
 func (p *planner) beginHandovers() {
-	room := Surge(p.spec(p.app.Revision), p.app.Instances)
+	room := p.surge()
 	var queue []*slot
 	for _, s := range p.slots {
 		if s.HandingOver {
 			room--
-		} else if s.Current != nil && p.dueNow(s.Current) && !s.mayFallBack() {
+		} else if s.Current != nil && p.dueNow(s, s.Current) && !s.mayFallBack() {
 			queue = append(queue, s)
 		}
 	}
@@ -49,12 +52,13 @@ func (p *planner) beginHandovers() {
 	}
 	slices.SortStableFunc(queue, func(a, b *slot) int { return urgency(a) - urgency(b) })
 
-	doubt := p.doubt()
+	failing := p.anyFailing()
 	for _, s := range queue {
 		if room <= 0 {
 			break
 		}
-		if p.drainWouldTakeDown(s) || doubt && s.Current.Ready && s.Current.Revision != p.revisionAfter(s.Current) {
+		if p.drainWouldTakeDown(s) ||
+			failing && s.Current.Ready && s.Current.Revision != p.revisionAfter(s, s.Current) {
 			continue
 		}
 		p.displace(s, outgoing)
@@ -66,7 +70,7 @@ func (p *planner) beginHandovers() {
 // refresh replaces a due instance that is only on its way to holding the slot. Nothing that serves is
 // given up, so it takes no part of the surge.
 func (p *planner) refresh(s *slot) {
-	if c := s.Current; !c.Ready && (c.ReadyAt == nil || s.Outgoing != nil) && p.dueNow(c) {
+	if c := s.Current; !c.Ready && (c.ReadyAt == nil || s.Outgoing != nil) && p.dueNow(s, c) {
 		p.displace(s, outgoing)
 	}
 }
@@ -100,9 +104,9 @@ func (p *planner) fallBack(s *slot) {
 		if role == suspect && s.Suspect != nil {
 			role = outgoing // Its replacement is suspect too, and either may be the one that is left.
 		}
-		if *s.seat(role) == nil {
+		if *s.holder(role) == nil {
 			instance.UnroutedAt = 0
-			*s.seat(role) = instance
+			*s.holder(role) = instance
 		} else {
 			s.Retiring = append(s.Retiring, instance)
 		}

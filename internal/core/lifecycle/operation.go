@@ -14,79 +14,60 @@ import (
 // receiptGrace is how long an operation that is done waits for the requests in flight to old instances.
 const receiptGrace = time.Second
 
-// Advance returns an operation with its progress, given those of its apps that exist.
-//
-// Once the slots are as it wants them, it still waits until every live router has applied that commit:
-// only then do the new instances take traffic and the old ones get no new request.
-func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
-	var left int32
-	var waits Reasons
-	var others []string
-	for _, app := range apps {
-		if stored.Kind == model.OperationKind_OPERATION_KIND_DELETE {
-			left, others = left+int32(len(app.Tasks)), append(others, app.Tasks...)
-		}
-		switch {
-		case behindGate(app.App, stored):
-			left, others = left+max(1, app.AppliedInstances()), append(others, app.Tasks...)
-		case app.Outstanding == nil:
-			left += newPlanner(w, app).outstanding(stored, &waits)
-		default:
-			n, sentences := app.Outstanding(stored)
-			left, others = left+n, append(others, sentences...)
-		}
-	}
+// Progress is what an operation still waits for.
+type Progress struct {
+	// Left counts slots, tasks and the like.
+	Left int32
+	// Reasons and Sentences say why. Slots of different apps may share a reason.
+	Reasons   Reasons
+	Sentences []string
+}
 
+// Add counts more that is left, and says why.
+func (p *Progress) Add(left int32, sentences []string) {
+	p.Left += left
+	p.Sentences = append(p.Sentences, sentences...)
+}
+
+// Advance returns a copy of an operation with its progress, given what is left in its apps.
+//
+// Once the slots are as it wants them, it still waits until every live router has applied that commit. Only then do
+// the new instances take traffic, and the old ones get no new request.
+func Advance(w World, s State, stored *model.Operation, progress Progress) *model.Operation {
 	op := proto.CloneOf(stored)
-	op.Waiting = append(waits.Sentences(), others...)
-	if op.Kind == model.OperationKind_OPERATION_KIND_DRAIN {
-		// A task runs at most once, so it cannot move.
-		if tasks := w.TasksOn(op.Cell); len(tasks) > 0 {
-			left += int32(len(tasks))
-			op.Waiting = append(op.Waiting, "tasks have yet to end: "+some(tasks)+"; `belay task cancel` stops one")
-		}
-		if w.Routers.Balanced(op.Cell) {
-			left++
-			op.Waiting = append(op.Waiting,
-				"the load balancer has yet to see /ready fail and stop its traffic to "+op.Cell)
-		}
-	}
-	if op.Kind == model.OperationKind_OPERATION_KIND_DRAIN || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE {
-		strays, sentences := awaitsStrays(w, op)
-		left, op.Waiting = left+strays, append(op.Waiting, sentences...)
-	}
+	progress.addMachine(w, op)
+	left := progress.Left
+	op.Waiting = append(progress.Reasons.Sentences(), progress.Sentences...)
 	if op.Error == "" {
 		op.Total = max(op.Total, left)
 		op.Done = op.Total - left
 	}
-	if op.Kind == model.OperationKind_OPERATION_KIND_UNCORDON {
-		if w.Cell(op.Cell) != nil && !w.HeardSince(op.Cell, op.Id) {
-			op.Waiting, left = []string{"cell " + op.Cell + " has yet to be heard from"}, 1
-		} else if w.Routers.Refusing(op.Cell) {
-			op.Waiting, left = []string{"router " + op.Cell + " has yet to pass the load balancer's checks again"}, 1
-		}
+	if reason := awaitsUncordon(w, op); reason != "" {
+		op.Waiting = []string{reason}
+		left = 1
 	}
 	if left > 0 {
-		op.FinishedIn, op.GraceUntil = 0, nil
+		op.FinishedIn = 0
+		op.GraceUntil = nil
 		return op
 	}
 
-	if op.FinishedIn == 0 {
-		op.FinishedIn = w.Seq
-	}
+	op.FinishedIn = cmp.Or(op.FinishedIn, w.Seq)
 	if behind := w.Routers.Behind(op.FinishedIn, op.Apps...); op.Routed && len(behind) > 0 {
 		op.Waiting = []string{routerPhrase(behind) + " yet to confirm"}
 		return op
 	}
-	busy := draining(w, apps)
-	if busy > 0 {
+	draining := countDraining(w, s, op.Apps)
+	if draining > 0 {
 		op.GraceUntil = cmp.Or(op.GraceUntil, timestamppb.New(w.Now.Add(receiptGrace)))
 		if until := op.GraceUntil.AsTime(); model.Waiting(until.Add(-receiptGrace), until, w.Now) {
 			op.Waiting = []string{"the last requests to old instances are in flight"}
 			return op
 		}
 	}
-	op.Waiting, op.FinishedAt, op.Draining = nil, timestamppb.New(w.Now), busy
+	op.Waiting = nil
+	op.FinishedAt = timestamppb.New(w.Now)
+	op.Draining = draining
 	op.State = model.OperationState_OPERATION_STATE_SUCCEEDED
 	if op.Error != "" {
 		op.State = model.OperationState_OPERATION_STATE_FAILED
@@ -94,10 +75,41 @@ func Advance(w World, stored *model.Operation, apps []App) *model.Operation {
 	return op
 }
 
-func draining(w World, apps []App) int32 {
-	var n int32
+// addMachine adds what a drain or a prune waits for besides slots.
+func (p *Progress) addMachine(w World, op *model.Operation) {
+	drains := op.Kind == model.OperationKind_OPERATION_KIND_DRAIN
+	if drains {
+		// A task runs at most once, so it cannot move.
+		if ids := w.TasksOn(op.Cell); len(ids) > 0 {
+			p.Add(int32(len(ids)), []string{"tasks have yet to end: " + some(ids) + "; `belay task cancel` stops one"})
+		}
+		if w.Routers.behindLoadBalancer(op.Cell) {
+			p.Add(1, []string{"the load balancer has yet to see /ready fail and stop its traffic to " + op.Cell})
+		}
+	}
+	if drains || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE {
+		p.Add(awaitsOrphans(w, op))
+	}
+}
+
+// awaitsUncordon says why an uncordoned machine is not back in service yet, or is empty.
+func awaitsUncordon(w World, op *model.Operation) string {
+	switch {
+	case op.Kind != model.OperationKind_OPERATION_KIND_UNCORDON:
+		return ""
+	case w.Cell(op.Cell) != nil && !w.ReportedSince(op.Cell, op.Id):
+		return "cell " + op.Cell + " has yet to be heard from"
+	case w.Routers.failingHealthChecks(op.Cell):
+		return "router " + op.Cell + " has yet to pass the load balancer's checks again"
+	default:
+		return ""
+	}
+}
+
+// countDraining counts the retiring instances of some apps that still have requests in flight.
+func countDraining(w World, state State, apps []string) (n int32) {
 	for _, app := range apps {
-		for _, s := range app.Slots {
+		for s := range state.Slots(app) {
 			for _, instance := range s.Retiring {
 				if len(w.Routers.BusyWith(instance.Id)) > 0 {
 					n++
@@ -108,8 +120,9 @@ func draining(w World, apps []App) int32 {
 	return n
 }
 
-// outstanding counts the slots that an operation still waits for, and adds why.
-func (p *planner) outstanding(op *model.Operation, waits *Reasons) int32 {
+// Outstanding counts the slots that an operation still waits for, and adds why.
+func Outstanding(w World, app App, op *model.Operation, waits *Reasons) int32 {
+	p := newPlanner(w, app)
 	if op.Error != "" && !p.goingBack(op.Revision) {
 		return 0
 	}
@@ -179,7 +192,7 @@ func (p *planner) runs(s *slot, revision int32) bool {
 // goingBack reports whether the app is leaving a failed revision with nothing in its way. If something is,
 // the deploy reports its failure now, and the way back goes on without it.
 func (p *planner) goingBack(failed int32) bool {
-	return p.app.Revision != failed && !p.deployPaused() && !slices.ContainsFunc(p.slots, func(s *slot) bool {
-		return s.Current.GetState() == crashed || s.Current.GetState() == pending && s.Current.Cell == ""
+	return p.goal() != failed && !slices.ContainsFunc(p.slots, func(s *slot) bool {
+		return p.target(s, s.Current).Held || s.Current.GetState() == crashed || unplaced(s.Slot)
 	})
 }

@@ -16,8 +16,8 @@ type Outage struct {
 	Arriving bool
 }
 
-// Down returns an app's outage, or the zero value if it has an instance that serves.
-func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
+// OutageOf returns an app's outage, or the zero value if it has an instance that serves.
+func OutageOf(app *model.App, slots iter.Seq[*model.Slot]) Outage {
 	var arriving, unplaced, stopped, backingOff, unready int
 	for s := range slots {
 		switch c := s.Current; {
@@ -39,7 +39,7 @@ func Down(app *model.App, slots iter.Seq[*model.Slot]) Outage {
 	if app.Instances == 0 {
 		return Outage{Reason: "it is scaled to zero"}
 	}
-	if app.Gate != nil && app.Admitted() == 0 {
+	if app.Gate != nil && app.EffectiveRevision() == 0 {
 		return Outage{Reason: "it has yet to be released"}
 	}
 

@@ -15,9 +15,11 @@ type Need struct {
 	Frees map[string]int64
 }
 
+func unplaced(s *model.Slot) bool { return s.Current.GetState() == pending && s.Current.Cell == "" }
+
 // Needs lists the app's instances that should be placed now.
 func Needs(w World, app App) []Need {
-	unplaced := func(s *model.Slot) bool { return s.Current.GetState() == pending && s.Current.Cell == "" }
+
 	if !slices.ContainsFunc(app.Slots, unplaced) {
 		return nil
 	}

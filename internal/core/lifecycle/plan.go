@@ -2,12 +2,14 @@ package lifecycle
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
 )
 
 // World is all that the rules may know beyond the app itself.
@@ -26,23 +28,25 @@ type World struct {
 	TasksOn func(cell string) []string
 	// MayHaveRun reports whether commits that were lost may have given a pending instance to a cell.
 	MayHaveRun func(id string) bool
-	// Strays are the processes that cells run and that no slot or task has.
-	Strays iter.Seq[*model.Stray]
-	// HeardSince reports whether a cell has reported since the event of this number.
-	HeardSince func(cell string, event uint64) bool
+	// Orphans are the processes that cells run and that no slot or task has.
+	Orphans iter.Seq[*model.Stray]
+	// ReportedSince reports whether a cell has reported since the event of this number.
+	ReportedSince func(cell string, event uint64) bool
 }
 
 // App is an app with its slots, in the order of their indices.
 type App struct {
 	*model.App
 	Slots []*model.Slot
-	// Outstanding is set for an app that has rules of its own. It counts what an operation still waits for
-	// there, and says why.
-	Outstanding func(*model.Operation) (int32, []string)
-	// Tasks says, for an operation's sake, what its gate waits for, or once it is deleted which of its releases
-	// and jobs have yet to exit.
-	Tasks []string
 }
+
+// State is the part of the store that these rules read.
+type State interface {
+	Slots(app string) iter.Seq[*model.Slot]
+}
+
+// Load gathers an app's slots from the store.
+func Load(s State, app *model.App) App { return App{app, slices.Collect(s.Slots(app.Name))} }
 
 // Plan is what should change.
 type Plan struct {
@@ -53,19 +57,24 @@ type Plan struct {
 	Holds []*model.PortHold
 	// Failure is the crash that fails the deploy of its revision.
 	Failure *model.Crash
+
+	// Only plans for members have the rest. Volumes are those that are new or have changed.
+	Volumes                    []*model.Volume
+	NewEndpoints, OldEndpoints []*model.Endpoint
 }
 
 // planner applies rules to working copies, and collects the plan.
 type planner struct {
 	World
-	// app is stored as its slots see it.
-	app, stored *model.App
-	slots       []*slot
-	plan        Plan
-	timers      Timers
-	watch       Watch
-	doubted     *bool
-	restarts    *Restarts
+	app    *model.App
+	slots  []*slot
+	plan   Plan
+	timers Timers
+	watch  Watch
+
+	// These are made when they are first needed.
+	failing  *bool
+	restarts *rollout.Restarts
 }
 
 // slot is a working copy. It shares the stored value until edit is called, so a rule calls that before
@@ -82,7 +91,7 @@ func (s *slot) edit() {
 }
 
 func newPlanner(w World, app App) *planner {
-	p := &planner{World: w, app: Meanwhile(app.App), stored: app.App, slots: make([]*slot, len(app.Slots))}
+	p := &planner{World: w, app: app.App, slots: make([]*slot, len(app.Slots))}
 	copies := make([]slot, len(app.Slots))
 	for i, stored := range app.Slots {
 		copies[i].Slot = stored
@@ -91,12 +100,15 @@ func newPlanner(w World, app App) *planner {
 	return p
 }
 
-func (p *planner) editApp() {
-	if p.plan.App == nil {
-		p.app = proto.CloneOf(p.app)
-		p.plan.App = p.app
+// setApp plans to store a changed copy of the app.
+func (p *planner) setApp(app *model.App) {
+	if app != p.app {
+		p.app = app
+		p.plan.App = app
 	}
 }
+
+func (p *planner) goal() int32 { return rollout.Goal(p.app) }
 
 func (p *planner) finish() Plan {
 	for _, s := range p.slots {
@@ -104,9 +116,7 @@ func (p *planner) finish() Plan {
 			p.plan.Slots = append(p.plan.Slots, s.Slot)
 		}
 	}
-	if p.plan.App != nil {
-		p.plan.App = Regate(p.stored, p.plan.App)
-	}
+
 	return p.plan
 }
 
@@ -117,7 +127,7 @@ func (p *planner) stamp() *timestamppb.Timestamp { return timestamppb.New(p.Now)
 // wanted reports whether the app should have an instance in this slot. A guest hands its slots over one
 // by one, through Adopt, and keeps the others itself.
 func (p *planner) wanted(s *slot) bool {
-	return s.Index < p.app.Instances && (!p.app.Guest || s.Current != nil)
+	return p.target(s, nil).Wanted && (!p.app.Guest || s.Current != nil)
 }
 
 func (p *planner) onLostCell(instance *model.Instance) bool {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/phrase"
 )
 
 // Reasons groups slots by what they wait for, so that a large app still takes a few lines.
@@ -44,10 +45,4 @@ func (r *Reasons) Sentences() []string {
 }
 
 // some lists the first few names, and counts the rest.
-func some(names []string) string {
-	const shown = 3
-	if len(names) <= shown+1 {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
+func some(names []string) string { return phrase.List(names, 3) }

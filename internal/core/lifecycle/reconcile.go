@@ -1,6 +1,9 @@
 package lifecycle
 
-import "github.com/belay-run/belay/internal/core/model"
+import (
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
+)
 
 // Reconcile takes every step that is due in an app, given all of its slots. Applied to its own result, it
 // plans nothing more.
@@ -48,9 +51,10 @@ func (p *planner) addMissingSlots() {
 	if p.app.Guest {
 		return
 	}
+	instances := rollout.Instances(p.app)
 	stored := p.slots
-	p.slots = make([]*slot, 0, max(len(stored), int(p.app.Instances)))
-	for index := range p.app.Instances {
+	p.slots = make([]*slot, 0, max(len(stored), int(instances)))
+	for index := range instances {
 		if len(stored) > 0 && stored[0].Index == index {
 			p.slots, stored = append(p.slots, stored[0]), stored[1:]
 		} else {
@@ -62,10 +66,10 @@ func (p *planner) addMissingSlots() {
 
 // followRoutes notes on each instance what its app's routes mean for it.
 func (p *planner) followRoutes(s *slot) {
-	for _, role := range []model.Role{current, outgoing, suspect} {
-		if instance := *s.seat(role); instance != nil && !followsRoutes(p.app, instance) {
+	for _, role := range activeRoles {
+		if instance := *s.holder(role); instance != nil && !followsRoutes(p.app, instance) {
 			s.edit()
-			FollowRoutes(p.app, *s.seat(role), p.Seq)
+			FollowRoutes(p.app, *s.holder(role), p.Seq)
 		}
 	}
 }

@@ -29,13 +29,8 @@ func (p *planner) predecessors(s *slot) iter.Seq[*model.Instance] {
 // of the app that serves, without the operator having allowed that.
 func (p *planner) drainWouldTakeDown(s *slot) bool {
 	c := s.Current
-	if !c.MayServe() || !p.onCordonedCell(c) || p.Cell(c.Cell).AllowDowntime || !p.recreates(p.revisionAfter(c)) {
+	if !c.MayServe() || !p.onCordonedCell(c) || p.Cell(c.Cell).AllowDowntime || !p.recreates(p.revisionAfter(s, c)) {
 		return false
 	}
 	return !slices.ContainsFunc(p.slots, func(other *slot) bool { return other != s && other.Current.GetReady() })
-}
-
-// NeedsDowntime reports whether an app cannot move any instance without going down, now or later.
-func NeedsDowntime(app *model.App, spec *model.Spec) bool {
-	return spec.Strategy == model.Strategy_STRATEGY_RECREATE && app.Instances == 1
 }

@@ -111,13 +111,20 @@ func (p *planner) giveUp(s *slot, report Report) {
 	}
 }
 
-// fail records a crash. Only that of the current instance needs a replacement; the others have one.
-func (p *planner) fail(s *slot, instance *model.Instance, role model.Role, report Report) {
-	s.LastCrash = &model.Crash{
-		Instance: instance.Id, Index: s.Index, Revision: instance.Revision, Cell: instance.Cell, Time: p.stamp(),
-		Reason: report.Reason, ExitCode: report.ExitCode, Output: report.Output,
-		MissedStartTimeout: report.Condition == MissedStartTimeout,
+// NewCrash describes the failure of one of a slot's instances.
+func NewCrash(s *model.Slot, instance *model.Instance, reason string, now time.Time) *model.Crash {
+	return &model.Crash{
+		Instance: instance.Id, Index: s.Index, Revision: instance.Revision, Cell: instance.Cell,
+		Time: timestamppb.New(now), Reason: reason,
 	}
+}
+
+// fail records a crash. Only the current instance needs a replacement, since the others have one.
+func (p *planner) fail(s *slot, instance *model.Instance, role model.Role, report Report) {
+	s.LastCrash = NewCrash(s.Slot, instance, report.Reason, p.Now)
+	s.LastCrash.ExitCode = report.ExitCode
+	s.LastCrash.Output = report.Output
+	s.LastCrash.MissedStartTimeout = report.Condition == MissedStartTimeout
 	if role == current {
 		p.crash(s, instance)
 	}

@@ -52,7 +52,7 @@ func Retire(w World, app *model.App, stored *model.Slot) Plan {
 // Movable reports whether a rebalance may move the slot's instance: it serves, nothing else is under way
 // for it, and its app stays up meanwhile.
 func Movable(w World, app *model.App, stored *model.Slot) bool {
-	p := &planner{World: w, app: Meanwhile(app)}
+	p := &planner{World: w, app: app}
 	c := stored.Current
 	return c.GetReady() && !app.Stateful && !stored.HandingOver && !app.Paused && !p.due(c) && !p.recreates(c.Revision)
 }

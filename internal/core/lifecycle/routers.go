@@ -83,15 +83,16 @@ func (rs Routers) BusyWith(instance string) []string {
 	return rs.live(func(r Router) bool { return r.Busy[instance] })
 }
 
-// Balanced reports whether an outside load balancer may still send traffic to a drained machine.
-func (rs Routers) Balanced(machine string) bool {
+// behindLoadBalancer reports whether an outside load balancer may still send traffic to a drained machine.
+func (rs Routers) behindLoadBalancer(machine string) bool {
 	return len(rs.live(func(r Router) bool {
 		return r.Name == machine && r.Health && r.DrainedAt != 0 && r.LeftFor != r.DrainedAt
 	})) > 0
 }
 
-// Refusing reports whether a machine's router may still fail an outside load balancer's checks after an uncordon.
-func (rs Routers) Refusing(machine string) bool {
+// failingHealthChecks reports whether a machine's router may still fail an outside load balancer's checks after an
+// uncordon.
+func (rs Routers) failingHealthChecks(machine string) bool {
 	return len(rs.live(func(r Router) bool { return r.Name == machine && r.Health && r.Applied < r.UncordonedAt })) > 0
 }
 

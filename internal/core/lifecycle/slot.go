@@ -19,8 +19,11 @@ const (
 	crashed  = model.State_STATE_CRASHED
 )
 
-// seat is the field of a role that only one instance can have.
-func (s *slot) seat(role model.Role) **model.Instance {
+// activeRoles are the roles of instances that are not retiring. A slot has at most one instance in each.
+var activeRoles = [...]model.Role{current, outgoing, suspect}
+
+// holder is the field of a role that only one instance can have.
+func (s *slot) holder(role model.Role) **model.Instance {
 	switch role {
 	case current:
 		return &s.Current
@@ -29,7 +32,7 @@ func (s *slot) seat(role model.Role) **model.Instance {
 	case suspect:
 		return &s.Suspect
 	default:
-		panic("lifecycle: no seat for " + role.String())
+		panic("lifecycle: no holder for " + role.String())
 	}
 }
 
@@ -45,7 +48,7 @@ func (s *slot) take(id string) *model.Instance {
 	if role == retiring {
 		s.Retiring = slices.DeleteFunc(s.Retiring, func(i *model.Instance) bool { return i == instance })
 	} else {
-		*s.seat(role) = nil
+		*s.holder(role) = nil
 	}
 	return instance
 }
@@ -53,10 +56,10 @@ func (s *slot) take(id string) *model.Instance {
 // retire unroutes the instance that has a role, if any, and returns it. One that no cell was ever told of
 // has nothing to stop, and simply goes.
 func (p *planner) retire(s *slot, role model.Role) *model.Instance {
-	if *s.seat(role) == nil {
+	if *s.holder(role) == nil {
 		return nil
 	}
-	instance := s.take((*s.seat(role)).Id)
+	instance := s.take((*s.holder(role)).Id)
 	//mutant:forget-before-exit
 	if instance.Assigned() {
 		instance.UnroutedAt = p.Seq
@@ -67,7 +70,7 @@ func (p *planner) retire(s *slot, role model.Role) *model.Instance {
 
 // retireAll unroutes all of a slot's instances, with no way back.
 func (p *planner) retireAll(s *slot) {
-	for _, role := range []model.Role{current, outgoing, suspect} {
+	for _, role := range activeRoles {
 		p.retire(s, role)
 	}
 	if s.HandingOver || s.mayFallBack() {
@@ -84,8 +87,8 @@ func (p *planner) retireAll(s *slot) {
 func (p *planner) displace(s *slot, role model.Role) {
 	s.edit()
 	old := s.Current
-	if old.ReadyAt != nil && *s.seat(role) == nil {
-		*s.seat(role) = s.take(old.Id)
+	if old.ReadyAt != nil && *s.holder(role) == nil {
+		*s.holder(role) = s.take(old.Id)
 	} else {
 		p.retire(s, current)
 	}
@@ -97,7 +100,7 @@ func (p *planner) succeed(s *slot, predecessor *model.Instance) {
 	s.edit()
 	s.Current = &model.Instance{
 		Id:        p.NewID(),
-		Revision:  p.revisionAfter(predecessor),
+		Revision:  p.revisionAfter(s, predecessor),
 		State:     pending,
 		CreatedAt: p.stamp(),
 	}
@@ -112,7 +115,7 @@ func (p *planner) succeed(s *slot, predecessor *model.Instance) {
 // reinstate makes an outgoing or suspect instance current again, in place of its unready replacement.
 func (p *planner) reinstate(s *slot, role model.Role) {
 	p.retire(s, current)
-	s.Current = s.take((*s.seat(role)).Id)
+	s.Current = s.take((*s.holder(role)).Id)
 	s.Crashes = 0 // They were the replacement's.
 }
 
@@ -130,7 +133,7 @@ func (p *planner) remove(s *slot, id string) *model.Instance {
 	if hold.UnroutedAt == 0 {
 		hold.UnroutedAt = p.Seq
 	}
-	if Held(hold, p.Routers, p.Now) {
+	if PortsHeld(hold, p.Routers, p.Now) {
 		p.plan.Holds = append(p.plan.Holds, hold)
 	}
 	return instance

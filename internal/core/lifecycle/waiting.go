@@ -64,16 +64,16 @@ func (p *planner) awaitsCurrent(s *slot) string {
 
 func (p *planner) awaitsTurn(s *slot) string {
 	switch {
-	case !p.dueNow(s.Current):
+	case !p.dueNow(s, s.Current):
 		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
 	case p.drainWouldTakeDown(s):
 		return fmt.Sprintf("the last ready instance of an app with the recreate strategy; "+
 			"`belay drain %s --allow-downtime` moves it",
 			s.Current.Cell)
-	case s.Current.Revision != p.app.Revision && p.doubt():
-		return fmt.Sprintf("held back while another instance of revision %d is failing", p.app.Revision)
+	case s.Current.Revision != p.goal() && p.anyFailing():
+		return fmt.Sprintf("held back while another instance of revision %d is failing", p.goal())
 	default:
-		return fmt.Sprintf("queued, with a surge of %d", Surge(p.spec(p.app.Revision), p.app.Instances))
+		return fmt.Sprintf("queued, with a surge of %d", p.surge())
 	}
 }
 

@@ -30,7 +30,7 @@ func (p *planner) ask(instance *model.Instance, question *model.Attempt) *model.
 		m.Attempt = nil
 		return last
 	case model.Waiting(last.EndedAt.AsTime(), retryAt(last), p.Now):
-		p.shared.WakeAt(retryAt(last))
+		p.pass.WakeAt(retryAt(last))
 		return nil
 	default:
 		question.Failures, question.Reason, question.Output = last.Failures, last.Reason, last.Output
@@ -44,12 +44,12 @@ func (p *planner) reject(instance *model.Instance, answer *model.Attempt, proble
 	answer.Passed, answer.Reason, answer.Stdout = false, problem, ""
 	answer.Failures++
 	instance.Membership.Attempt = answer
-	p.shared.WakeAt(retryAt(answer))
+	p.pass.WakeAt(retryAt(answer))
 }
 
 // consult asks one of the commands that come before a stop. One that the app does not have agrees.
 func (p *planner) consult(instance *model.Instance, purpose model.Purpose, reason model.StopReason) bool {
-	stateful := p.wanted.Stateful
+	stateful := p.goalSpec.Stateful
 	question := &model.Attempt{
 		Purpose: purpose,
 		Env:     map[string]string{"BELAY_STOP_REASON": reason.Word()},

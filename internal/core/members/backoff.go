@@ -34,7 +34,7 @@ func (p *planner) endBackoff(s *model.Slot) {
 		}
 	}
 	if model.Waiting(c.CreatedAt.AsTime(), at, p.Now) && !s.LastCrash.GetMissedStartTimeout() {
-		p.shared.WakeAt(at)
+		p.pass.WakeAt(at)
 		return
 	}
 	c.State, c.RetryAt = pending, nil

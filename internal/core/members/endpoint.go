@@ -15,15 +15,15 @@ func forMembers(e *model.Endpoint) bool {
 	return e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER || e.Kind == model.EndpointKind_ENDPOINT_KIND_HEADLESS
 }
 
-// Wanted reports whether an app's spec asks for one of its members' endpoints. The count plays no part, so
+// EndpointWanted reports whether an app's spec asks for one of its members' endpoints. The count plays no part, so
 // that scaling down removes none.
-func Wanted(app *model.App, spec *model.Spec, e *model.Endpoint) bool {
+func EndpointWanted(app *model.App, spec *model.Spec, e *model.Endpoint) bool {
 	return !app.Deleted && e.Set() == spec.Advertised(app.Name, e.Index).Set()
 }
 
-// Users names the slots that hold one of the members' endpoints. An instance holds the set that it was
+// EndpointUsers names the slots that hold one of the members' endpoints. An instance holds the set that it was
 // created with, its peers' too, until its exit is confirmed.
-func Users(app lifecycle.App, spec func(revision int32) *model.Spec, e *model.Endpoint) (names []string) {
+func EndpointUsers(app lifecycle.App, spec func(revision int32) *model.Spec, e *model.Endpoint) (names []string) {
 	for _, s := range app.Slots {
 		for _, instance := range s.Instances() {
 			if e.Set() == spec(instance.Revision).Advertised(app.Name, s.Index).Set() {
@@ -36,7 +36,7 @@ func Users(app lifecycle.App, spec func(revision int32) *model.Spec, e *model.En
 }
 
 // tendEndpoints makes the endpoints that are wanted or advertised, and removes those that are neither wanted nor used.
-func (p *planner) tendEndpoints() {
+func (p *planner) tendEndpoints(newPort func() int32) {
 	exists, used := map[string]bool{}, map[model.EndpointSet]bool{}
 	for _, e := range p.stored.Endpoints {
 		exists[e.Name] = forMembers(e)
@@ -47,9 +47,9 @@ func (p *planner) tendEndpoints() {
 			return
 		}
 		if e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER {
-			e.Port = p.NewPort()
+			e.Port = newPort()
 			if e.Port == 0 {
-				p.shared.WakeAt(p.Now.Add(portRetry))
+				p.pass.WakeAt(p.Now.Add(portRetry))
 				return
 			}
 		}
@@ -57,7 +57,7 @@ func (p *planner) tendEndpoints() {
 	}
 	for _, s := range p.slots {
 		if !p.extra(s) {
-			need(p.wanted.Advertised(p.app.Name, s.Index))
+			need(p.goalSpec.Advertised(p.app.Name, s.Index))
 		}
 		for _, instance := range s.Instances() {
 			need(p.spec(instance.Revision).Advertised(p.app.Name, s.Index))
@@ -66,7 +66,7 @@ func (p *planner) tendEndpoints() {
 	for _, e := range p.stored.Endpoints {
 		//mutant:drop-used-endpoint
 		inUse := used[e.Set()]
-		if forMembers(e) && !inUse && !Wanted(p.app, p.wanted, e) {
+		if forMembers(e) && !inUse && (p.inactive || !EndpointWanted(p.app, p.goalSpec, e)) {
 			p.plan.OldEndpoints = append(p.plan.OldEndpoints, e)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
 )
 
 // hookTries is how often in a row a hook may fail before its deploy is reported as failed. It stays owed.
@@ -25,10 +26,10 @@ func (p *planner) hookRuns() bool {
 }
 
 // occasion makes the hooks that follow it owed, from the start.
-func (p *planner) occasion(o model.Occasion) { Arise(p.app, o, p.Seq) }
+func (p *planner) occasion(o model.Occasion) { Trigger(p.app, o, p.Seq) }
 
-// Arise notes an occasion on an app that the caller has yet to store.
-func Arise(app *model.App, o model.Occasion, seq uint64) {
+// Trigger notes an occasion on an app that the caller has yet to store.
+func Trigger(app *model.App, o model.Occasion, seq uint64) {
 	app.Debts = cmp.Or(app.Debts, new(model.Debts))
 	if app.Debts.Occasions == nil {
 		app.Debts.Occasions = map[int32]uint64{}
@@ -49,7 +50,7 @@ type debt struct {
 
 // debts lists what is owed: first what live files need, and then what follows each occasion.
 func (p *planner) debts() (debts []debt) {
-	hooks, files := p.wanted.GetStateful().GetHooks(), p.wanted.LiveFiles()
+	hooks, files := p.goalSpec.GetStateful().GetHooks(), p.goalSpec.LiveFiles()
 	for _, name := range slices.Sorted(maps.Keys(hooks)) {
 		hook := hooks[name]
 		if at := slices.IndexFunc(p.slots, func(s *model.Slot) bool { return p.lacksFiles(s, name, files) }); at >= 0 {
@@ -73,7 +74,7 @@ func (p *planner) debts() (debts []debt) {
 func (p *planner) lacksFiles(s *model.Slot, hook string, digests map[string]string) bool {
 	if instance := s.OnVolume(); instance.Assigned() && !p.extra(s) && !p.due(instance) {
 		for path, digest := range digests {
-			if p.wanted.Files[path].OnChange == hook && instance.Membership.Applied[path] != digest {
+			if p.goalSpec.Files[path].OnChange == hook && instance.Membership.Applied[path] != digest {
 				return true
 			}
 		}
@@ -111,10 +112,10 @@ func (p *planner) runHooks() {
 	})
 	// Until it succeeds, nobody knows what the member has applied. So going back owes the hook again.
 	maps.DeleteFunc(c.Membership.Applied, func(path, _ string) bool {
-		return p.wanted.Files[path].GetOnChange() == d.name
+		return p.goalSpec.Files[path].GetOnChange() == d.name
 	})
 
-	if a := c.Membership.Attempt; a.Failures >= hookTries && p.app.Revision != p.app.GoodRevision {
+	if a := c.Membership.Attempt; a.Failures >= hookTries && rollout.Unproven(p.app) {
 		p.plan.Failure = &model.Crash{
 			Instance: c.Id, Index: d.slot.Index, Revision: c.Revision, Cell: c.Cell, Time: timestamppb.New(p.Now),
 			Hook: d.name, Reason: a.Reason, Output: a.Output,
@@ -161,12 +162,4 @@ func (p *planner) credit(s *model.Slot) {
 	if payment := debts.Payments[attempt.Name]; !slices.Contains(payment.Indices, s.Index) {
 		payment.Indices = append(payment.Indices, s.Index)
 	}
-}
-
-// OwedHooks names the hooks that have yet to succeed, in the order in which they will run.
-func OwedHooks(w World, app App) (names []string) {
-	for _, d := range newPlanner(w, app, nil).debts() {
-		names = append(names, d.name)
-	}
-	return names
 }

@@ -1,9 +1,12 @@
 package members
 
-import "github.com/belay-run/belay/internal/core/model"
+import (
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/model"
+)
 
 // Outstanding counts what an operation still waits for in an app, and says why.
-func Outstanding(w World, app App, op *model.Operation) (left int32, waiting []string) {
+func Outstanding(w lifecycle.World, app App, op *model.Operation) (left int32, waiting []string) {
 	if op.Error != "" {
 		return 0, nil // Nothing goes back unasked.
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func (p *planner) isNamed(s *model.Slot) bool {
-	return s.OnVolume().GetMembership().GetNamedFor() == p.app.Revision
+	return s.OnVolume().GetMembership().GetNamedFor() == p.goal
 }
 
 // inOrder returns the members that stop_order has named. It is asked again once they are all back.
@@ -28,8 +28,8 @@ func (p *planner) askOrder(queue []*model.Slot) {
 	}
 	host := p.slots[0].Current
 	answer := p.ask(host, &model.Attempt{
-		Purpose: model.Purpose_PURPOSE_STOP_ORDER, Name: "stop_order", Command: p.wanted.Stateful.StopOrder,
-		Env: map[string]string{"BELAY_DUE": strings.Join(due, " ")}, Timeout: p.wanted.Stateful.GuardTimeout,
+		Purpose: model.Purpose_PURPOSE_STOP_ORDER, Name: "stop_order", Command: p.goalSpec.Stateful.StopOrder,
+		Env: map[string]string{"BELAY_DUE": strings.Join(due, " ")}, Timeout: p.goalSpec.Stateful.GuardTimeout,
 	})
 	if answer == nil {
 		return
@@ -41,7 +41,7 @@ func (p *planner) askOrder(queue []*model.Slot) {
 	}
 	for _, s := range queue {
 		if slices.Contains(named, strconv.Itoa(int(s.Index))) {
-			s.Current.Membership.NamedFor = p.app.Revision
+			s.Current.Membership.NamedFor = p.goal
 		}
 	}
 }

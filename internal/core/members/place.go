@@ -16,7 +16,7 @@ type Need struct {
 
 // Needs lists the members that should be placed now. One that has a volume fits only on its cell, where
 // its last instance's memory is still reserved for it.
-func Needs(w World, app App) (needs []Need) {
+func Needs(w lifecycle.World, app App) (needs []Need) {
 	p := newPlanner(w, app, nil)
 	for i, s := range p.slots {
 		c, cell := s.Current, p.cell(s)
@@ -38,7 +38,9 @@ func Needs(w World, app App) (needs []Need) {
 
 // Placed reserves room for a member's instance, and gives it a volume if it has none. The room has the
 // ports that its Need asked for.
-func Placed(w World, app *model.App, stored *model.Slot, volume *model.Volume, room lifecycle.Room) Plan {
+func Placed(
+	w lifecycle.World, app *model.App, stored *model.Slot, volume *model.Volume, room lifecycle.Room,
+) lifecycle.Plan {
 	whole := App{App: lifecycle.App{App: app, Slots: []*model.Slot{stored}}}
 	if volume != nil {
 		whole.Volumes = []*model.Volume{volume}
@@ -47,7 +49,7 @@ func Placed(w World, app *model.App, stored *model.Slot, volume *model.Volume, r
 	if volume == nil {
 		p.volumes = append(p.volumes, &model.Volume{
 			Id: p.NewID(), App: app.Name, Index: stored.Index, Cell: room.Cell.Name,
-			State: model.VolumeState_VOLUME_STATE_KEPT, CreatedAt: timestamppb.New(p.Now),
+			State: kept, CreatedAt: timestamppb.New(p.Now),
 		})
 	}
 	v, fresh := p.volumes[0], room.Ports

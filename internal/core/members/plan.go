@@ -7,34 +7,8 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
 )
-
-// World is all that the rules may know beyond the app itself.
-type World struct {
-	lifecycle.World
-	// NewPort returns a port for an endpoint that it has not returned before, or zero if none is free.
-	NewPort func() int32
-}
-
-// App is a stateful app with its slots, in the order of their indices.
-type App struct {
-	lifecycle.App
-	// Volumes are those that were made for any app of its name.
-	Volumes   []*model.Volume
-	Endpoints []*model.Endpoint
-	// Served holds the slots of the app that this one is the companion of, if any.
-	Served []*model.Slot
-	// Callers holds the slots of each app that refers to this one from a drained cell which has a member.
-	Callers [][]*model.Slot
-}
-
-// Plan is what should change.
-type Plan struct {
-	lifecycle.Plan
-	// Volumes are those that are new or have changed.
-	Volumes                    []*model.Volume
-	NewEndpoints, OldEndpoints []*model.Endpoint
-}
 
 const (
 	pending  = model.State_STATE_PENDING
@@ -51,30 +25,38 @@ const (
 
 // planner applies rules to its own copy of an app. The plan is the difference.
 type planner struct {
-	World
-	shared lifecycle.Shared
+	lifecycle.World
+	pass   lifecycle.Pass
 	stored App
 
 	app     *model.App
 	slots   []*model.Slot
 	volumes []*model.Volume
-	plan    Plan
+	plan    lifecycle.Plan
 
-	// wanted is the spec of the app's revision.
-	wanted *model.Spec
+	// goal is the revision that all members are to get, and goalSpec is its spec.
+	goal     int32
+	goalSpec *model.Spec
+	// instances is how many members the app should have now.
+	instances int32
+	// inactive says that the app is deleted, or has no released revision.
+	inactive bool
+
 	// asked holds the instances whose attempt some rule still wants.
 	asked    map[string]bool
-	restarts *lifecycle.Restarts
+	restarts *rollout.Restarts
 }
 
-func newPlanner(w World, app App, timers lifecycle.Timers) *planner {
-	seen := lifecycle.Meanwhile(app.App.App)
+func newPlanner(w lifecycle.World, stored App, timers lifecycle.Timers) *planner {
+	app := proto.CloneOf(stored.App.App)
 	p := &planner{
-		World: w, shared: lifecycle.Share(w.World, seen, timers), stored: app,
-		app: proto.CloneOf(seen), slots: clones(app.Slots), volumes: clones(app.Volumes),
-		wanted: w.Spec(app.Name, seen.Revision), asked: map[string]bool{},
+		World: w, pass: lifecycle.NewPass(w, app, timers), stored: stored,
+		app: app, slots: clones(stored.Slots), volumes: clones(stored.Volumes),
+		goal: rollout.Goal(app), instances: rollout.Instances(app), inactive: rollout.Inactive(app),
+		asked: map[string]bool{},
 	}
-	p.restarts = lifecycle.NewRestarts(p.spec, w.Cell)
+	p.goalSpec = p.spec(p.goal)
+	p.restarts = rollout.NewRestarts(p.spec, w.Cell)
 	return p
 }
 
@@ -86,9 +68,9 @@ func clones[M proto.Message](stored []M) []M {
 	return copies
 }
 
-func (p *planner) finish() Plan {
-	if app := lifecycle.Regate(p.stored.App.App, p.app); !proto.Equal(app, p.stored.App.App) {
-		p.plan.App = app
+func (p *planner) finish() lifecycle.Plan {
+	if !proto.Equal(p.app, p.stored.App.App) {
+		p.plan.App = p.app
 	}
 	for _, s := range p.slots {
 		at, found := slices.BinarySearchFunc(p.stored.Slots, s.Index, func(s *model.Slot, index int32) int {
@@ -108,10 +90,6 @@ func (p *planner) finish() Plan {
 
 func (p *planner) spec(revision int32) *model.Spec { return p.Spec(p.app.Name, revision) }
 
-func (p *planner) slot(index int32) *model.Slot {
-	return p.slots[slices.IndexFunc(p.slots, func(s *model.Slot) bool { return s.Index == index })]
-}
-
 // volume is the one that a slot's member has, or nil.
 func (p *planner) volume(s *model.Slot) *model.Volume {
 	if at := slices.IndexFunc(p.volumes, func(v *model.Volume) bool { return v.Id == s.Member.GetVolume() }); at >= 0 {
@@ -128,12 +106,17 @@ func (p *planner) cell(s *model.Slot) *model.Cell {
 	return p.Cell(s.Member.Cell)
 }
 
+// target is what a slot should have in place of an instance, which may be nil.
+func (p *planner) target(s *model.Slot, instance *model.Instance) rollout.Target {
+	return rollout.For(p.app, s.Index, instance.GetRevision())
+}
+
 // extra reports whether the app should have no member in this slot.
-func (p *planner) extra(s *model.Slot) bool { return s.Index >= p.app.Instances }
+func (p *planner) extra(s *model.Slot) bool { return !p.target(s, nil).Wanted }
 
 // outdated reports whether a member must restart to have the app's revision.
 func (p *planner) outdated(instance *model.Instance) bool {
-	return p.restarts.Needed(instance, p.app.Revision)
+	return p.restarts.Needed(instance, p.goal)
 }
 
 // stopping is the instance that is on its way off a slot's volume, or nil.

@@ -5,10 +5,14 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
 )
 
 // Reconcile takes every step that is due in an app. Applied to its own result, it plans nothing more.
-func Reconcile(w World, app App, timers lifecycle.Timers) (Plan, lifecycle.Watch) {
+// Each call of newPort must return another free port for an endpoint, or zero if there is none.
+func Reconcile(
+	w lifecycle.World, app App, timers lifecycle.Timers, newPort func() int32,
+) (lifecycle.Plan, lifecycle.Watch) {
 	p := newPlanner(w, app, timers)
 	p.addMissingSlots()
 	p.spareVolumes()
@@ -29,13 +33,13 @@ func Reconcile(w World, app App, timers lifecycle.Timers) (Plan, lifecycle.Watch
 	}
 	p.reclaimRest()
 	p.start()
-	p.tendEndpoints()
+	p.tendEndpoints(newPort)
 	for _, s := range p.slots {
 		p.giveLiveParts(s)
 	}
 	p.runHooks()
 	p.prove()
-	lastResort := lifecycle.NeedsLastResort(w.World, p.slots)
+	lastResort := lifecycle.NeedsLastResort(w, p.slots)
 	for _, s := range p.slots {
 		p.dropUnasked(s)
 		for role, instance := range s.Instances() {
@@ -45,12 +49,12 @@ func Reconcile(w World, app App, timers lifecycle.Timers) (Plan, lifecycle.Watch
 			}
 		}
 	}
-	return p.finish(), p.shared.Watch()
+	return p.finish(), p.pass.Watch()
 }
 
 // addMissingSlots gives each wanted index a member, on the volume that was last its own if that is kept.
 func (p *planner) addMissingSlots() {
-	for index := range p.app.Instances {
+	for index := range p.instances {
 		if int(index) == len(p.slots) || p.slots[index].Index != index {
 			p.slots = slices.Insert(p.slots, int(index), &model.Slot{App: p.app.Name, Index: index})
 		}
@@ -60,7 +64,7 @@ func (p *planner) addMissingSlots() {
 		}
 		s.Member, s.Crashes = new(model.Member), 0
 		for _, v := range p.volumes {
-			if v.Index == index && v.State == model.VolumeState_VOLUME_STATE_KEPT {
+			if v.Index == index && v.State == kept {
 				s.Member.Volume, s.Member.Cell = v.Id, v.Cell
 			}
 		}
@@ -90,13 +94,10 @@ func (p *planner) noteReady(s *model.Slot) {
 
 // prove makes the app's revision the good one once it is settled and owes nothing.
 func (p *planner) prove() {
-	if p.app.Instances > 0 && p.settled() && len(p.debts()) == 0 {
-		p.app.GoodRevision = p.app.Revision
+	if p.settled() && len(p.debts()) == 0 {
+		p.app = rollout.Prove(p.app)
 	}
 }
-
-// Settled reports whether every member is ready, up to date and not about to stop.
-func Settled(w World, app App) bool { return newPlanner(w, app, nil).settled() }
 
 // settled does not go by the count of ready members, which is full between two steps of a rollout.
 func (p *planner) settled() bool {
@@ -111,5 +112,5 @@ func (p *planner) settled() bool {
 		}
 		members++
 	}
-	return members == p.app.Instances && !p.app.Deleted
+	return members == p.instances && !p.inactive
 }

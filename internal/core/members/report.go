@@ -20,19 +20,20 @@ type Report struct {
 
 // Observe takes in a report on an instance of a slot, whose volume may be nil. A repeat changes nothing.
 func Observe(
-	w World, app *model.App, stored *model.Slot, volume *model.Volume, report lifecycle.Report, more Report,
-) Plan {
+	w lifecycle.World, app *model.App, stored *model.Slot, volume *model.Volume, report lifecycle.Report, more Report,
+) lifecycle.Plan {
 	instance, _ := stored.Find(report.Instance)
 	if !instance.Assigned() || instance.Cell != report.Cell {
-		return Plan{}
+		return lifecycle.Plan{}
 	}
-	var plan Plan
+	var changed []*model.Volume
 	if report.Condition == lifecycle.PortTaken && instance == stored.OnVolume() {
 		if volume.Joined {
 			report.Condition = lifecycle.Exited // Its peers know these ports, so it can only try them again.
 		} else {
 			volume = proto.CloneOf(volume)
-			volume.Ports, plan.Volumes = nil, []*model.Volume{volume}
+			volume.Ports = nil
+			changed = append(changed, volume)
 		}
 	}
 
@@ -52,7 +53,8 @@ func Observe(
 		m.Stop.Forced = true
 	}
 
-	plan.Plan = lifecycle.Observe(w.World, app, s, report)
+	plan := lifecycle.Observe(w, app, s, report)
+	plan.Volumes = changed
 	if len(plan.Slots) == 0 && !proto.Equal(s, stored) {
 		plan.Slots = []*model.Slot{s}
 	}

@@ -17,6 +17,12 @@ func (p *planner) due(instance *model.Instance) bool {
 	return instance.Mark != model.Mark_MARK_UNSPECIFIED || p.outdated(instance)
 }
 
+// dueNow is due, without what a pause holds back.
+func (p *planner) dueNow(s *model.Slot, instance *model.Instance) bool {
+	return instance.Mark != model.Mark_MARK_UNSPECIFIED && !p.app.Paused ||
+		p.restarts.Needed(instance, p.target(s, instance).Revision)
+}
+
 // doubt reports whether some member is being stopped, or is not ready although it is as it should be. What
 // ails the others may then be the change itself.
 func (p *planner) doubt() bool {
@@ -37,20 +43,20 @@ func (p *planner) spared(s *model.Slot, doubt bool) bool {
 		return false
 	}
 	// One that missed a peer notices its return only at its next probes.
-	return doubt || c.ReadyAt != nil && !p.shared.Lasted("unready "+c.Id,
+	return doubt || c.ReadyAt != nil && !p.pass.Lasted("unready "+c.Id,
 		max(recovery, 3*p.spec(c.Revision).Ready.Every.AsDuration()))
 }
 
 // start gives each member that has no instance its next one, and hands those that have room to their cells.
 func (p *planner) start() {
-	if p.app.Deleted {
+	if p.inactive {
 		return // Its revision may never have been released.
 	}
 	for _, s := range p.slots {
 		if s.Member != nil && s.Current == nil && s.OnVolume() == nil {
 			revision := s.Member.Revision
 			if p.spec(revision) == nil {
-				revision = p.app.Revision
+				revision = p.goal
 			}
 			p.succeed(s, revision)
 		}
@@ -75,20 +81,25 @@ func (p *planner) succeed(s *model.Slot, revision int32) {
 // refresh brings an instance that has not started up to date.
 func (p *planner) refresh(s *model.Slot, doubt bool) {
 	c := s.Current
-	marked := c.Mark != model.Mark_MARK_UNSPECIFIED
+	if p.target(s, c).Held {
+		return
+	}
 	switch {
-	case p.app.Paused || c.Cell != "":
+	case c.Cell != "":
 	case p.outdated(c) && !p.spared(s, doubt):
-		p.succeed(s, p.app.Revision)
+		p.succeed(s, p.goal)
 		s.Crashes = 0
 		p.occasion(model.Occasion_OCCASION_ROLLOUT)
-	case marked:
+	case c.Mark != model.Mark_MARK_UNSPECIFIED:
 		p.succeed(s, c.Revision)
 	}
 	c = s.Current
-	if !p.app.Paused && c.Revision != p.app.Revision && !p.outdated(c) {
-		// What it could not start with may have been a live file.
-		c.Revision, c.State, c.RetryAt, s.Crashes = p.app.Revision, pending, nil, 0
+	if c.Revision != p.goal && !p.outdated(c) {
+		// It may have been a live file that kept it from starting, so it gets a fresh try.
+		c.Revision = p.goal
+		c.State = pending
+		c.RetryAt = nil
+		s.Crashes = 0
 	}
 }
 
@@ -106,7 +117,7 @@ func (p *planner) launch(s *model.Slot) {
 	}
 	s.Member.Revision, s.Member.StoodIn = c.Revision, c.Membership.StandIn
 	// A member that is never ready skips before_remove, but its peers may have given it data all the same.
-	if v := p.volume(s); !v.Joined && p.wanted.GetStateful().GetBeforeRemove() != nil {
+	if v := p.volume(s); !v.Joined && p.goalSpec.GetStateful().GetBeforeRemove() != nil {
 		v.Spared = true
 	}
 }
@@ -115,28 +126,28 @@ func (p *planner) launch(s *model.Slot) {
 // rewrite the live files. They stay as they are under a hook.
 func (p *planner) giveLiveParts(s *model.Slot) {
 	c := s.Current
-	if !c.Assigned() || p.app.Paused || p.outdated(c) {
+	if !c.Assigned() || p.target(s, c).Held || p.outdated(c) {
 		return
 	}
 	//mutant:rewrite-files-during-hook
 	if runsHook(c) {
 		return
 	}
-	if c.ReadyAt == nil && c.Revision != p.app.Revision {
+	if c.ReadyAt == nil && c.Revision != p.goal {
 		// It may boot with either content, so going back owes the hook too.
-		digests := p.wanted.LiveFiles()
+		digests := p.goalSpec.LiveFiles()
 		maps.DeleteFunc(c.Membership.Applied, func(path, digest string) bool { return digests[path] != digest })
 	}
-	if c.Revision != p.app.Revision {
+	if c.Revision != p.goal {
 		p.noteRewritten(c)
 	}
-	c.Revision, s.Member.Revision = p.app.Revision, p.app.Revision
+	c.Revision, s.Member.Revision = p.goal, p.goal
 }
 
 // noteRewritten records the live files that differ in the app's revision, and so get the secrets' present values.
 func (p *planner) noteRewritten(c *model.Instance) {
 	had := p.spec(c.Revision).LiveFiles()
-	for path, digest := range p.wanted.LiveFiles() {
+	for path, digest := range p.goalSpec.LiveFiles() {
 		if had[path] == digest {
 			continue
 		}

@@ -59,7 +59,7 @@ func (p *planner) release(s *model.Slot) {
 			continue
 		}
 		// A new server has the routers confirm again, which must not call off a command that is under way.
-		drained, m := p.shared.Drained(instance), instance.Membership
+		drained, m := p.pass.Drained(instance), instance.Membership
 		if !drained && m.Attempt == nil {
 			continue
 		}
@@ -100,7 +100,7 @@ func (p *planner) prepared(s *model.Slot, instance *model.Instance, drained bool
 	}
 	done := p.consult(instance, model.Purpose_PURPOSE_BEFORE_STOP, stop.Reason)
 	// A revision that brings a before_stop may yet come before the release.
-	stop.Prepared = done && p.wanted.GetStateful().GetBeforeStop() != nil
+	stop.Prepared = done && p.goalSpec.GetStateful().GetBeforeStop() != nil
 	return done
 }
 
@@ -120,7 +120,7 @@ func (p *planner) abandon(s *model.Slot) {
 		p.force(s, instance, discard)
 	}
 	volume := p.volume(s)
-	volume.State, volume.Ports = model.VolumeState_VOLUME_STATE_DISCARDED, nil
+	volume.State, volume.Ports = discarded, nil
 	s.Member, s.Current, s.Crashes = &model.Member{Revision: s.Member.Revision, LeftCell: s.Member.Cell}, nil, 0
 }
 

@@ -18,7 +18,7 @@ func (p *planner) reason(s *model.Slot) model.StopReason {
 		return discard
 	case p.cell(s).GetCordoned():
 		return drain
-	case p.due(instance) && !p.app.Paused:
+	case p.dueNow(s, instance):
 		return restart
 	default:
 		return noReason
@@ -27,7 +27,7 @@ func (p *planner) reason(s *model.Slot) model.StopReason {
 
 // mustLeave reports whether before_remove is owed for an extra member.
 func (p *planner) mustLeave(s *model.Slot) bool {
-	return !p.app.Deleted && p.wanted.GetStateful().GetBeforeRemove() != nil && p.volume(s).GetJoined()
+	return !p.inactive && p.goalSpec.GetStateful().GetBeforeRemove() != nil && p.volume(s).GetJoined()
 }
 
 // dropBroken stops, without asking anything, the members that are to stop and do not serve, and all of a
@@ -36,13 +36,13 @@ func (p *planner) dropBroken() {
 	doubt := p.doubt()
 	for _, s := range p.slots {
 		instance, reason := s.OnVolume(), p.reason(s)
-		if !instance.Assigned() || instance == stopping(s) && !p.app.Deleted {
+		if !instance.Assigned() || instance == stopping(s) && !p.inactive {
 			continue
 		}
 		var drop bool
 		switch reason {
 		case remove:
-			drop = p.app.Deleted || !p.volume(s).Joined || (!instance.Ready || s.Suspect != nil) && !p.mustLeave(s)
+			drop = p.inactive || !p.volume(s).Joined || (!instance.Ready || s.Suspect != nil) && !p.mustLeave(s)
 		case drain, discard:
 			drop = s.Current == instance && instance.ReadyAt == nil
 		case restart:
@@ -110,7 +110,8 @@ func (p *planner) caller(s *model.Slot, reason model.StopReason) *model.Slot {
 	fitsNowhere := func(slot *model.Slot) bool {
 		return slot.Current.GetCell() == "" && slot.Current.GetProblem() != ""
 	}
-	for _, slots := range p.stored.Callers {
+	for _, caller := range p.stored.Callers {
+		slots := caller.Slots
 		at := slices.IndexFunc(slots, func(slot *model.Slot) bool {
 			return slot.Current.GetCell() == s.Member.Cell || slot.Outgoing.GetCell() == s.Member.Cell
 		})
@@ -156,7 +157,7 @@ func (p *planner) stopNext() {
 		queue = nil
 	}
 	var turn []*model.Slot
-	if len(queue) > 0 && p.reason(queue[0]) == restart && p.wanted.Stateful.StopOrder != nil {
+	if len(queue) > 0 && p.reason(queue[0]) == restart && p.goalSpec.Stateful.StopOrder != nil {
 		turn = p.inOrder(queue)
 	} else if at := slices.IndexFunc(queue, p.canBeAsked); at >= 0 {
 		turn = queue[at : at+1]

@@ -8,7 +8,7 @@ import (
 
 // spareVolumes keeps the data of an app that is scaled to zero, which had no member left to hand it to.
 func (p *planner) spareVolumes() {
-	if p.app.Instances > 0 || p.app.Deleted {
+	if p.instances > 0 || p.inactive {
 		return
 	}
 	for _, s := range p.slots {
@@ -20,18 +20,18 @@ func (p *planner) spareVolumes() {
 
 // reclaim has a volume removed whose member has gone, if the app asks for that.
 func (p *planner) reclaim(v *model.Volume) {
-	if p.stored.Admitted() == 0 {
+	if p.app.EffectiveRevision() == 0 {
 		return // It only seems deleted, and its members are still to come.
 	}
-	if p.wanted.GetStateful().GetRemoveVolumes() && v.GetState() == model.VolumeState_VOLUME_STATE_KEPT &&
-		(!v.Spared || p.app.Deleted) {
-		v.State = model.VolumeState_VOLUME_STATE_REMOVING
+	if p.goalSpec.GetStateful().GetRemoveVolumes() && v.GetState() == kept &&
+		(!v.Spared || p.inactive) {
+		v.State = removing
 	}
 }
 
 // reclaimRest is reclaim for the volumes of a deleted app that no member had.
 func (p *planner) reclaimRest() {
-	if !p.app.Deleted {
+	if !p.inactive {
 		return
 	}
 	for _, v := range p.volumes {

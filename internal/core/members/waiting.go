@@ -10,7 +10,7 @@ import (
 )
 
 // Waiting says what an app is waiting for and why, a sentence for each reason.
-func Waiting(w World, app App) []string { return newPlanner(w, app, nil).waiting() }
+func Waiting(w lifecycle.World, app App) []string { return newPlanner(w, app, nil).waiting() }
 
 func (p *planner) waiting() []string {
 	var all lifecycle.Reasons
@@ -40,7 +40,7 @@ func (p *planner) awaitsStop(instance *model.Instance) string {
 	if !instance.Released && p.hookRuns() {
 		return "stops once the hook has ended"
 	}
-	return p.shared.AwaitsRetiring(instance)
+	return p.pass.AwaitsRetiring(instance)
 }
 
 // attempting says what runs beside a member. While a command keeps failing, it has that command's own words.
@@ -88,8 +88,8 @@ func (p *planner) awaitsMember(s *model.Slot) string {
 		p.reason(s) != restart:
 		return p.awaitsTurn(s)
 	}
-	reason := p.shared.AwaitsReadiness(s)
-	if p.due(c) && !p.app.Paused && c.Assigned() {
+	reason := p.pass.AwaitsReadiness(s)
+	if p.dueNow(s, c) && c.Assigned() {
 		reason += fmt.Sprintf("; it may only miss its peers, so it is left alone for now; "+
 			"`belay restart %s --now` replaces it", s.Name())
 	}
@@ -98,7 +98,7 @@ func (p *planner) awaitsMember(s *model.Slot) string {
 
 func (p *planner) awaitsTurn(s *model.Slot) string {
 	switch reason := p.reason(s); {
-	case reason == noReason && p.app.Paused && (p.due(s.Current) || s.Current.Revision != p.app.Revision):
+	case reason == noReason && p.app.Paused && (p.due(s.Current) || s.Current.Revision != p.goal):
 		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
 	case reason == noReason || s.Current.Membership.Attempt.GetPurpose() == model.Purpose_PURPOSE_MAY_STOP:
 		return ""

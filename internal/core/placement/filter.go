@@ -32,7 +32,7 @@ func reject(cell *Cell, request *Request) verdict {
 	able := cell.Abilities
 	contained := request.Image || request.Stack != "" && slices.Contains(able.GetImageStacks(), request.Stack)
 	switch {
-	case request.Obstacle != "":
+	case request.Unsupported != "":
 		return impossible
 	case cell.Lost:
 		return lost
@@ -74,8 +74,8 @@ func (r *rejections) add(cell *Cell, why verdict) {
 
 // explain holds no figure that moves with other apps' instances, since its text is stored.
 func (r rejections) explain(request Request) string {
-	if request.Obstacle != "" {
-		return request.Obstacle
+	if request.Unsupported != "" {
+		return request.Unsupported
 	}
 	var parts []string
 	say := func(why verdict, one, many, rest string) {

@@ -77,7 +77,8 @@ func TestPlace(t *testing.T) {
 			Resources: memory(gig),
 			Frees:     map[string]int64{"a": gig},
 		}}, "a"},
-		{"an obstacle", []placement.Cell{cell("a", "")}, nil, []placement.Request{{Obstacle: "it needs a container"}},
+		{"an obstacle", []placement.Cell{cell("a", "")}, nil,
+			[]placement.Request{{Unsupported: "it needs a container"}},
 			"it needs a container"},
 		{
 			"stacks and disk",
@@ -192,16 +193,16 @@ func TestNoCellIsOverfilledAndNothingThatFitsIsLeftOut(t *testing.T) {
 func TestRebalanceUsesOnlyRoomThatIsFreeNow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		cells, spreads := someCells(t), map[string]placement.Spread{"p": {}, "q": {}, "r": {}}
-		var residents []placement.Resident
+		var instances []placement.Movable
 		for _, request := range someRequests.Draw(t, "requests") {
 			if c := &cells[rapid.IntRange(0, len(cells)-1).Draw(t, "home")]; take(c, request) {
-				residents = append(residents, placement.Resident{Request: request, Cell: c.Name})
+				instances = append(instances, placement.Movable{Request: request, Cell: c.Name})
 				spreads[request.App][c.Name]++
 			}
 		}
-		for i, to := range placement.Rebalance(cells, spreads, residents) {
-			if to == residents[i].Cell || to != "" && !take(named(cells, to), residents[i].Request) {
-				t.Fatalf("%+v cannot move to %+v", residents[i], named(cells, to))
+		for i, to := range placement.Rebalance(cells, spreads, instances) {
+			if to == instances[i].Cell || to != "" && !take(named(cells, to), instances[i].Request) {
+				t.Fatalf("%+v cannot move to %+v", instances[i], named(cells, to))
 			}
 		}
 	})
@@ -216,17 +217,17 @@ func TestRebalanceMovesNoMoreThanItMust(t *testing.T) {
 		{"p q", "a b", "- -"},
 	} {
 		cells, spreads := []placement.Cell{cell("a", ""), cell("b", ""), cell("c", "")}, map[string]placement.Spread{}
-		var residents []placement.Resident
+		var instances []placement.Movable
 		for i, app := range strings.Fields(test.apps) {
-			r := placement.Resident{Request: placement.Request{App: app, Ports: 1}, Cell: strings.Fields(test.homes)[i]}
+			r := placement.Movable{Request: placement.Request{App: app, Ports: 1}, Cell: strings.Fields(test.homes)[i]}
 			take(named(cells, r.Cell), r.Request)
 			if spreads[app] == nil {
 				spreads[app] = placement.Spread{}
 			}
 			spreads[app][r.Cell]++
-			residents = append(residents, r)
+			instances = append(instances, r)
 		}
-		moves := placement.Rebalance(cells, spreads, residents)
+		moves := placement.Rebalance(cells, spreads, instances)
 		if want := strings.Split(strings.ReplaceAll(test.want, "-", ""), " "); !slices.Equal(moves, want) {
 			t.Errorf("%s on %s moves to %q, want %q", test.apps, test.homes, moves, want)
 		}

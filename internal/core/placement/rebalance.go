@@ -2,8 +2,8 @@ package placement
 
 import "slices"
 
-// Resident is an instance that could move.
-type Resident struct {
+// Movable is an instance that could move.
+type Movable struct {
 	Request
 	Cell string
 }
@@ -11,29 +11,29 @@ type Resident struct {
 // rebalanceRounds bounds the search. One round does nearly all of the work.
 const rebalanceRounds = 8
 
-// Rebalance returns, for each resident, the cell to move it to, or "" to leave it. An instance moves only
+// Rebalance returns, for each instance, the cell to move it to, or "" to leave it. An instance moves only
 // if it would be placed better elsewhere, and only into room that is free now: the room that another
 // move frees comes too late, since each replacement starts before its predecessor stops.
-func Rebalance(cells []Cell, spreads map[string]Spread, residents []Resident) []string {
+func Rebalance(cells []Cell, spreads map[string]Spread, instances []Movable) []string {
 	a := newAuction(cells, spreads)
 	room := slices.Clone(cells)
 	for i := range a.cells {
 		a.cells[i].Starting = 0
 	}
-	take := func(r Resident, i, sign int) {
+	take := func(r Movable, i, sign int) {
 		if room[i].Name != r.Cell {
 			room[i].Free = room[i].Free.Plus(-sign, r.Resources)
 			room[i].FreePorts -= sign * r.Ports
 		}
 	}
 
-	at := make([]int, len(residents))
-	for i, r := range residents {
+	at := make([]int, len(instances))
+	for i, r := range instances {
 		at[i] = a.number[r.Cell]
 	}
 	for range rebalanceRounds {
 		moved := false
-		for i, r := range residents {
+		for i, r := range instances {
 			from := at[i]
 			a.add(r.Request, from, -1)
 			take(r, from, -1)
@@ -47,8 +47,8 @@ func Rebalance(cells []Cell, spreads map[string]Spread, residents []Resident) []
 		}
 	}
 
-	moves := make([]string, len(residents))
-	for i, r := range residents {
+	moves := make([]string, len(instances))
+	for i, r := range instances {
 		if name := cells[at[i]].Name; name != r.Cell {
 			moves[i] = name
 		}
@@ -56,8 +56,8 @@ func Rebalance(cells []Cell, spreads map[string]Spread, residents []Resident) []
 	return moves
 }
 
-// betterThan returns the best cell for a resident, which is the given one unless another beats it.
-func (a *auction) betterThan(winner int, r Resident, room []Cell) int {
+// betterThan returns the best cell for an instance, which is the given one unless another beats it.
+func (a *auction) betterThan(winner int, r Movable, room []Cell) int {
 	a.turnTo(r.App)
 	best := a.bid(winner, r.Memory)
 	for i := range a.cells {

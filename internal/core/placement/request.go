@@ -13,8 +13,8 @@ type Request struct {
 	// Image says that it needs a container, whatever its stack. ContainedLimit says that its memory must be limited
 	// if it runs in a container, although it has no limit of its own.
 	Image, ContainedLimit bool
-	// Obstacle, if set, is why no cell can run it.
-	Obstacle string
+	// Unsupported, if set, is why no cell can run it.
+	Unsupported string
 	// Prefer names a cell that wins if the instance fits there.
 	Prefer string
 	// Only, if set, names the one cell that it may have.
@@ -42,7 +42,7 @@ func forSpec(spec *model.Spec) Request {
 		Resources:      spec.Resources(),
 		Tags:           spec.GetTags(),
 		Stack:          spec.GetStack(),
-		Obstacle:       spec.GetObstacle(),
+		Unsupported:    spec.GetObstacle(),
 		Image:          spec.GetImage() != nil,
 		ContainedLimit: spec.GetProgram() != nil && spec.GetMemory() > 0,
 	}

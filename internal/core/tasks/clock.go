@@ -41,11 +41,13 @@ func notAhead(task *model.Task, now time.Time) *model.Task {
 	return task
 }
 
-func madeAhead(task *model.Task, now time.Time) bool { return task.GetCreatedAt().AsTime().After(now) }
+func createdAfter(task *model.Task, now time.Time) bool {
+	return task.GetCreatedAt().AsTime().After(now)
+}
 
-// resume corrects a job's timing that a clock which was ahead has left.
-func resume(timing *model.Timing, now time.Time) {
-	if madeAhead(timing.Last, now) { // No later run could take its place.
+// correctTiming corrects a job's timing that a clock which was ahead has left.
+func correctTiming(timing *model.Timing, now time.Time) {
+	if createdAfter(timing.Last, now) { // No later run could take its place.
 		timing.Last = proto.CloneOf(timing.Last)
 		timing.Last.CreatedAt = timestamppb.New(now)
 	}

@@ -28,7 +28,7 @@ func Event(before, after *model.Task) *model.Event {
 		return nil
 	}
 	if task.Managed() {
-		event.Message = strings.TrimSuffix(Title(task)+": "+event.Message, ": ")
+		event.Message = strings.TrimSuffix(title(task)+": "+event.Message, ": ")
 	}
 	return event
 }

@@ -33,12 +33,12 @@ func expiry(task *model.Task) time.Time {
 
 func nextTry(task *model.Task) time.Time { return task.UpdatedAt.AsTime().Add(retryPause) }
 
-// Age returns a task as time has left it, or nil if it is to be deleted.
-func Age(task *model.Task, now time.Time) *model.Task {
+// Expire returns a task as time has left it, or nil if it is to be deleted.
+func Expire(task *model.Task, now time.Time) *model.Task {
 	task = notAhead(task, now)
 	switch expired := !now.Before(expiry(task)); {
 	case task.State == Pending && expired && !task.Release: // A release waits as long as its deploy does.
-		return end(task, Outcome{Failed: true, Reason: "not started within time limit"}, now)
+		return end(task, failed("not started within time limit"), now)
 	case Ended(task) && expired:
 		return nil
 	case task.State == Resolving && !now.Before(nextTry(task)):
@@ -49,7 +49,7 @@ func Age(task *model.Task, now time.Time) *model.Task {
 	}
 }
 
-// Wake is when Age or Unplaced may next change a task, or zero.
+// Wake is when Expire or Unplaced may next change a task, or zero.
 func Wake(task *model.Task) time.Time {
 	if task.State == Running || task.State == Pending && task.Release {
 		return time.Time{}
@@ -78,14 +78,14 @@ func TimeOut(task *model.Task, able, now time.Time) *model.Task {
 	if deadline := Deadline(task, able); deadline.IsZero() || now.Before(deadline) {
 		return task
 	}
-	return end(task, Outcome{Failed: true, Reason: "timed out after " + task.Timeout.AsDuration().String()}, now)
+	return end(task, failed("timed out after "+task.Timeout.AsDuration().String()), now)
 }
 
 // Unplaced notes why a pending task fits nowhere. One of our own just waits. A guest's is rejected, though
 // not more often than retryPause however often the cells change, and fails at once if it can never fit.
 func Unplaced(task *model.Task, reason string, now time.Time) *model.Task {
 	if task.Spec.GetObstacle() != "" {
-		return end(task, Outcome{Failed: true, Reason: reason}, now)
+		return end(task, failed(reason), now)
 	}
 	if task.Guest() && (task.Problem == "" || !now.Before(nextTry(task))) {
 		if rejected, err := Reject(task, reason, now); err == nil {

@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/phrase"
+	"github.com/belay-run/belay/internal/core/refusal"
 )
 
 // keptRuns is how many of a job's ended runs are kept as tasks.
@@ -18,34 +20,36 @@ const keptRuns = 10
 type JobPlan struct {
 	// Timetable is nil if the app has no job that may run.
 	Timetable *model.Timetable
-	// Start names the jobs that get a run.
-	Start []string
+	// Update has the pending runs that change because jobs have moved to another revision.
+	Update []*model.Task
 	// Drop has the runs that are no longer kept.
 	Drop []*model.Task
-	// Wake is when the next job is due, or zero. One that waits for its last run has no time.
+	// Start names the jobs that get a run, from NewRun.
+	Start []string
+	// Wake is when the next job is due, or zero. A job that waits for its last run has no time.
 	Wake time.Time
 }
 
 // PlanJobs takes every step that is due for an app's jobs. A job that is overdue gets one run, however many of its
-// times have passed, and only once the process of the one before has gone.
-func PlanJobs(w World, app *model.App, stored *model.Timetable, now time.Time) JobPlan {
-	revision := w.jobRevision(app, stored)
-	jobs := w.Revision(app.Name, revision).GetSpec().GetJobs()
-	if len(jobs) == 0 {
-		return JobPlan{}
+// times have passed, and only once the process of the run before has gone.
+func PlanJobs(s State, app *model.App, stored *model.Timetable, now time.Time) (plan JobPlan) {
+	revision := jobRevision(s, app, stored)
+	jobs := s.Revision(app.Name, revision).GetSpec().GetJobs()
+	if len(jobs) > 0 {
+		plan.Timetable = &model.Timetable{App: app.Name, Revision: revision, Jobs: map[string]*model.Timing{}}
 	}
-	plan := JobPlan{Timetable: &model.Timetable{App: app.Name, Revision: revision, Jobs: map[string]*model.Timing{}}}
+	live := func(run *model.Task) bool { return Live(s, run) }
 	for _, name := range slices.Sorted(maps.Keys(jobs)) {
 		was, schedule := stored.GetJobs()[name], jobs[name].Schedule
 		timing := &model.Timing{Schedule: schedule, Next: was.GetNext(), Last: was.GetLast()}
 		if schedule != was.GetSchedule() {
 			timing.Next = nextRun(schedule, now)
 		}
-		resume(timing, now)
-		runs := slices.Collect(w.Of(app.Name, name))
-		switch {
-		case timing.Next == nil || now.Before(timing.Next.AsTime()):
-		case !slices.ContainsFunc(runs, w.Live):
+		correctTiming(timing, now)
+
+		runs := slices.Collect(s.JobTasks(app.Name, name))
+		due := timing.Next != nil && !now.Before(timing.Next.AsTime())
+		if due && !slices.ContainsFunc(runs, live) {
 			plan.Start = append(plan.Start, name)
 			//mutant:make-up-missed-runs
 			timing.Next = nextRun(schedule, now)
@@ -53,25 +57,87 @@ func PlanJobs(w World, app *model.App, stored *model.Timetable, now time.Time) J
 		if next := timing.Next.AsTime(); next.After(now) && (plan.Wake.IsZero() || next.Before(plan.Wake)) {
 			plan.Wake = next
 		}
-		over := slices.DeleteFunc(runs, w.Live)
-		// Those that a clock which was ahead has dated come last, but are older than any that follow.
-		if ahead := slices.IndexFunc(over, func(run *model.Task) bool { return madeAhead(run, now) }); ahead > 0 {
-			over = slices.Concat(over[ahead:], over[:ahead])
-		}
-		plan.Drop = append(plan.Drop, over[:max(0, len(over)-keptRuns)]...)
+		plan.Drop = append(plan.Drop, oldRuns(slices.DeleteFunc(runs, live), now)...)
 		plan.Timetable.Jobs[name] = timing
+	}
+	if plan.Timetable.GetRevision() != stored.GetRevision() {
+		plan.Update = updatePendingRuns(s, app.Name, plan.Timetable, now)
 	}
 	return plan
 }
 
-// jobRevision is the one that jobs run with, or zero. They move on to another once it has proven itself, or
-// where nothing is to be proven or nothing has been, as soon as it can serve.
-func (w World) jobRevision(app *model.App, stored *model.Timetable) int32 {
-	switch admitted := app.Admitted(); {
+// oldRuns returns those of a job's ended runs that are no longer kept.
+func oldRuns(ended []*model.Task, now time.Time) []*model.Task {
+	// Runs that were dated by a clock which was ahead are listed last, but are older than the others.
+	if ahead := slices.IndexFunc(ended, func(run *model.Task) bool { return createdAfter(run, now) }); ahead > 0 {
+		ended = slices.Concat(ended[ahead:], ended[:ahead])
+	}
+	return ended[:max(0, len(ended)-keptRuns)]
+}
+
+// PendingRuns lists the runs of an app's jobs that have yet to find a cell.
+func PendingRuns(s State, app string) []*model.Task {
+	return slices.DeleteFunc(slices.Collect(s.ManagedTasks(app)), func(task *model.Task) bool {
+		return task.Release || task.State != Pending
+	})
+}
+
+// updatePendingRuns gives an app's pending runs the revision of its new timetable, which may be nil.
+func updatePendingRuns(s State, app string, table *model.Timetable, now time.Time) []*model.Task {
+	runs := PendingRuns(s, app)
+	for i, run := range runs {
+		if table.GetJobs()[run.Job] == nil {
+			runs[i] = end(run, failed("the app no longer has this job"), now)
+		} else {
+			runs[i] = NewRun(s, table, run.Job, run.Id, run.CreatedAt.AsTime())
+		}
+	}
+	return runs
+}
+
+// NewRun returns a pending run of one of a timetable's jobs.
+func NewRun(s State, table *model.Timetable, name, id string, now time.Time) *model.Task {
+	spec := s.Revision(table.App, table.Revision).Spec
+	job := spec.Jobs[name]
+	return New(&model.Task{
+		Id:       id,
+		App:      table.App,
+		Revision: table.Revision,
+		Job:      name,
+		Spec:     SpecInApp(spec, &model.Spec{Command: job.Command}),
+		Timeout:  job.Timeout,
+	}, now)
+}
+
+// RunNow returns a run of a job that a user has asked for, or refuses.
+func RunNow(s State, app *model.App, job, id string, now time.Time) (*model.Task, error) {
+	table := s.Timetable(app.Name)
+	if table.GetJobs()[job] == nil {
+		jobs := s.Revision(app.Name, app.Revision).Spec.Jobs
+		if jobs[job] != nil {
+			return nil, refusal.Conflict("the job %s cannot run until revision %d of %s serves",
+				job, app.Revision, app.Name)
+		}
+		advice := refusal.Suggest(job, slices.Sorted(maps.Keys(jobs)),
+			"`belay status "+app.Name+"` lists those that it has")
+		return nil, refusal.NotFound("%s has no job named %s; %s", app.Name, model.Quote(job), advice)
+	}
+	for run := range s.JobTasks(app.Name, job) {
+		if Live(s, run) {
+			return nil, refusal.Conflict("a job never runs twice at once, and %s", Describe(s, run))
+		}
+	}
+	return NewRun(s, table, job, id, now), nil
+}
+
+// jobRevision is the revision that jobs run with, or zero. They move on to another once it has proven itself.
+// If the app has no instances or no good revision, they move on as soon as it can serve.
+func jobRevision(s State, app *model.App, stored *model.Timetable) int32 {
+	switch effective := app.EffectiveRevision(); {
 	case app.Deleted:
 		return 0
-	case admitted == app.GoodRevision, app.Instances == 0, app.GoodRevision == 0 && w.Serves(app.Name):
-		return admitted
+	case effective == app.GoodRevision, app.Instances == 0, app.GoodRevision == 0 && Serves(s, app.Name):
+		return effective
 	default:
 		return stored.GetRevision()
 	}
@@ -88,7 +154,7 @@ func nextRun(text string, now time.Time) *timestamppb.Timestamp {
 	return nil
 }
 
-// Needs lists the apps that a job's run refers to, but for its own.
+// Needs lists the other apps that a job's run refers to.
 func Needs(task *model.Task) (names []string) {
 	for _, r := range task.Spec.References() {
 		if r.App != task.App {
@@ -98,26 +164,36 @@ func Needs(task *model.Task) (names []string) {
 	return slices.Compact(names)
 }
 
-// Hold returns a job's pending run with why it may not be placed yet, if there is a reason. A run is not repeated,
-// so it is not spent on a cell that may have died during an outage, or while its database is still starting.
-func Hold(w World, task *model.Task, cellsHeard bool) *model.Task {
-	if !cellsHeard {
+// Hold returns a job's pending run with the reason why it may not be placed yet, if there is one. A run is never
+// repeated, so it is not wasted on a cell that may have died during an outage, or while its database is starting.
+func Hold(s State, task *model.Task, cellsReported bool) *model.Task {
+	if !cellsReported {
 		return WithHeld(task, "waits until the server has heard from the cells")
 	}
 	absent := slices.DeleteFunc(Needs(task), func(name string) bool {
-		return w.App(name).GetInstances() == 0 || w.Serves(name)
+		return s.App(name).GetInstances() == 0 || Serves(s, name)
 	})
-	return WithHeld(task, awaitsApps(absent))
+	return WithHeld(task, phrase.WaitsFor(absent))
 }
 
-// Record returns a timetable with a run that has ended as its job's last, unless a later one is.
+// WithHeld returns a pending task with the reason why it may not be placed. The empty reason lets it go.
+func WithHeld(task *model.Task, reason string) *model.Task {
+	if task.Held != reason {
+		task = proto.CloneOf(task)
+		task.Held = reason
+	}
+	return task
+}
+
+// Record returns a timetable with an ended run as its job's last, unless it has a later one.
 func Record(stored *model.Timetable, task *model.Task) *model.Timetable {
 	timing := stored.GetJobs()[task.Job]
 	if timing == nil || !Ended(task) || task.CreatedAt.AsTime().Before(timing.Last.GetCreatedAt().AsTime()) {
 		return stored
 	}
-	table, last := proto.CloneOf(stored), proto.CloneOf(task)
+	last := proto.CloneOf(task)
 	last.Spec = &model.Spec{Command: last.Spec.Command}
+	table := proto.CloneOf(stored)
 	table.Jobs[task.Job].Last = last
 	return table
 }

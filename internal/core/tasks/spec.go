@@ -10,9 +10,9 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// Within returns the spec of a task that runs in an app's surroundings. What its own sets comes on top. The task has
+// SpecInApp returns the spec of a task that runs in an app's surroundings. What its own sets comes on top. The task has
 // every setting of the app but those that are only for instances, so a new one holds for tasks too.
-func Within(app, own *model.Spec) *model.Spec {
+func SpecInApp(app, own *model.Spec) *model.Spec {
 	spec := proto.CloneOf(app)
 	message := spec.ProtoReflect()
 	for _, name := range onlyForInstances {

@@ -51,6 +51,8 @@ type Outcome struct {
 	ExitCode *int32
 }
 
+func failed(reason string) Outcome { return Outcome{Failed: true, Reason: reason} }
+
 func change(task *model.Task, to model.TaskState, now time.Time) *model.Task {
 	task = proto.CloneOf(task)
 	task.State, task.UpdatedAt = to, timestamppb.New(now)
@@ -104,7 +106,7 @@ func Fail(task *model.Task, reason string, now time.Time) (*model.Task, error) {
 	if Ended(task) {
 		return nil, &StateError{task.State, Completed}
 	}
-	return end(task, Outcome{Failed: true, Reason: reason}, now), nil
+	return end(task, failed(reason), now), nil
 }
 
 // Cancel fails a task at a user's wish.
@@ -137,7 +139,7 @@ func Reject(task *model.Task, reason string, now time.Time) (*model.Task, error)
 	task = change(task, Pending, now)
 	task.Rejections, task.Rejection = task.Rejections+1, storable(reason)
 	if task.Rejections > MaxRetries {
-		return end(task, Outcome{Failed: true, Reason: reason}, now), nil
+		return end(task, failed(reason), now), nil
 	}
 	return task, nil
 }

@@ -21,7 +21,8 @@ func play(t *testing.T, task *model.Task, steps string) string {
 		stored, copied := task, proto.CloneOf(task)
 		verb, argument, _ := strings.Cut(step, " ")
 		cell, run, _ := strings.Cut(argument, "/")
-		switch err = nil; verb {
+		err = nil
+		switch verb {
 		case "start":
 			task, err = tasks.Start(task, cell, run, now)
 		case "complete":
@@ -41,7 +42,7 @@ func play(t *testing.T, task *model.Task, steps string) string {
 		case "wait":
 			d, _ := time.ParseDuration(argument)
 			now = now.Add(d)
-			task = tasks.Age(task, now)
+			task = tasks.Expire(task, now)
 			if task != stored && now.Before(tasks.Wake(stored)) {
 				t.Errorf("it aged before its wake at %s", tasks.Wake(stored))
 			}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/control"
@@ -91,7 +92,7 @@ func checkCommandTLS(s *state.Snapshot, token *model.Token, request appRequest) 
 	case *apiv1.ScaleRequest:
 		next = claimOf(app.Name, app.Tls, own, s.Revision(app.Name, app.Revision).GetSpec(), r.Instances)
 	case *apiv1.RollbackRequest:
-		revision, err := control.RollbackTarget(s, app, r.Revision)
+		revision, err := revisions.RollbackTarget(s, app, r.Revision)
 		if err != nil {
 			return err
 		}

@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/api/images"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
-	"github.com/belay-run/belay/internal/server/control"
 )
 
 func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.ApplyResponse, error) {
@@ -68,7 +68,8 @@ func (s *service) Restart(ctx context.Context, r *apiv1.RestartRequest) (*apiv1.
 func (s *service) Rollback(ctx context.Context, r *apiv1.RollbackRequest) (*apiv1.RollbackResponse, error) {
 	var note string
 	if r.Revision == 0 {
-		note = control.PassedOver(s.writer.Snapshot(), r.App)
+		snapshot := s.writer.Snapshot()
+		note = revisions.RollbackNote(snapshot, snapshot.App(r.App))
 	}
 	id, err := s.control.Rollback(ctx, r.App, r.Revision)
 	return &apiv1.RollbackResponse{Operation: id, Note: note}, err

@@ -37,7 +37,7 @@ func oldDefaults(s *state.Snapshot, app *model.App) *apiv1.OldDefaults {
 		old = spec
 		return true
 	}
-	isOld(app.Admitted())
+	isOld(app.EffectiveRevision())
 	cells := map[string]bool{}
 	for slot := range s.Slots(app.Name) {
 		for role, instance := range slot.Instances() {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/auth"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -73,7 +73,8 @@ var (
 		if err := checkApp(s, token, r.App); err != nil {
 			return err
 		}
-		revision, _ := control.RollbackTarget(s, s.App(r.App), r.Revision) // The command refuses one that is not there.
+		// The command refuses one that is not there.
+		revision, _ := revisions.RollbackTarget(s, s.App(r.App), r.Revision)
 		return cmp.Or(checkReferences(s, token, revision.GetSpec()), checkCommandTLS(s, token, r))
 	})
 	ownExec = about(func(s *state.Snapshot, token *model.Token, r *apiv1.ExecRequest) error {

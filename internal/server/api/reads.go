@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
@@ -52,7 +53,7 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 		LastKill:     views.Kill(app.LastKill),
 		Certificates: views.Certificates(s.control, snapshot, app),
 		Jobs:         views.Jobs(snapshot, app),
-		Release:      views.Task(control.NewestRelease(snapshot, app.Name)),
+		Release:      views.Task(tasks.NewestRelease(snapshot, app.Name)),
 	}
 
 	var ended *model.Operation

@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/lookup"
@@ -127,7 +128,7 @@ func secretsOf(s *state.Snapshot, request any) (uses, serves, sets []string) {
 		uses = (&model.Spec{Env: r.Env}).Secrets()
 	case *apiv1.RollbackRequest:
 		if app := s.App(r.App); app != nil {
-			revision, _ := control.RollbackTarget(s, app, r.Revision) // The command refuses one that is not there.
+			revision, _ := revisions.RollbackTarget(s, app, r.Revision) // The command refuses one that is not there.
 			uses = revision.GetSpec().Secrets()
 		}
 	case manifestsRequest:

@@ -48,12 +48,14 @@ func (s *service) RemoveVolume(ctx context.Context, r *apiv1.RemoveVolumeRequest
 func statefulStatus(
 	c *control.Controller, s *state.Snapshot, app *model.App, token *model.Token,
 ) *apiv1.StatefulStatus {
-	if !app.Stateful {
+	whole := c.MemberStatus(s, app)
+	if whole == nil {
 		return nil
 	}
 	revision := s.Revision(app.Name, app.Revision)
 	status := &apiv1.StatefulStatus{Spec: revision.Spec, Failing: revision.Failure != nil}
-	status.Settled, status.OwedHooks = c.Standing(s, app)
+	status.Settled = whole.Settled
+	status.OwedHooks = whole.PendingHooks
 	if !seesValues(token) {
 		status.Spec = views.Redactor{}.Spec(status.Spec)
 	}

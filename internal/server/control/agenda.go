@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -182,7 +183,7 @@ func (a *agenda) note(tx *state.Tx, change state.Change) {
 		for run := range tx.RunsOn(change.Name) {
 			a.noteTask(tx, run.Task)
 		}
-		for _, slot := range membersOn(tx.Snapshot, change.Name) {
+		for _, slot := range members.OnCell(tx.Snapshot, change.Name) {
 			a.due[slot.App] = true
 		}
 	case state.KindVolume:

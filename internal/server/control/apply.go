@@ -8,10 +8,11 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/core/rollout"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/operations"
@@ -71,13 +72,13 @@ func (c *Controller) applyAll(
 			if err := supplySecrets(tx, manifests, secrets); err != nil {
 				return err
 			}
-			gating := mayGate(tx.Snapshot, manifests)
+			gating := rollout.MayWait(tx.Snapshot, manifests)
 			var before []*model.App
 			if gating {
 				before = slices.Collect(tx.Apps())
 			}
 			for _, manifest := range manifests {
-				if err := c.checkManifest(tx, manifest); err != nil {
+				if err := checkManifest(tx, manifest); err != nil {
 					return err
 				}
 				// A plan uploads nothing, so its source need not be there.
@@ -102,7 +103,7 @@ func (c *Controller) relate(tx *state.Tx, before []*model.App, changes []Change,
 		}
 	}
 	if gating {
-		if err := cmp.Or(c.arrangeGates(tx, changes), checkGatedRoutes(tx.Snapshot, before, changes)); err != nil {
+		if err := c.orderReleases(tx, before, changes); err != nil {
 			return err
 		}
 	}
@@ -135,14 +136,14 @@ func canonical(manifests []*model.Manifest) ([]*model.Manifest, error) {
 }
 
 // checkManifest refuses one that does not go with the present state.
-func (c *Controller) checkManifest(tx *state.Tx, m *model.Manifest) error {
+func checkManifest(tx *state.Tx, m *model.Manifest) error {
 	old := tx.App(m.Name)
 	err := cmp.Or(lookup.CheckNotGuest(old), checkKind(tx.Snapshot, m), checkSecrets(tx.Snapshot, m.Name, m.Spec),
 		checkCellVersions(tx.Snapshot, m))
 	if err != nil || m.Instances == nil {
 		return err
 	}
-	return c.checkCount(tx, m.Name, m.Spec, *m.Instances)
+	return members.CheckCount(tx.Snapshot, m.Name, m.Spec, *m.Instances)
 }
 
 // apply stores one manifest. With gating, a new revision gets a gate.
@@ -158,12 +159,7 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 		app.Instances, app.Deleted, app.Paused, app.Revision, app.GoodRevision = cmp.Or(m.InitialInstances, 1),
 			false, false, 0, 0
 		app.Id, app.Stateful, app.Debts = c.options.NewID(), m.Spec.Stateful != nil, nil
-		if app.Stateful {
-			members.Arise(app, model.Occasion_OCCASION_CREATE, tx.Seq())
-		} else if old != nil {
-			// What the deleted app still runs is not the new one's, even if their templates are the same.
-			store(tx, old, lifecycle.Restart(c.world(tx), withSlots(tx.Snapshot, old)))
-		}
+		store(tx, old, workload.Of(app).Create(c.world(tx), old))
 		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
 	} else {
 		change.Before = manifestOf(tx.Snapshot, old)
@@ -177,14 +173,15 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 		app.Paused = paused
 		announcePause(tx, app)
 	}
-	last, admitted, gate := app.LastRevision, app.Admitted(), app.Gate
+	last, admitted, gate := app.LastRevision, app.EffectiveRevision(), app.Gate
 	newRevision := setRevision(tx, app, m.Spec)
 	if newRevision {
-		dropGate(tx, app, fmt.Sprintf("a deploy of revision %d took its place", app.Revision))
+		cancelRelease(tx, app.Gate, fmt.Sprintf("a deploy of revision %d took its place", app.Revision))
+		app.Gate = nil
 	}
 	change.created = app.LastRevision != last
 	if change.created && gating {
-		c.closeGate(tx, app, admitted, gate)
+		c.beginRelease(tx, app, admitted, gate)
 	}
 	// A count waits with its revision, whose guards and volume policy may be meant for that very change.
 	if app.Gate.GetMeanwhile() != 0 {
@@ -211,7 +208,7 @@ func (c *Controller) apply(tx *state.Tx, m *model.Manifest, gating bool) Change 
 		c.rescale(tx, op, old.Instances, app.Instances)
 	}
 	if newRevision {
-		change.Restarts = outdated(tx.Snapshot, app)
+		change.Restarts = workload.Of(app).Outdated(tx.Snapshot)
 		change.Operation = c.beginRollout(tx, app, operations.Deploy, rerouted)
 		return change
 	}
@@ -263,24 +260,6 @@ func manifestOf(s *state.Snapshot, app *model.App) *model.Manifest {
 		Tls:       app.Tls,
 		Spec:      s.Revision(app.Name, app.Revision).Spec,
 	}
-}
-
-// outdated counts the slots that stay and must restart to have the app's revision.
-func outdated(s *state.Snapshot, app *model.App) int32 {
-	var n int32
-	restarts := lifecycle.NewRestarts(func(number int32) *model.Spec {
-		return s.Revision(app.Name, number).GetSpec()
-	}, s.Cell)
-	for slot := range s.Slots(app.Name) {
-		switch c := cmp.Or(slot.Current, slot.OnVolume()); {
-		case slot.Index >= app.AppliedInstances() || c == nil || !restarts.Needed(c, app.Revision):
-		case app.Stateful:
-			n++
-		case c == slot.Current && (slot.Outgoing == nil || restarts.Needed(slot.Outgoing, app.Revision)):
-			n++
-		}
-	}
-	return n
 }
 
 // checkKind refuses to turn an app into another kind, whose instances could not take over from its own.

@@ -24,7 +24,10 @@ func (c *Controller) JoinCell(
 		if old != nil && old.Ip != tx.Cell(old.Name).Ip {
 			for _, slot := range slices.Collect(tx.SlotsOn(old.Name)) {
 				app := tx.App(slot.App)
-				store(tx, app, lifecycle.Restart(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}))
+				store(tx, app, lifecycle.Restart(c.world(tx).World, lifecycle.App{
+					App:   app,
+					Slots: []*model.Slot{slot},
+				}))
 			}
 		}
 		return takeover, err

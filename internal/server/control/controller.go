@@ -17,9 +17,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
@@ -77,58 +77,28 @@ func (c *Controller) Reset() {
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
-func (c *Controller) world(tx *state.Tx) lifecycle.World {
-	w := c.worldAt(tx.Snapshot, tx.Now)
-	w.Seq, w.NewID = tx.Seq(), c.options.NewID
-	w.HeardSince = c.Machines.ReportedSince
+// world is what the rules need to plan in a commit.
+func (c *Controller) world(tx *state.Tx) workload.World {
+	w := c.worldAt(tx.Snapshot)
+	w.Now = tx.Now
+	w.Seq = tx.Seq()
+	w.NewID = c.options.NewID
+	w.ReportedSince = c.Machines.ReportedSince
 	return w
 }
 
-func (c *Controller) worldAt(s *state.Snapshot, now time.Time) lifecycle.World {
-	return lifecycle.World{
-		Now:        now,
-		Cell:       s.Cell,
-		Spec:       func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
-		Routers:    c.Machines.Routers(),
-		Strays:     s.Strays(),
-		MayHaveRun: s.InheritedID,
-		GuestDelay: c.options.GuestUnrouteDelay,
-		TasksOn: func(cell string) (ids []string) {
-			for run := range s.RunsOn(cell) {
-				ids = append(ids, run.Task)
-			}
-			return ids
-		},
-	}
-}
-
-func withSlots(s *state.Snapshot, app *model.App) lifecycle.App {
-	return lifecycle.App{App: app, Slots: slices.Collect(s.Slots(app.Name))}
+func (c *Controller) worldAt(s *state.Snapshot) workload.World {
+	return workload.NewWorld(s, c.Machines.Routers(), c.options.GuestUnrouteDelay)
 }
 
 // Waiting says what an app is waiting for and why. Any goroutine may call it.
 func (c *Controller) Waiting(s *state.Snapshot, app *model.App) []string {
-	return slices.Concat(c.waiting(s, app), c.Machines.Routers().Unbound(app, slices.Collect(s.EndpointsOf(app.Name))))
+	w := c.worldAt(s)
+	return slices.Concat(workload.Waiting(w, app, slices.Collect(c.guestSlots(s, app))),
+		w.Routers.Unbound(app, slices.Collect(s.EndpointsOf(app.Name))))
 }
 
-func (c *Controller) waiting(s *state.Snapshot, app *model.App) []string {
-	if app.SetAside != "" {
-		return []string{asideSentence(app)}
-	}
-	var waiting []string
-	if w := c.worldAt(s, time.Time{}); app.Stateful {
-		waiting = members.Waiting(members.World{World: w}, withMembers(s, app))
-	} else {
-		waiting = lifecycle.Waiting(w, withSlots(s, app), slices.Collect(c.guestSlots(s, app))...)
-	}
-	waiting = append(awaitedTasks(s, app), waiting...)
-	if len(waiting) > 0 {
-		return waiting
-	}
-	for op := range s.OperationsOf(app.Name) {
-		if op.Running() {
-			return op.Waiting
-		}
-	}
-	return nil
+// MemberStatus says how a stateful app stands, and is nil for any other. Any goroutine may call it.
+func (c *Controller) MemberStatus(s *state.Snapshot, app *model.App) *members.Status {
+	return workload.Of(app).Status(c.worldAt(s))
 }

@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
@@ -30,16 +29,12 @@ func (c *Controller) delete(ctx context.Context, name, appID string, force bool)
 		if err := cmp.Or(err, lookup.CheckNotGuest(app)); err != nil {
 			return 0, err
 		}
-		switch {
-		case appID == "" && app.Stateful:
-			return 0, refusal.Invalid("%s is stateful, so a delete must give its ID", name)
-		case appID != "" && appID != app.Id:
-			return 0, refusal.Conflict(
-				"%s was deleted and created again since this delete was asked for, so it is left alone", name)
+		if err := workload.Of(app).CheckDelete(appID); err != nil {
+			return 0, err
 		}
 		op := &model.Operation{Kind: operations.Delete, App: name}
-		err = cmp.Or(checkUnreferenced(tx, app), checkNotServing(tx.Snapshot, app))
-		for _, part := range partsOf(tx.Snapshot, app) {
+		err = cmp.Or(checkUnreferenced(tx, app), members.CheckUnusedCompanion(tx.Snapshot, app))
+		for _, part := range workload.Of(app).Parts(tx.Snapshot) {
 			op.Apps, err = append(op.Apps, part.Name), cmp.Or(err, checkUnreferenced(tx, part))
 		}
 		if err != nil && !force {
@@ -55,11 +50,6 @@ func (c *Controller) markDeleted(tx *state.Tx, app *model.App) {
 	c.Operations.Supersede(tx, operations.Running(tx.Snapshot, app.Name, operations.Deploy, operations.Rollback,
 		operations.Restart, operations.Scale, operations.Route),
 		"a delete")
-	noteLastSpec(tx, app)
-	app = proto.CloneOf(app)
-	app.Deleted, app.Instances, app.Routes = true, 0, nil
-	// The members that are left must not take on a revision that was never released.
-	app.Revision, app.Gate = cmp.Or(app.Admitted(), app.Revision), nil
-	tx.Put(app)
+	store(tx, app, workload.Of(app).Delete(tx.Snapshot))
 	stopManaged(tx, app.Name)
 }

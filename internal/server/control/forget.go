@@ -3,13 +3,12 @@ package control
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
@@ -101,7 +100,7 @@ func (c *Controller) findNamesakes(tx *state.Tx, name string) namesakes {
 func (c *Controller) forget(ctx context.Context, name string, discard []string, partly bool) (namesakes, error) {
 	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (namesakes, error) {
 		found := c.findNamesakes(tx, name)
-		if err := checkForget(tx.Snapshot, name, discard); err != nil {
+		if err := members.CheckForget(tx.Snapshot, name, discard); err != nil {
 			return found, err
 		}
 		if found.anyHeard() && (!partly || !found.anySilent()) {
@@ -133,10 +132,14 @@ func (c *Controller) forget(ctx context.Context, name string, discard []string, 
 }
 
 func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
-	c.forgetMembers(tx, cell.Name)
-	for _, slot := range slices.Collect(tx.SlotsOn(cell.Name)) {
-		app := tx.App(slot.App)
-		store(tx, app, lifecycle.Forget(c.world(tx), lifecycle.App{App: app, Slots: []*model.Slot{slot}}, cell.Name))
+	for _, name := range workload.AppsOn(tx.Snapshot, cell.Name) {
+		app := tx.App(name)
+		store(tx, app, workload.Of(app).Forget(c.world(tx), cell.Name))
+	}
+	// Should the machine join again, it reports its volumes.
+	for _, volume := range slices.Collect(tx.VolumesOn(cell.Name)) {
+		tx.Delete(volume)
+		tx.Emit(members.VolumeEvent("forgotten", volume))
 	}
 	c.forgetRuns(tx, cell.Name)
 	for _, proxy := range slices.Collect(tx.ProxiesOn(cell.Name)) {
@@ -147,35 +150,6 @@ func (c *Controller) forgetCell(tx *state.Tx, cell *model.Cell) {
 	}
 	c.Operations.Supersede(tx, operations.RunningOn(tx.Snapshot, cell.Name, operations.Uncordon), "a forget")
 	c.Machines.ForgetCell(tx, cell)
-}
-
-// checkForget refuses to forget a cell on which a member that is still wanted has a volume that was not discarded.
-func checkForget(s *state.Snapshot, cell string, discard []string) error {
-	var flags []string
-	for _, slot := range membersOn(s, cell) {
-		if !slot.Member.Discard && !s.App(slot.App).Deleted && !slices.Contains(discard, slot.Member.Volume) {
-			flags = append(flags, "--discard-volume "+slot.Name())
-		}
-	}
-	if len(flags) > 0 {
-		slices.Sort(flags)
-		return refusal.Invalid("members have their volumes on %s; to start them elsewhere without that data, add %s",
-			cell, strings.Join(flags, " "))
-	}
-	return checkDiscards(s, cell, discard)
-}
-
-// forgetMembers drops the records of a cell's volumes. Should the machine join again, it reports them.
-func (c *Controller) forgetMembers(tx *state.Tx, cell string) {
-	for _, name := range appsOf(slices.AppendSeq(membersOn(tx.Snapshot, cell), tx.SlotsOn(cell))) {
-		if app := tx.App(name); app.Stateful {
-			storeMembers(tx, app, members.Forget(c.memberWorld(tx), withMembers(tx.Snapshot, app), cell))
-		}
-	}
-	for _, volume := range slices.Collect(tx.VolumesOn(cell)) {
-		tx.Delete(volume)
-		announceVolume(tx, "forgotten", volume)
-	}
 }
 
 // forgetRuns drops the processes of a cell that will not return. Their tasks then fail.

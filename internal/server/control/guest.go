@@ -149,5 +149,5 @@ func (c *Controller) SlotOf(change state.Change) (app string, index int32, ok bo
 // Retire unroutes the current instance of one of our slots, and starts its replacement without awaiting the exit.
 func (c *Controller) Retire(tx *state.Tx, slot *model.Slot) {
 	app := tx.App(slot.App)
-	store(tx, app, lifecycle.Retire(c.world(tx), app, slot))
+	store(tx, app, lifecycle.Retire(c.world(tx).World, app, slot))
 }

@@ -3,8 +3,8 @@ package control
 import (
 	"slices"
 
-	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -26,14 +26,8 @@ func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersMoved
 	}
 }
 
-func (c *Controller) advance(tx *state.Tx, w lifecycle.World, op *model.Operation) {
-	var apps []lifecycle.App
-	for _, name := range op.Apps {
-		if app := tx.App(name); app != nil {
-			apps = append(apps, withProgress(w, tx.Snapshot, app))
-		}
-	}
-	op = lifecycle.Advance(w, op, apps)
+func (c *Controller) advance(tx *state.Tx, w workload.World, op *model.Operation) {
+	op = workload.Advance(w, op, op.Apps)
 	if op.Running() {
 		tx.Put(op)
 		c.agenda.polling = c.agenda.polling || polls(op)

@@ -2,12 +2,11 @@ package control
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/placement"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -26,13 +25,13 @@ type auction struct {
 	tx      *state.Tx
 	lots    []lot
 	spreads map[string]placement.Spread
-	// used is otherPorts and those given out since, by cell, filled as each cell comes up.
-	used map[string]map[int32]bool
+	ports   placement.PortPicker
 }
 
 // place holds one auction for all that these apps and tasks need.
 func (c *Controller) place(tx *state.Tx, apps, tasks []string) {
-	a := auction{Controller: c, tx: tx, spreads: map[string]placement.Spread{}, used: map[string]map[int32]bool{}}
+	a := auction{Controller: c, tx: tx, spreads: map[string]placement.Spread{}}
+	a.ports.State = tx.Snapshot
 	for _, name := range apps {
 		delete(c.agenda.unplaced, name)
 		if app := tx.App(name); app != nil && app.SetAside == "" {
@@ -70,11 +69,8 @@ func (l lot) settle(tx *state.Tx, choice placement.Choice) {
 
 // addGuarded adds an app's lots, or none if its rules fail.
 func (a *auction) addGuarded(app *model.App) {
-	add, first := a.addApp, len(a.lots)
-	if app.Stateful {
-		add = a.addMembers
-	}
-	if !a.guard(a.tx, app.Name, func() { add(app) }) {
+	first := len(a.lots)
+	if !a.guard(a.tx, app.Name, func() { a.addApp(app) }) {
 		a.lots = a.lots[:first]
 	}
 	for i := first; i < len(a.lots); i++ {
@@ -83,21 +79,27 @@ func (a *auction) addGuarded(app *model.App) {
 }
 
 func (a *auction) addApp(app *model.App) {
-	tx, w, lots := a.tx, a.world(a.tx), len(a.lots)
-	whole := withSlots(tx.Snapshot, app)
-	for _, need := range lifecycle.Needs(w, whole) {
-		request := requestFor(tx.Snapshot, need.Slot)
-		request.Frees = need.Frees
+	tx, w, first := a.tx, a.world(a.tx), len(a.lots)
+	rules := workload.Of(app)
+	reserve := func(need workload.Need, cell *model.Cell) {
+		ports := a.ports.Pick(cell, need.Request.Ports, need.Slot.Current.Id)
+		store(tx, app, rules.Place(w, need, lifecycle.Room{
+			Cell:      cell,
+			Ports:     ports,
+			Resources: need.Request.Resources,
+		}))
+	}
+	needs := rules.Needs(w)
+	for _, need := range needs {
 		a.lots = append(a.lots, lot{
-			request: request,
-			placed:  func(cell *model.Cell) { a.reserve(need.Slot, cell) },
+			request: need.Request,
+			placed:  func(cell *model.Cell) { reserve(need, cell) },
 			unplaced: func(reason string) {
 				a.agenda.unplaced[app.Name] = true
 				putSlot(tx, lifecycle.Unplaced(need.Slot, reason))
 			},
 		})
 	}
-
 	if app.Guest && tx.Count(state.KindCell) == 0 {
 		a.agenda.unplaced[app.Name] = true // Foreign cells may take its slots, so this is no failure.
 		return
@@ -112,10 +114,10 @@ func (a *auction) addApp(app *model.App) {
 			request: placement.ForInstance(app.Name, tx.Revision(app.Name, app.Revision).Spec),
 			placed: func(cell *model.Cell) {
 				a.options.Guest.Yield(tx, app.Name, index)
-				slot := lifecycle.Adopt(w, app,
-					cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index}), vacant.Crashes)
+				stored := cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index})
+				slot := lifecycle.Adopt(w.World, app, stored, vacant.Crashes)
 				putSlot(tx, slot)
-				a.reserve(slot, cell)
+				reserve(workload.NeedOf(tx.Snapshot, slot), cell)
 			},
 			unplaced: func(reason string) {
 				a.agenda.unplaced[app.Name] = true
@@ -123,50 +125,9 @@ func (a *auction) addApp(app *model.App) {
 			},
 		})
 	}
-	if len(a.lots) > lots {
-		a.spreads[app.Name] = spread(whole)
+	if len(a.lots) > first {
+		a.spreads[app.Name] = rules.Spread(w, needs)
 	}
-}
-
-func (a *auction) reserve(slot *model.Slot, cell *model.Cell) {
-	request := requestFor(a.tx.Snapshot, slot)
-	ports := a.ports(cell, request.Ports, slot.Current.Id)
-	putSlot(a.tx, lifecycle.Placed(slot, lifecycle.Room{
-		Cell:      cell,
-		Ports:     ports,
-		Resources: request.Resources,
-	}))
-}
-
-func (a *auction) ports(cell *model.Cell, count int, instance string) []int32 {
-	if a.used[cell.Name] == nil {
-		a.used[cell.Name] = otherPorts(a.tx.Snapshot, cell)
-	}
-	used := a.used[cell.Name]
-	ports := placement.Ports(cell.FirstPort, cell.LastPort, func(port int32) bool {
-		return used[port] || a.tx.InstanceHasPort(cell.Name, port)
-	}, count, instance)
-	for _, port := range ports {
-		used[port] = true
-	}
-	return ports
-}
-
-func requestFor(s *state.Snapshot, slot *model.Slot) placement.Request {
-	request := placement.ForInstance(slot.App, s.Revision(slot.App, slot.Current.Revision).Spec)
-	request.Prefer = slot.Current.MoveTo
-	return request
-}
-
-// spread counts only current instances, since the others are on their way out.
-func spread(app lifecycle.App) placement.Spread {
-	counts := placement.Spread{}
-	for _, slot := range app.Slots {
-		if cell := slot.Current.GetCell(); cell != "" {
-			counts[cell]++
-		}
-	}
-	return counts
 }
 
 func offers(s *state.Snapshot) []placement.Cell {
@@ -189,25 +150,4 @@ func offers(s *state.Snapshot) []placement.Cell {
 		})
 	}
 	return cells
-}
-
-// otherPorts are those that something other than a slot's instance has.
-func otherPorts(s *state.Snapshot, cell *model.Cell) map[int32]bool {
-	used := map[int32]bool{}
-	mark := func(ports []int32) {
-		for _, port := range ports {
-			used[port] = true
-		}
-	}
-	for stray := range s.StraysOn(cell.Name) {
-		//mutant:reuse-orphan-ports
-		mark(stray.Ports)
-	}
-	for volume := range s.VolumesOn(cell.Name) {
-		mark(slices.Collect(maps.Values(volume.Ports)))
-	}
-	for hold := range s.PortHoldsAt(cell.Ip) {
-		mark(hold.Ports)
-	}
-	return used
 }

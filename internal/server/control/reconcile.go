@@ -10,6 +10,8 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -121,30 +123,24 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 		delete(c.agenda.watches, name)
 		return
 	}
-	if app.Gated() {
-		c.tendGate(tx, app)
+	if app.ReleasePending() {
+		c.reconcileRelease(tx, app)
 		app = tx.App(name)
 	}
-	var watch lifecycle.Watch
-	if timers := c.agenda.watches[name].Timers; app.Stateful {
-		var plan members.Plan
-		plan, watch = members.Reconcile(c.memberWorld(tx), withMembers(tx.Snapshot, app), timers)
-		storeMembers(tx, app, plan)
-		c.wakeParts(tx, app)
-		c.agenda.await(name, slices.Values(drainedCallers(tx.Snapshot, withSlots(tx.Snapshot, app))))
-	} else {
-		var plan lifecycle.Plan
-		plan, watch = lifecycle.Reconcile(c.world(tx), withSlots(tx.Snapshot, app), timers)
-		store(tx, app, plan)
+	result := workload.Of(app).Reconcile(c.world(tx), c.agenda.watches[name].Timers)
+	store(tx, app, result.Plan)
+	for _, other := range result.Wake {
+		c.agenda.due[other] = true
 	}
-	watch.Wake = model.Earlier(watch.Wake, c.tendJobs(tx, tx.App(name)))
-	c.agenda.watch(name, watch)
+	c.agenda.await(name, slices.Values(result.Await))
+	result.Watch.Wake = model.Earlier(result.Watch.Wake, c.reconcileJobs(tx, tx.App(name)))
+	c.agenda.watch(name, result.Watch)
 
-	if app.Deleted && len(slices.Collect(tx.Slots(name))) == 0 && len(awaitedTasks(tx.Snapshot, app)) == 0 {
+	if workload.Gone(tx.Snapshot, app) {
 		for _, revision := range slices.Collect(tx.Revisions(name)) {
 			tx.Delete(revision)
 		}
-		for _, part := range partsOf(tx.Snapshot, app) {
+		for _, part := range workload.Of(app).Parts(tx.Snapshot) {
 			c.markDeleted(tx, part)
 		}
 		tx.Delete(app)
@@ -154,6 +150,12 @@ func (c *Controller) reconcileApp(tx *state.Tx, name string) {
 
 // store carries a plan out.
 func store(tx *state.Tx, app *model.App, plan lifecycle.Plan) {
+	for _, volume := range plan.Volumes {
+		putVolume(tx, volume)
+	}
+	for _, endpoint := range plan.NewEndpoints {
+		putEndpoint(tx, endpoint)
+	}
 	for _, slot := range plan.Slots {
 		putSlot(tx, slot)
 	}
@@ -169,14 +171,17 @@ func store(tx *state.Tx, app *model.App, plan lifecycle.Plan) {
 			tx.Emit(&model.Event{Type: "revision.proven", App: app.Name, Revision: revision.Number})
 		}
 	}
-	if plan.Failure != nil {
-		failRevision(tx, tx.App(app.Name), plan.Failure)
+	if crash := plan.Failure; crash != nil && tx.Revision(app.Name, crash.Revision).Failure == nil {
+		recordFailure(tx, app.Name, rollout.FailureOf(tx.Snapshot, tx.App(app.Name), crash))
+	}
+	for _, endpoint := range plan.OldEndpoints {
+		removeEndpoint(tx, endpoint)
 	}
 }
 
 func putSlot(tx *state.Tx, slot *model.Slot) {
 	before := tx.Slot(slot.App, slot.Index)
-	lifecycle.Stamp(before, slot, tx.Now)
+	lifecycle.UpdateVersions(before, slot, tx.Now)
 	for _, event := range lifecycle.Events(before, slot) {
 		// The event says of the instance's readiness what a listing would.
 		event.Instance.Ready = model.KnownReady(event.Instance.Ready, event.Instance.Role, tx.Cell(event.Cell))
@@ -197,7 +202,7 @@ func putSlot(tx *state.Tx, slot *model.Slot) {
 func (c *Controller) dropHolds(tx *state.Tx) {
 	routers := c.Machines.Routers()
 	for _, hold := range slices.Collect(tx.PortHolds()) {
-		if !lifecycle.Held(hold, routers, tx.Now) {
+		if !lifecycle.PortsHeld(hold, routers, tx.Now) {
 			tx.Delete(hold)
 		}
 	}

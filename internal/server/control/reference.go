@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/placement"
 	"github.com/belay-run/belay/internal/core/refusal"
-	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/core/rollout"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
@@ -16,7 +18,7 @@ import (
 
 // refer makes the internal endpoints that a spec needs, or refuses it if it refers to what is not there.
 func (c *Controller) refer(tx *state.Tx, who string, spec *model.Spec) error {
-	newPort := c.endpointPorts(tx.Snapshot)
+	newPort := placement.EndpointPorts(tx.Snapshot, c.options.NewID)
 	for _, r := range spec.References() {
 		if err := checkReference(tx, who, r); err != nil {
 			return err
@@ -67,7 +69,8 @@ func offersPort(s *state.Snapshot, app *model.App, port string) bool {
 
 // referApp is refer for an app that a command has stored.
 func (c *Controller) referApp(tx *state.Tx, name string) error {
-	return cmp.Or(checkCompanion(tx.Snapshot, name), c.refer(tx, name, tx.Revision(name, tx.App(name).Revision).Spec))
+	return cmp.Or(members.CheckCompanion(tx.Snapshot, name),
+		c.refer(tx, name, tx.Revision(name, tx.App(name).Revision).Spec))
 }
 
 // checkReferences is referApp and checkPorts for an app that changes alone.
@@ -102,9 +105,9 @@ func checkPorts(tx *state.Tx, app *model.App, before *model.Spec, together set) 
 				"remove those references first, or apply the apps together",
 				app.Name, port, referrerList(tx, by))
 		}
-		awaited := tasks.Releases(app)
+		awaited := rollout.Releases(app)
 		by := slices.DeleteFunc(onStandby(tx.Snapshot, reference), func(name string) bool {
-			return together[name] && !slices.ContainsFunc(tasks.Releases(tx.App(name)), func(release string) bool {
+			return together[name] && !slices.ContainsFunc(rollout.Releases(tx.App(name)), func(release string) bool {
 				return !slices.Contains(awaited, release)
 			})
 		})

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -30,7 +31,7 @@ func WantedBy(s *state.Snapshot, reference model.Reference) (apps []string) {
 // onStandby names the apps that have a reference in a revision which their instances or jobs keep for now.
 func onStandby(s *state.Snapshot, reference model.Reference) (apps []string) {
 	for r := range s.Referrers(reference) {
-		if r.Task == "" && slices.Contains(standby(s, s.App(r.App)), r.Revision) {
+		if r.Task == "" && slices.Contains(revisions.Standby(s, s.App(r.App)), r.Revision) {
 			apps = append(apps, r.App)
 		}
 	}
@@ -42,17 +43,8 @@ func Holders(s *state.Snapshot, r state.Referrer) (names []string) {
 	if r.Task != "" {
 		return []string{"task " + r.Task}
 	}
-	for slot := range s.Slots(r.App) {
-		holds := slot.Member.GetRevision() == r.Revision // A member that is stopped starts as it was.
-		for _, instance := range slot.Instances() {
-			holds = holds || instance.Revision == r.Revision
-		}
-		if holds {
-			names = append(names, slot.Name())
-		}
-	}
-	if app := s.App(r.App); len(names) == 0 && !wants(s, r) && !app.GetDeleted() &&
-		(app.GetGoodRevision() == r.Revision || slices.Contains(standby(s, app), r.Revision)) {
+	names = revisions.SlotsWith(s, r.App, r.Revision)
+	if len(names) == 0 && !wants(s, r) && slices.Contains(revisions.Startable(s, s.App(r.App)), r.Revision) {
 		// A failed deploy would go back to it, or it may start yet.
 		return []string{fmt.Sprintf("revision %d of %s", r.Revision, r.App)}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -71,7 +72,7 @@ func (c *Controller) ReportCell(
 }
 
 // observeInstance takes in a report on an instance that a slot has.
-func observeInstance(tx *state.Tx, w lifecycle.World, o Observation) {
+func observeInstance(tx *state.Tx, w workload.World, o Observation) {
 	slot := tx.Slot(o.App, o.Index)
 	instance, _ := slot.Find(o.Report.Instance)
 	if instance == nil {
@@ -82,12 +83,7 @@ func observeInstance(tx *state.Tx, w lifecycle.World, o Observation) {
 	}
 	app := tx.App(o.App)
 	o = redact(tx.Snapshot, tx.Revision(o.App, instance.Revision).Spec, o)
-	if app.Stateful {
-		storeMembers(tx, app, members.Observe(members.World{World: w}, app, slot, volumeOf(tx.Snapshot, slot),
-			o.Report, o.Member))
-	} else {
-		store(tx, app, lifecycle.Observe(w, app, slot, o.Report))
-	}
+	store(tx, app, workload.Of(app).Observe(w, slot, o.Report, o.Member))
 }
 
 // redact takes a spec's secrets out of what its process, a probe or a hook printed, before that is stored.

@@ -2,11 +2,12 @@ package control
 
 import (
 	"context"
+	"slices"
 
-	"github.com/belay-run/belay/internal/core/lifecycle"
-	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/core/rollout"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/operations"
 	"github.com/belay-run/belay/internal/server/state"
@@ -19,13 +20,13 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 		if err != nil {
 			return 0, err
 		}
-		if err := checkAdmitted(tx.Snapshot, app); err != nil {
+		if err := rollout.CheckReleased(tx.Snapshot, app); err != nil {
 			return 0, err
 		}
 		op := &model.Operation{Kind: operations.Restart, App: name, EndIndex: app.Instances}
-		picked := lifecycle.App{App: app}
+		var slots []*model.Slot
 		if index == nil {
-			picked = withSlots(tx.Snapshot, app)
+			slots = slices.Collect(tx.Slots(name))
 		} else {
 			slot, err := lookup.Slot(tx.Snapshot, app, *index)
 			if err != nil {
@@ -34,18 +35,12 @@ func (c *Controller) Restart(ctx context.Context, name string, index *int32, now
 			if app.Guest && slot.Current == nil {
 				return 0, refusal.Conflict("%s is not on one of belay's cells", slot.Name())
 			}
-			picked.Slots, op.FirstIndex, op.EndIndex = []*model.Slot{slot}, *index, *index+1
+			slots = append(slots, slot)
+			op.FirstIndex, op.EndIndex = *index, *index+1
 		}
 
 		id := operations.BeginOrJoin(tx, op)
-		switch {
-		case app.Stateful:
-			storeMembers(tx, app, members.Restart(c.memberWorld(tx), members.App{App: picked}, now))
-		case now:
-			store(tx, app, lifecycle.RestartNow(c.world(tx), picked))
-		default:
-			store(tx, app, lifecycle.Restart(c.world(tx), picked))
-		}
+		store(tx, app, workload.Of(app).Restart(c.world(tx), slots, now))
 		return id, nil
 	})
 }

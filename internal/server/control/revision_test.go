@@ -7,7 +7,8 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/core/revisions"
+	"github.com/belay-run/belay/internal/core/tasks"
 )
 
 func TestAScaleFailsWithTheRevisionThatItFirstRuns(t *testing.T) {
@@ -19,7 +20,8 @@ func TestAScaleFailsWithTheRevisionThatItFirstRuns(t *testing.T) {
 		w.hear("a")
 		w.apply(manifest("web", "bad", 0))
 		const advice = "revision 2 has never been ready in every slot, and `belay rollback web 2` tries it"
-		if note := control.PassedOver(w.now(), "web"); note != "going back to revision 1, the last good one; "+advice {
+		note := revisions.RollbackNote(w.now(), w.now().App("web"))
+		if note != "going back to revision 1, the last good one; "+advice {
 			t.Errorf("a rollback would say %q", note)
 		}
 
@@ -48,13 +50,13 @@ func TestAnAppDoesNotInheritTheReleaseOfAnEarlierOne(t *testing.T) {
 		first := manifest("web", "first", 0)
 		first.Spec.Release = &model.Command{Shell: "migrate"}
 		w.apply(first)
-		if control.NewestRelease(w.now(), "web") == nil {
+		if tasks.NewestRelease(w.now(), "web") == nil {
 			t.Error("the first app has no release")
 		}
 		must(w.Delete(w.ctx, "web", ""))(w)
 		w.pass(time.Second)
 		w.apply(manifest("web", "second", 0))
-		if release := control.NewestRelease(w.now(), "web"); release != nil {
+		if release := tasks.NewestRelease(w.now(), "web"); release != nil {
 			t.Errorf("the second app has the release %v", release)
 		}
 	})

@@ -3,8 +3,8 @@ package control
 import (
 	"slices"
 
-	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -20,13 +20,13 @@ func KeptSecrets(s *state.Snapshot, app *model.App, change *Change, changed []st
 		change = &Change{After: manifestOf(s, app), Revision: app.Revision}
 	}
 	wanted := change.After.Spec
-	restarts := lifecycle.NewRestarts(func(number int32) *model.Spec {
+	restarts := rollout.NewRestarts(func(number int32) *model.Spec {
 		if number == change.Revision {
 			return wanted
 		}
 		return s.Revision(app.Name, number).GetSpec()
 	}, s.Cell)
-	stuck := app.Stateful && s.Revision(app.Name, change.Revision).GetFailure() != nil
+	stuck := !rollout.GoesBack(app) && s.Revision(app.Name, change.Revision).GetFailure() != nil
 	return oldSecrets(s, app, changed, func(slot *model.Slot, instance *model.Instance, file string) bool {
 		switch {
 		case slot.Index >= change.After.GetInstances(), instance.Mark == model.Mark_MARK_RESTART:

@@ -1,12 +1,12 @@
 package control
 
 import (
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -47,7 +47,7 @@ func liveSpecs(s *state.Snapshot) iter.Seq[SecretUser] {
 			if app.Guest {
 				continue // Its values are only ever text.
 			}
-			live := liveRevisions(s, app)
+			live := revisions.InUse(s, app)
 			for _, number := range slices.Backward(slices.Sorted(maps.Keys(live))) {
 				if !yield(SecretUser{app.Name, false, live[number], s.Revision(app.Name, number).GetSpec()}) {
 					return
@@ -67,25 +67,4 @@ func liveSpecs(s *state.Snapshot) iter.Seq[SecretUser] {
 			}
 		}
 	}
-}
-
-// liveRevisions says who has each of an app's revisions that run or may yet run.
-func liveRevisions(s *state.Snapshot, app *model.App) map[int32]string {
-	live := map[int32]string{}
-	if !app.Deleted {
-		for _, number := range standby(s, app) {
-			live[number] = fmt.Sprintf("revision %d of %s, which instances or jobs still start with", number, app.Name)
-		}
-		live[app.GoodRevision] = fmt.Sprintf("revision %d of %s, which a failed deploy would go back to",
-			app.GoodRevision, app.Name)
-		live[app.Revision] = app.Name
-	}
-	for slot := range s.Slots(app.Name) {
-		for _, instance := range slot.Instances() {
-			if live[instance.Revision] == "" {
-				live[instance.Revision] = fmt.Sprintf("%s, which still has revision %d", slot.Name(), instance.Revision)
-			}
-		}
-	}
-	return live
 }

@@ -2,7 +2,6 @@ package control
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,8 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -19,8 +18,7 @@ import (
 // set aside: its instances and routes stay as they are, and its rules are tried again now and then.
 
 const (
-	// asideRetry is how long an app stays aside, unless a command for it comes first.
-	asideRetry = 30 * time.Second
+
 	// The rules have no loops but over their input, so they are endless only if each pass gives cause for another.
 	// In one commit an app may have this many passes that write, and passesPerSlot more for each slot.
 	mostPasses    = 200
@@ -71,14 +69,12 @@ func (c *Controller) reconcileTaskGuarded(tx *state.Tx, id string) {
 
 // advanceGuarded moves an operation on. A drain has many apps, so after a panic each is tried alone, to find whose it
 // was.
-func (c *Controller) advanceGuarded(tx *state.Tx, w lifecycle.World, op *model.Operation) {
+func (c *Controller) advanceGuarded(tx *state.Tx, w workload.World, op *model.Operation) {
 	if try(tx, func() { c.advance(tx, w, op) }) == nil {
 		return
 	}
 	for _, name := range op.Apps {
-		if app := tx.App(name); app != nil {
-			c.guard(tx, name, func() { lifecycle.Advance(w, op, []lifecycle.App{withProgress(w, tx.Snapshot, app)}) })
-		}
+		c.guard(tx, name, func() { workload.Advance(w, op, []string{name}) })
 	}
 	op = tx.Operation(op.Id)
 	if op.Running() {
@@ -119,7 +115,7 @@ func (c *Controller) setAside(tx *state.Tx, name string, err error) {
 	}
 	cause, _, _ := strings.Cut(err.Error(), "\n")
 	known := a.cause == cause
-	a.cause, a.retryAt = cause, tx.Now.Add(asideRetry)
+	a.cause, a.retryAt = cause, tx.Now.Add(workload.SetAsideRetry)
 	c.agenda.wakeAt(name, a.retryAt)
 	app := proto.CloneOf(tx.App(name))
 	if app == nil {
@@ -134,14 +130,14 @@ func (c *Controller) setAside(tx *state.Tx, name string, err error) {
 	for _, op := range slices.Collect(tx.OperationsOf(name)) {
 		if op.Running() {
 			op = proto.CloneOf(op)
-			op.Error = asideSentence(app)
+			op.Error = workload.SetAsideMessage(app)
 			c.Operations.Supersede(tx, []*model.Operation{op}, "")
 		}
 	}
 }
 
 // observeGuarded takes in a report on an instance, or keeps it until the app's rules work again.
-func (c *Controller) observeGuarded(tx *state.Tx, w lifecycle.World, o Observation) {
+func (c *Controller) observeGuarded(tx *state.Tx, w workload.World, o Observation) {
 	if !c.guard(tx, o.App, func() { observeInstance(tx, w, o) }) {
 		c.agenda.aside[o.App].reports[o.Report.Instance] = o
 	} else if a := c.agenda.aside[o.App]; a != nil {
@@ -166,10 +162,4 @@ func (c *Controller) bringBack(tx *state.Tx, name string) {
 // forgetReturned ends a commit. It forgets the apps that came back in it, and stayed.
 func (c *Controller) forgetReturned(tx *state.Tx) {
 	maps.DeleteFunc(c.agenda.aside, func(name string, _ *aside) bool { return tx.App(name).GetSetAside() == "" })
-}
-
-func asideSentence(app *model.App) string {
-	return fmt.Sprintf("%s is set aside, with its instances as they are: %s; "+
-		"belay tries again every %s, and the server's log has the details",
-		app.Name, app.SetAside, asideRetry)
 }

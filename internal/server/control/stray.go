@@ -121,7 +121,7 @@ func (c *Controller) tendStrays(tx *state.Tx) {
 			stray = unwant(tx, stray)
 		}
 		var due bool
-		due, c.agenda.dropped[stray.Id] = lifecycle.MayRelease(w, stray, dropped[stray.Id])
+		due, c.agenda.dropped[stray.Id] = lifecycle.OrphanStopAllowed(w.World, stray, dropped[stray.Id])
 		if due && !stray.Released {
 			stray = proto.CloneOf(stray)
 			stray.Released = true

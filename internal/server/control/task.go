@@ -9,6 +9,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/core/rollout"
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
@@ -37,13 +38,13 @@ func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model
 				return refusal.Conflict("%s was desired through the BBS API, and its user and files come from its "+
 					"actions; use `belay exec`, or desire a task there", app.Name)
 			}
-			revision := cmp.Or(app.Admitted(), app.Revision)
+			revision := rollout.Goal(app)
 			spec := tx.Revision(app.Name, revision).Spec
 			if spec.Stateful.GetOrigin() != "" {
 				return refusal.Conflict("%[1]s is a %[2]s, whose tools need a member's volume and ports; "+
 					"use `belay exec %[1]s/0`", app.Name, spec.Kind())
 			}
-			task.App, task.Revision, task.Spec = app.Name, revision, tasks.Within(spec, own)
+			task.App, task.Revision, task.Spec = app.Name, revision, tasks.SpecInApp(spec, own)
 			if err := model.ValidateTaskInApp(task.Spec, app.Name); err != nil {
 				return refusal.IfInvalid(err)
 			}

@@ -45,7 +45,7 @@ func (c *Controller) reconcileTask(tx *state.Tx, id string) {
 		//mutant:retry-lost-task
 		task, _ = tasks.Abandon(task, tx.Now) // It is running, so this is not refused.
 	}
-	aged := tasks.Age(tasks.TimeOut(task, c.Machines.UpSince(), tx.Now), tx.Now)
+	aged := tasks.Expire(tasks.TimeOut(task, c.Machines.UpSince(), tx.Now), tx.Now)
 	if aged == nil && task.Managed() && tx.Run(task.Cell, task.Run) != nil {
 		delete(c.agenda.taskWakes, id) // Its record keeps the next one from starting beside its process.
 		return

@@ -178,7 +178,7 @@ func (r *Registry) Confirm(ctx context.Context, machine *model.Token, id string,
 			!maps.Equal(next.busy, last.busy) || !maps.Equal(next.unbound, last.unbound)
 		r.routersChanged = r.routersChanged || changed
 		if changed && router.Proxy && len(busy) == 0 {
-			r.putProxy(tx, router, lifecycle.Unburden(router, next.applied))
+			r.putProxy(tx, router, lifecycle.PruneProxiedApps(router, next.applied))
 		}
 		r.operations.Record(tx, id, last.at, confirmation.Counts)
 		return nil
@@ -252,7 +252,7 @@ func (r *Registry) SetDrained(tx *state.Tx, name string, drained bool) {
 // if the cell has a proxy.
 func (r *Registry) SetProxiedApps(tx *state.Tx, cell string, apps func(*state.Snapshot, string) map[string]bool) {
 	for _, stored := range slices.Collect(tx.ProxiesOn(cell)) {
-		r.putProxy(tx, stored, lifecycle.Carry(stored, apps(tx.Snapshot, cell), tx.Seq()))
+		r.putProxy(tx, stored, lifecycle.SetProxiedApps(stored, apps(tx.Snapshot, cell), tx.Seq()))
 	}
 }
 

@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/lookup"
 )
 
@@ -84,7 +84,7 @@ func (o *Service) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.Ge
 	} else {
 		summary = o.summarise(s, app, time.Now()) // It is newer than the digest.
 	}
-	target, _ := control.RollbackTarget(s, app, 0) // There may be none.
+	target, _ := revisions.RollbackTarget(s, app, 0) // There may be none.
 	response := &apiv1.GetAppResponse{
 		Summary:    summary.AppSummary,
 		LastCrash:  views.Crash(summary.crash),

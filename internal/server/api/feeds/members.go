@@ -8,9 +8,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -46,7 +46,7 @@ func membership(s *state.Snapshot, slot *model.Slot, instance *model.Instance) *
 
 func roster(s *state.Snapshot, app string) *apiv1.Roster {
 	r := ownRoster(s, app)
-	if companion := control.CompanionOf(s, app); companion != nil {
+	if companion := members.CompanionOf(s, app); companion != nil {
 		r.Companion = ownRoster(s, companion.Name)
 	}
 	return r
@@ -77,7 +77,7 @@ func ownRoster(s *state.Snapshot, app string) *apiv1.Roster {
 // touchServed adds the apps whose rosters hold those of some companions.
 func touchServed(s *state.Snapshot, touched map[string]bool) {
 	for _, name := range slices.Collect(maps.Keys(touched)) {
-		if served := control.StatefulOf(s, s.App(name)).GetPartOf(); served != "" {
+		if served := members.StatefulOf(s, s.App(name)).GetPartOf(); served != "" {
 			touched[served] = true
 		}
 	}

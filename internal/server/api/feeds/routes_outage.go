@@ -10,7 +10,7 @@ import (
 
 // describeOutage tells a router what it needs for those of an app's routes that have no target.
 func describeOutage(routed *apiv1.RoutedApp, c *control.Controller, s *state.Snapshot, app *model.App) {
-	outage := lifecycle.Down(app, c.Slots(s, app))
+	outage := lifecycle.OutageOf(app, c.Slots(s, app))
 	routed.Reason, routed.Arriving = outage.Reason, outage.Arriving
 
 	memberPorts := map[string]bool{}

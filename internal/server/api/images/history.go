@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/internal/artifact/registry"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -21,7 +22,7 @@ type imageHistory struct {
 
 func imageHistoryOf(s *state.Snapshot, m *model.Manifest) imageHistory {
 	app := s.App(m.Name)
-	h := imageHistory{live: liveSpecs(s, app)}
+	h := imageHistory{live: revisions.ReusableSpecs(s, app)}
 	if app.GetDeleted() {
 		h.live = nil
 	}
@@ -39,17 +40,8 @@ func imageHistoryOf(s *state.Snapshot, m *model.Manifest) imageHistory {
 			h.others = append(h.others, volume.LastSpec)
 		}
 	}
-	h.others = append(h.others, liveSpecs(s, s.App(m.Spec.Stateful.PartOf))...)
+	h.others = append(h.others, revisions.ReusableSpecs(s, s.App(m.Spec.Stateful.PartOf))...)
 	return h
-}
-
-func liveSpecs(s *state.Snapshot, app *model.App) (specs []*model.Spec) {
-	for _, number := range []int32{app.GetRevision(), app.GetGoodRevision(), app.GetGate().GetMeanwhile()} {
-		if revision := s.Revision(app.GetName(), number); revision != nil {
-			specs = append(specs, revision.Spec)
-		}
-	}
-	return specs
 }
 
 // withImage returns the first spec whose image has this name, however that is spelt, or nil.

@@ -49,7 +49,7 @@ func MemberEndpoints(s *state.Snapshot, app *model.App) (views []*apiv1.Endpoint
 		return nil
 	}
 	spec := func(revision int32) *model.Spec { return s.Revision(app.Name, revision).Spec }
-	whole := lifecycle.App{App: app, Slots: slices.Collect(s.Slots(app.Name))}
+	whole := lifecycle.Load(s, app)
 	for e := range s.EndpointsOf(app.Name) {
 		view := &apiv1.Endpoint{App: app.Name, Kind: apiv1.EndpointKind(e.Kind), Name: e.Name}
 		switch e.Kind {
@@ -62,7 +62,8 @@ func MemberEndpoints(s *state.Snapshot, app *model.App) (views []*apiv1.Endpoint
 		default:
 			continue
 		}
-		view.Wanted, view.UsedBy = members.Wanted(app, spec(app.Revision), e), members.Users(whole, spec, e)
+		view.Wanted, view.UsedBy = members.EndpointWanted(app, spec(app.Revision), e),
+			members.EndpointUsers(whole, spec, e)
 		views = append(views, view)
 	}
 	return views

@@ -9,7 +9,6 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/tasks"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -18,7 +17,7 @@ func Jobs(s *state.Snapshot, app *model.App) []*apiv1.Job {
 	if app.Deleted {
 		return nil
 	}
-	views, w := map[string]*apiv1.Job{}, control.TaskWorld(s)
+	views := map[string]*apiv1.Job{}
 	for name, job := range s.Revision(app.Name, app.Revision).GetSpec().GetJobs() {
 		views[name] = &apiv1.Job{
 			Name:     name,
@@ -32,8 +31,8 @@ func Jobs(s *state.Snapshot, app *model.App) []*apiv1.Job {
 			if !tasks.Ended(run) {
 				view.Current = Task(run)
 			}
-			if w.Live(run) {
-				view.Waiting = w.Standing(run)
+			if tasks.Live(s, run) {
+				view.Waiting = tasks.Describe(s, run)
 			}
 		}
 		views[name] = view

@@ -1,4 +1,4 @@
-package lifecycle
+package rollout
 
 import "github.com/belay-run/belay/internal/core/model"
 
@@ -34,25 +34,4 @@ func (r *Restarts) Needed(instance *model.Instance, revision int32) bool {
 	}
 	return r.Between(instance.Revision, revision) ||
 		instance.Assigned() && !r.cell(instance.Cell).TakesPolicy(r.spec(instance.Revision), r.spec(revision))
-}
-
-// updateInPlace gives the app's revision to those of a slot's instances that lack only its policy. One that no
-// cell has yet is replaced as usual, which costs nothing and ends its back-off.
-func (p *planner) updateInPlace(s *slot) {
-	if p.app.Guest || p.deployPaused() {
-		return
-	}
-	for _, role := range []model.Role{current, outgoing, suspect} {
-		instance := *s.seat(role)
-		if !instance.Assigned() || instance.Revision == p.app.Revision || instance.Mark == model.Mark_MARK_RESTART {
-			continue
-		}
-		if p.restarts == nil {
-			p.restarts = NewRestarts(p.spec, p.Cell)
-		}
-		if !p.restarts.Needed(instance, p.app.Revision) {
-			s.edit()
-			(*s.seat(role)).Revision = p.app.Revision
-		}
-	}
 }

@@ -18,11 +18,11 @@ func (p *planner) markLastResorts() {
 	//mutant:no-last-resort
 	needed := !slices.ContainsFunc(p.slots, func(s *slot) bool { return s.KnownReady(p.Cell) })
 	for _, s := range p.slots {
-		for _, role := range []model.Role{current, outgoing, suspect} {
-			instance := *s.seat(role)
+		for _, role := range activeRoles {
+			instance := *s.holder(role)
 			if kept := needed && instance.GetTimedOut(); kept != instance.GetLastResort() {
 				s.edit()
-				(*s.seat(role)).LastResort = kept
+				(*s.holder(role)).LastResort = kept
 			}
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// Carry returns a copy of a proxy's record whose table has just these apps from a commit on. The others stay
-// listed until Unburden.
-func Carry(stored *model.Router, apps map[string]bool, seq uint64) *model.Router {
+// SetProxiedApps returns a copy of a proxy's record whose table has just these apps from a commit on. The others stay
+// listed until PruneProxiedApps.
+func SetProxiedApps(stored *model.Router, apps map[string]bool, seq uint64) *model.Router {
 	proxy := proto.CloneOf(stored)
 	if proxy.Carries == nil {
 		proxy.Carries = map[string]*model.Carriage{}
@@ -28,9 +28,9 @@ func Carry(stored *model.Router, apps map[string]bool, seq uint64) *model.Router
 	return proxy
 }
 
-// Unburden returns a copy of a proxy's record without what it no longer has, once it has applied a commit and has
-// no request in flight to an instance that it dropped.
-func Unburden(stored *model.Router, applied uint64) *model.Router {
+// PruneProxiedApps returns a copy of a proxy's record without what it no longer has, once it has applied a commit and
+// has no request in flight to an instance that it dropped.
+func PruneProxiedApps(stored *model.Router, applied uint64) *model.Router {
 	proxy := proto.CloneOf(stored)
 	proxy.Rejoined = proxy.Rejoined && applied < proxy.JoinedAt
 	maps.DeleteFunc(proxy.Carries, func(_ string, carriage *model.Carriage) bool {

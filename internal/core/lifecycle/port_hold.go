@@ -7,9 +7,9 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// Held reports whether a hold must stay: its time has not run out, or a router, live or cut off, may
+// PortsHeld reports whether a hold must stay: its time has not run out, or a router, live or cut off, may
 // still send a request to its ports.
-func Held(hold *model.PortHold, routers Routers, now time.Time) bool {
+func PortsHeld(hold *model.PortHold, routers Routers, now time.Time) bool {
 	if hold.Until != nil {
 		until := hold.Until.AsTime()
 		return model.Waiting(until.Add(-takenPortHold), until, now)
@@ -20,7 +20,7 @@ func Held(hold *model.PortHold, routers Routers, now time.Time) bool {
 		if r.LostAt != 0 && lostFirst {
 			return false // It was sent no table that had the instance.
 		}
-		// A stray's hold has no CarriedAt, and only lost commits could say which proxies had it.
+		// An orphan's hold has no CarriedAt, and only lost commits could say which proxies had it.
 		return !r.passed(hold.UnroutedAt, hold.App) || r.Proxy && hold.CarriedAt == 0 && r.Applied == 0 ||
 			r.Busy[hold.Instance]
 	})

@@ -1,0 +1,92 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
+)
+
+// This file applies what package rollout decides about revisions.
+
+// target is what a slot should have in place of one of its instances, which may be nil.
+func (p *planner) target(s *slot, instance *model.Instance) rollout.Target {
+	return rollout.For(p.app, s.Index, instance.GetRevision())
+}
+
+// revisionAfter is the revision of the instance that replaces another, or that fills an empty slot.
+func (p *planner) revisionAfter(s *slot, predecessor *model.Instance) int32 {
+	return rollout.Replacement(p.app, s.Index, predecessor.GetRevision())
+}
+
+// updateInPlace gives the target revision to those of a slot's instances that differ from it only in policy.
+// An instance that no cell has yet is replaced as usual, which costs nothing and ends its back-off.
+func (p *planner) updateInPlace(s *slot) {
+	if p.app.Guest {
+		return
+	}
+	for _, role := range activeRoles {
+		instance := *s.holder(role)
+		revision := p.target(s, instance).Revision
+		if !instance.Assigned() || instance.Revision == revision || instance.Mark == model.Mark_MARK_RESTART {
+			continue
+		}
+		if p.restarts == nil {
+			p.restarts = rollout.NewRestarts(p.spec, p.Cell)
+		}
+		if !p.restarts.Needed(instance, revision) {
+			s.edit()
+			(*s.holder(role)).Revision = revision
+		}
+	}
+}
+
+// prove makes the app's goal its good revision, once that is ready in every slot and the routers send nothing new
+// to what it replaced.
+func (p *planner) prove() {
+	if !rollout.Unproven(p.app) || !slices.ContainsFunc(p.slots, p.wanted) {
+		return
+	}
+	unconfirmed := func(i *model.Instance) bool {
+		return i.Fallback != noRole && len(p.Routers.Behind(i.UnroutedAt, p.app.Name)) > 0
+	}
+	for _, s := range p.slots {
+		upToDate := s.Current.GetReady() && s.Current.Revision == p.goal()
+		if p.wanted(s) && (!upToDate || slices.ContainsFunc(s.Retiring, unconfirmed)) {
+			return
+		}
+	}
+	p.setApp(rollout.Prove(p.app))
+}
+
+// anyFailing reports whether the goal is unproven and fails in some slot. No further slot is given to it meanwhile.
+// The answer is cached, since each slot that waits asks.
+func (p *planner) anyFailing() bool {
+	if p.failing == nil {
+		p.failing = new(slices.ContainsFunc(p.slots, func(s *slot) bool { return rollout.Failing(p.app, s.Slot) }))
+	}
+	return *p.failing
+}
+
+// failUnready fails a deploy whose instance was ready, and has then not been ready for start_timeout.
+func (p *planner) failUnready() {
+	for _, s := range p.slots {
+		c := s.Current
+		if p.app.GoodRevision == 0 || !p.wanted(s) || !rollout.Failing(p.app, s.Slot) || c.ReadyAt == nil {
+			continue
+		}
+		limit := p.spec(c.Revision).StartTimeout.AsDuration()
+		if p.lasted("unready "+c.Id, limit) {
+			p.failDeploy(s, NewCrash(s.Slot, c, fmt.Sprintf("was ready, and then not for %s: %s", limit, c.Problem),
+				p.Now))
+		}
+	}
+}
+
+func (p *planner) failDeploy(s *slot, crash *model.Crash) {
+	if app, failed := rollout.Fail(p.app, s.Slot, crash); failed {
+		p.plan.Failure = crash
+		p.setApp(app)
+	}
+}

@@ -1,0 +1,73 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// orphanDrainTimeout stands in for the drain_timeout of a revision that the store does not have.
+const orphanDrainTimeout = time.Minute
+
+// OrphanStopAllowed reports whether an orphan is unwanted and routers have let go of it. Dropped is since when none
+// has had it, as the last call returned, or zero.
+func OrphanStopAllowed(w World, orphan *model.Stray, dropped time.Time) (bool, time.Time) {
+	if !orphan.Unwanted || orphan.Task == "" && len(mayCarry(w, orphan)) > 0 {
+		return false, time.Time{}
+	}
+	if dropped.IsZero() {
+		dropped = w.Now
+	}
+	return len(w.Routers.BusyWith(orphan.Id)) == 0 || w.Now.Sub(dropped) >= orphanDrainTimeout, dropped
+}
+
+// mayCarry names the live routers that have not confirmed a table without an orphan. When one joined says
+// nothing, since it may have joined again with a table from lost commits.
+func mayCarry(w World, orphan *model.Stray) []string {
+	return w.Routers.live(func(r Router) bool {
+		if r.Proxy && r.Applied != 0 { // It has a table of this term, so its record says what it carries.
+			return !r.passed(orphan.UnroutedAt, orphan.App)
+		}
+		return r.Applied < orphan.UnroutedAt
+	})
+}
+
+// awaitsOrphans counts the orphans that a drain or a prune still waits for, and says why.
+func awaitsOrphans(w World, op *model.Operation) (left int32, sentences []string) {
+	var order []string
+	names := map[string][]string{}
+	for orphan := range w.Orphans {
+		if op.Cell != "" && orphan.Cell != op.Cell || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE &&
+			!orphan.Unwanted {
+			continue
+		}
+		left++
+		reason := awaitsOrphan(w, orphan)
+		if !slices.Contains(order, reason) {
+			order = append(order, reason)
+		}
+		names[reason] = append(names[reason], cmp.Or(orphan.Task, orphan.Id))
+	}
+	for _, reason := range order {
+		sentences = append(sentences, "unknown to the server: "+some(names[reason])+": "+reason)
+	}
+	return left, sentences
+}
+
+func awaitsOrphan(w World, orphan *model.Stray) string {
+	behind, busy := mayCarry(w, orphan), w.Routers.BusyWith(orphan.Id)
+	switch {
+	case w.Cell(orphan.Cell).GetLost():
+		return silent(orphan.Cell)
+	case orphan.Released:
+		return "stopping"
+	case !orphan.Unwanted:
+		return "a task has yet to end; `belay prune " + orphan.Cell + "` stops it"
+	case len(behind) > 0:
+		return routerPhrase(behind) + " yet to confirm"
+	default:
+		return routerPhrase(busy) + " requests in flight, which get up to " + orphanDrainTimeout.String()
+	}
+}

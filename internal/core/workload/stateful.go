@@ -1,0 +1,126 @@
+package workload
+
+import (
+	"cmp"
+
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/members"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/placement"
+	"github.com/belay-run/belay/internal/core/refusal"
+)
+
+// stateful is an app whose members each have a volume, and stop before they start again.
+type stateful struct{ app *model.App }
+
+func (a stateful) load(w World) members.App { return members.Load(w.State, a.app) }
+
+func (a stateful) Reconcile(w World, timers lifecycle.Timers) Result {
+	app := a.load(w)
+	plan, watch := members.Reconcile(w.World, app, timers, placement.EndpointPorts(w.State, w.NewID))
+	result := Result{Plan: plan, Watch: watch, Wake: members.Companions(w.State, app.Name)}
+	for _, caller := range app.Callers {
+		result.Await = append(result.Await, caller.Name)
+	}
+	return result
+}
+
+func (a stateful) Observe(w World, slot *model.Slot, report lifecycle.Report, member members.Report) lifecycle.Plan {
+	return members.Observe(w.World, a.app, slot, members.VolumeOf(w.State, slot), report, member)
+}
+
+// Needs ties a member that has a volume to its cell, where the memory of its last instance is still reserved.
+func (a stateful) Needs(w World) (needs []Need) {
+	for _, n := range members.Needs(w.World, a.load(w)) {
+		need := NeedOf(w.State, n.Slot)
+		need.Request.Ports = n.Ports
+		if member := n.Slot.Member; member.Cell != "" {
+			need.Request.Only = member.Cell
+			need.Request.Frees = map[string]int64{member.Cell: member.Memory}
+		}
+		needs = append(needs, need)
+	}
+	return needs
+}
+
+// Spread counts volumes, since a member that is stopped returns to its own.
+func (a stateful) Spread(w World, placing []Need) placement.Spread {
+	counts := countByCell(w.State, a.app.Name, func(slot *model.Slot) string { return slot.Member.GetCell() })
+	for _, need := range placing {
+		if cell := need.Request.Only; cell != "" {
+			counts[cell]--
+		}
+	}
+	return counts
+}
+
+func (a stateful) Place(w World, need Need, room lifecycle.Room) lifecycle.Plan {
+	return members.Placed(w.World, a.app, need.Slot, members.VolumeOf(w.State, need.Slot), room)
+}
+
+func (a stateful) Create(w World, _ *model.App) lifecycle.Plan {
+	members.Trigger(a.app, model.Occasion_OCCASION_CREATE, w.Seq)
+	return lifecycle.Plan{}
+}
+
+func (a stateful) Restart(w World, slots []*model.Slot, now bool) lifecycle.Plan {
+	return members.Restart(w.World, members.App{App: lifecycle.App{App: a.app, Slots: slots}}, now)
+}
+
+func (a stateful) Forget(w World, cell string) lifecycle.Plan {
+	return members.Forget(w.World, a.load(w), cell)
+}
+
+func (a stateful) Delete(s State) lifecycle.Plan {
+	return lifecycle.Plan{App: markDeleted(a.app), Volumes: members.RememberImage(s, a.app)}
+}
+
+func (a stateful) Parts(s State) []*model.App { return members.Parts(s, a.app.Name) }
+
+func (a stateful) CheckScale(s State, instances int32) error {
+	if instances > model.MaxMembers {
+		return refusal.Invalid("a stateful app has at most %d members, not %d", model.MaxMembers, instances)
+	}
+	return members.CheckCount(s, a.app.Name, s.Revision(a.app.Name, a.app.Revision).Spec, instances)
+}
+
+func (a stateful) CheckDelete(id string) error {
+	if id == "" {
+		return refusal.Invalid("%s is stateful, so a delete must give its ID", a.app.Name)
+	}
+	return checkID(a.app, id)
+}
+
+func (a stateful) Downtime(s State, cell string) (reason string) {
+	for slot := range s.Slots(a.app.Name) {
+		if !slot.Current.GetReady() {
+			continue
+		}
+		if slot.Current.Cell != cell {
+			return ""
+		}
+		reason = "with no member that serves elsewhere"
+	}
+	return reason
+}
+
+func (a stateful) Outdated(s State) int32 {
+	return countOutdated(s, a.app, func(slot *model.Slot, mustRestart func(*model.Instance) bool) bool {
+		return mustRestart(cmp.Or(slot.Current, slot.OnVolume()))
+	})
+}
+
+func (a stateful) Status(w World) *members.Status {
+	if a.app.SetAside != "" {
+		return new(members.Status)
+	}
+	return members.StatusOf(w.World, a.load(w))
+}
+
+func (a stateful) waiting(w World, _ []*model.Slot) []string {
+	return members.Waiting(w.World, a.load(w))
+}
+
+func (a stateful) outstanding(w World, op *model.Operation, progress *lifecycle.Progress) {
+	progress.Add(members.Outstanding(w.World, a.load(w), op))
+}

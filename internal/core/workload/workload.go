@@ -1,0 +1,172 @@
+// Package workload puts one interface over the two sets of rules for an app's slots: package lifecycle for
+// stateless apps, and package members for stateful ones. [Of] is the only place that chooses between them.
+//
+// It is pure. It reads the store through [State], and returns plans for its caller to store.
+package workload
+
+import (
+	"iter"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/core/lifecycle"
+	"github.com/belay-run/belay/internal/core/members"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/placement"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/core/rollout"
+)
+
+// State is the part of the store that the rules read.
+type State interface {
+	members.State
+	rollout.State
+	placement.PortState
+	RunsOn(cell string) iter.Seq[*model.Run]
+	Strays() iter.Seq[*model.Stray]
+	InheritedID(id string) bool
+}
+
+// World is the store, and what the rules need that is not stored.
+type World struct {
+	lifecycle.World
+	State State
+}
+
+// NewWorld is enough for the methods that only describe an app. To plan, also set Now, Seq, NewID and ReportedSince.
+func NewWorld(s State, routers lifecycle.Routers, guestDelay time.Duration) World {
+	return World{State: s, World: lifecycle.World{
+		Cell:       s.Cell,
+		Spec:       func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
+		Routers:    routers,
+		Orphans:    s.Strays(),
+		MayHaveRun: s.InheritedID,
+		GuestDelay: guestDelay,
+		TasksOn: func(cell string) (ids []string) {
+			for run := range s.RunsOn(cell) {
+				ids = append(ids, run.Task)
+			}
+			return ids
+		},
+	}}
+}
+
+// Workload is the rules for the slots of one app.
+type Workload interface {
+	// Reconcile takes every step that is due. The timers are those of the last Watch.
+	Reconcile(w World, timers lifecycle.Timers) Result
+	// Observe takes in a cell's report on one of a slot's instances.
+	Observe(w World, slot *model.Slot, report lifecycle.Report, member members.Report) lifecycle.Plan
+
+	// Needs lists the instances that should be placed now.
+	Needs(w World) []Need
+	// Spread counts the app's instances by cell, apart from those that are being placed.
+	Spread(w World, placing []Need) placement.Spread
+	// Place reserves the room that was found for a need.
+	Place(w World, need Need, room lifecycle.Room) lifecycle.Plan
+
+	// Create prepares a new app that the caller has yet to store, and may change it. Deleted is the app of that name
+	// which is still being deleted, or nil. The plan is for that one.
+	Create(w World, deleted *model.App) lifecycle.Plan
+	// Restart makes the instances in some slots due. With now, they are unrouted at once.
+	Restart(w World, slots []*model.Slot, now bool) lifecycle.Plan
+	// Forget removes what the app has on a cell that will not return.
+	Forget(w World, cell string) lifecycle.Plan
+	// Delete marks the app as deleted, which stops its instances.
+	Delete(s State) lifecycle.Plan
+	// Parts lists the apps that are deleted after this one.
+	Parts(s State) []*model.App
+
+	// CheckScale refuses a count that the app cannot have.
+	CheckScale(s State, instances int32) error
+	// CheckDelete refuses a delete that gives the wrong ID, or gives none although the app needs one.
+	CheckDelete(id string) error
+	// Downtime says why a drain of a cell would take the app down, or is empty.
+	Downtime(s State, cell string) string
+	// Outdated counts the slots that stay, and that must restart to have the app's newest revision.
+	Outdated(s State) int32
+
+	// Status is nil for a stateless app.
+	Status(w World) *members.Status
+
+	// waiting and outstanding leave out what the two kinds share, which Waiting and Advance add.
+	waiting(w World, elsewhere []*model.Slot) []string
+	outstanding(w World, op *model.Operation, progress *lifecycle.Progress)
+}
+
+// Of returns an app's rules. It allocates nothing.
+func Of(app *model.App) Workload {
+	if app.Stateful {
+		return stateful{app}
+	}
+	return stateless{app}
+}
+
+// Result is what one Reconcile found.
+type Result struct {
+	Plan  lifecycle.Plan
+	Watch lifecycle.Watch
+	// Wake names the apps that may have waited for this one, and should be reconciled next.
+	Wake []string
+	// Await names the apps whose next change calls for another Reconcile of this one.
+	Await []string
+}
+
+// Need is a slot whose current instance needs a cell.
+type Need struct {
+	Slot    *model.Slot
+	Request placement.Request
+}
+
+// NeedOf is what a slot's current instance asks of a cell, by its spec alone.
+func NeedOf(s State, slot *model.Slot) Need {
+	request := placement.ForInstance(slot.App, s.Revision(slot.App, slot.Current.Revision).Spec)
+	request.Prefer = slot.Current.MoveTo
+	return Need{slot, request}
+}
+
+// countByCell counts an app's slots by the cell that each is on, if any.
+func countByCell(s State, app string, cellOf func(*model.Slot) string) placement.Spread {
+	counts := placement.Spread{}
+	for slot := range s.Slots(app) {
+		if cell := cellOf(slot); cell != "" {
+			counts[cell]++
+		}
+	}
+	return counts
+}
+
+// countOutdated counts the slots that stay and for which outdated is true. It gives that a function which says
+// whether an instance, which may be nil, must restart to have the app's newest revision.
+func countOutdated(s State, app *model.App, outdated func(*model.Slot, func(*model.Instance) bool) bool) (n int32) {
+	spec := func(number int32) *model.Spec { return s.Revision(app.Name, number).GetSpec() }
+	restarts := rollout.NewRestarts(spec, s.Cell)
+	mustRestart := func(i *model.Instance) bool { return i != nil && restarts.Needed(i, app.Revision) }
+	for slot := range s.Slots(app.Name) {
+		if slot.Index < app.AppliedInstances() && outdated(slot, mustRestart) {
+			n++
+		}
+	}
+	return n
+}
+
+// markDeleted returns a copy of an app that wants nothing any more.
+func markDeleted(stored *model.App) *model.App {
+	app := proto.CloneOf(stored)
+	app.Deleted = true
+	app.Instances = 0
+	app.Routes = nil
+	// The members that are left must not take on a revision that was never released.
+	app.Revision = rollout.Goal(stored)
+	app.Gate = nil
+	return app
+}
+
+func checkID(app *model.App, id string) error {
+	if id != "" && id != app.Id {
+		return refusal.Conflict(
+			"%s was deleted and created again since this delete was asked for, so it is left alone", app.Name)
+	}
+	return nil
+}
