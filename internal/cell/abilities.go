@@ -13,11 +13,11 @@ import (
 	"github.com/belay-run/belay/internal/platform/wait"
 )
 
-// surveyEvery is how often a cell checks whether containerd has come or gone.
-const surveyEvery = 5 * time.Second
+// updateAbilitiesEvery is how often a cell checks whether containerd has come or gone.
+const updateAbilitiesEvery = 5 * time.Second
 
-// survey finds what the cell can do, and logs any change. The next request tells the server.
-func (a *agent) survey(ctx context.Context) {
+// updateAbilities finds what the cell can do, and logs any change. The next request tells the server.
+func (a *agent) updateAbilities(ctx context.Context) {
 	last := a.abilities.Load()
 	next := &model.Abilities{
 		ImageStacks:     slices.Sorted(maps.Keys(a.StackImages)),
@@ -41,7 +41,7 @@ func (a *agent) survey(ctx context.Context) {
 	if next.Containers {
 		next.ContainerLimits, _ = cgroup.Controller()
 	} else {
-		next.ContainerProblem = clip(problem.Error(), maxReason)
+		next.ContainerProblem = truncate(problem.Error(), maxReason)
 	}
 	if ctx.Err() != nil || proto.Equal(last, next) {
 		return

@@ -17,8 +17,8 @@ import (
 	"github.com/belay-run/belay/internal/platform/wait"
 )
 
-// order is what the server wants of an instance. It is zero until the first message.
-type order struct {
+// desiredState is what the server wants of an instance. It is zero until the first message.
+type desiredState struct {
 	// assignment is nil if the server, at position, does not have the instance.
 	assignment *apiv1.Assignment
 	spec       *model.Spec
@@ -28,27 +28,27 @@ type order struct {
 	roster *apiv1.Roster
 }
 
-func (o order) unassigned() bool { return o.position != nil && o.assignment == nil }
+func (d desiredState) unassigned() bool { return d.position != nil && d.assignment == nil }
 
-func (o order) wanted() bool { return o.assignment != nil && !o.assignment.GetReleased() }
+func (d desiredState) wanted() bool { return d.assignment != nil && !d.assignment.GetReleased() }
 
-// stops reports whether an instance must be stopped. If it is missing from another history, or from an earlier point
-// of its own, the store may only have lost commits. The cell then reports it, and the server decides.
-func (o order) stops(n note) bool {
-	return o.assignment.GetReleased() ||
-		o.unassigned() && o.position.GetHistory() == n.History && o.position.GetSeq() >= n.Seq
+// allowsStop reports whether an instance must be stopped. If it is missing from another history, or from an earlier
+// point of its own, the store may only have lost commits. The cell then reports it, and the server decides.
+func (d desiredState) allowsStop(n note) bool {
+	return d.assignment.GetReleased() ||
+		d.unassigned() && d.position.GetHistory() == n.History && d.position.GetSeq() >= n.Seq
 }
 
 // watch follows the assignments, and calls assigned whenever it has taken in all of them.
 func (a *agent) watch(ctx context.Context, assigned func()) error {
-	return a.persist(ctx, a.outage, func(attempt context.Context) error {
+	return a.retry(ctx, a.logOutage, func(attempt context.Context) error {
 		err := client.Follow(attempt, a.Client.Cells.WatchCell, a.filter.watchRequest(a.run),
 			func(message *apiv1.WatchCellResponse) error {
 				a.filter.follow(message)
 				a.apply(ctx, message)
 				if message.GetComplete() {
 					assigned()
-					if a.away.Swap(false) {
+					if a.disconnected.Swap(false) {
 						a.Log.Info("the cell has a server again")
 					}
 				}
@@ -72,74 +72,75 @@ func (a *agent) apply(ctx context.Context, message *apiv1.WatchCellResponse) {
 	listed := map[string]bool{}
 	for _, assignment := range message.GetAssignments() {
 		listed[assignment.GetId()] = true
-		o := order{
+		d := desiredState{
 			assignment: assignment,
 			secrets:    message.GetSecrets(),
 			position:   position,
 			roster:     rosterOf(message, assignment.GetApp()),
 		}
 		if at := int(assignment.GetSpec()); at >= 0 && at < len(message.GetSpecs()) {
-			o.spec = message.GetSpecs()[at]
+			d.spec = message.GetSpecs()[at]
 		}
-		a.assign(ctx, o)
+		a.assign(ctx, d)
 	}
-	a.tellRosters(message)
+	a.setRosters(message)
 	a.volumes.Follow(message)
 	for _, id := range message.GetRemoved() {
 		if in := a.instances[id]; in != nil {
-			in.tell(order{position: position})
+			in.setDesired(desiredState{position: position})
 		}
 	}
 	if message.GetComplete() {
 		for id, in := range a.instances {
 			if !listed[id] {
-				in.tell(order{position: position})
+				in.setDesired(desiredState{position: position})
 			}
 		}
 		// A server that has just loaded may have taken a late report for a new one. One with another history may
 		// not have the reports that the last server acknowledged.
 		a.reports.repeatAll()
 		if keys := message.GetInheritedTasks(); len(keys) > 0 {
-			ran := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !a.spent.has(key) })
+			ran := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !a.tombstones.has(key) })
 			a.reports.ran.Store(&apiv1.TasksRan{History: position.GetHistory(), Keys: ran})
 			wait.Poke(a.reports.wake)
 		}
 	}
 	for _, call := range message.GetCalls() {
-		a.takeCall(ctx, call)
+		a.beginCall(ctx, call)
 	}
 }
 
-func (a *agent) assign(ctx context.Context, o order) {
-	if in := a.instances[o.assignment.GetId()]; in != nil {
-		in.tell(o)
+func (a *agent) assign(ctx context.Context, d desiredState) {
+	if in := a.instances[d.assignment.GetId()]; in != nil {
+		in.setDesired(d)
 		return
 	}
 	in := a.newInstance(logs.Source{
-		App:      o.assignment.GetApp(),
-		Index:    o.assignment.GetIndex(),
-		Instance: o.assignment.GetId(),
+		App:      d.assignment.GetApp(),
+		Index:    d.assignment.GetIndex(),
+		Instance: d.assignment.GetId(),
 	})
-	if task := o.assignment.GetTask(); task != nil {
+	if task := d.assignment.GetTask(); task != nil {
 		in.countsFor = task.GetApp()
 	}
-	in.runner = in.runnerFor(o.spec)
-	in.tell(o)
+	in.runner = in.runnerFor(d.spec)
+	in.setDesired(d)
 	// These verdicts come at once, so that they are in the first report.
 	switch {
-	case o.assignment.GetSpawned():
-		in.conclude(apiv1.Condition_CONDITION_INTERRUPTED, "its cell has no trace of it")
-	case a.spent.has(in.Instance):
-		in.conclude(apiv1.Condition_CONDITION_INTERRUPTED, "it has ended, and the store lost the commits that say how")
-	case o.assignment.GetReleased():
-		in.conclude(apiv1.Condition_CONDITION_EXITED, errStoppedEarly.Error())
-	case o.spec == nil || !files.SafeName(in.Instance) || !files.SafeName(in.App):
-		in.conclude(apiv1.Condition_CONDITION_EXITED, "this cell cannot read its assignment; upgrade the cell")
+	case d.assignment.GetSpawned():
+		in.endUnspawned(apiv1.Condition_CONDITION_INTERRUPTED, "its cell has no trace of it")
+	case a.tombstones.has(in.Instance):
+		in.endUnspawned(apiv1.Condition_CONDITION_INTERRUPTED,
+			"it has ended, and the store lost the commits that say how")
+	case d.assignment.GetReleased():
+		in.endUnspawned(apiv1.Condition_CONDITION_EXITED, errStoppedEarly.Error())
+	case d.spec == nil || !files.SafeName(in.Instance) || !files.SafeName(in.App):
+		in.endUnspawned(apiv1.Condition_CONDITION_EXITED, "this cell cannot read its assignment; upgrade the cell")
 	default:
 		a.workers.Go(func() { in.launch(ctx) })
 		return
 	}
-	a.workers.Go(func() { in.retire(ctx) })
+	a.workers.Go(func() { in.cleanUp(ctx) })
 }
 
 // adopt takes up what the keeper has. Each channel is closed once an instance's state is ready to report.
@@ -151,8 +152,8 @@ func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
 	}
 	a.folder.sweep(func(id string) bool { return kept[id] }, a.Log)
 	programs, _ := os.ReadDir(a.folder.programs())
-	attempts, _ := os.ReadDir(a.folder.allAttempts())
-	for _, entry := range slices.Concat(programs, attempts) {
+	hooks, _ := os.ReadDir(a.folder.hookNotes())
+	for _, entry := range slices.Concat(programs, hooks) {
 		if !kept[entry.Name()] {
 			a.folder.forget(entry.Name(), a.Log)
 		}
@@ -179,16 +180,16 @@ func rosterOf(message *apiv1.WatchCellResponse, app string) *apiv1.Roster {
 	return nil
 }
 
-// tellRosters needs a.mu.
-func (a *agent) tellRosters(message *apiv1.WatchCellResponse) {
+// setRosters needs a.mu.
+func (a *agent) setRosters(message *apiv1.WatchCellResponse) {
 	if len(message.GetRosters()) == 0 {
 		return
 	}
 	for _, in := range a.instances {
 		if roster := rosterOf(message, in.App); roster != nil {
-			o := in.ordered()
-			o.roster = roster
-			in.tell(o)
+			d := in.getDesired()
+			d.roster = roster
+			in.setDesired(d)
 		}
 	}
 }

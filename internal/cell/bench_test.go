@@ -50,7 +50,7 @@ func BenchmarkStart(b *testing.B) {
 		}
 		kept += time.Since(began)
 		for i := range count {
-			r.release(id(i))
+			r.allowStop(id(i))
 		}
 		for i := range count {
 			r.await(id(i), exited, "")

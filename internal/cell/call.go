@@ -16,24 +16,24 @@ import (
 // maxCalls is how many calls a cell answers at once. It refuses as many again, and ignores the rest.
 const maxCalls = 128
 
-// answer is the cell's side of a call.
-type answer struct {
+// callStream is the cell's side of a call.
+type callStream struct {
 	stream *connect.BidiStreamForClientSimple[apiv1.AnswerRequest, apiv1.AnswerResponse]
 	// input has what the user sends. Its reader must keep up, or the user's leaving goes unnoticed.
 	input   chan *apiv1.ExecInput
-	hangUp  context.CancelFunc
+	cancel  context.CancelFunc
 	sending sync.Mutex
 }
 
-// takeCall begins to answer a call, unless it has done so. It needs a.mu.
-func (a *agent) takeCall(ctx context.Context, call *apiv1.Call) {
+// beginCall begins to answer a call, unless it has done so. It needs a.mu.
+func (a *agent) beginCall(ctx context.Context, call *apiv1.Call) {
 	id, busy := call.GetId(), len(a.calls)
 	if a.calls[id] || busy >= 2*maxCalls {
 		return
 	}
 	a.calls[id] = true
 	a.workers.Go(func() {
-		a.answer(ctx, id, func(ctx context.Context, s *answer) error {
+		a.serveCall(ctx, id, func(ctx context.Context, s *callStream) error {
 			switch {
 			case busy >= maxCalls:
 				return fmt.Errorf("cell %s is already answering %d calls of logs and exec; end one and try again",
@@ -55,8 +55,8 @@ func (a *agent) takeCall(ctx context.Context, call *apiv1.Call) {
 	})
 }
 
-// answer runs serve with a context that ends when the user has gone.
-func (a *agent) answer(ctx context.Context, id string, serve func(context.Context, *answer) error) {
+// serveCall runs serve with a context that ends when the user has gone.
+func (a *agent) serveCall(ctx context.Context, id string, serve func(context.Context, *callStream) error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := a.Client.Cells.Answer(ctx)
@@ -69,7 +69,7 @@ func (a *agent) answer(ctx context.Context, id string, serve func(context.Contex
 		_ = stream.CloseResponse()
 		close(closed)
 	})
-	s := &answer{stream: stream, input: make(chan *apiv1.ExecInput), hangUp: cancel}
+	s := &callStream{stream: stream, input: make(chan *apiv1.ExecInput), cancel: cancel}
 	served := make(chan struct{})
 	var receiver sync.WaitGroup
 	receiver.Go(func() { s.receive(served) })
@@ -80,7 +80,7 @@ func (a *agent) answer(ctx context.Context, id string, serve func(context.Contex
 	}
 	close(served)
 	if err != nil && ctx.Err() == nil {
-		_ = s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Error{Error: clip(err.Error(), maxReason)}})
+		_ = s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Error{Error: truncate(err.Error(), maxReason)}})
 	}
 	// The server ends the stream once it has passed everything on. Hanging up sooner could lose the end.
 	_ = stream.CloseRequest()
@@ -88,8 +88,8 @@ func (a *agent) answer(ctx context.Context, id string, serve func(context.Contex
 	<-closed
 }
 
-func (s *answer) receive(served <-chan struct{}) {
-	defer s.hangUp()
+func (s *callStream) receive(served <-chan struct{}) {
+	defer s.cancel()
 	for {
 		message, err := s.stream.Receive()
 		if err != nil {
@@ -105,17 +105,17 @@ func (s *answer) receive(served <-chan struct{}) {
 	}
 }
 
-func (s *answer) send(message *apiv1.AnswerRequest) error {
+func (s *callStream) send(message *apiv1.AnswerRequest) error {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	err := s.stream.Send(message)
 	if err != nil {
-		s.hangUp()
+		s.cancel()
 	}
 	return err
 }
 
-func (a *agent) answerVitals(ctx context.Context, s *answer, call *apiv1.VitalsCall) error {
+func (a *agent) answerVitals(ctx context.Context, s *callStream, call *apiv1.VitalsCall) error {
 	runners := make(chan *apiv1.Runners, 1)
 	go func() { runners <- support.Look(ctx, a.containers) }()
 	v := vitals.Collect(ctx, call, a.Dir)
@@ -126,7 +126,7 @@ func (a *agent) answerVitals(ctx context.Context, s *answer, call *apiv1.VitalsC
 	return s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Vitals{Vitals: v}})
 }
 
-func (a *agent) answerUsage(ctx context.Context, s *answer) error {
+func (a *agent) answerUsage(ctx context.Context, s *callStream) error {
 	used, err := a.meter.ByInstance(ctx)
 	if err != nil {
 		return err

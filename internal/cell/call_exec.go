@@ -14,9 +14,9 @@ import (
 )
 
 // answerExec runs a user's command beside an instance, for as long as both the user and the instance stay.
-func (a *agent) answerExec(ctx context.Context, s *answer, call *apiv1.ExecCall) error {
+func (a *agent) answerExec(ctx context.Context, s *callStream, call *apiv1.ExecCall) error {
 	in := a.instance(call.GetInstance())
-	setting, ok := in.settingOf()
+	setting, ok := in.runningSetting()
 	if !ok {
 		return fmt.Errorf("instance %s is not running on cell %s; see `belay ps`", call.GetInstance(), a.Name)
 	}
@@ -48,14 +48,14 @@ func (a *agent) answerExec(ctx context.Context, s *answer, call *apiv1.ExecCall)
 		case <-running.Done():
 		}
 	})
-	pumps.Go(func() { s.feed(running, con) })
-	pumps.Go(func() { s.relay(ctx, con.stdout, false) })
+	pumps.Go(func() { s.copyInput(running, con) })
+	pumps.Go(func() { s.copyOutput(ctx, con.stdout, false) })
 	if con.stderr != nil {
-		pumps.Go(func() { s.relay(ctx, con.stderr, true) })
+		pumps.Go(func() { s.copyOutput(ctx, con.stderr, true) })
 	}
-	exit, err := a.keeper.Run(running, keeper.Exec{Command: command, Terminal: size != nil}, con.theirs)
+	exit, err := a.keeper.Run(running, keeper.Exec{Command: command, Terminal: size != nil}, con.childEnds)
 	stop(nil)
-	con.closeTheirs()
+	con.closeChildEnds()
 	pumps.Wait()
 	if err != nil {
 		return err
@@ -63,8 +63,8 @@ func (a *agent) answerExec(ctx context.Context, s *answer, call *apiv1.ExecCall)
 	return s.output(&apiv1.ExecOutput{Message: &apiv1.ExecOutput_ExitCode{ExitCode: int32(exit.Code)}})
 }
 
-// settingOf reports false unless the instance runs.
-func (in *instance) settingOf() (_ process.Setting, running bool) {
+// runningSetting reports false unless the instance runs.
+func (in *instance) runningSetting() (_ process.Setting, running bool) {
 	if in == nil || in.running.Load() == nil {
 		return process.Setting{}, false
 	}
@@ -76,12 +76,12 @@ func (in *instance) settingOf() (_ process.Setting, running bool) {
 	}
 }
 
-func (s *answer) output(output *apiv1.ExecOutput) error {
+func (s *callStream) output(output *apiv1.ExecOutput) error {
 	return s.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Output{Output: output}})
 }
 
-// relay sends what the command writes, until the last writer has closed its end.
-func (s *answer) relay(ctx context.Context, from *os.File, stderr bool) {
+// copyOutput sends what the command writes, until the last writer has closed its end.
+func (s *callStream) copyOutput(ctx context.Context, from *os.File, stderr bool) {
 	defer context.AfterFunc(ctx, func() { _ = from.SetReadDeadline(time.Now()) })()
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
@@ -98,8 +98,8 @@ func (s *answer) relay(ctx context.Context, from *os.File, stderr bool) {
 	}
 }
 
-// feed passes the user's input on.
-func (s *answer) feed(ctx context.Context, con *console) {
+// copyInput passes the user's input on.
+func (s *callStream) copyInput(ctx context.Context, con *console) {
 	defer context.AfterFunc(ctx, func() { _ = con.stdin.SetWriteDeadline(time.Now()) })()
 	for {
 		select {
@@ -124,7 +124,7 @@ func (s *answer) feed(ctx context.Context, con *console) {
 
 // write drops input that the command will never read. While the command is not reading, the end of the
 // stream is stuck behind its input, so only a send can tell that the user has gone.
-func (s *answer) write(ctx context.Context, stdin *os.File, data []byte) {
+func (s *callStream) write(ctx context.Context, stdin *os.File, data []byte) {
 	for stdin.SetWriteDeadline(time.Now().Add(time.Second)) == nil && ctx.Err() == nil {
 		n, err := stdin.Write(data)
 		if !errors.Is(err, os.ErrDeadlineExceeded) || ctx.Err() != nil {

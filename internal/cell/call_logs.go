@@ -15,7 +15,7 @@ import (
 // batchSize is the size at which a batch of lines is sent.
 const batchSize = 128 << 10
 
-func (a *agent) answerLogs(ctx context.Context, s *answer, query *apiv1.LogQuery) error {
+func (a *agent) answerLogs(ctx context.Context, s *callStream, query *apiv1.LogQuery) error {
 	q := logs.Query{Tail: query.Tail, Owner: query.GetAppId(), Match: func(source logs.Source) bool {
 		return source.App == query.GetApp() && (query.Index == nil || source.Index == query.GetIndex())
 	}}
@@ -60,7 +60,7 @@ func (a *agent) answerLogs(ctx context.Context, s *answer, query *apiv1.LogQuery
 var errEnded = errors.New("the instance has ended")
 
 type batcher struct {
-	answer *answer
+	answer *callStream
 	lines  []*apiv1.LogLine
 	size   int
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 )
 
-func TestLogs(t *testing.T) {
+func TestLogsAreBatchedTailedAndFollowed(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", r.shell("seq 30000; exit 1"))
 	r.assign("other", r.shell("echo of another app"), func(a *apiv1.Assignment) { a.App = "other" })
@@ -103,7 +103,7 @@ func runningRig(t *testing.T) *rig {
 	return r
 }
 
-func TestExec(t *testing.T) {
+func TestExecPassesInputOutputAndTheExitCode(t *testing.T) {
 	r := runningRig(t)
 	s := r.exec("a", &apiv1.ExecCommand{Args: []string{"sh", "-c", "cat; echo $PORT $(pwd) >&2; sleep 600 & exit 5"}})
 	big := strings.Repeat("0123456789", 30_000)
@@ -116,8 +116,8 @@ func TestExec(t *testing.T) {
 	if !strings.Contains(got.failure, `"no-such-program" is not in PATH`) {
 		t.Errorf("got %+v", got)
 	}
-	if got := r.finish(r.exec("b", &apiv1.ExecCommand{Args: []string{"true"}})); !strings.Contains(got.failure,
-		"instance b is not running") {
+	got = r.finish(r.exec("b", &apiv1.ExecCommand{Args: []string{"true"}}))
+	if !strings.Contains(got.failure, "instance b is not running") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -148,7 +148,7 @@ func TestExecIsKilledWithItsChildren(t *testing.T) {
 			}
 			s.leave()
 		},
-		"the instance ends": func(r *rig, _ *callStream) { r.release("a") },
+		"the instance ends": func(r *rig, _ *callStream) { r.allowStop("a") },
 		"the agent stops":   func(r *rig, _ *callStream) { r.must(r.stop(nil)) },
 	} {
 		t.Run(name, func(t *testing.T) {

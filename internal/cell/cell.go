@@ -5,6 +5,10 @@
 // has it, or on ErrStopInstances. The processes belong to the keeper, so the agent may die at any moment.
 //
 // It reaches the server only through package client.
+//
+// An instance goes through launch.go, supervisor.go and exit.go. What differs between a process, a container and a
+// program is behind the Runner in runner.go. Probes are in probe*.go, a stateful app's members in member*.go, and the
+// server's calls in call*.go.
 package cell
 
 import (
@@ -70,16 +74,16 @@ var ErrStopInstances = errors.New("belay was interrupted")
 
 type agent struct {
 	Config
-	run     string
-	folder  folder
-	keeper  *keeper.Client
-	reports *reports
-	spent   *spent
-	ports   portClaims
-	filter  *portFilter
-	volumes *volumes.Manager
-	sources *sources.Cache
-	binary  files.Binary
+	run        string
+	folder     folder
+	keeper     *keeper.Client
+	reports    *reports
+	tombstones *tombstones
+	ports      portClaims
+	filter     *portFilter
+	volumes    *volumes.Manager
+	sources    *sources.Cache
+	binary     files.Binary
 	// containers is nil if the cell is to have none.
 	containers *container.Runtime
 	// sweeping keeps the removal of an orphaned container apart from the making of any.
@@ -92,9 +96,9 @@ type agent struct {
 	// starting counts the instances that are being probed eagerly.
 	starting atomic.Int64
 	meter    *usage.Meter
-	figures  figures
-	// away says that the last word in the log is that the cell has no server.
-	away atomic.Bool
+	counters counters
+	// disconnected says that the last word in the log is that the cell has no server.
+	disconnected atomic.Bool
 
 	joining sync.Mutex
 	// joined is where this run joined, or nil.
@@ -130,7 +134,7 @@ func Run(ctx context.Context, c Config) error {
 		ports:     portClaims{holders: map[int32]string{}},
 	}
 	a.meter = usage.NewMeter(a.running)
-	a.spent, err = openSpent(dir.spent())
+	a.tombstones, err = openTombstones(dir.tombstones())
 	if err == nil {
 		a.volumes, err = volumes.Open(dir.volumes(), a.reports.setVolumes, c.Log)
 	}
@@ -157,7 +161,7 @@ func Run(ctx context.Context, c Config) error {
 		return err
 	}
 
-	a.figures.noteContact()
+	a.counters.recordContact()
 	unregister := c.Metrics.Add(a.collect)
 	err = a.serve(ctx)
 	unregister()
@@ -190,12 +194,12 @@ func (a *agent) serve(parent context.Context) error {
 	defer fail(nil)
 	a.resumeDNS()
 	adopted := a.adopt(ctx)
-	a.workers.Go(func() { a.filter.keep(ctx, a.reports.wake) })
+	a.workers.Go(func() { a.filter.run(ctx, a.reports.wake) })
 	a.workers.Go(func() { a.volumes.RemoveUnwanted(ctx) })
 	a.workers.Go(func() { a.sources.KeepPruned(ctx) })
-	a.survey(ctx)
-	a.unpublishStrays(ctx)
-	a.workers.Go(func() { a.keepHouse(ctx) })
+	a.updateAbilities(ctx)
+	a.unpublishOrphans(ctx)
+	a.workers.Go(func() { a.maintainContainers(ctx) })
 	if err := a.join(ctx); err != nil {
 		fail(err)
 	}

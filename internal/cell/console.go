@@ -26,17 +26,17 @@ type console struct {
 	terminal bool
 	// These are the cell's ends. A terminal has no stderr, and the other two are one file.
 	stdin, stdout, stderr *os.File
-	// theirs are the command's ends.
-	theirs [3]*os.File
+	// childEnds are the command's ends.
+	childEnds [3]*os.File
 }
 
 func openPipes(user *process.User) (*console, error) {
 	c := new(console)
 	var errs [3]error
-	c.theirs[0], c.stdin, errs[0] = os.Pipe()
-	c.stdout, c.theirs[1], errs[1] = os.Pipe()
-	c.stderr, c.theirs[2], errs[2] = os.Pipe()
-	return c.handTo(user, errors.Join(errs[:]...))
+	c.childEnds[0], c.stdin, errs[0] = os.Pipe()
+	c.stdout, c.childEnds[1], errs[1] = os.Pipe()
+	c.stderr, c.childEnds[2], errs[2] = os.Pipe()
+	return c.chown(user, errors.Join(errs[:]...))
 }
 
 func openTerminal(size *apiv1.WindowSize, user *process.User) (*console, error) {
@@ -45,7 +45,7 @@ func openTerminal(size *apiv1.WindowSize, user *process.User) (*console, error) 
 		return nil, err
 	}
 	defer blocking.Close()
-	c := &console{terminal: true, theirs: [3]*os.File{terminal, terminal, terminal}}
+	c := &console{terminal: true, childEnds: [3]*os.File{terminal, terminal, terminal}}
 	// Package pty leaves its file in blocking mode, where no deadline works.
 	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err == nil {
@@ -54,12 +54,12 @@ func openTerminal(size *apiv1.WindowSize, user *process.User) (*console, error) 
 		c.stdout = c.stdin
 		c.resize(size)
 	}
-	return c.handTo(user, err)
+	return c.chown(user, err)
 }
 
-func (c *console) handTo(user *process.User, err error) (*console, error) {
-	for i := 0; i < len(c.theirs) && err == nil; i++ {
-		err = user.Own(c.theirs[i])
+func (c *console) chown(user *process.User, err error) (*console, error) {
+	for i := 0; i < len(c.childEnds) && err == nil; i++ {
+		err = user.Chown(c.childEnds[i])
 	}
 	if err != nil {
 		c.close()
@@ -81,14 +81,14 @@ func (c *console) resize(size *apiv1.WindowSize) {
 	}
 }
 
-func (c *console) closeTheirs() {
-	for _, file := range c.theirs {
+func (c *console) closeChildEnds() {
+	for _, file := range c.childEnds {
 		_ = file.Close()
 	}
 }
 
 func (c *console) close() {
-	c.closeTheirs()
+	c.closeChildEnds()
 	for _, file := range []*os.File{c.stdin, c.stdout, c.stderr} {
 		_ = file.Close()
 	}
@@ -140,11 +140,11 @@ func (r *recorder) read(from io.Reader) {
 // finish returns the last lines of a command that has ended. It needs a timeout, since the command may have handed a
 // pipe to another process.
 func (r *recorder) finish(timeout time.Duration) []string {
-	r.closeTheirs()
+	r.closeChildEnds()
 	deadline := time.Now().Add(timeout)
 	_ = r.stdout.SetReadDeadline(deadline)
 	_ = r.stderr.SetReadDeadline(deadline)
 	r.readers.Wait()
 	r.close()
-	return excerpt(r.last)
+	return lastLines(r.last)
 }

@@ -95,10 +95,10 @@ func (s *startup) expandEnv() (err error) {
 
 // command finds the program of an instance's command, or of one of its probes or hooks.
 func (n note) command(command *model.Command) (process.Command, error) {
-	return n.Setting.Command(n.words(command))
+	return n.Setting.Command(n.args(command))
 }
 
-func (n note) words(command *model.Command) []string {
+func (n note) args(command *model.Command) []string {
 	if line := command.GetShell(); line != "" {
 		return []string{"/bin/sh", "-c", line}
 	}

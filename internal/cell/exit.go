@@ -41,42 +41,42 @@ func (in *instance) logKill(timeout time.Duration) string {
 	reason := fmt.Sprintf("did not stop within its stop_timeout of %s, and was killed by SIGKILL", timeout)
 	in.log.Warn("an instance did not stop in time, and was killed", "stop_timeout", timeout)
 	notice := "this instance " + reason + "; raise stop_timeout, or check that it acts on its stop_signal"
-	if err := logs.Remark(in.agent.folder.logs(), in.Source, notice); err != nil {
+	if err := logs.AppendNotice(in.agent.folder.logs(), in.Source, notice); err != nil {
 		in.log.Warn("cannot write to the log of an instance", "error", err)
 	}
 	return reason
 }
 
 // finish reports the end that the keeper has recorded, unless ctx ends first.
-func (t *tender) finish(ctx context.Context) (reported bool) {
-	record, n := t.record, t.note
-	report := t.runner.reportExit(ctx, record)
+func (s *supervisor) finish(ctx context.Context) (reported bool) {
+	record, n := s.record, s.note
+	report := s.runner.reportExit(ctx, record)
 	if ctx.Err() != nil {
 		return false
 	}
-	report.Attempt = t.attempts.Last.report()
-	if record.Interrupted == "" && record.RanOut {
-		t.blameMemory(report)
-		t.agent.figures.oomKills.Add(1)
-		t.log.Warn("an instance was killed at its memory limit", "limit", record.MemoryLimit)
+	report.Attempt = s.hooks.Last.report()
+	if record.Interrupted == "" && record.OOMKilled {
+		s.explainOutOfMemory(report)
+		s.agent.counters.oomKills.Add(1)
+		s.log.Warn("an instance was killed at its memory limit", "limit", record.MemoryLimit)
 	}
 	if record.Leader.PID != 0 {
-		t.agent.figures.exits.Add(1)
+		s.agent.counters.exits.Add(1)
 	}
-	t.log.Debug("an instance has ended", "detail", report.GetReason())
+	s.log.Debug("an instance has ended", "detail", report.GetReason())
 	routineStop := record.KillAt != 0 && !n.Health.failed() && !n.Task
 	if record.Interrupted == "" && !routineStop {
-		report.Output = t.lastOutput()
-		blameUser(report, n)
+		report.Output = s.lastOutput()
+		explainDefaultUser(report, n)
 	}
-	t.end(report)
+	s.end(report)
 	return true
 }
 
-// blameMemory makes a report that of an instance that reached its memory limit.
-func (t *tender) blameMemory(report *apiv1.InstanceReport) {
+// explainOutOfMemory makes a report that of an instance that reached its memory limit.
+func (s *supervisor) explainOutOfMemory(report *apiv1.InstanceReport) {
 	report.ExitCode = new(int32(128 + syscall.SIGKILL))
-	report.Reason = t.runner.outOfMemoryReason(t.note.Room.Limit)
+	report.Reason = s.runner.outOfMemoryReason(s.note.Reserved.Limit)
 }
 
 func (in *instance) lastOutput() []string {
@@ -84,36 +84,36 @@ func (in *instance) lastOutput() []string {
 	if err != nil {
 		in.log.Warn("cannot read the output of an instance", "error", err)
 	}
-	return excerpt(lines)
+	return lastLines(lines)
 }
 
-// conclude reports the end of an instance that has no process.
-func (in *instance) conclude(condition apiv1.Condition, reason string) {
+// endUnspawned reports the end of an instance that has no process.
+func (in *instance) endUnspawned(condition apiv1.Condition, reason string) {
 	in.end(&apiv1.InstanceReport{Condition: condition, Reason: reason})
 }
 
 // end frees an instance's ports and its volume, and then publishes its last report.
 func (in *instance) end(report *apiv1.InstanceReport) {
 	if in.runner.freePorts() {
-		in.agent.ports.release(in.Instance)
+		in.agent.ports.free(in.Instance)
 	}
-	in.agent.filter.release(in.Instance)
+	in.agent.filter.openPorts(in.Instance)
 	in.agent.volumes.Free(in.Source)
 	in.publish(report)
 	close(in.ended)
 }
 
-// retire removes an ended instance's files at once. Its record and its result stay until the server has stored the
+// cleanUp removes an ended instance's files at once. Its record and its result stay until the server has stored the
 // end and no longer assigns the instance. So the end is not lost, and the instance is not spawned again.
-func (in *instance) retire(ctx context.Context) {
+func (in *instance) cleanUp(ctx context.Context) {
 	a := in.agent
 	hasFiles := files.SafeName(in.Instance)
 	var unsaved error
 	if hasFiles {
 		a.folder.clear(in.Instance, a.Log)
 	}
-	if hasFiles && !a.spent.has(in.Instance) {
-		unsaved = a.withDisk(func() error { return a.spent.add(in.Instance) })
+	if hasFiles && !a.tombstones.has(in.Instance) {
+		unsaved = a.withDisk(func() error { return a.tombstones.add(in.Instance) })
 	}
 	select {
 	case <-in.stored:
@@ -143,7 +143,7 @@ func (in *instance) dropIfUnassigned() bool {
 	a := in.agent
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if !in.ordered().unassigned() {
+	if !in.getDesired().unassigned() {
 		return false
 	}
 	delete(a.instances, in.Instance)

@@ -33,16 +33,15 @@ func (r *rig) wantAlwaysReady(id string, pid int32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	reports := r.reports[id]
-	for _, report := range reports[slices.IndexFunc(reports, func(q *apiv1.InstanceReport) bool {
-		return q.GetCondition() == ready
-	}):] {
+	first := slices.IndexFunc(reports, func(q *apiv1.InstanceReport) bool { return q.GetCondition() == ready })
+	for _, report := range reports[first:] {
 		if report.GetCondition() != ready || report.GetPid() != pid {
 			r.Errorf("after it was ready as %d: %v", pid, report)
 		}
 	}
 }
 
-func TestAgentIsKilled(t *testing.T) {
+func TestInstancesOutliveAKilledAgent(t *testing.T) {
 	r := newRig(t)
 	stubborn := r.shell("trap 'echo >term' TERM; echo $$ >stubborn; while :; do sleep 0.02; done")
 	stubborn.StopTimeout = durationpb.New(time.Second)
@@ -52,7 +51,7 @@ func TestAgentIsKilled(t *testing.T) {
 	r.startProcess()
 	pid := r.await("web", ready, "").GetPid()
 	crasher, deaf := r.process("crasher"), r.process("stubborn")
-	r.release("stubborn")
+	r.allowStop("stubborn")
 	r.read("term")
 	r.must(r.stop(nil))
 
@@ -76,7 +75,7 @@ func TestAgentIsKilled(t *testing.T) {
 	}
 }
 
-func TestServerIsAway(t *testing.T) {
+func TestProbesAndExitsAreKeptWhileTheServerIsAway(t *testing.T) {
 	r := newRig(t)
 	r.assign("web", r.web())
 	r.assign("crasher", r.shell("echo $$ >crasher; "+until("crash")+"; exit 9"))
@@ -107,7 +106,8 @@ func orphansBeforeStartTimeout(t *testing.T) (*rig, time.Duration) {
 	for r, limit := newRig(t), 2*time.Second; ; r, limit = anotherRig(t), 2*limit {
 		for _, id := range []string{"never", "meanwhile"} {
 			spec := r.shell("echo >$BELAY_INSTANCE.up; sleep 600")
-			spec.Ready, spec.StartTimeout = commandProbe("test -e $BELAY_INSTANCE"), durationpb.New(limit)
+			spec.Ready = commandProbe("test -e $BELAY_INSTANCE")
+			spec.StartTimeout = durationpb.New(limit)
 			r.assign(id, spec)
 		}
 		began := time.Now()
@@ -144,7 +144,7 @@ func TestAdoptedInstanceKeepsItsStartTimeout(t *testing.T) {
 	}
 }
 
-func TestKeeperIsKilled(t *testing.T) {
+func TestInstancesOutliveAKilledKeeper(t *testing.T) {
 	r := newRig(t)
 	probed := r.shell("sleep 600")
 	probed.Ready = commandProbe("true")
@@ -172,7 +172,7 @@ func TestKeeperIsKilled(t *testing.T) {
 	r.lines(r.logs(&apiv1.LogQuery{Follow: true}), holding("asked for /alone"))
 	r.wantAlwaysReady("web", pid)
 	r.wantAlwaysReady("probed", probedPID)
-	r.release("web")
+	r.allowStop("web")
 	if report := r.await("web", exited, "unknown exit code"); report.ExitCode != nil {
 		t.Errorf("got %v", report)
 	}
@@ -186,7 +186,7 @@ func TestNewKeeperKeepsTheDeadlineOfAStop(t *testing.T) {
 	r.assign("a", spec)
 	r.start()
 	leader := r.process("pid")
-	r.release("a")
+	r.allowStop("a")
 	r.read("term")
 	r.killKeeper()
 	r.await("a", exited, "")
@@ -196,7 +196,7 @@ func TestNewKeeperKeepsTheDeadlineOfAStop(t *testing.T) {
 	}
 }
 
-func TestInterrupt(t *testing.T) {
+func TestAnInterruptStopsEveryInstanceAndIsReported(t *testing.T) {
 	r := newRig(t)
 	spec := r.shell(family + "sleep 600")
 	spec.StopTimeout = durationpb.New(200 * time.Millisecond)
@@ -217,14 +217,14 @@ func TestInterrupt(t *testing.T) {
 	}
 }
 
-func TestReboot(t *testing.T) {
+func TestAfterARebootNothingIsSpawnedAgainOrKilled(t *testing.T) {
 	r := newRig(t)
-	// This process stands in for a stranger that has the same PID and start time in the new boot.
-	stranger := exec.Command("sleep", "600")
-	stranger.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	r.must(stranger.Start())
-	defer func() { _, _ = stranger.Process.Kill(), stranger.Wait() }()
-	id := r.identify(int32(stranger.Process.Pid))
+	// This process stands in for an unrelated one that has the same PID and start time in the new boot.
+	unrelated := exec.Command("sleep", "600")
+	unrelated.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	r.must(unrelated.Start())
+	defer func() { _, _ = unrelated.Process.Kill(), unrelated.Wait() }()
+	id := r.identify(int32(unrelated.Process.Pid))
 	boot, err := process.BootID()
 	r.must(err)
 
@@ -252,7 +252,7 @@ func TestReboot(t *testing.T) {
 	r.await("reused", exited, "")
 	r.must(r.stop(cell.ErrStopInstances))
 	if _, err := os.Stat(r.work + "/ran"); err == nil || !id.Alive() {
-		t.Error("an instance was spawned again, or a stranger was killed")
+		t.Error("an instance was spawned again, or an unrelated process was killed")
 	}
 	r.must(os.Remove(r.dir + "/keeper/keeper.log")) // It has missed the pipes that this test never made.
 }

@@ -31,14 +31,14 @@ func (f folder) notes() string             { return filepath.Join(string(f), "no
 func (f folder) note(id string) string     { return filepath.Join(f.notes(), id) }
 func (f folder) instances() string         { return filepath.Join(string(f), "instances") }
 func (f folder) instance(id string) string { return filepath.Join(f.instances(), id) }
-func (f folder) spent() string             { return filepath.Join(string(f), "spent") }
+func (f folder) tombstones() string        { return filepath.Join(string(f), "spent") }
 func (f folder) cache() string             { return filepath.Join(string(f), "cache") }
 func (f folder) programs() string          { return filepath.Join(string(f), "programs") }
 func (f folder) volumes() string           { return filepath.Join(string(f), "volumes") }
 func (f folder) sources() string           { return filepath.Join(string(f), "sources") }
 func (f folder) binary() string            { return filepath.Join(string(f), "belay") }
-func (f folder) allAttempts() string       { return filepath.Join(string(f), "attempts") }
-func (f folder) attempts(id string) string { return filepath.Join(f.allAttempts(), id) }
+func (f folder) hookNotes() string         { return filepath.Join(string(f), "attempts") }
+func (f folder) hookNote(id string) string { return filepath.Join(f.hookNotes(), id) }
 
 func (f folder) program(id string) program.Folder {
 	return program.Folder(filepath.Join(f.programs(), id))
@@ -54,9 +54,9 @@ func (h home) scratch() string { return filepath.Join(string(h), "scratch") }
 func (h home) userHome() string { return filepath.Join(string(h), "home") }
 
 // Only a member has these.
-func (h home) rendering() string { return filepath.Join(string(h), "rendering") }
-func (h home) about() string     { return filepath.Join(string(h), "about") }
-func (h home) binary() string    { return filepath.Join(string(h), "belay") }
+func (h home) renderedCopy() string { return filepath.Join(string(h), "rendering") }
+func (h home) about() string        { return filepath.Join(string(h), "about") }
+func (h home) binary() string       { return filepath.Join(string(h), "belay") }
 
 // outsideHomes takes the home of an instance whose user cannot enter the data folder. Only root can enter
 // root's default one.
@@ -69,7 +69,7 @@ func (f folder) closedHome(id string) home { return home(filepath.Join(f.closedH
 
 // homeFor picks a home that all of these users can reach.
 func (f folder) homeFor(id string, users []*process.User) home {
-	if slices.ContainsFunc(users, func(user *process.User) bool { return user.Barrier(f.instances()) != "" }) {
+	if slices.ContainsFunc(users, func(user *process.User) bool { return user.BlockedAt(f.instances()) != "" }) {
 		return home(filepath.Join(outsideHomes, id))
 	}
 	return home(f.instance(id))
@@ -118,7 +118,7 @@ func openFolder(dir string) (folder, error) {
 			files.MakeDir(f.notes(), 0o700),
 			files.MakeDir(f.programs(), 0o700),
 			files.MakeDir(f.instances(), 0o711),
-			files.MakeDir(f.allAttempts(), 0o700),
+			files.MakeDir(f.hookNotes(), 0o700),
 		)
 	}
 	if err != nil {
@@ -140,7 +140,7 @@ func (f folder) clear(id string, log *slog.Logger) {
 
 // forget removes the last of an instance: its program's status, which holds a task's result, and its hook runs.
 func (f folder) forget(id string, log *slog.Logger) {
-	if err := errors.Join(os.RemoveAll(string(f.program(id))), os.RemoveAll(f.attempts(id))); err != nil {
+	if err := errors.Join(os.RemoveAll(string(f.program(id))), os.RemoveAll(f.hookNote(id))); err != nil {
 		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
 	}
 }

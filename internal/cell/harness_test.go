@@ -39,7 +39,7 @@ import (
 )
 
 const (
-	patience = 60 * time.Second
+	testTimeout = 60 * time.Second
 
 	notReady     = apiv1.Condition_CONDITION_NOT_READY
 	ready        = apiv1.Condition_CONDITION_READY
@@ -248,7 +248,7 @@ func receive[T any](r *rig, from <-chan T) (value T) {
 	r.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		r.Fatal("nothing came")
 	}
 	return value
@@ -256,7 +256,7 @@ func receive[T any](r *rig, from <-chan T) (value T) {
 
 func (r *rig) eventually(what string, holds func() bool) {
 	r.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatalf("still waiting until %s", what)
 		}
@@ -282,7 +282,7 @@ func (r *rig) web() *model.Spec {
 func quickly() *durationpb.Duration { return durationpb.New(30 * time.Millisecond) }
 
 func httpProbe(path string) *model.Probe {
-	return &model.Probe{Check: &model.Probe_Http{Http: path}, Every: quickly(), Timeout: durationpb.New(patience)}
+	return &model.Probe{Check: &model.Probe_Http{Http: path}, Every: quickly(), Timeout: durationpb.New(testTimeout)}
 }
 
 // assign gives the instance the next index of the app "web", and ports that follow from that.
@@ -303,7 +303,7 @@ func (r *rig) assign(id string, spec *model.Spec, edits ...func(*apiv1.Assignmen
 
 func awaitPort(a *apiv1.Assignment) { a.AwaitPort = true }
 
-func (r *rig) release(id string) { r.change(func() { r.assignments[id].Released = true }) }
+func (r *rig) allowStop(id string) { r.change(func() { r.assignments[id].Released = true }) }
 
 func (r *rig) refuse(code connect.Code) {
 	r.change(func() { r.refusal = connect.NewError(code, errors.New("not now")) })
@@ -312,7 +312,7 @@ func (r *rig) refuse(code connect.Code) {
 // await returns an instance's latest report once it has this condition, and a reason that holds the text.
 func (r *rig) await(id string, condition apiv1.Condition, reason string) *apiv1.InstanceReport {
 	r.Helper()
-	for deadline := time.After(patience); ; {
+	for deadline := time.After(testTimeout); ; {
 		r.mu.Lock()
 		reports, changed := r.reports[id], r.changed
 		r.mu.Unlock()

@@ -32,7 +32,8 @@ func TestEveryReportIsRepeatedToAServerThatMayHaveRestarted(t *testing.T) {
 func TestAnUnknownInstanceKeepsItsPortsAndIsReported(t *testing.T) {
 	r := newRig(t)
 	silent := r.shell("exec sleep 600") // It listens on none of them.
-	silent.ExtraPorts, silent.Memory = []string{"admin"}, 64<<20
+	silent.ExtraPorts = []string{"admin"}
+	silent.Memory = 64 << 20
 	r.assign("lost", silent)
 	r.start()
 	lost := r.identify(r.await("lost", ready, "").GetPid())
@@ -93,15 +94,15 @@ func TestNothingRunsAgainForAStoreThatHasGoneBack(t *testing.T) {
 	}
 }
 
-func TestAnInstanceWhoseReleaseWasLostIsNotReady(t *testing.T) {
+func TestAStoppingInstanceThatTheServerWantsAgainIsNotReady(t *testing.T) {
 	r := newRig(t)
 	slow := r.shell("trap 'echo >term' TERM; echo >up; " + until("end"))
-	slow.StopTimeout = durationpb.New(patience)
+	slow.StopTimeout = durationpb.New(testTimeout)
 	r.assign("slow", slow)
 	r.start()
 	r.await("slow", ready, "")
 	r.read("up")
-	r.release("slow")
+	r.allowStop("slow")
 	r.read("term")
 	r.change(func() { r.history, r.assignments["slow"].Released = "restored", false })
 	r.await("slow", notReady, "it is stopping")
@@ -117,7 +118,8 @@ func TestAnAgentJoinsAgainOnlyIfItsJoinWasLost(t *testing.T) {
 	r.await("web", ready, "")
 
 	r.change(func() {
-		r.history, r.holder = "restored", "an earlier run"
+		r.history = "restored"
+		r.holder = "an earlier run"
 		clear(r.reports)
 	})
 	r.await("web", ready, "")
@@ -128,7 +130,7 @@ func TestAnAgentJoinsAgainOnlyIfItsJoinWasLost(t *testing.T) {
 	}
 }
 
-func TestSpentIDsAreBounded(t *testing.T) {
+func TestTombstonesAreBounded(t *testing.T) {
 	r := newRig(t)
 	receive(r, r.start())
 	r.must(r.stop(nil))

@@ -34,8 +34,8 @@ type instance struct {
 	// running is its note as it was when this agent began to supervise it. It is nil until then, or if that is lost.
 	running atomic.Pointer[note]
 
-	mu    sync.Mutex
-	order order
+	mu      sync.Mutex
+	desired desiredState
 }
 
 // newInstance needs a.mu.
@@ -60,18 +60,18 @@ func (a *agent) instance(id string) *instance {
 	return a.instances[id]
 }
 
-func (in *instance) tell(o order) {
+func (in *instance) setDesired(d desiredState) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	o.roster = cmp.Or(o.roster, in.order.roster)
-	in.order = o
+	d.roster = cmp.Or(d.roster, in.desired.roster)
+	in.desired = d
 	wait.Poke(in.wake)
 }
 
-func (in *instance) ordered() order {
+func (in *instance) getDesired() desiredState {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.order
+	return in.desired
 }
 
 // restore reads the note of an instance of an earlier agent, and claims its ports and its volume. It needs a.mu.
@@ -89,9 +89,9 @@ func (in *instance) restore(record keeper.Record) note {
 	}
 	in.runner = in.adoptedRunner(record)
 	// An instance that has ended may still have its ports, until its runner frees them.
-	if !record.Ended || record.Contained() {
-		in.agent.ports.claim(in.Instance, n.Room.Ports)
-		in.agent.filter.adopt(in.Instance, n.Guarded)
+	if !record.Ended || record.HasContainer() {
+		in.agent.ports.claim(in.Instance, n.Reserved.Ports)
+		in.agent.filter.adopt(in.Instance, n.Filtered)
 	}
 	// A member that has ended may have left a hook running, and an instance with no note may be a member.
 	noteLost := n.Setting.Dir == "" && !record.Ended
@@ -103,11 +103,11 @@ func (in *instance) restore(record keeper.Record) note {
 
 // adopt supervises an instance of an earlier agent until it ends.
 func (in *instance) adopt(ctx context.Context, record keeper.Record, n note) {
-	n.recall(record)
+	n.restoreSecrets(record)
 	in.secrets = startedWith(record.Secrets, n)
 	in.agent.workers.Go(func() { in.runner.start(ctx, record) })
-	if (&tender{instance: in, note: n, record: record, adopted: true, unverified: true}).tend(ctx) {
-		in.retire(ctx)
+	if (&supervisor{instance: in, note: n, record: record, adopted: true, unverified: true}).run(ctx) {
+		in.cleanUp(ctx)
 	}
 }
 
@@ -115,7 +115,7 @@ func (in *instance) publish(report *apiv1.InstanceReport) {
 	report.Id = in.Instance
 	report.App = in.App
 	report.Index = in.Index
-	report.Reason = clip(report.GetReason(), maxReason)
+	report.Reason = truncate(report.GetReason(), maxReason)
 	report = redact(report, in.secrets)
 	first := in.stored == nil
 	in.stored = in.agent.reports.set(report)

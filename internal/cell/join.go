@@ -35,7 +35,7 @@ func (a *agent) join(ctx context.Context) error {
 	}
 	for {
 		var response *apiv1.JoinCellResponse
-		err := client.Retry(ctx, a.outage, func(ctx context.Context) (err error) {
+		err := client.Retry(ctx, a.logOutage, func(ctx context.Context) (err error) {
 			ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 			defer cancel()
 			response, err = a.Client.Cells.JoinCell(ctx, request)
@@ -52,8 +52,8 @@ func (a *agent) join(ctx context.Context) error {
 	}
 }
 
-// persist is client.Retry for a cell that has joined, which gives up only if it is no longer that cell.
-func (a *agent) persist(ctx context.Context, failed func(error), attempt func(context.Context) error) error {
+// retry is client.Retry for a cell that has joined, which gives up only if it is no longer that cell.
+func (a *agent) retry(ctx context.Context, failed func(error), attempt func(context.Context) error) error {
 	for first := true; ; first = false {
 		err := client.Retry(ctx, failed, attempt)
 		if err == nil || ctx.Err() != nil {
@@ -75,8 +75,8 @@ func (a *agent) persist(ctx context.Context, failed func(error), attempt func(co
 	}
 }
 
-func (a *agent) outage(err error) {
-	a.away.Store(true)
+func (a *agent) logOutage(err error) {
+	a.disconnected.Store(true)
 	a.Log.Warn("the cell has no server; its instances keep running", "error", client.Explain(err))
 }
 

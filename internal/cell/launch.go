@@ -27,7 +27,7 @@ type portTakenError struct{ error }
 
 // startup is what is known of an instance on its way to being spawned. The agent and its Runner fill it in.
 type startup struct {
-	order
+	desiredState
 	// note is for later agents, and launch is for the keeper.
 	note   note
 	launch keeper.Launch
@@ -56,21 +56,21 @@ func (in *instance) launch(ctx context.Context) {
 	switch {
 	case err == nil:
 		if record.Failure == "" {
-			in.agent.figures.starts.Add(1)
+			in.agent.counters.starts.Add(1)
 			in.log.Debug("started an instance", "pid", record.Leader.PID)
 		}
 		in.runner.start(ctx, record)
-		if !(&tender{instance: in, note: n, record: record}).tend(ctx) {
+		if !(&supervisor{instance: in, note: n, record: record}).run(ctx) {
 			return
 		}
 	case ctx.Err() != nil:
 		return // The keeper may yet spawn it, and the next agent clears what it does not.
 	case portTaken:
-		in.conclude(apiv1.Condition_CONDITION_PORT_TAKEN, err.Error())
+		in.endUnspawned(apiv1.Condition_CONDITION_PORT_TAKEN, err.Error())
 	default:
-		in.conclude(apiv1.Condition_CONDITION_EXITED, err.Error())
+		in.endUnspawned(apiv1.Condition_CONDITION_EXITED, err.Error())
 	}
-	in.retire(ctx)
+	in.cleanUp(ctx)
 }
 
 // spawn takes an instance through each step of its start, and returns its note and the keeper's first record.
@@ -95,13 +95,13 @@ func (in *instance) spawn(ctx context.Context) (_ note, record keeper.Record, er
 		err = in.runner.setCommand(s)
 	}
 	if err == nil {
-		s.note.Guarded, err = a.filter.guard(in.Instance, s, a.IP)
+		s.note.Filtered, err = a.filter.closePorts(in.Instance, s, a.IP)
 	}
 	if err == nil {
 		err = a.saveNote(in.Instance, s.note)
 	}
 	if err == nil {
-		s.launch.Unwritten = s.note.secretsIn(s.note.Setting.Env)
+		s.launch.SecretEnv = s.note.secretsIn(s.note.Setting.Env)
 		in.secrets = startedWith(s.launch.Secrets, s.note)
 		record, err = a.keeper.Start(ctx, s.launch)
 	}
@@ -115,7 +115,7 @@ func (in *instance) whileWanted(ctx context.Context, do func(context.Context) er
 	defer watcher.Wait()
 	defer cancel()
 	watcher.Go(func() {
-		for in.ordered().wanted() && ctx.Err() == nil {
+		for in.getDesired().wanted() && ctx.Err() == nil {
 			select {
 			case <-in.wake:
 			case <-ctx.Done():
@@ -124,7 +124,7 @@ func (in *instance) whileWanted(ctx context.Context, do func(context.Context) er
 		cancel()
 	})
 	err := do(ctx)
-	if !in.ordered().wanted() {
+	if !in.getDesired().wanted() {
 		return errStoppedEarly
 	}
 	return err
@@ -133,7 +133,7 @@ func (in *instance) whileWanted(ctx context.Context, do func(context.Context) er
 // awaitProxy returns once the cell's proxy listens on the addresses that the instance is given for other apps.
 func (in *instance) awaitProxy(ctx context.Context, s *startup) error {
 	for ctx.Err() == nil {
-		s.order = in.ordered()
+		s.desiredState = in.getDesired()
 		if !s.wanted() {
 			return errStoppedEarly
 		}
@@ -183,12 +183,12 @@ func (in *instance) prepare(ctx context.Context, s *startup) error {
 func (in *instance) admit(s *startup) error {
 	a := in.agent
 	// The assignment is read again afterwards, so a run that a new server was not told of is never spawned.
-	if key := in.ordered().assignment.GetTask().GetKey(); key != "" {
-		if err := a.spent.add(key); err != nil {
+	if key := in.getDesired().assignment.GetTask().GetKey(); key != "" {
+		if err := a.tombstones.add(key); err != nil {
 			return fmt.Errorf("cannot note that the task has run: %w", err)
 		}
 	}
-	s.order = in.ordered()
+	s.desiredState = in.getDesired()
 	if !s.wanted() {
 		return errStoppedEarly
 	}
@@ -210,13 +210,13 @@ func (in *instance) describe(s *startup) error {
 	ports := s.assignment.GetPorts()
 	n.Checks = checksOf(s.spec)
 	n.Task = s.assignment.GetTask() != nil
-	n.Room = room{
+	n.Reserved = reservation{
 		Ports:  ports,
 		Memory: s.spec.GetMemory(),
 		Limit:  s.spec.GetMemoryLimit(),
 		Task:   s.assignment.GetTask().GetId(),
 	}
-	n.follow(s.order)
+	n.follow(s.desiredState)
 	if !n.Task {
 		if want := 1 + len(s.spec.GetExtraPorts()); len(ports) != want {
 			return fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
@@ -227,7 +227,7 @@ func (in *instance) describe(s *startup) error {
 	s.launch.Settings = keeper.Settings{
 		Source:      in.Source,
 		StopTimeout: s.spec.GetStopTimeout().AsDuration(),
-		Secrets:     givenSecrets(s.order),
+		Secrets:     givenSecrets(s.desiredState),
 		Limits:      s.spec.Resources().Limits,
 	}
 	if err := in.runner.place(s); err != nil {
@@ -244,14 +244,14 @@ func (in *instance) describe(s *startup) error {
 }
 
 // stopSignal picks the signal that stops an instance's main process. It is zero under the first defaults.
-func (o order) stopSignal(fallback syscall.Signal) syscall.Signal {
+func (d desiredState) stopSignal(fallback syscall.Signal) syscall.Signal {
 	switch {
-	case !o.spec.HasV2Defaults():
+	case !d.spec.HasV2Defaults():
 		return 0
-	case o.assignment.GetMember().GetStandIn():
+	case d.assignment.GetMember().GetStandIn():
 		return syscall.SIGTERM
-	case o.spec.GetStopSignal() != "":
-		return syscall.Signal(o.spec.StopSignalNumber())
+	case d.spec.GetStopSignal() != "":
+		return syscall.Signal(d.spec.StopSignalNumber())
 	}
 	return fallback
 }

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// mendEvery is how often a member's files are checked for hand edits.
-	mendEvery = 2 * time.Second
-	maxAbout  = 200
+	// checkFilesEvery is how often a member's files are checked for hand edits.
+	checkFilesEvery = 2 * time.Second
+	maxAbout        = 200
 )
 
 // membership is the part of a note that only a member has.
@@ -50,7 +50,7 @@ func (in *instance) acquireVolume(s *startup) error {
 // writeMemberFiles adds what only a member's home has: a copy of its files, $BELAY_ABOUT and $BELAY_BINARY.
 func (in *instance) writeMemberFiles(h home, set files.Set, by files.Access) error {
 	uid, gid := by.User.IDs()
-	err := cmp.Or(jsonfile.Write(h.rendering(), set), os.WriteFile(h.about(), nil, 0o600),
+	err := cmp.Or(jsonfile.Write(h.renderedCopy(), set), os.WriteFile(h.about(), nil, 0o600),
 		os.Lchown(h.about(), uid, gid))
 	if err == nil && by.Shared {
 		err = os.Chmod(h.about(), 0o666) //nolint:gosec // For any of the container's users, in a closed folder.
@@ -66,11 +66,11 @@ func (h home) readAbout() string {
 	defer root.Close()
 	text, _ := files.ReadRegular(root, filepath.Base(h.about()), maxAbout+1)
 	line, _, _ := bytes.Cut(text, []byte("\n"))
-	return clip(strings.TrimSpace(string(line)), maxAbout)
+	return truncate(strings.TrimSpace(string(line)), maxAbout)
 }
 
-// upkeep keeps a running member's files current, and as they were rendered.
-type upkeep struct {
+// fileSyncer keeps a running member's files current, and as they were rendered.
+type fileSyncer struct {
 	*instance
 	note  note
 	home  home
@@ -80,84 +80,84 @@ type upkeep struct {
 	// spec and roster are the last that the files have followed.
 	spec   *model.Spec
 	roster *apiv1.Roster
-	// trouble is why the files are not as they should be.
-	trouble error
+	// lastError is why the files are not as they should be.
+	lastError error
 }
 
-func (in *instance) newUpkeep(n note, adopted bool) *upkeep {
-	u := &upkeep{instance: in, note: n, home: n.Member.Home}
-	if err := jsonfile.Read(u.home.rendering(), &u.files); err != nil {
-		u.files = files.Set{}
+func (in *instance) newFileSyncer(n note, adopted bool) *fileSyncer {
+	f := &fileSyncer{instance: in, note: n, home: n.Member.Home}
+	if err := jsonfile.Read(f.home.renderedCopy(), &f.files); err != nil {
+		f.files = files.Set{}
 		in.log.Error("cannot read the copy of a member's files, so only its live ones are put back until it restarts",
 			"error", err)
 	}
-	u.placed = slices.Collect(maps.Keys(u.files))
+	f.placed = slices.Collect(maps.Keys(f.files))
 	if adopted {
-		if err := in.agent.binary.Link(u.home.binary()); err != nil {
+		if err := in.agent.binary.Link(f.home.binary()); err != nil {
 			in.log.Warn("a member's BELAY_BINARY stays that of an earlier agent", "error", err)
 		}
 	}
-	return u
+	return f
 }
 
 // follow brings the files up to date if the spec or the roster has changed.
-func (u *upkeep) follow(o order) {
-	if o.spec != u.spec || o.roster != u.roster {
-		u.check(o)
+func (f *fileSyncer) follow(d desiredState) {
+	if d.spec != f.spec || d.roster != f.roster {
+		f.check(d)
 	}
 }
 
 // check brings the files up to date, and puts back any that were changed by hand.
-func (u *upkeep) check(o order) {
-	u.spec = o.spec
-	u.roster = o.roster
-	next := u.files
+func (f *fileSyncer) check(d desiredState) {
+	f.spec = d.spec
+	f.roster = d.roster
+	next := f.files
 	var unrendered error
-	if o.spec != nil && o.wanted() {
-		variables := maps.Clone(u.note.Variables)
-		variables["BELAY_REVISION"] = strconv.Itoa(int(o.assignment.GetRevision()))
-		next, unrendered = next.WithLiveFiles(o.spec, variables, o.secrets)
+	if d.spec != nil && d.wanted() {
+		variables := maps.Clone(f.note.Variables)
+		variables["BELAY_REVISION"] = strconv.Itoa(int(d.assignment.GetRevision()))
+		next, unrendered = next.WithLiveFiles(d.spec, variables, d.secrets)
 	}
-	if o.roster != nil {
-		next = next.WithRoster(u.runner.localRoster(o.roster), u.agent.IP)
+	if d.roster != nil {
+		next = next.WithRoster(f.runner.localRoster(d.roster), f.agent.IP)
 	}
-	err := errors.Join(unrendered, u.agent.withDisk(func() error { return u.write(next) }))
+	err := errors.Join(unrendered, f.agent.withDisk(func() error { return f.write(next) }))
 	if err == nil {
-		u.trouble = nil
+		f.lastError = nil
 		return
 	}
 	err = fmt.Errorf("cannot write the member's files: %w", err)
-	if u.trouble == nil || u.trouble.Error() != err.Error() {
-		u.log.Error("a member's files are not as they should be; trying again", "error", err)
+	if f.lastError == nil || f.lastError.Error() != err.Error() {
+		f.log.Error("a member's files are not as they should be; trying again", "error", err)
 	}
-	u.trouble = err
+	f.lastError = err
 }
 
-func (u *upkeep) write(next files.Set) error {
-	gone := slices.DeleteFunc(u.placed, func(path string) bool {
+func (f *fileSyncer) write(next files.Set) error {
+	gone := slices.DeleteFunc(f.placed, func(path string) bool {
 		_, stays := next[path]
 		return stays
 	})
-	u.placed = slices.AppendSeq(gone, maps.Keys(next))
-	changed, err := files.Sync(u.home.files(), next, gone, u.runner.access(u.note.Setting.User))
-	if hosts := next[model.HostsFile]; err == nil && !hosts.Equal(u.files[model.HostsFile]) {
-		err = u.runner.setHosts(u.note, hosts.Content)
+	f.placed = slices.AppendSeq(gone, maps.Keys(next))
+	changed, err := files.Sync(f.home.files(), next, gone, f.runner.access(f.note.Setting.User))
+	if hosts := next[model.HostsFile]; err == nil && !hosts.Equal(f.files[model.HostsFile]) {
+		err = f.runner.setHosts(f.note, hosts.Content)
 	}
 	if err != nil {
 		return err
 	}
 	for _, path := range changed {
-		if next[path].Equal(u.files[path]) && (path == "." || u.files.Has(path)) {
-			u.log.Warn("put back a member's file, which had been changed by hand", "file", path)
+		if next[path].Equal(f.files[path]) && (path == "." || f.files.Has(path)) {
+			f.log.Warn("put back a member's file, which had been changed by hand", "file", path)
 		}
 	}
 	// The copy comes last. If the agent dies before that, the next one still sees that these files have changed.
-	if !maps.EqualFunc(next, u.files, files.File.Equal) {
-		if err := jsonfile.Write(u.home.rendering(), next); err != nil {
+	if !maps.EqualFunc(next, f.files, files.File.Equal) {
+		if err := jsonfile.Write(f.home.renderedCopy(), next); err != nil {
 			return err
 		}
 	}
-	u.files = next
-	u.placed = u.placed[len(gone):]
+	f.files = next
+	f.placed = f.placed[len(gone):]
 	return nil
 }

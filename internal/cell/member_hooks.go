@@ -24,120 +24,120 @@ const (
 	maxBegun = 1000
 )
 
-// attemptNote is what the next agent needs to know of a member's hook runs. Unlike the member's note, it stays
+// hookNote is what the next agent needs to know of a member's hook runs. Unlike the member's note, it stays
 // until the server has stored the member's end.
-type attemptNote struct {
+type hookNote struct {
 	// Begun has the latest ID last.
 	Begun []string `json:"begun"`
 	// Running finds the processes of the latest run, until they have gone.
 	Running *process.Root `json:"running,omitempty"`
-	Last    attemptEnd    `json:"last,omitzero"`
+	Last    hookResult    `json:"last,omitzero"`
 }
 
-type attemptEnd struct {
+type hookResult struct {
 	ID      string   `json:"id"`
 	Failure string   `json:"failure,omitempty"`
 	Stdout  string   `json:"stdout,omitempty"`
 	Output  []string `json:"output,omitempty"`
 }
 
-func (e attemptEnd) report() *apiv1.AttemptReport {
+func (e hookResult) report() *apiv1.AttemptReport {
 	if e.ID == "" {
 		return nil
 	}
-	return &apiv1.AttemptReport{Id: e.ID, Failure: clip(e.Failure, maxReason), Stdout: e.Stdout, Output: e.Output}
+	return &apiv1.AttemptReport{Id: e.ID, Failure: truncate(e.Failure, maxReason), Stdout: e.Stdout, Output: e.Output}
 }
 
-// attempts runs a member's hooks and guards, one at a time. The API calls each run an attempt.
-type attempts struct {
+// hookRunner runs a member's hooks and guards, one at a time. The API calls each run an attempt.
+type hookRunner struct {
 	*instance
-	attemptNote
+	hookNote
 	// kill and ends are nil unless one runs.
 	kill context.CancelFunc
-	ends chan attemptEnd
+	ends chan hookResult
 	// secrets are those that the latest may print.
 	secrets []*model.Secret
 }
 
-// recall takes up the hook runs of an earlier agent.
-func (s *attempts) recall() {
-	err := jsonfile.Read(s.agent.folder.attempts(s.Instance), &s.attemptNote)
+// restore takes up the hook runs of an earlier agent.
+func (h *hookRunner) restore() {
+	err := jsonfile.Read(h.agent.folder.hookNote(h.Instance), &h.hookNote)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.log.Error("cannot read the note of a member's attempts", "error", err)
+		h.log.Error("cannot read the note of a member's attempts", "error", err)
 	}
-	if s.Running != nil && len(s.Begun) > 0 {
-		s.Running.Kill() // The keeper does this too, unless it died with that agent.
-		s.settle(attemptEnd{ID: s.Begun[len(s.Begun)-1], Failure: wasInterrupted})
+	if h.Running != nil && len(h.Begun) > 0 {
+		h.Running.Kill() // The keeper does this too, unless it died with that agent.
+		h.recordEnd(hookResult{ID: h.Begun[len(h.Begun)-1], Failure: wasInterrupted})
 	}
 }
 
-func (s *attempts) save() error {
-	return s.agent.withDisk(func() error { return jsonfile.Write(s.agent.folder.attempts(s.Instance), s.attemptNote) })
+func (h *hookRunner) save() error {
+	return h.agent.withDisk(func() error { return jsonfile.Write(h.agent.folder.hookNote(h.Instance), h.hookNote) })
 }
 
 // follow begins the hook run that the server wants, once any other has gone. With a blocker, that run fails at once.
-func (s *attempts) follow(ctx context.Context, o order, n note, blocker error) {
-	wanted := o.assignment.GetMember().GetAttempt()
+func (h *hookRunner) follow(ctx context.Context, d desiredState, n note, blocker error) {
+	wanted := d.assignment.GetMember().GetAttempt()
 	id := wanted.GetId()
 	switch {
-	case s.kill != nil:
-		if id != s.Begun[len(s.Begun)-1] {
-			s.kill()
+	case h.kill != nil:
+		if id != h.Begun[len(h.Begun)-1] {
+			h.kill()
 		}
 		return
-	case id == "" || id == s.Last.ID:
+	case id == "" || id == h.Last.ID:
 		return
-	case slices.Contains(s.Begun, id):
-		s.settle(attemptEnd{ID: id, Failure: wasInterrupted})
+	case slices.Contains(h.Begun, id):
+		h.recordEnd(hookResult{ID: id, Failure: wasInterrupted})
 		return
 	}
 	root := process.Root{Tag: process.NewTag()}
-	s.Begun = append(s.Begun[max(0, len(s.Begun)+1-maxBegun):], id)
-	s.Running = &root
+	h.Begun = append(h.Begun[max(0, len(h.Begun)+1-maxBegun):], id)
+	h.Running = &root
 	if blocker == nil {
-		blocker = s.save()
+		blocker = h.save()
 	}
 	if blocker != nil {
-		s.settle(attemptEnd{ID: id, Failure: "could not begin: " + blocker.Error()})
+		h.recordEnd(hookResult{ID: id, Failure: "could not begin: " + blocker.Error()})
 		return
 	}
-	ends := make(chan attemptEnd, 1)
-	ctx, s.kill = context.WithCancel(ctx)
-	s.ends = ends
-	s.secrets = secretsOf(o.secrets, n)
-	go func() { ends <- s.agent.attempt(ctx, wanted, n, root) }()
+	ends := make(chan hookResult, 1)
+	ctx, h.kill = context.WithCancel(ctx)
+	h.ends = ends
+	h.secrets = secretsOf(d.secrets, n)
+	go func() { ends <- h.agent.runHook(ctx, wanted, n, root) }()
 }
 
-// settle takes in the end of a hook run.
-func (s *attempts) settle(end attemptEnd) {
-	if s.kill != nil {
-		s.kill()
+// recordEnd takes in the end of a hook run.
+func (h *hookRunner) recordEnd(end hookResult) {
+	if h.kill != nil {
+		h.kill()
 	}
 	// A guard may refuse every few seconds for hours.
-	if end.Failure != "" && (end.Failure != s.Last.Failure || !slices.Equal(end.Output, s.Last.Output)) {
-		output := model.Redactor(s.secrets)(strings.Join(end.Output, "\n"))
-		s.log.Warn("a member's hook or guard failed", "attempt", end.ID, "error", end.Failure, "output", output)
+	if end.Failure != "" && (end.Failure != h.Last.Failure || !slices.Equal(end.Output, h.Last.Output)) {
+		output := model.Redactor(h.secrets)(strings.Join(end.Output, "\n"))
+		h.log.Warn("a member's hook or guard failed", "attempt", end.ID, "error", end.Failure, "output", output)
 	}
-	s.kill = nil
-	s.ends = nil
-	s.Running = nil
-	s.Last = end
-	if err := s.save(); err != nil {
-		s.log.Warn("cannot write the note of a member's attempts", "error", err)
+	h.kill = nil
+	h.ends = nil
+	h.Running = nil
+	h.Last = end
+	if err := h.save(); err != nil {
+		h.log.Warn("cannot write the note of a member's attempts", "error", err)
 	}
 }
 
 // stop returns once no hook run has a process.
-func (s *attempts) stop() {
-	if s.kill != nil {
-		s.kill()
-		s.settle(<-s.ends)
+func (h *hookRunner) stop() {
+	if h.kill != nil {
+		h.kill()
+		h.recordEnd(<-h.ends)
 	}
 }
 
-// attempt returns once all of a hook run's processes have gone.
-func (a *agent) attempt(ctx context.Context, attempt *apiv1.Attempt, n note, root process.Root) attemptEnd {
-	end := attemptEnd{ID: attempt.GetId()}
+// runHook returns once all of a hook run's processes have gone.
+func (a *agent) runHook(ctx context.Context, attempt *apiv1.Attempt, n note, root process.Root) hookResult {
+	end := hookResult{ID: attempt.GetId()}
 	n.Setting.SetEnv(attempt.GetEnv())
 	n.Variables = maps.Clone(n.Variables)
 	maps.Copy(n.Variables, attempt.GetEnv())
@@ -154,7 +154,7 @@ func (a *agent) attempt(ctx context.Context, attempt *apiv1.Attempt, n note, roo
 	timeout := attempt.GetTimeout().AsDuration()
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	exit, err := a.keeper.Run(limited, keeper.Exec{Command: command, Tag: root.Tag}, output.theirs)
+	exit, err := a.keeper.Run(limited, keeper.Exec{Command: command, Tag: root.Tag}, output.childEnds)
 	switch {
 	case err == nil && exit.Code == 0:
 	case err == nil:
@@ -170,6 +170,6 @@ func (a *agent) attempt(ctx context.Context, attempt *apiv1.Attempt, n note, roo
 		root.Kill() // The keeper may have died before it killed them.
 	}
 	end.Output = output.finish(5 * time.Second)
-	end.Stdout = clip(string(output.start), maxStdout)
+	end.Stdout = truncate(string(output.start), maxStdout)
 	return end
 }

@@ -21,38 +21,37 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// begin starts an attempt that never ends by itself, and returns its leader and a child that has left its session.
-func (r *rig) begin(instance, id string) []process.Identity {
+// beginHook starts a hook that never ends by itself, and returns its leader and a child that has left its session.
+func (r *rig) beginHook(instance, id string) []process.Identity {
 	r.Helper()
-	r.ask(instance,
-		attemptOf(id,
-			fmt.Sprintf(`echo %[1]s >>runs; (setsid sleep 600 & echo $! >%[1]s.child); echo $$ >%[1]s; exec sleep 600`,
-				id)))
+	const line = `echo %[1]s >>runs; (setsid sleep 600 & echo $! >%[1]s.child); echo $$ >%[1]s; exec sleep 600`
+	r.assignHook(instance, hookOf(id, fmt.Sprintf(line, id)))
 	return []process.Identity{r.process(id), r.process(id + ".child")}
 }
 
-func TestAttemptsOfAMemberThatIsNotReady(t *testing.T) {
+func TestHooksRunOnAMemberThatIsNotReady(t *testing.T) {
 	r := newRig(t)
 	spec := r.member("sleep 600")
-	spec.Ready, spec.Env = commandProbe("false"), map[string]string{
+	spec.Ready = commandProbe("false")
+	spec.Env = map[string]string{
 		"A":   "member's",
 		"B":   "member's",
 		"KEY": "${secret.key}",
 	}
 	r.change(func() { r.secrets = map[string][]byte{"key": []byte("snapdragon")} })
 	r.assign("a", spec, on("v1"))
-	first := attemptOf("t1", "")
+	first := hookOf("t1", "")
 	first.Command = &model.Command{Args: []string{"sh", "-c", `cat; echo "$A $B $0 $KEY"`, "${PORT}"}}
 	first.Env = map[string]string{"B": "${PORT}"}
-	r.ask("a", first)
+	r.assignHook("a", first)
 	r.start()
-	if end := r.ended("a", "t1"); end.GetFailure() != "" ||
-		end.GetStdout() != "member's ${PORT} 20000 ${secret.key}\n" {
+	end := r.awaitHook("a", "t1")
+	if end.GetFailure() != "" || end.GetStdout() != "member's ${PORT} 20000 ${secret.key}\n" {
 		t.Errorf("got %v", end)
 	}
 	r.await("a", notReady, "")
 
-	end := r.attempt("a", "t2", `printf "no quorum with $KEY" >&2; exit 69`)
+	end = r.runHook("a", "t2", `printf "no quorum with $KEY" >&2; exit 69`)
 	if end.GetFailure() != "exited with code 69" || end.GetStdout() != "" ||
 		!slices.Equal(end.GetOutput(), []string{"no quorum with ${secret.key}"}) {
 		t.Errorf("got %v", end)
@@ -61,7 +60,7 @@ func TestAttemptsOfAMemberThatIsNotReady(t *testing.T) {
 		t.Errorf("the cell logged:\n%s", log)
 	}
 
-	end = r.attempt("a", "t3", `printf '\377'; head -c 3000000 /dev/zero | tr '\0' x; echo; seq 100`)
+	end = r.runHook("a", "t3", `printf '\377'; head -c 3000000 /dev/zero | tr '\0' x; echo; seq 100`)
 	if size := len(end.GetStdout()); size > 8<<10 || size < 8000 || !strings.HasPrefix(end.GetStdout(), "\uFFFDxx") {
 		t.Errorf("stdout has %d bytes: %.20q", size, end.GetStdout())
 	}
@@ -69,23 +68,23 @@ func TestAttemptsOfAMemberThatIsNotReady(t *testing.T) {
 		t.Errorf("the last lines are %q", lines)
 	}
 
-	r.ask("a", &apiv1.Attempt{
+	r.assignHook("a", &apiv1.Attempt{
 		Id:      "t4",
 		Command: &model.Command{Args: []string{"no-such-program"}},
 		Timeout: durationpb.New(time.Hour),
 	})
-	if failure := r.ended("a", "t4").GetFailure(); !strings.Contains(failure, `"no-such-program" is not in PATH`) {
+	if failure := r.awaitHook("a", "t4").GetFailure(); !strings.Contains(failure, `"no-such-program" is not in PATH`) {
 		t.Errorf("got %q", failure)
 	}
-	slow := attemptOf("t5", "sleep 600")
+	slow := hookOf("t5", "sleep 600")
 	slow.Timeout = quickly()
-	r.ask("a", slow)
-	if failure := r.ended("a", "t5").GetFailure(); failure != "took over 30ms" {
+	r.assignHook("a", slow)
+	if failure := r.awaitHook("a", "t5").GetFailure(); failure != "took over 30ms" {
 		t.Errorf("got %q", failure)
 	}
 }
 
-func TestAttemptEndsWithAllItsProcessesAndRunsOnce(t *testing.T) {
+func TestAHookRunEndsWithAllItsProcessesAndIsNotRepeated(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", r.member(until("quit")), on("v1"))
 	r.startProcess()
@@ -94,7 +93,7 @@ func TestAttemptEndsWithAllItsProcessesAndRunsOnce(t *testing.T) {
 		id string
 		by func()
 	}{
-		{"dropped", func() { r.ask("a", nil) }},
+		{"dropped", func() { r.assignHook("a", nil) }},
 		{"agent", func() {
 			r.must(r.stop(nil))
 			r.startProcess()
@@ -117,14 +116,14 @@ func TestAttemptEndsWithAllItsProcessesAndRunsOnce(t *testing.T) {
 	for _, end := range ends {
 		if end.id == "member" {
 			// A store that has gone back asks for an old one.
-			if again := r.attempt("a", "dropped", "echo again >>runs"); again.GetFailure() != "was interrupted" {
+			if again := r.runHook("a", "dropped", "echo again >>runs"); again.GetFailure() != "was interrupted" {
 				t.Errorf("an old ID gave %v", again)
 			}
 		}
-		r.eventually("there is a keeper", func() bool { return r.attempt("a", rand.Text(), "true").GetFailure() == "" })
-		processes := r.begin("a", end.id)
+		r.eventually("there is a keeper", func() bool { return r.runHook("a", rand.Text(), "true").GetFailure() == "" })
+		processes := r.beginHook("a", end.id)
 		end.by()
-		if failure := r.ended("a", end.id).GetFailure(); failure != "was interrupted" {
+		if failure := r.awaitHook("a", end.id).GetFailure(); failure != "was interrupted" {
 			t.Errorf("%s: got %q", end.id, failure)
 		}
 		r.wantGone(processes...)
@@ -136,20 +135,20 @@ func TestAttemptEndsWithAllItsProcessesAndRunsOnce(t *testing.T) {
 	}
 }
 
-func TestNextAttemptWaitsUntilTheLastHasGone(t *testing.T) {
+func TestTheNextHookWaitsUntilTheLastHasGone(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", r.member("sleep 600"), on("v1"))
 	r.start()
-	r.begin("a", "t1")
-	if end := r.attempt("a", "t2", `! kill -0 $(cat t1) && ! kill -0 $(cat t1.child)`); end.GetFailure() != "" {
+	r.beginHook("a", "t1")
+	if end := r.runHook("a", "t2", `! kill -0 $(cat t1) && ! kill -0 $(cat t1.child)`); end.GetFailure() != "" {
 		t.Errorf("got %v", end)
 	}
 }
 
-func TestAttemptsResultOutlivesItsAgentAndItsMember(t *testing.T) {
+func TestAHooksResultOutlivesItsAgentAndItsMember(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", r.member(until("quit")), on("v1"))
-	r.ask("a", attemptOf("t1", "echo >>runs; "+until("go")+"; echo done"))
+	r.assignHook("a", hookOf("t1", "echo >>runs; "+until("go")+"; echo done"))
 	r.start()
 	r.read("runs")
 	r.refuse(connect.CodeUnavailable)

@@ -30,16 +30,16 @@ func (r *rig) member(line string) *model.Spec {
 	return spec
 }
 
-func attemptOf(id, line string) *apiv1.Attempt {
+func hookOf(id, line string) *apiv1.Attempt {
 	return &apiv1.Attempt{Id: id, Command: &model.Command{Shell: line}, Timeout: durationpb.New(time.Hour)}
 }
 
-func (r *rig) ask(instance string, attempt *apiv1.Attempt) {
+func (r *rig) assignHook(instance string, attempt *apiv1.Attempt) {
 	r.change(func() { r.assignments[instance].Member.Attempt = attempt })
 }
 
-// ended waits until an instance's latest report has the end of an attempt.
-func (r *rig) ended(instance, id string) (end *apiv1.AttemptReport) {
+// awaitHook waits until an instance's latest report has the end of a hook run.
+func (r *rig) awaitHook(instance, id string) (end *apiv1.AttemptReport) {
 	r.Helper()
 	r.eventually("attempt "+id+" has ended", func() bool {
 		r.mu.Lock()
@@ -52,10 +52,10 @@ func (r *rig) ended(instance, id string) (end *apiv1.AttemptReport) {
 	return end
 }
 
-func (r *rig) attempt(instance, id, line string) *apiv1.AttemptReport {
+func (r *rig) runHook(instance, id, line string) *apiv1.AttemptReport {
 	r.Helper()
-	r.ask(instance, attemptOf(id, line))
-	return r.ended(instance, id)
+	r.assignHook(instance, hookOf(id, line))
+	return r.awaitHook(instance, id)
 }
 
 // file is the path of a file of the instance "a".
@@ -74,7 +74,7 @@ func (r *rig) awaitFile(path, want string) {
 	})
 }
 
-func TestMemberSurroundings(t *testing.T) {
+func TestAMemberGetsItsVolumeRosterAndVariables(t *testing.T) {
 	r := newRig(t)
 	peer := &apiv1.Peer{
 		Ip:          "127.0.0.7",
@@ -94,9 +94,10 @@ func TestMemberSurroundings(t *testing.T) {
 	if got := r.read("hosts"); got != hosts {
 		t.Errorf("it started with the hosts %q", got)
 	}
-	end := r.attempt("a", "t1", `echo "$BOTH"; tr -d ' \n' <"$BELAY_FILES/members.json"`)
+	end := r.runHook("a", "t1", `echo "$BOTH"; tr -d ' \n' <"$BELAY_FILES/members.json"`)
 	want := r.dir + "/volumes/v1 web-0.web.internal:20000\n" +
-		`{"app":"web","instances":2,"members":[{"index":0,"address":"web-0.web.internal:20000","ip":"127.0.0.7","port":20000,"extra_ports":{"dist":20001}}]}`
+		`{"app":"web","instances":2,"members":[{"index":0,"address":"web-0.web.internal:20000",` +
+		`"ip":"127.0.0.7","port":20000,"extra_ports":{"dist":20001}}]}`
 	if diff := cmp.Diff(want, end.GetStdout()); diff != "" {
 		t.Error(diff)
 	}
@@ -104,7 +105,7 @@ func TestMemberSurroundings(t *testing.T) {
 	second := &apiv1.Peer{Index: 1, Ip: "127.0.0.8", ProxiedNames: map[string]int32{"web-1.example.com": 30001}}
 	r.change(func() { r.rosters = []*apiv1.Roster{{App: "web", Instances: 2, Peers: []*apiv1.Peer{peer, second}}} })
 	r.awaitFile(r.file("hosts"), hosts+"\n"+r.ip.String()+" web-1.example.com\n")
-	text := r.attempt("a", "t2", `cat "$BELAY_FILES/members.json"`).GetStdout()
+	text := r.runHook("a", "t2", `cat "$BELAY_FILES/members.json"`).GetStdout()
 	if !strings.Contains(text, "127.0.0.8") {
 		t.Errorf("members.json is %s", text)
 	}
@@ -126,7 +127,7 @@ func (r *rig) withFiles(files map[string]*model.File) *model.Spec {
 
 func live(content string) *model.File { return &model.File{Content: content, OnChange: "reload"} }
 
-func TestLiveFilesAreRewrittenBeforeTheAttempt(t *testing.T) {
+func TestLiveFilesAreRewrittenBeforeTheHook(t *testing.T) {
 	r := newRig(t)
 	boot, same := &model.File{Content: "${secret.s}"}, live("${secret.s} ${BELAY_REVISION}")
 	r.change(func() { r.secrets = map[string][]byte{"s": []byte("old")} })
@@ -150,15 +151,15 @@ func TestLiveFilesAreRewrittenBeforeTheAttempt(t *testing.T) {
 		"edited":       live("${secret.s} ${BELAY_REVISION} ${PORT}"),
 		"turns/folder": live("2"),
 	}
-	r.revise("a", r.withFiles(files), attemptOf("t1", list))
+	r.revise("a", r.withFiles(files), hookOf("t1", list))
 	diff := cmp.Diff("./boot:old\n./edited:new 8 20000\n./same:old 7\n./turns/folder:2\n",
-		r.ended("a", "t1").GetStdout())
+		r.awaitHook("a", "t1").GetStdout())
 	if diff != "" {
 		t.Error(diff)
 	}
 
-	r.revise("a", r.withFiles(map[string]*model.File{"edited": live("${secret.other}")}), attemptOf("t2", "true"))
-	if failure := r.ended("a", "t2").GetFailure(); !strings.Contains(failure, "did not give it the secret other") {
+	r.revise("a", r.withFiles(map[string]*model.File{"edited": live("${secret.other}")}), hookOf("t2", "true"))
+	if failure := r.awaitHook("a", "t2").GetFailure(); !strings.Contains(failure, "did not give it the secret other") {
 		t.Errorf("an attempt with stale files gave %q", failure)
 	}
 	r.wantAlwaysReady("a", pid)
@@ -225,7 +226,7 @@ func TestHandEditsArePutBackWithNoServer(t *testing.T) {
 	r.must(os.Rename(r.file(""), r.work+"/moved"))
 	r.awaitFile(r.file("in-link/f"), "text")
 	r.change(func() { r.refusal = nil })
-	if end := r.attempt("a", "t1", `cd "$BELAY_FILES"; cat edited in-closed/f`); end.GetStdout() != "texttext" {
+	if end := r.runHook("a", "t1", `cd "$BELAY_FILES"; cat edited in-closed/f`); end.GetStdout() != "texttext" {
 		t.Errorf("the member's user got %v", end)
 	}
 	r.wantAlwaysReady("a", pid)
@@ -251,7 +252,7 @@ func TestBinaryOutlivesItsAgentAndFollowsAnUpgrade(t *testing.T) {
 		install(version)
 		r.startBinary(installed)
 		r.must(os.Remove(installed))
-		end := r.attempt("a", version, `tail -c 2 "$BELAY_BINARY"; "$BELAY_BINARY" -test.list TestBinary`)
+		end := r.runHook("a", version, `tail -c 2 "$BELAY_BINARY"; "$BELAY_BINARY" -test.list TestBinary`)
 		if want := version + t.Name() + "\n"; end.GetStdout() != want {
 			t.Errorf("got %v, want %q", end, want)
 		}
@@ -259,21 +260,22 @@ func TestBinaryOutlivesItsAgentAndFollowsAnUpgrade(t *testing.T) {
 	}
 }
 
-func TestStandIn(t *testing.T) {
+func TestAStandInRunsHooksButNoCommandOrProbe(t *testing.T) {
 	r := newRig(t)
 	spec := r.member("touch ran")
-	spec.Env, spec.StartTimeout = map[string]string{"PATH": "/nowhere"}, durationpb.New(time.Nanosecond)
+	spec.Env = map[string]string{"PATH": "/nowhere"}
+	spec.StartTimeout = durationpb.New(time.Nanosecond)
 	spec.Ready = commandProbe("echo >probed")
 	r.assign("a", spec, on("v1"), func(a *apiv1.Assignment) { a.Member.StandIn = true })
 	r.start()
 	waiter := r.identify(r.await("a", notReady, "stands in").GetPid())
 	r.must(r.stop(nil))
 	receive(r, r.start())
-	if end := r.attempt("a", "t1", `echo * "$BELAY_VOLUME"`); end.GetStdout() != "* "+r.volume("v1")+"\n" {
+	if end := r.runHook("a", "t1", `echo * "$BELAY_VOLUME"`); end.GetStdout() != "* "+r.volume("v1")+"\n" {
 		t.Errorf("the command or its probe ran, or the volume is wrong: %v", end)
 	}
 	r.await("a", notReady, "stands in")
-	r.release("a")
+	r.allowStop("a")
 	r.await("a", exited, "SIGTERM")
 	r.wantGone(waiter)
 }

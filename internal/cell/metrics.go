@@ -10,17 +10,17 @@ import (
 	"github.com/belay-run/belay/internal/platform/metrics"
 )
 
-// figures is what an agent has counted since its start.
-type figures struct {
+// counters is what an agent has counted since its start.
+type counters struct {
 	starts, exits, oomKills atomic.Uint64
 	// contact is the process.Uptime of the last report that a server acknowledged, or of the start.
 	contact atomic.Int64
 }
 
-func (f *figures) noteContact() { f.contact.Store(int64(process.Uptime())) }
+func (f *counters) recordContact() { f.contact.Store(int64(process.Uptime())) }
 
 func (a *agent) collect(s *metrics.Scrape) {
-	f := &a.figures
+	f := &a.counters
 	s.Counter("belay_cell_starts_total", "Instances and tasks that were spawned.").Put(float64(f.starts.Load()))
 	s.Counter("belay_cell_exits_total",
 		"Instances and tasks whose processes ended, asked or not.").Put(float64(f.exits.Load()))

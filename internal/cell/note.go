@@ -21,9 +21,9 @@ import (
 // synced, since no instance outlives a boot.
 type note struct {
 	// History and Seq are a position at which the server had the instance.
-	History string `json:"history"`
-	Seq     uint64 `json:"seq"`
-	Room    room   `json:"room"`
+	History  string      `json:"history"`
+	Seq      uint64      `json:"seq"`
+	Reserved reservation `json:"room"`
 
 	Address   netip.AddrPort    `json:"address"`
 	AwaitPort bool              `json:"await_port"`
@@ -39,17 +39,17 @@ type note struct {
 	// Task says that it has no health to monitor.
 	Task bool `json:"task,omitzero"`
 	// Program is for the agent of an older belay, after a downgrade.
-	Program bool       `json:"program,omitzero"`
-	Member  membership `json:"member,omitzero"`
-	Lodging lodging    `json:"lodging,omitzero"`
-	// UnnamedUser says that the user of Setting is one that its spec does not name.
-	UnnamedUser bool `json:"unnamed_user,omitzero"`
+	Program   bool          `json:"program,omitzero"`
+	Member    membership    `json:"member,omitzero"`
+	Container containerInfo `json:"lodging,omitzero"`
+	// ImplicitUser says that the user of Setting is one that its spec does not name.
+	ImplicitUser bool `json:"unnamed_user,omitzero"`
 	// KeptRoot says that it is a member that would have the default user, but for a volume that is root's.
 	KeptRoot bool `json:"kept_root,omitzero"`
 	// StopSignal is zero under the first defaults, by which a whole process group is signalled.
 	StopSignal syscall.Signal `json:"stop_signal,omitzero"`
-	// Guarded is what is closed to machines outside the cluster, if anything is.
-	Guarded *firewall.Instance `json:"guarded,omitempty"`
+	// Filtered is what is closed to machines outside the cluster, if anything is.
+	Filtered *firewall.Instance `json:"guarded,omitempty"`
 	// SecretNames are the variables of Setting that have secrets in them. Their values are never written.
 	SecretNames []string `json:"secret_names,omitempty"`
 }
@@ -65,10 +65,10 @@ func (n note) secretsIn(env []string) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool { return !n.hasSecret(variable) })
 }
 
-// recall gives a note that was read its secrets back, for probes and exec. The keeper that spawned the instance has
-// them. If that keeper has died, only the process itself does.
-func (n *note) recall(record keeper.Record) {
-	env := record.Unwritten
+// restoreSecrets gives a note that was read its secrets back, for probes and exec. The keeper that spawned the instance
+// has them. If that keeper has died, only the process itself does.
+func (n *note) restoreSecrets(record keeper.Record) {
+	env := record.SecretEnv
 	if len(env) == 0 && len(n.SecretNames) > 0 && !record.Ended {
 		env = n.secretsIn(record.Leader.Environment())
 	}
@@ -131,16 +131,16 @@ func (c *checks) UnmarshalJSON(data []byte) error {
 func (n note) isMember() bool { return n.Member.Home != "" }
 
 // follow takes in an assignment, and reports whether that changed anything.
-func (n *note) follow(o order) bool {
-	if o.assignment == nil {
+func (n *note) follow(d desiredState) bool {
+	if d.assignment == nil {
 		return false
 	}
 	next := *n
-	next.History = o.position.GetHistory()
-	next.Seq = o.position.GetSeq()
-	next.AwaitPort = o.assignment.GetAwaitPort()
-	next.Routes = n.Routes.after(o.assignment)
-	next.Checks = n.Checks.withPolicy(o.spec)
+	next.History = d.position.GetHistory()
+	next.Seq = d.position.GetSeq()
+	next.AwaitPort = d.assignment.GetAwaitPort()
+	next.Routes = n.Routes.after(d.assignment)
+	next.Checks = n.Checks.withPolicy(d.spec)
 	if next.History == n.History && next.probedLike(*n) && next.Checks == n.Checks {
 		return false
 	}

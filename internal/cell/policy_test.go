@@ -59,7 +59,7 @@ func TestAShorterStopTimeoutReachesARunningInstance(t *testing.T) {
 		}},
 		"a member": {[]func(*apiv1.Assignment){on("v")}, func(r *rig) {
 			r.changePolicy(time.Hour, short)
-			r.release("a")
+			r.allowStop("a")
 		}},
 		"a new agent and keeper that never see the spec": {stop: func(r *rig) {
 			r.changePolicy(time.Hour, short)
@@ -91,7 +91,7 @@ func TestALongerStopTimeoutLetsARunningInstanceFinish(t *testing.T) {
 	r.start()
 	r.read("pid")
 	r.changePolicy(time.Hour, time.Hour)
-	r.release("a")
+	r.allowStop("a")
 	r.read("term")
 	r.changePolicy(time.Hour, short) // This comes too late for a stop that has begun.
 	time.Sleep(5 * short)            // The passing of this time is what is tested.

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// mendFirewallEvery bounds how long ports are open after something has flushed the machine's rules.
-	mendFirewallEvery = time.Second
-	firewallLinks     = "/run/belay/firewall"
+	// inspectFirewallEvery bounds how long ports are open after something has flushed the machine's rules.
+	inspectFirewallEvery = time.Second
+	firewallLinks        = "/run/belay/firewall"
 )
 
 // Filtering says who may connect to instances. Its zero value lets everyone.
@@ -48,8 +48,8 @@ type portFilter struct {
 
 	// machines has the addresses of each. Only the watch uses it.
 	machines map[string][]netip.Addr
-	// heard is the last list from the server.
-	heard atomic.Pointer[peerList]
+	// latest is the last list from the server.
+	latest atomic.Pointer[peerList]
 	// confirmed is the commit of the last list that is in force.
 	confirmed atomic.Uint64
 }
@@ -82,7 +82,7 @@ func openPortFilter(c Config, dir folder) *portFilter {
 		return p
 	}
 	if err := firewall.Check(); err != nil {
-		p.problem = clip(err.Error(), maxReason)
+		p.problem = truncate(err.Error(), maxReason)
 		// On loopback that is how an ordinary user tries belay out, and no cause for alarm.
 		if !c.IP.IsLoopback() || len(c.Filtering.AllowFrom) > 0 {
 			p.log.Warn("this cell cannot keep machines outside the cluster from its instances' ports", "error", err)
@@ -130,12 +130,12 @@ func (p *portFilter) follow(message *apiv1.WatchCellResponse) {
 		seq:       message.GetPosition().GetSeq(),
 	}
 	p.setPeers(list)
-	p.heard.Store(list)
+	p.latest.Store(list)
 	wait.Poke(p.wake)
 }
 
-// guard returns once the ports of an instance that is about to start are closed. The result is for its note.
-func (p *portFilter) guard(id string, s *startup, ip netip.Addr) (*firewall.Instance, error) {
+// closePorts returns once the ports of an instance that is about to start are closed. The result is for its note.
+func (p *portFilter) closePorts(id string, s *startup, ip netip.Addr) (*firewall.Instance, error) {
 	guarded := firewall.Instance{Ports: s.assignment.GetPorts(), Contained: s.ownNetwork}
 	if !s.spec.HasV2Defaults() || len(guarded.Ports) == 0 && !s.ownNetwork {
 		return nil, nil
@@ -163,16 +163,16 @@ func (p *portFilter) adopt(id string, guarded *firewall.Instance) {
 	}
 }
 
-// release opens the ports of an instance that has ended.
-func (p *portFilter) release(id string) {
+// openPorts opens the ports of an instance that has ended.
+func (p *portFilter) openPorts(id string) {
 	if p.rules != nil && p.rules.Remove(id) {
 		wait.Poke(p.wake)
 	}
 }
 
-// keep applies each change and puts back what something else removes, until ctx ends. It pokes confirm when the
+// run applies each change and puts back what something else removes, until ctx ends. It pokes confirm when the
 // server should be told that a list is in force.
-func (p *portFilter) keep(ctx context.Context, confirm chan struct{}) {
+func (p *portFilter) run(ctx context.Context, confirm chan struct{}) {
 	if p.rules == nil {
 		return
 	}
@@ -180,11 +180,11 @@ func (p *portFilter) keep(ctx context.Context, confirm chan struct{}) {
 	if err := p.rules.RemoveAbandoned(); err != nil {
 		p.log.Warn("cannot remove the firewall's rules of a cell whose folder has gone", "error", err)
 	}
-	inspect := time.NewTicker(mendFirewallEvery)
+	inspect := time.NewTicker(inspectFirewallEvery)
 	defer inspect.Stop()
 	var saved *peerList
 	for failing := false; ; {
-		list := p.heard.Load()
+		list := p.latest.Load()
 		err := p.rules.Apply()
 		if err != nil && !failing {
 			p.log.Error("cannot change the firewall's rules for instances' ports; trying again", "error", err)

@@ -34,8 +34,8 @@ func checkAddress(c Config) error {
 	return nil
 }
 
-// room is what an instance has reserved on the cell, and the task that it is for.
-type room struct {
+// reservation is what an instance has reserved on the cell, and the task that it is for.
+type reservation struct {
 	Ports  []int32 `json:"ports,omitempty"`
 	Memory int64   `json:"memory"`
 	Limit  int64   `json:"limit,omitzero"`
@@ -64,7 +64,7 @@ func (c *portClaims) claim(id string, ports []int32) (port int32, holder string)
 	return 0, ""
 }
 
-func (c *portClaims) release(id string) {
+func (c *portClaims) free(id string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.holders, func(_ int32, holder string) bool { return holder == id })

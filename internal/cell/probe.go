@@ -33,7 +33,7 @@ func (p *prober) check(ctx context.Context, spec *model.Probe) (probe.Result, er
 		return p.runCheck(ctx, "the probe's command", spec)
 	}
 	// Many HEALTHCHECKs pass before the app listens, so this also connects wherever belay would without one.
-	if n.AwaitPort || n.Lodging.Listens {
+	if n.AwaitPort || n.Container.Listens {
 		if result, err := n.portCheck(spec).Run(ctx); err != nil || result.Problem != "" {
 			return result, err
 		}
@@ -56,7 +56,7 @@ func (n note) portCheck(p *model.Probe) probe.Check {
 		Follow:     n.Checks.HasV2Defaults(),
 		OwnHosts:   n.Routes.Hosts,
 	}
-	if ports := n.Lodging.Ports; len(ports) > 0 {
+	if ports := n.Container.Ports; len(ports) > 0 {
 		c.Inner = ports[0].Inner
 	}
 	if p.GetHost() != "" {
@@ -126,7 +126,7 @@ func (p *prober) runCommand(ctx context.Context, name string, spec *model.Comman
 		if err != nil {
 			return "", err
 		}
-		stdio[2] = output.theirs[2]
+		stdio[2] = output.childEnds[2]
 	}
 	exit, err := p.keeper.Run(ctx, keeper.Exec{Command: command}, stdio)
 	var lines []string

@@ -61,12 +61,12 @@ func imagePort(spec *model.Spec, image *container.Image) int32 {
 	return int32(port)
 }
 
-// takeHealthcheck gives a note the image's check, if that applies. The image's timing counts where the manifest's is
+// useHealthcheck gives a note the image's check, if that applies. The image's timing counts where the manifest's is
 // belay's default.
-func (n *note) takeHealthcheck(spec *model.Spec, image container.ImageConfig) {
+func (n *note) useHealthcheck(spec *model.Spec, image container.ImageConfig) {
 	args := healthcheckArgs(spec, image)
 	// A worker that runs from a web app's image would never pass that app's check.
-	worker := spec.GetCommand() != nil && !n.AwaitPort && !n.Lodging.Listens
+	worker := spec.GetCommand() != nil && !n.AwaitPort && !n.Container.Listens
 	if args == nil || worker && loopbackCall.MatchString(strings.Join(args, " ")) {
 		return
 	}

@@ -37,7 +37,7 @@ func TestAHealthchecksTimingCountsWhereTheManifestSetsNone(t *testing.T) {
 			"[] 2s 5s 1 1m0s"},
 	} {
 		n := note{Checks: checksOf(c.spec)}
-		n.takeHealthcheck(c.spec, container.ImageConfig{Healthcheck: &c.check, Shell: []string{"bash", "-c"}})
+		n.useHealthcheck(c.spec, container.ImageConfig{Healthcheck: &c.check, Shell: []string{"bash", "-c"}})
 		p := n.Checks.Ready
 		got := fmt.Sprint(p.GetCommand().GetArgs(), p.Every.AsDuration(), p.Timeout.AsDuration(), p.Failures,
 			n.startTimeout())
@@ -50,7 +50,7 @@ func TestAHealthchecksTimingCountsWhereTheManifestSetsNone(t *testing.T) {
 func TestANewStartTimeoutReplacesThatOfTheHealthcheckUntilItIsRemoved(t *testing.T) {
 	unset := model.WithDefaults(new(model.Spec))
 	n := note{Checks: checksOf(unset)}
-	n.takeHealthcheck(unset, container.ImageConfig{Healthcheck: &container.Healthcheck{Test: []string{"CMD", "true"}}})
+	n.useHealthcheck(unset, container.ImageConfig{Healthcheck: &container.Healthcheck{Test: []string{"CMD", "true"}}})
 	n.Checks = n.Checks.withPolicy(model.WithDefaults(&model.Spec{StartTimeout: durationpb.New(time.Second)}))
 	if got := n.startTimeout(); got != time.Second || n.Checks.GetReady().GetCommand() == nil {
 		t.Errorf("the start timeout is %s, and the checks are %v", got, n.Checks)

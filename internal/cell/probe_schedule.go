@@ -11,8 +11,8 @@ import (
 	"github.com/belay-run/belay/internal/platform/wait"
 )
 
-// settleTime is how long an instance with no check must live to be ready.
-const settleTime = 2 * time.Second
+// minimumAge is how long an instance with no check must live to be ready.
+const minimumAge = 2 * time.Second
 
 // prober decides when the probes of one instance run. Each of its goroutines has a copy.
 type prober struct {
@@ -25,10 +25,10 @@ type prober struct {
 // instance has first been ready.
 func (p prober) run(ctx context.Context, started time.Duration) {
 	n := p.note
-	hasCheck := n.Checks.GetReady().GetCheck() != nil || n.AwaitPort || n.Lodging.Listens
+	hasCheck := n.Checks.GetReady().GetCheck() != nil || n.AwaitPort || n.Container.Listens
 	switch {
 	case !hasCheck:
-		p.settle(ctx, started)
+		p.awaitMinimumAge(ctx, started)
 	case !n.Health.WasReady:
 		p.probeUntilReady(ctx, started)
 	default:
@@ -45,9 +45,9 @@ func (p prober) run(ctx context.Context, started time.Duration) {
 	}
 }
 
-func (p *prober) settle(ctx context.Context, started time.Duration) {
-	if left := started + settleTime - process.Uptime(); left > 0 && !p.note.Health.WasReady {
-		problem := "it has no check, so it is ready once it has lived " + settleTime.String()
+func (p *prober) awaitMinimumAge(ctx context.Context, started time.Duration) {
+	if left := started + minimumAge - process.Uptime(); left > 0 && !p.note.Health.WasReady {
+		problem := "it has no check, so it is ready once it has lived " + minimumAge.String()
 		p.deliverReady(ctx, probe.Result{Problem: problem})
 		wait.For(ctx, left)
 	}
@@ -58,15 +58,15 @@ func (p *prober) probeUntilReady(ctx context.Context, started time.Duration) {
 	p.starting.Add(1)
 	defer p.starting.Add(-1)
 	for !p.probeReady(ctx) {
-		if !wait.For(ctx, eagerPause(p.note.Checks.GetReady(), process.Uptime()-started, p.starting.Load())) {
+		if !wait.For(ctx, startupInterval(p.note.Checks.GetReady(), process.Uptime()-started, p.starting.Load())) {
 			return
 		}
 	}
 }
 
-// eagerPause is the pause between checks of an instance that has never been ready. It adds about an eighth
+// startupInterval is the pause between checks of an instance that has never been ready. It adds about an eighth
 // to a start, and grows with the number of instances that are starting, which need the processor more.
-func eagerPause(p *model.Probe, age time.Duration, starting int64) time.Duration {
+func startupInterval(p *model.Probe, age time.Duration, starting int64) time.Duration {
 	cost, longest := 500*time.Microsecond, 250*time.Millisecond
 	if p.GetCommand() != nil {
 		cost, longest = 5*time.Millisecond, time.Second

@@ -17,7 +17,7 @@ func commandProbe(line string) *model.Probe {
 	return &model.Probe{
 		Check:   &model.Probe_Command{Command: &model.Command{Shell: line}},
 		Every:   quickly(),
-		Timeout: durationpb.New(patience),
+		Timeout: durationpb.New(testTimeout),
 	}
 }
 
@@ -66,8 +66,9 @@ func TestDefaultReadinessFollowsAwaitPort(t *testing.T) {
 func TestFailuresAreReportedAndNotSignalled(t *testing.T) {
 	r := newRig(t)
 	late := r.shell("echo warming up; echo >up; exec sleep 600")
-	late.Ready, late.Live, late.StartTimeout = commandProbe("exit 7"), commandProbe("touch probed"),
-		durationpb.New(1500*time.Millisecond)
+	late.Ready = commandProbe("exit 7")
+	late.Live = commandProbe("touch probed")
+	late.StartTimeout = durationpb.New(1500 * time.Millisecond)
 	stuck := r.web()
 	stuck.Live = httpProbe("/live")
 	r.assign("late", late)
@@ -95,7 +96,7 @@ func TestFailuresAreReportedAndNotSignalled(t *testing.T) {
 	if _, err := os.Stat(r.work + "/probed"); err == nil {
 		t.Error("the liveness probe ran before the instance was ready")
 	}
-	r.release("late")
+	r.allowStop("late")
 	if output := r.await("late", exited, "SIGTERM").GetOutput(); !slices.Equal(output, []string{"warming up"}) {
 		t.Errorf("its output is %q", output)
 	}
@@ -122,7 +123,8 @@ func TestCommandProbeLeavesNothingAtItsTimeout(t *testing.T) {
 func TestHTTPProbeSpeaksTheAppsProtocol(t *testing.T) {
 	r := newRig(t)
 	h2c, wrong := r.web(), r.web()
-	h2c.Env, h2c.Protocol = map[string]string{"H2C": "only"}, model.Protocol_PROTOCOL_H2C
+	h2c.Env = map[string]string{"H2C": "only"}
+	h2c.Protocol = model.Protocol_PROTOCOL_H2C
 	wrong.Env = h2c.GetEnv()
 	r.assign("h2c", h2c)
 	r.assign("wrong", wrong)

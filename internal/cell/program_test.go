@@ -113,7 +113,7 @@ func (r *rig) runSteps(cases map[string]stepCase) {
 	}
 }
 
-func TestSteps(t *testing.T) {
+func TestEachKindOfStepRunsAndReportsItsFailure(t *testing.T) {
 	r := newRig(t)
 	url := r.blobs(0)
 	r.write("garbage", "not a program")
@@ -131,7 +131,7 @@ func TestSteps(t *testing.T) {
 		"literal":  {run(&model.RunStep{Args: []string{"echo", "${BELAY_CELL}"}}), 0, "", []string{"${BELAY_CELL}"}},
 		"missing": {run(&model.RunStep{Args: []string{"no-such-program"}}), 1, `"no-such-program" is not in PATH`,
 			nil},
-		"stranger": {shAs("no-such-user", "true"), 1, `there is no user "no-such-user"`, nil},
+		"no-user": {shAs("no-such-user", "true"), 1, `there is no user "no-such-user"`, nil},
 		"setting": {serial(sh("mkdir sub"), run(&model.RunStep{
 			Args: []string{"sh", "-c", "echo ${PWD#$HOME} $WORK $BELAY_CELL $CELL_SECRET$GOGC"}, Dir: "sub",
 			Env: map[string]string{"WORK": "${BELAY_CELL}${PORT}", "BELAY_CELL": "mine"},
@@ -241,9 +241,8 @@ func TestStepsHaveOnlyTheirUsersRights(t *testing.T) {
 
 // stubborn notes each SIGTERM and carries on.
 func stubborn(name string) *model.Step {
-	return sh(
-		fmt.Sprintf(`cd $WORK; trap 'echo term >>%s.terms' TERM; echo $$ >%[1]s; while :; do sleep 600 & wait; done`,
-			name))
+	const line = `cd $WORK; trap 'echo term >>%s.terms' TERM; echo $$ >%[1]s; while :; do sleep 600 & wait; done`
+	return sh(fmt.Sprintf(line, name))
 }
 
 func TestStoppingAProgramSignalsEachProcessOnce(t *testing.T) {
@@ -261,7 +260,7 @@ func TestStoppingAProgramSignalsEachProcessOnce(t *testing.T) {
 	if got.stdout != "20000\n" {
 		t.Errorf("exec gave %+v", got)
 	}
-	r.release("a")
+	r.allowStop("a")
 	r.await("a", exited, "")
 	if main.Alive() || sidecar.Alive() || daemon.Alive() {
 		t.Error("a process has outlived the instance")
@@ -292,14 +291,14 @@ func TestAProgramEndsWithItsSupervisorSetupOrSidecar(t *testing.T) {
 func TestAMonitoredProgramMayLeaveADaemon(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", r.program(&model.Program{
-		Main: sh(
-			`cd $WORK; echo $$ >main; sh -c 'trap "echo term >terms; exit" TERM; echo $$ >daemon; while :; do sleep 600 & wait; done' &`),
+		Main: sh(`cd $WORK; echo $$ >main
+			sh -c 'trap "echo term >terms; exit" TERM; echo $$ >daemon; while :; do sleep 600 & wait; done' &`),
 		Monitor: sh(`cd $WORK; ! kill -0 $(cat main) && kill -0 $(cat daemon)`),
 	}))
 	r.start()
 	r.await("a", ready, "")
 	daemon := r.process("daemon")
-	r.release("a")
+	r.allowStop("a")
 	r.await("a", exited, "")
 	if daemon.Alive() || r.read("terms") != "term" {
 		t.Error("the daemon was not stopped with a SIGTERM")
@@ -309,7 +308,7 @@ func TestAMonitoredProgramMayLeaveADaemon(t *testing.T) {
 func TestChecksGoOnWithoutTheAgent(t *testing.T) {
 	r := newRig(t)
 	check := func(path string) []*model.Check {
-		return []*model.Check{{Port: "admin", Http: path, Every: quickly(), Timeout: durationpb.New(patience)}}
+		return []*model.Check{{Port: "admin", Http: path, Every: quickly(), Timeout: durationpb.New(testTimeout)}}
 	}
 	spec := r.program(&model.Program{
 		Main:        sh("cd $WORK; echo $$ >main; PORT=$PORT_ADMIN exec " + self(t) + " web"),
@@ -334,7 +333,7 @@ func TestChecksGoOnWithoutTheAgent(t *testing.T) {
 	r.write("live", "500")
 	r.await("a", notLive, "failed a check: GET /live answered 500")
 	if !r.process("main").Alive() {
-		t.Error("it was stopped before its release")
+		t.Error("it was stopped before the server allowed that")
 	}
 }
 

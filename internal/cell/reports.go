@@ -122,13 +122,13 @@ func (a *agent) report(ctx context.Context) error {
 	var number uint64
 	for first := true; ; first = false {
 		var due <-chan time.Time
-		err := a.persist(ctx, nil, func(ctx context.Context) error {
+		err := a.retry(ctx, nil, func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 			defer cancel()
 			due = time.After(apiv1.UntilHeartbeat(apiv1.CellHeartbeat, time.Now()))
 			number++
 			pending := a.reports.pending()
-			fitted := fit(pending, maxRequest)
+			fitted := fitReports(pending, maxRequest)
 			ran := a.reports.ran.Load()
 			volumes := a.reports.volumes.Load() // After the reports, so that it has the volumes of all of them.
 			_, err := a.Client.Cells.ReportCell(ctx, &apiv1.ReportCellRequest{
@@ -141,7 +141,7 @@ func (a *agent) report(ctx context.Context) error {
 				PeersSeq:  a.filter.confirmed.Load(),
 			})
 			if err == nil {
-				a.figures.noteContact()
+				a.counters.recordContact()
 				a.reports.ran.CompareAndSwap(ran, nil)
 				a.reports.volumes.CompareAndSwap(volumes, nil)
 				a.reports.acknowledge(pending[:len(fitted)])
@@ -163,9 +163,9 @@ func (a *agent) report(ctx context.Context) error {
 	}
 }
 
-// fit returns the reports in their order, within a size. It leaves out output, then reasons, and only
+// fitReports returns the reports in their order, within a size. It leaves out output, then reasons, and only
 // then the last reports.
-func fit(reports []*apiv1.InstanceReport, limit int) []*apiv1.InstanceReport {
+func fitReports(reports []*apiv1.InstanceReport, limit int) []*apiv1.InstanceReport {
 	size := func(report *apiv1.InstanceReport) int { return proto.Size(report) + 4 }
 	fitted, total := slices.Clone(reports), 0
 	for _, report := range reports {
@@ -189,13 +189,13 @@ func fit(reports []*apiv1.InstanceReport, limit int) []*apiv1.InstanceReport {
 	return fitted
 }
 
-// excerpt is the end of some lines, as valid UTF-8 of at most maxOutput bytes. No line takes more than
+// lastLines is the end of some lines, as valid UTF-8 of at most maxOutput bytes. No line takes more than
 // half, so that a long one does not hide those before it.
-func excerpt(lines []logs.Line) []string {
+func lastLines(lines []logs.Line) []string {
 	var texts []string
 	room := maxOutput
 	for _, line := range slices.Backward(lines) {
-		text := clip(string(line.Text), maxOutput/2)
+		text := truncate(string(line.Text), maxOutput/2)
 		room -= len(text)
 		if room < 0 {
 			break
@@ -206,8 +206,8 @@ func excerpt(lines []logs.Line) []string {
 	return texts
 }
 
-// clip makes a text fit for a string field: valid UTF-8, of at most limit bytes.
-func clip(text string, limit int) string {
+// truncate makes a text fit for a string field: valid UTF-8, of at most limit bytes.
+func truncate(text string, limit int) string {
 	const more = "…"
 	text = strings.ToValidUTF8(text, "\uFFFD")
 	if len(text) > limit {

@@ -18,7 +18,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-func TestHealth(t *testing.T) {
+func TestHealthFollowsChecksAndTime(t *testing.T) {
 	twice := &model.Probe{Failures: 2}
 	checkReady := func(problem string) func(health) health {
 		return func(h health) health { return h.afterReady(probe.Result{Problem: problem}, twice) }
@@ -75,17 +75,17 @@ func TestHealth(t *testing.T) {
 func TestOnlyALaterPointOfTheSameHistoryStops(t *testing.T) {
 	n := note{History: "a", Seq: 5}
 	for _, c := range []struct {
-		order order
+		order desiredState
 		want  bool
 	}{
-		{order{}, false},
-		{order{position: &apiv1.Position{History: "a", Seq: 6}}, true},
-		{order{position: &apiv1.Position{History: "a", Seq: 4}}, false},
-		{order{position: &apiv1.Position{History: "b", Seq: 6}}, false},
-		{order{position: &apiv1.Position{History: "a", Seq: 6}, assignment: &apiv1.Assignment{}}, false},
-		{order{position: &apiv1.Position{History: "b"}, assignment: &apiv1.Assignment{Released: true}}, true},
+		{desiredState{}, false},
+		{desiredState{position: &apiv1.Position{History: "a", Seq: 6}}, true},
+		{desiredState{position: &apiv1.Position{History: "a", Seq: 4}}, false},
+		{desiredState{position: &apiv1.Position{History: "b", Seq: 6}}, false},
+		{desiredState{position: &apiv1.Position{History: "a", Seq: 6}, assignment: &apiv1.Assignment{}}, false},
+		{desiredState{position: &apiv1.Position{History: "b"}, assignment: &apiv1.Assignment{Released: true}}, true},
 	} {
-		if got := c.order.stops(n); got != c.want {
+		if got := c.order.allowsStop(n); got != c.want {
 			t.Errorf("%v: got %v", c.order, got)
 		}
 	}
@@ -97,7 +97,7 @@ func TestLargeReportsLoseOutputFirst(t *testing.T) {
 		Reason: "exited with code 1",
 		Output: []string{strings.Repeat("x", maxOutput)},
 	}
-	fitted := fit(slices.Repeat([]*apiv1.InstanceReport{crash}, 2000), maxRequest)
+	fitted := fitReports(slices.Repeat([]*apiv1.InstanceReport{crash}, 2000), maxRequest)
 	if size := proto.Size(&apiv1.ReportCellRequest{Instances: fitted}); size > maxRequest || len(fitted) != 2000 {
 		t.Fatalf("%d reports take %d bytes", len(fitted), size)
 	}
@@ -105,7 +105,7 @@ func TestLargeReportsLoseOutputFirst(t *testing.T) {
 	if first.GetReason() == "" || first.GetOutput() != nil || last.GetOutput() == nil {
 		t.Errorf("the first is %v, and the last has %d lines", first, len(last.GetOutput()))
 	}
-	if few := fit(fitted, 80); len(few) != 10 {
+	if few := fitReports(fitted, 80); len(few) != 10 {
 		t.Errorf("%d reports in 80 bytes", len(few))
 	}
 }

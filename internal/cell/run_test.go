@@ -28,7 +28,7 @@ import (
 // until is a line of sh that waits for a file.
 func until(name string) string { return "until [ -e " + name + " ]; do sleep 0.02; done" }
 
-func TestEnvironment(t *testing.T) {
+func TestAnInstanceGetsOnlyItsOwnVariables(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", &model.Spec{
 		Command:    &model.Command{Args: []string{"env", "ARG=${PORT} $${PORT} ${other}"}},
@@ -75,8 +75,8 @@ func TestProcessStartsClean(t *testing.T) {
 	if diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff([]string{"/dev/null", "0", "1", "2", "3", "again"},
-		r.await("stdio", exited, "").GetOutput()); diff != "" {
+	diff = cmp.Diff([]string{"/dev/null", "0", "1", "2", "3", "again"}, r.await("stdio", exited, "").GetOutput())
+	if diff != "" {
 		t.Error(diff)
 	}
 }
@@ -94,9 +94,9 @@ func TestFilesAndScratchLastUntilTheExit(t *testing.T) {
 	if got, want := r.read("seen"), r.dir+"/instances/a/scratch 700 700 600"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	r.release("a")
+	r.allowStop("a")
 	if output := r.await("a", exited, "").GetOutput(); len(output) > 0 {
-		t.Errorf("a released instance reported output: %q", output)
+		t.Errorf("an instance that was told to stop reported output: %q", output)
 	}
 	if got := r.read("conf"); got != "listen 20000" {
 		t.Errorf("the file held %q", got)
@@ -109,14 +109,15 @@ func TestFilesAndScratchLastUntilTheExit(t *testing.T) {
 	})
 }
 
-func TestUser(t *testing.T) {
+func TestAnInstanceRunsAsItsUser(t *testing.T) {
 	nobody, err := user.Lookup("nobody")
 	if os.Geteuid() != 0 || err != nil {
 		t.Skip("changing the user needs root, and the user nobody")
 	}
 	r := newRig(t)
 	show := &model.Command{
-		Shell: `echo $(id -u) $(id -G) $HOME $(cat $BELAY_FILES/d/f) >/dev/stdout; touch scratch; test -r $BELAY_FILES/../../../notes`,
+		Shell: `echo $(id -u) $(id -G) $HOME $(cat $BELAY_FILES/d/f) >/dev/stdout
+			touch scratch; test -r $BELAY_FILES/../../../notes`,
 	}
 	files := map[string]*model.File{"d/f": {Content: "secret"}}
 	r.assign("name", &model.Spec{User: "nobody", Command: show, Files: files})
@@ -217,7 +218,7 @@ func TestCrashReportsItsLastLines(t *testing.T) {
 	}
 }
 
-func TestPorts(t *testing.T) {
+func TestAPortIsTakenOnlyIfAnotherProgramListens(t *testing.T) {
 	r := newRig(t)
 	taken, err := net.Listen("tcp", r.ip.String()+":20001")
 	r.must(err)
@@ -269,11 +270,11 @@ func (r *rig) wantGone(all ...process.Identity) {
 
 func TestNoChildIsLeft(t *testing.T) {
 	for name, end := range map[string]func(*rig){
-		"stop":  func(r *rig) { r.release("a") },
+		"stop":  func(r *rig) { r.allowStop("a") },
 		"crash": func(r *rig) { r.write("crash", "") },
 		"stop under a new keeper": func(r *rig) {
 			r.killKeeper()
-			r.release("a")
+			r.allowStop("a")
 		},
 		"crash under a new keeper": func(r *rig) {
 			r.killKeeper()
@@ -305,13 +306,13 @@ func TestChildrenGetTheStopTimeout(t *testing.T) {
 	r.write("graceful", "#!/bin/sh\ntrap 'echo >$1.term; "+until("finish")+
 		"; echo done >$1.done; exit' TERM\necho >$1.up; sleep 600 & wait\n")
 	spec := r.shell("echo $$ >shell; setsid ./graceful apart & ./graceful child; true")
-	spec.StopTimeout = durationpb.New(10 * patience)
+	spec.StopTimeout = durationpb.New(10 * testTimeout)
 	r.assign("a", spec)
 	r.start()
 	r.read("child.up")
 	r.read("apart.up")
 	shell := r.process("shell")
-	r.release("a")
+	r.allowStop("a")
 	r.read("child.term")
 	r.awaitExit(shell)
 	if _, err := os.Stat(r.work + "/apart.term"); err == nil {
@@ -340,7 +341,7 @@ func TestAssignmentsThatMustNotSpawn(t *testing.T) {
 	}
 }
 
-func TestUnassignedInstances(t *testing.T) {
+func TestAnUnassignedInstanceStopsUnlessTheHistoryIsAnother(t *testing.T) {
 	r := newRig(t)
 	r.assign("dropped", r.web())
 	r.assign("lost", r.web())
@@ -365,7 +366,7 @@ func TestUnassignedInstances(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestTheAgentEndsWhenTheServerRefusesIt(t *testing.T) {
 	for _, code := range []connect.Code{connect.CodeUnauthenticated, connect.CodeFailedPrecondition} {
 		t.Run(code.String(), func(t *testing.T) {
 			r := newRig(t)
@@ -382,7 +383,7 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func TestForeignAddress(t *testing.T) {
+func TestAnAddressOfAnotherMachineIsRefused(t *testing.T) {
 	if on, _ := os.ReadFile("/proc/sys/net/ipv6/ip_nonlocal_bind"); string(on) != "0\n" {
 		t.Skip("this machine has no IPv6, or binds to any address")
 	}
@@ -400,7 +401,9 @@ func TestEphemeralPortsGetAWarning(t *testing.T) {
 	var log strings.Builder
 	ctx, cancel := context.WithCancel(t.Context())
 	c := r.config()
-	c.FirstPort, c.LastPort, c.Log, c.Ready = 1024, 65535, slog.New(slog.NewTextHandler(&log, nil)), cancel
+	c.FirstPort, c.LastPort = 1024, 65535
+	c.Log = slog.New(slog.NewTextHandler(&log, nil))
+	c.Ready = cancel
 	r.must(cell.Run(ctx, c))
 	if !strings.Contains(log.String(), "overlap the ephemeral range") {
 		t.Errorf("it logged %q", log.String())

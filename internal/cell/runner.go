@@ -13,9 +13,10 @@ import (
 )
 
 // A Runner does all that differs between the ways to run one instance: as a plain process, in a container, or as a
-// program of several steps. This file chooses it, and no other asks which one an instance has.
+// program of several steps. Each has its own files, whose names begin with runner_. Only newRunner chooses one.
 //
-// The keeper owns the instance's processes whichever the runner is, so signals and exits are not its business.
+// The keeper owns the instance's processes under every runner. It signals them and enforces their limits, as
+// startup.launch tells it to.
 type Runner interface {
 	// A new instance goes through these steps in order. An adopted one begins at start.
 
@@ -53,22 +54,24 @@ type Runner interface {
 
 // runnerFor returns the runner of a new instance.
 func (in *instance) runnerFor(spec *model.Spec) Runner {
-	return in.newRunner(in.agent.imageOf(spec) != nil, false, spec.GetProgram() != nil)
+	return in.newRunner(runnerKind{container: in.agent.imageOf(spec) != nil, program: spec.GetProgram() != nil})
 }
 
 // adoptedRunner returns the runner of an instance of an earlier agent. It does not need the note, which is removed as
 // soon as the instance ends.
 func (in *instance) adoptedRunner(record keeper.Record) Runner {
 	_, err := os.Stat(string(in.agent.folder.program(in.Instance)))
-	return in.newRunner(record.Contained(), true, err == nil)
+	return in.newRunner(runnerKind{container: record.HasContainer(), program: err == nil, adopted: true})
 }
 
-func (in *instance) newRunner(inContainer, adopted, isProgram bool) Runner {
+type runnerKind struct{ container, program, adopted bool }
+
+func (in *instance) newRunner(kind runnerKind) Runner {
 	var host programHost = processRunner{commandRunner{in}}
-	if inContainer {
-		host = &containerRunner{commandRunner: commandRunner{in}, exists: adopted && in.agent.containers != nil}
+	if kind.container {
+		host = &containerRunner{commandRunner: commandRunner{in}, exists: kind.adopted && in.agent.containers != nil}
 	}
-	if isProgram {
+	if kind.program {
 		return programRunner{host, in}
 	}
 	return host

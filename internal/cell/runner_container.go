@@ -29,8 +29,8 @@ import (
 // idleAllowance is added to the memory limit of a container that an idle process holds open.
 const idleAllowance = 16 << 20
 
-// lodging is the part of a note that only an instance in a container has.
-type lodging struct {
+// containerInfo is the part of a note that only an instance in a container has.
+type containerInfo struct {
 	Hostname string           `json:"hostname"`
 	IP       netip.Addr       `json:"ip,omitzero"`
 	Ports    []container.Port `json:"ports,omitempty"`
@@ -68,7 +68,7 @@ func (r *containerRunner) fetch(ctx context.Context, s *startup) error {
 	if err != nil {
 		return err
 	}
-	r.image, err = r.agent.containers.Obtain(ctx, access, func() {
+	r.image, err = r.agent.containers.EnsureImage(ctx, access, func() {
 		r.publish(&apiv1.InstanceReport{
 			Condition: apiv1.Condition_CONDITION_NOT_READY,
 			Reason:    "its cell is pulling the image",
@@ -77,7 +77,7 @@ func (r *containerRunner) fetch(ctx context.Context, s *startup) error {
 	if err != nil {
 		return err
 	}
-	s.cleanups = append(s.cleanups, r.image.Release)
+	s.cleanups = append(s.cleanups, r.image.Unpin)
 	r.user, err = r.image.LookupUser(ctx, cmp.Or(s.spec.GetUser(), r.image.User))
 	return err
 }
@@ -89,22 +89,22 @@ func (r *containerRunner) place(s *startup) (err error) {
 	n.Setting.User = r.user
 	n.Setting.Dir = path.Join("/", cmp.Or(s.spec.GetDir(), r.image.WorkingDir))
 	n.StopSignal = s.stopSignal(r.image.Signal())
-	n.Lodging = lodging{
+	n.Container = containerInfo{
 		Hostname: hostnameOf(r.App, r.Index, n.Task),
-		Ports:    containerPorts(s.spec, n.Room.Ports, imagePort(s.spec, r.image)),
+		Ports:    containerPorts(s.spec, n.Reserved.Ports, imagePort(s.spec, r.image)),
 		Listens:  s.spec.GetImage().GetPort() != 0,
 	}
-	n.takeHealthcheck(s.spec, r.image.ImageConfig)
+	n.useHealthcheck(s.spec, r.image.ImageConfig)
 	s.home = r.agent.folder.closedHome(r.Instance)
 	s.users = []*process.User{r.user}
 	s.ownNetwork = true
 	s.baseEnv = imageEnvironment(r.image.ImageConfig)
 	if _, set := s.baseEnv["HOSTNAME"]; !set || !s.spec.HasV2Defaults() {
-		s.baseEnv["HOSTNAME"] = n.Lodging.Hostname
+		s.baseEnv["HOSTNAME"] = n.Container.Hostname
 	}
 
 	seen := view{home: containerHome, ip: netip.IPv4Unspecified()}
-	for _, port := range n.Lodging.Ports {
+	for _, port := range n.Container.Ports {
 		seen.ports = append(seen.ports, port.Inner)
 	}
 	if s.assignment.GetMember() != nil {
@@ -150,8 +150,8 @@ func (r *containerRunner) create(ctx context.Context, s *startup) error {
 	if n.Member.StandIn {
 		s.launch.Container.StopSignal = syscall.SIGTERM
 	}
-	n.Setting.Box = &created.Box
-	n.Lodging.IP = created.IP
+	n.Setting.Container = &created.Container
+	n.Container.IP = created.IP
 	if err := r.setHosts(*n, files.Hosts(r.localRoster(s.roster), a.IP)); err != nil || !r.heldOpen {
 		return err
 	}
@@ -163,9 +163,9 @@ func (r *containerRunner) containerSpec(ctx context.Context, s *startup) (spec c
 	spec = container.Spec{
 		ID:       r.Instance,
 		Image:    r.image,
-		Hostname: n.Lodging.Hostname,
+		Hostname: n.Container.Hostname,
 		Setting:  n.Setting,
-		Ports:    n.Lodging.Ports,
+		Ports:    n.Container.Ports,
 		Limits:   s.launch.Limits,
 		Labels: map[string]string{
 			"belay/cell":  r.agent.Name,
@@ -179,7 +179,7 @@ func (r *containerRunner) containerSpec(ctx context.Context, s *startup) (spec c
 		return spec, err
 	}
 	if !r.heldOpen && !n.Member.StandIn {
-		spec.Args, err = invoke(s.spec, r.image.ImageConfig, n.words).args()
+		spec.Args, err = invoke(s.spec, r.image.ImageConfig, n.args).args()
 		return spec, err
 	}
 	spec.Env = []string{"GOMAXPROCS=1"}
@@ -240,7 +240,7 @@ func (r *containerRunner) setCommand(s *startup) error {
 		return nil // The container's first process is the command.
 	}
 	n := s.note
-	args, err := invoke(s.spec, r.image.ImageConfig, n.words).taskArgs(s.spec.GetImage(), func(program string) bool {
+	args, err := invoke(s.spec, r.image.ImageConfig, n.args).taskArgs(s.spec.GetImage(), func(program string) bool {
 		_, err := n.Setting.Command([]string{program})
 		return err == nil
 	})
@@ -256,11 +256,11 @@ func (r *containerRunner) start(ctx context.Context, record keeper.Record) {
 		return
 	}
 	// An adopted container has nearly always been started, and must not wait for containerd.
-	if r.image == nil && !container.Waits(record.Leader) {
+	if r.image == nil && !container.AwaitsStart(record.Leader) {
 		return
 	}
 	err := r.agent.containers.Start(ctx, r.Instance)
-	if err != nil && ctx.Err() == nil && record.Leader.Alive() && container.Waits(record.Leader) {
+	if err != nil && ctx.Err() == nil && record.Leader.Alive() && container.AwaitsStart(record.Leader) {
 		r.startFailure.Store(&err)
 		record.Leader.KillInit()
 	}
@@ -277,7 +277,7 @@ func (r *containerRunner) localRoster(roster *apiv1.Roster) *apiv1.Roster {
 	roster = proto.CloneOf(roster)
 	for _, peer := range slices.Concat(roster.GetPeers(), roster.GetCompanion().GetPeers()) {
 		if ip, err := netip.ParseAddr(peer.GetIp()); err == nil {
-			peer.Ip = r.agent.containers.SeenAs(ip).String()
+			peer.Ip = r.agent.containers.AddressInside(ip).String()
 		}
 	}
 	return roster
@@ -285,8 +285,8 @@ func (r *containerRunner) localRoster(roster *apiv1.Roster) *apiv1.Roster {
 
 // setHosts writes the container's /etc/hosts, with its own name added.
 func (*containerRunner) setHosts(n note, hosts []byte) error {
-	content := fmt.Appendf(nil, "%s::1 localhost\n%s %s\n", hosts, n.Lodging.IP, n.Lodging.Hostname)
-	return container.WriteHosts(*n.Setting.Box, content)
+	content := fmt.Appendf(nil, "%s::1 localhost\n%s %s\n", hosts, n.Container.IP, n.Container.Hostname)
+	return container.WriteHosts(*n.Setting.Container, content)
 }
 
 // reportExit asks containerd for the exit of a first process, which is not the keeper's child.

@@ -17,26 +17,26 @@ const sweepEvery = 10 * time.Minute
 
 var errNoContainers = errors.New("it has --containerd off")
 
-// keepHouse notices when containerd comes or goes, keeps the containers' firewall rules in place, and removes the
-// containers and images that nothing uses. It runs until ctx ends.
-func (a *agent) keepHouse(ctx context.Context) {
+// maintainContainers notices when containerd comes or goes, keeps the containers' firewall rules in place, and removes
+// the containers and images that nothing uses. It runs until ctx ends.
+func (a *agent) maintainContainers(ctx context.Context) {
 	var swept time.Time
 	followFirewalld := sync.OnceFunc(func() { a.workers.Go(func() { a.containers.FollowFirewalld(ctx, a.Log) }) })
-	for every := min(sweepEvery, a.KeepImages); a.containers != nil; a.survey(ctx) {
+	for every := min(sweepEvery, a.KeepImages); a.containers != nil; a.updateAbilities(ctx) {
 		if a.abilities.Load().GetContainers() && time.Since(swept) >= every {
 			swept = time.Now()
 			a.sweepContainers(ctx, a.hasInstance)
-			a.collectImages(ctx)
+			a.pruneImages(ctx)
 		}
 		if a.abilities.Load().GetContainers() {
 			followFirewalld()
 		}
-		if restored, err := a.containers.Mend(ctx); err != nil && ctx.Err() == nil {
+		if restored, err := a.containers.RestoreFirewall(ctx); err != nil && ctx.Err() == nil {
 			a.Log.Error("cannot check the firewall's rules for containers", "error", err)
 		} else if restored {
 			a.Log.Warn("put back the firewall's rules for containers, which something had removed")
 		}
-		if !wait.For(ctx, min(surveyEvery, max(every, time.Second))) {
+		if !wait.For(ctx, min(updateAbilitiesEvery, max(every, time.Second))) {
 			return
 		}
 	}
@@ -54,9 +54,9 @@ func (a *agent) resumeDNS() {
 	}
 }
 
-// unpublishStrays frees the ports of containers that an earlier agent made and never launched. It comes before
+// unpublishOrphans frees the ports of containers that an earlier agent made and never launched. It comes before
 // the join, since the server may give those ports out.
-func (a *agent) unpublishStrays(ctx context.Context) {
+func (a *agent) unpublishOrphans(ctx context.Context) {
 	if a.containers == nil {
 		return
 	}
@@ -89,12 +89,12 @@ func (a *agent) removeContainer(ctx context.Context, id string) error {
 	if err := a.containers.Unpublish(ctx, id); err != nil {
 		return err
 	}
-	a.ports.release(id)
+	a.ports.free(id)
 	return a.containers.Remove(ctx, id)
 }
 
-func (a *agent) collectImages(ctx context.Context) {
-	removed, err := a.containers.Collect(ctx, a.KeepImages)
+func (a *agent) pruneImages(ctx context.Context) {
+	removed, err := a.containers.PruneImages(ctx, a.KeepImages)
 	for _, name := range removed {
 		a.Log.Info("removed an unused image", "image", name)
 	}

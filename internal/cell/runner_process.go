@@ -38,9 +38,9 @@ func (r processRunner) place(s *startup) (err error) {
 	if name := s.spec.GetUser(); name != "" {
 		n.Setting.User, usersHome, err = process.LookupUser(name)
 	} else {
-		n.Setting.User, usersHome, err = r.agent.unnamedUser(s.order)
-		n.UnnamedUser = n.Setting.User != nil
-		n.KeptRoot = !n.UnnamedUser && r.agent.defaultUser(s.spec) != ""
+		n.Setting.User, usersHome, err = r.agent.implicitUser(s.desiredState)
+		n.ImplicitUser = n.Setting.User != nil
+		n.KeptRoot = !n.ImplicitUser && r.agent.defaultUser(s.spec) != ""
 	}
 	if err != nil {
 		return err
@@ -48,7 +48,7 @@ func (r processRunner) place(s *startup) (err error) {
 	s.users = []*process.User{n.Setting.User}
 	r.placeOnMachine(s)
 	n.Setting.Dir = cmp.Or(s.spec.GetDir(), s.home.scratch())
-	if n.UnnamedUser && !owns(n.Setting.User, usersHome) {
+	if n.ImplicitUser && !owns(n.Setting.User, usersHome) {
 		usersHome = s.home.userHome()
 		s.emptyDirs = append(s.emptyDirs, usersHome)
 	}
@@ -59,7 +59,7 @@ func (r processRunner) place(s *startup) (err error) {
 }
 
 func (r processRunner) placeProgram(s *startup) error {
-	s.spec = program.WithStandIns(s.spec, r.agent.defaultUser(s.spec))
+	s.spec = program.WithDefaultUsers(s.spec, r.agent.defaultUser(s.spec))
 	s.note.Setting.User, s.users = usersOf(s.spec.GetProgram())
 	r.placeOnMachine(s)
 	s.note.Setting.Dir = s.home.scratch()

@@ -24,17 +24,17 @@ func (a *agent) defaultUser(spec *model.Spec) string {
 	return a.DefaultUser
 }
 
-// unnamedUser finds whom an instance runs as, and that user's home. It is nil for the cell's own. A member stays
+// implicitUser finds whom an instance runs as, and that user's home. It is nil for the cell's own. A member stays
 // the owner of its volume, since its data may name that user, as PostgreSQL's does.
-func (a *agent) unnamedUser(o order) (user *process.User, home string, err error) {
-	if name := a.defaultUser(o.spec); name != "" {
+func (a *agent) implicitUser(d desiredState) (user *process.User, home string, err error) {
+	if name := a.defaultUser(d.spec); name != "" {
 		user, home, err = process.LookupUser(name)
 	}
 	if err != nil {
 		return nil, "", fmt.Errorf("its cell's --default-user is no longer valid: %w", err)
 	}
-	volume := o.assignment.GetMember().GetVolume()
-	if volume == "" || !o.spec.HasV2Defaults() || os.Geteuid() != 0 {
+	volume := d.assignment.GetMember().GetVolume()
+	if volume == "" || !d.spec.HasV2Defaults() || os.Geteuid() != 0 {
 		return user, home, nil
 	}
 	switch owner := a.volumes.Owner(volume); {
@@ -63,15 +63,15 @@ func (a *agent) rootMemberApps() []string {
 // owns reports whether a user owns a folder and can reach it. A system account often does not own its home.
 func owns(user *process.User, dir string) bool {
 	var stat syscall.Stat_t
-	return syscall.Stat(dir, &stat) == nil && stat.Uid == user.UID && user.Barrier(dir) == ""
+	return syscall.Stat(dir, &stat) == nil && stat.Uid == user.UID && user.BlockedAt(dir) == ""
 }
 
-// blameUser names the default user in the report of an instance whose output speaks of permissions. The manifest
-// does not show that user, so the cause would be hard to find.
-func blameUser(report *apiv1.InstanceReport, n note) {
+// explainDefaultUser names the default user in the report of an instance whose output speaks of permissions. The
+// manifest does not show that user, so the cause would be hard to find.
+func explainDefaultUser(report *apiv1.InstanceReport, n note) {
 	denied := func(text string) bool { return strings.Contains(strings.ToLower(text), "permission denied") }
 	succeeded := report.ExitCode != nil && report.GetExitCode() == 0
-	if n.UnnamedUser && !succeeded && (denied(report.GetReason()) || slices.ContainsFunc(report.GetOutput(), denied)) {
+	if n.ImplicitUser && !succeeded && (denied(report.GetReason()) || slices.ContainsFunc(report.GetOutput(), denied)) {
 		report.Reason += fmt.Sprintf("; it has no `user`, so it runs as %q: give that user access, or set `user`",
 			n.Setting.User.Name)
 	}

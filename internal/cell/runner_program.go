@@ -67,7 +67,7 @@ func (r programRunner) addresses(s *startup) map[string]netip.AddrPort {
 
 func (r programRunner) setCommand(s *startup) (err error) {
 	n := &s.note
-	if ip := n.Lodging.IP; ip.IsValid() { // That was not known until create.
+	if ip := n.Container.IP; ip.IsValid() { // That was not known until create.
 		n.Variables[model.InnerIP] = ip.String()
 		if err := s.expandEnv(); err != nil {
 			return err
@@ -77,7 +77,7 @@ func (r programRunner) setCommand(s *startup) (err error) {
 		Program:      s.spec.GetProgram(),
 		Task:         n.Task,
 		Scratch:      n.Setting.Dir,
-		Box:          n.Setting.Box,
+		Container:    n.Setting.Container,
 		Cache:        r.in.agent.folder.cache(),
 		Env:          n.Setting.Env,
 		Variables:    n.Variables,
@@ -86,9 +86,9 @@ func (r programRunner) setCommand(s *startup) (err error) {
 		StopTimeout:  s.launch.StopTimeout,
 		StopSignal:   s.launch.StopSignal,
 	}
-	if plan.Box != nil {
+	if plan.Container != nil {
 		plan.ImageUser = n.Setting.User
-		if user, home, err := plan.Account(program.MainUser(plan.Program)); err == nil { // For exec.
+		if user, home, err := plan.LookupUser(program.MainUser(plan.Program)); err == nil { // For exec.
 			n.Setting.User = user
 			n.Setting.Dir = home
 		}

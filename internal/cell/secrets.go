@@ -11,10 +11,10 @@ import (
 // The server redacts a secret's present value. Only the cell knows the one that an instance was started with.
 
 // givenSecrets picks an instance's own from the secrets that the server has sent.
-func givenSecrets(o order) map[string][]byte {
+func givenSecrets(d desiredState) map[string][]byte {
 	given := map[string][]byte{}
-	for _, name := range o.spec.Secrets() {
-		given[name] = o.secrets[name]
+	for _, name := range d.spec.Secrets() {
+		given[name] = d.secrets[name]
 	}
 	return given
 }

@@ -41,9 +41,9 @@ func worker() int {
 	return 0
 }
 
-// patient has a spec wait for longer than any test does before it kills.
-func patient(spec *model.Spec) *model.Spec {
-	spec.StopTimeout = durationpb.New(10 * patience)
+// withLongStopTimeout has a spec wait for longer than any test does before it kills.
+func withLongStopTimeout(spec *model.Spec) *model.Spec {
+	spec.StopTimeout = durationpb.New(10 * testTimeout)
 	return spec
 }
 
@@ -56,7 +56,7 @@ func (r *rig) firstDefaults(a *apiv1.Assignment) {
 func (r *rig) wantWarmStop(signal string, meanwhile func()) {
 	r.Helper()
 	r.read("job")
-	r.release("a")
+	r.allowStop("a")
 	r.read("signals")
 	meanwhile()
 	r.write("finish", "")
@@ -97,7 +97,7 @@ func TestAWorkerIsSignalledOnceAndItsJobFinishes(t *testing.T) {
 		for _, shell := range []string{"sh", "bash"} {
 			t.Run(fmt.Sprint(shell, " ", c.line, " ", c.signal), func(t *testing.T) {
 				r := newRig(t)
-				r.assign("a", patient(&model.Spec{
+				r.assign("a", withLongStopTimeout(&model.Spec{
 					Dir: r.work, Command: &model.Command{Args: []string{shell, "-c", c.line}},
 					Env: map[string]string{"W": self(r) + " worker"}, StopSignal: c.signal,
 				}))
@@ -110,10 +110,10 @@ func TestAWorkerIsSignalledOnceAndItsJobFinishes(t *testing.T) {
 
 func TestTasksMembersAndStepsStopAsInstancesDo(t *testing.T) {
 	for name, assign := range map[string]func(r *rig, line string){
-		"task":   func(r *rig, line string) { r.assign("a", patient(r.shell(line)), asTask("web")) },
-		"member": func(r *rig, line string) { r.assign("a", patient(r.member(line)), on("v")) },
+		"task":   func(r *rig, line string) { r.assign("a", withLongStopTimeout(r.shell(line)), asTask("web")) },
+		"member": func(r *rig, line string) { r.assign("a", withLongStopTimeout(r.member(line)), on("v")) },
 		"step": func(r *rig, line string) {
-			r.assign("a", patient(r.program(&model.Program{Main: sh("cd $WORK; " + line)})))
+			r.assign("a", withLongStopTimeout(r.program(&model.Program{Main: sh("cd $WORK; " + line)})))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -127,7 +127,7 @@ func TestTasksMembersAndStepsStopAsInstancesDo(t *testing.T) {
 
 func TestANewKeeperDoesNotSignalAWorkerAgain(t *testing.T) {
 	r := newRig(t)
-	r.assign("a", patient(r.shell(self(r)+" worker; true")))
+	r.assign("a", withLongStopTimeout(r.shell(self(r)+" worker; true")))
 	r.start()
 	r.wantWarmStop("SIGTERM", func() {
 		r.killKeeper()
@@ -139,18 +139,18 @@ func TestANewKeeperDoesNotSignalAWorkerAgain(t *testing.T) {
 func TestAShellWhoseTrapWaitsForItsCommand(t *testing.T) {
 	t.Run("a server is signalled", func(t *testing.T) {
 		r := newRig(t)
-		r.assign("a", patient(r.shell("trap exit TERM; "+self(r)+" worker")))
+		r.assign("a", withLongStopTimeout(r.shell("trap exit TERM; "+self(r)+" worker")))
 		r.start()
 		r.wantWarmStop("SIGTERM", func() {})
 	})
 	t.Run("a job is not", func(t *testing.T) {
 		r := newRig(t)
-		spec := patient(r.shell(`trap exit TERM; while :; do sh -c 'echo $$ >job; exec sleep 600'; done`))
+		spec := withLongStopTimeout(r.shell(`trap exit TERM; while :; do sh -c 'echo $$ >job; exec sleep 600'; done`))
 		spec.StopTimeout = durationpb.New(2 * time.Second)
 		r.assign("a", spec)
 		r.start()
 		r.read("job")
-		r.release("a")
+		r.allowStop("a")
 		r.await("a", exited, "did not stop within its stop_timeout")
 	})
 }
@@ -163,12 +163,12 @@ func TestWhatPassesNoSignalOnStopsWithItsChildren(t *testing.T) {
 	} {
 		t.Run(c.line, func(t *testing.T) {
 			r := newRig(t)
-			spec := patient(r.shell(c.line))
+			spec := withLongStopTimeout(r.shell(c.line))
 			spec.StopSignal = c.signal
 			r.assign("a", spec)
 			r.start()
 			child := r.process("child")
-			r.release("a")
+			r.allowStop("a")
 			r.await("a", exited, "")
 			r.wantGone(child)
 		})
@@ -180,7 +180,7 @@ func TestTheFirstDefaultsSignalTheWholeGroup(t *testing.T) {
 	r.assign("a", r.shell("exec "+self(r)+" worker"), r.firstDefaults)
 	r.start()
 	r.read("job")
-	r.release("a")
+	r.allowStop("a")
 	r.await("a", exited, "code 1")
 }
 
@@ -204,14 +204,14 @@ func TestOutlastingTheStopTimeoutIsReportedAndLogged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			spec := c.spec(r)
-			spec.StopTimeout = durationpb.New(patience)
+			spec.StopTimeout = durationpb.New(testTimeout)
 			if c.killed {
 				spec.StopTimeout = durationpb.New(200 * time.Millisecond)
 			}
 			r.assign("a", spec)
 			r.start()
 			r.read("main")
-			r.release("a")
+			r.allowStop("a")
 			report := r.await("a", exited, "")
 			logged := strings.Join(r.lines(r.logs(&apiv1.LogQuery{}), caughtUp), "\n")
 			warned := strings.Contains(r.log.String(), "did not stop in time")

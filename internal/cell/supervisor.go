@@ -14,8 +14,8 @@ import (
 // verifyTime is how long the first report waits for the check of an adopted instance.
 const verifyTime = time.Second
 
-// tender follows the server's wishes for a running instance, watches its health, and reports on it.
-type tender struct {
+// supervisor follows the server's wishes for a running instance, watches its health, and reports on it.
+type supervisor struct {
 	*instance
 	note   note
 	record keeper.Record
@@ -30,156 +30,156 @@ type tender struct {
 	endMonitor func()
 	reported   health
 	// files is nil unless it is a member.
-	files    *upkeep
-	attempts attempts
-	// reportedAttempt is the ID of the hook run in its last report.
-	reportedAttempt string
+	files *fileSyncer
+	hooks hookRunner
+	// reportedHookRun is the ID of the hook run in its last report.
+	reportedHookRun string
 }
 
-// tend reports whether the instance ended before ctx did.
-func (t *tender) tend(ctx context.Context) bool {
-	defer t.stopMonitor()
-	if t.note.Setting.Dir != "" {
-		t.running.Store(new(t.note))
+// run reports whether the instance ended before ctx did.
+func (s *supervisor) run(ctx context.Context) bool {
+	defer s.stopMonitor()
+	if s.note.Setting.Dir != "" {
+		s.running.Store(new(s.note))
 	}
-	t.attempts.instance = t.instance
-	defer t.attempts.stop()
-	if t.adopted {
-		t.attempts.recall()
+	s.hooks.instance = s.instance
+	defer s.hooks.stop()
+	if s.adopted {
+		s.hooks.restore()
 	}
 	var checkFiles, verifyBy <-chan time.Time
-	if t.note.isMember() && !t.record.Ended {
-		t.files = t.newUpkeep(t.note, t.adopted)
-		checkFiles = time.Tick(mendEvery)
+	if s.note.isMember() && !s.record.Ended {
+		s.files = s.newFileSyncer(s.note, s.adopted)
+		checkFiles = time.Tick(checkFilesEvery)
 	}
-	if t.unverified {
+	if s.unverified {
 		verifyBy = time.After(verifyTime)
 	}
 	for ctx.Err() == nil {
 		var changed <-chan struct{}
-		t.record, changed = t.agent.keeper.Watch(t.Instance)
-		if t.record.Ended {
-			t.attempts.stop()
-			return t.finish(ctx)
+		s.record, changed = s.agent.keeper.Watch(s.Instance)
+		if s.record.Ended {
+			s.hooks.stop()
+			return s.finish(ctx)
 		}
-		t.obey()
-		t.serveMember(ctx)
-		due := t.assess(verifyBy != nil)
-		if t.stopping || t.note.Health.failed() || t.note.Task || t.note.Member.StandIn {
-			t.stopMonitor()
-		} else if t.updates == nil {
-			t.startMonitor(ctx)
+		s.followAssignment()
+		s.syncMember(ctx)
+		due := s.updateHealth(verifyBy != nil)
+		if s.stopping || s.note.Health.failed() || s.note.Task || s.note.Member.StandIn {
+			s.stopMonitor()
+		} else if s.updates == nil {
+			s.startMonitor(ctx)
 		}
 
 		select {
-		case update := <-t.updates:
-			t.unverified = false
-			t.note.Health = update(t.note.Health)
+		case update := <-s.updates:
+			s.unverified = false
+			s.note.Health = update(s.note.Health)
 		case <-verifyBy:
 			verifyBy = nil
-		case end := <-t.attempts.ends:
-			t.attempts.settle(end)
+		case end := <-s.hooks.ends:
+			s.hooks.recordEnd(end)
 		case <-checkFiles:
-			t.files.check(t.ordered())
+			s.files.check(s.getDesired())
 		case <-due:
 		case <-changed:
-		case <-t.wake:
+		case <-s.wake:
 		case <-ctx.Done():
 		}
 	}
 	return false
 }
 
-func (t *tender) startMonitor(ctx context.Context) {
+func (s *supervisor) startMonitor(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
-	n, started := t.note, t.record.Started
+	n, started := s.note, s.record.Started
 	updates := make(chan healthUpdate)
 	var monitor sync.WaitGroup
-	monitor.Go(func() { t.runner.monitor(ctx, n, started, updates) })
-	t.updates = updates
-	t.endMonitor = func() {
+	monitor.Go(func() { s.runner.monitor(ctx, n, started, updates) })
+	s.updates = updates
+	s.endMonitor = func() {
 		cancel()
 		monitor.Wait()
 	}
 }
 
-func (t *tender) stopMonitor() {
-	if t.updates != nil {
-		t.endMonitor()
-		t.updates = nil
+func (s *supervisor) stopMonitor() {
+	if s.updates != nil {
+		s.endMonitor()
+		s.updates = nil
 	}
 }
 
-// obey takes in changes to the assignment, and stops the instance once the server allows that.
-func (t *tender) obey() {
-	o := t.ordered()
-	before := t.note
-	if t.note.follow(o) {
-		t.saveNote()
+// followAssignment takes in changes to the assignment, and stops the instance once the server allows that.
+func (s *supervisor) followAssignment() {
+	d := s.getDesired()
+	before := s.note
+	if s.note.follow(d) {
+		s.saveNote()
 	}
-	if !t.note.probedLike(before) {
-		t.stopMonitor() // It starts again, with the other check.
+	if !s.note.probedLike(before) {
+		s.stopMonitor() // It starts again, with the other check.
 	}
-	_, timeout := t.runner.timeouts(t.note, t.record)
+	_, timeout := s.runner.timeouts(s.note, s.record)
 	switch {
-	case t.stopping:
-	case t.record.KillAt != 0:
-		t.stopping = true
-	case o.stops(t.note):
-		if o.unassigned() {
-			t.log.Warn("stopping an instance that the server no longer has")
+	case s.stopping:
+	case s.record.KillAt != 0:
+		s.stopping = true
+	case d.allowsStop(s.note):
+		if d.unassigned() {
+			s.log.Warn("stopping an instance that the server no longer has")
 		}
-		t.stopping = true
-		t.agent.keeper.Stop(t.Instance, t.note.StopSignal, timeout)
-	case o.unassigned() && !t.warned:
-		t.warned = true
-		t.log.Warn("keeping an instance that the server does not know, and reporting it", "pid", t.record.Leader.PID)
+		s.stopping = true
+		s.agent.keeper.Stop(s.Instance, s.note.StopSignal, timeout)
+	case d.unassigned() && !s.warned:
+		s.warned = true
+		s.log.Warn("keeping an instance that the server does not know, and reporting it", "pid", s.record.Leader.PID)
 	}
-	if !t.stopping && timeout != t.record.StopTimeout {
-		t.agent.keeper.SetStopTimeout(t.Instance, timeout)
+	if !s.stopping && timeout != s.record.StopTimeout {
+		s.agent.keeper.SetStopTimeout(s.Instance, timeout)
 	}
 }
 
-// serveMember brings a member's files up to date, and only then runs the hook or the guard that is wanted.
-func (t *tender) serveMember(ctx context.Context) {
-	o := t.ordered()
+// syncMember brings a member's files up to date, and only then runs the hook or the guard that is wanted.
+func (s *supervisor) syncMember(ctx context.Context) {
+	d := s.getDesired()
 	blocker := errNoteLost
-	if t.files != nil {
-		t.files.follow(o)
-		blocker = t.files.trouble
+	if s.files != nil {
+		s.files.follow(d)
+		blocker = s.files.lastError
 	}
-	t.attempts.follow(ctx, o, t.note, blocker)
+	s.hooks.follow(ctx, d, s.note, blocker)
 }
 
 var errNoteLost = errors.New("its cell has lost the note of the member's surroundings")
 
-// assess reports any change of health, and returns when to assess again if nothing else happens.
-func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
+// updateHealth reports any change of health, and returns when to assess again if nothing else happens.
+func (s *supervisor) updateHealth(mayWait bool) (due <-chan time.Time) {
 	const notReady = apiv1.Condition_CONDITION_NOT_READY
-	h := &t.note.Health
-	hookEnded := t.attempts.Last.ID != t.reportedAttempt
+	h := &s.note.Health
+	hookEnded := s.hooks.Last.ID != s.reportedHookRun
 	switch {
 	case h.failed():
-	case t.note.Task:
+	case s.note.Task:
 		h.Condition = notReady
-	case t.note.Member.StandIn:
+	case s.note.Member.StandIn:
 		h.set(notReady, "it only stands in for the member")
-	case t.stopping && t.ordered().wanted():
+	case s.stopping && s.getDesired().wanted():
 		// The store has lost the commit that allowed the stop, and would have it routed.
 		h.set(notReady, "it is stopping")
-	case t.stopping && t.stored != nil && !hookEnded:
+	case s.stopping && s.stored != nil && !hookEnded:
 		return nil // The server asked for this, so a report would only cost it a commit.
-	case t.stopping:
-		if t.unverified {
+	case s.stopping:
+		if s.unverified {
 			h.set(notReady, "it is stopping")
 		}
-	case t.unverified && mayWait:
+	case s.unverified && mayWait:
 		return nil
-	case t.unverified:
+	case s.unverified:
 		// It may have turned ready while there was no agent, so only a check can make it miss start_timeout.
 	default:
-		age := process.Uptime() - t.record.Started
-		limit, _ := t.runner.timeouts(t.note, t.record)
+		age := process.Uptime() - s.record.Started
+		limit, _ := s.runner.timeouts(s.note, s.record)
 		var next time.Duration
 		*h, next = h.atAge(age, limit)
 		if next != 0 {
@@ -187,51 +187,51 @@ func (t *tender) assess(mayWait bool) (due <-chan time.Time) {
 		}
 	}
 	// The first report must mention an adopted instance, however young, and the end of a hook waits for nothing.
-	if h.Condition == apiv1.Condition_CONDITION_UNSPECIFIED && (t.adopted || hookEnded) {
+	if h.Condition == apiv1.Condition_CONDITION_UNSPECIFIED && (s.adopted || hookEnded) {
 		h.Condition = notReady
 	}
-	if hookEnded || !h.reportedAs(t.reported) {
-		t.reportHealth()
+	if hookEnded || !h.reportedAs(s.reported) {
+		s.reportHealth()
 	}
 	return due
 }
 
-func (t *tender) reportHealth() {
-	n, h := &t.note, t.note.Health
-	if n.isMember() && h.Condition == apiv1.Condition_CONDITION_READY && t.reported.Condition != h.Condition {
+func (s *supervisor) reportHealth() {
+	n, h := &s.note, s.note.Health
+	if n.isMember() && h.Condition == apiv1.Condition_CONDITION_READY && s.reported.Condition != h.Condition {
 		n.Member.About = n.Member.Home.readAbout()
 	}
-	t.reported = h
-	t.reportedAttempt = t.attempts.Last.ID
+	s.reported = h
+	s.reportedHookRun = s.hooks.Last.ID
 	// The note comes first, so that the next agent does not contradict this report.
-	t.saveNote()
+	s.saveNote()
 	report := &apiv1.InstanceReport{
 		Condition: h.Condition,
 		Reason:    h.Reason,
 		Started:   h.Started,
-		Pid:       int32(t.record.Leader.PID),
-		TimedOut:  h.TimedOut && !h.failed() && !t.stopping,
-		Attempt:   t.attempts.Last.report(),
+		Pid:       int32(s.record.Leader.PID),
+		TimedOut:  h.TimedOut && !h.failed() && !s.stopping,
+		Attempt:   s.hooks.Last.report(),
 		About:     n.Member.About,
 		Holding: &apiv1.Holding{
 			Assigned: &apiv1.Position{History: n.History, Seq: n.Seq},
-			Ports:    n.Room.Ports,
-			Memory:   n.Room.Memory,
-			Task:     n.Room.Task,
+			Ports:    n.Reserved.Ports,
+			Memory:   n.Reserved.Memory,
+			Task:     n.Reserved.Task,
 		},
 	}
 	if h.failed() {
-		report.Output = t.lastOutput()
+		report.Output = s.lastOutput()
 		// The check may have failed because of a kill at the memory limit, which the keeper has yet to report.
-		if t.record.Group.OOMKilled() {
-			t.blameMemory(report)
+		if s.record.Group.OOMKilled() {
+			s.explainOutOfMemory(report)
 		}
 	}
-	t.publish(report)
+	s.publish(report)
 }
 
-func (t *tender) saveNote() {
-	if err := t.agent.saveNote(t.Instance, t.note); err != nil {
-		t.log.Warn("cannot write the note of an instance", "error", err)
+func (s *supervisor) saveNote() {
+	if err := s.agent.saveNote(s.Instance, s.note); err != nil {
+		s.log.Warn("cannot write the note of an instance", "error", err)
 	}
 }

@@ -20,7 +20,7 @@ func asTask(app string) func(*apiv1.Assignment) {
 	}
 }
 
-func TestTaskEnvironment(t *testing.T) {
+func TestATaskGetsNoPortOrIndex(t *testing.T) {
 	r := newRig(t)
 	spec := r.shell(`echo $(env | grep -E '^(BELAY_|PORT|KEPT)' | grep -Ev '_(IP|FILES)=' | sort); exit 3`)
 	spec.Env, spec.ExtraPorts = map[string]string{"KEPT": "${PORT}"}, []string{"admin"}
@@ -37,7 +37,7 @@ func TestTaskEnvironment(t *testing.T) {
 	}
 }
 
-func TestTaskResults(t *testing.T) {
+func TestATaskFailsUnlessItsResultCanBeRead(t *testing.T) {
 	r := newRig(t)
 	for id, line := range map[string]string{
 		"full":   "head -c 10240 /dev/zero >r",
@@ -122,7 +122,7 @@ func TestLogsUntilExit(t *testing.T) {
 	}
 }
 
-func TestLongAppName(t *testing.T) {
+func TestTheLongestAppNameFitsInFileNames(t *testing.T) {
 	r := newRig(t)
 	r.assign("a", r.shell("echo text"), func(a *apiv1.Assignment) { a.App = "-" + strings.Repeat("A_", 99) + "9" })
 	r.start()

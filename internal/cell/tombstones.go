@@ -8,12 +8,12 @@ import (
 	"sync"
 )
 
-// spentPerFile bounds each of the two files. When the newer is full, it replaces the older.
-const spentPerFile = 50_000
+// tombstonesPerFile bounds each of the two files. When the newer is full, it replaces the older.
+const tombstonesPerFile = 50_000
 
-// spent remembers the IDs that the cell has spawned and the keys of the tasks that it has run, after their
+// tombstones remembers the IDs that the cell has spawned and the keys of the tasks that it has run, after their
 // markers have gone. A store that has gone back asks for them again.
-type spent struct {
+type tombstones struct {
 	path string
 	// writing orders the appends, and mu guards the sets, so that no reader waits for the disk.
 	writing      sync.Mutex
@@ -21,8 +21,8 @@ type spent struct {
 	newer, older map[string]bool
 }
 
-func openSpent(path string) (*spent, error) {
-	s := &spent{path: path, newer: map[string]bool{}, older: map[string]bool{}}
+func openTombstones(path string) (*tombstones, error) {
+	s := &tombstones{path: path, newer: map[string]bool{}, older: map[string]bool{}}
 	for path, names := range map[string]map[string]bool{path: s.newer, path + ".old": s.older} {
 		text, err := os.ReadFile(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -35,14 +35,14 @@ func openSpent(path string) (*spent, error) {
 	return s, nil
 }
 
-func (s *spent) has(name string) bool {
+func (s *tombstones) has(name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.newer[name] || s.older[name]
 }
 
 // add returns once the name is on the disk.
-func (s *spent) add(name string) error {
+func (s *tombstones) add(name string) error {
 	file, err := s.append(name)
 	if err != nil {
 		return err
@@ -50,11 +50,11 @@ func (s *spent) add(name string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
-func (s *spent) append(name string) (*os.File, error) {
+func (s *tombstones) append(name string) (*os.File, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	s.mu.Lock()
-	full := len(s.newer) >= spentPerFile
+	full := len(s.newer) >= tombstonesPerFile
 	if full {
 		s.older, s.newer = s.newer, map[string]bool{}
 	}

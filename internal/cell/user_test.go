@@ -51,7 +51,7 @@ func TestTheDefaultUserRunsWhatNamesNone(t *testing.T) {
 		}
 	}
 	r.await("member", ready, "")
-	hook := r.attempt("member", "1", `touch $BELAY_VOLUME/f && id -u`).GetStdout()
+	hook := r.runHook("member", "1", `touch $BELAY_VOLUME/f && id -u`).GetStdout()
 	beside := r.finish(r.exec("member", &apiv1.ExecCommand{Args: []string{"id", "-u"}})).stdout
 	if hook != "54321\n" || beside != hook {
 		t.Errorf("a hook runs as %q, and exec as %q", hook, beside)
@@ -91,7 +91,8 @@ func TestACellNamesTheAppsWhoseMembersHaveStayedRoot(t *testing.T) {
 	r.awaitAbsence(filepath.Join(r.dir, "instances", "before"))
 	run := func(app, user string, edits ...func(*apiv1.Assignment)) {
 		spec := r.shell("sleep 600")
-		spec.User, spec.Ready = user, commandProbe("true")
+		spec.User = user
+		spec.Ready = commandProbe("true")
 		r.assign(app, spec, append(edits, func(a *apiv1.Assignment) { a.App = app })...)
 		r.await(app, ready, "")
 	}

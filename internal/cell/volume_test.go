@@ -82,7 +82,7 @@ func TestVolumeOutlivesItsMembersUntilItIsUnwanted(t *testing.T) {
 	r.assign("c", r.shell("true"), on("v2"))
 	r.await("c", exited, "code 0")
 	r.awaitVolumes(func() { r.unwanted = []string{"v1", "v2", "..", "never-made"} }, "v1")
-	if end := r.attempt("b", "t1", `cat "$BELAY_VOLUME/d/f"`); end.GetStdout() != "data\n" {
+	if end := r.runHook("b", "t1", `cat "$BELAY_VOLUME/d/f"`); end.GetStdout() != "data\n" {
 		t.Errorf("got %v", end)
 	}
 	r.awaitVolumes(func() { r.unwanted, r.assignments["b"].Released = nil, true })
@@ -99,7 +99,7 @@ func TestAnOrderToRemoveThatTheStoreLostIsDropped(t *testing.T) {
 	r.await("a", ready, "")
 	r.awaitVolumes(func() { r.unwanted = []string{"v1"} }, "v1")
 	r.change(func() { r.unwanted, r.history = nil, "second" })
-	r.attempt("a", "t1", "true")
+	r.runHook("a", "t1", "true")
 	r.write("quit", "")
 	r.await("a", exited, "code 0")
 	r.assign("b", r.shell(`cat "$BELAY_VOLUME/f"`), on("v1"), made)
@@ -164,10 +164,10 @@ func TestVolumeNeverHasTwoInstances(t *testing.T) {
 	r.must(r.stop(nil))
 	r.start()
 	refuses("beside-still-unnoted")
-	if failure := r.attempt("a", "t1", "true").GetFailure(); !strings.Contains(failure, "lost the note") {
+	if failure := r.runHook("a", "t1", "true").GetFailure(); !strings.Contains(failure, "lost the note") {
 		t.Errorf("got %q", failure)
 	}
-	r.release("a")
+	r.allowStop("a")
 	r.await("a", exited, "")
 	r.assign("after", r.shell("echo ran"), on("v1"), made)
 	r.wantOutput("after", "ran")

@@ -20,8 +20,8 @@ type capture struct {
 	log   *logs.Log
 	pipes []*os.File
 	pumps sync.WaitGroup
-	// relayed says that a shim writes, which may do so after the exit, and then closes its ends.
-	relayed bool
+	// viaShim says that a shim writes, which may do so after the exit, and then closes its ends.
+	viaShim bool
 }
 
 type readBuffer [32 << 10]byte
@@ -38,7 +38,7 @@ func makePipe(path string, user *process.User) (*os.File, error) {
 		return nil, &os.PathError{Op: "open", Path: path, Err: err}
 	}
 	file := os.NewFile(uintptr(fd), path)
-	if err := user.Own(file); err != nil {
+	if err := user.Chown(file); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
@@ -68,8 +68,8 @@ func (f folder) removePipes(id string) {
 
 func (c *capture) open(dir folder, record Record) error {
 	mode := os.O_RDWR
-	c.relayed = record.IsInit()
-	if c.relayed {
+	c.viaShim = record.IsInit()
+	if c.viaShim {
 		mode = os.O_RDONLY
 	}
 	for _, stderr := range []bool{false, true} {
@@ -117,7 +117,7 @@ func (c *capture) pump(pipe *os.File, stderr bool) {
 // close takes what is left in the pipes, and ends the log.
 func (c *capture) close() {
 	latest := time.Now()
-	if c.relayed {
+	if c.viaShim {
 		latest = latest.Add(5 * time.Second)
 	}
 	for _, pipe := range c.pipes {

@@ -25,17 +25,17 @@ type Client struct {
 	cancel context.CancelFunc
 	done   sync.WaitGroup
 
-	mu      sync.Mutex
-	link    *link // Nil between keepers.
-	records map[string]Record
-	// owed holds each instance's start or stop until its record shows it.
-	owed    map[string]request
+	mu         sync.Mutex
+	connection *connection // Nil between keepers.
+	records    map[string]Record
+	// pending holds each instance's start or stop until its record shows it.
+	pending map[string]request
 	changes map[string]chan struct{}
 }
 
 // Connect reaches or starts the keeper of the cell's folder dir, which is absolute. ctx bounds only that.
 func Connect(ctx context.Context, dir string, log *slog.Logger) (*Client, error) {
-	l, records, err := openLink(ctx, folder(dir))
+	kc, records, err := openConnection(ctx, folder(dir))
 	if err != nil {
 		return nil, err
 	}
@@ -43,20 +43,20 @@ func Connect(ctx context.Context, dir string, log *slog.Logger) (*Client, error)
 		dir:     folder(dir),
 		log:     log,
 		records: map[string]Record{},
-		owed:    map[string]request{},
+		pending: map[string]request{},
 		changes: map[string]chan struct{}{},
 	}
-	c.linked(l, records)
+	c.connected(kc, records)
 	ctx, c.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	c.done.Go(func() { c.follow(ctx, l) })
+	c.done.Go(func() { c.follow(ctx, kc) })
 	return c, nil
 }
 
-func (c *Client) follow(ctx context.Context, l *link) {
+func (c *Client) follow(ctx context.Context, kc *connection) {
 	for {
-		conn := l.conn
+		conn := kc.conn
 		cancel := context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })
-		for e := (event{}); l.events.Decode(&e) == nil; e = (event{}) {
+		for e := (event{}); kc.events.Decode(&e) == nil; e = (event{}) {
 			c.mu.Lock()
 			c.update(e.Records)
 			c.mu.Unlock()
@@ -65,28 +65,28 @@ func (c *Client) follow(ctx context.Context, l *link) {
 		if ctx.Err() != nil {
 			return
 		}
-		c.log.Warn("the keeper has died; starting another", "pid", l.keeper.PID)
+		c.log.Warn("the keeper has died; starting another", "pid", kc.keeper.PID)
 		c.mu.Lock()
-		c.link = nil
+		c.connection = nil
 		c.mu.Unlock()
-		l.close(time.Second)
-		l = c.relink(ctx)
-		if l == nil {
+		kc.close(time.Second)
+		kc = c.reconnect(ctx)
+		if kc == nil {
 			return
 		}
 	}
 }
 
-func (c *Client) relink(ctx context.Context) *link {
+func (c *Client) reconnect(ctx context.Context) *connection {
 	// The first pause keeps a keeper that dies at once from taking a whole core.
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause+time.Second, time.Minute) {
 		if !wait.For(ctx, pause) {
 			return nil
 		}
-		l, records, err := openLink(ctx, c.dir)
+		kc, records, err := openConnection(ctx, c.dir)
 		if err == nil {
-			c.linked(l, records)
-			return l
+			c.connected(kc, records)
+			return kc
 		}
 		if ctx.Err() == nil {
 			c.log.Error("instances cannot be started or stopped", "error", err)
@@ -94,22 +94,22 @@ func (c *Client) relink(ctx context.Context) *link {
 	}
 }
 
-func (c *Client) linked(l *link, records []Record) {
+func (c *Client) connected(kc *connection, records []Record) {
 	c.mu.Lock()
-	c.link = l
+	c.connection = kc
 	c.update(records)
-	owed := slices.Collect(maps.Values(c.owed))
+	pending := slices.Collect(maps.Values(c.pending))
 	c.mu.Unlock()
-	for _, r := range owed {
-		l.send(r)
+	for _, r := range pending {
+		kc.send(r)
 	}
 }
 
 func (c *Client) update(records []Record) {
 	for _, record := range records {
 		id := record.Instance
-		if c.owed[id].Start != nil || record.KillAt != 0 || record.Ended {
-			delete(c.owed, id)
+		if c.pending[id].Start != nil || record.KillAt != 0 || record.Ended {
+			delete(c.pending, id)
 		}
 		c.records[id] = c.withOwnStop(record)
 		if changed := c.changes[id]; changed != nil {
@@ -124,9 +124,10 @@ func (c *Client) Binary() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	const self = "/proc/self/exe"
-	if c.link != nil {
+	if c.connection != nil {
 		ours, _ := os.Stat(self)
-		if its, err := os.Stat(fmt.Sprintf("/proc/%d/exe", c.link.keeper.PID)); err != nil || !os.SameFile(ours, its) {
+		its, err := os.Stat(fmt.Sprintf("/proc/%d/exe", c.connection.keeper.PID))
+		if err != nil || !os.SameFile(ours, its) {
 			return fmt.Sprintf("/proc/%d/exe", os.Getpid())
 		}
 	}
@@ -158,13 +159,13 @@ func (c *Client) Start(ctx context.Context, launch Launch) (Record, error) {
 		return record, nil
 	}
 	c.mu.Lock()
-	needsRelay := c.link != nil && c.link.version < stopSignalVersion && launch.StopSignal != 0 &&
+	needsRelay := c.connection != nil && c.connection.version < stopSignalVersion && launch.StopSignal != 0 &&
 		launch.Command.Path != ""
 	c.mu.Unlock()
 	if needsRelay {
-		launch = relayed(launch, c.Binary())
+		launch = withRelay(launch, c.Binary())
 	}
-	c.owe(launch.Instance, request{Start: &launch})
+	c.submit(launch.Instance, request{Start: &launch})
 	select {
 	case <-changed:
 		record, _ = c.Watch(launch.Instance)
@@ -172,7 +173,7 @@ func (c *Client) Start(ctx context.Context, launch Launch) (Record, error) {
 	case <-ctx.Done():
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.owed, launch.Instance)
+		delete(c.pending, launch.Instance)
 		return Record{}, context.Cause(ctx)
 	}
 }
@@ -181,10 +182,10 @@ func (c *Client) Start(ctx context.Context, launch Launch) (Record, error) {
 // call it again whenever the record shows another timeout.
 func (c *Client) SetStopTimeout(id string, timeout time.Duration) {
 	c.mu.Lock()
-	l := c.link
+	kc := c.connection
 	c.mu.Unlock()
-	if l != nil && l.version >= policyVersion {
-		l.send(request{Policy: &policy{id, timeout}})
+	if kc != nil && kc.version >= policyVersion {
+		kc.send(request{Policy: &policy{id, timeout}})
 	}
 }
 
@@ -192,17 +193,17 @@ func (c *Client) SetStopTimeout(id string, timeout time.Duration) {
 // launch, which an older keeper has not kept.
 func (c *Client) Stop(id string, signal syscall.Signal, timeout time.Duration) {
 	if !c.stopForOldKeeper(id, signal, timeout) {
-		c.owe(id, request{Stop: id, Policy: &policy{id, timeout}})
+		c.submit(id, request{Stop: id, Policy: &policy{id, timeout}})
 	}
 }
 
-func (c *Client) owe(id string, r request) {
+func (c *Client) submit(id string, r request) {
 	c.mu.Lock()
-	c.owed[id] = r
-	l := c.link
+	c.pending[id] = r
+	kc := c.connection
 	c.mu.Unlock()
-	if l != nil {
-		l.send(r)
+	if kc != nil {
+		kc.send(r)
 	}
 }
 
@@ -211,52 +212,52 @@ func (c *Client) owe(id string, r request) {
 func (c *Client) Forget(id string) {
 	c.mu.Lock()
 	delete(c.records, id)
-	delete(c.owed, id)
+	delete(c.pending, id)
 	delete(c.changes, id)
-	l := c.link
+	kc := c.connection
 	c.mu.Unlock()
-	if l != nil {
-		l.send(request{Forget: id})
+	if kc != nil {
+		kc.send(request{Forget: id})
 	}
 }
 
 // Close leaves the instances running. A keeper that has none exits.
 func (c *Client) Close() {
-	l := c.detach()
-	if l == nil {
+	kc := c.detach()
+	if kc == nil {
 		return
 	}
 	if slices.ContainsFunc(c.Records(), running) {
-		l.close(0)
+		kc.close(0)
 	} else {
-		l.close(time.Second)
+		kc.close(time.Second)
 	}
 }
 
 func running(record Record) bool { return !record.Ended }
 
-func (c *Client) detach() *link {
+func (c *Client) detach() *connection {
 	c.cancel()
 	c.done.Wait()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l := c.link
-	c.link = nil
-	return l
+	kc := c.connection
+	c.connection = nil
+	return kc
 }
 
 // Interrupt closes the client, stops every instance, and returns once they and the keeper have exited.
 // Their records say that they were interrupted.
 func (c *Client) Interrupt() error {
-	l := c.detach()
+	kc := c.detach()
 	records := c.Records()
 	boot, err := process.BootID()
 	if err != nil {
 		return err
 	}
 	for range 3 { // The keeper may be killed meanwhile.
-		if l == nil {
-			l, records, err = openLink(context.Background(), c.dir)
+		if kc == nil {
+			kc, records, err = openConnection(context.Background(), c.dir)
 			if err != nil {
 				return err
 			}
@@ -265,11 +266,11 @@ func (c *Client) Interrupt() error {
 		for _, record := range records {
 			longest = max(longest, record.StopTimeout)
 		}
-		_ = l.conn.SetWriteDeadline(time.Now().Add(time.Minute))
-		l.send(request{Interrupt: true})
-		l.close(longest + time.Minute)
-		if l.keeper.Alive() {
-			return fmt.Errorf("some processes have survived SIGKILL; the keeper, PID %d, goes on trying", l.keeper.PID)
+		_ = kc.conn.SetWriteDeadline(time.Now().Add(time.Minute))
+		kc.send(request{Interrupt: true})
+		kc.close(longest + time.Minute)
+		if kc.keeper.Alive() {
+			return fmt.Errorf("some processes have survived SIGKILL; the keeper, PID %d, goes on trying", kc.keeper.PID)
 		}
 		records, err = c.dir.load()
 		if errors.Is(err, fs.ErrNotExist) {
@@ -280,7 +281,7 @@ func (c *Client) Interrupt() error {
 		if !slices.ContainsFunc(records, func(r Record) bool { return running(r) && r.Boot == boot }) {
 			return nil
 		}
-		l = nil
+		kc = nil
 	}
 	return fmt.Errorf("the keeper keeps dying, so instances may still run; see %s", c.dir.ownLog())
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
-// link is a session with one keeper process.
-type link struct {
+// connection is a session with one keeper process.
+type connection struct {
 	conn    *net.UnixConn
 	events  *json.Decoder
 	keeper  process.Identity
@@ -39,54 +39,54 @@ func (f folder) dial() (*net.UnixConn, error) {
 	})
 }
 
-// openLink reaches the folder's keeper, or starts one, and returns all its records.
-func openLink(ctx context.Context, dir folder) (*link, []Record, error) {
+// openConnection reaches the folder's keeper, or starts one, and returns all its records.
+func openConnection(ctx context.Context, dir folder) (*connection, []Record, error) {
 	if conn, err := dir.dial(); err == nil {
-		l := &link{conn: conn}
-		records, err := l.greet(ctx)
+		kc := &connection{conn: conn}
+		records, err := kc.handshake(ctx)
 		if !errors.Is(err, errNoWelcome) {
-			return l, records, err
+			return kc, records, err
 		}
 	}
-	l, err := spawnKeeper(dir)
+	kc, err := spawnKeeper(dir)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot start the keeper: %w", err)
 	}
-	records, err := l.greet(ctx)
+	records, err := kc.handshake(ctx)
 	if errors.Is(err, errNoWelcome) {
 		err = fmt.Errorf("%w; see %s", err, dir.ownLog())
 	}
-	return l, records, err
+	return kc, records, err
 }
 
-func (l *link) greet(ctx context.Context) ([]Record, error) {
-	const patience = time.Minute
-	_ = l.conn.SetReadDeadline(time.Now().Add(patience))
-	defer context.AfterFunc(ctx, func() { _ = l.conn.Close() })()
-	_, _ = l.conn.Write([]byte{forSession}) // A keeper that has failed has still said why.
-	l.events = json.NewDecoder(l.conn)
+func (kc *connection) handshake(ctx context.Context) ([]Record, error) {
+	const timeout = time.Minute
+	_ = kc.conn.SetReadDeadline(time.Now().Add(timeout))
+	defer context.AfterFunc(ctx, func() { _ = kc.conn.Close() })()
+	_, _ = kc.conn.Write([]byte{forSession}) // A keeper that has failed has still said why.
+	kc.events = json.NewDecoder(kc.conn)
 	var first event
-	err := l.events.Decode(&first)
+	err := kc.events.Decode(&first)
 	switch {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		err = fmt.Errorf("the keeper has been silent for %s; kill belay-keeper, which leaves its instances running",
-			patience)
+			timeout)
 	case err != nil || first.Welcome == nil:
 		err = errNoWelcome
 	case first.Welcome.Failure != "":
 		err = fmt.Errorf("cannot start the keeper: %s", first.Welcome.Failure)
 	default:
-		l.keeper = first.Welcome.Keeper
-		l.version = first.Welcome.Version
-		return first.Records, l.conn.SetReadDeadline(time.Time{})
+		kc.keeper = first.Welcome.Keeper
+		kc.version = first.Welcome.Version
+		return first.Records, kc.conn.SetReadDeadline(time.Time{})
 	}
-	l.close(time.Second)
+	kc.close(time.Second)
 	return nil, err
 }
 
-func spawnKeeper(dir folder) (*link, error) {
+func spawnKeeper(dir folder) (*connection, error) {
 	for _, path := range []string{dir.home(), dir.records(), dir.pipes()} {
 		if err := os.Mkdir(path, 0o700); err == nil {
 			if err := durable.Sync(filepath.Dir(path)); err != nil {
@@ -130,30 +130,30 @@ func spawnKeeper(dir folder) (*link, error) {
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return &link{conn: conn, child: child}, nil
+	return &connection{conn: conn, child: child}, nil
 }
 
-// send leaves it to the reader of events to notice a broken link.
-func (l *link) send(r request) {
-	l.sending.Lock()
-	defer l.sending.Unlock()
-	_ = json.NewEncoder(l.conn).Encode(r)
+// send leaves it to the reader of events to notice a broken connection.
+func (kc *connection) send(r request) {
+	kc.sending.Lock()
+	defer kc.sending.Unlock()
+	_ = json.NewEncoder(kc.conn).Encode(r)
 }
 
-// close ends the session, and reaps a keeper that exits within patience.
-func (l *link) close(patience time.Duration) {
-	_ = l.conn.Close()
-	if l.child != nil && l.keeper.PID == 0 {
-		l.keeper, _ = process.Identify(l.child.Pid)
+// close ends the session, and reaps a keeper that exits within timeout.
+func (kc *connection) close(timeout time.Duration) {
+	_ = kc.conn.Close()
+	if kc.child != nil && kc.keeper.PID == 0 {
+		kc.keeper, _ = process.Identify(kc.child.Pid)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	exited := l.keeper.AwaitExit(ctx) == nil
+	exited := kc.keeper.AwaitExit(ctx) == nil
 	switch {
-	case l.child == nil:
+	case kc.child == nil:
 	case exited:
-		_, _ = l.child.Wait()
+		_, _ = kc.child.Wait()
 	default:
-		_ = l.child.Release()
+		_ = kc.child.Release()
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
-// job is an instance or a task that the keeper has a record of.
-type job struct {
+// instance is an instance or a task that the keeper has a record of.
+type instance struct {
 	keeper *keeper
 	// stops is read by the wait for its tree. It gets at most one value.
 	stops chan process.Stop
@@ -27,64 +27,64 @@ type job struct {
 	network *os.File
 }
 
-func (k *keeper) newJob(record Record) *job {
-	j := &job{keeper: k, record: record, stops: make(chan process.Stop, 1), ended: make(chan struct{})}
+func (k *keeper) newInstance(record Record) *instance {
+	in := &instance{keeper: k, record: record, stops: make(chan process.Stop, 1), ended: make(chan struct{})}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.jobs[record.Instance] = j
-	return j
+	k.instances[record.Instance] = in
+	return in
 }
 
 // start spawns an instance, unless it has a record or a log.
 func (k *keeper) start(launch Launch) {
-	if k.job(launch.Instance) != nil {
+	if k.instance(launch.Instance) != nil {
 		return
 	}
-	j := k.newJob(Record{Settings: launch.Settings, Root: process.Root{Tag: process.NewTag()}, Boot: k.boot})
+	in := k.newInstance(Record{Settings: launch.Settings, Root: process.Root{Tag: process.NewTag()}, Boot: k.boot})
 	if launch.Command.Path == "" {
-		j.record.Leader = launch.Container.Init
+		in.record.Leader = launch.Container.Init
 	}
-	j.mu.Lock() // A stop waits for the spawn.
-	k.work(func() {
+	in.mu.Lock() // A stop waits for the spawn.
+	k.runBusy(func() {
 		if k.logs.Has(launch.Source) {
-			j.record.Interrupted = "it has run on this cell before"
-			j.endLocked(nil)
+			in.record.Interrupted = "it has run on this cell before"
+			in.endLocked(nil)
 			return
 		}
 		out := &capture{log: k.logs.Log(launch.Source)}
-		out.log.Mark(launch.Owner)
-		tree, err := j.spawn(launch.Command, out)
+		out.log.SetOwner(launch.Owner)
+		tree, err := in.spawn(launch.Command, out)
 		if err != nil {
-			j.record.Failure = err.Error()
+			in.record.Failure = err.Error()
 			out.close()
-			j.endLocked(nil)
+			in.endLocked(nil)
 			return
 		}
-		j.holdNetwork()
-		j.record.Started = process.Uptime()
+		in.holdNetwork()
+		in.record.Started = process.Uptime()
 		if tree != nil {
-			j.record.Root = tree.Root
+			in.record.Root = tree.Root
 		}
-		j.save()
-		j.mu.Unlock()
-		j.tend(tree, out)
+		in.save()
+		in.mu.Unlock()
+		in.supervise(tree, out)
 	})
 }
 
 // spawn returns no tree for a container's first process, which the agent starts once it has the record.
-func (j *job) spawn(command process.Command, out *capture) (*process.Tree, error) {
-	k, id := j.keeper, j.record.Instance
-	if err := j.limit(); err != nil {
+func (in *instance) spawn(command process.Command, out *capture) (*process.Tree, error) {
+	k, id := in.keeper, in.record.Instance
+	if err := in.limit(); err != nil {
 		return nil, fmt.Errorf("cannot enforce its memory_limit: %w", err)
 	}
 	// The marker is the file's name, so only its folder needs the sync. What it holds matters only until
 	// the next boot.
-	err := k.withDisk(func() error { return k.dir.save(j.record, os.O_CREATE|os.O_EXCL) })
+	err := k.withDisk(func() error { return k.dir.save(in.record, os.O_CREATE|os.O_EXCL) })
 	if err == nil {
 		err = k.markers.Sync(k.dir.records())
 	}
 	stdio := [3]*os.File{k.null}
-	for i := 1; i < len(stdio) && err == nil && !j.record.IsInit(); i++ {
+	for i := 1; i < len(stdio) && err == nil && !in.record.IsInit(); i++ {
 		err = k.withDisk(func() (err error) {
 			stdio[i], err = makePipe(k.dir.pipe(id, i == 2), command.User)
 			return err
@@ -92,109 +92,109 @@ func (j *job) spawn(command process.Command, out *capture) (*process.Tree, error
 		defer stdio[i].Close()
 	}
 	if err == nil {
-		err = out.open(k.dir, j.record)
+		err = out.open(k.dir, in.record)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot prepare it in the cell's folder: %w", err)
 	}
-	if j.record.IsInit() {
+	if in.record.IsInit() {
 		return nil, nil
 	}
-	options := process.Options{Tag: j.record.Tag, Stdio: stdio}
-	if !j.record.Contained() {
-		options.Group = j.record.Group
+	options := process.Options{Tag: in.record.Tag, Stdio: stdio}
+	if !in.record.HasContainer() {
+		options.Group = in.record.Group
 	}
 	return k.reaper.Start(command, options)
 }
 
-// resume takes up a record that an earlier keeper left. It returns the job if that is about to end.
-func (k *keeper) resume(record Record) (ending *job) {
+// resume takes up a record that an earlier keeper left. It returns the instance if that is about to end.
+func (k *keeper) resume(record Record) (ending *instance) {
 	if record.Boot != k.boot {
 		// Also if it had ended: a machine that shuts down signals everything.
 		record.Interrupted = cmp.Or(record.Interrupted, "the machine rebooted")
 		record.Ended = true
 	}
-	j := k.newJob(record)
+	in := k.newInstance(record)
 	if record.Ended {
 		k.publish(record)
-		close(j.ended)
+		close(in.ended)
 		return nil
 	}
 	if record.Leader.PID == 0 {
-		j.record.Interrupted = "its keeper died while starting it"
+		in.record.Interrupted = "its keeper died while starting it"
 	} else if record.KillAt != 0 {
 		// Many programs take a second SIGTERM as an order to quit at once.
-		j.stops <- process.Stop{Signal: record.StopSignal, KillAt: time.Now().Add(record.KillAt - process.Uptime())}
+		in.stops <- process.Stop{Signal: record.StopSignal, KillAt: time.Now().Add(record.KillAt - process.Uptime())}
 	}
-	k.publish(j.record)
+	k.publish(in.record)
 	out := &capture{log: k.logs.Log(record.Source)}
 	if err := out.open(k.dir, record); err != nil {
 		k.log.Warn("cannot take up an instance's output", "instance", record.Instance, "error", err)
 	}
 	if !record.Leader.Alive() {
-		ending = j
+		ending = in
 	}
-	j.holdNetwork()
+	in.holdNetwork()
 	var tree *process.Tree
 	if !record.IsInit() {
 		tree = k.reaper.Adopt(record.Root)
 	}
-	k.work(func() { j.tend(tree, out) })
+	k.runBusy(func() { in.supervise(tree, out) })
 	return ending
 }
 
-func (j *job) setStopTimeout(timeout time.Duration) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if !j.record.Ended && j.record.KillAt == 0 && j.record.StopTimeout != timeout {
-		j.record.StopTimeout = timeout
-		j.save()
+func (in *instance) setStopTimeout(timeout time.Duration) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if !in.record.Ended && in.record.KillAt == 0 && in.record.StopTimeout != timeout {
+		in.record.StopTimeout = timeout
+		in.save()
 	}
 }
 
 // stop notes the deadline before the signal, so that the next keeper can keep it.
-func (j *job) stop(interrupted string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.record.Ended || j.record.KillAt != 0 {
+func (in *instance) stop(interrupted string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.record.Ended || in.record.KillAt != 0 {
 		return
 	}
-	j.record.KillAt = process.Uptime() + j.record.StopTimeout
-	j.record.Interrupted = cmp.Or(j.record.Interrupted, interrupted)
-	j.save()
-	j.stops <- process.StopWithin(j.record.StopSignal, j.record.StopTimeout)
+	in.record.KillAt = process.Uptime() + in.record.StopTimeout
+	in.record.Interrupted = cmp.Or(in.record.Interrupted, interrupted)
+	in.save()
+	in.stops <- process.StopWithin(in.record.StopSignal, in.record.StopTimeout)
 }
 
-// tend waits for the end of a tree and records it. With no tree, it waits for the container's first process.
-func (j *job) tend(tree *process.Tree, out *capture) {
-	j.mu.Lock()
-	record := j.record
-	j.mu.Unlock()
-	ranOut := j.watchMemory(record)
+// supervise waits for the end of a tree and records it. With no tree, it waits for the container's first process.
+func (in *instance) supervise(tree *process.Tree, out *capture) {
+	in.mu.Lock()
+	record := in.record
+	in.mu.Unlock()
+	oomKilled := in.watchMemory(record)
 	var exit *process.Exit
 	var killed bool
 	if tree != nil {
-		exit = tree.Wait(j.stops)
+		exit = tree.Wait(in.stops)
 		killed = tree.Killed
 	} else {
-		killed = record.Container.Init.AwaitInit(j.stops, record.Container.StopSignal)
+		killed = record.Container.Init.AwaitInit(in.stops, record.Container.StopSignal)
 	}
 	out.close()
-	outOfMemory := ranOut()
-	j.mu.Lock()
-	j.record.RanOut = outOfMemory
-	j.record.Killed = killed
-	j.endLocked(exit)
+	outOfMemory := oomKilled()
+	in.mu.Lock()
+	in.record.OOMKilled = outOfMemory
+	in.record.Killed = killed
+	in.endLocked(exit)
 }
 
 // endLocked records the end, and unlocks mu.
-func (j *job) endLocked(exit *process.Exit) {
-	k, source, id := j.keeper, j.record.Source, j.record.Instance
-	j.dismantle()
-	j.record.Ended = true
-	j.record.Exit = exit
-	j.save()
-	j.mu.Unlock()
+func (in *instance) endLocked(exit *process.Exit) {
+	k, source, id := in.keeper, in.record.Source, in.record.Instance
+	in.tearDown()
+	in.record.Ended = true
+	in.record.Exit = exit
+	in.save()
+	in.mu.Unlock()
 
 	// The agent has been told, so none of this delays a replacement.
 	err := k.withDisk(func() error {
@@ -205,28 +205,28 @@ func (j *job) endLocked(exit *process.Exit) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		k.log.Warn("cannot sync an instance's exit", "instance", id, "error", err)
 	}
-	close(j.ended)
+	close(in.ended)
 }
 
 // save writes the record and tells the agent. If the disk refuses, the agent is told all the same.
-func (j *job) save() {
-	if err := j.keeper.dir.save(j.record, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		j.keeper.log.Warn("cannot write an instance's record", "instance", j.record.Instance, "error", err)
+func (in *instance) save() {
+	if err := in.keeper.dir.save(in.record, 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		in.keeper.log.Warn("cannot write an instance's record", "instance", in.record.Instance, "error", err)
 	}
-	j.keeper.publish(j.record)
+	in.keeper.publish(in.record)
 }
 
 // forget drops the record of an instance that has ended.
 func (k *keeper) forget(id string) {
 	k.mu.Lock()
-	record, j := k.records[id], k.jobs[id]
+	record, in := k.records[id], k.instances[id]
 	if record.Ended {
-		delete(k.jobs, id)
+		delete(k.instances, id)
 		delete(k.records, id)
 	}
 	k.mu.Unlock()
 	if record.Ended {
-		j.letNetworkGo()
+		in.closeNetwork()
 		k.dir.removePipes(id)
 		_ = os.Remove(k.dir.record(record.Source))
 	}

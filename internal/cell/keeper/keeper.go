@@ -59,11 +59,11 @@ type keeper struct {
 	// wake has the main loop look at busy and session again.
 	wake chan struct{}
 
-	mu      sync.Mutex
-	busy    int
-	jobs    map[string]*job
-	records map[string]Record
-	session *session
+	mu        sync.Mutex
+	busy      int
+	instances map[string]*instance
+	records   map[string]Record
+	session   *session
 }
 
 // Main runs a keeper, given the arguments after Command, and returns its exit code.
@@ -84,12 +84,12 @@ func Main(args []string) int {
 	}
 	detach()
 	k := &keeper{
-		dir:     folder(args[0]),
-		log:     log,
-		disk:    semaphore.NewWeighted(maxDiskCalls),
-		wake:    make(chan struct{}, 1),
-		jobs:    map[string]*job{},
-		records: map[string]Record{},
+		dir:       folder(args[0]),
+		log:       log,
+		disk:      semaphore.NewWeighted(maxDiskCalls),
+		wake:      make(chan struct{}, 1),
+		instances: map[string]*instance{},
+		records:   map[string]Record{},
 	}
 	if err := k.open(); err != nil {
 		log.Error("cannot start", "error", err)
@@ -175,12 +175,12 @@ func (k *keeper) resumeAll() error {
 	if err != nil {
 		return err
 	}
-	var ending []*job
+	var ending []*instance
 	// An instance that ends prunes logs, which must wait until all that are in use have been resumed.
 	_ = k.disk.Acquire(context.Background(), maxDiskCalls)
 	for _, record := range records {
-		if j := k.resume(record); j != nil {
-			ending = append(ending, j)
+		if in := k.resume(record); in != nil {
+			ending = append(ending, in)
 		}
 	}
 	k.logs.Prune(time.Now())
@@ -188,9 +188,9 @@ func (k *keeper) resumeAll() error {
 	// The agent should not hear of a dead instance as a running one.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	for _, j := range ending {
+	for _, in := range ending {
 		select {
-		case <-j.ended:
+		case <-in.ended:
 		case <-ctx.Done():
 		}
 	}
@@ -199,14 +199,14 @@ func (k *keeper) resumeAll() error {
 
 // serve returns when there is no agent and no process.
 func (k *keeper) serve(first *net.UnixConn) {
-	k.work(func() { k.answer(first) })
+	k.runBusy(func() { k.serveConn(first) })
 	var acceptor sync.WaitGroup
 	acceptor.Go(k.accept)
 	prune := time.NewTicker(10 * time.Minute)
 	defer prune.Stop()
 	for {
 		k.mu.Lock()
-		idle, alone := k.busy == 0, k.session == nil
+		idle, noAgent := k.busy == 0, k.session == nil
 		if idle {
 			k.busy = closed
 		}
@@ -215,7 +215,7 @@ func (k *keeper) serve(first *net.UnixConn) {
 			break
 		}
 		var check <-chan time.Time
-		if alone {
+		if noAgent {
 			check = time.After(time.Second)
 		}
 		select {
@@ -248,8 +248,8 @@ func (k *keeper) abandoned() bool {
 // closed is the value of busy once the keeper has decided to exit.
 const closed = -1
 
-// work runs something that the keeper must stay for, unless it is too late.
-func (k *keeper) work(do func()) bool {
+// runBusy runs something that the keeper must stay for, unless it is too late.
+func (k *keeper) runBusy(do func()) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.busy == closed {
@@ -272,17 +272,17 @@ func (k *keeper) withDisk(do func() error) error {
 	return do()
 }
 
-func (k *keeper) job(id string) *job {
+func (k *keeper) instance(id string) *instance {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.jobs[id]
+	return k.instances[id]
 }
 
 func (k *keeper) interrupt(why string) {
 	k.mu.Lock()
-	jobs := slices.Collect(maps.Values(k.jobs))
+	instances := slices.Collect(maps.Values(k.instances))
 	k.mu.Unlock()
-	for _, j := range jobs {
-		j.stop(why)
+	for _, in := range instances {
+		in.stop(why)
 	}
 }

@@ -5,11 +5,11 @@ import "github.com/belay-run/belay/internal/cell/cgroup"
 // This file has what a keeper does for an instance that has a container or a memory limit.
 
 // limit gives a new instance's container, or else the group that its command will start in, its memory limit.
-func (j *job) limit() (err error) {
-	r := &j.record
+func (in *instance) limit() (err error) {
+	r := &in.record
 	switch {
 	case !r.Limited():
-	case r.Contained():
+	case r.HasContainer():
 		r.Group, err = cgroup.OfProcess(r.Container.Init.PID)
 		if err == nil {
 			err = r.Group.Limit(r.MemoryLimit)
@@ -22,16 +22,16 @@ func (j *job) limit() (err error) {
 
 // watchMemory kills all of an instance's processes if it reaches its limit. The function that it returns ends the
 // watch, and reports whether that happened.
-func (j *job) watchMemory(r Record) (ranOut func() bool) {
+func (in *instance) watchMemory(r Record) (oomKilled func() bool) {
 	stop, err := r.Group.WatchOOM(func() {
-		if r.Contained() {
+		if r.HasContainer() {
 			r.Container.Init.KillInit()
 		} else {
 			r.Kill()
 		}
 	})
 	if err != nil {
-		j.keeper.log.Warn("cannot watch an instance's memory, so its limit may kill only one of its processes",
+		in.keeper.log.Warn("cannot watch an instance's memory, so its limit may kill only one of its processes",
 			"instance", r.Instance, "error", err)
 		stop = func() {}
 	}
@@ -43,23 +43,23 @@ func (j *job) watchMemory(r Record) (ranOut func() bool) {
 
 // holdNetwork keeps a container's network after its exit, until the agent has unpublished its ports and has it
 // forgotten. So its last answers still leave, and a new connection is refused rather than left to time out.
-func (j *job) holdNetwork() {
-	if j.record.Contained() {
-		j.network, _ = j.record.Container.Init.OpenNetwork()
+func (in *instance) holdNetwork() {
+	if in.record.HasContainer() {
+		in.network, _ = in.record.Container.Init.OpenNetwork()
 	}
 }
 
-func (j *job) letNetworkGo() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	_ = j.network.Close()
+func (in *instance) closeNetwork() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	_ = in.network.Close()
 }
 
-// dismantle ends an instance's container, or removes its cgroup. It needs mu.
-func (j *job) dismantle() {
-	if r := j.record; r.Contained() {
+// tearDown ends an instance's container, or removes its cgroup. It needs mu.
+func (in *instance) tearDown() {
+	if r := in.record; r.HasContainer() {
 		r.Container.Init.KillInit()
 	} else if err := r.Group.Remove(); err != nil {
-		j.keeper.log.Warn("cannot remove an instance's cgroup", "instance", r.Instance, "error", err)
+		in.keeper.log.Warn("cannot remove an instance's cgroup", "instance", r.Instance, "error", err)
 	}
 }

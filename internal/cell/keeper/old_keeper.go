@@ -23,12 +23,12 @@ const (
 func (c *Client) stopForOldKeeper(id string, signal syscall.Signal, timeout time.Duration) (complete bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.link == nil {
+	if c.connection == nil {
 		return false
 	}
 	record := c.records[id]
 	signalUnknown := record.StopSignal == 0 && signal != 0
-	timeoutUnknown := c.link.version < policyVersion && timeout != record.StopTimeout
+	timeoutUnknown := c.connection.version < policyVersion && timeout != record.StopTimeout
 	killAt := process.Uptime() + timeout
 	switch {
 	case record.IsInit() && (signalUnknown || timeoutUnknown):
@@ -56,7 +56,7 @@ func (c *Client) withOwnStop(record Record) Record {
 		record.KillAt = last.KillAt
 		record.StopTimeout = last.StopTimeout
 	}
-	if c.link.version < policyVersion && record.Ended && record.KillAt != 0 {
+	if c.connection.version < policyVersion && record.Ended && record.KillAt != 0 {
 		// This keeper may not say whether the instance was killed, but the time of the end shows it.
 		late := known && !last.Ended && process.Uptime() >= record.KillAt
 		record.Killed = record.Killed || last.Killed || late

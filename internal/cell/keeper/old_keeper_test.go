@@ -43,7 +43,7 @@ func TestANewStopTimeoutCountsUnderAKeeperThatKnowsNoPolicy(t *testing.T) {
 			launch.StopTimeout = c.from
 			if c.signal != 0 {
 				launch.StopSignal = c.signal
-				launch = relayed(launch, client.Binary())
+				launch = withRelay(launch, client.Binary())
 				launch.StopSignal = 0 // As an older keeper reads it.
 			}
 			if _, err := client.Start(t.Context(), launch); err != nil {
@@ -55,10 +55,10 @@ func TestANewStopTimeoutCountsUnderAKeeperThatKnowsNoPolicy(t *testing.T) {
 			})
 
 			client.mu.Lock()
-			client.link.version = 2
+			client.connection.version = 2
 			client.mu.Unlock()
 			if !client.stopForOldKeeper("a", c.signal, c.to) {
-				client.owe("a", request{Stop: "a"}) // An older keeper reads no more of the request.
+				client.submit("a", request{Stop: "a"}) // An older keeper reads no more of the request.
 			}
 			var record Record
 			eventually(t, func() bool {

@@ -26,8 +26,8 @@ const protocolVersion = 4
 const (
 	// forSession is the agent's connection: requests go in and events come out. A new one ends the last.
 	forSession = 's'
-	// forCommand carries three file descriptors. An Exec follows, and outcomes come back. The
-	// command is killed when the connection ends.
+	// forCommand comes with three file descriptors. An Exec follows, and outcomes come back. The command is killed
+	// when the connection ends.
 	forCommand = 'c'
 )
 
@@ -63,8 +63,8 @@ type Settings struct {
 	// StopSignal goes to the main process, and to the others as their parents exit. If it is zero, the main process's
 	// whole group gets SIGTERM, or the Container's signal.
 	StopSignal syscall.Signal `json:"stop_signal,omitzero"`
-	// Unwritten and Secrets are never saved. The keeper holds them in memory for the next agent.
-	Unwritten []string          `json:"unwritten,omitempty"`
+	// SecretEnv and Secrets are never saved. The keeper holds them in memory for the next agent.
+	SecretEnv []string          `json:"unwritten,omitempty"`
 	Secrets   map[string][]byte `json:"secrets,omitempty"`
 	// Limits bound the container if there is one, and otherwise the command.
 	model.Limits

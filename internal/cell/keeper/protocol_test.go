@@ -27,7 +27,7 @@ func TestAKeeperSpeaksTheReleasedProtocol(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	l, _, err := openLink(t.Context(), folder(dir))
+	l, _, err := openConnection(t.Context(), folder(dir))
 	must(err)
 	must(l.conn.SetDeadline(time.Now().Add(time.Minute)))
 	if info, err := os.Stat(folder(dir).home()); err != nil || info.Mode().Perm() != 0o700 {

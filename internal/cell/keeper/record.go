@@ -27,8 +27,8 @@ type Record struct {
 	Interrupted string `json:"interrupted,omitempty"`
 
 	Group cgroup.Group `json:"group,omitzero"`
-	// RanOut says that it was killed for reaching its memory limit.
-	RanOut bool `json:"ran_out,omitzero"`
+	// OOMKilled says that it was killed for reaching its memory limit.
+	OOMKilled bool `json:"ran_out,omitzero"`
 
 	// Ended says that all its processes have gone, and its output is in its log.
 	Ended bool `json:"ended,omitzero"`
@@ -38,15 +38,15 @@ type Record struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// Contained reports whether it has a container.
-func (r Record) Contained() bool { return r.Container.Init.PID != 0 }
+// HasContainer reports whether it has a container.
+func (r Record) HasContainer() bool { return r.Container.Init.PID != 0 }
 
 // IsInit reports whether its process is that container's first.
-func (r Record) IsInit() bool { return r.Contained() && r.Leader == r.Container.Init }
+func (r Record) IsInit() bool { return r.HasContainer() && r.Leader == r.Container.Init }
 
 // Cgroup is the cgroup that the instance has to itself, or is zero.
 func (r Record) Cgroup() cgroup.Group {
-	if r.Group.Dir == "" && r.Contained() {
+	if r.Group.Dir == "" && r.HasContainer() {
 		if g, err := cgroup.OfProcess(r.Container.Init.PID); err == nil && strings.HasSuffix(g.Dir, r.Instance) {
 			return g
 		}
@@ -57,7 +57,7 @@ func (r Record) Cgroup() cgroup.Group {
 // save appends to a record's file. That gains a line at each of its few changes, and the last whole line counts.
 // This is atomic, and unlike a rename it seldom needs room that a full disk lacks.
 func (f folder) save(record Record, flags int) error {
-	record.Unwritten = nil
+	record.SecretEnv = nil
 	record.Secrets = nil
 	line, err := json.Marshal(record)
 	if err != nil {

@@ -32,8 +32,8 @@ type relayPlan struct {
 	StopSignal syscall.Signal
 }
 
-// relayed returns a launch whose command runs under a relay. binary is belay's.
-func relayed(launch Launch, binary string) Launch {
+// withRelay returns a launch whose command runs under a relay. binary is belay's.
+func withRelay(launch Launch, binary string) Launch {
 	plan := relayPlan{Command: launch.Command, StopSignal: launch.StopSignal}
 	plan.Command.Env = nil
 	encoded, _ := json.Marshal(plan) // It has only texts and numbers.
@@ -42,7 +42,7 @@ func relayed(launch Launch, binary string) Launch {
 		Path:    binary,
 		Args:    []string{os.Args[0], Command, relayArgument, string(encoded)},
 	}
-	if launch.MemoryLimit != 0 && plan.Command.Box == nil {
+	if launch.MemoryLimit != 0 && plan.Command.Container == nil {
 		launch.MemoryLimit += relayAllowance
 	}
 	return launch
@@ -72,7 +72,7 @@ func relay(encoded string) int {
 func (p relayPlan) start(reaper *process.Reaper) (*process.Tree, error) {
 	_ = os.WriteFile("/proc/self/comm", []byte("belay-relay"), 0)
 	p.Command.Env = os.Environ()
-	if err := errors.Join(p.Command.User.Own(os.Stdout), p.Command.User.Own(os.Stderr)); err != nil {
+	if err := errors.Join(p.Command.User.Chown(os.Stdout), p.Command.User.Chown(os.Stderr)); err != nil {
 		return nil, err
 	}
 	return reaper.Start(p.Command, process.Options{Stdio: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}})

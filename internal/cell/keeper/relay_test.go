@@ -26,7 +26,7 @@ func TestARelayTurnsTheGroupsSIGTERMIntoTheMainProcessesStopSignal(t *testing.T)
 	const worker = `trap 'touch finish; wait $job && exit $CODE' USR1
 		sh -c 'touch begun; until [ -e finish ]; do sleep 0.02; done' & job=$!; wait`
 	setting := process.Setting{Dir: dir, Env: []string{"PATH=" + os.Getenv("PATH"), "CODE=7"}}
-	launch := relayed(Launch{
+	launch := withRelay(Launch{
 		Settings: Settings{
 			Source:      logs.Source{App: "web", Instance: "a"},
 			StopTimeout: time.Minute,

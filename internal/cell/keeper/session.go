@@ -23,8 +23,8 @@ type session struct {
 	conn   *net.UnixConn
 	unsent map[string]Record // Guarded by keeper.mu.
 	wake   chan struct{}
-	// obeyed is closed once its last request has been handled.
-	obeyed chan struct{}
+	// handled is closed once its last request has been handled.
+	handled chan struct{}
 }
 
 func (k *keeper) accept() {
@@ -35,13 +35,13 @@ func (k *keeper) accept() {
 			return
 		case err != nil: // Out of descriptors, until something ends.
 			<-time.After(100 * time.Millisecond)
-		case !k.work(func() { k.answer(conn) }):
+		case !k.runBusy(func() { k.serveConn(conn) }):
 			_ = conn.Close()
 		}
 	}
 }
 
-func (k *keeper) answer(conn *net.UnixConn) {
+func (k *keeper) serveConn(conn *net.UnixConn) {
 	defer conn.Close()
 	purpose, control := make([]byte, 1), make([]byte, unix.CmsgSpace(3*4))
 	n, controlSize, _, _, err := conn.ReadMsgUnix(purpose, control)
@@ -83,14 +83,14 @@ func (k *keeper) publish(record Record) {
 }
 
 func (k *keeper) runSession(conn *net.UnixConn) {
-	s := &session{conn: conn, unsent: map[string]Record{}, wake: make(chan struct{}, 1), obeyed: make(chan struct{})}
+	s := &session{conn: conn, unsent: map[string]Record{}, wake: make(chan struct{}, 1), handled: make(chan struct{})}
 	k.mu.Lock()
 	last := k.session
 	k.session = s
 	k.mu.Unlock()
 	if last != nil {
 		_ = last.conn.CloseRead() // What it has already sent is still read.
-		<-last.obeyed
+		<-last.handled
 	}
 
 	var sender sync.WaitGroup
@@ -101,9 +101,9 @@ func (k *keeper) runSession(conn *net.UnixConn) {
 		if requests.Decode(&r) != nil {
 			break
 		}
-		k.obey(r)
+		k.handle(r)
 	}
-	close(s.obeyed)
+	close(s.handled)
 	_ = conn.Close()
 	sender.Wait()
 	k.mu.Lock()
@@ -116,29 +116,29 @@ func (k *keeper) runSession(conn *net.UnixConn) {
 // allRecords waits for spawns that an earlier agent asked for, so that the new one misses none.
 func (k *keeper) allRecords() []Record {
 	k.mu.Lock()
-	jobs := slices.Collect(maps.Values(k.jobs))
+	instances := slices.Collect(maps.Values(k.instances))
 	k.mu.Unlock()
-	records := make([]Record, len(jobs))
-	for i, j := range jobs {
-		j.mu.Lock()
-		records[i] = j.record
-		j.mu.Unlock()
+	records := make([]Record, len(instances))
+	for i, in := range instances {
+		in.mu.Lock()
+		records[i] = in.record
+		in.mu.Unlock()
 	}
 	return records
 }
 
-func (k *keeper) obey(r request) {
+func (k *keeper) handle(r request) {
 	if r.Policy != nil {
-		if j := k.job(r.Policy.Instance); j != nil {
-			j.setStopTimeout(r.Policy.StopTimeout)
+		if in := k.instance(r.Policy.Instance); in != nil {
+			in.setStopTimeout(r.Policy.StopTimeout)
 		}
 	}
 	switch {
 	case r.Start != nil:
 		k.start(*r.Start)
 	case r.Stop != "":
-		if j := k.job(r.Stop); j != nil {
-			j.stop("")
+		if in := k.instance(r.Stop); in != nil {
+			in.stop("")
 		}
 	case r.Forget != "":
 		k.forget(r.Forget)
@@ -153,7 +153,7 @@ func (k *keeper) send(s *session, all []Record) {
 	for events.Encode(next) == nil {
 		select {
 		case <-s.wake:
-		case <-s.obeyed:
+		case <-s.handled:
 			return
 		}
 		k.mu.Lock()

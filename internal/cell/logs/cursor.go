@@ -36,8 +36,8 @@ func newCursor(dir string, source Source) *cursor {
 	return &cursor{source: source, dir: filepath.Join(dir, source.Name())}
 }
 
-// look takes in what has been written since the last call.
-func (c *cursor) look() error {
+// refresh takes in what has been written since the last call.
+func (c *cursor) refresh() error {
 	for {
 		c.segments = listSegments(c.dir)
 		c.size = 0
@@ -173,7 +173,7 @@ func (c *cursor) fillBack(chunk int64) (bool, error) {
 		}
 		info, err := os.Stat(segmentPath(c.dir, c.at.segment-1))
 		if err != nil {
-			return false, unlessRemoved(err)
+			return false, ignoreNotExist(err)
 		}
 		c.seek(position{c.at.segment - 1, info.Size()})
 		return true, nil
@@ -181,14 +181,14 @@ func (c *cursor) fillBack(chunk int64) (bool, error) {
 	size := min(int64(len(c.buffer))+max(chunk, int64(len(c.buffer))), c.at.offset)
 	data, err := c.read(c.at.offset-size, size)
 	if err != nil {
-		return false, unlessRemoved(err)
+		return false, ignoreNotExist(err)
 	}
 	c.at.offset -= size - int64(len(data)) // Half a line may have been taken back since the refresh.
 	c.buffer = data
 	return true, nil
 }
 
-func unlessRemoved(err error) error {
+func ignoreNotExist(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// followPace gathers the writes of a talkative app into few rounds.
-	followPace = 20 * time.Millisecond
-	// pollPace applies when the kernel has no inotify watch to spare.
-	pollPace = 250 * time.Millisecond
+	// followInterval gathers the writes of a talkative app into few rounds.
+	followInterval = 20 * time.Millisecond
+	// pollInterval applies when the kernel has no inotify watch to spare.
+	pollInterval = 250 * time.Millisecond
 )
 
 // Follow hands over new lines, those of new logs too, until ctx ends or a callback fails. It calls idle
@@ -38,7 +38,7 @@ func (r *Reader) Follow(ctx context.Context, each func(Line) error, idle func() 
 
 // CatchUp hands over the lines that have been written until now and not been read.
 func (r *Reader) CatchUp(each func(Line) error) error {
-	if err := r.look(); err != nil {
+	if err := r.refresh(); err != nil {
 		return err
 	}
 	return r.Read(each)
@@ -80,7 +80,7 @@ func (w *watch) changed(dir string) bool {
 	if !known {
 		id, err := unix.InotifyAddWatch(w.fd, dir, unix.IN_CREATE|unix.IN_MODIFY)
 		if err != nil {
-			if unlessRemoved(err) != nil {
+			if ignoreNotExist(err) != nil {
 				w.close()
 			}
 			return true
@@ -93,11 +93,11 @@ func (w *watch) changed(dir string) bool {
 
 // await returns when something may have changed.
 func (w *watch) await(ctx context.Context) error {
-	pace := followPace
+	interval := followInterval
 	if w.events == nil {
-		pace = pollPace
+		interval = pollInterval
 	}
-	if !wait.For(ctx, pace) {
+	if !wait.For(ctx, interval) {
 		return context.Cause(ctx)
 	}
 	events := w.events

@@ -75,7 +75,7 @@ func (l *Log) write(stderr bool, data []byte, final bool) {
 			records.Write(text)
 			records.WriteByte('\n')
 		}
-		l.keep(records.Bytes())
+		l.appendOrDrop(records.Bytes())
 	}
 	*unfinished = append([]byte(nil), data...)
 }
@@ -104,8 +104,8 @@ func cutLine(data []byte, final bool) (text, rest []byte, ok bool) {
 	return data[:end], data[end:], true
 }
 
-// keep stores records, or counts them as dropped.
-func (l *Log) keep(records []byte) {
+// appendOrDrop stores records, or counts them as dropped.
+func (l *Log) appendOrDrop(records []byte) {
 	if l.dropped > 0 {
 		notice := fmt.Appendf(header(l.last, true), "belay: %d lines were dropped here: %v\n", l.dropped, l.dropCause)
 		if _, err := l.append(notice); err == nil {

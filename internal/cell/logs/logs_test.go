@@ -165,7 +165,7 @@ func TestSlowReaderIsToldWhatItMissed(t *testing.T) {
 	r := reader(t, dir, Query{})
 	got := read(t, r)
 	log.Write(false, []byte("2\n3\n4\n"))
-	if err := r.look(); err != nil {
+	if err := r.refresh(); err != nil {
 		t.Fatal(err)
 	}
 	want := []string{"1", "belay: some lines were removed here before they could be read", "3", "4"}

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Remark adds a line of belay's own to a log that has ended, unless that is its last line already. The Store
+// AppendNotice adds a line of belay's own to a log that has ended, unless that is its last line already. The Store
 // writes no more to such a log, so another process may do this.
-func Remark(dir string, source Source, text string) error {
+func AppendNotice(dir string, source Source, text string) error {
 	text = "belay: " + text
 	last, err := Last(dir, source, 1)
 	if err != nil {

@@ -8,9 +8,9 @@ import (
 // ownerLink is a link in a log whose target is the owner, since a link is written whole or not at all.
 const ownerLink = "owner"
 
-// Mark says whose log this is, since a deleted app's name may pass to a new app. A log that could not be
+// SetOwner says whose log this is, since a deleted app's name may pass to a new app. A log that could not be
 // marked is read as anyone's.
-func (l *Log) Mark(owner string) {
+func (l *Log) SetOwner(owner string) {
 	if owner != "" {
 		_ = os.Symlink(owner, filepath.Join(l.store.path(l.source), ownerLink))
 	}
@@ -24,7 +24,7 @@ func ownerOf(log string) string {
 	return marked
 }
 
-func anothers(log, owner string) bool {
+func belongsToAnother(log, owner string) bool {
 	marked := ownerOf(log)
 	return marked != "" && owner != "" && marked != owner
 }

@@ -28,7 +28,7 @@ type Reader struct {
 // NewReader prepares to read what has been written until now.
 func NewReader(dir string, query Query) (*Reader, error) {
 	r := &Reader{dir: dir, query: query}
-	if err := r.look(); err != nil {
+	if err := r.refresh(); err != nil {
 		return nil, err
 	}
 	return r, r.rewind()
@@ -37,7 +37,7 @@ func NewReader(dir string, query Query) (*Reader, error) {
 // Last returns the last lines of one log.
 func Last(dir string, source Source, count int32) ([]Line, error) {
 	c := newCursor(dir, source)
-	if err := c.look(); err != nil {
+	if err := c.refresh(); err != nil {
 		return nil, err
 	}
 	r := &Reader{dir: dir, query: Query{Tail: &count}, cursors: map[Source]*cursor{source: c}}
@@ -52,8 +52,8 @@ func Last(dir string, source Source, count int32) ([]Line, error) {
 	return lines, err
 }
 
-// look takes in new logs and new lines, and lets go of logs that have been removed.
-func (r *Reader) look() error {
+// refresh takes in new logs and new lines, and lets go of logs that have been removed.
+func (r *Reader) refresh() error {
 	sources, err := listSources(r.dir)
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (r *Reader) look() error {
 		c := r.cursors[source]
 		if c == nil {
 			c = newCursor(r.dir, source)
-			if anothers(c.dir, r.query.Owner) {
+			if belongsToAnother(c.dir, r.query.Owner) {
 				continue
 			}
 		}
@@ -74,7 +74,7 @@ func (r *Reader) look() error {
 		if r.watch != nil && !r.watch.changed(c.dir) {
 			continue
 		}
-		if err := c.look(); err != nil {
+		if err := c.refresh(); err != nil {
 			return err
 		}
 	}

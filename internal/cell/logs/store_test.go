@@ -12,7 +12,7 @@ func TestAFrequentJobPushesOutOnlyItsOwnLogs(t *testing.T) {
 	store := open(t, dir, limits)
 	end := func(source Source, owner string) {
 		log := store.Log(source)
-		log.Mark(owner)
+		log.SetOwner(owner)
 		log.Close()
 		store.Prune(time.Now())
 	}

@@ -46,10 +46,8 @@ func (r *sourceRig) FetchSource(
 ) error {
 	select {
 	case data := <-r.answers:
-		if err := stream.Send(&apiv1.FetchSourceResponse{
-			CreatedAt: timestamppb.New(uploadTime),
-			Data:      data,
-		}); len(data) == len(r.packed) {
+		err := stream.Send(&apiv1.FetchSourceResponse{CreatedAt: timestamppb.New(uploadTime), Data: data})
+		if len(data) == len(r.packed) {
 			return err
 		}
 		return connect.NewError(connect.CodeUnavailable, errors.New("the server is stopping"))
@@ -124,8 +122,8 @@ func TestOneFetchServesManyInstancesAndTheNextAgent(t *testing.T) {
 		info, err := os.Lstat(filepath.Join(dir, path))
 		r.must(err)
 		owner := info.Sys().(*syscall.Stat_t).Uid
-		if owner != user.UID || strings.HasPrefix(path, "lib") &&
-			(!info.ModTime().Equal(uploadTime) || info.Mode().Perm() != 0o755) {
+		stamped := info.ModTime().Equal(uploadTime) && info.Mode().Perm() == 0o755
+		if owner != user.UID || strings.HasPrefix(path, "lib") && !stamped {
 			t.Errorf("%s is %s of %d, from %s", path, info.Mode(), owner, info.ModTime())
 		}
 	}

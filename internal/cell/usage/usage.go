@@ -102,9 +102,9 @@ func (m *Meter) add(next reading) {
 }
 
 func takeReading(records []Instance) (reading, error) {
-	subjects := make([]process.Subject, len(records))
+	subjects := make([]process.Target, len(records))
 	for i, r := range records {
-		subjects[i] = process.Subject{Root: r.Root, Init: r.Container.Init}
+		subjects[i] = process.Target{Root: r.Root, Init: r.Container.Init}
 	}
 	usages, err := process.Measure(subjects)
 	if err != nil {

@@ -58,7 +58,7 @@ func (s store) find(id string) string {
 // placeFor is where a volume must be for a user to reach it. One that is outside stays there.
 func (s store) placeFor(id string, by files.Access) string {
 	switch {
-	case s.find(id) == outsideVolume(id), !by.Shared && by.User.Barrier(string(s)) != "":
+	case s.find(id) == outsideVolume(id), !by.Shared && by.User.BlockedAt(string(s)) != "":
 		return outsideVolume(id)
 	case by.Shared:
 		return s.forContainer(id)
@@ -92,7 +92,7 @@ func (s store) provide(id string, by files.Access, mayMake bool) (string, error)
 		if errors.Is(err, unix.EXDEV) && by.User != nil {
 			return "", fmt.Errorf("user %q may not enter %s on the way to it; "+
 				"run chmod o+x on that folder, or move the volume to %s",
-				by.User.Name, by.User.Barrier(string(s)), place)
+				by.User.Name, by.User.BlockedAt(string(s)), place)
 		}
 	}
 	if err != nil {

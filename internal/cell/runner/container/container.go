@@ -20,21 +20,25 @@ import (
 	"github.com/belay-run/belay/internal/cell/runner/process"
 )
 
-// Made is a container whose first process waits for Start.
-type Made struct {
-	process.Box
+// Created is a container whose first process waits for Start.
+type Created struct {
+	process.Container
 	IP netip.Addr
 }
 
 // Create makes a container, in place of any that an earlier try has left. If it fails, the caller removes what there
 // is.
-func (r *Runtime) Create(ctx context.Context, spec Spec) (made Made, _ error) {
+func (r *Runtime) Create(ctx context.Context, spec Spec) (created Created, _ error) {
 	if err := r.Remove(ctx, spec.ID); err != nil {
-		return made, err
+		return created, err
 	}
-	made.Box = process.Box{ID: spec.ID, State: filepath.Join(runcState(), r.namespace), Notes: r.notes(spec.ID)}
-	if err := os.MkdirAll(made.Notes, 0o700); err != nil {
-		return made, err
+	created.Container = process.Container{
+		ID:    spec.ID,
+		State: filepath.Join(runcState(), r.namespace),
+		Dir:   r.stateDir(spec.ID),
+	}
+	if err := os.MkdirAll(created.Dir, 0o700); err != nil {
+		return created, err
 	}
 	resolvers, relayed := r.network.resolverSettings(spec.Ports)
 	for name, content := range map[string][]byte{
@@ -42,18 +46,21 @@ func (r *Runtime) Create(ctx context.Context, spec Spec) (made Made, _ error) {
 		"hostname":    []byte(spec.Hostname + "\n"),
 		hostsName:     nil,
 	} {
-		if err := rewrite(filepath.Join(made.Notes, name), content); err != nil {
-			return made, err
+		if err := rewrite(filepath.Join(created.Dir, name), content); err != nil {
+			return created, err
 		}
-		spec.Mounts = append(slices.Clip(spec.Mounts), Mount{From: filepath.Join(made.Notes, name), To: "/etc/" + name})
+		spec.Mounts = append(slices.Clip(spec.Mounts), Mount{
+			From: filepath.Join(created.Dir, name),
+			To:   "/etc/" + name,
+		})
 	}
 	err := r.call(ctx, func(ctx context.Context, conn *connection) error {
-		made.Runc = conn.runc
+		created.Runc = conn.runc
 		c, err := conn.NewContainer(ctx, spec.ID, client.WithImage(spec.Image.image),
 			client.WithContainerLabels(spec.Labels),
 			client.WithRuntime("io.containerd.runc.v2", &options.Options{BinaryName: conn.runc, Root: runcState()}),
 			client.WithSnapshotter(conn.snapshotter), client.WithNewSnapshot(spec.ID, spec.Image.image),
-			client.WithNewSpec(spec.options(&made.Bounds)...))
+			client.WithNewSpec(spec.options(&created.BaseSpec)...))
 		if err != nil {
 			return fmt.Errorf("cannot make its container: %w", err)
 		}
@@ -63,24 +70,24 @@ func (r *Runtime) Create(ctx context.Context, spec Spec) (made Made, _ error) {
 		if err != nil {
 			return explainRunc(err)
 		}
-		made.Init, err = process.Identify(int(task.Pid()))
+		created.Init, err = process.Identify(int(task.Pid()))
 		if err != nil {
 			return fmt.Errorf("cannot find its container's process, as when containerd itself is in a container: %w",
 				err)
 		}
-		made.IP, err = r.network.attach(ctx, made.Box, spec.Ports)
+		created.IP, err = r.network.attach(ctx, created.Container, spec.Ports)
 		if err != nil {
 			return fmt.Errorf("cannot give its container a network: %w", err)
 		}
 		return nil
 	})
 	if err != nil || !relayed {
-		return made, err
+		return created, err
 	}
-	if err := relayDNS(made.Box); err != nil {
-		return made, fmt.Errorf("cannot relay its container's DNS queries: %w", err)
+	if err := relayDNS(created.Container); err != nil {
+		return created, fmt.Errorf("cannot relay its container's DNS queries: %w", err)
 	}
-	return made, nil
+	return created, nil
 }
 
 // streams has containerd's shim write to FIFOs that somebody else reads.
@@ -112,7 +119,7 @@ func explainRunc(err error) error {
 	return errors.New("cannot start its container: " + text)
 }
 
-func absent(err error) error {
+func ignoreNotFound(err error) error {
 	if errdefs.IsNotFound(err) {
 		return nil
 	}
@@ -146,8 +153,8 @@ func (r *Runtime) Start(ctx context.Context, id string) error {
 	})
 }
 
-// Waits reports whether a container's first process has yet to run its command.
-func Waits(init process.Identity) bool {
+// AwaitsStart reports whether a container's first process has yet to run its command.
+func AwaitsStart(init process.Identity) bool {
 	args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", init.PID))
 	return strings.HasSuffix(string(args), "runc\x00init\x00")
 }
@@ -170,9 +177,9 @@ func (r *Runtime) Exit(ctx context.Context, id string) (exit *process.Exit, _ er
 
 // Unpublish takes a container off the network, and frees its ports. It needs no containerd.
 func (r *Runtime) Unpublish(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	return r.network.detach(ctx, id, r.notes(id))
+	return r.network.detach(ctx, id, r.stateDir(id))
 }
 
 // Remove kills a container if need be, and removes all that there is of it.
@@ -184,22 +191,23 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 		c, err := conn.LoadContainer(ctx, id)
 		if err != nil {
 			// A snapshot is made before its container, and its lease may have yet to expire.
-			return errors.Join(absent(err), absent(conn.SnapshotService(conn.snapshotter).Remove(ctx, id)))
+			return errors.Join(ignoreNotFound(err),
+				ignoreNotFound(conn.SnapshotService(conn.snapshotter).Remove(ctx, id)))
 		}
 		if task, err := c.Task(ctx, nil); err == nil {
-			if err := removeTask(ctx, task); absent(err) != nil {
+			if err := removeTask(ctx, task); ignoreNotFound(err) != nil {
 				return err
 			}
 		}
 		if info, err := c.Info(ctx, client.WithoutRefreshedMetadata); err == nil {
-			_ = noteUse(ctx, conn, info.Image, id) // At worst, the image is pruned sooner.
+			_ = markUsed(ctx, conn, info.Image, id) // At worst, the image is pruned sooner.
 		}
-		return absent(c.Delete(ctx, client.WithSnapshotCleanup))
+		return ignoreNotFound(c.Delete(ctx, client.WithSnapshotCleanup))
 	})
 	if err != nil {
 		return err
 	}
-	return os.RemoveAll(r.notes(id))
+	return os.RemoveAll(r.stateDir(id))
 }
 
 func removeTask(ctx context.Context, task client.Task) error {
@@ -208,7 +216,7 @@ func removeTask(ctx context.Context, task client.Task) error {
 		return err
 	}
 	if status, err := task.Status(ctx); err == nil && status.Status != client.Stopped {
-		if err := task.Kill(ctx, syscall.SIGKILL); absent(err) != nil {
+		if err := task.Kill(ctx, syscall.SIGKILL); ignoreNotFound(err) != nil {
 			return err
 		}
 	}

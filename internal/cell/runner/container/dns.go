@@ -29,16 +29,16 @@ const (
 	// maxQueries is how many queries, and TCP connections, a container may have at once. A further query fails.
 	maxQueries = 256
 	queryTime  = 4 * time.Second
-	// relayNote is a file in the state folder of a container that has a relay. It names its first process.
-	relayNote = "dns"
+	// relayFile is a file in the state folder of a container that has a relay. It names its first process.
+	relayFile = "dns"
 )
 
 // relayDNS starts a container's relay, and saves what later agents need to start it again.
-func relayDNS(box process.Box) error {
-	if err := jsonfile.Write(filepath.Join(box.Notes, relayNote), box.Init); err != nil {
+func relayDNS(c process.Container) error {
+	if err := jsonfile.Write(filepath.Join(c.Dir, relayFile), c.Init); err != nil {
 		return err
 	}
-	return startRelay(box.Init)
+	return startRelay(c.Init)
 }
 
 // ResumeDNS starts the relays of the containers that an earlier agent has made.
@@ -52,7 +52,7 @@ func (r *Runtime) ResumeDNS() error {
 
 func (r *Runtime) resumeDNS(id string) error {
 	var first process.Identity
-	err := jsonfile.Read(filepath.Join(r.notes(id), relayNote), &first)
+	err := jsonfile.Read(filepath.Join(r.stateDir(id), relayFile), &first)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -118,15 +118,15 @@ func (d dnsRelay) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	answer := new(dns.Msg).SetRcode(query, dns.RcodeServerFailure)
 	select {
 	case d <- struct{}{}:
-		answer = askMachine(query, w.LocalAddr().Network(), answer)
+		answer = forwardQuery(query, w.LocalAddr().Network(), answer)
 		<-d
 	default:
 	}
 	_ = w.WriteMsg(answer) // The client tries again.
 }
 
-// askMachine tries the machine's name servers in turn, as they are now. It returns failure if none has an answer.
-func askMachine(query *dns.Msg, network string, failure *dns.Msg) *dns.Msg {
+// forwardQuery tries the machine's name servers in turn, as they are now. It returns failure if none has an answer.
+func forwardQuery(query *dns.Msg, network string, failure *dns.Msg) *dns.Msg {
 	own, _ := os.ReadFile(machineResolvConf)
 	client := dns.Client{Net: network, Timeout: queryTime}
 	for _, server := range parseResolvConf(string(own)).servers {

@@ -15,8 +15,8 @@ import (
 const hostsName = "hosts"
 
 // WriteHosts sets a container's /etc/hosts.
-func WriteHosts(box process.Box, content []byte) error {
-	return rewrite(filepath.Join(box.Notes, hostsName), content)
+func WriteHosts(c process.Container, content []byte) error {
+	return rewrite(filepath.Join(c.Dir, hostsName), content)
 }
 
 // rewrite changes a file in place, since a container has that very file mounted, and never leaves it empty between.

@@ -18,8 +18,8 @@ import (
 // firewall keeps the rules that all containers need. It is used under the machine's lock.
 type firewall struct {
 	ensured time.Time
-	// doubted forces the next check, however recent the last was. Setting it needs no lock.
-	doubted atomic.Bool
+	// stale forces the next check, however recent the last was. Setting it needs no lock.
+	stale atomic.Bool
 }
 
 // operatorChain is for the rules of the machine's operator. It sees each new connection to a container first.
@@ -53,7 +53,7 @@ func rules(c Config) []rule {
 // ensure adds the rules, or puts back what a reload of the machine's firewall has taken. It reports whether the table
 // that publishes ports lacked them. Containers that start together share one check.
 func (f *firewall) ensure(c Config) (unpublished bool, _ error) {
-	if !f.doubted.Swap(false) && time.Since(f.ensured) < 10*time.Second {
+	if !f.stale.Swap(false) && time.Since(f.ensured) < 10*time.Second {
 		return false, nil
 	}
 	tables, err := iptables.New(iptables.Timeout(30))
@@ -78,38 +78,38 @@ func (f *firewall) ensure(c Config) (unpublished bool, _ error) {
 	return unpublished, nil
 }
 
-// Mend puts back the firewall's rules while the cell has containers. It reports whether it had to publish
+// RestoreFirewall puts back the firewall's rules while the cell has containers. It reports whether it had to publish
 // their ports again.
-func (r *Runtime) Mend(ctx context.Context) (restored bool, _ error) {
+func (r *Runtime) RestoreFirewall(ctx context.Context) (restored bool, _ error) {
 	if ids, err := r.Published(); len(ids) == 0 {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	unlock, err := lockMachine(ctx)
 	if err != nil {
 		return false, err
 	}
 	defer unlock()
-	return r.network.mend(ctx)
+	return r.network.restoreRules(ctx)
 }
 
-// turn queues a cell's own containers, so that they need not poll the file lock.
-var turn = semaphore.NewWeighted(1)
+// machineQueue queues a cell's own containers, so that they need not poll the file lock.
+var machineQueue = semaphore.NewWeighted(1)
 
 // lockMachine keeps apart all changes to the machine's rules. The plugins check for a rule and then add it, and list
 // a chain and then delete from it, neither of which is atomic.
 func lockMachine(ctx context.Context) (unlock func(), _ error) {
-	if err := turn.Acquire(ctx, 1); err != nil {
+	if err := machineQueue.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	lock := flock.New(filepath.Join(runDir, "lock"))
 	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
-		turn.Release(1)
+		machineQueue.Release(1)
 		return nil, err
 	}
 	return func() {
 		_ = lock.Close()
-		turn.Release(1)
+		machineQueue.Release(1)
 	}, nil
 }

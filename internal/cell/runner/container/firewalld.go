@@ -20,7 +20,7 @@ const (
 	firewalldName = "org.fedoraproject.FirewallD1"
 	firewalldPath = "/org/fedoraproject/FirewallD1"
 
-	firewalldPatience = 20 * time.Second
+	firewalldTimeout = 20 * time.Second
 	// busRetry is how often a machine with no system bus is tried again.
 	busRetry = 30 * time.Second
 )
@@ -28,7 +28,7 @@ const (
 // trustSubnet puts the containers in firewalld's zone "trusted" until its next reload, unless the operator has
 // given them a zone. It does nothing on a machine where firewalld does not run.
 func trustSubnet(ctx context.Context, subnet netip.Prefix) error {
-	ctx, cancel := context.WithTimeout(ctx, firewalldPatience)
+	ctx, cancel := context.WithTimeout(ctx, firewalldTimeout)
 	defer cancel()
 	bus, err := dbus.ConnectSystemBus(dbus.WithContext(ctx))
 	if err != nil {
@@ -77,8 +77,8 @@ func (r *Runtime) rejoinFirewalld(ctx context.Context) error {
 		return err
 	}
 	// With its iptables backend, firewalld has also removed the cell's own rules.
-	r.network.firewall.doubted.Store(true)
-	_, err := r.Mend(ctx)
+	r.network.firewall.stale.Store(true)
+	_, err := r.RestoreFirewall(ctx)
 	return err
 }
 

@@ -31,7 +31,7 @@ import (
 	"github.com/belay-run/belay/internal/platform/wait"
 )
 
-const mostTags = 10_000
+const maxTags = 10_000
 
 // Image is one that a cell has unpacked. It is not pruned until Unpin.
 type Image struct {
@@ -42,9 +42,9 @@ type Image struct {
 	layers string
 }
 
-// Obtain returns an image, and calls pulling first if the cell does not have it. The registry is asked nothing about
-// one that the cell has and that is named by its digest.
-func (r *Runtime) Obtain(ctx context.Context, access registry.Access, pulling func()) (*Image, error) {
+// EnsureImage returns an image, and calls pulling first if the cell does not have it. The registry is asked nothing
+// about one that the cell has and that is named by its digest.
+func (r *Runtime) EnsureImage(ctx context.Context, access registry.Access, pulling func()) (*Image, error) {
 	if _, pinned := access.Name.(reference.Digested); !pinned {
 		found, err := r.digestOf(ctx, access)
 		if err != nil {
@@ -56,14 +56,14 @@ func (r *Runtime) Obtain(ctx context.Context, access registry.Access, pulling fu
 		}
 	}
 	name := access.Name.String()
-	turn := r.images.hold(name)
+	pullLock := r.images.pin(name)
 	image, err := r.unpacked(ctx, name)
 	if err == nil && image == nil {
 		pulling()
-		image, err = r.pullInTurn(ctx, access, turn)
+		image, err = r.pullOnce(ctx, access, pullLock)
 	}
 	if err != nil {
-		r.images.release(name)
+		r.images.unpin(name)
 	}
 	return image, err
 }
@@ -81,7 +81,7 @@ func (r *Runtime) digestOf(ctx context.Context, access registry.Access) (found s
 		if failure, ok := errors.AsType[*registry.Error](err); ok && !failure.Refused && r.tags[tag] != "" {
 			found, err = r.tags[tag], nil
 		}
-		if len(r.tags) >= mostTags {
+		if len(r.tags) >= maxTags {
 			clear(r.tags)
 		}
 		r.tags[tag] = found
@@ -90,18 +90,18 @@ func (r *Runtime) digestOf(ctx context.Context, access registry.Access) (found s
 	return found, err
 }
 
-// Release lets the image be pruned, once no container has it either.
-func (i *Image) Release() { i.runtime.images.release(i.image.Name()) }
+// Unpin lets the image be pruned, once no container has it either.
+func (i *Image) Unpin() { i.runtime.images.unpin(i.image.Name()) }
 
 // unpacked returns nil if the cell lacks the image, or some of it.
 func (r *Runtime) unpacked(ctx context.Context, name string) (found *Image, _ error) {
 	err := r.call(ctx, func(ctx context.Context, conn *connection) error {
 		image, err := conn.GetImage(ctx, name)
 		if err != nil {
-			return absent(err)
+			return ignoreNotFound(err)
 		}
 		if whole, err := image.IsUnpacked(ctx, conn.snapshotter); !whole {
-			return absent(err)
+			return ignoreNotFound(err)
 		}
 		spec, err := readConfig(ctx, image)
 		if err != nil {
@@ -122,12 +122,12 @@ func (r *Runtime) unpacked(ctx context.Context, name string) (found *Image, _ er
 	return found, err
 }
 
-// pullInTurn pulls an image once, however many instances want it at the same time.
-func (r *Runtime) pullInTurn(ctx context.Context, access registry.Access, turn *semaphore.Weighted) (*Image, error) {
-	if err := turn.Acquire(ctx, 1); err != nil {
+// pullOnce pulls an image once, however many instances want it at the same time.
+func (r *Runtime) pullOnce(ctx context.Context, access registry.Access, pullLock *semaphore.Weighted) (*Image, error) {
+	if err := pullLock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer turn.Release(1)
+	defer pullLock.Release(1)
 	image, err := r.unpacked(ctx, access.Name.String())
 	if image != nil || err != nil {
 		return image, err
@@ -246,7 +246,7 @@ func (i *Image) LookupUser(ctx context.Context, text string) (user *process.User
 			return err
 		}
 		defer root.Close()
-		return process.Rooted(root, func() (err error) {
+		return process.Chroot(root, func() (err error) {
 			user, _, err = process.LookupImageUser(text)
 			return err
 		})

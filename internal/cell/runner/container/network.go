@@ -52,7 +52,7 @@ type mapping struct {
 	IP       netip.Addr `json:"hostIP"`
 }
 
-func attachmentFile(notes string) string { return filepath.Join(notes, "network") }
+func attachmentFile(stateDir string) string { return filepath.Join(stateDir, "network") }
 
 func pluginDirs() []string {
 	return filepath.SplitList(cmp.Or(os.Getenv("CNI_PATH"), "/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni"))
@@ -68,16 +68,16 @@ func (n *network) plan(ports []Port) attachment {
 	a := attachment{Plugins: fmt.Appendf(nil, plugins, outerMTU(), n.Subnet, filepath.Join(runDir, "addresses"))}
 	for _, port := range ports {
 		a.Mappings = append(a.Mappings, mapping{port, "tcp", n.IP})
-		if seen := n.SeenAs(n.IP); seen != n.IP {
+		if seen := n.AddressInside(n.IP); seen != n.IP {
 			a.Mappings = append(a.Mappings, mapping{port, "tcp", seen})
 		}
 	}
 	return a
 }
 
-// SeenAs is the address by which a container reaches other containers on the cell that has this one. To a
+// AddressInside is the address by which a container reaches other containers on the cell that has this one. To a
 // container, 127.0.0.1 is itself.
-func (c Config) SeenAs(cell netip.Addr) netip.Addr {
+func (c Config) AddressInside(cell netip.Addr) netip.Addr {
 	if cell == localhost && c.IP == localhost {
 		return c.ProxyIP
 	}
@@ -112,7 +112,7 @@ func (a attachment) call(
 	return libcni.NewCNIConfigWithCacheDir(pluginDirs(), filepath.Join(runDir, "cni"), nil), list, settings, err
 }
 
-func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (netip.Addr, error) {
+func (n *network) attach(ctx context.Context, c process.Container, ports []Port) (netip.Addr, error) {
 	// A refusal is no reason not to start: the operator's own policies may let the container out.
 	_ = trustSubnet(ctx, n.Subnet)
 	unlock, err := lockMachine(ctx)
@@ -121,9 +121,9 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 	}
 	defer unlock()
 	a := n.plan(ports)
-	_, err = n.mend(ctx)
-	cni, list, settings, invalid := a.call(box.ID, fmt.Sprintf("/proc/%d/ns/net", box.Init.PID))
-	err = cmp.Or(err, invalid, jsonfile.Write(attachmentFile(box.Notes), a))
+	_, err = n.restoreRules(ctx)
+	cni, list, settings, invalid := a.call(c.ID, fmt.Sprintf("/proc/%d/ns/net", c.Init.PID))
+	err = cmp.Or(err, invalid, jsonfile.Write(attachmentFile(c.Dir), a))
 	if err != nil {
 		return netip.Addr{}, err
 	}
@@ -137,7 +137,7 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 	}
 	a.Result, err = json.Marshal(answer)
 	if err == nil {
-		err = jsonfile.Write(attachmentFile(box.Notes), a)
+		err = jsonfile.Write(attachmentFile(c.Dir), a)
 	}
 	for _, link := range result.Interfaces {
 		if link.Sandbox == "" {
@@ -146,12 +146,12 @@ func (n *network) attach(ctx context.Context, box process.Box, ports []Port) (ne
 		}
 	}
 	own, _ := netip.AddrFromSlice(result.IPs[0].Address.IP.To4())
-	return own, cmp.Or(err, routeOut(box.Init, result.IPs[0].Gateway, n.sharedLoopback()))
+	return own, cmp.Or(err, routeOut(c.Init, result.IPs[0].Gateway, n.sharedLoopback()))
 }
 
-// mend puts back missing firewall rules, and reports whether it had to publish any container's ports again. It
+// restoreRules puts back missing firewall rules, and reports whether it had to publish any container's ports again. It
 // needs the machine's lock.
-func (n *network) mend(ctx context.Context) (restored bool, _ error) {
+func (n *network) restoreRules(ctx context.Context) (restored bool, _ error) {
 	unpublished, err := n.firewall.ensure(n.Config)
 	n.unpublished = n.unpublished || unpublished
 	if err != nil || !n.unpublished {
@@ -218,14 +218,14 @@ func routeOut(init process.Identity, gateway net.IP, shared []netip.Prefix) erro
 }
 
 // detach leaves the link itself to go with the container's namespace.
-func (n *network) detach(ctx context.Context, id, notes string) error {
+func (n *network) detach(ctx context.Context, id, stateDir string) error {
 	var a attachment
-	err := jsonfile.Read(attachmentFile(notes), &a)
+	err := jsonfile.Read(attachmentFile(stateDir), &a)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err == nil {
-		err = a.undo(ctx, id, notes)
+		err = a.undo(ctx, id, stateDir)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot take a container off the network: %w", err)
@@ -233,7 +233,7 @@ func (n *network) detach(ctx context.Context, id, notes string) error {
 	return nil
 }
 
-func (a attachment) undo(ctx context.Context, id, notes string) error {
+func (a attachment) undo(ctx context.Context, id, stateDir string) error {
 	cni, list, settings, err := a.call(id, "")
 	if err != nil {
 		return err
@@ -246,5 +246,5 @@ func (a attachment) undo(ctx context.Context, id, notes string) error {
 	if err := cni.DelNetworkList(ctx, list, settings); err != nil {
 		return err
 	}
-	return os.RemoveAll(attachmentFile(notes))
+	return os.RemoveAll(attachmentFile(stateDir))
 }

@@ -17,32 +17,32 @@ const usedLabel = "belay/last-container"
 // keptImages is how many unused images are kept at most, for a rollback or a job's next run.
 const keptImages = 10
 
-// imageUse knows the images that instances are about to run.
-type imageUse struct {
+// imagePins knows the images that instances are about to run.
+type imagePins struct {
 	mu    sync.Mutex
 	users map[string]*imageUsers
 }
 
 type imageUsers struct {
 	count int
-	// turn is held during a pull.
-	turn *semaphore.Weighted
+	// pulling is held during a pull.
+	pulling *semaphore.Weighted
 }
 
-func (u *imageUse) hold(name string) (turn *semaphore.Weighted) {
+func (u *imagePins) pin(name string) (pulling *semaphore.Weighted) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.users == nil {
 		u.users = map[string]*imageUsers{}
 	}
 	if u.users[name] == nil {
-		u.users[name] = &imageUsers{turn: semaphore.NewWeighted(1)}
+		u.users[name] = &imageUsers{pulling: semaphore.NewWeighted(1)}
 	}
 	u.users[name].count++
-	return u.users[name].turn
+	return u.users[name].pulling
 }
 
-func (u *imageUse) release(name string) {
+func (u *imagePins) unpin(name string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.users[name].count--
@@ -51,8 +51,8 @@ func (u *imageUse) release(name string) {
 	}
 }
 
-// Collect removes the cell's images that have been unused for longer than keep, or are too many, and names them.
-func (r *Runtime) Collect(ctx context.Context, keep time.Duration) (removed []string, _ error) {
+// PruneImages removes the cell's images that have been unused for longer than keep, or are too many, and names them.
+func (r *Runtime) PruneImages(ctx context.Context, keep time.Duration) (removed []string, _ error) {
 	err := r.call(ctx, func(ctx context.Context, conn *connection) error {
 		// An image passes from its holders to a container, so none may come or go between the two listings.
 		r.images.mu.Lock()
@@ -73,7 +73,7 @@ func (r *Runtime) Collect(ctx context.Context, keep time.Duration) (removed []st
 			return used[image.Name] || r.images.users[image.Name] != nil
 		})
 		for _, image := range expired(unused, time.Now().Add(-keep)) {
-			failure := absent(conn.ImageService().Delete(ctx, image.Name))
+			failure := ignoreNotFound(conn.ImageService().Delete(ctx, image.Name))
 			err = errors.Join(err, failure)
 			if failure == nil {
 				removed = append(removed, image.Name)
@@ -95,10 +95,10 @@ func expired(unused []images.Image, before time.Time) []images.Image {
 	return nil
 }
 
-func noteUse(ctx context.Context, conn *connection, image, container string) error {
+func markUsed(ctx context.Context, conn *connection, image, container string) error {
 	_, err := conn.ImageService().Update(ctx, images.Image{
 		Name:   image,
 		Labels: map[string]string{usedLabel: container},
 	}, "labels."+usedLabel)
-	return absent(err)
+	return ignoreNotFound(err)
 }

@@ -36,8 +36,8 @@ const runDir = "/run/belay"
 // awaitRestart has a call wait for containerd to come back, rather than fail.
 var awaitRestart = []grpc.CallOption{grpc.WaitForReady(true)}
 
-// patience bounds each piece of work but a pull. It covers a restart of containerd.
-const patience = 2 * time.Minute
+// callTimeout bounds each piece of work but a pull. It covers a restart of containerd.
+const callTimeout = 2 * time.Minute
 
 // Config says how a cell runs containers.
 type Config struct {
@@ -56,7 +56,7 @@ type Runtime struct {
 	Config
 	namespace string
 	network   network
-	images    imageUse
+	images    imagePins
 
 	mu   sync.Mutex
 	conn *connection
@@ -89,13 +89,15 @@ func (r *Runtime) Close() {
 	}
 }
 
-func (r *Runtime) dir() string            { return filepath.Join(runDir, r.namespace) }
-func (r *Runtime) notes(id string) string { return filepath.Join(r.dir(), id) }
+func (r *Runtime) dir() string               { return filepath.Join(runDir, r.namespace) }
+func (r *Runtime) stateDir(id string) string { return filepath.Join(r.dir(), id) }
 
 // runcState is given to containerd, which adds the namespace to it.
 func runcState() string { return filepath.Join(runDir, "runc") }
 
-func (r *Runtime) silent() error { return fmt.Errorf("containerd does not answer at %s", r.Socket) }
+func (r *Runtime) unreachableError() error {
+	return fmt.Errorf("containerd does not answer at %s", r.Socket)
+}
 
 // connect returns a context for calls in the cell's namespace.
 func (r *Runtime) connect(ctx context.Context) (context.Context, *connection, error) {
@@ -105,8 +107,8 @@ func (r *Runtime) connect(ctx context.Context) (context.Context, *connection, er
 	if r.conn != nil {
 		return ctx, r.conn, nil
 	}
-	if lacks := r.hostLacks(); len(lacks) > 0 {
-		return ctx, nil, lacks[0]
+	if problems := r.checkHost(); len(problems) > 0 {
+		return ctx, nil, problems[0]
 	}
 	runc, err := exec.LookPath("runc")
 	if err != nil {
@@ -115,14 +117,14 @@ func (r *Runtime) connect(ctx context.Context) (context.Context, *connection, er
 	registry.DiscardLogs()
 	c, err := client.New(r.Socket, client.WithCallOpts(awaitRestart))
 	if err != nil {
-		return ctx, nil, r.silent()
+		return ctx, nil, r.unreachableError()
 	}
 	limited, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	found, err := c.IntrospectionService().Plugins(limited, `type==io.containerd.snapshotter.v1,id==overlayfs`)
 	if err != nil {
 		_ = c.Close()
-		return ctx, nil, r.silent()
+		return ctx, nil, r.unreachableError()
 	}
 	snapshotter := "native" // It works on any file system, by copying.
 	if plugins := found.GetPlugins(); len(plugins) > 0 && plugins[0].GetInitErr() == nil {
@@ -134,7 +136,7 @@ func (r *Runtime) connect(ctx context.Context) (context.Context, *connection, er
 
 // call does a bounded piece of work with containerd.
 func (r *Runtime) call(ctx context.Context, do func(context.Context, *connection) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	ctx, conn, err := r.connect(ctx)
 	if err != nil {
@@ -142,7 +144,7 @@ func (r *Runtime) call(ctx context.Context, do func(context.Context, *connection
 	}
 	err = do(ctx, conn)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return r.silent()
+		return r.unreachableError()
 	}
 	return err
 }

@@ -59,7 +59,7 @@ func (s Spec) options(bounds *specs.Process) []oci.SpecOpts {
 		oci.WithDevShmSize((cmp.Or(s.ShmSize, model.DefaultShmSize) + 1023) / 1024),
 		seccomp.WithDefaultProfile(),
 		func(_ context.Context, _ oci.Client, _ *containers.Container, spec *oci.Spec) error {
-			s.confine(spec)
+			s.apply(spec)
 			*bounds = *spec.Process
 			spec.Process = s.OCISpec(*bounds, s.Args)
 			return nil
@@ -67,7 +67,7 @@ func (s Spec) options(bounds *specs.Process) []oci.SpecOpts {
 	}
 }
 
-func (s Spec) confine(spec *oci.Spec) {
+func (s Spec) apply(spec *oci.Spec) {
 	var files unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // It fails only for a resource that does not exist.
 	most := min(files.Max, 1<<20)                  // Some programs set memory aside for each.

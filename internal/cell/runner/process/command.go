@@ -17,8 +17,8 @@ type Setting struct {
 	Env []string `json:"env"`
 	// User is nil for this process's own.
 	User *User `json:"user,omitempty"`
-	// Box is nil for the machine itself. Otherwise the paths and the user are those of this container.
-	Box *Box `json:"box,omitempty"`
+	// Container is nil for the machine itself. Otherwise the paths and the user are those of this container.
+	Container *Container `json:"box,omitempty"`
 }
 
 // Command is a program that has been found, with its arguments.
@@ -33,10 +33,10 @@ func (s Setting) Command(args []string) (command Command, err error) {
 	switch {
 	case len(args) == 0 || args[0] == "":
 		return Command{}, errors.New("the command is empty")
-	case s.Box == nil:
+	case s.Container == nil:
 		return s.command(args)
 	}
-	err = s.Box.Within(func() (err error) {
+	err = s.Container.InRoot(func() (err error) {
 		command, err = s.command(args)
 		return err
 	})
@@ -45,7 +45,7 @@ func (s Setting) Command(args []string) (command Command, err error) {
 
 // where says, for an error, whose file system the paths are in.
 func (s Setting) where() string {
-	if s.Box != nil {
+	if s.Container != nil {
 		return "in its image"
 	}
 	return "on this cell"
@@ -73,18 +73,18 @@ func (s Setting) find(program string) (string, error) {
 	search := EnvMap(s.Env)["PATH"]
 	// The cell's PATH may have folders that only root can enter. A program there is the last choice. Its start then
 	// fails with an error that names the folder.
-	var barred string
+	var blocked string
 	for _, dir := range filepath.SplitList(search) {
 		switch path := s.absolute(filepath.Join(dir, program)); {
 		case s.checkProgram(path) != nil:
-		case s.User.Barrier(filepath.Dir(path)) == "":
+		case s.User.BlockedAt(filepath.Dir(path)) == "":
 			return path, nil
-		case barred == "":
-			barred = path
+		case blocked == "":
+			blocked = path
 		}
 	}
-	if barred != "" {
-		return barred, nil
+	if blocked != "" {
+		return blocked, nil
 	}
 	advice := "install it " + s.where() + ", or give its full path"
 	if s.checkProgram(s.absolute(program)) == nil {
@@ -134,9 +134,9 @@ func (c Command) explain(err error) error {
 	case errors.Is(err, unix.EACCES) && c.User != nil:
 		advice = fmt.Sprintf("user %q may not run it: check its mode", c.User.Name)
 		for _, dir := range []string{filepath.Dir(c.Path), c.Dir} {
-			if barrier := c.User.Barrier(dir); barrier != "" {
+			if blocked := c.User.BlockedAt(dir); blocked != "" {
 				advice = fmt.Sprintf("user %q may not enter %s on the way to %s: "+
-					"run chmod o+x on it, or use another folder", c.User.Name, barrier, dir)
+					"run chmod o+x on it, or use another folder", c.User.Name, blocked, dir)
 			}
 		}
 	case errors.Is(err, unix.EACCES):

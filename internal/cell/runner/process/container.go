@@ -17,42 +17,42 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Box is a container that commands can be started in.
+// Container is a container that commands can be started in.
 //
 // They are started by runc and not through containerd. That makes them this process's own children, with their
 // streams, signals and exits, and lets probes go on while containerd restarts.
-type Box struct {
+type Container struct {
 	ID   string   `json:"id"`
 	Init Identity `json:"init"`
 	// Runc is the program, and State the folder in which it knows the container.
 	Runc  string `json:"runc"`
 	State string `json:"state"`
-	// Notes is a folder on the machine that is removed with the container.
-	Notes string `json:"notes"`
-	// Bounds has the capabilities and limits of its processes.
-	Bounds specs.Process `json:"bounds"`
+	// Dir is a folder on the machine that is removed with the container.
+	Dir string `json:"notes"`
+	// BaseSpec has the capabilities and limits of its processes.
+	BaseSpec specs.Process `json:"bounds"`
 }
 
-var errBoxGone = errors.New("its container has ended")
+var errContainerGone = errors.New("its container has ended")
 
-// Within runs do on a thread of its own, whose root is that of the container. For a nil container it is the
+// InRoot runs do on a thread of its own, whose root is that of the container. For a nil container it is the
 // machine's root.
-func (b *Box) Within(do func() error) error {
+func (b *Container) InRoot(do func() error) error {
 	if b == nil {
-		return Apart(do)
+		return OnOwnThread(do)
 	}
 	root, err := os.Open(fmt.Sprintf("/proc/%d/root", b.Init.PID))
 	if err != nil || !b.Init.Alive() {
 		_ = root.Close()
-		return errBoxGone
+		return errContainerGone
 	}
 	defer root.Close()
-	return Rooted(root, do)
+	return Chroot(root, do)
 }
 
-// Rooted runs do with a folder as the root of its paths. That holds only on do's own goroutine.
-func Rooted(root *os.File, do func() error) error {
-	return Apart(func() error {
+// Chroot runs do with a folder as the root of its paths. That holds only on do's own goroutine.
+func Chroot(root *os.File, do func() error) error {
+	return OnOwnThread(func() error {
 		if err := unix.Unshare(unix.CLONE_FS); err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func (id Identity) InNetwork(do func() error) error {
 		return err
 	}
 	defer namespace.Close()
-	return Apart(func() error {
+	return OnOwnThread(func() error {
 		if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
 			return err
 		}
@@ -90,8 +90,9 @@ func (id Identity) InNetwork(do func() error) error {
 	})
 }
 
-// Apart runs do on a thread of its own, which ends afterwards. So do may change that thread's root, user or namespace.
-func Apart(do func() error) error {
+// OnOwnThread runs do on a thread of its own, which ends afterwards. So do may change that thread's root, user or
+// namespace.
+func OnOwnThread(do func() error) error {
 	outcome := make(chan error)
 	go func() {
 		runtime.LockOSThread()
@@ -101,24 +102,24 @@ func Apart(do func() error) error {
 		}
 		// The first thread cannot end, and is the one that /proc/self describes.
 		defer runtime.UnlockOSThread()
-		outcome <- Apart(do)
+		outcome <- OnOwnThread(do)
 	}()
 	return <-outcome
 }
 
-// enter starts a command in its container. The tree's leader is the command itself. On a terminal it is runc,
-// which stays to relay the container's terminal.
-func (r *Reaper) enter(command Command, options Options) (*Tree, error) {
-	box := command.Box
+// startInContainer starts a command in its container. The tree's leader is the command itself. On a terminal it is
+// runc, which stays to relay the container's terminal.
+func (r *Reaper) startInContainer(command Command, options Options) (*Tree, error) {
+	container := command.Container
 	spec, err := writeProcessSpec(command, options.Terminal)
 	if err != nil {
 		return nil, err
 	}
 	defer spec.Close()
-	pidFile := filepath.Join(box.Notes, rand.Text())
+	pidFile := filepath.Join(container.Dir, rand.Text())
 	defer os.Remove(pidFile)
 	args := []string{
-		"runc", "--root", box.State, "exec", "--process", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), spec.Fd()),
+		"runc", "--root", container.State, "exec", "--process", fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), spec.Fd()),
 		"--pid-file", pidFile,
 	}
 	if !options.Terminal {
@@ -130,15 +131,15 @@ func (r *Reaper) enter(command Command, options Options) (*Tree, error) {
 	options.Tag = cmp.Or(options.Tag, NewTag()) // Nothing else ties orphans in a container to their tree.
 	tree, err := r.Start(Command{
 		Setting: Setting{Dir: "/", Env: []string{}},
-		Path:    box.Runc,
-		Args:    append(args, box.ID),
+		Path:    container.Runc,
+		Args:    append(args, container.ID),
 	}, options)
 	if err != nil {
 		return nil, err
 	}
-	tree.boxed = true
-	const patience = time.Minute
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	tree.inContainer = true
+	const timeout = time.Minute
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if options.Terminal {
 		awaitFile(ctx, pidFile, tree.exited)
@@ -148,12 +149,12 @@ func (r *Reaper) enter(command Command, options Options) (*Tree, error) {
 	case <-tree.exited:
 	case <-ctx.Done():
 		tree.Wait(Stop{}.Now())
-		return nil, fmt.Errorf("runc has not started it within %s", patience)
+		return nil, fmt.Errorf("runc has not started it within %s", timeout)
 	}
 	// Without a PID, the tree ends as runc did, which has said why on the command's stderr.
 	text, _ := os.ReadFile(pidFile)
 	if pid, err := strconv.Atoi(string(text)); err == nil && tree.exit.Code == 0 {
-		r.relead(tree, pid)
+		r.setLeader(tree, pid)
 	}
 	return tree, nil
 }
@@ -173,7 +174,7 @@ func awaitFile(ctx context.Context, path string, never <-chan struct{}) {
 
 // writeProcessSpec describes a command for runc. That stays in memory, since its environment may hold secrets.
 func writeProcessSpec(command Command, terminal bool) (*os.File, error) {
-	spec := command.OCISpec(command.Box.Bounds, command.Args)
+	spec := command.OCISpec(command.Container.BaseSpec, command.Args)
 	spec.Terminal = terminal
 	file, _, err := MemoryFile(spec)
 	return file, err
@@ -218,8 +219,8 @@ func (r *Reaper) expect(more int) {
 	}
 }
 
-// relead makes the process that runc has left behind the leader of runc's tree.
-func (r *Reaper) relead(tree *Tree, pid int) {
+// setLeader makes the process that runc has left behind the leader of runc's tree.
+func (r *Reaper) setLeader(tree *Tree, pid int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if exit := r.early[pid]; exit != nil {

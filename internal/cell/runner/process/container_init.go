@@ -35,7 +35,7 @@ func (id Identity) AwaitInit(stops <-chan Stop, groupSignal syscall.Signal) (kil
 	if stop.Terminate && id.Alive() {
 		_ = unix.Kill(-id.PID, groupSignal)
 		_ = unix.Kill(-id.PID, unix.SIGCONT)
-		if id.deaf(groupSignal) && id.childless() { // There is nothing to wait for.
+		if id.lacksHandler(groupSignal) && id.childless() { // There is nothing to wait for.
 			stop.KillAt = time.Time{}
 		}
 	}
@@ -59,30 +59,30 @@ func (id Identity) cascadeInit(stop Stop) (late bool) {
 	c := newCascade(id, stop)
 	// Linux spares a container's first process a signal that it has no handler for, and its exit would kill the
 	// others. So in place of dying it is suspended, and its children are treated as orphans.
-	m := readManner(id)
-	suspended := m.shell && !m.caught.has(stop.Signal) || id.deaf(stop.Signal)
+	m := readSignalHandling(id)
+	suspended := m.shell && !m.caught.has(stop.Signal) || id.lacksHandler(stop.Signal)
 	if suspended {
 		id.Signal(unix.SIGSTOP)
 	} else if c.begin() {
 		awaitAny([]Identity{id}, time.Until(stop.KillAt))
 		return id.Alive()
 	}
-	c.follow(func() ([]entry, error) {
+	c.follow(func() ([]procInfo, error) {
 		table, err := readTable()
-		left := members(table, Root{Leader: id}, -1, nil)
-		return slices.DeleteFunc(left, func(e entry) bool { return suspended && e.Identity == id }), err
+		left := treeProcesses(table, Root{Leader: id}, -1, nil)
+		return slices.DeleteFunc(left, func(e procInfo) bool { return suspended && e.Identity == id }), err
 	})
 	return !time.Now().Before(stop.KillAt)
 }
 
-// deaf reports whether a process has no handler for a signal. Linux does not deliver such a signal to a container's
-// first process.
-func (id Identity) deaf(signal syscall.Signal) bool {
+// lacksHandler reports whether a process has no handler for a signal. Linux does not deliver such a signal to a
+// container's first process.
+func (id Identity) lacksHandler(signal syscall.Signal) bool {
 	return id.inEveryThread(func(dir string) bool {
 		status, err := os.ReadFile(dir + "status")
 		// A thread that waits for a signal shows it as unblocked meanwhile.
 		place, _ := os.ReadFile(dir + "wchan")
-		return err == nil && !heeds(status, signal) && !bytes.Contains(place, []byte("sigtimedwait"))
+		return err == nil && !handles(status, signal) && !bytes.Contains(place, []byte("sigtimedwait"))
 	})
 }
 
@@ -103,8 +103,8 @@ func (id Identity) inEveryThread(holds func(dir string) bool) bool {
 	return err == nil
 }
 
-// heeds reads from a thread's status whether it catches, blocks or ignores a signal.
-func heeds(status []byte, signal syscall.Signal) bool {
+// handles reads from a thread's status whether it catches, blocks or ignores a signal.
+func handles(status []byte, signal syscall.Signal) bool {
 	for _, name := range []string{"SigCgt", "SigBlk", "SigIgn"} {
 		if set, err := parseSignalSet(status, name); err != nil || set.has(signal) {
 			return true

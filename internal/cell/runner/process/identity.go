@@ -44,7 +44,7 @@ func Uptime() time.Duration {
 func (id Identity) Alive() bool {
 	e, err := readEntry(id.PID)
 	if err != nil {
-		return !vanished(err)
+		return !isGone(err)
 	}
 	return e.Start == id.Start && !e.dead
 }

@@ -85,8 +85,8 @@ type Options struct {
 
 // Start runs a command in a session of its own, with every signal unblocked and at its default.
 func (r *Reaper) Start(command Command, options Options) (tree *Tree, err error) {
-	if command.Box != nil {
-		return r.enter(command, options)
+	if command.Container != nil {
+		return r.startInContainer(command, options)
 	}
 	attributes := &syscall.ProcAttr{
 		Dir:   command.Dir,
@@ -122,7 +122,7 @@ func (r *Reaper) fork(command Command, options Options, attributes *syscall.Proc
 		return nil, fmt.Errorf("its memory cannot be limited: %v", err)
 	}
 	defer leave()
-	remove, err := options.Tag.wear()
+	remove, err := options.Tag.apply()
 	if err != nil {
 		return nil, err
 	}
@@ -176,9 +176,9 @@ func (r *Reaper) reap() {
 	}
 }
 
-// members finds the live processes of a tree.
-func (r *Reaper) members(tree *Tree) ([]entry, error) {
-	if r.leftNothing(tree) {
+// processes finds the live processes of a tree.
+func (r *Reaper) processes(tree *Tree) ([]procInfo, error) {
+	if r.leftNoOrphans(tree) {
 		return nil, nil
 	}
 	table, err := r.table.read()
@@ -187,15 +187,15 @@ func (r *Reaper) members(tree *Tree) ([]entry, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return members(table, tree.Root, os.Getpid(), r.others(tree)), nil
+	return treeProcesses(table, tree.Root, os.Getpid(), r.others(tree)), nil
 }
 
-// leftNothing saves reading all of /proc after a usual exit. Every orphan of a child becomes a child of this
+// leftNoOrphans saves reading all of /proc after a usual exit. Every orphan of a child becomes a child of this
 // process. So a tree has left none if each child of this process belongs to another tree.
-func (r *Reaper) leftNothing(tree *Tree) bool {
+func (r *Reaper) leftNoOrphans(tree *Tree) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if tree.exit == nil || tree.boxed {
+	if tree.exit == nil || tree.inContainer {
 		return false
 	}
 	children, err := ownChildren()
@@ -214,7 +214,7 @@ func (r *Reaper) leftNothing(tree *Tree) bool {
 			continue
 		}
 		tag, _ := readTag(pid)
-		if !slices.ContainsFunc(others, func(other Root) bool { return other.tagged(entry{tag: tag}) }) {
+		if !slices.ContainsFunc(others, func(other Root) bool { return other.tagged(procInfo{tag: tag}) }) {
 			return false
 		}
 	}

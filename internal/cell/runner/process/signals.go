@@ -22,18 +22,18 @@ type signalSet uint64
 
 func (s signalSet) has(signal syscall.Signal) bool { return s&(1<<(signal-1)) != 0 }
 
-// manner is how a process takes signals. It is zero for one that has gone.
-type manner struct {
+// signalHandling is how a process takes signals. It is zero for one that has gone.
+type signalHandling struct {
 	shell           bool
 	caught, ignored signalSet
 }
 
-func readManner(id Identity) manner {
+func readSignalHandling(id Identity) signalHandling {
 	var buffer [4096]byte
 	line, _ := readProc(id.PID, "cmdline", buffer[:])
 	program, _, _ := strings.Cut(string(line), "\x00") // For a script, this is its interpreter.
 	status, _ := readProc(id.PID, "status", buffer[:])
-	m := manner{shell: slices.Contains(shells, path.Base(program))}
+	m := signalHandling{shell: slices.Contains(shells, path.Base(program))}
 	m.caught, _ = parseSignalSet(status, "SigCgt")
 	m.ignored, _ = parseSignalSet(status, "SigIgn")
 	return m
@@ -51,29 +51,29 @@ func fieldOf(file []byte, name string) string {
 	return string(value)
 }
 
-// unmovedBy reports whether a signal would do nothing.
-func (m manner) unmovedBy(signal syscall.Signal) bool {
+// ignores reports whether a signal would do nothing.
+func (m signalHandling) ignores(signal syscall.Signal) bool {
 	harmless := signal == unix.SIGWINCH || signal == unix.SIGCONT
 	return m.ignored.has(signal) || harmless && !m.caught.has(signal)
 }
 
 // fileOf names the file behind a descriptor, or is empty.
-func fileOf(e entry, fd int) string {
+func fileOf(e procInfo, fd int) string {
 	name, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", e.PID, fd))
 	return name
 }
 
 // readsFromAny reports whether a process's input is a pipe from the output of one of these.
-func readsFromAny(reader entry, writers []entry) bool {
+func readsFromAny(reader procInfo, writers []procInfo) bool {
 	input := fileOf(reader, unix.Stdin)
-	return strings.HasPrefix(input, "pipe:") && slices.ContainsFunc(writers, func(writer entry) bool {
+	return strings.HasPrefix(input, "pipe:") && slices.ContainsFunc(writers, func(writer procInfo) bool {
 		return fileOf(writer, unix.Stdout) == input || fileOf(writer, unix.Stderr) == input
 	})
 }
 
 // inForeground reports whether a shell's child is surely a command that it waits for. Such a one inherits the
 // shell's input, which belay opens for writing too. One in the background gets /dev/null, opened only for reading.
-func inForeground(child, shell entry) bool {
+func inForeground(child, shell procInfo) bool {
 	var buffer [256]byte
 	info, _ := readProc(child.PID, "fdinfo/0", buffer[:])
 	flags, err := strconv.ParseUint(fieldOf(info, "flags"), 8, 32)

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// entry is a process as /proc shows it.
-type entry struct {
+// procInfo is a process as /proc shows it.
+type procInfo struct {
 	Identity
 	parent, group, session int
 	dead                   bool
@@ -23,7 +23,7 @@ type entry struct {
 	cpu, reapedCPU         time.Duration
 }
 
-func vanished(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
+func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
 
 // readProc costs a third of the system calls of os.ReadFile, which counts when every process is read.
 func readProc(pid int, name string, buffer []byte) ([]byte, error) {
@@ -37,18 +37,18 @@ func readProc(pid int, name string, buffer []byte) ([]byte, error) {
 }
 
 // readEntry leaves out the tag.
-func readEntry(pid int) (entry, error) {
+func readEntry(pid int) (procInfo, error) {
 	var buffer [1024]byte
 	stat, err := readProc(pid, "stat", buffer[:])
 	if err != nil {
-		return entry{}, err
+		return procInfo{}, err
 	}
 	// The name before these fields may hold spaces and brackets.
 	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 	if len(fields) < 20 {
-		return entry{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
+		return procInfo{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
 	}
-	e := entry{Identity: Identity{PID: pid}}
+	e := procInfo{Identity: Identity{PID: pid}}
 	var threads int
 	var errs [5]error
 	e.parent, errs[0] = strconv.Atoi(fields[1])
@@ -63,8 +63,8 @@ func readEntry(pid int) (entry, error) {
 }
 
 // readTable lists the machine's live processes.
-func readTable() ([]entry, error) {
-	var table []entry
+func readTable() ([]procInfo, error) {
+	var table []procInfo
 	seen := map[int]bool{}
 	// A process that ends between the listing and its turn may have left a child that is not listed.
 	for again, round := true, 0; again && round < 16; round++ {
@@ -83,7 +83,7 @@ func readTable() ([]entry, error) {
 				e.tag, err = readTag(pid)
 			}
 			switch {
-			case vanished(err) || e.dead:
+			case isGone(err) || e.dead:
 				again = true
 			case err == nil:
 				table = append(table, e)
@@ -136,11 +136,11 @@ func ownChildren() ([]int, error) {
 type sharedTable struct {
 	mu    sync.Mutex
 	begun time.Time
-	table []entry
+	table []procInfo
 }
 
 // read returns a table that is no older than the call.
-func (s *sharedTable) read() ([]entry, error) {
+func (s *sharedTable) read() ([]procInfo, error) {
 	called := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -26,8 +26,8 @@ func NewTag() Tag {
 	return Tag(floor + rand.Uint64N(floor-1)) //nolint:gosec // A process that copies a tag only gets itself stopped.
 }
 
-// wear gives the tag to this process, and so to the children that it starts until it calls remove.
-func (t Tag) wear() (remove func(), err error) {
+// apply gives the tag to this process, and so to the children that it starts until it calls remove.
+func (t Tag) apply() (remove func(), err error) {
 	if t == 0 {
 		return func() {}, nil
 	}

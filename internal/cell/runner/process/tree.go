@@ -16,10 +16,10 @@ type Tree struct {
 	Root
 	reaper *Reaper
 	child  bool
-	// boxed says that it runs in a container, whose first process gets its orphans.
-	boxed  bool
-	exited chan struct{}
-	exit   *Exit // Guarded by reaper.mu. Only a child has one.
+	// inContainer says that it runs in a container, whose first process gets its orphans.
+	inContainer bool
+	exited      chan struct{}
+	exit        *Exit // Guarded by reaper.mu. Only a child has one.
 	// Killed says, once it has been waited for, that some of it outlasted the time that its stop allowed.
 	Killed bool
 }
@@ -119,7 +119,7 @@ func (t *Tree) Wait(stops <-chan Stop) *Exit {
 		t.signalGroup(unix.SIGKILL)
 		<-t.exited
 	}
-	if clearOut(t.members, t.Leader.PID, stop.KillAt) && !stop.KillAt.IsZero() {
+	if terminateAll(t.processes, t.Leader.PID, stop.KillAt) && !stop.KillAt.IsZero() {
 		t.Killed = true
 	}
 	t.reaper.remove(t)
@@ -135,7 +135,7 @@ func (t *Tree) cascade(stop Stop) {
 		case <-time.After(time.Until(stop.KillAt)):
 		}
 	}
-	c.follow(t.members)
+	c.follow(t.processes)
 }
 
 // Detached waits for the leader of a tree that this process started, and reports whether it exited 0 before
@@ -149,14 +149,14 @@ func (t *Tree) Detached(ctx context.Context) bool {
 	}
 }
 
-// End gives what is left of a detached tree SIGTERM, and SIGKILL at killAt. It returns once all has gone.
-func (t *Tree) End(killAt time.Time) {
+// StopDetached gives what is left of a detached tree SIGTERM, and SIGKILL at killAt. It returns once all has gone.
+func (t *Tree) StopDetached(killAt time.Time) {
 	const noGroup = -1
-	t.Killed = clearOut(t.members, noGroup, killAt)
+	t.Killed = terminateAll(t.processes, noGroup, killAt)
 	t.reaper.remove(t)
 }
 
-func (t *Tree) members() ([]entry, error) { return t.reaper.members(t) }
+func (t *Tree) processes() ([]procInfo, error) { return t.reaper.processes(t) }
 
 func (t *Tree) signalGroup(signal syscall.Signal) {
 	t.reaper.mu.Lock()
@@ -174,31 +174,31 @@ func (t *Tree) signalGroup(signal syscall.Signal) {
 
 // Kill ends a tree whose reaper has died, and returns once it has gone.
 func (r Root) Kill() {
-	clearOut(func() ([]entry, error) {
+	terminateAll(func() ([]procInfo, error) {
 		table, err := readTable()
-		return members(table, r, -1, nil), err
+		return treeProcesses(table, r, -1, nil), err
 	}, r.Leader.PID, time.Time{})
 }
 
-// clearOut returns once find finds nothing, and reports whether that took SIGKILL. The group has until killAt, since
-// a shell dies of SIGTERM while its child is still finishing. Processes outside the group get their SIGTERM when it
-// is empty: until then, whoever started them may be stopping them in an order of its own.
-func clearOut(find func() ([]entry, error), group int, killAt time.Time) (killed bool) {
-	const lookAgain = time.Second
+// terminateAll returns once find finds nothing, and reports whether that took SIGKILL. The group has until killAt,
+// since a shell dies of SIGTERM while its child is still finishing. Processes outside the group get their SIGTERM when
+// it is empty: until then, whoever started them may be stopping them in an order of its own.
+func terminateAll(find func() ([]procInfo, error), group int, killAt time.Time) (killed bool) {
+	const retryInterval = time.Second
 	for terminated := false; ; {
 		left, err := find()
 		if err != nil {
-			<-time.After(lookAgain)
+			<-time.After(retryInterval)
 			continue
 		}
 		if len(left) == 0 {
 			return killed
 		}
-		awaited := slices.IndexFunc(left, func(e entry) bool { return e.group == group })
-		patience := time.Until(killAt)
+		awaited := slices.IndexFunc(left, func(e procInfo) bool { return e.group == group })
+		timeout := time.Until(killAt)
 		switch {
-		case patience <= 0:
-			patience = lookAgain
+		case timeout <= 0:
+			timeout = retryInterval
 			killed = true
 			for _, e := range left {
 				e.Signal(unix.SIGKILL)
@@ -209,7 +209,7 @@ func clearOut(find func() ([]entry, error), group int, killAt time.Time) (killed
 				e.Signal(unix.SIGTERM)
 			}
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		_ = left[max(awaited, 0)].AwaitExit(ctx)
 		cancel()
 	}

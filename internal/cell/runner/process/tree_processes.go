@@ -9,29 +9,29 @@ type Root struct {
 	Tag    Tag      `json:"tag,omitzero,string"`
 }
 
-func (r Root) tagged(e entry) bool { return r.Tag != 0 && e.tag == r.Tag }
+func (r Root) tagged(e procInfo) bool { return r.Tag != 0 && e.tag == r.Tag }
 
-// members picks a tree's processes from a table. reaper is the PID of the subreaper that is asking, and
+// treeProcesses picks a tree's processes from a table. reaper is the PID of the subreaper that is asking, and
 // others are the rest of its trees.
-func members(table []entry, tree Root, reaper int, others []Root) []entry {
-	leads := slices.ContainsFunc(table, func(e entry) bool { return e.Identity == tree.Leader })
+func treeProcesses(table []procInfo, tree Root, reaper int, others []Root) []procInfo {
+	leads := slices.ContainsFunc(table, func(e procInfo) bool { return e.Identity == tree.Leader })
 	// An orphan that has lost its tag and its session is still the reaper's child. It is this tree's
 	// once no other tree is left that could have started it.
-	mayBeAnothers := func(e entry) bool {
+	mayBelongToAnother := func(e procInfo) bool {
 		return slices.ContainsFunc(others, func(other Root) bool {
 			return other.tagged(e) || e.session == other.Leader.PID ||
 				e.session != tree.Leader.PID && other.Leader.Start <= e.Start
 		})
 	}
 
-	var found []entry
-	rest := map[int][]entry{}
+	var found []procInfo
+	rest := map[int][]procInfo{}
 	for _, e := range table {
 		switch {
 		case e.PID == reaper: // It has the tag while it starts a leader.
 		case tree.tagged(e),
 			leads && e.session == tree.Leader.PID, // Without its leader, the number may be another process's.
-			e.parent == reaper && !mayBeAnothers(e):
+			e.parent == reaper && !mayBelongToAnother(e):
 			found = append(found, e)
 		default:
 			rest[e.parent] = append(rest[e.parent], e)

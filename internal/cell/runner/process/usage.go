@@ -21,20 +21,20 @@ type Usage struct {
 	Processes int
 }
 
-// Subject is a tree to measure, with the first process of its container if it has one.
-type Subject struct {
+// Target is a tree to measure, with the first process of its container if it has one.
+type Target struct {
 	Root
 	Init Identity
 }
 
 // Measure reads the machine's processes once, however many subjects there are.
-func Measure(subjects []Subject) ([]Usage, error) {
+func Measure(targets []Target) ([]Usage, error) {
 	table, err := readTable()
 	if err != nil {
 		return nil, err
 	}
-	usages, shared := make([]Usage, len(subjects)), make([]int64, len(subjects))
-	for i, owner := range owners(table, subjects) {
+	usages, shared := make([]Usage, len(targets)), make([]int64, len(targets))
+	for i, owner := range owners(table, targets) {
 		if owner == nobody {
 			continue
 		}
@@ -55,9 +55,9 @@ const nobody = -1
 
 // owners gives the index of each process's target. It does for many trees at once what treeProcesses does for one,
 // but leaves out the orphans that only their reaper can attribute.
-func owners(table []entry, subjects []Subject) []int {
+func owners(table []procInfo, targets []Target) []int {
 	tags, leaders := map[Tag]int{}, map[Identity]int{}
-	for i, s := range subjects {
+	for i, s := range targets {
 		tags[s.Tag] = i
 		leaders[s.Leader] = i
 		leaders[s.Init] = i
@@ -100,13 +100,13 @@ func owners(table []entry, subjects []Subject) []int {
 }
 
 // ownCPU prefers the process's CPU clock, since ticks are too coarse for a short interval.
-func (e entry) ownCPU() time.Duration {
+func (e procInfo) ownCPU() time.Duration {
 	const schedulerClock = 2
-	var spent unix.Timespec
-	if unix.ClockGettime(^int32(e.PID)<<3|schedulerClock, &spent) != nil {
+	var used unix.Timespec
+	if unix.ClockGettime(^int32(e.PID)<<3|schedulerClock, &used) != nil {
 		return e.cpu
 	}
-	return time.Duration(spent.Nano())
+	return time.Duration(used.Nano())
 }
 
 // readMemory gives a process's resident bytes, and those among them that others may map too.

@@ -106,26 +106,26 @@ func (u *User) IDs() (uid, gid int) {
 	return int(u.UID), int(u.GID)
 }
 
-// Own gives an open file to the user, who could not otherwise open it again as /dev/stdout. A nil user
+// Chown gives an open file to the user, who could not otherwise open it again as /dev/stdout. A nil user
 // owns it already.
-func (u *User) Own(file *os.File) error {
+func (u *User) Chown(file *os.File) error {
 	if u == nil {
 		return nil
 	}
 	return file.Chown(u.IDs())
 }
 
-// Barrier names the outermost folder on the way to dir, dir included, that the user surely may not enter.
-func (u *User) Barrier(dir string) (barrier string) {
+// BlockedAt names the outermost folder on the way to dir, dir included, that the user surely may not enter.
+func (u *User) BlockedAt(dir string) (blocked string) {
 	if u == nil || u.UID == 0 {
 		return ""
 	}
 	for ; ; dir = filepath.Dir(dir) {
 		if !u.mayEnter(dir) {
-			barrier = dir
+			blocked = dir
 		}
 		if dir == filepath.Dir(dir) {
-			return barrier
+			return blocked
 		}
 	}
 }

@@ -21,9 +21,9 @@ import (
 // Folder is where the agent and one supervisor meet. Only the cell's user can enter it.
 type Folder string
 
-func (f Folder) plan() string   { return filepath.Join(string(f), "plan") }
-func (f Folder) status() string { return filepath.Join(string(f), "status") }
-func (f Folder) bell() string   { return filepath.Join(string(f), "bell") }
+func (f Folder) plan() string     { return filepath.Join(string(f), "plan") }
+func (f Folder) status() string   { return filepath.Join(string(f), "status") }
+func (f Folder) wakePipe() string { return filepath.Join(string(f), "bell") }
 
 // Plan is all that a supervisor is told. The binary that writes it is the one that reads it.
 type Plan struct {
@@ -31,8 +31,8 @@ type Plan struct {
 	// Task says that nobody asks whether it is ready, and that it may have a result.
 	Task    bool
 	Scratch string
-	// Box, unless it is nil, is the container that the steps work in. Those that name no user run as ImageUser.
-	Box       *process.Box
+	// Container, unless it is nil, is where the steps work. Those that name no user run as ImageUser.
+	Container *process.Container
 	ImageUser *process.User
 	// Cache is the folder of the cell's downloads.
 	Cache string
@@ -60,7 +60,7 @@ func (f Folder) Prepare(plan Plan, binary string) (process.Command, error) {
 	}
 	err = os.Mkdir(string(f), 0o700)
 	if err == nil {
-		err = errors.Join(jsonfile.Write(f.plan(), planFile{plan, encoded}), unix.Mkfifo(f.bell(), 0o600))
+		err = errors.Join(jsonfile.Write(f.plan(), planFile{plan, encoded}), unix.Mkfifo(f.wakePipe(), 0o600))
 	}
 	setting := process.Setting{Dir: "/", Env: ownEnvironment()}
 	return process.Command{Setting: setting, Path: binary, Args: []string{os.Args[0], Command, string(f)}}, err
@@ -121,12 +121,12 @@ func (f Folder) Status() (Status, error) {
 	return status, err
 }
 
-// post saves a status, and wakes the agent through a FIFO.
-func (f Folder) post(status Status) error {
+// saveStatus saves a status, and wakes the agent through a FIFO.
+func (f Folder) saveStatus(status Status) error {
 	if err := jsonfile.Write(f.status(), status); err != nil {
 		return err
 	}
-	pipe, err := unix.Open(f.bell(), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	pipe, err := unix.Open(f.wakePipe(), unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (f Folder) Watch(ctx context.Context, each func(Status)) {
 
 // watch returns at the first failure. It reads the status once even if it cannot open the FIFO.
 func (f Folder) watch(ctx context.Context, each func(Status)) {
-	pipe, err := os.OpenFile(f.bell(), os.O_RDWR|unix.O_NONBLOCK, 0)
+	pipe, err := os.OpenFile(f.wakePipe(), os.O_RDWR|unix.O_NONBLOCK, 0)
 	defer pipe.Close()
 	defer context.AfterFunc(ctx, func() { _ = pipe.Close() })()
 	for wakeups := make([]byte, 64); ; _, err = pipe.Read(wakeups) {

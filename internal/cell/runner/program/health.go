@@ -19,8 +19,8 @@ const (
 	defaultTimeout = time.Second
 )
 
-// test is a check or the monitor.
-type test struct {
+// healthCheck is a check or the monitor.
+type healthCheck struct {
 	// run returns an error if there is no verdict.
 	run func(context.Context) (probe.Result, error)
 	// Until its first pass, the pause between runs grows from shortest. After that it is every.
@@ -44,7 +44,7 @@ func (h *health) watch(parent context.Context, started <-chan struct{}) {
 	}
 	live, what := h.checks(h.Program.GetChecks()), "a check"
 	if len(live) == 0 && h.Program.GetMonitor() != nil {
-		live, what = []test{h.monitor()}, "its monitor"
+		live, what = []healthCheck{h.monitor()}, "its monitor"
 	}
 	if !h.awaitStart(parent, live) {
 		return
@@ -68,7 +68,7 @@ func (h *health) watch(parent context.Context, started <-chan struct{}) {
 }
 
 // awaitStart reports whether each test passed in time.
-func (h *health) awaitStart(parent context.Context, tests []test) bool {
+func (h *health) awaitStart(parent context.Context, tests []healthCheck) bool {
 	ctx, cancel := context.WithCancel(parent)
 	var timer sync.WaitGroup
 	defer timer.Wait()
@@ -81,7 +81,7 @@ func (h *health) awaitStart(parent context.Context, tests []test) bool {
 	}
 	for _, t := range tests {
 		last := "it has not answered"
-		passed := t.eagerly(ctx, func(result probe.Result) {
+		passed := t.runUntilPass(ctx, func(result probe.Result) {
 			last = result.Problem
 			h.set(ctx, Status{Phase: NotReady, Reason: last})
 		})
@@ -96,7 +96,7 @@ func (h *health) awaitStart(parent context.Context, tests []test) bool {
 	return true
 }
 
-func (h *health) watchReadiness(ctx context.Context, tests []test) {
+func (h *health) watchReadiness(ctx context.Context, tests []healthCheck) {
 	if len(tests) == 0 {
 		h.set(ctx, Status{Phase: Ready})
 		return
@@ -112,7 +112,7 @@ func (h *health) watchReadiness(ctx context.Context, tests []test) {
 			h.set(ctx, readiness(results))
 		}
 		all.Go(func() {
-			if t.eagerly(ctx, found) {
+			if t.runUntilPass(ctx, found) {
 				found(probe.Result{})
 			}
 			for wait.For(ctx, t.every) {
@@ -146,15 +146,15 @@ func (h *health) set(ctx context.Context, status Status) {
 	}
 	status.Started = h.started
 	h.status = status
-	for h.folder.post(status) != nil {
+	for h.folder.saveStatus(status) != nil {
 		if !wait.For(ctx, time.Second) {
 			return
 		}
 	}
 }
 
-// eagerly runs a test until it passes, with pauses that add about an eighth to the wait.
-func (t test) eagerly(ctx context.Context, failed func(probe.Result)) (passed bool) {
+// runUntilPass runs a test until it passes, with pauses that add about an eighth to the wait.
+func (t healthCheck) runUntilPass(ctx context.Context, failed func(probe.Result)) (passed bool) {
 	for begun := time.Now(); ; {
 		if result, err := t.run(ctx); err == nil && result.Problem == "" {
 			return true
@@ -167,8 +167,8 @@ func (t test) eagerly(ctx context.Context, failed func(probe.Result)) (passed bo
 	}
 }
 
-func (s *supervisor) checks(checks []*model.Check) []test {
-	var tests []test
+func (s *supervisor) checks(checks []*model.Check) []healthCheck {
+	var tests []healthCheck
 	for _, check := range checks {
 		address, known := s.Ports[check.GetPort()]
 		c := probe.Check{
@@ -181,7 +181,7 @@ func (s *supervisor) checks(checks []*model.Check) []test {
 		if check.GetPort() != "" {
 			c.Variable = model.PortVariable(check.GetPort())
 		}
-		t := test{
+		t := healthCheck{
 			run:      c.Run,
 			shortest: 10 * time.Millisecond,
 			every:    max(orDefault(check.GetEvery().AsDuration(), defaultEvery), model.MinDuration),
@@ -199,13 +199,13 @@ func (s *supervisor) checks(checks []*model.Check) []test {
 func orDefault(length, fallback time.Duration) time.Duration { return cmp.Or(max(length, 0), fallback) }
 
 // monitor discards its output, which would drown the program's own.
-func (s *supervisor) monitor() test {
-	p := performer{supervisor: s, stdout: s.null, stderr: s.null, spawned: func() {}, clock: new(downloadClock)}
-	return test{
+func (s *supervisor) monitor() healthCheck {
+	p := executor{supervisor: s, stdout: s.null, stderr: s.null, spawned: func() {}, clock: new(downloadClock)}
+	return healthCheck{
 		shortest: 50 * time.Millisecond,
 		every:    defaultEvery,
 		run: func(ctx context.Context) (probe.Result, error) {
-			if err := p.perform(ctx, s.Program.GetMonitor()); err != nil {
+			if err := p.execute(ctx, s.Program.GetMonitor()); err != nil {
 				return probe.Result{Problem: err.Error()}, ctx.Err()
 			}
 			return probe.Result{}, ctx.Err()
@@ -220,7 +220,7 @@ type downloadClock struct {
 	last   time.Time
 }
 
-func (c *downloadClock) hold() (done func()) {
+func (c *downloadClock) begin() (done func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.active++

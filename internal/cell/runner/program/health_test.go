@@ -11,7 +11,7 @@ func TestStartTimeoutBeginsAgainAfterADownload(t *testing.T) {
 		var clock downloadClock
 		begun := time.Now()
 		clock.await(t.Context(), time.Minute)
-		time.AfterFunc(150*time.Second, clock.hold())
+		time.AfterFunc(150*time.Second, clock.begin())
 		clock.await(t.Context(), time.Minute)
 		if got := time.Since(begun); got != 270*time.Second {
 			t.Errorf("it took %s", got)

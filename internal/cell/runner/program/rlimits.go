@@ -17,17 +17,17 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// confineArgument follows Command for a process that is to limit itself and then become a run step. Go
+// rlimitArgument follows Command for a process that is to limit itself and then become a run step. Go
 // can set no limit between a fork and its exec.
-const confineArgument = "--confine"
+const rlimitArgument = "--confine"
 
-// confinement reaches that process as its standard input, a file in which it leaves any failure.
-type confinement struct {
+// limitedCommand reaches that process as its standard input, a file in which it leaves any failure.
+type limitedCommand struct {
 	Command              process.Command
 	OpenFiles, Processes *uint64
 }
 
-func (c confinement) run(await func(command process.Command, stdin *os.File) error) error {
+func (c limitedCommand) run(await func(command process.Command, stdin *os.File) error) error {
 	file, size, err := process.MemoryFile(c)
 	if err != nil {
 		return fmt.Errorf("cannot set its limits: %w", err)
@@ -37,7 +37,7 @@ func (c confinement) run(await func(command process.Command, stdin *os.File) err
 	err = await(process.Command{
 		Setting: setting,
 		Path:    "/proc/self/exe",
-		Args:    []string{os.Args[0], Command, confineArgument},
+		Args:    []string{os.Args[0], Command, rlimitArgument},
 	}, file)
 	if failure, _ := io.ReadAll(io.NewSectionReader(file, int64(size), math.MaxInt32)); len(failure) > 0 {
 		return errors.New(string(failure))
@@ -45,9 +45,9 @@ func (c confinement) run(await func(command process.Command, stdin *os.File) err
 	return err
 }
 
-// confine returns only if it fails.
-func confine() int {
-	var c confinement
+// rlimitMain returns only if it fails.
+func rlimitMain() int {
+	var c limitedCommand
 	data, err := io.ReadAll(os.Stdin)
 	if err != nil || json.Unmarshal(data, &c) != nil {
 		return 2
@@ -56,11 +56,11 @@ func confine() int {
 	if err != nil {
 		return 2
 	}
-	_, _ = unix.Write(fd, []byte(c.become().Error()))
+	_, _ = unix.Write(fd, []byte(c.exec().Error()))
 	return 1
 }
 
-func (c confinement) become() error {
+func (c limitedCommand) exec() error {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return err
@@ -97,19 +97,19 @@ func (c confinement) become() error {
 	return fmt.Errorf("cannot run %q: %w", c.Command.Path, syscall.Exec(c.Command.Path, c.Command.Args, c.Command.Env))
 }
 
-// limited is a container whose commands have a step's limits, which its runtime sets. It is nil for nil.
-func limited(box *process.Box, step *model.RunStep) *process.Box {
-	if box == nil {
+// withRlimits is a container whose commands have a step's limits, which its runtime sets. It is nil for nil.
+func withRlimits(container *process.Container, step *model.RunStep) *process.Container {
+	if container == nil {
 		return nil
 	}
-	own := *box
+	own := *container
 	set := func(name string, resource int, limit *uint64) {
 		if limit != nil {
 			value := min(*limit, hardLimit(resource))
-			others := slices.DeleteFunc(slices.Clone(own.Bounds.Rlimits), func(r specs.POSIXRlimit) bool {
+			others := slices.DeleteFunc(slices.Clone(own.BaseSpec.Rlimits), func(r specs.POSIXRlimit) bool {
 				return r.Type == name
 			})
-			own.Bounds.Rlimits = slices.Concat(others, []specs.POSIXRlimit{{Type: name, Soft: value, Hard: value}})
+			own.BaseSpec.Rlimits = slices.Concat(others, []specs.POSIXRlimit{{Type: name, Soft: value, Hard: value}})
 		}
 	}
 	set("RLIMIT_NOFILE", unix.RLIMIT_NOFILE, step.MaxOpenFiles)

@@ -16,50 +16,50 @@ type exitError int
 
 func (e exitError) Error() string { return fmt.Sprintf("Exited with status %d", int(e)) }
 
-func (p performer) runProcess(ctx context.Context, step *model.RunStep) error {
-	user, home, err := p.Account(step.GetUser())
+func (e executor) runProcess(ctx context.Context, step *model.RunStep) error {
+	user, home, err := e.LookupUser(step.GetUser())
 	if err != nil {
 		return err
 	}
 	setting := process.Setting{
-		Dir:  absolute(home, step.GetDir()),
-		Env:  p.environment(step.GetEnv()),
-		User: user,
-		Box:  limited(p.Box, step),
+		Dir:       absolute(home, step.GetDir()),
+		Env:       e.environment(step.GetEnv()),
+		User:      user,
+		Container: withRlimits(e.Container, step),
 	}
 	command, err := setting.Command(step.GetArgs())
 	if err != nil {
 		return err
 	}
 	// On the machine it has no tag of its own: by the instance's, the keeper finds it even if the supervisor is killed.
-	options := process.Options{Stdio: [3]*os.File{p.null, p.stdout, p.stderr}}
+	options := process.Options{Stdio: [3]*os.File{e.null, e.stdout, e.stderr}}
 	if step.GetQuiet() {
-		options.Stdio = [3]*os.File{p.null, p.null, p.null}
+		options.Stdio = [3]*os.File{e.null, e.null, e.null}
 	}
-	if p.Box != nil || step.MaxOpenFiles == nil && step.MaxProcesses == nil {
-		return p.await(ctx, command, options)
+	if e.Container != nil || step.MaxOpenFiles == nil && step.MaxProcesses == nil {
+		return e.await(ctx, command, options)
 	}
-	c := confinement{Command: command, OpenFiles: step.MaxOpenFiles, Processes: step.MaxProcesses}
+	c := limitedCommand{Command: command, OpenFiles: step.MaxOpenFiles, Processes: step.MaxProcesses}
 	return c.run(func(command process.Command, stdin *os.File) error {
 		options.Stdio[0] = stdin
-		return p.await(ctx, command, options)
+		return e.await(ctx, command, options)
 	})
 }
 
-func (p performer) await(ctx context.Context, command process.Command, options process.Options) error {
-	tree, err := p.reaper.Start(command, options)
+func (e executor) await(ctx context.Context, command process.Command, options process.Options) error {
+	tree, err := e.reaper.Start(command, options)
 	if err != nil {
 		return err
 	}
-	p.spawned()
-	if p.detached != nil && tree.Detached(ctx) {
-		p.detached(tree)
+	e.spawned()
+	if e.detached != nil && tree.Detached(ctx) {
+		e.detached(tree)
 		return nil
 	}
-	stops, cancel := process.StopWhen(ctx, p.StopSignal, p.StopTimeout)
+	stops, cancel := process.StopWhen(ctx, e.StopSignal, e.StopTimeout)
 	defer cancel()
 	exit := tree.Wait(stops)
-	p.noteKill(tree)
+	e.recordKill(tree)
 	if exit.Code != 0 {
 		return exitError(exit.Code)
 	}

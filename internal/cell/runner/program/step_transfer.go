@@ -22,34 +22,34 @@ import (
 const maxResult = 10 << 10
 
 // transfer runs a download or an upload. If the step has a name, its progress goes to the output.
-func (p performer) transfer(ctx context.Context, verb, name string, do func() (size int64, _ error)) error {
+func (e executor) transfer(ctx context.Context, verb, name string, do func() (size int64, _ error)) error {
 	defer debug.FreeOSMemory() // The supervisor may wait for months afterwards.
-	stdout, stderr := p.stdout, p.stderr
+	stdout, stderr := e.stdout, e.stderr
 	if name == "" {
-		stdout, stderr = p.null, p.null
+		stdout, stderr = e.null, e.null
 	}
 	doing := strings.TrimSpace(verb + "ing " + name)
-	say(stdout, doing+"...")
+	printLine(stdout, doing+"...")
 	size, err := do()
 	switch {
 	case err == nil:
-		say(stdout, fmt.Sprintf("%sed %s (%s)", verb, name, humanize.IBytes(uint64(size))))
+		printLine(stdout, fmt.Sprintf("%sed %s (%s)", verb, name, humanize.IBytes(uint64(size))))
 		return nil
 	case ctx.Err() != nil:
 		return errStopped
 	}
 	err = fmt.Errorf("%s failed: %w", doing, err)
-	say(stderr, err.Error())
+	printLine(stderr, err.Error())
 	return err
 }
 
-func (p performer) download(ctx context.Context, step *model.DownloadStep) (int64, error) {
-	defer p.clock.hold()()
-	user, home, err := p.Account(step.GetUser())
+func (e executor) download(ctx context.Context, step *model.DownloadStep) (int64, error) {
+	defer e.clock.begin()()
+	user, home, err := e.LookupUser(step.GetUser())
 	if err != nil {
 		return 0, err
 	}
-	file, err := transfer.NewClient(p.Cache).Download(ctx, transfer.Source{
+	file, err := transfer.NewClient(e.Cache).Download(ctx, transfer.Source{
 		URL: step.GetUrl(), CacheKey: step.GetCacheKey(),
 		Checksum: transfer.Checksum{Algorithm: step.GetChecksumAlgorithm(), Digest: step.GetChecksum()},
 	})
@@ -57,27 +57,27 @@ func (p performer) download(ctx context.Context, step *model.DownloadStep) (int6
 		return 0, err
 	}
 	defer file.Close()
-	return file.Content.Size(), p.as(user, func() error {
+	return file.Content.Size(), e.asUser(user, func() error {
 		return archive.Unpack(ctx, file.Content, absolute(home, step.GetTo()), archive.DefaultLimits())
 	})
 }
 
-func (p performer) upload(ctx context.Context, step *model.UploadStep) (int64, error) {
-	file, size, err := p.openAs(step.GetUser(), step.GetFrom())
+func (e executor) upload(ctx context.Context, step *model.UploadStep) (int64, error) {
+	file, size, err := e.openAs(step.GetUser(), step.GetFrom())
 	if err != nil {
 		return 0, fmt.Errorf("cannot read %q: %w", step.GetFrom(), err)
 	}
 	defer file.Close()
-	return size, transfer.NewClient(p.Cache).Upload(ctx, step.GetUrl(), io.NewSectionReader(file, 0, size))
+	return size, transfer.NewClient(e.Cache).Upload(ctx, step.GetUrl(), io.NewSectionReader(file, 0, size))
 }
 
 // openAs opens a plain file with a user's rights. Its errors leave the path to the caller.
 func (p Plan) openAs(username, path string) (file *os.File, size int64, _ error) {
-	user, home, err := p.Account(username)
+	user, home, err := p.LookupUser(username)
 	if err != nil {
 		return nil, 0, err
 	}
-	err = p.as(user, func() (err error) {
+	err = p.asUser(user, func() (err error) {
 		// Opening a FIFO would wait for a writer.
 		file, err = os.OpenFile(absolute(home, path), os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 		return err

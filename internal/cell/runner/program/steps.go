@@ -15,8 +15,8 @@ import (
 
 var errStopped = errors.New("it was stopped")
 
-// performer carries out steps.
-type performer struct {
+// executor carries out steps.
+type executor struct {
 	*supervisor
 	stdout, stderr *os.File
 	// spawned is called whenever a run step has its process.
@@ -26,42 +26,42 @@ type performer struct {
 	clock    *downloadClock
 }
 
-// perform returns once all of a step's processes have gone, or detached. The end of ctx stops it. A nil step succeeds.
-func (p performer) perform(ctx context.Context, step *model.Step) error {
+// execute returns once all of a step's processes have gone, or detached. The end of ctx stops it. A nil step succeeds.
+func (e executor) execute(ctx context.Context, step *model.Step) error {
 	if ctx.Err() != nil {
 		return errStopped
 	}
 	switch kind := step.GetKind().(type) {
 	case *model.Step_Run:
-		return p.runProcess(ctx, kind.Run)
+		return e.runProcess(ctx, kind.Run)
 	case *model.Step_Download:
-		return p.transfer(ctx, "Download", kind.Download.GetName(), func() (int64, error) {
-			return p.download(ctx, kind.Download)
+		return e.transfer(ctx, "Download", kind.Download.GetName(), func() (int64, error) {
+			return e.download(ctx, kind.Download)
 		})
 	case *model.Step_Upload:
-		return p.transfer(ctx, "Upload", kind.Upload.GetName(), func() (int64, error) {
-			return p.upload(ctx, kind.Upload)
+		return e.transfer(ctx, "Upload", kind.Upload.GetName(), func() (int64, error) {
+			return e.upload(ctx, kind.Upload)
 		})
 	case *model.Step_Serial:
 		for _, step := range kind.Serial.GetSteps() {
-			if err := p.perform(ctx, step); err != nil {
+			if err := e.execute(ctx, step); err != nil {
 				return err
 			}
 		}
 		return nil
 	case *model.Step_Parallel:
-		return p.parallel(ctx, kind.Parallel.GetSteps())
+		return e.parallel(ctx, kind.Parallel.GetSteps())
 	case *model.Step_Codependent:
-		return p.codependent(ctx, kind.Codependent.GetSteps())
+		return e.codependent(ctx, kind.Codependent.GetSteps())
 	case *model.Step_Timeout:
-		return p.within(ctx, kind.Timeout.GetTimeout().AsDuration(), kind.Timeout.GetStep())
+		return e.withTimeout(ctx, kind.Timeout.GetTimeout().AsDuration(), kind.Timeout.GetStep())
 	case *model.Step_Attempt:
-		if err := p.perform(ctx, kind.Attempt); ctx.Err() != nil {
+		if err := e.execute(ctx, kind.Attempt); ctx.Err() != nil {
 			return err // A stop is not the step's own failure.
 		}
 		return nil
 	case *model.Step_Announce:
-		return p.announce(ctx, kind.Announce)
+		return e.announce(ctx, kind.Announce)
 	}
 	if step != nil && len(step.ProtoReflect().GetUnknown()) > 0 {
 		return errors.New("this cell does not know one of its kinds of step; upgrade the cell")
@@ -70,11 +70,11 @@ func (p performer) perform(ctx context.Context, step *model.Step) error {
 }
 
 // parallel gives the failures in the order of the steps, so that the reason is the same each time.
-func (p performer) parallel(ctx context.Context, steps []*model.Step) error {
+func (e executor) parallel(ctx context.Context, steps []*model.Step) error {
 	outcomes := make([]error, len(steps))
 	var all sync.WaitGroup
 	for i, step := range steps {
-		all.Go(func() { outcomes[i] = p.perform(ctx, step) })
+		all.Go(func() { outcomes[i] = e.execute(ctx, step) })
 	}
 	all.Wait()
 	var failures error
@@ -87,7 +87,7 @@ func (p performer) parallel(ctx context.Context, steps []*model.Step) error {
 	return failures
 }
 
-func (p performer) codependent(parent context.Context, steps []*model.Step) error {
+func (e executor) codependent(parent context.Context, steps []*model.Step) error {
 	if len(steps) == 0 {
 		return nil
 	}
@@ -95,7 +95,7 @@ func (p performer) codependent(parent context.Context, steps []*model.Step) erro
 	outcomes := make(chan error, len(steps))
 	var all sync.WaitGroup
 	for _, step := range steps {
-		all.Go(func() { outcomes <- p.perform(ctx, step) })
+		all.Go(func() { outcomes <- e.execute(ctx, step) })
 	}
 	first := <-outcomes
 	stop()
@@ -103,33 +103,33 @@ func (p performer) codependent(parent context.Context, steps []*model.Step) erro
 	return cmp.Or(first, errors.New("a codependent step exited"))
 }
 
-// within takes a timeout of zero for none.
-func (p performer) within(parent context.Context, timeout time.Duration, step *model.Step) error {
+// withTimeout takes a timeout of zero for none.
+func (e executor) withTimeout(parent context.Context, timeout time.Duration, step *model.Step) error {
 	if timeout <= 0 {
-		return p.perform(parent, step)
+		return e.execute(parent, step)
 	}
 	exceeded := fmt.Errorf("exceeded %s timeout", timeout)
 	ctx, cancel := context.WithTimeoutCause(parent, timeout, exceeded)
 	defer cancel()
-	err := p.perform(ctx, step)
+	err := e.execute(ctx, step)
 	if errors.Is(context.Cause(ctx), exceeded) {
 		return exceeded
 	}
 	return err
 }
 
-func (p performer) announce(ctx context.Context, step *model.AnnounceStep) error {
-	say(p.stdout, step.GetStart())
-	err := p.perform(ctx, step.GetStep())
+func (e executor) announce(ctx context.Context, step *model.AnnounceStep) error {
+	printLine(e.stdout, step.GetStart())
+	err := e.execute(ctx, step.GetStep())
 	if err == nil {
-		say(p.stdout, step.GetSuccess())
+		printLine(e.stdout, step.GetSuccess())
 	} else if step.GetFailure() != "" {
-		say(p.stderr, step.GetFailure()+": "+err.Error())
+		printLine(e.stderr, step.GetFailure()+": "+err.Error())
 	}
 	return err
 }
 
-func say(to *os.File, line string) {
+func printLine(to *os.File, line string) {
 	if line != "" {
 		fmt.Fprintln(to, line)
 	}

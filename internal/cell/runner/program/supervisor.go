@@ -35,7 +35,7 @@ type supervisor struct {
 	killed atomic.Bool
 }
 
-func (s *supervisor) noteKill(ended *process.Tree) {
+func (s *supervisor) recordKill(ended *process.Tree) {
 	if ended.Killed {
 		s.killed.Store(true)
 	}
@@ -43,8 +43,8 @@ func (s *supervisor) noteKill(ended *process.Tree) {
 
 // Main runs a supervisor, given the arguments after Command, and returns its exit code.
 func Main(args []string) int {
-	if len(args) == 1 && args[0] == confineArgument {
-		return confine()
+	if len(args) == 1 && args[0] == rlimitArgument {
+		return rlimitMain()
 	}
 	if len(args) != 1 {
 		fmt.Fprintln(os.Stderr, "belay: a cell starts its own supervisors; run `belay up` or `belay cell`")
@@ -68,7 +68,7 @@ func Main(args []string) int {
 		status.Reason = err.Error()
 		status.Code = max(int(code), 1)
 	}
-	if err := s.folder.post(status); err != nil {
+	if err := s.folder.saveStatus(status); err != nil {
 		fmt.Fprintln(os.Stderr, "belay: cannot note how the program ended:", err)
 		return max(status.Code, 1)
 	}
@@ -97,12 +97,12 @@ func (s *supervisor) open() (err error) {
 
 // run returns once every step has ended, with the outcome of the first of main and the sidecars to do so.
 func (s *supervisor) run(parent context.Context) error {
-	aside := performer{supervisor: s, stdout: os.Stdout, stderr: os.Stderr, spawned: func() {}, clock: &s.downloads}
-	if err := aside.perform(parent, s.Program.GetSetup()); err != nil {
+	background := executor{supervisor: s, stdout: os.Stdout, stderr: os.Stderr, spawned: func() {}, clock: &s.downloads}
+	if err := background.execute(parent, s.Program.GetSetup()); err != nil {
 		return err
 	}
 	started := make(chan struct{})
-	main := aside
+	main := background
 	main.spawned = sync.OnceFunc(func() { close(started) })
 
 	ctx, stop := context.WithCancel(parent)
@@ -117,13 +117,13 @@ func (s *supervisor) run(parent context.Context) error {
 		main.detached = func(tree *process.Tree) {
 			steps.Go(func() {
 				<-ctx.Done()
-				tree.End(time.Now().Add(s.StopTimeout))
-				s.noteKill(tree)
+				tree.StopDetached(time.Now().Add(s.StopTimeout))
+				s.recordKill(tree)
 			})
 		}
 	}
 	steps.Go(func() {
-		err := main.perform(ctx, s.Program.GetMain())
+		err := main.execute(ctx, s.Program.GetMain())
 		if err == nil && daemons {
 			main.spawned() // Even if it had no process, the checks decide from here on.
 			<-ctx.Done()
@@ -131,7 +131,7 @@ func (s *supervisor) run(parent context.Context) error {
 		outcomes <- err
 	})
 	for _, sidecar := range sidecars {
-		steps.Go(func() { outcomes <- aside.perform(ctx, sidecar) })
+		steps.Go(func() { outcomes <- background.execute(ctx, sidecar) })
 	}
 	h := &health{supervisor: s}
 	if !s.Task {
@@ -142,7 +142,7 @@ func (s *supervisor) run(parent context.Context) error {
 	watcher.Wait()
 	if len(sidecars) > 0 && h.status.Phase == Ready {
 		// The others may take long to stop, and it should get no requests meanwhile.
-		_ = s.folder.post(Status{Phase: NotReady, Reason: "it is stopping"})
+		_ = s.folder.saveStatus(Status{Phase: NotReady, Reason: "it is stopping"})
 	}
 	return err
 }

@@ -21,16 +21,16 @@ func lookupUser(name string) (user *process.User, err error) {
 	return user, err
 }
 
-// Account finds a step's user, and the folder at which the step's relative paths start.
-func (p Plan) Account(name string) (user *process.User, home string, err error) {
-	if p.Box == nil {
+// LookupUser finds a step's user, and the folder at which the step's relative paths start.
+func (p Plan) LookupUser(name string) (user *process.User, home string, err error) {
+	if p.Container == nil {
 		user, err = lookupUser(name)
 		return user, p.Scratch, err
 	}
 	if name == "" && p.ImageUser != nil {
 		name = p.ImageUser.Name
 	}
-	err = p.Box.Within(func() (err error) {
+	err = p.Container.InRoot(func() (err error) {
 		user, home, err = process.LookupImageUser(cmp.Or(name, "root"))
 		if err != nil && slices.Contains(p.Program.GetOptionalUsers(), name) {
 			const nobody = "65534:65534"
@@ -57,9 +57,9 @@ func groupsOf(user *process.User) []int {
 	return groups
 }
 
-// as runs do in the steps' file system, with only a user's rights to it. That holds only on do's own goroutine.
-func (p Plan) as(user *process.User, do func() error) error {
-	return p.Box.Within(func() error {
+// asUser runs do in the steps' file system, with only a user's rights to it. That holds only on do's own goroutine.
+func (p Plan) asUser(user *process.User, do func() error) error {
+	return p.Container.InRoot(func() error {
 		if user == nil {
 			return do()
 		}
@@ -125,9 +125,9 @@ func MainUser(p *model.Program) string {
 	return ""
 }
 
-// WithStandIns returns a spec whose steps have the cell's default user, which is empty for its own, where they name
+// WithDefaultUsers returns a spec whose steps have the cell's default user, which is empty for its own, where they name
 // none. That user also replaces the optional users that this cell does not have, but never with root.
-func WithStandIns(spec *model.Spec, defaultUser string) *model.Spec {
+func WithDefaultUsers(spec *model.Spec, defaultUser string) *model.Spec {
 	if spec.GetProgram() == nil {
 		return spec
 	}

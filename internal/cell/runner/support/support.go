@@ -18,8 +18,8 @@ func Look(ctx context.Context, containers *container.Runtime) *apiv1.Runners {
 	}
 	r.MemoryController, _ = cgroup.Controller()
 	if containers != nil {
-		for _, lack := range containers.Lacks(ctx) {
-			r.ContainerLacks = append(r.ContainerLacks, &apiv1.Lack{Problem: lack.Error(), Mend: lack.Mend})
+		for _, missing := range containers.CheckAll(ctx) {
+			r.ContainerLacks = append(r.ContainerLacks, &apiv1.Lack{Problem: missing.Error(), Mend: missing.Fix})
 		}
 	}
 	return r

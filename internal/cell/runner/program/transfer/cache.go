@@ -25,28 +25,28 @@ const (
 	draftSuffix = ".part"
 )
 
-// label is the first line of a file in the cache. The content follows, so that one rename replaces both.
-type label struct {
+// metadata is the first line of a file in the cache. The content follows, so that one rename replaces both.
+type metadata struct {
 	// Origin is a digest of where it came from. The other fields mean nothing to another place.
 	Origin       string `json:"origin"`
 	ETag         string `json:"etag,omitempty"`
 	LastModified string `json:"last_modified,omitempty"`
 }
 
-func (l label) validates() bool { return l.ETag != "" || l.LastModified != "" }
+func (l metadata) validates() bool { return l.ETag != "" || l.LastModified != "" }
 
 // File is a download. It stays readable if the cache drops it meanwhile.
 type File struct {
-	Content *io.SectionReader
-	file    *os.File
-	label   label
+	Content  *io.SectionReader
+	file     *os.File
+	metadata metadata
 }
 
 // Close ends the use of Content.
 func (f *File) Close() error { return f.file.Close() }
 
-// openKept returns nil if there is no such file that it can read.
-func openKept(path string) *File {
+// openCached returns nil if there is no such file that it can read.
+func openCached(path string) *File {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil
@@ -54,7 +54,7 @@ func openKept(path string) *File {
 	f := &File{file: file}
 	line, _ := bufio.NewReader(io.LimitReader(file, 1<<20)).ReadBytes('\n')
 	info, err := file.Stat()
-	if err != nil || json.Unmarshal(line, &f.label) != nil {
+	if err != nil || json.Unmarshal(line, &f.metadata) != nil {
 		_ = file.Close()
 		return nil
 	}
@@ -64,7 +64,7 @@ func openKept(path string) *File {
 }
 
 // createDraft leaves the file without a name unless it is to be kept, so that it goes when its process does.
-func createDraft(path string, l label, keep bool) (*File, error) {
+func createDraft(path string, l metadata, keep bool) (*File, error) {
 	_ = os.Remove(path)
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -73,11 +73,11 @@ func createDraft(path string, l label, keep bool) (*File, error) {
 	if !keep {
 		_ = os.Remove(path)
 	}
-	return &File{file: file, label: l}, nil
+	return &File{file: file, metadata: l}, nil
 }
 
 func (f *File) fill(content io.Reader) error {
-	line, err := json.Marshal(f.label)
+	line, err := json.Marshal(f.metadata)
 	if err != nil {
 		return err
 	}

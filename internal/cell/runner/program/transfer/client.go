@@ -32,7 +32,7 @@ type Client struct {
 	// MaxDownload bounds one download, and MaxCache all that are kept.
 	MaxDownload, MaxCache int64
 	// An attempt ends once nothing has moved for this long. A server may digest an upload before it answers.
-	DownloadPatience, UploadPatience time.Duration
+	DownloadIdleTimeout, UploadIdleTimeout time.Duration
 	// Pause comes before the second attempt, and doubles.
 	Pause time.Duration
 }
@@ -40,12 +40,12 @@ type Client struct {
 // NewClient has the limits of a cell.
 func NewClient(dir string) Client {
 	return Client{
-		Dir:              dir,
-		MaxDownload:      4 << 30,
-		MaxCache:         10 << 30,
-		DownloadPatience: time.Minute,
-		UploadPatience:   15 * time.Minute,
-		Pause:            500 * time.Millisecond,
+		Dir:                 dir,
+		MaxDownload:         4 << 30,
+		MaxCache:            10 << 30,
+		DownloadIdleTimeout: time.Minute,
+		UploadIdleTimeout:   15 * time.Minute,
+		Pause:               500 * time.Millisecond,
 	}
 }
 
@@ -62,21 +62,21 @@ func parseURL(text string) (*url.URL, error) {
 
 // exchange is one attempt at a transfer.
 type exchange struct {
-	ctx      context.Context
-	address  *url.URL
-	patience time.Duration
-	watchdog *time.Timer
+	ctx         context.Context
+	address     *url.URL
+	idleTimeout time.Duration
+	watchdog    *time.Timer
 }
 
 func (c Client) retry(
-	ctx context.Context, address *url.URL, patience time.Duration, attempt func(exchange) error,
+	ctx context.Context, address *url.URL, idleTimeout time.Duration, attempt func(exchange) error,
 ) error {
 	for n := 1; ; n++ {
 		watched, cancel := context.WithCancelCause(ctx)
-		watchdog := time.AfterFunc(patience, func() {
-			cancel(fmt.Errorf("%s was silent for %s", address.Host, patience))
+		watchdog := time.AfterFunc(idleTimeout, func() {
+			cancel(fmt.Errorf("%s was silent for %s", address.Host, idleTimeout))
 		})
-		err := attempt(exchange{watched, address, patience, watchdog})
+		err := attempt(exchange{watched, address, idleTimeout, watchdog})
 		watchdog.Stop()
 		cancel(nil)
 		if _, final := errors.AsType[finalError](err); err == nil || final || n == attempts {
@@ -119,7 +119,7 @@ func (x exchange) send(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-func (x exchange) refusal(status int) error {
+func (x exchange) statusError(status int) error {
 	err := fmt.Errorf("%s answered %d", x.address.Host, status)
 	if status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
 		return err
@@ -151,13 +151,13 @@ func (x exchange) explain(err error) error {
 	return fmt.Errorf("%s gave no whole and valid answer", host)
 }
 
-// moving holds off the watchdog for as long as bytes come.
-type moving struct {
+// progressReader holds off the watchdog for as long as bytes come.
+type progressReader struct {
 	exchange
 	from io.Reader
 }
 
-func (m moving) Read(buffer []byte) (int, error) {
-	m.watchdog.Reset(m.patience)
+func (m progressReader) Read(buffer []byte) (int, error) {
+	m.watchdog.Reset(m.idleTimeout)
 	return m.from.Read(buffer)
 }

@@ -41,18 +41,18 @@ func (c Client) Download(ctx context.Context, source Source) (*File, error) {
 		}
 		defer unlock()
 		d.path = filepath.Join(c.Dir, digestOf(source.CacheKey))
-		d.kept = openKept(d.path)
+		d.cached = openCached(d.path)
 	}
-	if d.kept != nil && source.Checksum.given() && source.Checksum.verify(d.kept.Content) == nil {
-		return d.kept, nil
+	if d.cached != nil && source.Checksum.given() && source.Checksum.verify(d.cached.Content) == nil {
+		return d.cached, nil
 	}
 	var file *File
-	err = c.retry(ctx, address, c.DownloadPatience, func(x exchange) (err error) {
+	err = c.retry(ctx, address, c.DownloadIdleTimeout, func(x exchange) (err error) {
 		file, err = d.attempt(x)
 		return err
 	})
-	if d.kept != nil && file != d.kept {
-		_ = d.kept.Close()
+	if d.cached != nil && file != d.cached {
+		_ = d.cached.Close()
 	}
 	return file, err
 }
@@ -67,17 +67,18 @@ type download struct {
 	Source
 	origin string
 	// path is its place in the cache, if it has one, and kept is what is there.
-	path string
-	kept *File
+	path   string
+	cached *File
 }
 
 func (d download) attempt(x exchange) (*File, error) {
 	request := x.request(http.MethodGet)
-	revalidating := d.kept != nil && !d.Checksum.given() && d.kept.label.Origin == d.origin && d.kept.label.validates()
-	if revalidating && d.kept.label.ETag != "" {
-		request.Header.Set("If-None-Match", d.kept.label.ETag)
+	revalidating := d.cached != nil && !d.Checksum.given() && d.cached.metadata.Origin == d.origin &&
+		d.cached.metadata.validates()
+	if revalidating && d.cached.metadata.ETag != "" {
+		request.Header.Set("If-None-Match", d.cached.metadata.ETag)
 	} else if revalidating {
-		request.Header.Set("If-Modified-Since", d.kept.label.LastModified)
+		request.Header.Set("If-Modified-Since", d.cached.metadata.LastModified)
 	}
 	response, err := x.send(request)
 	if err != nil {
@@ -86,14 +87,18 @@ func (d download) attempt(x exchange) (*File, error) {
 	defer response.Body.Close()
 	switch {
 	case response.StatusCode == http.StatusNotModified && revalidating:
-		return d.kept, nil
+		return d.cached, nil
 	case response.StatusCode != http.StatusOK:
-		return nil, x.refusal(response.StatusCode)
+		return nil, x.statusError(response.StatusCode)
 	case response.ContentLength > d.MaxDownload:
 		return nil, d.tooLarge()
 	}
 
-	l := label{Origin: d.origin, ETag: response.Header.Get("ETag"), LastModified: response.Header.Get("Last-Modified")}
+	l := metadata{
+		Origin:       d.origin,
+		ETag:         response.Header.Get("ETag"),
+		LastModified: response.Header.Get("Last-Modified"),
+	}
 	keep := d.path != "" && (l.validates() || d.Checksum.given())
 	draft := filepath.Join(d.Dir, rand.Text()+draftSuffix)
 	if keep {
@@ -116,7 +121,7 @@ func (d download) attempt(x exchange) (*File, error) {
 }
 
 func (d download) receive(x exchange, body io.Reader, file *File) error {
-	if err := file.fill(io.LimitReader(moving{x, body}, d.MaxDownload+1)); err != nil {
+	if err := file.fill(io.LimitReader(progressReader{x, body}, d.MaxDownload+1)); err != nil {
 		return x.explain(err)
 	}
 	if file.Content.Size() > d.MaxDownload {

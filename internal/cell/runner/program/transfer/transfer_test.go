@@ -157,7 +157,7 @@ func TestFailuresSayWhyWithoutTheURL(t *testing.T) {
 		c.MaxDownload = 100
 		switch path {
 		case "/silent":
-			c.DownloadPatience = 20 * time.Millisecond
+			c.DownloadIdleTimeout = 20 * time.Millisecond
 		case "/wrong":
 			source.Checksum = sum("other")
 		}

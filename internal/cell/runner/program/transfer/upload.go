@@ -18,13 +18,15 @@ func (c Client) Upload(ctx context.Context, url string, content *io.SectionReade
 	if _, err := io.Copy(digest, rewound(content)); err != nil {
 		return err
 	}
-	return c.retry(ctx, address, c.UploadPatience, func(x exchange) error {
+	return c.retry(ctx, address, c.UploadIdleTimeout, func(x exchange) error {
 		request := x.request(http.MethodPost)
 		request.Header.Set("Content-Type", "application/octet-stream")
 		request.Header.Set("Content-MD5", base64.StdEncoding.EncodeToString(digest.Sum(nil)))
 		request.ContentLength = content.Size()
 		if request.ContentLength > 0 {
-			request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(moving{x, rewound(content)}), nil }
+			request.GetBody = func() (io.ReadCloser, error) {
+				return io.NopCloser(progressReader{x, rewound(content)}), nil
+			}
 			request.Body, _ = request.GetBody()
 		}
 		response, err := x.send(request)
@@ -33,7 +35,7 @@ func (c Client) Upload(ctx context.Context, url string, content *io.SectionReade
 		}
 		defer response.Body.Close()
 		if response.StatusCode/100 != 2 {
-			return x.refusal(response.StatusCode)
+			return x.statusError(response.StatusCode)
 		}
 		return nil
 	})
