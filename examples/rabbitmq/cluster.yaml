@@ -1,4 +1,5 @@
 # Three RabbitMQ nodes, with AMQP on the routers' port 5672. The cells need rabbitmq-server on their PATH.
+# See docs/guides/rabbitmq.md.
 apiVersion: rabbitmq.com/v1beta1
 kind: RabbitmqCluster
 metadata:

@@ -37,8 +37,11 @@ func main() {
 }
 
 func migrate(ctx context.Context, db *pgxpool.Pool) error {
-	_, err := db.Exec(ctx,
-		`CREATE TABLE IF NOT EXISTS orders (id bigserial PRIMARY KEY, item text NOT NULL, shipped boolean NOT NULL DEFAULT false)`)
+	_, err := db.Exec(ctx, `CREATE TABLE IF NOT EXISTS orders (
+		id bigserial PRIMARY KEY,
+		item text NOT NULL,
+		shipped boolean NOT NULL DEFAULT false
+	)`)
 	return err
 }
 

@@ -1,4 +1,4 @@
-# Two Solr nodes and one ZooKeeper, small enough for a laptop. See docs/reference/solr.md.
+# Two Solr nodes and one ZooKeeper, small enough for a laptop. See docs/guides/solr.md.
 apiVersion: solr.apache.org/v1beta1
 kind: SolrCloud
 metadata:
