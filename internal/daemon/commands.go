@@ -1,9 +1,10 @@
-// Package daemon is the commands that stay running: up, server, cell and router. Each locks a data folder,
-// starts its parts in order, and stops them in reverse. The parts talk only through the API, also when
-// they share a process.
+// Package daemon is the commands that keep running: up, server, cell and router. Each locks a data folder, starts its
+// components in order, and stops them in reverse. The components talk only through the API, even when they share a
+// process.
 //
-// The process that the user started is also the anchor, which keeps the lock, the listening sockets and its
-// PID through upgrades.
+// The process that the user started is also the supervisor, which keeps the lock, the listening sockets and its PID
+// through upgrades. supervisor.go is its side of an upgrade, serve.go is the daemon's side, and control_channel.go is
+// the protocol between them.
 package daemon
 
 import (
@@ -23,7 +24,7 @@ func Commands() []*cobra.Command {
 }
 
 func upCommand() *cobra.Command {
-	var o options
+	o := options{server: true, cell: true, stopInstances: true}
 	var vars []string
 	command := &cobra.Command{
 		Use:   "up [FILE...]",
@@ -39,20 +40,18 @@ running, to be adopted at the next start.`,
 				return err
 			}
 			var bundle manifest.Bundle
-			if len(files) > 0 && !anchored() { // An upgrade must not take back what was deployed since.
+			if len(files) > 0 && !supervised() { // An upgrade must not undo what was deployed since.
 				bundle, err = manifest.Load(files, command.InOrStdin(), values)
 				if err != nil {
 					return err
 				}
 			}
-			o.server, o.cell, o.stopInstances = true, true, true
 			return run(command, o, bundle)
 		},
 	}
 	o.addCommonFlags(command)
 	o.addServerFlags(command)
 	o.addCellFlags(command)
-	o.addFirewallFlags(command)
 	o.addRouterFlags(command, "127.0.0.1:8080")
 	o.addACMEFlags(command)
 	command.Flags().StringArrayVar(&vars, "var", nil, "a value for ${var.K} in the files, as `K=V`; may be repeated")
@@ -92,7 +91,6 @@ Stopping it leaves its instances running, to be adopted at its next start. To em
 	o.addCommonFlags(command)
 	o.addJoinFlags(command)
 	o.addCellFlags(command)
-	o.addFirewallFlags(command)
 	o.addRouterFlags(command, "")
 	o.addACMEFlags(command)
 	return command

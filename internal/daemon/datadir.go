@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -57,16 +56,8 @@ func lockDataDir(dir string) (absolute string, lock *os.File, err error) {
 	}
 	holder := "another belay process"
 	if unix.FcntlFlock(lock.Fd(), unix.F_GETLK, &wanted) == nil && wanted.Pid > 0 {
-		holder += " (PID " + strconv.Itoa(int(wanted.Pid)) + ")"
+		holder += fmt.Sprintf(" (PID %d)", wanted.Pid)
 	}
 	return "", nil, fmt.Errorf("the data folder %s is in use by %s; stop that one, "+
 		"or give this one its own --data-dir", dir, holder)
-}
-
-func diskSize(dir string) (int64, error) {
-	var info unix.Statfs_t
-	if err := unix.Statfs(dir, &info); err != nil {
-		return 0, fmt.Errorf("find the size of the disk: %w; give it with --disk", err)
-	}
-	return wholeMebibytes(int64(info.Blocks) * info.Bsize), nil
 }

@@ -7,23 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cell/firewall"
 	"github.com/belay-run/belay/internal/cli"
 )
 
-// maxAllowFrom bounds the rules that a stranger's packet is held against.
+// maxAllowFrom bounds the rules that each outside packet is checked against.
 const maxAllowFrom = 256
 
-func (o *options) addFirewallFlags(command *cobra.Command) {
-	command.Flags().StringSliceVar(&o.allowFrom, "allow-from", nil,
-		"a `CIDR` or address outside the cluster that may connect to instances; "+
-			"may be repeated, and 0.0.0.0/0 turns the filter off (default: $BELAY_ALLOW_FROM)")
-}
-
-// filtering reads --allow-from, or without it the variable.
+// filtering reads --allow-from, or else BELAY_ALLOW_FROM.
 func filtering(allowFrom []string) (cell.Filtering, error) {
 	if text := os.Getenv("BELAY_ALLOW_FROM"); len(allowFrom) == 0 && text != "" {
 		allowFrom = strings.Split(text, ",")
@@ -41,19 +33,19 @@ func filtering(allowFrom []string) (cell.Filtering, error) {
 	}
 }
 
-// isEveryone is not true of ::/0, since most clusters' own addresses are of IPv4.
+// isEveryone is false for ::/0, since most clusters' own addresses are IPv4.
 func isEveryone(p netip.Prefix) bool { return p.Bits() == 0 && p.Addr().Is4() }
 
 // refuseExposure keeps a machine that cannot filter from joining with a public address. One that has joined
 // before may have instances, so it must go on starting.
 func (d *daemon) refuseExposure(m machine) error {
-	if m.Joined || !d.offer.Filtering.On || !isPublic(d.offer.IP) {
+	if m.Joined || !d.cellConfig.Filtering.On || !isPublic(d.cellConfig.IP) {
 		return nil
 	}
 	if err := firewall.Check(); err != nil {
 		return fmt.Errorf("anyone could connect to the instances at the public address %s, "+
 			"and this cell cannot filter their ports: %w; "+
-			"run it as root, give it a private --ip, or go ahead with --allow-from 0.0.0.0/0", d.offer.IP, err)
+			"run it as root, give it a private --ip, or go ahead with --allow-from 0.0.0.0/0", d.cellConfig.IP, err)
 	}
 	return nil
 }

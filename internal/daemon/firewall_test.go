@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestWhichCellsFilter(t *testing.T) {
+func TestACellFiltersUnlessAllOfIPv4IsAllowed(t *testing.T) {
 	for _, c := range []struct {
 		flags, variable string
 		on              bool
@@ -29,7 +29,7 @@ func TestWhichCellsFilter(t *testing.T) {
 	}
 }
 
-func TestWhichAddressesArePublic(t *testing.T) {
+func TestPrivateAndCarrierAddressesAreNotPublic(t *testing.T) {
 	for address, want := range map[string]bool{
 		"203.0.113.5": true, "2001:db8::1": true,
 		"10.0.0.1": false, "100.101.1.2": false, "127.0.0.2": false, "169.254.0.9": false, "fd00::1": false,

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -29,11 +29,11 @@ func (o logOptions) checkLog() error {
 	return nil
 }
 
-// logOf is the log of a part. Its lines say who speaks before what is said.
-func (d *daemon) logOf(part string) *slog.Logger {
-	var least slog.Level
-	_ = least.UnmarshalText([]byte(d.logLevel)) // It has been checked.
-	settings := &slog.HandlerOptions{Level: least, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+// logger returns a component's logger. Its lines have the component's name before the message.
+func (d *daemon) logger(part string) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(d.logLevel)) // It has been checked.
+	settings := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
 		switch value := a.Value.Any().(type) {
 		case slog.Level:
 			return slog.Group("", slog.LevelKey, value.String(), "part", part)
@@ -73,12 +73,6 @@ func (h logrusHook) Fire(entry *logrus.Entry) error {
 	return nil
 }
 
-func withoutQueries(text string) string {
-	words := strings.Split(text, " ")
-	for i, word := range words {
-		if address, _, has := strings.Cut(word, "?"); has {
-			words[i] = address + "?…"
-		}
-	}
-	return strings.Join(words, " ")
-}
+var urlQuery = regexp.MustCompile(`\?[^ ]*`)
+
+func withoutQueries(text string) string { return urlQuery.ReplaceAllString(text, "?…") }

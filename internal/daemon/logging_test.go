@@ -16,7 +16,7 @@ func TestALibrarysLineHasNoSignatureOfAURL(t *testing.T) {
 	d := &daemon{options: options{logOptions: logOptions{logFormat: "json", logLevel: "debug"}}, stderr: &log}
 	library := logrus.New()
 	library.SetOutput(io.Discard)
-	library.AddHook(logrusHook{d.logOf("library")})
+	library.AddHook(logrusHook{d.logger("library")})
 
 	library.WithField("url", signed).WithError(&url.Error{
 		Op:  "Get",

@@ -28,12 +28,12 @@ const (
 	renewTimeout = 2 * time.Second
 )
 
-// machine is who a data folder is in its cluster.
+// machine is a data folder's identity in its cluster.
 type machine struct {
 	Version   int      `json:"version"`
 	Name      string   `json:"name"`
 	Addresses []string `json:"addresses"`
-	// Token is the machine's own, which speaks for its cell and router and no other.
+	// Token is the machine's own, which is valid only for its cell and its router.
 	Token string `json:"token"`
 	// Joined says that the cluster has accepted it. Until then its name and its cluster may still change.
 	Joined bool `json:"joined"`
@@ -52,8 +52,7 @@ func readMachine(dir string) (machine, error) {
 	err = json.Unmarshal(data, &m)
 	if m.Version > machineVersion {
 		return m, fmt.Errorf("%s is in format %d, from a newer belay, and this one reads up to format %d; "+
-			"run the newer belay",
-			path, m.Version, machineVersion)
+			"run the newer belay", path, m.Version, machineVersion)
 	}
 	if err == nil {
 		_, err = token.Parse(m.Token)
@@ -76,15 +75,15 @@ func (m machine) write(dir string) error {
 	return nil
 }
 
-// invitation is what the command line says of who the machine is, and whom it joins.
-type invitation struct {
+// joinOptions is what the command line says about the machine's name, and the cluster to join.
+type joinOptions struct {
 	name, hostname string
 	addresses      []string
 	token          *token.Token
 }
 
-// accept returns the machine that a stored one, which is zero at first, and an invitation come to.
-func (m machine) accept(in invitation) (machine, error) {
+// merge combines the stored identity, which is zero at first, with the command line.
+func (m machine) merge(in joinOptions) (machine, error) {
 	if len(in.addresses) > 0 {
 		m.Addresses = in.addresses
 	}
@@ -106,20 +105,22 @@ func (m machine) accept(in invitation) (machine, error) {
 	}
 
 	if in.token == nil {
-		return m, cli.Usagef("this machine has not joined a cluster yet; give it a --token from `belay token create " +
-			"--role cell`")
+		return m, cli.Usagef("this machine has not joined a cluster yet; " +
+			"give it a --token from `belay token create --role cell`")
 	}
 	name := cmp.Or(in.name, m.Name, in.hostname)
 	if err := model.ValidateMachineName(name); err != nil {
 		return m, cli.Usagef("the host name will not do: %v; give a --name", err)
 	}
 	if !sameCluster || name != m.Name {
-		m.Version, m.Name, m.Token = machineVersion, name, token.New(in.token.Authority).Text()
+		m.Version = machineVersion
+		m.Name = name
+		m.Token = token.New(in.token.Authority).Text()
 	}
 	return m, nil
 }
 
-// enrol has the cluster store the machine's token. A machine that has joined before tries only briefly,
+// enrol asks the cluster to store the machine's token. A machine that has joined before tries only briefly,
 // in case it was forgotten: it must be able to start while the servers are away.
 func (m machine) enrol(ctx context.Context, join token.Token, log *slog.Logger) error {
 	own, err := token.Parse(m.Token)

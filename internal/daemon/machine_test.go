@@ -9,7 +9,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1/token"
 )
 
-func TestWhoAMachineIs(t *testing.T) {
+func TestAMachineKeepsItsIdentityOnceItHasJoined(t *testing.T) {
 	ours, theirs := token.New(strings.Repeat("a", 64)), token.New(strings.Repeat("b", 64))
 	server := []string{"127.0.0.1:7400"}
 	trying := machine{Version: machineVersion, Name: "one", Addresses: server, Token: token.New(ours.Authority).Text()}
@@ -19,23 +19,23 @@ func TestWhoAMachineIs(t *testing.T) {
 	for _, test := range []struct {
 		name   string
 		stored machine
-		given  invitation
+		given  joinOptions
 		// want is the name, and whether the token is kept; or else a part of the error.
 		want string
 	}{
-		{"a first start", machine{}, invitation{hostname: "host", addresses: server, token: &ours}, "host, new token"},
-		{"no token", machine{}, invitation{hostname: "host", addresses: server}, "give it a --token"},
-		{"no server", machine{}, invitation{hostname: "host", token: &ours}, "--join"},
-		{"a bad host name", machine{}, invitation{hostname: "(none)", addresses: server, token: &ours},
+		{"a first start", machine{}, joinOptions{hostname: "host", addresses: server, token: &ours}, "host, new token"},
+		{"no token", machine{}, joinOptions{hostname: "host", addresses: server}, "give it a --token"},
+		{"no server", machine{}, joinOptions{hostname: "host", token: &ours}, "--join"},
+		{"a bad host name", machine{}, joinOptions{hostname: "(none)", addresses: server, token: &ours},
 			"give a --name"},
-		{"a join that was cut short", trying, invitation{hostname: "host", token: &ours}, "one, same token"},
-		{"another name after a refusal", trying, invitation{name: "two", token: &ours}, "two, new token"},
-		{"another cluster after a refusal", trying, invitation{token: &theirs}, "one, new token"},
-		{"a later start needs nothing", joined, invitation{hostname: "renamed"}, "one, same token"},
-		{"another name", joined, invitation{name: "two"}, "belongs to the machine one"},
-		{"another cluster", joined, invitation{token: &theirs}, "belongs to another cluster"},
+		{"a join that was cut short", trying, joinOptions{hostname: "host", token: &ours}, "one, same token"},
+		{"another name after a refusal", trying, joinOptions{name: "two", token: &ours}, "two, new token"},
+		{"another cluster after a refusal", trying, joinOptions{token: &theirs}, "one, new token"},
+		{"a later start needs nothing", joined, joinOptions{hostname: "renamed"}, "one, same token"},
+		{"another name", joined, joinOptions{name: "two"}, "belongs to the machine one"},
+		{"another cluster", joined, joinOptions{token: &theirs}, "belongs to another cluster"},
 	} {
-		m, err := test.stored.accept(test.given)
+		m, err := test.stored.merge(test.given)
 		got := m.Name + ", new token"
 		if err != nil {
 			got = err.Error()

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"os"
 	"syscall"
+
+	"github.com/belay-run/belay/internal/platform/vitals"
 )
 
 // listen opens the listener of a flag, with an error that says what to do.
@@ -35,19 +37,17 @@ func reachableAt(listener net.Listener) []string {
 		return []string{at(bound.Addr())}
 	}
 	var addresses []string
-	own, _ := net.InterfaceAddrs() // Without them, loopback is still right.
-	for _, address := range own {
-		prefix, err := netip.ParsePrefix(address.String())
-		if err == nil && prefix.Addr().Is4() && prefix.Addr().IsGlobalUnicast() {
-			addresses = append(addresses, at(prefix.Addr()))
+	for _, ip := range vitals.GlobalIPs() {
+		if ip.Is4() {
+			addresses = append(addresses, at(ip))
 			break
 		}
 	}
 	return append(addresses, at(netip.AddrFrom4([4]byte{127, 0, 0, 1})))
 }
 
-// addressTowards asks the kernel which of this machine's addresses reaches a server. It sends nothing.
-func addressTowards(ctx context.Context, servers []string) (netip.Addr, error) {
+// localAddressFor asks the kernel which of this machine's addresses reaches a server. It sends nothing.
+func localAddressFor(ctx context.Context, servers []string) (netip.Addr, error) {
 	var failures error
 	for _, server := range servers {
 		conn, err := new(net.Dialer).DialContext(ctx, "udp", server)

@@ -19,7 +19,7 @@ import (
 	"github.com/belay-run/belay/internal/server/certs"
 )
 
-// options are a daemon's parts and its flags.
+// options are a daemon's components and its flags.
 type options struct {
 	server, cell bool
 	// stopInstances says that Ctrl-C stops the cell's instances.
@@ -29,7 +29,7 @@ type options struct {
 	db, dbFile, keyFile         string
 	api, http, https, health    string
 	httpsPort                   uint16
-	trustedProxies, allowFrom   []string
+	trustedProxies              []string
 	acme                        certs.Account
 	bbs, bbsCA, bbsCert, bbsKey string
 	unrouteDelay                time.Duration
@@ -43,11 +43,11 @@ type options struct {
 func (o *options) addCommonFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&o.dataDir,
-		"data-dir", "", "the `DIR` for all that this process stores (default: belay in the XDG state folder)")
+	flags.StringVar(&o.dataDir, "data-dir", "",
+		"the `DIR` for all that this process stores (default: belay in the XDG state folder)")
 	flags.StringVar(&o.name, "name", "", "this machine's `NAME` in the cluster (default: the host name)")
-	flags.StringVar(&o.metrics,
-		"metrics", "", "the `ADDR` on which Prometheus gets /metrics, in plain HTTP and with no token")
+	flags.StringVar(&o.metrics, "metrics", "",
+		"the `ADDR` on which Prometheus gets /metrics, in plain HTTP and with no token")
 	flags.StringVar(&o.logFormat, "log-format", "text", "the log's `FORMAT`: text or json")
 	flags.StringVar(&o.logLevel, "log-level", "info", "the least `LEVEL` that is logged: debug, info, warn or error")
 }
@@ -78,42 +78,52 @@ func (o *options) addJoinFlags(command *cobra.Command) {
 }
 
 func (o *options) addRouterFlags(command *cobra.Command, http string) {
-	command.Flags().StringVar(&o.http, "http", http, "the `ADDR` on which the router takes HTTP")
-	command.Flags().StringVar(&o.https, "https", "", "the `ADDR` on which the router takes HTTPS")
-	command.Flags().Uint16Var(&o.httpsPort, "https-port", 0,
+	flags := command.Flags()
+	flags.StringVar(&o.http, "http", http, "the `ADDR` on which the router takes HTTP")
+	flags.StringVar(&o.https, "https", "", "the `ADDR` on which the router takes HTTPS")
+	flags.Uint16Var(&o.httpsPort, "https-port", 0,
 		"the `PORT` at which clients reach --https, for redirects, if something forwards it (default: its own)")
-	command.Flags().StringSliceVar(&o.trustedProxies, "trusted-proxy", nil,
+	flags.StringSliceVar(&o.trustedProxies, "trusted-proxy", nil,
 		"a `CIDR` or address whose forwarded headers are believed; may be repeated")
-	command.Flags().StringVar(&o.health,
-		"health", "", "the `ADDR` on which the router answers a load balancer's checks of /ready")
-	command.Flags().StringVar(&o.accessLog,
-		"access-log", "", "append a line of JSON for each request to this `FILE`, or with - to stdout")
+	flags.StringVar(&o.health, "health", "",
+		"the `ADDR` on which the router answers a load balancer's checks of /ready")
+	flags.StringVar(&o.accessLog, "access-log", "",
+		"append a line of JSON for each request to this `FILE`, or with - to stdout")
 }
 
 func (o *options) addACMEFlags(command *cobra.Command) {
-	command.Flags().StringVar(&o.acme.Email, "acme-email", "",
+	flags := command.Flags()
+	flags.StringVar(&o.acme.Email, "acme-email", "",
 		"the `ADDRESS` of the account that orders certificates for tls: auto; giving it accepts the CA's terms")
-	command.Flags().StringVar(&o.acme.URL,
+	flags.StringVar(&o.acme.URL,
 		"acme-url", "", "the `URL` of the CA's ACME directory (default: Let's Encrypt, once --acme-email is given)")
 }
 
 // routes reports whether the daemon has a public router.
 func (o *options) routes() bool { return o.http != "" || o.https != "" }
 
-// check refuses bad addresses and names before anything is stored or started.
-func (o *options) check() error {
-	type flag struct{ name, value string }
-	addresses := []flag{
+// addressFlag is a flag whose value is a host and a port.
+type addressFlag struct{ name, value string }
+
+// listenFlags lists the addresses that the daemon is to listen on.
+func (o *options) listenFlags() []addressFlag {
+	all := []addressFlag{
 		{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs},
 		{"metrics", o.metrics},
 	}
+	return slices.DeleteFunc(all, func(f addressFlag) bool {
+		required := f.name == "api" && o.server
+		return f.value == "" && !required
+	})
+}
+
+// check refuses bad addresses and names before anything is stored or started.
+func (o *options) check() error {
+	addresses := o.listenFlags()
 	for _, address := range o.join {
-		addresses = append(addresses, flag{"join", address})
+		addresses = append(addresses, addressFlag{"join", address})
 	}
 	for _, f := range addresses {
-		if f.value == "" && f.name != "join" && (f.name != "api" || !o.server) {
-			continue
-		}
 		host, port, err := net.SplitHostPort(f.value)
 		_, badPort := strconv.ParseUint(port, 10, 16)
 		if err != nil || badPort != nil || f.name == "join" && host == "" {
@@ -125,8 +135,8 @@ func (o *options) check() error {
 	}
 	given := []string{o.bbs, o.bbsCA, o.bbsCert, o.bbsKey}
 	if slices.Contains(given, "") && strings.Join(given, "") != "" {
-		return cli.Usagef("the BBS API is served only over mutual TLS, so it needs all of --bbs, --bbs-ca, " +
-			"--bbs-cert and --bbs-key")
+		return cli.Usagef("the BBS API is served only over mutual TLS, " +
+			"so it needs all of --bbs, --bbs-ca, --bbs-cert and --bbs-key")
 	}
 	if o.unrouteDelay < 0 || o.unrouteDelay > time.Hour {
 		return cli.Usagef("--bbs-unroute-delay: give from 0s to 1h, not %s", o.unrouteDelay)
@@ -179,9 +189,9 @@ func parseRanges(flag string, texts []string) (ranges []netip.Prefix, _ error) {
 	return ranges, nil
 }
 
-// secretSetting returns what a flag says, or the file that its twin names, or else the environment, and
-// which of them it was. The last two keep a secret out of `ps`.
-func secretSetting(flag, value, file, variable string) (text, source string, _ error) {
+// secretSetting reads one of secretFlags from its --NAME-file flag, from the flag itself, or else from its variable.
+// It also returns which of them it was.
+func secretSetting(flag, value, file string) (text, source string, _ error) {
 	switch {
 	case file != "":
 		data, err := textfile.Read(file)
@@ -196,13 +206,13 @@ func secretSetting(flag, value, file, variable string) (text, source string, _ e
 	case value != "":
 		return value, "--" + flag, nil
 	default:
-		return os.Getenv(variable), variable, nil
+		return os.Getenv(secretFlags[flag]), secretFlags[flag], nil
 	}
 }
 
 // joinToken returns the token from the flags or the environment, or nil if there is none.
 func (o *options) joinToken() (*token.Token, error) {
-	text, source, err := secretSetting("token", o.token, o.tokenFile, "BELAY_TOKEN")
+	text, source, err := secretSetting("token", o.token, o.tokenFile)
 	if text == "" {
 		return nil, err
 	}

@@ -9,20 +9,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-run/belay/internal/cli"
-	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/server"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// restoration is the flags of `belay restore`.
-type restoration struct {
+// restoreOptions is the flags of `belay restore`.
+type restoreOptions struct {
 	dataDir, db, dbFile, keyFile string
 	replace                      bool
 }
 
 func restoreCommand() *cobra.Command {
-	var r restoration
+	var r restoreOptions
 	command := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make a store from a backup, for a server to start from",
@@ -52,22 +51,22 @@ servers afterwards, with the same --data-dir or --db, and the same key.`,
 		"the `URL` of a PostgreSQL database to restore into (default: $BELAY_DB, or SQLite in the data folder)")
 	flags.StringVar(&r.dbFile, "db-file", "", "read the database's URL from this `FILE`")
 	command.MarkFlagsMutuallyExclusive("db", "db-file")
-	flags.StringVar(&r.keyFile,
-		"key-file", "", "the `FILE` of the key that the backup is encrypted with (default: key in the data folder)")
+	flags.StringVar(&r.keyFile, "key-file", "",
+		"the `FILE` of the key that the backup is encrypted with (default: key in the data folder)")
 	flags.BoolVar(&r.replace, "replace", false, "discard the cluster that the store already holds")
 	return command
 }
 
 // run checks the whole backup before it touches anything.
-func (r restoration) run(ctx context.Context, path string, stdout io.Writer) (err error) {
-	r.db, _, err = secretSetting("db", r.db, r.dbFile, "BELAY_DB")
+func (r restoreOptions) run(ctx context.Context, path string, stdout io.Writer) (err error) {
+	r.db, _, err = secretSetting("db", r.db, r.dbFile)
 	if err != nil {
 		return err
 	}
 	if r.dataDir == "" && (r.db == "" || r.keyFile == "") {
-		r.dataDir, err = client.DefaultDataDir()
+		r.dataDir, err = dataDirPath("")
 		if err != nil {
-			return fmt.Errorf("%w; give one with --data-dir", err)
+			return err
 		}
 	}
 	keyPath := server.KeyPath(r.dataDir, r.keyFile)
@@ -80,7 +79,7 @@ func (r restoration) run(ctx context.Context, path string, stdout io.Writer) (er
 			return err
 		}
 	}
-	store, err := r.into(ctx, image)
+	store, err := r.createStore(ctx, image)
 	if err != nil {
 		return err
 	}
@@ -90,7 +89,7 @@ func (r restoration) run(ctx context.Context, path string, stdout io.Writer) (er
 	return nil
 }
 
-func (r restoration) into(ctx context.Context, image state.Image) (store string, _ error) {
+func (r restoreOptions) createStore(ctx context.Context, image state.Image) (store string, _ error) {
 	if r.db != "" {
 		return server.RestoreDatabase(ctx, r.db, image, r.replace)
 	}

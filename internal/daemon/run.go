@@ -26,45 +26,54 @@ import (
 // daemon is one binary's run of up, server, cell or router.
 type daemon struct {
 	options
-	// parts are the server and the cell. The router and the cell's proxy are apart, since an upgrade stops them later.
-	parts, routing *parts
+	// core has the server, the cell and the metrics listener, which stop first in an upgrade.
+	core *componentGroup
+	// routing has the router and the cell's proxy, which run until their clients have gone.
+	routing        *componentGroup
 	dir            string
 	log            *slog.Logger
 	stdout, stderr io.Writer
 
-	tie     *tie
+	channel *controlChannel
 	sockets *sockets
-	// takesOver says that an upgrade has started it, in the place of a daemon that left it a legacy.
+	// listeners has the latest listener on each socket, by flag.
+	listeners map[string]net.Listener
+	// takesOver says that an upgrade has started this daemon, and handoff is what the last one passed on.
 	takesOver bool
-	legacy    legacy
-	retired   chan struct{}
-	// proxyExits and routerExits have a value when another daemon of the data folder has ended.
+	handoff   handoffState
+	// retired is closed when another daemon has taken over.
+	retired chan struct{}
+	// proxyExits and routerExits receive a value when another daemon of the data folder has ended.
 	proxyExits, routerExits chan struct{}
-	// unretired counts those two until they have seen their clients off.
-	unretired atomic.Int32
+	// activeRouters counts the router and the proxy until their last clients have gone.
+	activeRouters atomic.Int32
 
 	trusted     []netip.Prefix
-	offer       cell.Config
+	cellConfig  cell.Config
 	cellStarted bool
-	invitation  invitation
+	joining     joinOptions
 	machine     client.Config
-	// Each is nil if the daemon has no such part.
-	apiListener, httpListener, httpsListener, healthListener, bbsListener net.Listener
-	bbsTLS                                                                *server.MutualTLS
-	admin                                                                 *client.Client
-	checks                                                                *router.Health
-	metricsListener                                                       net.Listener
-	registry                                                              *metrics.Registry
-	access                                                                *accesslog.Log
+	// Each of these is nil if the daemon does not need it.
+	bbsTLS       *server.MutualTLS
+	admin        *client.Client
+	healthChecks *router.Health
+	registry     *metrics.Registry
+	access       *accesslog.Log
 }
 
 func run(command *cobra.Command, o options, bundle manifest.Bundle) (err error) {
-	d := &daemon{options: o, stdout: command.OutOrStdout(), stderr: command.ErrOrStderr(), takesOver: anchored()}
+	d := &daemon{
+		options:   o,
+		stdout:    command.OutOrStdout(),
+		stderr:    command.ErrOrStderr(),
+		listeners: map[string]net.Listener{},
+		takesOver: supervised(),
+	}
 	if err := o.checkLog(); err != nil {
 		return err
 	}
-	d.log = d.logOf("daemon")
-	captureLibraries(d.logOf("library"))
+	d.log = d.logger("daemon")
+	captureLibraries(d.logger("library"))
 	err = d.run(command.Context(), bundle)
 	if err != nil && o.logFormat == "json" {
 		d.log.Error("belay cannot run", "error", cli.Describe(err))
@@ -74,7 +83,7 @@ func run(command *cobra.Command, o options, bundle manifest.Bundle) (err error) 
 }
 
 func (d *daemon) run(ctx context.Context, bundle manifest.Bundle) error {
-	disregard(syscall.SIGPIPE) // A closed pipe on stdout or stderr must not take a router down.
+	ignoreSignals(syscall.SIGPIPE) // A closed pipe on stdout or stderr must not take a router down.
 	if d.takesOver {
 		return d.takeOver(ctx)
 	}
@@ -88,30 +97,30 @@ func (d *daemon) run(ctx context.Context, bundle manifest.Bundle) error {
 	}
 	defer lock.Close()
 	d.dir = dir
-	a := &anchor{log: d.log, manager: findManager(d.log)}
-	a.binary, err = binaryPath()
+	s := &supervisor{log: d.log, notifier: newNotifier(d.log)}
+	s.binary, err = binaryPath()
 	if err != nil {
 		return fmt.Errorf("find belay's own binary: %w", err)
 	}
-	a.sockets, err = openSockets(ctx, d.options)
+	s.sockets, err = openSockets(ctx, d.options)
 	if err != nil {
 		return err
 	}
-	defer a.sockets.close()
-	d.sockets, err = a.sockets.clone()
+	defer s.sockets.close()
+	d.sockets, err = s.sockets.clone()
 	if err != nil {
 		return err
 	}
-	return a.hold(ctx, func(t *tie) error { return d.serve(ctx, t, bundle, func() {}) })
+	return s.run(ctx, func(channel *controlChannel) error { return d.serve(ctx, channel, bundle, func() {}) })
 }
 
-// takeOver is run for a process that an anchor has started. Its failures are the anchor's to report.
+// takeOver runs a daemon that a supervisor has started for an upgrade. The supervisor reports its failures.
 func (d *daemon) takeOver(ctx context.Context) error {
-	// A terminal sends these to the whole process group, and the anchor says what is to come of them.
-	disregard(syscall.SIGINT, syscall.SIGHUP)
-	ctx, release := untilSignal(ctx, syscall.SIGTERM)
-	defer release()
-	t, sockets, err := inherit()
+	// A terminal sends these to the whole process group, and the supervisor decides what to do about them.
+	ignoreSignals(syscall.SIGINT, syscall.SIGHUP)
+	ctx, stop := untilSignal(ctx, syscall.SIGTERM)
+	defer stop()
+	channel, sockets, err := inherit()
 	if err != nil {
 		return err
 	}
@@ -121,15 +130,15 @@ func (d *daemon) takeOver(ctx context.Context) error {
 		d.dir, err = dataDirPath(d.dataDir)
 	}
 	if err == nil && d.server {
-		// Once the old server has made way, what stops this one would keep that from starting again too.
+		// This is checked before the old server stops, since the same problem would keep that from starting again.
 		err = server.Check(ctx, server.Config{Dir: d.dir, Database: d.db, KeyFile: d.keyFile})
 	}
 	if err == nil {
-		// An anchor that was killed has let go of the data folder, and killing it was meant for this too.
-		err = d.serve(ctx, t, manifest.Bundle{}, func() { os.Exit(1) })
+		// If the supervisor is killed, the data folder is unlocked, so this process must end too.
+		err = d.serve(ctx, channel, manifest.Bundle{}, func() { os.Exit(1) })
 	}
 	if err != nil {
-		t.send(message{Step: stepFailed, Error: cli.Describe(err)})
+		channel.send(message{Kind: msgFailed, Error: cli.Describe(err)})
 	}
 	return nil
 }
@@ -143,11 +152,7 @@ func (d *daemon) readOptions() (err error) {
 		return err
 	}
 	if d.cell {
-		d.offer, err = d.options.offer()
-		if err != nil {
-			return err
-		}
-		d.offer.Filtering, err = filtering(d.allowFrom)
+		d.cellConfig, err = d.options.parseCellFlags()
 		if err != nil {
 			return err
 		}
@@ -158,12 +163,12 @@ func (d *daemon) readOptions() (err error) {
 			return fmt.Errorf("the BBS API's certificates: %w", err)
 		}
 	}
-	d.invitation = invitation{name: d.name, addresses: d.join}
-	d.invitation.hostname, _ = os.Hostname() // Without one, the user is asked for --name.
+	d.joining = joinOptions{name: d.name, addresses: d.join}
+	d.joining.hostname, _ = os.Hostname() // Without one, the user is asked for --name.
 	if d.server {
-		d.db, _, err = secretSetting("db", d.db, d.dbFile, "BELAY_DB")
+		d.db, _, err = secretSetting("db", d.db, d.dbFile)
 	} else if !d.takesOver { // By then the machine has joined, and the token's file may have gone.
-		d.invitation.token, err = d.joinToken()
+		d.joining.token, err = d.joinToken()
 	}
 	return err
 }

@@ -15,8 +15,8 @@ var (
 	errTerminated  = errors.New("terminated")
 )
 
-// untilSignal gives a context that the first of these signals ends. A second then ends the process at once.
-func untilSignal(parent context.Context, which ...os.Signal) (_ context.Context, release func()) {
+// untilSignal returns a context that the first of these signals ends. A second then ends the process at once.
+func untilSignal(parent context.Context, which ...os.Signal) (_ context.Context, stop func()) {
 	ctx, end := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, which...)
@@ -39,5 +39,5 @@ func untilSignal(parent context.Context, which ...os.Signal) (_ context.Context,
 	}
 }
 
-// disregard is signal.Ignore, but children do not inherit it.
-func disregard(which ...os.Signal) { signal.Notify(make(chan os.Signal, 1), which...) }
+// ignoreSignals is signal.Ignore, but children do not inherit it.
+func ignoreSignals(which ...os.Signal) { signal.Notify(make(chan os.Signal, 1), which...) }

@@ -22,16 +22,10 @@ type sockets struct {
 // openSockets comes before all else, so that a port that is taken is found before anything has changed.
 func openSockets(ctx context.Context, o options) (*sockets, error) {
 	s := &sockets{descriptors: map[string]int{}}
-	for _, port := range []struct{ flag, address string }{
-		{"api", o.api}, {"http", o.http}, {"https", o.https}, {"health", o.health}, {"bbs", o.bbs},
-		{"metrics", o.metrics},
-	} {
-		if port.address == "" {
-			continue
-		}
-		listener, err := listen(ctx, port.flag, port.address)
+	for _, flag := range o.listenFlags() {
+		listener, err := listen(ctx, flag.name, flag.value)
 		if err == nil {
-			err = errors.Join(s.keep(port.flag, listener.(*net.TCPListener)), listener.Close())
+			err = errors.Join(s.keep(flag.name, listener.(*net.TCPListener)), listener.Close())
 		}
 		if err != nil {
 			s.close()
@@ -62,19 +56,19 @@ func (s *sockets) add(flag string, original int) error {
 
 func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
 
-// clone gives descriptors that are closed apart from these.
+// clone duplicates the descriptors, so that the copy can be closed by itself.
 func (s *sockets) clone() (*sockets, error) {
-	twin := &sockets{descriptors: map[string]int{}}
+	copied := &sockets{descriptors: map[string]int{}}
 	for flag, fd := range s.descriptors {
-		if err := twin.add(flag, fd); err != nil {
-			twin.close()
+		if err := copied.add(flag, fd); err != nil {
+			copied.close()
 			return nil, err
 		}
 	}
-	return twin, nil
+	return copied, nil
 }
 
-// listener returns a new one for a flag, or nil if the flag was not given.
+// listener returns a new listener for a flag, or nil if the flag was not given.
 func (s *sockets) listener(flag string) (net.Listener, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

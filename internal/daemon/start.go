@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 
@@ -15,16 +14,16 @@ import (
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/platform/buildinfo"
+	"github.com/belay-run/belay/internal/platform/vitals"
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/server"
 )
 
-// This file starts a daemon's parts, in the order in which they need each other.
+// This file starts a daemon's components, in the order in which they need each other.
 
 func (d *daemon) start() error {
-	banner := "belay is up\n"
-	// A first start may wait long for a server, which is worth seeing. After an upgrade, the first scrape should be
-	// whole.
+	// A first start may wait long for a server, and metrics should show that. After an upgrade they start last, so
+	// that the first scrape is complete.
 	if !d.takesOver {
 		if err := d.startMetrics(); err != nil {
 			return err
@@ -34,62 +33,71 @@ func (d *daemon) start() error {
 		if err := d.startServer(); err != nil {
 			return err
 		}
-		banner += fmt.Sprintf("  API     https://%s\n  config  %s\n",
-			d.apiListener.Addr(), filepath.Join(d.dir, client.ConfigFile))
-	}
-	if d.bbs != "" {
-		banner += fmt.Sprintf("  BBS     https://%s\n", d.bbsListener.Addr())
 	}
 	if d.cell || d.routes() {
 		if err := d.startMachine(); err != nil {
 			return err
 		}
 	}
-	if d.cell {
-		banner += fmt.Sprintf("  cell    %s at %s\n", d.offer.Name, d.offer.IP)
-	}
-	if d.http != "" {
-		banner += fmt.Sprintf("  router  http://%s\n", d.httpListener.Addr())
-	}
-	if d.https != "" {
-		banner += fmt.Sprintf("  router  https://%s\n", d.httpsListener.Addr())
-	}
-	if d.health != "" {
-		banner += fmt.Sprintf("  health  http://%s/ready\n", d.healthListener.Addr())
-	}
 	if d.takesOver {
 		return d.startMetrics()
 	}
-	if d.metrics != "" {
-		banner += fmt.Sprintf("  metrics http://%s/metrics\n", d.metricsListener.Addr())
-	}
 	d.log.Info("started", "version", buildinfo.Version(), "pid", os.Getpid(), "dir", d.dir)
-	fmt.Fprint(d.stdout, banner)
+	fmt.Fprint(d.stdout, d.banner())
 	return nil
 }
 
-func (d *daemon) startServer() (err error) {
-	d.apiListener, err = d.sockets.listener("api")
-	if err != nil {
-		return err
+func (d *daemon) banner() string {
+	line := func(flag, format string) string {
+		if d.listeners[flag] == nil {
+			return ""
+		}
+		return fmt.Sprintf(format, d.listeners[flag].Addr())
 	}
-	var admin client.Config
-	var bbs *server.BBS
-	if d.bbs != "" {
-		d.bbsListener, err = d.sockets.listener("bbs")
+	text := "belay is up\n" + line("api", "  API     https://%s\n")
+	if d.server {
+		text += fmt.Sprintf("  config  %s\n", filepath.Join(d.dir, client.ConfigFile))
+	}
+	text += line("bbs", "  BBS     https://%s\n")
+	if d.cell {
+		text += fmt.Sprintf("  cell    %s at %s\n", d.cellConfig.Name, d.cellConfig.IP)
+	}
+	return text +
+		line("http", "  router  http://%s\n") +
+		line("https", "  router  https://%s\n") +
+		line("health", "  health  http://%s/ready\n") +
+		line("metrics", "  metrics http://%s/metrics\n")
+}
+
+// openListeners puts a new listener into d.listeners for each of these flags, or nil if the flag was not given.
+func (d *daemon) openListeners(flags ...string) (err error) {
+	for _, flag := range flags {
+		d.listeners[flag], err = d.sockets.listener(flag)
 		if err != nil {
 			return err
 		}
-		bbs = &server.BBS{Listener: d.bbsListener, TLS: d.bbsTLS}
 	}
-	err = d.parts.await(d.parts.start(func(ctx context.Context, ready func()) error {
+	return nil
+}
+
+func (d *daemon) startServer() error {
+	if err := d.openListeners("api", "bbs"); err != nil {
+		return err
+	}
+	api := d.listeners["api"]
+	var admin client.Config
+	var bbs *server.BBS
+	if d.bbs != "" {
+		bbs = &server.BBS{Listener: d.listeners["bbs"], TLS: d.bbsTLS}
+	}
+	err := d.core.await(d.core.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
 			Dir:          d.dir,
 			Database:     d.db,
 			KeyFile:      d.keyFile,
-			Listener:     d.apiListener,
-			Addresses:    reachableAt(d.apiListener),
-			Log:          d.logOf("server"),
+			Listener:     api,
+			Addresses:    reachableAt(api),
+			Log:          d.logger("server"),
 			Metrics:      d.registry,
 			BBS:          bbs,
 			UnrouteDelay: d.unrouteDelay,
@@ -107,7 +115,8 @@ func (d *daemon) startServer() (err error) {
 	if err != nil {
 		return err
 	}
-	d.invitation.addresses, d.invitation.token = admin.Addresses, &own
+	d.joining.addresses = admin.Addresses
+	d.joining.token = &own
 	d.admin, err = client.New(admin)
 	return err
 }
@@ -118,7 +127,7 @@ func (d *daemon) startMachine() error {
 	if err != nil {
 		return err
 	}
-	m, err = m.accept(d.invitation)
+	m, err = m.merge(d.joining)
 	if err != nil {
 		return err
 	}
@@ -128,8 +137,8 @@ func (d *daemon) startMachine() error {
 	if err := m.write(d.dir); err != nil {
 		return err
 	}
-	if join := d.invitation.token; join != nil {
-		if err := m.enrol(d.parts.ctx, *join, d.log); err != nil {
+	if join := d.joining.token; join != nil {
+		if err := m.enrol(d.core.ctx, *join, d.log); err != nil {
 			return err
 		}
 	}
@@ -137,22 +146,22 @@ func (d *daemon) startMachine() error {
 	d.machine = client.Config{Addresses: m.Addresses, Token: m.Token}
 	var cellReady, proxyReady, routerReady <-chan struct{}
 	if d.cell {
-		if err := d.completeOffer(m); err != nil {
+		if err := d.completeCellConfig(m); err != nil {
 			return err
 		}
 		cellReady = d.startCell()
 	}
-	// Beside a server, the router comes after the cell has reported, so that its first table has no instance
-	// that died meanwhile. Otherwise that could take any time, in which its port would not answer.
-	// In an upgrade the old router answers, and this one must take no request unless all else has started.
+	// With a server in this process, the router waits for the cell's first report, so that its first table has no
+	// instance that died meanwhile. A remote server could take any time, during which the port would not answer.
+	// In an upgrade the old router still answers, and this one must take no request until all else has started.
 	if d.server || d.takesOver {
-		if err := d.parts.await(cellReady); err != nil {
+		if err := d.core.await(cellReady); err != nil {
 			return err
 		}
 	}
 	// The proxy stops after the router, whose last requests may need it.
 	if d.cell {
-		proxyReady = d.startRouting(d.offer.Proxy.Run, router.Config{Log: d.logOf("proxy"), Exits: d.proxyExits})
+		proxyReady = d.startRouting(d.cellConfig.Proxy.Run, router.Config{Log: d.logger("proxy"), Exits: d.proxyExits})
 	}
 	if d.routes() {
 		routerReady, err = d.startRouter()
@@ -160,21 +169,23 @@ func (d *daemon) startMachine() error {
 			return err
 		}
 	}
-	starting := d.parts
+	starting := d.core
 	defer context.AfterFunc(d.routing.ctx, func() { starting.fail(context.Cause(d.routing.ctx)) })()
-	if err := d.parts.await(cellReady, proxyReady, routerReady); err != nil || m.Joined {
+	if err := d.core.await(cellReady, proxyReady, routerReady); err != nil || m.Joined {
 		return err
 	}
 	m.Joined = true
 	return m.write(d.dir)
 }
 
-// completeOffer fills in what the flags do not say of the cell.
-func (d *daemon) completeOffer(m machine) (err error) {
-	d.offer.Name, d.offer.Dir, d.offer.Log = m.Name, filepath.Join(d.dir, "cell"), d.logOf("cell")
-	d.offer.Metrics = d.registry
-	if !d.offer.IP.IsValid() {
-		d.offer.IP, err = addressTowards(d.parts.ctx, m.Addresses)
+// completeCellConfig fills in what the flags do not say of the cell.
+func (d *daemon) completeCellConfig(m machine) (err error) {
+	d.cellConfig.Name = m.Name
+	d.cellConfig.Dir = filepath.Join(d.dir, "cell")
+	d.cellConfig.Log = d.logger("cell")
+	d.cellConfig.Metrics = d.registry
+	if !d.cellConfig.IP.IsValid() {
+		d.cellConfig.IP, err = localAddressFor(d.core.ctx, m.Addresses)
 		if err != nil {
 			return err
 		}
@@ -182,69 +193,75 @@ func (d *daemon) completeOffer(m machine) (err error) {
 			return err
 		}
 	}
-	if err := os.MkdirAll(d.offer.Dir, dataDirMode); err != nil {
+	if err := os.MkdirAll(d.cellConfig.Dir, dataDirMode); err != nil {
 		return err
 	}
 	if d.disk == "" {
-		d.offer.Disk, err = diskSize(d.dir)
-		if err != nil {
-			return err
+		disk := vitals.Disk(d.dir)
+		if disk.Problem != "" {
+			return fmt.Errorf("find the size of the disk: %s; give it with --disk", disk.Problem)
 		}
+		d.cellConfig.Disk = wholeMebibytes(int64(disk.Size))
 	}
-	d.offer.DefaultUser = d.chooseDefaultUser()
-	d.offer.Proxy = router.NewCellProxy(model.ProxyIP(d.offer.IP))
+	d.cellConfig.DefaultUser = d.chooseDefaultUser()
+	d.cellConfig.Proxy = router.NewCellProxy(model.ProxyIP(d.cellConfig.IP))
 	return nil
 }
 
 func (d *daemon) startCell() <-chan struct{} {
 	d.cellStarted = true
-	return d.startPart(d.parts, func(ctx context.Context, c *client.Client, ready func()) error {
-		offer := d.offer
-		offer.Client, offer.Ready = c, ready
-		return cell.Run(ctx, offer)
+	return d.startWithClient(d.core, func(ctx context.Context, c *client.Client, ready func()) error {
+		config := d.cellConfig
+		config.Client = c
+		config.Ready = ready
+		return cell.Run(ctx, config)
 	})
 }
 
-func (d *daemon) startRouter() (_ <-chan struct{}, err error) {
-	d.httpListener, err = d.sockets.listener("http")
-	if err != nil {
-		return nil, err
-	}
-	d.httpsListener, err = d.sockets.listener("https")
-	if err != nil {
+func (d *daemon) startRouter() (<-chan struct{}, error) {
+	if err := d.openListeners("http", "https", "health"); err != nil {
 		return nil, err
 	}
 	if d.health != "" {
-		d.healthListener, err = d.sockets.listener("health")
-		if err != nil {
-			return nil, err
-		}
-		d.checks = router.NewHealth(d.healthListener, d.legacy.Checkers)
+		d.healthChecks = router.NewHealth(d.listeners["health"], d.handoff.Checkers)
 	}
 	return d.startRouting(router.Run, router.Config{
-		Listener: d.httpListener, TLSListener: d.httpsListener, HTTPSPort: d.httpsPort, TrustedProxies: d.trusted,
-		ACMEURL: d.acme.URL, ACMEEmail: d.acme.Email, Health: d.checks, Exits: d.routerExits, Log: d.logOf("router"),
+		Listener:       d.listeners["http"],
+		TLSListener:    d.listeners["https"],
+		HTTPSPort:      d.httpsPort,
+		TrustedProxies: d.trusted,
+		ACMEURL:        d.acme.URL,
+		ACMEEmail:      d.acme.Email,
+		Health:         d.healthChecks,
+		Exits:          d.routerExits,
+		Log:            d.logger("router"),
 	}), nil
 }
 
 // startRouting starts the router or the cell's proxy. The last of them to retire ends the daemon.
 func (d *daemon) startRouting(run func(context.Context, router.Config) error, config router.Config) <-chan struct{} {
-	d.unretired.Add(1)
-	return d.startPart(d.routing, func(ctx context.Context, c *client.Client, ready func()) error {
-		config.Client, config.Dir, config.Ready = c, d.dir, ready
-		config.Metrics, config.AccessLog = d.registry, d.access
-		config.TakesOver, config.Retire = d.takesOver, d.retired
+	d.activeRouters.Add(1)
+	return d.startWithClient(d.routing, func(ctx context.Context, c *client.Client, ready func()) error {
+		config.Client = c
+		config.Dir = d.dir
+		config.Ready = ready
+		config.Metrics = d.registry
+		config.AccessLog = d.access
+		config.TakesOver = d.takesOver
+		config.Retire = d.retired
 		err := run(ctx, config)
-		if err == nil && ctx.Err() == nil && d.unretired.Add(-1) == 0 {
+		if err == nil && ctx.Err() == nil && d.activeRouters.Add(-1) == 0 {
 			return errRetired
 		}
 		return err
 	})
 }
 
-// startPart gives each part a connection of its own, so that a cell's logs never delay a router's table.
-func (d *daemon) startPart(among *parts, run func(context.Context, *client.Client, func()) error) <-chan struct{} {
-	return among.start(func(ctx context.Context, ready func()) error {
+// startWithClient gives each component a connection of its own, so that a cell's logs never delay a router's table.
+func (d *daemon) startWithClient(
+	group *componentGroup, run func(context.Context, *client.Client, func()) error,
+) <-chan struct{} {
+	return group.start(func(ctx context.Context, ready func()) error {
 		c, err := client.New(d.machine)
 		if err != nil {
 			return err
@@ -259,16 +276,16 @@ func (d *daemon) startPart(among *parts, run func(context.Context, *client.Clien
 	})
 }
 
-// stopParts stops the cell and the server.
-func (d *daemon) stopParts(cause error) error {
+// stopCore stops the cell and the server.
+func (d *daemon) stopCore(cause error) error {
 	if d.admin != nil {
 		d.admin.Close()
 	}
-	for _, listener := range []net.Listener{d.apiListener, d.bbsListener} {
-		if listener != nil {
+	for _, flag := range []string{"api", "bbs"} {
+		if listener := d.listeners[flag]; listener != nil {
 			defer listener.Close() // The server may have ended before it served on it.
 		}
 	}
 	d.cellStarted = false
-	return d.parts.stop(cause)
+	return d.core.stop(cause)
 }

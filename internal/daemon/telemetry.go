@@ -16,13 +16,13 @@ import (
 	"github.com/belay-run/belay/internal/router/accesslog"
 )
 
-// openTelemetry makes what the parts report to. It changes nothing that a failed upgrade would have to undo.
+// openTelemetry makes what the components report to. It changes nothing that a failed upgrade would have to undo.
 func (d *daemon) openTelemetry() (closeAll func(), err error) {
 	if d.metrics != "" {
 		d.registry = new(metrics.Registry)
 		d.registry.Add(d.collect)
 	}
-	var to io.WriteCloser = unclosed{d.stdout}
+	var to io.WriteCloser = nopCloser{d.stdout}
 	switch d.accessLog {
 	case "":
 		return func() {}, nil
@@ -33,14 +33,14 @@ func (d *daemon) openTelemetry() (closeAll func(), err error) {
 			return nil, fmt.Errorf("--access-log: %w", err)
 		}
 	}
-	d.access = accesslog.New(to, d.logOf("router"))
+	d.access = accesslog.New(to, d.logger("router"))
 	d.registry.Add(d.access.Collect)
 	return d.access.Close, nil
 }
 
-type unclosed struct{ io.Writer }
+type nopCloser struct{ io.Writer }
 
-func (unclosed) Close() error { return nil }
+func (nopCloser) Close() error { return nil }
 
 func (d *daemon) collect(s *metrics.Scrape) {
 	s.Gauge("belay_build_info", "Always 1, with the version that serves.", "version").Put(1, buildinfo.Version())
@@ -50,15 +50,14 @@ func (d *daemon) collect(s *metrics.Scrape) {
 	}
 }
 
-// startMetrics serves among the parts that yield in an upgrade, so that one process answers at a time.
+// startMetrics serves among the components that stop first in an upgrade, so that one process answers at a time.
 // Meanwhile a scrape waits in the kernel.
-func (d *daemon) startMetrics() (err error) {
-	d.metricsListener, err = d.sockets.listener("metrics")
-	if err != nil || d.metricsListener == nil {
+func (d *daemon) startMetrics() error {
+	if err := d.openListeners("metrics"); err != nil || d.metrics == "" {
 		return err
 	}
-	listener := d.metricsListener
-	d.parts.start(func(ctx context.Context, _ func()) error {
+	listener := d.listeners["metrics"]
+	d.core.start(func(ctx context.Context, _ func()) error {
 		return serveMetrics(ctx, listener, d.registry.Handler(d.log), d.log)
 	})
 	return nil

@@ -43,7 +43,7 @@ func (d *daemon) chooseDefaultUser() string {
 	if d.defaultUser != "" {
 		return d.defaultUser
 	}
-	if d.onLaptop() {
+	if d.isLocalOnly() {
 		return "" // This is somebody's own machine, whose apps are in that user's folders.
 	}
 	for _, name := range []string{appAccount, "nobody"} {
@@ -54,14 +54,17 @@ func (d *daemon) chooseDefaultUser() string {
 	return "65534" // That is nobody's number.
 }
 
-// onLaptop reports whether the daemon was started by hand, with only loopback addresses.
-func (d *daemon) onLaptop() bool {
-	anchor := os.Getpid()
+// isLocalOnly reports whether the daemon was started by hand, with only loopback addresses.
+func (d *daemon) isLocalOnly() bool {
+	supervisorPID := os.Getpid()
 	if d.takesOver {
-		anchor = os.Getppid()
+		supervisorPID = os.Getppid()
 	}
-	own := []string{d.api, d.http, d.https, d.health, d.bbs, d.metrics, netip.AddrPortFrom(d.offer.IP, 0).String()}
-	return allLoopback(slices.Concat(own, d.machine.Addresses)) && !isService(anchor)
+	addresses := append(slices.Clip(d.machine.Addresses), netip.AddrPortFrom(d.cellConfig.IP, 0).String())
+	for _, flag := range d.listenFlags() {
+		addresses = append(addresses, flag.value)
+	}
+	return allLoopback(addresses) && !isService(supervisorPID)
 }
 
 // allLoopback skips the addresses that are empty.
@@ -72,14 +75,14 @@ func allLoopback(addresses []string) bool {
 	})
 }
 
-// isService reports whether systemd has started a process. It goes by what the process began with, so that each
-// daemon of an anchor comes to the same answer.
+// isService reports whether systemd has started a process. It reads the environment that the process began with, so
+// that each daemon of a supervisor comes to the same answer.
 func isService(pid int) bool {
-	anchor, err := process.Identify(pid)
+	identity, err := process.Identify(pid)
 	if err != nil {
 		return true
 	}
-	environment := anchor.Environment()
+	environment := identity.Environment()
 	has := func(name string) bool {
 		return slices.ContainsFunc(environment, func(variable string) bool {
 			return strings.HasPrefix(variable, name+"=")

@@ -17,11 +17,11 @@ func TestOneAddressBeyondLoopbackTakesRootFromApps(t *testing.T) {
 		"--health":  func(d *daemon) { d.health = "192.0.2.1:81" },
 		"--bbs":     func(d *daemon) { d.bbs = "bbs.example.com:8889" },
 		"--metrics": func(d *daemon) { d.metrics = ":9100" },
-		"--ip":      func(d *daemon) { d.offer.IP = netip.MustParseAddr("192.0.2.1") },
+		"--ip":      func(d *daemon) { d.cellConfig.IP = netip.MustParseAddr("192.0.2.1") },
 		"--join":    func(d *daemon) { d.machine.Addresses = []string{"127.0.0.1:7400", "192.0.2.1:7400"} },
 	} {
 		d := new(daemon)
-		d.offer.IP = netip.MustParseAddr("127.0.0.1")
+		d.cellConfig.IP = netip.MustParseAddr("127.0.0.1")
 		open(d)
 		if d.chooseDefaultUser() == "" {
 			t.Errorf("with %s beyond loopback, apps run as root", name)

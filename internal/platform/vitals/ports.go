@@ -15,7 +15,7 @@ const (
 
 // Ephemeral lists the ports that the kernel may give to outgoing connections.
 func Ephemeral() []*apiv1.PortRange {
-	return ephemeral(setting("net/ipv4/ip_local_port_range"), setting("net/ipv4/ip_local_reserved_ports"))
+	return ephemeral(sysctl("net/ipv4/ip_local_port_range"), sysctl("net/ipv4/ip_local_reserved_ports"))
 }
 
 // ephemeral takes the kernel's reserved ports, which it lists in order, out of its range for outgoing connections.

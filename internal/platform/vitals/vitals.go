@@ -20,13 +20,13 @@ import (
 )
 
 const (
-	// dialPatience leaves room for one lost packet, and errandsPatience bounds all of a call's errands.
-	dialPatience    = 1500 * time.Millisecond
-	errandsPatience = 2 * dialPatience
-	dialsAtOnce     = 256
+	// dialTimeout leaves room for one lost packet, and probesTimeout bounds all of a call's connectivity probes.
+	dialTimeout        = 1500 * time.Millisecond
+	probesTimeout      = 2 * dialTimeout
+	maxConcurrentDials = 256
 )
 
-// Collect looks at the machine and the disk of a folder, and runs the errands of a call, which may be nil.
+// Collect looks at the machine and the disk of a folder, and runs the connectivity probes of a call, which may be nil.
 func Collect(ctx context.Context, call *apiv1.VitalsCall, dir string) *apiv1.Vitals {
 	v := &apiv1.Vitals{
 		Version: buildinfo.Version(),
@@ -34,15 +34,15 @@ func Collect(ctx context.Context, call *apiv1.VitalsCall, dir string) *apiv1.Vit
 		Disks:   []*apiv1.Disk{Disk(dir)},
 	}
 	if namespace, err := os.Readlink("/proc/self/ns/net"); err == nil {
-		v.Network = setting("kernel/random/boot_id") + " " + namespace
+		v.Network = sysctl("kernel/random/boot_id") + " " + namespace
 	}
 	v.Ephemeral = Ephemeral()
-	v.Errands, v.Unreached = run(ctx, call.GetErrands())
+	v.Errands, v.Unreached = runProbes(ctx, call.GetErrands())
 	v.Clock.Answered = timestamppb.Now()
 	return v
 }
 
-func setting(name string) string {
+func sysctl(name string) string {
 	text, _ := os.ReadFile("/proc/sys/" + name) // Only Linux has them.
 	return strings.TrimSpace(string(text))
 }
@@ -56,52 +56,58 @@ func Disk(dir string) *apiv1.Disk {
 		disk.Problem = err.Error()
 		return disk
 	}
-	disk.Size, disk.Free = info.Blocks*uint64(info.Bsize), info.Bavail*uint64(info.Bsize)
-	disk.Inodes, disk.FreeInodes, disk.ReadOnly = info.Files, info.Ffree, info.Flags&readOnly != 0
+	disk.Size = info.Blocks * uint64(info.Bsize)
+	disk.Free = info.Bavail * uint64(info.Bsize)
+	disk.Inodes = info.Files
+	disk.FreeInodes = info.Ffree
+	disk.ReadOnly = info.Flags&readOnly != 0
 	return disk
 }
 
-// Skew compares another machine's clock with the times at which this one asked and heard, as NTP does.
-func Skew(asked time.Time, theirs *apiv1.Clock, heard time.Time) *apiv1.Skew {
+// Skew compares another machine's clock with the times at which this one sent its request and got the response, as NTP
+// does.
+func Skew(sent time.Time, theirs *apiv1.Clock, received time.Time) *apiv1.Skew {
 	if theirs == nil {
 		return nil
 	}
-	there, back := theirs.GetAsked().AsTime().Sub(asked), theirs.GetAnswered().AsTime().Sub(heard)
+	there := theirs.GetAsked().AsTime().Sub(sent)
+	back := theirs.GetAnswered().AsTime().Sub(received)
 	return &apiv1.Skew{Ahead: durationpb.New(there/2 + back/2), Doubt: durationpb.New((there - back).Abs() / 2)}
 }
 
-// run leaves out the errands for which there is no time.
-func run(ctx context.Context, errands []*apiv1.Errand) (ran int32, unreached []*apiv1.Unreached) {
-	causes, lastStart := make([]string, len(errands)), time.Now().Add(errandsPatience-dialPatience)
+// runProbes skips the probes for which there is no time.
+func runProbes(ctx context.Context, probes []*apiv1.Errand) (ran int32, unreached []*apiv1.Unreached) {
+	causes := make([]string, len(probes))
+	lastStart := time.Now().Add(probesTimeout - dialTimeout)
 	var dials errgroup.Group
-	dials.SetLimit(dialsAtOnce)
-	for i, errand := range errands {
+	dials.SetLimit(maxConcurrentDials)
+	for i, probe := range probes {
 		if time.Now().After(lastStart) {
 			break
 		}
 		ran++
 		dials.Go(func() error {
-			causes[i] = reach(ctx, errand)
+			causes[i] = tryConnect(ctx, probe)
 			return nil
 		})
 	}
 	_ = dials.Wait() // None fails.
 	for i, cause := range causes {
 		if cause != "" {
-			unreached = append(unreached, &apiv1.Unreached{Errand: errands[i], Cause: cause})
+			unreached = append(unreached, &apiv1.Unreached{Errand: probes[i], Cause: cause})
 		}
 	}
 	return ran, unreached
 }
 
-func reach(ctx context.Context, errand *apiv1.Errand) (cause string) {
-	conn, err := (&net.Dialer{Timeout: dialPatience}).DialContext(ctx, "tcp", errand.GetAddress())
+func tryConnect(ctx context.Context, probe *apiv1.Errand) (cause string) {
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", probe.GetAddress())
 	errno, isErrno := errors.AsType[syscall.Errno](err)
 	switch {
 	case err == nil:
 		_ = conn.Close()
 		return ""
-	case errno == syscall.ECONNREFUSED && errand.GetInstance() == "":
+	case errno == syscall.ECONNREFUSED && probe.GetInstance() == "":
 		return ""
 	case isErrno:
 		return errno.Error()

@@ -33,18 +33,18 @@ func TestSkewLeavesOutTheTimeThatTheAnswerTook(t *testing.T) {
 	}
 }
 
-func TestARefusalFailsAnErrandOnlyWhereAnInstanceShouldListen(t *testing.T) {
+func TestARefusalFailsAProbeOnlyWhereAnInstanceShouldListen(t *testing.T) {
 	open, err := net.Listen("tcp", "127.0.77.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer open.Close()
 	closed := fmt.Sprint("127.0.77.2:", open.Addr().(*net.TCPAddr).Port)
-	ran, unreached := run(t.Context(), []*apiv1.Errand{
+	ran, unreached := runProbes(t.Context(), []*apiv1.Errand{
 		{Address: open.Addr().String(), Instance: "a"}, {Address: closed}, {Address: closed, Instance: "b"},
 	})
 	if ran != 3 || len(unreached) != 1 || unreached[0].Errand.Instance != "b" ||
 		unreached[0].Cause != "connection refused" {
-		t.Errorf("of %d errands, these failed: %v", ran, unreached)
+		t.Errorf("of %d probes, these failed: %v", ran, unreached)
 	}
 }

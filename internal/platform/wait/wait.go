@@ -1,6 +1,4 @@
-// Package wait is how a loop rests until there is work: for a time, or until it is poked.
-//
-// It imports no other package of belay.
+// Package wait has the two ways in which a loop sleeps: for a time, or until another goroutine wakes it.
 package wait
 
 import (
@@ -8,7 +6,7 @@ import (
 	"time"
 )
 
-// For lets a time pass, and reports whether ctx outlasted it.
+// For sleeps until the time has passed or ctx ends. It reports whether ctx is still live.
 func For(ctx context.Context, length time.Duration) bool {
 	select {
 	case <-time.After(length):
@@ -17,8 +15,7 @@ func For(ctx context.Context, length time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// Poke wakes the reader of a channel that has room for one. It never waits, and pokes that have not been read count as
-// one.
+// Poke wakes the reader of a channel whose capacity is one. It never blocks, and unread pokes merge into one.
 func Poke(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:

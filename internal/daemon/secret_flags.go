@@ -3,7 +3,6 @@ package daemon
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -16,7 +15,7 @@ import (
 // secretFlags names the variable that can stand in for each flag whose value is a secret.
 var secretFlags = map[string]string{"token": "BELAY_TOKEN", "db": "BELAY_DB"}
 
-// hideSecrets has a command that was given a secret in a flag run again, under the same PID, with the secret in
+// hideSecrets makes a command execute itself again if a flag holds a secret, under the same PID, with the secret in
 // its environment. Every user of a machine can read a process's arguments, and apps are such users.
 func hideSecrets(command *cobra.Command) {
 	run := command.RunE
@@ -25,19 +24,16 @@ func hideSecrets(command *cobra.Command) {
 		if len(secrets) == 0 {
 			return run(command, operands)
 		}
-		env := os.Environ()
 		for flag, value := range secrets {
-			// Afterwards the complaint would name a variable that the user has not set.
+			// Afterwards the error would name a variable that the user has not set.
 			if _, err := token.Parse(value); flag == "token" && err != nil {
 				return fmt.Errorf("--token: %w", err)
 			}
-			prefix := secretFlags[flag] + "="
-			env = slices.DeleteFunc(env, func(variable string) bool { return strings.HasPrefix(variable, prefix) })
-			env = append(env, prefix+value)
+			_ = os.Setenv(secretFlags[flag], value) // It fails only for a NUL, which no argument has.
 		}
 		binary, err := binaryPath()
 		if err == nil {
-			err = syscall.Exec(binary, args, env)
+			err = syscall.Exec(binary, args, os.Environ())
 		}
 		return fmt.Errorf("cannot run belay again to take its secrets out of the process list: %w; "+
 			"use --token-file or --db-file", err)
@@ -50,7 +46,8 @@ func withoutSecrets(flags *pflag.FlagSet, args []string) (rest []string, secrets
 	for len(args) > 0 && args[0] != "--" {
 		word, isFlag := strings.CutPrefix(args[0], "--")
 		name, _, joined := strings.Cut(word, "=")
-		flag, length := flags.Lookup(name), 1
+		flag := flags.Lookup(name)
+		length := 1
 		isFlag = isFlag && flag != nil
 		if isFlag && !joined && flag.NoOptDefVal == "" {
 			length = min(2, len(args))

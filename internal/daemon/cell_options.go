@@ -30,6 +30,7 @@ type cellOptions struct {
 	containerd, subnet string
 	keepImages         time.Duration
 	defaultUser        string
+	allowFrom          []string
 }
 
 func (o *cellOptions) addCellFlags(command *cobra.Command) {
@@ -53,10 +54,13 @@ func (o *cellOptions) addCellFlags(command *cobra.Command) {
 	flags.StringVar(&o.subnet, "container-subnet", container.DefaultSubnet,
 		"the `CIDR` of the containers' own addresses, which no network of this machine may use")
 	flags.DurationVar(&o.keepImages, "keep-images", 48*time.Hour, "the `TIME` for which an unused image is kept")
+	flags.StringSliceVar(&o.allowFrom, "allow-from", nil,
+		"a `CIDR` or address outside the cluster that may connect to instances; "+
+			"may be repeated, and 0.0.0.0/0 turns the filter off (default: $BELAY_ALLOW_FROM)")
 }
 
-// offer is what the flags say of the cell. Its IP is left invalid if they name none.
-func (o *cellOptions) offer() (cell.Config, error) {
+// parseCellFlags checks the flags, and returns the cell's settings. The IP is left invalid if the flags name none.
+func (o *cellOptions) parseCellFlags() (cell.Config, error) {
 	c := cell.Config{Zone: o.zone, Tags: o.tags}
 	var err error
 	if o.ip != "" {
@@ -66,7 +70,7 @@ func (o *cellOptions) offer() (cell.Config, error) {
 		}
 		c.IP = c.IP.Unmap()
 	}
-	c.Memory, err = o.memoryOnOffer()
+	c.Memory, err = o.parseMemory()
 	if err != nil {
 		return c, err
 	}
@@ -86,7 +90,7 @@ func (o *cellOptions) offer() (cell.Config, error) {
 			return c, cli.Usagef("--disk: %v", err)
 		}
 	}
-	if err := cmp.Or(o.offerContainers(&c), o.offerStacks(&c), o.checkDefaultUser()); err != nil {
+	if err := cmp.Or(o.parseContainerFlags(&c), o.parseStacks(&c), o.checkDefaultUser()); err != nil {
 		return c, err
 	}
 
@@ -96,35 +100,36 @@ func (o *cellOptions) offer() (cell.Config, error) {
 	if badFirst != nil || badLast != nil || first == 0 || first > last {
 		return c, cli.Usagef("--ports: %s is not a range of ports, such as 20000-29999", model.Quote(o.ports))
 	}
-	c.FirstPort, c.LastPort = int32(first), int32(last)
-	return c, nil
+	c.FirstPort = int32(first)
+	c.LastPort = int32(last)
+	c.Filtering, err = filtering(o.allowFrom)
+	return c, err
 }
 
-func (o *cellOptions) offerContainers(c *cell.Config) (err error) {
-	c.Containerd = strings.TrimPrefix(cmp.Or(o.containerd, os.Getenv("CONTAINERD_ADDRESS"), container.DefaultSocket),
-		"unix://")
-	if c.Containerd == "off" {
-		c.Containerd = ""
-	} else {
-		c.Containerd, err = filepath.Abs(c.Containerd)
+func (o *cellOptions) parseContainerFlags(c *cell.Config) (err error) {
+	socket := cmp.Or(o.containerd, os.Getenv("CONTAINERD_ADDRESS"), container.DefaultSocket)
+	socket = strings.TrimPrefix(socket, "unix://")
+	if socket != "off" {
+		c.Containerd, err = filepath.Abs(socket)
 		if err != nil {
 			return err
 		}
 	}
 	subnet, err := netip.ParsePrefix(o.subnet)
-	if err != nil || !subnet.Addr().Is4() || !subnet.Addr().IsGlobalUnicast() || subnet.Bits() < 8 ||
-		subnet.Bits() > 28 {
+	usable := subnet.Addr().Is4() && subnet.Addr().IsGlobalUnicast() && subnet.Bits() >= 8 && subnet.Bits() <= 28
+	if err != nil || !usable {
 		return cli.Usagef("--container-subnet: %s is not an IPv4 subnet from /8 to /28, such as %s",
 			model.Quote(o.subnet), container.DefaultSubnet)
 	}
 	if o.keepImages < 0 {
 		return cli.Usagef("--keep-images: %s is negative", o.keepImages)
 	}
-	c.ContainerSubnet, c.KeepImages = subnet.Masked(), o.keepImages
+	c.ContainerSubnet = subnet.Masked()
+	c.KeepImages = o.keepImages
 	return nil
 }
 
-func (o *cellOptions) offerStacks(c *cell.Config) error {
+func (o *cellOptions) parseStacks(c *cell.Config) error {
 	c.StackImages = map[string]string{}
 	for _, stack := range o.stacks {
 		name, image, _ := strings.Cut(stack, "=")
@@ -147,7 +152,7 @@ func (o *cellOptions) offerStacks(c *cell.Config) error {
 	return nil
 }
 
-func (o *cellOptions) memoryOnOffer() (int64, error) {
+func (o *cellOptions) parseMemory() (int64, error) {
 	if o.memory == "" {
 		var info unix.Sysinfo_t
 		if err := unix.Sysinfo(&info); err != nil {

@@ -15,61 +15,66 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// generation is an anchor's hold on one daemon: the first, in its own process, or a child from a later binary.
-type generation struct {
-	tie *tie
+// daemonHandle is the supervisor's handle on one daemon: the first, in its own process, or a child from a later binary.
+type daemonHandle struct {
+	channel *controlChannel
 	// process is nil for the first.
 	process *os.Process
-	// news has room for all that a daemon says unasked. If it is full, nobody is waiting for more.
-	news chan message
+	// reports has room for all the reports of one start. When it is full, nobody is waiting, and more are dropped.
+	reports chan message
 	// done is closed when it has ended, and err then says why.
 	done chan struct{}
 	err  error
 }
 
-// newGeneration calls wait, which returns when the daemon has ended.
-func newGeneration(conn net.Conn, process *os.Process, wait func() error) *generation {
-	g := &generation{tie: &tie{conn: conn}, process: process, news: make(chan message, 8), done: make(chan struct{})}
+// newDaemonHandle calls wait, which returns when the daemon has ended.
+func newDaemonHandle(conn net.Conn, process *os.Process, wait func() error) *daemonHandle {
+	h := &daemonHandle{
+		channel: &controlChannel{conn: conn},
+		process: process,
+		reports: make(chan message, 8),
+		done:    make(chan struct{}),
+	}
 	go func() {
-		defer close(g.done)
+		defer close(h.done)
 		defer conn.Close()
-		var said string
+		var reported string
 		var reading sync.WaitGroup
 		reading.Go(func() {
-			g.tie.receive(func(m message) {
-				if m.Step == stepFailed {
-					said = m.Error
+			h.channel.receive(func(m message) {
+				if m.Kind == msgFailed {
+					reported = m.Error
 				}
 				select {
-				case g.news <- m:
+				case h.reports <- m:
 				default:
 				}
 			})
 		})
-		g.err = wait()
-		// What it wrote can still be read, and the reading ends even if it left the tie to a child.
+		h.err = wait()
+		// What it wrote can still be read, and the reading ends even if it left the channel open in a child.
 		if socket, ok := conn.(*net.UnixConn); ok {
 			_ = socket.CloseRead()
 		}
 		reading.Wait()
-		if said != "" {
-			g.err = errors.New(said)
+		if reported != "" {
+			h.err = errors.New(reported)
 		}
 	}()
-	return g
+	return h
 }
 
 // inProcess runs the first daemon.
-func inProcess(serve func(*tie) error) *generation {
+func inProcess(serve func(*controlChannel) error) *daemonHandle {
 	ours, theirs := net.Pipe()
-	return newGeneration(ours, nil, func() error {
+	return newDaemonHandle(ours, nil, func() error {
 		defer theirs.Close()
-		return serve(&tie{conn: theirs})
+		return serve(&controlChannel{conn: theirs})
 	})
 }
 
 // spawn runs a binary with this process's own arguments, environment and streams.
-func spawn(binary string, s *sockets) (*generation, error) {
+func spawn(binary string, s *sockets) (*daemonHandle, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -79,18 +84,21 @@ func spawn(binary string, s *sockets) (*generation, error) {
 	if err != nil {
 		return nil, err
 	}
-	words, files := []string{tieWord}, []uintptr{0, 1, 2, tieDescriptor: uintptr(pair[1])}
+	words := []string{controlName}
+	files := []uintptr{0, 1, 2, controlDescriptor: uintptr(pair[1])}
 	for flag, fd := range s.descriptors {
-		words, files = append(words, flag), append(files, uintptr(fd))
+		words = append(words, flag)
+		files = append(files, uintptr(fd))
 	}
 	pid, err := syscall.ForkExec(binary, os.Args, &syscall.ProcAttr{
-		Env: append(os.Environ(), socketsVariable+"="+strings.Join(words, ",")), Files: files,
+		Env:   append(os.Environ(), socketsVariable+"="+strings.Join(words, ",")),
+		Files: files,
 	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("it cannot be run: %w", err), conn.Close())
 	}
 	process, _ := os.FindProcess(pid) // On Unix this never fails.
-	return newGeneration(conn, process, func() error {
+	return newDaemonHandle(conn, process, func() error {
 		state, err := process.Wait()
 		if err == nil && !state.Success() {
 			err = fmt.Errorf("belay's process %d ended with %s", pid, state)
@@ -100,53 +108,53 @@ func spawn(binary string, s *sockets) (*generation, error) {
 }
 
 func adoptConn(fd int) (net.Conn, error) {
-	file := os.NewFile(uintptr(fd), tieWord)
+	file := os.NewFile(uintptr(fd), controlName)
 	defer file.Close()
 	return net.FileConn(file)
 }
 
-// anchored reports whether an anchor has started this process, until inherit is called.
-func anchored() bool { return os.Getenv(socketsVariable) != "" }
+// supervised reports whether a supervisor has started this process, until inherit is called.
+func supervised() bool { return os.Getenv(socketsVariable) != "" }
 
 // inherit takes what spawn has passed, and keeps it from this process's own children.
-func inherit() (*tie, *sockets, error) {
+func inherit() (*controlChannel, *sockets, error) {
 	words := strings.Split(os.Getenv(socketsVariable), ",")
 	s := &sockets{descriptors: map[string]int{}}
 	for i, flag := range words[1:] {
-		s.descriptors[flag] = tieDescriptor + 1 + i
+		s.descriptors[flag] = controlDescriptor + 1 + i
 		unix.CloseOnExec(s.descriptors[flag])
 	}
-	conn, err := adoptConn(tieDescriptor)
+	conn, err := adoptConn(controlDescriptor)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s is only for belay's own upgrades; unset it", socketsVariable)
 	}
-	return &tie{conn: conn}, s, os.Unsetenv(socketsVariable)
+	return &controlChannel{conn: conn}, s, os.Unsetenv(socketsVariable)
 }
 
-// await returns the daemon's next news of a step, or why it will not come.
-func (g *generation) await(ctx context.Context, wanted step) (message, error) {
+// await returns the daemon's next report of one kind, or why it will not come.
+func (h *daemonHandle) await(ctx context.Context, wanted messageKind) (message, error) {
 	for {
 		select {
-		case m := <-g.news:
-			if m.Step == wanted {
+		case m := <-h.reports:
+			if m.Kind == wanted {
 				return m, nil
 			}
-		case <-g.done:
-			if g.err == nil {
+		case <-h.done:
+			if h.err == nil {
 				return message{}, errors.New("it exited before it served")
 			}
-			return message{}, g.err
+			return message{}, h.err
 		case <-ctx.Done():
 			return message{}, context.Cause(ctx)
 		}
 	}
 }
 
-func (g *generation) order(s step) { g.tie.send(message{Step: s}) }
+func (h *daemonHandle) send(command messageKind) { h.channel.send(message{Kind: command}) }
 
-func (g *generation) ended() bool {
+func (h *daemonHandle) ended() bool {
 	select {
-	case <-g.done:
+	case <-h.done:
 		return true
 	default:
 		return false
@@ -154,7 +162,7 @@ func (g *generation) ended() bool {
 }
 
 // binaryPath is the path by which this process was started, so that a link on the way to the binary may be
-// pointed elsewhere. It must be asked before the binary is replaced.
+// pointed elsewhere. It must be called before the binary is replaced.
 func binaryPath() (string, error) {
 	if path, err := exec.LookPath(os.Args[0]); err == nil {
 		found, _ := os.Stat(path)

@@ -17,9 +17,9 @@ import (
 // errRetired ends a daemon that has been replaced and has finished its requests.
 var errRetired = errors.New("retired")
 
-// serve runs the daemon as its anchor orders, and returns the error to exit with. Orphaned is called if the
-// anchor goes first.
-func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, orphaned func()) error {
+// serve runs the daemon under its supervisor's commands, and returns the error to exit with. It calls orphaned if the
+// supervisor ends first.
+func (d *daemon) serve(parent context.Context, channel *controlChannel, bundle manifest.Bundle, orphaned func()) error {
 	closeTelemetry, err := d.openTelemetry()
 	if err != nil {
 		return err
@@ -27,35 +27,39 @@ func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, o
 	defer closeTelemetry()
 	ctx, end := context.WithCancelCause(parent)
 	go tuneGC(ctx, d.bbs != "")
-	d.tie, d.retired = t, make(chan struct{})
-	d.proxyExits, d.routerExits = make(chan struct{}, 1), make(chan struct{}, 1)
-	d.parts, d.routing = newParts(ctx), newParts(ctx)
-	// The anchor waits for the outcome of all but stepResume, so no more than two are ever queued.
-	orders := make(chan message, 2)
-	go func() { // It ends with the tie, which outlasts the daemon.
+	d.channel = channel
+	d.retired = make(chan struct{})
+	d.proxyExits = make(chan struct{}, 1)
+	d.routerExits = make(chan struct{}, 1)
+	d.core = newComponentGroup(ctx)
+	d.routing = newComponentGroup(ctx)
+	// The supervisor waits for the outcome of each command but msgResume, so no more than two are ever queued.
+	commands := make(chan message, 2)
+	go func() { // It ends with the control channel, which outlasts the daemon.
 		defer orphaned()
-		t.receive(func(m message) {
-			switch m.Step {
-			case stepTerminate:
+		channel.receive(func(m message) {
+			switch m.Kind {
+			case msgTerminate:
 				end(errTerminated)
-			case stepInterrupt:
+			case msgInterrupt:
 				end(errInterrupted)
-			case stepExited:
+			case msgExited:
 				wait.Poke(d.proxyExits)
 				wait.Poke(d.routerExits)
 			default:
 				select {
-				case orders <- m:
+				case commands <- m:
 				case <-ctx.Done():
 				}
 			}
 		})
 	}()
 
-	t.send(message{Step: stepPrepared, Version: buildinfo.Version()})
+	channel.send(message{Kind: msgPrepared, Version: buildinfo.Version()})
 	var applying sync.WaitGroup
-	reason := d.obey(ctx, orders, func() {
-		if admin := d.admin; len(bundle.Apps)+len(bundle.Secrets) > 0 {
+	reason := d.handleCommands(ctx, commands, func() {
+		if len(bundle.Apps)+len(bundle.Secrets) > 0 {
+			admin := d.admin
 			applying.Go(func() { d.apply(ctx, admin, bundle) })
 		}
 	})
@@ -67,38 +71,40 @@ func (d *daemon) serve(parent context.Context, t *tie, bundle manifest.Bundle, o
 	return d.stop(reason)
 }
 
-// obey returns the reason to stop.
-func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()) error {
+// handleCommands carries out the supervisor's commands, and returns the reason to stop.
+func (d *daemon) handleCommands(ctx context.Context, commands <-chan message, started func()) error {
 	// resumed is set while the server and the cell start again, and failed while they run.
 	var resumed chan error
 	var failed <-chan struct{}
 	var resuming sync.WaitGroup
 	awaitResume := func() {
-		d.parts.fail(nil)
+		d.core.fail(nil)
 		resuming.Wait()
-		resumed, failed = nil, nil
+		resumed = nil
+		failed = nil
 	}
 	defer awaitResume()
 	for {
 		select {
-		case m := <-orders:
-			switch m.Step {
-			case stepStart:
-				_ = json.Unmarshal(m.Legacy, &d.legacy) // The first daemon has none.
+		case m := <-commands:
+			switch m.Kind {
+			case msgStart:
+				_ = json.Unmarshal(m.Handoff, &d.handoff) // The first daemon has none.
 				if err := d.start(); err != nil {
 					return err
 				}
-				failed = d.parts.ctx.Done()
-				d.tie.send(message{Step: stepReady})
+				failed = d.core.ctx.Done()
+				d.channel.send(message{Kind: msgReady})
 				started()
-			case stepYield:
+			case msgYield:
 				awaitResume()
 				d.yield()
-			case stepResume:
+			case msgResume:
 				result := make(chan error, 1)
-				d.parts, resumed = newParts(ctx), result
+				d.core = newComponentGroup(ctx)
+				resumed = result
 				resuming.Go(func() { result <- d.resume() })
-			case stepRetire:
+			case msgRetire:
 				d.sockets.close()
 				if !d.routes() && !d.cell {
 					return errRetired
@@ -109,30 +115,32 @@ func (d *daemon) obey(ctx context.Context, orders <-chan message, started func()
 		case err := <-resumed:
 			resumed = nil
 			if err == nil {
-				failed = d.parts.ctx.Done()
-			} else if err := d.limp(ctx, err); err != nil {
+				failed = d.core.ctx.Done()
+			} else if err := d.degrade(ctx, err); err != nil {
 				return err
 			}
 		case <-failed:
-			return context.Cause(d.parts.ctx)
+			return context.Cause(d.core.ctx)
 		case <-d.routing.ctx.Done():
 			return context.Cause(d.routing.ctx)
 		}
 	}
 }
 
+// yield stops the server and the cell, so that the next daemon can start its own.
 func (d *daemon) yield() {
-	if err := d.stopParts(nil); err != nil {
+	if err := d.stopCore(nil); err != nil {
 		d.log.Warn("the server or the cell did not stop in good order", "error", err)
 	}
-	var left legacy
-	if d.checks != nil {
-		left.Checkers = d.checks.Checkers()
+	var state handoffState
+	if d.healthChecks != nil {
+		state.Checkers = d.healthChecks.Checkers()
 	}
-	text, _ := json.Marshal(left) // It holds nothing that could fail.
-	d.tie.send(message{Step: stepYielded, Legacy: text})
+	text, _ := json.Marshal(state) // It holds nothing that could fail.
+	d.channel.send(message{Kind: msgYielded, Handoff: text})
 }
 
+// resume undoes yield, after a failed upgrade.
 func (d *daemon) resume() error {
 	if d.server {
 		if err := d.startServer(); err != nil {
@@ -142,12 +150,12 @@ func (d *daemon) resume() error {
 	if err := d.startMetrics(); err != nil || !d.cell {
 		return err
 	}
-	return d.parts.await(d.startCell())
+	return d.core.await(d.startCell())
 }
 
-// limp keeps the router of a daemon that cannot resume, as when the binary that failed has migrated the
+// degrade keeps only the router running in a daemon that cannot resume, as when the binary that failed has migrated the
 // store. Without a router it returns the error to end with.
-func (d *daemon) limp(ctx context.Context, cause error) error {
+func (d *daemon) degrade(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -155,14 +163,15 @@ func (d *daemon) limp(ctx context.Context, cause error) error {
 		return cause
 	}
 	d.log.Error("only the router runs on; install a belay that works, and send SIGHUP again",
-		"error", errors.Join(cause, d.stopParts(nil)))
-	d.parts = newParts(ctx)
+		"error", errors.Join(cause, d.stopCore(nil)))
+	d.core = newComponentGroup(ctx)
 	return d.startMetrics()
 }
 
 // stop ends the daemon for a reason, and returns the error to exit with.
 func (d *daemon) stop(reason error) error {
 	d.sockets.close()
+	signalled := errors.Is(reason, errInterrupted) || errors.Is(reason, errTerminated)
 	var cause error
 	if errors.Is(reason, errInterrupted) && d.stopInstances {
 		cause = cell.ErrStopInstances
@@ -171,15 +180,15 @@ func (d *daemon) stop(reason error) error {
 		} else {
 			fmt.Fprintln(d.stderr, "Stopping the instances. They start again with `belay up`.")
 		}
-	} else if errors.Is(reason, errInterrupted) || errors.Is(reason, errTerminated) {
+	} else if signalled {
 		d.log.Info("stopping", "detail", reason.Error())
 	}
-	if errors.Is(reason, errInterrupted) || errors.Is(reason, errTerminated) || errors.Is(reason, errRetired) {
+	if signalled || errors.Is(reason, errRetired) {
 		reason = nil
 	}
 	err := errors.Join(reason, d.routing.stop(nil))
-	yielded := d.offer.Dir != "" && !d.cellStarted
-	err = errors.Join(err, d.stopParts(cause))
+	yielded := d.cellConfig.Dir != "" && !d.cellStarted
+	err = errors.Join(err, d.stopCore(cause))
 	if cause != nil && yielded {
 		err = errors.Join(err, d.interruptKeeper())
 	}
@@ -188,7 +197,7 @@ func (d *daemon) stop(reason error) error {
 
 // interruptKeeper stops the instances for a daemon that has no cell just now.
 func (d *daemon) interruptKeeper() error {
-	k, err := keeper.Connect(context.Background(), d.offer.Dir, d.offer.Log)
+	k, err := keeper.Connect(context.Background(), d.cellConfig.Dir, d.cellConfig.Log)
 	if err == nil {
 		err = k.Interrupt()
 	}
