@@ -17,6 +17,7 @@ import (
 type exchange struct {
 	*proxy
 	outcome
+	retryState
 	w http.ResponseWriter
 	r *http.Request
 
@@ -34,14 +35,9 @@ type exchange struct {
 	trailers []string
 
 	// app is the one that the request counts for.
-	app   *app
-	tried map[*target]rank
+	app *app
 	// sends counts the attempts that got a connection.
 	sends int
-	// dialError is the last one, for the log.
-	dialError error
-	// deadline is when to stop waiting. It is set when every target has refused for the first time.
-	deadline time.Time
 	// aborted means that the client's connection or stream must be cut, since no proper end is possible.
 	aborted bool
 

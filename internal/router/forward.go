@@ -64,6 +64,22 @@ type call interface {
 	end(whole bool)
 }
 
+// retryState is what the failed attempts of one request or TCP connection have shown.
+type retryState struct {
+	tried map[*target]rank
+	// dialError is the last one, for the log.
+	dialError error
+	// deadline is when to stop waiting. It is set when every target has refused for the first time.
+	deadline time.Time
+}
+
+func (r *retryState) demote(t *target, to rank) {
+	if r.tried == nil {
+		r.tried = map[*target]rank{}
+	}
+	r.tried[t] = to
+}
+
 // forward makes attempts until the request has a response.
 func (x *exchange) forward() {
 	for again := true; again; {
@@ -115,17 +131,14 @@ func (x *exchange) attempt(t *target) (again bool) {
 		return false
 	}
 
-	if x.tried == nil {
-		x.tried = map[*target]rank{}
-	}
 	cause := fmt.Errorf("instance %s: %w", t.id, failed.cause)
 	if failed.progress == notConnected {
 		t.avoidUntil.Store(new(time.Now().Add(x.limits.avoid)))
-		x.tried[t] = rankRefused
+		x.demote(t, rankRefused)
 		x.dialError = cause
 		return true
 	}
-	x.tried[t] = rankBrokeOff
+	x.demote(t, rankBrokeOff)
 	x.sends++
 	safeToRepeat := failed.progress == notProcessed || x.idempotent()
 	if safeToRepeat && x.sends < maxSends && x.upload.replayable() && !x.sentInterim() {
@@ -151,27 +164,38 @@ func (x *exchange) maxIdle() time.Duration {
 
 // wait queues a request that has no target, if one may come, and reports whether to try again.
 func (x *exchange) wait(c choice) (again bool) {
+	err := x.awaitTarget(x.r.Context(), &x.retryState, x.app, c)
+	if x.abandoned() {
+		return false
+	}
+	if err != nil {
+		x.fail(c.reply.fault, err)
+		x.reply(c.reply)
+	}
+	return err == nil
+}
+
+// awaitTarget follows a choice that has no target. It returns nil when it is worth choosing again, and otherwise the
+// reason to give up.
+func (p *proxy) awaitTarget(ctx context.Context, r *retryState, a *app, c choice) error {
 	until := c.waitUntil
 	cause := errors.New(c.reply.text)
 	if c.reply == unreachable {
-		if x.deadline.IsZero() {
-			x.deadline = time.Now().Add(x.limits.refusedWait)
+		if r.deadline.IsZero() {
+			r.deadline = time.Now().Add(p.limits.refusedWait)
 		}
-		until = x.deadline
-		cause = x.dialError
+		until = r.deadline
+		cause = r.dialError
 	}
-	if left := time.Until(until); left > 0 {
-		if x.enqueue(x.r.Context(), x.app, c.changed, left) {
-			clear(x.tried)
-			return !x.abandoned()
-		}
-		cause = fmt.Errorf("too many requests are waiting already: %w", cause)
+	left := time.Until(until)
+	if left <= 0 {
+		return cause
 	}
-	if !x.abandoned() {
-		x.fail(c.reply.fault, cause)
-		x.reply(c.reply)
+	if !p.enqueue(ctx, a, c.changed, left) {
+		return fmt.Errorf("too many requests are waiting already: %w", cause)
 	}
-	return false
+	clear(r.tried)
+	return nil
 }
 
 // enqueue waits until the table changes, the time is up or ctx ends. It reports false, at once, if the queue is full.

@@ -42,40 +42,34 @@ func (s *tcpSession) disconnect(upstream *upstreamConn) {
 }
 
 // connect tries every instance, and waits for one as a request does.
-func (s *tcpSession) connect(ctx context.Context) (*upstreamConn, connectFailure) {
-	var deadline time.Time
-	var last connectFailure
-	for tried := map[*target]rank{}; ctx.Err() == nil; {
-		c := s.table.acquirePort(s.route, tried)
-		if t := c.target; t != nil {
-			s.last = t.instance
-			s.attempts++
-			conn, err := streamDialer.DialContext(ctx, "tcp", t.pool.address)
-			if err == nil {
-				t.avoidUntil.Store(nil)
-				return &upstreamConn{conn.(*net.TCPConn), t}, connectFailure{}
+func (s *tcpSession) connect(ctx context.Context) (_ *upstreamConn, last connectFailure) {
+	var retries retryState
+	for ctx.Err() == nil {
+		c := s.table.acquirePort(s.route, retries.tried)
+		t := c.target
+		if t == nil {
+			if c.reply != unreachable {
+				last = connectFailure{c.app, errors.New(c.reply.text), c.reply.fault}
 			}
-			s.table.finish(t.instance)
-			if ctx.Err() == nil {
-				t.avoidUntil.Store(new(time.Now().Add(s.limits.avoid)))
+			if s.awaitTarget(ctx, &retries, c.app, c) != nil {
+				break
 			}
-			tried[t] = rankRefused
-			last = connectFailure{c.app, fmt.Errorf("instance %s: %w", t.id, err), faultUnreachable}
 			continue
 		}
-		until := c.waitUntil
-		if c.reply == unreachable {
-			if deadline.IsZero() {
-				deadline = time.Now().Add(s.limits.refusedWait)
-			}
-			until = deadline
-		} else {
-			last = connectFailure{c.app, errors.New(c.reply.text), c.reply.fault}
+		s.last = t.instance
+		s.attempts++
+		conn, err := streamDialer.DialContext(ctx, "tcp", t.pool.address)
+		if err == nil {
+			t.avoidUntil.Store(nil)
+			return &upstreamConn{conn.(*net.TCPConn), t}, connectFailure{}
 		}
-		if left := time.Until(until); left <= 0 || !s.enqueue(ctx, c.app, c.changed, left) {
-			break
+		s.table.finish(t.instance)
+		if ctx.Err() == nil {
+			t.avoidUntil.Store(new(time.Now().Add(s.limits.avoid)))
 		}
-		clear(tried)
+		retries.demote(t, rankRefused)
+		retries.dialError = fmt.Errorf("instance %s: %w", t.id, err)
+		last = connectFailure{c.app, retries.dialError, faultUnreachable}
 	}
 	return nil, last
 }
