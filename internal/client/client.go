@@ -1,5 +1,5 @@
 // Package client is the only way from a cell, a router or the CLI to a server. It trusts a server only
-// if its certificate leads to the authority that the token names, and leaves one that has gone silent.
+// if its certificate leads to the authority that the token names, and disconnects from one that has gone silent.
 //
 // It may import the generated API, but nothing of the server.
 package client
@@ -82,7 +82,7 @@ func (a authorizer) RoundTrip(request *http.Request) (*http.Response, error) {
 	return a.next.RoundTrip(request)
 }
 
-// Explain words the error of a call for a person, without the protocol's codes.
+// Explain describes the error of a call to a person, without the protocol's codes.
 func Explain(err error) string {
 	if unreachable, ok := errors.AsType[*UnreachableError](err); ok {
 		return unreachable.Error()

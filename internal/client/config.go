@@ -49,7 +49,7 @@ func FindConfig() (Config, error) {
 	return config, err
 }
 
-// LocateConfig is FindConfig with the file's path, which it gives even if the file cannot be read. With
+// LocateConfig is FindConfig with the file's path, which it returns even if the file cannot be read. With
 // ErrNoConfig that is where `belay up` would write one.
 func LocateConfig() (_ Config, path string, _ error) { return locateConfig(packagedDir) }
 
@@ -76,8 +76,8 @@ func locateConfig(packaged string) (_ Config, path string, _ error) {
 	}
 	config, err := ReadConfig(services)
 	if errors.Is(err, fs.ErrPermission) {
-		err = fmt.Errorf("only root may read %s: use sudo, or set BELAY_CONFIG to a file from `sudo belay token "+
-			"create --role admin --config`", services)
+		err = fmt.Errorf("only root may read %s: use sudo, "+
+			"or set BELAY_CONFIG to a file from `sudo belay token create --role admin --config`", services)
 	}
 	return config, services, err
 }
@@ -88,7 +88,8 @@ func newestConfig(dirs ...string) (newest string) {
 	for _, dir := range dirs {
 		path := filepath.Join(dir, ConfigFile)
 		if info, err := os.Stat(path); err == nil && info.ModTime().After(written) {
-			newest, written = path, info.ModTime()
+			newest = path
+			written = info.ModTime()
 		}
 	}
 	return newest
@@ -111,5 +112,5 @@ func ReadConfig(path string) (Config, error) {
 	return config, nil
 }
 
-// Marshal gives the text of a client.yaml.
+// Marshal returns the text of a client.yaml.
 func (c Config) Marshal() ([]byte, error) { return yaml.Marshal(c) }

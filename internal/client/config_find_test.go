@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-func TestEachPlaceOfAConfigGoesBeforeTheLast(t *testing.T) {
+func TestConfigLocationsHaveAnOrderOfPrecedence(t *testing.T) {
 	packaged, home := t.TempDir(), t.TempDir()
 	for _, name := range []string{"BELAY_CONFIG", "XDG_STATE_HOME", "HOME"} {
 		t.Setenv(name, "")

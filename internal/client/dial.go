@@ -80,12 +80,15 @@ func (d *dialer) dial(ctx context.Context, _, _ string) (winner net.Conn, _ erro
 	}
 	attempts := make(chan attempt)
 	var failure UnreachableError
-	first, begun := int(d.next.Add(1)-1), 0
-	for open := 0; open > 0 || winner == nil && begun < len(d.addresses); {
+	first := int(d.next.Add(1) - 1)
+	var started, pending int
+	for pending > 0 || winner == nil && started < len(d.addresses) {
 		var headStart <-chan time.Time
-		if winner == nil && begun < len(d.addresses) {
-			address := d.addresses[(first+begun)%len(d.addresses)]
-			begun, open, headStart = begun+1, open+1, time.After(dialHeadStart)
+		if winner == nil && started < len(d.addresses) {
+			address := d.addresses[(first+started)%len(d.addresses)]
+			started++
+			pending++
+			headStart = time.After(dialHeadStart)
 			go func() {
 				conn, err := d.tls.DialContext(ctx, "tcp", address)
 				attempts <- attempt{address, conn, err}
@@ -94,7 +97,8 @@ func (d *dialer) dial(ctx context.Context, _, _ string) (winner net.Conn, _ erro
 		select {
 		case <-headStart:
 		case a := <-attempts:
-			switch open--; {
+			pending--
+			switch {
 			case a.err != nil:
 				failure.add(a.address, a.err)
 			case winner == nil:
@@ -116,7 +120,8 @@ func (e *UnreachableError) add(address string, cause error) {
 		// The protocol would take an EOF for the end of an answer, and lose the fact that nothing was sent.
 		cause = errors.New("it closed the connection at once")
 	}
-	e.Addresses, e.Causes = append(e.Addresses, address), append(e.Causes, cause)
+	e.Addresses = append(e.Addresses, address)
+	e.Causes = append(e.Causes, cause)
 }
 
 // verify checks a chain that ends with the authority's own certificate, which is how a server sends it.

@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 const (
@@ -61,7 +62,7 @@ func Follow[Request, Response any](
 }
 
 // Transient reports whether the same call may succeed later: the server could not be reached, went
-// away, or cannot commit just now. Any other error is the server's considered answer, or no call's at all.
+// away, or cannot commit just now. Any other error is the server's final answer, or did not come from a call.
 func Transient(err error) bool {
 	failure, ok := errors.AsType[*connect.Error](err)
 	if !ok || errors.Is(err, ErrOtherCluster) {
@@ -80,7 +81,7 @@ func Transient(err error) bool {
 }
 
 // Retry calls attempt until it succeeds, its error is not Transient, or ctx ends. If failed is not nil,
-// it hears of the first failure of each outage.
+// it is called with the first failure of each outage.
 func Retry(ctx context.Context, failed func(error), attempt func(context.Context) error) error {
 	pause := firstPause
 	for {
@@ -102,9 +103,7 @@ func Retry(ctx context.Context, failed func(error), attempt func(context.Context
 			failed(err)
 		}
 		// The jitter keeps a thousand cells from returning at once.
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)): //nolint:gosec // Jitter needs no secrecy.
-		case <-ctx.Done():
+		if !wait.For(ctx, pause/2+rand.N(pause/2)) { //nolint:gosec // Jitter needs no secrecy.
 			return context.Cause(ctx)
 		}
 		pause = min(2*pause, longestPause)

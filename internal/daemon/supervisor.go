@@ -33,7 +33,7 @@ type supervisor struct {
 	log      *slog.Logger
 
 	current *daemonHandle
-	// dismiss stops the daemons that have been replaced, and retiring waits for them.
+	// stopReplaced ends stopping, which stops the daemons that have been replaced. retiring waits for them.
 	stopping     context.Context
 	stopReplaced context.CancelFunc
 	retiring     sync.WaitGroup

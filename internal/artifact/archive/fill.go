@@ -36,7 +36,7 @@ func Fill(ctx context.Context, archive *io.SectionReader, dir string, limits Lim
 	if entries, err := os.ReadDir(dir); err != nil || len(entries) > 0 {
 		return cmp.Or(err, fmt.Errorf("%s is not empty", dir))
 	}
-	f := filler{survey: newSurvey(limits), dir: dir, stamp: stamp, buffer: make([]byte, 256<<10)}
+	f := filler{layout: newLayout(limits), dir: dir, stamp: stamp, buffer: make([]byte, 256<<10)}
 	if err := read(ctx, archive, limits, f.write); err != nil {
 		return err
 	}
@@ -45,23 +45,24 @@ func Fill(ctx context.Context, archive *io.SectionReader, dir string, limits Lim
 	}
 	for _, l := range f.links {
 		if at := path.Join(dir, l.name); f.nodes[l.name].kind == symlink {
-			if err := cmp.Or(vacate(at), os.Symlink(l.target, at), os.Lchown(at, stamp.UID, stamp.GID)); err != nil {
+			if err := cmp.Or(removeIfExists(at), os.Symlink(l.target, at),
+				os.Lchown(at, stamp.UID, stamp.GID)); err != nil {
 				return err
 			}
 		}
 	}
 	for _, name := range slices.Backward(f.sorted()) {
 		if at, n := path.Join(dir, name), f.nodes[name]; n.kind == folder && name != "." {
-			if err := cmp.Or(os.MkdirAll(at, 0o700), os.Chmod(at, n.mode|0o700), f.mark(at)); err != nil {
+			if err := cmp.Or(os.MkdirAll(at, 0o700), os.Chmod(at, n.mode|0o700), f.applyStamp(at)); err != nil {
 				return err
 			}
 		}
 	}
-	return f.mark(dir)
+	return f.applyStamp(dir)
 }
 
 type filler struct {
-	*survey
+	*layout
 	dir    string
 	stamp  Stamp
 	buffer []byte
@@ -82,7 +83,7 @@ func (f filler) write(e entry) error {
 		return err
 	}
 	if again {
-		if err := vacate(at); err != nil {
+		if err := removeIfExists(at); err != nil {
 			return err
 		}
 	}
@@ -95,18 +96,18 @@ func (f filler) write(e entry) error {
 	}
 	// A file by itself would bring a new buffer for each copy.
 	_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, f.buffer)
-	return cmp.Or(err, file.Chmod(e.mode), file.Close(), f.mark(at))
+	return cmp.Or(err, file.Chmod(e.mode), file.Close(), f.applyStamp(at))
 }
 
-func (f filler) mark(at string) error {
+func (f filler) applyStamp(at string) error {
 	if err := os.Chtimes(at, f.stamp.Time, f.stamp.Time); err != nil || f.stamp.UID < 0 {
 		return err
 	}
 	return os.Lchown(at, f.stamp.UID, f.stamp.GID)
 }
 
-// vacate makes way for a later entry of the same name.
-func vacate(at string) error {
+// removeIfExists makes room for a later entry of the same name.
+func removeIfExists(at string) error {
 	if err := os.Remove(at); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -18,7 +18,7 @@ const (
 	// The longest path and file name that Linux takes.
 	maxPath = 4095
 	maxName = 255
-	// maxNames bounds the memory that a survey takes.
+	// maxNames bounds the memory that a layout takes.
 	maxNames = 64 << 20
 )
 
@@ -36,8 +36,8 @@ func (l Limits) tooLarge() error {
 	return fmt.Errorf("the archive unpacks to over %s", humanize.IBytes(l.Bytes))
 }
 
-// survey is the tree that an archive would make. No path in it leads through a link.
-type survey struct {
+// layout is the tree that an archive would make. No path in it leads through a link.
+type layout struct {
 	limits Limits
 	nodes  map[string]node
 	links  []link
@@ -46,8 +46,8 @@ type survey struct {
 	entries, names int
 }
 
-func newSurvey(limits Limits) *survey {
-	return &survey{limits: limits, nodes: map[string]node{".": {kind: folder}}}
+func newLayout(limits Limits) *layout {
+	return &layout{limits: limits, nodes: map[string]node{".": {kind: folder}}}
 }
 
 type node struct {
@@ -57,8 +57,8 @@ type node struct {
 
 type link struct{ name, target string }
 
-// local cleans a path in an archive.
-func local(name string) (string, error) {
+// cleanPath cleans a path in an archive.
+func cleanPath(name string) (string, error) {
 	clean := path.Clean(name)
 	tooLong := func(part string) bool { return len(part) > maxName }
 	switch parts := strings.Split(clean, "/"); {
@@ -70,8 +70,8 @@ func local(name string) (string, error) {
 	return clean, nil
 }
 
-func (s *survey) add(e entry) error {
-	name, err := local(e.name)
+func (s *layout) add(e entry) error {
+	name, err := cleanPath(e.name)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (s *survey) add(e entry) error {
 	case special:
 		return fmt.Errorf("the archive's %q is a device or the like, not a file, a folder or a link", e.name)
 	case hardLink:
-		if target, err := local(e.target); err != nil || s.nodes[target].kind != regular {
+		if target, err := cleanPath(e.target); err != nil || s.nodes[target].kind != regular {
 			return fmt.Errorf("the archive's hard link %q does not lead to one of its files", e.name)
 		}
 		e.kind = regular
@@ -99,7 +99,7 @@ func (s *survey) add(e entry) error {
 	return s.place(name, node{e.kind, e.mode})
 }
 
-func (s *survey) place(name string, n node) error {
+func (s *layout) place(name string, n node) error {
 	for implied := false; ; implied = true {
 		before, known := s.nodes[name]
 		if known && (before.kind == folder) != (n.kind == folder) {
@@ -116,14 +116,15 @@ func (s *survey) place(name string, n node) error {
 			return fmt.Errorf("the archive's paths take over %s", humanize.IBytes(maxNames))
 		}
 		s.nodes[name] = n
-		name, n = name[:max(strings.LastIndexByte(name, '/'), 0)], node{folder, 0o755}
+		name = name[:max(strings.LastIndexByte(name, '/'), 0)]
+		n = node{folder, 0o755}
 		if name == "" {
 			return nil
 		}
 	}
 }
 
-func (s *survey) checkLinks() error {
+func (s *layout) checkLinks() error {
 	for _, l := range s.links {
 		if l.target == "" || len(l.target) > maxPath || strings.ContainsRune(l.target, 0) {
 			return fmt.Errorf("the archive's link %q has no valid target", l.name)
@@ -149,10 +150,10 @@ func StaysInside(name, target string, isFolder func(name string) bool) bool {
 }
 
 // sorted has each folder before what it holds.
-func (s *survey) sorted() []string { return slices.Sorted(maps.Keys(s.nodes)) }
+func (s *layout) sorted() []string { return slices.Sorted(maps.Keys(s.nodes)) }
 
-// checkRoom looks for anything in the way that a rename would not replace.
-func (s *survey) checkRoom(root *os.Root) error {
+// checkConflicts looks for anything in the way that a rename would not replace.
+func (s *layout) checkConflicts(root *os.Root) error {
 	for _, name := range s.sorted() {
 		switch info, err := root.Lstat(name); {
 		case errors.Is(err, fs.ErrNotExist):

@@ -60,7 +60,10 @@ func read(ctx context.Context, archive *io.SectionReader, limits Limits, visit f
 func readBounded(ctx context.Context, stream io.Reader, limits Limits, visit func(entry) error) error {
 	// Headers and padding can be a bomb too.
 	const perEntry = 4 << 10
-	bounded := &io.LimitedReader{R: stoppable{ctx, stream}, N: int64(limits.Bytes) + int64(limits.Entries+16)*perEntry}
+	bounded := &io.LimitedReader{
+		R: contextReader{ctx, stream},
+		N: int64(limits.Bytes) + int64(limits.Entries+16)*perEntry,
+	}
 	err := readTar(ctx, bounded, visit)
 	if bounded.N == 0 {
 		return limits.tooLarge()
@@ -96,7 +99,9 @@ func readTar(ctx context.Context, stream io.Reader, visit func(entry) error) err
 		case tar.TypeXGlobalHeader:
 			continue
 		case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
-			e.kind, e.size, e.content = regular, uint64(header.Size), stoppable{ctx, members}
+			e.kind = regular
+			e.size = uint64(header.Size)
+			e.content = contextReader{ctx, members}
 		case tar.TypeDir:
 			e.kind = folder
 		case tar.TypeSymlink:
@@ -132,7 +137,9 @@ func readZipped(ctx context.Context, member *zip.File, visit func(entry) error) 
 	e := entry{name: member.Name, mode: zipMode(member), modified: member.Modified}
 	switch member.Mode().Type() {
 	case 0:
-		e.kind, e.size, e.content = regular, member.UncompressedSize64, stoppable{ctx, content}
+		e.kind = regular
+		e.size = member.UncompressedSize64
+		e.content = contextReader{ctx, content}
 	case fs.ModeDir:
 		e.kind = folder
 	case fs.ModeSymlink:
@@ -140,7 +147,8 @@ func readZipped(ctx context.Context, member *zip.File, visit func(entry) error) 
 		if err != nil {
 			return damaged(err)
 		}
-		e.kind, e.target = symlink, string(target)
+		e.kind = symlink
+		e.target = string(target)
 	default:
 		e.kind = special
 	}
@@ -160,12 +168,12 @@ func zipMode(member *zip.File) fs.FileMode {
 	}
 }
 
-type stoppable struct {
+type contextReader struct {
 	ctx  context.Context
 	from io.Reader
 }
 
-func (s stoppable) Read(buffer []byte) (int, error) {
+func (s contextReader) Read(buffer []byte) (int, error) {
 	if err := s.ctx.Err(); err != nil {
 		return 0, err
 	}

@@ -1,13 +1,12 @@
-// Package archive unpacks tar, gzipped tar and zip archives that nobody vouches for.
+// Package archive unpacks tar, gzipped tar and zip archives that are not trusted.
 //
 // Nothing is written outside the folder, and no link in it leads outside. Unpack reads an archive to its end
-// and finds it sound before it writes anything, and each file appears whole, by a rename, so any number of
+// and checks it before it writes anything, and each file appears whole, by a rename, so any number of
 // processes may unpack into one folder while others run what is in it. Fill is faster, for a new folder.
-//
-// It imports no other package of belay.
 package archive
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -19,7 +18,7 @@ import (
 
 // CheckTar reads a tar archive to its end, and says why Unpack would refuse it for an empty folder.
 func CheckTar(ctx context.Context, stream io.Reader, limits Limits) error {
-	s := newSurvey(limits)
+	s := newLayout(limits)
 	if err := readBounded(ctx, stream, limits, s.add); err != nil {
 		return err
 	}
@@ -29,7 +28,7 @@ func CheckTar(ctx context.Context, stream io.Reader, limits Limits) error {
 // Unpack adds an archive's entries to a folder, which it makes if need be. All its work on files is done
 // on the calling goroutine.
 func Unpack(ctx context.Context, archive *io.SectionReader, dir string, limits Limits) error {
-	s := newSurvey(limits)
+	s := newLayout(limits)
 	if err := read(ctx, archive, limits, s.add); err != nil {
 		return err
 	}
@@ -44,7 +43,7 @@ func Unpack(ctx context.Context, archive *io.SectionReader, dir string, limits L
 		return err
 	}
 	defer root.Close()
-	if err := s.checkRoom(root); err != nil {
+	if err := s.checkConflicts(root); err != nil {
 		return err
 	}
 	for _, name := range s.sorted() {
@@ -70,16 +69,16 @@ func makeFolder(root *os.Root, name string, mode fs.FileMode) error {
 
 func replace(root *os.Root, e entry) (err error) {
 	name := path.Clean(e.name)
-	draft := path.Join(path.Dir(name), ".belay-"+rand.Text())
+	temp := path.Join(path.Dir(name), ".belay-"+rand.Text())
 	switch e.kind {
 	case regular:
-		err = writeFile(root, draft, e)
+		err = writeFile(root, temp, e)
 	case symlink:
-		err = root.Symlink(e.target, draft)
+		err = root.Symlink(e.target, temp)
 	case hardLink:
 		// It fails if another process replaces the target in the middle of the call.
 		for range 10 {
-			err = root.Link(path.Clean(e.target), draft)
+			err = root.Link(path.Clean(e.target), temp)
 			if !errors.Is(err, fs.ErrNotExist) {
 				break
 			}
@@ -88,12 +87,12 @@ func replace(root *os.Root, e entry) (err error) {
 		return nil
 	}
 	if err == nil {
-		err = root.Rename(draft, name)
+		err = root.Rename(temp, name)
 	}
 	if err != nil || e.kind == hardLink { // A rename between two links to one file leaves both.
-		_ = root.Remove(draft)
+		_ = root.Remove(temp)
 	}
-	if cause := errors.Unwrap(err); cause != nil { // The draft's name would tell the user nothing.
+	if cause := errors.Unwrap(err); cause != nil { // The temporary name would tell the user nothing.
 		return &fs.PathError{Op: "writing", Path: path.Join(root.Name(), name), Err: cause}
 	}
 	return err
@@ -108,10 +107,7 @@ func writeFile(root *os.Root, name string, e entry) error {
 	if err == nil {
 		err = file.Chmod(e.mode)
 	}
-	if closing := file.Close(); err == nil {
-		err = closing
-	}
-	if err != nil {
+	if err := cmp.Or(err, file.Close()); err != nil {
 		return err
 	}
 	return root.Chtimes(name, e.modified, e.modified)

@@ -31,7 +31,7 @@ func (i *Image) Configs(ctx context.Context) ([]ocispec.ImageConfig, error) {
 	if err != nil {
 		return nil, i.Explain(err)
 	}
-	source := &documents{image: i, fetcher: fetcher, read: map[digest.Digest][]byte{}}
+	source := &remoteProvider{image: i, fetcher: fetcher, read: map[digest.Digest][]byte{}}
 	var configs []ocispec.ImageConfig
 	for _, platform := range cellPlatforms {
 		config, err := source.config(ctx, platform)
@@ -48,8 +48,8 @@ func (i *Image) Configs(ctx context.Context) ([]ocispec.ImageConfig, error) {
 	return configs, nil
 }
 
-// documents lets containerd's library read from a registry as it does from a cell's store.
-type documents struct {
+// remoteProvider lets containerd's library read from a registry as it does from a cell's store.
+type remoteProvider struct {
 	image   *Image
 	fetcher remotes.Fetcher
 	read    map[digest.Digest][]byte
@@ -57,7 +57,7 @@ type documents struct {
 	failure *Error
 }
 
-func (d *documents) config(ctx context.Context, platform ocispec.Platform) (ocispec.ImageConfig, error) {
+func (d *remoteProvider) config(ctx context.Context, platform ocispec.Platform) (ocispec.ImageConfig, error) {
 	var file struct{ Config ocispec.ImageConfig }
 	descriptor, err := images.Config(ctx, d, d.image.root, platforms.Only(platform))
 	if err != nil {
@@ -70,7 +70,7 @@ func (d *documents) config(ctx context.Context, platform ocispec.Platform) (ocis
 	return file.Config, err
 }
 
-func (d *documents) ReaderAt(ctx context.Context, descriptor ocispec.Descriptor) (content.ReaderAt, error) {
+func (d *remoteProvider) ReaderAt(ctx context.Context, descriptor ocispec.Descriptor) (content.ReaderAt, error) {
 	data, known := d.read[descriptor.Digest]
 	if !known {
 		data, d.failure = d.download(ctx, descriptor)
@@ -79,10 +79,10 @@ func (d *documents) ReaderAt(ctx context.Context, descriptor ocispec.Descriptor)
 		}
 		d.read[descriptor.Digest] = data
 	}
-	return document{bytes.NewReader(data)}, nil
+	return blob{bytes.NewReader(data)}, nil
 }
 
-func (d *documents) download(ctx context.Context, descriptor ocispec.Descriptor) ([]byte, *Error) {
+func (d *remoteProvider) download(ctx context.Context, descriptor ocispec.Descriptor) ([]byte, *Error) {
 	switch {
 	case len(d.read) == maxDocuments || descriptor.Size > maxDocumentSize:
 		return nil, d.invalid("its manifests or its configuration are too large")
@@ -105,11 +105,11 @@ func (d *documents) download(ctx context.Context, descriptor ocispec.Descriptor)
 	return data, nil
 }
 
-func (d *documents) invalid(cause string) *Error {
+func (d *remoteProvider) invalid(cause string) *Error {
 	return refusal("cannot read the image %s: %s; build and push it again",
 		reference.FamiliarString(d.image.name), cause)
 }
 
-type document struct{ *bytes.Reader }
+type blob struct{ *bytes.Reader }
 
-func (document) Close() error { return nil }
+func (blob) Close() error { return nil }

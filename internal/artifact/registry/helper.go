@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	helperTime      = 30 * time.Second
+	helperTimeout   = 30 * time.Second
 	maxHelperOutput = 64 << 10
 )
 
@@ -31,7 +31,7 @@ func askHelper(ctx context.Context, name, host string) (Login, *Error) {
 		return Login{}, refusal("the name of a credential helper may have only letters, digits, dots, " +
 			"dashes and underscores; write one such as ecr-login")
 	}
-	limit := helperTime
+	limit := helperTimeout
 	if deadline, ok := ctx.Deadline(); ok {
 		limit = min(limit, time.Until(deadline)*3/4) // The rest is for the next login.
 	}
@@ -60,7 +60,7 @@ func askHelper(ctx context.Context, name, host string) (Login, *Error) {
 	case ctx.Err() != nil:
 		return Login{}, failure("the credential helper %s did not answer in time for %s", program, host)
 	case failed:
-		return Login{}, failure("the credential helper %s failed for %s: %.200q", program, host, run.complaint())
+		return Login{}, failure("the credential helper %s failed for %s: %.200q", program, host, run.errorMessage())
 	case run.err != nil:
 		return Login{}, failure("cannot run the credential helper %s: %v", program, run.err)
 	}
@@ -85,7 +85,8 @@ type helperRun struct {
 func (h *helperRun) Input(in io.Reader) { h.command.Stdin = in }
 
 func (h *helperRun) Output() ([]byte, error) {
-	h.command.Stdout, h.command.Stderr = &h.stdout, &h.stderr
+	h.command.Stdout = &h.stdout
+	h.command.Stderr = &h.stderr
 	h.command.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // With no terminal, it cannot wait at a prompt.
 	h.command.Cancel = func() error { return syscall.Kill(-h.command.Process.Pid, syscall.SIGKILL) }
 	h.command.WaitDelay = time.Second
@@ -96,8 +97,8 @@ func (h *helperRun) Output() ([]byte, error) {
 	return h.stdout.data, h.err
 }
 
-// complaint is what a helper that failed has to say. Anything that looks like a login is left out.
-func (h *helperRun) complaint() string {
+// errorMessage is what a helper that failed has to say. Anything that looks like a login is left out.
+func (h *helperRun) errorMessage() string {
 	for _, data := range [][]byte{h.stdout.data, h.stderr.data} {
 		before, _, _ := bytes.Cut(data, []byte("{"))
 		if text := strings.TrimSpace(string(before)); text != "" {

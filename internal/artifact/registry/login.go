@@ -30,13 +30,13 @@ type Logins struct {
 	// helpers are by a registry's host. store is the helper for all other hosts.
 	helpers map[string]string
 	store   string
-	// ofMachine says that no app has asked for these, so a public image must not depend on them.
-	ofMachine bool
-	// unread says why the machine's config is left out.
-	unread error
+	// fromMachine says that no app has asked for these, so a public image must not depend on them.
+	fromMachine bool
+	// readError says why the machine's config is left out.
+	readError error
 }
 
-// LoginsOf gives the logins for an image: those in secret, which is the value of its pull_secret, or else its own,
+// LoginsOf returns the logins for an image: those in secret, which is the value of its pull_secret, or else its own,
 // or else the machine's.
 func LoginsOf(image *model.Image, secret []byte) (Logins, error) {
 	switch own := (Login{image.GetUsername(), image.GetPassword()}); {
@@ -59,7 +59,7 @@ func machineLogins() Logins {
 	if dir == "" {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return Logins{ofMachine: true}
+			return Logins{fromMachine: true}
 		}
 		dir = filepath.Join(home, ".docker")
 	}
@@ -70,9 +70,9 @@ func machineLogins() Logins {
 		logins, err = parseConfig(data)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		logins.unread = fmt.Errorf("cannot use the credentials in %s: %w", path, err)
+		logins.readError = fmt.Errorf("cannot use the credentials in %s: %w", path, err)
 	}
-	logins.ofMachine = true
+	logins.fromMachine = true
 	return logins
 }
 
@@ -137,11 +137,13 @@ func (l Logins) password(image reference.Named) (best Login, fits bool) {
 	}
 	longest := -1
 	for _, key := range slices.Sorted(maps.Keys(l.passwords)) {
-		login, path := l.passwords[key], pathOf(key)
+		login := l.passwords[key]
+		path := pathOf(key)
 		switch {
 		case login.Password == "" || hostOf(key) != hostOf(reference.Domain(image)):
 		case len(path) > longest && strings.HasPrefix(reference.Path(image)+"/", path):
-			best, longest = login, len(path)
+			best = login
+			longest = len(path)
 		case best == Login{}:
 			best = login
 		}
@@ -157,7 +159,7 @@ func (l Logins) helper(host string) string {
 		return l.helpers[keys[at]]
 	}
 	// A secret with the passwords of other registries was copied from a machine, and its store was left behind.
-	if !l.ofMachine && l.hasPassword() && !slices.ContainsFunc(slices.Collect(maps.Keys(l.passwords)), same) {
+	if !l.fromMachine && l.hasPassword() && !slices.ContainsFunc(slices.Collect(maps.Keys(l.passwords)), same) {
 		return ""
 	}
 	return l.store

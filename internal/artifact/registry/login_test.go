@@ -7,9 +7,11 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-func TestLogins(t *testing.T) {
-	const config = `{"auths": {"https://Registry.example/v1/": {"auth": "YW5uOmE6Yg=="}, "other.example:5000": {"identitytoken": "t"}}}`
-	const paths = `{"auths": {"https://r.example/v2/": {"username": "all", "password": "p"}, "r.example/a": {"username": "a", "password": "p"},
+func TestASecretGivesTheLoginThatFitsTheImage(t *testing.T) {
+	const config = `{"auths": {"https://Registry.example/v1/": {"auth": "YW5uOmE6Yg=="},
+		"other.example:5000": {"identitytoken": "t"}}}`
+	const paths = `{"auths": {"https://r.example/v2/": {"username": "all", "password": "p"},
+		"r.example/a": {"username": "a", "password": "p"},
 		"r.example/a/b/": {"username": "b", "password": "p"}, "s.example/a": {"username": "a", "password": "p"}}}`
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(config)
 	if err != nil {
@@ -64,7 +66,7 @@ func TestLogins(t *testing.T) {
 }
 
 func TestTheDefaultRegistryHasSeveralNames(t *testing.T) {
-	access, err := NewAccess("busybox", Logins{ofMachine: true})
+	access, err := NewAccess("busybox", Logins{fromMachine: true})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,5 @@
-// Package registry talks to the registries of images: it says which digest a name stands for, reads an
-// image's settings, gives a puller its way in, and words what goes wrong.
+// Package registry talks to the registries of images: it resolves a name to a digest, reads an image's settings,
+// gives containerd a resolver with the right credentials, and explains what goes wrong.
 //
 // It speaks plain HTTP only to loopback, unless containerd's settings for a host say otherwise.
 package registry
@@ -32,13 +32,13 @@ import (
 // hostSettings is where containerd's tools look for a registry's authorities and mirrors.
 const hostSettings = "/etc/containerd/certs.d"
 
-// silence is how long a registry may send nothing.
-const silence = time.Minute
+// idleTimeout is how long a registry may send nothing.
+const idleTimeout = time.Minute
 
 // DiscardLogs keeps containerd's libraries from logging. Their errors are returned.
 var DiscardLogs = sync.OnceFunc(func() { log.L.Logger.SetOutput(io.Discard) })
 
-// Access is the way to one image.
+// Access is an image's name, with the credentials that may be tried for it.
 type Access struct {
 	// Name is whole, with its registry, and with a tag or a digest.
 	Name   reference.Named
@@ -52,7 +52,7 @@ func NewAccess(name string, logins Logins) (Access, error) {
 		return Access{}, fmt.Errorf("%q is not an image's name", name)
 	}
 	login, _ := logins.password(named)
-	if host := reference.Domain(named); !logins.ofMachine && login == (Login{}) && logins.helper(host) == "" {
+	if host := reference.Domain(named); !logins.fromMachine && login == (Login{}) && logins.helper(host) == "" {
 		return Access{}, fmt.Errorf("the pull_secret has no credentials for %s", host)
 	}
 	return Access{named, logins}, nil
@@ -78,7 +78,7 @@ func SameRegistry(a, b string) bool {
 	return err == nil && other == nil && reference.Domain(first) == reference.Domain(second)
 }
 
-// Image is one that its registry has shown to a login.
+// Image is an image that its registry has resolved, with the login that worked.
 type Image struct {
 	// Resolver is for containerd's client.
 	Resolver remotes.Resolver
@@ -110,8 +110,8 @@ func (a Access) Open(ctx context.Context) (*Image, error) {
 
 // candidates lists the logins to try, and says why one is missing from them.
 func (a Access) candidates(ctx context.Context) (logins []Login, missing *Error) {
-	if a.logins.unread != nil {
-		missing = refusal("%v", a.logins.unread)
+	if a.logins.readError != nil {
+		missing = refusal("%v", a.logins.readError)
 	}
 	var fresh Login
 	host := reference.Domain(a.Name)
@@ -120,7 +120,7 @@ func (a Access) candidates(ctx context.Context) (logins []Login, missing *Error)
 	}
 	written, _ := a.logins.password(a.Name)
 	logins = slices.DeleteFunc([]Login{fresh, written}, func(login Login) bool { return login == Login{} })
-	if a.logins.ofMachine {
+	if a.logins.fromMachine {
 		logins = append(logins, Login{})
 	}
 	return logins, missing
@@ -152,14 +152,14 @@ func (a Access) resolver(ctx context.Context, login Login) remotes.Resolver {
 		},
 		UpdateClient: func(c *http.Client) error {
 			if transport, ok := c.Transport.(*http.Transport); ok {
-				transport.DialContext = dialImpatiently
+				transport.DialContext = dialWithIdleTimeout
 			}
 			return nil
 		},
 	})})
 }
 
-// Error says why an image cannot be had.
+// Error says why an image cannot be fetched.
 type Error struct {
 	text string
 	// Refused says that the registry has answered no, so that asking again is of no use.
@@ -171,9 +171,10 @@ func (e *Error) Error() string { return e.text }
 func refusal(format string, args ...any) *Error { return &Error{fmt.Sprintf(format, args...), true} }
 func failure(format string, args ...any) *Error { return &Error{text: fmt.Sprintf(format, args...)} }
 
-// Explain words the failure of a request about the image.
+// Explain describes the failure of a request about the image.
 func (i *Image) Explain(err error) *Error {
-	name, host := reference.FamiliarString(i.name), reference.Domain(i.name)
+	name := reference.FamiliarString(i.name)
+	host := reference.Domain(i.name)
 	status, answered := errors.AsType[remoteerrors.ErrUnexpectedStatus](err)
 	denied := status.StatusCode == http.StatusUnauthorized || status.StatusCode == http.StatusForbidden ||
 		errors.Is(err, docker.ErrInvalidAuthorization)
@@ -197,18 +198,18 @@ func (i *Image) Explain(err error) *Error {
 	return failure("cannot get %s from %s: %s", name, host, causes[len(causes)-1])
 }
 
-func dialImpatiently(ctx context.Context, network, address string) (net.Conn, error) {
+func dialWithIdleTimeout(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	return impatient{conn}, nil
+	return idleTimeoutConn{conn}, nil
 }
 
-// impatient bounds each silence, since a whole pull may rightly take hours.
-type impatient struct{ net.Conn }
+// idleTimeoutConn bounds each read and not the connection, since a whole pull may rightly take hours.
+type idleTimeoutConn struct{ net.Conn }
 
-func (c impatient) Read(data []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(silence))
+func (c idleTimeoutConn) Read(data []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(idleTimeout))
 	return c.Conn.Read(data)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/belay-run/belay/internal/manifest/envfile"
 )
 
-// holdsEnv reports whether a path is an env file or a folder of them. A Python virtualenv may have such a name too.
-func holdsEnv(path string) bool {
+// isEnvPath reports whether a path is an env file or a folder of them. A Python virtualenv may have such a name too.
+func isEnvPath(path string) bool {
 	if !envfile.Is(path) && filepath.Base(path) != ".envs" {
 		return false
 	}

@@ -27,29 +27,29 @@ type rule struct {
 	// base is the path of the file's folder with a slash after it, or empty at the top.
 	base string
 	// pattern matches the path below base if the rule is anchored, and else the last name in it.
-	pattern                       *regexp.Regexp
-	anchored, onlyFolders, brings bool
+	pattern                        *regexp.Regexp
+	anchored, onlyFolders, negated bool
 }
 
 // rules are those that hold in one folder. The last that matches decides.
 type rules []rule
 
-// ignore also reports whether a rule says so, which may be one that brings the path back.
+// ignore reports whether a path is left out, and whether any rule matched it, which may be a negated one.
 func (all rules) ignore(path string, isFolder bool) (ignored, ruled bool) {
 	for _, r := range slices.Backward(all) {
 		if r.matches(path, isFolder) {
-			return !r.brings, true
+			return !r.negated, true
 		}
 	}
 	return false, false
 }
 
-// singlesOut reports whether a rule brings a path back for its name, and not along with any other hidden file beside
-// it.
-func (all rules) singlesOut(path string, isFolder bool) bool {
+// includesByName reports whether a negated rule includes a path for its name, and not along with every hidden file
+// beside it.
+func (all rules) includesByName(path string, isFolder bool) bool {
 	other := path[:strings.LastIndexByte(path, '/')+1] + ".x"
 	return slices.ContainsFunc(all, func(r rule) bool {
-		return r.brings && r.matches(path, isFolder) && !r.matches(other, isFolder)
+		return r.negated && r.matches(path, isFolder) && !r.matches(other, isFolder)
 	})
 }
 
@@ -70,7 +70,7 @@ func (all rules) with(base string, data []byte) (rules, error) {
 	all = slices.Clip(all)
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	for i, line := range strings.Split(text, "\n") {
-		// A mark may start any line of files that were joined.
+		// A byte order mark may start any line of files that were joined.
 		line = trimSpaces(strings.TrimLeft(line, "\ufeff"))
 		if line == "" || line[0] == '#' {
 			continue
@@ -87,7 +87,8 @@ func (all rules) with(base string, data []byte) (rules, error) {
 // trimSpaces drops the spaces and tabs at the end that no backslash keeps.
 func trimSpaces(line string) string {
 	trimmed := strings.TrimRight(line, " \t")
-	if backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`)); backslashes%2 == 1 && trimmed != line {
+	backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`))
+	if backslashes%2 == 1 && trimmed != line {
 		return line[:len(trimmed)+1]
 	}
 	return trimmed
@@ -98,14 +99,14 @@ func parseRule(base, line string) (rule, error) {
 	if !utf8.ValidString(line) {
 		return r, errors.New("is not UTF-8; save the file as that")
 	}
-	line, r.brings = strings.CutPrefix(line, "!")
+	line, r.negated = strings.CutPrefix(line, "!")
 	line, r.onlyFolders = strings.CutSuffix(line, "/")
 	r.anchored = strings.Contains(line, "/")
-	// Git would take it and match nothing, and what was meant to stay at home would be uploaded.
+	// Git would take it and match nothing, and what was meant to be left out would be uploaded.
 	if strings.HasPrefix(line, "./") || strings.HasPrefix(line, "../") {
 		return r, errors.New(`could match nothing; start it with "/" for this folder`)
 	}
-	expression, err := translate([]rune(strings.TrimPrefix(line, "/")))
+	expression, err := globToRegexp([]rune(strings.TrimPrefix(line, "/")))
 	if err != nil {
 		return r, err
 	}
@@ -116,8 +117,8 @@ func parseRule(base, line string) (rule, error) {
 	return r, nil
 }
 
-// translate makes a regular expression of a pattern, so that no match takes more than linear time.
-func translate(glob []rune) (string, error) {
+// globToRegexp makes a regular expression of a pattern, so that no match takes more than linear time.
+func globToRegexp(glob []rune) (string, error) {
 	var out strings.Builder
 	for i := 0; i < len(glob); i++ {
 		switch glob[i] {
@@ -126,7 +127,8 @@ func translate(glob []rune) (string, error) {
 			for i+1 < len(glob) && glob[i+1] == '*' {
 				i++
 			}
-			switch deep := i > first && (first == 0 || glob[first-1] == '/'); {
+			deep := i > first && (first == 0 || glob[first-1] == '/')
+			switch {
 			case deep && i+1 == len(glob):
 				out.WriteString(".+")
 			case deep && glob[i+1] == '/':
@@ -138,7 +140,7 @@ func translate(glob []rune) (string, error) {
 		case '?':
 			out.WriteString("[^/]")
 		case '[':
-			class, n := translateClass(glob[i+1:])
+			class, n := classToRegexp(glob[i+1:])
 			if n == 0 {
 				return "", errors.New(`has a "[" without its "]"; write \[ for the character itself`)
 			}
@@ -159,12 +161,13 @@ func translate(glob []rune) (string, error) {
 
 var namedClass = regexp.MustCompile(`^\[:[a-z]+:\]`)
 
-// translateClass reads what follows a "[". It returns how many characters it took, or zero if there is no "]".
-func translateClass(glob []rune) (class string, n int) {
+// classToRegexp reads what follows a "[". It returns how many characters it took, or zero if there is no "]".
+func classToRegexp(glob []rune) (class string, n int) {
 	first := 0
 	class = "["
 	if len(glob) > 0 && (glob[0] == '!' || glob[0] == '^') {
-		first, class = 1, "[^/"
+		first = 1
+		class = "[^/"
 	}
 	for i := first; i < len(glob); i++ {
 		named := namedClass.FindString(string(glob[i:min(len(glob), i+len("[:xdigit:]"))]))
@@ -186,7 +189,7 @@ func translateClass(glob []rune) (class string, n int) {
 	return "", 0
 }
 
-// literal is the pattern for one path from the top, whatever its characters.
-func literal(path string) rule {
+// literalRule is the pattern for one path from the top, whatever its characters.
+func literalRule(path string) rule {
 	return rule{anchored: true, pattern: regexp.MustCompile("^" + regexp.QuoteMeta(string([]rune(path))) + "$")}
 }

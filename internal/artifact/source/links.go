@@ -15,17 +15,19 @@ func (t *Tree) checkLinks() error {
 			folders[e.path] = true
 		}
 	}
+	isFolder := func(path string) bool { return folders[path] }
 	var leaving []entry
 	for _, e := range t.entries {
-		if e.kind == fs.ModeSymlink &&
-			!archive.StaysInside(e.path, e.target, func(path string) bool { return folders[path] }) {
+		if e.kind == fs.ModeSymlink && !archive.StaysInside(e.path, e.target, isFolder) {
 			leaving = append(leaving, e)
 		}
 	}
 	if len(leaving) == 0 {
 		return nil
 	}
-	first, how, others := leaving[0], "leaves the folder", ""
+	first := leaving[0]
+	how := "leaves the folder"
+	others := ""
 	if path, inside := pathWithin(t.folder, first.target); filepath.IsAbs(first.target) && inside {
 		relative, _ := filepath.Rel(filepath.Dir(first.path), path) // Both are local.
 		return fmt.Errorf("the link %s has an absolute target, which would lead elsewhere on a cell; point it at %s",

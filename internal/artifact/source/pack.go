@@ -33,7 +33,7 @@ func (t *Tree) Hash(ctx context.Context, progress Progress) (*model.Source, erro
 		return nil, err
 	}
 	if path := firstDifference(t.entries, again.entries); path != "" {
-		return nil, changed(path)
+		return nil, changedError(path)
 	}
 	return source, nil
 }
@@ -64,26 +64,26 @@ func (t *Tree) Pack(ctx context.Context, hashed *model.Source, to io.Writer, pro
 	return packed.Close()
 }
 
-// tally takes the digest and the size of an archive.
-type tally struct {
+// digester takes the digest and the size of an archive.
+type digester struct {
 	sum  hash.Hash
 	size int64
 }
 
-func newTally() *tally { return &tally{sum: sha256.New()} }
+func newDigester() *digester { return &digester{sum: sha256.New()} }
 
-func (t *tally) Write(data []byte) (int, error) {
+func (t *digester) Write(data []byte) (int, error) {
 	t.size += int64(len(data))
 	return t.sum.Write(data)
 }
 
-func (t *tally) source() *model.Source {
+func (t *digester) source() *model.Source {
 	return &model.Source{Digest: hex.EncodeToString(t.sum.Sum(nil)), Size: t.size}
 }
 
 // write must give the same bytes in every version of belay, or an upgrade would restart every app at its next apply.
 func (t *Tree) write(ctx context.Context, to io.Writer, progress Progress) (*model.Source, error) {
-	written := newTally()
+	written := newDigester()
 	out := tar.NewWriter(io.MultiWriter(written, to))
 	buffer := make([]byte, 256<<10)
 	var done int64
@@ -115,11 +115,14 @@ func (e entry) header() *tar.Header {
 	h := &tar.Header{Format: tar.FormatGNU, Name: e.path, Mode: 0o755, ModTime: time.Unix(0, 0)}
 	switch e.kind {
 	case fs.ModeDir:
-		h.Typeflag, h.Name = tar.TypeDir, e.path+"/"
+		h.Typeflag = tar.TypeDir
+		h.Name = e.path + "/"
 	case fs.ModeSymlink:
-		h.Typeflag, h.Linkname = tar.TypeSymlink, e.target
+		h.Typeflag = tar.TypeSymlink
+		h.Linkname = e.target
 	default:
-		h.Typeflag, h.Size = tar.TypeReg, e.size
+		h.Typeflag = tar.TypeReg
+		h.Size = e.size
 		if !e.executable {
 			h.Mode = 0o644
 		}
@@ -132,15 +135,15 @@ func (t *Tree) read(ctx context.Context, e entry, buffer []byte, each func([]byt
 	// It may have become a link or a pipe.
 	file, err := os.OpenFile(t.absolute(e.path), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, syscall.ELOOP) {
-		return changed(e.path)
+		return changedError(e.path)
 	}
 	if err != nil {
-		return unreadable(e.path, err)
+		return unreadableError(e.path, err)
 	}
 	defer file.Close()
 	same := func() error {
-		if info, err := file.Stat(); err != nil || stampOf(info) != e.stamp {
-			return changed(e.path)
+		if info, err := file.Stat(); err != nil || versionOf(info) != e.fileVersion {
+			return changedError(e.path)
 		}
 		return ctx.Err()
 	}
@@ -153,7 +156,7 @@ func (t *Tree) read(ctx context.Context, e entry, buffer []byte, each func([]byt
 			return err
 		}
 		if failure != nil {
-			return unreadable(e.path, failure)
+			return unreadableError(e.path, failure)
 		}
 		if err := each(buffer[:n]); err != nil {
 			return err

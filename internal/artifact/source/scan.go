@@ -54,18 +54,18 @@ type entry struct {
 	path   string
 	kind   fs.FileMode
 	target string
-	stamp
+	fileVersion
 }
 
-// stamp differs once a file has been written to, replaced or given another mode.
-type stamp struct {
+// fileVersion differs once a file has been written to, replaced or given another mode.
+type fileVersion struct {
 	size, modified, changed int64
 	executable              bool
 }
 
-func stampOf(info fs.FileInfo) stamp {
+func versionOf(info fs.FileInfo) fileVersion {
 	changed := portable.StatCtime(info.Sys().(*syscall.Stat_t)) // macOS has another name for the field.
-	return stamp{info.Size(), info.ModTime().UnixNano(), changed.Nano(), info.Mode()&0o100 != 0}
+	return fileVersion{info.Size(), info.ModTime().UnixNano(), changed.Nano(), info.Mode()&0o100 != 0}
 }
 
 // Scan lists a folder, and reads only its ignore files and what may be manifests. Those are left out, so that a
@@ -88,8 +88,7 @@ func (t *Tree) rescan(ctx context.Context, withEnvFiles bool) (*Tree, error) {
 
 // scan fills in a tree that has only its settings.
 func (t *Tree) scan(ctx context.Context) (*Tree, error) {
-	folder, namedIn, limits := t.folder, t.namedIn, t.limits
-	info, err := os.Stat(folder)
+	info, err := os.Stat(t.folder)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, errors.New("there is no such folder; build it first, or check the path, " +
@@ -98,23 +97,22 @@ func (t *Tree) scan(ctx context.Context) (*Tree, error) {
 		return nil, fmt.Errorf("%w; check the path and its permissions", withoutPath(err))
 	case !info.IsDir():
 		return nil, errors.New("it is not a folder; name the folder that holds the app's files")
-	case isDataFolder(folder):
+	case isDataFolder(t.folder):
 		return nil, errors.New("it is a data folder of belay, with its keys; keep the app's files in another")
 	}
-	usual, _ := rules(nil).with("", []byte(".git\n"+IgnoreFile)) // These are well formed.
-	if path, inside := pathWithin(folder, namedIn); inside && namedIn != "" {
-		usual = append(usual, literal(path))
+	defaults, _ := rules(nil).with("", []byte(".git\n"+IgnoreFile)) // These are well formed.
+	if path, inside := pathWithin(t.folder, t.namedIn); inside && t.namedIn != "" {
+		defaults = append(defaults, literalRule(path))
 	}
-	if err := t.walk(ctx, "", usual); err != nil {
+	if err := t.walk(ctx, "", defaults); err != nil {
 		return nil, err
 	}
 	switch {
-	case uint64(t.Bytes) > limits.Bytes:
+	case uint64(t.Bytes) > t.limits.Bytes:
+		largest := t.largest(func(e entry) int64 { return e.size }, formatBytes)
 		return nil, fmt.Errorf("its files take %s, over the limit of %s; the largest are %s; "+
 			"list what the app does not need in %s",
-			formatBytes(t.Bytes), formatBytes(int64(limits.Bytes)), t.largest(func(e entry) int64 {
-				return e.size
-			}, formatBytes), IgnoreFile)
+			formatBytes(t.Bytes), formatBytes(int64(t.limits.Bytes)), largest, IgnoreFile)
 	case t.Files == 0:
 		return nil, fmt.Errorf("it has no file to upload; build it first, or check the path and %s", IgnoreFile)
 	}
@@ -128,7 +126,7 @@ func (t *Tree) Has(file string) bool {
 	return err == nil && inside && slices.ContainsFunc(t.entries, func(e entry) bool { return e.path == path })
 }
 
-// pathWithin gives a file's path from a folder, however each of them is reached.
+// pathWithin returns a file's path from a folder, however each of them is reached.
 func pathWithin(folder, file string) (path string, inside bool) {
 	parent, err := filepath.Abs(filepath.Dir(file))
 	if err == nil {
@@ -143,7 +141,7 @@ func pathWithin(folder, file string) (path string, inside bool) {
 	return path, err == nil && filepath.IsLocal(path)
 }
 
-// isDataFolder knows one by its files, since it may be any process's.
+// isDataFolder recognises one by its files, since it may be any process's.
 func isDataFolder(folder string) bool {
 	has := func(name string) bool {
 		info, err := os.Lstat(filepath.Join(folder, name))
@@ -159,7 +157,7 @@ func (t *Tree) walk(ctx context.Context, base string, inherited rules) error {
 	}
 	children, err := os.ReadDir(t.absolute(base))
 	if err != nil {
-		return unreadable(filepath.Clean(base), err)
+		return unreadableError(filepath.Clean(base), err)
 	}
 	own := inherited
 	if slices.ContainsFunc(children, func(child fs.DirEntry) bool { return child.Name() == IgnoreFile }) {
@@ -172,7 +170,7 @@ func (t *Tree) walk(ctx context.Context, base string, inherited rules) error {
 		path := base + child.Name()
 		switch ignored, ruled := own.ignore(path, child.IsDir()); {
 		case ignored:
-		case !t.withEnvFiles && holdsEnv(t.absolute(path)) && !own.singlesOut(path, child.IsDir()):
+		case !t.withEnvFiles && isEnvPath(t.absolute(path)) && !own.includesByName(path, child.IsDir()):
 			t.EnvFiles = append(t.EnvFiles, path)
 		// Once over the limit, the walk goes on only to find the largest paths.
 		case !ruled && uint64(t.Bytes) <= t.limits.Bytes && t.isManifest(t.absolute(path)):
@@ -226,22 +224,22 @@ func (t *Tree) add(path string, child fs.DirEntry) (err error) {
 		var info fs.FileInfo
 		info, err = child.Info()
 		if err == nil {
-			e.stamp = stampOf(info)
+			e.fileVersion = versionOf(info)
 		}
 	}
 	if err != nil {
-		return unreadable(path, err)
+		return unreadableError(path, err)
 	}
-	t.entries, t.Bytes = append(t.entries, e), t.Bytes+e.size
+	t.entries = append(t.entries, e)
+	t.Bytes += e.size
 	if !e.kind.IsDir() {
 		t.Files++
 	}
 	if len(t.entries) > t.limits.Entries {
+		largest := t.largest(func(entry) int64 { return 1 }, humanize.Comma)
 		return fmt.Errorf("it has over %s files and folders, which is the limit; the most so far are in %s; "+
 			"list what the app does not need in %s",
-			humanize.Comma(int64(t.limits.Entries)), t.largest(func(entry) int64 {
-				return 1
-			}, humanize.Comma), IgnoreFile)
+			humanize.Comma(int64(t.limits.Entries)), largest, IgnoreFile)
 	}
 	return nil
 }
@@ -269,15 +267,15 @@ func withoutPath(err error) error {
 	return err
 }
 
-func unreadable(path string, err error) error {
+func unreadableError(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return changed(path)
+		return changedError(path)
 	}
 	return fmt.Errorf("cannot read %s: %w; check its permissions, or list it in %s",
 		quote(path), withoutPath(err), IgnoreFile)
 }
 
-func changed(path string) error {
+func changedError(path string) error {
 	return fmt.Errorf("%s changed while the folder was being read; let whatever writes it finish and try again, "+
 		"or list it in %s", quote(path), IgnoreFile)
 }

@@ -233,7 +233,7 @@ func TestAChangeDuringTheReadingIsNoticed(t *testing.T) {
 func TestVerifyTakesOnlyTheNamedArchive(t *testing.T) {
 	pack := func(h *tar.Header) ([]byte, *model.Source) {
 		var packed bytes.Buffer
-		zipped, sum := gzip.NewWriter(&packed), newTally()
+		zipped, sum := gzip.NewWriter(&packed), newDigester()
 		out := tar.NewWriter(io.MultiWriter(zipped, sum))
 		must(t, errors.Join(out.WriteHeader(h), out.Close(), zipped.Close()))
 		return packed.Bytes(), sum.source()
@@ -285,11 +285,12 @@ func TestManifestsAreLeftOutAndTheAppsOwnDataIsNot(t *testing.T) {
 	}
 	dir := folderOf(t, kept)
 	for path, content := range map[string]string{
-		IgnoreFile:      "!wanted.yaml",
-		"a/b/deep.YML":  "\ufeff# The worker\r\n---\r\ninstances: ${var.count}\r\nname: worker\r\ncommand: ./work\r\n",
-		"db.json":       `{"kind": "StatefulApp", "name": "db", "image": "db:1", "volume": {}}`,
-		"both.yaml":     secret + "---\n" + app,
-		"list.json":     `{"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Secret", "metadata": {}}]}`,
+		IgnoreFile:     "!wanted.yaml",
+		"a/b/deep.YML": "\ufeff# The worker\r\n---\r\ninstances: ${var.count}\r\nname: worker\r\ncommand: ./work\r\n",
+		"db.json":      `{"kind": "StatefulApp", "name": "db", "image": "db:1", "volume": {}}`,
+		"both.yaml":    secret + "---\n" + app,
+		"list.json": `{"apiVersion": "v1", "kind": "List", ` +
+			`"items": [{"apiVersion": "v1", "kind": "Secret", "metadata": {}}]}`,
 		".secrets.yaml": secret,
 		"link.yaml":     "-> both.yaml",
 	} {

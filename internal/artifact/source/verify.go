@@ -21,7 +21,7 @@ func (e *InvalidArchiveError) Error() string { return e.Cause.Error() }
 // Verify reads a gzipped archive to its end, and no further than want's size allows. Its error is the
 // reader's, the context's or an *UnsoundError.
 func Verify(ctx context.Context, packed io.Reader, want *model.Source) error {
-	from := &watched{from: packed}
+	from := &errorRecorder{from: packed}
 	// No compressor adds this much.
 	err := verify(ctx, io.LimitReader(from, want.Size+want.Size/100+1<<10), want)
 	if err == nil {
@@ -46,7 +46,8 @@ func verify(ctx context.Context, packed io.Reader, want *model.Source) error {
 	if err != nil {
 		return errors.New("the archive is not gzipped")
 	}
-	read, plain := newTally(), &watched{from: unpacked}
+	read := newDigester()
+	plain := &errorRecorder{from: unpacked}
 	err = archive.CheckTar(ctx, io.TeeReader(io.LimitReader(plain, want.Size+1), read), Limits())
 	switch got := read.source(); {
 	case plain.err != nil:
@@ -60,13 +61,13 @@ func verify(ctx context.Context, packed io.Reader, want *model.Source) error {
 	return err
 }
 
-// watched remembers a reader's failure, which those who read through it word as their own.
-type watched struct {
+// errorRecorder records a reader's error, since the readers above it replace that with their own.
+type errorRecorder struct {
 	from io.Reader
 	err  error
 }
 
-func (w *watched) Read(buffer []byte) (int, error) {
+func (w *errorRecorder) Read(buffer []byte) (int, error) {
 	if w.err != nil {
 		return 0, w.err
 	}

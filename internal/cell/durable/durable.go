@@ -1,6 +1,4 @@
 // Package durable makes files, and the entries of folders, outlast a power cut.
-//
-// It imports no other package of belay.
 package durable
 
 import (
@@ -21,22 +19,22 @@ func Sync(path string) error {
 
 // Group lets callers that arrive together share one sync of a folder.
 type Group struct {
-	mu    sync.Mutex
-	begun time.Time
+	mu        sync.Mutex
+	lastStart time.Time
 }
 
 // Sync returns once the entries that the folder had at the call are on the disk. It must always be the same folder.
 func (g *Group) Sync(dir string) error {
-	asked := time.Now()
+	called := time.Now()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.begun.After(asked) {
+	if g.lastStart.After(called) {
 		return nil
 	}
-	begun := time.Now()
+	start := time.Now()
 	if err := Sync(dir); err != nil {
 		return err
 	}
-	g.begun = begun
+	g.lastStart = start
 	return nil
 }

@@ -10,8 +10,8 @@ import (
 // A cell that was killed, and whose folder was then deleted, never comes back for its table. So each table has a link
 // to its cell's folder, by which the machine's other cells can tell.
 
-// noteOwner may fail: the table then only stays until its own cell removes it, or the machine reboots.
-func (t *table) noteOwner(exists bool) {
+// updateOwnerLink may fail: the table then only stays until its own cell removes it, or the machine reboots.
+func (t *table) updateOwnerLink(exists bool) {
 	link := filepath.Join(t.Links, t.name)
 	if !exists {
 		_ = os.Remove(link)
@@ -27,8 +27,9 @@ func (f *Firewall) RemoveAbandoned() (failures error) {
 	defer other.disconnect()
 	for _, link := range links {
 		if _, err := os.Stat(filepath.Join(other.Links, link.Name())); errors.Is(err, fs.ErrNotExist) {
-			other.name, other.known = link.Name(), false
-			failures = errors.Join(failures, other.become(nil))
+			other.name = link.Name()
+			other.known = false
+			failures = errors.Join(failures, other.apply(nil))
 		}
 	}
 	return failures

@@ -36,7 +36,7 @@ type Instance struct {
 	Contained bool    `json:"contained,omitzero"`
 }
 
-// Firewall is what a cell's table should hold. Its setters only take note, and Apply tells the kernel.
+// Firewall is what a cell's table should hold. Its setters only record that, and Apply tells the kernel.
 type Firewall struct {
 	mu        sync.Mutex
 	instances map[string]Instance
@@ -44,7 +44,7 @@ type Firewall struct {
 	// peers4 and peers6 are replaced, never changed.
 	peers4, peers6 keys
 
-	// applying is held for each talk with the kernel. Instances that start meanwhile share the next.
+	// applying is held for each exchange with the kernel. Instances that start meanwhile share the next.
 	applying sync.Mutex
 	table    table
 }
@@ -55,7 +55,7 @@ const (
 	// peersUnknown leaves the table as an earlier agent made it.
 	peersUnknown peerState = iota
 	peersListed
-	// peersUnlisted lets everyone in, since the routers cannot be told from strangers.
+	// peersUnlisted lets everyone in, since the routers cannot be told from other callers.
 	peersUnlisted
 )
 
@@ -72,7 +72,7 @@ func New(c Config) *Firewall {
 func Check() error {
 	t := table{name: "belay-check", Config: Config{IP: netip.IPv6Loopback()}}
 	defer t.disconnect()
-	err := t.rehearse()
+	err := t.dryRun()
 	switch {
 	case err == nil:
 		return nil
@@ -85,7 +85,7 @@ func Check() error {
 	}
 }
 
-// Add has an instance guarded.
+// Add records an instance to guard.
 func (f *Firewall) Add(id string, instance Instance) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -113,17 +113,19 @@ func (f *Firewall) SetPeers(addresses []netip.Addr) {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.peers, f.peers4, f.peers6 = peersListed, keysOf(peers4), keysOf(peers6)
+	f.peers = peersListed
+	f.peers4 = keysOf(peers4)
+	f.peers6 = keysOf(peers6)
 }
 
-// AllowAll has nothing guarded until the next SetPeers.
+// AllowAll turns the filter off until the next SetPeers.
 func (f *Firewall) AllowAll() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.peers = peersUnlisted
 }
 
-// Apply returns once the kernel has all that was noted before the call.
+// Apply returns once the kernel has all that was recorded before the call.
 func (f *Firewall) Apply() error {
 	f.applying.Lock()
 	defer f.applying.Unlock()
@@ -131,7 +133,7 @@ func (f *Firewall) Apply() error {
 	if !known {
 		return nil
 	}
-	return f.table.become(wanted)
+	return f.table.apply(wanted)
 }
 
 // Inspect reports whether something else has changed the table. The next Apply then makes it anew.

@@ -72,7 +72,7 @@ func TestATableIsPutBackWhateverWasDoneToIt(t *testing.T) {
 	f.Remove("old")
 	must(t, f.Apply())
 	damaged := func() (found bool) {
-		for range looksPerFullLook {
+		for range checksPerFullCheck {
 			found = f.Inspect() || found
 		}
 		return found

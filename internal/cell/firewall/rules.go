@@ -44,7 +44,8 @@ type chain struct {
 
 // chains lists each chain before those that lead to it.
 func chains(c Config, guardSubnet bool) []chain {
-	accept, toCallers := verdict(expr.VerdictAccept, ""), verdict(expr.VerdictGoto, callersChain)
+	accept := verdict(expr.VerdictAccept, "")
+	toCallers := verdict(expr.VerdictGoto, callersChain)
 	toCell := within(destination, netip.PrefixFrom(c.IP, c.IP.BitLen()))
 
 	callers := []rule{

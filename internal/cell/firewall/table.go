@@ -10,14 +10,15 @@ import (
 )
 
 const (
-	// patience bounds a talk with the kernel, which leaves the rest of a batch unanswered after some errors.
-	patience = 10 * time.Second
+	// netlinkTimeout bounds one exchange with the kernel, which leaves the rest of a batch unanswered after some
+	// errors.
+	netlinkTimeout = 10 * time.Second
 	// bufferSize has room for one batch with half a million addresses.
 	bufferSize = 16 << 20
 	// keysPerMessage keeps a list of elements within the 64 KiB of a netlink attribute.
 	keysPerMessage = 1000
-	// looksPerFullLook is how seldom the peers are read back, which in a large cluster is most of a look's cost.
-	looksPerFullLook = 10
+	// checksPerFullCheck is how seldom the peers are read back. In a large cluster they are most of a check's cost.
+	checksPerFullCheck = 10
 )
 
 // table is a cell's table in the kernel. Each change to it is one transaction.
@@ -27,10 +28,10 @@ type table struct {
 	// conn lasts, since closing one after a deletion waits for the kernel to free what was deleted.
 	conn   *nftables.Conn
 	socket *netlink.Conn
-	// has is what the kernel holds, if that is known. It is nil for no table.
-	has   *contents
-	known bool
-	looks int
+	// current is what the kernel holds, if that is known. It is nil for no table.
+	current *contents
+	known   bool
+	checks  int
 }
 
 func (t *table) handle() *nftables.Table {
@@ -42,8 +43,9 @@ func (t *table) set(name string) *nftables.Set {
 	return &nftables.Set{Table: t.handle(), Name: name, ID: 1, KeyType: keyTypes[name]}
 }
 
-// talk drops the connection after an error, since answers may be left in it.
-func (t *table) talk(do func() error) (err error) {
+// exchange runs one exchange with the kernel. It drops the connection after an error, since responses may be left in
+// it.
+func (t *table) exchange(do func() error) (err error) {
 	if t.conn == nil {
 		t.conn, err = nftables.New(nftables.AsLasting(), nftables.WithSockOptions(func(socket *netlink.Conn) error {
 			t.socket = socket
@@ -51,7 +53,7 @@ func (t *table) talk(do func() error) (err error) {
 		}))
 	}
 	if err == nil {
-		err = t.socket.SetDeadline(time.Now().Add(patience))
+		err = t.socket.SetDeadline(time.Now().Add(netlinkTimeout))
 	}
 	if err == nil {
 		err = do()
@@ -69,26 +71,27 @@ func (t *table) disconnect() {
 	}
 }
 
-// become changes only the sets if it can, and otherwise makes the table anew.
-func (t *table) become(wanted *contents) (err error) {
-	if t.known && t.has == nil && wanted == nil {
+// apply changes only the sets if it can, and otherwise makes the table anew.
+func (t *table) apply(wanted *contents) (err error) {
+	if t.known && t.current == nil && wanted == nil {
 		return nil
 	}
-	updatable := t.known && t.has != nil && wanted != nil && t.has.subnet == wanted.subnet
+	updatable := t.known && t.current != nil && wanted != nil && t.current.subnet == wanted.subnet
 	if updatable {
-		err = t.talk(func() error { return t.update(wanted) })
+		err = t.exchange(func() error { return t.update(wanted) })
 	}
 	if !updatable || err != nil {
-		err = t.talk(func() error { return t.replace(wanted) })
-		t.noteOwner(wanted != nil || err != nil)
+		err = t.exchange(func() error { return t.replace(wanted) })
+		t.updateOwnerLink(wanted != nil || err != nil)
 	}
-	t.has, t.known = wanted, err == nil
+	t.current = wanted
+	t.known = err == nil
 	return err
 }
 
 func (t *table) update(wanted *contents) error {
 	for name, keys := range wanted.sets {
-		had := t.has.sets[name]
+		had := t.current.sets[name]
 		err := errors.Join(
 			inMessages(t.conn.SetDeleteElements, t.set(name), had.without(keys)),
 			inMessages(t.conn.SetAddElements, t.set(name), keys.without(had)),
@@ -111,9 +114,9 @@ func (t *table) replace(wanted *contents) error {
 	return t.conn.Flush()
 }
 
-// rehearse makes the table and deletes it in one transaction, so that no packet ever meets it.
-func (t *table) rehearse() error {
-	return t.talk(func() error {
+// dryRun makes the table and deletes it in one transaction, so that no packet ever meets it.
+func (t *table) dryRun() error {
+	return t.exchange(func() error {
 		// A kernel with no nftables says so at once to this, but leaves most of a batch unanswered.
 		if _, err := t.conn.ListTablesOfFamily(nftables.TableFamilyINet); err != nil {
 			return err
@@ -166,15 +169,15 @@ var errChanged = errors.New("the table has been changed")
 
 // forgetIfDamaged finds a table that was deleted, emptied, or replaced by a copy that was saved earlier.
 func (t *table) forgetIfDamaged() bool {
-	if !t.known || t.has == nil {
+	if !t.known || t.current == nil {
 		return false
 	}
-	t.known = t.talk(t.compare) == nil
+	t.known = t.exchange(t.compare) == nil
 	return !t.known
 }
 
 func (t *table) compare() error {
-	for _, c := range chains(t.Config, t.has.subnet) {
+	for _, c := range chains(t.Config, t.current.subnet) {
 		rules, err := t.conn.GetRules(t.handle(), &nftables.Chain{Name: c.name})
 		if err != nil {
 			return err
@@ -183,9 +186,9 @@ func (t *table) compare() error {
 			return errChanged
 		}
 	}
-	t.looks++
-	for name, wanted := range t.has.sets {
-		if name != portSet && t.looks%looksPerFullLook != 0 {
+	t.checks++
+	for name, wanted := range t.current.sets {
+		if name != portSet && t.checks%checksPerFullCheck != 0 {
 			continue
 		}
 		elements, err := t.conn.GetSetElements(t.set(name))

@@ -46,7 +46,7 @@ func (c Check) get(ctx context.Context) (Result, error) {
 	return Result{Problem: firstRefusal}, nil
 }
 
-// visit asks for the path on a host, and judges the last answer.
+// visit requests the path on a host, and judges the final response.
 func (c Check) visit(ctx context.Context, host string) (problem string, status int, _ error) {
 	origin := "http://" + host
 	if c.HTTPS {

@@ -1,6 +1,4 @@
-// Package probe asks a port how it is, and words what it finds the same way each time.
-//
-// It imports no other package of belay.
+// Package probe runs TCP and HTTP health checks. It describes the same problem in the same words each time.
 package probe
 
 import (
@@ -17,7 +15,7 @@ import (
 // ErrNoVerdict says that a check could not be made, which is no fault of the instance.
 var ErrNoVerdict = errors.New("no verdict")
 
-// Check is one question to a port.
+// Check is one health check of a port.
 type Check struct {
 	Address netip.AddrPort
 	// Variable is the one from which the instance learns the port.
@@ -33,10 +31,10 @@ type Check struct {
 
 	// Hosts are what a GET may send as Host. The next is tried if the instance refuses one. With none it sends Address.
 	Hosts []string
-	// HTTPS has a GET say that its client came over TLS.
+	// HTTPS makes a GET claim that its client came over TLS.
 	HTTPS   bool
 	Headers map[string]string
-	// Follow has redirects followed that lead to the same host, or to one of OwnHosts.
+	// Follow says to follow redirects that lead to the same host, or to one of OwnHosts.
 	Follow   bool
 	OwnHosts []string
 }
@@ -59,9 +57,11 @@ func Timeout(what string, limit time.Duration) Result {
 func (c Check) Run(parent context.Context) (Result, error) {
 	ctx, cancel := context.WithTimeout(parent, c.Timeout)
 	defer cancel()
-	what, ask := "GET "+c.Path, c.get
+	what := "GET " + c.Path
+	ask := c.get
 	if c.Path == "" {
-		what, ask = "connecting to "+c.Address.String(), c.connect
+		what = "connecting to " + c.Address.String()
+		ask = c.connect
 	}
 	result, err := ask(ctx)
 	errno, isErrno := errors.AsType[syscall.Errno](err)
