@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/lifecycle"
@@ -107,17 +108,14 @@ func bounded(a *model.Abilities) *model.Abilities {
 	if a == nil {
 		return nil
 	}
-	return &model.Abilities{
-		Containers:       a.Containers,
-		ProcessLimits:    a.ProcessLimits,
-		ContainerLimits:  a.ContainerLimits,
-		ContainerProblem: views.Truncate(a.ContainerProblem, views.MaxReasonBytes),
-		Defaults:         a.Defaults,
-		FirewallProblem:  views.Truncate(a.FirewallProblem, views.MaxReasonBytes),
-		ImageStacks: slices.DeleteFunc(a.ImageStacks[:min(len(a.ImageStacks), model.MaxTags)], func(name string) bool {
-			return len(name) > model.MaxLabel
-		}),
-	}
+	a = proto.CloneOf(a)
+	a.ContainerProblem = views.Truncate(a.ContainerProblem, views.MaxReasonBytes)
+	a.FirewallProblem = views.Truncate(a.FirewallProblem, views.MaxReasonBytes)
+	a.ImageStacks = slices.DeleteFunc(a.ImageStacks[:min(len(a.ImageStacks), model.MaxTags)], func(name string) bool {
+		return len(name) > model.MaxLabel
+	})
+	a.ProtoReflect().SetUnknown(nil) // Those of a newer cell, which have no bound.
+	return a
 }
 
 func lastLines(output []string) (lines []string) {
