@@ -30,7 +30,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	writer.Observe(events.observe)
 	writer.Observe(s.counters.observe)
 	if s.Metrics != nil {
-		defer s.Metrics.Add(api.NewCensus(writer, controller).Collect)()
+		defer s.Metrics.Add(api.NewClusterMetrics(writer, controller).Collect)()
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var parts sync.WaitGroup
@@ -70,8 +70,13 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 		}
 	}
 	diego := bbs.Handler(writer, controller, guest, s.Log)
-	native := api.Handler(writer, controller, s.backups(store, sources), sources, s.Log,
-		api.WithCalls(s.calls), api.WithExaminer(s.examiner(store, l.issuer)), api.WithServers(s.serverAddresses()))
+	native := api.Handler(writer, controller, s.Log, api.Options{
+		Backups:         s.backups(store, sources),
+		Uploads:         sources,
+		Calls:           s.calls,
+		ServerReports:   s.serverReports(store, l.issuer),
+		ServerAddresses: s.serverAddresses(),
+	})
 	l.api, l.bbs = whileHeld(withPeers(hold.endOnKnownMachine(native), diego, l)), whileHeld(diego)
 	s.counters.terms.Add(1)
 	s.counters.leading.Store(writer)

@@ -86,8 +86,8 @@ func (s *server) withVitals(next http.Handler) http.Handler {
 	})
 }
 
-// examiner is what the API asks about the servers and the store, while this server leads.
-func (s *server) examiner(store database, own *auth.Issuer) api.Examiner {
+// serverReports is what the API asks about the servers and the store, while this server leads.
+func (s *server) serverReports(store database, own *auth.Issuer) api.ServerReports {
 	return func(ctx context.Context) ([]*apiv1.Examined, *apiv1.Database) {
 		v := s.vitals(ctx)
 		servers := []*apiv1.Examined{{
@@ -107,14 +107,14 @@ func (s *server) examiner(store database, own *auth.Issuer) api.Examiner {
 			for _, address := range *others {
 				peer := &apiv1.Examined{Part: apiv1.Part_PART_SERVER, Name: address}
 				servers = append(servers, peer)
-				asking.Go(func() { examinePeer(ctx, own.ClientConfig(), peer) })
+				asking.Go(func() { reportPeer(ctx, own.ClientConfig(), peer) })
 			}
 		}
-		return servers, examineDatabase(ctx, shared.Postgres)
+		return servers, reportDatabase(ctx, shared.Postgres)
 	}
 }
 
-func examinePeer(ctx context.Context, config *tls.Config, peer *apiv1.Examined) {
+func reportPeer(ctx context.Context, config *tls.Config, peer *apiv1.Examined) {
 	asked := time.Now()
 	v, err := askPeer(ctx, config, peer.GetName())
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
@@ -139,7 +139,7 @@ func askPeer(ctx context.Context, config *tls.Config, address string) (*apiv1.Vi
 	return v, cmp.Or(err, proto.Unmarshal(data, v))
 }
 
-func examineDatabase(ctx context.Context, store *sqlstore.Postgres) *apiv1.Database {
+func reportDatabase(ctx context.Context, store *sqlstore.Postgres) *apiv1.Database {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	asked := time.Now()

@@ -1,13 +1,18 @@
-// Package api serves the native API: it decides who may call what, turns requests into commands and
-// snapshots into views, and feeds cells, routers and people the changes that concern them.
+// Package api serves the native API. It decides who may call what, turns requests into commands, and streams to
+// cells, routers and people the changes that concern them.
 //
-// Handlers return the errors of package control and package state, which are given their codes in one place.
-// Reads use snapshots, and watches pull, so no caller can hold up the writer.
+//   - handle_*.go have the handlers, by subject. A new call also needs a line in access_rules.go.
+//   - access*.go authenticate a call, and keep a token within its role, its apps and its secrets.
+//   - Package views builds what people are shown, and package feeds what cells and routers are sent.
+//   - Package images pins the images of an apply. The dashboard's calls are served by package overview.
+//
+// Handlers return refusals and the errors of package state, which get their codes in errors.go. Reads use snapshots,
+// and watches pull, so no caller can hold up the writer.
 package api
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -15,7 +20,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/overview"
@@ -25,49 +29,46 @@ import (
 
 const maxRequestBytes = 4 << 20
 
-type service struct {
-	writer    *state.Writer
-	control   *control.Controller
-	relay     *relay
-	backups   Backups
-	uploads   *uploads.Store
-	usages    usages
-	resyncing sync.Mutex
-	routes    feeds.PublicTable
-	calls     *Calls
-	// examiner may be nil. examining is full during an examination.
-	examiner  Examiner
-	examining chan struct{}
-	firewalls firewalls
-	// serverAddresses may be nil.
-	serverAddresses func() []string
+// Options is what only a whole server has. Any field may be nil if the calls that need it are never made.
+type Options struct {
+	Backups Backups
+	Uploads *uploads.Store
+	// Calls counts the calls. It outlasts a leader's term.
+	Calls *Calls
+	// ServerReports adds the servers and the database to what `belay doctor` is told.
+	ServerReports ServerReports
+	// ServerAddresses lists the servers' machines for the cells' firewalls, with or without ports.
+	ServerAddresses func() []string
 }
 
-// Option gives a Handler what only a whole server has.
-type Option func(*service)
+type service struct {
+	Options
+	writer  *state.Writer
+	control *control.Controller
 
-// WithCalls has the calls counted there.
-func WithCalls(calls *Calls) Option { return func(s *service) { s.calls = calls } }
-
-// WithExaminer has examinations include the servers and the database.
-func WithExaminer(examiner Examiner) Option { return func(s *service) { s.examiner = examiner } }
+	relay     *relay
+	usages    usages
+	routes    feeds.PublicTable
+	firewalls firewalls
+	// resyncing lets one cell at a time get its complete assignments.
+	resyncing sync.Mutex
+	// examining is full while an Examine call runs.
+	examining chan struct{}
+}
 
 // Handler serves every service of the API. It must be served over TLS.
-func Handler(
-	writer *state.Writer,
-	controller *control.Controller,
-	backups Backups,
-	sources *uploads.Store,
-	log *slog.Logger,
-	with ...Option,
-) http.Handler {
-	s := &service{writer: writer, control: controller, relay: newRelay(), backups: backups, uploads: sources}
-	s.usages.cells, s.calls, s.examining = map[string]cellUsage{}, NewCalls(), make(chan struct{}, 1)
-	for _, option := range with {
-		option(s)
+func Handler(writer *state.Writer, controller *control.Controller, log *slog.Logger, o Options) http.Handler {
+	o.Calls = cmp.Or(o.Calls, NewCalls())
+	s := &service{
+		Options:   o,
+		writer:    writer,
+		control:   controller,
+		relay:     newRelay(),
+		usages:    usages{cells: map[string]cellUsage{}},
+		examining: make(chan struct{}, 1),
 	}
 	options := connect.WithHandlerOptions(strictJSON(), connect.WithReadMaxBytes(maxRequestBytes),
-		connect.WithInterceptors(s.calls, errorCodes{log}, limits{writer}, withHistory(writer)))
+		connect.WithInterceptors(s.Calls, errorCodes{log: log}, tokenLimits{writer: writer}, withHistory(writer)))
 
 	mux := http.NewServeMux()
 	mux.Handle(apiv1.NewClusterServiceHandler(s, options))
@@ -76,60 +77,25 @@ func Handler(
 	mux.Handle(apiv1.NewRouterServiceHandler(s, options))
 	mux.Handle(apiv1.NewSourceServiceHandler(s, options))
 	mux.Handle(apiv1.NewOverviewServiceHandler(overview.New(writer, controller, tokenOf, s.usageOn), options))
-	return guard(writer, s.calls, plainStreams(mux))
+	return requireToken(writer, s.Calls, withJSONLines(mux))
 }
 
-// errorCodes gives each error of a handler its code.
-type errorCodes struct{ log *slog.Logger }
+// serverOnly is the part of a connect.Interceptor that a server never uses.
+type serverOnly struct{}
 
-func (e errorCodes) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		response, err := next(ctx, request)
-		return response, e.code(request.Spec(), err)
-	}
-}
-
-func (e errorCodes) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
-	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
-		return e.code(conn.Spec(), next(ctx, conn))
-	}
-}
-
-func (errorCodes) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
+func (serverOnly) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
 	return next
 }
 
-var refusalCodes = map[refusal.Code]connect.Code{
-	refusal.CodeInvalid:         connect.CodeInvalidArgument,
-	refusal.CodeNotFound:        connect.CodeNotFound,
-	refusal.CodeConflict:        connect.CodeFailedPrecondition,
-	refusal.CodeUnauthenticated: connect.CodeUnauthenticated,
-}
-
-func (e errorCodes) code(call connect.Spec, err error) error {
-	if _, coded := errors.AsType[*connect.Error](err); coded || err == nil {
-		return err
+// withHistory says in each answer which history its numbers belong to.
+func withHistory(writer *state.Writer) connect.UnaryInterceptorFunc {
+	return func(next connect.UnaryFunc) connect.UnaryFunc {
+		return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+			response, err := next(ctx, request)
+			if err == nil {
+				response.Header().Set(apiv1.HistoryHeader, writer.Snapshot().Term())
+			}
+			return response, err
+		}
 	}
-	if refused, ok := errors.AsType[*refusal.Error](err); ok {
-		return connect.NewError(refusalCodes[refused.Code], err)
-	}
-	if _, ok := errors.AsType[*state.GapError](err); ok {
-		return connect.NewError(connect.CodeOutOfRange, err)
-	}
-	if _, ok := errors.AsType[*state.UnavailableError](err); ok {
-		return connect.NewError(connect.CodeUnavailable, err)
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return connect.NewError(connect.CodeDeadlineExceeded, errors.New("the server did not finish in time"))
-	}
-	if errors.Is(err, context.Canceled) {
-		// A caller that is still there to read this did not cancel the call itself.
-		return connect.NewError(connect.CodeUnavailable, errors.New("the server is stopping"))
-	}
-	e.log.Error("a call failed", "call", call.Procedure, "error", err)
-	return connect.NewError(connect.CodeInternal, err)
-}
-
-func fail(code connect.Code, message string) error {
-	return connect.NewError(code, errors.New(message))
 }

@@ -18,7 +18,7 @@ func TestTroubleOutranksAnOperationInAnAppsState(t *testing.T) {
 		degraded = apiv1.AppState_APP_STATE_DEGRADED
 		updating = apiv1.AppState_APP_STATE_UPDATING
 	)
-	census, change := censusOf(t, 0, 0)
+	cluster, change := clusterMetricsOf(t, 0, 0)
 	change(func(tx *state.Tx) {
 		tx.Put(&model.Cell{Name: "up"})
 		tx.Put(&model.Cell{Name: "lost", Lost: true})
@@ -46,7 +46,7 @@ func TestTroubleOutranksAnOperationInAnAppsState(t *testing.T) {
 		"a first start":            {1, []*model.Slot{starting}, down, 0},
 		"a crash loop":             {1, []*model.Slot{crashed}, down, 0},
 		"an only member's restart": {1, []*model.Slot{stopping}, down, 0},
-		"a foreign suspect":        {1, []*model.Slot{{Suspect: readyOn("foreign")}}, down, 0},
+		"an external suspect":      {1, []*model.Slot{{Suspect: readyOn("external")}}, down, 0},
 		"an outgoing on a lost cell": {1, []*model.Slot{{Current: starting.Current, Outgoing: readyOn("lost")}}, down,
 			0},
 		"a failing handover": {1, []*model.Slot{{Current: crashed.Current, Outgoing: readyOn("up")}},
@@ -69,7 +69,7 @@ func TestTroubleOutranksAnOperationInAnAppsState(t *testing.T) {
 			c.slots[i] = proto.CloneOf(slot)
 			c.slots[i].Index = int32(i)
 		}
-		got, ready := views.AppState(census.writer.Snapshot(), &model.App{Name: "web", Instances: c.wanted},
+		got, ready := views.AppState(cluster.writer.Snapshot(), &model.App{Name: "web", Instances: c.wanted},
 			slices.Values(c.slots))
 		if got != c.want || ready != c.ready {
 			t.Errorf("during %s it is %s with %d ready, want %s with %d", name, got, ready, c.want, c.ready)
@@ -77,8 +77,8 @@ func TestTroubleOutranksAnOperationInAnAppsState(t *testing.T) {
 	}
 }
 
-func TestACensusCountsAgainWhenOnlyACellChanges(t *testing.T) {
-	census, change := censusOf(t, 1, 1)
+func TestClusterMetricsCountAgainWhenOnlyACellChanges(t *testing.T) {
+	cluster, change := clusterMetricsOf(t, 1, 1)
 	change(func(tx *state.Tx) {
 		tx.Put(&model.Slot{
 			App:      "app0",
@@ -90,15 +90,15 @@ func TestACensusCountsAgainWhenOnlyACellChanges(t *testing.T) {
 		ready int32
 	}{{false, 1}, {true, 0}, {false, 1}} {
 		change(func(tx *state.Tx) { tx.Put(&model.Cell{Name: "a", Lost: step.lost}) })
-		scraper(census)()
-		if got := census.apps["app0"].ready; got != step.ready {
+		scraper(cluster)()
+		if got := cluster.apps["app0"].ready; got != step.ready {
 			t.Errorf("at %+v it counts %d as ready", step, got)
 		}
 	}
 }
 
 func TestOldDefaultsLastUntilTheirLastInstanceIsReplaced(t *testing.T) {
-	census, change := censusOf(t, 0, 0)
+	cluster, change := clusterMetricsOf(t, 0, 0)
 	app := &model.App{Name: "web", Revision: 2}
 	on := func(cell string, revision int32) *model.Instance {
 		return &model.Instance{Cell: cell, Revision: revision}
@@ -108,12 +108,12 @@ func TestOldDefaultsLastUntilTheirLastInstanceIsReplaced(t *testing.T) {
 		tx.Put(&model.Revision{App: "web", Number: 2, Spec: &model.Spec{Defaults: model.NewestDefaults}})
 		tx.Put(&model.Slot{App: "web", Current: on("a", 2), Outgoing: on("b", 1)})
 	})
-	got := oldDefaults(census.writer.Snapshot(), app)
+	got := oldDefaults(cluster.writer.Snapshot(), app)
 	if !proto.Equal(got, &apiv1.OldDefaults{Cells: []string{"b"}, NamesUser: true}) {
 		t.Errorf("during the handover they are %v", got)
 	}
 	change(func(tx *state.Tx) { tx.Put(&model.Slot{App: "web", Current: on("a", 2)}) })
-	if got := oldDefaults(census.writer.Snapshot(), app); got != nil {
+	if got := oldDefaults(cluster.writer.Snapshot(), app); got != nil {
 		t.Errorf("after it they are %v", got)
 	}
 }

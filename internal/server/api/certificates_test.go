@@ -18,8 +18,8 @@ import (
 
 func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newChurn(t, 1)
-		machine := c.tokens[churnCells[0]]
+		c := newTestCluster(t, 1)
+		machine := c.tokens[testCells[0]]
 		for _, arrival := range []machines.JoinRequest{
 			{ID: "secure", HTTPSAddress: "127.0.0.1:443"},
 			{ID: "plain", Address: "127.0.0.1:80"},
@@ -101,7 +101,7 @@ func TestALimitedTokenLeavesTheCertificateOfASharedHostAlone(t *testing.T) {
 		"under another's wildcard host": {"a.web.test", routed("docs", nil, "*.web.test"), true, false},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			c := newCluster(t)
+			c := newClusterWithAuthority(t)
 			c.setPair()
 			web := routed("web", fromPair, layout.route)
 			_, err := c.control.Apply(c.ctx, []*model.Manifest{web, layout.docs})
@@ -138,7 +138,7 @@ func TestALimitedTokenLeavesTheCertificateOfASharedHostAlone(t *testing.T) {
 
 func TestMembersDoNotBringOrTakeTheCertificateOfAnothersHost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newCluster(t)
+		c := newClusterWithAuthority(t)
 		db := func(domain string) *model.Manifest {
 			m := routed("db", &model.Tls{Auto: true})
 			m.Instances, m.Spec.Stateful = new(int32(2)), &model.Stateful{ExposeMembers: domain}

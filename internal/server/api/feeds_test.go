@@ -46,12 +46,12 @@ func TestViewsNumberTheirEnumsAsTheStoreDoes(t *testing.T) {
 
 // TestFeedsFollowTheState gives a real controller random commands, while cells and a router act only on
 // what their feeds have told them, some commits late. Their views must equal the state, no port or memory
-// may be given twice, and in the end every operation must be over with nothing left for the audit.
+// authorize be given twice, and in the end every operation must be over with nothing left for the audit.
 func TestFeedsFollowTheState(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				c := newChurn(t, seed)
+				c := newTestCluster(t, seed)
 				for range 250 {
 					c.command()
 					c.checkRoom()
@@ -62,9 +62,9 @@ func TestFeedsFollowTheState(t *testing.T) {
 	}
 }
 
-var churnCells = []string{"a", "b", "c"}
+var testCells = []string{"a", "b", "c"}
 
-type churn struct {
+type testCluster struct {
 	t       *testing.T
 	ctx     context.Context
 	rand    *rand.Rand
@@ -81,8 +81,8 @@ type churn struct {
 	proxies  map[string]*proxyView
 }
 
-func newChurn(t *testing.T, seed uint64) *churn {
-	c := &churn{
+func newTestCluster(t *testing.T, seed uint64) *testCluster {
+	c := &testCluster{
 		t:        t,
 		ctx:      t.Context(),
 		rand:     rand.New(rand.NewPCG(seed, 0)),
@@ -104,7 +104,7 @@ func newChurn(t *testing.T, seed uint64) *churn {
 		db.Close()
 	})
 
-	for i, name := range churnCells {
+	for i, name := range testCells {
 		own := token.New("")
 		c.ok(auth.Enrol(c.ctx, c.writer, name, own.ID, own.Digest()))
 		c.tokens[name], c.feeds[name] = c.writer.Snapshot().Token(own.ID), c.writer.FeedCell(name)
@@ -118,7 +118,7 @@ func newChurn(t *testing.T, seed uint64) *churn {
 	return c
 }
 
-func (c *churn) ok(err error) {
+func (c *testCluster) ok(err error) {
 	c.t.Helper()
 	if err != nil {
 		c.t.Fatal(err)
@@ -126,8 +126,8 @@ func (c *churn) ok(err error) {
 }
 
 // command does one random thing. Commands may be refused, which is part of the test.
-func (c *churn) command() {
-	app, cell := fmt.Sprint("app", c.rand.IntN(3)), churnCells[c.rand.IntN(3)]
+func (c *testCluster) command() {
+	app, cell := fmt.Sprint("app", c.rand.IntN(3)), testCells[c.rand.IntN(3)]
 	switch c.rand.IntN(20) {
 	case 0, 1:
 		m := &model.Manifest{Name: app, Instances: new(c.rand.Int32N(4)), Spec: &model.Spec{
@@ -166,7 +166,7 @@ func (c *churn) command() {
 	}
 }
 
-func (c *churn) runCell(name string, condition lifecycle.Condition) {
+func (c *testCluster) runCell(name string, condition lifecycle.Condition) {
 	fold := func(have map[string]*apiv1.Assignment, message *apiv1.WatchCellResponse) map[string]*apiv1.Assignment {
 		if message.GetComplete() {
 			have = map[string]*apiv1.Assignment{}
@@ -233,7 +233,7 @@ func (t table) apply(message *apiv1.WatchRoutesResponse) table {
 	return t
 }
 
-func (c *churn) runRouter() {
+func (c *testCluster) runRouter() {
 	last := c.seen["r"]
 	update := c.writer.Since(last)
 	whole := feeds.WholeTable(c.control, update.Snapshot)
@@ -256,7 +256,7 @@ func (c *churn) runRouter() {
 	}))
 }
 
-func (c *churn) checkRoom() {
+func (c *testCluster) checkRoom() {
 	snapshot := c.writer.Snapshot()
 	for cell := range snapshot.Cells() {
 		var memory int64
@@ -286,18 +286,18 @@ func (c *churn) checkRoom() {
 	}
 }
 
-func (c *churn) finish() {
+func (c *testCluster) finish() {
 	for app := range c.writer.Snapshot().Apps() {
 		_, _ = c.control.SetPaused(c.ctx, app.Name, false)
 	}
-	for _, cell := range churnCells {
+	for _, cell := range testCells {
 		_, err := c.control.Uncordon(c.ctx, cell)
 		c.ok(err)
 	}
 	for range 20 * 60 / 5 { // The longest back-off is shorter.
 		for last := (*state.Snapshot)(nil); last != c.writer.Snapshot(); {
 			last = c.writer.Snapshot()
-			for _, cell := range churnCells {
+			for _, cell := range testCells {
 				c.runCell(cell, lifecycle.Ready)
 				c.runProxy(cell)
 			}

@@ -19,18 +19,13 @@ import (
 
 // This file tells the cells' firewalls which machines the cluster has.
 
-// firewallPatience is how long a machine with a new address waits for a cell that does not confirm it. It is well
+// firewallTimeout is how long a machine with a new address waits for a cell that does not confirm it. It is well
 // within the silence after which a client leaves its stream.
-const firewallPatience = 3 * time.Second
+const firewallTimeout = 3 * time.Second
 
-// WithServers has the cells let the servers' machines in. The function lists their addresses, with or without ports.
-func WithServers(addresses func() []string) Option {
-	return func(s *service) { s.serverAddresses = addresses }
-}
-
-// introduce stores the addresses of a machine that begins a watch, and returns once the cells' firewalls let them in.
-// Until then it gets no routes and no assignments, and so has no reason to call an instance.
-func (s *service) introduce(ctx context.Context, conn connect.StreamingHandlerConn, own []string) error {
+// registerAddresses stores the addresses of a machine that begins a watch, and returns once the cells' firewalls let
+// them in. Until then it gets no routes and no assignments, and so has no reason to call an instance.
+func (s *service) registerAddresses(ctx context.Context, conn connect.StreamingHandlerConn, own []string) error {
 	// A machine behind NAT, or with an older belay, is known only by where its call comes from.
 	seen := conn.RequestHeader().Get("X-Forwarded-For") // A server that passes a call on sets it.
 	if seen == "" {
@@ -59,8 +54,8 @@ func (s *service) withPeers(message *apiv1.WatchCellResponse, update state.Updat
 		return message
 	}
 	servers := new(apiv1.AllowedMachine)
-	if s.serverAddresses != nil {
-		for _, address := range s.serverAddresses() {
+	if s.ServerAddresses != nil {
+		for _, address := range s.ServerAddresses() {
 			servers.Addresses = append(servers.Addresses, hostOf(address))
 		}
 	}
@@ -109,8 +104,8 @@ func (f *firewall) advance(seq uint64) {
 	}
 }
 
-// enter counts a cell until leave is called. Its first message has all that was stored up to seq.
-func (all *firewalls) enter(cell string, seq uint64) (leave func()) {
+// add counts a cell until leave is called. Its first message has all that was stored up to seq.
+func (all *firewalls) add(cell string, seq uint64) (leave func()) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.cells == nil {
@@ -138,7 +133,7 @@ func (all *firewalls) confirm(cell string, seq uint64) {
 
 // await returns when every cell has confirmed a commit, or has had its time.
 func (all *firewalls) await(ctx context.Context, seq uint64) {
-	ctx, cancel := context.WithTimeout(ctx, firewallPatience)
+	ctx, cancel := context.WithTimeout(ctx, firewallTimeout)
 	defer cancel()
 	for moved := all.oneBehind(seq); moved != nil; moved = all.oneBehind(seq) {
 		select {

@@ -9,9 +9,9 @@ import (
 func TestANewAddressWaitsForEveryFirewallButNotForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var all firewalls
-		all.enter("a", 5)
-		leave := all.enter("b", 5)
-		all.enter("joined later", 7)
+		all.add("a", 5)
+		leave := all.add("b", 5)
+		all.add("joined later", 7)
 		passed := make(chan struct{}, 1)
 		go func() {
 			all.await(t.Context(), 7)
@@ -35,7 +35,7 @@ func TestANewAddressWaitsForEveryFirewallButNotForEver(t *testing.T) {
 
 		began := time.Now()
 		all.await(t.Context(), 8)
-		if waited := time.Since(began); waited != firewallPatience {
+		if waited := time.Since(began); waited != firewallTimeout {
 			t.Errorf("silent cells held a machine up for %s", waited)
 		}
 	})

@@ -13,17 +13,17 @@ import (
 	"github.com/belay-run/belay/internal/server/overview"
 )
 
-// TestOverviewFollowsTheState holds what is worked out step by step, under random commands, to what is worked out
-// afresh.
+// TestOverviewFollowsTheState runs random commands, and compares what the overview has cached with what a new one
+// computes.
 func TestOverviewFollowsTheState(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { followOverview(t, newChurn(t, seed)) })
+			synctest.Test(t, func(t *testing.T) { followOverview(t, newTestCluster(t, seed)) })
 		})
 	}
 }
 
-func followOverview(t *testing.T, c *churn) {
+func followOverview(t *testing.T, c *testCluster) {
 	newOverview := func() *overview.Service {
 		return overview.New(c.writer, c.control, func(context.Context) *model.Token { return new(model.Token) }, nil)
 	}
@@ -43,11 +43,11 @@ func followOverview(t *testing.T, c *churn) {
 		synctest.Wait()
 		got, want := apps(kept), apps(newOverview())
 		if len(got) != len(want) {
-			t.Fatalf("the digest has %d apps, want %d", len(got), len(want))
+			t.Fatalf("the cache has %d apps, want %d", len(got), len(want))
 		}
 		for i := range want {
 			if !proto.Equal(got[i].App, want[i].App) {
-				t.Fatalf("the digest has %v, want %v", got[i].App, want[i].App)
+				t.Fatalf("the cache has %v, want %v", got[i].App, want[i].App)
 			}
 		}
 		for op := range c.writer.Snapshot().RunningOperations() {

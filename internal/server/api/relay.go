@@ -21,8 +21,8 @@ const (
 	callQueue = 64
 )
 
-// relay joins a person's logs or exec to a cell. Cells do not listen, so a call goes down the cell's watch
-// and the cell calls back.
+// relay connects a caller's logs, exec or other question to a cell or a router. Those do not listen, so the request
+// goes down their watch stream and they call back.
 type relay struct {
 	mu      sync.Mutex
 	lines   map[line]*listener
@@ -85,12 +85,8 @@ func listen[Message any](r *relay, l line, wrap func(*apiv1.Call) *Message) (cal
 	}
 }
 
-// dial returns once the cell has taken up a call, which then lasts until ctx ends.
-func (r *relay) dial(ctx context.Context, cell string, request *apiv1.Call) (*call, error) {
-	return r.dialLine(ctx, cellLine(cell), request)
-}
-
-func (r *relay) dialLine(ctx context.Context, l line, request *apiv1.Call) (*call, error) {
+// dial returns once the other end has answered a call, which then lasts until ctx ends.
+func (r *relay) dial(ctx context.Context, l line, request *apiv1.Call) (*call, error) {
 	request.Id = rand.Text()
 	c := &call{
 		cell: l.machine, ended: ctx.Done(), answered: make(chan struct{}),
@@ -122,9 +118,9 @@ func (r *relay) dialLine(ctx context.Context, l line, request *apiv1.Call) (*cal
 
 // ask makes a call that has one answer.
 func (r *relay) ask(ctx context.Context, l line, request *apiv1.Call) (*apiv1.AnswerRequest, error) {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
-	c, err := r.dialLine(ctx, l, request)
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
+	c, err := r.dial(ctx, l, request)
 	if err != nil {
 		return nil, err
 	}
@@ -151,37 +147,6 @@ func (r *relay) claim(id, cell string) *call {
 	}
 	delete(r.waiting, id)
 	return c
-}
-
-func (s *service) Answer(
-	ctx context.Context, stream *connect.BidiStream[apiv1.AnswerRequest, apiv1.AnswerResponse],
-) error {
-	first, err := stream.Receive()
-	if err != nil {
-		return err
-	}
-	cell := callerOf(ctx)
-	c := s.relay.claim(first.GetCall(), cell.token.Machine)
-	if c == nil {
-		return fail(connect.CodeNotFound, "nobody is waiting for that call to this cell")
-	}
-	close(c.answered)
-
-	ctx, finish := context.WithCancel(ctx)
-	var group sync.WaitGroup
-	defer group.Wait()
-	defer finish()
-	group.Go(func() {
-		select {
-		case <-c.ended:
-			cell.hangUp()
-		case <-ctx.Done():
-			cell.stopReading()
-		}
-	})
-	group.Go(func() { c.send(ctx, stream) })
-	c.receive(stream)
-	return nil
 }
 
 func (c *call) send(ctx context.Context, stream *connect.BidiStream[apiv1.AnswerRequest, apiv1.AnswerResponse]) {

@@ -14,11 +14,12 @@ import (
 )
 
 const (
-	// usagePatience is the most that asking for usage adds to a call.
-	usagePatience = 800 * time.Millisecond
-	// usageLife is how long a cell's answer is used again, and usageSilence how long one that gave none is left alone.
-	usageLife    = time.Second
-	usageSilence = 5 * time.Second
+	// usageTimeout is the most that asking for usage adds to a call.
+	usageTimeout = 800 * time.Millisecond
+	// usageCacheTime is how long a cell's answer is used again, and usageRetryPause how long one that gave none is left
+	// alone.
+	usageCacheTime  = time.Second
+	usageRetryPause = 5 * time.Second
 	// fanOut bounds the machines that one call asks at once.
 	fanOut = 512
 )
@@ -67,31 +68,31 @@ func (s *service) usageOn(
 	s.usages.mu.Lock()
 	now := time.Now()
 	maps.DeleteFunc(s.usages.cells, func(_ string, u cellUsage) bool { return now.After(u.until) })
-	heard := maps.Clone(s.usages.cells)
+	known := maps.Clone(s.usages.cells)
 	s.usages.mu.Unlock()
 
-	patience, cancel := context.WithTimeout(ctx, usagePatience)
+	deadline, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
-	var asking errgroup.Group
-	asking.SetLimit(fanOut)
+	var group errgroup.Group
+	group.SetLimit(fanOut)
 	for cell, ids := range wanted {
-		if heard[cell].answers(ids) || snapshot.Cell(cell).GetLost() || patience.Err() != nil {
+		if known[cell].answers(ids) || snapshot.Cell(cell).GetLost() || deadline.Err() != nil {
 			continue
 		}
-		asking.Go(func() error {
-			s.askUsage(patience, cell, ids)
+		group.Go(func() error {
+			s.askUsage(deadline, cell, ids)
 			return nil
 		})
 	}
-	_ = asking.Wait() // None fails.
+	_ = group.Wait() // None fails.
 
 	s.usages.mu.Lock()
-	maps.Copy(heard, s.usages.cells)
+	maps.Copy(known, s.usages.cells)
 	s.usages.mu.Unlock()
 	all := map[string]*apiv1.Usage{}
 	for cell, ids := range wanted {
 		for _, id := range ids {
-			if usage := heard[cell].instances[id]; usage != nil {
+			if usage := known[cell].instances[id]; usage != nil {
 				all[id] = usage
 			}
 		}
@@ -102,20 +103,20 @@ func (s *service) usageOn(
 func (s *service) askUsage(ctx context.Context, cell string, ids []string) {
 	began := time.Now()
 	answer, err := s.relay.ask(ctx, cellLine(cell), &apiv1.Call{Kind: &apiv1.Call_Usage{Usage: &apiv1.UsageCall{}}})
-	heard := cellUsage{until: time.Now().Add(usageLife)}
+	known := cellUsage{until: time.Now().Add(usageCacheTime)}
 	switch {
 	case err == nil:
-		heard.instances = map[string]*apiv1.Usage{}
+		known.instances = map[string]*apiv1.Usage{}
 		for _, id := range ids {
-			heard.instances[id] = nil
+			known.instances[id] = nil
 		}
-		maps.Copy(heard.instances, answer.GetUsage().GetInstances())
-	case time.Since(began) > usagePatience*3/4:
-		heard.until = time.Now().Add(usageSilence)
+		maps.Copy(known.instances, answer.GetUsage().GetInstances())
+	case time.Since(began) > usageTimeout*3/4:
+		known.until = time.Now().Add(usageRetryPause)
 	case ctx.Err() != nil:
 		return // It had no fair chance.
 	}
 	s.usages.mu.Lock()
 	defer s.usages.mu.Unlock()
-	s.usages.cells[cell] = heard
+	s.usages.cells[cell] = known
 }

@@ -59,8 +59,7 @@ func (o *Service) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv
 			}
 			return texts
 		}
-		if auth.Reaches(token, app.App.Name) && cmp.Or(r.State, app.App.State) == app.App.State &&
-			page.takes(texts) {
+		if auth.Reaches(token, app.App.Name) && matches(r.State, app.App.State) && page.include(texts) {
 			response.Apps = append(response.Apps, app.AppSummary)
 		}
 	}
@@ -74,20 +73,20 @@ func (o *Service) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.Ge
 	if err != nil {
 		return nil, err
 	}
-	var summary appDigest
+	var summary appSummary
 	known := o.current().apps
-	i, found := slices.BinarySearchFunc(known, r.App, func(d appDigest, name string) int {
+	i, found := slices.BinarySearchFunc(known, r.App, func(d appSummary, name string) int {
 		return strings.Compare(d.App.Name, name)
 	})
 	if found {
 		summary = known[i]
 	} else {
-		summary = o.summarise(s, app, time.Now()) // It is newer than the digest.
+		summary = o.summarise(s, app, time.Now()) // It is newer than the cached summaries.
 	}
 	target, _ := revisions.RollbackTarget(s, app, 0) // There may be none.
 	response := &apiv1.GetAppResponse{
 		Summary:    summary.AppSummary,
-		LastCrash:  views.Crash(summary.crash),
+		LastCrash:  summary.crash,
 		RollbackTo: target.GetNumber(),
 	}
 	for revision := range s.Revisions(app.Name) {
@@ -102,7 +101,7 @@ func (o *Service) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.Ge
 	}
 	slices.Reverse(response.Revisions)
 	if ops := slices.Collect(s.OperationsOf(app.Name)); len(ops) > 0 {
-		response.LastOperation = briefView(ops[len(ops)-1])
+		response.LastOperation = operationRow(ops[len(ops)-1])
 	}
 	return response, nil
 }

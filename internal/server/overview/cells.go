@@ -6,10 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"connectrpc.com/connect"
-
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
@@ -19,7 +18,7 @@ import (
 const namedShares = 4
 
 func noCell(name string) error {
-	return fail(connect.CodeNotFound, "there is no cell named "+model.Quote(name))
+	return refusal.NotFound("there is no cell named %s", model.Quote(name))
 }
 
 func (o *Service) FindCells(ctx context.Context, r *apiv1.FindCellsRequest) (*apiv1.FindCellsResponse, error) {
@@ -39,7 +38,7 @@ func (o *Service) FindCells(ctx context.Context, r *apiv1.FindCellsRequest) (*ap
 		if r.State != apiv1.CellState_CELL_STATE_UNSPECIFIED && views.Cell(cell, s.Load(cell.Name)).State != r.State {
 			continue
 		}
-		if page.takes(func() []string { return append([]string{cell.Name, cell.Ip, cell.Zone}, cell.Tags...) }) {
+		if page.include(func() []string { return append([]string{cell.Name, cell.Ip, cell.Zone}, cell.Tags...) }) {
 			response.Cells = append(response.Cells, &apiv1.CellSummary{
 				Cell: views.Cell(cell, s.Load(cell.Name)), Apps: sharesOf(s, cell.Name, o.tokenOf(ctx)),
 			})

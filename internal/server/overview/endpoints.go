@@ -1,14 +1,12 @@
 package overview
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -25,13 +23,13 @@ func (o *Service) FindEndpoints(
 		return nil, err
 	}
 	s, token, response := o.writer.Snapshot(), o.tokenOf(ctx), new(apiv1.FindEndpointsResponse)
-	shown := func(app string) bool { return cmp.Or(r.App, app) == app && auth.Reaches(token, app) }
+	shown := views.AppFilter(token, r.App)
 	for app := range s.Apps() {
 		if !shown(app.Name) {
 			continue
 		}
 		for _, route := range control.Routes(s, app) {
-			if page.takes(func() []string { return []string{app.Name, route.Text(), "ingress"} }) {
+			if page.include(func() []string { return []string{app.Name, route.Text(), "ingress"} }) {
 				response.Endpoints = append(response.Endpoints, &apiv1.EndpointSummary{
 					Endpoint: views.IngressEndpoint(app, route),
 				})
@@ -40,8 +38,8 @@ func (o *Service) FindEndpoints(
 	}
 	list := storedEndpoints{s, token, map[string][]*apiv1.Endpoint{}}
 	for e := range s.Endpoints() {
-		if shown(e.App) &&
-			page.takes(func() []string { return []string{e.App, control.EndpointName(e), e.Kind.Word()} }) {
+		texts := func() []string { return []string{e.App, control.EndpointName(e), e.Kind.Word()} }
+		if shown(e.App) && page.include(texts) {
 			view := list.of(e)
 			users := len(view.UsedBy)
 			view.UsedBy = view.UsedBy[:min(users, namedUsers)]

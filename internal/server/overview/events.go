@@ -1,7 +1,6 @@
 package overview
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -38,8 +36,8 @@ func (o *Service) eventsAfter(
 }
 
 func (o *Service) recentEvents(ctx context.Context) ([]*model.Event, error) {
-	r, release := o.events.take()
-	defer release()
+	r, unlock := o.events.lock()
+	defer unlock()
 	s := o.writer.Snapshot()
 	if first := max(s.Head.EventSeq, searchedEvents) - searchedEvents; r.term != s.Term() || r.through < first {
 		*r = recentEvents{term: s.Term(), through: first}
@@ -64,7 +62,7 @@ func (o *Service) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	token, response := o.tokenOf(ctx), new(apiv1.FindEventsResponse)
+	shown, response := views.AppFilter(o.tokenOf(ctx), r.App), new(apiv1.FindEventsResponse)
 	for _, e := range slices.Backward(events) {
 		texts := func() []string {
 			subject := e.App
@@ -73,8 +71,7 @@ func (o *Service) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (*
 			}
 			return []string{e.Type, e.Message, subject, e.Cell, e.Task, e.Instance.GetId(), e.Actor.GetName()}
 		}
-		if (r.Before == 0 || e.Seq < r.Before) && cmp.Or(r.App, e.App) == e.App && cmp.Or(r.Cell, e.Cell) == e.Cell &&
-			auth.Reaches(token, e.App) && page.takes(texts) {
+		if (r.Before == 0 || e.Seq < r.Before) && shown(e.App) && matches(r.Cell, e.Cell) && page.include(texts) {
 			response.Events = append(response.Events, views.Event(e))
 		}
 	}

@@ -1,14 +1,12 @@
 package overview
 
 import (
-	"cmp"
 	"context"
 	"iter"
 
-	"connectrpc.com/connect"
-
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/lookup"
@@ -38,7 +36,7 @@ func (o *Service) FindInstances(
 					phaseWord(role, instance, s.Cell(instance.Cell)),
 				}
 			}
-			if cmp.Or(r.Cell, instance.Cell) == instance.Cell && page.takes(texts) {
+			if matches(r.Cell, instance.Cell) && page.include(texts) {
 				response.Instances = append(response.Instances,
 					views.Instance(s, s.App(slot.App), slot, role, instance))
 			}
@@ -47,12 +45,10 @@ func (o *Service) FindInstances(
 	if r.Usage {
 		o.addUsage(ctx, s, response.Instances)
 	}
-	for _, stray := range views.AppendOrphans(nil, s, func(app string) bool {
-		return cmp.Or(r.App, app) == app && auth.Reaches(token, app)
-	}) {
-		if cmp.Or(r.Cell, stray.Cell) == stray.Cell &&
-			page.takes(func() []string { return []string{stray.App, stray.Id, stray.Cell, "unknown"} }) {
-			response.Instances = append(response.Instances, stray)
+	for _, orphan := range views.AppendOrphans(nil, s, views.AppFilter(token, r.App)) {
+		texts := func() []string { return []string{orphan.App, orphan.Id, orphan.Cell, "unknown"} }
+		if matches(r.Cell, orphan.Cell) && page.include(texts) {
+			response.Instances = append(response.Instances, orphan)
 		}
 	}
 	response.Total = page.total
@@ -77,7 +73,7 @@ func (o *Service) slotsFor(
 ) (iter.Seq[*model.Slot], error) {
 	switch {
 	case (r.App == "") == (r.Cell == ""):
-		return nil, fail(connect.CodeInvalidArgument, "name either an app or a cell")
+		return nil, refusal.Invalid("name either an app or a cell")
 	case r.App != "":
 		app, err := lookup.AppFor(s, token, r.App)
 		return o.control.Slots(s, app), err
@@ -88,7 +84,7 @@ func (o *Service) slotsFor(
 	}
 }
 
-// phaseWord is what the dashboard calls an instance's standing, so that a filter finds what the page shows.
+// phaseWord is what the dashboard calls an instance's phase, so that a filter finds what the page shows.
 func phaseWord(role model.Role, instance *model.Instance, cell *model.Cell) string {
 	ready := model.KnownReady(instance.Ready, role, cell)
 	switch {

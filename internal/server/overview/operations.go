@@ -1,7 +1,6 @@
 package overview
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -13,8 +12,8 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// briefView is an operation as a row of a list.
-func briefView(op *model.Operation) *apiv1.Operation {
+// operationRow is an operation as a row of a list.
+func operationRow(op *model.Operation) *apiv1.Operation {
 	view := views.Operation(op)
 	view.Output = nil
 	return view
@@ -35,8 +34,8 @@ func (o *Service) FindOperations(
 			}
 		}
 		if auth.Reaches(token, op.App) && (r.App == "" || slices.Contains(op.Apps, r.App)) &&
-			cmp.Or(r.Cell, op.Cell) == op.Cell && page.takes(texts) {
-			response.Operations = append(response.Operations, briefView(op))
+			matches(r.Cell, op.Cell) && page.include(texts) {
+			response.Operations = append(response.Operations, operationRow(op))
 		}
 	}
 	response.Total = page.total

@@ -6,10 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/operations"
@@ -17,33 +16,33 @@ import (
 )
 
 const (
-	keptFolds = 16
+	keptTimelines = 16
 	// eventsPerCall bounds the time that one call spends reading the log.
 	eventsPerCall = 25_000
 )
 
-// timelines has the folds of the operations that were last asked about, so that each event is read once.
+// timelines has the builders of the operations that were last asked about, so that each event is read once.
 // They come from the stored log, and so outlast a failover.
 type timelines struct {
 	term string
 	// recent has the one that was used last at its end.
-	recent []uint64
-	folds  map[uint64]*fold
+	recent   []uint64
+	builders map[uint64]*timelineBuilder
 }
 
-func (t *timelines) of(s *state.Snapshot, op *model.Operation) *fold {
+func (t *timelines) of(s *state.Snapshot, op *model.Operation) *timelineBuilder {
 	if t.term != s.Term() {
-		*t = timelines{term: s.Term(), folds: map[uint64]*fold{}}
+		*t = timelines{term: s.Term(), builders: map[uint64]*timelineBuilder{}}
 	}
 	t.recent = append(slices.DeleteFunc(t.recent, func(id uint64) bool { return id == op.Id }), op.Id)
-	if len(t.recent) > keptFolds {
-		delete(t.folds, t.recent[0])
+	if len(t.recent) > keptTimelines {
+		delete(t.builders, t.recent[0])
 		t.recent = t.recent[1:]
 	}
-	if t.folds[op.Id] == nil {
-		t.folds[op.Id] = newFold(op)
+	if t.builders[op.Id] == nil {
+		t.builders[op.Id] = newTimelineBuilder(op)
 	}
-	return t.folds[op.Id]
+	return t.builders[op.Id]
 }
 
 func (o *Service) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) (*apiv1.GetTimelineResponse, error) {
@@ -51,41 +50,40 @@ func (o *Service) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) 
 	if err != nil {
 		return nil, err
 	}
-	all, release := o.timelines.take()
-	defer release()
+	all, unlock := o.timelines.lock()
+	defer unlock()
 	s, token := o.writer.Snapshot(), o.tokenOf(ctx)
 	op := s.Operation(r.Operation)
 	if op == nil || !auth.Reaches(token, op.App) {
-		return nil, fail(connect.CodeNotFound,
-			fmt.Sprintf("there is no operation %d, or it is no longer kept", r.Operation))
+		return nil, refusal.NotFound("there is no operation %d, or it is no longer kept", r.Operation)
 	}
-	f := all.of(s, op)
-	for limit := f.through + eventsPerCall; !f.done() && f.through < min(limit, s.Head.EventSeq); {
-		events, skipped, err := o.eventsAfter(ctx, s, f.through)
+	b := all.of(s, op)
+	for limit := b.through + eventsPerCall; !b.done() && b.through < min(limit, s.Head.EventSeq); {
+		events, skipped, err := o.eventsAfter(ctx, s, b.through)
 		if err != nil {
 			return nil, err
 		}
-		f.take(op, events, skipped)
+		b.add(op, events, skipped)
 		if len(events) == 0 {
-			f.through, f.partial = s.Head.EventSeq, true // A restore keeps no events.
+			b.through, b.partial = s.Head.EventSeq, true // A restore keeps no events.
 		}
 	}
 
-	length := f.length(op, time.Now())
+	length := b.length(op, time.Now())
 	response := &apiv1.GetTimelineResponse{
 		Operation: views.Operation(op),
 		Length:    length,
-		Serving:   f.serving(length),
+		Serving:   b.serving(length),
 		Traffic:   trafficView(op, o.control.Operations.Traffic(op)),
-		Partial:   f.partial,
-		Behind:    !f.done() && f.through < s.Head.EventSeq,
+		Partial:   b.partial,
+		Behind:    !b.done() && b.through < s.Head.EventSeq,
 	}
-	for _, h := range f.order {
-		if auth.Reaches(token, h.app) && page.takes(h.texts) {
+	for _, h := range b.order {
+		if auth.Reaches(token, h.app) && page.include(h.texts) {
 			response.Handovers = append(response.Handovers, h.view())
 		}
 	}
-	for _, e := range f.notes {
+	for _, e := range b.notes {
 		if auth.Reaches(token, e.App) {
 			response.Notes = append(response.Notes, views.Event(e))
 		}

@@ -10,11 +10,11 @@ import (
 )
 
 // waits yields what a token's operations, apps and tasks wait for. An app's own operation waits for what it does.
-func (d digest) waits(token *model.Token) iter.Seq[*apiv1.Wait] {
+func (d summaries) waits(token *model.Token) iter.Seq[*apiv1.Wait] {
 	return func(yield func(*apiv1.Wait) bool) {
 		for op := range d.at.RunningOperations() {
 			if op.App == "" && len(op.Waiting) > 0 && auth.Reaches(token, "") &&
-				!yield(&apiv1.Wait{Operation: briefView(op), Waiting: op.Waiting}) {
+				!yield(&apiv1.Wait{Operation: operationRow(op), Waiting: op.Waiting}) {
 				return
 			}
 		}
@@ -39,15 +39,16 @@ func (o *Service) FindWaits(ctx context.Context, r *apiv1.FindWaitsRequest) (*ap
 	}
 	d, response := o.current(), new(apiv1.FindWaitsResponse)
 	for wait := range d.waits(o.tokenOf(ctx)) {
-		if !page.takes(func() []string {
+		texts := func() []string {
 			return append([]string{wait.App, wait.Task, wait.Operation.GetCell()}, wait.Waiting...)
-		}) {
+		}
+		if !page.include(texts) {
 			continue
 		}
 		if wait.Task == "" && wait.App != "" {
 			for op := range d.at.OperationsOf(wait.App) {
 				if op.Running() {
-					wait.Operation = briefView(op)
+					wait.Operation = operationRow(op)
 				}
 			}
 		}

@@ -21,20 +21,20 @@ func Assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 		for run := range b.now.RunsOn(cell) {
 			b.compareRun(nil, run)
 		}
-		for stray := range b.now.StraysOn(cell) {
-			b.compareStray(nil, stray)
+		for orphan := range b.now.StraysOn(cell) {
+			b.compareOrphan(nil, orphan)
 		}
 		for _, task := range b.now.Inherited() {
 			b.message.InheritedTasks = append(b.message.InheritedTasks, tasks.Key(task))
 		}
 	}
 
-	for _, change := range b.fold(update) {
+	for _, change := range b.relevantChanges(update) {
 		switch change.Kind {
 		case state.KindSlot:
 			b.compare(state.Records[*model.Slot](change))
 		case state.KindStray:
-			b.compareStray(state.Records[*model.Stray](change))
+			b.compareOrphan(state.Records[*model.Stray](change))
 		default:
 			b.compareRun(state.Records[*model.Run](change))
 		}
@@ -53,17 +53,18 @@ type assignmentBuilder struct {
 	now     *state.Snapshot
 	message apiv1.WatchCellResponse
 	specs   map[*model.Spec]int32
-	// supplied has the specs whose secrets are in the message.
-	supplied map[*model.Spec]bool
+	// secretsAdded has the specs whose secrets are in the message.
+	secretsAdded map[*model.Spec]bool
 }
 
-// fold makes one change of all those to a record that are about what the cell runs. The others leave that as it is.
-func (b *assignmentBuilder) fold(update state.Update) (changes []state.Change) {
+// relevantChanges leaves out the changes that are not about what the cell runs, and merges the others into one for each
+// record.
+func (b *assignmentBuilder) relevantChanges(update state.Update) (changes []state.Change) {
 	at := map[state.Key]int{}
 	for change := range update.Changes() {
 		before, after := state.Records[*model.Slot](change)
-		run, stray := cmp.Or(state.Records[*model.Run](change)), cmp.Or(state.Records[*model.Stray](change))
-		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != b.cell && stray.GetCell() != b.cell {
+		run, orphan := cmp.Or(state.Records[*model.Run](change)), cmp.Or(state.Records[*model.Stray](change))
+		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != b.cell && orphan.GetCell() != b.cell {
 			continue
 		}
 		if i, seen := at[change.Key]; seen {
@@ -97,7 +98,7 @@ func (b *assignmentBuilder) compare(before, after *model.Slot) {
 	for _, instance := range after.Instances() {
 		was, _ := before.Find(instance.Id)
 		// A cell that reported a process needs no message to say that it has one.
-		if !b.assigned(instance) || b.assigned(was) && sameOrders(was, instance) {
+		if !b.assigned(instance) || b.assigned(was) && sameAssignment(was, instance) {
 			continue
 		}
 		b.addInstance(after, instance)
@@ -114,10 +115,9 @@ func (b *assignmentBuilder) addInstance(slot *model.Slot, instance *model.Instan
 		Revision:  instance.Revision,
 		Ports:     instance.Ports,
 		AwaitPort: instance.AwaitPort,
-		Spawned: instance.Pid !=
-			0,
-		Released: instance.Released,
-		Member:   membership(b.now, slot, instance),
+		Spawned:   instance.Pid != 0,
+		Released:  instance.Released,
+		Member:    membership(b.now, slot, instance),
 	}
 	if spec.SendsRouteHosts() {
 		assignment.ProbeHosts, assignment.ProbeHttps = app.ProbeHosts(slot.Index), app.GetTls() != nil
@@ -166,8 +166,8 @@ func (b *assignmentBuilder) compareRun(before, after *model.Run) {
 	}
 }
 
-// compareStray assigns a stray as spawned, so that a cell which no longer has it says so.
-func (b *assignmentBuilder) compareStray(before, after *model.Stray) {
+// compareOrphan assigns an orphan as spawned, so that a cell which no longer has it says so.
+func (b *assignmentBuilder) compareOrphan(before, after *model.Stray) {
 	switch {
 	case after == nil && before != nil:
 		b.message.Removed = append(b.message.Removed, before.Id)
@@ -181,13 +181,13 @@ func (b *assignmentBuilder) compareStray(before, after *model.Stray) {
 func (b *assignmentBuilder) add(spec *model.Spec, assignment *apiv1.Assignment) {
 	assignment.Spec, assignment.ProxyPorts = b.spec(spec), proxyPorts(b.now, assignment.App, spec)
 	b.message.Assignments = append(b.message.Assignments, assignment)
-	if assignment.Spawned && assignment.Member == nil || assignment.Released || b.supplied[spec] {
+	if assignment.Spawned && assignment.Member == nil || assignment.Released || b.secretsAdded[spec] {
 		return
 	}
-	if b.supplied == nil {
-		b.supplied, b.message.Secrets = map[*model.Spec]bool{}, map[string][]byte{}
+	if b.secretsAdded == nil {
+		b.secretsAdded, b.message.Secrets = map[*model.Spec]bool{}, map[string][]byte{}
 	}
-	b.supplied[spec] = true
+	b.secretsAdded[spec] = true
 	for _, name := range spec.Secrets() {
 		if secret := b.now.Secret(name); secret != nil {
 			b.message.Secrets[name] = secret.Value

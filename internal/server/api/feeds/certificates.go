@@ -23,8 +23,8 @@ func secureHost(c *model.Certificate, router *model.Router) *apiv1.SecureHost {
 	return host
 }
 
-// WithSecureHosts adds them to a public router's message, which may be nil: all of them to a whole table, and
-// otherwise those that an update has changed.
+// WithSecureHosts adds the hosts' certificates and challenges to a public router's message, which may be nil. A whole
+// table gets all of them, and any other message those that the update has changed.
 func WithSecureHosts(
 	message *apiv1.WatchRoutesResponse, router *model.Router, last *state.Snapshot, update state.Update,
 ) *apiv1.WatchRoutesResponse {

@@ -14,7 +14,7 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// This file has what a server and a cell tell each other of members.
+// This file has what a cell is told of members: their volumes, their hook runs and their peers.
 
 func runningAttempt(instance *model.Instance) *model.Attempt {
 	if attempt := instance.GetMembership().GetAttempt(); attempt.Running() {
@@ -23,8 +23,8 @@ func runningAttempt(instance *model.Instance) *model.Attempt {
 	return nil
 }
 
-// sameOrders reports whether a cell needs no news of an instance that it has.
-func sameOrders(was, is *model.Instance) bool {
+// sameAssignment reports whether two versions of an instance ask the same of its cell.
+func sameAssignment(was, is *model.Instance) bool {
 	return was.AwaitPort == is.AwaitPort && was.Released == is.Released && was.Revision == is.Revision &&
 		runningAttempt(was).GetId() == runningAttempt(is).GetId()
 }
@@ -74,11 +74,11 @@ func ownRoster(s *state.Snapshot, app string) *apiv1.Roster {
 	return r
 }
 
-// touchServed adds the apps whose rosters hold those of some companions.
-func touchServed(s *state.Snapshot, touched map[string]bool) {
+// addParentApps adds the apps that the touched ones are part of, since an app's roster includes its companion's.
+func addParentApps(s *state.Snapshot, touched map[string]bool) {
 	for _, name := range slices.Collect(maps.Keys(touched)) {
-		if served := members.StatefulOf(s, s.App(name)).GetPartOf(); served != "" {
-			touched[served] = true
+		if parent := members.StatefulOf(s, s.App(name)).GetPartOf(); parent != "" {
+			touched[parent] = true
 		}
 	}
 }
@@ -123,7 +123,7 @@ func (b *assignmentBuilder) addMembers(last *state.Snapshot, update state.Update
 		return
 	}
 
-	touchServed(b.now, touched)
+	addParentApps(b.now, touched)
 	// Every member here has a volume here.
 	seen := map[string]bool{}
 	for volume := range b.now.VolumesOn(b.cell) {

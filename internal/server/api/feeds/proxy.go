@@ -16,17 +16,17 @@ import (
 
 // This file has what a server tells a cell's proxy, and the cell of its proxy.
 
-// ProxyTable is what one stream has told a proxy.
+// ProxyTable builds the route table of one cell's proxy, and remembers what it has told that proxy.
 type ProxyTable struct {
 	// ID is that of the proxy.
 	ID string
-	// tallies are the operations that it counts for. It goes on until their end, even if it drops their apps.
-	tallies  map[uint64]bool
+	// counted are the operations that it counts for. It goes on until their end, even if it drops their apps.
+	counted  map[uint64]bool
 	forwards map[int32]string
 }
 
-// privateApp is an app as a proxy has it, which may be one that has been deleted.
-func privateApp(c *control.Controller, s *state.Snapshot, name string) *apiv1.RoutedApp {
+// proxiedApp is an app as a proxy has it, which may be one that has been deleted.
+func proxiedApp(c *control.Controller, s *state.Snapshot, name string) *apiv1.RoutedApp {
 	routed := &apiv1.RoutedApp{Name: name, Reason: "it has been deleted"}
 	for e := range s.InternalEndpoints(name) {
 		routed.Routes = append(routed.Routes, &model.Route{TcpPort: e.Port, Port: e.Name})
@@ -38,36 +38,35 @@ func privateApp(c *control.Controller, s *state.Snapshot, name string) *apiv1.Ro
 }
 
 // Whole is the proxy's table at a snapshot.
-func (f *ProxyTable) Whole(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
-	b := tableBuilder{control: c, now: s, proxy: f.ID}
+func (t *ProxyTable) Whole(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
+	b := tableBuilder{control: c, now: s, proxy: t.ID}
 	b.message.Position, b.message.Complete = views.Position(s), true
-	proxy := s.Router(f.ID)
+	proxy := s.Router(t.ID)
 	for app := range proxy.Carries {
-		if routed := b.routedApp(s, app); routed != nil {
-			b.addApp(routed)
-		}
+		b.addApp(b.routedApp(s, app))
 	}
-	f.tallies, f.forwards = map[uint64]bool{}, forwards(s, proxy.Name)
+	t.counted, t.forwards = map[uint64]bool{}, forwards(s, proxy.Name)
 	for op := range s.RunningOperations() {
-		f.compareOperation(&b, op.Id)
+		t.compareOperation(&b, op.Id)
 	}
-	b.message.Forwards = &apiv1.Forwards{Addresses: f.forwards}
+	b.message.Forwards = &apiv1.Forwards{Addresses: t.forwards}
 	return &b.message
 }
 
 // Changes is TableChanges for a proxy. It is nil for all that concerns only apps which it does not follow.
-func (f *ProxyTable) Changes(
+func (t *ProxyTable) Changes(
 	c *control.Controller, last *state.Snapshot, update state.Update,
 ) *apiv1.WatchRoutesResponse {
-	b := tableBuilder{control: c, last: last, now: update.Snapshot, proxy: f.ID}
-	was, proxy := last.Router(f.ID), b.now.Router(f.ID)
-	slots, apps, operations, membersMoved := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}, false
+	b := tableBuilder{control: c, last: last, now: update.Snapshot, proxy: t.ID}
+	was, proxy := last.Router(t.ID), b.now.Router(t.ID)
+	slots, apps, operations := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}
+	membersMoved := false
 	if was != proxy {
 		for app := range was.Carries {
 			apps[app] = true
 		}
-		for app, carriage := range proxy.Carries {
-			apps[app], b.awaited = true, b.awaited || carriage.Until > last.Head.Seq
+		for app, proxied := range proxy.Carries {
+			apps[app], b.needsConfirm = true, b.needsConfirm || proxied.Until > last.Head.Seq
 		}
 		for op := range b.now.RunningOperations() {
 			operations[op.Id] = true
@@ -88,38 +87,32 @@ func (f *ProxyTable) Changes(
 		case *model.Volume, *model.Cell:
 			membersMoved = true
 		case *model.PortHold:
-			b.awaited = b.awaited || proxy.Follows(record.App) && record.UnroutedAt > last.Head.Seq
+			b.needsConfirm = b.needsConfirm || proxy.Follows(record.App) && record.UnroutedAt > last.Head.Seq
 		case *model.Operation:
 			operations[record.Id] = true
 		}
 	}
-	for key := range slots {
-		b.compareSlot(key.app, key.index)
-	}
 	for id := range operations {
-		f.compareOperation(&b, id)
-	}
-	for name := range apps {
-		b.compareApp(name)
+		t.compareOperation(&b, id)
 	}
 	if membersMoved {
-		if now := forwards(b.now, proxy.Name); !maps.Equal(now, f.forwards) {
-			f.forwards, b.message.Forwards = now, &apiv1.Forwards{Addresses: now}
+		if now := forwards(b.now, proxy.Name); !maps.Equal(now, t.forwards) {
+			t.forwards, b.message.Forwards = now, &apiv1.Forwards{Addresses: now}
 		}
 	}
-	return b.finish()
+	return b.finish(slots, apps)
 }
 
-func (f *ProxyTable) compareOperation(b *tableBuilder, id uint64) {
+func (t *ProxyTable) compareOperation(b *tableBuilder, id uint64) {
 	op := b.now.Operation(id)
-	followed := op.Running() && op.Routed && slices.ContainsFunc(op.Apps, b.now.Router(f.ID).Follows)
+	followed := op.Running() && op.Routed && slices.ContainsFunc(op.Apps, b.now.Router(t.ID).Follows)
 	switch {
-	case followed && !f.tallies[id]:
-		f.tallies[id], b.message.Tallies = true, append(b.message.Tallies, &apiv1.Tally{Operation: id, Apps: op.Apps})
+	case followed && !t.counted[id]:
+		t.counted[id], b.message.Tallies = true, append(b.message.Tallies, &apiv1.Tally{Operation: id, Apps: op.Apps})
 	case followed:
-		b.awaited = b.awaited || op.FinishedIn > b.last.Head.Seq
-	case f.tallies[id] && !op.Running():
-		delete(f.tallies, id)
+		b.needsConfirm = b.needsConfirm || op.FinishedIn > b.last.Head.Seq
+	case t.counted[id] && !op.Running():
+		delete(t.counted, id)
 		b.message.RemovedTallies = append(b.message.RemovedTallies, id)
 	}
 }

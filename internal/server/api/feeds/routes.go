@@ -18,9 +18,7 @@ func WholeTable(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResp
 	b := tableBuilder{control: c, now: s}
 	b.message.Position, b.message.Complete = views.Position(s), true
 	for app := range s.Apps() {
-		if routed := b.routedApp(s, app.Name); routed != nil {
-			b.addApp(routed)
-		}
+		b.addApp(b.routedApp(s, app.Name))
 	}
 	for op := range s.RunningOperations() {
 		b.compareOperation(nil, op)
@@ -36,7 +34,7 @@ func TableChanges(c *control.Controller, last *state.Snapshot, update state.Upda
 	for change := range update.Changes() {
 		if app, index, ok := c.SlotOf(change); ok {
 			apps[app] = true
-			if change.Kind != state.KindSlot || carried(change) {
+			if change.Kind != state.KindSlot || affectsRouters(change) {
 				slots[slotKey{app, index}] = true
 			}
 		}
@@ -57,25 +55,20 @@ func TableChanges(c *control.Controller, last *state.Snapshot, update state.Upda
 				}
 			}
 		case *model.PortHold:
-			b.awaited = b.awaited || record.UnroutedAt > last.Head.Seq
+			b.needsConfirm = b.needsConfirm || record.UnroutedAt > last.Head.Seq
 		case *model.Operation:
 			operations[record.Id] = true
 		}
 	}
-	for key := range slots {
-		b.compareSlot(key.app, key.index)
-	}
 	for id := range operations {
 		b.compareOperation(last.Operation(id), b.now.Operation(id))
 	}
-	for name := range apps {
-		b.compareApp(name)
-	}
-	return b.finish()
+	return b.finish(slots, apps)
 }
 
-// carried reports whether a slot has, on either side of a change, an instance that routers have or must let go of.
-func carried(change state.Change) bool {
+// affectsRouters reports whether a slot has, on either side of a change, an instance that routers have or must let go
+// of.
+func affectsRouters(change state.Change) bool {
 	before, after := state.Records[*model.Slot](change)
 	for _, slot := range [...]*model.Slot{before, after} {
 		for range slot.Routable() {
@@ -85,8 +78,15 @@ func carried(change state.Change) bool {
 	return len(after.GetRetiring()) > 0
 }
 
-func (b *tableBuilder) finish() *apiv1.WatchRoutesResponse {
-	if !b.awaited && proto.Size(&b.message) == 0 {
+// finish adds what differs in the slots and the apps that an update has touched. It is nil if there is nothing to send.
+func (b *tableBuilder) finish(slots map[slotKey]bool, apps map[string]bool) *apiv1.WatchRoutesResponse {
+	for key := range slots {
+		b.compareSlot(key.app, key.index)
+	}
+	for name := range apps {
+		b.compareApp(name)
+	}
+	if !b.needsConfirm && proto.Size(&b.message) == 0 {
 		return nil
 	}
 	b.message.Position = views.Position(b.now)
@@ -104,11 +104,11 @@ type tableBuilder struct {
 	control   *control.Controller
 	last, now *state.Snapshot
 	message   apiv1.WatchRoutesResponse
-	// awaited says that the server waits for this update to be confirmed, even if the table is the same.
-	awaited bool
+	// needsConfirm says that the server waits for this update to be confirmed, even if the table is the same.
+	needsConfirm bool
 }
 
-func (b *tableBuilder) has(s *state.Snapshot, app string) bool {
+func (b *tableBuilder) includes(s *state.Snapshot, app string) bool {
 	if b.proxy != "" {
 		return s.Router(b.proxy).Follows(app)
 	}
@@ -116,11 +116,11 @@ func (b *tableBuilder) has(s *state.Snapshot, app string) bool {
 }
 
 func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedApp {
-	if !b.has(s, name) {
+	if !b.includes(s, name) {
 		return nil
 	}
 	if b.proxy != "" {
-		return privateApp(b.control, s, name)
+		return proxiedApp(b.control, s, name)
 	}
 	app := s.App(name)
 	routed := &apiv1.RoutedApp{Name: name, Routes: control.Routes(s, app), Tls: app.Tls != nil}
@@ -128,10 +128,14 @@ func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedAp
 	return routed
 }
 
+// addApp adds an app with all its targets, unless it is nil.
 func (b *tableBuilder) addApp(routed *apiv1.RoutedApp) {
+	if routed == nil {
+		return
+	}
 	b.message.Apps = append(b.message.Apps, routed)
 	app := b.now.App(routed.Name)
-	if !b.offers(app) {
+	if !b.hasTargets(app) {
 		return
 	}
 	for slot := range b.control.Slots(b.now, app) {
@@ -139,9 +143,9 @@ func (b *tableBuilder) addApp(routed *apiv1.RoutedApp) {
 	}
 }
 
-// offers reports whether an app in the table has targets there. A proxy keeps the name of one that was
+// hasTargets reports whether an app in the table has targets there. A proxy keeps the name of one that was
 // deleted, and a guest's app may then take that.
-func (b *tableBuilder) offers(app *model.App) bool { return b.proxy == "" || app.GetReferenced() }
+func (b *tableBuilder) hasTargets(app *model.App) bool { return b.proxy == "" || app.GetReferenced() }
 
 func (b *tableBuilder) appendTargets(
 	targets []*apiv1.Target, s *state.Snapshot, app *model.App, slot *model.Slot,
@@ -174,7 +178,7 @@ func (b *tableBuilder) appendTargets(
 
 func (b *tableBuilder) targetsAt(s *state.Snapshot, name string, index int32) (targets []*apiv1.Target) {
 	app := s.App(name)
-	if !b.offers(app) {
+	if !b.hasTargets(app) {
 		return nil
 	}
 	for _, slot := range b.control.SlotsAt(s, app, index) {
@@ -197,10 +201,10 @@ func (b *tableBuilder) compareApp(name string) {
 
 func (b *tableBuilder) compareSlot(app string, index int32) {
 	for _, instance := range b.now.Slot(app, index).GetRetiring() {
-		b.awaited = b.awaited || instance.CarriedAt != 0 && instance.UnroutedAt > b.last.Head.Seq
+		b.needsConfirm = b.needsConfirm || instance.CarriedAt != 0 && instance.UnroutedAt > b.last.Head.Seq
 	}
 	// An app that gains its first route or loses its last comes or goes whole.
-	if !b.has(b.last, app) || !b.has(b.now, app) {
+	if !b.includes(b.last, app) || !b.includes(b.now, app) {
 		return
 	}
 	was, is := b.targetsAt(b.last, app, index), b.targetsAt(b.now, app, index)
@@ -224,6 +228,6 @@ func (b *tableBuilder) compareOperation(before, after *model.Operation) {
 	case was && !is:
 		b.message.RemovedTallies = append(b.message.RemovedTallies, before.Id)
 	case is && after.FinishedIn > before.FinishedIn:
-		b.awaited = true
+		b.needsConfirm = true
 	}
 }

@@ -10,27 +10,29 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// PublicTable works a step of the public table out once for all routers that take it, as those that keep up do.
+// PublicTable computes each step of the public route table once, for all the routers that take that step. The routers
+// that keep up all take the same steps. Callers may set a message's fields, but must not change what those hold.
 type PublicTable struct {
 	mu      sync.Mutex
 	step    tableStep
 	message *apiv1.WatchRoutesResponse
 }
 
-// tableStep is from zero for the whole table. A router has been stored, so none follows on from there.
+// tableStep leads from one commit to another. The whole table is the step from zero, where no router can be, since its
+// own record is stored in a later commit.
 type tableStep struct {
 	term     string
 	from, to uint64
 }
 
-// Whole is WholeTable, and changes is TableChanges. Their callers may set the message's fields, but not change what
-// those hold.
+// Whole is [WholeTable].
 func (s *PublicTable) Whole(c *control.Controller, now *state.Snapshot) *apiv1.WatchRoutesResponse {
 	return s.take(tableStep{now.Term(), 0, now.Head.Seq}, func() *apiv1.WatchRoutesResponse {
 		return WholeTable(c, now)
 	})
 }
 
+// Changes is [TableChanges].
 func (s *PublicTable) Changes(
 	c *control.Controller, last *state.Snapshot, update state.Update,
 ) *apiv1.WatchRoutesResponse {

@@ -11,8 +11,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// lookupTime is how long a registry has to say what a name stands for.
-const lookupTime = 8 * time.Second
+// lookupTimeout is how long a registry has to say what a name stands for.
+const lookupTimeout = 8 * time.Second
 
 // lookupKey is an image's name, and the secret that it is asked for with.
 type lookupKey struct{ name, secret string }
@@ -56,7 +56,7 @@ func (p *pinner) open(ctx context.Context, key lookupKey) (*registry.Image, erro
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookupTime)
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	return access.Open(ctx)
 }
@@ -69,7 +69,7 @@ func (p *pinner) pullSecret(name string) (value []byte, exists bool) {
 	return p.state.Secret(name).GetValue(), name == "" || p.state.Secret(name) != nil
 }
 
-// settings reads those of each build of a pinned image.
+// settings reads the settings of each build of a pinned image.
 func (p *pinner) settings(ctx context.Context, image *model.Image) ([]model.ImageSettings, error) {
 	byName := p.lookup(ctx, image.Name, image.PullSecret)
 	if found, err := byName.image(); err == nil && found.Digest() == image.Digest {

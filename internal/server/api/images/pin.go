@@ -11,16 +11,16 @@ import (
 	"sync"
 	"time"
 
-	"connectrpc.com/connect"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/belay-run/belay/internal/artifact/registry"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// pinTime bounds all questions to registries, within what a client gives a call.
-const pinTime = 12 * time.Second
+// pinTimeout bounds all questions to registries, within what a client gives a call.
+const pinTimeout = 12 * time.Second
 
 // pinner looks up the images of one apply or plan.
 type pinner struct {
@@ -36,8 +36,9 @@ type pinner struct {
 	lookups map[lookupKey]lookup
 }
 
-// Pin sets the digest of each manifest's image, and refuses a new revision that would lose what its image
-// keeps. A manifest that is wrong in any other way is left for the apply to refuse.
+// Pin sets the digest of each manifest's image, and returns warnings. It refuses a new revision that would lose what
+// its image keeps, and leaves any other fault for the apply to refuse. With pull, no app keeps its old digest. trusted
+// says that the caller may read secrets.
 func Pin(
 	ctx context.Context,
 	s *state.Snapshot,
@@ -64,21 +65,21 @@ func Pin(
 		}
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, pinTime)
+	ctx, cancel := context.WithTimeout(ctx, pinTimeout)
 	defer cancel()
-	var asking errgroup.Group
-	asking.SetLimit(32)
+	var group errgroup.Group
+	group.SetLimit(32)
 	warnings, errs := make([][]string, len(pinned)), make([]error, len(pinned))
 	for i, m := range pinned {
-		asking.Go(func() error {
+		group.Go(func() error {
 			warnings[i], errs[i] = p.pin(ctx, m)
 			return nil
 		})
 	}
-	_ = asking.Wait() // Each has its own error.
+	_ = group.Wait() // Each has its own error.
 	for i, err := range errs {
 		if err != nil {
-			return nil, connect.NewError(connect.CodeFailedPrecondition, fmt.Errorf("%s: %w", pinned[i].Name, err))
+			return nil, refusal.Conflict("%s: %v", pinned[i].Name, err)
 		}
 	}
 	return slices.Concat(warnings...), nil
@@ -86,8 +87,8 @@ func Pin(
 
 func (p *pinner) pin(ctx context.Context, m *model.Manifest) (warnings []string, _ error) {
 	image, history := m.Spec.Image, imageHistoryOf(p.state, m)
-	had := history.withImage(image.Name).GetImage()
-	if !p.trusted && (had == nil || had.PullSecret != image.PullSecret) {
+	previous := history.withImage(image.Name).GetImage()
+	if !p.trusted && (previous == nil || previous.PullSecret != image.PullSecret) {
 		return nil, nil
 	}
 	found, err := p.lookup(ctx, image.Name, image.PullSecret).image()
@@ -97,21 +98,22 @@ func (p *pinner) pin(ctx context.Context, m *model.Manifest) (warnings []string,
 	}
 	// A rebuilt tag must not restart a database, and a registry's outage must not stand in the way of scaling or
 	// rerouting.
-	keeps := had != nil && !p.pull && (m.Spec.Stateful != nil || unreachable != nil)
+	keeps := previous != nil && !p.pull && (m.Spec.Stateful != nil || unreachable != nil)
 	switch {
 	case !keeps && err != nil:
 		return nil, err
 	case !keeps:
 		image.Digest = found.Digest()
 	case err == nil:
-		image.Digest = had.Digest
-		if found.Digest() != had.Digest {
+		image.Digest = previous.Digest
+		if found.Digest() != previous.Digest {
 			warnings = append(warnings, p.tagMoved(ctx, m))
 		}
-	case unreachable == nil && !p.exists(ctx, had.Pinned(), image.PullSecret): // It is not just the tag that has gone.
+		// It is not just the tag that has gone.
+	case unreachable == nil && !p.exists(ctx, previous.Pinned(), image.PullSecret):
 		return nil, err
 	default:
-		image.Digest = had.Digest
+		image.Digest = previous.Digest
 		warnings = append(warnings, fmt.Sprintf("%s keeps the image that it has: %v", m.Name, err))
 	}
 	warning, err := p.checkVolumes(ctx, m.Spec, history, unreachable)
@@ -137,7 +139,7 @@ func (p *pinner) exists(ctx context.Context, name, secret string) bool {
 	return err == nil
 }
 
-// imageOf is that of an app's present revision, or nil.
+// imageOf finds the image of an app's present revision, or returns nil.
 func imageOf(s *state.Snapshot, app string) *model.Image {
 	return s.Revision(app, s.App(app).GetRevision()).GetSpec().GetImage()
 }
@@ -155,7 +157,7 @@ func checkRunnable(s *state.Snapshot, m *model.Manifest) error {
 		}
 		why = cmp.Or(why, cell.Name+": "+cell.Abilities.GetContainerProblem())
 	}
-	return connect.NewError(connect.CodeFailedPrecondition, fmt.Errorf("%s: no cell can run the image %s (%s); "+
+	return refusal.Conflict("%s: no cell can run the image %s (%s); "+
 		"give a cell containerd, or leave the image out to run what the cells have installed",
-		m.Name, m.Spec.Image.Name, cmp.Or(why, "none has joined")))
+		m.Name, m.Spec.Image.Name, cmp.Or(why, "none has joined"))
 }

@@ -23,7 +23,7 @@ func (p *pinner) checkVolumes(
 	if err == nil {
 		builds, err = p.settings(ctx, spec.Image)
 	}
-	if err != nil && keepsDataAlike(spec, history.withImage(spec.Image.Name)) {
+	if err != nil && keepsSameData(spec, history.withImage(spec.Image.Name)) {
 		return fmt.Sprintf("its image's VOLUMEs were not checked: %v", err), nil
 	}
 	if err != nil {
@@ -40,8 +40,8 @@ func (p *pinner) checkVolumes(
 	return "", nil
 }
 
-// keepsDataAlike reports whether a spec loses nothing that an earlier one, which may be nil, has kept.
-func keepsDataAlike(spec, earlier *model.Spec) bool {
+// keepsSameData reports whether a spec loses nothing that an earlier one, which may be nil, has kept.
+func keepsSameData(spec, earlier *model.Spec) bool {
 	if earlier == nil || spec.Image.Digest != earlier.Image.Digest {
 		return false
 	}

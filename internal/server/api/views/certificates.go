@@ -17,18 +17,19 @@ var certificateStates = map[certs.State]apiv1.CertificateState{
 	certs.Unserved: apiv1.CertificateState_CERTIFICATE_STATE_UNSERVED,
 }
 
+// Certificates shows the certificate of each host that an app serves with TLS.
 func Certificates(controller *control.Controller, s *state.Snapshot, app *model.App) (views []*apiv1.Certificate) {
 	for _, host := range app.SecureHosts() {
-		c, standing := s.Certificate(host), certs.StatusOf(s, controller.Machines.Routers(), app, host, time.Now())
+		c, status := s.Certificate(host), certs.StatusOf(s, controller.Machines.Routers(), app, host, time.Now())
 		view := &apiv1.Certificate{
 			Host:       host,
-			State:      certificateStates[standing.State],
+			State:      certificateStates[status.State],
 			CertSecret: app.Tls.Cert,
 			KeySecret:  app.Tls.Key,
 			Issuer:     Truncate(c.GetIssuer(), MaxReasonBytes),
 			ExpiresAt:  c.GetExpiresAt(),
-			Problem:    standing.Problem,
-			Waiting:    standing.Waiting,
+			Problem:    status.Problem,
+			Waiting:    status.Waiting,
 		}
 		if app.Tls.Auto {
 			view.OrderAt = c.GetRetryAt()

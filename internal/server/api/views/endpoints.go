@@ -14,6 +14,7 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
+// IngressEndpoint shows one of an app's routes as an endpoint.
 func IngressEndpoint(app *model.App, route *model.Route) *apiv1.Endpoint {
 	view := &apiv1.Endpoint{
 		App:     app.Name,
@@ -28,7 +29,7 @@ func IngressEndpoint(app *model.App, route *model.Route) *apiv1.Endpoint {
 	return view
 }
 
-// InternalEndpoint names only the users that a token reaches.
+// InternalEndpoint shows an endpoint that references lead to. It names only the users that a token reaches.
 func InternalEndpoint(s *state.Snapshot, token *model.Token, e *model.Endpoint) *apiv1.Endpoint {
 	view := &apiv1.Endpoint{
 		App: e.App, Kind: apiv1.EndpointKind_ENDPOINT_KIND_INTERNAL, Name: control.EndpointName(e),
@@ -44,6 +45,7 @@ func InternalEndpoint(s *state.Snapshot, token *model.Token, e *model.Endpoint) 
 	return view
 }
 
+// MemberEndpoints shows the endpoints of a stateful app's members.
 func MemberEndpoints(s *state.Snapshot, app *model.App) (views []*apiv1.Endpoint) {
 	if !app.Stateful {
 		return nil

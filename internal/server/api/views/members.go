@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -16,7 +17,7 @@ func AdvertisedAddress(s *state.Snapshot, slot *model.Slot, revision, own int32)
 	return net.JoinHostPort(e.Name, strconv.Itoa(int(cmp.Or(s.Endpoint(e).GetPort(), own))))
 }
 
-// Peer is nil for a slot that has no volume.
+// Peer shows a member as its peers know it. It is nil for a slot that has no volume.
 func Peer(s *state.Snapshot, slot *model.Slot) *apiv1.Peer {
 	volume := s.Volume(slot.GetMember().GetCell(), slot.GetMember().GetVolume())
 	if volume.GetPorts()[""] == 0 {
@@ -27,4 +28,40 @@ func Peer(s *state.Snapshot, slot *model.Slot) *apiv1.Peer {
 		Index: slot.Index, Ip: cmp.Or(instance.GetIp(), s.Cell(volume.Cell).GetIp()), Ports: volume.Ports,
 		Address: AdvertisedAddress(s, slot, instance.GetRevision(), volume.Ports[""]),
 	}
+}
+
+// VolumeState says whether a volume is in use.
+func VolumeState(s *state.Snapshot, v *model.Volume) apiv1.VolumeState {
+	switch {
+	case v.State == model.VolumeState_VOLUME_STATE_REMOVING:
+		return apiv1.VolumeState_VOLUME_STATE_REMOVING
+	case v.State == model.VolumeState_VOLUME_STATE_DISCARDED:
+		return apiv1.VolumeState_VOLUME_STATE_DISCARDED
+	case s.Slot(v.App, v.Index).Uses(v.Id):
+		return apiv1.VolumeState_VOLUME_STATE_USED
+	default:
+		return apiv1.VolumeState_VOLUME_STATE_UNUSED
+	}
+}
+
+// Stateful is the part of the status that only a stateful app has. It is nil for any other.
+func Stateful(
+	c *control.Controller, s *state.Snapshot, app *model.App, showValues bool,
+) *apiv1.StatefulStatus {
+	whole := c.MemberStatus(s, app)
+	if whole == nil {
+		return nil
+	}
+	revision := s.Revision(app.Name, app.Revision)
+	status := &apiv1.StatefulStatus{Spec: revision.Spec, Failing: revision.Failure != nil}
+	status.Settled = whole.Settled
+	status.OwedHooks = whole.PendingHooks
+	if !showValues {
+		status.Spec = Redactor{}.Spec(status.Spec)
+	}
+	for slot := range s.Slots(app.Name) {
+		attempt := slot.OnVolume().GetMembership().GetAttempt()
+		status.Failing = status.Failing || attempt.GetPurpose() == model.Purpose_PURPOSE_HOOK && attempt.Failures > 0
+	}
+	return status
 }

@@ -20,6 +20,7 @@ func (h Redactor) value(entry, value string) string {
 	return fmt.Sprintf("(hidden %d)", slices.Index(h[entry], value)+1)
 }
 
+// Spec returns a copy of a spec without its values.
 func (h Redactor) Spec(spec *model.Spec) *model.Spec {
 	spec = proto.CloneOf(spec)
 	for name, value := range spec.Env {
@@ -45,6 +46,7 @@ func (h Redactor) Spec(spec *model.Spec) *model.Spec {
 	return spec
 }
 
+// Manifest is Spec for a manifest, which may be nil.
 func (h Redactor) Manifest(m *model.Manifest) *model.Manifest {
 	if m == nil {
 		return nil

@@ -40,6 +40,7 @@ func Jobs(s *state.Snapshot, app *model.App) []*apiv1.Job {
 	return slices.SortedFunc(maps.Values(views), func(a, b *apiv1.Job) int { return strings.Compare(a.Name, b.Name) })
 }
 
+// Task shows a task, which may be nil.
 func Task(t *model.Task) *apiv1.Task {
 	if t == nil {
 		return nil

@@ -13,6 +13,7 @@ var RoleAccess = map[apiv1.TokenRole]model.Access{
 	apiv1.TokenRole_TOKEN_ROLE_CELL:   model.Access_ACCESS_JOIN,
 }
 
+// Token shows a token, without its digest.
 func Token(t *model.Token) *apiv1.Token {
 	view := &apiv1.Token{Id: t.Id, Name: t.Name, Apps: t.Apps, CreatedAt: t.CreatedAt, ExpiresAt: t.ExpiresAt}
 	for role, access := range RoleAccess {

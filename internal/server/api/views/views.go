@@ -11,27 +11,14 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// The API's states, roles and kinds have the numbers of the stored ones, which a test holds them to.
+// The API's states, roles and kinds have the numbers of the stored ones, and a test checks that.
 
-func App(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
-	view := &apiv1.App{
-		Name:      app.Name,
-		Instances: app.Instances,
-		Revision:  app.Revision,
-		Paused:    app.Paused,
-		Routes:    control.OwnRoutes(control.Routes(s, app)),
-		Id:        app.Id,
-		Kind:      s.Revision(app.Name, app.Revision).GetSpec().Kind(),
-	}
-	view.State, view.Ready = AppState(s, app, c.Slots(s, app))
-	return view
-}
-
-// SpecOf allows for a guest's own instances, which have no revision.
+// SpecOf finds an instance's spec. An instance on a guest's own cell has no revision, and gets the app's.
 func SpecOf(s *state.Snapshot, app *model.App, instance *model.Instance) *model.Spec {
 	return s.Revision(app.Name, cmp.Or(instance.Revision, app.Revision)).Spec
 }
 
+// AppendInstances adds an app's instances, in the order of their indices.
 func AppendInstances(
 	views []*apiv1.Instance, c *control.Controller, s *state.Snapshot, app *model.App,
 ) []*apiv1.Instance {
@@ -45,6 +32,7 @@ func AppendInstances(
 	return views
 }
 
+// Instance shows an instance that has a role in a slot.
 func Instance(
 	s *state.Snapshot, app *model.App, slot *model.Slot, role model.Role, instance *model.Instance,
 ) *apiv1.Instance {
@@ -76,24 +64,25 @@ func Instance(
 	return view
 }
 
-// AppendOrphans adds the strays of the apps that pass. A task's run belongs to none.
-func AppendOrphans(views []*apiv1.Instance, s *state.Snapshot, passes func(app string) bool) []*apiv1.Instance {
-	for stray := range s.Strays() {
+// AppendOrphans adds the orphans of the apps that are shown. One that is a task's run belongs to no app.
+func AppendOrphans(views []*apiv1.Instance, s *state.Snapshot, shown func(app string) bool) []*apiv1.Instance {
+	for orphan := range s.Strays() {
 		view := &apiv1.Instance{
-			App: stray.App, Index: stray.Index, Id: stray.Id, Cell: stray.Cell, Pid: stray.Pid, Task: stray.Task,
+			App: orphan.App, Index: orphan.Index, Id: orphan.Id, Cell: orphan.Cell, Pid: orphan.Pid, Task: orphan.Task,
 			State: apiv1.State_STATE_RUNNING, Role: apiv1.Role_ROLE_UNKNOWN,
 		}
-		if stray.Task != "" {
+		if orphan.Task != "" {
 			view.App = ""
 		}
-		view.Address = (&model.Instance{Ip: s.Cell(stray.Cell).GetIp(), Ports: stray.Ports}).Address()
-		if passes(view.App) {
+		view.Address = (&model.Instance{Ip: s.Cell(orphan.Cell).GetIp(), Ports: orphan.Ports}).Address()
+		if shown(view.App) {
 			views = append(views, view)
 		}
 	}
 	return views
 }
 
+// Crash shows a crash, which may be nil.
 func Crash(c *model.Crash) *apiv1.Crash {
 	if c == nil {
 		return nil
@@ -104,6 +93,7 @@ func Crash(c *model.Crash) *apiv1.Crash {
 	}
 }
 
+// Kill shows a kill, which may be nil.
 func Kill(k *model.Kill) *apiv1.Kill {
 	if k == nil {
 		return nil
@@ -119,6 +109,7 @@ func Kill(k *model.Kill) *apiv1.Kill {
 	}
 }
 
+// Revision shows a revision with its whole spec. A [Redactor] hides the values in that.
 func Revision(app *model.App, r *model.Revision) *apiv1.Revision {
 	view := &apiv1.Revision{Number: r.Number, CreatedAt: r.CreatedAt, Spec: r.Spec, Failure: Crash(r.Failure)}
 	switch {
@@ -136,6 +127,7 @@ func Revision(app *model.App, r *model.Revision) *apiv1.Revision {
 	return view
 }
 
+// Cell shows a cell and what is reserved of it.
 func Cell(c *model.Cell, load state.Load) *apiv1.Cell {
 	view := &apiv1.Cell{
 		Name:            c.Name,
@@ -168,6 +160,7 @@ func Cell(c *model.Cell, load state.Load) *apiv1.Cell {
 	return view
 }
 
+// Operation shows an operation.
 func Operation(op *model.Operation) *apiv1.Operation {
 	return &apiv1.Operation{
 		Id: op.Id, Kind: apiv1.OperationKind(op.Kind), State: apiv1.OperationState(op.State),
@@ -184,6 +177,7 @@ func actorView(a *model.Actor) *apiv1.Actor {
 	return &apiv1.Actor{Token: a.Token, Name: a.Name, Machine: a.Machine}
 }
 
+// Event shows an event.
 func Event(e *model.Event) *apiv1.Event {
 	view := &apiv1.Event{
 		Seq: e.Seq, Time: e.Time, Type: e.Type, Message: e.Message,
@@ -202,6 +196,7 @@ func Event(e *model.Event) *apiv1.Event {
 	return view
 }
 
+// Changes shows what an apply has changed, or would change.
 func Changes(changes []control.Change) []*apiv1.Change {
 	views := make([]*apiv1.Change, len(changes))
 	for i, c := range changes {
@@ -220,15 +215,17 @@ func Changes(changes []control.Change) []*apiv1.Change {
 	return views
 }
 
+// Position names a snapshot's commit.
 func Position(s *state.Snapshot) *apiv1.Position {
 	return &apiv1.Position{History: s.Term(), Seq: s.Head.Seq}
 }
 
-func Truncate(text string, most int) string {
-	if len(text) <= most {
+// Truncate cuts a text to a number of bytes, and marks the cut.
+func Truncate(text string, limit int) string {
+	if len(text) <= limit {
 		return text
 	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
+	return strings.ToValidUTF8(text[:limit], "") + "…"
 }
 
 // MaxReasonBytes bounds a reason or a problem that is stored or shown.

@@ -1,0 +1,89 @@
+package api
+
+import (
+	"context"
+	"fmt"
+
+	"connectrpc.com/connect"
+
+	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/api/views"
+	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/state"
+)
+
+func (s *service) WatchOperation(
+	ctx context.Context,
+	r *apiv1.WatchOperationRequest,
+	stream *connect.ServerStream[apiv1.WatchOperationResponse],
+) error {
+	var sent *model.Operation
+	history := r.History
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil,
+		func(_ *state.Snapshot, update state.Update) error {
+			// An operation's ID is the number of an event, which may now be another's.
+			if history != "" && !update.Snapshot.FollowsEvent(history, r.Id) {
+				return fail(connect.CodeOutOfRange, fmt.Sprintf(
+					"the store was restored or has lost commits since operation %d began; "+
+						"check what it has, and run the command again", r.Id))
+			}
+			history = update.Snapshot.Term()
+			op := update.Snapshot.Operation(r.Id)
+			if op == nil || !auth.Reaches(tokenOf(ctx), op.App) {
+				return refusal.NotFound("there is no operation %d", r.Id)
+			}
+			if op == sent {
+				return nil
+			}
+			sent = op
+			err := stream.Send(&apiv1.WatchOperationResponse{Operation: views.Operation(op)})
+			if err != nil || op.Running() {
+				return err
+			}
+			return errDone
+		})
+}
+
+// WatchEvents reads the stored log, not the commits in memory, so a follower is never too slow unless the
+// log itself has moved past it.
+func (s *service) WatchEvents(
+	ctx context.Context,
+	r *apiv1.WatchEventsRequest,
+	stream *connect.ServerStream[apiv1.WatchEventsResponse],
+) error {
+	cursor, history, token := r.Since, r.History, tokenOf(ctx)
+	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil,
+		func(last *state.Snapshot, update state.Update) error {
+			if history != "" && cursor != nil && !update.Snapshot.FollowsEvent(history, *cursor) {
+				return fail(connect.CodeOutOfRange, fmt.Sprintf(
+					"events were lost: the store was restored or has lost commits, "+
+						"so the numbers up to %d may now be other events'", *cursor))
+			}
+			history = update.Snapshot.Term()
+			for first := last == nil; ; first = false {
+				events, err := s.writer.Events(ctx, update.Snapshot, cursor)
+				if err != nil {
+					return err
+				}
+				if len(events) == 0 && !first {
+					break
+				}
+				response := &apiv1.WatchEventsResponse{History: history}
+				for _, event := range events {
+					response.Through, cursor = event.Seq, &event.Seq
+					if auth.Reaches(token, event.App) {
+						response.Events = append(response.Events, views.Event(event))
+					}
+				}
+				if err := stream.Send(response); err != nil {
+					return err
+				}
+			}
+			if !r.Follow {
+				return errDone
+			}
+			return nil
+		})
+}
