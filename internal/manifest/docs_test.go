@@ -164,7 +164,8 @@ func apply(t *testing.T, text string) error {
 			}
 		}
 		if image := app.Spec.Image; image != nil {
-			image.Digest, secrets[image.PullSecret] = digestPrefix+digest, []byte("user:password")
+			image.Digest = digestPrefix + digest
+			secrets[image.PullSecret] = []byte("user:password")
 		}
 		if app.Tls.GetCert() != "" {
 			secrets[app.Tls.Cert], secrets[app.Tls.Key] = keyPair(t, app.Routes)

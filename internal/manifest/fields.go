@@ -4,6 +4,9 @@ import "github.com/belay-run/belay/internal/core/model"
 
 // This file is the one table of a manifest's fields. Reading, writing, the JSON Schema and the reference page all
 // follow it. A field's default value and the rules about its values are in package model.
+//
+// A row's type is one of those in types.go, or is made with listOf, mapOf, object, enum, integer or positive. After a
+// change, `go test ./internal/manifest -update` rewrites the schema, the page and the expected messages.
 
 // field is a row of the table.
 type field struct {
@@ -109,8 +112,8 @@ var appFields = []field{
 
 	{
 		name: "ready", proto: "spec.ready", typ: probe,
-		otherwise: "the image's `HEALTHCHECK`; or a connection that is accepted; " +
-			"or 2 seconds of running if nothing leads to its port",
+		otherwise: "the image's `HEALTHCHECK`; or else once it accepts a connection, " +
+			"or after 2 seconds if nothing leads to its port",
 		about: "When an instance takes traffic. Its `every` applies once the instance is ready.",
 	},
 	{
@@ -161,7 +164,7 @@ var appFields = []field{
 		about: "The signal that asks an instance to stop, such as `SIGINT` or `SIGQUIT`.",
 	},
 	{
-		name: "on_crash", proto: "spec.on_crash",
+		name: "on_crash", proto: "spec.on_crash", otherwise: "that of each of its fields",
 		typ:   object("policy", "{immediate: 2, backoff: 30s, max_backoff: 16m}", crashFields),
 		about: "How soon a crashed instance is replaced.",
 	},

@@ -21,7 +21,7 @@ import (
 	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
-func TestFormat(t *testing.T) {
+func TestFormatWritesWhatDiffersFromTheDefaults(t *testing.T) {
 	const golden = "testdata/formatted.yaml"
 	got := Format(mustLoad(t, readFile(t, "testdata/full.yaml"), nil))
 	if *update {
@@ -32,6 +32,11 @@ func TestFormat(t *testing.T) {
 	wantEqual(t, got, readFile(t, golden))
 	wantEqual(t, Format(nil), "")
 	wantEqual(t, Format(filled(mustLoad(t, minimal, nil))), "name: web\ncommand:\n  - server\n")
+}
+
+func TestFormatEscapesWhatATerminalWouldActOn(t *testing.T) {
+	m := mustLoad(t, minimal+`env: {A: "a\u202eb\n\e[2J"}`, nil)
+	wantEqual(t, Format(m), "name: web\ncommand:\n  - server\nenv:\n"+`  A: "a\u202Eb\n\e[2J"`+"\n")
 }
 
 func filled(m *model.Manifest) *model.Manifest {

@@ -8,7 +8,7 @@ import (
 )
 
 // otherToolsFields says what to do about fields that other tools give an app, and that no field of belay's stands
-// for. The nearest name would mislead: disk is no slip for dir.
+// for. The nearest name would mislead: disk is no misspelling of dir.
 var otherToolsFields = []struct{ words, fix string }{
 	{"disk disks disklimit diskquota disksize ephemeraldisk storage",
 		"belay neither reserves nor limits disk space, so remove it; to keep data, write kind: StatefulApp"},

@@ -152,7 +152,7 @@ func TestSpellingsOfOneApp(t *testing.T) {
 	}
 }
 
-func TestDir(t *testing.T) {
+func TestDirStartsAtTheManifestsFolder(t *testing.T) {
 	for text, want := range map[string]string{
 		"command: [server]":            "",
 		"command: [./server]":          "HERE",

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 
 const problemsFile = "testdata/problems.txtar"
 
-func TestProblems(t *testing.T) {
+func TestEachWrongFileGivesItsProblems(t *testing.T) {
 	archive := txtar.Parse([]byte(readFile(t, problemsFile)))
 	for i := 0; i < len(archive.Files); i += 2 {
 		input, want := archive.Files[i], &archive.Files[i+1]
@@ -128,7 +128,7 @@ func excesses() []excess {
 	}
 }
 
-func TestLimits(t *testing.T) {
+func TestAFileOverALimitIsRefused(t *testing.T) {
 	for _, c := range excesses() {
 		t.Run(c.name, func(t *testing.T) { wantProblem(t, c.text, nil, c.want) })
 	}

@@ -31,7 +31,7 @@ func TestTheSchemasCopyIsCurrent(t *testing.T) {
 		}
 	}
 	if readFile(t, schemaFile) != string(Schema()) {
-		t.Error("it is not; run go test ./internal/manifest -run Schema -update")
+		t.Error("it is not; run go test ./internal/manifest -update")
 	}
 }
 

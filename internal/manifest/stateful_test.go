@@ -73,7 +73,7 @@ func TestDescribeShowsWhatWasCompiled(t *testing.T) {
 	wantEqual(t, Describe(m), "kind: Queue\nname: web\ninstances: 3\nroutes:\n  - a.test\nspec:\n  a: b\n")
 }
 
-func TestChangedSettings(t *testing.T) {
+func TestChangedSettingsAreNamedByTheirPaths(t *testing.T) {
 	before := "spec:\n  same: 1\n  gone: ''\n  deep: {text: a, list: [a, b], items: [{a: b}], kept: [a]}\n"
 	after := "spec:\n  same: 1\n  new: x\n  deep: {text: b, list: [a b], items: [{b: b}], kept: [a]}\n"
 	wantEqual(t, strings.Join(ChangedSettings(before, after), " "),

@@ -25,13 +25,15 @@ func TestTLSIsWrittenAsItWasRead(t *testing.T) {
 
 func TestTLSThatCannotWorkIsRefused(t *testing.T) {
 	for settings, want := range map[string]string{
-		"routes: [web.test]\ntls: true":                             `stdin:4: tls: unknown value "true"; write auto or`,
-		"routes: [web.test]\ntls: {cert: a}":                        "it needs a cert and a key",
+		"routes: [web.test]\ntls: true":      `stdin:4: tls: unknown value "true"; write auto or`,
+		"routes: [web.test]\ntls: {cert: a}": "it needs a cert and a key",
+
 		"routes: [web.test]\ntls: {cert: a, key: '-----BEGIN abc'}": "tls.key: this is not a secret's name",
-		"routes: ['tcp://:5000']\ntls: auto":                        "no route with a host",
-		"routes: ['*.web.test']\ntls: auto":                         `"*.web.test", which is a wildcard`,
-		"routes: ['[::1]/api']\ntls: auto":                          "which is an IP address",
-		"routes: [a_b.test]\ntls: auto":                             "which has an underscore",
+
+		"routes: ['tcp://:5000']\ntls: auto": "no route with a host",
+		"routes: ['*.web.test']\ntls: auto":  `"*.web.test", which is a wildcard`,
+		"routes: ['[::1]/api']\ntls: auto":   "which is an IP address",
+		"routes: [a_b.test]\ntls: auto":      "which has an underscore",
 	} {
 		_, err := loadTLS(settings)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "BEGIN") {

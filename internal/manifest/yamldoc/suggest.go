@@ -49,7 +49,7 @@ func Suggest(word string, known []string) string {
 	return "use one of " + strings.Join(known, ", ")
 }
 
-// Nearest returns the one of known that word is likely a slip for, or "".
+// Nearest returns the one of known that word is likely a misspelling of, or "".
 func Nearest(word string, known []string) string {
 	const longest = 64
 	if len(word) > longest {
