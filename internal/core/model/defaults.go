@@ -56,7 +56,8 @@ func (s *Stateful) fillDefaults() {
 	s.MemberRoutes = slices.Compact(s.MemberRoutes)
 	s.GuardTimeout = cmp.Or(s.GuardTimeout, durationpb.New(timeout))
 	for _, hook := range s.Hooks {
-		hook.RunOn, hook.Timeout = cmp.Or(hook.RunOn, RunOn_RUN_ON_EACH), cmp.Or(hook.Timeout, durationpb.New(timeout))
+		hook.RunOn = cmp.Or(hook.RunOn, RunOn_RUN_ON_EACH)
+		hook.Timeout = cmp.Or(hook.Timeout, durationpb.New(timeout))
 	}
 }
 

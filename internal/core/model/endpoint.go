@@ -24,7 +24,8 @@ func (s *Spec) Advertised(app string, index int32) *Endpoint {
 		Domain: cmp.Or(stateful.GetHeadlessDomain(), HeadlessDomain(app)),
 	}
 	if domain := stateful.GetExposeMembers(); domain != "" {
-		e.Kind, e.Domain = EndpointKind_ENDPOINT_KIND_MEMBER, domain
+		e.Kind = EndpointKind_ENDPOINT_KIND_MEMBER
+		e.Domain = domain
 	}
 	e.Name = MemberName(cmp.Or(stateful.GetMemberPrefix(), app), index, e.Domain)
 	return e

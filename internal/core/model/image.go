@@ -30,7 +30,8 @@ func (i *Image) Pinned() string {
 // TaskImage is the image of an app's tasks, or nil.
 func (s *Spec) TaskImage() *Image {
 	image := proto.CloneOf(s.Image)
-	if args := s.Command.GetArgs(); image != nil {
+	if image != nil {
+		args := s.Command.GetArgs()
 		image.TakesCommand = s.Command.GetShell() != "" || len(args) > 0 && !strings.HasPrefix(args[0], "-")
 	}
 	return image
@@ -55,13 +56,6 @@ func ValidateImageName(name string) error {
 }
 
 func (v *validator) image(s *Spec) {
-	if s.MemoryLimit != 0 && (s.MemoryLimit < MinMemoryLimit || s.MemoryLimit > MaxMemory) {
-		v.refuse("memory_limit", "use from "+FormatSize(MinMemoryLimit)+" to "+FormatSize(MaxMemory),
-			"%s is out of range", FormatSize(s.MemoryLimit))
-	} else if s.MemoryLimit != 0 && s.MemoryLimit < s.Memory {
-		v.refuse("memory_limit", "raise it, or lower memory", "%s is less than memory, %s",
-			FormatSize(s.MemoryLimit), FormatSize(s.Memory))
-	}
 	image := s.Image
 	if image == nil {
 		return
@@ -103,8 +97,8 @@ func (v *validator) image(s *Spec) {
 		}
 		taken[port] = true
 	}
-	if image.Username != "" || image.Password != "" || image.TakesCommand ||
-		image.IgnoreExposed && s.Stateful.GetOrigin() == "" {
+	isCompiled := s.Stateful.GetOrigin() != ""
+	if image.Username != "" || image.Password != "" || image.TakesCommand || image.IgnoreExposed && !isCompiled {
 		v.refuse("image", "leave them out",
 			"username, password, takes_command and ignore_exposed are not for manifests")
 	}

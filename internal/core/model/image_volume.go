@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// This file says which of a container's folders outlast it, and refuses a spec that would lose data unawares.
+// This file says which of a container's folders outlast it, and refuses a spec that would lose data unnoticed.
 
 // DefaultVolumePath is where a member's container has its volume if neither its spec nor its image names a place.
 const DefaultVolumePath = "/belay-volume"
@@ -37,7 +37,7 @@ func within(path, folder string) bool {
 	return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/")
 }
 
-// dataFolders are the image's VOLUMEs that scratch does not give up.
+// dataFolders are the image's VOLUMEs that are not listed under scratch.
 func (s *Spec) dataFolders(image ImageSettings) []string {
 	return slices.DeleteFunc(image.volumes(), func(volume string) bool {
 		return slices.ContainsFunc(s.GetImage().GetScratch(), func(scratch string) bool {
@@ -57,8 +57,8 @@ func (s *Spec) VolumePath(image ImageSettings) (string, error) {
 		return folders[0], nil
 	default:
 		return "", fmt.Errorf("its image declares the VOLUMEs %s, and a member has one volume; "+
-			"set `volume` to the one that has "+
-			"its data, or to a folder above them, and list any other under `scratch`", listPaths(folders))
+			"set `volume` to the one that has its data, or to a folder above them, and list any other under `scratch`",
+			listPaths(folders))
 	}
 }
 
@@ -88,9 +88,9 @@ func (s *Spec) CheckVolumes(image ImageSettings) error {
 		if len(lost) == 0 {
 			return nil
 		}
-		return fmt.Errorf("its image declares %s as a VOLUME, and an App loses what is written there whenever an "+
-			"instance or a task "+
-			"ends; write `kind: StatefulApp` to keep it, or `scratch: [%[1]s]` if it may be lost", listPaths(lost))
+		return fmt.Errorf("its image declares %s as a VOLUME, "+
+			"and an App loses what is written there whenever an instance or a task ends; "+
+			"write `kind: StatefulApp` to keep it, or `scratch: [%[1]s]` if it may be lost", listPaths(lost))
 	}
 	volume, err := s.VolumePath(image)
 	if err != nil {
@@ -98,9 +98,8 @@ func (s *Spec) CheckVolumes(image ImageSettings) error {
 	}
 	if s.Stateful.Volume == "" && len(lost) == 0 && !s.UsesVolume(image) {
 		return errors.New("its image declares no VOLUME to keep and nothing uses $BELAY_VOLUME, " +
-			"so its volume would stay empty and " +
-			"each restart would lose its data; set `volume` to the folder where it writes, " +
-			"or give it ${BELAY_VOLUME} in `command` or `env`")
+			"so its volume would stay empty and each restart would lose its data; " +
+			"set `volume` to the folder where it writes, or give it ${BELAY_VOLUME} in `command` or `env`")
 	}
 	if slices.Contains(s.Image.GetScratch(), volume) {
 		return fmt.Errorf("%s is both its volume and under `scratch`; remove it from `scratch`",
@@ -109,8 +108,8 @@ func (s *Spec) CheckVolumes(image ImageSettings) error {
 	lost = slices.DeleteFunc(lost, func(folder string) bool { return within(folder, volume) })
 	if len(lost) > 0 {
 		return fmt.Errorf("its image declares %s as a VOLUME, which is not inside its volume %s, "+
-			"so each restart would lose what is "+
-			"written there; set `volume` to that folder or one above it, or add `scratch: [%[1]s]` if it may be lost",
+			"so each restart would lose what is written there; "+
+			"set `volume` to that folder or one above it, or add `scratch: [%[1]s]` if it may be lost",
 			listPaths(lost), listPaths([]string{volume}))
 	}
 	return nil

@@ -20,6 +20,6 @@ func ProxyIP(cell netip.Addr) netip.Addr {
 
 // Follows reports whether a proxy's table has an app now.
 func (r *Router) Follows(app string) bool {
-	carriage := r.GetCarries()[app]
-	return carriage != nil && carriage.Until == 0
+	proxied := r.GetCarries()[app]
+	return proxied != nil && proxied.Until == 0
 }

@@ -1,9 +1,10 @@
 package model
 
-// KnownReady is the rule by which belay says that an instance is ready: its cell reported that, and is still heard.
+// KnownReady is the rule by which belay says that an instance is ready: its cell reported that, and has not gone
+// silent.
 //
 // Routing goes by the report alone, since it may be only the agent that is silent. The cell is nil for one of Diego's
-// foreign cells, whose silence shows only in the role.
+// external cells, whose silence shows only in the role.
 func KnownReady(reported bool, role Role, cell *Cell) bool {
 	return reported && role != Role_ROLE_SUSPECT && !cell.GetLost()
 }

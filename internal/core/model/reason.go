@@ -2,7 +2,7 @@ package model
 
 import "strings"
 
-// CutReason bounds a reason that a client gave to 1 KiB, and marks one that reaches that.
+// CutReason truncates a reason that a client gave to 1 KiB, and says so at its end.
 func CutReason(reason string) string {
 	const most, mark = 1024, "(truncated)"
 	if len(reason) < most {

@@ -19,9 +19,9 @@ func parseReference(text string) (Reference, error) {
 	const forms = "write ${app.NAME}, or add .host, .port or .port.PORTNAME to the name"
 	app, part, dotted := strings.Cut(text, ".")
 	port, extra := strings.CutPrefix(part, "port.")
+	knownPart := !dotted || part == "host" || part == "port" || extra && dnsLabel.check("port name", port) == nil
 	switch {
-	case ValidateAppName(app) != nil, extra && dnsLabel.check("port name", port) != nil, dotted && !extra &&
-		part != "host" && part != "port":
+	case ValidateAppName(app) != nil || !knownPart:
 		return Reference{}, invalid(forms, "%s is not a reference to an app", Quote("${"+AppPrefix+text+"}"))
 	case extra:
 		return Reference{app, port}, nil

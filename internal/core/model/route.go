@@ -148,5 +148,5 @@ func checkRoutePath(path string) error {
 	return nil
 }
 
-// Routed reports whether routers or cells' proxies may carry an app.
+// Routed reports whether routers or cells' proxies may send traffic to an app.
 func (a *App) Routed() bool { return len(a.GetRoutes()) > 0 || a.GetReferenced() }

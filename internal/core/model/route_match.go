@@ -14,8 +14,9 @@ func Overlap(a, b *Route) *Route {
 	if strings.HasPrefix(a.Host, "*.") {
 		both.Host = b.Host
 	}
-	if a.TcpPort != b.TcpPort || b.Host != both.Host && !strings.HasPrefix(b.Host, "*.") ||
-		!strings.HasPrefix(both.Path+"/", min(a.Path, b.Path)+"/") {
+	hostsOverlap := b.Host == both.Host || strings.HasPrefix(b.Host, "*.")
+	pathsOverlap := strings.HasPrefix(both.Path+"/", min(a.Path, b.Path)+"/")
+	if a.TcpPort != b.TcpPort || !hostsOverlap || !pathsOverlap {
 		return nil
 	}
 	return both

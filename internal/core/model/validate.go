@@ -15,7 +15,7 @@ import (
 const maxFieldErrors = 10
 
 // ValidateManifest holds every rule about a manifest's values, and trusts nothing about m. It gives the
-// same verdict with and without defaults filled in. Its error is a *ManifestError.
+// same answer with and without defaults filled in. Its error is a *ManifestError.
 func ValidateManifest(m *Manifest) error {
 	var v validator
 	v.add("name", ValidateAppName(m.GetName()))
@@ -29,7 +29,7 @@ func ValidateManifest(m *Manifest) error {
 	v.spec(m.GetSpec())
 	v.stateful(m)
 	if len(v.errs) == 0 {
-		v.whole(m)
+		v.wholeManifest(m)
 	}
 	return v.err()
 }
@@ -139,9 +139,7 @@ func (v *validator) spec(s *Spec) {
 	if s.Live != nil && s.Live.Check == nil {
 		v.refuse("live", "add one of http, tcp and command", "the probe has no check")
 	}
-	if s.Memory < 0 || s.Memory > MaxMemory {
-		v.refuse("memory", "use from 0 to "+FormatSize(MaxMemory), "%s is out of range", FormatSize(s.Memory))
-	}
+	v.resources(s)
 	if v.fits("tags", len(s.Tags), MaxTags) {
 		for i, tag := range s.Tags {
 			v.add(FieldPath("tags").Index(i), ValidateLabel("tag", tag))
@@ -206,8 +204,8 @@ func (v *validator) crashPolicy(p *CrashPolicy) {
 	}
 }
 
-// whole checks what no single field shows, in a manifest whose fields are valid.
-func (v *validator) whole(m *Manifest) {
+// wholeManifest checks what no single field shows, in a manifest whose fields are valid.
+func (v *validator) wholeManifest(m *Manifest) {
 	// A newer client's setting would otherwise be stored and silently ignored.
 	_ = protorange.Range(m.ProtoReflect(), func(p protopath.Values) error {
 		if p.Index(-1).Step.Kind() != protopath.UnknownAccessStep {
@@ -217,13 +215,10 @@ func (v *validator) whole(m *Manifest) {
 		return protorange.Terminate
 	})
 
-	filled := &Manifest{
-		Name:      m.Name,
-		Instances: proto.Int32(MaxInstances),
-		Routes:    m.Routes,
-		Tls:       m.Tls,
-		Spec:      WithDefaults(m.Spec),
-	}
+	// The server stores it with its defaults, and a scale may raise its count.
+	filled := proto.CloneOf(m)
+	filled.Spec = WithDefaults(m.Spec)
+	filled.Instances = proto.Int32(MaxInstances)
 	if size := proto.Size(filled); size > MaxManifestBytes {
 		v.refuse("", "keep large files in the app's dir",
 			"the app takes %d bytes with its files, over the limit of %s", size, FormatSize(MaxManifestBytes))

@@ -29,7 +29,7 @@ func (v *validator) compiled(m *Manifest) {
 	}
 }
 
-// companion holds a companion to a longer name than its app's, so that none can be its own.
+// companion requires a companion's name to be longer than its app's, so that no app can be its own.
 func (v *validator) companion(m *Manifest) {
 	s := m.Spec.Stateful
 	if s.Companion != "" && (ValidateAppName(s.Companion) != nil || !strings.HasPrefix(s.Companion, m.Name+"-")) {
@@ -42,7 +42,7 @@ func (v *validator) companion(m *Manifest) {
 	}
 }
 
-// generatedSecrets holds an app to names of its own, so that it cannot claim one that another app will want.
+// generatedSecrets requires names that start with the app's, so that it cannot take one that another app will want.
 func (v *validator) generatedSecrets(m *Manifest) {
 	const at FieldPath = "generated_secrets"
 	names := m.GetGeneratedSecrets()

@@ -2,14 +2,13 @@ package model
 
 import (
 	"cmp"
-	"net/netip"
 	"strings"
 )
 
 // ParseDomain returns the canonical form of a domain that members' names can go under.
 func ParseDomain(text string) (string, error) {
 	domain, err := canonicalHost(text)
-	if _, notIP := netip.ParseAddr(domain); err != nil || notIP == nil || strings.ContainsAny(domain, "*[") {
+	if err != nil || IsAddress(domain) || strings.Contains(domain, "*") {
 		return "", invalid("write a name such as db.example.com, with no scheme, port, path or *",
 			"%s is not a domain", Quote(text))
 	}
@@ -19,8 +18,8 @@ func ParseDomain(text string) (string, error) {
 // memberNames checks all that goes into the names of an app's members.
 func (v *validator) memberNames(m *Manifest) {
 	s := m.Spec.Stateful
-	if s.MemberPrefix != "" &&
-		dnsLabel.check("name", strings.TrimSuffix(MemberName(s.MemberPrefix, MaxMembers-1, ""), ".")) != nil {
+	longestLabel := strings.TrimSuffix(MemberName(s.MemberPrefix, MaxMembers-1, ""), ".")
+	if s.MemberPrefix != "" && dnsLabel.check("name", longestLabel) != nil {
 		v.refuse("member_prefix", "use fewer characters, and only letters, digits and hyphens",
 			"members' host names cannot begin with %s", Quote(s.MemberPrefix))
 		return
@@ -40,10 +39,11 @@ func (v *validator) memberNames(m *Manifest) {
 	if len(m.Routes) == 0 || len(m.Routes) > MaxRoutes {
 		return
 	}
-	field, members := "expose_members", map[string]bool{}
+	field := "expose_members"
 	if len(s.MemberRoutes) > 0 {
 		field = "member_routes"
 	}
+	members := map[string]bool{}
 	for _, route := range m.Spec.MemberRoutes(m.Name, MaxMembers) {
 		members[route.Host] = true
 	}

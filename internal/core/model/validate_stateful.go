@@ -76,7 +76,7 @@ func (v *validator) liveFiles(spec *Spec) (dangling bool) {
 	return dangling
 }
 
-// hooks does not call a hook unused while a dangling name may be a slip for it.
+// hooks does not call a hook unused while an unknown name may be a misspelling of it.
 func (v *validator) hooks(spec *Spec, dangling bool) {
 	hooks := spec.Stateful.Hooks
 	if !v.fits("hooks", len(hooks), MaxHooks) {

@@ -75,10 +75,10 @@ func TestWhatRestartsNodes(t *testing.T) {
 	}
 }
 
-func TestConditions(t *testing.T) {
+func TestConditionsFollowTheStatus(t *testing.T) {
 	plain := compile(t, "metadata: {name: mq}").Spec
-	uneven := compile(t, "metadata: {name: mq}\nspec: {resources: {requests: {memory: 1Gi}, limits: {memory: 2Gi}}}").
-		Spec
+	const resources = "{requests: {memory: 1Gi}, limits: {memory: 2Gi}}"
+	uneven := compile(t, "metadata: {name: mq}\nspec: {resources: "+resources+"}").Spec
 	hidden := &model.Spec{Stateful: &model.Stateful{Source: "spec: (hidden 1)\n"}}
 	for want, state := range map[string]kube.Status{
 		"True AllPodsAreReady, True AtLeastOneEndpointAvailable, True NoWarnings, True Success": {

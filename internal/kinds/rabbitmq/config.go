@@ -24,8 +24,8 @@ func Settings(conf string) iter.Seq2[string, string] {
 	return func(yield func(key, value string) bool) {
 		for line := range strings.Lines(conf) {
 			line, _, _ = strings.Cut(line, "#")
-			if key, value, ok := strings.Cut(line, "="); ok &&
-				!yield(strings.TrimSpace(key), strings.TrimSpace(value)) {
+			key, value, ok := strings.Cut(line, "=")
+			if ok && !yield(strings.TrimSpace(key), strings.TrimSpace(value)) {
 				return
 			}
 		}

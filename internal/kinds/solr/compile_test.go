@@ -60,7 +60,7 @@ func TestCompiledSpecsStayTheSame(t *testing.T) {
 	}
 }
 
-func TestAddressing(t *testing.T) {
+func TestAddressabilityDecidesNamesAndRoutes(t *testing.T) {
 	const (
 		common, node = "default-search-solrcloud.", "default-search-solrcloud-0."
 		direct       = "headless search-0.search.internal"
@@ -127,7 +127,7 @@ func TestWhatRestartsNodes(t *testing.T) {
 	}
 }
 
-func TestBudgetsOfTen(t *testing.T) {
+func TestABudgetIsACountOrAPercentage(t *testing.T) {
 	for budget, want := range map[solr.Budget]int{"1": 1, "12": 12, "0": 10, "-1": 10, "25%": 2, "5%": 1, "100%": 10} {
 		if got := budget.Of(10); got != want || budget.Check() != nil {
 			t.Errorf("%s is %d, with the error %v; want %d", budget, got, budget.Check(), want)

@@ -22,14 +22,14 @@ const (
 // home has the cookie. Erlang refuses one that other users can read, as all of a container's can read its files.
 func (m member) home() string {
 	if membercmd.Contained() {
-		return filepath.Join(m.volume, rabbitmq.RunFolder)
+		return m.path(rabbitmq.RunFolder)
 	}
 	return m.files
 }
 
 func (m member) confFolder() string {
 	if membercmd.Contained() {
-		return filepath.Join(m.volume, mergedConf)
+		return m.path(mergedConf)
 	}
 	return filepath.Join(m.files, rabbitmq.ConfFolder)
 }
@@ -43,11 +43,11 @@ func (m member) advancedFile() string {
 	return own
 }
 
-// fitContainer adds to the files of the run folder, which are by their paths under $BELAY_VOLUME.
-func (m member) fitContainer(files map[string]string) error {
+// addContainerFiles adds to the files of the run folder, which are by their paths under $BELAY_VOLUME.
+func (m member) addContainerFiles(files map[string]string) error {
 	cookie, err := os.ReadFile(filepath.Join(m.files, rabbitmq.CookieFile))
-	hostname, nameless := os.Hostname()
-	if err := errors.Join(err, nameless); err != nil {
+	hostname, nameErr := os.Hostname()
+	if err := errors.Join(err, nameErr); err != nil {
 		return err
 	}
 	if !m.published.Is4() {
@@ -56,8 +56,7 @@ func (m member) fitContainer(files map[string]string) error {
 	files[filepath.Join(rabbitmq.RunFolder, rabbitmq.CookieFile)] = string(cookie)
 	files[confFile] += fmt.Sprintf("stream.advertised_host = %[1]s\nstream.advertised_tls_host = %[1]s\n", m.published)
 	// A stream's replica has its leader connect to whatever its host's name stands for.
-	files[inetFile] = fmt.Sprintf("{host, {%s}, [%q]}.\n",
-		strings.ReplaceAll(m.published.String(), ".", ","), hostname) + files[inetFile]
+	files[inetFile] = fmt.Sprintf("{host, %s, [%q]}.\n", erlangAddress(m.published), hostname) + files[inetFile]
 	return m.mergeConf()
 }
 

@@ -3,8 +3,6 @@
 //
 // A node listens only on its member's address and ports, and no epmd runs. What RabbitMQ's own programs
 // print is passed on as it is, so that status shows their words.
-//
-// It imports rabbitmq, membercmd and model of belay's packages.
 package node
 
 import (
@@ -31,7 +29,7 @@ func Main(args []string) int {
 	}
 	m, err := readMember()
 	if err == nil {
-		err = m.do(args)
+		err = m.dispatch(args)
 	}
 	return exitCode(err)
 }
@@ -59,8 +57,10 @@ type member struct {
 
 func readMember() (member, error) {
 	m := member{
-		app: os.Getenv("BELAY_APP"), distribution: os.Getenv(model.PortVariable(rabbitmq.DistributionPort)),
-		files: os.Getenv("BELAY_FILES"), volume: os.Getenv("BELAY_VOLUME"),
+		app:          os.Getenv("BELAY_APP"),
+		distribution: os.Getenv(model.PortVariable(rabbitmq.DistributionPort)),
+		files:        os.Getenv("BELAY_FILES"),
+		volume:       os.Getenv("BELAY_VOLUME"),
 	}
 	m.host, _, _ = net.SplitHostPort(os.Getenv("BELAY_ADDRESS"))
 	m.ip, _ = netip.ParseAddr(os.Getenv("BELAY_IP"))
@@ -78,7 +78,7 @@ func readMember() (member, error) {
 	return m, err
 }
 
-func (m member) do(args []string) error {
+func (m member) dispatch(args []string) error {
 	if len(args) == 2 && args[0] == rabbitmq.Start {
 		return m.start(args[1])
 	}
@@ -102,6 +102,9 @@ func (m member) do(args []string) error {
 		return fmt.Errorf("this cell's belay does not have the command %q for RabbitMQ; upgrade it", verb)
 	}
 }
+
+// path is that of a file under the member's volume.
+func (m member) path(name string) string { return filepath.Join(m.volume, name) }
 
 // program is the path of one of RabbitMQ's.
 func (m member) program(name string) string {

@@ -94,13 +94,14 @@ func TestPluginsAreSetOnlyWhenSomethingHasChanged(t *testing.T) {
 	m := member{files: t.TempDir(), volume: t.TempDir()}
 	write := func(path, content string) {
 		t.Helper()
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700),
-			os.WriteFile(path, []byte(content), 0o700)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o700))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	wanted, enabled, ran := filepath.Join(m.files, rabbitmq.PluginsFile), filepath.Join(m.volume, enabledPluginsFile),
-		filepath.Join(m.volume, "ran")
+	wanted := filepath.Join(m.files, rabbitmq.PluginsFile)
+	enabled := m.path(enabledPluginsFile)
+	ran := filepath.Join(m.volume, "ran")
 	write(m.program("rabbitmq-plugins"),
 		fmt.Sprintf("#!/bin/sh\n: >%s; [ $4 != unknown ] && echo $4 >%s\n", ran, enabled))
 	for _, step := range []struct {
@@ -119,7 +120,8 @@ func TestPluginsAreSetOnlyWhenSomethingHasChanged(t *testing.T) {
 	} {
 		write(step.path, step.content)
 		err := m.setPlugins("--online")
-		if runs := os.Remove(ran) == nil; runs != step.runs || (err != nil) != step.fails {
+		runs := os.Remove(ran) == nil
+		if runs != step.runs || (err != nil) != step.fails {
 			t.Fatalf("%+v: ran %t, with the error %v", step, runs, err)
 		}
 	}

@@ -18,7 +18,8 @@ func (m member) setPlugins(mode string) error {
 	if err != nil {
 		return err
 	}
-	wanted, record := strings.Fields(string(names)), filepath.Join(m.volume, pluginsSetFile)
+	wanted := strings.Fields(string(names))
+	record := m.path(pluginsSetFile)
 	if last, err := os.ReadFile(record); err == nil && string(last) == m.pluginsState(wanted) {
 		return nil
 	}
@@ -34,7 +35,7 @@ func (m member) setPlugins(mode string) error {
 // pluginsState is all that the tool's outcome depends on: the wanted plugins, RabbitMQ's list, the installed plugins
 // with their versions, and the user's settings, which may name other folders. What cannot be read counts as empty.
 func (m member) pluginsState(wanted []string) string {
-	enabled, _ := os.ReadFile(filepath.Join(m.volume, enabledPluginsFile))
+	enabled, _ := os.ReadFile(m.path(enabledPluginsFile))
 	settings, _ := os.ReadFile(filepath.Join(m.files, rabbitmq.EnvFile))
 	entries, _ := os.ReadDir(filepath.Join(m.volume, rabbitmq.RunHome, "plugins"))
 	installed := make([]string, len(entries))

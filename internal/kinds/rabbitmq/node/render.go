@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -23,6 +24,11 @@ const (
 
 func nodeName(host string) string { return "rabbit@" + host }
 
+// erlangAddress writes an IPv4 address as a tuple.
+func erlangAddress(ip netip.Addr) string {
+	return "{" + strings.ReplaceAll(ip.String(), ".", ",") + "}"
+}
+
 // envFile is the rabbitmq-env.conf of the node and its tools. The user's own comes between what it may
 // change and what it may not.
 func (m member) envFile() string {
@@ -41,16 +47,15 @@ func (m member) envFile() string {
 	export("RABBITMQ_CTL_DIST_PORT_MIN", "0")
 	export("RABBITMQ_CTL_DIST_PORT_MAX", "0")
 	export("RABBITMQ_MNESIA_BASE", filepath.Join(m.volume, "data"))
-	export("RABBITMQ_ENABLED_PLUGINS_FILE", filepath.Join(m.volume, enabledPluginsFile))
-	export("RABBITMQ_CONFIG_FILE", filepath.Join(m.volume, confFile))
+	export("RABBITMQ_ENABLED_PLUGINS_FILE", m.path(enabledPluginsFile))
+	export("RABBITMQ_CONFIG_FILE", m.path(confFile))
 	export("RABBITMQ_CONFIG_FILES", filepath.Join(m.confFolder(), "*.conf"))
 	export("RABBITMQ_ADVANCED_CONFIG_FILE", m.advancedFile())
-	export("ERL_INETRC", filepath.Join(m.volume, inetFile))
+	export("ERL_INETRC", m.path(inetFile))
 	// These also reach the VM that peer discovery starts. What a command line says comes later, and wins.
-	export("ERL_AFLAGS",
-		fmt.Sprintf(
-			`+sbwt none +sbwtdcpu none +sbwtdio none -pa "%s" -start_epmd false -epmd_module belay_epmd -kernel inet_dist_use_interface {%s}`,
-			filepath.Join(m.volume, rabbitmq.RunFolder), strings.ReplaceAll(m.ip.String(), ".", ",")))
+	const flags = `+sbwt none +sbwtdcpu none +sbwtdio none -pa "%s" -start_epmd false -epmd_module belay_epmd ` +
+		`-kernel inet_dist_use_interface %s`
+	export("ERL_AFLAGS", fmt.Sprintf(flags, m.path(rabbitmq.RunFolder), erlangAddress(m.ip)))
 	return script.String()
 }
 

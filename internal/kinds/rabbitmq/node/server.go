@@ -22,7 +22,8 @@ func serve(program string, args []string) error {
 	// out the flag that keeps SIGINT from opening Erlang's menu.
 	server := exec.Command(program, append([]string{"+B", "i"}, args...)...)
 	server.Env = append(os.Environ(), "RUNNING_UNDER_SYSTEMD=true")
-	server.Stdout, server.Stderr, server.WaitDelay = writer, os.Stderr, time.Second
+	server.Stdout, server.Stderr = writer, os.Stderr
+	server.WaitDelay = time.Second
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A closed stdout must not take the node down.
@@ -38,10 +39,12 @@ func serve(program string, args []string) error {
 	for pause := time.Second; ; {
 		select {
 		case <-signals:
-			signals, again = nil, time.After(0)
+			signals = nil
+			again = time.After(0)
 		case <-again:
 			_ = server.Process.Signal(syscall.SIGTERM) // It may have just ended.
-			again, pause = time.After(pause), 2*pause
+			again = time.After(pause)
+			pause *= 2
 		case err := <-ended:
 			writer.Close()
 			if lines := <-found; len(lines) > 0 {

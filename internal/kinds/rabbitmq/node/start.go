@@ -29,24 +29,23 @@ func (m member) start(folder string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := m.furnish(found); err != nil {
+	if err := m.writeRunFolder(found); err != nil {
 		return fmt.Errorf("cannot write RabbitMQ's files: %w", err)
 	}
 	erlang, err := m.compileEpmd()
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(os.Getenv("BELAY_ABOUT"),
-		fmt.Appendf(nil, "RabbitMQ %s on Erlang/OTP %s\n", found.version, erlang), 0o600); err != nil {
+	if err := membercmd.WriteAbout("RabbitMQ %s on Erlang/OTP %s", found.version, erlang); err != nil {
 		return err
 	}
 
 	// RabbitMQ would boot without a word about a plugin that it does not have. But one that has run before must
 	// come back, or a mistake in the list would keep down each node that happened to restart.
-	_, missing := os.Stat(filepath.Join(m.volume, enabledPluginsFile))
+	_, statErr := os.Stat(m.path(enabledPluginsFile))
 	if err := m.setPlugins("--offline"); err != nil {
-		if missing != nil {
-			return errors.Join(err, os.RemoveAll(filepath.Join(m.volume, enabledPluginsFile)))
+		if neverRan := statErr != nil; neverRan {
+			return errors.Join(err, os.RemoveAll(m.path(enabledPluginsFile)))
 		}
 		fmt.Fprintln(os.Stderr, "Starting with the plugins that this node had before.")
 	}
@@ -58,8 +57,8 @@ func (m member) start(folder string) error {
 	return serve(m.program("rabbitmq-server"), m.serverArgs(conf))
 }
 
-func (m member) furnish(found installation) error {
-	run := filepath.Join(m.volume, rabbitmq.RunFolder)
+func (m member) writeRunFolder(found installation) error {
+	run := m.path(rabbitmq.RunFolder)
 	if err := os.RemoveAll(run); err != nil {
 		return err
 	}
@@ -77,25 +76,27 @@ func (m member) furnish(found installation) error {
 		epmdFile:            epmdSource,
 	}
 	if membercmd.Contained() {
-		if err := m.fitContainer(files); err != nil {
+		if err := m.addContainerFiles(files); err != nil {
 			return err
 		}
 	}
 	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(m.volume, name), []byte(content), 0o600); err != nil {
+		if err := os.WriteFile(m.path(name), []byte(content), 0o600); err != nil {
 			return err
 		}
 	}
-	return os.Symlink(found.home, filepath.Join(m.volume, rabbitmq.RunHome))
+	return os.Symlink(found.home, m.path(rabbitmq.RunHome))
 }
 
-// compileEpmd compiles the stand-in for the cell's own Erlang, and returns that one's release.
+// compileEpmd compiles the replacement for epmd with the cell's own Erlang, and returns that one's release.
 func (m member) compileEpmd() (string, error) {
-	const script = `{ok, _} = compile:file(belay_epmd, [report_errors]), io:put_chars(erlang:system_info(otp_release)), halt().`
+	const script = `{ok, _} = compile:file(belay_epmd, [report_errors]), ` +
+		`io:put_chars(erlang:system_info(otp_release)), halt().`
 	command := exec.Command("erl", "+S", "1", "+sbwt", "none", "+sbwtdcpu", "none", "+sbwtdio", "none", "-boot",
 		"no_dot_erlang", "-noinput", "-eval", script)
-	command.Dir, command.Env, command.Stderr = filepath.Join(m.volume, rabbitmq.RunFolder),
-		append(os.Environ(), "HOME="+m.home()), os.Stderr
+	command.Dir = m.path(rabbitmq.RunFolder)
+	command.Env = append(os.Environ(), "HOME="+m.home())
+	command.Stderr = os.Stderr
 	output, err := command.Output()
 	if errors.Is(err, exec.ErrNotFound) {
 		return "", errors.New("erl: not found on this cell's PATH; install the Erlang that RabbitMQ needs")

@@ -54,8 +54,8 @@ func (e *refusalError) Error() string {
 	return fmt.Sprintf("Solr answered %d: %s", e.status, e.message)
 }
 
-// cause words a network's error the same each time, without the caller's own port.
-func cause(err error) string {
+// networkCause words a network's error the same each time, without the caller's own port.
+func networkCause(err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
 	}
@@ -76,7 +76,7 @@ func (a api) call(ctx context.Context, what, path string, body []byte) ([]byte, 
 	if body != nil {
 		method = http.MethodPost
 	}
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+direct(a.node)+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+directAddress(a.node)+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,8 @@ func (a api) call(ctx context.Context, what, path string, body []byte) ([]byte, 
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("node %d does not answer %s at %s: %s", a.node.Index, what, direct(a.node), cause(err))
+		return nil, fmt.Errorf("node %d does not answer %s at %s: %s",
+			a.node.Index, what, directAddress(a.node), networkCause(err))
 	case response.StatusCode != http.StatusOK:
 		return nil, fmt.Errorf("%s on node %d: %w", what, a.node.Index,
 			&refusalError{response.StatusCode, a.explain(response.StatusCode, body)})
@@ -186,14 +187,14 @@ func (a api) failedCores(ctx context.Context) ([]string, error) {
 	return slices.Collect(maps.Keys(answer.Failed)), err
 }
 
-// informed returns the API of a node whose view is current: this one if it can, and else a peer.
-func (m *member) informed(ctx context.Context) (api, error) {
+// currentAPI returns the API of a node whose view is current: this one if it can, and else a peer.
+func (m *member) currentAPI(ctx context.Context) (api, error) {
 	own := m.api(m.self)
 	err := own.health(ctx)
 	if err == nil {
 		return own, nil
 	}
-	if _, unreachable := m.reachable(ctx, m.servers(direct)); unreachable != nil {
+	if _, unreachable := m.reachable(ctx, m.servers(directAddress)); unreachable != nil {
 		return own, unreachable
 	}
 	if peer, ok := m.healthyPeer(ctx); ok {

@@ -22,18 +22,18 @@ type requestStatus struct {
 	Failure json.RawMessage `json:"failure"`
 }
 
-// within sets no limit for a patience of zero.
-func within(ctx context.Context, patience time.Duration) (context.Context, context.CancelFunc) {
-	if patience == 0 {
+// withOptionalTimeout sets no limit for a timeout of zero.
+func withOptionalTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeout(ctx, patience)
+	return context.WithTimeout(ctx, timeout)
 }
 
-// finish waits for the request with an ID, if there is one, and frees that ID. It fails if the request did, or
-// outlasts the patience.
-func (a api) finish(ctx context.Context, id string, patience time.Duration) (existed bool, err error) {
-	waiting, cancel := within(ctx, patience)
+// awaitRequest waits for the request with an ID, if there is one, and frees that ID. It fails if the request did, or
+// outlasts the timeout.
+func (a api) awaitRequest(ctx context.Context, id string, timeout time.Duration) (existed bool, err error) {
+	waiting, cancel := withOptionalTimeout(ctx, timeout)
 	defer cancel()
 	var status requestStatus
 	unfinished := poll(waiting, 500*time.Millisecond, func() error {

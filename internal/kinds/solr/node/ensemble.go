@@ -44,27 +44,29 @@ func (m *member) startServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(m.makeRunFolder(),
-		about("ZooKeeper %s on Java %s", jarVersion(found.home, "zookeeper"), found.javaVersion)); err != nil {
+	err = errors.Join(m.makeRunFolder(),
+		membercmd.WriteAbout("ZooKeeper %s on Java %s", jarVersion(found.home, "zookeeper"), found.javaVersion))
+	if err != nil {
 		return err
 	}
-	if err := m.await(ctx, func() error { return complete(&m.roster) }); err != nil {
+	if err := m.await(ctx, func() error { return checkAllPlaced(&m.roster) }); err != nil {
 		return err
 	}
 	settings, err := os.ReadFile(filepath.Join(m.files, solr.ZooKeeperConfig))
-	if err := errors.Join(err,
+	err = errors.Join(err,
 		os.WriteFile(m.path(serverConfig), append(settings, m.serverSettings()...), 0o600),
 		os.WriteFile(m.path(serverLogging), []byte(consoleLogging), 0o600),
 		os.WriteFile(m.path(dataFolder+"/myid"), []byte(strconv.Itoa(int(m.self.Index)+1)), 0o600),
 		os.Chdir(m.volume), ctx.Err(),
-	); err != nil {
+	)
+	if err != nil {
 		return fmt.Errorf("cannot write ZooKeeper's files: %w", err)
 	}
 	args := slices.Concat([]string{found.java, "-Xmx512m", "-XX:+ExitOnOutOfMemoryError"},
 		strings.Fields(os.Getenv(solr.ZooKeeperFlags)), []string{
 			"-Djdk.net.hosts.file=" + filepath.Join(m.files, model.HostsFile), "-Dsun.net.inetaddr.ttl=0",
-			"-Dlog4j.configurationFile=" + serverLogging, "-Dlog4j2.disableJmx=true", "-Djava.io.tmpdir=" +
-				m.path(tmpFolder),
+			"-Dlog4j.configurationFile=" + serverLogging, "-Dlog4j2.disableJmx=true",
+			"-Djava.io.tmpdir=" + m.path(tmpFolder),
 			"-cp", filepath.Join(found.home, jarFolder, "*") + ":" + filepath.Join(found.home, "server/lib/ext/*"),
 			"org.apache.zookeeper.server.quorum.QuorumPeerMain", m.path(serverConfig),
 		})
@@ -92,12 +94,12 @@ var modeLine = regexp.MustCompile(`(?m)^Mode: (leader|follower|standalone)$`)
 
 // mode fails unless a server is part of a quorum.
 func mode(ctx context.Context, server model.Peer) (string, error) {
-	const patience = 5 * time.Second
+	const timeout = 5 * time.Second
 	var answer []byte
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", direct(server))
+	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", directAddress(server))
 	if err == nil {
 		defer conn.Close()
-		_ = conn.SetDeadline(time.Now().Add(patience))
+		_ = conn.SetDeadline(time.Now().Add(timeout))
 		_, err = io.WriteString(conn, "srvr")
 		if err == nil {
 			answer, err = io.ReadAll(io.LimitReader(conn, 64<<10))
@@ -107,13 +109,14 @@ func mode(ctx context.Context, server model.Peer) (string, error) {
 		return string(match[1]), nil
 	}
 	if err != nil {
-		return "", fmt.Errorf("server %d does not answer at %s: %s", server.Index, direct(server), cause(err))
+		return "", fmt.Errorf("server %d does not answer at %s: %s",
+			server.Index, directAddress(server), networkCause(err))
 	}
 	return "", fmt.Errorf("server %d is not part of a quorum", server.Index)
 }
 
 func (m *member) serverReady(ctx context.Context) error {
-	if err := m.awaited(); err != nil {
+	if err := m.startBlocker(); err != nil {
 		return err
 	}
 	_, err := mode(ctx, m.self)
@@ -145,9 +148,10 @@ func (m *member) serverOrder(ctx context.Context) error {
 
 // serverMayStop refuses while the others would be no majority.
 func (m *member) serverMayStop(ctx context.Context) error {
-	restarts, size := stopsFor(model.StopReason_STOP_REASON_RESTART), int(m.roster.Instances)
+	restarts := stopsFor(model.StopReason_STOP_REASON_RESTART)
+	size := int(m.roster.Instances)
 	if restarts {
-		if err := m.canReturn(); err != nil {
+		if err := m.canRestart(); err != nil {
 			return err
 		}
 	}

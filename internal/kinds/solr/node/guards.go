@@ -9,9 +9,9 @@ import (
 	"github.com/belay-run/belay/internal/kinds/solr/topology"
 )
 
-// look asks for the cloud's present state.
-func (m *member) look(ctx context.Context) (api, topology.State, error) {
-	node, err := m.informed(ctx)
+// clusterState asks for the cloud's present state.
+func (m *member) clusterState(ctx context.Context) (api, topology.State, error) {
+	node, err := m.currentAPI(ctx)
 	if err != nil {
 		return node, topology.State{}, err
 	}
@@ -20,7 +20,7 @@ func (m *member) look(ctx context.Context) (api, topology.State, error) {
 }
 
 func (m *member) stopOrder(ctx context.Context) error {
-	node, state, err := m.look(ctx)
+	node, state, err := m.clusterState(ctx)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (m *member) mayStop(ctx context.Context) error {
 	case stopsFor(model.StopReason_STOP_REASON_DISCARD):
 		return m.moveOff(ctx, true)
 	case stopsFor(model.StopReason_STOP_REASON_RESTART):
-		if err := cmp.Or(m.canReturn(), m.staysInCloud(ctx)); err != nil {
+		if err := cmp.Or(m.canRestart(), m.staysInCloud(ctx)); err != nil {
 			return err
 		}
 	}
@@ -57,7 +57,7 @@ func (m *member) mayStop(ctx context.Context) error {
 			return err
 		}
 	}
-	_, state, err := m.look(ctx)
+	_, state, err := m.clusterState(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,12 +69,12 @@ func (m *member) mayLeave(ctx context.Context) error {
 	if m.noVacate || m.roster.Instances == 0 {
 		return nil
 	}
-	node, err := m.informed(ctx)
+	node, err := m.currentAPI(ctx)
 	if err != nil {
 		return err
 	}
 	// Half-way through a move, both copies are in the state.
-	if _, err := node.finish(ctx, m.moveID(), guardPatience); err != nil {
+	if _, err := node.awaitRequest(ctx, m.moveID(), guardWait); err != nil {
 		return err
 	}
 	_, _, err = m.planMoves(ctx, node, true)

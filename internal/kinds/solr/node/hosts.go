@@ -92,8 +92,8 @@ func (r *resolver) write() error {
 	return err
 }
 
-// keep runs until ctx ends. A slow name server does not hold up the members' names.
-func (r *resolver) keep(ctx context.Context) {
+// run runs until ctx ends. A slow name server does not hold up the members' names.
+func (r *resolver) run(ctx context.Context) {
 	var lookUps sync.WaitGroup
 	lookUps.Go(func() { repeat(ctx, 10*time.Second, func() { r.lookUp(ctx) }) })
 	failing := false

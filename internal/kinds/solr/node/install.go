@@ -40,9 +40,9 @@ func (o options) findSoftware(path string) (software, error) {
 		}
 		if major(found.version) < solr.OldestVersion {
 			return found, fmt.Errorf("the Solr in %s is %s; %s %d or newer",
-				found.home, found.version, o.either("install", "use an image of"), solr.OldestVersion)
+				found.home, found.version, o.wording("install", "use an image of"), solr.OldestVersion)
 		}
-		if err := found.checkModules(o.modules, o.either("on this cell", "in this image")); err != nil {
+		if err := found.checkModules(o.modules, o.wording("on this cell", "in this image")); err != nil {
 			return found, err
 		}
 		// A package's own Java lies beside its Solr.
@@ -62,8 +62,8 @@ func (o options) findSoftware(path string) (software, error) {
 
 const useOfficial = "use the official image, or one built from it"
 
-// either picks the words that fit.
-func (o options) either(installed, inImage string) string {
+// wording picks the words that fit.
+func (o options) wording(installed, inImage string) string {
 	if o.image != "" {
 		return inImage
 	}
@@ -133,9 +133,9 @@ func findJava(home string, places []string) (program, version string, _ error) {
 
 func (m *member) software() (software, error) { return m.findSoftware(os.Getenv("BELAY_PATH")) }
 
-// canReturn refuses a restart after which the member could not start. It cannot see into another image, or out of its
+// canRestart refuses a restart after which the member could not start. It cannot see into another image, or out of its
 // own.
-func (m *member) canReturn() error {
+func (m *member) canRestart() error {
 	if m.image != os.Getenv(solr.ImageVariable) {
 		return nil
 	}
@@ -143,8 +143,4 @@ func (m *member) canReturn() error {
 		return fmt.Errorf("it could not start again: %w", err)
 	}
 	return nil
-}
-
-func about(format string, args ...any) error {
-	return os.WriteFile(os.Getenv("BELAY_ABOUT"), fmt.Appendf(nil, format+"\n", args...), 0o600)
 }

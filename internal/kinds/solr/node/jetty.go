@@ -26,26 +26,28 @@ const (
 </Configure>
 `
 	jettyContextFile = "contexts/solr-jetty-context.xml"
-	jettyErrorPage   = `<Get name="errorHandler"><Call name="addErrorPage"><Arg type="int">405</Arg><Arg>/no-such-core</Arg></Call></Get>`
+	jettyErrorPage   = `<Get name="errorHandler"><Call name="addErrorPage">` +
+		`<Arg type="int">405</Arg><Arg>/no-such-core</Arg></Call></Get>`
 )
 
-// mendJetty returns the arguments for Solr's script. They are none for an installation that sets Jetty up in
+// patchJetty returns the arguments for Solr's script. They are none for an installation that sets Jetty up in
 // another way, or serves more than Solr.
-func (m *member) mendJetty(home string) ([]string, error) {
+func (m *member) patchJetty(home string) ([]string, error) {
 	server, _ := os.ReadFile(filepath.Join(home, "server/etc/jetty.xml"))
 	original, _ := os.ReadFile(filepath.Join(home, "server", jettyContextFile))
 	contexts, _ := os.ReadDir(filepath.Join(home, "server", filepath.Dir(jettyContextFile)))
 	end := bytes.LastIndex(original, []byte("</Configure>"))
-	if end < 0 || len(contexts) != 1 || !bytes.Contains(server, []byte(`id="DeploymentManager"`)) ||
-		!bytes.Contains(server, []byte("providers.ContextProvider")) {
+	usualSetup := bytes.Contains(server, []byte(`id="DeploymentManager"`)) &&
+		bytes.Contains(server, []byte("providers.ContextProvider"))
+	if end < 0 || len(contexts) != 1 || !usualSetup {
 		return nil, nil
 	}
-	mended := m.path(tmpFolder + "/" + jettyContextFile)
+	patched := m.path(tmpFolder + "/" + jettyContextFile)
 	// The script splits this argument at spaces, and then matches it as a pattern.
 	pattern := strings.NewReplacer(" ", "?", "[", "?", `\`, "?").Replace(m.path(jettyServerFile))
 	return []string{"--jettyconfig", pattern}, errors.Join(
-		os.Mkdir(filepath.Dir(mended), 0o700),
-		os.WriteFile(mended, []byte(string(original[:end])+jettyErrorPage+string(original[end:])), 0o600),
+		os.Mkdir(filepath.Dir(patched), 0o700),
+		os.WriteFile(patched, []byte(string(original[:end])+jettyErrorPage+string(original[end:])), 0o600),
 		os.WriteFile(m.path(jettyServerFile), []byte(jettyServer), 0o600),
 	)
 }

@@ -12,15 +12,16 @@ import (
 	"github.com/belay-run/belay/internal/kinds/solr/topology"
 )
 
-// leavePatience is for each of the two steps. Both, and Solr's own stop, fit in the default time for a stop.
-const leavePatience = 20 * time.Second
+// leaveTimeout is for each of the two steps. Both, and Solr's own stop, fit in the default time for a stop.
+const leaveTimeout = 20 * time.Second
 
-// leave frees the other nodes of this one, before it is signalled.
+// leave makes the other nodes stop using this one, before it is signalled.
 func (m *member) leave(ctx context.Context) error {
 	if err := m.readRoster(); err != nil || len(m.others()) == 0 || m.roster.Instances == 0 {
 		return err
 	}
-	if healthy := m.api(m.self).health(ctx) == nil; !healthy {
+	healthy := m.api(m.self).health(ctx) == nil
+	if !healthy {
 		return nil // It is not live, or is in no state to hand anything over.
 	}
 	// Replicas refuse the updates of a leader that is not live, and would be left behind with no leader to catch up
@@ -33,7 +34,7 @@ func (m *member) leave(ctx context.Context) error {
 
 // handOver sends the node's leaders to the back of their elections, and waits for their successors.
 func (m *member) handOver(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, leavePatience)
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
 	node := m.api(m.self)
 	state, err := node.state(ctx)
@@ -49,8 +50,8 @@ func (m *member) handOver(ctx context.Context) error {
 			"core_node_name": {r.Name},
 			"core":           {r.Core},
 		}
-		if _, err := node.call(ctx, "the request to hand a shard over",
-			"/solr/admin/cores?"+query.Encode(), nil); err != nil {
+		_, err := node.call(ctx, "the request to hand a shard over", "/solr/admin/cores?"+query.Encode(), nil)
+		if err != nil {
 			return err
 		}
 	}
@@ -68,7 +69,7 @@ func (m *member) handOver(ctx context.Context) error {
 // withdraw ends the node's registration as live, and waits until its peers have seen that. Solr does so itself
 // only after it has closed its port, and a request that a peer passes on in between fails.
 func (m *member) withdraw(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, leavePatience)
+	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
 	if err := m.unregister(ctx); err != nil {
 		return err

@@ -26,8 +26,8 @@ const (
 	tmpFolder = solr.RunFolder + "/tmp"
 	// waitFile says what the start waits for, while it does.
 	waitFile = solr.RunFolder + "/waiting"
-	// backFile exists once this run has been ready.
-	backFile = solr.RunFolder + "/back"
+	// wasReadyFile exists once this run has been ready.
+	wasReadyFile = solr.RunFolder + "/back"
 )
 
 // member is what a cell tells its commands.
@@ -48,7 +48,8 @@ func readMember() (*member, error) {
 			IP:      os.Getenv("BELAY_IP"),
 			Port:    int32(port),
 		},
-		files: os.Getenv("BELAY_FILES"), volume: os.Getenv("BELAY_VOLUME"),
+		files:  os.Getenv("BELAY_FILES"),
+		volume: os.Getenv("BELAY_VOLUME"),
 	}
 	if indexErr != nil || portErr != nil || m.self.Address == "" || m.files == "" || m.volume == "" {
 		return nil, errors.New("this command is for a member of a " + solr.Kind.Name +
@@ -83,8 +84,8 @@ func (m *member) staying(peers []model.Peer) (names []string) {
 	return names
 }
 
-// direct is where a member listens. It needs no name resolved and no proxy.
-func direct(p model.Peer) string { return net.JoinHostPort(p.IP, strconv.Itoa(int(p.Port))) }
+// directAddress is where a member listens. It needs no name resolved and no proxy.
+func directAddress(p model.Peer) string { return net.JoinHostPort(p.IP, strconv.Itoa(int(p.Port))) }
 
 func host(p model.Peer) string {
 	name, _, _ := net.SplitHostPort(p.Address)
@@ -97,8 +98,8 @@ func isDue(p model.Peer) bool {
 
 func stopsFor(reason model.StopReason) bool { return os.Getenv("BELAY_STOP_REASON") == reason.Word() }
 
-// complete fails until every member of an app has its addresses.
-func complete(r *model.Roster) error {
+// checkAllPlaced fails until every member of an app has its addresses.
+func checkAllPlaced(r *model.Roster) error {
 	if len(r.Members) < int(r.Instances) || r.Instances == 0 {
 		return fmt.Errorf("waiting for each member of %s to be placed; `belay status %[1]s` says why one is not", r.App)
 	}
@@ -114,26 +115,26 @@ func (m *member) makeRunFolder() error {
 	return err
 }
 
-// await tries a step of the start until it succeeds. Meanwhile the log and the probe say what keeps it.
+// await tries a step of the start until it succeeds. Until then the log and the probe say what it waits for.
 func (m *member) await(ctx context.Context, step func() error) error {
-	var said string
+	var reported string
 	err := poll(ctx, 500*time.Millisecond, func() error {
 		err := m.readRoster()
 		if err == nil {
 			err = step()
 		}
-		if err != nil && err.Error() != said {
-			said = err.Error()
-			fmt.Fprintln(os.Stderr, said)
-			_ = replaceFile(m.path(waitFile), said) // The probe then says less.
+		if err != nil && err.Error() != reported {
+			reported = err.Error()
+			fmt.Fprintln(os.Stderr, reported)
+			_ = replaceFile(m.path(waitFile), reported) // The probe then says less.
 		}
 		return err
 	})
 	return errors.Join(err, os.RemoveAll(m.path(waitFile)))
 }
 
-// awaited is what the start waits for, or nil.
-func (m *member) awaited() error {
+// startBlocker is what the start waits for, or nil.
+func (m *member) startBlocker() error {
 	if text, err := os.ReadFile(m.path(waitFile)); err == nil {
 		return errors.New(string(text))
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/belay-run/belay/internal/kinds/solr/topology"
 )
 
-// guardPatience is how long one run of a guard waits for a move. It then ends, so that status can say what it waits
+// guardWait is how long one run of a guard waits for a move. It then ends, so that status can say what it waits
 // for.
-const guardPatience = 15 * time.Second
+const guardWait = 15 * time.Second
 
 func (m *member) moveID() string { return fmt.Sprintf("belay-%s-move-%d", m.roster.App, m.self.Index) }
 
@@ -66,13 +66,13 @@ func (m *member) planMoves(ctx context.Context, node api, all bool) ([]topology.
 // moveOff succeeds once the state shows none of the node's replicas on it. Unless all must go, those that no other
 // node can take stay.
 func (m *member) moveOff(ctx context.Context, all bool) error {
-	node, err := m.informed(ctx)
+	node, err := m.currentAPI(ctx)
 	if err != nil {
 		return err
 	}
 	var before []topology.Replica
 	for {
-		tried, err := node.finish(ctx, m.moveID(), guardPatience)
+		tried, err := node.awaitRequest(ctx, m.moveID(), guardWait)
 		if err != nil {
 			return fmt.Errorf("moving its replicas off: %w", err)
 		}
@@ -81,13 +81,14 @@ func (m *member) moveOff(ctx context.Context, all bool) error {
 		case err != nil:
 			return err
 		case len(plan.Moves) == 0:
-			return node.awaitCalm(ctx, guardPatience)
+			return node.awaitStable(ctx, guardWait)
 		case slices.Equal(held, before):
 			return fmt.Errorf("the move has ended, but Solr still lists %s on this node", topology.Names(held))
-		case plan.Whole && !tried:
+		case plan.InOneRequest && !tried:
 			err = node.moveAll(ctx, m.moveID(), plan)
 		default:
-			before, err = held, node.moveOne(ctx, m.moveID(), plan.Moves[0])
+			before = held
+			err = node.moveOne(ctx, m.moveID(), plan.Moves[0])
 		}
 		if err != nil {
 			return err
@@ -131,41 +132,40 @@ func (a api) submit(ctx context.Context, verb string, request replicasRequest) e
 	return err
 }
 
-// balance spreads the replicas over the members. It first sees out a balance that an earlier run began, which may
+// balance spreads the replicas over the members. It first waits for a balance that an earlier run began, which may
 // have been for other nodes.
 func (m *member) balance(ctx context.Context) error {
 	if m.roster.Instances < 2 {
 		return nil
 	}
-	node, err := m.informed(ctx)
+	node, err := m.currentAPI(ctx)
 	if err != nil {
 		return err
 	}
-	id := balanceID(m.roster.App)
-	if _, err := node.finish(ctx, id, 0); err != nil {
+	id := "belay-" + m.roster.App + "-balance"
+	if _, err := node.awaitRequest(ctx, id, 0); err != nil {
 		return err
 	}
-	if err := node.submit(ctx,
-		"balance", replicasRequest{Nodes: m.staying(m.roster.Members), Wait: true, ID: id}); err != nil {
+	request := replicasRequest{Nodes: m.staying(m.roster.Members), Wait: true, ID: id}
+	if err := node.submit(ctx, "balance", request); err != nil {
 		return err
 	}
-	if _, err := node.finish(ctx, id, 0); err != nil {
+	if _, err := node.awaitRequest(ctx, id, 0); err != nil {
 		return err
 	}
-	return node.awaitCalm(ctx, 0)
+	return node.awaitStable(ctx, 0)
 }
 
-// awaitCalm sees out the elections and recoveries that follow the move of a leader. Solr calls it complete before that.
-func (a api) awaitCalm(ctx context.Context, patience time.Duration) error {
-	waiting, cancel := within(ctx, patience)
+// awaitStable waits for the elections and recoveries that follow the move of a leader. Solr calls it complete before
+// that.
+func (a api) awaitStable(ctx context.Context, timeout time.Duration) error {
+	waiting, cancel := withOptionalTimeout(ctx, timeout)
 	defer cancel()
 	var err error
-	unrest := poll(waiting, 200*time.Millisecond, func() error {
+	unstable := poll(waiting, 200*time.Millisecond, func() error {
 		var state topology.State
 		state, err = a.state(ctx)
-		return state.Unrest()
+		return state.Unstable()
 	})
-	return cmp.Or(err, unrest)
+	return cmp.Or(err, unstable)
 }
-
-func balanceID(app string) string { return "belay-" + app + "-balance" }

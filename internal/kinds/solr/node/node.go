@@ -3,8 +3,6 @@
 //
 // No command keeps anything but in Solr, so each may be killed and run again. A guard agrees only on an answer
 // that it has read, and otherwise fails with the reason as its last line, which status shows.
-//
-// It imports solr, topology, membercmd and model of belay's packages.
 package node
 
 import (

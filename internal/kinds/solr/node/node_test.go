@@ -28,11 +28,10 @@ const (
 
 // holding is a cloud whose one replica is on a node.
 func holding(node string) exchange {
-	return exchange{
-		"CLUSTERSTATUS",
-		fmt.Sprintf(`{"cluster":{"live_nodes":["%s_solr","%s_solr"],"collections":{"books":{"shards":{"shard1":
-		{"state":"active","replicas":{"core_node2":{"core":"books_n1","node_name":"%s_solr","state":"active","leader":"true"}}}}}}}}`, stayer, leaver, node),
-	}
+	const answer = `{"cluster":{"live_nodes":["%s_solr","%s_solr"],"collections":{"books":{"shards":{"shard1":
+		{"state":"active","replicas":{"core_node2":{"core":"books_n1",
+		"node_name":"%s_solr","state":"active","leader":"true"}}}}}}}}`
+	return exchange{"CLUSTERSTATUS", fmt.Sprintf(answer, stayer, leaver, node)}
 }
 
 func status(state, more string) exchange {
@@ -78,7 +77,7 @@ func scripted(t *testing.T, script []exchange) *member {
 	}
 }
 
-func TestANodeIsVacatedOnlyOnSolrsWord(t *testing.T) {
+func TestANodeIsVacatedOnlyOnceSolrListsNoReplicaOnIt(t *testing.T) {
 	var (
 		healthy  = exchange{"info/health", "{}"}
 		moved    = holding(stayer)

@@ -20,8 +20,8 @@ import (
 
 const overseerRecord, overseerElection = "/overseer_elect/leader", "/overseer_elect/election"
 
-// tendOverseer mends this node's part in that, until ctx ends.
-func (m *member) tendOverseer(ctx context.Context, servers []string) {
+// watchOverseer repairs this node's part in that, until ctx ends.
+func (m *member) watchOverseer(ctx context.Context, servers []string) {
 	conn, _, err := connect(servers)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "Cannot watch the overseer's election:", err)
@@ -47,7 +47,8 @@ func (m *member) tendOverseer(ctx context.Context, servers []string) {
 				fmt.Fprintln(os.Stderr, "Had this node join the overseer's election again, since that had no winner.")
 			}
 		}
-		before, hasOverseer = now, hasOverseer || now.Winner != ""
+		before = now
+		hasOverseer = hasOverseer || now.Winner != ""
 	})
 }
 

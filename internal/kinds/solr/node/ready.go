@@ -13,12 +13,12 @@ import (
 // ready first passes once all of the node's replicas are active. After that a recovery does not unroute it, since
 // Solr then sends requests to other replicas itself.
 func (m *member) ready(ctx context.Context) error {
-	if err := m.awaited(); err != nil {
+	if err := m.startBlocker(); err != nil {
 		return err
 	}
 	node := m.api(m.self)
 	err := node.health(ctx)
-	if _, missing := os.Stat(m.path(backFile)); missing == nil {
+	if _, missing := os.Stat(m.path(wasReadyFile)); missing == nil {
 		return m.stillServes(ctx, err)
 	}
 	if _, answered := errors.AsType[*refusalError](err); answered {
@@ -37,10 +37,10 @@ func (m *member) ready(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := state.Awaited(m.name(), cores); err != nil {
+	if err := state.CheckRecovered(m.name(), cores); err != nil {
 		return err
 	}
-	return os.WriteFile(m.path(backFile), nil, 0o600)
+	return os.WriteFile(m.path(wasReadyFile), nil, 0o600)
 }
 
 // stillServes excuses a failed health check unless another node could do better. Without ZooKeeper every node

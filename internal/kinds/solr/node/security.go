@@ -52,8 +52,10 @@ const generatedSecurity = `{
     "class": "solr.RuleBasedAuthorizationPlugin",
     "user-role": {"admin": ["admin"], %[1]q: ["operator"], "solr": ["users"]},
     "permissions": [
-      {"name": "balance", "collection": null, "path": "/____v2/cluster/replicas/balance", "role": ["admin", "operator"]},
-      {"name": "migrate", "collection": null, "path": "/____v2/cluster/replicas/migrate", "role": ["admin", "operator"]},
+      {"name": "balance", "collection": null, "path": "/____v2/cluster/replicas/balance",
+       "role": ["admin", "operator"]},
+      {"name": "migrate", "collection": null, "path": "/____v2/cluster/replicas/migrate",
+       "role": ["admin", "operator"]},
       {"name": "security-edit", "role": ["admin"]},
       {"name": "security-read", "role": ["admin"]},
       {"name": "health", "role": ["admin", "operator", "users"]},
@@ -99,7 +101,7 @@ func (m *member) bootstrapSecurity(conn *zk.Conn) error {
 }
 
 // secure installs security.json, and confirms on every node that belay is let in and, with its own rules, that
-// strangers are not.
+// callers without a password are not.
 func (m *member) secure(ctx context.Context) error {
 	if m.credential(solr.UsernameFile) != "" {
 		if err := m.inZooKeeper(ctx, m.bootstrapSecurity); err != nil {

@@ -35,8 +35,8 @@ func (m *member) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(m.makeRunFolder(),
-		about("Solr %s on Java %s", found.version, found.javaVersion)); err != nil {
+	err = errors.Join(m.makeRunFolder(), membercmd.WriteAbout("Solr %s on Java %s", found.version, found.javaVersion))
+	if err != nil {
 		return err
 	}
 	if err := m.await(ctx, func() error { return m.prepareZooKeeper(ctx) }); err != nil {
@@ -44,18 +44,18 @@ func (m *member) start(ctx context.Context) error {
 	}
 	names := &resolver{from: m.files, to: m.path(hostsFile), self: m.self.IP, outside: m.outsideHosts()}
 	names.lookUp(ctx)
-	jetty, err := m.mendJetty(found.home)
-	if err := errors.Join(err, names.write(), m.furnish(found)); err != nil {
+	jetty, err := m.patchJetty(found.home)
+	if err := errors.Join(err, names.write(), m.writeSettings(found)); err != nil {
 		return fmt.Errorf("cannot write Solr's files: %w", err)
 	}
 
 	// The node needs its names until it has exited.
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var keeper sync.WaitGroup
-	keeper.Go(func() { names.keep(running) })
-	servers := m.servers(direct)
-	keeper.Go(func() { m.tendOverseer(running, servers) })
-	defer keeper.Wait()
+	var background sync.WaitGroup
+	background.Go(func() { names.run(running) })
+	servers := m.servers(directAddress)
+	background.Go(func() { m.watchOverseer(running, servers) })
+	defer background.Wait()
 	defer cancel()
 	args := []string{
 		"start", "-f", "--force", "-Djdk.net.hosts.file=" + m.path(hostsFile),
@@ -64,7 +64,7 @@ func (m *member) start(ctx context.Context) error {
 	return m.serve(ctx, exec.Command(filepath.Join(found.home, "bin/solr"), append(args, jetty...)...))
 }
 
-func (m *member) furnish(found software) error {
+func (m *member) writeSettings(found software) error {
 	_, advertised, _ := net.SplitHostPort(m.self.Address)
 	settings := map[string]string{
 		"SOLR_JAVA_HOME":      filepath.Dir(filepath.Dir(found.java)),
@@ -98,9 +98,10 @@ func (m *member) furnish(found software) error {
 	)
 }
 
-// serve keeps the node out of the group that belay signals, so that it can first be taken out of its peers' sight.
+// serve keeps the node out of the group that belay signals, so that it can first be removed from the live nodes.
 func (m *member) serve(ctx context.Context, node *exec.Cmd) error {
-	node.Stdout, node.Stderr, node.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	node.Stdout, node.Stderr = os.Stdout, os.Stderr
+	node.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := node.Start(); err != nil {
 		return fmt.Errorf("cannot run Solr: %w", err)
 	}

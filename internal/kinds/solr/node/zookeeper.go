@@ -21,7 +21,7 @@ import (
 
 // This file is what belay does in a cloud's ZooKeeper.
 
-const zooKeeperPatience = 5 * time.Second
+const zooKeeperTimeout = 5 * time.Second
 
 // existingServers is none for a provided ensemble.
 func existingServers() []string { return serversIn(os.Getenv(solr.ServersVariable)) }
@@ -70,7 +70,7 @@ func (m *member) reachable(ctx context.Context, servers []string) ([]string, err
 	var causes, up []string
 	for range servers {
 		if err := <-errs; err != nil {
-			causes = append(causes, cause(err))
+			causes = append(causes, networkCause(err))
 		} else {
 			up = append(up, <-found)
 		}
@@ -84,11 +84,11 @@ func (m *member) reachable(ctx context.Context, servers []string) ([]string, err
 }
 
 func connect(servers []string) (*zk.Conn, <-chan zk.Event, error) {
-	return zk.Connect(servers, 2*zooKeeperPatience, zk.WithLogger(log.New(io.Discard, "", 0)))
+	return zk.Connect(servers, 2*zooKeeperTimeout, zk.WithLogger(log.New(io.Discard, "", 0)))
 }
 
 func (m *member) inZooKeeper(ctx context.Context, steps func(*zk.Conn) error) error {
-	return m.inSession(ctx, m.servers(direct), steps)
+	return m.inSession(ctx, m.servers(directAddress), steps)
 }
 
 // inSession runs some steps, and ends the session if they take too long.
@@ -102,7 +102,7 @@ func (m *member) inSession(ctx context.Context, all []string, steps func(*zk.Con
 		return fmt.Errorf("cannot connect to ZooKeeper: %w", err)
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, zooKeeperPatience)
+	ctx, cancel := context.WithTimeout(ctx, zooKeeperTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, conn.Close)()
 	for conn.State() != zk.StateHasSession {
@@ -118,7 +118,7 @@ func (m *member) inSession(ctx context.Context, all []string, steps func(*zk.Con
 // prepareZooKeeper makes what a node needs there before it starts.
 func (m *member) prepareZooKeeper(ctx context.Context) error {
 	if existingServers() == nil && m.roster.Companion != nil {
-		if err := complete(m.roster.Companion); err != nil {
+		if err := checkAllPlaced(m.roster.Companion); err != nil {
 			return err
 		}
 	}
@@ -127,26 +127,27 @@ func (m *member) prepareZooKeeper(ctx context.Context) error {
 		for name := range strings.FieldsFuncSeq(znode(""), func(r rune) bool { return r == '/' }) {
 			path += "/" + name
 			// One that we may not write to can still have the chroot.
-			if _, err := conn.Create(path, nil, 0, zk.WorldACL(zk.PermAll)); err != nil &&
-				!errors.Is(err, zk.ErrNodeExists) && !errors.Is(err, zk.ErrNoAuth) {
+			_, err := conn.Create(path, nil, 0, zk.WorldACL(zk.PermAll))
+			if err != nil && !errors.Is(err, zk.ErrNodeExists) && !errors.Is(err, zk.ErrNoAuth) {
 				return fmt.Errorf("cannot create %s in ZooKeeper: %w", path, err)
 			}
 		}
-		if m.lingers(conn) {
+		if m.stillRegistered(conn) {
 			return errors.New("waiting for ZooKeeper to end the session of this node's last run")
 		}
 		// Running peers may not have the credentials yet. The hook then does it, once they all have.
 		live, _, err := conn.Children(znode("/live_nodes"))
-		if err == nil && slices.ContainsFunc(m.others(),
-			func(p model.Peer) bool { return slices.Contains(live, topology.NodeName(p.Address)) }) {
+		isLive := func(p model.Peer) bool { return slices.Contains(live, topology.NodeName(p.Address)) }
+		if err == nil && slices.ContainsFunc(m.others(), isLive) {
 			return nil
 		}
 		return m.bootstrapSecurity(conn)
 	})
 }
 
-// lingers reports whether a run that did not stop cleanly is still registered. Solr would fail to start beside it.
-func (m *member) lingers(conn *zk.Conn) bool {
+// stillRegistered reports whether a run that did not stop cleanly is still registered. Solr would fail to start beside
+// it.
+func (m *member) stillRegistered(conn *zk.Conn) bool {
 	return slices.ContainsFunc([]string{"/live_nodes/", "/node_roles/data/on/", "/node_roles/data/off/"},
 		func(folder string) bool {
 			exists, _, _ := conn.Exists(znode(folder + m.name())) // Without an answer, the next step fails too.
@@ -158,8 +159,8 @@ func (m *member) lingers(conn *zk.Conn) bool {
 // and its peers would wait for it without end.
 func (m *member) staysInCloud(ctx context.Context) error {
 	split := fmt.Errorf("it would restart into another ZooKeeper or chroot than its peers'; "+
-		"go back, or copy the cloud's znodes there "+
-		"between `belay scale %[1]s 0` and `belay scale %[1]s %d`", m.roster.App, m.roster.Instances)
+		"go back, or copy the cloud's znodes there between `belay scale %[1]s 0` and `belay scale %[1]s %d`",
+		m.roster.App, m.roster.Instances)
 	switch running := os.Getenv(solr.ServersVariable); {
 	case m.chroot != os.Getenv(solr.ChrootVariable):
 		return split

@@ -7,11 +7,11 @@ import (
 
 // Replaceable lists a node's leaders that a replica on another node could take over from.
 func (s State) Replaceable(node string) []Replica {
-	heirs := map[Shard]bool{}
+	hasSuccessor := map[Shard]bool{}
 	for _, r := range s.Replicas {
-		heirs[r.Shard] = heirs[r.Shard] || r.Node != node && r.isActive() && !r.Pull
+		hasSuccessor[r.Shard] = hasSuccessor[r.Shard] || r.Node != node && r.isActive() && !r.Pull
 	}
-	return s.where(func(r Replica) bool { return r.Node == node && r.Leader && heirs[r.Shard] })
+	return s.where(func(r Replica) bool { return r.Node == node && r.Leader && hasSuccessor[r.Shard] })
 }
 
 // Unreplaced lists those of some former leaders whose shards have no leader on another node yet.
@@ -33,14 +33,14 @@ func (s State) leaders() map[Shard]string {
 	return nodes
 }
 
-// Unrest names what Solr is still putting right by itself, or is nil: a shard with no leader among its active
+// Unstable names what Solr is still repairing by itself, or is nil: a shard with no leader among its active
 // replicas, or replicas that are recovering.
-func (s State) Unrest() error {
+func (s State) Unstable() error {
 	leaders := s.leaders()
 	for _, r := range s.Replicas {
 		if r.Serving && r.isActive() && !r.Pull && leaders[r.Shard] == "" {
 			return fmt.Errorf("%s has no leader", r.Shard)
 		}
 	}
-	return inactive(s.where(func(r Replica) bool { return !r.isDown() }))
+	return checkActive(s.where(func(r Replica) bool { return !r.isDown() }))
 }

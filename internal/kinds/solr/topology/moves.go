@@ -22,27 +22,29 @@ type Evacuation struct {
 	Stuck []Replica
 	// Irreplaceable are those of Stuck whose shards have no other active replica.
 	Irreplaceable []Replica
-	// Whole says that Solr can move them in one request: none is stuck, and their nodes are live.
-	Whole bool
+	// InOneRequest says that Solr can move them in one request: none is stuck, and their nodes are live.
+	InOneRequest bool
 }
 
 // Evacuate finds a place for each of some replicas on the emptiest of some nodes.
 func (s State) Evacuate(replicas []Replica, nodes []string) Evacuation {
-	type seat struct {
+	type shardOnNode struct {
 		shard Shard
 		node  string
 	}
 	e := Evacuation{Targets: slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !s.IsLive(node) })}
-	load, taken, sources := map[string]int{}, map[seat]bool{}, map[Shard]int{}
+	load, taken, sources := map[string]int{}, map[shardOnNode]bool{}, map[Shard]int{}
 	for _, r := range s.Replicas {
 		load[r.Node]++
-		taken[seat{r.Shard, r.Node}] = true
+		taken[shardOnNode{r.Shard, r.Node}] = true
 		if r.isActive() {
 			sources[r.Shard]++
 		}
 	}
 	for _, r := range replicas {
-		free := slices.DeleteFunc(slices.Clone(e.Targets), func(node string) bool { return taken[seat{r.Shard, node}] })
+		free := slices.DeleteFunc(slices.Clone(e.Targets), func(node string) bool {
+			return taken[shardOnNode{r.Shard, node}]
+		})
 		if len(free) == 0 || sources[r.Shard] == 0 {
 			e.Stuck = append(e.Stuck, r)
 			if sources[r.Shard] == 0 || sources[r.Shard] == 1 && r.isActive() {
@@ -52,10 +54,12 @@ func (s State) Evacuate(replicas []Replica, nodes []string) Evacuation {
 		}
 		to := slices.MinFunc(free, func(a, b string) int { return cmp.Compare(load[a], load[b]) })
 		load[to]++
-		taken[seat{r.Shard, to}] = true
+		taken[shardOnNode{r.Shard, to}] = true
 		e.Moves = append(e.Moves, Move{r, to})
 	}
-	e.Whole = len(e.Stuck) == 0 && !slices.ContainsFunc(replicas, func(r Replica) bool { return !s.IsLive(r.Node) })
+	e.InOneRequest = len(e.Stuck) == 0 && !slices.ContainsFunc(replicas, func(r Replica) bool {
+		return !s.IsLive(r.Node)
+	})
 	return e
 }
 
@@ -81,5 +85,5 @@ func Names(replicas []Replica) string {
 	for _, r := range replicas {
 		names = append(names, fmt.Sprintf("replica %s of %s", r.Name, r.Shard))
 	}
-	return some(names)
+	return firstFew(names)
 }

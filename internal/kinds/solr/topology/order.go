@@ -24,7 +24,7 @@ func (s State) Next(members []Member, maxNodes, maxReplicas solr.Budget) ([]int3
 	for _, m := range members {
 		if m.Due {
 			due = append(due, m)
-		} else if err := s.back(m.Node); err != nil {
+		} else if err := s.checkRejoined(m.Node); err != nil {
 			reasons = append(reasons, fmt.Sprintf("node %d is not back: %v", m.Index, err))
 		}
 	}
@@ -33,15 +33,15 @@ func (s State) Next(members []Member, maxNodes, maxReplicas solr.Budget) ([]int3
 		reasons = nil
 	}
 
+	anyNotLive := slices.ContainsFunc(members, func(m Member) bool { return !s.IsLive(m.Node) })
 	var picked []int32
-	shards := s.tally()
+	shards := s.countShards()
 	for _, m := range s.bySafety(due) {
 		if len(picked) >= room {
 			break
 		}
-		err := s.breach(shards, m.Node, maxReplicas)
-		if m.Node == s.Overseer && s.IsLive(m.Node) &&
-			(len(due) > 1 || slices.ContainsFunc(members, func(m Member) bool { return !s.IsLive(m.Node) })) {
+		err := s.checkBudget(shards, m.Node, maxReplicas)
+		if m.Node == s.Overseer && s.IsLive(m.Node) && (len(due) > 1 || anyNotLive) {
 			err = errors.New("the overseer goes last, once every node is live")
 		}
 		if err != nil {
@@ -56,16 +56,16 @@ func (s State) Next(members []Member, maxNodes, maxReplicas solr.Budget) ([]int3
 		}
 	}
 	if len(picked) == 0 {
-		return nil, errors.New(cmp.Or(some(reasons), "no node is due"))
+		return nil, errors.New(cmp.Or(firstFew(reasons), "no node is due"))
 	}
 	return picked, nil
 }
 
-func (s State) back(node string) error {
+func (s State) checkRejoined(node string) error {
 	if !s.IsLive(node) {
 		return errors.New("it is not live")
 	}
-	return inactive(s.on(node))
+	return checkActive(s.on(node))
 }
 
 // bySafety puts first the members whose stop changes least.
@@ -95,12 +95,12 @@ func (s State) bySafety(members []Member) []Member {
 	})
 }
 
-type count struct{ replicas, unavailable int }
+type shardCount struct{ replicas, unavailable int }
 
-func (s State) tally() map[Shard]*count {
-	shards := map[Shard]*count{}
+func (s State) countShards() map[Shard]*shardCount {
+	shards := map[Shard]*shardCount{}
 	for _, r := range s.Replicas {
-		shards[r.Shard] = cmp.Or(shards[r.Shard], new(count))
+		shards[r.Shard] = cmp.Or(shards[r.Shard], new(shardCount))
 		shards[r.Shard].replicas++
 		if !r.isActive() {
 			shards[r.Shard].unavailable++
@@ -111,11 +111,12 @@ func (s State) tally() map[Shard]*count {
 
 // MayStop says which shard would be over its budget without a node, or is nil.
 func (s State) MayStop(node string, maxReplicas solr.Budget) error {
-	return s.breach(s.tally(), node, maxReplicas)
+	return s.checkBudget(s.countShards(), node, maxReplicas)
 }
 
-// breach lets a shard that is whole always lose one node, or a node that has all its replicas could never restart.
-func (s State) breach(shards map[Shard]*count, node string, budget solr.Budget) error {
+// checkBudget lets a shard with all its replicas active always lose one node, or a node that has all its replicas could
+// never restart.
+func (s State) checkBudget(shards map[Shard]*shardCount, node string, budget solr.Budget) error {
 	replicas, losses := s.on(node), map[Shard]int{}
 	for _, r := range replicas {
 		if r.isActive() {
@@ -127,7 +128,8 @@ func (s State) breach(shards map[Shard]*count, node string, budget solr.Budget) 
 		allowed := budget.Of(shard.replicas)
 		if !r.isDown() && shard.unavailable > 0 && shard.unavailable+losses[r.Shard] > allowed {
 			err := fmt.Errorf("%s may have %d of its %d replicas unavailable", r.Shard, allowed, shard.replicas)
-			if others := inactive(s.where(func(other Replica) bool { return other.Shard == r.Shard })); others != nil {
+			others := checkActive(s.where(func(other Replica) bool { return other.Shard == r.Shard }))
+			if others != nil {
 				return fmt.Errorf("%w, and %w", err, others)
 			}
 			return err

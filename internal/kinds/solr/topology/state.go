@@ -1,7 +1,7 @@
 // Package topology decides, from what a SolrCloud says of itself, which of its nodes may stop and where their
 // replicas can go.
 //
-// It is pure, and imports only solr of belay's packages.
+// It is pure.
 package topology
 
 import (
@@ -131,17 +131,17 @@ func (s State) Knows(collection string) bool {
 	return slices.ContainsFunc(s.Replicas, func(r Replica) bool { return r.Shard.Collection == collection })
 }
 
-// Awaited says why a node that has some cores is not back yet, or is nil.
-func (s State) Awaited(node string, cores []string) error {
+// CheckRecovered says why a node that has some cores is not back yet, or is nil.
+func (s State) CheckRecovered(node string, cores []string) error {
 	if !s.IsLive(node) {
 		return fmt.Errorf("%s is not live", node)
 	}
-	return inactive(slices.DeleteFunc(s.Held(node, cores), func(r Replica) bool {
+	return checkActive(slices.DeleteFunc(s.Held(node, cores), func(r Replica) bool {
 		return !slices.Contains(cores, r.Core)
 	}))
 }
 
-func inactive(replicas []Replica) error {
+func checkActive(replicas []Replica) error {
 	var states []string
 	for _, r := range replicas {
 		if r.Serving && !r.isActive() {
@@ -151,11 +151,11 @@ func inactive(replicas []Replica) error {
 	if len(states) == 0 {
 		return nil
 	}
-	return errors.New(some(states))
+	return errors.New(firstFew(states))
 }
 
-// some keeps a list short enough for a line of status.
-func some(items []string) string {
+// firstFew keeps a list short enough for a line of status.
+func firstFew(items []string) string {
 	const most = 3
 	if len(items) > most {
 		return fmt.Sprintf("%s, and %d more", strings.Join(items[:most], ", "), len(items)-most)

@@ -134,20 +134,20 @@ func TestANodeIsBackOnceItsReplicasAreActive(t *testing.T) {
 		// As after a change of its address, the core is still listed under another name.
 		{"not-live", nodes[0], []string{books}, "replica core_node8 of books/shard2 is down"},
 	} {
-		if got := fmt.Sprint(captured(t, c.state).Awaited(c.node, c.cores)); got != c.want {
+		if got := fmt.Sprint(captured(t, c.state).CheckRecovered(c.node, c.cores)); got != c.want {
 			t.Errorf("%s in %s: got %s, want %s", c.node, c.state, got, c.want)
 		}
 	}
 }
 
-func TestOnlyWhatSolrIsMendingIsUnrest(t *testing.T) {
+func TestACloudIsUnstableOnlyWhileSolrRepairsIt(t *testing.T) {
 	for state, want := range map[string]string{
 		"healthy":      "<nil>",
 		"not-live":     "<nil>",
 		"down-replica": "<nil>",
 		"recovering":   "replica core_node6 of books/shard2 is recovering",
 	} {
-		if got := fmt.Sprint(captured(t, state).Unrest()); got != want {
+		if got := fmt.Sprint(captured(t, state).Unstable()); got != want {
 			t.Errorf("%s: got %s, want %s", state, got, want)
 		}
 	}
@@ -176,7 +176,7 @@ func TestWhichLeadersAreHandedOver(t *testing.T) {
 	}
 }
 
-func TestWhoMendsTheOverseersElection(t *testing.T) {
+func TestWhichNodeRepairsTheOverseersElection(t *testing.T) {
 	// The sessions sort the other way round.
 	first, second := "9-"+nodes[0]+"-n_0000000007", "1-"+nodes[1]+"-n_0000000008"
 	for _, c := range []struct {
@@ -238,7 +238,7 @@ func TestWhereReplicasGo(t *testing.T) {
 
 func TestAShardWithNoActiveReplicaCannotBeCopied(t *testing.T) {
 	state := captured(t, "not-live")
-	if plan := state.Evacuate(state.Held(nodes[3], nil), nodes[:3]); plan.Whole || len(plan.Moves) != 1 {
+	if plan := state.Evacuate(state.Held(nodes[3], nil), nodes[:3]); plan.InOneRequest || len(plan.Moves) != 1 {
 		t.Errorf("Solr takes no request for a whole node that is not live, but the plan is %+v", plan)
 	}
 	state.Replicas = slices.DeleteFunc(state.Replicas, func(r topology.Replica) bool { return r.Node == nodes[2] })
