@@ -50,8 +50,11 @@ func (in *instance) acquireVolume(s *startup) error {
 // writeMemberFiles adds what only a member's home has: a copy of its files, $BELAY_ABOUT and $BELAY_BINARY.
 func (in *instance) writeMemberFiles(h home, set files.Set, by files.Access) error {
 	uid, gid := by.User.IDs()
-	err := cmp.Or(jsonfile.Write(h.renderedCopy(), set), os.WriteFile(h.about(), nil, 0o600),
-		os.Lchown(h.about(), uid, gid))
+	err := cmp.Or(
+		jsonfile.Write(h.renderedCopy(), set),
+		os.WriteFile(h.about(), nil, 0o600),
+		os.Lchown(h.about(), uid, gid),
+	)
 	if err == nil && by.Shared {
 		err = os.Chmod(h.about(), 0o666) //nolint:gosec // For any of the container's users, in a closed folder.
 	}

@@ -153,7 +153,7 @@ func (s *supervisor) syncMember(ctx context.Context) {
 
 var errNoteLost = errors.New("its cell has lost the note of the member's surroundings")
 
-// updateHealth reports any change of health, and returns when to assess again if nothing else happens.
+// updateHealth reports any change of health, and returns when to call it again if nothing else happens.
 func (s *supervisor) updateHealth(mayWait bool) (due <-chan time.Time) {
 	const notReady = apiv1.Condition_CONDITION_NOT_READY
 	h := &s.note.Health

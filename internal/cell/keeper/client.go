@@ -202,9 +202,7 @@ func (c *Client) submit(id string, r request) {
 	c.pending[id] = r
 	kc := c.connection
 	c.mu.Unlock()
-	if kc != nil {
-		kc.send(r)
-	}
+	kc.send(r)
 }
 
 // Forget drops the record of an instance that has ended. If the keeper misses this, the record turns up
@@ -216,9 +214,7 @@ func (c *Client) Forget(id string) {
 	delete(c.changes, id)
 	kc := c.connection
 	c.mu.Unlock()
-	if kc != nil {
-		kc.send(request{Forget: id})
-	}
+	kc.send(request{Forget: id})
 }
 
 // Close leaves the instances running. A keeper that has none exits.

@@ -133,8 +133,11 @@ func spawnKeeper(dir folder) (*connection, error) {
 	return &connection{conn: conn, child: child}, nil
 }
 
-// send leaves it to the reader of events to notice a broken connection.
+// send leaves it to the reader of events to notice a broken connection. On a nil one it does nothing.
 func (kc *connection) send(r request) {
+	if kc == nil {
+		return
+	}
 	kc.sending.Lock()
 	defer kc.sending.Unlock()
 	_ = json.NewEncoder(kc.conn).Encode(r)
@@ -146,9 +149,7 @@ func (kc *connection) close(timeout time.Duration) {
 	if kc.child != nil && kc.keeper.PID == 0 {
 		kc.keeper, _ = process.Identify(kc.child.Pid)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	exited := kc.keeper.AwaitExit(ctx) == nil
+	exited := kc.keeper.ExitsWithin(timeout)
 	switch {
 	case kc.child == nil:
 	case exited:

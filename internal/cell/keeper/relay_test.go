@@ -39,17 +39,15 @@ func TestARelayTurnsTheGroupsSIGTERMIntoTheMainProcessesStopSignal(t *testing.T)
 		t.Fatal(err)
 	}
 
-	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		record, _ := c.Watch("a")
-		if record.Ended {
-			if record.Exit == nil || record.Exit.Code != 7 || record.Killed {
-				t.Errorf("it ended as %+v, with %v", record, record.Exit)
-			}
-			return
-		}
+	var record Record
+	eventually(t, func() bool {
 		if _, err := os.Stat(filepath.Join(dir, "begun")); err == nil {
 			c.Stop("a", 0, time.Minute)
 		}
+		record, _ = c.Watch("a")
+		return record.Ended
+	})
+	if record.Exit == nil || record.Exit.Code != 7 || record.Killed {
+		t.Errorf("it ended as %+v, with %v", record, record.Exit)
 	}
-	t.Fatal("it has not ended")
 }

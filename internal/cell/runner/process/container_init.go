@@ -39,9 +39,7 @@ func (id Identity) AwaitInit(stops <-chan Stop, groupSignal syscall.Signal) (kil
 			stop.KillAt = time.Time{}
 		}
 	}
-	select {
-	case <-exited.Done():
-	case <-time.After(time.Until(stop.KillAt)):
+	if !closedBy(exited.Done(), stop.KillAt) {
 		killed = !stop.KillAt.IsZero() && id.Alive()
 		id.KillInit()
 	}
@@ -64,12 +62,10 @@ func (id Identity) cascadeInit(stop Stop) (late bool) {
 	if suspended {
 		id.Signal(unix.SIGSTOP)
 	} else if c.begin() {
-		awaitAny([]Identity{id}, time.Until(stop.KillAt))
-		return id.Alive()
+		return !id.ExitsWithin(time.Until(stop.KillAt))
 	}
 	c.follow(func() ([]procInfo, error) {
-		table, err := readTable()
-		left := treeProcesses(table, Root{Leader: id}, -1, nil)
+		left, err := Root{Leader: id}.processes()
 		return slices.DeleteFunc(left, func(e procInfo) bool { return suspended && e.Identity == id }), err
 	})
 	return !time.Now().Before(stop.KillAt)

@@ -84,6 +84,13 @@ func (id Identity) AwaitExit(ctx context.Context) error {
 	return nil
 }
 
+// ExitsWithin waits for the process to end, and reports whether it did in time.
+func (id Identity) ExitsWithin(timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return id.AwaitExit(ctx) == nil
+}
+
 func (id Identity) awaitDescriptor(ctx context.Context) {
 	fd, err := unix.PidfdOpen(id.PID, 0)
 	if err != nil {

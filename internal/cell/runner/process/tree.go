@@ -112,9 +112,7 @@ func (t *Tree) Wait(stops <-chan Stop) *Exit {
 		t.signalGroup(unix.SIGTERM)
 		t.signalGroup(unix.SIGCONT) // A suspended process could not act on it.
 	}
-	select {
-	case <-t.exited:
-	case <-time.After(time.Until(stop.KillAt)):
+	if !closedBy(t.exited, stop.KillAt) {
 		t.Killed = !stop.KillAt.IsZero() && t.Leader.Alive()
 		t.signalGroup(unix.SIGKILL)
 		<-t.exited
@@ -130,10 +128,7 @@ func (t *Tree) Wait(stops <-chan Stop) *Exit {
 func (t *Tree) cascade(stop Stop) {
 	c := newCascade(t.Leader, stop)
 	if c.begin() { // This spares the usual stop a reading of all of /proc.
-		select {
-		case <-t.exited:
-		case <-time.After(time.Until(stop.KillAt)):
-		}
+		closedBy(t.exited, stop.KillAt)
 	}
 	c.follow(t.processes)
 }
@@ -173,11 +168,22 @@ func (t *Tree) signalGroup(signal syscall.Signal) {
 }
 
 // Kill ends a tree whose reaper has died, and returns once it has gone.
-func (r Root) Kill() {
-	terminateAll(func() ([]procInfo, error) {
-		table, err := readTable()
-		return treeProcesses(table, r, -1, nil), err
-	}, r.Leader.PID, time.Time{})
+func (r Root) Kill() { terminateAll(r.processes, r.Leader.PID, time.Time{}) }
+
+// processes finds a tree's live processes without the help of its reaper.
+func (r Root) processes() ([]procInfo, error) {
+	table, err := readTable()
+	return treeProcesses(table, r, -1, nil), err
+}
+
+// closedBy waits for a channel until a deadline, and reports whether it was closed in time.
+func closedBy(done <-chan struct{}, deadline time.Time) bool {
+	select {
+	case <-done:
+		return true
+	case <-time.After(time.Until(deadline)):
+		return false
+	}
 }
 
 // terminateAll returns once find finds nothing, and reports whether that took SIGKILL. The group has until killAt,
@@ -209,8 +215,6 @@ func terminateAll(find func() ([]procInfo, error), group int, killAt time.Time) 
 				e.Signal(unix.SIGTERM)
 			}
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), timeout)
-		_ = left[max(awaited, 0)].AwaitExit(ctx)
-		cancel()
+		left[max(awaited, 0)].ExitsWithin(timeout)
 	}
 }
