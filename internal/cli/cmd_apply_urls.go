@@ -33,9 +33,9 @@ func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[stri
 	for _, app := range apps {
 		secure := s.secureHosts(ctx, app)
 		for _, route := range app.GetRoutes() {
-			address := routeURL(route, httpPort)
+			address := routeURL("http", route, httpPort)
 			if takesHTTPS && secure[route.GetHost()] {
-				address = secureURL(route, httpsPort)
+				address = routeURL("https", route, httpsPort)
 			} else if !takesHTTP && route.GetTcpPort() == 0 {
 				const problem = "the routers take only HTTPS, and the app has no certificate for "
 				s.warn(app.GetName() + ": " + problem + route.GetHost())
@@ -85,14 +85,12 @@ func routerHTTPSPort(routers []*apiv1.Router) (string, bool) {
 	return "", false
 }
 
-func routeURL(route *model.Route, port string) string { return schemeURL("http", "80", route, port) }
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
-func secureURL(route *model.Route, port string) string { return schemeURL("https", "443", route, port) }
-
-func schemeURL(scheme, defaultPort string, route *model.Route, port string) string {
+func routeURL(scheme string, route *model.Route, port string) string {
 	if route.GetTcpPort() != 0 {
 		return route.Text()
 	}
-	host := strings.TrimSuffix(net.JoinHostPort(strings.Trim(route.GetHost(), "[]"), port), ":"+defaultPort)
+	host := strings.TrimSuffix(net.JoinHostPort(strings.Trim(route.GetHost(), "[]"), port), defaultPorts[scheme])
 	return (&url.URL{Scheme: scheme, Host: host, Path: route.GetPath()}).String()
 }

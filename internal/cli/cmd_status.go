@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/cli/words"
 )
 
 func statusCommand() *cobra.Command {
@@ -196,7 +197,23 @@ func oldSecretLines(app string, old []*apiv1.OldSecret) []screen.Line {
 	const maxSlotsNamed = 10
 	lines := mapSlice(old, func(secret *apiv1.OldSecret) screen.Line {
 		slots := mapSlice(secret.GetIndices(), func(i int32) string { return slotName(app, i) })
-		return warningLine(secret.GetName() + " has changed since the start of " + listFirst(slots, maxSlotsNamed))
+		return warningLine(secret.GetName() + " has changed since the start of " + words.FirstFew(slots, maxSlotsNamed))
 	})
 	return append(lines, screen.Linef("`belay restart %s` hands over to the new values", app))
+}
+
+func conditionLines(status *apiv1.GetStatusResponse) []screen.Line {
+	return statusField("Conditions", "", mapSlice(conditions(status), func(c conditionJSON) screen.Line {
+		style := screen.Yellow
+		if c.Status == "True" {
+			style = screen.Green
+		}
+		line := screen.Line{
+			plainf("%-18s", c.Type), style.Textf("%-9s", c.Status), plain(c.Reason),
+		}
+		if c.Message != "" {
+			line = append(line, plain(": "+c.Message))
+		}
+		return line
+	})...)
 }

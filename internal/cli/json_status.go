@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/kinds"
+	"github.com/belay-run/belay/internal/kinds/kube"
 )
 
 type statusJSON struct {
@@ -149,4 +151,28 @@ type oldSecretJSON struct {
 
 func toOldSecretJSON(secret *apiv1.OldSecret) oldSecretJSON {
 	return oldSecretJSON{Name: secret.GetName(), Indices: secret.GetIndices()}
+}
+
+type conditionJSON struct {
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+// conditions says how an app is in the terms of the operator whose manifest it came from, if any.
+func conditions(status *apiv1.GetStatusResponse) []conditionJSON {
+	app, stateful := status.GetApp(), status.GetStateful()
+	var all []kube.Condition
+	if kind := kinds.All.Find(app.GetKind()); kind.Conditions != nil {
+		all = kind.Conditions(kube.Status{
+			Spec:    stateful.GetSpec(),
+			Wanted:  app.GetInstances(),
+			Ready:   app.GetReady(),
+			Paused:  app.GetPaused(),
+			Done:    stateful.GetSettled() && len(stateful.GetOwedHooks()) == 0,
+			Failing: stateful.GetFailing(),
+		})
+	}
+	return mapSlice(all, func(c kube.Condition) conditionJSON { return conditionJSON(c) })
 }

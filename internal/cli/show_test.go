@@ -184,10 +184,10 @@ web: unchanged; an earlier change is still under way`)
 func TestURLsUseALiveRoutersPort(t *testing.T) {
 	port, _ := routerHTTPPort([]*apiv1.Router{{Address: "10.0.0.1:1", Lost: true}, {}, {Address: "[::]:8080"}})
 	expect(t, strings.Join([]string{
-		routeURL(&model.Route{Host: "web.localhost"}, port),
-		routeURL(&model.Route{Host: "example.com", Path: "/é"}, "80"),
-		routeURL(&model.Route{Host: "::1"}, "80"),
-		routeURL(&model.Route{Host: "*.example.com"}, "180"),
+		routeURL("http", &model.Route{Host: "web.localhost"}, port),
+		routeURL("http", &model.Route{Host: "example.com", Path: "/é"}, "80"),
+		routeURL("http", &model.Route{Host: "::1"}, "80"),
+		routeURL("http", &model.Route{Host: "*.example.com"}, "180"),
 	}, " "), "http://web.localhost:8080 http://example.com/%C3%A9 http://[::1] http://*.example.com:180")
 }
 

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/cli/screen"
+	"github.com/belay-run/belay/internal/cli/words"
 )
 
 func plain(text string) screen.Span { return screen.Plain.Text(text) }
@@ -127,14 +128,7 @@ func joinLines(lines []screen.Line) string {
 func linesError(lines []screen.Line) error { return withCode(errors.New(joinLines(lines))) }
 
 // firstFew lists names, or the first of many.
-func firstFew(names []string) string { return listFirst(names, 6) }
-
-func listFirst(names []string, limit int) string {
-	if len(names) <= limit {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
-}
+func firstFew(names []string) string { return words.FirstFew(names, 6) }
 
 // bar draws a progress bar whose first columns are filled.
 func bar(style screen.Style, filled, length int) screen.Line {

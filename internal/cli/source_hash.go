@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	sourcetree "github.com/belay-run/belay/internal/artifact/source"
+	"github.com/belay-run/belay/internal/cli/words"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/manifest"
@@ -44,7 +45,9 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 			trees[k] = tree
 			warnings = append(warnings, misplacedIgnoreFile(folder, bundle.Folders)...)
 			warnings = append(warnings, leftOutWarnings(folder, tree.LeftOut)...)
-			notes = append(notes, manifestNotes(folder, tree.Manifests)...)
+			if len(tree.Manifests) > 0 { // They are left out by a guess, and not by a rule of the user's.
+				notes = append(notes, folder.Place()+": source: manifests are left out: "+firstPaths(tree.Manifests, 5))
+			}
 		}
 		all = append(all, hashedSource{Folder: folder, tree: trees[k]})
 	}
@@ -97,16 +100,8 @@ func leftOutWarnings(folder manifest.Folder, reasons []string) []string {
 	return warnings
 }
 
-// manifestNotes names the files that were left out because they look like manifests, and not because of a user's rule.
-func manifestNotes(folder manifest.Folder, paths []string) []string {
-	if len(paths) == 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf("%s: source: manifests are left out: %s", folder.Place(), firstPaths(paths, 5))}
-}
-
 func firstPaths(paths []string, limit int) string {
-	return listFirst(mapSlice(paths, strconv.Quote), limit)
+	return words.FirstFew(mapSlice(paths, strconv.Quote), limit)
 }
 
 func sourceFailure(ctx context.Context, folder manifest.Folder, err error) error {

@@ -8,10 +8,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/cli/words"
 )
 
 // Facts is all that has been found out.
@@ -159,13 +159,7 @@ func plural[N int | int32 | time.Duration](n N, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-func firstFew(names []string) string {
-	const limit = 3
-	if len(names) <= limit {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
-}
+func firstFew(names []string) string { return words.FirstFew(names, 3) }
 
 // formatDuration gives a length of time in one fitting unit.
 func formatDuration(d time.Duration) string {

@@ -1,9 +1,6 @@
 package importer
 
-import (
-	"fmt"
-	"strings"
-)
+import "github.com/belay-run/belay/internal/cli/words"
 
 // This file names the differences that no key of a file stands for: those between Compose's defaults and belay's.
 
@@ -86,10 +83,4 @@ func (im *importer) noteSharedNames(at position, apps []*app) {
 			"pass --name to give this stack names of its own", firstFew(names), volumes)
 }
 
-func firstFew(names []string) string {
-	const limit = 8
-	if len(names) > limit {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
-	}
-	return strings.Join(names, ", ")
-}
+func firstFew(names []string) string { return words.FirstFew(names, 8) }
