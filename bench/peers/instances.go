@@ -92,7 +92,7 @@ func measureInstances(ctx context.Context, t trial) (_ figures, err error) {
 
 	var answering, routed []float64
 	for i := range t.Kills {
-		one, err := f.revive(ctx, "victim"+strconv.Itoa(i))
+		one, err := f.killAndRestart(ctx, "victim"+strconv.Itoa(i))
 		if err != nil {
 			return nil, err
 		}
@@ -135,8 +135,8 @@ func (f fleet) start(ctx context.Context, app string, n int) (took times, pid in
 	return took, pid, unanswered
 }
 
-// revive kills the only instance of a new app, so that no back-off applies and no other can answer for it.
-func (f fleet) revive(ctx context.Context, app string) (took times, err error) {
+// killAndRestart kills the only instance of a new app, so that no back-off applies and no other can answer for it.
+func (f fleet) killAndRestart(ctx context.Context, app string) (took times, err error) {
 	_, pid, err := f.start(ctx, app, 1)
 	if err != nil {
 		return took, err

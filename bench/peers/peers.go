@@ -97,11 +97,12 @@ func (o *options) run(ctx context.Context, r rig.Rig) error {
 	t.Belay, t.App = r.Belay, r.App
 	for t.Measure = range strings.SplitSeq(o.measures, ",") {
 		m := measures[t.Measure]
-		if slices.ContainsFunc(m.tools, func(tool string) bool { return lacks(r, tool, "the measure "+t.Measure) }) {
+		if slices.ContainsFunc(m.tools, func(tool string) bool { return missing(r, tool, "the measure "+t.Measure) }) {
 			continue
 		}
 		subjects := slices.DeleteFunc(slices.Clone(m.subjects), func(s string) bool {
-			return slices.Contains(strings.Split(o.without, ","), s) || s != "belay" && s != "bare" && lacks(r, s, "it")
+			return slices.Contains(strings.Split(o.without, ","), s) ||
+				s != "belay" && s != "bare" && missing(r, s, "it")
 		})
 		taken := results{}
 		for round := range o.rounds {
@@ -122,8 +123,8 @@ func (o *options) run(ctx context.Context, r rig.Rig) error {
 	return nil
 }
 
-// lacks reports whether a program is missing, and says what is skipped for that.
-func lacks(r rig.Rig, program, skipped string) bool {
+// missing reports whether a program is missing, and says what is skipped for that.
+func missing(r rig.Rig, program, skipped string) bool {
 	_, err := exec.LookPath(program)
 	if err != nil {
 		r.Printf("%s is not in PATH, so %s is skipped. To get it: PATH=$(scripts/peers):$PATH", program, skipped)

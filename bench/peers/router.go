@@ -20,7 +20,8 @@ wrk.method = %q
 if wrk.method == "POST" then wrk.body = string.rep("x", 1024) end
 function done(summary, latency)
   local e = summary.errors
-  print("figures:", summary.requests, summary.duration, latency:percentile(99), e.connect + e.read + e.write + e.status + e.timeout)
+  print("figures:", summary.requests, summary.duration, latency:percentile(99),
+    e.connect + e.read + e.write + e.status + e.timeout)
 end
 `
 

@@ -78,7 +78,7 @@ func runTrial(order string) error {
 	if os.Getpid() != 1 {
 		return fmt.Errorf("%s is set outside a sandbox; unset it", trialVariable)
 	}
-	if err := furnish(t.Cgroups); err != nil {
+	if err := setUpNamespaces(t.Cgroups); err != nil {
 		return fmt.Errorf("set up the sandbox: %w", err)
 	}
 	f, err := measures[t.Measure].take(context.Background(), t)
@@ -88,8 +88,8 @@ func runTrial(order string) error {
 	return json.NewEncoder(os.Stdout).Encode(f)
 }
 
-// furnish gives the new namespaces a /proc, an empty /run, their cgroups, and loopback.
-func furnish(cgroups map[string]string) error {
+// setUpNamespaces gives the new namespaces a /proc, an empty /run, their cgroups, and loopback.
+func setUpNamespaces(cgroups map[string]string) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("make the mounts private: %w", err)
 	}

@@ -26,7 +26,7 @@ type cell struct {
 	mu sync.Mutex
 	// latest has the last report of each instance, and unstored those that the server has yet to acknowledge.
 	latest, unstored map[string]*apiv1.InstanceReport
-	// inventory says that the list of volumes is owed, as it is after each complete set of assignments.
+	// inventory says that the list of volumes is due, as it is after each complete set of assignments.
 	inventory bool
 	pid       int32
 }

@@ -31,7 +31,7 @@ type cell struct {
 	term string
 	// succession is what the agent has learnt by joining.
 	succession machines.Takeover
-	// ran is the answer that it owes about the term's inherited tasks, or nil.
+	// ran is the answer that it has yet to give about the term's inherited tasks, or nil.
 	ran *[]string
 	// volumes has the index that each was made for. listed says that the server has been told of just these.
 	volumes map[string]int32
@@ -44,11 +44,11 @@ func (c *cell) start() {
 	}
 	c.w.launch(&c.host)
 	c.term, c.succession, c.ran = "", machines.Takeover{}, nil
-	c.oweAll()
+	c.queueAllReports()
 	c.report()
 }
 
-func (c *cell) oweAll() {
+func (c *cell) queueAllReports() {
 	c.listed = false
 	for _, p := range c.processes {
 		p.version++
@@ -63,11 +63,11 @@ func (c *cell) kill() {
 func (c *cell) powerOff() {
 	c.kill()
 	for _, p := range c.processes {
-		c.become(p, lifecycle.Interrupted)
+		c.setCondition(p, lifecycle.Interrupted)
 	}
 }
 
-func (c *cell) owe(p *process) {
+func (c *cell) queueReport(p *process) {
 	p.version++
 	if !c.reporting {
 		c.reporting = true
@@ -173,7 +173,7 @@ func (c *cell) report() {
 	}
 	c.sent++
 	number := c.sent
-	c.w.beat(&c.host, func(ctx context.Context, s *control.Controller) error {
+	c.w.sendHeartbeat(&c.host, func(ctx context.Context, s *control.Controller) error {
 		if ran != nil {
 			if err := s.ReportRan(ctx, token, run, term, *ran); err != nil {
 				return err
@@ -189,7 +189,7 @@ func (c *cell) assign(s *state.Snapshot) {
 	if s.Term() != c.term {
 		c.term = s.Term()
 		//mutant:no-repeated-reports
-		c.oweAll()
+		c.queueAllReports()
 		c.answer(s.Inherited())
 	}
 	var ids []string
@@ -206,7 +206,7 @@ func (c *cell) assign(s *state.Snapshot) {
 				c.follow(s, i.Id, slot.App, slot.Index, i.Released)
 			}
 			if i.Membership != nil {
-				c.tend(s, i)
+				c.syncMember(s, i)
 			}
 		}
 	}
@@ -223,9 +223,9 @@ func (c *cell) assign(s *state.Snapshot) {
 			c.follow(s, run.Id, "", 0, run.Released)
 		}
 	}
-	for stray := range s.StraysOn(c.name) {
-		ids = append(ids, stray.Id)
-		c.follow(s, stray.Id, stray.App, stray.Index, stray.Released)
+	for orphan := range s.StraysOn(c.name) {
+		ids = append(ids, orphan.Id)
+		c.follow(s, orphan.Id, orphan.App, orphan.Index, orphan.Released)
 	}
 	c.removeVolumes(s)
 	c.processes = slices.DeleteFunc(c.processes, func(p *process) bool {
@@ -251,7 +251,7 @@ func (c *cell) follow(s *state.Snapshot, id, app string, index int32, released b
 	if at < 0 {
 		p := &process{id: id, app: app, index: index, alive: true}
 		c.processes = append(c.processes, p)
-		c.become(p, lifecycle.Interrupted)
+		c.setCondition(p, lifecycle.Interrupted)
 		return
 	}
 	p := c.processes[at]
@@ -263,8 +263,8 @@ func (c *cell) follow(s *state.Snapshot, id, app string, index int32, released b
 	}
 }
 
-// strayAt reports whether an address is that of a process which no slot has, or has only as pending.
-func (c *cell) strayAt(s *state.Snapshot, address string) bool {
+// orphanAt reports whether an address is that of a process which no slot has, or has only as pending.
+func (c *cell) orphanAt(s *state.Snapshot, address string) bool {
 	return c.w.losses.count > 0 && slices.ContainsFunc(c.processes, func(p *process) bool {
 		instance, _ := s.Slot(p.app, p.index).Find(p.id)
 		return p.alive && p.address == address && !instance.Assigned()

@@ -15,16 +15,16 @@ import (
 func (w *world) converge() {
 	deadline := w.now() + recovery
 	for w.violation == nil {
-		w.pass(heartbeat)
-		amiss := w.amiss()
-		if amiss == "" {
+		w.runFor(heartbeat)
+		problem := w.notConverged()
+		if problem == "" {
 			for app := range w.server.published.Apps() {
 				w.checkSettledStatus(w.server.published, app)
 			}
 			break
 		}
 		if w.now() > deadline {
-			w.broken(Converges, "%s after %s without faults", amiss, recovery)
+			w.broken(Converges, "%s after %s without faults", problem, recovery)
 		}
 		if w.server != nil {
 			w.unblock(w.server.published)
@@ -32,21 +32,21 @@ func (w *world) converge() {
 	}
 	audited := false
 	w.audit(func() { audited = true })
-	w.pass(time.Second)
+	w.runFor(time.Second)
 	if !audited {
 		w.broken(Converges, "the audit is not answered")
 	}
 }
 
 // unblock takes away what belay is documented to wait for without end: a pause, a drain that lacks room or
-// leave, a revision that fits nowhere or has nothing to go back to, a failed first release, and strays.
+// leave, a revision that fits nowhere or has nothing to go back to, a failed first release, and orphans.
 func (w *world) unblock(s *state.Snapshot) {
 	if w.stale() && (s.Head.EventSeq == uint64(len(w.ledger.events)) || !s.TermHasEvents()) {
 		w.runTask() // Only a commit finds a loss that has none of this leader's events.
 	}
-	for stray := range s.Strays() {
-		if !stray.Unwanted {
-			w.prune(stray.Cell)
+	for orphan := range s.Strays() {
+		if !orphan.Unwanted {
+			w.prune(orphan.Cell)
 			break
 		}
 	}
@@ -98,15 +98,15 @@ func (w *world) unblockMembers(s *state.Snapshot) {
 	}
 }
 
-// amiss says what keeps the cluster from having converged, or nothing.
-func (w *world) amiss() string {
+// notConverged says what keeps the cluster from having converged, or nothing.
+func (w *world) notConverged() string {
 	if w.server == nil || w.stale() || w.now() < w.outageUntil+heartbeat ||
 		w.server.published.Head.Seq != w.ledger.last.To.Seq {
 		return "the server is away"
 	}
 	s := w.server.published
-	if amiss := w.machinesAmiss(s); amiss != "" {
-		return amiss
+	if problem := w.machinesNotConverged(s); problem != "" {
+		return problem
 	}
 	for app := range s.Apps() {
 		slots := slices.Collect(s.Slots(app.Name))
@@ -127,14 +127,14 @@ func (w *world) amiss() string {
 			}
 		}
 	}
-	for stray := range s.Strays() {
-		return stray.Id + " is a stray"
+	for orphan := range s.Strays() {
+		return orphan.Id + " is an orphan"
 	}
 	for op := range s.RunningOperations() {
 		return fmt.Sprintf("%s %d waits for %q", op.Kind.Word(), op.Id, op.Waiting)
 	}
-	if amiss := tasksAmiss(s); amiss != "" {
-		return amiss
+	if problem := tasksNotConverged(s); problem != "" {
+		return problem
 	}
 	for hold := range s.PortHolds() {
 		if hold.Until == nil {
@@ -144,7 +144,7 @@ func (w *world) amiss() string {
 	if w.watcher.cursor != s.Head.EventSeq {
 		return fmt.Sprintf("a watcher has %d of %d events", w.watcher.cursor, s.Head.EventSeq)
 	}
-	return w.membersAmiss(s)
+	return w.membersNotConverged(s)
 }
 
 func (w *world) settled(s *state.Snapshot, app *model.App, slot *model.Slot) bool {
@@ -158,7 +158,7 @@ func (w *world) settled(s *state.Snapshot, app *model.App, slot *model.Slot) boo
 		c.Mark == model.Mark_MARK_UNSPECIFIED && !s.Cell(c.Cell).Cordoned
 }
 
-func (w *world) machinesAmiss(s *state.Snapshot) string {
+func (w *world) machinesNotConverged(s *state.Snapshot) string {
 	reached := func(h *host) bool { return h.joined && w.now() > max(h.muteUntil, h.deafUntil)+heartbeat }
 	for _, c := range w.cells {
 		if !reached(&c.host) || s.Cell(c.name).GetLost() {
@@ -174,8 +174,8 @@ func (w *world) machinesAmiss(s *state.Snapshot) string {
 	return ""
 }
 
-// membersAmiss says what db still lacks, beyond what any app may.
-func (w *world) membersAmiss(s *state.Snapshot) string {
+// membersNotConverged says what db still lacks, beyond what any app may.
+func (w *world) membersNotConverged(s *state.Snapshot) string {
 	app := s.App(db)
 	var spec *model.Spec
 	if app != nil {
@@ -194,22 +194,22 @@ func (w *world) membersAmiss(s *state.Snapshot) string {
 	if app.GetInstances() == 0 {
 		return ""
 	}
-	if owed := w.server.control.MemberStatus(s, app).PendingHooks; len(owed) > 0 {
-		return fmt.Sprint("hooks are owed: ", owed)
+	if pending := w.server.control.MemberStatus(s, app).PendingHooks; len(pending) > 0 {
+		return fmt.Sprint("hooks are pending: ", pending)
 	}
 	for slot := range s.Slots(db) {
 		p := w.running(slot.Current.GetId())
 		want := spec.Files["live"].Content
 		if p != nil && p.condition == lifecycle.Ready && p.loaded != want && w.losses.count == 0 {
-			w.broken(NoCommandsWhileMoving, "no hook is owed, though %s has loaded %s instead of %s",
+			w.broken(NoCommandsWhileMoving, "no hook is pending, though %s has loaded %s instead of %s",
 				p.id, p.loaded, want)
 		}
 	}
 	return ""
 }
 
-// tasksAmiss says what tasks, releases and jobs still lack. Only the jobs of the apps' revisions go on for ever.
-func tasksAmiss(s *state.Snapshot) string {
+// tasksNotConverged says what tasks, releases and jobs still lack. Only the jobs of the apps' revisions go on for ever.
+func tasksNotConverged(s *state.Snapshot) string {
 	for app := range s.Apps() {
 		table := s.Timetable(app.Name)
 		switch jobs := s.Revision(app.Name, app.Revision).Spec.Jobs; {

@@ -18,7 +18,7 @@ func (w *world) fault() {
 	case 1:
 		w.storeOutage(lasts / 3)
 	case 2:
-		w.weather.freeze = lasts / 3
+		w.faultRates.freeze = lasts / 3
 	case 3, 4:
 		w.partition(&c.host, lasts)
 	case 5, 6:
@@ -57,7 +57,7 @@ func (w *world) fault() {
 			w.destroy(&r.host, r.kill, r.start)
 		}
 	default:
-		w.harm(c, lasts/3)
+		w.breakInstance(c, lasts/3)
 	}
 }
 
@@ -88,8 +88,8 @@ func (w *world) destroy(h *host, stop, start func()) {
 	}
 }
 
-// harm has one of a cell's ready instances crash, fail its liveness probe, or be unready or busy for a time.
-func (w *world) harm(c *cell, lasts time.Duration) {
+// breakInstance has one of a cell's ready instances crash, fail its liveness probe, or be unready or busy for a time.
+func (w *world) breakInstance(c *cell, lasts time.Duration) {
 	ready := slices.DeleteFunc(slices.Clone(c.processes), func(p *process) bool {
 		return p.condition != lifecycle.Ready
 	})
@@ -97,10 +97,10 @@ func (w *world) harm(c *cell, lasts time.Duration) {
 		return
 	}
 	p := pick(w, ready[len(ready)-1], pick(w, ready...))
-	c.become(p, pick(w, lifecycle.Exited, lifecycle.NotLive, lifecycle.NotReady, lifecycle.NotReady))
+	c.setCondition(p, pick(w, lifecycle.Exited, lifecycle.NotLive, lifecycle.NotReady, lifecycle.NotReady))
 	if p.condition == lifecycle.NotReady && w.chance(0.4) {
 		w.say(c.name, "%s only times out", p.id)
 		p.timedOut = true
 	}
-	w.after(lasts, func() { c.become(p, lifecycle.Ready) })
+	w.after(lasts, func() { c.setCondition(p, lifecycle.Ready) })
 }

@@ -19,7 +19,7 @@ type ledger struct {
 	apps    map[string]*model.App
 	specs   map[revision]*model.Spec
 	routers map[string]*model.Router
-	strays  map[string]*model.Stray
+	orphans map[string]*model.Stray
 	// members are db's slots, of which it never has more.
 	members [3]*model.Slot
 	events  []*model.Event
@@ -29,7 +29,7 @@ type ledger struct {
 	recorded map[string]bool
 	// awaits has, for a revision, that of another app whose release it was applied with and has yet to see succeed.
 	awaits map[revision]revision
-	// opened says that the last commit opened a gate of db's.
+	// opened says that the last commit ended a pending release of db.
 	opened bool
 	// jobRan is when each app's job last got a run by its schedule.
 	jobRan map[string]time.Time
@@ -62,7 +62,7 @@ func newLedger() *ledger {
 		replaced:      map[string]bool{},
 		excused:       map[[2]string]bool{},
 		ran:           map[string]bool{},
-		strays:        map[string]*model.Stray{},
+		orphans:       map[string]*model.Stray{},
 		recorded:      map[string]bool{},
 		awaits:        map[revision]revision{},
 		jobRan:        map[string]time.Time{},
@@ -85,8 +85,8 @@ func (w *world) decode(value []byte, like proto.Message) proto.Message {
 	return record
 }
 
-// enter takes in a batch that has been stored, and checks what it did.
-func (w *world) enter(batch state.Batch) {
+// recordCommit takes in a batch that has been stored, and checks what it did.
+func (w *world) recordCommit(batch state.Batch) {
 	l := w.ledger
 	l.last = batch
 	for _, value := range batch.Events {
@@ -147,9 +147,9 @@ func (l *ledger) set(change state.Change) {
 	case state.KindTask:
 		l.recorded[change.Name] = true
 	case state.KindStray:
-		_, l.strays[change.Name] = state.Records[*model.Stray](change)
+		_, l.orphans[change.Name] = state.Records[*model.Stray](change)
 		if change.After == nil {
-			delete(l.strays, change.Name)
+			delete(l.orphans, change.Name)
 		}
 	default:
 	}

@@ -109,8 +109,8 @@ func (c *cell) inventory() *control.Inventory {
 	return list
 }
 
-// tend writes a member's live file, and begins or kills its attempt.
-func (c *cell) tend(s *state.Snapshot, instance *model.Instance) {
+// syncMember writes a member's live file, and begins or kills its attempt.
+func (c *cell) syncMember(s *state.Snapshot, instance *model.Instance) {
 	at := slices.IndexFunc(c.processes, func(p *process) bool { return p.id == instance.Id })
 	p, w := c.processes[at], c.w
 	if !p.alive || p.member == nil {
@@ -149,7 +149,7 @@ func (c *cell) tend(s *state.Snapshot, instance *model.Instance) {
 func (c *cell) endAttempt(p *process, failure, stdout string) {
 	c.w.say(c.name, "%s beside %s %s", p.running.Name, p.id, cmp.Or(failure, "passed"))
 	p.running, p.ended = nil, members.Report{Attempt: p.begun, Failure: failure, Stdout: stdout}
-	c.owe(p)
+	c.queueReport(p)
 }
 
 // interruptAttempts is what an agent's death does.

@@ -16,8 +16,8 @@ const (
 	patience = 3 * time.Second
 )
 
-// weather is how likely each fault is. The zero value has none.
-type weather struct {
+// faultRates is how likely each fault is. The zero value has none.
+type faultRates struct {
 	lost, late, repeated       float64
 	slowCommits, failedCommits float64
 	takenPorts                 float64
@@ -48,7 +48,7 @@ type host struct {
 }
 
 func (w *world) latency() time.Duration {
-	if w.chance(w.weather.late) {
+	if w.chance(w.faultRates.late) {
 		return w.upTo(longestDelay)
 	}
 	return w.upTo(20 * time.Millisecond)
@@ -56,7 +56,7 @@ func (w *world) latency() time.Duration {
 
 // transmit carries one message, or reports that it is lost.
 func (w *world) transmit(cutUntil time.Duration, arrive func()) bool {
-	if w.now() < cutUntil || w.chance(w.weather.lost) {
+	if w.now() < cutUntil || w.chance(w.faultRates.lost) {
 		return false
 	}
 	w.after(w.latency(), arrive)
@@ -71,7 +71,7 @@ func (w *world) send(from *host, arrive func()) {
 		}
 	}
 	w.transmit(from.muteUntil, deliver)
-	if w.chance(w.weather.repeated) {
+	if w.chance(w.faultRates.repeated) {
 		w.transmit(from.muteUntil, deliver)
 	}
 }
@@ -85,8 +85,8 @@ func (w *world) reply(to *host, process string, arrive func()) {
 	})
 }
 
-// beat sends a host's latest numbered heartbeat.
-func (w *world) beat(h *host, ask request, acknowledged func()) {
+// sendHeartbeat sends a host's latest numbered heartbeat.
+func (w *world) sendHeartbeat(h *host, ask request, acknowledged func()) {
 	process, number := h.process, h.sent
 	w.send(h, func() {
 		at, fresh := w.now(), h.process == process && number > h.arrived

@@ -14,14 +14,14 @@ const (
 // play is a run: a cluster comes up, goes through a storm, recovers, and may then lose its server.
 func (w *world) play() {
 	w.build()
-	w.pass(3 * time.Second)
+	w.runFor(3 * time.Second)
 
 	// Each seed has its own mix, since some bugs show only when most kinds of fault stay away.
-	w.weather = weather{
+	w.faultRates = faultRates{
 		lost: pick(w, 0, 0.02, 0.2), late: pick(w, 0, 0.02, 0.2), repeated: pick(w, 0, 0.02, 0.2),
 		slowCommits: pick(w, 0, 0.2, 0.9), failedCommits: pick(w, 0, 0.01, 0.06), takenPorts: pick(w, 0, 0, 0.05),
 	}
-	w.say("weather", "%+v", w.weather)
+	w.say("faultRates", "%+v", w.faultRates)
 	w.losses.possible = w.chance(0.3)
 	if w.losses.possible {
 		w.after(w.upTo(storm), func() { w.loseCommits(w.upTo(20 * time.Second)) })
@@ -32,11 +32,11 @@ func (w *world) play() {
 	for range w.rand.IntN(14) {
 		w.after(w.upTo(storm), w.fault)
 	}
-	w.pass(storm)
+	w.runFor(storm)
 
-	w.say("weather", "no more faults begin")
-	w.weather = weather{}
-	w.pass(longestDelay)
+	w.say("faultRates", "no more faults begin")
+	w.faultRates = faultRates{}
+	w.runFor(longestDelay)
 	w.converge()
 	if w.chance(0.25) {
 		w.loseServer()
@@ -88,9 +88,9 @@ func (w *world) loseServer() {
 	}
 	writes := w.ledger.slotWrites
 	w.stopServer()
-	w.pass(routerSilence + time.Second)
+	w.runFor(routerSilence + time.Second)
 	w.startServer()
-	w.pass(cellSilence + heartbeat)
+	w.runFor(cellSilence + heartbeat)
 	if w.ledger.slotWrites != writes {
 		w.broken(NotInThePath, "the server's return changed a slot")
 	}

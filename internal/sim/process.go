@@ -20,7 +20,7 @@ type process struct {
 	pid, port int32
 	// born is where it was first assigned, and assigned is where in the latest term that did.
 	born, assigned state.Position
-	// version rises with each change of the condition. A report is owed until it has been acknowledged.
+	// version rises with each change of the condition. A report is repeated until it has been acknowledged.
 	version, acknowledged int
 	*member
 	*managed
@@ -36,8 +36,8 @@ var conditionWords = map[lifecycle.Condition]string{
 	lifecycle.PortTaken:          "found its port taken",
 }
 
-// become changes a process's condition. One that has failed can only end, and one that has ended stays so.
-func (c *cell) become(p *process, condition lifecycle.Condition) {
+// setCondition changes a process's condition. One that has failed can only end, and one that has ended stays so.
+func (c *cell) setCondition(p *process, condition lifecycle.Condition) {
 	ends := condition == lifecycle.Exited || condition == lifecycle.Interrupted || condition == lifecycle.PortTaken
 	if !p.alive || !ends && (p.condition == lifecycle.MissedStartTimeout || p.condition == lifecycle.NotLive) {
 		return
@@ -47,7 +47,7 @@ func (c *cell) become(p *process, condition lifecycle.Condition) {
 	if p.managed != nil && condition == lifecycle.Exited && p.exitCode() == 0 {
 		c.w.migrated[p.command] = true
 	}
-	c.owe(p)
+	c.queueReport(p)
 }
 
 // behaviour is the first word of a spec's command, which says what its process does.
@@ -62,10 +62,10 @@ func (c *cell) spawn(s *state.Snapshot, p *process, spec *model.Spec, released b
 	c.processes = append(c.processes, p)
 	switch {
 	case released, p.member != nil && !c.mount(s, p):
-		c.become(p, lifecycle.Exited)
+		c.setCondition(p, lifecycle.Exited)
 		return
-	case p.task == "" && (w.chance(w.weather.takenPorts) || c.strayAt(s, p.address)):
-		c.become(p, lifecycle.PortTaken)
+	case p.task == "" && (w.chance(w.faultRates.takenPorts) || c.orphanAt(s, p.address)):
+		c.setCondition(p, lifecycle.PortTaken)
 		return
 	}
 	p.pid = int32(len(c.markers))
@@ -75,7 +75,7 @@ func (c *cell) spawn(s *state.Snapshot, p *process, spec *model.Spec, released b
 		w.stateful.volumeOf[p.id] = p.volume
 		w.checkOnlyCopy(p)
 	}
-	c.become(p, lifecycle.NotReady)
+	c.setCondition(p, lifecycle.NotReady)
 	next, wait := lifecycle.Ready, w.upTo(2*time.Second)
 	switch behaviour(spec) {
 	case crashes:
@@ -89,7 +89,7 @@ func (c *cell) spawn(s *state.Snapshot, p *process, spec *model.Spec, released b
 	case works:
 		next, wait = lifecycle.Exited, w.upTo(20*time.Second)
 	}
-	w.after(wait, func() { c.become(p, next) })
+	w.after(wait, func() { c.setCondition(p, next) })
 }
 
 func (c *cell) signal(p *process, release state.Position) {
@@ -101,5 +101,5 @@ func (c *cell) signal(p *process, release state.Position) {
 	if p.member != nil {
 		c.w.checkNoHook(p)
 	}
-	c.w.after(c.w.upTo(2*time.Second), func() { c.become(p, lifecycle.Exited) })
+	c.w.after(c.w.upTo(2*time.Second), func() { c.setCondition(p, lifecycle.Exited) })
 }

@@ -32,7 +32,7 @@ func (w *world) checkChange(change state.Change) {
 		}
 		w.checkReleases(before, after)
 		w.checkKept(before, after)
-		w.checkStrayPorts(before, after)
+		w.checkOrphanPorts(before, after)
 		for _, instance := range after.Instances() {
 			w.checkReleased(instance.Id, revision{after.App, instance.Revision})
 		}
@@ -43,7 +43,7 @@ func (w *world) checkChange(change state.Change) {
 	case state.KindEndpoint:
 		w.checkEndpoint(state.Records[*model.Endpoint](change))
 	case state.KindStray:
-		w.checkStray(state.Records[*model.Stray](change))
+		w.checkOrphan(state.Records[*model.Stray](change))
 	case state.KindCell:
 		before, after := state.Records[*model.Cell](change)
 		for _, c := range w.cells {
@@ -127,7 +127,7 @@ func (w *world) checkUnrouted(id, what string) {
 	// A process that no slot has gets the default, and the shorter is enough to check.
 	timeout := cmp.Or(w.ledger.drainTimeouts[id], drainTimeout)
 	for _, r := range w.routers {
-		if w.ledger.excused[[2]string{id, r.process}] || w.losses.strangers[r.process] || w.losses.unrecorded[id] {
+		if w.ledger.excused[[2]string{id, r.process}] || w.losses.unknownRouters[r.process] || w.losses.unrecorded[id] {
 			continue
 		}
 		if slices.ContainsFunc(r.table, func(t target) bool { return t.id == id }) {
@@ -208,7 +208,7 @@ func (w *world) checkAddresses(r *router) {
 
 // checkAddress holds that no router, even one that is cut off, takes a process for another.
 func (w *world) checkAddress(r *router, p *process) {
-	if w.losses.strangers[r.process] || !w.ledger.has(p.born) {
+	if w.losses.unknownRouters[r.process] || !w.ledger.has(p.born) {
 		return
 	}
 	mistaken := func(t target) bool {

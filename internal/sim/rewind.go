@@ -18,8 +18,8 @@ type losses struct {
 	// copied says that a copy of the store is waiting to take its place.
 	copied bool
 	count  int
-	// strangers are the router processes that the store had no record of, or had given up.
-	strangers map[string]bool
+	// unknownRouters are the router processes that the store had no record of, or had given up.
+	unknownRouters map[string]bool
 	// unrecorded are the instances that were first routed in lost commits, and the tasks that were created in them.
 	unrecorded map[string]bool
 	// unheard says that a cell has been lost, and so may not have said which tasks it ran.
@@ -59,7 +59,7 @@ func (w *world) noteLosses(kept *ledger) {
 	l.count++
 	for _, r := range w.routers {
 		if record := kept.routers[r.process]; record == nil || record.LostAt != 0 {
-			l.strangers[r.process] = true
+			l.unknownRouters[r.process] = true
 		}
 	}
 	for id := range w.ledger.recorded {
@@ -79,7 +79,7 @@ func (l *ledger) copy() *ledger {
 	c := *l
 	c.records, c.apps, c.specs, c.routers = maps.Clone(l.records), maps.Clone(l.apps), maps.Clone(l.specs),
 		maps.Clone(l.routers)
-	c.replaced, c.recorded, c.strays = maps.Clone(l.replaced), maps.Clone(l.recorded), maps.Clone(l.strays)
+	c.replaced, c.recorded, c.orphans = maps.Clone(l.replaced), maps.Clone(l.recorded), maps.Clone(l.orphans)
 	c.awaits, c.jobRan = maps.Clone(l.awaits), maps.Clone(l.jobRan)
 	c.events, c.terms = slices.Clip(l.events), slices.Clip(l.terms)
 	return &c
@@ -93,8 +93,8 @@ func (l *ledger) has(p state.Position) bool {
 // stale reports whether the server has yet to notice that its commits are lost.
 func (w *world) stale() bool { return w.server != nil && !w.ledger.has(w.server.published.Position()) }
 
-// checkStray holds that a process which the store has lost is stopped only at a user's wish, and like any other.
-func (w *world) checkStray(before, after *model.Stray) {
+// checkOrphan holds that a process which the store has lost is stopped only at a user's wish, and like any other.
+func (w *world) checkOrphan(before, after *model.Stray) {
 	if after.GetUnwanted() && w.running(after.Id) != nil && !w.losses.asked[after.Cell] {
 		w.broken(LossIsNoticed, "%s is to be stopped, though the store merely lost it", after.Id)
 	}
@@ -105,16 +105,16 @@ func (w *world) checkStray(before, after *model.Stray) {
 	}
 }
 
-// checkStrayPorts holds that no instance is given the port of a stray that is stored.
-func (w *world) checkStrayPorts(before, after *model.Slot) {
+// checkOrphanPorts holds that no instance is given the port of an orphan that is stored.
+func (w *world) checkOrphanPorts(before, after *model.Slot) {
 	for _, instance := range after.Instances() {
 		// One that held its room may have got a new ID, and its cell then refuses the port. So it does a member's.
 		was, _ := before.Find(instance.Id)
 		if was.GetCell() != "" || after.Member != nil || slices.Equal(before.GetCurrent().GetPorts(), instance.Ports) {
 			continue
 		}
-		for _, stray := range w.ledger.strays {
-			if stray.Cell == instance.Cell && slices.Equal(stray.Ports, instance.Ports) {
+		for _, orphan := range w.ledger.orphans {
+			if orphan.Cell == instance.Cell && slices.Equal(orphan.Ports, instance.Ports) {
 				w.broken(LossIsNoticed, "%s is given the port of a process that its cell has reported", instance.Id)
 			}
 		}

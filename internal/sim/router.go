@@ -187,7 +187,7 @@ func (r *router) confirm() {
 			confirmation.Busy = append(confirmation.Busy, f.id)
 		}
 	}
-	r.w.beat(&r.host, func(ctx context.Context, s *control.Controller) error {
+	r.w.sendHeartbeat(&r.host, func(ctx context.Context, s *control.Controller) error {
 		return s.Machines.Confirm(ctx, token, id, confirmation)
 	}, nil)
 }

@@ -60,7 +60,7 @@ func (w *world) startServer() {
 		commits: make(chan state.Batch, 1),
 		fates:   make(chan error, 1),
 		closed:  make(chan struct{}),
-		opening: w.enter,
+		opening: w.recordCommit,
 	}}
 	log := slog.New(slog.NewTextHandler(&s.bugs, nil))
 	var err error
@@ -80,7 +80,7 @@ func (w *world) startServer() {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.running.Go(func() { s.control.Run(s.ctx) })
 	w.server = s
-	w.attend()
+	w.runServer()
 }
 
 // stopServer is a crash: nothing more is answered. A commit that has left the server may still be stored.
@@ -106,17 +106,17 @@ func (w *world) serve(ask request, answer func(error)) {
 		c.result <- ask(ctx, s.control)
 		s.session.wake()
 	})
-	w.attend()
+	w.runServer()
 	if ctx.Err() == nil {
 		w.after(patience, func() {
 			cancel()
-			w.attend()
+			w.runServer()
 		})
 	}
 }
 
-// attend waits until the server is at rest, and deals with all that it has done.
-func (w *world) attend() {
+// runServer waits until the server is at rest, and deals with all that it has done.
+func (w *world) runServer() {
 	for s := w.server; s != nil; {
 		synctest.Wait()
 		select {
@@ -140,7 +140,7 @@ func (w *world) attend() {
 		s.calls = waiting
 		select {
 		case batch := <-s.session.commits:
-			w.decide(s, batch)
+			w.decideCommit(s, batch)
 		default:
 			return
 		}
@@ -162,25 +162,25 @@ func (w *world) notePublished(s *server) {
 	w.feedAll()
 }
 
-// decide gives a commit its fate: stored, lost, or stored without the server learning so; at once or late.
-func (w *world) decide(s *server, batch state.Batch) {
+// decideCommit gives a commit its fate: stored, lost, or stored without the server learning so; at once or late.
+func (w *world) decideCommit(s *server, batch state.Batch) {
 	stored, told, delay := true, true, time.Duration(0)
-	if w.chance(w.weather.failedCommits) {
+	if w.chance(w.faultRates.failedCommits) {
 		stored, told = w.chance(0.5), false
 	}
 	switch {
-	case w.weather.freeze > 0:
-		delay, w.weather.freeze = w.weather.freeze, 0
+	case w.faultRates.freeze > 0:
+		delay, w.faultRates.freeze = w.faultRates.freeze, 0
 		w.outageUntil = max(w.outageUntil, w.now()+delay)
 		w.say("server", "is stuck in a commit for %s", delay.Round(time.Millisecond))
-	case w.chance(w.weather.slowCommits):
+	case w.chance(w.faultRates.slowCommits):
 		delay = w.upTo(400 * time.Millisecond)
 	}
 	database := w.losses.count // A commit that is on its way to one does not reach the next.
 	finish := func() {
 		stored = stored && database == w.losses.count && w.store.write(batch)
 		if stored {
-			w.enter(batch)
+			w.recordCommit(batch)
 		}
 		if delay > longStall {
 			s.able = w.now()
@@ -198,6 +198,6 @@ func (w *world) decide(s *server, batch state.Batch) {
 	}
 	w.after(delay, func() {
 		finish()
-		w.attend()
+		w.runServer()
 	})
 }

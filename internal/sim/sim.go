@@ -51,7 +51,11 @@ func Run(t *testing.T, seed uint64, trace io.Writer) (violation *Violation) {
 		w := &world{
 			rand:  rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // A run must follow from its seed.
 			began: time.Now(), trace: trace, store: newStore(), ledger: newLedger(), nudge: make(chan struct{}, 1),
-			losses:   losses{strangers: map[string]bool{}, unrecorded: map[string]bool{}, asked: map[string]bool{}},
+			losses: losses{
+				unknownRouters: map[string]bool{},
+				unrecorded:     map[string]bool{},
+				asked:          map[string]bool{},
+			},
 			stateful: stateful{discarded: map[string]bool{}, removed: map[string]bool{}, volumeOf: map[string]string{}},
 			hasTasks: seed%4 == 3, migrated: map[string]bool{},
 		}
@@ -77,14 +81,14 @@ type world struct {
 	// outageUntil is when the store is back and no commit is stuck. Until then commands may be queued.
 	outageUntil time.Duration
 
-	weather weather
-	store   *store
-	ledger  *ledger
-	server  *server
-	cells   []*cell
-	routers []*router
-	watcher watcher
-	losses  losses
+	faultRates faultRates
+	store      *store
+	ledger     *ledger
+	server     *server
+	cells      []*cell
+	routers    []*router
+	watcher    watcher
+	losses     losses
 	// apps are the names that users apply. hasDB says that db is among them.
 	apps     []string
 	hasDB    bool
@@ -114,8 +118,8 @@ func (w *world) every(d time.Duration, do func()) {
 	})
 }
 
-// pass takes every step for a time, or until a promise is broken.
-func (w *world) pass(d time.Duration) {
+// runFor takes every step for a time, or until a promise is broken.
+func (w *world) runFor(d time.Duration) {
 	over := false
 	w.after(d, func() { over = true })
 	timer := time.NewTimer(d)
@@ -127,7 +131,7 @@ func (w *world) pass(d time.Duration) {
 			case <-timer.C:
 			case <-w.nudge:
 			}
-			w.attend()
+			w.runServer()
 			continue
 		}
 		next := w.steps[0]

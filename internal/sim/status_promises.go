@@ -10,23 +10,23 @@ import (
 // checkStatus holds that an app's status claims no more than its cells have reported and can still vouch for.
 func (w *world) checkStatus(s *state.Snapshot) {
 	for app := range s.Apps() {
-		var vouched int32
+		var reported int32
 		for slot := range s.Slots(app.Name) {
 			for role, instance := range slot.Instances() {
 				if role != retiring && instance.Ready && !s.Cell(instance.Cell).GetLost() {
-					vouched++
+					reported++
 					break
 				}
 			}
 		}
 		switch summary, ready := api.AppSummary(w.server.control, s, app); {
-		case ready > vouched:
+		case ready > reported:
 			w.broken(TrueStatus, "%s is said to have %d ready, and cells that are heard have %d",
-				app.Name, ready, vouched)
-		case vouched == 0 && app.Instances > 0 && !app.Deleted && summary != apiv1.AppState_APP_STATE_DOWN:
+				app.Name, ready, reported)
+		case reported == 0 && app.Instances > 0 && !app.Deleted && summary != apiv1.AppState_APP_STATE_DOWN:
 			w.broken(TrueStatus, "%s is said to be %s, and nothing of it is ready", app.Name, summary)
-		case vouched < app.Instances && summary == apiv1.AppState_APP_STATE_READY:
-			w.broken(TrueStatus, "%s is said to be ready with %d of %d", app.Name, vouched, app.Instances)
+		case reported < app.Instances && summary == apiv1.AppState_APP_STATE_READY:
+			w.broken(TrueStatus, "%s is said to be ready with %d of %d", app.Name, reported, app.Instances)
 		}
 	}
 }

@@ -23,7 +23,7 @@ func (w *world) watch() {
 	}
 	if w.stale() {
 		w.server.writer.Check(w.server.ctx)
-		w.attend()
+		w.runServer()
 		return
 	}
 	s, seen := w.server.published, &w.watcher

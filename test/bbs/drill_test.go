@@ -65,7 +65,7 @@ func TestADrillSendsNoCallbackAndARecoveryDoes(t *testing.T) {
 	drill.Says("sends no callback")
 
 	// A cell's call shows that it is no drill after all.
-	_, err = s.client.StartTask(log, trace, "second", "foreign")
+	_, err = s.client.StartTask(log, trace, "second", "external")
 	must(t, err)
 	awaitCallback("first")
 

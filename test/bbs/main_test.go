@@ -35,7 +35,7 @@ const (
 // log has no sink.
 var log = lager.NewLogger("test")
 
-func TestMain(m *testing.M) { os.Exit(cluster.MainApart(m)) }
+func TestMain(m *testing.M) { os.Exit(cluster.MainInNamespaces(m)) }
 
 // site is a cluster whose server has the BBS API, and a client of that.
 type site struct {

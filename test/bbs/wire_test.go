@@ -145,9 +145,9 @@ func TestReportsThatAreNotUTF8AreAccepted(t *testing.T) {
 	definition := &models.TaskDefinition{RootFs: rootFS, Action: models.WrapAction(s.shell("true"))}
 	must(t, s.client.DesireTask(log, trace, "job", domain, definition))
 	must(t, s.client.RejectTask(log, trace, "job", "full\xff"))
-	_, err := s.client.StartTask(log, trace, "job", "foreign")
+	_, err := s.client.StartTask(log, trace, "job", "external")
 	must(t, err)
-	must(t, s.client.CompleteTask(log, trace, "job", "foreign", true, "broken\xff", "half\xff"))
+	must(t, s.client.CompleteTask(log, trace, "job", "external", true, "broken\xff", "half\xff"))
 	task := s.completed("job")
 	if !strings.HasPrefix(task.RejectionReason, "full") || !strings.HasPrefix(task.FailureReason, "broken") ||
 		!strings.HasPrefix(task.Result, "half") {
@@ -156,7 +156,7 @@ func TestReportsThatAreNotUTF8AreAccepted(t *testing.T) {
 
 	lrp, _ := s.web(1)
 	must(t, s.client.DesireLRP(log, trace, lrp))
-	key, holder := models.NewActualLRPKey("web", 0, domain), models.NewActualLRPInstanceKey("theirs", "foreign")
+	key, holder := models.NewActualLRPKey("web", 0, domain), models.NewActualLRPInstanceKey("theirs", "external")
 	must(t, s.client.FailActualLRP(log, trace, &key, "full\xff"))
 	s.Run("ps", "web")
 	must(t, s.client.ClaimActualLRP(log, trace, &key, &holder))

@@ -89,7 +89,7 @@ func (c *Cluster) prepare(prefix []string, config string, args []string) *exec.C
 		"CONTAINERD_ADDRESS="+c.containerdSocket(), // nor the machine's own containerd.
 		"GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(c.Dir, "race"),
 	)
-	if !apart() {
+	if !isolated() {
 		// The machine's own firewall is not the tests' to change.
 		run.Env = append(run.Env, "BELAY_ALLOW_FROM=0.0.0.0/0")
 	}

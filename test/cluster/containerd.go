@@ -18,7 +18,7 @@ type Containerd struct {
 
 func (c *Cluster) containerdSocket() string { return filepath.Join(c.Dir, "containerd", "socket") }
 
-// Containerd starts it, or skips the test if the machine cannot. The test's package needs [MainApart].
+// Containerd starts it, or skips the test if the machine cannot. The test's package needs [MainInNamespaces].
 func (c *Cluster) Containerd() *Containerd {
 	c.t.Helper()
 	NeedNamespaces(c.t)

@@ -33,17 +33,17 @@ const (
 // in a child process, so that what they started is ended even if they panic, time out or are interrupted.
 func Main(m *testing.M) int { return mainIn(m, 0) }
 
-// MainApart is Main with the tests in a network and a /run of their own, so that their links, firewall rules
+// MainInNamespaces is Main with the tests in a network and a /run of their own, so that their links, firewall rules
 // and mounts are nobody else's. Without root it is Main.
-func MainApart(m *testing.M) int {
+func MainInNamespaces(m *testing.M) int {
 	if os.Geteuid() != 0 {
 		return Main(m)
 	}
 	return mainIn(m, syscall.CLONE_NEWNET|syscall.CLONE_NEWNS)
 }
 
-// furnish gives new namespaces what a machine has.
-func furnish() error {
+// setUpNamespaces gives new namespaces what a machine has.
+func setUpNamespaces() error {
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func mainIn(m *testing.M, namespaces uintptr) int {
 	case namespaces == 0:
 		return m.Run()
 	default:
-		err = furnish()
+		err = setUpNamespaces()
 		if err == nil {
 			go func() {
 				for range time.Tick(100 * time.Millisecond) {

@@ -51,13 +51,13 @@ func NeedNamespaces(t testing.TB) {
 	if _, err := exec.LookPath("ip"); err != nil {
 		t.Skip("it needs iproute2")
 	}
-	if !apart() {
+	if !isolated() {
 		t.Fatal("the test is not known to have a network namespace of its own")
 	}
 }
 
-// apart reports whether the tests have a network namespace other than their supervisor's.
-func apart() bool {
+// isolated reports whether the tests have a network namespace other than their supervisor's.
+func isolated() bool {
 	own, _ := os.Readlink("/proc/self/ns/net")
 	outer, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", os.Getppid()))
 	return err == nil && own != outer
@@ -75,7 +75,7 @@ func (c *Cluster) Network(names ...string) *Network {
 	n.ip("link", "add", "name", bridge, "address", "02:00:00:00:00:01", "type", "bridge")
 	t.Cleanup(func() {
 		for name := range n.hosts {
-			n.scrap(name)
+			n.removeNamespace(name)
 		}
 		n.ip("link", "delete", "dev", bridge)
 	})
@@ -92,7 +92,7 @@ func (c *Cluster) Network(names ...string) *Network {
 func (n *Network) Boot(name string) {
 	n.t.Helper()
 	h := n.hosts[name]
-	n.scrap(name)
+	n.removeNamespace(name)
 	h.namespace = n.newNamespace()
 	machine := Machine{
 		IP:      h.ip,
@@ -165,7 +165,7 @@ func (n *Network) on(name string, do func() error) error {
 	return <-failure
 }
 
-func (n *Network) scrap(name string) {
+func (n *Network) removeNamespace(name string) {
 	n.t.Helper()
 	if h := n.hosts[name]; h.namespace != nil {
 		n.ip("link", "delete", "dev", name)

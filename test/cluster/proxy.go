@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Proxy is a TCP connection that a test can spoil.
+// Proxy is a TCP connection that a test can corrupt.
 type Proxy struct {
 	Address string
 	target  string
@@ -35,7 +35,7 @@ func (c *Cluster) Proxy(target string) *Proxy {
 			if err != nil {
 				return
 			}
-			p.workers.Go(func() { p.carry(client) })
+			p.workers.Go(func() { p.forward(client) })
 		}
 	})
 	c.closers = append(c.closers, func() {
@@ -92,7 +92,7 @@ func (p *Proxy) state() (era context.Context, delay time.Duration, thawed <-chan
 	return p.era, p.delay, p.thawed
 }
 
-func (p *Proxy) carry(client net.Conn) {
+func (p *Proxy) forward(client net.Conn) {
 	defer client.Close()
 	era, _, _ := p.state()
 	ctx, hangUp := context.WithCancel(era)

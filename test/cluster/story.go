@@ -76,7 +76,7 @@ func breaches(entries []witness.Entry) (found []string) {
 	return found
 }
 
-// unsettled says what was amiss in what a hook saw.
+// unsettled says what was wrong in what a hook saw.
 func unsettled(run witness.Detail) string {
 	if len(run.Saw) != run.Wanted || run.Wanted == 0 {
 		return fmt.Sprintf("%d members of %d answered (%s)", len(run.Saw), run.Wanted, run.Problem)

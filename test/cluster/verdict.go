@@ -13,21 +13,21 @@ import (
 type Verdict struct {
 	Requests, Least int
 	// Each has a line for every request that failed, that reached another app, or that is a POST and ran twice.
-	Failed, Strayed, Repeated []string
+	Failed, Misrouted, Repeated []string
 }
 
 // Clean reports whether enough requests were sent, and nothing went wrong with any.
 func (v Verdict) Clean() bool {
-	return v.Requests >= max(v.Least, 1) && len(v.Failed)+len(v.Strayed)+len(v.Repeated) == 0
+	return v.Requests >= max(v.Least, 1) && len(v.Failed)+len(v.Misrouted)+len(v.Repeated) == 0
 }
 
 func (v Verdict) String() string {
 	const shown = 5
 	lines := []string{
 		fmt.Sprintf("of %d requests (at least %d), %d failed, %d reached another app and %d POSTs ran twice",
-			v.Requests, v.Least, len(v.Failed), len(v.Strayed), len(v.Repeated)),
+			v.Requests, v.Least, len(v.Failed), len(v.Misrouted), len(v.Repeated)),
 	}
-	for _, faults := range [][]string{v.Failed, v.Strayed, v.Repeated} {
+	for _, faults := range [][]string{v.Failed, v.Misrouted, v.Repeated} {
 		lines = append(lines, faults[:min(len(faults), shown)]...)
 	}
 	return strings.Join(lines, "\n")
@@ -53,7 +53,7 @@ func judge(app string, least int, results []Result, entries journal.Entries) Ver
 			apps = append(apps, r.Answer.App)
 		}
 		if i := slices.IndexFunc(apps, func(other string) bool { return other != app }); i >= 0 {
-			v.Strayed = append(v.Strayed, fmt.Sprintf("%s, reached %s", name, apps[i]))
+			v.Misrouted = append(v.Misrouted, fmt.Sprintf("%s, reached %s", name, apps[i]))
 		}
 	}
 	return v

@@ -248,7 +248,8 @@ func TestAnImageIsStoppedByItsOwnSignal(t *testing.T) {
  command: 'trap "echo asked to quit; exit" QUIT; touch /tmp/up; sleep 1000 & wait'}
 ---
 {name: stays, image: "` + image +
-		`", stop_timeout: 100ms, ready: {command: [test, -e, /tmp/up]}, command: 'trap "" QUIT; touch /tmp/up; sleep 1000'}`).Exits(0)
+		`", stop_timeout: 100ms, ready: {command: [test, -e, /tmp/up]}, ` +
+		`command: 'trap "" QUIT; touch /tmp/up; sleep 1000'}`).Exits(0)
 	stays := s.Settled("stays", 1)[0]
 	s.Run("restart", "quits")
 	s.Start("logs", "-f", "quits").Says("asked to quit")

@@ -17,7 +17,7 @@ import (
 	"github.com/belay-run/belay/test/registry"
 )
 
-func TestMain(m *testing.M) { os.Exit(cluster.MainApart(m)) }
+func TestMain(m *testing.M) { os.Exit(cluster.MainInNamespaces(m)) }
 
 // site is a cluster with a containerd and a registry, in which no daemon runs yet.
 type site struct {

@@ -32,7 +32,7 @@ func TestNoHookRunsUntilEveryMemberIsReadyAtTheNewRevision(t *testing.T) {
 	for index := 2; index >= 0; index-- {
 		refusals := len(rollout.awaitRuns(witness.MayStop, index, 1))
 		if index == 0 {
-			// The two that have restarted now owe the hook. The last will boot with this file, and owe nothing.
+			// The two that have restarted have the hook pending. The last will boot with this file.
 			c.Deploy(db.WithFile(witness.Plugins, "3"), "--detach").Exits(0)
 			awaitWaiting(c, witness.SetPlugins, "held")
 		}
@@ -53,7 +53,7 @@ func TestNoHookRunsUntilEveryMemberIsReadyAtTheNewRevision(t *testing.T) {
 	load.Clean()
 }
 
-func TestAHookIsStillOwedAfterTheServerIsKilled(t *testing.T) {
+func TestAHookIsStillPendingAfterTheServerIsKilled(t *testing.T) {
 	c := empty(t)
 	server, cell, front := c.Server(), c.Cell("a"), c.Router("front")
 	db := c.StatefulApp("db", 3, 2).WithHook("rebalance", "rollout")
@@ -155,7 +155,7 @@ func TestAHandEditIsPutBackAndNothingRestarts(t *testing.T) {
 	load.Clean()
 }
 
-func TestAHookHoldsEveryStopUntilItsTimeoutAndIsStillOwed(t *testing.T) {
+func TestAHookHoldsEveryStopUntilItsTimeoutAndIsStillPending(t *testing.T) {
 	c, up := oneMachine(t)
 	db := c.StatefulApp("db", 2, 1)
 	db.Hooks[witness.SetPlugins] = cluster.Hook{Command: cluster.Ctl(witness.SetPlugins), RunOn: "each", Timeout: "4s"}

@@ -196,7 +196,7 @@ func TestMembersReachEachOtherAndTheirAppThroughTheProxies(t *testing.T) {
 		`exec 3<>"/dev/tcp/${SELF/://}"; printf 'GET /ready HTTP/1.0\r\n\r\n' >&3; cat <&3`).Says("200 OK")
 }
 
-func TestOnlyTheProxiesThatCarryAnAppAreWaitedFor(t *testing.T) {
+func TestOnlyTheProxiesOfAnAppAreWaitedFor(t *testing.T) {
 	c := empty(t)
 	c.Server()
 	c.Cell("main", "--tag", "main")

@@ -26,7 +26,8 @@ func django(t *testing.T, allowedHosts string, routes ...string) cluster.App {
 	if _, err := exec.LookPath("gunicorn"); err != nil {
 		t.Skip("it needs gunicorn and Django")
 	}
-	const line = `exec gunicorn --bind "$BELAY_IP:$PORT" --pythonpath "$BELAY_FILES" --forwarded-allow-ips "" --timeout 0 django_site`
+	const line = `exec gunicorn --bind "$BELAY_IP:$PORT" --pythonpath "$BELAY_FILES" ` +
+		`--forwarded-allow-ips "" --timeout 0 django_site`
 	return cluster.App{
 		Name: "site", Instances: 1, Routes: routes, Command: []string{"sh", "-c", line},
 		Env:   map[string]string{"ALLOWED_HOSTS": allowedHosts, "PYTHONDONTWRITEBYTECODE": "1"},

@@ -68,7 +68,8 @@ func redisBehindBothProxies(
 name: cache
 routes: ["tcp://:6379"]
 env: {START_DELAY: "0"}
-command: sleep $START_DELAY; exec redis-server --bind "$BELAY_IP" --port $PORT --protected-mode no --save "" --dir "${BELAY_VOLUME:-.}"
+command: sleep $START_DELAY; exec redis-server --bind "$BELAY_IP" --port $PORT --protected-mode no
+  --save "" --dir "${BELAY_VOLUME:-.}"
 `
 	c.ApplyText(manifest).Exits(0)
 	web := c.App("web", 1).With("CACHE", "${app.cache}")

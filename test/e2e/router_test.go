@@ -54,7 +54,7 @@ func TestAFrozenRouterNeverReachesAnotherApp(t *testing.T) {
 				}
 				return nil
 			})
-			if verdict := load.Stop(); len(verdict.Strayed) > 0 || len(verdict.Failed) == 0 {
+			if verdict := load.Stop(); len(verdict.Misrouted) > 0 || len(verdict.Failed) == 0 {
 				t.Errorf("the requests for A must fail, and reach nobody: %s", verdict)
 			}
 			if why := fmt.Sprint(status.Waiting); status.Ready != 5 || !strings.Contains(why, "no free port") {

@@ -172,7 +172,7 @@ func TestABinaryThatDoesNotStartLeavesTheOldOneServing(t *testing.T) {
 			t.Fatalf("want a failure with %q, got %s", why, outcome)
 		}
 	}
-	spoil := func(file, content string) (mend func()) {
+	corrupt := func(file, content string) (repair func()) {
 		path := filepath.Join(up.Dir, file)
 		good, err := os.ReadFile(path)
 		write := func(content []byte) {
@@ -200,20 +200,20 @@ func TestABinaryThatDoesNotStartLeavesTheOldOneServing(t *testing.T) {
 
 	// This one fails only once the old server and cell have made way for it.
 	second := c.Release(2)
-	mend := spoil("machine.json", `{"version": 99}`)
+	repair := corrupt("machine.json", `{"version": 99}`)
 	fails("from a newer belay")
-	mend()
+	repair()
 	c.Run("restart", "web")
 	awaitVersions(c, "cells", first)
 	awaitVersions(c, "routers", first)
 
 	// And here the old ones cannot come back either.
 	instance := c.Settled("web", 1)[0]
-	mend = spoil("cell/version", "99")
+	repair = corrupt("cell/version", "99")
 	fails("written by a newer belay")
 	up.Says("only the router runs on")
 	servedBy(t, load, instance)
-	mend()
+	repair()
 	up.Upgrade(second)
 	awaitVersions(c, "cells", second)
 	undisturbed(t, c, instance)

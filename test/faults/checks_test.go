@@ -178,7 +178,7 @@ func overlaps(r cluster.Result, from, to time.Time) bool {
 // misdeliveries are excused by no fault.
 func misdeliveries(h history) (problems []string) {
 	for _, l := range h.loads {
-		problems = slices.Concat(problems, l.verdict.Strayed, l.verdict.Repeated)
+		problems = slices.Concat(problems, l.verdict.Misrouted, l.verdict.Repeated)
 	}
 	return problems
 }

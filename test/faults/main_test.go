@@ -21,7 +21,7 @@ var (
 	only = flag.String("faults", "", "cause only the faults whose names match this regular expression")
 )
 
-func TestMain(m *testing.M) { os.Exit(cluster.MainApart(m)) }
+func TestMain(m *testing.M) { os.Exit(cluster.MainInNamespaces(m)) }
 
 func TestThePromiseHoldsUnderFaults(t *testing.T) {
 	wanted, err := regexp.Compile(*only)

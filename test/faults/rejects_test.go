@@ -168,7 +168,7 @@ func TestEachCheckRejectsABadHistory(t *testing.T) {
 		},
 		// Package cluster tests how a verdict comes about.
 		"no request reaches another app": {
-			"another app":  func(h *history) { h.loads[1].verdict.Strayed = []string{"GET 1, reached shop"} },
+			"another app":  func(h *history) { h.loads[1].verdict.Misrouted = []string{"GET 1, reached shop"} },
 			"a POST twice": func(h *history) { h.loads[1].verdict.Repeated = []string{"POST 2, ran 2 times"} },
 		},
 		"the cluster converges": {

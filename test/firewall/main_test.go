@@ -16,7 +16,7 @@ import (
 	"github.com/belay-run/belay/test/registry"
 )
 
-func TestMain(m *testing.M) { os.Exit(cluster.MainApart(m)) }
+func TestMain(m *testing.M) { os.Exit(cluster.MainInNamespaces(m)) }
 
 // outsider is a machine on the cluster's network that never joins it.
 const outsider = "outsider"

@@ -50,7 +50,8 @@ func TestConfirmedMessagesOutliveRolloutsAndDrains(t *testing.T) {
 	second := r.Settled(app, 3)
 	p.progresses()
 	r.wantListeners(second, "distribution", "management", "prometheus", "stomp")
-	const heartbeats = `lists:sum([erpc:call(N, application, get_env, [rabbit, heartbeat, 0]) || N <- rabbit_nodes:list_running()]).`
+	const heartbeats = `lists:sum([erpc:call(N, application, get_env, [rabbit, heartbeat, 0]) ` +
+		`|| N <- rabbit_nodes:list_running()]).`
 	if got := r.tool(1, "rabbitmqctl", "eval", heartbeats); strings.TrimSpace(got) != "141" {
 		t.Errorf("the nodes' heartbeats add up to %s, want three of 47", got)
 	}

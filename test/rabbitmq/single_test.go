@@ -142,8 +142,10 @@ func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 		_, err := c.QueueDeclare("kept", true, false, false, false, nil)
 		return err
 	})
-	const configs = `{application:get_env(rabbit, channel_max, 0), erlang:system_info(process_limit), inet:getaddr("other.test", inet), inet:getaddr("mq-0.mq.internal", inet),
-		inet:getaddrs("mq-0", inet), application:get_env(rabbit, heartbeat, 0), application:get_env(rabbitmq_stream, advertised_tls_host, none)}.`
+	const configs = `{application:get_env(rabbit, channel_max, 0), erlang:system_info(process_limit),
+		inet:getaddr("other.test", inet), inet:getaddr("mq-0.mq.internal", inet),
+		inet:getaddrs("mq-0", inet), application:get_env(rabbit, heartbeat, 0),
+		application:get_env(rabbitmq_stream, advertised_tls_host, none)}.`
 	want := fmt.Sprintf(`{100,65536,{ok,{127,1,2,3}},{ok,{%[1]s}},{ok,[{%[1]s}]},47,<<%[2]q>>}`,
 		strings.ReplaceAll(up.IP, ".", ","), up.IP)
 	if got := strings.Join(strings.Fields(r.tool(0, "rabbitmqctl", "eval", configs)), ""); got != want {
@@ -151,7 +153,8 @@ func TestOneNodeFromAnImageWithTLSAndMountedFiles(t *testing.T) {
 	}
 	// Some of the tool's processes have outlived it.
 	r.Await(func() error {
-		const facts = `id -u; cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes 2>&-; grep -l zombie /proc/*/status; ls -d /var/lib/rabbitmq/data`
+		const facts = `id -u; cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes 2>&-; ` +
+			`grep -l zombie /proc/*/status; ls -d /var/lib/rabbitmq/data`
 		if got := r.tool(0, "sh", "-c", facts); got != "999\n1073741824\n/var/lib/rabbitmq/data\n" {
 			return fmt.Errorf("the user, the memory limit, the zombies and the data are %q", got)
 		}

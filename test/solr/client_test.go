@@ -52,7 +52,8 @@ func (c *client) create(collection string, shards, replicas int) {
 	c.t.Helper()
 	call[struct{}](c,
 		fmt.Sprintf(
-			"admin/collections?action=CREATE&name=%s&numShards=%d&replicationFactor=%d&waitForFinalState=true&collection.configName=_default",
+			"admin/collections?action=CREATE&name=%s&numShards=%d&replicationFactor=%d"+
+				"&waitForFinalState=true&collection.configName=_default",
 			collection, shards, replicas), "")
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-func TestMain(m *testing.M) { os.Exit(cluster.MainApart(m)) }
+func TestMain(m *testing.M) { os.Exit(cluster.MainInNamespaces(m)) }
 
 const (
 	app      = "search"

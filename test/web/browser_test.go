@@ -196,7 +196,8 @@ func (p *tab) logInWith(token string) {
 func (p *tab) status(method, request string) int {
 	p.t.Helper()
 	return eval[int](p, fmt.Sprintf(`(await fetch('/api/%s', {method: 'POST', body: %q,
-		headers: {'Content-Type': 'application/json', Authorization: 'Bearer ' + localStorage.getItem('belay.session')}})).status`, method, request))
+		headers: {'Content-Type': 'application/json',
+			Authorization: 'Bearer ' + localStorage.getItem('belay.session')}})).status`, method, request))
 }
 
 // lanes tells each of a slot's instances in the timeline by its phases, as in "old: serving, unrouted".

@@ -283,11 +283,13 @@ const worstContrast = `(() => {
 	const pen = new OffscreenCanvas(1, 1).getContext('2d', {willReadFrequently: true});
 	const light = (colours) => {
 		for (const colour of colours) { pen.fillStyle = colour; pen.fillRect(0, 0, 1, 1); }
-		const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map((v) => v <= 10 ? v / 3294 : (v / 269 + 0.0521) ** 2.4);
+		const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data]
+			.map((v) => v <= 10 ? v / 3294 : (v / 269 + 0.0521) ** 2.4);
 		return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
 	};
 	const grounds = (e) => e ? [...grounds(e.parentElement), getComputedStyle(e).backgroundColor] : [];
-	return Math.min(...$$('body *').filter((e) => e.checkVisibility() && [...e.childNodes].some((n) => n.nodeType === 3)).map((e) => {
+	return Math.min(...$$('body *')
+		.filter((e) => e.checkVisibility() && [...e.childNodes].some((n) => n.nodeType === 3)).map((e) => {
 		const ratio = light(grounds(e)) / light([getComputedStyle(e).color]);
 		return Math.max(ratio, 1 / ratio);
 	}));
@@ -369,7 +371,8 @@ func (s scene) otherSites() {
 	s.expect("the other site's storage", eval[int](s.tab, "localStorage.length"), 0)
 	s.expect("a call from there, even with the key",
 		eval[string](s.tab, fmt.Sprintf(`await fetch('%s/api/Scale', {method: 'POST', body: '{"app": "web"}',
-		headers: {'Content-Type': 'application/json', Authorization: 'Bearer %s'}}).then(() => 'answered', () => 'refused')`, s.base, key)), "refused")
+		headers: {'Content-Type': 'application/json', Authorization: 'Bearer %s'}})
+		.then(() => 'answered', () => 'refused')`, s.base, key)), "refused")
 	eval[string](s.tab, fmt.Sprintf("document.body.appendChild(document.createElement('iframe')).src = %q", s.base))
 	s.c.Await(func() error {
 		s.mu.Lock()

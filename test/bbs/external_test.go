@@ -17,13 +17,13 @@ import (
 	"github.com/belay-run/belay/test/cluster"
 )
 
-func TestAForeignInstanceIsRoutedAndEvacuatesToOurCell(t *testing.T) {
+func TestAnExternalInstanceIsRoutedAndEvacuatesToOurCell(t *testing.T) {
 	s := newSite(t)
 	router := s.Router("front")
 	lrp, app := s.web(1)
 	must(t, s.client.DesireLRP(log, trace, lrp))
 
-	key, holder := models.NewActualLRPKey("web", 0, domain), models.NewActualLRPInstanceKey("theirs", "foreign")
+	key, holder := models.NewActualLRPKey("web", 0, domain), models.NewActualLRPInstanceKey("theirs", "external")
 	address := netip.MustParseAddrPort(strings.TrimPrefix(s.serve(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		_ = json.NewEncoder(w).Encode(steer.Answer{
@@ -61,7 +61,7 @@ func TestAForeignInstanceIsRoutedAndEvacuatesToOurCell(t *testing.T) {
 	s.Clear(steer.Stall, "web")
 	s.Await(func() error {
 		if evacuate() {
-			return errors.New("the foreign cell is still told to keep it")
+			return errors.New("the external cell is still told to keep it")
 		}
 		return nil
 	})
