@@ -56,7 +56,8 @@ func fill(t *rapid.T, m protoreflect.Message) {
 
 func TestActualLRPsAreEncodedAsTheRuntimeWould(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		want, got := &ActualLRPsResponse{ActualLrps: []*ActualLRP{{}, {}}}, &ActualLRPsResponse{}
+		want := &ActualLRPsResponse{ActualLrps: []*ActualLRP{{}, {}}}
+		got := &ActualLRPsResponse{}
 		var encoded []byte
 		ordered := true
 		for _, actual := range want.ActualLrps {

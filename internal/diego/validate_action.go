@@ -77,7 +77,8 @@ type fetch interface {
 }
 
 func validateFetch(f fetch) error {
-	algorithm, value := strings.ToLower(f.GetChecksumAlgorithm()), f.GetChecksumValue()
+	algorithm := strings.ToLower(f.GetChecksumAlgorithm())
+	value := f.GetChecksumValue()
 	err := cmp.Or(required("from", f.GetFrom()), required("to", f.GetTo()))
 	if err != nil || algorithm == "" && value == "" {
 		return err

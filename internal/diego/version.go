@@ -41,14 +41,17 @@ func (d *DesiredLRP) Downgrade(v Version) *DesiredLRP {
 		maps.Copy(old.MetricTags, d.MetricTags)
 	}
 	if v < V3 {
-		old.CachedDependencies, old.Setup, old.ImageLayers = Dependencies(d), afterLayers(d, d.Setup), nil
+		old.CachedDependencies = Dependencies(d)
+		old.Setup = afterLayers(d, d.Setup)
+		old.ImageLayers = nil
 	}
 	if v > V0 {
 		return old
 	}
 
-	old.Setup, old.Action, old.Monitor = withNanoseconds(old.Setup), withNanoseconds(old.Action),
-		withNanoseconds(old.Monitor)
+	old.Setup = withNanoseconds(old.Setup)
+	old.Action = withNanoseconds(old.Action)
+	old.Monitor = withNanoseconds(old.Monitor)
 	old.DeprecatedStartTimeoutS = uint32(min(max(d.StartTimeoutMs/1000, 0), math.MaxUint32))
 	if len(old.CachedDependencies) > 0 {
 		var downloads []*DownloadAction
@@ -59,7 +62,8 @@ func (d *DesiredLRP) Downgrade(v Version) *DesiredLRP {
 		if old.Setup != nil {
 			steps = append(steps, old.Setup)
 		}
-		old.Setup, old.CachedDependencies = &Action{SerialAction: &SerialAction{Actions: steps}}, nil
+		old.Setup = &Action{SerialAction: &SerialAction{Actions: steps}}
+		old.CachedDependencies = nil
 	}
 	return old
 }
@@ -69,8 +73,11 @@ func (t *Task) Downgrade(v Version) *Task {
 	if v >= V3 || len(t.GetTaskDefinition().GetImageLayers()) == 0 {
 		return t
 	}
-	old, d := shallowCopy(t), shallowCopy(t.TaskDefinition)
-	d.CachedDependencies, d.Action, d.ImageLayers = Dependencies(d), afterLayers(d, d.Action), nil
+	old := shallowCopy(t)
+	d := shallowCopy(t.TaskDefinition)
+	d.CachedDependencies = Dependencies(d)
+	d.Action = afterLayers(d, d.Action)
+	d.ImageLayers = nil
 	old.TaskDefinition = d
 	return old
 }
@@ -108,7 +115,8 @@ func (c *CachedDependency) Download(user string) *DownloadAction {
 func (l *ImageLayer) dependency() *CachedDependency {
 	c := &CachedDependency{Name: l.Name, From: l.Url, To: l.DestinationPath, CacheKey: l.Url}
 	if l.DigestValue != "" {
-		c.ChecksumAlgorithm, c.ChecksumValue = strings.ToLower(l.DigestAlgorithm.String()), l.DigestValue
+		c.ChecksumAlgorithm = strings.ToLower(l.DigestAlgorithm.String())
+		c.ChecksumValue = l.DigestValue
 		c.CacheKey = c.ChecksumAlgorithm + ":" + c.ChecksumValue
 	}
 	return c

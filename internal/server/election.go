@@ -176,7 +176,7 @@ func (l leaderStore) Commit(ctx context.Context, batch state.Batch) error {
 // leaveIfRekeyed ends a server that slept through a restore of another cluster's backup. It could never lead,
 // and would keep the lease from those that can.
 func (s *server) leaveIfRekeyed(ctx context.Context, store seal.KeyStore) {
-	if id, err := store.KeyID(ctx); err == nil && id != "" && id != s.key.ID().String() {
+	if id, err := store.KeyID(ctx); err == nil && id != "" && id != s.key.ID() {
 		s.fail(fmt.Errorf("the database has been replaced, and is no longer encrypted with this server's key %s; "+
 			"start it again with the new --key-file", s.key.ID()))
 	}

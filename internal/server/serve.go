@@ -15,14 +15,6 @@ import (
 
 const shutdownGrace = 2 * time.Second
 
-// serveError says that a listener has failed.
-type serveError struct {
-	address net.Addr
-	cause   error
-}
-
-func (e *serveError) Error() string { return fmt.Sprintf("serve on %s: %v", e.address, e.cause) }
-
 // httpErrorLog takes the errors that net/http logs. Most are failed handshakes, which any port scan or health check
 // causes.
 type httpErrorLog struct{ log *slog.Logger }
@@ -60,7 +52,7 @@ func serve(
 	select {
 	case err := <-served:
 		_ = web.Close()
-		return &serveError{listener.Addr(), err}
+		return fmt.Errorf("serve on %s: %w", listener.Addr(), err)
 	case <-ctx.Done():
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
@@ -69,7 +61,7 @@ func serve(
 		_ = web.Close() // Whoever is left has stopped reading.
 	}
 	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-		return &serveError{listener.Addr(), err}
+		return fmt.Errorf("serve on %s: %w", listener.Addr(), err)
 	}
 	return nil
 }

@@ -43,9 +43,12 @@ func Start(w World, s *diego.Slot, r Report) Result {
 }
 
 func (r Report) fill(a *diego.ActualLRP) *diego.ActualLRP {
-	a.ActualLrpInstanceKey, a.ActualLrpNetInfo, a.PlacementError = r.Instance, r.NetInfo, ""
+	a.ActualLrpInstanceKey = r.Instance
+	a.ActualLrpNetInfo = r.NetInfo
+	a.PlacementError = ""
 	a.ActualLrpInternalRoutes, a.MetricTags = r.InternalRoutes, r.MetricTags
-	a.Routable, a.AvailabilityZone = new(r.Routable), r.Zone
+	a.Routable = new(r.Routable)
+	a.AvailabilityZone = r.Zone
 	return a
 }
 

@@ -42,7 +42,9 @@ func (w World) extraIn(s *diego.Slot) string {
 }
 
 func (w World) schedule(s *diego.Slot) *diego.Slot {
-	due, extraIn, crash := w.restartAt(s.Ordinary), w.extraIn(s), s.LastCrash
+	due := w.restartAt(s.Ordinary)
+	extraIn := w.extraIn(s)
+	crash := s.LastCrash
 	if hasNoRecords(s) && crash != nil {
 		// Events are derived from what a commit stores, so a crash must outlast its own commit.
 		if crash.Since == w.Now.UnixNano() {

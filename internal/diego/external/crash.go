@@ -38,7 +38,8 @@ func Crash(w World, s *diego.Slot, instance *diego.ActualLRPInstanceKey, reason 
 func (w World) crash(s *diego.Slot, reason string) *diego.Slot {
 	was := s.Ordinary
 	a := w.unassign(was, Crashed)
-	a.CrashCount, a.CrashReason = was.CrashCount+1, model.CutReason(reason)
+	a.CrashCount = was.CrashCount + 1
+	a.CrashReason = model.CutReason(reason)
 	if was.State == Running && w.Now.Sub(time.Unix(0, was.Since)) > crashResetAfter {
 		a.CrashCount = 1
 	}

@@ -104,7 +104,8 @@ func (w World) setEvacuating(s *diego.Slot, r Report) *diego.Slot {
 		return s
 	}
 	// Diego sets these two only when it makes the record.
-	r.Routable, r.Zone = was.GetRoutable(), was.AvailabilityZone
+	r.Routable = was.GetRoutable()
+	r.Zone = was.AvailabilityZone
 	a := r.fill(w.next(was, Running))
 	a.ActualLrpKey = r.Key
 	return withEvacuating(s, a)

@@ -183,7 +183,8 @@ func withPresence(a *diego.ActualLRP, presence diego.ActualLRP_Presence) *diego.
 // next returns a record's next version, in this state.
 func (w World) next(a *diego.ActualLRP, state string) *diego.ActualLRP {
 	a = withPresence(a, a.Presence)
-	a.State, a.Since = state, w.Now.UnixNano()
+	a.State = state
+	a.Since = w.Now.UnixNano()
 	a.ModificationTag = &diego.ModificationTag{
 		Epoch: a.ModificationTag.GetEpoch(),
 		Index: a.ModificationTag.GetIndex() + 1,
@@ -194,6 +195,7 @@ func (w World) next(a *diego.ActualLRP, state string) *diego.ActualLRP {
 // unassign returns a record's next version, which no cell holds.
 func (w World) unassign(a *diego.ActualLRP, state string) *diego.ActualLRP {
 	a = w.next(a, state)
-	a.ActualLrpInstanceKey, a.ActualLrpNetInfo = &diego.ActualLRPInstanceKey{}, &diego.ActualLRPNetInfo{}
+	a.ActualLrpInstanceKey = &diego.ActualLRPInstanceKey{}
+	a.ActualLrpNetInfo = &diego.ActualLRPNetInfo{}
 	return a
 }

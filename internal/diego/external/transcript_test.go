@@ -111,7 +111,8 @@ func (x *index) commit(words []string) (notes []string) {
 	if words[0] == "new" {
 		x.reset()
 	}
-	before, untouched := x.slot, proto.CloneOf(x.slot)
+	before := x.slot
+	untouched := proto.CloneOf(x.slot)
 	result, isCall := x.call(words)
 	if isCall {
 		x.slot = result.Slot
@@ -143,7 +144,9 @@ func (x *index) commit(words []string) (notes []string) {
 }
 
 func (x *index) call(words []string) (external.Result, bool) {
-	w, s, name := x.World, x.slot, words[min(1, len(words)-1)]
+	w := x.World
+	s := x.slot
+	name := words[min(1, len(words)-1)]
 	who := &diego.ActualLRPInstanceKey{InstanceGuid: name, CellId: name}
 	report := external.Report{
 		Key:      key,
@@ -185,7 +188,8 @@ func (x *index) alter(words []string) {
 			x.slot = external.Undesire(x.slot)
 		}
 	case "undesire":
-		x.Desired, x.slot = nil, external.Undesire(x.slot)
+		x.Desired = nil
+		x.slot = external.Undesire(x.slot)
 	case "others":
 		x.others = x.number(words[1])
 	case "fresh":
@@ -198,9 +202,11 @@ func (x *index) alter(words []string) {
 			"crashed":  external.HeldCrashed,
 			"running":  external.HeldRunning,
 		}
-		x.slot, x.Hold = external.Yield(x.slot), holds[words[1]]
+		x.slot = external.Yield(x.slot)
+		x.Hold = holds[words[1]]
 	case "restart":
-		x.listeningSince, x.lastCall = x.Now, map[string]time.Time{}
+		x.listeningSince = x.Now
+		x.lastCall = map[string]time.Time{}
 	case "after": // Any further words are the cells that keep calling meanwhile.
 		wait, err := time.ParseDuration(words[1])
 		if err != nil {

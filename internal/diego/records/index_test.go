@@ -50,7 +50,8 @@ func TestTheIndexFollowsTheSlots(t *testing.T) {
 			do(t, writer, func(tx *state.Tx) { tx.Delete(slot) })
 		}
 
-		s, want := writer.Snapshot(), map[string][]*diego.Slot{}
+		s := writer.Snapshot()
+		want := map[string][]*diego.Slot{}
 		for slot := range records.Slots.List(s, "") {
 			for _, held := range []*diego.ActualLRP{slot.Ordinary, slot.Evacuating, slot.Suspect} {
 				cell := held.GetActualLrpInstanceKey().GetCellId()

@@ -35,7 +35,8 @@ func Manifest(d *diego.DesiredLRP) *model.Manifest {
 		spec.StartTimeout = milliseconds(uint64(ms), model.MaxDuration)
 	}
 	if d.GetUpdateStrategy() == diego.DesiredLRP_RECREATE {
-		spec.Strategy, spec.Surge = model.Strategy_STRATEGY_RECREATE, 1
+		spec.Strategy = model.Strategy_STRATEGY_RECREATE
+		spec.Surge = 1
 	}
 	return &model.Manifest{
 		Name:      d.GetProcessGuid(),
@@ -95,7 +96,11 @@ func (t *translator) finish(spec *model.Spec) *model.Spec {
 		t.reject("the actions and variables take more than %s", model.FormatSize(model.MaxManifestBytes))
 	}
 	if err != nil || len(encoded) > model.MaxManifestBytes {
-		spec.Program, spec.Env, spec.Tags, spec.Stack, spec.Image = &model.Program{}, nil, nil, "", nil
+		spec.Program = &model.Program{}
+		spec.Env = nil
+		spec.Tags = nil
+		spec.Stack = ""
+		spec.Image = nil
 	}
 	spec.Obstacle = t.unsupported()
 	return model.WithDefaults(spec)

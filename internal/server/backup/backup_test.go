@@ -57,7 +57,7 @@ func TestABackupInFormat1StillOpens(t *testing.T) {
 	must(t, err)
 	s := writer.Snapshot()
 	if s.App("web") == nil || string(s.Secret("password").GetValue()) != "hunter2" || s.Authority() == nil ||
-		file.KeyID() != key.ID().String() {
+		file.KeyID() != key.ID() {
 		t.Errorf("it has the app %v and the secret %v", s.App("web"), s.Secret("password"))
 	}
 	if got := file.String(); got != "6 records and 6 events" {
@@ -124,7 +124,8 @@ func TestABackupInFormat2StillOpensAndOnlyIfItsSourcesAreWhole(t *testing.T) {
 
 func TestAnImageComesBackAsItWas(t *testing.T) {
 	_, file, key := golden(t)
-	want, taken := file.image, time.Unix(1_800_000_000, 0)
+	want := file.image
+	taken := time.Unix(1_800_000_000, 0)
 	want.Events = want.Events[1:] // As when the log has dropped its oldest.
 	var data bytes.Buffer
 	must(t, Write(t.Context(), &data, key, want, taken))

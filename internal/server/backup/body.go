@@ -32,7 +32,8 @@ func encodeContents(image state.Image, taken time.Time) []byte {
 
 func decodeContents(contents []byte) (image state.Image, taken time.Time, ok bool) {
 	f := fieldReader{rest: contents}
-	image.KeyID, taken = string(f.bytes()), time.Unix(int64(f.number()), 0)
+	image.KeyID = string(f.bytes())
+	taken = time.Unix(int64(f.number()), 0)
 	image.Head = state.Head{History: string(f.bytes()), Epoch: f.number(), Seq: f.number(), EventSeq: f.number()}
 	for n := f.number(); n > 0 && !f.broken; n-- {
 		image.Rows = append(image.Rows, state.Row{
@@ -66,7 +67,8 @@ func (f *fieldReader) bytes() []byte {
 
 func (f *fieldReader) skip(n int) {
 	if n < 0 {
-		f.broken, n = true, len(f.rest)
+		f.broken = true
+		n = len(f.rest)
 	}
 	f.rest = f.rest[n:]
 }

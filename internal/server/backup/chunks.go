@@ -129,7 +129,8 @@ func chunksOf(reopen Reopen, offset int64, key *seal.Key, uploads []*model.Uploa
 		for value, err := range readValues(bufio.NewReader(in)) {
 			var chunk state.Chunk
 			if len(left) > 0 {
-				chunk, left = left[0], left[1:]
+				chunk = left[0]
+				left = left[1:]
 			}
 			chunk.Value = value
 			if _, altered := key.OpenChunk(chunk); err == nil && altered != nil {

@@ -12,28 +12,24 @@ import (
 	"crypto/hkdf"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
-	"fmt"
 
 	"golang.org/x/crypto/chacha20poly1305"
 )
 
 const (
 	secretSize = 32
+	idSize     = 8
 	// version starts each sealed value. Version 1 is XChaCha20-Poly1305, whose nonces are long enough to be
 	// picked at random for any number of writes.
 	version    = 1
 	prefixSize = 1 + chacha20poly1305.NonceSizeX
 )
 
-// ID tells keys apart, and gives nothing of them away.
-type ID [8]byte
-
-func (id ID) String() string { return fmt.Sprintf("%x", id[:]) }
-
 // Key is a cluster's key.
 type Key struct {
-	id   ID
+	id   string
 	aead cipher.AEAD
 }
 
@@ -45,11 +41,11 @@ func NewKey(secret [secretSize]byte) *Key {
 		return derived
 	}
 	aead, _ := chacha20poly1305.NewX(derive("belay seal 1")) // Likewise.
-	return &Key{id: ID(derive("belay key id")), aead: aead}
+	return &Key{id: hex.EncodeToString(derive("belay key id")[:idSize]), aead: aead}
 }
 
-// ID names the key.
-func (k *Key) ID() ID { return k.id }
+// ID tells keys apart, and gives nothing of them away.
+func (k *Key) ID() string { return k.id }
 
 // Seal encrypts a value for a place.
 func (k *Key) Seal(place, value []byte) []byte {

@@ -29,7 +29,8 @@ func must(t *testing.T, err error) {
 }
 
 func TestARowOpensOnlyWithItsKeyAndInItsPlace(t *testing.T) {
-	key, place := NewKey(secret), state.Key{Kind: state.KindApp, Name: "web"}
+	key := NewKey(secret)
+	place := state.Key{Kind: state.KindApp, Name: "web"}
 	rows := key.SealRows([]state.Row{
 		{Key: place, Value: []byte("hunter2")}, {Key: place, Value: []byte("hunter2")}, {Value: []byte{}}, {},
 	})
@@ -116,7 +117,8 @@ func TestOfTwoKeysForANewStoreTheFirstWins(t *testing.T) {
 	store, err := sqlstore.OpenPostgres(t.Context(), pgtest.Start(t).URL)
 	must(t, err)
 	defer store.Close()
-	first, second := KeyFile{path: filepath.Join(t.TempDir(), "key")}, KeyFile{path: filepath.Join(t.TempDir(), "key")}
+	first := KeyFile{path: filepath.Join(t.TempDir(), "key")}
+	second := KeyFile{path: filepath.Join(t.TempDir(), "key")}
 	var winner *Key
 	_, err = second.Unlock(t.Context(), overtaken{store, func() {
 		var err error
@@ -124,7 +126,7 @@ func TestOfTwoKeysForANewStoreTheFirstWins(t *testing.T) {
 		must(t, err)
 	}})
 	if err == nil || !strings.Contains(err.Error(), second.path+" is missing") ||
-		!strings.Contains(err.Error(), winner.ID().String()) {
+		!strings.Contains(err.Error(), winner.ID()) {
 		t.Errorf("the second got %v", err)
 	}
 	if _, err := os.Stat(second.path); !errors.Is(err, fs.ErrNotExist) {

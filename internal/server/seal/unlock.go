@@ -39,7 +39,8 @@ func (f KeyFile) Unlock(ctx context.Context, store KeyStore) (*Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ask the store for its key's ID: %w", err)
 	}
-	key, created := f.key, false
+	key := f.key
+	created := false
 	if key == nil && wanted == "" {
 		key, err = createFile(f.path)
 		if err != nil && !errors.Is(err, fs.ErrExist) {
@@ -59,14 +60,14 @@ func (f KeyFile) Unlock(ctx context.Context, store KeyStore) (*Key, error) {
 	}
 	if wanted == "" {
 		// After an error the store may depend on the file, so it stays.
-		wanted, err = store.ClaimKey(ctx, key.id.String())
+		wanted, err = store.ClaimKey(ctx, key.id)
 		if err != nil {
 			return nil, fmt.Errorf("give the store its key's ID: %w", err)
 		}
 	}
 
 	switch {
-	case wanted == key.id.String():
+	case wanted == key.id:
 		return key, nil
 	case created:
 		return nil, errors.Join(f.missing("the store", wanted), os.Remove(f.path))
@@ -80,7 +81,7 @@ func (f KeyFile) For(what, wanted string) (*Key, error) {
 	switch {
 	case f.key == nil:
 		return nil, f.missing(what, wanted)
-	case f.key.id.String() != wanted:
+	case f.key.id != wanted:
 		return nil, f.wrong(f.key, what, wanted)
 	default:
 		return f.key, nil

@@ -46,7 +46,8 @@ func newLink(ctx context.Context, to host) *link {
 // configure makes a new connection one of the link's.
 func (l *link) configure(config *pgx.ConnConfig) {
 	*config = *l.config.Copy()
-	config.DialFunc, config.Tracer = l.dial, tracer{l}
+	config.DialFunc = l.dial
+	config.Tracer = tracer{l}
 }
 
 // afterEnd calls f once the link has ended and the grace has passed. Stop calls that off, unless the link has ended.

@@ -23,14 +23,6 @@ var migrations embed.FS
 // ErrOvertaken says that another writer has taken the store over.
 var ErrOvertaken = errors.New("another writer has taken the store over")
 
-// NewerError says that a store was written by a newer belay.
-type NewerError struct{ Found, Known int64 }
-
-func (e *NewerError) Error() string {
-	return fmt.Sprintf("it is in format %d, from a newer belay, and this one reads up to format %d; "+
-		"run the newer belay", e.Found, e.Known)
-}
-
 func newProvider(
 	db *sql.DB, dialect goose.Dialect, folder string, options ...goose.ProviderOption,
 ) (*goose.Provider, error) {
@@ -90,7 +82,8 @@ func migrate(ctx context.Context, provider *goose.Provider) error {
 		return err
 	}
 	if found > known {
-		return &NewerError{Found: found, Known: known}
+		return fmt.Errorf("it is in format %d, from a newer belay, and this one reads up to format %d; "+
+			"run the newer belay", found, known)
 	}
 	_, err = provider.Up(ctx)
 	return err

@@ -83,7 +83,9 @@ func ConnectPostgres(ctx context.Context, url string) (*Postgres, error) {
 	c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 
 	p := &Postgres{locator: newLocator(c.Copy()), holder: rand.Text()}
-	config.BeforeConnect, config.PrepareConn, c.Tracer = p.locator.configure, linkAlive, tracer{}
+	config.BeforeConnect = p.locator.configure
+	config.PrepareConn = linkAlive
+	c.Tracer = tracer{}
 	p.pool, err = pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
@@ -185,9 +187,13 @@ func scanRows(rows pgx.Rows, each func(state.Row) error) error {
 type byteas = pgtype.FlatArray[[]byte]
 
 func columns(rows []state.Row) (kinds []int32, names, values byteas) {
-	kinds, names, values = make([]int32, len(rows)), make(byteas, len(rows)), make(byteas, len(rows))
+	kinds = make([]int32, len(rows))
+	names = make(byteas, len(rows))
+	values = make(byteas, len(rows))
 	for i, row := range rows {
-		kinds[i], names[i], values[i] = int32(row.Kind), append([]byte{}, row.Name...), row.Value
+		kinds[i] = int32(row.Kind)
+		names[i] = append([]byte{}, row.Name...)
+		values[i] = row.Value
 	}
 	return kinds, names, values
 }

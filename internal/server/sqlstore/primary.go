@@ -104,7 +104,10 @@ func hostsOf(config *pgx.ConnConfig) []*pgx.ConnConfig {
 			continue
 		}
 		one := config.Copy()
-		one.Host, one.Port, one.TLSConfig, one.Fallbacks = route.Host, route.Port, route.TLSConfig, nil
+		one.Host = route.Host
+		one.Port = route.Port
+		one.TLSConfig = route.TLSConfig
+		one.Fallbacks = nil
 		all = append(all, one)
 	}
 	return all

@@ -61,7 +61,8 @@ func TestARestoredStoreGoesOnFromTheImageUnderANewHistory(t *testing.T) {
 			if histories[got.Head.History] {
 				t.Errorf("the history %q is not new", got.Head.History)
 			}
-			histories[got.Head.History], want.Head.History = true, got.Head.History
+			histories[got.Head.History] = true
+			want.Head.History = got.Head.History
 			if diff := cmp.Diff(want, got); diff != "" {
 				t.Error(diff)
 			}

@@ -15,7 +15,7 @@ import (
 
 // This file bounds how long any use of PostgreSQL waits on a connection that has gone silent. A deadline would also
 // end work that is only large or slow. So bytes that move count as progress, and when none do, the database is
-// inUse on a new connection whether it is busy.
+// asked on a new connection whether it is busy.
 
 const (
 	watchEvery = 250 * time.Millisecond

@@ -78,7 +78,8 @@ func (f *CellFeed) add(last *Snapshot, change Change) {
 	case n == cellFeedChanges:
 		f.needResync()
 	default:
-		f.last, f.changes = cmp.Or(f.last, last), append(f.changes, change)
+		f.last = cmp.Or(f.last, last)
+		f.changes = append(f.changes, change)
 		wait.Poke(f.wakeup)
 	}
 }

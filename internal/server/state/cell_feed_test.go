@@ -12,7 +12,8 @@ func TestACellIsWokenOnlyByWhatMayConcernIt(t *testing.T) {
 	writer, _ := start(t)
 	do(t, writer, func(tx *state.Tx) { tx.Put(&model.Volume{Id: "v", App: "db", Cell: "c"}) })
 	cells := []string{"a", "b", "c"}
-	feeds, news := map[string]*state.CellFeed{}, map[string]<-chan struct{}{}
+	feeds := map[string]*state.CellFeed{}
+	news := map[string]<-chan struct{}{}
 	for _, cell := range cells {
 		feeds[cell] = writer.FeedCell(cell)
 		defer feeds[cell].Close()
@@ -89,7 +90,8 @@ func TestAPortIsTakenForAsLongAsAnInstanceHasIt(t *testing.T) {
 		do(t, writer, step.write)
 		s := writer.Snapshot()
 		for i, cell := range []string{"a", "b"} {
-			has, slots := s.InstanceHasPort(cell, 1), slices.Collect(s.SlotsOn(cell))
+			has := s.InstanceHasPort(cell, 1)
+			slots := slices.Collect(s.SlotsOn(cell))
 			if has != step.want[i] || (len(slots) > 0) != step.want[i] {
 				t.Fatalf("want %v, and on %s the port is taken: %t, by %v", step.want, cell, has, slots)
 			}

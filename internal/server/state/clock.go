@@ -28,7 +28,8 @@ func (c *clock) advance(system time.Time, passed time.Duration) (followed time.D
 	case (step - c.step).Abs() > smallStep:
 		*c = clock{now: own, step: step}
 	case c.lasted+passed < trustAfter:
-		c.now, c.lasted = own, c.lasted+passed
+		c.now = own
+		c.lasted = c.lasted + passed
 	default:
 		*c = clock{now: system}
 		return step
@@ -44,7 +45,8 @@ func (w *Writer) Now() time.Time {
 
 // begin starts a commit at the clock's time.
 func (w *Writer) begin() *Tx {
-	system, lastStep := time.Now(), w.clock.step
+	system := time.Now()
+	lastStep := w.clock.step
 	followed := w.clock.advance(system, system.Sub(w.clock.now))
 	w.lastTime.Store(new(w.clock.now))
 	if followed != 0 {

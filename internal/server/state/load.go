@@ -21,7 +21,8 @@ func (w *Writer) load(ctx context.Context) error {
 // readStore reads the store, and indexes the records on another core meanwhile.
 func readStore(ctx context.Context, store Store) (*Snapshot, error) {
 	const batchSize = 1024
-	snapshot, decoded := newSnapshot(), make(chan []Change, 4)
+	snapshot := newSnapshot()
+	decoded := make(chan []Change, 4)
 	var indexing sync.WaitGroup
 	indexing.Go(func() {
 		for records := range decoded {

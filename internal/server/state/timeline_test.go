@@ -43,7 +43,8 @@ func (r *replica) Commit(_ context.Context, batch state.Batch) error {
 	for _, row := range batch.Rows {
 		r.rows[row.Key] = row.Value
 	}
-	r.head, r.events = batch.To, append(r.events, batch.Events...)
+	r.head = batch.To
+	r.events = append(r.events, batch.Events...)
 	return nil
 }
 
@@ -101,7 +102,8 @@ func TestASnapshotFollowsOnlyWhatLedToIt(t *testing.T) {
 			}
 			now := writer.Snapshot()
 			for seen, want := range map[*state.Snapshot]bool{early: c.early, late: c.late, next: c.late, now: true} {
-				commit, event := now.Follows(seen.Position()), now.FollowsEvent(seen.Term(), seen.Head.EventSeq)
+				commit := now.Follows(seen.Position())
+				event := now.FollowsEvent(seen.Term(), seen.Head.EventSeq)
 				if commit != want || event != want {
 					t.Errorf("of %+v it has the commit: %t, and the event: %t", seen.Head, commit, event)
 				}

@@ -101,7 +101,8 @@ func (tx *Tx) write(key Key, record proto.Message) {
 
 // Emit gives an event its number, its time and the command's actor, and appends it to the log.
 func (tx *Tx) Emit(event *model.Event) {
-	event.Seq, event.Time = tx.NextEvent(), timestamppb.New(tx.Now)
+	event.Seq = tx.NextEvent()
+	event.Time = timestamppb.New(tx.Now)
 	if tx.actor != nil {
 		event.Actor = tx.actor
 	}
@@ -138,7 +139,8 @@ func (tx *Tx) changes() []Change {
 	rewritten := map[Key]bool{}
 	for _, change := range tx.journal {
 		if i, seen := at[change.Key]; seen {
-			changes[i].After, rewritten[change.Key] = change.After, true
+			changes[i].After = change.After
+			rewritten[change.Key] = true
 		} else {
 			at[change.Key] = len(changes)
 			changes = append(changes, change)
@@ -151,7 +153,8 @@ func (tx *Tx) changes() []Change {
 
 func (tx *Tx) batch(changes []Change) (Batch, error) {
 	batch := Batch{From: tx.Head, To: tx.Head, Rows: make([]Row, len(changes)), Events: make([][]byte, len(tx.events))}
-	batch.To.Seq, batch.To.EventSeq = tx.Seq(), tx.NextEvent()-1
+	batch.To.Seq = tx.Seq()
+	batch.To.EventSeq = tx.NextEvent() - 1
 	batch.DropEventsThrough = max(batch.To.EventSeq, KeptEvents) - KeptEvents
 
 	var err error

@@ -34,14 +34,16 @@ func (w *Writer) publish(snapshot *Snapshot, commit *Commit) {
 	next := &publication{snapshot: snapshot, outdated: make(chan struct{})}
 	if commit != nil {
 		next.window = append(last.window, commit) //nolint:gocritic // Readers of last never look past its length.
-		next.changes, next.dropped = last.changes+len(commit.Changes), last.dropped
+		next.changes = last.changes + len(commit.Changes)
+		next.dropped = last.dropped
 		for len(next.window) > windowCommits || next.changes > windowChanges {
 			next.changes -= len(next.window[0].Changes)
 			next.dropped += len(next.window[0].Changes)
 			next.window = next.window[1:]
 		}
 		if next.dropped > windowChanges/10 {
-			next.window, next.dropped = slices.Clone(next.window), 0
+			next.window = slices.Clone(next.window)
+			next.dropped = 0
 		}
 	}
 	w.feeds.mu.Lock()
@@ -92,7 +94,8 @@ func (w *Writer) Feed() *Feed { return &Feed{w: w} }
 
 // Next returns the snapshot of the last call, which is nil at first, and what has happened since.
 func (f *Feed) Next() (last *Snapshot, update Update) {
-	last, update = f.last, f.w.Since(f.last)
+	last = f.last
+	update = f.w.Since(f.last)
 	f.last = update.Snapshot
 	return last, update
 }
