@@ -1,6 +1,10 @@
 package router
 
-import "time"
+import (
+	"time"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
 
 // docs/reference/router.md lists these, and those of defaultLimits.
 const (
@@ -80,7 +84,7 @@ func defaultLimits() limits {
 		continueTimeout: time.Second,
 		crashWait:       10 * time.Second,
 		restartWait:     5 * time.Minute,
-		streamGrace:     2 * time.Second,
+		streamGrace:     model.StreamGrace,
 		clientIdle:      3 * time.Minute,
 		proxyIdle:       620 * time.Second,
 		refusedWait:     2 * time.Second,

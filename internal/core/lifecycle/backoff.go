@@ -8,8 +8,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// steadyRun is how long an instance must have run for its slot's crashes to be forgotten.
-const steadyRun = 5 * time.Minute
+// steadyRunTime is how long an instance must have run for its slot's crashes to be forgotten.
+const steadyRunTime = 5 * time.Minute
 
 // Backoff is how long the replacement waits after a slot's nth crash.
 func Backoff(policy *model.CrashPolicy, n int32) time.Duration {
@@ -25,13 +25,13 @@ func Backoff(policy *model.CrashPolicy, n int32) time.Duration {
 }
 
 func (p *planner) ranSteadily(instance *model.Instance) bool {
-	return instance.GetReadyAt() != nil && p.Now.Sub(instance.ReadyAt.AsTime()) >= steadyRun
+	return instance.GetReadyAt() != nil && p.Now.Sub(instance.ReadyAt.AsTime()) >= steadyRunTime
 }
 
-// crash replaces a current instance that has failed, at once or after the back-off. Meanwhile the slot
-// holds a crashed instance, which has never run and will be the next to.
+// crash replaces a current instance that has failed, at once or after the back-off. During the back-off, the
+// replacement is in the crashed state, although it has never run.
 func (p *planner) crash(s *slot, failed *model.Instance) {
-	p.succeed(s, failed)
+	p.createCurrent(s, failed)
 	if s.Current.Revision != failed.Revision {
 		return // The new revision starts with a clean record.
 	}
@@ -41,7 +41,8 @@ func (p *planner) crash(s *slot, failed *model.Instance) {
 	if policy.GiveUp > 0 && s.Crashes >= policy.GiveUp {
 		s.Current.State = crashed
 	} else if wait > 0 {
-		s.Current.State, s.Current.RetryAt = crashed, timestamppb.New(p.Now.Add(wait))
+		s.Current.State = crashed
+		s.Current.RetryAt = timestamppb.New(p.Now.Add(wait))
 	}
 	if wait > 0 || s.LastCrash.MissedStartTimeout {
 		p.failDeploy(s, s.LastCrash)
@@ -57,5 +58,6 @@ func (p *planner) endBackoff(s *slot) {
 		return
 	}
 	s.edit()
-	s.Current.State, s.Current.RetryAt = pending, nil
+	s.Current.State = pending
+	s.Current.RetryAt = nil
 }

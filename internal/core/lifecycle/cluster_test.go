@@ -69,7 +69,7 @@ func (c *cluster) world() lifecycle.World {
 	}
 }
 
-func (c *cluster) whole() lifecycle.App {
+func (c *cluster) snapshot() lifecycle.App {
 	app := lifecycle.App{App: c.app}
 	for _, index := range slices.Sorted(maps.Keys(c.slots)) {
 		app.Slots = append(app.Slots, c.slots[index])
@@ -100,14 +100,15 @@ func (c *cluster) store(plan lifecycle.Plan) {
 
 func (c *cluster) commit(command func()) {
 	c.seq++
-	c.events, c.failure = nil, nil
+	c.events = nil
+	c.failure = nil
 	command()
 	for placed := true; placed; {
 		var plan lifecycle.Plan
-		plan, c.watch = lifecycle.Reconcile(c.world(), c.whole(), c.watch.Timers)
+		plan, c.watch = lifecycle.Reconcile(c.world(), c.snapshot(), c.watch.Timers)
 		c.store(plan)
 		placed = false
-		for _, need := range lifecycle.Needs(c.world(), c.whole()) {
+		for _, need := range lifecycle.Needs(c.world(), c.snapshot()) {
 			if cell := c.emptiest(); cell != nil {
 				c.put(lifecycle.Placed(need.Slot, lifecycle.Room{Cell: cell, Ports: []int32{20000}}))
 				placed = true
@@ -178,16 +179,18 @@ func (c *cluster) revise(change func(*model.Spec)) {
 // confirm has a router apply the last commit before this one.
 func (c *cluster) confirm(router int, busy ...string) {
 	r := &c.routers[router]
-	r.Applied, r.Busy, r.LostAt = c.seq-1, map[string]bool{}, 0
+	r.Applied = c.seq - 1
+	r.Busy = map[string]bool{}
+	r.LostAt = 0
 	for _, id := range busy {
 		r.Busy[id] = true
 	}
 }
 
-// calm lets cells and routers do all that is asked of them, until nothing more is.
-func (c *cluster) calm() bool {
+// settle lets cells and routers do all that is asked of them, until nothing more is.
+func (c *cluster) settle() bool {
 	for range 200 {
-		before := c.whole()
+		before := c.snapshot()
 		c.commit(func() {
 			for router := range c.routers {
 				c.confirm(router)
@@ -202,7 +205,7 @@ func (c *cluster) calm() bool {
 				}
 			}
 		})
-		if after := c.whole(); after.App == before.App && slices.Equal(after.Slots, before.Slots) {
+		if after := c.snapshot(); after.App == before.App && slices.Equal(after.Slots, before.Slots) {
 			return true
 		}
 	}

@@ -77,7 +77,7 @@ func (p *planner) failUnready() {
 			continue
 		}
 		limit := p.spec(c.Revision).StartTimeout.AsDuration()
-		if p.lasted("unready "+c.Id, limit) {
+		if p.elapsed("unready "+c.Id, limit) {
 			p.failDeploy(s, NewCrash(s.Slot, c, fmt.Sprintf("was ready, and then not for %s: %s", limit, c.Problem),
 				p.Now))
 		}

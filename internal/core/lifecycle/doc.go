@@ -1,13 +1,18 @@
-// Package lifecycle holds the rules for an app's slots: the handover, crashes and their back-off, suspects,
-// and when a deploy is done or has failed.
+// Package lifecycle holds the rules for the slots of stateless apps: the handover, crashes and their back-off,
+// suspects, and what an operation waits for. Package rollout says which revision a slot should have.
 //
-// It is pure. An app and its [World] go in and a [Plan] comes out; nothing that goes in is changed.
-// [Reconcile] is level-triggered: it looks only at how things are, so a restart, a deploy, a rollback, a
-// drain and a rebalance need do no more than make an instance due for replacement.
+// It is pure. An [App] and its [World] go in and a [Plan] comes out, and nothing that goes in is changed.
+// [Reconcile] looks only at how things are. So a restart, a deploy, a rollback, a drain and a rebalance need only
+// make an instance due for replacement.
 //
-// It guarantees that a ready instance leaves the route table only in the commit in which its replacement
-// enters it, unless the user asked otherwise, and that it is released only once the routers have confirmed.
-// No instance gets a revision that is behind a gate: see [Meanwhile].
+// A handover has five steps:
 //
-// It imports only package model.
+//  1. The old instance becomes outgoing, and its replacement starts (beginHandovers).
+//  2. Once the replacement is ready, one commit routes it and unroutes the old instance (switchOver).
+//  3. Every live router confirms that commit, and the requests in flight finish (drained).
+//  4. The old instance may be stopped (allowStop). If the replacement has failed, it serves again instead (fallBack).
+//  5. Its cell reports the exit, and its record goes (Observe).
+//
+// So a ready instance leaves the route table only in the commit in which its replacement enters it, unless the user
+// asked otherwise, and it gets no signal until the routers have confirmed.
 package lifecycle

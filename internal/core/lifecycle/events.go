@@ -8,15 +8,21 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// UpdateVersions gives each instance that has changed its next version. After must be a plan's copy, or unchanged.
+// UpdateVersions gives each instance that has changed its next version. It changes after, which must be a plan's
+// copy or else equal to before.
 func UpdateVersions(before, after *model.Slot, now time.Time) {
 	for role, instance := range after.Instances() {
 		was, wasRole := before.Find(instance.Id)
 		if was == nil || was.State != instance.State {
 			instance.Since = timestamppb.New(now)
 		}
-		if was != nil && (was.State != instance.State || wasRole != role || was.Ready != instance.Ready ||
-			was.Cell != instance.Cell || was.Problem != instance.Problem || was.Started != instance.Started) {
+		if was == nil {
+			continue
+		}
+		moved := wasRole != role || was.State != instance.State || was.Cell != instance.Cell
+		healthChanged := was.Ready != instance.Ready || was.Problem != instance.Problem ||
+			was.Started != instance.Started
+		if moved || healthChanged {
 			instance.Version = was.Version + 1
 		}
 	}
@@ -24,8 +30,8 @@ func UpdateVersions(before, after *model.Slot, now time.Time) {
 
 // Events tells what became of a slot's instances. Either side may be nil.
 //
-// Each event has the instance as it left it, so folding them gives the slot. An instance that starts to
-// serve comes before one that stops, so the fold never shows a gap that the route table did not have.
+// Each event has the instance as it left it, so replaying them gives the slot. An instance that starts to
+// serve comes before one that stops, so the replay never shows a gap that the route table did not have.
 func Events(before, after *model.Slot) []*model.Event {
 	var gains, others []*model.Event
 	if crash := after.GetLastCrash(); crash.GetInstance() != before.GetLastCrash().GetInstance() {
@@ -33,7 +39,9 @@ func Events(before, after *model.Slot) []*model.Event {
 		if instance != nil {
 			event := InstanceEvent(after, "instance.crashed", instance, role)
 			event.Message = crash.Reason
-			event.Instance.State, event.Instance.Ready, event.Instance.ExitCode = crashed, false, crash.ExitCode
+			event.Instance.State = crashed
+			event.Instance.Ready = false
+			event.Instance.ExitCode = crash.ExitCode
 			others = append(others, event)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// defaultDrainTimeout is what a spec has if its manifest has none. Writing out a default changes nothing.
+// defaultDrainTimeout is what a spec has if its manifest has none. A manifest that spells it out has not chosen one.
 const defaultDrainTimeout = time.Minute
 
 // Gap is what routers are told of the slots that have given up one instance before the next is ready.

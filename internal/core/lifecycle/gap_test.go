@@ -26,15 +26,31 @@ func TestOnlyAnInstanceThatItsSuccessorAwaitsIsBlocking(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			c := newCluster(specOf(t, &model.Spec{}, strings.Fields(test.strategy)), 1)
 			c.commit(func() {})
-			c.calm()
+			c.settle()
 			for step := range strings.SplitSeq(test.steps, ";") {
 				c.commit(func() { perform(t, c, strings.Fields(step)) })
 			}
 			spec := func(revision int32) *model.Spec { return c.world().Spec(c.app.Name, revision) }
-			gap := lifecycle.GapOf(c.app, slices.Values(c.whole().Slots), spec)
+			gap := lifecycle.GapOf(c.app, slices.Values(c.snapshot().Slots), spec)
 			if got := fmt.Sprintf("restarting %v, blocking %v", gap.Restarting, gap.Blocking); got != test.want {
 				t.Errorf("got %s, want %s", got, test.want)
 			}
 		})
+	}
+}
+
+func TestWaitingSaysThatStreamsAreCutOnlyWhereNothingElseServes(t *testing.T) {
+	const cut = "; streams are closed after 2s, since nothing else can serve"
+	for instances, want := range map[int32]string{1: cut, 2: ""} {
+		c := newCluster(&model.Spec{Strategy: model.Strategy_STRATEGY_RECREATE}, instances)
+		c.commit(func() {})
+		c.settle()
+		for _, step := range []string{"restart", "r1 confirms busy i1", "r2 confirms"} {
+			c.commit(func() { perform(t, c, strings.Fields(step)) })
+		}
+		want = "web/0: router r1 has requests in flight to the old instance, which get up to 1m0s" + want
+		if got := lifecycle.Waiting(c.world(), c.snapshot()); !slices.Contains(got, want) {
+			t.Errorf("with %d instances it waits for %q, want %q", instances, got, want)
+		}
 	}
 }

@@ -14,7 +14,7 @@ func (p *planner) due(instance *model.Instance) bool {
 		p.onCordonedCell(instance)
 }
 
-// dueNow is due, less what a pause holds back.
+// dueNow is due, without what a pause holds back.
 func (p *planner) dueNow(s *slot, instance *model.Instance) bool {
 	return instance.Revision != p.target(s, instance).Revision ||
 		instance.Mark != model.Mark_MARK_UNSPECIFIED && !p.app.Paused ||
@@ -57,21 +57,21 @@ func (p *planner) beginHandovers() {
 		if room <= 0 {
 			break
 		}
-		if p.drainWouldTakeDown(s) ||
-			failing && s.Current.Ready && s.Current.Revision != p.revisionAfter(s, s.Current) {
+		risksServing := failing && s.Current.Ready && s.Current.Revision != p.revisionAfter(s, s.Current)
+		if risksServing || p.drainWouldTakeDown(s) {
 			continue
 		}
-		p.displace(s, outgoing)
+		p.demote(s, outgoing)
 		s.HandingOver = true
 		room--
 	}
 }
 
-// refresh replaces a due instance that is only on its way to holding the slot. Nothing that serves is
-// given up, so it takes no part of the surge.
-func (p *planner) refresh(s *slot) {
+// replaceUnstarted replaces a due instance that has not taken the slot over yet. Nothing that serves is given up,
+// so this takes no part of the surge.
+func (p *planner) replaceUnstarted(s *slot) {
 	if c := s.Current; !c.Ready && (c.ReadyAt == nil || s.Outgoing != nil) && p.dueNow(s, c) {
-		p.displace(s, outgoing)
+		p.demote(s, outgoing)
 	}
 }
 
@@ -88,8 +88,8 @@ func (p *planner) switchOver(s *slot) {
 	}
 }
 
-// fallBack is the other half of step 4: if the replacement is no longer ready, what it displaced and has
-// not yet been released serves again.
+// fallBack is the other half of step 4. If the replacement is no longer ready, the instances that it replaced serve
+// again, unless their stop has been allowed.
 func (p *planner) fallBack(s *slot) {
 	if s.Current.Ready {
 		return
@@ -113,10 +113,10 @@ func (p *planner) fallBack(s *slot) {
 	}
 }
 
-// takeBack calls off a handover whose reason has gone, as when a deploy fails or a cell is uncordoned.
-func (p *planner) takeBack(s *slot) {
+// cancelHandover ends a handover whose reason has gone, as when a deploy fails or a cell is uncordoned.
+func (p *planner) cancelHandover(s *slot) {
 	if s.Outgoing != nil && !s.Current.Ready && !p.due(s.Outgoing) && !p.onLostCell(s.Outgoing) {
-		p.reinstate(s, outgoing)
+		p.restore(s, outgoing)
 	}
 }
 

@@ -128,7 +128,7 @@ func Outstanding(w World, app App, op *model.Operation, waits *Reasons) int32 {
 	}
 	var left int32
 	for _, s := range p.slots {
-		if p.owes(s, op) {
+		if p.keepsWaiting(s, op) {
 			left++
 		}
 	}
@@ -137,26 +137,26 @@ func Outstanding(w World, app App, op *model.Operation, waits *Reasons) int32 {
 	}
 	for _, s := range p.slots {
 		// A slot that holds a share of the surge may be what the others wait for.
-		if !s.HandingOver && !p.owes(s, op) {
+		if !s.HandingOver && !p.keepsWaiting(s, op) {
 			continue
 		}
 		waits.Add(s.Slot, p.awaitsCurrent(s))
 		for _, instance := range s.Retiring {
 			if !instance.Released || p.awaitsExit(s, instance, op) {
-				waits.Add(s.Slot, p.awaitsRetiring(instance))
+				waits.Add(s.Slot, p.awaitsRetiring(s.Slot, instance))
 			}
 		}
 	}
 	return left
 }
 
-// owes reports whether a slot is not yet as an operation wants it.
-func (p *planner) owes(s *slot, op *model.Operation) bool {
+// keepsWaiting reports whether a slot is not yet as an operation wants it.
+func (p *planner) keepsWaiting(s *slot, op *model.Operation) bool {
 	inRange := op.FirstIndex <= s.Index && s.Index < op.EndIndex && p.wanted(s)
 	switch op.Kind {
 	case model.OperationKind_OPERATION_KIND_DEPLOY, model.OperationKind_OPERATION_KIND_ROLLBACK:
 		if op.Error != "" {
-			return p.runs(s, op.Revision) || s.HandingOver && !s.Current.Ready
+			return p.hasRevision(s, op.Revision) || s.HandingOver && !s.Current.Ready
 		}
 		return p.wanted(s) && (!s.Current.Ready || s.Current.Revision != op.Revision)
 	case model.OperationKind_OPERATION_KIND_RESTART:
@@ -185,12 +185,12 @@ func (p *planner) awaitsExit(s *slot, instance *model.Instance, op *model.Operat
 		s.Current.GetState() == pending && p.recreates(s.Current.Revision)
 }
 
-func (p *planner) runs(s *slot, revision int32) bool {
+func (p *planner) hasRevision(s *slot, revision int32) bool {
 	return s.Current.GetRevision() == revision || s.Outgoing.GetRevision() == revision
 }
 
-// goingBack reports whether the app is leaving a failed revision with nothing in its way. If something is,
-// the deploy reports its failure now, and the way back goes on without it.
+// goingBack reports whether the app is leaving a failed revision with nothing in its way. If something is in its
+// way, the deploy reports its failure now, and the app keeps going back without an operation.
 func (p *planner) goingBack(failed int32) bool {
 	return p.goal() != failed && !slices.ContainsFunc(p.slots, func(s *slot) bool {
 		return p.target(s, s.Current).Held || s.Current.GetState() == crashed || unplaced(s.Slot)

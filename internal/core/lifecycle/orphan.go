@@ -8,13 +8,13 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// orphanDrainTimeout stands in for the drain_timeout of a revision that the store does not have.
+// orphanDrainTimeout stands in for the drain_timeout of an orphan, which is a process that no slot or task has.
 const orphanDrainTimeout = time.Minute
 
-// OrphanStopAllowed reports whether an orphan is unwanted and routers have let go of it. Dropped is since when none
-// has had it, as the last call returned, or zero.
+// OrphanStopAllowed reports whether an orphan is unwanted and the routers have drained it. It also returns since
+// when no router has had it, or zero. Pass that as dropped in the next call.
 func OrphanStopAllowed(w World, orphan *model.Stray, dropped time.Time) (bool, time.Time) {
-	if !orphan.Unwanted || orphan.Task == "" && len(mayCarry(w, orphan)) > 0 {
+	if !orphan.Unwanted || orphan.Task == "" && len(mayRoute(w, orphan)) > 0 {
 		return false, time.Time{}
 	}
 	if dropped.IsZero() {
@@ -23,12 +23,12 @@ func OrphanStopAllowed(w World, orphan *model.Stray, dropped time.Time) (bool, t
 	return len(w.Routers.BusyWith(orphan.Id)) == 0 || w.Now.Sub(dropped) >= orphanDrainTimeout, dropped
 }
 
-// mayCarry names the live routers that have not confirmed a table without an orphan. When one joined says
-// nothing, since it may have joined again with a table from lost commits.
-func mayCarry(w World, orphan *model.Stray) []string {
+// mayRoute names the live routers that have not confirmed a table without an orphan. The time at which a router
+// joined says nothing, since it may have joined again with a table from lost commits.
+func mayRoute(w World, orphan *model.Stray) []string {
 	return w.Routers.live(func(r Router) bool {
-		if r.Proxy && r.Applied != 0 { // It has a table of this term, so its record says what it carries.
-			return !r.passed(orphan.UnroutedAt, orphan.App)
+		if r.Proxy && r.Applied != 0 { // It has a table of this term, so its record says which apps it has.
+			return !r.isPast(orphan.UnroutedAt, orphan.App)
 		}
 		return r.Applied < orphan.UnroutedAt
 	})
@@ -39,8 +39,8 @@ func awaitsOrphans(w World, op *model.Operation) (left int32, sentences []string
 	var order []string
 	names := map[string][]string{}
 	for orphan := range w.Orphans {
-		if op.Cell != "" && orphan.Cell != op.Cell || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE &&
-			!orphan.Unwanted {
+		elsewhere := op.Cell != "" && orphan.Cell != op.Cell
+		if elsewhere || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE && !orphan.Unwanted {
 			continue
 		}
 		left++
@@ -57,10 +57,10 @@ func awaitsOrphans(w World, op *model.Operation) (left int32, sentences []string
 }
 
 func awaitsOrphan(w World, orphan *model.Stray) string {
-	behind, busy := mayCarry(w, orphan), w.Routers.BusyWith(orphan.Id)
+	behind, busy := mayRoute(w, orphan), w.Routers.BusyWith(orphan.Id)
 	switch {
 	case w.Cell(orphan.Cell).GetLost():
-		return silent(orphan.Cell)
+		return silentAdvice(orphan.Cell)
 	case orphan.Released:
 		return "stopping"
 	case !orphan.Unwanted:

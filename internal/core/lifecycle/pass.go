@@ -6,22 +6,20 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// Pass is what the members of a stateful app have in common with other instances: steps 3 to 5 of the
-// handover, and the words for what an instance waits for. It changes nothing that it is given.
+// Pass is one pass of another package's rules over an app. It lends them what members have in common with other
+// instances: draining, timers, and the words for what an instance waits for. It changes nothing that it is given.
 type Pass struct{ p *planner }
 
-// NewPass begins one pass over an app.
-func NewPass(w World, app *model.App, timers Timers) Pass {
-	p := newPlanner(w, App{App: app})
-	p.timers = timers
-	return Pass{p}
+// NewPass begins a pass. The timers are those of the last Watch.
+func NewPass(w World, app App, timers Timers) Pass {
+	return Pass{&planner{World: w, app: app.App, stored: app.Slots, timers: timers}}
 }
 
-// Drained reports whether the routers have let go of a retiring instance.
+// Drained reports whether the routers have drained a retiring instance.
 func (s Pass) Drained(instance *model.Instance) bool { return s.p.drained(instance) }
 
-// Lasted reports whether something has been so for a time. Its timer runs for as long as each pass asks.
-func (s Pass) Lasted(what string, limit time.Duration) bool { return s.p.lasted(what, limit) }
+// Elapsed reports whether something has been so for a time. Its timer runs for as long as each pass asks.
+func (s Pass) Elapsed(what string, limit time.Duration) bool { return s.p.elapsed(what, limit) }
 
 // WakeAt asks for another pass at a time.
 func (s Pass) WakeAt(t time.Time) { s.p.watch.wakeAt(t) }
@@ -35,4 +33,6 @@ func (s Pass) AwaitsReadiness(stored *model.Slot) string {
 }
 
 // AwaitsRetiring says what keeps a retiring instance.
-func (s Pass) AwaitsRetiring(instance *model.Instance) string { return s.p.awaitsRetiring(instance) }
+func (s Pass) AwaitsRetiring(stored *model.Slot, instance *model.Instance) string {
+	return s.p.awaitsRetiring(stored, instance)
+}

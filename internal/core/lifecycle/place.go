@@ -45,7 +45,7 @@ func Needs(w World, app App) []Need {
 // slot as it is, which may have retiring instances or none. The index keeps its count of crashes.
 func Adopt(w World, app *model.App, stored *model.Slot, crashes int32) *model.Slot {
 	s := slot{Slot: stored}
-	(&planner{World: w, app: app}).succeed(&s, nil)
+	(&planner{World: w, app: app}).createCurrent(&s, nil)
 	s.Crashes = crashes
 	return s.Slot
 }
@@ -66,7 +66,8 @@ func Placed(stored *model.Slot, room Room) *model.Slot {
 	c.Ip = room.Cell.Ip
 	c.Ports = room.Ports
 	c.Reserve(room.Resources)
-	c.Problem, c.MoveTo = "", ""
+	c.Problem = ""
+	c.MoveTo = ""
 	others := slices.DeleteFunc(s.RecentCells, func(name string) bool { return name == c.Cell })
 	s.RecentCells = append([]string{c.Cell}, others[:min(len(others), recentCells-1)]...)
 	return s.Slot
@@ -102,5 +103,6 @@ func (p *planner) launch(s *slot) {
 	if p.MayHaveRun(s.Current.Id) {
 		s.Current.Id = p.NewID()
 	}
-	s.Current.State, s.Current.AssignedIn = starting, p.Seq
+	s.Current.State = starting
+	s.Current.AssignedIn = p.Seq
 }

@@ -21,7 +21,7 @@ type World struct {
 	Cell    func(name string) *model.Cell
 	Spec    func(app string, revision int32) *model.Spec
 	Routers Routers
-	// GuestDelay is the least time between the unrouting and the release of a guest's instance, whose
+	// GuestDelay is the least time between unrouting a guest's instance and stopping it, since the guest's
 	// own routers cannot confirm.
 	GuestDelay time.Duration
 	// TasksOn names the tasks that have a process on a cell.
@@ -67,6 +67,7 @@ type Plan struct {
 type planner struct {
 	World
 	app    *model.App
+	stored []*model.Slot
 	slots  []*slot
 	plan   Plan
 	timers Timers
@@ -86,12 +87,13 @@ type slot struct {
 
 func (s *slot) edit() {
 	if !s.edited {
-		s.Slot, s.edited = proto.CloneOf(s.Slot), true
+		s.Slot = proto.CloneOf(s.Slot)
+		s.edited = true
 	}
 }
 
 func newPlanner(w World, app App) *planner {
-	p := &planner{World: w, app: app.App, slots: make([]*slot, len(app.Slots))}
+	p := &planner{World: w, app: app.App, stored: app.Slots, slots: make([]*slot, len(app.Slots))}
 	copies := make([]slot, len(app.Slots))
 	for i, stored := range app.Slots {
 		copies[i].Slot = stored
@@ -122,7 +124,7 @@ func (p *planner) finish() Plan {
 
 func (p *planner) spec(revision int32) *model.Spec { return p.Spec(p.app.Name, revision) }
 
-func (p *planner) stamp() *timestamppb.Timestamp { return timestamppb.New(p.Now) }
+func (p *planner) timestamp() *timestamppb.Timestamp { return timestamppb.New(p.Now) }
 
 // wanted reports whether the app should have an instance in this slot. A guest hands its slots over one
 // by one, through Adopt, and keeps the others itself.

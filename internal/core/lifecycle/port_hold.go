@@ -7,8 +7,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// PortsHeld reports whether a hold must stay: its time has not run out, or a router, live or cut off, may
-// still send a request to its ports.
+// PortsHeld reports whether the ports of a removed instance must stay unused: their time has not run out, or a
+// router, live or cut off, may still send a request to them.
 func PortsHeld(hold *model.PortHold, routers Routers, now time.Time) bool {
 	if hold.Until != nil {
 		until := hold.Until.AsTime()
@@ -21,7 +21,7 @@ func PortsHeld(hold *model.PortHold, routers Routers, now time.Time) bool {
 			return false // It was sent no table that had the instance.
 		}
 		// An orphan's hold has no CarriedAt, and only lost commits could say which proxies had it.
-		return !r.passed(hold.UnroutedAt, hold.App) || r.Proxy && hold.CarriedAt == 0 && r.Applied == 0 ||
-			r.Busy[hold.Instance]
+		mayHaveOrphan := r.Proxy && hold.CarriedAt == 0 && r.Applied == 0
+		return !r.isPast(hold.UnroutedAt, hold.App) || mayHaveOrphan || r.Busy[hold.Instance]
 	})
 }

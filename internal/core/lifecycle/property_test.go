@@ -30,17 +30,17 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// TestSlotRules does random things to an app, several to a commit, and checks the promises after each.
-// At the end it stops the faults, and checks that the app converges.
-func TestSlotRules(t *testing.T) {
+// TestRandomChangesKeepThePromisesAndConverge does random things to an app, several to a commit, and checks the
+// promises after each. At the end it stops the faults, and checks that the app converges.
+func TestRandomChangesKeepThePromisesAndConverge(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		spec := &model.Spec{Surge: rapid.Int32Range(1, 3).Draw(t, "surge")}
 		if rapid.IntRange(0, 3).Draw(t, "strategy") == 0 {
 			spec.Strategy = model.Strategy_STRATEGY_RECREATE
 		}
 		r := &run{
-			cluster: newCluster(spec, rapid.Int32Range(1, 4).Draw(t, "instances")),
-			fold:    map[string]*model.EventInstance{},
+			cluster:  newCluster(spec, rapid.Int32Range(1, 4).Draw(t, "instances")),
+			replayed: map[string]*model.EventInstance{},
 		}
 		r.step(t, func() {})
 		t.Repeat(map[string]func(*rapid.T){"commit": func(t *rapid.T) {
@@ -56,16 +56,16 @@ func TestSlotRules(t *testing.T) {
 
 type run struct {
 	*cluster
-	// fold is the instances as a watcher of the events has them.
-	fold map[string]*model.EventInstance
-	// excused holds the instances that may stop serving in this commit, by their own fault or the user's wish.
-	excused map[string]bool
+	// replayed is the instances as a watcher of the events has them.
+	replayed map[string]*model.EventInstance
+	// mayStop holds the instances that may stop serving in this commit, by their own fault or the user's wish.
+	mayStop map[string]bool
 	// applied is when every live router had first applied the commit that unrouted an instance.
 	applied map[string]time.Time
 }
 
 func (r *run) instances() (all []*model.Instance) {
-	for _, slot := range r.whole().Slots {
+	for _, slot := range r.snapshot().Slots {
 		for _, instance := range slot.Instances() {
 			all = append(all, instance)
 		}
@@ -96,15 +96,15 @@ func (r *run) act(t *rapid.T) {
 	case "rollback":
 		r.editApp(func(app *model.App) { app.Revision = rapid.Int32Range(1, app.LastRevision).Draw(t, "revision") })
 	case "restart":
-		r.store(lifecycle.Restart(r.world(), r.whole()))
+		r.store(lifecycle.Restart(r.world(), r.snapshot()))
 	case "restart-now":
 		for _, instance := range r.instances() {
-			r.excused[instance.Id] = true
+			r.mayStop[instance.Id] = true
 		}
-		r.store(lifecycle.RestartNow(r.world(), r.whole()))
+		r.store(lifecycle.RestartNow(r.world(), r.snapshot()))
 	case "retire":
 		if slot := r.slots[0]; slot != nil {
-			r.excused[slot.Current.GetId()] = true
+			r.mayStop[slot.Current.GetId()] = true
 			r.store(lifecycle.Retire(r.world(), r.app, slot))
 		}
 	case "scale":
@@ -120,9 +120,9 @@ func (r *run) act(t *rapid.T) {
 	case "forget":
 		name := cell().Name
 		for _, instance := range r.instances() {
-			r.excused[instance.Id] = r.excused[instance.Id] || instance.Cell == name
+			r.mayStop[instance.Id] = r.mayStop[instance.Id] || instance.Cell == name
 		}
-		r.store(lifecycle.Forget(r.world(), r.whole(), name))
+		r.store(lifecycle.Forget(r.world(), r.snapshot(), name))
 	case "full":
 		r.full = !r.full
 	case "lose-router":
@@ -148,7 +148,7 @@ func (r *run) reportSomething(t *rapid.T, fault bool) {
 				lifecycle.NotReady, lifecycle.Exited, lifecycle.Exited, lifecycle.NotLive,
 				lifecycle.MissedStartTimeout, lifecycle.Interrupted,
 			}).Draw(t, "condition")
-			r.excused[instance.Id] = true
+			r.mayStop[instance.Id] = true
 		}
 		r.report(instance.Id, condition, "a reason")
 		if fault {
@@ -158,19 +158,19 @@ func (r *run) reportSomething(t *rapid.T, fault bool) {
 }
 
 func (r *run) step(t *rapid.T, command func()) {
-	before := r.whole()
+	before := r.snapshot()
 	copies := lifecycle.App{App: proto.CloneOf(before.App)}
 	for _, slot := range before.Slots {
 		copies.Slots = append(copies.Slots, proto.CloneOf(slot))
 	}
-	r.excused = map[string]bool{}
+	r.mayStop = map[string]bool{}
 	r.commit(command)
 
 	if !proto.Equal(before.App, copies.App) ||
 		!slices.EqualFunc(before.Slots, copies.Slots, func(a, b *model.Slot) bool { return proto.Equal(a, b) }) {
 		t.Fatal("a stored value was changed")
 	}
-	if plan, _ := lifecycle.Reconcile(r.world(), r.whole(), r.watch.Timers); plan.App != nil || len(plan.Slots) > 0 {
+	if plan, _ := lifecycle.Reconcile(r.world(), r.snapshot(), r.watch.Timers); plan.App != nil || len(plan.Slots) > 0 {
 		t.Fatalf("reconciling again plans more: %v", plan)
 	}
 	was := map[int32]*model.Slot{}
@@ -178,12 +178,12 @@ func (r *run) step(t *rapid.T, command func()) {
 		was[slot.Index] = slot
 		r.checkStartBeforeStop(t, slot)
 	}
-	for _, slot := range r.whole().Slots {
-		r.checkReleases(t, was[slot.Index], slot)
+	for _, slot := range r.snapshot().Slots {
+		r.checkStops(t, was[slot.Index], slot)
 		r.checkRecreate(t, was[slot.Index], slot)
 	}
 	r.checkShape(t)
-	r.checkFold(t)
+	r.checkReplay(t)
 }
 
 func (r *run) recreates() bool { return r.specs[1].Strategy == model.Strategy_STRATEGY_RECREATE }
@@ -193,13 +193,13 @@ func (r *run) checkStartBeforeStop(t *rapid.T, before *model.Slot) {
 		return
 	}
 	for instance := range before.Serving() {
-		if !r.excused[instance.Id] {
+		if !r.mayStop[instance.Id] {
 			t.Fatalf("%s was unrouted with nothing in its place: %v", instance.Id, r.slots[before.Index])
 		}
 	}
 }
 
-func (r *run) checkReleases(t *rapid.T, before, after *model.Slot) {
+func (r *run) checkStops(t *rapid.T, before, after *model.Slot) {
 	if r.applied == nil {
 		r.applied = map[string]time.Time{}
 	}
@@ -207,7 +207,7 @@ func (r *run) checkReleases(t *rapid.T, before, after *model.Slot) {
 		was, _ := before.Find(instance.Id)
 		if role != model.Role_ROLE_RETIRING {
 			if instance.Released {
-				t.Fatalf("%s is released, and %s", instance.Id, role.Word())
+				t.Fatalf("%s may be stopped, and is %s", instance.Id, role.Word())
 			}
 			delete(r.applied, instance.Id)
 			continue
@@ -224,16 +224,16 @@ func (r *run) checkReleases(t *rapid.T, before, after *model.Slot) {
 			continue
 		}
 		if behind || busy && r.now.Sub(r.applied[instance.Id]) < time.Minute {
-			t.Fatalf("%s was released before the routers let go of it", instance.Id)
+			t.Fatalf("%s may be stopped before the routers have drained it", instance.Id)
 		}
 		if was.GetFallback() != model.Role_ROLE_UNSPECIFIED && after.Index < r.app.Instances && !after.Serves() &&
-			!r.excused[instance.Id] {
-			t.Fatalf("%s was released though its replacement is not ready: %v", instance.Id, after)
+			!r.mayStop[instance.Id] {
+			t.Fatalf("%s may be stopped though its replacement is not ready: %v", instance.Id, after)
 		}
 	}
 	for instance := range after.Serving() {
 		if instance.CarriedAt == 0 {
-			t.Fatalf("%s is routed, but would be released unconfirmed", instance.Id)
+			t.Fatalf("%s is routed, but could be stopped without a confirmation", instance.Id)
 		}
 	}
 }
@@ -267,11 +267,11 @@ func (r *run) checkShape(t *rapid.T) {
 	}
 }
 
-func (r *run) checkFold(t *rapid.T) {
+func (r *run) checkReplay(t *rapid.T) {
 	for _, event := range r.events {
-		r.fold[event.Instance.Id] = event.Instance
+		r.replayed[event.Instance.Id] = event.Instance
 		if event.Type == "instance.removed" {
-			delete(r.fold, event.Instance.Id)
+			delete(r.replayed, event.Instance.Id)
 		}
 	}
 	want := map[string]*model.EventInstance{}
@@ -280,21 +280,23 @@ func (r *run) checkFold(t *rapid.T) {
 			want[i.Id] = &model.EventInstance{Id: i.Id, Index: slot.Index, State: i.State, Role: role, Ready: i.Ready}
 		}
 	}
-	if !maps.EqualFunc(r.fold, want, func(a, b *model.EventInstance) bool { return proto.Equal(a, b) }) {
-		t.Fatalf("the events fold to %v, but the instances are %v", r.fold, want)
+	if !maps.EqualFunc(r.replayed, want, func(a, b *model.EventInstance) bool { return proto.Equal(a, b) }) {
+		t.Fatalf("the events replay to %v, but the instances are %v", r.replayed, want)
 	}
 }
 
 func (r *run) checkConvergence(t *rapid.T) {
 	r.commit(func() {
-		r.full, r.now = false, r.now.Add(time.Hour)
+		r.full = false
+		r.now = r.now.Add(time.Hour)
 		r.editApp(func(app *model.App) { app.Paused = false })
 		for _, cell := range r.cells {
-			cell.Lost, cell.AllowDowntime = false, true
+			cell.Lost = false
+			cell.AllowDowntime = true
 		}
 		r.cells["a"].Cordoned = false
 	})
-	if !r.calm() {
+	if !r.settle() {
 		t.Fatal("it never comes to rest")
 	}
 	all := r.instances()
@@ -307,7 +309,7 @@ func (r *run) checkConvergence(t *rapid.T) {
 			t.Fatalf("%v came to rest with %v", r.app, i)
 		}
 	}
-	if waiting := lifecycle.Waiting(r.world(), r.whole()); len(waiting) > 0 {
+	if waiting := lifecycle.Waiting(r.world(), r.snapshot()); len(waiting) > 0 {
 		t.Fatalf("at rest, it waits for %q", waiting)
 	}
 }

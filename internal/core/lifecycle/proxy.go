@@ -9,16 +9,16 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// SetProxiedApps returns a copy of a proxy's record whose table has just these apps from a commit on. The others stay
-// listed until PruneProxiedApps.
+// SetProxiedApps returns a copy of a proxy's record whose table has just these apps from a commit on. The apps that
+// it loses stay listed until PruneProxiedApps.
 func SetProxiedApps(stored *model.Router, apps map[string]bool, seq uint64) *model.Router {
 	proxy := proto.CloneOf(stored)
 	if proxy.Carries == nil {
 		proxy.Carries = map[string]*model.Carriage{}
 	}
-	for app, carriage := range proxy.Carries {
+	for app, proxied := range proxy.Carries {
 		if !apps[app] {
-			carriage.Until = cmp.Or(carriage.Until, seq)
+			proxied.Until = cmp.Or(proxied.Until, seq)
 		}
 	}
 	for app := range apps {
@@ -28,13 +28,13 @@ func SetProxiedApps(stored *model.Router, apps map[string]bool, seq uint64) *mod
 	return proxy
 }
 
-// PruneProxiedApps returns a copy of a proxy's record without what it no longer has, once it has applied a commit and
-// has no request in flight to an instance that it dropped.
+// PruneProxiedApps returns a copy of a proxy's record without the apps that it has dropped. The proxy must have
+// applied a commit, and have no request in flight to an instance that it dropped.
 func PruneProxiedApps(stored *model.Router, applied uint64) *model.Router {
 	proxy := proto.CloneOf(stored)
 	proxy.Rejoined = proxy.Rejoined && applied < proxy.JoinedAt
-	maps.DeleteFunc(proxy.Carries, func(_ string, carriage *model.Carriage) bool {
-		return carriage.Until != 0 && applied >= carriage.Until
+	maps.DeleteFunc(proxy.Carries, func(_ string, proxied *model.Carriage) bool {
+		return proxied.Until != 0 && applied >= proxied.Until
 	})
 	return proxy
 }

@@ -14,11 +14,11 @@ func Reconcile(w World, app App, timers Timers) (Plan, Watch) {
 	p.failUnready()
 	for _, s := range p.slots {
 		if p.wanted(s) {
-			p.tend(s)
+			p.reconcileSlot(s)
 		} else {
 			p.retireAll(s)
 		}
-		p.release(s)
+		p.allowStop(s)
 		p.endHandover(s)
 	}
 	p.prove()
@@ -30,18 +30,18 @@ func Reconcile(w World, app App, timers Timers) (Plan, Watch) {
 	return p.finish(), p.watch
 }
 
-// tend applies the rules of one wanted slot. Each may give the next something to do, so the order matters.
-func (p *planner) tend(s *slot) {
+// reconcileSlot applies the rules of one wanted slot. Each may give the next something to do, so the order matters.
+func (p *planner) reconcileSlot(s *slot) {
 	if s.Current == nil {
-		p.succeed(s, nil)
+		p.createCurrent(s, nil)
 	}
 	p.suspectSilent(s)
 	//mutant:no-fallback
 	p.fallBack(s)
 	p.updateInPlace(s)
 	p.restoreSuspect(s)
-	p.takeBack(s)
-	p.refresh(s)
+	p.cancelHandover(s)
+	p.replaceUnstarted(s)
 	p.switchOver(s)
 	p.endBackoff(s)
 	p.launch(s)
@@ -56,7 +56,8 @@ func (p *planner) addMissingSlots() {
 	p.slots = make([]*slot, 0, max(len(stored), int(instances)))
 	for index := range instances {
 		if len(stored) > 0 && stored[0].Index == index {
-			p.slots, stored = append(p.slots, stored[0]), stored[1:]
+			p.slots = append(p.slots, stored[0])
+			stored = stored[1:]
 		} else {
 			p.slots = append(p.slots, &slot{Slot: &model.Slot{App: p.app.Name, Index: index}, edited: true})
 		}
@@ -64,7 +65,7 @@ func (p *planner) addMissingSlots() {
 	p.slots = append(p.slots, stored...)
 }
 
-// followRoutes notes on each instance what its app's routes mean for it.
+// followRoutes is FollowRoutes for the instances of a slot, which it copies only if one of them changes.
 func (p *planner) followRoutes(s *slot) {
 	for _, role := range activeRoles {
 		if instance := *s.holder(role); instance != nil && !followsRoutes(p.app, instance) {
@@ -79,8 +80,8 @@ func followsRoutes(app *model.App, instance *model.Instance) bool {
 	return instance.AwaitPort == routed && (!routed || !instance.MayServe() || instance.CarriedAt != 0)
 }
 
-// FollowRoutes changes an instance that is not retiring to what its app's routes, and references to it,
-// mean for it at a commit.
+// FollowRoutes notes on an instance that is not retiring whether routers or proxies send it traffic, and from which
+// commit on their tables may have it.
 func FollowRoutes(app *model.App, instance *model.Instance, seq uint64) {
 	routed := app.Routed()
 	instance.AwaitPort = routed

@@ -25,7 +25,7 @@ const (
 	PortTaken
 )
 
-// Report is a cell's word on one of its instances.
+// Report is what a cell says of one of its instances.
 type Report struct {
 	Cell      string
 	Instance  string
@@ -53,12 +53,12 @@ func Observe(w World, app *model.App, stored *model.Slot, report Report) Plan {
 	case NotReady, Ready:
 		p.observeReadiness(s, instance, report)
 	case MissedStartTimeout, NotLive:
-		// It goes the way of any other instance, so that routers let go of it before it is signalled.
+		// It retires like any other instance, so that routers drain it before it is signalled.
 		if role != retiring {
 			instance = p.retire(s, role)
 			p.fail(s, instance, role, report)
 		}
-		p.giveUp(s, report)
+		p.markFailed(s, report)
 	case Exited:
 		p.remove(s, instance.Id)
 		if role != retiring {
@@ -67,7 +67,7 @@ func Observe(w World, app *model.App, stored *model.Slot, report Report) Plan {
 	case Interrupted, PortTaken:
 		p.remove(s, instance.Id)
 		if role == current {
-			p.succeed(s, instance)
+			p.createCurrent(s, instance)
 		}
 		if report.Condition == PortTaken {
 			p.plan.Holds = append(p.plan.Holds, &model.PortHold{
@@ -82,7 +82,8 @@ func Observe(w World, app *model.App, stored *model.Slot, report Report) Plan {
 }
 
 func (p *planner) observeReadiness(s *slot, instance *model.Instance, report Report) {
-	ready, problem := report.Condition == Ready, report.Reason
+	ready := report.Condition == Ready
+	problem := report.Reason
 	if ready {
 		problem = ""
 	}
@@ -93,20 +94,27 @@ func (p *planner) observeReadiness(s *slot, instance *model.Instance, report Rep
 	}
 	s.edit()
 	instance, _ = s.Find(instance.Id)
-	instance.Ready, instance.Pid, instance.Problem, instance.Started = ready, report.PID, problem, report.Started
-	instance.TimedOut, instance.LastResort = timedOut, timedOut && instance.LastResort
+	instance.Ready = ready
+	instance.Pid = report.PID
+	instance.Problem = problem
+	instance.Started = report.Started
+	instance.TimedOut = timedOut
+	instance.LastResort = timedOut && instance.LastResort
 	if ready && instance.ReadyAt == nil {
-		instance.State, instance.ReadyAt = running, p.stamp()
+		instance.State = running
+		instance.ReadyAt = p.timestamp()
 	}
 }
 
-// giveUp makes sure that a retiring instance which has failed never serves again.
-func (p *planner) giveUp(s *slot, report Report) {
+// markFailed makes sure that a retiring instance which has failed never serves again.
+func (p *planner) markFailed(s *slot, report Report) {
 	instance, _ := s.Find(report.Instance)
 	if instance.MayServe() || instance.Fallback != noRole || instance.Pid != report.PID {
 		s.edit()
 		instance, _ = s.Find(report.Instance)
-		instance.Ready, instance.Fallback, instance.Pid = false, noRole, report.PID
+		instance.Ready = false
+		instance.Fallback = noRole
+		instance.Pid = report.PID
 		instance.TimedOut, instance.LastResort = false, false
 	}
 }

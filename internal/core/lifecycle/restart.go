@@ -10,7 +10,8 @@ func Restart(w World, app App) Plan {
 		s.Crashes = 0
 		for role, instance := range s.Instances() {
 			if role != retiring || instance.Fallback != noRole {
-				instance.Mark, instance.MoveTo = model.Mark_MARK_RESTART, ""
+				instance.Mark = model.Mark_MARK_RESTART
+				instance.MoveTo = ""
 			}
 		}
 	}
@@ -31,19 +32,19 @@ func RestartNow(w World, app App) Plan {
 		for _, instance := range s.Retiring {
 			instance.Overlap = true
 		}
-		p.succeed(s, predecessor)
+		p.createCurrent(s, predecessor)
 		s.Crashes = 0
 	}
 	return p.finish()
 }
 
-// Retire is RestartNow for a slot's current instance alone. One that stands in for it serves on.
+// Retire is RestartNow for a slot's current instance alone. An outgoing or suspect instance keeps serving.
 func Retire(w World, app *model.App, stored *model.Slot) Plan {
 	p := newPlanner(w, App{App: app, Slots: []*model.Slot{stored}})
 	s := p.slots[0]
 	if old := p.retire(s, current); old != nil {
 		old.Overlap = true
-		p.succeed(s, old)
+		p.createCurrent(s, old)
 		s.Crashes = 0
 	}
 	return p.finish()
@@ -61,6 +62,7 @@ func Movable(w World, app *model.App, stored *model.Slot) bool {
 func Move(stored *model.Slot, cell string) *model.Slot {
 	s := slot{Slot: stored}
 	s.edit()
-	s.Current.Mark, s.Current.MoveTo = model.Mark_MARK_REBALANCE, cell
+	s.Current.Mark = model.Mark_MARK_REBALANCE
+	s.Current.MoveTo = cell
 	return s.Slot
 }

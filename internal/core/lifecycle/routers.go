@@ -14,7 +14,7 @@ type Router struct {
 	Applied uint64
 	// Busy holds the IDs of instances outside that table that still have requests in flight.
 	Busy map[string]bool
-	// LeftFor is the DrainedAt for which outside load balancers have left it.
+	// LeftFor equals DrainedAt once outside load balancers have stopped sending to it after that drain.
 	LeftFor uint64
 	// Unbound says why it cannot listen on some ports.
 	Unbound map[int32]string
@@ -25,9 +25,9 @@ type Router struct {
 // Routers are all router processes that have a record.
 type Routers []Router
 
-// passed reports whether the router can use no table from before a commit that has an app in it.
-func (r Router) passed(seq uint64, app string) bool {
-	switch carriage := r.Carries[app]; {
+// isPast reports whether the router can use no table from before a commit that has an app in it.
+func (r Router) isPast(seq uint64, app string) bool {
+	switch proxied := r.Carries[app]; {
 	case r.Applied >= seq:
 		return true
 	case !r.Proxy:
@@ -35,18 +35,18 @@ func (r Router) passed(seq uint64, app string) bool {
 	case r.Rejoined && r.Applied < r.JoinedAt:
 		return false // Its table may have any app.
 	default:
-		return carriage == nil || carriage.Since >= seq || carriage.Until != 0 && r.Applied >= carriage.Until
+		return proxied == nil || proxied.Since >= seq || proxied.Until != 0 && r.Applied >= proxied.Until
 	}
 }
 
 // Behind names the live routers that have not confirmed a commit. Of the proxies, it takes only those
-// that carry one of some apps.
+// whose tables have one of some apps.
 func (rs Routers) Behind(seq uint64, apps ...string) []string {
 	return rs.live(func(r Router) bool {
 		if !r.Proxy {
-			return !r.passed(seq, "") || r.Inherited && r.Applied < seq
+			return !r.isPast(seq, "") || r.Inherited && r.Applied < seq
 		}
-		return slices.ContainsFunc(apps, func(app string) bool { return !r.passed(seq, app) })
+		return slices.ContainsFunc(apps, func(app string) bool { return !r.isPast(seq, app) })
 	})
 }
 
@@ -90,8 +90,8 @@ func (rs Routers) behindLoadBalancer(machine string) bool {
 	})) > 0
 }
 
-// failingHealthChecks reports whether a machine's router may still fail an outside load balancer's checks after an
-// uncordon.
+// failingHealthChecks reports whether a machine's router may still fail an outside load balancer's checks after
+// an uncordon.
 func (rs Routers) failingHealthChecks(machine string) bool {
 	return len(rs.live(func(r Router) bool { return r.Name == machine && r.Health && r.Applied < r.UncordonedAt })) > 0
 }

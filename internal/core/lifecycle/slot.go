@@ -22,7 +22,7 @@ const (
 // activeRoles are the roles of instances that are not retiring. A slot has at most one instance in each.
 var activeRoles = [...]model.Role{current, outgoing, suspect}
 
-// holder is the field of a role that only one instance can have.
+// holder is the field for one of the activeRoles.
 func (s *slot) holder(role model.Role) **model.Instance {
 	switch role {
 	case current:
@@ -32,7 +32,7 @@ func (s *slot) holder(role model.Role) **model.Instance {
 	case suspect:
 		return &s.Suspect
 	default:
-		panic("lifecycle: no holder for " + role.String())
+		panic("lifecycle: no field for " + role.String())
 	}
 }
 
@@ -82,9 +82,9 @@ func (p *planner) retireAll(s *slot) {
 	}
 }
 
-// displace moves the current instance to a role in which it serves on, and gives the slot a new one.
-// One that was never ready is retired instead, as is one whose role is taken, so no role is held twice.
-func (p *planner) displace(s *slot, role model.Role) {
+// demote moves the current instance to a role in which it keeps serving, and gives the slot a new one. It retires
+// the instance instead if that was never ready, or if the role is taken.
+func (p *planner) demote(s *slot, role model.Role) {
 	s.edit()
 	old := s.Current
 	if old.ReadyAt != nil && *s.holder(role) == nil {
@@ -92,17 +92,17 @@ func (p *planner) displace(s *slot, role model.Role) {
 	} else {
 		p.retire(s, current)
 	}
-	p.succeed(s, old)
+	p.createCurrent(s, old)
 }
 
-// succeed puts a new instance in a slot that has no current one. Its predecessor is nil in a new slot.
-func (p *planner) succeed(s *slot, predecessor *model.Instance) {
+// createCurrent puts a new instance in a slot that has no current one. The predecessor is nil in a new slot.
+func (p *planner) createCurrent(s *slot, predecessor *model.Instance) {
 	s.edit()
 	s.Current = &model.Instance{
 		Id:        p.NewID(),
 		Revision:  p.revisionAfter(s, predecessor),
 		State:     pending,
-		CreatedAt: p.stamp(),
+		CreatedAt: p.timestamp(),
 	}
 	if predecessor.GetMark() == model.Mark_MARK_REBALANCE {
 		s.Current.MoveTo = predecessor.MoveTo
@@ -112,8 +112,8 @@ func (p *planner) succeed(s *slot, predecessor *model.Instance) {
 	}
 }
 
-// reinstate makes an outgoing or suspect instance current again, in place of its unready replacement.
-func (p *planner) reinstate(s *slot, role model.Role) {
+// restore makes an outgoing or suspect instance current again, in place of its unready replacement.
+func (p *planner) restore(s *slot, role model.Role) {
 	p.retire(s, current)
 	s.Current = s.take((*s.holder(role)).Id)
 	s.Crashes = 0 // They were the replacement's.

@@ -6,19 +6,22 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// release is steps 3 and 4. It runs after fallBack, so an instance that has a fallback also has a ready
+// allowStop is steps 3 and 4. It runs after fallBack, so an instance that has a fallback also has a ready
 // replacement.
-func (p *planner) release(s *slot) {
+func (p *planner) allowStop(s *slot) {
 	for i := range s.Retiring {
 		if s.Retiring[i].Released {
 			continue
 		}
-		// Both are asked, so that their times run side by side.
-		if drained, lingered := p.drained(s.Retiring[i]), p.lingered(s.Retiring[i]); !drained || !lingered {
+		// Both are called, so that their timers run side by side.
+		drained := p.drained(s.Retiring[i])
+		delayed := p.guestDelayElapsed(s.Retiring[i])
+		if !drained || !delayed {
 			continue
 		}
 		s.edit()
-		s.Retiring[i].Released, s.Retiring[i].Fallback = true, noRole
+		s.Retiring[i].Released = true
+		s.Retiring[i].Fallback = noRole
 	}
 }
 
@@ -33,18 +36,21 @@ func (p *planner) drained(instance *model.Instance) bool {
 		p.watch.Routers = true
 		return false
 	}
+	timeout := p.spec(instance.Revision).GetDrainTimeout().AsDuration()
 	//mutant:ignore-requests
-	if len(p.Routers.BusyWith(instance.Id)) == 0 ||
-		p.lasted(fmt.Sprint("draining ", instance.Id, " ", instance.UnroutedAt),
-			p.spec(instance.Revision).DrainTimeout.AsDuration()) {
+	if len(p.Routers.BusyWith(instance.Id)) == 0 || p.elapsed(unroutedTimer("draining", instance), timeout) {
 		return true
 	}
 	p.watch.Routers = true
 	return false
 }
 
-// lingered reports whether routers that cannot confirm have had their time to drop an instance.
-func (p *planner) lingered(instance *model.Instance) bool {
-	return !p.app.Guest || instance.ReadyAt == nil ||
-		p.lasted(fmt.Sprint("lingering ", instance.Id, " ", instance.UnroutedAt), p.GuestDelay)
+// guestDelayElapsed reports whether routers that cannot confirm have had their time to drop an instance.
+func (p *planner) guestDelayElapsed(instance *model.Instance) bool {
+	return !p.app.Guest || instance.ReadyAt == nil || p.elapsed(unroutedTimer("guest delay", instance), p.GuestDelay)
+}
+
+// unroutedTimer names a timer that starts anew each time that an instance is unrouted.
+func unroutedTimer(what string, instance *model.Instance) string {
+	return fmt.Sprint(what, " ", instance.Id, " ", instance.UnroutedAt)
 }

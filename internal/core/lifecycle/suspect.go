@@ -4,14 +4,14 @@ package lifecycle
 // it may be only the agent that is silent. No surge limits this.
 func (p *planner) suspectSilent(s *slot) {
 	if p.onLostCell(s.Current) {
-		p.displace(s, suspect)
+		p.demote(s, suspect)
 	}
 }
 
 // restoreSuspect keeps a suspect whose cell is back and has it ready, unless its replacement got there first.
 func (p *planner) restoreSuspect(s *slot) {
 	if s.Suspect.GetReady() && !s.Current.Ready && !p.onLostCell(s.Suspect) {
-		p.reinstate(s, suspect)
+		p.restore(s, suspect)
 	}
 }
 
@@ -28,7 +28,7 @@ func Forget(w World, app App, cell string) Plan {
 		for _, id := range ids {
 			wasCurrent := s.Current.GetId() == id
 			if gone := p.remove(s, id); wasCurrent {
-				p.succeed(s, gone)
+				p.createCurrent(s, gone)
 			}
 		}
 	}

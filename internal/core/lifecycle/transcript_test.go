@@ -60,10 +60,10 @@ func replay(t *testing.T, transcript string) string {
 			c = newCluster(specOf(t, &model.Spec{}, words[2:]), number(t, words[1]))
 			c.commit(func() {})
 			if words[0] == "running" {
-				c.calm()
+				c.settle()
 			}
 		case "calm":
-			c.calm()
+			c.settle()
 		default:
 			c.commit(func() {
 				for part := range strings.SplitSeq(command, ";") {
@@ -120,9 +120,9 @@ func perform(t *testing.T, c *cluster, words []string) {
 	}
 	switch verb {
 	case "restart":
-		c.store(lifecycle.Restart(c.world(), c.whole()))
+		c.store(lifecycle.Restart(c.world(), c.snapshot()))
 	case "restart-now":
-		c.store(lifecycle.RestartNow(c.world(), c.whole()))
+		c.store(lifecycle.RestartNow(c.world(), c.snapshot()))
 	case "retire":
 		c.store(lifecycle.Retire(c.world(), c.app, c.slots[number(t, args[0])]))
 	case "deploy":
@@ -138,11 +138,12 @@ func perform(t *testing.T, c *cluster, words []string) {
 	case "unroute":
 		c.editApp(func(app *model.App) { app.Routes = nil })
 	case "drain", "uncordon":
-		c.cells[args[0]].Cordoned, c.cells[args[0]].AllowDowntime = verb == "drain", len(args) > 1
+		c.cells[args[0]].Cordoned = verb == "drain"
+		c.cells[args[0]].AllowDowntime = len(args) > 1
 	case "silent", "heard":
 		c.cells[args[0]].Lost = verb == "silent"
 	case "forget":
-		c.store(lifecycle.Forget(c.world(), c.whole(), args[0]))
+		c.store(lifecycle.Forget(c.world(), c.snapshot(), args[0]))
 		delete(c.cells, args[0])
 	case "full", "room":
 		c.full = verb == "full"
@@ -174,7 +175,7 @@ func describe(out *strings.Builder, c *cluster) {
 	if c.failure != nil {
 		fmt.Fprintf(out, "  revision %d failed; the app is at revision %d\n", c.failure.Revision, c.app.Revision)
 	}
-	for _, slot := range c.whole().Slots {
+	for _, slot := range c.snapshot().Slots {
 		var parts []string
 		for role, i := range slot.Instances() {
 			words := fmt.Sprintf("%s %s rev%d %s", role.Word(), i.Id, i.Revision, i.State.Word())
@@ -194,7 +195,7 @@ func describe(out *strings.Builder, c *cluster) {
 	for _, hold := range c.holds {
 		fmt.Fprintf(out, "  held: the ports of %s\n", hold.Instance)
 	}
-	for _, sentence := range lifecycle.Waiting(c.world(), c.whole()) {
+	for _, sentence := range lifecycle.Waiting(c.world(), c.snapshot()) {
 		fmt.Fprintf(out, "  waiting: %s\n", sentence)
 	}
 }

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -14,7 +15,7 @@ func Waiting(w World, app App, elsewhere ...*model.Slot) []string {
 	for _, s := range p.slots {
 		all.Add(s.Slot, p.awaitsCurrent(s))
 		for _, instance := range s.Retiring {
-			all.Add(s.Slot, p.awaitsRetiring(instance))
+			all.Add(s.Slot, p.awaitsRetiring(s.Slot, instance))
 		}
 	}
 	for _, s := range elsewhere {
@@ -68,8 +69,7 @@ func (p *planner) awaitsTurn(s *slot) string {
 		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
 	case p.drainWouldTakeDown(s):
 		return fmt.Sprintf("the last ready instance of an app with the recreate strategy; "+
-			"`belay drain %s --allow-downtime` moves it",
-			s.Current.Cell)
+			"`belay drain %s --allow-downtime` moves it", s.Current.Cell)
 	case s.Current.Revision != p.goal() && p.anyFailing():
 		return fmt.Sprintf("held back while another instance of revision %d is failing", p.goal())
 	default:
@@ -89,7 +89,7 @@ func (p *planner) awaitsReadiness(s *slot) string {
 	case pending:
 		for old := range p.predecessors(s) {
 			if p.onLostCell(old) {
-				return "starts once the old instance has exited, but " + silent(old.Cell)
+				return "starts once the old instance has exited, but " + silentAdvice(old.Cell)
 			}
 		}
 		if c.Cell != "" {
@@ -113,10 +113,10 @@ func (p *planner) awaitsReadiness(s *slot) string {
 	}
 }
 
-func (p *planner) awaitsRetiring(instance *model.Instance) string {
+func (p *planner) awaitsRetiring(s *model.Slot, instance *model.Instance) string {
 	if instance.Released {
 		if p.onLostCell(instance) {
-			return "the old instance has to exit, but " + silent(instance.Cell)
+			return "the old instance has to exit, but " + silentAdvice(instance.Cell)
 		}
 		return "the old instance is stopping on " + instance.Cell
 	}
@@ -124,8 +124,8 @@ func (p *planner) awaitsRetiring(instance *model.Instance) string {
 		return routerPhrase(behind) + " yet to drop the old instance"
 	}
 	if busy := p.Routers.BusyWith(instance.Id); len(busy) > 0 {
-		return fmt.Sprintf("%s requests in flight to the old instance, which get up to %s",
-			routerPhrase(busy), p.spec(instance.Revision).DrainTimeout.AsDuration())
+		return fmt.Sprintf("%s requests in flight to the old instance, which get up to %s%s",
+			routerPhrase(busy), p.spec(instance.Revision).DrainTimeout.AsDuration(), p.streamLimit(s, instance))
 	}
 	if p.app.Guest {
 		return fmt.Sprintf("outside routers get %s to drop the old instance", p.GuestDelay)
@@ -133,7 +133,28 @@ func (p *planner) awaitsRetiring(instance *model.Instance) string {
 	return "the old instance is about to be released"
 }
 
-func silent(cell string) string {
+// streamLimit adds to a retiring instance's drain_timeout that routers close its streams sooner, if they do.
+func (p *planner) streamLimit(s *model.Slot, instance *model.Instance) string {
+	gap := GapOf(p.app, slices.Values([]*model.Slot{s}), p.spec)
+	if !slices.Contains(gap.Blocking, instance.Id) {
+		return ""
+	}
+	ownRoute := func(route *model.Route) bool { return route.Port == model.MemberPort(s.Index) }
+	switch {
+	case !slices.ContainsFunc(p.stored, takesAppRoutes):
+		return fmt.Sprintf("; streams are closed after %s, since nothing else can serve", model.StreamGrace)
+	case slices.ContainsFunc(p.app.Routes, ownRoute):
+		return fmt.Sprintf("; streams on its own route are closed after %s", model.StreamGrace)
+	default:
+		return ""
+	}
+}
+
+func takesAppRoutes(s *model.Slot) bool {
+	return slices.ContainsFunc(slices.Collect(s.Routable()), (*model.Instance).TakesAppRoutes)
+}
+
+func silentAdvice(cell string) string {
 	return fmt.Sprintf("cell %s is silent; if it is dead, run `belay forget %s`", cell, cell)
 }
 

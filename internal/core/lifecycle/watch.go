@@ -1,9 +1,13 @@
 package lifecycle
 
-import "time"
+import (
+	"time"
 
-// Timers remembers since when each thing that has a time limit has been so. It is not stored, so the
-// limits start anew after an outage.
+	"github.com/belay-run/belay/internal/core/model"
+)
+
+// Timers remembers when each condition that has a time limit began. It is not stored, so the limits start anew
+// after an outage.
 type Timers map[string]time.Time
 
 // Watch says what, besides a change to the app, its slots or their cells, calls for the next Reconcile.
@@ -17,13 +21,11 @@ type Watch struct {
 }
 
 func (w *Watch) wakeAt(t time.Time) {
-	if w.Wake.IsZero() || t.Before(w.Wake) {
-		w.Wake = t
-	}
+	w.Wake = model.Earlier(w.Wake, t)
 }
 
-// lasted reports whether something has been so for a time. Its timer runs for as long as each Reconcile asks.
-func (p *planner) lasted(what string, limit time.Duration) bool {
+// elapsed reports whether a condition has held for a time. Its timer runs for as long as each Reconcile asks.
+func (p *planner) elapsed(what string, limit time.Duration) bool {
 	since, seen := p.timers[what]
 	if !seen {
 		since = p.Now

@@ -16,14 +16,15 @@ const (
 	longestHookPause  = 30 * time.Second
 )
 
-// ask has a member run a command until it succeeds, and then returns that attempt. A rule must ask in
-// each pass for as long as it wants the answer.
-func (p *planner) ask(instance *model.Instance, question *model.Attempt) *model.Attempt {
+// attempt has a member run a command until it succeeds, and then returns the attempt that did. A rule must call
+// it in each pass for as long as it wants the result.
+func (p *planner) attempt(instance *model.Instance, next *model.Attempt) *model.Attempt {
 	m := instance.Membership
 	last := m.Attempt
-	p.asked[instance.Id] = true
+	p.wantsAttempt[instance.Id] = true
 	switch {
-	case !sameQuestion(last, question) && !runsHook(instance):
+	case !sameCommand(last, next) && !runsHook(instance):
+		// The next one starts at once, with no failures counted.
 	case last.Running():
 		return nil
 	case last.Passed:
@@ -33,40 +34,46 @@ func (p *planner) ask(instance *model.Instance, question *model.Attempt) *model.
 		p.pass.WakeAt(retryAt(last))
 		return nil
 	default:
-		question.Failures, question.Reason, question.Output = last.Failures, last.Reason, last.Output
+		next.Failures = last.Failures
+		next.Reason = last.Reason
+		next.Output = last.Output
 	}
-	question.Id, m.Attempt = p.NewID(), question
+	next.Id = p.NewID()
+	m.Attempt = next
 	return nil
 }
 
-// reject makes a failure of an attempt that exited 0 with an answer that is of no use.
-func (p *planner) reject(instance *model.Instance, answer *model.Attempt, problem string) {
-	answer.Passed, answer.Reason, answer.Stdout = false, problem, ""
+// rejectAttempt turns an attempt that exited 0 into a failure, because its output is of no use.
+func (p *planner) rejectAttempt(instance *model.Instance, answer *model.Attempt, problem string) {
+	answer.Passed = false
+	answer.Reason = problem
+	answer.Stdout = ""
 	answer.Failures++
 	instance.Membership.Attempt = answer
 	p.pass.WakeAt(retryAt(answer))
 }
 
-// consult asks one of the commands that come before a stop. One that the app does not have agrees.
-func (p *planner) consult(instance *model.Instance, purpose model.Purpose, reason model.StopReason) bool {
+// runGuard runs one of the commands that come before a stop, and reports whether it has succeeded. A guard that
+// the app does not have succeeds at once.
+func (p *planner) runGuard(instance *model.Instance, purpose model.Purpose, reason model.StopReason) bool {
 	stateful := p.goalSpec.Stateful
-	question := &model.Attempt{
+	next := &model.Attempt{
 		Purpose: purpose,
 		Env:     map[string]string{"BELAY_STOP_REASON": reason.Word()},
 		Timeout: stateful.GuardTimeout,
 	}
 	switch purpose {
 	case model.Purpose_PURPOSE_BEFORE_REMOVE:
-		question.Name, question.Command = "before_remove", stateful.BeforeRemove
+		next.Name, next.Command = "before_remove", stateful.BeforeRemove
 	case model.Purpose_PURPOSE_BEFORE_STOP:
-		question.Name, question.Command = "before_stop", stateful.BeforeStop
+		next.Name, next.Command = "before_stop", stateful.BeforeStop
 	default:
-		question.Name, question.Command = "may_stop", stateful.MayStop
+		next.Name, next.Command = "may_stop", stateful.MayStop
 	}
-	return question.Command == nil || p.ask(instance, question) != nil
+	return next.Command == nil || p.attempt(instance, next) != nil
 }
 
-func sameQuestion(a, b *model.Attempt) bool {
+func sameCommand(a, b *model.Attempt) bool {
 	return a != nil && a.Purpose == b.Purpose && a.Name == b.Name && a.Occasion == b.Occasion &&
 		proto.Equal(a.Command, b.Command) && proto.Equal(a.Timeout, b.Timeout) && maps.Equal(a.Env, b.Env)
 }
@@ -79,11 +86,11 @@ func retryAt(failed *model.Attempt) time.Time {
 	return failed.EndedAt.AsTime().Add(min(firstPause<<min(failed.Failures-1, 10), longest))
 }
 
-// dropUnasked calls off the attempts that no rule wants any more, which has their cells kill them. A hook
-// always runs to its end.
-func (p *planner) dropUnasked(s *model.Slot) {
+// cancelUnwantedAttempts removes the attempts that no rule wants any more, so that their cells kill them.
+// A hook always runs to its end.
+func (p *planner) cancelUnwantedAttempts(s *model.Slot) {
 	for _, instance := range s.Instances() {
-		if m := instance.Membership; m != nil && !p.asked[instance.Id] && !runsHook(instance) {
+		if m := instance.Membership; m != nil && !p.wantsAttempt[instance.Id] && !runsHook(instance) {
 			m.Attempt = nil
 		}
 	}

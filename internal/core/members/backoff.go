@@ -9,16 +9,18 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
+// standInPause is the wait after a stand-in has failed. A stand-in is a process that only waits, so that
+// before_remove has something to run beside when the member's own command keeps crashing.
 const standInPause = 10 * time.Second
 
-// hopeless reports whether a member keeps crashing.
-func (p *planner) hopeless(s *model.Slot) bool {
+// crashLooping reports whether a member has crashed often enough to back off, and has not been ready since.
+func (p *planner) crashLooping(s *model.Slot) bool {
 	c := s.Current
 	return c != nil && c.ReadyAt == nil && lifecycle.Backoff(p.spec(c.Revision).OnCrash, s.Crashes) > 0
 }
 
-// endBackoff does not make a member wait that has just waited for its start timeout. It may need its peers
-// to turn ready, and then it must be there when they return.
+// endBackoff lets a crashed member start again once its time has come. A member that missed its start timeout
+// does not wait: it may need its peers to turn ready, so it must be running when they return.
 func (p *planner) endBackoff(s *model.Slot) {
 	c := s.Current
 	if c.RetryAt == nil {
@@ -37,5 +39,6 @@ func (p *planner) endBackoff(s *model.Slot) {
 		p.pass.WakeAt(at)
 		return
 	}
-	c.State, c.RetryAt = pending, nil
+	c.State = pending
+	c.RetryAt = nil
 }

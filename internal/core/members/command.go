@@ -7,8 +7,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// Restart makes the members in the given slots due for a restart, and forgets their crashes. With now they
-// are unrouted at once and nothing is asked, but each still exits before it starts again.
+// Restart makes the members in the given slots due for a restart, and forgets their crashes. With now, they are
+// unrouted at once and no guard runs, but each still exits before it starts again.
 func Restart(w lifecycle.World, app App, now bool) lifecycle.Plan {
 	p := newPlanner(w, app, nil)
 	for _, s := range p.slots {
@@ -22,7 +22,7 @@ func Restart(w lifecycle.World, app App, now bool) lifecycle.Plan {
 			}
 		}
 		if instance := s.OnVolume(); now && instance.Assigned() {
-			p.force(s, instance, restart)
+			p.forceStop(s, instance, restart)
 		}
 	}
 	return p.finish()
@@ -35,16 +35,18 @@ func Discard(stored *model.Slot, allow bool) *model.Slot {
 	return s
 }
 
-// Forget parts an app's members from a cell that will not return, and removes their instances there.
+// Forget discards the volumes that an app's members have on a cell that will not return, and removes their
+// instances there.
 func Forget(w lifecycle.World, app App, cell string) lifecycle.Plan {
 	p := newPlanner(w, app, nil)
 	for i, s := range p.slots {
 		if s.Member.GetCell() == cell {
-			p.abandon(s)
+			p.discardVolume(s)
 		}
 		gone := lifecycle.Forget(w, lifecycle.App{App: p.app, Slots: []*model.Slot{s}}, cell)
 		if len(gone.Slots) > 0 {
-			p.slots[i], p.plan.Holds = gone.Slots[0], append(p.plan.Holds, gone.Holds...)
+			p.slots[i] = gone.Slots[0]
+			p.plan.Holds = append(p.plan.Holds, gone.Holds...)
 		}
 	}
 	return p.finish()

@@ -15,14 +15,14 @@ func forMembers(e *model.Endpoint) bool {
 	return e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER || e.Kind == model.EndpointKind_ENDPOINT_KIND_HEADLESS
 }
 
-// EndpointWanted reports whether an app's spec asks for one of its members' endpoints. The count plays no part, so
-// that scaling down removes none.
+// EndpointWanted reports whether an app's spec asks for one of its members' endpoints. The count plays no part,
+// so that scaling down removes none.
 func EndpointWanted(app *model.App, spec *model.Spec, e *model.Endpoint) bool {
 	return !app.Deleted && e.Set() == spec.Advertised(app.Name, e.Index).Set()
 }
 
-// EndpointUsers names the slots that hold one of the members' endpoints. An instance holds the set that it was
-// created with, its peers' too, until its exit is confirmed.
+// EndpointUsers names the slots that use one of the members' endpoints. An instance uses the whole set that it was
+// created with, its peers' endpoints too, until its exit is confirmed.
 func EndpointUsers(app lifecycle.App, spec func(revision int32) *model.Spec, e *model.Endpoint) (names []string) {
 	for _, s := range app.Slots {
 		for _, instance := range s.Instances() {
@@ -35,9 +35,11 @@ func EndpointUsers(app lifecycle.App, spec func(revision int32) *model.Spec, e *
 	return names
 }
 
-// tendEndpoints makes the endpoints that are wanted or advertised, and removes those that are neither wanted nor used.
-func (p *planner) tendEndpoints(newPort func() int32) {
-	exists, used := map[string]bool{}, map[model.EndpointSet]bool{}
+// reconcileEndpoints creates the endpoints that are wanted or advertised, and removes those that are neither
+// wanted nor used.
+func (p *planner) reconcileEndpoints(newPort func() int32) {
+	exists := map[string]bool{}
+	used := map[model.EndpointSet]bool{}
 	for _, e := range p.stored.Endpoints {
 		exists[e.Name] = forMembers(e)
 	}
@@ -53,7 +55,8 @@ func (p *planner) tendEndpoints(newPort func() int32) {
 				return
 			}
 		}
-		exists[e.Name], p.plan.NewEndpoints = true, append(p.plan.NewEndpoints, e)
+		exists[e.Name] = true
+		p.plan.NewEndpoints = append(p.plan.NewEndpoints, e)
 	}
 	for _, s := range p.slots {
 		if !p.extra(s) {
@@ -72,8 +75,8 @@ func (p *planner) tendEndpoints(newPort func() int32) {
 	}
 }
 
-// named reports whether the endpoint exists that a slot's current instance is to advertise.
-func (p *planner) named(s *model.Slot) bool {
+// hasEndpoint reports whether the endpoint exists that a slot's current instance is to advertise.
+func (p *planner) hasEndpoint(s *model.Slot) bool {
 	name := p.spec(s.Current.Revision).Advertised(p.app.Name, s.Index).Name
 	return slices.ContainsFunc(p.stored.Endpoints, func(e *model.Endpoint) bool {
 		return forMembers(e) && e.Name == name

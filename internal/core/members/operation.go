@@ -8,7 +8,7 @@ import (
 // Outstanding counts what an operation still waits for in an app, and says why.
 func Outstanding(w lifecycle.World, app App, op *model.Operation) (left int32, waiting []string) {
 	if op.Error != "" {
-		return 0, nil // Nothing goes back unasked.
+		return 0, nil // A stateful app does not go back by itself.
 	}
 	p := newPlanner(w, app, nil)
 	for _, s := range p.slots {
@@ -16,17 +16,23 @@ func Outstanding(w lifecycle.World, app App, op *model.Operation) (left int32, w
 			left++
 		}
 	}
-	// What a change owes is part of it. But one that is about some members does not wait for the others.
-	if whole := op.Kind == model.OperationKind_OPERATION_KIND_DEPLOY ||
-		op.Kind == model.OperationKind_OPERATION_KIND_ROLLBACK; left == 0 &&
-		op.App != "" && op.Kind != model.OperationKind_OPERATION_KIND_ROUTE && len(p.debts()) > 0 &&
-		(whole || p.settled() && !p.app.Paused) {
+	if left == 0 && p.awaitsHooks(op) {
 		left = 1
 	}
 	if left == 0 {
 		return 0, nil
 	}
 	return left, p.waiting()
+}
+
+// awaitsHooks reports whether an operation waits for pending hooks, which are part of the change that triggered
+// them. An operation on only some members does not wait for hooks that the other members hold back.
+func (p *planner) awaitsHooks(op *model.Operation) bool {
+	if op.App == "" || op.Kind == model.OperationKind_OPERATION_KIND_ROUTE || len(p.pendingHooks()) == 0 {
+		return false
+	}
+	return op.Kind == model.OperationKind_OPERATION_KIND_DEPLOY ||
+		op.Kind == model.OperationKind_OPERATION_KIND_ROLLBACK || p.settled() && !p.app.Paused
 }
 
 // keepsWaiting reports whether a slot is not yet as an operation wants it.
@@ -44,7 +50,7 @@ func (p *planner) keepsWaiting(s *model.Slot, op *model.Operation) bool {
 		return true
 	case model.OperationKind_OPERATION_KIND_DRAIN:
 		for _, instance := range s.Instances() {
-			// One that was cut off from its volume may never be heard of again.
+			// An instance on a lost cell whose volume was discarded may never be heard of again.
 			if instance.Cell == op.Cell && (instance == s.OnVolume() || !p.Cell(op.Cell).GetLost()) {
 				return true
 			}

@@ -14,15 +14,14 @@ type Need struct {
 	Ports int
 }
 
-// Needs lists the members that should be placed now. One that has a volume fits only on its cell, where
-// its last instance's memory is still reserved for it.
+// Needs lists the members that should be placed now.
 func Needs(w lifecycle.World, app App) (needs []Need) {
 	p := newPlanner(w, app, nil)
 	for i, s := range p.slots {
 		c, cell := s.Current, p.cell(s)
 		//mutant:start-before-exit
 		occupied := s.OnVolume() != nil
-		if c.GetState() != pending || occupied || cell.GetLost() || cell.GetCordoned() || !p.named(s) {
+		if c.GetState() != pending || occupied || cell.GetLost() || cell.GetCordoned() || !p.hasEndpoint(s) {
 			continue
 		}
 		need := Need{Slot: app.Slots[i]}
@@ -41,30 +40,30 @@ func Needs(w lifecycle.World, app App) (needs []Need) {
 func Placed(
 	w lifecycle.World, app *model.App, stored *model.Slot, volume *model.Volume, room lifecycle.Room,
 ) lifecycle.Plan {
-	whole := App{App: lifecycle.App{App: app, Slots: []*model.Slot{stored}}}
+	one := App{App: lifecycle.App{App: app, Slots: []*model.Slot{stored}}}
 	if volume != nil {
-		whole.Volumes = []*model.Volume{volume}
+		one.Volumes = []*model.Volume{volume}
 	}
-	p := newPlanner(w, whole, nil)
+	p := newPlanner(w, one, nil)
 	if volume == nil {
 		p.volumes = append(p.volumes, &model.Volume{
 			Id: p.NewID(), App: app.Name, Index: stored.Index, Cell: room.Cell.Name,
 			State: kept, CreatedAt: timestamppb.New(p.Now),
 		})
 	}
-	v, fresh := p.volumes[0], room.Ports
-	if v.Ports == nil {
-		v.Ports = map[string]int32{}
-	}
+	v := p.volumes[0]
+	fresh := room.Ports
 	room.Ports = nil
 	for _, name := range p.spec(stored.Current.Revision).PortNames() {
 		if v.Ports[name] == 0 {
-			v.Ports[name], fresh = fresh[0], fresh[1:]
+			set(&v.Ports, name, fresh[0])
+			fresh = fresh[1:]
 		}
 		room.Ports = append(room.Ports, v.Ports[name])
 	}
 	s := lifecycle.Placed(stored, room)
-	s.Member.Volume, s.Member.Cell, s.Member.Memory = v.Id, v.Cell, room.Memory
+	s.Member.Volume, s.Member.Cell = v.Id, v.Cell
+	s.Member.Memory = room.Memory
 	p.slots[0] = s
 	return p.finish()
 }

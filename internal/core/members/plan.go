@@ -42,18 +42,18 @@ type planner struct {
 	// inactive says that the app is deleted, or has no released revision.
 	inactive bool
 
-	// asked holds the instances whose attempt some rule still wants.
-	asked    map[string]bool
-	restarts *rollout.Restarts
+	// wantsAttempt holds the instances whose attempt some rule still wants.
+	wantsAttempt map[string]bool
+	restarts     *rollout.Restarts
 }
 
 func newPlanner(w lifecycle.World, stored App, timers lifecycle.Timers) *planner {
 	app := proto.CloneOf(stored.App.App)
 	p := &planner{
-		World: w, pass: lifecycle.NewPass(w, app, timers), stored: stored,
+		World: w, pass: lifecycle.NewPass(w, stored.App, timers), stored: stored,
 		app: app, slots: clones(stored.Slots), volumes: clones(stored.Volumes),
 		goal: rollout.Goal(app), instances: rollout.Instances(app), inactive: rollout.Inactive(app),
-		asked: map[string]bool{},
+		wantsAttempt: map[string]bool{},
 	}
 	p.goalSpec = p.spec(p.goal)
 	p.restarts = rollout.NewRestarts(p.spec, w.Cell)
@@ -92,10 +92,7 @@ func (p *planner) spec(revision int32) *model.Spec { return p.Spec(p.app.Name, r
 
 // volume is the one that a slot's member has, or nil.
 func (p *planner) volume(s *model.Slot) *model.Volume {
-	if at := slices.IndexFunc(p.volumes, func(v *model.Volume) bool { return v.Id == s.Member.GetVolume() }); at >= 0 {
-		return p.volumes[at]
-	}
-	return nil
+	return find(p.volumes, func(v *model.Volume) bool { return v.Id == s.Member.GetVolume() })
 }
 
 // cell is the one that a slot's volume ties it to, or nil.
@@ -127,5 +124,26 @@ func stopping(s *model.Slot) *model.Instance {
 	return nil
 }
 
-// parked reports whether a drain has stopped a member.
-func (p *planner) parked(s *model.Slot) bool { return p.cell(s).GetCordoned() && s.OnVolume() == nil }
+// beingStopped reports whether a member is on its way off its volume by plan, and not because it failed.
+func beingStopped(s *model.Slot) bool { return stopping(s).GetMembership().GetStop() != nil }
+
+// stoppedByDrain reports whether a member is stopped until its cell is uncordoned.
+func (p *planner) stoppedByDrain(s *model.Slot) bool {
+	return p.cell(s).GetCordoned() && s.OnVolume() == nil
+}
+
+// find returns the first element that matches, or nil.
+func find[T any](list []*T, match func(*T) bool) *T {
+	if at := slices.IndexFunc(list, match); at >= 0 {
+		return list[at]
+	}
+	return nil
+}
+
+// set adds an entry to a stored map, which is nil while it is empty.
+func set[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = map[K]V{}
+	}
+	(*m)[key] = value
+}

@@ -8,40 +8,41 @@ import (
 	"github.com/belay-run/belay/internal/core/rollout"
 )
 
-// Reconcile takes every step that is due in an app. Applied to its own result, it plans nothing more.
+// Reconcile takes every step that is due in an app. One step may make another due, as when a member has
+// gone and it is the next one's turn, so the caller repeats it until it plans nothing.
 // Each call of newPort must return another free port for an endpoint, or zero if there is none.
 func Reconcile(
 	w lifecycle.World, app App, timers lifecycle.Timers, newPort func() int32,
 ) (lifecycle.Plan, lifecycle.Watch) {
 	p := newPlanner(w, app, timers)
 	p.addMissingSlots()
-	p.spareVolumes()
+	p.protectVolumes()
 	for _, s := range p.slots {
-		p.followCell(s)
+		p.markSuspect(s)
 		p.noteReady(s)
-		p.credit(s)
+		p.recordHookRun(s)
 	}
-	p.dropBroken()
+	p.stopUnguarded()
 	for _, s := range p.slots {
-		p.takeBack(s)
+		p.cancelStop(s)
 	}
 	p.stopNext()
 	for _, s := range p.slots {
-		p.release(s)
+		p.allowStop(s)
 		p.leaveVolume(s)
-		p.vacate(s)
+		p.removeExtra(s)
 	}
-	p.reclaimRest()
+	p.removeUnusedVolumes()
 	p.start()
-	p.tendEndpoints(newPort)
+	p.reconcileEndpoints(newPort)
 	for _, s := range p.slots {
-		p.giveLiveParts(s)
+		p.updateInPlace(s)
 	}
 	p.runHooks()
 	p.prove()
 	lastResort := lifecycle.NeedsLastResort(w, p.slots)
 	for _, s := range p.slots {
-		p.dropUnasked(s)
+		p.cancelUnwantedAttempts(s)
 		for role, instance := range s.Instances() {
 			if role != model.Role_ROLE_RETIRING {
 				lifecycle.FollowRoutes(p.app, instance, p.Seq)
@@ -62,21 +63,22 @@ func (p *planner) addMissingSlots() {
 		if s.Member != nil {
 			continue
 		}
-		s.Member, s.Crashes = new(model.Member), 0
+		s.Member = new(model.Member)
+		s.Crashes = 0
 		for _, v := range p.volumes {
 			if v.Index == index && v.State == kept {
 				s.Member.Volume, s.Member.Cell = v.Id, v.Cell
 			}
 		}
-		if !p.owes(model.Occasion_OCCASION_CREATE) {
-			p.occasion(model.Occasion_OCCASION_SCALE_UP)
+		if p.triggeredIn(model.Occasion_OCCASION_CREATE) == 0 {
+			Trigger(p.app, model.Occasion_OCCASION_SCALE_UP, p.Seq)
 		}
 	}
 }
 
-// followCell makes a member suspect while its cell is silent. It stays routed, and nothing replaces it,
+// markSuspect makes a member suspect while its cell is silent. It stays routed, and nothing replaces it,
 // since it may still have its volume open.
-func (p *planner) followCell(s *model.Slot) {
+func (p *planner) markSuspect(s *model.Slot) {
 	switch lost := p.cell(s).GetLost(); {
 	case lost && s.Current.Assigned():
 		s.Current, s.Suspect = nil, s.Current
@@ -85,21 +87,25 @@ func (p *planner) followCell(s *model.Slot) {
 	}
 }
 
+// noteReady records on its volume that a member has been ready, and so has joined its app.
 func (p *planner) noteReady(s *model.Slot) {
 	if s.Current.GetReady() {
 		v := p.volume(s)
-		v.Joined, v.Spared, s.Member.LeftCell = true, v.Spared && p.extra(s), ""
+		v.Joined = true
+		v.Spared = v.Spared && p.extra(s)
+		s.Member.LeftCell = ""
 	}
 }
 
-// prove makes the app's revision the good one once it is settled and owes nothing.
+// prove makes the app's goal its good revision once it is settled and has no pending hook.
 func (p *planner) prove() {
-	if p.settled() && len(p.debts()) == 0 {
+	if p.settled() && len(p.pendingHooks()) == 0 {
 		p.app = rollout.Prove(p.app)
 	}
 }
 
-// settled does not go by the count of ready members, which is full between two steps of a rollout.
+// settled reports whether every member is ready, up to date and not about to stop. The count of ready members
+// would not do, since that is full between two steps of a rollout.
 func (p *planner) settled() bool {
 	members := int32(0)
 	for _, s := range p.slots {
@@ -107,7 +113,7 @@ func (p *planner) settled() bool {
 			continue // All that is left of it is an instance on a volume that was discarded.
 		}
 		//mutant:ready-is-settled
-		if !s.Current.GetReady() || p.due(s.Current) || p.reason(s) != noReason {
+		if !s.Current.GetReady() || p.due(s.Current) || p.stopReason(s) != noReason {
 			return false
 		}
 		members++

@@ -12,8 +12,9 @@ import (
 
 // Report is what a cell says of a member beyond what it says of any instance.
 type Report struct {
+	// About is what the member says of itself, such as its version.
 	About string
-	// Attempt is the ID of the last one that ended. Its Failure is empty if it exited 0.
+	// Attempt is the ID of the last guard or hook that ended. Failure is empty if that exited 0.
 	Attempt, Failure, Stdout string
 	Output                   []string
 }
@@ -42,11 +43,14 @@ func Observe(
 	m := instance.Membership
 	m.About = cmp.Or(more.About, m.About)
 	if a := m.Attempt; a.Running() && a.Id == more.Attempt {
-		a.EndedAt, a.Passed, a.Output = timestamppb.New(w.Now), more.Failure == "", more.Output
+		a.EndedAt = timestamppb.New(w.Now)
+		a.Passed = more.Failure == ""
+		a.Output = more.Output
 		if a.Passed {
 			a.Stdout = more.Stdout
 		} else {
-			a.Failures, a.Reason = a.Failures+1, more.Failure
+			a.Failures++
+			a.Reason = more.Failure
 		}
 	}
 	if m.Stop != nil && (report.Condition == lifecycle.NotLive || report.Condition == lifecycle.MissedStartTimeout) {

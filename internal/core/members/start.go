@@ -2,6 +2,7 @@ package members
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -9,8 +10,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// recovery is the least time that a member which has served gets to turn ready again, before it counts as broken.
-const recovery = 10 * time.Second
+// recoveryTime is the least time that a member which has served gets to turn ready again, before it counts as broken.
+const recoveryTime = 10 * time.Second
 
 // due reports whether an instance should be restarted, sooner or later.
 func (p *planner) due(instance *model.Instance) bool {
@@ -23,28 +24,25 @@ func (p *planner) dueNow(s *model.Slot, instance *model.Instance) bool {
 		p.restarts.Needed(instance, p.target(s, instance).Revision)
 }
 
-// doubt reports whether some member is being stopped, or is not ready although it is as it should be. What
-// ails the others may then be the change itself.
-func (p *planner) doubt() bool {
-	for _, s := range p.slots {
-		if stopping(s).GetMembership().GetStop() != nil || !p.extra(s) && s.Current != nil && !s.Current.Ready &&
-			!p.due(s.Current) {
-			return true
-		}
-	}
-	return false
+// anyUnhealthy reports whether some member is being stopped, or is not ready although it is up to date. The rollout
+// itself may then be why other members are not ready.
+func (p *planner) anyUnhealthy() bool {
+	return slices.ContainsFunc(p.slots, func(s *model.Slot) bool {
+		c := s.Current
+		return beingStopped(s) || !p.extra(s) && c != nil && !c.Ready && !p.due(c)
+	})
 }
 
-// spared reports whether a member that is due and not ready keeps its good revision while there is doubt.
-// So a bad revision takes one member down, even if others then lose their quorum or happen to crash.
-func (p *planner) spared(s *model.Slot, doubt bool) bool {
+// keepsGoodRevision reports whether a member that is due and not ready stays on the good revision for now. So a bad
+// revision takes only one member down, even if others then lose their quorum or happen to crash.
+func (p *planner) keepsGoodRevision(s *model.Slot, unhealthy bool) bool {
 	c := s.Current
-	if p.hopeless(s) || p.restarts.Between(p.app.GoodRevision, c.Revision) {
+	if p.crashLooping(s) || p.restarts.Between(p.app.GoodRevision, c.Revision) {
 		return false
 	}
-	// One that missed a peer notices its return only at its next probes.
-	return doubt || c.ReadyAt != nil && !p.pass.Lasted("unready "+c.Id,
-		max(recovery, 3*p.spec(c.Revision).Ready.Every.AsDuration()))
+	// A member that missed a peer shows that it has recovered only at its next probes.
+	limit := max(recoveryTime, 3*p.spec(c.Revision).GetReady().GetEvery().AsDuration())
+	return unhealthy || c.ReadyAt != nil && !p.pass.Elapsed("unready "+c.Id, limit)
 }
 
 // start gives each member that has no instance its next one, and hands those that have room to their cells.
@@ -58,15 +56,15 @@ func (p *planner) start() {
 			if p.spec(revision) == nil {
 				revision = p.goal
 			}
-			p.succeed(s, revision)
+			p.createCurrent(s, revision)
 		}
 	}
-	doubt := p.doubt()
+	unhealthy := p.anyUnhealthy()
 	for _, s := range p.slots {
 		if s.Current == nil || s.Current.Assigned() {
 			continue
 		}
-		p.refresh(s, doubt)
+		p.updateUnstarted(s, unhealthy)
 		p.endBackoff(s)
 		if s.Current.State == pending && s.Current.Cell != "" {
 			p.launch(s)
@@ -74,24 +72,24 @@ func (p *planner) start() {
 	}
 }
 
-func (p *planner) succeed(s *model.Slot, revision int32) {
+func (p *planner) createCurrent(s *model.Slot, revision int32) {
 	s.Current = &model.Instance{Id: p.NewID(), Revision: revision, State: pending, CreatedAt: timestamppb.New(p.Now)}
 }
 
-// refresh brings an instance that has not started up to date.
-func (p *planner) refresh(s *model.Slot, doubt bool) {
+// updateUnstarted brings an instance that has not started up to date.
+func (p *planner) updateUnstarted(s *model.Slot, unhealthy bool) {
 	c := s.Current
 	if p.target(s, c).Held {
 		return
 	}
 	switch {
 	case c.Cell != "":
-	case p.outdated(c) && !p.spared(s, doubt):
-		p.succeed(s, p.goal)
+	case p.outdated(c) && !p.keepsGoodRevision(s, unhealthy):
+		p.createCurrent(s, p.goal)
 		s.Crashes = 0
-		p.occasion(model.Occasion_OCCASION_ROLLOUT)
+		Trigger(p.app, model.Occasion_OCCASION_ROLLOUT, p.Seq)
 	case c.Mark != model.Mark_MARK_UNSPECIFIED:
-		p.succeed(s, c.Revision)
+		p.createCurrent(s, c.Revision)
 	}
 	c = s.Current
 	if c.Revision != p.goal && !p.outdated(c) {
@@ -103,28 +101,30 @@ func (p *planner) refresh(s *model.Slot, doubt bool) {
 	}
 }
 
-// launch counts the live files as applied, since the member boots with them.
+// launch hands a placed instance to its cell. Its live files count as applied, since it starts with them.
 func (p *planner) launch(s *model.Slot) {
 	c := s.Current
 	if p.MayHaveRun(c.Id) {
 		c.Id = p.NewID()
 	}
-	c.State, c.AssignedIn = starting, p.Seq
+	c.State = starting
+	c.AssignedIn = p.Seq
 	c.Membership = &model.Membership{
 		Volume:  s.Member.Volume,
 		Applied: p.spec(c.Revision).LiveFiles(),
-		StandIn: p.extra(s) && p.hopeless(s),
+		StandIn: p.extra(s) && p.crashLooping(s),
 	}
-	s.Member.Revision, s.Member.StoodIn = c.Revision, c.Membership.StandIn
+	s.Member.Revision = c.Revision
+	s.Member.StoodIn = c.Membership.StandIn
 	// A member that is never ready skips before_remove, but its peers may have given it data all the same.
 	if v := p.volume(s); !v.Joined && p.goalSpec.GetStateful().GetBeforeRemove() != nil {
 		v.Spared = true
 	}
 }
 
-// giveLiveParts moves a running member that is up to date to the app's revision, which has its cell
-// rewrite the live files. They stay as they are under a hook.
-func (p *planner) giveLiveParts(s *model.Slot) {
+// updateInPlace moves a running member that needs no restart to the app's goal, so that its cell rewrites the live
+// files. They stay as they are while a hook runs.
+func (p *planner) updateInPlace(s *model.Slot) {
 	c := s.Current
 	if !c.Assigned() || p.target(s, c).Held || p.outdated(c) {
 		return
@@ -133,27 +133,19 @@ func (p *planner) giveLiveParts(s *model.Slot) {
 	if runsHook(c) {
 		return
 	}
-	if c.ReadyAt == nil && c.Revision != p.goal {
-		// It may boot with either content, so going back owes the hook too.
-		digests := p.goalSpec.LiveFiles()
+	s.Member.Revision = p.goal
+	if c.Revision == p.goal {
+		return
+	}
+	had, digests := p.spec(c.Revision).LiveFiles(), p.goalSpec.LiveFiles()
+	if c.ReadyAt == nil {
+		// It may start with either content, so a rollback must run the hook too.
 		maps.DeleteFunc(c.Membership.Applied, func(path, digest string) bool { return digests[path] != digest })
 	}
-	if c.Revision != p.goal {
-		p.noteRewritten(c)
-	}
-	c.Revision, s.Member.Revision = p.goal, p.goal
-}
-
-// noteRewritten records the live files that differ in the app's revision, and so get the secrets' present values.
-func (p *planner) noteRewritten(c *model.Instance) {
-	had := p.spec(c.Revision).LiveFiles()
-	for path, digest := range p.goalSpec.LiveFiles() {
-		if had[path] == digest {
-			continue
+	for path, digest := range digests {
+		if had[path] != digest {
+			set(&c.Membership.RewrittenIn, path, p.Seq) // The file gets the present values of its secrets.
 		}
-		if c.Membership.RewrittenIn == nil {
-			c.Membership.RewrittenIn = map[string]uint64{}
-		}
-		c.Membership.RewrittenIn[path] = p.Seq
 	}
+	c.Revision = p.goal
 }

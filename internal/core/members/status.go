@@ -14,8 +14,8 @@ type Status struct {
 func StatusOf(w lifecycle.World, app App) *Status {
 	p := newPlanner(w, app, nil)
 	status := &Status{Settled: p.settled()}
-	for _, pending := range p.debts() {
-		status.PendingHooks = append(status.PendingHooks, pending.name)
+	for _, hook := range p.pendingHooks() {
+		status.PendingHooks = append(status.PendingHooks, hook.name)
 	}
 	return status
 }

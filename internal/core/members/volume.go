@@ -6,8 +6,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// spareVolumes keeps the data of an app that is scaled to zero, which had no member left to hand it to.
-func (p *planner) spareVolumes() {
+// protectVolumes keeps the data of an app that is scaled to zero, since no member was left to hand it to.
+func (p *planner) protectVolumes() {
 	if p.instances > 0 || p.inactive {
 		return
 	}
@@ -18,10 +18,10 @@ func (p *planner) spareVolumes() {
 	}
 }
 
-// reclaim has a volume removed whose member has gone, if the app asks for that.
-func (p *planner) reclaim(v *model.Volume) {
+// removeVolume has a cell remove a volume whose member has gone, if the app asks for that.
+func (p *planner) removeVolume(v *model.Volume) {
 	if p.app.EffectiveRevision() == 0 {
-		return // It only seems deleted, and its members are still to come.
+		return // It is inactive only until its first release, and its members will want the volumes.
 	}
 	if p.goalSpec.GetStateful().GetRemoveVolumes() && v.GetState() == kept &&
 		(!v.Spared || p.inactive) {
@@ -29,14 +29,14 @@ func (p *planner) reclaim(v *model.Volume) {
 	}
 }
 
-// reclaimRest is reclaim for the volumes of a deleted app that no member had.
-func (p *planner) reclaimRest() {
+// removeUnusedVolumes is removeVolume for those volumes of a deleted app that no member has.
+func (p *planner) removeUnusedVolumes() {
 	if !p.inactive {
 		return
 	}
 	for _, v := range p.volumes {
 		if !slices.ContainsFunc(p.slots, func(s *model.Slot) bool { return s.Uses(v.Id) }) {
-			p.reclaim(v)
+			p.removeVolume(v)
 		}
 	}
 }

@@ -17,34 +17,34 @@ func (p *planner) waiting() []string {
 	for _, s := range p.slots {
 		for _, instance := range s.Retiring {
 			if instance.Released || instance.Membership.Attempt == nil {
-				all.Add(s, p.awaitsStop(instance))
+				all.Add(s, p.awaitsStop(s, instance))
 			}
 		}
-		all.Add(s, attempting(s.OnVolume()))
+		all.Add(s, describeAttempt(s.OnVolume()))
 		all.Add(s, p.awaitsMember(s))
 	}
 	sentences := all.Sentences()
-	if debts := p.debts(); len(debts) > 0 && (p.app.Paused || !p.settled()) {
+	if hooks := p.pendingHooks(); len(hooks) > 0 && (p.app.Paused || !p.settled()) {
 		until := "every member is ready and up to date"
 		if p.app.Paused {
 			until = "`belay resume " + p.app.Name + "`"
 		}
-		for _, d := range debts {
-			sentences = append(sentences, fmt.Sprintf("the hook %s is held until %s", d.name, until))
+		for _, hook := range hooks {
+			sentences = append(sentences, fmt.Sprintf("the hook %s is held until %s", hook.name, until))
 		}
 	}
 	return sentences
 }
 
-func (p *planner) awaitsStop(instance *model.Instance) string {
-	if !instance.Released && p.hookRuns() {
+func (p *planner) awaitsStop(s *model.Slot, instance *model.Instance) string {
+	if !instance.Released && p.anyHookRuns() {
 		return "stops once the hook has ended"
 	}
-	return p.pass.AwaitsRetiring(instance)
+	return p.pass.AwaitsRetiring(s, instance)
 }
 
-// attempting says what runs beside a member. While a command keeps failing, it has that command's own words.
-func attempting(instance *model.Instance) string {
+// describeAttempt says which guard or hook runs beside a member. While one keeps failing, it quotes that one's output.
+func describeAttempt(instance *model.Instance) string {
 	a := instance.GetMembership().GetAttempt()
 	if a == nil {
 		return ""
@@ -68,24 +68,24 @@ func attempting(instance *model.Instance) string {
 // awaitsMember says why a member is not ready, or has not stopped although it is to.
 func (p *planner) awaitsMember(s *model.Slot) string {
 	c, cell := s.Current, p.cell(s)
-	leave := fmt.Sprintf("`belay drain %s --discard-volume %s` gives up its data", cell.GetName(), s.Name())
+	advice := fmt.Sprintf("`belay drain %s --discard-volume %s` gives up its data", cell.GetName(), s.Name())
+	leaves := p.stopReason(s) == remove || leavesCell(p.stopReason(s))
 	switch {
 	case s.Member == nil:
 		return ""
-	case cell.GetLost() && !p.parked(s):
-		return fmt.Sprintf("its volume is on cell %s, which is silent; if that is dead, %s", cell.Name, leave)
-	case p.parked(s):
-		return fmt.Sprintf("stopped with its volume until `belay uncordon %s`; or %s", cell.Name, leave)
+	case cell.GetLost() && !p.stoppedByDrain(s):
+		return fmt.Sprintf("its volume is on cell %s, which is silent; if that is dead, %s", cell.Name, advice)
+	case p.stoppedByDrain(s):
+		return fmt.Sprintf("stopped with its volume until `belay uncordon %s`; or %s", cell.Name, advice)
 	case c == nil:
 		return ""
 	case c.State == pending && s.OnVolume() != nil:
 		return "starts once the old instance has exited"
-	case c.State == pending && !p.named(s):
+	case c.State == pending && !p.hasEndpoint(s):
 		return "every port for endpoints is taken; expose fewer members"
 	case c.State == pending && cell != nil:
 		return fmt.Sprintf("does not fit on cell %s, which has its volume: %s", cell.Name, c.Problem)
-	case c.Membership.GetStandIn() || c.Ready || c.State == running && p.reason(s) != noReason &&
-		p.reason(s) != restart:
+	case c.Membership.GetStandIn() || c.Ready || c.State == running && leaves:
 		return p.awaitsTurn(s)
 	}
 	reason := p.pass.AwaitsReadiness(s)
@@ -97,17 +97,17 @@ func (p *planner) awaitsMember(s *model.Slot) string {
 }
 
 func (p *planner) awaitsTurn(s *model.Slot) string {
-	switch reason := p.reason(s); {
+	switch reason := p.stopReason(s); {
 	case reason == noReason && p.app.Paused && (p.due(s.Current) || s.Current.Revision != p.goal):
 		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
 	case reason == noReason || s.Current.Membership.Attempt.GetPurpose() == model.Purpose_PURPOSE_MAY_STOP:
 		return ""
-	case p.hookRuns():
+	case p.anyHookRuns():
 		return "stops once the hook has ended"
-	case p.lastStanding(s, reason):
+	case p.isLastServing(s, reason):
 		return fmt.Sprintf("the last member that serves; `belay drain %s --allow-downtime` stops it", s.Member.Cell)
-	case p.ahead(s, reason) != nil:
-		return fmt.Sprintf("queued for a %s, behind %s", noun(reason), p.ahead(s, reason).Name())
+	case p.blocker(s, reason) != nil:
+		return fmt.Sprintf("queued for a %s, behind %s", noun(reason), p.blocker(s, reason).Name())
 	default:
 		return "queued for a " + noun(reason)
 	}

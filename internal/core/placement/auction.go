@@ -1,35 +1,9 @@
-// Package placement decides which cell runs each instance. It is pure: cells and requests go in, and
-// choices, or the reasons for having none, come out.
-//
-// It never promises more memory, disk or ports than a cell has. Within that it spreads an app over zones, then
-// over cells, and then prefers the emptier cell and the one with fewer instances starting.
-//
-// It imports only package model.
 package placement
 
 import (
 	"cmp"
 	"slices"
-
-	"github.com/belay-run/belay/internal/core/model"
 )
-
-// Cell is what a cell offers, and what is taken of it.
-type Cell struct {
-	Name      string
-	Zone      string
-	Tags      []string
-	Stacks    []string
-	Abilities *model.Abilities
-	Cordoned  bool
-	Lost      bool
-
-	Capacity  model.Resources
-	Free      model.Resources
-	FreePorts int
-	Instances int
-	Starting  int
-}
 
 // Choice is the cell for a request, or else the reason why it fits nowhere.
 type Choice struct {
@@ -53,7 +27,7 @@ func Place(cells []Cell, spreads map[string]Spread, requests []Request) []Choice
 	for _, i := range order {
 		request := requests[i]
 		winner := a.choose(&request)
-		if winner == nobody {
+		if winner == noCell {
 			choices[i].Reason = a.rejections(&request).explain(request)
 			continue
 		}
@@ -64,10 +38,11 @@ func Place(cells []Cell, spreads map[string]Spread, requests []Request) []Choice
 	return choices
 }
 
-// nobody is the number of no cell.
-const nobody = -1
+// noCell is the number of no cell.
+const noCell = -1
 
-// auction knows cells by their numbers in its list, since each request looks at every one.
+// auction places one batch of requests. It knows cells by their numbers in its list, since each request looks
+// at every one.
 type auction struct {
 	cells  []Cell
 	number map[string]int
@@ -75,7 +50,7 @@ type auction struct {
 	// counts has each app's instances by cell, filled from spreads as the app comes up.
 	spreads map[string]Spread
 	counts  map[string]map[int]int
-	// onCell and inZone have the counts of one app, which turnTo picks.
+	// onCell and inZone have the counts of one app, which selectApp picks.
 	app            string
 	onCell, inZone []int
 }
@@ -92,13 +67,14 @@ func newAuction(cells []Cell, spreads map[string]Spread) *auction {
 			zone = len(zones)
 			zones[cells[i].Zone] = zone
 		}
-		a.number[cells[i].Name], a.zoneOf[i] = i, zone
+		a.number[cells[i].Name] = i
+		a.zoneOf[i] = zone
 	}
 	a.inZone = make([]int, len(zones))
 	return a
 }
 
-func (a *auction) turnTo(app string) {
+func (a *auction) selectApp(app string) {
 	if a.app == app && a.counts[app] != nil {
 		return
 	}
@@ -122,7 +98,7 @@ func (a *auction) turnTo(app string) {
 
 // add counts an instance onto a cell if sign is +1, and off it if sign is -1.
 func (a *auction) add(request Request, i, sign int) {
-	a.turnTo(request.App)
+	a.selectApp(request.App)
 	a.counts[request.App][i] += sign
 	a.onCell[i] += sign
 	a.inZone[a.zoneOf[i]] += sign
@@ -139,16 +115,17 @@ func (a *auction) choose(request *Request) (winner int) {
 	if i, known := a.number[cmp.Or(request.Only, request.Prefer)]; known && reject(&a.cells[i], request) == fits {
 		return i
 	}
-	winner = nobody
+	winner = noCell
 	if request.Only != "" {
 		return winner
 	}
-	a.turnTo(request.App)
-	var best bid
+	a.selectApp(request.App)
+	var best score
 	for i := range a.cells {
-		// A bid costs less than the filters, and few beat the best so far.
-		if b := a.bid(i, request.Memory); (winner == nobody || b.beats(best)) && reject(&a.cells[i], request) == fits {
-			winner, best = i, b
+		// A score costs less than the filters, and few beat the best so far.
+		s := a.score(i, request.Memory)
+		if (winner == noCell || s.beats(best)) && reject(&a.cells[i], request) == fits {
+			winner, best = i, s
 		}
 	}
 	return winner
@@ -161,39 +138,4 @@ func (a *auction) rejections(request *Request) (rejected rejections) {
 		}
 	}
 	return rejected
-}
-
-// bid is what speaks against a cell, weightiest first.
-type bid struct {
-	inZone, onCell int
-	fullness       float64
-}
-
-const (
-	// An instance that reserves no memory still counts, as this share of a cell.
-	instanceWeight = 1.0 / 256
-	startingWeight = instanceWeight / 4
-)
-
-// bid is for the app that the auction has turned to.
-func (a *auction) bid(i int, memory int64) bid {
-	cell := &a.cells[i]
-	return bid{
-		inZone: a.inZone[a.zoneOf[i]],
-		onCell: a.onCell[i],
-		fullness: float64(cell.Capacity.Memory-cell.Free.Memory+memory)/float64(max(cell.Capacity.Memory, 1)) +
-			instanceWeight*float64(cell.Instances) + startingWeight*float64(cell.Starting),
-	}
-}
-
-func (b bid) beats(other bid) bool {
-	const rounding = 1e-9
-	switch {
-	case b.inZone != other.inZone:
-		return b.inZone < other.inZone
-	case b.onCell != other.onCell:
-		return b.onCell < other.onCell
-	default:
-		return b.fullness < other.fullness-rounding
-	}
 }

@@ -14,45 +14,45 @@ type verdict int
 
 const (
 	fits verdict = iota
-	impossible
+	unsupported
 	lost
 	cordoned
-	lacksStack
-	lacksTag
-	lacksContainers
-	lacksLimits
-	lacksMemory
-	lacksDisk
-	lacksPorts
+	noStack
+	noTag
+	noContainers
+	noLimits
+	noMemory
+	noDisk
+	noPorts
 
 	verdicts
 )
 
 func reject(cell *Cell, request *Request) verdict {
-	able := cell.Abilities
-	contained := request.Image || request.Stack != "" && slices.Contains(able.GetImageStacks(), request.Stack)
+	abilities := cell.Abilities
+	contained := request.Image || request.Stack != "" && slices.Contains(abilities.GetImageStacks(), request.Stack)
 	switch {
 	case request.Unsupported != "":
-		return impossible
+		return unsupported
 	case cell.Lost:
 		return lost
 	case cell.Cordoned:
 		return cordoned
 	case request.Stack != "" && !slices.Contains(cell.Stacks, request.Stack):
-		return lacksStack
+		return noStack
 	case slices.ContainsFunc(request.Tags, func(tag string) bool { return !slices.Contains(cell.Tags, tag) }):
-		return lacksTag
-	case contained && !able.GetContainers():
-		return lacksContainers
-	case contained && (request.Limited() || request.ContainedLimit) && !able.GetContainerLimits(),
-		!contained && request.Limited() && !able.GetProcessLimits():
-		return lacksLimits
+		return noTag
+	case contained && !abilities.GetContainers():
+		return noContainers
+	case contained && (request.Limited() || request.ContainedLimit) && !abilities.GetContainerLimits(),
+		!contained && request.Limited() && !abilities.GetProcessLimits():
+		return noLimits
 	case request.Memory > 0 && request.Memory > cell.Free.Memory+request.Frees[cell.Name]:
-		return lacksMemory
+		return noMemory
 	case request.Disk > 0 && request.Disk > cell.Free.Disk:
-		return lacksDisk
+		return noDisk
 	case request.Ports > max(cell.FreePorts, 0):
-		return lacksPorts
+		return noPorts
 	default:
 		return fits
 	}
@@ -61,14 +61,14 @@ func reject(cell *Cell, request *Request) verdict {
 // rejections counts cells by the filter that rejected them.
 type rejections struct {
 	counts [verdicts]int
-	// noContainers is why the first cell that lacks containers does.
-	noContainers string
+	// containerProblem is why the first cell that lacks containers does.
+	containerProblem string
 }
 
 func (r *rejections) add(cell *Cell, why verdict) {
 	r.counts[why]++
-	if why == lacksContainers && r.noContainers == "" {
-		r.noContainers = cell.Name + ": " + cmp.Or(cell.Abilities.GetContainerProblem(), "its belay is too old")
+	if why == noContainers && r.containerProblem == "" {
+		r.containerProblem = cell.Name + ": " + cmp.Or(cell.Abilities.GetContainerProblem(), "its belay is too old")
 	}
 }
 
@@ -86,13 +86,13 @@ func (r rejections) explain(request Request) string {
 			parts = append(parts, fmt.Sprintf("%d cells %s %s", n, many, rest))
 		}
 	}
-	say(lacksMemory, "has", "have", "less than "+model.FormatSize(request.Memory)+" of memory free")
-	say(lacksDisk, "has", "have", "less than "+model.FormatSize(request.Disk)+" of disk free")
-	say(lacksStack, "lacks", "lack", "the stack "+request.Stack)
-	say(lacksTag, "lacks", "lack", tagPhrase(request.Tags))
-	say(lacksContainers, "cannot", "cannot", "run containers ("+r.noContainers+")")
-	say(lacksLimits, "cannot", "cannot", "enforce a memory limit, for want of a memory cgroup that belay may use")
-	say(lacksPorts, "has", "have", "no free port")
+	say(noMemory, "has", "have", "less than "+model.FormatSize(request.Memory)+" of memory free")
+	say(noDisk, "has", "have", "less than "+model.FormatSize(request.Disk)+" of disk free")
+	say(noStack, "lacks", "lack", "the stack "+request.Stack)
+	say(noTag, "lacks", "lack", tagPhrase(request.Tags))
+	say(noContainers, "cannot", "cannot", "run containers ("+r.containerProblem+")")
+	say(noLimits, "cannot", "cannot", "enforce a memory limit, for want of a memory cgroup that belay may use")
+	say(noPorts, "has", "have", "no free port")
 	say(cordoned, "is", "are", "draining or drained")
 	say(lost, "is", "are", "lost")
 	if len(parts) == 0 {

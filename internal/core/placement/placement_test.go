@@ -43,7 +43,7 @@ func with(c placement.Cell, change func(*placement.Cell)) placement.Cell {
 	return c
 }
 
-func TestPlace(t *testing.T) {
+func TestPlacePicksTheBestCellOrSaysWhyNoneFits(t *testing.T) {
 	web := placement.Request{App: "web", Ports: 1}
 	sized := func(app string, bytes int64) placement.Request {
 		return placement.Request{App: app, Resources: memory(bytes), Ports: 1}
@@ -77,14 +77,15 @@ func TestPlace(t *testing.T) {
 			Resources: memory(gig),
 			Frees:     map[string]int64{"a": gig},
 		}}, "a"},
-		{"an obstacle", []placement.Cell{cell("a", "")}, nil,
+		{"a spec that no cell supports", []placement.Cell{cell("a", "")}, nil,
 			[]placement.Request{{Unsupported: "it needs a container"}},
 			"it needs a container"},
 		{
 			"stacks and disk",
 			[]placement.Cell{
 				cell("a", ""), with(cell("b", ""), func(c *placement.Cell) {
-					c.Stacks, c.Free.Disk = []string{"s"}, gig
+					c.Stacks = []string{"s"}
+					c.Free.Disk = gig
 				}),
 			},
 			nil, []placement.Request{
@@ -155,8 +156,8 @@ var someRequests = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) placement.Reques
 
 // take reserves room for a request, or reports that the cell must not have it.
 func take(c *placement.Cell, r placement.Request) bool {
-	lacksTag := slices.ContainsFunc(r.Tags, func(tag string) bool { return !slices.Contains(c.Tags, tag) })
-	if c.Lost || c.Cordoned || lacksTag || r.Memory > c.Free.Memory || r.Ports > c.FreePorts {
+	noTag := slices.ContainsFunc(r.Tags, func(tag string) bool { return !slices.Contains(c.Tags, tag) })
+	if c.Lost || c.Cordoned || noTag || r.Memory > c.Free.Memory || r.Ports > c.FreePorts {
 		return false
 	}
 	c.Free.Memory -= r.Memory

@@ -11,9 +11,9 @@ type Movable struct {
 // rebalanceRounds bounds the search. One round does nearly all of the work.
 const rebalanceRounds = 8
 
-// Rebalance returns, for each instance, the cell to move it to, or "" to leave it. An instance moves only
-// if it would be placed better elsewhere, and only into room that is free now: the room that another
-// move frees comes too late, since each replacement starts before its predecessor stops.
+// Rebalance returns, for each instance, the cell to move it to, or "" to leave it. An instance moves only if it would
+// be placed better elsewhere, and only into room that is free now. The room that another move frees comes too late,
+// since each replacement starts before its predecessor stops.
 func Rebalance(cells []Cell, spreads map[string]Spread, instances []Movable) []string {
 	a := newAuction(cells, spreads)
 	room := slices.Clone(cells)
@@ -58,11 +58,12 @@ func Rebalance(cells []Cell, spreads map[string]Spread, instances []Movable) []s
 
 // betterThan returns the best cell for an instance, which is the given one unless another beats it.
 func (a *auction) betterThan(winner int, r Movable, room []Cell) int {
-	a.turnTo(r.App)
-	best := a.bid(winner, r.Memory)
+	a.selectApp(r.App)
+	best := a.score(winner, r.Memory)
 	for i := range a.cells {
-		if b := a.bid(i, r.Memory); b.beats(best) && (room[i].Name == r.Cell || reject(&room[i], &r.Request) == fits) {
-			winner, best = i, b
+		s := a.score(i, r.Memory)
+		if s.beats(best) && (room[i].Name == r.Cell || reject(&room[i], &r.Request) == fits) {
+			winner, best = i, s
 		}
 	}
 	return winner

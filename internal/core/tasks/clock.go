@@ -11,8 +11,8 @@ import (
 
 // This file has what becomes of tasks and jobs when the clock is set.
 
-// A job keeps its next time through a correction up to this size, so that it does not run twice for one of its times.
-// One that runs at least hourly would lose more by waiting.
+// If the clock is set back by no more than this, a job keeps its next time, so that it does not run twice for one
+// of its times. A job that runs at least hourly would lose too many runs by waiting that long.
 const (
 	correctionForRare     = 3 * time.Hour
 	correctionForFrequent = 10 * time.Second
@@ -28,8 +28,8 @@ func KeepTimeLeft(task *model.Task, step time.Duration, now time.Time) *model.Ta
 	return task
 }
 
-// notAhead moves to now the times from which a task's limits count, if a clock that was ahead gave them.
-func notAhead(task *model.Task, now time.Time) *model.Task {
+// clampTimes moves to now the times from which a task's limits count, if they came from a clock that was ahead.
+func clampTimes(task *model.Task, now time.Time) *model.Task {
 	if !task.UpdatedAt.AsTime().After(now) {
 		return task
 	}
@@ -45,7 +45,7 @@ func createdAfter(task *model.Task, now time.Time) bool {
 	return task.GetCreatedAt().AsTime().After(now)
 }
 
-// correctTiming corrects a job's timing that a clock which was ahead has left.
+// correctTiming repairs a job's timing if it came from a clock that was ahead.
 func correctTiming(timing *model.Timing, now time.Time) {
 	if createdAfter(timing.Last, now) { // No later run could take its place.
 		timing.Last = proto.CloneOf(timing.Last)

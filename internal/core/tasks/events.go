@@ -17,13 +17,15 @@ func Event(before, after *model.Task) *model.Event {
 	case after == nil:
 		event.Type = "task.removed"
 	case Ended(after) && !Ended(before) && after.Failed:
-		event.Type, event.Message = "task.failed", after.Reason
+		event.Type = "task.failed"
+		event.Message = after.Reason
 	case Ended(after) && !Ended(before):
 		event.Type = "task.succeeded"
 	case after.State == Running && before.State != Running:
 		event.Type = "task.started"
 	case after.Rejections != before.Rejections:
-		event.Type, event.Message = "task.rejected", after.Rejection
+		event.Type = "task.rejected"
+		event.Message = after.Rejection
 	default:
 		return nil
 	}

@@ -9,12 +9,12 @@ import (
 )
 
 const (
-	pendingLife = 30 * time.Minute
+	pendingTimeout = 30 * time.Minute
 	// retryPause spaces out the rejections of a guest's task that fits nowhere, and the tries to resolve one.
 	retryPause = 30 * time.Second
 
-	resultLife      = 24 * time.Hour
-	guestResultLife = 2 * time.Minute
+	resultRetention      = 24 * time.Hour
+	guestResultRetention = 2 * time.Minute
 )
 
 // reportTime is how long a cell gets to tell a new server that a task had ended in time.
@@ -23,11 +23,11 @@ const reportTime = 10 * time.Second
 func expiry(task *model.Task) time.Time {
 	switch {
 	case task.State == Pending:
-		return task.CreatedAt.AsTime().Add(pendingLife)
+		return task.CreatedAt.AsTime().Add(pendingTimeout)
 	case task.Guest():
-		return task.CompletedAt.AsTime().Add(guestResultLife)
+		return task.CompletedAt.AsTime().Add(guestResultRetention)
 	default:
-		return task.CompletedAt.AsTime().Add(resultLife)
+		return task.CompletedAt.AsTime().Add(resultRetention)
 	}
 }
 
@@ -35,7 +35,7 @@ func nextTry(task *model.Task) time.Time { return task.UpdatedAt.AsTime().Add(re
 
 // Expire returns a task as time has left it, or nil if it is to be deleted.
 func Expire(task *model.Task, now time.Time) *model.Task {
-	task = notAhead(task, now)
+	task = clampTimes(task, now)
 	switch expired := !now.Before(expiry(task)); {
 	case task.State == Pending && expired && !task.Release: // A release waits as long as its deploy does.
 		return end(task, failed("not started within time limit"), now)
@@ -61,28 +61,29 @@ func Wake(task *model.Task) time.Time {
 	return expiry(task)
 }
 
-// Deadline is when a running task has had its time, or zero. Able is since when the server could hear of its end.
-func Deadline(task *model.Task, able time.Time) time.Time {
+// Deadline is when a running task has had its time, or zero. UpSince is since when the server could
+// hear of its end.
+func Deadline(task *model.Task, upSince time.Time) time.Time {
 	if task.State != Running || task.Timeout == nil {
 		return time.Time{}
 	}
 	deadline := task.UpdatedAt.AsTime().Add(task.Timeout.AsDuration())
-	if heard := able.Add(reportTime); able.After(task.UpdatedAt.AsTime()) && heard.After(deadline) {
-		return heard
+	if reportedBy := upSince.Add(reportTime); upSince.After(task.UpdatedAt.AsTime()) && reportedBy.After(deadline) {
+		return reportedBy
 	}
 	return deadline
 }
 
 // TimeOut fails a task that has passed its Deadline.
-func TimeOut(task *model.Task, able, now time.Time) *model.Task {
-	if deadline := Deadline(task, able); deadline.IsZero() || now.Before(deadline) {
+func TimeOut(task *model.Task, upSince, now time.Time) *model.Task {
+	if deadline := Deadline(task, upSince); deadline.IsZero() || now.Before(deadline) {
 		return task
 	}
 	return end(task, failed("timed out after "+task.Timeout.AsDuration().String()), now)
 }
 
-// Unplaced notes why a pending task fits nowhere. One of our own just waits. A guest's is rejected, though
-// not more often than retryPause however often the cells change, and fails at once if it can never fit.
+// Unplaced notes why a pending task fits nowhere. It fails at once if it can never fit. Otherwise one of our own
+// just waits, and a guest's is rejected, at most once in each retryPause however often the cells change.
 func Unplaced(task *model.Task, reason string, now time.Time) *model.Task {
 	if task.Spec.GetObstacle() != "" {
 		return end(task, failed(reason), now)

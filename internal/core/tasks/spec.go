@@ -10,8 +10,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// SpecInApp returns the spec of a task that runs in an app's surroundings. What its own sets comes on top. The task has
-// every setting of the app but those that are only for instances, so a new one holds for tasks too.
+// SpecInApp returns the spec of a task that runs in an app's surroundings. What the task's own spec sets comes on
+// top. The task has every setting of the app but those that are only for instances, so a new field reaches tasks too.
 func SpecInApp(app, own *model.Spec) *model.Spec {
 	spec := proto.CloneOf(app)
 	message := spec.ProtoReflect()

@@ -1,13 +1,10 @@
 // Package tasks holds the rules for commands that run at most once: their states, who may move them on,
-// their retries and their expiry; and for those that belay starts by itself, an app's releases and jobs.
+// their retries and their expiry. It also plans the tasks that belay starts by itself, an app's releases and jobs.
 //
 // It is pure. Each step takes a stored task and returns a changed copy, the same task if nothing
 // changes, or a refusal. A task that one of our cells has been given never becomes pending again.
 //
-// It guarantees that two releases of an app, or two runs of a job, never have a process at once, and that
-// gates never wait for each other in a circle.
-//
-// It imports only package model.
+// It guarantees that two runs of a job never have a process at once. Package rollout says when a release may start.
 package tasks
 
 import (
@@ -55,7 +52,8 @@ func failed(reason string) Outcome { return Outcome{Failed: true, Reason: reason
 
 func change(task *model.Task, to model.TaskState, now time.Time) *model.Task {
 	task = proto.CloneOf(task)
-	task.State, task.UpdatedAt = to, timestamppb.New(now)
+	task.State = to
+	task.UpdatedAt = timestamppb.New(now)
 	return task
 }
 
@@ -86,7 +84,9 @@ func Start(task *model.Task, cell, run string, now time.Time) (*model.Task, erro
 		return nil, &StateError{task.State, Running}
 	}
 	task = change(task, Running, now)
-	task.Cell, task.Run, task.Problem = cell, run, ""
+	task.Cell = cell
+	task.Run = run
+	task.Problem = ""
 	return task, nil
 }
 
@@ -121,8 +121,11 @@ func Abandon(task *model.Task, now time.Time) (*model.Task, error) {
 
 func end(task *model.Task, outcome Outcome, now time.Time) *model.Task {
 	task = change(task, Completed, now)
-	task.CompletedAt, task.Problem, task.Held = task.UpdatedAt, "", ""
-	task.Failed, task.Reason, task.ExitCode = outcome.Failed, storable(outcome.Reason), outcome.ExitCode
+	task.CompletedAt = task.UpdatedAt
+	task.Problem, task.Held = "", ""
+	task.Failed = outcome.Failed
+	task.Reason = storable(outcome.Reason)
+	task.ExitCode = outcome.ExitCode
 	task.Result = strings.ToValidUTF8(outcome.Result, "\uFFFD") // A result is text.
 	return task
 }
@@ -137,7 +140,8 @@ func Reject(task *model.Task, reason string, now time.Time) (*model.Task, error)
 		return nil, ErrOtherCell
 	}
 	task = change(task, Pending, now)
-	task.Rejections, task.Rejection = task.Rejections+1, storable(reason)
+	task.Rejections++
+	task.Rejection = storable(reason)
 	if task.Rejections > MaxRetries {
 		return end(task, failed(reason), now), nil
 	}

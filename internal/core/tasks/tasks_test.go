@@ -12,8 +12,8 @@ import (
 	"github.com/belay-run/belay/internal/core/tasks"
 )
 
-// play does steps to a new task, and describes what the last one left, or its refusal.
-func play(t *testing.T, task *model.Task, steps string) string {
+// replay does steps to a new task, and describes what the last one left, or its refusal.
+func replay(t *testing.T, task *model.Task, steps string) string {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	task = tasks.New(task, now)
 	var err error
@@ -67,7 +67,7 @@ func play(t *testing.T, task *model.Task, steps string) string {
 	}
 }
 
-func TestAGuestsTask(t *testing.T) {
+func TestAGuestsTaskFollowsDiegosStatesAndLimits(t *testing.T) {
 	for steps, want := range map[string]string{
 		"start a, start a":               "running, 0 rejections",
 		"start a, start b":               "refused: a task that is running cannot become running",
@@ -100,27 +100,27 @@ func TestAGuestsTask(t *testing.T) {
 		"unplaced, wait 29s, unplaced":                                         "pending, 1 rejections no room",
 		"unplaced, wait 30s, unplaced, wait 30s, unplaced, wait 30s, unplaced": "completed, 4 rejections no room",
 	} {
-		if got := play(t, &model.Task{Domain: "d"}, steps); got != want {
+		if got := replay(t, &model.Task{Domain: "d"}, steps); got != want {
 			t.Errorf("%s: got %q, want %q", steps, got, want)
 		}
 	}
 }
 
-func TestOurOwnTask(t *testing.T) {
+func TestOurOwnTaskWaitsForRoomAndKeepsItsResultForADay(t *testing.T) {
 	for steps, want := range map[string]string{
 		"unplaced, wait 10m, unplaced": "pending, 0 rejections no room",
 		"unplaced, start a/run":        "running, 0 rejections",
 		"cancel, wait 23h":             "completed, 0 rejections task was cancelled",
 		"cancel, wait 24h":             "gone",
 	} {
-		if got := play(t, &model.Task{}, steps); got != want {
+		if got := replay(t, &model.Task{}, steps); got != want {
 			t.Errorf("%s: got %q, want %q", steps, got, want)
 		}
 	}
 }
 
 func TestATaskThatCanNeverFitFailsAtOnce(t *testing.T) {
-	got := play(t, &model.Task{Domain: "d", Spec: &model.Spec{Obstacle: "x"}}, "unplaced")
+	got := replay(t, &model.Task{Domain: "d", Spec: &model.Spec{Obstacle: "x"}}, "unplaced")
 	if got != "completed, 0 rejections no room" {
 		t.Error(got)
 	}
