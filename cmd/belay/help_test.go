@@ -52,7 +52,8 @@ func parse(args []string) (string, error) {
 func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 	var check func(*cobra.Command)
 	check = func(command *cobra.Command) {
-		path, shown := command.CommandPath(), false
+		path := command.CommandPath()
+		shown := false
 		for _, args := range commandLines(t, command.Example) {
 			found, err := parse(args)
 			if err != nil {
@@ -94,8 +95,8 @@ func TestOtherSystemsRefuseEachDaemonByName(t *testing.T) {
 			t.Errorf("%s: %v", daemon.Name(), err)
 		}
 	}
-	if !slices.EqualFunc(daemons(), cli.UnsupportedDaemons(),
-		func(a, b *cobra.Command) bool { return a.Name() == b.Name() }) {
+	sameName := func(a, b *cobra.Command) bool { return a.Name() == b.Name() }
+	if !slices.EqualFunc(daemons(), cli.UnsupportedDaemons(), sameName) {
 		t.Error("the stand-ins are not those of the daemons")
 	}
 }

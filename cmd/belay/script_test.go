@@ -88,25 +88,25 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"up":       verb(0, (*script).up),
-			"exits":    verb(2, (*script).exits),
-			"until":    verb(2, (*script).until),
-			"json":     verb(2, (*script).json),
-			"sequence": verb(1, (*script).sequence),
-			"get":      verb(2, (*script).get),
-			"start":    verb(2, (*script).start),
-			"terminal": verb(2, (*script).terminal),
-			"await":    verb(2, (*script).await),
-			"keys":     verb(2, (*script).keys),
-			"resize":   verb(3, (*script).resize),
-			"signal":   verb(2, (*script).signal),
-			"ends":     verb(2, (*script).ends),
-			"page":     verb(2, (*script).page),
+			"up":       scriptCommand(0, (*script).up),
+			"exits":    scriptCommand(2, (*script).exits),
+			"until":    scriptCommand(2, (*script).until),
+			"json":     scriptCommand(2, (*script).json),
+			"sequence": scriptCommand(1, (*script).sequence),
+			"get":      scriptCommand(2, (*script).get),
+			"start":    scriptCommand(2, (*script).start),
+			"terminal": scriptCommand(2, (*script).terminal),
+			"await":    scriptCommand(2, (*script).await),
+			"keys":     scriptCommand(2, (*script).keys),
+			"resize":   scriptCommand(3, (*script).resize),
+			"signal":   scriptCommand(2, (*script).signal),
+			"ends":     scriptCommand(2, (*script).ends),
+			"page":     scriptCommand(2, (*script).page),
 		},
 	})
 }
 
-const patience = time.Minute
+const waitLimit = time.Minute
 
 type scriptKey struct{}
 
@@ -125,10 +125,10 @@ type job struct {
 	settings     unix.Termios
 }
 
-func verb(least int, run func(*script, []string)) func(*testscript.TestScript, bool, []string) {
+func scriptCommand(minArgs int, run func(*script, []string)) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, negated bool, args []string) {
-		if negated || len(args) < least {
-			ts.Fatalf("this takes at least %d arguments, and no !", least)
+		if negated || len(args) < minArgs {
+			ts.Fatalf("this takes at least %d arguments, and no !", minArgs)
 		}
 		s := ts.Value(scriptKey{}).(*script)
 		s.TestScript = ts
@@ -137,7 +137,7 @@ func verb(least int, run func(*script, []string)) func(*testscript.TestScript, b
 }
 
 func eventually(holds func() bool) bool {
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false
 		}
@@ -169,9 +169,11 @@ func (s *script) up([]string) {
 }
 
 func (s *script) exits(args []string) {
-	code, err := 0, s.Exec(args[1], args[2:]...)
+	code := 0
+	err := s.Exec(args[1], args[2:]...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		code, err = exit.ExitCode(), nil
+		code = exit.ExitCode()
+		err = nil
 	}
 	s.Check(err)
 	if code != s.number(args[0]) {
@@ -242,7 +244,7 @@ func (s *script) get(args []string) {
 	request, err := http.NewRequest(http.MethodGet, "http://"+s.Getenv("HTTP")+args[1], nil)
 	s.Check(err)
 	request.Host = args[0]
-	response, err := (&http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}).Do(request)
+	response, err := (&http.Client{Timeout: waitLimit, Transport: &http.Transport{DisableKeepAlives: true}}).Do(request)
 	s.Check(err)
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
@@ -258,7 +260,9 @@ func (s *script) create(name string) *os.File {
 }
 
 func (s *script) launch(name string, j *job) {
-	j.Dir, j.Env, j.done = s.dir, s.env, make(chan struct{})
+	j.Dir = s.dir
+	j.Env = s.env
+	j.done = make(chan struct{})
 	s.Check(j.Start())
 	s.jobs[name] = j
 	go func() {
@@ -278,7 +282,8 @@ func (s *script) terminal(args []string) {
 	var err error
 	j.outer, j.inner, err = pty.Open()
 	s.Check(err)
-	out, copied := s.create(args[0]+".out"), make(chan struct{})
+	out := s.create(args[0] + ".out")
+	copied := make(chan struct{})
 	go func() {
 		_, _ = io.Copy(out, j.outer)
 		close(copied)
@@ -326,7 +331,7 @@ func (j *job) wait() bool {
 	select {
 	case <-j.done:
 		return true
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		return false
 	}
 }

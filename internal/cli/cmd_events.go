@@ -75,7 +75,8 @@ func (f *eventsFlags) run(ctx context.Context, s *session, _ []string) error {
 
 func eventLine(event *apiv1.Event, zone *time.Location) screen.Line {
 	var parts []string
-	name, cell := event.GetApp(), event.GetCell()
+	name := event.GetApp()
+	cell := event.GetCell()
 	if instance := event.GetInstance(); instance != nil {
 		name = fmt.Sprintf("%s (%s)", slotName(name, instance.GetIndex()), instance.GetId())
 	}

@@ -162,7 +162,8 @@ type conditionJSON struct {
 
 // conditions says how an app is in the terms of the operator whose manifest it came from, if any.
 func conditions(status *apiv1.GetStatusResponse) []conditionJSON {
-	app, stateful := status.GetApp(), status.GetStateful()
+	app := status.GetApp()
+	stateful := status.GetStateful()
 	var all []kube.Condition
 	if kind := kinds.All.Find(app.GetKind()); kind.Conditions != nil {
 		all = kind.Conditions(kube.Status{

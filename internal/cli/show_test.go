@@ -100,7 +100,8 @@ func spec(command string, env map[string]string) *model.Spec {
 
 func TestHistoryNamesTheChangedFields(t *testing.T) {
 	third := spec("b", map[string]string{"A": "2", "C": ""})
-	third.Tags, third.Live = []string{"ssd"}, &model.Probe{}
+	third.Tags = []string{"ssd"}
+	third.Live = &model.Probe{}
 	expect(t, joinLines(revisionTable(compareRevisions([]*apiv1.Revision{
 		{
 			Number:    1,

@@ -35,7 +35,11 @@ func deploying(app string, done int32, waiting ...string) *apiv1.Operation {
 
 func finished(app string, state apiv1.OperationState, why string, output ...string) *apiv1.Operation {
 	op := deploying(app, 3)
-	op.State, op.Error, op.Output, op.FinishedAt, op.Served = state, why, output, ago(0), 4812
+	op.State = state
+	op.Error = why
+	op.Output = output
+	op.FinishedAt = ago(0)
+	op.Served = 4812
 	return op
 }
 

@@ -20,9 +20,10 @@ func visible(command *cobra.Command) []*cobra.Command {
 	})
 }
 
-// plain keeps a help text from being read as Markdown.
-var plain = strings.NewReplacer(`\`, `\\`, "*", `\*`, "_", `\_`, "`", "\\`", "[", `\[`, "<", `\<`, "|", `\|`, "~",
-	`\~`, "&", `\&`).Replace
+// escapeMarkdown keeps a help text from being read as Markdown.
+var escapeMarkdown = strings.NewReplacer(
+	`\`, `\\`, "*", `\*`, "_", `\_`, "`", "\\`", "[", `\[`, "<", `\<`, "|", `\|`, "~", `\~`, "&", `\&`,
+).Replace
 
 func manPage(command *cobra.Command, version string) []byte {
 	var page strings.Builder
@@ -33,14 +34,15 @@ func manPage(command *cobra.Command, version string) []byte {
 	}
 	name := pageName(command)
 	fmt.Fprintf(&page, "%% %q \"1\" \"\" \"belay %s\" \"belay manual\"\n", strings.ToUpper(name), version)
-	section("NAME", name+" - "+plain(command.Short))
+	section("NAME", name+" - "+escapeMarkdown(command.Short))
 
-	form, others := strings.TrimPrefix(command.UseLine(), command.CommandPath()), ""
+	form := strings.TrimPrefix(command.UseLine(), command.CommandPath())
+	others := ""
 	for _, child := range visible(command) {
 		form = " COMMAND ..."
-		others += fmt.Sprintf("**%s**(1)\n: %s\n\n", pageName(child), plain(child.Short))
+		others += fmt.Sprintf("**%s**(1)\n: %s\n\n", pageName(child), escapeMarkdown(child.Short))
 	}
-	section("SYNOPSIS", "**"+command.CommandPath()+"**"+plain(form))
+	section("SYNOPSIS", "**"+command.CommandPath()+"**"+escapeMarkdown(form))
 	section("DESCRIPTION", description(command))
 	section("COMMANDS", others)
 	section("OPTIONS", options(command))
@@ -64,12 +66,12 @@ const files = `/etc/default/belay, belay-server, belay-cell, belay-router
 
 func description(command *cobra.Command) string {
 	if command.Long == "" {
-		return plain(command.Short) + "."
+		return escapeMarkdown(command.Short) + "."
 	}
 	paragraphs := strings.Split(command.Long, "\n\n")
 	for i, text := range paragraphs {
 		if !strings.HasPrefix(text, "    ") { // That is shown as it is.
-			paragraphs[i] = plain(strings.ReplaceAll(text, "\n", " "))
+			paragraphs[i] = escapeMarkdown(strings.ReplaceAll(text, "\n", " "))
 		}
 	}
 	return strings.Join(paragraphs, "\n\n")
@@ -86,12 +88,12 @@ func options(command *cobra.Command) (text string) {
 		text += "**--" + flag.Name + "**"
 		value, usage := pflag.UnquoteUsage(flag)
 		if value != "" {
-			text += " *" + plain(value) + "*"
+			text += " *" + escapeMarkdown(value) + "*"
 		}
 		if !slices.Contains([]string{"", "false", "0", "0s", "[]"}, flag.DefValue) {
 			usage += " (default " + flag.DefValue + ")"
 		}
-		text += "\n: " + plain(usage) + "\n\n"
+		text += "\n: " + escapeMarkdown(usage) + "\n\n"
 	})
 	return text
 }

@@ -30,7 +30,8 @@ func newDashboard(t *testing.T) *Dashboard {
 
 // send makes a request as the page would, with further headers as pairs.
 func send(d *Dashboard, method, url, body string, headers ...string) *httptest.ResponseRecorder {
-	r, w := httptest.NewRequest(method, url, strings.NewReader(body)), httptest.NewRecorder()
+	r := httptest.NewRequest(method, url, strings.NewReader(body))
+	w := httptest.NewRecorder()
 	r.Header.Set("Content-Type", "application/json")
 	for i := 0; i < len(headers); i += 2 {
 		r.Header.Set(headers[i], headers[i+1])

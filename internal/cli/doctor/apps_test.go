@@ -17,10 +17,13 @@ func TestAppsAndFirewallsGiveTheirFindingsAndNoOthers(t *testing.T) {
 			web.App.State = apiv1.AppState_APP_STATE_UPDATING
 		}, ""},
 		"down": {func(_ *testCluster, web *apiv1.ExaminedApp) {
-			web.App.State, web.App.Ready, web.Waiting = apiv1.AppState_APP_STATE_DOWN, 0, "web/0: crashed"
+			web.App.State = apiv1.AppState_APP_STATE_DOWN
+			web.App.Ready = 0
+			web.Waiting = "web/0: crashed"
 		}, "failure apps : app web is down, with 0 of 2 instances ready: web/0: crashed"},
 		"degraded": {func(_ *testCluster, web *apiv1.ExaminedApp) {
-			web.App.State, web.App.Ready = apiv1.AppState_APP_STATE_DEGRADED, 1
+			web.App.State = apiv1.AppState_APP_STATE_DEGRADED
+			web.App.Ready = 1
 		}, "warning apps : app web is degraded, with 1 of 2 instances ready"},
 		"set aside": {
 			func(_ *testCluster, web *apiv1.ExaminedApp) { web.SetAside = "a panic" },
@@ -42,10 +45,12 @@ func TestAppsAndFirewallsGiveTheirFindingsAndNoOthers(t *testing.T) {
 			"warning defaults : app web has no `user`, and has members that run as root .*",
 		},
 		"old defaults as root": {func(w *testCluster, web *apiv1.ExaminedApp) {
-			w.one.Vitals.Runners.DropsRoot, web.OldDefaults = true, &apiv1.OldDefaults{Cells: onOne}
+			w.one.Vitals.Runners.DropsRoot = true
+			web.OldDefaults = &apiv1.OldDefaults{Cells: onOne}
 		}, "warning defaults : app web has the old defaults: it runs as root; its ports are open [^;]*; " + stop},
 		"old defaults in a container": {func(w *testCluster, web *apiv1.ExaminedApp) {
-			w.one.Vitals.Runners.DropsRoot, web.OldDefaults = true, &apiv1.OldDefaults{Cells: onOne, Image: true}
+			w.one.Vitals.Runners.DropsRoot = true
+			web.OldDefaults = &apiv1.OldDefaults{Cells: onOne, Image: true}
 		}, "warning defaults : app web has the old defaults: its ports are open [^;]*; " + stop},
 		"old defaults with a user": {func(w *testCluster, web *apiv1.ExaminedApp) {
 			onLaptop(w).Vitals.Runners.DropsRoot = true
@@ -72,6 +77,8 @@ func TestAppsAndFirewallsGiveTheirFindingsAndNoOthers(t *testing.T) {
 
 // onLaptop puts every part on one machine, and returns the cell that has a loopback address there.
 func onLaptop(w *testCluster) *apiv1.Examined {
-	w.one.Ip, w.two.Vitals.Network, w.router.Vitals.Network = "127.0.0.1", "one", "one"
+	w.one.Ip = "127.0.0.1"
+	w.two.Vitals.Network = "one"
+	w.router.Vitals.Network = "one"
 	return w.one
 }

@@ -125,14 +125,26 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 				ExpiresAt: in(90 * day),
 			}}
 		}},
-		{"failure reachability cell two: it is lost.*", func(w *testCluster) { w.two.Vitals, w.two.Lost = nil, true }},
+		{"failure reachability cell two: it is lost.*", func(w *testCluster) {
+			w.two.Vitals = nil
+			w.two.Lost = true
+		}},
 		{"note reachability cell two: it is drained.*",
-			func(w *testCluster) { w.two.Vitals, w.two.Lost, w.two.Drained = nil, true, true }},
+			func(w *testCluster) {
+				w.two.Vitals = nil
+				w.two.Lost = true
+				w.two.Drained = true
+			}},
 		{"failure reachability router front: mute",
-			func(w *testCluster) { w.router.Vitals, w.router.Silence = nil, "mute" }},
+			func(w *testCluster) {
+				w.router.Vitals = nil
+				w.router.Silence = "mute"
+			}},
 		{"warning reachability router front: mute\nwarning versions router front: it runs v0, and the leader v1",
 			func(w *testCluster) {
-				w.router.Vitals, w.router.Silence, w.router.Version = nil, "mute", "v0"
+				w.router.Vitals = nil
+				w.router.Silence = "mute"
+				w.router.Version = "v0"
 			}},
 		{"failure reachability cell two: router front, cell one cannot connect to 10.0.0.2:1: no answer",
 			func(w *testCluster) {
@@ -146,7 +158,9 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 				cannotReach(w.router)
 			}},
 		{"", func(w *testCluster) {
-			w.two.Ip, w.two.Vitals.Network, w.router.Vitals.Network = "127.0.0.1", "one", "one"
+			w.two.Ip = "127.0.0.1"
+			w.two.Vitals.Network = "one"
+			w.router.Vitals.Network = "one"
 		}},
 
 		{"warning clock cell one: its clock is 10 seconds behind the others",
@@ -162,8 +176,11 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		}},
 		{"failure clock server s:1: .* ahead of the others\n(warning clock (cell one|router front|this machine): " +
 			".* ahead of the others\n){3}", func(w *testCluster) {
-			w.one.Vitals.Network, w.router.Vitals.Network, w.Network = "s:1", "s:1", "s:1"
-			w.two.Skew, w.db.Skew = skew(-time.Hour, 0), skew(-time.Hour, 0)
+			w.one.Vitals.Network = "s:1"
+			w.router.Vitals.Network = "s:1"
+			w.Network = "s:1"
+			w.two.Skew = skew(-time.Hour, 0)
+			w.db.Skew = skew(-time.Hour, 0)
 		}},
 
 		{"failure disk cell one: /data is full: 1.0 MiB of 1.0 TiB is free",
@@ -171,7 +188,10 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"warning disk cell one: /data is low on space.*",
 			func(w *testCluster) { w.one.Vitals.Disks[0].Free = 9 << 30 }},
 		{"failure disk cell one: .* out of inodes.*", func(w *testCluster) { w.one.Vitals.Disks[0].FreeInodes = 0 }},
-		{"", func(w *testCluster) { w.one.Vitals.Disks[0].Inodes, w.one.Vitals.Disks[0].FreeInodes = 0, 0 }},
+		{"", func(w *testCluster) {
+			w.one.Vitals.Disks[0].Inodes = 0
+			w.one.Vitals.Disks[0].FreeInodes = 0
+		}},
 		{"failure disk router front: .* read-only.*",
 			func(w *testCluster) { w.router.Vitals.Disks[0].ReadOnly = true }},
 
@@ -185,7 +205,10 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"note cgroups cell one: .*: denied; no app needs that yet",
 			func(w *testCluster) { w.one.Vitals.Runners.CgroupProblem = "denied" }},
 		{"warning cgroups cell one: .* web can run only on other cells",
-			func(w *testCluster) { w.one.Vitals.Runners.MemoryController, w.Cluster.LimitedImageApps = false, web }},
+			func(w *testCluster) {
+				w.one.Vitals.Runners.MemoryController = false
+				w.Cluster.LimitedImageApps = web
+			}},
 		{"(failure cgroups .* web can run nowhere\n?){2}", func(w *testCluster) {
 			w.one.Vitals.Runners.CgroupProblem = "denied"
 			w.two.Vitals.Runners.CgroupProblem = "denied"
@@ -198,18 +221,26 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		}},
 		{"(failure containerd .* web can run nowhere\n?){2}", func(w *testCluster) {
 			removeRunc(w.one)
-			w.two.Vitals.Runners.ContainersOff, w.Cluster.ImageApps = true, web
+			w.two.Vitals.Runners.ContainersOff = true
+			w.Cluster.ImageApps = web
 		}},
-		{"", func(w *testCluster) { w.two.Vitals.Runners.ContainersOff, w.Cluster.ImageApps = true, web }},
+		{"", func(w *testCluster) {
+			w.two.Vitals.Runners.ContainersOff = true
+			w.Cluster.ImageApps = web
+		}},
 
 		{"warning certificates host a.test: its certificate expires in 5 days",
 			func(w *testCluster) { w.host.CertSecret = "cert" }},
 		{"warning certificates host a.test: its certificate expires in 5 days",
 			func(w *testCluster) { w.host.OrderAt = in(-day) }},
 		{"warning certificates host a.test: .* renewed: no DNS",
-			func(w *testCluster) { w.host.Problem, w.host.ExpiresAt = "no DNS", in(30*day) }},
+			func(w *testCluster) {
+				w.host.Problem = "no DNS"
+				w.host.ExpiresAt = in(30 * day)
+			}},
 		{"failure certificates host a.test: .*: no DNS", func(w *testCluster) {
-			w.host.Problem, w.host.State = "no DNS", apiv1.CertificateState_CERTIFICATE_STATE_FAILED
+			w.host.Problem = "no DNS"
+			w.host.State = apiv1.CertificateState_CERTIFICATE_STATE_FAILED
 		}},
 		{"failure certificates server s:1: its --bbs-cert expired 3 days ago", func(w *testCluster) {
 			w.server.Vitals.Expiries = []*apiv1.Expiry{{
@@ -221,17 +252,25 @@ func TestEachFaultGivesItsFindingsAndNoOthers(t *testing.T) {
 		{"warning versions this machine: this command is v2, and the leader runs v1",
 			func(w *testCluster) { w.Version = "v2" }},
 
-		{"failure database db: .*: EOF", func(w *testCluster) { w.db.Problem, w.db.Unreachable = "EOF", true }},
+		{"failure database db: .*: EOF", func(w *testCluster) {
+			w.db.Problem = "EOF"
+			w.db.Unreachable = true
+		}},
 		{"warning database db: fsync is off.*", func(w *testCluster) { w.db.Fsync = false }},
 		{"warning database db: full_page_writes is off.*", func(w *testCluster) { w.db.FullPageWrites = false }},
 		{"warning database.*the store was restored.*", func(w *testCluster) { w.Cluster.OnHold = true }},
 		{"warning database db: synchronous_commit is off.*",
 			func(w *testCluster) { w.db.DefaultSynchronousCommit = "off" }},
 		{"warning database db: it has 1 standby and no synchronous.*", func(w *testCluster) { w.db.Standbys = 1 }},
-		{"", func(w *testCluster) { w.db.Standbys, w.db.SynchronousStandbyNames = 1, "*" }},
+		{"", func(w *testCluster) {
+			w.db.Standbys = 1
+			w.db.SynchronousStandbyNames = "*"
+		}},
 		{"warning database db: synchronous_commit is local.*",
 			func(w *testCluster) {
-				w.db.Standbys, w.db.SynchronousStandbyNames, w.db.SynchronousCommit = 1, "*", "local"
+				w.db.Standbys = 1
+				w.db.SynchronousStandbyNames = "*"
+				w.db.SynchronousCommit = "local"
 			}},
 		{"failure database db: every commit waits.*", func(w *testCluster) { w.db.SynchronousStandbyNames = "*" }},
 	} {

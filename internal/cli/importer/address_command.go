@@ -64,7 +64,8 @@ func (c rewriter) rewriteHostFlags(text string) string {
 		text = strings.Replace(text, groups[0], lead+to.host+end, 1)
 	}
 	return replace(hostThenPort, text, func(groups []string) string {
-		callee, port := c.callee(groups[2]), portNumber(groups[4])
+		callee := c.callee(groups[2])
+		port := portNumber(groups[4])
 		if callee == nil || callee == c.service || !callee.hasPort(port) ||
 			(groups[1] == "/dev/tcp/") != (groups[3] == "/") {
 			return groups[0]

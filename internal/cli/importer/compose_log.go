@@ -30,7 +30,8 @@ func captureWarnings(call func() error) (unset map[string]bool, err error) {
 	composeLog.Lock()
 	defer composeLog.Unlock()
 	var captured warnings
-	logger, hooks := logrus.StandardLogger(), logrus.LevelHooks{}
+	logger := logrus.StandardLogger()
+	hooks := logrus.LevelHooks{}
 	hooks.Add(&captured)
 	defer logger.ReplaceHooks(logger.ReplaceHooks(hooks))
 	defer logger.SetOutput(logger.Out)

@@ -148,7 +148,8 @@ func (s *service) declarePorts() {
 // mainPort picks the main port, or with 0 leaves it to the first that is named. belay sets PORT to it, so a service's
 // own PORT comes first. Only one that may be meant for another service, as in a shared env_file, gives way.
 func (s *service) mainPort(published []int32) int32 {
-	own, standard := s.ownPort(), s.imagePort
+	own := s.ownPort()
+	standard := s.imagePort
 	if _, written := s.config.Environment["PORT"]; own != 0 && (s.declares(own) || written && standard == 0) {
 		return own
 	}
@@ -208,7 +209,8 @@ func (s *service) route() {
 
 // publish adds the route for a port, and returns what there is to say about it.
 func (s *service) publish(port types.ServicePortConfig) string {
-	target, first := int32(port.Target), portNumber(port.Published)
+	target := int32(port.Target)
+	first := portNumber(port.Published)
 	route := &model.Route{TcpPort: first}
 	if s.speaksHTTP(target) || first == 80 {
 		route = localRoute(s.Name)

@@ -114,7 +114,9 @@ const (
 // classify judges a match of addressPart.
 func (p *project) classify(text string, at []int) wordKind {
 	group := func(n int) string { return text[max(at[2*n], 0):max(at[2*n+1], 0)] }
-	setting, word, end := strings.ToLower(group(2)), group(3), group(4)
+	setting := strings.ToLower(group(2))
+	word := group(3)
+	end := group(4)
 	before, after := text[:at[0]], text[at[1]:]
 	inURL := strings.HasSuffix(before, "//") || strings.HasSuffix(before, "@") && strings.Contains(before, "://")
 	switch {

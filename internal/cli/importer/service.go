@@ -90,7 +90,8 @@ func (s *service) aboutVariable(name string) noteTarget {
 // convert carries over what concerns this service alone.
 func (s *service) convert() {
 	s.image()
-	user, dir := s.key.get("user"), s.key.get("working_dir")
+	user := s.key.get("user")
+	dir := s.key.get("working_dir")
 	s.set(user, func(spec *model.Spec) { spec.User = s.literal(user, s.config.User) })
 	s.set(dir, func(spec *model.Spec) {
 		if s.config.WorkingDir != "" {

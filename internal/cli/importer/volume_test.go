@@ -47,7 +47,8 @@ func TestWellKnownImagesKeepTheirDataAndPassApplysCheck(t *testing.T) {
 		{"{image: a, volumes: ['./public/system:/app/public/system']}", "", "/app/public/system"},
 	} {
 		specs, result := importedSpecs(t, "a: "+c.service)
-		image, volume := model.ImageSettings{Volumes: map[string]struct{}{}}, ""
+		image := model.ImageSettings{Volumes: map[string]struct{}{}}
+		volume := ""
 		for folder := range strings.FieldsSeq(c.declared) {
 			image.Volumes[folder] = struct{}{}
 		}
