@@ -5,7 +5,7 @@ import "github.com/belay-run/belay/internal/core/model"
 // This file is the one table of a manifest's fields. Reading, writing, the JSON Schema and the reference page all
 // follow it. A field's default value and the rules about its values are in package model.
 //
-// A row's type is one of those in types.go, or is made with listOf, mapOf, object, enum, integer or positive. After a
+// A row's type is one of those in types.go, or is made by a function there, such as listOf, mapOf or object. After a
 // change, `go test ./internal/manifest -update` rewrites the schema, the page and the expected messages.
 
 // field is a row of the table.
@@ -252,7 +252,10 @@ var probe = object("probe", "{http: /healthz}", []field{
 		name: "headers", typ: mapOf("{X-Token: abc}", text),
 		about: "Further headers of an `http` check, as in `{X-Token: abc}`. They are sent as written.",
 	},
-	{name: "tcp", typ: tcpCheck, about: "With `true`, it passes if `$PORT` accepts a connection."},
+	{
+		name: "tcp", typ: boolean("write true: the check connects to the instance's own port"),
+		about: "With `true`, it passes if `$PORT` accepts a connection.",
+	},
 	{name: "command", typ: command, about: "It passes if this exits 0."},
 	{name: "every", typ: duration, about: "The time between checks."},
 	{name: "timeout", typ: duration, about: "How long one check may take."},

@@ -192,7 +192,7 @@ func (r *reference) taskFields() {
 		app := emptyApp(cmp.Or(f.only, model.KindApp))
 		message, target := f.locate(app.ProtoReflect(), true)
 		message.Set(target, unusualValue(message, target))
-		task := &model.Manifest{Spec: tasks.Within(app.Spec, new(model.Spec))}
+		task := &model.Manifest{Spec: tasks.SpecInApp(app.Spec, new(model.Spec))}
 		if got, set := f.get(protoreflect.ValueOf(task.ProtoReflect())); set && got.Equal(message.Get(target)) {
 			names = append(names, code(f.name))
 		}

@@ -119,13 +119,17 @@ var (
 	secretName    = textOf(readSecretName)
 	signal        = textOf(readSignal)
 	hookOrRestart = textOf(readOnChange)
-	tcpCheck      = single("boolean", schema.Boolean, readTCPCheck, unchanged)
 	// The folder is no part of the spec, so sourceFolder reads it.
 	source = single("text", schema.Text, func(value) *model.Source { return new(model.Source) }, writeSource)
 )
 
 func integer(most int) valueType {
 	return single("number", schema.Integer(0, most), value.Int, unchanged)
+}
+
+// boolean is true or false. Fix says what to write in place of anything else.
+func boolean(fix string) valueType {
+	return single("boolean", schema.Boolean, func(v value) bool { return v.BoolOr(fix) }, unchanged)
 }
 
 // positive is for a field in which zero could not be told from the default.
@@ -272,8 +276,4 @@ func readOnChange(v value) string {
 		return hook
 	}
 	return ""
-}
-
-func readTCPCheck(v value) bool {
-	return v.BoolOr("write true: the check connects to the instance's own port")
 }
