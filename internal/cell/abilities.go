@@ -23,6 +23,7 @@ func (a *agent) updateAbilities(ctx context.Context) {
 		ImageStacks:     slices.Sorted(maps.Keys(a.StackImages)),
 		ProcessLimits:   last.GetProcessLimits(),
 		LivePolicy:      true,
+		OldKeeper:       a.keeper.IsOld(),
 		Defaults:        model.NewestDefaults,
 		FirewallProblem: a.filter.problem,
 	}

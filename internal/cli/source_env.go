@@ -52,8 +52,8 @@ func (s *session) handleEnvFiles(ctx context.Context, bundle manifest.Bundle, so
 	return nil
 }
 
-// deployedWithEnvFiles returns the folder with its env files, if leaving those out is all that a change would do to
-// a revision from before DEFAULTS_V2.
+// deployedWithEnvFiles returns the folder with its env files, if leaving those out is all that would restart the
+// instances of a revision from before DEFAULTS_V2.
 func deployedWithEnvFiles(ctx context.Context, h hashedSource, change *apiv1.Change) (_ hashedSource, same bool) {
 	before := change.GetBefore().GetSpec()
 	if before.GetSource() == nil || before.HasV2Defaults() {
@@ -61,7 +61,7 @@ func deployedWithEnvFiles(ctx context.Context, h hashedSource, change *apiv1.Cha
 	}
 	after := proto.CloneOf(change.GetAfter().GetSpec())
 	after.Source = before.GetSource()
-	if !model.SameSettings(before, after) {
+	if !model.KeepsTemplate(before, after) {
 		return h, false
 	}
 	// A folder that cannot be uploaded with them is not the one that was.

@@ -34,6 +34,7 @@ func TestUpgradeFromEachRelease(t *testing.T) {
 
 				u.upgradeUnderLoad()
 				equal(t, "what is stored", u.stored(), before)
+				u.checkPolicyRestartsNothing()
 				u.checkNothingChanges()
 				u.checkDefaultsWaitForAChange()
 				u.checkStopSignal()
@@ -288,6 +289,21 @@ func (u *upgrade) checkStopSignal() {
 	must(u.t, err)
 	equal(u.t, "the end of the job, which only its worker may signal",
 		string(code), fmt.Sprintln(128+int(syscall.SIGTERM)))
+}
+
+// checkPolicyRestartsNothing plans changes to what the release started. None may bring in a newer default.
+func (u *upgrade) checkPolicyRestartsNothing() {
+	text, err := os.ReadFile(u.manifest)
+	must(u.t, err)
+	plan := func(policy string) string {
+		changed := strings.ReplaceAll(string(text), "\nroutes:", "\n"+policy+"\nroutes:")
+		return u.Run("plan", "-f", u.write("policy.yaml", changed)).Stdout()
+	}
+	equal(u.t, "the apps in which nothing restarts",
+		strings.Count(plan("start_timeout: 2m\nstop_timeout: 5s"), "nothing restarts"), 4)
+	// The old keeper cannot give more time to a process, but the agent can to a container.
+	equal(u.t, "the apps in which nothing restarts for a longer stop_timeout",
+		strings.Count(plan("stop_timeout: 1h"), "nothing restarts"), 1)
 }
 
 func (u *upgrade) checkNothingChanges() {

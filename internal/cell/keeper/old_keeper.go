@@ -15,11 +15,18 @@ const (
 	policyVersion     = 4
 )
 
+// IsOld reports whether the keeper may be unable to change a stop timeout.
+func (c *Client) IsOld() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.connection == nil || c.connection.version < policyVersion
+}
+
 // stopForOldKeeper does the part of a stop that the keeper cannot, and reports whether that was all of it. If the
 // agent ends first, the next one begins such a stop again.
 //
 // A plain process that has no relay cannot be given more time than its launch had. The keeper must stop it, or
-// would kill its children as soon as it exits.
+// would kill its children as soon as it exits. So the server replaces such a process to give it more.
 func (c *Client) stopForOldKeeper(id string, signal syscall.Signal, timeout time.Duration) (complete bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

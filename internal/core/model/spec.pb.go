@@ -2553,7 +2553,9 @@ type Abilities struct {
 	// Why it cannot keep machines outside the cluster from its instances' ports.
 	FirewallProblem string `protobuf:"bytes,7,opt,name=firewall_problem,json=firewallProblem,proto3" json:"firewall_problem,omitempty"`
 	// It gives a running instance the start_timeout and stop_timeout of a newer revision.
-	LivePolicy    bool `protobuf:"varint,8,opt,name=live_policy,json=livePolicy,proto3" json:"live_policy,omitempty"`
+	LivePolicy bool `protobuf:"varint,8,opt,name=live_policy,json=livePolicy,proto3" json:"live_policy,omitempty"`
+	// Its keeper is from before live_policy, so a process with the first defaults cannot get a longer stop_timeout.
+	OldKeeper     bool `protobuf:"varint,9,opt,name=old_keeper,json=oldKeeper,proto3" json:"old_keeper,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2640,6 +2642,13 @@ func (x *Abilities) GetFirewallProblem() string {
 func (x *Abilities) GetLivePolicy() bool {
 	if x != nil {
 		return x.LivePolicy
+	}
+	return false
+}
+
+func (x *Abilities) GetOldKeeper() bool {
+	if x != nil {
+		return x.OldKeeper
 	}
 	return false
 }
@@ -2866,7 +2875,7 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\atimeout\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"7\n" +
 	"\vGivenSecret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\xce\x02\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xed\x02\n" +
 	"\tAbilities\x12\x1e\n" +
 	"\n" +
 	"containers\x18\x01 \x01(\bR\n" +
@@ -2878,7 +2887,9 @@ const file_belay_spec_v1_spec_proto_rawDesc = "" +
 	"\bdefaults\x18\x06 \x01(\x0e2\x17.belay.spec.v1.DefaultsR\bdefaults\x12)\n" +
 	"\x10firewall_problem\x18\a \x01(\tR\x0ffirewallProblem\x12\x1f\n" +
 	"\vlive_policy\x18\b \x01(\bR\n" +
-	"livePolicy*5\n" +
+	"livePolicy\x12\x1d\n" +
+	"\n" +
+	"old_keeper\x18\t \x01(\bR\toldKeeper*5\n" +
 	"\bDefaults\x12\x18\n" +
 	"\x14DEFAULTS_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vDEFAULTS_V2\x10\x02*R\n" +

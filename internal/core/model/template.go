@@ -84,12 +84,26 @@ func NeedsRestart(from, to *Spec) bool {
 	return from != to && !from.Template().Equal(to.Template())
 }
 
+// KeepsTemplate reports whether applying a spec leaves the instances of a stored one running. It then keeps the
+// stored one's defaults, since newer ones wait for a change that restarts the instances anyway.
+func KeepsTemplate(stored, applied *Spec) bool {
+	return !NeedsRestart(stored, applied.Under(stored.GetDefaults()))
+}
+
 // TakesPolicy reports whether a cell can change an instance that it runs from the policy of one spec to that of the
-// other. One without live_policy keeps the timeouts that the instance started with. The cell may be nil.
+// other. If it cannot, the instance is replaced. The cell may be nil.
 func (c *Cell) TakesPolicy(from, to *Spec) bool {
-	return c == nil || c.Abilities.GetLivePolicy() ||
-		from.StartTimeout.AsDuration() == to.StartTimeout.AsDuration() &&
-			from.StopTimeout.AsDuration() == to.StopTimeout.AsDuration()
+	stopBefore, stopAfter := from.StopTimeout.AsDuration(), to.StopTimeout.AsDuration()
+	switch {
+	case c == nil:
+		return true
+	case !c.Abilities.GetLivePolicy():
+		return stopBefore == stopAfter && from.StartTimeout.AsDuration() == to.StartTimeout.AsDuration()
+	case c.Abilities.OldKeeper && from.Image == nil && !from.HasV2Defaults():
+		return stopAfter <= stopBefore // That keeper would kill the process at the time that it started with.
+	default:
+		return true
+	}
 }
 
 // LiveFiles gives the digest of each file that a hook applies.

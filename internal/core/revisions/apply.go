@@ -18,11 +18,9 @@ func ForSpec(s State, app *model.App, spec *model.Spec, now time.Time) (revision
 			return known, false
 		}
 	}
-	// Newer defaults wait for a change that restarts the instances anyway.
 	for _, number := range []int32{app.GoodRevision, app.Revision} {
-		running := s.Revision(app.Name, number).GetSpec()
-		if kept := spec.Under(running.GetDefaults()); kept != spec && !model.NeedsRestart(running, kept) {
-			spec = kept
+		if running := s.Revision(app.Name, number).GetSpec(); model.KeepsTemplate(running, spec) {
+			spec = spec.Under(running.Defaults)
 		}
 	}
 	return &model.Revision{

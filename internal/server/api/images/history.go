@@ -54,8 +54,7 @@ func (h imageHistory) withImage(name string) *model.Spec {
 	return nil
 }
 
-// has reports whether applying a spec, whose digest is set, makes no new revision.
-func (h imageHistory) has(spec *model.Spec) bool {
-	spec = model.WithDefaults(spec)
-	return slices.ContainsFunc(h.live, func(live *model.Spec) bool { return model.SameSettings(spec, live) })
+// hasTemplate reports whether applying a spec, whose digest is set, changes at most the policy.
+func (h imageHistory) hasTemplate(spec *model.Spec) bool {
+	return slices.ContainsFunc(h.live, func(live *model.Spec) bool { return model.KeepsTemplate(live, spec) })
 }

@@ -15,7 +15,7 @@ func (p *pinner) checkVolumes(
 	ctx context.Context, spec *model.Spec, history imageHistory, unreachable error,
 ) (string, error) {
 	// An operator's kind puts its data in the volume itself, and its documents have no scratch.
-	if spec.Stateful.GetOrigin() != "" || history.has(spec) {
+	if spec.Stateful.GetOrigin() != "" || history.hasTemplate(spec) {
 		return "", nil
 	}
 	var builds []model.ImageSettings
