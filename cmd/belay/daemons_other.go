@@ -10,4 +10,4 @@ import (
 
 var hidden map[string]func(args []string) int
 
-func daemons() []*cobra.Command { return cli.AbsentDaemons() }
+func daemons() []*cobra.Command { return cli.UnsupportedDaemons() }
