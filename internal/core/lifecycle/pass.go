@@ -6,7 +6,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// Pass is one pass of another package's rules over an app. It lends them what members have in common with other
+// Pass is one pass of another package's rules over an app. It gives them what members have in common with other
 // instances: draining, timers, and the words for what an instance waits for. It changes nothing that it is given.
 type Pass struct{ p *planner }
 
@@ -18,7 +18,7 @@ func NewPass(w World, app App, timers Timers) Pass {
 // Drained reports whether the routers have drained a retiring instance.
 func (s Pass) Drained(instance *model.Instance) bool { return s.p.drained(instance) }
 
-// Elapsed reports whether something has been so for a time. Its timer runs for as long as each pass asks.
+// Elapsed reports whether a condition has held for a time. Its timer runs for as long as each pass asks.
 func (s Pass) Elapsed(what string, limit time.Duration) bool { return s.p.elapsed(what, limit) }
 
 // WakeAt asks for another pass at a time.

@@ -130,7 +130,7 @@ func (p *planner) awaitsRetiring(s *model.Slot, instance *model.Instance) string
 	if p.app.Guest {
 		return fmt.Sprintf("outside routers get %s to drop the old instance", p.GuestDelay)
 	}
-	return "the old instance is about to be released"
+	return "the old instance is about to stop"
 }
 
 // streamLimit adds to a retiring instance's drain_timeout that routers close its streams sooner, if they do.

@@ -48,7 +48,8 @@ type pendingHook struct {
 
 // pendingHooks lists first the hooks that live files need, and then those that follow each occasion.
 func (p *planner) pendingHooks() (list []pendingHook) {
-	hooks, digests := p.goalSpec.GetStateful().GetHooks(), p.goalSpec.LiveFiles()
+	hooks := p.goalSpec.GetStateful().GetHooks()
+	digests := p.goalSpec.LiveFiles()
 	for _, name := range slices.Sorted(maps.Keys(hooks)) {
 		needsFiles := func(s *model.Slot) bool { return p.needsFiles(s, name, digests) }
 		needsRun := func(s *model.Slot) bool { return p.needsRun(s, name, hooks[name]) }

@@ -35,7 +35,8 @@ func (p *planner) needsBeforeRemove(s *model.Slot) bool {
 func (p *planner) stopUnguarded() {
 	unhealthy := p.anyUnhealthy()
 	for _, s := range p.slots {
-		instance, reason := s.OnVolume(), p.stopReason(s)
+		instance := s.OnVolume()
+		reason := p.stopReason(s)
 		if !instance.Assigned() || instance == stopping(s) && !p.inactive {
 			continue
 		}
@@ -137,7 +138,8 @@ func (p *planner) mayStop(s *model.Slot, reason model.StopReason) bool {
 func (p *planner) stopQueue() (queue []*model.Slot) {
 	rank := func(s *model.Slot) model.StopReason { return max(p.stopReason(s), drain) }
 	for _, s := range slices.Backward(p.slots) {
-		c, reason := s.Current, p.stopReason(s)
+		c := s.Current
+		reason := p.stopReason(s)
 		if reason == noReason || !c.Assigned() || reason == restart && !c.Ready {
 			continue
 		}

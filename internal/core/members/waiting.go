@@ -65,7 +65,7 @@ func describeAttempt(instance *model.Instance) string {
 	return fmt.Sprintf("%s %s, and is tried again%s", name, a.Reason, words)
 }
 
-// awaitsMember says why a member is not ready, or has not stopped although it is to.
+// awaitsMember says why a member is not ready, or has not stopped although it should.
 func (p *planner) awaitsMember(s *model.Slot) string {
 	c, cell := s.Current, p.cell(s)
 	advice := fmt.Sprintf("`belay drain %s --discard-volume %s` gives up its data", cell.GetName(), s.Name())

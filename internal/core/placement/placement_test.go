@@ -193,7 +193,8 @@ func TestNoCellIsOverfilledAndNothingThatFitsIsLeftOut(t *testing.T) {
 
 func TestRebalanceUsesOnlyRoomThatIsFreeNow(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		cells, spreads := someCells(t), map[string]placement.Spread{"p": {}, "q": {}, "r": {}}
+		cells := someCells(t)
+		spreads := map[string]placement.Spread{"p": {}, "q": {}, "r": {}}
 		var instances []placement.Movable
 		for _, request := range someRequests.Draw(t, "requests") {
 			if c := &cells[rapid.IntRange(0, len(cells)-1).Draw(t, "home")]; take(c, request) {
@@ -217,7 +218,8 @@ func TestRebalanceMovesNoMoreThanItMust(t *testing.T) {
 		{"p q r", "a a a", "b c -"},
 		{"p q", "a b", "- -"},
 	} {
-		cells, spreads := []placement.Cell{cell("a", ""), cell("b", ""), cell("c", "")}, map[string]placement.Spread{}
+		cells := []placement.Cell{cell("a", ""), cell("b", ""), cell("c", "")}
+		spreads := map[string]placement.Spread{}
 		var instances []placement.Movable
 		for i, app := range strings.Fields(test.apps) {
 			r := placement.Movable{Request: placement.Request{App: app, Ports: 1}, Cell: strings.Fields(test.homes)[i]}

@@ -26,7 +26,8 @@ type Request struct {
 // ForInstance is what an instance of an app's spec asks of a cell.
 func ForInstance(app string, spec *model.Spec) Request {
 	request := forSpec(spec)
-	request.App, request.Ports = app, 1+len(spec.ExtraPorts)
+	request.App = app
+	request.Ports = 1 + len(spec.ExtraPorts)
 	return request
 }
 
