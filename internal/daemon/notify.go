@@ -29,25 +29,25 @@ func newNotifier(log *slog.Logger) notifier {
 	return notifier{socket: os.Getenv(notifyVariable), log: log}
 }
 
-func (m notifier) ready(status string) { m.send("READY=1\nSTATUS=" + status) }
-func (m notifier) stopping()           { m.send("STOPPING=1") }
+func (n notifier) ready(status string) { n.send("READY=1\nSTATUS=" + status) }
+func (n notifier) stopping()           { n.send("STOPPING=1") }
 
 // reloading has the time, by which Type=notify-reload knows that this answers its signal.
-func (m notifier) reloading() {
-	m.send(fmt.Sprintf("RELOADING=1\nMONOTONIC_USEC=%d", process.Uptime().Microseconds()))
+func (n notifier) reloading() {
+	n.send(fmt.Sprintf("RELOADING=1\nMONOTONIC_USEC=%d", process.Uptime().Microseconds()))
 }
 
-func (m notifier) send(state string) {
-	if m.socket == "" {
+func (n notifier) send(state string) {
+	if n.socket == "" {
 		return
 	}
-	conn, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: m.socket, Net: "unixgram"})
+	conn, err := net.DialUnix("unixgram", nil, &net.UnixAddr{Name: n.socket, Net: "unixgram"})
 	if err == nil {
 		defer conn.Close()
 		_ = conn.SetWriteDeadline(time.Now().Add(5 * time.Second))
 		_, err = conn.Write([]byte(state))
 	}
 	if err != nil {
-		m.log.Warn("cannot notify the service manager", "error", err)
+		n.log.Warn("cannot notify the service manager", "error", err)
 	}
 }

@@ -12,12 +12,12 @@ import (
 const callQueue = 4
 
 // answerCalls answers the questions of `belay doctor`, until ctx ends.
-func (l *syncer) answerCalls(ctx context.Context) {
+func (s *syncer) answerCalls(ctx context.Context) {
 	for {
 		select {
-		case call := <-l.calls:
+		case call := <-s.calls:
 			if call.GetVitals() != nil {
-				l.answer(ctx, call.GetId(), vitals.Collect(ctx, call.GetVitals(), l.Dir))
+				s.answer(ctx, call.GetId(), vitals.Collect(ctx, call.GetVitals(), s.Dir))
 			}
 		case <-ctx.Done():
 			return
@@ -26,10 +26,10 @@ func (l *syncer) answerCalls(ctx context.Context) {
 }
 
 // answer leaves any failure for the server to notice.
-func (l *syncer) answer(ctx context.Context, id string, v *apiv1.Vitals) {
+func (s *syncer) answer(ctx context.Context, id string, v *apiv1.Vitals) {
 	ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 	defer cancel()
-	stream, err := l.Client.Cells.Answer(ctx)
+	stream, err := s.Client.Cells.Answer(ctx)
 	if err != nil {
 		return
 	}

@@ -58,7 +58,7 @@ func clock() time.Duration { return time.Since(epoch) }
 var epoch = time.Now()
 
 // collect holds the table's lock only to list the apps.
-func (p *proxy) collect(s *metrics.Scrape, l *syncer) {
+func (p *proxy) collect(s *metrics.Scrape, syncer *syncer) {
 	p.table.mu.RLock()
 	apps := slices.Collect(maps.Values(p.table.apps))
 	targets := len(p.table.entries)
@@ -67,7 +67,7 @@ func (p *proxy) collect(s *metrics.Scrape, l *syncer) {
 	part := p.part()
 	s.Gauge("belay_router_table_age_seconds",
 		"Time since a server last showed the route table to be current, or since the start.", "part").
-		Put((clock() - time.Duration(l.lastMessage.Load())).Seconds(), part)
+		Put((clock() - time.Duration(syncer.lastMessage.Load())).Seconds(), part)
 	s.Gauge("belay_router_instances", "Instances in the route table.", "part").Put(float64(targets), part)
 	s.Gauge("belay_router_waiting_requests", "Requests and connections that wait for an instance.", "part").
 		Put(float64(p.queued.Load()), part)

@@ -52,28 +52,28 @@ type syncer struct {
 }
 
 // run joins, follows and confirms until ctx ends or the router is rejected.
-func (l *syncer) run(ctx context.Context) error {
-	if err := client.Retry(ctx, l.warn("the router cannot join yet, and keeps trying"), l.join); err != nil {
+func (s *syncer) run(ctx context.Context) error {
+	if err := client.Retry(ctx, s.warn("the router cannot join yet, and keeps trying"), s.join); err != nil {
 		return fmt.Errorf("the router cannot join: %s; check the server's address and this machine's token",
 			client.Explain(err))
 	}
-	loaded := sync.OnceFunc(func() { close(l.loaded) })
+	loaded := sync.OnceFunc(func() { close(s.loaded) })
 	for {
 		session, end := context.WithCancelCause(ctx)
 		var following sync.WaitGroup
-		following.Go(func() { end(l.follow(session, loaded)) })
-		end(l.confirmLoop(session))
+		following.Go(func() { end(s.follow(session, loaded)) })
+		end(s.confirmLoop(session))
 		following.Wait()
 		if err := context.Cause(session); !errors.Is(err, errUnknownRouter) {
 			return err
 		}
 
-		l.Log.Warn("the servers have no record of this router, so it joins again and keeps its routes meanwhile")
-		l.table.forgetPosition()
-		if err := l.rejoin(ctx); err != nil {
+		s.Log.Warn("the servers have no record of this router, so it joins again and keeps its routes meanwhile")
+		s.table.forgetPosition()
+		if err := s.rejoin(ctx); err != nil {
 			return err
 		}
-		l.table.requestConfirmation()
+		s.table.requestConfirmation()
 	}
 }
 
@@ -81,26 +81,26 @@ func (l *syncer) run(ctx context.Context) error {
 //
 // The server accepts a join only if it lists every other router of the machine as running or dead. So if this process
 // dies, its delayed join cannot remove one that started afterwards, or be stored beside it.
-func (l *syncer) join(ctx context.Context) error {
+func (s *syncer) join(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 	defer cancel()
-	request := l.joinRequest()
-	request.Id = l.id
-	request.Joined = l.joined
-	request.LastNumber = l.number
+	request := s.joinRequest()
+	request.Id = s.id
+	request.Joined = s.joined
+	request.LastNumber = s.number
 	for {
-		response, err := l.Client.Routers.JoinRouter(ctx, request)
+		response, err := s.Client.Routers.JoinRouter(ctx, request)
 		if err != nil {
 			return err
 		}
 		if len(response.GetOthers()) == 0 {
-			l.joined = cmp.Or(l.joined, response.GetJoined())
+			s.joined = cmp.Or(s.joined, response.GetJoined())
 			return nil
 		}
 		request.Running = nil
 		request.Dead = nil
 		for _, other := range response.GetOthers() {
-			if l.lock.isRunning(other) {
+			if s.lock.isRunning(other) {
 				request.Running = append(request.Running, other)
 			} else {
 				request.Dead = append(request.Dead, other)
@@ -109,9 +109,9 @@ func (l *syncer) join(ctx context.Context) error {
 	}
 }
 
-func (l *syncer) rejoin(ctx context.Context) error {
-	return l.keepTrying(ctx, "the router cannot join again yet, and keeps trying", func(ctx context.Context) error {
-		err := l.join(ctx)
+func (s *syncer) rejoin(ctx context.Context) error {
+	return s.keepTrying(ctx, "the router cannot join again yet, and keeps trying", func(ctx context.Context) error {
+		err := s.join(ctx)
 		if connect.CodeOf(err) == connect.CodeFailedPrecondition {
 			return fmt.Errorf("%w: %s", errRejected, client.Explain(err))
 		}
@@ -120,26 +120,26 @@ func (l *syncer) rejoin(ctx context.Context) error {
 }
 
 // follow applies the server's messages until ctx ends or the router is unknown or rejected.
-func (l *syncer) follow(ctx context.Context, loaded func()) error {
+func (s *syncer) follow(ctx context.Context, loaded func()) error {
 	const warning = "the router gets no updates, and keeps the routes that it has"
-	return l.keepTrying(ctx, warning, func(ctx context.Context) error {
-		request := &apiv1.WatchRoutesRequest{Id: l.id, Addresses: vitals.Addresses()}
-		err := client.Follow(ctx, l.Client.Routers.WatchRoutes, request, func(m *apiv1.WatchRoutesResponse) error {
+	return s.keepTrying(ctx, warning, func(ctx context.Context) error {
+		request := &apiv1.WatchRoutesRequest{Id: s.id, Addresses: vitals.Addresses()}
+		err := client.Follow(ctx, s.Client.Routers.WatchRoutes, request, func(m *apiv1.WatchRoutesResponse) error {
 			// This comes first, since applying leads to a confirmation.
-			if l.Health != nil && m.GetPosition() != nil {
-				l.Health.setTable(m.GetDrainedAt())
+			if s.Health != nil && m.GetPosition() != nil {
+				s.Health.setTable(m.GetDrainedAt())
 			}
-			l.apply(m)
-			l.lastMessage.Store(int64(clock()))
+			s.apply(m)
+			s.lastMessage.Store(int64(clock()))
 			if m.GetComplete() {
 				loaded()
-				if l.warned.Swap(false) {
-					l.Log.Info("the router has current routes again")
+				if s.warned.Swap(false) {
+					s.Log.Info("the router has current routes again")
 				}
 			}
 			for _, call := range m.GetCalls() {
 				select {
-				case l.calls <- call:
+				case s.calls <- call:
 				default:
 				}
 			}
@@ -152,54 +152,54 @@ func (l *syncer) follow(ctx context.Context, loaded func()) error {
 	})
 }
 
-func (l *syncer) apply(m *apiv1.WatchRoutesResponse) {
-	l.applying.Lock()
-	defer l.applying.Unlock()
-	l.certs.apply(m)
-	l.table.apply(m)
+func (s *syncer) apply(m *apiv1.WatchRoutesResponse) {
+	s.applying.Lock()
+	defer s.applying.Unlock()
+	s.certs.apply(m)
+	s.table.apply(m)
 	if m.GetForwards() != nil {
-		l.forwards = m.GetForwards().GetAddresses()
+		s.forwards = m.GetForwards().GetAddresses()
 	}
 	if m.GetComplete() || m.GetForwards() != nil || len(m.GetApps())+len(m.GetRemovedApps()) > 0 {
-		l.listeners.follow(l.forwards)
+		s.listeners.follow(s.forwards)
 	}
 }
 
 // sendConfirmation tells the servers which table is in use, and which instances outside it still have requests.
-func (l *syncer) sendConfirmation(ctx context.Context) error {
+func (s *syncer) sendConfirmation(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, client.CallTimeout)
 	defer cancel()
-	l.applying.Lock()
-	request := l.table.confirmation()
-	request.Unbound = l.listeners.retryUnbound()
-	l.applying.Unlock()
+	s.applying.Lock()
+	request := s.table.confirmation()
+	request.Unbound = s.listeners.retryUnbound()
+	s.applying.Unlock()
 
-	l.number++
-	request.Id = l.id
-	request.Number = l.number
-	if l.Health != nil {
-		request.LeftFor = l.Health.finishedDrain(l.table.limits.balancerWait, l.Log)
+	s.number++
+	request.Id = s.id
+	request.Number = s.number
+	if s.Health != nil {
+		request.LeftFor = s.Health.finishedDrain(s.table.limits.balancerWait, s.Log)
 	}
-	_, err := l.Client.Routers.Confirm(ctx, request)
+	_, err := s.Client.Routers.Confirm(ctx, request)
 	return err
 }
 
 // confirmLoop reports at each change, and as a heartbeat, until ctx ends or the router is unknown or rejected.
-func (l *syncer) confirmLoop(ctx context.Context) error {
+func (s *syncer) confirmLoop(ctx context.Context) error {
 	heartbeat := time.NewTicker(apiv1.Heartbeat)
 	defer heartbeat.Stop()
 	for {
 		select {
-		case <-l.table.changed:
+		case <-s.table.changed:
 		case <-heartbeat.C:
-		case <-l.Exits:
-			if err := l.rejoin(ctx); err != nil {
+		case <-s.Exits:
+			if err := s.rejoin(ctx); err != nil {
 				return err
 			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		err := l.keepTrying(ctx, "the router cannot confirm its routes, and keeps trying", l.sendConfirmation)
+		err := s.keepTrying(ctx, "the router cannot confirm its routes, and keeps trying", s.sendConfirmation)
 		if err != nil {
 			return err
 		}
@@ -208,10 +208,10 @@ func (l *syncer) confirmLoop(ctx context.Context) error {
 
 // keepTrying is client.Retry, but also retries every error that is not about the router itself. A server in
 // trouble is no reason to stop traffic.
-func (l *syncer) keepTrying(ctx context.Context, warning string, attempt func(context.Context) error) error {
+func (s *syncer) keepTrying(ctx context.Context, warning string, attempt func(context.Context) error) error {
 	warned := false
 	for {
-		err := client.Retry(ctx, l.warn(warning), attempt)
+		err := client.Retry(ctx, s.warn(warning), attempt)
 		switch code := connect.CodeOf(err); {
 		case err == nil || ctx.Err() != nil || errors.Is(err, errRejected):
 			return err
@@ -221,7 +221,7 @@ func (l *syncer) keepTrying(ctx context.Context, warning string, attempt func(co
 			return fmt.Errorf("%w: %s; join again with a token from `belay token create --role cell`",
 				errRejected, client.Explain(err))
 		case !warned:
-			l.warn(warning)(err)
+			s.warn(warning)(err)
 			warned = true
 		}
 		if !wait.For(ctx, apiv1.Heartbeat/4) {
@@ -231,18 +231,18 @@ func (l *syncer) keepTrying(ctx context.Context, warning string, attempt func(co
 }
 
 // leave must be called only once the process can send no more requests.
-func (l *syncer) leave(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), l.table.limits.leave)
+func (s *syncer) leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.table.limits.leave)
 	defer cancel()
-	request := &apiv1.LeaveRouterRequest{Id: l.id, Counts: l.table.confirmation().GetCounts()}
-	if _, err := l.Client.Routers.LeaveRouter(ctx, request); err != nil {
-		l.warn("the router could not say goodbye, so handovers may wait for it until it times out")(err)
+	request := &apiv1.LeaveRouterRequest{Id: s.id, Counts: s.table.confirmation().GetCounts()}
+	if _, err := s.Client.Routers.LeaveRouter(ctx, request); err != nil {
+		s.warn("the router could not say goodbye, so handovers may wait for it until it times out")(err)
 	}
 }
 
-func (l *syncer) warn(warning string) func(error) {
+func (s *syncer) warn(warning string) func(error) {
 	return func(err error) {
-		l.warned.Store(true)
-		l.Log.Warn(warning, "error", client.Explain(err))
+		s.warned.Store(true)
+		s.Log.Warn(warning, "error", client.Explain(err))
 	}
 }

@@ -57,57 +57,57 @@ type remoteProvider struct {
 	failure *Error
 }
 
-func (d *remoteProvider) config(ctx context.Context, platform ocispec.Platform) (ocispec.ImageConfig, error) {
+func (p *remoteProvider) config(ctx context.Context, platform ocispec.Platform) (ocispec.ImageConfig, error) {
 	var file struct{ Config ocispec.ImageConfig }
-	descriptor, err := images.Config(ctx, d, d.image.root, platforms.Only(platform))
+	descriptor, err := images.Config(ctx, p, p.image.root, platforms.Only(platform))
 	if err != nil {
 		return file.Config, err
 	}
-	if _, err := d.ReaderAt(ctx, descriptor); err != nil {
+	if _, err := p.ReaderAt(ctx, descriptor); err != nil {
 		return file.Config, err
 	}
-	err = json.Unmarshal(d.read[descriptor.Digest], &file)
+	err = json.Unmarshal(p.read[descriptor.Digest], &file)
 	return file.Config, err
 }
 
-func (d *remoteProvider) ReaderAt(ctx context.Context, descriptor ocispec.Descriptor) (content.ReaderAt, error) {
-	data, known := d.read[descriptor.Digest]
+func (p *remoteProvider) ReaderAt(ctx context.Context, descriptor ocispec.Descriptor) (content.ReaderAt, error) {
+	data, known := p.read[descriptor.Digest]
 	if !known {
-		data, d.failure = d.download(ctx, descriptor)
-		if d.failure != nil {
-			return nil, d.failure
+		data, p.failure = p.download(ctx, descriptor)
+		if p.failure != nil {
+			return nil, p.failure
 		}
-		d.read[descriptor.Digest] = data
+		p.read[descriptor.Digest] = data
 	}
 	return blob{bytes.NewReader(data)}, nil
 }
 
-func (d *remoteProvider) download(ctx context.Context, descriptor ocispec.Descriptor) ([]byte, *Error) {
+func (p *remoteProvider) download(ctx context.Context, descriptor ocispec.Descriptor) ([]byte, *Error) {
 	switch {
-	case len(d.read) == maxDocuments || descriptor.Size > maxDocumentSize:
-		return nil, d.invalid("its manifests or its configuration are too large")
+	case len(p.read) == maxDocuments || descriptor.Size > maxDocumentSize:
+		return nil, p.invalid("its manifests or its configuration are too large")
 	case descriptor.Digest.Validate() != nil:
-		return nil, d.invalid("it has a digest that is not valid")
+		return nil, p.invalid("it has a digest that is not valid")
 	}
 	descriptor.URLs = nil // They may lead anywhere.
-	body, err := d.fetcher.Fetch(ctx, descriptor)
+	body, err := p.fetcher.Fetch(ctx, descriptor)
 	if err != nil {
-		return nil, d.image.Explain(err)
+		return nil, p.image.Explain(err)
 	}
 	defer body.Close()
 	data, err := io.ReadAll(io.LimitReader(body, maxDocumentSize))
 	if err != nil {
-		return nil, d.image.Explain(err)
+		return nil, p.image.Explain(err)
 	}
 	if descriptor.Digest.Algorithm().FromBytes(data) != descriptor.Digest {
-		return nil, d.invalid("what the registry sent does not match its digest")
+		return nil, p.invalid("what the registry sent does not match its digest")
 	}
 	return data, nil
 }
 
-func (d *remoteProvider) invalid(cause string) *Error {
+func (p *remoteProvider) invalid(cause string) *Error {
 	return refusal("cannot read the image %s: %s; build and push it again",
-		reference.FamiliarString(d.image.name), cause)
+		reference.FamiliarString(p.image.name), cause)
 }
 
 type blob struct{ *bytes.Reader }

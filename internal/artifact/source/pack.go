@@ -72,13 +72,13 @@ type digester struct {
 
 func newDigester() *digester { return &digester{sum: sha256.New()} }
 
-func (t *digester) Write(data []byte) (int, error) {
-	t.size += int64(len(data))
-	return t.sum.Write(data)
+func (d *digester) Write(data []byte) (int, error) {
+	d.size += int64(len(data))
+	return d.sum.Write(data)
 }
 
-func (t *digester) source() *model.Source {
-	return &model.Source{Digest: hex.EncodeToString(t.sum.Sum(nil)), Size: t.size}
+func (d *digester) source() *model.Source {
+	return &model.Source{Digest: hex.EncodeToString(d.sum.Sum(nil)), Size: d.size}
 }
 
 // write must give the same bytes in every version of belay, or an upgrade would restart every app at its next apply.

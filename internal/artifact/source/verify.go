@@ -19,7 +19,7 @@ type InvalidArchiveError struct{ Cause error }
 func (e *InvalidArchiveError) Error() string { return e.Cause.Error() }
 
 // Verify reads a gzipped archive to its end, and no further than want's size allows. Its error is the
-// reader's, the context's or an *UnsoundError.
+// reader's, the context's or an *InvalidArchiveError.
 func Verify(ctx context.Context, packed io.Reader, want *model.Source) error {
 	from := &errorRecorder{from: packed}
 	// No compressor adds this much.
