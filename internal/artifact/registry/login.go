@@ -81,6 +81,10 @@ func ParseLogins(secret []byte) (Logins, error) {
 	decoded, _ := textfile.Decode(secret) // What cannot be decoded is refused below.
 	text := strings.TrimSpace(string(decoded))
 	if !strings.HasPrefix(text, "{") {
+		// Taken for USER:PASSWORD, it would send every registry's credentials to this image's.
+		if strings.Contains(text, `"auths"`) {
+			return Logins{}, errors.New(`it is a Docker config.json with text before its first "{"; remove that text`)
+		}
 		username, password, _ := strings.Cut(text, ":")
 		if username == "" || password == "" {
 			return Logins{}, errors.New("it is neither USER:PASSWORD nor a Docker config.json")

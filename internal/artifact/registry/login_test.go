@@ -79,3 +79,16 @@ func TestTheDefaultRegistryHasSeveralNames(t *testing.T) {
 			login, logins.helper(host), helperKey(host))
 	}
 }
+
+func TestAConfigWithTextBeforeItIsNotTakenForAPassword(t *testing.T) {
+	const config = `{"auths": {"r.example": {"username": "ann", "password": "hunter2"}}}`
+	for _, before := range []string{"// exported at 12:00\n", "```json\n"} {
+		_, err := ParseLogins([]byte(before + config))
+		if err == nil || !strings.Contains(err.Error(), "text before") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("with %q first, the error is %v", before, err)
+		}
+	}
+	if _, err := ParseLogins([]byte("_json_key:{\n\"type\": \"service_account\"\n}")); err != nil {
+		t.Errorf("a password that is JSON was refused: %v", err)
+	}
+}
