@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/belay-run/belay/internal/cli"
+	"github.com/belay-run/belay/internal/core/hold"
 	"github.com/belay-run/belay/internal/server"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -85,7 +85,7 @@ func (r restoreOptions) run(ctx context.Context, path string, stdout io.Writer) 
 	}
 	fmt.Fprintf(stdout, "Restored %s, as of %s, into %s.\nIts servers need the key in %s.\n",
 		file, file.Taken.Format(time.RFC3339), store, keyPath)
-	fmt.Fprintf(stdout, "So that a drill has no outside effect, %s.\n", control.HoldNotice)
+	fmt.Fprintf(stdout, "It is on hold, so that a drill has no outside effect: %s.\n", hold.Notice)
 	return nil
 }
 

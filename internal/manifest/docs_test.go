@@ -24,7 +24,9 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/secrets"
 	"github.com/belay-run/belay/internal/server/sqlstore"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -145,14 +147,14 @@ func apply(t *testing.T, text string) error {
 		return err
 	}
 	writer, controller := newCluster(t)
-	secrets, apps := map[string][]byte{}, map[string]bool{}
+	values, apps := map[string][]byte{}, map[string]bool{}
 	for _, app := range bundle.Apps {
 		apps[app.Name] = true
 	}
 	digest := strings.Repeat("0", 64)
 	for _, app := range bundle.Apps {
 		for _, use := range secretUse.FindAllStringSubmatch(app.String(), -1) {
-			secrets[use[1]] = []byte("value")
+			values[use[1]] = []byte("value")
 		}
 		for _, use := range appUse.FindAllStringSubmatch(app.String(), -1) {
 			if !apps[use[1]] {
@@ -165,10 +167,10 @@ func apply(t *testing.T, text string) error {
 		}
 		if image := app.Spec.Image; image != nil {
 			image.Digest = digestPrefix + digest
-			secrets[image.PullSecret] = []byte("user:password")
+			values[image.PullSecret] = []byte("user:password")
 		}
 		if app.Tls.GetCert() != "" {
-			secrets[app.Tls.Cert], secrets[app.Tls.Key] = keyPair(t, app.Routes)
+			values[app.Tls.Cert], values[app.Tls.Key] = keyPair(t, app.Routes)
 		}
 		if app.Spec.Source != nil {
 			app.Spec.Source = &model.Source{Digest: digest, Size: 1024}
@@ -180,12 +182,12 @@ func apply(t *testing.T, text string) error {
 			}))
 		}
 	}
-	delete(secrets, "")
-	for name, value := range secrets {
-		_, _, refusal := controller.SetSecret(t.Context(), name, value)
+	delete(values, "")
+	for name, value := range values {
+		_, _, refusal := secrets.Set(t.Context(), writer, name, value)
 		err = errors.Join(err, refusal)
 	}
-	_, refusal := controller.Apply(t.Context(), bundle.Apps, bundle.Secrets...)
+	_, refusal := commands.New(controller).Apply(t.Context(), bundle.Apps, bundle.Secrets...)
 	return errors.Join(err, refusal)
 }
 

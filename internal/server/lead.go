@@ -40,7 +40,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	parts.Go(func() { events.run(ctx) })
 	parts.Go(func() { writer.KeepChecking(ctx) })
 	parts.Go(func() { sources.KeepCollecting(ctx) })
-	hold := s.newHoldWatcher(writer, controller, guest)
+	hold := s.newHoldWatcher(writer, guest)
 	parts.Go(func() { hold.logHold(ctx, s.Log) })
 	parts.Go(func() { hold.afterHold(ctx, func() { s.runACME(ctx, writer, controller) }) })
 	parts.Go(func() { hold.afterHold(ctx, func() { bbs.RunCallbacks(ctx, writer, s.BBS.clientTLS(), s.Log) }) })

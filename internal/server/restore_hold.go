@@ -13,11 +13,12 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/core/hold"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/diego/bbs"
 	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/server/auth"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -79,22 +80,21 @@ func recoveryReason(s *state.Snapshot, place string, externalCellCalled bool) st
 
 // holdWatcher is the part of a leader that ends a hold.
 type holdWatcher struct {
-	writer     *state.Writer
-	controller *control.Controller
-	guest      *bbs.Guest
+	writer *state.Writer
+	guest  *bbs.Guest
 	// place is this machine's name and the API's address.
 	place string
 }
 
-func (s *server) newHoldWatcher(writer *state.Writer, controller *control.Controller, guest *bbs.Guest) holdWatcher {
+func (s *server) newHoldWatcher(writer *state.Writer, guest *bbs.Guest) holdWatcher {
 	name, _ := os.Hostname() // Without one, the address must do.
-	return holdWatcher{writer, controller, guest, name + " " + s.Addresses[0]}
+	return holdWatcher{writer, guest, name + " " + s.Addresses[0]}
 }
 
 // logHold logs a hold, and then its end.
 func (h holdWatcher) logHold(ctx context.Context, log *slog.Logger) {
 	if h.writer.Snapshot().Hold() != nil {
-		log.Warn("on hold, in case this is a drill", "detail", control.HoldNotice)
+		log.Warn("on hold, in case this is a drill", "detail", hold.Notice)
 		h.afterHold(ctx, func() { log.Info("the hold after the restore has ended; `belay events` says why") })
 	}
 }
@@ -104,7 +104,7 @@ func (h holdWatcher) review(ctx context.Context) error {
 	s := h.writer.Snapshot()
 	if s.Hold() != nil {
 		if reason := recoveryReason(s, h.place, h.guest.AnyCellCalled()); reason != "" {
-			return h.controller.EndHold(ctx, reason)
+			return commands.EndHold(ctx, h.writer, reason)
 		}
 		return nil
 	}
@@ -130,7 +130,7 @@ func (h holdWatcher) endOnKnownMachine(next http.Handler) http.Handler {
 			_, text, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 			if token := auth.Authenticate(s, text); token != nil && slices.Contains(s.Hold().Machines, token.Id) {
 				// Its next call tries again.
-				_ = h.controller.EndHold(r.Context(), fmt.Sprintf("the machine %s has called", token.Machine))
+				_ = commands.EndHold(r.Context(), h.writer, fmt.Sprintf("the machine %s has called", token.Machine))
 			}
 		}
 		next.ServeHTTP(w, r)

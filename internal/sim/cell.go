@@ -13,6 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/orphans"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -147,11 +148,11 @@ func (c *cell) report() {
 			if p.task != "" && p.condition == lifecycle.Exited {
 				report.ExitCode = new(p.exitCode())
 			}
-			holding := &control.Holding{Assigned: p.assigned, Task: p.task, Memory: memory}
+			holding := &orphans.Process{Assigned: p.assigned, Task: p.task, Memory: memory}
 			if p.task == "" {
 				holding.Ports = []int32{p.port}
 			}
-			o := control.Observation{App: p.app, Index: p.index, Report: report, Holding: holding}
+			o := control.Observation{App: p.app, Index: p.index, Report: report, Process: holding}
 			if p.member != nil {
 				o.Member = p.ended
 			}

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/commands"
 )
 
 // stateful is what users have asked of db.
@@ -55,7 +55,7 @@ func (w *world) changeLive() {
 	m.Instances, m.Spec.Files["live"].Content = nil, w.newID("live")
 	delete(m.Spec.Env, after) // It is applied alone.
 	w.command("apply db with only its live file changed",
-		func(ctx context.Context, c *control.Controller) (uint64, error) {
+		func(ctx context.Context, c commands.Service) (uint64, error) {
 			_, err := c.Apply(ctx, []*model.Manifest{m})
 			return 0, err
 		})
@@ -78,7 +78,7 @@ func (w *world) volumesOn(cell string, share float64) (ids []string) {
 
 func (w *world) removeVolume(id string) {
 	w.stateful.removed[id] = true
-	w.command("volume rm "+id, func(ctx context.Context, c *control.Controller) (uint64, error) {
+	w.command("volume rm "+id, func(ctx context.Context, c commands.Service) (uint64, error) {
 		return 0, c.RemoveVolume(ctx, id)
 	})
 }

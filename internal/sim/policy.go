@@ -8,7 +8,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/core/routes"
+	"github.com/belay-run/belay/internal/server/commands"
 )
 
 // changePolicy applies an app's spec again, with the same template and another policy.
@@ -29,9 +30,9 @@ func (w *world) changePolicy(name string) {
 		spec.DrainTimeout = durationpb.New(drainTimeout)
 	}
 	spec.Defaults = model.Defaults_DEFAULTS_UNSPECIFIED
-	m := &model.Manifest{Name: name, Routes: control.OwnRoutes(app.Routes), Spec: spec}
+	m := &model.Manifest{Name: name, Routes: routes.Own(app.Routes), Spec: spec}
 	w.command(fmt.Sprintf("apply %s with only its policy changed (surge %d, %s)", name, spec.Surge, spec.Strategy),
-		func(ctx context.Context, c *control.Controller) (uint64, error) {
+		func(ctx context.Context, c commands.Service) (uint64, error) {
 			changes, err := c.Apply(ctx, []*model.Manifest{m})
 			if err != nil {
 				return 0, err

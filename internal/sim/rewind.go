@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -123,7 +123,7 @@ func (w *world) checkOrphanPorts(before, after *model.Slot) {
 
 func (w *world) prune(cell string) {
 	w.losses.asked[cell] = true
-	w.command("prune "+cell, func(ctx context.Context, c *control.Controller) (uint64, error) {
+	w.command("prune "+cell, func(ctx context.Context, c commands.Service) (uint64, error) {
 		return c.Prune(ctx, cell)
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/commands"
 )
 
 const (
@@ -86,7 +86,7 @@ func (w *world) withTasks(m *model.Manifest, text string) ([]*model.Manifest, st
 
 func (w *world) runJob(app string) {
 	id := w.newID(byHand)
-	w.command("run the job of "+app, func(ctx context.Context, c *control.Controller) (uint64, error) {
+	w.command("run the job of "+app, func(ctx context.Context, c commands.Service) (uint64, error) {
 		return 0, c.RunJob(ctx, id, app, theJob)
 	})
 }

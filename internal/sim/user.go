@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -37,13 +38,13 @@ const (
 
 // command sends what a user typed. Its result is the operation that it began or joined, or zero.
 func (w *world) command(
-	text string, do func(context.Context, *control.Controller) (uint64, error), acknowledged ...func(),
+	text string, do func(context.Context, commands.Service) (uint64, error), acknowledged ...func(),
 ) {
 	w.send(&host{}, func() {
 		w.say("user", "%s", text)
 		var operation uint64
 		w.serve(func(ctx context.Context, c *control.Controller) (err error) {
-			operation, err = do(ctx, c)
+			operation, err = do(ctx, commands.New(c))
 			return err
 		}, func(err error) {
 			if err != nil {
@@ -66,7 +67,7 @@ func (w *world) apply(app, does string) {
 	if w.hasTasks {
 		manifests, text = w.withTasks(m, text)
 	}
-	w.command("apply "+text, func(ctx context.Context, c *control.Controller) (uint64, error) {
+	w.command("apply "+text, func(ctx context.Context, c commands.Service) (uint64, error) {
 		changes, err := c.Apply(ctx, manifests)
 		if err != nil {
 			return 0, err
@@ -108,20 +109,20 @@ func (w *world) write(app, does string) (*model.Manifest, string) {
 func (w *world) drain(cell string, allowDowntime bool, discard ...string) {
 	w.losses.asked[cell] = true
 	w.command(fmt.Sprintf("drain %s (downtime: %t, discard: %v)", cell, allowDowntime, discard),
-		func(ctx context.Context, c *control.Controller) (uint64, error) {
+		func(ctx context.Context, c commands.Service) (uint64, error) {
 			return c.Drain(ctx, cell, allowDowntime, discard...)
 		})
 }
 
 func (w *world) uncordon(cell string) {
-	w.command("uncordon "+cell, func(ctx context.Context, c *control.Controller) (uint64, error) {
+	w.command("uncordon "+cell, func(ctx context.Context, c commands.Service) (uint64, error) {
 		return c.Uncordon(ctx, cell)
 	})
 }
 
 func (w *world) pause(app string, paused bool) {
 	w.command(fmt.Sprintf("pause %s: %t", app, paused),
-		func(ctx context.Context, c *control.Controller) (uint64, error) {
+		func(ctx context.Context, c commands.Service) (uint64, error) {
 			_, err := c.SetPaused(ctx, app, paused)
 			return 0, err
 		})
@@ -134,14 +135,14 @@ func (w *world) restart(app string) {
 		index = new(w.rand.Int32N(3))
 		text += fmt.Sprint("/", *index)
 	}
-	w.command(fmt.Sprintf("%s (now: %t)", text, now), func(ctx context.Context, c *control.Controller) (uint64, error) {
+	w.command(fmt.Sprintf("%s (now: %t)", text, now), func(ctx context.Context, c commands.Service) (uint64, error) {
 		return c.Restart(ctx, app, index, now)
 	})
 }
 
 func (w *world) runTask() {
 	id := w.newID("task-")
-	w.command("run "+id, func(ctx context.Context, c *control.Controller) (uint64, error) {
+	w.command("run "+id, func(ctx context.Context, c commands.Service) (uint64, error) {
 		return 0, c.RunTask(ctx, id, "", &model.Spec{Command: &model.Command{Shell: works}, Memory: memory})
 	}, func() {
 		if w.ledger.records[state.Key{Kind: state.KindTask, Name: id}] == nil && !w.stale() {
@@ -150,7 +151,7 @@ func (w *world) runTask() {
 	})
 	if w.chance(0.3) {
 		w.after(w.upTo(5*time.Second), func() {
-			w.command("cancel "+id, func(ctx context.Context, c *control.Controller) (uint64, error) {
+			w.command("cancel "+id, func(ctx context.Context, c commands.Service) (uint64, error) {
 				return 0, c.CancelTask(ctx, id)
 			})
 		})
@@ -168,7 +169,7 @@ func (w *world) forget(h *host, replace func()) {
 	w.after(2*heartbeat, func() {
 		if known() {
 			discard := w.volumesOn(h.name, 1)
-			w.command("forget "+h.name, func(ctx context.Context, c *control.Controller) (uint64, error) {
+			w.command("forget "+h.name, func(ctx context.Context, c commands.Service) (uint64, error) {
 				_, err := c.Forget(ctx, h.name, discard...)
 				return 0, err
 			})
@@ -216,7 +217,7 @@ func (w *world) operate() {
 		w.restart(app)
 	case 7:
 		n := w.rand.Int32N(4)
-		w.command(fmt.Sprint("scale ", app, " ", n), func(ctx context.Context, c *control.Controller) (uint64, error) {
+		w.command(fmt.Sprint("scale ", app, " ", n), func(ctx context.Context, c commands.Service) (uint64, error) {
 			return c.Scale(ctx, app, n)
 		})
 	case 8:
@@ -224,16 +225,16 @@ func (w *world) operate() {
 	case 9:
 		w.uncordon(cell)
 	case 10:
-		w.command("rebalance", func(ctx context.Context, c *control.Controller) (uint64, error) {
+		w.command("rebalance", func(ctx context.Context, c commands.Service) (uint64, error) {
 			return c.Rebalance(ctx)
 		})
 	case 11:
 		n := w.rand.Int32N(3)
 		w.command(fmt.Sprint("rollback ", app, " ", n),
-			func(ctx context.Context, c *control.Controller) (uint64, error) { return c.Rollback(ctx, app, n) })
+			func(ctx context.Context, c commands.Service) (uint64, error) { return c.Rollback(ctx, app, n) })
 	case 12:
 		id := w.ledger.apps[app].GetId()
-		w.command("delete "+app, func(ctx context.Context, c *control.Controller) (uint64, error) {
+		w.command("delete "+app, func(ctx context.Context, c commands.Service) (uint64, error) {
 			return c.Delete(ctx, app, id)
 		})
 	case 13:
@@ -255,7 +256,7 @@ func (w *world) operate() {
 
 // audit has the server look at every app. It logs what it finds, which ends the run.
 func (w *world) audit(done ...func()) {
-	w.command("audit", func(ctx context.Context, c *control.Controller) (uint64, error) {
+	w.command("audit", func(ctx context.Context, c commands.Service) (uint64, error) {
 		_, err := c.Audit(ctx)
 		return 0, err
 	}, done...)

@@ -93,3 +93,11 @@ func (s *Spec) References() []Reference {
 	slices.SortFunc(all, CompareReferences)
 	return slices.Compact(all)
 }
+
+// Referrer is a stored spec that refers to an app: a revision, or that of a task which is pending or has a process.
+type Referrer struct {
+	// App is empty for a task that belongs to none.
+	App      string
+	Revision int32
+	Task     string
+}

@@ -176,7 +176,7 @@ func (h *handler) retire(ctx context.Context, r *diego.RetireActualLRPRequest) e
 	key := keyOf(r.ActualLrpKey)
 	return h.writer.Do(ctx, func(tx *state.Tx) error {
 		if slot := tx.Slot(key.guid, key.index); slot.GetCurrent() != nil {
-			h.control.Retire(tx, slot)
+			h.commands.Retire(tx, slot)
 			return nil
 		}
 		// A refusal changes nothing, so there is nothing that the error would take back.

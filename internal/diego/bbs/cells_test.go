@@ -8,6 +8,7 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/records"
+	"github.com/belay-run/belay/internal/server/commands"
 )
 
 const instanceStream = "events/lrp_instances.r1"
@@ -43,7 +44,7 @@ func TestTheLifeOfAnInstanceOnBelaysCellsIsStreamed(t *testing.T) {
 		f.saw("changed web/0 ordinary running a")
 
 		w.join("b", "z2")
-		_, err := w.control.Drain(w.ctx, "a", false)
+		_, err := commands.New(w.control).Drain(w.ctx, "a", false)
 		w.ok(err)
 		f.saw("changed web/0 evacuating running a", "created web/0 ordinary unclaimed",
 			"changed web/0 ordinary claimed b")
@@ -131,12 +132,12 @@ func TestANativeAppIsListedAndStreamed(t *testing.T) {
 			fmt.Sprint(len(infos.DesiredLrpSchedulingInfos)), w.actuals()[0].ActualLrpKey.Domain,
 		}, "1", "belay")
 
-		_, err := w.control.Scale(w.ctx, "native", 2)
+		_, err := commands.New(w.control).Scale(w.ctx, "native", 2)
 		w.ok(err)
 		f.saw("desired_lrp_changed", "changed native/1 ordinary claimed a")
 		w.do(on("", "native", 0).call("retire"))
 		f.saw("changed native/0 ordinary claimed a", "removed native/0 ordinary running a")
-		_, err = w.control.Delete(w.ctx, "native", "")
+		_, err = commands.New(w.control).Delete(w.ctx, "native", "")
 		w.ok(err)
 		f.saw("desired_lrp_removed", "removed native/0 ordinary claimed a", "removed native/1 ordinary claimed a")
 	})

@@ -28,7 +28,7 @@ func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) error {
 		}
 		tx.Put(desired)
 		h.rescale(tx, guid, 0, desired.Instances)
-		return h.control.PutGuestApp(tx, manifest)
+		return h.commands.PutGuestApp(tx, manifest)
 	})
 }
 
@@ -54,7 +54,7 @@ func (h *handler) updateDesired(ctx context.Context, r *diego.UpdateDesiredLRPRe
 		if after.Instances != before.Instances {
 			h.rescale(tx, r.ProcessGuid, before.Instances, after.Instances)
 		}
-		return h.control.PutGuestApp(tx, translate.Manifest(after))
+		return h.commands.PutGuestApp(tx, translate.Manifest(after))
 	})
 }
 
@@ -67,7 +67,7 @@ func (h *handler) removeDesired(ctx context.Context, r *diego.RemoveDesiredLRPRe
 		tx.Delete(desired)
 		undesire(tx, r.ProcessGuid, 0)
 		h.rescale(tx, r.ProcessGuid, desired.Instances, 0)
-		h.control.DeleteGuestApp(tx, r.ProcessGuid)
+		h.commands.DeleteGuestApp(tx, r.ProcessGuid)
 		return nil
 	})
 }

@@ -5,13 +5,14 @@ import (
 	"net/http"
 
 	"github.com/belay-run/belay/internal/diego"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 type handler struct {
 	writer     *state.Writer
-	control    *control.Controller
+	commands   commands.Service
 	guest      *Guest
 	log        *slog.Logger
 	eventCache eventCache
@@ -20,7 +21,7 @@ type handler struct {
 // Handler serves every route of the BBS API. It leaves authentication to its server, and a stream lasts
 // until its request's context ends.
 func Handler(w *state.Writer, c *control.Controller, g *Guest, log *slog.Logger) http.Handler {
-	h := &handler{writer: w, control: c, guest: g, log: log}
+	h := &handler{writer: w, commands: commands.New(c), guest: g, log: log}
 	mux := http.NewServeMux()
 	for pattern, serve := range h.routes() {
 		mux.Handle(pattern, serve)

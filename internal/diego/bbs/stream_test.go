@@ -13,6 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/records"
+	"github.com/belay-run/belay/internal/server/commands"
 )
 
 // TestEventsFoldToTheListing drives both kinds of cell at random. Some calls share a commit, and one
@@ -89,9 +90,9 @@ func (w *world) randomStep(random *rand.Rand, withOwnCells bool) {
 	case n == 8 && random.IntN(2) == 0:
 		w.applyNative([]string{"admin", "debug"}[:random.IntN(3)]...)
 	case n == 8:
-		_, err := w.control.Uncordon(w.ctx, cell)
+		_, err := commands.New(w.control).Uncordon(w.ctx, cell)
 		if random.IntN(2) == 0 {
-			_, err = w.control.Drain(w.ctx, cell, true)
+			_, err = commands.New(w.control).Drain(w.ctx, cell, true)
 		}
 		w.ok(err)
 	default:
@@ -139,7 +140,7 @@ func TestATaskIsCreatedPendingThoughItStartsAtOnce(t *testing.T) {
 		f.saw("task_changed Completed task was cancelled", "task_changed Resolving task was cancelled", "task_removed")
 
 		w.applyNative()
-		w.ok(w.control.RunTask(w.ctx, "ownjob", "native", w.now().Revision("native", 1).Spec))
+		w.ok(commands.New(w.control).RunTask(w.ctx, "ownjob", "native", w.now().Revision("native", 1).Spec))
 		f.saw()
 		w.equal([]string{
 			w.try("tasks/cancel", &diego.TaskGuidRequest{TaskGuid: "ownjob"}),
@@ -211,7 +212,7 @@ func TestAnInstanceFollowsItsAppsPortsAndItsCellsZone(t *testing.T) {
 		w.join("a", "z1")
 		w.applyNative("admin")
 		w.report("a", lifecycle.Ready)
-		_, err := w.control.SetPaused(w.ctx, "native", true)
+		_, err := commands.New(w.control).SetPaused(w.ctx, "native", true)
 		w.ok(err)
 		f.saw("desired_lrp_created", "created native/0 ordinary unclaimed", "changed native/0 ordinary claimed a",
 			"changed native/0 ordinary running a")

@@ -26,6 +26,7 @@ import (
 	"github.com/belay-run/belay/internal/diego"
 	"github.com/belay-run/belay/internal/diego/bbs"
 	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/sqlstore"
@@ -366,7 +367,7 @@ func (w *world) report(cell string, condition lifecycle.Condition) {
 
 func (w *world) applyNative(extraPorts ...string) {
 	spec := &model.Spec{Command: &model.Command{Shell: "serve"}, ExtraPorts: extraPorts}
-	_, err := w.control.Apply(w.ctx, []*model.Manifest{{Name: "native", Spec: spec}})
+	_, err := commands.New(w.control).Apply(w.ctx, []*model.Manifest{{Name: "native", Spec: spec}})
 	w.ok(err)
 }
 

@@ -9,9 +9,9 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/revisions"
+	"github.com/belay-run/belay/internal/core/routes"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/certs"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -84,7 +84,7 @@ func checkAppliedTLS(s *state.Snapshot, token *model.Token, manifests []*model.M
 // when they were applied, so it is only a host that another's app needs that stands in the way.
 func checkCommandTLS(s *state.Snapshot, token *model.Token, request appRequest) error {
 	app := s.App(request.GetApp())
-	next, own := claim{app: app.Name}, control.OwnRoutes(app.Routes)
+	next, own := claim{app: app.Name}, routes.Own(app.Routes)
 	switch r := request.(type) {
 	case *apiv1.DeleteRequest:
 	case *apiv1.ScaleRequest:

@@ -7,13 +7,13 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/revisions"
 	"github.com/belay-run/belay/internal/server/auth"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/secrets"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 // appsAmong lists the apps among a secret's users that a token reaches. A secret that an admin gives
 // to one task does not become its app's.
-func appsAmong(users []control.SecretUser, token *model.Token) (apps []string) {
+func appsAmong(users []secrets.User, token *model.Token) (apps []string) {
 	for _, user := range users {
 		if !user.Task && auth.Reaches(token, user.App) {
 			apps = append(apps, user.App)
@@ -34,7 +34,7 @@ func checkSecrets(s *state.Snapshot, token *model.Token, request any) error {
 	if len(uses)+len(serves)+len(sets) == 0 {
 		return nil
 	}
-	users := control.SecretUsers(s)
+	users := secrets.Users(s)
 	for _, name := range slices.Concat(uses, serves, sets) {
 		if len(appsAmong(users[name], token)) == 0 {
 			return denied("this token reaches only the secrets that its apps already use, and %s is not one; "+
@@ -48,7 +48,7 @@ func checkSecrets(s *state.Snapshot, token *model.Token, request any) error {
 		}
 	}
 	for _, name := range sets {
-		if slices.ContainsFunc(users[name], func(u control.SecretUser) bool { return !auth.Reaches(token, u.App) }) {
+		if slices.ContainsFunc(users[name], func(u secrets.User) bool { return !auth.Reaches(token, u.App) }) {
 			return denied("%s is also used outside this token's apps; changing it needs a token that reaches "+
 				"all its users", name)
 		}
@@ -57,8 +57,8 @@ func checkSecrets(s *state.Snapshot, token *model.Token, request any) error {
 }
 
 // withProcesses leaves out the users that only serve HTTPS with a secret.
-func withProcesses(users []control.SecretUser) []control.SecretUser {
-	return slices.DeleteFunc(slices.Clone(users), func(u control.SecretUser) bool { return u.Spec == nil })
+func withProcesses(users []secrets.User) []secrets.User {
+	return slices.DeleteFunc(slices.Clone(users), func(u secrets.User) bool { return u.Spec == nil })
 }
 
 // secretsOf lists the secrets that a request would read or hand to a process, serve HTTPS with, and change.

@@ -12,6 +12,8 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/commands"
+	"github.com/belay-run/belay/internal/server/secrets"
 )
 
 var fromPair = &model.Tls{Cert: "pair", Key: "pair"}
@@ -28,7 +30,7 @@ func (c *testCluster) setPair() {
 	c.ok(err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	c.ok(err)
-	_, _, err = c.control.SetSecret(c.ctx, "pair",
+	_, _, err = secrets.Set(c.ctx, c.writer, "pair",
 		append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
 			pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})...))
 	c.ok(err)
@@ -71,7 +73,7 @@ func TestASecretThatIsOnlyInTLSCannotBeRead(t *testing.T) {
 		}
 		env := map[string]string{"KEY": "${secret.pair}"}
 		kept, inEnv := with(func(*model.Spec) {}), with(func(s *model.Spec) { s.Env = env })
-		_, err := c.control.Apply(c.ctx, kept.Manifests)
+		_, err := commands.New(c.control).Apply(c.ctx, kept.Manifests)
 		c.ok(err)
 		const apply = apiv1.ClusterServiceApplyProcedure
 		for _, apps := range [][]string{{"web"}, nil} {
@@ -95,7 +97,7 @@ func TestASecretThatIsOnlyInTLSCannotBeRead(t *testing.T) {
 				}
 			}
 		}
-		_, err = c.control.Apply(c.ctx, inEnv.Manifests)
+		_, err = commands.New(c.control).Apply(c.ctx, inEnv.Manifests)
 		c.ok(err)
 		if got := c.refusal([]string{"web"}, apiv1.ClusterServiceGetSecretProcedure,
 			&apiv1.GetSecretRequest{Name: "pair"}); got != "" {

@@ -16,6 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -26,7 +27,7 @@ func (c *testCluster) grant(g auth.Grant) token.Token {
 }
 
 func (c *testCluster) deploy(name string, routes ...*model.Route) uint64 {
-	changes, err := c.control.Apply(c.ctx, []*model.Manifest{{
+	changes, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{{
 		Name:   name,
 		Routes: routes,
 		Spec:   &model.Spec{Command: &model.Command{Shell: "serve"}},
@@ -127,9 +128,11 @@ func TestALimitedTokenWatchesOnlyItsOwn(t *testing.T) {
 		c := newClusterWithAuthority(t)
 		reader := c.grant(auth.Grant{Access: model.Access_ACCESS_READ, Apps: []string{"web"}})
 		operation := c.deploy("other")
-		drain, err := c.control.Drain(c.ctx, "c", false)
+		drain, err := commands.New(c.control).Drain(c.ctx, "c", false)
 		c.ok(err)
-		c.ok(c.control.RunTask(c.ctx, "job", "other", &model.Spec{Command: &model.Command{Shell: "work"}}))
+		c.ok(commands.New(c.control).RunTask(c.ctx, "job", "other", &model.Spec{
+			Command: &model.Command{Shell: "work"},
+		}))
 		for _, answer := range []*httptest.ResponseRecorder{
 			c.post(reader, apiv1.ClusterServiceWatchOperationProcedure, map[string]any{"id": operation}),
 			c.post(reader, apiv1.ClusterServiceWatchOperationProcedure, map[string]any{"id": drain}),

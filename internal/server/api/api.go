@@ -21,6 +21,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/server/api/feeds"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/overview"
 	"github.com/belay-run/belay/internal/server/state"
@@ -43,8 +44,9 @@ type Options struct {
 
 type service struct {
 	Options
-	writer  *state.Writer
-	control *control.Controller
+	writer   *state.Writer
+	control  *control.Controller
+	commands commands.Service
 
 	relay     *relay
 	usages    usages
@@ -63,6 +65,7 @@ func Handler(writer *state.Writer, controller *control.Controller, log *slog.Log
 		Options:   o,
 		writer:    writer,
 		control:   controller,
+		commands:  commands.New(controller),
 		relay:     newRelay(),
 		usages:    usages{cells: map[string]cellUsage{}},
 		examining: make(chan struct{}, 1),

@@ -13,6 +13,7 @@ import (
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/certs"
 	"github.com/belay-run/belay/internal/server/certs/keypair"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/machines"
 )
 
@@ -33,7 +34,7 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 		}
 		web := calling("web")
 		web.Routes, web.Tls = []*model.Route{{Host: "web.test"}}, &model.Tls{Auto: true}
-		_, err := c.control.Apply(c.ctx, []*model.Manifest{web})
+		_, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{web})
 		c.ok(err)
 		before := c.writer.Snapshot()
 		pair := keypair.Pair{
@@ -104,7 +105,7 @@ func TestALimitedTokenLeavesTheCertificateOfASharedHostAlone(t *testing.T) {
 			c := newClusterWithAuthority(t)
 			c.setPair()
 			web := routed("web", fromPair, layout.route)
-			_, err := c.control.Apply(c.ctx, []*model.Manifest{web, layout.docs})
+			_, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{web, layout.docs})
 			c.ok(err)
 			given := &apiv1.ApplyRequest{Secrets: []*model.GivenSecret{{Name: "pair"}}}
 			for what, call := range map[string]struct {
@@ -147,7 +148,7 @@ func TestMembersDoNotBringOrTakeTheCertificateOfAnothersHost(t *testing.T) {
 		docs := routed("docs", nil, model.MemberName("db", 1, "web.test")+"/docs",
 			model.MemberName("db", 3, "web.test")+"/docs")
 		for _, m := range []*model.Manifest{db("old.test"), db("web.test"), docs} {
-			_, err := c.control.Apply(c.ctx, []*model.Manifest{m})
+			_, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{m})
 			c.ok(err)
 		}
 		for n, refused := range map[int32]bool{1: true, 2: false, 3: false, 4: true} {

@@ -16,6 +16,7 @@ import (
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -130,9 +131,9 @@ func TestProxiesFollowTheState(t *testing.T) {
 				for range 400 {
 					switch c.rand.IntN(40) {
 					case 0, 1, 2, 3:
-						_, _ = c.control.Apply(c.ctx, []*model.Manifest{calling(app(), app())})
+						_, _ = commands.New(c.control).Apply(c.ctx, []*model.Manifest{calling(app(), app())})
 					case 4:
-						_, _ = c.control.ForceDelete(c.ctx, app(), "")
+						_, _ = commands.New(c.control).ForceDelete(c.ctx, app(), "")
 					case 5, 6, 7, 8, 9, 10, 11, 12, 13, 14:
 						c.runProxy(testCells[c.rand.IntN(3)])
 					default:
@@ -171,12 +172,12 @@ func TestARestartWakesOnlyTheProxiesThatServeTheApp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newTestCluster(t, 0)
 		c.addProxies()
-		_, err := c.control.Apply(c.ctx, []*model.Manifest{
+		_, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{
 			calling("web", "db"), calling("db"), calling("other", "other"),
 		})
 		c.ok(err)
 		c.settle()
-		restart, err := c.control.Restart(c.ctx, "db", nil, false)
+		restart, err := commands.New(c.control).Restart(c.ctx, "db", nil, false)
 		c.ok(err)
 		woken, s := c.settle(), c.writer.Snapshot()
 		want := map[string]bool{s.Slot("web", 0).Current.Cell: true}
@@ -190,7 +191,7 @@ func TestALimitedTokenRefersOnlyToWhatItsAppsAlreadyDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newClusterWithAuthority(t)
 		for _, callee := range []string{"vault", "db"} {
-			_, err := c.control.Apply(c.ctx, []*model.Manifest{
+			_, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{
 				calling("web", callee), calling("db"), calling("vault"), calling("payroll", "web"),
 			})
 			c.ok(err)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
@@ -57,7 +58,7 @@ func TestTimeoutsNeverEmptyARoute(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := newTestCluster(t, 0)
 				spec := &model.Spec{Command: &model.Command{Shell: "serve"}, Stateful: kind.stateful}
-				_, err := c.control.Apply(c.ctx, []*model.Manifest{{
+				_, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{{
 					Name:      "web",
 					Instances: new(int32(2)),
 					Spec:      spec,
@@ -85,7 +86,7 @@ func TestTimeoutsNeverEmptyARoute(t *testing.T) {
 				}
 
 				last := c.writer.Snapshot().Slot("web", 0).Current.Id
-				_, err = c.control.Delete(c.ctx, "web", c.writer.Snapshot().App("web").Id)
+				_, err = commands.New(c.control).Delete(c.ctx, "web", c.writer.Snapshot().App("web").Id)
 				c.ok(err)
 				released := func() bool {
 					instance, _ := c.writer.Snapshot().Slot("web", 0).Find(last)
@@ -121,7 +122,7 @@ func TestCellsFollowTheHostsOfAnAppsRoutes(t *testing.T) {
 				c.ok(err)
 				m.Routes = append(m.Routes, route)
 			}
-			_, err := c.control.Apply(c.ctx, []*model.Manifest{m})
+			_, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{m})
 			c.ok(err)
 			instance := c.writer.Snapshot().Slot("web", 1).Current
 			c.runCell(instance.Cell, lifecycle.Ready)

@@ -23,6 +23,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/feeds"
 	"github.com/belay-run/belay/internal/server/auth"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/sqlstore"
@@ -138,21 +139,21 @@ func (c *testCluster) command() {
 		if c.rand.IntN(4) > 0 {
 			m.Routes = []*model.Route{{Host: fmt.Sprint("host", c.rand.IntN(5))}}
 		}
-		_, _ = c.control.Apply(c.ctx, []*model.Manifest{m})
+		_, _ = commands.New(c.control).Apply(c.ctx, []*model.Manifest{m})
 	case 2:
-		_, _ = c.control.Restart(c.ctx, app, nil, c.rand.IntN(3) == 0)
+		_, _ = commands.New(c.control).Restart(c.ctx, app, nil, c.rand.IntN(3) == 0)
 	case 3:
-		_, _ = c.control.Scale(c.ctx, app, c.rand.Int32N(4))
+		_, _ = commands.New(c.control).Scale(c.ctx, app, c.rand.Int32N(4))
 	case 4:
-		_, _ = c.control.Drain(c.ctx, cell, true)
+		_, _ = commands.New(c.control).Drain(c.ctx, cell, true)
 	case 5:
-		_, _ = c.control.Uncordon(c.ctx, cell)
+		_, _ = commands.New(c.control).Uncordon(c.ctx, cell)
 	case 6:
 		[]func(){
-			func() { _, _ = c.control.Delete(c.ctx, app, "") },
-			func() { _, _ = c.control.Rollback(c.ctx, app, 0) },
-			func() { _, _ = c.control.Rebalance(c.ctx) },
-			func() { _, _ = c.control.SetPaused(c.ctx, app, c.rand.IntN(2) == 0) },
+			func() { _, _ = commands.New(c.control).Delete(c.ctx, app, "") },
+			func() { _, _ = commands.New(c.control).Rollback(c.ctx, app, 0) },
+			func() { _, _ = commands.New(c.control).Rebalance(c.ctx) },
+			func() { _, _ = commands.New(c.control).SetPaused(c.ctx, app, c.rand.IntN(2) == 0) },
 		}[c.rand.IntN(4)]()
 	case 7:
 		time.Sleep(time.Duration(c.rand.IntN(12)) * time.Second)
@@ -288,10 +289,10 @@ func (c *testCluster) checkRoom() {
 
 func (c *testCluster) finish() {
 	for app := range c.writer.Snapshot().Apps() {
-		_, _ = c.control.SetPaused(c.ctx, app.Name, false)
+		_, _ = commands.New(c.control).SetPaused(c.ctx, app.Name, false)
 	}
 	for _, cell := range testCells {
-		_, err := c.control.Uncordon(c.ctx, cell)
+		_, err := commands.New(c.control).Uncordon(c.ctx, cell)
 		c.ok(err)
 	}
 	for range 20 * 60 / 5 { // The longest back-off is shorter.

@@ -11,16 +11,17 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/server/api/images"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/commands"
+	"github.com/belay-run/belay/internal/server/secrets"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
 func (s *service) Apply(ctx context.Context, r *apiv1.ApplyRequest) (*apiv1.ApplyResponse, error) {
-	return s.apply(ctx, r, s.control.Apply)
+	return s.apply(ctx, r, s.commands.Apply)
 }
 
 func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanResponse, error) {
-	plan, err := s.apply(ctx, r, s.control.Plan)
+	plan, err := s.apply(ctx, r, s.commands.Plan)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,7 @@ func (s *service) Plan(ctx context.Context, r *apiv1.PlanRequest) (*apiv1.PlanRe
 func (s *service) apply(
 	ctx context.Context,
 	r manifestsRequest,
-	command func(context.Context, []*model.Manifest, ...*model.GivenSecret) ([]control.Change, error),
+	command func(context.Context, []*model.Manifest, ...*model.GivenSecret) ([]commands.Change, error),
 ) (*apiv1.ApplyResponse, error) {
 	token, given := tokenOf(ctx), r.GetSecrets()
 	warnings, err := images.Pin(ctx, s.writer.Snapshot(), r.GetManifests(), given, r.GetPull(), maySeeValues(token))
@@ -66,7 +67,7 @@ func (s *service) apply(
 // staleApps lists the apps that will keep old values of secrets: the applied ones in their order, and then the others
 // that use a given secret.
 func staleApps(
-	s *state.Snapshot, token *model.Token, changes []control.Change, given []*model.GivenSecret,
+	s *state.Snapshot, token *model.Token, changes []commands.Change, given []*model.GivenSecret,
 ) []*apiv1.StaleApp {
 	var stale []*apiv1.StaleApp
 	add := func(app string, revision int32, old map[string][]int32) {
@@ -78,22 +79,22 @@ func staleApps(
 	for _, change := range changes {
 		if app := s.App(change.After.Name); app != nil && !app.Deleted {
 			applied[app.Name] = true
-			add(app.Name, change.Revision, control.KeptSecrets(s, app, &change, changed))
+			add(app.Name, change.Revision, secrets.StaleAfter(s, app, change.Revision, change.After, changed))
 		}
 	}
 	if len(given) == 0 {
 		return stale
 	}
 
-	users, isGiven := control.SecretUsers(s), map[string]bool{}
-	var others []control.SecretUser
+	users, isGiven := secrets.Users(s), map[string]bool{}
+	var others []secrets.User
 	for _, secret := range given {
 		isGiven[secret.GetName()] = true
 		others = append(others, users[secret.GetName()]...)
 	}
 	for _, name := range appsAmong(others, token) {
 		if app := s.App(name); !applied[name] {
-			old := control.KeptSecrets(s, app, nil, changed)
+			old := secrets.StaleAfter(s, app, app.Revision, nil, changed)
 			maps.DeleteFunc(old, func(secret string, _ []int32) bool { return !isGiven[secret] })
 			add(name, app.Revision, old)
 		}
@@ -102,8 +103,8 @@ func staleApps(
 }
 
 // healthWarnings names the apps that are down or degraded, and in which the apply starts nothing.
-func (s *service) healthWarnings(snapshot *state.Snapshot, changes []control.Change) (warnings []string) {
-	startsOrStops := func(c control.Change) bool { return c.Restarts > 0 || c.Starts > 0 || c.Stops > 0 }
+func (s *service) healthWarnings(snapshot *state.Snapshot, changes []commands.Change) (warnings []string) {
+	startsOrStops := func(c commands.Change) bool { return c.Restarts > 0 || c.Starts > 0 || c.Stops > 0 }
 	for _, change := range slices.DeleteFunc(slices.Clone(changes), startsOrStops) {
 		app := snapshot.App(change.After.Name)
 		if app == nil || change.Failure != nil {

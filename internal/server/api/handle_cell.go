@@ -17,6 +17,7 @@ import (
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/orphans"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -85,7 +86,7 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 		}
 		seen[i].Killed = in.Killed
 		if h := in.Holding; h != nil && max(len(in.Id), len(in.App)) <= maxNameBytes {
-			seen[i].Holding = &control.Holding{
+			seen[i].Process = &orphans.Process{
 				Assigned: positionOf(h.Assigned),
 				Task:     views.Truncate(h.Task, maxNameBytes),
 				Ports:    h.Ports[:min(len(h.Ports), maxPorts)],

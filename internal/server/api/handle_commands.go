@@ -9,12 +9,12 @@ import (
 )
 
 func (s *service) Scale(ctx context.Context, r *apiv1.ScaleRequest) (*apiv1.ScaleResponse, error) {
-	id, err := s.control.Scale(ctx, r.App, r.Instances)
+	id, err := s.commands.Scale(ctx, r.App, r.Instances)
 	return &apiv1.ScaleResponse{Operation: id}, err
 }
 
 func (s *service) Restart(ctx context.Context, r *apiv1.RestartRequest) (*apiv1.RestartResponse, error) {
-	id, err := s.control.Restart(ctx, r.App, r.Index, r.Now)
+	id, err := s.commands.Restart(ctx, r.App, r.Index, r.Now)
 	return &apiv1.RestartResponse{Operation: id}, err
 }
 
@@ -24,51 +24,51 @@ func (s *service) Rollback(ctx context.Context, r *apiv1.RollbackRequest) (*apiv
 		snapshot := s.writer.Snapshot()
 		note = revisions.RollbackNote(snapshot, snapshot.App(r.App))
 	}
-	id, err := s.control.Rollback(ctx, r.App, r.Revision)
+	id, err := s.commands.Rollback(ctx, r.App, r.Revision)
 	return &apiv1.RollbackResponse{Operation: id, Note: note}, err
 }
 
 func (s *service) Delete(ctx context.Context, r *apiv1.DeleteRequest) (*apiv1.DeleteResponse, error) {
-	remove := s.control.Delete
+	remove := s.commands.Delete
 	if r.Force {
-		remove = s.control.ForceDelete
+		remove = s.commands.ForceDelete
 	}
 	id, err := remove(ctx, r.App, r.Id)
 	return &apiv1.DeleteResponse{Operation: id}, err
 }
 
 func (s *service) Pause(ctx context.Context, r *apiv1.PauseRequest) (*apiv1.PauseResponse, error) {
-	_, err := s.control.SetPaused(ctx, r.App, true)
+	_, err := s.commands.SetPaused(ctx, r.App, true)
 	return &apiv1.PauseResponse{}, err
 }
 
 func (s *service) Resume(ctx context.Context, r *apiv1.ResumeRequest) (*apiv1.ResumeResponse, error) {
-	ids, err := s.control.SetPaused(ctx, r.App, false)
+	ids, err := s.commands.SetPaused(ctx, r.App, false)
 	return &apiv1.ResumeResponse{Operations: ids}, err
 }
 
 func (s *service) Drain(ctx context.Context, r *apiv1.DrainRequest) (*apiv1.DrainResponse, error) {
-	id, err := s.control.Drain(ctx, r.Cell, r.AllowDowntime, r.DiscardVolumes...)
+	id, err := s.commands.Drain(ctx, r.Cell, r.AllowDowntime, r.DiscardVolumes...)
 	return &apiv1.DrainResponse{Operation: id}, err
 }
 
 func (s *service) Uncordon(ctx context.Context, r *apiv1.UncordonRequest) (*apiv1.UncordonResponse, error) {
-	id, err := s.control.Uncordon(ctx, r.Cell)
+	id, err := s.commands.Uncordon(ctx, r.Cell)
 	return &apiv1.UncordonResponse{Operation: id}, err
 }
 
 func (s *service) Forget(ctx context.Context, r *apiv1.ForgetRequest) (*apiv1.ForgetResponse, error) {
-	forgotten, err := s.control.Forget(ctx, r.Name, r.DiscardVolumes...)
+	forgotten, err := s.commands.Forget(ctx, r.Name, r.DiscardVolumes...)
 	return &apiv1.ForgetResponse{Cell: forgotten.Cell, Routers: forgotten.Routers}, err
 }
 
 func (s *service) Rebalance(ctx context.Context, _ *apiv1.RebalanceRequest) (*apiv1.RebalanceResponse, error) {
-	id, err := s.control.Rebalance(ctx)
+	id, err := s.commands.Rebalance(ctx)
 	return &apiv1.RebalanceResponse{Operation: id}, err
 }
 
 func (s *service) Prune(ctx context.Context, r *apiv1.PruneRequest) (*apiv1.PruneResponse, error) {
-	id, err := s.control.Prune(ctx, r.Cell)
+	id, err := s.commands.Prune(ctx, r.Cell)
 	return &apiv1.PruneResponse{Operation: id}, err
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/apiv1"
+	"github.com/belay-run/belay/internal/core/hold"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/platform/vitals"
 	"github.com/belay-run/belay/internal/server/api/views"
@@ -54,7 +55,7 @@ func (s *service) Examine(ctx context.Context, r *apiv1.ExamineRequest) (*apiv1.
 	}
 
 	snapshot := s.writer.Snapshot()
-	response.OnHold = snapshot.Hold() != nil
+	response.OnHold = hold.Active(snapshot)
 	parts := s.machineParts(snapshot)
 	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
 	defer cancel()
@@ -123,7 +124,7 @@ func (s *service) machineParts(snapshot *state.Snapshot) (all []machinePart) {
 
 // connectivityProbes lists one port to try on each cell that is not lost and may have instances.
 func connectivityProbes(s *state.Snapshot) (probes []*apiv1.Errand) {
-	if s.Hold() != nil {
+	if hold.Active(s) {
 		return nil // In a drill the cells belong to the cluster that still runs.
 	}
 	for cell := range s.Cells() {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/routes"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/lookup"
 )
 
@@ -32,7 +32,7 @@ func (s *service) ListEndpoints(
 		apps = slices.DeleteFunc(apps, func(app *model.App) bool { return app.Name != r.App })
 	}
 	for _, app := range apps {
-		for _, route := range control.Routes(snapshot, app) {
+		for _, route := range routes.Served(snapshot, app) {
 			response.Endpoints = append(response.Endpoints, views.IngressEndpoint(app, route))
 		}
 		response.Endpoints = append(response.Endpoints, views.MemberEndpoints(snapshot, app)...)

@@ -6,20 +6,20 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/secrets"
 )
 
 func (s *service) SetSecret(ctx context.Context, r *apiv1.SetSecretRequest) (*apiv1.SetSecretResponse, error) {
-	secret, changed, err := s.control.SetSecret(ctx, r.Name, r.Value)
+	secret, changed, err := secrets.Set(ctx, s.writer, r.Name, r.Value)
 	if err != nil {
 		return nil, err
 	}
 	// The answer names the apps that keep the old value, and routers take the new one at once.
 	snapshot := s.writer.Snapshot()
-	apps := slices.DeleteFunc(appsAmong(control.SecretUsers(snapshot)[r.Name], tokenOf(ctx)),
+	apps := slices.DeleteFunc(appsAmong(secrets.Users(snapshot)[r.Name], tokenOf(ctx)),
 		func(app string) bool {
-			return len(control.OldSecrets(snapshot, snapshot.App(app))[r.Name]) == 0
+			return len(secrets.Stale(snapshot, snapshot.App(app))[r.Name]) == 0
 		})
 	return &apiv1.SetSecretResponse{Secret: views.Secret(secret, apps), Unchanged: !changed}, nil
 }
@@ -31,7 +31,7 @@ func (s *service) GetSecret(_ context.Context, r *apiv1.GetSecretRequest) (*apiv
 
 func (s *service) ListSecrets(ctx context.Context, _ *apiv1.ListSecretsRequest) (*apiv1.ListSecretsResponse, error) {
 	snapshot, token, response := s.writer.Snapshot(), tokenOf(ctx), new(apiv1.ListSecretsResponse)
-	users := control.SecretUsers(snapshot)
+	users := secrets.Users(snapshot)
 	for secret := range snapshot.Secrets() {
 		if apps := appsAmong(users[secret.Name], token); len(apps) > 0 || len(token.Apps) == 0 {
 			response.Secrets = append(response.Secrets, views.Secret(secret, apps))
@@ -41,5 +41,5 @@ func (s *service) ListSecrets(ctx context.Context, _ *apiv1.ListSecretsRequest) 
 }
 
 func (s *service) RemoveSecret(ctx context.Context, r *apiv1.RemoveSecretRequest) (*apiv1.RemoveSecretResponse, error) {
-	return &apiv1.RemoveSecretResponse{}, s.control.RemoveSecret(ctx, r.Name)
+	return &apiv1.RemoveSecretResponse{}, secrets.Remove(ctx, s.writer, r.Name)
 }

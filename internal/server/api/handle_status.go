@@ -9,8 +9,8 @@ import (
 	"github.com/belay-run/belay/internal/core/tasks"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/auth"
-	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/lookup"
+	"github.com/belay-run/belay/internal/server/secrets"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -49,7 +49,7 @@ func (s *service) GetStatus(ctx context.Context, r *apiv1.GetStatusRequest) (*ap
 		Instances:    views.AppendInstances(nil, s.control, snapshot, app),
 		Waiting:      s.control.Waiting(snapshot, app),
 		Stateful:     views.Stateful(s.control, snapshot, app, maySeeValues(tokenOf(ctx))),
-		OldSecrets:   views.OldSecrets(control.OldSecrets(snapshot, app)),
+		OldSecrets:   views.OldSecrets(secrets.Stale(snapshot, app)),
 		LastCrash:    views.LastCrash(snapshot, app.Name),
 		LastKill:     views.Kill(app.LastKill),
 		Certificates: views.Certificates(s.control, snapshot, app),

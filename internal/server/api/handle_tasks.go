@@ -24,9 +24,9 @@ func (s *service) RunTask(ctx context.Context, r *apiv1.RunTaskRequest) (*apiv1.
 			return nil, refusal.Invalid("a job runs as its manifest says, with no command, env, " +
 				"dir or memory of the caller's")
 		}
-		return &apiv1.RunTaskResponse{}, s.control.RunJob(ctx, r.Id, r.App, r.Job)
+		return &apiv1.RunTaskResponse{}, s.commands.RunJob(ctx, r.Id, r.App, r.Job)
 	}
-	return &apiv1.RunTaskResponse{}, s.control.RunTask(ctx, r.Id, r.App, &model.Spec{
+	return &apiv1.RunTaskResponse{}, s.commands.RunTask(ctx, r.Id, r.App, &model.Spec{
 		Command: r.Command,
 		Env:     r.Env,
 		Dir:     r.Dir,
@@ -35,7 +35,7 @@ func (s *service) RunTask(ctx context.Context, r *apiv1.RunTaskRequest) (*apiv1.
 }
 
 func (s *service) CancelTask(ctx context.Context, r *apiv1.CancelTaskRequest) (*apiv1.CancelTaskResponse, error) {
-	return &apiv1.CancelTaskResponse{}, s.control.CancelTask(ctx, r.Id)
+	return &apiv1.CancelTaskResponse{}, s.commands.CancelTask(ctx, r.Id)
 }
 
 func (s *service) ListTasks(ctx context.Context, r *apiv1.ListTasksRequest) (*apiv1.ListTasksResponse, error) {

@@ -26,5 +26,5 @@ func (s *service) ListVolumes(ctx context.Context, r *apiv1.ListVolumesRequest) 
 }
 
 func (s *service) RemoveVolume(ctx context.Context, r *apiv1.RemoveVolumeRequest) (*apiv1.RemoveVolumeResponse, error) {
-	return &apiv1.RemoveVolumeResponse{}, s.control.RemoveVolume(ctx, r.Id)
+	return &apiv1.RemoveVolumeResponse{}, s.commands.RemoveVolume(ctx, r.Id)
 }

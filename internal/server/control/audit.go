@@ -9,37 +9,39 @@ import (
 )
 
 const (
-	auditEvery = time.Minute
+	auditInterval = time.Minute
 	// auditSlots bounds the audit's share of one round of the writer, so that it never holds up writes for long.
 	auditSlots = 1000
 )
 
-// audit is the slow pass over every app that backs up the agenda. It should never find anything to do.
+// audit is the slow pass over every app that backs up the work queue. It should never find anything to do.
 type audit struct {
 	began, next time.Time
-	left        []string
+	remaining   []string
 	// all asks for a whole pass in this commit.
 	all bool
 }
 
+// auditSome goes on with the pass that is under way, or begins one that is due.
 func (c *Controller) auditSome(tx *state.Tx) {
 	a := &c.audit
 	if a.next.IsZero() {
-		a.next = tx.Now.Add(auditEvery) // Loading the state has just reconciled everything.
+		a.next = tx.Now.Add(auditInterval) // Loading the state has just reconciled everything.
 	}
-	if len(a.left) == 0 && !tx.Now.Before(a.next) {
-		a.began, a.next, a.left = tx.Now, tx.Now.Add(auditEvery), lookup.AppNames(tx.Snapshot)
+	if len(a.remaining) == 0 && !tx.Now.Before(a.next) {
+		a.began, a.next = tx.Now, tx.Now.Add(auditInterval)
+		a.remaining = lookup.AppNames(tx.Snapshot)
 	}
-	if len(a.left) == 0 {
+	if len(a.remaining) == 0 {
 		return
 	}
 	n, slots := 0, 0
-	for ; n < len(a.left) && slots < auditSlots; n++ {
-		slots += 1 + int(tx.App(a.left[n]).GetInstances())
+	for ; n < len(a.remaining) && slots < auditSlots; n++ {
+		slots += 1 + int(tx.App(a.remaining[n]).GetInstances())
 	}
-	c.auditApps(tx, a.left[:n])
-	a.left = a.left[n:]
-	if len(a.left) == 0 {
+	c.auditApps(tx, a.remaining[:n])
+	a.remaining = a.remaining[n:]
+	if len(a.remaining) == 0 {
 		c.auditTook.Store(int64(time.Since(a.began)))
 	}
 }
@@ -47,16 +49,16 @@ func (c *Controller) auditSome(tx *state.Tx) {
 // AuditTook is how long the last whole pass took, with the commands that came between its rounds.
 func (c *Controller) AuditTook() time.Duration { return time.Duration(c.auditTook.Load()) }
 
-// auditApps must run when the agenda is empty. It mends what it finds.
+// auditApps must run when the work queue is empty. It fixes what it finds.
 func (c *Controller) auditApps(tx *state.Tx, apps []string) {
 	if len(apps) == 0 {
 		return
 	}
 	before := len(tx.Journal())
 	for _, name := range apps {
-		c.agenda.due[name] = true
+		c.queue.due[name] = true
 	}
-	c.advanceOperations(tx, c.settle(tx), false)
+	c.advanceOperations(tx, c.reconcileDue(tx), false)
 	if found := tx.Journal()[before:]; len(found) > 0 {
 		c.findings.Add(int64(len(found)))
 		c.log.Error("the audit found work that had been missed, which is a bug in belay",
@@ -72,3 +74,6 @@ func (c *Controller) Audit(ctx context.Context) (int64, error) {
 	})
 	return c.findings.Load(), err
 }
+
+// Findings is how many changes the audits have had to make. Any goroutine may call it.
+func (c *Controller) Findings() int64 { return c.findings.Load() }

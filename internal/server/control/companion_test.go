@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/clustertest"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
@@ -18,7 +19,8 @@ func (s *script) setCompanion(count string) {
 	stateful := s.manifest.Spec.Stateful
 	stateful.Origin, stateful.Companion, s.companion = "Database", "", nil
 	if count != "" {
-		stateful.Companion, s.companion = companion, manifest(companion, "member", s.number(count), "zk.test")
+		stateful.Companion, s.companion = companion, clustertest.Manifest(companion, "member", s.number(count),
+			"zk.test")
 		s.companion.Spec.Stateful = &model.Stateful{
 			Origin:     "Ensemble",
 			PartOf:     "db",
@@ -30,21 +32,21 @@ func (s *script) setCompanion(count string) {
 func (s *script) performOnCompanion(words []string) {
 	switch words[0] {
 	case "scale":
-		s.began(s.Scale(s.ctx, companion, s.number(words[1])))
+		s.began(s.Scale(s.Ctx, companion, s.number(words[1])))
 	case "delete":
-		s.began(s.Delete(s.ctx, companion, s.now().App(companion).Id))
+		s.began(s.Delete(s.Ctx, companion, s.Snapshot().App(companion).Id))
 	case "calm":
 		for s.calmCompanion() {
 			s.beat()
 		}
 	default:
-		s.t.Fatalf("unknown command %q", words)
+		s.T.Fatalf("unknown command %q", words)
 	}
 }
 
 // calmCompanion lets one member turn ready or exit, if any has that to do.
 func (s *script) calmCompanion() bool {
-	for slot := range s.now().Slots(companion) {
+	for slot := range s.Snapshot().Slots(companion) {
 		instance, condition := slot.OnVolume(), lifecycle.Ready
 		if !instance.Assigned() || instance.ReadyAt != nil && !instance.Released {
 			continue
@@ -52,19 +54,18 @@ func (s *script) calmCompanion() bool {
 		if instance.Released {
 			condition = lifecycle.Exited
 		}
-		s.calls++
-		s.ok(s.ReportCell(s.ctx, s.machines[instance.Cell], "run", s.calls, []control.Observation{{
+		s.Observe(instance.Cell, control.Observation{
 			App:    companion,
 			Index:  slot.Index,
 			Report: lifecycle.Report{Instance: instance.Id, Condition: condition, PID: 1},
-		}}, nil))
+		})
 		return true
 	}
 	return false
 }
 
 func (s *script) describeCompanion() {
-	now := s.now()
+	now := s.Snapshot()
 	if app := now.App(companion); app != nil {
 		var serving []string
 		for slot := range now.Slots(companion) {

@@ -1,11 +1,10 @@
-// Package control turns commands, reports and the passing of time into commits. The rules are in the pure
-// packages; this one gathers what they need, stores what they plan, and knows when to ask them again.
+// Package control is the reconciler. At the end of each commit it gathers what the pure rules need, asks them about
+// the apps and tasks that are due, and stores what they plan. It also takes in the cells' reports.
 //
-// Everything here runs on the writer's goroutine, in the commit that gave cause for it, and touches only
-// the apps that changed or whose timer fired. What it keeps in memory is either derived from the state or
-// heard from cells and routers, and starts afresh whenever the state is loaded.
+// It runs on the writer's goroutine, and touches only what has changed or whose timer has fired. What it keeps in
+// memory starts afresh whenever the state is loaded. A bug in one app's rules stops no other app.
 //
-// It knows no protocol and no database.
+// It knows no protocol and no database. Users' changes come through package commands.
 package control
 
 import (
@@ -25,11 +24,13 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// Controller is a server's commands and its reconciler.
+// Controller is one leader's reconciler.
 type Controller struct {
 	Writer     *state.Writer
 	Machines   *machines.Registry
-	Operations operations.Tracker
+	Operations *operations.Tracker
+	// NewID is that of the Options.
+	NewID func() string
 
 	log       *slog.Logger
 	options   Options
@@ -37,8 +38,8 @@ type Controller struct {
 	auditTook atomic.Int64
 
 	// These belong to the writer's goroutine.
-	agenda agenda
-	audit  audit
+	queue workQueue
+	audit audit
 }
 
 // Options say how a controller treats its guest, and where its IDs come from.
@@ -56,8 +57,14 @@ func New(writer *state.Writer, log *slog.Logger, options Options) *Controller {
 	if options.NewID == nil {
 		options.NewID = newID
 	}
-	c := &Controller{Writer: writer, log: log, options: options}
-	c.Machines = machines.NewRegistry(writer, &c.Operations)
+	c := &Controller{
+		Writer:     writer,
+		Operations: new(operations.Tracker),
+		NewID:      options.NewID,
+		log:        log,
+		options:    options,
+	}
+	c.Machines = machines.NewRegistry(writer, c.Operations)
 	c.Reset()
 	return c
 }
@@ -67,7 +74,8 @@ func (c *Controller) Run(ctx context.Context) { c.Writer.Run(ctx, c) }
 
 // Reset implements state.Reconciler.
 func (c *Controller) Reset() {
-	c.agenda, c.audit = newAgenda(), audit{}
+	c.queue = newWorkQueue()
+	c.audit = audit{}
 	c.Operations.Reset(c.Writer.Snapshot().Head.EventSeq)
 	c.Machines.Reset()
 	if guest := c.options.Guest; guest != nil {
@@ -77,12 +85,12 @@ func (c *Controller) Reset() {
 
 func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
-// world is what the rules need to plan in a commit.
-func (c *Controller) world(tx *state.Tx) workload.World {
+// World is what the rules need to plan in a commit.
+func (c *Controller) World(tx *state.Tx) workload.World {
 	w := c.worldAt(tx.Snapshot)
 	w.Now = tx.Now
 	w.Seq = tx.Seq()
-	w.NewID = c.options.NewID
+	w.NewID = c.NewID
 	w.ReportedSince = c.Machines.ReportedSince
 	return w
 }
@@ -98,7 +106,7 @@ func (c *Controller) Waiting(s *state.Snapshot, app *model.App) []string {
 		w.Routers.Unbound(app, slices.Collect(s.EndpointsOf(app.Name))))
 }
 
-// MemberStatus says how a stateful app stands, and is nil for any other. Any goroutine may call it.
+// MemberStatus returns the status of a stateful app's members, and is nil for any other. Any goroutine may call it.
 func (c *Controller) MemberStatus(s *state.Snapshot, app *model.App) *members.Status {
 	return workload.Of(app).Status(c.worldAt(s))
 }

@@ -6,11 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
-	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -22,8 +18,8 @@ type Guest interface {
 	Reset()
 	// Reconcile runs on the writer's goroutine, at least once in each round and so at least twice a second,
 	// and again for as long as anyone writes. Changes are the commit's writes since the last call, its own
-	// among them. Silence counts only since able.
-	Reconcile(tx *state.Tx, changes []state.Change, able time.Time)
+	// among them. Silence counts only since upSince.
+	Reconcile(tx *state.Tx, changes []state.Change, upSince time.Time)
 
 	// Slots shows an app's slots in the guest's records, in the order of their indices, for routing,
 	// placement and listings. Any goroutine may call it and the next two.
@@ -40,68 +36,6 @@ type Guest interface {
 	Unplaced(tx *state.Tx, app string, index int32, reason string)
 	// Yield drops the guest's pending instance, since one of our cells takes the index in this commit.
 	Yield(tx *state.Tx, app string, index int32)
-}
-
-// PutGuestApp makes or changes one of the guest's apps. A new spec is rolled out like any deploy. It
-// refuses a name that one of our own apps has.
-func (c *Controller) PutGuestApp(tx *state.Tx, m *model.Manifest) error {
-	old := tx.App(m.Name)
-	if old != nil && !old.Guest {
-		return refusal.Conflict("%s is the name of one of belay's own apps", m.Name)
-	}
-	app := &model.App{Name: m.Name, Guest: true, LastRevision: old.GetLastRevision()}
-	if old == nil || old.Deleted {
-		app.Id = c.options.NewID()
-		tx.Emit(&model.Event{Type: "app.created", App: m.Name})
-	} else {
-		app = proto.CloneOf(old)
-		if old.Instances != m.GetInstances() {
-			announceScale(tx, m.Name, old.Instances, m.GetInstances())
-		}
-	}
-	app.Instances, app.Routes = m.GetInstances(), m.Routes
-	announceRoutes(tx, old, app)
-	renewCredentials(tx, app, m.Spec)
-	setRevision(tx, app, m.Spec)
-	tx.Put(app)
-	return nil
-}
-
-// renewCredentials gives an app's revision a spec that differs only in how its image is pulled, which is no
-// reason to restart anything.
-func renewCredentials(tx *state.Tx, app *model.App, spec *model.Spec) {
-	revision := tx.Revision(app.Name, app.Revision)
-	if old := revision.GetSpec().GetImage(); old == nil || spec.Image == nil || proto.Equal(old, spec.Image) {
-		return
-	}
-	revision = proto.CloneOf(revision)
-	revision.Spec.Image.Username, revision.Spec.Image.Password = spec.Image.Username, spec.Image.Password
-	if model.SameSettings(revision.Spec, spec) {
-		tx.Put(revision)
-	}
-}
-
-// Routes returns those of an app's routes that routers serve: a guest's app does not get one for as long as
-// an app of our own has it.
-func Routes(s *state.Snapshot, app *model.App) []*model.Route {
-	if !app.Guest {
-		return app.Routes
-	}
-	return slices.DeleteFunc(slices.Clone(app.Routes), func(route *model.Route) bool {
-		for owner := range s.RouteOwners(route) {
-			if !s.App(owner).Guest {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-// DeleteGuestApp unroutes one of the guest's apps and stops its instances on our cells.
-func (c *Controller) DeleteGuestApp(tx *state.Tx, name string) {
-	if app := tx.App(name); app.GetGuest() {
-		c.markDeleted(tx, app)
-	}
 }
 
 func (c *Controller) guestSlots(s *state.Snapshot, app *model.App) iter.Seq[*model.Slot] {
@@ -144,10 +78,4 @@ func (c *Controller) SlotOf(change state.Change) (app string, index int32, ok bo
 		return "", 0, false
 	}
 	return c.options.Guest.SlotOf(change)
-}
-
-// Retire unroutes the current instance of one of our slots, and starts its replacement without awaiting the exit.
-func (c *Controller) Retire(tx *state.Tx, slot *model.Slot) {
-	app := tx.App(slot.App)
-	store(tx, app, lifecycle.Retire(c.world(tx).World, app, slot))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/tasks"
+	"github.com/belay-run/belay/internal/server/apps"
 	"github.com/belay-run/belay/internal/server/machines"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -25,23 +26,22 @@ func (c *Controller) ReportRan(ctx context.Context, machine *model.Token, run, t
 		if err != nil || term != tx.Term() {
 			return err
 		}
+		why := "it was started on " + cell.Name + ", and the store lost the commits that say what became of it"
 		for _, was := range tx.Inherited() {
 			if task := tx.Task(was.Id); task.GetState() == tasks.Pending && keys[tasks.Key(task)] {
-				task, _ = tasks.Fail(task,
-					"it was started on "+cell.Name+", and the store lost the commits that say what became of it",
-					tx.Now) // It has not ended.
-				tx.Put(task)
+				apps.FailTask(tx, task, why)
 			}
 		}
-		if !c.agenda.answered[cell.Name] {
-			c.agenda.answered[cell.Name], c.agenda.roomMoved = true, true
+		if !c.queue.answered[cell.Name] {
+			c.queue.answered[cell.Name] = true
+			c.queue.capacityChanged = true
 		}
 		return nil
 	})
 }
 
-// inDoubt reports whether a pending task may have run on a cell that has yet to answer.
-func (c *Controller) inDoubt(s *state.Snapshot, task *model.Task) bool {
+// mayHaveRun reports whether a pending task may have run on a cell that has yet to answer.
+func (c *Controller) mayHaveRun(s *state.Snapshot, task *model.Task) bool {
 	_, inherited := slices.BinarySearchFunc(s.Inherited(), task.Id, func(t *model.Task, id string) int {
 		return cmp.Compare(t.Id, id)
 	})
@@ -49,7 +49,7 @@ func (c *Controller) inDoubt(s *state.Snapshot, task *model.Task) bool {
 		return false
 	}
 	for cell := range s.Cells() {
-		if !cell.Lost && !c.agenda.answered[cell.Name] {
+		if !cell.Lost && !c.queue.answered[cell.Name] {
 			return true
 		}
 	}

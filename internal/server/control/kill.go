@@ -16,7 +16,8 @@ import (
 func recordInstanceKill(tx *state.Tx, slot *model.Slot, id string) {
 	instance, role := slot.Find(id)
 	event := lifecycle.InstanceEvent(slot, "instance.killed", instance, role)
-	event.Message, event.Instance.Ready = killReason(tx.Revision(slot.App, instance.Revision).GetSpec()), false
+	event.Message = killReason(tx.Revision(slot.App, instance.Revision).GetSpec())
+	event.Instance.Ready = false
 	tx.Emit(event)
 	setLastKill(tx, slot.App, &model.Kill{
 		Instance: id, Index: slot.Index, Revision: instance.Revision, Cell: instance.Cell, Reason: event.Message,

@@ -19,6 +19,8 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/clustertest"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 )
 
@@ -27,23 +29,23 @@ var update = flag.Bool("update", false, "rewrite the transcripts in testdata; re
 // TestMemberTranscripts replays testdata/*.txt against the stateful app db on the cells a, b and c. A line
 // that starts with ">" has commands, and the indented lines below it are what they leave.
 func TestMemberTranscripts(t *testing.T) {
-	replayAll(t, "testdata/*.txt", func(w *world, transcript string) string {
-		return (&script{world: w, silent: map[string]bool{}}).replay(transcript)
+	replayAll(t, "testdata/*.txt", func(w *clustertest.World, transcript string) string {
+		return (&script{World: w, silent: map[string]bool{}}).replay(transcript)
 	})
 }
 
-func replayAll(t *testing.T, pattern string, replay func(*world, string) string) {
+func replayAll(t *testing.T, pattern string, replay func(*clustertest.World, string) string) {
 	paths, err := filepath.Glob(pattern)
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no transcripts: %v", err)
 	}
 	for _, path := range paths {
 		t.Run(strings.TrimSuffix(filepath.Base(path), ".txt"), func(t *testing.T) {
-			inWorld(t, func(w *world) {
-				want := string(must(os.ReadFile(path))(w))
+			clustertest.Run(t, func(w *clustertest.World) {
+				want := string(clustertest.Must(os.ReadFile(path))(w))
 				got := replay(w, want)
 				if *update {
-					w.ok(os.WriteFile(path, []byte(got), 0o644))
+					w.OK(os.WriteFile(path, []byte(got), 0o644))
 				} else if diff := gocmp.Diff(want, got); diff != "" {
 					t.Errorf("-want +got (go test -update rewrites it):\n%s", diff)
 				}
@@ -53,7 +55,7 @@ func replayAll(t *testing.T, pattern string, replay func(*world, string) string)
 }
 
 type script struct {
-	*world
+	*clustertest.World
 	out      strings.Builder
 	manifest *model.Manifest
 	// companion is applied along with db, if there is one.
@@ -66,16 +68,16 @@ type script struct {
 
 func (s *script) replay(transcript string) string {
 	s.ids = map[string][]string{}
-	s.manifest = manifest("db", "member", 3, "db.test")
+	s.manifest = clustertest.Manifest("db", "member", 3, "db.test")
 	s.manifest.Spec.Stateful, s.manifest.Spec.Files = new(model.Stateful), map[string]*model.File{}
 	for _, cell := range []string{"a", "b", "c"} {
-		s.addCell(cell)
+		s.AddCell(cell)
 	}
-	s.addRouter("r")
+	s.AddRouter("r")
 	s.play(transcript, func(words []string) {
 		s.perform(words)
 		if !s.silent["r"] {
-			s.hear("r")
+			s.Settle("r")
 		}
 	}, s.describe)
 	return s.out.String()
@@ -107,7 +109,9 @@ func (s *script) began(id uint64, err error) {
 	}
 }
 
-func (s *script) number(word string) int32 { return int32(must(strconv.Atoi(word))(s.world)) }
+func (s *script) number(word string) int32 {
+	return int32(clustertest.Must(strconv.Atoi(word))(s.World))
+}
 
 var conditions = map[string]lifecycle.Condition{
 	"ready":      lifecycle.Ready,
@@ -136,32 +140,32 @@ func (s *script) perform(words []string) {
 		if s.companion != nil {
 			manifests = append(manifests, proto.CloneOf(s.companion))
 		}
-		changes, err := s.Apply(s.ctx, manifests)
-		s.began(slices.Concat(changes, []control.Change{{}})[0].Operation, err)
+		changes, err := s.Apply(s.Ctx, manifests)
+		s.began(slices.Concat(changes, []commands.Change{{}})[0].Operation, err)
 		s.manifest.Instances = nil
 	case "pass", "fail":
 		s.end(s.number(args[0]), verb == "pass", strings.Join(args[1:], " "))
 	case "busy":
-		s.busy = append(s.busy, s.member(s.number(args[0])).Id)
+		s.Busy = append(s.Busy, s.member(s.number(args[0])).Id)
 	case "calm":
 		s.calm()
 	case "scale":
-		s.began(s.Scale(s.ctx, "db", s.number(args[0])))
+		s.began(s.Scale(s.Ctx, "db", s.number(args[0])))
 	case "restart":
-		s.began(s.Restart(s.ctx, "db", nil, false))
+		s.began(s.Restart(s.Ctx, "db", nil, false))
 	case "restart-now":
-		s.began(s.Restart(s.ctx, "db", new(s.number(args[0])), true))
+		s.began(s.Restart(s.Ctx, "db", new(s.number(args[0])), true))
 	case "rollback":
-		s.began(s.Rollback(s.ctx, "db", 0))
+		s.began(s.Rollback(s.Ctx, "db", 0))
 	case "delete":
-		s.began(s.Delete(s.ctx, "db", s.now().App("db").Id))
+		s.began(s.Delete(s.Ctx, "db", s.Snapshot().App("db").Id))
 	case "pause", "resume":
-		must(s.SetPaused(s.ctx, "db", verb == "pause"))(s.world)
+		clustertest.Must(s.SetPaused(s.Ctx, "db", verb == "pause"))(s.World)
 	case "companion":
 		s.performOnCompanion(args)
 	case "failover":
-		s.stop()
-		s.start()
+		s.Stop()
+		s.Start()
 	default:
 		s.performOnCells(verb, args)
 	}
@@ -176,33 +180,33 @@ func (s *script) performOnCells(verb string, args []string) {
 	}
 	switch verb {
 	case "drain":
-		s.began(s.Drain(s.ctx, args[0], slices.Contains(args, "allow"), volumes...))
+		s.began(s.Drain(s.Ctx, args[0], slices.Contains(args, "allow"), volumes...))
 	case "uncordon":
-		s.began(s.Uncordon(s.ctx, args[0]))
+		s.began(s.Uncordon(s.Ctx, args[0]))
 		s.beat()
 	case "forget":
-		_, err := s.Forget(s.ctx, args[0], volumes...)
+		_, err := s.Forget(s.Ctx, args[0], volumes...)
 		s.began(0, err)
 	case "rm":
-		s.began(0, s.RemoveVolume(s.ctx, volumes[0]))
+		s.began(0, s.RemoveVolume(s.Ctx, volumes[0]))
 	case "has": // The cell lists exactly these volumes.
 		inventory := new(control.Inventory)
 		for _, id := range volumes {
 			inventory.Volumes = append(inventory.Volumes, &model.Volume{Id: id, App: "db"})
 		}
-		s.calls++
-		s.ok(s.ReportCell(s.ctx, s.machines[args[0]], "run", s.calls, nil, inventory))
+		s.Calls++
+		s.OK(s.ReportCell(s.Ctx, s.Tokens[args[0]], "run", s.Calls, nil, inventory))
 	case "silent", "heard":
 		s.silent[args[0]] = verb == "silent"
 		s.beat()
 	case "after":
-		for range must(time.ParseDuration(args[0]))(s.world) / time.Second {
+		for range clustertest.Must(time.ParseDuration(args[0]))(s.World) / time.Second {
 			time.Sleep(time.Second)
 			synctest.Wait()
 			s.beat()
 		}
 	default:
-		s.t.Fatalf("unknown command %q", verb)
+		s.T.Fatalf("unknown command %q", verb)
 	}
 }
 
@@ -251,46 +255,45 @@ func (s *script) set(setting string) {
 	case "no_scale_down":
 		spec.Stateful.Origin, spec.Stateful.NoScaleDown = "RabbitmqCluster", "it has data"
 	default:
-		s.t.Fatalf("unknown setting %q", setting)
+		s.T.Fatalf("unknown setting %q", setting)
 	}
 }
 
 func (s *script) beat() {
-	for cell := range s.now().Cells() {
+	for cell := range s.Snapshot().Cells() {
 		if !s.silent[cell.Name] {
-			s.calls++
-			s.ok(s.ReportCell(s.ctx, s.machines[cell.Name], "run", s.calls, nil, nil))
+			s.Calls++
+			s.OK(s.ReportCell(s.Ctx, s.Tokens[cell.Name], "run", s.Calls, nil, nil))
 		}
 	}
 	if !s.silent["r"] {
-		s.hear("r")
+		s.Settle("r")
 	}
 }
 
 func (s *script) member(index int32) *model.Instance {
-	instance := s.now().Slot("db", index).OnVolume()
+	instance := s.Snapshot().Slot("db", index).OnVolume()
 	if !instance.Assigned() {
-		s.t.Fatalf("db/%d has no process after:\n%s", index, s.out.String())
+		s.T.Fatalf("db/%d has no process after:\n%s", index, s.out.String())
 	}
 	return instance
 }
 
 func (s *script) say(index int32, condition lifecycle.Condition, more members.Report) {
 	instance := s.member(index)
-	s.calls++
-	s.ok(s.ReportCell(s.ctx, s.machines[instance.Cell], "run", s.calls, []control.Observation{{
+	s.Observe(instance.Cell, control.Observation{
 		App:    "db",
 		Index:  index,
 		Member: more,
 		Report: lifecycle.Report{Instance: instance.Id, Condition: condition, PID: 1, Reason: "a reason"},
-	}}, nil))
+	})
 }
 
 func (s *script) end(index int32, passes bool, words string) {
 	instance := s.member(index)
 	attempt := instance.Membership.Attempt
 	if !attempt.Running() {
-		s.t.Fatalf("nothing runs beside db/%d after:\n%s", index, s.out.String())
+		s.T.Fatalf("nothing runs beside db/%d after:\n%s", index, s.out.String())
 	}
 	more, condition := members.Report{Attempt: attempt.Id, Stdout: words, Output: []string{words}}, lifecycle.NotReady
 	if !passes {
@@ -307,8 +310,8 @@ func (s *script) calm() {
 	var steps []string
 	for busy := true; busy; {
 		busy = false
-		for slot := range s.now().Slots("db") {
-			instance, step := s.now().Slot("db", slot.Index).OnVolume(), ""
+		for slot := range s.Snapshot().Slots("db") {
+			instance, step := s.Snapshot().Slot("db", slot.Index).OnVolume(), ""
 			switch attempt := instance.GetMembership().GetAttempt(); {
 			case !instance.Assigned() || s.silent[instance.Cell]:
 				continue
@@ -346,7 +349,7 @@ func (s *script) renamed(text string) string {
 }
 
 func (s *script) describe() {
-	now := s.now()
+	now := s.Snapshot()
 	for slot := range now.Slots("db") {
 		var parts []string
 		for role, i := range slot.Instances() {
@@ -386,7 +389,7 @@ func (s *script) describe() {
 }
 
 func (s *script) describeApp() {
-	now := s.now()
+	now := s.Snapshot()
 	app := now.App("db")
 	var names []string
 	for e := range now.EndpointsOf("db") {

@@ -10,19 +10,18 @@ import (
 )
 
 // advanceOperations updates the operations that this commit may have moved on.
-func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersMoved bool) {
-	if len(touched.apps) == 0 && len(tx.Journal()) == 0 && !routersMoved && !c.agenda.polling {
+func (c *Controller) advanceOperations(tx *state.Tx, touched scope, routersChanged bool) {
+	if len(touched.apps) == 0 && len(tx.Journal()) == 0 && !routersChanged && !c.queue.polling {
 		return
 	}
-	c.agenda.polling = false
-	w := c.world(tx)
+	c.queue.polling = false
+	w := c.World(tx)
 	for _, op := range slices.Collect(tx.RunningOperations()) {
 		fresh := op.Id > tx.Head.EventSeq
-		if !fresh && !polls(op) && (!routersMoved || !awaitsRouters(op)) && !touched.cells[op.Cell] &&
-			!slices.ContainsFunc(op.Apps, func(app string) bool { return touched.apps[app] }) {
-			continue
+		due := fresh || polls(op) || routersChanged && awaitsRouters(op) || touched.cells[op.Cell]
+		if due || slices.ContainsFunc(op.Apps, func(app string) bool { return touched.apps[app] }) {
+			c.advanceIsolated(tx, w, op)
 		}
-		c.advanceGuarded(tx, w, op)
 	}
 }
 
@@ -30,7 +29,7 @@ func (c *Controller) advance(tx *state.Tx, w workload.World, op *model.Operation
 	op = workload.Advance(w, op, op.Apps)
 	if op.Running() {
 		tx.Put(op)
-		c.agenda.polling = c.agenda.polling || polls(op)
+		c.queue.polling = c.queue.polling || polls(op)
 	} else {
 		c.Operations.End(tx, op)
 	}

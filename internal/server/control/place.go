@@ -3,15 +3,17 @@ package control
 import (
 	"cmp"
 
+	"github.com/belay-run/belay/internal/core/hold"
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/placement"
 	"github.com/belay-run/belay/internal/core/workload"
+	"github.com/belay-run/belay/internal/server/apps"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// lot is one thing that needs a cell, and what to do with the answer.
-type lot struct {
+// item is one thing that needs a cell, and what to do with the answer.
+type item struct {
 	// app is empty for a task.
 	app      string
 	request  placement.Request
@@ -19,11 +21,11 @@ type lot struct {
 	unplaced func(reason string)
 }
 
-// auction gathers the lots of one round.
+// auction gathers the items of one round.
 type auction struct {
 	*Controller
 	tx      *state.Tx
-	lots    []lot
+	items   []item
 	spreads map[string]placement.Spread
 	ports   placement.PortPicker
 }
@@ -33,104 +35,104 @@ func (c *Controller) place(tx *state.Tx, apps, tasks []string) {
 	a := auction{Controller: c, tx: tx, spreads: map[string]placement.Spread{}}
 	a.ports.State = tx.Snapshot
 	for _, name := range apps {
-		delete(c.agenda.unplaced, name)
+		delete(c.queue.unplaced, name)
 		if app := tx.App(name); app != nil && app.SetAside == "" {
-			a.addGuarded(app)
+			a.addAppIsolated(app)
 		}
 	}
 	for _, id := range tasks {
-		delete(c.agenda.unplacedTasks, id)
+		delete(c.queue.unplacedTasks, id)
 		a.addTask(tx.Task(id))
 	}
-	if len(a.lots) == 0 {
+	if len(a.items) == 0 {
 		return
 	}
 
-	requests := make([]placement.Request, len(a.lots))
-	for i, lot := range a.lots {
-		requests[i] = lot.request
+	requests := make([]placement.Request, len(a.items))
+	for i, item := range a.items {
+		requests[i] = item.request
 	}
-	for i, choice := range placeUnlessHeld(tx.Snapshot, a.spreads, requests) {
-		if lot := a.lots[i]; lot.app == "" {
-			lot.settle(tx, choice)
+	for i, choice := range hold.Place(tx.Snapshot, Offers(tx.Snapshot), a.spreads, requests) {
+		if item := a.items[i]; item.app == "" {
+			item.resolve(tx, choice)
 		} else {
-			c.guard(tx, lot.app, func() { lot.settle(tx, choice) })
+			c.isolate(tx, item.app, func() { item.resolve(tx, choice) })
 		}
 	}
 }
 
-func (l lot) settle(tx *state.Tx, choice placement.Choice) {
+func (i item) resolve(tx *state.Tx, choice placement.Choice) {
 	if choice.Cell == "" {
-		l.unplaced(choice.Reason)
+		i.unplaced(choice.Reason)
 	} else {
-		l.placed(tx.Cell(choice.Cell))
+		i.placed(tx.Cell(choice.Cell))
 	}
 }
 
-// addGuarded adds an app's lots, or none if its rules fail.
-func (a *auction) addGuarded(app *model.App) {
-	first := len(a.lots)
-	if !a.guard(a.tx, app.Name, func() { a.addApp(app) }) {
-		a.lots = a.lots[:first]
+// addAppIsolated adds an app's items, or none if its rules fail.
+func (a *auction) addAppIsolated(app *model.App) {
+	first := len(a.items)
+	if !a.isolate(a.tx, app.Name, func() { a.addApp(app) }) {
+		a.items = a.items[:first]
 	}
-	for i := first; i < len(a.lots); i++ {
-		a.lots[i].app = app.Name
+	for i := first; i < len(a.items); i++ {
+		a.items[i].app = app.Name
 	}
 }
 
 func (a *auction) addApp(app *model.App) {
-	tx, w, first := a.tx, a.world(a.tx), len(a.lots)
+	tx := a.tx
+	w := a.World(tx)
+	first := len(a.items)
 	rules := workload.Of(app)
 	reserve := func(need workload.Need, cell *model.Cell) {
 		ports := a.ports.Pick(cell, need.Request.Ports, need.Slot.Current.Id)
-		store(tx, app, rules.Place(w, need, lifecycle.Room{
-			Cell:      cell,
-			Ports:     ports,
-			Resources: need.Request.Resources,
-		}))
+		room := lifecycle.Room{Cell: cell, Ports: ports, Resources: need.Request.Resources}
+		apps.PutPlan(tx, app, rules.Place(w, need, room))
 	}
 	needs := rules.Needs(w)
 	for _, need := range needs {
-		a.lots = append(a.lots, lot{
+		a.items = append(a.items, item{
 			request: need.Request,
 			placed:  func(cell *model.Cell) { reserve(need, cell) },
 			unplaced: func(reason string) {
-				a.agenda.unplaced[app.Name] = true
-				putSlot(tx, lifecycle.Unplaced(need.Slot, reason))
+				a.queue.unplaced[app.Name] = true
+				apps.PutSlot(tx, lifecycle.Unplaced(need.Slot, reason))
 			},
 		})
 	}
 	if app.Guest && tx.Count(state.KindCell) == 0 {
-		a.agenda.unplaced[app.Name] = true // Foreign cells may take its slots, so this is no failure.
+		a.queue.unplaced[app.Name] = true // External cells may take its slots, so this is no failure.
 		return
 	}
 	for vacant := range a.guestSlots(tx.Snapshot, app) {
 		index := vacant.Index
-		if vacant.Current.GetState() != model.State_STATE_PENDING || index >= app.Instances ||
-			tx.Slot(app.Name, index).GetCurrent() != nil {
+		pending := vacant.Current.GetState() == model.State_STATE_PENDING
+		if !pending || index >= app.Instances || tx.Slot(app.Name, index).GetCurrent() != nil {
 			continue
 		}
-		a.lots = append(a.lots, lot{
+		a.items = append(a.items, item{
 			request: placement.ForInstance(app.Name, tx.Revision(app.Name, app.Revision).Spec),
 			placed: func(cell *model.Cell) {
 				a.options.Guest.Yield(tx, app.Name, index)
 				stored := cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index})
 				slot := lifecycle.Adopt(w.World, app, stored, vacant.Crashes)
-				putSlot(tx, slot)
+				apps.PutSlot(tx, slot)
 				reserve(workload.NeedOf(tx.Snapshot, slot), cell)
 			},
 			unplaced: func(reason string) {
-				a.agenda.unplaced[app.Name] = true
+				a.queue.unplaced[app.Name] = true
 				a.options.Guest.Unplaced(tx, app.Name, index, reason)
 			},
 		})
 	}
-	if len(a.lots) > first {
+	if len(a.items) > first {
 		a.spreads[app.Name] = rules.Spread(w, needs)
 	}
 }
 
-func offers(s *state.Snapshot) []placement.Cell {
+// Offers describes each cell and its free room, for placement.
+func Offers(s *state.Snapshot) []placement.Cell {
 	cells := make([]placement.Cell, 0, s.Count(state.KindCell))
 	for cell := range s.Cells() {
 		load := s.Load(cell.Name)

@@ -8,7 +8,9 @@ import (
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/workload"
+	"github.com/belay-run/belay/internal/server/apps"
 	"github.com/belay-run/belay/internal/server/machines"
+	"github.com/belay-run/belay/internal/server/orphans"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -19,16 +21,16 @@ type Observation struct {
 	Report lifecycle.Report
 	// Result is that of a task.
 	Result []byte
-	// Holding is set for a process that runs.
-	Holding *Holding
+	// Process is set for a process that runs.
+	Process *orphans.Process
 	Member  members.Report
 	// Killed says that the process outlasted its stop timeout, and got SIGKILL.
 	Killed bool
 }
 
-// endedByKill is true only of a process's last report, which also removes its record. So a kill is recorded once.
-func (o Observation) endedByKill() bool {
-	return o.Killed && (o.Report.Condition == lifecycle.Exited || o.Report.Condition == lifecycle.Interrupted)
+// ended is true only of a process's last report, which also removes its record. So a kill is recorded once.
+func (o Observation) ended() bool {
+	return o.Report.Condition == lifecycle.Exited || o.Report.Condition == lifecycle.Interrupted
 }
 
 // ReportCell takes in a cell's heartbeat, and what it has seen since its last acknowledged one. Its
@@ -48,27 +50,27 @@ func (c *Controller) ReportCell(
 		}
 		c.Machines.Heartbeat(tx, cell, number, func() {
 			if volumes != nil {
-				takeInventory(tx, cell.Name, volumes)
+				observeVolumes(tx, cell.Name, volumes)
 			}
-			w := c.world(tx)
+			w := c.World(tx)
 			for _, o := range seen {
-				slot := tx.Slot(o.App, o.Index)
-				if run := tx.Run(cell.Name, o.Report.Instance); run != nil {
-					if o.endedByKill() {
-						recordTaskKill(tx, run)
-					}
-					o = redact(tx.Snapshot, run.Spec, o)
-					observeRun(tx, run, o)
-				} else if instance, _ := slot.Find(o.Report.Instance); instance.Assigned() {
-					o.Report.Cell = cell.Name
-					c.observeGuarded(tx, w, o)
-				} else {
-					observeStray(tx, cell, o)
-				}
+				c.observe(tx, w, cell, o)
 			}
 		})
 		return nil
 	})
+}
+
+// observe passes a report to the task or the slot that has its process. If none has, the process is an orphan.
+func (c *Controller) observe(tx *state.Tx, w workload.World, cell *model.Cell, o Observation) {
+	if run := tx.Run(cell.Name, o.Report.Instance); run != nil {
+		observeRun(tx, run, redact(tx.Snapshot, run.Spec, o))
+	} else if instance, _ := tx.Slot(o.App, o.Index).Find(o.Report.Instance); instance.Assigned() {
+		o.Report.Cell = cell.Name
+		c.observeIsolated(tx, w, o)
+	} else {
+		orphans.Observe(tx, cell, o.App, o.Index, o.Report, o.Process)
+	}
 }
 
 // observeInstance takes in a report on an instance that a slot has.
@@ -78,12 +80,12 @@ func observeInstance(tx *state.Tx, w workload.World, o Observation) {
 	if instance == nil {
 		return
 	}
-	if o.endedByKill() && instance.Cell == o.Report.Cell {
+	if o.Killed && o.ended() && instance.Cell == o.Report.Cell {
 		recordInstanceKill(tx, slot, instance.Id)
 	}
 	app := tx.App(o.App)
 	o = redact(tx.Snapshot, tx.Revision(o.App, instance.Revision).Spec, o)
-	store(tx, app, workload.Of(app).Observe(w, slot, o.Report, o.Member))
+	apps.PutPlan(tx, app, workload.Of(app).Observe(w, slot, o.Report, o.Member))
 }
 
 // redact takes a spec's secrets out of what its process, a probe or a hook printed, before that is stored.
@@ -109,4 +111,44 @@ func redact(s *state.Snapshot, spec *model.Spec, o Observation) Observation {
 		*text = redactor(*text)
 	}
 	return o
+}
+
+// Inventory is every volume that a cell has, each with only its ID and its slot.
+type Inventory struct{ Volumes []*model.Volume }
+
+// observeVolumes notes which volumes exist, and keeps those that the store has no record of.
+func observeVolumes(tx *state.Tx, cell string, inventory *Inventory) {
+	for _, found := range inventory.Volumes {
+		volume := members.FoundVolume(tx.Snapshot, cell, found, tx.Now)
+		if tx.Volume(cell, found.Id) == nil {
+			tx.Emit(members.VolumeEvent("found", volume))
+		}
+		tx.Put(volume)
+	}
+	for _, volume := range members.RemovedVolumes(tx.Snapshot, cell, inventory.Volumes) {
+		tx.Delete(volume)
+		tx.Emit(members.VolumeEvent("removed", volume))
+	}
+}
+
+// JoinCell is the registry's JoinCell. If the cell has a new address, it also hands over the cell's instances, which
+// routers have under the old one.
+func (c *Controller) JoinCell(
+	ctx context.Context, machine *model.Token, offer *model.Cell, known machines.Takeover,
+) (machines.Takeover, error) {
+	if err := machines.ValidateOffer(offer); err != nil {
+		return machines.Takeover{}, err
+	}
+	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (machines.Takeover, error) {
+		old := tx.Cell(machine.Machine)
+		takeover, err := c.Machines.JoinCell(tx, machine, offer, known)
+		if old != nil && old.Ip != tx.Cell(old.Name).Ip {
+			for _, slot := range slices.Collect(tx.SlotsOn(old.Name)) {
+				app := tx.App(slot.App)
+				one := lifecycle.App{App: app, Slots: []*model.Slot{slot}}
+				apps.PutPlan(tx, app, lifecycle.Restart(c.World(tx).World, one))
+			}
+		}
+		return takeover, err
+	})
 }

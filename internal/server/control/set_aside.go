@@ -11,6 +11,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/workload"
+	"github.com/belay-run/belay/internal/server/apps"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -18,10 +19,9 @@ import (
 // set aside: its instances and routes stay as they are, and its rules are tried again now and then.
 
 const (
-
-	// The rules have no loops but over their input, so they are endless only if each pass gives cause for another.
+	// The rules loop only over their input, so they are endless only if each pass gives cause for another.
 	// In one commit an app may have this many passes that write, and passesPerSlot more for each slot.
-	mostPasses    = 200
+	maxPasses     = 200
 	passesPerSlot = 8
 )
 
@@ -35,14 +35,8 @@ type aside struct {
 	reports map[string]Observation
 }
 
-// isAside reports whether an app's rules are not to run now.
-func (c *Controller) isAside(tx *state.Tx, app string) bool {
-	a := c.agenda.aside[app]
-	return a != nil && tx.Now.Before(a.retryAt)
-}
-
-// guard runs some of an app's rules. If they panic, it takes their writes back and sets the app aside.
-func (c *Controller) guard(tx *state.Tx, app string, rules func()) (ok bool) {
+// isolate runs some of an app's rules. If they panic, it takes their writes back and sets the app aside.
+func (c *Controller) isolate(tx *state.Tx, app string, rules func()) (ok bool) {
 	err := try(tx, rules)
 	if err != nil {
 		c.setAside(tx, app, err)
@@ -58,23 +52,23 @@ func try(tx *state.Tx, rules func()) error {
 	})
 }
 
-// reconcileTaskGuarded fails a task whose rules panic.
-func (c *Controller) reconcileTaskGuarded(tx *state.Tx, id string) {
+// reconcileTaskIsolated fails a task whose rules panic.
+func (c *Controller) reconcileTaskIsolated(tx *state.Tx, id string) {
 	err := try(tx, func() { c.reconcileTask(tx, id) })
 	if err != nil {
 		c.log.Error("a task is given up, which is a bug in belay", "task", id, "error", err)
-		failTask(tx, tx.Task(id), "a bug in belay stopped it; the server's log has the details")
+		apps.FailTask(tx, tx.Task(id), "a bug in belay stopped it; the server's log has the details")
 	}
 }
 
-// advanceGuarded moves an operation on. A drain has many apps, so after a panic each is tried alone, to find whose it
+// advanceIsolated moves an operation on. A drain has many apps, so after a panic each is tried alone, to find whose it
 // was.
-func (c *Controller) advanceGuarded(tx *state.Tx, w workload.World, op *model.Operation) {
+func (c *Controller) advanceIsolated(tx *state.Tx, w workload.World, op *model.Operation) {
 	if try(tx, func() { c.advance(tx, w, op) }) == nil {
 		return
 	}
 	for _, name := range op.Apps {
-		c.guard(tx, name, func() { workload.Advance(w, op, []string{name}) })
+		c.isolate(tx, name, func() { workload.Advance(w, op, []string{name}) })
 	}
 	op = tx.Operation(op.Id)
 	if op.Running() {
@@ -82,41 +76,42 @@ func (c *Controller) advanceGuarded(tx *state.Tx, w workload.World, op *model.Op
 	}
 }
 
-// reconcileGuarded is one pass of an app's rules, unless it is set aside.
-func (c *Controller) reconcileGuarded(tx *state.Tx, name string) {
-	if c.isAside(tx, name) {
+// reconcileAppIsolated is one pass of an app's rules, unless it is set aside.
+func (c *Controller) reconcileAppIsolated(tx *state.Tx, name string) {
+	if a := c.queue.aside[name]; a != nil && tx.Now.Before(a.retryAt) {
 		return
 	}
 	written := len(tx.Journal())
-	c.guard(tx, name, func() {
-		c.bringBack(tx, name)
+	c.isolate(tx, name, func() {
+		c.clearSetAside(tx, name)
 		c.reconcileApp(tx, name)
 	})
 	if len(tx.Journal()) == written {
 		return
 	}
-	c.agenda.passes[name]++
-	passes := c.agenda.passes[name]
-	if passes <= mostPasses {
+	c.queue.passes[name]++
+	passes := c.queue.passes[name]
+	if passes <= maxPasses {
 		return
 	}
 	slots := max(len(slices.Collect(tx.Slots(name))), int(tx.App(name).GetInstances()))
-	if passes > mostPasses+passesPerSlot*slots {
+	if passes > maxPasses+passesPerSlot*slots {
 		c.setAside(tx, name, errEndless)
 	}
 }
 
 // setAside stores why an app is not reconciled, and fails its operations, which could not end.
 func (c *Controller) setAside(tx *state.Tx, name string, err error) {
-	a := c.agenda.aside[name]
+	a := c.queue.aside[name]
 	if a == nil {
 		a = &aside{reports: map[string]Observation{}}
-		c.agenda.aside[name] = a
+		c.queue.aside[name] = a
 	}
 	cause, _, _ := strings.Cut(err.Error(), "\n")
 	known := a.cause == cause
-	a.cause, a.retryAt = cause, tx.Now.Add(workload.SetAsideRetry)
-	c.agenda.wakeAt(name, a.retryAt)
+	a.cause = cause
+	a.retryAt = tx.Now.Add(workload.SetAsideRetry)
+	c.queue.wakeAt(name, a.retryAt)
 	app := proto.CloneOf(tx.App(name))
 	if app == nil {
 		return
@@ -129,37 +124,35 @@ func (c *Controller) setAside(tx *state.Tx, name string, err error) {
 	}
 	for _, op := range slices.Collect(tx.OperationsOf(name)) {
 		if op.Running() {
-			op = proto.CloneOf(op)
-			op.Error = workload.SetAsideMessage(app)
-			c.Operations.Supersede(tx, []*model.Operation{op}, "")
+			c.Operations.Abort(tx, op, model.OperationState_OPERATION_STATE_FAILED, workload.SetAsideMessage(app))
 		}
 	}
 }
 
-// observeGuarded takes in a report on an instance, or keeps it until the app's rules work again.
-func (c *Controller) observeGuarded(tx *state.Tx, w workload.World, o Observation) {
-	if !c.guard(tx, o.App, func() { observeInstance(tx, w, o) }) {
-		c.agenda.aside[o.App].reports[o.Report.Instance] = o
-	} else if a := c.agenda.aside[o.App]; a != nil {
+// observeIsolated takes in a report on an instance, or keeps it until the app's rules work again.
+func (c *Controller) observeIsolated(tx *state.Tx, w workload.World, o Observation) {
+	if !c.isolate(tx, o.App, func() { observeInstance(tx, w, o) }) {
+		c.queue.aside[o.App].reports[o.Report.Instance] = o
+	} else if a := c.queue.aside[o.App]; a != nil {
 		delete(a.reports, o.Report.Instance)
 	}
 }
 
-// bringBack ends an app's time aside, and takes in the reports that have waited.
-func (c *Controller) bringBack(tx *state.Tx, name string) {
+// clearSetAside ends an app's time aside, and takes in the reports that have waited.
+func (c *Controller) clearSetAside(tx *state.Tx, name string) {
 	if app := tx.App(name); app.GetSetAside() != "" {
 		app = proto.CloneOf(app)
 		app.SetAside = ""
 		tx.Put(app)
 	}
-	if a := c.agenda.aside[name]; a != nil {
+	if a := c.queue.aside[name]; a != nil {
 		for _, instance := range slices.Sorted(maps.Keys(a.reports)) {
-			observeInstance(tx, c.world(tx), a.reports[instance])
+			observeInstance(tx, c.World(tx), a.reports[instance])
 		}
 	}
 }
 
-// forgetReturned ends a commit. It forgets the apps that came back in it, and stayed.
-func (c *Controller) forgetReturned(tx *state.Tx) {
-	maps.DeleteFunc(c.agenda.aside, func(name string, _ *aside) bool { return tx.App(name).GetSetAside() == "" })
+// pruneRecovered ends a commit. It forgets the apps that came back in it, and stayed.
+func (c *Controller) pruneRecovered(tx *state.Tx) {
+	maps.DeleteFunc(c.queue.aside, func(name string, _ *aside) bool { return tx.App(name).GetSetAside() == "" })
 }

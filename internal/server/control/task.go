@@ -2,76 +2,133 @@ package control
 
 import (
 	"cmp"
-	"context"
-	"errors"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/core/hold"
+	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/core/refusal"
-	"github.com/belay-run/belay/internal/core/rollout"
+	"github.com/belay-run/belay/internal/core/placement"
 	"github.com/belay-run/belay/internal/core/tasks"
-	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// RunTask stores a task, unless it has been stored already. With an app, the task has the surroundings of
-// that app's revision, and what its own spec sets comes on top.
-func (c *Controller) RunTask(ctx context.Context, id, appName string, own *model.Spec) error {
-	if err := model.ValidateManifest(&model.Manifest{Name: id, Spec: own}); err != nil {
-		return refusal.IfInvalid(err)
+// This file takes a stored task through placement, its process and its end.
+
+// followTask does what any change of a task implies, whoever made it.
+func followTask(tx *state.Tx, change state.Change) {
+	before, after := state.Records[*model.Task](change)
+	task := cmp.Or(after, before)
+	if run := tx.Run(task.Cell, task.Run); run != nil && after.GetState() != tasks.Running {
+		run = proto.CloneOf(run)
+		run.Released = true
+		tx.Put(run)
 	}
-	return c.Writer.Do(ctx, func(tx *state.Tx) error {
-		if known := tx.Task(id); known != nil {
-			if known.App != appName || known.Managed() || !proto.Equal(known.Spec.GetCommand(), own.Command) {
-				return refusal.Conflict("another task has the ID %s", id)
+
+	if table := tx.Timetable(task.App); after != nil && table != nil {
+		tx.Put(tasks.Record(table, after))
+	}
+
+	if event := tasks.Event(before, after); event != nil {
+		event.Actor = change.Actor
+		tx.Emit(event)
+	}
+}
+
+func (c *Controller) reconcileTask(tx *state.Tx, id string) {
+	task := tx.Task(id)
+	if task == nil || hold.KeepsResult(tx.Snapshot, task) {
+		delete(c.queue.taskWakes, id)
+		return
+	}
+	if cell := tx.Cell(task.Cell); task.State == tasks.Running && task.Run != "" && (cell == nil || cell.Lost) {
+		//mutant:retry-lost-task
+		task, _ = tasks.Abandon(task, tx.Now) // It is running, so this is not refused.
+	}
+	next := tasks.Expire(tasks.TimeOut(task, c.Machines.UpSince(), tx.Now), tx.Now)
+	if next == nil && task.Managed() && tx.Run(task.Cell, task.Run) != nil {
+		delete(c.queue.taskWakes, id) // Its record keeps the next one from starting beside its process.
+		return
+	}
+	if next == nil {
+		tx.Delete(task)
+		return
+	}
+	tx.Put(next)
+	// A try that is due now is made by the auction, which then writes the task and so sets the next.
+	wake := model.Earlier(tasks.Wake(next), tasks.Deadline(next, c.Machines.UpSince()))
+	if !wake.IsZero() && !wake.After(tx.Now) {
+		wake = tx.Now.Add(time.Minute)
+	}
+	c.queue.wakeTask(id, wake)
+}
+
+// addTask puts a pending task up for auction. Its claim is in the commit that first tells a cell of it.
+func (a *auction) addTask(task *model.Task) {
+	if task.GetState() != tasks.Pending || task.Held != "" {
+		return
+	}
+	tx := a.tx
+	// An external cell may take a guest's task, so it is no rejection that there is no cell of ours.
+	noCells := task.Guest() && tx.Count(state.KindCell) == 0
+	if noCells || a.mayHaveRun(tx.Snapshot, task) || hold.Defers(tx.Snapshot, task) {
+		a.queue.unplacedTasks[task.Id] = true
+		return
+	}
+	a.items = append(a.items, item{
+		request: placement.ForTask(task),
+		placed: func(cell *model.Cell) {
+			run := &model.Run{
+				Id:       a.NewID(),
+				Cell:     cell.Name,
+				Task:     task.Id,
+				Spec:     task.Spec,
+				App:      task.App,
+				Revision: task.Revision,
 			}
-			return nil
-		}
-		task := &model.Task{Id: id, Spec: model.WithDefaults(own)}
-		if appName != "" {
-			app, err := lookup.LiveApp(tx.Snapshot, appName)
-			if err != nil {
-				return err
-			}
-			if app.Guest {
-				return refusal.Conflict("%s was desired through the BBS API, and its user and files come from its "+
-					"actions; use `belay exec`, or desire a task there", app.Name)
-			}
-			revision := rollout.Goal(app)
-			spec := tx.Revision(app.Name, revision).Spec
-			if spec.Stateful.GetOrigin() != "" {
-				return refusal.Conflict("%[1]s is a %[2]s, whose tools need a member's volume and ports; "+
-					"use `belay exec %[1]s/0`", app.Name, spec.Kind())
-			}
-			task.App, task.Revision, task.Spec = app.Name, revision, tasks.SpecInApp(spec, own)
-			if err := model.ValidateTaskInApp(task.Spec, app.Name); err != nil {
-				return refusal.IfInvalid(err)
-			}
-		}
-		if err := cmp.Or(checkSecrets(tx.Snapshot, "the task", task.Spec),
-			c.refer(tx, "the task", task.Spec)); err != nil {
-			return err
-		}
-		tx.Put(tasks.New(task, tx.Now))
-		return nil
+			started, _ := tasks.Start(task, cell.Name, run.Id, tx.Now) // It is pending, so this is not refused.
+			tx.Put(started)
+			tx.Put(run)
+		},
+		unplaced: func(reason string) {
+			a.queue.unplacedTasks[task.Id] = true
+			tx.Put(tasks.Unplaced(task, reason, tx.Now))
+		},
 	})
 }
 
-// CancelTask fails a task that has not ended, which releases its process.
-func (c *Controller) CancelTask(ctx context.Context, id string) error {
-	return c.Writer.Do(ctx, func(tx *state.Tx) error {
-		task, err := lookup.Task(tx.Snapshot, id)
-		if err != nil {
-			return err
+// observeRun takes in a cell's report on a task's process.
+func observeRun(tx *state.Tx, run *model.Run, o Observation) {
+	report := o.Report
+	if !o.ended() {
+		run = proto.CloneOf(run)
+		run.Pid = report.PID
+		tx.Put(run)
+		return
+	}
+	if o.Killed {
+		recordTaskKill(tx, run)
+	}
+	tx.Delete(run)
+	outcome := tasks.Outcome{Failed: true, Reason: report.Reason}
+	if report.Condition == lifecycle.Exited {
+		outcome.ExitCode = report.ExitCode
+		if report.ExitCode != nil && *report.ExitCode == 0 {
+			outcome = tasks.Outcome{Result: string(o.Result), ExitCode: report.ExitCode}
 		}
-		task, err = tasks.Cancel(task, tx.Now)
-		if _, ended := errors.AsType[*tasks.StateError](err); ended {
-			return refusal.Conflict("the task %s has already ended", id)
-		}
-		if err == nil {
-			tx.Put(task)
-		}
-		return err
-	})
+	}
+	task := tx.Task(run.Task)
+	if task == nil {
+		return
+	}
+	// This is refused if the task was cancelled or given up on meanwhile, and that outcome stands.
+	if completed, err := tasks.Complete(task, run.Cell, run.Id, outcome, tx.Now); err == nil {
+		task = completed
+	}
+	if task.Managed() && task.Failed {
+		task = proto.CloneOf(task)
+		task.Output = report.Output
+	}
+	tx.Put(task)
 }

@@ -62,8 +62,7 @@ func (r *Registry) JoinCell(tx *state.Tx, machine *model.Token, offer *model.Cel
 	tx.Emit(&model.Event{Type: "cell.joined", Cell: cell.Name})
 	if old == nil {
 		// The drain of a forgotten cell of this name would wait for what is placed on this one.
-		drains := operations.RunningOn(tx.Snapshot, cell.Name, operations.Drain)
-		r.operations.Supersede(tx, drains, "a new cell of that name")
+		r.operations.SupersedeOn(tx, cell.Name, "a new cell of that name", operations.Drain)
 	}
 	r.cells[cell.Name] = cellHeartbeat{at: tx.Now}
 	return Takeover{cell.Run, state.Position{Term: tx.Term(), Seq: cell.JoinedAt}}, nil

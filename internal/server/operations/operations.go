@@ -3,6 +3,7 @@ package operations
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/model"
@@ -69,7 +70,10 @@ func Running(s *state.Snapshot, app string, kinds ...model.OperationKind) []*mod
 	return ops
 }
 
-// RunningOn lists the operations of a kind that are under way for a cell.
-func RunningOn(s *state.Snapshot, cell string, kind model.OperationKind) []*model.Operation {
-	return slices.DeleteFunc(Running(s, "", kind), func(op *model.Operation) bool { return op.Cell != cell })
+// AwaitRouters makes a running operation also wait until the routers have this commit.
+func AwaitRouters(tx *state.Tx, op *model.Operation) {
+	op = proto.CloneOf(op)
+	op.Routed = true
+	op.FinishedIn = 0
+	tx.Put(op)
 }

@@ -64,19 +64,38 @@ const (
 	operationGrace = 10 * time.Minute
 )
 
-// Supersede ends operations whose goal a newer command has replaced. One that had failed stays failed.
-func (t *Tracker) Supersede(tx *state.Tx, ops []*model.Operation, by string) {
-	for _, op := range ops {
-		op = proto.CloneOf(op)
-		op.State = model.OperationState_OPERATION_STATE_FAILED
-		op.Waiting = nil
-		op.FinishedAt = timestamppb.New(tx.Now)
-		if op.Error == "" {
-			op.State = model.OperationState_OPERATION_STATE_SUPERSEDED
-			op.Error = by + " took its place"
-		}
-		t.End(tx, op)
+// Supersede ends an app's operations of some kinds, whose goal a newer command has replaced.
+func (t *Tracker) Supersede(tx *state.Tx, app, by string, kinds ...model.OperationKind) {
+	for _, op := range Running(tx.Snapshot, app, kinds...) {
+		t.supersede(tx, op, by)
 	}
+}
+
+// SupersedeOn is Supersede for a cell's operations.
+func (t *Tracker) SupersedeOn(tx *state.Tx, cell, by string, kind model.OperationKind) {
+	for _, op := range Running(tx.Snapshot, "", kind) {
+		if op.Cell == cell {
+			t.supersede(tx, op, by)
+		}
+	}
+}
+
+// supersede leaves an operation that had failed as failed.
+func (t *Tracker) supersede(tx *state.Tx, op *model.Operation, by string) {
+	if op.Error != "" {
+		t.Abort(tx, op, model.OperationState_OPERATION_STATE_FAILED, op.Error)
+	} else {
+		t.Abort(tx, op, model.OperationState_OPERATION_STATE_SUPERSEDED, by+" took its place")
+	}
+}
+
+// Abort ends an operation that will not reach its goal.
+func (t *Tracker) Abort(tx *state.Tx, op *model.Operation, outcome model.OperationState, why string) {
+	op = proto.CloneOf(op)
+	op.State, op.Error = outcome, why
+	op.Waiting = nil
+	op.FinishedAt = timestamppb.New(tx.Now)
+	t.End(tx, op)
 }
 
 // End stores an operation that has ended, with its receipt.

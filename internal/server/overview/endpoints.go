@@ -6,8 +6,9 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/routes"
 	"github.com/belay-run/belay/internal/server/api/views"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/endpoints"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -28,7 +29,7 @@ func (o *Service) FindEndpoints(
 		if !shown(app.Name) {
 			continue
 		}
-		for _, route := range control.Routes(s, app) {
+		for _, route := range routes.Served(s, app) {
 			if page.include(func() []string { return []string{app.Name, route.Text(), "ingress"} }) {
 				response.Endpoints = append(response.Endpoints, &apiv1.EndpointSummary{
 					Endpoint: views.IngressEndpoint(app, route),
@@ -38,7 +39,7 @@ func (o *Service) FindEndpoints(
 	}
 	list := storedEndpoints{s, token, map[string][]*apiv1.Endpoint{}}
 	for e := range s.Endpoints() {
-		texts := func() []string { return []string{e.App, control.EndpointName(e), e.Kind.Word()} }
+		texts := func() []string { return []string{e.App, endpoints.Name(e), e.Kind.Word()} }
 		if shown(e.App) && page.include(texts) {
 			view := list.of(e)
 			users := len(view.UsedBy)

@@ -10,18 +10,10 @@ import (
 	"github.com/belay-run/belay/internal/server/state/sorted"
 )
 
-// Referrer is a stored spec that refers to an app: a revision, or that of a task which is pending or has a process.
-type Referrer struct {
-	// App is empty for a task that belongs to none.
-	App      string
-	Revision int32
-	Task     string
-}
-
 type referenceIndex struct {
 	// byRevision has only the revisions that refer to something.
 	byRevision    btree.Map[string, []model.Reference]
-	referrers     btree.Map[string, Referrer]
+	referrers     btree.Map[string, model.Referrer]
 	proxiesByCell btree.Map[string, *model.Router]
 }
 
@@ -30,7 +22,7 @@ func (x *referenceIndex) fork() referenceIndex {
 }
 
 func (x *referenceIndex) update(name string, record proto.Message, sign int) {
-	refer := func(key string, spec *model.Spec, referrer Referrer) []model.Reference {
+	refer := func(key string, spec *model.Spec, referrer model.Referrer) []model.Reference {
 		references := spec.References()
 		for _, r := range references {
 			sorted.Update(&x.referrers, referenceKey(r)+key, referrer, sign)
@@ -39,16 +31,16 @@ func (x *referenceIndex) update(name string, record proto.Message, sign int) {
 	}
 	switch r := record.(type) {
 	case *model.Revision:
-		references := refer("revision/"+name, r.Spec, Referrer{App: r.App, Revision: r.Number})
+		references := refer("revision/"+name, r.Spec, model.Referrer{App: r.App, Revision: r.Number})
 		if len(references) > 0 {
 			sorted.Update(&x.byRevision, name, references, sign)
 		}
 	case *model.Task:
 		if r.State == model.TaskState_TASK_STATE_PENDING {
-			refer("task/"+name, r.Spec, Referrer{App: r.App, Task: r.Id})
+			refer("task/"+name, r.Spec, model.Referrer{App: r.App, Task: r.Id})
 		}
 	case *model.Run:
-		refer("run/"+name, r.Spec, Referrer{App: r.App, Task: r.Task})
+		refer("run/"+name, r.Spec, model.Referrer{App: r.App, Task: r.Task})
 	case *model.Router:
 		if r.Proxy {
 			sorted.Update(&x.proxiesByCell, r.Name+"\x00"+name, r, sign)
@@ -59,7 +51,7 @@ func (x *referenceIndex) update(name string, record proto.Message, sign int) {
 func referenceKey(r model.Reference) string { return r.App + "\x00" + r.Port + "\x00" }
 
 // Referrers lists the specs that contain a reference, whether or not anything runs them.
-func (s *Snapshot) Referrers(r model.Reference) iter.Seq[Referrer] {
+func (s *Snapshot) Referrers(r model.Reference) iter.Seq[model.Referrer] {
 	return sorted.Under(&s.index.references.referrers, referenceKey(r))
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/manifest"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/seal"
 	"github.com/belay-run/belay/internal/server/sqlstore"
@@ -92,7 +93,7 @@ func (w *world) offer(app string, s *model.Source) bool {
 
 func (w *world) apply(app, command string, s *model.Source) error {
 	spec := &model.Spec{Source: s, Command: &model.Command{Shell: command}}
-	_, err := w.control.Apply(w.ctx, []*model.Manifest{{Name: app, Instances: new(int32(0)), Spec: spec}})
+	_, err := commands.New(w.control).Apply(w.ctx, []*model.Manifest{{Name: app, Instances: new(int32(0)), Spec: spec}})
 	return err
 }
 
@@ -129,8 +130,10 @@ func TestASourceLastsWhileARevisionOrATaskNeedsIt(t *testing.T) {
 		w.has(1, 1)
 		w.ok(w.get(present))
 
-		w.ok(w.control.RunTask(w.ctx, "report", "web", &model.Spec{Command: &model.Command{Shell: "report"}}))
-		_, err := w.control.Delete(w.ctx, "web", "")
+		w.ok(commands.New(w.control).RunTask(w.ctx, "report", "web", &model.Spec{
+			Command: &model.Command{Shell: "report"},
+		}))
+		_, err := commands.New(w.control).Delete(w.ctx, "web", "")
 		w.ok(err)
 		time.Sleep(collected)
 		w.has(1, 1)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/routes"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
@@ -123,7 +124,7 @@ func (b *tableBuilder) routedApp(s *state.Snapshot, name string) *apiv1.RoutedAp
 		return proxiedApp(b.control, s, name)
 	}
 	app := s.App(name)
-	routed := &apiv1.RoutedApp{Name: name, Routes: control.Routes(s, app), Tls: app.Tls != nil}
+	routed := &apiv1.RoutedApp{Name: name, Routes: routes.Served(s, app), Tls: app.Tls != nil}
 	describeOutage(routed, b.control, s, app)
 	return routed
 }

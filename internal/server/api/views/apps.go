@@ -6,6 +6,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/routes"
 	"github.com/belay-run/belay/internal/server/auth"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
@@ -115,7 +116,7 @@ func App(c *control.Controller, s *state.Snapshot, app *model.App) *apiv1.App {
 		Instances: app.Instances,
 		Revision:  app.Revision,
 		Paused:    app.Paused,
-		Routes:    control.OwnRoutes(control.Routes(s, app)),
+		Routes:    routes.Own(routes.Served(s, app)),
 		Id:        app.Id,
 		Kind:      s.Revision(app.Name, app.Revision).GetSpec().Kind(),
 	}

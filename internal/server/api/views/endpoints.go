@@ -9,8 +9,9 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/references"
 	"github.com/belay-run/belay/internal/server/auth"
-	"github.com/belay-run/belay/internal/server/control"
+	"github.com/belay-run/belay/internal/server/endpoints"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -32,12 +33,15 @@ func IngressEndpoint(app *model.App, route *model.Route) *apiv1.Endpoint {
 // InternalEndpoint shows an endpoint that references lead to. It names only the users that a token reaches.
 func InternalEndpoint(s *state.Snapshot, token *model.Token, e *model.Endpoint) *apiv1.Endpoint {
 	view := &apiv1.Endpoint{
-		App: e.App, Kind: apiv1.EndpointKind_ENDPOINT_KIND_INTERNAL, Name: control.EndpointName(e),
-		Address: net.JoinHostPort("", strconv.Itoa(int(e.Port))), Wanted: len(control.WantedBy(s, e.Reference())) > 0,
+		App:     e.App,
+		Kind:    apiv1.EndpointKind_ENDPOINT_KIND_INTERNAL,
+		Name:    endpoints.Name(e),
+		Address: net.JoinHostPort("", strconv.Itoa(int(e.Port))),
+		Wanted:  len(references.WantedBy(s, e.Reference())) > 0,
 	}
 	for referrer := range s.Referrers(e.Reference()) {
 		if auth.Reaches(token, referrer.App) {
-			view.UsedBy = append(view.UsedBy, control.Holders(s, referrer)...)
+			view.UsedBy = append(view.UsedBy, references.Holders(s, referrer)...)
 		}
 	}
 	slices.Sort(view.UsedBy)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/server/commands"
 	"github.com/belay-run/belay/internal/server/control"
 	"github.com/belay-run/belay/internal/server/state"
 )
@@ -197,7 +198,7 @@ func Event(e *model.Event) *apiv1.Event {
 }
 
 // Changes shows what an apply has changed, or would change.
-func Changes(changes []control.Change) []*apiv1.Change {
+func Changes(changes []commands.Change) []*apiv1.Change {
 	views := make([]*apiv1.Change, len(changes))
 	for i, c := range changes {
 		views[i] = &apiv1.Change{

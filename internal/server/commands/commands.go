@@ -1,0 +1,14 @@
+// Package commands is what users ask of the cluster's apps, tasks and machines: apply, scale, drain, delete and so on.
+//
+// Each command runs in one commit. It checks the request against the rules, records what is wanted, and begins the
+// operation that its caller can wait for. If it is refused, it changes nothing. Package control then brings the change
+// about. It knows no protocol and no database.
+package commands
+
+import "github.com/belay-run/belay/internal/server/control"
+
+// Service runs the commands for one leader.
+type Service struct{ *control.Controller }
+
+// New returns the commands whose changes a controller reconciles.
+func New(controller *control.Controller) Service { return Service{controller} }
