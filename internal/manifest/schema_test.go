@@ -118,6 +118,9 @@ func eachField(visit func(path string, s *schema.Schema, document func(value str
 		for _, choice := range s.AnyOf {
 			walk(path, choice, document)
 		}
+		if s.Items != nil && s.Items.Others != nil {
+			walk(path+"[]", s.Items, func(value string) string { return document("[" + value + "]") })
+		}
 		within := maps.Clone(s.Properties)
 		if each, ok := s.Others.(*schema.Schema); ok {
 			within = schema.Properties{"entry": each}

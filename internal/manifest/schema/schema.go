@@ -118,8 +118,11 @@ func Words(words ...string) *Schema {
 	return AnyOf(Enum(words...), written)
 }
 
-// List takes a list, or one of its items alone.
+// List takes a list, or one of its items alone if that is a scalar.
 func List(item *Schema) *Schema {
+	if item.Others != nil {
+		return &Schema{Type: []string{"array"}, Items: item}
+	}
 	s := *item
 	s.Type = append([]string{"array"}, item.Type...)
 	s.Items = item
