@@ -38,7 +38,8 @@ func TestAClusterMovesInEveryDirection(t *testing.T) {
 	keyFile := filepath.Join(t.TempDir(), "key")
 	server := launch(t, Config{Dir: t.TempDir(), KeyFile: keyFile})
 	must(t, server.failure)
-	token, value := server.Token, strings.Repeat("hunter2 ", 4000)
+	token := server.Token
+	value := strings.Repeat("hunter2 ", 4000)
 	for _, name := range []string{"a", "b", "c"} { // Together they take more than one piece of the stream.
 		_, err := dial(t, server.Config).Cluster.SetSecret(t.Context(),
 			&apiv1.SetSecretRequest{Name: name, Value: []byte(value)})
@@ -110,7 +111,8 @@ func TestAServerWithoutTheBBSAPIKeepsDiegosRecordsThroughABackup(t *testing.T) {
 	image := backUp(t, dial(t, server.Config), c.KeyFile)
 	key, err := seal.ReadFile(c.KeyFile)
 	must(t, err)
-	desired, domain := &diego.DesiredLRP{ProcessGuid: "web", Instances: 1}, &diego.Domain{Name: "apps"}
+	desired := &diego.DesiredLRP{ProcessGuid: "web", Instances: 1}
+	domain := &diego.Domain{Name: "apps"}
 	slot := &diego.Slot{ProcessGuid: "web", Ordinary: &diego.ActualLRP{
 		State:                "RUNNING",
 		ActualLrpInstanceKey: &diego.ActualLRPInstanceKey{InstanceGuid: "i", CellId: "x"},

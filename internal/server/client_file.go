@@ -61,7 +61,8 @@ func (s *server) runClientFile(ctx context.Context, issuer *auth.Issuer, shared 
 			}
 			cancel()
 		}
-		addresses, first := slices.Concat(s.Addresses, others), config.Addresses == nil
+		addresses := slices.Concat(s.Addresses, others)
+		first := config.Addresses == nil
 		if !slices.Equal(addresses, config.Addresses) {
 			config.Addresses = addresses
 			switch err := writeConfig(s.Dir, config); {

@@ -16,7 +16,8 @@ import (
 const databaseMarker = "database"
 
 func writeDatabaseMarker(dir, name string) error {
-	path, text := filepath.Join(dir, databaseMarker), []byte(name+"\n")
+	path := filepath.Join(dir, databaseMarker)
+	text := []byte(name + "\n")
 	if old, _ := os.ReadFile(path); bytes.Equal(old, text) {
 		return nil
 	}

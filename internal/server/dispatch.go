@@ -15,12 +15,14 @@ import (
 // leader is the way to whoever leads, which may be this server.
 type leader struct {
 	// ctx ends when it no longer does, and with it every call that went this way.
-	ctx    context.Context
-	issuer *auth.Issuer
-	// api and bbs answer a call. They return false, having touched nothing, if it must go to the next leader.
-	api, bbs   func(http.ResponseWriter, *http.Request) bool
+	ctx        context.Context
+	issuer     *auth.Issuer
+	api, bbs   leaderHandler
 	adminToken func(ctx context.Context, last string) (string, error)
 }
+
+// leaderHandler answers a call. It returns false, having touched nothing, if the call must go to the next leader.
+type leaderHandler func(http.ResponseWriter, *http.Request) bool
 
 func (l *leader) bind(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -44,7 +46,8 @@ func (d *dispatcher) set(l *leader) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	close(d.changed)
-	d.leader, d.changed = l, make(chan struct{})
+	d.leader = l
+	d.changed = make(chan struct{})
 }
 
 // now returns the leader, or nil, and a channel that is closed when there is another.
@@ -73,19 +76,19 @@ func (d *dispatcher) await(ctx context.Context, except *leader) (*leader, error)
 }
 
 func (d *dispatcher) api() http.Handler {
-	return d.handler(func(l *leader, w http.ResponseWriter, r *http.Request) bool { return l.api(w, r) })
+	return d.handler(func(l *leader) leaderHandler { return l.api })
 }
 
 func (d *dispatcher) bbs() http.Handler {
-	return d.handler(func(l *leader, w http.ResponseWriter, r *http.Request) bool { return l.bbs(w, r) })
+	return d.handler(func(l *leader) leaderHandler { return l.bbs })
 }
 
-func (d *dispatcher) handler(answer func(*leader, http.ResponseWriter, *http.Request) bool) http.Handler {
+func (d *dispatcher) handler(handlerOf func(*leader) leaderHandler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		try := func(l *leader) bool {
 			ctx, cancel := l.bind(r.Context())
 			defer cancel()
-			return answer(l, w, r.WithContext(ctx))
+			return handlerOf(l)(w, r.WithContext(ctx))
 		}
 		l, _ := d.now()
 		if l != nil && try(l) {

@@ -141,7 +141,8 @@ func TestServersWorkThroughPgBouncer(t *testing.T) {
 	for _, backends := range []int{1, 4} {
 		t.Run(fmt.Sprint(backends, " backends"), func(t *testing.T) {
 			t.Parallel()
-			url, keyFile := pgtest.Start(t).Pool(backends), filepath.Join(t.TempDir(), "key")
+			url := pgtest.Start(t).Pool(backends)
+			keyFile := filepath.Join(t.TempDir(), "key")
 			useBackends(t, url, backends)
 			servers := make([]running, 3)
 			var starting sync.WaitGroup
@@ -155,7 +156,8 @@ func TestServersWorkThroughPgBouncer(t *testing.T) {
 				must(t, server.failure)
 				must(t, setSecret(t.Context(), dial(t, server.Config), fmt.Sprint("secret-", i)))
 			}
-			admin, files := dial(t, servers[0].Config), newArchive(t, 600<<10)
+			admin := dial(t, servers[0].Config)
+			files := newArchive(t, 600<<10)
 			must(t, files.upload(t, admin, "web"))
 			machine := joinCell(t, servers[0].Config, "one")
 			must(t, files.apply(t, admin, "web"))

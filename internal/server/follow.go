@@ -81,13 +81,14 @@ type forwarder struct {
 	log       *slog.Logger
 }
 
-func (f forwarder) forwardHandler(prefix, authorizedBy string) func(http.ResponseWriter, *http.Request) bool {
+func (f forwarder) forwardHandler(prefix, authorizedBy string) leaderHandler {
 	errorLog := slog.NewLogLogger(f.log.Handler(), slog.LevelDebug)
 	return func(w http.ResponseWriter, r *http.Request) bool {
 		if r.Header.Get(forwardedHeader) != "" {
 			return false // Its sender thinks that this server leads, which it may be about to.
 		}
-		body, answered := &untouchedBody{from: r.Body}, true
+		body := &untouchedBody{from: r.Body}
+		answered := true
 		(&httputil.ReverseProxy{
 			Transport: f.transport, FlushInterval: -1, ErrorLog: errorLog,
 			Rewrite: func(p *httputil.ProxyRequest) {

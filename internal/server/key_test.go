@@ -71,7 +71,8 @@ func launch(t *testing.T, c Config) running {
 		return r
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	ready, done := make(chan client.Config, 1), make(chan struct{})
+	ready := make(chan client.Config, 1)
+	done := make(chan struct{})
 	c.Addresses, c.Log, c.Ready = []string{c.Listener.Addr().String()}, slog.New(slog.DiscardHandler),
 		func(c client.Config) { ready <- c }
 	var err error
@@ -192,7 +193,8 @@ func TestABadKeyFileStopsAServerAndChangesNothing(t *testing.T) {
 }
 
 func TestNewServersThatRaceWithKeysOfTheirOwnEndWithOne(t *testing.T) {
-	url, root := pgtest.Start(t).URL, t.TempDir()
+	url := pgtest.Start(t).URL
+	root := t.TempDir()
 	servers := make([]running, 4)
 	var group sync.WaitGroup
 	for i := range servers {

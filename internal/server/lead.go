@@ -60,7 +60,7 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 	if err != nil {
 		return err
 	}
-	whileHeld := func(handler http.Handler) func(http.ResponseWriter, *http.Request) bool {
+	whileHeld := func(handler http.Handler) leaderHandler {
 		return func(w http.ResponseWriter, r *http.Request) bool {
 			if !held() {
 				return false
@@ -77,7 +77,8 @@ func (s *server) lead(ctx context.Context, store database, held func() bool) err
 		ServerReports:   s.serverReports(store, l.issuer),
 		ServerAddresses: s.serverAddresses(),
 	})
-	l.api, l.bbs = whileHeld(withPeers(hold.endOnKnownMachine(native), diego, l)), whileHeld(diego)
+	l.api = whileHeld(withPeers(hold.endOnKnownMachine(native), diego, l))
+	l.bbs = whileHeld(diego)
 	s.counters.terms.Add(1)
 	s.counters.leading.Store(writer)
 	defer s.counters.leading.Store(nil)

@@ -32,7 +32,8 @@ func hasContent(path string) bool {
 
 // checkFileNotLost refuses a SQLite store that is damaged, or that has no cluster though its folder has had one.
 func checkFileNotLost(ctx context.Context, dir string) error {
-	path, evidence := filepath.Join(dir, StoreFile), clusterEvidence(dir)
+	path := filepath.Join(dir, StoreFile)
+	evidence := clusterEvidence(dir)
 	if log := path + "-wal"; evidence == "" && hasContent(log) && !hasContent(path) {
 		evidence = log
 	}

@@ -57,10 +57,12 @@ func TestAServerWhoseFileIsLostMakesNoNewCluster(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := Config{Dir: t.TempDir(), KeyFile: filepath.Join(t.TempDir(), "key")}
-			store, first := filepath.Join(c.Dir, StoreFile), launch(t, c)
+			store := filepath.Join(c.Dir, StoreFile)
+			first := launch(t, c)
 			must(t, first.failure)
 			must(t, setSecret(t.Context(), dial(t, first.Config), "kept"))
-			image, log := backUp(t, dial(t, first.Config), c.KeyFile), filesIn(t, c.Dir)[StoreFile+"-wal"]
+			image := backUp(t, dial(t, first.Config), c.KeyFile)
+			log := filesIn(t, c.Dir)[StoreFile+"-wal"]
 			must(t, first.stop())
 			must(t, lose(store, log))
 
@@ -134,7 +136,8 @@ func TestAFirstStartThatWasInterruptedIsMadeAgain(t *testing.T) {
 func TestAMoveToPostgreSQLLosesNoChangeMadeAfterTheBackup(t *testing.T) {
 	t.Parallel()
 	c := Config{Dir: t.TempDir()}
-	keyFile, moved := KeyPath(c.Dir, ""), Config{Dir: c.Dir, Database: pgtest.Start(t).URL}
+	keyFile := KeyPath(c.Dir, "")
+	moved := Config{Dir: c.Dir, Database: pgtest.Start(t).URL}
 	server := launch(t, c)
 	must(t, server.failure)
 	stale := backUp(t, dial(t, server.Config), keyFile)

@@ -34,7 +34,8 @@ var expiryNames = map[apiv1.ExpiryKind]string{
 }
 
 func (s *server) collect(m *metrics.Scrape) {
-	c, queued := &s.counters, 0
+	c := &s.counters
+	queued := 0
 	leader, _ := s.dispatcher.now()
 	writer := c.leading.Load()
 	if writer != nil {

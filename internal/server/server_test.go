@@ -34,7 +34,8 @@ func start(t *testing.T, dir string) (config client.Config, stop func()) {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
-	ready, done := make(chan client.Config, 1), make(chan error, 1)
+	ready := make(chan client.Config, 1)
+	done := make(chan error, 1)
 	go func() {
 		done <- Run(ctx, Config{
 			Dir: dir, Listener: listener, Addresses: []string{listener.Addr().String()},

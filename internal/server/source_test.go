@@ -35,7 +35,8 @@ type archive struct {
 
 func newArchive(t *testing.T, size int) archive {
 	t.Helper()
-	a, content := archive{dir: t.TempDir()}, make([]byte, size)
+	a := archive{dir: t.TempDir()}
+	content := make([]byte, size)
 	rand.Read(content)
 	must(t, os.WriteFile(filepath.Join(a.dir, "file"), content, 0o600))
 	tree, err := source.Scan(t.Context(), a.dir, "", source.Limits(), manifest.Recognise)
@@ -120,7 +121,9 @@ func TestASourceReachesOnlyThoseWhoHaveItOrRunIt(t *testing.T) {
 			t.Errorf("got %v, want %s with %q", err, code, words)
 		}
 	}
-	admin, one, two := as(config.Token), as(joinCell(t, config, "one")), as(joinCell(t, config, "two"))
+	admin := as(config.Token)
+	one := as(joinCell(t, config, "one"))
+	two := as(joinCell(t, config, "two"))
 	limited := as(grant(t, admin, &apiv1.CreateTokenRequest{
 		Role: apiv1.TokenRole_TOKEN_ROLE_DEPLOY,
 		Apps: []string{"blog", "worker"},
@@ -196,7 +199,8 @@ func relay(t *testing.T, address string, after int64, halfway func()) string {
 
 func TestAnUploadOutlastsAFailoverAndLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
-	database, keyFile := pgtest.Start(t), filepath.Join(t.TempDir(), "key")
+	database := pgtest.Start(t)
+	keyFile := filepath.Join(t.TempDir(), "key")
 	leader := launch(t, Config{Dir: t.TempDir(), Database: database.URL, KeyFile: keyFile})
 	must(t, leader.failure)
 	follower := launch(t, Config{Dir: t.TempDir(), Database: database.URL, KeyFile: keyFile})
@@ -219,7 +223,8 @@ func TestAnUploadOutlastsAFailoverAndLeavesNothingBehind(t *testing.T) {
 	must(t, before.upload(t, dial(t, follower.Config), "old"))
 	first := awaitBlobs(func(blobs []string) bool { return len(blobs) == 1 })
 
-	files, begun := newArchive(t, 2<<20), make(chan []string, 1)
+	files := newArchive(t, 2<<20)
+	begun := make(chan []string, 1)
 	address := relay(t, follower.Addresses[0], 1<<20, func() {
 		blobs := awaitBlobs(func(blobs []string) bool { return len(blobs) == 2 })
 		_ = leader.stop()

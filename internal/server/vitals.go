@@ -126,7 +126,9 @@ func reportPeer(ctx context.Context, config *tls.Config, peer *apiv1.Examined) {
 	case err != nil:
 		peer.Silence = "the leader cannot ask it: " + err.Error()
 	default:
-		peer.Vitals, peer.Version, peer.Skew = v, v.GetVersion(), vitals.Skew(asked, v.GetClock(), time.Now())
+		peer.Vitals = v
+		peer.Version = v.GetVersion()
+		peer.Skew = vitals.Skew(asked, v.GetClock(), time.Now())
 	}
 }
 

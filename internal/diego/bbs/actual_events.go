@@ -44,7 +44,8 @@ func order(steps []step) []step {
 
 func beforeClaim(a *diego.ActualLRP) *diego.ActualLRP {
 	a = proto.CloneOf(a)
-	a.State, a.ActualLrpInstanceKey = external.Unclaimed, &diego.ActualLRPInstanceKey{}
+	a.State = external.Unclaimed
+	a.ActualLrpInstanceKey = &diego.ActualLRPInstanceKey{}
 	a.ModificationTag.Index--
 	return a
 }

@@ -25,7 +25,8 @@ func (o *ownSlots) selectApp(guid string) bool {
 	if o.guid != guid {
 		o.guid, o.domain, o.ports = guid, "", nil
 		if desired := o.desired(guid); desired != nil {
-			o.domain, o.ports = desired.Domain, translate.Ports(desired)
+			o.domain = desired.Domain
+			o.ports = translate.Ports(desired)
 		}
 	}
 	return o.domain != ""
@@ -52,7 +53,8 @@ func (o *ownSlots) actuals(slot *model.Slot) actuals {
 		o.actual(slot, slot.Suspect, diego.ActualLRP_SUSPECT),
 	}
 	if a.ordinary != nil && slot.Crashes > 0 {
-		a.ordinary.CrashCount, a.ordinary.CrashReason = slot.Crashes, slot.LastCrash.GetReason()
+		a.ordinary.CrashCount = slot.Crashes
+		a.ordinary.CrashReason = slot.LastCrash.GetReason()
 	}
 	return a
 }

@@ -60,7 +60,8 @@ func RunCallbacks(ctx context.Context, w *state.Writer, tls *tls.Config, log *sl
 		var next string
 		var offer chan<- string
 		if len(c.queue) > 0 {
-			next, offer = c.queue[0], work
+			next = c.queue[0]
+			offer = work
 		}
 		select {
 		case <-ctx.Done():
@@ -99,7 +100,8 @@ func (c *callbacks) catchUp(last *state.Snapshot) state.Update {
 
 func (c *callbacks) consider(task *model.Task) {
 	if awaitingCallback(task) != nil && !c.queued[task.Id] {
-		c.queue, c.queued[task.Id] = append(c.queue, task.Id), true
+		c.queue = append(c.queue, task.Id)
+		c.queued[task.Id] = true
 	}
 }
 

@@ -22,7 +22,8 @@ func TestTheLifeOfAnInstanceOnBelaysCellsIsStreamed(t *testing.T) {
 		w.report("a", lifecycle.Ready)
 		f.saw("changed web/0 ordinary running a")
 
-		a, instance := w.actuals()[0], w.now().Slot("web", 0).Current
+		a := w.actuals()[0]
+		instance := w.now().Slot("web", 0).Current
 		port := a.ActualLrpNetInfo.Ports[0]
 		w.equal([]string{
 			fmt.Sprintln(a.ActualLrpInstanceKey.InstanceGuid, a.ActualLrpNetInfo.Address, port.ContainerPort,

@@ -17,7 +17,8 @@ func (h *handler) desire(ctx context.Context, r *diego.DesireLRPRequest) error {
 		return err
 	}
 	desired.ModificationTag = &diego.ModificationTag{Epoch: newEpoch()}
-	guid, manifest := desired.ProcessGuid, translate.Manifest(desired)
+	guid := desired.ProcessGuid
+	manifest := translate.Manifest(desired)
 	return h.writer.Do(ctx, func(tx *state.Tx) error {
 		if records.Desired.Get(tx.Snapshot, guid) != nil {
 			return refuse(diego.Error_ResourceExists, "%q is already desired; update or remove it", guid)

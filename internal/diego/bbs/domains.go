@@ -15,7 +15,8 @@ func fresh(domain *diego.Domain, now time.Time) bool {
 }
 
 func (h *handler) listDomains() *diego.DomainsResponse {
-	response, now := &diego.DomainsResponse{}, time.Now()
+	response := &diego.DomainsResponse{}
+	now := time.Now()
 	for domain := range records.Domains.List(h.writer.Snapshot(), "") {
 		if fresh(domain, now) {
 			response.Domains = append(response.Domains, domain.Name)

@@ -179,7 +179,8 @@ func (t *transition) indexEvents(e *encoder, differences func(before, after actu
 // announced is what subscribers should know of an index: its listing, less a record that is retired.
 func (o *ownSlots) announced(key slotKey) actuals {
 	slot := o.externalSlot(key.guid, key.index)
-	theirs, ours := externalActuals(slot), o.actuals(o.slot(key.guid, key.index))
+	theirs := externalActuals(slot)
+	ours := o.actuals(o.slot(key.guid, key.index))
 	if slot.GetRetired() {
 		theirs.ordinary = nil
 	}

@@ -222,7 +222,8 @@ func (f *follower) agrees(listed []*diego.ActualLRP) {
 		}
 		return named
 	}
-	want, got := byName(listed), byName(f.records)
+	want := byName(listed)
+	got := byName(f.records)
 	if !maps.EqualFunc(want, got,
 		func(a, b []*diego.ActualLRP) bool { return len(a) == len(b) && proto.Equal(a[0], b[0]) }) {
 		f.w.t.Fatalf("-listing +events:\n%s\n%s",

@@ -20,7 +20,8 @@ import (
 
 // examples has a good request for each route that is not a stream.
 func examples() map[string]proto.Message {
-	guid, job := &diego.DesiredLRPByProcessGuidRequest{ProcessGuid: "web"}, &diego.TaskGuidRequest{TaskGuid: "job"}
+	guid := &diego.DesiredLRPByProcessGuidRequest{ProcessGuid: "web"}
+	job := &diego.TaskGuidRequest{TaskGuid: "job"}
 	filter := &diego.DesiredLRPsRequest{Domain: "d", ProcessGuids: []string{"web"}, AppGuids: []string{"w"}}
 	requests := map[string]proto.Message{
 		"ping": nil, "cells/list.r1": nil, "domains/list": nil,
@@ -73,7 +74,8 @@ func (w *world) post(ctx context.Context, route string, body []byte) *httptest.R
 // FuzzHandler sends any body to any route, of a server that has both kinds of cell. The answer must be one
 // of Diego's, what was accepted must be storable and listable, and a refusal must change no desired state.
 func FuzzHandler(f *testing.F) {
-	requests, routes := examples(), slices.Clone(streams)
+	requests := examples()
+	routes := slices.Clone(streams)
 	for route := range requests {
 		routes = append(routes, route)
 	}
@@ -117,7 +119,8 @@ func FuzzHandler(f *testing.F) {
 }
 
 func (w *world) answer(t *testing.T, route string, body []byte) *diego.Error {
-	response, decoded := w.post(w.ctx, route, body), &diego.ActualLRPLifecycleResponse{}
+	response := w.post(w.ctx, route, body)
+	decoded := &diego.ActualLRPLifecycleResponse{}
 	if err := proto.Unmarshal(response.Body.Bytes(), decoded); err != nil || response.Code != http.StatusOK {
 		t.Fatalf("%s: status %d: %v", route, response.Code, err)
 	}

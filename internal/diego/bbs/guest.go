@@ -39,7 +39,8 @@ func NewGuest(log *slog.Logger) *Guest {
 
 // Reset implements control.Guest.
 func (g *Guest) Reset() {
-	g.lost, g.nextCellCheck = nil, time.Time{}
+	g.lost = nil
+	g.nextCellCheck = time.Time{}
 	g.liveness.reset()
 }
 

@@ -40,7 +40,8 @@ func (c *liveness) reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clear(c.lastCall)
-	c.returned, c.listeningSince = nil, time.Time{}
+	c.returned = nil
+	c.listeningSince = time.Time{}
 }
 
 func (c *liveness) setListeningSince(listeningSince time.Time) {

@@ -126,7 +126,8 @@ func randomCall(random *rand.Rand) (string, proto.Message) {
 func TestATaskIsCreatedPendingThoughItStartsAtOnce(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.join("a", "")
-		f, guid := w.follow("events/tasks"), &diego.TaskGuidRequest{TaskGuid: "job"}
+		f := w.follow("events/tasks")
+		guid := &diego.TaskGuidRequest{TaskGuid: "job"}
 		w.do("tasks/desire.r2", task("job", ""))
 		f.saw("task_created Pending", "task_changed Running a")
 		w.equal([]string{
@@ -165,7 +166,8 @@ func TestOnlyTheFirstRevisionOfAStreamIsDowngraded(t *testing.T) {
 
 func TestAStalledSubscriberIsDroppedAndSlowsNoOne(t *testing.T) {
 	inWorld(t, func(w *world) {
-		stalled, reader := w.subscribe(instanceStream, ""), w.follow(instanceStream)
+		stalled := w.subscribe(instanceStream, "")
+		reader := w.follow(instanceStream)
 		began := time.Now()
 		w.do("desired_lrp/desire.r2", lrp("web", 200))
 		w.do("desired_lrp/update", scale("web", 1))

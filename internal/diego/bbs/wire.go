@@ -125,7 +125,8 @@ func sendParts(w http.ResponseWriter, parts iter.Seq[[]byte]) {
 			if _, err := w.Write(buffer); err != nil {
 				return
 			}
-			buffer, begun = buffer[:0], true
+			buffer = buffer[:0]
+			begun = true
 		}
 	}
 	if begun {

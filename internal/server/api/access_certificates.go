@@ -84,7 +84,8 @@ func checkAppliedTLS(s *state.Snapshot, token *model.Token, manifests []*model.M
 // when they were applied, so it is only a host that another's app needs that stands in the way.
 func checkCommandTLS(s *state.Snapshot, token *model.Token, request appRequest) error {
 	app := s.App(request.GetApp())
-	next, own := claim{app: app.Name}, routes.Own(app.Routes)
+	next := claim{app: app.Name}
+	own := routes.Own(app.Routes)
 	switch r := request.(type) {
 	case *apiv1.DeleteRequest:
 	case *apiv1.ScaleRequest:
@@ -105,7 +106,9 @@ func checkClaims(s *state.Snapshot, token *model.Token, claims []claim, shared f
 	if !slices.ContainsFunc(claims, func(c claim) bool { return c.tls != nil || s.App(c.app).GetTls() != nil }) {
 		return nil
 	}
-	others, changing, secured := hostsBeyond(s, token), map[string]bool{}, map[string]bool{}
+	others := hostsBeyond(s, token)
+	changing := map[string]bool{}
+	secured := map[string]bool{}
 	for _, c := range claims {
 		changing[c.app] = true
 		if c.tls == nil {

@@ -39,7 +39,8 @@ func TestTheManualHasEachCallWithItsRole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, service := map[string]string{}, ""
+	got := map[string]string{}
+	service := ""
 	for line := range strings.Lines(string(page)) {
 		if heading := serviceHeading.FindStringSubmatch(line); heading != nil {
 			service = heading[1] + "/"

@@ -161,7 +161,9 @@ func checkReferences(s *state.Snapshot, token *model.Token, spec *model.Spec) er
 // checkRoutes keeps a token from taking requests that go to another's app, whether by the same route or a
 // narrower one. A route that one of its own apps has already is its to keep or move.
 func checkRoutes(s *state.Snapshot, token *model.Token, manifests []*model.Manifest) error {
-	own, others, ports := map[string]bool{}, map[string][]string{}, map[int32]bool{}
+	own := map[string]bool{}
+	others := map[string][]string{}
+	ports := map[int32]bool{}
 	for app := range s.Apps() {
 		for _, route := range app.Routes {
 			switch {

@@ -51,7 +51,8 @@ func applying(manifests ...*model.Manifest) *apiv1.ApplyRequest {
 
 // refusal is why a deploy token for some apps, or for all, may not make a call, or else empty.
 func (c *testCluster) refusal(apps []string, procedure string, request any) string {
-	s, token := c.writer.Snapshot(), &model.Token{Access: model.Access_ACCESS_DEPLOY, Apps: apps}
+	s := c.writer.Snapshot()
+	token := &model.Token{Access: model.Access_ACCESS_DEPLOY, Apps: apps}
 	err := checkSecrets(s, token, request)
 	if err == nil && len(apps) > 0 {
 		err = rules[procedure].scope(s, token, request)

@@ -42,7 +42,8 @@ func (c *testCluster) post(t token.Token, procedure string, request map[string]a
 	c.ok(err)
 	kind := "application/json"
 	if strings.Contains(procedure, "/Watch") {
-		kind, body = "application/connect+json", append([]byte{0, 0, 0, byte(len(body) >> 8), byte(len(body))}, body...)
+		kind = "application/connect+json"
+		body = append([]byte{0, 0, 0, byte(len(body) >> 8), byte(len(body))}, body...)
 	}
 	r := httptest.NewRequestWithContext(c.ctx, http.MethodPost, procedure, strings.NewReader(string(body)))
 	r.Header.Set("Content-Type", kind)
@@ -108,10 +109,11 @@ func TestACommandThatWaitsIsRefusedIfItsTokenEnds(t *testing.T) {
 func TestAnExpiredTokenEndsItsStreamAndGoesWithTheNextToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newClusterWithAuthority(t)
-		reader, began := c.grant(auth.Grant{
+		reader := c.grant(auth.Grant{
 			Access:   model.Access_ACCESS_READ,
 			Lifetime: 2500 * time.Millisecond,
-		}), time.Now()
+		})
+		began := time.Now()
 		answer := c.post(reader, apiv1.ClusterServiceWatchEventsProcedure, map[string]any{"follow": true}).Body.String()
 		if took := time.Since(began); took != 2500*time.Millisecond || !strings.Contains(answer, `"unauthenticated"`) {
 			t.Errorf("the stream ended after %s with %q", took, answer)

@@ -79,7 +79,7 @@ func Handler(writer *state.Writer, controller *control.Controller, log *slog.Log
 	mux.Handle(apiv1.NewCellServiceHandler(s, options))
 	mux.Handle(apiv1.NewRouterServiceHandler(s, options))
 	mux.Handle(apiv1.NewSourceServiceHandler(s, options))
-	mux.Handle(apiv1.NewOverviewServiceHandler(overview.New(writer, controller, tokenOf, s.usageOn), options))
+	mux.Handle(apiv1.NewOverviewServiceHandler(overview.New(writer, controller, tokenOf, s.usageOf), options))
 	return requireToken(writer, s.Calls, withJSONLines(mux))
 }
 

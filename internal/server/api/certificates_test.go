@@ -33,7 +33,8 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 			c.ok(err)
 		}
 		web := calling("web")
-		web.Routes, web.Tls = []*model.Route{{Host: "web.test"}}, &model.Tls{Auto: true}
+		web.Routes = []*model.Route{{Host: "web.test"}}
+		web.Tls = &model.Tls{Auto: true}
 		_, err := commands.New(c.control).Apply(c.ctx, []*model.Manifest{web})
 		c.ok(err)
 		before := c.writer.Snapshot()
@@ -56,7 +57,8 @@ func TestOnlyRoutersThatTakeHTTPSGetKeysAndTheCAWaitsForAll(t *testing.T) {
 			"plain":  "token ;token ;",
 			"proxy":  "",
 		} {
-			got, router := "", update.Snapshot.Router(id)
+			got := ""
+			router := update.Snapshot.Router(id)
 			hosts := feeds.WithSecureHosts(feeds.WholeTable(c.control, update.Snapshot), router, nil,
 				update).GetSecureHosts()
 			for _, host := range append(hosts, feeds.WithSecureHosts(nil, router, before, update).GetSecureHosts()...) {
@@ -142,7 +144,8 @@ func TestMembersDoNotBringOrTakeTheCertificateOfAnothersHost(t *testing.T) {
 		c := newClusterWithAuthority(t)
 		db := func(domain string) *model.Manifest {
 			m := routed("db", &model.Tls{Auto: true})
-			m.Instances, m.Spec.Stateful = new(int32(2)), &model.Stateful{ExposeMembers: domain}
+			m.Instances = new(int32(2))
+			m.Spec.Stateful = &model.Stateful{ExposeMembers: domain}
 			return m
 		}
 		docs := routed("docs", nil, model.MemberName("db", 1, "web.test")+"/docs",

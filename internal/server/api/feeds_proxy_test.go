@@ -56,17 +56,20 @@ func (c *testCluster) runProxy(cell string) bool {
 	case update.Snapshot.Router(p.feed.ID).LostAt != 0:
 		p.seen, p.lost = nil, true
 	case update.Resync:
-		p.seen, message = update.Snapshot, p.feed.Whole(c.control, update.Snapshot)
+		p.seen = update.Snapshot
+		message = p.feed.Whole(c.control, update.Snapshot)
 	default:
 		p.seen, message = update.Snapshot, p.feed.Changes(c.control, p.seen, update)
 	}
 	p.table = p.table.apply(message)
 	if message != nil {
-		p.applied, p.lost = message.Position, false
+		p.applied = message.Position
+		p.lost = false
 	}
 	if p.seen != nil {
 		// It goes on counting for an operation whose app it has dropped.
-		have, want := maps.Clone(p.table), table(nil).apply((&feeds.ProxyTable{ID: p.feed.ID}).Whole(c.control, p.seen))
+		have := maps.Clone(p.table)
+		want := table(nil).apply((&feeds.ProxyTable{ID: p.feed.ID}).Whole(c.control, p.seen))
 		maps.DeleteFunc(have, func(key, _ string) bool { return strings.HasPrefix(key, "tally ") && want[key] == "" })
 		if diff := cmp.Diff(want, have); diff != "" {
 			c.t.Fatalf("the table of the proxy of %s: %s", cell, diff)
@@ -179,7 +182,8 @@ func TestARestartWakesOnlyTheProxiesThatServeTheApp(t *testing.T) {
 		c.settle()
 		restart, err := commands.New(c.control).Restart(c.ctx, "db", nil, false)
 		c.ok(err)
-		woken, s := c.settle(), c.writer.Snapshot()
+		woken := c.settle()
+		s := c.writer.Snapshot()
 		want := map[string]bool{s.Slot("web", 0).Current.Cell: true}
 		if !maps.Equal(woken, want) || s.Operation(restart).Running() {
 			t.Errorf("it woke %v, want %v, and is %v", woken, want, s.Operation(restart))

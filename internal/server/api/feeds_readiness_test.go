@@ -15,7 +15,8 @@ import (
 // tell has the cell of a slot's current instance report on it, and the router follow.
 func (c *testCluster) tell(index int32, report lifecycle.Report) {
 	instance := c.writer.Snapshot().Slot("web", index).Current
-	report.Instance, report.PID = instance.Id, 1
+	report.Instance = instance.Id
+	report.PID = 1
 	c.calls++
 	c.ok(c.control.ReportCell(c.ctx, c.tokens[instance.Cell], "run", c.calls, []control.Observation{{
 		App:    "web",

@@ -47,7 +47,7 @@ func TestViewsNumberTheirEnumsAsTheStoreDoes(t *testing.T) {
 
 // TestFeedsFollowTheState gives a real controller random commands, while cells and a router act only on
 // what their feeds have told them, some commits late. Their views must equal the state, no port or memory
-// authorize be given twice, and in the end every operation must be over with nothing left for the audit.
+// may be given twice, and in the end every operation must be over with nothing left for the audit.
 func TestFeedsFollowTheState(t *testing.T) {
 	for seed := range uint64(12) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
@@ -108,7 +108,8 @@ func newTestCluster(t *testing.T, seed uint64) *testCluster {
 	for i, name := range testCells {
 		own := token.New("")
 		c.ok(auth.Enrol(c.ctx, c.writer, name, own.ID, own.Digest()))
-		c.tokens[name], c.feeds[name] = c.writer.Snapshot().Token(own.ID), c.writer.FeedCell(name)
+		c.tokens[name] = c.writer.Snapshot().Token(own.ID)
+		c.feeds[name] = c.writer.FeedCell(name)
 		_, err = c.control.JoinCell(c.ctx, c.tokens[name], &model.Cell{
 			Run: "run", Ip: fmt.Sprint("127.0.0.", i+1), Memory: 1 << 30, FirstPort: 20000, LastPort: 20007,
 		}, machines.Takeover{})
@@ -128,7 +129,8 @@ func (c *testCluster) ok(err error) {
 
 // command does one random thing. Commands may be refused, which is part of the test.
 func (c *testCluster) command() {
-	app, cell := fmt.Sprint("app", c.rand.IntN(3)), testCells[c.rand.IntN(3)]
+	app := fmt.Sprint("app", c.rand.IntN(3))
+	cell := testCells[c.rand.IntN(3)]
 	switch c.rand.IntN(20) {
 	case 0, 1:
 		m := &model.Manifest{Name: app, Instances: new(c.rand.Int32N(4)), Spec: &model.Spec{
@@ -182,7 +184,8 @@ func (c *testCluster) runCell(name string, condition lifecycle.Condition) {
 	}
 	last, update := c.feeds[name].Next()
 	have := fold(c.assigned[name], feeds.Assignments(name, last, update))
-	c.seen[name], c.assigned[name] = update.Snapshot, have
+	c.seen[name] = update.Snapshot
+	c.assigned[name] = have
 	want := fold(nil, feeds.Assignments(name, nil, c.writer.Since(nil)))
 	if !maps.EqualFunc(have, want,
 		func(a, b *apiv1.Assignment) bool { return a.Released == b.Released && a.AwaitPort == b.AwaitPort }) {
@@ -242,7 +245,8 @@ func (c *testCluster) runRouter() {
 	if !update.Resync {
 		message = feeds.TableChanges(c.control, last, update)
 	}
-	c.seen["r"], c.table = update.Snapshot, c.table.apply(message)
+	c.seen["r"] = update.Snapshot
+	c.table = c.table.apply(message)
 	if message != nil {
 		c.applied = message.Position
 	}

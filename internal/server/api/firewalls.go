@@ -100,7 +100,8 @@ type firewall struct {
 func (f *firewall) advance(seq uint64) {
 	if seq > f.seq {
 		close(f.moved)
-		f.seq, f.moved = seq, make(chan struct{})
+		f.seq = seq
+		f.moved = make(chan struct{})
 	}
 }
 

@@ -46,7 +46,8 @@ func (s *service) apply(
 	r manifestsRequest,
 	command func(context.Context, []*model.Manifest, ...*model.GivenSecret) ([]commands.Change, error),
 ) (*apiv1.ApplyResponse, error) {
-	token, given := tokenOf(ctx), r.GetSecrets()
+	token := tokenOf(ctx)
+	given := r.GetSecrets()
 	warnings, err := images.Pin(ctx, s.writer.Snapshot(), r.GetManifests(), given, r.GetPull(), maySeeValues(token))
 	if err != nil {
 		return nil, err
@@ -75,7 +76,8 @@ func staleApps(
 			stale = append(stale, &apiv1.StaleApp{App: app, Revision: revision, OldSecrets: views.OldSecrets(old)})
 		}
 	}
-	changed, applied := changedSecrets(s, token, given), map[string]bool{}
+	changed := changedSecrets(s, token, given)
+	applied := map[string]bool{}
 	for _, change := range changes {
 		if app := s.App(change.After.Name); app != nil && !app.Deleted {
 			applied[app.Name] = true
@@ -86,7 +88,8 @@ func staleApps(
 		return stale
 	}
 
-	users, isGiven := secrets.Users(s), map[string]bool{}
+	users := secrets.Users(s)
+	isGiven := map[string]bool{}
 	var others []secrets.User
 	for _, secret := range given {
 		isGiven[secret.GetName()] = true

@@ -25,7 +25,8 @@ func (s *service) Backup(
 	defer maker.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	pieces, made := make(chan []byte), make(chan error, 1)
+	pieces := make(chan []byte)
+	made := make(chan error, 1)
 	maker.Go(func() { made <- s.Backups(ctx, pieceWriter{ctx, pieces}) })
 
 	heartbeat := time.NewTicker(apiv1.Heartbeat)

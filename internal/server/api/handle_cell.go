@@ -75,16 +75,17 @@ func (s *service) ReportCell(ctx context.Context, r *apiv1.ReportCellRequest) (*
 			Started:   in.Started,
 			Reason:    views.Truncate(in.Reason, views.MaxReasonBytes),
 			ExitCode:  in.ExitCode,
+			Output:    lastLines(in.Output),
+			TimedOut:  in.TimedOut,
 		}
-		report.Output, report.TimedOut = lastLines(in.Output), in.TimedOut
 		seen[i] = control.Observation{
 			App:    in.App,
 			Index:  in.Index,
 			Report: report,
 			Result: in.Result[:min(len(in.Result), maxResultBytes)],
 			Member: memberReport(in),
+			Killed: in.Killed,
 		}
-		seen[i].Killed = in.Killed
 		if h := in.Holding; h != nil && max(len(in.Id), len(in.App)) <= maxNameBytes {
 			seen[i].Process = &orphans.Process{
 				Assigned: positionOf(h.Assigned),
@@ -204,9 +205,7 @@ func positionOf(p *apiv1.Position) state.Position {
 	return state.Position{Term: p.GetHistory(), Seq: p.GetSeq()}
 }
 
-func (s *service) Answer(
-	ctx context.Context, stream *connect.BidiStream[apiv1.AnswerRequest, apiv1.AnswerResponse],
-) error {
+func (s *service) Answer(ctx context.Context, stream *answerStream) error {
 	first, err := stream.Receive()
 	if err != nil {
 		return err

@@ -134,7 +134,8 @@ func connectivityProbes(s *state.Snapshot) (probes []*apiv1.Errand) {
 		probe := &apiv1.Errand{Cell: cell.Name, Address: net.JoinHostPort(cell.Ip, strconv.Itoa(int(cell.FirstPort)))}
 		for slot := range s.SlotsOn(cell.Name) {
 			if i := slot.Current; i.GetCell() == cell.Name && i.Ready && i.AwaitPort && i.Address() != "" {
-				probe.Address, probe.Instance = i.Address(), i.Id
+				probe.Address = i.Address()
+				probe.Instance = i.Id
 				break
 			}
 		}
@@ -210,7 +211,8 @@ func (s *service) reportApps(snapshot *state.Snapshot, r *apiv1.ExamineResponse)
 		switch spec := snapshot.Revision(app.Name, app.Revision).GetSpec(); {
 		case app.Instances == 0 || app.Guest: // A guest's may be meant for cells that are not ours.
 		case spec.GetImage() != nil && spec.GetMemoryLimit() != 0:
-			r.ImageApps, r.LimitedImageApps = append(r.ImageApps, app.Name), append(r.LimitedImageApps, app.Name)
+			r.ImageApps = append(r.ImageApps, app.Name)
+			r.LimitedImageApps = append(r.LimitedImageApps, app.Name)
 		case spec.GetImage() != nil:
 			r.ImageApps = append(r.ImageApps, app.Name)
 		case spec.GetMemoryLimit() != 0:

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/routes"
 	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/lookup"
@@ -15,7 +14,9 @@ import (
 func (s *service) ListEndpoints(
 	ctx context.Context, r *apiv1.ListEndpointsRequest,
 ) (*apiv1.ListEndpointsResponse, error) {
-	snapshot, token, response := s.writer.Snapshot(), tokenOf(ctx), new(apiv1.ListEndpointsResponse)
+	snapshot := s.writer.Snapshot()
+	token := tokenOf(ctx)
+	response := new(apiv1.ListEndpointsResponse)
 	// An internal endpoint may outlive its app.
 	var internal []*apiv1.Endpoint
 	shown := views.AppFilter(token, r.App)
@@ -24,14 +25,15 @@ func (s *service) ListEndpoints(
 			internal = append(internal, views.InternalEndpoint(snapshot, token, e))
 		}
 	}
-	apps := appsFor(snapshot, token)
-	if r.App != "" {
-		if _, err := lookup.AppFor(snapshot, token, r.App); err != nil && len(internal) == 0 {
+	if r.App != "" && len(internal) == 0 {
+		if _, err := lookup.AppFor(snapshot, token, r.App); err != nil {
 			return nil, err
 		}
-		apps = slices.DeleteFunc(apps, func(app *model.App) bool { return app.Name != r.App })
 	}
-	for _, app := range apps {
+	for app := range snapshot.Apps() {
+		if !shown(app.Name) {
+			continue
+		}
 		for _, route := range routes.Served(snapshot, app) {
 			response.Endpoints = append(response.Endpoints, views.IngressEndpoint(app, route))
 		}

@@ -47,7 +47,8 @@ type logSource struct {
 func (s *service) WatchLogs(
 	ctx context.Context, r *apiv1.WatchLogsRequest, stream *connect.ServerStream[apiv1.WatchLogsResponse],
 ) error {
-	snapshot, query := s.writer.Snapshot(), r.GetQuery()
+	snapshot := s.writer.Snapshot()
+	query := r.GetQuery()
 	if query.GetTail() < 0 || query.GetTail() > maxTail {
 		return refusal.Invalid("a tail has from 0 to %d lines; leave it out for all that are kept", maxTail)
 	}
@@ -162,7 +163,8 @@ func (r *logReader) receive(ctx context.Context, source *logSource) bool {
 		return false
 	}
 	batch := message.GetLogs()
-	source.lines, source.caughtUp = batch.GetLines(), source.caughtUp || batch.GetCaughtUp()
+	source.lines = batch.GetLines()
+	source.caughtUp = source.caughtUp || batch.GetCaughtUp()
 	if n := len(source.lines); n > 0 {
 		source.since = source.lines[n-1].Time
 	}
@@ -176,7 +178,8 @@ func (r *logReader) follow(ctx context.Context, source *logSource) {
 	for {
 		if source.call == nil {
 			query := proto.CloneOf(r.query)
-			query.Tail, query.Since = nil, source.since
+			query.Tail = nil
+			query.Since = source.since
 			_ = r.dial(ctx, source, query) // The loss was reported when it happened.
 		}
 		for r.receive(ctx, source) {

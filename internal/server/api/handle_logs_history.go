@@ -30,7 +30,8 @@ func (r *logReader) sendHistory(ctx context.Context, cells []string, began *time
 	size := 0
 	add := func(line *apiv1.LogLine) {
 		const overhead = 64
-		batch, size = append(batch, line), size+overhead+len(line.Text)
+		batch = append(batch, line)
+		size = size + overhead + len(line.Text)
 		if size >= logBatchBytes {
 			r.send(ctx, &apiv1.WatchLogsResponse{Lines: batch})
 			batch, size = nil, 0

@@ -83,7 +83,8 @@ func (s *service) WatchRoutes(
 	if err := s.registerAddresses(ctx, stream.Conn(), own); err != nil {
 		return err
 	}
-	withheld, feed := false, feeds.ProxyTable{ID: r.Id}
+	withheld := false
+	feed := feeds.ProxyTable{ID: r.Id}
 	calls, stop := listen(s.relay, line{machine.Machine, r.Id}, func(call *apiv1.Call) *apiv1.WatchRoutesResponse {
 		return &apiv1.WatchRoutesResponse{Calls: []*apiv1.Call{call}}
 	})
@@ -105,7 +106,8 @@ func (s *service) WatchRoutes(
 				whole, changes = feed.Whole, feed.Changes
 			}
 			if update.Resync || withheld || last.Router(r.Id).JoinedAt != router.JoinedAt {
-				message, withheld = whole(s.control, update.Snapshot), false
+				message = whole(s.control, update.Snapshot)
+				withheld = false
 			} else {
 				message = changes(s.control, last, update)
 			}

@@ -30,7 +30,9 @@ func (s *service) GetSecret(_ context.Context, r *apiv1.GetSecretRequest) (*apiv
 }
 
 func (s *service) ListSecrets(ctx context.Context, _ *apiv1.ListSecretsRequest) (*apiv1.ListSecretsResponse, error) {
-	snapshot, token, response := s.writer.Snapshot(), tokenOf(ctx), new(apiv1.ListSecretsResponse)
+	snapshot := s.writer.Snapshot()
+	token := tokenOf(ctx)
+	response := new(apiv1.ListSecretsResponse)
 	users := secrets.Users(snapshot)
 	for secret := range snapshot.Secrets() {
 		if apps := appsAmong(users[secret.Name], token); len(apps) > 0 || len(token.Apps) == 0 {

@@ -14,26 +14,31 @@ import (
 	"github.com/belay-run/belay/internal/server/state"
 )
 
-// appsFor lists the apps that a token reaches.
-func appsFor(s *state.Snapshot, token *model.Token) []*model.App {
-	return slices.DeleteFunc(slices.Collect(s.Apps()), func(app *model.App) bool {
-		return !auth.Reaches(token, app.Name)
-	})
-}
-
-// appOrAll is the app of a name, or for no name all that the token reaches.
-func appOrAll(s *state.Snapshot, token *model.Token, name string) ([]*model.App, error) {
-	if name == "" {
-		return appsFor(s, token), nil
+// instancesOf lists the instances of one app, or for no name those of every app that the token reaches.
+func (s *service) instancesOf(snapshot *state.Snapshot, token *model.Token, name string) ([]*apiv1.Instance, error) {
+	if name != "" {
+		app, err := lookup.AppFor(snapshot, token, name)
+		if err != nil {
+			return nil, err
+		}
+		return views.AppendInstances(nil, s.control, snapshot, app), nil
 	}
-	app, err := lookup.AppFor(s, token, name)
-	return []*model.App{app}, err
+	var all []*apiv1.Instance
+	for app := range snapshot.Apps() {
+		if auth.Reaches(token, app.Name) {
+			all = views.AppendInstances(all, s.control, snapshot, app)
+		}
+	}
+	return all, nil
 }
 
 func (s *service) ListApps(ctx context.Context, _ *apiv1.ListAppsRequest) (*apiv1.ListAppsResponse, error) {
-	snapshot, response := s.writer.Snapshot(), new(apiv1.ListAppsResponse)
-	for _, app := range appsFor(snapshot, tokenOf(ctx)) {
-		response.Apps = append(response.Apps, views.App(s.control, snapshot, app))
+	snapshot := s.writer.Snapshot()
+	response := new(apiv1.ListAppsResponse)
+	for app := range snapshot.Apps() {
+		if auth.Reaches(tokenOf(ctx), app.Name) {
+			response.Apps = append(response.Apps, views.App(s.control, snapshot, app))
+		}
 	}
 	return response, nil
 }
@@ -75,26 +80,21 @@ func (s *service) ListInstances(
 	ctx context.Context, r *apiv1.ListInstancesRequest,
 ) (*apiv1.ListInstancesResponse, error) {
 	snapshot := s.writer.Snapshot()
-	apps, err := appOrAll(snapshot, tokenOf(ctx), r.App)
-	var usage map[string]*apiv1.Usage
+	token := tokenOf(ctx)
+	instances, err := s.instancesOf(snapshot, token, r.App)
 	if err == nil && r.Usage {
-		// The list is read afterwards, so that it is no older for the wait.
-		usage = s.usageOf(ctx, snapshot, apps...)
+		usage := s.usageOf(ctx, instances)
+		// The list is read again, so that it is no older for the wait.
 		snapshot = s.writer.Snapshot()
-		apps, err = appOrAll(snapshot, tokenOf(ctx), r.App)
+		instances, err = s.instancesOf(snapshot, token, r.App)
+		for _, view := range instances {
+			view.Usage = usage[view.Id]
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	response := &apiv1.ListInstancesResponse{EventSeq: snapshot.Head.EventSeq}
-	for _, app := range apps {
-		response.Instances = views.AppendInstances(response.Instances, s.control, snapshot, app)
-	}
-	for _, view := range response.Instances {
-		view.Usage = usage[view.Id]
-	}
-	response.Instances = views.AppendOrphans(response.Instances, snapshot, views.AppFilter(tokenOf(ctx), r.App))
-	return response, nil
+	return &apiv1.ListInstancesResponse{
+		EventSeq:  snapshot.Head.EventSeq,
+		Instances: views.AppendOrphans(instances, snapshot, views.AppFilter(token, r.App)),
+	}, err
 }
 
 func (s *service) ListRevisions(
@@ -105,7 +105,8 @@ func (s *service) ListRevisions(
 	if err != nil {
 		return nil, err
 	}
-	response, redactor := new(apiv1.ListRevisionsResponse), views.Redactor{}
+	response := new(apiv1.ListRevisionsResponse)
+	redactor := views.Redactor{}
 	for revision := range snapshot.Revisions(app.Name) {
 		view := views.Revision(app, revision)
 		if !maySeeValues(tokenOf(ctx)) {
@@ -117,7 +118,8 @@ func (s *service) ListRevisions(
 }
 
 func (s *service) ListCells(context.Context, *apiv1.ListCellsRequest) (*apiv1.ListCellsResponse, error) {
-	snapshot, response := s.writer.Snapshot(), new(apiv1.ListCellsResponse)
+	snapshot := s.writer.Snapshot()
+	response := new(apiv1.ListCellsResponse)
 	for cell := range snapshot.Cells() {
 		response.Cells = append(response.Cells, views.Cell(cell, snapshot.Load(cell.Name)))
 	}

@@ -39,7 +39,8 @@ func (s *service) CancelTask(ctx context.Context, r *apiv1.CancelTaskRequest) (*
 }
 
 func (s *service) ListTasks(ctx context.Context, r *apiv1.ListTasksRequest) (*apiv1.ListTasksResponse, error) {
-	snapshot, response := s.writer.Snapshot(), new(apiv1.ListTasksResponse)
+	snapshot := s.writer.Snapshot()
+	response := new(apiv1.ListTasksResponse)
 	token := tokenOf(ctx)
 	shown := views.AppFilter(token, r.App)
 	for task := range snapshot.Tasks() {
@@ -75,7 +76,8 @@ func (s *service) WatchTask(
 				return errDone // A client of the BBS API has deleted it.
 			}
 			if err == nil && task != sent {
-				sent, err = task, stream.Send(&apiv1.WatchTaskResponse{Task: views.Task(task)})
+				sent = task
+				err = stream.Send(&apiv1.WatchTaskResponse{Task: views.Task(task)})
 			}
 			if err == nil && finished(update.Snapshot, task) {
 				return errDone

@@ -29,7 +29,8 @@ func (s *service) CreateToken(ctx context.Context, r *apiv1.CreateTokenRequest) 
 }
 
 func (s *service) ListTokens(context.Context, *apiv1.ListTokensRequest) (*apiv1.ListTokensResponse, error) {
-	response, now := new(apiv1.ListTokensResponse), time.Now()
+	response := new(apiv1.ListTokensResponse)
+	now := time.Now()
 	for t := range s.writer.Snapshot().Tokens() {
 		if t.Machine == "" && !auth.Expired(t, now) {
 			response.Tokens = append(response.Tokens, views.Token(t))

@@ -8,7 +8,9 @@ import (
 )
 
 func (s *service) ListVolumes(ctx context.Context, r *apiv1.ListVolumesRequest) (*apiv1.ListVolumesResponse, error) {
-	snapshot, token, response := s.writer.Snapshot(), tokenOf(ctx), new(apiv1.ListVolumesResponse)
+	snapshot := s.writer.Snapshot()
+	token := tokenOf(ctx)
+	response := new(apiv1.ListVolumesResponse)
 	shown := views.AppFilter(token, r.App)
 	for v := range snapshot.Volumes() {
 		if shown(v.App) {

@@ -53,7 +53,9 @@ func (s *service) WatchEvents(
 	r *apiv1.WatchEventsRequest,
 	stream *connect.ServerStream[apiv1.WatchEventsResponse],
 ) error {
-	cursor, history, token := r.Since, r.History, tokenOf(ctx)
+	cursor := r.Since
+	history := r.History
+	token := tokenOf(ctx)
 	return watch(ctx, s.writer.Feed(), apiv1.Heartbeat, stream, nil,
 		func(last *state.Snapshot, update state.Update) error {
 			if history != "" && cursor != nil && !update.Snapshot.FollowsEvent(history, *cursor) {
@@ -72,7 +74,8 @@ func (s *service) WatchEvents(
 				}
 				response := &apiv1.WatchEventsResponse{History: history}
 				for _, event := range events {
-					response.Through, cursor = event.Seq, &event.Seq
+					response.Through = event.Seq
+					cursor = &event.Seq
 					if auth.Reaches(token, event.App) {
 						response.Events = append(response.Events, views.Event(event))
 					}

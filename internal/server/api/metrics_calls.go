@@ -55,7 +55,8 @@ func (c *callCount) end(err error) {
 // WrapUnary implements connect.Interceptor.
 func (c *Calls) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		count, began := c.of(request.Spec().Procedure), time.Now()
+		count := c.of(request.Spec().Procedure)
+		began := time.Now()
 		response, err := next(ctx, request)
 		count.unary.Store(true)
 		count.took.Time(time.Since(began))

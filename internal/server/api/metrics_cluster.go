@@ -192,7 +192,8 @@ func collectOperations(m *metrics.Scrape, s *state.Snapshot, ended map[operation
 			}
 		}
 	}
-	running, oldest := 0, time.Duration(0)
+	running := 0
+	oldest := time.Duration(0)
 	for op := range s.RunningOperations() {
 		running++
 		if !s.App(op.App).GetPaused() {

@@ -35,7 +35,8 @@ func clusterMetricsOf(t testing.TB, apps, each int32) (*ClusterMetrics, func(fun
 	must(err)
 	writer, err := state.Open(t.Context(), db, log)
 	must(err)
-	cluster, stopped := NewClusterMetrics(writer, control.New(writer, log, control.Options{})), make(chan struct{})
+	cluster := NewClusterMetrics(writer, control.New(writer, log, control.Options{}))
+	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		writer.Run(t.Context(), idle{})

@@ -41,7 +41,8 @@ func followOverview(t *testing.T, c *testCluster) {
 	for range 150 {
 		c.command()
 		synctest.Wait()
-		got, want := apps(kept), apps(newOverview())
+		got := apps(kept)
+		want := apps(newOverview())
 		if len(got) != len(want) {
 			t.Fatalf("the cache has %d apps, want %d", len(got), len(want))
 		}
@@ -56,7 +57,8 @@ func followOverview(t *testing.T, c *testCluster) {
 	}
 	handovers := 0
 	for op := range c.writer.Snapshot().Operations() {
-		got, want := timeline(kept, op), timeline(newOverview(), op)
+		got := timeline(kept, op)
+		want := timeline(newOverview(), op)
 		handovers += len(want.Handovers)
 		if !proto.Equal(got, want) {
 			t.Errorf("the timeline is %v, want %v", got, want)

@@ -149,7 +149,9 @@ func (r *relay) claim(id, cell string) *call {
 	return c
 }
 
-func (c *call) send(ctx context.Context, stream *connect.BidiStream[apiv1.AnswerRequest, apiv1.AnswerResponse]) {
+type answerStream = connect.BidiStream[apiv1.AnswerRequest, apiv1.AnswerResponse]
+
+func (c *call) send(ctx context.Context, stream *answerStream) {
 	for {
 		select {
 		case input := <-c.to:
@@ -162,7 +164,7 @@ func (c *call) send(ctx context.Context, stream *connect.BidiStream[apiv1.Answer
 	}
 }
 
-func (c *call) receive(stream *connect.BidiStream[apiv1.AnswerRequest, apiv1.AnswerResponse]) {
+func (c *call) receive(stream *answerStream) {
 	defer close(c.from)
 	for {
 		message, err := stream.Receive()

@@ -37,7 +37,8 @@ func watch[Response any](
 		outdated := update.Outdated // The snapshots are not kept through the wait.
 		err := step(last, update)
 		if err == nil && held != nil {
-			err, held = stream.Send(held), nil
+			err = stream.Send(held)
+			held = nil
 		}
 		for changed := false; err == nil && !changed; {
 			select {

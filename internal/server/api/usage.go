@@ -9,8 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/state"
 )
 
 const (
@@ -45,26 +43,15 @@ func (u cellUsage) answers(ids []string) bool {
 	return !u.until.IsZero()
 }
 
-// usageOf asks the cells what some apps' instances use, and gives that by instance. It leaves out what is
-// not heard in time, and never fails.
-func (s *service) usageOf(ctx context.Context, snapshot *state.Snapshot, apps ...*model.App) map[string]*apiv1.Usage {
+// usageOf asks the cells what some instances use, and gives that by ID. It leaves out what is not answered in time,
+// and never fails.
+func (s *service) usageOf(ctx context.Context, instances []*apiv1.Instance) map[string]*apiv1.Usage {
 	wanted := map[string][]string{}
-	for _, app := range apps {
-		for slot := range snapshot.Slots(app.Name) {
-			for _, instance := range slot.Instances() {
-				if instance.Pid != 0 && instance.Assigned() {
-					wanted[instance.Cell] = append(wanted[instance.Cell], instance.Id)
-				}
-			}
+	for _, instance := range instances {
+		if instance.Pid != 0 && instance.State != apiv1.State_STATE_CRASHED {
+			wanted[instance.Cell] = append(wanted[instance.Cell], instance.Id)
 		}
 	}
-	return s.usageOn(ctx, snapshot, wanted)
-}
-
-// usageOn is usageOf for the instances with some IDs, by cell.
-func (s *service) usageOn(
-	ctx context.Context, snapshot *state.Snapshot, wanted map[string][]string,
-) map[string]*apiv1.Usage {
 	s.usages.mu.Lock()
 	now := time.Now()
 	maps.DeleteFunc(s.usages.cells, func(_ string, u cellUsage) bool { return now.After(u.until) })
@@ -76,7 +63,7 @@ func (s *service) usageOn(
 	var group errgroup.Group
 	group.SetLimit(fanOut)
 	for cell, ids := range wanted {
-		if known[cell].answers(ids) || snapshot.Cell(cell).GetLost() || deadline.Err() != nil {
+		if known[cell].answers(ids) || s.writer.Snapshot().Cell(cell).GetLost() || deadline.Err() != nil {
 			continue
 		}
 		group.Go(func() error {

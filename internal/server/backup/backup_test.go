@@ -98,7 +98,8 @@ func TestABackupInFormat2StillOpensAndOnlyIfItsSourcesAreWhole(t *testing.T) {
 		flipped := bytes.Clone(data)
 		flipped[i] ^= 1
 		_, cut := Read(bytes.NewReader(data[:i]))
-		if _, err := Read(bytes.NewReader(flipped)); err == nil || cut == nil ||
+		_, err := Read(bytes.NewReader(flipped))
+		if err == nil || cut == nil ||
 			!strings.HasPrefix(cut.Error(), "is cut short") {
 			t.Fatalf("at byte %d a flip gave %v, and a cut %v", i, err, cut)
 		}

@@ -17,7 +17,8 @@ import (
 )
 
 func (o *Service) GetSummary(ctx context.Context, _ *apiv1.GetSummaryRequest) (*apiv1.GetSummaryResponse, error) {
-	d, token := o.current(), o.tokenOf(ctx)
+	d := o.current()
+	token := o.tokenOf(ctx)
 	response := &apiv1.GetSummaryResponse{Time: timestamppb.Now(), Apps: map[string]int32{}, Cells: map[string]int32{}}
 	for _, app := range d.apps {
 		if view := app.App; auth.Reaches(token, view.Name) {
@@ -50,7 +51,8 @@ func (o *Service) FindApps(ctx context.Context, r *apiv1.FindAppsRequest) (*apiv
 	if err != nil {
 		return nil, err
 	}
-	token, response := o.tokenOf(ctx), new(apiv1.FindAppsResponse)
+	token := o.tokenOf(ctx)
+	response := new(apiv1.FindAppsResponse)
 	for _, app := range o.current().apps {
 		texts := func() []string {
 			texts := []string{app.App.Name, app.App.Kind}
@@ -90,7 +92,8 @@ func (o *Service) GetApp(ctx context.Context, r *apiv1.GetAppRequest) (*apiv1.Ge
 		RollbackTo: target.GetNumber(),
 	}
 	for revision := range s.Revisions(app.Name) {
-		view, spec := views.Revision(app, revision), revision.Spec
+		view := views.Revision(app, revision)
+		spec := revision.Spec
 		view.Spec = nil
 		runs := cmp.Or(spec.GetImage().GetName(), spec.GetCommand().GetShell(),
 			strings.Join(spec.GetCommand().GetArgs(), " "))

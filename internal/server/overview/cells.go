@@ -26,7 +26,8 @@ func (o *Service) FindCells(ctx context.Context, r *apiv1.FindCellsRequest) (*ap
 	if err != nil {
 		return nil, err
 	}
-	s, response := o.writer.Snapshot(), new(apiv1.FindCellsResponse)
+	s := o.writer.Snapshot()
+	response := new(apiv1.FindCellsResponse)
 	cells := s.Cells()
 	if r.Cell != "" {
 		if s.Cell(r.Cell) == nil {

@@ -23,7 +23,9 @@ func (o *Service) FindEndpoints(
 	if err != nil {
 		return nil, err
 	}
-	s, token, response := o.writer.Snapshot(), o.tokenOf(ctx), new(apiv1.FindEndpointsResponse)
+	s := o.writer.Snapshot()
+	token := o.tokenOf(ctx)
+	response := new(apiv1.FindEndpointsResponse)
 	shown := views.AppFilter(token, r.App)
 	for app := range s.Apps() {
 		if !shown(app.Name) {

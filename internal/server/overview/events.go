@@ -47,7 +47,8 @@ func (o *Service) recentEvents(ctx context.Context) ([]*model.Event, error) {
 		if err != nil || len(events) == 0 {
 			return r.events, err
 		}
-		r.events, r.through = append(r.events, events...), events[len(events)-1].Seq
+		r.events = append(r.events, events...)
+		r.through = events[len(events)-1].Seq
 		r.events = r.events[max(0, len(r.events)-searchedEvents):]
 	}
 	return r.events, nil
@@ -62,7 +63,8 @@ func (o *Service) FindEvents(ctx context.Context, r *apiv1.FindEventsRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	shown, response := views.AppFilter(o.tokenOf(ctx), r.App), new(apiv1.FindEventsResponse)
+	shown := views.AppFilter(o.tokenOf(ctx), r.App)
+	response := new(apiv1.FindEventsResponse)
 	for _, e := range slices.Backward(events) {
 		texts := func() []string {
 			subject := e.App

@@ -20,7 +20,9 @@ func (o *Service) FindInstances(
 	if err != nil {
 		return nil, err
 	}
-	s, token, response := o.writer.Snapshot(), o.tokenOf(ctx), new(apiv1.FindInstancesResponse)
+	s := o.writer.Snapshot()
+	token := o.tokenOf(ctx)
+	response := new(apiv1.FindInstancesResponse)
 	slots, err := o.slotsFor(s, token, r)
 	if err != nil {
 		return nil, err
@@ -43,7 +45,10 @@ func (o *Service) FindInstances(
 		}
 	}
 	if r.Usage {
-		o.addUsage(ctx, s, response.Instances)
+		usage := o.usageOf(ctx, response.Instances)
+		for _, view := range response.Instances {
+			view.Usage = usage[view.Id]
+		}
 	}
 	for _, orphan := range views.AppendOrphans(nil, s, views.AppFilter(token, r.App)) {
 		texts := func() []string { return []string{orphan.App, orphan.Id, orphan.Cell, "unknown"} }
@@ -53,19 +58,6 @@ func (o *Service) FindInstances(
 	}
 	response.Total = page.total
 	return response, nil
-}
-
-func (o *Service) addUsage(ctx context.Context, s *state.Snapshot, list []*apiv1.Instance) {
-	wanted := map[string][]string{}
-	for _, view := range list {
-		if view.Pid != 0 && view.State != apiv1.State_STATE_CRASHED {
-			wanted[view.Cell] = append(wanted[view.Cell], view.Id)
-		}
-	}
-	usage := o.usageOn(ctx, s, wanted)
-	for _, view := range list {
-		view.Usage = usage[view.Id]
-	}
 }
 
 func (o *Service) slotsFor(

@@ -26,7 +26,8 @@ func (o *Service) FindOperations(
 	if err != nil {
 		return nil, err
 	}
-	token, response := o.tokenOf(ctx), new(apiv1.FindOperationsResponse)
+	token := o.tokenOf(ctx)
+	response := new(apiv1.FindOperationsResponse)
 	for _, op := range operationsInOrder(o.writer.Snapshot()) {
 		texts := func() []string {
 			return []string{

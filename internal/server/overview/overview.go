@@ -22,21 +22,21 @@ type Service struct {
 	writer  *state.Writer
 	control *control.Controller
 	tokenOf func(context.Context) *model.Token
-	usageOn UsageFunc
+	usageOf UsageFunc
 
 	summaries cache[summaries]
 	timelines cache[timelines]
 	events    cache[recentEvents]
 }
 
-// UsageFunc asks cells what some instances use. It takes their IDs by cell, and gives the answers by ID.
-type UsageFunc func(ctx context.Context, s *state.Snapshot, wanted map[string][]string) map[string]*apiv1.Usage
+// UsageFunc asks cells what some instances use, and gives the answers by ID.
+type UsageFunc func(context.Context, []*apiv1.Instance) map[string]*apiv1.Usage
 
 // New makes the service. tokenOf finds the token with which a call was admitted.
 func New(
 	writer *state.Writer, controller *control.Controller, tokenOf func(context.Context) *model.Token, usage UsageFunc,
 ) *Service {
-	return &Service{writer: writer, control: controller, tokenOf: tokenOf, usageOn: usage}
+	return &Service{writer: writer, control: controller, tokenOf: tokenOf, usageOf: usage}
 }
 
 func (o *Service) GetViewer(ctx context.Context, _ *apiv1.GetViewerRequest) (*apiv1.GetViewerResponse, error) {

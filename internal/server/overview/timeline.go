@@ -52,7 +52,8 @@ func (o *Service) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) 
 	}
 	all, unlock := o.timelines.lock()
 	defer unlock()
-	s, token := o.writer.Snapshot(), o.tokenOf(ctx)
+	s := o.writer.Snapshot()
+	token := o.tokenOf(ctx)
 	op := s.Operation(r.Operation)
 	if op == nil || !auth.Reaches(token, op.App) {
 		return nil, refusal.NotFound("there is no operation %d, or it is no longer kept", r.Operation)
@@ -65,7 +66,8 @@ func (o *Service) GetTimeline(ctx context.Context, r *apiv1.GetTimelineRequest) 
 		}
 		b.add(op, events, skipped)
 		if len(events) == 0 {
-			b.through, b.partial = s.Head.EventSeq, true // A restore keeps no events.
+			b.through = s.Head.EventSeq
+			b.partial = true // A restore keeps no events.
 		}
 	}
 

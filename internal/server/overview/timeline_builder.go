@@ -111,7 +111,8 @@ func (b *timelineBuilder) add(op *model.Operation, events []*model.Event, skippe
 			b.addWhileRunning(op, e, at, apps[e.App])
 		case at > followUntil(op):
 			if len(b.stopping) > 0 {
-				b.stopping, b.last = nil, followUntil(op)
+				b.stopping = nil
+				b.last = followUntil(op)
 			}
 		case b.stopping[e.Instance.GetId()] != nil:
 			l := b.stopping[e.Instance.Id]
@@ -128,7 +129,9 @@ func isStopping(p apiv1.Phase) bool {
 }
 
 func (b *timelineBuilder) end() {
-	b.ended, b.slots, b.stopping = true, nil, map[string]*lane{}
+	b.ended = true
+	b.slots = nil
+	b.stopping = map[string]*lane{}
 	for _, h := range b.order {
 		for _, l := range h.lanes {
 			if isStopping(l.phase()) {
@@ -161,7 +164,8 @@ func (b *timelineBuilder) addWhileRunning(op *model.Operation, e *model.Event, a
 	}
 	b.slots[key] = h
 	if !h.own && concerns(op, e) {
-		h.own, b.order = true, append(b.order, h)
+		h.own = true
+		b.order = append(b.order, h)
 	}
 	if h.own {
 		b.last = at
@@ -204,7 +208,8 @@ func (h *handover) laneFor(op *model.Operation, e *model.Event, since float64) *
 	if len(h.lanes) == maxLanes {
 		h.lanes = slices.Delete(h.lanes, 1, 2)
 	}
-	l, place := &lane{id: e.Instance.Id, old: e.Type != "instance.created"}, len(h.lanes)
+	l := &lane{id: e.Instance.Id, old: e.Type != "instance.created"}
+	place := len(h.lanes)
 	if l.old {
 		place = 0
 	}
@@ -261,7 +266,8 @@ func (l *lane) phase() apiv1.Phase {
 
 // follow takes an event about the lane's instance, and returns its phase afterwards.
 func (l *lane) follow(e *model.Event, at float64) apiv1.Phase {
-	l.cell, l.revision = cmp.Or(e.Cell, l.cell), e.Revision
+	l.cell = cmp.Or(e.Cell, l.cell)
+	l.revision = e.Revision
 	next := phaseOf(e.Instance)
 	switch {
 	case e.Type == "instance.removed":

@@ -37,7 +37,8 @@ func (o *Service) FindWaits(ctx context.Context, r *apiv1.FindWaitsRequest) (*ap
 	if err != nil {
 		return nil, err
 	}
-	d, response := o.current(), new(apiv1.FindWaitsResponse)
+	d := o.current()
+	response := new(apiv1.FindWaitsResponse)
 	for wait := range d.waits(o.tokenOf(ctx)) {
 		texts := func() []string {
 			return append([]string{wait.App, wait.Task, wait.Operation.GetCell()}, wait.Waiting...)

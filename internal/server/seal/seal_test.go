@@ -91,7 +91,8 @@ func TestABadKeyFileIsNamedAndNotQuoted(t *testing.T) {
 		digits + "\n" + digits: "64 hex digits",
 		digits[:63] + "g":      "64 hex digits",
 	} {
-		if _, err := read(t, text); err == nil || !strings.Contains(err.Error(), "cluster.key") ||
+		_, err := read(t, text)
+		if err == nil || !strings.Contains(err.Error(), "cluster.key") ||
 			!strings.Contains(err.Error(), want) ||
 			strings.Contains(err.Error(), digits[:8]) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -136,7 +136,8 @@ func TestADatabaseThatCannotBeUsedSaysWhyAndKeepsThePassword(t *testing.T) {
 		"postgres://u:hunter2%@127.0.0.1/shop": "is not of the form",
 		"mysql://u:hunter2@127.0.0.1/shop":     "must start with postgres://",
 	} {
-		if _, err := OpenPostgres(t.Context(), url); err == nil || !strings.Contains(err.Error(), want) ||
+		_, err := OpenPostgres(t.Context(), url)
+		if err == nil || !strings.Contains(err.Error(), want) ||
 			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, want)
 		}

@@ -94,7 +94,8 @@ func TestCommitsSurviveReopening(t *testing.T) {
 
 		store = reopen()
 		got, rows := take(t, store)
-		if want := (state.Head{History: head.History, Epoch: 2, Seq: 3, EventSeq: 5}); got != want ||
+		want := (state.Head{History: head.History, Epoch: 2, Seq: 3, EventSeq: 5})
+		if got != want ||
 			head.History == "" {
 			t.Errorf("the head is %+v, want %+v", got, want)
 		}
@@ -134,7 +135,8 @@ func TestAnOvertakenWriterStoresNothing(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		events, err := old.Events(t.Context(), 0, 10)
-		if head, rows := take(t, reopen()); head.Seq != 1 || !cmp.Equal(rows, map[string]string{"a": "1"}) ||
+		head, rows := take(t, reopen())
+		if head.Seq != 1 || !cmp.Equal(rows, map[string]string{"a": "1"}) ||
 			len(events) != 1 || string(events[0]) != "e1" {
 			t.Errorf("it left %+v, %v and %q, %v", head, rows, events, err)
 		}

@@ -44,7 +44,8 @@ func Assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 	if m := &b.message; !m.Complete && len(m.Assignments)+len(m.Removed)+len(m.Rosters)+len(m.RemoveVolumes) == 0 {
 		return nil
 	}
-	b.message.Position, b.message.Proxy = views.Position(b.now), b.needsProxy()
+	b.message.Position = views.Position(b.now)
+	b.message.Proxy = b.needsProxy()
 	return &b.message
 }
 
@@ -63,14 +64,16 @@ func (b *assignmentBuilder) relevantChanges(update state.Update) (changes []stat
 	at := map[state.Key]int{}
 	for change := range update.Changes() {
 		before, after := state.Records[*model.Slot](change)
-		run, orphan := cmp.Or(state.Records[*model.Run](change)), cmp.Or(state.Records[*model.Stray](change))
+		run := cmp.Or(state.Records[*model.Run](change))
+		orphan := cmp.Or(state.Records[*model.Stray](change))
 		if !b.concerns(before) && !b.concerns(after) && run.GetCell() != b.cell && orphan.GetCell() != b.cell {
 			continue
 		}
 		if i, seen := at[change.Key]; seen {
 			changes[i].After = change.After
 		} else {
-			at[change.Key], changes = len(changes), append(changes, change)
+			at[change.Key] = len(changes)
+			changes = append(changes, change)
 		}
 	}
 	return changes
@@ -106,7 +109,8 @@ func (b *assignmentBuilder) compare(before, after *model.Slot) {
 }
 
 func (b *assignmentBuilder) addInstance(slot *model.Slot, instance *model.Instance) {
-	app, spec := b.now.App(slot.App), b.now.Revision(slot.App, instance.Revision).Spec
+	app := b.now.App(slot.App)
+	spec := b.now.Revision(slot.App, instance.Revision).Spec
 	assignment := &apiv1.Assignment{
 		Id:        instance.Id,
 		App:       slot.App,
@@ -120,7 +124,8 @@ func (b *assignmentBuilder) addInstance(slot *model.Slot, instance *model.Instan
 		Member:    membership(b.now, slot, instance),
 	}
 	if spec.SendsRouteHosts() {
-		assignment.ProbeHosts, assignment.ProbeHttps = app.ProbeHosts(slot.Index), app.GetTls() != nil
+		assignment.ProbeHosts = app.ProbeHosts(slot.Index)
+		assignment.ProbeHttps = app.GetTls() != nil
 	}
 	b.add(spec, assignment)
 }
@@ -179,13 +184,15 @@ func (b *assignmentBuilder) compareOrphan(before, after *model.Stray) {
 }
 
 func (b *assignmentBuilder) add(spec *model.Spec, assignment *apiv1.Assignment) {
-	assignment.Spec, assignment.ProxyPorts = b.spec(spec), proxyPorts(b.now, assignment.App, spec)
+	assignment.Spec = b.spec(spec)
+	assignment.ProxyPorts = proxyPorts(b.now, assignment.App, spec)
 	b.message.Assignments = append(b.message.Assignments, assignment)
 	if assignment.Spawned && assignment.Member == nil || assignment.Released || b.secretsAdded[spec] {
 		return
 	}
 	if b.secretsAdded == nil {
-		b.secretsAdded, b.message.Secrets = map[*model.Spec]bool{}, map[string][]byte{}
+		b.secretsAdded = map[*model.Spec]bool{}
+		b.message.Secrets = map[string][]byte{}
 	}
 	b.secretsAdded[spec] = true
 	for _, name := range spec.Secrets() {
@@ -203,7 +210,8 @@ func (b *assignmentBuilder) spec(spec *model.Spec) int32 {
 			b.specs = map[*model.Spec]int32{}
 		}
 		index = int32(len(b.message.Specs))
-		b.specs[spec], b.message.Specs = index, append(b.message.Specs, spec)
+		b.specs[spec] = index
+		b.message.Specs = append(b.message.Specs, spec)
 	}
 	return index
 }

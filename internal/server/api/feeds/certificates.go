@@ -17,8 +17,9 @@ func secureHost(c *model.Certificate, router *model.Router) *apiv1.SecureHost {
 		KeyAuthorization: c.Challenge.GetKeyAuthorization(),
 	}
 	if router.HttpsAddress != "" && c.Stage != model.CertificateStage_CERTIFICATE_STAGE_UNSPECIFIED {
-		host.Chain, host.Key, host.Redirect = c.Chain, c.Key,
-			c.Stage == model.CertificateStage_CERTIFICATE_STAGE_REDIRECTING
+		host.Chain = c.Chain
+		host.Key = c.Key
+		host.Redirect = c.Stage == model.CertificateStage_CERTIFICATE_STAGE_REDIRECTING
 	}
 	return host
 }

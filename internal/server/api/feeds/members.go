@@ -53,10 +53,12 @@ func roster(s *state.Snapshot, app string) *apiv1.Roster {
 }
 
 func ownRoster(s *state.Snapshot, app string) *apiv1.Roster {
-	r, peers := &apiv1.Roster{App: app, Instances: s.App(app).GetInstances()}, map[int32]*apiv1.Peer{}
+	r := &apiv1.Roster{App: app, Instances: s.App(app).GetInstances()}
+	peers := map[int32]*apiv1.Peer{}
 	for slot := range s.Slots(app) {
 		if peer := views.Peer(s, slot); peer != nil {
-			r.Peers, peers[slot.Index] = append(r.Peers, peer), peer
+			r.Peers = append(r.Peers, peer)
+			peers[slot.Index] = peer
 		}
 	}
 	for e := range s.EndpointsOf(app) {

@@ -40,12 +40,14 @@ func proxiedApp(c *control.Controller, s *state.Snapshot, name string) *apiv1.Ro
 // Whole is the proxy's table at a snapshot.
 func (t *ProxyTable) Whole(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
 	b := tableBuilder{control: c, now: s, proxy: t.ID}
-	b.message.Position, b.message.Complete = views.Position(s), true
+	b.message.Position = views.Position(s)
+	b.message.Complete = true
 	proxy := s.Router(t.ID)
 	for app := range proxy.Carries {
 		b.addApp(b.routedApp(s, app))
 	}
-	t.counted, t.forwards = map[uint64]bool{}, forwards(s, proxy.Name)
+	t.counted = map[uint64]bool{}
+	t.forwards = forwards(s, proxy.Name)
 	for op := range s.RunningOperations() {
 		t.compareOperation(&b, op.Id)
 	}
@@ -58,7 +60,8 @@ func (t *ProxyTable) Changes(
 	c *control.Controller, last *state.Snapshot, update state.Update,
 ) *apiv1.WatchRoutesResponse {
 	b := tableBuilder{control: c, last: last, now: update.Snapshot, proxy: t.ID}
-	was, proxy := last.Router(t.ID), b.now.Router(t.ID)
+	was := last.Router(t.ID)
+	proxy := b.now.Router(t.ID)
 	slots, apps, operations := map[slotKey]bool{}, map[string]bool{}, map[uint64]bool{}
 	membersMoved := false
 	if was != proxy {
@@ -66,7 +69,8 @@ func (t *ProxyTable) Changes(
 			apps[app] = true
 		}
 		for app, proxied := range proxy.Carries {
-			apps[app], b.needsConfirm = true, b.needsConfirm || proxied.Until > last.Head.Seq
+			apps[app] = true
+			b.needsConfirm = b.needsConfirm || proxied.Until > last.Head.Seq
 		}
 		for op := range b.now.RunningOperations() {
 			operations[op.Id] = true
@@ -97,7 +101,8 @@ func (t *ProxyTable) Changes(
 	}
 	if membersMoved {
 		if now := forwards(b.now, proxy.Name); !maps.Equal(now, t.forwards) {
-			t.forwards, b.message.Forwards = now, &apiv1.Forwards{Addresses: now}
+			t.forwards = now
+			b.message.Forwards = &apiv1.Forwards{Addresses: now}
 		}
 	}
 	return b.finish(slots, apps)
@@ -108,7 +113,8 @@ func (t *ProxyTable) compareOperation(b *tableBuilder, id uint64) {
 	followed := op.Running() && op.Routed && slices.ContainsFunc(op.Apps, b.now.Router(t.ID).Follows)
 	switch {
 	case followed && !t.counted[id]:
-		t.counted[id], b.message.Tallies = true, append(b.message.Tallies, &apiv1.Tally{Operation: id, Apps: op.Apps})
+		t.counted[id] = true
+		b.message.Tallies = append(b.message.Tallies, &apiv1.Tally{Operation: id, Apps: op.Apps})
 	case followed:
 		b.needsConfirm = b.needsConfirm || op.FinishedIn > b.last.Head.Seq
 	case t.counted[id] && !op.Running():

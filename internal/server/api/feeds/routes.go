@@ -17,7 +17,8 @@ import (
 // WholeTable is the route table at a snapshot.
 func WholeTable(c *control.Controller, s *state.Snapshot) *apiv1.WatchRoutesResponse {
 	b := tableBuilder{control: c, now: s}
-	b.message.Position, b.message.Complete = views.Position(s), true
+	b.message.Position = views.Position(s)
+	b.message.Complete = true
 	for app := range s.Apps() {
 		b.addApp(b.routedApp(s, app.Name))
 	}

@@ -24,7 +24,8 @@ func describeOutage(routed *apiv1.RoutedApp, c *control.Controller, s *state.Sna
 	}
 	spec := func(revision int32) *model.Spec { return s.Revision(app.Name, revision).Spec }
 	gap := lifecycle.GapOf(app, c.Slots(s, app), spec)
-	routed.Restarting, routed.Blocking = outage.Arriving && len(gap.Restarting) > 0, gap.Blocking
+	routed.Restarting = outage.Arriving && len(gap.Restarting) > 0
+	routed.Blocking = gap.Blocking
 	for _, index := range gap.Restarting {
 		if port := model.MemberPort(index); memberPorts[port] {
 			routed.RestartingPorts = append(routed.RestartingPorts, port)

@@ -45,7 +45,8 @@ func (s *PublicTable) take(step tableStep, work func() *apiv1.WatchRoutesRespons
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if step != s.step {
-		s.message, s.step = work(), step
+		s.message = work()
+		s.step = step
 	}
 	if s.message == nil {
 		return nil

@@ -69,7 +69,8 @@ func Pin(
 	defer cancel()
 	var group errgroup.Group
 	group.SetLimit(32)
-	warnings, errs := make([][]string, len(pinned)), make([]error, len(pinned))
+	warnings := make([][]string, len(pinned))
+	errs := make([]error, len(pinned))
 	for i, m := range pinned {
 		group.Go(func() error {
 			warnings[i], errs[i] = p.pin(ctx, m)
@@ -86,7 +87,8 @@ func Pin(
 }
 
 func (p *pinner) pin(ctx context.Context, m *model.Manifest) (warnings []string, _ error) {
-	image, history := m.Spec.Image, imageHistoryOf(p.state, m)
+	image := m.Spec.Image
+	history := imageHistoryOf(p.state, m)
 	previous := history.withImage(image.Name).GetImage()
 	if !p.trusted && (previous == nil || previous.PullSecret != image.PullSecret) {
 		return nil, nil
@@ -125,7 +127,8 @@ func (p *pinner) pin(ctx context.Context, m *model.Manifest) (warnings []string,
 
 // tagMoved is the warning for an app that keeps a digest which its tag has left.
 func (p *pinner) tagMoved(ctx context.Context, m *model.Manifest) string {
-	image, risk := m.Spec.Image, ""
+	image := m.Spec.Image
+	risk := ""
 	_, err := p.lookup(ctx, image.Pinned(), image.PullSecret).image()
 	if failure, ok := errors.AsType[*registry.Error](err); ok && failure.Refused {
 		risk = " and no further cell can pull the old one"

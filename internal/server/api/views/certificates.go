@@ -20,7 +20,8 @@ var certificateStates = map[certs.State]apiv1.CertificateState{
 // Certificates shows the certificate of each host that an app serves with TLS.
 func Certificates(controller *control.Controller, s *state.Snapshot, app *model.App) (views []*apiv1.Certificate) {
 	for _, host := range app.SecureHosts() {
-		c, status := s.Certificate(host), certs.StatusOf(s, controller.Machines.Routers(), app, host, time.Now())
+		c := s.Certificate(host)
+		status := certs.StatusOf(s, controller.Machines.Routers(), app, host, time.Now())
 		view := &apiv1.Certificate{
 			Host:       host,
 			State:      certificateStates[status.State],

@@ -68,8 +68,8 @@ func MemberEndpoints(s *state.Snapshot, app *model.App) (views []*apiv1.Endpoint
 		default:
 			continue
 		}
-		view.Wanted, view.UsedBy = members.EndpointWanted(app, spec(app.Revision), e),
-			members.EndpointUsers(whole, spec, e)
+		view.Wanted = members.EndpointWanted(app, spec(app.Revision), e)
+		view.UsedBy = members.EndpointUsers(whole, spec, e)
 		views = append(views, view)
 	}
 	return views
