@@ -39,8 +39,8 @@ func TestTheDefaultCANeverTakesOverFromAChosenOne(t *testing.T) {
 		orders("with the router", server, fresh, private)
 		w.OK(w.Machines.LeaveRouter(w.Ctx, machine, "front", nil))
 		orders("for a new host, without the router", server, fresh, private)
-		if certs.OrderTime(issued, orders("for an old host, without the router", server, issued, private),
-			time.Now()).IsZero() {
+		account := orders("for an old host, without the router", server, issued, private)
+		if certs.OrderTime(issued, account, time.Now()).IsZero() {
 			t.Error("the old host is ordered again")
 		}
 		orders("with no flag left", certs.Account{}, issued, "")

@@ -26,8 +26,8 @@ type Forgotten struct {
 // succeeds only if nothing of that name is left. The volumes that members have there must all be among those to
 // discard.
 //
-// Parts that sent a heartbeat lately get the time to prove silent. If some do not,
-// the others are forgotten all the same, and the error says so: a dead cell may share its name with a live router.
+// Parts that sent a heartbeat lately get the time to prove silent. If some do not, the others are forgotten all
+// the same, and the error says so: a dead cell may share its name with a live router.
 func (c Service) Forget(ctx context.Context, name string, discard ...string) (Forgotten, error) {
 	found, err := c.forget(ctx, name, discard, false)
 	if err == nil && found.anyLive() {

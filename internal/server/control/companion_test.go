@@ -17,10 +17,11 @@ const companion = "db-zk"
 // setCompanion takes its count, or nothing for db to use none.
 func (s *script) setCompanion(count string) {
 	stateful := s.manifest.Spec.Stateful
-	stateful.Origin, stateful.Companion, s.companion = "Database", "", nil
+	stateful.Origin = "Database"
+	stateful.Companion, s.companion = "", nil
 	if count != "" {
-		stateful.Companion, s.companion = companion, clustertest.Manifest(companion, "member", s.number(count),
-			"zk.test")
+		stateful.Companion = companion
+		s.companion = clustertest.Manifest(companion, "member", s.number(count), "zk.test")
 		s.companion.Spec.Stateful = &model.Stateful{
 			Origin:     "Ensemble",
 			PartOf:     "db",
@@ -32,20 +33,20 @@ func (s *script) setCompanion(count string) {
 func (s *script) performOnCompanion(words []string) {
 	switch words[0] {
 	case "scale":
-		s.began(s.Scale(s.Ctx, companion, s.number(words[1])))
+		s.track(s.Scale(s.Ctx, companion, s.number(words[1])))
 	case "delete":
-		s.began(s.Delete(s.Ctx, companion, s.Snapshot().App(companion).Id))
+		s.track(s.Delete(s.Ctx, companion, s.Snapshot().App(companion).Id))
 	case "calm":
-		for s.calmCompanion() {
-			s.beat()
+		for s.stepCompanion() {
+			s.heartbeat()
 		}
 	default:
 		s.T.Fatalf("unknown command %q", words)
 	}
 }
 
-// calmCompanion lets one member turn ready or exit, if any has that to do.
-func (s *script) calmCompanion() bool {
+// stepCompanion lets one member turn ready or exit, if any has that to do.
+func (s *script) stepCompanion() bool {
 	for slot := range s.Snapshot().Slots(companion) {
 		instance, condition := slot.OnVolume(), lifecycle.Ready
 		if !instance.Assigned() || instance.ReadyAt != nil && !instance.Released {
@@ -74,8 +75,7 @@ func (s *script) describeCompanion() {
 			}
 		}
 		slices.Sort(serving)
-		s.printf("%s", strings.Join(append([]string{
-			companion + " serves on [" + strings.Join(serving, " ") + "]",
-		}, s.Waiting(now, app)...), "; "))
+		summary := companion + " serves on [" + strings.Join(serving, " ") + "]"
+		s.printf("%s", strings.Join(append([]string{summary}, s.Waiting(now, app)...), "; "))
 	}
 }

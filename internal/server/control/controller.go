@@ -26,16 +26,13 @@ import (
 
 // Controller is one leader's reconciler.
 type Controller struct {
+	Options
 	Writer     *state.Writer
 	Machines   *machines.Registry
 	Operations *operations.Tracker
-	// NewID is that of the Options.
-	NewID func() string
-
-	log       *slog.Logger
-	options   Options
-	findings  atomic.Int64
-	auditTook atomic.Int64
+	log        *slog.Logger
+	findings   atomic.Int64
+	auditTook  atomic.Int64
 
 	// These belong to the writer's goroutine.
 	queue workQueue
@@ -57,13 +54,7 @@ func New(writer *state.Writer, log *slog.Logger, options Options) *Controller {
 	if options.NewID == nil {
 		options.NewID = newID
 	}
-	c := &Controller{
-		Writer:     writer,
-		Operations: new(operations.Tracker),
-		NewID:      options.NewID,
-		log:        log,
-		options:    options,
-	}
+	c := &Controller{Options: options, Writer: writer, Operations: new(operations.Tracker), log: log}
 	c.Machines = machines.NewRegistry(writer, c.Operations)
 	c.Reset()
 	return c
@@ -78,8 +69,8 @@ func (c *Controller) Reset() {
 	c.audit = audit{}
 	c.Operations.Reset(c.Writer.Snapshot().Head.EventSeq)
 	c.Machines.Reset()
-	if guest := c.options.Guest; guest != nil {
-		guest.Reset()
+	if c.Guest != nil {
+		c.Guest.Reset()
 	}
 }
 
@@ -96,7 +87,7 @@ func (c *Controller) World(tx *state.Tx) workload.World {
 }
 
 func (c *Controller) worldAt(s *state.Snapshot) workload.World {
-	return workload.NewWorld(s, c.Machines.Routers(), c.options.GuestUnrouteDelay)
+	return workload.NewWorld(s, c.Machines.Routers(), c.GuestUnrouteDelay)
 }
 
 // Waiting says what an app is waiting for and why. Any goroutine may call it.

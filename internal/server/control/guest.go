@@ -39,10 +39,10 @@ type Guest interface {
 }
 
 func (c *Controller) guestSlots(s *state.Snapshot, app *model.App) iter.Seq[*model.Slot] {
-	if !app.GetGuest() || c.options.Guest == nil {
+	if !app.GetGuest() || c.Guest == nil {
 		return slices.Values([]*model.Slot(nil))
 	}
-	return c.options.Guest.Slots(s, app.Name)
+	return c.Guest.Slots(s, app.Name)
 }
 
 // Slots lists an app's slots and then the guest's, so an index may come twice. Any goroutine may call
@@ -62,8 +62,8 @@ func (c *Controller) Slots(s *state.Snapshot, app *model.App) iter.Seq[*model.Sl
 // SlotsAt returns the slot at an index, and the guest's. Either may be nil.
 func (c *Controller) SlotsAt(s *state.Snapshot, app *model.App, index int32) [2]*model.Slot {
 	slots := [2]*model.Slot{s.Slot(app.GetName(), index)}
-	if app.GetGuest() && c.options.Guest != nil {
-		slots[1] = c.options.Guest.Slot(s, app.Name, index)
+	if app.GetGuest() && c.Guest != nil {
+		slots[1] = c.Guest.Slot(s, app.Name, index)
 	}
 	return slots
 }
@@ -74,8 +74,8 @@ func (c *Controller) SlotOf(change state.Change) (app string, index int32, ok bo
 		slot := cmp.Or(before, after)
 		return slot.App, slot.Index, true
 	}
-	if c.options.Guest == nil {
+	if c.Guest == nil {
 		return "", 0, false
 	}
-	return c.options.Guest.SlotOf(change)
+	return c.Guest.SlotOf(change)
 }

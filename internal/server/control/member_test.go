@@ -69,7 +69,8 @@ type script struct {
 func (s *script) replay(transcript string) string {
 	s.ids = map[string][]string{}
 	s.manifest = clustertest.Manifest("db", "member", 3, "db.test")
-	s.manifest.Spec.Stateful, s.manifest.Spec.Files = new(model.Stateful), map[string]*model.File{}
+	s.manifest.Spec.Stateful = new(model.Stateful)
+	s.manifest.Spec.Files = map[string]*model.File{}
 	for _, cell := range []string{"a", "b", "c"} {
 		s.AddCell(cell)
 	}
@@ -101,7 +102,7 @@ func (s *script) play(transcript string, perform func(words []string), describe 
 
 func (s *script) printf(format string, args ...any) { fmt.Fprintf(&s.out, "  "+format+"\n", args...) }
 
-func (s *script) began(id uint64, err error) {
+func (s *script) track(id uint64, err error) {
 	if err != nil {
 		s.printf("refused: %s", s.renamed(err.Error()))
 	} else if id != 0 && !slices.Contains(s.open, id) {
@@ -127,7 +128,7 @@ func (s *script) perform(words []string) {
 	verb, args := words[0], words[1:]
 	if condition, ok := conditions[verb]; ok {
 		for _, index := range args {
-			s.say(s.number(index), condition, members.Report{})
+			s.reportMember(s.number(index), condition, members.Report{})
 		}
 		return
 	}
@@ -141,24 +142,24 @@ func (s *script) perform(words []string) {
 			manifests = append(manifests, proto.CloneOf(s.companion))
 		}
 		changes, err := s.Apply(s.Ctx, manifests)
-		s.began(slices.Concat(changes, []commands.Change{{}})[0].Operation, err)
+		s.track(slices.Concat(changes, []commands.Change{{}})[0].Operation, err)
 		s.manifest.Instances = nil
 	case "pass", "fail":
 		s.end(s.number(args[0]), verb == "pass", strings.Join(args[1:], " "))
 	case "busy":
 		s.Busy = append(s.Busy, s.member(s.number(args[0])).Id)
 	case "calm":
-		s.calm()
+		s.settleMembers()
 	case "scale":
-		s.began(s.Scale(s.Ctx, "db", s.number(args[0])))
+		s.track(s.Scale(s.Ctx, "db", s.number(args[0])))
 	case "restart":
-		s.began(s.Restart(s.Ctx, "db", nil, false))
+		s.track(s.Restart(s.Ctx, "db", nil, false))
 	case "restart-now":
-		s.began(s.Restart(s.Ctx, "db", new(s.number(args[0])), true))
+		s.track(s.Restart(s.Ctx, "db", new(s.number(args[0])), true))
 	case "rollback":
-		s.began(s.Rollback(s.Ctx, "db", 0))
+		s.track(s.Rollback(s.Ctx, "db", 0))
 	case "delete":
-		s.began(s.Delete(s.Ctx, "db", s.Snapshot().App("db").Id))
+		s.track(s.Delete(s.Ctx, "db", s.Snapshot().App("db").Id))
 	case "pause", "resume":
 		clustertest.Must(s.SetPaused(s.Ctx, "db", verb == "pause"))(s.World)
 	case "companion":
@@ -180,15 +181,15 @@ func (s *script) performOnCells(verb string, args []string) {
 	}
 	switch verb {
 	case "drain":
-		s.began(s.Drain(s.Ctx, args[0], slices.Contains(args, "allow"), volumes...))
+		s.track(s.Drain(s.Ctx, args[0], slices.Contains(args, "allow"), volumes...))
 	case "uncordon":
-		s.began(s.Uncordon(s.Ctx, args[0]))
-		s.beat()
+		s.track(s.Uncordon(s.Ctx, args[0]))
+		s.heartbeat()
 	case "forget":
 		_, err := s.Forget(s.Ctx, args[0], volumes...)
-		s.began(0, err)
+		s.track(0, err)
 	case "rm":
-		s.began(0, s.RemoveVolume(s.Ctx, volumes[0]))
+		s.track(0, s.RemoveVolume(s.Ctx, volumes[0]))
 	case "has": // The cell lists exactly these volumes.
 		inventory := new(control.Inventory)
 		for _, id := range volumes {
@@ -198,12 +199,12 @@ func (s *script) performOnCells(verb string, args []string) {
 		s.OK(s.ReportCell(s.Ctx, s.Tokens[args[0]], "run", s.Calls, nil, inventory))
 	case "silent", "heard":
 		s.silent[args[0]] = verb == "silent"
-		s.beat()
+		s.heartbeat()
 	case "after":
 		for range clustertest.Must(time.ParseDuration(args[0]))(s.World) / time.Second {
 			time.Sleep(time.Second)
 			synctest.Wait()
-			s.beat()
+			s.heartbeat()
 		}
 	default:
 		s.T.Fatalf("unknown command %q", verb)
@@ -213,7 +214,8 @@ func (s *script) performOnCells(verb string, args []string) {
 // set changes the manifest. A hook is written as hook=NAME:RUN_ON[:AFTER], and live=CONTENT is a file of the hook
 // "load". So is second=CONTENT, which an empty content takes away.
 func (s *script) set(setting string) {
-	spec, some := s.manifest.Spec, &model.Command{Shell: "ctl"}
+	spec := s.manifest.Spec
+	some := &model.Command{Shell: "ctl"}
 	switch name, value, _ := strings.Cut(setting, "="); name {
 	case "n":
 		s.manifest.Instances = new(s.number(value))
@@ -259,7 +261,7 @@ func (s *script) set(setting string) {
 	}
 }
 
-func (s *script) beat() {
+func (s *script) heartbeat() {
 	for cell := range s.Snapshot().Cells() {
 		if !s.silent[cell.Name] {
 			s.Calls++
@@ -279,7 +281,7 @@ func (s *script) member(index int32) *model.Instance {
 	return instance
 }
 
-func (s *script) say(index int32, condition lifecycle.Condition, more members.Report) {
+func (s *script) reportMember(index int32, condition lifecycle.Condition, more members.Report) {
 	instance := s.member(index)
 	s.Observe(instance.Cell, control.Observation{
 		App:    "db",
@@ -302,11 +304,11 @@ func (s *script) end(index int32, passes bool, words string) {
 	if instance.Ready {
 		condition = lifecycle.Ready
 	}
-	s.say(index, condition, more)
+	s.reportMember(index, condition, more)
 }
 
-// calm lets every member do what is asked of it, and prints what that was.
-func (s *script) calm() {
+// settleMembers lets every member do what is asked of it, and prints what that was.
+func (s *script) settleMembers() {
 	var steps []string
 	for busy := true; busy; {
 		busy = false
@@ -317,18 +319,19 @@ func (s *script) calm() {
 				continue
 			case instance.Released:
 				step = "exit"
-				s.say(slot.Index, lifecycle.Exited, members.Report{})
+				s.reportMember(slot.Index, lifecycle.Exited, members.Report{})
 			case attempt.Running():
 				step = attempt.Name
 				s.end(slot.Index, true, attempt.Env["BELAY_DUE"])
 			case instance.ReadyAt == nil:
 				step = "ready"
-				s.say(slot.Index, lifecycle.Ready, members.Report{})
+				s.reportMember(slot.Index, lifecycle.Ready, members.Report{})
 			default:
 				continue
 			}
-			s.beat()
-			busy, steps = true, append(steps, fmt.Sprint(step, " ", slot.Index))
+			s.heartbeat()
+			busy = true
+			steps = append(steps, fmt.Sprint(step, " ", slot.Index))
 		}
 	}
 	s.printf("did: %s", cmp.Or(strings.Join(steps, ", "), "nothing"))
@@ -361,8 +364,9 @@ func (s *script) describe() {
 				set  bool
 				word string
 			}{
-				{i.Ready && role != model.Role_ROLE_RETIRING,
-					"ROUTED"}, {i.Released, "RELEASED"}, {i.Membership.GetStandIn(), "STAND-IN"},
+				{i.Ready && role != model.Role_ROLE_RETIRING, "ROUTED"},
+				{i.Released, "RELEASED"},
+				{i.Membership.GetStandIn(), "STAND-IN"},
 				{i.Membership.GetAttempt().Running(), "RUNS " + i.Membership.GetAttempt().GetName()},
 			} {
 				if flag.set {

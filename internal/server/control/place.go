@@ -114,7 +114,7 @@ func (a *auction) addApp(app *model.App) {
 		a.items = append(a.items, item{
 			request: placement.ForInstance(app.Name, tx.Revision(app.Name, app.Revision).Spec),
 			placed: func(cell *model.Cell) {
-				a.options.Guest.Yield(tx, app.Name, index)
+				a.Guest.Yield(tx, app.Name, index)
 				stored := cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index})
 				slot := lifecycle.Adopt(w.World, app, stored, vacant.Crashes)
 				apps.PutSlot(tx, slot)
@@ -122,7 +122,7 @@ func (a *auction) addApp(app *model.App) {
 			},
 			unplaced: func(reason string) {
 				a.queue.unplaced[app.Name] = true
-				a.options.Guest.Unplaced(tx, app.Name, index, reason)
+				a.Guest.Unplaced(tx, app.Name, index, reason)
 			},
 		})
 	}

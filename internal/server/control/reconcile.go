@@ -113,8 +113,8 @@ func (c *Controller) processChanges(tx *state.Tx, touched scope) {
 			}
 		}
 		endpoints.Reconcile(tx, changes, c.Machines)
-		if guest := c.options.Guest; guest != nil {
-			guest.Reconcile(tx, changes, c.Machines.UpSince())
+		if c.Guest != nil {
+			c.Guest.Reconcile(tx, changes, c.Machines.UpSince())
 		}
 	}
 }

@@ -26,7 +26,7 @@ import (
 // they are told otherwise, instances turn ready at once, and tasks run until the transcript ends them.
 func TestReleaseAndJobTranscripts(t *testing.T) {
 	replayAll(t, "testdata/tasks/*.txt", func(w *clustertest.World, transcript string) string {
-		s := &stack{
+		s := &appsScript{
 			script: script{World: w, silent: map[string]bool{}, ids: map[string][]string{}},
 			files:  map[string]*model.Manifest{},
 		}
@@ -34,7 +34,7 @@ func TestReleaseAndJobTranscripts(t *testing.T) {
 	})
 }
 
-type stack struct {
+type appsScript struct {
 	script
 	// files has what was last written for each app.
 	files map[string]*model.Manifest
@@ -42,7 +42,7 @@ type stack struct {
 	shown map[string]string
 }
 
-func (s *stack) replay(transcript string) string {
+func (s *appsScript) replay(transcript string) string {
 	// Tasks are placed in the order of their IDs.
 	ids := 0
 	s.Options.NewID = func() string {
@@ -55,7 +55,7 @@ func (s *stack) replay(transcript string) string {
 	s.AddCell("b")
 	s.play(transcript, func(words []string) {
 		s.perform(words[0], words[1:])
-		s.live()
+		s.reportInstances()
 	}, s.describe)
 	text := s.out.String()
 	for _, id := range s.ids["t"] {
@@ -64,8 +64,8 @@ func (s *stack) replay(transcript string) string {
 	return text
 }
 
-// live has the cells that are heard report on their instances, until nothing changes.
-func (s *stack) live() {
+// reportInstances has the cells that are not silent report on their instances, until nothing changes.
+func (s *appsScript) reportInstances() {
 	for last := uint64(0); last != s.Snapshot().Head.Seq; {
 		last = s.Snapshot().Head.Seq
 		for cell := range s.Snapshot().Cells() {
@@ -77,7 +77,7 @@ func (s *stack) live() {
 	}
 }
 
-func (s *stack) observations(cell string) (seen []control.Observation) {
+func (s *appsScript) observations(cell string) (seen []control.Observation) {
 	for slot := range s.Snapshot().SlotsOn(cell) {
 		for _, instance := range slot.Instances() {
 			report := lifecycle.Report{Instance: instance.Id, Condition: lifecycle.Ready, PID: 1, Reason: "a reason"}
@@ -92,11 +92,11 @@ func (s *stack) observations(cell string) (seen []control.Observation) {
 	return seen
 }
 
-func (s *stack) task(alias string) *model.Task {
+func (s *appsScript) task(alias string) *model.Task {
 	return s.Snapshot().Task(s.ids["t"][s.number(alias[1:])-1])
 }
 
-func (s *stack) perform(verb string, args []string) {
+func (s *appsScript) perform(verb string, args []string) {
 	switch verb {
 	case "write":
 		s.write(args[0], args[1:])
@@ -106,9 +106,9 @@ func (s *stack) perform(verb string, args []string) {
 			manifests = append(manifests, proto.CloneOf(s.files[name]))
 		}
 		changes, err := s.Apply(s.Ctx, manifests)
-		s.began(0, err)
+		s.track(0, err)
 		for _, change := range changes {
-			s.began(change.Operation, nil)
+			s.track(change.Operation, nil)
 		}
 	case "exit":
 		task, code := s.task(args[0]), s.number(args[1])
@@ -126,19 +126,19 @@ func (s *stack) perform(verb string, args []string) {
 			Report: lifecycle.Report{Instance: c.Id, Condition: lifecycle.Exited},
 		})
 	case "cancel":
-		s.began(0, s.CancelTask(s.Ctx, s.task(args[0]).Id))
+		s.track(0, s.CancelTask(s.Ctx, s.task(args[0]).Id))
 	case "run":
-		s.began(0, s.RunJob(s.Ctx, fmt.Sprintf("manual-%06d", s.Calls), args[0], args[1]))
+		s.track(0, s.RunJob(s.Ctx, fmt.Sprintf("manual-%06d", s.Calls), args[0], args[1]))
 	case "scale":
-		s.began(s.Scale(s.Ctx, args[0], s.number(args[1])))
+		s.track(s.Scale(s.Ctx, args[0], s.number(args[1])))
 	case "restart":
-		s.began(s.Restart(s.Ctx, args[0], nil, false))
+		s.track(s.Restart(s.Ctx, args[0], nil, false))
 	case "rollback":
-		s.began(s.Rollback(s.Ctx, args[0], s.number(args[1])))
+		s.track(s.Rollback(s.Ctx, args[0], s.number(args[1])))
 	case "delete":
-		s.began(s.ForceDelete(s.Ctx, args[0], s.Snapshot().App(args[0]).Id))
+		s.track(s.ForceDelete(s.Ctx, args[0], s.Snapshot().App(args[0]).Id))
 	case "remove":
-		s.began(s.Delete(s.Ctx, args[0], ""))
+		s.track(s.Delete(s.Ctx, args[0], ""))
 	case "pause", "resume":
 		clustertest.Must(s.SetPaused(s.Ctx, args[0], verb == "pause"))(s.World)
 	default:
@@ -146,12 +146,12 @@ func (s *stack) perform(verb string, args []string) {
 	}
 }
 
-func (s *stack) performOnCluster(verb string, args []string) {
+func (s *appsScript) performOnCluster(verb string, args []string) {
 	switch verb {
 	case "drain":
-		s.began(s.Drain(s.Ctx, args[0], true))
+		s.track(s.Drain(s.Ctx, args[0], true))
 	case "uncordon":
-		s.began(s.Uncordon(s.Ctx, args[0]))
+		s.track(s.Uncordon(s.Ctx, args[0]))
 	case "forget":
 		clustertest.Must(s.Forget(s.Ctx, args[0]))(s.World)
 	case "silent", "heard", "slow", "ready": // The last two are for an app's new instances.
@@ -164,13 +164,13 @@ func (s *stack) performOnCluster(verb string, args []string) {
 		for range clustertest.Must(time.ParseDuration(args[0]))(s.World) / time.Second {
 			time.Sleep(time.Second)
 			synctest.Wait()
-			s.live()
+			s.reportInstances()
 		}
 	case "secret":
 		_, _, err := secrets.Set(s.Ctx, s.Writer, args[0], []byte("value"))
 		s.OK(err)
 	case "rm":
-		s.began(0, secrets.Remove(s.Ctx, s.Writer, args[0]))
+		s.track(0, secrets.Remove(s.Ctx, s.Writer, args[0]))
 	case "stored":
 		var names []string
 		for e := range s.Snapshot().Endpoints() {
@@ -184,7 +184,7 @@ func (s *stack) performOnCluster(verb string, args []string) {
 }
 
 // write changes an app's manifest. With v=bad its instances crash, and an empty value takes a setting away.
-func (s *stack) write(name string, settings []string) {
+func (s *appsScript) write(name string, settings []string) {
 	m := cmp.Or(s.files[name], clustertest.Manifest(name, "serve", 1))
 	s.files[name] = m
 	if m.Spec.Env == nil {
@@ -226,7 +226,7 @@ func (s *stack) write(name string, settings []string) {
 }
 
 // describe prints the apps and tasks that have changed, and the operations that have ended.
-func (s *stack) describe() {
+func (s *appsScript) describe() {
 	now, state := s.Snapshot(), map[string]string{}
 	all := slices.SortedFunc(now.Tasks(), func(a, b *model.Task) int {
 		return cmp.Or(a.CreatedAt.AsTime().Compare(b.CreatedAt.AsTime()), cmp.Compare(a.App, b.App),
@@ -265,7 +265,7 @@ func (s *stack) describe() {
 	})
 }
 
-func (s *stack) describeApp(app *model.App) string {
+func (s *appsScript) describeApp(app *model.App) string {
 	now := s.Snapshot()
 	var revisions []int32
 	for slot := range now.Slots(app.Name) {

@@ -40,7 +40,9 @@ type world struct {
 func inWorld(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
-		w, key, log := &world{t: t, ctx: ctx}, seal.NewKey([32]byte{}), slog.New(slog.DiscardHandler)
+		w := &world{t: t, ctx: ctx}
+		key := seal.NewKey([32]byte{})
+		log := slog.New(slog.DiscardHandler)
 		var err error
 		w.db, err = sqlstore.OpenSQLite(ctx, filepath.Join(t.TempDir(), "state.db"))
 		w.ok(err)
