@@ -101,7 +101,13 @@ linters:
         state:
           files: ["**/internal/server/state/*.go", "!$test"]
           list-mode: strict
-          allow: [$gostd, github.com/tidwall/btree, google.golang.org/protobuf, github.com/belay-run/belay/internal/core/model]
+          allow:
+            - $gostd
+            - github.com/tidwall/btree
+            - google.golang.org/protobuf
+            - github.com/belay-run/belay/internal/core/model
+            - github.com/belay-run/belay/internal/platform/wait
+            - github.com/belay-run/belay/internal/server/state/sorted
         control:
           files: ["**/internal/server/control/*.go", "!$test"]
           list-mode: lax

@@ -224,7 +224,7 @@ func (c *cell) assign(s *state.Snapshot) {
 			c.follow(s, run.Id, "", 0, run.Released)
 		}
 	}
-	for orphan := range s.StraysOn(c.name) {
+	for orphan := range s.OrphansOn(c.name) {
 		ids = append(ids, orphan.Id)
 		c.follow(s, orphan.Id, orphan.App, orphan.Index, orphan.Released)
 	}

@@ -44,7 +44,7 @@ func (w *world) unblock(s *state.Snapshot) {
 	if w.stale() && (s.Head.EventSeq == uint64(len(w.ledger.events)) || !s.TermHasEvents()) {
 		w.runTask() // Only a commit finds a loss that has none of this leader's events.
 	}
-	for orphan := range s.Strays() {
+	for orphan := range s.Orphans() {
 		if !orphan.Unwanted {
 			w.prune(orphan.Cell)
 			break
@@ -127,7 +127,7 @@ func (w *world) notConverged() string {
 			}
 		}
 	}
-	for orphan := range s.Strays() {
+	for orphan := range s.Orphans() {
 		return orphan.Id + " is an orphan"
 	}
 	for op := range s.RunningOperations() {

@@ -73,7 +73,7 @@ func newLedger() *ledger {
 var checkedKinds = map[state.Kind]proto.Message{
 	state.KindApp: (*model.App)(nil), state.KindRevision: (*model.Revision)(nil), state.KindSlot: (*model.Slot)(nil),
 	state.KindCell: (*model.Cell)(nil), state.KindRouter: (*model.Router)(nil), state.KindTask: (*model.Task)(nil),
-	state.KindStray: (*model.Stray)(nil), state.KindTimeline: (*model.Timeline)(nil),
+	state.KindOrphan: (*model.Stray)(nil), state.KindTimeline: (*model.Timeline)(nil),
 	state.KindVolume: (*model.Volume)(nil), state.KindEndpoint: (*model.Endpoint)(nil),
 }
 
@@ -146,7 +146,7 @@ func (l *ledger) set(change state.Change) {
 		}
 	case state.KindTask:
 		l.recorded[change.Name] = true
-	case state.KindStray:
+	case state.KindOrphan:
 		_, l.orphans[change.Name] = state.Records[*model.Stray](change)
 		if change.After == nil {
 			delete(l.orphans, change.Name)

@@ -42,7 +42,7 @@ func (w *world) checkChange(change state.Change) {
 		w.checkVolume(state.Records[*model.Volume](change))
 	case state.KindEndpoint:
 		w.checkEndpoint(state.Records[*model.Endpoint](change))
-	case state.KindStray:
+	case state.KindOrphan:
 		w.checkOrphan(state.Records[*model.Stray](change))
 	case state.KindCell:
 		before, after := state.Records[*model.Cell](change)

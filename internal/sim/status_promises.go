@@ -3,7 +3,7 @@ package sim
 import (
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/server/api"
+	"github.com/belay-run/belay/internal/server/api/views"
 	"github.com/belay-run/belay/internal/server/state"
 )
 
@@ -19,7 +19,7 @@ func (w *world) checkStatus(s *state.Snapshot) {
 				}
 			}
 		}
-		switch summary, ready := api.AppSummary(w.server.control, s, app); {
+		switch summary, ready := views.AppState(s, app, w.server.control.Slots(s, app)); {
 		case ready > reported:
 			w.broken(TrueStatus, "%s is said to have %d ready, and cells that are heard have %d",
 				app.Name, ready, reported)
@@ -33,7 +33,7 @@ func (w *world) checkStatus(s *state.Snapshot) {
 
 // checkSettledStatus holds that an app whose processes are all ready, with nothing under way, is said to be so.
 func (w *world) checkSettledStatus(s *state.Snapshot, app *model.App) {
-	summary, ready := api.AppSummary(w.server.control, s, app)
+	summary, ready := views.AppState(s, app, w.server.control.Slots(s, app))
 	if app.Instances > 0 && (summary != apiv1.AppState_APP_STATE_READY || ready != app.Instances) {
 		w.broken(TrueStatus, "%s has settled, and is said to be %s with %d of %d",
 			app.Name, summary, ready, app.Instances)

@@ -38,7 +38,7 @@ func RemoveVolume(s State, v *model.Volume) (*model.Volume, error) {
 		return nil, refusal.Conflict("the volume %s is in use by %s/%d; it can go once that has exited, "+
 			"after a scale-down, a delete or --discard-volume", v.Id, v.App, v.Index)
 	}
-	for orphan := range s.StraysOn(v.Cell) {
+	for orphan := range s.OrphansOn(v.Cell) {
 		if orphan.App == v.App && orphan.Index == v.Index {
 			return nil, refusal.Conflict(
 				"the volume %s may be in use by an unknown instance on %s; run `belay prune %[2]s` first", v.Id, v.Cell)

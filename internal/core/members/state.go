@@ -19,7 +19,7 @@ type State interface {
 	Slot(app string, index int32) *model.Slot
 	Slots(app string) iter.Seq[*model.Slot]
 	SlotsOn(cell string) iter.Seq[*model.Slot]
-	StraysOn(cell string) iter.Seq[*model.Stray]
+	OrphansOn(cell string) iter.Seq[*model.Stray]
 	Volume(cell, id string) *model.Volume
 	VolumesOf(app string) iter.Seq[*model.Volume]
 	VolumesOn(cell string) iter.Seq[*model.Volume]

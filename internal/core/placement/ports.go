@@ -12,7 +12,7 @@ import (
 // PortState is the part of the store that says which ports are taken.
 type PortState interface {
 	InstanceHasPort(cell string, port int32) bool
-	StraysOn(cell string) iter.Seq[*model.Stray]
+	OrphansOn(cell string) iter.Seq[*model.Stray]
 	VolumesOn(cell string) iter.Seq[*model.Volume]
 	PortHoldsAt(ip string) iter.Seq[*model.PortHold]
 	EndpointAt(port int32) *model.Endpoint
@@ -51,7 +51,7 @@ func reservedPorts(s PortState, cell *model.Cell) map[int32]bool {
 			taken[port] = true
 		}
 	}
-	for orphan := range s.StraysOn(cell.Name) {
+	for orphan := range s.OrphansOn(cell.Name) {
 		//mutant:reuse-orphan-ports
 		take(orphan.Ports)
 	}

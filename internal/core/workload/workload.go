@@ -24,7 +24,7 @@ type State interface {
 	rollout.State
 	placement.PortState
 	RunsOn(cell string) iter.Seq[*model.Run]
-	Strays() iter.Seq[*model.Stray]
+	Orphans() iter.Seq[*model.Stray]
 	InheritedID(id string) bool
 }
 
@@ -40,7 +40,7 @@ func NewWorld(s State, routers lifecycle.Routers, guestDelay time.Duration) Worl
 		Cell:       s.Cell,
 		Spec:       func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
 		Routers:    routers,
-		Orphans:    s.Strays(),
+		Orphans:    s.Orphans(),
 		MayHaveRun: s.InheritedID,
 		GuestDelay: guestDelay,
 		TasksOn: func(cell string) (ids []string) {

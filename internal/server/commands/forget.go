@@ -151,7 +151,7 @@ func (c Service) forgetCell(tx *state.Tx, cell *model.Cell) {
 	for _, proxy := range slices.Collect(tx.ProxiesOn(cell.Name)) {
 		c.Machines.RemoveRouter(tx, proxy, "router.forgotten")
 	}
-	for _, orphan := range slices.Collect(tx.StraysOn(cell.Name)) {
+	for _, orphan := range slices.Collect(tx.OrphansOn(cell.Name)) {
 		orphans.Remove(tx, cell, orphan, "its cell was forgotten")
 	}
 	c.Operations.SupersedeOn(tx, cell.Name, "a forget", operations.Uncordon)

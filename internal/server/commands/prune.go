@@ -14,12 +14,12 @@ import (
 // Prune stops the orphans on a cell, or with the empty name on all. If there are none it returns zero.
 func (c Service) Prune(ctx context.Context, cell string) (uint64, error) {
 	return state.Ask(ctx, c.Writer, func(tx *state.Tx) (uint64, error) {
-		found := tx.Strays()
+		found := tx.Orphans()
 		if cell != "" {
 			if _, err := lookup.Cell(tx.Snapshot, cell); err != nil {
 				return 0, err
 			}
-			found = tx.StraysOn(cell)
+			found = tx.OrphansOn(cell)
 		}
 		all := slices.Collect(found)
 		for _, orphan := range all {

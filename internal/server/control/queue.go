@@ -195,7 +195,7 @@ func (q *workQueue) addChange(tx *state.Tx, change state.Change) {
 		q.capacityChanged = q.capacityChanged || holdEnded
 	case state.KindVolume:
 		q.capacityChanged = q.capacityChanged || change.After == nil
-	case state.KindPortHold, state.KindRun, state.KindStray:
+	case state.KindPortHold, state.KindRun, state.KindOrphan:
 		q.capacityChanged = q.capacityChanged || change.Before == nil || change.After == nil
 		if run, after := state.Records[*model.Run](change); run != nil && after == nil {
 			q.addTask(tx, run.Task)

@@ -34,11 +34,11 @@ func (c *Controller) Reconcile(tx *state.Tx) time.Time {
 		freePorts(tx, c.Machines.Routers())
 	}
 	// There are orphans only after lost commits, so each commit may look at all of them.
-	if tx.Count(state.KindStray) > 0 {
+	if tx.Count(state.KindOrphan) > 0 {
 		c.queue.unroutedSince = orphans.Reconcile(tx, c.World(tx).World, c.queue.unroutedSince)
 	}
 	touched := c.reconcileDue(tx)
-	for orphan := range tx.Strays() {
+	for orphan := range tx.Orphans() {
 		touched.addOrphan(orphan)
 	}
 	if c.Machines.RoutersChanged() {

@@ -29,7 +29,7 @@ type Process struct {
 // Observe takes in a report on a process that no slot or task has. If it was assigned in a commit that
 // the store has, a later one removed it on purpose. Otherwise commits were lost, and it is kept.
 func Observe(tx *state.Tx, cell *model.Cell, app string, index int32, report lifecycle.Report, process *Process) {
-	orphan := tx.Stray(cell.Name, report.Instance)
+	orphan := tx.Orphan(cell.Name, report.Instance)
 	ended := report.Condition == lifecycle.Exited || report.Condition == lifecycle.Interrupted ||
 		report.Condition == lifecycle.PortTaken
 	switch {
@@ -104,7 +104,7 @@ func Reconcile(tx *state.Tx, w lifecycle.World, unrouted map[string]time.Time) (
 	for op := range tx.RunningOperations() {
 		draining[op.Cell] = draining[op.Cell] || op.Kind == operations.Drain
 	}
-	for _, orphan := range slices.Collect(tx.Strays()) {
+	for _, orphan := range slices.Collect(tx.Orphans()) {
 		// A drain lets a task run to its end.
 		if draining[orphan.Cell] && orphan.Task == "" {
 			orphan = MarkUnwanted(tx, orphan)

@@ -36,8 +36,8 @@ func TestWhatTheStoreHasLostIsKeptUntilItIsPruned(t *testing.T) {
 		w.MustApply(clustertest.Manifest("web", "serve", 2, "x"))
 		w.Advance(2*time.Minute, "a", "r")
 		s := w.Snapshot()
-		if s.Stray("a", "lost").Unwanted || !s.Stray("a", "removed").Released || s.Stray("a", "ended") != nil {
-			t.Fatalf("the orphans are %v", slices.Collect(s.Strays()))
+		if s.Orphan("a", "lost").Unwanted || !s.Orphan("a", "removed").Released || s.Orphan("a", "ended") != nil {
+			t.Fatalf("the orphans are %v", slices.Collect(s.Orphans()))
 		}
 		first, second := w.Web(), w.Snapshot().Slot("web", 1).Current
 		if !slices.Equal(first.Ports, []int32{20009}) || second.Cell != "" {

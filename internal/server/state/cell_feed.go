@@ -144,7 +144,7 @@ func notifyAffected(change Change, notify func(cell string)) (members bool) {
 		return before.GetMember() != nil || after.GetMember() != nil
 	case KindRun:
 		notify(cmp.Or(Records[*model.Run](change)).Cell)
-	case KindStray:
+	case KindOrphan:
 		notify(cmp.Or(Records[*model.Stray](change)).Cell)
 	case KindToken:
 		notify(cmp.Or(Records[*model.Token](change)).Machine)

@@ -15,7 +15,7 @@ type Load struct {
 	model.Resources
 	Instances int
 	Tasks     int
-	Strays    int
+	Orphans   int
 	Starting  int
 	Ports     int
 }
@@ -89,7 +89,7 @@ func (x *index) update(name string, record proto.Message, sign int) {
 	case *model.Run:
 		x.addLoad(r.Cell, Load{Resources: r.Spec.Resources(), Tasks: 1}, sign)
 	case *model.Stray:
-		x.addLoad(r.Cell, Load{Resources: model.Resources{Memory: r.Memory}, Strays: 1, Ports: len(r.Ports)}, sign)
+		x.addLoad(r.Cell, Load{Resources: model.Resources{Memory: r.Memory}, Orphans: 1, Ports: len(r.Ports)}, sign)
 	case *model.PortHold:
 		x.addLoad(portHoldsKey(r.Ip), Load{Ports: len(r.Ports)}, sign)
 	case *model.App:
@@ -109,7 +109,7 @@ func (x *index) addLoad(cell string, by Load, sign int) {
 	load, _ := x.loads.Get(cell)
 	load.Resources = load.Plus(sign, by.Resources)
 	load.Tasks += sign * by.Tasks
-	load.Strays += sign * by.Strays
+	load.Orphans += sign * by.Orphans
 	load.Instances += sign * by.Instances
 	load.Starting += sign * by.Starting
 	load.Ports += sign * by.Ports
@@ -121,7 +121,7 @@ func (x *index) addLoad(cell string, by Load, sign int) {
 }
 
 // Idle reports whether nothing runs on the cell.
-func (l Load) Idle() bool { return l.Instances == 0 && l.Tasks == 0 && l.Strays == 0 }
+func (l Load) Idle() bool { return l.Instances == 0 && l.Tasks == 0 && l.Orphans == 0 }
 
 // Load is what is taken of a cell.
 func (s *Snapshot) Load(cell string) Load {

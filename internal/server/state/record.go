@@ -30,7 +30,7 @@ const (
 	KindVolume
 	KindEndpoint
 	KindTimeline
-	KindStray
+	KindOrphan
 	KindUpload
 	KindAcmeItem
 	KindTimetable
@@ -57,7 +57,7 @@ var (
 	portHolds   = Register(KindPortHold, func(r *model.PortHold) string { return r.Ip + "/" + r.Instance })
 	operations  = Register(KindOperation, func(r *model.Operation) string { return sorted.Number(r.Id) })
 	runs        = Register(KindRun, func(r *model.Run) string { return r.Cell + "/" + r.Id })
-	orphans     = Register(KindStray, func(r *model.Stray) string { return r.Cell + "/" + r.Id })
+	orphans     = Register(KindOrphan, func(r *model.Stray) string { return r.Cell + "/" + r.Id })
 	volumes     = Register(KindVolume, func(r *model.Volume) string { return Numbered(r.App, r.Index) + "/" + r.Id })
 	endpoints   = Register(KindEndpoint, endpointName)
 	slots       = Register(KindSlot, slotName).WithQuickDiffer(slotsDiffer)

@@ -135,15 +135,15 @@ func (s *Snapshot) Secret(name string) *model.Secret { return secrets.Get(s, nam
 // Secrets lists the secrets.
 func (s *Snapshot) Secrets() iter.Seq[*model.Secret] { return secrets.List(s, "") }
 
-// Stray finds a process that a cell runs and that nothing else accounts for.
-func (s *Snapshot) Stray(cell, id string) *model.Stray {
+// Orphan finds a process that a cell runs and that nothing else accounts for.
+func (s *Snapshot) Orphan(cell, id string) *model.Stray {
 	return orphans.Get(s, cell+"/"+id)
 }
 
-// Strays lists every orphan.
-func (s *Snapshot) Strays() iter.Seq[*model.Stray] { return orphans.List(s, "") }
+// Orphans lists every orphan.
+func (s *Snapshot) Orphans() iter.Seq[*model.Stray] { return orphans.List(s, "") }
 
-// StraysOn lists the orphans on a cell.
-func (s *Snapshot) StraysOn(cell string) iter.Seq[*model.Stray] {
+// OrphansOn lists the orphans on a cell.
+func (s *Snapshot) OrphansOn(cell string) iter.Seq[*model.Stray] {
 	return orphans.List(s, cell+"/")
 }

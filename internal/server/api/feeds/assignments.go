@@ -21,7 +21,7 @@ func Assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 		for run := range b.now.RunsOn(cell) {
 			b.compareRun(nil, run)
 		}
-		for orphan := range b.now.StraysOn(cell) {
+		for orphan := range b.now.OrphansOn(cell) {
 			b.compareOrphan(nil, orphan)
 		}
 		for _, task := range b.now.Inherited() {
@@ -33,7 +33,7 @@ func Assignments(cell string, last *state.Snapshot, update state.Update) *apiv1.
 		switch change.Kind {
 		case state.KindSlot:
 			b.compare(state.Records[*model.Slot](change))
-		case state.KindStray:
+		case state.KindOrphan:
 			b.compareOrphan(state.Records[*model.Stray](change))
 		default:
 			b.compareRun(state.Records[*model.Run](change))

@@ -67,7 +67,7 @@ func Instance(
 
 // AppendOrphans adds the orphans of the apps that are shown. One that is a task's run belongs to no app.
 func AppendOrphans(views []*apiv1.Instance, s *state.Snapshot, shown func(app string) bool) []*apiv1.Instance {
-	for orphan := range s.Strays() {
+	for orphan := range s.Orphans() {
 		view := &apiv1.Instance{
 			App: orphan.App, Index: orphan.Index, Id: orphan.Id, Cell: orphan.Cell, Pid: orphan.Pid, Task: orphan.Task,
 			State: apiv1.State_STATE_RUNNING, Role: apiv1.Role_ROLE_UNKNOWN,
@@ -143,7 +143,7 @@ func Cell(c *model.Cell, load state.Load) *apiv1.Cell {
 		Disk:            c.Disk,
 		DiskReserved:    load.Disk,
 		Tasks:           int32(load.Tasks),
-		Unknown:         int32(load.Strays),
+		Unknown:         int32(load.Orphans),
 		Containers:      c.Abilities.GetContainers(),
 		ProcessLimits:   c.Abilities.GetProcessLimits(),
 		ContainerLimits: c.Abilities.GetContainerLimits(),
