@@ -29,16 +29,12 @@ func (p *CellProxy) Need() { p.need() }
 
 // Run is the package's Run, without Listener and Health, and may be called once. If the proxy is not
 // needed yet, it is ready at once.
-func (p *CellProxy) Run(ctx context.Context, c Config) error { return p.run(ctx, c, defaultLimits()) }
-
-func (p *CellProxy) run(ctx context.Context, c Config, limits limits) error {
+func (p *CellProxy) Run(ctx context.Context, c Config) error {
 	select {
 	case <-p.needed:
 	default:
-		if c.Ready != nil {
-			c.Ready()
-		}
-		c.Ready = nil
+		c.Ready()
+		c.Ready = func() {}
 		select {
 		case <-p.needed:
 		case <-c.Retire:
@@ -49,7 +45,7 @@ func (p *CellProxy) run(ctx context.Context, c Config, limits limits) error {
 	}
 	c.Listener = newChanListener(p.ip)
 	c.cell = p
-	return run(ctx, c, limits)
+	return Run(ctx, c)
 }
 
 // Listening returns nil if all the ports are open, and an error if one cannot be opened. Otherwise it returns a

@@ -2,6 +2,7 @@ package router
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -57,12 +58,12 @@ func (t *table) chooseIn(d *destination, tried map[*target]rank) choice {
 		return choice{app: d.responsibleApp(), reply: unreachable, changed: d.watch()}
 	}
 	a := d.responsibleApp()
-	c := choice{app: a, reply: notReady(a.reason), changed: d.watch()}
-	switch since, lost := t.lost[d.route]; {
+	c := choice{app: a, reply: notReady(a.spec.Reason), changed: d.watch()}
+	switch since, lost := t.emptiedAt[d.route]; {
 	case !lost:
 	case d.ports[0].restarts():
 		c.waitUntil = since.Add(t.limits.restartWait)
-	case a.arriving:
+	case a.spec.Arriving:
 		c.waitUntil = since.Add(t.limits.crashWait)
 	}
 	return c
@@ -71,9 +72,9 @@ func (t *table) chooseIn(d *destination, tried map[*target]rank) choice {
 // restarts reports whether the port waits for a planned restart, as opposed to one after a crash.
 func (p *port) restarts() bool {
 	if (&model.Route{Port: p.name}).ToMember() {
-		return p.app.restartingPorts[p.name]
+		return slices.Contains(p.app.spec.RestartingPorts, p.name)
 	}
-	return p.app.restarting
+	return p.app.spec.Restarting
 }
 
 // finish ends a request that acquire counted.
@@ -105,8 +106,8 @@ const (
 	rankRefused
 )
 
-// rotation serialises choices and numbers them, so that equal targets take turns.
-type rotation struct {
+// roundRobin serialises choices and numbers them, so that equal targets take turns.
+type roundRobin struct {
 	sync.Mutex
 	turn uint64
 }
@@ -115,9 +116,9 @@ type rotation struct {
 // compares only the next in turn with a random one, unless both have failed. It returns nil if all have refused.
 func (d *destination) choose(n int, tried map[*target]rank) *target {
 	shared := len(d.ports) > 1
-	r := &d.rotation
+	r := &d.roundRobin
 	if !shared {
-		r = &d.ports[0].rotation
+		r = &d.ports[0].roundRobin
 	}
 	r.Lock()
 	defer r.Unlock()
@@ -170,8 +171,8 @@ type candidate struct {
 }
 
 // consider replaces c if t is better.
-func (c *candidate) consider(t *target, place uint64, tried map[*target]rank) {
-	next := candidate{target: t, rank: tried[t], load: t.inFlight.Load(), order: place}
+func (c *candidate) consider(t *target, order uint64, tried map[*target]rank) {
+	next := candidate{target: t, rank: tried[t], load: t.inFlight.Load(), order: order}
 	if until := t.avoidUntil.Load(); until != nil && time.Until(*until) > 0 {
 		next.rank = max(next.rank, rankAvoided)
 	}

@@ -25,38 +25,38 @@ type errorLog struct {
 	omitted int
 }
 
-func (f *errorLog) request(app string, cause error) {
-	if omitted, ok := f.admit(app, time.Now()); ok {
-		f.log.Warn("a request failed", "app", app, "error", cause, "omitted", omitted)
+func (l *errorLog) request(app string, cause error) {
+	if omitted, ok := l.admit(app, time.Now()); ok {
+		l.log.Warn("a request failed", "app", app, "error", cause, "omitted", omitted)
 	}
 }
 
 // Write takes net/http's own log lines, which a client can provoke at will.
-func (f *errorLog) Write(line []byte) (int, error) {
+func (l *errorLog) Write(line []byte) (int, error) {
 	// Any scanner, or balancer that only connects, causes these.
 	if bytes.HasPrefix(line, []byte("http: TLS handshake error")) {
-		f.log.Debug("a handshake failed", "error", strings.TrimSpace(string(line)))
+		l.log.Debug("a handshake failed", "error", strings.TrimSpace(string(line)))
 		return len(line), nil
 	}
-	if omitted, ok := f.admit("", time.Now()); ok {
-		f.log.Warn("a connection failed", "error", strings.TrimSpace(string(line)), "omitted", omitted)
+	if omitted, ok := l.admit("", time.Now()); ok {
+		l.log.Warn("a connection failed", "error", strings.TrimSpace(string(line)), "omitted", omitted)
 	}
 	return len(line), nil
 }
 
-func (f *errorLog) admit(app string, now time.Time) (omitted int, ok bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if now.Sub(f.since) >= errorWindow {
-		f.since = now
-		f.apps = f.apps[:0]
+func (l *errorLog) admit(app string, now time.Time) (omitted int, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if now.Sub(l.since) >= errorWindow {
+		l.since = now
+		l.apps = l.apps[:0]
 	}
-	if len(f.apps) == errorLines || slices.Contains(f.apps, app) {
-		f.omitted++
+	if len(l.apps) == errorLines || slices.Contains(l.apps, app) {
+		l.omitted++
 		return 0, false
 	}
-	f.apps = append(f.apps, app)
-	omitted = f.omitted
-	f.omitted = 0
+	l.apps = append(l.apps, app)
+	omitted = l.omitted
+	l.omitted = 0
 	return omitted, true
 }

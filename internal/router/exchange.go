@@ -41,11 +41,11 @@ type exchange struct {
 	// aborted means that the client's connection or stream must be cut, since no proper end is possible.
 	aborted bool
 
-	// interim guards w until answered is set, since 1xx responses come from other goroutines too.
-	interim      sync.Mutex
-	responded    bool
-	continued    bool
-	interimCount int
+	// interimMu guards w until responded is set, since 1xx responses come from other goroutines too.
+	interimMu   sync.Mutex
+	responded   bool
+	continued   bool
+	sentInterim bool
 }
 
 func (p *proxy) newExchange(w http.ResponseWriter, r *http.Request) *exchange {
@@ -69,13 +69,12 @@ func (x *exchange) serve() {
 // prepare reads what decides how the request travels, and rewrites its headers for the app.
 func (x *exchange) prepare() *localReply {
 	r := x.r
-	x.grpc = isGRPC(r.Header)
 	_, x.hasLength = r.Header["Content-Length"]
 	expects := r.ProtoAtLeast(1, 1) && httpguts.HeaderValuesContainsToken(r.Header["Expect"], "100-continue")
 	tooLargeToBuffer := r.ContentLength < 0 || r.ContentLength > replayBytes
 	mustStream := r.ContentLength > 0 && (expects || x.grpc || len(r.Trailer) > 0)
 	if tooLargeToBuffer || mustStream {
-		x.upload = &upload{source: r.Body, expects: expects}
+		x.upload = &upload{source: r.Body, expectsContinue: expects}
 		x.trailers = slices.DeleteFunc(slices.Sorted(maps.Keys(r.Trailer)), func(name string) bool {
 			return !isToken(name) || !reachesApp(name)
 		})
@@ -98,8 +97,8 @@ func (x *exchange) prepare() *localReply {
 	}
 	x.host = hostName(r.Host)
 	proxied := x.trusted.hasPeer(r)
-	rewriteHeaders(r, x.table.private || proxied)
-	if !x.table.private {
+	rewriteHeaders(r, x.table.isCellProxy || proxied)
+	if !x.table.isCellProxy {
 		x.secure = x.trusted.setForwarding(r, proxied)
 	}
 	if x.upload == nil || !expects {
@@ -150,27 +149,27 @@ func (x *exchange) sentTrailers() http.Header {
 
 // relayInterim passes on a 1xx response other than 100 and 101.
 func (x *exchange) relayInterim(status int, header http.Header) {
-	x.interim.Lock()
-	defer x.interim.Unlock()
+	x.interimMu.Lock()
+	defer x.interimMu.Unlock()
 	if x.responded || !x.r.ProtoAtLeast(1, 1) {
 		return
 	}
-	x.interimCount++
+	x.sentInterim = true
 	copyEndToEnd(x.w.Header(), header)
 	x.w.WriteHeader(status)
 	clear(x.w.Header())
 }
 
-func (x *exchange) sentInterim() bool {
-	x.interim.Lock()
-	defer x.interim.Unlock()
-	return x.interimCount > 0
+func (x *exchange) hasSentInterim() bool {
+	x.interimMu.Lock()
+	defer x.interimMu.Unlock()
+	return x.sentInterim
 }
 
 // sendContinue sends 100 Continue, which asks the client for its body.
 func (x *exchange) sendContinue() {
-	x.interim.Lock()
-	defer x.interim.Unlock()
+	x.interimMu.Lock()
+	defer x.interimMu.Unlock()
 	if !x.responded && !x.continued {
 		x.continued = true
 		x.w.WriteHeader(http.StatusContinue)
@@ -179,9 +178,9 @@ func (x *exchange) sendContinue() {
 
 // beginResponse reserves w for the final response.
 func (x *exchange) beginResponse() {
-	x.interim.Lock()
+	x.interimMu.Lock()
 	x.responded = true
-	x.interim.Unlock()
+	x.interimMu.Unlock()
 	// A balancer that passes TCP on, as it must for HTTPS, can only move a client that connects again.
 	if x.retiring.Load() || x.health != nil && x.health.drained.Load() {
 		x.w.Header().Set("Connection", "close") // In HTTP/2 this becomes a GOAWAY.

@@ -84,7 +84,7 @@ func (r *retryState) demote(t *target, to rank) {
 func (x *exchange) forward() {
 	for again := true; again; {
 		var c choice
-		if x.table.private {
+		if x.table.isCellProxy {
 			local := x.r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 			c = x.table.acquirePort(route{tcp: int32(local.Port)}, x.tried)
 		} else {
@@ -116,7 +116,7 @@ func (x *exchange) attempt(t *target) (again bool) {
 	defer x.app.counter.inFlight.Add(-1)
 	send := x.sendHTTP1
 	h2c := t.h2c || x.grpc
-	if x.table.private {
+	if x.table.isCellProxy {
 		h2c = x.r.ProtoMajor == 2 // The caller knows what this port speaks.
 	}
 	if h2c && len(x.upgrades) == 0 {
@@ -133,7 +133,7 @@ func (x *exchange) attempt(t *target) (again bool) {
 
 	cause := fmt.Errorf("instance %s: %w", t.id, failed.cause)
 	if failed.progress == notConnected {
-		t.avoidUntil.Store(new(time.Now().Add(x.limits.avoid)))
+		t.avoidUntil.Store(new(time.Now().Add(x.limits.avoidAfterDial)))
 		x.demote(t, rankRefused)
 		x.dialError = cause
 		return true
@@ -141,7 +141,7 @@ func (x *exchange) attempt(t *target) (again bool) {
 	x.demote(t, rankBrokeOff)
 	x.sends++
 	safeToRepeat := failed.progress == notProcessed || x.idempotent()
-	if safeToRepeat && x.sends < maxSends && x.upload.replayable() && !x.sentInterim() {
+	if safeToRepeat && x.sends < maxSends && x.upload.replayable() && !x.hasSentInterim() {
 		return true
 	}
 	x.fail(faultNoResponse, cause)

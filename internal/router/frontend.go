@@ -17,7 +17,7 @@ var errStopping = errors.New("the router stopped before the request ended")
 // frontend accepts HTTP and HTTPS requests, and stops without cutting them short.
 type frontend struct {
 	*gracefulServer
-	proxy *proxy
+	*proxy
 	// loaded is closed once there is a table.
 	loaded <-chan struct{}
 	// open is read-locked by each request. stop locks it for good.
@@ -39,7 +39,7 @@ func newFrontend(table *table, loaded <-chan struct{}, limits limits, logger *sl
 		loaded: loaded,
 	}
 	f.requests, f.cancelRequests = context.WithCancelCause(context.Background())
-	f.proxy.tunnels, f.closeTunnels = context.WithCancel(context.Background())
+	f.tunnels, f.closeTunnels = context.WithCancel(context.Background())
 	f.gracefulServer = newGracefulServer(f.newServer(limits.clientIdle))
 	return f
 }
@@ -48,12 +48,12 @@ func (f *frontend) newServer(idle time.Duration) *http.Server {
 	server := &http.Server{
 		Handler:           f,
 		Protocols:         new(http.Protocols),
-		ReadHeaderTimeout: f.proxy.limits.headerTimeout,
+		ReadHeaderTimeout: f.limits.headerTimeout,
 		IdleTimeout:       idle,
 		MaxHeaderBytes:    requestHeadBytes,
 		// With equal windows, one upload that waits would stall every stream of its connection.
 		HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerStream: 512 << 10, MaxReceiveBufferPerConnection: 3 << 20},
-		ErrorLog:    log.New(f.proxy.errorLog, "", 0),
+		ErrorLog:    log.New(f.errorLog, "", 0),
 		BaseContext: func(net.Listener) context.Context { return f.requests },
 	}
 	server.Protocols.SetHTTP1(true)
@@ -62,11 +62,14 @@ func (f *frontend) newServer(idle time.Duration) *http.Server {
 	return server
 }
 
-// trust believes these proxies' forwarding headers, and keeps their idle connections for longer.
+// trust believes these proxies' forwarding headers, and keeps their idle connections for longer. It must come before
+// serve.
 func (f *frontend) trust(proxies trustedProxies) {
-	f.proxy.trusted = proxies
+	f.trusted = proxies
 	if len(proxies) > 0 {
-		f.divertTrusted(proxies, f.newServer(f.proxy.limits.proxyIdle))
+		f.proxyServer = f.newServer(f.limits.proxyIdle)
+		f.proxyServer.ConnState = f.trackConn
+		f.diverted = proxies
 	}
 }
 
@@ -75,13 +78,13 @@ func (f *frontend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer f.open.RUnlock()
-	if health := f.proxy.health; health != nil {
-		health.beginRequest()
-		defer health.endRequest()
+	if f.health != nil {
+		f.health.beginRequest()
+		defer f.health.endRequest()
 	}
-	x := f.proxy.newExchange(w, r)
+	x := f.newExchange(w, r)
+	x.grpc = isGRPC(r.Header)
 	if !f.awaitTable() {
-		x.grpc = isGRPC(r.Header)
 		x.reply(noTable)
 		x.record()
 		return
@@ -100,7 +103,7 @@ func (f *frontend) awaitTable() bool {
 	select {
 	case <-f.loaded:
 		return true
-	case <-time.After(f.proxy.limits.firstTable):
+	case <-time.After(f.limits.firstTable):
 		return false
 	}
 }
@@ -118,7 +121,7 @@ func (f *frontend) awaitTunnels(ctx context.Context) {
 // stop returns once no request is in flight and none can begin.
 func (f *frontend) stop() {
 	f.closeTunnels()
-	ctx, cancel := context.WithTimeout(context.Background(), f.proxy.limits.drain)
+	ctx, cancel := context.WithTimeout(context.Background(), f.limits.drain)
 	defer cancel()
 	f.eachServer(func(s *http.Server) { _ = s.Shutdown(ctx) }) // Whatever it leaves is ended next.
 	f.cancelRequests(errStopping)

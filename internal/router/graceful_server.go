@@ -17,7 +17,7 @@ type gracefulServer struct {
 	// proxyServer takes the connections of the trusted proxies, since a server has one idle timeout for all that it
 	// serves. It is nil if there are none.
 	proxyServer *http.Server
-	trusted     trustedProxies
+	diverted    trustedProxies
 
 	// conns has each open connection. Its value is true until the connection sends a request.
 	conns sync.Map
@@ -51,13 +51,6 @@ func (s *gracefulServer) trackConn(conn net.Conn, state http.ConnState) {
 	}
 }
 
-// divertTrusted gives the connections of trusted proxies to another server. It must come before serve.
-func (s *gracefulServer) divertTrusted(trusted trustedProxies, to *http.Server) {
-	to.ConnState = s.trackConn
-	s.trusted = trusted
-	s.proxyServer = to
-}
-
 // serve returns once the listener is closed, and each connection that it accepted is tracked.
 func (s *gracefulServer) serve(listener net.Listener) error {
 	if s.proxyServer == nil {
@@ -68,7 +61,7 @@ func (s *gracefulServer) serve(listener net.Listener) error {
 	serving.Go(func() { _ = s.proxyServer.Serve(proxies) }) // It fails only because it is closed.
 	defer serving.Wait()
 	defer proxies.close()
-	return s.server.Serve(divertingListener{listener, s.trusted, proxies})
+	return s.server.Serve(divertingListener{listener, s.diverted, proxies})
 }
 
 // divertingListener is a listener that passes the connections of trusted proxies to another listener.
@@ -114,3 +107,41 @@ func (s *gracefulServer) empty() bool {
 	}
 	return true
 }
+
+// chanListener is a listener for connections that were accepted elsewhere.
+type chanListener struct {
+	address net.Addr
+	conns   chan net.Conn
+	closed  context.Context
+	close   context.CancelFunc
+}
+
+func newChanListener(ip netip.Addr) *chanListener {
+	in := &chanListener{address: net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, 0)), conns: make(chan net.Conn)}
+	in.closed, in.close = context.WithCancel(context.Background())
+	return in
+}
+
+func (in *chanListener) put(conn net.Conn) {
+	select {
+	case in.conns <- conn:
+	case <-in.closed.Done():
+		_ = conn.Close()
+	}
+}
+
+func (in *chanListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-in.conns:
+		return conn, nil
+	case <-in.closed.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (in *chanListener) Close() error {
+	in.close()
+	return nil
+}
+
+func (in *chanListener) Addr() net.Addr { return in.address }

@@ -69,9 +69,9 @@ func (b *balancers) check(from string, now time.Time) {
 	if c == nil || c.stopped(now) && len(c.checks) > 1 {
 		if len(b.checkers) >= maxCheckers {
 			b.prune(now)
-			if len(b.checkers) >= maxCheckers {
-				return
-			}
+		}
+		if len(b.checkers) >= maxCheckers {
+			return
 		}
 		c = new(checker)
 		b.checkers[from] = c

@@ -42,8 +42,8 @@ type limits struct {
 	freshIdle time.Duration
 	// idle is how long an unused connection to an instance is kept.
 	idle time.Duration
-	// avoid is how long a target is the last resort after a failed dial.
-	avoid time.Duration
+	// avoidAfterDial is how long a target is the last resort after a failed dial.
+	avoidAfterDial time.Duration
 	// continueTimeout is how long a body waits for the app's 100 Continue.
 	continueTimeout time.Duration
 	// crashWait is how long after a crash took a route's last target its requests may wait for the next.
@@ -80,7 +80,7 @@ func defaultLimits() limits {
 		sniffTimeout:    500 * time.Millisecond,
 		freshIdle:       250 * time.Millisecond,
 		idle:            30 * time.Second,
-		avoid:           3 * time.Second,
+		avoidAfterDial:  3 * time.Second,
 		continueTimeout: time.Second,
 		crashWait:       10 * time.Second,
 		restartWait:     5 * time.Minute,

@@ -44,10 +44,10 @@ type appMetrics struct {
 	durations            metrics.Histogram
 }
 
-func (f *appMetrics) used() bool {
-	sum := f.connections.Load() + uint64(f.inFlight.Load())
-	for i := range f.classes {
-		sum += f.classes[i].Load()
+func (m *appMetrics) used() bool {
+	sum := m.connections.Load() + uint64(m.inFlight.Load())
+	for i := range m.classes {
+		sum += m.classes[i].Load()
 	}
 	return sum > 0
 }
@@ -58,7 +58,7 @@ func clock() time.Duration { return time.Since(epoch) }
 var epoch = time.Now()
 
 // collect holds the table's lock only to list the apps.
-func (p *proxy) collect(s *metrics.Scrape, syncer *syncer) {
+func (p *proxy) collect(s *metrics.Scrape) {
 	p.table.mu.RLock()
 	apps := slices.Collect(maps.Values(p.table.apps))
 	targets := len(p.table.entries)
@@ -67,7 +67,7 @@ func (p *proxy) collect(s *metrics.Scrape, syncer *syncer) {
 	part := p.part()
 	s.Gauge("belay_router_table_age_seconds",
 		"Time since a server last showed the route table to be current, or since the start.", "part").
-		Put((clock() - time.Duration(syncer.lastMessage.Load())).Seconds(), part)
+		Put((clock() - time.Duration(p.table.lastMessage.Load())).Seconds(), part)
 	s.Gauge("belay_router_instances", "Instances in the route table.", "part").Put(float64(targets), part)
 	s.Gauge("belay_router_waiting_requests", "Requests and connections that wait for an instance.", "part").
 		Put(float64(p.queued.Load()), part)
@@ -84,25 +84,25 @@ func (p *proxy) collect(s *metrics.Scrape, syncer *syncer) {
 		"part", "app")
 	durations := s.Histogram("belay_router_request_duration_seconds",
 		"Time from a request's head to the end of its answer, but for upgrades.", "part", "app")
-	put := func(app string, f *appMetrics) {
+	put := func(app string, m *appMetrics) {
 		for i, class := range classNames {
-			requests.Put(float64(f.classes[i].Load()), part, app, class)
+			requests.Put(float64(m.classes[i].Load()), part, app, class)
 		}
 		for why := noFault + 1; why < faultKinds; why++ {
 			likely := (app == "") == (why >= faultNoRoute)
 			// The likely ones start at zero, since a rate misses a series' first value.
-			if n := f.faults[why].Load(); n > 0 || likely {
+			if n := m.faults[why].Load(); n > 0 || likely {
 				faults.Put(float64(n), part, app, faultNames[why])
 			}
 		}
 		if app == "" {
 			return
 		}
-		retries.Put(float64(f.retries.Load()), part, app)
-		inFlight.Put(float64(f.inFlight.Load()), part, app)
-		connections.Put(float64(f.connections.Load()), part, app)
-		connected.Put(float64(f.connected.Load()), part, app)
-		durations.PutHistogram(&f.durations, metrics.Seconds, part, app)
+		retries.Put(float64(m.retries.Load()), part, app)
+		inFlight.Put(float64(m.inFlight.Load()), part, app)
+		connections.Put(float64(m.connections.Load()), part, app)
+		connected.Put(float64(m.connected.Load()), part, app)
+		durations.PutHistogram(&m.durations, metrics.Seconds, part, app)
 	}
 	put("", &p.unrouted)
 	for _, a := range apps {
@@ -113,7 +113,7 @@ func (p *proxy) collect(s *metrics.Scrape, syncer *syncer) {
 }
 
 func (p *proxy) part() string {
-	if p.table.private {
+	if p.table.isCellProxy {
 		return "proxy"
 	}
 	return "router"

@@ -21,12 +21,12 @@ type outcome struct {
 	sent   int64
 }
 
-func (o *outcome) count(f *appMetrics) {
+func (o *outcome) count(m *appMetrics) {
 	if o.fault != noFault {
-		f.faults[o.fault].Add(1)
+		m.faults[o.fault].Add(1)
 	}
 	if o.attempts > 1 {
-		f.retries.Add(uint64(o.attempts - 1))
+		m.retries.Add(uint64(o.attempts - 1))
 	}
 }
 
@@ -53,11 +53,11 @@ func (p *proxy) logEntry(o *outcome, a *app) accesslog.Entry {
 
 // record takes no lock and allocates nothing, unless there is an access log.
 func (x *exchange) record() {
-	f := x.metricsOf(x.app)
-	f.classes[min(x.status/100, len(classNames)-1)].Add(1)
-	x.count(f)
+	m := x.metricsOf(x.app)
+	m.classes[min(x.status/100, len(classNames)-1)].Add(1)
+	x.count(m)
 	if x.status != http.StatusSwitchingProtocols {
-		f.durations.Time(clock() - x.began)
+		m.durations.Time(clock() - x.began)
 	}
 	if x.access == nil {
 		return
@@ -71,7 +71,7 @@ func (x *exchange) record() {
 	// Queries and headers are left out whole, since any of them may hold a secret. So may a path's parameters.
 	e.Path, _, _ = strings.Cut(r.URL.EscapedPath(), ";")
 	// Only then has the router itself set this header.
-	if x.uri != "" && !x.table.private && x.trusted.hasPeer(r) {
+	if x.uri != "" && !x.table.isCellProxy && x.trusted.hasPeer(r) {
 		e.Client = firstToken(r.Header["X-Real-Ip"])
 	}
 	x.access.Add(e)

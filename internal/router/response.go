@@ -46,7 +46,7 @@ func (x *exchange) relay(c call, t *target) {
 
 	var err error
 	if x.isStreamResponse(response) {
-		err = x.copyStream(c, t)
+		err = x.copyStream(c, response, t)
 	} else {
 		err = x.copyBody(response, c.buffered())
 	}

@@ -72,7 +72,7 @@ func TestPooledConnectionsToDeadInstances(t *testing.T) {
 			equal(t, "GET", r.get("/").status, 200)
 		}
 		r.expectCounts(20, 0)
-	}, func(l *limits) { l.freshIdle, l.avoid = testTimeout, 0 })
+	}, func(l *limits) { l.freshIdle, l.avoidAfterDial = testTimeout, 0 })
 }
 
 func TestOnlyIdempotentRequestsAreRepeated(t *testing.T) {

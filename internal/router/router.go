@@ -40,7 +40,7 @@ type Config struct {
 	// Metrics and AccessLog may be nil.
 	Metrics   *metrics.Registry
 	AccessLog *accesslog.Log
-	// Ready, if set, is called once, when the first table is in use.
+	// Ready is called once, when the first table is in use.
 	Ready func()
 
 	// TakesOver says that another process serves on the same sockets, so this one accepts nothing without a table.
@@ -64,9 +64,6 @@ func Run(ctx context.Context, c Config) error {
 
 func run(ctx context.Context, c Config, limits limits) error {
 	defer c.closeListeners()
-	if c.Log == nil {
-		c.Log = slog.Default()
-	}
 	id := strings.ToLower(rand.Text())
 	lockFile := "routers.lock"
 	if c.cell != nil {
@@ -78,12 +75,12 @@ func run(ctx context.Context, c Config, limits limits) error {
 	}
 	defer lock.unlock()
 	table := newTable(limits)
-	table.private = c.cell != nil
+	table.isCellProxy = c.cell != nil
 	loaded := make(chan struct{})
 	frontend := newFrontend(table, loaded, limits, c.Log)
-	frontend.proxy.health = c.Health
-	frontend.proxy.httpsPort = uint16(c.joinRequest().HttpsPort)
-	frontend.proxy.access = c.AccessLog
+	frontend.health = c.Health
+	frontend.httpsPort = uint16(c.joinRequest().HttpsPort)
+	frontend.access = c.AccessLog
 	frontend.trust(c.TrustedProxies)
 	ports := newListeners(cmp.Or(c.Listener, c.TLSListener).Addr().(*net.TCPAddr).AddrPort().Addr().Unmap(), frontend)
 	ports.socketSharer, err = openSocketSharer(filepath.Join(c.Dir, "listeners"), id, ports.listenerAt)
@@ -94,15 +91,15 @@ func run(ctx context.Context, c Config, limits limits) error {
 	syncer := &syncer{
 		Config:    c,
 		id:        id,
-		certs:     frontend.proxy.certs,
+		certs:     frontend.certs,
 		table:     table,
 		listeners: ports,
 		lock:      lock,
 		loaded:    loaded,
 		calls:     make(chan *apiv1.Call, callQueue),
 	}
-	syncer.lastMessage.Store(int64(clock()))
-	defer c.Metrics.Add(func(s *metrics.Scrape) { frontend.proxy.collect(s, syncer) })()
+	table.lastMessage.Store(int64(clock()))
+	defer c.Metrics.Add(frontend.collect)()
 	if c.cell != nil {
 		ports.sniffed = c.Listener.(*chanListener)
 		c.cell.listeners = ports
@@ -119,7 +116,7 @@ func run(ctx context.Context, c Config, limits limits) error {
 	accept := sync.OnceFunc(func() {
 		for listener, server := range servers {
 			accepting.Go(func() {
-				if err := server.serve(listener); !frontend.proxy.retiring.Load() {
+				if err := server.serve(listener); !frontend.retiring.Load() {
 					fail(fmt.Errorf("the router cannot accept connections on %s: %w", listener.Addr(), err))
 				}
 			})
@@ -133,14 +130,12 @@ func run(ctx context.Context, c Config, limits limits) error {
 	syncing.Go(func() { fail(syncer.run(syncCtx)) })
 	syncing.Go(func() { syncer.answerCalls(syncCtx) })
 
-	if awaitEither(running, loaded) {
+	if awaitClosed(running, loaded) {
 		accept()
-		if c.Ready != nil {
-			c.Ready()
-		}
+		c.Ready()
 	}
-	if awaitEither(running, c.Retire) {
-		frontend.proxy.retiring.Store(true)
+	if awaitClosed(running, c.Retire) {
+		frontend.retiring.Store(true)
 		ports.close()
 		if c.cell != nil {
 			ports.awaitEmpty(running) // Any of them may yet turn out to be HTTP.
@@ -219,8 +214,8 @@ func (c Config) closeListeners() {
 	}
 }
 
-// awaitEither reports whether the channel was closed before ctx ended.
-func awaitEither(ctx context.Context, closed <-chan struct{}) bool {
+// awaitClosed reports whether the channel was closed before ctx ended.
+func awaitClosed(ctx context.Context, closed <-chan struct{}) bool {
 	select {
 	case <-closed:
 		return ctx.Err() == nil

@@ -12,8 +12,8 @@ import (
 // run once for each request, after its headers are rewritten and before an instance is chosen.
 //
 // A new rule, such as a password, a redirect or an added header, is a method like redirectToHTTPS that is called here.
-// It finds its settings through the matched route, as wantsTLS does; edit.putApp stores them in the table. It may
-// change x.r.Header, or answer with x.reply.
+// It finds its settings through the matched route, in app.spec, as wantsTLS does. It may change x.r.Header, or
+// answer with x.reply.
 func (x *exchange) applyRules() (answered bool) {
 	return x.answerACMEChallenge() || x.redirectToHTTPS()
 }
@@ -71,5 +71,5 @@ func (t *table) wantsTLS(host, path string) bool {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	d, _ := t.routes.match(host, path)
-	return d != nil && slices.ContainsFunc(d.ports, func(p *port) bool { return p.app.tls })
+	return d != nil && slices.ContainsFunc(d.ports, func(p *port) bool { return p.app.spec.Tls })
 }

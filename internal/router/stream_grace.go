@@ -2,6 +2,7 @@ package router
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -56,7 +57,7 @@ func (t *table) trackStream(to *target, cut func()) (untrack func() (wasCut bool
 // isBlockedBy reports whether one of the app's ports has no target until an instance has exited.
 func (a *app) isBlockedBy(i *instance, portName string) bool {
 	p := a.ports[portName]
-	return a.blocking[i.id] && (p == nil || len(p.targets) == 0)
+	return (p == nil || len(p.targets) == 0) && slices.Contains(a.spec.GetBlocking(), i.id)
 }
 
 func (s *openStream) setBlocking(blocking bool, grace time.Duration) {
@@ -70,8 +71,8 @@ func (s *openStream) setBlocking(blocking bool, grace time.Duration) {
 }
 
 // reviewStreams starts or stops the grace period of the streams to some of an app's instances.
-func (e *edit) reviewStreams(a *app, ids map[string]bool) {
-	for id := range ids {
+func (e *edit) reviewStreams(a *app, ids []string) {
+	for _, id := range ids {
 		i := e.busy[id]
 		if returned := e.entries[id]; returned != nil {
 			i = returned.instance
@@ -102,13 +103,13 @@ func (x *exchange) isStreamResponse(response *http.Response) bool {
 }
 
 // copyStream is copyBody for a response that may never end. Its error is errStreamCut if it blocked a restart.
-func (x *exchange) copyStream(c call, t *target) error {
+func (x *exchange) copyStream(c call, response *http.Response, t *target) error {
 	untrack := x.table.trackStream(t, func() {
 		// The deadline frees a write to a client that reads no more.
 		_ = http.NewResponseController(x.w).SetWriteDeadline(time.Now().Add(lastWriteTimeout))
 		c.interrupt()
 	})
-	err := x.copyBody(c.response(), c.buffered()) //nolint:bodyclose // The call's end does.
+	err := x.copyBody(response, c.buffered())
 	if untrack() {
 		return errStreamCut
 	}

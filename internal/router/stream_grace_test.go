@@ -20,9 +20,7 @@ func noStreamGrace(l *limits) { l.streamGrace, l.crashWait = 0, 0 }
 // restart drops one of web's instances, and says that its successor waits for the exit of these.
 func (r *rig) restart(id string, blocking ...string) {
 	web := &apiv1.RoutedApp{Name: "web", Arriving: true, Restarting: true, Blocking: blocking}
-	for _, b := range r.table.apps["web"].bindings {
-		web.Routes = append(web.Routes, &model.Route{Host: b.host, TcpPort: b.tcp, Port: b.port})
-	}
+	web.Routes = r.table.apps["web"].spec.Routes
 	r.table.apply(&message{Apps: []*apiv1.RoutedApp{web}, RemovedTargets: []*apiv1.TargetRef{{App: "web", Id: id}}})
 }
 
@@ -97,7 +95,7 @@ func TestAMembersOwnNameRestartsWhileItsSiblingServes(t *testing.T) {
 	}
 	r.add("sibling", address)
 
-	web.RestartingPorts, web.Blocking = []string{port}, []string{"old"}
+	web = &apiv1.RoutedApp{Name: "web", Routes: web.Routes, RestartingPorts: []string{port}, Blocking: []string{"old"}}
 	r.table.apply(&message{Apps: []*apiv1.RoutedApp{web}, RemovedTargets: []*apiv1.TargetRef{{App: "web", Id: "old"}}})
 	_, err := own.reader.ReadByte()
 	equal(t, "what the client of its own name sees", err, io.EOF)

@@ -36,8 +36,6 @@ type syncer struct {
 	// loaded is closed when the first table is in use.
 	loaded chan struct{}
 	calls  chan *apiv1.Call
-	// lastMessage is when the server last sent one, as a time of clock.
-	lastMessage atomic.Int64
 	// warned says that a warning has been logged since the last complete table.
 	warned atomic.Bool
 
@@ -130,7 +128,7 @@ func (s *syncer) follow(ctx context.Context, loaded func()) error {
 				s.Health.setTable(m.GetDrainedAt())
 			}
 			s.apply(m)
-			s.lastMessage.Store(int64(clock()))
+			s.table.lastMessage.Store(int64(clock()))
 			if m.GetComplete() {
 				loaded()
 				if s.warned.Swap(false) {
@@ -161,7 +159,7 @@ func (s *syncer) apply(m *apiv1.WatchRoutesResponse) {
 		s.forwards = m.GetForwards().GetAddresses()
 	}
 	if m.GetComplete() || m.GetForwards() != nil || len(m.GetApps())+len(m.GetRemovedApps()) > 0 {
-		s.listeners.follow(s.forwards)
+		s.listeners.reconcile(s.forwards)
 	}
 }
 

@@ -17,10 +17,12 @@ import (
 // without the lock.
 type table struct {
 	limits limits
-	// private says that the table belongs to a cell's proxy, and not to a public router.
-	private bool
+	// isCellProxy says that the table belongs to a cell's proxy, and not to a public router.
+	isCellProxy bool
 	// changed receives a value when a confirmation should be sent before the next heartbeat.
 	changed chan struct{}
+	// lastMessage is when a server last sent one, or else when the table was made, as a time of clock.
+	lastMessage atomic.Int64
 
 	mu       sync.RWMutex
 	position *apiv1.Position
@@ -29,27 +31,17 @@ type table struct {
 	entries  map[string]*tableEntry
 	// busy holds the instances outside the table that have a request in flight.
 	busy map[string]*instance
-	// lost says when a route lost its last target. Entries go some time after they stop mattering.
-	lost            map[route]time.Time
+	// emptiedAt says when a route lost its last target. Entries go some time after they stop mattering.
+	emptiedAt       map[route]time.Time
 	pruned          time.Time
 	operationCounts operationCounts
 }
 
 // app is an app that has routes.
 type app struct {
-	name     string
-	bindings []binding
-	// reason says why the app has no ready instance.
-	reason string
-	// arriving says that an instance is starting, so that a request may wait for it.
-	arriving bool
-	// restarting says that this start is planned, and follows no crash. restartingPorts says so for single members.
-	restarting      bool
-	restartingPorts map[string]bool
-	// blocking has the IDs of the dropped instances whose successors wait for their exit.
-	blocking map[string]bool
-	// tls says that its requests should come over HTTPS.
-	tls     bool
+	name string
+	// spec is what the server last said of it. It is replaced under the table's lock, and never changed.
+	spec    *apiv1.RoutedApp
 	entries []*tableEntry
 	// ports holds those that a route names or an instance has. The main port's name is empty.
 	ports   map[string]*port
@@ -58,21 +50,15 @@ type app struct {
 	queued atomic.Int64
 }
 
-// binding is one of an app's routes, with the name of the port that it leads to.
-type binding struct {
-	route
-	port string
-}
-
 // port holds the targets of one app that have the same port.
 type port struct {
 	app     *app
 	name    string
 	targets []*target
-	// bindings counts the app's routes that lead to it.
-	bindings int
-	// rotation is for the routes that lead only here. It guards each target's lastTurn.
-	rotation rotation
+	// routes counts the app's routes that lead to it.
+	routes int
+	// roundRobin is for the routes that lead only here. It guards each target's lastTurn.
+	roundRobin roundRobin
 }
 
 // instance counts the requests in flight to one ID, even if that leaves the table and returns.
@@ -116,7 +102,7 @@ func newTable(limits limits) *table {
 		apps:            map[string]*app{},
 		entries:         map[string]*tableEntry{},
 		busy:            map[string]*instance{},
-		lost:            map[route]time.Time{},
+		emptiedAt:       map[route]time.Time{},
 		operationCounts: newOperationCounts(),
 	}
 }
@@ -143,8 +129,8 @@ func (t *table) forgetPosition() {
 
 // closeConnections must be called only after requests and messages have ended.
 func (t *table) closeConnections() {
-	for _, m := range t.entries {
-		for _, target := range m.targets {
+	for _, entry := range t.entries {
+		for _, target := range entry.targets {
 			target.pool.close()
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -16,7 +18,7 @@ func (t *table) apply(m *apiv1.WatchRoutesResponse) {
 	if m.GetComplete() {
 		m = t.difference(m)
 	}
-	e := edit{table: t, touched: map[*app]map[string]bool{}}
+	e := edit{table: t, touched: map[*app][]string{}}
 
 	t.mu.Lock()
 	for _, ref := range m.GetRemovedTargets() {
@@ -60,7 +62,7 @@ func (t *table) difference(whole *apiv1.WatchRoutesResponse) *apiv1.WatchRoutesR
 
 	apps := maps.Clone(t.apps)
 	for _, routed := range whole.GetApps() {
-		if a := apps[routed.GetName()]; a == nil || !a.equals(routed) {
+		if a := apps[routed.GetName()]; a == nil || !proto.Equal(a.spec, routed) {
 			d.Apps = append(d.Apps, routed)
 		}
 		delete(apps, routed.GetName())
@@ -86,36 +88,13 @@ func (t *table) difference(whole *apiv1.WatchRoutesResponse) *apiv1.WatchRoutesR
 	return d
 }
 
-// equals must compare every field that putApp stores.
-func (a *app) equals(routed *apiv1.RoutedApp) bool {
-	return a.reason == routed.GetReason() &&
-		a.arriving == routed.GetArriving() &&
-		a.tls == routed.GetTls() &&
-		a.restarting == routed.GetRestarting() &&
-		maps.Equal(a.restartingPorts, setOf(routed.GetRestartingPorts())) &&
-		maps.Equal(a.blocking, setOf(routed.GetBlocking())) &&
-		slices.Equal(a.bindings, bindingsOf(routed))
-}
-
-// setOf is nil for no names, which is what nearly every app has.
-func setOf(names []string) map[string]bool {
-	if len(names) == 0 {
-		return nil
-	}
-	set := map[string]bool{}
-	for _, name := range names {
-		set[name] = true
-	}
-	return set
-}
-
-func (m *tableEntry) equals(wanted *apiv1.Target) bool {
+func (e *tableEntry) equals(wanted *apiv1.Target) bool {
 	ports := 0
 	for range addresses(wanted) {
 		ports++
 	}
-	return m.app.name == wanted.GetApp() && len(m.targets) == ports &&
-		!slices.ContainsFunc(m.targets, func(t *target) bool { return !t.isIn(wanted) })
+	return e.app.name == wanted.GetApp() && len(e.targets) == ports &&
+		!slices.ContainsFunc(e.targets, func(t *target) bool { return !t.isIn(wanted) })
 }
 
 func (t *target) isIn(wanted *apiv1.Target) bool {
@@ -142,10 +121,4 @@ func addresses(t *apiv1.Target) iter.Seq2[string, string] {
 
 func speaksH2C(t *apiv1.Target) bool { return t.GetProtocol() == model.Protocol_PROTOCOL_H2C }
 
-func bindingsOf(routed *apiv1.RoutedApp) []binding {
-	all := make([]binding, len(routed.GetRoutes()))
-	for i, r := range routed.GetRoutes() {
-		all[i] = binding{route{r.GetHost(), r.GetPath(), r.GetTcpPort()}, r.GetPort()}
-	}
-	return all
-}
+func routeOf(r *model.Route) route { return route{r.GetHost(), r.GetPath(), r.GetTcpPort()} }

@@ -13,8 +13,8 @@ type destination struct {
 	route route
 	// ports is in the order of the apps' names.
 	ports []*port
-	// rotation is used only if there are several ports.
-	rotation rotation
+	// roundRobin is used only if there are several ports.
+	roundRobin roundRobin
 
 	// watching keeps concurrent requests from racing on changed. wake needs only the table's write lock.
 	watching sync.Mutex
@@ -43,19 +43,15 @@ func (d *destination) size() int {
 func (d *destination) target(i int) *target {
 	ports := d.ports
 	for i >= len(ports[0].targets) {
-		i = i - len(ports[0].targets)
+		i -= len(ports[0].targets)
 		ports = ports[1:]
 	}
 	return ports[0].targets[i]
 }
 
-func (d *destination) hasTargets() bool {
-	return slices.ContainsFunc(d.ports, func(p *port) bool { return len(p.targets) > 0 })
-}
-
 // responsibleApp returns the app that a request counts for if no target takes it.
 func (d *destination) responsibleApp() *app {
-	return d.ports[max(0, slices.IndexFunc(d.ports, func(p *port) bool { return p.app.arriving }))].app
+	return d.ports[max(0, slices.IndexFunc(d.ports, func(p *port) bool { return p.app.spec.Arriving }))].app
 }
 
 // watch returns a channel that is closed when a message changes one of the route's apps, or adds another.

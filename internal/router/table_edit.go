@@ -12,10 +12,10 @@ import (
 type edit struct {
 	*table
 	// touched has, for each app that changes, the instances that blocked it before.
-	touched map[*app]map[string]bool
-	// served holds the routes for which a changed app had a target before.
-	served  []route
-	dropped []*target
+	touched map[*app][]string
+	// hadTargets holds the routes for which a changed app had a target before.
+	hadTargets []route
+	dropped    []*target
 }
 
 // touch comes before any change to an app. The requests that it wakes get the lock once the edit is over.
@@ -23,11 +23,11 @@ func (e *edit) touch(a *app) {
 	if _, touched := e.touched[a]; touched {
 		return
 	}
-	e.touched[a] = a.blocking
-	for _, b := range a.bindings {
-		e.routes.find(b.route).wake()
-		if len(a.ports[b.port].targets) > 0 {
-			e.served = append(e.served, b.route)
+	e.touched[a] = a.spec.GetBlocking()
+	for _, r := range a.spec.GetRoutes() {
+		e.routes.find(routeOf(r)).wake()
+		if len(a.ports[r.Port].targets) > 0 {
+			e.hadTargets = append(e.hadTargets, routeOf(r))
 		}
 	}
 }
@@ -39,13 +39,7 @@ func (e *edit) putApp(routed *apiv1.RoutedApp) {
 		e.apps[a.name] = a
 	}
 	e.touch(a)
-	a.reason = routed.GetReason()
-	a.arriving = routed.GetArriving()
-	a.tls = routed.GetTls()
-	a.restarting = routed.GetRestarting()
-	a.restartingPorts = setOf(routed.GetRestartingPorts())
-	a.blocking = setOf(routed.GetBlocking())
-	e.bind(a, bindingsOf(routed))
+	e.setSpec(a, routed)
 }
 
 func (e *edit) removeApp(name string) {
@@ -57,29 +51,29 @@ func (e *edit) removeApp(name string) {
 	for len(a.entries) > 0 {
 		e.dropEntry(a.entries[0])
 	}
-	e.bind(a, nil)
-	a.blocking = nil
+	e.setSpec(a, nil)
 	e.operationCounts.unref(name)
 	delete(e.apps, name)
 }
 
-func (e *edit) bind(a *app, wanted []binding) {
-	for _, b := range wanted {
+// setSpec replaces an app's settings and routes. The spec is nil for an app that is removed.
+func (e *edit) setSpec(a *app, spec *apiv1.RoutedApp) {
+	for _, r := range spec.GetRoutes() {
 		// Apps that start together call each other at once, so a new address is worth the same wait.
-		if e.private && e.routes.find(b.route) == nil {
-			e.served = append(e.served, b.route)
+		if e.isCellProxy && e.routes.find(routeOf(r)) == nil {
+			e.hadTargets = append(e.hadTargets, routeOf(r))
 		}
 	}
-	for _, b := range a.bindings {
-		p := a.ports[b.port]
-		p.bindings--
-		e.routes.remove(b.route, p)
+	for _, r := range a.spec.GetRoutes() {
+		p := a.ports[r.Port]
+		p.routes--
+		e.routes.remove(routeOf(r), p)
 	}
-	a.bindings = wanted
-	for _, b := range wanted {
-		p := a.portNamed(b.port)
-		p.bindings++
-		e.routes.add(b.route, p)
+	a.spec = spec
+	for _, r := range spec.GetRoutes() {
+		p := a.portNamed(r.Port)
+		p.routes++
+		e.routes.add(routeOf(r), p)
 	}
 }
 
@@ -93,41 +87,41 @@ func (a *app) portNamed(name string) *port {
 // putEntry adds an instance, or gives it new addresses. One that stays the same keeps its connections.
 func (e *edit) putEntry(wanted *apiv1.Target) {
 	a := e.apps[wanted.GetApp()]
-	m := e.entries[wanted.GetId()]
+	entry := e.entries[wanted.GetId()]
 	switch {
-	case m == nil:
-	case m.equals(wanted):
+	case entry == nil:
+	case entry.equals(wanted):
 		return
-	case m.app != a:
-		e.dropEntry(m)
-		m = nil
+	case entry.app != a:
+		e.dropEntry(entry)
+		entry = nil
 	}
 	if a == nil {
 		return // No route leads to it.
 	}
 	e.touch(a)
-	if m == nil {
-		m = e.addEntry(a, wanted.GetId())
+	if entry == nil {
+		entry = e.addEntry(a, wanted.GetId())
 	}
-	m.targets = slices.DeleteFunc(m.targets, func(t *target) bool {
+	entry.targets = slices.DeleteFunc(entry.targets, func(t *target) bool {
 		stale := !t.isIn(wanted)
 		if stale {
 			e.dropTarget(t)
 		}
 		return stale
 	})
-	kept := m.targets
+	kept := entry.targets
 	for name, address := range addresses(wanted) {
 		p := a.portNamed(name)
 		if slices.ContainsFunc(kept, func(t *target) bool { return t.port == p }) {
 			continue
 		}
 		added := &target{
-			instance: m.instance, port: p, h2c: speaksH2C(wanted), index: len(p.targets),
-			pool: pool{address: address, keep: e.limits.idle}, gone: make(chan struct{}),
+			instance: entry.instance, port: p, h2c: speaksH2C(wanted), index: len(p.targets),
+			pool: pool{address: address, idleTimeout: e.limits.idle}, gone: make(chan struct{}),
 		}
 		p.targets = append(p.targets, added)
-		m.targets = append(m.targets, added)
+		entry.targets = append(entry.targets, added)
 	}
 }
 
@@ -138,10 +132,10 @@ func (e *edit) addEntry(a *app, id string) *tableEntry {
 	}
 	delete(e.busy, id)
 	i.dropped.Store(false)
-	m := &tableEntry{instance: i, app: a, index: len(a.entries)}
-	a.entries = append(a.entries, m)
-	e.entries[id] = m
-	return m
+	entry := &tableEntry{instance: i, app: a, index: len(a.entries)}
+	a.entries = append(a.entries, entry)
+	e.entries[id] = entry
+	return entry
 }
 
 func (e *edit) dropEntry(old *tableEntry) {
@@ -175,17 +169,17 @@ func (e *edit) dropTarget(old *target) {
 // the ports that nothing uses.
 func (e *edit) finish(now time.Time) {
 	if longest := max(e.limits.crashWait, e.limits.restartWait); now.Sub(e.pruned) > longest {
-		maps.DeleteFunc(e.lost, func(_ route, since time.Time) bool { return now.Sub(since) > longest })
+		maps.DeleteFunc(e.emptiedAt, func(_ route, since time.Time) bool { return now.Sub(since) > longest })
 		e.pruned = now
 	}
-	for _, r := range e.served {
-		if d := e.routes.find(r); d == nil || !d.hasTargets() {
-			e.lost[r] = now
+	for _, r := range e.hadTargets {
+		if d := e.routes.find(r); d == nil || d.size() == 0 {
+			e.emptiedAt[r] = now
 		}
 	}
 	for a, blocked := range e.touched {
 		e.reviewStreams(a, blocked)
-		e.reviewStreams(a, a.blocking)
-		maps.DeleteFunc(a.ports, func(_ string, p *port) bool { return p.bindings == 0 && len(p.targets) == 0 })
+		e.reviewStreams(a, a.spec.GetBlocking())
+		maps.DeleteFunc(a.ports, func(_ string, p *port) bool { return p.routes == 0 && len(p.targets) == 0 })
 	}
 }

@@ -65,7 +65,7 @@ func (s *tcpSession) connect(ctx context.Context) (_ *upstreamConn, last connect
 		}
 		s.table.finish(t.instance)
 		if ctx.Err() == nil {
-			t.avoidUntil.Store(new(time.Now().Add(s.limits.avoid)))
+			t.avoidUntil.Store(new(time.Now().Add(s.limits.avoidAfterDial)))
 		}
 		retries.demote(t, rankRefused)
 		retries.dialError = fmt.Errorf("instance %s: %w", t.id, err)
@@ -187,7 +187,7 @@ func (s *tcpSession) forwardTo(address string) {
 	s.record(nil)
 }
 
-// copyBothWays copies both ways until both have ended, and closes the connections. One side's end reaches the other
+// copyBothWays copies until both directions have ended, and closes the connections. One side's end reaches the other
 // as an end, and its failure as a reset. gone is closed when the instance leaves the table. It returns
 // how many bytes the client was sent.
 func (p *proxy) copyBothWays(client, app *net.TCPConn, gone <-chan struct{}) int64 {

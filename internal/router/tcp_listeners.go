@@ -47,8 +47,8 @@ func newListeners(ip netip.Addr, f *frontend) *listeners {
 	}
 }
 
-// follow makes the listeners match the table. Only the goroutine that applies messages may call it.
-func (ls *listeners) follow(forwards map[int32]string) {
+// reconcile makes the listeners match the table. Only the goroutine that applies messages may call it.
+func (ls *listeners) reconcile(forwards map[int32]string) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.closed {
@@ -56,7 +56,7 @@ func (ls *listeners) follow(forwards map[int32]string) {
 	}
 	ls.forwards = forwards
 	wanted := map[int32]bool{}
-	for port := range ls.frontend.proxy.table.routes.ports {
+	for port := range ls.frontend.table.routes.ports {
 		wanted[port] = true
 	}
 	for port := range forwards {
@@ -99,7 +99,7 @@ func (ls *listeners) bind(port int32) {
 	}
 	if err != nil {
 		if ls.unbound[port] == "" {
-			ls.frontend.proxy.errorLog.log.Warn("cannot listen, and keeps trying", "address", address, "error", err)
+			ls.frontend.errorLog.log.Warn("cannot listen, and keeps trying", "address", address, "error", err)
 		}
 		ls.unbound[port] = describeListenError(err)
 		return
@@ -139,8 +139,8 @@ func (ls *listeners) accept(port int32, listener *net.TCPListener) {
 		case errors.Is(err, net.ErrClosed):
 			return
 		default: // Such as no descriptor to spare. The connection waits in the kernel.
-			_, _ = ls.frontend.proxy.errorLog.Write([]byte(err.Error()))
-			wait.For(ls.frontend.proxy.tunnels, acceptPause)
+			_, _ = ls.frontend.errorLog.Write([]byte(err.Error()))
+			wait.For(ls.frontend.tunnels, acceptPause)
 		}
 	}
 }
@@ -149,7 +149,7 @@ func (ls *listeners) serve(port int32, conn *net.TCPConn) {
 	ls.mu.Lock()
 	address, forwarded := ls.forwards[port]
 	ls.mu.Unlock()
-	if health := ls.frontend.proxy.health; health != nil {
+	if health := ls.frontend.health; health != nil {
 		health.beginRequest()
 		defer health.endRequest()
 	}

@@ -44,10 +44,9 @@ func detectProtocol(first string) sniffResult {
 	}
 
 	uri, version, spaced := strings.Cut(rest, " ")
+	hasControl := strings.ContainsFunc(uri, func(c rune) bool { return c < ' ' })
 	switch {
-	case !couldStartWith(uri, "/") && !couldStartWith(uri, "http://"), strings.ContainsFunc(uri, func(c rune) bool {
-		return c < ' '
-	}):
+	case hasControl, !couldStartWith(uri, "/") && !couldStartWith(uri, "http://"):
 		return speaksOther
 	case !spaced && len(first) >= sniffBytes, strings.HasPrefix(version, "HTTP/1."):
 		return speaksHTTP
@@ -100,7 +99,7 @@ func peek(conn syscall.Conn, into []byte, enough func([]byte) bool) (ended bool)
 	return ended
 }
 
-// interruptRead ends a read that waits, and leaves the connection fit for the next. Done is closed when that read has
+// interruptRead ends a read that waits, and leaves the connection fit for the next. done is closed when that read has
 // returned.
 func interruptRead(conn net.Conn, done <-chan struct{}) {
 	_ = conn.SetReadDeadline(time.Now())

@@ -42,7 +42,7 @@ func newPortRig(t *testing.T, private bool, port int32, dir string, adjust ...fu
 		change(&limits)
 	}
 	r := &rig{testClient: newTestClient(t, fmt.Sprint("127.0.0.1:", port), false), table: newTable(limits)}
-	r.table.private = private
+	r.table.isCellProxy = private
 	loaded := make(chan struct{})
 	close(loaded)
 	r.frontend = newFrontend(r.table, loaded, limits, slog.New(slog.DiscardHandler))
@@ -57,7 +57,7 @@ func newPortRig(t *testing.T, private bool, port int32, dir string, adjust ...fu
 		Apps:    []*apiv1.RoutedApp{{Name: "web", Routes: []*model.Route{{TcpPort: port}}, Arriving: true}},
 		Tallies: []*apiv1.Tally{{Operation: 1, Apps: []string{"web"}}},
 	})
-	ls.follow(nil)
+	ls.reconcile(nil)
 	t.Cleanup(func() {
 		ls.close()
 		r.frontend.stop()
@@ -238,10 +238,10 @@ func TestAMemberEndpointFollowsItsAddress(t *testing.T) {
 	port := sparePort(t)
 	member := newTestClient(t, fmt.Sprint("127.0.0.1:", port), false)
 	for _, name := range []string{"here", "there"} {
-		ls.follow(map[int32]string{port: greets(t, name)})
+		ls.reconcile(map[int32]string{port: greets(t, name)})
 		equal(t, "what it says", member.dial("GET / HTTP/1.1\r\n\r\n").finish(), name+"\nheard GET / HTTP/1.1\r\n\r\n")
 	}
-	ls.follow(nil)
+	ls.reconcile(nil)
 	eventually(t, "the port is closed", func() bool {
 		conn, err := net.Dial("tcp", member.address)
 		if err == nil {

@@ -128,12 +128,11 @@ func (s *certStore) challenge(host string) (token, keyAuthorization string) {
 
 // tlsConfig gives a host without a certificate the alert unrecognized_name, and never another host's.
 func (f *frontend) tlsConfig() *tls.Config {
-	hosts := f.proxy.certs
 	challenges := &tls.Config{
 		MinVersion: tls.VersionTLS12, NextProtos: []string{acmez.ACMETLS1Protocol}, SessionTicketsDisabled: true,
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			host := hostName(hello.ServerName)
-			_, answer := hosts.challenge(host)
+			_, answer := f.certs.challenge(host)
 			if answer == "" {
 				return nil, nil
 			}
@@ -162,9 +161,9 @@ func (f *frontend) tlsConfig() *tls.Config {
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			name := hostName(hello.ServerName)
 			if name == "" {
-				name = hosts.hostWithoutSNI(hello.Conn.LocalAddr())
+				name = f.certs.hostWithoutSNI(hello.Conn.LocalAddr())
 			}
-			if host := hosts.lookup(name); host != nil {
+			if host := f.certs.lookup(name); host != nil {
 				return host.pair, nil
 			}
 			return nil, nil

@@ -20,15 +20,15 @@ var errAttemptOver = errors.New("the attempt is over")
 // A read from the client cannot be interrupted without losing the request, so the sender of a failed
 // attempt may still be in one when the next begins. What that read brings is kept, too.
 type upload struct {
-	source  io.Reader
-	expects bool
-	senders sync.WaitGroup
+	source          io.Reader
+	expectsContinue bool
+	senders         sync.WaitGroup
 	// reading is locked by the sender that may read the source.
 	reading sync.Mutex
 
-	mu   sync.Mutex
-	kept []byte
-	// discarded means that kept no longer holds all that was read, so no retry is possible.
+	mu           sync.Mutex
+	replayBuffer []byte
+	// discarded means that replayBuffer no longer holds all that was read, so no retry is possible.
 	discarded bool
 	responded bool
 	// err ended the source. It is io.EOF if the body was whole.
@@ -37,20 +37,20 @@ type upload struct {
 
 // uploadAttempt is the state of the upload in one attempt.
 type uploadAttempt struct {
-	// keep says that another attempt may follow.
-	keep bool
-	// stop is closed when the attempt is over, and wanted has a value once the app has sent 100 Continue.
-	stop, wanted chan struct{}
+	// mayRetry says that another attempt may follow.
+	mayRetry bool
+	// stop is closed when the attempt is over, and continued has a value once the app has sent 100 Continue.
+	stop, continued chan struct{}
 }
 
 func newUploadAttempt(keep bool) *uploadAttempt {
-	return &uploadAttempt{keep: keep, stop: make(chan struct{}), wanted: make(chan struct{}, 1)}
+	return &uploadAttempt{mayRetry: keep, stop: make(chan struct{}), continued: make(chan struct{}, 1)}
 }
 
 // allowContinue and end do nothing for a request without an upload.
 func (s *uploadAttempt) allowContinue() {
 	if s != nil {
-		wait.Poke(s.wanted)
+		wait.Poke(s.continued)
 	}
 }
 
@@ -63,9 +63,9 @@ func (s *uploadAttempt) end() {
 // sendUpload writes the body from its start.
 func (x *exchange) sendUpload(to io.Writer, s *uploadAttempt) error {
 	u := x.upload
-	if u.expects {
+	if u.expectsContinue {
 		select {
-		case <-s.wanted:
+		case <-s.continued:
 		case <-time.After(x.limits.continueTimeout): // Not every app knows of Expect.
 		case <-s.stop:
 			return errAttemptOver
@@ -105,7 +105,7 @@ func (x *exchange) sendUpload(to io.Writer, s *uploadAttempt) error {
 
 func (u *upload) replay(to io.Writer, from int) (int, error) {
 	u.mu.Lock()
-	kept := u.kept
+	kept := u.replayBuffer
 	u.mu.Unlock()
 	if len(kept) <= from {
 		return from, nil
@@ -122,7 +122,7 @@ func (u *upload) read(into []byte, s *uploadAttempt) (int, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if !u.discarded {
-		u.kept = append(u.kept, into[:n]...)
+		u.replayBuffer = append(u.replayBuffer, into[:n]...)
 	}
 	u.err = err
 	return n, err
@@ -138,8 +138,8 @@ func (u *upload) beforeRead(s *uploadAttempt) error {
 		return errAttemptOver
 	default:
 	}
-	if u.err == nil && (!s.keep || u.responded || len(u.kept) > replayBytes) {
-		u.kept = nil
+	if u.err == nil && (!s.mayRetry || u.responded || len(u.replayBuffer) > replayBytes) {
+		u.replayBuffer = nil
 		u.discarded = true
 	}
 	return u.err

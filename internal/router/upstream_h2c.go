@@ -62,7 +62,7 @@ func (x *exchange) connectH2C(t *target) (*h2cConn, error) {
 		return nil, err
 	}
 	conn := &h2cConn{ClientConn: client, socket: socket}
-	t.pool.share(conn)
+	t.pool.addShared(conn)
 	return conn, nil
 }
 
@@ -137,7 +137,8 @@ func wasRejected(err error) bool {
 }
 
 // goAwayError returns the error with which net/http fails a stream that a GOAWAY excludes. That value has no type of
-// its own and is not exported, so this obtains it by provoking it once, on a connection in memory.
+// its own and is not exported, and ClientConn does not report a GOAWAY. So this provokes the error once, on a
+// connection in memory, which leaves its text free to change.
 var goAwayError = sync.OnceValue(func() error {
 	client, server := net.Pipe()
 	defer server.Close()
@@ -153,7 +154,7 @@ var goAwayError = sync.OnceValue(func() error {
 	conn, err := newH2CTransport().NewClientConn(ctx, "http", "app:80")
 	if err == nil {
 		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://app", nil) // The URL is valid.
-		_, err = conn.RoundTrip(request)                                                 //nolint:bodyclose // It fails.
+		_, err = conn.RoundTrip(request)
 	}
 	return err
 })

@@ -46,7 +46,7 @@ type http1Call struct {
 
 func (x *exchange) sendHTTP1(t *target) (call, *failure) {
 	ctx := x.r.Context()
-	conn := t.pool.take(x.maxIdle())
+	conn := t.pool.takeIdle(x.maxIdle())
 	if conn == nil {
 		socket, err := t.dial(ctx)
 		if err != nil {
@@ -77,8 +77,8 @@ func (x *exchange) sendHTTP1(t *target) (call, *failure) {
 	if t.inFlight.Load() > 1 {
 		runtime.Gosched()
 	}
-	c.resp, err = x.readResponse(c)
-	if err != nil { //nolint:bodyclose // Close would read the rest; end closes the connection.
+	c.resp, err = x.readResponse(c) //nolint:bodyclose // Close would read the rest; end closes the connection.
+	if err != nil {
 		c.end(false)
 		return nil, &failure{mayHaveArrived, err}
 	}
@@ -192,7 +192,7 @@ func (c *http1Call) interrupt() { _ = c.conn.Close() }
 func (c *http1Call) end(whole bool) {
 	c.uploadAttempt.end()
 	if c.unwatch() && whole && c.sent.Load() && !c.resp.Close && !c.buffered() {
-		c.pool.put(c.conn)
+		c.pool.putIdle(c.conn)
 	} else {
 		_ = c.conn.Close()
 	}

@@ -19,8 +19,8 @@ const noReuse time.Duration = -1
 // A connection's idle time runs from the start of its last response. The app may have finished
 // writing at that moment, however long the client then took to read.
 type pool struct {
-	address string
-	keep    time.Duration
+	address     string
+	idleTimeout time.Duration
 
 	mu     sync.Mutex
 	closed bool
@@ -32,8 +32,8 @@ type pool struct {
 	sweeper *time.Timer
 }
 
-// take returns an open HTTP/1.1 connection that has been idle for at most maxIdle, or nil.
-func (p *pool) take(maxIdle time.Duration) *http1Conn {
+// takeIdle returns an open HTTP/1.1 connection that has been idle for at most maxIdle, or nil.
+func (p *pool) takeIdle(maxIdle time.Duration) *http1Conn {
 	for {
 		p.mu.Lock()
 		last := len(p.idle) - 1
@@ -57,12 +57,12 @@ func (p *pool) take(maxIdle time.Duration) *http1Conn {
 	}
 }
 
-func (p *pool) put(c *http1Conn) {
+func (p *pool) putIdle(c *http1Conn) {
 	p.mu.Lock()
 	room := !p.closed && len(p.idle) < maxIdlePerTarget
 	if room {
 		p.idle = append(p.idle, c)
-		p.watch()
+		p.scheduleSweep()
 	}
 	p.mu.Unlock()
 	if !room {
@@ -95,15 +95,15 @@ func (p *pool) reserve(maxIdle time.Duration) *h2cConn {
 	return nil
 }
 
-// share adds a new connection, which has one call.
-func (p *pool) share(c *h2cConn) {
+// addShared adds a new connection, which has one call.
+func (p *pool) addShared(c *h2cConn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.calls = 1
 	c.used = time.Now()
 	if !p.closed {
 		p.shared = append(p.shared, c)
-		p.watch()
+		p.scheduleSweep()
 	}
 }
 
@@ -134,18 +134,18 @@ func (p *pool) close() {
 	closeAll(expired)
 }
 
-func (p *pool) watch() {
+func (p *pool) scheduleSweep() {
 	if p.sweeper == nil {
-		p.sweeper = time.AfterFunc(p.keep/4, p.sweep)
+		p.sweeper = time.AfterFunc(p.idleTimeout/4, p.sweep)
 	}
 }
 
 func (p *pool) sweep() {
 	p.mu.Lock()
-	expired := p.removeIdle(p.keep)
+	expired := p.removeIdle(p.idleTimeout)
 	p.sweeper = nil
 	if len(p.idle)+len(p.shared) > 0 {
-		p.watch()
+		p.scheduleSweep()
 	}
 	p.mu.Unlock()
 	closeAll(expired)
