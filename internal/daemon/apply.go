@@ -12,26 +12,25 @@ import (
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/manifest"
 )
 
 // apply applies the files of `belay up`. A failure is reported, and what does run keeps running.
-func (d *daemon) apply(ctx context.Context, admin *client.Client, bundle manifest.Bundle) {
-	err := awaitStarts(ctx, admin, bundle.Apps)
+func (d *daemon) apply(ctx context.Context, admin *client.Client) {
+	err := awaitStarts(ctx, admin, d.bundle.Apps)
 	if err == nil {
 		// Plain lines, on a terminal too: progress that is redrawn would wipe out the log between.
 		warnings := d.stderr
 		if d.logFormat == "json" {
 			warnings = slog.NewLogLogger(d.log.Handler(), slog.LevelWarn).Writer()
 		}
-		err = cli.Apply(ctx, admin, bundle, struct{ io.Writer }{d.stdout}, warnings)
+		err = cli.Apply(ctx, admin, d.bundle, struct{ io.Writer }{d.stdout}, warnings)
 	}
 	switch {
 	case err == nil || ctx.Err() != nil:
 	case d.logFormat == "json":
-		d.log.Error("the files could not be applied; mend the cause and run `belay apply`", "error", cli.Describe(err))
+		d.log.Error("the files could not be applied; fix the cause and run `belay apply`", "error", cli.Describe(err))
 	default:
-		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; mend the cause and run `belay apply`.\n",
+		fmt.Fprintf(d.stderr, "belay: %s\nbelay is still up; fix the cause and run `belay apply`.\n",
 			cli.Describe(err))
 	}
 }

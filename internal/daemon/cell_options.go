@@ -23,12 +23,13 @@ import (
 
 // cellOptions are the flags that say what a cell offers.
 type cellOptions struct {
-	ip, memory, zone   string
-	tags               []string
+	// cellConfig has the flags that need no parsing. parseCellFlags adds the others.
+	cellConfig cell.Config
+
+	ip, memory         string
 	ports, disk        string
 	stacks             []string
 	containerd, subnet string
-	keepImages         time.Duration
 	defaultUser        string
 	allowFrom          []string
 }
@@ -38,8 +39,8 @@ func (o *cellOptions) addCellFlags(command *cobra.Command) {
 	flags.StringVar(&o.ip, "ip", "",
 		"the `IP` at which instances are reached (default: the one that reaches the server)")
 	flags.StringVar(&o.memory, "memory", "", "the `SIZE` of memory on offer, such as 8G (default: the machine's)")
-	flags.StringVar(&o.zone, "zone", "", "this cell's `ZONE`; an app is spread over zones")
-	flags.StringSliceVar(&o.tags, "tag", nil, "a `TAG` that apps may ask for; may be repeated")
+	flags.StringVar(&o.cellConfig.Zone, "zone", "", "this cell's `ZONE`; an app is spread over zones")
+	flags.StringSliceVar(&o.cellConfig.Tags, "tag", nil, "a `TAG` that apps may ask for; may be repeated")
 	flags.StringVar(&o.defaultUser, "default-user", "",
 		"the `USER` who runs a process app that names none (default: "+appAccount+
 			", or nobody; you, if started by hand on loopback)")
@@ -53,57 +54,57 @@ func (o *cellOptions) addCellFlags(command *cobra.Command) {
 		"containerd's `SOCKET`, or off (default: $CONTAINERD_ADDRESS, or "+container.DefaultSocket+")")
 	flags.StringVar(&o.subnet, "container-subnet", container.DefaultSubnet,
 		"the `CIDR` of the containers' own addresses, which no network of this machine may use")
-	flags.DurationVar(&o.keepImages, "keep-images", 48*time.Hour, "the `TIME` for which an unused image is kept")
+	flags.DurationVar(&o.cellConfig.KeepImages, "keep-images", 48*time.Hour,
+		"the `TIME` for which an unused image is kept")
 	flags.StringSliceVar(&o.allowFrom, "allow-from", nil,
 		"a `CIDR` or address outside the cluster that may connect to instances; "+
 			"may be repeated, and 0.0.0.0/0 turns the filter off (default: $BELAY_ALLOW_FROM)")
 }
 
-// parseCellFlags checks the flags, and returns the cell's settings. The IP is left invalid if the flags name none.
-func (o *cellOptions) parseCellFlags() (cell.Config, error) {
-	c := cell.Config{Zone: o.zone, Tags: o.tags}
-	var err error
+// parseCellFlags checks the flags, and puts them into cellConfig. The IP is left invalid if the flags name none.
+func (o *cellOptions) parseCellFlags() (err error) {
+	c := &o.cellConfig
 	if o.ip != "" {
 		c.IP, err = netip.ParseAddr(o.ip)
 		if err != nil || c.IP.IsUnspecified() {
-			return c, cli.Usagef("--ip: %s is not one address of this machine, such as 10.0.0.2", model.Quote(o.ip))
+			return cli.Usagef("--ip: %s is not one address of this machine, such as 10.0.0.2", model.Quote(o.ip))
 		}
 		c.IP = c.IP.Unmap()
 	}
 	c.Memory, err = o.parseMemory()
 	if err != nil {
-		return c, err
+		return err
 	}
-	if o.zone != "" {
-		if err := model.ValidateLabel("zone", o.zone); err != nil {
-			return c, cli.Usagef("--zone: %v", err)
+	if c.Zone != "" {
+		if err := model.ValidateLabel("zone", c.Zone); err != nil {
+			return cli.Usagef("--zone: %v", err)
 		}
 	}
-	for _, tag := range o.tags {
+	for _, tag := range c.Tags {
 		if err := model.ValidateLabel("tag", tag); err != nil {
-			return c, cli.Usagef("--tag: %v", err)
+			return cli.Usagef("--tag: %v", err)
 		}
 	}
 	if o.disk != "" {
 		c.Disk, err = model.ParseSize(o.disk)
 		if err != nil {
-			return c, cli.Usagef("--disk: %v", err)
+			return cli.Usagef("--disk: %v", err)
 		}
 	}
-	if err := cmp.Or(o.parseContainerFlags(&c), o.parseStacks(&c), o.checkDefaultUser()); err != nil {
-		return c, err
+	if err := cmp.Or(o.parseContainerFlags(c), o.parseStacks(c), o.checkDefaultUser()); err != nil {
+		return err
 	}
 
 	from, to, _ := strings.Cut(o.ports, "-")
 	first, badFirst := strconv.ParseUint(from, 10, 16)
 	last, badLast := strconv.ParseUint(to, 10, 16)
 	if badFirst != nil || badLast != nil || first == 0 || first > last {
-		return c, cli.Usagef("--ports: %s is not a range of ports, such as 20000-29999", model.Quote(o.ports))
+		return cli.Usagef("--ports: %s is not a range of ports, such as 20000-29999", model.Quote(o.ports))
 	}
 	c.FirstPort = int32(first)
 	c.LastPort = int32(last)
-	c.Filtering, err = filtering(o.allowFrom)
-	return c, err
+	c.Filtering, err = parseAllowFrom(o.allowFrom)
+	return err
 }
 
 func (o *cellOptions) parseContainerFlags(c *cell.Config) (err error) {
@@ -121,11 +122,10 @@ func (o *cellOptions) parseContainerFlags(c *cell.Config) (err error) {
 		return cli.Usagef("--container-subnet: %s is not an IPv4 subnet from /8 to /28, such as %s",
 			model.Quote(o.subnet), container.DefaultSubnet)
 	}
-	if o.keepImages < 0 {
-		return cli.Usagef("--keep-images: %s is negative", o.keepImages)
+	if c.KeepImages < 0 {
+		return cli.Usagef("--keep-images: %s is negative", c.KeepImages)
 	}
 	c.ContainerSubnet = subnet.Masked()
-	c.KeepImages = o.keepImages
 	return nil
 }
 

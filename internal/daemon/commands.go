@@ -39,14 +39,13 @@ running, to be adopted at the next start.`,
 			if err != nil {
 				return err
 			}
-			var bundle manifest.Bundle
 			if len(files) > 0 && !supervised() { // An upgrade must not undo what was deployed since.
-				bundle, err = manifest.Load(files, command.InOrStdin(), values)
+				o.bundle, err = manifest.Load(files, command.InOrStdin(), values)
 				if err != nil {
 					return err
 				}
 			}
-			return run(command, o, bundle)
+			return o.run(command, nil)
 		},
 	}
 	o.addCommonFlags(command)
@@ -68,7 +67,7 @@ func serverCommand() *cobra.Command {
 It writes client.yaml in its data folder. Point BELAY_CONFIG at that file to use the other commands.`,
 		Example: "  belay server --api :7400 --data-dir /var/lib/belay",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return run(command, o, manifest.Bundle{}) },
+		RunE:    o.run,
 	}
 	o.addCommonFlags(command)
 	o.addServerFlags(command)
@@ -86,7 +85,7 @@ func cellCommand() *cobra.Command {
 Stopping it leaves its instances running, to be adopted at its next start. To empty it, use "belay drain".`,
 		Example: "  belay cell --join 10.0.0.1:7400 --token \"$TOKEN\" --zone a --tag ssd --http :80",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return run(command, o, manifest.Bundle{}) },
+		RunE:    o.run,
 	}
 	o.addCommonFlags(command)
 	o.addJoinFlags(command)
@@ -105,10 +104,10 @@ func routerCommand() *cobra.Command {
 		Example: "  belay router --join 10.0.0.1:7400 --token \"$TOKEN\" --http :80 --https :443",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if !o.routes() {
+			if !o.hasRouter() {
 				return cli.Usagef("a router needs an address to listen on, such as --http :80")
 			}
-			return run(command, o, manifest.Bundle{})
+			return o.run(command, nil)
 		},
 	}
 	o.addCommonFlags(command)

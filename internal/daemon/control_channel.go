@@ -2,8 +2,7 @@ package daemon
 
 import (
 	"encoding/json"
-	"io"
-	"sync"
+	"net"
 
 	"github.com/belay-run/belay/internal/router"
 )
@@ -63,21 +62,17 @@ type handoffState struct {
 	Checkers router.Checkers `json:"checkers,omitempty"`
 }
 
-// controlChannel carries lines of JSON between a supervisor and one daemon.
-type controlChannel struct {
-	conn    io.ReadWriteCloser
-	sending sync.Mutex
-}
+// controlChannel carries lines of JSON between a supervisor and one daemon. Any goroutine may send: a line is one
+// write, and a net.Conn does not interleave those.
+type controlChannel struct{ conn net.Conn }
 
 // send leaves it to the reader to notice that the other end has gone.
-func (c *controlChannel) send(m message) {
-	c.sending.Lock()
-	defer c.sending.Unlock()
+func (c controlChannel) send(m message) {
 	_ = json.NewEncoder(c.conn).Encode(m)
 }
 
 // receive hands on each message until either end is closed.
-func (c *controlChannel) receive(each func(message)) {
+func (c controlChannel) receive(each func(message)) {
 	lines := json.NewDecoder(c.conn)
 	for {
 		var m message

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 
 // daemonHandle is the supervisor's handle on one daemon: the first, in its own process, or a child from a later binary.
 type daemonHandle struct {
-	channel *controlChannel
+	channel controlChannel
 	// process is nil for the first.
 	process *os.Process
 	// reports has room for all the reports of one start. When it is full, nobody is waiting, and more are dropped.
@@ -30,7 +31,7 @@ type daemonHandle struct {
 // newDaemonHandle calls wait, which returns when the daemon has ended.
 func newDaemonHandle(conn net.Conn, process *os.Process, wait func() error) *daemonHandle {
 	h := &daemonHandle{
-		channel: &controlChannel{conn: conn},
+		channel: controlChannel{conn},
 		process: process,
 		reports: make(chan message, 8),
 		done:    make(chan struct{}),
@@ -65,11 +66,11 @@ func newDaemonHandle(conn net.Conn, process *os.Process, wait func() error) *dae
 }
 
 // inProcess runs the first daemon.
-func inProcess(serve func(*controlChannel) error) *daemonHandle {
+func inProcess(serve func(controlChannel) error) *daemonHandle {
 	ours, theirs := net.Pipe()
 	return newDaemonHandle(ours, nil, func() error {
 		defer theirs.Close()
-		return serve(&controlChannel{conn: theirs})
+		return serve(controlChannel{theirs})
 	})
 }
 
@@ -117,7 +118,7 @@ func adoptConn(fd int) (net.Conn, error) {
 func supervised() bool { return os.Getenv(socketsVariable) != "" }
 
 // inherit takes what spawn has passed, and keeps it from this process's own children.
-func inherit() (*controlChannel, *sockets, error) {
+func inherit() (controlChannel, *sockets, error) {
 	words := strings.Split(os.Getenv(socketsVariable), ",")
 	s := &sockets{descriptors: map[string]int{}}
 	for i, flag := range words[1:] {
@@ -126,9 +127,9 @@ func inherit() (*controlChannel, *sockets, error) {
 	}
 	conn, err := adoptConn(controlDescriptor)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s is only for belay's own upgrades; unset it", socketsVariable)
+		return controlChannel{}, nil, fmt.Errorf("%s is only for belay's own upgrades; unset it", socketsVariable)
 	}
-	return &controlChannel{conn: conn}, s, os.Unsetenv(socketsVariable)
+	return controlChannel{conn}, s, os.Unsetenv(socketsVariable)
 }
 
 // await returns the daemon's next report of one kind, or why it will not come.
@@ -140,10 +141,7 @@ func (h *daemonHandle) await(ctx context.Context, wanted messageKind) (message, 
 				return m, nil
 			}
 		case <-h.done:
-			if h.err == nil {
-				return message{}, errors.New("it exited before it served")
-			}
-			return message{}, h.err
+			return message{}, cmp.Or(h.err, errors.New("it exited before it served"))
 		case <-ctx.Done():
 			return message{}, context.Cause(ctx)
 		}

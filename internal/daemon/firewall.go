@@ -15,8 +15,8 @@ import (
 // maxAllowFrom bounds the rules that each outside packet is checked against.
 const maxAllowFrom = 256
 
-// filtering reads --allow-from, or else BELAY_ALLOW_FROM.
-func filtering(allowFrom []string) (cell.Filtering, error) {
+// parseAllowFrom reads --allow-from, or else BELAY_ALLOW_FROM.
+func parseAllowFrom(allowFrom []string) (cell.Filtering, error) {
 	if text := os.Getenv("BELAY_ALLOW_FROM"); len(allowFrom) == 0 && text != "" {
 		allowFrom = strings.Split(text, ",")
 	}

@@ -18,12 +18,13 @@ func TestACellFiltersUnlessAllOfIPv4IsAllowed(t *testing.T) {
 		{"::/0", "", true},
 	} {
 		t.Setenv("BELAY_ALLOW_FROM", c.variable)
-		if got, err := filtering(strings.Fields(c.flags)); err != nil || got.On != c.on {
+		if got, err := parseAllowFrom(strings.Fields(c.flags)); err != nil || got.On != c.on {
 			t.Errorf("%+v gives %+v, %v", c, got, err)
 		}
 	}
 	for _, bad := range []string{"prometheus", "10.0.0.0/33", strings.Repeat("10.0.0.1 ", maxAllowFrom+1)} {
-		if _, err := filtering(strings.Fields(bad)); err == nil || !strings.HasPrefix(err.Error(), "--allow-from: ") {
+		_, err := parseAllowFrom(strings.Fields(bad))
+		if err == nil || !strings.HasPrefix(err.Error(), "--allow-from: ") {
 			t.Errorf("%.20s gives the error %v", bad, err)
 		}
 	}

@@ -123,10 +123,7 @@ func (m machine) merge(in joinOptions) (machine, error) {
 // enrol asks the cluster to store the machine's token. A machine that has joined before tries only briefly,
 // in case it was forgotten: it must be able to start while the servers are away.
 func (m machine) enrol(ctx context.Context, join token.Token, log *slog.Logger) error {
-	own, err := token.Parse(m.Token)
-	if err != nil {
-		return err
-	}
+	own, _ := token.Parse(m.Token) // It was checked when it was read, or has just been made.
 	c, err := client.New(client.Config{Addresses: m.Addresses, Token: join.Text()})
 	if err != nil {
 		return err

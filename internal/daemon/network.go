@@ -6,28 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
-	"syscall"
 
 	"github.com/belay-run/belay/internal/platform/vitals"
 )
-
-// listen opens the listener of a flag, with an error that says what to do.
-func listen(ctx context.Context, flag, address string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	switch {
-	case err == nil:
-		return listener, nil
-	case errors.Is(err, syscall.EADDRINUSE):
-		return nil, fmt.Errorf("cannot listen on %s: the address is already in use; "+
-			"stop what has that port, or choose another with --%s", address, flag)
-	case errors.Is(err, os.ErrPermission):
-		return nil, fmt.Errorf("cannot listen on %s: a port below 1024 needs root or CAP_NET_BIND_SERVICE; "+
-			"choose another with --%s", address, flag)
-	default:
-		return nil, fmt.Errorf("--%s: %w", flag, err)
-	}
-}
 
 // reachableAt lists the addresses at which others reach a listener, the best first.
 func reachableAt(listener net.Listener) []string {

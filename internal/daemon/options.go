@@ -15,6 +15,7 @@ import (
 	"github.com/belay-run/belay/internal/apiv1/token"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/platform/textfile"
 	"github.com/belay-run/belay/internal/server/certs"
 )
@@ -24,8 +25,10 @@ type options struct {
 	server, cell bool
 	// stopInstances says that Ctrl-C stops the cell's instances.
 	stopInstances bool
+	// bundle is what `belay up` applies once it has started.
+	bundle manifest.Bundle
 
-	dataDir, name               string
+	dataDir                     string
 	db, dbFile, keyFile         string
 	api, http, https, health    string
 	httpsPort                   uint16
@@ -33,7 +36,7 @@ type options struct {
 	acme                        certs.Account
 	bbs, bbsCA, bbsCert, bbsKey string
 	unrouteDelay                time.Duration
-	join                        []string
+	joining                     joinOptions
 	token, tokenFile            string
 	metrics, accessLog          string
 	logOptions
@@ -45,7 +48,7 @@ func (o *options) addCommonFlags(command *cobra.Command) {
 	flags.SortFlags = false
 	flags.StringVar(&o.dataDir, "data-dir", "",
 		"the `DIR` for all that this process stores (default: belay in the XDG state folder)")
-	flags.StringVar(&o.name, "name", "", "this machine's `NAME` in the cluster (default: the host name)")
+	flags.StringVar(&o.joining.name, "name", "", "this machine's `NAME` in the cluster (default: the host name)")
 	flags.StringVar(&o.metrics, "metrics", "",
 		"the `ADDR` on which Prometheus gets /metrics, in plain HTTP and with no token")
 	flags.StringVar(&o.logFormat, "log-format", "text", "the log's `FORMAT`: text or json")
@@ -71,7 +74,7 @@ func (o *options) addServerFlags(command *cobra.Command) {
 
 func (o *options) addJoinFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringSliceVar(&o.join, "join", nil, "the `ADDR` of a server's API; needed only the first time")
+	flags.StringSliceVar(&o.joining.addresses, "join", nil, "the `ADDR` of a server's API; needed only the first time")
 	flags.StringVar(&o.token, "token", "", "a cell `TOKEN`; needed only the first time (default: $BELAY_TOKEN)")
 	flags.StringVar(&o.tokenFile, "token-file", "", "read the token from this `FILE`")
 	command.MarkFlagsMutuallyExclusive("token", "token-file")
@@ -99,8 +102,8 @@ func (o *options) addACMEFlags(command *cobra.Command) {
 		"acme-url", "", "the `URL` of the CA's ACME directory (default: Let's Encrypt, once --acme-email is given)")
 }
 
-// routes reports whether the daemon has a public router.
-func (o *options) routes() bool { return o.http != "" || o.https != "" }
+// hasRouter reports whether the daemon has a public router.
+func (o *options) hasRouter() bool { return o.http != "" || o.https != "" }
 
 // addressFlag is a flag whose value is a host and a port.
 type addressFlag struct{ name, value string }
@@ -120,7 +123,7 @@ func (o *options) listenFlags() []addressFlag {
 // check refuses bad addresses and names before anything is stored or started.
 func (o *options) check() error {
 	addresses := o.listenFlags()
-	for _, address := range o.join {
+	for _, address := range o.joining.addresses {
 		addresses = append(addresses, addressFlag{"join", address})
 	}
 	for _, f := range addresses {
@@ -141,8 +144,8 @@ func (o *options) check() error {
 	if o.unrouteDelay < 0 || o.unrouteDelay > time.Hour {
 		return cli.Usagef("--bbs-unroute-delay: give from 0s to 1h, not %s", o.unrouteDelay)
 	}
-	if o.name != "" {
-		if err := model.ValidateMachineName(o.name); err != nil {
+	if o.joining.name != "" {
+		if err := model.ValidateMachineName(o.joining.name); err != nil {
 			return cli.Usagef("--name: %v", err)
 		}
 	}
@@ -155,7 +158,7 @@ func (o *options) checkRouter() error {
 		return cli.Usagef("%v", err)
 	case o.httpsPort != 0 && o.https == "":
 		return cli.Usagef("--https-port says where --https is reached, so it needs --https")
-	case o.routes():
+	case o.hasRouter():
 		return nil
 	case o.health != "":
 		return cli.Usagef("--health speaks for a router, so it needs --http or --https")

@@ -93,7 +93,11 @@ func (r restoreOptions) createStore(ctx context.Context, image state.Image) (sto
 	if r.db != "" {
 		return server.RestoreDatabase(ctx, r.db, image, r.replace)
 	}
-	dir, lock, err := lockDataDir(r.dataDir)
+	dir, err := dataDirPath(r.dataDir)
+	if err != nil {
+		return "", err
+	}
+	lock, err := lockDataDir(dir)
 	if err != nil {
 		return "", err
 	}

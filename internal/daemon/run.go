@@ -13,10 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cli"
 	"github.com/belay-run/belay/internal/client"
-	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/platform/metrics"
 	"github.com/belay-run/belay/internal/router"
 	"github.com/belay-run/belay/internal/router/accesslog"
@@ -30,11 +28,10 @@ type daemon struct {
 	core *componentGroup
 	// routing has the router and the cell's proxy, which run until their clients have gone.
 	routing        *componentGroup
-	dir            string
 	log            *slog.Logger
 	stdout, stderr io.Writer
 
-	channel *controlChannel
+	channel controlChannel
 	sockets *sockets
 	// listeners has the latest listener on each socket, by flag.
 	listeners map[string]net.Listener
@@ -48,11 +45,9 @@ type daemon struct {
 	// activeRouters counts the router and the proxy until their last clients have gone.
 	activeRouters atomic.Int32
 
-	trusted     []netip.Prefix
-	cellConfig  cell.Config
-	cellStarted bool
-	joining     joinOptions
-	machine     client.Config
+	trusted       []netip.Prefix
+	cellStarted   bool
+	machineClient client.Config
 	// Each of these is nil if the daemon does not need it.
 	bbsTLS       *server.MutualTLS
 	admin        *client.Client
@@ -61,9 +56,10 @@ type daemon struct {
 	access       *accesslog.Log
 }
 
-func run(command *cobra.Command, o options, bundle manifest.Bundle) (err error) {
+// run is the RunE of each daemon's command.
+func (o *options) run(command *cobra.Command, _ []string) error {
 	d := &daemon{
-		options:   o,
+		options:   *o,
 		stdout:    command.OutOrStdout(),
 		stderr:    command.ErrOrStderr(),
 		listeners: map[string]net.Listener{},
@@ -74,7 +70,12 @@ func run(command *cobra.Command, o options, bundle manifest.Bundle) (err error) 
 	}
 	d.log = d.logger("daemon")
 	captureLibraries(d.logger("library"))
-	err = d.run(command.Context(), bundle)
+	ignoreSignals(syscall.SIGPIPE) // A closed pipe on stdout or stderr must not take a router down.
+	run := d.supervise
+	if d.takesOver {
+		run = d.takeOver
+	}
+	err := run(command.Context())
 	if err != nil && o.logFormat == "json" {
 		d.log.Error("belay cannot run", "error", cli.Describe(err))
 		return cli.Quietly(err)
@@ -82,21 +83,16 @@ func run(command *cobra.Command, o options, bundle manifest.Bundle) (err error) 
 	return err
 }
 
-func (d *daemon) run(ctx context.Context, bundle manifest.Bundle) error {
-	ignoreSignals(syscall.SIGPIPE) // A closed pipe on stdout or stderr must not take a router down.
-	if d.takesOver {
-		return d.takeOver(ctx)
-	}
-
+// supervise runs the supervisor, and the first daemon under it.
+func (d *daemon) supervise(ctx context.Context) error {
 	if err := d.readOptions(); err != nil {
 		return err
 	}
-	dir, lock, err := lockDataDir(d.dataDir)
+	lock, err := lockDataDir(d.dataDir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	d.dir = dir
 	s := &supervisor{log: d.log, notifier: newNotifier(d.log)}
 	s.binary, err = binaryPath()
 	if err != nil {
@@ -111,7 +107,7 @@ func (d *daemon) run(ctx context.Context, bundle manifest.Bundle) error {
 	if err != nil {
 		return err
 	}
-	return s.run(ctx, func(channel *controlChannel) error { return d.serve(ctx, channel, bundle, func() {}) })
+	return s.run(ctx, func(channel controlChannel) error { return d.serve(ctx, channel) })
 }
 
 // takeOver runs a daemon that a supervisor has started for an upgrade. The supervisor reports its failures.
@@ -119,23 +115,19 @@ func (d *daemon) takeOver(ctx context.Context) error {
 	// A terminal sends these to the whole process group, and the supervisor decides what to do about them.
 	ignoreSignals(syscall.SIGINT, syscall.SIGHUP)
 	ctx, stop := untilSignal(ctx, syscall.SIGTERM)
-	defer stop()
+	defer stop(nil)
 	channel, sockets, err := inherit()
 	if err != nil {
 		return err
 	}
 	d.sockets = sockets
 	err = d.readOptions()
-	if err == nil {
-		d.dir, err = dataDirPath(d.dataDir)
-	}
 	if err == nil && d.server {
 		// This is checked before the old server stops, since the same problem would keep that from starting again.
-		err = server.Check(ctx, server.Config{Dir: d.dir, Database: d.db, KeyFile: d.keyFile})
+		err = server.Check(ctx, server.Config{Dir: d.dataDir, Database: d.db, KeyFile: d.keyFile})
 	}
 	if err == nil {
-		// If the supervisor is killed, the data folder is unlocked, so this process must end too.
-		err = d.serve(ctx, channel, manifest.Bundle{}, func() { os.Exit(1) })
+		err = d.serve(ctx, channel)
 	}
 	if err != nil {
 		channel.send(message{Kind: msgFailed, Error: cli.Describe(err)})
@@ -152,8 +144,7 @@ func (d *daemon) readOptions() (err error) {
 		return err
 	}
 	if d.cell {
-		d.cellConfig, err = d.options.parseCellFlags()
-		if err != nil {
+		if err := d.parseCellFlags(); err != nil {
 			return err
 		}
 	}
@@ -163,12 +154,14 @@ func (d *daemon) readOptions() (err error) {
 			return fmt.Errorf("the BBS API's certificates: %w", err)
 		}
 	}
-	d.joining = joinOptions{name: d.name, addresses: d.join}
 	d.joining.hostname, _ = os.Hostname() // Without one, the user is asked for --name.
 	if d.server {
 		d.db, _, err = secretSetting("db", d.db, d.dbFile)
 	} else if !d.takesOver { // By then the machine has joined, and the token's file may have gone.
 		d.joining.token, err = d.joinToken()
+	}
+	if err == nil {
+		d.dataDir, err = dataDirPath(d.dataDir)
 	}
 	return err
 }

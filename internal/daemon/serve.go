@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 
 	"github.com/belay-run/belay/internal/cell"
 	"github.com/belay-run/belay/internal/cell/keeper"
-	"github.com/belay-run/belay/internal/manifest"
 	"github.com/belay-run/belay/internal/platform/buildinfo"
 	"github.com/belay-run/belay/internal/platform/wait"
 )
@@ -17,9 +17,8 @@ import (
 // errRetired ends a daemon that has been replaced and has finished its requests.
 var errRetired = errors.New("retired")
 
-// serve runs the daemon under its supervisor's commands, and returns the error to exit with. It calls orphaned if the
-// supervisor ends first.
-func (d *daemon) serve(parent context.Context, channel *controlChannel, bundle manifest.Bundle, orphaned func()) error {
+// serve runs the daemon under its supervisor's commands, and returns the error to exit with.
+func (d *daemon) serve(parent context.Context, channel controlChannel) error {
 	closeTelemetry, err := d.openTelemetry()
 	if err != nil {
 		return err
@@ -36,7 +35,9 @@ func (d *daemon) serve(parent context.Context, channel *controlChannel, bundle m
 	// The supervisor waits for the outcome of each command but msgResume, so no more than two are ever queued.
 	commands := make(chan message, 2)
 	go func() { // It ends with the control channel, which outlasts the daemon.
-		defer orphaned()
+		if d.takesOver {
+			defer os.Exit(1) // If the supervisor is killed, the data folder is unlocked, so this process must end too.
+		}
 		channel.receive(func(m message) {
 			switch m.Kind {
 			case msgTerminate:
@@ -58,9 +59,9 @@ func (d *daemon) serve(parent context.Context, channel *controlChannel, bundle m
 	channel.send(message{Kind: msgPrepared, Version: buildinfo.Version()})
 	var applying sync.WaitGroup
 	reason := d.handleCommands(ctx, commands, func() {
-		if len(bundle.Apps)+len(bundle.Secrets) > 0 {
+		if len(d.bundle.Apps)+len(d.bundle.Secrets) > 0 {
 			admin := d.admin
-			applying.Go(func() { d.apply(ctx, admin, bundle) })
+			applying.Go(func() { d.apply(ctx, admin) })
 		}
 	})
 	if !errors.Is(reason, errRetired) {
@@ -106,7 +107,7 @@ func (d *daemon) handleCommands(ctx context.Context, commands <-chan message, st
 				resuming.Go(func() { result <- d.resume() })
 			case msgRetire:
 				d.sockets.close()
-				if !d.routes() && !d.cell {
+				if !d.hasRouter() && !d.cell {
 					return errRetired
 				}
 				close(d.retired)
@@ -142,10 +143,8 @@ func (d *daemon) yield() {
 
 // resume undoes yield, after a failed upgrade.
 func (d *daemon) resume() error {
-	if d.server {
-		if err := d.startServer(); err != nil {
-			return err
-		}
+	if err := d.startServer(); err != nil {
+		return err
 	}
 	if err := d.startMetrics(); err != nil || !d.cell {
 		return err
@@ -159,7 +158,7 @@ func (d *daemon) degrade(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if !d.routes() {
+	if !d.hasRouter() {
 		return cause
 	}
 	d.log.Error("only the router runs on; install a belay that works, and send SIGHUP again",

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 )
 
@@ -16,12 +15,11 @@ var (
 )
 
 // untilSignal returns a context that the first of these signals ends. A second then ends the process at once.
-func untilSignal(parent context.Context, which ...os.Signal) (_ context.Context, stop func()) {
+func untilSignal(parent context.Context, which ...os.Signal) (context.Context, context.CancelCauseFunc) {
 	ctx, end := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, which...)
-	var waiting sync.WaitGroup
-	waiting.Go(func() {
+	go func() {
 		defer signal.Stop(signals)
 		select {
 		case received := <-signals:
@@ -32,11 +30,8 @@ func untilSignal(parent context.Context, which ...os.Signal) (_ context.Context,
 			}
 		case <-ctx.Done():
 		}
-	})
-	return ctx, func() {
-		end(nil)
-		waiting.Wait()
-	}
+	}()
+	return ctx, end
 }
 
 // ignoreSignals is signal.Ignore, but children do not inherit it.

@@ -35,6 +35,23 @@ func openSockets(ctx context.Context, o options) (*sockets, error) {
 	return s, nil
 }
 
+// listen opens the listener of a flag, with an error that says what to do.
+func listen(ctx context.Context, flag, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	switch {
+	case err == nil:
+		return listener, nil
+	case errors.Is(err, unix.EADDRINUSE):
+		return nil, fmt.Errorf("cannot listen on %s: the address is already in use; "+
+			"stop what has that port, or choose another with --%s", address, flag)
+	case errors.Is(err, os.ErrPermission):
+		return nil, fmt.Errorf("cannot listen on %s: a port below 1024 needs root or CAP_NET_BIND_SERVICE; "+
+			"choose another with --%s", address, flag)
+	default:
+		return nil, fmt.Errorf("--%s: %w", flag, err)
+	}
+}
+
 func (s *sockets) keep(flag string, listener *net.TCPListener) error {
 	raw, err := listener.SyscallConn()
 	if err != nil {

@@ -29,12 +29,10 @@ func (d *daemon) start() error {
 			return err
 		}
 	}
-	if d.server {
-		if err := d.startServer(); err != nil {
-			return err
-		}
+	if err := d.startServer(); err != nil {
+		return err
 	}
-	if d.cell || d.routes() {
+	if d.cell || d.hasRouter() {
 		if err := d.startMachine(); err != nil {
 			return err
 		}
@@ -42,7 +40,7 @@ func (d *daemon) start() error {
 	if d.takesOver {
 		return d.startMetrics()
 	}
-	d.log.Info("started", "version", buildinfo.Version(), "pid", os.Getpid(), "dir", d.dir)
+	d.log.Info("started", "version", buildinfo.Version(), "pid", os.Getpid(), "dir", d.dataDir)
 	fmt.Fprint(d.stdout, d.banner())
 	return nil
 }
@@ -56,7 +54,7 @@ func (d *daemon) banner() string {
 	}
 	text := "belay is up\n" + line("api", "  API     https://%s\n")
 	if d.server {
-		text += fmt.Sprintf("  config  %s\n", filepath.Join(d.dir, client.ConfigFile))
+		text += fmt.Sprintf("  config  %s\n", filepath.Join(d.dataDir, client.ConfigFile))
 	}
 	text += line("bbs", "  BBS     https://%s\n")
 	if d.cell {
@@ -80,8 +78,9 @@ func (d *daemon) openListeners(flags ...string) (err error) {
 	return nil
 }
 
+// startServer does nothing in a daemon that has no server.
 func (d *daemon) startServer() error {
-	if err := d.openListeners("api", "bbs"); err != nil {
+	if err := d.openListeners("api", "bbs"); err != nil || !d.server {
 		return err
 	}
 	api := d.listeners["api"]
@@ -92,7 +91,7 @@ func (d *daemon) startServer() error {
 	}
 	err := d.core.await(d.core.start(func(ctx context.Context, ready func()) error {
 		return server.Run(ctx, server.Config{
-			Dir:          d.dir,
+			Dir:          d.dataDir,
 			Database:     d.db,
 			KeyFile:      d.keyFile,
 			Listener:     api,
@@ -123,7 +122,7 @@ func (d *daemon) startServer() error {
 
 // startMachine joins the cluster, and starts the cell and the router.
 func (d *daemon) startMachine() error {
-	m, err := readMachine(d.dir)
+	m, err := readMachine(d.dataDir)
 	if err != nil {
 		return err
 	}
@@ -134,7 +133,7 @@ func (d *daemon) startMachine() error {
 	if err := d.refuseExposure(m); err != nil {
 		return err
 	}
-	if err := m.write(d.dir); err != nil {
+	if err := m.write(d.dataDir); err != nil {
 		return err
 	}
 	if join := d.joining.token; join != nil {
@@ -143,7 +142,7 @@ func (d *daemon) startMachine() error {
 		}
 	}
 
-	d.machine = client.Config{Addresses: m.Addresses, Token: m.Token}
+	d.machineClient = client.Config{Addresses: m.Addresses, Token: m.Token}
 	var cellReady, proxyReady, routerReady <-chan struct{}
 	if d.cell {
 		if err := d.completeCellConfig(m); err != nil {
@@ -163,7 +162,7 @@ func (d *daemon) startMachine() error {
 	if d.cell {
 		proxyReady = d.startRouting(d.cellConfig.Proxy.Run, router.Config{Log: d.logger("proxy"), Exits: d.proxyExits})
 	}
-	if d.routes() {
+	if d.hasRouter() {
 		routerReady, err = d.startRouter()
 		if err != nil {
 			return err
@@ -175,17 +174,18 @@ func (d *daemon) startMachine() error {
 		return err
 	}
 	m.Joined = true
-	return m.write(d.dir)
+	return m.write(d.dataDir)
 }
 
 // completeCellConfig fills in what the flags do not say of the cell.
 func (d *daemon) completeCellConfig(m machine) (err error) {
-	d.cellConfig.Name = m.Name
-	d.cellConfig.Dir = filepath.Join(d.dir, "cell")
-	d.cellConfig.Log = d.logger("cell")
-	d.cellConfig.Metrics = d.registry
-	if !d.cellConfig.IP.IsValid() {
-		d.cellConfig.IP, err = localAddressFor(d.core.ctx, m.Addresses)
+	c := &d.cellConfig
+	c.Name = m.Name
+	c.Dir = filepath.Join(d.dataDir, "cell")
+	c.Log = d.logger("cell")
+	c.Metrics = d.registry
+	if !c.IP.IsValid() {
+		c.IP, err = localAddressFor(d.core.ctx, m.Addresses)
 		if err != nil {
 			return err
 		}
@@ -193,18 +193,18 @@ func (d *daemon) completeCellConfig(m machine) (err error) {
 			return err
 		}
 	}
-	if err := os.MkdirAll(d.cellConfig.Dir, dataDirMode); err != nil {
+	if err := os.MkdirAll(c.Dir, dataDirMode); err != nil {
 		return err
 	}
 	if d.disk == "" {
-		disk := vitals.Disk(d.dir)
+		disk := vitals.Disk(d.dataDir)
 		if disk.Problem != "" {
 			return fmt.Errorf("find the size of the disk: %s; give it with --disk", disk.Problem)
 		}
-		d.cellConfig.Disk = wholeMebibytes(int64(disk.Size))
+		c.Disk = wholeMebibytes(int64(disk.Size))
 	}
-	d.cellConfig.DefaultUser = d.chooseDefaultUser()
-	d.cellConfig.Proxy = router.NewCellProxy(model.ProxyIP(d.cellConfig.IP))
+	c.DefaultUser = d.chooseDefaultUser()
+	c.Proxy = router.NewCellProxy(model.ProxyIP(c.IP))
 	return nil
 }
 
@@ -243,7 +243,7 @@ func (d *daemon) startRouting(run func(context.Context, router.Config) error, co
 	d.activeRouters.Add(1)
 	return d.startWithClient(d.routing, func(ctx context.Context, c *client.Client, ready func()) error {
 		config.Client = c
-		config.Dir = d.dir
+		config.Dir = d.dataDir
 		config.Ready = ready
 		config.Metrics = d.registry
 		config.AccessLog = d.access
@@ -262,7 +262,7 @@ func (d *daemon) startWithClient(
 	group *componentGroup, run func(context.Context, *client.Client, func()) error,
 ) <-chan struct{} {
 	return group.start(func(ctx context.Context, ready func()) error {
-		c, err := client.New(d.machine)
+		c, err := client.New(d.machineClient)
 		if err != nil {
 			return err
 		}

@@ -42,11 +42,11 @@ type supervisor struct {
 }
 
 // run starts the first daemon, upgrades at each SIGHUP, and returns when the current daemon has ended.
-func (s *supervisor) run(parent context.Context, first func(*controlChannel) error) error {
+func (s *supervisor) run(parent context.Context, first func(controlChannel) error) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	ctx, stop := untilSignal(parent, syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
+	defer stop(nil)
 	s.stopping, s.stopReplaced = context.WithCancel(context.WithoutCancel(parent))
 	s.exits = make(chan struct{}, 1)
 

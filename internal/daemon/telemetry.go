@@ -44,7 +44,7 @@ func (nopCloser) Close() error { return nil }
 
 func (d *daemon) collect(s *metrics.Scrape) {
 	s.Gauge("belay_build_info", "Always 1, with the version that serves.", "version").Put(1, buildinfo.Version())
-	if disk := vitals.Disk(d.dir); disk.GetProblem() == "" {
+	if disk := vitals.Disk(d.dataDir); disk.GetProblem() == "" {
 		s.Gauge("belay_data_dir_size_bytes", "The size of the data folder's file system.").Put(float64(disk.GetSize()))
 		s.Gauge("belay_data_dir_free_bytes", "What is free of it.").Put(float64(disk.GetFree()))
 	}

@@ -60,7 +60,7 @@ func (d *daemon) isLocalOnly() bool {
 	if d.takesOver {
 		supervisorPID = os.Getppid()
 	}
-	addresses := append(slices.Clip(d.machine.Addresses), netip.AddrPortFrom(d.cellConfig.IP, 0).String())
+	addresses := append(slices.Clip(d.machineClient.Addresses), netip.AddrPortFrom(d.cellConfig.IP, 0).String())
 	for _, flag := range d.listenFlags() {
 		addresses = append(addresses, flag.value)
 	}

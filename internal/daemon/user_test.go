@@ -18,7 +18,7 @@ func TestOneAddressBeyondLoopbackTakesRootFromApps(t *testing.T) {
 		"--bbs":     func(d *daemon) { d.bbs = "bbs.example.com:8889" },
 		"--metrics": func(d *daemon) { d.metrics = ":9100" },
 		"--ip":      func(d *daemon) { d.cellConfig.IP = netip.MustParseAddr("192.0.2.1") },
-		"--join":    func(d *daemon) { d.machine.Addresses = []string{"127.0.0.1:7400", "192.0.2.1:7400"} },
+		"--join":    func(d *daemon) { d.machineClient.Addresses = []string{"127.0.0.1:7400", "192.0.2.1:7400"} },
 	} {
 		d := new(daemon)
 		d.cellConfig.IP = netip.MustParseAddr("127.0.0.1")
