@@ -62,24 +62,24 @@ func locateConfig(packaged string) (_ Config, path string, _ error) {
 		}
 		return config, path, err
 	}
-	dir, absent := DefaultDataDir()
-	if absent == nil {
+	dir, notFound := DefaultDataDir()
+	if notFound == nil {
 		path = filepath.Join(dir, ConfigFile)
 		if config, err := ReadConfig(path); !errors.Is(err, fs.ErrNotExist) {
 			return config, path, err
 		}
-		absent = fmt.Errorf("there is no %s", path)
+		notFound = fmt.Errorf("there is no %s", path)
 	}
-	services := newestConfig(filepath.Join(packaged, "up"), filepath.Join(packaged, "server"))
-	if services == "" {
-		return Config{}, path, fmt.Errorf("%w: %w", absent, ErrNoConfig)
+	servicePath := newestConfig(filepath.Join(packaged, "up"), filepath.Join(packaged, "server"))
+	if servicePath == "" {
+		return Config{}, path, fmt.Errorf("%w: %w", notFound, ErrNoConfig)
 	}
-	config, err := ReadConfig(services)
+	config, err := ReadConfig(servicePath)
 	if errors.Is(err, fs.ErrPermission) {
 		err = fmt.Errorf("only root may read %s: use sudo, "+
-			"or set BELAY_CONFIG to a file from `sudo belay token create --role admin --config`", services)
+			"or set BELAY_CONFIG to a file from `sudo belay token create --role admin --config`", servicePath)
 	}
-	return config, services, err
+	return config, servicePath, err
 }
 
 // newestConfig finds the file of the server that started last, since each start writes it anew. It may find none.

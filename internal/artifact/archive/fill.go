@@ -45,8 +45,8 @@ func Fill(ctx context.Context, archive *io.SectionReader, dir string, limits Lim
 	}
 	for _, l := range f.links {
 		if at := path.Join(dir, l.name); f.nodes[l.name].kind == symlink {
-			if err := cmp.Or(removeIfExists(at), os.Symlink(l.target, at),
-				os.Lchown(at, stamp.UID, stamp.GID)); err != nil {
+			err := cmp.Or(removeIfExists(at), os.Symlink(l.target, at), os.Lchown(at, stamp.UID, stamp.GID))
+			if err != nil {
 				return err
 			}
 		}

@@ -128,9 +128,12 @@ func parseConfig(data []byte) (Logins, error) {
 }
 
 func (l Logins) hasPassword() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(l.passwords)), func(login Login) bool {
-		return login.Password != ""
-	})
+	for _, login := range l.passwords {
+		if login.Password != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // password finds the one for an image whose key has the longest path. Docker ignores paths, so a key with another
@@ -171,7 +174,7 @@ func (l Logins) helper(host string) string {
 
 // hostOf gives one name to the ways in which `docker login` writes a registry.
 func hostOf(key string) string {
-	host, _, _ := strings.Cut(strings.ToLower(withoutScheme(key)), "/")
+	host, _ := splitKey(key)
 	host, _ = docker.DefaultHost(host)
 	if short, old := strings.CutPrefix(host, "index."); old {
 		if usual, _ := docker.DefaultHost(short); usual != short {
@@ -183,7 +186,7 @@ func hostOf(key string) string {
 
 // pathOf is empty for a key that stands for a whole registry, and otherwise ends with a slash.
 func pathOf(key string) string {
-	_, path, _ := strings.Cut(strings.ToLower(withoutScheme(key)), "/")
+	_, path := splitKey(key)
 	path = strings.TrimLeft(strings.TrimRight(path, "/")+"/", "/")
 	for _, version := range []string{"v1/", "v2/"} { // They are part of the API's URL.
 		path = strings.TrimPrefix(path, version)
@@ -191,9 +194,11 @@ func pathOf(key string) string {
 	return path
 }
 
-func withoutScheme(key string) string {
+// splitKey drops a key's scheme, and returns the rest in lower case.
+func splitKey(key string) (host, path string) {
 	if _, rest, hasScheme := strings.Cut(key, "://"); hasScheme {
-		return rest
+		key = rest
 	}
-	return key
+	host, path, _ = strings.Cut(strings.ToLower(key), "/")
+	return host, path
 }

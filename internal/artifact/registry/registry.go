@@ -93,7 +93,7 @@ func (i *Image) Digest() string { return i.root.Digest.String() }
 // Open asks the registry what the name stands for now. It tries a credential helper's login, then a password, and
 // then, unless an app has given those, none. If all are refused, it reports the first.
 func (a Access) Open(ctx context.Context) (*Image, error) {
-	logins, first := a.candidates(ctx)
+	logins, firstErr := a.candidates(ctx)
 	for _, login := range logins {
 		image, err := a.openWith(ctx, login)
 		switch {
@@ -102,9 +102,9 @@ func (a Access) Open(ctx context.Context) (*Image, error) {
 		case !err.Refused:
 			return nil, err
 		}
-		first = cmp.Or(first, err)
+		firstErr = cmp.Or(firstErr, err)
 	}
-	return nil, cmp.Or(first, refusal("the pull_secret's credential helper has no credentials for %s",
+	return nil, cmp.Or(firstErr, refusal("the pull_secret's credential helper has no credentials for %s",
 		reference.Domain(a.Name)))
 }
 
@@ -113,13 +113,13 @@ func (a Access) candidates(ctx context.Context) (logins []Login, missing *Error)
 	if a.logins.readError != nil {
 		missing = refusal("%v", a.logins.readError)
 	}
-	var fresh Login
+	var fromHelper Login
 	host := reference.Domain(a.Name)
 	if helper := a.logins.helper(host); helper != "" {
-		fresh, missing = askHelper(ctx, helper, host)
+		fromHelper, missing = askHelper(ctx, helper, host)
 	}
-	written, _ := a.logins.password(a.Name)
-	logins = slices.DeleteFunc([]Login{fresh, written}, func(login Login) bool { return login == Login{} })
+	stored, _ := a.logins.password(a.Name)
+	logins = slices.DeleteFunc([]Login{fromHelper, stored}, func(login Login) bool { return login == Login{} })
 	if a.logins.fromMachine {
 		logins = append(logins, Login{})
 	}

@@ -35,7 +35,7 @@ type rule struct {
 type rules []rule
 
 // ignore reports whether a path is left out, and whether any rule matched it, which may be a negated one.
-func (all rules) ignore(path string, isFolder bool) (ignored, ruled bool) {
+func (all rules) ignore(path string, isFolder bool) (ignored, matched bool) {
 	for _, r := range slices.Backward(all) {
 		if r.matches(path, isFolder) {
 			return !r.negated, true
@@ -65,7 +65,7 @@ func (r rule) matches(path string, isFolder bool) bool {
 func (all rules) with(base string, data []byte) (rules, error) {
 	data, err := textfile.Decode(data)
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
-		return nil, fmt.Errorf("%s is not text; save it as UTF-8", quote(base+IgnoreFile))
+		return nil, fmt.Errorf("%q is not text; save it as UTF-8", base+IgnoreFile)
 	}
 	all = slices.Clip(all)
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
@@ -77,7 +77,7 @@ func (all rules) with(base string, data []byte) (rules, error) {
 		}
 		r, err := parseRule(base, line)
 		if err != nil {
-			return nil, fmt.Errorf("line %d of %s, %s, %w", i+1, quote(base+IgnoreFile), model.Quote(line), err)
+			return nil, fmt.Errorf("line %d of %q, %s, %w", i+1, base+IgnoreFile, model.Quote(line), err)
 		}
 		all = append(all, r)
 	}
@@ -112,7 +112,7 @@ func parseRule(base, line string) (rule, error) {
 	}
 	r.pattern, err = regexp.Compile("(?s)^" + expression + "$")
 	if err != nil {
-		return r, errors.New("has brackets with a backward range or an unknown class; mend them")
+		return r, errors.New("has brackets with a backward range or an unknown class; correct them")
 	}
 	return r, nil
 }

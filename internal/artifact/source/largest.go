@@ -42,7 +42,7 @@ func (t *Tree) largest(weigh func(entry) int64, format func(int64) string) strin
 				path = part
 			}
 		}
-		found = append(found, fmt.Sprintf("%s (%s)", quote(path), format(weights[path])))
+		found = append(found, fmt.Sprintf("%q (%s)", path, format(weights[path])))
 		if len(found) == named {
 			break
 		}

@@ -30,8 +30,8 @@ func (t *Tree) checkLinks() error {
 	others := ""
 	if path, inside := pathWithin(t.folder, first.target); filepath.IsAbs(first.target) && inside {
 		relative, _ := filepath.Rel(filepath.Dir(first.path), path) // Both are local.
-		return fmt.Errorf("the link %s has an absolute target, which would lead elsewhere on a cell; point it at %s",
-			quote(first.path), quote(relative))
+		return fmt.Errorf("the link %q has an absolute target, which would lead elsewhere on a cell; point it at %q",
+			first.path, relative)
 	}
 	if !filepath.IsAbs(first.target) && filepath.IsLocal(filepath.Join(filepath.Dir(first.path), first.target)) {
 		how = `may leave the folder, since its ".." follows a link or a folder that is not uploaded`
@@ -39,6 +39,6 @@ func (t *Tree) checkLinks() error {
 	if len(leaving) > 1 {
 		others = fmt.Sprintf(" (the first of %d such links)", len(leaving))
 	}
-	return fmt.Errorf("the link %s to %s %s%s; put a copy in its place, or list it in %s",
-		quote(first.path), quote(first.target), how, others, IgnoreFile)
+	return fmt.Errorf("the link %q to %q %s%s; put a copy in its place, or list it in %s",
+		first.path, first.target, how, others, IgnoreFile)
 }

@@ -28,7 +28,7 @@ func (t *Tree) Hash(ctx context.Context, progress Progress) (*model.Source, erro
 	if err != nil {
 		return nil, err
 	}
-	again, err := t.rescan(ctx, t.withEnvFiles)
+	again, err := t.scan(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -41,12 +41,17 @@ type Tree struct {
 	// EnvFiles has the paths that are not in it because such files hold secrets.
 	EnvFiles []string
 
+	scanner
+	// entries has each folder before what it holds, and those in the order of their names' bytes.
+	entries []entry
+}
+
+// scanner has the settings with which a tree was listed.
+type scanner struct {
 	folder, namedIn string
 	withEnvFiles    bool
 	limits          archive.Limits
 	isManifest      func(path string) bool
-	// entries has each folder before what it holds, and those in the order of their names' bytes.
-	entries []entry
 }
 
 // entry is a file, a folder or a link. Its path starts at the tree's folder.
@@ -74,20 +79,18 @@ func versionOf(info fs.FileInfo) fileVersion {
 func Scan(
 	ctx context.Context, folder, namedIn string, limits archive.Limits, isManifest func(path string) bool,
 ) (*Tree, error) {
-	return (&Tree{folder: folder, namedIn: namedIn, limits: limits, isManifest: isManifest}).scan(ctx)
+	return scanner{folder: folder, namedIn: namedIn, limits: limits, isManifest: isManifest}.scan(ctx)
 }
 
 // WithEnvFiles lists the folder as it was uploaded before DEFAULTS_V2.
-func (t *Tree) WithEnvFiles(ctx context.Context) (*Tree, error) { return t.rescan(ctx, true) }
-
-func (t *Tree) rescan(ctx context.Context, withEnvFiles bool) (*Tree, error) {
-	fresh := &Tree{folder: t.folder, namedIn: t.namedIn, limits: t.limits, isManifest: t.isManifest}
-	fresh.withEnvFiles = withEnvFiles
-	return fresh.scan(ctx)
+func (t *Tree) WithEnvFiles(ctx context.Context) (*Tree, error) {
+	with := t.scanner
+	with.withEnvFiles = true
+	return with.scan(ctx)
 }
 
-// scan fills in a tree that has only its settings.
-func (t *Tree) scan(ctx context.Context) (*Tree, error) {
+func (s scanner) scan(ctx context.Context) (*Tree, error) {
+	t := &Tree{scanner: s}
 	info, err := os.Stat(t.folder)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -168,17 +171,17 @@ func (t *Tree) walk(ctx context.Context, base string, inherited rules) error {
 	}
 	for _, child := range children {
 		path := base + child.Name()
-		switch ignored, ruled := own.ignore(path, child.IsDir()); {
+		switch ignored, matched := own.ignore(path, child.IsDir()); {
 		case ignored:
 		case !t.withEnvFiles && isEnvPath(t.absolute(path)) && !own.includesByName(path, child.IsDir()):
 			t.EnvFiles = append(t.EnvFiles, path)
 		// Once over the limit, the walk goes on only to find the largest paths.
-		case !ruled && uint64(t.Bytes) <= t.limits.Bytes && t.isManifest(t.absolute(path)):
+		case !matched && uint64(t.Bytes) <= t.limits.Bytes && t.isManifest(t.absolute(path)):
 			t.Manifests = append(t.Manifests, path)
 		case child.IsDir() && isDataFolder(t.absolute(path)):
-			t.LeftOut = append(t.LeftOut, quote(path)+" is a data folder of belay")
+			t.LeftOut = append(t.LeftOut, strconv.Quote(path)+" is a data folder of belay")
 		case child.Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
-			t.LeftOut = append(t.LeftOut, quote(path)+" is "+specialName(child.Type()))
+			t.LeftOut = append(t.LeftOut, strconv.Quote(path)+" is "+specialName(child.Type()))
 		default:
 			err = t.add(path, child)
 			if err == nil && child.IsDir() {
@@ -198,7 +201,7 @@ func (t *Tree) readRules(base string, inherited rules) (rules, error) {
 	path := base + IgnoreFile
 	// It may be a link, as to a .gitignore.
 	if info, err := os.Stat(t.absolute(path)); err != nil || !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is neither a file nor a link to one; remove it", quote(path))
+		return nil, fmt.Errorf("%q is neither a file nor a link to one; remove it", path)
 	}
 	file, err := os.Open(t.absolute(path))
 	var data []byte
@@ -207,11 +210,11 @@ func (t *Tree) readRules(base string, inherited rules) (rules, error) {
 		data, err = io.ReadAll(io.LimitReader(file, maxIgnoreBytes+1))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w; check its permissions", quote(path), withoutPath(err))
+		return nil, fmt.Errorf("cannot read %q: %w; check its permissions", path, withoutPath(err))
 	}
 	if len(data) > maxIgnoreBytes {
-		return nil, fmt.Errorf("%s is over the limit of %s; use patterns in place of single names",
-			quote(path), formatBytes(maxIgnoreBytes))
+		return nil, fmt.Errorf("%q is over the limit of %s; use patterns in place of single names",
+			path, formatBytes(maxIgnoreBytes))
 	}
 	return inherited.with(base, data)
 }
@@ -255,9 +258,6 @@ func specialName(kind fs.FileMode) string {
 	}
 }
 
-// quote does not cut a path short, since its end tells the most.
-func quote(path string) string { return strconv.Quote(path) }
-
 func formatBytes(n int64) string { return strings.Replace(humanize.IBytes(uint64(n)), ".0 ", " ", 1) }
 
 func withoutPath(err error) error {
@@ -271,11 +271,11 @@ func unreadableError(path string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return changedError(path)
 	}
-	return fmt.Errorf("cannot read %s: %w; check its permissions, or list it in %s",
-		quote(path), withoutPath(err), IgnoreFile)
+	return fmt.Errorf("cannot read %q: %w; check its permissions, or list it in %s",
+		path, withoutPath(err), IgnoreFile)
 }
 
 func changedError(path string) error {
-	return fmt.Errorf("%s changed while the folder was being read; let whatever writes it finish and try again, "+
-		"or list it in %s", quote(path), IgnoreFile)
+	return fmt.Errorf("%q changed while the folder was being read; let whatever writes it finish and try again, "+
+		"or list it in %s", path, IgnoreFile)
 }

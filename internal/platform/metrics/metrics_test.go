@@ -39,3 +39,20 @@ func TestAScrapeHasWhatItsSourcesSayJustNow(t *testing.T) {
 		t.Error("a source that was removed is still asked")
 	}
 }
+
+// Prometheus calls a source on a goroutine of its own, where net/http would not recover from a panic.
+func TestASourceThatPanicsSpoilsNoLaterScrape(t *testing.T) {
+	var r Registry
+	handler := r.Handler(slog.New(slog.DiscardHandler))
+	request := httptest.NewRequest(http.MethodGet, "/metrics", nil)
+	remove := r.Add(func(s *Scrape) { s.Gauge("broken", "Lacks its label's value.", "app").Put(1) })
+	handler.ServeHTTP(httptest.NewRecorder(), request)
+	remove()
+
+	r.Add(func(s *Scrape) { s.Gauge("working", "Works.").Put(1) })
+	w := httptest.NewRecorder()
+	handler.ServeHTTP(w, request)
+	if !strings.Contains(w.Body.String(), "\nworking 1\n") {
+		t.Errorf("the next scrape lacks its series:\n%s", w.Body)
+	}
+}

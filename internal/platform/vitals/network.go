@@ -2,6 +2,9 @@ package vitals
 
 import (
 	"fmt"
+	"net"
+	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -38,4 +41,26 @@ func ephemeral(whole, reserved string) (ranges []*apiv1.PortRange) {
 		ranges = append(ranges, &apiv1.PortRange{First: next, Last: last})
 	}
 	return ranges
+}
+
+// GlobalIPs lists this machine's addresses in the order of its interfaces, without loopback and link-local ones. It is
+// empty if they cannot be read.
+func GlobalIPs() (ips []netip.Addr) {
+	own, _ := net.InterfaceAddrs()
+	for _, address := range own {
+		prefix, err := netip.ParsePrefix(address.String())
+		if err == nil && prefix.Addr().IsGlobalUnicast() {
+			ips = append(ips, prefix.Addr())
+		}
+	}
+	return ips
+}
+
+// Addresses lists the addresses from which this machine may call another. Which one it uses depends on its routes.
+func Addresses() (addresses []string) {
+	for _, ip := range GlobalIPs() {
+		addresses = append(addresses, ip.String())
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
 }

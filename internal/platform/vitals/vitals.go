@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -77,7 +78,7 @@ func Skew(sent time.Time, theirs *apiv1.Clock, received time.Time) *apiv1.Skew {
 
 // runProbes skips the probes for which there is no time.
 func runProbes(ctx context.Context, probes []*apiv1.Errand) (ran int32, unreached []*apiv1.Unreached) {
-	causes := make([]string, len(probes))
+	unreached = make([]*apiv1.Unreached, len(probes))
 	lastStart := time.Now().Add(probesTimeout - dialTimeout)
 	var dials errgroup.Group
 	dials.SetLimit(maxConcurrentDials)
@@ -87,17 +88,14 @@ func runProbes(ctx context.Context, probes []*apiv1.Errand) (ran int32, unreache
 		}
 		ran++
 		dials.Go(func() error {
-			causes[i] = tryConnect(ctx, probe)
+			if cause := tryConnect(ctx, probe); cause != "" {
+				unreached[i] = &apiv1.Unreached{Errand: probe, Cause: cause}
+			}
 			return nil
 		})
 	}
 	_ = dials.Wait() // None fails.
-	for i, cause := range causes {
-		if cause != "" {
-			unreached = append(unreached, &apiv1.Unreached{Errand: probes[i], Cause: cause})
-		}
-	}
-	return ran, unreached
+	return ran, slices.DeleteFunc(unreached, func(u *apiv1.Unreached) bool { return u == nil })
 }
 
 func tryConnect(ctx context.Context, probe *apiv1.Errand) (cause string) {
