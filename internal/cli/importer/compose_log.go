@@ -22,6 +22,7 @@ func (w *warnings) Fire(entry *logrus.Entry) error {
 	return nil
 }
 
+// unsetWarning is the only sign that a variable became empty: a lookup is not told whether there is a default.
 var unsetWarning = regexp.MustCompile(`^The "(\w+)" variable is not set`)
 
 // captureWarnings calls compose-go, and returns the variables that it would have logged as not set. It turns a panic

@@ -70,7 +70,7 @@ func (p *project) contentOf(object types.FileObjectConfig) (value []byte, from s
 	case bool(object.External):
 		return nil, yamldoc.Printable("the external " + object.Name)
 	case object.Environment != "":
-		v, set := p.env[object.Environment]
+		v, set := p.rootEnv[object.Environment]
 		if !set {
 			return nil, yamldoc.Printable(object.Environment + ", which is not set")
 		}
@@ -107,8 +107,7 @@ func (s *service) relocate(text string) string {
 func (s *service) noteMovedFiles() {
 	for _, f := range s.moved {
 		if !f.rewritten {
-			s.remark(f.key, "the file is at $BELAY_FILES/%s and not at %s; point the app there",
-				f.name, f.target)
+			s.remark(f.key, "the file is at $BELAY_FILES/%s and not at %s; point the app there", f.name, f.target)
 		}
 	}
 }

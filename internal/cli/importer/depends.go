@@ -35,6 +35,7 @@ func (p *project) extractDependencies(tree map[string]any) error {
 func (p *project) checkDependencies() error {
 	const fix = "correct its depends_on"
 	for _, s := range p.services {
+		own := s.config.Name
 		about := s.about(s.key.get("depends_on"))
 		for _, name := range slices.Sorted(maps.Keys(s.config.DependsOn)) {
 			_, isService := p.Services[name]
@@ -43,16 +44,12 @@ func (p *project) checkDependencies() error {
 			switch {
 			case isService, isJob && s.triggers != nil, isOff && !s.config.DependsOn[name].Required:
 			case isOff:
-				return about.inputError(fmt.Sprintf("%s depends on %s, whose profile is off", s.config.Name, name),
+				return about.inputError(fmt.Sprintf("%s depends on %s, whose profile is off", own, name),
 					"pass that as --profile")
 			case isJob:
-				return about.inputError(fmt.Sprintf("%s depends on the job %s, and only a job may",
-					s.config.Name, name),
-					fix)
+				return about.inputError(fmt.Sprintf("%s depends on the job %s, and only a job may", own, name), fix)
 			default:
-				return about.inputError(fmt.Sprintf("%s depends on %s, and there is no such service",
-					s.config.Name, name),
-					fix)
+				return about.inputError(fmt.Sprintf("%s depends on %s, and there is no such service", own, name), fix)
 			}
 		}
 	}

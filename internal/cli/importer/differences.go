@@ -1,6 +1,6 @@
 package importer
 
-import "github.com/belay-run/belay/internal/cli/words"
+import "github.com/belay-run/belay/internal/core/phrase"
 
 // This file names the differences that no key of a file stands for: those between Compose's defaults and belay's.
 
@@ -83,4 +83,4 @@ func (im *importer) noteSharedNames(at position, apps []*app) {
 			"pass --name to give this stack names of its own", firstFew(names), volumes)
 }
 
-func firstFew(names []string) string { return words.FirstFew(names, 8) }
+func firstFew(names []string) string { return phrase.List(names, 8) }

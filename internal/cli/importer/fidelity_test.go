@@ -91,7 +91,7 @@ func TestEnvFilesThatWouldBeUploadedAreNamed(t *testing.T) {
 		var got []string
 		for _, note := range mustImport(t, parseArgs("app/Procfile "+flags)).Notes {
 			if strings.Contains(note.Text, ".belayignore") {
-				got = append(got, note.Key)
+				got = append(got, note.key)
 			}
 		}
 		if !slices.Equal(got, want) {

@@ -203,7 +203,7 @@ func TestEveryKeyOfAServiceIsCarriedOverOrNamed(t *testing.T) {
 		}
 		tried++
 		named := slices.ContainsFunc(result.Notes, func(note Note) bool {
-			return strings.HasPrefix(note.Key, "services.a."+name)
+			return strings.HasPrefix(note.key, "services.a."+name)
 		})
 		if carried := withoutComments(result.YAML) != withoutComments(plain.YAML); !named && !carried {
 			t.Errorf("%s is lost in silence: %s gives\n%s", name, text, result.YAML)
@@ -331,6 +331,7 @@ func TestBadInputIsRefusedWithItsLineAndNoSecret(t *testing.T) {
 	}
 	inFolder(t, map[string]string{
 		"bomb.yaml":        bomb("[%s]"),
+		"utf16.env":        asUTF16("KEY=hunter2\n"),
 		"bomb.env":         envBomb,
 		"bad.env":          "A=1\nKEY=\"hunter2\n",
 		"sub/compose.yaml": "",
@@ -348,6 +349,9 @@ func TestBadInputIsRefusedWithItsLineAndNoSecret(t *testing.T) {
 		{"none", "", "none: no such file"},
 		{"c.yaml", "# nothing\n", "there are no services"},
 		{"c.yaml", "version: '3'\nservices: {}\n", "there are no services"},
+		{"c.yaml", "services:\n", "there are no services"},
+		{"c.yaml", "services: [a]\n", "there are no services"},
+		{"c.yaml", "include: [none.yaml]\n", "none.yaml: no such file"},
 		{"c.yaml", "web: {image: a}\n", "there are no services"},
 		{"c.yaml", "just words\n", "c.yaml:1: this is not a Compose file"},
 		{"c.yaml", "kind: App\nname: web\n", "this is a manifest"},
@@ -369,6 +373,7 @@ func TestBadInputIsRefusedWithItsLineAndNoSecret(t *testing.T) {
 		{"c.yaml", bomb("{<<: [%s]}"), "more than 25000 values"},
 		{"c.yaml", "services: &a {a: *a}", "nested more than 32 deep"},
 		{"c.yaml", "include: [bomb.yaml]", "bomb.yaml:"},
+		{"c.yaml", "include: [{path: sub/compose.yaml, env_file: utf16.env}]", "save it as UTF-8"},
 		{"c.yaml", "include: [c.yaml]", "include cycle"},
 		{"c.yaml", "include: [/dev/zero]", "/dev/zero: this is not a plain file"},
 		{"c.yaml", "include: [oci://registry.example/stack]", "c.yaml:1: include[0]: belay fetches nothing"},

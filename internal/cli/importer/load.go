@@ -11,9 +11,11 @@ import (
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/consts"
+	"github.com/compose-spec/compose-go/v2/errdefs"
 	"github.com/compose-spec/compose-go/v2/loader"
 	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/types"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -23,7 +25,8 @@ type project struct {
 	*importer
 	*types.Project
 	main file
-	env  variables
+	// rootEnv has the variables of the given files. An included file may add its own.
+	rootEnv variables
 	// root has every key of the files.
 	root      *key
 	positions map[model.FieldPath]position
@@ -64,17 +67,19 @@ func (im *importer) load(ctx context.Context, files []file) (*project, error) {
 		return nil, err
 	}
 	details := types.ConfigDetails{WorkingDir: p.main.folder, Environment: types.Mapping{}}
-	for name, v := range p.env {
+	for name, v := range p.rootEnv {
 		details.Environment[name] = v.text
 	}
-	s := newScanner(p)
+	s := &scanner{project: p, aliased: map[*yaml.Node]bool{}, fileValues: map[string]int{}, sizes: map[string]int{}}
 	for _, f := range files {
-		if err := s.file(f, rootFile, scope{env: p.env, folder: p.main.folder}); err != nil {
+		if err := s.file(f, rootFile, scope{env: p.rootEnv, folder: p.main.folder}); err != nil {
 			return nil, err
 		}
 		details.ConfigFiles = append(details.ConfigFiles, types.ConfigFile{Filename: f.path(), Content: []byte(f.text)})
 	}
-	if len(p.positions) == 0 {
+	// An item of a list has no name. An included file that is missing is left for compose-go to report.
+	_, includes := p.positions["include"]
+	if !includes && !slices.ContainsFunc(s.definitions, func(d *definition) bool { return d.name != "" }) {
 		return nil, p.noServices()
 	}
 	s.chargeExtends()
@@ -82,8 +87,11 @@ func (im *importer) load(ctx context.Context, files []file) (*project, error) {
 		return nil, im.firstError
 	}
 	unset, err := captureWarnings(func() error { return p.parse(ctx, details) })
-	if err != nil || im.firstError != nil {
-		return nil, cmp.Or(im.firstError, p.explain(err))
+	switch {
+	case im.firstError != nil:
+		return nil, im.firstError
+	case err != nil:
+		return nil, p.explain(err)
 	}
 	for name := range unset {
 		// The others are from included files' env files, where they may be part of a password.
@@ -112,15 +120,15 @@ func (p *project) readVariables() error {
 		paths = []string{displayPath(beside)}
 	}
 	shell := p.shell()
-	p.env = variables{}
-	err := p.readEnvFiles(paths, p.env, shell)
-	maps.Copy(p.env, shell)
+	p.rootEnv = variables{}
+	err := p.readEnvFiles(paths, p.rootEnv, shell)
+	maps.Copy(p.rootEnv, shell)
 	return err
 }
 
 // parse takes compose-go's steps one by one, so as to see the keys before defaults are added to them.
 func (p *project) parse(ctx context.Context, details types.ConfigDetails) error {
-	chosen := p.env[consts.ComposeProjectName].text
+	chosen := p.rootEnv[consts.ComposeProjectName].text
 	if p.Options.Name != nil {
 		chosen = *p.Options.Name
 	}
@@ -136,10 +144,8 @@ func (p *project) parse(ctx context.Context, details types.ConfigDetails) error 
 		o.Interpolate.Substitute = p.substitute
 		o.Profiles = p.Options.Profiles
 		if len(o.Profiles) == 0 {
-			o.Profiles = strings.FieldsFunc(p.placeholders.reveal(p.env[consts.ComposeProfiles].text),
-				func(r rune) bool {
-					return r == ',' || r == ' '
-				})
+			list := p.placeholders.reveal(p.rootEnv[consts.ComposeProfiles].text)
+			o.Profiles = strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
 		}
 	})
 	if err != nil || p.firstError != nil {
@@ -171,7 +177,7 @@ func (p *project) substitute(text string, lookUp template.Mapping) (string, erro
 	}
 	filled, err := template.Substitute(text, func(name string) (string, bool) {
 		value, set := lookUp(name)
-		if p.env[name].from == fromShell && !p.referenced[name] {
+		if p.rootEnv[name].from == fromShell && !p.referenced[name] {
 			p.note(p.main.about("${"+name+"}"), "its value is the one that your shell has now")
 		}
 		p.referenced[name] = true
@@ -193,13 +199,12 @@ var (
 	unknownKey = regexp.MustCompile(`^(\S*) ?(?:additional properties '([^']*)'|false schema)`)
 )
 
-// explain turns an error of compose-go's into one with a line and a fix, and without any secret value. Most of
-// compose-go's errors have no type and no position, so their text is all that there is to go by.
+// explain turns an error of compose-go's into one with a line and a fix, and without any secret value.
+//
+// It reads the text only to word the message, and only where there is nothing else to go by. compose-go keeps the key
+// of a schema violation in an unexported field with no Unwrap, and makes its other errors with fmt.Errorf.
 func (p *project) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	cause := strings.TrimSuffix(p.redactValues(err.Error()), ": invalid compose project")
+	cause := strings.TrimSuffix(p.redactValues(err.Error()), ": "+errdefs.ErrInvalid.Error())
 	cause = validating.ReplaceAllString(cause, "")
 	fix := "check the file with `docker compose config`"
 	var names []string
@@ -209,9 +214,6 @@ func (p *project) explain(err error) error {
 		})
 		cause = strings.Join(names, ".") + ": Compose has no such key"
 		fix = "check its spelling and indentation, or start it with x-"
-		if _, listed := p.positions["services"]; !listed && match[1] == "" {
-			return p.noServices()
-		}
 	} else if match := keyPath.FindStringSubmatch(cause); match != nil && match[1] != "" {
 		names = []string{"services", match[1]}
 	} else if match != nil {
@@ -219,10 +221,9 @@ func (p *project) explain(err error) error {
 	}
 	_, unset := errors.AsType[*template.MissingRequiredError](err)
 	switch {
-	case cause == "empty compose file" || cause == "services must be a mapping":
-		return p.noServices()
 	case strings.HasPrefix(cause, "failed to read"):
-		// The rest quotes a line of it.
+		// The rest quotes a line, which may hold a secret. The scanner's own reading does not rule this out: in a
+		// nested include compose-go may resolve a relative env_file to another file.
 		cause = "the env file of an included file cannot be read"
 		fix = "save it as UTF-8, with a NAME=VALUE on each line"
 	case unset:

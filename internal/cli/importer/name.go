@@ -11,7 +11,7 @@ import (
 
 var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
 
-// toLabel makes a valid name of at most longest bytes, or else an empty one.
+// toLabel makes a valid name of at most maxLength bytes, or else an empty one.
 func toLabel(text string, maxLength int) string {
 	if model.ValidateAppName(text) != nil {
 		text = strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(text), "-"), "-")

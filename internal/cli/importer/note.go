@@ -11,30 +11,26 @@ import (
 
 // Note names something that was not carried over, or not as it was, and says what to do.
 type Note struct {
-	position
-	// Key is empty for a note on a whole file.
-	Key  string
+	noteTarget
 	Text string
-	// app is the one that it concerns, if any.
-	app string
 }
 
 // String returns "file:line: key: text", which is safe to print.
 func (n Note) String() string { return yamldoc.Printable(n.position.String()) + ": " + n.brief() }
 
 func (n Note) brief() string {
-	if n.Key == "" {
+	if n.key == "" {
 		return yamldoc.Printable(n.Text)
 	}
-	return yamldoc.Printable(n.Key + ": " + n.Text)
+	return yamldoc.Printable(n.key + ": " + n.Text)
 }
 
 func compareNotes(a, b Note) int {
-	return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line), cmp.Compare(a.Key, b.Key),
+	return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line), cmp.Compare(a.key, b.key),
 		cmp.Compare(a.Text, b.Text))
 }
 
-// dropped starts the note on what the manifests lack altogether.
+// dropped starts the note on what is missing from the manifests altogether.
 const dropped = "not carried over; "
 
 // position is a line of a file, or with line 0 all of it.
@@ -56,16 +52,12 @@ func (p position) inputError(cause, fix string) error {
 // noteTarget is what a note is about.
 type noteTarget struct {
 	position
+	// key is empty for a note on a whole file, and app for one that concerns no one app.
 	key, app string
 }
 
 func (im *importer) note(about noteTarget, format string, args ...any) {
-	im.notes = append(im.notes, Note{
-		position: about.position,
-		Key:      about.key,
-		Text:     fmt.Sprintf(format, args...),
-		app:      about.app,
-	})
+	im.notes = append(im.notes, Note{about, fmt.Sprintf(format, args...)})
 }
 
 // set makes a change to a spec, unless belay would refuse it, which becomes a note.

@@ -37,8 +37,7 @@ func (s *service) convertOneShot() {
 	case s.triggers != nil:
 		s.schedule(command)
 		if len(s.Spec.Jobs) > 0 {
-			s.remark(nil, "a run is stopped after %s; give the job a timeout if it may take longer",
-				taskTimeout())
+			s.remark(nil, "a run is stopped after %s; give the job a timeout if it may take longer", taskTimeout())
 		}
 	default:
 		s.Spec.Release = command

@@ -171,8 +171,7 @@ func (s *service) ownPort() int32 { return portNumber(s.env["PORT"].text) }
 func (s *service) declares(number int32) bool {
 	publishes := func(port types.ServicePortConfig) bool { return isTCP(port) && int32(port.Target) == number }
 	exposes := func(text string) bool { return exposedPort(text) == number }
-	return slices.ContainsFunc(s.config.Ports, publishes) || slices.ContainsFunc(s.config.Expose, exposes) ||
-		slices.ContainsFunc(s.config.Expose, func(text string) bool { return exposedPort(text) == number })
+	return slices.ContainsFunc(s.config.Ports, publishes) || slices.ContainsFunc(s.config.Expose, exposes)
 }
 
 func exposedPort(text string) int32 { return portNumber(strings.TrimSuffix(text, "/tcp")) }

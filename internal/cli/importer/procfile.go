@@ -94,7 +94,11 @@ func (im *importer) procfile(f file) ([]*app, error) {
 	if !im.charge(f.at(0), len(env)*len(processes), 0) {
 		return nil, im.firstError
 	}
-	names := im.appNames(processNames(processes))
+	var written []string
+	for _, p := range processes {
+		written = append(written, p.name)
+	}
+	names := im.appNames(written)
 	var apps []*app
 	var web *app
 	var release *process
@@ -148,14 +152,6 @@ func (im *importer) procfile(f file) ([]*app, error) {
 	im.noteUploadedEnv(f)
 	im.noteHerokuDefaults(f, apps)
 	return apps, nil
-}
-
-func processNames(processes []process) []string {
-	names := make([]string, len(processes))
-	for i, p := range processes {
-		names[i] = p.name
-	}
-	return names
 }
 
 func (im *importer) noteRenamed(about noteTarget, written string) {

@@ -20,13 +20,10 @@ import (
 // scanner reads Compose files before compose-go does. It enforces the limits and refuses remote files. It also records
 // what compose-go forgets: the line of each key, and the keys that it throws away.
 type scanner struct {
-	*importer
+	*project
 	// scope is that of the file being read.
 	scope
-	positions   map[model.FieldPath]position
-	usedAsText  map[string]bool
-	includedEnv variables
-	aliased     map[*yaml.Node]bool
+	aliased map[*yaml.Node]bool
 	// named lists the files that the one being read includes or extends.
 	named []namedFile
 	// definitions has the services of every file. The last is the one being read.
@@ -35,18 +32,6 @@ type scanner struct {
 	fileValues, sizes map[string]int
 	// merging counts the values of the given files so far, which compose-go checks again with each document.
 	merging int
-}
-
-func newScanner(p *project) *scanner {
-	return &scanner{
-		importer:    p.importer,
-		positions:   p.positions,
-		usedAsText:  p.usedAsText,
-		includedEnv: p.includedEnv,
-		aliased:     map[*yaml.Node]bool{},
-		fileValues:  map[string]int{},
-		sizes:       map[string]int{},
-	}
 }
 
 // role says why a file is read, which decides how much of it counts.
@@ -82,8 +67,7 @@ func (s *scanner) file(f file, as role, in scope) error {
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		problem := yamldoc.ExplainYAML(err, f.text)
-		return f.inputError(problem)
+		return f.inputError(yamldoc.ExplainYAML(err, f.text))
 	}
 	s.fileValues[f.path()] = s.values - before
 	for _, named := range s.named {

@@ -106,7 +106,7 @@ func (s *scanner) localPaths(about noteTarget, value any) (paths []string) {
 	return paths
 }
 
-// scanNamed scans a file that another names, unless it has been.
+// scanNamed scans a file that another names, unless that was done already.
 func (s *scanner) scanNamed(named namedFile) error {
 	id := fmt.Sprint(named.role, named.path, named.folder, named.envFiles)
 	if size, scanned := s.sizes[id]; scanned || missing(named.path) {

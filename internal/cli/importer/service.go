@@ -17,7 +17,7 @@ import (
 func (s *service) readEnv() {
 	s.env = variables{}
 	outer := func(name string) (variable, bool) {
-		v, set := s.p.env[name]
+		v, set := s.p.rootEnv[name]
 		if value := s.config.Environment[name]; !set && value != nil {
 			return s.p.ownVariable(name, *value, position{}), true
 		}

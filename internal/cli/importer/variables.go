@@ -139,13 +139,12 @@ var (
 )
 
 // explainEnv replaces the parser's error, whose text quotes the line and so may hold a secret. The error has no type,
-// so the line's number has to be read from that text.
+// and the parser keeps its line counter to itself, so the line's number has to be read from that text.
 func explainEnv(f file, err error) error {
 	if match := parserLine.FindStringSubmatch(err.Error()); match != nil {
 		number, _ := strconv.Atoi(match[1])
 		return f.at(number).inputError("this line cannot be read", "write NAME=VALUE, and "+quotingAdvice)
 	}
-	const cause = "a ${...} is malformed, or needs a variable that is not set"
 	for line := range envLines(f.text, nil) {
 		_, value, _ := strings.Cut(line.text, "=")
 		_, err := substitute(value, func(string) (string, bool) { return "set", true })
@@ -153,7 +152,7 @@ func explainEnv(f file, err error) error {
 			return f.at(line.number).inputError(line.name+": a ${...} in its value is malformed", quotingAdvice)
 		}
 	}
-	return f.at(0).inputError(cause, quotingAdvice)
+	return f.at(0).inputError("a ${...} is malformed, or needs a variable that is not set", quotingAdvice)
 }
 
 // envLine is a line of an env file, and the variable whose value it starts or continues.

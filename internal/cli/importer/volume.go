@@ -164,8 +164,7 @@ func (s *service) declareImageVolumes(image dataImage, volume string, mounted bo
 		return
 	}
 	if !mounted {
-		s.remark(k, "it became a StatefulApp, since this image keeps data in %s; its volume starts empty",
-			volume)
+		s.remark(k, "it became a StatefulApp, since this image keeps data in %s; its volume starts empty", volume)
 	}
 	if !mounted && image.unversioned() && volume == image.data {
 		s.Spec.Stateful.Volume = ""
