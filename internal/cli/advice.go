@@ -16,11 +16,11 @@ import (
 // withAdvice adds what to do next, if the fault is in the connection or the token and not in the request.
 func withAdvice(err error) error {
 	switch {
-	case connect.CodeOf(err) == connect.CodeUnauthenticated && !errors.Is(err, client.ErrOtherCluster):
-		return advise(err, "Set BELAY_CONFIG to a client.yaml from `belay token create --config`, "+
-			"or to the one in the server's data folder.")
 	case errors.Is(err, client.ErrOtherCluster):
 		return advise(err, "Set BELAY_CONFIG to the client.yaml in this server's data folder.")
+	case connect.CodeOf(err) == connect.CodeUnauthenticated:
+		return advise(err, "Set BELAY_CONFIG to a client.yaml from `belay token create --config`, "+
+			"or to the one in the server's data folder.")
 	case outOfDateCertificate(err) != nil:
 		return advise(err, "Check the clocks of this machine and the server. `belay doctor` says more.")
 	case unreachable(err):

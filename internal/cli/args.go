@@ -19,14 +19,16 @@ type argument struct {
 	optional bool
 	// check is nil if the command's body parses the argument.
 	check func(string) error
+	// complete is nil if there is nothing to offer.
+	complete completer
 }
 
 var (
-	appArg         = argument{name: "APP", check: checkApp}
-	optionalAppArg = argument{optional: true, check: checkApp}
-	cellArg        = argument{name: "CELL", check: checkMachine}
+	appArg         = argument{name: "APP", check: checkApp, complete: appCandidates}
+	optionalAppArg = argument{optional: true, check: checkApp, complete: appCandidates}
+	cellArg        = argument{name: "CELL", check: checkMachine, complete: cellCandidates}
 	// slotArg is APP or APP/INDEX, which parseSlot reads.
-	slotArg = argument{name: "APP"}
+	slotArg = argument{name: "APP", complete: slotCandidates}
 )
 
 // takes checks a command's arguments.

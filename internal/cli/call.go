@@ -51,6 +51,18 @@ func call[Request, Response any](
 	return response, err
 }
 
+// tryList makes a call that needs no arguments, for a caller that can do without the answer. It is nil after an error.
+func tryList[Request, Response any](ctx context.Context, s *session, m method[Request, Response]) *Response {
+	response, _ := call(ctx, s, m, new(Request))
+	return response
+}
+
+// tryStatus is tryList for an app's status.
+func (s *session) tryStatus(ctx context.Context, app string) *apiv1.GetStatusResponse {
+	status, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: app})
+	return status
+}
+
 // read makes a call that changes nothing.
 func read[Request, Response any](
 	ctx context.Context, s *session, m method[Request, Response], request *Request,

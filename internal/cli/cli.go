@@ -43,9 +43,7 @@ func execute(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 		errs := screen.NewPrinter(stderr)
 		lines := strings.Split(text, "\n")
 		errs.Print(screen.Line{screen.Red.Text("belay: "), plain(lines[0])})
-		for _, line := range lines[1:] {
-			errs.Printf("%s", line)
-		}
+		errs.Print(mapSlice(lines[1:], plainLine)...)
 		if code == exitUsage {
 			errs.Printf("See `%s --help`.", command.CommandPath())
 		}
@@ -96,9 +94,7 @@ default data folder, or in that of the package's service.`,
 	group("cluster", "Look after the cluster:",
 		cellsCommand(), routersCommand(), drainCommand(), uncordonCommand(), rebalanceCommand(), forgetCommand(),
 		pruneCommand(), tokenCommand(), volumeCommand(), backupCommand(), doctorCommand())
-	help := helpCommand()
-	root.SetHelpCommand(help)
-	group("other", "Other commands:", versionCommand(), schemaCommand(), completionCommand(), help)
+	group("other", "Other commands:", versionCommand(), schemaCommand(), completionCommand(), helpCommand(root))
 	addExitCodes(root)
 	return root
 }

@@ -98,7 +98,7 @@ func (s *session) apply(ctx context.Context, bundle manifest.Bundle, pull bool) 
 // reportChanges says what was stored, and returns the operations to wait for. Its error names the unchanged apps
 // that have never started.
 func (s *session) reportChanges(changes []*apiv1.Change) (operations []*trackedOperation, _ error) {
-	var failures []error
+	var failures []screen.Line
 	for _, change := range changes {
 		app := change.GetAfter().GetName()
 		s.reportf(app, "%s", changeSummary(change))
@@ -108,10 +108,10 @@ func (s *session) reportChanges(changes []*apiv1.Change) (operations []*trackedO
 		case change.GetOperation() != 0:
 			operations = append(operations, trackOperation(change.GetOperation(), app, ""))
 		case change.GetFailure() != nil:
-			failures = append(failures, linesError(failedStartLines(app, change.GetFailure())))
+			failures = append(failures, failedStartLines(app, change.GetFailure())...)
 		}
 	}
-	return operations, errors.Join(failures...)
+	return operations, linesError(failures)
 }
 
 // failedStartLines explains why an unchanged app is no success.
@@ -149,12 +149,12 @@ func (s *session) correctStaleApps(ctx context.Context, stale staleApps, all []*
 			continue
 		}
 		name := a.op.GetApp()
-		status, err := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: name})
-		if err != nil || len(status.GetOldSecrets()) == 0 {
+		old := s.tryStatus(ctx, name).GetOldSecrets()
+		if len(old) == 0 {
 			continue
 		}
 		stale = slices.DeleteFunc(stale, func(app *apiv1.StaleApp) bool { return app.GetApp() == name })
-		stale = append(stale, &apiv1.StaleApp{App: name, OldSecrets: status.GetOldSecrets()})
+		stale = append(stale, &apiv1.StaleApp{App: name, OldSecrets: old})
 	}
 	return stale
 }

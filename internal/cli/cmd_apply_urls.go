@@ -23,9 +23,8 @@ func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[stri
 		s.warn("cannot show the URLs: " + client.Explain(err))
 		return nil
 	}
-	httpPort, takesHTTP := routerHTTPPort(response.GetRouters())
-	httpsPort, takesHTTPS := routerHTTPSPort(response.GetRouters())
-	if !takesHTTP && !takesHTTPS {
+	httpPort, httpsPort := routerPorts(response.GetRouters())
+	if httpPort == "" && httpsPort == "" {
 		s.warn("no router is live, so nothing answers on the routes yet; start one with `belay router`")
 		return nil
 	}
@@ -34,11 +33,11 @@ func (s *session) showURLs(ctx context.Context, apps []*model.Manifest) map[stri
 		secure := s.secureHosts(ctx, app)
 		for _, route := range app.GetRoutes() {
 			address := routeURL("http", route, httpPort)
-			if takesHTTPS && secure[route.GetHost()] {
+			if httpsPort != "" && secure[route.GetHost()] {
 				address = routeURL("https", route, httpsPort)
-			} else if !takesHTTP && route.GetTcpPort() == 0 {
-				const problem = "the routers take only HTTPS, and the app has no certificate for "
-				s.warn(app.GetName() + ": " + problem + route.GetHost())
+			} else if httpPort == "" && route.GetTcpPort() == 0 {
+				s.warnf("%s: the routers take only HTTPS, and the app has no certificate for %s",
+					app.GetName(), route.GetHost())
 				continue
 			}
 			urls[app.GetName()] = append(urls[app.GetName()], address)
@@ -58,31 +57,26 @@ func (s *session) secureHosts(ctx context.Context, app *model.Manifest) map[stri
 		secure[host] = true
 	}
 	// If this call fails, assume that each host gets the certificate that it asks for.
-	status, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: app.GetName()})
-	for _, c := range status.GetCertificates() {
+	for _, c := range s.tryStatus(ctx, app.GetName()).GetCertificates() {
 		secure[c.GetHost()] = c.GetState() != certificateFailed || c.GetExpiresAt() != nil
 	}
 	return secure
 }
 
-// routerHTTPPort is the HTTP port of the first live router that has one.
-func routerHTTPPort(routers []*apiv1.Router) (string, bool) {
+// routerPorts has the HTTP port and the HTTPS port, each of the first live router that has one. Either may be empty.
+func routerPorts(routers []*apiv1.Router) (httpPort, httpsPort string) {
 	for _, router := range routers {
-		if _, port, err := net.SplitHostPort(router.GetAddress()); err == nil && !router.GetLost() {
-			return port, true
+		if router.GetLost() {
+			continue
+		}
+		if httpPort == "" {
+			_, httpPort, _ = net.SplitHostPort(router.GetAddress())
+		}
+		if httpsPort == "" && router.GetHttpsAddress() != "" {
+			httpsPort = strconv.Itoa(int(router.GetHttpsPort()))
 		}
 	}
-	return "", false
-}
-
-// routerHTTPSPort is routerPort for HTTPS.
-func routerHTTPSPort(routers []*apiv1.Router) (string, bool) {
-	for _, router := range routers {
-		if router.GetHttpsAddress() != "" && !router.GetLost() {
-			return strconv.Itoa(int(router.GetHttpsPort())), true
-		}
-	}
-	return "", false
+	return httpPort, httpsPort
 }
 
 var defaultPorts = map[string]string{"http": ":80", "https": ":443"}

@@ -20,11 +20,10 @@ func appsCommand() *cobra.Command {
 it also shows their kinds. Apps that came through Diego's API are listed too.`,
 		Example:    "  belay apps\n  belay apps -o json",
 		SuggestFor: []string{"ls", "list", "get"},
-		Args:       takes(),
 	}, runApps)
 }
 
-var runApps = listAll(rpc.ListApps, (*apiv1.ListAppsResponse).GetApps, toAppJSON, appTable,
+var runApps = listAll(rpc.ListApps, (*apiv1.ListAppsResponse).GetApps, toJSON[appJSON], appTable,
 	"There are no apps. "+startHint)
 
 func appTable(all []*apiv1.App, _ time.Time) []screen.Line {

@@ -27,9 +27,8 @@ runs. It replaces an earlier backup of the same cluster, and no other file.
 The file is encrypted with the servers' key, and does not hold that key. Keep a copy
 of their key file: "belay restore" needs it.`,
 		Example:           "  belay backup /var/backups/belay.backup",
-		Args:              takes(argument{name: "FILE"}),
 		ValidArgsFunction: completeFiles,
-	}, runBackup)
+	}, runBackup, argument{name: "FILE"})
 }
 
 func runBackup(ctx context.Context, s *session, args []string) error {

@@ -17,11 +17,10 @@ func cellsCommand() *cobra.Command {
 tasks, disk, stacks and unknown instances follow if any cell has some.`,
 		Example:    "  belay cells\n  belay cells -o json",
 		SuggestFor: []string{"nodes"},
-		Args:       takes(),
 	}, runCells)
 }
 
-var runCells = listAll(rpc.ListCells, (*apiv1.ListCellsResponse).GetCells, toCellJSON, cellTable,
+var runCells = listAll(rpc.ListCells, (*apiv1.ListCellsResponse).GetCells, toJSON[cellJSON], cellTable,
 	"There are no cells. Start one with `belay cell`.")
 
 func cellTable(all []*apiv1.Cell, _ time.Time) []screen.Line {

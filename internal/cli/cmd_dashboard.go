@@ -37,7 +37,6 @@ in with an admin, deploy or read token, and can do what that can. An address oth
 loopback needs TLS: give --tls-cert and --tls-key, or the https --url of a proxy in front.`,
 		Example: `  belay dashboard
   belay dashboard --no-open --listen 10.0.0.5:7480 --tls-cert dash.pem --tls-key dash.key`,
-		Args: takes(),
 	}
 	var f dashboardFlags
 	flags := command.Flags()
@@ -85,14 +84,14 @@ func (f *dashboardFlags) run(ctx context.Context, s *session, _ []string) error 
 	}
 	s.out.Printf("dashboard  %s", base)
 	link := printLink()
-	s.note(fmt.Sprintf(
+	s.notef(
 		"the link logs in once, within %.0f minutes, with your %s token; Enter prints another, and Ctrl-C stops",
-		dashboard.CodeLifetime.Minutes(), enumWord(viewer.GetToken().GetRole())))
+		dashboard.CodeLifetime.Minutes(), enumWord(viewer.GetToken().GetRole()))
 	var page string
 	if !f.noOpen {
 		page, err = openBrowser(link)
 		if err != nil {
-			s.note("cannot open a browser, so open the link yourself: " + err.Error())
+			s.notef("cannot open a browser, so open the link yourself: %v", err)
 		}
 		defer os.Remove(page)
 	}

@@ -16,15 +16,13 @@ func deleteCommand() *cobra.Command {
 		Short: "Stop an app and remove it",
 		Long: `Take an app off its routes, let its requests finish, stop its instances and
 remove it with its history. It waits until they have exited. Volumes are kept,
-unless its manifest says otherwise. An app that is part of it goes after it.`,
-		Example:           "  belay delete web",
-		SuggestFor:        []string{"rm", "remove", "destroy"},
-		Args:              takes(appArg),
-		ValidArgsFunction: completeArgs(appCandidates),
+unless its manifest says otherwise. A SolrCloud's ZooKeeper is deleted after it.`,
+		Example:    "  belay delete web",
+		SuggestFor: []string{"rm", "remove", "destroy"},
 	}
 	var f deleteFlags
 	command.Flags().BoolVar(&f.force, "force", false, "delete it even if other apps refer to it")
-	return defineWaiting(command, f.run)
+	return defineWaiting(command, f.run, appArg)
 }
 
 func (f *deleteFlags) run(ctx context.Context, s *session, args []string) error {

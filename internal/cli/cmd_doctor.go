@@ -22,7 +22,7 @@ type doctorFlags struct{ dataDir, api, http string }
 func doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the cluster, and say how to mend what is wrong",
+		Short: "Check the cluster, and say how to fix what is wrong",
 		Long: `Check every server, cell and router: whether they reach each other, their firewalls,
 clocks, disks, ports, cgroups, containerd, certificates and versions, and PostgreSQL's
 durability settings. It also names the apps that are down or degraded, or that still
@@ -34,7 +34,6 @@ defaults of --api and --http are those of "belay up".
 It exits 1 if there is a failure, and 0 if there are only warnings.`,
 		Example:    "  belay doctor\n  belay doctor -o json\n  belay doctor --data-dir /var/lib/belay --http :80",
 		SuggestFor: []string{"check", "health", "diagnose"},
-		Args:       takes(),
 	}
 	var f doctorFlags
 	flags := command.Flags()

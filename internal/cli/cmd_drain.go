@@ -10,7 +10,7 @@ import (
 
 type drainFlags struct {
 	allowDowntime bool
-	discard       discardFlag
+	discard       *discardFlag
 }
 
 func drainCommand() *cobra.Command {
@@ -25,16 +25,13 @@ A stateful app's member stops, and stays stopped with its volume until then. Wit
 
 It also waits for a load balancer to leave the machine's router. So you can drain a
 machine that has only a router.`,
-		Example:           "  belay drain node-2\n  belay drain node-2 --allow-downtime --timeout 5m",
-		SuggestFor:        []string{"cordon"},
-		Args:              takes(cellArg),
-		ValidArgsFunction: completeArgs(cellCandidates),
+		Example:    "  belay drain node-2\n  belay drain node-2 --allow-downtime --timeout 5m",
+		SuggestFor: []string{"cordon"},
 	}
-	var f drainFlags
+	f := drainFlags{discard: addDiscardFlag(command)}
 	command.Flags().BoolVar(&f.allowDowntime, "allow-downtime", false,
 		"go ahead even if a recreate or stateful app has no other ready instance")
-	f.discard.addTo(command)
-	return defineWaiting(command, f.run)
+	return defineWaiting(command, f.run, cellArg)
 }
 
 func (f *drainFlags) run(ctx context.Context, s *session, args []string) error {

@@ -17,11 +17,9 @@ func endpointsCommand() *cobra.Command {
 		Long: `List the names and addresses that lead to one app, or to all, and the slots that use
 each. One that is no longer wanted stays until its last user has exited. The list says
 who still holds it.`,
-		Example:           "  belay endpoints\n  belay endpoints db -o json",
-		SuggestFor:        []string{"services", "routes"},
-		Args:              takes(optionalAppArg),
-		ValidArgsFunction: completeArgs(appCandidates),
-	}, runEndpoints)
+		Example:    "  belay endpoints\n  belay endpoints db -o json",
+		SuggestFor: []string{"services", "routes"},
+	}, runEndpoints, optionalAppArg)
 }
 
 func runEndpoints(ctx context.Context, s *session, args []string) error {
@@ -30,7 +28,7 @@ func runEndpoints(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	showList(s, response.GetEndpoints(), toEndpointJSON, endpointTable, emptyNotice(app, "endpoints", ""))
+	showList(s, response.GetEndpoints(), toJSON[endpointJSON], endpointTable, emptyNotice(app, "endpoints", ""))
 	return nil
 }
 

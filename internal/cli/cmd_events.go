@@ -32,7 +32,6 @@ broken connection or a server's restart. If it cannot go on without a gap, it te
 to resync and exits 1. That happens if the events are no longer kept, and after a
 restore or a failover that has lost events that it showed.`,
 		Example: "  belay events -f\n  belay events --since 1200 -o json",
-		Args:    takes(),
 	}
 	var f eventsFlags
 	command.Flags().StringVar(&f.since, "since", "", "show only the events after number `SEQ`")
@@ -60,7 +59,7 @@ func (f *eventsFlags) run(ctx context.Context, s *session, _ []string) error {
 			cursor = &through
 		}
 		if s.json {
-			screen.JSONLines(s.out, mapSlice(message.GetEvents(), toEventJSON))
+			screen.JSONLines(s.out, mapSlice(message.GetEvents(), toJSON[eventJSON]))
 		} else {
 			s.out.Print(mapSlice(message.GetEvents(), toText)...)
 		}

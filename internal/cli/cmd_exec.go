@@ -33,14 +33,13 @@ every key then goes to the command, Ctrl-C too.`,
 		Example: `  belay exec web/1 -- env
   belay exec -it web -- sh
   belay exec -i db -- ./import < rows.csv`,
-		SuggestFor:        []string{"ssh", "shell"},
-		Args:              takesCommand(slotArg),
-		ValidArgsFunction: completeArgs(slotCandidates),
+		SuggestFor: []string{"ssh", "shell"},
+		Args:       takesCommand(slotArg),
 	}
 	var f execFlags
 	command.Flags().BoolVarP(&f.interactive, "interactive", "i", false, "pass stdin to the command")
 	command.Flags().BoolVarP(&f.tty, "tty", "t", false, "run the command on a terminal of your window's size")
-	return define(command, f.run)
+	return define(command, f.run, slotArg)
 }
 
 func (f *execFlags) run(ctx context.Context, s *session, args []string) error {

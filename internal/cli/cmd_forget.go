@@ -9,8 +9,6 @@ import (
 	"github.com/belay-run/belay/internal/apiv1"
 )
 
-type forgetFlags struct{ discard discardFlag }
-
 func forgetCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "forget NAME",
@@ -28,17 +26,17 @@ Each member whose volume is on the cell needs --discard-volume. That member then
 on another cell, with an empty volume.
 
 After "belay restore", this may end the store's hold. Do not use it in a drill.`,
-		Example:           "  belay forget node-2\n  belay forget node-2 --discard-volume db/1",
-		Args:              takes(argument{name: "NAME", check: checkMachine}),
-		ValidArgsFunction: completeArgs(machineCandidates),
+		Example: "  belay forget node-2\n  belay forget node-2 --discard-volume db/1",
 	}
-	var f forgetFlags
-	f.discard.addTo(command)
-	return define(command, f.run)
+	return define(command, addDiscardFlag(command).runForget, argument{
+		name:     "NAME",
+		check:    checkMachine,
+		complete: machineCandidates,
+	})
 }
 
-func (f *forgetFlags) run(ctx context.Context, s *session, args []string) error {
-	ids, err := f.discard.resolve(ctx, s, args[0])
+func (f *discardFlag) runForget(ctx context.Context, s *session, args []string) error {
+	ids, err := f.resolve(ctx, s, args[0])
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"os"
 	"strings"
 
@@ -28,26 +27,17 @@ func flagLines(command *cobra.Command) string {
 	return command.LocalFlags().FlagUsagesWrapped(width)
 }
 
-func helpCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "help [COMMAND]",
-		Short:             "Explain a command",
-		Example:           "  belay help apply",
-		ValidArgsFunction: completeCommands,
-		RunE:              runHelp,
-	}
-}
-
-func completeCommands(command *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	var names []cobra.Completion
-	if topic, _, err := command.Root().Find(args); err == nil {
-		for _, child := range topic.Commands() {
-			if child.IsAvailableCommand() {
-				names = append(names, cobra.CompletionWithDesc(child.Name(), child.Short))
-			}
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
+// helpCommand is cobra's, but for its texts, and for an unknown command being an error.
+func helpCommand(root *cobra.Command) *cobra.Command {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	root.RemoveCommand(help) // Root puts it in its group.
+	help.Use = "help [COMMAND]"
+	help.Short = "Explain a command"
+	help.Long = ""
+	help.Example = "  belay help apply"
+	help.RunE = runHelp
+	return help
 }
 
 func runHelp(command *cobra.Command, args []string) error {
@@ -59,8 +49,5 @@ func runHelp(command *cobra.Command, args []string) error {
 		return Usagef("unknown command %q for %q", rest[0], topic.CommandPath())
 	}
 	topic.InitDefaultHelpFlag()
-	if err := topic.Help(); err != nil {
-		return fmt.Errorf("cannot show the help: %w", err)
-	}
-	return nil
+	return topic.Help()
 }

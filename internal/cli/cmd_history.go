@@ -21,10 +21,8 @@ func historyCommand() *cobra.Command {
 		Short: "List an app's revisions",
 		Long: `List an app's revisions, oldest first, with the fields in which each differs from
 the one above it.`,
-		Example:           "  belay history web",
-		Args:              takes(appArg),
-		ValidArgsFunction: completeArgs(appCandidates),
-	}, runHistory)
+		Example: "  belay history web",
+	}, runHistory, appArg)
 }
 
 func runHistory(ctx context.Context, s *session, args []string) error {

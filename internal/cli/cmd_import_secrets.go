@@ -22,7 +22,7 @@ func (s *session) storeOrListSecrets(ctx context.Context, secrets []importer.Sec
 	for _, secret := range secrets {
 		if !store || secret.Value == nil {
 			storable = storable || secret.Value != nil
-			s.warn(fmt.Sprintf("before you apply, run `belay secret set %s` and give it %s", secret.Name, secret.From))
+			s.warnf("before you apply, run `belay secret set %s` and give it %s", secret.Name, secret.From)
 			continue
 		}
 		response, err := write(ctx, s, rpc.SetSecret, &apiv1.SetSecretRequest{Name: secret.Name, Value: secret.Value})
@@ -30,10 +30,10 @@ func (s *session) storeOrListSecrets(ctx context.Context, secrets []importer.Sec
 		case err != nil:
 			return err
 		case response.GetUnchanged():
-			s.note(fmt.Sprintf("secret %s: unchanged", secret.Name))
+			s.notef("secret %s: unchanged", secret.Name)
 		default:
-			s.note(fmt.Sprintf("secret %s: version %d stored, from %s",
-				secret.Name, response.GetSecret().GetVersion(), secret.From))
+			s.notef("secret %s: version %d stored, from %s",
+				secret.Name, response.GetSecret().GetVersion(), secret.From)
 		}
 	}
 	if storable {

@@ -25,16 +25,14 @@ included. Each line starts with its slot. An app that was deleted and created ag
 starts with no lines.
 
 With -f it goes on through deploys, broken connections and a server's restart.`,
-		Example:           "  belay logs -f web\n  belay logs web/2 --tail 50 --timestamps",
-		Args:              takes(slotArg),
-		ValidArgsFunction: completeArgs(slotCandidates),
+		Example: "  belay logs -f web\n  belay logs web/2 --tail 50 --timestamps",
 	}
 	var f logsFlags
 	flags := command.Flags()
 	flags.BoolVarP(&f.follow, "follow", "f", false, "go on with new lines")
 	flags.StringVar(&f.tail, "tail", "", "start with the last `N` lines (default all that are kept)")
 	flags.BoolVar(&f.timestamps, "timestamps", false, "show when each line was written, in UTC")
-	return defineWithJSON(command, f.run)
+	return defineWithJSON(command, f.run, slotArg)
 }
 
 func (f *logsFlags) run(ctx context.Context, s *session, args []string) error {
@@ -50,11 +48,11 @@ func (f *logsFlags) run(ctx context.Context, s *session, args []string) error {
 		}
 		query.Tail = &n
 	}
-	toJSON := func(line *apiv1.LogLine) logJSON { return toLogJSON(app, line) }
+	toForm := func(line *apiv1.LogLine) logJSON { return toLogJSON(app, line) }
 	toText := func(line *apiv1.LogLine) screen.Line { return logLine(app, line, f.timestamps) }
 	return s.streamLogs(ctx, query, reconnectIf(f.follow), func(lines []*apiv1.LogLine) {
 		if s.json {
-			screen.JSONLines(s.out, mapSlice(lines, toJSON))
+			screen.JSONLines(s.out, mapSlice(lines, toForm))
 		} else {
 			s.out.Print(mapSlice(lines, toText)...)
 		}

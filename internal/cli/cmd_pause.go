@@ -14,10 +14,8 @@ func pauseCommand() *cobra.Command {
 		Short: "Hold back an app's deploys and restarts",
 		Long: `Hold back an app's deploys and restarts until "belay resume". It keeps serving,
 and crashes, drains and scaling are still dealt with.`,
-		Example:           "  belay pause web",
-		Args:              takes(appArg),
-		ValidArgsFunction: completeArgs(appCandidates),
-	}, runPause)
+		Example: "  belay pause web",
+	}, runPause, appArg)
 }
 
 func runPause(ctx context.Context, s *session, args []string) error {

@@ -19,8 +19,8 @@ func planCommand() *cobra.Command {
 		Long: `Show how the manifests differ from what is stored, and how many instances would
 restart, start and stop. It changes nothing, and exits 0 whether or not they differ.
 
-For the kind of a Kubernetes operator, it compares the settings that you
-wrote. Like apply, it names each app that would keep an old value of a secret.`,
+For a RabbitmqCluster or a SolrCloud, it compares the settings that you wrote.
+Like apply, it names each app that would keep an old value of a secret.`,
 		Example:    "  belay plan -f web.yaml\n  belay plan -f apps/ --var version=1.4 -o json",
 		SuggestFor: []string{"diff"},
 	}

@@ -15,10 +15,8 @@ func pruneCommand() *cobra.Command {
 		Long: `After a restore, or a failover that lost commits, cells keep what the store has no
 record of. "belay ps" shows it with the role "unknown". This stops all of that, tasks
 included, on one cell or on every cell, and waits for the exits.`,
-		Example:           "  belay prune\n  belay prune node-2",
-		Args:              takes(argument{optional: true, check: checkMachine}),
-		ValidArgsFunction: completeArgs(cellCandidates),
-	}, runPrune)
+		Example: "  belay prune\n  belay prune node-2",
+	}, runPrune, argument{optional: true, check: checkMachine, complete: cellCandidates})
 }
 
 func runPrune(ctx context.Context, s *session, args []string) error {

@@ -23,13 +23,11 @@ lost; see "belay prune".
 CPU and MEMORY cover all of an instance's processes, and 100% is one core. They
 show "-" if its cell does not answer in time. The column ABOUT appears if a member of a
 stateful app says something about itself.`,
-		Example:           "  belay ps\n  belay ps web -o json",
-		Args:              takes(optionalAppArg),
-		ValidArgsFunction: completeArgs(appCandidates),
+		Example: "  belay ps\n  belay ps web -o json",
 	}
 	var f psFlags
 	command.Flags().BoolVar(&f.noUsage, "no-usage", false, "leave out CPU and memory, and so ask no cell")
-	return defineWithJSON(command, f.run)
+	return defineWithJSON(command, f.run, optionalAppArg)
 }
 
 func (f *psFlags) run(ctx context.Context, s *session, args []string) error {

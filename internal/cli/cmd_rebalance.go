@@ -14,7 +14,6 @@ func rebalanceCommand() *cobra.Command {
 		Short:   "Spread instances over the cells again",
 		Long:    "Move instances, by handover, so that apps are spread over zones and cells again.",
 		Example: "  belay uncordon node-2 && belay rebalance",
-		Args:    takes(),
 	}, runRebalance)
 }
 

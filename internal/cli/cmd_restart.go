@@ -19,13 +19,11 @@ replacement is ready and routed. A stateful app's members stop first, one at a t
 
 With --now, the replacement starts without waiting for the old instance to exit. A
 member skips its guards, but still exits first.`,
-		Example:           "  belay restart web\n  belay restart web/2 --now",
-		Args:              takes(slotArg),
-		ValidArgsFunction: completeArgs(slotCandidates),
+		Example: "  belay restart web\n  belay restart web/2 --now",
 	}
 	var f restartFlags
 	command.Flags().BoolVar(&f.now, "now", false, "unroute at once, without waiting for the replacement")
-	return defineWaiting(command, f.run)
+	return defineWaiting(command, f.run, slotArg)
 }
 
 func (f *restartFlags) run(ctx context.Context, s *session, args []string) error {

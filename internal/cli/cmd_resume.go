@@ -10,13 +10,11 @@ import (
 
 func resumeCommand() *cobra.Command {
 	return defineWaiting(&cobra.Command{
-		Use:               "resume APP",
-		Short:             "Let a paused app's deploys and restarts go on",
-		Long:              "Let a paused app's deploys and restarts go on, and wait for them.",
-		Example:           "  belay resume web",
-		Args:              takes(appArg),
-		ValidArgsFunction: completeArgs(appCandidates),
-	}, runResume)
+		Use:     "resume APP",
+		Short:   "Let a paused app's deploys and restarts go on",
+		Long:    "Let a paused app's deploys and restarts go on, and wait for them.",
+		Example: "  belay resume web",
+	}, runResume, appArg)
 }
 
 func runResume(ctx context.Context, s *session, args []string) error {

@@ -15,10 +15,8 @@ func rollbackCommand() *cobra.Command {
 		Short: "Go back to an earlier revision",
 		Long: `Go back to a revision from "belay history", by handover. Without REVISION it is
 the last good one before this: one that was ready in every slot.`,
-		Example:           "  belay rollback web\n  belay rollback web 3",
-		Args:              takes(appArg, argument{optional: true}),
-		ValidArgsFunction: completeArgs(appCandidates, revisionCandidates),
-	}, runRollback)
+		Example: "  belay rollback web\n  belay rollback web 3",
+	}, runRollback, appArg, argument{optional: true, complete: revisionCandidates})
 }
 
 func runRollback(ctx context.Context, s *session, args []string) error {

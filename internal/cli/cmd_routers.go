@@ -14,11 +14,10 @@ func routersCommand() *cobra.Command {
 		Use:     "routers",
 		Short:   "List the routers, and where they listen",
 		Example: "  belay routers\n  belay routers -o json",
-		Args:    takes(),
 	}, runRouters)
 }
 
-var runRouters = listAll(rpc.ListRouters, (*apiv1.ListRoutersResponse).GetRouters, toRouterJSON, routerTable,
+var runRouters = listAll(rpc.ListRouters, (*apiv1.ListRoutersResponse).GetRouters, toJSON[routerJSON], routerTable,
 	"There are no routers. Start one with `belay router`.")
 
 func routerTable(all []*apiv1.Router, _ time.Time) []screen.Line {

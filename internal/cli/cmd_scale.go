@@ -16,10 +16,8 @@ func scaleCommand() *cobra.Command {
 go first finish their requests.
 
 If it is the first to run a revision, and that revision fails and goes back, it exits 1.`,
-		Example:           "  belay scale web 5\n  belay scale worker 0",
-		Args:              takes(appArg, argument{name: "N"}),
-		ValidArgsFunction: completeArgs(appCandidates),
-	}, runScale)
+		Example: "  belay scale web 5\n  belay scale worker 0",
+	}, runScale, appArg, argument{name: "N"})
 }
 
 func runScale(ctx context.Context, s *session, args []string) error {

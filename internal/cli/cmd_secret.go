@@ -19,8 +19,9 @@ import (
 )
 
 var secretArg = argument{
-	name:  "NAME",
-	check: func(name string) error { return asUsage(model.ValidateSecretName(name)) },
+	name:     "NAME",
+	check:    func(name string) error { return asUsage(model.ValidateSecretName(name)) },
+	complete: secretCandidates,
 }
 
 func secretCommand() *cobra.Command {
@@ -51,13 +52,12 @@ else, such as a PEM file, is stored as it is. An empty value needs --raw.
 
 Nothing restarts. Instances that start later get the new value, and "belay status"
 lists those that have an old one.`,
-		Example:           "  belay secret set db-password\n  belay secret set tls-key < key.pem",
-		Args:              checkSecretSetArgs,
-		ValidArgsFunction: completeArgs(secretCandidates),
+		Example: "  belay secret set db-password\n  belay secret set tls-key < key.pem",
+		Args:    checkSecretSetArgs,
 	}
 	var f secretSetFlags
 	command.Flags().BoolVar(&f.raw, "raw", false, "store exactly these bytes, even none")
-	return define(command, f.run)
+	return define(command, f.run, secretArg)
 }
 
 func checkSecretSetArgs(command *cobra.Command, args []string) error {
@@ -139,14 +139,11 @@ func trimSingleLine(value []byte) []byte {
 
 func secretGetCommand() *cobra.Command {
 	return define(&cobra.Command{
-		Use:   "get NAME",
-		Short: "Print a secret's value",
-		Long: "Print a secret's value. A pipe or a file gets exactly its bytes, " +
-			"with no line ending added.",
-		Example:           "  belay secret get db-password",
-		Args:              takes(secretArg),
-		ValidArgsFunction: completeArgs(secretCandidates),
-	}, runSecretGet)
+		Use:     "get NAME",
+		Short:   "Print a secret's value",
+		Long:    "Print a secret's value. A pipe or a file gets exactly its bytes, with no line ending added.",
+		Example: "  belay secret get db-password",
+	}, runSecretGet, secretArg)
 }
 
 func runSecretGet(ctx context.Context, s *session, args []string) error {
@@ -160,11 +157,10 @@ func secretListCommand() *cobra.Command {
 		Use:     "ls",
 		Short:   "List the secrets and the apps that use them, without the values",
 		Example: "  belay secret ls\n  belay secret ls -o json",
-		Args:    takes(),
 	}, runSecretList)
 }
 
-var runSecretList = listAll(rpc.ListSecrets, (*apiv1.ListSecretsResponse).GetSecrets, toSecretJSON, secretTable,
+var runSecretList = listAll(rpc.ListSecrets, (*apiv1.ListSecretsResponse).GetSecrets, toJSON[secretJSON], secretTable,
 	"There are no secrets.")
 
 func secretTable(all []*apiv1.Secret, now time.Time) []screen.Line {
@@ -186,10 +182,8 @@ func secretRemoveCommand() *cobra.Command {
 back to it. It is also refused while an instance or a task that may still run refers to it.
 
 Afterwards, a rollback to a revision that needs the secret is refused until it is set again.`,
-		Example:           "  belay secret rm db-password",
-		Args:              takes(secretArg),
-		ValidArgsFunction: completeArgs(secretCandidates),
-	}, runSecretRemove)
+		Example: "  belay secret rm db-password",
+	}, runSecretRemove, secretArg)
 }
 
 func runSecretRemove(ctx context.Context, s *session, args []string) error {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/screen"
-	"github.com/belay-run/belay/internal/cli/words"
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/phrase"
 )
 
 func statusCommand() *cobra.Command {
@@ -20,7 +21,8 @@ func statusCommand() *cobra.Command {
 		Long: `Show an app's state, revision, routes, instances, jobs and operations, and what it is
 waiting for and why. It also shows the last release, and the last crash with its output.
 "Last kill" is the newest instance or task that outlasted stop_timeout. For a stateful
-app it adds the kind, whether the app is settled, and the hooks that are owed.
+app it adds the kind, whether the app is settled, and its pending hooks, under
+"Owed hooks".
 
 It exits 0 whatever the state is:
 
@@ -35,11 +37,9 @@ It exits 0 whatever the state is:
     deleting  The app is being deleted.
 
 An instance on a lost cell does not count as ready, although it stays routed.`,
-		Example:           "  belay status web\n  belay status web -o json",
-		SuggestFor:        []string{"describe", "inspect"},
-		Args:              takes(appArg),
-		ValidArgsFunction: completeArgs(appCandidates),
-	}, runStatus)
+		Example:    "  belay status web\n  belay status web -o json",
+		SuggestFor: []string{"describe", "inspect"},
+	}, runStatus, appArg)
 }
 
 func runStatus(ctx context.Context, s *session, args []string) error {
@@ -48,7 +48,7 @@ func runStatus(ctx context.Context, s *session, args []string) error {
 		return err
 	}
 	if s.json {
-		screen.JSON(s.out, toStatusJSON(status))
+		screen.JSON(s.out, toJSON[statusJSON](status))
 	} else {
 		s.out.Print(statusLines(status, time.Now())...)
 	}
@@ -64,21 +64,19 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 	if app.GetPaused() {
 		state = append(state, plain(", "), screen.Yellow.Text("paused"))
 	}
-	var routes, operations []screen.Line
-	for _, route := range app.GetRoutes() {
-		routes = append(routes, screen.Linef("%s", route.Text()))
-	}
+	routes := mapSlice(app.GetRoutes(), (*model.Route).Text)
+	var operations []screen.Line
 	for _, op := range status.GetOperations() {
 		operations = append(operations, operationLines(op, now)...)
 	}
 	lines := slices.Concat(
-		statusField("App", "", screen.Linef("%s", app.GetName())),
+		statusField("App", "", plainLine(app.GetName())),
 		statusField("State", "", state),
 		statefulLines(status),
 		conditionLines(status),
 		statusField("Revision", "", screen.Linef("%d", app.GetRevision())),
 		statusField("Release", "", releaseLines(status.GetRelease(), now)...),
-		statusField("Routes", "none", routes...),
+		statusField("Routes", "none", mapSlice(routes, plainLine)...),
 		statusField("HTTPS", "", certificateLines(status.GetCertificates(), now)...),
 		statusField("Jobs", "", jobLines(status.GetJobs(), now)...),
 		statusField("Waiting", "for nothing", mapSlice(status.GetWaiting(), warningLine)...),
@@ -97,7 +95,7 @@ func statusLines(status *apiv1.GetStatusResponse, now time.Time) []screen.Line {
 // statusField puts a name before the first of its values. If there are none, it shows ifEmpty, or else is left out.
 func statusField(name, ifEmpty string, values ...screen.Line) []screen.Line {
 	if len(values) == 0 && ifEmpty != "" {
-		values = []screen.Line{{plain(ifEmpty)}}
+		values = append(values, plainLine(ifEmpty))
 	}
 	name += ":"
 	return mapSlice(values, func(value screen.Line) screen.Line {
@@ -113,7 +111,7 @@ func statefulLines(status *apiv1.GetStatusResponse) []screen.Line {
 		return nil
 	}
 	return slices.Concat(
-		statusField("Kind", "", screen.Linef("%s", status.GetApp().GetKind())),
+		statusField("Kind", "", plainLine(status.GetApp().GetKind())),
 		statusField("Settled", "", screen.Line{yesNo(stateful.GetSettled())}),
 		statusField("Owed hooks", "none", mapSlice(stateful.GetOwedHooks(), warningLine)...),
 	)
@@ -133,8 +131,7 @@ func jobLines(jobs []*apiv1.Job, now time.Time) []screen.Line {
 		switch next := job.GetNextRun().AsTime(); {
 		case job.GetNextRun() == nil:
 		case next.After(now):
-			line = append(line, plainf(": next run at %s UTC, in %s",
-				next.Format(time.DateTime), age(next.Sub(now))))
+			line = append(line, plainf(": next run at %s UTC, in %s", next.Format(time.DateTime), age(next.Sub(now))))
 		default:
 			line = append(line, plainf(": next run due since %s UTC", next.Format(time.DateTime)))
 		}
@@ -172,8 +169,7 @@ func crashLines(app string, crash *apiv1.Crash, now time.Time) []screen.Line {
 		place = " on " + crash.GetCell()
 	}
 	line := screen.Linef("%s at revision %d%s, %s ago: %s",
-		slotName(app, crash.GetIndex()), crash.GetRevision(), place, ageOf(crash.GetTime(), now),
-		crash.GetReason())
+		slotName(app, crash.GetIndex()), crash.GetRevision(), place, ageOf(crash.GetTime(), now), crash.GetReason())
 	return append([]screen.Line{line}, quoteOutput(crash.GetOutput())...)
 }
 
@@ -197,7 +193,7 @@ func oldSecretLines(app string, old []*apiv1.OldSecret) []screen.Line {
 	const maxSlotsNamed = 10
 	lines := mapSlice(old, func(secret *apiv1.OldSecret) screen.Line {
 		slots := mapSlice(secret.GetIndices(), func(i int32) string { return slotName(app, i) })
-		return warningLine(secret.GetName() + " has changed since the start of " + words.FirstFew(slots, maxSlotsNamed))
+		return warningLine(secret.GetName() + " has changed since the start of " + phrase.List(slots, maxSlotsNamed))
 	})
 	return append(lines, screen.Linef("`belay restart %s` hands over to the new values", app))
 }
@@ -208,9 +204,7 @@ func conditionLines(status *apiv1.GetStatusResponse) []screen.Line {
 		if c.Status == "True" {
 			style = screen.Green
 		}
-		line := screen.Line{
-			plainf("%-18s", c.Type), style.Textf("%-9s", c.Status), plain(c.Reason),
-		}
+		line := screen.Line{plainf("%-18s", c.Type), style.Textf("%-9s", c.Status), plain(c.Reason)}
 		if c.Message != "" {
 			line = append(line, plain(": "+c.Message))
 		}

@@ -11,7 +11,11 @@ import (
 	"github.com/belay-run/belay/internal/cli/screen"
 )
 
-var taskArg = argument{name: "ID", check: func(id string) error { return checkExisting("task ID", id) }}
+// taskArg is the ID of a task. Completion offers those that match.
+func taskArg(matches func(*apiv1.Task) bool) argument {
+	check := func(id string) error { return checkExisting("task ID", id) }
+	return argument{name: "ID", check: check, complete: taskCandidates(matches)}
+}
 
 func taskCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -36,10 +40,8 @@ func taskListCommand() *cobra.Command {
 		Long: `List the tasks of one app, or all tasks, oldest first, with why each waits or failed.
 The table shows one that has completed as "succeeded" or "failed". A result stays for
 24 hours, and of each job the last 10 do.`,
-		Example:           "  belay task ls\n  belay task ls web -o json",
-		Args:              takes(optionalAppArg),
-		ValidArgsFunction: completeArgs(appCandidates),
-	}, runTaskList)
+		Example: "  belay task ls\n  belay task ls web -o json",
+	}, runTaskList, optionalAppArg)
 }
 
 func runTaskList(ctx context.Context, s *session, args []string) error {
@@ -49,7 +51,7 @@ func runTaskList(ctx context.Context, s *session, args []string) error {
 		return err
 	}
 	ifEmpty := emptyNotice(app, "tasks", "Start one with `belay task run`.")
-	showList(s, response.GetTasks(), toTaskJSON, taskTable, ifEmpty)
+	showList(s, response.GetTasks(), toJSON[taskJSON], taskTable, ifEmpty)
 	return nil
 }
 
@@ -67,7 +69,7 @@ func taskTable(all []*apiv1.Task, now time.Time) []screen.Line {
 		if t.ExitCode != nil {
 			exit = numberCell(t.GetExitCode())
 		}
-		command := screen.Linef("%s", strings.Join(commandOf(t), " ")).Cut(commandWidth)
+		command := plainLine(strings.Join(commandOf(t), " ")).Cut(commandWidth)
 		return []screen.Span{
 			plain(t.GetId()),
 			stateSpan(taskOutcome(t)),
@@ -91,13 +93,11 @@ func taskLogsCommand() *cobra.Command {
 		Long: `Show what a task has written: its stdout on stdout, and its stderr on stderr. With
 -f it waits while the task is pending, and ends after the task's last line. It exits 0
 however the task ended.`,
-		Example:           "  belay task logs -f k3xq7d2mwf5a",
-		Args:              takes(taskArg),
-		ValidArgsFunction: completeArgs(taskCandidates(func(*apiv1.Task) bool { return true })),
+		Example: "  belay task logs -f k3xq7d2mwf5a",
 	}
 	var f taskLogsFlags
 	command.Flags().BoolVarP(&f.follow, "follow", "f", false, "go on with new lines until the task has ended")
-	return defineWithJSON(command, f.run)
+	return defineWithJSON(command, f.run, taskArg(func(*apiv1.Task) bool { return true }))
 }
 
 func (f *taskLogsFlags) run(ctx context.Context, s *session, args []string) error {
@@ -105,8 +105,8 @@ func (f *taskLogsFlags) run(ctx context.Context, s *session, args []string) erro
 	t := s.trackTask(id)
 	show := t.forwardOutput
 	if s.json {
-		toJSON := func(line *apiv1.LogLine) taskLogJSON { return toTaskLogJSON(id, line) }
-		show = func(lines []*apiv1.LogLine) { screen.JSONLines(s.out, mapSlice(lines, toJSON)) }
+		toForm := func(line *apiv1.LogLine) taskLogJSON { return toTaskLogJSON(id, line) }
+		show = func(lines []*apiv1.LogLine) { screen.JSONLines(s.out, mapSlice(lines, toForm)) }
 	}
 	if f.follow {
 		return t.followOutput(ctx, show)
@@ -121,10 +121,8 @@ func taskCancelCommand() *cobra.Command {
 		Long: `Fail a task that is pending or running, and wait until its process has gone or its cell
 is lost. With --detach it returns once the task is marked as failed. After --timeout,
 the cell goes on stopping the task.`,
-		Example:           "  belay task cancel k3xq7d2mwf5a",
-		Args:              takes(taskArg),
-		ValidArgsFunction: completeArgs(taskCandidates(func(t *apiv1.Task) bool { return !taskCompleted(t) })),
-	}, runTaskCancel)
+		Example: "  belay task cancel k3xq7d2mwf5a",
+	}, runTaskCancel, taskArg(func(t *apiv1.Task) bool { return !taskCompleted(t) }))
 }
 
 func runTaskCancel(ctx context.Context, s *session, args []string) error {

@@ -126,7 +126,7 @@ func (s *session) runTask(ctx context.Context, request *apiv1.RunTaskRequest) er
 		}
 		return nil
 	}
-	s.note("created task " + id)
+	s.notef("created task %s", id)
 	err := t.followOutput(ctx, t.forwardOutput)
 	if err == nil && !taskCompleted(t.task) {
 		err = t.watch(ctx, taskCompleted)

@@ -54,7 +54,6 @@ tasks. A read token may only look. A cell token only lets a cell or a router joi
 The apps of --app need not exist yet, and a --name need not be unique.`,
 		Example: `  belay token create --role cell --expires 1h
   belay token create --role deploy --app web,worker --name ci --config > client.yaml`,
-		Args: takes(),
 	}
 	var f tokenCreateFlags
 	f.role = addChoice(command, "role", "", "", "what the token may do (required)", "admin", "deploy", "read", "cell")
@@ -141,11 +140,10 @@ func tokenListCommand() *cobra.Command {
 		Long: `List the tokens that work, oldest first, without their secrets. Machines' own are
 left out. A token that a server made for its own client.yaml is named "server".`,
 		Example: "  belay token ls\n  belay token ls -o json",
-		Args:    takes(),
 	}, runTokenList)
 }
 
-var runTokenList = listAll(rpc.ListTokens, (*apiv1.ListTokensResponse).GetTokens, toTokenJSON, tokenTable,
+var runTokenList = listAll(rpc.ListTokens, (*apiv1.ListTokensResponse).GetTokens, toJSON[tokenJSON], tokenTable,
 	"There are no tokens.")
 
 func tokenTable(all []*apiv1.Token, now time.Time) []screen.Line {
@@ -175,10 +173,8 @@ logs and exec. It refuses to end the last admin token that does not expire.
 
 Machines that joined with the token stay, since each has a token of its own. To end a
 machine's own token, use "belay forget".`,
-		Example:           "  belay token revoke k3xq7d2mwf5a",
-		Args:              takes(argument{name: "ID"}),
-		ValidArgsFunction: completeArgs(tokenCandidates),
-	}, runTokenRevoke)
+		Example: "  belay token revoke k3xq7d2mwf5a",
+	}, runTokenRevoke, argument{name: "ID", complete: tokenCandidates})
 }
 
 func runTokenRevoke(ctx context.Context, s *session, args []string) error {

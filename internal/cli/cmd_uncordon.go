@@ -16,10 +16,8 @@ func uncordonCommand() *cobra.Command {
 ready. Instances that left it stay where they are until "belay rebalance".
 
 After "belay restore", this ends the store's hold. Do not use it in a drill.`,
-		Example:           "  belay uncordon node-2",
-		Args:              takes(cellArg),
-		ValidArgsFunction: completeArgs(cellCandidates),
-	}, runUncordon)
+		Example: "  belay uncordon node-2",
+	}, runUncordon, cellArg)
 }
 
 func runUncordon(ctx context.Context, s *session, args []string) error {

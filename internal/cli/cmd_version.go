@@ -16,7 +16,6 @@ func versionCommand() *cobra.Command {
 		Short:   "Print this binary's version",
 		Long:    `Print this binary's version. "belay cells" and "belay routers" show theirs.`,
 		Example: "  belay version\n  belay version -o json",
-		Args:    takes(),
 	}, runVersion)
 }
 

@@ -44,10 +44,8 @@ func volumeListCommand() *cobra.Command {
 		Short: "List volumes",
 		Long: `List the volumes of one app or of all, with their slot, cell and state. Those of deleted
 apps are listed too.`,
-		Example:           "  belay volume ls\n  belay volume ls db -o json",
-		Args:              takes(optionalAppArg),
-		ValidArgsFunction: completeArgs(volumeAppCandidates),
-	}, runVolumeList)
+		Example: "  belay volume ls\n  belay volume ls db -o json",
+	}, runVolumeList, argument{optional: true, check: checkApp, complete: volumeAppCandidates})
 }
 
 func runVolumeList(ctx context.Context, s *session, args []string) error {
@@ -58,7 +56,7 @@ func runVolumeList(ctx context.Context, s *session, args []string) error {
 	}
 	slices.SortFunc(response.Volumes, compareVolumes)
 	ifEmpty := emptyNotice(app, "volumes", "Each member of a StatefulApp gets one.")
-	showList(s, response.Volumes, toVolumeJSON, volumeTable, ifEmpty)
+	showList(s, response.Volumes, toJSON[volumeJSON], volumeTable, ifEmpty)
 	return nil
 }
 
@@ -167,7 +165,7 @@ func (s *session) removeVolumes(ctx context.Context, chosen []*apiv1.Volume) err
 	}
 	if s.json {
 		screen.JSON(s.out, mapSlice(chosen, func(v *apiv1.Volume) volumeJSON {
-			shown := toVolumeJSON(v)
+			shown := toJSON[volumeJSON](v)
 			if !slices.Contains(left, v) {
 				shown.State = "removed"
 			}

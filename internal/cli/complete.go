@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -44,21 +43,20 @@ func completeAny(from completer) cobra.CompletionFunc {
 	}
 }
 
-// completeArgs completes each of a command's first arguments with a completer of its own.
-func completeArgs(from ...completer) cobra.CompletionFunc {
+// completeArgs completes each of a command's arguments with its own completer.
+func completeArgs(wanted []argument) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-		if len(args) >= len(from) {
+		if len(args) >= len(wanted) || wanted[len(args)].complete == nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return completeAny(from[len(args)])(command, args, typed)
+		return completeAny(wanted[len(args)].complete)(command, args, typed)
 	}
 }
 
 var completeFiles = cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 
 func appCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
-	response, _ := call(ctx, s, rpc.ListApps, &apiv1.ListAppsRequest{})
-	return mapSlice(response.GetApps(), func(app *apiv1.App) candidate {
+	return mapSlice(tryList(ctx, s, rpc.ListApps).GetApps(), func(app *apiv1.App) candidate {
 		return candidate{app.GetName(), enumWord(app.GetState())}
 	})
 }
@@ -69,9 +67,8 @@ func slotCandidates(ctx context.Context, s *session, args []string, typed string
 	if !indexed {
 		return appCandidates(ctx, s, args, typed)
 	}
-	response, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: name})
 	var found []candidate
-	for index := range min(response.GetApp().GetInstances(), model.MaxInstances) {
+	for index := range min(s.tryStatus(ctx, name).GetApp().GetInstances(), model.MaxInstances) {
 		found = append(found, candidate{name: slotName(name, index)})
 	}
 	return found
@@ -85,8 +82,7 @@ func revisionCandidates(ctx context.Context, s *session, args []string, _ string
 }
 
 func cellCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
-	response, _ := call(ctx, s, rpc.ListCells, &apiv1.ListCellsRequest{})
-	return mapSlice(response.GetCells(), func(cell *apiv1.Cell) candidate {
+	return mapSlice(tryList(ctx, s, rpc.ListCells).GetCells(), func(cell *apiv1.Cell) candidate {
 		return candidate{cell.GetName(), enumWord(cell.GetState())}
 	})
 }
@@ -94,8 +90,7 @@ func cellCandidates(ctx context.Context, s *session, _ []string, _ string) []can
 // machineCandidates offers the names of cells and of routers, each once.
 func machineCandidates(ctx context.Context, s *session, args []string, typed string) []candidate {
 	found := cellCandidates(ctx, s, args, typed)
-	response, _ := call(ctx, s, rpc.ListRouters, &apiv1.ListRoutersRequest{})
-	for _, router := range response.GetRouters() {
+	for _, router := range tryList(ctx, s, rpc.ListRouters).GetRouters() {
 		if !slices.ContainsFunc(found, func(c candidate) bool { return c.name == router.GetName() }) {
 			found = append(found, candidate{router.GetName(), routerState(router)})
 		}
@@ -105,9 +100,8 @@ func machineCandidates(ctx context.Context, s *session, args []string, typed str
 
 func taskCandidates(offered func(*apiv1.Task) bool) completer {
 	return func(ctx context.Context, s *session, _ []string, _ string) []candidate {
-		response, _ := call(ctx, s, rpc.ListTasks, &apiv1.ListTasksRequest{})
 		var found []candidate
-		for _, task := range response.GetTasks() {
+		for _, task := range tryList(ctx, s, rpc.ListTasks).GetTasks() {
 			if offered(task) {
 				found = append(found, candidate{task.GetId(), taskOutcome(task)})
 			}
@@ -119,30 +113,26 @@ func taskCandidates(offered func(*apiv1.Task) bool) completer {
 // jobCandidates offers the jobs of the app that a flag names.
 func jobCandidates(app *string) completer {
 	return func(ctx context.Context, s *session, _ []string, _ string) []candidate {
-		response, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: *app})
-		return mapSlice(response.GetJobs(), func(job *apiv1.Job) candidate {
+		return mapSlice(s.tryStatus(ctx, *app).GetJobs(), func(job *apiv1.Job) candidate {
 			return candidate{job.GetName(), job.GetSchedule()}
 		})
 	}
 }
 
 func secretCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
-	response, _ := call(ctx, s, rpc.ListSecrets, &apiv1.ListSecretsRequest{})
-	return mapSlice(response.GetSecrets(), func(secret *apiv1.Secret) candidate {
-		return candidate{secret.GetName(), "version " + strconv.Itoa(int(secret.GetVersion()))}
+	return mapSlice(tryList(ctx, s, rpc.ListSecrets).GetSecrets(), func(secret *apiv1.Secret) candidate {
+		return candidate{secret.GetName(), fmt.Sprint("version ", secret.GetVersion())}
 	})
 }
 
 func tokenCandidates(ctx context.Context, s *session, _ []string, _ string) []candidate {
-	response, _ := call(ctx, s, rpc.ListTokens, &apiv1.ListTokensRequest{})
-	return mapSlice(response.GetTokens(), func(t *apiv1.Token) candidate {
+	return mapSlice(tryList(ctx, s, rpc.ListTokens).GetTokens(), func(t *apiv1.Token) candidate {
 		return candidate{t.GetId(), enumWord(t.GetRole())}
 	})
 }
 
 func sortedVolumes(ctx context.Context, s *session) []*apiv1.Volume {
-	response, _ := call(ctx, s, rpc.ListVolumes, &apiv1.ListVolumesRequest{})
-	return slices.SortedFunc(slices.Values(response.GetVolumes()), compareVolumes)
+	return slices.SortedFunc(slices.Values(tryList(ctx, s, rpc.ListVolumes).GetVolumes()), compareVolumes)
 }
 
 // volumeAppCandidates offers the apps that have volumes, deleted ones too.

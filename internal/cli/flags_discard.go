@@ -13,10 +13,12 @@ import (
 // discardFlag holds the slots that --discard-volume names.
 type discardFlag struct{ slots []string }
 
-func (f *discardFlag) addTo(command *cobra.Command) {
+func addDiscardFlag(command *cobra.Command) *discardFlag {
+	var f discardFlag
 	command.Flags().StringArrayVar(&f.slots, "discard-volume", nil,
 		"start the member `APP/INDEX` elsewhere, without its data (repeatable)")
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("discard-volume", completeAny(memberCandidates)))
+	return &f
 }
 
 // resolve gives the IDs of the slots' volumes on a cell, so that a late call cannot discard a newer one.

@@ -10,14 +10,14 @@ import (
 	"time"
 )
 
-// interruptCause is the cause of a context that the user ended, by a signal or by --timeout.
-type interruptCause struct {
+// interruptError is the cause of a context that the user ended, by a signal or by --timeout.
+type interruptError struct {
 	code int
 	// prefix starts the message, which goes on with what the command was waiting for.
 	prefix string
 }
 
-func (e *interruptCause) Error() string { return e.prefix }
+func (e *interruptError) Error() string { return e.prefix }
 
 // untilSignal ends the context at any of the signals. Calling stop restores their usual effect.
 func untilSignal(ctx context.Context, signals ...os.Signal) (_ context.Context, stop func()) {
@@ -30,7 +30,7 @@ func untilSignal(ctx context.Context, signals ...os.Signal) (_ context.Context, 
 		select {
 		case received := <-caught:
 			number, _ := received.(syscall.Signal)
-			cancel(&interruptCause{code: exitSignal + int(number), prefix: "stopped waiting for"})
+			cancel(&interruptError{code: exitSignal + int(number), prefix: "stopped waiting for"})
 		case <-ctx.Done():
 		}
 	}()
@@ -49,7 +49,7 @@ func untilTimeout(ctx context.Context, timeout time.Duration) (_ context.Context
 		return ctx, func() { cancel(nil) }
 	}
 	timer := time.AfterFunc(timeout, func() {
-		cancel(&interruptCause{code: exitTimeout, prefix: fmt.Sprintf("timed out after %s, waiting for", timeout)})
+		cancel(&interruptError{code: exitTimeout, prefix: fmt.Sprintf("timed out after %s, waiting for", timeout)})
 	})
 	return ctx, func() {
 		timer.Stop()
@@ -60,7 +60,7 @@ func untilTimeout(ctx context.Context, timeout time.Duration) (_ context.Context
 // interrupted is the error of a command whose context ended while it awaited something.
 func interrupted(ctx context.Context, awaited string) error {
 	cause := context.Cause(ctx)
-	if stop, ok := errors.AsType[*interruptCause](cause); ok {
+	if stop, ok := errors.AsType[*interruptError](cause); ok {
 		return &exitError{code: stop.code, cause: fmt.Errorf("%s %s", stop.prefix, awaited)}
 	}
 	return cause

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"maps"
 	"math"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/core/model"
 )
 
 type appJSON struct {
@@ -19,19 +21,6 @@ type appJSON struct {
 	Kind      string   `json:"kind"`
 }
 
-func toAppJSON(app *apiv1.App) appJSON {
-	return appJSON{
-		Name:      app.GetName(),
-		State:     enumWord(app.GetState()),
-		Instances: app.GetInstances(),
-		Ready:     app.GetReady(),
-		Revision:  app.GetRevision(),
-		Routes:    mapSlice(app.GetRoutes(), (*model.Route).Text),
-		Paused:    app.GetPaused(),
-		Kind:      app.GetKind(),
-	}
-}
-
 type instanceJSON struct {
 	App        string           `json:"app"`
 	Index      int32            `json:"index"`
@@ -43,7 +32,7 @@ type instanceJSON struct {
 	Revision   int32            `json:"revision"`
 	PID        int32            `json:"pid"`
 	Address    string           `json:"address"`
-	ExtraPorts map[string]int32 `json:"extra_ports"`
+	ExtraPorts map[string]int32 `json:"extra_ports" from:"-"`
 	Crashes    int32            `json:"crashes"`
 	CreatedAt  *time.Time       `json:"created_at"`
 	Volume     string           `json:"volume"`
@@ -51,29 +40,9 @@ type instanceJSON struct {
 	Task       string           `json:"task,omitempty"`
 }
 
-func toInstanceJSON(i *apiv1.Instance) instanceJSON {
-	ports := i.GetExtraPorts()
-	if ports == nil {
-		ports = map[string]int32{}
-	}
-	return instanceJSON{
-		App:        i.GetApp(),
-		Index:      i.GetIndex(),
-		ID:         i.GetId(),
-		Cell:       i.GetCell(),
-		State:      enumWord(i.GetState()),
-		Role:       enumWord(i.GetRole()),
-		Ready:      i.GetReady(),
-		Revision:   i.GetRevision(),
-		PID:        i.GetPid(),
-		Address:    i.GetAddress(),
-		ExtraPorts: ports,
-		Task:       i.GetTask(),
-		Crashes:    i.GetCrashes(),
-		CreatedAt:  optionalTime(i.GetCreatedAt()),
-		Volume:     i.GetVolume(),
-		About:      i.GetAbout(),
-	}
+func (j *instanceJSON) derive(message proto.Message) {
+	j.ExtraPorts = map[string]int32{}
+	maps.Copy(j.ExtraPorts, message.(*apiv1.Instance).GetExtraPorts())
 }
 
 // psJSON is an instance with its usage, which is null where nothing was measured.
@@ -85,7 +54,7 @@ type psJSON struct {
 }
 
 func toPsJSON(i *apiv1.Instance) psJSON {
-	j := psJSON{instanceJSON: toInstanceJSON(i)}
+	j := psJSON{instanceJSON: toJSON[instanceJSON](i)}
 	if u := i.GetUsage(); u != nil {
 		thousandths := func(x float64) *float64 { return new(math.Round(x*1000) / 1000) }
 		j.CPU = thousandths(u.GetCpu())
@@ -96,21 +65,17 @@ func toPsJSON(i *apiv1.Instance) psJSON {
 }
 
 type revisionJSON struct {
-	Revision  int32      `json:"revision"`
+	Revision  int32      `json:"revision" from:"number"`
 	State     string     `json:"state"`
 	CreatedAt *time.Time `json:"created_at"`
-	Changed   []string   `json:"changed"`
+	Changed   []string   `json:"changed" from:"-"`
 	Failure   *crashJSON `json:"failure"`
 }
 
 func toRevisionJSON(r revision) revisionJSON {
-	return revisionJSON{
-		Revision:  r.GetNumber(),
-		State:     enumWord(r.GetState()),
-		CreatedAt: optionalTime(r.GetCreatedAt()),
-		Changed:   nonNil(r.changed),
-		Failure:   toCrashJSON(r.GetFailure()),
-	}
+	j := toJSON[revisionJSON](r.Revision)
+	j.Changed = nonNil(r.changed)
+	return j
 }
 
 type endpointJSON struct {
@@ -122,17 +87,6 @@ type endpointJSON struct {
 	UsedBy  []string `json:"used_by"`
 }
 
-func toEndpointJSON(e *apiv1.Endpoint) endpointJSON {
-	return endpointJSON{
-		App:     e.GetApp(),
-		Kind:    enumWord(e.GetKind()),
-		Name:    e.GetName(),
-		Address: e.GetAddress(),
-		Wanted:  e.GetWanted(),
-		UsedBy:  nonNil(e.GetUsedBy()),
-	}
-}
-
 type volumeJSON struct {
 	ID        string     `json:"id"`
 	App       string     `json:"app"`
@@ -140,15 +94,4 @@ type volumeJSON struct {
 	Cell      string     `json:"cell"`
 	State     string     `json:"state"`
 	CreatedAt *time.Time `json:"created_at"`
-}
-
-func toVolumeJSON(v *apiv1.Volume) volumeJSON {
-	return volumeJSON{
-		ID:        v.GetId(),
-		App:       v.GetApp(),
-		Index:     v.GetIndex(),
-		Cell:      v.GetCell(),
-		State:     enumWord(v.GetState()),
-		CreatedAt: optionalTime(v.GetCreatedAt()),
-	}
 }

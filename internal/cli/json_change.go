@@ -21,34 +21,11 @@ type operationJSON struct {
 	Waiting    []string   `json:"waiting"`
 	Error      string     `json:"error"`
 	Output     []string   `json:"output"`
-	Served     uint64     `json:"requests_served"`
-	Failed     uint64     `json:"requests_failed"`
-	Draining   int32      `json:"instances_draining"`
-	Killed     int32      `json:"instances_killed"`
+	Served     uint64     `json:"requests_served" from:"served"`
+	Failed     uint64     `json:"requests_failed" from:"failed"`
+	Draining   int32      `json:"instances_draining" from:"draining"`
+	Killed     int32      `json:"instances_killed" from:"killed"`
 	Actor      *actorJSON `json:"actor"`
-}
-
-func toOperationJSON(op *apiv1.Operation) operationJSON {
-	return operationJSON{
-		ID:         op.GetId(),
-		Kind:       enumWord(op.GetKind()),
-		State:      enumWord(op.GetState()),
-		App:        op.GetApp(),
-		Cell:       op.GetCell(),
-		Revision:   op.GetRevision(),
-		StartedAt:  optionalTime(op.GetStartedAt()),
-		FinishedAt: optionalTime(op.GetFinishedAt()),
-		Done:       op.GetDone(),
-		Total:      op.GetTotal(),
-		Waiting:    nonNil(op.GetWaiting()),
-		Error:      op.GetError(),
-		Output:     nonNil(op.GetOutput()),
-		Served:     op.GetServed(),
-		Failed:     op.GetFailed(),
-		Draining:   op.GetDraining(),
-		Killed:     op.GetKilled(),
-		Actor:      toActorJSON(op.GetActor()),
-	}
 }
 
 // resultJSON is what every waiting command prints.
@@ -58,13 +35,13 @@ type resultJSON struct {
 
 func toResultJSON(all []*trackedOperation) resultJSON {
 	return resultJSON{
-		Operations: mapSlice(all, func(a *trackedOperation) operationJSON { return toOperationJSON(a.op) }),
+		Operations: mapSlice(all, func(a *trackedOperation) operationJSON { return toJSON[operationJSON](a.op) }),
 	}
 }
 
 type changeJSON struct {
-	App      string     `json:"app"`
-	Action   string     `json:"action"`
+	App      string     `json:"app" from:"after.name"`
+	Action   string     `json:"action" from:"-"`
 	Revision int32      `json:"revision"`
 	Restarts int32      `json:"restarts"`
 	Starts   int32      `json:"starts"`
@@ -72,23 +49,16 @@ type changeJSON struct {
 	Failure  *crashJSON `json:"failure"`
 	Releases []string   `json:"releases"`
 	// OldSecrets are those whose old values the app keeps after the change.
-	OldSecrets []oldSecretJSON `json:"old_secrets"`
+	OldSecrets []oldSecretJSON `json:"old_secrets" from:"-"`
 }
 
 // toChangesJSON has an entry for each change, and then one for each other app that keeps an old secret.
 func toChangesJSON(changes []*apiv1.Change, stale staleApps) []changeJSON {
 	entries := mapSlice(changes, func(c *apiv1.Change) changeJSON {
-		return changeJSON{
-			App:        c.GetAfter().GetName(),
-			Action:     actionOf(c),
-			Revision:   c.GetRevision(),
-			Restarts:   c.GetRestarts(),
-			Starts:     c.GetStarts(),
-			Stops:      c.GetStops(),
-			Failure:    toCrashJSON(c.GetFailure()),
-			Releases:   nonNil(c.GetReleases()),
-			OldSecrets: []oldSecretJSON{},
-		}
+		entry := toJSON[changeJSON](c)
+		entry.Action = actionOf(c)
+		entry.OldSecrets = []oldSecretJSON{}
+		return entry
 	})
 	for _, app := range stale {
 		i := slices.IndexFunc(entries, func(entry changeJSON) bool { return entry.App == app.GetApp() })
@@ -101,7 +71,7 @@ func toChangesJSON(changes []*apiv1.Change, stale staleApps) []changeJSON {
 				Releases: []string{},
 			})
 		}
-		entries[i].OldSecrets = mapSlice(app.GetOldSecrets(), toOldSecretJSON)
+		entries[i].OldSecrets = mapSlice(app.GetOldSecrets(), toJSON[oldSecretJSON])
 	}
 	return entries
 }

@@ -3,6 +3,8 @@ package cli
 import (
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cli/doctor"
 )
@@ -27,47 +29,16 @@ type cellJSON struct {
 	ContainerLimits bool     `json:"container_limits"`
 }
 
-func toCellJSON(c *apiv1.Cell) cellJSON {
-	return cellJSON{
-		Name:            c.GetName(),
-		State:           enumWord(c.GetState()),
-		IP:              c.GetIp(),
-		Zone:            c.GetZone(),
-		Tags:            nonNil(c.GetTags()),
-		Memory:          c.GetMemory(),
-		MemoryReserved:  c.GetMemoryReserved(),
-		Instances:       c.GetInstances(),
-		Version:         c.GetVersion(),
-		Stacks:          nonNil(c.GetStacks()),
-		Disk:            c.GetDisk(),
-		DiskReserved:    c.GetDiskReserved(),
-		Tasks:           c.GetTasks(),
-		Unknown:         c.GetUnknown(),
-		Containers:      c.GetContainers(),
-		ProcessLimits:   c.GetProcessLimits(),
-		ContainerLimits: c.GetContainerLimits(),
-	}
-}
-
 type routerJSON struct {
 	Name    string `json:"name"`
-	State   string `json:"state"`
+	State   string `json:"state" from:"-"`
 	ID      string `json:"id"`
 	Address string `json:"address"`
 	HTTPS   string `json:"https_address"`
 	Version string `json:"version"`
 }
 
-func toRouterJSON(r *apiv1.Router) routerJSON {
-	return routerJSON{
-		Name:    r.GetName(),
-		State:   routerState(r),
-		ID:      r.GetId(),
-		Address: r.GetAddress(),
-		HTTPS:   r.GetHttpsAddress(),
-		Version: r.GetVersion(),
-	}
-}
+func (j *routerJSON) derive(message proto.Message) { j.State = routerState(message.(*apiv1.Router)) }
 
 type tokenJSON struct {
 	ID        string     `json:"id"`
@@ -78,17 +49,6 @@ type tokenJSON struct {
 	ExpiresAt *time.Time `json:"expires_at"`
 }
 
-func toTokenJSON(t *apiv1.Token) tokenJSON {
-	return tokenJSON{
-		ID:        t.GetId(),
-		Name:      t.GetName(),
-		Role:      enumWord(t.GetRole()),
-		Apps:      nonNil(t.GetApps()),
-		CreatedAt: optionalTime(t.GetCreatedAt()),
-		ExpiresAt: optionalTime(t.GetExpiresAt()),
-	}
-}
-
 type secretJSON struct {
 	Name    string     `json:"name"`
 	Version int32      `json:"version"`
@@ -96,25 +56,16 @@ type secretJSON struct {
 	Apps    []string   `json:"apps"`
 }
 
-func toSecretJSON(secret *apiv1.Secret) secretJSON {
-	return secretJSON{
-		Name:    secret.GetName(),
-		Version: secret.GetVersion(),
-		SetAt:   optionalTime(secret.GetSetAt()),
-		Apps:    nonNil(secret.GetApps()),
-	}
-}
-
 type findingJSON struct {
 	Check    string `json:"check"`
 	Severity string `json:"severity"`
 	Machine  string `json:"machine"`
 	Cause    string `json:"cause"`
-	Mend     string `json:"mend"`
+	Fix      string `json:"mend"`
 }
 
 func toFindingJSON(f doctor.Finding) findingJSON {
-	return findingJSON{Check: f.Check, Severity: f.Severity.String(), Machine: f.Machine, Cause: f.Cause, Mend: f.Fix}
+	return findingJSON{Check: f.Check, Severity: f.Severity.String(), Machine: f.Machine, Cause: f.Cause, Fix: f.Fix}
 }
 
 type versionJSON struct {

@@ -3,19 +3,21 @@ package cli
 import (
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/kinds"
 	"github.com/belay-run/belay/internal/kinds/kube"
 )
 
 type statusJSON struct {
-	App          string            `json:"app"`
-	State        string            `json:"state"`
-	Wanted       int32             `json:"wanted"`
-	Ready        int32             `json:"ready"`
-	Revision     int32             `json:"revision"`
-	Routes       []string          `json:"routes"`
-	Paused       bool              `json:"paused"`
+	App          string            `json:"app" from:"app.name"`
+	State        string            `json:"state" from:"app.state"`
+	Wanted       int32             `json:"wanted" from:"app.instances"`
+	Ready        int32             `json:"ready" from:"app.ready"`
+	Revision     int32             `json:"revision" from:"app.revision"`
+	Routes       []string          `json:"routes" from:"app.routes"`
+	Paused       bool              `json:"paused" from:"app.paused"`
 	Waiting      []string          `json:"waiting"`
 	Instances    []instanceJSON    `json:"instances"`
 	Operations   []operationJSON   `json:"operations"`
@@ -23,41 +25,19 @@ type statusJSON struct {
 	LastKill     *killJSON         `json:"last_kill"`
 	OldSecrets   []oldSecretJSON   `json:"old_secrets"`
 	Certificates []certificateJSON `json:"certificates"`
-	Kind         string            `json:"kind"`
-	Settled      *bool             `json:"settled"`
-	OwedHooks    []string          `json:"owed_hooks"`
-	Conditions   []conditionJSON   `json:"conditions"`
+	Kind         string            `json:"kind" from:"app.kind"`
+	Settled      *bool             `json:"settled" from:"-"`
+	PendingHooks []string          `json:"owed_hooks" from:"stateful.owed_hooks"`
+	Conditions   []conditionJSON   `json:"conditions" from:"-"`
 	Release      *taskJSON         `json:"release"`
 	Jobs         []jobJSON         `json:"jobs"`
 }
 
-func toStatusJSON(status *apiv1.GetStatusResponse) statusJSON {
-	app := toAppJSON(status.GetApp())
-	var settled *bool
+func (j *statusJSON) derive(message proto.Message) {
+	status := message.(*apiv1.GetStatusResponse)
+	j.Conditions = conditions(status)
 	if stateful := status.GetStateful(); stateful != nil {
-		settled = &stateful.Settled
-	}
-	return statusJSON{
-		App:          app.Name,
-		State:        app.State,
-		Wanted:       app.Instances,
-		Ready:        app.Ready,
-		Revision:     app.Revision,
-		Routes:       app.Routes,
-		Paused:       app.Paused,
-		Waiting:      nonNil(status.GetWaiting()),
-		Instances:    mapSlice(status.GetInstances(), toInstanceJSON),
-		Operations:   mapSlice(status.GetOperations(), toOperationJSON),
-		LastCrash:    toCrashJSON(status.GetLastCrash()),
-		OldSecrets:   mapSlice(status.GetOldSecrets(), toOldSecretJSON),
-		Certificates: mapSlice(status.GetCertificates(), toCertificateJSON),
-		Kind:         app.Kind,
-		Settled:      settled,
-		OwedHooks:    nonNil(status.GetStateful().GetOwedHooks()),
-		Conditions:   conditions(status),
-		Release:      toOptionalTaskJSON(status.GetRelease()),
-		Jobs:         mapSlice(status.GetJobs(), toJobJSON),
-		LastKill:     toKillJSON(status.GetLastKill()),
+		j.Settled = &stateful.Settled
 	}
 }
 
@@ -73,23 +53,6 @@ type crashJSON struct {
 	Task     string     `json:"task"`
 }
 
-func toCrashJSON(c *apiv1.Crash) *crashJSON {
-	if c == nil {
-		return nil
-	}
-	return &crashJSON{
-		Instance: c.GetInstance(),
-		Index:    c.GetIndex(),
-		Revision: c.GetRevision(),
-		Cell:     c.GetCell(),
-		Time:     optionalTime(c.GetTime()),
-		Reason:   c.GetReason(),
-		ExitCode: c.ExitCode,
-		Output:   nonNil(c.GetOutput()),
-		Task:     c.GetTask(),
-	}
-}
-
 type killJSON struct {
 	Instance string     `json:"instance"`
 	Index    int32      `json:"index"`
@@ -100,57 +63,28 @@ type killJSON struct {
 	Reason   string     `json:"reason"`
 }
 
-func toKillJSON(k *apiv1.Kill) *killJSON {
-	if k == nil {
-		return nil
-	}
-	return &killJSON{
-		Instance: k.GetInstance(),
-		Index:    k.GetIndex(),
-		Task:     k.GetTask(),
-		Revision: k.GetRevision(),
-		Cell:     k.GetCell(),
-		Time:     optionalTime(k.GetTime()),
-		Reason:   k.GetReason(),
-	}
-}
-
 type certificateJSON struct {
 	Host  string `json:"host"`
 	State string `json:"state"`
 	// Source is "auto" or "secret".
-	Source      string     `json:"source"`
+	Source      string     `json:"source" from:"-"`
 	Issuer      string     `json:"issuer"`
 	ExpiresAt   *time.Time `json:"expires_at"`
-	NextOrderAt *time.Time `json:"next_order_at"`
+	NextOrderAt *time.Time `json:"next_order_at" from:"order_at"`
 	Problem     string     `json:"problem"`
 	Waiting     string     `json:"waiting"`
 }
 
-func toCertificateJSON(c *apiv1.Certificate) certificateJSON {
-	source := "auto"
-	if c.GetCertSecret() != "" {
-		source = "secret"
-	}
-	return certificateJSON{
-		Host:        c.GetHost(),
-		State:       enumWord(c.GetState()),
-		Source:      source,
-		Issuer:      c.GetIssuer(),
-		ExpiresAt:   optionalTime(c.GetExpiresAt()),
-		NextOrderAt: optionalTime(c.GetOrderAt()),
-		Problem:     c.GetProblem(),
-		Waiting:     c.GetWaiting(),
+func (j *certificateJSON) derive(message proto.Message) {
+	j.Source = "auto"
+	if message.(*apiv1.Certificate).GetCertSecret() != "" {
+		j.Source = "secret"
 	}
 }
 
 type oldSecretJSON struct {
 	Name    string  `json:"name"`
 	Indices []int32 `json:"indices"`
-}
-
-func toOldSecretJSON(secret *apiv1.OldSecret) oldSecretJSON {
-	return oldSecretJSON{Name: secret.GetName(), Indices: secret.GetIndices()}
 }
 
 type conditionJSON struct {

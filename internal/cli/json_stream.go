@@ -3,6 +3,8 @@ package cli
 import (
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/apiv1"
 )
 
@@ -10,13 +12,6 @@ type actorJSON struct {
 	Token   string `json:"token"`
 	Name    string `json:"name"`
 	Machine string `json:"machine"`
-}
-
-func toActorJSON(a *apiv1.Actor) *actorJSON {
-	if a == nil {
-		return nil
-	}
-	return &actorJSON{Token: a.GetToken(), Name: a.GetName(), Machine: a.GetMachine()}
 }
 
 type eventJSON struct {
@@ -30,11 +25,12 @@ type eventJSON struct {
 	Operation uint64     `json:"operation,omitempty"`
 	Task      string     `json:"task,omitempty"`
 	Actor     *actorJSON `json:"actor,omitempty"`
-	*eventInstanceJSON
+
+	*eventInstanceJSON `from:"-"`
 }
 
 type eventInstanceJSON struct {
-	Instance string `json:"instance"`
+	Instance string `json:"instance" from:"id"`
 	Index    int32  `json:"index"`
 	State    string `json:"state"`
 	Role     string `json:"role"`
@@ -42,44 +38,25 @@ type eventInstanceJSON struct {
 	ExitCode *int32 `json:"exit_code,omitempty"`
 }
 
-func toEventJSON(e *apiv1.Event) eventJSON {
-	event := eventJSON{
-		Seq:       e.GetSeq(),
-		Time:      optionalTime(e.GetTime()),
-		Type:      e.GetType(),
-		Message:   e.GetMessage(),
-		App:       e.GetApp(),
-		Cell:      e.GetCell(),
-		Revision:  e.GetRevision(),
-		Operation: e.GetOperation(),
-		Task:      e.GetTask(),
-		Actor:     toActorJSON(e.GetActor()),
+func (j *eventJSON) derive(message proto.Message) {
+	if instance := message.(*apiv1.Event).GetInstance(); instance != nil {
+		j.eventInstanceJSON = new(toJSON[eventInstanceJSON](instance))
 	}
-	if i := e.GetInstance(); i != nil {
-		event.eventInstanceJSON = &eventInstanceJSON{
-			Instance: i.GetId(),
-			Index:    i.GetIndex(),
-			State:    enumWord(i.GetState()),
-			Role:     enumWord(i.GetRole()),
-			Ready:    i.GetReady(),
-			ExitCode: i.ExitCode,
-		}
-	}
-	return event
 }
 
+// logJSON and taskLogJSON are filled in without toJSON, which is too slow for a flood of lines.
 type logJSON struct {
-	Time     *time.Time `json:"time"`
-	App      string     `json:"app"`
-	Index    int32      `json:"index"`
-	Instance string     `json:"instance"`
-	Stream   string     `json:"stream"`
-	Text     string     `json:"text"`
+	Time     time.Time `json:"time"`
+	App      string    `json:"app"`
+	Index    int32     `json:"index"`
+	Instance string    `json:"instance"`
+	Stream   string    `json:"stream"`
+	Text     string    `json:"text"`
 }
 
 func toLogJSON(app string, l *apiv1.LogLine) logJSON {
 	return logJSON{
-		Time:     optionalTime(l.GetTime()),
+		Time:     l.GetTime().AsTime(),
 		App:      app,
 		Index:    l.GetIndex(),
 		Instance: l.GetInstance(),
@@ -96,12 +73,12 @@ func streamOf(l *apiv1.LogLine) string {
 }
 
 type taskLogJSON struct {
-	Time   *time.Time `json:"time"`
-	Task   string     `json:"task"`
-	Stream string     `json:"stream"`
-	Text   string     `json:"text"`
+	Time   time.Time `json:"time"`
+	Task   string    `json:"task"`
+	Stream string    `json:"stream"`
+	Text   string    `json:"text"`
 }
 
 func toTaskLogJSON(task string, l *apiv1.LogLine) taskLogJSON {
-	return taskLogJSON{Time: optionalTime(l.GetTime()), Task: task, Stream: streamOf(l), Text: string(l.GetText())}
+	return taskLogJSON{Time: l.GetTime().AsTime(), Task: task, Stream: streamOf(l), Text: string(l.GetText())}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"syscall"
 
@@ -35,10 +36,13 @@ func newSession(stdout, stderr io.Writer) *session {
 // action is the body of a command.
 type action func(ctx context.Context, s *session, args []string) error
 
-// define gives a command its body.
-func define(command *cobra.Command, run action) *cobra.Command {
-	if command.ValidArgsFunction == nil && command.ValidArgs == nil {
-		command.ValidArgsFunction = cobra.NoFileCompletions
+// define gives a command its body. It checks and completes the wanted arguments, unless the command has its own way.
+func define(command *cobra.Command, run action, wanted ...argument) *cobra.Command {
+	if command.Args == nil {
+		command.Args = takes(wanted...)
+	}
+	if command.ValidArgsFunction == nil {
+		command.ValidArgsFunction = completeArgs(wanted)
 	}
 	command.RunE = func(command *cobra.Command, args []string) error {
 		s := newSession(command.OutOrStdout(), command.ErrOrStderr())
@@ -56,13 +60,13 @@ func define(command *cobra.Command, run action) *cobra.Command {
 }
 
 // defineWithJSON is define for a command that has -o.
-func defineWithJSON(command *cobra.Command, run action) *cobra.Command {
+func defineWithJSON(command *cobra.Command, run action, wanted ...argument) *cobra.Command {
 	addChoice(command, "output", "o", "text", "print the result as text or json", "text", "json")
-	return define(command, run)
+	return define(command, run, wanted...)
 }
 
 // defineWaiting is define for a command that waits for what it starts. It has -o, --detach and --timeout.
-func defineWaiting(command *cobra.Command, run action) *cobra.Command {
+func defineWaiting(command *cobra.Command, run action, wanted ...argument) *cobra.Command {
 	detach := command.Flags().BoolP("detach", "d", false, "return once the change is stored")
 	timeout := command.Flags().Duration("timeout", 0,
 		"stop waiting after this `TIME`, such as 5m, and exit 3; the operation goes on")
@@ -76,7 +80,7 @@ func defineWaiting(command *cobra.Command, run action) *cobra.Command {
 		ctx, cancel := untilTimeout(ctx, *timeout)
 		defer cancel()
 		return run(ctx, s, args)
-	})
+	}, wanted...)
 }
 
 // hasFlag reports whether the user typed a flag, even with an empty value.
@@ -107,4 +111,9 @@ func (s *session) warn(texts ...string) {
 	}
 }
 
-func (s *session) note(text string) { s.errs.Print(screen.Line{screen.Dim.Text("belay: " + text)}) }
+func (s *session) warnf(format string, args ...any) { s.warn(fmt.Sprintf(format, args...)) }
+
+// notef prints something on stderr that needs no attention.
+func (s *session) notef(format string, args ...any) {
+	s.errs.Print(screen.Line{screen.Dim.Textf("belay: "+format, args...)})
+}

@@ -37,7 +37,7 @@ func failedOrderLine(c *apiv1.Certificate, now time.Time) screen.Line {
 		text += fmt.Sprintf(" The order is tried again in %s, or at the next apply if the CA's limits allow.",
 			age(c.GetOrderAt().AsTime().Sub(now)))
 	}
-	return screen.Linef("%s", text)
+	return plainLine(text)
 }
 
 func certificateLines(all []*apiv1.Certificate, now time.Time) []screen.Line {
@@ -49,29 +49,21 @@ func certificateLines(all []*apiv1.Certificate, now time.Time) []screen.Line {
 			if c.GetOrderAt() == nil && c.GetExpiresAt().AsTime().Sub(now) < expiresSoon {
 				style = screen.Yellow
 			}
-			line = append(line, plain(", "), style.Text(validity(c, now)),
-				plain(", issued by "+c.GetIssuer()))
+			line = append(line, plain(", "), style.Text(validity(c, now)), plain(", issued by "+c.GetIssuer()))
 		}
 		if c.GetOrderAt() != nil {
 			line = append(line, plain("; next order in "+age(c.GetOrderAt().AsTime().Sub(now))))
 		}
 		lines = append(lines, line)
-		for _, note := range certificateNotes(c) {
-			lines = append(lines, warningLine("  "+note))
+		if c.GetState() == certificateUnserved {
+			lines = append(lines, warningLine("  "+noHTTPS))
+		}
+		if c.GetWaiting() != "" {
+			lines = append(lines, warningLine("  waiting for "+c.GetWaiting()))
+		}
+		if c.GetProblem() != "" {
+			lines = append(lines, warningLine("  "+c.GetProblem()))
 		}
 	}
 	return lines
-}
-
-func certificateNotes(c *apiv1.Certificate) (notes []string) {
-	if c.GetState() == certificateUnserved {
-		notes = append(notes, noHTTPS)
-	}
-	if c.GetWaiting() != "" {
-		notes = append(notes, "waiting for "+c.GetWaiting())
-	}
-	if c.GetProblem() != "" {
-		notes = append(notes, c.GetProblem())
-	}
-	return notes
 }

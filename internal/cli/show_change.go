@@ -71,12 +71,12 @@ func hookEffects(change *apiv1.Change) string {
 			files[hook] = append(files[hook], path)
 		}
 	}
-	var words strings.Builder
+	text := ""
 	for _, hook := range slices.Sorted(maps.Keys(files)) {
 		slices.Sort(files[hook])
-		words.WriteString("; the hook " + hook + " applies " + firstFew(files[hook]))
+		text += "; the hook " + hook + " applies " + firstFew(files[hook])
 	}
-	return words.String()
+	return text
 }
 
 // releaseEffects says which releases come before a change reaches the instances.

@@ -77,7 +77,7 @@ func progressChanges(before, after *apiv1.Operation) []screen.Line {
 	return lines
 }
 
-// killedNotice go after what a process was, if it had to be killed.
+// killedNotice goes after what a process was, if it had to be killed.
 const killedNotice = "outlasted stop_timeout and got SIGKILL"
 
 // receipt says how an operation ended, and what the routers counted meanwhile.
@@ -99,7 +99,7 @@ func receipt(op *apiv1.Operation) screen.Line {
 	}
 	if n := op.GetDraining(); n > 0 {
 		line = append(line, plainf(" so far; requests to %s are still in flight, for up to drain_timeout",
-			plural(uint64(n), "old instance")))
+			plural(n, "old instance")))
 	}
 	if n := op.GetKilled(); n > 0 {
 		line = append(line, plain("; "), screen.Yellow.Text(plural(n, "instance")+" "+killedNotice))

@@ -63,7 +63,10 @@ func (v *progressView) draw() {
 	v.progress().Draw(append(progressFrame(running, time.Since(v.began), width, height-len(notice)), notice...))
 }
 
-const frameTime = 100 * time.Millisecond
+const (
+	frameTime = 100 * time.Millisecond
+	barLength = 24
+)
 
 // progressFrame draws running operations in at most height lines. Each gets its bar before any gets a reason.
 func progressFrame(ops []*apiv1.Operation, elapsed time.Duration, width, height int) []screen.Line {
@@ -107,15 +110,23 @@ func operationLabel(op *apiv1.Operation) screen.Line {
 
 // progressBar takes at most room columns, and is left out where it would be too short to read.
 func progressBar(op *apiv1.Operation, room int) screen.Line {
-	length := min(room-2, 24)
+	length := min(room-2, barLength)
 	if length < 6 {
 		return nil
 	}
-	filled := min(max(length*int(op.GetDone())/int(max(op.GetTotal(), 1)), 0), length)
+	style := screen.Green
 	if op.GetError() != "" {
-		return bar(screen.Red, filled, length)
+		style = screen.Red
 	}
-	return bar(screen.Green, filled, length)
+	return bar(style, int64(op.GetDone()), int64(op.GetTotal()), length)
+}
+
+// bar draws how much is done, in length columns.
+func bar(style screen.Style, done, total int64, length int) screen.Line {
+	filled := min(max(int(int64(length)*done/max(total, 1)), 0), length)
+	return screen.Line{
+		plain("  "), style.Text(strings.Repeat("█", filled)), screen.Dim.Text(strings.Repeat("░", length-filled)),
+	}
 }
 
 // reasonLines wraps an operation's reasons into at most height lines.

@@ -183,7 +183,7 @@ web: unchanged; an earlier change is still under way`)
 }
 
 func TestURLsUseALiveRoutersPort(t *testing.T) {
-	port, _ := routerHTTPPort([]*apiv1.Router{{Address: "10.0.0.1:1", Lost: true}, {}, {Address: "[::]:8080"}})
+	port, _ := routerPorts([]*apiv1.Router{{Address: "10.0.0.1:1", Lost: true}, {}, {Address: "[::]:8080"}})
 	expect(t, strings.Join([]string{
 		routeURL("http", &model.Route{Host: "web.localhost"}, port),
 		routeURL("http", &model.Route{Host: "example.com", Path: "/é"}, "80"),
@@ -212,7 +212,7 @@ func TestEventsAsTextAndAsJSON(t *testing.T) {
 3     2030-01-02 12:00:00  task.started          task t1 of web on a`)
 
 	var out bytes.Buffer
-	screen.JSONLines(screen.NewPrinter(&out), mapSlice(events, toEventJSON))
+	screen.JSONLines(screen.NewPrinter(&out), mapSlice(events, toJSON[eventJSON]))
 	expect(t, out.String(), `
 {"seq":1,"time":"2030-01-02T12:00:00Z","type":"cell.joined","message":"","cell":"a"}
 {"seq":2,"time":"2030-01-02T12:00:00Z","type":"instance.crashed","message":"exited","app":"web",`+
@@ -223,7 +223,7 @@ func TestEventsAsTextAndAsJSON(t *testing.T) {
 
 func TestJSONKeepsZeroValues(t *testing.T) {
 	var out bytes.Buffer
-	screen.JSONLines(screen.NewPrinter(&out), []statusJSON{toStatusJSON(&apiv1.GetStatusResponse{
+	screen.JSONLines(screen.NewPrinter(&out), []statusJSON{toJSON[statusJSON](&apiv1.GetStatusResponse{
 		App:       &apiv1.App{Name: "web", State: apiv1.AppState_APP_STATE_DOWN},
 		Instances: []*apiv1.Instance{{App: "web", State: apiv1.State_STATE_PENDING, Role: apiv1.Role_ROLE_CURRENT}},
 	})})

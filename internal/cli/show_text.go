@@ -11,12 +11,14 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/cli/screen"
-	"github.com/belay-run/belay/internal/cli/words"
+	"github.com/belay-run/belay/internal/core/phrase"
 )
 
 func plain(text string) screen.Span { return screen.Plain.Text(text) }
 
 func plainf(format string, args ...any) screen.Span { return screen.Plain.Textf(format, args...) }
+
+func plainLine(text string) screen.Line { return screen.Line{plain(text)} }
 
 func warningLine(text string) screen.Line { return screen.Line{screen.Yellow.Text(text)} }
 
@@ -27,12 +29,15 @@ func labeled(name string, spans ...screen.Span) screen.Line {
 
 // enumWord turns APP_STATE_READY into "ready". A value that only a newer server knows is "unknown".
 func enumWord(value protoreflect.Enum) string {
-	values := value.Descriptor().Values()
-	known := values.ByNumber(value.Number())
-	if known == nil || known.Number() == 0 {
+	return enumNumberWord(value.Descriptor(), value.Number())
+}
+
+func enumNumberWord(enum protoreflect.EnumDescriptor, number protoreflect.EnumNumber) string {
+	known := enum.Values().ByNumber(number)
+	if known == nil || number == 0 {
 		return "unknown"
 	}
-	prefix := strings.TrimSuffix(string(values.ByNumber(0).Name()), "UNSPECIFIED")
+	prefix := strings.TrimSuffix(string(enum.Values().ByNumber(0).Name()), "UNSPECIFIED")
 	return strings.ToLower(strings.TrimPrefix(string(known.Name()), prefix))
 }
 
@@ -124,15 +129,13 @@ func joinLines(lines []screen.Line) string {
 	return strings.Join(mapSlice(lines, screen.Line.String), "\n")
 }
 
-// linesError makes a failure whose message is these lines.
-func linesError(lines []screen.Line) error { return withCode(errors.New(joinLines(lines))) }
+// linesError makes a failure whose message is these lines. It is nil if there are none.
+func linesError(lines []screen.Line) error {
+	if len(lines) == 0 {
+		return nil
+	}
+	return withCode(errors.New(joinLines(lines)))
+}
 
 // firstFew lists names, or the first of many.
-func firstFew(names []string) string { return words.FirstFew(names, 6) }
-
-// bar draws a progress bar whose first columns are filled.
-func bar(style screen.Style, filled, length int) screen.Line {
-	return screen.Line{
-		plain("  "), style.Text(strings.Repeat("█", filled)), screen.Dim.Text(strings.Repeat("░", length-filled)),
-	}
-}
+func firstFew(names []string) string { return phrase.List(names, 6) }

@@ -41,12 +41,12 @@ func (s *session) handleEnvFiles(ctx context.Context, bundle manifest.Bundle, so
 		if deployed, same := deployedWithEnvFiles(ctx, h, changes[h.App.Name]); same {
 			sources[i] = deployed
 			h.App.Spec.Source = deployed.source
-			s.warn(fmt.Sprintf("%s: source: %s keeps the env files that it was deployed with, "+
+			s.warnf("%s: source: %s keeps the env files that it was deployed with, "+
 				"and its next change leaves them out: %s; %s",
-				h.Place(), h.App.Name, names, advice))
+				h.Place(), h.App.Name, names, advice)
 		} else if !named[h.tree] {
 			named[h.tree] = true
-			s.warn(fmt.Sprintf("%s: source: env files are left out: %s; %s", h.Place(), names, advice))
+			s.warnf("%s: source: env files are left out: %s; %s", h.Place(), names, advice)
 		}
 	}
 	return nil

@@ -9,9 +9,9 @@ import (
 	"strconv"
 
 	sourcetree "github.com/belay-run/belay/internal/artifact/source"
-	"github.com/belay-run/belay/internal/cli/words"
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/phrase"
 	"github.com/belay-run/belay/internal/manifest"
 )
 
@@ -66,7 +66,7 @@ func (s *session) hashSources(ctx context.Context, bundle manifest.Bundle) ([]ha
 	}
 	s.warn(warnings...)
 	for _, note := range notes {
-		s.note(note)
+		s.notef("%s", note)
 	}
 	return all, s.handleEnvFiles(ctx, bundle, all)
 }
@@ -101,7 +101,7 @@ func leftOutWarnings(folder manifest.Folder, reasons []string) []string {
 }
 
 func firstPaths(paths []string, limit int) string {
-	return words.FirstFew(mapSlice(paths, strconv.Quote), limit)
+	return phrase.List(mapSlice(paths, strconv.Quote), limit)
 }
 
 func sourceFailure(ctx context.Context, folder manifest.Folder, err error) error {

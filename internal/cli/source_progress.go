@@ -27,7 +27,7 @@ func (s *session) newMeter(h hashedSource, verb string) *progressMeter {
 		shown: time.Now(),
 	}
 	if m.to.Live() {
-		m.every = 100 * time.Millisecond
+		m.every = frameTime
 	}
 	return m
 }
@@ -43,9 +43,7 @@ func (m *progressMeter) show(done int64) {
 		m.to.Print(line)
 		return
 	}
-	const width = 24
-	filled := int(done * width / m.total)
-	m.to.Draw([]screen.Line{append(line, bar(screen.Cyan, filled, width)...)})
+	m.to.Draw([]screen.Line{append(line, bar(screen.Cyan, done, m.total, barLength)...)})
 }
 
 // end takes the bar away.

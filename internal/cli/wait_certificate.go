@@ -24,7 +24,6 @@ const (
 // awaitCertificates returns once every router serves the apps' certificates, or their orders have failed.
 func (s *session) awaitCertificates(ctx context.Context, apps []*model.Manifest) error {
 	var failures []screen.Line
-	var unfinished error
 	for _, app := range apps {
 		if app.GetTls() == nil || s.detach {
 			continue
@@ -32,14 +31,10 @@ func (s *session) awaitCertificates(ctx context.Context, apps []*model.Manifest)
 		all, err := s.awaitAppCertificates(ctx, app.GetName())
 		failures = append(failures, s.reportCertificates(app.GetName(), all)...)
 		if err != nil {
-			unfinished = err
-			break
+			return errors.Join(linesError(failures), err)
 		}
 	}
-	if len(failures) == 0 {
-		return unfinished
-	}
-	return errors.Join(linesError(failures), unfinished)
+	return linesError(failures)
 }
 
 // awaitAppCertificates waits, through any outage, until none of an app's certificates is pending. It returns them as
@@ -88,13 +83,12 @@ func (s *session) reportCertificates(app string, all []*apiv1.Certificate) (fail
 			s.warn(app + " has tls, but " + noHTTPS)
 			return nil
 		case certificateFailed:
-			failures = append(failures,
-				screen.Linef("%s: no certificate for %s: %s",
-					app, c.GetHost(), c.GetProblem()), failedOrderLine(c, now))
+			problem := screen.Linef("%s: no certificate for %s: %s", app, c.GetHost(), c.GetProblem())
+			failures = append(failures, problem, failedOrderLine(c, now))
 		default:
 			s.reportf(app, "%s has a certificate, %s", c.GetHost(), validity(c, now))
 			if c.GetProblem() != "" {
-				s.warn(fmt.Sprintf("%s: %s keeps that one, since %s", app, c.GetHost(), c.GetProblem()))
+				s.warnf("%s: %s keeps that one, since %s", app, c.GetHost(), c.GetProblem())
 			}
 		}
 	}
@@ -106,15 +100,14 @@ func (s *session) reportCertificates(app string, all []*apiv1.Certificate) (fail
 func (s *session) showRotation(ctx context.Context, secret string) {
 	ctx, cancel := untilTimeout(ctx, rotationTimeout)
 	defer cancel()
-	secrets, _ := call(ctx, s, rpc.ListSecrets, &apiv1.ListSecretsRequest{})
-	i := slices.IndexFunc(secrets.GetSecrets(), func(listed *apiv1.Secret) bool { return listed.GetName() == secret })
+	secrets := tryList(ctx, s, rpc.ListSecrets).GetSecrets()
+	i := slices.IndexFunc(secrets, func(listed *apiv1.Secret) bool { return listed.GetName() == secret })
 	if i < 0 {
 		return
 	}
 	uses := func(c *apiv1.Certificate) bool { return c.GetCertSecret() == secret || c.GetKeySecret() == secret }
-	for _, app := range secrets.GetSecrets()[i].GetApps() {
-		status, _ := call(ctx, s, rpc.GetStatus, &apiv1.GetStatusRequest{App: app})
-		if !slices.ContainsFunc(status.GetCertificates(), uses) {
+	for _, app := range secrets[i].GetApps() {
+		if !slices.ContainsFunc(s.tryStatus(ctx, app).GetCertificates(), uses) {
 			continue
 		}
 		all, _ := s.awaitAppCertificates(ctx, app)
@@ -125,7 +118,7 @@ func (s *session) showRotation(ctx context.Context, secret string) {
 			} else if c.GetState() == certificatePending {
 				text += ", and waits for " + c.GetWaiting()
 			}
-			s.out.Print(labeled(app, plain(text)))
+			s.reportf(app, "%s", text)
 		}
 	}
 }

@@ -184,9 +184,8 @@ func waitError(ctx context.Context, all []*trackedOperation) error {
 	for _, a := range all {
 		switch {
 		case a.fatal != nil:
-			failures = append(failures,
-				screen.Linef("%s: cannot follow %s: %s",
-					operationSubject(a.op), operationTitle(a.op), client.Explain(a.fatal)))
+			failures = append(failures, screen.Linef("%s: cannot follow %s: %s",
+				operationSubject(a.op), operationTitle(a.op), client.Explain(a.fatal)))
 		case !operationEnded(a.op):
 			open = append(open, a.op)
 			unfinished = append(unfinished, screen.Linef("  %s: %s", operationSubject(a.op), progressText(a.op)))
@@ -197,10 +196,7 @@ func waitError(ctx context.Context, all []*trackedOperation) error {
 			failures = append(failures, failureLines(a.op)...)
 		}
 	}
-	var failed error
-	if len(failures) > 0 {
-		failed = linesError(failures)
-	}
+	failed := linesError(failures)
 	if len(open) == 0 {
 		return failed
 	}

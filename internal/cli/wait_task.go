@@ -98,7 +98,7 @@ func (t *trackedTask) fetchOnce(ctx context.Context) {
 
 func (t *trackedTask) printJSON() {
 	if t.json {
-		screen.JSON(t.out, toTaskJSON(t.task))
+		screen.JSON(t.out, toJSON[taskJSON](t.task))
 	}
 }
 

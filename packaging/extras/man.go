@@ -25,6 +25,8 @@ var escapeMarkdown = strings.NewReplacer(
 	`\`, `\\`, "*", `\*`, "_", `\_`, "`", "\\`", "[", `\[`, "<", `\<`, "|", `\|`, "~", `\~`, "&", `\&`,
 ).Replace
 
+// manPage does not use cobra's doc package, which shows a flag by its default, as in --file=[], and not by the name
+// of its value.
 func manPage(command *cobra.Command, version string) []byte {
 	var page strings.Builder
 	section := func(title, text string) {

@@ -21,9 +21,9 @@ var page embed.FS
 // Dashboard is the handler of one `belay dashboard`.
 type Dashboard struct {
 	http.Handler
+	*sessions
 
-	config   client.Config
-	sessions *sessions
+	config client.Config
 	// logins bounds the tokens that are being checked, each of which takes a connection to a server.
 	logins chan struct{}
 }
@@ -43,12 +43,3 @@ func New(config client.Config, knownHost func(name string) bool) *Dashboard {
 	d.Handler = rejectCrossSite(knownHost, mux)
 	return d
 }
-
-// NewCode returns a code that logs in once, with the dashboard's own token. It takes the place of the last.
-func (d *Dashboard) NewCode() string { return d.sessions.newCode() }
-
-// CodeUsed has an element after someone has logged in with a code.
-func (d *Dashboard) CodeUsed() <-chan struct{} { return d.sessions.redeemed }
-
-// Close ends every session, and with them their streams.
-func (d *Dashboard) Close() { d.sessions.cancelAll() }

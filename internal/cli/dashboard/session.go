@@ -51,13 +51,17 @@ type sessions struct {
 
 func newSessions() *sessions { return &sessions{redeemed: make(chan struct{}, 1)} }
 
-func (s *sessions) newCode() string {
+// NewCode returns a code that logs in once, with the dashboard's own token. It takes the place of the last.
+func (s *sessions) NewCode() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.code = rand.Text()
 	s.codeExpiry = time.Now().Add(CodeLifetime)
 	return s.code
 }
+
+// CodeUsed has an element after someone has logged in with a code.
+func (s *sessions) CodeUsed() <-chan struct{} { return s.redeemed }
 
 // redeem reports whether a code is good, which it is only once.
 func (s *sessions) redeem(code string) bool {
@@ -109,7 +113,8 @@ func (s *sessions) find(key string) *session {
 	return nil
 }
 
-func (s *sessions) cancelAll() {
+// Close ends every session, and with them their streams.
+func (s *sessions) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, each := range s.all {

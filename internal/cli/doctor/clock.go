@@ -49,9 +49,7 @@ func checkClocks(r *report) {
 	var all []clock
 	add := func(machine, network string, skew *apiv1.Skew, worst Severity) {
 		if skew != nil {
-			all = append(all, clock{
-				machine, network, skew.GetAhead().AsDuration(), skew.GetDoubt().AsDuration(), worst,
-			})
+			all = append(all, clock{machine, network, skew.Ahead.AsDuration(), skew.Doubt.AsDuration(), worst})
 		}
 	}
 	for _, m := range r.responding() {
@@ -63,9 +61,7 @@ func checkClocks(r *report) {
 	}
 	add(r.Cluster.GetDatabase().GetName(), "", r.Cluster.GetDatabase().GetSkew(), Warning)
 	if r.Skew != nil { // It is the leader's, as this machine sees it.
-		all = append(all, clock{
-			thisMachine, r.Network, -r.Skew.GetAhead().AsDuration(), r.Skew.GetDoubt().AsDuration(), Warning,
-		})
+		all = append(all, clock{thisMachine, r.Network, -r.Skew.Ahead.AsDuration(), r.Skew.Doubt.AsDuration(), Warning})
 	}
 	if len(all) == 0 {
 		return

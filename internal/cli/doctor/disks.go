@@ -18,6 +18,7 @@ const (
 
 func checkDisks(r *report) {
 	const fix = "Free some space there, or move --data-dir to a larger disk."
+	const fixInodes = "Remove small files there; `du --inodes` finds them."
 	var fullest *apiv1.Disk
 	seen := map[[2]string]bool{}
 	for _, m := range r.responding() {
@@ -60,5 +61,3 @@ func checkDisks(r *report) {
 		r.passed("every data folder has at least %s free", humanize.IBytes(fullest.GetFree()))
 	}
 }
-
-const fixInodes = "Remove small files there; `du --inodes` finds them."

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
-	"github.com/belay-run/belay/internal/cli/words"
+	"github.com/belay-run/belay/internal/core/phrase"
 )
 
 // Facts is all that has been found out.
@@ -159,7 +159,7 @@ func plural[N int | int32 | time.Duration](n N, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
-func firstFew(names []string) string { return words.FirstFew(names, 3) }
+func firstFew(names []string) string { return phrase.List(names, 3) }
 
 // formatDuration gives a length of time in one fitting unit.
 func formatDuration(d time.Duration) string {
