@@ -36,7 +36,7 @@ func (p *planner) crash(s *slot, failed *model.Instance) {
 		return // The new revision starts with a clean record.
 	}
 	s.Crashes++
-	policy := p.spec(failed.Revision).OnCrash
+	policy := p.SpecOf(failed.Revision).OnCrash
 	wait := Backoff(policy, s.Crashes)
 	if policy.GiveUp > 0 && s.Crashes >= policy.GiveUp {
 		s.Current.State = crashed
@@ -54,7 +54,7 @@ func (p *planner) endBackoff(s *slot) {
 		return
 	}
 	if at := s.Current.RetryAt.AsTime(); model.Waiting(s.Current.CreatedAt.AsTime(), at, p.Now) {
-		p.watch.wakeAt(at)
+		p.WakeAt(at)
 		return
 	}
 	s.edit()

@@ -10,32 +10,24 @@ import (
 
 // This file applies what package rollout decides about revisions.
 
-// target is what a slot should have in place of one of its instances, which may be nil.
-func (p *planner) target(s *slot, instance *model.Instance) rollout.Target {
-	return rollout.For(p.app, s.Index, instance.GetRevision())
-}
-
 // revisionAfter is the revision of the instance that replaces another, or that fills an empty slot.
 func (p *planner) revisionAfter(s *slot, predecessor *model.Instance) int32 {
-	return rollout.Replacement(p.app, s.Index, predecessor.GetRevision())
+	return rollout.Replacement(p.App, s.Index, predecessor.GetRevision())
 }
 
 // updateInPlace gives the target revision to those of a slot's instances that differ from it only in policy.
 // An instance that no cell has yet is replaced as usual, which costs nothing and ends its back-off.
 func (p *planner) updateInPlace(s *slot) {
-	if p.app.Guest {
+	if p.App.Guest {
 		return
 	}
 	for _, role := range activeRoles {
 		instance := *s.holder(role)
-		revision := p.target(s, instance).Revision
+		revision := p.Target(s.Slot, instance).Revision
 		if !instance.Assigned() || instance.Revision == revision || instance.Mark == model.Mark_MARK_RESTART {
 			continue
 		}
-		if p.restarts == nil {
-			p.restarts = rollout.NewRestarts(p.spec, p.Cell)
-		}
-		if !p.restarts.Needed(instance, revision) {
+		if !p.Restarts().Needed(instance, revision) {
 			s.edit()
 			(*s.holder(role)).Revision = revision
 		}
@@ -45,11 +37,11 @@ func (p *planner) updateInPlace(s *slot) {
 // prove makes the app's goal its good revision, once that is ready in every slot and the routers send nothing new
 // to what it replaced.
 func (p *planner) prove() {
-	if !rollout.Unproven(p.app) || !slices.ContainsFunc(p.slots, p.wanted) {
+	if !rollout.Unproven(p.App) || !slices.ContainsFunc(p.slots, p.wanted) {
 		return
 	}
 	unconfirmed := func(i *model.Instance) bool {
-		return i.Fallback != noRole && len(p.Routers.Behind(i.UnroutedAt, p.app.Name)) > 0
+		return i.Fallback != noRole && len(p.Routers.Behind(i.UnroutedAt, p.App.Name)) > 0
 	}
 	for _, s := range p.slots {
 		upToDate := s.Current.GetReady() && s.Current.Revision == p.goal()
@@ -57,14 +49,14 @@ func (p *planner) prove() {
 			return
 		}
 	}
-	p.setApp(rollout.Prove(p.app))
+	p.setApp(rollout.Prove(p.App))
 }
 
 // anyFailing reports whether the goal is unproven and fails in some slot. No further slot is given to it meanwhile.
 // The answer is cached, since each slot that waits asks.
 func (p *planner) anyFailing() bool {
 	if p.failing == nil {
-		p.failing = new(slices.ContainsFunc(p.slots, func(s *slot) bool { return rollout.Failing(p.app, s.Slot) }))
+		p.failing = new(slices.ContainsFunc(p.slots, func(s *slot) bool { return rollout.Failing(p.App, s.Slot) }))
 	}
 	return *p.failing
 }
@@ -73,11 +65,11 @@ func (p *planner) anyFailing() bool {
 func (p *planner) failUnready() {
 	for _, s := range p.slots {
 		c := s.Current
-		if p.app.GoodRevision == 0 || !p.wanted(s) || !rollout.Failing(p.app, s.Slot) || c.ReadyAt == nil {
+		if p.App.GoodRevision == 0 || !p.wanted(s) || !rollout.Failing(p.App, s.Slot) || c.ReadyAt == nil {
 			continue
 		}
-		limit := p.spec(c.Revision).StartTimeout.AsDuration()
-		if p.elapsed("unready "+c.Id, limit) {
+		limit := p.SpecOf(c.Revision).StartTimeout.AsDuration()
+		if p.Elapsed("unready "+c.Id, limit) {
 			p.failDeploy(s, NewCrash(s.Slot, c, fmt.Sprintf("was ready, and then not for %s: %s", limit, c.Problem),
 				p.Now))
 		}
@@ -85,7 +77,7 @@ func (p *planner) failUnready() {
 }
 
 func (p *planner) failDeploy(s *slot, crash *model.Crash) {
-	if app, failed := rollout.Fail(p.app, s.Slot, crash); failed {
+	if app, failed := rollout.Fail(p.App, s.Slot, crash); failed {
 		p.plan.Failure = crash
 		p.setApp(app)
 	}

@@ -9,7 +9,7 @@
 //
 //  1. The old instance becomes outgoing, and its replacement starts (beginHandovers).
 //  2. Once the replacement is ready, one commit routes it and unroutes the old instance (switchOver).
-//  3. Every live router confirms that commit, and the requests in flight finish (drained).
+//  3. Every live router confirms that commit, and the requests in flight finish (Drained).
 //  4. The old instance may be stopped (allowStop). If the replacement has failed, it serves again instead (fallBack).
 //  5. Its cell reports the exit, and its record goes (Observe).
 //

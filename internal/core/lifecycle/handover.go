@@ -16,8 +16,8 @@ func (p *planner) due(instance *model.Instance) bool {
 
 // dueNow is due, without what a pause holds back.
 func (p *planner) dueNow(s *slot, instance *model.Instance) bool {
-	return instance.Revision != p.target(s, instance).Revision ||
-		instance.Mark != model.Mark_MARK_UNSPECIFIED && !p.app.Paused ||
+	return instance.Revision != p.Target(s.Slot, instance).Revision ||
+		instance.Mark != model.Mark_MARK_UNSPECIFIED && !p.App.Paused ||
 		p.onCordonedCell(instance)
 }
 
@@ -26,7 +26,7 @@ func Surge(spec *model.Spec, instances int32) int {
 	return int(cmp.Or(spec.Surge, max(1, (instances+3)/4)))
 }
 
-func (p *planner) surge() int { return Surge(p.spec(p.goal()), rollout.Instances(p.app)) }
+func (p *planner) surge() int { return Surge(p.SpecOf(p.goal()), rollout.Instances(p.App)) }
 
 // beginHandovers is step 1, for as many due slots as the surge allows: first those that do not serve, then
 // those on a draining cell.

@@ -143,7 +143,7 @@ func Outstanding(w World, app App, op *model.Operation, waits *Reasons) int32 {
 		waits.Add(s.Slot, p.awaitsCurrent(s))
 		for _, instance := range s.Retiring {
 			if !instance.Released || p.awaitsExit(s, instance, op) {
-				waits.Add(s.Slot, p.awaitsRetiring(s.Slot, instance))
+				waits.Add(s.Slot, p.AwaitsRetiring(s.Slot, instance))
 			}
 		}
 	}
@@ -193,6 +193,6 @@ func (p *planner) hasRevision(s *slot, revision int32) bool {
 // way, the deploy reports its failure now, and the app keeps going back without an operation.
 func (p *planner) goingBack(failed int32) bool {
 	return p.goal() != failed && !slices.ContainsFunc(p.slots, func(s *slot) bool {
-		return p.target(s, s.Current).Held || s.Current.GetState() == crashed || unplaced(s.Slot)
+		return p.Target(s.Slot, s.Current).Held || s.Current.GetState() == crashed || unplaced(s.Slot)
 	})
 }

@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/belay-run/belay/internal/core/model"
@@ -36,22 +35,17 @@ func mayRoute(w World, orphan *model.Stray) []string {
 
 // awaitsOrphans counts the orphans that a drain or a prune still waits for, and says why.
 func awaitsOrphans(w World, op *model.Operation) (left int32, sentences []string) {
-	var order []string
-	names := map[string][]string{}
+	var reasons Reasons
 	for orphan := range w.Orphans {
 		elsewhere := op.Cell != "" && orphan.Cell != op.Cell
 		if elsewhere || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE && !orphan.Unwanted {
 			continue
 		}
 		left++
-		reason := awaitsOrphan(w, orphan)
-		if !slices.Contains(order, reason) {
-			order = append(order, reason)
-		}
-		names[reason] = append(names[reason], cmp.Or(orphan.Task, orphan.Id))
+		reasons.add(cmp.Or(orphan.Task, orphan.Id), awaitsOrphan(w, orphan))
 	}
-	for _, reason := range order {
-		sentences = append(sentences, "unknown to the server: "+some(names[reason])+": "+reason)
+	for _, reason := range reasons.order {
+		sentences = append(sentences, "unknown to the server: "+some(reasons.names[reason])+": "+reason)
 	}
 	return left, sentences
 }

@@ -3,36 +3,90 @@ package lifecycle
 import (
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/rollout"
 )
 
-// Pass is one pass of another package's rules over an app. It gives them what members have in common with other
-// instances: draining, timers, and the words for what an instance waits for. It changes nothing that it is given.
-type Pass struct{ p *planner }
+// Timers remembers when each condition that has a time limit began. It is not stored, so the limits start anew
+// after an outage.
+type Timers map[string]time.Time
+
+// Watch says what, besides a change to the app, its slots or their cells, calls for the next Reconcile.
+type Watch struct {
+	// Wake is when a back-off or a timer ends, or zero.
+	Wake time.Time
+	// Routers says that an instance awaits the routers' confirmation.
+	Routers bool
+	// Timers is to be passed to the next Reconcile.
+	Timers Timers
+}
+
+// Pass is one pass of the rules over an app. Its methods are the rules that members share with other instances.
+type Pass struct {
+	World
+	App   *model.App
+	Watch Watch
+
+	stored []*model.Slot
+	timers Timers
+	// These are worked out once, when the first slot needs them.
+	restarts *rollout.Restarts
+	serves   *bool
+}
 
 // NewPass begins a pass. The timers are those of the last Watch.
 func NewPass(w World, app App, timers Timers) Pass {
-	return Pass{&planner{World: w, app: app.App, stored: app.Slots, timers: timers}}
+	return Pass{World: w, App: app.App, stored: app.Slots, timers: timers}
 }
 
-// Drained reports whether the routers have drained a retiring instance.
-func (s Pass) Drained(instance *model.Instance) bool { return s.p.drained(instance) }
+// SpecOf is the spec of one of the app's revisions, or nil.
+func (p *Pass) SpecOf(revision int32) *model.Spec { return p.Spec(p.App.Name, revision) }
 
-// Elapsed reports whether a condition has held for a time. Its timer runs for as long as each pass asks.
-func (s Pass) Elapsed(what string, limit time.Duration) bool { return s.p.elapsed(what, limit) }
+// Target is what a slot should have in place of one of its instances, which may be nil.
+func (p *Pass) Target(s *model.Slot, instance *model.Instance) rollout.Target {
+	return rollout.For(p.App, s.Index, instance.GetRevision())
+}
+
+// Restarts says which of the app's instances a revision replaces.
+func (p *Pass) Restarts() *rollout.Restarts {
+	if p.restarts == nil {
+		p.restarts = rollout.NewRestarts(p.SpecOf, p.Cell)
+	}
+	return p.restarts
+}
+
+// NewInstance returns a pending instance.
+func (p *Pass) NewInstance(revision int32) *model.Instance {
+	return &model.Instance{Id: p.NewID(), Revision: revision, State: pending, CreatedAt: timestamppb.New(p.Now)}
+}
+
+// Assign changes a placed instance so that its cell starts it.
+func (p *Pass) Assign(instance *model.Instance) {
+	if p.MayHaveRun(instance.Id) {
+		instance.Id = p.NewID()
+	}
+	instance.State = starting
+	instance.AssignedIn = p.Seq
+}
 
 // WakeAt asks for another pass at a time.
-func (s Pass) WakeAt(t time.Time) { s.p.watch.wakeAt(t) }
+func (p *Pass) WakeAt(t time.Time) { p.Watch.Wake = model.Earlier(p.Watch.Wake, t) }
 
-// Watch is what this pass has asked to be woken for.
-func (s Pass) Watch() Watch { return s.p.watch }
-
-// AwaitsReadiness says why a slot's current instance is not ready.
-func (s Pass) AwaitsReadiness(stored *model.Slot) string {
-	return s.p.awaitsReadiness(&slot{Slot: stored})
-}
-
-// AwaitsRetiring says what keeps a retiring instance.
-func (s Pass) AwaitsRetiring(stored *model.Slot, instance *model.Instance) string {
-	return s.p.awaitsRetiring(stored, instance)
+// Elapsed reports whether a condition has held for a time. Its timer runs for as long as each pass asks.
+func (p *Pass) Elapsed(what string, limit time.Duration) bool {
+	since, seen := p.timers[what]
+	if !seen {
+		since = p.Now
+	}
+	if p.Watch.Timers == nil {
+		p.Watch.Timers = Timers{}
+	}
+	p.Watch.Timers[what] = since
+	if !p.Now.Before(since.Add(limit)) {
+		return true
+	}
+	p.WakeAt(since.Add(limit))
+	return false
 }

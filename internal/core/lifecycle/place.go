@@ -3,7 +3,10 @@ package lifecycle
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/core/placement"
 )
 
 const recentCells = 3
@@ -11,25 +14,26 @@ const recentCells = 3
 // Need is a slot whose current instance needs a cell.
 type Need struct {
 	Slot *model.Slot
-	// Frees is the memory, by cell, of the instances that exit before this one starts.
-	Frees map[string]int64
+	placement.Request
+}
+
+// NeedOf is what a slot's current instance asks of a cell, by its spec alone.
+func NeedOf(w World, s *model.Slot) Need {
+	request := placement.ForInstance(s.App, w.Spec(s.App, s.Current.Revision))
+	request.Prefer = s.Current.MoveTo
+	return Need{s, request}
 }
 
 func unplaced(s *model.Slot) bool { return s.Current.GetState() == pending && s.Current.Cell == "" }
 
 // Needs lists the app's instances that should be placed now.
-func Needs(w World, app App) []Need {
-
-	if !slices.ContainsFunc(app.Slots, unplaced) {
-		return nil
-	}
-	p := newPlanner(w, app)
-	var needs []Need
-	for _, s := range p.slots {
-		if !unplaced(s.Slot) {
+func Needs(w World, app App) (needs []Need) {
+	p := NewPass(w, app, nil)
+	for _, s := range app.Slots {
+		if !unplaced(s) {
 			continue
 		}
-		need := Need{Slot: s.Slot}
+		need := NeedOf(w, s)
 		for instance := range p.predecessors(s) {
 			if need.Frees == nil {
 				need.Frees = map[string]int64{}
@@ -45,7 +49,7 @@ func Needs(w World, app App) []Need {
 // slot as it is, which may have retiring instances or none. The index keeps its count of crashes.
 func Adopt(w World, app *model.App, stored *model.Slot, crashes int32) *model.Slot {
 	s := slot{Slot: stored}
-	(&planner{World: w, app: app}).createCurrent(&s, nil)
+	newPlanner(w, App{App: app}).createCurrent(&s, nil)
 	s.Crashes = crashes
 	return s.Slot
 }
@@ -59,8 +63,7 @@ type Room struct {
 
 // Placed returns the slot with room reserved for its current instance. Reconcile then starts it.
 func Placed(stored *model.Slot, room Room) *model.Slot {
-	s := slot{Slot: stored}
-	s.edit()
+	s := proto.CloneOf(stored)
 	c := s.Current
 	c.Cell = room.Cell.Name
 	c.Ip = room.Cell.Ip
@@ -70,7 +73,7 @@ func Placed(stored *model.Slot, room Room) *model.Slot {
 	c.MoveTo = ""
 	others := slices.DeleteFunc(s.RecentCells, func(name string) bool { return name == c.Cell })
 	s.RecentCells = append([]string{c.Cell}, others[:min(len(others), recentCells-1)]...)
-	return s.Slot
+	return s
 }
 
 // Unplaced returns the slot with the reason why its current instance fits nowhere.
@@ -96,13 +99,9 @@ func (p *planner) launch(s *slot) {
 			p.retire(s, suspect)
 		}
 	}
-	for range p.predecessors(s) {
+	for range p.predecessors(s.Slot) {
 		return
 	}
 	s.edit()
-	if p.MayHaveRun(s.Current.Id) {
-		s.Current.Id = p.NewID()
-	}
-	s.Current.State = starting
-	s.Current.AssignedIn = p.Seq
+	p.Assign(s.Current)
 }

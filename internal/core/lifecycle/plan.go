@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/rollout"
@@ -65,17 +64,11 @@ type Plan struct {
 
 // planner applies rules to working copies, and collects the plan.
 type planner struct {
-	World
-	app    *model.App
-	stored []*model.Slot
-	slots  []*slot
-	plan   Plan
-	timers Timers
-	watch  Watch
-
-	// These are made when they are first needed.
-	failing  *bool
-	restarts *rollout.Restarts
+	Pass
+	slots []*slot
+	plan  Plan
+	// failing caches anyFailing.
+	failing *bool
 }
 
 // slot is a working copy. It shares the stored value until edit is called, so a rule calls that before
@@ -93,7 +86,7 @@ func (s *slot) edit() {
 }
 
 func newPlanner(w World, app App) *planner {
-	p := &planner{World: w, app: app.App, stored: app.Slots, slots: make([]*slot, len(app.Slots))}
+	p := &planner{Pass: NewPass(w, app, nil), slots: make([]*slot, len(app.Slots))}
 	copies := make([]slot, len(app.Slots))
 	for i, stored := range app.Slots {
 		copies[i].Slot = stored
@@ -104,13 +97,13 @@ func newPlanner(w World, app App) *planner {
 
 // setApp plans to store a changed copy of the app.
 func (p *planner) setApp(app *model.App) {
-	if app != p.app {
-		p.app = app
+	if app != p.App {
+		p.App = app
 		p.plan.App = app
 	}
 }
 
-func (p *planner) goal() int32 { return rollout.Goal(p.app) }
+func (p *planner) goal() int32 { return rollout.Goal(p.App) }
 
 func (p *planner) finish() Plan {
 	for _, s := range p.slots {
@@ -118,21 +111,16 @@ func (p *planner) finish() Plan {
 			p.plan.Slots = append(p.plan.Slots, s.Slot)
 		}
 	}
-
 	return p.plan
 }
-
-func (p *planner) spec(revision int32) *model.Spec { return p.Spec(p.app.Name, revision) }
-
-func (p *planner) timestamp() *timestamppb.Timestamp { return timestamppb.New(p.Now) }
 
 // wanted reports whether the app should have an instance in this slot. A guest hands its slots over one
 // by one, through Adopt, and keeps the others itself.
 func (p *planner) wanted(s *slot) bool {
-	return p.target(s, nil).Wanted && (!p.app.Guest || s.Current != nil)
+	return p.Target(s.Slot, nil).Wanted && (!p.App.Guest || s.Current != nil)
 }
 
-func (p *planner) onLostCell(instance *model.Instance) bool {
+func (p *Pass) onLostCell(instance *model.Instance) bool {
 	return instance.GetCell() != "" && p.Cell(instance.Cell).GetLost()
 }
 

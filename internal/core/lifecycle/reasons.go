@@ -11,24 +11,27 @@ import (
 // Reasons groups slots by what they wait for, so that a large app still takes a few lines.
 type Reasons struct {
 	order []string
-	slots map[string][]string
+	names map[string][]string
 }
 
-// Add notes a reason, unless it is empty.
+// Add notes a slot's reason, unless it is empty.
 func (r *Reasons) Add(s *model.Slot, reason string) {
-	if reason == "" {
-		return
+	if reason != "" {
+		r.add(s.Name(), reason)
 	}
-	if r.slots == nil {
-		r.slots = map[string][]string{}
+}
+
+func (r *Reasons) add(name, reason string) {
+	if r.names == nil {
+		r.names = map[string][]string{}
 	}
-	names := r.slots[reason]
+	names := r.names[reason]
 	if len(names) == 0 {
 		r.order = append(r.order, reason)
-	} else if names[len(names)-1] == s.Name() {
+	} else if names[len(names)-1] == name {
 		return
 	}
-	r.slots[reason] = append(names, s.Name())
+	r.names[reason] = append(names, name)
 }
 
 // Sentences has one for each reason.
@@ -36,7 +39,7 @@ func (r *Reasons) Sentences() []string {
 	const most = 12
 	var sentences []string
 	for _, reason := range r.order[:min(len(r.order), most)] {
-		sentences = append(sentences, some(r.slots[reason])+": "+strings.TrimPrefix(reason, "is "))
+		sentences = append(sentences, some(r.names[reason])+": "+strings.TrimPrefix(reason, "is "))
 	}
 	if rest := len(r.order) - most; rest > 0 {
 		sentences = append(sentences, fmt.Sprintf("and %d more reasons; `belay ps` lists every instance", rest))

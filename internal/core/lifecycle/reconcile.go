@@ -23,11 +23,8 @@ func Reconcile(w World, app App, timers Timers) (Plan, Watch) {
 	}
 	p.prove()
 	p.beginHandovers()
-	for _, s := range p.slots {
-		p.followRoutes(s)
-	}
-	p.markLastResorts()
-	return p.finish(), p.watch
+	p.updateRouting(p.slots)
+	return p.finish(), p.Watch
 }
 
 // reconcileSlot applies the rules of one wanted slot. Each may give the next something to do, so the order matters.
@@ -48,10 +45,10 @@ func (p *planner) reconcileSlot(s *slot) {
 }
 
 func (p *planner) addMissingSlots() {
-	if p.app.Guest {
+	if p.App.Guest {
 		return
 	}
-	instances := rollout.Instances(p.app)
+	instances := rollout.Instances(p.App)
 	stored := p.slots
 	p.slots = make([]*slot, 0, max(len(stored), int(instances)))
 	for index := range instances {
@@ -59,33 +56,8 @@ func (p *planner) addMissingSlots() {
 			p.slots = append(p.slots, stored[0])
 			stored = stored[1:]
 		} else {
-			p.slots = append(p.slots, &slot{Slot: &model.Slot{App: p.app.Name, Index: index}, edited: true})
+			p.slots = append(p.slots, &slot{Slot: &model.Slot{App: p.App.Name, Index: index}, edited: true})
 		}
 	}
 	p.slots = append(p.slots, stored...)
-}
-
-// followRoutes is FollowRoutes for the instances of a slot, which it copies only if one of them changes.
-func (p *planner) followRoutes(s *slot) {
-	for _, role := range activeRoles {
-		if instance := *s.holder(role); instance != nil && !followsRoutes(p.app, instance) {
-			s.edit()
-			FollowRoutes(p.app, *s.holder(role), p.Seq)
-		}
-	}
-}
-
-func followsRoutes(app *model.App, instance *model.Instance) bool {
-	routed := app.Routed()
-	return instance.AwaitPort == routed && (!routed || !instance.MayServe() || instance.CarriedAt != 0)
-}
-
-// FollowRoutes notes on an instance that is not retiring whether routers or proxies send it traffic, and from which
-// commit on their tables may have it.
-func FollowRoutes(app *model.App, instance *model.Instance, seq uint64) {
-	routed := app.Routed()
-	instance.AwaitPort = routed
-	if routed && instance.MayServe() && instance.CarriedAt == 0 {
-		instance.CarriedAt = seq
-	}
 }

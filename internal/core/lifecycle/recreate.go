@@ -7,12 +7,12 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-func (p *planner) recreates(revision int32) bool {
-	return p.spec(revision).Strategy == model.Strategy_STRATEGY_RECREATE
+func (p *Pass) recreates(revision int32) bool {
+	return p.SpecOf(revision).Strategy == model.Strategy_STRATEGY_RECREATE
 }
 
 // predecessors yields the instances that must have exited before the slot's current one starts.
-func (p *planner) predecessors(s *slot) iter.Seq[*model.Instance] {
+func (p *Pass) predecessors(s *model.Slot) iter.Seq[*model.Instance] {
 	return func(yield func(*model.Instance) bool) {
 		if !p.recreates(s.Current.Revision) {
 			return

@@ -65,10 +65,7 @@ func Observe(w World, app *model.App, stored *model.Slot, report Report) Plan {
 			p.fail(s, instance, role, report)
 		}
 	case Interrupted, PortTaken:
-		p.remove(s, instance.Id)
-		if role == current {
-			p.createCurrent(s, instance)
-		}
+		p.replaceLost(s, instance, role)
 		if report.Condition == PortTaken {
 			p.plan.Holds = append(p.plan.Holds, &model.PortHold{
 				Ip:       instance.Ip,
@@ -102,7 +99,7 @@ func (p *planner) observeReadiness(s *slot, instance *model.Instance, report Rep
 	instance.LastResort = timedOut && instance.LastResort
 	if ready && instance.ReadyAt == nil {
 		instance.State = running
-		instance.ReadyAt = p.timestamp()
+		instance.ReadyAt = timestamppb.New(p.Now)
 	}
 }
 

@@ -1,6 +1,10 @@
 package lifecycle
 
-import "github.com/belay-run/belay/internal/core/model"
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/belay-run/belay/internal/core/model"
+)
 
 // Restart makes every instance in the given slots due for a handover, and forgets their crashes.
 func Restart(w World, app App) Plan {
@@ -53,16 +57,15 @@ func Retire(w World, app *model.App, stored *model.Slot) Plan {
 // Movable reports whether a rebalance may move the slot's instance: it serves, nothing else is under way
 // for it, and its app stays up meanwhile.
 func Movable(w World, app *model.App, stored *model.Slot) bool {
-	p := &planner{World: w, app: app}
+	p := planner{Pass: NewPass(w, App{App: app}, nil)}
 	c := stored.Current
 	return c.GetReady() && !app.Stateful && !stored.HandingOver && !app.Paused && !p.due(c) && !p.recreates(c.Revision)
 }
 
 // Move returns the slot with its instance due for a handover to another cell.
 func Move(stored *model.Slot, cell string) *model.Slot {
-	s := slot{Slot: stored}
-	s.edit()
+	s := proto.CloneOf(stored)
 	s.Current.Mark = model.Mark_MARK_REBALANCE
 	s.Current.MoveTo = cell
-	return s.Slot
+	return s
 }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/belay-run/belay/internal/core/model"
@@ -98,12 +99,7 @@ func (p *planner) demote(s *slot, role model.Role) {
 // createCurrent puts a new instance in a slot that has no current one. The predecessor is nil in a new slot.
 func (p *planner) createCurrent(s *slot, predecessor *model.Instance) {
 	s.edit()
-	s.Current = &model.Instance{
-		Id:        p.NewID(),
-		Revision:  p.revisionAfter(s, predecessor),
-		State:     pending,
-		CreatedAt: p.timestamp(),
-	}
+	s.Current = p.NewInstance(p.revisionAfter(s, predecessor))
 	if predecessor.GetMark() == model.Mark_MARK_REBALANCE {
 		s.Current.MoveTo = predecessor.MoveTo
 	}
@@ -121,22 +117,18 @@ func (p *planner) restore(s *slot, role model.Role) {
 
 // remove deletes the record of an instance that runs no more, and holds its ports while a router may
 // still send to them.
-func (p *planner) remove(s *slot, id string) *model.Instance {
+func (p *planner) remove(s *slot, id string) {
 	instance := s.take(id)
 	if instance.CarriedAt == 0 {
-		return instance
+		return
 	}
 	hold := &model.PortHold{
-		Ip: instance.Ip, App: p.app.Name, Instance: id, Ports: instance.Ports,
-		CarriedAt: instance.CarriedAt, UnroutedAt: instance.UnroutedAt,
-	}
-	if hold.UnroutedAt == 0 {
-		hold.UnroutedAt = p.Seq
+		Ip: instance.Ip, App: p.App.Name, Instance: id, Ports: instance.Ports,
+		CarriedAt: instance.CarriedAt, UnroutedAt: cmp.Or(instance.UnroutedAt, p.Seq),
 	}
 	if PortsHeld(hold, p.Routers, p.Now) {
 		p.plan.Holds = append(p.plan.Holds, hold)
 	}
-	return instance
 }
 
 // Empty reports whether a slot has no instance and no member, and so no reason to be stored.

@@ -14,7 +14,7 @@ func (p *planner) allowStop(s *slot) {
 			continue
 		}
 		// Both are called, so that their timers run side by side.
-		drained := p.drained(s.Retiring[i])
+		drained := p.Drained(s.Retiring[i])
 		delayed := p.guestDelayElapsed(s.Retiring[i])
 		if !drained || !delayed {
 			continue
@@ -25,29 +25,29 @@ func (p *planner) allowStop(s *slot) {
 	}
 }
 
-// drained reports whether every live router has dropped an instance, and either has no request in flight
+// Drained reports whether every live router has dropped an instance, and either has no request in flight
 // to it or has had drain_timeout for them.
-func (p *planner) drained(instance *model.Instance) bool {
+func (p *Pass) Drained(instance *model.Instance) bool {
 	if instance.CarriedAt == 0 {
 		return true
 	}
 	//mutant:ignore-routers
-	if len(p.Routers.Behind(instance.UnroutedAt, p.app.Name)) > 0 {
-		p.watch.Routers = true
+	if len(p.Routers.Behind(instance.UnroutedAt, p.App.Name)) > 0 {
+		p.Watch.Routers = true
 		return false
 	}
-	timeout := p.spec(instance.Revision).GetDrainTimeout().AsDuration()
+	timeout := p.SpecOf(instance.Revision).GetDrainTimeout().AsDuration()
 	//mutant:ignore-requests
-	if len(p.Routers.BusyWith(instance.Id)) == 0 || p.elapsed(unroutedTimer("draining", instance), timeout) {
+	if len(p.Routers.BusyWith(instance.Id)) == 0 || p.Elapsed(unroutedTimer("draining", instance), timeout) {
 		return true
 	}
-	p.watch.Routers = true
+	p.Watch.Routers = true
 	return false
 }
 
 // guestDelayElapsed reports whether routers that cannot confirm have had their time to drop an instance.
 func (p *planner) guestDelayElapsed(instance *model.Instance) bool {
-	return !p.app.Guest || instance.ReadyAt == nil || p.elapsed(unroutedTimer("guest delay", instance), p.GuestDelay)
+	return !p.App.Guest || instance.ReadyAt == nil || p.Elapsed(unroutedTimer("guest delay", instance), p.GuestDelay)
 }
 
 // unroutedTimer names a timer that starts anew each time that an instance is unrouted.

@@ -1,5 +1,7 @@
 package lifecycle
 
+import "github.com/belay-run/belay/internal/core/model"
+
 // suspectSilent starts a replacement for an instance whose cell is lost. The instance stays routed, since
 // it may be only the agent that is silent. No surge limits this.
 func (p *planner) suspectSilent(s *slot) {
@@ -18,19 +20,20 @@ func (p *planner) restoreSuspect(s *slot) {
 // Forget removes the instances of a cell that will not return from the app's given slots.
 func Forget(w World, app App, cell string) Plan {
 	p := newPlanner(w, app)
-	for _, s := range p.slots {
-		var ids []string
-		for _, instance := range s.Instances() {
+	for i, s := range p.slots {
+		for role, instance := range app.Slots[i].Instances() {
 			if instance.Cell == cell {
-				ids = append(ids, instance.Id)
-			}
-		}
-		for _, id := range ids {
-			wasCurrent := s.Current.GetId() == id
-			if gone := p.remove(s, id); wasCurrent {
-				p.createCurrent(s, gone)
+				p.replaceLost(s, instance, role)
 			}
 		}
 	}
 	return p.finish()
+}
+
+// replaceLost removes an instance that has gone through no fault of its own, so no crash is counted.
+func (p *planner) replaceLost(s *slot, instance *model.Instance, role model.Role) {
+	p.remove(s, instance.Id)
+	if role == current {
+		p.createCurrent(s, instance)
+	}
 }

@@ -92,6 +92,8 @@ func specOf(t *testing.T, spec *model.Spec, settings []string) *model.Spec {
 			spec.OnCrash = &model.CrashPolicy{GiveUp: number(t, most)}
 		} else if setting == "recreate" {
 			spec.Strategy = model.Strategy_STRATEGY_RECREATE
+		} else if setting == "handover" {
+			spec.Strategy = model.Strategy_STRATEGY_HANDOVER
 		} else {
 			t.Fatalf("unknown setting %q", setting)
 		}
@@ -129,6 +131,8 @@ func perform(t *testing.T, c *cluster, words []string) {
 		c.deploy(func(spec *model.Spec) { specOf(t, spec, args) })
 	case "policy":
 		c.revise(func(spec *model.Spec) { specOf(t, spec, args) })
+	case "rollback":
+		c.editApp(func(app *model.App) { app.Revision = number(t, args[0]) })
 	case "scale":
 		c.editApp(func(app *model.App) { app.Instances = number(t, args[0]) })
 	case "pause", "resume":

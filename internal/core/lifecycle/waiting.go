@@ -15,7 +15,7 @@ func Waiting(w World, app App, elsewhere ...*model.Slot) []string {
 	for _, s := range p.slots {
 		all.Add(s.Slot, p.awaitsCurrent(s))
 		for _, instance := range s.Retiring {
-			all.Add(s.Slot, p.awaitsRetiring(s.Slot, instance))
+			all.Add(s.Slot, p.AwaitsRetiring(s.Slot, instance))
 		}
 	}
 	for _, s := range elsewhere {
@@ -51,7 +51,7 @@ func (p *planner) awaitsCurrent(s *slot) string {
 		return ""
 	}
 
-	reason := p.awaitsReadiness(s)
+	reason := p.AwaitsReadiness(s.Slot)
 	if s.Suspect != nil && p.onLostCell(s.Suspect) && !p.recreates(c.Revision) {
 		reason = fmt.Sprintf("cell %s is silent, and the replacement %s", s.Suspect.Cell, reason)
 	} else if s.Outgoing != nil || s.Suspect != nil {
@@ -77,7 +77,8 @@ func (p *planner) awaitsTurn(s *slot) string {
 	}
 }
 
-func (p *planner) awaitsReadiness(s *slot) string {
+// AwaitsReadiness says why a slot's current instance is not ready.
+func (p *Pass) AwaitsReadiness(s *model.Slot) string {
 	c := s.Current
 	switch c.State {
 	case crashed:
@@ -106,44 +107,48 @@ func (p *planner) awaitsReadiness(s *slot) string {
 		}
 		return reason
 	default:
-		if c.LastResort && p.app.Routed() {
+		if c.LastResort && p.App.Routed() {
 			return "is not ready: " + c.Problem + "; it may be busy, and stays routed while no instance is ready"
 		}
 		return "is not ready: " + c.Problem
 	}
 }
 
-func (p *planner) awaitsRetiring(s *model.Slot, instance *model.Instance) string {
+// AwaitsRetiring says what keeps a retiring instance.
+func (p *Pass) AwaitsRetiring(s *model.Slot, instance *model.Instance) string {
 	if instance.Released {
 		if p.onLostCell(instance) {
 			return "the old instance has to exit, but " + silentAdvice(instance.Cell)
 		}
 		return "the old instance is stopping on " + instance.Cell
 	}
-	if behind := p.Routers.Behind(instance.UnroutedAt, p.app.Name); len(behind) > 0 {
+	if behind := p.Routers.Behind(instance.UnroutedAt, p.App.Name); len(behind) > 0 {
 		return routerPhrase(behind) + " yet to drop the old instance"
 	}
 	if busy := p.Routers.BusyWith(instance.Id); len(busy) > 0 {
 		return fmt.Sprintf("%s requests in flight to the old instance, which get up to %s%s",
-			routerPhrase(busy), p.spec(instance.Revision).DrainTimeout.AsDuration(), p.streamLimit(s, instance))
+			routerPhrase(busy), p.SpecOf(instance.Revision).DrainTimeout.AsDuration(), p.streamLimit(s, instance))
 	}
-	if p.app.Guest {
+	if p.App.Guest {
 		return fmt.Sprintf("outside routers get %s to drop the old instance", p.GuestDelay)
 	}
 	return "the old instance is about to stop"
 }
 
 // streamLimit adds to a retiring instance's drain_timeout that routers close its streams sooner, if they do.
-func (p *planner) streamLimit(s *model.Slot, instance *model.Instance) string {
-	gap := GapOf(p.app, slices.Values([]*model.Slot{s}), p.spec)
+func (p *Pass) streamLimit(s *model.Slot, instance *model.Instance) string {
+	gap := GapOf(p.App, slices.Values([]*model.Slot{s}), p.SpecOf)
 	if !slices.Contains(gap.Blocking, instance.Id) {
 		return ""
 	}
+	if p.serves == nil {
+		p.serves = new(slices.ContainsFunc(p.stored, takesAppRoutes))
+	}
 	ownRoute := func(route *model.Route) bool { return route.Port == model.MemberPort(s.Index) }
 	switch {
-	case !slices.ContainsFunc(p.stored, takesAppRoutes):
+	case !*p.serves:
 		return fmt.Sprintf("; streams are closed after %s, since nothing else can serve", model.StreamGrace)
-	case slices.ContainsFunc(p.app.Routes, ownRoute):
+	case slices.ContainsFunc(p.App.Routes, ownRoute):
 		return fmt.Sprintf("; streams on its own route are closed after %s", model.StreamGrace)
 	default:
 		return ""

@@ -9,11 +9,11 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// The pause after a failed attempt doubles from the first to the longest.
+// The delay after a failed attempt doubles up to a maximum.
 const (
-	firstPause        = time.Second
-	longestGuardPause = 4 * time.Second
-	longestHookPause  = 30 * time.Second
+	firstRetryDelay    = time.Second
+	maxGuardRetryDelay = 4 * time.Second
+	maxHookRetryDelay  = 30 * time.Second
 )
 
 // attempt has a member run a command until it succeeds, and then returns the attempt that did. A rule must call
@@ -31,7 +31,7 @@ func (p *planner) attempt(instance *model.Instance, next *model.Attempt) *model.
 		m.Attempt = nil
 		return last
 	case model.Waiting(last.EndedAt.AsTime(), retryAt(last), p.Now):
-		p.pass.WakeAt(retryAt(last))
+		p.WakeAt(retryAt(last))
 		return nil
 	default:
 		next.Failures = last.Failures
@@ -50,7 +50,7 @@ func (p *planner) rejectAttempt(instance *model.Instance, answer *model.Attempt,
 	answer.Stdout = ""
 	answer.Failures++
 	instance.Membership.Attempt = answer
-	p.pass.WakeAt(retryAt(answer))
+	p.WakeAt(retryAt(answer))
 }
 
 // runGuard runs one of the commands that come before a stop, and reports whether it has succeeded. A guard that
@@ -79,11 +79,11 @@ func sameCommand(a, b *model.Attempt) bool {
 }
 
 func retryAt(failed *model.Attempt) time.Time {
-	longest := longestGuardPause
+	longest := maxGuardRetryDelay
 	if failed.Purpose == model.Purpose_PURPOSE_HOOK {
-		longest = longestHookPause
+		longest = maxHookRetryDelay
 	}
-	return failed.EndedAt.AsTime().Add(min(firstPause<<min(failed.Failures-1, 10), longest))
+	return failed.EndedAt.AsTime().Add(min(firstRetryDelay<<min(failed.Failures-1, 10), longest))
 }
 
 // cancelUnwantedAttempts removes the attempts that no rule wants any more, so that their cells kill them.

@@ -9,14 +9,14 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// standInPause is the wait after a stand-in has failed. A stand-in is a process that only waits, so that
+// standInRetryDelay is the wait after a stand-in has failed. A stand-in is a process that only waits, so that
 // before_remove has something to run beside when the member's own command keeps crashing.
-const standInPause = 10 * time.Second
+const standInRetryDelay = 10 * time.Second
 
 // crashLooping reports whether a member has crashed often enough to back off, and has not been ready since.
 func (p *planner) crashLooping(s *model.Slot) bool {
 	c := s.Current
-	return c != nil && c.ReadyAt == nil && lifecycle.Backoff(p.spec(c.Revision).OnCrash, s.Crashes) > 0
+	return c != nil && c.ReadyAt == nil && lifecycle.Backoff(p.SpecOf(c.Revision).OnCrash, s.Crashes) > 0
 }
 
 // endBackoff lets a crashed member start again once its time has come. A member that missed its start timeout
@@ -31,12 +31,12 @@ func (p *planner) endBackoff(s *model.Slot) {
 		// The first stand-in starts at once. One that fails too, as on a missing volume, must not spin.
 		at = c.CreatedAt.AsTime()
 		if s.Member.GetStoodIn() {
-			at = at.Add(standInPause)
+			at = at.Add(standInRetryDelay)
 			c.RetryAt = timestamppb.New(at)
 		}
 	}
 	if model.Waiting(c.CreatedAt.AsTime(), at, p.Now) && !s.LastCrash.GetMissedStartTimeout() {
-		p.pass.WakeAt(at)
+		p.WakeAt(at)
 		return
 	}
 	c.State = pending

@@ -152,7 +152,7 @@ func (c *cluster) place() (placed bool) {
 		for range need.Ports {
 			room.Ports = append(room.Ports, c.newPort())
 		}
-		c.store(members.Placed(c.world("v"), c.app.App.App, need.Slot, c.volumeOf(need.Slot), room))
+		c.store(members.Placed(c.world("v"), need.Slot, c.volumeOf(need.Slot), room))
 		placed = true
 	}
 	return placed

@@ -43,7 +43,7 @@ func Forget(w lifecycle.World, app App, cell string) lifecycle.Plan {
 		if s.Member.GetCell() == cell {
 			p.discardVolume(s)
 		}
-		gone := lifecycle.Forget(w, lifecycle.App{App: p.app, Slots: []*model.Slot{s}}, cell)
+		gone := lifecycle.Forget(w, lifecycle.App{App: p.App, Slots: []*model.Slot{s}}, cell)
 		if len(gone.Slots) > 0 {
 			p.slots[i] = gone.Slots[0]
 			p.plan.Holds = append(p.plan.Holds, gone.Holds...)

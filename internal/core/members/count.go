@@ -7,9 +7,13 @@ import (
 	"github.com/belay-run/belay/internal/core/refusal"
 )
 
-// CheckCount refuses a count that would remove a member which an app cannot do without, or that differs from a
-// fixed one. The spec is the one that the app is to have, and the app need not exist yet.
+// CheckCount refuses a count that is too large for a stateful app, that would remove a member which it cannot do
+// without, or that differs from a fixed one.
+// The spec is the one that the app is to have, and the app need not exist yet.
 func CheckCount(s State, name string, spec *model.Spec, instances int32) error {
+	if spec.Stateful != nil && instances > model.MaxMembers {
+		return refusal.Invalid("a stateful app has at most %d members, not %d", model.MaxMembers, instances)
+	}
 	if why := spec.GetStateful().GetFixedCount(); why != "" {
 		return checkFixedCount(s, name, instances, why)
 	}

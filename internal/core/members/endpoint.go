@@ -8,8 +8,8 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// portRetry is how soon an app looks again for a port that another app's endpoint may have given up.
-const portRetry = 10 * time.Second
+// portRetryDelay is how soon an app looks again for a port that another app's endpoint may have given up.
+const portRetryDelay = 10 * time.Second
 
 func forMembers(e *model.Endpoint) bool {
 	return e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER || e.Kind == model.EndpointKind_ENDPOINT_KIND_HEADLESS
@@ -51,7 +51,7 @@ func (p *planner) reconcileEndpoints(newPort func() int32) {
 		if e.Kind == model.EndpointKind_ENDPOINT_KIND_MEMBER {
 			e.Port = newPort()
 			if e.Port == 0 {
-				p.pass.WakeAt(p.Now.Add(portRetry))
+				p.WakeAt(p.Now.Add(portRetryDelay))
 				return
 			}
 		}
@@ -60,16 +60,16 @@ func (p *planner) reconcileEndpoints(newPort func() int32) {
 	}
 	for _, s := range p.slots {
 		if !p.extra(s) {
-			need(p.goalSpec.Advertised(p.app.Name, s.Index))
+			need(p.goalSpec.Advertised(p.App.Name, s.Index))
 		}
 		for _, instance := range s.Instances() {
-			need(p.spec(instance.Revision).Advertised(p.app.Name, s.Index))
+			need(p.SpecOf(instance.Revision).Advertised(p.App.Name, s.Index))
 		}
 	}
 	for _, e := range p.stored.Endpoints {
 		//mutant:drop-used-endpoint
 		inUse := used[e.Set()]
-		if forMembers(e) && !inUse && (p.inactive || !EndpointWanted(p.app, p.goalSpec, e)) {
+		if forMembers(e) && !inUse && (p.inactive || !EndpointWanted(p.App, p.goalSpec, e)) {
 			p.plan.OldEndpoints = append(p.plan.OldEndpoints, e)
 		}
 	}
@@ -77,7 +77,7 @@ func (p *planner) reconcileEndpoints(newPort func() int32) {
 
 // hasEndpoint reports whether the endpoint exists that a slot's current instance is to advertise.
 func (p *planner) hasEndpoint(s *model.Slot) bool {
-	name := p.spec(s.Current.Revision).Advertised(p.app.Name, s.Index).Name
+	name := p.SpecOf(s.Current.Revision).Advertised(p.App.Name, s.Index).Name
 	return slices.ContainsFunc(p.stored.Endpoints, func(e *model.Endpoint) bool {
 		return forMembers(e) && e.Name == name
 	})

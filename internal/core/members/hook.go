@@ -35,7 +35,7 @@ func Trigger(app *model.App, occasion model.Occasion, seq uint64) {
 
 // triggeredIn is the commit that last triggered an occasion, or zero if no hook is pending for it.
 func (p *planner) triggeredIn(occasion model.Occasion) uint64 {
-	return p.app.Debts.GetOccasions()[int32(occasion)]
+	return p.App.Debts.GetOccasions()[int32(occasion)]
 }
 
 // pendingHook is a hook that has yet to succeed, and the member to run it next.
@@ -83,19 +83,19 @@ func (p *planner) needsRun(s *model.Slot, name string, hook *model.Hook) bool {
 	if trigger == 0 || p.extra(s) {
 		return false
 	}
-	runs := p.app.Debts.Payments[name]
+	runs := p.App.Debts.Payments[name]
 	return runs.GetOccasion() != trigger ||
 		hook.RunOn == model.RunOn_RUN_ON_EACH && !slices.Contains(runs.Indices, s.Index)
 }
 
 // runHooks starts one hook at a time, and only while the app is settled.
 func (p *planner) runHooks() {
-	if p.app.Paused || p.anyHookRuns() || !p.settled() {
+	if p.App.Paused || p.anyHookRuns() || !p.settled() {
 		return
 	}
 	list := p.pendingHooks()
 	if len(list) == 0 {
-		p.app.Debts = nil
+		p.App.Debts = nil
 		return
 	}
 	name, s := list[0].name, list[0].slot
@@ -111,7 +111,7 @@ func (p *planner) runHooks() {
 	maps.DeleteFunc(c.Membership.Applied, func(path, _ string) bool {
 		return p.goalSpec.Files[path].GetOnChange() == name
 	})
-	if a := c.Membership.Attempt; a.Failures >= maxHookFailures && rollout.Unproven(p.app) {
+	if a := c.Membership.Attempt; a.Failures >= maxHookFailures && rollout.Unproven(p.App) {
 		p.plan.Failure = lifecycle.NewCrash(s, c, a.Reason, p.Now)
 		p.plan.Failure.Hook = name
 		p.plan.Failure.Output = a.Output
@@ -128,7 +128,7 @@ func (p *planner) recordHookRun(s *model.Slot) {
 	}
 	instance.Membership.Attempt = nil
 
-	spec := p.spec(instance.Revision)
+	spec := p.SpecOf(instance.Revision)
 	countsForAll := spec.Stateful.Hooks[attempt.Name].GetRunOn() == model.RunOn_RUN_ON_ONE
 	for _, other := range p.slots {
 		member := other.OnVolume()
@@ -142,13 +142,13 @@ func (p *planner) recordHookRun(s *model.Slot) {
 		}
 	}
 
-	if attempt.Occasion == 0 || p.app.Debts == nil {
+	if attempt.Occasion == 0 || p.App.Debts == nil {
 		return
 	}
-	runs := p.app.Debts.Payments[attempt.Name]
+	runs := p.App.Debts.Payments[attempt.Name]
 	if runs.GetOccasion() != attempt.Occasion {
 		runs = &model.Payment{Occasion: attempt.Occasion}
-		set(&p.app.Debts.Payments, attempt.Name, runs)
+		set(&p.App.Debts.Payments, attempt.Name, runs)
 	}
 	if !slices.Contains(runs.Indices, s.Index) {
 		runs.Indices = append(runs.Indices, s.Index)

@@ -144,11 +144,11 @@ func VolumeChange(before, after *model.Volume) *model.Event {
 	switch {
 	case before == nil:
 		return VolumeEvent("created", after)
-	case before.State != after.State && after.State == discarded:
-		return VolumeEvent("discarded", after)
-	case before.State != after.State && after.State == removing:
-		return VolumeEvent("removing", after)
-	default:
+	case before.State == after.State:
 		return nil
+	case after.State == discarded:
+		return VolumeEvent("discarded", after)
+	default:
+		return VolumeEvent("removing", after) // No volume becomes kept again.
 	}
 }

@@ -32,7 +32,7 @@ func (p *planner) awaitsHooks(op *model.Operation) bool {
 		return false
 	}
 	return op.Kind == model.OperationKind_OPERATION_KIND_DEPLOY ||
-		op.Kind == model.OperationKind_OPERATION_KIND_ROLLBACK || p.settled() && !p.app.Paused
+		op.Kind == model.OperationKind_OPERATION_KIND_ROLLBACK || p.settled() && !p.App.Paused
 }
 
 // keepsWaiting reports whether a slot is not yet as an operation wants it.

@@ -1,21 +1,15 @@
 package members
 
 import (
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// Need is a member whose next instance needs room.
-type Need struct {
-	Slot *model.Slot
-	// Ports is how many it needs beyond those of its volume.
-	Ports int
-}
-
-// Needs lists the members that should be placed now.
-func Needs(w lifecycle.World, app App) (needs []Need) {
+// Needs lists the members that should be placed now. Each asks only for the ports that its volume does not have.
+func Needs(w lifecycle.World, app App) (needs []lifecycle.Need) {
 	p := newPlanner(w, app, nil)
 	for i, s := range p.slots {
 		c, cell := s.Current, p.cell(s)
@@ -24,11 +18,16 @@ func Needs(w lifecycle.World, app App) (needs []Need) {
 		if c.GetState() != pending || occupied || cell.GetLost() || cell.GetCordoned() || !p.hasEndpoint(s) {
 			continue
 		}
-		need := Need{Slot: app.Slots[i]}
-		for _, name := range p.spec(c.Revision).PortNames() {
-			if p.volume(s).GetPorts()[name] == 0 {
-				need.Ports++
+		need := lifecycle.NeedOf(w, app.Slots[i])
+		for _, name := range p.SpecOf(c.Revision).PortNames() {
+			if p.volume(s).GetPorts()[name] != 0 {
+				need.Ports--
 			}
+		}
+		if member := s.Member; member.Cell != "" {
+			// It is tied to its volume's cell, where the memory of its last instance is still reserved.
+			need.Only = member.Cell
+			need.Frees = map[string]int64{member.Cell: member.Memory}
 		}
 		needs = append(needs, need)
 	}
@@ -37,24 +36,17 @@ func Needs(w lifecycle.World, app App) (needs []Need) {
 
 // Placed reserves room for a member's instance, and gives it a volume if it has none. The room has the
 // ports that its Need asked for.
-func Placed(
-	w lifecycle.World, app *model.App, stored *model.Slot, volume *model.Volume, room lifecycle.Room,
-) lifecycle.Plan {
-	one := App{App: lifecycle.App{App: app, Slots: []*model.Slot{stored}}}
-	if volume != nil {
-		one.Volumes = []*model.Volume{volume}
+func Placed(w lifecycle.World, stored *model.Slot, volume *model.Volume, room lifecycle.Room) lifecycle.Plan {
+	v := proto.CloneOf(volume)
+	if v == nil {
+		v = &model.Volume{
+			Id: w.NewID(), App: stored.App, Index: stored.Index, Cell: room.Cell.Name,
+			State: kept, CreatedAt: timestamppb.New(w.Now),
+		}
 	}
-	p := newPlanner(w, one, nil)
-	if volume == nil {
-		p.volumes = append(p.volumes, &model.Volume{
-			Id: p.NewID(), App: app.Name, Index: stored.Index, Cell: room.Cell.Name,
-			State: kept, CreatedAt: timestamppb.New(p.Now),
-		})
-	}
-	v := p.volumes[0]
 	fresh := room.Ports
 	room.Ports = nil
-	for _, name := range p.spec(stored.Current.Revision).PortNames() {
+	for _, name := range w.Spec(stored.App, stored.Current.Revision).PortNames() {
 		if v.Ports[name] == 0 {
 			set(&v.Ports, name, fresh[0])
 			fresh = fresh[1:]
@@ -64,6 +56,5 @@ func Placed(
 	s := lifecycle.Placed(stored, room)
 	s.Member.Volume, s.Member.Cell = v.Id, v.Cell
 	s.Member.Memory = room.Memory
-	p.slots[0] = s
-	return p.finish()
+	return lifecycle.Plan{Slots: []*model.Slot{s}, Volumes: []*model.Volume{v}}
 }

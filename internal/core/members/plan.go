@@ -11,10 +11,8 @@ import (
 )
 
 const (
-	pending  = model.State_STATE_PENDING
-	starting = model.State_STATE_STARTING
-	running  = model.State_STATE_RUNNING
-	crashed  = model.State_STATE_CRASHED
+	pending = model.State_STATE_PENDING
+	running = model.State_STATE_RUNNING
 
 	noReason = model.StopReason_STOP_REASON_UNSPECIFIED
 	discard  = model.StopReason_STOP_REASON_DISCARD
@@ -25,11 +23,9 @@ const (
 
 // planner applies rules to its own copy of an app. The plan is the difference.
 type planner struct {
-	lifecycle.World
-	pass   lifecycle.Pass
+	lifecycle.Pass
 	stored App
 
-	app     *model.App
 	slots   []*model.Slot
 	volumes []*model.Volume
 	plan    lifecycle.Plan
@@ -44,19 +40,17 @@ type planner struct {
 
 	// wantsAttempt holds the instances whose attempt some rule still wants.
 	wantsAttempt map[string]bool
-	restarts     *rollout.Restarts
 }
 
 func newPlanner(w lifecycle.World, stored App, timers lifecycle.Timers) *planner {
 	app := proto.CloneOf(stored.App.App)
 	p := &planner{
-		World: w, pass: lifecycle.NewPass(w, stored.App, timers), stored: stored,
-		app: app, slots: clones(stored.Slots), volumes: clones(stored.Volumes),
+		Pass:   lifecycle.NewPass(w, lifecycle.App{App: app, Slots: stored.Slots}, timers),
+		stored: stored, slots: clones(stored.Slots), volumes: clones(stored.Volumes),
 		goal: rollout.Goal(app), instances: rollout.Instances(app), inactive: rollout.Inactive(app),
 		wantsAttempt: map[string]bool{},
 	}
-	p.goalSpec = p.spec(p.goal)
-	p.restarts = rollout.NewRestarts(p.spec, w.Cell)
+	p.goalSpec = p.SpecOf(p.goal)
 	return p
 }
 
@@ -69,26 +63,22 @@ func clones[M proto.Message](stored []M) []M {
 }
 
 func (p *planner) finish() lifecycle.Plan {
-	if !proto.Equal(p.app, p.stored.App.App) {
-		p.plan.App = p.app
+	if !proto.Equal(p.App, p.stored.App.App) {
+		p.plan.App = p.App
 	}
 	for _, s := range p.slots {
-		at, found := slices.BinarySearchFunc(p.stored.Slots, s.Index, func(s *model.Slot, index int32) int {
-			return int(s.Index - index)
-		})
-		if !found || !proto.Equal(s, p.stored.Slots[at]) {
+		stored := find(p.stored.Slots, func(other *model.Slot) bool { return other.Index == s.Index })
+		if !proto.Equal(s, stored) {
 			p.plan.Slots = append(p.plan.Slots, s)
 		}
 	}
 	for i, volume := range p.volumes {
-		if i >= len(p.stored.Volumes) || !proto.Equal(volume, p.stored.Volumes[i]) {
+		if !proto.Equal(volume, p.stored.Volumes[i]) {
 			p.plan.Volumes = append(p.plan.Volumes, volume)
 		}
 	}
 	return p.plan
 }
-
-func (p *planner) spec(revision int32) *model.Spec { return p.Spec(p.app.Name, revision) }
 
 // volume is the one that a slot's member has, or nil.
 func (p *planner) volume(s *model.Slot) *model.Volume {
@@ -103,17 +93,12 @@ func (p *planner) cell(s *model.Slot) *model.Cell {
 	return p.Cell(s.Member.Cell)
 }
 
-// target is what a slot should have in place of an instance, which may be nil.
-func (p *planner) target(s *model.Slot, instance *model.Instance) rollout.Target {
-	return rollout.For(p.app, s.Index, instance.GetRevision())
-}
-
 // extra reports whether the app should have no member in this slot.
-func (p *planner) extra(s *model.Slot) bool { return !p.target(s, nil).Wanted }
+func (p *planner) extra(s *model.Slot) bool { return !p.Target(s, nil).Wanted }
 
 // outdated reports whether a member must restart to have the app's revision.
 func (p *planner) outdated(instance *model.Instance) bool {
-	return p.restarts.Needed(instance, p.goal)
+	return p.Restarts().Needed(instance, p.goal)
 }
 
 // stopping is the instance that is on its way off a slot's volume, or nil.

@@ -40,24 +40,18 @@ func Reconcile(
 	}
 	p.runHooks()
 	p.prove()
-	lastResort := lifecycle.NeedsLastResort(w, p.slots)
 	for _, s := range p.slots {
 		p.cancelUnwantedAttempts(s)
-		for role, instance := range s.Instances() {
-			if role != model.Role_ROLE_RETIRING {
-				lifecycle.FollowRoutes(p.app, instance, p.Seq)
-				instance.LastResort = lastResort && instance.TimedOut
-			}
-		}
 	}
-	return p.finish(), p.pass.Watch()
+	p.UpdateRouting(p.slots)
+	return p.finish(), p.Watch
 }
 
 // addMissingSlots gives each wanted index a member, on the volume that was last its own if that is kept.
 func (p *planner) addMissingSlots() {
 	for index := range p.instances {
 		if int(index) == len(p.slots) || p.slots[index].Index != index {
-			p.slots = slices.Insert(p.slots, int(index), &model.Slot{App: p.app.Name, Index: index})
+			p.slots = slices.Insert(p.slots, int(index), &model.Slot{App: p.App.Name, Index: index})
 		}
 		s := p.slots[index]
 		if s.Member != nil {
@@ -71,7 +65,7 @@ func (p *planner) addMissingSlots() {
 			}
 		}
 		if p.triggeredIn(model.Occasion_OCCASION_CREATE) == 0 {
-			Trigger(p.app, model.Occasion_OCCASION_SCALE_UP, p.Seq)
+			Trigger(p.App, model.Occasion_OCCASION_SCALE_UP, p.Seq)
 		}
 	}
 }
@@ -100,7 +94,7 @@ func (p *planner) noteReady(s *model.Slot) {
 // prove makes the app's goal its good revision once it is settled and has no pending hook.
 func (p *planner) prove() {
 	if p.settled() && len(p.pendingHooks()) == 0 {
-		p.app = rollout.Prove(p.app)
+		p.App = rollout.Prove(p.App)
 	}
 }
 

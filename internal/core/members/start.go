@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	"github.com/belay-run/belay/internal/core/model"
 )
 
@@ -20,8 +18,8 @@ func (p *planner) due(instance *model.Instance) bool {
 
 // dueNow is due, without what a pause holds back.
 func (p *planner) dueNow(s *model.Slot, instance *model.Instance) bool {
-	return instance.Mark != model.Mark_MARK_UNSPECIFIED && !p.app.Paused ||
-		p.restarts.Needed(instance, p.target(s, instance).Revision)
+	return instance.Mark != model.Mark_MARK_UNSPECIFIED && !p.App.Paused ||
+		p.Restarts().Needed(instance, p.Target(s, instance).Revision)
 }
 
 // anyUnhealthy reports whether some member is being stopped, or is not ready although it is up to date. The rollout
@@ -37,12 +35,12 @@ func (p *planner) anyUnhealthy() bool {
 // revision takes only one member down, even if others then lose their quorum or happen to crash.
 func (p *planner) keepsGoodRevision(s *model.Slot, unhealthy bool) bool {
 	c := s.Current
-	if p.crashLooping(s) || p.restarts.Between(p.app.GoodRevision, c.Revision) {
+	if p.crashLooping(s) || p.Restarts().Between(p.App.GoodRevision, c.Revision) {
 		return false
 	}
 	// A member that missed a peer shows that it has recovered only at its next probes.
-	limit := max(recoveryTime, 3*p.spec(c.Revision).GetReady().GetEvery().AsDuration())
-	return unhealthy || c.ReadyAt != nil && !p.pass.Elapsed("unready "+c.Id, limit)
+	limit := max(recoveryTime, 3*p.SpecOf(c.Revision).GetReady().GetEvery().AsDuration())
+	return unhealthy || c.ReadyAt != nil && !p.Elapsed("unready "+c.Id, limit)
 }
 
 // start gives each member that has no instance its next one, and hands those that have room to their cells.
@@ -53,10 +51,10 @@ func (p *planner) start() {
 	for _, s := range p.slots {
 		if s.Member != nil && s.Current == nil && s.OnVolume() == nil {
 			revision := s.Member.Revision
-			if p.spec(revision) == nil {
+			if p.SpecOf(revision) == nil {
 				revision = p.goal
 			}
-			p.createCurrent(s, revision)
+			s.Current = p.NewInstance(revision)
 		}
 	}
 	unhealthy := p.anyUnhealthy()
@@ -72,24 +70,20 @@ func (p *planner) start() {
 	}
 }
 
-func (p *planner) createCurrent(s *model.Slot, revision int32) {
-	s.Current = &model.Instance{Id: p.NewID(), Revision: revision, State: pending, CreatedAt: timestamppb.New(p.Now)}
-}
-
 // updateUnstarted brings an instance that has not started up to date.
 func (p *planner) updateUnstarted(s *model.Slot, unhealthy bool) {
 	c := s.Current
-	if p.target(s, c).Held {
+	if p.Target(s, c).Held {
 		return
 	}
 	switch {
 	case c.Cell != "":
 	case p.outdated(c) && !p.keepsGoodRevision(s, unhealthy):
-		p.createCurrent(s, p.goal)
+		s.Current = p.NewInstance(p.goal)
 		s.Crashes = 0
-		Trigger(p.app, model.Occasion_OCCASION_ROLLOUT, p.Seq)
+		Trigger(p.App, model.Occasion_OCCASION_ROLLOUT, p.Seq)
 	case c.Mark != model.Mark_MARK_UNSPECIFIED:
-		p.createCurrent(s, c.Revision)
+		s.Current = p.NewInstance(c.Revision)
 	}
 	c = s.Current
 	if c.Revision != p.goal && !p.outdated(c) {
@@ -104,14 +98,10 @@ func (p *planner) updateUnstarted(s *model.Slot, unhealthy bool) {
 // launch hands a placed instance to its cell. Its live files count as applied, since it starts with them.
 func (p *planner) launch(s *model.Slot) {
 	c := s.Current
-	if p.MayHaveRun(c.Id) {
-		c.Id = p.NewID()
-	}
-	c.State = starting
-	c.AssignedIn = p.Seq
+	p.Assign(c)
 	c.Membership = &model.Membership{
 		Volume:  s.Member.Volume,
-		Applied: p.spec(c.Revision).LiveFiles(),
+		Applied: p.SpecOf(c.Revision).LiveFiles(),
 		StandIn: p.extra(s) && p.crashLooping(s),
 	}
 	s.Member.Revision = c.Revision
@@ -126,7 +116,7 @@ func (p *planner) launch(s *model.Slot) {
 // files. They stay as they are while a hook runs.
 func (p *planner) updateInPlace(s *model.Slot) {
 	c := s.Current
-	if !c.Assigned() || p.target(s, c).Held || p.outdated(c) {
+	if !c.Assigned() || p.Target(s, c).Held || p.outdated(c) {
 		return
 	}
 	//mutant:rewrite-files-during-hook
@@ -137,7 +127,7 @@ func (p *planner) updateInPlace(s *model.Slot) {
 	if c.Revision == p.goal {
 		return
 	}
-	had, digests := p.spec(c.Revision).LiveFiles(), p.goalSpec.LiveFiles()
+	had, digests := p.SpecOf(c.Revision).LiveFiles(), p.goalSpec.LiveFiles()
 	if c.ReadyAt == nil {
 		// It may start with either content, so a rollback must run the hook too.
 		maps.DeleteFunc(c.Membership.Applied, func(path, digest string) bool { return digests[path] != digest })

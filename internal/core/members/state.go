@@ -32,8 +32,8 @@ type App struct {
 	// Volumes are those that were made for any app of its name.
 	Volumes   []*model.Volume
 	Endpoints []*model.Endpoint
-	// Served has the slots of the app that this one is the companion of, if any.
-	Served []*model.Slot
+	// OwnerSlots are those of the app that this one is the companion of, if any.
+	OwnerSlots []*model.Slot
 	// Callers are the stateless apps that refer to this one from a drained cell which has one of its members.
 	Callers []lifecycle.App
 }
@@ -46,7 +46,7 @@ func Load(s State, stored *model.App) App {
 		Endpoints: slices.Collect(s.EndpointsOf(stored.Name)),
 	}
 	if name := StatefulOf(s, stored).GetPartOf(); s.App(name).GetStateful() {
-		app.Served = slices.Collect(s.Slots(name))
+		app.OwnerSlots = slices.Collect(s.Slots(name))
 	}
 	for _, name := range drainedCallers(s, app.App) {
 		app.Callers = append(app.Callers, lifecycle.Load(s, s.App(name)))

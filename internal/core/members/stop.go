@@ -32,7 +32,7 @@ func (p *planner) commitStop(s *model.Slot, instance *model.Instance) {
 	s.Crashes = 0
 	if instance.Membership.Stop.Reason == restart {
 		s.Member.Revision = 0
-		Trigger(p.app, model.Occasion_OCCASION_ROLLOUT, p.Seq)
+		Trigger(p.App, model.Occasion_OCCASION_ROLLOUT, p.Seq)
 	}
 }
 
@@ -65,7 +65,7 @@ func (p *planner) allowStop(s *model.Slot) {
 		}
 		// A new server has the routers confirm again, which must not call off a command that is under way.
 		m := instance.Membership
-		drained := p.pass.Drained(instance)
+		drained := p.Drained(instance)
 		if !drained && m.Attempt == nil {
 			continue
 		}

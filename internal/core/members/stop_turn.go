@@ -92,13 +92,13 @@ func (p *planner) otherIsReady(s *model.Slot) bool {
 	return slices.ContainsFunc(p.slots, func(other *model.Slot) bool { return other != s && other.Current.GetReady() })
 }
 
-// blockingUser is a member of the app that this companion serves, if it has yet to leave the same drained cell.
+// blockingOwner is a member of the app that this companion serves, if it has yet to leave the same drained cell.
 // Its guards may need the companion.
-func (p *planner) blockingUser(s *model.Slot, reason model.StopReason) *model.Slot {
+func (p *planner) blockingOwner(s *model.Slot, reason model.StopReason) *model.Slot {
 	if !leavesCell(reason) {
 		return nil
 	}
-	return find(p.stored.Served, func(other *model.Slot) bool {
+	return find(p.stored.OwnerSlots, func(other *model.Slot) bool {
 		instance := other.OnVolume()
 		return instance.Assigned() && instance.Cell == s.Member.Cell
 	})
@@ -126,7 +126,7 @@ func (p *planner) blockingCaller(s *model.Slot, reason model.StopReason) *model.
 
 // blocker is the slot, of this app or another, that a member's stop waits for.
 func (p *planner) blocker(s *model.Slot, reason model.StopReason) *model.Slot {
-	return cmp.Or(p.blockingMember(s, reason), p.blockingUser(s, reason), p.blockingCaller(s, reason))
+	return cmp.Or(p.blockingMember(s, reason), p.blockingOwner(s, reason), p.blockingCaller(s, reason))
 }
 
 func (p *planner) mayStop(s *model.Slot, reason model.StopReason) bool {

@@ -117,6 +117,8 @@ func perform(t *testing.T, c *cluster, verb string, args []string) {
 		c.confirm(instance.Id)
 	case "deploy":
 		c.revise(func(spec *model.Spec) { c.newCode(configure(spec, args...)) })
+	case "policy":
+		c.revise(func(spec *model.Spec) { configure(spec, args...) })
 	case "edit-file":
 		c.revise(c.newLiveFile)
 	case "release-pending":

@@ -20,11 +20,10 @@ func (p *planner) protectVolumes() {
 
 // removeVolume has a cell remove a volume whose member has gone, if the app asks for that.
 func (p *planner) removeVolume(v *model.Volume) {
-	if p.app.EffectiveRevision() == 0 {
+	if p.App.EffectiveRevision() == 0 {
 		return // It is inactive only until its first release, and its members will want the volumes.
 	}
-	if p.goalSpec.GetStateful().GetRemoveVolumes() && v.GetState() == kept &&
-		(!v.Spared || p.inactive) {
+	if p.goalSpec.GetStateful().GetRemoveVolumes() && v.GetState() == kept && (!v.Spared || p.inactive) {
 		v.State = removing
 	}
 }

@@ -24,10 +24,10 @@ func (p *planner) waiting() []string {
 		all.Add(s, p.awaitsMember(s))
 	}
 	sentences := all.Sentences()
-	if hooks := p.pendingHooks(); len(hooks) > 0 && (p.app.Paused || !p.settled()) {
+	if hooks := p.pendingHooks(); len(hooks) > 0 && (p.App.Paused || !p.settled()) {
 		until := "every member is ready and up to date"
-		if p.app.Paused {
-			until = "`belay resume " + p.app.Name + "`"
+		if p.App.Paused {
+			until = "`belay resume " + p.App.Name + "`"
 		}
 		for _, hook := range hooks {
 			sentences = append(sentences, fmt.Sprintf("the hook %s is held until %s", hook.name, until))
@@ -40,7 +40,7 @@ func (p *planner) awaitsStop(s *model.Slot, instance *model.Instance) string {
 	if !instance.Released && p.anyHookRuns() {
 		return "stops once the hook has ended"
 	}
-	return p.pass.AwaitsRetiring(s, instance)
+	return p.AwaitsRetiring(s, instance)
 }
 
 // describeAttempt says which guard or hook runs beside a member. While one keeps failing, it quotes that one's output.
@@ -88,7 +88,7 @@ func (p *planner) awaitsMember(s *model.Slot) string {
 	case c.Membership.GetStandIn() || c.Ready || c.State == running && leaves:
 		return p.awaitsTurn(s)
 	}
-	reason := p.pass.AwaitsReadiness(s)
+	reason := p.AwaitsReadiness(s)
 	if p.dueNow(s, c) && c.Assigned() {
 		reason += fmt.Sprintf("; it may only miss its peers, so it is left alone for now; "+
 			"`belay restart %s --now` replaces it", s.Name())
@@ -98,7 +98,7 @@ func (p *planner) awaitsMember(s *model.Slot) string {
 
 func (p *planner) awaitsTurn(s *model.Slot) string {
 	switch reason := p.stopReason(s); {
-	case reason == noReason && p.app.Paused && (p.due(s.Current) || s.Current.Revision != p.goal):
+	case reason == noReason && p.App.Paused && (p.due(s.Current) || s.Current.Revision != p.goal):
 		return fmt.Sprintf("paused; `belay resume %s` goes on", s.App)
 	case reason == noReason || s.Current.Membership.Attempt.GetPurpose() == model.Purpose_PURPOSE_MAY_STOP:
 		return ""

@@ -28,7 +28,7 @@ func Place(cells []Cell, spreads map[string]Spread, requests []Request) []Choice
 		request := requests[i]
 		winner := a.choose(&request)
 		if winner == noCell {
-			choices[i].Reason = a.rejections(&request).explain(request)
+			choices[i].Reason = explain(a.cells, &request)
 			continue
 		}
 		a.add(request, winner, +1)
@@ -129,13 +129,4 @@ func (a *auction) choose(request *Request) (winner int) {
 		}
 	}
 	return winner
-}
-
-func (a *auction) rejections(request *Request) (rejected rejections) {
-	for i := range a.cells {
-		if cell := &a.cells[i]; request.Only == "" || cell.Name == request.Only {
-			rejected.add(cell, reject(cell, request))
-		}
-	}
-	return rejected
 }

@@ -58,28 +58,28 @@ func reject(cell *Cell, request *Request) verdict {
 	}
 }
 
-// rejections counts cells by the filter that rejected them.
-type rejections struct {
-	counts [verdicts]int
-	// containerProblem is why the first cell that lacks containers does.
-	containerProblem string
-}
-
-func (r *rejections) add(cell *Cell, why verdict) {
-	r.counts[why]++
-	if why == noContainers && r.containerProblem == "" {
-		r.containerProblem = cell.Name + ": " + cmp.Or(cell.Abilities.GetContainerProblem(), "its belay is too old")
-	}
-}
-
-// explain holds no figure that moves with other apps' instances, since its text is stored.
-func (r rejections) explain(request Request) string {
+// explain says why a request fits on no cell. It holds no figure that moves with other apps' instances, since its
+// text is stored.
+func explain(cells []Cell, request *Request) string {
 	if request.Unsupported != "" {
 		return request.Unsupported
 	}
+	var counts [verdicts]int
+	var containerProblem string // That of the first cell which cannot run them.
+	for i := range cells {
+		cell := &cells[i]
+		if request.Only != "" && cell.Name != request.Only {
+			continue
+		}
+		why := reject(cell, request)
+		counts[why]++
+		if why == noContainers && containerProblem == "" {
+			containerProblem = cell.Name + ": " + cmp.Or(cell.Abilities.GetContainerProblem(), "its belay is too old")
+		}
+	}
 	var parts []string
 	say := func(why verdict, one, many, rest string) {
-		switch n := r.counts[why]; {
+		switch n := counts[why]; {
 		case n == 1:
 			parts = append(parts, "1 cell "+one+" "+rest)
 		case n > 1:
@@ -90,7 +90,7 @@ func (r rejections) explain(request Request) string {
 	say(noDisk, "has", "have", "less than "+model.FormatSize(request.Disk)+" of disk free")
 	say(noStack, "lacks", "lack", "the stack "+request.Stack)
 	say(noTag, "lacks", "lack", tagPhrase(request.Tags))
-	say(noContainers, "cannot", "cannot", "run containers ("+r.containerProblem+")")
+	say(noContainers, "cannot", "cannot", "run containers ("+containerProblem+")")
 	say(noLimits, "cannot", "cannot", "enforce a memory limit, for want of a memory cgroup that belay may use")
 	say(noPorts, "has", "have", "no free port")
 	say(cordoned, "is", "are", "draining or drained")

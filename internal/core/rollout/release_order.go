@@ -54,7 +54,10 @@ func OrderReleases(s State, applied []string) map[string]*model.Gate {
 			continue
 		}
 		pending = append(pending, name)
-		g.gates[name] = &model.Gate{Meanwhile: app.Gate.Meanwhile, Task: app.Gate.Task, Instances: app.Gate.Instances}
+		g.gates[name] = &model.Gate{
+			Meanwhile: app.Gate.Meanwhile, Task: app.Gate.Task, Instances: app.Gate.Instances,
+			Awaits: map[string]int32{}, Needs: map[string]int32{},
+		}
 		// A wait from an earlier apply stays, unless the awaited app is part of this one.
 		for other, number := range app.Gate.Awaits {
 			if !together[other] {
@@ -75,8 +78,8 @@ func OrderReleases(s State, applied []string) map[string]*model.Gate {
 		for _, waiter := range waiters[name] {
 			//mutant:circular-wait
 			circular := before[startOf(waiter)]
-			if gate := g.gates[waiter]; waiter != name && !circular {
-				gate.Awaits = withEntry(gate.Awaits, name, releases[name])
+			if waiter != name && !circular {
+				g.gates[waiter].Awaits[name] = releases[name]
 			}
 		}
 	}
@@ -123,16 +126,8 @@ func (g *waitGraph) addNeeds(name string, together map[string]bool) {
 		if together[r.App] && other.Revision != other.GoodRevision {
 			number = other.Revision
 		}
-		gate.Needs = withEntry(gate.Needs, r.App, number)
+		gate.Needs[r.App] = number
 	}
-}
-
-func withEntry(numbers map[string]int32, name string, number int32) map[string]int32 {
-	if numbers == nil {
-		numbers = map[string]int32{}
-	}
-	numbers[name] = number
-	return numbers
 }
 
 // prerequisites is a step and all that it waits for. With countUses, instances also count as waiting for the apps

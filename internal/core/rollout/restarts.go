@@ -11,7 +11,7 @@ type Restarts struct {
 
 // NewRestarts takes the specs of one app's revisions, and the cells.
 func NewRestarts(spec func(revision int32) *model.Spec, cell func(name string) *model.Cell) *Restarts {
-	return &Restarts{spec: spec, cell: cell}
+	return &Restarts{spec: spec, cell: cell, known: map[[2]int32]bool{}}
 }
 
 // Between reports whether the templates of two revisions differ.
@@ -19,9 +19,6 @@ func (r *Restarts) Between(from, to int32) bool {
 	differ, known := r.known[[2]int32{from, to}]
 	if !known {
 		differ = model.NeedsRestart(r.spec(from), r.spec(to))
-		if r.known == nil {
-			r.known = map[[2]int32]bool{}
-		}
 		r.known[[2]int32{from, to}] = differ
 	}
 	return differ

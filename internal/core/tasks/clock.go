@@ -14,8 +14,8 @@ import (
 // If the clock is set back by no more than this, a job keeps its next time, so that it does not run twice for one
 // of its times. A job that runs at least hourly would lose too many runs by waiting that long.
 const (
-	correctionForRare     = 3 * time.Hour
-	correctionForFrequent = 10 * time.Second
+	rareJobTolerance     = 3 * time.Hour
+	frequentJobTolerance = 10 * time.Second
 )
 
 // KeepTimeLeft returns a task whose timeout is as far off as it was before the clock took a step to now.
@@ -55,11 +55,11 @@ func correctTiming(timing *model.Timing, now time.Time) {
 	if next == nil || !timing.Next.AsTime().After(next.AsTime()) {
 		return
 	}
-	correction := correctionForRare
+	tolerance := rareJobTolerance
 	if nextRun(timing.Schedule, next.AsTime()).AsTime().Sub(next.AsTime()) <= time.Hour {
-		correction = correctionForFrequent
+		tolerance = frequentJobTolerance
 	}
-	if timing.Next.AsTime().After(nextRun(timing.Schedule, now.Add(correction)).AsTime()) {
+	if timing.Next.AsTime().After(nextRun(timing.Schedule, now.Add(tolerance)).AsTime()) {
 		timing.Next = next
 	}
 }

@@ -10,15 +10,15 @@ import (
 
 const (
 	pendingTimeout = 30 * time.Minute
-	// retryPause spaces out the rejections of a guest's task that fits nowhere, and the tries to resolve one.
-	retryPause = 30 * time.Second
+	// retryDelay spaces out the rejections of a guest's task that fits nowhere, and the tries to resolve one.
+	retryDelay = 30 * time.Second
 
 	resultRetention      = 24 * time.Hour
 	guestResultRetention = 2 * time.Minute
 )
 
-// reportTime is how long a cell gets to tell a new server that a task had ended in time.
-const reportTime = 10 * time.Second
+// reportGrace is how long a cell gets to tell a new server that a task had ended in time.
+const reportGrace = 10 * time.Second
 
 func expiry(task *model.Task) time.Time {
 	switch {
@@ -31,7 +31,7 @@ func expiry(task *model.Task) time.Time {
 	}
 }
 
-func nextTry(task *model.Task) time.Time { return task.UpdatedAt.AsTime().Add(retryPause) }
+func nextTry(task *model.Task) time.Time { return task.UpdatedAt.AsTime().Add(retryDelay) }
 
 // Expire returns a task as time has left it, or nil if it is to be deleted.
 func Expire(task *model.Task, now time.Time) *model.Task {
@@ -68,7 +68,7 @@ func Deadline(task *model.Task, upSince time.Time) time.Time {
 		return time.Time{}
 	}
 	deadline := task.UpdatedAt.AsTime().Add(task.Timeout.AsDuration())
-	if reportedBy := upSince.Add(reportTime); upSince.After(task.UpdatedAt.AsTime()) && reportedBy.After(deadline) {
+	if reportedBy := upSince.Add(reportGrace); upSince.After(task.UpdatedAt.AsTime()) && reportedBy.After(deadline) {
 		return reportedBy
 	}
 	return deadline
@@ -83,7 +83,7 @@ func TimeOut(task *model.Task, upSince, now time.Time) *model.Task {
 }
 
 // Unplaced notes why a pending task fits nowhere. It fails at once if it can never fit. Otherwise one of our own
-// just waits, and a guest's is rejected, at most once in each retryPause however often the cells change.
+// just waits, and a guest's is rejected, at most once in each retryDelay however often the cells change.
 func Unplaced(task *model.Task, reason string, now time.Time) *model.Task {
 	if task.Spec.GetObstacle() != "" {
 		return end(task, failed(reason), now)

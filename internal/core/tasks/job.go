@@ -54,8 +54,8 @@ func PlanJobs(s State, app *model.App, stored *model.Timetable, now time.Time) (
 			//mutant:make-up-missed-runs
 			timing.Next = nextRun(schedule, now)
 		}
-		if next := timing.Next.AsTime(); next.After(now) && (plan.Wake.IsZero() || next.Before(plan.Wake)) {
-			plan.Wake = next
+		if next := timing.Next.AsTime(); next.After(now) {
+			plan.Wake = model.Earlier(plan.Wake, next)
 		}
 		plan.Drop = append(plan.Drop, oldRuns(slices.DeleteFunc(runs, live), now)...)
 		plan.Timetable.Jobs[name] = timing

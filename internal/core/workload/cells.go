@@ -47,12 +47,12 @@ func Rebalance(w World, cells []placement.Cell) (moved []*model.Slot) {
 	var movable []placement.Movable
 	spreads := map[string]placement.Spread{}
 	for app := range w.State.Apps() {
-		spreads[app.Name] = Of(app).Spread(w, nil)
+		spreads[app.Name] = Spread(w.State, app.Name, nil)
 		for slot := range w.State.Slots(app.Name) {
 			if lifecycle.Movable(w.World, app, slot) {
 				slots = append(slots, slot)
 				movable = append(movable, placement.Movable{
-					Request: NeedOf(w.State, slot).Request,
+					Request: lifecycle.NeedOf(w.World, slot).Request,
 					Cell:    slot.Current.Cell,
 				})
 			}

@@ -1,8 +1,6 @@
 package workload
 
 import (
-	"cmp"
-
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
@@ -29,33 +27,10 @@ func (a stateful) Observe(w World, slot *model.Slot, report lifecycle.Report, me
 	return members.Observe(w.World, a.app, slot, members.VolumeOf(w.State, slot), report, member)
 }
 
-// Needs ties a member that has a volume to its cell, where the memory of its last instance is still reserved.
-func (a stateful) Needs(w World) (needs []Need) {
-	for _, n := range members.Needs(w.World, a.load(w)) {
-		need := NeedOf(w.State, n.Slot)
-		need.Request.Ports = n.Ports
-		if member := n.Slot.Member; member.Cell != "" {
-			need.Request.Only = member.Cell
-			need.Request.Frees = map[string]int64{member.Cell: member.Memory}
-		}
-		needs = append(needs, need)
-	}
-	return needs
-}
+func (a stateful) Needs(w World) []lifecycle.Need { return members.Needs(w.World, a.load(w)) }
 
-// Spread counts volumes, since a member that is stopped returns to its own.
-func (a stateful) Spread(w World, placing []Need) placement.Spread {
-	counts := countByCell(w.State, a.app.Name, func(slot *model.Slot) string { return slot.Member.GetCell() })
-	for _, need := range placing {
-		if cell := need.Request.Only; cell != "" {
-			counts[cell]--
-		}
-	}
-	return counts
-}
-
-func (a stateful) Place(w World, need Need, room lifecycle.Room) lifecycle.Plan {
-	return members.Placed(w.World, a.app, need.Slot, members.VolumeOf(w.State, need.Slot), room)
+func (a stateful) Place(w World, slot *model.Slot, room lifecycle.Room) lifecycle.Plan {
+	return members.Placed(w.World, slot, members.VolumeOf(w.State, slot), room)
 }
 
 func (a stateful) Create(w World, _ *model.App) lifecycle.Plan {
@@ -77,13 +52,6 @@ func (a stateful) Delete(s State) lifecycle.Plan {
 
 func (a stateful) Parts(s State) []*model.App { return members.Parts(s, a.app.Name) }
 
-func (a stateful) CheckScale(s State, instances int32) error {
-	if instances > model.MaxMembers {
-		return refusal.Invalid("a stateful app has at most %d members, not %d", model.MaxMembers, instances)
-	}
-	return members.CheckCount(s, a.app.Name, s.Revision(a.app.Name, a.app.Revision).Spec, instances)
-}
-
 func (a stateful) CheckDelete(id string) error {
 	if id == "" {
 		return refusal.Invalid("%s is stateful, so a delete must give its ID", a.app.Name)
@@ -102,12 +70,6 @@ func (a stateful) Downtime(s State, cell string) (reason string) {
 		reason = "with no member that serves elsewhere"
 	}
 	return reason
-}
-
-func (a stateful) Outdated(s State) int32 {
-	return countOutdated(s, a.app, func(slot *model.Slot, mustRestart func(*model.Instance) bool) bool {
-		return mustRestart(cmp.Or(slot.Current, slot.OnVolume()))
-	})
 }
 
 func (a stateful) Status(w World) *members.Status {

@@ -4,15 +4,16 @@ import (
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
-	"github.com/belay-run/belay/internal/core/placement"
 	"github.com/belay-run/belay/internal/core/rollout"
 )
 
 // stateless is an app whose instances hand over to their replacements.
 type stateless struct{ app *model.App }
 
+func (a stateless) load(w World) lifecycle.App { return lifecycle.Load(w.State, a.app) }
+
 func (a stateless) Reconcile(w World, timers lifecycle.Timers) Result {
-	plan, watch := lifecycle.Reconcile(w.World, lifecycle.Load(w.State, a.app), timers)
+	plan, watch := lifecycle.Reconcile(w.World, a.load(w), timers)
 	return Result{Plan: plan, Watch: watch}
 }
 
@@ -20,22 +21,10 @@ func (a stateless) Observe(w World, slot *model.Slot, report lifecycle.Report, _
 	return lifecycle.Observe(w.World, a.app, slot, report)
 }
 
-func (a stateless) Needs(w World) (needs []Need) {
-	for _, n := range lifecycle.Needs(w.World, lifecycle.Load(w.State, a.app)) {
-		need := NeedOf(w.State, n.Slot)
-		need.Request.Frees = n.Frees
-		needs = append(needs, need)
-	}
-	return needs
-}
+func (a stateless) Needs(w World) []lifecycle.Need { return lifecycle.Needs(w.World, a.load(w)) }
 
-// Spread counts only current instances, since the others are on their way out.
-func (a stateless) Spread(w World, _ []Need) placement.Spread {
-	return countByCell(w.State, a.app.Name, func(slot *model.Slot) string { return slot.Current.GetCell() })
-}
-
-func (stateless) Place(_ World, need Need, room lifecycle.Room) lifecycle.Plan {
-	return lifecycle.Plan{Slots: []*model.Slot{lifecycle.Placed(need.Slot, room)}}
+func (stateless) Place(_ World, slot *model.Slot, room lifecycle.Room) lifecycle.Plan {
+	return lifecycle.Plan{Slots: []*model.Slot{lifecycle.Placed(slot, room)}}
 }
 
 // Create restarts what the deleted app still runs. That is not the new app's, even if their templates are the same.
@@ -55,12 +44,11 @@ func (a stateless) Restart(w World, slots []*model.Slot, now bool) lifecycle.Pla
 }
 
 func (a stateless) Forget(w World, cell string) lifecycle.Plan {
-	return lifecycle.Forget(w.World, lifecycle.Load(w.State, a.app), cell)
+	return lifecycle.Forget(w.World, a.load(w), cell)
 }
 
 func (a stateless) Delete(State) lifecycle.Plan { return lifecycle.Plan{App: markDeleted(a.app)} }
 func (stateless) Parts(State) []*model.App      { return nil }
-func (stateless) CheckScale(State, int32) error { return nil }
 func (a stateless) CheckDelete(id string) error { return checkID(a.app, id) }
 func (stateless) Status(World) *members.Status  { return nil }
 
@@ -75,17 +63,10 @@ func (a stateless) Downtime(s State, cell string) string {
 	return "with one instance and the recreate strategy"
 }
 
-// Outdated leaves out a slot whose outgoing instance has the right template, since that one is simply kept.
-func (a stateless) Outdated(s State) int32 {
-	return countOutdated(s, a.app, func(slot *model.Slot, mustRestart func(*model.Instance) bool) bool {
-		return mustRestart(slot.Current) && (slot.Outgoing == nil || mustRestart(slot.Outgoing))
-	})
-}
-
 func (a stateless) waiting(w World, elsewhere []*model.Slot) []string {
-	return lifecycle.Waiting(w.World, lifecycle.Load(w.State, a.app), elsewhere...)
+	return lifecycle.Waiting(w.World, a.load(w), elsewhere...)
 }
 
 func (a stateless) outstanding(w World, op *model.Operation, progress *lifecycle.Progress) {
-	progress.Left += lifecycle.Outstanding(w.World, lifecycle.Load(w.State, a.app), op, &progress.Reasons)
+	progress.Left += lifecycle.Outstanding(w.World, a.load(w), op, &progress.Reasons)
 }

@@ -5,6 +5,7 @@
 package workload
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
@@ -60,11 +61,9 @@ type Workload interface {
 	Observe(w World, slot *model.Slot, report lifecycle.Report, member members.Report) lifecycle.Plan
 
 	// Needs lists the instances that should be placed now.
-	Needs(w World) []Need
-	// Spread counts the app's instances by cell, apart from those that are being placed.
-	Spread(w World, placing []Need) placement.Spread
-	// Place reserves the room that was found for a need.
-	Place(w World, need Need, room lifecycle.Room) lifecycle.Plan
+	Needs(w World) []lifecycle.Need
+	// Place reserves the room that was found for a slot's current instance.
+	Place(w World, slot *model.Slot, room lifecycle.Room) lifecycle.Plan
 
 	// Create prepares a new app that the caller has yet to store, and may change it. Deleted is the app of that name
 	// which is still being deleted, or nil. The plan is for that one.
@@ -78,15 +77,10 @@ type Workload interface {
 	// Parts lists the apps that are deleted after this one.
 	Parts(s State) []*model.App
 
-	// CheckScale refuses a count that the app cannot have.
-	CheckScale(s State, instances int32) error
 	// CheckDelete refuses a delete that gives the wrong ID, or gives none although the app needs one.
 	CheckDelete(id string) error
 	// Downtime says why a drain of a cell would take the app down, or is empty.
 	Downtime(s State, cell string) string
-	// Outdated counts the slots that stay, and that must restart to have the app's newest revision.
-	Outdated(s State) int32
-
 	// Status is nil for a stateless app.
 	Status(w World) *members.Status
 
@@ -113,38 +107,37 @@ type Result struct {
 	Await []string
 }
 
-// Need is a slot whose current instance needs a cell.
-type Need struct {
-	Slot    *model.Slot
-	Request placement.Request
-}
-
-// NeedOf is what a slot's current instance asks of a cell, by its spec alone.
-func NeedOf(s State, slot *model.Slot) Need {
-	request := placement.ForInstance(slot.App, s.Revision(slot.App, slot.Current.Revision).Spec)
-	request.Prefer = slot.Current.MoveTo
-	return Need{slot, request}
-}
-
-// countByCell counts an app's slots by the cell that each is on, if any.
-func countByCell(s State, app string, cellOf func(*model.Slot) string) placement.Spread {
+// Spread counts an app's instances by cell, apart from those that are being placed. A member counts where its volume
+// is, since one that is stopped returns there. Of other instances only the current ones count.
+func Spread(s State, app string, placing []lifecycle.Need) placement.Spread {
 	counts := placement.Spread{}
 	for slot := range s.Slots(app) {
-		if cell := cellOf(slot); cell != "" {
+		if cell := cmp.Or(slot.Member.GetCell(), slot.Current.GetCell()); cell != "" {
 			counts[cell]++
+		}
+	}
+	for _, need := range placing {
+		if need.Only != "" {
+			counts[need.Only]--
 		}
 	}
 	return counts
 }
 
-// countOutdated counts the slots that stay and for which outdated is true. It gives that a function which says
-// whether an instance, which may be nil, must restart to have the app's newest revision.
-func countOutdated(s State, app *model.App, outdated func(*model.Slot, func(*model.Instance) bool) bool) (n int32) {
+// Outdated counts the slots that stay, and that must restart to have the app's newest revision.
+func Outdated(s State, app *model.App) (n int32) {
 	spec := func(number int32) *model.Spec { return s.Revision(app.Name, number).GetSpec() }
 	restarts := rollout.NewRestarts(spec, s.Cell)
-	mustRestart := func(i *model.Instance) bool { return i != nil && restarts.Needed(i, app.Revision) }
 	for slot := range s.Slots(app.Name) {
-		if slot.Index < app.AppliedInstances() && outdated(slot, mustRestart) {
+		instance := slot.Current
+		if slot.Member != nil {
+			instance = cmp.Or(instance, slot.OnVolume())
+		}
+		if slot.Index >= app.AppliedInstances() || instance == nil || !restarts.Needed(instance, app.Revision) {
+			continue
+		}
+		// An outgoing instance that has the right template is simply kept.
+		if slot.Outgoing == nil || restarts.Needed(slot.Outgoing, app.Revision) {
 			n++
 		}
 	}

@@ -208,7 +208,7 @@ func (c Service) apply(tx *state.Tx, m *model.Manifest, mayWait bool) (change Ch
 		apps.Rescale(tx, c.Operations, op, old.Instances, app.Instances)
 	}
 	if newRevision {
-		change.Restarts = workload.Of(app).Outdated(tx.Snapshot)
+		change.Restarts = workload.Outdated(tx.Snapshot, app)
 		change.Operation = c.beginRollout(tx, app, operations.Deploy, rerouted)
 		return change
 	}

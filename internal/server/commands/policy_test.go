@@ -87,3 +87,58 @@ func editApp(w *clustertest.World, name string, edit func(*model.App)) {
 		return nil
 	}))
 }
+
+func TestAPlanCountsTheRestartsThatFollowAChangeOfPolicy(t *testing.T) {
+	release := &model.Command{Shell: "migrate"}
+	for _, c := range []struct {
+		name string
+		// before is applied first, and never turns ready.
+		before, change func(*model.Spec)
+		restarts       int32
+	}{
+		{"alone", nil, func(s *model.Spec) { s.DrainTimeout = durationpb.New(time.Hour) }, 0},
+		{"with a release", nil, func(s *model.Spec) { s.Release = release }, 0},
+		{"with a new template", nil, func(s *model.Spec) { s.Release, s.Memory = release, 1<<24 }, 2},
+		{"in place of a deploy", func(s *model.Spec) { s.Memory = 1 << 24 },
+			func(s *model.Spec) { s.DrainTimeout = durationpb.New(time.Hour) }, 0},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			clustertest.Run(t, func(w *clustertest.World) {
+				web := func(edit func(*model.Spec)) *model.Manifest {
+					m := clustertest.Manifest("web", "first", 2)
+					if edit != nil {
+						edit(m.Spec)
+					}
+					return m
+				}
+				w.AddCell("a")
+				w.MustApply(web(nil))
+				w.Settle("a")
+				old := w.Snapshot()
+				w.MustApply(web(c.before))
+
+				planned := clustertest.Must(w.Plan(w.Ctx, []*model.Manifest{web(c.change)}))(w)[0]
+				change := w.MustApply(web(c.change))
+				if task := w.Snapshot().Task(w.Snapshot().App("web").Gate.GetTask()); task != nil {
+					if w.Web().Revision != 1 {
+						t.Error("an instance has the revision before its release has succeeded")
+					}
+					w.Exit(task, 0)
+				}
+				w.Settle("a")
+				w.Expect(change.Operation, "succeeded", "")
+
+				var restarted int32
+				for slot := range w.Snapshot().Slots("web") {
+					if slot.Current.Id != old.Slot("web", slot.Index).Current.Id {
+						restarted++
+					}
+				}
+				if planned.Restarts != c.restarts || restarted != c.restarts {
+					t.Errorf("%d restarts were planned and %d happened, want %d",
+						planned.Restarts, restarted, c.restarts)
+				}
+			})
+		})
+	}
+}

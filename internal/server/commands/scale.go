@@ -5,11 +5,11 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/refusal"
 	"github.com/belay-run/belay/internal/core/rollout"
 	"github.com/belay-run/belay/internal/core/routes"
-	"github.com/belay-run/belay/internal/core/workload"
 	"github.com/belay-run/belay/internal/server/apps"
 	"github.com/belay-run/belay/internal/server/lookup"
 	"github.com/belay-run/belay/internal/server/operations"
@@ -27,7 +27,7 @@ func (c Service) Scale(ctx context.Context, name string, instances int32) (uint6
 			return 0, err
 		}
 		op := &model.Operation{Kind: operations.Scale, App: name, EndIndex: instances}
-		if err := workload.Of(app).CheckScale(tx.Snapshot, instances); err != nil {
+		if err := members.CheckCount(tx.Snapshot, name, tx.Revision(name, app.Revision).Spec, instances); err != nil {
 			return 0, err
 		}
 		if app.Gate.GetFailed() && instances > 0 {

@@ -85,10 +85,10 @@ func (a *auction) addApp(app *model.App) {
 	w := a.World(tx)
 	first := len(a.items)
 	rules := workload.Of(app)
-	reserve := func(need workload.Need, cell *model.Cell) {
+	reserve := func(need lifecycle.Need, cell *model.Cell) {
 		ports := a.ports.Pick(cell, need.Request.Ports, need.Slot.Current.Id)
 		room := lifecycle.Room{Cell: cell, Ports: ports, Resources: need.Request.Resources}
-		apps.PutPlan(tx, app, rules.Place(w, need, room))
+		apps.PutPlan(tx, app, rules.Place(w, need.Slot, room))
 	}
 	needs := rules.Needs(w)
 	for _, need := range needs {
@@ -118,7 +118,7 @@ func (a *auction) addApp(app *model.App) {
 				stored := cmp.Or(tx.Slot(app.Name, index), &model.Slot{App: app.Name, Index: index})
 				slot := lifecycle.Adopt(w.World, app, stored, vacant.Crashes)
 				apps.PutSlot(tx, slot)
-				reserve(workload.NeedOf(tx.Snapshot, slot), cell)
+				reserve(lifecycle.NeedOf(w.World, slot), cell)
 			},
 			unplaced: func(reason string) {
 				a.queue.unplaced[app.Name] = true
@@ -127,7 +127,7 @@ func (a *auction) addApp(app *model.App) {
 		})
 	}
 	if len(a.items) > first {
-		a.spreads[app.Name] = rules.Spread(w, needs)
+		a.spreads[app.Name] = workload.Spread(tx.Snapshot, app.Name, needs)
 	}
 }
 
