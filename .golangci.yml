@@ -57,6 +57,7 @@ linters:
             - time
             - unicode
             - golang.org/x/net/idna
+            - github.com/agnivade/levenshtein
             - github.com/distribution/reference
             - github.com/dustin/go-humanize
             - github.com/robfig/cron/v3
@@ -67,7 +68,8 @@ linters:
           files:
             - "**/internal/diego/{external,translate}/*.go"
             - "**/internal/cli/doctor/*.go"
-            - "**/internal/kinds/{rabbitmq,solr,solr/topology}/*.go"
+            - "**/internal/kinds/**"
+            - "!**/internal/kinds/{membercmd,*/node}/*.go"
             - "!$test"
           list-mode: lax
           allow: [net/netip, net/url]
@@ -84,14 +86,18 @@ linters:
         only-through-the-api:
           files: ["**/internal/{cell,router,cli,client,manifest,kinds}/**", "!$test"]
           list-mode: lax
-          allow: [github.com/belay-run/belay/internal/core/model, github.com/belay-run/belay/internal/server/backup]
+          allow:
+            - github.com/belay-run/belay/internal/core/model
+            - github.com/belay-run/belay/internal/core/phrase
+            - github.com/belay-run/belay/internal/server/backup
           deny:
             - {pkg: github.com/belay-run/belay/internal/core, desc: the server runs the rules; reach it through client}
             - {pkg: github.com/belay-run/belay/internal/server, desc: reach the server through client}
         no-kinds:
-          files: ["**/internal/{core,server,cell,router}/**"]
+          files: ["**/internal/{core,server,cell,router,artifact}/**", "!$test"]
           list-mode: lax
           deny:
+            - {pkg: github.com/belay-run/belay/internal/manifest$, desc: it imports the kinds}
             - {pkg: github.com/belay-run/belay/internal/kinds, desc: the command line compiles a kind to a StatefulApp}
         no-diego:
           files: ["**/internal/{core,cell,router,cli}/**", "**/internal/server/*/**"]
@@ -109,7 +115,7 @@ linters:
             - github.com/belay-run/belay/internal/platform/wait
             - github.com/belay-run/belay/internal/server/state/sorted
         control:
-          files: ["**/internal/server/control/*.go", "!$test"]
+          files: ["**/internal/server/{control,commands}/*.go", "!$test"]
           list-mode: lax
           deny:
             - {pkg: github.com/belay-run/belay/internal/apiv1$, desc: control knows no protocol}
