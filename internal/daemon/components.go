@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"sync"
+
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // componentGroup runs some components of a daemon. Its context ends with the daemon's, or when the first of them fails.
@@ -45,12 +47,7 @@ func (g *componentGroup) start(run func(ctx context.Context, ready func()) error
 // await returns nil once these components are ready, or the error that ended the group first. It skips nil channels.
 func (g *componentGroup) await(all ...<-chan struct{}) error {
 	for _, ready := range all {
-		if ready == nil {
-			continue
-		}
-		select {
-		case <-ready:
-		case <-g.ctx.Done():
+		if ready != nil && !wait.On(g.ctx, ready) {
 			return context.Cause(g.ctx)
 		}
 	}

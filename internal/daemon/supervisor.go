@@ -139,9 +139,7 @@ func abort(h *daemonHandle, timeout time.Duration) {
 func (s *supervisor) retire(old *daemonHandle) {
 	old.send(msgRetire)
 	s.retiring.Go(func() {
-		select {
-		case <-old.done:
-		case <-s.stopping.Done():
+		if !wait.On(s.stopping, old.done) {
 			old.send(msgTerminate)
 			<-old.done
 		}

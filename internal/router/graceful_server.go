@@ -94,10 +94,7 @@ func (s *gracefulServer) eachServer(do func(*http.Server)) {
 // awaitEmpty returns once every connection has been closed or upgraded, or ctx ends. Serve must have returned.
 func (s *gracefulServer) awaitEmpty(ctx context.Context) {
 	for ctx.Err() == nil && !s.empty() {
-		select {
-		case <-s.closed:
-		case <-ctx.Done():
-		}
+		wait.On(ctx, s.closed)
 	}
 }
 

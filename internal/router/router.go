@@ -18,6 +18,7 @@ import (
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/platform/buildinfo"
 	"github.com/belay-run/belay/internal/platform/metrics"
+	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/router/accesslog"
 )
 
@@ -130,11 +131,11 @@ func run(ctx context.Context, c Config, limits limits) error {
 	syncing.Go(func() { fail(syncer.run(syncCtx)) })
 	syncing.Go(func() { syncer.answerCalls(syncCtx) })
 
-	if awaitClosed(running, loaded) {
+	if wait.On(running, loaded) && running.Err() == nil {
 		accept()
 		c.Ready()
 	}
-	if awaitClosed(running, c.Retire) {
+	if wait.On(running, c.Retire) && running.Err() == nil {
 		frontend.retiring.Store(true)
 		ports.close()
 		if c.cell != nil {
@@ -211,15 +212,5 @@ func (c Config) closeListeners() {
 	}
 	if c.Health != nil {
 		_ = c.Health.listener.Close()
-	}
-}
-
-// awaitClosed reports whether the channel was closed before ctx ended.
-func awaitClosed(ctx context.Context, closed <-chan struct{}) bool {
-	select {
-	case <-closed:
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }
