@@ -51,6 +51,7 @@ func (a *agent) updateAbilities(ctx context.Context) {
 	switch {
 	case last == nil:
 		return
+	case next.ContainerProblem == last.ContainerProblem: // Something else has changed, such as the keeper.
 	case next.Containers:
 		a.Log.Info("this cell can run containers now")
 	default:

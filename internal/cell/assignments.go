@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
 
 	"connectrpc.com/connect"
@@ -123,7 +122,7 @@ func (a *agent) assign(ctx context.Context, d desiredState) {
 	if task := d.assignment.GetTask(); task != nil {
 		in.countsFor = task.GetApp()
 	}
-	in.runner = in.runnerFor(d.spec)
+	in.runner = in.newRunner(a.imageOf(d.spec) != nil, d.spec.GetProgram() != nil)
 	in.setDesired(d)
 	// These verdicts come at once, so that they are in the first report.
 	switch {
@@ -150,13 +149,9 @@ func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
 	for _, record := range records {
 		kept[record.Instance] = true
 	}
-	a.folder.sweep(func(id string) bool { return kept[id] }, a.Log)
-	programs, _ := os.ReadDir(a.folder.programs())
-	hooks, _ := os.ReadDir(a.folder.hookNotes())
-	for _, entry := range slices.Concat(programs, hooks) {
-		if !kept[entry.Name()] {
-			a.folder.forget(entry.Name(), a.Log)
-		}
+	a.folder.sweep(kept, a.Log)
+	for _, id := range listIDs(kept, a.folder.programs(), a.folder.hookNotes()) {
+		a.folder.forget(id, a.Log)
 	}
 
 	a.mu.Lock()

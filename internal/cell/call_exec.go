@@ -10,16 +10,20 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cell/keeper"
-	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // answerExec runs a user's command beside an instance, for as long as both the user and the instance stay.
 func (a *agent) answerExec(ctx context.Context, s *callStream, call *apiv1.ExecCall) error {
 	in := a.instance(call.GetInstance())
-	setting, ok := in.runningSetting()
-	if !ok {
+	var n *note
+	if in != nil {
+		n = in.running.Load()
+	}
+	if n == nil {
 		return fmt.Errorf("instance %s is not running on cell %s; see `belay ps`", call.GetInstance(), a.Name)
 	}
+	setting := n.Setting
 	size := call.GetCommand().GetTerminal()
 	if term := call.GetCommand().GetTerm(); size != nil && term != "" {
 		setting.SetEnv(map[string]string{"TERM": term})
@@ -42,10 +46,8 @@ func (a *agent) answerExec(ctx context.Context, s *callStream, call *apiv1.ExecC
 	running, stop := context.WithCancelCause(ctx)
 	var pumps sync.WaitGroup
 	pumps.Go(func() {
-		select {
-		case <-in.ended:
+		if wait.On(running, in.ended) {
 			stop(errors.New("the instance has ended, so the command was killed"))
-		case <-running.Done():
 		}
 	})
 	pumps.Go(func() { s.copyInput(running, con) })
@@ -61,19 +63,6 @@ func (a *agent) answerExec(ctx context.Context, s *callStream, call *apiv1.ExecC
 		return err
 	}
 	return s.output(&apiv1.ExecOutput{Message: &apiv1.ExecOutput_ExitCode{ExitCode: int32(exit.Code)}})
-}
-
-// runningSetting reports false unless the instance runs.
-func (in *instance) runningSetting() (_ process.Setting, running bool) {
-	if in == nil || in.running.Load() == nil {
-		return process.Setting{}, false
-	}
-	select {
-	case <-in.ended:
-		return process.Setting{}, false
-	default:
-		return in.running.Load().Setting, true
-	}
 }
 
 func (s *callStream) output(output *apiv1.ExecOutput) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/belay-run/belay/internal/apiv1"
 	"github.com/belay-run/belay/internal/cell/logs"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // batchSize is the size at which a batch of lines is sent.
@@ -40,10 +41,7 @@ func (a *agent) answerLogs(ctx context.Context, s *callStream, query *apiv1.LogQ
 	if id := query.GetUntilExitOf(); id != "" {
 		watcher.Go(func() {
 			if in := a.instance(id); in != nil {
-				select {
-				case <-in.ended: // All of its output is in its log by then.
-				case <-following.Done():
-				}
+				wait.On(following, in.ended) // All of its output is in its log by then.
 			}
 			stop(errEnded)
 		})

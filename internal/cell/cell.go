@@ -32,6 +32,7 @@ import (
 	"github.com/belay-run/belay/internal/client"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/platform/metrics"
+	"github.com/belay-run/belay/internal/platform/wait"
 	"github.com/belay-run/belay/internal/router"
 )
 
@@ -185,7 +186,7 @@ func (a *agent) interrupt(ctx context.Context) error {
 	if a.abilities.Load().GetContainers() {
 		a.sweepContainers(ctx, func(id string) bool { return ended[id] })
 	}
-	a.folder.sweep(func(string) bool { return false }, a.Log)
+	a.folder.sweep(nil, a.Log)
 	return nil
 }
 
@@ -209,9 +210,7 @@ func (a *agent) serve(parent context.Context) error {
 	loops.Go(func() {
 		// The server takes any report to mean that all the rest is as it was.
 		for _, known := range append(adopted, assigned) {
-			select {
-			case <-known:
-			case <-ctx.Done():
+			if !wait.On(ctx, known) {
 				return
 			}
 		}

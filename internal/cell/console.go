@@ -81,17 +81,11 @@ func (c *console) resize(size *apiv1.WindowSize) {
 	}
 }
 
-func (c *console) closeChildEnds() {
-	for _, file := range c.childEnds {
-		_ = file.Close()
-	}
-}
+func (c *console) closeChildEnds() { process.CloseAll(c.childEnds[:]...) }
 
 func (c *console) close() {
 	c.closeChildEnds()
-	for _, file := range []*os.File{c.stdin, c.stdout, c.stderr} {
-		_ = file.Close()
-	}
+	process.CloseAll(c.stdin, c.stdout, c.stderr)
 }
 
 // recorder keeps the start of a command's stdout, and the last lines of its stdout and stderr.

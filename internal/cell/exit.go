@@ -10,6 +10,7 @@ import (
 	"github.com/belay-run/belay/internal/cell/files"
 	"github.com/belay-run/belay/internal/cell/keeper"
 	"github.com/belay-run/belay/internal/cell/logs"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // exitReport describes the end in a keeper's record. A Runner may know more.
@@ -99,6 +100,7 @@ func (in *instance) end(report *apiv1.InstanceReport) {
 	}
 	in.agent.filter.openPorts(in.Instance)
 	in.agent.volumes.Free(in.Source)
+	in.running.Store(nil)
 	in.publish(report)
 	close(in.ended)
 }
@@ -115,16 +117,12 @@ func (in *instance) cleanUp(ctx context.Context) {
 	if hasFiles && !a.tombstones.has(in.Instance) {
 		unsaved = a.withDisk(func() error { return a.tombstones.add(in.Instance) })
 	}
-	select {
-	case <-in.stored:
-		in.runner.remove(ctx)
-	case <-ctx.Done():
+	if !wait.On(ctx, in.stored) {
 		return
 	}
+	in.runner.remove(ctx)
 	for !in.dropIfUnassigned() {
-		select {
-		case <-in.wake:
-		case <-ctx.Done():
+		if !wait.On(ctx, in.wake) {
 			return
 		}
 	}

@@ -146,13 +146,21 @@ func (f folder) forget(id string, log *slog.Logger) {
 }
 
 // sweep clears every instance that is not in use.
-func (f folder) sweep(inUse func(id string) bool, log *slog.Logger) {
-	for _, dir := range []string{f.instances(), f.notes()} {
+func (f folder) sweep(inUse map[string]bool, log *slog.Logger) {
+	for _, id := range listIDs(inUse, f.instances(), f.notes()) {
+		f.clear(id, log)
+	}
+}
+
+// listIDs names the entries of some folders, but for those in except.
+func listIDs(except map[string]bool, dirs ...string) (ids []string) {
+	for _, dir := range dirs {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
-			if !inUse(entry.Name()) {
-				f.clear(entry.Name(), log)
+			if !except[entry.Name()] {
+				ids = append(ids, entry.Name())
 			}
 		}
 	}
+	return ids
 }

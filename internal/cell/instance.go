@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -21,6 +22,8 @@ type instance struct {
 	agent  *agent
 	log    *slog.Logger
 	runner Runner
+	// adopted says that an earlier agent launched it.
+	adopted bool
 	// countsFor is its app, or is empty for a task that has none: a task's App only names its output. a.mu guards it.
 	countsFor string
 	// wake says that the desired state has changed.
@@ -31,7 +34,8 @@ type instance struct {
 	stored <-chan struct{}
 	// secrets are the values that it was started with.
 	secrets []*model.Secret
-	// running is its note as it was when this agent began to supervise it. It is nil until then, or if that is lost.
+	// running is its note as it was when this agent began to supervise it. It is nil until then, after its end, and
+	// if that is lost.
 	running atomic.Pointer[note]
 
 	mu      sync.Mutex
@@ -87,7 +91,10 @@ func (in *instance) restore(record keeper.Record) note {
 	if n.Task || err != nil {
 		in.countsFor = n.Variables["BELAY_APP"]
 	}
-	in.runner = in.adoptedRunner(record)
+	// The runner does not depend on the note, which is removed as soon as the instance ends.
+	_, noProgram := os.Stat(string(in.agent.folder.program(in.Instance)))
+	in.adopted = true
+	in.runner = in.newRunner(record.HasContainer(), noProgram == nil)
 	// An instance that has ended may still have its ports, until its runner frees them.
 	if !record.Ended || record.HasContainer() {
 		in.agent.ports.claim(in.Instance, n.Reserved.Ports)
@@ -106,7 +113,7 @@ func (in *instance) adopt(ctx context.Context, record keeper.Record, n note) {
 	n.restoreSecrets(record)
 	in.secrets = startedWith(record.Secrets, n)
 	in.agent.workers.Go(func() { in.runner.start(ctx, record) })
-	if (&supervisor{instance: in, note: n, record: record, adopted: true, unverified: true}).run(ctx) {
+	if in.supervise(ctx, n, record) {
 		in.cleanUp(ctx)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/belay-run/belay/internal/cell/files"
 	"github.com/belay-run/belay/internal/cell/keeper"
 	"github.com/belay-run/belay/internal/cell/runner/process"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // errStoppedEarly is the reason for an instance that the server took back before it was spawned.
@@ -60,7 +61,7 @@ func (in *instance) launch(ctx context.Context) {
 			in.log.Debug("started an instance", "pid", record.Leader.PID)
 		}
 		in.runner.start(ctx, record)
-		if !(&supervisor{instance: in, note: n, record: record}).run(ctx) {
+		if !in.supervise(ctx, n, record) {
 			return
 		}
 	case ctx.Err() != nil:
@@ -116,10 +117,7 @@ func (in *instance) whileWanted(ctx context.Context, do func(context.Context) er
 	defer cancel()
 	watcher.Go(func() {
 		for in.getDesired().wanted() && ctx.Err() == nil {
-			select {
-			case <-in.wake:
-			case <-ctx.Done():
-			}
+			wait.On(ctx, in.wake)
 		}
 		cancel()
 	})

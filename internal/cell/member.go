@@ -87,7 +87,7 @@ type fileSyncer struct {
 	lastError error
 }
 
-func (in *instance) newFileSyncer(n note, adopted bool) *fileSyncer {
+func (in *instance) newFileSyncer(n note) *fileSyncer {
 	f := &fileSyncer{instance: in, note: n, home: n.Member.Home}
 	if err := jsonfile.Read(f.home.renderedCopy(), &f.files); err != nil {
 		f.files = files.Set{}
@@ -95,7 +95,7 @@ func (in *instance) newFileSyncer(n note, adopted bool) *fileSyncer {
 			"error", err)
 	}
 	f.placed = slices.Collect(maps.Keys(f.files))
-	if adopted {
+	if in.adopted {
 		if err := in.agent.binary.Link(f.home.binary()); err != nil {
 			in.log.Warn("a member's BELAY_BINARY stays that of an earlier agent", "error", err)
 		}

@@ -180,8 +180,7 @@ func (p *portFilter) run(ctx context.Context, confirm chan struct{}) {
 	if err := p.rules.RemoveAbandoned(); err != nil {
 		p.log.Warn("cannot remove the firewall's rules of a cell whose folder has gone", "error", err)
 	}
-	inspect := time.NewTicker(inspectFirewallEvery)
-	defer inspect.Stop()
+	inspect := time.Tick(inspectFirewallEvery)
 	var saved *peerList
 	for failing := false; ; {
 		list := p.latest.Load()
@@ -198,7 +197,7 @@ func (p *portFilter) run(ctx context.Context, confirm chan struct{}) {
 		}
 		select {
 		case <-p.wake:
-		case <-inspect.C:
+		case <-inspect:
 			if p.rules.Inspect() {
 				p.log.Warn("putting back the firewall's rules for instances' ports, which something has changed")
 			}

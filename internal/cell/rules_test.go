@@ -1,6 +1,7 @@
 package cell
 
 import (
+	"bytes"
 	"log/slog"
 	"slices"
 	"strings"
@@ -148,5 +149,22 @@ func TestAnAdoptedTaskCountsForItsAppWithNoServer(t *testing.T) {
 		if in.countsFor != app {
 			t.Errorf("it counts for %q, want %q", in.countsFor, app)
 		}
+	}
+}
+
+func TestAnotherKeeperIsReportedWithNoWordOfContainers(t *testing.T) {
+	var log bytes.Buffer
+	a := &agent{keeper: new(keeper.Client), filter: new(portFilter), reports: newReports()}
+	a.Log = slog.New(slog.NewTextHandler(&log, nil))
+	a.updateAbilities(t.Context())
+	last := a.abilities.Load()
+	last.OldKeeper = !last.OldKeeper
+
+	a.updateAbilities(t.Context())
+	if a.abilities.Load() == last || len(a.reports.wake) == 0 {
+		t.Error("the server would not be told")
+	}
+	if log.Len() > 0 {
+		t.Errorf("it logged %s", &log)
 	}
 }

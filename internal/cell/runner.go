@@ -2,7 +2,6 @@ package cell
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/belay-run/belay/internal/apiv1"
@@ -52,26 +51,12 @@ type Runner interface {
 	remove(ctx context.Context)
 }
 
-// runnerFor returns the runner of a new instance.
-func (in *instance) runnerFor(spec *model.Spec) Runner {
-	return in.newRunner(runnerKind{container: in.agent.imageOf(spec) != nil, program: spec.GetProgram() != nil})
-}
-
-// adoptedRunner returns the runner of an instance of an earlier agent. It does not need the note, which is removed as
-// soon as the instance ends.
-func (in *instance) adoptedRunner(record keeper.Record) Runner {
-	_, err := os.Stat(string(in.agent.folder.program(in.Instance)))
-	return in.newRunner(runnerKind{container: record.HasContainer(), program: err == nil, adopted: true})
-}
-
-type runnerKind struct{ container, program, adopted bool }
-
-func (in *instance) newRunner(kind runnerKind) Runner {
+func (in *instance) newRunner(inContainer, isProgram bool) Runner {
 	var host programHost = processRunner{commandRunner{in}}
-	if kind.container {
-		host = &containerRunner{commandRunner: commandRunner{in}, exists: kind.adopted && in.agent.containers != nil}
+	if inContainer {
+		host = &containerRunner{commandRunner: commandRunner{in}, exists: in.adopted && in.agent.containers != nil}
 	}
-	if kind.program {
+	if isProgram {
 		return programRunner{host, in}
 	}
 	return host

@@ -134,12 +134,12 @@ func (r *containerRunner) create(ctx context.Context, s *startup) error {
 		return err
 	}
 	if !r.heldOpen {
-		stdout, stderr, err := keeper.Pipes(string(a.folder), r.Instance)
+		stdout, stderr, err := keeper.Pipes(string(a.folder), r.Instance, nil)
 		if err != nil {
 			return fmt.Errorf("cannot prepare it in the cell's folder: %w", err)
 		}
 		spec.Stdout, spec.Stderr = stdout.Name(), stderr.Name()
-		s.cleanups = append(s.cleanups, func() { _, _ = stdout.Close(), stderr.Close() })
+		s.cleanups = append(s.cleanups, func() { process.CloseAll(stdout, stderr) })
 	}
 	created, err := a.containers.Create(ctx, spec)
 	if err != nil {

@@ -71,9 +71,6 @@ func (r processRunner) placeProgram(s *startup) error {
 // that is unknown is left to fail its own step.
 func usersOf(p *model.Program) (main *process.User, all []*process.User) {
 	for i, name := range program.Users(p) {
-		if name == "" {
-			continue
-		}
 		user, _, _ := process.LookupUser(name)
 		if i == 0 {
 			main = user

@@ -27,9 +27,7 @@ func (a *agent) defaultUser(spec *model.Spec) string {
 // implicitUser finds whom an instance runs as, and that user's home. It is nil for the cell's own. A member stays
 // the owner of its volume, since its data may name that user, as PostgreSQL's does.
 func (a *agent) implicitUser(d desiredState) (user *process.User, home string, err error) {
-	if name := a.defaultUser(d.spec); name != "" {
-		user, home, err = process.LookupUser(name)
-	}
+	user, home, err = process.LookupUser(a.defaultUser(d.spec))
 	if err != nil {
 		return nil, "", fmt.Errorf("its cell's --default-user is no longer valid: %w", err)
 	}
@@ -79,9 +77,6 @@ func explainDefaultUser(report *apiv1.InstanceReport, n note) {
 
 // dropsRoot reports whether this process is root, and a default user is someone else.
 func dropsRoot(defaultUser string) bool {
-	if defaultUser == "" || os.Geteuid() != 0 {
-		return false
-	}
-	user, _, err := process.LookupUser(defaultUser)
-	return err == nil && user != nil && user.UID != 0
+	user, _, _ := process.LookupUser(defaultUser) // It is nil unless this process is root.
+	return user != nil && user.UID != 0
 }

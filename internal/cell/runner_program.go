@@ -88,7 +88,7 @@ func (r programRunner) setCommand(s *startup) (err error) {
 	}
 	if plan.Container != nil {
 		plan.ImageUser = n.Setting.User
-		if user, home, err := plan.LookupUser(program.MainUser(plan.Program)); err == nil { // For exec.
+		if user, home, err := plan.LookupUser(program.Users(plan.Program)[0]); err == nil { // For exec.
 			n.Setting.User = user
 			n.Setting.Dir = home
 		}

@@ -21,7 +21,6 @@ type supervisor struct {
 	record keeper.Record
 	// unverified says that it was adopted, and has not been checked since.
 	unverified bool
-	adopted    bool
 	stopping   bool
 	// warned says that the log has told of it as an instance that the server does not know.
 	warned bool
@@ -36,24 +35,22 @@ type supervisor struct {
 	reportedHookRun string
 }
 
-// run reports whether the instance ended before ctx did.
-func (s *supervisor) run(ctx context.Context) bool {
+// supervise reports whether the instance ended before ctx did.
+func (in *instance) supervise(ctx context.Context, n note, record keeper.Record) bool {
+	s := &supervisor{instance: in, note: n, record: record, unverified: in.adopted, hooks: hookRunner{instance: in}}
 	defer s.stopMonitor()
-	if s.note.Setting.Dir != "" {
-		s.running.Store(new(s.note))
-	}
-	s.hooks.instance = s.instance
 	defer s.hooks.stop()
-	if s.adopted {
-		s.hooks.restore()
+	if n.Setting.Dir != "" {
+		in.running.Store(&n)
 	}
 	var checkFiles, verifyBy <-chan time.Time
-	if s.note.isMember() && !s.record.Ended {
-		s.files = s.newFileSyncer(s.note, s.adopted)
-		checkFiles = time.Tick(checkFilesEvery)
-	}
-	if s.unverified {
+	if in.adopted {
+		s.hooks.restore()
 		verifyBy = time.After(verifyTime)
+	}
+	if n.isMember() && !record.Ended {
+		s.files = in.newFileSyncer(n)
+		checkFiles = time.Tick(checkFilesEvery)
 	}
 	for ctx.Err() == nil {
 		var changed <-chan struct{}

@@ -69,10 +69,5 @@ func (g Group) WatchOOM(onKill func()) (stop func(), _ error) {
 func (g Group) awaitKill(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, killTimeout)
 	defer cancel()
-	for pause := time.Millisecond; !g.OOMKilled(); pause = min(2*pause, 250*time.Millisecond) {
-		if !wait.For(ctx, pause) {
-			return false
-		}
-	}
-	return true
+	return wait.Until(ctx, 250*time.Millisecond, g.OOMKilled)
 }

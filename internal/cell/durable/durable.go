@@ -4,8 +4,6 @@ package durable
 import (
 	"errors"
 	"os"
-	"sync"
-	"time"
 )
 
 // Sync returns once a file's content, or a folder's entries, are on the disk.
@@ -15,26 +13,4 @@ func Sync(path string) error {
 		return err
 	}
 	return errors.Join(file.Sync(), file.Close())
-}
-
-// Group lets callers that arrive together share one sync of a folder.
-type Group struct {
-	mu        sync.Mutex
-	lastStart time.Time
-}
-
-// Sync returns once the entries that the folder had at the call are on the disk. It must always be the same folder.
-func (g *Group) Sync(dir string) error {
-	called := time.Now()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.lastStart.After(called) {
-		return nil
-	}
-	start := time.Now()
-	if err := Sync(dir); err != nil {
-		return err
-	}
-	g.lastStart = start
-	return nil
 }

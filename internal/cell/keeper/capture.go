@@ -44,14 +44,14 @@ func makePipe(path string, user *process.User) (*os.File, error) {
 	return file, nil
 }
 
-// Pipes makes the FIFOs for the output of a container's first process, in the cell's folder dir. The caller
-// must hold them open until it has launched the instance.
-func Pipes(dir, id string) (stdout, stderr *os.File, err error) {
-	stdout, err = makePipe(folder(dir).pipe(id, false), nil)
+// Pipes makes the FIFOs for an instance's output, in the cell's folder dir. The agent does that for a container's
+// first process, and must hold them open until it has launched the instance.
+func Pipes(dir, id string, user *process.User) (stdout, stderr *os.File, err error) {
+	stdout, err = makePipe(folder(dir).pipe(id, false), user)
 	if err != nil {
 		return nil, nil, err
 	}
-	stderr, err = makePipe(folder(dir).pipe(id, true), nil)
+	stderr, err = makePipe(folder(dir).pipe(id, true), user)
 	if err != nil {
 		return nil, nil, errors.Join(err, stdout.Close())
 	}
@@ -124,8 +124,6 @@ func (c *capture) close() {
 		_ = pipe.SetReadDeadline(latest)
 	}
 	c.pumps.Wait()
-	for _, pipe := range c.pipes {
-		_ = pipe.Close()
-	}
+	process.CloseAll(c.pipes...)
 	c.log.Close()
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,10 +25,12 @@ type Client struct {
 	log    *slog.Logger
 	cancel context.CancelFunc
 	done   sync.WaitGroup
+	// connection is nil between keepers.
+	connection atomic.Pointer[connection]
 
-	mu         sync.Mutex
-	connection *connection // Nil between keepers.
-	records    map[string]Record
+	mu sync.Mutex
+
+	records map[string]Record
 	// pending holds each instance's start or stop until its record shows it.
 	pending map[string]request
 	changes map[string]chan struct{}
@@ -66,9 +69,7 @@ func (c *Client) follow(ctx context.Context, kc *connection) {
 			return
 		}
 		c.log.Warn("the keeper has died; starting another", "pid", kc.keeper.PID)
-		c.mu.Lock()
-		c.connection = nil
-		c.mu.Unlock()
+		c.connection.Store(nil)
 		kc.close(time.Second)
 		kc = c.reconnect(ctx)
 		if kc == nil {
@@ -96,7 +97,7 @@ func (c *Client) reconnect(ctx context.Context) *connection {
 
 func (c *Client) connected(kc *connection, records []Record) {
 	c.mu.Lock()
-	c.connection = kc
+	c.connection.Store(kc)
 	c.update(records)
 	pending := slices.Collect(maps.Values(c.pending))
 	c.mu.Unlock()
@@ -121,12 +122,10 @@ func (c *Client) update(records []Record) {
 
 // Binary is a path by which the keeper can run the agent's own binary, even if that has been replaced on disk.
 func (c *Client) Binary() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	const self = "/proc/self/exe"
-	if c.connection != nil {
+	if kc := c.connection.Load(); kc != nil {
 		ours, _ := os.Stat(self)
-		its, err := os.Stat(fmt.Sprintf("/proc/%d/exe", c.connection.keeper.PID))
+		its, err := os.Stat(fmt.Sprintf("/proc/%d/exe", kc.keeper.PID))
 		if err != nil || !os.SameFile(ours, its) {
 			return fmt.Sprintf("/proc/%d/exe", os.Getpid())
 		}
@@ -158,11 +157,7 @@ func (c *Client) Start(ctx context.Context, launch Launch) (Record, error) {
 	if record.Instance != "" {
 		return record, nil
 	}
-	c.mu.Lock()
-	needsRelay := c.connection != nil && c.connection.version < stopSignalVersion && launch.StopSignal != 0 &&
-		launch.Command.Path != ""
-	c.mu.Unlock()
-	if needsRelay {
+	if c.connection.Load().predates(stopSignalVersion) && launch.StopSignal != 0 && launch.Command.Path != "" {
 		launch = withRelay(launch, c.Binary())
 	}
 	c.submit(launch.Instance, request{Start: &launch})
@@ -181,10 +176,7 @@ func (c *Client) Start(ctx context.Context, launch Launch) (Record, error) {
 // SetStopTimeout changes the stop timeout of an instance whose stop has not begun. The keeper may miss this, so
 // call it again whenever the record shows another timeout.
 func (c *Client) SetStopTimeout(id string, timeout time.Duration) {
-	c.mu.Lock()
-	kc := c.connection
-	c.mu.Unlock()
-	if kc != nil && kc.version >= policyVersion {
+	if kc := c.connection.Load(); !kc.predates(policyVersion) {
 		kc.send(request{Policy: &policy{id, timeout}})
 	}
 }
@@ -200,9 +192,8 @@ func (c *Client) Stop(id string, signal syscall.Signal, timeout time.Duration) {
 func (c *Client) submit(id string, r request) {
 	c.mu.Lock()
 	c.pending[id] = r
-	kc := c.connection
 	c.mu.Unlock()
-	kc.send(r)
+	c.connection.Load().send(r)
 }
 
 // Forget drops the record of an instance that has ended. If the keeper misses this, the record turns up
@@ -212,9 +203,8 @@ func (c *Client) Forget(id string) {
 	delete(c.records, id)
 	delete(c.pending, id)
 	delete(c.changes, id)
-	kc := c.connection
 	c.mu.Unlock()
-	kc.send(request{Forget: id})
+	c.connection.Load().send(request{Forget: id})
 }
 
 // Close leaves the instances running. A keeper that has none exits.
@@ -235,11 +225,7 @@ func running(record Record) bool { return !record.Ended }
 func (c *Client) detach() *connection {
 	c.cancel()
 	c.done.Wait()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	kc := c.connection
-	c.connection = nil
-	return kc
+	return c.connection.Swap(nil)
 }
 
 // Interrupt closes the client, stops every instance, and returns once they and the keeper have exited.

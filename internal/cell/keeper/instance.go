@@ -81,15 +81,15 @@ func (in *instance) spawn(command process.Command, out *capture) (*process.Tree,
 	// the next boot.
 	err := k.withDisk(func() error { return k.dir.save(in.record, os.O_CREATE|os.O_EXCL) })
 	if err == nil {
-		err = k.markers.Sync(k.dir.records())
+		err = k.markers.Do(func() error { return durable.Sync(k.dir.records()) })
 	}
 	stdio := [3]*os.File{k.null}
-	for i := 1; i < len(stdio) && err == nil && !in.record.IsInit(); i++ {
+	if err == nil && !in.record.IsInit() {
 		err = k.withDisk(func() (err error) {
-			stdio[i], err = makePipe(k.dir.pipe(id, i == 2), command.User)
+			stdio[1], stdio[2], err = Pipes(string(k.dir), id, command.User)
 			return err
 		})
-		defer stdio[i].Close()
+		defer process.CloseAll(stdio[1:]...)
 	}
 	if err == nil {
 		err = out.open(k.dir, in.record)
@@ -143,6 +143,12 @@ func (k *keeper) resume(record Record) (ending *instance) {
 	return ending
 }
 
+func (in *instance) getRecord() Record {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.record
+}
+
 func (in *instance) setStopTimeout(timeout time.Duration) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -167,9 +173,7 @@ func (in *instance) stop(interrupted string) {
 
 // supervise waits for the end of a tree and records it. With no tree, it waits for the container's first process.
 func (in *instance) supervise(tree *process.Tree, out *capture) {
-	in.mu.Lock()
-	record := in.record
-	in.mu.Unlock()
+	record := in.getRecord()
 	oomKilled := in.watchMemory(record)
 	var exit *process.Exit
 	var killed bool
@@ -217,17 +221,15 @@ func (in *instance) save() {
 }
 
 // forget drops the record of an instance that has ended.
-func (k *keeper) forget(id string) {
+func (in *instance) forget() {
+	k, record := in.keeper, in.getRecord()
+	if !record.Ended {
+		return
+	}
 	k.mu.Lock()
-	record, in := k.records[id], k.instances[id]
-	if record.Ended {
-		delete(k.instances, id)
-		delete(k.records, id)
-	}
+	delete(k.instances, record.Instance)
 	k.mu.Unlock()
-	if record.Ended {
-		in.closeNetwork()
-		k.dir.removePipes(id)
-		_ = os.Remove(k.dir.record(record.Source))
-	}
+	_ = in.network.Close()
+	k.dir.removePipes(record.Instance)
+	_ = os.Remove(k.dir.record(record.Source))
 }

@@ -27,7 +27,6 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
-	"github.com/belay-run/belay/internal/cell/durable"
 	"github.com/belay-run/belay/internal/cell/logs"
 	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/platform/wait"
@@ -52,7 +51,7 @@ type keeper struct {
 	null     *os.File
 	reaper   *process.Reaper
 	logs     *logs.Store
-	markers  durable.Group
+	markers  wait.Coalescer
 	disk     *semaphore.Weighted
 
 	workers sync.WaitGroup
@@ -62,7 +61,6 @@ type keeper struct {
 	mu        sync.Mutex
 	busy      int
 	instances map[string]*instance
-	records   map[string]Record
 	session   *session
 }
 
@@ -89,7 +87,6 @@ func Main(args []string) int {
 		disk:      semaphore.NewWeighted(maxDiskCalls),
 		wake:      make(chan struct{}, 1),
 		instances: map[string]*instance{},
-		records:   map[string]Record{},
 	}
 	if err := k.open(); err != nil {
 		log.Error("cannot start", "error", err)
@@ -189,10 +186,7 @@ func (k *keeper) resumeAll() error {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	for _, in := range ending {
-		select {
-		case <-in.ended:
-		case <-ctx.Done():
-		}
+		wait.On(ctx, in.ended)
 	}
 	return nil
 }
@@ -202,8 +196,7 @@ func (k *keeper) serve(first *net.UnixConn) {
 	k.runBusy(func() { k.serveConn(first) })
 	var acceptor sync.WaitGroup
 	acceptor.Go(k.accept)
-	prune := time.NewTicker(10 * time.Minute)
-	defer prune.Stop()
+	prune := time.Tick(10 * time.Minute)
 	for {
 		k.mu.Lock()
 		idle, noAgent := k.busy == 0, k.session == nil
@@ -220,7 +213,7 @@ func (k *keeper) serve(first *net.UnixConn) {
 		}
 		select {
 		case <-k.wake:
-		case now := <-prune.C:
+		case now := <-prune:
 			k.logs.Prune(now)
 		case <-check:
 			if k.abandoned() {
@@ -278,11 +271,14 @@ func (k *keeper) instance(id string) *instance {
 	return k.instances[id]
 }
 
-func (k *keeper) interrupt(why string) {
+func (k *keeper) allInstances() []*instance {
 	k.mu.Lock()
-	instances := slices.Collect(maps.Values(k.instances))
-	k.mu.Unlock()
-	for _, in := range instances {
+	defer k.mu.Unlock()
+	return slices.Collect(maps.Values(k.instances))
+}
+
+func (k *keeper) interrupt(why string) {
+	for _, in := range k.allInstances() {
 		in.stop(why)
 	}
 }

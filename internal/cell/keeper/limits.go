@@ -49,12 +49,6 @@ func (in *instance) holdNetwork() {
 	}
 }
 
-func (in *instance) closeNetwork() {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	_ = in.network.Close()
-}
-
 // tearDown ends an instance's container, or removes its cgroup. It needs mu.
 func (in *instance) tearDown() {
 	if r := in.record; r.HasContainer() {

@@ -17,10 +17,12 @@ const (
 
 // IsOld reports whether the keeper may be unable to change a stop timeout.
 func (c *Client) IsOld() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.connection == nil || c.connection.version < policyVersion
+	kc := c.connection.Load()
+	return kc == nil || kc.predates(policyVersion)
 }
+
+// predates reports whether there is a keeper, and its protocol is older than a version.
+func (kc *connection) predates(version int) bool { return kc != nil && kc.version < version }
 
 // stopForOldKeeper does the part of a stop that the keeper cannot, and reports whether that was all of it. If the
 // agent ends first, the next one begins such a stop again.
@@ -30,12 +32,13 @@ func (c *Client) IsOld() bool {
 func (c *Client) stopForOldKeeper(id string, signal syscall.Signal, timeout time.Duration) (complete bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.connection == nil {
+	kc := c.connection.Load()
+	if kc == nil {
 		return false
 	}
 	record := c.records[id]
 	signalUnknown := record.StopSignal == 0 && signal != 0
-	timeoutUnknown := c.connection.version < policyVersion && timeout != record.StopTimeout
+	timeoutUnknown := kc.predates(policyVersion) && timeout != record.StopTimeout
 	killAt := process.Uptime() + timeout
 	switch {
 	case record.IsInit() && (signalUnknown || timeoutUnknown):
@@ -63,7 +66,7 @@ func (c *Client) withOwnStop(record Record) Record {
 		record.KillAt = last.KillAt
 		record.StopTimeout = last.StopTimeout
 	}
-	if c.connection.version < policyVersion && record.Ended && record.KillAt != 0 {
+	if c.IsOld() && record.Ended && record.KillAt != 0 {
 		// This keeper may not say whether the instance was killed, but the time of the end shows it.
 		late := known && !last.Ended && process.Uptime() >= record.KillAt
 		record.Killed = record.Killed || last.Killed || late

@@ -55,7 +55,7 @@ func TestANewStopTimeoutCountsUnderAKeeperThatKnowsNoPolicy(t *testing.T) {
 			})
 
 			client.mu.Lock()
-			client.connection.version = 2
+			client.connection.Load().version = 2
 			client.mu.Unlock()
 			if !client.stopForOldKeeper("a", c.signal, c.to) {
 				client.submit("a", request{Stop: "a"}) // An older keeper reads no more of the request.

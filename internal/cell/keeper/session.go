@@ -60,22 +60,15 @@ func (k *keeper) serveConn(conn *net.UnixConn) {
 		k.runCommand(conn, [3]*os.File(files))
 		return
 	}
-	closeAll(files)
+	process.CloseAll(files...)
 	if purpose[0] == forSession {
 		k.runSession(conn)
-	}
-}
-
-func closeAll(files []*os.File) {
-	for _, file := range files {
-		_ = file.Close()
 	}
 }
 
 func (k *keeper) publish(record Record) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.records[record.Instance] = record
 	if s := k.session; s != nil {
 		s.unsent[record.Instance] = record
 		wait.Poke(s.wake)
@@ -114,15 +107,9 @@ func (k *keeper) runSession(conn *net.UnixConn) {
 }
 
 // allRecords waits for spawns that an earlier agent asked for, so that the new one misses none.
-func (k *keeper) allRecords() []Record {
-	k.mu.Lock()
-	instances := slices.Collect(maps.Values(k.instances))
-	k.mu.Unlock()
-	records := make([]Record, len(instances))
-	for i, in := range instances {
-		in.mu.Lock()
-		records[i] = in.record
-		in.mu.Unlock()
+func (k *keeper) allRecords() (records []Record) {
+	for _, in := range k.allInstances() {
+		records = append(records, in.getRecord())
 	}
 	return records
 }
@@ -141,7 +128,9 @@ func (k *keeper) handle(r request) {
 			in.stop("")
 		}
 	case r.Forget != "":
-		k.forget(r.Forget)
+		if in := k.instance(r.Forget); in != nil {
+			in.forget()
+		}
 	case r.Interrupt:
 		k.interrupt("belay was interrupted")
 	}
@@ -176,7 +165,7 @@ func (k *keeper) runCommand(conn *net.UnixConn, stdio [3]*os.File) {
 			Tied:     true,
 		})
 	}
-	closeAll(stdio[:])
+	process.CloseAll(stdio[:]...)
 	outcomes := json.NewEncoder(conn)
 	if err != nil {
 		_ = outcomes.Encode(outcome{Failure: err.Error()})

@@ -2,7 +2,7 @@ package logs
 
 import (
 	"cmp"
-	"container/heap"
+	"slices"
 	"time"
 )
 
@@ -35,20 +35,17 @@ func NewReader(dir string, query Query) (*Reader, error) {
 }
 
 // Last returns the last lines of one log.
-func Last(dir string, source Source, count int32) ([]Line, error) {
+func Last(dir string, source Source, count int) (lines []Line, err error) {
 	c := newCursor(dir, source)
-	if err := c.refresh(); err != nil {
-		return nil, err
+	err = c.refresh()
+	c.seek(c.end())
+	for more := err == nil; more && len(lines) < count; {
+		var line Line
+		line, more, err = c.previous(maxChunk)
+		if more {
+			lines = slices.Insert(lines, 0, line)
+		}
 	}
-	r := &Reader{dir: dir, query: Query{Tail: &count}, cursors: map[Source]*cursor{source: c}}
-	if err := r.rewind(); err != nil {
-		return nil, err
-	}
-	var lines []Line
-	err := r.Read(func(line Line) error {
-		lines = append(lines, line)
-		return nil
-	})
 	return lines, err
 }
 
@@ -66,7 +63,7 @@ func (r *Reader) refresh() error {
 		c := r.cursors[source]
 		if c == nil {
 			c = newCursor(r.dir, source)
-			if belongsToAnother(c.dir, r.query.Owner) {
+			if owner := ownerOf(c.dir); owner != "" && r.query.Owner != "" && owner != r.query.Owner {
 				continue
 			}
 		}
@@ -82,7 +79,10 @@ func (r *Reader) refresh() error {
 	return nil
 }
 
-func (r *Reader) chunk() int64 { return min(max(2<<20/int64(len(r.cursors)+1), 1<<10), 32<<10) }
+// maxChunk is the most that a cursor reads at a time.
+const maxChunk = 32 << 10
+
+func (r *Reader) chunk() int64 { return min(max(2<<20/int64(len(r.cursors)+1), 1<<10), maxChunk) }
 
 // rewind puts each cursor before its first wanted line, by merging backwards from the end.
 func (r *Reader) rewind() error {
@@ -145,58 +145,39 @@ func (r *Reader) Read(each func(Line) error) error {
 func (r *Reader) merge(
 	order int, step func(*cursor, int64) (Line, bool, error), visit func(*cursor, Line) (bool, error),
 ) error {
-	heads := &heads{order: order}
-	for _, c := range r.cursors {
-		line, ok, err := step(c, r.chunk())
-		if err != nil {
-			return err
-		}
+	// heads has each log's next line, and ends with the one to visit first.
+	var heads []*head
+	compare := func(a, b *head) int {
+		return order * cmp.Or(b.Time.Compare(a.Time), cmp.Compare(b.Instance, a.Instance))
+	}
+	advance := func(h *head) error {
+		line, ok, err := step(h.cursor, r.chunk())
 		if ok {
-			heads.all = append(heads.all, head{c, line})
+			h.Line = line
+			at, _ := slices.BinarySearchFunc(heads, h, compare)
+			heads = slices.Insert(heads, at, h)
+		}
+		return err
+	}
+	for _, c := range r.cursors {
+		if err := advance(&head{cursor: c}); err != nil {
+			return err
 		}
 	}
-	heap.Init(heads)
-	for heads.Len() > 0 {
-		first := &heads.all[0]
-		if more, err := visit(first.cursor, first.line); !more || err != nil {
+	for len(heads) > 0 {
+		h := heads[len(heads)-1]
+		heads = heads[:len(heads)-1]
+		if more, err := visit(h.cursor, h.Line); !more || err != nil {
 			return err
 		}
-		line, ok, err := step(first.cursor, r.chunk())
-		if err != nil {
+		if err := advance(h); err != nil {
 			return err
-		}
-		first.line = line
-		if ok {
-			heap.Fix(heads, 0)
-		} else {
-			heap.Pop(heads)
 		}
 	}
 	return nil
 }
 
 type head struct {
+	Line
 	cursor *cursor
-	line   Line
-}
-
-// heads is a heap of each log's next line.
-type heads struct {
-	all   []head
-	order int
-}
-
-func (h *heads) Len() int      { return len(h.all) }
-func (h *heads) Swap(i, j int) { h.all[i], h.all[j] = h.all[j], h.all[i] }
-func (h *heads) Push(x any)    { h.all = append(h.all, x.(head)) }
-
-func (h *heads) Pop() any {
-	last := h.all[len(h.all)-1]
-	h.all = h.all[:len(h.all)-1]
-	return last
-}
-
-func (h *heads) Less(i, j int) bool {
-	a, b := &h.all[i].line, &h.all[j].line
-	return h.order*cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Instance, b.Instance)) < 0
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -42,11 +43,12 @@ type cached struct {
 	// fetching is held by the one instance that checks or fetches it for all.
 	fetching *semaphore.Weighted
 
-	// These are under the mutex. verified says that this agent has verified the file.
-	verified bool
-	users    int
-	bytes    int64
-	used     time.Time
+	// verified says that this agent has verified the file.
+	verified atomic.Bool
+	// These are under the mutex.
+	users int
+	bytes int64
+	used  time.Time
 }
 
 func newCached() *cached { return &cached{fetching: semaphore.NewWeighted(1), used: time.Now()} }
@@ -103,11 +105,8 @@ func (s *Cache) ensure(ctx context.Context, c *cached, wanted *model.Source) err
 		return err
 	}
 	defer c.fetching.Release(1)
-	s.mu.Lock()
-	verified := c.verified
-	s.mu.Unlock()
 	path := s.path(wanted.Digest)
-	if _, err := os.Stat(path); err == nil && verified {
+	if _, err := os.Stat(path); err == nil && c.verified.Load() {
 		return nil
 	}
 	if verifyFile(ctx, path, wanted) != nil {
@@ -125,7 +124,7 @@ func (s *Cache) ensure(ctx context.Context, c *cached, wanted *model.Source) err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c.verified = true
+	c.verified.Store(true)
 	c.bytes = info.Size()
 	return nil
 }
@@ -180,7 +179,7 @@ func (s *Cache) Unpack(ctx context.Context, fetched *model.Source, dir string, u
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c := s.archives[fetched.Digest]; c != nil {
-		c.verified = false // The fault may be the file's.
+		c.verified.Store(false) // The fault may be the file's.
 	}
 	return fmt.Errorf("cannot unpack its source: %w", err)
 }

@@ -75,12 +75,7 @@ func (m *Meter) measure() error {
 	if process.Uptime()-m.last.at < cacheTime && !slices.ContainsFunc(records, isNew) {
 		return nil
 	}
-	next, err := takeReading(records)
-	if err != nil {
-		return err
-	}
-	m.add(next)
-	return nil
+	return m.read(records)
 }
 
 func (m *Meter) add(next reading) {
@@ -101,14 +96,15 @@ func (m *Meter) add(next reading) {
 	m.cpuByApp = cpuByApp
 }
 
-func takeReading(records []Instance) (reading, error) {
-	subjects := make([]process.Target, len(records))
+// read takes a new reading.
+func (m *Meter) read(records []Instance) error {
+	targets := make([]process.Target, len(records))
 	for i, r := range records {
-		subjects[i] = process.Target{Root: r.Root, Init: r.Container.Init}
+		targets[i] = process.Target{Root: r.Root, Init: r.Container.Init}
 	}
-	usages, err := process.Measure(subjects)
+	usages, err := process.Measure(targets)
 	if err != nil {
-		return reading{}, fmt.Errorf("cannot read the machine's processes: %w", err)
+		return fmt.Errorf("cannot read the machine's processes: %w", err)
 	}
 	next := reading{at: process.Uptime(), samples: make(map[string]sample, len(records))}
 	for i, r := range records {
@@ -117,7 +113,8 @@ func takeReading(records []Instance) (reading, error) {
 		}
 		next.samples[r.Instance] = sample{Usage: usages[i], app: r.CountsFor, started: r.Started}
 	}
-	return next, nil
+	m.add(next)
+	return nil
 }
 
 // ByInstance gives each instance's usage. With no recent reading, it waits a moment to measure a rate.
@@ -131,11 +128,9 @@ func (m *Meter) ByInstance(ctx context.Context) (*apiv1.CellUsage, error) {
 		if !wait.For(ctx, minRateInterval) {
 			return nil, context.Cause(ctx)
 		}
-		next, err := takeReading(m.running())
-		if err != nil {
+		if err := m.read(m.running()); err != nil {
 			return nil, err
 		}
-		m.add(next)
 	}
 	usage := &apiv1.CellUsage{Instances: map[string]*apiv1.Usage{}}
 	for id, s := range m.last.samples {

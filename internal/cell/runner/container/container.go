@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/containerd/containerd/api/types/runc/options"
 	"github.com/containerd/containerd/v2/client"
@@ -34,13 +33,13 @@ func (r *Runtime) Create(ctx context.Context, spec Spec) (created Created, _ err
 	}
 	created.Container = process.Container{
 		ID:    spec.ID,
-		State: filepath.Join(runcState(), r.namespace),
+		State: filepath.Join(runcState, r.namespace),
 		Dir:   r.stateDir(spec.ID),
 	}
 	if err := os.MkdirAll(created.Dir, 0o700); err != nil {
 		return created, err
 	}
-	resolvers, relayed := r.network.resolverSettings(spec.Ports)
+	resolvers, relayed := r.resolverSettings(spec.Ports)
 	for name, content := range map[string][]byte{
 		"resolv.conf": resolvers,
 		"hostname":    []byte(spec.Hostname + "\n"),
@@ -58,7 +57,7 @@ func (r *Runtime) Create(ctx context.Context, spec Spec) (created Created, _ err
 		created.Runc = conn.runc
 		c, err := conn.NewContainer(ctx, spec.ID, client.WithImage(spec.Image.image),
 			client.WithContainerLabels(spec.Labels),
-			client.WithRuntime("io.containerd.runc.v2", &options.Options{BinaryName: conn.runc, Root: runcState()}),
+			client.WithRuntime("io.containerd.runc.v2", &options.Options{BinaryName: conn.runc, Root: runcState}),
 			client.WithSnapshotter(conn.snapshotter), client.WithNewSnapshot(spec.ID, spec.Image.image),
 			client.WithNewSpec(spec.options(&created.BaseSpec)...))
 		if err != nil {
@@ -75,7 +74,7 @@ func (r *Runtime) Create(ctx context.Context, spec Spec) (created Created, _ err
 			return fmt.Errorf("cannot find its container's process, as when containerd itself is in a container: %w",
 				err)
 		}
-		created.IP, err = r.network.attach(ctx, created.Container, spec.Ports)
+		created.IP, err = r.attach(ctx, created.Container, spec.Ports)
 		if err != nil {
 			return fmt.Errorf("cannot give its container a network: %w", err)
 		}
@@ -175,13 +174,6 @@ func (r *Runtime) Exit(ctx context.Context, id string) (exit *process.Exit, _ er
 	return exit, err
 }
 
-// Unpublish takes a container off the network, and frees its ports. It needs no containerd.
-func (r *Runtime) Unpublish(ctx context.Context, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return r.network.detach(ctx, id, r.stateDir(id))
-}
-
 // Remove kills a container if need be, and removes all that there is of it.
 func (r *Runtime) Remove(ctx context.Context, id string) error {
 	if err := r.Unpublish(ctx, id); err != nil {
@@ -195,7 +187,7 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 				ignoreNotFound(conn.SnapshotService(conn.snapshotter).Remove(ctx, id)))
 		}
 		if task, err := c.Task(ctx, nil); err == nil {
-			if err := removeTask(ctx, task); ignoreNotFound(err) != nil {
+			if _, err := task.Delete(ctx, client.WithProcessKill); ignoreNotFound(err) != nil {
 				return err
 			}
 		}
@@ -208,21 +200,6 @@ func (r *Runtime) Remove(ctx context.Context, id string) error {
 		return err
 	}
 	return os.RemoveAll(r.stateDir(id))
-}
-
-func removeTask(ctx context.Context, task client.Task) error {
-	exits, err := task.Wait(ctx)
-	if err != nil {
-		return err
-	}
-	if status, err := task.Status(ctx); err == nil && status.Status != client.Stopped {
-		if err := task.Kill(ctx, syscall.SIGKILL); ignoreNotFound(err) != nil {
-			return err
-		}
-	}
-	<-exits
-	_, err = task.Delete(ctx)
-	return err
 }
 
 // Published lists the containers that may have a network, without asking containerd.

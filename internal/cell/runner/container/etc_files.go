@@ -73,11 +73,11 @@ func (c resolvConf) reachable() []netip.Addr {
 }
 
 // resolverSettings is the resolv.conf for a container, and whether that names the DNS relay.
-func (n *network) resolverSettings(ports []Port) (content []byte, relayed bool) {
+func (r *Runtime) resolverSettings(ports []Port) (content []byte, relayed bool) {
 	own, _ := os.ReadFile(machineResolvConf)
 	systemd, _ := os.ReadFile(systemdResolvConf)
 	servesDNS := slices.ContainsFunc(ports, func(port Port) bool { return port.Inner == dnsPort })
-	return containerResolvConf(parseResolvConf(string(own)), parseResolvConf(string(systemd)), n.gateway(), !servesDNS)
+	return containerResolvConf(parseResolvConf(string(own)), parseResolvConf(string(systemd)), r.gateway(), !servesDNS)
 }
 
 // containerResolvConf has a container ask the name servers that its machine asks. The relay stands for those that it

@@ -91,7 +91,7 @@ func (r *Runtime) RestoreFirewall(ctx context.Context) (restored bool, _ error) 
 		return false, err
 	}
 	defer unlock()
-	return r.network.restoreRules(ctx)
+	return r.restoreRules(ctx)
 }
 
 // machineQueue queues a cell's own containers, so that they need not poll the file lock.

@@ -77,7 +77,7 @@ func (r *Runtime) rejoinFirewalld(ctx context.Context) error {
 		return err
 	}
 	// With its iptables backend, firewalld has also removed the cell's own rules.
-	r.network.firewall.stale.Store(true)
+	r.firewall.stale.Store(true)
 	_, err := r.RestoreFirewall(ctx)
 	return err
 }

@@ -25,18 +25,9 @@ import (
 // Kubernetes pick.
 const DefaultSubnet = "10.217.0.0/16"
 
+// Each container is linked to its machine alone, which routes for it. With no bridge between containers, what one
+// sends to another's published port comes back the way it went.
 const innerLink = "eth0"
-
-// network links each container to its machine alone, which routes for it. With no bridge between containers,
-// what one sends to another's published port comes back the way it went.
-type network struct {
-	Config
-	// dir has a state folder for each container.
-	dir      string
-	firewall firewall
-	// unpublished says that the ports of running containers are yet to be published again.
-	unpublished bool
-}
 
 // attachment is all that it takes to undo a container's network, whatever the cell's flags are by then.
 type attachment struct {
@@ -52,7 +43,7 @@ type mapping struct {
 	IP       netip.Addr `json:"hostIP"`
 }
 
-func attachmentFile(stateDir string) string { return filepath.Join(stateDir, "network") }
+func (r *Runtime) attachmentFile(id string) string { return filepath.Join(r.stateDir(id), "network") }
 
 func pluginDirs() []string {
 	return filepath.SplitList(cmp.Or(os.Getenv("CNI_PATH"), "/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni"))
@@ -60,15 +51,15 @@ func pluginDirs() []string {
 
 func (c Config) gateway() netip.Addr { return c.Subnet.Addr().Next() }
 
-func (n *network) plan(ports []Port) attachment {
+func (r *Runtime) plan(ports []Port) attachment {
 	const plugins = `{"cniVersion": "0.4.0", "name": "belay", "plugins": [
 		{"type": "ptp", "mtu": %d,
 			"ipam": {"type": "host-local", "subnet": %q, "dataDir": %q, "routes": [{"dst": "0.0.0.0/0"}]}},
 		{"type": "portmap", "capabilities": {"portMappings": true}}]}`
-	a := attachment{Plugins: fmt.Appendf(nil, plugins, outerMTU(), n.Subnet, filepath.Join(runDir, "addresses"))}
+	a := attachment{Plugins: fmt.Appendf(nil, plugins, outerMTU(), r.Subnet, filepath.Join(runDir, "addresses"))}
 	for _, port := range ports {
-		a.Mappings = append(a.Mappings, mapping{port, "tcp", n.IP})
-		if seen := n.AddressInside(n.IP); seen != n.IP {
+		a.Mappings = append(a.Mappings, mapping{port, "tcp", r.IP})
+		if seen := r.AddressInside(r.IP); seen != r.IP {
 			a.Mappings = append(a.Mappings, mapping{port, "tcp", seen})
 		}
 	}
@@ -112,18 +103,18 @@ func (a attachment) call(
 	return libcni.NewCNIConfigWithCacheDir(pluginDirs(), filepath.Join(runDir, "cni"), nil), list, settings, err
 }
 
-func (n *network) attach(ctx context.Context, c process.Container, ports []Port) (netip.Addr, error) {
+func (r *Runtime) attach(ctx context.Context, c process.Container, ports []Port) (netip.Addr, error) {
 	// A refusal is no reason not to start: the operator's own policies may let the container out.
-	_ = trustSubnet(ctx, n.Subnet)
+	_ = trustSubnet(ctx, r.Subnet)
 	unlock, err := lockMachine(ctx)
 	if err != nil {
 		return netip.Addr{}, err
 	}
 	defer unlock()
-	a := n.plan(ports)
-	_, err = n.restoreRules(ctx)
+	a := r.plan(ports)
+	_, err = r.restoreRules(ctx)
 	cni, list, settings, invalid := a.call(c.ID, fmt.Sprintf("/proc/%d/ns/net", c.Init.PID))
-	err = cmp.Or(err, invalid, jsonfile.Write(attachmentFile(c.Dir), a))
+	err = cmp.Or(err, invalid, jsonfile.Write(r.attachmentFile(c.ID), a))
 	if err != nil {
 		return netip.Addr{}, err
 	}
@@ -137,7 +128,7 @@ func (n *network) attach(ctx context.Context, c process.Container, ports []Port)
 	}
 	a.Result, err = json.Marshal(answer)
 	if err == nil {
-		err = jsonfile.Write(attachmentFile(c.Dir), a)
+		err = jsonfile.Write(r.attachmentFile(c.ID), a)
 	}
 	for _, link := range result.Interfaces {
 		if link.Sandbox == "" {
@@ -146,27 +137,27 @@ func (n *network) attach(ctx context.Context, c process.Container, ports []Port)
 		}
 	}
 	own, _ := netip.AddrFromSlice(result.IPs[0].Address.IP.To4())
-	return own, cmp.Or(err, routeOut(c.Init, result.IPs[0].Gateway, n.sharedLoopback()))
+	return own, cmp.Or(err, routeOut(c.Init, result.IPs[0].Gateway, r.sharedLoopback()))
 }
 
 // restoreRules puts back missing firewall rules, and reports whether it had to publish any container's ports again. It
 // needs the machine's lock.
-func (n *network) restoreRules(ctx context.Context) (restored bool, _ error) {
-	unpublished, err := n.firewall.ensure(n.Config)
-	n.unpublished = n.unpublished || unpublished
-	if err != nil || !n.unpublished {
+func (r *Runtime) restoreRules(ctx context.Context) (restored bool, _ error) {
+	unpublished, err := r.firewall.ensure(r.Config)
+	r.unpublished = r.unpublished || unpublished
+	if err != nil || !r.unpublished {
 		return false, err
 	}
-	containers, err := os.ReadDir(n.dir)
-	for _, c := range containers {
+	ids, err := r.Published()
+	for _, id := range ids {
 		var a attachment
-		unread := jsonfile.Read(attachmentFile(filepath.Join(n.dir, c.Name())), &a)
+		unread := jsonfile.Read(r.attachmentFile(id), &a)
 		if unread == nil && a.Result != nil && len(a.Mappings) > 0 {
 			restored = true
-			err = cmp.Or(err, a.publish(ctx, c.Name()))
+			err = cmp.Or(err, a.publish(ctx, id))
 		}
 	}
-	n.unpublished = err != nil
+	r.unpublished = err != nil
 	return restored, err
 }
 
@@ -217,15 +208,18 @@ func routeOut(init process.Identity, gateway net.IP, shared []netip.Prefix) erro
 	})
 }
 
-// detach leaves the link itself to go with the container's namespace.
-func (n *network) detach(ctx context.Context, id, stateDir string) error {
+// Unpublish takes a container off the network, and frees its ports. It needs no containerd, and leaves the link
+// itself to go with the container's namespace.
+func (r *Runtime) Unpublish(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	var a attachment
-	err := jsonfile.Read(attachmentFile(stateDir), &a)
+	err := jsonfile.Read(r.attachmentFile(id), &a)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	if err == nil {
-		err = a.undo(ctx, id, stateDir)
+		err = r.detach(ctx, id, a)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot take a container off the network: %w", err)
@@ -233,7 +227,7 @@ func (n *network) detach(ctx context.Context, id, stateDir string) error {
 	return nil
 }
 
-func (a attachment) undo(ctx context.Context, id, stateDir string) error {
+func (r *Runtime) detach(ctx context.Context, id string, a attachment) error {
 	cni, list, settings, err := a.call(id, "")
 	if err != nil {
 		return err
@@ -246,5 +240,5 @@ func (a attachment) undo(ctx context.Context, id, stateDir string) error {
 	if err := cni.DelNetworkList(ctx, list, settings); err != nil {
 		return err
 	}
-	return os.RemoveAll(attachmentFile(stateDir))
+	return os.RemoveAll(r.attachmentFile(id))
 }

@@ -32,9 +32,6 @@ type imageUsers struct {
 func (u *imagePins) pin(name string) (pulling *semaphore.Weighted) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.users == nil {
-		u.users = map[string]*imageUsers{}
-	}
 	if u.users[name] == nil {
 		u.users[name] = &imageUsers{pulling: semaphore.NewWeighted(1)}
 	}

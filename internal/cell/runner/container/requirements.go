@@ -25,7 +25,7 @@ func (r *Runtime) Check(ctx context.Context) error {
 	if err := r.ping(ctx, 5*time.Second); err != nil {
 		return err
 	}
-	if problems := r.network.check(); len(problems) > 0 {
+	if problems := r.checkNetwork(); len(problems) > 0 {
 		return problems[0]
 	}
 	return nil
@@ -40,7 +40,7 @@ func (r *Runtime) CheckAll(ctx context.Context) []*RequirementError {
 			"Start containerd, as with `systemctl restart containerd`.",
 		})
 	}
-	return append(problems, r.network.check()...)
+	return append(problems, r.checkNetwork()...)
 }
 
 func (r *Runtime) ping(ctx context.Context, timeout time.Duration) error {
@@ -72,15 +72,15 @@ func (r *Runtime) checkHost() (problems []*RequirementError) {
 	return problems
 }
 
-func (n *network) check() (problems []*RequirementError) {
-	if !n.IP.Is4() {
+func (r *Runtime) checkNetwork() (problems []*RequirementError) {
+	if !r.IP.Is4() {
 		problems = append(problems, &RequirementError{"its --ip is not IPv4", "Give the cell an IPv4 --ip."})
 	}
 	own, _ := net.InterfaceAddrs()
 	for _, address := range own {
 		// The links to containers have the gateway's address, alone.
-		if p, err := netip.ParsePrefix(address.String()); err == nil && p.Overlaps(n.Subnet) &&
-			p != netip.PrefixFrom(n.gateway(), 32) {
+		if p, err := netip.ParsePrefix(address.String()); err == nil && p.Overlaps(r.Subnet) &&
+			p != netip.PrefixFrom(r.gateway(), 32) {
 			problems = append(problems, &RequirementError{
 				fmt.Sprintf("its --container-subnet overlaps the machine's own network %s", p.Masked()),
 				"Choose another --container-subnet.",

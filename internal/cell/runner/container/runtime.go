@@ -55,8 +55,10 @@ type Config struct {
 type Runtime struct {
 	Config
 	namespace string
-	network   network
-	images    imagePins
+	firewall  firewall
+	// unpublished says that the ports of running containers are yet to be published again.
+	unpublished bool
+	images      imagePins
 
 	mu   sync.Mutex
 	conn *connection
@@ -73,10 +75,12 @@ type connection struct {
 // New touches nothing.
 func New(c Config) *Runtime {
 	owner := sha256.Sum256([]byte(c.Owner))
-	r := &Runtime{Config: c, namespace: fmt.Sprintf("belay-%x", owner[:4]), tags: map[string]string{}}
-	r.network.Config = c
-	r.network.dir = r.dir()
-	return r
+	return &Runtime{
+		Config:    c,
+		namespace: fmt.Sprintf("belay-%x", owner[:4]),
+		images:    imagePins{users: map[string]*imageUsers{}},
+		tags:      map[string]string{},
+	}
 }
 
 // Close leaves the containers running.
@@ -93,7 +97,7 @@ func (r *Runtime) dir() string               { return filepath.Join(runDir, r.na
 func (r *Runtime) stateDir(id string) string { return filepath.Join(r.dir(), id) }
 
 // runcState is given to containerd, which adds the namespace to it.
-func runcState() string { return filepath.Join(runDir, "runc") }
+const runcState = runDir + "/runc"
 
 func (r *Runtime) unreachableError() error {
 	return fmt.Errorf("containerd does not answer at %s", r.Socket)

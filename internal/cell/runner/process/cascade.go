@@ -19,7 +19,7 @@ const trapTimeout = 5 * time.Second
 type cascade struct {
 	leader Identity
 	signal syscall.Signal
-	// trapDeadline is when trapPatience ends.
+	// trapDeadline is when trapTimeout ends.
 	trapDeadline, killAt time.Time
 	signalled            map[Identity]bool
 	// resumed says that another process began this stop, and has signalled whatever is due in the first pass.

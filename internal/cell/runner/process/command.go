@@ -1,6 +1,7 @@
 package process
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -67,7 +68,7 @@ func (s Setting) command(args []string) (Command, error) {
 
 func (s Setting) find(program string) (string, error) {
 	if strings.Contains(program, "/") {
-		path := s.absolute(program)
+		path := Absolute(s.Dir, program)
 		return path, s.checkProgram(path)
 	}
 	search := EnvMap(s.Env)["PATH"]
@@ -75,7 +76,7 @@ func (s Setting) find(program string) (string, error) {
 	// fails with an error that names the folder.
 	var blocked string
 	for _, dir := range filepath.SplitList(search) {
-		switch path := s.absolute(filepath.Join(dir, program)); {
+		switch path := Absolute(s.Dir, filepath.Join(dir, program)); {
 		case s.checkProgram(path) != nil:
 		case s.User.BlockedAt(filepath.Dir(path)) == "":
 			return path, nil
@@ -87,7 +88,7 @@ func (s Setting) find(program string) (string, error) {
 		return blocked, nil
 	}
 	advice := "install it " + s.where() + ", or give its full path"
-	if s.checkProgram(s.absolute(program)) == nil {
+	if s.checkProgram(Absolute(s.Dir, program)) == nil {
 		advice = fmt.Sprintf("write %q for the one in %s", "./"+program, s.Dir)
 	} else if strings.Contains(program, " ") {
 		advice = "give each argument as an item of its own"
@@ -95,12 +96,16 @@ func (s Setting) find(program string) (string, error) {
 	return "", fmt.Errorf("the program %q is not in PATH; %s (PATH is %s)", program, advice, search)
 }
 
-func (s Setting) absolute(path string) string {
-	if filepath.IsAbs(path) {
+// Absolute resolves a path against a folder. An empty path is the folder itself.
+func Absolute(dir, path string) string {
+	switch {
+	case path == "":
+		return dir
+	case filepath.IsAbs(path):
 		return path
 	}
 	// Not Join, which would resolve ".." without regard to symbolic links.
-	return strings.TrimSuffix(s.Dir, "/") + "/" + strings.TrimPrefix(path, "./")
+	return strings.TrimSuffix(dir, "/") + "/" + strings.TrimPrefix(path, "./")
 }
 
 func (s Setting) checkProgram(path string) error {
@@ -145,4 +150,28 @@ func (c Command) explain(err error) error {
 		return fmt.Errorf("cannot run %q: %w", c.Path, err)
 	}
 	return fmt.Errorf("cannot run %q: %w; %s", c.Path, err, advice)
+}
+
+// MemoryFile returns a file that is on no disk and holds a value as JSON. Its offset is at the start.
+func MemoryFile(value any) (_ *os.File, size int, _ error) {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return nil, 0, err
+	}
+	fd, err := unix.MemfdCreate("belay", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, 0, err
+	}
+	file := os.NewFile(uintptr(fd), "memfd")
+	if _, err := file.WriteAt(data, 0); err != nil {
+		return nil, 0, errors.Join(err, file.Close())
+	}
+	return file, len(data), nil
+}
+
+// CloseAll closes files whose errors do not matter. A nil one is skipped.
+func CloseAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close()
+	}
 }

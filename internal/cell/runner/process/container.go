@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -15,6 +14,8 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // Container is a container that commands can be started in.
@@ -111,7 +112,9 @@ func OnOwnThread(do func() error) error {
 // runc, which stays to relay the container's terminal.
 func (r *Reaper) startInContainer(command Command, options Options) (*Tree, error) {
 	container := command.Container
-	spec, err := writeProcessSpec(command, options.Terminal)
+	described := command.OCISpec(container.BaseSpec, command.Args)
+	described.Terminal = options.Terminal
+	spec, _, err := MemoryFile(described) // Its environment may hold secrets, which must not reach a disk.
 	if err != nil {
 		return nil, err
 	}
@@ -142,12 +145,13 @@ func (r *Reaper) startInContainer(command Command, options Options) (*Tree, erro
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if options.Terminal {
-		awaitFile(ctx, pidFile, tree.exited)
+		wait.Until(ctx, 10*time.Millisecond, func() bool {
+			_, err := os.Stat(pidFile)
+			return err == nil || !tree.Leader.Alive()
+		})
 		return tree, nil
 	}
-	select {
-	case <-tree.exited:
-	case <-ctx.Done():
+	if !wait.On(ctx, tree.exited) {
 		tree.Wait(Stop{}.Now())
 		return nil, fmt.Errorf("runc has not started it within %s", timeout)
 	}
@@ -157,44 +161,6 @@ func (r *Reaper) startInContainer(command Command, options Options) (*Tree, erro
 		r.setLeader(tree, pid)
 	}
 	return tree, nil
-}
-
-// awaitFile returns once a file exists, or will not.
-func awaitFile(ctx context.Context, path string, never <-chan struct{}) {
-	for _, err := os.Stat(path); err != nil; _, err = os.Stat(path) {
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-never:
-			return
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// writeProcessSpec describes a command for runc. That stays in memory, since its environment may hold secrets.
-func writeProcessSpec(command Command, terminal bool) (*os.File, error) {
-	spec := command.OCISpec(command.Container.BaseSpec, command.Args)
-	spec.Terminal = terminal
-	file, _, err := MemoryFile(spec)
-	return file, err
-}
-
-// MemoryFile returns a file that is on no disk and holds a value as JSON. Its offset is at the start.
-func MemoryFile(value any) (_ *os.File, size int, _ error) {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return nil, 0, err
-	}
-	fd, err := unix.MemfdCreate("belay", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, 0, err
-	}
-	file := os.NewFile(uintptr(fd), "memfd")
-	if _, err := file.WriteAt(data, 0); err != nil {
-		return nil, 0, errors.Join(err, file.Close())
-	}
-	return file, len(data), nil
 }
 
 // OCISpec describes a process for a container's runtime. It takes the capabilities and limits from base.

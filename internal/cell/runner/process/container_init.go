@@ -3,7 +3,6 @@ package process
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"os"
 	"slices"
 	"syscall"
@@ -74,32 +73,21 @@ func (id Identity) cascadeInit(stop Stop) (late bool) {
 // lacksHandler reports whether a process has no handler for a signal. Linux does not deliver such a signal to a
 // container's first process.
 func (id Identity) lacksHandler(signal syscall.Signal) bool {
-	return id.inEveryThread(func(dir string) bool {
-		status, err := os.ReadFile(dir + "status")
+	dirs, err := threadDirs(id.PID)
+	return err == nil && !slices.ContainsFunc(dirs, func(dir string) bool {
+		status, _ := os.ReadFile(dir + "status")
 		// A thread that waits for a signal shows it as unblocked meanwhile.
 		place, _ := os.ReadFile(dir + "wchan")
-		return err == nil && !handles(status, signal) && !bytes.Contains(place, []byte("sigtimedwait"))
+		return handles(status, signal) || bytes.Contains(place, []byte("sigtimedwait"))
 	})
 }
 
 func (id Identity) childless() bool {
-	return id.inEveryThread(func(dir string) bool {
-		children, err := os.ReadFile(dir + "children")
-		return err == nil && len(children) == 0
-	})
+	children, err := childrenOf(id.PID)
+	return err == nil && len(children) == 0
 }
 
-func (id Identity) inEveryThread(holds func(dir string) bool) bool {
-	threads, err := listNumbers(fmt.Sprintf("/proc/%d/task", id.PID))
-	for _, thread := range threads {
-		if !holds(fmt.Sprintf("/proc/%d/task/%d/", id.PID, thread)) {
-			return false
-		}
-	}
-	return err == nil
-}
-
-// handles reads from a thread's status whether it catches, blocks or ignores a signal.
+// handles reads from a thread's status whether it catches, blocks or ignores a signal. In doubt it does.
 func handles(status []byte, signal syscall.Signal) bool {
 	for _, name := range []string{"SigCgt", "SigBlk", "SigIgn"} {
 		if set, err := parseSignalSet(status, name); err != nil || set.has(signal) {

@@ -76,10 +76,8 @@ func (id Identity) Signal(signal syscall.Signal) {
 func (id Identity) AwaitExit(ctx context.Context) error {
 	id.awaitDescriptor(ctx)
 	// Only kernels before 5.3, and some sandboxes, have no such descriptor and need this polling.
-	for pause := time.Millisecond; id.Alive(); pause = min(2*pause, 250*time.Millisecond) {
-		if !wait.For(ctx, pause) {
-			return context.Cause(ctx)
-		}
+	if !wait.Until(ctx, 250*time.Millisecond, func() bool { return !id.Alive() }) {
+		return context.Cause(ctx)
 	}
 	return nil
 }

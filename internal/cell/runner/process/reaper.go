@@ -8,18 +8,22 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/cell/cgroup"
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // Reaper starts trees and inherits their orphans. It collects every child of this process, so nothing
 // else in the process may start one.
 type Reaper struct {
 	forks chan func()
-	table sharedTable
+	// scans lets trees that end together share one reading of /proc, which is then in table.
+	scans wait.Coalescer
+	table atomic.Pointer[[]procInfo]
 	done  sync.WaitGroup
 
 	// mu is held while a child is started or reaped. Under it, a leader that has not exited keeps its PID.
@@ -64,7 +68,7 @@ func NewReaper() (*Reaper, error) {
 
 // Close may be called once every tree has been waited for. It kills any orphan that none of them claimed.
 func (r *Reaper) Close() {
-	if children, err := ownChildren(); err != nil || len(children) > 0 {
+	if children, err := childrenOf(os.Getpid()); err != nil || len(children) > 0 {
 		r.Adopt(Root{}).Wait(nil)
 	}
 	close(r.forks)
@@ -181,13 +185,21 @@ func (r *Reaper) processes(tree *Tree) ([]procInfo, error) {
 	if r.leftNoOrphans(tree) {
 		return nil, nil
 	}
-	table, err := r.table.read()
+	err := r.scans.Do(r.scan)
 	if err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return treeProcesses(table, tree.Root, os.Getpid(), r.others(tree)), nil
+	return treeProcesses(*r.table.Load(), tree.Root, os.Getpid(), r.others(tree)), nil
+}
+
+func (r *Reaper) scan() error {
+	table, err := readTable()
+	if err == nil {
+		r.table.Store(&table)
+	}
+	return err
 }
 
 // leftNoOrphans saves reading all of /proc after a usual exit. Every orphan of a child becomes a child of this
@@ -198,7 +210,7 @@ func (r *Reaper) leftNoOrphans(tree *Tree) bool {
 	if tree.exit == nil || tree.inContainer {
 		return false
 	}
-	children, err := ownChildren()
+	children, err := childrenOf(os.Getpid())
 	if err != nil {
 		return false
 	}

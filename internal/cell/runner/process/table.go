@@ -8,7 +8,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -115,43 +114,24 @@ func numbers(words []string) []int {
 	return all
 }
 
-// ownChildren is exact only while no child is being reaped.
-func ownChildren() ([]int, error) {
-	threads, err := listNumbers("/proc/self/task")
-	if err != nil {
-		return nil, err
-	}
-	var children []int
-	for _, thread := range threads {
-		list, err := os.ReadFile("/proc/self/task/" + strconv.Itoa(thread) + "/children")
+// childrenOf is exact only while no child is being reaped.
+func childrenOf(pid int) (children []int, _ error) {
+	dirs, err := threadDirs(pid)
+	for _, dir := range dirs {
+		list, err := os.ReadFile(dir + "children")
 		if err != nil {
 			return nil, err
 		}
 		children = append(children, numbers(strings.Fields(string(list)))...)
 	}
-	return children, nil
+	return children, err
 }
 
-// sharedTable lets trees that end together share one reading of /proc.
-type sharedTable struct {
-	mu    sync.Mutex
-	begun time.Time
-	table []procInfo
-}
-
-// read returns a table that is no older than the call.
-func (s *sharedTable) read() ([]procInfo, error) {
-	called := time.Now()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.begun.After(called) {
-		begun := time.Now()
-		table, err := readTable()
-		if err != nil {
-			return nil, err
-		}
-		s.begun = begun
-		s.table = table
+// threadDirs lists the folder in /proc of each of a process's threads. Each ends in a slash.
+func threadDirs(pid int) (dirs []string, _ error) {
+	threads, err := listNumbers(fmt.Sprintf("/proc/%d/task", pid))
+	for _, thread := range threads {
+		dirs = append(dirs, fmt.Sprintf("/proc/%d/task/%d/", pid, thread))
 	}
-	return s.table, nil
+	return dirs, err
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/belay-run/belay/internal/platform/wait"
 )
 
 // Tree is a leader and everything that it started.
@@ -134,14 +136,9 @@ func (t *Tree) cascade(stop Stop) {
 }
 
 // Detached waits for the leader of a tree that this process started, and reports whether it exited 0 before
-// ctx ended. What it left behind then runs on until End. Otherwise the tree is still to be waited for.
+// ctx ended. What it left behind then runs on until StopDetached. Otherwise the tree is still to be waited for.
 func (t *Tree) Detached(ctx context.Context) bool {
-	select {
-	case <-t.exited:
-		return t.exit.Code == 0 && ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
+	return wait.On(ctx, t.exited) && t.exit.Code == 0 && ctx.Err() == nil
 }
 
 // StopDetached gives what is left of a detached tree SIGTERM, and SIGKILL at killAt. It returns once all has gone.

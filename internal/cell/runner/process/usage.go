@@ -1,7 +1,7 @@
 package process
 
 import (
-	"bytes"
+	"fmt"
 	"os"
 	"strconv"
 	"time"
@@ -27,7 +27,7 @@ type Target struct {
 	Init Identity
 }
 
-// Measure reads the machine's processes once, however many subjects there are.
+// Measure reads the machine's processes once, however many targets there are.
 func Measure(targets []Target) ([]Usage, error) {
 	table, err := readTable()
 	if err != nil {
@@ -113,12 +113,8 @@ func (e procInfo) ownCPU() time.Duration {
 func readMemory(pid int) (resident, mapped int64) {
 	var buffer [256]byte
 	statm, _ := readProc(pid, "statm", buffer[:]) // One that has just ended has none.
-	fields := bytes.Fields(statm)
-	if len(fields) < 3 {
-		return 0, 0
-	}
-	resident, _ = strconv.ParseInt(string(fields[1]), 10, 64)
-	mapped, _ = strconv.ParseInt(string(fields[2]), 10, 64)
+	var size int64
+	_, _ = fmt.Sscan(string(statm), &size, &resident, &mapped)
 	page := int64(os.Getpagesize())
 	return resident * page, mapped * page
 }

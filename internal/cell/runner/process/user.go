@@ -24,8 +24,11 @@ type User struct {
 }
 
 // LookupUser reads a name or a uid, with a group or a gid after a colon, and finds that user's home. The
-// user is nil if this process is not root but already is that user.
+// user is nil for an empty text, and if this process is not root but already is that user.
 func LookupUser(text string) (_ *User, home string, _ error) {
+	if text == "" {
+		return nil, "", nil
+	}
 	name, group, hasGroup := strings.Cut(text, ":")
 	account, err := lookupAccount(name)
 	if err != nil {

@@ -37,9 +37,7 @@ type health struct {
 
 // watch returns when ctx ends, or the program has failed for good.
 func (h *health) watch(parent context.Context, started <-chan struct{}) {
-	select {
-	case <-started:
-	case <-parent.Done():
+	if !wait.On(parent, started) {
 		return
 	}
 	live, what := h.checks(h.Program.GetChecks()), "a check"

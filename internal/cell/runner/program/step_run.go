@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/core/model"
@@ -22,7 +20,7 @@ func (e executor) runProcess(ctx context.Context, step *model.RunStep) error {
 		return err
 	}
 	setting := process.Setting{
-		Dir:       absolute(home, step.GetDir()),
+		Dir:       process.Absolute(home, step.GetDir()),
 		Env:       e.environment(step.GetEnv()),
 		User:      user,
 		Container: withRlimits(e.Container, step),
@@ -64,16 +62,6 @@ func (e executor) await(ctx context.Context, command process.Command, options pr
 		return exitError(exit.Code)
 	}
 	return nil
-}
-
-func absolute(home, path string) string {
-	switch {
-	case path == "":
-		return home
-	case filepath.IsAbs(path):
-		return path
-	}
-	return strings.TrimSuffix(home, "/") + "/" + path
 }
 
 // environment lets a step set anything but the instance's own variables. A step may also point PORT at

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/belay-run/belay/internal/artifact/archive"
+	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/cell/runner/program/transfer"
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -58,7 +59,7 @@ func (e executor) download(ctx context.Context, step *model.DownloadStep) (int64
 	}
 	defer file.Close()
 	return file.Content.Size(), e.asUser(user, func() error {
-		return archive.Unpack(ctx, file.Content, absolute(home, step.GetTo()), archive.DefaultLimits())
+		return archive.Unpack(ctx, file.Content, process.Absolute(home, step.GetTo()), archive.DefaultLimits())
 	})
 }
 
@@ -79,7 +80,7 @@ func (p Plan) openAs(username, path string) (file *os.File, size int64, _ error)
 	}
 	err = p.asUser(user, func() (err error) {
 		// Opening a FIFO would wait for a writer.
-		file, err = os.OpenFile(absolute(home, path), os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+		file, err = os.OpenFile(process.Absolute(home, path), os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 		return err
 	})
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
@@ -97,12 +98,9 @@ func (p Plan) openAs(username, path string) (file *os.File, size int64, _ error)
 
 // result reads the result file, if one of the steps' users may.
 func (p Plan) result() ([]byte, error) {
-	path, users := p.Program.GetResultFile(), Users(p.Program)
-	if len(users) == 0 {
-		users = []string{""}
-	}
+	path := p.Program.GetResultFile()
 	var first error
-	for _, user := range users {
+	for _, user := range Users(p.Program) {
 		file, _, err := p.openAs(user, path)
 		if err == nil {
 			return readResult(file, path)

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/belay-run/belay/internal/cell/runner/process"
 	"github.com/belay-run/belay/internal/core/model"
 )
@@ -87,20 +89,13 @@ func (e executor) parallel(ctx context.Context, steps []*model.Step) error {
 	return failures
 }
 
-func (e executor) codependent(parent context.Context, steps []*model.Step) error {
-	if len(steps) == 0 {
-		return nil
-	}
-	ctx, stop := context.WithCancel(parent)
-	outcomes := make(chan error, len(steps))
-	var all sync.WaitGroup
+// codependent stops all of the steps once one has ended. That is a failure even if it succeeded.
+func (e executor) codependent(ctx context.Context, steps []*model.Step) error {
+	all, ctx := errgroup.WithContext(ctx)
 	for _, step := range steps {
-		all.Go(func() { outcomes <- e.execute(ctx, step) })
+		all.Go(func() error { return cmp.Or(e.execute(ctx, step), errors.New("a codependent step exited")) })
 	}
-	first := <-outcomes
-	stop()
-	all.Wait()
-	return cmp.Or(first, errors.New("a codependent step exited"))
+	return all.Wait()
 }
 
 // withTimeout takes a timeout of zero for none.

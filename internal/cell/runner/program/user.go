@@ -13,18 +13,10 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// lookupUser returns nil for the cell's own user.
-func lookupUser(name string) (user *process.User, err error) {
-	if name != "" {
-		user, _, err = process.LookupUser(name)
-	}
-	return user, err
-}
-
 // LookupUser finds a step's user, and the folder at which the step's relative paths start.
 func (p Plan) LookupUser(name string) (user *process.User, home string, err error) {
 	if p.Container == nil {
-		user, err = lookupUser(name)
+		user, _, err = process.LookupUser(name)
 		return user, p.Scratch, err
 	}
 	if name == "" && p.ImageUser != nil {
@@ -104,40 +96,30 @@ func userFields(p *model.Program) []*string {
 	return fields
 }
 
-// Users lists, once each, the users that a program's steps name, main's first. The cell's own is "".
-func Users(p *model.Program) []string {
-	var users []string
-	seen := map[string]bool{}
+// Users lists, once each, the users that a program's steps name, main's first. The cell's own is "", which is the
+// only one if no step has a user.
+func Users(p *model.Program) (users []string) {
 	for _, field := range userFields(p) {
-		if !seen[*field] {
-			seen[*field] = true
+		if !slices.Contains(users, *field) {
 			users = append(users, *field)
 		}
 	}
-	return users
-}
-
-// MainUser is the first of Users.
-func MainUser(p *model.Program) string {
-	if users := Users(p); len(users) > 0 {
-		return users[0]
+	if users == nil {
+		return []string{""}
 	}
-	return ""
+	return users
 }
 
 // WithDefaultUsers returns a spec whose steps have the cell's default user, which is empty for its own, where they name
 // none. That user also replaces the optional users that this cell does not have, but never with root.
 func WithDefaultUsers(spec *model.Spec, defaultUser string) *model.Spec {
-	if spec.GetProgram() == nil {
-		return spec
-	}
 	substitute := defaultUser
-	if user, _ := lookupUser(substitute); os.Geteuid() == 0 && (user == nil || user.UID == 0) {
+	if user, _, _ := process.LookupUser(substitute); os.Geteuid() == 0 && (user == nil || user.UID == 0) {
 		substitute = "nobody"
 	}
 	replacements := map[string]string{"": defaultUser}
 	for _, name := range spec.GetProgram().GetOptionalUsers() {
-		if _, err := lookupUser(name); err != nil {
+		if _, _, err := process.LookupUser(name); err != nil {
 			replacements[name] = substitute
 		}
 	}

@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -101,19 +102,15 @@ func (c Client) lock(ctx context.Context, key string) (unlock func(), _ error) {
 	digest := sha256.Sum256([]byte(key))
 	region := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(binary.BigEndian.Uint64(digest[:]) >> 2), Len: 1}
 	// A call that waited for the lock could not be stopped.
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		switch err := unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &region); {
-		case err == nil:
-			return unlock, nil
-		case !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES):
-			unlock()
-			return nil, fmt.Errorf("cannot lock the cell's cache: %w", err)
-		}
-		if !wait.For(ctx, pause) {
-			unlock()
-			return nil, context.Cause(ctx)
-		}
+	wait.Until(ctx, 100*time.Millisecond, func() bool {
+		err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLK, &region)
+		return !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EACCES)
+	})
+	if err != nil {
+		unlock()
+		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot lock the cell's cache: %w", err))
 	}
+	return unlock, nil
 }
 
 // evict removes the files that were used longest ago, until the rest fit.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"io"
 	"net/http"
@@ -57,16 +56,13 @@ func (c Client) Download(ctx context.Context, source Source) (*File, error) {
 	return file, err
 }
 
-func digestOf(text string) string {
-	digest := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(digest[:])
-}
+func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
 type download struct {
 	Client
 	Source
 	origin string
-	// path is its place in the cache, if it has one, and kept is what is there.
+	// path is its place in the cache, if it has one, and cached is what is there.
 	path   string
 	cached *File
 }
