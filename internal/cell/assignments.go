@@ -33,9 +33,9 @@ func (d desiredState) wanted() bool { return d.assignment != nil && !d.assignmen
 
 // allowsStop reports whether an instance must be stopped. If it is missing from another history, or from an earlier
 // point of its own, the store may only have lost commits. The cell then reports it, and the server decides.
-func (d desiredState) allowsStop(n note) bool {
+func (d desiredState) allowsStop(state savedState) bool {
 	return d.assignment.GetReleased() ||
-		d.unassigned() && d.position.GetHistory() == n.History && d.position.GetSeq() >= n.Seq
+		d.unassigned() && d.position.GetHistory() == state.History && d.position.GetSeq() >= state.Seq
 }
 
 // watch follows the assignments, and calls assigned whenever it has taken in all of them.
@@ -150,7 +150,7 @@ func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
 		kept[record.Instance] = true
 	}
 	a.folder.sweep(kept, a.Log)
-	for _, id := range listIDs(kept, a.folder.programs(), a.folder.hookNotes()) {
+	for _, id := range listIDs(kept, a.folder.programs(), a.folder.hookStates()) {
 		a.folder.forget(id, a.Log)
 	}
 
@@ -160,8 +160,8 @@ func (a *agent) adopt(ctx context.Context) []<-chan struct{} {
 	for _, record := range records {
 		in := a.newInstance(record.Source)
 		known = append(known, in.known)
-		n := in.restore(record)
-		a.workers.Go(func() { in.adopt(ctx, record, n) })
+		state := in.restore(record)
+		a.workers.Go(func() { in.adopt(ctx, record, state) })
 	}
 	return known
 }

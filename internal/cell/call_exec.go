@@ -16,14 +16,14 @@ import (
 // answerExec runs a user's command beside an instance, for as long as both the user and the instance stay.
 func (a *agent) answerExec(ctx context.Context, s *callStream, call *apiv1.ExecCall) error {
 	in := a.instance(call.GetInstance())
-	var n *note
+	var state *savedState
 	if in != nil {
-		n = in.running.Load()
+		state = in.running.Load()
 	}
-	if n == nil {
+	if state == nil {
 		return fmt.Errorf("instance %s is not running on cell %s; see `belay ps`", call.GetInstance(), a.Name)
 	}
-	setting := n.Setting
+	setting := state.Setting
 	size := call.GetCommand().GetTerminal()
 	if term := call.GetCommand().GetTerm(); size != nil && term != "" {
 		setting.SetEnv(map[string]string{"TERM": term})

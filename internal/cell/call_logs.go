@@ -27,7 +27,7 @@ func (a *agent) answerLogs(ctx context.Context, s *callStream, query *apiv1.LogQ
 	if err != nil {
 		return err
 	}
-	b := &batcher{answer: s}
+	b := &batcher{stream: s}
 	if err := reader.Read(b.add); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (a *agent) answerLogs(ctx context.Context, s *callStream, query *apiv1.LogQ
 var errEnded = errors.New("the instance has ended")
 
 type batcher struct {
-	answer *callStream
+	stream *callStream
 	lines  []*apiv1.LogLine
 	size   int
 }
@@ -86,5 +86,5 @@ func (b *batcher) send(caughtUp bool) error {
 	batch := &apiv1.LogBatch{Lines: b.lines, CaughtUp: caughtUp}
 	b.lines = nil
 	b.size = 0
-	return b.answer.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Logs{Logs: batch}})
+	return b.stream.send(&apiv1.AnswerRequest{Message: &apiv1.AnswerRequest_Logs{Logs: batch}})
 }

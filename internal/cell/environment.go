@@ -55,7 +55,7 @@ func (s *startup) setVariables(cell string, seen view) {
 		env["BELAY_PATH"] = cmp.Or(s.baseEnv["PATH"], defaultPath)
 	}
 	s.fixedEnv = env
-	s.note.Variables = maps.Clone(env)
+	s.state.Variables = maps.Clone(env)
 }
 
 // addAddresses gives a spec's references to apps their values.
@@ -75,36 +75,36 @@ func (a *agent) addAddresses(variables map[string]string, assignment *apiv1.Assi
 
 // expandEnv works out the instance's environment. The spec's variables replace baseEnv, and fixedEnv replaces both.
 func (s *startup) expandEnv() (err error) {
-	n := &s.note
-	s.values, err = files.WithSecrets(n.Variables, s.spec.Secrets(), s.secrets)
+	state := &s.state
+	s.values, err = files.WithSecrets(state.Variables, s.spec.Secrets(), s.secrets)
 	if err != nil {
 		return err
 	}
 	env := maps.Clone(s.baseEnv)
-	n.SecretNames = nil
+	state.SecretNames = nil
 	for name, value := range s.spec.GetEnv() {
 		env[name] = model.Expand(value, s.values)
 		if len(model.SecretsIn(value)) > 0 {
-			n.SecretNames = append(n.SecretNames, name)
+			state.SecretNames = append(state.SecretNames, name)
 		}
 	}
 	maps.Copy(env, s.fixedEnv)
-	n.Setting.Env = process.EnvList(env)
+	state.Setting.Env = process.EnvList(env)
 	return nil
 }
 
 // command finds the program of an instance's command, or of one of its probes or hooks.
-func (n note) command(command *model.Command) (process.Command, error) {
-	return n.Setting.Command(n.args(command))
+func (state savedState) command(command *model.Command) (process.Command, error) {
+	return state.Setting.Command(state.args(command))
 }
 
-func (n note) args(command *model.Command) []string {
+func (state savedState) args(command *model.Command) []string {
 	if line := command.GetShell(); line != "" {
 		return []string{"/bin/sh", "-c", line}
 	}
 	args := slices.Clone(command.GetArgs())
 	for i, arg := range args {
-		args[i] = model.Expand(arg, n.Variables)
+		args[i] = model.Expand(arg, state.Variables)
 	}
 	return args
 }

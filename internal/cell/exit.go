@@ -50,7 +50,7 @@ func (in *instance) logKill(timeout time.Duration) string {
 
 // finish reports the end that the keeper has recorded, unless ctx ends first.
 func (s *supervisor) finish(ctx context.Context) (reported bool) {
-	record, n := s.record, s.note
+	record, state := s.record, s.state
 	report := s.runner.reportExit(ctx, record)
 	if ctx.Err() != nil {
 		return false
@@ -65,10 +65,10 @@ func (s *supervisor) finish(ctx context.Context) (reported bool) {
 		s.agent.counters.exits.Add(1)
 	}
 	s.log.Debug("an instance has ended", "detail", report.GetReason())
-	routineStop := record.KillAt != 0 && !n.Health.failed() && !n.Task
+	routineStop := record.KillAt != 0 && !state.Health.failed() && !state.Task
 	if record.Interrupted == "" && !routineStop {
 		report.Output = s.lastOutput()
-		explainDefaultUser(report, n)
+		explainDefaultUser(report, state)
 	}
 	s.end(report)
 	return true
@@ -77,7 +77,7 @@ func (s *supervisor) finish(ctx context.Context) (reported bool) {
 // explainOutOfMemory makes a report that of an instance that reached its memory limit.
 func (s *supervisor) explainOutOfMemory(report *apiv1.InstanceReport) {
 	report.ExitCode = new(int32(128 + syscall.SIGKILL))
-	report.Reason = s.runner.outOfMemoryReason(s.note.Reserved.Limit)
+	report.Reason = s.runner.outOfMemoryReason(s.state.Reserved.Limit)
 }
 
 func (in *instance) lastOutput() []string {
@@ -127,7 +127,7 @@ func (in *instance) cleanUp(ctx context.Context) {
 		}
 	}
 	if unsaved != nil {
-		in.log.Warn("cannot note that an instance has ended, so its marker stays", "error", unsaved)
+		in.log.Warn("cannot record that an instance has ended, so its marker stays", "error", unsaved)
 		return
 	}
 	a.keeper.Forget(in.Instance)

@@ -26,19 +26,19 @@ const folderVersion = 1
 // folder is the absolute path of a cell's folder.
 type folder string
 
-func (f folder) logs() string              { return keeper.LogDir(string(f)) }
-func (f folder) notes() string             { return filepath.Join(string(f), "notes") }
-func (f folder) note(id string) string     { return filepath.Join(f.notes(), id) }
-func (f folder) instances() string         { return filepath.Join(string(f), "instances") }
-func (f folder) instance(id string) string { return filepath.Join(f.instances(), id) }
-func (f folder) tombstones() string        { return filepath.Join(string(f), "spent") }
-func (f folder) cache() string             { return filepath.Join(string(f), "cache") }
-func (f folder) programs() string          { return filepath.Join(string(f), "programs") }
-func (f folder) volumes() string           { return filepath.Join(string(f), "volumes") }
-func (f folder) sources() string           { return filepath.Join(string(f), "sources") }
-func (f folder) binary() string            { return filepath.Join(string(f), "belay") }
-func (f folder) hookNotes() string         { return filepath.Join(string(f), "attempts") }
-func (f folder) hookNote(id string) string { return filepath.Join(f.hookNotes(), id) }
+func (f folder) logs() string               { return keeper.LogDir(string(f)) }
+func (f folder) states() string             { return filepath.Join(string(f), "notes") }
+func (f folder) state(id string) string     { return filepath.Join(f.states(), id) }
+func (f folder) instances() string          { return filepath.Join(string(f), "instances") }
+func (f folder) instance(id string) string  { return filepath.Join(f.instances(), id) }
+func (f folder) tombstones() string         { return filepath.Join(string(f), "spent") }
+func (f folder) cache() string              { return filepath.Join(string(f), "cache") }
+func (f folder) programs() string           { return filepath.Join(string(f), "programs") }
+func (f folder) volumes() string            { return filepath.Join(string(f), "volumes") }
+func (f folder) sources() string            { return filepath.Join(string(f), "sources") }
+func (f folder) binary() string             { return filepath.Join(string(f), "belay") }
+func (f folder) hookStates() string         { return filepath.Join(string(f), "attempts") }
+func (f folder) hookState(id string) string { return filepath.Join(f.hookStates(), id) }
 
 func (f folder) program(id string) program.Folder {
 	return program.Folder(filepath.Join(f.programs(), id))
@@ -115,10 +115,10 @@ func openFolder(dir string) (folder, error) {
 	}
 	if err == nil {
 		err = errors.Join(
-			files.MakeDir(f.notes(), 0o700),
+			files.MakeDir(f.states(), 0o700),
 			files.MakeDir(f.programs(), 0o700),
 			files.MakeDir(f.instances(), 0o711),
-			files.MakeDir(f.hookNotes(), 0o700),
+			files.MakeDir(f.hookStates(), 0o700),
 		)
 	}
 	if err != nil {
@@ -133,21 +133,21 @@ func (f folder) clear(id string, log *slog.Logger) {
 	if target, _ := os.Readlink(f.instance(id)); target == filepath.Join(outsideHomes, id) {
 		outside = files.RemoveTree(target)
 	}
-	if err := errors.Join(outside, files.RemoveTree(f.instance(id)), os.RemoveAll(f.note(id))); err != nil {
+	if err := errors.Join(outside, files.RemoveTree(f.instance(id)), os.RemoveAll(f.state(id))); err != nil {
 		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
 	}
 }
 
 // forget removes the last of an instance: its program's status, which holds a task's result, and its hook runs.
 func (f folder) forget(id string, log *slog.Logger) {
-	if err := errors.Join(os.RemoveAll(string(f.program(id))), os.RemoveAll(f.hookNote(id))); err != nil {
+	if err := errors.Join(os.RemoveAll(string(f.program(id))), os.RemoveAll(f.hookState(id))); err != nil {
 		log.Warn("cannot remove an instance's files", "instance", id, "error", err)
 	}
 }
 
 // sweep clears every instance that is not in use.
 func (f folder) sweep(inUse map[string]bool, log *slog.Logger) {
-	for _, id := range listIDs(inUse, f.instances(), f.notes()) {
+	for _, id := range listIDs(inUse, f.instances(), f.states()) {
 		f.clear(id, log)
 	}
 }

@@ -34,9 +34,9 @@ type instance struct {
 	stored <-chan struct{}
 	// secrets are the values that it was started with.
 	secrets []*model.Secret
-	// running is its note as it was when this agent began to supervise it. It is nil until then, after its end, and
-	// if that is lost.
-	running atomic.Pointer[note]
+	// running is its saved state as it was when this agent began to supervise it. It is nil until then, after its end,
+	// and if that is lost.
+	running atomic.Pointer[savedState]
 
 	mu      sync.Mutex
 	desired desiredState
@@ -78,42 +78,42 @@ func (in *instance) getDesired() desiredState {
 	return in.desired
 }
 
-// restore reads the note of an instance of an earlier agent, and claims its ports and its volume. It needs a.mu.
-func (in *instance) restore(record keeper.Record) note {
-	var n note
-	err := jsonfile.Read(in.agent.folder.note(in.Instance), &n)
+// restore reads the saved state of an instance of an earlier agent, and claims its ports and its volume. It needs a.mu.
+func (in *instance) restore(record keeper.Record) savedState {
+	var state savedState
+	err := jsonfile.Read(in.agent.folder.state(in.Instance), &state)
 	if err != nil && !record.Ended {
 		// It cannot be probed, so the server had better replace it. It runs on until it may stop.
-		in.log.Error("cannot read the note of an instance", "error", err)
-		n = note{}
-		n.Health.set(apiv1.Condition_CONDITION_NOT_LIVE, "its cell has lost the note of how to probe it")
+		in.log.Error("cannot read the saved state of an instance", "error", err)
+		state = savedState{}
+		state.Health.set(apiv1.Condition_CONDITION_NOT_LIVE, "its cell has lost its state, and cannot probe it")
 	}
-	if n.Task || err != nil {
-		in.countsFor = n.Variables["BELAY_APP"]
+	if state.Task || err != nil {
+		in.countsFor = state.Variables["BELAY_APP"]
 	}
-	// The runner does not depend on the note, which is removed as soon as the instance ends.
+	// The runner does not depend on the saved state, which is removed as soon as the instance ends.
 	_, noProgram := os.Stat(string(in.agent.folder.program(in.Instance)))
 	in.adopted = true
 	in.runner = in.newRunner(record.HasContainer(), noProgram == nil)
 	// An instance that has ended may still have its ports, until its runner frees them.
 	if !record.Ended || record.HasContainer() {
-		in.agent.ports.claim(in.Instance, n.Reserved.Ports)
-		in.agent.filter.adopt(in.Instance, n.Filtered)
+		in.agent.ports.claim(in.Instance, state.Reserved.Ports)
+		in.agent.filter.adopt(in.Instance, state.Filtered)
 	}
-	// A member that has ended may have left a hook running, and an instance with no note may be a member.
-	noteLost := n.Setting.Dir == "" && !record.Ended
-	if n.isMember() || noteLost {
-		in.agent.volumes.Hold(in.Source, n.Member.Volume)
+	// A member that has ended may have left a hook running, and an instance with no saved state may be a member.
+	stateLost := state.Setting.Dir == "" && !record.Ended
+	if state.isMember() || stateLost {
+		in.agent.volumes.Hold(in.Source, state.Member.Volume)
 	}
-	return n
+	return state
 }
 
 // adopt supervises an instance of an earlier agent until it ends.
-func (in *instance) adopt(ctx context.Context, record keeper.Record, n note) {
-	n.restoreSecrets(record)
-	in.secrets = startedWith(record.Secrets, n)
+func (in *instance) adopt(ctx context.Context, record keeper.Record, state savedState) {
+	state.restoreSecrets(record)
+	in.secrets = startedWith(record.Secrets, state)
 	in.agent.workers.Go(func() { in.runner.start(ctx, record) })
-	if in.supervise(ctx, n, record) {
+	if in.supervise(ctx, state, record) {
 		in.cleanUp(ctx)
 	}
 }

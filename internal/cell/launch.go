@@ -29,8 +29,8 @@ type portTakenError struct{ error }
 // startup is what is known of an instance on its way to being spawned. The agent and its Runner fill it in.
 type startup struct {
 	desiredState
-	// note is for later agents, and launch is for the keeper.
-	note   note
+	// state is for later agents, and launch is for the keeper.
+	state  savedState
 	launch keeper.Launch
 
 	// Runner.place sets these.
@@ -44,7 +44,7 @@ type startup struct {
 	// ownNetwork says that the instance has an address of its own, which the firewall must close too.
 	ownNetwork bool
 
-	// values are the note's Variables and the secrets.
+	// values are the saved state's Variables and the secrets.
 	values map[string]string
 	// cleanups are called once the keeper has the launch, or never will.
 	cleanups []func()
@@ -52,7 +52,7 @@ type startup struct {
 
 // launch spawns a new instance and supervises it until it ends.
 func (in *instance) launch(ctx context.Context) {
-	n, record, err := in.spawn(ctx)
+	state, record, err := in.spawn(ctx)
 	_, portTaken := errors.AsType[portTakenError](err)
 	switch {
 	case err == nil:
@@ -61,7 +61,7 @@ func (in *instance) launch(ctx context.Context) {
 			in.log.Debug("started an instance", "pid", record.Leader.PID)
 		}
 		in.runner.start(ctx, record)
-		if !in.supervise(ctx, n, record) {
+		if !in.supervise(ctx, state, record) {
 			return
 		}
 	case ctx.Err() != nil:
@@ -74,8 +74,8 @@ func (in *instance) launch(ctx context.Context) {
 	in.cleanUp(ctx)
 }
 
-// spawn takes an instance through each step of its start, and returns its note and the keeper's first record.
-func (in *instance) spawn(ctx context.Context) (_ note, record keeper.Record, err error) {
+// spawn takes an instance through each step of its start, and returns its saved state and the keeper's first record.
+func (in *instance) spawn(ctx context.Context) (_ savedState, record keeper.Record, err error) {
 	a, s := in.agent, new(startup)
 	defer func() {
 		for _, cleanup := range s.cleanups {
@@ -96,17 +96,17 @@ func (in *instance) spawn(ctx context.Context) (_ note, record keeper.Record, er
 		err = in.runner.setCommand(s)
 	}
 	if err == nil {
-		s.note.Filtered, err = a.filter.closePorts(in.Instance, s, a.IP)
+		s.state.Filtered, err = a.filter.closePorts(in.Instance, s, a.IP)
 	}
 	if err == nil {
-		err = a.saveNote(in.Instance, s.note)
+		err = a.saveState(in.Instance, s.state)
 	}
 	if err == nil {
-		s.launch.SecretEnv = s.note.secretsIn(s.note.Setting.Env)
-		in.secrets = startedWith(s.launch.Secrets, s.note)
+		s.launch.SecretEnv = s.state.secretsIn(s.state.Setting.Env)
+		in.secrets = startedWith(s.launch.Secrets, s.state)
 		record, err = a.keeper.Start(ctx, s.launch)
 	}
-	return s.note, record, err
+	return s.state, record, err
 }
 
 // whileWanted ends do's context when the server allows the instance to stop, or no longer has it.
@@ -166,7 +166,7 @@ func (in *instance) prepare(ctx context.Context, s *startup) error {
 	if err := in.describe(s); err != nil {
 		return err
 	}
-	if s.note.isMember() {
+	if s.state.isMember() {
 		if err := in.acquireVolume(s); err != nil {
 			return err
 		}
@@ -183,7 +183,7 @@ func (in *instance) admit(s *startup) error {
 	// The assignment is read again afterwards, so a run that a new server was not told of is never spawned.
 	if key := in.getDesired().assignment.GetTask().GetKey(); key != "" {
 		if err := a.tombstones.add(key); err != nil {
-			return fmt.Errorf("cannot note that the task has run: %w", err)
+			return fmt.Errorf("cannot record that the task has run: %w", err)
 		}
 	}
 	s.desiredState = in.getDesired()
@@ -202,24 +202,24 @@ func (in *instance) admit(s *startup) error {
 	return nil
 }
 
-// describe works out an instance's note and its launch. It changes nothing on the machine.
+// describe works out an instance's saved state and its launch. It changes nothing on the machine.
 func (in *instance) describe(s *startup) error {
-	a, n := in.agent, &s.note
+	a, state := in.agent, &s.state
 	ports := s.assignment.GetPorts()
-	n.Checks = checksOf(s.spec)
-	n.Task = s.assignment.GetTask() != nil
-	n.Reserved = reservation{
+	state.Checks = checksOf(s.spec)
+	state.Task = s.assignment.GetTask() != nil
+	state.Reserved = reservation{
 		Ports:  ports,
 		Memory: s.spec.GetMemory(),
 		Limit:  s.spec.GetMemoryLimit(),
 		Task:   s.assignment.GetTask().GetId(),
 	}
-	n.follow(s.desiredState)
-	if !n.Task {
+	state.follow(s.desiredState)
+	if !state.Task {
 		if want := 1 + len(s.spec.GetExtraPorts()); len(ports) != want {
 			return fmt.Errorf("the server gave it %d ports instead of %d", len(ports), want)
 		}
-		n.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
+		state.Address = netip.AddrPortFrom(a.IP, uint16(ports[0]))
 	}
 	s.launch.Owner = logOwner(s.assignment)
 	s.launch.Settings = keeper.Settings{
@@ -231,11 +231,11 @@ func (in *instance) describe(s *startup) error {
 	if err := in.runner.place(s); err != nil {
 		return err
 	}
-	s.launch.StopSignal = n.StopSignal
+	s.launch.StopSignal = state.StopSignal
 	if m := s.assignment.GetMember(); m != nil {
-		n.Member = membership{Volume: m.GetVolume(), Home: s.home, StandIn: m.GetStandIn()}
+		state.Member = membership{Volume: m.GetVolume(), Home: s.home, StandIn: m.GetStandIn()}
 	}
-	if err := a.addAddresses(n.Variables, s.assignment, s.spec); err != nil {
+	if err := a.addAddresses(state.Variables, s.assignment, s.spec); err != nil {
 		return err
 	}
 	return s.expandEnv()
@@ -270,14 +270,14 @@ func (in *instance) writeHome(s *startup) error {
 	}
 	access := in.runner.access(cmp.Or(s.users...))
 	set := files.Render(s.spec, s.values)
-	if s.note.isMember() {
+	if s.state.isMember() {
 		set = set.WithRoster(in.runner.localRoster(s.roster), a.IP)
 		if err := in.writeMemberFiles(s.home, set, access); err != nil {
 			return err
 		}
 	}
 	_, err := files.Sync(s.home.files(), set, nil, access)
-	if s.note.Setting.Dir == s.home.scratch() {
+	if s.state.Setting.Dir == s.home.scratch() {
 		s.emptyDirs = append(s.emptyDirs, s.home.scratch())
 	}
 	for _, dir := range s.emptyDirs {

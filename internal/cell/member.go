@@ -26,7 +26,7 @@ const (
 	maxAbout        = 200
 )
 
-// membership is the part of a note that only a member has.
+// membership is the part of a saved state that only a member has.
 type membership struct {
 	Volume  string `json:"volume"`
 	Home    home   `json:"home"`
@@ -37,7 +37,7 @@ type membership struct {
 // acquireVolume gives a member its volume until it ends.
 func (in *instance) acquireVolume(s *startup) error {
 	a, m := in.agent, s.assignment.GetMember()
-	access := in.runner.access(s.note.Setting.User)
+	access := in.runner.access(s.state.Setting.User)
 	err := a.volumes.Acquire(in.Source, m, access)
 	if errors.Is(err, volumes.ErrMissing) {
 		return fmt.Errorf("its volume has gone from %s; put it back, "+
@@ -75,7 +75,7 @@ func (h home) readAbout() string {
 // fileSyncer keeps a running member's files current, and as they were rendered.
 type fileSyncer struct {
 	*instance
-	note  note
+	state savedState
 	home  home
 	files files.Set
 	// placed has the paths that may have been written, also by a write that failed.
@@ -87,8 +87,8 @@ type fileSyncer struct {
 	lastError error
 }
 
-func (in *instance) newFileSyncer(n note) *fileSyncer {
-	f := &fileSyncer{instance: in, note: n, home: n.Member.Home}
+func (in *instance) newFileSyncer(state savedState) *fileSyncer {
+	f := &fileSyncer{instance: in, state: state, home: state.Member.Home}
 	if err := jsonfile.Read(f.home.renderedCopy(), &f.files); err != nil {
 		f.files = files.Set{}
 		in.log.Error("cannot read the copy of a member's files, so only its live ones are put back until it restarts",
@@ -117,7 +117,7 @@ func (f *fileSyncer) check(d desiredState) {
 	next := f.files
 	var unrendered error
 	if d.spec != nil && d.wanted() {
-		variables := maps.Clone(f.note.Variables)
+		variables := maps.Clone(f.state.Variables)
 		variables["BELAY_REVISION"] = strconv.Itoa(int(d.assignment.GetRevision()))
 		next, unrendered = next.WithLiveFiles(d.spec, variables, d.secrets)
 	}
@@ -142,9 +142,9 @@ func (f *fileSyncer) write(next files.Set) error {
 		return stays
 	})
 	f.placed = slices.AppendSeq(gone, maps.Keys(next))
-	changed, err := files.Sync(f.home.files(), next, gone, f.runner.access(f.note.Setting.User))
+	changed, err := files.Sync(f.home.files(), next, gone, f.runner.access(f.state.Setting.User))
 	if hosts := next[model.HostsFile]; err == nil && !hosts.Equal(f.files[model.HostsFile]) {
-		err = f.runner.setHosts(f.note, hosts.Content)
+		err = f.runner.setHosts(f.state, hosts.Content)
 	}
 	if err != nil {
 		return err

@@ -24,9 +24,9 @@ const (
 	maxBegun = 1000
 )
 
-// hookNote is what the next agent needs to know of a member's hook runs. Unlike the member's note, it stays
+// hookState is what the next agent needs to know of a member's hook runs. Unlike the member's saved state, it stays
 // until the server has stored the member's end.
-type hookNote struct {
+type hookState struct {
 	// Begun has the latest ID last.
 	Begun []string `json:"begun"`
 	// Running finds the processes of the latest run, until they have gone.
@@ -51,7 +51,7 @@ func (e hookResult) report() *apiv1.AttemptReport {
 // hookRunner runs a member's hooks and guards, one at a time. The API calls each run an attempt.
 type hookRunner struct {
 	*instance
-	hookNote
+	hookState
 	// kill and ends are nil unless one runs.
 	kill context.CancelFunc
 	ends chan hookResult
@@ -61,9 +61,9 @@ type hookRunner struct {
 
 // restore takes up the hook runs of an earlier agent.
 func (h *hookRunner) restore() {
-	err := jsonfile.Read(h.agent.folder.hookNote(h.Instance), &h.hookNote)
+	err := jsonfile.Read(h.agent.folder.hookState(h.Instance), &h.hookState)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		h.log.Error("cannot read the note of a member's attempts", "error", err)
+		h.log.Error("cannot read the state of a member's hooks", "error", err)
 	}
 	if h.Running != nil && len(h.Begun) > 0 {
 		h.Running.Kill() // The keeper does this too, unless it died with that agent.
@@ -72,11 +72,11 @@ func (h *hookRunner) restore() {
 }
 
 func (h *hookRunner) save() error {
-	return h.agent.withDisk(func() error { return jsonfile.Write(h.agent.folder.hookNote(h.Instance), h.hookNote) })
+	return h.agent.withDisk(func() error { return jsonfile.Write(h.agent.folder.hookState(h.Instance), h.hookState) })
 }
 
 // follow begins the hook run that the server wants, once any other has gone. With a blocker, that run fails at once.
-func (h *hookRunner) follow(ctx context.Context, d desiredState, n note, blocker error) {
+func (h *hookRunner) follow(ctx context.Context, d desiredState, state savedState, blocker error) {
 	wanted := d.assignment.GetMember().GetAttempt()
 	id := wanted.GetId()
 	switch {
@@ -104,8 +104,8 @@ func (h *hookRunner) follow(ctx context.Context, d desiredState, n note, blocker
 	ends := make(chan hookResult, 1)
 	ctx, h.kill = context.WithCancel(ctx)
 	h.ends = ends
-	h.secrets = secretsOf(d.secrets, n)
-	go func() { ends <- h.agent.runHook(ctx, wanted, n, root) }()
+	h.secrets = secretsOf(d.secrets, state)
+	go func() { ends <- h.agent.runHook(ctx, wanted, state, root) }()
 }
 
 // recordEnd takes in the end of a hook run.
@@ -123,7 +123,7 @@ func (h *hookRunner) recordEnd(end hookResult) {
 	h.Running = nil
 	h.Last = end
 	if err := h.save(); err != nil {
-		h.log.Warn("cannot write the note of a member's attempts", "error", err)
+		h.log.Warn("cannot save the state of a member's hooks", "error", err)
 	}
 }
 
@@ -136,15 +136,15 @@ func (h *hookRunner) stop() {
 }
 
 // runHook returns once all of a hook run's processes have gone.
-func (a *agent) runHook(ctx context.Context, attempt *apiv1.Attempt, n note, root process.Root) hookResult {
+func (a *agent) runHook(ctx context.Context, attempt *apiv1.Attempt, state savedState, root process.Root) hookResult {
 	end := hookResult{ID: attempt.GetId()}
-	n.Setting.SetEnv(attempt.GetEnv())
-	n.Variables = maps.Clone(n.Variables)
-	maps.Copy(n.Variables, attempt.GetEnv())
-	command, err := n.command(attempt.GetCommand())
+	state.Setting.SetEnv(attempt.GetEnv())
+	state.Variables = maps.Clone(state.Variables)
+	maps.Copy(state.Variables, attempt.GetEnv())
+	command, err := state.command(attempt.GetCommand())
 	var output *recorder
 	if err == nil {
-		output, err = newRecorder(n.Setting.User)
+		output, err = newRecorder(state.Setting.User)
 	}
 	if err != nil {
 		end.Failure = "could not begin: " + err.Error()

@@ -17,17 +17,17 @@ type counters struct {
 	contact atomic.Int64
 }
 
-func (f *counters) recordContact() { f.contact.Store(int64(process.Uptime())) }
+func (c *counters) recordContact() { c.contact.Store(int64(process.Uptime())) }
 
 func (a *agent) collect(s *metrics.Scrape) {
-	f := &a.counters
-	s.Counter("belay_cell_starts_total", "Instances and tasks that were spawned.").Put(float64(f.starts.Load()))
+	c := &a.counters
+	s.Counter("belay_cell_starts_total", "Instances and tasks that were spawned.").Put(float64(c.starts.Load()))
 	s.Counter("belay_cell_exits_total",
-		"Instances and tasks whose processes ended, asked or not.").Put(float64(f.exits.Load()))
+		"Instances and tasks whose processes ended, asked or not.").Put(float64(c.exits.Load()))
 	s.Counter("belay_cell_oom_kills_total",
-		"Instances and tasks that were killed at their memory limit.").Put(float64(f.oomKills.Load()))
+		"Instances and tasks that were killed at their memory limit.").Put(float64(c.oomKills.Load()))
 	s.Gauge("belay_cell_contact_age_seconds", "Time since a server last acknowledged a report, or since the start.").
-		Put((process.Uptime() - time.Duration(f.contact.Load())).Seconds())
+		Put((process.Uptime() - time.Duration(c.contact.Load())).Seconds())
 	s.Gauge("belay_cell_containers_available",
 		"Whether the cell can start containers.").PutBool(a.abilities.Load().GetContainers())
 

@@ -134,32 +134,33 @@ func (p *portFilter) follow(message *apiv1.WatchCellResponse) {
 	wait.Poke(p.wake)
 }
 
-// closePorts returns once the ports of an instance that is about to start are closed. The result is for its note.
+// closePorts returns once the ports of an instance that is about to start are closed. The result is for its saved
+// state.
 func (p *portFilter) closePorts(id string, s *startup, ip netip.Addr) (*firewall.Instance, error) {
-	guarded := firewall.Instance{Ports: s.assignment.GetPorts(), Contained: s.ownNetwork}
-	if !s.spec.HasV2Defaults() || len(guarded.Ports) == 0 && !s.ownNetwork {
+	filtered := firewall.Instance{Ports: s.assignment.GetPorts(), Contained: s.ownNetwork}
+	if !s.spec.HasV2Defaults() || len(filtered.Ports) == 0 && !s.ownNetwork {
 		return nil, nil
 	}
 	// A stand-in starts even if another program has taken its member's port.
 	if s.assignment.GetMember().GetStandIn() {
-		guarded.Ports = slices.DeleteFunc(slices.Clone(guarded.Ports), func(port int32) bool {
+		filtered.Ports = slices.DeleteFunc(slices.Clone(filtered.Ports), func(port int32) bool {
 			return tryBind(ip, port) != nil
 		})
 	}
 	if p.rules == nil {
-		return &guarded, nil // The next agent may filter.
+		return &filtered, nil // The next agent may filter.
 	}
-	p.rules.Add(id, guarded)
+	p.rules.Add(id, filtered)
 	if err := p.rules.Apply(); err != nil {
 		return nil, fmt.Errorf("its cell cannot close its ports to machines outside the cluster: %w", err)
 	}
-	return &guarded, nil
+	return &filtered, nil
 }
 
-// adopt goes on guarding an instance of an earlier agent.
-func (p *portFilter) adopt(id string, guarded *firewall.Instance) {
-	if p.rules != nil && guarded != nil {
-		p.rules.Add(id, *guarded)
+// adopt goes on filtering for an instance of an earlier agent.
+func (p *portFilter) adopt(id string, filtered *firewall.Instance) {
+	if p.rules != nil && filtered != nil {
+		p.rules.Add(id, *filtered)
 	}
 }
 

@@ -23,18 +23,18 @@ import (
 
 // check makes one check. A problem is worded the same each time, so that a repeated one is not reported again.
 func (p *prober) check(ctx context.Context, spec *model.Probe) (probe.Result, error) {
-	n := &p.note
+	state := &p.state
 	if spec.GetCommand() == nil {
-		result, err := n.portCheck(spec).Run(ctx)
-		n.Health.Host = cmp.Or(result.Host, n.Health.Host) // The next check begins with the host that passed.
+		result, err := state.portCheck(spec).Run(ctx)
+		state.Health.Host = cmp.Or(result.Host, state.Health.Host) // The next check begins with the host that passed.
 		return result, err
 	}
-	if !n.ImageCheck || spec != n.Checks.GetReady() {
+	if !state.ImageCheck || spec != state.Checks.GetReady() {
 		return p.runCheck(ctx, "the probe's command", spec)
 	}
 	// Many HEALTHCHECKs pass before the app listens, so this also connects wherever belay would without one.
-	if n.AwaitPort || n.Container.Listens {
-		if result, err := n.portCheck(spec).Run(ctx); err != nil || result.Problem != "" {
+	if state.AwaitPort || state.Container.Listens {
+		if result, err := state.portCheck(spec).Run(ctx); err != nil || result.Problem != "" {
 			return result, err
 		}
 	}
@@ -42,26 +42,26 @@ func (p *prober) check(ctx context.Context, spec *model.Probe) (probe.Result, er
 }
 
 // portCheck is a probe's HTTP check, or else a TCP one.
-func (n note) portCheck(p *model.Probe) probe.Check {
+func (state savedState) portCheck(p *model.Probe) probe.Check {
 	c := probe.Check{
-		Address:    n.Address,
+		Address:    state.Address,
 		Variable:   "PORT",
 		Path:       p.GetHttp(),
 		LastStatus: 399,
 		Timeout:    p.GetTimeout().AsDuration(),
-		H2C:        n.Checks.GetProtocol() == model.Protocol_PROTOCOL_H2C,
-		Hosts:      n.Routes.Hosts,
-		HTTPS:      n.Routes.HTTPS,
+		H2C:        state.Checks.GetProtocol() == model.Protocol_PROTOCOL_H2C,
+		Hosts:      state.Routes.Hosts,
+		HTTPS:      state.Routes.HTTPS,
 		Headers:    p.GetHeaders(),
-		Follow:     n.Checks.HasV2Defaults(),
-		OwnHosts:   n.Routes.Hosts,
+		Follow:     state.Checks.HasV2Defaults(),
+		OwnHosts:   state.Routes.Hosts,
 	}
-	if ports := n.Container.Ports; len(ports) > 0 {
+	if ports := state.Container.Ports; len(ports) > 0 {
 		c.Inner = ports[0].Inner
 	}
 	if p.GetHost() != "" {
 		c.Hosts = []string{p.GetHost()}
-	} else if at := slices.Index(c.Hosts, n.Health.Host); at > 0 {
+	} else if at := slices.Index(c.Hosts, state.Health.Host); at > 0 {
 		c.Hosts = slices.Concat(c.Hosts[at:], c.Hosts[:at])
 	}
 	return c
@@ -82,10 +82,10 @@ func (r probeRoutes) after(assignment *apiv1.Assignment) probeRoutes {
 	return probeRoutes{Hosts: assignment.GetProbeHosts(), HTTPS: assignment.GetProbeHttps()}
 }
 
-// probedLike reports whether two notes of an instance call for the same checks.
-func (n note) probedLike(other note) bool {
-	return n.AwaitPort == other.AwaitPort && n.Routes.HTTPS == other.Routes.HTTPS &&
-		slices.Equal(n.Routes.Hosts, other.Routes.Hosts)
+// probedLike reports whether two saved states of an instance call for the same checks.
+func (state savedState) probedLike(other savedState) bool {
+	return state.AwaitPort == other.AwaitPort && state.Routes.HTTPS == other.Routes.HTTPS &&
+		slices.Equal(state.Routes.Hosts, other.Routes.Hosts)
 }
 
 // runCheck runs a probe's command within its timeout. name is what a problem calls the command.
@@ -108,7 +108,7 @@ func (p *prober) runCheck(parent context.Context, name string, spec *model.Probe
 
 // runCommand returns the problem that a probe's command has found, if any.
 func (p *prober) runCommand(ctx context.Context, name string, spec *model.Command) (string, error) {
-	command, err := p.note.command(spec)
+	command, err := p.state.command(spec)
 	if err != nil {
 		return "", err
 	}
@@ -121,8 +121,8 @@ func (p *prober) runCommand(ctx context.Context, name string, spec *model.Comman
 	// Only a member's own words are reported. Its start may take hours, and other apps have too many instances to store
 	// the words of each.
 	var output *recorder
-	if p.note.isMember() {
-		output, err = newRecorder(p.note.Setting.User)
+	if p.state.isMember() {
+		output, err = newRecorder(p.state.Setting.User)
 		if err != nil {
 			return "", err
 		}

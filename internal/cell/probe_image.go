@@ -61,12 +61,12 @@ func imagePort(spec *model.Spec, image *container.Image) int32 {
 	return int32(port)
 }
 
-// useHealthcheck gives a note the image's check, if that applies. The image's timing counts where the manifest's is
-// belay's default.
-func (n *note) useHealthcheck(spec *model.Spec, image container.ImageConfig) {
+// useHealthcheck gives a saved state the image's check, if that applies. The image's timing counts where the manifest's
+// is belay's default.
+func (state *savedState) useHealthcheck(spec *model.Spec, image container.ImageConfig) {
 	args := healthcheckArgs(spec, image)
 	// A worker that runs from a web app's image would never pass that app's check.
-	worker := spec.GetCommand() != nil && !n.AwaitPort && !n.Container.Listens
+	worker := spec.GetCommand() != nil && !state.AwaitPort && !state.Container.Listens
 	if args == nil || worker && loopbackCall.MatchString(strings.Join(args, " ")) {
 		return
 	}
@@ -89,16 +89,16 @@ func (n *note) useHealthcheck(spec *model.Spec, image container.ImageConfig) {
 	}
 	// That is how long Docker gives a container before it calls it unhealthy.
 	allowed := min(check.StartPeriod, model.MaxDuration) + time.Duration(ready.Failures)*ready.Every.AsDuration()
-	n.ImageStartTimeout = max(allowed, defaults.StartTimeout.AsDuration())
-	n.Checks.Ready = ready
-	n.ImageCheck = true
+	state.ImageStartTimeout = max(allowed, defaults.StartTimeout.AsDuration())
+	state.Checks.Ready = ready
+	state.ImageCheck = true
 }
 
 // startTimeout is how long after its start an instance must be ready.
-func (n note) startTimeout() time.Duration {
-	timeout := n.Checks.GetStartTimeout()
-	if n.ImageStartTimeout != 0 && !n.Health.WasReady {
-		timeout = unlessSet(timeout, model.WithDefaults(new(model.Spec)).StartTimeout, n.ImageStartTimeout)
+func (state savedState) startTimeout() time.Duration {
+	timeout := state.Checks.GetStartTimeout()
+	if state.ImageStartTimeout != 0 && !state.Health.WasReady {
+		timeout = unlessSet(timeout, model.WithDefaults(new(model.Spec)).StartTimeout, state.ImageStartTimeout)
 	}
 	return timeout.AsDuration()
 }

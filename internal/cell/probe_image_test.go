@@ -36,7 +36,7 @@ func TestAHealthchecksTimingCountsWhereTheManifestSetsNone(t *testing.T) {
 		"an older revision": {model.WithDefaults(new(model.Spec)).Under(model.Defaults_DEFAULTS_UNSPECIFIED), slow,
 			"[] 2s 5s 1 1m0s"},
 	} {
-		n := note{Checks: checksOf(c.spec)}
+		n := savedState{Checks: checksOf(c.spec)}
 		n.useHealthcheck(c.spec, container.ImageConfig{Healthcheck: &c.check, Shell: []string{"bash", "-c"}})
 		p := n.Checks.Ready
 		got := fmt.Sprint(p.GetCommand().GetArgs(), p.Every.AsDuration(), p.Timeout.AsDuration(), p.Failures,
@@ -49,7 +49,7 @@ func TestAHealthchecksTimingCountsWhereTheManifestSetsNone(t *testing.T) {
 
 func TestANewStartTimeoutReplacesThatOfTheHealthcheckUntilItIsRemoved(t *testing.T) {
 	unset := model.WithDefaults(new(model.Spec))
-	n := note{Checks: checksOf(unset)}
+	n := savedState{Checks: checksOf(unset)}
 	n.useHealthcheck(unset, container.ImageConfig{Healthcheck: &container.Healthcheck{Test: []string{"CMD", "true"}}})
 	n.Checks = n.Checks.withPolicy(model.WithDefaults(&model.Spec{StartTimeout: durationpb.New(time.Second)}))
 	if got := n.startTimeout(); got != time.Second || n.Checks.GetReady().GetCommand() == nil {

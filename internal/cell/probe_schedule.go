@@ -17,36 +17,36 @@ const minimumAge = 2 * time.Second
 // prober decides when the probes of one instance run. Each of its goroutines has a copy.
 type prober struct {
 	*agent
-	note    note
+	state   savedState
 	updates chan<- healthUpdate
 }
 
 // run returns when ctx ends. The ready probe makes its first check at once, and the liveness probe one period after the
 // instance has first been ready.
 func (p prober) run(ctx context.Context, started time.Duration) {
-	n := p.note
-	hasCheck := n.Checks.GetReady().GetCheck() != nil || n.AwaitPort || n.Container.Listens
+	state := p.state
+	hasCheck := state.Checks.GetReady().GetCheck() != nil || state.AwaitPort || state.Container.Listens
 	switch {
 	case !hasCheck:
 		p.awaitMinimumAge(ctx, started)
-	case !n.Health.WasReady:
+	case !state.Health.WasReady:
 		p.probeUntilReady(ctx, started)
 	default:
 		p.probeReady(ctx)
 	}
 	var liveness sync.WaitGroup
 	defer liveness.Wait()
-	if n.Checks.GetLive() != nil {
+	if state.Checks.GetLive() != nil {
 		own := p
 		liveness.Go(func() { own.probeLive(ctx) })
 	}
-	for hasCheck && wait.For(ctx, n.Checks.GetReady().GetEvery().AsDuration()) {
+	for hasCheck && wait.For(ctx, state.Checks.GetReady().GetEvery().AsDuration()) {
 		p.probeReady(ctx)
 	}
 }
 
 func (p *prober) awaitMinimumAge(ctx context.Context, started time.Duration) {
-	if left := started + minimumAge - process.Uptime(); left > 0 && !p.note.Health.WasReady {
+	if left := started + minimumAge - process.Uptime(); left > 0 && !p.state.Health.WasReady {
 		problem := "it has no check, so it is ready once it has lived " + minimumAge.String()
 		p.deliverReady(ctx, probe.Result{Problem: problem})
 		wait.For(ctx, left)
@@ -58,7 +58,7 @@ func (p *prober) probeUntilReady(ctx context.Context, started time.Duration) {
 	p.starting.Add(1)
 	defer p.starting.Add(-1)
 	for !p.probeReady(ctx) {
-		if !wait.For(ctx, startupInterval(p.note.Checks.GetReady(), process.Uptime()-started, p.starting.Load())) {
+		if !wait.For(ctx, startupInterval(p.state.Checks.GetReady(), process.Uptime()-started, p.starting.Load())) {
 			return
 		}
 	}
@@ -75,7 +75,7 @@ func startupInterval(p *model.Probe, age time.Duration, starting int64) time.Dur
 }
 
 func (p *prober) probeReady(ctx context.Context) (passed bool) {
-	result, err := p.check(ctx, p.note.Checks.GetReady())
+	result, err := p.check(ctx, p.state.Checks.GetReady())
 	if err == nil {
 		p.deliverReady(ctx, result)
 	}
@@ -83,13 +83,13 @@ func (p *prober) probeReady(ctx context.Context) (passed bool) {
 }
 
 func (p *prober) deliverReady(ctx context.Context, result probe.Result) {
-	ready := p.note.Checks.GetReady()
+	ready := p.state.Checks.GetReady()
 	deliver(ctx, p.updates, func(h health) health { return h.afterReady(result, ready) })
 }
 
 // probeLive runs the liveness probe until ctx ends.
 func (p *prober) probeLive(ctx context.Context) {
-	live := p.note.Checks.GetLive()
+	live := p.state.Checks.GetLive()
 	for wait.For(ctx, live.GetEvery().AsDuration()) {
 		if result, err := p.check(ctx, live); err == nil {
 			deliver(ctx, p.updates, func(h health) health { return h.afterLive(result.Problem, live) })

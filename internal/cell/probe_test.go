@@ -156,7 +156,7 @@ func TestProbesKeepTheirHostWithoutAServer(t *testing.T) {
 	r.await("named", notReady, "answered 400 for the host own.test")
 
 	r.must(r.stop(nil))
-	r.change(func() { r.assignments["a"].ProbeHosts = nil }) // So only its note has the host.
+	r.change(func() { r.assignments["a"].ProbeHosts = nil }) // So only its saved state has the host.
 	r.write("ready", "403")
 	r.start()
 	r.await("a", notReady, "answered 403 for the host web.test")

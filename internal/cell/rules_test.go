@@ -74,7 +74,7 @@ func TestHealthFollowsChecksAndTime(t *testing.T) {
 }
 
 func TestOnlyALaterPointOfTheSameHistoryStops(t *testing.T) {
-	n := note{History: "a", Seq: 5}
+	n := savedState{History: "a", Seq: 5}
 	for _, c := range []struct {
 		order desiredState
 		want  bool
@@ -140,8 +140,8 @@ func TestAnAdoptedTaskCountsForItsAppWithNoServer(t *testing.T) {
 		instances: map[string]*instance{},
 	}
 	for _, app := range []string{"web", ""} {
-		n := note{Task: true, Setting: process.Setting{Dir: "/"}, Variables: map[string]string{"BELAY_APP": app}}
-		if err := jsonfile.Write(dir.note("run"), n); err != nil {
+		n := savedState{Task: true, Setting: process.Setting{Dir: "/"}, Variables: map[string]string{"BELAY_APP": app}}
+		if err := jsonfile.Write(dir.state("run"), n); err != nil {
 			t.Fatal(err)
 		}
 		in := a.newInstance(logs.Source{App: "the-output-of-run", Instance: "run"})

@@ -31,15 +31,15 @@ type Runner interface {
 	start(ctx context.Context, record keeper.Record)
 
 	// monitor sends what it learns of the instance's health, until ctx ends. started is a process.Uptime.
-	monitor(ctx context.Context, n note, started time.Duration, updates chan<- healthUpdate)
+	monitor(ctx context.Context, state savedState, started time.Duration, updates chan<- healthUpdate)
 	// timeouts are how long the agent waits for the instance to be ready, and the keeper for it to stop.
-	timeouts(n note, record keeper.Record) (start, stop time.Duration)
+	timeouts(state savedState, record keeper.Record) (start, stop time.Duration)
 	// access says who may read the files and the volume of an instance that runs as this user.
 	access(user *process.User) files.Access
 	// localRoster gives the members' addresses as the instance reaches them.
 	localRoster(roster *apiv1.Roster) *apiv1.Roster
 	// setHosts has the instance resolve the names in a hosts file, if it has a resolver of its own.
-	setHosts(n note, hosts []byte) error
+	setHosts(state savedState, hosts []byte) error
 
 	// reportExit describes the end that the keeper has recorded.
 	reportExit(ctx context.Context, record keeper.Record) *apiv1.InstanceReport
@@ -65,15 +65,17 @@ func (in *instance) newRunner(inContainer, isProgram bool) Runner {
 // commandRunner has what the runners of a single command share: the agent probes the instance and keeps its time.
 type commandRunner struct{ *instance }
 
-func (r commandRunner) monitor(ctx context.Context, n note, started time.Duration, updates chan<- healthUpdate) {
-	prober{r.agent, n, updates}.run(ctx, started)
+func (r commandRunner) monitor(
+	ctx context.Context, state savedState, started time.Duration, updates chan<- healthUpdate,
+) {
+	prober{r.agent, state, updates}.run(ctx, started)
 }
 
-func (commandRunner) timeouts(n note, record keeper.Record) (start, stop time.Duration) {
-	if own := n.Checks.GetStopTimeout(); own != nil {
-		return n.startTimeout(), own.AsDuration()
+func (commandRunner) timeouts(state savedState, record keeper.Record) (start, stop time.Duration) {
+	if own := state.Checks.GetStopTimeout(); own != nil {
+		return state.startTimeout(), own.AsDuration()
 	}
-	return n.startTimeout(), record.StopTimeout
+	return state.startTimeout(), record.StopTimeout
 }
 
 func (r commandRunner) reportExit(_ context.Context, record keeper.Record) *apiv1.InstanceReport {

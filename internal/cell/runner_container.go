@@ -29,7 +29,7 @@ import (
 // idleAllowance is added to the memory limit of a container that an idle process holds open.
 const idleAllowance = 16 << 20
 
-// containerInfo is the part of a note that only an instance in a container has.
+// containerInfo is the part of a saved state that only an instance in a container has.
 type containerInfo struct {
 	Hostname string           `json:"hostname"`
 	IP       netip.Addr       `json:"ip,omitzero"`
@@ -84,27 +84,27 @@ func (r *containerRunner) fetch(ctx context.Context, s *startup) error {
 
 // place does not set HOME. The container's runtime does, unless something else has.
 func (r *containerRunner) place(s *startup) (err error) {
-	n := &s.note
-	r.heldOpen = n.Task
-	n.Setting.User = r.user
-	n.Setting.Dir = path.Join("/", cmp.Or(s.spec.GetDir(), r.image.WorkingDir))
-	n.StopSignal = s.stopSignal(r.image.Signal())
-	n.Container = containerInfo{
-		Hostname: hostnameOf(r.App, r.Index, n.Task),
-		Ports:    containerPorts(s.spec, n.Reserved.Ports, imagePort(s.spec, r.image)),
+	state := &s.state
+	r.heldOpen = state.Task
+	state.Setting.User = r.user
+	state.Setting.Dir = path.Join("/", cmp.Or(s.spec.GetDir(), r.image.WorkingDir))
+	state.StopSignal = s.stopSignal(r.image.Signal())
+	state.Container = containerInfo{
+		Hostname: hostnameOf(r.App, r.Index, state.Task),
+		Ports:    containerPorts(s.spec, state.Reserved.Ports, imagePort(s.spec, r.image)),
 		Listens:  s.spec.GetImage().GetPort() != 0,
 	}
-	n.useHealthcheck(s.spec, r.image.ImageConfig)
+	state.useHealthcheck(s.spec, r.image.ImageConfig)
 	s.home = r.agent.folder.closedHome(r.Instance)
 	s.users = []*process.User{r.user}
 	s.ownNetwork = true
 	s.baseEnv = imageEnvironment(r.image.ImageConfig)
 	if _, set := s.baseEnv["HOSTNAME"]; !set || !s.spec.HasV2Defaults() {
-		s.baseEnv["HOSTNAME"] = n.Container.Hostname
+		s.baseEnv["HOSTNAME"] = state.Container.Hostname
 	}
 
 	seen := view{home: containerHome, ip: netip.IPv4Unspecified()}
-	for _, port := range n.Container.Ports {
+	for _, port := range state.Container.Ports {
 		seen.ports = append(seen.ports, port.Inner)
 	}
 	if s.assignment.GetMember() != nil {
@@ -117,7 +117,7 @@ func (r *containerRunner) place(s *startup) (err error) {
 func (r *containerRunner) placeProgram(s *startup) error {
 	err := r.place(s)
 	r.heldOpen = true
-	s.note.StopSignal = s.stopSignal(syscall.SIGTERM) // The image's signal is for the image's command.
+	s.state.StopSignal = s.stopSignal(syscall.SIGTERM) // The image's signal is for the image's command.
 	s.launch.MemoryLimit = s.spec.GetMemory()
 	return err
 }
@@ -125,7 +125,7 @@ func (r *containerRunner) placeProgram(s *startup) error {
 // create is not cut short when the agent stops, so that it leaves no half-made container.
 func (r *containerRunner) create(ctx context.Context, s *startup) error {
 	ctx = context.WithoutCancel(ctx)
-	a, n := r.agent, &s.note
+	a, state := r.agent, &s.state
 	a.sweeping.RLock()
 	defer a.sweeping.RUnlock()
 	r.exists = true
@@ -147,30 +147,30 @@ func (r *containerRunner) create(ctx context.Context, s *startup) error {
 	}
 	s.launch.Limits = spec.Limits
 	s.launch.Container = keeper.Container{Init: created.Init, StopSignal: r.image.Signal()}
-	if n.Member.StandIn {
+	if state.Member.StandIn {
 		s.launch.Container.StopSignal = syscall.SIGTERM
 	}
-	n.Setting.Container = &created.Container
-	n.Container.IP = created.IP
-	if err := r.setHosts(*n, files.Hosts(r.localRoster(s.roster), a.IP)); err != nil || !r.heldOpen {
+	state.Setting.Container = &created.Container
+	state.Container.IP = created.IP
+	if err := r.setHosts(*state, files.Hosts(r.localRoster(s.roster), a.IP)); err != nil || !r.heldOpen {
 		return err
 	}
 	return a.containers.Start(ctx, r.Instance)
 }
 
 func (r *containerRunner) containerSpec(ctx context.Context, s *startup) (spec container.Spec, err error) {
-	n := s.note
+	state := s.state
 	spec = container.Spec{
 		ID:       r.Instance,
 		Image:    r.image,
-		Hostname: n.Container.Hostname,
-		Setting:  n.Setting,
-		Ports:    n.Container.Ports,
+		Hostname: state.Container.Hostname,
+		Setting:  state.Setting,
+		Ports:    state.Container.Ports,
 		Limits:   s.launch.Limits,
 		Labels: map[string]string{
 			"belay/cell":  r.agent.Name,
-			"belay/app":   n.Variables["BELAY_APP"],
-			"belay/index": n.Variables["BELAY_INDEX"],
+			"belay/app":   state.Variables["BELAY_APP"],
+			"belay/index": state.Variables["BELAY_INDEX"],
 		},
 		ShmSize: s.spec.GetImage().GetShmSize(),
 	}
@@ -178,8 +178,8 @@ func (r *containerRunner) containerSpec(ctx context.Context, s *startup) (spec c
 	if err != nil {
 		return spec, err
 	}
-	if !r.heldOpen && !n.Member.StandIn {
-		spec.Args, err = invoke(s.spec, r.image.ImageConfig, n.args).args()
+	if !r.heldOpen && !state.Member.StandIn {
+		spec.Args, err = invoke(s.spec, r.image.ImageConfig, state.args).args()
 		return spec, err
 	}
 	spec.Env = []string{"GOMAXPROCS=1"}
@@ -195,7 +195,7 @@ func (r *containerRunner) containerSpec(ctx context.Context, s *startup) (spec c
 // mounts fills the container's scratch folders and seeds its volume, and returns all that the container mounts.
 func (r *containerRunner) mounts(ctx context.Context, s *startup) ([]container.Mount, error) {
 	mounts := []container.Mount{{From: string(s.home), To: string(containerHome)}}
-	volumeInside := s.note.Variables["BELAY_VOLUME"]
+	volumeInside := s.state.Variables["BELAY_VOLUME"]
 	for i, folder := range s.spec.ScratchFolders(model.ImageSettings{Volumes: r.image.Volumes}, volumeInside) {
 		dir := filepath.Join(s.home.scratch(), strconv.Itoa(i))
 		if err := r.fillScratch(ctx, dir, folder); err != nil {
@@ -203,10 +203,10 @@ func (r *containerRunner) mounts(ctx context.Context, s *startup) ([]container.M
 		}
 		mounts = append(mounts, container.Mount{From: dir, To: folder, Writable: true})
 	}
-	if !s.note.isMember() {
+	if !s.state.isMember() {
 		return mounts, nil
 	}
-	volume := r.agent.volumes.Path(s.note.Member.Volume, r.access(r.user))
+	volume := r.agent.volumes.Path(s.state.Member.Volume, r.access(r.user))
 	err := volumes.Seed(volume, r.user, func(to string) (bool, error) {
 		return r.image.CopyFolder(ctx, volumeInside, to)
 	})
@@ -239,13 +239,13 @@ func (r *containerRunner) setCommand(s *startup) error {
 	if !r.heldOpen {
 		return nil // The container's first process is the command.
 	}
-	n := s.note
-	args, err := invoke(s.spec, r.image.ImageConfig, n.args).taskArgs(s.spec.GetImage(), func(program string) bool {
-		_, err := n.Setting.Command([]string{program})
+	state := s.state
+	args, err := invoke(s.spec, r.image.ImageConfig, state.args).taskArgs(s.spec.GetImage(), func(program string) bool {
+		_, err := state.Setting.Command([]string{program})
 		return err == nil
 	})
 	if err == nil {
-		s.launch.Command, err = n.Setting.Command(args)
+		s.launch.Command, err = state.Setting.Command(args)
 	}
 	return err
 }
@@ -284,9 +284,9 @@ func (r *containerRunner) localRoster(roster *apiv1.Roster) *apiv1.Roster {
 }
 
 // setHosts writes the container's /etc/hosts, with its own name added.
-func (*containerRunner) setHosts(n note, hosts []byte) error {
-	content := fmt.Appendf(nil, "%s::1 localhost\n%s %s\n", hosts, n.Container.IP, n.Container.Hostname)
-	return container.WriteHosts(*n.Setting.Container, content)
+func (*containerRunner) setHosts(state savedState, hosts []byte) error {
+	content := fmt.Appendf(nil, "%s::1 localhost\n%s %s\n", hosts, state.Container.IP, state.Container.Hostname)
+	return container.WriteHosts(*state.Setting.Container, content)
 }
 
 // reportExit asks containerd for the exit of a first process, which is not the keeper's child.

@@ -52,7 +52,7 @@ func TestAContainersCommand(t *testing.T) {
 		{shellForm, true, `command {args: "migrate"}`, "migrate"},
 	} {
 		spec := specFrom(t, c.spec)
-		v := invoke(spec, container.ImageConfig{ImageConfig: c.image}, note{}.args)
+		v := invoke(spec, container.ImageConfig{ImageConfig: c.image}, savedState{}.args)
 		args, err := v.args()
 		if c.task {
 			args, err = v.taskArgs(spec.Image, func(program string) bool { return program == "npm" })
@@ -106,7 +106,7 @@ func TestAnImageKeepsItsOwnHostnameVariable(t *testing.T) {
 		image.Env = []string{c.env}
 		s := &startup{
 			desiredState: desiredState{spec: &model.Spec{Defaults: c.defaults}},
-			note:         note{Reserved: reservation{Ports: []int32{1}}},
+			state:        savedState{Reserved: reservation{Ports: []int32{1}}},
 		}
 		if err := (&containerRunner{commandRunner: commandRunner{in}, image: image}).place(s); err != nil {
 			t.Fatal(err)

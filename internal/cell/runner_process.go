@@ -33,22 +33,22 @@ func (r processRunner) fetch(ctx context.Context, s *startup) error {
 }
 
 func (r processRunner) place(s *startup) (err error) {
-	n := &s.note
+	state := &s.state
 	var usersHome string
 	if name := s.spec.GetUser(); name != "" {
-		n.Setting.User, usersHome, err = process.LookupUser(name)
+		state.Setting.User, usersHome, err = process.LookupUser(name)
 	} else {
-		n.Setting.User, usersHome, err = r.agent.implicitUser(s.desiredState)
-		n.ImplicitUser = n.Setting.User != nil
-		n.KeptRoot = !n.ImplicitUser && r.agent.defaultUser(s.spec) != ""
+		state.Setting.User, usersHome, err = r.agent.implicitUser(s.desiredState)
+		state.ImplicitUser = state.Setting.User != nil
+		state.KeptRoot = !state.ImplicitUser && r.agent.defaultUser(s.spec) != ""
 	}
 	if err != nil {
 		return err
 	}
-	s.users = []*process.User{n.Setting.User}
+	s.users = []*process.User{state.Setting.User}
 	r.placeOnMachine(s)
-	n.Setting.Dir = cmp.Or(s.spec.GetDir(), s.home.scratch())
-	if n.ImplicitUser && !owns(n.Setting.User, usersHome) {
+	state.Setting.Dir = cmp.Or(s.spec.GetDir(), s.home.scratch())
+	if state.ImplicitUser && !owns(state.Setting.User, usersHome) {
 		usersHome = s.home.userHome()
 		s.emptyDirs = append(s.emptyDirs, usersHome)
 	}
@@ -60,9 +60,9 @@ func (r processRunner) place(s *startup) (err error) {
 
 func (r processRunner) placeProgram(s *startup) error {
 	s.spec = program.WithDefaultUsers(s.spec, r.agent.defaultUser(s.spec))
-	s.note.Setting.User, s.users = usersOf(s.spec.GetProgram())
+	s.state.Setting.User, s.users = usersOf(s.spec.GetProgram())
 	r.placeOnMachine(s)
-	s.note.Setting.Dir = s.home.scratch()
+	s.state.Setting.Dir = s.home.scratch()
 	s.baseEnv["HOME"] = s.home.scratch()
 	return nil
 }
@@ -87,7 +87,7 @@ func usersOf(p *model.Program) (main *process.User, all []*process.User) {
 func (r processRunner) placeOnMachine(s *startup) {
 	a := r.agent
 	s.home = a.folder.homeFor(r.Instance, s.users)
-	s.note.StopSignal = s.stopSignal(syscall.SIGTERM)
+	s.state.StopSignal = s.stopSignal(syscall.SIGTERM)
 	s.baseEnv = map[string]string{"PATH": defaultPath}
 	for _, name := range []string{"PATH", "HOME", "LANG", "TZ"} {
 		if value, ok := os.LookupEnv(name); ok {
@@ -96,28 +96,28 @@ func (r processRunner) placeOnMachine(s *startup) {
 	}
 	seen := view{home: s.home, ip: a.IP, ports: s.assignment.GetPorts()}
 	if m := s.assignment.GetMember(); m != nil {
-		seen.volume = a.volumes.Path(m.GetVolume(), r.access(s.note.Setting.User))
+		seen.volume = a.volumes.Path(m.GetVolume(), r.access(s.state.Setting.User))
 	}
 	s.setVariables(a.Name, seen)
 }
 
 // create gives the instance its own copy of its source. That may take minutes, so it does not count against the
-// agent's bound on disk writes, which running instances need for their notes.
+// agent's bound on disk writes, which running instances need for their saved states.
 func (r processRunner) create(ctx context.Context, s *startup) error {
 	if s.spec.GetSource() == nil {
 		return nil
 	}
 	return r.whileWanted(ctx, func(ctx context.Context) error {
-		return r.agent.sources.Unpack(ctx, s.spec.GetSource(), s.note.Setting.Dir, s.note.Setting.User)
+		return r.agent.sources.Unpack(ctx, s.spec.GetSource(), s.state.Setting.Dir, s.state.Setting.User)
 	})
 }
 
 func (processRunner) setCommand(s *startup) (err error) {
 	command := s.spec.GetCommand()
-	if s.note.Member.StandIn {
+	if s.state.Member.StandIn {
 		command = standIn
 	}
-	s.launch.Command, err = s.note.command(command)
+	s.launch.Command, err = s.state.command(command)
 	return err
 }
 
@@ -127,6 +127,6 @@ func (processRunner) access(user *process.User) files.Access { return files.Acce
 
 func (processRunner) start(context.Context, keeper.Record)           {}
 func (processRunner) localRoster(roster *apiv1.Roster) *apiv1.Roster { return roster }
-func (processRunner) setHosts(note, []byte) error                    { return nil }
+func (processRunner) setHosts(savedState, []byte) error              { return nil }
 func (processRunner) freePorts() bool                                { return true }
 func (processRunner) remove(context.Context)                         {}

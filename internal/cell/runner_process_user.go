@@ -51,7 +51,7 @@ func (a *agent) rootMemberApps() []string {
 	defer a.mu.Unlock()
 	apps := map[string]bool{}
 	for _, in := range a.instances {
-		if n := in.running.Load(); n != nil && n.KeptRoot {
+		if state := in.running.Load(); state != nil && state.KeptRoot {
 			apps[in.App] = true
 		}
 	}
@@ -66,12 +66,13 @@ func owns(user *process.User, dir string) bool {
 
 // explainDefaultUser names the default user in the report of an instance whose output speaks of permissions. The
 // manifest does not show that user, so the cause would be hard to find.
-func explainDefaultUser(report *apiv1.InstanceReport, n note) {
+func explainDefaultUser(report *apiv1.InstanceReport, state savedState) {
 	denied := func(text string) bool { return strings.Contains(strings.ToLower(text), "permission denied") }
 	succeeded := report.ExitCode != nil && report.GetExitCode() == 0
-	if n.ImplicitUser && !succeeded && (denied(report.GetReason()) || slices.ContainsFunc(report.GetOutput(), denied)) {
+	if state.ImplicitUser && !succeeded &&
+		(denied(report.GetReason()) || slices.ContainsFunc(report.GetOutput(), denied)) {
 		report.Reason += fmt.Sprintf("; it has no `user`, so it runs as %q: give that user access, or set `user`",
-			n.Setting.User.Name)
+			state.Setting.User.Name)
 	}
 }
 

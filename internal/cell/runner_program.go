@@ -38,12 +38,12 @@ type programRunner struct {
 func (r programRunner) folder() program.Folder { return r.in.agent.folder.program(r.in.Instance) }
 
 func (r programRunner) place(s *startup) error {
-	s.note.Program = true
+	s.state.Program = true
 	if err := r.placeProgram(s); err != nil {
 		return err
 	}
 	// These say how the program is reached from outside its container, if it has one.
-	variables := s.note.Variables
+	variables := s.state.Variables
 	variables[model.OuterIP] = r.in.agent.IP.String()
 	variables[model.InnerIP] = r.in.agent.IP.String()
 	for name, address := range r.addresses(s) {
@@ -66,31 +66,31 @@ func (r programRunner) addresses(s *startup) map[string]netip.AddrPort {
 }
 
 func (r programRunner) setCommand(s *startup) (err error) {
-	n := &s.note
-	if ip := n.Container.IP; ip.IsValid() { // That was not known until create.
-		n.Variables[model.InnerIP] = ip.String()
+	state := &s.state
+	if ip := state.Container.IP; ip.IsValid() { // That was not known until create.
+		state.Variables[model.InnerIP] = ip.String()
 		if err := s.expandEnv(); err != nil {
 			return err
 		}
 	}
 	plan := program.Plan{
 		Program:      s.spec.GetProgram(),
-		Task:         n.Task,
-		Scratch:      n.Setting.Dir,
-		Container:    n.Setting.Container,
+		Task:         state.Task,
+		Scratch:      state.Setting.Dir,
+		Container:    state.Setting.Container,
 		Cache:        r.in.agent.folder.cache(),
-		Env:          n.Setting.Env,
-		Variables:    n.Variables,
+		Env:          state.Setting.Env,
+		Variables:    state.Variables,
 		Ports:        r.addresses(s),
 		StartTimeout: s.spec.GetStartTimeout().AsDuration(),
 		StopTimeout:  s.launch.StopTimeout,
 		StopSignal:   s.launch.StopSignal,
 	}
 	if plan.Container != nil {
-		plan.ImageUser = n.Setting.User
+		plan.ImageUser = state.Setting.User
 		if user, home, err := plan.LookupUser(program.Users(plan.Program)[0]); err == nil { // For exec.
-			n.Setting.User = user
-			n.Setting.Dir = home
+			state.Setting.User = user
+			state.Setting.Dir = home
 		}
 	}
 	s.launch.StopTimeout += supervisorGrace
@@ -102,7 +102,7 @@ func (r programRunner) setCommand(s *startup) (err error) {
 	return nil
 }
 
-func (r programRunner) monitor(ctx context.Context, _ note, _ time.Duration, updates chan<- healthUpdate) {
+func (r programRunner) monitor(ctx context.Context, _ savedState, _ time.Duration, updates chan<- healthUpdate) {
 	r.folder().Watch(ctx, func(status program.Status) {
 		deliver(ctx, updates, func(h health) health { return h.afterStatus(status) })
 	})
@@ -126,7 +126,7 @@ func (h health) afterStatus(status program.Status) health {
 	return h
 }
 
-func (programRunner) timeouts(_ note, record keeper.Record) (start, stop time.Duration) {
+func (programRunner) timeouts(_ savedState, record keeper.Record) (start, stop time.Duration) {
 	return math.MaxInt64, record.StopTimeout
 }
 

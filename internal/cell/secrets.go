@@ -20,19 +20,19 @@ func givenSecrets(d desiredState) map[string][]byte {
 }
 
 // startedWith lists the secrets of an instance. If its keeper has not kept them, the variables that hold them must do.
-func startedWith(kept map[string][]byte, n note) []*model.Secret {
+func startedWith(kept map[string][]byte, state savedState) []*model.Secret {
 	if len(kept) > 0 {
-		n.SecretNames = nil
+		state.SecretNames = nil
 	}
-	return secretsOf(kept, n)
+	return secretsOf(kept, state)
 }
 
-// secretsOf lists secrets, and the variables of a note that have secrets in them. Those may have older values.
-func secretsOf(values map[string][]byte, n note) (secrets []*model.Secret) {
+// secretsOf lists secrets, and the variables of a saved state that have secrets in them. Those may have older values.
+func secretsOf(values map[string][]byte, state savedState) (secrets []*model.Secret) {
 	for name, value := range values {
 		secrets = append(secrets, &model.Secret{Name: name, Value: value})
 	}
-	for name, value := range process.EnvMap(n.secretsIn(n.Setting.Env)) {
+	for name, value := range process.EnvMap(state.secretsIn(state.Setting.Env)) {
 		secrets = append(secrets, &model.Secret{Name: name, Value: []byte(value)})
 	}
 	return secrets

@@ -17,7 +17,7 @@ const verifyTime = time.Second
 // supervisor follows the server's wishes for a running instance, watches its health, and reports on it.
 type supervisor struct {
 	*instance
-	note   note
+	state  savedState
 	record keeper.Record
 	// unverified says that it was adopted, and has not been checked since.
 	unverified bool
@@ -36,20 +36,26 @@ type supervisor struct {
 }
 
 // supervise reports whether the instance ended before ctx did.
-func (in *instance) supervise(ctx context.Context, n note, record keeper.Record) bool {
-	s := &supervisor{instance: in, note: n, record: record, unverified: in.adopted, hooks: hookRunner{instance: in}}
+func (in *instance) supervise(ctx context.Context, state savedState, record keeper.Record) bool {
+	s := &supervisor{
+		instance:   in,
+		state:      state,
+		record:     record,
+		unverified: in.adopted,
+		hooks:      hookRunner{instance: in},
+	}
 	defer s.stopMonitor()
 	defer s.hooks.stop()
-	if n.Setting.Dir != "" {
-		in.running.Store(&n)
+	if state.Setting.Dir != "" {
+		in.running.Store(&state)
 	}
 	var checkFiles, verifyBy <-chan time.Time
 	if in.adopted {
 		s.hooks.restore()
 		verifyBy = time.After(verifyTime)
 	}
-	if n.isMember() && !record.Ended {
-		s.files = in.newFileSyncer(n)
+	if state.isMember() && !record.Ended {
+		s.files = in.newFileSyncer(state)
 		checkFiles = time.Tick(checkFilesEvery)
 	}
 	for ctx.Err() == nil {
@@ -62,7 +68,7 @@ func (in *instance) supervise(ctx context.Context, n note, record keeper.Record)
 		s.followAssignment()
 		s.syncMember(ctx)
 		due := s.updateHealth(verifyBy != nil)
-		if s.stopping || s.note.Health.failed() || s.note.Task || s.note.Member.StandIn {
+		if s.stopping || s.state.Health.failed() || s.state.Task || s.state.Member.StandIn {
 			s.stopMonitor()
 		} else if s.updates == nil {
 			s.startMonitor(ctx)
@@ -71,7 +77,7 @@ func (in *instance) supervise(ctx context.Context, n note, record keeper.Record)
 		select {
 		case update := <-s.updates:
 			s.unverified = false
-			s.note.Health = update(s.note.Health)
+			s.state.Health = update(s.state.Health)
 		case <-verifyBy:
 			verifyBy = nil
 		case end := <-s.hooks.ends:
@@ -89,10 +95,10 @@ func (in *instance) supervise(ctx context.Context, n note, record keeper.Record)
 
 func (s *supervisor) startMonitor(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
-	n, started := s.note, s.record.Started
+	state, started := s.state, s.record.Started
 	updates := make(chan healthUpdate)
 	var monitor sync.WaitGroup
-	monitor.Go(func() { s.runner.monitor(ctx, n, started, updates) })
+	monitor.Go(func() { s.runner.monitor(ctx, state, started, updates) })
 	s.updates = updates
 	s.endMonitor = func() {
 		cancel()
@@ -110,24 +116,24 @@ func (s *supervisor) stopMonitor() {
 // followAssignment takes in changes to the assignment, and stops the instance once the server allows that.
 func (s *supervisor) followAssignment() {
 	d := s.getDesired()
-	before := s.note
-	if s.note.follow(d) {
-		s.saveNote()
+	before := s.state
+	if s.state.follow(d) {
+		s.saveState()
 	}
-	if !s.note.probedLike(before) {
+	if !s.state.probedLike(before) {
 		s.stopMonitor() // It starts again, with the other check.
 	}
-	_, timeout := s.runner.timeouts(s.note, s.record)
+	_, timeout := s.runner.timeouts(s.state, s.record)
 	switch {
 	case s.stopping:
 	case s.record.KillAt != 0:
 		s.stopping = true
-	case d.allowsStop(s.note):
+	case d.allowsStop(s.state):
 		if d.unassigned() {
 			s.log.Warn("stopping an instance that the server no longer has")
 		}
 		s.stopping = true
-		s.agent.keeper.Stop(s.Instance, s.note.StopSignal, timeout)
+		s.agent.keeper.Stop(s.Instance, s.state.StopSignal, timeout)
 	case d.unassigned() && !s.warned:
 		s.warned = true
 		s.log.Warn("keeping an instance that the server does not know, and reporting it", "pid", s.record.Leader.PID)
@@ -140,26 +146,26 @@ func (s *supervisor) followAssignment() {
 // syncMember brings a member's files up to date, and only then runs the hook or the guard that is wanted.
 func (s *supervisor) syncMember(ctx context.Context) {
 	d := s.getDesired()
-	blocker := errNoteLost
+	blocker := errStateLost
 	if s.files != nil {
 		s.files.follow(d)
 		blocker = s.files.lastError
 	}
-	s.hooks.follow(ctx, d, s.note, blocker)
+	s.hooks.follow(ctx, d, s.state, blocker)
 }
 
-var errNoteLost = errors.New("its cell has lost the note of the member's surroundings")
+var errStateLost = errors.New("its cell has lost the member's saved state")
 
 // updateHealth reports any change of health, and returns when to call it again if nothing else happens.
 func (s *supervisor) updateHealth(mayWait bool) (due <-chan time.Time) {
 	const notReady = apiv1.Condition_CONDITION_NOT_READY
-	h := &s.note.Health
+	h := &s.state.Health
 	hookEnded := s.hooks.Last.ID != s.reportedHookRun
 	switch {
 	case h.failed():
-	case s.note.Task:
+	case s.state.Task:
 		h.Condition = notReady
-	case s.note.Member.StandIn:
+	case s.state.Member.StandIn:
 		h.set(notReady, "it only stands in for the member")
 	case s.stopping && s.getDesired().wanted():
 		// The store has lost the commit that allowed the stop, and would have it routed.
@@ -176,7 +182,7 @@ func (s *supervisor) updateHealth(mayWait bool) (due <-chan time.Time) {
 		// It may have turned ready while there was no agent, so only a check can make it miss start_timeout.
 	default:
 		age := process.Uptime() - s.record.Started
-		limit, _ := s.runner.timeouts(s.note, s.record)
+		limit, _ := s.runner.timeouts(s.state, s.record)
 		var next time.Duration
 		*h, next = h.atAge(age, limit)
 		if next != 0 {
@@ -194,14 +200,14 @@ func (s *supervisor) updateHealth(mayWait bool) (due <-chan time.Time) {
 }
 
 func (s *supervisor) reportHealth() {
-	n, h := &s.note, s.note.Health
-	if n.isMember() && h.Condition == apiv1.Condition_CONDITION_READY && s.reported.Condition != h.Condition {
-		n.Member.About = n.Member.Home.readAbout()
+	state, h := &s.state, s.state.Health
+	if state.isMember() && h.Condition == apiv1.Condition_CONDITION_READY && s.reported.Condition != h.Condition {
+		state.Member.About = state.Member.Home.readAbout()
 	}
 	s.reported = h
 	s.reportedHookRun = s.hooks.Last.ID
-	// The note comes first, so that the next agent does not contradict this report.
-	s.saveNote()
+	// The saved state comes first, so that the next agent does not contradict this report.
+	s.saveState()
 	report := &apiv1.InstanceReport{
 		Condition: h.Condition,
 		Reason:    h.Reason,
@@ -209,12 +215,12 @@ func (s *supervisor) reportHealth() {
 		Pid:       int32(s.record.Leader.PID),
 		TimedOut:  h.TimedOut && !h.failed() && !s.stopping,
 		Attempt:   s.hooks.Last.report(),
-		About:     n.Member.About,
+		About:     state.Member.About,
 		Holding: &apiv1.Holding{
-			Assigned: &apiv1.Position{History: n.History, Seq: n.Seq},
-			Ports:    n.Reserved.Ports,
-			Memory:   n.Reserved.Memory,
-			Task:     n.Reserved.Task,
+			Assigned: &apiv1.Position{History: state.History, Seq: state.Seq},
+			Ports:    state.Reserved.Ports,
+			Memory:   state.Reserved.Memory,
+			Task:     state.Reserved.Task,
 		},
 	}
 	if h.failed() {
@@ -227,8 +233,8 @@ func (s *supervisor) reportHealth() {
 	s.publish(report)
 }
 
-func (s *supervisor) saveNote() {
-	if err := s.agent.saveNote(s.Instance, s.note); err != nil {
-		s.log.Warn("cannot write the note of an instance", "error", err)
+func (s *supervisor) saveState() {
+	if err := s.agent.saveState(s.Instance, s.state); err != nil {
+		s.log.Warn("cannot save the state of an instance", "error", err)
 	}
 }

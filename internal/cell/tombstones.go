@@ -22,8 +22,8 @@ type tombstones struct {
 }
 
 func openTombstones(path string) (*tombstones, error) {
-	s := &tombstones{path: path, newer: map[string]bool{}, older: map[string]bool{}}
-	for path, names := range map[string]map[string]bool{path: s.newer, path + ".old": s.older} {
+	t := &tombstones{path: path, newer: map[string]bool{}, older: map[string]bool{}}
+	for path, names := range map[string]map[string]bool{path: t.newer, path + ".old": t.older} {
 		text, err := os.ReadFile(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -32,40 +32,40 @@ func openTombstones(path string) (*tombstones, error) {
 			names[name] = true
 		}
 	}
-	return s, nil
+	return t, nil
 }
 
-func (s *tombstones) has(name string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.newer[name] || s.older[name]
+func (t *tombstones) has(name string) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.newer[name] || t.older[name]
 }
 
 // add returns once the name is on the disk.
-func (s *tombstones) add(name string) error {
-	file, err := s.append(name)
+func (t *tombstones) add(name string) error {
+	file, err := t.append(name)
 	if err != nil {
 		return err
 	}
 	return errors.Join(file.Sync(), file.Close())
 }
 
-func (s *tombstones) append(name string) (*os.File, error) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	s.mu.Lock()
-	full := len(s.newer) >= tombstonesPerFile
+func (t *tombstones) append(name string) (*os.File, error) {
+	t.writing.Lock()
+	defer t.writing.Unlock()
+	t.mu.Lock()
+	full := len(t.newer) >= tombstonesPerFile
 	if full {
-		s.older, s.newer = s.newer, map[string]bool{}
+		t.older, t.newer = t.newer, map[string]bool{}
 	}
-	s.newer[name] = true
-	s.mu.Unlock()
+	t.newer[name] = true
+	t.mu.Unlock()
 	if full {
-		if err := os.Rename(s.path, s.path+".old"); err != nil {
+		if err := os.Rename(t.path, t.path+".old"); err != nil {
 			return nil, err
 		}
 	}
-	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(t.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}

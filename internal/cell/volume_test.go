@@ -164,7 +164,8 @@ func TestVolumeNeverHasTwoInstances(t *testing.T) {
 	r.must(r.stop(nil))
 	r.start()
 	refuses("beside-still-unnoted")
-	if failure := r.runHook("a", "t1", "true").GetFailure(); !strings.Contains(failure, "lost the note") {
+	failure := r.runHook("a", "t1", "true").GetFailure()
+	if !strings.Contains(failure, "lost the member's saved state") {
 		t.Errorf("got %q", failure)
 	}
 	r.allowStop("a")

@@ -24,17 +24,17 @@ func (b *Binary) Link(to string) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.current {
-		if err := placeProgram("/proc/self/exe", b.Path); err != nil {
+		if err := linkOrCopy("/proc/self/exe", b.Path); err != nil {
 			return err
 		}
 	}
-	err := placeProgram(b.Path, to)
+	err := linkOrCopy(b.Path, to)
 	b.current = err == nil
 	return err
 }
 
-// placeProgram atomically makes a link or a copy that any user may run.
-func placeProgram(from, to string) error {
+// linkOrCopy atomically makes a link or a copy that any user may run.
+func linkOrCopy(from, to string) error {
 	source, err := os.Stat(from)
 	if err != nil {
 		return err

@@ -158,7 +158,7 @@ func (in *instance) setStopTimeout(timeout time.Duration) {
 	}
 }
 
-// stop notes the deadline before the signal, so that the next keeper can keep it.
+// stop records the deadline before the signal, so that the next keeper can keep it.
 func (in *instance) stop(interrupted string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()

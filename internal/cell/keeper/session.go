@@ -159,10 +159,10 @@ func (k *keeper) runCommand(conn *net.UnixConn, stdio [3]*os.File) {
 	err := json.NewDecoder(conn).Decode(&r)
 	if err == nil {
 		tree, err = k.reaper.Start(r.Command, process.Options{
-			Tag:      cmp.Or(r.Tag, process.NewTag()),
-			Stdio:    stdio,
-			Terminal: r.Terminal,
-			Tied:     true,
+			Tag:            cmp.Or(r.Tag, process.NewTag()),
+			Stdio:          stdio,
+			Terminal:       r.Terminal,
+			KillWithParent: true,
 		})
 	}
 	process.CloseAll(stdio[:]...)

@@ -117,7 +117,7 @@ func (s *Store) Log(source Source) *Log {
 	return l
 }
 
-// rotated notes a full segment, and makes room for the next.
+// rotated records a full segment, and makes room for the next.
 func (s *Store) rotated(source Source, full segment) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

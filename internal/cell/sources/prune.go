@@ -19,22 +19,22 @@ const (
 )
 
 // KeepPruned removes unused archives until ctx ends.
-func (s *Cache) KeepPruned(ctx context.Context) {
-	s.prune(time.Now())
+func (c *Cache) KeepPruned(ctx context.Context) {
+	c.prune(time.Now())
 	for wait.For(ctx, time.Hour) {
-		s.prune(time.Now())
+		c.prune(time.Now())
 	}
 }
 
-func (s *Cache) prune(now time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, digest := range prunable(s.archives, now) {
-		if err := os.Remove(s.path(digest)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			s.log.Warn("cannot remove an unused source", "error", err)
+func (c *Cache) prune(now time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, digest := range prunable(c.archives, now) {
+		if err := os.Remove(c.path(digest)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			c.log.Warn("cannot remove an unused source", "error", err)
 			continue
 		}
-		delete(s.archives, digest)
+		delete(c.archives, digest)
 	}
 }
 
@@ -44,11 +44,11 @@ func prunable(archives map[string]*cached, now time.Time) (digests []string) {
 	for _, digest := range slices.SortedFunc(maps.Keys(archives), func(a, b string) int {
 		return archives[b].used.Compare(archives[a].used)
 	}) {
-		c := archives[digest]
-		if c.users == 0 && (bytes+c.bytes > maxBytes || now.Sub(c.used) > maxAge) {
+		entry := archives[digest]
+		if entry.users == 0 && (bytes+entry.bytes > maxBytes || now.Sub(entry.used) > maxAge) {
 			digests = append(digests, digest)
 		} else {
-			bytes += c.bytes
+			bytes += entry.bytes
 		}
 	}
 	return digests

@@ -54,66 +54,66 @@ type cached struct {
 func newCached() *cached { return &cached{fetching: semaphore.NewWeighted(1), used: time.Now()} }
 
 // Open takes up the archives in a folder, and removes all else from it.
-func Open(dir string, c *client.Client, log *slog.Logger) (*Cache, error) {
-	s := &Cache{dir: dir, client: c, log: log, unpacking: semaphore.NewWeighted(4), archives: map[string]*cached{}}
-	if err := files.MakeDir(s.dir, 0o700); err != nil {
+func Open(dir string, server *client.Client, log *slog.Logger) (*Cache, error) {
+	c := &Cache{dir: dir, client: server, log: log, unpacking: semaphore.NewWeighted(4), archives: map[string]*cached{}}
+	if err := files.MakeDir(c.dir, 0o700); err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(s.dir)
+	entries, err := os.ReadDir(c.dir)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && model.IsDigest(entry.Name()) {
-			s.archives[entry.Name()] = newCached()
-			s.archives[entry.Name()].bytes = info.Size()
-		} else if err := os.RemoveAll(s.path(entry.Name())); err != nil {
+			c.archives[entry.Name()] = newCached()
+			c.archives[entry.Name()].bytes = info.Size()
+		} else if err := os.RemoveAll(c.path(entry.Name())); err != nil {
 			return nil, err
 		}
 	}
-	return s, err
+	return c, err
 }
 
-func (s *Cache) path(digest string) string { return filepath.Join(s.dir, digest) }
+func (c *Cache) path(digest string) string { return filepath.Join(c.dir, digest) }
 
 // Fetch returns once the cell has an archive, which it keeps at least until done is called.
-func (s *Cache) Fetch(ctx context.Context, wanted *model.Source) (done func(), _ error) {
+func (c *Cache) Fetch(ctx context.Context, wanted *model.Source) (done func(), _ error) {
 	if err := model.ValidateSource(wanted); err != nil {
 		return nil, fmt.Errorf("its source is not valid: %w", err)
 	}
-	s.mu.Lock()
-	c := s.archives[wanted.Digest]
-	if c == nil {
-		c = newCached()
-		s.archives[wanted.Digest] = c
+	c.mu.Lock()
+	entry := c.archives[wanted.Digest]
+	if entry == nil {
+		entry = newCached()
+		c.archives[wanted.Digest] = entry
 	}
-	c.users++
-	s.mu.Unlock()
+	entry.users++
+	c.mu.Unlock()
 	done = func() {
-		s.mu.Lock()
-		c.users--
-		c.used = time.Now()
-		s.mu.Unlock()
-		s.prune(time.Now())
+		c.mu.Lock()
+		entry.users--
+		entry.used = time.Now()
+		c.mu.Unlock()
+		c.prune(time.Now())
 	}
-	if err := s.ensure(ctx, c, wanted); err != nil {
+	if err := c.ensure(ctx, entry, wanted); err != nil {
 		done()
 		return nil, fmt.Errorf("cannot fetch its source: %s", client.Explain(err))
 	}
 	return done, nil
 }
 
-func (s *Cache) ensure(ctx context.Context, c *cached, wanted *model.Source) error {
-	if err := c.fetching.Acquire(ctx, 1); err != nil {
+func (c *Cache) ensure(ctx context.Context, entry *cached, wanted *model.Source) error {
+	if err := entry.fetching.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer c.fetching.Release(1)
-	path := s.path(wanted.Digest)
-	if _, err := os.Stat(path); err == nil && c.verified.Load() {
+	defer entry.fetching.Release(1)
+	path := c.path(wanted.Digest)
+	if _, err := os.Stat(path); err == nil && entry.verified.Load() {
 		return nil
 	}
 	if verifyFile(ctx, path, wanted) != nil {
 		warn := func(err error) {
-			s.log.Warn("cannot fetch a source yet", "source", wanted.Short(), "error", client.Explain(err))
+			c.log.Warn("cannot fetch a source yet", "source", wanted.Short(), "error", client.Explain(err))
 		}
-		err := client.Retry(ctx, warn, func(ctx context.Context) error { return s.download(ctx, wanted) })
+		err := client.Retry(ctx, warn, func(ctx context.Context) error { return c.download(ctx, wanted) })
 		if err != nil {
 			return err
 		}
@@ -122,10 +122,10 @@ func (s *Cache) ensure(ctx context.Context, c *cached, wanted *model.Source) err
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c.verified.Store(true)
-	c.bytes = info.Size()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry.verified.Store(true)
+	entry.bytes = info.Size()
 	return nil
 }
 
@@ -139,14 +139,14 @@ func verifyFile(ctx context.Context, path string, wanted *model.Source) error {
 }
 
 // download does not sync the file, since the next agent verifies it again.
-func (s *Cache) download(ctx context.Context, wanted *model.Source) error {
-	draft, err := os.CreateTemp(s.dir, "draft-")
+func (c *Cache) download(ctx context.Context, wanted *model.Source) error {
+	draft, err := os.CreateTemp(c.dir, "draft-")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(draft.Name())
 	var uploaded time.Time
-	err = client.Follow(ctx, s.client.Sources.FetchSource, &apiv1.FetchSourceRequest{Digest: wanted.Digest},
+	err = client.Follow(ctx, c.client.Sources.FetchSource, &apiv1.FetchSourceRequest{Digest: wanted.Digest},
 		func(piece *apiv1.FetchSourceResponse) error {
 			if piece.GetCreatedAt() != nil {
 				uploaded = piece.GetCreatedAt().AsTime()
@@ -163,23 +163,23 @@ func (s *Cache) download(ctx context.Context, wanted *model.Source) error {
 	if err := os.Chtimes(draft.Name(), uploaded, uploaded); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), s.path(wanted.Digest))
+	return os.Rename(draft.Name(), c.path(wanted.Digest))
 }
 
 // Unpack puts a fetched archive's files in an empty folder, and gives them to user unless that is nil.
-func (s *Cache) Unpack(ctx context.Context, fetched *model.Source, dir string, user *process.User) error {
-	if err := s.unpacking.Acquire(ctx, 1); err != nil {
+func (c *Cache) Unpack(ctx context.Context, fetched *model.Source, dir string, user *process.User) error {
+	if err := c.unpacking.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.unpacking.Release(1)
-	err := unpackSource(ctx, s.path(fetched.Digest), dir, user)
+	defer c.unpacking.Release(1)
+	err := unpackSource(ctx, c.path(fetched.Digest), dir, user)
 	if err == nil {
 		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if c := s.archives[fetched.Digest]; c != nil {
-		c.verified.Store(false) // The fault may be the file's.
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry := c.archives[fetched.Digest]; entry != nil {
+		entry.verified.Store(false) // The fault may be the file's.
 	}
 	return fmt.Errorf("cannot unpack its source: %w", err)
 }

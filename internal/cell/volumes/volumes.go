@@ -41,7 +41,7 @@ type Manager struct {
 
 	mu     sync.Mutex
 	labels map[string]label
-	// holders has the volume of each instance that has not ended. It is empty for one whose note is lost,
+	// holders has the volume of each instance that has not ended. It is empty for one whose state is lost,
 	// which may have any volume of its slot.
 	holders map[logs.Source]string
 	// unwanted are those that the server wants removed, and removing those for which that has begun.
@@ -50,7 +50,7 @@ type Manager struct {
 
 // Open reads which volumes a folder has. report gets each new list of them, and must not wait.
 func Open(dir string, report func(*apiv1.VolumeList), log *slog.Logger) (*Manager, error) {
-	v := &Manager{
+	m := &Manager{
 		store:    store(dir),
 		log:      log,
 		report:   report,
@@ -63,49 +63,49 @@ func Open(dir string, report func(*apiv1.VolumeList), log *slog.Logger) (*Manage
 	if err := files.MakeDir(dir, 0o711); err != nil {
 		return nil, err
 	}
-	return v, v.load()
+	return m, m.load()
 }
 
 // load finds the whole volumes, and those whose removal was cut short.
-func (v *Manager) load() error {
-	entries, err := os.ReadDir(string(v.store))
+func (m *Manager) load() error {
+	entries, err := os.ReadDir(string(m.store))
 	for _, entry := range entries {
 		suffix := filepath.Ext(entry.Name())
 		switch id := strings.TrimSuffix(entry.Name(), suffix); {
 		case !files.SafeName(id):
 		case suffix == removingSuffix:
-			v.removing[id] = true
-			delete(v.labels, id) // The entries are sorted, so its label came first.
+			m.removing[id] = true
+			delete(m.labels, id) // The entries are sorted, so its label came first.
 		case suffix == labelSuffix:
 			var l label
-			if err := jsonfile.Read(v.store.inside(entry.Name()), &l); err != nil {
-				v.log.Error("cannot read the label of a volume; it is written again when its member starts",
+			if err := jsonfile.Read(m.store.inside(entry.Name()), &l); err != nil {
+				m.log.Error("cannot read the label of a volume; it is written again when its member starts",
 					"volume", id, "error", err)
 				continue
 			}
-			v.labels[id] = l
+			m.labels[id] = l
 		}
 	}
 	return err
 }
 
 // Path is where an instance with this access has a volume, once it has acquired it.
-func (v *Manager) Path(id string, by files.Access) string { return v.store.placeFor(id, by) }
+func (m *Manager) Path(id string, by files.Access) string { return m.store.placeFor(id, by) }
 
 // Acquire gives a member its volume until Free, and makes the volume if it is new.
-func (v *Manager) Acquire(source logs.Source, m *apiv1.Membership, by files.Access) error {
-	id := m.GetVolume()
+func (m *Manager) Acquire(source logs.Source, member *apiv1.Membership, by files.Access) error {
+	id := member.GetVolume()
 	if !files.SafeName(id) {
 		return errors.New("this cell cannot read the ID of its volume; upgrade the cell")
 	}
-	l, err := v.claim(source, id)
+	l, err := m.claim(source, id)
 	if err != nil {
 		return err
 	}
-	isNew := !m.GetVolumeMade() && l == label{}
-	l, err = v.store.prepare(id, l, label{App: source.App, Index: source.Index}, by, isNew)
+	isNew := !member.GetVolumeMade() && l == label{}
+	l, err = m.store.prepare(id, l, label{App: source.App, Index: source.Index}, by, isNew)
 	if l != (label{}) {
-		v.setLabel(id, l)
+		m.setLabel(id, l)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot prepare its volume %s: %w", id, err)
@@ -114,21 +114,21 @@ func (v *Manager) Acquire(source logs.Source, m *apiv1.Membership, by files.Acce
 }
 
 // announce reports the list of volumes. It needs mu.
-func (v *Manager) announce() {
+func (m *Manager) announce() {
 	list := new(apiv1.VolumeList)
-	for _, id := range slices.Sorted(maps.Keys(v.labels)) {
+	for _, id := range slices.Sorted(maps.Keys(m.labels)) {
 		list.Volumes = append(list.Volumes, &apiv1.VolumeReport{
 			Id:    id,
-			App:   v.labels[id].App,
-			Index: v.labels[id].Index,
+			App:   m.labels[id].App,
+			Index: m.labels[id].Index,
 		})
 	}
-	v.report(list)
+	m.report(list)
 }
 
 // holder names an instance that may have a volume of a slot. It needs mu.
-func (v *Manager) holder(id, app string, index int32) string {
-	for source, held := range v.holders {
+func (m *Manager) holder(id, app string, index int32) string {
+	for source, held := range m.holders {
 		if held == id || held == "" && source.App == app && source.Index == index {
 			return source.Instance
 		}
@@ -136,103 +136,103 @@ func (v *Manager) holder(id, app string, index int32) string {
 	return ""
 }
 
-// Hold notes the volume of an adopted instance. The ID is empty if that is not known.
-func (v *Manager) Hold(source logs.Source, id string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.holders[source] = id
+// Hold records the volume of an adopted instance. The ID is empty if that is not known.
+func (m *Manager) Hold(source logs.Source, id string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.holders[source] = id
 }
 
 // Free lets others have the volume of an instance that has ended.
-func (v *Manager) Free(source logs.Source) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if _, held := v.holders[source]; held {
-		delete(v.holders, source)
-		wait.Poke(v.wake)
+func (m *Manager) Free(source logs.Source) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if _, held := m.holders[source]; held {
+		delete(m.holders, source)
+		wait.Poke(m.wake)
 	}
 }
 
 // claim gives a volume to an instance until it is freed, unless another may have it.
-func (v *Manager) claim(source logs.Source, id string) (label, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	switch holder := v.holder(id, source.App, source.Index); {
+func (m *Manager) claim(source logs.Source, id string) (label, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	switch holder := m.holder(id, source.App, source.Index); {
 	case holder != "":
 		return label{}, fmt.Errorf("instance %s may still have its volume %s; "+
 			"if `belay ps` lists that as unknown, `belay prune` stops it", holder, id)
-	case v.removing[id]:
+	case m.removing[id]:
 		return label{}, ErrMissing
 	}
-	v.holders[source] = id
-	return v.labels[id], nil
+	m.holders[source] = id
+	return m.labels[id], nil
 }
 
-func (v *Manager) setLabel(id string, l label) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	_, listed := v.labels[id]
-	v.labels[id] = l
+func (m *Manager) setLabel(id string, l label) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, listed := m.labels[id]
+	m.labels[id] = l
 	if !listed {
-		v.announce()
+		m.announce()
 	}
 }
 
 // Follow takes in the server's orders to remove volumes. It never waits.
-func (v *Manager) Follow(message *apiv1.WatchCellResponse) {
+func (m *Manager) Follow(message *apiv1.WatchCellResponse) {
 	if !message.GetComplete() && len(message.GetRemoveVolumes()) == 0 {
 		return
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if message.GetComplete() {
-		clear(v.unwanted) // An order that the store has lost no longer counts.
+		clear(m.unwanted) // An order that the store has lost no longer counts.
 	}
 	for _, id := range message.GetRemoveVolumes() {
 		if files.SafeName(id) {
-			v.unwanted[id] = true
+			m.unwanted[id] = true
 		}
 	}
-	v.announce()
-	wait.Poke(v.wake)
+	m.announce()
+	wait.Poke(m.wake)
 }
 
 // beginRemovals returns the volumes to remove now, which nobody can claim from then on.
-func (v *Manager) beginRemovals() []string {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	for id := range v.unwanted {
-		if l := v.labels[id]; v.holder(id, l.App, l.Index) == "" {
-			v.removing[id] = true
-			delete(v.unwanted, id)
+func (m *Manager) beginRemovals() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id := range m.unwanted {
+		if l := m.labels[id]; m.holder(id, l.App, l.Index) == "" {
+			m.removing[id] = true
+			delete(m.unwanted, id)
 		}
 	}
-	return slices.Sorted(maps.Keys(v.removing))
+	return slices.Sorted(maps.Keys(m.removing))
 }
 
-func (v *Manager) removed(id string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	delete(v.removing, id)
-	delete(v.labels, id)
-	v.announce()
+func (m *Manager) removed(id string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.removing, id)
+	delete(m.labels, id)
+	m.announce()
 }
 
 // RemoveUnwanted runs until ctx ends. It begins with the removals that an earlier agent left unfinished.
-func (v *Manager) RemoveUnwanted(ctx context.Context) {
+func (m *Manager) RemoveUnwanted(ctx context.Context) {
 	for ctx.Err() == nil {
 		var again <-chan time.Time
-		for _, id := range v.beginRemovals() {
-			if err := v.store.remove(id); err != nil {
-				v.log.Error("cannot remove a volume; trying again", "volume", id, "error", err)
+		for _, id := range m.beginRemovals() {
+			if err := m.store.remove(id); err != nil {
+				m.log.Error("cannot remove a volume; trying again", "volume", id, "error", err)
 				again = time.After(retryRemoval)
 				continue
 			}
-			v.log.Info("removed a volume", "volume", id)
-			v.removed(id)
+			m.log.Info("removed a volume", "volume", id)
+			m.removed(id)
 		}
 		select {
-		case <-v.wake:
+		case <-m.wake:
 		case <-again:
 		case <-ctx.Done():
 		}
@@ -241,14 +241,14 @@ func (v *Manager) RemoveUnwanted(ctx context.Context) {
 
 // Owner is the uid:gid of the process that last had a volume, or is empty. It is empty for a container's
 // volume, whose users are not the machine's.
-func (v *Manager) Owner(id string) string {
-	dir := v.store.find(id)
-	if dir == "" || dir == v.store.forContainer(id) {
+func (m *Manager) Owner(id string) string {
+	dir := m.store.find(id)
+	if dir == "" || dir == m.store.forContainer(id) {
 		return ""
 	}
-	v.mu.Lock()
-	l, labelled := v.labels[id]
-	v.mu.Unlock()
+	m.mu.Lock()
+	l, labelled := m.labels[id]
+	m.mu.Unlock()
 	if l.Owner != "" {
 		return l.Owner
 	}

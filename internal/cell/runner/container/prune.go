@@ -29,22 +29,22 @@ type imageUsers struct {
 	pulling *semaphore.Weighted
 }
 
-func (u *imagePins) pin(name string) (pulling *semaphore.Weighted) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.users[name] == nil {
-		u.users[name] = &imageUsers{pulling: semaphore.NewWeighted(1)}
+func (p *imagePins) pin(name string) (pulling *semaphore.Weighted) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.users[name] == nil {
+		p.users[name] = &imageUsers{pulling: semaphore.NewWeighted(1)}
 	}
-	u.users[name].count++
-	return u.users[name].pulling
+	p.users[name].count++
+	return p.users[name].pulling
 }
 
-func (u *imagePins) unpin(name string) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.users[name].count--
-	if u.users[name].count == 0 {
-		delete(u.users, name)
+func (p *imagePins) unpin(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.users[name].count--
+	if p.users[name].count == 0 {
+		delete(p.users, name)
 	}
 }
 

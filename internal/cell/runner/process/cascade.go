@@ -74,15 +74,15 @@ func (c *cascade) follow(find func() ([]procInfo, error)) {
 
 func (c *cascade) signalDue(left []procInfo) {
 	roots := rootsOf(left, c.leader, c.signalled)
-	for _, e := range roots {
-		c.visit(e, left)
+	for _, proc := range roots {
+		c.visit(proc, left)
 	}
 	if len(c.awaited) > 0 {
 		return
 	}
-	for _, e := range roots { // They all wait for each other's output.
-		c.signalOnce(e.Identity, readSignalHandling(e.Identity))
-		c.awaited = append(c.awaited, e.Identity)
+	for _, proc := range roots { // They all wait for each other's output.
+		c.signalOnce(proc.Identity, readSignalHandling(proc.Identity))
+		c.awaited = append(c.awaited, proc.Identity)
 	}
 }
 
@@ -90,15 +90,15 @@ func (c *cascade) signalDue(left []procInfo) {
 // group, as daemons do, come last, since the others may need them until they are done.
 func rootsOf(left []procInfo, leader Identity, signalled map[Identity]bool) []procInfo {
 	present := map[int]bool{}
-	for _, e := range left {
-		if e.Identity == leader {
-			return []procInfo{e}
+	for _, proc := range left {
+		if proc.Identity == leader {
+			return []procInfo{proc}
 		}
-		present[e.PID] = true
+		present[proc.PID] = true
 	}
-	orphans := slices.DeleteFunc(slices.Clone(left), func(e procInfo) bool { return present[e.parent] })
-	first := slices.DeleteFunc(slices.Clone(orphans), func(e procInfo) bool {
-		return e.group != leader.PID && !signalled[e.Identity]
+	orphans := slices.DeleteFunc(slices.Clone(left), func(proc procInfo) bool { return present[proc.parent] })
+	first := slices.DeleteFunc(slices.Clone(orphans), func(proc procInfo) bool {
+		return proc.group != leader.PID && !signalled[proc.Identity]
 	})
 	if len(first) > 0 {
 		return first
@@ -106,34 +106,34 @@ func rootsOf(left []procInfo, leader Identity, signalled map[Identity]bool) []pr
 	return orphans
 }
 
-func (c *cascade) visit(e procInfo, left []procInfo) {
+func (c *cascade) visit(proc procInfo, left []procInfo) {
 	// The `tee` of `worker | tee log` must outlast the worker.
-	if !c.signalled[e.Identity] && readsFromAny(e, left) {
+	if !c.signalled[proc.Identity] && readsFromAny(proc, left) {
 		c.polls = true
 		return
 	}
-	m := readSignalHandling(e.Identity)
-	c.signalOnce(e.Identity, m)
-	c.awaited = append(c.awaited, e.Identity)
-	if !m.shell {
+	handling := readSignalHandling(proc.Identity)
+	c.signalOnce(proc.Identity, handling)
+	c.awaited = append(c.awaited, proc.Identity)
+	if !handling.shell {
 		return
 	}
 	c.polls = true // It may start another command.
 	for _, child := range left {
-		if child.parent == e.PID && c.shouldSignalChild(e, m, child) {
+		if child.parent == proc.PID && c.shouldSignalChild(proc, handling, child) {
 			c.visit(child, left)
 		}
 	}
 }
 
 // shouldSignalChild reports whether a shell's child is to be signalled while the shell still runs.
-func (c *cascade) shouldSignalChild(shell procInfo, m signalHandling, child procInfo) bool {
+func (c *cascade) shouldSignalChild(shell procInfo, handling signalHandling, child procInfo) bool {
 	switch {
-	case !m.caught.has(c.signal):
+	case !handling.caught.has(c.signal):
 		return true
 	case !inForeground(child, shell):
 		return false // The shell's trap can run, and it decides.
-	case c.signal == unix.SIGINT && !m.caught.has(unix.SIGTERM):
+	case c.signal == unix.SIGINT && !handling.caught.has(unix.SIGTERM):
 		// Shells catch this one with no trap, and wait for their command, as if a terminal had sent it to both.
 		return true
 	}
@@ -143,7 +143,7 @@ func (c *cascade) shouldSignalChild(shell procInfo, m signalHandling, child proc
 	return !time.Now().Before(c.trapDeadline) && !its.shell && its.caught.has(c.signal)
 }
 
-func (c *cascade) signalOnce(id Identity, m signalHandling) {
+func (c *cascade) signalOnce(id Identity, handling signalHandling) {
 	if c.signalled[id] {
 		return
 	}
@@ -153,7 +153,7 @@ func (c *cascade) signalOnce(id Identity, m signalHandling) {
 	}
 	signal := c.signal
 	// The choice of signal was made for the app, and a command in the background even starts with SIGINT ignored.
-	if (m.shell || id != c.leader) && m.ignores(signal) {
+	if (handling.shell || id != c.leader) && handling.ignores(signal) {
 		signal = unix.SIGTERM
 	}
 	id.Signal(signal)

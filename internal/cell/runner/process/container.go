@@ -38,12 +38,12 @@ var errContainerGone = errors.New("its container has ended")
 
 // InRoot runs do on a thread of its own, whose root is that of the container. For a nil container it is the
 // machine's root.
-func (b *Container) InRoot(do func() error) error {
-	if b == nil {
+func (c *Container) InRoot(do func() error) error {
+	if c == nil {
 		return OnOwnThread(do)
 	}
-	root, err := os.Open(fmt.Sprintf("/proc/%d/root", b.Init.PID))
-	if err != nil || !b.Init.Alive() {
+	root, err := os.Open(fmt.Sprintf("/proc/%d/root", c.Init.PID))
+	if err != nil || !c.Init.Alive() {
 		_ = root.Close()
 		return errContainerGone
 	}

@@ -56,8 +56,8 @@ func (id Identity) cascadeInit(stop Stop) (late bool) {
 	c := newCascade(id, stop)
 	// Linux spares a container's first process a signal that it has no handler for, and its exit would kill the
 	// others. So in place of dying it is suspended, and its children are treated as orphans.
-	m := readSignalHandling(id)
-	suspended := m.shell && !m.caught.has(stop.Signal) || id.lacksHandler(stop.Signal)
+	handling := readSignalHandling(id)
+	suspended := handling.shell && !handling.caught.has(stop.Signal) || id.lacksHandler(stop.Signal)
 	if suspended {
 		id.Signal(unix.SIGSTOP)
 	} else if c.begin() {
@@ -65,7 +65,7 @@ func (id Identity) cascadeInit(stop Stop) (late bool) {
 	}
 	c.follow(func() ([]procInfo, error) {
 		left, err := Root{Leader: id}.processes()
-		return slices.DeleteFunc(left, func(e procInfo) bool { return suspended && e.Identity == id }), err
+		return slices.DeleteFunc(left, func(proc procInfo) bool { return suspended && proc.Identity == id }), err
 	})
 	return !time.Now().Before(stop.KillAt)
 }

@@ -23,8 +23,8 @@ type Identity struct {
 
 // Identify names the process that has this PID now.
 func Identify(pid int) (Identity, error) {
-	e, err := readEntry(pid)
-	return e.Identity, err
+	proc, err := readProcInfo(pid)
+	return proc.Identity, err
 }
 
 // BootID differs after each boot of the machine.
@@ -42,11 +42,11 @@ func Uptime() time.Duration {
 
 // Alive reports whether the process still runs. In doubt, such as with no file descriptor to spare, it does.
 func (id Identity) Alive() bool {
-	e, err := readEntry(id.PID)
+	proc, err := readProcInfo(id.PID)
 	if err != nil {
 		return !isGone(err)
 	}
-	return e.Start == id.Start && !e.dead
+	return proc.Start == id.Start && !proc.dead
 }
 
 // Environment is what the process started with, unless it has written over that or may not be read.

@@ -81,8 +81,8 @@ type Options struct {
 	Stdio [3]*os.File
 	// Terminal makes its standard input its controlling terminal.
 	Terminal bool
-	// Tied has the kernel kill it if this process dies.
-	Tied bool
+	// KillWithParent has the kernel kill it if this process dies.
+	KillWithParent bool
 	// Group, if there is one, has it from its start.
 	Group cgroup.Group
 }
@@ -102,7 +102,7 @@ func (r *Reaper) Start(command Command, options Options) (tree *Tree, err error)
 	if user := command.User; user != nil {
 		attributes.Sys.Credential = &syscall.Credential{Uid: user.UID, Gid: user.GID, Groups: user.Groups}
 	}
-	if options.Tied {
+	if options.KillWithParent {
 		attributes.Sys.Pdeathsig = unix.SIGKILL
 	}
 	forked := make(chan struct{})

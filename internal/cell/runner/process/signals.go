@@ -33,10 +33,10 @@ func readSignalHandling(id Identity) signalHandling {
 	line, _ := readProc(id.PID, "cmdline", buffer[:])
 	program, _, _ := strings.Cut(string(line), "\x00") // For a script, this is its interpreter.
 	status, _ := readProc(id.PID, "status", buffer[:])
-	m := signalHandling{shell: slices.Contains(shells, path.Base(program))}
-	m.caught, _ = parseSignalSet(status, "SigCgt")
-	m.ignored, _ = parseSignalSet(status, "SigIgn")
-	return m
+	handling := signalHandling{shell: slices.Contains(shells, path.Base(program))}
+	handling.caught, _ = parseSignalSet(status, "SigCgt")
+	handling.ignored, _ = parseSignalSet(status, "SigIgn")
+	return handling
 }
 
 func parseSignalSet(status []byte, name string) (signalSet, error) {
@@ -52,14 +52,14 @@ func fieldOf(file []byte, name string) string {
 }
 
 // ignores reports whether a signal would do nothing.
-func (m signalHandling) ignores(signal syscall.Signal) bool {
+func (handling signalHandling) ignores(signal syscall.Signal) bool {
 	harmless := signal == unix.SIGWINCH || signal == unix.SIGCONT
-	return m.ignored.has(signal) || harmless && !m.caught.has(signal)
+	return handling.ignored.has(signal) || harmless && !handling.caught.has(signal)
 }
 
 // fileOf names the file behind a descriptor, or is empty.
-func fileOf(e procInfo, fd int) string {
-	name, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", e.PID, fd))
+func fileOf(proc procInfo, fd int) string {
+	name, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", proc.PID, fd))
 	return name
 }
 

@@ -35,8 +35,8 @@ func readProc(pid int, name string, buffer []byte) ([]byte, error) {
 	return buffer[:max(n, 0)], err
 }
 
-// readEntry leaves out the tag.
-func readEntry(pid int) (procInfo, error) {
+// readProcInfo leaves out the tag.
+func readProcInfo(pid int) (procInfo, error) {
 	var buffer [1024]byte
 	stat, err := readProc(pid, "stat", buffer[:])
 	if err != nil {
@@ -47,18 +47,18 @@ func readEntry(pid int) (procInfo, error) {
 	if len(fields) < 20 {
 		return procInfo{}, fmt.Errorf("/proc/%d/stat is cut short", pid)
 	}
-	e := procInfo{Identity: Identity{PID: pid}}
+	proc := procInfo{Identity: Identity{PID: pid}}
 	var threads int
 	var errs [5]error
-	e.parent, errs[0] = strconv.Atoi(fields[1])
-	e.group, errs[1] = strconv.Atoi(fields[2])
-	e.session, errs[2] = strconv.Atoi(fields[3])
+	proc.parent, errs[0] = strconv.Atoi(fields[1])
+	proc.group, errs[1] = strconv.Atoi(fields[2])
+	proc.session, errs[2] = strconv.Atoi(fields[3])
 	threads, errs[3] = strconv.Atoi(fields[17])
-	e.Start, errs[4] = strconv.ParseUint(fields[19], 10, 64)
-	e.cpu, e.reapedCPU = ticks(fields[11:13]), ticks(fields[13:15])
+	proc.Start, errs[4] = strconv.ParseUint(fields[19], 10, 64)
+	proc.cpu, proc.reapedCPU = ticks(fields[11:13]), ticks(fields[13:15])
 	// A process whose first thread has ended shows as a zombie while its other threads run.
-	e.dead = (fields[0] == "Z" || fields[0] == "X") && threads <= 1
-	return e, errors.Join(errs[:]...)
+	proc.dead = (fields[0] == "Z" || fields[0] == "X") && threads <= 1
+	return proc, errors.Join(errs[:]...)
 }
 
 // readTable lists the machine's live processes.
@@ -77,15 +77,15 @@ func readTable() ([]procInfo, error) {
 				continue
 			}
 			seen[pid] = true
-			e, err := readEntry(pid)
-			if err == nil && e.session != 0 { // Kernel threads have no session.
-				e.tag, err = readTag(pid)
+			proc, err := readProcInfo(pid)
+			if err == nil && proc.session != 0 { // Kernel threads have no session.
+				proc.tag, err = readTag(pid)
 			}
 			switch {
-			case isGone(err) || e.dead:
+			case isGone(err) || proc.dead:
 				again = true
 			case err == nil:
-				table = append(table, e)
+				table = append(table, proc)
 			case !errors.Is(err, fs.ErrPermission): // hidepid hides those of other users.
 				return nil, err
 			}

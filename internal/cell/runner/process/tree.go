@@ -197,19 +197,19 @@ func terminateAll(find func() ([]procInfo, error), group int, killAt time.Time) 
 		if len(left) == 0 {
 			return killed
 		}
-		awaited := slices.IndexFunc(left, func(e procInfo) bool { return e.group == group })
+		awaited := slices.IndexFunc(left, func(proc procInfo) bool { return proc.group == group })
 		timeout := time.Until(killAt)
 		switch {
 		case timeout <= 0:
 			timeout = retryInterval
 			killed = true
-			for _, e := range left {
-				e.Signal(unix.SIGKILL)
+			for _, proc := range left {
+				proc.Signal(unix.SIGKILL)
 			}
 		case awaited < 0 && !terminated:
 			terminated = true
-			for _, e := range left {
-				e.Signal(unix.SIGTERM)
+			for _, proc := range left {
+				proc.Signal(unix.SIGTERM)
 			}
 		}
 		left[max(awaited, 0)].ExitsWithin(timeout)

@@ -9,32 +9,32 @@ type Root struct {
 	Tag    Tag      `json:"tag,omitzero,string"`
 }
 
-func (r Root) tagged(e procInfo) bool { return r.Tag != 0 && e.tag == r.Tag }
+func (r Root) tagged(proc procInfo) bool { return r.Tag != 0 && proc.tag == r.Tag }
 
 // treeProcesses picks a tree's processes from a table. reaper is the PID of the subreaper that is asking, and
 // others are the rest of its trees.
 func treeProcesses(table []procInfo, tree Root, reaper int, others []Root) []procInfo {
-	leads := slices.ContainsFunc(table, func(e procInfo) bool { return e.Identity == tree.Leader })
+	leads := slices.ContainsFunc(table, func(proc procInfo) bool { return proc.Identity == tree.Leader })
 	// An orphan that has lost its tag and its session is still the reaper's child. It is this tree's
 	// once no other tree is left that could have started it.
-	mayBelongToAnother := func(e procInfo) bool {
+	mayBelongToAnother := func(proc procInfo) bool {
 		return slices.ContainsFunc(others, func(other Root) bool {
-			return other.tagged(e) || e.session == other.Leader.PID ||
-				e.session != tree.Leader.PID && other.Leader.Start <= e.Start
+			return other.tagged(proc) || proc.session == other.Leader.PID ||
+				proc.session != tree.Leader.PID && other.Leader.Start <= proc.Start
 		})
 	}
 
 	var found []procInfo
 	rest := map[int][]procInfo{}
-	for _, e := range table {
+	for _, proc := range table {
 		switch {
-		case e.PID == reaper: // It has the tag while it starts a leader.
-		case tree.tagged(e),
-			leads && e.session == tree.Leader.PID, // Without its leader, the number may be another process's.
-			e.parent == reaper && !mayBelongToAnother(e):
-			found = append(found, e)
+		case proc.PID == reaper: // It has the tag while it starts a leader.
+		case tree.tagged(proc),
+			leads && proc.session == tree.Leader.PID, // Without its leader, the number may be another process's.
+			proc.parent == reaper && !mayBelongToAnother(proc):
+			found = append(found, proc)
 		default:
-			rest[e.parent] = append(rest[e.parent], e)
+			rest[proc.parent] = append(rest[proc.parent], proc)
 		}
 	}
 	for i := 0; i < len(found); i++ {

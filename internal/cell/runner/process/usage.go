@@ -38,9 +38,9 @@ func Measure(targets []Target) ([]Usage, error) {
 		if owner == nobody {
 			continue
 		}
-		e, u := table[i], &usages[owner]
-		resident, mapped := readMemory(e.PID)
-		u.CPU += e.ownCPU() + e.reapedCPU
+		proc, u := table[i], &usages[owner]
+		resident, mapped := readMemory(proc.PID)
+		u.CPU += proc.ownCPU() + proc.reapedCPU
 		u.Memory += resident - mapped
 		u.Processes++
 		shared[owner] = max(shared[owner], mapped)
@@ -64,22 +64,22 @@ func owners(table []procInfo, targets []Target) []int {
 	}
 	delete(tags, 0)
 	sessions, children := map[int]int{}, map[int][]int{}
-	for i, e := range table {
-		if owner, ok := leaders[e.Identity]; ok {
-			sessions[e.PID] = owner
+	for i, proc := range table {
+		if owner, ok := leaders[proc.Identity]; ok {
+			sessions[proc.PID] = owner
 		}
-		children[e.parent] = append(children[e.parent], i)
+		children[proc.parent] = append(children[proc.parent], i)
 	}
 
 	result := make([]int, len(table))
 	var found []int
-	for i, e := range table {
-		owner, ok := leaders[e.Identity]
+	for i, proc := range table {
+		owner, ok := leaders[proc.Identity]
 		if !ok {
-			owner, ok = tags[e.tag]
+			owner, ok = tags[proc.tag]
 		}
 		if !ok {
-			owner, ok = sessions[e.session]
+			owner, ok = sessions[proc.session]
 		}
 		result[i] = nobody
 		if ok {
@@ -100,11 +100,11 @@ func owners(table []procInfo, targets []Target) []int {
 }
 
 // ownCPU prefers the process's CPU clock, since ticks are too coarse for a short interval.
-func (e procInfo) ownCPU() time.Duration {
+func (proc procInfo) ownCPU() time.Duration {
 	const schedulerClock = 2
 	var used unix.Timespec
-	if unix.ClockGettime(^int32(e.PID)<<3|schedulerClock, &used) != nil {
-		return e.cpu
+	if unix.ClockGettime(^int32(proc.PID)<<3|schedulerClock, &used) != nil {
+		return proc.cpu
 	}
 	return time.Duration(used.Nano())
 }

@@ -146,8 +146,10 @@ func (f Folder) Watch(ctx context.Context, each func(Status)) {
 // watch returns at the first failure. It reads the status once even if it cannot open the FIFO.
 func (f Folder) watch(ctx context.Context, each func(Status)) {
 	pipe, err := os.OpenFile(f.wakePipe(), os.O_RDWR|unix.O_NONBLOCK, 0)
-	defer pipe.Close()
-	defer context.AfterFunc(ctx, func() { _ = pipe.Close() })()
+	if err == nil {
+		defer pipe.Close()
+		defer context.AfterFunc(ctx, func() { _ = pipe.Close() })()
+	}
 	for wakeups := make([]byte, 64); ; _, err = pipe.Read(wakeups) {
 		status, unread := f.Status()
 		if unread == nil {

@@ -27,7 +27,7 @@ type healthCheck struct {
 	shortest, every time.Duration
 }
 
-// health turns the tests' verdicts into a status.
+// health turns the checks' verdicts into a status.
 type health struct {
 	*supervisor
 	mu      sync.Mutex
@@ -50,11 +50,11 @@ func (h *health) watch(parent context.Context, started <-chan struct{}) {
 	h.started = true // No other goroutine of its own runs just now.
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
-	var tests sync.WaitGroup
-	for _, t := range live {
-		tests.Go(func() {
-			for wait.For(ctx, t.every) {
-				if result, err := t.run(ctx); err == nil && result.Problem != "" {
+	var checks sync.WaitGroup
+	for _, check := range live {
+		checks.Go(func() {
+			for wait.For(ctx, check.every) {
+				if result, err := check.run(ctx); err == nil && result.Problem != "" {
 					h.set(ctx, Status{Phase: NotLive, Reason: "failed " + what + ": " + result.Problem})
 					cancel()
 				}
@@ -62,11 +62,11 @@ func (h *health) watch(parent context.Context, started <-chan struct{}) {
 		})
 	}
 	h.watchReadiness(ctx, h.checks(h.Program.GetReadyChecks()))
-	tests.Wait()
+	checks.Wait()
 }
 
-// awaitStart reports whether each test passed in time.
-func (h *health) awaitStart(parent context.Context, tests []healthCheck) bool {
+// awaitStart reports whether each check passed in time.
+func (h *health) awaitStart(parent context.Context, checks []healthCheck) bool {
 	ctx, cancel := context.WithCancel(parent)
 	var timer sync.WaitGroup
 	defer timer.Wait()
@@ -77,9 +77,9 @@ func (h *health) awaitStart(parent context.Context, tests []healthCheck) bool {
 			cancel()
 		})
 	}
-	for _, t := range tests {
+	for _, check := range checks {
 		last := "it has not answered"
-		passed := t.runUntilPass(ctx, func(result probe.Result) {
+		passed := check.runUntilPass(ctx, func(result probe.Result) {
 			last = result.Problem
 			h.set(ctx, Status{Phase: NotReady, Reason: last})
 		})
@@ -94,15 +94,15 @@ func (h *health) awaitStart(parent context.Context, tests []healthCheck) bool {
 	return true
 }
 
-func (h *health) watchReadiness(ctx context.Context, tests []healthCheck) {
-	if len(tests) == 0 {
+func (h *health) watchReadiness(ctx context.Context, checks []healthCheck) {
+	if len(checks) == 0 {
 		h.set(ctx, Status{Phase: Ready})
 		return
 	}
 	var mu sync.Mutex
-	results := slices.Repeat([]probe.Result{{Problem: "a ready check has not answered"}}, len(tests))
+	results := slices.Repeat([]probe.Result{{Problem: "a ready check has not answered"}}, len(checks))
 	var all sync.WaitGroup
-	for i, t := range tests {
+	for i, check := range checks {
 		found := func(result probe.Result) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -110,11 +110,11 @@ func (h *health) watchReadiness(ctx context.Context, tests []healthCheck) {
 			h.set(ctx, readiness(results))
 		}
 		all.Go(func() {
-			if t.runUntilPass(ctx, found) {
+			if check.runUntilPass(ctx, found) {
 				found(probe.Result{})
 			}
-			for wait.For(ctx, t.every) {
-				if result, err := t.run(ctx); err == nil {
+			for wait.For(ctx, check.every) {
+				if result, err := check.run(ctx); err == nil {
 					found(result)
 				}
 			}
@@ -151,47 +151,47 @@ func (h *health) set(ctx context.Context, status Status) {
 	}
 }
 
-// runUntilPass runs a test until it passes, with pauses that add about an eighth to the wait.
-func (t healthCheck) runUntilPass(ctx context.Context, failed func(probe.Result)) (passed bool) {
+// runUntilPass runs a check until it passes, with pauses that add about an eighth to the wait.
+func (check healthCheck) runUntilPass(ctx context.Context, failed func(probe.Result)) (passed bool) {
 	for begun := time.Now(); ; {
-		if result, err := t.run(ctx); err == nil && result.Problem == "" {
+		if result, err := check.run(ctx); err == nil && result.Problem == "" {
 			return true
 		} else if err == nil {
 			failed(result)
 		}
-		if !wait.For(ctx, min(max(time.Since(begun)/8, t.shortest), 500*time.Millisecond)) {
+		if !wait.For(ctx, min(max(time.Since(begun)/8, check.shortest), 500*time.Millisecond)) {
 			return false
 		}
 	}
 }
 
-func (s *supervisor) checks(checks []*model.Check) []healthCheck {
-	var tests []healthCheck
-	for _, check := range checks {
-		address, known := s.Ports[check.GetPort()]
+func (s *supervisor) checks(specs []*model.Check) []healthCheck {
+	var checks []healthCheck
+	for _, spec := range specs {
+		address, known := s.Ports[spec.GetPort()]
 		c := probe.Check{
 			Address:    address,
 			Variable:   "PORT",
-			Path:       check.GetHttp(),
+			Path:       spec.GetHttp(),
 			LastStatus: 299,
-			Timeout:    orDefault(check.GetTimeout().AsDuration(), defaultTimeout),
+			Timeout:    orDefault(spec.GetTimeout().AsDuration(), defaultTimeout),
 		}
-		if check.GetPort() != "" {
-			c.Variable = model.PortVariable(check.GetPort())
+		if spec.GetPort() != "" {
+			c.Variable = model.PortVariable(spec.GetPort())
 		}
-		t := healthCheck{
+		check := healthCheck{
 			run:      c.Run,
 			shortest: 10 * time.Millisecond,
-			every:    max(orDefault(check.GetEvery().AsDuration(), defaultEvery), model.MinDuration),
+			every:    max(orDefault(spec.GetEvery().AsDuration(), defaultEvery), model.MinDuration),
 		}
 		if !known {
-			t.run = func(context.Context) (probe.Result, error) {
-				return probe.Result{Problem: fmt.Sprintf("it has no port %q", check.GetPort())}, nil
+			check.run = func(context.Context) (probe.Result, error) {
+				return probe.Result{Problem: fmt.Sprintf("it has no port %q", spec.GetPort())}, nil
 			}
 		}
-		tests = append(tests, t)
+		checks = append(checks, check)
 	}
-	return tests
+	return checks
 }
 
 func orDefault(length, fallback time.Duration) time.Duration { return cmp.Or(max(length, 0), fallback) }

@@ -69,7 +69,7 @@ func Main(args []string) int {
 		status.Code = max(int(code), 1)
 	}
 	if err := s.folder.saveStatus(status); err != nil {
-		fmt.Fprintln(os.Stderr, "belay: cannot note how the program ended:", err)
+		fmt.Fprintln(os.Stderr, "belay: cannot record how the program ended:", err)
 		return max(status.Code, 1)
 	}
 	return status.Code

@@ -34,7 +34,7 @@ type metadata struct {
 	LastModified string `json:"last_modified,omitempty"`
 }
 
-func (l metadata) validates() bool { return l.ETag != "" || l.LastModified != "" }
+func (m metadata) validates() bool { return m.ETag != "" || m.LastModified != "" }
 
 // File is a download. It stays readable if the cache drops it meanwhile.
 type File struct {
@@ -65,7 +65,7 @@ func openCached(path string) *File {
 }
 
 // createDraft leaves the file without a name unless it is to be kept, so that it goes when its process does.
-func createDraft(path string, l metadata, keep bool) (*File, error) {
+func createDraft(path string, m metadata, keep bool) (*File, error) {
 	_ = os.Remove(path)
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
@@ -74,7 +74,7 @@ func createDraft(path string, l metadata, keep bool) (*File, error) {
 	if !keep {
 		_ = os.Remove(path)
 	}
-	return &File{file: file, metadata: l}, nil
+	return &File{file: file, metadata: m}, nil
 }
 
 func (f *File) fill(content io.Reader) error {

@@ -157,7 +157,7 @@ type progressReader struct {
 	from io.Reader
 }
 
-func (m progressReader) Read(buffer []byte) (int, error) {
-	m.watchdog.Reset(m.idleTimeout)
-	return m.from.Read(buffer)
+func (r progressReader) Read(buffer []byte) (int, error) {
+	r.watchdog.Reset(r.idleTimeout)
+	return r.from.Read(buffer)
 }

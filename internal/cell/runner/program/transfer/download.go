@@ -90,17 +90,17 @@ func (d download) attempt(x exchange) (*File, error) {
 		return nil, d.tooLarge()
 	}
 
-	l := metadata{
+	meta := metadata{
 		Origin:       d.origin,
 		ETag:         response.Header.Get("ETag"),
 		LastModified: response.Header.Get("Last-Modified"),
 	}
-	keep := d.path != "" && (l.validates() || d.Checksum.given())
+	keep := d.path != "" && (meta.validates() || d.Checksum.given())
 	draft := filepath.Join(d.Dir, rand.Text()+draftSuffix)
 	if keep {
 		draft = d.path + draftSuffix // So one that a killed process left is replaced.
 	}
-	file, err := createDraft(draft, l, keep)
+	file, err := createDraft(draft, meta, keep)
 	if err != nil {
 		return nil, x.explain(err)
 	}

@@ -17,9 +17,9 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// note is what the next agent needs to go on supervising an instance, with or without a server. It is never
+// savedState is what the next agent needs to go on supervising an instance, with or without a server. It is never
 // synced, since no instance outlives a boot.
-type note struct {
+type savedState struct {
 	// History and Seq are a position at which the server had the instance.
 	History  string      `json:"history"`
 	Seq      uint64      `json:"seq"`
@@ -55,34 +55,34 @@ type note struct {
 }
 
 // hasSecret reports whether a NAME=VALUE of the environment has a secret in it.
-func (n note) hasSecret(variable string) bool {
+func (state savedState) hasSecret(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return slices.Contains(n.SecretNames, name)
+	return slices.Contains(state.SecretNames, name)
 }
 
 // secretsIn picks the entries of an environment that have secrets in them.
-func (n note) secretsIn(env []string) []string {
-	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool { return !n.hasSecret(variable) })
+func (state savedState) secretsIn(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(variable string) bool { return !state.hasSecret(variable) })
 }
 
-// restoreSecrets gives a note that was read its secrets back, for probes and exec. The keeper that spawned the instance
+// restoreSecrets puts the secrets back after a read, for probes and exec. The keeper that spawned the instance
 // has them. If that keeper has died, only the process itself does.
-func (n *note) restoreSecrets(record keeper.Record) {
+func (state *savedState) restoreSecrets(record keeper.Record) {
 	env := record.SecretEnv
-	if len(env) == 0 && len(n.SecretNames) > 0 && !record.Ended {
-		env = n.secretsIn(record.Leader.Environment())
+	if len(env) == 0 && len(state.SecretNames) > 0 && !record.Ended {
+		env = state.secretsIn(record.Leader.Environment())
 	}
-	n.Setting.Env = append(n.Setting.Env, env...)
+	state.Setting.Env = append(state.Setting.Env, env...)
 }
 
-// saveNote leaves out the variables that have secrets in them.
-func (a *agent) saveNote(id string, n note) error {
-	n.Setting.Env = slices.DeleteFunc(slices.Clone(n.Setting.Env), n.hasSecret)
-	return a.withDisk(func() error { return jsonfile.Write(a.folder.note(id), n) })
+// saveState leaves out the variables that have secrets in them.
+func (a *agent) saveState(id string, state savedState) error {
+	state.Setting.Env = slices.DeleteFunc(slices.Clone(state.Setting.Env), state.hasSecret)
+	return a.withDisk(func() error { return jsonfile.Write(a.folder.state(id), state) })
 }
 
 // checks is the part of a spec that says how an instance is probed, and how long it may take to start and to
-// stop. The note of an older belay has no stop timeout.
+// stop. The saved state of an older belay has no stop timeout.
 type checks struct{ *model.Spec }
 
 func checksOf(spec *model.Spec) checks {
@@ -128,22 +128,22 @@ func (c *checks) UnmarshalJSON(data []byte) error {
 	return proto.Unmarshal(wire, c.Spec)
 }
 
-func (n note) isMember() bool { return n.Member.Home != "" }
+func (state savedState) isMember() bool { return state.Member.Home != "" }
 
 // follow takes in an assignment, and reports whether that changed anything.
-func (n *note) follow(d desiredState) bool {
+func (state *savedState) follow(d desiredState) bool {
 	if d.assignment == nil {
 		return false
 	}
-	next := *n
+	next := *state
 	next.History = d.position.GetHistory()
 	next.Seq = d.position.GetSeq()
 	next.AwaitPort = d.assignment.GetAwaitPort()
-	next.Routes = n.Routes.after(d.assignment)
-	next.Checks = n.Checks.withPolicy(d.spec)
-	if next.History == n.History && next.probedLike(*n) && next.Checks == n.Checks {
+	next.Routes = state.Routes.after(d.assignment)
+	next.Checks = state.Checks.withPolicy(d.spec)
+	if next.History == state.History && next.probedLike(*state) && next.Checks == state.Checks {
 		return false
 	}
-	*n = next
+	*state = next
 	return true
 }
