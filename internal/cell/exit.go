@@ -80,10 +80,14 @@ func (s *supervisor) explainOutOfMemory(report *apiv1.InstanceReport) {
 	report.Reason = s.runner.outOfMemoryReason(s.state.Reserved.Limit)
 }
 
-func (in *instance) lastOutput() []string {
-	lines, err := logs.Last(in.agent.folder.logs(), in.Source, maxOutputLines)
+func (s *supervisor) lastOutput() []string {
+	// If the instance and its keeper both ended while there was no agent, nothing is left to redact by.
+	if len(s.state.SecretNames) > 0 && len(s.secrets) == 0 {
+		return []string{"belay: its last lines may show a secret that its cell no longer knows; see `belay logs`"}
+	}
+	lines, err := logs.Last(s.agent.folder.logs(), s.Source, maxOutputLines)
 	if err != nil {
-		in.log.Warn("cannot read the output of an instance", "error", err)
+		s.log.Warn("cannot read the output of an instance", "error", err)
 	}
 	return lastLines(lines)
 }

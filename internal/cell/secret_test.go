@@ -65,8 +65,15 @@ func TestACrashHidesTheValueThatItsInstanceWasStartedWith(t *testing.T) {
 		"one agent": {func(*rig) {}, "<${secret.a}>"},
 		"a new agent": {func(r *rig) {
 			r.must(r.stop(nil))
-			r.start()
+			receive(r, r.start())
 		}, "<${secret.a}>"},
+		"no agent at its end": {func(r *rig) {
+			r.must(r.stop(nil))
+			keeper := r.identify(r.keeper())
+			r.write("crash", "")
+			r.awaitExit(keeper)
+			r.start()
+		}, "belay: its last lines may show a secret that its cell no longer knows; see `belay logs`"},
 		"a new keeper": {func(r *rig) {
 			r.must(r.stop(nil))
 			r.killKeeper()
