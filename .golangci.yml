@@ -115,7 +115,9 @@ linters:
             - github.com/belay-run/belay/internal/platform/wait
             - github.com/belay-run/belay/internal/server/state/sorted
         control:
-          files: ["**/internal/server/{control,commands}/*.go", "!$test"]
+          files:
+            - "**/internal/server/{control,commands,apps,endpoints,machines,operations,orphans,secrets,lookup}/*.go"
+            - "!$test"
           list-mode: lax
           deny:
             - {pkg: github.com/belay-run/belay/internal/apiv1$, desc: control knows no protocol}

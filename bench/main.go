@@ -30,8 +30,9 @@ type part struct {
 func main() {
 	log.SetFlags(0)
 	parts := []part{
-		{"peers", peers.Part(flag.CommandLine)}, {"bbs", bbs.Part(flag.CommandLine)}, {"scale",
-			scale.Part(flag.CommandLine)},
+		{"peers", peers.Part(flag.CommandLine)},
+		{"bbs", bbs.Part(flag.CommandLine)},
+		{"scale", scale.Part(flag.CommandLine)},
 	}
 	belay := flag.String("belay", "", "the binary to measure (default: one built from this checkout)")
 	flag.Parse()
