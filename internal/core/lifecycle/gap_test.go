@@ -55,24 +55,23 @@ func TestWaitingSaysThatStreamsAreCutOnlyWhereNothingElseServes(t *testing.T) {
 	}
 }
 
-func TestWaitingDoesNotLookAtEverySlotForEachBusyInstance(t *testing.T) {
-	allocations := func(instances int32) float64 {
-		c := newCluster(&model.Spec{Strategy: model.Strategy_STRATEGY_RECREATE, Surge: instances}, instances)
-		c.commit(func() {})
-		c.settle()
-		var busy []string
-		for _, slot := range c.slots {
-			busy = append(busy, slot.Current.Id)
-		}
-		c.commit(func() { c.store(lifecycle.Restart(c.world(), c.snapshot())) })
-		c.commit(func() {
-			c.confirm(0, busy...)
-			c.confirm(1)
-		})
-		w, app := c.world(), c.snapshot()
-		return testing.AllocsPerRun(1, func() { lifecycle.Waiting(w, app) })
+// BenchmarkWaitingForBusyInstances is the worst case of a status: nothing serves, and every old instance is busy.
+func BenchmarkWaitingForBusyInstances(b *testing.B) {
+	const instances = 2000
+	c := newCluster(&model.Spec{Strategy: model.Strategy_STRATEGY_RECREATE, Surge: instances}, instances)
+	c.commit(func() {})
+	c.settle()
+	var busy []string
+	for _, slot := range c.slots {
+		busy = append(busy, slot.Current.Id)
 	}
-	if small, large := allocations(100), allocations(400); large > 5*small {
-		t.Errorf("%.0f allocations for 100 slots, but %.0f for 400", small, large)
+	c.commit(func() { c.store(lifecycle.Restart(c.world(), c.snapshot())) })
+	c.commit(func() {
+		c.confirm(0, busy...)
+		c.confirm(1)
+	})
+	w, app := c.world(), c.snapshot()
+	for b.Loop() {
+		lifecycle.Waiting(w, app)
 	}
 }

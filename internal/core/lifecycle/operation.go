@@ -35,7 +35,7 @@ func (p *Progress) Add(left int32, sentences []string) {
 // the new instances take traffic, and the old ones get no new request.
 func Advance(w World, s State, stored *model.Operation, progress Progress) *model.Operation {
 	op := proto.CloneOf(stored)
-	progress.addMachine(w, op)
+	progress.addMachine(w, s, op)
 	left := progress.Left
 	op.Waiting = append(progress.Reasons.Sentences(), progress.Sentences...)
 	if op.Error == "" {
@@ -76,11 +76,15 @@ func Advance(w World, s State, stored *model.Operation, progress Progress) *mode
 }
 
 // addMachine adds what a drain or a prune waits for besides slots.
-func (p *Progress) addMachine(w World, op *model.Operation) {
+func (p *Progress) addMachine(w World, s State, op *model.Operation) {
 	drains := op.Kind == model.OperationKind_OPERATION_KIND_DRAIN
 	if drains {
 		// A task runs at most once, so it cannot move.
-		if ids := w.TasksOn(op.Cell); len(ids) > 0 {
+		var ids []string
+		for run := range s.RunsOn(op.Cell) {
+			ids = append(ids, run.Task)
+		}
+		if len(ids) > 0 {
 			p.Add(int32(len(ids)), []string{"tasks have yet to end: " + some(ids) + "; `belay task cancel` stops one"})
 		}
 		if w.Routers.behindLoadBalancer(op.Cell) {
@@ -88,7 +92,7 @@ func (p *Progress) addMachine(w World, op *model.Operation) {
 		}
 	}
 	if drains || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE {
-		p.Add(awaitsOrphans(w, op))
+		p.Add(awaitsOrphans(w, s, op))
 	}
 }
 
@@ -120,34 +124,26 @@ func countDraining(w World, state State, apps []string) (n int32) {
 	return n
 }
 
-// Outstanding counts the slots that an operation still waits for, and adds why.
-func Outstanding(w World, app App, op *model.Operation, waits *Reasons) int32 {
+// Outstanding adds the slots that an operation still waits for to its progress, and says why.
+func Outstanding(w World, app App, op *model.Operation, progress *Progress) {
 	p := newPlanner(w, app)
-	if op.Error != "" && !p.goingBack(op.Revision) {
-		return 0
-	}
-	var left int32
-	for _, s := range p.slots {
-		if p.keepsWaiting(s, op) {
-			left++
-		}
-	}
-	if left == 0 {
-		return 0
+	keepsWaiting := func(s *slot) bool { return p.keepsWaiting(s, op) }
+	if op.Error != "" && !p.goingBack(op.Revision) || !slices.ContainsFunc(p.slots, keepsWaiting) {
+		return
 	}
 	for _, s := range p.slots {
-		// A slot that holds a share of the surge may be what the others wait for.
-		if !s.HandingOver && !p.keepsWaiting(s, op) {
+		if keepsWaiting(s) {
+			progress.Left++
+		} else if !s.HandingOver { // A slot that holds a share of the surge may be what the others wait for.
 			continue
 		}
-		waits.Add(s.Slot, p.awaitsCurrent(s))
+		progress.Reasons.Add(s.Slot, p.awaitsCurrent(s))
 		for _, instance := range s.Retiring {
 			if !instance.Released || p.awaitsExit(s, instance, op) {
-				waits.Add(s.Slot, p.AwaitsRetiring(s.Slot, instance))
+				progress.Reasons.Add(s.Slot, p.AwaitsRetiring(s.Slot, instance))
 			}
 		}
 	}
-	return left
 }
 
 // keepsWaiting reports whether a slot is not yet as an operation wants it.
@@ -156,7 +152,8 @@ func (p *planner) keepsWaiting(s *slot, op *model.Operation) bool {
 	switch op.Kind {
 	case model.OperationKind_OPERATION_KIND_DEPLOY, model.OperationKind_OPERATION_KIND_ROLLBACK:
 		if op.Error != "" {
-			return p.hasRevision(s, op.Revision) || s.HandingOver && !s.Current.Ready
+			hasFailedRevision := s.Current.GetRevision() == op.Revision || s.Outgoing.GetRevision() == op.Revision
+			return hasFailedRevision || s.HandingOver && !s.Current.Ready
 		}
 		return p.wanted(s) && (!s.Current.Ready || s.Current.Revision != op.Revision)
 	case model.OperationKind_OPERATION_KIND_RESTART:
@@ -183,10 +180,6 @@ func (p *planner) keepsWaiting(s *slot, op *model.Operation) bool {
 func (p *planner) awaitsExit(s *slot, instance *model.Instance, op *model.Operation) bool {
 	return op.Kind == model.OperationKind_OPERATION_KIND_DELETE || instance.Cell == op.Cell ||
 		s.Current.GetState() == pending && p.recreates(s.Current.Revision)
-}
-
-func (p *planner) hasRevision(s *slot, revision int32) bool {
-	return s.Current.GetRevision() == revision || s.Outgoing.GetRevision() == revision
 }
 
 // goingBack reports whether the app is leaving a failed revision with nothing in its way. If something is in its

@@ -34,9 +34,9 @@ func mayRoute(w World, orphan *model.Stray) []string {
 }
 
 // awaitsOrphans counts the orphans that a drain or a prune still waits for, and says why.
-func awaitsOrphans(w World, op *model.Operation) (left int32, sentences []string) {
+func awaitsOrphans(w World, s State, op *model.Operation) (left int32, sentences []string) {
 	var reasons Reasons
-	for orphan := range w.Orphans {
+	for orphan := range s.Orphans() {
 		elsewhere := op.Cell != "" && orphan.Cell != op.Cell
 		if elsewhere || op.Kind == model.OperationKind_OPERATION_KIND_PRUNE && !orphan.Unwanted {
 			continue

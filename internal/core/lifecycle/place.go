@@ -78,12 +78,12 @@ func Placed(stored *model.Slot, room Room) *model.Slot {
 
 // Unplaced returns the slot with the reason why its current instance fits nowhere.
 func Unplaced(stored *model.Slot, reason string) *model.Slot {
-	s := slot{Slot: stored}
-	if s.Current.Problem != reason {
-		s.edit()
-		s.Current.Problem = reason
+	if stored.Current.Problem == reason {
+		return stored
 	}
-	return s.Slot
+	s := proto.CloneOf(stored)
+	s.Current.Problem = reason
+	return s
 }
 
 // launch hands a placed instance to its cell. Under recreate the old instance is given up only now that

@@ -23,12 +23,8 @@ type World struct {
 	// GuestDelay is the least time between unrouting a guest's instance and stopping it, since the guest's
 	// own routers cannot confirm.
 	GuestDelay time.Duration
-	// TasksOn names the tasks that have a process on a cell.
-	TasksOn func(cell string) []string
 	// MayHaveRun reports whether commits that were lost may have given a pending instance to a cell.
 	MayHaveRun func(id string) bool
-	// Orphans are the processes that cells run and that no slot or task has.
-	Orphans iter.Seq[*model.Stray]
 	// ReportedSince reports whether a cell has reported since the event of this number.
 	ReportedSince func(cell string, event uint64) bool
 }
@@ -42,6 +38,8 @@ type App struct {
 // State is the part of the store that these rules read.
 type State interface {
 	Slots(app string) iter.Seq[*model.Slot]
+	RunsOn(cell string) iter.Seq[*model.Run]
+	Orphans() iter.Seq[*model.Stray]
 }
 
 // Load gathers an app's slots from the store.

@@ -9,14 +9,14 @@ import (
 // allowStop is steps 3 and 4. It runs after fallBack, so an instance that has a fallback also has a ready
 // replacement.
 func (p *planner) allowStop(s *slot) {
-	for i := range s.Retiring {
-		if s.Retiring[i].Released {
+	for i, instance := range s.Retiring {
+		if instance.Released {
 			continue
 		}
-		// Both are called, so that their timers run side by side.
-		drained := p.Drained(s.Retiring[i])
-		delayed := p.guestDelayElapsed(s.Retiring[i])
-		if !drained || !delayed {
+		// A guest's own routers cannot confirm, so they get some time. That timer and the drain's run side by side.
+		delayed := p.App.Guest && instance.ReadyAt != nil &&
+			!p.Elapsed(unroutedTimer("guest delay", instance), p.GuestDelay)
+		if !p.Drained(instance) || delayed {
 			continue
 		}
 		s.edit()
@@ -43,11 +43,6 @@ func (p *Pass) Drained(instance *model.Instance) bool {
 	}
 	p.Watch.Routers = true
 	return false
-}
-
-// guestDelayElapsed reports whether routers that cannot confirm have had their time to drop an instance.
-func (p *planner) guestDelayElapsed(instance *model.Instance) bool {
-	return !p.App.Guest || instance.ReadyAt == nil || p.Elapsed(unroutedTimer("guest delay", instance), p.GuestDelay)
 }
 
 // unroutedTimer names a timer that starts anew each time that an instance is unrouted.

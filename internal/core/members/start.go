@@ -77,7 +77,7 @@ func (p *planner) updateUnstarted(s *model.Slot, unhealthy bool) {
 		return
 	}
 	switch {
-	case c.Cell != "":
+	case c.Cell != "": // It has room, and is about to start.
 	case p.outdated(c) && !p.keepsGoodRevision(s, unhealthy):
 		s.Current = p.NewInstance(p.goal)
 		s.Crashes = 0

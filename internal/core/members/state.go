@@ -10,6 +10,7 @@ import (
 
 // State is the part of the store that the rules for members read. Lookups return nil for what does not exist.
 type State interface {
+	lifecycle.State
 	App(name string) *model.App
 	Apps() iter.Seq[*model.App]
 	Revision(app string, number int32) *model.Revision
@@ -17,7 +18,6 @@ type State interface {
 	References(app string, revision int32) []model.Reference
 	Cell(name string) *model.Cell
 	Slot(app string, index int32) *model.Slot
-	Slots(app string) iter.Seq[*model.Slot]
 	SlotsOn(cell string) iter.Seq[*model.Slot]
 	OrphansOn(cell string) iter.Seq[*model.Stray]
 	Volume(cell, id string) *model.Volume

@@ -155,11 +155,10 @@ func (p *planner) stopQueue() (queue []*model.Slot) {
 
 // stopNext runs may_stop on the members whose turn it is, and unroutes those that agree.
 func (p *planner) stopNext() {
-	queue := p.stopQueue()
-	if p.anyHookRuns() {
-		queue = nil
+	var queue, turn []*model.Slot
+	if !p.anyHookRuns() {
+		queue = p.stopQueue()
 	}
-	var turn []*model.Slot
 	if len(queue) > 0 && p.stopReason(queue[0]) == restart && p.goalSpec.Stateful.StopOrder != nil {
 		turn = p.nextByStopOrder(queue)
 	} else if s := find(queue, p.mayRunGuard); s != nil {

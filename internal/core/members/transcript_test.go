@@ -10,13 +10,13 @@ import (
 	"testing"
 	"time"
 
+	gocmp "github.com/google/go-cmp/cmp"
+
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/rollout"
 )
-
-import gocmp "github.com/google/go-cmp/cmp"
 
 var update = flag.Bool("update", false, "rewrite the transcripts in testdata; review the diff")
 

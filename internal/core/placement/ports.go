@@ -31,10 +31,11 @@ func (p *PortPicker) Pick(cell *model.Cell, count int, id string) []int32 {
 	if p.taken == nil {
 		p.taken = map[string]map[int32]bool{}
 	}
-	if p.taken[cell.Name] == nil {
-		p.taken[cell.Name] = reservedPorts(p.State, cell)
-	}
 	taken := p.taken[cell.Name]
+	if taken == nil {
+		taken = reservedPorts(p.State, cell)
+		p.taken[cell.Name] = taken
+	}
 	used := func(port int32) bool { return taken[port] || p.State.InstanceHasPort(cell.Name, port) }
 	ports := Ports(cell.FirstPort, cell.LastPort, used, count, id)
 	for _, port := range ports {

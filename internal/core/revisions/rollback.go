@@ -22,8 +22,7 @@ func RollbackTarget(s State, app *model.App, number int32) (*model.Revision, err
 		if untried := UntriedAdvice(s, app.Name, 0, app.Revision); untried != "" {
 			advice = ": " + untried
 		}
-		return nil, refusal.Conflict("%s has no good revision before revision %d%s",
-			app.Name, app.Revision, advice)
+		return nil, refusal.Conflict("%s has no good revision before revision %d%s", app.Name, app.Revision, advice)
 	}
 	if revision := s.Revision(app.Name, number); revision != nil {
 		return revision, nil
@@ -52,9 +51,8 @@ func UntriedAdvice(s State, app string, after, before int32) (advice string) {
 	for r := range s.Revisions(app) {
 		untried := !r.Proven && !r.Gated && r.Failure == nil
 		if untried && after < r.Number && r.Number < before {
-			advice = fmt.Sprintf("revision %d has never been ready in every slot, "+
-				"and `belay rollback %s %[1]d` tries it",
-				r.Number, app)
+			advice = fmt.Sprintf(
+				"revision %d has never been ready in every slot, and `belay rollback %s %[1]d` tries it", r.Number, app)
 		}
 	}
 	return advice

@@ -72,20 +72,20 @@ func CheckRelease(s State, app *model.App) Verdict {
 		return v
 	}
 
-	var calledOff string
+	var cancelled string
 	for _, name := range slices.Sorted(maps.Keys(v.Gate.Awaits)) {
 		other, number := s.App(name), v.Gate.Awaits[name]
 		switch {
 		case s.Revision(name, number).GetFailure().GetTask() != "":
 			return fail("the release of %s failed", name)
 		case other.GetRevision() != number || other.Deleted || other.Gate.GetFailed():
-			calledOff = name // The cause may be the failure of a later app in this list, which is the better reason.
+			cancelled = name // The cause may be the failure of a later app in this list, which is the better reason.
 		case other.Gate.GetTask() == "":
 			delete(v.Gate.Awaits, name)
 		}
 	}
-	if calledOff != "" {
-		return fail("the release of %s was called off", calledOff)
+	if cancelled != "" {
+		return fail("the release of %s was called off", cancelled)
 	}
 
 	if tasks.Ended(task) && !task.Failed {

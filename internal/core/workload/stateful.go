@@ -5,7 +5,6 @@ import (
 	"github.com/belay-run/belay/internal/core/members"
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/core/placement"
-	"github.com/belay-run/belay/internal/core/refusal"
 )
 
 // stateful is an app whose members each have a volume, and stop before they start again.
@@ -51,13 +50,6 @@ func (a stateful) Delete(s State) lifecycle.Plan {
 }
 
 func (a stateful) Parts(s State) []*model.App { return members.Parts(s, a.app.Name) }
-
-func (a stateful) CheckDelete(id string) error {
-	if id == "" {
-		return refusal.Invalid("%s is stateful, so a delete must give its ID", a.app.Name)
-	}
-	return checkID(a.app, id)
-}
 
 func (a stateful) Downtime(s State, cell string) (reason string) {
 	for slot := range s.Slots(a.app.Name) {

@@ -49,7 +49,6 @@ func (a stateless) Forget(w World, cell string) lifecycle.Plan {
 
 func (a stateless) Delete(State) lifecycle.Plan { return lifecycle.Plan{App: markDeleted(a.app)} }
 func (stateless) Parts(State) []*model.App      { return nil }
-func (a stateless) CheckDelete(id string) error { return checkID(a.app, id) }
 func (stateless) Status(World) *members.Status  { return nil }
 
 func (a stateless) Downtime(s State, cell string) string {
@@ -68,5 +67,5 @@ func (a stateless) waiting(w World, elsewhere []*model.Slot) []string {
 }
 
 func (a stateless) outstanding(w World, op *model.Operation, progress *lifecycle.Progress) {
-	progress.Left += lifecycle.Outstanding(w.World, a.load(w), op, &progress.Reasons)
+	lifecycle.Outstanding(w.World, a.load(w), op, progress)
 }

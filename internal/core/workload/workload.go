@@ -6,7 +6,6 @@ package workload
 
 import (
 	"cmp"
-	"iter"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -24,8 +23,6 @@ type State interface {
 	members.State
 	rollout.State
 	placement.PortState
-	RunsOn(cell string) iter.Seq[*model.Run]
-	Orphans() iter.Seq[*model.Stray]
 	InheritedID(id string) bool
 }
 
@@ -41,15 +38,8 @@ func NewWorld(s State, routers lifecycle.Routers, guestDelay time.Duration) Worl
 		Cell:       s.Cell,
 		Spec:       func(app string, revision int32) *model.Spec { return s.Revision(app, revision).GetSpec() },
 		Routers:    routers,
-		Orphans:    s.Orphans(),
 		MayHaveRun: s.InheritedID,
 		GuestDelay: guestDelay,
-		TasksOn: func(cell string) (ids []string) {
-			for run := range s.RunsOn(cell) {
-				ids = append(ids, run.Task)
-			}
-			return ids
-		},
 	}}
 }
 
@@ -77,8 +67,6 @@ type Workload interface {
 	// Parts lists the apps that are deleted after this one.
 	Parts(s State) []*model.App
 
-	// CheckDelete refuses a delete that gives the wrong ID, or gives none although the app needs one.
-	CheckDelete(id string) error
 	// Downtime says why a drain of a cell would take the app down, or is empty.
 	Downtime(s State, cell string) string
 	// Status is nil for a stateless app.
@@ -156,10 +144,15 @@ func markDeleted(stored *model.App) *model.App {
 	return app
 }
 
-func checkID(app *model.App, id string) error {
-	if id != "" && id != app.Id {
+// CheckDelete refuses a delete that gives the wrong ID, or gives none although the app has data to lose.
+func CheckDelete(app *model.App, id string) error {
+	switch {
+	case id == "" && app.Stateful:
+		return refusal.Invalid("%s is stateful, so a delete must give its ID", app.Name)
+	case id != "" && id != app.Id:
 		return refusal.Conflict(
 			"%s was deleted and created again since this delete was asked for, so it is left alone", app.Name)
+	default:
+		return nil
 	}
-	return nil
 }

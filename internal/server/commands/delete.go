@@ -31,7 +31,7 @@ func (c Service) delete(ctx context.Context, name, appID string, force bool) (ui
 		if err := cmp.Or(err, lookup.CheckNotGuest(app)); err != nil {
 			return 0, err
 		}
-		if err := workload.Of(app).CheckDelete(appID); err != nil {
+		if err := workload.CheckDelete(app, appID); err != nil {
 			return 0, err
 		}
 		op := &model.Operation{Kind: operations.Delete, App: name}
