@@ -71,12 +71,14 @@ type nomad struct{}
 
 func startNomad(ctx context.Context, t trial) error {
 	// The trial's folder is on disk, but its own path is too long for the sockets that Nomad makes in it.
-	if err := errors.Join(os.Mkdir("/run/nomad", 0o700),
-		unix.Mount(t.Dir, "/run/nomad", "", unix.MS_BIND, "")); err != nil {
+	err := errors.Join(os.Mkdir("/run/nomad", 0o700),
+		unix.Mount(t.Dir, "/run/nomad", "", unix.MS_BIND, ""))
+	if err != nil {
 		return fmt.Errorf("mount its data folder: %w", err)
 	}
-	if err := launch(ctx, map[string]string{"nomad.hcl": nomadAgent},
-		"nomad", "agent", "-config", "nomad.hcl"); err != nil {
+	err = launch(ctx, map[string]string{"nomad.hcl": nomadAgent},
+		"nomad", "agent", "-config", "nomad.hcl")
+	if err != nil {
 		return err
 	}
 	return eventually(ctx, func() error {

@@ -45,8 +45,9 @@ func (f *fleet) enrol(ctx context.Context, name string) (machine, error) {
 		return machine{}, err
 	}
 	own := token.New(admin.Authority)
-	if _, err := f.admin.Machines.Enrol(ctx,
-		&apiv1.EnrolRequest{Name: name, TokenId: own.ID, TokenDigest: own.Digest()}); err != nil {
+	_, err := f.admin.Machines.Enrol(ctx,
+		&apiv1.EnrolRequest{Name: name, TokenId: own.ID, TokenDigest: own.Digest()})
+	if err != nil {
 		return machine{}, err
 	}
 	c, err := client.New(client.Config{Addresses: f.config.Addresses, Token: own.Text()})

@@ -36,8 +36,9 @@ func (t *trial) empty(ctx context.Context) error {
 	if err := t.grow(ctx, 3, t.options.routers); err != nil {
 		return err
 	}
-	if _, err := t.admin.Cluster.Apply(ctx,
-		&apiv1.ApplyRequest{Manifests: []*model.Manifest{manifest(probe, 1)}}); err != nil {
+	_, err := t.admin.Cluster.Apply(ctx,
+		&apiv1.ApplyRequest{Manifests: []*model.Manifest{manifest(probe, 1)}})
+	if err != nil {
 		return err
 	}
 	t.wanted++

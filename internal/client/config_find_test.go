@@ -21,8 +21,9 @@ func TestConfigLocationsHaveAnOrderOfPrecedence(t *testing.T) {
 		t.Helper()
 		path, written := filepath.Join(dir, ConfigFile), time.Now().Add(-age)
 		data, err := Config{Addresses: []string{"127.0.0.1:1"}, Token: dir}.Marshal()
-		if err := errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(path, data, 0o600),
-			os.Chtimes(path, written, written)); err != nil {
+		err = errors.Join(err, os.MkdirAll(dir, 0o700), os.WriteFile(path, data, 0o600),
+			os.Chtimes(path, written, written))
+		if err != nil {
 			t.Fatal(err)
 		}
 		if got, from, err := locateConfig(packaged); err != nil || got.Token != dir || from != path {

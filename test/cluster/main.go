@@ -153,8 +153,9 @@ func build(dir string) (root string, err error) {
 	if raceDetector {
 		env = nil
 	}
-	if _, err := goTool(root, env, "build", "-race="+strconv.FormatBool(raceDetector), "-o", dir,
-		"./cmd/belay"); err != nil {
+	_, err := goTool(root, env, "build", "-race="+strconv.FormatBool(raceDetector), "-o", dir,
+		"./cmd/belay")
+	if err != nil {
 		return "", err
 	}
 	_, err = goTool(module, static, "build", "-race=false", "-o", dir, "./app", "./member")

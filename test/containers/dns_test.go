@@ -44,8 +44,9 @@ func TestAContainerUsesAResolverOnItsMachinesLoopback(t *testing.T) {
 	s := newSite(t)
 	conf := filepath.Join(s.Dir, "resolv.conf")
 	// Nothing listens at the first address.
-	if err := os.WriteFile(conf,
-		[]byte("nameserver "+s.NewIP()+"\nnameserver "+s.startResolver()+"\nsearch office.test\n"), 0o644); err != nil {
+	err := os.WriteFile(conf,
+		[]byte("nameserver "+s.NewIP()+"\nnameserver "+s.startResolver()+"\nsearch office.test\n"), 0o644)
+	if err != nil {
 		t.Fatal(err)
 	}
 	s.Machines = map[string]cluster.Machine{"up": {IP: s.NewIP(), ResolvConf: conf}}

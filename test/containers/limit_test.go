@@ -28,8 +28,9 @@ func TestRunningOutOfMemoryIsNamed(t *testing.T) {
 
 	for _, app := range []cluster.App{process, boxed} {
 		instance := s.Settled(app.Name, 1)[0]
-		if _, err := cluster.Call[steer.Answer](s.TransportTo(instance.Address), http.MethodPost, app.URL("/grow"),
-			nil); err == nil {
+		_, err := cluster.Call[steer.Answer](s.TransportTo(instance.Address), http.MethodPost, app.URL("/grow"),
+			nil)
+		if err == nil {
 			t.Fatalf("%s has outgrown its limit", app.Name)
 		}
 		crash := s.crashed(app.Name, instance.ID)

@@ -63,8 +63,9 @@ func withTLS(t *testing.T, app cluster.App, setting string) string {
 	t.Helper()
 	document, err := json.Marshal(app)
 	path := filepath.Join(t.TempDir(), "app.yaml")
-	if err := errors.Join(err,
-		os.WriteFile(path, fmt.Appendf(nil, "{tls: %s, %s", setting, document[1:]), 0o644)); err != nil {
+	err = errors.Join(err,
+		os.WriteFile(path, fmt.Appendf(nil, "{tls: %s, %s", setting, document[1:]), 0o644))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return path

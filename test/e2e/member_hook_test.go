@@ -120,8 +120,9 @@ func TestAHandEditIsPutBackAndNothingRestarts(t *testing.T) {
 			witness.Plugins: "x",
 			"hosts":         want["hosts"] + "127.0.0.1 mine\n",
 		} {
-			if err := errors.Join(os.WriteFile(path(name+"~"), []byte(content), 0o600),
-				os.Rename(path(name+"~"), path(name))); err != nil {
+			err := errors.Join(os.WriteFile(path(name+"~"), []byte(content), 0o600),
+				os.Rename(path(name+"~"), path(name)))
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

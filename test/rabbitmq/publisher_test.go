@@ -62,8 +62,9 @@ func (p *publisher) connected(use func(*amqp.Channel) error) error {
 }
 
 func (p *publisher) send(ctx context.Context, channel *amqp.Channel) error {
-	if _, err := channel.QueueDeclare(queue, true, false, false, false,
-		amqp.Table{"x-queue-type": "quorum"}); err != nil {
+	_, err := channel.QueueDeclare(queue, true, false, false, false,
+		amqp.Table{"x-queue-type": "quorum"})
+	if err != nil {
 		return err
 	}
 	if err := channel.Confirm(false); err != nil {

@@ -37,8 +37,9 @@ func TestWhatACredentialHelperMayDo(t *testing.T) {
 		{name: "good get", problem: "may have only letters"},
 	} {
 		if c.script != "" {
-			if err := os.WriteFile(filepath.Join(dir, "docker-credential-"+c.name), []byte("#!/bin/sh\n"+c.script),
-				0o755); err != nil {
+			err := os.WriteFile(filepath.Join(dir, "docker-credential-"+c.name), []byte("#!/bin/sh\n"+c.script),
+				0o755)
+			if err != nil {
 				t.Fatal(err)
 			}
 		}
