@@ -42,7 +42,7 @@ func (s *session) handleEnvFiles(ctx context.Context, bundle manifest.Bundle, so
 			sources[i] = deployed
 			h.App.Spec.Source = deployed.source
 			s.warnf("%s: source: %s keeps the env files that it was deployed with, "+
-				"and its next change leaves them out: %s; %s",
+				"and the next change that restarts it leaves them out: %s; %s",
 				h.Place(), h.App.Name, names, advice)
 		} else if !named[h.tree] {
 			named[h.tree] = true

@@ -14,8 +14,8 @@ const DefaultsCheck = "defaults"
 // that exposes something.
 func checkOldDefaults(r *report) {
 	const (
-		fixApp = "Apply any change to the app's spec, such as a new variable in env; a restart is not enough. " +
-			"CHANGELOG.md says what it may then need."
+		fixApp = "Apply a change that replaces its instances, such as a new variable in env; " +
+			"`belay restart` is not enough. CHANGELOG.md says what it may then need."
 		fixMembers = "Apply a change that restarts the members, such as a new variable in env; " +
 			"`belay restart` is not enough. " +
 			"A member keeps its volume's user until you set another."

@@ -48,7 +48,7 @@ func newCluster(spec *model.Spec, instances int32) *cluster {
 		cells: map[string]*model.Cell{},
 	}
 	for _, name := range []string{"a", "b", "c"} {
-		c.cells[name] = &model.Cell{Name: name, Ip: "127.0.0.1"}
+		c.cells[name] = &model.Cell{Abilities: &model.Abilities{LivePolicy: true}, Name: name, Ip: "127.0.0.1"}
 	}
 	for _, name := range []string{"r1", "r2"} {
 		c.routers = append(c.routers, lifecycle.Router{Router: &model.Router{Name: name}})

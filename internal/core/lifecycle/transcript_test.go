@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/belay-run/belay/internal/core/lifecycle"
 	"github.com/belay-run/belay/internal/core/model"
@@ -90,6 +91,8 @@ func specOf(t *testing.T, spec *model.Spec, settings []string) *model.Spec {
 			spec.Surge = number(t, surge)
 		} else if most, ok := strings.CutPrefix(setting, "give-up="); ok {
 			spec.OnCrash = &model.CrashPolicy{GiveUp: number(t, most)}
+		} else if seconds, ok := strings.CutPrefix(setting, "start-timeout="); ok {
+			spec.StartTimeout = &durationpb.Duration{Seconds: int64(number(t, seconds))}
 		} else if setting == "recreate" {
 			spec.Strategy = model.Strategy_STRATEGY_RECREATE
 		} else if setting == "handover" {

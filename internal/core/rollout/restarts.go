@@ -29,6 +29,17 @@ func (r *Restarts) Needed(instance *model.Instance, revision int32) bool {
 	if instance.Revision == revision {
 		return false
 	}
-	return r.Between(instance.Revision, revision) ||
-		instance.Assigned() && !r.cell(instance.Cell).TakesPolicy(r.spec(instance.Revision), r.spec(revision))
+	if r.Between(instance.Revision, revision) {
+		return true
+	}
+	from, to := r.spec(instance.Revision), r.spec(revision)
+	return instance.Assigned() && !r.cell(instance.Cell).TakesPolicy(from, to) || startedTooSlowly(instance, from, to)
+}
+
+// startedTooSlowly reports whether a shorter start_timeout is less than an instance took to turn ready. A new
+// instance must then show that the time is enough. Otherwise the deploy would pass, and the next crash be for good.
+func startedTooSlowly(instance *model.Instance, from, to *model.Spec) bool {
+	limit := to.StartTimeout.AsDuration()
+	return limit < from.StartTimeout.AsDuration() && instance.ReadyAt != nil &&
+		instance.ReadyAt.AsTime().Sub(instance.CreatedAt.AsTime()) > limit
 }
