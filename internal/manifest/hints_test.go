@@ -12,6 +12,8 @@ func TestAMessageNamesTheCauseAndTheWayOut(t *testing.T) {
 		minimal + aliasAcrossDocuments:          `stdin:7: the anchor "e" on line 3 belongs to an earlier document`,
 		minimal + "env: *e\nready: &e {}":       "this one has no anchor",
 		"# syntax=a\nFROM python:3\nRUN a":      "this is a Dockerfile; belay builds no images",
+		minimal + "user: !a!b c":                "undefined tag handle",
+		"{\n\t\"name\": @a\n}":                  "a value cannot start with this character",
 		"TOKEN=a\n":                             "this is an env file",
 		"applications:\n- name: a\n":            "this is a Cloud Foundry manifest",
 		"apiVersion: apps/v1\nkind: Deployment": "write its container as a manifest",
