@@ -26,7 +26,7 @@ type NamedCommand struct {
 	Command *Command
 }
 
-// Guards lists the commands that are set of those that run before a stop, in their order.
+// Guards lists the guards that are set, in the order in which they run before a stop.
 func (s *Stateful) Guards() []NamedCommand {
 	return slices.DeleteFunc([]NamedCommand{
 		{"stop_order", s.GetStopOrder()},

@@ -16,14 +16,12 @@ func WithDefaults(spec *Spec) *Spec {
 	s := proto.CloneOf(spec)
 	s.Defaults = NewestDefaults
 	if s.Image != nil {
-		slices.Sort(s.Image.Scratch)
-		s.Image.Scratch = slices.Compact(s.Image.Scratch)
+		s.Image.Scratch = sortedSet(s.Image.Scratch)
 		if s.Image.ShmSize == DefaultShmSize {
 			s.Image.ShmSize = 0
 		}
 	}
-	slices.Sort(s.Tags)
-	s.Tags = slices.Compact(s.Tags)
+	s.Tags = sortedSet(s.Tags)
 	s.Strategy = cmp.Or(s.Strategy, Strategy_STRATEGY_HANDOVER)
 	s.Protocol = cmp.Or(s.Protocol, Protocol_PROTOCOL_HTTP1)
 	s.StartTimeout = cmp.Or(s.StartTimeout, durationpb.New(time.Minute))
@@ -52,8 +50,7 @@ func WithDefaults(spec *Spec) *Spec {
 
 func (s *Stateful) fillDefaults() {
 	const timeout = 5 * time.Minute
-	slices.Sort(s.MemberRoutes)
-	s.MemberRoutes = slices.Compact(s.MemberRoutes)
+	s.MemberRoutes = sortedSet(s.MemberRoutes)
 	s.GuardTimeout = cmp.Or(s.GuardTimeout, durationpb.New(timeout))
 	for _, hook := range s.Hooks {
 		hook.RunOn = cmp.Or(hook.RunOn, RunOn_RUN_ON_EACH)
@@ -65,4 +62,10 @@ func (p *Probe) fillDefaults(every time.Duration, failures int32) {
 	p.Every = cmp.Or(p.Every, durationpb.New(every))
 	p.Timeout = cmp.Or(p.Timeout, durationpb.New(5*time.Second))
 	p.Failures = cmp.Or(p.Failures, failures)
+}
+
+// sortedSet sorts names in place, and drops those that repeat.
+func sortedSet(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
 }

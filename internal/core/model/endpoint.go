@@ -31,13 +31,13 @@ func (s *Spec) Advertised(app string, index int32) *Endpoint {
 	return e
 }
 
-// EndpointSet tells apart the sets of an app's endpoints that have one for each member.
+// EndpointSet identifies a group of an app's endpoints, with one for each member under the same prefix and domain.
 type EndpointSet struct {
 	kind           EndpointKind
 	prefix, domain string
 }
 
-// Set is the one that an endpoint belongs to. A member that uses one endpoint of a set uses them all.
+// Set returns the group that an endpoint belongs to. A member that uses one endpoint of a set uses them all.
 func (e *Endpoint) Set() EndpointSet {
 	return EndpointSet{e.Kind, strings.TrimSuffix(e.Name, MemberName("", e.Index, e.Domain)), e.Domain}
 }

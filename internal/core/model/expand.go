@@ -2,7 +2,9 @@ package model
 
 import (
 	"iter"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -57,4 +59,29 @@ func Pieces(text string) iter.Seq[Piece] {
 			rest = rest[end:]
 		}
 	}
+}
+
+// namesWithPrefix lists what follows a prefix in the templates' references, once for each use.
+func namesWithPrefix(prefix string, templates ...string) []string {
+	var names []string
+	for _, template := range templates {
+		if !strings.Contains(template, "${"+prefix) {
+			continue
+		}
+		for piece := range Pieces(template) {
+			if name, ok := strings.CutPrefix(piece.Name, prefix); ok {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// privateTemplates lists the values of env and the contents of files. Only these may refer to secrets.
+func (s *Spec) privateTemplates() []string {
+	templates := slices.Collect(maps.Values(s.GetEnv()))
+	for _, file := range s.GetFiles() {
+		templates = append(templates, file.GetContent())
+	}
+	return templates
 }

@@ -74,7 +74,7 @@ func (v *validator) image(s *Spec) {
 	if !image.Entrypoint.Empty() {
 		v.command("entrypoint", image.Entrypoint, s.Env)
 	}
-	if v.fits("scratch", len(image.Scratch), MaxScratch) {
+	if v.countWithin("scratch", len(image.Scratch), MaxScratch) {
 		for i, path := range image.Scratch {
 			v.add(FieldPath("scratch").Index(i), checkDir(path))
 		}

@@ -3,7 +3,6 @@ package model
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -15,21 +14,20 @@ import (
 // DefaultVolumePath is where a member's container has its volume if neither its spec nor its image names a place.
 const DefaultVolumePath = "/belay-volume"
 
-// ImageSettings is what an image says of itself that bears on its data.
+// ImageSettings is the part of an image's configuration that decides where it keeps its data.
 type ImageSettings struct {
 	// Volumes has each VOLUME as its Dockerfile spells it.
 	Volumes              map[string]struct{}
 	Entrypoint, Cmd, Env []string
 }
 
-// volumes are sorted, and in their shortest form.
+// volumes returns the image's VOLUMEs as clean paths, sorted.
 func (i ImageSettings) volumes() []string {
 	var paths []string
 	for declared := range i.Volumes {
 		paths = append(paths, path.Join("/", declared))
 	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
+	return sortedSet(paths)
 }
 
 // within reports whether a path is a folder, or is below it.
@@ -58,14 +56,14 @@ func (s *Spec) VolumePath(image ImageSettings) (string, error) {
 	default:
 		return "", fmt.Errorf("its image declares the VOLUMEs %s, and a member has one volume; "+
 			"set `volume` to the one that has its data, or to a folder above them, and list any other under `scratch`",
-			listPaths(folders))
+			listPaths(folders...))
 	}
 }
 
 // ScratchFolders are those that a container gets fresh. An entry of scratch stands for the VOLUMEs within it, or
 // with none for itself. volume is a member's VolumePath, and keeps what it holds unless an entry lies inside it.
 func (s *Spec) ScratchFolders(image ImageSettings, volume string) []string {
-	folders := map[string]bool{}
+	var folders []string
 	for _, scratch := range s.GetImage().GetScratch() {
 		covered := slices.DeleteFunc(image.volumes(), func(declared string) bool { return !within(declared, scratch) })
 		if len(covered) == 0 {
@@ -74,14 +72,14 @@ func (s *Spec) ScratchFolders(image ImageSettings, volume string) []string {
 		for _, folder := range covered {
 			kept := volume != "" && within(folder, volume) && within(volume, scratch)
 			if folder != "/" && !kept {
-				folders[folder] = true
+				folders = append(folders, folder)
 			}
 		}
 	}
-	return slices.Sorted(maps.Keys(folders))
+	return sortedSet(folders)
 }
 
-// CheckVolumes refuses a spec whose instances would keep data where it goes with them.
+// CheckVolumes refuses a spec whose instances would write data to a folder that is deleted with them.
 func (s *Spec) CheckVolumes(image ImageSettings) error {
 	lost := s.dataFolders(image)
 	if s.Stateful == nil {
@@ -90,7 +88,7 @@ func (s *Spec) CheckVolumes(image ImageSettings) error {
 		}
 		return fmt.Errorf("its image declares %s as a VOLUME, "+
 			"and an App loses what is written there whenever an instance or a task ends; "+
-			"write `kind: StatefulApp` to keep it, or `scratch: [%[1]s]` if it may be lost", listPaths(lost))
+			"write `kind: StatefulApp` to keep it, or `scratch: [%[1]s]` if it may be lost", listPaths(lost...))
 	}
 	volume, err := s.VolumePath(image)
 	if err != nil {
@@ -102,15 +100,14 @@ func (s *Spec) CheckVolumes(image ImageSettings) error {
 			"set `volume` to the folder where it writes, or give it ${BELAY_VOLUME} in `command` or `env`")
 	}
 	if slices.Contains(s.Image.GetScratch(), volume) {
-		return fmt.Errorf("%s is both its volume and under `scratch`; remove it from `scratch`",
-			listPaths([]string{volume}))
+		return fmt.Errorf("%s is both its volume and under `scratch`; remove it from `scratch`", listPaths(volume))
 	}
 	lost = slices.DeleteFunc(lost, func(folder string) bool { return within(folder, volume) })
 	if len(lost) > 0 {
 		return fmt.Errorf("its image declares %s as a VOLUME, which is not inside its volume %s, "+
 			"so each restart would lose what is written there; "+
 			"set `volume` to that folder or one above it, or add `scratch: [%[1]s]` if it may be lost",
-			listPaths(lost), listPaths([]string{volume}))
+			listPaths(lost...), listPaths(volume))
 	}
 	return nil
 }
@@ -130,7 +127,7 @@ func (s *Spec) CheckVolumeStays(image ImageSettings, was string) error {
 	return fmt.Errorf("its members' data was written at %s, and its image would have their volumes at %s, "+
 		"where it may start afresh; "+
 		"read the image's notes on upgrading, and set `volume` to the place that they call for",
-		listPaths([]string{was}), listPaths([]string{now}))
+		listPaths(was), listPaths(now))
 }
 
 var volumeMention = regexp.MustCompile(`\bBELAY_VOLUME\b|` + DefaultVolumePath + `\b`)
@@ -161,8 +158,8 @@ func (s *Spec) UsesVolume(image ImageSettings) bool {
 
 var plainPath = regexp.MustCompile(`^[A-Za-z0-9/._-]{1,200}$`)
 
-// listPaths writes the first few as a manifest takes them in a list.
-func listPaths(paths []string) string {
+// listPaths writes the first few paths as the items of a list in a manifest.
+func listPaths(paths ...string) string {
 	const most = 8
 	var words []string
 	for _, path := range paths[:min(len(paths), most)] {

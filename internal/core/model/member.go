@@ -42,14 +42,10 @@ const (
 
 // Kind is what a manifest calls an app of this spec.
 func (s *Spec) Kind() string {
-	switch stateful := s.GetStateful(); {
-	case stateful == nil:
+	if s.GetStateful() == nil {
 		return KindApp
-	case stateful.Origin == "":
-		return KindStatefulApp
-	default:
-		return stateful.Origin
 	}
+	return cmp.Or(s.Stateful.Origin, KindStatefulApp)
 }
 
 // OnVolume is the instance that has, or is about to get, the volume that a member has now. There is at most one.
@@ -77,3 +73,28 @@ func (s *Spec) PortNames() []string { return slices.Concat([]string{""}, s.GetEx
 
 // Running reports whether the attempt's cell has yet to report its end.
 func (a *Attempt) Running() bool { return a != nil && a.EndedAt == nil }
+
+// The files that a member's cell keeps current under $BELAY_FILES.
+const (
+	HostsFile   = "hosts"
+	MembersFile = "members.json"
+)
+
+// Roster is the content of MembersFile.
+type Roster struct {
+	App       string `json:"app"`
+	Instances int32  `json:"instances"`
+	// Members lists those that have been placed.
+	Members   []Peer  `json:"members"`
+	Companion *Roster `json:"companion,omitempty"`
+}
+
+// Peer is a member as its peers know it.
+type Peer struct {
+	Index int32 `json:"index"`
+	// Address is the host and port that it advertises. IP and Port are where it listens.
+	Address    string           `json:"address"`
+	IP         string           `json:"ip"`
+	Port       int32            `json:"port"`
+	ExtraPorts map[string]int32 `json:"extra_ports"`
+}

@@ -18,7 +18,7 @@ func ProxyIP(cell netip.Addr) netip.Addr {
 	return ProxyIP(netip.AddrFrom4([4]byte{127, bytes[13] & 0x7f, bytes[14], bytes[15]}))
 }
 
-// Follows reports whether a proxy's table has an app now.
+// Follows reports whether an app is in a proxy's routing table now.
 func (r *Router) Follows(app string) bool {
 	proxied := r.GetCarries()[app]
 	return proxied != nil && proxied.Until == 0

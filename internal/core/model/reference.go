@@ -38,7 +38,7 @@ func (r Reference) Text() string {
 	return "${" + AppPrefix + r.App + ".port." + r.Port + "}"
 }
 
-// Values gives each name for the reference its value, if it is reached at an address.
+// Values returns the value of each form of the reference, such as app.NAME.host, given the address that leads to it.
 func (r Reference) Values(at netip.AddrPort) map[string]string {
 	name, port := AppPrefix+r.App, strconv.Itoa(int(at.Port()))
 	if r.Port != "" {
@@ -47,7 +47,7 @@ func (r Reference) Values(at netip.AddrPort) map[string]string {
 	return map[string]string{name: at.String(), name + ".host": at.Addr().String(), name + ".port": port}
 }
 
-// Endpoint is the one that the reference leads to, without its port.
+// Endpoint returns the internal endpoint that the reference leads to, without its port.
 func (r Reference) Endpoint() *Endpoint {
 	return &Endpoint{App: r.App, Kind: EndpointKind_ENDPOINT_KIND_INTERNAL, Name: r.Port}
 }
@@ -65,29 +65,15 @@ func CompareReferences(a, b Reference) int {
 
 // References lists what a spec refers to in its env, its files and its command lists, sorted.
 func (s *Spec) References() []Reference {
-	var all []Reference
-	scan := func(template string) {
-		if !strings.Contains(template, "${"+AppPrefix) {
-			return
-		}
-		for piece := range Pieces(template) {
-			if text, ok := strings.CutPrefix(piece.Name, AppPrefix); ok {
-				if r, err := parseReference(text); err == nil {
-					all = append(all, r)
-				}
-			}
-		}
-	}
-	for _, value := range s.GetEnv() {
-		scan(value)
-	}
-	for _, file := range s.GetFiles() {
-		scan(file.GetContent())
-	}
+	templates := s.privateTemplates()
 	commands := append(s.Commands(), s.GetReady().GetCommand(), s.GetLive().GetCommand(), s.GetImage().GetEntrypoint())
 	for _, command := range commands {
-		for _, arg := range command.GetArgs() {
-			scan(arg)
+		templates = append(templates, command.GetArgs()...)
+	}
+	var all []Reference
+	for _, name := range namesWithPrefix(AppPrefix, templates...) {
+		if r, err := parseReference(name); err == nil {
+			all = append(all, r)
 		}
 	}
 	slices.SortFunc(all, CompareReferences)

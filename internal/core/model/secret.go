@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"unicode/utf8"
 )
 
@@ -15,33 +14,15 @@ const SecretPrefix = "secret."
 func SecretReference(name string) string { return "${" + SecretPrefix + name + "}" }
 
 // SecretsIn lists the secrets that a template refers to, each as often as it does.
-func SecretsIn(template string) []string {
-	if !strings.Contains(template, "${"+SecretPrefix) {
-		return nil
-	}
-	var names []string
-	for piece := range Pieces(template) {
-		if name, ok := strings.CutPrefix(piece.Name, SecretPrefix); ok {
-			names = append(names, name)
-		}
-	}
-	return names
-}
+func SecretsIn(template string) []string { return namesWithPrefix(SecretPrefix, template) }
 
 // Secrets lists the secrets that a spec refers to, sorted.
 func (s *Spec) Secrets() []string {
-	var names []string
-	for _, value := range s.GetEnv() {
-		names = append(names, SecretsIn(value)...)
-	}
-	for _, file := range s.GetFiles() {
-		names = append(names, SecretsIn(file.GetContent())...)
-	}
+	names := namesWithPrefix(SecretPrefix, s.privateTemplates()...)
 	if name := s.GetImage().GetPullSecret(); name != "" {
 		names = append(names, name)
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return sortedSet(names)
 }
 
 // CheckSecretValues says why a process could not be given a spec with these values. It quotes none.

@@ -24,7 +24,7 @@ func ParseSize(text string) (int64, error) {
 	if prefix != "" {
 		unit <<= 10 * (1 + strings.Index(sizeUnits, strings.ToUpper(prefix)))
 	}
-	// The form leaves these only a number's range to fail on.
+	// The pattern has checked the syntax, so only a number that is out of range can fail here.
 	fraction, _ := strconv.ParseFloat("0"+decimals, 64)
 	whole, err := strconv.ParseInt(number, 10, 64)
 	rest := int64(math.Ceil(fraction * float64(unit)))

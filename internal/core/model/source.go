@@ -34,7 +34,8 @@ func ValidateSource(s *Source) error {
 	return nil
 }
 
-// source accepts an empty one, which stands for a folder that has yet to be read. No server has it.
+// source accepts an empty source, which stands for a folder that the client has yet to read. No server has such an
+// upload.
 func (v *validator) source(s *Spec) {
 	switch {
 	case s.Source == nil:

@@ -20,7 +20,7 @@ func (v *validator) tls(m *Manifest) {
 		v.refuse("tls", "keep one", "it has both auto and secrets")
 	case t.Auto:
 		for _, host := range hosts {
-			if why := whyNotOrdered(host); why != "" {
+			if why := whyNoAutoCertificate(host); why != "" {
 				v.refuse("tls", "give a certificate of your own, as in tls: {cert: SECRET, key: SECRET}",
 					"auto cannot get a certificate for %s, which %s", Quote(host), why)
 			}
@@ -34,8 +34,8 @@ func (v *validator) tls(m *Manifest) {
 	}
 }
 
-// whyNotOrdered names what keeps a host from proving itself to a CA through a router.
-func whyNotOrdered(host string) string {
+// whyNoAutoCertificate says why a router could not pass a CA's challenge for a host. It is empty if it could.
+func whyNoAutoCertificate(host string) string {
 	switch {
 	case strings.HasPrefix(host, "*."):
 		return "is a wildcard"
@@ -54,15 +54,14 @@ func IsAddress(host string) bool {
 	return err == nil
 }
 
-// Hosts lists those of some routes, in order and each once.
+// Hosts lists the routes' hosts, sorted and without duplicates.
 func Hosts(routes []*Route) (hosts []string) {
 	for _, route := range routes {
 		if route.GetHost() != "" {
 			hosts = append(hosts, route.Host)
 		}
 	}
-	slices.Sort(hosts)
-	return slices.Compact(hosts)
+	return sortedSet(hosts)
 }
 
 // SecureHosts lists the hosts for which an app asks for HTTPS.
@@ -73,7 +72,7 @@ func (a *App) SecureHosts() []string {
 	return Hosts(a.Routes)
 }
 
-// Secrets names those that hold the pair, each once.
+// Secrets names the secrets that hold the certificate and its key, without duplicates.
 func (t *Tls) Secrets() []string {
 	if t == nil || t.Auto {
 		return nil
@@ -81,7 +80,7 @@ func (t *Tls) Secrets() []string {
 	return slices.Compact([]string{t.Cert, t.Key})
 }
 
-// Text returns it as a manifest has it.
+// Text returns the setting as it is written in a manifest.
 func (t *Tls) Text() string {
 	if t.GetAuto() {
 		return "auto"

@@ -67,8 +67,8 @@ func (v *validator) number(path FieldPath, n, most int32) {
 	}
 }
 
-// fits reports whether a list or a map is short enough for its entries to be worth checking.
-func (v *validator) fits(path FieldPath, n, most int) bool {
+// countWithin reports whether a list or a map is short enough for its entries to be worth checking.
+func (v *validator) countWithin(path FieldPath, n, most int) bool {
 	if n > most {
 		v.refuse(path, fmt.Sprintf("use at most %d", most), "%d entries are too many", n)
 	}
@@ -95,7 +95,7 @@ func (v *validator) enum(path FieldPath, e protoreflect.Enum) {
 }
 
 func (v *validator) routes(routes []*Route) {
-	if !v.fits("routes", len(routes), MaxRoutes) {
+	if !v.countWithin("routes", len(routes), MaxRoutes) {
 		return
 	}
 	seen := make(map[string]bool, len(routes))
@@ -140,7 +140,7 @@ func (v *validator) spec(s *Spec) {
 		v.refuse("live", "add one of http, tcp and command", "the probe has no check")
 	}
 	v.resources(s)
-	if v.fits("tags", len(s.Tags), MaxTags) {
+	if v.countWithin("tags", len(s.Tags), MaxTags) {
 		for i, tag := range s.Tags {
 			v.add(FieldPath("tags").Index(i), ValidateLabel("tag", tag))
 		}

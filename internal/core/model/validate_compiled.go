@@ -51,7 +51,7 @@ func (v *validator) generatedSecrets(m *Manifest) {
 			"only the kinds that are compiled to a StatefulApp generate secrets")
 		return
 	}
-	if !v.fits(at, len(names), MaxGeneratedSecrets) {
+	if !v.countWithin(at, len(names), MaxGeneratedSecrets) {
 		return
 	}
 	for i, name := range names {

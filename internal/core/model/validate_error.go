@@ -1,10 +1,11 @@
 package model
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
-	"strings"
+	"unicode/utf8"
 )
 
 // FieldPath names a setting in a manifest's own words, as in ready.every, routes[1] or files["a.conf"].
@@ -53,13 +54,7 @@ type ManifestError struct {
 	Fields []*FieldError
 }
 
-func (e *ManifestError) Error() string {
-	lines := make([]string, len(e.Fields))
-	for i, field := range e.Fields {
-		lines[i] = field.Error()
-	}
-	return strings.Join(lines, "\n")
-}
+func (e *ManifestError) Error() string { return errors.Join(e.Unwrap()...).Error() }
 
 // Unwrap returns e's fields.
 func (e *ManifestError) Unwrap() []error {
@@ -74,12 +69,8 @@ func (e *ManifestError) Unwrap() []error {
 // a terminal would act on or not show.
 func Quote(text string) string {
 	const longest = 80
-	runes := 0
-	for i := range text {
-		runes++
-		if runes > longest {
-			return strconv.Quote(text[:i]) + "..."
-		}
+	if utf8.RuneCountInString(text) > longest {
+		return fmt.Sprintf("%.*q...", longest, text)
 	}
 	return strconv.Quote(text)
 }

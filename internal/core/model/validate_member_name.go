@@ -24,7 +24,7 @@ func (v *validator) memberNames(m *Manifest) {
 			"members' host names cannot begin with %s", Quote(s.MemberPrefix))
 		return
 	}
-	if !v.fits("member_routes", len(s.MemberRoutes), MaxMemberRoutes) {
+	if !v.countWithin("member_routes", len(s.MemberRoutes), MaxMemberRoutes) {
 		return
 	}
 	if s.ExposeMembers != "" {

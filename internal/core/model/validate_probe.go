@@ -29,7 +29,7 @@ func (v *validator) probeRequest(path FieldPath, p *Probe) {
 		v.refuse(path.Key("host"), "write one such as example.com, with no scheme or path",
 			"%s is not a host", Quote(p.Host))
 	}
-	if !v.fits(path.Key("headers"), len(p.Headers), MaxProbeHeaders) {
+	if !v.countWithin(path.Key("headers"), len(p.Headers), MaxProbeHeaders) {
 		return
 	}
 	seen := map[string]bool{}

@@ -25,7 +25,7 @@ func (v *validator) command(at FieldPath, c *Command, env map[string]string) {
 		v.add(at, checkText(shell, MaxArgBytes))
 	case args[0] == "":
 		v.refuse(at.Index(0), example, "the program's name is empty")
-	case v.fits(at, len(args), MaxArgs):
+	case v.countWithin(at, len(args), MaxArgs):
 		for i, arg := range args {
 			v.add(at.Index(i), checkTemplate(arg, MaxArgBytes, ValidateReference))
 		}
@@ -44,9 +44,9 @@ func (v *validator) command(at FieldPath, c *Command, env map[string]string) {
 	}
 }
 
-// extraPorts returns the variables that the ports take.
+// extraPorts checks the ports' names, and returns the environment variables that will hold their numbers.
 func (v *validator) extraPorts(names []string) map[string]bool {
-	if !v.fits("extra_ports", len(names), MaxExtraPorts) {
+	if !v.countWithin("extra_ports", len(names), MaxExtraPorts) {
 		return nil
 	}
 	variables := make(map[string]bool, len(names))
@@ -68,7 +68,7 @@ func (v *validator) extraPorts(names []string) map[string]bool {
 }
 
 func (v *validator) env(env map[string]string, ports map[string]bool) {
-	if !v.fits("env", len(env), MaxEnv) {
+	if !v.countWithin("env", len(env), MaxEnv) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -87,7 +87,7 @@ func (v *validator) env(env map[string]string, ports map[string]bool) {
 }
 
 func (v *validator) files(files map[string]*File) {
-	if !v.fits("files", len(files), MaxFiles) {
+	if !v.countWithin("files", len(files), MaxFiles) {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
@@ -96,12 +96,9 @@ func (v *validator) files(files map[string]*File) {
 			v.add(at, err)
 			continue
 		}
-		for i := range len(name) {
-			if name[i] != '/' {
-				continue
-			}
-			if _, taken := files[name[:i]]; taken {
-				v.refuse(at, "rename one of them", "its folder %s is also a file", Quote(name[:i]))
+		for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
+			if _, taken := files[folder]; taken {
+				v.refuse(at, "rename one of them", "its folder %s is also a file", Quote(folder))
 			}
 		}
 		v.add(at.Key("content"), checkTemplate(files[name].GetContent(), MaxManifestBytes, ValidatePrivateReference))

@@ -21,7 +21,7 @@ func (v *validator) stateful(m *Manifest) {
 	v.number("initial_instances", m.GetInitialInstances(), MaxMembers)
 	spec := m.GetSpec()
 	s := spec.GetStateful()
-	dangling := v.liveFiles(spec)
+	unknownHook := v.liveFiles(spec)
 	if s == nil {
 		return
 	}
@@ -44,7 +44,7 @@ func (v *validator) stateful(m *Manifest) {
 		v.add("volume", checkDir(s.Volume))
 	}
 	v.memberNames(m)
-	v.hooks(spec, dangling)
+	v.hooks(spec, unknownHook)
 	for _, guard := range s.Guards() {
 		v.command(FieldPath(guard.Name), guard.Command, spec.Env)
 	}
@@ -52,8 +52,8 @@ func (v *validator) stateful(m *Manifest) {
 	v.compiled(m)
 }
 
-// liveFiles reports whether a file names a hook that is not there.
-func (v *validator) liveFiles(spec *Spec) (dangling bool) {
+// liveFiles checks the files' names and their on_change. It reports whether one names a hook that does not exist.
+func (v *validator) liveFiles(spec *Spec) (unknownHook bool) {
 	if len(spec.GetFiles()) > MaxFiles {
 		return true
 	}
@@ -68,18 +68,19 @@ func (v *validator) liveFiles(spec *Spec) (dangling bool) {
 		case s == nil:
 			v.refuse(at.Key("on_change"), "write kind: StatefulApp, or remove it", "only a StatefulApp has hooks")
 		default:
-			dangling = true
+			unknownHook = true
 			v.refuse(at.Key("on_change"), "add it under hooks, or leave on_change out for a restart",
 				"there is no hook %s", Quote(hook))
 		}
 	}
-	return dangling
+	return unknownHook
 }
 
-// hooks does not call a hook unused while an unknown name may be a misspelling of it.
-func (v *validator) hooks(spec *Spec, dangling bool) {
+// hooks checks each hook. If a file names an unknown hook, none is reported as unused, since that name may be a
+// misspelling of it.
+func (v *validator) hooks(spec *Spec, unknownHook bool) {
 	hooks := spec.Stateful.Hooks
-	if !v.fits("hooks", len(hooks), MaxHooks) {
+	if !v.countWithin("hooks", len(hooks), MaxHooks) {
 		return
 	}
 	named := map[string]bool{}
@@ -93,7 +94,7 @@ func (v *validator) hooks(spec *Spec, dangling bool) {
 			v.add(at, err)
 		case name == OnChangeRestart:
 			v.refuse(at, "choose another name", "on_change: restart means a restart, so no hook can be called that")
-		case !named[name] && !dangling && hook.GetAfter() == Occasion_OCCASION_UNSPECIFIED:
+		case !named[name] && !unknownHook && hook.GetAfter() == Occasion_OCCASION_UNSPECIFIED:
 			v.refuse(at, "name it in a file's on_change, or add after: create, scale_up or rollout",
 				"nothing would run this hook")
 		}
