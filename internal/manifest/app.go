@@ -126,7 +126,8 @@ func isRelative(c *model.Command) bool {
 	return strings.HasPrefix(program, "./") || strings.HasPrefix(program, "../")
 }
 
-// checkOnChange finds what validation would, but knows the hook that was likely meant.
+// checkOnChange reports an on_change that looks like a misspelt hook. Validation would refuse it too, but could not
+// suggest the name.
 func checkOnChange(doc *yamldoc.Document, s *model.Spec) {
 	hooks := s.Stateful.GetHooks()
 	if len(s.Files) > model.MaxFiles || len(hooks) > model.MaxHooks {

@@ -42,7 +42,7 @@ func (f field) get(object protoreflect.Value) (_ protoreflect.Value, set bool) {
 	return message.Get(target), message.Has(target)
 }
 
-// entryDefaults returns those of a map's entries, from those of the map.
+// entryDefaults returns the defaults of any entry of a map, given the defaults of the map.
 func entryDefaults(defaults protoreflect.Value) protoreflect.Value {
 	if !defaults.IsValid() {
 		return defaults

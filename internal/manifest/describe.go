@@ -29,14 +29,9 @@ func Describe(m *model.Manifest) string {
 // ChangedSettings names the settings in which two compiled apps' sources differ, as in tls.secretName.
 func ChangedSettings(before, after string) []string {
 	a, b := settings(before), settings(after)
-	changed := map[string]bool{}
-	for _, side := range []map[string]string{a, b} {
-		for path := range side {
-			if a[path] != b[path] {
-				changed[path] = true
-			}
-		}
-	}
+	changed := maps.Clone(a)
+	maps.Copy(changed, b)
+	maps.DeleteFunc(changed, func(path, _ string) bool { return a[path] == b[path] })
 	return slices.Sorted(maps.Keys(changed))
 }
 

@@ -17,8 +17,8 @@ type field struct {
 	// only is the one kind that has it, or empty if both do.
 	only     string
 	required bool
-	// otherwise says what holds if it is left out, unless model.WithDefaults gives it a value.
-	otherwise string
+	// defaultText says what holds if it is left out, unless model.WithDefaults gives it a value.
+	defaultText string
 	// about is its description, in Markdown.
 	about string
 }
@@ -31,8 +31,8 @@ var appFields = []field{
 	},
 	{
 		name: "instances", typ: integer(model.MaxInstances),
-		otherwise: "1 for a new app, and unchanged for an existing one",
-		about:     "How many instances to run. It may be 0.",
+		defaultText: "1 for a new app, and unchanged for an existing one",
+		about:       "How many instances to run. It may be 0.",
 	},
 
 	{
@@ -46,11 +46,12 @@ var appFields = []field{
 	},
 	{
 		name: "port", proto: "spec.image.port", typ: positive(65535),
-		otherwise: "the image's only exposed TCP port, or the one in its `HEALTHCHECK`, or else one that belay chooses",
-		about:     "The port that the app listens on in its container. It is also `$PORT` there.",
+		defaultText: "the image's only exposed TCP port, or the one in its `HEALTHCHECK`, " +
+			"or else one that belay chooses",
+		about: "The port that the app listens on in its container. It is also `$PORT` there.",
 	},
 	{
-		name: "entrypoint", proto: "spec.image.entrypoint", typ: command, otherwise: "the image's",
+		name: "entrypoint", proto: "spec.image.entrypoint", typ: command, defaultText: "the image's",
 		about: "It replaces the image's `ENTRYPOINT`, and drops its `CMD`. Write `[]` for none.",
 	},
 	{
@@ -58,7 +59,7 @@ var appFields = []field{
 		about: "Folders of a container whose contents may be lost with an instance, such as a `VOLUME` with a cache.",
 	},
 	{
-		name: "shm_size", proto: "spec.image.shm_size", typ: size, otherwise: "`64M`",
+		name: "shm_size", proto: "spec.image.shm_size", typ: size, defaultText: "`64M`",
 		about: "The size of a container's `/dev/shm`. What is written there counts against `memory_limit`.",
 	},
 
@@ -68,20 +69,20 @@ var appFields = []field{
 	},
 	{
 		name: "command", proto: "spec.command", typ: command,
-		otherwise: "the image's `CMD`; without an image it is required",
+		defaultText: "the image's `CMD`; without an image it is required",
 		about: "What an instance runs. It listens on `$PORT`. " +
 			"In a container it goes after the entrypoint, and a string is run by the image's `/bin/sh`.",
 	},
 	{
 		name: "dir", proto: "spec.dir", typ: folder,
-		otherwise: "the image's; or the manifest's folder if a command starts with `./` or `../`; " +
+		defaultText: "the image's; or the manifest's folder if a command starts with `./` or `../`; " +
 			"or else an empty scratch folder",
 		about: "The working folder, on the cell or in the image. A relative path starts at the manifest's folder, " +
 			"or at the working folder for stdin. In an image, give an absolute path. " +
 			"`\"\"` gives a process an empty scratch folder.",
 	},
 	{
-		name: "user", proto: "spec.user", typ: text, otherwise: "the cell's default user, or the image's",
+		name: "user", proto: "spec.user", typ: text, defaultText: "the cell's default user, or the image's",
 		about: "The user to run as, with an optional `:group`. In a container it is a user of the image.",
 	},
 	{
@@ -112,7 +113,7 @@ var appFields = []field{
 
 	{
 		name: "ready", proto: "spec.ready", typ: probe,
-		otherwise: "the image's `HEALTHCHECK`; or else once it accepts a connection, " +
+		defaultText: "the image's `HEALTHCHECK`; or else once it accepts a connection, " +
 			"or after 2 seconds if nothing leads to its port",
 		about: "When an instance takes traffic. Its `every` applies once the instance is ready.",
 	},
@@ -122,7 +123,7 @@ var appFields = []field{
 	},
 
 	{
-		name: "memory", proto: "spec.memory", typ: size, otherwise: "`0`",
+		name: "memory", proto: "spec.memory", typ: size, defaultText: "`0`",
 		about: "The memory that is reserved on the cell for each instance when it is placed. It is not a limit.",
 	},
 	{
@@ -143,8 +144,8 @@ var appFields = []field{
 	},
 	{
 		name: "surge", proto: "spec.surge", typ: positive(model.MaxInstances), only: model.KindApp,
-		otherwise: "a quarter of `instances`, rounded up",
-		about:     "How many slots are replaced at a time.",
+		defaultText: "a quarter of `instances`, rounded up",
+		about:       "How many slots are replaced at a time.",
 	},
 	{
 		name: "start_timeout", proto: "spec.start_timeout", typ: duration,
@@ -160,11 +161,11 @@ var appFields = []field{
 		about: "The time from the stop signal to SIGKILL.",
 	},
 	{
-		name: "stop_signal", proto: "spec.stop_signal", typ: signal, otherwise: "the image's, or `SIGTERM`",
+		name: "stop_signal", proto: "spec.stop_signal", typ: signal, defaultText: "the image's, or `SIGTERM`",
 		about: "The signal that asks an instance to stop, such as `SIGINT` or `SIGQUIT`.",
 	},
 	{
-		name: "on_crash", proto: "spec.on_crash", otherwise: "that of each of its fields",
+		name: "on_crash", proto: "spec.on_crash", defaultText: "that of each of its fields",
 		typ:   object("policy", "{immediate: 2, backoff: 30s, max_backoff: 16m}", crashFields),
 		about: "How soon a crashed instance is replaced.",
 	},
@@ -188,13 +189,13 @@ var appFields = []field{
 
 	{
 		name: "volume", proto: "spec.stateful.volume", typ: volumePath, only: model.KindStatefulApp,
-		otherwise: "the image's `VOLUME`, or `/belay-volume` if it has none",
+		defaultText: "the image's `VOLUME`, or `/belay-volume` if it has none",
 		about: "Where a container has the member's volume. A manifest whose data would miss the volume is refused. " +
 			"A process uses `$BELAY_VOLUME`.",
 	},
 	{
 		name: "volume_policy", proto: "spec.stateful.remove_volumes", only: model.KindStatefulApp,
-		typ: choice(map[string]any{"keep": false, "remove": true}), otherwise: "`keep`",
+		typ: choice(map[string]any{"keep": false, "remove": true}), defaultText: "`keep`",
 		about: "With `remove`, a volume goes with its member, on a delete or a scale-down to more than zero.",
 	},
 	{
@@ -245,7 +246,7 @@ var probe = object("probe", "{http: /healthz}", []field{
 			"after any redirects to the same host.",
 	},
 	{
-		name: "host", typ: text, otherwise: "the host of one of the app's routes",
+		name: "host", typ: text, defaultText: "the host of one of the app's routes",
 		about: "The `Host` of an `http` check.",
 	},
 	{
@@ -284,7 +285,7 @@ var file = valueType{
 				"`${secret.NAME}` and `${app.NAME}`.",
 		},
 		{
-			name: "on_change", typ: hookOrRestart, only: model.KindStatefulApp, otherwise: "`restart`",
+			name: "on_change", typ: hookOrRestart, only: model.KindStatefulApp, defaultText: "`restart`",
 			about: "The name of the hook that applies a change to this file, or `restart`.",
 		},
 	},

@@ -45,25 +45,25 @@ func format(m *model.Manifest, kind string, fields []field, folder string) strin
 			s.ExtraPorts[i] = fmt.Sprint(name, ":", number)
 		}
 	}
-	given := map[string]*yaml.Node{}
+	overrides := map[string]*yaml.Node{}
 	if folder != "" {
-		given["source"] = toYAML(escapeText(folder))
+		overrides["source"] = toYAML(escapeText(folder))
 	} else if s.Dir == "" && needsDir(s) {
-		given["dir"] = toYAML("")
+		overrides["dir"] = toYAML("")
 	}
-	return dump(writeObject(fields, protoreflect.ValueOf(m.ProtoReflect()), defaultsOf(kind), given))
+	return dump(writeObject(fields, protoreflect.ValueOf(m.ProtoReflect()), defaultsOf(kind), overrides))
 }
 
-// writeObject returns nil if every field has its default. Given has what to write for some fields in place of their
-// values.
-func writeObject(fields []field, object, defaults protoreflect.Value, given map[string]*yaml.Node) *yaml.Node {
+// writeObject returns nil if every field has its default. Overrides has what to write for some fields in place of
+// their values.
+func writeObject(fields []field, object, defaults protoreflect.Value, overrides map[string]*yaml.Node) *yaml.Node {
 	var pairs []*yaml.Node
 	for _, f := range fields {
 		stored, set := f.get(object)
-		usual, hasDefault := f.get(defaults)
-		written := given[f.name]
-		if written == nil && (f.required || set && (!hasDefault || !stored.Equal(usual))) {
-			written = f.typ.writeValue(stored, usual)
+		byDefault, hasDefault := f.get(defaults)
+		written := overrides[f.name]
+		if written == nil && (f.required || set && (!hasDefault || !stored.Equal(byDefault))) {
+			written = f.typ.writeValue(stored, byDefault)
 		}
 		if written != nil {
 			pairs = append(pairs, toYAML(f.name), written)

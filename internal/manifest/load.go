@@ -20,6 +20,7 @@ import (
 
 	"github.com/belay-run/belay/internal/core/model"
 	"github.com/belay-run/belay/internal/kinds"
+	"github.com/belay-run/belay/internal/kinds/compiled"
 	"github.com/belay-run/belay/internal/kinds/kube"
 	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
@@ -202,7 +203,7 @@ func (l *loader) document(file, folder string, node *yamldoc.Node) {
 			"apply them in smaller groups")
 		return
 	}
-	if kinds.All.Claims(node) {
+	if kinds.All.IsKubernetes(node) {
 		l.kubeDocument(root)
 	} else if app := l.readApp(root); app != nil {
 		l.add(root.Doc, app, len(l.bundle.Apps))
@@ -255,7 +256,6 @@ func (l *loader) add(doc *yamldoc.Document, app *model.Manifest, index int) {
 			"apply them in smaller groups")
 	}
 	slices.SortFunc(app.Routes, model.CompareRoutes)
-	slices.Sort(app.Spec.Tags)
-	app.Spec.Tags = slices.Compact(app.Spec.Tags)
+	app.Spec.Tags = compiled.Set(app.Spec.Tags)
 	l.bundle.Apps = slices.Insert(l.bundle.Apps, min(index, len(l.bundle.Apps)), app)
 }

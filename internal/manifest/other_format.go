@@ -70,7 +70,7 @@ func NotForImport(text string) *yamldoc.Problem {
 				Cause: "this is a manifest, and needs no import",
 				Fix:   "give it to `belay apply -f`",
 			}
-		case kinds.All.Claims(root):
+		case kinds.All.IsKubernetes(root):
 			return &yamldoc.Problem{
 				Line:  root.Line,
 				Cause: "this is a Kubernetes " + yamldoc.Printable(root.Entry("kind").Raw),

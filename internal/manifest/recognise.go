@@ -22,7 +22,7 @@ func Recognise(path string) bool {
 	if !hasManifestName(path) {
 		return false
 	}
-	text := smallText(path)
+	text := readIfSmall(path)
 	// A folder may hold thousands of other such files, and parsing is slow.
 	first := &yamldoc.Node{Key: firstKey.FindStringSubmatch(text)[1]}
 	if isUnknownField(first) && !slices.Contains(kubeKeys, first.Key) {
@@ -39,8 +39,8 @@ func Recognise(path string) bool {
 	return found && len(reader.Problems) == 0
 }
 
-// smallText is empty for what could not be a manifest.
-func smallText(path string) string {
+// readIfSmall returns a file's text. It is empty for a file that is too large, is not text or cannot be read.
+func readIfSmall(path string) string {
 	// It may be a link to anything.
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxFileBytes {
 		return ""
@@ -63,7 +63,7 @@ func isUnknownField(n *yamldoc.Node) bool {
 
 // isManifest reports whether a document has the outline of one that belay reads.
 func isManifest(root *yamldoc.Node) bool {
-	if kinds.All.Claims(root) {
+	if kinds.All.IsKubernetes(root) {
 		kind := root.Entry("kind").Raw
 		if items := root.Entry("items"); kind == "List" && items != nil {
 			isOther := func(item *yamldoc.Node) bool { return !isManifest(item) }

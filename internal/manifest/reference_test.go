@@ -83,7 +83,7 @@ func referencePage() string {
 	r.topFields("App and StatefulApp", "", model.KindApp)
 	r.topFields("Only App", model.KindApp, model.KindApp)
 	r.topFields("Only StatefulApp", model.KindStatefulApp, model.KindStatefulApp)
-	for i := 0; i < len(r.order); i++ { // A table may add further ones.
+	for i := 0; i < len(r.order); i++ { //nolint:intrange // A table may append to the list.
 		r.innerFields(r.sections[r.order[i]])
 	}
 	r.taskFields()
@@ -105,8 +105,8 @@ func (r *reference) topFields(title, only, kind string) {
 	defaults := defaultsOf(kind)
 	for _, f := range appFields {
 		if f.only == only {
-			usual, _ := f.get(defaults)
-			r.row(code(f.name), r.typeName(f.typ, f.name, usual), defaultCell(f, defaults), restarts(f), f.about)
+			byDefault, _ := f.get(defaults)
+			r.row(code(f.name), r.typeName(f.typ, f.name, byDefault), defaultCell(f, defaults), restarts(f), f.about)
 		}
 	}
 }
@@ -124,8 +124,8 @@ func (r *reference) innerFields(uses []objectUse) {
 	}
 	r.table("Inside "+english.WordSeries(paths, "and"), append(columns, "Meaning")...)
 	for _, f := range uses[0].fields {
-		usual, _ := f.get(uses[0].defaults)
-		cells := []string{code(f.name), r.typeName(f.typ, uses[0].path+"."+f.name, usual)}
+		byDefault, _ := f.get(uses[0].defaults)
+		cells := []string{code(f.name), r.typeName(f.typ, uses[0].path+"."+f.name, byDefault)}
 		for _, use := range uses {
 			cells = append(cells, defaultCell(f, use.defaults))
 		}

@@ -106,13 +106,13 @@ func objectSchema(fields []field, kind string, defaults protoreflect.Value, know
 			about += " A list is run as it is, and a string by sh."
 		}
 		// Not every editor shows a default that is not in the description.
-		initial, inWords := f.defaultIn(defaults)
-		if inWords != "" {
-			about += " The default is " + inWords + "."
+		literal, markdown := f.defaultIn(defaults)
+		if markdown != "" {
+			about += " The default is " + markdown + "."
 		}
-		usual, _ := f.get(defaults)
-		known[f.name] = f.typ.valueSchema(kind, usual).About(strings.ReplaceAll(about, "`", ""))
-		known[f.name].Default = initial
+		byDefault, _ := f.get(defaults)
+		known[f.name] = f.typ.valueSchema(kind, byDefault).About(strings.ReplaceAll(about, "`", ""))
+		known[f.name].Default = literal
 	}
 	return schema.Object(known).Requiring(required...)
 }
@@ -120,15 +120,15 @@ func objectSchema(fields []field, kind string, defaults protoreflect.Value, know
 var oneCodeSpan = regexp.MustCompile("^`([^`]*)`$")
 
 // defaultIn returns a field's default as a manifest has it, if it is a single value, and in Markdown.
-func (f field) defaultIn(defaults protoreflect.Value) (initial any, inWords string) {
-	if usual, set := f.get(defaults); set && f.typ.name != command.name {
-		initial = f.typ.writeSingle(usual)
+func (f field) defaultIn(defaults protoreflect.Value) (literal any, markdown string) {
+	if byDefault, set := f.get(defaults); set && f.typ.name != command.name {
+		literal = f.typ.writeSingle(byDefault)
 	}
-	if initial != nil {
-		return initial, fmt.Sprintf("`%v`", initial)
+	if literal != nil {
+		return literal, fmt.Sprintf("`%v`", literal)
 	}
-	if match := oneCodeSpan.FindStringSubmatch(f.otherwise); match != nil {
-		initial = match[1]
+	if match := oneCodeSpan.FindStringSubmatch(f.defaultText); match != nil {
+		literal = match[1]
 	}
-	return initial, f.otherwise
+	return literal, f.defaultText
 }

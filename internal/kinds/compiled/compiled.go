@@ -57,9 +57,12 @@ func Source(settings any) string {
 	return string(text)
 }
 
-// Command runs a kind's hidden subcommand of the cell's own belay.
-func Command(subcommand, verb string, args ...string) *model.Command {
-	return &model.Command{Args: slices.Concat([]string{"${BELAY_BINARY}", subcommand, verb}, args)}
+// Commands returns the function that makes a kind's commands. Each runs a verb of a hidden subcommand of the cell's
+// own belay.
+func Commands(subcommand string) func(verb string, args ...string) *model.Command {
+	return func(verb string, args ...string) *model.Command {
+		return &model.Command{Args: slices.Concat([]string{"${BELAY_BINARY}", subcommand, verb}, args)}
+	}
 }
 
 // Once is a hook that one member runs after an occasion.

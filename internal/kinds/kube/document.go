@@ -11,7 +11,7 @@ import (
 	"github.com/belay-run/belay/internal/manifest/yamldoc"
 )
 
-// Annotation begins the names of those that give what Kubernetes has no field for.
+// Annotation is the prefix of belay's annotations, which set what Kubernetes has no field for.
 const Annotation = "belay.run/"
 
 // Document is a Kubernetes document that is being read.
@@ -33,7 +33,7 @@ type Document struct {
 type Operator struct {
 	Spec, Namespace     func(value)
 	Labels, Annotations fields
-	// Route reads one of those in the annotation routes.
+	// Route reads one item of the annotation belay.run/routes.
 	Route func(value) *model.Route
 }
 

@@ -1,6 +1,9 @@
 package kube
 
-import "github.com/belay-run/belay/internal/manifest/yamldoc"
+import (
+	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/manifest/yamldoc"
+)
 
 // This file has the ways in which a field of a Kubernetes document is read, ignored or refused.
 
@@ -41,7 +44,10 @@ func Text(into *string) func(value) { return Set(into, value.Text) }
 // Bool reads a field into a bool.
 func Bool(into *bool) func(value) { return Set(into, value.Bool) }
 
-// Checked reads a text, and has it checked.
+// Invalid is the error that a kind's check returns for a value that it refuses.
+func Invalid(cause, fix string) error { return &model.FieldError{Cause: cause, Fix: fix} }
+
+// Checked reads a text, and reports the error of a check against it.
 func Checked(read func(value) string, check func(string) error) func(value) string {
 	return func(v value) string {
 		text := read(v)

@@ -91,7 +91,7 @@ func checkPullPolicy(v value) {
 // choosePullSecret takes the first Secret in these files that has a login for the image, or else for its registry,
 // or else the first that is not in them, and so may be stored already.
 func (d *Document) choosePullSecret(names []value) string {
-	var own, given, stored []value
+	var forImage, forRegistry, stored []value
 	for _, v := range names {
 		name := d.SecretWith(dockerConfigKey)(v)
 		secret := d.reader.givenSecret(name + "." + dockerConfigKey)
@@ -111,12 +111,12 @@ func (d *Document) choosePullSecret(names []value) string {
 		case err != nil:
 			Ignore(v, "that Secret has no login for the image's registry")
 		case access.HasOwnLogin():
-			own = append(own, v)
+			forImage = append(forImage, v)
 		default:
-			given = append(given, v)
+			forRegistry = append(forRegistry, v)
 		}
 	}
-	usable := slices.Concat(own, given, stored)
+	usable := slices.Concat(forImage, forRegistry, stored)
 	if len(usable) == 0 {
 		return ""
 	}

@@ -49,7 +49,7 @@ type Status struct {
 	Done, Failing bool
 }
 
-// Condition is one of those that an operator reports, under its names.
+// Condition is a status condition, with the names that the Kubernetes operator uses.
 type Condition struct {
 	Type string
 	// Status is True, False or Unknown.
@@ -79,8 +79,8 @@ func (kinds Kinds) Names() (names []string) {
 	return names
 }
 
-// Claims reports whether a document is meant for Kubernetes, whether or not belay reads its kind.
-func (kinds Kinds) Claims(root *yamldoc.Node) bool {
+// IsKubernetes reports whether a document is meant for Kubernetes, whether or not belay reads its kind.
+func (kinds Kinds) IsKubernetes(root *yamldoc.Node) bool {
 	kind := root.Entry("kind")
 	if kind == nil || kind.Raw == model.KindApp || kind.Raw == model.KindStatefulApp {
 		return false

@@ -217,9 +217,11 @@ func (d *Document) SecretWith(keys ...string) func(value) string {
 }
 
 // SecretKey reads a mapping that names a Secret and one of its keys. It returns the template of that key's value.
-func (d *Document) SecretKey(example string) func(value) string { return d.keyOf(kindSecret, example) }
+func (d *Document) SecretKey(example string) func(value) string {
+	return d.keyReference(kindSecret, example)
+}
 
-func (d *Document) keyOf(kind, example string) func(value) string {
+func (d *Document) keyReference(kind, example string) func(value) string {
 	return func(v value) string {
 		var name, key string
 		v.Object(example, fields{"name": Text(&name), "key": Text(&key), "optional": mustExist})

@@ -80,8 +80,8 @@ func (d *Document) Env(into map[string]string, checkName func(string) error) fun
 			"name":  Text(&name),
 			"value": Set(&template, value.Private),
 			"valueFrom": Object("{secretKeyRef: {...}}", fields{
-				"secretKeyRef":    Set(&template, d.keyOf(kindSecret, keyExample)),
-				"configMapKeyRef": Set(&template, d.keyOf(kindConfigMap, keyExample)),
+				"secretKeyRef":    Set(&template, d.keyReference(kindSecret, keyExample)),
+				"configMapKeyRef": Set(&template, d.keyReference(kindConfigMap, keyExample)),
 			}.With(noPod, "fieldRef", "resourceFieldRef")),
 		})
 		v.StandsFor(model.FieldPath("env").Key(name)).Check(checkName(name))

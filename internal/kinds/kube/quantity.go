@@ -26,7 +26,7 @@ func Quantity(v value) int64 {
 			"write a number and one of Kubernetes' units, as in 512Mi, 2Gi or 500m")
 		return 0
 	}
-	exact, _ := new(big.Rat).SetString(parts[1] + parts[2] + decimalUnits[parts[4]]) // The form lets it not fail.
+	exact, _ := new(big.Rat).SetString(parts[1] + parts[2] + decimalUnits[parts[4]]) // The pattern has checked it.
 	exact.Mul(exact, big.NewRat(1<<(10*strings.Index(" KMGTPE", parts[3])), 1))
 	whole := new(big.Int).Quo(exact.Num(), exact.Denom())
 	if !exact.IsInt() {
@@ -39,7 +39,7 @@ func Quantity(v value) int64 {
 	return whole.Int64()
 }
 
-// Resources reads a container's, and returns the bytes of memory that it requests and is limited to.
+// Resources reads a container's resources, and returns the bytes of memory that it requests and is limited to.
 func Resources(v value) (request, limit int64) {
 	notMemory := func(v value) {
 		Quantity(v)

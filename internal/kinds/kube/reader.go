@@ -19,7 +19,7 @@ type Reader struct {
 	objects map[objectName]*object
 }
 
-// NewReader returns one for the kinds of a registry.
+// NewReader returns a Reader for the kinds of a registry.
 func NewReader(kinds Kinds) *Reader { return &Reader{kinds: kinds, objects: map[objectName]*object{}} }
 
 // workloads are the kinds of Kubernetes that an App or a StatefulApp stands in for.
@@ -73,7 +73,7 @@ func (r *Reader) fixUnknown(kind string) string {
 
 func (r *Reader) readList(root value, nested func(*yamldoc.Node)) {
 	root.Object("", fields{"items": Each(func(item value) {
-		if r.kinds.Claims(item.Node) {
+		if r.kinds.IsKubernetes(item.Node) {
 			nested(item.Node)
 		} else {
 			item.Fail("it is not a Kubernetes document", "give it an apiVersion and a kind, or move it out of the list")

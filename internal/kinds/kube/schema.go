@@ -27,8 +27,8 @@ func (kinds Kinds) Schemas() schema.Properties {
 // operatorAnnotations are those that ReadOperator reads.
 var operatorAnnotations = schema.Properties{
 	Annotation + "routes": schema.Text.About("The routes to its main port, with commas between."),
-	Annotation +
-		"tags": schema.Text.About("It runs only on cells with all of these tags, with commas between."),
+	Annotation + "tags": schema.Text.About(
+		"It runs only on cells with all of these tags, with commas between."),
 	Annotation + "user":         schema.Text.About("The user to run as, with an optional :group."),
 	Annotation + "installation": schema.Text.About("The folder in which the cells have it installed."),
 }

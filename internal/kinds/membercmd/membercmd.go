@@ -14,7 +14,7 @@ import (
 	"github.com/belay-run/belay/internal/core/model"
 )
 
-// ExitCode is that of a command which has ended with an error or with none. It prints the error for status to show.
+// ExitCode returns the exit code for a command's outcome. It prints the error for status to show.
 func ExitCode(err error) int {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
 		return exit.ExitCode() // The program has printed why.
@@ -26,7 +26,7 @@ func ExitCode(err error) int {
 	return 0
 }
 
-// ReadRoster reads the one in a member's folder of files.
+// ReadRoster reads the list of members from a member's $BELAY_FILES.
 func ReadRoster(files string) (roster model.Roster, _ error) {
 	text, err := os.ReadFile(filepath.Join(files, model.MembersFile))
 	if err == nil {
@@ -45,3 +45,22 @@ func WriteAbout(format string, args ...any) error {
 
 // ShellQuote makes a text one word in a file that a start script reads.
 func ShellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// StopsFor reports whether a guard is run for a stop with this reason.
+func StopsFor(reason model.StopReason) bool { return os.Getenv("BELAY_STOP_REASON") == reason.Word() }
+
+// SkipsQuorumCheck reports whether a member may stop although the others are no majority. With fewer than three, a
+// wait for one would never end. A drain of one of two is still checked, because it would take the other down for as
+// long as it lasts.
+func SkipsQuorumCheck(members int32) bool {
+	return members == 1 || members == 2 && StopsFor(model.StopReason_STOP_REASON_RESTART)
+}
+
+// ListFolder returns the sorted names in the folder whose path has these parts. It has none if it cannot be read.
+func ListFolder(parts ...string) (names []string) {
+	entries, _ := os.ReadDir(filepath.Join(parts...))
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}

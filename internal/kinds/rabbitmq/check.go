@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/kube"
 )
 
 // This file refuses the settings that would take from belay what it must decide: where a node listens, what
@@ -21,10 +22,10 @@ var (
 		`^(((mqtt|stomp|stream)\.)?listeners\.|distribution\.listener\.|management\.listener\.|web_stomp\.port$|` +
 			`(management|prometheus|web_mqtt|web_stomp)\.(tcp|ssl)\.(ip|port|listener)$)`)
 	discoveryKey = regexp.MustCompile(`^cluster_formation\.(peer_discovery_backend$|classic_config\.|k8s\.)`)
-	ownTerm      = regexp.MustCompile(
+	reservedTerm = regexp.MustCompile(
 		`(?m)^[^%\n]*\{\s*((?:tcp|ssl)_listeners|cluster_nodes|inet_dist_use_interface|net_ticktime)\s*,`)
 
-	ownVariable = regexp.MustCompile(
+	reservedVariable = regexp.MustCompile(
 		`^(PATH|HOME|ERL_AFLAGS|ERL_INETRC|(RABBITMQ_)?(NODENAME|USE_LONGNAME|NODE_PORT|NODE_IP_ADDRESS|DIST_PORT|` +
 			`CTL_DIST_PORT_M(IN|AX)|ERLANG_COOKIE|MNESIA_(BASE|DIR)|CONF_ENV_FILE|CONFIG_FILES?|` +
 			`ADVANCED_CONFIG_FILE|ENABLED_PLUGINS(_FILE)?))$`)
@@ -34,12 +35,10 @@ var (
 func checkPlugin(name string) error {
 	switch {
 	case !pluginName().MatchString(name):
-		return &model.FieldError{
-			Cause: model.Quote(name) + " is not a plugin's name",
-			Fix:   "use letters, digits and underscores, as in rabbitmq_shovel",
-		}
+		return kube.Invalid(model.Quote(name)+" is not a plugin's name",
+			"use letters, digits and underscores, as in rabbitmq_shovel")
 	case slices.Contains(fixedPlugins, name):
-		return &model.FieldError{Cause: name + " would listen on a fixed port on all interfaces", Fix: "remove it"}
+		return kube.Invalid(name+" would listen on a fixed port on all interfaces", "remove it")
 	}
 	return nil
 }
@@ -49,15 +48,11 @@ func checkConfig(conf string) error {
 	for key := range Settings(conf) {
 		switch {
 		case listenerKey.MatchString(key):
-			return &model.FieldError{
-				Cause: "it sets " + model.Quote(key) + ", but belay gives each member its address and ports",
-				Fix:   "remove that line; spec.tls chooses between plain and TLS listeners",
-			}
+			return kube.Invalid("it sets "+model.Quote(key)+", but belay gives each member its address and ports",
+				"remove that line; spec.tls chooses between plain and TLS listeners")
 		case discoveryKey.MatchString(key):
-			return &model.FieldError{
-				Cause: "it sets " + model.Quote(key) + ", but belay tells each member its peers",
-				Fix:   "remove that line",
-			}
+			return kube.Invalid("it sets "+model.Quote(key)+", but belay tells each member its peers",
+				"remove that line")
 		}
 	}
 	return nil
@@ -67,11 +62,9 @@ func checkConfig(conf string) error {
 func CheckContainerConfig(conf string) error {
 	for key := range Settings(conf) {
 		if strings.HasPrefix(key, "stream.replication.port_range.") {
-			return &model.FieldError{
-				Cause: "it sets " + model.Quote(key) +
-					", but a container is reached only on the ports that belay gives it",
-				Fix: "remove that line",
-			}
+			return kube.Invalid(
+				"it sets "+model.Quote(key)+", but a container is reached only on the ports that belay gives it",
+				"remove that line")
 		}
 	}
 	return checkConfig(conf)
@@ -79,16 +72,14 @@ func CheckContainerConfig(conf string) error {
 
 // checkAdvancedConfig checks the text of an advanced.config.
 func checkAdvancedConfig(config string) error {
-	switch term := ownTerm.FindStringSubmatch(config); {
+	switch term := reservedTerm.FindStringSubmatch(config); {
 	case term == nil:
 		return nil
 	case term[1] == "net_ticktime":
-		return &model.FieldError{Cause: "net_ticktime would be read too late here", Fix: "set it in additionalConfig"}
+		return kube.Invalid("net_ticktime would be read too late here", "set it in additionalConfig")
 	default:
-		return &model.FieldError{
-			Cause: "it sets " + term[1] + ", but belay gives each member its address, ports and peers",
-			Fix:   "remove that term",
-		}
+		return kube.Invalid("it sets "+term[1]+", but belay gives each member its address, ports and peers",
+			"remove that term")
 	}
 }
 
@@ -104,26 +95,24 @@ func checkEnvConfig(config string) error {
 
 // checkVariable checks the name of an environment variable.
 func checkVariable(name string) error {
-	if ownVariable.MatchString(name) {
-		return &model.FieldError{Cause: "belay sets " + name + " for each member", Fix: "remove it"}
+	if reservedVariable.MatchString(name) {
+		return kube.Invalid("belay sets "+name+" for each member", "remove it")
 	}
 	return nil
 }
 
 // checkMount checks a file that is mounted at a clean, absolute path.
 func checkMount(path, content string) error {
-	own := []string{
+	reserved := []string{
 		CookieFile, PluginsFile, model.HostsFile, model.MembersFile, defaultsFile, userFile, additionalFile,
 		AdvancedFile, EnvFile, InetFile,
 		"etc/rabbitmq/rabbitmq.conf", "etc/rabbitmq/enabled_plugins",
 		"var/lib/rabbitmq/" + CookieFile, certPath[1:], keyPath[1:], caPath[1:],
 	}
 	switch {
-	case slices.Contains(own, path[1:]):
-		return &model.FieldError{
-			Cause: "belay writes " + path + " itself",
-			Fix:   "use the fields of spec.rabbitmq and spec.tls, or mount a file in /" + ConfFolder,
-		}
+	case slices.Contains(reserved, path[1:]):
+		return kube.Invalid("belay writes "+path+" itself",
+			"use the fields of spec.rabbitmq and spec.tls, or mount a file in /"+ConfFolder)
 	case isConf(path):
 		return checkConfig(content)
 	}

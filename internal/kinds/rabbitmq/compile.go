@@ -80,9 +80,7 @@ func (c cluster) useImage(spec *model.Spec) {
 	}
 }
 
-func command(verb string, args ...string) *model.Command {
-	return compiled.Command(Command, verb, args...)
-}
+var command = compiled.Commands(Command)
 
 func (c cluster) env() map[string]string {
 	path := "${BELAY_VOLUME}/" + RunHome + "/sbin:"
@@ -90,9 +88,9 @@ func (c cluster) env() map[string]string {
 		path += model.Escape(c.Installation) + "/bin:" // It may bring its own Erlang.
 	}
 	env := map[string]string{"PATH": path + "${BELAY_PATH}", "RABBITMQ_CONF_ENV_FILE": "${BELAY_VOLUME}/" + RunEnvFile}
-	paths := slices.Collect(maps.Keys(c.mounts()))
+	mounts := c.mounts()
 	for name, value := range c.Env {
-		env[name] = relocate(value, paths)
+		env[name] = relocate(value, mounts)
 	}
 	return env
 }
@@ -131,10 +129,9 @@ func (c cluster) files() map[string]*model.File {
 		userFile: {Content: user},
 	}
 	mounts := c.mounts()
-	paths := slices.Collect(maps.Keys(mounts))
 	for path, content := range mounts {
 		if isConf(path) {
-			content = relocate(content, paths)
+			content = relocate(content, mounts)
 		}
 		files[path[1:]] = &model.File{Content: content}
 	}
@@ -143,7 +140,7 @@ func (c cluster) files() map[string]*model.File {
 		AdvancedFile: c.AdvancedConfig, EnvFile: c.EnvConfig, InetFile: c.ErlangInetConfig,
 	} {
 		if content != "" {
-			files[path] = &model.File{Content: relocate(strings.TrimSuffix(content, "\n")+"\n", paths)}
+			files[path] = &model.File{Content: relocate(strings.TrimSuffix(content, "\n")+"\n", mounts)}
 		}
 	}
 	return files

@@ -17,9 +17,9 @@ const (
 
 // conditions says how a cluster is, under the operator's names.
 func conditions(s kube.Status) []kube.Condition {
-	condition := func(name string, judge func(kube.Status) (status, reason, message string)) kube.Condition {
+	condition := func(name string, evaluate func(kube.Status) (status, reason, message string)) kube.Condition {
 		c := kube.Condition{Type: name}
-		c.Status, c.Reason, c.Message = judge(s)
+		c.Status, c.Reason, c.Message = evaluate(s)
 		return c
 	}
 	return []kube.Condition{

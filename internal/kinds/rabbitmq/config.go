@@ -3,10 +3,8 @@ package rabbitmq
 import (
 	"fmt"
 	"iter"
-	"maps"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -34,12 +32,14 @@ func Settings(conf string) iter.Seq2[string, string] {
 
 // defaults are the operator's. One is left out where the user's key would not replace it, but be combined with it.
 func (c cluster) defaults() string {
-	keys := slices.Collect(maps.Keys(maps.Collect(Settings(c.AdditionalConfig))))
 	var conf strings.Builder
 	unless := func(prefix, lines string) {
-		if !slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, prefix) }) {
-			conf.WriteString(lines)
+		for key := range Settings(c.AdditionalConfig) {
+			if strings.HasPrefix(key, prefix) {
+				return
+			}
 		}
+		conf.WriteString(lines)
 	}
 	fmt.Fprintf(&conf, "cluster_name = %s\ncluster_partition_handling = pause_minority\nlog.console = true\n", c.Name)
 	unless("log.file", "log.file = false\n")
@@ -57,13 +57,15 @@ var absolutePath = regexp.MustCompile(`(^|[\s="'])/[^\s"',;#]+`)
 
 // relocate points the paths in a template that name one of the mounted files, or the folder of one, at
 // where the member has it.
-func relocate(template string, mounted []string) string {
+func relocate(template string, mounts map[string]string) string {
 	return absolutePath.ReplaceAllStringFunc(template, func(match string) string {
 		at := strings.IndexByte(match, '/')
 		named := path.Clean(match[at:])
-		if !slices.ContainsFunc(mounted, func(file string) bool { return named == file || named == path.Dir(file) }) {
-			return match
+		for file := range mounts {
+			if named == file || named == path.Dir(file) {
+				return match[:at] + "${BELAY_FILES}" + match[at:]
+			}
 		}
-		return match[:at] + "${BELAY_FILES}" + match[at:]
+		return match
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/kube"
 )
 
 // Budget is how many of something may be unavailable at once: a count, or a percentage such as 25%.
@@ -20,15 +21,13 @@ func (b Budget) parse() (n int, percent bool, err error) {
 	digits, percent := strings.CutSuffix(string(b), "%")
 	number, err := strconv.ParseInt(digits, 10, 32)
 	if err != nil || percent && number < 0 {
-		return 0, false, &model.FieldError{
-			Cause: model.Quote(string(b)) + " is not a count or a percentage",
-			Fix:   `write one such as 1 or "25%"`,
-		}
+		return 0, false, kube.Invalid(model.Quote(string(b))+" is not a count or a percentage",
+			`write one such as 1 or "25%"`)
 	}
 	return int(number), percent, nil
 }
 
-// Check refuses what is no budget.
+// Check fails unless the budget is a count or a percentage.
 func (b Budget) Check() error {
 	_, _, err := b.parse()
 	return err

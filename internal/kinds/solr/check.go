@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/kube"
 )
 
 // This file refuses the settings that would take from belay what it must decide: where a node listens, what
@@ -22,10 +23,10 @@ var (
 	})
 	chroot = regexp.MustCompile(`^(/[\w.:@+=-]+)+$`)
 
-	ownVariable = regexp.MustCompile(`^(PATH|STOP_PORT|TMPDIR|ZK_HOST|` + ServersVariable + `|` + ChrootVariable +
+	reservedVariable = regexp.MustCompile(`^(PATH|STOP_PORT|TMPDIR|ZK_HOST|` + ServersVariable + `|` + ChrootVariable +
 		`|` + ResolveVariable + `|` + ImageVariable +
 		`|SOLR_(HOME|DATA_HOME|INCLUDE|MODE|LOGS_DIR|PID_DIR|JETTY_HOST|HOST\w*|PORT\w*|SSL_\w+))$`)
-	ownProperty = regexp.MustCompile(
+	reservedProperty = regexp.MustCompile(
 		`(?:^|\s)-D(zkHost|host|hostPort|jetty\.(?:host|port)|solr\.(?:host|port)\.\w+|` +
 			`solr\.(?:solr|data)\.home|jdk\.net\.hosts\.file)=`)
 	// fieldOf names the field that sets each of these variables.
@@ -40,8 +41,8 @@ var (
 		"SOLR_JAVA_HOME": "the annotation belay.run/java-home",
 	}
 
-	configKey    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]{1,200}$`) })
-	ownConfigKey = regexp.MustCompile(
+	configKey         = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]{1,200}$`) })
+	reservedConfigKey = regexp.MustCompile(
 		`^(dataDir|dataLogDir|(secureC|c)lientPort(Address)?|dynamicConfigFile|reconfigEnabled|standaloneEnabled|` +
 			`quorumListenOnAllIPs|peerType|observerMasterPort|(server|group|weight|admin|4lw|metricsProvider)\..*)$`)
 )
@@ -49,33 +50,26 @@ var (
 // checkModule refuses a name that cannot be a module's.
 func checkModule(name string) error {
 	if !moduleName().MatchString(name) {
-		return &model.FieldError{
-			Cause: model.Quote(name) + " is not a module's name",
-			Fix:   "write one name for each item, such as ltr",
-		}
+		return kube.Invalid(model.Quote(name)+" is not a module's name", "write one name for each item, such as ltr")
 	}
 	return nil
 }
 
-// checkLogLevel checks one in capitals.
+// checkLogLevel checks a level that is in upper case already.
 func checkLogLevel(level string) error {
 	levels := []string{"ALL", "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"}
 	if !slices.Contains(levels, level) {
-		return &model.FieldError{
-			Cause: model.Quote(level) + " is not a log level",
-			Fix:   "use one of " + strings.Join(levels, ", "),
-		}
+		return kube.Invalid(model.Quote(level)+" is not a log level", "use one of "+strings.Join(levels, ", "))
 	}
 	return nil
 }
 
 // checkOptions checks some options for Java.
 func checkOptions(options string) error {
-	if property := ownProperty.FindStringSubmatch(options); property != nil {
-		return &model.FieldError{
-			Cause: "it sets " + property[1] + ", but belay gives each node its address, its folder and its ZooKeeper",
-			Fix:   "remove that option",
-		}
+	if property := reservedProperty.FindStringSubmatch(options); property != nil {
+		return kube.Invalid(
+			"it sets "+property[1]+", but belay gives each node its address, its folder and its ZooKeeper",
+			"remove that option")
 	}
 	return nil
 }
@@ -83,10 +77,10 @@ func checkOptions(options string) error {
 // checkVariable checks the name of an environment variable.
 func checkVariable(name string) error {
 	if field := fieldOf[name]; field != "" {
-		return &model.FieldError{Cause: "belay sets " + name + " for each member", Fix: "use " + field}
+		return kube.Invalid("belay sets "+name+" for each member", "use "+field)
 	}
-	if ownVariable.MatchString(name) {
-		return &model.FieldError{Cause: "belay decides " + name + " for each member", Fix: "remove it"}
+	if reservedVariable.MatchString(name) {
+		return kube.Invalid("belay decides "+name+" for each member", "remove it")
 	}
 	return nil
 }
@@ -95,10 +89,8 @@ func checkVariable(name string) error {
 func checkServers(servers string) error {
 	for address := range strings.SplitSeq(servers, ",") {
 		if !server().MatchString(address) {
-			return &model.FieldError{
-				Cause: model.Quote(address) + " is not a ZooKeeper server's address",
-				Fix:   "write a list such as zk-0:2181,zk-1:2181, and put a path under chroot",
-			}
+			return kube.Invalid(model.Quote(address)+" is not a ZooKeeper server's address",
+				"write a list such as zk-0:2181,zk-1:2181, and put a path under chroot")
 		}
 	}
 	return nil
@@ -111,10 +103,7 @@ func parseChroot(text string) (string, error) {
 		return "", nil
 	}
 	if !chroot.MatchString(clean) {
-		return "", &model.FieldError{
-			Cause: model.Quote(text) + " is not a path in ZooKeeper",
-			Fix:   "write one such as /solr",
-		}
+		return "", kube.Invalid(model.Quote(text)+" is not a path in ZooKeeper", "write one such as /solr")
 	}
 	return clean, nil
 }
@@ -123,12 +112,9 @@ func parseChroot(text string) (string, error) {
 func checkConfig(key, value string) error {
 	switch {
 	case !configKey().MatchString(key) || strings.ContainsAny(value, "\r\n"):
-		return &model.FieldError{Cause: "this is not one line of zoo.cfg", Fix: "write one setting for each key"}
-	case ownConfigKey.MatchString(key):
-		return &model.FieldError{
-			Cause: "belay gives each server its addresses, its peers and its folder",
-			Fix:   "remove it",
-		}
+		return kube.Invalid("this is not one line of zoo.cfg", "write one setting for each key")
+	case reservedConfigKey.MatchString(key):
+		return kube.Invalid("belay gives each server its addresses, its peers and its folder", "remove it")
 	}
 	return nil
 }

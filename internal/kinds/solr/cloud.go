@@ -45,7 +45,7 @@ type Runtime struct {
 	compiled.Placement `yaml:",inline"`
 }
 
-// Process is what a pod's options say of one.
+// Process is the settings that come from a pod's options, for a Solr node or a ZooKeeper server.
 type Process struct {
 	// Memory is the bytes to reserve. Only a container has a MemoryLimit.
 	Memory       int64             `yaml:"memory,omitempty"`

@@ -84,11 +84,9 @@ func (r Runtime) useImage(spec *model.Spec) {
 	spec.Stateful.Volume = imageVolume
 }
 
-func command(verb string, args ...string) *model.Command {
-	return compiled.Command(Command, verb, args...)
-}
+var command = compiled.Commands(Command)
 
-// probe outlasts a long pause of the garbage collector, and an election in ZooKeeper.
+// probe returns a check that tolerates a long pause of the garbage collector, and an election in ZooKeeper.
 func probe(verb string) *model.Probe {
 	return &model.Probe{
 		Check:    &model.Probe_Command{Command: command(verb)},
@@ -98,7 +96,7 @@ func probe(verb string) *model.Probe {
 	}
 }
 
-// flag is none for an empty value.
+// flag returns the argument --name=value, or none if the value is empty.
 func flag(name, value string) []string {
 	if value == "" {
 		return nil

@@ -24,8 +24,8 @@ var Kind = kube.Kind{
 	Fields:      schema.Properties{"spec": specSchema},
 	Annotations: schema.Properties{
 		javaHomeAnnotation: schema.Text.About("The folder of the Java to use, on the cells."),
-		resolveAnnotation: schema.Text.About("Host names, with commas between, " +
-			"that the nodes must be able to look up."),
+		resolveAnnotation: schema.Text.About(
+			"Host names, with commas between, that the nodes must be able to look up."),
 	},
 	Compile: read,
 	Command: Command,
@@ -46,8 +46,8 @@ var specSchema = schema.Object(schema.Properties{
 	"solrAddressability": schema.Any(
 		"Public host names, as in {external: {method: Ingress, domainName: example.com}}."),
 
-	"dataStorage": schema.Any("What becomes of the nodes' data, as in {persistent: " +
-		"{reclaimPolicy: Retain}}."),
+	"dataStorage": schema.Any("What becomes of the nodes' data, as in {persistent: {reclaimPolicy: Retain}}."),
+
 	"updateStrategy":        schema.Any("How many nodes and replicas may be away at once during a restart."),
 	"solrSecurity":          schema.Any("Authentication, as in {authenticationType: Basic}."),
 	"customSolrKubeOptions": schema.Any("Of podOptions, belay reads the memory, the environment and the time to stop."),

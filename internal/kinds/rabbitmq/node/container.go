@@ -19,7 +19,8 @@ const (
 	mergedConf = rabbitmq.RunFolder + "/conf.d"
 )
 
-// home has the cookie. Erlang refuses one that other users can read, as all of a container's can read its files.
+// home is the folder with the Erlang cookie. Erlang refuses a cookie that other users can read. Every user of a
+// container can read the member's files, so there the cookie is copied to the run folder.
 func (m member) home() string {
 	if membercmd.Contained() {
 		return m.path(rabbitmq.RunFolder)
@@ -31,12 +32,12 @@ func (m member) confFolder() string {
 	if membercmd.Contained() {
 		return m.path(mergedConf)
 	}
-	return filepath.Join(m.files, rabbitmq.ConfFolder)
+	return m.file(rabbitmq.ConfFolder)
 }
 
 // advancedFile is the image's, unless the member has one.
 func (m member) advancedFile() string {
-	own := filepath.Join(m.files, rabbitmq.AdvancedFile)
+	own := m.file(rabbitmq.AdvancedFile)
 	if _, err := os.Stat(own); err != nil && membercmd.Contained() {
 		return "/" + rabbitmq.AdvancedFile
 	}
@@ -45,7 +46,7 @@ func (m member) advancedFile() string {
 
 // addContainerFiles adds to the files of the run folder, which are by their paths under $BELAY_VOLUME.
 func (m member) addContainerFiles(files map[string]string) error {
-	cookie, err := os.ReadFile(filepath.Join(m.files, rabbitmq.CookieFile))
+	cookie, err := os.ReadFile(m.file(rabbitmq.CookieFile))
 	hostname, nameErr := os.Hostname()
 	if err := errors.Join(err, nameErr); err != nil {
 		return err
@@ -60,14 +61,15 @@ func (m member) addContainerFiles(files map[string]string) error {
 	return m.mergeConf()
 }
 
-// mergeConf lets a file of the member's hide the image's of that name, as a mount would.
+// mergeConf links the image's and the member's settings into one folder. Where both have a file of one name, the
+// member's wins, as a mount would.
 func (m member) mergeConf() error {
 	targets := map[string]string{}
 	if _, err := os.Stat(imageConf); err == nil {
 		targets["00-rabbitmq.conf"] = imageConf
 	}
 	for _, root := range []string{"/", m.files} {
-		found, _ := filepath.Glob(filepath.Join(root, rabbitmq.ConfFolder, "*.conf")) // The pattern is sound.
+		found, _ := filepath.Glob(filepath.Join(root, rabbitmq.ConfFolder, "*.conf")) // The pattern is valid.
 		for _, file := range found {
 			targets[filepath.Base(file)] = file
 		}

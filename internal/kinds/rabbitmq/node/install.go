@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/belay-run/belay/internal/kinds/membercmd"
 )
 
 // installation is a RabbitMQ on this machine.
@@ -45,9 +47,8 @@ func installationOf(script string) (installation, bool) {
 		return installation{}, false
 	}
 	home := filepath.Dir(filepath.Dir(script))
-	plugins, _ := os.ReadDir(filepath.Join(home, "plugins"))
-	for _, plugin := range plugins {
-		if version, ok := strings.CutPrefix(plugin.Name(), "rabbit-"); ok {
+	for _, plugin := range membercmd.ListFolder(home, "plugins") {
+		if version, ok := strings.CutPrefix(plugin, "rabbit-"); ok {
 			return installation{home, strings.TrimSuffix(version, ".ez")}, true
 		}
 	}

@@ -86,7 +86,7 @@ func (m member) dispatch(args []string) error {
 	case rabbitmq.Start:
 		return m.start("")
 	case rabbitmq.MayStop:
-		return m.mayStop(os.Getenv("BELAY_STOP_REASON"))
+		return m.mayStop()
 	case rabbitmq.Drain:
 		return m.run("rabbitmq-upgrade", "drain")
 	case rabbitmq.SetPlugins:
@@ -106,7 +106,10 @@ func (m member) dispatch(args []string) error {
 // path is that of a file under the member's volume.
 func (m member) path(name string) string { return filepath.Join(m.volume, name) }
 
-// program is the path of one of RabbitMQ's.
+// file is the path of one of the files that the cell writes for the member.
+func (m member) file(name string) string { return filepath.Join(m.files, name) }
+
+// program is the path of one of RabbitMQ's programs.
 func (m member) program(name string) string {
 	return filepath.Join(m.volume, rabbitmq.RunHome, "sbin", name)
 }
@@ -118,10 +121,8 @@ func (m member) run(program string, args ...string) error {
 }
 
 // mayStop refuses while a queue, a stream or the metadata would lose its quorum without this node.
-func (m member) mayStop(reason string) error {
-	// With fewer than three nodes no wait would ever end. A drain of one of two is still refused, because it
-	// would take the other down for as long as it lasts.
-	if m.instances == 1 || m.instances == 2 && reason == model.StopReason_STOP_REASON_RESTART.Word() {
+func (m member) mayStop() error {
+	if membercmd.SkipsQuorumCheck(m.instances) {
 		return nil
 	}
 	err := m.run("rabbitmq-queues", "check_if_node_is_quorum_critical", "--quiet")

@@ -5,16 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
+	"github.com/belay-run/belay/internal/kinds/membercmd"
 	"github.com/belay-run/belay/internal/kinds/rabbitmq"
 )
 
 // setPlugins has RabbitMQ rewrite its own list, on the volume, from the one that belay keeps. Its tool takes about as
 // long as a node's boot, so it is not run where it has succeeded before and nothing has changed since.
 func (m member) setPlugins(mode string) error {
-	names, err := os.ReadFile(filepath.Join(m.files, rabbitmq.PluginsFile))
+	names, err := os.ReadFile(m.file(rabbitmq.PluginsFile))
 	if err != nil {
 		return err
 	}
@@ -36,11 +36,7 @@ func (m member) setPlugins(mode string) error {
 // with their versions, and the user's settings, which may name other folders. What cannot be read counts as empty.
 func (m member) pluginsState(wanted []string) string {
 	enabled, _ := os.ReadFile(m.path(enabledPluginsFile))
-	settings, _ := os.ReadFile(filepath.Join(m.files, rabbitmq.EnvFile))
-	entries, _ := os.ReadDir(filepath.Join(m.volume, rabbitmq.RunHome, "plugins"))
-	installed := make([]string, len(entries))
-	for i, entry := range entries {
-		installed[i] = entry.Name()
-	}
+	settings, _ := os.ReadFile(m.file(rabbitmq.EnvFile))
+	installed := membercmd.ListFolder(m.volume, rabbitmq.RunHome, "plugins")
 	return fmt.Sprintf("%x\n", sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", wanted, enabled, installed, settings)))
 }

@@ -36,9 +36,8 @@ func (m member) envFile() string {
 	export := func(name, value string) { fmt.Fprintf(&script, "export %s=%s\n", name, membercmd.ShellQuote(value)) }
 	// Nodes that share a machine would all bind their schedulers to the same cores.
 	script.WriteString("SCHEDULER_BIND_TYPE=u\n")
-	fmt.Fprintf(&script, "LOG_BASE=%s\n", membercmd.ShellQuote(filepath.Join(m.volume, "log")))
-	fmt.Fprintf(&script, "if [ -f %[1]s ]; then . %[1]s; fi\n",
-		membercmd.ShellQuote(filepath.Join(m.files, rabbitmq.EnvFile)))
+	fmt.Fprintf(&script, "LOG_BASE=%s\n", membercmd.ShellQuote(m.path("log")))
+	fmt.Fprintf(&script, "if [ -f %[1]s ]; then . %[1]s; fi\n", membercmd.ShellQuote(m.file(rabbitmq.EnvFile)))
 
 	export("HOME", m.home())
 	export("RABBITMQ_NODENAME", nodeName(m.host))
@@ -46,7 +45,7 @@ func (m member) envFile() string {
 	export("RABBITMQ_DIST_PORT", m.distribution)
 	export("RABBITMQ_CTL_DIST_PORT_MIN", "0")
 	export("RABBITMQ_CTL_DIST_PORT_MAX", "0")
-	export("RABBITMQ_MNESIA_BASE", filepath.Join(m.volume, "data"))
+	export("RABBITMQ_MNESIA_BASE", m.path("data"))
 	export("RABBITMQ_ENABLED_PLUGINS_FILE", m.path(enabledPluginsFile))
 	export("RABBITMQ_CONFIG_FILE", m.path(confFile))
 	export("RABBITMQ_CONFIG_FILES", filepath.Join(m.confFolder(), "*.conf"))
@@ -76,8 +75,7 @@ func (m member) discoveryConf() string {
 
 // inetrc has Erlang watch the hosts file, which the cell keeps current.
 func (m member) inetrc() string {
-	return fmt.Sprintf("{hosts_file, %s}.\n{lookup, [file, native]}.\n",
-		strconv.Quote(filepath.Join(m.files, model.HostsFile)))
+	return fmt.Sprintf("{hosts_file, %q}.\n{lookup, [file, native]}.\n", m.file(model.HostsFile))
 }
 
 // serverArgs has Erlang name the node. If RabbitMQ did, it would first bind the port on all interfaces, and fail
@@ -88,7 +86,7 @@ func (m member) serverArgs(conf string) []string {
 		"-kernel", "inet_dist_listen_min", m.distribution, "-kernel", "inet_dist_listen_max", m.distribution,
 	}
 	if port, err := strconv.Atoi(os.Getenv(model.PortVariable(rabbitmq.ReplicationPort))); err == nil {
-		// The lower end is never drawn.
+		// Osiris never picks the lower end of the range.
 		args = append(args, "-osiris", "port_range", fmt.Sprintf("{%d,%d}", port-1, port))
 	}
 	var tick []string

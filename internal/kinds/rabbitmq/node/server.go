@@ -31,7 +31,7 @@ func serve(program string, args []string) error {
 		return fmt.Errorf("cannot run %s: %w", program, err)
 	}
 	found := make(chan []string)
-	go func() { found <- bootFailure(io.TeeReader(reader, lossy{os.Stdout})) }()
+	go func() { found <- bootFailure(io.TeeReader(reader, bestEffortWriter{os.Stdout})) }()
 	ended := make(chan error)
 	go func() { ended <- server.Wait() }()
 	// Erlang drops a SIGTERM that comes early in its boot, and ignores one while it stops. So it is repeated.
@@ -55,11 +55,11 @@ func serve(program string, args []string) error {
 	}
 }
 
-// lossy drops what cannot be written, so that the node never waits on a log that has failed.
-type lossy struct{ io.Writer }
+// bestEffortWriter drops what cannot be written, so that the node never waits on a log that has failed.
+type bestEffortWriter struct{ io.Writer }
 
-func (l lossy) Write(p []byte) (int, error) {
-	_, _ = l.Writer.Write(p)
+func (w bestEffortWriter) Write(p []byte) (int, error) {
+	_, _ = w.Writer.Write(p)
 	return len(p), nil
 }
 

@@ -43,8 +43,9 @@ func (m member) start(folder string) error {
 	// RabbitMQ would boot without a word about a plugin that it does not have. But one that has run before must
 	// come back, or a mistake in the list would keep down each node that happened to restart.
 	_, statErr := os.Stat(m.path(enabledPluginsFile))
+	firstStart := statErr != nil
 	if err := m.setPlugins("--offline"); err != nil {
-		if neverRan := statErr != nil; neverRan {
+		if firstStart {
 			return errors.Join(err, os.RemoveAll(m.path(enabledPluginsFile)))
 		}
 		fmt.Fprintln(os.Stderr, "Starting with the plugins that this node had before.")
@@ -65,7 +66,7 @@ func (m member) writeRunFolder(found installation) error {
 	if err := os.MkdirAll(filepath.Join(run, "ports"), 0o700); err != nil {
 		return err
 	}
-	inet, err := os.ReadFile(filepath.Join(m.files, rabbitmq.InetFile))
+	inet, err := os.ReadFile(m.file(rabbitmq.InetFile))
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}

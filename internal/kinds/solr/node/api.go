@@ -24,17 +24,17 @@ import (
 
 const (
 	callTimeout = time.Minute
-	// maxAnswer is room for the status of some hundred thousand replicas.
-	maxAnswer = 256 << 20
+	// maxResponseBytes is room for the status of some hundred thousand replicas.
+	maxResponseBytes = 256 << 20
 )
 
-// client knows no proxy, and takes no credentials to where it is redirected.
+// client uses no proxy and follows no redirect, so the credentials go only to the node.
 var client = &http.Client{
 	Transport:     &http.Transport{DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// api is one node's.
+// api is a client for one node's HTTP API.
 type api struct {
 	node               model.Peer
 	username, password string
@@ -44,17 +44,17 @@ func (m *member) api(node model.Peer) api {
 	return api{node, m.credential(solr.UsernameFile), m.credential(solr.PasswordFile)}
 }
 
-// refusalError is one that Solr answered with.
-type refusalError struct {
+// statusError is an answer from Solr with a status other than 200.
+type statusError struct {
 	status  int
 	message string
 }
 
-func (e *refusalError) Error() string {
+func (e *statusError) Error() string {
 	return fmt.Sprintf("Solr answered %d: %s", e.status, e.message)
 }
 
-// networkCause words a network's error the same each time, without the caller's own port.
+// networkCause describes a network error in the same words at each try. Go's own text has the caller's port.
 func networkCause(err error) string {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
@@ -87,7 +87,7 @@ func (a api) call(ctx context.Context, what, path string, body []byte) ([]byte, 
 	response, err := client.Do(request)
 	if err == nil {
 		defer response.Body.Close()
-		body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+		body, err = io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
 	}
 	switch {
 	case err != nil:
@@ -95,19 +95,19 @@ func (a api) call(ctx context.Context, what, path string, body []byte) ([]byte, 
 			a.node.Index, what, directAddress(a.node), networkCause(err))
 	case response.StatusCode != http.StatusOK:
 		return nil, fmt.Errorf("%s on node %d: %w", what, a.node.Index,
-			&refusalError{response.StatusCode, a.explain(response.StatusCode, body)})
+			&statusError{response.StatusCode, a.errorMessage(response.StatusCode, body)})
 	default:
 		return body, nil
 	}
 }
 
-func (a api) explain(status int, body []byte) string {
+func (a api) errorMessage(status int, body []byte) string {
 	var answer struct {
 		Error struct {
 			Message string `json:"msg"`
 		} `json:"error"`
 	}
-	_ = json.Unmarshal(body, &answer) // Jetty's own errors are pages.
+	_ = json.Unmarshal(body, &answer) // Jetty's own errors are HTML, and leave the message empty.
 	switch {
 	case status == http.StatusUnauthorized && a.username == "":
 		return "it wants a password; set spec.solrSecurity, or remove security.json from ZooKeeper"
@@ -179,7 +179,7 @@ func (a api) overseer(ctx context.Context) (string, error) {
 	return answer.Leader, err
 }
 
-// failedCores names those that the node could not load.
+// failedCores names the cores that the node could not load.
 func (a api) failedCores(ctx context.Context) ([]string, error) {
 	answer, err := decode[struct {
 		Failed map[string]json.RawMessage `json:"initFailures"`
@@ -194,7 +194,7 @@ func (m *member) currentAPI(ctx context.Context) (api, error) {
 	if err == nil {
 		return own, nil
 	}
-	if _, unreachable := m.reachable(ctx, m.servers(directAddress)); unreachable != nil {
+	if _, unreachable := m.reachableServers(ctx, m.servers(directAddress)); unreachable != nil {
 		return own, unreachable
 	}
 	if peer, ok := m.healthyPeer(ctx); ok {
@@ -203,7 +203,7 @@ func (m *member) currentAPI(ctx context.Context) (api, error) {
 	return own, err
 }
 
-// healthyPeer asks them all at once.
+// healthyPeer checks all peers at once, and returns the first that passes.
 func (m *member) healthyPeer(ctx context.Context) (healthy api, found bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -78,7 +78,7 @@ func (m *member) serverSettings() []byte {
 	text := fmt.Appendf(nil, "dataDir=./%s\nclientPortAddress=%s\nclientPort=%d\nadmin.enableServer=false\n"+
 		"4lw.commands.whitelist=srvr,mntr,conf,ruok\n",
 		dataFolder, m.self.IP, m.self.Port)
-	if membercmd.Contained() { // Its own name leads to its cell.
+	if membercmd.Contained() { // Its own name resolves to its cell's address, which it cannot bind.
 		text = append(text, "quorumListenOnAllIPs=true\n"...)
 	}
 	if m.roster.Instances > 1 {
@@ -92,8 +92,8 @@ func (m *member) serverSettings() []byte {
 
 var modeLine = regexp.MustCompile(`(?m)^Mode: (leader|follower|standalone)$`)
 
-// mode fails unless a server is part of a quorum.
-func mode(ctx context.Context, server model.Peer) (string, error) {
+// serverMode returns leader, follower or standalone. It fails unless the server is part of a quorum.
+func serverMode(ctx context.Context, server model.Peer) (string, error) {
 	const timeout = 5 * time.Second
 	var answer []byte
 	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", directAddress(server))
@@ -116,21 +116,21 @@ func mode(ctx context.Context, server model.Peer) (string, error) {
 }
 
 func (m *member) serverReady(ctx context.Context) error {
-	if err := m.startBlocker(); err != nil {
+	if err := m.checkNotWaiting(); err != nil {
 		return err
 	}
-	_, err := mode(ctx, m.self)
+	_, err := serverMode(ctx, m.self)
 	return err
 }
 
-// serverOrder names one server at a time, and the leader last, so that a rollout causes a single election.
-func (m *member) serverOrder(ctx context.Context) error {
+// serverStopOrder names one server at a time, and the leader last, so that a rollout causes a single election.
+func (m *member) serverStopOrder(ctx context.Context) error {
 	var next []int32
 	for _, p := range m.roster.Members {
 		if !isDue(p) {
 			continue
 		}
-		switch role, err := mode(ctx, p); {
+		switch role, err := serverMode(ctx, p); {
 		case err != nil:
 			return err
 		case role == "leader":
@@ -148,28 +148,24 @@ func (m *member) serverOrder(ctx context.Context) error {
 
 // serverMayStop refuses while the others would be no majority.
 func (m *member) serverMayStop(ctx context.Context) error {
-	restarts := stopsFor(model.StopReason_STOP_REASON_RESTART)
-	size := int(m.roster.Instances)
-	if restarts {
-		if err := m.canRestart(); err != nil {
+	if membercmd.StopsFor(model.StopReason_STOP_REASON_RESTART) {
+		if err := m.checkCanRestart(); err != nil {
 			return err
 		}
 	}
-	// With fewer than three no wait would ever end. A drain of one of two is still refused, because it would
-	// take the other down for as long as it lasts.
-	if size == 1 || size == 2 && restarts {
+	if membercmd.SkipsQuorumCheck(m.roster.Instances) {
 		return nil
 	}
-	var serving int
+	var serving int32
 	var problems string
 	for _, p := range m.others() {
-		if _, err := mode(ctx, p); err == nil {
+		if _, err := serverMode(ctx, p); err == nil {
 			serving++
 		} else {
 			problems += "; " + err.Error()
 		}
 	}
-	if quorum := size/2 + 1; serving < quorum {
+	if quorum := m.roster.Instances/2 + 1; serving < quorum {
 		return fmt.Errorf("ZooKeeper needs %d servers for a quorum, and would have %d%s", quorum, serving, problems)
 	}
 	return nil

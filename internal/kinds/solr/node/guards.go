@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/belay-run/belay/internal/core/model"
+	"github.com/belay-run/belay/internal/kinds/membercmd"
 	"github.com/belay-run/belay/internal/kinds/solr/topology"
 )
 
@@ -43,12 +44,12 @@ func (m *member) stopOrder(ctx context.Context) error {
 // scale-down are left to vacate, which also runs for a node that is down.
 func (m *member) mayStop(ctx context.Context) error {
 	switch {
-	case stopsFor(model.StopReason_STOP_REASON_REMOVE):
+	case membercmd.StopsFor(model.StopReason_STOP_REASON_REMOVE):
 		return m.mayLeave(ctx)
-	case stopsFor(model.StopReason_STOP_REASON_DISCARD):
+	case membercmd.StopsFor(model.StopReason_STOP_REASON_DISCARD):
 		return m.moveOff(ctx, true)
-	case stopsFor(model.StopReason_STOP_REASON_RESTART):
-		if err := cmp.Or(m.canRestart(), m.staysInCloud(ctx)); err != nil {
+	case membercmd.StopsFor(model.StopReason_STOP_REASON_RESTART):
+		if err := cmp.Or(m.checkCanRestart(), m.checkSameZooKeeper(ctx)); err != nil {
 			return err
 		}
 	}
@@ -64,7 +65,7 @@ func (m *member) mayStop(ctx context.Context) error {
 	return state.MayStop(m.name(), m.maxReplicas)
 }
 
-// mayLeave keeps a node routed that could not be emptied.
+// mayLeave refuses a scale-down if the node's replicas could not all be moved, so that the node stays routed.
 func (m *member) mayLeave(ctx context.Context) error {
 	if m.noVacate || m.roster.Instances == 0 {
 		return nil
@@ -74,7 +75,7 @@ func (m *member) mayLeave(ctx context.Context) error {
 		return err
 	}
 	// Half-way through a move, both copies are in the state.
-	if _, err := node.awaitRequest(ctx, m.moveID(), guardWait); err != nil {
+	if _, err := node.awaitRequest(ctx, m.moveID(), guardTimeout); err != nil {
 		return err
 	}
 	_, _, err = m.planMoves(ctx, node, true)

@@ -21,15 +21,16 @@ import (
 
 const hostsFile = tmpFolder + "/hosts"
 
-func (m *member) outsideHosts() []string {
+// outsideHosts lists the names outside the cloud that the node must be able to look up.
+func outsideHosts() []string {
 	hosts := strings.Split(os.Getenv(solr.ResolveVariable), ",")
 	for _, server := range existingServers() {
 		name, _, _ := net.SplitHostPort(server)
 		hosts = append(hosts, name)
 	}
 	return slices.DeleteFunc(hosts, func(name string) bool {
-		_, notIP := netip.ParseAddr(name)
-		return name == "" || notIP == nil
+		_, err := netip.ParseAddr(name)
+		return name == "" || err == nil
 	})
 }
 
@@ -55,9 +56,6 @@ func (r *resolver) lookUp(ctx context.Context) {
 			continue
 		}
 		r.mu.Lock()
-		if r.addresses == nil {
-			r.addresses = map[string][]string{}
-		}
 		r.addresses[name] = addresses
 		r.mu.Unlock()
 	}

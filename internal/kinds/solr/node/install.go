@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/belay-run/belay/internal/kinds/membercmd"
 	"github.com/belay-run/belay/internal/kinds/solr"
 )
 
@@ -40,9 +41,9 @@ func (o options) findSoftware(path string) (software, error) {
 		}
 		if major(found.version) < solr.OldestVersion {
 			return found, fmt.Errorf("the Solr in %s is %s; %s %d or newer",
-				found.home, found.version, o.wording("install", "use an image of"), solr.OldestVersion)
+				found.home, found.version, o.byRuntime("install", "use an image of"), solr.OldestVersion)
 		}
-		if err := found.checkModules(o.modules, o.wording("on this cell", "in this image")); err != nil {
+		if err := found.checkModules(o.modules, o.byRuntime("on this cell", "in this image")); err != nil {
 			return found, err
 		}
 		// A package's own Java lies beside its Solr.
@@ -62,8 +63,8 @@ func (o options) findSoftware(path string) (software, error) {
 
 const useOfficial = "use the official image, or one built from it"
 
-// wording picks the words that fit.
-func (o options) wording(installed, inImage string) string {
+// byRuntime picks one of two texts: for a Solr that the cell has installed, or for one in an image.
+func (o options) byRuntime(installed, inImage string) string {
 	if o.image != "" {
 		return inImage
 	}
@@ -72,9 +73,8 @@ func (o options) wording(installed, inImage string) string {
 
 // jarVersion is empty if an installation has no such jar.
 func jarVersion(home, name string) string {
-	jars, _ := os.ReadDir(filepath.Join(home, jarFolder))
-	for _, jar := range jars {
-		version, ok := strings.CutPrefix(strings.TrimSuffix(jar.Name(), ".jar"), name+"-")
+	for _, jar := range membercmd.ListFolder(home, jarFolder) {
+		version, ok := strings.CutPrefix(strings.TrimSuffix(jar, ".jar"), name+"-")
 		if ok && major(version) > 0 {
 			return version
 		}
@@ -91,11 +91,7 @@ func major(version string) int {
 func (s software) checkModules(list, where string) error {
 	for name := range strings.SplitSeq(list, ",") {
 		if _, err := os.Stat(filepath.Join(s.home, "modules", name)); name != "" && err != nil {
-			var known []string
-			entries, _ := os.ReadDir(filepath.Join(s.home, "modules"))
-			for _, entry := range entries {
-				known = append(known, entry.Name())
-			}
+			known := membercmd.ListFolder(s.home, "modules")
 			return fmt.Errorf("solrModules: Solr %s %s has no module %s; it has %s",
 				s.version, where, name, strings.Join(known, ", "))
 		}
@@ -133,9 +129,9 @@ func findJava(home string, places []string) (program, version string, _ error) {
 
 func (m *member) software() (software, error) { return m.findSoftware(os.Getenv("BELAY_PATH")) }
 
-// canRestart refuses a restart after which the member could not start. It cannot see into another image, or out of its
-// own.
-func (m *member) canRestart() error {
+// checkCanRestart refuses a restart after which the member could not start. It cannot see into another image, or out of
+// its own.
+func (m *member) checkCanRestart() error {
 	if m.image != os.Getenv(solr.ImageVariable) {
 		return nil
 	}

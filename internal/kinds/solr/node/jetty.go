@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/belay-run/belay/internal/kinds/membercmd"
 )
 
 // When a replica moves, Solr closes the old core before its peers learn of that. A peer tries another replica if it
@@ -35,7 +37,7 @@ const (
 func (m *member) patchJetty(home string) ([]string, error) {
 	server, _ := os.ReadFile(filepath.Join(home, "server/etc/jetty.xml"))
 	original, _ := os.ReadFile(filepath.Join(home, "server", jettyContextFile))
-	contexts, _ := os.ReadDir(filepath.Join(home, "server", filepath.Dir(jettyContextFile)))
+	contexts := membercmd.ListFolder(home, "server", filepath.Dir(jettyContextFile))
 	end := bytes.LastIndex(original, []byte("</Configure>"))
 	usualSetup := bytes.Contains(server, []byte(`id="DeploymentManager"`)) &&
 		bytes.Contains(server, []byte("providers.ContextProvider"))

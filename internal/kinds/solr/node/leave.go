@@ -26,14 +26,14 @@ func (m *member) leave(ctx context.Context) error {
 	}
 	// Replicas refuse the updates of a leader that is not live, and would be left behind with no leader to catch up
 	// from.
-	if err := m.handOver(ctx); err != nil {
+	if err := m.handOverLeaders(ctx); err != nil {
 		return err
 	}
-	return m.withdraw(ctx)
+	return m.leaveLiveNodes(ctx)
 }
 
-// handOver sends the node's leaders to the back of their elections, and waits for their successors.
-func (m *member) handOver(ctx context.Context) error {
+// handOverLeaders sends the node's leaders to the back of their elections, and waits for their successors.
+func (m *member) handOverLeaders(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
 	node := m.api(m.self)
@@ -66,9 +66,9 @@ func (m *member) handOver(ctx context.Context) error {
 	})
 }
 
-// withdraw ends the node's registration as live, and waits until its peers have seen that. Solr does so itself
+// leaveLiveNodes ends the node's registration as live, and waits until its peers have seen that. Solr does so itself
 // only after it has closed its port, and a request that a peer passes on in between fails.
-func (m *member) withdraw(ctx context.Context) error {
+func (m *member) leaveLiveNodes(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
 	if err := m.unregister(ctx); err != nil {
@@ -80,7 +80,7 @@ func (m *member) withdraw(ctx context.Context) error {
 	for i, peer := range peers {
 		all.Go(func() {
 			errs[i] = poll(ctx, 20*time.Millisecond, func() error {
-				// One that cannot say passes nothing on either.
+				// A peer that does not answer forwards no requests either.
 				if live, err := m.api(peer).liveNodes(ctx); err == nil && slices.Contains(live, m.name()) {
 					return fmt.Errorf("node %d still takes this one for live", peer.Index)
 				}

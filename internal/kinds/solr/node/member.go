@@ -74,8 +74,8 @@ func (m *member) others() []model.Peer {
 	return slices.DeleteFunc(slices.Clone(m.roster.Members), func(p model.Peer) bool { return p.Index == m.self.Index })
 }
 
-// staying names the nodes among some that no scale-down is about to remove.
-func (m *member) staying(peers []model.Peer) (names []string) {
+// remainingNodes names the nodes among some that no scale-down is about to remove.
+func (m *member) remainingNodes(peers []model.Peer) (names []string) {
 	for _, p := range peers {
 		if p.Index < m.roster.Instances {
 			names = append(names, topology.NodeName(p.Address))
@@ -96,8 +96,6 @@ func isDue(p model.Peer) bool {
 	return slices.Contains(strings.Fields(os.Getenv("BELAY_DUE")), strconv.Itoa(int(p.Index)))
 }
 
-func stopsFor(reason model.StopReason) bool { return os.Getenv("BELAY_STOP_REASON") == reason.Word() }
-
 // checkAllPlaced fails until every member of an app has its addresses.
 func checkAllPlaced(r *model.Roster) error {
 	if len(r.Members) < int(r.Instances) || r.Instances == 0 {
@@ -106,7 +104,7 @@ func checkAllPlaced(r *model.Roster) error {
 	return nil
 }
 
-// makeRunFolder leaves nothing of an earlier run.
+// makeRunFolder replaces the run folder with an empty one, and makes sure that the data folder exists.
 func (m *member) makeRunFolder() error {
 	err := os.RemoveAll(m.path(solr.RunFolder))
 	for _, folder := range []string{tmpFolder, dataFolder} {
@@ -126,22 +124,22 @@ func (m *member) await(ctx context.Context, step func() error) error {
 		if err != nil && err.Error() != reported {
 			reported = err.Error()
 			fmt.Fprintln(os.Stderr, reported)
-			_ = replaceFile(m.path(waitFile), reported) // The probe then says less.
+			_ = replaceFile(m.path(waitFile), reported) // Without it, the probe only gives a vaguer reason.
 		}
 		return err
 	})
 	return errors.Join(err, os.RemoveAll(m.path(waitFile)))
 }
 
-// startBlocker is what the start waits for, or nil.
-func (m *member) startBlocker() error {
+// checkNotWaiting fails while the start is waiting, and says for what.
+func (m *member) checkNotWaiting() error {
 	if text, err := os.ReadFile(m.path(waitFile)); err == nil {
 		return errors.New(string(text))
 	}
 	return nil
 }
 
-// replaceFile lets no reader see a part of the content.
+// replaceFile writes a file atomically, so that no reader sees a part of it.
 func replaceFile(path, content string) error {
 	if err := os.WriteFile(path+".new", []byte(content), 0o600); err != nil {
 		return err

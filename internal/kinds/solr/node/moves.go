@@ -15,13 +15,13 @@ import (
 	"github.com/belay-run/belay/internal/kinds/solr/topology"
 )
 
-// guardWait is how long one run of a guard waits for a move. It then ends, so that status can say what it waits
+// guardTimeout is how long one run of a guard waits for a move. It then ends, so that status can say what it waits
 // for.
-const guardWait = 15 * time.Second
+const guardTimeout = 15 * time.Second
 
 func (m *member) moveID() string { return fmt.Sprintf("belay-%s-move-%d", m.roster.App, m.self.Index) }
 
-// coresOnDisk needs no running node.
+// coresOnDisk lists the cores in the data folder. It works while the node is down.
 func (m *member) coresOnDisk() (names []string, _ error) {
 	entries, err := os.ReadDir(m.path(dataFolder))
 	for _, entry := range entries {
@@ -50,12 +50,12 @@ func (m *member) checkKnown(state topology.State, cores []string) error {
 	return nil
 }
 
-// planMoves fails if all must go, and some cannot.
+// planMoves returns the node's replicas and where they can go. With all, it fails if any of them cannot move.
 func (m *member) planMoves(ctx context.Context, node api, all bool) ([]topology.Replica, topology.Evacuation, error) {
 	cores, diskErr := m.coresOnDisk()
 	state, err := node.state(ctx)
 	held := state.Held(m.name(), cores)
-	plan := state.Evacuate(held, m.staying(m.others()))
+	plan := state.Evacuate(held, m.remainingNodes(m.others()))
 	err = errors.Join(diskErr, err)
 	if err == nil && all {
 		err = cmp.Or(plan.Impossible(), m.checkKnown(state, cores))
@@ -72,7 +72,7 @@ func (m *member) moveOff(ctx context.Context, all bool) error {
 	}
 	var before []topology.Replica
 	for {
-		tried, err := node.awaitRequest(ctx, m.moveID(), guardWait)
+		tried, err := node.awaitRequest(ctx, m.moveID(), guardTimeout)
 		if err != nil {
 			return fmt.Errorf("moving its replicas off: %w", err)
 		}
@@ -81,7 +81,7 @@ func (m *member) moveOff(ctx context.Context, all bool) error {
 		case err != nil:
 			return err
 		case len(plan.Moves) == 0:
-			return node.awaitStable(ctx, guardWait)
+			return node.awaitStable(ctx, guardTimeout)
 		case slices.Equal(held, before):
 			return fmt.Errorf("the move has ended, but Solr still lists %s on this node", topology.Names(held))
 		case plan.InOneRequest && !tried:
@@ -146,7 +146,7 @@ func (m *member) balance(ctx context.Context) error {
 	if _, err := node.awaitRequest(ctx, id, 0); err != nil {
 		return err
 	}
-	request := replicasRequest{Nodes: m.staying(m.roster.Members), Wait: true, ID: id}
+	request := replicasRequest{Nodes: m.remainingNodes(m.roster.Members), Wait: true, ID: id}
 	if err := node.submit(ctx, "balance", request); err != nil {
 		return err
 	}

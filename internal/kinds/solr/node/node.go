@@ -28,7 +28,7 @@ var commands = map[string]func(*member, context.Context) error{
 
 	solr.ZooKeeperStart:     (*member).startServer,
 	solr.ZooKeeperReady:     (*member).serverReady,
-	solr.ZooKeeperStopOrder: (*member).serverOrder,
+	solr.ZooKeeperStopOrder: (*member).serverStopOrder,
 	solr.ZooKeeperMayStop:   (*member).serverMayStop,
 }
 

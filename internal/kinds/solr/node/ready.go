@@ -13,15 +13,15 @@ import (
 // ready first passes once all of the node's replicas are active. After that a recovery does not unroute it, since
 // Solr then sends requests to other replicas itself.
 func (m *member) ready(ctx context.Context) error {
-	if err := m.startBlocker(); err != nil {
+	if err := m.checkNotWaiting(); err != nil {
 		return err
 	}
 	node := m.api(m.self)
 	err := node.health(ctx)
-	if _, missing := os.Stat(m.path(wasReadyFile)); missing == nil {
+	if _, statErr := os.Stat(m.path(wasReadyFile)); statErr == nil {
 		return m.stillServes(ctx, err)
 	}
-	if _, answered := errors.AsType[*refusalError](err); answered {
+	if _, answered := errors.AsType[*statusError](err); answered {
 		return err
 	} else if err != nil {
 		return errors.New("Solr does not answer yet") //nolint:staticcheck // It is a name.
@@ -43,14 +43,14 @@ func (m *member) ready(ctx context.Context) error {
 	return os.WriteFile(m.path(wasReadyFile), nil, 0o600)
 }
 
-// stillServes excuses a failed health check unless another node could do better. Without ZooKeeper every node
+// stillServes ignores a failed health check unless some peer is healthy. Without ZooKeeper every node
 // still answers queries, and one that counted as broken would be restarted without its guard.
 func (m *member) stillServes(ctx context.Context, health error) error {
-	refusal, answered := errors.AsType[*refusalError](health)
+	failure, answered := errors.AsType[*statusError](health)
 	if !answered {
 		return health
 	}
-	if refusal.status == http.StatusUnauthorized || refusal.status == http.StatusForbidden {
+	if failure.status == http.StatusUnauthorized || failure.status == http.StatusForbidden {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)

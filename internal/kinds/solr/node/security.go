@@ -19,7 +19,7 @@ import (
 	"github.com/belay-run/belay/internal/kinds/solr"
 )
 
-// credential reads one of the live files. One that cannot be read leads to Solr's own refusal.
+// credential reads one of the live files. It is empty if that cannot be read, and Solr then refuses the call.
 func (m *member) credential(file string) string {
 	text, _ := os.ReadFile(filepath.Join(m.files, file))
 	return string(text)
@@ -31,7 +31,8 @@ func (m *member) securityJSON() (string, error) {
 	switch {
 	case admin != "":
 		return fmt.Sprintf(generatedSecurity, solr.OperatorUser,
-			hashed(admin), hashed(m.credential(solr.PasswordFile)), hashed(m.credential(solr.ReaderPasswordFile))), nil
+			hashPassword(admin), hashPassword(m.credential(solr.PasswordFile)),
+			hashPassword(m.credential(solr.ReaderPasswordFile))), nil
 	case given != "" && !json.Valid([]byte(given)):
 		return "", errors.New("bootstrapSecurityJson is not valid JSON; correct its Secret")
 	default:
@@ -71,8 +72,8 @@ const generatedSecurity = `{
 }
 `
 
-// hashed is a password as Solr's BasicAuthPlugin stores it.
-func hashed(password string) string {
+// hashPassword is a password as Solr's BasicAuthPlugin stores it.
+func hashPassword(password string) string {
 	salt := make([]byte, 32)
 	rand.Read(salt)
 	once := sha256.Sum256(slices.Concat(salt, []byte(password)))

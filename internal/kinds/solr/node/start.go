@@ -42,7 +42,13 @@ func (m *member) start(ctx context.Context) error {
 	if err := m.await(ctx, func() error { return m.prepareZooKeeper(ctx) }); err != nil {
 		return err
 	}
-	names := &resolver{from: m.files, to: m.path(hostsFile), self: m.self.IP, outside: m.outsideHosts()}
+	names := &resolver{
+		from:      m.files,
+		to:        m.path(hostsFile),
+		self:      m.self.IP,
+		outside:   outsideHosts(),
+		addresses: map[string][]string{},
+	}
 	names.lookUp(ctx)
 	jetty, err := m.patchJetty(found.home)
 	if err := errors.Join(err, names.write(), m.writeSettings(found)); err != nil {
@@ -134,8 +140,8 @@ func (m *member) serve(ctx context.Context, node *exec.Cmd) error {
 func (a api) failsToBoot(ctx context.Context) (failed bool) {
 	_ = poll(ctx, 500*time.Millisecond, func() error {
 		err := a.health(ctx)
-		if refusal, answered := errors.AsType[*refusalError](err); answered {
-			failed = refusal.status == http.StatusNotFound
+		if failure, answered := errors.AsType[*statusError](err); answered {
+			failed = failure.status == http.StatusNotFound
 			return nil
 		}
 		return err

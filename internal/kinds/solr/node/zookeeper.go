@@ -23,7 +23,7 @@ import (
 
 const zooKeeperTimeout = 5 * time.Second
 
-// existingServers is none for a provided ensemble.
+// existingServers lists the servers of a ZooKeeper that belay does not run. It is nil for a provided ensemble.
 func existingServers() []string { return serversIn(os.Getenv(solr.ServersVariable)) }
 
 func serversIn(list string) []string {
@@ -33,7 +33,7 @@ func serversIn(list string) []string {
 	return nil
 }
 
-// servers gives those of a provided ensemble in the form that the caller picks.
+// servers lists the cloud's ZooKeeper servers. For a provided ensemble, address picks the form of each.
 func (m *member) servers(address func(model.Peer) string) []string {
 	servers := existingServers()
 	if servers == nil && m.roster.Companion != nil {
@@ -50,8 +50,8 @@ func (m *member) connectionString() string {
 
 func znode(path string) string { return os.Getenv(solr.ChrootVariable) + path }
 
-// reachable returns the servers that accept a connection, or why none does.
-func (m *member) reachable(ctx context.Context, servers []string) ([]string, error) {
+// reachableServers returns the servers that accept a connection, or why none does.
+func (m *member) reachableServers(ctx context.Context, servers []string) ([]string, error) {
 	if len(servers) == 0 {
 		return nil, fmt.Errorf("the app %s-zookeeper has no member; apply the manifest again", m.roster.App)
 	}
@@ -91,9 +91,9 @@ func (m *member) inZooKeeper(ctx context.Context, steps func(*zk.Conn) error) er
 	return m.inSession(ctx, m.servers(directAddress), steps)
 }
 
-// inSession runs some steps, and ends the session if they take too long.
+// inSession runs some steps in a session with one of the servers, and ends the session if they take too long.
 func (m *member) inSession(ctx context.Context, all []string, steps func(*zk.Conn) error) error {
-	servers, err := m.reachable(ctx, all)
+	servers, err := m.reachableServers(ctx, all)
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (m *member) prepareZooKeeper(ctx context.Context) error {
 		var path string
 		for name := range strings.FieldsFuncSeq(znode(""), func(r rune) bool { return r == '/' }) {
 			path += "/" + name
-			// One that we may not write to can still have the chroot.
+			// A ZooKeeper that belay may not write to can have the chroot already.
 			_, err := conn.Create(path, nil, 0, zk.WorldACL(zk.PermAll))
 			if err != nil && !errors.Is(err, zk.ErrNodeExists) && !errors.Is(err, zk.ErrNoAuth) {
 				return fmt.Errorf("cannot create %s in ZooKeeper: %w", path, err)
@@ -155,9 +155,9 @@ func (m *member) stillRegistered(conn *zk.Conn) bool {
 		})
 }
 
-// staysInCloud refuses a restart into a ZooKeeper that does not know the node. There it would serve no collection,
-// and its peers would wait for it without end.
-func (m *member) staysInCloud(ctx context.Context) error {
+// checkSameZooKeeper refuses a restart into a ZooKeeper that does not know the node. There it would serve no
+// collection, and its peers would wait for it without end.
+func (m *member) checkSameZooKeeper(ctx context.Context) error {
 	split := fmt.Errorf("it would restart into another ZooKeeper or chroot than its peers'; "+
 		"go back, or copy the cloud's znodes there between `belay scale %[1]s 0` and `belay scale %[1]s %d`",
 		m.roster.App, m.roster.Instances)

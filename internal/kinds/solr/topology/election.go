@@ -13,11 +13,11 @@ type Election struct {
 	Candidates []string
 }
 
-func isOf(id, node string) bool { return strings.Contains(id, "-"+node+"-n_") }
+func belongsTo(id, node string) bool { return strings.Contains(id, "-"+node+"-n_") }
 
 // Blocks reports whether a node has left the election and kept its record as the winner, so that no other can win.
 func (e Election) Blocks(node string) bool {
-	return isOf(e.Winner, node) && !slices.Contains(e.Candidates, e.Winner)
+	return belongsTo(e.Winner, node) && !slices.Contains(e.Candidates, e.Winner)
 }
 
 // Awaits reports whether there is no winner although a node is first in line, or is not in line at all.
@@ -26,5 +26,5 @@ func (e Election) Awaits(node string) bool {
 	line := slices.SortedFunc(slices.Values(e.Candidates), func(a, b string) int {
 		return cmp.Compare(sequence(a), sequence(b))
 	})
-	return e.Winner == "" && slices.IndexFunc(line, func(id string) bool { return isOf(id, node) }) <= 0
+	return e.Winner == "" && slices.IndexFunc(line, func(id string) bool { return belongsTo(id, node) }) <= 0
 }

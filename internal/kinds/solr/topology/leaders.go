@@ -22,7 +22,7 @@ func (s State) Unreplaced(leaders []Replica) []Replica {
 	})
 }
 
-// leaders gives the node of each shard's, if that is active.
+// leaders returns the node of each shard's leader, if that leader is active.
 func (s State) leaders() map[Shard]string {
 	nodes := map[Shard]string{}
 	for _, r := range s.Replicas {

@@ -85,5 +85,5 @@ func Names(replicas []Replica) string {
 	for _, r := range replicas {
 		names = append(names, fmt.Sprintf("replica %s of %s", r.Name, r.Shard))
 	}
-	return firstFew(names)
+	return shortList(names)
 }

@@ -36,7 +36,7 @@ func (s State) Next(members []Member, maxNodes, maxReplicas solr.Budget) ([]int3
 	anyNotLive := slices.ContainsFunc(members, func(m Member) bool { return !s.IsLive(m.Node) })
 	var picked []int32
 	shards := s.countShards()
-	for _, m := range s.bySafety(due) {
+	for _, m := range s.safestFirst(due) {
 		if len(picked) >= room {
 			break
 		}
@@ -56,7 +56,7 @@ func (s State) Next(members []Member, maxNodes, maxReplicas solr.Budget) ([]int3
 		}
 	}
 	if len(picked) == 0 {
-		return nil, errors.New(cmp.Or(firstFew(reasons), "no node is due"))
+		return nil, errors.New(cmp.Or(shortList(reasons), "no node is due"))
 	}
 	return picked, nil
 }
@@ -68,8 +68,8 @@ func (s State) checkRejoined(node string) error {
 	return checkActive(s.on(node))
 }
 
-// bySafety puts first the members whose stop changes least.
-func (s State) bySafety(members []Member) []Member {
+// safestFirst puts first the members whose stop changes least.
+func (s State) safestFirst(members []Member) []Member {
 	weights := map[string][]int{}
 	for _, m := range members {
 		var stage, leaders, up int

@@ -21,7 +21,7 @@ type State struct {
 	Replicas []Replica
 }
 
-// Shard names one within a cloud.
+// Shard identifies a shard within a cloud.
 type Shard struct{ Collection, Name string }
 
 func (s Shard) String() string { return s.Collection + "/" + s.Name }
@@ -151,11 +151,11 @@ func checkActive(replicas []Replica) error {
 	if len(states) == 0 {
 		return nil
 	}
-	return errors.New(firstFew(states))
+	return errors.New(shortList(states))
 }
 
-// firstFew keeps a list short enough for a line of status.
-func firstFew(items []string) string {
+// shortList keeps a list short enough for a line of status.
+func shortList(items []string) string {
 	const most = 3
 	if len(items) > most {
 		return fmt.Sprintf("%s, and %d more", strings.Join(items[:most], ", "), len(items)-most)
